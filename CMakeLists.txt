@@ -1,0 +1,83 @@
+cmake_minimum_required(VERSION 3.16)
+
+file(STRINGS include/pleat/core.h version_line REGEX "define PLEAT_VERSION ")
+string(REGEX MATCH "[0-9]+\\.[0-9]+\\.[0-9]+" version "${version_line}")
+project(pleat VERSION ${version} LANGUAGES C)
+
+string(COMPARE EQUAL "${PROJECT_SOURCE_DIR}" "${CMAKE_SOURCE_DIR}" is_top_level)
+option(PLEAT_TRAINER "Build libpleat and the CLI, which need zlib and Jansson" ON)
+option(PLEAT_TESTS "Offer the tests, if cmocka is found" ${is_top_level})
+option(PLEAT_WERROR "Treat compiler warnings as errors" OFF)
+set(PLEAT_SANITIZE "" CACHE STRING "Sanitizers to build with, such as address,undefined")
+
+if(is_top_level AND NOT CMAKE_BUILD_TYPE)
+  set(CMAKE_BUILD_TYPE Release CACHE STRING "Build type" FORCE)
+endif()
+set(CMAKE_C_FLAGS_RELEASE "-O2 -g1")
+set(CMAKE_C_STANDARD 11)
+set(CMAKE_C_EXTENSIONS OFF)
+set(CMAKE_C_VISIBILITY_PRESET hidden)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+
+add_compile_definitions(_DEFAULT_SOURCE _XOPEN_SOURCE=700)
+# Rows of function tables share one signature, so unused parameters are normal here.
+add_compile_options(-Wall -Wextra -Wshadow -Wconversion -Wstrict-prototypes -Wmissing-prototypes
+                    -Wvla -Wno-unused-parameter $<$<C_COMPILER_ID:GNU>:-Wno-format-truncation>)
+if(PLEAT_WERROR)
+  add_compile_options(-Werror)
+endif()
+if(PLEAT_SANITIZE)
+  add_compile_options(-fsanitize=${PLEAT_SANITIZE} -fno-sanitize-recover=all -fno-omit-frame-pointer)
+  add_link_options(-fsanitize=${PLEAT_SANITIZE})
+endif()
+
+include(GNUInstallDirs)
+include(cmake/Libraries.cmake)
+find_package(OpenMP REQUIRED COMPONENTS C)
+find_package(Threads REQUIRED)
+
+# libpleat-conv: convolution alone.
+set(conv_dependencies OpenMP::OpenMP_C Threads::Threads m)
+pleat_objects(conv_objects "${conv_dependencies}" src/base/*.c src/tensor/*.c src/kernels/*.c
+              src/device/*.c src/conv/*.c src/conv/*/*.c src/api/core.c src/api/conv.c)
+set(conv_parts conv_objects)
+pleat_kernels(conv_parts portable portable.h)
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
+  pleat_kernels(conv_parts avx2 avx2.h -mavx2 -mfma)
+  pleat_kernels(conv_parts avx512 avx512.h -mavx512f -mavx512dq -mavx512vl -mfma)
+elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "aarch64|arm64")
+  pleat_kernels(conv_parts neon neon.h)
+endif()
+pleat_library(pleat-conv "${conv_parts}" "${conv_dependencies}")
+
+add_executable(example-convolve examples/convolve.c)
+target_link_libraries(example-convolve PRIVATE pleat-conv)
+
+# libpleat: all of that, and the trainer.
+if(PLEAT_TRAINER)
+  find_package(ZLIB REQUIRED)
+  find_package(PkgConfig REQUIRED)
+  pkg_check_modules(JANSSON REQUIRED IMPORTED_TARGET jansson>=2.11)
+  set(all_dependencies ${conv_dependencies} ZLIB::ZLIB PkgConfig::JANSSON)
+  pleat_objects(trainer_objects "${all_dependencies}" src/nn/*.c src/nn/ops/*.c src/io/*.c
+                src/data/*.c src/train/*.c src/api/data.c src/api/model.c src/api/run.c)
+  set(all_parts ${conv_parts} trainer_objects)
+  pleat_library(pleat "${all_parts}" "${all_dependencies}")
+
+  file(GLOB cli_sources CONFIGURE_DEPENDS cli/*.c)
+  add_executable(pleat-cli ${cli_sources})
+  target_link_libraries(pleat-cli PRIVATE pleat-static PkgConfig::JANSSON)
+  set_target_properties(pleat-cli PROPERTIES OUTPUT_NAME pleat)
+  install(TARGETS pleat-cli)
+
+  add_executable(example-train examples/train_from_memory.c)
+  target_link_libraries(example-train PRIVATE pleat)
+endif()
+install(DIRECTORY include/pleat TYPE INCLUDE)
+
+if(PLEAT_TESTS)
+  enable_testing()
+  add_subdirectory(tests)
+  add_subdirectory(bench)
+endif()

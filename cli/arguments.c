@@ -1,0 +1,205 @@
+/* The table of flags, which drives both parsing and --help. */
+#include <errno.h>
+#include <math.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <strings.h>
+
+#include "cli.h"
+
+typedef struct {
+    const char *name;
+    enum { SWITCH, TEXT, POSITIVE, NATURAL, BYTES, REAL, CHOICE } kind;
+    size_t offset;
+    const char *value; /* for a CHOICE, the choices joined by '|' */
+    const char *help;
+} flag;
+
+#define AT(member) offsetof(arguments, member)
+static const flag flags[] = {
+    {"data", TEXT, AT(data), "PATH", "folder of IDX or .npy images and labels"},
+    {"x", TEXT, AT(x), "FILE", "input, NCHW .npy"},
+    {"w", TEXT, AT(w), "FILE", "filters, KCRS .npy"},
+    {"dy", TEXT, AT(dy), "FILE", "gradient of the output, NCHW .npy"},
+    {"bias", TEXT, AT(bias), "FILE", "one value for each filter, added in the forward pass"},
+    {"relu", SWITCH, AT(relu), "", "end the forward pass with max(y, 0)"},
+    {"out", TEXT, AT(out), "FILE", "where to save the result"},
+    {"epochs", POSITIVE, AT(epochs), "N", "passes over the data"},
+    {"steps", POSITIVE, AT(steps), "N", "length of the run and its schedule, in place of epochs"},
+    {"batch", POSITIVE, AT(batch), "N", "images in a batch"},
+    {"lr", REAL, AT(lr), "X", "peak learning rate"},
+    {"momentum", REAL, AT(momentum), "X", "of SGD"},
+    {"nesterov", CHOICE, AT(nesterov), "no|yes", "Nesterov's form of momentum"},
+    {"weight-decay", REAL, AT(weight_decay), "X", "L2 penalty, added to the gradient"},
+    {"warmup", REAL, AT(warmup), "X", "share of the steps in which the rate rises"},
+    {"standardize", CHOICE, AT(standardize), "channel|image|none",
+     "how a new model scales its inputs"},
+    {"seed", NATURAL, AT(seed), "N", "of the initial weights and the shuffling (0)"},
+    {"top", POSITIVE, AT(top), "K", "classes to list for each image (1)"},
+    {"raw", SWITCH, AT(raw), "", "feed NCHW float tensors to the network as they are"},
+    {"logits", TEXT, AT(logits), "FILE", "save the network's output as .npy"},
+    {"algo", TEXT, AT(algo), "NAME", "auto, direct, winograd or fft, or a variant of one"},
+    {"layout", CHOICE, AT(layout), "nhwc|nchw", "of a PROBLEM's tensors in memory"},
+    {"seconds", REAL, AT(seconds), "X", "how long to measure"},
+    {"threads", POSITIVE, AT(threads), "N", "threads (every core that pleat may use)"},
+    {"deterministic", SWITCH, AT(deterministic), "", "the same bits on any thread count"},
+    {"device", TEXT, AT(device), "NAME", "cpu"},
+    {"precision", TEXT, AT(precision), "NAME", "fp32"},
+    {"workspace", BYTES, AT(workspace), "BYTES", "most scratch memory for one convolution (512M)"},
+    {"tune-seconds", REAL, AT(tune_seconds), "X",
+     "time to tune one pass of one layer; 0 estimates (1)"},
+    {"verbose", SWITCH, AT(verbose), "", "explain each choice of algorithm"},
+    {"json", SWITCH, AT(json), "", "print the result as one JSON object"},
+};
+#define FLAGS_END (flags + sizeof flags / sizeof flags[0])
+
+static bool listed(const char *list, const flag *f, const char *mark)
+{
+    char word[32];
+    snprintf(word, sizeof word, " %s%s ", f->name, mark);
+    return strstr(list, word);
+}
+
+static bool takes(const command *cmd, const flag *f)
+{
+    return (listed(cmd->flags, f, "") || listed(cmd->flags, f, "!") ||
+            listed(" threads deterministic device precision workspace tune-seconds verbose json ",
+                   f, ""));
+}
+
+void print_command_help(const command *cmd)
+{
+    printf("Usage: pleat %s%s%s", cmd->name, cmd->operands[0] ? " " : "", cmd->operands);
+    for (const flag *f = flags; f < FLAGS_END; f++)
+        if (listed(cmd->flags, f, "!"))
+            printf(" --%s %s", f->name, f->value);
+    printf(" [OPTIONS]\n\n%s.\n%s\nOptions:\n", cmd->summary, cmd->details);
+    for (const flag *f = flags; f < FLAGS_END; f++) {
+        char usage[64];
+        snprintf(usage, sizeof usage, "--%s %s", f->name, f->value);
+        if (takes(cmd, f))
+            printf("  %-22s%s%s\n", usage, strlen(usage) > 21 ? "\n                        " : "",
+                   f->help);
+    }
+    printf("\nExample:\n  %s\n", cmd->example);
+}
+
+/* Units are powers of 1024, as in 48K, 48KiB or 1.5G. */
+static bool parse_bytes(const char *text, int64_t *bytes)
+{
+    static const char units[] = "KMGT";
+    char *unit;
+    double value = strtod(text, &unit);
+    const bool has_digits = unit != text;
+    const char *power = *unit ? strchr(units, *unit & ~0x20) : NULL;
+    if (power && *power) {
+        value = ldexp(value, 10 * (int)(power - units + 1));
+        unit += 1 + (unit[1] == 'i');
+    }
+    if (!has_digits || (*unit && strcasecmp(unit, "B") != 0) || !(value >= 0 && value < 0x1p62))
+        return false;
+    *bytes = (int64_t)value;
+    return true;
+}
+
+static int64_t choice_index(const char *choices, const char *text)
+{
+    for (int64_t index = 0;; index++) {
+        const size_t length = strcspn(choices, "|");
+        if (strlen(text) == length && strncmp(choices, text, length) == 0)
+            return index;
+        if (!choices[length])
+            return NOT_GIVEN;
+        choices += length + 1;
+    }
+}
+
+/* Returns NULL, or what the flag takes if `text` is not that. */
+static const char *set_value(const flag *f, const char *text, void *field)
+{
+    char *end;
+    errno = 0;
+    switch (f->kind) {
+    case SWITCH:
+        *(bool *)field = true;
+        return text ? "no value" : NULL;
+    case TEXT:
+        *(const char **)field = text;
+        return text[0] ? NULL : "a value that is not empty";
+    case BYTES:
+        return parse_bytes(text, field) ? NULL : "a size such as 65536, 48K or 2G";
+    case CHOICE:
+        *(int64_t *)field = choice_index(f->value, text);
+        return *(int64_t *)field == NOT_GIVEN ? f->value : NULL;
+    case REAL:
+        *(double *)field = strtod(text, &end);
+        return end == text || *end || !isfinite(*(double *)field) || *(double *)field < 0
+                   ? "a finite number, 0 or more"
+                   : NULL;
+    default:
+        *(int64_t *)field = strtoll(text, &end, 10);
+        if (end != text && !*end && !errno && *(int64_t *)field >= (f->kind == POSITIVE))
+            return NULL;
+        return f->kind == POSITIVE ? "a whole number above 0" : "a whole number, 0 or more";
+    }
+}
+
+/* Parses the flag at argv[*at], and moves *at to its last word. */
+static pleat_status parse_flag(const command *cmd, int argc, char **argv, int *at, arguments *args,
+                               pleat_error *error)
+{
+    const char *word = argv[*at];
+    const int length = (int)strcspn(word, "=");
+    const flag *f = flags;
+    while (f < FLAGS_END && !(word[1] == '-' && (int)strlen(f->name) == length - 2 &&
+                              strncmp(word + 2, f->name, strlen(f->name)) == 0))
+        f++;
+    if (f == FLAGS_END || !takes(cmd, f))
+        return FAILURE(error, PLEAT_ERROR_ARGUMENT, "%s has no flag %.*s; see 'pleat %s --help'",
+                       cmd->name, length, word, cmd->name);
+    const char *value = word[length] ? word + length + 1 : NULL;
+    if (!value && f->kind != SWITCH) {
+        if (*at + 1 == argc || strncmp(argv[*at + 1], "--", 2) == 0)
+            return FAILURE(error, PLEAT_ERROR_ARGUMENT, "%s needs a value: %s", word, f->value);
+        value = argv[++*at];
+    }
+    const char *wanted = set_value(f, value, (char *)args + f->offset);
+    return wanted ? FAILURE(error, PLEAT_ERROR_ARGUMENT, "--%s takes %s, not '%s'", f->name, wanted,
+                            value)
+                  : PLEAT_OK;
+}
+
+pleat_status parse_arguments(const command *cmd, int argc, char **argv, arguments *args,
+                             pleat_error *error)
+{
+    *args = (arguments){.operands = calloc((size_t)argc + 1, sizeof(char *))};
+    if (!args->operands)
+        return OUT_OF_MEMORY(error, "the arguments");
+    for (const flag *f = flags; f < FLAGS_END; f++) {
+        if (f->kind == REAL)
+            *(double *)((char *)args + f->offset) = NOT_GIVEN;
+        else if (f->kind != SWITCH && f->kind != TEXT)
+            *(int64_t *)((char *)args + f->offset) = NOT_GIVEN;
+    }
+    bool flags_ended = false;
+    for (int at = 0; at < argc; at++) {
+        if (flags_ended || argv[at][0] != '-' || !argv[at][1])
+            args->operands[args->operand_count++] = argv[at];
+        else if (strcmp(argv[at], "--") == 0)
+            flags_ended = true;
+        else
+            TRY(parse_flag(cmd, argc, argv, &at, args, error));
+    }
+    if (args->operand_count < cmd->min_operands)
+        return FAILURE(error, PLEAT_ERROR_ARGUMENT, "%s needs %s; see 'pleat %s --help'", cmd->name,
+                       cmd->operands, cmd->name);
+    if (args->operand_count > cmd->max_operands)
+        return FAILURE(error, PLEAT_ERROR_ARGUMENT, "unexpected '%s'; see 'pleat %s --help'",
+                       args->operands[cmd->max_operands], cmd->name);
+    for (const flag *f = flags; f < FLAGS_END; f++)
+        if (listed(cmd->flags, f, "!") && !*(const char **)((char *)args + f->offset))
+            return FAILURE(error, PLEAT_ERROR_ARGUMENT, "%s needs --%s %s", cmd->name, f->name,
+                           f->value);
+    return PLEAT_OK;
+}

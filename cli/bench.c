@@ -1,0 +1,159 @@
+#include <inttypes.h>
+#include <math.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <time.h>
+
+#include "cli.h"
+
+enum { MIN_RUNS = 3, MAX_STEPS = 4096 };
+
+static double now(void)
+{
+    struct timespec time;
+    clock_gettime(CLOCK_MONOTONIC, &time);
+    return (double)time.tv_sec + 1e-9 * (double)time.tv_nsec;
+}
+
+typedef struct {
+    pleat_conv_problem problem;
+    int64_t sizes[3]; /* of x, w and y */
+    float *tensors[4];
+    double operations; /* of a direct pass */
+    json_t *results;
+} problem_bench;
+
+static pleat_status time_plan(const arguments *args, const problem_bench *b,
+                              const pleat_conv_plan *plan, pleat_pass pass, double *best,
+                              pleat_error *error)
+{
+    void *workspace = pleat_alloc(pleat_conv_plan_workspace(plan));
+    if (!workspace)
+        return OUT_OF_MEMORY(error, "the workspace; try a smaller --workspace");
+    for (int i = 0; i < 3; i++)
+        fill_with_noise(b->tensors[i], b->sizes[i]);
+    pleat_status status = PLEAT_OK;
+    const double deadline = now() + real_given_or(args->seconds, 1.5) / 3;
+    for (int64_t runs = 0; status == PLEAT_OK && (runs < MIN_RUNS || now() < deadline); runs++) {
+        const double start = now();
+        status = run_pass(plan, pass, b->problem.n, b->tensors, workspace, error);
+        *best = fmin(*best, now() - start);
+    }
+    pleat_free(workspace);
+    return status;
+}
+
+static pleat_status bench_pass(const arguments *args, pleat_context *context, problem_bench *b,
+                               pleat_pass pass, pleat_error *error)
+{
+    pleat_conv_plan *plan;
+    TRY(plan_pass(args, context, &b->problem, pass, PLEAT_NHWC, &plan, error));
+    double best = INFINITY;
+    const pleat_status status = time_plan(args, b, plan, pass, &best, error);
+    const double gflops = b->operations / best / 1e9;
+    const json_int_t workspace = pleat_conv_plan_workspace(plan);
+    json_object_set_new(b->results, pass_keys[pass],
+                        json_pack("{s:o, s:s, s:o, s:I}", "ms", json_number(1e3 * best), "algo",
+                                  pleat_conv_plan_algo(plan), "gflops", json_number(gflops),
+                                  "workspace_bytes", workspace));
+    if (status == PLEAT_OK && !args->json)
+        printf("%-12s %10.3f ms %8.1f direct GFLOP/s %8.1f MiB  %s\n", pass_keys[pass], 1e3 * best,
+               gflops, (double)workspace / 1048576, pleat_conv_plan_algo(plan));
+    pleat_conv_plan_destroy(plan);
+    return status;
+}
+
+static pleat_status bench_passes(const arguments *args, pleat_context *context, problem_bench *b,
+                                 pleat_error *error)
+{
+    pleat_conv_problem *p = &b->problem;
+    int64_t rows, cols;
+    if (args->batch != NOT_GIVEN)
+        return FAILURE(error, PLEAT_ERROR_ARGUMENT, "--batch goes with a MODEL; a PROBLEM has n=");
+    pleat_conv_problem_init(p, sizeof *p);
+    TRY(pleat_conv_problem_parse(args->operands[0], p, error));
+    TRY(pleat_conv_output_size(p, &rows, &cols, error));
+    b->sizes[0] = p->n * p->c * p->h * p->w;
+    b->sizes[1] = p->k * (p->c / p->groups) * p->r * p->s;
+    b->sizes[2] = p->n * p->k * rows * cols;
+    b->operations = 2 * (double)b->sizes[1] * (double)(p->n * rows * cols);
+    for (int i = 0; i < 3; i++) {
+        b->tensors[i] = pleat_alloc(4 * b->sizes[i]);
+        if (!b->tensors[i])
+            return OUT_OF_MEMORY(error, "the problem's tensors");
+    }
+    for (pleat_pass pass = PLEAT_FORWARD; pass <= PLEAT_GRAD_WEIGHT; pass++)
+        TRY(bench_pass(args, context, b, pass, error));
+    return args->json ? print_json(json_incref(b->results), error) : PLEAT_OK;
+}
+
+static pleat_status bench_problem(const arguments *args, pleat_context *context, pleat_error *error)
+{
+    problem_bench b = {.results = json_object()};
+    const pleat_status status = bench_passes(args, context, &b, error);
+    for (int i = 0; i < 3; i++)
+        pleat_free(b.tensors[i]);
+    json_decref(b.results);
+    return status;
+}
+
+typedef struct {
+    double budget, previous;
+    int count;
+    double seconds[MAX_STEPS];
+} step_times;
+
+/* The first step maps the memory, and is not counted. */
+static int record_step(void *user, const pleat_progress *progress)
+{
+    step_times *times = user;
+    if (progress->step > 1)
+        times->seconds[times->count++] = progress->seconds - times->previous;
+    times->previous = progress->seconds;
+    return times->count == MAX_STEPS ||
+           (times->count >= MIN_RUNS && progress->seconds >= times->budget);
+}
+
+static int compare_times(const void *left, const void *right)
+{
+    const double a = *(const double *)left, b = *(const double *)right;
+    return (a > b) - (a < b);
+}
+
+static pleat_status bench_model(const arguments *args, pleat_context *context, pleat_error *error)
+{
+    step_times times = {.budget = real_given_or(args->seconds, 2)};
+    int64_t batch;
+    TRY(train_on_noise(args, context, record_step, &times, &batch, error));
+    qsort(times.seconds, (size_t)times.count, sizeof(double), compare_times);
+    const double median =
+        (times.seconds[times.count / 2] + times.seconds[(times.count - 1) / 2]) / 2;
+    const double rate = (double)batch / median;
+    if (args->json)
+        return print_json(json_pack("{s:o, s:o, s:I, s:i}", "images_per_second", json_number(rate),
+                                    "step_ms", json_number(1e3 * median), "batch",
+                                    (json_int_t)batch, "steps", times.count),
+                          error);
+    printf("%.1f images/s: %.3f ms for a training step of %" PRId64 " images, median of %d\n", rate,
+           1e3 * median, batch, times.count);
+    return PLEAT_OK;
+}
+
+static pleat_status run(const arguments *args, pleat_context *context, pleat_error *error)
+{
+    return (is_problem(args->operands[0]) ? bench_problem : bench_model)(args, context, error);
+}
+
+const command bench_command = {
+    .name = "bench",
+    .operands = "MODEL|PROBLEM",
+    .summary = "Time a model's training step, or the three passes of a convolution",
+    .details = "The data are generated. A MODEL reports its median step. A PROBLEM, written as for "
+               "'pleat conv',\n"
+               "reports the best run of each pass, with the filter transform included.\n",
+    .example = "pleat bench n=16,c=256,h=56,w=56,k=256,r=3,s=3,pad=1",
+    .min_operands = 1,
+    .max_operands = 1,
+    .flags = " batch algo layout seconds ",
+    .run = run,
+};

@@ -1,0 +1,106 @@
+/* What the commands share. The CLI uses the public API and nothing else of the library. */
+#pragma once
+
+#include <jansson.h>
+#include <pleat/pleat.h>
+#include <stdbool.h>
+
+/* Every flag of every command. Numbers are NOT_GIVEN, and texts NULL, until they are set. */
+typedef struct {
+    const char **operands;
+    int operand_count;
+    bool json, verbose, deterministic, raw, relu;
+    const char *device, *precision, *data, *out, *logits, *algo, *x, *w, *dy, *bias;
+    int64_t threads, workspace, epochs, steps, batch, seed, top;
+    int64_t standardize, layout, nesterov; /* indices of choices */
+    double tune_seconds, lr, momentum, weight_decay, warmup, seconds;
+} arguments;
+
+#define NOT_GIVEN (-1)
+
+typedef struct {
+    const char *name, *operands, *summary, *details, *example;
+    int min_operands, max_operands;
+    const char *flags; /* names, each between blanks; '!' marks required ones */
+    pleat_status (*run)(const arguments *args, pleat_context *context, pleat_error *error);
+} command;
+
+extern const command train_command, eval_command, predict_command, conv_command, bench_command,
+    tune_command, info_command;
+
+/* arguments.c. Free args->operands afterwards. */
+pleat_status parse_arguments(const command *cmd, int argc, char **argv, arguments *args,
+                             pleat_error *error);
+void print_command_help(const command *cmd);
+
+static inline int64_t given_or(int64_t value, int64_t otherwise)
+{
+    return value == NOT_GIVEN ? otherwise : value;
+}
+
+static inline double real_given_or(double value, double otherwise)
+{
+    return value == NOT_GIVEN ? otherwise : value;
+}
+
+/* output.c */
+__attribute__((format(printf, 3, 4))) void describe_error(pleat_error *error, pleat_status status,
+                                                          const char *format, ...);
+#define FAILURE(error, status, ...) \
+    (describe_error(error, status, __VA_ARGS__), (pleat_status)(status))
+#define OUT_OF_MEMORY(error, what) FAILURE(error, PLEAT_ERROR_MEMORY, "out of memory for %s", what)
+#define TRY(call)                          \
+    do {                                   \
+        const pleat_status tried = (call); \
+        if (tried != PLEAT_OK)             \
+            return tried;                  \
+    } while (0)
+
+/* Users' text, made safe for a terminal. */
+typedef struct {
+    char chars[1024];
+} printable_text;
+
+printable_text printable(const char *text);
+void print_notice(void *unused, const char *text);
+
+/* JSON for any text, and for any number; NaN and infinities become null. */
+json_t *json_text(const char *text);
+json_t *json_number(double value);
+json_t *json_class_names(const pleat_model *model);
+
+/* Prints the object on one line, and frees it. NULL stands for a lack of memory. */
+pleat_status print_json(json_t *object, pleat_error *error);
+
+/* progress.c: a pleat_train callback, with a `progress_display` that starts as {0}. */
+typedef struct {
+    pleat_progress last;
+    double drawn_at, epoch_started_at;
+    int64_t epoch_first_image;
+    bool bar_showing;
+} progress_display;
+
+int show_progress(void *display, const pleat_progress *progress);
+void clear_progress(progress_display *display);
+
+/* eval.c: opens a model that is to be run, not trained. */
+pleat_status open_for_inference(const arguments *args, const pleat_dataset *data,
+                                pleat_model **model, pleat_error *error);
+
+/* passes.c */
+extern const char *const pass_keys[3]; /* by pleat_pass, as JSON keys */
+bool is_problem(const char *operand);
+pleat_status plan_pass(const arguments *args, pleat_context *context,
+                       const pleat_conv_problem *problem, pleat_pass pass, pleat_layout layout,
+                       pleat_conv_plan **plan, pleat_error *error);
+/* `tensors` are x, w and y, or their gradients, and the bias. */
+pleat_status run_pass(const pleat_conv_plan *plan, pleat_pass pass, int64_t n,
+                      float *const tensors[4], void *workspace, pleat_error *error);
+
+/* synthetic.c */
+void fill_with_noise(float *values, int64_t count);
+
+/* Trains the operand's model on noise until `progress` stops it. Sets *batch to the size used. */
+pleat_status train_on_noise(const arguments *args, pleat_context *context,
+                            int (*progress)(void *, const pleat_progress *), void *user,
+                            int64_t *batch, pleat_error *error);

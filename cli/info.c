@@ -1,0 +1,35 @@
+#include <stdio.h>
+
+#include "cli.h"
+
+static pleat_status run(const arguments *args, pleat_context *context, pleat_error *error)
+{
+    const double peak =
+        pleat_context_measure_peak(context, real_given_or(args->seconds, 0.05)) / 1e9;
+    const char *cache = pleat_context_cache_dir(context);
+    if (args->json)
+        return print_json(json_pack("{s:s, s:s, s:i, s:b, s:[s], s:o, s:o}", "version",
+                                    pleat_version(), "isa", pleat_context_isa(context), "threads",
+                                    pleat_context_threads(context), "mpi", 0, "devices",
+                                    pleat_context_device(context), "peak_gflops", json_number(peak),
+                                    "cache", json_text(cache)),
+                          error);
+    printf("version       %s\n", pleat_version());
+    printf("isa           %s\n", pleat_context_isa(context));
+    printf("threads       %d\n", pleat_context_threads(context));
+    printf("fma peak      %.0f GFLOP/s, measured\n", peak);
+    printf("mpi           no\n");
+    printf("devices       %s\n", pleat_context_device(context));
+    printf("tuning cache  %s\n", cache[0] ? printable(cache).chars : "none");
+    return PLEAT_OK;
+}
+
+const command info_command = {
+    .name = "info",
+    .operands = "",
+    .summary = "Show what this build has, and what it would use on this machine",
+    .details = "PLEAT_ISA=portable|avx2|avx512|neon caps the instruction set of every command.\n",
+    .example = "pleat info --json",
+    .flags = " seconds ",
+    .run = run,
+};

@@ -1,0 +1,105 @@
+#include <errno.h>
+#include <limits.h>
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "cli.h"
+
+enum { EXIT_USAGE = 2 };
+
+static const command *const commands[] = {
+    &train_command, &eval_command, &predict_command, &conv_command,
+    &bench_command, &tune_command, &info_command,    NULL};
+
+static void print_help(void)
+{
+    printf("Usage: pleat COMMAND [OPTIONS]\n\nFast convolution, and training of image "
+           "classifiers.\n\nCommands:\n");
+    for (int i = 0; commands[i]; i++)
+        printf("  %-9s%s\n", commands[i]->name, commands[i]->summary);
+    printf("\nBuilt-in models:");
+    for (int i = 0; pleat_builtin_model(i); i++)
+        printf(" %s", pleat_builtin_model(i));
+    printf("\n\nExample:\n  %s\n\n'pleat COMMAND --help' describes a command.\n",
+           train_command.example);
+}
+
+static bool is_help(const char *word)
+{
+    return strcmp(word, "--help") == 0 || strcmp(word, "-h") == 0;
+}
+
+static pleat_status run_in_context(const command *cmd, const arguments *args, pleat_error *error)
+{
+    pleat_context_options options;
+    pleat_context_options_init(&options, sizeof options);
+    options.threads = args->threads > INT_MAX ? INT_MAX : (int)given_or(args->threads, 0);
+    options.deterministic = args->deterministic;
+    options.device = args->device;
+    options.precision = args->precision;
+    options.workspace_limit = given_or(args->workspace, options.workspace_limit);
+    options.tune_seconds = real_given_or(args->tune_seconds, options.tune_seconds);
+    options.notice = print_notice;
+    options.verbose = args->verbose;
+    pleat_context *context;
+    TRY(pleat_context_create(&options, &context, error));
+    const pleat_status status = cmd->run(args, context, error);
+    pleat_context_destroy(context);
+    return status;
+}
+
+static pleat_status run_command(const char *name, int argc, char **argv, bool help,
+                                pleat_error *error)
+{
+    const command *const *found = commands;
+    while (*found && strcmp((*found)->name, name) != 0)
+        found++;
+    if (!*found)
+        return FAILURE(error, PLEAT_ERROR_ARGUMENT, "unknown %s '%s'; see 'pleat --help'",
+                       name[0] == '-' ? "flag" : "command", name);
+    for (int i = 0; i < argc && strcmp(argv[i], "--") != 0; i++)
+        help = help || is_help(argv[i]);
+    if (help) {
+        print_command_help(*found);
+        return PLEAT_OK;
+    }
+    arguments args;
+    pleat_status status = parse_arguments(*found, argc, argv, &args, error);
+    if (status == PLEAT_OK)
+        status = run_in_context(*found, &args, error);
+    free(args.operands);
+    return status;
+}
+
+static pleat_status run(int argc, char **argv, pleat_error *error)
+{
+    if (argc < 2)
+        return FAILURE(error, PLEAT_ERROR_ARGUMENT, "no command given; see 'pleat --help'");
+    const bool help = is_help(argv[1]) || strcmp(argv[1], "help") == 0;
+    if (help && argc > 2)
+        return run_command(argv[2], 0, NULL, true, error);
+    if (help)
+        print_help();
+    else if (strcmp(argv[1], "--version") == 0)
+        printf("pleat %s\n", pleat_version());
+    else
+        return run_command(argv[1], argc - 2, argv + 2, false, error);
+    return PLEAT_OK;
+}
+
+int main(int argc, char **argv)
+{
+    /* Past a file size limit, a write should fail and be cleaned up like any other. */
+    signal(SIGXFSZ, SIG_IGN);
+    pleat_error error;
+    pleat_status status = run(argc, argv, &error);
+    if (status == PLEAT_OK && (fflush(stdout) != 0 || ferror(stdout)))
+        status =
+            FAILURE(&error, PLEAT_ERROR_IO, "cannot write to standard output: %s", strerror(errno));
+    if (status == PLEAT_OK)
+        return EXIT_SUCCESS;
+    print_notice(NULL, error.message);
+    return status == PLEAT_ERROR_ARGUMENT ? EXIT_USAGE : EXIT_FAILURE;
+}

@@ -1,0 +1,176 @@
+#include <inttypes.h>
+#include <math.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "cli.h"
+
+typedef struct {
+    const char *path;
+    pleat_dataset *images; /* or, with --raw: */
+    pleat_tensor tensor;
+    int64_t count;
+} input;
+
+typedef struct {
+    pleat_model *model;
+    const pleat_model_info *info;
+    pleat_predictor *predictor;
+    input *inputs;
+    int input_count;
+    int64_t images, outputs; /* in all; of one image */
+    float *logits;
+} prediction;
+
+static pleat_status load_input(bool raw, input *in, pleat_error *error)
+{
+    if (raw) {
+        TRY(pleat_tensor_load(in->path, &in->tensor, error));
+        in->count = in->tensor.rank == 4 ? in->tensor.shape[0] : 1;
+        return PLEAT_OK;
+    }
+    int64_t shape[4];
+    TRY(pleat_dataset_open_images(in->path, &in->images, error));
+    pleat_dataset_shape(in->images, shape);
+    in->count = shape[0];
+    return PLEAT_OK;
+}
+
+static pleat_status run_input(const prediction *p, const input *in, float *logits,
+                              pleat_error *error)
+{
+    if (in->images)
+        return pleat_predict(p->predictor, in->images, logits, error);
+    pleat_error cause;
+    const pleat_status status = pleat_predict_raw(p->predictor, &in->tensor, logits, &cause);
+    return status == PLEAT_OK ? status : FAILURE(error, status, "%s: %s", in->path, cause.message);
+}
+
+static pleat_status compute(const arguments *args, pleat_context *context, prediction *p,
+                            pleat_error *error)
+{
+    if (args->logits)
+        TRY(pleat_check_writable(args->logits, error));
+    TRY(open_for_inference(args, NULL, &p->model, error));
+    p->info = pleat_model_get_info(p->model);
+    p->outputs = p->info->output[0] * p->info->output[1] * p->info->output[2];
+    for (int i = 0; i < p->input_count; i++) {
+        p->inputs[i].path = args->operands[1 + i];
+        TRY(load_input(args->raw, &p->inputs[i], error));
+        p->images += p->inputs[i].count;
+    }
+    int64_t bytes;
+    if (__builtin_mul_overflow(p->images, 4 * p->outputs, &bytes) ||
+        !(p->logits = pleat_alloc(bytes)))
+        return OUT_OF_MEMORY(error, "the network's output");
+    const int64_t batch =
+        given_or(args->batch, p->info->input[1] * p->info->input[2] > 4096 ? 16 : 256);
+    TRY(pleat_predictor_create(context, p->model,
+                               p->images > 0 && p->images < batch ? p->images : batch,
+                               &p->predictor, error));
+    float *logits = p->logits;
+    for (const input *in = p->inputs; in < p->inputs + p->input_count;
+         logits += in++->count * p->outputs)
+        TRY(run_input(p, in, logits, error));
+    return PLEAT_OK;
+}
+
+/* The class that follows `previous` (-1 at first) by falling logit, then by rising index. */
+static int64_t next_best(const float *logits, int64_t classes, int64_t previous)
+{
+    int64_t best = -1;
+    for (int64_t i = 0; i < classes; i++) {
+        const bool later = previous < 0 ? !isnan(logits[i])
+                                        : logits[i] < logits[previous] ||
+                                              (logits[i] == logits[previous] && i > previous);
+        if (later && (best < 0 || logits[i] > logits[best]))
+            best = i;
+    }
+    return best;
+}
+
+/* Prints one image's line, or appends its entry to `list` if that is not NULL. */
+static void report_image(const prediction *p, const input *in, int64_t index, const float *logits,
+                         int64_t top, json_t *list)
+{
+    const int64_t classes = p->info->classes, first = next_best(logits, classes, -1);
+    double total = 0;
+    for (int64_t i = 0; first >= 0 && i < classes; i++)
+        total += exp((double)logits[i] - logits[first]);
+    json_t *ranking = json_array();
+    if (!list)
+        printf(in->count > 1 ? "%s[%" PRId64 "]" : "%s", printable(in->path).chars, index);
+    for (int64_t best = first; best >= 0 && top-- > 0; best = next_best(logits, classes, best)) {
+        const double probability = exp((double)logits[best] - logits[first]) / total;
+        const char *name = p->info->class_names[best];
+        if (list)
+            json_array_append_new(ranking, json_pack("{s:o, s:I, s:o}", "class", json_text(name),
+                                                     "label", (json_int_t)best, "probability",
+                                                     json_number(probability)));
+        else
+            printf("\t%s\t%.4f", printable(name).chars, probability);
+    }
+    if (list) {
+        json_t *entry =
+            json_pack("{s:o, s:I}", "input", json_text(in->path), "index", (json_int_t)index);
+        json_object_update(entry, json_array_get(ranking, 0));
+        json_object_set(entry, "top", ranking);
+        json_array_append_new(list, entry);
+    } else {
+        putchar('\n');
+    }
+    json_decref(ranking);
+}
+
+static pleat_status report(const arguments *args, const prediction *p, pleat_error *error)
+{
+    const int64_t *output = p->info->output;
+    const pleat_tensor tensor = {
+        p->outputs == output[0] ? 2 : 4, {p->images, output[0], output[1], output[2]}, p->logits};
+    if (args->logits)
+        TRY(pleat_tensor_save(args->logits, &tensor, error));
+    else if (p->info->classes == 0)
+        return FAILURE(
+            error, PLEAT_ERROR_ARGUMENT,
+            "this network's output is a feature map, not classes; save it with --logits FILE");
+    json_t *list = args->json ? json_array() : NULL;
+    const float *logits = p->logits;
+    for (const input *in = p->inputs; in < p->inputs + p->input_count && p->info->classes > 0; in++)
+        for (int64_t i = 0; i < in->count; i++, logits += p->outputs)
+            report_image(p, in, i, logits, given_or(args->top, 1), list);
+    return args->json ? print_json(json_pack("{s:o}", "predictions", list), error) : PLEAT_OK;
+}
+
+static pleat_status run(const arguments *args, pleat_context *context, pleat_error *error)
+{
+    prediction p = {.input_count = args->operand_count - 1};
+    p.inputs = calloc((size_t)p.input_count, sizeof *p.inputs);
+    if (!p.inputs)
+        return OUT_OF_MEMORY(error, "the inputs");
+    pleat_status status = compute(args, context, &p, error);
+    if (status == PLEAT_OK)
+        status = report(args, &p, error);
+    for (int i = 0; i < p.input_count; i++) {
+        pleat_dataset_destroy(p.inputs[i].images);
+        pleat_free(p.inputs[i].tensor.values);
+    }
+    free(p.inputs);
+    pleat_free(p.logits);
+    pleat_predictor_destroy(p.predictor);
+    pleat_model_destroy(p.model);
+    return status;
+}
+
+const command predict_command = {
+    .name = "predict",
+    .operands = "MODEL INPUT...",
+    .summary = "Classify images",
+    .details = "Each INPUT is an IDX or .npy file of one image or of many. Each image gets a line: "
+               "its file\n"
+               "and index, then classes and their probabilities, separated by tabs.\n",
+    .example = "pleat predict fashion.safetensors t10k-images-idx3-ubyte.gz --top 3",
+    .min_operands = 2,
+    .max_operands = INT32_MAX,
+    .flags = " top raw logits batch ",
+    .run = run,
+};

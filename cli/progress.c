@@ -1,0 +1,65 @@
+/* On a terminal, a bar that is redrawn in place. Everywhere, one line for each finished epoch. */
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/ioctl.h>
+#include <unistd.h>
+
+#include "cli.h"
+
+#define REDRAW_SECONDS 0.1
+enum { BAR_WIDTH = 20 };
+
+/* 0 if standard error is not a terminal that can redraw a line. */
+static int terminal_columns(void)
+{
+    const char *term = getenv("TERM");
+    struct winsize window;
+    if (!isatty(STDERR_FILENO) || (term && strcmp(term, "dumb") == 0))
+        return 0;
+    return ioctl(STDERR_FILENO, TIOCGWINSZ, &window) == 0 && window.ws_col > 0 ? window.ws_col : 80;
+}
+
+static void draw_bar(const pleat_progress *p, int columns)
+{
+    const double done = (double)p->step / (double)p->steps;
+    const int filled = (int)(done * BAR_WIDTH);
+    const int64_t left = (int64_t)(p->seconds * (1 - done) / done + 0.5);
+    char line[160];
+    snprintf(line, sizeof line,
+             "epoch %" PRId64 "/%" PRId64 " [%.*s%*s] loss %.4f  %.0f images/s  %" PRId64
+             ":%02d left",
+             p->epoch, p->epochs, filled, "====================", BAR_WIDTH - filled, "", p->loss,
+             (double)p->images / p->seconds, left / 60, (int)(left % 60));
+    fprintf(stderr, "\r%.*s\033[K", columns - 1, line);
+}
+
+void clear_progress(progress_display *display)
+{
+    if (display->bar_showing)
+        fputs("\r\033[K", stderr);
+    display->bar_showing = false;
+}
+
+int show_progress(void *user, const pleat_progress *p)
+{
+    progress_display *display = user;
+    display->last = *p;
+    if (p->epoch_ended) {
+        const double seconds = p->seconds - display->epoch_started_at;
+        clear_progress(display);
+        fprintf(stderr, "epoch %" PRId64 "/%" PRId64 ": loss %.4f, %.0f images/s, %.1f s\n",
+                p->epoch, p->epochs, p->loss,
+                (double)(p->images - display->epoch_first_image) / seconds, seconds);
+        display->epoch_started_at = p->seconds;
+        display->epoch_first_image = p->images;
+    } else if (p->step == 1 || p->seconds - display->drawn_at >= REDRAW_SECONDS) {
+        const int columns = terminal_columns();
+        display->drawn_at = p->seconds;
+        display->bar_showing = columns > 0;
+        if (display->bar_showing)
+            draw_bar(p, columns);
+    }
+    return 0;
+}

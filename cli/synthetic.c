@@ -1,0 +1,75 @@
+/* Generated data, for bench and tune. */
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "cli.h"
+
+void fill_with_noise(float *values, int64_t count)
+{
+    uint32_t state = 1;
+    for (int64_t i = 0; i < count; i++) {
+        state = state * 1664525U + 1013904223U;
+        values[i] = (float)(state >> 8) * 0x1p-23F - 1;
+    }
+}
+
+static pleat_status train_on(const pleat_images *images, pleat_context *context, pleat_model *model,
+                             const pleat_train_options *options, pleat_error *error)
+{
+    pleat_dataset *data;
+    TRY(pleat_dataset_from_memory(images, &data, error));
+    const pleat_status status = pleat_train(context, model, data, options, error);
+    pleat_dataset_destroy(data);
+    return status == PLEAT_ERROR_STOPPED ? PLEAT_OK : status;
+}
+
+static pleat_status generate_and_train(pleat_context *context, pleat_model *model,
+                                       const pleat_train_options *options, pleat_error *error)
+{
+    const pleat_model_info *info = pleat_model_get_info(model);
+    if (info->classes == 0)
+        return FAILURE(
+            error, PLEAT_ERROR_DATA,
+            "this network's output is a feature map, so it cannot be trained on classes");
+    int64_t bytes;
+    if (__builtin_mul_overflow(options->batch, 4 * info->input[0] * info->input[1] * info->input[2],
+                               &bytes))
+        return OUT_OF_MEMORY(error, "a batch of this size");
+    float *pixels = pleat_alloc(bytes);
+    int32_t *labels = pleat_alloc(4 * options->batch);
+    pleat_status status =
+        pixels && labels ? PLEAT_OK : OUT_OF_MEMORY(error, "a batch of this size");
+    if (status == PLEAT_OK) {
+        fill_with_noise(pixels, bytes / 4);
+        for (int64_t i = 0; i < options->batch; i++)
+            labels[i] = (int32_t)(i % info->classes);
+        const pleat_images images = {
+            sizeof images,   options->batch, info->input[0], info->input[1],    info->input[2],
+            PLEAT_PIXEL_F32, pixels,         labels,         info->class_names, info->classes};
+        status = train_on(&images, context, model, options, error);
+    }
+    pleat_free(pixels);
+    pleat_free(labels);
+    return status;
+}
+
+pleat_status train_on_noise(const arguments *args, pleat_context *context,
+                            int (*progress)(void *, const pleat_progress *), void *user,
+                            int64_t *batch, pleat_error *error)
+{
+    if (args->algo || args->layout != NOT_GIVEN)
+        return FAILURE(error, PLEAT_ERROR_ARGUMENT,
+                       "--algo and --layout go with a PROBLEM, not with a MODEL");
+    pleat_model *model;
+    TRY(pleat_model_open(args->operands[0], NULL, &model, error));
+    pleat_train_options options;
+    pleat_train_options_init(&options, sizeof options, model);
+    options.batch = *batch = given_or(args->batch, options.batch);
+    options.steps = INT32_MAX;
+    options.learning_rate = 1e-5; /* small, so that noise cannot make it diverge */
+    options.progress = progress;
+    options.user = user;
+    const pleat_status status = generate_and_train(context, model, &options, error);
+    pleat_model_destroy(model);
+    return status;
+}

@@ -1,0 +1,51 @@
+# How pleat's libraries are put together.
+
+# An object library of the sources that match the patterns after `dependencies`.
+function(pleat_objects target dependencies)
+  list(TRANSFORM ARGN PREPEND ${PROJECT_SOURCE_DIR}/)
+  file(GLOB sources CONFIGURE_DEPENDS ${ARGN})
+  add_library(${target} OBJECT ${sources})
+  target_include_directories(${target} PUBLIC ${PROJECT_SOURCE_DIR}/include ${PROJECT_SOURCE_DIR}/src)
+  target_link_libraries(${target} PUBLIC ${dependencies})
+endfunction()
+
+# Compiles the kernels for one instruction set, with the flags after `header`, and appends the
+# target to the list named `parts`. Nothing else is built with such flags.
+function(pleat_kernels parts isa header)
+  pleat_objects(kernels_${isa} "" src/kernels/isa/*.c)
+  target_compile_definitions(kernels_${isa} PRIVATE SIMD_HEADER="simd/${header}")
+  # Tiles exist only once inlining and unrolling have run, so even a debug build optimises.
+  target_compile_options(kernels_${isa} PRIVATE -O2 -ffp-contract=fast -fopenmp-simd -Wno-psabi
+                         $<$<C_COMPILER_ID:Clang>:-Wno-pass-failed> ${ARGN})
+  set(${parts} ${${parts}} kernels_${isa} PARENT_SCOPE)
+endfunction()
+
+# Sets `result` to the object files of the targets after it.
+function(pleat_object_files result)
+  list(TRANSFORM ARGN REPLACE ".+" "$<TARGET_OBJECTS:\\0>")
+  set(${result} ${ARGN} PARENT_SCOPE)
+endfunction()
+
+# The shared library `name`, and the static one `name`-static.
+function(pleat_library name parts dependencies)
+  pleat_object_files(objects ${parts})
+  add_library(${name} SHARED ${objects})
+  set_target_properties(${name} PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR})
+
+  # The archive is one object whose internal names are local, so they cannot clash with a user's.
+  set(merged ${CMAKE_CURRENT_BINARY_DIR}/${name}.o)
+  add_custom_command(
+    OUTPUT ${merged}
+    COMMAND ${CMAKE_LINKER} -r -o ${merged} ${objects}
+    COMMAND ${CMAKE_OBJCOPY} --localize-hidden ${merged}
+    DEPENDS ${parts} ${objects}
+    COMMAND_EXPAND_LISTS)
+  add_library(${name}-static STATIC ${merged})
+  set_target_properties(${name}-static PROPERTIES OUTPUT_NAME ${name} LINKER_LANGUAGE C)
+
+  foreach(library ${name} ${name}-static)
+    target_include_directories(${library} PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
+    target_link_libraries(${library} PRIVATE ${dependencies})
+    install(TARGETS ${library})
+  endforeach()
+endfunction()

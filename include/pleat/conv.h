@@ -1,0 +1,85 @@
+/* Two-dimensional convolution (cross-correlation, as in PyTorch) and its gradients, in fp32.
+ *
+ * x and dx hold n images of c channels and h x w pixels. y and dy hold n images of k channels and
+ * p x q pixels. Filters w and dw are always [k][c / groups][r][s]. */
+#ifndef PLEAT_CONV_H
+#define PLEAT_CONV_H
+
+#include <pleat/core.h>
+
+typedef struct pleat_conv_problem {
+    size_t size;
+    int64_t n, c, h, w; /* input */
+    int64_t k, r, s;    /* filter count, height and width */
+    int64_t stride_h, stride_w;
+    int64_t pad_top, pad_left, pad_bottom, pad_right;
+    int64_t dilation_h, dilation_w;
+    int64_t groups;
+} pleat_conv_problem;
+
+/* Sets strides, dilations and groups to 1, and the rest to 0. */
+PLEAT_API void pleat_conv_problem_init(pleat_conv_problem *problem, size_t size);
+
+/* Fills an initialised problem from text such as "n=16,c=64,h=56,w=56,k=64,r=3,s=3,pad=1". */
+PLEAT_API pleat_status pleat_conv_problem_parse(const char *text, pleat_conv_problem *problem,
+                                                pleat_error *error);
+
+/* Checks the problem, and gives the height and width of its output. */
+PLEAT_API pleat_status pleat_conv_output_size(const pleat_conv_problem *problem, int64_t *p,
+                                              int64_t *q, pleat_error *error);
+
+typedef enum pleat_pass {
+    PLEAT_FORWARD = 0,
+    PLEAT_GRAD_INPUT = 1,
+    PLEAT_GRAD_WEIGHT = 2
+} pleat_pass;
+
+/* The order of x, y, dx and dy in memory. NHWC is the faster one. */
+typedef enum pleat_layout { PLEAT_NHWC = 0, PLEAT_NCHW = 1 } pleat_layout;
+
+typedef struct pleat_conv_options {
+    size_t size;
+    pleat_layout layout;
+    int relu; /* nonzero: the forward pass ends with max(y, 0) */
+    /* NULL or "auto" takes the fastest. "direct", "winograd" or "fft", with or without a variant
+     * as in "winograd-f4", is used or refused, never swapped. */
+    const char *algo;
+} pleat_conv_options;
+
+PLEAT_API void pleat_conv_options_init(pleat_conv_options *options, size_t size);
+
+/* One pass of one problem, with its algorithm chosen. A plan never changes, and may outlive its
+ * context. Any number of threads may run it at once, each with its own workspace. */
+typedef struct pleat_conv_plan pleat_conv_plan;
+
+PLEAT_API pleat_status pleat_conv_plan_create(pleat_context *context,
+                                              const pleat_conv_problem *problem, pleat_pass pass,
+                                              const pleat_conv_options *options,
+                                              pleat_conv_plan **plan, pleat_error *error);
+PLEAT_API void pleat_conv_plan_destroy(pleat_conv_plan *plan);
+
+/* The algorithm and its variant, such as "winograd-f4-fused48". */
+PLEAT_API const char *pleat_conv_plan_algo(const pleat_conv_plan *plan);
+
+/* Bytes of workspace that a run needs, at any alignment and with any contents. */
+PLEAT_API int64_t pleat_conv_plan_workspace(const pleat_conv_plan *plan);
+
+/* The three passes. They never allocate, and overwrite their results, which must not overlap
+ * their inputs. `n` is the number of images in this call, from 1 to the problem's n, so that a
+ * short last batch needs no new plan. `bias` and `dbias` hold k values, or are NULL. */
+PLEAT_API pleat_status pleat_conv_forward(const pleat_conv_plan *plan, int64_t n, const float *x,
+                                          const float *w, const float *bias, float *y,
+                                          void *workspace, pleat_error *error);
+PLEAT_API pleat_status pleat_conv_grad_input(const pleat_conv_plan *plan, int64_t n,
+                                             const float *dy, const float *w, float *dx,
+                                             void *workspace, pleat_error *error);
+PLEAT_API pleat_status pleat_conv_grad_weight(const pleat_conv_plan *plan, int64_t n,
+                                              const float *x, const float *dy, float *dw,
+                                              float *dbias, void *workspace, pleat_error *error);
+
+/* For inference: a copy of a forward or grad-input plan that holds the filters `w`, packed or
+ * transformed once. Run it with w = NULL. */
+PLEAT_API pleat_status pleat_conv_plan_with_filters(const pleat_conv_plan *plan, const float *w,
+                                                    pleat_conv_plan **bound, pleat_error *error);
+
+#endif

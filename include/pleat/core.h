@@ -1,0 +1,86 @@
+/* Errors, memory and the context.
+ *
+ * Conventions of the whole API:
+ *  - A call that can fail returns a status, and describes the failure in its last argument,
+ *    which may be NULL. The library never prints, exits or changes global state.
+ *  - A struct that starts with `size` may grow in later releases. Set it up with its init
+ *    function, as in pleat_context_options_init(&options, sizeof options), then change the fields
+ *    that you need. NULL options mean the defaults.
+ *  - Every destroy function accepts NULL.
+ */
+#ifndef PLEAT_CORE_H
+#define PLEAT_CORE_H
+
+#include <stddef.h>
+#include <stdint.h>
+
+#define PLEAT_VERSION "0.1.0"
+
+#ifdef __cplusplus
+#define PLEAT_API extern "C" __attribute__((visibility("default")))
+#else
+#define PLEAT_API extern __attribute__((visibility("default")))
+#endif
+
+typedef enum pleat_status {
+    PLEAT_OK = 0,
+    PLEAT_ERROR_ARGUMENT = 1,    /* the request makes no sense, such as an impossible shape */
+    PLEAT_ERROR_UNSUPPORTED = 2, /* it makes sense, but this build or algorithm cannot do it */
+    PLEAT_ERROR_MEMORY = 3,
+    PLEAT_ERROR_IO = 4,       /* the operating system refused a read or a write */
+    PLEAT_ERROR_DATA = 5,     /* a file or data set is damaged, or does not fit the model */
+    PLEAT_ERROR_DIVERGED = 6, /* training reached a NaN or an infinity */
+    PLEAT_ERROR_STOPPED = 7   /* a callback asked to stop */
+} pleat_status;
+
+/* Written only on failure. The message is one line that names the thing and the cause. */
+typedef struct pleat_error {
+    pleat_status status;
+    char message[1020];
+} pleat_error;
+
+/* The version of the library that is running, which may be newer than PLEAT_VERSION. */
+PLEAT_API const char *pleat_version(void);
+
+/* Memory aligned to a cache line, on huge pages when it is large; NULL if there is none. pleat
+ * accepts buffers from anywhere, but runs fastest on these. */
+PLEAT_API void *pleat_alloc(int64_t bytes);
+
+/* Frees memory from pleat_alloc, and the results that say so. */
+PLEAT_API void pleat_free(void *memory);
+
+/* Where and how to compute. Threads may share a context. */
+typedef struct pleat_context pleat_context;
+
+typedef struct pleat_context_options {
+    size_t size;
+    int threads;             /* 0: OMP_NUM_THREADS, or the cores that affinity and quota allow */
+    int deterministic;       /* nonzero: results have the same bits on any thread count */
+    const char *isa;         /* a cap: portable, avx2, avx512 or neon; NULL reads PLEAT_ISA */
+    const char *device;      /* "cpu" */
+    const char *precision;   /* "fp32" */
+    int64_t workspace_limit; /* most bytes of workspace that one convolution may ask for */
+    double tune_seconds;     /* time for measuring one pass of one problem; 0 only estimates */
+    const char *cache_dir;   /* for tuning results. NULL: the user's cache folder; "": none */
+    void (*notice)(void *user, const char *text); /* receives remarks, one line each */
+    void *user;
+    int64_t verbose; /* nonzero: notices also explain each choice of algorithm */
+} pleat_context_options;
+
+PLEAT_API void pleat_context_options_init(pleat_context_options *options, size_t size);
+PLEAT_API pleat_status pleat_context_create(const pleat_context_options *options,
+                                            pleat_context **context, pleat_error *error);
+PLEAT_API void pleat_context_destroy(pleat_context *context);
+
+PLEAT_API int pleat_context_threads(const pleat_context *context);
+PLEAT_API const char *pleat_context_isa(const pleat_context *context);
+PLEAT_API const char *pleat_context_device(const pleat_context *context);
+
+/* The folder that holds tuning results, or "" when they are not stored. */
+PLEAT_API const char *pleat_context_cache_dir(const pleat_context *context);
+
+/* Times a bare loop of fused multiply-adds on the context's threads, for about `seconds`. The
+ * result, in FLOP/s, is the ceiling for direct convolution. */
+PLEAT_API double pleat_context_measure_peak(const pleat_context *context, double seconds);
+
+#endif

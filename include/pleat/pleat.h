@@ -1,0 +1,11 @@
+/* The whole public API. A program that only convolves can include <pleat/conv.h> instead, and
+ * link libpleat-conv. */
+#ifndef PLEAT_PLEAT_H
+#define PLEAT_PLEAT_H
+
+#include <pleat/conv.h>
+#include <pleat/core.h>
+#include <pleat/data.h>
+#include <pleat/model.h>
+
+#endif

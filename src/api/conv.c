@@ -1,0 +1,192 @@
+#include <inttypes.h>
+
+#include "api/api.h"
+#include "base/memory.h"
+#include "conv/plan.h"
+
+struct pleat_conv_plan {
+    conv_plan plan;
+    float *filters; /* packed; NULL if each run is given them */
+};
+
+void pleat_conv_problem_init(pleat_conv_problem *problem, size_t size)
+{
+    const pleat_conv_problem defaults = problem_defaults();
+    sized_struct_give(problem, size, &defaults, sizeof defaults);
+}
+
+static pleat_status take_problem(const pleat_conv_problem *problem, conv_geometry *geometry,
+                                 pleat_error *error)
+{
+    pleat_conv_problem taken = problem_defaults();
+    TRY(sized_struct_take(problem, &taken, sizeof taken, "pleat_conv_problem", error));
+    return geometry_from_problem(&taken, geometry, error);
+}
+
+pleat_status pleat_conv_problem_parse(const char *text, pleat_conv_problem *problem,
+                                      pleat_error *error)
+{
+    REQUIRE(text);
+    REQUIRE(problem);
+    pleat_conv_problem parsed;
+    TRY(sized_struct_take(problem, &parsed, sizeof parsed, "pleat_conv_problem", error));
+    conv_geometry geometry;
+    pleat_status status = problem_parse(text, &parsed, error);
+    if (status == PLEAT_OK)
+        status = geometry_from_problem(&parsed, &geometry, error);
+    if (status == PLEAT_OK)
+        sized_struct_give(problem, problem->size, &parsed, sizeof parsed);
+    else
+        error_prefix(error, "%.200s", text);
+    return status;
+}
+
+pleat_status pleat_conv_output_size(const pleat_conv_problem *problem, int64_t *p, int64_t *q,
+                                    pleat_error *error)
+{
+    REQUIRE(problem);
+    REQUIRE(p);
+    REQUIRE(q);
+    conv_geometry geometry;
+    TRY(take_problem(problem, &geometry, error));
+    *p = geometry.rows.out;
+    *q = geometry.cols.out;
+    return PLEAT_OK;
+}
+
+void pleat_conv_options_init(pleat_conv_options *options, size_t size)
+{
+    sized_struct_give(options, size, &(pleat_conv_options){0}, sizeof *options);
+}
+
+/* Takes over `filters`. */
+static pleat_status wrap(const conv_plan *plan, float *filters, pleat_conv_plan **handle,
+                         pleat_error *error)
+{
+    *handle = malloc(sizeof **handle);
+    if (!*handle) {
+        free(filters);
+        return FAIL_MEMORY(error, sizeof **handle, "a plan");
+    }
+    **handle = (pleat_conv_plan){*plan, filters};
+    return PLEAT_OK;
+}
+
+pleat_status pleat_conv_plan_create(pleat_context *context, const pleat_conv_problem *problem,
+                                    pleat_pass pass, const pleat_conv_options *options,
+                                    pleat_conv_plan **plan, pleat_error *error)
+{
+    REQUIRE(plan);
+    *plan = NULL;
+    REQUIRE(context);
+    REQUIRE(problem);
+    pleat_conv_options taken = {0};
+    TRY(sized_struct_take(options, &taken, sizeof taken, "pleat_conv_options", error));
+    if ((unsigned)pass > PLEAT_GRAD_WEIGHT || (unsigned)taken.layout > PLEAT_NCHW)
+        return FAIL(error, PLEAT_ERROR_ARGUMENT, "unknown pass or layout");
+    conv_task task = {.pass = pass,
+                      .layout = taken.layout == PLEAT_NCHW ? LAYOUT_NCHW : LAYOUT_NHWC,
+                      .relu = taken.relu && pass == PLEAT_FORWARD};
+    TRY(take_problem(problem, &task.geometry, error));
+    /* A line of the caller's workspace goes to aligning it. */
+    const int64_t limit = max64(context->workspace_limit - float_bytes(LINE), 0);
+    conv_plan chosen;
+    TRY(conv_plan_create(context, &context->cpu, &task, taken.algo, limit, &chosen, error));
+    return wrap(&chosen, NULL, plan, error);
+}
+
+pleat_status pleat_conv_plan_with_filters(const pleat_conv_plan *plan, const float *w,
+                                          pleat_conv_plan **bound, pleat_error *error)
+{
+    REQUIRE(bound);
+    *bound = NULL;
+    REQUIRE(plan);
+    REQUIRE(w);
+    if (plan->plan.task.pass == PLEAT_GRAD_WEIGHT)
+        return FAIL(error, PLEAT_ERROR_ARGUMENT, "a grad-weight plan reads no filters");
+    conv_plan copy = plan->plan;
+    copy.task.packed_once = true;
+    float *filters = floats_alloc(conv_packed_floats(&copy)),
+          *workspace = floats_alloc(conv_workspace_floats(&copy));
+    const bool allocated = filters && workspace;
+    if (allocated)
+        conv_pack(&copy, w, filters, workspace);
+    free(workspace);
+    if (allocated)
+        return wrap(&copy, filters, bound, error);
+    free(filters);
+    return FAIL_MEMORY(error, float_bytes(conv_packed_floats(&copy)), "transforming the filters");
+}
+
+void pleat_conv_plan_destroy(pleat_conv_plan *plan)
+{
+    if (plan)
+        free(plan->filters);
+    free(plan);
+}
+
+const char *pleat_conv_plan_algo(const pleat_conv_plan *plan)
+{
+    return plan->plan.variant.name;
+}
+
+int64_t pleat_conv_plan_workspace(const pleat_conv_plan *plan)
+{
+    return float_bytes(conv_workspace_floats(&plan->plan) + LINE);
+}
+
+static pleat_status run(const pleat_conv_plan *plan, pleat_pass pass, conv_call call,
+                        void *workspace, pleat_error *error)
+{
+    const conv_task *task = &plan->plan.whole;
+    if (task->pass != pass)
+        return FAIL(error, PLEAT_ERROR_ARGUMENT, "a %s plan cannot run the %s pass",
+                    conv_pass_name(task->pass), conv_pass_name(pass));
+    if (call.n < 1 || call.n > task->geometry.n)
+        return FAIL(error, PLEAT_ERROR_ARGUMENT,
+                    "n is %" PRId64 ", but the plan is for 1 to %" PRId64 " images", call.n,
+                    task->geometry.n);
+    if (pass != PLEAT_GRAD_WEIGHT && !call.w == !plan->filters)
+        return FAIL(error, PLEAT_ERROR_ARGUMENT, "%s",
+                    call.w ? "this plan holds its filters, so w must be NULL" : "w is NULL");
+    call.packed = plan->filters;
+    char *aligned = (char *)workspace + -(uintptr_t)workspace % (LINE * sizeof(float));
+    conv_run(&plan->plan, &call, (float *)aligned);
+    return PLEAT_OK;
+}
+
+pleat_status pleat_conv_forward(const pleat_conv_plan *plan, int64_t n, const float *x,
+                                const float *w, const float *bias, float *y, void *workspace,
+                                pleat_error *error)
+{
+    REQUIRE(plan);
+    REQUIRE(x);
+    REQUIRE(y);
+    REQUIRE(workspace);
+    return run(plan, PLEAT_FORWARD, (conv_call){.n = n, .x = x, .w = w, .bias = bias, .y = y},
+               workspace, error);
+}
+
+pleat_status pleat_conv_grad_input(const pleat_conv_plan *plan, int64_t n, const float *dy,
+                                   const float *w, float *dx, void *workspace, pleat_error *error)
+{
+    REQUIRE(plan);
+    REQUIRE(dy);
+    REQUIRE(dx);
+    REQUIRE(workspace);
+    return run(plan, PLEAT_GRAD_INPUT, (conv_call){.n = n, .dy = dy, .w = w, .dx = dx}, workspace,
+               error);
+}
+
+pleat_status pleat_conv_grad_weight(const pleat_conv_plan *plan, int64_t n, const float *x,
+                                    const float *dy, float *dw, float *dbias, void *workspace,
+                                    pleat_error *error)
+{
+    REQUIRE(plan);
+    REQUIRE(x);
+    REQUIRE(dy);
+    REQUIRE(dw);
+    REQUIRE(workspace);
+    return run(plan, PLEAT_GRAD_WEIGHT,
+               (conv_call){.n = n, .x = x, .dy = dy, .dw = dw, .dbias = dbias}, workspace, error);
+}

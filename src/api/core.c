@@ -1,0 +1,90 @@
+#include "api/api.h"
+#include "base/memory.h"
+#include "device/context.h"
+
+void sized_struct_give(void *theirs, size_t size, const void *ours, size_t our_size)
+{
+    if (!theirs || size < sizeof size)
+        return;
+    memset(theirs, 0, size);
+    memcpy(theirs, ours, size < our_size ? size : our_size);
+    memcpy(theirs, &size, sizeof size);
+}
+
+pleat_status sized_struct_take(const void *theirs, void *ours, size_t our_size, const char *type,
+                               pleat_error *error)
+{
+    if (!theirs)
+        return PLEAT_OK;
+    const size_t size = *(const size_t *)theirs;
+    if (size <= sizeof size || size > 4096 || size % sizeof size != 0)
+        return FAIL(error, PLEAT_ERROR_ARGUMENT, "a %s was not set up with %s_init", type, type);
+    for (size_t i = our_size; i < size; i++)
+        if (((const char *)theirs)[i])
+            return FAIL(error, PLEAT_ERROR_UNSUPPORTED,
+                        "a %s sets fields that pleat " PLEAT_VERSION " lacks; upgrade the library",
+                        type);
+    memcpy(ours, theirs, size < our_size ? size : our_size);
+    return PLEAT_OK;
+}
+
+const char *pleat_version(void)
+{
+    return PLEAT_VERSION;
+}
+
+void *pleat_alloc(int64_t bytes)
+{
+    return memory_alloc(bytes);
+}
+
+void pleat_free(void *memory)
+{
+    free(memory);
+}
+
+void pleat_context_options_init(pleat_context_options *options, size_t size)
+{
+    const pleat_context_options defaults = context_default_options();
+    sized_struct_give(options, size, &defaults, sizeof defaults);
+}
+
+pleat_status pleat_context_create(const pleat_context_options *options, pleat_context **context,
+                                  pleat_error *error)
+{
+    REQUIRE(context);
+    *context = NULL;
+    pleat_context_options taken = context_default_options();
+    TRY(sized_struct_take(options, &taken, sizeof taken, "pleat_context_options", error));
+    return context_create(&taken, context, error);
+}
+
+void pleat_context_destroy(pleat_context *context)
+{
+    context_destroy(context);
+}
+
+int pleat_context_threads(const pleat_context *context)
+{
+    return context->cpu.threads;
+}
+
+const char *pleat_context_isa(const pleat_context *context)
+{
+    return context->cpu.kernels->name;
+}
+
+const char *pleat_context_device(const pleat_context *context)
+{
+    return "cpu";
+}
+
+const char *pleat_context_cache_dir(const pleat_context *context)
+{
+    return context->cache_dir;
+}
+
+double pleat_context_measure_peak(const pleat_context *context, double seconds)
+{
+    return cpu_measure_peak(&context->cpu, seconds);
+}

@@ -1,0 +1,38 @@
+/* Reporting failures. */
+#pragma once
+
+#include <pleat/core.h>
+
+#define PRINTF_LIKE(format_index) __attribute__((format(printf, format_index, (format_index) + 1)))
+
+PRINTF_LIKE(3) void error_set(pleat_error *error, pleat_status status, const char *format, ...);
+
+/* Puts "CONTEXT: " in front of the message. */
+PRINTF_LIKE(2) void error_prefix(pleat_error *error, const char *format, ...);
+
+/* These are macros so that the compiler sees which status they yield. */
+#define FAIL(error, status, ...) (error_set(error, status, __VA_ARGS__), (pleat_status)(status))
+#define FAIL_MEMORY(error, bytes, what)                                       \
+    FAIL(error, PLEAT_ERROR_MEMORY, "out of memory: %s needs %.1f MiB", what, \
+         (double)(bytes) / 1048576)
+#define FAIL_ERRNO(error, code, action, path) \
+    (error_set_errno(error, code, action, path), (pleat_status)PLEAT_ERROR_IO)
+
+/* "PATH: cannot ACTION: what the system said". */
+void error_set_errno(pleat_error *error, int code, const char *action, const char *path);
+
+/* Returns from the calling function if `call` fails. */
+#define TRY(call)                          \
+    do {                                   \
+        const pleat_status tried = (call); \
+        if (tried != PLEAT_OK)             \
+            return tried;                  \
+    } while (0)
+
+/* Changes the kind of a failure that has been described already. */
+static inline pleat_status error_as(pleat_error *error, pleat_status status)
+{
+    if (error)
+        error->status = status;
+    return status;
+}

@@ -1,0 +1,26 @@
+#include "conv/algorithm.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+#include <string.h>
+
+const conv_algorithm *conv_algorithm_at(int index)
+{
+    static const conv_algorithm *const table[] = {&conv_direct, &conv_lanes};
+    return index < COUNT_OF(table) ? table[index] : NULL;
+}
+
+void variant_add(variant_list *list, const conv_algorithm *algorithm, const int64_t knobs[3],
+                 const char *suffix, ...)
+{
+    if (list->count == MAX_VARIANTS)
+        return;
+    conv_variant *variant = &list->items[list->count++];
+    variant->algorithm = algorithm;
+    memcpy(variant->knobs, knobs, sizeof variant->knobs);
+    const int length = snprintf(variant->name, sizeof variant->name, "%s-", algorithm->name);
+    va_list args;
+    va_start(args, suffix);
+    vsnprintf(variant->name + length, sizeof variant->name - (size_t)length, suffix, args);
+    va_end(args);
+}

@@ -1,0 +1,78 @@
+/* The algorithm table. The tuner and the tests walk the same rows. */
+#pragma once
+
+#include "conv/plan.h"
+
+#define MAX_VARIANTS 192
+
+typedef struct {
+    int count;
+    conv_variant items[MAX_VARIANTS];
+} variant_list;
+
+typedef struct conv_algorithm {
+    const char *name;
+    /* Why the algorithm cannot do this task, or NULL if it can. */
+    const char *(*declines)(const conv_task *task);
+    void (*list_variants)(const conv_task *task, const cpu_team *cpu, variant_list *list);
+    conv_needs (*needs)(const conv_plan *plan);
+    /* Called only when needs.packed_floats is not 0. */
+    void (*pack)(const conv_plan *plan, const float *w, float *packed, float *scratch);
+    void (*run)(const conv_plan *plan, const conv_call *call, float *scratch);
+} conv_algorithm;
+
+extern const conv_algorithm conv_direct, conv_lanes;
+
+/* Row `index` of the table, or NULL past its end. */
+const conv_algorithm *conv_algorithm_at(int index);
+
+/* Adds a variant named "ALGORITHM-SUFFIX". */
+PRINTF_LIKE(4)
+void variant_add(variant_list *list, const conv_algorithm *algorithm, const int64_t knobs[3],
+                 const char *suffix, ...);
+
+/* The forward pass and the input gradient are the same kind of sum, from a source tensor to a
+ * result. This describes either, in NHWC. */
+typedef struct {
+    int64_t h, w, channels; /* of all groups */
+} tensor_side;
+
+static inline tensor_side x_side(const conv_geometry *g)
+{
+    return (tensor_side){g->rows.in, g->cols.in, g->c};
+}
+
+static inline tensor_side y_side(const conv_geometry *g)
+{
+    return (tensor_side){g->rows.out, g->cols.out, g->k};
+}
+
+static inline bool is_transposed(const conv_task *task)
+{
+    return task->pass == PLEAT_GRAD_INPUT;
+}
+
+static inline tensor_side source_side(const conv_task *task)
+{
+    return is_transposed(task) ? y_side(&task->geometry) : x_side(&task->geometry);
+}
+
+static inline tensor_side result_side(const conv_task *task)
+{
+    return is_transposed(task) ? x_side(&task->geometry) : y_side(&task->geometry);
+}
+
+static inline const float *call_source(const conv_task *task, const conv_call *call)
+{
+    return is_transposed(task) ? call->dy : call->x;
+}
+
+static inline float *call_result(const conv_task *task, const conv_call *call)
+{
+    return is_transposed(task) ? call->dx : call->y;
+}
+
+static inline int64_t pixel_offset(tensor_side side, int64_t image, int64_t row, int64_t col)
+{
+    return ((image * side.h + row) * side.w + col) * side.channels;
+}

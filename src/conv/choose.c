@@ -1,0 +1,175 @@
+/* Choosing a plan: from the tuning cache, by measuring, or by the cost model. */
+#include <inttypes.h>
+#include <stdio.h>
+
+#include "base/memory.h"
+#include "conv/algorithm.h"
+#include "conv/nchw.h"
+#include "conv/tune_cache.h"
+#include "conv/tuner.h"
+
+#define MAX_SLAB_BYTES (48 * MIB)
+
+/* Whether the words of `prefix`, as cut by '-', start `name`. */
+static bool starts_with_words(const char *name, const char *prefix)
+{
+    const size_t length = strlen(prefix);
+    return strncmp(name, prefix, length) == 0 && (name[length] == '\0' || name[length] == '-');
+}
+
+typedef struct {
+    pleat_context *context;
+    const cpu_team *cpu;
+    const conv_task *whole;
+    const char *algo;
+    int64_t limit;
+    char subject[300]; /* "PASS of PROBLEM" */
+
+    conv_plan plans[MAX_VARIANTS]; /* the candidates that fit, cheapest first */
+    int count;
+    const char *refusal;     /* from the last algorithm that declined */
+    int64_t least_workspace; /* of those that did not fit; 0 if there were none */
+    bool algo_is_known;
+} search;
+
+static int64_t workspace_bytes(const conv_plan *plan)
+{
+    return float_bytes(conv_workspace_floats(plan));
+}
+
+static void consider(search *s, const conv_task *task, const conv_variant *variant)
+{
+    /* Judged for `workers` threads, so that a deterministic choice is the same on any count. */
+    cpu_team cpu = *s->cpu;
+    cpu.threads = cpu.workers;
+    const conv_plan plan = conv_plan_of(&cpu, s->whole, task, variant);
+    const int64_t bytes = workspace_bytes(&plan);
+    if (bytes > s->limit) {
+        s->least_workspace = s->least_workspace ? min64(s->least_workspace, bytes) : bytes;
+        if (s->context->verbose)
+            context_notice(s->context, "  %-28s declined: it needs %.1f MiB of workspace",
+                           variant->name, (double)bytes / MIB);
+        return;
+    }
+    int at = s->count++;
+    for (; at > 0 && s->plans[at - 1].needs.cycles > plan.needs.cycles; at--)
+        s->plans[at] = s->plans[at - 1];
+    s->plans[at] = conv_plan_of(s->cpu, s->whole, task, variant);
+    if (workspace_bytes(&s->plans[at]) > s->limit)
+        s->plans[at] = plan;
+}
+
+static void find_candidates(search *s, int64_t slab_bytes)
+{
+    const conv_task task =
+        s->whole->layout == LAYOUT_NCHW ? nchw_slab_task(s->whole, slab_bytes) : *s->whole;
+    variant_list variants = {0};
+    for (int i = 0; conv_algorithm_at(i); i++) {
+        const conv_algorithm *algorithm = conv_algorithm_at(i);
+        if (s->algo && !starts_with_words(algorithm->name, s->algo) &&
+            !starts_with_words(s->algo, algorithm->name))
+            continue;
+        s->algo_is_known = true;
+        const char *refusal = algorithm->declines(&task);
+        if (!refusal)
+            algorithm->list_variants(&task, s->cpu, &variants);
+        else if (s->context->verbose)
+            context_notice(s->context, "  %-28s declined: %s", algorithm->name, refusal);
+        if (refusal && (!s->algo || starts_with_words(s->algo, algorithm->name)))
+            s->refusal = refusal;
+    }
+    s->count = 0;
+    for (int i = 0; i < variants.count; i++)
+        if (!s->algo || starts_with_words(variants.items[i].name, s->algo))
+            consider(s, &task, &variants.items[i]);
+}
+
+static pleat_status explain_no_plan(const search *s, pleat_error *error)
+{
+    if (!s->algo_is_known)
+        return FAIL(error, PLEAT_ERROR_ARGUMENT,
+                    "unknown algorithm '%s'; use auto, direct, winograd or fft", s->algo);
+    if (s->least_workspace)
+        return FAIL(error, PLEAT_ERROR_MEMORY,
+                    "%s: %s needs at least %" PRId64 " bytes of workspace, and may take %" PRId64,
+                    s->subject, s->algo ? s->algo : "every algorithm", s->least_workspace,
+                    s->limit);
+    return FAIL(error, PLEAT_ERROR_UNSUPPORTED, "%s cannot run the %s: %s",
+                s->algo ? s->algo : "pleat", s->subject,
+                s->refusal ? s->refusal : "it has no such variant here; verbose tuning lists them");
+}
+
+static int pick(search *s)
+{
+    pleat_context *context = s->context;
+    if (s->count == 1 || context->deterministic) {
+        tuner_explain_estimates(context, s->plans, s->count);
+        return 0;
+    }
+    const tune_key key = tune_key_of(s->cpu, &s->plans[0].task, s->algo, s->limit);
+    char name[sizeof s->plans[0].variant.name];
+    if (tune_cache_find(context, &key, name, sizeof name)) {
+        for (int i = 0; i < s->count; i++) {
+            if (strcmp(s->plans[i].variant.name, name) != 0)
+                continue;
+            if (context->verbose)
+                context_notice(context, "  %-28s chosen: it won an earlier tuning", name);
+            return i;
+        }
+    }
+    const int fastest = context->tune_seconds > 0 ? tuner_fastest(context, s->plans, s->count) : -1;
+    if (fastest < 0) {
+        tuner_explain_estimates(context, s->plans, s->count);
+        return 0;
+    }
+    tune_cache_store(context, &key, s->plans[fastest].variant.name);
+    return fastest;
+}
+
+static bool can_allocate(int64_t bytes)
+{
+    void *trial = memory_alloc(bytes);
+    free(trial);
+    return trial;
+}
+
+static pleat_status choose(search *s, conv_plan *plan, pleat_error *error)
+{
+    for (;;) {
+        if (s->context->verbose)
+            context_notice(s->context, "%s:", s->subject);
+        const int64_t slab_bytes = min64(s->limit / 4, MAX_SLAB_BYTES);
+        find_candidates(s, slab_bytes);
+        if (s->count == 0 && s->whole->layout == LAYOUT_NCHW)
+            find_candidates(s, 0);
+        if (s->count == 0)
+            return explain_no_plan(s, error);
+        *plan = s->plans[pick(s)];
+        if (can_allocate(workspace_bytes(plan)))
+            return PLEAT_OK;
+        s->limit = workspace_bytes(plan) * 3 / 4;
+        if (s->limit == 0)
+            return FAIL_MEMORY(error, workspace_bytes(plan), "a workspace");
+        context_notice(s->context,
+                       "%s: no memory for the %.1f MiB that %s needs; trying a smaller plan",
+                       s->subject, (double)workspace_bytes(plan) / MIB, plan->variant.name);
+    }
+}
+
+pleat_status conv_plan_create(pleat_context *context, const cpu_team *cpu, const conv_task *task,
+                              const char *algo, int64_t limit, conv_plan *plan, pleat_error *error)
+{
+    search *s = calloc(1, sizeof *s);
+    if (!s)
+        return FAIL_MEMORY(error, sizeof *s, "planning a convolution");
+    s->context = context;
+    s->cpu = cpu;
+    s->whole = task;
+    s->algo = algo && strcmp(algo, "auto") != 0 ? algo : NULL;
+    s->limit = limit;
+    snprintf(s->subject, sizeof s->subject, "%s pass of %s", conv_pass_name(task->pass),
+             geometry_format(&task->geometry).chars);
+    const pleat_status status = choose(s, plan, error);
+    free(s);
+    return status;
+}

@@ -1,0 +1,38 @@
+#include "conv/cost.h"
+
+#include <math.h>
+
+#include "base/arith.h"
+
+double cost_matmul(const cpu_team *cpu, double rows, int64_t cols, double depth)
+{
+    const kernel_table *kernels = cpu->kernels;
+    const double vectors = (double)ceil_div(cols, kernels->lanes);
+    const double panels = (double)ceil_div(cols, kernels->panel);
+    const double tiles = panels * ceil(rows / (double)kernels->tile_rows / (vectors < 2 ? 2 : 1));
+    /* A step of a small tile waits for the latency of its few sums. */
+    const double step = fmax(rows * vectors * (vectors < 2 ? 1.2 : 1), 6 * tiles);
+    return step * depth * 1.06 + 2.5 * rows * vectors + 20 * tiles;
+}
+
+double cost_traffic(const cpu_team *cpu, double floats, double footprint)
+{
+    const double mebibytes = footprint * sizeof(float) / MIB;
+    /* From L2, through the last level, to memory, which wider units outrun by more. */
+    const double per_line = mebibytes <= 0.4  ? 0
+                            : mebibytes <= 3  ? 3
+                            : mebibytes <= 12 ? 3 + (mebibytes - 3)
+                                              : 12;
+    return floats / LINE * per_line * (cpu->kernels->lanes == 16 ? 1.3 : 1);
+}
+
+double cost_transpose(const cpu_team *cpu, double floats)
+{
+    return 7 * floats / (double)cpu->kernels->lanes;
+}
+
+double cost_shared(const cpu_team *cpu, double total, int64_t items)
+{
+    const double barrier = 3000;
+    return total / (double)items * (double)ceil_div(items, cpu->workers) + barrier;
+}

@@ -1,0 +1,19 @@
+/* The parts of the cost model that all algorithms share. Its unit is the time that one core takes
+ * for one vector multiply-add. It depends on the instruction set and on nothing else of the
+ * machine. */
+#pragma once
+
+#include "device/context.h"
+
+/* One matmul of this shape, with operands in cache. */
+double cost_matmul(const cpu_team *cpu, double rows, int64_t cols, double depth);
+
+/* Reading or writing `floats` of a working set of `footprint` floats, beyond the cost of the
+ * instructions themselves. */
+double cost_traffic(const cpu_team *cpu, double floats, double footprint);
+
+/* Transposing `floats` that are in cache. */
+double cost_transpose(const cpu_team *cpu, double floats);
+
+/* The time of `total` work when it is cut into `items` equal tasks. */
+double cost_shared(const cpu_team *cpu, double total, int64_t items);

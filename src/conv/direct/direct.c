@@ -1,0 +1,194 @@
+/* The forward pass and the input gradient: a matmul whose rows are pixels, whose columns are result
+ * channels, and whose sum runs over taps and source channels. */
+#include "conv/direct/direct.h"
+
+#include "conv/cost.h"
+#include "conv/filters.h"
+#include "tensor/span.h"
+
+/* Filters are packed as [panel][tap][source channel][width]. A panel holds result channels of one
+ * group; a depthwise layer is one panel. */
+typedef struct {
+    bool depthwise;
+    int64_t sources, results; /* channels of a group */
+    int64_t width, panels_per_group, panels, panel_floats;
+    int64_t source_block;
+    patch_grid grid;
+    int64_t panel_parts; /* tasks that share a patch */
+} blocking;
+
+static blocking blocking_of(const conv_plan *plan)
+{
+    const conv_task *task = &plan->task;
+    const conv_geometry *g = &task->geometry;
+    const kernel_table *kernels = plan->cpu.kernels;
+    const int64_t phases =
+        is_transposed(task) ? min64(g->rows.stride, g->rows.in) * min64(g->cols.stride, g->cols.in)
+                            : 1;
+    blocking b = {.depthwise = geometry_is_depthwise(g),
+                  .sources = source_side(task).channels / g->groups};
+    b.results = b.depthwise ? g->k : result_side(task).channels / g->groups;
+    b.width = round_up(b.depthwise ? b.results : min64(b.results, kernels->panel), kernels->lanes);
+    b.panels_per_group = ceil_div(b.results, b.width);
+    b.panels = b.depthwise ? 1 : g->groups * b.panels_per_group;
+    b.panel_floats = geometry_taps(g) * b.sources * b.width;
+    const int64_t taps = ceil_div(geometry_taps(g), phases);
+    b.source_block =
+        round_up(even_block(b.sources, max64(plan->variant.knobs[KNOB_DEPTH] / taps, LINE)), LINE);
+    b.grid = patch_grid_of(g->n, result_side(task), plan->variant.knobs[KNOB_PIXELS] * phases);
+    const int64_t wanted = plan->cpu.workers > 1 ? 6 * plan->cpu.workers : 1;
+    b.panel_parts = min64(ceil_div(wanted, patch_count(&b.grid, g->n)), b.panels);
+    return b;
+}
+
+typedef struct {
+    const conv_plan *plan;
+    const conv_call *call;
+    blocking b;
+    const float *w; /* while packing */
+    float *packed;
+} direct_job;
+
+static void pack_panel(const void *shared, int64_t panel, int thread)
+{
+    const direct_job *job = shared;
+    const blocking *b = &job->b;
+    const filter_block to = {job->packed + panel * b->panel_floats, b->sources * b->width, b->width,
+                             b->width};
+    gather_filters(job->plan, job->w, panel / b->panels_per_group, (range){0, b->sources},
+                   block_range(panel % b->panels_per_group, b->width, b->results), to);
+}
+
+static void direct_pack(const conv_plan *plan, const float *w, float *packed, float *scratch)
+{
+    const direct_job job = {.plan = plan, .b = blocking_of(plan), .w = w, .packed = packed};
+    parallel_for(plan->cpu.threads, job.b.panels, pack_panel, &job);
+}
+
+/* Runs `m` over a box of pixels, given as loops over the source and the result. Tiles lie along a
+ * row, or along a longer direction when the box is a narrow strip at the image's edge. */
+static void cover_box(const direct_job *job, matmul m, strided_loop across, strided_loop down,
+                      strided_loop images)
+{
+    join_three_loops(&across, &down, &images);
+    const kernel_table *kernels = job->plan->cpu.kernels;
+    const bool turn = across.count < kernels->tile_rows && down.count > across.count;
+    const strided_loop along = turn ? down : across, beside = turn ? across : down;
+    m.rows = along.count;
+    m.a_row = along.a;
+    m.c_row = along.b;
+    m.repeat = (matmul_repeat){beside.count - 1, beside.a, 0, beside.b};
+    for (int64_t i = 0; i < images.count; i++, m.a += images.a, m.c += images.b)
+        (job->b.depthwise ? kernels->matmul_columnwise : kernels->matmul)(&m);
+}
+
+/* Adds the share of some source channels to one panel of a patch. */
+static void multiply_panel(const direct_job *job, const patch *at, int64_t panel, range sources)
+{
+    const conv_task *task = &job->plan->task;
+    const conv_geometry *g = &task->geometry;
+    const blocking *b = &job->b;
+    const tensor_side from = source_side(task), to = result_side(task);
+    const int64_t group = panel / b->panels_per_group, tap_floats = b->sources * b->width;
+    const range results = block_range(panel % b->panels_per_group, b->width, b->results);
+    const int64_t channel = group * b->results + results.first;
+    const float *source = call_source(task, job->call) + group * b->sources + sources.first;
+    const float *filters = job->call->packed + panel * b->panel_floats + sources.first * b->width;
+    const bool first = sources.first == 0, last = sources.end == b->sources;
+
+    for (span y = {0}; span_next(&g->rows, is_transposed(task), at->rows, &y);) {
+        for (span x = {0}; span_next(&g->cols, is_transposed(task), at->cols, &x);) {
+            matmul m = {
+                .cols = range_size(results),
+                .inner = {range_size(sources), 1, b->width},
+                .middle = {x.taps, x.src_tap * from.channels, x.tap_step * tap_floats},
+                .outer = {y.taps, y.src_tap * from.w * from.channels,
+                          y.tap_step * g->cols.taps * tap_floats},
+                .a = source + pixel_offset(from, at->images.first, y.src, x.src),
+                .b = filters + (y.tap * g->cols.taps + x.tap) * tap_floats,
+                .c = call_result(task, job->call) +
+                     pixel_offset(to, at->images.first, y.dst, x.dst) + channel,
+                .b_ahead = b->panel_floats,
+                .col_bias = last && job->call->bias ? job->call->bias + channel : NULL,
+                .accumulate = !first,
+                .relu = last && task->relu,
+            };
+            matmul_join_loops(&m);
+            cover_box(job, m,
+                      (strided_loop){x.count, x.src_step * from.channels, x.dst_step * to.channels},
+                      (strided_loop){y.count, pixel_offset(from, 0, y.src_step, 0),
+                                     pixel_offset(to, 0, y.dst_step, 0)},
+                      (strided_loop){range_size(at->images), pixel_offset(from, 1, 0, 0),
+                                     pixel_offset(to, 1, 0, 0)});
+        }
+    }
+}
+
+static void compute_patch(const void *shared, int64_t item, int thread)
+{
+    const direct_job *job = shared;
+    const blocking *b = &job->b;
+    const patch at = patch_at(&b->grid, job->call->n, item / b->panel_parts);
+    const range panels = share_range(item % b->panel_parts, b->panel_parts, b->panels);
+    for (int64_t block = 0; block * b->source_block < b->sources; block++)
+        for (int64_t panel = panels.first; panel < panels.end; panel++)
+            multiply_panel(job, &at, panel, block_range(block, b->source_block, b->sources));
+}
+
+static void direct_run(const conv_plan *plan, const conv_call *call, float *scratch)
+{
+    if (plan->task.pass == PLEAT_GRAD_WEIGHT) {
+        direct_gradient_run(plan, call, scratch);
+        return;
+    }
+    const direct_job job = {.plan = plan, .call = call, .b = blocking_of(plan)};
+    parallel_for(plan->cpu.threads, patch_count(&job.b.grid, call->n) * job.b.panel_parts,
+                 compute_patch, &job);
+}
+
+static conv_needs direct_needs(const conv_plan *plan)
+{
+    if (plan->task.pass == PLEAT_GRAD_WEIGHT)
+        return direct_gradient_needs(plan);
+    const conv_geometry *g = &plan->task.geometry;
+    const cpu_team *cpu = &plan->cpu;
+    const blocking b = blocking_of(plan);
+    const int64_t packed = b.panels * b.panel_floats, patches = patch_count(&b.grid, g->n);
+    const tensor_side to = result_side(&plan->task);
+    const double pixels = (double)(g->n * to.h * to.w),
+                 blocks = (double)ceil_div(b.sources, b.source_block);
+    const double depth = geometry_multiplies(g) / pixels / (double)to.channels;
+    const double tensors = (double)(g->n * (geometry_x_size(g) + geometry_y_size(g)));
+    double work = cost_matmul(cpu, pixels, b.results, depth / blocks) * blocks *
+                  (b.depthwise ? 1.3 : (double)g->groups);
+    work += (double)(patches * b.panels) * blocks * 900;
+    work += 0.5 * cost_traffic(cpu, tensors, tensors) +
+            0.3 * cost_traffic(cpu, (double)(packed * patches), (double)packed);
+    const double packing = plan->task.packed_once
+                               ? 0
+                               : cost_transpose(cpu, (double)packed) +
+                                     cost_traffic(cpu, 2.0 * (double)packed, (double)packed);
+    return (conv_needs){packed, 0,
+                        cost_shared(cpu, work, patches * b.panel_parts) +
+                            cost_shared(cpu, packing, b.panels)};
+}
+
+static const char *direct_declines(const conv_task *task)
+{
+    return task->layout == LAYOUT_NHWC ? NULL : "it needs channels in the vector lanes";
+}
+
+static void direct_variants(const conv_task *task, const cpu_team *cpu, variant_list *list)
+{
+    static const int64_t passes[][3] = {{224, 576}, {84, 576}, {784, 288}, {224, 2304}};
+    static const int64_t gradient[][3] = {{224, 96}, {112, 192}, {448, 48}};
+    const bool weights = task->pass == PLEAT_GRAD_WEIGHT;
+    for (int64_t i = 0; i < (weights ? COUNT_OF(gradient) : COUNT_OF(passes)); i++) {
+        const int64_t *knobs = weights ? gradient[i] : passes[i];
+        variant_add(list, &conv_direct, knobs, "%dx%d", (int)knobs[KNOB_PIXELS],
+                    (int)knobs[KNOB_DEPTH]);
+    }
+}
+
+const conv_algorithm conv_direct = {"direct",     direct_declines, direct_variants,
+                                    direct_needs, direct_pack,     direct_run};

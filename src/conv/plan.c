@@ -1,0 +1,74 @@
+/* Running a plan: what all algorithms share. */
+#include "conv/plan.h"
+
+#include "base/memory.h"
+#include "conv/algorithm.h"
+#include "conv/nchw.h"
+#include "conv/sums.h"
+
+const char *conv_pass_name(pleat_pass pass)
+{
+    return pass == PLEAT_FORWARD      ? "forward"
+           : pass == PLEAT_GRAD_INPUT ? "grad-input"
+                                      : "grad-weight";
+}
+
+conv_plan conv_plan_of(const cpu_team *cpu, const conv_task *whole, const conv_task *task,
+                       const conv_variant *variant)
+{
+    conv_plan plan = {.task = *task, .whole = *whole, .cpu = *cpu, .variant = *variant};
+    plan.needs = variant->algorithm->needs(&plan);
+    plan.needs.packed_floats = round_up(plan.needs.packed_floats, LINE);
+    plan.needs.scratch_floats = round_up(plan.needs.scratch_floats, LINE);
+    return plan;
+}
+
+/* The workspace is [packed filters, unless packed ahead of time][scratch][NCHW slabs]. */
+static int64_t scratch_offset(const conv_plan *plan)
+{
+    return plan->task.packed_once ? 0 : plan->needs.packed_floats;
+}
+
+int64_t conv_workspace_floats(const conv_plan *plan)
+{
+    const int64_t slabs = plan->whole.layout == LAYOUT_NCHW ? nchw_buffer_floats(&plan->task) : 0;
+    const int64_t bias = plan->task.pass == PLEAT_GRAD_WEIGHT
+                             ? channel_sums_scratch(plan->whole.layout, plan->task.geometry.k)
+                             : 0;
+    return max64(scratch_offset(plan) + plan->needs.scratch_floats + slabs, bias);
+}
+
+int64_t conv_packed_floats(const conv_plan *plan)
+{
+    return plan->needs.packed_floats ? plan->needs.packed_floats
+                                     : geometry_w_size(&plan->task.geometry);
+}
+
+void conv_pack(const conv_plan *plan, const float *w, float *packed, float *workspace)
+{
+    if (plan->needs.packed_floats)
+        plan->variant.algorithm->pack(plan, w, packed, workspace + scratch_offset(plan));
+    else
+        floats_copy(packed, w, geometry_w_size(&plan->task.geometry));
+}
+
+void conv_run(const conv_plan *plan, const conv_call *request, float *workspace)
+{
+    conv_call call = *request;
+    if (!plan->task.packed_once && plan->task.pass != PLEAT_GRAD_WEIGHT) {
+        if (plan->needs.packed_floats)
+            conv_pack(plan, call.w, workspace, workspace);
+        call.packed = plan->needs.packed_floats ? workspace : call.w;
+    }
+    float *scratch = workspace + scratch_offset(plan);
+    if (plan->whole.layout == LAYOUT_NCHW)
+        nchw_run(plan, &call, scratch, scratch + plan->needs.scratch_floats);
+    else
+        plan->variant.algorithm->run(plan, &call, scratch);
+
+    if (call.dbias) {
+        const conv_geometry *g = &plan->whole.geometry;
+        channel_sums(&plan->cpu, plan->whole.layout, call.dy, call.n,
+                     (image_shape){g->k, g->rows.out, g->cols.out}, call.dbias, workspace);
+    }
+}

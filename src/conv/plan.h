@@ -1,0 +1,60 @@
+/* Convolution plans. A plan is a plain value: copy it freely, and run it from any thread. */
+#pragma once
+
+#include "device/context.h"
+#include "tensor/geometry.h"
+#include "tensor/layout.h"
+
+typedef struct {
+    conv_geometry geometry;
+    pleat_pass pass;
+    tensor_layout layout;
+    bool relu;
+    bool packed_once; /* the filters will be packed ahead of time, so packing costs nothing */
+} conv_task;
+
+/* An algorithm with its tile sizes chosen. */
+typedef struct {
+    const struct conv_algorithm *algorithm;
+    char name[48];
+    int64_t knobs[3]; /* their meaning is the algorithm's */
+} conv_variant;
+
+typedef struct {
+    int64_t packed_floats; /* 0 if the algorithm reads the filters as they are */
+    int64_t scratch_floats;
+    double cycles; /* the cost model's estimate of one run */
+} conv_needs;
+
+typedef struct {
+    conv_task task;  /* what the algorithm runs: for NCHW, one slab in NHWC */
+    conv_task whole; /* what the caller asked for */
+    cpu_team cpu;
+    conv_variant variant;
+    conv_needs needs;
+} conv_plan;
+
+/* The arrays of one run. Each pass uses the fields that its formula names. */
+typedef struct {
+    int64_t n; /* at most the plan's */
+    const float *x, *dy, *w, *bias;
+    const float *packed; /* from conv_pack, in place of w */
+    float *y, *dx, *dw, *dbias;
+} conv_call;
+
+/* Chooses among the variants whose names start with `algo`, or among all if it is NULL, that need
+ * no more than `limit` bytes of workspace. */
+pleat_status conv_plan_create(pleat_context *context, const cpu_team *cpu, const conv_task *task,
+                              const char *algo, int64_t limit, conv_plan *plan, pleat_error *error);
+
+/* The plan of one variant, for a task that its algorithm accepts. */
+conv_plan conv_plan_of(const cpu_team *cpu, const conv_task *whole, const conv_task *task,
+                       const conv_variant *variant);
+
+/* Workspaces and packed filters are aligned to a cache line. */
+int64_t conv_workspace_floats(const conv_plan *plan);
+int64_t conv_packed_floats(const conv_plan *plan);
+void conv_pack(const conv_plan *plan, const float *w, float *packed, float *workspace);
+void conv_run(const conv_plan *plan, const conv_call *call, float *workspace);
+
+const char *conv_pass_name(pleat_pass pass);

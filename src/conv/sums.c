@@ -1,0 +1,76 @@
+#include "conv/sums.h"
+
+#include "base/memory.h"
+
+enum { ARRAY_BLOCK = 2048, PIXEL_PARTS = 32, PIXEL_BLOCK = 32 };
+
+typedef struct {
+    const kernel_table *kernels;
+    const float *from;
+    float *sums;
+    int64_t count, stride, length;
+    bool accumulate;
+} sum_job;
+
+static void sum_block(const void *shared, int64_t item, int thread)
+{
+    const sum_job *job = shared;
+    const range block = block_range(item, ARRAY_BLOCK, job->length);
+    job->kernels->sum_rows(job->from + block.first, job->count, job->stride,
+                           job->sums + block.first, range_size(block), job->accumulate);
+}
+
+void sum_arrays(const cpu_team *cpu, const float *arrays, int64_t count, int64_t stride,
+                float *sums, int64_t length, bool accumulate)
+{
+    const sum_job job = {cpu->kernels, arrays, sums, count, stride, length, accumulate};
+    parallel_for(cpu->threads, ceil_div(length, ARRAY_BLOCK), sum_block, &job);
+}
+
+/* NHWC: one part of the `count` pixels, into its own partial sums. */
+static void sum_pixels(const void *shared, int64_t part, int thread)
+{
+    const sum_job *job = shared;
+    const range pixels = share_range(part, PIXEL_PARTS, job->count);
+    float *sums = job->sums + part * round_up(job->length, LINE);
+    floats_zero(sums, job->length);
+    for (int64_t pixel = pixels.first; pixel < pixels.end; pixel += PIXEL_BLOCK)
+        job->kernels->sum_rows(job->from + pixel * job->length,
+                               min64(PIXEL_BLOCK, pixels.end - pixel), job->length, sums,
+                               job->length, true);
+}
+
+/* NCHW and lanes: the `count` planes of one channel. */
+static void sum_planes(const void *shared, int64_t channel, int thread)
+{
+    const sum_job *job = shared;
+    double sum = 0;
+    for (int64_t i = 0; i < job->count; i++)
+        sum += job->kernels->sum(job->from + i * job->stride + channel * job->length, job->length);
+    job->sums[channel] = (float)sum;
+}
+
+int64_t channel_sums_scratch(tensor_layout layout, int64_t channels)
+{
+    return layout == LAYOUT_NHWC ? PIXEL_PARTS * round_up(channels, LINE) : 0;
+}
+
+void channel_sums(const cpu_team *cpu, tensor_layout layout, const float *images, int64_t n,
+                  image_shape shape, float *sums, float *scratch)
+{
+    if (layout == LAYOUT_NHWC) {
+        const sum_job job = {.kernels = cpu->kernels,
+                             .from = images,
+                             .sums = scratch,
+                             .count = n * shape.h * shape.w,
+                             .length = shape.c};
+        parallel_for(cpu->threads, PIXEL_PARTS, sum_pixels, &job);
+        sum_arrays(cpu, scratch, PIXEL_PARTS, round_up(shape.c, LINE), sums, shape.c, false);
+        return;
+    }
+    const int64_t together = layout == LAYOUT_LANES ? LANE_IMAGES : 1;
+    const int64_t plane = shape.h * shape.w * together;
+    const sum_job job = {cpu->kernels,    images, sums, ceil_div(n, together),
+                         shape.c * plane, plane,  false};
+    parallel_for(cpu->threads, shape.c, sum_planes, &job);
+}

@@ -1,0 +1,104 @@
+#include "conv/tune_cache.h"
+
+#include <inttypes.h>
+#include <limits.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+
+#include "base/save.h"
+
+/* A file is this line, the key, and the variant's name. */
+static const char first_line[] = "pleat-tuning 1\n";
+
+tune_key tune_key_of(const cpu_team *cpu, const conv_task *task, const char *algo, int64_t limit)
+{
+    static const char *const layouts[] = {"nhwc", "nchw", "lanes"};
+    tune_key key;
+    snprintf(key.chars, sizeof key.chars,
+             "%s %s %s%s fp32 algo=%.48s limit=%" PRId64 " threads=%d isa=%s version=%s cpu=%s",
+             conv_pass_name(task->pass), geometry_format(&task->geometry).chars,
+             layouts[task->layout], task->packed_once ? " packed" : "", algo ? algo : "auto", limit,
+             cpu->threads, cpu->kernels->name, PLEAT_VERSION, cpu_model_name().chars);
+    return key;
+}
+
+/* The file is named by the key's FNV-1a hash. False if there is no cache folder. */
+static bool entry_path(const pleat_context *context, const tune_key *key, char path[PATH_MAX])
+{
+    uint64_t hash = 0xcbf29ce484222325U;
+    for (const char *c = key->chars; *c; c++)
+        hash = (hash ^ (unsigned char)*c) * 0x100000001b3U;
+    return context->cache_dir[0] &&
+           snprintf(path, PATH_MAX, "%s/%016" PRIx64, context->cache_dir, hash) < PATH_MAX;
+}
+
+static bool find_in_context(pleat_context *context, const tune_key *key, char *name, size_t size)
+{
+    pthread_mutex_lock(&context->lock);
+    const tuning_note *note = context->notes;
+    while (note && strcmp(note->key, key->chars) != 0)
+        note = note->next;
+    if (note)
+        snprintf(name, size, "%s", note->choice);
+    pthread_mutex_unlock(&context->lock);
+    return note;
+}
+
+static bool find_on_disk(const pleat_context *context, const tune_key *key, char *name, size_t size)
+{
+    char path[PATH_MAX], expected[sizeof first_line + sizeof key->chars], text[1024];
+    FILE *file = entry_path(context, key, path) ? fopen(path, "re") : NULL;
+    if (!file)
+        return false;
+    const size_t length = fread(text, 1, sizeof text, file);
+    fclose(file);
+    const size_t head =
+        (size_t)snprintf(expected, sizeof expected, "%s%s\n", first_line, key->chars);
+    if (length <= head || length - head > size || memcmp(text, expected, head) != 0 ||
+        text[length - 1] != '\n')
+        return false;
+    snprintf(name, size, "%.*s", (int)(length - head - 1), text + head);
+    return true;
+}
+
+bool tune_cache_find(pleat_context *context, const tune_key *key, char *name, size_t size)
+{
+    return find_in_context(context, key, name, size) || find_on_disk(context, key, name, size);
+}
+
+static void make_parent_folders(char *path)
+{
+    for (char *slash = strchr(path + 1, '/'); slash; slash = strchr(slash + 1, '/')) {
+        *slash = '\0';
+        mkdir(path, 0777);
+        *slash = '/';
+    }
+}
+
+void tune_cache_store(pleat_context *context, const tune_key *key, const char *name)
+{
+    tuning_note *note = malloc(sizeof *note);
+    if (!note)
+        return;
+    snprintf(note->key, sizeof note->key, "%s", key->chars);
+    snprintf(note->choice, sizeof note->choice, "%s", name);
+    pthread_mutex_lock(&context->lock);
+    const bool first = !context->notes;
+    note->next = context->notes;
+    context->notes = note;
+    pthread_mutex_unlock(&context->lock);
+
+    char path[PATH_MAX], text[1024];
+    if (!entry_path(context, key, path))
+        return;
+    make_parent_folders(path);
+    const file_part part = {
+        text, (size_t)snprintf(text, sizeof text, "%s%s\n%s\n", first_line, key->chars, name)};
+    pleat_error error;
+    if (save_file(path, &part, 1, &error) != PLEAT_OK && first)
+        context_notice(context,
+                       "tuning results are not kept: %s; set PLEAT_CACHE_DIR to another folder",
+                       error.message);
+}

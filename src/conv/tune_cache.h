@@ -1,0 +1,18 @@
+/* Remembering the tuner's choices, in the context and on disk. Each choice is a file of its own,
+ * replaced by renaming, so processes share the folder without locks. Only a variant's name is
+ * stored, so a damaged file can cost a new tuning but never a wrong result. */
+#pragma once
+
+#include "conv/plan.h"
+
+typedef struct {
+    char chars[sizeof((tuning_note *)0)->key];
+} tune_key;
+
+/* Everything that a choice depends on, as one line of text. */
+tune_key tune_key_of(const cpu_team *cpu, const conv_task *task, const char *algo, int64_t limit);
+
+bool tune_cache_find(pleat_context *context, const tune_key *key, char *name, size_t size);
+
+/* Failing to write is not an error; the context says so once. */
+void tune_cache_store(pleat_context *context, const tune_key *key, const char *name);

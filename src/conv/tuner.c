@@ -1,0 +1,189 @@
+#include "conv/tuner.h"
+
+#include <math.h>
+
+#include "base/memory.h"
+#include "base/random.h"
+#include "conv/algorithm.h"
+
+/* The cost model is trusted this far: a plan estimated at more than this many times the cheapest
+ * is not measured. */
+#define TRUSTED_RATIO 1.7
+#define MAX_CONTENDERS 12
+#define MAX_ROUNDS 12
+#define SAMPLE_MAX_FLOATS (16 * MIB)
+
+typedef struct {
+    int index;      /* among the plans */
+    conv_plan plan; /* on the sample */
+    double scale;   /* from the sample's time to the whole problem's */
+    double seconds; /* best so far, for the whole problem */
+    int runs;
+} contender;
+
+/* A problem too large for the budget is measured on fewer images, then on fewer rows. */
+static conv_task sample_task(const conv_plan *cheapest, double seconds)
+{
+    const double assumed_cycles_per_second = cheapest->cpu.kernels->lanes == 16 ? 4e9 : 2.5e9;
+    conv_task task = cheapest->task;
+    conv_geometry *g = &task.geometry;
+    const double floats = (double)(g->n * (geometry_x_size(g) + geometry_y_size(g)));
+    const double share = fmin(seconds * assumed_cycles_per_second / cheapest->needs.cycles,
+                              SAMPLE_MAX_FLOATS / floats);
+    if (share > 0.7)
+        return task;
+    const double images = share * (double)g->n;
+    /* Small images need company, or the filters and the last, partial blocks would count too much.
+     */
+    const int64_t enough = ceil_div(6000, g->rows.out * g->cols.out);
+    g->n = min64(g->n, max64((int64_t)ceil(images), enough));
+    if (g->n == 1 && images < 0.5) {
+        const int64_t rows = max64((int64_t)(images * (double)g->rows.out), 192);
+        const int64_t dropped = clamp64(g->rows.out - rows, 0, (g->rows.in - 1) / g->rows.stride);
+        g->rows.out -= dropped;
+        g->rows.in -= dropped * g->rows.stride;
+    }
+    return task;
+}
+
+static float *noise(int64_t count)
+{
+    enum { PERIOD = 4099 };
+    float *values = floats_alloc(count);
+    if (!values)
+        return NULL;
+    rng r = rng_stream(0, RNG_SYNTHETIC, 0);
+    rng_fill_uniform(&r, 1, values, min64(count, PERIOD));
+    for (int64_t done = PERIOD; done < count; done += PERIOD)
+        floats_copy(values + done, values, min64(PERIOD, count - done));
+    return values;
+}
+
+static double best_seconds(const contender *field, int count)
+{
+    double best = INFINITY;
+    for (int i = 0; i < count; i++)
+        best = fmin(best, field[i].seconds);
+    return best;
+}
+
+/* Runs the contenders in turn, so that noise hits all alike, and drops the clear losers after each
+ * round. The most promising go first, in case the time ends early. */
+static void race(contender *field, int count, const conv_call *call, float *workspace,
+                 double deadline)
+{
+    for (int round = 0; round < MAX_ROUNDS; round++) {
+        const double cutoff = best_seconds(field, count) * (1.04 + 0.4 / (1 + round * round));
+        int running = 0;
+        for (int i = 0; i < count; i++)
+            running += field[i].seconds <= cutoff;
+        for (int i = 0; i < count && running > 1; i++) {
+            const double start = clock_seconds();
+            if (start > deadline && (round > 0 || i > 1))
+                return;
+            if (field[i].seconds > cutoff)
+                continue;
+            conv_run(&field[i].plan, call, workspace);
+            field[i].seconds = fmin(field[i].seconds, (clock_seconds() - start) * field[i].scale);
+            field[i].runs++;
+        }
+    }
+}
+
+static bool measure(contender *field, int count, double deadline)
+{
+    const conv_task *task = &field[0].plan.task;
+    const conv_geometry *g = &task->geometry;
+    const int64_t n = task->layout == LAYOUT_LANES ? round_up(g->n, LANE_IMAGES) : g->n;
+    int64_t workspace_floats = 0, filter_floats = geometry_w_size(g);
+    for (int i = 0; i < count; i++) {
+        workspace_floats = max64(workspace_floats, conv_workspace_floats(&field[i].plan));
+        if (task->packed_once)
+            filter_floats = max64(filter_floats, conv_packed_floats(&field[i].plan));
+    }
+    /* Filling these also maps their pages, which would otherwise be charged to the first run. */
+    float *x = noise(n * geometry_x_size(g)), *y = noise(n * geometry_y_size(g));
+    float *w = noise(filter_floats), *workspace = noise(workspace_floats);
+    const bool ready = x && y && w && workspace;
+    if (ready) {
+        const conv_call call = {
+            .n = g->n, .x = x, .dy = y, .w = w, .packed = w, .y = y, .dx = x, .dw = w};
+        race(field, count, &call, workspace, deadline);
+    }
+    free(x);
+    free(y);
+    free(w);
+    free(workspace);
+    return ready;
+}
+
+static void explain_estimate(const pleat_context *context, const conv_plan *plans, int index)
+{
+    if (index == 0)
+        context_notice(context, "  %-28s chosen: the cost model's cheapest", plans[0].variant.name);
+    else
+        context_notice(context, "  %-28s not measured: estimated at %.2f times the cheapest",
+                       plans[index].variant.name,
+                       plans[index].needs.cycles / plans[0].needs.cycles);
+}
+
+void tuner_explain_estimates(const pleat_context *context, const conv_plan *plans, int count)
+{
+    for (int i = 0; i < count && context->verbose; i++)
+        explain_estimate(context, plans, i);
+}
+
+static void explain_race(const pleat_context *context, const conv_plan *plans, int count,
+                         const contender *field, int entered, int winner)
+{
+    for (int i = 0, next = 0; i < count; i++) {
+        const contender *entry = next < entered && field[next].index == i ? &field[next++] : NULL;
+        if (!entry || entry->runs == 0)
+            explain_estimate(context, plans, i);
+        else if (entry == &field[winner])
+            context_notice(context, "  %-28s chosen: %.3f ms, best of %d", plans[i].variant.name,
+                           1e3 * entry->seconds, entry->runs);
+        else
+            context_notice(context, "  %-28s lost: %.3f ms, %.2f times the winner, best of %d",
+                           plans[i].variant.name, 1e3 * entry->seconds,
+                           entry->seconds / field[winner].seconds, entry->runs);
+    }
+}
+
+/* The cheapest plans, but no more than a few of one kind, since the model's errors come in kinds.
+ */
+static int enter_contenders(const conv_plan *plans, int count, const conv_task *sample,
+                            contender *field)
+{
+    int entered = 0;
+    for (int i = 0; i < count && entered < MAX_CONTENDERS; i++) {
+        const conv_variant *variant = &plans[i].variant;
+        int alike = 0;
+        for (int j = 0; j < entered; j++)
+            alike += field[j].plan.variant.algorithm == variant->algorithm &&
+                     field[j].plan.variant.knobs[2] == variant->knobs[2];
+        if (alike >= 4 || plans[i].needs.cycles > TRUSTED_RATIO * plans[0].needs.cycles)
+            continue;
+        const conv_plan plan = conv_plan_of(&plans[i].cpu, sample, sample, variant);
+        field[entered++] =
+            (contender){i, plan, plans[i].needs.cycles / plan.needs.cycles, INFINITY, 0};
+    }
+    return entered;
+}
+
+int tuner_fastest(const pleat_context *context, const conv_plan *plans, int count)
+{
+    const double deadline = clock_seconds() + context->tune_seconds;
+    const conv_task sample = sample_task(&plans[0], context->tune_seconds / 25);
+    contender field[MAX_CONTENDERS];
+    const int entered = enter_contenders(plans, count, &sample, field);
+    if (entered == 0 || (entered > 1 && !measure(field, entered, deadline)))
+        return -1;
+    int winner = 0;
+    for (int i = 1; i < entered; i++)
+        if (field[i].seconds < field[winner].seconds)
+            winner = i;
+    if (context->verbose)
+        explain_race(context, plans, count, field, entered, winner);
+    return field[winner].index;
+}

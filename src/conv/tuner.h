@@ -1,0 +1,11 @@
+/* Measuring candidate plans. */
+#pragma once
+
+#include "conv/plan.h"
+
+/* The index of the fastest of `plans`, which are sorted by estimated cost, after about
+ * context->tune_seconds. -1 if there was no memory to measure with. */
+int tuner_fastest(const pleat_context *context, const conv_plan *plans, int count);
+
+/* In verbose mode, says how the cost model ranks plans that are not measured. */
+void tuner_explain_estimates(const pleat_context *context, const conv_plan *plans, int count);

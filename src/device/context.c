@@ -1,0 +1,179 @@
+#include "device/context.h"
+
+#include <inttypes.h>
+#include <math.h>
+#include <stdarg.h>
+#include <stdio.h>
+
+#include "base/arith.h"
+#include "base/memory.h"
+#include "base/text.h"
+
+/* Enough to keep a large server busy, and few enough partial sums for a laptop. */
+#define DETERMINISTIC_WORKERS 16
+
+pleat_context_options context_default_options(void)
+{
+    return (pleat_context_options){
+        .size = sizeof(pleat_context_options),
+        .device = "cpu",
+        .precision = "fp32",
+        .workspace_limit = 512 * MIB,
+        .tune_seconds = 1,
+    };
+}
+
+static pleat_status check_device(const char *device, const char *precision, pleat_error *error)
+{
+    if (device && strcmp(device, "cpu") != 0) {
+        slice rest = slice_of(device);
+        const slice kind = slice_cut(&rest, ":");
+        if (slice_equals(kind, "cuda") || slice_equals(kind, "opencl"))
+            return FAIL(error, PLEAT_ERROR_UNSUPPORTED,
+                        "device %s: this build has no GPU back end; use cpu", device);
+        return FAIL(error, PLEAT_ERROR_ARGUMENT, "unknown device '%s'; use cpu", device);
+    }
+    if (precision && strcmp(precision, "bf16") == 0)
+        return FAIL(error, PLEAT_ERROR_UNSUPPORTED,
+                    "precision bf16: this build computes in fp32 only");
+    if (precision && strcmp(precision, "fp32") != 0)
+        return FAIL(error, PLEAT_ERROR_ARGUMENT, "unknown precision '%s'; use fp32", precision);
+    return PLEAT_OK;
+}
+
+static pleat_status check_options(const pleat_context_options *options, pleat_error *error)
+{
+    if (options->threads < 0 || options->threads > MAX_THREADS)
+        return FAIL(error, PLEAT_ERROR_ARGUMENT, "threads is %d, but must be from 1 to %d",
+                    options->threads, MAX_THREADS);
+    if (options->workspace_limit < 0)
+        return FAIL(error, PLEAT_ERROR_ARGUMENT, "the workspace limit is negative");
+    if (!isfinite(options->tune_seconds) || options->tune_seconds < 0)
+        return FAIL(error, PLEAT_ERROR_ARGUMENT,
+                    "the tuning time must be a finite number of seconds, 0 or more");
+    return check_device(options->device, options->precision, error);
+}
+
+static const char *nonempty_variable(const char *name)
+{
+    const char *value = getenv(name);
+    return value && value[0] ? value : NULL;
+}
+
+static char *choose_cache_dir(const char *requested)
+{
+    text_buffer path = {0};
+    const char *own = requested ? requested : getenv("PLEAT_CACHE_DIR");
+    if (own)
+        text_append(&path, "%s", own);
+    else if (nonempty_variable("XDG_CACHE_HOME"))
+        text_append(&path, "%s/pleat/tuning", getenv("XDG_CACHE_HOME"));
+    else if (nonempty_variable("HOME"))
+        text_append(&path, "%s/.cache/pleat/tuning", getenv("HOME"));
+    else
+        text_append(&path, "%s", "");
+    return path.chars;
+}
+
+pleat_status context_create(const pleat_context_options *options, pleat_context **context,
+                            pleat_error *error)
+{
+    TRY(check_options(options, error));
+    const char *isa = options->isa ? options->isa : nonempty_variable("PLEAT_ISA");
+    const kernel_table *kernels = kernels_select(isa);
+    if (!kernels)
+        return FAIL(error, PLEAT_ERROR_ARGUMENT,
+                    "%s '%s' is not one of portable, avx2, avx512 and neon",
+                    options->isa ? "instruction set" : "PLEAT_ISA", isa);
+    const int threads =
+        options->threads ? options->threads : (int)min64(default_thread_count(), MAX_THREADS);
+
+    pleat_context *made = malloc(sizeof *made);
+    char *cache_dir = choose_cache_dir(options->cache_dir);
+    if (!made || !cache_dir) {
+        free(made);
+        free(cache_dir);
+        return FAIL_MEMORY(error, sizeof *made, "a context");
+    }
+    *made = (pleat_context){
+        .cpu = {kernels, threads, options->deterministic ? DETERMINISTIC_WORKERS : threads},
+        .deterministic = options->deterministic,
+        .verbose = options->verbose,
+        .workspace_limit = options->workspace_limit,
+        .tune_seconds = options->tune_seconds,
+        .cache_dir = cache_dir,
+        .notice = options->notice,
+        .user = options->user,
+    };
+    pthread_mutex_init(&made->lock, NULL);
+    *context = made;
+    return PLEAT_OK;
+}
+
+void context_destroy(pleat_context *context)
+{
+    if (!context)
+        return;
+    while (context->notes) {
+        tuning_note *note = context->notes;
+        context->notes = note->next;
+        free(note);
+    }
+    pthread_mutex_destroy(&context->lock);
+    free(context->cache_dir);
+    free(context);
+}
+
+void context_notice(const pleat_context *context, const char *format, ...)
+{
+    if (!context->notice)
+        return;
+    char text[1024];
+    va_list args;
+    va_start(args, format);
+    vsnprintf(text, sizeof text, format, args);
+    va_end(args);
+    context->notice(context->user, text);
+}
+
+enum { PEAK_ROUNDS = 1 << 16 };
+
+static void run_fma_loop(const void *kernels, int64_t item, int thread)
+{
+    ((const kernel_table *)kernels)->fma_loop(PEAK_ROUNDS);
+}
+
+double cpu_measure_peak(const cpu_team *cpu, double seconds)
+{
+    const int64_t items = (int64_t)64 * cpu->threads;
+    const double start = clock_seconds();
+    double operations = 0;
+    do {
+        parallel_for(cpu->threads, items, run_fma_loop, cpu->kernels);
+        operations += cpu->kernels->fma_loop(1) * PEAK_ROUNDS * (double)items;
+    } while (clock_seconds() - start < seconds);
+    return operations / (clock_seconds() - start);
+}
+
+cpu_name cpu_model_name(void)
+{
+    cpu_name name = {"unknown"};
+    FILE *file = fopen("/proc/cpuinfo", "re");
+    if (!file)
+        return name;
+    /* The first processor's entry ends at a blank line. */
+    static const char *const keys[] = {"model name", "cpu family", "model", "CPU implementer",
+                                       "CPU part"};
+    size_t length = 0;
+    for (char line[4096]; fgets(line, sizeof line, file) && line[0] != '\n';) {
+        slice value = slice_of(line);
+        const slice key = slice_trim(slice_cut(&value, ":"));
+        for (int64_t i = 0; i < COUNT_OF(keys); i++)
+            if (slice_equals(key, keys[i]) && length < sizeof name.chars)
+                length +=
+                    (size_t)snprintf(name.chars + length, sizeof name.chars - length, "%s%.*s",
+                                     length ? " " : "", SLICE_ARGS(slice_trim(value)));
+    }
+    fclose(file);
+    return name;
+}

@@ -1,0 +1,54 @@
+/* The host device: which kernels, how many threads, and the caller's settings. */
+#pragma once
+
+#include <pthread.h>
+
+#include "base/error.h"
+#include "base/parallel.h"
+#include "kernels/kernels.h"
+
+#define MAX_THREADS 1024
+
+/* What running code needs to know of the processor. Plans keep a copy. */
+typedef struct {
+    const kernel_table *kernels;
+    int threads;
+    /* Work whose rounding depends on how it is shared out is cut for this many workers. That is
+     * `threads`, unless results must not depend on it. */
+    int workers;
+} cpu_team;
+
+/* A tuning result that this context has seen. */
+typedef struct tuning_note {
+    struct tuning_note *next;
+    char key[512], choice[64];
+} tuning_note;
+
+struct pleat_context {
+    cpu_team cpu;
+    bool deterministic, verbose;
+    int64_t workspace_limit;
+    double tune_seconds;
+    char *cache_dir;
+    void (*notice)(void *user, const char *text);
+    void *user;
+    pthread_mutex_t lock; /* guards `notes` */
+    tuning_note *notes;
+};
+
+pleat_context_options context_default_options(void);
+pleat_status context_create(const pleat_context_options *options, pleat_context **context,
+                            pleat_error *error);
+void context_destroy(pleat_context *context);
+
+PRINTF_LIKE(2) void context_notice(const pleat_context *context, const char *format, ...);
+
+/* FLOP/s of the bare multiply-add loop on all threads. */
+double cpu_measure_peak(const cpu_team *cpu, double seconds);
+
+/* The processor's model name, or "unknown". */
+typedef struct {
+    char chars[128];
+} cpu_name;
+
+cpu_name cpu_model_name(void);

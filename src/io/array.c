@@ -1,0 +1,74 @@
+#include "io/array.h"
+
+#include "base/arith.h"
+#include "base/memory.h"
+
+static void column_to_row_major(const file_array *array, size_t size, const char *from, char *to)
+{
+    int64_t index[PLEAT_MAX_RANK] = {0};
+    for (int64_t i = 0; i < array->count; i++) {
+        int64_t at = 0;
+        for (int axis = 0; axis < array->rank; axis++)
+            at = at * array->shape[axis] + index[axis];
+        memcpy(to + (size_t)at * size, from + (size_t)i * size, size);
+        for (int axis = 0; axis < array->rank && ++index[axis] == array->shape[axis]; axis++)
+            index[axis] = 0;
+    }
+}
+
+/* Leaves *values for the caller to free, even on failure. */
+static pleat_status read_values(reader *in, const file_array *array, size_t size, void **values,
+                                pleat_error *error)
+{
+    const int64_t bytes = array->count * (int64_t)size;
+    TRY(reader_expect(in, array->count * array->type.size, error));
+    *values = memory_alloc(bytes);
+    if (!*values)
+        return FAIL_MEMORY(error, bytes, in->path);
+    TRY(size == 1 ? reader_bytes(in, *values, bytes, error)
+                  : reader_floats(in, array->type, *values, array->count, error));
+    TRY(reader_finish(in, error));
+    if (!array->column_major)
+        return PLEAT_OK;
+    void *ordered = memory_alloc(bytes);
+    if (!ordered)
+        return FAIL_MEMORY(error, bytes, in->path);
+    column_to_row_major(array, size, *values, ordered);
+    free(*values);
+    *values = ordered;
+    return PLEAT_OK;
+}
+
+static pleat_status read_array(reader *in, bool keep_bytes, file_array *array, pleat_error *error)
+{
+    if (!is_npy(in) && !is_idx(in))
+        return reader_wrong_format(in, "an IDX or .npy file", error);
+    TRY(is_npy(in) ? npy_read_header(in, array, error) : idx_read_header(in, array, error));
+    if (!checked_product(array->shape, array->rank, &array->count))
+        return FAIL(error, PLEAT_ERROR_DATA,
+                    "%s: an array of %s is too large; the header may be damaged", in->path,
+                    format_sizes(array->shape, array->rank).chars);
+    const bool as_bytes =
+        keep_bytes && array->type.kind == ELEMENT_UNSIGNED && array->type.size == 1;
+    void *values = NULL;
+    const pleat_status status =
+        read_values(in, array, as_bytes ? 1 : sizeof(float), &values, error);
+    if (status != PLEAT_OK)
+        free(values);
+    else if (as_bytes)
+        array->bytes = values;
+    else
+        array->floats = values;
+    return status;
+}
+
+pleat_status array_load(const char *path, bool keep_bytes, file_array *array, pleat_error *error)
+{
+    *array = (file_array){0};
+    reader in;
+    pleat_status status = reader_open(path, &in, error);
+    if (status == PLEAT_OK)
+        status = read_array(&in, keep_bytes, array, error);
+    reader_close(&in);
+    return status;
+}

@@ -1,0 +1,28 @@
+/* Arrays in IDX and .npy files. The format is told from the content, never from the name. */
+#pragma once
+
+#include <pleat/data.h>
+
+#include "io/reader.h"
+
+typedef struct {
+    int rank;
+    int64_t shape[PLEAT_MAX_RANK];
+    element_type type; /* in the file */
+    bool column_major; /* in the file */
+    int64_t count;
+    /* Row-major. One of these is set; free it with free(). */
+    float *floats;
+    uint8_t *bytes;
+} file_array;
+
+/* With `keep_bytes`, unsigned 8-bit elements stay as they are; all others become floats. */
+pleat_status array_load(const char *path, bool keep_bytes, file_array *array, pleat_error *error);
+
+/* Each reads a header into `array`, if the content is in its format. */
+bool is_idx(const reader *in);
+pleat_status idx_read_header(reader *in, file_array *array, pleat_error *error);
+bool is_npy(const reader *in);
+pleat_status npy_read_header(reader *in, file_array *array, pleat_error *error);
+
+pleat_status npy_save(const char *path, const pleat_tensor *tensor, pleat_error *error);

@@ -1,0 +1,222 @@
+/* The register-blocked product under every convolution and dense layer. */
+#include "kernels/isa/isa.h"
+
+/* Narrow tiles are twice as tall, to keep enough sums in flight. */
+#define TALL_ROWS (2 * TILE_ROWS)
+
+/* Constant in every instance, so that the sums live in registers. */
+typedef struct {
+    int rows, vectors;
+    bool ragged; /* one vector, of fewer than LANES columns */
+    bool columnwise;
+} tile_shape;
+
+typedef vec tile_sums[TALL_ROWS][PANEL_VECTORS];
+
+INLINE void add_step(tile_shape shape, tile_sums sums, const float *a_low, const float *a_high,
+                     int64_t a_row, const float *b, int64_t width)
+{
+    vec b_vectors[PANEL_VECTORS];
+    FOR_UNROLLED (j, shape.vectors)
+        b_vectors[j] = vec_load_n(b + j * LANES, width);
+    FOR_UNROLLED (i, shape.rows) {
+        const float *a = (i < TILE_ROWS ? a_low : a_high) + i % TILE_ROWS * a_row;
+        FOR_UNROLLED (j, shape.vectors) {
+            const vec a_vector = shape.columnwise ? vec_load_n(a + j * LANES, width) : vec_set(*a);
+            sums[i][j] = vec_fma(a_vector, b_vectors[j], sums[i][j]);
+        }
+    }
+}
+
+INLINE void reduce(tile_shape shape, const matmul *m, tile_sums sums, const float *a_tile,
+                   const float *b_tile, int64_t width, int64_t ahead)
+{
+    const strided_loop inner = m->inner;
+    const int64_t a_row = m->a_row;
+    for (int64_t outer = m->outer.count; outer > 0; outer--) {
+        const float *a_run = a_tile, *b_run = b_tile;
+        for (int64_t middle = m->middle.count; middle > 0; middle--) {
+            const float *a_low = a_run, *a_high = a_run + TILE_ROWS * a_row, *b = b_run;
+            for (int64_t step = inner.count; step > 0; step--) {
+                OPAQUE(a_low);
+                if (shape.rows > TILE_ROWS)
+                    OPAQUE(a_high);
+                if (shape.vectors == PANEL_VECTORS && !shape.columnwise)
+                    __builtin_prefetch(b + ahead, 0, 2);
+                add_step(shape, sums, a_low, a_high, a_row, b, width);
+                a_low += inner.a;
+                a_high += inner.a;
+                b += inner.b;
+            }
+            a_run += m->middle.a;
+            b_run += m->middle.b;
+        }
+        a_tile += m->outer.a;
+        b_tile += m->outer.b;
+    }
+}
+
+INLINE void finish(tile_shape shape, const matmul *m, tile_sums sums, int64_t repeat, int64_t row,
+                   int64_t col, int64_t width)
+{
+    const int64_t c_row = m->c_row;
+    float *const c_tile = m->c + repeat * m->repeat.c + row * c_row + col;
+    if (m->accumulate) {
+        const float *c = c_tile;
+        FOR_UNROLLED (i, shape.rows) {
+            FOR_UNROLLED (j, shape.vectors)
+                sums[i][j] += vec_load_n(c + j * LANES, width);
+            c += c_row;
+            OPAQUE(c);
+        }
+    }
+    if (m->col_bias)
+        FOR_UNROLLED (j, shape.vectors)
+            FOR_UNROLLED (i, shape.rows)
+                sums[i][j] += vec_load_n(m->col_bias + col + j * LANES, width);
+    if (m->row_bias)
+        FOR_UNROLLED (i, shape.rows)
+            FOR_UNROLLED (j, shape.vectors)
+                sums[i][j] += vec_set(m->row_bias[row + i]);
+    if (m->relu)
+        FOR_UNROLLED (i, shape.rows)
+            FOR_UNROLLED (j, shape.vectors)
+                sums[i][j] = vec_relu(sums[i][j]);
+    float *c = c_tile;
+    FOR_UNROLLED (i, shape.rows) {
+        FOR_UNROLLED (j, shape.vectors)
+            vec_store_n(c + j * LANES, sums[i][j], width);
+        c += c_row;
+        OPAQUE(c);
+    }
+}
+
+INLINE void compute_tile(tile_shape shape, const matmul *m, int64_t repeat, int64_t row,
+                         int64_t col)
+{
+    const int64_t width = shape.ragged ? m->cols & (LANES - 1) : LANES;
+    const int64_t b_col = m->b_panel ? col / PANEL * m->b_panel + col % PANEL : col;
+    /* Successive tiles share out the prefetching of the lines in one row of the panel. */
+    const int64_t ahead = m->b_ahead + (PANEL > LINE ? row / shape.rows * LINE % PANEL : 0);
+    tile_sums sums;
+    FOR_UNROLLED (i, shape.rows)
+        FOR_UNROLLED (j, shape.vectors)
+            sums[i][j] = vec_zero();
+    reduce(shape, m, sums,
+           m->a + repeat * m->repeat.a + row * m->a_row + (shape.columnwise ? col : 0),
+           m->b + repeat * m->repeat.b + b_col, width, ahead);
+    finish(shape, m, sums, repeat, row, col, width);
+}
+
+/* A plain product goes down first, so that a panel of b stays in L1. A columnwise one has little
+ * reuse, and goes across, in the order of memory. */
+INLINE void compute_tiles(tile_shape shape, const matmul *m, range rows, range cols)
+{
+    const int64_t tile_cols = (int64_t)shape.vectors * LANES;
+    for (int64_t repeat = 0; repeat <= m->repeat.extra; repeat++) {
+        if (shape.columnwise)
+            for (int64_t row = rows.first; row < rows.end; row += shape.rows)
+                for (int64_t col = cols.first; col < cols.end; col += tile_cols)
+                    compute_tile(shape, m, repeat, row, col);
+        else
+            for (int64_t col = cols.first; col < cols.end; col += tile_cols)
+                for (int64_t row = rows.first; row < rows.end; row += shape.rows)
+                    compute_tile(shape, m, repeat, row, col);
+    }
+}
+
+typedef void tiles_function(const matmul *m, range rows, range cols);
+
+/* A family is the tiles of one width, in every height. */
+#define SHORT_HEIGHTS(X, ...) \
+    X(1, __VA_ARGS__)         \
+    X(2, __VA_ARGS__) X(3, __VA_ARGS__) X(4, __VA_ARGS__) X(5, __VA_ARGS__) X(6, __VA_ARGS__)
+#define TALL_HEIGHTS(X, ...)      \
+    SHORT_HEIGHTS(X, __VA_ARGS__) \
+    X(7, __VA_ARGS__)             \
+    X(8, __VA_ARGS__) X(9, __VA_ARGS__) X(10, __VA_ARGS__) X(11, __VA_ARGS__) X(12, __VA_ARGS__)
+#define INSTANCE(height, family, ...)                                      \
+    static void family##_##height(const matmul *m, range rows, range cols) \
+    {                                                                      \
+        compute_tiles((tile_shape){height, __VA_ARGS__}, m, rows, cols);   \
+    }
+#define ENTRY(height, family) family##_##height,
+#define FAMILY(family, HEIGHTS, ...)       \
+    HEIGHTS(INSTANCE, family, __VA_ARGS__) \
+    static tiles_function *const family[] = {HEIGHTS(ENTRY, family)}
+
+FAMILY(wide, SHORT_HEIGHTS, PANEL_VECTORS, false, false);
+#if PANEL_VECTORS == 4
+FAMILY(triple, SHORT_HEIGHTS, 3, false, false);
+FAMILY(twin, TALL_HEIGHTS, 2, false, false);
+#endif
+FAMILY(single, TALL_HEIGHTS, 1, false, false);
+FAMILY(ragged, TALL_HEIGHTS, 1, true, false);
+FAMILY(columnwise_wide, SHORT_HEIGHTS, PANEL_VECTORS, false, true);
+FAMILY(columnwise_single, SHORT_HEIGHTS, 1, false, true);
+FAMILY(columnwise_ragged, SHORT_HEIGHTS, 1, true, true);
+
+/* Covers the rows with tiles of nearly one height: 14 rows are 5 + 5 + 4, never 6 + 6 + 2. Tiles of
+ * both heights take their turn on each `stripe` of columns. */
+INLINE void cover(tiles_function *const *family, int64_t tallest, const matmul *m, range cols,
+                  int64_t stripe)
+{
+    if (cols.first == cols.end)
+        return;
+    if (m->rows <= tallest || m->rows % tallest == 0) {
+        family[min64(m->rows, tallest) - 1](m, (range){0, m->rows}, cols);
+        return;
+    }
+    const int64_t tiles = ceil_div(m->rows, tallest), height = m->rows / tiles;
+    const int64_t split = (m->rows - tiles * height) * (height + 1);
+    for (int64_t col = cols.first; col < cols.end; col += stripe) {
+        const range some = {col, min64(col + stripe, cols.end)};
+        if (split > 0)
+            family[height](m, (range){0, split}, some);
+        family[height - 1](m, (range){split, m->rows}, some);
+    }
+}
+
+void KERNEL(matmul)(const matmul *m)
+{
+    if (m->rows == 0)
+        return;
+    const int64_t panels_end = m->cols / PANEL * PANEL, vectors_end = m->cols / LANES * LANES;
+    const range rest = {panels_end, vectors_end};
+    cover(wide, COUNT_OF(wide), m, (range){0, panels_end}, PANEL);
+#if PANEL_VECTORS == 4
+    if (range_size(rest) / LANES == 3)
+        cover(triple, COUNT_OF(triple), m, rest, PANEL);
+    if (range_size(rest) / LANES == 2)
+        cover(twin, COUNT_OF(twin), m, rest, PANEL);
+#endif
+    if (range_size(rest) == LANES)
+        cover(single, COUNT_OF(single), m, rest, PANEL);
+    cover(ragged, COUNT_OF(ragged), m, (range){vectors_end, m->cols}, PANEL);
+}
+
+void KERNEL(matmul_columnwise)(const matmul *m)
+{
+    if (m->rows == 0)
+        return;
+    const int64_t panels_end = m->cols / PANEL * PANEL, vectors_end = m->cols / LANES * LANES;
+    cover(columnwise_wide, TILE_ROWS, m, (range){0, panels_end}, m->cols);
+    cover(columnwise_single, TILE_ROWS, m, (range){panels_end, vectors_end}, m->cols);
+    cover(columnwise_ragged, TILE_ROWS, m, (range){vectors_end, m->cols}, m->cols);
+}
+
+double KERNEL(fma_loop)(int64_t rounds)
+{
+    enum { CHAINS = TILE_ROWS * PANEL_VECTORS };
+    volatile float seed = 0.5F; /* unknown to the compiler, so that nothing is folded */
+    const vec factor = vec_set(seed), term = vec_set(seed);
+    vec chains[CHAINS];
+    FOR_UNROLLED (i, CHAINS)
+        chains[i] = vec_set(seed);
+    for (int64_t round = 0; round < rounds; round++)
+        FOR_UNROLLED (i, CHAINS)
+            chains[i] = vec_fma(chains[i], factor, term);
+    FOR_UNROLLED (i, CHAINS)
+        seed += vec_sum(chains[i]);
+    return 2.0 * CHAINS * LANES * (double)rounds;
+}

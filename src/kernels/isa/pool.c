@@ -1,0 +1,100 @@
+/* Max and average pooling, a vector of channels at a time. */
+#include "kernels/isa/isa.h"
+
+#include <stddef.h>
+
+typedef enum { MAX_FORWARD, MAX_BACKWARD, AVERAGE_FORWARD, AVERAGE_BACKWARD } pool_mode;
+
+/* Forward reads x and writes y; backward reads dy and writes dx. */
+typedef struct {
+    const float *from;
+    float *to;
+    const int32_t *argmax_in;
+    int32_t *argmax_out;
+} pool_arrays;
+
+/* One window at offset x, its result at offset y, for `width` channels. A maximum's position is
+ * its index in the window; the first of equal values wins, and so does any NaN. */
+INLINE void pool_window(pool_mode mode, const pool_block *p, int64_t rows, int64_t cols,
+                        pool_arrays arrays, int64_t x, int64_t y, int64_t width)
+{
+    const bool forward = mode == MAX_FORWARD || mode == AVERAGE_FORWARD;
+    vec value = vec_load_n(arrays.from + (forward ? x : y), width);
+    ivec best = {0}, index = {0};
+    if (mode == MAX_BACKWARD)
+        best = (ivec)vec_load_n((const float *)arrays.argmax_in + y, width);
+    if (mode == AVERAGE_BACKWARD)
+        value *= p->scale;
+
+#pragma GCC unroll 2
+    for (int64_t r = 0; r < rows; r++) {
+#pragma GCC unroll 2
+        for (int64_t s = 0; s < cols; s++, index += 1) {
+            const int64_t at = x + r * p->x_row + s * p->channels;
+            if (!forward) {
+                vec share = mode == MAX_BACKWARD ? vec_keep(best == index, value) : value;
+                if (p->accumulate)
+                    share += vec_load_n(arrays.to + at, width);
+                vec_store_n(arrays.to + at, share, width);
+            } else if (r > 0 || s > 0) {
+                const vec next = vec_load_n(arrays.from + at, width);
+                const ivec wins = (next > value) | vec_is_nan(next);
+                value = mode == MAX_FORWARD ? vec_select(wins, next, value) : value + next;
+                best = (ivec)vec_select(wins, (vec)index, (vec)best);
+            }
+        }
+    }
+
+    if (mode == AVERAGE_FORWARD)
+        value *= p->scale;
+    if (forward)
+        vec_store_n(arrays.to + y, p->relu ? vec_relu(value) : value, width);
+    if (mode == MAX_FORWARD && arrays.argmax_out)
+        vec_store_n((float *)arrays.argmax_out + y, (vec)best, width);
+}
+
+INLINE void pool_windows(pool_mode mode, const pool_block *p, int64_t rows, int64_t cols,
+                         pool_arrays arrays)
+{
+    for (int64_t i = 0; i < p->out_rows; i++) {
+        for (int64_t j = 0; j < p->out_cols; j++) {
+            const int64_t x = i * p->x_row_step + j * p->x_col_step,
+                          y = i * p->y_row + j * p->channels;
+            int64_t c = 0;
+            for (; c + LANES <= p->channels; c += LANES)
+                pool_window(mode, p, rows, cols, arrays, x + c, y + c, LANES);
+            if (c < p->channels)
+                pool_window(mode, p, rows, cols, arrays, x + c, y + c, p->channels - c);
+        }
+    }
+}
+
+INLINE void pool(pool_mode mode, const pool_block *block, pool_arrays arrays)
+{
+    const pool_block p = *block;
+    if (p.window_rows == 2 && p.window_cols == 2)
+        pool_windows(mode, &p, 2, 2, arrays);
+    else
+        pool_windows(mode, &p, p.window_rows, p.window_cols, arrays);
+}
+
+void KERNEL(max_pool)(const pool_block *p, const float *x, float *y, int32_t *argmax)
+{
+    pool(MAX_FORWARD, p, (pool_arrays){x, y, NULL, argmax});
+}
+
+void KERNEL(max_pool_backward)(const pool_block *p, const float *dy, const int32_t *argmax,
+                               float *dx)
+{
+    pool(MAX_BACKWARD, p, (pool_arrays){dy, dx, argmax, NULL});
+}
+
+void KERNEL(average_pool)(const pool_block *p, const float *x, float *y)
+{
+    pool(AVERAGE_FORWARD, p, (pool_arrays){x, y, NULL, NULL});
+}
+
+void KERNEL(average_pool_backward)(const pool_block *p, const float *dy, float *dx)
+{
+    pool(AVERAGE_BACKWARD, p, (pool_arrays){dy, dx, NULL, NULL});
+}

@@ -1,0 +1,90 @@
+/* Rearranging matrices. Transposition goes a square of LANES x LANES at a time. */
+#include "kernels/isa/isa.h"
+
+/* Walks the lines of a transposition without dividing. */
+typedef struct {
+    int64_t offset, left; /* of the next line; lines left in its period */
+} line_cursor;
+
+INLINE int64_t next_line(const transposition *t, line_cursor *cursor)
+{
+    const int64_t offset = cursor->offset;
+    cursor->offset += t->minor;
+    if (--cursor->left == 0) {
+        cursor->offset += t->major - t->period * t->minor;
+        cursor->left = t->period;
+    }
+    return offset;
+}
+
+/* Reads `rows` x `cols`, and writes lines of `length`; each is at most LANES. */
+INLINE void square_to_lines(const transposition *t, const float *matrix, int64_t rows, int64_t cols,
+                            float *lines, int64_t length, line_cursor *cursor)
+{
+    vec square[LANES];
+    FOR_UNROLLED (i, LANES)
+        square[i] = i < rows ? vec_load_n(matrix + i * t->row_stride, cols) : vec_zero();
+    vec_transpose(square);
+    FOR_UNROLLED (j, LANES)
+        if (j < cols)
+            vec_store_n(lines + next_line(t, cursor), square[j], length);
+}
+
+INLINE void square_from_lines(const transposition *t, float *matrix, int64_t rows, int64_t cols,
+                              const float *lines, line_cursor *cursor)
+{
+    vec square[LANES];
+    FOR_UNROLLED (j, LANES)
+        square[j] = j < cols ? vec_load_n(lines + next_line(t, cursor), rows) : vec_zero();
+    vec_transpose(square);
+    FOR_UNROLLED (i, LANES)
+        if (i < rows)
+            vec_store_n(matrix + i * t->row_stride, square[i], cols);
+}
+
+void KERNEL(to_lines)(const transposition *shape, const float *matrix, float *lines)
+{
+    const transposition t = *shape;
+    const int64_t height = max64(t.rows, t.padded_rows);
+    for (int64_t row = 0; row < height; row += LANES) {
+        const float *from = matrix + min64(row, t.rows) * t.row_stride;
+        line_cursor cursor = {row, t.period};
+        int64_t col = 0;
+        if (row + LANES <= t.rows)
+            for (; col + LANES <= t.cols; col += LANES)
+                square_to_lines(&t, from + col, LANES, LANES, lines, LANES, &cursor);
+        for (; col < t.cols; col += LANES)
+            square_to_lines(&t, from + col, t.rows - row, t.cols - col, lines, height - row,
+                            &cursor);
+    }
+}
+
+void KERNEL(from_lines)(const transposition *shape, const float *lines, float *matrix)
+{
+    const transposition t = *shape;
+    for (int64_t row = 0; row < t.rows; row += LANES) {
+        float *to = matrix + row * t.row_stride;
+        line_cursor cursor = {row, t.period};
+        int64_t col = 0;
+        if (row + LANES <= t.rows)
+            for (; col + LANES <= t.cols; col += LANES)
+                square_from_lines(&t, to + col, LANES, LANES, lines, &cursor);
+        for (; col < t.cols; col += LANES)
+            square_from_lines(&t, to + col, t.rows - row, t.cols - col, lines, &cursor);
+    }
+}
+
+void KERNEL(copy_panels)(const float *matrix, int64_t rows, int64_t row_stride, int64_t cols,
+                         float *panels, int64_t width, int64_t panel_stride)
+{
+    for (int64_t row = 0; row < rows; row++, matrix += row_stride, panels += width) {
+        float *to = panels;
+        for (int64_t col = 0, left = width; col < cols; col += LANES, to += LANES) {
+            vec_store(to, vec_load_n(matrix + col, cols - col));
+            if ((left -= LANES) == 0) {
+                to += panel_stride - width;
+                left = width;
+            }
+        }
+    }
+}

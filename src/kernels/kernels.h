@@ -1,0 +1,153 @@
+/* The microkernel table. Each instruction set has one, built from the same sources. Kernels never
+ * allocate or start threads. All strides count floats. */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+
+/* A loop over two arrays: how often it runs, and how far it moves in each. */
+typedef struct {
+    int64_t count, a, b;
+} strided_loop;
+
+/* `extra` more products of the same shape, each this far from the one before. */
+typedef struct {
+    int64_t extra, a, b, c;
+} matmul_repeat;
+
+/* c[i][j] = the sum, over up to three nested loops, of a[i * a_row + ...] * b[j + ...]. Loops that
+ * walk over filter taps make this a convolution, with no unrolled copy of the input. */
+typedef struct {
+    int64_t rows, cols;
+    strided_loop inner, middle, outer; /* a count of 0 is an empty sum; see ONCE */
+    const float *a, *b;
+    float *c;
+    int64_t a_row, c_row;
+    int64_t b_panel; /* from one panel of b's columns to the next; 0 if they are contiguous */
+    int64_t b_ahead; /* if not 0, prefetch this far ahead of b */
+    matmul_repeat repeat;
+    const float *col_bias, *row_bias; /* optional */
+    bool accumulate, relu;
+} matmul;
+
+#define ONCE ((strided_loop){1, 0, 0})
+
+static inline void join_two_loops(strided_loop *inner, strided_loop *outer)
+{
+    if (inner->count == 1)
+        *inner = *outer;
+    else if (outer->a == inner->count * inner->a && outer->b == inner->count * inner->b)
+        inner->count *= outer->count;
+    else
+        return;
+    *outer = ONCE;
+}
+
+/* Makes inner loops as long as they can be, by folding in the loops that merely continue them. */
+static inline void join_three_loops(strided_loop *inner, strided_loop *middle, strided_loop *outer)
+{
+    join_two_loops(middle, outer);
+    join_two_loops(inner, middle);
+    join_two_loops(middle, outer);
+}
+
+static inline void matmul_join_loops(matmul *m)
+{
+    join_three_loops(&m->inner, &m->middle, &m->outer);
+}
+
+/* c[i][j] = the dot product of row i of a with the row of b at b_offsets[j]. A row is `runs.count`
+ * runs of `length` floats, a multiple of 16. */
+typedef struct {
+    int64_t rows, cols, length;
+    strided_loop runs;
+    const float *a, *b;
+    float *c;
+    int64_t a_row, c_row;
+    const int32_t *b_offsets;
+    bool accumulate;
+} dot_products;
+
+/* A rows x cols matrix, and its transpose. Column j of the matrix is the line of the transpose that
+ * starts at (j / period) * major + (j % period) * minor. */
+typedef struct {
+    int64_t rows, cols, row_stride;
+    int64_t period, major, minor;
+    int64_t padded_rows; /* to_lines goes on with zeros up to here */
+} transposition;
+
+static inline transposition plain_transposition(int64_t rows, int64_t cols, int64_t row_stride,
+                                                int64_t line_stride)
+{
+    return (transposition){rows, cols, row_stride, cols, 0, line_stride, 0};
+}
+
+/* A rectangle of pooling windows of one shape, with `channels` floats to a pixel. */
+typedef struct {
+    int64_t out_rows, out_cols, window_rows, window_cols, channels;
+    int64_t x_row, x_row_step,
+        x_col_step; /* to the next row of x; between windows, down and across */
+    int64_t y_row;
+    float scale;     /* of an average */
+    bool relu;       /* forward: rectify the maximum */
+    bool accumulate; /* backward: add to dx, because windows overlap */
+} pool_block;
+
+typedef enum { ACTIVATION_RELU, ACTIVATION_TANH } activation;
+
+typedef struct {
+    float rate, momentum, weight_decay;
+    bool nesterov;
+} sgd_step;
+
+typedef struct {
+    const char *name;
+    int64_t lanes;     /* floats in a vector */
+    int64_t panel;     /* columns of the widest matmul tile */
+    int64_t tile_rows; /* and its rows */
+
+    void (*matmul)(const matmul *m);
+    /* The same, but each column has its own a: a[i * a_row + j + ...]. Depthwise convolution. */
+    void (*matmul_columnwise)(const matmul *m);
+    void (*dot_products)(const dot_products *d);
+
+    void (*to_lines)(const transposition *t, const float *matrix, float *lines);
+    void (*from_lines)(const transposition *t, const float *lines, float *matrix);
+
+    /* Copies a matrix into panels [rows][width] that lie `panel_stride` apart. `width` is a
+     * multiple of the lanes, and the last vector of a row is filled up with zeros. */
+    void (*copy_panels)(const float *matrix, int64_t rows, int64_t row_stride, int64_t cols,
+                        float *panels, int64_t width, int64_t panel_stride);
+
+    /* `argmax` is laid out like y, and may be NULL in max_pool. */
+    void (*max_pool)(const pool_block *p, const float *x, float *y, int32_t *argmax);
+    void (*max_pool_backward)(const pool_block *p, const float *dy, const int32_t *argmax,
+                              float *dx);
+    void (*average_pool)(const pool_block *p, const float *x, float *y);
+    void (*average_pool_backward)(const pool_block *p, const float *dy, float *dx);
+
+    /* From here on, a result may be the same array as an input. */
+    void (*activate)(activation kind, const float *x, float *y, int64_t count);
+    void (*activate_backward)(activation kind, const float *y, const float *dy, float *dx,
+                              int64_t count);
+    void (*add)(const float *a, const float *b, float *sum, int64_t count, bool relu);
+    /* sums[j] = (accumulate ? sums[j] : 0) + the sum over i of matrix[i * row_stride + j]. */
+    void (*sum_rows)(const float *matrix, int64_t rows, int64_t row_stride, float *sums,
+                     int64_t cols, bool accumulate);
+    float (*sum)(const float *values, int64_t count);
+    /* to = from * scale + shift. */
+    void (*scale_floats)(const float *from, float scale, float shift, float *to, int64_t count);
+    void (*scale_bytes)(const uint8_t *from, float scale, float shift, float *to, int64_t count);
+    void (*sgd)(const sgd_step *step, const float *gradient, float *velocity, float *weights,
+                int64_t count);
+
+    /* Independent multiply-adds and nothing else. Returns how many operations that was. */
+    double (*fma_loop)(int64_t rounds);
+} kernel_table;
+
+/* The tables that this processor can run, from index 0 (portable) to the widest; then NULL. */
+const kernel_table *kernels_at(int index);
+
+/* The widest table that is no wider than the instruction set named `cap`, or than any if that is
+ * NULL. NULL if the name is unknown. */
+const kernel_table *kernels_select(const char *cap);

@@ -1,0 +1,130 @@
+#include "nn/arrays.h"
+
+#include "base/memory.h"
+
+enum { BLOCK = 8192 };
+
+typedef struct {
+    enum { ACTIVATE, ACTIVATE_BACKWARD, ADD, COPY, SGD } operation;
+    const kernel_table *kernels;
+    int64_t count;
+    const float *a, *b;
+    float *result, *velocity;
+    activation kind;
+    bool relu;
+    const sgd_step *step;
+} array_job;
+
+static void run_block(const void *shared, int64_t item, int thread)
+{
+    const array_job *job = shared;
+    const int64_t at = item * BLOCK, count = min64(BLOCK, job->count - at);
+    switch (job->operation) {
+    case ACTIVATE:
+        job->kernels->activate(job->kind, job->a + at, job->result + at, count);
+        break;
+    case ACTIVATE_BACKWARD:
+        job->kernels->activate_backward(job->kind, job->a + at, job->b + at, job->result + at,
+                                        count);
+        break;
+    case ADD:
+        job->kernels->add(job->a + at, job->b + at, job->result + at, count, job->relu);
+        break;
+    case COPY:
+        floats_copy(job->result + at, job->a + at, count);
+        break;
+    case SGD:
+        job->kernels->sgd(job->step, job->a + at, job->velocity + at, job->result + at, count);
+        break;
+    }
+}
+
+static void run(const cpu_team *cpu, int64_t count, array_job job)
+{
+    job.kernels = cpu->kernels;
+    job.count = count;
+    parallel_for(cpu->threads, ceil_div(count, BLOCK), run_block, &job);
+}
+
+void array_activate(const cpu_team *cpu, activation kind, const float *x, float *y, int64_t count)
+{
+    run(cpu, count, (array_job){.operation = ACTIVATE, .a = x, .result = y, .kind = kind});
+}
+
+void array_activate_backward(const cpu_team *cpu, activation kind, const float *y, const float *dy,
+                             float *dx, int64_t count)
+{
+    run(cpu, count,
+        (array_job){.operation = ACTIVATE_BACKWARD, .a = y, .b = dy, .result = dx, .kind = kind});
+}
+
+void array_add(const cpu_team *cpu, const float *a, const float *b, float *sum, int64_t count,
+               bool relu)
+{
+    run(cpu, count, (array_job){.operation = ADD, .a = a, .b = b, .result = sum, .relu = relu});
+}
+
+void array_copy(const cpu_team *cpu, const float *from, float *to, int64_t count)
+{
+    run(cpu, count, (array_job){.operation = COPY, .a = from, .result = to});
+}
+
+void array_sgd(const cpu_team *cpu, const sgd_step *step, const float *gradient, float *velocity,
+               float *weights, int64_t count)
+{
+    run(cpu, count,
+        (array_job){.operation = SGD,
+                    .a = gradient,
+                    .result = weights,
+                    .velocity = velocity,
+                    .step = step});
+}
+
+typedef struct {
+    const kernel_table *kernels;
+    tensor_layout layout;
+    int64_t n;
+    image_shape shape;
+    const float *from;
+    float *to;
+    bool to_nchw;
+} layout_job;
+
+/* One image, or one block of lanes. Either is a matrix in NCHW, and its transpose in the other. */
+static void convert_item(const void *shared, int64_t item, int thread)
+{
+    const layout_job *job = shared;
+    const int64_t size = image_size(job->shape), plane = job->shape.h * job->shape.w;
+    transposition t = plain_transposition(job->shape.c, plane, plane, job->shape.c);
+    int64_t at = item * size;
+    if (job->layout == LAYOUT_LANES) {
+        t = plain_transposition(min64(LANE_IMAGES, job->n - item * LANE_IMAGES), size, size,
+                                LANE_IMAGES);
+        t.padded_rows = LANE_IMAGES;
+        at *= LANE_IMAGES;
+    }
+    if (job->layout != LAYOUT_LANES && (job->layout == LAYOUT_NCHW || t.rows == 1 || t.cols == 1))
+        floats_copy(job->to + at, job->from + at, size);
+    else if (job->to_nchw)
+        job->kernels->from_lines(&t, job->from + at, job->to + at);
+    else
+        job->kernels->to_lines(&t, job->from + at, job->to + at);
+}
+
+static void convert(const cpu_team *cpu, const layout_job *job)
+{
+    parallel_for(cpu->threads, job->layout == LAYOUT_LANES ? ceil_div(job->n, LANE_IMAGES) : job->n,
+                 convert_item, job);
+}
+
+void array_from_nchw(const cpu_team *cpu, tensor_layout layout, int64_t n, image_shape shape,
+                     const float *nchw, float *to)
+{
+    convert(cpu, &(layout_job){cpu->kernels, layout, n, shape, nchw, to, false});
+}
+
+void array_to_nchw(const cpu_team *cpu, tensor_layout layout, int64_t n, image_shape shape,
+                   const float *from, float *nchw)
+{
+    convert(cpu, &(layout_job){cpu->kernels, layout, n, shape, from, nchw, true});
+}

@@ -1,0 +1,68 @@
+/* A network as a list of nodes, each after its inputs. Node 0 is the image; the last is the output.
+ */
+#pragma once
+
+#include "base/error.h"
+#include "tensor/layout.h"
+
+#define MAX_NAME 96
+#define MAX_INPUTS 16
+#define MAX_NODE_PARAMS 4
+#define MAX_NODES 4096
+
+/* The settings of a node. Each op uses some; pairs are height then width. */
+typedef struct {
+    int64_t outputs; /* filters, or a dense layer's units */
+    int64_t kernel[2], stride[2], dilation[2];
+    int64_t pad[4]; /* top, left, bottom, right */
+    int64_t groups, bias, ceil, count_pad;
+} attributes;
+
+typedef struct {
+    const char *suffix; /* the tensor's name is "NODE.SUFFIX" */
+    int rank;
+    int64_t shape[4];
+    int64_t fan_in; /* inputs to each result, which scale the random start; 0 starts at zero */
+    int64_t size, offset; /* floats, in the one arena of all parameters */
+} parameter;
+
+typedef struct {
+    const struct op *op; /* NULL for the image */
+    char name[MAX_NAME];
+    attributes attributes;
+    int input_count, inputs[MAX_INPUTS];
+    image_shape shape;
+    int param_count;
+    parameter params[MAX_NODE_PARAMS];
+} node;
+
+typedef struct {
+    node *nodes;
+    int count, capacity;
+    int64_t arena_floats; /* parameters, each padded to a cache line */
+    int64_t parameters;
+} graph;
+
+pleat_status graph_start(graph *g, image_shape input, pleat_error *error);
+
+/* Appends a node that has its op, attributes and inputs, and perhaps a name. Works out the rest. */
+pleat_status graph_add(graph *g, const node *added, pleat_error *error);
+
+/* Checks that every node leads to the output. */
+pleat_status graph_finish(const graph *g, pleat_error *error);
+
+/* The index of the node with this name, or -1. */
+int graph_find(const graph *g, const char *name);
+
+void graph_free(graph *g);
+
+static inline image_shape graph_output(const graph *g)
+{
+    return g->nodes[g->count - 1].shape;
+}
+
+typedef struct {
+    char chars[MAX_NAME + 32];
+} tensor_name;
+
+tensor_name parameter_name(const node *owner, int index);

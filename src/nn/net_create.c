@@ -1,0 +1,176 @@
+/* From a graph to a net: fusion, then plans, then memory. */
+#include "base/memory.h"
+#include "nn/net.h"
+
+/* How one node is lowered. */
+typedef struct {
+    int uses, user; /* how many inputs read it, and the last node that does */
+    int step;       /* the step whose y is this node's value */
+    bool relu;      /* its layer rectifies */
+    bool fused;     /* it is a ReLU that another layer does */
+} lowering;
+
+/* A ReLU goes into the max pool after it if it can, since the two commute and the pool's output is
+ * smaller; else into the layer before it. */
+static void fuse_relus(const graph *g, lowering *nodes)
+{
+    for (int i = 1; i < g->count; i++) {
+        for (int j = 0; j < g->nodes[i].input_count; j++) {
+            nodes[g->nodes[i].inputs[j]].uses++;
+            nodes[g->nodes[i].inputs[j]].user = i;
+        }
+    }
+    for (int i = 1; i < g->count; i++) {
+        const int source = g->nodes[i].inputs[0];
+        const op *before = g->nodes[source].op;
+        if (g->nodes[i].op != &op_relu)
+            continue;
+        if (nodes[i].uses == 1 && g->nodes[nodes[i].user].op == &op_maxpool)
+            nodes[i].fused = nodes[nodes[i].user].relu = true;
+        else if (before && before->can_relu && nodes[source].uses == 1)
+            nodes[i].fused = nodes[source].relu = true;
+    }
+}
+
+static void lay_out_steps(net *made, const graph *g, lowering *nodes)
+{
+    const net_setup *setup = &made->setup;
+    for (int i = 0; i < g->count; i++) {
+        const node *n = &g->nodes[i];
+        if (nodes[i].fused) {
+            nodes[i].step = nodes[n->inputs[0]].step;
+            continue;
+        }
+        nodes[i].step = made->step_count++;
+        net_step *step = &made->steps[nodes[i].step];
+        step->layer = (layer){.op = n->op,
+                              .node = n,
+                              .cpu = setup->cpu,
+                              .layout = setup->layout,
+                              .batch = setup->batch,
+                              .training = setup->training,
+                              .relu = nodes[i].relu};
+        for (int j = 0; j < n->input_count; j++) {
+            step->sources[j] = nodes[n->inputs[j]].step;
+            step->layer.inputs[j] = g->nodes[n->inputs[j]].shape;
+            step->layer.needs_dx[j] = layer_needs_gradient(&made->steps[step->sources[j]].layer);
+        }
+    }
+}
+
+static pleat_status prepare_layers(pleat_context *context, net *made, pleat_error *error)
+{
+    int64_t constant_floats = 0;
+    for (net_step *step = made->steps; step < made->steps + made->step_count; step++) {
+        layer *l = &step->layer;
+        if (image_size(l->node->shape) > MAX_ELEMENTS / l->batch)
+            return FAIL_MEMORY(error, 4.0 * (double)l->batch * (double)image_size(l->node->shape),
+                               l->node->name);
+        const pleat_status status =
+            l->op && l->op->prepare ? l->op->prepare(l, context, made->setup.workspace_limit, error)
+                                    : PLEAT_OK;
+        if (status != PLEAT_OK) {
+            error_prefix(error, "%s", l->node->name);
+            return status;
+        }
+        step->constants = constant_floats;
+        constant_floats += round_up(l->constant_floats, LINE);
+    }
+    made->constants = floats_alloc(constant_floats);
+    return made->constants
+               ? PLEAT_OK
+               : FAIL_MEMORY(error, float_bytes(constant_floats), "packing the filters");
+}
+
+static int add_buffer(net *made, int64_t floats, int time)
+{
+    if (floats == 0)
+        return NO_BUFFER;
+    made->buffers[made->buffer_count] = (arena_buffer){floats, time, time, 0};
+    return made->buffer_count++;
+}
+
+static void use_buffer(net *made, int buffer, int time)
+{
+    if (buffer != NO_BUFFER)
+        made->buffers[buffer].last = time;
+}
+
+/* Times count up through the forward steps, the loss, and the backward steps. */
+static void trace_forward(net *made)
+{
+    for (int time = 0; time < made->step_count; time++) {
+        net_step *step = &made->steps[time];
+        const layer *l = &step->layer;
+        step->y = add_buffer(made, layer_floats(l, l->batch), time);
+        step->saved = add_buffer(made, l->saved_floats, time);
+        step->forward_scratch = add_buffer(made, l->forward_scratch, time);
+        step->dy = step->backward_scratch = NO_BUFFER;
+        for (int i = 0; i < l->node->input_count; i++) {
+            use_buffer(made, made->steps[step->sources[i]].y, time);
+            step->dx[i] = NO_BUFFER;
+        }
+    }
+    use_buffer(made, made->steps[made->step_count - 1].y, made->step_count);
+}
+
+static void trace_backward(net *made)
+{
+    int time = made->step_count;
+    net_step *step = &made->steps[made->step_count - 1];
+    step->dy = add_buffer(made, layer_floats(&step->layer, made->setup.batch), time);
+    for (time++; step > made->steps; step--, time++) {
+        const layer *l = &step->layer;
+        if (!layer_needs_gradient(l))
+            continue;
+        use_buffer(made, step->dy, time);
+        use_buffer(made, step->saved, time);
+        if (l->relu || l->op->needs_y)
+            use_buffer(made, step->y, time);
+        step->backward_scratch = add_buffer(made, l->backward_scratch, time);
+        for (int i = 0; i < l->node->input_count; i++) {
+            net_step *source = &made->steps[step->sources[i]];
+            if (l->op->needs_x)
+                use_buffer(made, source->y, time);
+            if (l->needs_dx[i])
+                step->dx[i] = add_buffer(made, layer_floats(&source->layer, l->batch), time);
+            if (source->dy == NO_BUFFER)
+                source->dy = step->dx[i];
+        }
+    }
+}
+
+pleat_status net_create(pleat_context *context, const graph *g, const net_setup *setup, net *made,
+                        pleat_error *error)
+{
+    *made = (net){.setup = *setup};
+    made->steps = memory_zeroed(g->count, sizeof *made->steps);
+    made->buffers = memory_zeroed((int64_t)g->count * (5 + MAX_INPUTS), sizeof *made->buffers);
+    lowering *nodes = memory_zeroed(g->count, sizeof *nodes);
+    const bool allocated = made->steps && made->buffers && nodes;
+    if (allocated) {
+        fuse_relus(g, nodes);
+        lay_out_steps(made, g, nodes);
+    }
+    free(nodes);
+    if (!allocated)
+        return FAIL_MEMORY(error, (size_t)g->count * sizeof *made->steps, "planning the network");
+    TRY(prepare_layers(context, made, error));
+    trace_forward(made);
+    if (setup->training)
+        trace_backward(made);
+    made->arena_floats = arena_place(made->buffers, made->buffer_count);
+    return made->arena_floats >= 0
+               ? PLEAT_OK
+               : FAIL_MEMORY(error, made->buffer_count * 16, "planning the network");
+}
+
+void net_free(net *network)
+{
+    for (int i = 0; i < network->step_count; i++)
+        free(network->steps[i].layer.state);
+    free(network->steps);
+    free(network->buffers);
+    free(network->constants);
+    *network = (net){0};
+}

@@ -1,0 +1,35 @@
+/* The sum of tensors of one shape: a residual connection. */
+#include "nn/arrays.h"
+#include "nn/op.h"
+
+static pleat_status infer(node *n, const image_shape *inputs, pleat_error *error)
+{
+    for (int i = 1; i < n->input_count; i++)
+        if (!same_shape(inputs[i], inputs[0]))
+            return FAIL(error, PLEAT_ERROR_ARGUMENT, "cannot add %s to %s",
+                        format_shape(inputs[i]).chars, format_shape(inputs[0]).chars);
+    return PLEAT_OK;
+}
+
+static void forward(const layer *l, const layer_call *call)
+{
+    const int last = l->node->input_count - 1;
+    for (int i = 1; i <= last; i++)
+        array_add(&l->cpu, i == 1 ? call->x[0] : call->y, call->x[i], call->y,
+                  layer_floats(l, call->n), l->relu && i == last);
+}
+
+static void backward(const layer *l, const layer_call *call)
+{
+    for (int i = 0; i < l->node->input_count; i++)
+        if (call->dx[i])
+            array_copy(&l->cpu, call->dy, call->dx[i], layer_floats(l, call->n));
+}
+
+const op op_add = {.name = "add",
+                   .settings = "",
+                   .joins = true,
+                   .can_relu = true,
+                   .infer = infer,
+                   .forward = forward,
+                   .backward = backward};

@@ -1,0 +1,11 @@
+/* What other parts of the network need to know of a convolution node. */
+#pragma once
+
+#include "nn/graph.h"
+#include "tensor/geometry.h"
+
+pleat_status conv_node_geometry(const node *n, image_shape input, int64_t batch,
+                                conv_geometry *geometry, pleat_error *error);
+
+/* Whether each filter covers the whole image once, which makes the layer a dense one. */
+bool conv_is_dense(const conv_geometry *g);

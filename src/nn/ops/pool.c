@@ -1,0 +1,158 @@
+/* Max and average pooling, with PyTorch's rules for padding and ceil mode. */
+#include <inttypes.h>
+
+#include "base/memory.h"
+#include "nn/op.h"
+#include "tensor/span.h"
+
+static conv_axis axis_of(const node *n, image_shape input, int i)
+{
+    const attributes *a = &n->attributes;
+    return (conv_axis){i ? input.w : input.h,
+                       i ? n->shape.w : n->shape.h,
+                       a->kernel[i],
+                       a->stride[i],
+                       1,
+                       a->pad[i]};
+}
+
+static pleat_status infer(node *n, const image_shape *inputs, pleat_error *error)
+{
+    attributes *a = &n->attributes;
+    for (int i = 0; i < 2; i++) {
+        const int64_t size = i ? inputs[0].w : inputs[0].h,
+                      padded = a->pad[i] + size + a->pad[i + 2];
+        if (a->stride[i] == 0)
+            a->stride[i] = a->kernel[i];
+        if (max64(a->pad[i], a->pad[i + 2]) >= a->kernel[i])
+            return FAIL(error, PLEAT_ERROR_ARGUMENT, "the padding must be smaller than the window");
+        int64_t count =
+            floor_div(padded - a->kernel[i] + (a->ceil ? a->stride[i] - 1 : 0), a->stride[i]) + 1;
+        /* No window starts in the trailing padding. */
+        count -= (count - 1) * a->stride[i] >= a->pad[i] + size;
+        if (count < 1)
+            return FAIL(error, PLEAT_ERROR_ARGUMENT,
+                        "the window spans %" PRId64 " %s, but the padded input has only %" PRId64,
+                        a->kernel[i], i ? "columns" : "rows", padded);
+        *(i ? &n->shape.w : &n->shape.h) = count;
+    }
+    return PLEAT_OK;
+}
+
+static pleat_status prepare_max(layer *l, pleat_context *context, int64_t limit, pleat_error *error)
+{
+    l->saved_floats = l->training ? layer_floats(l, l->batch) : 0;
+    return PLEAT_OK;
+}
+
+/* In lanes, each channel of a block is an image whose 16 lanes play the part of channels. */
+typedef struct {
+    const layer *l;
+    const layer_call *call;
+    bool backward;
+    conv_axis rows, cols;
+    int64_t channels, bands;
+} pool_job;
+
+/* What an average divides by along one axis. Windows that reach past the padding are never in the
+ * same span as others. */
+static int64_t counted_taps(const attributes *a, const conv_axis *axis, int i, const span *s)
+{
+    return a->count_pad
+               ? min64(axis->taps, axis->pad + axis->in + a->pad[i + 2] - s->dst * axis->stride)
+               : s->taps;
+}
+
+static void pool_spans(const pool_job *job, int64_t image, const span *y, const span *x)
+{
+    const kernel_table *kernels = job->l->cpu.kernels;
+    const layer_call *call = job->call;
+    const attributes *a = &job->l->node->attributes;
+    const int64_t x_row = job->cols.in * job->channels, y_row = job->cols.out * job->channels;
+    const int64_t x_at = (image * job->rows.in + y->src) * x_row + x->src * job->channels;
+    const int64_t y_at = (image * job->rows.out + y->dst) * y_row + x->dst * job->channels;
+    const pool_block block = {
+        y->count,
+        x->count,
+        y->taps,
+        x->taps,
+        job->channels,
+        x_row,
+        y->src_step * x_row,
+        x->src_step * job->channels,
+        y_row,
+        1 / (float)(counted_taps(a, &job->rows, 0, y) * counted_taps(a, &job->cols, 1, x)),
+        job->l->relu,
+        job->rows.stride < job->rows.taps || job->cols.stride < job->cols.taps,
+    };
+    int32_t *argmax = call->saved ? (int32_t *)call->saved + y_at : NULL;
+    if (job->l->op == &op_maxpool && job->backward)
+        kernels->max_pool_backward(&block, call->dy + y_at, argmax, call->dx[0] + x_at);
+    else if (job->l->op == &op_maxpool)
+        kernels->max_pool(&block, call->x[0] + x_at, call->y + y_at, argmax);
+    else if (job->backward)
+        kernels->average_pool_backward(&block, call->dy + y_at, call->dx[0] + x_at);
+    else
+        kernels->average_pool(&block, call->x[0] + x_at, call->y + y_at);
+}
+
+static bool windows_tile(const conv_axis *a)
+{
+    return a->stride == a->taps && a->out * a->stride >= a->pad + a->in;
+}
+
+static void pool_band(const void *shared, int64_t item, int thread)
+{
+    const pool_job *job = shared;
+    const int64_t image = item / job->bands, x_size = job->rows.in * job->cols.in * job->channels;
+    if (job->backward && !(windows_tile(&job->rows) && windows_tile(&job->cols)))
+        floats_zero(job->call->dx[0] + image * x_size, x_size);
+    const range band = share_range(item % job->bands, job->bands, job->rows.out);
+    for (span y = {0}; span_next(&job->rows, false, band, &y);)
+        for (span x = {0}; span_next(&job->cols, false, (range){0, job->cols.out}, &x);)
+            pool_spans(job, image, &y, &x);
+}
+
+static void pool(const layer *l, const layer_call *call, bool backward)
+{
+    const bool lanes = l->layout == LAYOUT_LANES;
+    const int64_t images = lanes ? ceil_div(call->n, LANE_IMAGES) * l->node->shape.c : call->n;
+    const int64_t bands = backward ? 1 : min64(ceil_div(l->cpu.threads, images), l->node->shape.h);
+    const pool_job job = {l,
+                          call,
+                          backward,
+                          axis_of(l->node, l->inputs[0], 0),
+                          axis_of(l->node, l->inputs[0], 1),
+                          lanes ? LANE_IMAGES : l->node->shape.c,
+                          bands};
+    parallel_for(l->cpu.threads, images * bands, pool_band, &job);
+}
+
+static void forward(const layer *l, const layer_call *call)
+{
+    pool(l, call, false);
+}
+
+static void backward(const layer *l, const layer_call *call)
+{
+    pool(l, call, true);
+}
+
+const op op_maxpool = {
+    .name = "maxpool",
+    .settings = "kernel! stride pad ceil",
+    .can_relu = true,
+    .infer = infer,
+    .prepare = prepare_max,
+    .forward = forward,
+    .backward = backward,
+};
+
+const op op_avgpool = {
+    .name = "avgpool",
+    .settings = "kernel! stride pad ceil count_pad",
+    .defaults = {.count_pad = 1},
+    .infer = infer,
+    .forward = forward,
+    .backward = backward,
+};

@@ -1,0 +1,91 @@
+/* AVX2 with FMA. */
+#pragma once
+
+#include <immintrin.h>
+
+#define SIMD_NAME avx2
+#define LANES 8
+#define REGISTERS 16
+
+typedef float vec __attribute__((vector_size(32)));
+
+INLINE vec vec_set(float value)
+{
+    return _mm256_set1_ps(value);
+}
+
+INLINE vec vec_fma(vec a, vec b, vec c)
+{
+    return _mm256_fmadd_ps(a, b, c);
+}
+
+INLINE vec vec_max(vec a, vec b)
+{
+    return _mm256_max_ps(a, b);
+}
+
+INLINE vec vec_load_first(const float *from, int64_t n)
+{
+    const __m256i lane = _mm256_setr_epi32(0, 1, 2, 3, 4, 5, 6, 7);
+    return _mm256_maskload_ps(from, _mm256_cmpgt_epi32(_mm256_set1_epi32((int)n), lane));
+}
+
+/* In pieces, because a masked store takes dozens of cycles on AMD processors. */
+INLINE void vec_store_first(float *to, vec v, int64_t n)
+{
+    __m128 part = _mm256_castps256_ps128(v);
+    if (n > 4) {
+        _mm_storeu_ps(to, part);
+        part = _mm256_extractf128_ps(v, 1);
+        to += 4;
+        n -= 4;
+    }
+    if (n == 4) {
+        _mm_storeu_ps(to, part);
+        return;
+    }
+    if (n & 2) {
+        _mm_storeu_si64(to, _mm_castps_si128(part));
+        part = _mm_movehl_ps(part, part);
+    }
+    if (n & 1)
+        _mm_store_ss(to + (n & 2), part);
+}
+
+INLINE void vec_stream(float *to, vec v)
+{
+    _mm256_stream_ps(to, v);
+}
+
+INLINE void vec_stream_end(void)
+{
+    _mm_sfence();
+}
+
+INLINE float vec_sum(vec v)
+{
+    __m128 sum = _mm256_castps256_ps128(v) + _mm256_extractf128_ps(v, 1);
+    sum += _mm_movehl_ps(sum, sum);
+    return _mm_cvtss_f32(sum + _mm_movehdup_ps(sum));
+}
+
+INLINE void vec_transpose(vec v[LANES])
+{
+    vec quads[LANES];
+    FOR_UNROLLED (half, 2) {
+        const vec *row = v + 4 * half;
+        const vec low01 = _mm256_unpacklo_ps(row[0], row[1]),
+                  high01 = _mm256_unpackhi_ps(row[0], row[1]);
+        const vec low23 = _mm256_unpacklo_ps(row[2], row[3]),
+                  high23 = _mm256_unpackhi_ps(row[2], row[3]);
+        quads[4 * half + 0] = _mm256_shuffle_ps(low01, low23, 0x44);
+        quads[4 * half + 1] = _mm256_shuffle_ps(low01, low23, 0xee);
+        quads[4 * half + 2] = _mm256_shuffle_ps(high01, high23, 0x44);
+        quads[4 * half + 3] = _mm256_shuffle_ps(high01, high23, 0xee);
+    }
+    /* Inserts and extracts, since the first Zen is slow at vperm2f128. */
+    FOR_UNROLLED (i, 4) {
+        v[i] = _mm256_insertf128_ps(quads[i], _mm256_castps256_ps128(quads[i + 4]), 1);
+        v[i + 4] = _mm256_insertf128_ps(quads[i + 4], _mm256_extractf128_ps(quads[i], 1), 0);
+    }
+}

@@ -1,0 +1,71 @@
+/* AVX-512 F, DQ and VL, as on every server since Skylake and Zen 4. */
+#pragma once
+
+#include <immintrin.h>
+
+#define SIMD_NAME avx512
+#define LANES 16
+#define REGISTERS 32
+
+typedef float vec __attribute__((vector_size(64)));
+
+INLINE vec vec_set(float value)
+{
+    return _mm512_set1_ps(value);
+}
+
+INLINE vec vec_fma(vec a, vec b, vec c)
+{
+    return _mm512_fmadd_ps(a, b, c);
+}
+
+INLINE vec vec_max(vec a, vec b)
+{
+    return _mm512_max_ps(a, b);
+}
+
+INLINE __mmask16 first_lanes(int64_t n)
+{
+    return (__mmask16)((1U << n) - 1);
+}
+
+INLINE vec vec_load_first(const float *from, int64_t n)
+{
+    return _mm512_maskz_loadu_ps(first_lanes(n), from);
+}
+
+INLINE void vec_store_first(float *to, vec v, int64_t n)
+{
+    _mm512_mask_storeu_ps(to, first_lanes(n), v);
+}
+
+INLINE void vec_stream(float *to, vec v)
+{
+    _mm512_stream_ps(to, v);
+}
+
+INLINE void vec_stream_end(void)
+{
+    _mm_sfence();
+}
+
+INLINE float vec_sum(vec v)
+{
+    return _mm512_reduce_add_ps(v);
+}
+
+/* Interleaving rows i and i + 8 rotates the 8 bits of (row, lane) by one; four rounds swap them. */
+INLINE void vec_transpose(vec v[LANES])
+{
+    const __m512i low = _mm512_setr_epi32(0, 16, 1, 17, 2, 18, 3, 19, 4, 20, 5, 21, 6, 22, 7, 23);
+    const __m512i high = _mm512_add_epi32(low, _mm512_set1_epi32(8));
+    FOR_UNROLLED (round, 4) {
+        vec mixed[LANES];
+        FOR_UNROLLED (i, 8) {
+            mixed[2 * i] = _mm512_permutex2var_ps(v[i], low, v[i + 8]);
+            mixed[2 * i + 1] = _mm512_permutex2var_ps(v[i], high, v[i + 8]);
+        }
+        FOR_UNROLLED (i, LANES)
+            v[i] = mixed[i];
+    }
+}

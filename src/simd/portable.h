@@ -1,0 +1,49 @@
+/* Plain GNU C vectors, for any processor. The tests also build this with the width and register
+ * count of AVX-512, to run those tile shapes on machines that lack it. */
+#pragma once
+
+#ifndef LANES
+#define SIMD_NAME portable
+#define LANES 4
+#define REGISTERS 16
+#endif
+
+typedef float vec __attribute__((vector_size(LANES * sizeof(float))));
+
+INLINE vec vec_set(float value)
+{
+    return value - (vec){0};
+}
+
+INLINE vec vec_fma(vec a, vec b, vec c)
+{
+    return a * b + c;
+}
+
+INLINE vec vec_max(vec a, vec b)
+{
+    typedef int32_t mask __attribute__((vector_size(sizeof(vec))));
+    const mask greater = a > b;
+    return (vec)((greater & (mask)a) | (~greater & (mask)b));
+}
+
+INLINE float vec_sum(vec v)
+{
+    float sum = 0;
+    for (int i = 0; i < LANES; i++)
+        sum += v[i];
+    return sum;
+}
+
+INLINE void vec_transpose(vec v[LANES])
+{
+    for (int i = 0; i < LANES; i++) {
+        for (int j = 0; j < i; j++) {
+            const float below = v[i][j];
+            v[i][j] = v[j][i];
+            v[j][i] = below;
+        }
+    }
+}
+
+#include "simd/plain_memory.h"

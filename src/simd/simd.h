@@ -1,0 +1,86 @@
+/* The vector operations that kernels are written in. The build defines SIMD_HEADER, the header of
+ * one instruction set, which supplies:
+ *
+ *   SIMD_NAME, LANES, REGISTERS    its name, floats in a vector, and vector registers
+ *   vec                            a GNU C vector of floats, so + - * / and comparisons work
+ *   vec_set, vec_fma, vec_max      broadcast; a * b + c; a > b ? a : b, so b if either is NaN
+ *   vec_load_first, vec_store_first   the first n lanes, 0 < n <= LANES, touching no other memory
+ *   vec_stream, vec_stream_end     an aligned store that bypasses the cache, and its fence
+ *   vec_sum, vec_transpose         the sum of the lanes; of LANES vectors, in place
+ */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+
+/* Inlined everywhere, so that constant arguments fix loop bounds and arrays become registers. */
+#define INLINE static inline __attribute__((always_inline))
+
+#ifdef __clang__
+#define FOR_UNROLLED(i, count) _Pragma("unroll") for (int64_t i = 0; i < (count); i++)
+#else
+#define FOR_UNROLLED(i, count) _Pragma("GCC unroll 32") for (int64_t i = 0; i < (count); i++)
+#endif
+
+#include SIMD_HEADER
+
+/* A lane is -1 where a comparison holds, and 0 elsewhere. */
+typedef int32_t ivec __attribute__((vector_size(sizeof(vec))));
+typedef float unaligned_vec __attribute__((vector_size(sizeof(vec)), aligned(4), may_alias));
+
+INLINE vec vec_zero(void)
+{
+    return (vec){0};
+}
+
+INLINE vec vec_load(const float *from)
+{
+    return *(const unaligned_vec *)from;
+}
+
+INLINE void vec_store(float *to, vec v)
+{
+    *(unaligned_vec *)to = v;
+}
+
+/* A load that the compiler may not repeat as an operand of every instruction that uses it. */
+INLINE vec vec_load_once(const float *from)
+{
+    return *(const volatile unaligned_vec *)from;
+}
+
+/* The first min(n, LANES) lanes. The test folds away where n is a constant. */
+INLINE vec vec_load_n(const float *from, int64_t n)
+{
+    return n >= LANES ? vec_load(from) : vec_load_first(from, n);
+}
+
+INLINE void vec_store_n(float *to, vec v, int64_t n)
+{
+    if (n >= LANES)
+        vec_store(to, v);
+    else
+        vec_store_first(to, v, n);
+}
+
+/* v where the mask is set, and 0 elsewhere. */
+INLINE vec vec_keep(ivec mask, vec v)
+{
+    return (vec)(mask & (ivec)v);
+}
+
+INLINE vec vec_select(ivec mask, vec yes, vec no)
+{
+    return (vec)((mask & (ivec)yes) | (~mask & (ivec)no));
+}
+
+/* Keeps NaN, so that a diverged network shows in its loss. */
+INLINE vec vec_relu(vec v)
+{
+    return vec_max(vec_zero(), v);
+}
+
+INLINE ivec vec_is_nan(vec v)
+{
+    return v != v; /* NOLINT(misc-redundant-expression) */
+}

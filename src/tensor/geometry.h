@@ -1,0 +1,75 @@
+/* The sizes of a convolution, checked, and their text form. */
+#pragma once
+
+#include <pleat/conv.h>
+
+#include "base/arith.h"
+
+/* Output o reads the inputs o * stride - pad + t * dilation, for t from 0 to taps - 1. Those
+ * outside [0, in) are zero, so the trailing padding needs no field. */
+typedef struct {
+    int64_t in, out, taps, stride, dilation, pad;
+} conv_axis;
+
+typedef struct {
+    int64_t n, c, k, groups;
+    conv_axis rows, cols;
+} conv_geometry;
+
+/* Inputs that one window spans. */
+static inline int64_t axis_reach(const conv_axis *a)
+{
+    return a->dilation * (a->taps - 1) + 1;
+}
+
+/* Inputs that the windows of `outputs` span, clipped to the image. */
+static inline range axis_inputs(const conv_axis *a, range outputs)
+{
+    const int64_t first = clamp64(outputs.first * a->stride - a->pad, 0, a->in);
+    return (range){first,
+                   clamp64((outputs.end - 1) * a->stride - a->pad + axis_reach(a), first, a->in)};
+}
+
+static inline int64_t geometry_taps(const conv_geometry *g)
+{
+    return g->rows.taps * g->cols.taps;
+}
+
+/* Floats in one image of x, in one image of y, and in the filters. */
+static inline int64_t geometry_x_size(const conv_geometry *g)
+{
+    return g->rows.in * g->cols.in * g->c;
+}
+
+static inline int64_t geometry_y_size(const conv_geometry *g)
+{
+    return g->rows.out * g->cols.out * g->k;
+}
+
+static inline int64_t geometry_w_size(const conv_geometry *g)
+{
+    return g->k * (g->c / g->groups) * geometry_taps(g);
+}
+
+/* Multiply-adds of one direct pass, counting those on padding. */
+static inline double geometry_multiplies(const conv_geometry *g)
+{
+    return (double)(g->n * g->rows.out * g->cols.out) * (double)geometry_w_size(g);
+}
+
+static inline bool geometry_is_depthwise(const conv_geometry *g)
+{
+    return g->groups > 1 && g->groups == g->c && g->groups == g->k;
+}
+
+pleat_conv_problem problem_defaults(void);
+pleat_status problem_parse(const char *text, pleat_conv_problem *problem, pleat_error *error);
+pleat_status geometry_from_problem(const pleat_conv_problem *problem, conv_geometry *geometry,
+                                   pleat_error *error);
+
+/* The shortest text that problem_parse turns back into this geometry. */
+typedef struct {
+    char chars[256];
+} geometry_text;
+
+geometry_text geometry_format(const conv_geometry *g);
