@@ -7,6 +7,7 @@ project(pleat VERSION ${version} LANGUAGES C)
 string(COMPARE EQUAL "${PROJECT_SOURCE_DIR}" "${CMAKE_SOURCE_DIR}" is_top_level)
 option(PLEAT_TRAINER "Build libpleat and the CLI, which need zlib and Jansson" ON)
 option(PLEAT_TESTS "Offer the tests, if cmocka is found" ${is_top_level})
+option(PLEAT_WIDE_TESTS "Also test the tile shapes of AVX-512 in portable code; slow to build" OFF)
 option(PLEAT_WERROR "Treat compiler warnings as errors" OFF)
 set(PLEAT_SANITIZE "" CACHE STRING "Sanitizers to build with, such as address,undefined")
 

@@ -1,0 +1,11 @@
+# Benchmark programs. They are built on request, and those with a peer only if it is found.
+add_executable(survey EXCLUDE_FROM_ALL survey.c layers.c ${conv_test_objects})
+target_link_libraries(survey PRIVATE conv_objects)
+
+find_path(ONEDNN_INCLUDE oneapi/dnnl/dnnl.h HINTS ${ONEDNN_PREFIX}/include NO_DEFAULT_PATH)
+find_library(ONEDNN_LIBRARY dnnl HINTS ${ONEDNN_PREFIX}/lib NO_DEFAULT_PATH)
+if(ONEDNN_INCLUDE AND ONEDNN_LIBRARY)
+  add_executable(versus_onednn EXCLUDE_FROM_ALL versus_onednn.c layers.c)
+  target_include_directories(versus_onednn SYSTEM PRIVATE ${ONEDNN_INCLUDE})
+  target_link_libraries(versus_onednn PRIVATE pleat-conv-static ${ONEDNN_LIBRARY} m)
+endif()

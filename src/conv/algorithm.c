@@ -6,7 +6,8 @@
 
 const conv_algorithm *conv_algorithm_at(int index)
 {
-    static const conv_algorithm *const table[] = {&conv_direct, &conv_lanes};
+    static const conv_algorithm *const table[] = {&conv_direct, &conv_direct_lanes, &conv_winograd,
+                                                  &conv_winograd_lanes, &conv_fft};
     return index < COUNT_OF(table) ? table[index] : NULL;
 }
 

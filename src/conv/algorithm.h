@@ -3,7 +3,10 @@
 
 #include "conv/plan.h"
 
-#define MAX_VARIANTS 192
+#define MAX_VARIANTS 256
+
+/* The last knob of every algorithm: the index of its transform in the kernels' table, or 0. */
+enum { KNOB_TRANSFORM = 2 };
 
 typedef struct {
     int count;
@@ -21,7 +24,8 @@ typedef struct conv_algorithm {
     void (*run)(const conv_plan *plan, const conv_call *call, float *scratch);
 } conv_algorithm;
 
-extern const conv_algorithm conv_direct, conv_lanes;
+extern const conv_algorithm conv_direct, conv_direct_lanes, conv_winograd, conv_winograd_lanes,
+    conv_fft;
 
 /* Row `index` of the table, or NULL past its end. */
 const conv_algorithm *conv_algorithm_at(int index);
@@ -30,6 +34,11 @@ const conv_algorithm *conv_algorithm_at(int index);
 PRINTF_LIKE(4)
 void variant_add(variant_list *list, const conv_algorithm *algorithm, const int64_t knobs[3],
                  const char *suffix, ...);
+
+static inline bool variants_transform_alike(const conv_variant *a, const conv_variant *b)
+{
+    return a->algorithm == b->algorithm && a->knobs[KNOB_TRANSFORM] == b->knobs[KNOB_TRANSFORM];
+}
 
 /* The forward pass and the input gradient are the same kind of sum, from a source tensor to a
  * result. This describes either, in NHWC. */

@@ -15,6 +15,12 @@ double cost_matmul(const cpu_team *cpu, double rows, int64_t cols, double depth)
     return step * depth * 1.06 + 2.5 * rows * vectors + 20 * tiles;
 }
 
+double cost_dot_products(const cpu_team *cpu, int64_t rows, int64_t cols, int64_t length)
+{
+    const double per_vector = rows < 2 ? 2 : rows < 3 ? 1.4 : 1.12;
+    return (double)(rows * cols) * (per_vector * (double)length / (double)cpu->kernels->lanes + 7);
+}
+
 double cost_traffic(const cpu_team *cpu, double floats, double footprint)
 {
     const double mebibytes = footprint * sizeof(float) / MIB;

@@ -8,6 +8,9 @@
 /* One matmul of this shape, with operands in cache. */
 double cost_matmul(const cpu_team *cpu, double rows, int64_t cols, double depth);
 
+/* One call of dot_products, on rows of `length` floats. */
+double cost_dot_products(const cpu_team *cpu, int64_t rows, int64_t cols, int64_t length);
+
 /* Reading or writing `floats` of a working set of `footprint` floats, beyond the cost of the
  * instructions themselves. */
 double cost_traffic(const cpu_team *cpu, double floats, double footprint);

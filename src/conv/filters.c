@@ -31,12 +31,28 @@ void gather_filters(const conv_plan *plan, const float *w, int64_t group, range 
     }
 }
 
+void scatter_filters(const conv_plan *plan, filter_block from, int64_t group, range sources,
+                     range results, float *dw)
+{
+    const conv_geometry *g = &plan->task.geometry;
+    const int64_t taps = geometry_taps(g), filter = g->c / g->groups * taps;
+    const transposition t = {range_size(results),
+                             range_size(sources) * taps,
+                             filter,
+                             taps,
+                             from.source_stride,
+                             from.tap_stride,
+                             0};
+    plan->cpu.kernels->from_lines(&t, from.start,
+                                  dw + (group * (g->k / g->groups) + results.first) * filter +
+                                      sources.first * taps);
+}
+
 enum { FILTER_BLOCK = 64, COLUMN_BLOCK = 144 };
 
 typedef struct {
     const conv_plan *plan;
-    const float *sums;
-    float *dw;
+    float *sums, *dw;
 } finish_job;
 
 static void write_filters(const void *shared, int64_t item, int thread)
@@ -47,15 +63,9 @@ static void write_filters(const void *shared, int64_t item, int thread)
     const range filters = block_range(item, FILTER_BLOCK, g->k);
     const int64_t step = ceil_div(COLUMN_BLOCK, taps);
     for (int64_t c = 0; c < channels; c += step) {
-        const transposition t = {range_size(filters),
-                                 min64(step, channels - c) * taps,
-                                 channels * taps,
-                                 taps,
-                                 g->k,
-                                 channels * g->k,
-                                 0};
-        job->plan->cpu.kernels->from_lines(&t, job->sums + c * g->k + filters.first,
-                                           job->dw + (filters.first * channels + c) * taps);
+        const filter_block from = {job->sums + c * g->k + filters.first, channels * g->k, g->k, 0};
+        scatter_filters(job->plan, from, 0, (range){c, min64(c + step, channels)}, filters,
+                        job->dw);
     }
 }
 

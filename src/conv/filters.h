@@ -15,7 +15,11 @@ typedef struct {
 void gather_filters(const conv_plan *plan, const float *w, int64_t group, range sources,
                     range results, filter_block to);
 
-/* Weight gradients are summed as [tap][c / groups][k], in one or more partial copies. */
+/* The reverse, for a weight gradient. */
+void scatter_filters(const conv_plan *plan, filter_block from, int64_t group, range sources,
+                     range results, float *dw);
+
+/* Direct weight gradients are summed as [tap][c / groups][k], in one or more partial copies. */
 static inline int64_t partial_gradient_floats(const conv_geometry *g)
 {
     return round_up(geometry_w_size(g), LINE);

@@ -44,6 +44,12 @@ int64_t conv_packed_floats(const conv_plan *plan)
                                      : geometry_w_size(&plan->task.geometry);
 }
 
+int64_t conv_kept_floats(const conv_plan *forward, const conv_plan *grad_weight)
+{
+    const bool alike = variants_transform_alike(&forward->variant, &grad_weight->variant);
+    return alike && forward->whole.layout == LAYOUT_NHWC ? forward->needs.kept_floats : 0;
+}
+
 void conv_pack(const conv_plan *plan, const float *w, float *packed, float *workspace)
 {
     if (plan->needs.packed_floats)

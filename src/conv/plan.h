@@ -23,7 +23,8 @@ typedef struct {
 typedef struct {
     int64_t packed_floats; /* 0 if the algorithm reads the filters as they are */
     int64_t scratch_floats;
-    double cycles; /* the cost model's estimate of one run */
+    double cycles;       /* the cost model's estimate of one run */
+    int64_t kept_floats; /* the transform of all of x; 0 if the algorithm has none */
 } conv_needs;
 
 typedef struct {
@@ -40,6 +41,7 @@ typedef struct {
     const float *x, *dy, *w, *bias;
     const float *packed; /* from conv_pack, in place of w */
     float *y, *dx, *dw, *dbias;
+    float *kept; /* optional: the forward pass leaves x's transform here for the weight gradient */
 } conv_call;
 
 /* Chooses among the variants whose names start with `algo`, or among all if it is NULL, that need
@@ -56,5 +58,8 @@ int64_t conv_workspace_floats(const conv_plan *plan);
 int64_t conv_packed_floats(const conv_plan *plan);
 void conv_pack(const conv_plan *plan, const float *w, float *packed, float *workspace);
 void conv_run(const conv_plan *plan, const conv_call *call, float *workspace);
+
+/* Floats of conv_call.kept if the two plans transform x alike, else 0. */
+int64_t conv_kept_floats(const conv_plan *forward, const conv_plan *grad_weight);
 
 const char *conv_pass_name(pleat_pass pass);

@@ -10,7 +10,7 @@
  * is not measured. */
 #define TRUSTED_RATIO 1.7
 #define MAX_CONTENDERS 12
-#define MAX_ROUNDS 12
+#define MAX_ROUNDS 16
 #define SAMPLE_MAX_FLOATS (16 * MIB)
 
 typedef struct {
@@ -72,8 +72,13 @@ static double best_seconds(const contender *field, int count)
 static void race(contender *field, int count, const conv_call *call, float *workspace,
                  double deadline)
 {
-    for (int round = 0; round < MAX_ROUNDS; round++) {
-        const double cutoff = best_seconds(field, count) * (1.04 + 0.4 / (1 + round * round));
+    const double budget = deadline - clock_seconds();
+    for (int round = 0, strikes = 0; round < MAX_ROUNDS; round++) {
+        /* Nobody is dropped while time is plentiful, because one slow run may be bad luck. */
+        strikes += clock_seconds() > deadline - 0.7 * budget;
+        const double cutoff =
+            strikes ? best_seconds(field, count) * (1.04 + 0.4 / (1 + strikes * strikes))
+                    : INFINITY;
         int running = 0;
         for (int i = 0; i < count; i++)
             running += field[i].seconds <= cutoff;
@@ -160,8 +165,7 @@ static int enter_contenders(const conv_plan *plans, int count, const conv_task *
         const conv_variant *variant = &plans[i].variant;
         int alike = 0;
         for (int j = 0; j < entered; j++)
-            alike += field[j].plan.variant.algorithm == variant->algorithm &&
-                     field[j].plan.variant.knobs[2] == variant->knobs[2];
+            alike += variants_transform_alike(&field[j].plan.variant, variant);
         if (alike >= 4 || plans[i].needs.cycles > TRUSTED_RATIO * plans[0].needs.cycles)
             continue;
         const conv_plan plan = conv_plan_of(&plans[i].cpu, sample, sample, variant);

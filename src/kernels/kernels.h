@@ -2,8 +2,7 @@
  * allocate or start threads. All strides count floats. */
 #pragma once
 
-#include <stdbool.h>
-#include <stdint.h>
+#include "kernels/transforms.h"
 
 /* A loop over two arrays: how often it runs, and how far it moves in each. */
 typedef struct {
@@ -110,6 +109,10 @@ typedef struct {
     /* The same, but each column has its own a: a[i * a_row + j + ...]. Depthwise convolution. */
     void (*matmul_columnwise)(const matmul *m);
     void (*dot_products)(const dot_products *d);
+
+    /* Each list ends with a row of size 0. */
+    const tile_transform *winograd_tiles, *fft_tiles;
+    const strip_transform *winograd_strips;
 
     void (*to_lines)(const transposition *t, const float *matrix, float *lines);
     void (*from_lines)(const transposition *t, const float *lines, float *matrix);

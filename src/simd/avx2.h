@@ -62,11 +62,12 @@ INLINE void vec_stream_end(void)
     _mm_sfence();
 }
 
-INLINE float vec_sum(vec v)
+INLINE float4 vec_sum4(vec a, vec b, vec c, vec d)
 {
-    __m128 sum = _mm256_castps256_ps128(v) + _mm256_extractf128_ps(v, 1);
-    sum += _mm_movehl_ps(sum, sum);
-    return _mm_cvtss_f32(sum + _mm_movehdup_ps(sum));
+    const vec ab = _mm256_unpacklo_ps(a, b) + _mm256_unpackhi_ps(a, b);
+    const vec cd = _mm256_unpacklo_ps(c, d) + _mm256_unpackhi_ps(c, d);
+    const vec all = _mm256_shuffle_ps(ab, cd, 0x44) + _mm256_shuffle_ps(ab, cd, 0xee);
+    return _mm256_castps256_ps128(all) + _mm256_extractf128_ps(all, 1);
 }
 
 INLINE void vec_transpose(vec v[LANES])

@@ -49,9 +49,13 @@ INLINE void vec_stream_end(void)
     _mm_sfence();
 }
 
-INLINE float vec_sum(vec v)
+INLINE float4 vec_sum4(vec a, vec b, vec c, vec d)
 {
-    return _mm512_reduce_add_ps(v);
+    const vec ab = _mm512_unpacklo_ps(a, b) + _mm512_unpackhi_ps(a, b);
+    const vec cd = _mm512_unpacklo_ps(c, d) + _mm512_unpackhi_ps(c, d);
+    const vec all = _mm512_shuffle_ps(ab, cd, 0x44) + _mm512_shuffle_ps(ab, cd, 0xee);
+    const __m256 half = _mm512_castps512_ps256(all) + _mm512_extractf32x8_ps(all, 1);
+    return _mm256_castps256_ps128(half) + _mm256_extractf128_ps(half, 1);
 }
 
 /* Interleaving rows i and i + 8 rotates the 8 bits of (row, lane) by one; four rounds swap them. */

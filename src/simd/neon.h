@@ -24,9 +24,9 @@ INLINE vec vec_max(vec a, vec b)
     return vbslq_f32(vcgtq_f32(a, b), a, b);
 }
 
-INLINE float vec_sum(vec v)
+INLINE float4 vec_sum4(vec a, vec b, vec c, vec d)
 {
-    return vaddvq_f32(v);
+    return (float4)vpaddq_f32(vpaddq_f32(a, b), vpaddq_f32(c, d));
 }
 
 INLINE void vec_transpose(vec v[LANES])

@@ -27,12 +27,12 @@ INLINE vec vec_max(vec a, vec b)
     return (vec)((greater & (mask)a) | (~greater & (mask)b));
 }
 
-INLINE float vec_sum(vec v)
+INLINE float4 vec_sum4(vec a, vec b, vec c, vec d)
 {
-    float sum = 0;
+    float4 sums = {0};
     for (int i = 0; i < LANES; i++)
-        sum += v[i];
-    return sum;
+        sums += (float4){a[i], b[i], c[i], d[i]};
+    return sums;
 }
 
 INLINE void vec_transpose(vec v[LANES])

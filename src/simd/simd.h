@@ -6,7 +6,8 @@
  *   vec_set, vec_fma, vec_max      broadcast; a * b + c; a > b ? a : b, so b if either is NaN
  *   vec_load_first, vec_store_first   the first n lanes, 0 < n <= LANES, touching no other memory
  *   vec_stream, vec_stream_end     an aligned store that bypasses the cache, and its fence
- *   vec_sum, vec_transpose         the sum of the lanes; of LANES vectors, in place
+ *   vec_transpose                  of LANES vectors, in place
+ *   vec_sum4                       the sums of the lanes of four vectors
  */
 #pragma once
 
@@ -17,10 +18,14 @@
 #define INLINE static inline __attribute__((always_inline))
 
 #ifdef __clang__
-#define FOR_UNROLLED(i, count) _Pragma("unroll") for (int64_t i = 0; i < (count); i++)
+#define FOR_UNROLLED(i, count) \
+    _Pragma("unroll") for (int64_t i = 0, i##_end = (count); i < i##_end; i++)
 #else
-#define FOR_UNROLLED(i, count) _Pragma("GCC unroll 32") for (int64_t i = 0; i < (count); i++)
+#define FOR_UNROLLED(i, count) \
+    _Pragma("GCC unroll 32") for (int64_t i = 0, i##_end = (count); i < i##_end; i++)
 #endif
+
+typedef float float4 __attribute__((vector_size(16)));
 
 #include SIMD_HEADER
 
@@ -61,6 +66,11 @@ INLINE void vec_store_n(float *to, vec v, int64_t n)
         vec_store(to, v);
     else
         vec_store_first(to, v, n);
+}
+
+INLINE float vec_sum(vec v)
+{
+    return vec_sum4(v, v, v, v)[0];
 }
 
 /* v where the mask is set, and 0 elsewhere. */

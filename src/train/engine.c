@@ -23,7 +23,7 @@ static bool suits_lanes(const graph *g, int64_t batch_images)
                 PLEAT_OK ||
             conv_is_dense(conv))
             continue;
-        if (min64(conv->c, conv->k) > FEW_CHANNELS || conv_lanes.declines(&task))
+        if (min64(conv->c, conv->k) > FEW_CHANNELS || conv_direct_lanes.declines(&task))
             return false;
     }
     return batch_images >= LANE_IMAGES / 2 && activations <= MAX_ACTIVATIONS &&

@@ -168,9 +168,9 @@ static conv_needs direct_needs(const conv_plan *plan)
                                ? 0
                                : cost_transpose(cpu, (double)packed) +
                                      cost_traffic(cpu, 2.0 * (double)packed, (double)packed);
-    return (conv_needs){packed, 0,
-                        cost_shared(cpu, work, patches * b.panel_parts) +
-                            cost_shared(cpu, packing, b.panels)};
+    return (conv_needs){.packed_floats = packed,
+                        .cycles = cost_shared(cpu, work, patches * b.panel_parts) +
+                                  cost_shared(cpu, packing, b.panels)};
 }
 
 static const char *direct_declines(const conv_task *task)

@@ -221,7 +221,7 @@ conv_needs direct_gradient_needs(const conv_plan *plan)
             0.5 * cost_traffic(cpu, weights * patches, weights);
     const double finish =
         cost_transpose(cpu, weights) + cost_traffic(cpu, 2.0 * (double)partials, (double)partials);
-    return (conv_needs){0, partials + cpu->threads * (b.x_floats + b.dy_floats),
-                        cost_shared(cpu, work, b.slots * b.filter_parts) +
-                            cost_shared(cpu, finish, cpu->workers)};
+    return (conv_needs){.scratch_floats = partials + cpu->threads * (b.x_floats + b.dy_floats),
+                        .cycles = cost_shared(cpu, work, b.slots * b.filter_parts) +
+                                  cost_shared(cpu, finish, cpu->workers)};
 }

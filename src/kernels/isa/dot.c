@@ -32,11 +32,18 @@ INLINE void dot_tile(int rows, int cols, const dot_products *d, int64_t row, int
         }
     }
 
+    /* Four totals come out of one round of shuffles, so the tile is taken in that many. */
     const bool accumulate = d->accumulate;
-    FOR_UNROLLED (i, rows) {
-        float *c = d->c + (row + i) * d->c_row + col;
-        FOR_UNROLLED (j, cols)
-            c[j] = vec_sum(sums[i][j]) + (accumulate ? c[j] : 0);
+    float *const c = d->c + row * d->c_row + col;
+    FOR_UNROLLED (four, (rows * cols + 3) / 4) {
+        vec some[4];
+        FOR_UNROLLED (i, 4)
+            some[i] = sums[(4 * four + i) / cols % rows][(4 * four + i) % cols];
+        const float4 totals = vec_sum4(some[0], some[1], some[2], some[3]);
+        FOR_UNROLLED (i, min64(4, (int64_t)rows * cols - 4 * four)) {
+            float *total = c + (4 * four + i) / cols * d->c_row + (4 * four + i) % cols;
+            *total = accumulate ? *total + totals[i] : totals[i];
+        }
     }
 }
 

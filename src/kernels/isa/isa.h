@@ -19,6 +19,9 @@
  * and runs out of registers. */
 #define OPAQUE(pointer) __asm__("" : "+r"(pointer))
 
+extern const tile_transform KERNEL(winograd_tiles)[], KERNEL(fft_tiles)[];
+extern const strip_transform KERNEL(winograd_strips)[];
+
 void KERNEL(matmul)(const matmul *m);
 void KERNEL(matmul_columnwise)(const matmul *m);
 void KERNEL(dot_products)(const dot_products *d);

@@ -1,0 +1,208 @@
+/* Runs the candidates of each pass of each layer, and prints as CSV the time and error of each, its
+ * estimated cost, and whether the tuner or the deterministic cost model chose it.
+ *
+ *     survey LAYERS.csv [SUITE or LAYER]...
+ *
+ * It covers everything estimated at up to twice the cheapest, which is more than the tuner may
+ * pick, but only the four cheapest of one transform. */
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/random.h"
+#include "conv/algorithm.h"
+#include "layers.h"
+
+enum { SAMPLES = 400, MAX_ENTRIES = 64 };
+
+typedef struct {
+    conv_plan plan;
+    double seconds, error;
+} entry;
+
+typedef struct {
+    conv_task task;
+    float *tensors[3]; /* y, x and w */
+    int64_t positions[SAMPLES];
+    double expected[SAMPLES];
+    entry entries[MAX_ENTRIES];
+    int count;
+} survey;
+
+/* The share of element `at` of the result that goes through one tap and one output pixel. */
+static double products(const survey *s, int64_t at, int64_t tap, int64_t image, int64_t p,
+                       int64_t q)
+{
+    const conv_geometry *g = &s->task.geometry;
+    const int64_t row = p * g->rows.stride - g->rows.pad + tap / g->cols.taps,
+                  col = q * g->cols.stride - g->cols.pad + tap % g->cols.taps;
+    if (row < 0 || row >= g->rows.in || col < 0 || col >= g->cols.in || p < 0 || p >= g->rows.out ||
+        q < 0 || q >= g->cols.out)
+        return 0;
+    const float *y = s->tensors[0] + pixel_offset(y_side(g), image, p, q),
+                *x = s->tensors[1] + pixel_offset(x_side(g), image, row, col);
+    const int64_t taps = geometry_taps(g), channels = g->c / g->groups, filters = g->k / g->groups;
+    if (s->task.pass == PLEAT_GRAD_WEIGHT)
+        return (double)y[at / taps / channels] *
+               x[at / taps / channels / filters * channels + at / taps % channels];
+    double sum = 0;
+    for (int64_t c = 0, k = at % g->k; s->task.pass == PLEAT_FORWARD && c < channels; c++)
+        sum +=
+            (double)x[k / filters * channels + c] * s->tensors[2][(k * channels + c) * taps + tap];
+    for (int64_t c = at % g->c, k = c / channels * filters;
+         s->task.pass == PLEAT_GRAD_INPUT && k < (c / channels + 1) * filters; k++)
+        sum += (double)y[k] * s->tensors[2][(k * channels + c % channels) * taps + tap];
+    return sum;
+}
+
+/* One element of the result, in fp64. */
+static double exact_element(const survey *s, int64_t at)
+{
+    const conv_geometry *g = &s->task.geometry;
+    const tensor_side side = result_side(&s->task);
+    const int64_t pixel = at / side.channels, image = pixel / side.w / side.h,
+                  row = pixel / side.w % side.h, col = pixel % side.w;
+    double sum = 0;
+    for (int64_t tap = 0; s->task.pass != PLEAT_GRAD_WEIGHT && tap < geometry_taps(g); tap++) {
+        const int64_t p = row + g->rows.pad - tap / g->cols.taps,
+                      q = col + g->cols.pad - tap % g->cols.taps;
+        if (s->task.pass == PLEAT_FORWARD)
+            sum += products(s, at, tap, image, row, col);
+        else if (p % g->rows.stride == 0 && q % g->cols.stride == 0)
+            sum += products(s, at, tap, image, p / g->rows.stride, q / g->cols.stride);
+    }
+    for (int64_t n = 0; s->task.pass == PLEAT_GRAD_WEIGHT && n < g->n; n++)
+        for (int64_t p = 0; p < g->rows.out; p++)
+            for (int64_t q = 0; q < g->cols.out; q++)
+                sum += products(s, at, at % geometry_taps(g), n, p, q);
+    return sum;
+}
+
+static void run_entry(const survey *s, entry *e, float *workspace)
+{
+    float *const *t = s->tensors;
+    const conv_call call = {.n = s->task.geometry.n,
+                            .x = t[1],
+                            .dy = t[0],
+                            .w = t[2],
+                            .y = t[0],
+                            .dx = t[1],
+                            .dw = t[2]};
+    const double start = seconds_now();
+    conv_run(&e->plan, &call, workspace);
+    e->seconds = fmin(e->seconds, seconds_now() - start);
+    double difference = 0, norm = 0;
+    for (int i = 0; i < SAMPLES; i++) {
+        difference += pow(t[s->task.pass][s->positions[i]] - s->expected[i], 2);
+        norm += pow(s->expected[i], 2);
+    }
+    e->error = sqrt(difference / norm);
+}
+
+static int cheaper_first(const void *left, const void *right)
+{
+    const double a = ((const conv_plan *)left)->needs.cycles,
+                 b = ((const conv_plan *)right)->needs.cycles;
+    return (a > b) - (a < b);
+}
+
+static void enter_candidates(survey *s, const pleat_context *context, const conv_plan chosen[2])
+{
+    static variant_list variants;
+    static conv_plan plans[MAX_VARIANTS];
+    int count = variants.count = 0;
+    for (int i = 0; conv_algorithm_at(i); i++)
+        if (!conv_algorithm_at(i)->declines(&s->task))
+            conv_algorithm_at(i)->list_variants(&s->task, &context->cpu, &variants);
+    for (int i = 0; i < variants.count; i++) {
+        plans[count] = conv_plan_of(&context->cpu, &s->task, &s->task, &variants.items[i]);
+        count += 4 * conv_workspace_floats(&plans[count]) <= context->workspace_limit;
+    }
+    qsort(plans, (size_t)count, sizeof *plans, cheaper_first);
+    s->entries[0] = (entry){chosen[0], INFINITY, 0};
+    s->entries[1] = (entry){chosen[1], INFINITY, 0};
+    s->count = 2;
+    for (int i = 0;
+         i < count && s->count < MAX_ENTRIES && plans[i].needs.cycles <= 2 * plans[0].needs.cycles;
+         i++) {
+        int alike = 0;
+        for (int j = 0; j < i; j++)
+            alike += variants_transform_alike(&plans[j].variant, &plans[i].variant);
+        if (alike < 4 && strcmp(plans[i].variant.name, chosen[0].variant.name) != 0)
+            s->entries[s->count++] = (entry){plans[i], INFINITY, 0};
+    }
+}
+
+static void survey_pass(pleat_context *const contexts[2], const bench_layer *layer, survey *s)
+{
+    pleat_error error;
+    conv_plan chosen[2];
+    const double start = seconds_now();
+    for (int i = 0; i < 2; i++)
+        if (conv_plan_create(contexts[i], &contexts[i]->cpu, &s->task, NULL,
+                             contexts[i]->workspace_limit, &chosen[i], &error))
+            give_up(layer->name, error.message);
+    const double tuning = seconds_now() - start;
+    enter_candidates(s, contexts[0], chosen);
+    int64_t most = 0;
+    for (int i = 0; i < s->count; i++)
+        most = max64(most, conv_workspace_floats(&s->entries[i].plan));
+    float *workspace = noise_floats(most + 1);
+    for (int i = 0; i < 3; i++)
+        s->tensors[i] = noise_floats(layer->floats[i]);
+    rng r = rng_stream(0, RNG_SYNTHETIC, 0);
+    for (int i = 0; i < SAMPLES; i++) {
+        s->positions[i] = rng_below(&r, layer->floats[s->task.pass]);
+        s->expected[i] = exact_element(s, s->positions[i]);
+    }
+
+    /* After a first round, only the two choices and their close rivals run again. */
+    double best = INFINITY;
+    for (int round = 0; round < 4 || round * best < 0.2; round++) {
+        for (int i = 0; i < s->count; i++) {
+            if (round == 0 || i < 2 ||
+                s->entries[i].seconds < (best < 0.03 && round < 3 ? 2 : 1 + 0.3 / round) * best)
+                run_entry(s, &s->entries[i], workspace);
+            best = fmin(best, s->entries[i].seconds);
+        }
+    }
+    for (const entry *e = s->entries; e < s->entries + s->count; e++)
+        printf("%s,%s,%d,%s,%s,%.3f,%.2f,%.2e,%.2f\n", layer->suite, layer->name, s->task.pass,
+               e->plan.variant.name,
+               e == s->entries       ? "tuner"
+               : e == s->entries + 1 ? "model"
+                                     : "",
+               1e3 * e->seconds, e->plan.needs.cycles / 1e6, e->error, tuning);
+    fflush(stdout);
+    for (int i = 0; i < 3; i++)
+        free(s->tensors[i]);
+    free(workspace);
+}
+
+int main(int argc, char **argv)
+{
+    FILE *csv = argc > 1 ? fopen(argv[1], "r") : NULL;
+    if (!csv)
+        give_up("usage", "survey LAYERS.csv [SUITE or LAYER]...");
+    pleat_error error;
+    pleat_context *contexts[2];
+    pleat_context_options options = context_default_options();
+    options.cache_dir = "";
+    for (options.deterministic = 0; options.deterministic < 2; options.deterministic++)
+        if (context_create(&options, &contexts[options.deterministic], &error))
+            give_up("pleat", error.message);
+
+    static survey s = {.task.layout = LAYOUT_NHWC};
+    printf("suite,layer,pass,algo,chosen_by,ms,megacycles,error,tuning_seconds\n");
+    for (bench_layer layer; next_layer(csv, argv + 2, argc - 2, &layer);) {
+        if (geometry_from_problem(&layer.problem, &s.task.geometry, &error))
+            give_up(layer.name, error.message);
+        for (s.task.pass = PLEAT_FORWARD; s.task.pass <= PLEAT_GRAD_WEIGHT; s.task.pass++)
+            if (pass_counts(&layer, (int)s.task.pass))
+                survey_pass(contexts, &layer, &s);
+    }
+    context_destroy(contexts[0]);
+    context_destroy(contexts[1]);
+    fclose(csv);
+    return EXIT_SUCCESS;
+}

@@ -1,0 +1,104 @@
+/* The Winograd and FFT rows of the algorithm table. */
+#include <math.h>
+#include <stdio.h>
+
+#include "conv/tiled/tiled.h"
+
+static const char *tiled_declines(const conv_task *task)
+{
+    const conv_geometry *g = &task->geometry;
+    if (task->layout != LAYOUT_NHWC)
+        return "it needs channels in the vector lanes";
+    if (g->rows.stride != 1 || g->cols.stride != 1)
+        return "it needs a stride of 1";
+    return axis_reach(&g->rows) != g->rows.taps || axis_reach(&g->cols) != g->cols.taps
+               ? "it needs a dilation of 1"
+               : NULL;
+}
+
+static const char *winograd_declines(const conv_task *task)
+{
+    const int64_t r = task->geometry.rows.taps, s = task->geometry.cols.taps;
+    return r != s || (r != 3 && r != 5) ? "it needs a 3x3 or 5x5 filter" : tiled_declines(task);
+}
+
+static const char *fft_declines(const conv_task *task)
+{
+    return max64(task->geometry.rows.taps, task->geometry.cols.taps) > 64
+               ? "it needs a filter of at most 64x64"
+               : tiled_declines(task);
+}
+
+/* Products for one pair of channels of one image; infinite if the transform does not suit the
+ * filter. */
+static double image_products(const conv_task *task, const tile_transform *transform)
+{
+    const conv_geometry *g = &task->geometry;
+    const double tiles = (double)tile_axis_of(task, &g->rows, transform).count *
+                         (double)tile_axis_of(task, &g->cols, transform).count;
+    return tiles == 0 || (transform->taps && transform->taps != g->rows.taps)
+               ? INFINITY
+               : tiles * transform->points;
+}
+
+static void list_variants(const conv_algorithm *algorithm, const conv_task *task,
+                          const cpu_team *cpu, variant_list *list)
+{
+    static const int64_t fused_blocks[] = {1, 6, 12, 24, 48, 96, 192}, staged_blocks[] = {96, 384};
+    const tile_transform *transforms = transforms_of(algorithm, cpu);
+    for (int64_t index = 0; transforms[index].size; index++) {
+        const tile_transform *transform = &transforms[index];
+        const double products = image_products(task, transform);
+        if (isinf(products))
+            continue;
+        char name[16];
+        snprintf(name, sizeof name, transform->taps ? "f%d" : "%d",
+                 transform->taps ? transform->size - transform->taps + 1 : transform->size);
+        /* A block past the first that holds every tile would be the same plan again. */
+        const double tiles = products / transform->points * (double)task->geometry.n;
+        for (int64_t i = 0; i < COUNT_OF(fused_blocks) &&
+                            (i == 0 || (double)(fused_blocks[i - 1] * cpu->workers) < tiles);
+             i++)
+            variant_add(list, algorithm, (int64_t[]){fused_blocks[i], false, index}, "%s-fused%d",
+                        name, (int)fused_blocks[i]);
+        for (int64_t i = 0;
+             i < COUNT_OF(staged_blocks) && (i == 0 || (double)staged_blocks[i - 1] < tiles); i++)
+            variant_add(list, algorithm, (int64_t[]){staged_blocks[i], true, index}, "%s-staged%d",
+                        name, (int)staged_blocks[i]);
+    }
+}
+
+static void winograd_variants(const conv_task *task, const cpu_team *cpu, variant_list *list)
+{
+    list_variants(&conv_winograd, task, cpu, list);
+}
+
+static void fft_variants(const conv_task *task, const cpu_team *cpu, variant_list *list)
+{
+    list_variants(&conv_fft, task, cpu, list);
+}
+
+static conv_needs tiled_needs(const conv_plan *plan)
+{
+    const tiling t = tiling_of(plan);
+    const bool gradient = plan->task.pass == PLEAT_GRAD_WEIGHT;
+    return (conv_needs){
+        .packed_floats = gradient ? 0 : t.windows * window_filter_floats(&t),
+        .scratch_floats = gradient ? gradient_scratch(plan, &t) : correlate_scratch(plan, &t),
+        .cycles = tiled_cycles(plan, &t),
+        .kept_floats =
+            is_transposed(&plan->task)
+                ? 0
+                : t.windows * t.transform->points * kept_point_stride(&t, plan->task.geometry.n),
+    };
+}
+
+static void tiled_run(const conv_plan *plan, const conv_call *call, float *scratch)
+{
+    (plan->task.pass == PLEAT_GRAD_WEIGHT ? gradient_run : correlate_run)(plan, call, scratch);
+}
+
+const conv_algorithm conv_winograd = {"winograd",  winograd_declines, winograd_variants,
+                                      tiled_needs, correlate_pack,    tiled_run};
+const conv_algorithm conv_fft = {"fft",       fft_declines,   fft_variants,
+                                 tiled_needs, correlate_pack, tiled_run};

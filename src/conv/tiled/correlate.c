@@ -1,0 +1,118 @@
+/* The forward pass and the input gradient. */
+#include "conv/tiled/tiled.h"
+
+typedef struct {
+    const conv_plan *plan;
+    const conv_call *call;
+    tiling t;
+    float *scratch; /* each thread's, then the blocks */
+    const float *w; /* while packing */
+    float *packed;
+} correlate_job;
+
+static void pack_some(const void *shared, int64_t item, int thread)
+{
+    const correlate_job *job = shared;
+    const int64_t window = item / filter_pieces(&job->t);
+    pack_piece(job->plan, &job->t, window, item % filter_pieces(&job->t), job->w,
+               job->packed + window * window_filter_floats(&job->t),
+               job->scratch + thread * job->t.thread_floats);
+}
+
+void correlate_pack(const conv_plan *plan, const float *w, float *packed, float *scratch)
+{
+    const correlate_job job = {
+        .plan = plan, .t = tiling_of(plan), .scratch = scratch, .w = w, .packed = packed};
+    parallel_for(plan->cpu.threads, job.t.windows * filter_pieces(&job.t), pack_some, &job);
+}
+
+typedef struct {
+    const correlate_job *job;
+    const float *filters, *sources;
+    float *results;
+    int64_t tiles, source_point, channels; /* channels: of the window's result */
+    int64_t point_block;
+} product;
+
+/* results[tile][k] = sources[tile][c] filters[c][k], at some points. */
+static void multiply_points(const void *shared, int64_t item, int thread)
+{
+    const product *p = shared;
+    const tiling *t = &p->job->t;
+    const kernel_table *kernels = p->job->plan->cpu.kernels;
+    const range points = block_range(item, p->point_block, t->transform->points);
+    /* A small product is one call for all the points; a large one finishes each point in turn. */
+    const int64_t together = t->depthwise || t->group_floats <= 512 ? range_size(points) : 1;
+    const int64_t groups = t->depthwise ? 1 : p->channels / t->results,
+                  chunk_floats = t->panels * t->chunk * t->width;
+    for (int64_t point = points.first; point < points.end; point += together) {
+        for (int64_t part = 0; part < groups * t->chunks; part++) {
+            const int64_t group = part / t->chunks;
+            const range sources = block_range(part % t->chunks, t->chunk, t->sources);
+            const matmul m = {
+                .rows = p->tiles,
+                .cols = t->depthwise ? p->channels : t->results,
+                .inner = {range_size(sources), 1, t->width},
+                .middle = ONCE,
+                .outer = ONCE,
+                .a = p->sources + point * p->source_point + group * t->sources + sources.first,
+                .b = p->filters + point * t->filter_point + part * chunk_floats,
+                .c = p->results + point * t->result_point + group * t->results,
+                .a_row = t->source_tile,
+                .c_row = t->result_tile,
+                .b_panel = t->depthwise ? 0 : t->chunk * t->width,
+                .b_ahead = t->chunk * t->width,
+                .repeat = {together - 1, p->source_point, t->filter_point, t->result_point},
+                .accumulate = sources.first > 0,
+            };
+            (t->depthwise ? kernels->matmul_columnwise : kernels->matmul)(&m);
+        }
+    }
+}
+
+static void run_block(const void *shared, int64_t item, int thread)
+{
+    const correlate_job *job = shared;
+    const conv_plan *plan = job->plan;
+    const tiling *t = &job->t;
+    const int64_t all_tiles = job->call->n * t->image_tiles, blocks = ceil_div(all_tiles, t->block),
+                  window = item / blocks;
+    const range tiles = block_range(item % blocks, t->block, all_tiles);
+    const int threads = t->staged ? plan->cpu.threads : 1;
+    float *scratch = job->scratch + thread * t->thread_floats;
+    float *results = job->scratch + plan->cpu.threads * t->thread_floats + thread * block_floats(t),
+          *sources;
+
+    const tile_batch in = source_batch(t, plan, job->call, window, tiles,
+                                       results + t->transform->points * t->result_point, &sources);
+    const tile_batch out = {tiles, window_results(t, window), t->result_tile, t->result_point,
+                            false};
+    const product p = {job,
+                       job->call->packed + window * window_filter_floats(t),
+                       sources,
+                       results,
+                       range_size(tiles),
+                       in.point,
+                       range_size(out.channels),
+                       ceil_div(t->transform->points, t->staged ? 32 * threads : 1)};
+    move_tiles(plan, t, SOURCE_TO_POINTS, &in, call_source(&plan->task, job->call), sources, NULL,
+               t->staged, scratch);
+    parallel_for(threads, ceil_div(t->transform->points, p.point_block), multiply_points, &p);
+    move_tiles(plan, t, POINTS_TO_RESULT, &out, results, call_result(&plan->task, job->call),
+               job->call->bias, t->staged, scratch);
+}
+
+int64_t correlate_scratch(const conv_plan *plan, const tiling *t)
+{
+    return plan->cpu.threads * t->thread_floats +
+           (t->staged ? 1 : plan->cpu.threads) * block_floats(t);
+}
+
+void correlate_run(const conv_plan *plan, const conv_call *call, float *scratch)
+{
+    const correlate_job job = {
+        .plan = plan, .call = call, .t = tiling_of(plan), .scratch = scratch};
+    parallel_for(job.t.staged ? 1 : plan->cpu.threads,
+                 job.t.windows * ceil_div(call->n * job.t.image_tiles, job.t.block), run_block,
+                 &job);
+}

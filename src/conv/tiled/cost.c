@@ -1,0 +1,65 @@
+/* The cost model of Winograd and FFT convolution. */
+#include "conv/cost.h"
+
+#include <math.h>
+
+#include "conv/tiled/tiled.h"
+
+/* One transform of a vector of channels, between the points and `rows` rows of pixels. */
+static double transform_cycles(const tile_transform *transform, double rows)
+{
+    const double t = transform->size;
+    if (transform->taps)
+        return (2.2 + 0.1 * t) * t * (t + rows) + 30;
+    return t * (t * (5 + 1.1 * log2(t)) + rows * (4 + 1.1 * log2(t))) + 100;
+}
+
+static double vectors(const cpu_team *cpu, int64_t channels)
+{
+    return (double)ceil_div(channels, cpu->kernels->lanes);
+}
+
+double tiled_cycles(const conv_plan *plan, const tiling *t)
+{
+    const conv_geometry *g = &plan->task.geometry;
+    const cpu_team *cpu = &plan->cpu;
+    const bool gradient = plan->task.pass == PLEAT_GRAD_WEIGHT;
+    const int64_t blocks = ceil_div(g->n * t->image_tiles, t->block);
+    const double points = t->transform->points, block = (double)t->block,
+                 filters = (double)window_filter_floats(t);
+    const double groups = (double)t->window_groups;
+
+    /* One block of one window. */
+    double work =
+        block * (vectors(cpu, t->window_groups * t->sources) *
+                     transform_cycles(t->transform, fmin(t->transform->size, (double)t->source.h)) +
+                 vectors(cpu, t->window_groups * t->results) *
+                     transform_cycles(t->transform, (double)t->down.step) +
+                 300);
+    if (t->depthwise)
+        work += points * (30 + 4 * block * vectors(cpu, t->window_groups));
+    else if (gradient)
+        work += points * groups *
+                (cost_matmul(cpu, (double)t->sources, t->results, block) + 40 * (double)t->panels);
+    else
+        work += points * groups * (double)t->chunks *
+                (cost_matmul(cpu, block, t->results, (double)t->chunk) + 40);
+    const double held = (double)block_floats(t), footprint = held * (t->staged ? 0.5 : 1);
+    work += cost_traffic(cpu, 1.5 * held, footprint + fmin(filters, 2e5));
+    work += cost_traffic(cpu, filters * (gradient ? 0.8 : 0.4),
+                         footprint + filters * (gradient && !t->staged ? 1 : 0.5));
+
+    const double tensors = (double)(g->n * (geometry_x_size(g) + geometry_y_size(g)));
+    const int64_t slots = gradient ? gradient_slots(plan, t) : 1;
+    const double packing = filters / points / (double)cpu->kernels->lanes *
+                               transform_cycles(t->transform, (double)g->rows.taps) +
+                           cost_transpose(cpu, (double)geometry_w_size(g) / (double)t->windows) +
+                           cost_traffic(cpu, filters, filters);
+    double total = (double)t->windows *
+                   (work * (double)blocks + (plan->task.packed_once ? 0 : packing * (double)slots));
+    total += cost_traffic(cpu, tensors, tensors);
+    if (t->staged)
+        return total / cpu->workers * 1.03 +
+               cost_shared(cpu, 0, 1) * 3 * (double)(blocks * t->windows);
+    return cost_shared(cpu, total, t->windows * (gradient ? slots : blocks));
+}

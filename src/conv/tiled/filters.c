@@ -1,0 +1,77 @@
+/* Filters to points, and their gradients back. A piece is laid out as [tap][source][width], so that
+ * the transform sees one long run of channels. */
+#include "conv/filters.h"
+
+#include "conv/tiled/tiled.h"
+
+typedef struct {
+    int64_t group;
+    range sources, results; /* in the group; empty if the window has no such piece */
+    int64_t points;         /* offset in the window's filters */
+    filter_block staged;
+    tile_view view;
+} filter_piece;
+
+int64_t filter_pieces(const tiling *t)
+{
+    return (t->depthwise ? 1 : t->window_groups) * t->chunks * t->panels *
+           ceil_div(t->chunk, t->piece);
+}
+
+static filter_piece piece_at(const conv_plan *plan, const tiling *t, int64_t window, int64_t index,
+                             float *scratch)
+{
+    const conv_geometry *g = &plan->task.geometry;
+    const int64_t parts = ceil_div(t->chunk, t->piece), panel = index / parts;
+    const int64_t chunk = panel / t->panels % t->chunks, group = panel / t->panels / t->chunks;
+    const range part = block_range(index % parts, t->piece, t->chunk);
+    filter_piece p = {
+        .group = t->depthwise ? 0 : window * t->window_groups + group,
+        .sources = {min64(chunk * t->chunk + part.first, t->sources),
+                    min64(chunk * t->chunk + part.end, t->sources)},
+        .results = t->depthwise ? window_results(t, window)
+                                : block_range(panel % t->panels, t->width, t->results),
+        .points = (panel * t->chunk + part.first) * t->width,
+        .staged = {scratch + t->transform->scratch_floats, odd_lines(t->piece * t->width), t->width,
+                   t->width},
+    };
+    if (p.group >= g->groups)
+        p.sources.end = p.sources.first;
+    p.view = (tile_view){
+        .channels = range_size(p.sources) * t->width,
+        .rows = {0, g->rows.taps},
+        .cols = {0, g->cols.taps},
+        .row = g->cols.taps * p.staged.tap_stride,
+        .col = p.staged.tap_stride,
+        .point = t->filter_point,
+        .stream = outgrows_cache(window_filter_floats(t)),
+        .scratch = scratch,
+    };
+    return p;
+}
+
+void pack_piece(const conv_plan *plan, const tiling *t, int64_t window, int64_t piece,
+                const float *w, float *points, float *scratch)
+{
+    filter_piece p = piece_at(plan, t, window, piece, scratch);
+    if (p.view.channels == 0)
+        return;
+    const float *staged = p.staged.start;
+    /* The input gradient correlates with the filter turned by half a turn. */
+    if (is_transposed(&plan->task)) {
+        p.staged.start += (geometry_taps(&plan->task.geometry) - 1) * p.staged.tap_stride;
+        p.staged.tap_stride = -p.staged.tap_stride;
+    }
+    gather_filters(plan, w, p.group, p.sources, p.results, p.staged);
+    t->transform->filter(&p.view, staged, points + p.points);
+}
+
+void unpack_piece(const conv_plan *plan, const tiling *t, int64_t window, int64_t piece,
+                  const float *points, float *dw, float *scratch)
+{
+    const filter_piece p = piece_at(plan, t, window, piece, scratch);
+    if (p.view.channels == 0)
+        return;
+    t->transform->weights(&p.view, points + p.points, p.staged.start);
+    scatter_filters(plan, p.staged, p.group, p.sources, p.results, dw);
+}

@@ -1,0 +1,186 @@
+/* The geometry of tiles, and moving them between tensors and blocks of points. */
+#include "conv/tiled/tiled.h"
+
+const tile_transform *transforms_of(const conv_algorithm *algorithm, const cpu_team *cpu)
+{
+    return algorithm == &conv_fft ? cpu->kernels->fft_tiles : cpu->kernels->winograd_tiles;
+}
+
+tile_axis tile_axis_of(const conv_task *task, const conv_axis *axis,
+                       const tile_transform *transform)
+{
+    const bool transposed = is_transposed(task);
+    const int64_t size = transform->size, pad = transposed ? axis->taps - 1 - axis->pad : axis->pad;
+    const int64_t sources = transposed ? axis->out : axis->in,
+                  results = transposed ? axis->in : axis->out;
+    if (axis->taps > size)
+        return (tile_axis){0};
+    /* In a circular correlation, the leading zeros also serve as the trailing ones. */
+    const bool wraps = transform->taps == 0 && results <= size && pad + sources <= size &&
+                       results + axis->taps - 1 - size <= pad;
+    const int64_t step = wraps ? results : size - axis->taps + 1;
+    return (tile_axis){step, ceil_div(results, step), pad};
+}
+
+static void lay_out_channels(const conv_plan *plan, tiling *t)
+{
+    enum { WINDOW_CHANNELS = 64, DEPTHWISE_FFT_CHANNELS = 16, PIECE_FLOATS = 4096 };
+    const conv_geometry *g = &plan->task.geometry;
+    const kernel_table *kernels = plan->cpu.kernels;
+    t->sources = t->source.channels / g->groups;
+    t->results = t->result.channels / g->groups;
+    const int64_t wanted =
+        t->depthwise && t->transform->taps == 0 ? DEPTHWISE_FFT_CHANNELS : WINDOW_CHANNELS;
+    t->window_groups = clamp64(wanted / max64(t->sources, t->results), 1, g->groups);
+    t->windows = ceil_div(g->groups, t->window_groups);
+
+    const int64_t columns = t->depthwise ? t->window_groups : t->results;
+    t->width = round_up(t->depthwise ? columns : min64(columns, kernels->panel), kernels->lanes);
+    t->panels = ceil_div(columns, t->width);
+    /* Chunks and pieces start on cache lines, as transforms need. */
+    const int64_t longest =
+        plan->task.pass == PLEAT_GRAD_WEIGHT ? t->sources : t->transform->longest_sum;
+    const int64_t together = t->width % LINE == 0 ? 1 : t->width % (LINE / 2) == 0 ? 2 : 4;
+    t->chunk = round_up(even_block(t->sources, longest), together);
+    t->chunks = ceil_div(t->sources, t->chunk);
+    t->piece =
+        round_up(even_block(t->chunk, PIECE_FLOATS / (geometry_taps(g) * t->width)), together);
+    t->group_floats = t->chunks * t->panels * t->chunk * t->width;
+    t->filter_point = odd_lines((t->depthwise ? 1 : t->window_groups) * t->group_floats);
+    t->thread_floats =
+        t->transform->scratch_floats + geometry_taps(g) * odd_lines(t->piece * t->width);
+}
+
+tiling tiling_of(const conv_plan *plan)
+{
+    const conv_task *task = &plan->task;
+    const conv_geometry *g = &task->geometry;
+    const int64_t *knobs = plan->variant.knobs;
+    tiling t = {
+        .transform = &transforms_of(plan->variant.algorithm, &plan->cpu)[knobs[KNOB_TRANSFORM]],
+        .staged = knobs[KNOB_STAGED],
+        .depthwise = geometry_is_depthwise(g),
+        .source = source_side(task),
+        .result = result_side(task),
+    };
+    t.down = tile_axis_of(task, &g->rows, t.transform);
+    t.across = tile_axis_of(task, &g->cols, t.transform);
+    t.image_tiles = t.down.count * t.across.count;
+    lay_out_channels(plan, &t);
+
+    /* Equal blocks, and as many of them for each thread. */
+    const int64_t tiles = g->n * t.image_tiles;
+    const int64_t sharing = t.staged || t.windows >= plan->cpu.workers ? 1 : plan->cpu.workers;
+    t.block = ceil_div(tiles, round_up(ceil_div(tiles, knobs[KNOB_BLOCK]), sharing));
+    t.source_tile = odd_lines(t.window_groups * t.sources);
+    t.result_tile = odd_lines(t.window_groups * t.results);
+    t.source_point = odd_lines(t.block * t.source_tile);
+    t.result_point = odd_lines(t.block * t.result_tile);
+    return t;
+}
+
+range window_sources(const tiling *t, int64_t window)
+{
+    return block_range(window, t->window_groups * t->sources, t->source.channels);
+}
+
+range window_results(const tiling *t, int64_t window)
+{
+    return block_range(window, t->window_groups * t->results, t->result.channels);
+}
+
+int64_t kept_point_stride(const tiling *t, int64_t n)
+{
+    return odd_lines(n * t->image_tiles * t->source_tile);
+}
+
+tile_batch source_batch(const tiling *t, const conv_plan *plan, const conv_call *call,
+                        int64_t window, range tiles, float *own, float **points)
+{
+    tile_batch batch = {tiles, window_sources(t, window), t->source_tile, t->source_point,
+                        outgrows_cache(t->transform->points * t->source_point)};
+    *points = own;
+    if (call->kept) {
+        batch.point = kept_point_stride(t, plan->task.geometry.n);
+        *points =
+            call->kept + window * t->transform->points * batch.point + tiles.first * batch.tile;
+    }
+    return batch;
+}
+
+typedef struct {
+    const conv_plan *plan;
+    const tiling *t;
+    tile_move move;
+    const tile_batch *batch;
+    const float *from, *bias;
+    float *to, *scratch;
+    int64_t tile_block, channel_block, channel_blocks; /* of one task */
+} move_job;
+
+/* The positions of tile `index` that have pixels, and through *first the first of those pixels. */
+static range tile_positions(const move_job *job, const tile_axis *axis, int64_t index,
+                            int64_t pixels, int64_t *first)
+{
+    const bool source = job->move == SOURCE_TO_POINTS;
+    const int64_t size = source ? job->t->transform->size : axis->step,
+                  origin = index * axis->step - (source ? axis->pad : 0);
+    const range positions = {clamp64(-origin, 0, size), clamp64(pixels - origin, 0, size)};
+    *first = range_size(positions) > 0 ? origin + positions.first : 0;
+    return positions;
+}
+
+static void move_tile(const move_job *job, int64_t tile, range channels, float *scratch)
+{
+    const tiling *t = job->t;
+    const tile_batch *batch = job->batch;
+    const tensor_side side = job->move == SOURCE_TO_POINTS ? t->source : t->result;
+    const int64_t image = tile / t->image_tiles, place = tile - image * t->image_tiles;
+    int64_t row, col;
+    const tile_view view = {
+        .channels = range_size(channels),
+        .rows = tile_positions(job, &t->down, place / t->across.count, side.h, &row),
+        .cols = tile_positions(job, &t->across, place % t->across.count, side.w, &col),
+        .row = side.w * side.channels,
+        .col = side.channels,
+        .point = batch->point,
+        .stream = batch->stream,
+        .bias = job->bias ? job->bias + channels.first : NULL,
+        .relu = job->plan->task.relu,
+        .scratch = scratch,
+    };
+    const int64_t pixels = pixel_offset(side, image, row, col) + channels.first;
+    const int64_t points =
+        (tile - batch->tiles.first) * batch->tile + channels.first - batch->channels.first;
+    if (job->move == POINTS_TO_RESULT)
+        t->transform->output(&view, job->from + points, job->to + pixels);
+    else
+        (job->move == SOURCE_TO_POINTS ? t->transform->data : t->transform->gradient)(
+            &view, job->from + pixels, job->to + points);
+}
+
+static void move_some(const void *shared, int64_t item, int thread)
+{
+    const move_job *job = shared;
+    const tile_batch *batch = job->batch;
+    const range tiles =
+        block_range(item / job->channel_blocks, job->tile_block, range_size(batch->tiles));
+    const range part =
+        block_range(item % job->channel_blocks, job->channel_block, range_size(batch->channels));
+    const range channels = {batch->channels.first + part.first, batch->channels.first + part.end};
+    for (int64_t tile = tiles.first; tile < tiles.end; tile++)
+        move_tile(job, batch->tiles.first + tile, channels,
+                  job->scratch + thread * job->t->thread_floats);
+}
+
+void move_tiles(const conv_plan *plan, const tiling *t, tile_move move, const tile_batch *batch,
+                const float *from, float *to, const float *bias, bool team, float *scratch)
+{
+    const int threads = team ? plan->cpu.threads : 1;
+    const int64_t tiles = range_size(batch->tiles), channels = range_size(batch->channels),
+                  wanted = team ? 8 * threads : 1;
+    move_job job = {plan, t, move, batch, from, bias, to, scratch, ceil_div(tiles, wanted), 0, 0};
+    job.channel_block = round_up(ceil_div(channels, ceil_div(wanted, tiles)), LINE);
+    job.channel_blocks = ceil_div(channels, job.channel_block);
+    parallel_for(threads, ceil_div(tiles, job.tile_block) * job.channel_blocks, move_some, &job);
+}

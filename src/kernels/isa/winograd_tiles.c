@@ -1,0 +1,148 @@
+/* Winograd transforms of square tiles: down the columns, then along the rows. */
+#include <stddef.h>
+
+#include "kernels/isa/winograd_1d.h"
+
+/* Channels are taken a cache line at a time, because the pixels of a tile are often a power of two
+ * apart, and would not stay in L1 for a second visit. */
+enum { LINE_VECTORS = LINE / LANES };
+
+typedef vec half_done[MAX_TILE][MAX_TILE][LINE_VECTORS];
+
+INLINE bool within(range r, int64_t i)
+{
+    return (uint64_t)(i - r.first) < (uint64_t)range_size(r);
+}
+
+/* `whole`: the tile has all its pixels, and the line all its channels; otherwise `width` of them.
+ */
+INLINE void forward_line(winograd_step step, bool whole, const tile_view *tile, const float *pixels,
+                         float *points, int64_t width)
+{
+    const int64_t vectors = whole ? LINE_VECTORS : ceil_div(width, LANES);
+    half_done half;
+    vec in[MAX_TILE], out[MAX_TILE];
+    for (int64_t col = 0; col < step.n; col++) {
+        const range rows = whole || within(tile->cols, col) ? tile->rows : (range){0, 0};
+        for (int64_t v = 0; v < vectors; v++) {
+            const float *pixel = pixels + (col - tile->cols.first) * tile->col + v * LANES;
+            FOR_UNROLLED (i, step.n) {
+                in[i] = vec_zero();
+                if (whole || within(rows, i)) {
+                    in[i] = vec_load_n(pixel, whole ? LANES : width - v * LANES);
+                    pixel += tile->row;
+                    OPAQUE(pixel);
+                }
+            }
+            apply_step(step, in, out);
+            FOR_UNROLLED (i, step.t)
+                half[i][col][v] = out[i];
+        }
+    }
+    for (int64_t row = 0; row < step.t; row++) {
+        for (int64_t v = 0; v < vectors; v++) {
+            FOR_UNROLLED (j, step.n)
+                in[j] = half[row][j][v];
+            apply_step(step, in, out);
+            float *point = points + row * step.t * tile->point + v * LANES;
+            FOR_UNROLLED (j, step.t) {
+                vec_store(point, out[j]);
+                point += tile->point;
+                OPAQUE(point);
+            }
+        }
+    }
+}
+
+INLINE void inverse_line(winograd_step step, bool whole, const tile_view *tile, const float *points,
+                         float *pixels, const float *bias, int64_t width)
+{
+    const int64_t vectors = whole ? LINE_VECTORS : ceil_div(width, LANES);
+    half_done half;
+    vec in[MAX_TILE], out[MAX_TILE];
+    for (int64_t col = 0; col < step.t; col++) {
+        for (int64_t v = 0; v < vectors; v++) {
+            const float *point = points + col * tile->point + v * LANES;
+            FOR_UNROLLED (i, step.t) {
+                in[i] = vec_load(point);
+                point += step.t * tile->point;
+                OPAQUE(point);
+            }
+            apply_step(step, in, out);
+            FOR_UNROLLED (i, step.n)
+                half[i][col][v] = out[i];
+        }
+    }
+    const vec floor = vec_set(tile->relu ? 0 : -__builtin_inff());
+    for (int64_t row = 0; row < tile->rows.end; row++) {
+        for (int64_t v = 0; v < vectors; v++) {
+            const int64_t left = whole ? LANES : width - v * LANES;
+            const vec shift = bias ? vec_load_n(bias + v * LANES, left) : vec_zero();
+            FOR_UNROLLED (j, step.t)
+                in[j] = half[row][j][v];
+            apply_step(step, in, out);
+            float *pixel = pixels + row * tile->row + v * LANES;
+            FOR_UNROLLED (j, step.n) {
+                if (whole || j < tile->cols.end)
+                    vec_store_n(pixel, vec_max(floor, out[j] + shift), left);
+                pixel += tile->col;
+                OPAQUE(pixel);
+            }
+        }
+    }
+}
+
+INLINE void transform_line(winograd_step step, bool whole, const tile_view *tile, const float *from,
+                           float *to, int64_t channel)
+{
+    const int64_t width = min64(tile->channels - channel, LINE);
+    if (is_inverse(step))
+        inverse_line(step, whole, tile, from + channel, to + channel,
+                     tile->bias ? tile->bias + channel : NULL, width);
+    else
+        forward_line(step, whole, tile, from + channel, to + channel, width);
+}
+
+INLINE void transform_tile(winograd_step step, const tile_view *view, const float *from, float *to)
+{
+    const tile_view tile = *view;
+    int64_t channel = 0;
+    if (range_size(tile.rows) == step.n && range_size(tile.cols) == step.n)
+        for (; channel + LINE <= tile.channels; channel += LINE)
+            transform_line(step, true, &tile, from, to, channel);
+    for (; channel < tile.channels; channel += LINE)
+        transform_line(step, false, &tile, from, to, channel);
+}
+
+#define INSTANCE(name, ...)                                               \
+    static void name(const tile_view *tile, const float *from, float *to) \
+    {                                                                     \
+        transform_tile((winograd_step){__VA_ARGS__}, tile, from, to);     \
+    }
+#define DATA_INSTANCE(t) INSTANCE(data_##t, DATA, t, t)
+#define INSTANCES(t, n)                                 \
+    INSTANCE(evaluate_##t##_##n, EVALUATE_SCALED, t, n) \
+    INSTANCE(interpolate_##t##_##n, INTERPOLATE, t, n)
+#define ROW(t, r, m, longest_sum)                                                             \
+    {                                                                                         \
+        t, r, (t) * (t), longest_sum, 0, data_##t, evaluate_##t##_##r, interpolate_##t##_##m, \
+            evaluate_##t##_##m, interpolate_##t##_##r                                         \
+    }
+
+/* clang-format off */
+DATA_INSTANCE(4) INSTANCES(4, 2) INSTANCES(4, 3)
+DATA_INSTANCE(6) INSTANCES(6, 3) INSTANCES(6, 4)
+DATA_INSTANCE(7) INSTANCES(7, 3) INSTANCES(7, 5)
+DATA_INSTANCE(8) INSTANCES(8, 3) INSTANCES(8, 4) INSTANCES(8, 5) INSTANCES(8, 6)
+DATA_INSTANCE(9) INSTANCES(9, 3) INSTANCES(9, 7)
+
+const tile_transform KERNEL(winograd_tiles)[] = {
+    ROW(4, 3, 2, 256),
+    ROW(6, 3, 4, 256),
+    ROW(7, 3, 5, 256),
+    ROW(8, 3, 6, 128),
+    ROW(9, 3, 7, 64),
+    ROW(8, 5, 4, 128),
+    {0},
+};
+/* clang-format on */

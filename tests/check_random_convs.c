@@ -1,0 +1,100 @@
+/* Seeded random convolutions, on every instruction set, pass, layout and algorithm. It needs no
+ * test library, so that it also runs cross-compiled under an emulator.
+ *
+ *     check_random_convs [SHAPES [SEED [ISA]]]
+ */
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "conv_check.h"
+
+static int64_t between(rng *r, int64_t low, int64_t high)
+{
+    return low + rng_below(r, high - low + 1);
+}
+
+/* Half of the shapes suit the transforms; the others try every stride, dilation and padding. */
+static pleat_conv_problem random_problem(rng *r)
+{
+    pleat_conv_problem p = problem_defaults();
+    const bool plain = rng_below(r, 2);
+    p.r = plain && rng_below(r, 4) ? 3 + 2 * (rng_below(r, 3) == 0) : between(r, 1, 7);
+    p.s = rng_below(r, 4) ? p.r : between(r, 1, 7);
+    if (!plain) {
+        p.stride_h = between(r, 1, 4);
+        p.stride_w = between(r, 1, 3);
+        p.dilation_h = rng_below(r, 2) ? 1 : between(r, 2, 4);
+        p.dilation_w = rng_below(r, 2) ? 1 : between(r, 2, 3);
+    }
+    const int64_t pad = rng_below(r, 3) == 0 ? 0 : rng_below(r, 4) ? p.r / 2 + 1 : 9;
+    p.pad_top = between(r, 0, pad);
+    p.pad_left = between(r, 0, pad);
+    p.pad_bottom = between(r, 0, pad);
+    p.pad_right = between(r, 0, pad);
+    const int64_t kind = rng_below(r, 8), widest = rng_below(r, 3) ? 20 : 150;
+    p.groups = kind == 0 ? between(r, 2, 90) : kind <= 2 ? between(r, 2, 12) : 1;
+    p.c = p.groups * (kind == 0 ? 1 : between(r, 1, p.groups > 1 ? 18 : widest));
+    p.k = p.groups * (kind == 0 ? 1 : between(r, 1, p.groups > 1 ? 18 : widest));
+    p.n = rng_below(r, 3) ? between(r, 1, 4) : between(r, 5, 40);
+    p.h = between(r, 1, rng_below(r, 4) ? 16 : 70);
+    p.w = rng_below(r, 30) ? between(r, 1, rng_below(r, 4) ? 16 : 70) : 900;
+    return p;
+}
+
+static conv_geometry random_geometry(rng *r)
+{
+    for (;;) {
+        const pleat_conv_problem problem = random_problem(r);
+        conv_geometry g;
+        if (geometry_from_problem(&problem, &g, NULL) == PLEAT_OK &&
+            geometry_multiplies(&g) < 6e6 && g.n * geometry_x_size(&g) < 300000)
+            return g;
+    }
+}
+
+static int check_shape(rng *r, const char *isa, int64_t *checked)
+{
+    const conv_geometry g = random_geometry(r);
+    int failures = 0;
+    for (pleat_pass pass = PLEAT_FORWARD; pass <= PLEAT_GRAD_WEIGHT; pass++) {
+        const int64_t layout = rng_below(r, 5);
+        const conv_task task = {g, pass,
+                                layout == 0   ? LAYOUT_LANES
+                                : layout == 1 ? LAYOUT_NCHW
+                                              : LAYOUT_NHWC,
+                                pass == PLEAT_FORWARD && rng_below(r, 2),
+                                pass != PLEAT_GRAD_WEIGHT && rng_below(r, 4) == 0};
+        const int64_t n = rng_below(r, 4) ? g.n : between(r, 1, g.n),
+                      slab_bytes = (int64_t)1 << between(r, 6, 22);
+        const bool integers = rng_below(r, 4), with_bias = rng_below(r, 2);
+        conv_case c = case_create(&task, n, integers, with_bias, r);
+        for (int i = 0; test_kernels_at(i); i++) {
+            const int threads = (int)between(r, 1, 3);
+            const cpu_team cpu = {test_kernels_at(i), threads, rng_below(r, 4) ? threads : 16};
+            if (!isa || strcmp(isa, cpu.kernels->name) == 0)
+                failures += check_variants(&c, &cpu, slab_bytes, 8, r, checked);
+        }
+        case_free(&c);
+    }
+    return failures;
+}
+
+int main(int argc, char **argv)
+{
+    const int64_t shapes = argc > 1 ? strtoll(argv[1], NULL, 10) : 120;
+    const uint64_t seed = argc > 2 ? strtoull(argv[2], NULL, 10) : 1;
+    const char *isa = argc > 3 ? argv[3] : NULL;
+    int64_t checked = 0, failures = 0;
+    for (int64_t shape = 0; shape < shapes; shape++) {
+        rng r = rng_stream(seed, RNG_SYNTHETIC, (uint64_t)shape);
+        failures += check_shape(&r, isa, &checked);
+    }
+    printf("instruction sets:");
+    for (int i = 0; test_kernels_at(i); i++)
+        if (!isa || strcmp(isa, test_kernels_at(i)->name) == 0)
+            printf(" %s", test_kernels_at(i)->name);
+    printf("\n%" PRId64 " passed, %" PRId64 " failed\n", checked - failures, failures);
+    return failures > 0 || checked == 0;
+}

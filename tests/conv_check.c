@@ -1,0 +1,228 @@
+#include "conv_check.h"
+
+#include <math.h>
+#include <stdio.h>
+
+#include "base/memory.h"
+#include "conv/nchw.h"
+#include "reference_conv.h"
+
+#ifdef HAVE_WIDE_KERNELS
+extern const kernel_table table_wide;
+#endif
+
+const kernel_table *test_kernels_at(int index)
+{
+#ifdef HAVE_WIDE_KERNELS
+    if (index > 0 && kernels_at(index - 1) && !kernels_at(index) &&
+        kernels_at(index - 1)->lanes < 16)
+        return &table_wide;
+#endif
+    return kernels_at(index);
+}
+
+conv_geometry geometry_of(const char *text)
+{
+    pleat_conv_problem problem;
+    conv_geometry g;
+    pleat_error error;
+    if (problem_parse(text, &problem, &error) != PLEAT_OK ||
+        geometry_from_problem(&problem, &g, &error) != PLEAT_OK) {
+        fprintf(stderr, "%s: %s\n", text, error.message);
+        abort();
+    }
+    return g;
+}
+
+/* Guards are NaN, so that reading one shows too, but a NaN that no arithmetic makes. */
+enum { GUARD = 64, GUARD_BYTE = 0xff };
+
+static float *guarded(int64_t floats)
+{
+    float *start = floats_alloc(floats + GUARD + GUARD);
+    return (float *)memset(start, GUARD_BYTE, (size_t)float_bytes(floats + GUARD + GUARD)) + GUARD;
+}
+
+static bool guards_intact(const float *array, int64_t floats)
+{
+    const uint8_t *before = (const uint8_t *)(array - GUARD),
+                  *after = (const uint8_t *)(array + floats);
+    bool intact = true;
+    for (int64_t i = 0; i < float_bytes(GUARD); i++)
+        intact = intact && before[i] == GUARD_BYTE && after[i] == GUARD_BYTE;
+    return intact;
+}
+
+/* Where element `i` of an NCHW tensor is in another layout. */
+static int64_t position(tensor_layout layout, tensor_side side, int64_t i)
+{
+    const int64_t plane = side.h * side.w, size = plane * side.channels, image = i / size;
+    if (layout == LAYOUT_NHWC)
+        return image * size + i % plane * side.channels + i % size / plane;
+    if (layout == LAYOUT_LANES)
+        return (image / LANE_IMAGES * size + i % size) * LANE_IMAGES + image % LANE_IMAGES;
+    return i;
+}
+
+/* Fills `stored` at random, and returns the same values in NCHW and fp64. */
+static double *draw(const conv_case *c, tensor_layout layout, tensor_side side, int64_t n,
+                    float *stored, rng *r)
+{
+    const int64_t count = pixel_offset(side, n, 0, 0);
+    double *values = calloc((size_t)count, sizeof *values);
+    floats_zero(stored, batch_size(layout, n, (image_shape){side.channels, side.h, side.w}));
+    for (int64_t i = 0; i < count; i++) {
+        float value = (float)(rng_below(r, 7) - 3);
+        if (!c->integers)
+            rng_fill_uniform(r, 1, &value, 1);
+        values[i] = stored[position(layout, side, i)] = value;
+    }
+    return values;
+}
+
+conv_case case_create(const conv_task *task, int64_t n, bool integers, bool with_bias, rng *r)
+{
+    conv_geometry g = task->geometry;
+    g.n = n;
+    const int64_t stored = task->layout == LAYOUT_LANES ? round_up(n, LANE_IMAGES) : n,
+                  plane = g.rows.out * g.cols.out;
+    conv_case c = {.task = *task,
+                   .n = n,
+                   .integers = integers,
+                   .x_floats = stored * geometry_x_size(&g),
+                   .y_floats = stored * geometry_y_size(&g)};
+    c.x = guarded(c.x_floats);
+    c.y = guarded(c.y_floats);
+    c.w = guarded(geometry_w_size(&g));
+    c.bias = with_bias && task->pass != PLEAT_GRAD_INPUT ? guarded(g.k) : NULL;
+    double *tensors[] = {
+        [PLEAT_FORWARD] = draw(&c, task->layout, y_side(&g), n, c.y, r),
+        [PLEAT_GRAD_INPUT] = draw(&c, task->layout, x_side(&g), n, c.x, r),
+        [PLEAT_GRAD_WEIGHT] =
+            draw(&c, LAYOUT_NCHW, (tensor_side){1, 1, geometry_w_size(&g)}, 1, c.w, r),
+    };
+    double *y = tensors[PLEAT_FORWARD],
+           *bias = c.bias ? draw(&c, LAYOUT_NCHW, (tensor_side){1, 1, g.k}, 1, c.bias, r) : NULL;
+    reference_conv(&g, task->pass, tensors[PLEAT_GRAD_INPUT], tensors[PLEAT_GRAD_WEIGHT], bias, y);
+    for (int64_t i = 0; task->relu && i < n * g.k * plane; i++)
+        y[i] = fmax(y[i], 0);
+    if (bias && task->pass == PLEAT_GRAD_WEIGHT) {
+        c.expected_dbias = calloc((size_t)g.k, sizeof(double));
+        for (int64_t i = 0; i < n * g.k * plane; i++)
+            c.expected_dbias[i / plane % g.k] += y[i];
+    }
+    c.expected = tensors[task->pass];
+    free(tensors[(task->pass + 1) % 3]);
+    free(tensors[(task->pass + 2) % 3]);
+    free(bias);
+    return c;
+}
+
+void case_free(conv_case *c)
+{
+    free(c->x - GUARD);
+    free(c->w - GUARD);
+    free(c->y - GUARD);
+    free(c->bias ? c->bias - GUARD : NULL);
+    free(c->expected);
+    free(c->expected_dbias);
+}
+
+float *case_result(const conv_case *c, int64_t *floats)
+{
+    const pleat_pass pass = c->task.pass;
+    *floats = pass == PLEAT_FORWARD      ? c->y_floats
+              : pass == PLEAT_GRAD_INPUT ? c->x_floats
+                                         : geometry_w_size(&c->task.geometry);
+    return pass == PLEAT_FORWARD ? c->y : pass == PLEAT_GRAD_INPUT ? c->x : c->w;
+}
+
+/* A result of a few values may be tiny by chance, so the norm is at least that of one product. */
+static double relative_error(const float *actual, const double *expected, tensor_layout layout,
+                             tensor_side side, int64_t n)
+{
+    const int64_t count = pixel_offset(side, n, 0, 0);
+    double difference = 0, norm = 0;
+    for (int64_t i = 0; i < count; i++) {
+        difference += pow(actual[position(layout, side, i)] - expected[i], 2);
+        norm += pow(expected[i], 2);
+    }
+    return isnan(difference) ? INFINITY
+                             : sqrt(difference / fmax(norm, count < 64 ? 16 : 0.1 * (double)count));
+}
+
+double case_error(const conv_case *c, const conv_plan *plan)
+{
+    const conv_geometry *g = &c->task.geometry;
+    int64_t floats;
+    float *result = case_result(c, &floats), *workspace = guarded(conv_workspace_floats(plan)),
+          *packed = NULL;
+    memset(result, GUARD_BYTE, (size_t)float_bytes(floats));
+    if (c->expected_dbias)
+        memset(c->bias, GUARD_BYTE, (size_t)float_bytes(g->k));
+    conv_call call = {.n = c->n, .x = c->x, .dy = c->y, .w = c->w, .bias = c->bias, .y = c->y};
+    if (c->task.pass == PLEAT_FORWARD)
+        call.dy = NULL;
+    else if (c->task.pass == PLEAT_GRAD_INPUT)
+        call = (conv_call){.n = c->n, .dy = c->y, .w = c->w, .dx = c->x};
+    else
+        call = (conv_call){.n = c->n, .x = c->x, .dy = c->y, .dw = c->w, .dbias = c->bias};
+    if (plan->task.packed_once) {
+        call.packed = packed = guarded(conv_packed_floats(plan));
+        call.w = NULL;
+        conv_pack(plan, c->w, packed, workspace);
+    }
+    conv_run(plan, &call, workspace);
+
+    double error =
+        c->task.pass == PLEAT_GRAD_WEIGHT
+            ? relative_error(result, c->expected, LAYOUT_NCHW, (tensor_side){1, 1, floats}, 1)
+            : relative_error(result, c->expected, c->task.layout, result_side(&c->task), c->n);
+    if (c->expected_dbias)
+        error = fmax(error, relative_error(c->bias, c->expected_dbias, LAYOUT_NCHW,
+                                           (tensor_side){1, 1, g->k}, 1));
+    if (!guards_intact(result, floats) || !guards_intact(workspace, conv_workspace_floats(plan)) ||
+        (packed && !guards_intact(packed, conv_packed_floats(plan))))
+        error = INFINITY;
+    free(workspace - GUARD);
+    free(packed ? packed - GUARD : NULL);
+    return error;
+}
+
+void list_all_variants(const conv_task *task, const cpu_team *cpu, variant_list *list)
+{
+    list->count = 0;
+    for (int i = 0; conv_algorithm_at(i); i++)
+        if (!conv_algorithm_at(i)->declines(task))
+            conv_algorithm_at(i)->list_variants(task, cpu, list);
+}
+
+int check_variants(const conv_case *c, const cpu_team *cpu, int64_t slab_bytes, int stride, rng *r,
+                   int64_t *checked)
+{
+    const conv_task task =
+        c->task.layout == LAYOUT_NCHW ? nchw_slab_task(&c->task, slab_bytes) : c->task;
+    variant_list variants;
+    list_all_variants(&task, cpu, &variants);
+    int failures = 0;
+    for (const conv_variant *variant = variants.items; variant < variants.items + variants.count;
+         variant++) {
+        const bool direct = strncmp(variant->name, "direct", 6) == 0;
+        const int skip = variant->algorithm == &conv_fft        ? 4 * stride - 3
+                         : variant->algorithm == &conv_winograd ? stride
+                                                                : 1;
+        const conv_plan plan = conv_plan_of(cpu, &c->task, &task, variant);
+        if (rng_below(r, skip) != 0 || conv_workspace_floats(&plan) > 32 * MIB)
+            continue;
+        const double error = case_error(c, &plan);
+        ++*checked;
+        if (error <= (direct && c->integers ? 0 : MAX_RELATIVE_ERROR))
+            continue;
+        failures++;
+        printf("FAILED %s on %s: %s of %s with %d images, layout %d, %d threads: error %g\n",
+               variant->name, cpu->kernels->name, conv_pass_name(task.pass),
+               geometry_format(&c->task.geometry).chars, (int)c->n, c->task.layout, cpu->threads,
+               error);
+    }
+    return failures;
+}

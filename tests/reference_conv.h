@@ -1,0 +1,8 @@
+/* Convolution as it is defined: plain loops, in fp64, on NCHW and KCRS. */
+#pragma once
+
+#include "tensor/geometry.h"
+
+/* Writes y, dx or dw, as the pass says, from the other two. `bias` may be NULL. */
+void reference_conv(const conv_geometry *g, pleat_pass pass, double *x, double *w,
+                    const double *bias, double *y);
