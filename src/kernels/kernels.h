@@ -14,6 +14,22 @@ typedef struct {
     int64_t extra, a, b, c;
 } matmul_repeat;
 
+/* Two arrays that will be needed soon. Products that are given this fetch them into cache a little
+ * at each step, so that waiting for memory overlaps with arithmetic. */
+typedef struct {
+    const char *next[2], *end[2];
+    int64_t step; /* bytes */
+} prefetcher;
+
+/* Spreads the arrays over `steps` steps of the widest tile; either may have no floats. */
+static inline prefetcher prefetcher_of(const float *a, int64_t a_floats, const float *b,
+                                       int64_t b_floats, int64_t steps)
+{
+    return (prefetcher){{(const char *)a, (const char *)b},
+                        {(const char *)(a + a_floats), (const char *)(b + b_floats)},
+                        min64(ceil_div(4 * (a_floats + b_floats), max64(steps, 1)), 32)};
+}
+
 /* c[i][j] = the sum, over up to three nested loops, of a[i * a_row + ...] * b[j + ...]. Loops that
  * walk over filter taps make this a convolution, with no unrolled copy of the input. */
 typedef struct {
@@ -23,10 +39,13 @@ typedef struct {
     float *c;
     int64_t a_row, c_row;
     int64_t b_panel; /* from one panel of b's columns to the next; 0 if they are contiguous */
-    int64_t b_ahead; /* if not 0, prefetch this far ahead of b */
+    int64_t b_ahead; /* each step prefetches this far ahead of b */
+    int64_t a_ahead, c_ahead; /* if not 0, each tile prefetches its own place this far on */
+    prefetcher *upcoming;     /* optional */
     matmul_repeat repeat;
     const float *col_bias, *row_bias; /* optional */
     bool accumulate, relu;
+    bool stream; /* write wide tiles past the cache; c and its strides must be whole cache lines */
 } matmul;
 
 #define ONCE ((strided_loop){1, 0, 0})
@@ -147,6 +166,13 @@ typedef struct {
     /* Independent multiply-adds and nothing else. Returns how many operations that was. */
     double (*fma_loop)(int64_t rounds);
 } kernel_table;
+
+/* About how many steps of the widest tile a matmul of this shape takes. */
+static inline int64_t matmul_steps(const kernel_table *kernels, int64_t rows, int64_t cols,
+                                   int64_t depth)
+{
+    return rows * depth / kernels->tile_rows * (cols / kernels->panel);
+}
 
 /* The tables that this processor can run, from index 0 (portable) to the widest; then NULL. */
 const kernel_table *kernels_at(int index);

@@ -30,6 +30,14 @@ static inline range axis_inputs(const conv_axis *a, range outputs)
                    clamp64((outputs.end - 1) * a->stride - a->pad + axis_reach(a), first, a->in)};
 }
 
+/* Outputs whose windows span any of `inputs`. */
+static inline range axis_outputs(const conv_axis *a, range inputs)
+{
+    const int64_t first =
+        clamp64(floor_div(inputs.first + a->pad - axis_reach(a), a->stride) + 1, 0, a->out);
+    return (range){first, clamp64((inputs.end - 1 + a->pad) / a->stride + 1, first, a->out)};
+}
+
 static inline int64_t geometry_taps(const conv_geometry *g)
 {
     return g->rows.taps * g->cols.taps;

@@ -2,9 +2,12 @@
  * channels, and whose sum runs over taps and source channels. */
 #include "conv/direct/direct.h"
 
+#include "base/memory.h"
 #include "conv/cost.h"
 #include "conv/filters.h"
 #include "tensor/span.h"
+
+enum { PATCH_FLOATS = 96 * 1024 };
 
 /* Filters are packed as [panel][tap][source channel][width]. A panel holds result channels of one
  * group; a depthwise layer is one panel. */
@@ -35,7 +38,12 @@ static blocking blocking_of(const conv_plan *plan)
     const int64_t taps = ceil_div(geometry_taps(g), phases);
     b.source_block =
         round_up(even_block(b.sources, max64(plan->variant.knobs[KNOB_DEPTH] / taps, LINE)), LINE);
-    b.grid = patch_grid_of(g->n, result_side(task), plan->variant.knobs[KNOB_PIXELS] * phases);
+    /* Whole pixels count against the cache: a slice of a wide pixel can use only a slice of the
+     * sets. */
+    const int64_t fitting =
+        b.depthwise ? INT64_MAX : max64(PATCH_FLOATS / source_side(task).channels, 48);
+    b.grid = patch_grid_of(g->n, result_side(task),
+                           min64(plan->variant.knobs[KNOB_PIXELS], fitting) * phases);
     const int64_t wanted = plan->cpu.workers > 1 ? 6 * plan->cpu.workers : 1;
     b.panel_parts = min64(ceil_div(wanted, patch_count(&b.grid, g->n)), b.panels);
     return b;
@@ -47,6 +55,8 @@ typedef struct {
     blocking b;
     const float *w; /* while packing */
     float *packed;
+    bool stream;
+    int64_t patches, runs; /* a task is a run of patches */
 } direct_job;
 
 static void pack_panel(const void *shared, int64_t panel, int thread)
@@ -77,13 +87,17 @@ static void cover_box(const direct_job *job, matmul m, strided_loop across, stri
     m.rows = along.count;
     m.a_row = along.a;
     m.c_row = along.b;
+    /* Only the last row of taps reaches pixels that the tiles above have not read. */
+    m.a_ahead = (m.outer.count - 1) * m.outer.a + (m.middle.count - 1) * m.middle.a + 12 * along.a;
+    m.c_ahead = m.stream ? 0 : kernels->tile_rows * along.b;
     m.repeat = (matmul_repeat){beside.count - 1, beside.a, 0, beside.b};
     for (int64_t i = 0; i < images.count; i++, m.a += images.a, m.c += images.b)
         (job->b.depthwise ? kernels->matmul_columnwise : kernels->matmul)(&m);
 }
 
 /* Adds the share of some source channels to one panel of a patch. */
-static void multiply_panel(const direct_job *job, const patch *at, int64_t panel, range sources)
+static void multiply_panel(const direct_job *job, const patch *at, int64_t panel, range sources,
+                           prefetcher *upcoming)
 {
     const conv_task *task = &job->plan->task;
     const conv_geometry *g = &task->geometry;
@@ -109,9 +123,11 @@ static void multiply_panel(const direct_job *job, const patch *at, int64_t panel
                 .c = call_result(task, job->call) +
                      pixel_offset(to, at->images.first, y.dst, x.dst) + channel,
                 .b_ahead = b->panel_floats,
+                .upcoming = upcoming,
                 .col_bias = last && job->call->bias ? job->call->bias + channel : NULL,
                 .accumulate = !first,
                 .relu = last && task->relu,
+                .stream = first && last && job->stream && channel % LINE == 0,
             };
             matmul_join_loops(&m);
             cover_box(job, m,
@@ -124,15 +140,42 @@ static void multiply_panel(const direct_job *job, const patch *at, int64_t panel
     }
 }
 
-static void compute_patch(const void *shared, int64_t item, int thread)
+/* Fetches the source of patch `index` during the work on one like it. */
+static prefetcher patch_prefetcher(const direct_job *job, int64_t index, int64_t panels)
+{
+    const conv_task *task = &job->plan->task;
+    const conv_geometry *g = &task->geometry;
+    const patch at = patch_at(&job->b.grid, job->call->n, index);
+    const patch outputs = {at.images, axis_outputs(&g->rows, at.rows),
+                           axis_outputs(&g->cols, at.cols)},
+                inputs = patch_inputs(g, &at);
+    const patch *from = is_transposed(task) ? &outputs : &inputs,
+                *windows = is_transposed(task) ? &outputs : &at;
+    const range floats = patch_floats(source_side(task), from);
+    const int64_t pixels =
+        range_size(at.images) * range_size(windows->rows) * range_size(windows->cols);
+    const float *source = call_source(task, job->call) + floats.first;
+    return prefetcher_of(source, range_size(floats), source, 0,
+                         matmul_steps(job->plan->cpu.kernels, pixels, panels * job->b.width,
+                                      job->b.sources * geometry_taps(g)));
+}
+
+static void compute_patches(const void *shared, int64_t item, int thread)
 {
     const direct_job *job = shared;
     const blocking *b = &job->b;
-    const patch at = patch_at(&b->grid, job->call->n, item / b->panel_parts);
+    const range patches = share_range(item / b->panel_parts, job->runs, job->patches);
     const range panels = share_range(item % b->panel_parts, b->panel_parts, b->panels);
-    for (int64_t block = 0; block * b->source_block < b->sources; block++)
-        for (int64_t panel = panels.first; panel < panels.end; panel++)
-            multiply_panel(job, &at, panel, block_range(block, b->source_block, b->sources));
+    for (int64_t index = patches.first; index < patches.end; index++) {
+        const patch at = patch_at(&b->grid, job->call->n, index);
+        prefetcher upcoming = {0};
+        if (index + 1 < patches.end && !b->depthwise)
+            upcoming = patch_prefetcher(job, index + 1, range_size(panels));
+        for (int64_t block = 0; block * b->source_block < b->sources; block++)
+            for (int64_t panel = panels.first; panel < panels.end; panel++)
+                multiply_panel(job, &at, panel, block_range(block, b->source_block, b->sources),
+                               &upcoming);
+    }
 }
 
 static void direct_run(const conv_plan *plan, const conv_call *call, float *scratch)
@@ -141,9 +184,15 @@ static void direct_run(const conv_plan *plan, const conv_call *call, float *scra
         direct_gradient_run(plan, call, scratch);
         return;
     }
-    const direct_job job = {.plan = plan, .call = call, .b = blocking_of(plan)};
-    parallel_for(plan->cpu.threads, patch_count(&job.b.grid, call->n) * job.b.panel_parts,
-                 compute_patch, &job);
+    /* A result that no cache can hold need not be read before it is written. */
+    const tensor_side to = result_side(&plan->task);
+    const bool stream = float_bytes(pixel_offset(to, call->n, 0, 0)) > 32 * MIB &&
+                        to.channels % LINE == 0 &&
+                        (uintptr_t)call_result(&plan->task, call) % (LINE * sizeof(float)) == 0;
+    direct_job job = {.plan = plan, .call = call, .b = blocking_of(plan), .stream = stream};
+    job.patches = patch_count(&job.b.grid, call->n);
+    job.runs = min64(job.patches, (int64_t)24 * plan->cpu.threads);
+    parallel_for(plan->cpu.threads, job.runs * job.b.panel_parts, compute_patches, &job);
 }
 
 static conv_needs direct_needs(const conv_plan *plan)

@@ -46,5 +46,20 @@ static inline patch patch_at(const patch_grid *grid, int64_t n, int64_t index)
                    block_range(index % across, grid->cols, grid->w)};
 }
 
+/* The floats from a patch's first pixel to its last; none if it is empty or lacks most of them. */
+static inline range patch_floats(tensor_side side, const patch *p)
+{
+    if (range_size(p->rows) == 0 || 2 * range_size(p->cols) <= side.w)
+        return (range){0, 0};
+    return (range){pixel_offset(side, p->images.first, p->rows.first, 0),
+                   pixel_offset(side, p->images.end - 1, p->rows.end, 0)};
+}
+
+static inline patch patch_inputs(const conv_geometry *g, const patch *outputs)
+{
+    return (patch){outputs->images, axis_inputs(&g->rows, outputs->rows),
+                   axis_inputs(&g->cols, outputs->cols)};
+}
+
 conv_needs direct_gradient_needs(const conv_plan *plan);
 void direct_gradient_run(const conv_plan *plan, const conv_call *call, float *scratch);

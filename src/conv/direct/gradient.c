@@ -105,7 +105,8 @@ typedef struct {
 
 /* Adds one patch to `dw`, a block of `sources` x `filters` in each tap of a partial gradient. */
 static void multiply_block(const gradient_job *job, const patch *at, const box_view *x,
-                           const box_view *dy, int64_t sources, int64_t filters, float *dw)
+                           const box_view *dy, int64_t sources, int64_t filters, float *dw,
+                           prefetcher *upcoming)
 {
     const conv_geometry *g = &job->plan->task.geometry;
     const kernel_table *kernels = job->plan->cpu.kernels;
@@ -133,6 +134,7 @@ static void multiply_block(const gradient_job *job, const patch *at, const box_v
                 .a_row = job->b.depthwise ? tap_step : 1,
                 .c_row = g->k,
                 .repeat = {joined ? 0 : s.taps - 1, tap_step, 0, tap_floats},
+                .upcoming = upcoming,
                 .accumulate = true,
             };
             matmul_join_loops(&m);
@@ -142,13 +144,12 @@ static void multiply_block(const gradient_job *job, const patch *at, const box_v
 }
 
 static void add_patch(const gradient_job *job, const patch *at, int64_t group, range filters,
-                      float *partial, float *copies)
+                      float *partial, float *copies, prefetcher *upcoming)
 {
     const conv_geometry *g = &job->plan->task.geometry;
     const kernel_table *kernels = job->plan->cpu.kernels;
     const blocking *b = &job->b;
-    const patch inputs = {at->images, axis_inputs(&g->rows, at->rows),
-                          axis_inputs(&g->cols, at->cols)};
+    const patch inputs = patch_inputs(g, at);
     if (range_size(inputs.rows) == 0 || range_size(inputs.cols) == 0)
         return;
     const int64_t first_filter = group * b->results + filters.first;
@@ -166,9 +167,21 @@ static void add_patch(const gradient_job *job, const patch *at, int64_t group, r
         for (int64_t k = 0; k < range_size(filters); k += width) {
             panel.start = dy.start + k / width * dy.image * range_size(at->images);
             multiply_block(job, at, &x, &panel, sources, min64(width, range_size(filters) - k),
-                           partial + c * g->k + first_filter + k);
+                           partial + c * g->k + first_filter + k, upcoming);
         }
     }
+}
+
+/* Fetches patch `index` during the work on one like it. */
+static prefetcher patch_prefetcher(const gradient_job *job, int64_t index, int64_t filters)
+{
+    const conv_geometry *g = &job->plan->task.geometry;
+    const patch at = patch_at(&job->b.grid, job->call->n, index), inputs = patch_inputs(g, &at);
+    const range x = patch_floats(x_side(g), &inputs), dy = patch_floats(y_side(g), &at);
+    const int64_t steps = matmul_steps(job->plan->cpu.kernels, job->b.sources * geometry_taps(g),
+                                       filters, range_size(dy) / g->k);
+    return prefetcher_of(job->call->x + x.first, range_size(x), job->call->dy + dy.first,
+                         job->b.filter_parts > 1 ? 0 : range_size(dy), steps * job->b.groups);
 }
 
 static void sum_slot(const void *shared, int64_t item, int thread)
@@ -185,9 +198,12 @@ static void sum_slot(const void *shared, int64_t item, int thread)
     const range patches = share_range(slot, job->slots, patch_count(&b->grid, job->call->n));
     for (int64_t index = patches.first; index < patches.end; index++) {
         const patch at = patch_at(&b->grid, job->call->n, index);
+        prefetcher upcoming = {0};
+        if (index + 1 < patches.end)
+            upcoming = patch_prefetcher(job, index + 1, range_size(filters));
         for (int64_t group = 0; group < b->groups; group++)
             add_patch(job, &at, group, filters, partial,
-                      job->copies + thread * (b->x_floats + b->dy_floats));
+                      job->copies + thread * (b->x_floats + b->dy_floats), &upcoming);
     }
 }
 

@@ -6,6 +6,7 @@ typedef struct {
     const conv_call *call;
     tiling t;
     float *scratch; /* each thread's, then the blocks */
+    int64_t runs;   /* of blocks, that tasks take */
     const float *w; /* while packing */
     float *packed;
 } correlate_job;
@@ -32,6 +33,7 @@ typedef struct {
     float *results;
     int64_t tiles, source_point, channels; /* channels: of the window's result */
     int64_t point_block;
+    range next_tiles; /* whose pixels to fetch meanwhile */
 } product;
 
 /* results[tile][k] = sources[tile][c] filters[c][k], at some points. */
@@ -45,7 +47,18 @@ static void multiply_points(const void *shared, int64_t item, int thread)
     const int64_t together = t->depthwise || t->group_floats <= 512 ? range_size(points) : 1;
     const int64_t groups = t->depthwise ? 1 : p->channels / t->results,
                   chunk_floats = t->panels * t->chunk * t->width;
+    const int64_t steps = matmul_steps(kernels, p->tiles, t->results, t->sources);
+    const range next = range_size(p->next_tiles) > 0
+                           ? tile_floats(t, SOURCE_TO_POINTS, p->next_tiles)
+                           : (range){0, 0};
+    const float *pixels = call_source(&p->job->plan->task, p->job->call) + next.first;
+    prefetcher upcoming =
+        prefetcher_of(pixels, range_size(next), pixels, 0, steps * range_size(points));
     for (int64_t point = points.first; point < points.end; point += together) {
+        /* A block too large for L2 has more need of its own next point. */
+        if (outgrows_l2(t) && together == 1 && point + 1 < t->transform->points)
+            upcoming = prefetcher_of(p->sources + (point + 1) * p->source_point,
+                                     p->tiles * t->source_tile, pixels, 0, steps);
         for (int64_t part = 0; part < groups * t->chunks; part++) {
             const int64_t group = part / t->chunks;
             const range sources = block_range(part % t->chunks, t->chunk, t->sources);
@@ -62,6 +75,8 @@ static void multiply_points(const void *shared, int64_t item, int thread)
                 .c_row = t->result_tile,
                 .b_panel = t->depthwise ? 0 : t->chunk * t->width,
                 .b_ahead = t->chunk * t->width,
+                .c_ahead = outgrows_l2(t) ? t->width : 0,
+                .upcoming = &upcoming,
                 .repeat = {together - 1, p->source_point, t->filter_point, t->result_point},
                 .accumulate = sources.first > 0,
             };
@@ -70,14 +85,11 @@ static void multiply_points(const void *shared, int64_t item, int thread)
     }
 }
 
-static void run_block(const void *shared, int64_t item, int thread)
+static void run_block(const correlate_job *job, int64_t window, range tiles, range next_tiles,
+                      int thread)
 {
-    const correlate_job *job = shared;
     const conv_plan *plan = job->plan;
     const tiling *t = &job->t;
-    const int64_t all_tiles = job->call->n * t->image_tiles, blocks = ceil_div(all_tiles, t->block),
-                  window = item / blocks;
-    const range tiles = block_range(item % blocks, t->block, all_tiles);
     const int threads = t->staged ? plan->cpu.threads : 1;
     float *scratch = job->scratch + thread * t->thread_floats;
     float *results = job->scratch + plan->cpu.threads * t->thread_floats + thread * block_floats(t),
@@ -94,12 +106,25 @@ static void run_block(const void *shared, int64_t item, int thread)
                        range_size(tiles),
                        in.point,
                        range_size(out.channels),
-                       ceil_div(t->transform->points, t->staged ? 32 * threads : 1)};
+                       ceil_div(t->transform->points, t->staged ? 32 * threads : 1),
+                       next_tiles};
     move_tiles(plan, t, SOURCE_TO_POINTS, &in, call_source(&plan->task, job->call), sources, NULL,
                t->staged, scratch);
     parallel_for(threads, ceil_div(t->transform->points, p.point_block), multiply_points, &p);
     move_tiles(plan, t, POINTS_TO_RESULT, &out, results, call_result(&plan->task, job->call),
                job->call->bias, t->staged, scratch);
+}
+
+static void run_blocks(const void *shared, int64_t item, int thread)
+{
+    const correlate_job *job = shared;
+    const tiling *t = &job->t;
+    const int64_t tiles = job->call->n * t->image_tiles;
+    const range blocks = share_range(item % job->runs, job->runs, ceil_div(tiles, t->block));
+    for (int64_t block = blocks.first; block < blocks.end; block++)
+        run_block(job, item / job->runs, block_range(block, t->block, tiles),
+                  block + 1 < blocks.end ? block_range(block + 1, t->block, tiles) : (range){0, 0},
+                  thread);
 }
 
 int64_t correlate_scratch(const conv_plan *plan, const tiling *t)
@@ -110,9 +135,8 @@ int64_t correlate_scratch(const conv_plan *plan, const tiling *t)
 
 void correlate_run(const conv_plan *plan, const conv_call *call, float *scratch)
 {
-    const correlate_job job = {
-        .plan = plan, .call = call, .t = tiling_of(plan), .scratch = scratch};
-    parallel_for(job.t.staged ? 1 : plan->cpu.threads,
-                 job.t.windows * ceil_div(call->n * job.t.image_tiles, job.t.block), run_block,
-                 &job);
+    correlate_job job = {.plan = plan, .call = call, .t = tiling_of(plan), .scratch = scratch};
+    job.runs =
+        min64(ceil_div(call->n * job.t.image_tiles, job.t.block), (int64_t)16 * plan->cpu.threads);
+    parallel_for(job.t.staged ? 1 : plan->cpu.threads, job.t.windows * job.runs, run_blocks, &job);
 }

@@ -23,6 +23,7 @@ typedef struct {
     const float *x, *dy;
     int64_t tiles, x_point, point_block;
     bool first;
+    range next_tiles; /* whose pixels to fetch meanwhile */
 } slot_state;
 
 static int64_t worker_floats(const tiling *t)
@@ -49,7 +50,8 @@ int64_t gradient_scratch(const conv_plan *plan, const tiling *t)
 }
 
 /* sums[c][k] += x[tile][c] dy[tile][k], for some tiles and `count` points. */
-static void multiply_tiles(const slot_state *s, range tiles, int64_t point, int64_t count)
+static void multiply_tiles(const slot_state *s, range tiles, int64_t point, int64_t count,
+                           prefetcher *upcoming)
 {
     const tiling *t = &s->job->t;
     const kernel_table *kernels = s->job->plan->cpu.kernels;
@@ -72,6 +74,8 @@ static void multiply_tiles(const slot_state *s, range tiles, int64_t point, int6
             .a_row = 1,
             .c_row = t->width,
             .b_ahead = t->width,
+            .c_ahead = kernels->tile_rows * t->width,
+            .upcoming = upcoming,
             .repeat = {count - 1, s->x_point, t->result_point, t->filter_point},
             .accumulate = !s->first || tiles.first > 0,
         };
@@ -87,10 +91,25 @@ static void multiply_points(const void *shared, int64_t item, int thread)
     const int64_t together =
         t->depthwise || t->group_floats <= 512 ? min64(range_size(points), 32) : 1;
     const int64_t depth = even_block(s->tiles, min64(t->transform->longest_sum, 128));
-    for (int64_t point = points.first; point < points.end; point += together)
+    const int64_t steps = matmul_steps(s->job->plan->cpu.kernels, t->sources, t->results, s->tiles);
+    prefetcher upcoming = {0};
+    if (range_size(s->next_tiles) > 0 && !t->staged) {
+        const range x = tile_floats(t, SOURCE_TO_POINTS, s->next_tiles),
+                    dy = tile_floats(t, GRADIENT_TO_POINTS, s->next_tiles);
+        upcoming =
+            prefetcher_of(s->job->call->x + x.first, range_size(x), s->job->call->dy + dy.first,
+                          range_size(dy), steps * range_size(points));
+    }
+    for (int64_t point = points.first; point < points.end; point += together) {
+        /* A block too large for L2 has more need of its own next point. */
+        if (outgrows_l2(t) && together == 1 && point + 1 < t->transform->points)
+            upcoming = prefetcher_of(s->x + (point + 1) * s->x_point, s->tiles * t->source_tile,
+                                     s->dy + (point + 1) * t->result_point,
+                                     s->tiles * t->result_tile, steps);
         for (int64_t run = 0; run * depth < s->tiles; run++)
             multiply_tiles(s, block_range(run, depth, s->tiles), point,
-                           min64(together, points.end - point));
+                           min64(together, points.end - point), &upcoming);
+    }
 }
 
 static void unpack_some(const void *shared, int64_t piece, int thread)
@@ -136,6 +155,8 @@ static void run_slot(const void *shared, int64_t item, int thread)
         s.x_point = inputs.point;
         s.tiles = range_size(tiles);
         s.first = block == blocks.first;
+        s.next_tiles =
+            block + 1 < blocks.end ? block_range(block + 1, t->block, all_tiles) : (range){0, 0};
         parallel_for(threads, ceil_div(points, s.point_block), multiply_points, &s);
     }
     parallel_for(threads, filter_pieces(t), unpack_some, &s);

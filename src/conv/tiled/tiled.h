@@ -63,6 +63,10 @@ typedef enum { SOURCE_TO_POINTS, GRADIENT_TO_POINTS, POINTS_TO_RESULT } tile_mov
 void move_tiles(const conv_plan *plan, const tiling *t, tile_move move, const tile_batch *batch,
                 const float *from, float *to, const float *bias, bool team, float *scratch);
 
+/* The floats of whole pixel rows that some tiles read or write; none if that is far more than they
+ * do. */
+range tile_floats(const tiling *t, tile_move move, range tiles);
+
 /* Filters are transformed in pieces, each some source channels of one panel. */
 int64_t filter_pieces(const tiling *t);
 void pack_piece(const conv_plan *plan, const tiling *t, int64_t window, int64_t piece,
@@ -94,6 +98,11 @@ static inline int64_t block_floats(const tiling *t)
 static inline int64_t window_filter_floats(const tiling *t)
 {
     return t->transform->points * t->filter_point;
+}
+
+static inline bool outgrows_l2(const tiling *t)
+{
+    return block_floats(t) > 384 * KIB;
 }
 
 /* Whether a buffer is too large to be found in cache when it is read again. */

@@ -108,6 +108,20 @@ tile_batch source_batch(const tiling *t, const conv_plan *plan, const conv_call 
     return batch;
 }
 
+range tile_floats(const tiling *t, tile_move move, range tiles)
+{
+    const bool source = move == SOURCE_TO_POINTS;
+    const tensor_side side = source ? t->source : t->result;
+    const int64_t pad = source ? t->down.pad : 0, size = source ? t->transform->size : t->down.step;
+    if (t->windows > 1 || 2 * range_size(tiles) < t->across.count)
+        return (range){0, 0};
+    const int64_t first = tiles.first / t->across.count, last = (tiles.end - 1) / t->across.count;
+    const int64_t top = first % t->down.count * t->down.step - pad,
+                  bottom = last % t->down.count * t->down.step - pad + size;
+    return (range){pixel_offset(side, first / t->down.count, clamp64(top, 0, side.h), 0),
+                   pixel_offset(side, last / t->down.count, clamp64(bottom, 0, side.h), 0)};
+}
+
 typedef struct {
     const conv_plan *plan;
     const tiling *t;

@@ -13,19 +13,29 @@ typedef struct {
 
 typedef vec tile_sums[TALL_ROWS][PANEL_VECTORS];
 
-INLINE void add_step(tile_shape shape, tile_sums sums, const float *a_low, const float *a_high,
-                     int64_t a_row, const float *b, int64_t width)
+/* The operands in the inner loop. A tall tile has a second pointer for its lower rows. */
+typedef struct {
+    const float *a[2], *b;
+    int64_t a_row, a_step, b_step;
+} operands;
+
+INLINE void add_step(tile_shape shape, tile_sums sums, operands *at, int64_t width)
 {
     vec b_vectors[PANEL_VECTORS];
     FOR_UNROLLED (j, shape.vectors)
-        b_vectors[j] = vec_load_n(b + j * LANES, width);
+        b_vectors[j] = vec_load_n(at->b + j * LANES, width);
     FOR_UNROLLED (i, shape.rows) {
-        const float *a = (i < TILE_ROWS ? a_low : a_high) + i % TILE_ROWS * a_row;
+        const float *a = at->a[i / TILE_ROWS] + i % TILE_ROWS * at->a_row;
         FOR_UNROLLED (j, shape.vectors) {
             const vec a_vector = shape.columnwise ? vec_load_n(a + j * LANES, width) : vec_set(*a);
             sums[i][j] = vec_fma(a_vector, b_vectors[j], sums[i][j]);
         }
     }
+    FOR_UNROLLED (half, ceil_div(shape.rows, TILE_ROWS)) {
+        at->a[half] += at->a_step;
+        OPAQUE(at->a[half]);
+    }
+    at->b += at->b_step;
 }
 
 INLINE void reduce(tile_shape shape, const matmul *m, tile_sums sums, const float *a_tile,
@@ -33,34 +43,57 @@ INLINE void reduce(tile_shape shape, const matmul *m, tile_sums sums, const floa
 {
     const strided_loop inner = m->inner;
     const int64_t a_row = m->a_row;
+    const bool wide = shape.vectors == PANEL_VECTORS;
+    prefetcher *upcoming = wide ? m->upcoming : NULL;
+    const int which = upcoming && upcoming->next[0] >= upcoming->end[0];
+    if (upcoming && upcoming->next[which] >= upcoming->end[which])
+        upcoming = NULL;
+    const char *fetch = upcoming ? upcoming->next[which] : (const char *)m;
+    const int64_t fetch_step = upcoming ? upcoming->step : 0;
     for (int64_t outer = m->outer.count; outer > 0; outer--) {
         const float *a_run = a_tile, *b_run = b_tile;
         for (int64_t middle = m->middle.count; middle > 0; middle--) {
-            const float *a_low = a_run, *a_high = a_run + TILE_ROWS * a_row, *b = b_run;
-            for (int64_t step = inner.count; step > 0; step--) {
-                OPAQUE(a_low);
-                if (shape.rows > TILE_ROWS)
-                    OPAQUE(a_high);
-                if (shape.vectors == PANEL_VECTORS && !shape.columnwise)
-                    __builtin_prefetch(b + ahead, 0, 2);
-                add_step(shape, sums, a_low, a_high, a_row, b, width);
-                a_low += inner.a;
-                a_high += inner.a;
-                b += inner.b;
+            operands at = {{a_run, a_run + TILE_ROWS * a_row}, b_run, a_row, inner.a, inner.b};
+            int64_t left = inner.count;
+            for (; wide && left >= 2; left -= 2, fetch += 2 * fetch_step) {
+                __builtin_prefetch(fetch, 0, 2);
+                FOR_UNROLLED (i, 2) {
+                    if (!shape.columnwise)
+                        __builtin_prefetch(at.b + ahead, 0, 2);
+                    add_step(shape, sums, &at, width);
+                }
             }
+            for (; left > 0; left--)
+                add_step(shape, sums, &at, width);
             a_run += m->middle.a;
             b_run += m->middle.b;
         }
         a_tile += m->outer.a;
         b_tile += m->outer.b;
     }
+    if (upcoming)
+        upcoming->next[which] = fetch;
 }
 
-INLINE void finish(tile_shape shape, const matmul *m, tile_sums sums, int64_t repeat, int64_t row,
+INLINE void store_tile(tile_shape shape, bool stream, tile_sums sums, float *c, int64_t c_row,
+                       int64_t width)
+{
+    FOR_UNROLLED (i, shape.rows) {
+        FOR_UNROLLED (j, shape.vectors) {
+            if (stream)
+                vec_stream(c + j * LANES, sums[i][j]);
+            else
+                vec_store_n(c + j * LANES, sums[i][j], width);
+        }
+        c += c_row;
+        OPAQUE(c);
+    }
+}
+
+INLINE void finish(tile_shape shape, const matmul *m, tile_sums sums, float *c_tile, int64_t row,
                    int64_t col, int64_t width)
 {
     const int64_t c_row = m->c_row;
-    float *const c_tile = m->c + repeat * m->repeat.c + row * c_row + col;
     if (m->accumulate) {
         const float *c = c_tile;
         FOR_UNROLLED (i, shape.rows) {
@@ -82,12 +115,19 @@ INLINE void finish(tile_shape shape, const matmul *m, tile_sums sums, int64_t re
         FOR_UNROLLED (i, shape.rows)
             FOR_UNROLLED (j, shape.vectors)
                 sums[i][j] = vec_relu(sums[i][j]);
-    float *c = c_tile;
+    if (shape.vectors == PANEL_VECTORS && m->stream)
+        store_tile(shape, true, sums, c_tile, c_row, width);
+    else
+        store_tile(shape, false, sums, c_tile, c_row, width);
+}
+
+INLINE void prefetch_tile(tile_shape shape, const float *first, int64_t row_stride)
+{
     FOR_UNROLLED (i, shape.rows) {
-        FOR_UNROLLED (j, shape.vectors)
-            vec_store_n(c + j * LANES, sums[i][j], width);
-        c += c_row;
-        OPAQUE(c);
+        FOR_UNROLLED (line, ceil_div((int64_t)shape.vectors * LANES, LINE))
+            __builtin_prefetch(first + line * LINE);
+        first += row_stride;
+        OPAQUE(first);
     }
 }
 
@@ -102,10 +142,14 @@ INLINE void compute_tile(tile_shape shape, const matmul *m, int64_t repeat, int6
     FOR_UNROLLED (i, shape.rows)
         FOR_UNROLLED (j, shape.vectors)
             sums[i][j] = vec_zero();
-    reduce(shape, m, sums,
-           m->a + repeat * m->repeat.a + row * m->a_row + (shape.columnwise ? col : 0),
-           m->b + repeat * m->repeat.b + b_col, width, ahead);
-    finish(shape, m, sums, repeat, row, col, width);
+    const float *a = m->a + repeat * m->repeat.a + row * m->a_row + (shape.columnwise ? col : 0);
+    float *c = m->c + repeat * m->repeat.c + row * m->c_row + col;
+    if (shape.columnwise && m->a_ahead)
+        prefetch_tile(shape, a + m->a_ahead, m->a_row);
+    if (m->c_ahead)
+        prefetch_tile(shape, c + m->c_ahead, m->c_row);
+    reduce(shape, m, sums, a, m->b + repeat * m->repeat.b + b_col, width, ahead);
+    finish(shape, m, sums, c, row, col, width);
 }
 
 /* A plain product goes down first, so that a panel of b stays in L1. A columnwise one has little
@@ -145,7 +189,7 @@ typedef void tiles_function(const matmul *m, range rows, range cols);
     HEIGHTS(INSTANCE, family, __VA_ARGS__) \
     static tiles_function *const family[] = {HEIGHTS(ENTRY, family)}
 
-FAMILY(wide, SHORT_HEIGHTS, PANEL_VECTORS, false, false);
+FAMILY(widest, SHORT_HEIGHTS, PANEL_VECTORS, false, false);
 #if PANEL_VECTORS == 4
 FAMILY(triple, SHORT_HEIGHTS, 3, false, false);
 FAMILY(twin, TALL_HEIGHTS, 2, false, false);
@@ -183,7 +227,7 @@ void KERNEL(matmul)(const matmul *m)
         return;
     const int64_t panels_end = m->cols / PANEL * PANEL, vectors_end = m->cols / LANES * LANES;
     const range rest = {panels_end, vectors_end};
-    cover(wide, COUNT_OF(wide), m, (range){0, panels_end}, PANEL);
+    cover(widest, COUNT_OF(widest), m, (range){0, panels_end}, PANEL);
 #if PANEL_VECTORS == 4
     if (range_size(rest) / LANES == 3)
         cover(triple, COUNT_OF(triple), m, rest, PANEL);
@@ -193,6 +237,8 @@ void KERNEL(matmul)(const matmul *m)
     if (range_size(rest) == LANES)
         cover(single, COUNT_OF(single), m, rest, PANEL);
     cover(ragged, COUNT_OF(ragged), m, (range){vectors_end, m->cols}, PANEL);
+    if (m->stream)
+        vec_stream_end();
 }
 
 void KERNEL(matmul_columnwise)(const matmul *m)
@@ -203,6 +249,8 @@ void KERNEL(matmul_columnwise)(const matmul *m)
     cover(columnwise_wide, TILE_ROWS, m, (range){0, panels_end}, m->cols);
     cover(columnwise_single, TILE_ROWS, m, (range){panels_end, vectors_end}, m->cols);
     cover(columnwise_ragged, TILE_ROWS, m, (range){vectors_end, m->cols}, m->cols);
+    if (m->stream)
+        vec_stream_end();
 }
 
 double KERNEL(fma_loop)(int64_t rounds)

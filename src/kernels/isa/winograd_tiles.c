@@ -39,18 +39,26 @@ INLINE void forward_line(winograd_step step, bool whole, const tile_view *tile, 
                 half[i][col][v] = out[i];
         }
     }
+    const bool stream = tile->stream && (whole || width == LINE);
     for (int64_t row = 0; row < step.t; row++) {
+        /* A streamed line must be written in one go, so it waits here for all its vectors. */
+        vec lines[MAX_TILE][LINE_VECTORS];
+        float *point = points + row * step.t * tile->point;
         for (int64_t v = 0; v < vectors; v++) {
             FOR_UNROLLED (j, step.n)
                 in[j] = half[row][j][v];
             apply_step(step, in, out);
-            float *point = points + row * step.t * tile->point + v * LANES;
+            float *to = stream ? (float *)&lines[0][v] : point + v * LANES;
+            const int64_t stride = stream ? LINE : tile->point;
             FOR_UNROLLED (j, step.t) {
-                vec_store(point, out[j]);
-                point += tile->point;
-                OPAQUE(point);
+                vec_store(to, out[j]);
+                to += stride;
+                OPAQUE(to);
             }
         }
+        for (int64_t j = 0; stream && j < step.t; j++, point += tile->point)
+            FOR_UNROLLED (v, LINE_VECTORS)
+                vec_stream(point + v * LANES, lines[j][v]);
     }
 }
 
@@ -112,6 +120,8 @@ INLINE void transform_tile(winograd_step step, const tile_view *view, const floa
             transform_line(step, true, &tile, from, to, channel);
     for (; channel < tile.channels; channel += LINE)
         transform_line(step, false, &tile, from, to, channel);
+    if (tile.stream)
+        vec_stream_end();
 }
 
 #define INSTANCE(name, ...)                                               \
