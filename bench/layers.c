@@ -49,10 +49,10 @@ bool next_layer(FILE *csv, char **wanted, int wanted_count, bench_layer *layer)
 
 float *noise_floats(int64_t count)
 {
+    static uint64_t state = 1;
     float *values = pleat_alloc(4 * count);
     if (!values)
         give_up("a tensor", "out of memory");
-    uint64_t state = (uint64_t)count;
     for (int64_t i = 0; i < count; i++) {
         state = state * 6364136223846793005U + 1442695040888963407U;
         values[i] = (float)(int32_t)(state >> 40) * 0x1p-23F - 1;

@@ -1,4 +1,224 @@
+/* The commands as scripts see them: exit statuses, standard output and standard error. */
+#include <jansson.h>
+#include <stdio.h>
+#include <sys/wait.h>
+
+#include "support.h"
+
+static char *out, *err;
+static json_t *result; /* standard output, if it is JSON */
+
+static void forget_run(void)
+{
+    free(out);
+    free(err);
+    json_decref(result);
+}
+
+/* Runs a shell line in which $P is the CLI, and returns its exit status. */
+static int shell(const char *line)
+{
+    char command[1024];
+    snprintf(command, sizeof command, "export P='%s'; (%s) >stdout 2>stderr", PLEAT_CLI, line);
+    const int status = system(command);
+    forget_run();
+    out = read_file("stdout", NULL);
+    err = read_file("stderr", NULL);
+    result = json_loads(out, 0, NULL);
+    return WIFEXITED(status) ? WEXITSTATUS(status) : -1;
+}
+
+static void succeed(const char *line)
+{
+    if (shell(line) != 0)
+        fail_msg("%s failed: %s", line, err);
+}
+
+static double number(const json_t *object, const char *key)
+{
+    assert_true(json_is_number(json_object_get(object, key)));
+    return json_number_value(json_object_get(object, key));
+}
+
+static const char *text(const json_t *object, const char *key)
+{
+    assert_true(json_is_string(json_object_get(object, key)));
+    return json_string_value(json_object_get(object, key));
+}
+
+static int set_up(void **state)
+{
+    if (enter_scratch_folder(state))
+        return -1;
+    write_toy_folder("toys", 200, 40);
+    float x[] = {1, 2, 3, 4, 5, 6}, w[] = {1, 10};
+    ASSERT_OK(pleat_tensor_save("x.npy", &(pleat_tensor){4, {1, 1, 2, 3}, x}, &last_error));
+    ASSERT_OK(pleat_tensor_save("w.npy", &(pleat_tensor){4, {1, 1, 1, 2}, w}, &last_error));
+    ASSERT_OK(pleat_tensor_save("dy.npy", &(pleat_tensor){4, {1, 1, 2, 2}, x}, &last_error));
+    return 0;
+}
+
+static int tear_down(void **state)
+{
+    forget_run();
+    return leave_scratch_folder(state);
+}
+
+#define TRAIN "$P train lenet5 --data toys --epochs 3 --batch 40 --tune-seconds 0"
+#define PROBLEM " n=1,c=1,h=2,w=3,k=1,r=1,s=2 "
+
+static void train_then_eval_and_predict(void **state)
+{
+    succeed(TRAIN " --out toy.safetensors --json");
+    assert_true(number(result, "accuracy") == 1 && number(result, "steps") == 15 &&
+                number(result, "loss") < 0.5);
+    assert_true(number(result, "resumed_from_step") == 0 && number(result, "bytes_sent") == 0);
+    ASSERT_NEAR(number(result, "images_per_second") * number(result, "seconds"), 600, 1e-3);
+    assert_string_equal(text(result, "device"), "cpu");
+    assert_string_equal(text(result, "parallel"), "data=1");
+    ASSERT_CONTAINS(err, "\nepoch 3/3: loss ");
+    assert_null(strchr(err, '\r'));
+    const double held_out_loss = number(result, "held_out_loss");
+
+    succeed("$P eval toy.safetensors --data toys --json --tune-seconds 0");
+    assert_true(number(result, "accuracy") == 1 && number(result, "samples") == 40 &&
+                number(result, "loss") == held_out_loss);
+    assert_int_equal(json_array_size(json_object_get(result, "classes")), 4);
+    assert_int_equal(json_integer_value(json_array_get(
+                         json_array_get(json_object_get(result, "confusion"), 2), 2)),
+                     10);
+
+    succeed("$P predict toy.safetensors toys/t10k-images-idx3-ubyte.gz --top 9 --json --logits "
+            "logits.npy");
+    const json_t *sixth = json_array_get(json_object_get(result, "predictions"), 6);
+    assert_string_equal(text(sixth, "class"), "2");
+    assert_int_equal(json_array_size(json_object_get(sixth, "top")), 4);
+    pleat_tensor logits;
+    ASSERT_OK(pleat_tensor_load("logits.npy", &logits, &last_error));
+    assert_true(logits.rank == 2 && logits.shape[0] == 40 && logits.shape[1] == 4);
+    pleat_free(logits.values);
+}
+
+static void a_terminal_gets_a_progress_bar(void **state)
+{
+    if (shell("script --version") != 0) {
+        print_message(
+            "skipped: util-linux's script, which provides the terminal, is not installed\n");
+        skip();
+    }
+    succeed("TERM=xterm script -qec '" TRAIN "' /dev/null </dev/null");
+    ASSERT_CONTAINS(out, "\repoch 1/3 [=");
+    ASSERT_CONTAINS(out, " images/s  0:");
+}
+
+static void a_diverged_run_overwrites_nothing(void **state)
+{
+    write_file("good.safetensors", "good", 4);
+    assert_int_equal(shell(TRAIN " --lr 1e9 --out good.safetensors"), 1);
+    ASSERT_CONTAINS(err, "try a learning rate of");
+    succeed("cat good.safetensors");
+    assert_string_equal(out, "good");
+}
+
+static void check_conv(const char *line, const float *expected, int count)
+{
+    succeed(line);
+    assert_memory_equal(text(result, "algo"), "direct", 6);
+    pleat_tensor tensor;
+    ASSERT_OK(pleat_tensor_load("result.npy", &tensor, &last_error));
+    assert_int_equal(tensor.shape[2] * tensor.shape[3], count);
+    assert_memory_equal(tensor.values, expected, (size_t)float_bytes(count));
+    pleat_free(tensor.values);
+}
+
+static void conv_runs_each_pass(void **state)
+{
+#define REST " --out result.npy --algo=direct --json"
+    check_conv("$P conv forward" PROBLEM "--x x.npy --w w.npy" REST, (float[]){21, 32, 54, 65}, 4);
+    check_conv("$P conv grad-input" PROBLEM "--dy dy.npy --w w.npy" REST,
+               (float[]){1, 12, 20, 3, 34, 40}, 6);
+    check_conv("$P conv grad-weight" PROBLEM "--dy dy.npy --x x.npy" REST, (float[]){37, 47}, 2);
+}
+
+static void bench_tune_and_info(void **state)
+{
+    succeed("$P bench" PROBLEM "--seconds 0 --json --algo fft");
+    assert_true(number(json_object_get(result, "grad_weight"), "ms") > 0);
+    assert_memory_equal(text(json_object_get(result, "grad_input"), "algo"), "fft", 3);
+    succeed("$P bench lenet5 --batch 20 --seconds 0 --json");
+    assert_true(number(result, "images_per_second") > 0);
+    succeed("export PLEAT_CACHE_DIR=cache; $P tune lenet5 --tune-seconds 0.02 && $P bench lenet5 "
+            "--seconds 0 --verbose");
+    ASSERT_CONTAINS(err, "won an earlier tuning");
+    assert_null(strstr(err, "times the winner"));
+    succeed("PLEAT_ISA=portable $P info --threads 3 --json");
+    assert_string_equal(text(result, "isa"), "portable");
+    assert_string_equal(text(result, "version"), PLEAT_VERSION);
+    assert_true(number(result, "threads") == 3 && json_is_false(json_object_get(result, "mpi")) &&
+                json_is_array(json_object_get(result, "devices")));
+}
+
+static void every_command_shows_an_example(void **state)
+{
+    succeed("for c in $($P --help | sed -n '/^Commands/,/^$/s/^  \\([a-z]*\\).*/\\1/p'); do "
+            "$P $c --help | grep -A1 Example | grep -q \"pleat $c\" && echo $c || exit 1; done");
+    ASSERT_CONTAINS(out, "train\neval\npredict\n");
+}
+
+static void bad_input_gets_one_line_and_its_status(void **state)
+{
+    static const struct {
+        const char *line, *words;
+        int status;
+    } cases[] = {
+        {"$P", "no command", 2},
+        {"$P fit", "unknown command 'fit'", 2},
+        {TRAIN " --epoch 2", "no flag --epoch;", 2},
+        {TRAIN " --top 2", "no flag --top", 2},
+        {TRAIN " --batch 0", "--batch takes a whole number above 0", 2},
+        {TRAIN " --lr nan", "--lr takes a finite number", 2},
+        {TRAIN " --momentum 1", "momentum must be", 2},
+        {TRAIN " --workspace 12Q", "a size such as", 2},
+        {TRAIN " --out", "needs a value", 2},
+        {TRAIN " extra", "unexpected 'extra'", 2},
+        {TRAIN " --threads 5000", "threads is 5000", 2},
+        {TRAIN " --device cuda", "no GPU back end", 1},
+        {TRAIN " --out nowhere/model.safetensors", "nowhere/model.safetensors: cannot write", 1},
+        {TRAIN " --data absent", "absent: cannot open", 1},
+        {"$P train lenet5", "needs --data", 2},
+        {"$P train lenet7 --data toys", "neither a file nor a built-in model", 2},
+        {"$P eval absent.safetensors --data toys", "absent.safetensors: cannot open", 1},
+        {"$P eval x.npy --data toys", "looks like a .npy array", 1},
+        {"$P predict " FIXTURES "/model-v1.safetensors x.npy --raw",
+         "x.npy: the tensor is 1x1x2x3, but the model takes Nx1x28x28", 1},
+        {"$P conv forward" PROBLEM "--x w.npy --w w.npy --out y.npy",
+         "w.npy is 1x1x1x2, but the problem needs 1x1x2x3", 1},
+        {"$P conv forward" PROBLEM "--x x.npy --out y.npy", "needs --w", 2},
+        {"$P conv forward" PROBLEM "--x x.npy --w w.npy --out y.npy --algo winograd", "3x3 or 5x5",
+         1},
+        {"$P bench n=1,c=1,h=2,w=2,k=1,r=3,s=3,stride=2", "spans 3 rows", 2},
+        {"PLEAT_ISA=mmx $P info", "PLEAT_ISA 'mmx'", 2},
+        {"$P info >/dev/full", "standard output", 1},
+    };
+    for (int i = 0; i < COUNT_OF(cases); i++) {
+        if (shell(cases[i].line) != cases[i].status)
+            fail_msg("%s did not end with status %d: %s", cases[i].line, cases[i].status, err);
+        ASSERT_CONTAINS(err, cases[i].words);
+        assert_ptr_equal(strchr(err, '\n'), err + strlen(err) - 1);
+        assert_string_equal(out, "");
+    }
+}
+
 int main(void)
 {
-    return 0;
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(train_then_eval_and_predict),
+        cmocka_unit_test(a_terminal_gets_a_progress_bar),
+        cmocka_unit_test(a_diverged_run_overwrites_nothing),
+        cmocka_unit_test(conv_runs_each_pass),
+        cmocka_unit_test(bench_tune_and_info),
+        cmocka_unit_test(every_command_shows_an_example),
+        cmocka_unit_test(bad_input_gets_one_line_and_its_status),
+    };
+    return cmocka_run_group_tests(tests, set_up, tear_down);
 }

@@ -39,10 +39,12 @@ static int64_t workspace_bytes(const conv_plan *plan)
 
 static void consider(search *s, const conv_task *task, const conv_variant *variant)
 {
-    /* Judged for `workers` threads, so that a deterministic choice is the same on any count. */
-    cpu_team cpu = *s->cpu;
-    cpu.threads = cpu.workers;
-    const conv_plan plan = conv_plan_of(&cpu, s->whole, task, variant);
+    /* A deterministic choice is made for one small team, whatever the real one. */
+    enum { REFERENCE_THREADS = 2 };
+    cpu_team team = *s->cpu;
+    if (s->context->deterministic)
+        team.threads = (int)min64(REFERENCE_THREADS, team.workers);
+    const conv_plan plan = conv_plan_of(&team, s->whole, task, variant);
     const int64_t bytes = workspace_bytes(&plan);
     if (bytes > s->limit) {
         s->least_workspace = s->least_workspace ? min64(s->least_workspace, bytes) : bytes;
@@ -54,9 +56,18 @@ static void consider(search *s, const conv_task *task, const conv_variant *varia
     int at = s->count++;
     for (; at > 0 && s->plans[at - 1].needs.cycles > plan.needs.cycles; at--)
         s->plans[at] = s->plans[at - 1];
-    s->plans[at] = conv_plan_of(s->cpu, s->whole, task, variant);
-    if (workspace_bytes(&s->plans[at]) > s->limit)
-        s->plans[at] = plan;
+    s->plans[at] = plan;
+}
+
+/* The same plan, on as many of the real threads as the limit leaves room for. */
+static conv_plan for_real_team(const search *s, const conv_plan *chosen)
+{
+    for (cpu_team team = *s->cpu; team.threads > 0; team.threads--) {
+        const conv_plan plan = conv_plan_of(&team, s->whole, &chosen->task, &chosen->variant);
+        if (workspace_bytes(&plan) <= s->limit)
+            return plan;
+    }
+    return *chosen;
 }
 
 static void find_candidates(search *s, int64_t slab_bytes)
@@ -144,7 +155,7 @@ static pleat_status choose(search *s, conv_plan *plan, pleat_error *error)
             find_candidates(s, 0);
         if (s->count == 0)
             return explain_no_plan(s, error);
-        *plan = s->plans[pick(s)];
+        *plan = for_real_team(s, &s->plans[pick(s)]);
         if (can_allocate(workspace_bytes(plan)))
             return PLEAT_OK;
         s->limit = workspace_bytes(plan) * 3 / 4;

@@ -11,8 +11,9 @@ double cost_matmul(const cpu_team *cpu, double rows, int64_t cols, double depth)
     const double panels = (double)ceil_div(cols, kernels->panel);
     const double tiles = panels * ceil(rows / (double)kernels->tile_rows / (vectors < 2 ? 2 : 1));
     /* A step of a small tile waits for the latency of its few sums. */
-    const double step = fmax(rows * vectors * (vectors < 2 ? 1.2 : 1), 6 * tiles);
-    return step * depth * 1.06 + 2.5 * rows * vectors + 20 * tiles;
+    const double step = fmax(rows * vectors * (vectors < 2 ? 1.3 : 1), 6 * tiles);
+    const double ragged = cols % kernels->lanes ? rows * (12 + 0.3 * depth) : 0;
+    return step * depth * 1.06 + 2.5 * rows * vectors + 40 * tiles + ragged;
 }
 
 double cost_dot_products(const cpu_team *cpu, int64_t rows, int64_t cols, int64_t length)
@@ -25,10 +26,7 @@ double cost_traffic(const cpu_team *cpu, double floats, double footprint)
 {
     const double mebibytes = footprint * sizeof(float) / MIB;
     /* From L2, through the last level, to memory, which wider units outrun by more. */
-    const double per_line = mebibytes <= 0.4  ? 0
-                            : mebibytes <= 3  ? 3
-                            : mebibytes <= 12 ? 3 + (mebibytes - 3)
-                                              : 12;
+    const double per_line = mebibytes <= 0.4 ? 0 : fmin(fmax(4 * mebibytes, 4), 24);
     return floats / LINE * per_line * (cpu->kernels->lanes == 16 ? 1.3 : 1);
 }
 
@@ -39,6 +37,6 @@ double cost_transpose(const cpu_team *cpu, double floats)
 
 double cost_shared(const cpu_team *cpu, double total, int64_t items)
 {
-    const double barrier = 3000;
-    return total / (double)items * (double)ceil_div(items, cpu->workers) + barrier;
+    const double barrier = cpu->threads > 1 ? 3000 : 0;
+    return total / (double)items * (double)ceil_div(items, cpu->threads) + barrier;
 }

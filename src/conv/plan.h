@@ -24,7 +24,7 @@ typedef struct {
     int64_t packed_floats; /* 0 if the algorithm reads the filters as they are */
     int64_t scratch_floats;
     double cycles;       /* the cost model's estimate of one run */
-    int64_t kept_floats; /* the transform of all of x; 0 if the algorithm has none */
+    int64_t kept_floats; /* the transform of all of x; 0 if there is none worth keeping */
 } conv_needs;
 
 typedef struct {

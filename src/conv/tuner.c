@@ -8,8 +8,8 @@
 
 /* The cost model is trusted this far: a plan estimated at more than this many times the cheapest
  * is not measured. */
-#define TRUSTED_RATIO 1.7
-#define MAX_CONTENDERS 12
+#define TRUSTED_RATIO 1.6
+#define MAX_CONTENDERS 9
 #define MAX_ROUNDS 16
 #define SAMPLE_MAX_FLOATS (16 * MIB)
 
@@ -166,7 +166,8 @@ static int enter_contenders(const conv_plan *plans, int count, const conv_task *
         int alike = 0;
         for (int j = 0; j < entered; j++)
             alike += variants_transform_alike(&field[j].plan.variant, variant);
-        if (alike >= 4 || plans[i].needs.cycles > TRUSTED_RATIO * plans[0].needs.cycles)
+        if (alike >= 3 + (variant->algorithm == &conv_direct) ||
+            plans[i].needs.cycles > TRUSTED_RATIO * plans[0].needs.cycles)
             continue;
         const conv_plan plan = conv_plan_of(&plans[i].cpu, sample, sample, variant);
         field[entered++] =

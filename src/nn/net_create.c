@@ -60,6 +60,8 @@ static void lay_out_steps(net *made, const graph *g, lowering *nodes)
 
 static pleat_status prepare_layers(pleat_context *context, net *made, pleat_error *error)
 {
+    /* A quarter of one workspace, in floats. */
+    layer_budget budget = {context, made->setup.workspace_limit, made->setup.workspace_limit / 16};
     int64_t constant_floats = 0;
     for (net_step *step = made->steps; step < made->steps + made->step_count; step++) {
         layer *l = &step->layer;
@@ -67,8 +69,7 @@ static pleat_status prepare_layers(pleat_context *context, net *made, pleat_erro
             return FAIL_MEMORY(error, 4.0 * (double)l->batch * (double)image_size(l->node->shape),
                                l->node->name);
         const pleat_status status =
-            l->op && l->op->prepare ? l->op->prepare(l, context, made->setup.workspace_limit, error)
-                                    : PLEAT_OK;
+            l->op && l->op->prepare ? l->op->prepare(l, &budget, error) : PLEAT_OK;
         if (status != PLEAT_OK) {
             error_prefix(error, "%s", l->node->name);
             return status;

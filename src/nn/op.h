@@ -34,6 +34,13 @@ typedef struct {
     float *saved, *constants, *scratch;
 } layer_call;
 
+/* What layers may spend as they are prepared. */
+typedef struct {
+    pleat_context *context;
+    int64_t workspace_limit; /* bytes, for each convolution */
+    int64_t spare_floats; /* left, in the whole network, for keeping what could be computed again */
+} layer_budget;
+
 typedef struct op {
     const char *name;
     const char *settings; /* the keys of a description that it takes; '!' marks required ones */
@@ -43,9 +50,8 @@ typedef struct op {
     bool can_relu;
     /* Sets the node's shape and parameters. NULL keeps the input's shape. */
     pleat_status (*infer)(node *n, const image_shape *inputs, pleat_error *error);
-    /* Optional. No convolution may take more than `workspace_limit` bytes. */
-    pleat_status (*prepare)(layer *l, pleat_context *context, int64_t workspace_limit,
-                            pleat_error *error);
+    /* Optional. */
+    pleat_status (*prepare)(layer *l, layer_budget *budget, pleat_error *error);
     void (*load)(const layer *l, const layer_call *call);
     /* These overwrite their results. */
     void (*forward)(const layer *l, const layer_call *call);

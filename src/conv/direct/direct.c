@@ -44,7 +44,7 @@ static blocking blocking_of(const conv_plan *plan)
         b.depthwise ? INT64_MAX : max64(PATCH_FLOATS / source_side(task).channels, 48);
     b.grid = patch_grid_of(g->n, result_side(task),
                            min64(plan->variant.knobs[KNOB_PIXELS], fitting) * phases);
-    const int64_t wanted = plan->cpu.workers > 1 ? 6 * plan->cpu.workers : 1;
+    const int64_t wanted = plan->cpu.threads > 1 ? 6 * plan->cpu.threads : 1;
     b.panel_parts = min64(ceil_div(wanted, patch_count(&b.grid, g->n)), b.panels);
     return b;
 }
@@ -209,10 +209,15 @@ static conv_needs direct_needs(const conv_plan *plan)
     const double depth = geometry_multiplies(g) / pixels / (double)to.channels;
     const double tensors = (double)(g->n * (geometry_x_size(g) + geometry_y_size(g)));
     double work = cost_matmul(cpu, pixels, b.results, depth / blocks) * blocks *
-                  (b.depthwise ? 1.3 : (double)g->groups);
+                  (b.depthwise ? 1.25 : (double)g->groups);
     work += (double)(patches * b.panels) * blocks * 900;
-    work += 0.5 * cost_traffic(cpu, tensors, tensors) +
-            0.3 * cost_traffic(cpu, (double)(packed * patches), (double)packed);
+    /* The source and result of a patch should stay in L2 while the panels pass over them. */
+    const double held = tensors / (double)patches;
+    work += b.depthwise ? 0
+                        : 0.1 * cost_traffic(cpu, tensors * (double)b.panels,
+                                             held + (double)b.panel_floats / blocks);
+    work += 0.3 * cost_traffic(cpu, tensors, tensors) +
+            0.15 * cost_traffic(cpu, (double)(packed * patches), (double)packed);
     const double packing = plan->task.packed_once
                                ? 0
                                : cost_transpose(cpu, (double)packed) +

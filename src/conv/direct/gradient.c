@@ -230,14 +230,14 @@ conv_needs direct_gradient_needs(const conv_plan *plan)
     const bool joined = b.depthwise || (g->groups == 1 && !b.x_floats && g->cols.dilation == 1);
     const double rows = (double)(b.window * (joined ? g->cols.taps : 1));
     double work = cost_matmul(cpu, rows, b.results, pixels / patches) * patches * weights / rows /
-                  (double)b.results * (b.depthwise ? 1.8 : 1.05);
+                  (double)b.results * (b.depthwise ? 1.3 : 1.05);
     work += patches * (double)(b.groups * g->rows.taps * ceil_div(b.results, cpu->kernels->panel)) *
             600;
-    work += 0.7 * cost_traffic(cpu, tensors, tensors) +
-            0.5 * cost_traffic(cpu, weights * patches, weights);
+    work += 0.4 * cost_traffic(cpu, tensors, tensors) +
+            0.3 * cost_traffic(cpu, weights * patches, weights);
     const double finish =
         cost_transpose(cpu, weights) + cost_traffic(cpu, 2.0 * (double)partials, (double)partials);
     return (conv_needs){.scratch_floats = partials + cpu->threads * (b.x_floats + b.dy_floats),
                         .cycles = cost_shared(cpu, work, b.slots * b.filter_parts) +
-                                  cost_shared(cpu, finish, cpu->workers)};
+                                  cost_shared(cpu, finish, cpu->threads)};
 }

@@ -86,8 +86,9 @@ static conv_needs tiled_needs(const conv_plan *plan)
         .packed_floats = gradient ? 0 : t.windows * window_filter_floats(&t),
         .scratch_floats = gradient ? gradient_scratch(plan, &t) : correlate_scratch(plan, &t),
         .cycles = tiled_cycles(plan, &t),
+        /* A block that stays in L2 is made again faster than it is fetched from memory. */
         .kept_floats =
-            is_transposed(&plan->task)
+            is_transposed(&plan->task) || !outgrows_l2(&t)
                 ? 0
                 : t.windows * t.transform->points * kept_point_stride(&t, plan->task.geometry.n),
     };

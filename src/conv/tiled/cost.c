@@ -11,7 +11,7 @@ static double transform_cycles(const tile_transform *transform, double rows)
     const double t = transform->size;
     if (transform->taps)
         return (2.2 + 0.1 * t) * t * (t + rows) + 30;
-    return t * (t * (5 + 1.1 * log2(t)) + rows * (4 + 1.1 * log2(t))) + 100;
+    return t * (t * (9 + 1.3 * log2(t)) + rows * (6 + 1.3 * log2(t))) + 200;
 }
 
 static double vectors(const cpu_team *cpu, int64_t channels)
@@ -44,22 +44,29 @@ double tiled_cycles(const conv_plan *plan, const tiling *t)
     else
         work += points * groups * (double)t->chunks *
                 (cost_matmul(cpu, block, t->results, (double)t->chunk) + 40);
-    const double held = (double)block_floats(t), footprint = held * (t->staged ? 0.5 : 1);
-    work += cost_traffic(cpu, 1.5 * held, footprint + fmin(filters, 2e5));
-    work += cost_traffic(cpu, filters * (gradient ? 0.8 : 0.4),
-                         footprint + filters * (gradient && !t->staged ? 1 : 0.5));
+    /* The blocks are written and read again. The filters are fetched while the products run, so
+     * they cost little unless a block is too small to hide them; a gradient is also written back.
+     */
+    const double held = (double)block_floats(t),
+                 footprint = held * (t->staged ? 0.7 : 1) + fmin(filters, 5e4);
+    const double streaming =
+        cost_traffic(cpu, filters, filters * (gradient && !t->staged ? 1 : 0.5) + footprint) *
+        (gradient ? 2 : 1);
+    const double hidden =
+        fmin(0.6 * streaming, 0.5 * block * filters / (double)cpu->kernels->lanes);
+    work += cost_traffic(cpu, held * (t->staged ? 1.4 : 1.8), footprint) + streaming - hidden;
 
     const double tensors = (double)(g->n * (geometry_x_size(g) + geometry_y_size(g)));
     const int64_t slots = gradient ? gradient_slots(plan, t) : 1;
     const double packing = filters / points / (double)cpu->kernels->lanes *
                                transform_cycles(t->transform, (double)g->rows.taps) +
                            cost_transpose(cpu, (double)geometry_w_size(g) / (double)t->windows) +
-                           cost_traffic(cpu, filters, filters);
+                           0.7 * cost_traffic(cpu, filters, filters);
     double total = (double)t->windows *
                    (work * (double)blocks + (plan->task.packed_once ? 0 : packing * (double)slots));
-    total += cost_traffic(cpu, tensors, tensors);
+    total += 0.5 * cost_traffic(cpu, tensors, tensors);
     if (t->staged)
-        return total / cpu->workers * 1.03 +
+        return total / cpu->threads * 1.03 +
                cost_shared(cpu, 0, 1) * 3 * (double)(blocks * t->windows);
     return cost_shared(cpu, total, t->windows * (gradient ? slots : blocks));
 }

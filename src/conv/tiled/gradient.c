@@ -34,7 +34,7 @@ static int64_t worker_floats(const tiling *t)
 int64_t gradient_slots(const conv_plan *plan, const tiling *t)
 {
     /* A sum over very many blocks would gather rounding errors. */
-    enum { MAX_SLOT_SUMS = 128, MAX_SLOTS = 256 };
+    enum { MAX_SLOT_SUMS = 48, MAX_SLOTS = 256 };
     const int64_t blocks = ceil_div(plan->task.geometry.n * t->image_tiles, t->block);
     const int64_t sharing = t->staged ? 1 : ceil_div(plan->cpu.workers, t->windows);
     const int64_t sums = blocks * ceil_div(t->block, t->transform->longest_sum);

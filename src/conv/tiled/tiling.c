@@ -70,7 +70,8 @@ tiling tiling_of(const conv_plan *plan)
 
     /* Equal blocks, and as many of them for each thread. */
     const int64_t tiles = g->n * t.image_tiles;
-    const int64_t sharing = t.staged || t.windows >= plan->cpu.workers ? 1 : plan->cpu.workers;
+    const int64_t team = task->pass == PLEAT_GRAD_WEIGHT ? plan->cpu.workers : plan->cpu.threads;
+    const int64_t sharing = t.staged || t.windows >= team ? 1 : team;
     t.block = ceil_div(tiles, round_up(ceil_div(tiles, knobs[KNOB_BLOCK]), sharing));
     t.source_tile = odd_lines(t.window_groups * t.sources);
     t.result_tile = odd_lines(t.window_groups * t.results);

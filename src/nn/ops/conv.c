@@ -56,19 +56,20 @@ static pleat_status infer(node *n, const image_shape *inputs, pleat_error *error
     return PLEAT_OK;
 }
 
-static pleat_status prepare(layer *l, pleat_context *context, int64_t limit, pleat_error *error)
+static pleat_status prepare(layer *l, layer_budget *budget, pleat_error *error)
 {
     conv_task task = {
         .pass = PLEAT_FORWARD, .layout = l->layout, .relu = l->relu, .packed_once = !l->training};
     TRY(conv_node_geometry(l->node, l->inputs[0], l->batch, &task.geometry, error));
     if (conv_is_dense(&task.geometry)) {
         l->op = &op_dense;
-        return op_dense.prepare(l, context, limit, error);
+        return op_dense.prepare(l, budget, error);
     }
     conv_state *state = l->state = calloc(1, sizeof *state);
     if (!state)
         return FAIL_MEMORY(error, sizeof *state, "a layer");
-    TRY(conv_plan_create(context, &l->cpu, &task, NULL, limit, &state->forward, error));
+    TRY(conv_plan_create(budget->context, &l->cpu, &task, NULL, budget->workspace_limit,
+                         &state->forward, error));
     l->forward_scratch = conv_workspace_floats(&state->forward);
     if (!l->training) {
         l->constant_floats = conv_packed_floats(&state->forward);
@@ -76,11 +77,16 @@ static pleat_status prepare(layer *l, pleat_context *context, int64_t limit, ple
     }
     task.relu = false;
     task.pass = PLEAT_GRAD_WEIGHT;
-    TRY(conv_plan_create(context, &l->cpu, &task, NULL, limit, &state->grad_weight, error));
+    TRY(conv_plan_create(budget->context, &l->cpu, &task, NULL, budget->workspace_limit,
+                         &state->grad_weight, error));
     l->backward_scratch = conv_workspace_floats(&state->grad_weight);
+    const int64_t kept = conv_kept_floats(&state->forward, &state->grad_weight);
+    l->saved_floats = kept <= budget->spare_floats ? kept : 0;
+    budget->spare_floats -= l->saved_floats;
     if (l->needs_dx[0]) {
         task.pass = PLEAT_GRAD_INPUT;
-        TRY(conv_plan_create(context, &l->cpu, &task, NULL, limit, &state->grad_input, error));
+        TRY(conv_plan_create(budget->context, &l->cpu, &task, NULL, budget->workspace_limit,
+                             &state->grad_input, error));
         l->backward_scratch = max64(l->backward_scratch, conv_workspace_floats(&state->grad_input));
     }
     return PLEAT_OK;
@@ -100,7 +106,8 @@ static void forward(const layer *l, const layer_call *call)
                            .w = call->params[0],
                            .packed = call->constants,
                            .bias = call->params[1],
-                           .y = call->y};
+                           .y = call->y,
+                           .kept = call->saved};
     conv_run(&state->forward, &run, call->scratch);
 }
 
@@ -111,7 +118,8 @@ static void backward(const layer *l, const layer_call *call)
                                .x = call->x[0],
                                .dy = call->dy,
                                .dw = call->grads[0],
-                               .dbias = call->grads[1]};
+                               .dbias = call->grads[1],
+                               .kept = call->saved};
     conv_run(&state->grad_weight, &weights, call->scratch);
     const conv_call input = {.n = call->n, .dy = call->dy, .w = call->params[0], .dx = call->dx[0]};
     if (input.dx)

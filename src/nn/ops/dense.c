@@ -34,7 +34,7 @@ static pleat_status infer(node *n, const image_shape *inputs, pleat_error *error
     return PLEAT_OK;
 }
 
-static pleat_status prepare(layer *l, pleat_context *context, int64_t limit, pleat_error *error)
+static pleat_status prepare(layer *l, layer_budget *budget, pleat_error *error)
 {
     const int64_t pitch = round_up(l->batch, LANE_IMAGES), features = image_size(l->inputs[0]),
                   units = l->node->shape.c;

@@ -39,7 +39,7 @@ static pleat_status infer(node *n, const image_shape *inputs, pleat_error *error
     return PLEAT_OK;
 }
 
-static pleat_status prepare_max(layer *l, pleat_context *context, int64_t limit, pleat_error *error)
+static pleat_status prepare_max(layer *l, layer_budget *budget, pleat_error *error)
 {
     l->saved_floats = l->training ? layer_floats(l, l->batch) : 0;
     return PLEAT_OK;

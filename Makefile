@@ -1,0 +1,61 @@
+# A short front for CMake. `make help` lists the targets.
+
+BUILD ?= build
+PREFIX ?= /usr/local
+JOBS ?= $(shell nproc 2>/dev/null || echo 2)
+CMAKE_FLAGS ?=
+COMPILE = cmake --build $(BUILD) --parallel $(JOBS)
+MAKEFLAGS += --no-print-directory
+
+.PHONY: all configure setup demo test test-neon test-peers lint bench install clean help
+
+all: configure ## Build build/pleat and the libraries; installs nothing
+	@$(COMPILE)
+
+configure:
+	@scripts/setup.sh --check build
+	@cmake -S . -B $(BUILD) --log-level=WARNING $(CMAKE_FLAGS)
+
+setup: ## Install the packages that building and testing need
+	@scripts/setup.sh build test
+
+demo: ## Set up, build, and train LeNet-5 on Fashion-MNIST
+	@scripts/setup.sh build
+	@$(MAKE) all
+	@data=$$(scripts/fashion-mnist.sh) && set -x && \
+		$(BUILD)/pleat train lenet5 --data "$$data" --out $(BUILD)/fashion-mnist.safetensors
+
+test: setup ## Set up, build, and run the tests
+	@$(MAKE) all
+	@$(COMPILE) --target tests
+	@cd $(BUILD) && ctest --output-on-failure --no-tests=error --parallel $(JOBS)
+
+test-neon: ## Cross-compile the Arm kernels, and test them under QEMU
+	@scripts/setup.sh build neon
+	@cmake -S . -B $(BUILD)/neon --log-level=WARNING -DPLEAT_TRAINER=OFF \
+		-DCMAKE_TOOLCHAIN_FILE=$(CURDIR)/cmake/aarch64.cmake $(CMAKE_FLAGS)
+	@cmake --build $(BUILD)/neon --parallel $(JOBS) --target check_random_convs
+	qemu-aarch64 -L /usr/aarch64-linux-gnu $(BUILD)/neon/tests/check_random_convs 40 1 neon
+
+test-peers: setup ## Install PyTorch outside the system, and compare results with it
+	@$(MAKE) all
+	@python=$$(scripts/peers.sh python) && PLEAT=$(abspath $(BUILD))/pleat "$$python" -m pytest tests/peers
+
+lint: ## Check formatting, layering, clang-tidy, ruff and mypy
+	@scripts/setup.sh build test lint
+	@$(MAKE) configure
+	@scripts/lint.sh $(BUILD)
+
+bench: ## Run pleat beside PyTorch, oneDNN and FFTW; ONLY=lenet, conv, fft... picks parts
+	@scripts/setup.sh build bench
+	@$(MAKE) all
+	@python=$$(scripts/peers.sh python) && "$$python" bench/run.py --build $(BUILD) $(ONLY)
+
+install: all ## Install the CLI, headers and libraries under PREFIX
+	@cmake --install $(BUILD) --prefix $(PREFIX)
+
+clean: ## Remove the build folder
+	rm -rf $(BUILD)
+
+help:
+	@sed -n 's/^\([a-z-]*\):.*## /\1\t/p' Makefile | expand -t 12

@@ -1,0 +1,26 @@
+#!/usr/bin/env bash
+# Every check that needs no run: lint.sh BUILD_FOLDER. Python tools go in that folder.
+set -euo pipefail
+cd "$(dirname "$0")/.."
+build=$1
+
+echo "layering"
+scripts/check-layers.sh
+
+echo "clang-format"
+find include src cli examples tests bench -name '*.[ch]' -print0 | xargs -0 clang-format-14 --dry-run --Werror
+
+echo "ruff and mypy"
+tools=$build/lint-tools
+if [ ! -x "$tools/bin/mypy" ]; then
+    python3 -m venv --clear "$tools"
+    "$tools/bin/pip" install --quiet -r scripts/lint-requirements.txt
+fi
+"$tools/bin/ruff" check --quiet
+"$tools/bin/ruff" format --quiet --diff
+"$tools/bin/mypy"
+
+# Files of a target that is not configured, because its peer is not installed, are left out.
+echo "clang-tidy"
+sed -n 's/^ *"file": "\(.*\)",\{0,1\}$/\1/p' "$build/compile_commands.json" | sort -u |
+    xargs -d '\n' -n 4 -P "$(nproc)" clang-tidy-14 -p "$build" --quiet --extra-arg=-Wno-unknown-warning-option 2> >(grep -v 'warnings generated' >&2)

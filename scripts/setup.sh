@@ -1,0 +1,82 @@
+#!/usr/bin/env bash
+# Installs what is missing of some groups of packages: setup.sh [--check] GROUP...
+# With --check, or on a system without apt, it only names what is missing.
+set -euo pipefail
+
+check_only=false
+if [ "${1:-}" = --check ]; then
+    check_only=true
+    shift
+fi
+
+has() { command -v "$1" >/dev/null; }
+has_library() { has pkg-config && pkg-config --exists "$1"; }
+has_header() { has "${CC:-cc}" && echo "#include <$1>" | "${CC:-cc}" -E -fopenmp - >/dev/null 2>&1; }
+
+packages=()
+missing=()
+# need PACKAGE DESCRIPTION TEST...
+need() {
+    if ! "${@:3}"; then
+        packages+=("$1")
+        missing+=("$2")
+    fi
+}
+
+for group in "$@"; do
+    case $group in
+    build)
+        need gcc "a C compiler with OpenMP" has_header omp.h
+        need libc6-dev "the C library's headers" has_header stdio.h
+        need cmake "CMake 3.16 or newer" has cmake
+        need pkg-config pkg-config has pkg-config
+        need zlib1g-dev "zlib's headers" has_header zlib.h
+        need libjansson-dev "Jansson's headers" has_library jansson
+        ;;
+    test)
+        need libcmocka-dev "cmocka's headers" has_library cmocka
+        ;;
+    neon)
+        need gcc-aarch64-linux-gnu "GCC for aarch64" has aarch64-linux-gnu-gcc
+        need libc6-dev-arm64-cross "the C library for aarch64" test -e /usr/aarch64-linux-gnu/include/stdio.h
+        need qemu-user "QEMU's user-mode emulator" has qemu-aarch64
+        ;;
+    lint)
+        need clang-format-14 "clang-format 14" has clang-format-14
+        need clang-tidy-14 "clang-tidy 14" has clang-tidy-14
+        need libomp-14-dev "Clang's OpenMP headers" compgen -G '/usr/lib/llvm-14/lib/clang/*/include/omp.h' >/dev/null
+        need python3-venv "Python 3 with venv" python3 -c 'import ensurepip' 2>/dev/null
+        ;;
+    bench)
+        need libfftw3-dev "FFTW's headers" has_library fftw3f
+        ;;
+    python)
+        need python3-venv "Python 3 with venv" python3 -c 'import ensurepip' 2>/dev/null
+        ;;
+    demo)
+        need dataset-fashion-mnist Fashion-MNIST test -d /usr/share/datasets/fashion-mnist
+        ;;
+    download)
+        need curl curl has curl
+        need ca-certificates "certificate authorities" test -d /etc/ssl/certs
+        ;;
+    *)
+        echo "setup.sh: unknown group '$group'" >&2
+        exit 2
+        ;;
+    esac
+done
+[ ${#packages[@]} -gt 0 ] || exit 0
+
+as_root=()
+[ "$(id -u)" = 0 ] || as_root=(sudo)
+if $check_only || ! has apt-get || ! has "${as_root[0]:-env}"; then
+    echo "These are missing:" >&2
+    printf '  %s\n' "${missing[@]}" >&2
+    echo "On Debian or Ubuntu, as root: apt-get install ${packages[*]}" >&2
+    exit 1
+fi
+echo "Installing with apt-get: ${packages[*]}" >&2
+# A broken third-party source need not stop packages from the others.
+"${as_root[@]}" apt-get update -qq >&2 || true
+"${as_root[@]}" env DEBIAN_FRONTEND=noninteractive apt-get install -qq -y --no-install-recommends "${packages[@]}" >&2

@@ -1,0 +1,258 @@
+/* Every layer, in both layouts and on every instruction set: outputs against the fp64 reference,
+ * and gradients against finite differences of the reference's loss. */
+#include <math.h>
+#include <stdio.h>
+
+#include "nn/arrays.h"
+#include "nn/loss.h"
+#include "nn/model.h"
+#include "nn/net.h"
+#include "reference_net.h"
+#include "support.h"
+
+enum { IMAGES = 5, PLANNED_IMAGES = 7, PROBES = 8 };
+
+typedef struct {
+    pleat_model *model;
+    float *images;
+    int32_t labels[IMAGES];
+    double *weights, *logits;
+    int64_t probes[256]; /* weights whose gradients are checked */
+    double slopes[256];
+    int probe_count;
+} layer_case;
+
+static pleat_model *model_of(const char *layers)
+{
+    char text[1024];
+    snprintf(text, sizeof text, "pleat-model 1\n%s", layers);
+    pleat_model *model;
+    ASSERT_OK(model_create(slice_of(text), &(data_outline){{3, 9, 10}, 4}, &model, &last_error));
+    return model;
+}
+
+static double slope_at(layer_case *c, int64_t index)
+{
+    const double step = 1e-7, weight = c->weights[index];
+    double losses[2];
+    for (int side = 0; side < 2; side++) {
+        c->weights[index] = weight + (side ? step : -step);
+        losses[side] = reference_loss(&c->model->graph, c->weights, c->images, c->labels, IMAGES);
+    }
+    c->weights[index] = weight;
+    return (losses[1] - losses[0]) / (2 * step);
+}
+
+static layer_case case_of(const char *layers)
+{
+    layer_case c = {.model = model_of(layers)};
+    const graph *g = &c.model->graph;
+    rng r = {5};
+    model_randomize(c.model, 1);
+    c.weights = calloc((size_t)g->arena_floats, sizeof(double));
+    for (int64_t i = 0; i < g->arena_floats; i++)
+        c.weights[i] = c.model->weights[i] += 0.02F * (float)(rng_below(&r, 5) - 2);
+    c.images = random_floats(IMAGES * image_size(g->nodes[0].shape), &r);
+    for (int i = 0; i < IMAGES; i++)
+        c.labels[i] = (int32_t)rng_below(&r, image_size(graph_output(g)));
+    c.logits = reference_forward(g, c.weights, c.images, IMAGES);
+    for (const node *n = g->nodes; n < g->nodes + g->count; n++) {
+        for (int i = 0; i < n->param_count * PROBES; i++, c.probe_count++) {
+            const parameter *p = &n->params[i / PROBES];
+            c.probes[c.probe_count] = p->offset + rng_below(&r, p->size);
+            c.slopes[c.probe_count] = slope_at(&c, c.probes[c.probe_count]);
+        }
+    }
+    return c;
+}
+
+static float *nan_filled(int64_t count)
+{
+    return memset(floats_alloc(count), 0xff, (size_t)float_bytes(count));
+}
+
+static void check_net(const layer_case *c, const net_setup *setup)
+{
+    const graph *g = &c->model->graph;
+    const int64_t outputs = image_size(graph_output(g));
+    pleat_context *context = test_context(2, false);
+    net network;
+    ASSERT_OK(net_create(context, g, setup, &network, &last_error));
+    const net_frame frame = {nan_filled(network.arena_floats), c->model->weights,
+                             nan_filled(g->arena_floats), IMAGES};
+    float *logits = floats_alloc(IMAGES * outputs);
+    if (!setup->training)
+        net_load(&network, &frame);
+    array_from_nchw(&setup->cpu, setup->layout, IMAGES, g->nodes[0].shape, c->images,
+                    net_input(&network, &frame));
+    net_forward(&network, &frame);
+    array_to_nchw(&setup->cpu, setup->layout, IMAGES, graph_output(g), net_output(&network, &frame),
+                  logits);
+    for (int64_t i = 0; i < IMAGES * outputs; i++)
+        ASSERT_NEAR(logits[i], c->logits[i], 3e-5);
+
+    if (setup->training) {
+        for (int i = 0; i < IMAGES; i++)
+            cross_entropy(logits + i * outputs, outputs, c->labels[i], 1.0F / IMAGES,
+                          logits + i * outputs);
+        array_from_nchw(&setup->cpu, setup->layout, IMAGES, graph_output(g), logits,
+                        net_output_gradient(&network, &frame));
+        net_backward(&network, &frame);
+        double largest = 0;
+        for (int i = 0; i < c->probe_count; i++) {
+            ASSERT_NEAR(frame.grads[c->probes[i]], c->slopes[i], 2e-6 + 1e-4 * fabs(c->slopes[i]));
+            largest = fmax(largest, fabs(c->slopes[i]));
+        }
+        assert_true(largest > 1e-3);
+    }
+    free(logits);
+    free(frame.arena);
+    free(frame.grads);
+    net_free(&network);
+    pleat_context_destroy(context);
+}
+
+static void check_layers(const char *layers, bool in_lanes_too)
+{
+    layer_case c = case_of(layers);
+    for (int isa = 0; test_kernels_at(isa); isa++) {
+        for (int i = 0; i < (in_lanes_too ? 4 : 2); i++) {
+            const net_setup setup = {{test_kernels_at(isa), 2, 2},
+                                     i < 2 ? LAYOUT_NHWC : LAYOUT_LANES,
+                                     PLANNED_IMAGES,
+                                     i % 2,
+                                     64 * MIB};
+            check_net(&c, &setup);
+        }
+    }
+    free(c.images);
+    free(c.weights);
+    free(c.logits);
+    model_destroy(c.model);
+}
+
+/* A layer without weights shows its input gradient in those of the layer before it. */
+#define FIRST "conv first filters=5 kernel=3 pad=1\n"
+#define LAST "\ndense outputs=4"
+
+static void convolution(void **state)
+{
+    check_layers(FIRST "conv filters=20 kernel=5x3 pad=2x0x1x1 bias=no" LAST, true);
+    check_layers(
+        FIRST
+        "conv filters=6 kernel=2x3 stride=2 dilation=2x1\nconv filters=4 kernel=1 groups=2" LAST,
+        false);
+    check_layers(FIRST "conv filters=5 kernel=3 groups=5", true);
+}
+
+static void dense(void **state)
+{
+    check_layers("dense outputs=70\nrelu\ndense outputs=33 bias=no" LAST, true);
+    check_layers("conv filters=13 kernel=1\nconv filters=21 kernel=9x10\nrelu" LAST, true);
+}
+
+static void max_pooling(void **state)
+{
+    check_layers(FIRST "maxpool kernel=2" LAST, true);
+    check_layers(FIRST "maxpool kernel=3 stride=2 pad=1" LAST, true);
+    check_layers(FIRST "maxpool kernel=2x3 stride=3x2 pad=1 ceil=yes" LAST, true);
+}
+
+static void average_pooling(void **state)
+{
+    check_layers(FIRST "avgpool kernel=2" LAST, true);
+    check_layers(FIRST "avgpool kernel=7 stride=3 pad=3 ceil=yes" LAST, true);
+    check_layers(FIRST "avgpool kernel=3 stride=1 pad=1 count_pad=no" LAST, true);
+}
+
+static void activations_alone_and_fused(void **state)
+{
+    check_layers(FIRST "tanh" LAST, true);
+    check_layers(FIRST "relu" LAST "\nrelu", true);
+    check_layers("relu\n" FIRST "relu\nmaxpool kernel=2\nrelu" LAST, true);
+    check_layers(FIRST "avgpool kernel=2\nrelu\nrelu" LAST, true);
+}
+
+static void branches_add_their_gradients(void **state)
+{
+    check_layers(
+        FIRST
+        "relu a\nconv b filters=5 kernel=3 pad=1\nadd from=a,b,first\nrelu c\nadd from=c,c" LAST,
+        true);
+    check_layers("conv b filters=3 kernel=1\nadd from=input,b" LAST, true);
+}
+
+static void lenet(void **state)
+{
+    check_layers("input 1x28x28\nconv filters=6 kernel=5 pad=2\nrelu\nmaxpool kernel=2\nconv "
+                 "filters=16 kernel=5\nrelu\nmaxpool kernel=2\n"
+                 "conv filters=120 kernel=5\nrelu\ndense outputs=10",
+                 true);
+}
+
+static void ceil_mode_starts_no_window_in_the_padding(void **state)
+{
+    pleat_model *model = model_of("input 1x5x5\nmaxpool kernel=2 stride=2 pad=1 ceil=yes");
+    assert_int_equal(graph_output(&model->graph).w, 3);
+    model_destroy(model);
+
+    /* The last window holds 3 pixels and 3 of padding, and its seventh place is past both. */
+    model = model_of("input 1x1x9\navgpool kernel=1x7 stride=3 pad=0x3 ceil=yes");
+    float ones[9] = {1, 1, 1, 1, 1, 1, 1, 1, 1}, means[4];
+    pleat_context *context = test_context(1, false);
+    pleat_predictor *predictor;
+    assert_int_equal(graph_output(&model->graph).w, 4);
+    ASSERT_OK(pleat_predictor_create(context, model, 1, &predictor, &last_error));
+    ASSERT_OK(
+        pleat_predict_raw(predictor, &(pleat_tensor){4, {1, 1, 1, 9}, ones}, means, &last_error));
+    ASSERT_NEAR(means[3], 3.0 / 6, 1e-7);
+    pleat_predictor_destroy(predictor);
+    pleat_context_destroy(context);
+    model_destroy(model);
+}
+
+static void the_loss_survives_huge_logits(void **state)
+{
+    float logits[] = {1000, -1000, 999};
+    ASSERT_NEAR(cross_entropy(logits, 3, 1, 1, logits), 2000 + log(1 + exp(-1)), 1e-4);
+    ASSERT_NEAR(logits[1], -1, 0);
+}
+
+static void live_buffers_never_overlap(void **state)
+{
+    enum { BUFFERS = 200 };
+    arena_buffer buffers[BUFFERS];
+    rng r = {6};
+    int64_t separate = 0;
+    for (int i = 0; i < BUFFERS; i++) {
+        const int first = (int)rng_below(&r, 100);
+        buffers[i] =
+            (arena_buffer){1 + rng_below(&r, 5000), first, first + (int)rng_below(&r, 10), 0};
+        separate += buffers[i].floats;
+    }
+    const int64_t total = arena_place(buffers, BUFFERS);
+    assert_true(total < separate / 4);
+    for (const arena_buffer *a = buffers; a < buffers + BUFFERS; a++) {
+        assert_true(a->offset % LINE == 0 && a->offset + a->floats <= total);
+        for (const arena_buffer *b = buffers; b < a; b++)
+            assert_true(a->last < b->first || b->last < a->first ||
+                        a->offset + a->floats <= b->offset || b->offset + b->floats <= a->offset);
+    }
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(convolution),
+        cmocka_unit_test(dense),
+        cmocka_unit_test(max_pooling),
+        cmocka_unit_test(average_pooling),
+        cmocka_unit_test(activations_alone_and_fused),
+        cmocka_unit_test(branches_add_their_gradients),
+        cmocka_unit_test(lenet),
+        cmocka_unit_test(ceil_mode_starts_no_window_in_the_padding),
+        cmocka_unit_test(the_loss_survives_huge_logits),
+        cmocka_unit_test(live_buffers_never_overlap),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
