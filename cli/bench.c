@@ -124,7 +124,7 @@ static pleat_status bench_model(const arguments *args, pleat_context *context, p
 {
     step_times times = {.budget = real_given_or(args->seconds, 2)};
     int64_t batch;
-    TRY(train_on_noise(args, context, record_step, &times, &batch, error));
+    TRY(train_on_noise(args, context, record_step, &times, false, &batch, error));
     qsort(times.seconds, (size_t)times.count, sizeof(double), compare_times);
     const double median =
         (times.seconds[times.count / 2] + times.seconds[(times.count - 1) / 2]) / 2;

@@ -100,7 +100,8 @@ pleat_status run_pass(const pleat_conv_plan *plan, pleat_pass pass, int64_t n,
 /* synthetic.c */
 void fill_with_noise(float *values, int64_t count);
 
-/* Trains the operand's model on noise until `progress` stops it. Sets *batch to the size used. */
+/* Trains the operand's model on noise until `progress` stops it, then perhaps evaluates it. Sets
+ * *batch to the size used. */
 pleat_status train_on_noise(const arguments *args, pleat_context *context,
                             int (*progress)(void *, const pleat_progress *), void *user,
-                            int64_t *batch, pleat_error *error);
+                            bool evaluate, int64_t *batch, pleat_error *error);

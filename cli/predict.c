@@ -75,14 +75,26 @@ static pleat_status compute(const arguments *args, pleat_context *context, predi
     return PLEAT_OK;
 }
 
+/* Such an output can be saved with --logits, but has no best class. */
+static pleat_status refuse_non_finite(const prediction *p, pleat_error *error)
+{
+    const float *logit = p->logits;
+    for (const input *in = p->inputs; in < p->inputs + p->input_count; in++)
+        for (int64_t i = 0; i < in->count * p->info->classes; i++)
+            if (!isfinite(*logit++))
+                return FAILURE(error, PLEAT_ERROR_DIVERGED,
+                               "%s: the network's output for image %" PRId64 " is NaN or infinite",
+                               in->path, i / p->outputs);
+    return PLEAT_OK;
+}
+
 /* The class that follows `previous` (-1 at first) by falling logit, then by rising index. */
 static int64_t next_best(const float *logits, int64_t classes, int64_t previous)
 {
     int64_t best = -1;
     for (int64_t i = 0; i < classes; i++) {
-        const bool later = previous < 0 ? !isnan(logits[i])
-                                        : logits[i] < logits[previous] ||
-                                              (logits[i] == logits[previous] && i > previous);
+        const bool later = previous < 0 || logits[i] < logits[previous] ||
+                           (logits[i] == logits[previous] && i > previous);
         if (later && (best < 0 || logits[i] > logits[best]))
             best = i;
     }
@@ -95,7 +107,7 @@ static void report_image(const prediction *p, const input *in, int64_t index, co
 {
     const int64_t classes = p->info->classes, first = next_best(logits, classes, -1);
     double total = 0;
-    for (int64_t i = 0; first >= 0 && i < classes; i++)
+    for (int64_t i = 0; i < classes; i++)
         total += exp((double)logits[i] - logits[first]);
     json_t *ranking = json_array();
     if (!list)
@@ -133,6 +145,7 @@ static pleat_status report(const arguments *args, const prediction *p, pleat_err
         return FAILURE(
             error, PLEAT_ERROR_ARGUMENT,
             "this network's output is a feature map, not classes; save it with --logits FILE");
+    TRY(refuse_non_finite(p, error));
     json_t *list = args->json ? json_array() : NULL;
     const float *logits = p->logits;
     for (const input *in = p->inputs; in < p->inputs + p->input_count && p->info->classes > 0; in++)

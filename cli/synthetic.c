@@ -14,17 +14,22 @@ void fill_with_noise(float *values, int64_t count)
 }
 
 static pleat_status train_on(const pleat_images *images, pleat_context *context, pleat_model *model,
-                             const pleat_train_options *options, pleat_error *error)
+                             const pleat_train_options *options, bool evaluate, pleat_error *error)
 {
     pleat_dataset *data;
     TRY(pleat_dataset_from_memory(images, &data, error));
-    const pleat_status status = pleat_train(context, model, data, options, error);
+    pleat_status status = pleat_train(context, model, data, options, error);
+    pleat_evaluation *score = NULL;
+    if (status == PLEAT_ERROR_STOPPED)
+        status = evaluate ? pleat_evaluate(context, model, data, &score, error) : PLEAT_OK;
+    pleat_free(score);
     pleat_dataset_destroy(data);
-    return status == PLEAT_ERROR_STOPPED ? PLEAT_OK : status;
+    return status;
 }
 
 static pleat_status generate_and_train(pleat_context *context, pleat_model *model,
-                                       const pleat_train_options *options, pleat_error *error)
+                                       const pleat_train_options *options, bool evaluate,
+                                       pleat_error *error)
 {
     const pleat_model_info *info = pleat_model_get_info(model);
     if (info->classes == 0)
@@ -46,7 +51,7 @@ static pleat_status generate_and_train(pleat_context *context, pleat_model *mode
         const pleat_images images = {
             sizeof images,   options->batch, info->input[0], info->input[1],    info->input[2],
             PLEAT_PIXEL_F32, pixels,         labels,         info->class_names, info->classes};
-        status = train_on(&images, context, model, options, error);
+        status = train_on(&images, context, model, options, evaluate, error);
     }
     pleat_free(pixels);
     pleat_free(labels);
@@ -55,7 +60,7 @@ static pleat_status generate_and_train(pleat_context *context, pleat_model *mode
 
 pleat_status train_on_noise(const arguments *args, pleat_context *context,
                             int (*progress)(void *, const pleat_progress *), void *user,
-                            int64_t *batch, pleat_error *error)
+                            bool evaluate, int64_t *batch, pleat_error *error)
 {
     if (args->algo || args->layout != NOT_GIVEN)
         return FAILURE(error, PLEAT_ERROR_ARGUMENT,
@@ -69,7 +74,7 @@ pleat_status train_on_noise(const arguments *args, pleat_context *context,
     options.learning_rate = 1e-5; /* small, so that noise cannot make it diverge */
     options.progress = progress;
     options.user = user;
-    const pleat_status status = generate_and_train(context, model, &options, error);
+    const pleat_status status = generate_and_train(context, model, &options, evaluate, error);
     pleat_model_destroy(model);
     return status;
 }

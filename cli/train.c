@@ -82,9 +82,11 @@ static pleat_status train_and_report(const arguments *args, pleat_context *conte
 {
     TRY(load(args, context, t, error));
     TRY(fit(args, context, t, error));
-    if (args->out)
+    /* Only a diverged model is not worth saving. */
+    const pleat_status scored = pleat_evaluate(context, t->model, t->held_out, &t->score, error);
+    if (args->out && scored != PLEAT_ERROR_DIVERGED)
         TRY(pleat_model_save(t->model, args->out, error));
-    TRY(pleat_evaluate(context, t->model, t->held_out, &t->score, error));
+    TRY(scored);
     return report(args, context, t, error);
 }
 
@@ -104,7 +106,8 @@ const command train_command = {
     .operands = "MODEL",
     .summary = "Train a model, and report its accuracy on held-out images",
     .details = "MODEL is a built-in name, a model description, or a saved model to train further.\n"
-               "Settings that are not given come from the model's own recipe.\n",
+               "Settings that are not given come from a built-in model's own recipe. For other\n"
+               "models they are 10 epochs at batch 128 and a peak rate of 0.03.\n",
     .example =
         "pleat train lenet5 --data /usr/share/datasets/fashion-mnist --out fashion.safetensors",
     .min_operands = 1,

@@ -26,12 +26,12 @@ static int stop_at_once(void *user, const pleat_progress *progress)
     return 1;
 }
 
-/* Setting up the first step plans every layer. */
+/* Setting up the first step, and then an evaluation, plans every layer. */
 static pleat_status tune_model(const arguments *args, pleat_context *context, json_t *results,
                                pleat_error *error)
 {
     int64_t batch;
-    TRY(train_on_noise(args, context, stop_at_once, NULL, &batch, error));
+    TRY(train_on_noise(args, context, stop_at_once, NULL, true, &batch, error));
     json_object_set_new(results, "batch", json_integer(batch));
     if (!args->json)
         printf("tuned for training at batch %" PRId64 " on %d threads\n", batch,

@@ -16,16 +16,16 @@ from_conda_forge() {
 case ${1:-} in
 python)
     python=${PEERS_PYTHON:-$peers/python/bin/python}
-    tools=(numpy safetensors pytest)
     if [ -z "${PEERS_PYTHON:-}" ] && ! "$python" -c 'import torch, numpy, safetensors, matplotlib, pytest' 2>/dev/null; then
         if [ -n "$conda" ]; then
-            from_conda_forge "$peers/python" pytorch-cpu matplotlib-base "${tools[@]}"
+            from_conda_forge "$peers/python" pytorch-cpu=2.14.1 pip
         else
             "$(dirname "$0")/setup.sh" python
             echo "Installing PyTorch in $peers/python" >&2
             python3 -m venv --clear "$peers/python"
-            "$python" -m pip install --quiet torch matplotlib "${tools[@]}" >&2
+            "$python" -m pip install --quiet torch >&2
         fi
+        "$python" -m pip install --quiet numpy safetensors matplotlib pytest >&2
     fi
     echo "$python"
     ;;

@@ -12,6 +12,12 @@ pleat_error last_error;
 char notices[16384];
 static char scratch_folder[4096];
 
+void fail_with_last_error(const char *call)
+{
+    fail_msg("%s: %s", call, last_error.message);
+    abort();
+}
+
 void check_near(double actual, double expected, double tolerance, const char *what, int line)
 {
     if (!(fabs(actual - expected) <= tolerance))
@@ -95,8 +101,8 @@ void draw_toy_images(int64_t n, uint64_t seed, uint8_t *pixels, uint8_t *labels)
     rng r = rng_stream(seed, RNG_SYNTHETIC, 0);
     for (int64_t i = 0; i < n; i++) {
         labels[i] = (uint8_t)(i % TOY_CLASSES);
-        const int64_t top = labels[i] / 2 * 14 + rng_below(&r, 8),
-                      left = labels[i] % 2 * 14 + rng_below(&r, 8);
+        const int64_t top = i % TOY_CLASSES / 2 * 14 + rng_below(&r, 8),
+                      left = i % 2 * 14 + rng_below(&r, 8);
         for (int64_t j = 0; j < TOY_PIXELS; j++) {
             const int64_t row = j / TOY_SIZE - top, col = j % TOY_SIZE - left;
             *pixels++ = (uint8_t)(rng_below(&r, 100) +

@@ -15,10 +15,12 @@
 /* For the last argument of calls inside the two macros below. */
 extern pleat_error last_error;
 
-#define ASSERT_OK(call)                                    \
-    do {                                                   \
-        if ((call) != PLEAT_OK)                            \
-            fail_msg("%s: %s", #call, last_error.message); \
+_Noreturn void fail_with_last_error(const char *call);
+
+#define ASSERT_OK(call)                  \
+    do {                                 \
+        if ((call) != PLEAT_OK)          \
+            fail_with_last_error(#call); \
     } while (0)
 
 #define ASSERT_FAILS(call, status, words)           \

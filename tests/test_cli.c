@@ -1,5 +1,6 @@
 /* The commands as scripts see them: exit statuses, standard output and standard error. */
 #include <jansson.h>
+#include <math.h>
 #include <stdio.h>
 #include <sys/wait.h>
 
@@ -116,8 +117,27 @@ static void a_diverged_run_overwrites_nothing(void **state)
     write_file("good.safetensors", "good", 4);
     assert_int_equal(shell(TRAIN " --lr 1e9 --out good.safetensors"), 1);
     ASSERT_CONTAINS(err, "try a learning rate of");
+    /* Here the weights stay finite, and only a further pass shows the damage. */
+    assert_int_equal(
+        shell("$P train lenet5 --data toys --steps 1 --lr 1e20 --out good.safetensors"), 1);
+    ASSERT_CONTAINS(err, "the loss became NaN or infinite at step 1");
     succeed("cat good.safetensors");
     assert_string_equal(out, "good");
+}
+
+static void a_nan_output_is_no_prediction(void **state)
+{
+    static float pixels[2][TOY_PIXELS] = {[1] = {[400] = NAN}};
+    ASSERT_OK(pleat_tensor_save(
+        "nan.npy", &(pleat_tensor){4, {2, 1, TOY_SIZE, TOY_SIZE}, pixels[0]}, &last_error));
+    assert_int_equal(shell("$P predict " FIXTURES "/model-v1.safetensors nan.npy --raw"), 1);
+    ASSERT_CONTAINS(err, "nan.npy: the network's output for image 1 is NaN");
+}
+
+static void a_tiny_workspace_still_trains(void **state)
+{
+    succeed(TRAIN " --workspace 60K --threads 1 --json");
+    assert_true(number(result, "accuracy") == 1);
 }
 
 static void check_conv(const char *line, const float *expected, int count)
@@ -185,6 +205,8 @@ static void bad_input_gets_one_line_and_its_status(void **state)
         {TRAIN " --device cuda", "no GPU back end", 1},
         {TRAIN " --out nowhere/model.safetensors", "nowhere/model.safetensors: cannot write", 1},
         {TRAIN " --data absent", "absent: cannot open", 1},
+        {"printf 'pleat-model 1\\nrelu' >map.txt; $P train map.txt --data toys",
+         "ends in a feature map of 1x28x28", 1},
         {"$P train lenet5", "needs --data", 2},
         {"$P train lenet7 --data toys", "neither a file nor a built-in model", 2},
         {"$P eval absent.safetensors --data toys", "absent.safetensors: cannot open", 1},
@@ -215,6 +237,8 @@ int main(void)
         cmocka_unit_test(train_then_eval_and_predict),
         cmocka_unit_test(a_terminal_gets_a_progress_bar),
         cmocka_unit_test(a_diverged_run_overwrites_nothing),
+        cmocka_unit_test(a_nan_output_is_no_prediction),
+        cmocka_unit_test(a_tiny_workspace_still_trains),
         cmocka_unit_test(conv_runs_each_pass),
         cmocka_unit_test(bench_tune_and_info),
         cmocka_unit_test(every_command_shows_an_example),

@@ -193,9 +193,9 @@ static int64_t workspace_of(const pleat_context_options *settings, const char *t
 
 static void workspace_stays_within_the_limit_as_problems_grow(void **state)
 {
-    const char *const problems[] = {"n=8,c=32,h=100,w=100,k=32,r=3,s=3",
-                                    "n=8000,c=32,h=100,w=100,k=32,r=3,s=3",
-                                    "n=1,c=32,h=20000,w=2802,k=32,r=3,s=3"};
+    const char *const problems[] = {
+        "n=8,c=32,h=100,w=100,k=32,r=3,s=3", "n=8000,c=32,h=100,w=100,k=32,r=3,s=3",
+        "n=1,c=32,h=20000,w=2802,k=32,r=3,s=3", "n=1,c=32,h=3,w=9000000,k=32,r=3,s=3"};
     const char *const algos[] = {NULL, "direct", "winograd", "fft"};
     pleat_context_options settings = test_options();
     settings.workspace_limit = 24 * MIB;
@@ -277,13 +277,13 @@ static void one_huge_image(void **state)
 }
 
 /* Plans with a cache folder and verbose notices, and returns those. */
-static const char *tune(const char *folder, int threads, bool deterministic)
+static const char *tune(const char *folder, int threads, double seconds, bool deterministic)
 {
     pleat_context_options settings = test_options();
     settings.cache_dir = folder;
     settings.threads = threads;
     settings.deterministic = deterministic;
-    settings.tune_seconds = 0.05;
+    settings.tune_seconds = seconds;
     settings.verbose = 1;
     workspace_of(&settings, SMALL, PLEAT_FORWARD, PLEAT_NHWC, NULL);
     return notices;
@@ -291,19 +291,21 @@ static const char *tune(const char *folder, int threads, bool deterministic)
 
 static void tuning_is_remembered_for_its_key_alone(void **state)
 {
-    ASSERT_CONTAINS(tune("deep/cache", 1, false), "times the winner");
+    ASSERT_CONTAINS(tune("deep/cache", 1, 0.03, false), "times the winner");
     ASSERT_CONTAINS(notices, "not measured: estimated at");
-    ASSERT_CONTAINS(tune("deep/cache", 1, false), "won an earlier tuning");
-    ASSERT_CONTAINS(tune("deep/cache", 2, false), "times the winner");
-    ASSERT_CONTAINS(tune("deep/cache", 1, true), "the cost model's cheapest");
+    ASSERT_CONTAINS(tune("deep/cache", 1, 0.03, false), "won an earlier tuning");
+    ASSERT_CONTAINS(tune("deep/cache", 2, 0.03, false), "times the winner");
+    ASSERT_CONTAINS(tune("deep/cache", 1, 0.03, true), "the cost model's cheapest");
+    ASSERT_CONTAINS(tune("deep/cache", 1, 0.06, false), "times the winner");
+    ASSERT_CONTAINS(tune("deep/cache", 1, 0, false), "won an earlier tuning");
     assert_int_equal(count_files("deep/cache"), 2);
     write_file("a-file", "", 0);
-    ASSERT_CONTAINS(tune("a-file/cache", 1, false), "tuning results are not kept");
+    ASSERT_CONTAINS(tune("a-file/cache", 1, 0.03, false), "tuning results are not kept");
 }
 
 static void a_damaged_cache_is_ignored_and_mended(void **state)
 {
-    tune("damaged", 1, false);
+    tune("damaged", 1, 0.03, false);
     char path[300] = "";
     DIR *folder = opendir("damaged");
     for (const struct dirent *entry; (entry = readdir(folder));)
@@ -317,8 +319,8 @@ static void a_damaged_cache_is_ignored_and_mended(void **state)
         good[at] ^= 0x40;
         write_file(path, good, damage == 0 ? size / 2 : size);
         good[at] ^= 0x40;
-        ASSERT_CONTAINS(tune("damaged", 1, false), "times the winner");
-        ASSERT_CONTAINS(tune("damaged", 1, false), "won an earlier tuning");
+        ASSERT_CONTAINS(tune("damaged", 1, 0.03, false), "times the winner");
+        ASSERT_CONTAINS(tune("damaged", 1, 0.03, false), "won an earlier tuning");
     }
     free(good);
 }
@@ -328,11 +330,11 @@ static void processes_share_a_cache(void **state)
     enum { PROCESSES = 4 };
     for (int i = 0; i < PROCESSES; i++)
         if (fork() == 0)
-            _exit(strstr(tune("shared", 1, false), "not kept") != NULL);
+            _exit(strstr(tune("shared", 1, 0.03, false), "not kept") != NULL);
     for (int i = 0, status; i < PROCESSES; i++)
         assert_true(wait(&status) > 0 && status == 0);
     assert_int_equal(count_files("shared"), 1);
-    ASSERT_CONTAINS(tune("shared", 1, false), "won an earlier tuning");
+    ASSERT_CONTAINS(tune("shared", 1, 0.03, false), "won an earlier tuning");
 }
 
 int main(void)

@@ -88,10 +88,9 @@ pleat_status pleat_conv_plan_create(pleat_context *context, const pleat_conv_pro
                       .layout = taken.layout == PLEAT_NCHW ? LAYOUT_NCHW : LAYOUT_NHWC,
                       .relu = taken.relu && pass == PLEAT_FORWARD};
     TRY(take_problem(problem, &task.geometry, error));
-    /* A line of the caller's workspace goes to aligning it. */
-    const int64_t limit = max64(context->workspace_limit - float_bytes(LINE), 0);
     conv_plan chosen;
-    TRY(conv_plan_create(context, &context->cpu, &task, taken.algo, limit, &chosen, error));
+    TRY(conv_plan_create(context, &context->cpu, &task, taken.algo, context->workspace_limit,
+                         &chosen, error));
     return wrap(&chosen, NULL, plan, error);
 }
 
@@ -132,7 +131,7 @@ const char *pleat_conv_plan_algo(const pleat_conv_plan *plan)
 
 int64_t pleat_conv_plan_workspace(const pleat_conv_plan *plan)
 {
-    return float_bytes(conv_workspace_floats(&plan->plan) + LINE);
+    return conv_workspace_bytes(&plan->plan);
 }
 
 static pleat_status run(const pleat_conv_plan *plan, pleat_pass pass, conv_call call,

@@ -32,11 +32,6 @@ typedef struct {
     bool algo_is_known;
 } search;
 
-static int64_t workspace_bytes(const conv_plan *plan)
-{
-    return float_bytes(conv_workspace_floats(plan));
-}
-
 static void consider(search *s, const conv_task *task, const conv_variant *variant)
 {
     /* A deterministic choice is made for one small team, whatever the real one. */
@@ -45,7 +40,7 @@ static void consider(search *s, const conv_task *task, const conv_variant *varia
     if (s->context->deterministic)
         team.threads = (int)min64(REFERENCE_THREADS, team.workers);
     const conv_plan plan = conv_plan_of(&team, s->whole, task, variant);
-    const int64_t bytes = workspace_bytes(&plan);
+    const int64_t bytes = conv_workspace_bytes(&plan);
     if (bytes > s->limit) {
         s->least_workspace = s->least_workspace ? min64(s->least_workspace, bytes) : bytes;
         if (s->context->verbose)
@@ -64,7 +59,7 @@ static conv_plan for_real_team(const search *s, const conv_plan *chosen)
 {
     for (cpu_team team = *s->cpu; team.threads > 0; team.threads--) {
         const conv_plan plan = conv_plan_of(&team, s->whole, &chosen->task, &chosen->variant);
-        if (workspace_bytes(&plan) <= s->limit)
+        if (conv_workspace_bytes(&plan) <= s->limit)
             return plan;
     }
     return *chosen;
@@ -156,14 +151,14 @@ static pleat_status choose(search *s, conv_plan *plan, pleat_error *error)
         if (s->count == 0)
             return explain_no_plan(s, error);
         *plan = for_real_team(s, &s->plans[pick(s)]);
-        if (can_allocate(workspace_bytes(plan)))
+        if (can_allocate(conv_workspace_bytes(plan)))
             return PLEAT_OK;
-        s->limit = workspace_bytes(plan) * 3 / 4;
+        s->limit = conv_workspace_bytes(plan) * 3 / 4;
         if (s->limit == 0)
-            return FAIL_MEMORY(error, workspace_bytes(plan), "a workspace");
+            return FAIL_MEMORY(error, conv_workspace_bytes(plan), "a workspace");
         context_notice(s->context,
                        "%s: no memory for the %.1f MiB that %s needs; trying a smaller plan",
-                       s->subject, (double)workspace_bytes(plan) / MIB, plan->variant.name);
+                       s->subject, (double)conv_workspace_bytes(plan) / MIB, plan->variant.name);
     }
 }
 

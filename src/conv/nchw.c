@@ -4,21 +4,27 @@
 #include "conv/algorithm.h"
 #include "conv/sums.h"
 
-/* The axis of a band of `rows` result rows. Its source rows include their padding, so that one
- * plan serves every band. */
-static conv_axis band_axis(const conv_task *whole, int64_t rows)
+/* Shortens an axis to about one of `parts` bands, if that makes it any shorter. A band's source
+ * includes its padding, so that one plan serves every band. */
+static void cut_axis(const conv_task *whole, conv_axis *axis, int64_t parts)
 {
-    conv_axis a = whole->geometry.rows;
+    conv_axis a = *axis;
     if (is_transposed(whole)) {
-        a.in = round_up(rows, a.stride);
+        a.in = round_up(ceil_div(a.in, parts), a.stride);
         a.pad -= floor_div(a.pad + 1 - axis_reach(&a), a.stride) * a.stride;
         a.out = (a.in - 1 + a.pad) / a.stride + 1;
     } else {
-        a.out = rows;
-        a.in = (rows - 1) * a.stride + axis_reach(&a);
+        a.out = ceil_div(a.out, parts);
+        a.in = (a.out - 1) * a.stride + axis_reach(&a);
         a.pad = 0;
     }
-    return a;
+    if (parts > 1 && (a.in < axis->in || a.out < axis->out))
+        *axis = a;
+}
+
+static int64_t image_bytes(const conv_geometry *g)
+{
+    return float_bytes(geometry_x_size(g) + geometry_y_size(g));
 }
 
 conv_task nchw_slab_task(const conv_task *whole, int64_t bytes)
@@ -26,15 +32,12 @@ conv_task nchw_slab_task(const conv_task *whole, int64_t bytes)
     conv_task slab = *whole;
     conv_geometry *g = &slab.geometry;
     slab.layout = LAYOUT_NHWC;
-    const int64_t image_bytes = float_bytes(geometry_x_size(g) + geometry_y_size(g));
-    g->n = even_block(g->n, bytes / image_bytes);
-    if (image_bytes > bytes) {
-        const int64_t rows = result_side(whole).h;
-        const conv_axis band =
-            band_axis(whole, even_block(rows, rows / ceil_div(image_bytes, max64(bytes, 1))));
-        if (band.in < g->rows.in || band.out < g->rows.out)
-            g->rows = band;
-    }
+    bytes = max64(bytes, 1);
+    g->n = even_block(g->n, bytes / image_bytes(g));
+    /* Bands much thinner than the filter would be mostly halo; narrower ones are better then. */
+    const int64_t most_bands = ceil_div(max64(g->rows.in, g->rows.out), 4 * axis_reach(&g->rows));
+    cut_axis(whole, &g->rows, min64(ceil_div(image_bytes(g), bytes), most_bands));
+    cut_axis(whole, &g->cols, ceil_div(image_bytes(g), bytes + bytes / 4));
     return slab;
 }
 
@@ -55,11 +58,12 @@ int64_t nchw_buffer_floats(const conv_task *slab)
            (slab->pass == PLEAT_GRAD_WEIGHT ? geometry_w_size(g) : 0);
 }
 
-/* Moves pixels between a tensor and its slab. Rows of the slab outside the tensor read as zero. */
+/* Moves pixels between a tensor and its slab. Pixels of the slab outside the tensor read as zero.
+ */
 typedef struct {
     const kernel_table *kernels;
     tensor_side whole, slab;
-    int64_t first_image, first_row;
+    int64_t first_image, first_row, first_col;
     const float *from; /* the tensor, when loading */
     float *to;         /* the tensor, when storing */
     float *buffer;
@@ -67,51 +71,76 @@ typedef struct {
 
 enum { MOVE_PIXELS = 128 };
 
+static int64_t image_blocks(const move_job *job)
+{
+    return job->slab.h * ceil_div(job->slab.w, MOVE_PIXELS);
+}
+
 static void move_pixels(const void *shared, int64_t item, int thread)
 {
     const move_job *job = shared;
-    const int64_t channels = job->slab.channels, plane = job->whole.h * job->whole.w;
-    const int64_t slab_plane = job->slab.h * job->slab.w,
-                  blocks = ceil_div(slab_plane, MOVE_PIXELS);
-    const int64_t image = item / blocks, shift = job->first_row * job->whole.w;
-    const range block = block_range(item % blocks, MOVE_PIXELS, slab_plane);
-    const range real = {clamp64(-shift, block.first, block.end),
-                        clamp64(plane - shift, block.first, block.end)};
-    float *pixels = job->buffer + image * slab_plane * channels;
+    const int64_t channels = job->slab.channels, across = ceil_div(job->slab.w, MOVE_PIXELS);
+    const int64_t image = item / image_blocks(job), slab_row = item % image_blocks(job) / across,
+                  row = job->first_row + slab_row;
+    const range block = block_range(item % across, MOVE_PIXELS, job->slab.w);
+    range real = {clamp64(-job->first_col, block.first, block.end),
+                  clamp64(job->whole.w - job->first_col, block.first, block.end)};
+    if (row < 0 || row >= job->whole.h)
+        real.end = real.first;
+    float *pixels = job->buffer + pixel_offset(job->slab, image, slab_row, 0);
     if (job->from && range_size(real) < range_size(block))
         floats_zero(pixels + block.first * channels, range_size(block) * channels);
     if (range_size(real) == 0)
         return;
-    const transposition t = plain_transposition(channels, range_size(real), plane, channels);
-    const int64_t offset = (job->first_image + image) * channels * plane + shift + real.first;
+    const transposition t =
+        plain_transposition(channels, range_size(real), job->whole.h * job->whole.w, channels);
+    const int64_t offset = pixel_offset(job->whole, job->first_image + image, 0, 0) +
+                           row * job->whole.w + job->first_col + real.first;
     if (job->from)
         job->kernels->to_lines(&t, job->from + offset, pixels + real.first * channels);
     else
         job->kernels->from_lines(&t, pixels + real.first * channels, job->to + offset);
 }
 
-static void move(const conv_plan *plan, int64_t images, const move_job *job)
+static void move(const conv_plan *plan, int64_t images, move_job job)
 {
-    parallel_for(plan->cpu.threads, images * ceil_div(job->slab.h * job->slab.w, MOVE_PIXELS),
-                 move_pixels, job);
+    /* Whole rows follow each other in both, and count as one long row. */
+    if (job.slab.w == job.whole.w && job.first_col == 0) {
+        job.first_col = job.first_row * job.whole.w;
+        job.first_row = 0;
+        job.whole = (tensor_side){1, job.whole.h * job.whole.w, job.whole.channels};
+        job.slab = (tensor_side){1, job.slab.h * job.slab.w, job.slab.channels};
+    }
+    parallel_for(plan->cpu.threads, images * image_blocks(&job), move_pixels, &job);
 }
 
-/* The slab that starts at this image and this row of the result (of dy, for the weight gradient).
- */
+/* Where a band starts in x and in y. */
+typedef struct {
+    int64_t x, y;
+} band_start;
+
+static band_start band_at(pleat_pass pass, const conv_axis *whole, const conv_axis *band,
+                          int64_t result)
+{
+    const int64_t shift = band->pad - whole->pad;
+    return pass == PLEAT_GRAD_INPUT ? (band_start){result, (result - shift) / whole->stride}
+                                    : (band_start){result * whole->stride + shift, result};
+}
+
+/* The slab that starts at this pixel of the result (of dy, for the weight gradient). */
 static void run_slab(const conv_plan *plan, const conv_call *whole, int64_t image, int64_t row,
-                     float *scratch, float *buffers)
+                     int64_t col, float *scratch, float *buffers)
 {
     const conv_geometry *g = &plan->whole.geometry, *slab = &plan->task.geometry;
     const pleat_pass pass = plan->task.pass;
-    const int64_t shift = slab->rows.pad - g->rows.pad, stride = g->rows.stride;
-    const int64_t x_row = pass == PLEAT_GRAD_INPUT ? row : row * stride + shift;
-    const int64_t y_row = pass == PLEAT_GRAD_INPUT ? (row - shift) / stride : row;
+    const band_start top = band_at(pass, &g->rows, &slab->rows, row),
+                     left = band_at(pass, &g->cols, &slab->cols, col);
     float *x = buffers, *y = x + x_buffer_floats(slab), *dw = y + y_buffer_floats(slab);
-    const move_job x_move = {plan->cpu.kernels, x_side(g), x_side(slab), image, x_row, whole->x,
-                             whole->dx,         x};
-    const move_job y_move = {plan->cpu.kernels, y_side(g), y_side(slab), image, y_row, whole->dy,
-                             whole->y,          y};
-    const bool first = image == 0 && row == 0;
+    const move_job x_move = {
+        plan->cpu.kernels, x_side(g), x_side(slab), image, top.x, left.x, whole->x, whole->dx, x};
+    const move_job y_move = {
+        plan->cpu.kernels, y_side(g), y_side(slab), image, top.y, left.y, whole->dy, whole->y, y};
+    const bool first = image == 0 && row == 0 && col == 0;
     const conv_call call = {.n = min64(slab->n, whole->n - image),
                             .x = x,
                             .dy = y,
@@ -122,12 +151,12 @@ static void run_slab(const conv_plan *plan, const conv_call *whole, int64_t imag
                             .dw = first ? whole->dw : dw};
 
     if (pass != PLEAT_GRAD_INPUT)
-        move(plan, call.n, &x_move);
+        move(plan, call.n, x_move);
     if (pass != PLEAT_FORWARD)
-        move(plan, call.n, &y_move);
+        move(plan, call.n, y_move);
     plan->variant.algorithm->run(plan, &call, scratch);
     if (pass != PLEAT_GRAD_WEIGHT)
-        move(plan, call.n, pass == PLEAT_FORWARD ? &y_move : &x_move);
+        move(plan, call.n, pass == PLEAT_FORWARD ? y_move : x_move);
     else if (!first)
         sum_arrays(&plan->cpu, dw, 1, 0, whole->dw, geometry_w_size(g), true);
 }
@@ -136,5 +165,7 @@ void nchw_run(const conv_plan *plan, const conv_call *call, float *scratch, floa
 {
     for (int64_t image = 0; image < call->n; image += plan->task.geometry.n)
         for (int64_t row = 0; row < result_side(&plan->whole).h; row += result_side(&plan->task).h)
-            run_slab(plan, call, image, row, scratch, buffers);
+            for (int64_t col = 0; col < result_side(&plan->whole).w;
+                 col += result_side(&plan->task).w)
+                run_slab(plan, call, image, row, col, scratch, buffers);
 }

@@ -1,10 +1,11 @@
-/* NCHW for algorithms that know only NHWC. The tensors are cut into slabs of images or of rows,
- * each an ordinary small problem, so the converted copies stay small however large the whole. */
+/* NCHW for algorithms that know only NHWC. The tensors are cut into slabs of images, rows or
+ * columns, each an ordinary small problem, so the converted copies stay small however large the
+ * whole. */
 #pragma once
 
 #include "conv/plan.h"
 
-/* The NHWC task of one slab, whose buffers take about `bytes` if a single row allows it. */
+/* The NHWC task of one slab, whose buffers take about `bytes`, or the least that they can. */
 conv_task nchw_slab_task(const conv_task *whole, int64_t bytes);
 
 int64_t nchw_buffer_floats(const conv_task *slab);

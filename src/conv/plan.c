@@ -38,6 +38,11 @@ int64_t conv_workspace_floats(const conv_plan *plan)
     return max64(scratch_offset(plan) + plan->needs.scratch_floats + slabs, bias);
 }
 
+int64_t conv_workspace_bytes(const conv_plan *plan)
+{
+    return float_bytes(conv_workspace_floats(plan) + LINE);
+}
+
 int64_t conv_packed_floats(const conv_plan *plan)
 {
     return plan->needs.packed_floats ? plan->needs.packed_floats

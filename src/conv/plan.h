@@ -55,6 +55,7 @@ conv_plan conv_plan_of(const cpu_team *cpu, const conv_task *whole, const conv_t
 
 /* Workspaces and packed filters are aligned to a cache line. */
 int64_t conv_workspace_floats(const conv_plan *plan);
+int64_t conv_workspace_bytes(const conv_plan *plan); /* with room to align it */
 int64_t conv_packed_floats(const conv_plan *plan);
 void conv_pack(const conv_plan *plan, const float *w, float *packed, float *workspace);
 void conv_run(const conv_plan *plan, const conv_call *call, float *workspace);

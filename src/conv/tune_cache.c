@@ -2,6 +2,7 @@
 
 #include <inttypes.h>
 #include <limits.h>
+#include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -9,7 +10,7 @@
 
 #include "base/save.h"
 
-/* A file is this line, the key, and the variant's name. */
+/* A file is this line, the key, and a line of the tuning's milliseconds and the variant's name. */
 static const char first_line[] = "pleat-tuning 1\n";
 
 tune_key tune_key_of(const cpu_team *cpu, const conv_task *task, const char *algo, int64_t limit)
@@ -34,6 +35,11 @@ static bool entry_path(const pleat_context *context, const tune_key *key, char p
            snprintf(path, PATH_MAX, "%s/%016" PRIx64, context->cache_dir, hash) < PATH_MAX;
 }
 
+static int budget_ms(const pleat_context *context)
+{
+    return (int)fmin(1e3 * context->tune_seconds, 1e9);
+}
+
 static bool find_in_context(pleat_context *context, const tune_key *key, char *name, size_t size)
 {
     pthread_mutex_lock(&context->lock);
@@ -56,10 +62,14 @@ static bool find_on_disk(const pleat_context *context, const tune_key *key, char
     fclose(file);
     const size_t head =
         (size_t)snprintf(expected, sizeof expected, "%s%s\n", first_line, key->chars);
-    if (length <= head || length - head > size || memcmp(text, expected, head) != 0 ||
-        text[length - 1] != '\n')
+    if (length <= head || memcmp(text, expected, head) != 0 || text[length - 1] != '\n')
         return false;
-    snprintf(name, size, "%.*s", (int)(length - head - 1), text + head);
+    slice choice = {text + head, (int64_t)(length - head - 1)};
+    int64_t spent;
+    if (!slice_to_sizes(slice_cut(&choice, " "), &spent, 1) || spent < budget_ms(context) ||
+        !choice.start)
+        return false;
+    snprintf(name, size, "%.*s", SLICE_ARGS(choice));
     return true;
 }
 
@@ -94,8 +104,8 @@ void tune_cache_store(pleat_context *context, const tune_key *key, const char *n
     if (!entry_path(context, key, path))
         return;
     make_parent_folders(path);
-    const file_part part = {
-        text, (size_t)snprintf(text, sizeof text, "%s%s\n%s\n", first_line, key->chars, name)};
+    const file_part part = {text, (size_t)snprintf(text, sizeof text, "%s%s\n%d %s\n", first_line,
+                                                   key->chars, budget_ms(context), name)};
     pleat_error error;
     if (save_file(path, &part, 1, &error) != PLEAT_OK && first)
         context_notice(context,

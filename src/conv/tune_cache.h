@@ -12,6 +12,7 @@ typedef struct {
 /* Everything that a choice depends on, as one line of text. */
 tune_key tune_key_of(const cpu_team *cpu, const conv_task *task, const char *algo, int64_t limit);
 
+/* A choice that was made in less time than the context allows does not count. */
 bool tune_cache_find(pleat_context *context, const tune_key *key, char *name, size_t size);
 
 /* Failing to write is not an error; the context says so once. */

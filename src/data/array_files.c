@@ -78,8 +78,9 @@ static pleat_status take_labels(const char *path, const file_array *array, pleat
                     path, format_sizes(array->shape, array->rank).chars);
     if (array->count != data->n)
         return FAIL(error, PLEAT_ERROR_DATA,
-                    "%s has %" PRId64 " labels, but %s has %" PRId64 " images", path, array->count,
-                    data->name, data->n);
+                    "%s has %" PRId64 " labels, but %s has %" PRId64 " images of %s%s", path,
+                    array->count, data->name, data->n, format_shape(data->shape).chars,
+                    data->n == 1 ? "; many images are NxHxW or NxCxHxW" : "");
     data->labels = memory_zeroed(data->n, sizeof *data->labels);
     if (!data->labels)
         return FAIL_MEMORY(error, data->n * 4, path);

@@ -70,14 +70,18 @@ void model_randomize(pleat_model *model, uint64_t seed)
 pleat_status model_set_classes(pleat_model *model, const name_list *names, pleat_error *error)
 {
     const image_shape output = graph_output(&model->graph);
+    const bool classifies = output.h * output.w == 1;
+    if (names->count > 0 && !classifies)
+        return FAIL(
+            error, PLEAT_ERROR_DATA,
+            "the network ends in a feature map of %s, not in classes; add 'dense outputs=classes'",
+            format_shape(output).chars);
     if (names->count > image_size(output))
         return FAIL(error, PLEAT_ERROR_DATA,
                     "there are %" PRId64 " classes, but the network has only %" PRId64 " outputs",
                     names->count, image_size(output));
     names_free(&model->classes);
-    /* A network that ends in a feature map classifies nothing. */
-    const int64_t count = names->count > 0 || output.h * output.w == 1 ? image_size(output) : 0;
-    for (int64_t i = 0; i < count; i++) {
+    for (int64_t i = 0; classifies && i < output.c; i++) {
         char number[32];
         snprintf(number, sizeof number, "%s%" PRId64, names->count > 0 ? "unused-" : "", i);
         TRY(names_add(&model->classes, i < names->count ? names->items[i] : number, error));

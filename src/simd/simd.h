@@ -17,6 +17,7 @@
 /* Inlined everywhere, so that constant arguments fix loop bounds and arrays become registers. */
 #define INLINE static inline __attribute__((always_inline))
 
+/* NOLINTBEGIN(bugprone-macro-parentheses): `i` is declared */
 #ifdef __clang__
 #define FOR_UNROLLED(i, count) \
     _Pragma("unroll") for (int64_t i = 0, i##_end = (count); i < i##_end; i++)
@@ -24,6 +25,7 @@
 #define FOR_UNROLLED(i, count) \
     _Pragma("GCC unroll 32") for (int64_t i = 0, i##_end = (count); i < i##_end; i++)
 #endif
+/* NOLINTEND(bugprone-macro-parentheses) */
 
 typedef float float4 __attribute__((vector_size(16)));
 

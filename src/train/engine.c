@@ -59,36 +59,51 @@ static int64_t largest_scratch_bytes(const net *network)
     return float_bytes(floats);
 }
 
-pleat_status engine_create(pleat_context *context, const graph *g, int64_t batch_images,
-                           const float *fixed_weights, engine *made, pleat_error *error)
+static pleat_status set_up(pleat_context *context, const graph *g, int64_t batch_images,
+                           const net_setup *setup, engine *made, pleat_error *error)
 {
-    const bool lanes = suits_lanes(g, batch_images);
-    net_setup setup = {
-        .cpu = lanes ? (cpu_team){context->cpu.kernels, 1, 1} : context->cpu,
-        .layout = lanes ? LAYOUT_LANES : LAYOUT_NHWC,
-        .batch = lanes ? LANE_IMAGES : batch_images,
-        .training = !fixed_weights,
-        .workspace_limit = context->workspace_limit,
-    };
+    *made = (engine){.cpu = context->cpu,
+                     .input = g->nodes[0].shape,
+                     .output = graph_output(g),
+                     .gradient_floats = g->arena_floats,
+                     .chunk = setup->batch};
+    TRY(net_create(context, g, setup, &made->net, error));
+    return allocate(made, batch_images, setup->training, error);
+}
+
+/* Plans again with smaller workspaces for as long as those are a real part of what is lacking. */
+static pleat_status set_up_whole_batch(pleat_context *context, const graph *g, net_setup setup,
+                                       engine *made, pleat_error *error)
+{
     for (;;) {
-        *made = (engine){.cpu = context->cpu,
-                         .input = g->nodes[0].shape,
-                         .output = graph_output(g),
-                         .gradient_floats = g->arena_floats,
-                         .chunk = setup.batch};
-        TRY(net_create(context, g, &setup, &made->net, error));
-        const pleat_status status = allocate(made, batch_images, setup.training, error);
-        if (status == PLEAT_OK)
-            break;
-        /* Smaller workspaces are worth planning for only if they are a real part of the whole. */
+        const pleat_status status = set_up(context, g, setup.batch, &setup, made, error);
         const int64_t largest = largest_scratch_bytes(&made->net);
-        if (largest < max64(32 * MIB, float_bytes(made->frame_floats) / 20))
+        if (status != PLEAT_ERROR_MEMORY ||
+            largest < max64(32 * MIB, float_bytes(made->frame_floats) / 20))
             return status;
         setup.workspace_limit = largest / 2;
         context_notice(context,
                        "memory is short; planning again with workspaces of at most %.0f MiB",
                        (double)setup.workspace_limit / MIB);
         engine_free(made);
+    }
+}
+
+pleat_status engine_create(pleat_context *context, const graph *g, int64_t batch_images,
+                           const float *fixed_weights, engine *made, pleat_error *error)
+{
+    const net_setup chunks = {{context->cpu.kernels, 1, 1},
+                              LAYOUT_LANES,
+                              LANE_IMAGES,
+                              !fixed_weights,
+                              context->workspace_limit};
+    const net_setup whole = {context->cpu, LAYOUT_NHWC, batch_images, !fixed_weights,
+                             context->workspace_limit};
+    *made = (engine){0};
+    if (!suits_lanes(g, batch_images) ||
+        set_up(context, g, batch_images, &chunks, made, NULL) != PLEAT_OK) {
+        engine_free(made);
+        TRY(set_up_whole_batch(context, g, whole, made, error));
     }
     if (fixed_weights)
         net_load(&made->net, &(net_frame){.arena = made->memory, .params = fixed_weights});

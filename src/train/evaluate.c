@@ -1,5 +1,8 @@
 #include "train/evaluate.h"
 
+#include <inttypes.h>
+#include <math.h>
+
 #include "base/memory.h"
 #include "data/preprocess.h"
 #include "nn/loss.h"
@@ -14,7 +17,8 @@ static int64_t batch_for(const graph *g, int64_t images)
     return clamp64(4 * MIB / widest, 1, min64(images, 512));
 }
 
-static void tally(const batch *samples, const float *logits, pleat_evaluation *result)
+static pleat_status tally(const batch *samples, const float *logits, pleat_evaluation *result,
+                          pleat_error *error)
 {
     const int64_t classes = result->classes;
     for (int64_t i = 0; i < samples->count; i++, logits += classes) {
@@ -25,7 +29,13 @@ static void tally(const batch *samples, const float *logits, pleat_evaluation *r
         result->confusion[label * classes + best]++;
         result->accuracy += best == label;
         result->loss += cross_entropy(logits, classes, label, 0, NULL);
+        if (!isfinite(result->loss))
+            return FAIL(error, PLEAT_ERROR_DIVERGED,
+                        "%s: the network's output for image %" PRId64
+                        " is NaN or infinite; train it with a lower learning rate",
+                        samples->data->name, samples->first + i);
     }
+    return PLEAT_OK;
 }
 
 static pleat_status score(pleat_context *context, const pleat_model *model, batch samples,
@@ -36,12 +46,11 @@ static pleat_status score(pleat_context *context, const pleat_model *model, batc
     if (!logits)
         return FAIL_MEMORY(error, float_bytes(size * result->classes), "the logits");
     engine e;
-    const pleat_status status =
-        engine_create(context, &model->graph, size, model->weights, &e, error);
+    pleat_status status = engine_create(context, &model->graph, size, model->weights, &e, error);
     for (; status == PLEAT_OK && samples.first < images; samples.first += size) {
         samples.count = min64(size, images - samples.first);
         engine_forward(&e, model->weights, &samples, logits);
-        tally(&samples, logits, result);
+        status = tally(&samples, logits, result, error);
     }
     engine_free(&e);
     free(logits);

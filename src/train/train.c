@@ -132,6 +132,10 @@ static pleat_status run(trainer *t, pleat_model *model, pleat_error *error)
     for (int64_t i = 0; i < model->graph.arena_floats; i++)
         if (!isfinite(t->weights[i]))
             return diverged(t, "a weight", progress.step, error);
+    /* No later step would show that the last one went too far. */
+    if (status == PLEAT_OK &&
+        !isfinite(engine_gradient(&t->engine, t->weights, &t->samples, t->gradient)))
+        return diverged(t, "the loss", progress.step, error);
     floats_copy(model->weights, t->weights, model->graph.arena_floats);
     model->info.trained = 1;
     return status;

@@ -78,7 +78,10 @@ static void move_block(const lanes_job *job, const block_shape *shape, int64_t b
         }
         for (int64_t c = 0; c < side.channels; c++, lines += shape->plane) {
             const int64_t at = block_offset(shape, block) + (c * rows + row) * cols * LANE_IMAGES;
-            floats_copy(from ? lines : to + at, from ? from + at : lines, cols * LANE_IMAGES);
+            if (to)
+                floats_copy(to + at, lines, cols * LANE_IMAGES);
+            else
+                floats_copy(lines, from + at, cols * LANE_IMAGES);
         }
     }
 }

@@ -6,10 +6,10 @@
     do {                                                                    \
         int64_t i = 0;                                                      \
         for (const int64_t width = LANES; i + LANES <= (count); i += LANES) \
-            statement;                                                      \
+            (statement);                                                    \
         const int64_t width = (count)-i;                                    \
         if (width > 0)                                                      \
-            statement;                                                      \
+            (statement);                                                    \
     } while (0)
 
 /* e^x - 1 for |x| < 87, as 2^n (e^r - 1) + (2^n - 1) with |r| <= ln(2) / 2. */

@@ -291,12 +291,12 @@ __attribute__((noinline)) static void transform_any(fft_kind kind, int64_t t, ff
         transform_tile(INVERSE, t, fft, tile, from, to);
 }
 
-#define SIZES(X)                                                                        \
-    X(8, 8, 1)                                                                          \
-    X(12, 3, 4)                                                                         \
-    X(14, 2, 7)                                                                         \
-    X(16, 4, 4) X(18, 3, 6) X(20, 4, 5) X(24, 3, 8) X(28, 4, 7) X(30, 5, 6) X(32, 4, 8) \
-        X(36, 6, 6) X(40, 5, 8) X(48, 6, 8) X(56, 7, 8) X(64, 8, 8)
+/* Each size, and its two radices. */
+/* clang-format off */
+#define SIZES(X)                                                                                   \
+    X(8, 8, 1)  X(12, 3, 4) X(14, 2, 7) X(16, 4, 4) X(18, 3, 6) X(20, 4, 5) X(24, 3, 8) X(28, 4, 7)\
+    X(30, 5, 6) X(32, 4, 8) X(36, 6, 6) X(40, 5, 8) X(48, 6, 8) X(56, 7, 8) X(64, 8, 8)
+/* clang-format on */
 #define ENTRY_POINT(name, kind, t)                                              \
     static void name##_##t(const tile_view *tile, const float *from, float *to) \
     {                                                                           \

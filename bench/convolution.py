@@ -1,0 +1,113 @@
+"""Convolution beside oneDNN, FFTs beside FFTW, and how well algorithms are chosen."""
+
+import re
+from collections import defaultdict
+from collections.abc import Callable, Iterable
+from statistics import geometric_mean, median
+
+from harness import Bench, print_table, script
+
+Row = dict[str, str]
+
+# oneDNN has no fast path for some pass of these, so they would flatter a mean.
+LEFT_OUT_OF_MEANS = {"depthwise_31", "depthwise_7"}
+PASSES = ["forward", "grad_input", "grad_weight"]
+
+
+def grouped(rows: Iterable[Row], key: Callable[[Row], str]) -> dict[str, list[Row]]:
+    groups = defaultdict(list)
+    for row in rows:
+        groups[key(row)].append(row)
+    return groups
+
+
+def family(row: Row) -> str:
+    """The algorithm and its transform, without block sizes."""
+    return re.sub(r"-(fused\d+|staged\d+|\d+x\d+)$|(?<=lanes)-16$", "", row["algo"])
+
+
+def versus_onednn(bench: Bench) -> None:
+    prefix = script("peers.sh", "onednn")
+    if prefix is None:
+        print("skipped the comparison with oneDNN, which is not installed")
+        return
+    rows = bench.program("versus_onednn", bench.layers, configure=[f"-DONEDNN_PREFIX={prefix}"])
+    table = []
+    suites: dict[str, dict[str, float]] = defaultdict(dict)
+    for layer, passes in grouped(rows, lambda row: row["layer"]).items():
+        ours, theirs = (sum(float(row[key]) for row in passes) for key in ("pleat_ms", "onednn_ms"))
+        suite = passes[0]["suite"]
+        suites[suite][layer] = theirs / ours
+        algos = ", ".join(dict.fromkeys(map(family, passes)))
+        table.append([suite, layer, f"{ours:.1f}", f"{theirs:.1f}", f"{theirs / ours:.2f}", algos])
+    peer = f"oneDNN {rows[0]['onednn_version']} ms"
+    print_table(["Suite", "Layer", "pleat ms", peer, "Ratio", "pleat's choice"], table)
+    summary = []
+    for suite, ratios in suites.items():
+        counted = [ratio for layer, ratio in ratios.items() if layer not in LEFT_OUT_OF_MEANS]
+        mean = geometric_mean(counted or ratios.values())
+        summary.append([suite, f"{mean:.2f}", f"{min(ratios.values()):.2f}"])
+    print_table(["Suite", "Geometric mean", "Lowest layer"], summary)
+
+
+def versus_fftw(bench: Bench) -> None:
+    rows = bench.program("versus_fftw")
+    table = [["FFTW's time over pleat's", *grouped(rows, lambda row: row["size"])]]
+    ratios: list[float] = []
+    for direction, sizes in grouped(rows, lambda row: row["direction"]).items():
+        ratios += (these := [float(row["fftw_us"]) / float(row["pleat_us"]) for row in sizes])
+        table.append([direction, *(f"{ratio:.1f}" for ratio in these)])
+    print_table(table[0], table[1:])
+    mean = geometric_mean(ratios)
+    print(f"{rows[0]['fftw_version']}: geometric mean {mean:.2f}, lowest {min(ratios):.2f}")
+
+
+def choices(bench: Bench) -> None:
+    rows = bench.program("survey", bench.layers)
+    table = []
+    for chooser in ("tuner", "model"):
+        excess = []
+        for candidates in grouped(rows, lambda row: row["layer"] + row["pass"]).values():
+            chosen = next(row["algo"] for row in candidates if row["chosen_by"] == chooser)
+            mine = min(float(row["ms"]) for row in candidates if row["algo"] == chosen)
+            excess.append(mine / min(float(row["ms"]) for row in candidates))
+        within = [f"{sum(x <= bound for x in excess)} of {len(excess)}" for bound in (1.05, 1.2)]
+        spread = [f"{f(excess):.2f}" for f in (median, geometric_mean, max)]
+        table.append([chooser, *within, *spread])
+    print_table(
+        ["Chosen by", "Within 5%", "Within 20%", "Median", "Geometric mean", "Worst"], table
+    )
+    print(f"longest tuning of one pass: {max(float(r['tuning_seconds']) for r in rows):.1f} s\n")
+
+    errors = []
+    for name, runs in sorted(grouped(rows, lambda r: re.sub(r"fft.*", "fft", family(r))).items()):
+        by_pass = grouped(runs, lambda row: row["pass"])
+        worst = (max((float(r["error"]) for r in by_pass[str(i)]), default=0) for i in range(3))
+        errors.append([name, *(f"{error:.1e}" if error else "" for error in worst)])
+    print_table(["Largest relative L2 error", *PASSES], errors)
+
+
+def growth(bench: Bench) -> None:
+    table = []
+    for kernel in (3, 9):
+        sizes = ["n=4,h=80,w=80", "n=40,h=80,w=80", "n=4,h=253,w=253"]
+        best: dict[str, float] = {}
+        space: dict[str, int] = {}
+        for size in sizes * 3:
+            problem = f"{size},c=32,k=32,r={kernel},s={kernel},pad={kernel // 2}"
+            result = bench.pleat("bench", problem, "--workspace=64M", "--seconds=0.5")
+            total = sum(result[name]["ms"] for name in PASSES)
+            best[size] = min(total, best.get(size, total))
+            space[size] = max(result[name]["workspace_bytes"] for name in PASSES)
+        for size in sizes:
+            times = f"{best[size] / next(iter(best.values())):.1f}"
+            table.append(
+                [
+                    f"{kernel}x{kernel}",
+                    size,
+                    f"{best[size]:.1f}",
+                    times,
+                    f"{space[size] / 2**20:.1f}",
+                ]
+            )
+    print_table(["Filter", "32 channels", "ms", "Times the first", "Workspace MiB"], table)

@@ -1,0 +1,60 @@
+"""Running the programs that benchmarks time, and printing tables."""
+
+import csv
+import json
+import os
+import subprocess
+import sys
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+ROOT = Path(__file__).resolve().parents[1]
+
+
+def output_of(*command: object, env: Mapping[str, str] | None = None) -> str:
+    """Standard output. Standard error is shown only if the command fails."""
+    words = [str(word) for word in command]
+    done = subprocess.run(words, capture_output=True, text=True, env={**os.environ, **(env or {})})
+    if done.returncode != 0:
+        sys.exit(f"{' '.join(words)} failed:\n{done.stdout}{done.stderr}")
+    return done.stdout
+
+
+def script(name: str, *arguments: str) -> str | None:
+    """The path that a set-up script prints, or None if it has said why there is none."""
+    done = subprocess.run([ROOT / "scripts" / name, *arguments], stdout=subprocess.PIPE, text=True)
+    return done.stdout.strip() if done.returncode == 0 else None
+
+
+@dataclass(frozen=True)
+class Bench:
+    build: Path
+    threads: int
+    layers: Path
+    data: str | None
+
+    def pleat(self, *arguments: object) -> Any:
+        return json.loads(output_of(self.build / "pleat", *arguments, "--json"))
+
+    def program(
+        self, name: str, *arguments: object, configure: Sequence[str] = ()
+    ) -> list[dict[str, str]]:
+        """Builds and runs one of the C benchmarks. Its rows are also kept in the build folder."""
+        print(f"running {name}; this takes some minutes", file=sys.stderr)
+        output_of("cmake", "-S", ROOT, "-B", self.build, *configure)
+        output_of("cmake", "--build", self.build, "--target", name)
+        text = output_of(self.build / "bench" / name, *arguments)
+        (self.build / f"{name}.csv").write_text(text)
+        return list(csv.DictReader(text.splitlines()))
+
+
+def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    cells = [list(header), *([str(cell) for cell in row] for row in rows)]
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    cells.insert(1, ["-" * width for width in widths])
+    for row in cells:
+        padded = (cell.ljust(width) for cell, width in zip(row, widths, strict=True))
+        print("| " + " | ".join(padded) + " |")
+    print(flush=True)
