@@ -23,7 +23,7 @@ def grouped(rows: Iterable[Row], key: Callable[[Row], str]) -> dict[str, list[Ro
 
 def family(row: Row) -> str:
     """The algorithm and its transform, without block sizes."""
-    return re.sub(r"-(fused\d+|staged\d+|\d+x\d+)$|(?<=lanes)-16$", "", row["algo"])
+    return re.sub(r"-(fused\d+|staged\d+|\d+x\d+.*)$|(?<=lanes)-16$", "", row["algo"])
 
 
 def versus_onednn(bench: Bench) -> None:

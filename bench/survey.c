@@ -127,7 +127,7 @@ static void enter_candidates(survey *s, const pleat_context *context, const conv
          i++) {
         int alike = 0;
         for (int j = 0; j < i; j++)
-            alike += variants_transform_alike(&plans[j].variant, &plans[i].variant);
+            alike += variants_of_a_kind(&plans[j].variant, &plans[i].variant);
         if (alike < 4 && strcmp(plans[i].variant.name, chosen[0].variant.name) != 0)
             s->entries[s->count++] = (entry){plans[i], INFINITY, 0};
     }

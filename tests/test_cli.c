@@ -167,8 +167,8 @@ static void bench_tune_and_info(void **state)
     assert_memory_equal(text(json_object_get(result, "grad_input"), "algo"), "fft", 3);
     succeed("$P bench lenet5 --batch 20 --seconds 0 --json");
     assert_true(number(result, "images_per_second") > 0);
-    succeed("export PLEAT_CACHE_DIR=cache; $P tune lenet5 --tune-seconds 0.02 && $P bench lenet5 "
-            "--seconds 0 --verbose");
+    succeed("export PLEAT_CACHE_DIR=cache; $P tune lenet5 --tune-seconds 0.02 && "
+            "$P train lenet5 --data toys --steps 1 --tune-seconds 0.02 --verbose");
     ASSERT_CONTAINS(err, "won an earlier tuning");
     assert_null(strstr(err, "times the winner"));
     succeed("PLEAT_ISA=portable $P info --threads 3 --json");

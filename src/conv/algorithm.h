@@ -5,8 +5,8 @@
 
 #define MAX_VARIANTS 256
 
-/* The last knob of every algorithm: the index of its transform in the kernels' table, or 0. */
-enum { KNOB_TRANSFORM = 2 };
+/* The last knob of every algorithm: which transform or loop order it uses. The others are sizes. */
+enum { KNOB_KIND = 2 };
 
 typedef struct {
     int count;
@@ -35,9 +35,9 @@ PRINTF_LIKE(4)
 void variant_add(variant_list *list, const conv_algorithm *algorithm, const int64_t knobs[3],
                  const char *suffix, ...);
 
-static inline bool variants_transform_alike(const conv_variant *a, const conv_variant *b)
+static inline bool variants_of_a_kind(const conv_variant *a, const conv_variant *b)
 {
-    return a->algorithm == b->algorithm && a->knobs[KNOB_TRANSFORM] == b->knobs[KNOB_TRANSFORM];
+    return a->algorithm == b->algorithm && a->knobs[KNOB_KIND] == b->knobs[KNOB_KIND];
 }
 
 /* The forward pass and the input gradient are the same kind of sum, from a source tensor to a

@@ -51,7 +51,7 @@ int64_t conv_packed_floats(const conv_plan *plan)
 
 int64_t conv_kept_floats(const conv_plan *forward, const conv_plan *grad_weight)
 {
-    const bool alike = variants_transform_alike(&forward->variant, &grad_weight->variant);
+    const bool alike = variants_of_a_kind(&forward->variant, &grad_weight->variant);
     return alike && forward->whole.layout == LAYOUT_NHWC ? forward->needs.kept_floats : 0;
 }
 

@@ -165,7 +165,7 @@ static int enter_contenders(const conv_plan *plans, int count, const conv_task *
         const conv_variant *variant = &plans[i].variant;
         int alike = 0;
         for (int j = 0; j < entered; j++)
-            alike += variants_transform_alike(&field[j].plan.variant, variant);
+            alike += variants_of_a_kind(&field[j].plan.variant, variant);
         if (alike >= 3 + (variant->algorithm == &conv_direct) ||
             plans[i].needs.cycles > TRUSTED_RATIO * plans[0].needs.cycles)
             continue;

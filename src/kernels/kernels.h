@@ -45,6 +45,7 @@ typedef struct {
     matmul_repeat repeat;
     const float *col_bias, *row_bias; /* optional */
     bool accumulate, relu;
+    bool across; /* finish each row of tiles in turn: a stays in L1 instead of b */
     bool stream; /* write wide tiles past the cache; c and its strides must be whole cache lines */
 } matmul;
 

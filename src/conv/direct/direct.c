@@ -95,16 +95,17 @@ static void cover_box(const direct_job *job, matmul m, strided_loop across, stri
         (job->b.depthwise ? kernels->matmul_columnwise : kernels->matmul)(&m);
 }
 
-/* Adds the share of some source channels to one panel of a patch. */
-static void multiply_panel(const direct_job *job, const patch *at, int64_t panel, range sources,
-                           prefetcher *upcoming)
+/* Adds the share of some source channels to `count` panels of one group, over a patch. */
+static void multiply_panels(const direct_job *job, const patch *at, int64_t panel, int64_t count,
+                            range sources, prefetcher *upcoming)
 {
     const conv_task *task = &job->plan->task;
     const conv_geometry *g = &task->geometry;
     const blocking *b = &job->b;
     const tensor_side from = source_side(task), to = result_side(task);
     const int64_t group = panel / b->panels_per_group, tap_floats = b->sources * b->width;
-    const range results = block_range(panel % b->panels_per_group, b->width, b->results);
+    const int64_t start = panel % b->panels_per_group * b->width;
+    const range results = {start, min64(start + count * b->width, b->results)};
     const int64_t channel = group * b->results + results.first;
     const float *source = call_source(task, job->call) + group * b->sources + sources.first;
     const float *filters = job->call->packed + panel * b->panel_floats + sources.first * b->width;
@@ -122,7 +123,9 @@ static void multiply_panel(const direct_job *job, const patch *at, int64_t panel
                 .b = filters + (y.tap * g->cols.taps + x.tap) * tap_floats,
                 .c = call_result(task, job->call) +
                      pixel_offset(to, at->images.first, y.dst, x.dst) + channel,
-                .b_ahead = b->panel_floats,
+                .b_panel = count > 1 ? b->panel_floats : 0,
+                .b_ahead = count > 1 ? 8 * b->width : b->panel_floats,
+                .across = count > 1,
                 .upcoming = upcoming,
                 .col_bias = last && job->call->bias ? job->call->bias + channel : NULL,
                 .accumulate = !first,
@@ -166,15 +169,17 @@ static void compute_patches(const void *shared, int64_t item, int thread)
     const blocking *b = &job->b;
     const range patches = share_range(item / b->panel_parts, job->runs, job->patches);
     const range panels = share_range(item % b->panel_parts, b->panel_parts, b->panels);
+    const int64_t together =
+        job->plan->variant.knobs[KNOB_KIND] == PIXELS_OUTSIDE ? range_size(panels) : 1;
     for (int64_t index = patches.first; index < patches.end; index++) {
         const patch at = patch_at(&b->grid, job->call->n, index);
         prefetcher upcoming = {0};
         if (index + 1 < patches.end && !b->depthwise)
             upcoming = patch_prefetcher(job, index + 1, range_size(panels));
         for (int64_t block = 0; block * b->source_block < b->sources; block++)
-            for (int64_t panel = panels.first; panel < panels.end; panel++)
-                multiply_panel(job, &at, panel, block_range(block, b->source_block, b->sources),
-                               &upcoming);
+            for (int64_t panel = panels.first; panel < panels.end; panel += together)
+                multiply_panels(job, &at, panel, together,
+                                block_range(block, b->source_block, b->sources), &upcoming);
     }
 }
 
@@ -234,13 +239,21 @@ static const char *direct_declines(const conv_task *task)
 
 static void direct_variants(const conv_task *task, const cpu_team *cpu, variant_list *list)
 {
-    static const int64_t passes[][3] = {{224, 576}, {84, 576}, {784, 288}, {224, 2304}};
-    static const int64_t gradient[][3] = {{224, 96}, {112, 192}, {448, 48}};
+    static const int64_t passes[][3] = {
+        {224, 576}, {84, 576}, {784, 288}, {224, 2304}, {224, 576, PIXELS_OUTSIDE}};
+    static const int64_t gradient[][3] = {{224, 96}, {112, 192}, {448, 48}, {112, 96, IN_PLACE}};
+    const conv_geometry *g = &task->geometry;
     const bool weights = task->pass == PLEAT_GRAD_WEIGHT;
+    const bool filters_stay = g->groups == 1 && geometry_w_size(g) <= PATCH_FLOATS &&
+                              result_side(task).channels > cpu->kernels->panel;
     for (int64_t i = 0; i < (weights ? COUNT_OF(gradient) : COUNT_OF(passes)); i++) {
         const int64_t *knobs = weights ? gradient[i] : passes[i];
-        variant_add(list, &conv_direct, knobs, "%dx%d", (int)knobs[KNOB_PIXELS],
-                    (int)knobs[KNOB_DEPTH]);
+        const char *kind = knobs[KNOB_KIND] == IN_PLACE         ? "-inplace"
+                           : knobs[KNOB_KIND] == PIXELS_OUTSIDE ? "-across"
+                                                                : "";
+        if (knobs[KNOB_KIND] != PIXELS_OUTSIDE || filters_stay)
+            variant_add(list, &conv_direct, knobs, "%dx%d%s", (int)knobs[KNOB_PIXELS],
+                        (int)knobs[KNOB_DEPTH], kind);
     }
 }
 

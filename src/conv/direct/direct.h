@@ -9,6 +9,12 @@ enum {
                     gradient */
 };
 
+/* Kinds besides the usual one. */
+enum {
+    PIXELS_OUTSIDE = 1, /* a few pixels pass over all the filters, which must fit in L2 */
+    IN_PLACE            /* the weight gradient copies no patches */
+};
+
 /* A box of pixels of the result (of dy, in the weight gradient). */
 typedef struct {
     range images, rows, cols;

@@ -51,9 +51,10 @@ static blocking blocking_of(const conv_plan *plan)
     const int64_t pixels = b.grid.images * b.grid.rows * b.grid.cols;
     const int64_t x_pixels =
         b.grid.images * rows_spanned(&g->rows, b.grid.rows) * rows_spanned(&g->cols, b.grid.cols);
-    if (!b.depthwise && g->k > panel)
+    const bool copies = !b.depthwise && plan->variant.knobs[KNOB_KIND] != IN_PLACE;
+    if (copies && g->k > panel)
         b.dy_floats = round_up(pixels * b.part_filters, LINE);
-    if (!b.depthwise && g->c >= 64 && x_pixels <= MAX_X_COPY / odd_lines(b.window))
+    if (copies && g->c >= 64 && x_pixels <= MAX_X_COPY / odd_lines(b.window))
         b.x_floats = x_pixels * odd_lines(b.window);
     return b;
 }
@@ -230,7 +231,10 @@ conv_needs direct_gradient_needs(const conv_plan *plan)
     const bool joined = b.depthwise || (g->groups == 1 && !b.x_floats && g->cols.dilation == 1);
     const double rows = (double)(b.window * (joined ? g->cols.taps : 1));
     double work = cost_matmul(cpu, rows, b.results, pixels / patches) * patches * weights / rows /
-                  (double)b.results * (b.depthwise ? 1.3 : 1.05);
+                  (double)b.results *
+                  (b.depthwise                                  ? 1.3
+                   : plan->variant.knobs[KNOB_KIND] == IN_PLACE ? 1.25
+                                                                : 1.05);
     work += patches * (double)(b.groups * g->rows.taps * ceil_div(b.results, cpu->kernels->panel)) *
             600;
     work += 0.4 * cost_traffic(cpu, tensors, tensors) +

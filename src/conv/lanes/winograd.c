@@ -20,7 +20,7 @@ static strip_layout layout_of(const conv_plan *plan, const block_shape *x, const
     enum { L1_FLOATS = 4096, L2_FLOATS = 64 * 1024 };
     const conv_geometry *g = &plan->task.geometry;
     const kernel_table *kernels = plan->cpu.kernels;
-    strip_layout l = {.transform = &kernels->winograd_strips[plan->variant.knobs[KNOB_TRANSFORM]],
+    strip_layout l = {.transform = &kernels->winograd_strips[plan->variant.knobs[KNOB_KIND]],
                       .together = 1,
                       .columns = y->row};
     const int64_t size = l.transform->size;
@@ -233,7 +233,7 @@ static void list_variants(const conv_task *task, const cpu_team *cpu, variant_li
     const strip_transform *transforms = cpu->kernels->winograd_strips;
     for (int64_t i = 0; transforms[i].size; i++)
         if (transforms[i].taps == task->geometry.rows.taps)
-            variant_add(list, &conv_winograd_lanes, (int64_t[3]){[KNOB_TRANSFORM] = i}, "f%d",
+            variant_add(list, &conv_winograd_lanes, (int64_t[3]){[KNOB_KIND] = i}, "f%d",
                         transforms[i].size - transforms[i].taps + 1);
 }
 

@@ -57,7 +57,7 @@ tiling tiling_of(const conv_plan *plan)
     const conv_geometry *g = &task->geometry;
     const int64_t *knobs = plan->variant.knobs;
     tiling t = {
-        .transform = &transforms_of(plan->variant.algorithm, &plan->cpu)[knobs[KNOB_TRANSFORM]],
+        .transform = &transforms_of(plan->variant.algorithm, &plan->cpu)[knobs[KNOB_KIND]],
         .staged = knobs[KNOB_STAGED],
         .depthwise = geometry_is_depthwise(g),
         .source = source_side(task),

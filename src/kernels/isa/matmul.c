@@ -152,21 +152,17 @@ INLINE void compute_tile(tile_shape shape, const matmul *m, int64_t repeat, int6
     finish(shape, m, sums, c, row, col, width);
 }
 
-/* A plain product goes down first, so that a panel of b stays in L1. A columnwise one has little
- * reuse, and goes across, in the order of memory. */
+/* A plain product usually goes down first, so that a panel of b stays in L1. A columnwise one has
+ * little reuse, and goes across, in the order of memory. */
 INLINE void compute_tiles(tile_shape shape, const matmul *m, range rows, range cols)
 {
     const int64_t tile_cols = (int64_t)shape.vectors * LANES;
-    for (int64_t repeat = 0; repeat <= m->repeat.extra; repeat++) {
-        if (shape.columnwise)
+    const int64_t stripe = shape.columnwise || m->across ? range_size(cols) : tile_cols;
+    for (int64_t repeat = 0; repeat <= m->repeat.extra; repeat++)
+        for (int64_t first = cols.first; first < cols.end; first += stripe)
             for (int64_t row = rows.first; row < rows.end; row += shape.rows)
-                for (int64_t col = cols.first; col < cols.end; col += tile_cols)
+                for (int64_t col = first; col < first + stripe; col += tile_cols)
                     compute_tile(shape, m, repeat, row, col);
-        else
-            for (int64_t col = cols.first; col < cols.end; col += tile_cols)
-                for (int64_t row = rows.first; row < rows.end; row += shape.rows)
-                    compute_tile(shape, m, repeat, row, col);
-    }
 }
 
 typedef void tiles_function(const matmul *m, range rows, range cols);
@@ -227,7 +223,7 @@ void KERNEL(matmul)(const matmul *m)
         return;
     const int64_t panels_end = m->cols / PANEL * PANEL, vectors_end = m->cols / LANES * LANES;
     const range rest = {panels_end, vectors_end};
-    cover(widest, COUNT_OF(widest), m, (range){0, panels_end}, PANEL);
+    cover(widest, COUNT_OF(widest), m, (range){0, panels_end}, m->across ? m->cols : PANEL);
 #if PANEL_VECTORS == 4
     if (range_size(rest) / LANES == 3)
         cover(triple, COUNT_OF(triple), m, rest, PANEL);
