@@ -132,7 +132,11 @@ static void check_array_kernels(const kernel_table *kernels, int64_t count, cons
         bytes[i] = (uint8_t)(255 - i);
         sums[i] = added[i] = scaled[i] = widened[i] = weights[i] = velocity[i] = b[i];
     }
-    const sgd_step step = {0.5F, 0.25F, 0.125F, count % 2};
+    const update_step step = {.rate = 0.5F,
+                              .weight_decay = 0.125F,
+                              .gradient_scale = 1,
+                              .momentum = 0.25F,
+                              .nesterov = count % 2};
     kernels->sum_rows(a, 3, PITCH, sums, count, true);
     kernels->add(a, b, added, count, true);
     kernels->scale_floats(a, 2, -1, scaled, count);
@@ -175,6 +179,7 @@ static void max_pool_breaks_ties_and_keeps_nan(void **state)
                               .out_cols = 1,
                               .window_rows = 2,
                               .window_cols = 2,
+                              .x_col = 3,
                               .channels = 3,
                               .x_row = 6};
     for (int isa = 0; test_kernels_at(isa); isa++) {

@@ -16,8 +16,9 @@ typedef struct {
     pleat_model *model;
     float *images;
     int32_t labels[IMAGES];
-    double *weights, *logits;
-    int64_t probes[256]; /* weights whose gradients are checked */
+    int first_learning;          /* the nodes before it are frozen */
+    double *weights, *logits[2]; /* in inference and in training */
+    int64_t probes[256];         /* weights whose gradients are checked */
     double slopes[256];
     int probe_count;
 } layer_case;
@@ -27,7 +28,7 @@ static pleat_model *model_of(const char *layers)
     char text[1024];
     snprintf(text, sizeof text, "pleat-model 1\n%s", layers);
     pleat_model *model;
-    ASSERT_OK(model_create(slice_of(text), &(data_outline){{3, 9, 10}, 4}, &model, &last_error));
+    ASSERT_OK(model_parse(slice_of(text), &(data_outline){{3, 9, 10}, 4}, &model, &last_error));
     return model;
 }
 
@@ -37,7 +38,8 @@ static double slope_at(layer_case *c, int64_t index)
     double losses[2];
     for (int side = 0; side < 2; side++) {
         c->weights[index] = weight + (side ? step : -step);
-        losses[side] = reference_loss(&c->model->graph, c->weights, c->images, c->labels, IMAGES);
+        losses[side] = reference_loss(&c->model->graph, c->weights, c->images, c->labels, IMAGES,
+                                      c->first_learning);
     }
     c->weights[index] = weight;
     return (losses[1] - losses[0]) / (2 * step);
@@ -47,6 +49,7 @@ static layer_case case_of(const char *layers)
 {
     layer_case c = {.model = model_of(layers)};
     const graph *g = &c.model->graph;
+    c.first_learning = graph_find(g, "thawed");
     rng r = {5};
     model_randomize(c.model, 1);
     c.weights = calloc((size_t)g->arena_floats, sizeof(double));
@@ -55,9 +58,11 @@ static layer_case case_of(const char *layers)
     c.images = random_floats(IMAGES * image_size(g->nodes[0].shape), &r);
     for (int i = 0; i < IMAGES; i++)
         c.labels[i] = (int32_t)rng_below(&r, image_size(graph_output(g)));
-    c.logits = reference_forward(g, c.weights, c.images, IMAGES);
+    c.logits[0] = reference_forward(g, c.weights, c.images, IMAGES, g->count);
+    c.logits[1] = reference_forward(g, c.weights, c.images, IMAGES, c.first_learning);
     for (const node *n = g->nodes; n < g->nodes + g->count; n++) {
-        for (int i = 0; i < n->param_count * PROBES; i++, c.probe_count++) {
+        for (int i = 0; n->number >= c.first_learning && i < min64(n->param_count, 2) * PROBES;
+             i++, c.probe_count++) {
             const parameter *p = &n->params[i / PROBES];
             c.probes[c.probe_count] = p->offset + rng_below(&r, p->size);
             c.slopes[c.probe_count] = slope_at(&c, c.probes[c.probe_count]);
@@ -78,18 +83,20 @@ static void check_net(const layer_case *c, const net_setup *setup)
     pleat_context *context = test_context(2, false);
     net network;
     ASSERT_OK(net_create(context, g, setup, &network, &last_error));
-    const net_frame frame = {nan_filled(network.arena_floats), c->model->weights,
-                             nan_filled(g->arena_floats), IMAGES};
+    const net_frame frame = {.arena = nan_filled(network.arena_floats),
+                             .params = floats_alloc(g->arena_floats),
+                             .grads = nan_filled(g->arena_floats),
+                             .n = IMAGES};
+    floats_copy(frame.params, c->model->weights, g->arena_floats);
     float *logits = floats_alloc(IMAGES * outputs);
-    if (!setup->training)
-        net_load(&network, &frame);
+    net_load(&network, &frame);
     array_from_nchw(&setup->cpu, setup->layout, IMAGES, g->nodes[0].shape, c->images,
                     net_input(&network, &frame));
     net_forward(&network, &frame);
     array_to_nchw(&setup->cpu, setup->layout, IMAGES, graph_output(g), net_output(&network, &frame),
                   logits);
     for (int64_t i = 0; i < IMAGES * outputs; i++)
-        ASSERT_NEAR(logits[i], c->logits[i], 3e-5);
+        ASSERT_NEAR(logits[i], c->logits[setup->training][i], 3e-5);
 
     if (setup->training) {
         for (int i = 0; i < IMAGES; i++)
@@ -107,6 +114,7 @@ static void check_net(const layer_case *c, const net_setup *setup)
     }
     free(logits);
     free(frame.arena);
+    free(frame.params);
     free(frame.grads);
     net_free(&network);
     pleat_context_destroy(context);
@@ -115,19 +123,25 @@ static void check_net(const layer_case *c, const net_setup *setup)
 static void check_layers(const char *layers, bool in_lanes_too)
 {
     layer_case c = case_of(layers);
+    bool frozen[64];
+    for (int i = 0; i < COUNT_OF(frozen); i++)
+        frozen[i] = i < c.first_learning;
     for (int isa = 0; test_kernels_at(isa); isa++) {
         for (int i = 0; i < (in_lanes_too ? 4 : 2); i++) {
             const net_setup setup = {{test_kernels_at(isa), 2, 2},
                                      i < 2 ? LAYOUT_NHWC : LAYOUT_LANES,
                                      PLANNED_IMAGES,
                                      i % 2,
-                                     64 * MIB};
+                                     64 * MIB,
+                                     frozen,
+                                     NULL};
             check_net(&c, &setup);
         }
     }
     free(c.images);
     free(c.weights);
-    free(c.logits);
+    free(c.logits[0]);
+    free(c.logits[1]);
     model_destroy(c.model);
 }
 
@@ -156,6 +170,7 @@ static void max_pooling(void **state)
     check_layers(FIRST "maxpool kernel=2" LAST, true);
     check_layers(FIRST "maxpool kernel=3 stride=2 pad=1" LAST, true);
     check_layers(FIRST "maxpool kernel=2x3 stride=3x2 pad=1 ceil=yes" LAST, true);
+    check_layers(FIRST "maxpool kernel=2x3 stride=2 dilation=3x2 pad=1" LAST, true);
 }
 
 static void average_pooling(void **state)
@@ -163,11 +178,19 @@ static void average_pooling(void **state)
     check_layers(FIRST "avgpool kernel=2" LAST, true);
     check_layers(FIRST "avgpool kernel=7 stride=3 pad=3 ceil=yes" LAST, true);
     check_layers(FIRST "avgpool kernel=3 stride=1 pad=1 count_pad=no" LAST, true);
+    check_layers(FIRST "global_avgpool" LAST, false);
+    check_layers(
+        FIRST
+        "adaptive_avgpool size=4x5\nadaptive_avgpool size=4x5\nadaptive_avgpool size=6x1" LAST,
+        false);
 }
 
 static void activations_alone_and_fused(void **state)
 {
     check_layers(FIRST "tanh" LAST, true);
+    check_layers(FIRST "silu\nconv filters=3 kernel=1\nsigmoid" LAST, true);
+    check_layers(FIRST "add a from=first,first,first,first,first,first,first,first\nrelu6" LAST,
+                 true);
     check_layers(FIRST "relu" LAST "\nrelu", true);
     check_layers("relu\n" FIRST "relu\nmaxpool kernel=2\nrelu" LAST, true);
     check_layers(FIRST "avgpool kernel=2\nrelu\nrelu" LAST, true);
@@ -180,6 +203,129 @@ static void branches_add_their_gradients(void **state)
         "relu a\nconv b filters=5 kernel=3 pad=1\nadd from=a,b,first\nrelu c\nadd from=c,c" LAST,
         true);
     check_layers("conv b filters=3 kernel=1\nadd from=input,b" LAST, true);
+}
+
+static void batch_norm_alone_and_fused(void **state)
+{
+    check_layers(FIRST "batchnorm\ndense outputs=37\nbatchnorm eps=0.1\nsilu" LAST, false);
+    check_layers("batchnorm\n" FIRST "batchnorm\nrelu\nmaxpool kernel=2\nconv filters=16 kernel=1 "
+                                     "bias=no\nbatchnorm\nrelu6" LAST,
+                 false);
+}
+
+static void residual_blocks(void **state)
+{
+    check_layers(
+        FIRST
+        "batchnorm\nrelu a\nconv filters=5 kernel=3 pad=1\nbatchnorm b\nadd from=b,a\nrelu c\n"
+        "conv filters=18 kernel=3 stride=2 pad=1\nbatchnorm d\nconv filters=18 kernel=1 stride=2 "
+        "from=c\nbatchnorm e\nadd from=d,e\nrelu6" LAST,
+        false);
+    check_layers(
+        FIRST
+        "batchnorm a\nadd b from=a,first\nsilu c\nbatchnorm d\nadd e from=d,c\nadd from=e,e,e" LAST,
+        false);
+}
+
+static void frozen_layers_use_their_running_statistics(void **state)
+{
+    check_layers(
+        FIRST "batchnorm\nrelu a\nconv thawed filters=5 kernel=1\nbatchnorm b\nadd from=a,b" LAST,
+        false);
+    check_layers(
+        FIRST
+        "batchnorm\nrelu\nmaxpool kernel=2\ndense outputs=9\nbatchnorm\ndense thawed outputs=4",
+        false);
+}
+
+static void concat_and_flatten(void **state)
+{
+    check_layers(FIRST "conv b filters=17 kernel=1\nconcat from=b,input,first,b" LAST, false);
+    check_layers(FIRST "flatten a\nglobal_avgpool from=first\nflatten b\nconcat from=a,b" LAST,
+                 false);
+}
+
+/* Runs a training step of one layer after a 1x1 convolution that passes its input on. */
+static void train_once(pleat_model *model, float *values, int64_t n, uint64_t noise)
+{
+    pleat_context *context = test_context(2, false);
+    const net_setup setup = {context->cpu, LAYOUT_NHWC, n, true, MIB, NULL, NULL};
+    net network;
+    ASSERT_OK(net_create(context, &model->graph, &setup, &network, &last_error));
+    float grads[128];
+    const net_frame frame = {.arena = nan_filled(network.arena_floats),
+                             .params = model->weights,
+                             .grads = grads,
+                             .n = n,
+                             .noise = noise};
+    const int64_t count = n * image_size(graph_output(&model->graph));
+    model->weights[0] = 1;
+    floats_copy(net_input(&network, &frame), values, count);
+    net_forward(&network, &frame);
+    floats_copy(values, net_output(&network, &frame), count);
+    for (int64_t i = 0; i < count; i++)
+        net_output_gradient(&network, &frame)[i] = 1;
+    net_backward(&network, &frame);
+    /* The loss is the sum of the outputs, whose slope in the bias is kept for the caller. */
+    model->weights[model->graph.nodes[1].params[1].offset] =
+        grads[model->graph.nodes[1].params[1].offset];
+    free(frame.arena);
+    net_free(&network);
+    pleat_context_destroy(context);
+}
+
+static void batch_norm_of_a_large_mean_and_of_one_value(void **state)
+{
+    enum { COUNT = 40000 };
+    pleat_model *model = model_of("input 1x1x1\nconv filters=1 kernel=1\nbatchnorm");
+    model_randomize(model, 0);
+    const parameter *params = model->graph.nodes[2].params;
+    float *values = floats_alloc(COUNT), *mean = model->weights + params[2].offset,
+          *variance = model->weights + params[3].offset;
+    for (int i = 0; i < COUNT; i++)
+        values[i] = 1e4F + (i % 2 ? 0.125F : -0.125F);
+    train_once(model, values, COUNT, 0);
+    for (int i = 0; i < COUNT; i++)
+        ASSERT_NEAR(values[i], (i % 2 ? 0.125 : -0.125) / sqrt(1.0 / 64 + 1e-5), 1e-5);
+    ASSERT_NEAR(*mean, 1e3, 1e-4);
+
+    /* The biased variance normalises, and the unbiased one is stored. */
+    float pair[] = {1, 3};
+    model_randomize(model, 0);
+    train_once(model, pair, 2, 0);
+    ASSERT_NEAR(pair[1], 1, 1e-5);
+    ASSERT_NEAR(*variance, 0.9 + 0.1 * 2, 1e-7);
+    train_once(model, pair, 1, 0);
+    ASSERT_NEAR(pair[0], 0, 0);
+    ASSERT_NEAR(*variance, 0.9 + 0.1 * 2, 1e-7);
+    free(values);
+    model_destroy(model);
+}
+
+static void dropout_masks_both_passes_alike(void **state)
+{
+    enum { COUNT = 20000 };
+    static float values[2][COUNT];
+    pleat_model *model = model_of("input 1x10x10\nconv filters=1 kernel=1\ndropout rate=0.75");
+    float *bias = model->weights + model->graph.nodes[1].params[1].offset;
+    double agreed = 0;
+    for (int step = 0; step < 2; step++) {
+        double sum = 0;
+        for (int i = 0; i < COUNT; i++)
+            values[step][i] = 1;
+        *bias = 0;
+        train_once(model, values[step], COUNT / 100, (uint64_t)step);
+        for (int i = 0; i < COUNT; i++) {
+            assert_true(values[step][i] == 0 || values[step][i] == 4);
+            sum += values[step][i];
+            agreed += step == 1 && values[0][i] == values[1][i];
+        }
+        ASSERT_NEAR(sum / COUNT, 1, 0.05);
+        ASSERT_NEAR(*bias, sum, 0);
+    }
+    ASSERT_NEAR(agreed / COUNT, 0.625, 0.02);
+    assert_memory_not_equal(values[0], values[0] + 100, 400);
+    model_destroy(model);
 }
 
 static void lenet(void **state)
@@ -249,7 +395,14 @@ int main(void)
         cmocka_unit_test(average_pooling),
         cmocka_unit_test(activations_alone_and_fused),
         cmocka_unit_test(branches_add_their_gradients),
+        cmocka_unit_test(batch_norm_alone_and_fused),
+        cmocka_unit_test(residual_blocks),
+        cmocka_unit_test(frozen_layers_use_their_running_statistics),
+        cmocka_unit_test(concat_and_flatten),
+        cmocka_unit_test(batch_norm_of_a_large_mean_and_of_one_value),
+        cmocka_unit_test(dropout_masks_both_passes_alike),
         cmocka_unit_test(lenet),
+
         cmocka_unit_test(ceil_mode_starts_no_window_in_the_padding),
         cmocka_unit_test(the_loss_survives_huge_logits),
         cmocka_unit_test(live_buffers_never_overlap),

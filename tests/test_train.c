@@ -127,12 +127,12 @@ static void a_chunked_batch_has_the_gradient_of_the_whole(void **state)
     double weights[128];
     for (int64_t i = 0; i < model->graph.arena_floats; i++)
         weights[i] = model->weights[i];
-    const double before = reference_loss(&model->graph, weights, pixels, labels, N);
+    const double before = reference_loss(&model->graph, weights, pixels, labels, N, 0);
     ASSERT_NEAR(loss, before, 1e-6);
     for (int64_t i = 0; i < model->graph.arena_floats; i++) {
         weights[i] += 1e-7;
         ASSERT_NEAR(gradient[i],
-                    (reference_loss(&model->graph, weights, pixels, labels, N) - before) / 1e-7,
+                    (reference_loss(&model->graph, weights, pixels, labels, N, 0) - before) / 1e-7,
                     2e-6);
         weights[i] = model->weights[i];
     }

@@ -56,7 +56,7 @@ static pleat_status new_model(slice description, data_outline usual,
                               pleat_error *error)
 {
     const data_outline outline = outline_of(options->data, usual);
-    TRY(model_create(description, &outline, model, error));
+    TRY(model_parse(description, &outline, model, error));
     const pleat_status status = fit_to_data(*model, options, error);
     if (status != PLEAT_OK) {
         model_destroy(*model);
@@ -70,7 +70,8 @@ static pleat_status open_builtin(const builtin_model *builtin, const pleat_model
 {
     const data_outline outline = outline_of(options->data, builtin->usual);
     text_buffer text = {0};
-    builtin->describe(&outline, &text);
+    text_append(&text, "pleat-model %d\n", DESCRIPTION_VERSION);
+    builtin->describe(outline.input, &text);
     const pleat_status status =
         text.failed ? FAIL_MEMORY(error, KIB, builtin->name)
                     : new_model(slice_of(text.chars), outline, options, model, error);

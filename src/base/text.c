@@ -1,6 +1,8 @@
 #include "base/text.h"
 
 #include <inttypes.h>
+#include <langinfo.h>
+#include <math.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -91,6 +93,25 @@ int slice_to_sizes(slice s, int64_t *sizes, int capacity)
     return count;
 }
 
+bool slice_to_real(slice s, double *value)
+{
+    /* strtod wants the locale's own decimal point. */
+    const char *point = nl_langinfo(RADIXCHAR);
+    char text[128];
+    size_t length = 0;
+    for (int64_t i = 0; i < s.length; i++) {
+        const size_t size = s.start[i] == '.' ? strlen(point) : 1;
+        if (!is_one_of(s.start[i], "0123456789+-.eE") || length + size >= sizeof text)
+            return false;
+        memcpy(text + length, s.start[i] == '.' ? point : s.start + i, size);
+        length += size;
+    }
+    text[length] = '\0';
+    char *end;
+    *value = strtod(text, &end);
+    return length > 0 && !*end && isfinite(*value);
+}
+
 void text_append(text_buffer *text, const char *format, ...)
 {
     va_list args;
@@ -122,5 +143,22 @@ sizes_text format_sizes(const int64_t *sizes, int count)
     for (int i = 0; i < count && length < sizeof text.chars; i++)
         length += (size_t)snprintf(text.chars + length, sizeof text.chars - length, "%s%" PRId64,
                                    i ? "x" : "", sizes[i]);
+    return text;
+}
+
+sizes_text format_real(double value)
+{
+    const char *point = nl_langinfo(RADIXCHAR);
+    sizes_text text;
+    for (int digits = 1; digits <= 17; digits++) {
+        snprintf(text.chars, sizeof text.chars, "%.*g", digits, value);
+        if (strtod(text.chars, NULL) == value)
+            break;
+    }
+    char *at = strstr(text.chars, point);
+    if (at) {
+        memmove(at + 1, at + strlen(point), strlen(at + strlen(point)) + 1);
+        *at = '.';
+    }
     return text;
 }

@@ -31,6 +31,9 @@ bool is_utf8(const char *text);
  * or 0 if they are malformed or more than `capacity`. */
 int slice_to_sizes(slice s, int64_t *sizes, int capacity);
 
+/* Reads a finite number with a decimal point or none, as in -1.5e-3. */
+bool slice_to_real(slice s, double *value);
+
 /* A growing string. Start from {0}, check `failed` once at the end, and free `chars`. */
 typedef struct {
     char *chars;
@@ -46,3 +49,6 @@ typedef struct {
 } sizes_text;
 
 sizes_text format_sizes(const int64_t *sizes, int count);
+
+/* The shortest text that slice_to_real turns back into this value. */
+sizes_text format_real(double value);

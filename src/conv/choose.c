@@ -179,3 +179,19 @@ pleat_status conv_plan_create(pleat_context *context, const cpu_team *cpu, const
     free(s);
     return status;
 }
+
+bool conv_plan_named(const cpu_team *cpu, const conv_task *task, const char *name, int64_t limit,
+                     conv_plan *plan)
+{
+    variant_list variants = {0};
+    for (int i = 0; conv_algorithm_at(i); i++)
+        if (!conv_algorithm_at(i)->declines(task))
+            conv_algorithm_at(i)->list_variants(task, cpu, &variants);
+    for (int i = 0; i < variants.count; i++) {
+        if (strcmp(variants.items[i].name, name) == 0) {
+            *plan = conv_plan_of(cpu, task, task, &variants.items[i]);
+            return conv_workspace_bytes(plan) <= limit;
+        }
+    }
+    return false;
+}

@@ -49,6 +49,11 @@ typedef struct {
 pleat_status conv_plan_create(pleat_context *context, const cpu_team *cpu, const conv_task *task,
                               const char *algo, int64_t limit, conv_plan *plan, pleat_error *error);
 
+/* The plan of the variant with exactly this name, for NHWC or lanes. False if the task has no such
+ * variant within the limit. */
+bool conv_plan_named(const cpu_team *cpu, const conv_task *task, const char *name, int64_t limit,
+                     conv_plan *plan);
+
 /* The plan of one variant, for a task that its algorithm accepts. */
 conv_plan conv_plan_of(const cpu_team *cpu, const conv_task *whole, const conv_task *task,
                        const conv_variant *variant);

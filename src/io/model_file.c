@@ -3,58 +3,23 @@
 #include <math.h>
 
 #include "base/memory.h"
+#include "io/json.h"
+#include "io/model_metadata.h"
 #include "io/safetensors.h"
 
 #define FORMAT_VERSION 1
 #define KEY_FORMAT "pleat.format"
 #define KEY_GRAPH "pleat.graph"
-#define KEY_CLASSES "pleat.classes"
-#define KEY_PREPROCESSING "pleat.preprocessing"
-
-static const char *const standardize_names[] = {
-    [PLEAT_STANDARDIZE_CHANNEL] = "channel",
-    [PLEAT_STANDARDIZE_IMAGE] = "image",
-    [PLEAT_STANDARDIZE_NONE] = "none",
-};
-
-/* Jansson passes NULL along, so a failed allocation anywhere below ends as NULL metadata. */
-
-/* Metadata values are strings, so structures are nested as JSON text. Consumes `value`. */
-static json_t *nested(json_t *value)
-{
-    char *text = json_dumps(value, JSON_COMPACT | JSON_REAL_PRECISION(9));
-    json_t *string = json_string(text);
-    free(text);
-    json_decref(value);
-    return string;
-}
-
-static json_t *appended(json_t *array, json_t *value)
-{
-    if (json_array_append_new(array, value) == 0)
-        return array;
-    json_decref(array);
-    return NULL;
-}
 
 static json_t *metadata_of(const pleat_model *model)
 {
-    const preprocessing *p = &model->preprocessing;
-    json_t *classes = json_array(), *mean = json_array(), *deviation = json_array();
-    for (int64_t i = 0; i < model->classes.count; i++)
-        classes = appended(classes, json_string(model->classes.items[i]));
-    for (int64_t c = 0; c < model->info.input[0]; c++) {
-        mean = appended(mean, json_real(p->mean[c]));
-        deviation = appended(deviation, json_real(p->deviation[c]));
-    }
     text_buffer description = {0};
     description_format(&model->graph, &description);
-    json_t *metadata = json_pack(
-        "{s:o, s:s, s:o, s:o}", KEY_FORMAT, json_sprintf("%d", FORMAT_VERSION), KEY_GRAPH,
-        description.failed ? NULL : description.chars, KEY_CLASSES, nested(classes),
-        KEY_PREPROCESSING,
-        nested(json_pack("{s:s, s:o, s:o}", "standardize", standardize_names[p->standardize],
-                         "mean", mean, "std", deviation)));
+    json_t *metadata =
+        json_pack("{s:o, s:s, s:o, s:o}", KEY_FORMAT, json_sprintf("%d", FORMAT_VERSION), KEY_GRAPH,
+                  description.failed ? NULL : description.chars, KEY_CLASSES,
+                  json_from_owned_text(classes_to_json(model)), KEY_PREPROCESSING,
+                  json_from_owned_text(preprocessing_to_json(model)));
     free(description.chars);
     return metadata;
 }
@@ -94,59 +59,6 @@ static const char *metadata_text(const safetensors *file, const char *key)
     return text ? text : "";
 }
 
-static pleat_status read_classes(const safetensors *file, pleat_model *model, pleat_error *error)
-{
-    json_t *list = json_loads(metadata_text(file, KEY_CLASSES), 0, NULL);
-    name_list names = {0};
-    const int64_t count = (int64_t)json_array_size(list);
-    bool valid =
-        json_is_array(list) && (count == 0 || count == image_size(graph_output(&model->graph)));
-    pleat_status status = PLEAT_OK;
-    for (int64_t i = 0; i < count && valid && status == PLEAT_OK; i++) {
-        const char *name = json_string_value(json_array_get(list, (size_t)i));
-        valid = name;
-        status = valid ? names_add(&names, name, error) : status;
-    }
-    if (status == PLEAT_OK)
-        status = valid ? model_set_classes(model, &names, error)
-                       : FAIL(error, PLEAT_ERROR_DATA,
-                              KEY_CLASSES " is not a list with one name for each output");
-    names_free(&names);
-    json_decref(list);
-    return status;
-}
-
-static bool read_numbers(const json_t *list, float *values, int64_t count, bool positive)
-{
-    bool valid = (int64_t)json_array_size(list) == count;
-    for (int64_t i = 0; i < count && valid; i++) {
-        const json_t *number = json_array_get(list, (size_t)i);
-        values[i] = (float)json_number_value(number);
-        valid = json_is_number(number) && isfinite(values[i]) && (!positive || values[i] > 0);
-    }
-    return valid;
-}
-
-static pleat_status read_preprocessing(const safetensors *file, pleat_model *model,
-                                       pleat_error *error)
-{
-    preprocessing *p = &model->preprocessing;
-    json_t *object = json_loads(metadata_text(file, KEY_PREPROCESSING), 0, NULL);
-    const char *name = json_string_value(json_object_get(object, "standardize"));
-    int kind = 0;
-    while (kind < COUNT_OF(standardize_names) &&
-           !(name && strcmp(name, standardize_names[kind]) == 0))
-        kind++;
-    p->standardize = (pleat_standardize)kind;
-    const bool valid =
-        kind < COUNT_OF(standardize_names) &&
-        read_numbers(json_object_get(object, "mean"), p->mean, model->info.input[0], false) &&
-        read_numbers(json_object_get(object, "std"), p->deviation, model->info.input[0], true);
-    json_decref(object);
-    return valid ? PLEAT_OK
-                 : FAIL(error, PLEAT_ERROR_DATA, KEY_PREPROCESSING " is missing or damaged");
-}
-
 static pleat_status match_tensors(const safetensors *file, pleat_model *model, pleat_error *error)
 {
     for (const node *n = model->graph.nodes; n < model->graph.nodes + model->graph.count; n++) {
@@ -180,15 +92,15 @@ static pleat_status model_from_header(const safetensors *file, pleat_model **mod
                     "saved in format %d, and this pleat reads up to %d; upgrade pleat",
                     (int)version, FORMAT_VERSION);
     const pleat_status status =
-        model_create(slice_of(metadata_text(file, KEY_GRAPH)), &(data_outline){0}, model, error);
+        model_parse(slice_of(metadata_text(file, KEY_GRAPH)), &(data_outline){0}, model, error);
     if (status == PLEAT_ERROR_ARGUMENT) {
         error_prefix(error, KEY_GRAPH);
         return error_as(error, PLEAT_ERROR_DATA);
     }
     TRY(status);
     (*model)->info.trained = 1;
-    TRY(read_classes(file, *model, error));
-    TRY(read_preprocessing(file, *model, error));
+    TRY(classes_from_json(metadata_text(file, KEY_CLASSES), *model, error));
+    TRY(preprocessing_from_json(metadata_text(file, KEY_PREPROCESSING), *model, error));
     return match_tensors(file, *model, error);
 }
 

@@ -104,20 +104,58 @@ static inline transposition plain_transposition(int64_t rows, int64_t cols, int6
 /* A rectangle of pooling windows of one shape, with `channels` floats to a pixel. */
 typedef struct {
     int64_t out_rows, out_cols, window_rows, window_cols, channels;
-    int64_t x_row, x_row_step,
-        x_col_step; /* to the next row of x; between windows, down and across */
+    int64_t x_row, x_col;           /* within a window, down and across */
+    int64_t x_row_step, x_col_step; /* between windows */
     int64_t y_row;
     float scale;     /* of an average */
     bool relu;       /* forward: rectify the maximum */
     bool accumulate; /* backward: add to dx, because windows overlap */
 } pool_block;
 
-typedef enum { ACTIVATION_RELU, ACTIVATION_TANH } activation;
+typedef enum {
+    ACTIVATION_NONE,
+    ACTIVATION_RELU,
+    ACTIVATION_RELU6,
+    ACTIVATION_SILU,
+    ACTIVATION_SIGMOID,
+    ACTIVATION_TANH
+} activation;
 
+/* Pixels of a batch norm, each `channels` floats. With z = (x - mean) * scale + shift, f the
+ * activation (no sigmoid or tanh), and dz = f'(z) * dy:
+ *
+ *   moments        first += x - mean, and second += (x - mean)^2
+ *   forward        result = f(z + addend)
+ *   gradient_sums  first += dz, second += dz * (x - mean), and result = dz; here dy has the addend
+ *                  added, and y stands in for z
+ *   backward       result = dz * scale + (x - mean) * second + first */
 typedef struct {
-    float rate, momentum, weight_decay;
+    int64_t pixels, channels;
+    const float *x, *dy;
+    const float *y, *addend; /* optional */
+    float *result;           /* may be dy; optional in gradient_sums */
+    const float *mean, *scale, *shift;
+    float *first, *second; /* with room for whole cache lines */
+    activation activation;
+    bool stream; /* see worth_streaming */
+} norm_block;
+
+/* A result that no cache can hold need not be read before it is written, if it is whole lines. */
+static inline bool worth_streaming(const float *result, int64_t pixels, int64_t channels)
+{
+    return pixels * channels > 8 * MIB && channels % LINE == 0 &&
+           (uintptr_t)result % (LINE * sizeof(float)) == 0;
+}
+
+/* One step of SGD or AdamW, by PyTorch's formulas. */
+typedef struct {
+    float rate, weight_decay;
+    float gradient_scale; /* from clipping */
+    float momentum;       /* AdamW's first beta */
     bool nesterov;
-} sgd_step;
+    /* AdamW's. Shares are one minus the betas, and corrections undo the moments' start at zero. */
+    float first_share, second_share, epsilon, first_correction, second_correction;
+} update_step;
 
 typedef struct {
     const char *name;
@@ -149,20 +187,29 @@ typedef struct {
     void (*average_pool)(const pool_block *p, const float *x, float *y);
     void (*average_pool_backward)(const pool_block *p, const float *dy, float *dx);
 
+    void (*norm_moments)(const norm_block *b);
+    void (*norm_forward)(const norm_block *b);
+    void (*norm_gradient_sums)(const norm_block *b);
+    void (*norm_backward)(const norm_block *b);
+
     /* From here on, a result may be the same array as an input. */
     void (*activate)(activation kind, const float *x, float *y, int64_t count);
-    void (*activate_backward)(activation kind, const float *y, const float *dy, float *dx,
+    /* `at` is x for SiLU, and y for the others. */
+    void (*activate_backward)(activation kind, const float *at, const float *dy, float *dx,
                               int64_t count);
     void (*add)(const float *a, const float *b, float *sum, int64_t count, bool relu);
     /* sums[j] = (accumulate ? sums[j] : 0) + the sum over i of matrix[i * row_stride + j]. */
     void (*sum_rows)(const float *matrix, int64_t rows, int64_t row_stride, float *sums,
                      int64_t cols, bool accumulate);
     float (*sum)(const float *values, int64_t count);
+    float (*sum_squares)(const float *values, int64_t count);
     /* to = from * scale + shift. */
     void (*scale_floats)(const float *from, float scale, float shift, float *to, int64_t count);
     void (*scale_bytes)(const uint8_t *from, float scale, float shift, float *to, int64_t count);
-    void (*sgd)(const sgd_step *step, const float *gradient, float *velocity, float *weights,
+    void (*sgd)(const update_step *step, const float *gradient, float *velocity, float *weights,
                 int64_t count);
+    void (*adamw)(const update_step *step, const float *gradient, float *first, float *second,
+                  float *weights, int64_t count);
 
     /* Independent multiply-adds and nothing else. Returns how many operations that was. */
     double (*fma_loop)(int64_t rounds);

@@ -5,14 +5,13 @@
 enum { BLOCK = 8192 };
 
 typedef struct {
-    enum { ACTIVATE, ACTIVATE_BACKWARD, ADD, COPY, SGD } operation;
+    enum { ACTIVATE, ACTIVATE_BACKWARD, ADD, COPY } operation;
     const kernel_table *kernels;
     int64_t count;
     const float *a, *b;
-    float *result, *velocity;
+    float *result;
     activation kind;
     bool relu;
-    const sgd_step *step;
 } array_job;
 
 static void run_block(const void *shared, int64_t item, int thread)
@@ -33,9 +32,6 @@ static void run_block(const void *shared, int64_t item, int thread)
     case COPY:
         floats_copy(job->result + at, job->a + at, count);
         break;
-    case SGD:
-        job->kernels->sgd(job->step, job->a + at, job->velocity + at, job->result + at, count);
-        break;
     }
 }
 
@@ -51,11 +47,11 @@ void array_activate(const cpu_team *cpu, activation kind, const float *x, float 
     run(cpu, count, (array_job){.operation = ACTIVATE, .a = x, .result = y, .kind = kind});
 }
 
-void array_activate_backward(const cpu_team *cpu, activation kind, const float *y, const float *dy,
+void array_activate_backward(const cpu_team *cpu, activation kind, const float *at, const float *dy,
                              float *dx, int64_t count)
 {
     run(cpu, count,
-        (array_job){.operation = ACTIVATE_BACKWARD, .a = y, .b = dy, .result = dx, .kind = kind});
+        (array_job){.operation = ACTIVATE_BACKWARD, .a = at, .b = dy, .result = dx, .kind = kind});
 }
 
 void array_add(const cpu_team *cpu, const float *a, const float *b, float *sum, int64_t count,
@@ -67,17 +63,6 @@ void array_add(const cpu_team *cpu, const float *a, const float *b, float *sum, 
 void array_copy(const cpu_team *cpu, const float *from, float *to, int64_t count)
 {
     run(cpu, count, (array_job){.operation = COPY, .a = from, .result = to});
-}
-
-void array_sgd(const cpu_team *cpu, const sgd_step *step, const float *gradient, float *velocity,
-               float *weights, int64_t count)
-{
-    run(cpu, count,
-        (array_job){.operation = SGD,
-                    .a = gradient,
-                    .result = weights,
-                    .velocity = velocity,
-                    .step = step});
 }
 
 typedef struct {

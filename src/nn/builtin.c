@@ -2,33 +2,15 @@
 
 #include <string.h>
 
-/* LeCun et al., 1998, without the last hidden layer. Smaller images are padded to 32x32. */
-static void describe_lenet(const data_outline *data, const char *squash, const char *pool,
-                           text_buffer *text)
-{
-    const int64_t rows = max64(32 - data->input.h, 0), cols = max64(32 - data->input.w, 0);
-    const int64_t pad[] = {rows / 2, cols / 2, rows - rows / 2, cols - cols / 2};
-    text_append(text, "pleat-model 1\n");
-    text_append(text, "conv conv1 filters=6 kernel=5 pad=%s\n", format_sizes(pad, 4).chars);
-    text_append(text, "%s\n%s kernel=2\n", squash, pool);
-    text_append(text, "conv conv2 filters=16 kernel=5\n%s\n%s kernel=2\n", squash, pool);
-    text_append(text, "conv conv3 filters=120 kernel=5\n%s\n", squash);
-    text_append(text, "dense fc outputs=classes\n");
-}
-
-static void describe_lenet5(const data_outline *data, text_buffer *text)
-{
-    describe_lenet(data, "relu", "maxpool", text);
-}
-
-static void describe_lenet5_tanh(const data_outline *data, text_buffer *text)
-{
-    describe_lenet(data, "tanh", "avgpool", text);
-}
-
 static const builtin_model builtins[] = {
     {"lenet5", {{1, 28, 28}, 10}, describe_lenet5, 0.06},
     {"lenet5-tanh", {{1, 28, 28}, 10}, describe_lenet5_tanh, 0.15},
+    {"alexnet", {{3, 224, 224}, 1000}, describe_alexnet, 0.01},
+    {"vgg16", {{3, 224, 224}, 1000}, describe_vgg16, 0.01},
+    {"resnet18", {{3, 224, 224}, 1000}, describe_resnet18, 0.05},
+    {"resnet20", {{3, 32, 32}, 10}, describe_resnet20, 0.1},
+    {"resnet50", {{3, 224, 224}, 1000}, describe_resnet50, 0.05},
+    {"mobilenet_v2", {{3, 224, 224}, 1000}, describe_mobilenet_v2, 0.05},
 };
 
 const builtin_model *builtin_at(int64_t index)

@@ -3,12 +3,12 @@
 
 #include <pleat/model.h>
 
-#include "nn/description.h"
+#include "nn/architectures.h"
 
 typedef struct {
     const char *name;
     data_outline usual; /* stands in where there are no data */
-    void (*describe)(const data_outline *data, text_buffer *text);
+    describe_function *describe;
     double learning_rate;
 } builtin_model;
 

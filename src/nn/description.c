@@ -11,21 +11,18 @@ typedef struct {
     const char *key;
     size_t offset;
     int count;
-    enum { POSITIVE, COUNT, YES_NO } kind;
+    enum { POSITIVE, COUNT, YES_NO, REAL } kind;
 } setting;
 
 #define AT(member) offsetof(attributes, member)
 static const setting settings[] = {
-    {"filters", AT(outputs), 1, POSITIVE},
-    {"outputs", AT(outputs), 1, POSITIVE},
-    {"kernel", AT(kernel), 2, POSITIVE},
-    {"stride", AT(stride), 2, POSITIVE},
-    {"pad", AT(pad), 4, COUNT},
-    {"dilation", AT(dilation), 2, POSITIVE},
-    {"groups", AT(groups), 1, POSITIVE},
-    {"bias", AT(bias), 1, YES_NO},
-    {"ceil", AT(ceil), 1, YES_NO},
-    {"count_pad", AT(count_pad), 1, YES_NO},
+    {"filters", AT(outputs), 1, POSITIVE},   {"outputs", AT(outputs), 1, POSITIVE},
+    {"kernel", AT(kernel), 2, POSITIVE},     {"size", AT(size), 2, POSITIVE},
+    {"stride", AT(stride), 2, POSITIVE},     {"pad", AT(pad), 4, COUNT},
+    {"dilation", AT(dilation), 2, POSITIVE}, {"groups", AT(groups), 1, POSITIVE},
+    {"bias", AT(bias), 1, YES_NO},           {"ceil", AT(ceil), 1, YES_NO},
+    {"count_pad", AT(count_pad), 1, YES_NO}, {"eps", AT(epsilon), 1, REAL},
+    {"momentum", AT(momentum), 1, REAL},     {"rate", AT(rate), 1, REAL},
 };
 
 typedef enum { NOT_TAKEN, OPTIONAL, REQUIRED } need;
@@ -61,6 +58,12 @@ static pleat_status parse_value(const setting *s, slice value, const data_outlin
 {
     int64_t numbers[4];
     int count = 1;
+    if (s->kind == REAL)
+        return slice_to_real(value, (double *)((char *)a + s->offset))
+                   ? PLEAT_OK
+                   : FAIL(error, PLEAT_ERROR_ARGUMENT,
+                          "%s takes a number such as 0.1 or 1e-5, not '%.*s'", s->key,
+                          SLICE_ARGS(value));
     if (s->kind == YES_NO) {
         numbers[0] = slice_equals(value, "yes");
         if (!numbers[0] && !slice_equals(value, "no"))
@@ -207,7 +210,7 @@ static pleat_status parse_line(slice word, slice rest, const data_outline *data,
 
 static pleat_status parse_lines(slice text, const data_outline *data, graph *g, pleat_error *error)
 {
-    enum { MAX_LINE = 4096 };
+    enum { MAX_LINE = 8192 };
     bool versioned = false;
     for (int64_t number = 1; text.start; number++) {
         slice line = slice_cut_line(&text);
@@ -240,7 +243,8 @@ pleat_status description_parse(slice text, const data_outline *data, graph *g, p
 
 static void format_setting(const node *n, const setting *s, text_buffer *text)
 {
-    const int64_t *values = (const int64_t *)((const char *)&n->attributes + s->offset);
+    const void *field = (const char *)&n->attributes + s->offset;
+    const int64_t *values = field;
     const size_t size = (size_t)s->count * sizeof *values;
     if (need_of(n->op, s) == NOT_TAKEN ||
         memcmp(values, (const char *)&n->op->defaults + s->offset, size) == 0)
@@ -248,6 +252,8 @@ static void format_setting(const node *n, const setting *s, text_buffer *text)
     const bool alike = memcmp(values, values + 1, size - sizeof *values) == 0;
     if (s->kind == YES_NO)
         text_append(text, " %s=%s", s->key, values[0] ? "yes" : "no");
+    else if (s->kind == REAL)
+        text_append(text, " %s=%s", s->key, format_real(*(const double *)field).chars);
     else
         text_append(text, " %s=%s", s->key, format_sizes(values, alike ? 1 : s->count).chars);
 }

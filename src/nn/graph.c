@@ -52,7 +52,7 @@ static pleat_status place_parameters(graph *g, node *n, pleat_error *error)
                         format_sizes(p->shape, p->rank).chars);
         p->offset = g->arena_floats;
         g->arena_floats += round_up(p->size, LINE);
-        g->parameters += p->size;
+        g->parameters += p->is_statistic ? 0 : p->size;
     }
     return PLEAT_OK;
 }
@@ -72,9 +72,12 @@ pleat_status graph_add(graph *g, const node *added, pleat_error *error)
     for (int i = 0; i < n.input_count; i++)
         inputs[i] = g->nodes[n.inputs[i]].shape;
     n.shape = inputs[0];
+    n.flat = g->nodes[n.inputs[0]].flat;
+    n.number = g->count;
     if (n.op->infer)
         TRY(n.op->infer(&n, inputs, error));
     TRY(check_shape(n.shape, error));
+    n.flat = n.flat && n.shape.h * n.shape.w == 1;
     TRY(place_parameters(g, &n, error));
     return append(g, &n, error);
 }

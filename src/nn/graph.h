@@ -6,32 +6,37 @@
 #include "tensor/layout.h"
 
 #define MAX_NAME 96
-#define MAX_INPUTS 16
+#define MAX_INPUTS 64
 #define MAX_NODE_PARAMS 4
 #define MAX_NODES 4096
 
 /* The settings of a node. Each op uses some; pairs are height then width. */
 typedef struct {
     int64_t outputs; /* filters, or a dense layer's units */
-    int64_t kernel[2], stride[2], dilation[2];
+    int64_t kernel[2], stride[2], dilation[2], size[2];
     int64_t pad[4]; /* top, left, bottom, right */
     int64_t groups, bias, ceil, count_pad;
+    double epsilon, momentum, rate;
 } attributes;
 
 typedef struct {
     const char *suffix; /* the tensor's name is "NODE.SUFFIX" */
     int rank;
     int64_t shape[4];
-    int64_t fan_in; /* inputs to each result, which scale the random start; 0 starts at zero */
+    int64_t fan_in; /* inputs to each result, which scale a random start; 0 for a fixed one */
+    float start;
+    bool is_statistic;    /* measured, not learnt */
     int64_t size, offset; /* floats, in the one arena of all parameters */
 } parameter;
 
 typedef struct {
     const struct op *op; /* NULL for the image */
     char name[MAX_NAME];
+    int number; /* its place in the graph */
     attributes attributes;
     int input_count, inputs[MAX_INPUTS];
     image_shape shape;
+    bool flat; /* a batch of it is NxC, not NxCx1x1 */
     int param_count;
     parameter params[MAX_NODE_PARAMS];
 } node;
@@ -40,7 +45,7 @@ typedef struct {
     node *nodes;
     int count, capacity;
     int64_t arena_floats; /* parameters, each padded to a cache line */
-    int64_t parameters;
+    int64_t parameters;   /* without the statistics */
 } graph;
 
 pleat_status graph_start(graph *g, image_shape input, pleat_error *error);

@@ -8,10 +8,8 @@
 #include "base/random.h"
 #include "nn/builtin.h"
 
-static pleat_status fill_model(pleat_model *model, slice description, const data_outline *data,
-                               pleat_error *error)
+static pleat_status fill_model(pleat_model *model, pleat_error *error)
 {
-    TRY(description_parse(description, data, &model->graph, error));
     const image_shape input = model->graph.nodes[0].shape, output = graph_output(&model->graph);
     preprocessing *p = &model->preprocessing;
     model->weights = memory_zeroed(model->graph.arena_floats, sizeof(float));
@@ -28,18 +26,29 @@ static pleat_status fill_model(pleat_model *model, slice description, const data
     return PLEAT_OK;
 }
 
-pleat_status model_create(slice description, const data_outline *data, pleat_model **model,
-                          pleat_error *error)
+pleat_status model_create(graph *g, pleat_model **model, pleat_error *error)
 {
     pleat_model *made = calloc(1, sizeof *made);
-    if (!made)
+    if (!made) {
+        graph_free(g);
         return FAIL_MEMORY(error, sizeof *made, "the model");
-    const pleat_status status = fill_model(made, description, data, error);
+    }
+    made->graph = *g;
+    *g = (graph){0};
+    const pleat_status status = fill_model(made, error);
     if (status == PLEAT_OK)
         *model = made;
     else
         model_destroy(made);
     return status;
+}
+
+pleat_status model_parse(slice description, const data_outline *data, pleat_model **model,
+                         pleat_error *error)
+{
+    graph g;
+    TRY(description_parse(description, data, &g, error));
+    return model_create(&g, model, error);
 }
 
 void model_destroy(pleat_model *model)
@@ -60,10 +69,13 @@ void model_randomize(pleat_model *model, uint64_t seed)
     for (int i = 0; i < model->graph.count; i++) {
         const node *n = &model->graph.nodes[i];
         rng r = rng_stream(seed, RNG_WEIGHTS, (uint64_t)i);
-        for (const parameter *p = n->params; p < n->params + n->param_count; p++)
+        for (const parameter *p = n->params; p < n->params + n->param_count; p++) {
+            for (int64_t j = 0; p->fan_in == 0 && j < p->size; j++)
+                model->weights[p->offset + j] = p->start;
             if (p->fan_in > 0)
                 rng_fill_uniform(&r, sqrtf(3 / (float)p->fan_in), model->weights + p->offset,
                                  p->size);
+        }
     }
 }
 

@@ -21,9 +21,11 @@ struct pleat_model {
     pleat_model_info info;
 };
 
-/* A model with zero weights, no classes, and statistics that change nothing. */
-pleat_status model_create(slice description, const data_outline *data, pleat_model **model,
-                          pleat_error *error);
+/* A model with zero weights, no classes, and statistics that change nothing. It takes over the
+ * graph. */
+pleat_status model_create(graph *g, pleat_model **model, pleat_error *error);
+pleat_status model_parse(slice description, const data_outline *data, pleat_model **model,
+                         pleat_error *error);
 void model_destroy(pleat_model *model);
 
 void model_randomize(pleat_model *model, uint64_t seed);

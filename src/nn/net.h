@@ -11,6 +11,8 @@ typedef struct {
     int64_t batch;
     bool training;
     int64_t workspace_limit;
+    const bool *frozen;               /* by node number: those that do not learn; optional */
+    const name_list *earlier_choices; /* the `choices` of a net like this one; optional */
 } net_setup;
 
 #define NO_BUFFER (-1)
@@ -19,8 +21,8 @@ typedef struct {
 typedef struct {
     layer layer;
     int sources[MAX_INPUTS]; /* the steps that make its inputs */
-    int y, dy, saved, forward_scratch, backward_scratch;
-    /* Where backward writes: the source's dy, or a spare that is then added to it. */
+    int y, dy, more_dy, saved, forward_scratch, backward_scratch;
+    /* Where backward writes: the source's dy or more_dy, or a spare that is then added to dy. */
     int dx[MAX_INPUTS];
     int64_t constants; /* offset in the net's */
 } net_step;
@@ -32,15 +34,18 @@ typedef struct {
     arena_buffer *buffers;
     int buffer_count;
     int64_t arena_floats;
-    float *constants; /* inference: what the layers made of their parameters */
+    float *constants;  /* what layers that do not learn made of their parameters */
+    name_list choices; /* "LAYER PASS ALGORITHM" */
 } net;
 
 /* The memory that one run works in. */
 typedef struct {
     float *arena;
-    const float *params;
+    float *params; /* training updates the running statistics in it */
     float *grads;
-    int64_t n;
+    int64_t n, first_image;
+    uint64_t noise;
+    double (*seconds)[2]; /* each step adds its forward and backward time; optional */
 } net_frame;
 
 /* The graph must outlive the net. Call net_free even on failure. */
@@ -48,11 +53,14 @@ pleat_status net_create(pleat_context *context, const graph *g, const net_setup 
                         pleat_error *error);
 void net_free(net *network);
 
-/* For inference: packs the frame's parameters, once before the first run. */
+/* Sets the steps' layers and sources, for net_create. False if there is no memory. */
+bool net_fuse(net *made, const graph *g);
+
+/* Packs the parameters that do not learn, once before the first run. */
 void net_load(const net *network, const net_frame *frame);
 
 /* Fill the input and run forward. To train, then fill the output's gradient and run backward, which
- * overwrites frame->grads. */
+ * overwrites the gradients of the layers that learn. */
 float *net_input(const net *network, const net_frame *frame);
 void net_forward(const net *network, const net_frame *frame);
 const float *net_output(const net *network, const net_frame *frame);

@@ -2,66 +2,11 @@
 #include "base/memory.h"
 #include "nn/net.h"
 
-/* How one node is lowered. */
-typedef struct {
-    int uses, user; /* how many inputs read it, and the last node that does */
-    int step;       /* the step whose y is this node's value */
-    bool relu;      /* its layer rectifies */
-    bool fused;     /* it is a ReLU that another layer does */
-} lowering;
-
-/* A ReLU goes into the max pool after it if it can, since the two commute and the pool's output is
- * smaller; else into the layer before it. */
-static void fuse_relus(const graph *g, lowering *nodes)
-{
-    for (int i = 1; i < g->count; i++) {
-        for (int j = 0; j < g->nodes[i].input_count; j++) {
-            nodes[g->nodes[i].inputs[j]].uses++;
-            nodes[g->nodes[i].inputs[j]].user = i;
-        }
-    }
-    for (int i = 1; i < g->count; i++) {
-        const int source = g->nodes[i].inputs[0];
-        const op *before = g->nodes[source].op;
-        if (g->nodes[i].op != &op_relu)
-            continue;
-        if (nodes[i].uses == 1 && g->nodes[nodes[i].user].op == &op_maxpool)
-            nodes[i].fused = nodes[nodes[i].user].relu = true;
-        else if (before && before->can_relu && nodes[source].uses == 1)
-            nodes[i].fused = nodes[source].relu = true;
-    }
-}
-
-static void lay_out_steps(net *made, const graph *g, lowering *nodes)
-{
-    const net_setup *setup = &made->setup;
-    for (int i = 0; i < g->count; i++) {
-        const node *n = &g->nodes[i];
-        if (nodes[i].fused) {
-            nodes[i].step = nodes[n->inputs[0]].step;
-            continue;
-        }
-        nodes[i].step = made->step_count++;
-        net_step *step = &made->steps[nodes[i].step];
-        step->layer = (layer){.op = n->op,
-                              .node = n,
-                              .cpu = setup->cpu,
-                              .layout = setup->layout,
-                              .batch = setup->batch,
-                              .training = setup->training,
-                              .relu = nodes[i].relu};
-        for (int j = 0; j < n->input_count; j++) {
-            step->sources[j] = nodes[n->inputs[j]].step;
-            step->layer.inputs[j] = g->nodes[n->inputs[j]].shape;
-            step->layer.needs_dx[j] = layer_needs_gradient(&made->steps[step->sources[j]].layer);
-        }
-    }
-}
-
 static pleat_status prepare_layers(pleat_context *context, net *made, pleat_error *error)
 {
     /* A quarter of one workspace, in floats. */
-    layer_budget budget = {context, made->setup.workspace_limit, made->setup.workspace_limit / 16};
+    layer_budget budget = {context, made->setup.workspace_limit, made->setup.workspace_limit / 16,
+                           made->setup.earlier_choices, &made->choices};
     int64_t constant_floats = 0;
     for (net_step *step = made->steps; step < made->steps + made->step_count; step++) {
         layer *l = &step->layer;
@@ -106,8 +51,8 @@ static void trace_forward(net *made)
         step->y = add_buffer(made, layer_floats(l, l->batch), time);
         step->saved = add_buffer(made, l->saved_floats, time);
         step->forward_scratch = add_buffer(made, l->forward_scratch, time);
-        step->dy = step->backward_scratch = NO_BUFFER;
-        for (int i = 0; i < l->node->input_count; i++) {
+        step->dy = step->more_dy = step->backward_scratch = NO_BUFFER;
+        for (int i = 0; i < l->input_count; i++) {
             use_buffer(made, made->steps[step->sources[i]].y, time);
             step->dx[i] = NO_BUFFER;
         }
@@ -125,18 +70,24 @@ static void trace_backward(net *made)
         if (!layer_needs_gradient(l))
             continue;
         use_buffer(made, step->dy, time);
+        use_buffer(made, step->more_dy, time);
         use_buffer(made, step->saved, time);
-        if (l->relu || l->op->needs_y)
+        if (l->needs_x)
+            use_buffer(made, made->steps[step->sources[0]].y, time);
+        if (l->needs_y)
             use_buffer(made, step->y, time);
         step->backward_scratch = add_buffer(made, l->backward_scratch, time);
-        for (int i = 0; i < l->node->input_count; i++) {
+        for (int i = 0; i < l->input_count; i++) {
             net_step *source = &made->steps[step->sources[i]];
-            if (l->op->needs_x)
-                use_buffer(made, source->y, time);
-            if (l->needs_dx[i])
-                step->dx[i] = add_buffer(made, layer_floats(&source->layer, l->batch), time);
+            if (!l->needs_dx[i])
+                continue;
+            step->dx[i] = i == l->dy_heir
+                              ? step->dy
+                              : add_buffer(made, layer_floats(&source->layer, l->batch), time);
             if (source->dy == NO_BUFFER)
                 source->dy = step->dx[i];
+            else if (source->more_dy == NO_BUFFER && source->layer.op->takes_raw_dy)
+                source->more_dy = step->dx[i];
         }
     }
 }
@@ -147,14 +98,7 @@ pleat_status net_create(pleat_context *context, const graph *g, const net_setup 
     *made = (net){.setup = *setup};
     made->steps = memory_zeroed(g->count, sizeof *made->steps);
     made->buffers = memory_zeroed((int64_t)g->count * (5 + MAX_INPUTS), sizeof *made->buffers);
-    lowering *nodes = memory_zeroed(g->count, sizeof *nodes);
-    const bool allocated = made->steps && made->buffers && nodes;
-    if (allocated) {
-        fuse_relus(g, nodes);
-        lay_out_steps(made, g, nodes);
-    }
-    free(nodes);
-    if (!allocated)
+    if (!made->steps || !made->buffers || !net_fuse(made, g))
         return FAIL_MEMORY(error, (size_t)g->count * sizeof *made->steps, "planning the network");
     TRY(prepare_layers(context, made, error));
     trace_forward(made);
@@ -173,5 +117,6 @@ void net_free(net *network)
     free(network->steps);
     free(network->buffers);
     free(network->constants);
+    names_free(&network->choices);
     *network = (net){0};
 }

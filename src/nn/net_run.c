@@ -12,13 +12,16 @@ static layer_call call_of(const net *network, const net_frame *frame, const net_
     const node *n = step->layer.node;
     layer_call call = {
         .n = frame->n,
+        .first_image = frame->first_image,
+        .noise = frame->noise,
         .y = buffer(network, frame, step->y),
         .dy = buffer(network, frame, step->dy),
+        .more_dy = buffer(network, frame, step->more_dy),
         .saved = buffer(network, frame, step->saved),
         .constants = network->constants + step->constants,
         .scratch = buffer(network, frame, scratch),
     };
-    for (int i = 0; i < n->input_count; i++) {
+    for (int i = 0; i < step->layer.input_count; i++) {
         call.x[i] = buffer(network, frame, network->steps[step->sources[i]].y);
         call.dx[i] = buffer(network, frame, step->dx[i]);
     }
@@ -26,6 +29,8 @@ static layer_call call_of(const net *network, const net_frame *frame, const net_
         call.params[i] = frame->params + n->params[i].offset;
         call.grads[i] = frame->grads ? frame->grads + n->params[i].offset : NULL;
     }
+    for (int i = 0; step->layer.norm && i < step->layer.norm->param_count; i++)
+        call.norm_params[i] = frame->params + step->layer.norm->params[i].offset;
     return call;
 }
 
@@ -39,12 +44,23 @@ void net_load(const net *network, const net_frame *frame)
     }
 }
 
+/* Charges the time since `start` to a step, and returns the time. */
+static double charge(const net_frame *frame, int step, int direction, double start)
+{
+    const double now = clock_seconds();
+    if (frame->seconds)
+        frame->seconds[step][direction] += now - start;
+    return now;
+}
+
 void net_forward(const net *network, const net_frame *frame)
 {
-    for (const net_step *step = network->steps + 1; step < network->steps + network->step_count;
-         step++) {
+    double time = clock_seconds();
+    for (int i = 1; i < network->step_count; i++) {
+        const net_step *step = &network->steps[i];
         const layer_call call = call_of(network, frame, step, step->forward_scratch);
         step->layer.op->forward(&step->layer, &call);
+        time = charge(frame, i, 0, time);
     }
 }
 
@@ -52,14 +68,14 @@ static void step_backward(const net *network, const net_frame *frame, const net_
 {
     const layer *l = &step->layer;
     const layer_call call = call_of(network, frame, step, step->backward_scratch);
-    if (l->relu)
-        array_activate_backward(&l->cpu, ACTIVATION_RELU, call.y, call.dy,
-                                buffer(network, frame, step->dy), layer_floats(l, frame->n));
+    if (l->activation != ACTIVATION_NONE && !l->op->takes_raw_dy)
+        array_activate_backward(&l->cpu, l->activation, call.y, call.dy, call.dy,
+                                layer_floats(l, frame->n));
     l->op->backward(l, &call);
-    for (int i = 0; i < l->node->input_count; i++) {
+    for (int i = 0; i < l->input_count; i++) {
         const net_step *source = &network->steps[step->sources[i]];
         float *total = buffer(network, frame, source->dy);
-        if (call.dx[i] && step->dx[i] != source->dy)
+        if (call.dx[i] && step->dx[i] != source->dy && step->dx[i] != source->more_dy)
             array_add(&l->cpu, total, call.dx[i], total, layer_floats(&source->layer, frame->n),
                       false);
     }
@@ -67,10 +83,12 @@ static void step_backward(const net *network, const net_frame *frame, const net_
 
 void net_backward(const net *network, const net_frame *frame)
 {
-    for (const net_step *step = network->steps + network->step_count - 1; step > network->steps;
-         step--)
-        if (layer_needs_gradient(&step->layer))
-            step_backward(network, frame, step);
+    double time = clock_seconds();
+    for (int i = network->step_count - 1; i > 0; i--) {
+        if (layer_needs_gradient(&network->steps[i].layer))
+            step_backward(network, frame, &network->steps[i]);
+        time = charge(frame, i, 1, time);
+    }
 }
 
 float *net_input(const net *network, const net_frame *frame)

@@ -2,8 +2,22 @@
 
 const op *op_at(int index)
 {
-    static const op *const table[] = {&op_conv, &op_dense, &op_maxpool, &op_avgpool,
-                                      &op_relu, &op_tanh,  &op_add};
+    static const op *const table[] = {&op_conv,
+                                      &op_dense,
+                                      &op_batchnorm,
+                                      &op_maxpool,
+                                      &op_avgpool,
+                                      &op_global_avgpool,
+                                      &op_adaptive_avgpool,
+                                      &op_relu,
+                                      &op_relu6,
+                                      &op_silu,
+                                      &op_sigmoid,
+                                      &op_tanh,
+                                      &op_dropout,
+                                      &op_add,
+                                      &op_concat,
+                                      &op_flatten};
     return index < COUNT_OF(table) ? table[index] : NULL;
 }
 

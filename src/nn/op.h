@@ -1,36 +1,49 @@
 /* The op table. A new kind of layer is one file in ops/ and one row in op.c. */
 #pragma once
 
+#include "base/names.h"
 #include "base/text.h"
 #include "device/context.h"
 #include "nn/graph.h"
 
-/* A node, set up to run in one network. */
+#define NO_INPUT (-1)
+
+/* A node, with the neighbours that are fused into it, set up to run in one network. */
 typedef struct layer {
     const struct op *op; /* usually the node's */
     const node *node;
     cpu_team cpu;
     tensor_layout layout;
     int64_t batch;
-    bool training;
+    bool learns; /* its parameters change from step to step */
+    int input_count;
     image_shape inputs[MAX_INPUTS];
     bool needs_dx[MAX_INPUTS];
-    bool relu; /* forward rectifies y; backward is handed a dy that allows for it */
+    const node *norm;      /* a batch norm after a convolution, folded into its filters */
+    activation activation; /* ends the forward pass */
+
+    /* From the op, unless its `prepare` knows better. */
+    bool needs_x, needs_y; /* in backward; x is the first input */
+    int dy_heir;           /* the input whose dx is the same array as dy, or NO_INPUT */
 
     /* Set by the op's `prepare`. */
     void *state;             /* released with free() */
+    const char *algos[3];    /* by pleat_pass, where there is a choice */
     int64_t saved_floats;    /* from forward to backward */
-    int64_t constant_floats; /* inference only: what `load` makes from the parameters */
+    int64_t constant_floats; /* what `load` makes from parameters that stay as they are */
     int64_t forward_scratch, backward_scratch;
 } layer;
 
 /* The arrays of one step of one layer, for `n` images. */
 typedef struct {
     int64_t n;
-    const float *x[MAX_INPUTS], *dy;
-    float *y, *dx[MAX_INPUTS]; /* a dx is NULL where it is not needed */
-    const float *params[MAX_NODE_PARAMS];
-    float *grads[MAX_NODE_PARAMS];
+    int64_t first_image; /* in the whole batch */
+    uint64_t noise;      /* the seed of this step */
+    const float *x[MAX_INPUTS];
+    float *y, *dy;         /* backward may spoil dy */
+    const float *more_dy;  /* see takes_raw_dy */
+    float *dx[MAX_INPUTS]; /* NULL where it is not needed */
+    float *params[MAX_NODE_PARAMS], *norm_params[MAX_NODE_PARAMS], *grads[MAX_NODE_PARAMS];
     float *saved, *constants, *scratch;
 } layer_call;
 
@@ -39,18 +52,27 @@ typedef struct {
     pleat_context *context;
     int64_t workspace_limit; /* bytes, for each convolution */
     int64_t spare_floats; /* left, in the whole network, for keeping what could be computed again */
+    const name_list *earlier_choices; /* of algorithms, to be made again where they can; optional */
+    name_list *choices;               /* gets those that are made */
 } layer_budget;
 
 typedef struct op {
     const char *name;
     const char *settings; /* the keys of a description that it takes; '!' marks required ones */
     attributes defaults;
-    bool joins;            /* takes several inputs */
-    bool needs_x, needs_y; /* in backward */
-    bool can_relu;
+    bool joins;    /* takes several inputs */
+    bool in_lanes; /* runs in the lane layout too */
+    bool needs_x, needs_y;
+    bool reuses_dy; /* the first input's dx may be the same array as dy */
+    /* Backward sees to the fused activation, and adds more_dy, if there is one, to dy. For other
+     * ops the net does both beforehand. */
+    bool takes_raw_dy;
+    activation function; /* if the op is just that */
+    unsigned fuses;      /* a bit for each activation that its forward pass can end with */
     /* Sets the node's shape and parameters. NULL keeps the input's shape. */
     pleat_status (*infer)(node *n, const image_shape *inputs, pleat_error *error);
     /* Optional. */
+    bool (*is_identity)(const node *n, image_shape input, bool training);
     pleat_status (*prepare)(layer *l, layer_budget *budget, pleat_error *error);
     void (*load)(const layer *l, const layer_call *call);
     /* These overwrite their results. */
@@ -58,7 +80,9 @@ typedef struct op {
     void (*backward)(const layer *l, const layer_call *call);
 } op;
 
-extern const op op_conv, op_dense, op_maxpool, op_avgpool, op_relu, op_tanh, op_add;
+extern const op op_conv, op_dense, op_batchnorm, op_maxpool, op_avgpool, op_global_avgpool,
+    op_adaptive_avgpool, op_relu, op_relu6, op_silu, op_sigmoid, op_tanh, op_dropout, op_add,
+    op_concat, op_flatten;
 
 /* Row `index` of the table, or NULL past its end. */
 const op *op_at(int index);
@@ -70,11 +94,16 @@ static inline int64_t layer_floats(const layer *l, int64_t n)
     return batch_size(l->layout, n, l->node->shape);
 }
 
+static inline bool layer_rectifies(const layer *l)
+{
+    return l->activation == ACTIVATION_RELU;
+}
+
 /* Whether the layer takes part in the backward pass. */
 static inline bool layer_needs_gradient(const layer *l)
 {
-    bool needed = l->training && l->node->param_count > 0;
-    for (int i = 0; i < l->node->input_count; i++)
+    bool needed = l->learns;
+    for (int i = 0; i < l->input_count; i++)
         needed = needed || l->needs_dx[i];
     return needed;
 }

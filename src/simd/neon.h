@@ -19,6 +19,11 @@ INLINE vec vec_fma(vec a, vec b, vec c)
     return vfmaq_f32(c, a, b);
 }
 
+INLINE vec vec_sqrt(vec v)
+{
+    return vsqrtq_f32(v);
+}
+
 INLINE vec vec_max(vec a, vec b)
 {
     return vbslq_f32(vcgtq_f32(a, b), a, b);

@@ -20,6 +20,13 @@ INLINE vec vec_fma(vec a, vec b, vec c)
     return a * b + c;
 }
 
+INLINE vec vec_sqrt(vec v)
+{
+    for (int i = 0; i < LANES; i++)
+        v[i] = __builtin_sqrtf(v[i]);
+    return v;
+}
+
 INLINE vec vec_max(vec a, vec b)
 {
     typedef int32_t mask __attribute__((vector_size(sizeof(vec))));

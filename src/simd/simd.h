@@ -4,6 +4,7 @@
  *   SIMD_NAME, LANES, REGISTERS    its name, floats in a vector, and vector registers
  *   vec                            a GNU C vector of floats, so + - * / and comparisons work
  *   vec_set, vec_fma, vec_max      broadcast; a * b + c; a > b ? a : b, so b if either is NaN
+ *   vec_sqrt
  *   vec_load_first, vec_store_first   the first n lanes, 0 < n <= LANES, touching no other memory
  *   vec_stream, vec_stream_end     an aligned store that bypasses the cache, and its fence
  *   vec_transpose                  of LANES vectors, in place

@@ -16,12 +16,14 @@ static bool suits_lanes(const graph *g, int64_t batch_images)
     int64_t activations = 0;
     for (const node *n = g->nodes; n < g->nodes + g->count; n++) {
         activations += n->op == &op_relu ? 0 : image_size(n->shape);
+        if (n->op && !n->op->in_lanes)
+            return false;
         conv_task task = {.layout = LAYOUT_LANES};
         const conv_geometry *conv = &task.geometry;
         if (n->op != &op_conv ||
             conv_node_geometry(n, g->nodes[n->inputs[0]].shape, 1, &task.geometry, NULL) !=
                 PLEAT_OK ||
-            conv_is_dense(conv))
+            conv_node_is_dense(g, n))
             continue;
         if (min64(conv->c, conv->k) > FEW_CHANNELS || conv_direct_lanes.declines(&task))
             return false;
@@ -90,15 +92,14 @@ static pleat_status set_up_whole_batch(pleat_context *context, const graph *g, n
 }
 
 pleat_status engine_create(pleat_context *context, const graph *g, int64_t batch_images,
-                           const float *fixed_weights, engine *made, pleat_error *error)
+                           float *fixed_weights, engine *made, pleat_error *error)
 {
-    const net_setup chunks = {{context->cpu.kernels, 1, 1},
-                              LAYOUT_LANES,
-                              LANE_IMAGES,
-                              !fixed_weights,
-                              context->workspace_limit};
-    const net_setup whole = {context->cpu, LAYOUT_NHWC, batch_images, !fixed_weights,
-                             context->workspace_limit};
+    const net_setup chunks = {
+        {context->cpu.kernels, 1, 1}, LAYOUT_LANES, LANE_IMAGES, !fixed_weights,
+        context->workspace_limit,     NULL,         NULL};
+    const net_setup whole = {
+        context->cpu, LAYOUT_NHWC, batch_images, !fixed_weights, context->workspace_limit,
+        NULL,         NULL};
     *made = (engine){0};
     if (!suits_lanes(g, batch_images) ||
         set_up(context, g, batch_images, &chunks, made, NULL) != PLEAT_OK) {
@@ -120,7 +121,7 @@ void engine_free(engine *e)
 
 typedef struct {
     const engine *e;
-    const float *weights;
+    float *weights;
     const batch *samples;
     int64_t first_chunk;
     float *results; /* the outputs, or the gradients of a wave */
@@ -156,7 +157,7 @@ static chunk run_forward(const chunk_job *job, int64_t item, int thread)
     const range images = block_range(job->first_chunk + item, e->chunk, job->samples->count);
     float *arena = e->memory + thread * e->frame_floats;
     const chunk c = {job,
-                     {arena, job->weights, NULL, range_size(images)},
+                     {.arena = arena, .params = job->weights, .n = range_size(images)},
                      images.first,
                      arena + e->net.arena_floats};
     parallel_for(setup->cpu.threads, c.frame.n, load_image, &c);
@@ -200,13 +201,13 @@ static void gradient_chunk(const void *shared, int64_t item, int thread)
     net_backward(&e->net, &c.frame);
 }
 
-void engine_forward(const engine *e, const float *weights, const batch *samples, float *outputs)
+void engine_forward(const engine *e, float *weights, const batch *samples, float *outputs)
 {
     const chunk_job job = {e, weights, samples, 0, outputs};
     parallel_for(e->frames, ceil_div(samples->count, e->chunk), forward_chunk, &job);
 }
 
-double engine_gradient(const engine *e, const float *weights, const batch *samples, float *gradient)
+double engine_gradient(const engine *e, float *weights, const batch *samples, float *gradient)
 {
     const int64_t chunks = ceil_div(samples->count, e->chunk);
     double loss = 0;

@@ -35,12 +35,11 @@ typedef struct {
 /* For inference give the weights, which must then not change; for training give NULL. Call
  * engine_free even on failure. */
 pleat_status engine_create(pleat_context *context, const graph *g, int64_t batch_images,
-                           const float *fixed_weights, engine *made, pleat_error *error);
+                           float *fixed_weights, engine *made, pleat_error *error);
 void engine_free(engine *e);
 
 /* Writes the outputs in NCHW. The batch may have any length. */
-void engine_forward(const engine *e, const float *weights, const batch *samples, float *outputs);
+void engine_forward(const engine *e, float *weights, const batch *samples, float *outputs);
 
 /* Writes the gradient of the batch's mean loss, and returns that loss. */
-double engine_gradient(const engine *e, const float *weights, const batch *samples,
-                       float *gradient);
+double engine_gradient(const engine *e, float *weights, const batch *samples, float *gradient);

@@ -105,10 +105,13 @@ static pleat_status run_steps(trainer *t, pleat_progress *progress, pleat_error 
             return diverged(t, "the loss", progress->step + 1, error);
 
         progress->learning_rate = scheduled_rate(options, progress->step, t->steps);
-        const sgd_step update = {(float)progress->learning_rate, (float)options->momentum,
-                                 (float)options->weight_decay, options->nesterov};
-        array_sgd(&t->context->cpu, &update, t->gradient, t->velocity, t->weights,
-                  t->engine.gradient_floats);
+        const update_step update = {.rate = (float)progress->learning_rate,
+                                    .momentum = (float)options->momentum,
+                                    .gradient_scale = 1,
+                                    .weight_decay = (float)options->weight_decay,
+                                    .nesterov = options->nesterov};
+        t->context->cpu.kernels->sgd(&update, t->gradient, t->velocity, t->weights,
+                                     t->engine.gradient_floats);
 
         loss_sum += loss * (double)range_size(span);
         progress->step++;

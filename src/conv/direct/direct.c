@@ -189,11 +189,9 @@ static void direct_run(const conv_plan *plan, const conv_call *call, float *scra
         direct_gradient_run(plan, call, scratch);
         return;
     }
-    /* A result that no cache can hold need not be read before it is written. */
     const tensor_side to = result_side(&plan->task);
-    const bool stream = float_bytes(pixel_offset(to, call->n, 0, 0)) > 32 * MIB &&
-                        to.channels % LINE == 0 &&
-                        (uintptr_t)call_result(&plan->task, call) % (LINE * sizeof(float)) == 0;
+    const bool stream =
+        worth_streaming(call_result(&plan->task, call), call->n * to.h * to.w, to.channels);
     direct_job job = {.plan = plan, .call = call, .b = blocking_of(plan), .stream = stream};
     job.patches = patch_count(&job.b.grid, call->n);
     job.runs = min64(job.patches, (int64_t)24 * plan->cpu.threads);

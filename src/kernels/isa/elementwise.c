@@ -1,5 +1,5 @@
 /* Activations, sums and weight updates over plain arrays. */
-#include "kernels/isa/isa.h"
+#include "kernels/isa/activations.h"
 
 /* Runs `statement` for each vector at index i, with `width` floats from there on. */
 #define EACH_VECTOR(count, statement)                                       \
@@ -12,56 +12,24 @@
             (statement);                                                    \
     } while (0)
 
-/* e^x - 1 for |x| < 87, as 2^n (e^r - 1) + (2^n - 1) with |r| <= ln(2) / 2. */
-INLINE vec vec_expm1(vec x)
-{
-    const float rounder = 0x1.8p23F; /* adding this leaves a whole number in the low bits */
-    const vec shifted = vec_fma(x, vec_set(1.44269504F), vec_set(rounder));
-    const vec n = shifted - rounder;
-    const vec r = vec_fma(n, vec_set(-0x1.7f7d1cp-20F), vec_fma(n, vec_set(-0x1.62e4p-1F), x));
-    vec series = vec_set(1.0F / 5040);
-    series = vec_fma(series, r, vec_set(1.0F / 720));
-    series = vec_fma(series, r, vec_set(1.0F / 120));
-    series = vec_fma(series, r, vec_set(1.0F / 24));
-    series = vec_fma(series, r, vec_set(1.0F / 6));
-    series = vec_fma(series, r, vec_set(0.5F));
-    const vec power = (vec)((((ivec)shifted + 127) & 0xff) << 23);
-    return vec_fma(power, vec_fma(series * r, r, r), power - 1);
-}
-
-INLINE vec vec_clamp(vec x, float low, float high)
-{
-    return -vec_max(vec_set(-high), -vec_max(vec_set(low), x));
-}
-
-INLINE vec vec_tanh(vec x)
-{
-    const vec grown = vec_expm1(vec_clamp(x + x, -20, 20));
-    return grown / (grown + 2);
-}
-
-INLINE vec apply(activation kind, vec x)
-{
-    return kind == ACTIVATION_RELU ? vec_relu(x) : vec_tanh(x);
-}
-
-INLINE vec derive(activation kind, vec y, vec dy)
-{
-    return kind == ACTIVATION_RELU ? vec_keep(y > 0, dy) : dy * (1 - y * y);
-}
-
 void KERNEL(activate)(activation kind, const float *x, float *y, int64_t count)
 {
-    EACH_VECTOR(count, vec_store_n(y + i, apply(kind, vec_load_n(x + i, width)), width));
+    EACH_VECTOR(count, vec_store_n(y + i, vec_activate(kind, vec_load_n(x + i, width)), width));
 }
 
-void KERNEL(activate_backward)(activation kind, const float *y, const float *dy, float *dx,
+INLINE void derive_vector(activation kind, const float *at, const float *dy, float *dx,
+                          int64_t width)
+{
+    vec_store_n(dx, vec_derive(kind, vec_load_n(at, width), vec_load_n(dy, width)), width);
+}
+
+void KERNEL(activate_backward)(activation kind, const float *at, const float *dy, float *dx,
                                int64_t count)
 {
-    EACH_VECTOR(count,
-                vec_store_n(dx + i,
-                            derive(kind, vec_load_n(y + i, width), vec_load_n(dy + i, width)),
-                            width));
+    if (kind == ACTIVATION_RELU)
+        EACH_VECTOR(count, derive_vector(ACTIVATION_RELU, at + i, dy + i, dx + i, width));
+    else
+        EACH_VECTOR(count, derive_vector(kind, at + i, dy + i, dx + i, width));
 }
 
 INLINE void add_vector(const float *a, const float *b, float *sum, bool relu, int64_t width)
@@ -114,6 +82,13 @@ float KERNEL(sum)(const float *values, int64_t count)
     return vec_sum(total);
 }
 
+float KERNEL(sum_squares)(const float *values, int64_t count)
+{
+    vec total = vec_zero();
+    EACH_VECTOR(count, total += vec_load_n(values + i, width) * vec_load_n(values + i, width));
+    return vec_sum(total);
+}
+
 void KERNEL(scale_floats)(const float *from, float scale, float shift, float *to, int64_t count)
 {
     EACH_VECTOR(count, vec_store_n(to + i, vec_load_n(from + i, width) * scale + shift, width));
@@ -126,20 +101,44 @@ void KERNEL(scale_bytes)(const uint8_t *from, float scale, float shift, float *t
         to[i] = (float)from[i] * scale + shift;
 }
 
-INLINE void sgd_vector(sgd_step step, const float *gradient, float *velocity, float *weights,
+INLINE void sgd_vector(update_step step, const float *gradient, float *velocity, float *weights,
                        int64_t width)
 {
     const vec weight = vec_load_n(weights, width);
-    const vec pull = vec_load_n(gradient, width) + step.weight_decay * weight;
+    const vec pull = step.gradient_scale * vec_load_n(gradient, width) + step.weight_decay * weight;
     const vec speed = step.momentum * vec_load_n(velocity, width) + pull;
     const vec direction = step.nesterov ? pull + step.momentum * speed : speed;
     vec_store_n(velocity, speed, width);
     vec_store_n(weights, weight - step.rate * direction, width);
 }
 
-void KERNEL(sgd)(const sgd_step *step, const float *gradient, float *velocity, float *weights,
+void KERNEL(sgd)(const update_step *step, const float *gradient, float *velocity, float *weights,
                  int64_t count)
 {
-    const sgd_step settings = *step;
+    const update_step settings = *step;
     EACH_VECTOR(count, sgd_vector(settings, gradient + i, velocity + i, weights + i, width));
+}
+
+INLINE void adamw_vector(update_step step, const float *gradient, float *first, float *second,
+                         float *weights, int64_t width)
+{
+    const vec slope = step.gradient_scale * vec_load_n(gradient, width);
+    vec mean = vec_load_n(first, width), square = vec_load_n(second, width),
+        weight = vec_load_n(weights, width);
+    mean += step.first_share * (slope - mean);
+    square += step.second_share * (slope * slope - square);
+    weight -= step.rate * step.weight_decay * weight;
+    weight -= step.rate * step.first_correction * mean /
+              (vec_sqrt(square * step.second_correction) + step.epsilon);
+    vec_store_n(first, mean, width);
+    vec_store_n(second, square, width);
+    vec_store_n(weights, weight, width);
+}
+
+void KERNEL(adamw)(const update_step *step, const float *gradient, float *first, float *second,
+                   float *weights, int64_t count)
+{
+    const update_step settings = *step;
+    EACH_VECTOR(count,
+                adamw_vector(settings, gradient + i, first + i, second + i, weights + i, width));
 }

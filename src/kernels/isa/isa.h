@@ -35,7 +35,7 @@ void KERNEL(max_pool_backward)(const pool_block *p, const float *dy, const int32
 void KERNEL(average_pool)(const pool_block *p, const float *x, float *y);
 void KERNEL(average_pool_backward)(const pool_block *p, const float *dy, float *dx);
 void KERNEL(activate)(activation kind, const float *x, float *y, int64_t count);
-void KERNEL(activate_backward)(activation kind, const float *y, const float *dy, float *dx,
+void KERNEL(activate_backward)(activation kind, const float *at, const float *dy, float *dx,
                                int64_t count);
 void KERNEL(add)(const float *a, const float *b, float *sum, int64_t count, bool relu);
 void KERNEL(sum_rows)(const float *matrix, int64_t rows, int64_t row_stride, float *sums,
@@ -43,6 +43,13 @@ void KERNEL(sum_rows)(const float *matrix, int64_t rows, int64_t row_stride, flo
 float KERNEL(sum)(const float *values, int64_t count);
 void KERNEL(scale_floats)(const float *from, float scale, float shift, float *to, int64_t count);
 void KERNEL(scale_bytes)(const uint8_t *from, float scale, float shift, float *to, int64_t count);
-void KERNEL(sgd)(const sgd_step *step, const float *gradient, float *velocity, float *weights,
+void KERNEL(sgd)(const update_step *step, const float *gradient, float *velocity, float *weights,
                  int64_t count);
+void KERNEL(adamw)(const update_step *step, const float *gradient, float *first, float *second,
+                   float *weights, int64_t count);
+float KERNEL(sum_squares)(const float *values, int64_t count);
+void KERNEL(norm_moments)(const norm_block *b);
+void KERNEL(norm_forward)(const norm_block *b);
+void KERNEL(norm_gradient_sums)(const norm_block *b);
+void KERNEL(norm_backward)(const norm_block *b);
 double KERNEL(fma_loop)(int64_t rounds);

@@ -30,7 +30,7 @@ INLINE void pool_window(pool_mode mode, const pool_block *p, int64_t rows, int64
     for (int64_t r = 0; r < rows; r++) {
 #pragma GCC unroll 2
         for (int64_t s = 0; s < cols; s++, index += 1) {
-            const int64_t at = x + r * p->x_row + s * p->channels;
+            const int64_t at = x + r * p->x_row + s * p->x_col;
             if (!forward) {
                 vec share = mode == MAX_BACKWARD ? vec_keep(best == index, value) : value;
                 if (p->accumulate)

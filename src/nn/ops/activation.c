@@ -1,24 +1,26 @@
-/* Activations as layers of their own. A ReLU usually becomes part of its neighbour instead. */
+/* Activations as layers of their own. Most become part of a neighbour instead. */
 #include "nn/arrays.h"
 #include "nn/op.h"
 
-static activation kind_of(const layer *l)
-{
-    return l->op == &op_relu ? ACTIVATION_RELU : ACTIVATION_TANH;
-}
-
 static void forward(const layer *l, const layer_call *call)
 {
-    array_activate(&l->cpu, kind_of(l), call->x[0], call->y, layer_floats(l, call->n));
+    array_activate(&l->cpu, l->op->function, call->x[0], call->y, layer_floats(l, call->n));
 }
 
 static void backward(const layer *l, const layer_call *call)
 {
-    array_activate_backward(&l->cpu, kind_of(l), call->y, call->dy, call->dx[0],
-                            layer_floats(l, call->n));
+    array_activate_backward(&l->cpu, l->op->function, l->needs_x ? call->x[0] : call->y, call->dy,
+                            call->dx[0], layer_floats(l, call->n));
 }
 
-const op op_relu = {
-    .name = "relu", .settings = "", .needs_y = true, .forward = forward, .backward = backward};
-const op op_tanh = {
-    .name = "tanh", .settings = "", .needs_y = true, .forward = forward, .backward = backward};
+#define ACTIVATION(text, kind, reads)                                                        \
+    {                                                                                        \
+        .name = (text), .settings = "", .function = (kind), .reads = true, .in_lanes = true, \
+        .reuses_dy = true, .forward = forward, .backward = backward                          \
+    }
+
+const op op_relu = ACTIVATION("relu", ACTIVATION_RELU, needs_y);
+const op op_relu6 = ACTIVATION("relu6", ACTIVATION_RELU6, needs_y);
+const op op_silu = ACTIVATION("silu", ACTIVATION_SILU, needs_x);
+const op op_sigmoid = ACTIVATION("sigmoid", ACTIVATION_SIGMOID, needs_y);
+const op op_tanh = ACTIVATION("tanh", ACTIVATION_TANH, needs_y);

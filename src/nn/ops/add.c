@@ -16,20 +16,22 @@ static void forward(const layer *l, const layer_call *call)
     const int last = l->node->input_count - 1;
     for (int i = 1; i <= last; i++)
         array_add(&l->cpu, i == 1 ? call->x[0] : call->y, call->x[i], call->y,
-                  layer_floats(l, call->n), l->relu && i == last);
+                  layer_floats(l, call->n), layer_rectifies(l) && i == last);
 }
 
 static void backward(const layer *l, const layer_call *call)
 {
     for (int i = 0; i < l->node->input_count; i++)
-        if (call->dx[i])
+        if (call->dx[i] && call->dx[i] != call->dy)
             array_copy(&l->cpu, call->dy, call->dx[i], layer_floats(l, call->n));
 }
 
 const op op_add = {.name = "add",
                    .settings = "",
                    .joins = true,
-                   .can_relu = true,
+                   .reuses_dy = true,
+                   .in_lanes = true,
+                   .fuses = 1U << ACTIVATION_RELU,
                    .infer = infer,
                    .forward = forward,
                    .backward = backward};

@@ -1,12 +1,14 @@
 #include "nn/ops/conv.h"
 
-#include <stdlib.h>
+#include <stdio.h>
 
+#include "base/memory.h"
 #include "conv/plan.h"
 #include "nn/op.h"
+#include "nn/ops/batchnorm.h"
 
 typedef struct {
-    conv_plan forward, grad_input, grad_weight;
+    conv_plan plans[3]; /* by pleat_pass */
 } conv_state;
 
 pleat_status conv_node_geometry(const node *n, image_shape input, int64_t batch,
@@ -37,9 +39,16 @@ static bool covers_once(const conv_axis *a)
     return a->out == 1 && a->pad == 0 && a->taps == a->in && axis_reach(a) == a->in;
 }
 
-bool conv_is_dense(const conv_geometry *g)
+static bool is_dense(const conv_geometry *g)
 {
     return g->groups == 1 && covers_once(&g->rows) && covers_once(&g->cols);
+}
+
+bool conv_node_is_dense(const graph *g, const node *n)
+{
+    conv_geometry geometry;
+    return conv_node_geometry(n, g->nodes[n->inputs[0]].shape, 1, &geometry, NULL) == PLEAT_OK &&
+           is_dense(&geometry);
 }
 
 static pleat_status infer(node *n, const image_shape *inputs, pleat_error *error)
@@ -56,46 +65,88 @@ static pleat_status infer(node *n, const image_shape *inputs, pleat_error *error
     return PLEAT_OK;
 }
 
+/* The rest of the choice that starts with `key`, or NULL. */
+static const char *earlier_choice(const name_list *choices, const char *key)
+{
+    for (int64_t i = 0; choices && i < choices->count; i++)
+        if (strncmp(choices->items[i], key, strlen(key)) == 0)
+            return choices->items[i] + strlen(key);
+    return NULL;
+}
+
+static pleat_status plan_pass(layer *l, const layer_budget *budget, conv_task task, pleat_pass pass,
+                              pleat_error *error)
+{
+    conv_plan *plan = &((conv_state *)l->state)->plans[pass];
+    task.pass = pass;
+    task.relu = pass == PLEAT_FORWARD && layer_rectifies(l);
+    task.packed_once = pass == PLEAT_FORWARD && !l->learns;
+    char choice[MAX_NAME + 96];
+    const size_t length =
+        (size_t)snprintf(choice, sizeof choice, "%s %s ", l->node->name, conv_pass_name(pass));
+    const char *earlier = earlier_choice(budget->earlier_choices, choice);
+    if (!earlier || !conv_plan_named(&l->cpu, &task, earlier, budget->workspace_limit, plan))
+        TRY(conv_plan_create(budget->context, &l->cpu, &task, NULL, budget->workspace_limit, plan,
+                             error));
+    int64_t *scratch = pass == PLEAT_FORWARD ? &l->forward_scratch : &l->backward_scratch;
+    *scratch = max64(*scratch, conv_workspace_floats(plan));
+    l->algos[pass] = plan->variant.name;
+    snprintf(choice + length, sizeof choice - length, "%s", plan->variant.name);
+    return names_add(budget->choices, choice, error);
+}
+
+/* The constants are the bias, then the packed filters. */
+static int64_t bias_floats(const layer *l)
+{
+    return round_up(l->node->shape.c, LINE);
+}
+
 static pleat_status prepare(layer *l, layer_budget *budget, pleat_error *error)
 {
-    conv_task task = {
-        .pass = PLEAT_FORWARD, .layout = l->layout, .relu = l->relu, .packed_once = !l->training};
+    conv_task task = {.layout = l->layout};
     TRY(conv_node_geometry(l->node, l->inputs[0], l->batch, &task.geometry, error));
-    if (conv_is_dense(&task.geometry)) {
+    if (is_dense(&task.geometry)) {
         l->op = &op_dense;
         return op_dense.prepare(l, budget, error);
     }
     conv_state *state = l->state = calloc(1, sizeof *state);
     if (!state)
         return FAIL_MEMORY(error, sizeof *state, "a layer");
-    TRY(conv_plan_create(budget->context, &l->cpu, &task, NULL, budget->workspace_limit,
-                         &state->forward, error));
-    l->forward_scratch = conv_workspace_floats(&state->forward);
-    if (!l->training) {
-        l->constant_floats = conv_packed_floats(&state->forward);
+    TRY(plan_pass(l, budget, task, PLEAT_FORWARD, error));
+    if (l->needs_dx[0])
+        TRY(plan_pass(l, budget, task, PLEAT_GRAD_INPUT, error));
+    l->needs_x = l->learns;
+    if (!l->learns) {
+        l->constant_floats = bias_floats(l) + conv_packed_floats(&state->plans[PLEAT_FORWARD]);
+        l->forward_scratch += l->norm ? geometry_w_size(&task.geometry) : 0;
         return PLEAT_OK;
     }
-    task.relu = false;
-    task.pass = PLEAT_GRAD_WEIGHT;
-    TRY(conv_plan_create(budget->context, &l->cpu, &task, NULL, budget->workspace_limit,
-                         &state->grad_weight, error));
-    l->backward_scratch = conv_workspace_floats(&state->grad_weight);
-    const int64_t kept = conv_kept_floats(&state->forward, &state->grad_weight);
+    TRY(plan_pass(l, budget, task, PLEAT_GRAD_WEIGHT, error));
+    const int64_t kept =
+        conv_kept_floats(&state->plans[PLEAT_FORWARD], &state->plans[PLEAT_GRAD_WEIGHT]);
     l->saved_floats = kept <= budget->spare_floats ? kept : 0;
     budget->spare_floats -= l->saved_floats;
-    if (l->needs_dx[0]) {
-        task.pass = PLEAT_GRAD_INPUT;
-        TRY(conv_plan_create(budget->context, &l->cpu, &task, NULL, budget->workspace_limit,
-                             &state->grad_input, error));
-        l->backward_scratch = max64(l->backward_scratch, conv_workspace_floats(&state->grad_input));
-    }
     return PLEAT_OK;
 }
 
 static void load(const layer *l, const layer_call *call)
 {
-    const conv_state *state = l->state;
-    conv_pack(&state->forward, call->params[0], call->constants, call->scratch);
+    const conv_plan *plan = &((const conv_state *)l->state)->plans[PLEAT_FORWARD];
+    const int64_t filters = l->node->shape.c,
+                  filter = geometry_w_size(&plan->task.geometry) / filters;
+    float *w = l->norm ? call->scratch + conv_workspace_floats(plan) : call->params[0];
+    for (int64_t k = 0; k < filters; k++) {
+        float *bias = call->constants + k;
+        *bias = call->params[1] ? call->params[1][k] : 0;
+        if (!l->norm)
+            continue;
+        const double scale = norm_running_scale(l->norm, call->norm_params, k);
+        *bias = (float)(((double)*bias - call->norm_params[NORM_MEAN][k]) * scale +
+                        call->norm_params[NORM_BIAS][k]);
+        l->cpu.kernels->scale_floats(call->params[0] + k * filter, (float)scale, 0, w + k * filter,
+                                     filter);
+    }
+    conv_pack(plan, w, call->constants + bias_floats(l), call->scratch);
 }
 
 static void forward(const layer *l, const layer_call *call)
@@ -104,11 +155,11 @@ static void forward(const layer *l, const layer_call *call)
     const conv_call run = {.n = call->n,
                            .x = call->x[0],
                            .w = call->params[0],
-                           .packed = call->constants,
-                           .bias = call->params[1],
+                           .packed = l->learns ? NULL : call->constants + bias_floats(l),
+                           .bias = l->learns ? call->params[1] : call->constants,
                            .y = call->y,
                            .kept = call->saved};
-    conv_run(&state->forward, &run, call->scratch);
+    conv_run(&state->plans[PLEAT_FORWARD], &run, call->scratch);
 }
 
 static void backward(const layer *l, const layer_call *call)
@@ -120,10 +171,11 @@ static void backward(const layer *l, const layer_call *call)
                                .dw = call->grads[0],
                                .dbias = call->grads[1],
                                .kept = call->saved};
-    conv_run(&state->grad_weight, &weights, call->scratch);
+    if (l->learns)
+        conv_run(&state->plans[PLEAT_GRAD_WEIGHT], &weights, call->scratch);
     const conv_call input = {.n = call->n, .dy = call->dy, .w = call->params[0], .dx = call->dx[0]};
     if (input.dx)
-        conv_run(&state->grad_input, &input, call->scratch);
+        conv_run(&state->plans[PLEAT_GRAD_INPUT], &input, call->scratch);
 }
 
 const op op_conv = {
@@ -131,7 +183,8 @@ const op op_conv = {
     .settings = "filters! kernel! stride pad dilation groups bias",
     .defaults = {.stride = {1, 1}, .dilation = {1, 1}, .groups = 1, .bias = 1},
     .needs_x = true,
-    .can_relu = true,
+    .in_lanes = true,
+    .fuses = 1U << ACTIVATION_RELU,
     .infer = infer,
     .prepare = prepare,
     .load = load,

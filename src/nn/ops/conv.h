@@ -8,4 +8,4 @@ pleat_status conv_node_geometry(const node *n, image_shape input, int64_t batch,
                                 conv_geometry *geometry, pleat_error *error);
 
 /* Whether each filter covers the whole image once, which makes the layer a dense one. */
-bool conv_is_dense(const conv_geometry *g);
+bool conv_node_is_dense(const graph *g, const node *n);

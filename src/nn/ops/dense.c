@@ -27,6 +27,7 @@ static pleat_status infer(node *n, const image_shape *inputs, pleat_error *error
 {
     const int64_t units = n->attributes.outputs, features = image_size(inputs[0]);
     n->shape = (image_shape){units, 1, 1};
+    n->flat = true;
     n->params[0] =
         (parameter){.suffix = "weight", .rank = 2, .shape = {units, features}, .fan_in = features};
     n->params[1] = (parameter){.suffix = "bias", .rank = 1, .shape = {units}};
@@ -38,6 +39,7 @@ static pleat_status prepare(layer *l, layer_budget *budget, pleat_error *error)
 {
     const int64_t pitch = round_up(l->batch, LANE_IMAGES), features = image_size(l->inputs[0]),
                   units = l->node->shape.c;
+    l->needs_x = l->learns;
     l->forward_scratch = l->layout == LAYOUT_LANES ? 0 : pitch * (2 * features + units);
     l->backward_scratch = max64(pitch * features, channel_sums_scratch(l->layout, units));
     return PLEAT_OK;
@@ -66,7 +68,7 @@ static void forward_units(const void *shared, int64_t item, int thread)
             .c_row = job->pitch,
             .row_bias = last && bias ? bias + units.first : NULL,
             .accumulate = first > 0,
-            .relu = last && job->l->relu,
+            .relu = last && layer_rectifies(job->l),
         };
         job->l->cpu.kernels->matmul(&m);
     }
@@ -166,12 +168,14 @@ static void input_gradient_features(const void *shared, int64_t item, int thread
 static void backward(const layer *l, const layer_call *call)
 {
     dense_job job = job_of(l, call);
-    if (call->grads[1])
+    if (l->learns && call->grads[1])
         channel_sums(&l->cpu, l->layout, call->dy, call->n, l->node->shape, call->grads[1],
                      call->scratch);
     job.x = job.result = call->scratch;
-    array_to_nchw(&l->cpu, l->layout, call->n, l->inputs[0], call->x[0], call->scratch);
-    parallel_for(l->cpu.threads, ceil_div(job.units, UNIT_BLOCK), weight_gradient_units, &job);
+    if (l->learns) {
+        array_to_nchw(&l->cpu, l->layout, call->n, l->inputs[0], call->x[0], call->scratch);
+        parallel_for(l->cpu.threads, ceil_div(job.units, UNIT_BLOCK), weight_gradient_units, &job);
+    }
     if (!call->dx[0])
         return;
     parallel_for(l->cpu.threads, ceil_div(job.features, input_gradient_block(&job)),
@@ -184,7 +188,8 @@ const op op_dense = {
     .settings = "outputs! bias",
     .defaults = {.bias = 1},
     .needs_x = true,
-    .can_relu = true,
+    .in_lanes = true,
+    .fuses = 1U << ACTIVATION_RELU,
     .infer = infer,
     .prepare = prepare,
     .forward = forward,

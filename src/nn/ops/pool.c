@@ -8,12 +8,9 @@
 static conv_axis axis_of(const node *n, image_shape input, int i)
 {
     const attributes *a = &n->attributes;
-    return (conv_axis){i ? input.w : input.h,
-                       i ? n->shape.w : n->shape.h,
-                       a->kernel[i],
-                       a->stride[i],
-                       1,
-                       a->pad[i]};
+    return (conv_axis){i ? input.w : input.h, i ? n->shape.w : n->shape.h,
+                       a->kernel[i],          a->stride[i],
+                       a->dilation[i],        a->pad[i]};
 }
 
 static pleat_status infer(node *n, const image_shape *inputs, pleat_error *error)
@@ -22,18 +19,21 @@ static pleat_status infer(node *n, const image_shape *inputs, pleat_error *error
     for (int i = 0; i < 2; i++) {
         const int64_t size = i ? inputs[0].w : inputs[0].h,
                       padded = a->pad[i] + size + a->pad[i + 2];
+        const int64_t reach = a->dilation[i] * (a->kernel[i] - 1) + 1;
         if (a->stride[i] == 0)
             a->stride[i] = a->kernel[i];
-        if (max64(a->pad[i], a->pad[i + 2]) >= a->kernel[i])
+        if (max64(a->pad[i], a->pad[i + 2]) >= reach)
             return FAIL(error, PLEAT_ERROR_ARGUMENT, "the padding must be smaller than the window");
+        if (a->dilation[i] > size)
+            return FAIL(error, PLEAT_ERROR_ARGUMENT, "the dilation is larger than the image");
         int64_t count =
-            floor_div(padded - a->kernel[i] + (a->ceil ? a->stride[i] - 1 : 0), a->stride[i]) + 1;
+            floor_div(padded - reach + (a->ceil ? a->stride[i] - 1 : 0), a->stride[i]) + 1;
         /* No window starts in the trailing padding. */
         count -= (count - 1) * a->stride[i] >= a->pad[i] + size;
         if (count < 1)
             return FAIL(error, PLEAT_ERROR_ARGUMENT,
                         "the window spans %" PRId64 " %s, but the padded input has only %" PRId64,
-                        a->kernel[i], i ? "columns" : "rows", padded);
+                        reach, i ? "columns" : "rows", padded);
         *(i ? &n->shape.w : &n->shape.h) = count;
     }
     return PLEAT_OK;
@@ -41,7 +41,7 @@ static pleat_status infer(node *n, const image_shape *inputs, pleat_error *error
 
 static pleat_status prepare_max(layer *l, layer_budget *budget, pleat_error *error)
 {
-    l->saved_floats = l->training ? layer_floats(l, l->batch) : 0;
+    l->saved_floats = layer_needs_gradient(l) ? layer_floats(l, l->batch) : 0;
     return PLEAT_OK;
 }
 
@@ -77,13 +77,14 @@ static void pool_spans(const pool_job *job, int64_t image, const span *y, const 
         y->taps,
         x->taps,
         job->channels,
-        x_row,
+        y->src_tap * x_row,
+        x->src_tap * job->channels,
         y->src_step * x_row,
         x->src_step * job->channels,
         y_row,
         1 / (float)(counted_taps(a, &job->rows, 0, y) * counted_taps(a, &job->cols, 1, x)),
-        job->l->relu,
-        job->rows.stride < job->rows.taps || job->cols.stride < job->cols.taps,
+        layer_rectifies(job->l),
+        job->rows.stride < axis_reach(&job->rows) || job->cols.stride < axis_reach(&job->cols),
     };
     int32_t *argmax = call->saved ? (int32_t *)call->saved + y_at : NULL;
     if (job->l->op == &op_maxpool && job->backward)
@@ -98,7 +99,7 @@ static void pool_spans(const pool_job *job, int64_t image, const span *y, const 
 
 static bool windows_tile(const conv_axis *a)
 {
-    return a->stride == a->taps && a->out * a->stride >= a->pad + a->in;
+    return a->stride == a->taps && a->dilation == 1 && a->out * a->stride >= a->pad + a->in;
 }
 
 static void pool_band(const void *shared, int64_t item, int thread)
@@ -140,8 +141,10 @@ static void backward(const layer *l, const layer_call *call)
 
 const op op_maxpool = {
     .name = "maxpool",
-    .settings = "kernel! stride pad ceil",
-    .can_relu = true,
+    .settings = "kernel! stride pad dilation ceil",
+    .defaults = {.dilation = {1, 1}},
+    .in_lanes = true,
+    .fuses = 1U << ACTIVATION_RELU,
     .infer = infer,
     .prepare = prepare_max,
     .forward = forward,
@@ -151,7 +154,8 @@ const op op_maxpool = {
 const op op_avgpool = {
     .name = "avgpool",
     .settings = "kernel! stride pad ceil count_pad",
-    .defaults = {.count_pad = 1},
+    .defaults = {.dilation = {1, 1}, .count_pad = 1},
+    .in_lanes = true,
     .infer = infer,
     .forward = forward,
     .backward = backward,

@@ -1,0 +1,86 @@
+#include "io/model_metadata.h"
+
+#include <math.h>
+#include <string.h>
+
+#include "io/json.h"
+
+static const char *const standardize_names[] = {
+    [PLEAT_STANDARDIZE_CHANNEL] = "channel",
+    [PLEAT_STANDARDIZE_IMAGE] = "image",
+    [PLEAT_STANDARDIZE_NONE] = "none",
+};
+
+char *classes_to_json(const pleat_model *model)
+{
+    json_t *classes = json_array();
+    for (int64_t i = 0; i < model->classes.count; i++)
+        classes = json_appended(classes, json_string(model->classes.items[i]));
+    return json_to_text(classes, 9);
+}
+
+char *preprocessing_to_json(const pleat_model *model)
+{
+    const preprocessing *p = &model->preprocessing;
+    json_t *mean = json_array(), *deviation = json_array();
+    for (int64_t c = 0; c < model->info.input[0]; c++) {
+        mean = json_appended(mean, json_real(p->mean[c]));
+        deviation = json_appended(deviation, json_real(p->deviation[c]));
+    }
+    return json_to_text(json_pack("{s:s, s:o, s:o}", "standardize",
+                                  standardize_names[p->standardize], "mean", mean, "std",
+                                  deviation),
+                        9);
+}
+
+pleat_status classes_from_json(const char *text, pleat_model *model, pleat_error *error)
+{
+    json_t *list = json_loads(text, 0, NULL);
+    name_list names = {0};
+    const int64_t count = (int64_t)json_array_size(list);
+    bool valid =
+        json_is_array(list) && (count == 0 || count == image_size(graph_output(&model->graph)));
+    pleat_status status = PLEAT_OK;
+    for (int64_t i = 0; i < count && valid && status == PLEAT_OK; i++) {
+        const char *name = json_string_value(json_array_get(list, (size_t)i));
+        valid = name;
+        status = valid ? names_add(&names, name, error) : status;
+    }
+    if (status == PLEAT_OK)
+        status = valid ? model_set_classes(model, &names, error)
+                       : FAIL(error, PLEAT_ERROR_DATA,
+                              KEY_CLASSES " is not a list with one name for each output");
+    names_free(&names);
+    json_decref(list);
+    return status;
+}
+
+static bool read_numbers(const json_t *list, float *values, int64_t count, bool positive)
+{
+    bool valid = (int64_t)json_array_size(list) == count;
+    for (int64_t i = 0; i < count && valid; i++) {
+        const json_t *number = json_array_get(list, (size_t)i);
+        values[i] = (float)json_number_value(number);
+        valid = json_is_number(number) && isfinite(values[i]) && (!positive || values[i] > 0);
+    }
+    return valid;
+}
+
+pleat_status preprocessing_from_json(const char *text, pleat_model *model, pleat_error *error)
+{
+    preprocessing *p = &model->preprocessing;
+    json_t *object = json_loads(text, 0, NULL);
+    const char *name = json_string_value(json_object_get(object, "standardize"));
+    int kind = 0;
+    while (kind < COUNT_OF(standardize_names) &&
+           !(name && strcmp(name, standardize_names[kind]) == 0))
+        kind++;
+    p->standardize = (pleat_standardize)kind;
+    const bool valid =
+        kind < COUNT_OF(standardize_names) &&
+        read_numbers(json_object_get(object, "mean"), p->mean, model->info.input[0], false) &&
+        read_numbers(json_object_get(object, "std"), p->deviation, model->info.input[0], true);
+    json_decref(object);
+    return valid ? PLEAT_OK
+                 : FAIL(error, PLEAT_ERROR_DATA, KEY_PREPROCESSING " is missing or damaged");
+}

@@ -1,0 +1,15 @@
+/* A model's class names and preprocessing as JSON texts, which safetensors and ONNX files hold
+ * under the same keys. */
+#pragma once
+
+#include "nn/model.h"
+
+#define KEY_CLASSES "pleat.classes"
+#define KEY_PREPROCESSING "pleat.preprocessing"
+
+/* Free the text. NULL if memory runs out. */
+char *classes_to_json(const pleat_model *model);
+char *preprocessing_to_json(const pleat_model *model);
+
+pleat_status classes_from_json(const char *text, pleat_model *model, pleat_error *error);
+pleat_status preprocessing_from_json(const char *text, pleat_model *model, pleat_error *error);

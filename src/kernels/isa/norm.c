@@ -1,0 +1,104 @@
+/* The four sweeps of batch norm over [pixel][channel], with the activation and a residual sum
+ * folded in, so that each tensor crosses the memory bus as few times as it can. */
+#include "kernels/isa/activations.h"
+
+typedef enum { MOMENTS, NORMALIZE, GRADIENT_SUMS, BACKWARD } sweep;
+
+/* Pixels that share one load of the channels' constants, and one update of their sums. */
+enum { PIXELS = 4 };
+
+INLINE void sweep_vectors(sweep mode, activation kind, const norm_block *b, int64_t pixels,
+                          int64_t at, int64_t c, int64_t width)
+{
+    const vec mean = vec_load_n(b->mean + c, width);
+    const vec scale = mode == MOMENTS ? mean : vec_load_n(b->scale + c, width);
+    const vec shift = mode == MOMENTS ? mean : vec_load_n(b->shift + c, width);
+    vec first = vec_zero(), second = vec_zero();
+    if (mode == BACKWARD) {
+        first = vec_load_n(b->first + c, width);
+        second = vec_load_n(b->second + c, width);
+    }
+    FOR_UNROLLED (pixel, pixels) {
+        const int64_t i = at + pixel * b->channels + c;
+        const vec centred = vec_load_n(b->x + i, width) - mean;
+        vec z = vec_fma(centred, scale, shift), term = centred;
+        if (mode == NORMALIZE) {
+            z = vec_activate(kind, b->addend ? z + vec_load_n(b->addend + i, width) : z);
+        } else if (mode != MOMENTS) {
+            term = vec_load_n(b->dy + i, width);
+            if (mode == GRADIENT_SUMS && b->addend)
+                term += vec_load_n(b->addend + i, width);
+            if (mode == GRADIENT_SUMS && b->y)
+                z = vec_load_n(b->y + i, width);
+            z = term = vec_derive(kind, z, term);
+        }
+        if (mode == BACKWARD)
+            z = vec_fma(term, scale, vec_fma(centred, second, first));
+        if (mode == MOMENTS || mode == GRADIENT_SUMS) {
+            first += term;
+            second = vec_fma(term, centred, second);
+        }
+        if (width == LANES && (mode == NORMALIZE || mode == BACKWARD) && b->stream)
+            vec_stream(b->result + i, z);
+        else if (mode != MOMENTS && (mode != GRADIENT_SUMS || b->result))
+            vec_store_n(b->result + i, z, width);
+    }
+    if (mode == MOMENTS || mode == GRADIENT_SUMS) {
+        vec_store(b->first + c, vec_load(b->first + c) + first);
+        vec_store(b->second + c, vec_load(b->second + c) + second);
+    }
+}
+
+INLINE void sweep_pixels(sweep mode, activation kind, const norm_block *b, int64_t pixels,
+                         int64_t first)
+{
+    int64_t c = 0;
+    for (; c + LANES <= b->channels; c += LANES)
+        sweep_vectors(mode, kind, b, pixels, first * b->channels, c, LANES);
+    if (c < b->channels)
+        sweep_vectors(mode, kind, b, pixels, first * b->channels, c, b->channels - c);
+}
+
+INLINE void sweep_block(sweep mode, activation kind, const norm_block *block)
+{
+    const norm_block b = *block;
+    int64_t pixel = 0;
+    for (; pixel + PIXELS <= b.pixels; pixel += PIXELS)
+        sweep_pixels(mode, kind, &b, PIXELS, pixel);
+    for (; pixel < b.pixels; pixel++)
+        sweep_pixels(mode, kind, &b, 1, pixel);
+    if (b.stream)
+        vec_stream_end();
+}
+
+INLINE void sweep_any(sweep mode, const norm_block *b)
+{
+    if (b->activation == ACTIVATION_RELU)
+        sweep_block(mode, ACTIVATION_RELU, b);
+    else if (b->activation == ACTIVATION_RELU6)
+        sweep_block(mode, ACTIVATION_RELU6, b);
+    else if (b->activation == ACTIVATION_SILU)
+        sweep_block(mode, ACTIVATION_SILU, b);
+    else
+        sweep_block(mode, ACTIVATION_NONE, b);
+}
+
+void KERNEL(norm_moments)(const norm_block *b)
+{
+    sweep_block(MOMENTS, ACTIVATION_NONE, b);
+}
+
+void KERNEL(norm_forward)(const norm_block *b)
+{
+    sweep_any(NORMALIZE, b);
+}
+
+void KERNEL(norm_gradient_sums)(const norm_block *b)
+{
+    sweep_any(GRADIENT_SUMS, b);
+}
+
+void KERNEL(norm_backward)(const norm_block *b)
+{
+    sweep_any(BACKWARD, b);
+}
