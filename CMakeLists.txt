@@ -62,7 +62,8 @@ if(PLEAT_TRAINER)
   pkg_check_modules(JANSSON REQUIRED IMPORTED_TARGET jansson>=2.11)
   set(all_dependencies ${conv_dependencies} ZLIB::ZLIB PkgConfig::JANSSON)
   pleat_objects(trainer_objects "${all_dependencies}" src/nn/*.c src/nn/ops/*.c src/io/*.c
-                src/data/*.c src/train/*.c src/api/data.c src/api/model.c src/api/run.c)
+                src/data/*.c src/model/*.c src/train/*.c src/api/data.c src/api/model.c
+                src/api/network.c src/api/run.c)
   set(all_parts ${conv_parts} trainer_objects)
   pleat_library(pleat "${all_parts}" "${all_dependencies}")
 

@@ -10,9 +10,9 @@
 
 typedef struct {
     const char *name;
-    enum { SWITCH, TEXT, POSITIVE, NATURAL, BYTES, REAL, CHOICE } kind;
+    enum { SWITCH, TEXT, POSITIVE, NATURAL, BYTES, REAL, CHOICE, SET, SHAPE } kind;
     size_t offset;
-    const char *value; /* for a CHOICE, the choices joined by '|' */
+    const char *value; /* for a CHOICE or a SET, the choices joined by '|' */
     const char *help;
 } flag;
 
@@ -25,17 +25,38 @@ static const flag flags[] = {
     {"bias", TEXT, AT(bias), "FILE", "one value for each filter, added in the forward pass"},
     {"relu", SWITCH, AT(relu), "", "end the forward pass with max(y, 0)"},
     {"out", TEXT, AT(out), "FILE", "where to save the result"},
+    {"checkpoint-every", POSITIVE, AT(checkpoint_every), "STEPS", "also save to --out this often"},
+    {"resume", SWITCH, AT(resume), "", "go on from --out if it exists, and save there each epoch"},
+    {"log", TEXT, AT(log), "FILE", "write a CSV row for each step"},
+    {"report", TEXT, AT(report), "FILE", "write an HTML page with the curves and confusion matrix"},
+    {"init", TEXT, AT(init), "WEIGHTS", "safetensors or ONNX file with the network's weights"},
+    {"freeze", TEXT, AT(freeze), "PATTERN",
+     "tensors to leave alone, as in 'conv1,layer[12]' or '!fc'"},
+    {"size", SHAPE, AT(size), "[Cx]HxW", "of the network's input; one number for a square"},
+    {"classes", TEXT, AT(classes), "FILE", "names for the model's outputs, one to a line"},
+    {"split", CHOICE, AT(split), "train|val|test|held-out", "which images to score"},
+    {"mistakes", NATURAL, AT(mistakes), "N", "how many of the worst mistakes to list (10)"},
+    {"inference", SWITCH, AT(inference), "", "run a MODEL forward only"},
     {"epochs", POSITIVE, AT(epochs), "N", "passes over the data"},
     {"steps", POSITIVE, AT(steps), "N", "length of the run and its schedule, in place of epochs"},
     {"batch", POSITIVE, AT(batch), "N", "images in a batch"},
+    {"optimizer", CHOICE, AT(optimizer), "sgd|adamw", "as in PyTorch (sgd)"},
     {"lr", REAL, AT(lr), "X", "peak learning rate"},
-    {"momentum", REAL, AT(momentum), "X", "of SGD"},
+    {"momentum", REAL, AT(momentum), "X", "of SGD, or AdamW's first beta (0.9)"},
     {"nesterov", CHOICE, AT(nesterov), "no|yes", "Nesterov's form of momentum"},
-    {"weight-decay", REAL, AT(weight_decay), "X", "L2 penalty, added to the gradient"},
+    {"beta2", REAL, AT(beta2), "X", "AdamW's second beta (0.999)"},
+    {"epsilon", REAL, AT(epsilon), "X", "AdamW's (1e-8)"},
+    {"weight-decay", REAL, AT(weight_decay), "X", "SGD's L2 penalty, or AdamW's decay"},
+    {"schedule", CHOICE, AT(schedule), "cosine|constant", "the rate after the warm-up"},
     {"warmup", REAL, AT(warmup), "X", "share of the steps in which the rate rises"},
-    {"standardize", CHOICE, AT(standardize), "channel|image|none",
-     "how a new model scales its inputs"},
-    {"seed", NATURAL, AT(seed), "N", "of the initial weights and the shuffling (0)"},
+    {"label-smoothing", REAL, AT(label_smoothing), "X",
+     "share of the target spread over all classes"},
+    {"clip-norm", REAL, AT(clip_norm), "X", "most that the gradient's L2 norm may be"},
+    {"augment", SET, AT(augment), "flip|shift|crop",
+     "random changes to images, joined by commas; or none"},
+    {"standardize", CHOICE, AT(standardize), "channel|image|none|imagenet",
+     "how inputs are scaled"},
+    {"seed", NATURAL, AT(seed), "N", "of the initial weights and every random choice (0)"},
     {"top", POSITIVE, AT(top), "K", "classes to list for each image (1)"},
     {"raw", SWITCH, AT(raw), "", "feed NCHW float tensors to the network as they are"},
     {"logits", TEXT, AT(logits), "FILE", "save the network's output as .npy"},
@@ -103,16 +124,47 @@ static bool parse_bytes(const char *text, int64_t *bytes)
     return true;
 }
 
-static int64_t choice_index(const char *choices, const char *text)
+static int64_t choice_index(const char *choices, const char *text, size_t text_length)
 {
     for (int64_t index = 0;; index++) {
         const size_t length = strcspn(choices, "|");
-        if (strlen(text) == length && strncmp(choices, text, length) == 0)
+        if (text_length == length && strncmp(choices, text, length) == 0)
             return index;
         if (!choices[length])
             return NOT_GIVEN;
         choices += length + 1;
     }
+}
+
+static bool parse_set(const char *choices, const char *text, int64_t *bits)
+{
+    *bits = 0;
+    for (const char *word = text; strcmp(text, "none") != 0; word += strcspn(word, ",") + 1) {
+        const int64_t index = choice_index(choices, word, strcspn(word, ","));
+        if (index == NOT_GIVEN)
+            return false;
+        *bits |= (int64_t)1 << index;
+        if (!strchr(word, ','))
+            break;
+    }
+    return true;
+}
+
+static bool parse_shape(const char *text, int64_t shape[3])
+{
+    int64_t sizes[3];
+    int count = 0;
+    char *end;
+    do {
+        sizes[count] = strtoll(text, &end, 10);
+        if (sizes[count++] < 1)
+            return false;
+        text = end + 1;
+    } while (*end == 'x' && count < 3);
+    shape[0] = count == 3 ? sizes[0] : 0;
+    shape[1] = sizes[count > 1 ? count - 2 : 0];
+    shape[2] = sizes[count - 1];
+    return !*end;
 }
 
 /* Returns NULL, or what the flag takes if `text` is not that. */
@@ -130,8 +182,14 @@ static const char *set_value(const flag *f, const char *text, void *field)
     case BYTES:
         return parse_bytes(text, field) ? NULL : "a size such as 65536, 48K or 2G";
     case CHOICE:
-        *(int64_t *)field = choice_index(f->value, text);
+        *(int64_t *)field = choice_index(f->value, text, strlen(text));
         return *(int64_t *)field == NOT_GIVEN ? f->value : NULL;
+    case SET:
+        return parse_set(f->value, text, field)
+                   ? NULL
+                   : "none, or some of the choices in --help joined by commas";
+    case SHAPE:
+        return parse_shape(text, field) ? NULL : "a size such as 224, 96x128 or 1x96x128";
     case REAL:
         *(double *)field = strtod(text, &end);
         return end == text || *end || !isfinite(*(double *)field) || *(double *)field < 0
@@ -179,7 +237,7 @@ pleat_status parse_arguments(const command *cmd, int argc, char **argv, argument
     for (const flag *f = flags; f < FLAGS_END; f++) {
         if (f->kind == REAL)
             *(double *)((char *)args + f->offset) = NOT_GIVEN;
-        else if (f->kind != SWITCH && f->kind != TEXT)
+        else if (f->kind != SWITCH && f->kind != TEXT && f->kind != SHAPE)
             *(int64_t *)((char *)args + f->offset) = NOT_GIVEN;
     }
     bool flags_ended = false;

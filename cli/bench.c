@@ -1,19 +1,9 @@
-#include <inttypes.h>
 #include <math.h>
 #include <stdio.h>
-#include <stdlib.h>
-#include <time.h>
 
 #include "cli.h"
 
-enum { MIN_RUNS = 3, MAX_STEPS = 4096 };
-
-static double now(void)
-{
-    struct timespec time;
-    clock_gettime(CLOCK_MONOTONIC, &time);
-    return (double)time.tv_sec + 1e-9 * (double)time.tv_nsec;
-}
+enum { MIN_RUNS = 3 };
 
 typedef struct {
     pleat_conv_problem problem;
@@ -33,11 +23,12 @@ static pleat_status time_plan(const arguments *args, const problem_bench *b,
     for (int i = 0; i < 3; i++)
         fill_with_noise(b->tensors[i], b->sizes[i]);
     pleat_status status = PLEAT_OK;
-    const double deadline = now() + real_given_or(args->seconds, 1.5) / 3;
-    for (int64_t runs = 0; status == PLEAT_OK && (runs < MIN_RUNS || now() < deadline); runs++) {
-        const double start = now();
+    const double deadline = now_seconds() + real_given_or(args->seconds, 1.5) / 3;
+    for (int64_t runs = 0; status == PLEAT_OK && (runs < MIN_RUNS || now_seconds() < deadline);
+         runs++) {
+        const double start = now_seconds();
         status = run_pass(plan, pass, b->problem.n, b->tensors, workspace, error);
-        *best = fmin(*best, now() - start);
+        *best = fmin(*best, now_seconds() - start);
     }
     pleat_free(workspace);
     return status;
@@ -97,48 +88,6 @@ static pleat_status bench_problem(const arguments *args, pleat_context *context,
     return status;
 }
 
-typedef struct {
-    double budget, previous;
-    int count;
-    double seconds[MAX_STEPS];
-} step_times;
-
-/* The first step maps the memory, and is not counted. */
-static int record_step(void *user, const pleat_progress *progress)
-{
-    step_times *times = user;
-    if (progress->step > 1)
-        times->seconds[times->count++] = progress->seconds - times->previous;
-    times->previous = progress->seconds;
-    return times->count == MAX_STEPS ||
-           (times->count >= MIN_RUNS && progress->seconds >= times->budget);
-}
-
-static int compare_times(const void *left, const void *right)
-{
-    const double a = *(const double *)left, b = *(const double *)right;
-    return (a > b) - (a < b);
-}
-
-static pleat_status bench_model(const arguments *args, pleat_context *context, pleat_error *error)
-{
-    step_times times = {.budget = real_given_or(args->seconds, 2)};
-    int64_t batch;
-    TRY(train_on_noise(args, context, record_step, &times, false, &batch, error));
-    qsort(times.seconds, (size_t)times.count, sizeof(double), compare_times);
-    const double median =
-        (times.seconds[times.count / 2] + times.seconds[(times.count - 1) / 2]) / 2;
-    const double rate = (double)batch / median;
-    if (args->json)
-        return print_json(json_pack("{s:o, s:o, s:I, s:i}", "images_per_second", json_number(rate),
-                                    "step_ms", json_number(1e3 * median), "batch",
-                                    (json_int_t)batch, "steps", times.count),
-                          error);
-    printf("%.1f images/s: %.3f ms for a training step of %" PRId64 " images, median of %d\n", rate,
-           1e3 * median, batch, times.count);
-    return PLEAT_OK;
-}
-
 static pleat_status run(const arguments *args, pleat_context *context, pleat_error *error)
 {
     return (is_problem(args->operands[0]) ? bench_problem : bench_model)(args, context, error);
@@ -148,12 +97,13 @@ const command bench_command = {
     .name = "bench",
     .operands = "MODEL|PROBLEM",
     .summary = "Time a model's training step, or the three passes of a convolution",
-    .details = "The data are generated. A MODEL reports its median step. A PROBLEM, written as for "
-               "'pleat conv',\n"
-               "reports the best run of each pass, with the filter transform included.\n",
+    .details =
+        "The data are generated. A MODEL reports its median step, and the mean time of each\n"
+        "layer. A PROBLEM, written as for 'pleat conv', reports the best run of each pass,\n"
+        "with the filter transform included.\n",
     .example = "pleat bench n=16,c=256,h=56,w=56,k=256,r=3,s=3,pad=1",
     .min_operands = 1,
     .max_operands = 1,
-    .flags = " batch algo layout seconds ",
+    .flags = " batch size inference freeze algo layout seconds ",
     .run = run,
 };

@@ -4,6 +4,7 @@
 #include <jansson.h>
 #include <pleat/pleat.h>
 #include <stdbool.h>
+#include <stdio.h>
 
 /* Every flag of every command. Numbers are NOT_GIVEN, and texts NULL, until they are set. */
 typedef struct {
@@ -12,7 +13,13 @@ typedef struct {
     bool json, verbose, deterministic, raw, relu;
     const char *device, *precision, *data, *out, *logits, *algo, *x, *w, *dy, *bias;
     int64_t threads, workspace, epochs, steps, batch, seed, top;
-    int64_t standardize, layout, nesterov; /* indices of choices */
+    bool resume, inference;
+    const char *init, *freeze, *log, *report, *classes;
+    int64_t checkpoint_every, mistakes;
+    int64_t size[3]; /* channels, height and width; zeros where they are not given */
+    int64_t standardize, layout, nesterov, optimizer, schedule, split; /* indices of choices */
+    int64_t augment;                                                   /* a bit for each choice */
+    double beta2, epsilon, label_smoothing, clip_norm;
     double tune_seconds, lr, momentum, weight_decay, warmup, seconds;
 } arguments;
 
@@ -72,7 +79,7 @@ json_t *json_class_names(const pleat_model *model);
 /* Prints the object on one line, and frees it. NULL stands for a lack of memory. */
 pleat_status print_json(json_t *object, pleat_error *error);
 
-/* progress.c: a pleat_train callback, with a `progress_display` that starts as {0}. */
+/* progress.c: a display starts as {0}. */
 typedef struct {
     pleat_progress last;
     double drawn_at, epoch_started_at;
@@ -80,12 +87,63 @@ typedef struct {
     bool bar_showing;
 } progress_display;
 
-int show_progress(void *display, const pleat_progress *progress);
+void show_progress(progress_display *display, const pleat_progress *progress);
 void clear_progress(progress_display *display);
 
-/* eval.c: opens a model that is to be run, not trained. */
-pleat_status open_for_inference(const arguments *args, const pleat_dataset *data,
-                                pleat_model **model, pleat_error *error);
+/* models.c */
+pleat_status open_split(const arguments *args, pleat_context *context, pleat_split split,
+                        pleat_dataset **data, pleat_error *error);
+pleat_model_options model_options(const arguments *args, const pleat_dataset *data);
+pleat_status open_for_inference(const arguments *args, pleat_context *context,
+                                const pleat_model_options *options, pleat_model **model,
+                                pleat_error *error);
+/* The text is terminated; free it. */
+pleat_status read_whole_file(const char *path, char **text, size_t *size, pleat_error *error);
+
+/* scores.c */
+typedef struct {
+    int64_t images, right;
+    int64_t rival; /* the class that it is most often mistaken for, or -1 */
+} class_score;
+
+class_score score_of_class(const pleat_evaluation *score, int64_t label);
+/* Lists the misjudged samples by falling loss, and returns how many it listed. */
+int64_t worst_mistakes(const pleat_evaluation *score, int64_t *samples, int64_t most);
+printable_text sample_name(const pleat_dataset *data, int64_t index);
+
+/* history.c */
+typedef struct {
+    double step, loss, seconds;
+    double held_out_loss, held_out_accuracy; /* NaN where they were not measured */
+} history_row;
+
+typedef struct {
+    history_row *rows;
+    int64_t count, capacity;
+    const char *path;
+    FILE *log;
+    double earlier_seconds; /* before the run was resumed */
+} history;
+
+/* Begins the log at `path`, if there is one. A run that resumes from `step` keeps the rows so far.
+ */
+pleat_status history_start(history *h, const char *path, int64_t step, pleat_error *error);
+pleat_status history_add(history *h, const pleat_progress *p, const pleat_evaluation *score,
+                         pleat_error *error);
+void history_free(history *h);
+
+/* train_report.c */
+pleat_status write_training_report(const arguments *args, const history *h,
+                                   const pleat_model *model, const pleat_dataset *held_out,
+                                   const pleat_evaluation *score, pleat_error *error);
+
+/* signals.c. Until stop_signal is first called there is nothing to save, and a signal ends the
+ * process at once; so does a second SIGINT. It gives the name of the one that came, or NULL. */
+void catch_stop_signals(void);
+const char *stop_signal(void);
+
+/* bench_model.c */
+pleat_status bench_model(const arguments *args, pleat_context *context, pleat_error *error);
 
 /* passes.c */
 extern const char *const pass_keys[3]; /* by pleat_pass, as JSON keys */
@@ -98,10 +156,11 @@ pleat_status run_pass(const pleat_conv_plan *plan, pleat_pass pass, int64_t n,
                       float *const tensors[4], void *workspace, pleat_error *error);
 
 /* synthetic.c */
+double now_seconds(void);
 void fill_with_noise(float *values, int64_t count);
 
-/* Trains the operand's model on noise until `progress` stops it, then perhaps evaluates it. Sets
- * *batch to the size used. */
-pleat_status train_on_noise(const arguments *args, pleat_context *context,
-                            int (*progress)(void *, const pleat_progress *), void *user,
-                            bool evaluate, int64_t *batch, pleat_error *error);
+/* Trains the operand's model on noise, or with --inference runs it, until `progress` stops it; then
+ * perhaps evaluates it. Sets *batch to the size used. */
+pleat_status run_on_noise(const arguments *args, pleat_context *context,
+                          int (*progress)(void *, const pleat_progress *), void *user,
+                          bool evaluate, int64_t *batch, pleat_error *error);

@@ -1,20 +1,16 @@
 #include <inttypes.h>
 #include <stdio.h>
+#include <stdlib.h>
 
 #include "cli.h"
 
-pleat_status open_for_inference(const arguments *args, const pleat_dataset *data,
-                                pleat_model **model, pleat_error *error)
-{
-    pleat_model_options options;
-    pleat_model_options_init(&options, sizeof options);
-    options.data = data;
-    TRY(pleat_model_open(args->operands[0], &options, model, error));
-    if (!pleat_model_get_info(*model)->trained)
-        print_notice(NULL, "this model is untrained, and its weights are random; give the file "
-                           "that 'pleat train --out' saved");
-    return PLEAT_OK;
-}
+typedef struct {
+    pleat_dataset *data;
+    pleat_model *model;
+    const char *const *names;
+    pleat_evaluation *score;
+    int64_t *worst, worst_count;
+} evaluation;
 
 static json_t *json_confusion(const pleat_evaluation *score)
 {
@@ -28,70 +24,144 @@ static json_t *json_confusion(const pleat_evaluation *score)
     return rows;
 }
 
-static void print_classes(const pleat_model *model, const pleat_evaluation *score)
+static pleat_status print_as_json(const evaluation *e, pleat_error *error)
 {
-    const char *const *names = pleat_model_get_info(model)->class_names;
-    printf("\n%-20s %8s %9s  %s\n", "class", "images", "accuracy", "most often mistaken for");
+    const pleat_evaluation *score = e->score;
+    json_t *by_class = json_array(), *mistakes = json_array();
     for (int64_t i = 0; i < score->classes; i++) {
-        const int64_t *row = score->confusion + i * score->classes;
-        int64_t images = 0, rival = -1;
-        for (int64_t j = 0; j < score->classes; j++) {
-            images += row[j];
-            if (j != i && row[j] > (rival < 0 ? 0 : row[rival]))
-                rival = j;
-        }
-        if (images == 0)
+        const class_score s = score_of_class(score, i);
+        json_array_append_new(by_class, s.images ? json_number((double)s.right / (double)s.images)
+                                                 : json_null());
+    }
+    for (const int64_t *i = e->worst; i < e->worst + e->worst_count; i++) {
+        const char *file = pleat_dataset_file(e->data, *i);
+        json_array_append_new(mistakes,
+                              json_pack("{s:I, s:o, s:o, s:o, s:o}", "index", (json_int_t)*i,
+                                        "file", file ? json_text(file) : json_null(), "class",
+                                        json_text(e->names[score->labels[*i]]), "predicted",
+                                        json_text(e->names[score->predictions[*i]]), "probability",
+                                        json_number(score->probabilities[*i])));
+    }
+    return print_json(json_pack("{s:o, s:o, s:o, s:I, s:o, s:o, s:o, s:o}", "accuracy",
+                                json_number(score->accuracy), "top5_accuracy",
+                                json_number(score->top5_accuracy), "loss", json_number(score->loss),
+                                "samples", (json_int_t)score->samples, "classes",
+                                json_class_names(e->model), "class_accuracy", by_class, "confusion",
+                                json_confusion(score), "mistakes", mistakes),
+                      error);
+}
+
+static void print_classes(const evaluation *e)
+{
+    printf("\n%-20s %8s %9s  %s\n", "class", "images", "accuracy", "most often mistaken for");
+    for (int64_t i = 0; i < e->score->classes; i++) {
+        const class_score s = score_of_class(e->score, i);
+        if (s.images == 0)
             continue;
-        printf("%-20s %8" PRId64 " %8.2f%%", printable(names[i]).chars, images,
-               100.0 * (double)row[i] / (double)images);
-        if (rival >= 0)
-            printf("  %s (%" PRId64 ")", printable(names[rival]).chars, row[rival]);
+        printf("%-20s %8" PRId64 " %8.2f%%", printable(e->names[i]).chars, s.images,
+               100.0 * (double)s.right / (double)s.images);
+        if (s.rival >= 0)
+            printf("  %s (%" PRId64 ")", printable(e->names[s.rival]).chars,
+                   e->score->confusion[i * e->score->classes + s.rival]);
         putchar('\n');
     }
 }
 
-static pleat_status report(const arguments *args, const pleat_model *model,
-                           const pleat_evaluation *score, pleat_error *error)
+static void print_confusion(const evaluation *e)
 {
+    enum { MOST_CLASSES = 16 };
+    const int64_t classes = e->score->classes;
+    if (classes > MOST_CLASSES) {
+        printf("\n--json has the whole confusion matrix\n");
+        return;
+    }
+    printf("\n%-24s", "true \\ predicted");
+    for (int64_t j = 0; j < classes; j++)
+        printf(" %5" PRId64, j);
+    for (int64_t i = 0; i < classes; i++) {
+        printf("\n%2" PRId64 " %-21s", i, printable(e->names[i]).chars);
+        for (int64_t j = 0; j < classes; j++)
+            printf(" %5" PRId64, e->score->confusion[i * classes + j]);
+    }
+    putchar('\n');
+}
+
+static void print_as_text(const evaluation *e)
+{
+    const pleat_evaluation *score = e->score;
+    printf("accuracy %.2f%%, top-5 %.2f%%, loss %.4f, on %" PRId64 " images\n",
+           100 * score->accuracy, 100 * score->top5_accuracy, score->loss, score->samples);
+    print_classes(e);
+    print_confusion(e);
+    if (e->worst_count > 0)
+        printf("\nworst mistakes\n");
+    for (const int64_t *i = e->worst; i < e->worst + e->worst_count; i++)
+        printf("%s: %s, taken for %s (%.1f%%)\n", sample_name(e->data, *i).chars,
+               printable(e->names[score->labels[*i]]).chars,
+               printable(e->names[score->predictions[*i]]).chars, 100 * score->probabilities[*i]);
+}
+
+static pleat_status open_both(const arguments *args, pleat_context *context, evaluation *e,
+                              pleat_error *error)
+{
+    static const pleat_split named[] = {PLEAT_SPLIT_WHOLE_TRAIN, PLEAT_SPLIT_VALIDATION,
+                                        PLEAT_SPLIT_TEST, PLEAT_SPLIT_HELD_OUT};
+    int64_t stored;
+    TRY(pleat_dataset_find_splits(context, args->data, &stored, error));
+    const bool undivided = args->split == NOT_GIVEN && stored == 1 << PLEAT_SPLIT_WHOLE_TRAIN;
+    TRY(open_split(args, context,
+                   undivided ? PLEAT_SPLIT_WHOLE_TRAIN : named[given_or(args->split, 3)], &e->data,
+                   error));
+    const pleat_model_options options = model_options(args, e->data);
+    TRY(open_for_inference(args, context, &options, &e->model, error));
+    /* Images with no splits are all new to the model, unless it was trained on these very ones. */
+    if (!undivided ||
+        pleat_model_get_info(e->model)->trained_on != pleat_dataset_get_info(e->data)->source_id)
+        return PLEAT_OK;
+    pleat_dataset_destroy(e->data);
+    return open_split(args, context, PLEAT_SPLIT_HELD_OUT, &e->data, error);
+}
+
+static pleat_status evaluate(const arguments *args, pleat_context *context, evaluation *e,
+                             pleat_error *error)
+{
+    TRY(open_both(args, context, e, error));
+    TRY(pleat_evaluate(context, e->model, e->data, &e->score, error));
+    e->names = pleat_model_get_info(e->model)->class_names;
+    const int64_t wanted = given_or(args->mistakes, 10),
+                  most = wanted < e->score->samples ? wanted : e->score->samples;
+    e->worst = calloc((size_t)most + 1, sizeof *e->worst);
+    if (!e->worst)
+        return OUT_OF_MEMORY(error, "the list of mistakes");
+    e->worst_count = worst_mistakes(e->score, e->worst, most);
     if (args->json)
-        return print_json(json_pack("{s:o, s:o, s:I, s:o, s:o}", "accuracy",
-                                    json_number(score->accuracy), "loss", json_number(score->loss),
-                                    "samples", (json_int_t)score->samples, "classes",
-                                    json_class_names(model), "confusion", json_confusion(score)),
-                          error);
-    printf("accuracy %.2f%%, loss %.4f, on %" PRId64 " images\n", 100 * score->accuracy,
-           score->loss, score->samples);
-    print_classes(model, score);
+        return print_as_json(e, error);
+    print_as_text(e);
     return PLEAT_OK;
 }
 
 static pleat_status run(const arguments *args, pleat_context *context, pleat_error *error)
 {
-    pleat_dataset *data = NULL;
-    pleat_model *model = NULL;
-    pleat_evaluation *score = NULL;
-    pleat_status status =
-        pleat_dataset_open(context, args->data, PLEAT_SPLIT_HELD_OUT, &data, error);
-    if (status == PLEAT_OK)
-        status = open_for_inference(args, data, &model, error);
-    if (status == PLEAT_OK)
-        status = pleat_evaluate(context, model, data, &score, error);
-    if (status == PLEAT_OK)
-        status = report(args, model, score, error);
-    pleat_free(score);
-    pleat_model_destroy(model);
-    pleat_dataset_destroy(data);
+    evaluation e = {0};
+    const pleat_status status = evaluate(args, context, &e, error);
+    free(e.worst);
+    pleat_free(e.score);
+    pleat_model_destroy(e.model);
+    pleat_dataset_destroy(e.data);
     return status;
 }
 
 const command eval_command = {
     .name = "eval",
     .operands = "MODEL",
-    .summary = "Measure a model's accuracy on the held-out images of a data set",
-    .details = "MODEL is a file that 'pleat train' saved.\n",
+    .summary = "Measure a model's accuracy, and see what it gets wrong",
+    .details =
+        "MODEL is a saved model, an ONNX file, or a network with --init. It is scored on the test\n"
+        "split, or else the validation split. Data with neither are scored whole, except that a\n"
+        "model that was trained on them gets the tenth that was held out.\n",
     .example = "pleat eval fashion.safetensors --data /usr/share/datasets/fashion-mnist",
     .min_operands = 1,
     .max_operands = 1,
-    .flags = " data! ",
+    .flags = " data! split skip-bad-files init size standardize classes mistakes ",
     .run = run,
 };

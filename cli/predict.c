@@ -2,6 +2,7 @@
 #include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 
 #include "cli.h"
 
@@ -22,17 +23,19 @@ typedef struct {
     float *logits;
 } prediction;
 
-static pleat_status load_input(bool raw, input *in, pleat_error *error)
+static pleat_status load_input(const arguments *args, pleat_context *context, input *in,
+                               pleat_error *error)
 {
-    if (raw) {
+    if (args->raw) {
         TRY(pleat_tensor_load(in->path, &in->tensor, error));
-        in->count = in->tensor.rank == 4 ? in->tensor.shape[0] : 1;
+        in->count = in->tensor.rank > 1 ? in->tensor.shape[0] : 1;
         return PLEAT_OK;
     }
-    int64_t shape[4];
-    TRY(pleat_dataset_open_images(in->path, &in->images, error));
-    pleat_dataset_shape(in->images, shape);
-    in->count = shape[0];
+    pleat_dataset_options options;
+    pleat_dataset_options_init(&options, sizeof options);
+    options.skip_bad_files = args->skip_bad_files;
+    TRY(pleat_dataset_open_images(context, in->path, &options, &in->images, error));
+    in->count = pleat_dataset_get_info(in->images)->n;
     return PLEAT_OK;
 }
 
@@ -51,14 +54,18 @@ static pleat_status compute(const arguments *args, pleat_context *context, predi
 {
     if (args->logits)
         TRY(pleat_check_writable(args->logits, error));
-    TRY(open_for_inference(args, NULL, &p->model, error));
-    p->info = pleat_model_get_info(p->model);
-    p->outputs = p->info->output[0] * p->info->output[1] * p->info->output[2];
     for (int i = 0; i < p->input_count; i++) {
         p->inputs[i].path = args->operands[1 + i];
-        TRY(load_input(args->raw, &p->inputs[i], error));
+        TRY(load_input(args, context, &p->inputs[i], error));
         p->images += p->inputs[i].count;
     }
+    pleat_model_options options = model_options(args, NULL);
+    /* A network that leaves its size open takes that of a raw tensor. */
+    if (p->inputs[0].tensor.rank == 4)
+        memcpy(options.usual_input, p->inputs[0].tensor.shape + 1, sizeof options.usual_input);
+    TRY(open_for_inference(args, context, &options, &p->model, error));
+    p->info = pleat_model_get_info(p->model);
+    p->outputs = p->info->output[0] * p->info->output[1] * p->info->output[2];
     int64_t bytes;
     if (__builtin_mul_overflow(p->images, 4 * p->outputs, &bytes) ||
         !(p->logits = pleat_alloc(bytes)))
@@ -109,22 +116,24 @@ static void report_image(const prediction *p, const input *in, int64_t index, co
     double total = 0;
     for (int64_t i = 0; i < classes; i++)
         total += exp((double)logits[i] - logits[first]);
+    const char *file = in->images ? pleat_dataset_file(in->images, index) : NULL,
+               *name = file ? file : in->path;
     json_t *ranking = json_array();
     if (!list)
-        printf(in->count > 1 ? "%s[%" PRId64 "]" : "%s", printable(in->path).chars, index);
+        printf(in->count > 1 && !file ? "%s[%" PRId64 "]" : "%s", printable(name).chars, index);
     for (int64_t best = first; best >= 0 && top-- > 0; best = next_best(logits, classes, best)) {
         const double probability = exp((double)logits[best] - logits[first]) / total;
-        const char *name = p->info->class_names[best];
+        const char *class_name = p->info->class_names[best];
         if (list)
-            json_array_append_new(ranking, json_pack("{s:o, s:I, s:o}", "class", json_text(name),
-                                                     "label", (json_int_t)best, "probability",
-                                                     json_number(probability)));
+            json_array_append_new(
+                ranking, json_pack("{s:o, s:I, s:o}", "class", json_text(class_name), "label",
+                                   (json_int_t)best, "probability", json_number(probability)));
         else
-            printf("\t%s\t%.4f", printable(name).chars, probability);
+            printf("\t%s\t%.4f", printable(class_name).chars, probability);
     }
     if (list) {
-        json_t *entry =
-            json_pack("{s:o, s:I}", "input", json_text(in->path), "index", (json_int_t)index);
+        json_t *entry = json_pack("{s:o, s:I}", "input", json_text(name), "index",
+                                  (json_int_t)(file ? 0 : index));
         json_object_update(entry, json_array_get(ranking, 0));
         json_object_set(entry, "top", ranking);
         json_array_append_new(list, entry);
@@ -138,7 +147,7 @@ static pleat_status report(const arguments *args, const prediction *p, pleat_err
 {
     const int64_t *output = p->info->output;
     const pleat_tensor tensor = {
-        p->outputs == output[0] ? 2 : 4, {p->images, output[0], output[1], output[2]}, p->logits};
+        (int)p->info->output_rank, {p->images, output[0], output[1], output[2]}, p->logits};
     if (args->logits)
         TRY(pleat_tensor_save(args->logits, &tensor, error));
     else if (p->info->classes == 0)
@@ -178,12 +187,12 @@ const command predict_command = {
     .name = "predict",
     .operands = "MODEL INPUT...",
     .summary = "Classify images",
-    .details = "Each INPUT is an IDX or .npy file of one image or of many. Each image gets a line: "
-               "its file\n"
-               "and index, then classes and their probabilities, separated by tabs.\n",
-    .example = "pleat predict fashion.safetensors t10k-images-idx3-ubyte.gz --top 3",
+    .details = "Each INPUT is a PNG or JPEG file, a folder of them, or an array file of images. "
+               "Each image\n"
+               "gets a line: its file, then classes and their probabilities, separated by tabs.\n",
+    .example = "pleat predict resnet18 --init model.safetensors photo.jpg --top 3",
     .min_operands = 2,
     .max_operands = INT32_MAX,
-    .flags = " top raw logits batch ",
+    .flags = " init size standardize classes skip-bad-files top raw logits batch ",
     .run = run,
 };

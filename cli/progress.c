@@ -25,7 +25,9 @@ static void draw_bar(const pleat_progress *p, int columns)
 {
     const double done = (double)p->step / (double)p->steps;
     const int filled = (int)(done * BAR_WIDTH);
-    const int64_t left = (int64_t)(p->seconds * (1 - done) / done + 0.5);
+    const int64_t left =
+        (int64_t)(p->seconds * (double)(p->steps - p->step) / (double)(p->step - p->first_step) +
+                  0.5);
     char line[160];
     snprintf(line, sizeof line,
              "epoch %" PRId64 "/%" PRId64 " [%.*s%*s] loss %.4f  %.0f images/s  %" PRId64
@@ -42,9 +44,8 @@ void clear_progress(progress_display *display)
     display->bar_showing = false;
 }
 
-int show_progress(void *user, const pleat_progress *p)
+void show_progress(progress_display *display, const pleat_progress *p)
 {
-    progress_display *display = user;
     display->last = *p;
     if (p->epoch_ended) {
         const double seconds = p->seconds - display->epoch_started_at;
@@ -54,12 +55,11 @@ int show_progress(void *user, const pleat_progress *p)
                 (double)(p->images - display->epoch_first_image) / seconds, seconds);
         display->epoch_started_at = p->seconds;
         display->epoch_first_image = p->images;
-    } else if (p->step == 1 || p->seconds - display->drawn_at >= REDRAW_SECONDS) {
+    } else if (p->step == p->first_step + 1 || p->seconds - display->drawn_at >= REDRAW_SECONDS) {
         const int columns = terminal_columns();
         display->drawn_at = p->seconds;
         display->bar_showing = columns > 0;
         if (display->bar_showing)
             draw_bar(p, columns);
     }
-    return 0;
 }

@@ -4,72 +4,153 @@
 #include "cli.h"
 
 typedef struct {
+    const arguments *args;
+    pleat_context *context;
     pleat_dataset *training, *held_out;
     pleat_model *model;
+    const pleat_model_info *info;
+    int64_t first_step;
     pleat_evaluation *score;
+    int64_t scored_step;
     progress_display display;
+    history history;
+    pleat_error trouble; /* what went wrong between two steps */
 } training_run;
 
-static pleat_status load(const arguments *args, pleat_context *context, training_run *t,
-                         pleat_error *error)
+static pleat_status check_request(const arguments *args, pleat_error *error)
 {
+    if (!args->out && (args->resume || args->checkpoint_every != NOT_GIVEN))
+        return FAILURE(error, PLEAT_ERROR_ARGUMENT, "%s needs --out FILE, which is the checkpoint",
+                       args->resume ? "--resume" : "--checkpoint-every");
     if (args->epochs != NOT_GIVEN && args->steps != NOT_GIVEN)
         print_notice(NULL, "--steps sets the length of the run, so --epochs has no effect");
-    if (args->out)
-        TRY(pleat_check_writable(args->out, error));
-    TRY(pleat_dataset_open(context, args->data, PLEAT_SPLIT_TRAIN, &t->training, error));
-    TRY(pleat_dataset_open(context, args->data, PLEAT_SPLIT_HELD_OUT, &t->held_out, error));
-    pleat_model_options options;
-    pleat_model_options_init(&options, sizeof options);
-    options.data = t->training;
-    options.seed = (uint64_t)given_or(args->seed, 0);
-    options.standardize = given_or(args->standardize, options.standardize);
-    TRY(pleat_model_open(args->operands[0], &options, &t->model, error));
-    if (args->standardize != NOT_GIVEN && pleat_model_get_info(t->model)->trained)
-        return FAILURE(error, PLEAT_ERROR_ARGUMENT,
-                       "a saved model keeps its own preprocessing; leave out --standardize");
+    const char *const outputs[] = {args->out, args->log, args->report};
+    for (int i = 0; i < 3; i++)
+        if (outputs[i])
+            TRY(pleat_check_writable(outputs[i], error));
+    return PLEAT_OK;
+}
+
+static pleat_status load(training_run *t, pleat_error *error)
+{
+    const arguments *args = t->args;
+    TRY(open_split(args, t->context, PLEAT_SPLIT_TRAIN, &t->training, error));
+    TRY(open_split(args, t->context, PLEAT_SPLIT_HELD_OUT, &t->held_out, error));
+    pleat_model_options options = model_options(args, t->training);
+    options.fine_tune = 1;
+    options.checkpoint = args->resume ? args->out : NULL;
+    TRY(pleat_model_open(t->context, args->operands[0], &options, &t->model, error));
+    t->info = pleat_model_get_info(t->model);
+    t->first_step = t->info->step;
+    if (t->first_step > 0) {
+        char text[1024];
+        snprintf(text, sizeof text, "resuming %s from step %" PRId64, args->out, t->first_step);
+        print_notice(NULL, text);
+    }
     return pleat_model_check_data(t->model, t->held_out, error);
 }
 
-static pleat_status fit(const arguments *args, pleat_context *context, training_run *t,
-                        pleat_error *error)
+static pleat_train_options recipe_of(const arguments *args, const pleat_model *model)
 {
-    pleat_train_options options;
-    pleat_train_options_init(&options, sizeof options, t->model);
-    options.epochs = given_or(args->epochs, options.epochs);
-    options.steps = given_or(args->steps, options.steps);
-    options.batch = given_or(args->batch, options.batch);
-    options.nesterov = given_or(args->nesterov, options.nesterov);
-    options.seed = (uint64_t)given_or(args->seed, 0);
-    options.learning_rate = real_given_or(args->lr, options.learning_rate);
-    options.momentum = real_given_or(args->momentum, options.momentum);
-    options.weight_decay = real_given_or(args->weight_decay, options.weight_decay);
-    options.warmup = real_given_or(args->warmup, options.warmup);
-    options.progress = show_progress;
-    options.user = &t->display;
-    const pleat_status status = pleat_train(context, t->model, t->training, &options, error);
-    clear_progress(&t->display);
-    return status;
+    pleat_train_options o;
+    pleat_train_options_init(&o, sizeof o, model);
+    if (args->optimizer == PLEAT_ADAMW && o.optimizer != PLEAT_ADAMW) {
+        o.learning_rate = pleat_model_get_info(model)->trained ? 3e-4 : 1e-3;
+        o.weight_decay = 0.01;
+    }
+    o.steps = given_or(args->steps, args->epochs == NOT_GIVEN ? o.steps : 0);
+    o.epochs = given_or(args->epochs, o.epochs);
+    o.batch = given_or(args->batch, o.batch);
+    o.optimizer = given_or(args->optimizer, o.optimizer);
+    o.learning_rate = real_given_or(args->lr, o.learning_rate);
+    o.momentum = real_given_or(args->momentum, o.momentum);
+    o.nesterov = given_or(args->nesterov, o.nesterov);
+    o.beta2 = real_given_or(args->beta2, o.beta2);
+    o.epsilon = real_given_or(args->epsilon, o.epsilon);
+    o.weight_decay = real_given_or(args->weight_decay, o.weight_decay);
+    o.schedule = given_or(args->schedule, o.schedule);
+    o.warmup = real_given_or(args->warmup, o.warmup);
+    o.label_smoothing = real_given_or(args->label_smoothing, o.label_smoothing);
+    o.clip_norm = real_given_or(args->clip_norm, o.clip_norm);
+    o.augment = given_or(args->augment, o.augment);
+    o.seed = args->seed == NOT_GIVEN ? o.seed : (uint64_t)args->seed;
+    o.freeze = args->freeze ? args->freeze : o.freeze;
+    return o;
 }
 
-static pleat_status report(const arguments *args, const pleat_context *context,
-                           const training_run *t, pleat_error *error)
+static pleat_status score_now(training_run *t, pleat_error *error)
 {
+    if (t->score && t->scored_step == t->info->step)
+        return PLEAT_OK;
+    pleat_free(t->score);
+    t->scored_step = t->info->step;
+    return pleat_evaluate(t->context, t->model, t->held_out, &t->score, error);
+}
+
+static pleat_status record_step(training_run *t, const pleat_progress *p, pleat_error *error)
+{
+    const arguments *args = t->args;
+    if (args->log || args->report) {
+        if (p->epoch_ended)
+            TRY(score_now(t, error));
+        TRY(history_add(&t->history, p, p->epoch_ended ? t->score : NULL, error));
+    }
+    const bool due = args->checkpoint_every == NOT_GIVEN ? args->resume && p->epoch_ended
+                                                         : p->step % args->checkpoint_every == 0;
+    return due && p->step < p->steps ? pleat_model_save(t->context, t->model, args->out, error)
+                                     : PLEAT_OK;
+}
+
+static int after_step(void *user, const pleat_progress *p)
+{
+    training_run *t = user;
+    show_progress(&t->display, p);
+    const bool signalled = stop_signal();
+    return record_step(t, p, &t->trouble) != PLEAT_OK || (signalled && p->step < p->steps);
+}
+
+/* A run that ends early for any cause but divergence keeps its steps. */
+static pleat_status end_early(training_run *t, pleat_status status, pleat_error *error)
+{
+    const char *out = t->args->out;
+    pleat_error cause = t->trouble.status != PLEAT_OK ? t->trouble : *error;
+    if (t->trouble.status == PLEAT_OK && status == PLEAT_ERROR_STOPPED)
+        describe_error(&cause, status, "stopped by %s", stop_signal());
+    if (!out || cause.status == PLEAT_ERROR_DIVERGED || t->info->step == t->first_step ||
+        pleat_model_save(t->context, t->model, out, error) != PLEAT_OK) {
+        if (cause.status != PLEAT_ERROR_STOPPED || !out)
+            *error = cause;
+        return error->status;
+    }
+    return FAILURE(error, cause.status,
+                   "%.700s; step %" PRId64 " is saved in %s, and --resume goes on from there",
+                   cause.message, t->info->step, out);
+}
+
+static pleat_status report(const training_run *t, pleat_error *error)
+{
+    const arguments *args = t->args;
     const pleat_progress *end = &t->display.last;
-    const double rate = (double)end->images / end->seconds;
+    const double rate = end->images > 0 ? (double)end->images / end->seconds : 0;
+    if (args->report)
+        TRY(write_training_report(args, &t->history, t->model, t->held_out, t->score, error));
     if (args->json)
         return print_json(
-            json_pack("{s:o, s:o, s:o, s:I, s:i, s:o, s:o, s:I, s:s, s:s, s:i}", "accuracy",
-                      json_number(t->score->accuracy), "loss", json_number(end->loss),
-                      "held_out_loss", json_number(t->score->loss), "steps", (json_int_t)end->step,
-                      "resumed_from_step", 0, "seconds", json_number(end->seconds),
-                      "images_per_second", json_number(rate), "parameters",
-                      (json_int_t)pleat_model_get_info(t->model)->parameters, "device",
-                      pleat_context_device(context), "parallel", "data=1", "bytes_sent", 0),
+            json_pack("{s:o, s:o, s:o, s:I, s:I, s:o, s:o, s:I, s:s, s:s, s:i}", "accuracy",
+                      json_number(t->score->accuracy), "loss", json_number(t->info->loss),
+                      "held_out_loss", json_number(t->score->loss), "steps",
+                      (json_int_t)t->info->step, "resumed_from_step", (json_int_t)t->first_step,
+                      "seconds", json_number(end->seconds), "images_per_second", json_number(rate),
+                      "parameters", (json_int_t)t->info->parameters, "device",
+                      pleat_context_device(t->context), "parallel", "data=1", "bytes_sent", 0),
             error);
-    printf("accuracy %.2f%% on %" PRId64 " held-out images, after %" PRId64
-           " steps in %.1f s (%.0f images/s)\n",
-           100 * t->score->accuracy, t->score->samples, end->step, end->seconds, rate);
+    printf("accuracy %.2f%% on %" PRId64 " held-out images, after %" PRId64 " steps",
+           100 * t->score->accuracy, t->score->samples, t->info->step);
+    if (end->images == 0) {
+        printf("; the run had already ended\n");
+        return PLEAT_OK;
+    }
+    printf(" in %.1f s (%.0f images/s)\n", end->seconds, rate);
     if (args->out)
         printf("saved %s\n", printable(args->out).chars);
     else
@@ -77,23 +158,33 @@ static pleat_status report(const arguments *args, const pleat_context *context,
     return PLEAT_OK;
 }
 
-static pleat_status train_and_report(const arguments *args, pleat_context *context, training_run *t,
-                                     pleat_error *error)
+static pleat_status train(training_run *t, pleat_error *error)
 {
-    TRY(load(args, context, t, error));
-    TRY(fit(args, context, t, error));
-    /* Only a diverged model is not worth saving. */
-    const pleat_status scored = pleat_evaluate(context, t->model, t->held_out, &t->score, error);
-    if (args->out && scored != PLEAT_ERROR_DIVERGED)
-        TRY(pleat_model_save(t->model, args->out, error));
+    const arguments *args = t->args;
+    catch_stop_signals();
+    TRY(check_request(args, error));
+    TRY(load(t, error));
+    TRY(history_start(&t->history, args->log, t->first_step, error));
+    pleat_train_options options = recipe_of(args, t->model);
+    options.progress = after_step;
+    options.user = t;
+    const pleat_status status = pleat_train(t->context, t->model, t->training, &options, error);
+    clear_progress(&t->display);
+    if (status != PLEAT_OK)
+        return end_early(t, status, error);
+    /* No later step would show that the last one went too far, but the score does. */
+    const pleat_status scored = score_now(t, error);
+    if (args->out && scored != PLEAT_ERROR_DIVERGED && t->info->step > t->first_step)
+        TRY(pleat_model_save(t->context, t->model, args->out, error));
     TRY(scored);
-    return report(args, context, t, error);
+    return report(t, error);
 }
 
 static pleat_status run(const arguments *args, pleat_context *context, pleat_error *error)
 {
-    training_run t = {0};
-    const pleat_status status = train_and_report(args, context, &t, error);
+    training_run t = {.args = args, .context = context};
+    const pleat_status status = train(&t, error);
+    history_free(&t.history);
     pleat_free(t.score);
     pleat_model_destroy(t.model);
     pleat_dataset_destroy(t.held_out);
@@ -104,15 +195,17 @@ static pleat_status run(const arguments *args, pleat_context *context, pleat_err
 const command train_command = {
     .name = "train",
     .operands = "MODEL",
-    .summary = "Train a model, and report its accuracy on held-out images",
-    .details = "MODEL is a built-in name, a model description, or a saved model to train further.\n"
-               "Settings that are not given come from a built-in model's own recipe. For other\n"
-               "models they are 10 epochs at batch 128 and a peak rate of 0.03.\n",
+    .summary = "Train or fine-tune a model, and report its accuracy on held-out images",
+    .details =
+        "MODEL is a built-in name, a model description, an ONNX file or a saved model.\n"
+        "Settings that are not given come from the model's own recipe, or from the run that is\n"
+        "resumed. SIGINT, SIGTERM and SIGUSR1 save to --out and exit.\n",
     .example =
         "pleat train lenet5 --data /usr/share/datasets/fashion-mnist --out fashion.safetensors",
     .min_operands = 1,
     .max_operands = 1,
-    .flags =
-        " data! out epochs steps batch lr momentum nesterov weight-decay warmup standardize seed ",
+    .flags = " data! skip-bad-files out checkpoint-every resume log report init freeze size "
+             "standardize epochs steps batch optimizer lr momentum nesterov beta2 epsilon "
+             "weight-decay schedule warmup label-smoothing clip-norm augment seed ",
     .run = run,
 };

@@ -31,11 +31,11 @@ static pleat_status tune_model(const arguments *args, pleat_context *context, js
                                pleat_error *error)
 {
     int64_t batch;
-    TRY(train_on_noise(args, context, stop_at_once, NULL, true, &batch, error));
+    TRY(run_on_noise(args, context, stop_at_once, NULL, true, &batch, error));
     json_object_set_new(results, "batch", json_integer(batch));
     if (!args->json)
-        printf("tuned for training at batch %" PRId64 " on %d threads\n", batch,
-               pleat_context_threads(context));
+        printf("tuned for %s at batch %" PRId64 " on %d threads\n",
+               args->inference ? "inference" : "training", batch, pleat_context_threads(context));
     return PLEAT_OK;
 }
 
@@ -65,6 +65,6 @@ const command tune_command = {
     .example = "pleat tune n=32,c=64,h=56,w=56,k=64,r=3,s=3,pad=1 --verbose",
     .min_operands = 1,
     .max_operands = 1,
-    .flags = " batch algo layout ",
+    .flags = " batch size inference freeze algo layout ",
     .run = run,
 };

@@ -75,7 +75,7 @@ int main(void)
     pleat_model_options_init(&start, sizeof start);
     start.data = training;
     pleat_model *model;
-    check(pleat_model_open("lenet5", &start, &model, &error), &error);
+    check(pleat_model_open(context, "lenet5", &start, &model, &error), &error);
 
     pleat_train_options recipe;
     pleat_train_options_init(&recipe, sizeof recipe, model);

@@ -7,5 +7,6 @@
 #include <pleat/core.h>
 #include <pleat/data.h>
 #include <pleat/model.h>
+#include <pleat/train.h>
 
 #endif

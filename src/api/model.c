@@ -1,14 +1,11 @@
-#include <errno.h>
+#include <inttypes.h>
 #include <stdlib.h>
-#include <unistd.h>
 
 #include "api/api.h"
 #include "data/preprocess.h"
 #include "io/model_file.h"
-#include "io/safetensors.h"
+#include "model/open.h"
 #include "nn/builtin.h"
-
-#define MAX_DESCRIPTION_BYTES MIB
 
 void pleat_model_options_init(pleat_model_options *options, size_t size)
 {
@@ -20,8 +17,13 @@ static pleat_status take_options(const pleat_model_options *options, pleat_model
 {
     *taken = (pleat_model_options){0};
     TRY(sized_struct_take(options, taken, sizeof *taken, "pleat_model_options", error));
-    if (taken->standardize < 0 || taken->standardize > PLEAT_STANDARDIZE_NONE)
+    if (taken->standardize < 0 || taken->standardize > PLEAT_STANDARDIZE_IMAGENET)
         return FAIL(error, PLEAT_ERROR_ARGUMENT, "unknown kind of standardisation");
+    for (int i = 0; i < 3; i++)
+        if ((uint64_t)taken->input[i] > MAX_DIMENSION ||
+            (uint64_t)taken->usual_input[i] > MAX_DIMENSION)
+            return FAIL(error, PLEAT_ERROR_ARGUMENT,
+                        "the input's sizes must be from 0 to 2^31 - 1");
     return PLEAT_OK;
 }
 
@@ -30,123 +32,43 @@ const char *pleat_builtin_model(int64_t index)
     return builtin_at(index) ? builtin_at(index)->name : NULL;
 }
 
-static data_outline outline_of(const pleat_dataset *data, data_outline otherwise)
-{
-    return data
-               ? (data_outline){data->shape, data->labels ? data->classes.count : otherwise.classes}
-               : otherwise;
-}
-
-static pleat_status fit_to_data(pleat_model *model, const pleat_model_options *options,
-                                pleat_error *error)
-{
-    const pleat_dataset *data = options->data;
-    model->preprocessing.standardize = (pleat_standardize)options->standardize;
-    model_randomize(model, options->seed);
-    if (!data)
-        return model_set_classes(model, &(name_list){0}, error);
-    TRY(check_images_fit(NULL, model, data, error));
-    if (options->standardize == PLEAT_STANDARDIZE_CHANNEL)
-        preprocessing_fit(data, &model->preprocessing);
-    return model_set_classes(model, &data->classes, error);
-}
-
-static pleat_status new_model(slice description, data_outline usual,
+pleat_status pleat_model_open(pleat_context *context, const char *source,
                               const pleat_model_options *options, pleat_model **model,
                               pleat_error *error)
 {
-    const data_outline outline = outline_of(options->data, usual);
-    TRY(model_parse(description, &outline, model, error));
-    const pleat_status status = fit_to_data(*model, options, error);
-    if (status != PLEAT_OK) {
-        model_destroy(*model);
-        *model = NULL;
-    }
-    return status;
-}
-
-static pleat_status open_builtin(const builtin_model *builtin, const pleat_model_options *options,
-                                 pleat_model **model, pleat_error *error)
-{
-    const data_outline outline = outline_of(options->data, builtin->usual);
-    text_buffer text = {0};
-    text_append(&text, "pleat-model %d\n", DESCRIPTION_VERSION);
-    builtin->describe(outline.input, &text);
-    const pleat_status status =
-        text.failed ? FAIL_MEMORY(error, KIB, builtin->name)
-                    : new_model(slice_of(text.chars), outline, options, model, error);
-    free(text.chars);
-    if (status == PLEAT_OK)
-        (*model)->recipe = builtin_recipe(builtin);
-    return status;
-}
-
-static pleat_status read_model(reader *in, const pleat_model_options *options, pleat_model **model,
-                               pleat_error *error)
-{
-    if (is_safetensors(in))
-        return model_file_read(in, model, error);
-    const bool utf16 = in->head_size > 0 && in->head[0] >= 0xfe;
-    if (reader_looks_like(in) || (!utf16 && memchr(in->head, 0, (size_t)in->head_size)))
-        return reader_wrong_format(in, "a saved model or a model description", error);
-    text_buffer text = {0};
-    pleat_status status = reader_text(in, MAX_DESCRIPTION_BYTES, &text, error);
-    if (status == PLEAT_OK) {
-        status = new_model((slice){text.chars, (int64_t)text.length}, (data_outline){0}, options,
-                           model, error);
-        if (status != PLEAT_OK)
-            error_prefix(error, "%s", in->path);
-    }
-    free(text.chars);
-    return status == PLEAT_ERROR_ARGUMENT ? error_as(error, PLEAT_ERROR_DATA) : status;
-}
-
-static pleat_status unknown_model(const char *source, pleat_error *error)
-{
-    text_buffer names = {0};
-    for (int64_t i = 0; builtin_at(i); i++)
-        text_append(&names, "%s%s", i ? ", " : "", builtin_at(i)->name);
-    error_set(error, PLEAT_ERROR_ARGUMENT, "'%s' is neither a file nor a built-in model (%s)",
-              source, names.failed ? "" : names.chars);
-    free(names.chars);
-    return PLEAT_ERROR_ARGUMENT;
-}
-
-pleat_status pleat_model_open(const char *source, const pleat_model_options *options,
-                              pleat_model **model, pleat_error *error)
-{
     REQUIRE(model);
     *model = NULL;
+    REQUIRE(context);
     REQUIRE(source);
     pleat_model_options taken;
     TRY(take_options(options, &taken, error));
-    if (builtin_named(source))
-        return open_builtin(builtin_named(source), &taken, model, error);
-    if (!strpbrk(source, "./") && access(source, F_OK) != 0 && errno == ENOENT)
-        return unknown_model(source, error);
-    reader in;
-    pleat_status status = reader_open(source, &in, error);
-    if (status == PLEAT_OK)
-        status = read_model(&in, &taken, model, error);
-    reader_close(&in);
-    return status;
+    return model_open(context, source, &taken, model, error);
 }
 
-pleat_status pleat_model_parse(const char *description, const pleat_model_options *options,
-                               pleat_model **model, pleat_error *error)
+pleat_status pleat_model_parse(pleat_context *context, const char *description,
+                               const pleat_model_options *options, pleat_model **model,
+                               pleat_error *error)
 {
     REQUIRE(model);
     *model = NULL;
+    REQUIRE(context);
     REQUIRE(description);
     pleat_model_options taken;
     TRY(take_options(options, &taken, error));
-    return new_model(slice_of(description), (data_outline){0}, &taken, model, error);
+    return model_open_text(context, slice_of(description), &taken, model, error);
 }
 
-pleat_status pleat_model_save(const pleat_model *model, const char *path, pleat_error *error)
+pleat_status pleat_model_save(pleat_context *context, const pleat_model *model, const char *path,
+                              pleat_error *error)
 {
+    REQUIRE(context);
     REQUIRE(model);
     REQUIRE(path);
+    if (!model_is_finite(model))
+        return FAIL(
+            error, PLEAT_ERROR_DIVERGED,
+            "%s was not saved, because a weight is NaN or infinite; try a lower learning rate",
+            path);
     return model_file_save(model, path, error);
 }
 
@@ -158,4 +80,45 @@ void pleat_model_destroy(pleat_model *model)
 const pleat_model_info *pleat_model_get_info(const pleat_model *model)
 {
     return &model->info;
+}
+
+static pleat_status list_names(const char *const *names, int64_t count, name_list *list,
+                               pleat_error *error)
+{
+    for (int64_t i = 0; i < count; i++) {
+        if (!names[i] || !is_utf8(names[i]))
+            return FAIL(error, PLEAT_ERROR_ARGUMENT, "class name %" PRId64 " is NULL or not UTF-8",
+                        i);
+        TRY(names_add(list, names[i], error));
+    }
+    return PLEAT_OK;
+}
+
+pleat_status pleat_model_name_classes(pleat_model *model, const char *const *names, int64_t count,
+                                      pleat_error *error)
+{
+    REQUIRE(model);
+    REQUIRE(names);
+    if (count != model->classes.count)
+        return FAIL(error, PLEAT_ERROR_DATA, "there are %" PRId64 " names for %" PRId64 " classes",
+                    count, model->classes.count);
+    name_list list = {0};
+    pleat_status status = list_names(names, count, &list, error);
+    if (status == PLEAT_OK)
+        status = model_set_classes(model, &list, error);
+    names_free(&list);
+    return status;
+}
+
+pleat_status pleat_model_check_data(const pleat_model *model, const pleat_dataset *data,
+                                    pleat_error *error)
+{
+    REQUIRE(model);
+    REQUIRE(data);
+    TRY(check_images_fit(NULL, model, data, error));
+    int32_t *class_map = NULL;
+    const pleat_status status =
+        data->labels ? match_classes(model, data, &class_map, error) : PLEAT_OK;
+    free(class_map);
+    return status;
 }

@@ -1,16 +1,15 @@
 /* Training, evaluation and prediction. */
-#include <stdlib.h>
-
 #include "api/api.h"
+#include "base/memory.h"
 #include "data/preprocess.h"
 #include "nn/builtin.h"
-#include "train/engine.h"
 #include "train/evaluate.h"
+#include "train/predictor.h"
 #include "train/train.h"
 
 void pleat_train_options_init(pleat_train_options *options, size_t size, const pleat_model *model)
 {
-    const pleat_train_options recipe = model ? model->recipe : general_recipe();
+    const pleat_train_options recipe = model ? model->recipe : general_recipe((image_shape){0});
     sized_struct_give(options, size, &recipe, sizeof recipe);
 }
 
@@ -25,19 +24,6 @@ pleat_status pleat_train(pleat_context *context, pleat_model *model, const pleat
     return train(context, model, data, &taken, error);
 }
 
-pleat_status pleat_model_check_data(const pleat_model *model, const pleat_dataset *data,
-                                    pleat_error *error)
-{
-    REQUIRE(model);
-    REQUIRE(data);
-    TRY(check_images_fit(NULL, model, data, error));
-    int32_t *class_map = NULL;
-    const pleat_status status =
-        data->labels ? match_classes(model, data, &class_map, error) : PLEAT_OK;
-    free(class_map);
-    return status;
-}
-
 pleat_status pleat_evaluate(pleat_context *context, const pleat_model *model,
                             const pleat_dataset *data, pleat_evaluation **evaluation,
                             pleat_error *error)
@@ -50,12 +36,6 @@ pleat_status pleat_evaluate(pleat_context *context, const pleat_model *model,
     return evaluate(context, model, data, evaluation, error);
 }
 
-struct pleat_predictor {
-    const pleat_context *context;
-    const pleat_model *model;
-    engine engine;
-};
-
 pleat_status pleat_predictor_create(pleat_context *context, const pleat_model *model,
                                     int64_t batch_images, pleat_predictor **predictor,
                                     pleat_error *error)
@@ -66,25 +46,24 @@ pleat_status pleat_predictor_create(pleat_context *context, const pleat_model *m
     REQUIRE(model);
     if (batch_images < 1 || batch_images > MAX_DIMENSION)
         return FAIL(error, PLEAT_ERROR_ARGUMENT, "the batch must have from 1 to 2^31 - 1 images");
-    pleat_predictor *made = malloc(sizeof *made);
-    if (!made)
-        return FAIL_MEMORY(error, sizeof *made, "a predictor");
-    made->context = context;
-    made->model = model;
-    const pleat_status status =
-        engine_create(context, &model->graph, batch_images, model->weights, &made->engine, error);
-    if (status == PLEAT_OK)
-        *predictor = made;
-    else
-        pleat_predictor_destroy(made);
-    return status;
+    return predictor_create(context, model, batch_images, predictor, error);
 }
 
 void pleat_predictor_destroy(pleat_predictor *predictor)
 {
-    if (predictor)
-        engine_free(&predictor->engine);
-    free(predictor);
+    predictor_destroy(predictor);
+}
+
+typedef struct {
+    float *logits;
+    int64_t size; /* of one image's */
+} logit_array;
+
+static pleat_status keep_logits(void *user, range images, const float *outputs, pleat_error *error)
+{
+    const logit_array *all = user;
+    floats_copy(all->logits + images.first * all->size, outputs, range_size(images) * all->size);
+    return PLEAT_OK;
 }
 
 pleat_status pleat_predict(pleat_predictor *predictor, const pleat_dataset *images, float *logits,
@@ -93,12 +72,24 @@ pleat_status pleat_predict(pleat_predictor *predictor, const pleat_dataset *imag
     REQUIRE(predictor);
     REQUIRE(images);
     REQUIRE(logits);
-    const pleat_model *model = predictor->model;
-    TRY(check_images_fit(predictor->context, model, images, error));
-    const batch samples = {
-        .data = images, .preprocessing = &model->preprocessing, .count = images->n};
-    engine_forward(&predictor->engine, model->weights, &samples, logits);
-    return PLEAT_OK;
+    TRY(check_images_fit(predictor->context, predictor->model, images, error));
+    return predictor_run(predictor, images, false, keep_logits,
+                         &(logit_array){logits, image_size(predictor->engine.output)}, error);
+}
+
+static bool holds_images(const pleat_tensor *t, image_shape shape)
+{
+    if (t->rank < 2 || t->rank > 4 || t->shape[0] < 1)
+        return false;
+    const int64_t sizes[] = {shape.c, shape.h, shape.w};
+    int axis = 1;
+    for (int i = 0; i < 3; i++) {
+        if (axis < t->rank && t->shape[axis] == sizes[i])
+            axis++;
+        else if (sizes[i] != 1)
+            return false;
+    }
+    return axis == t->rank;
 }
 
 pleat_status pleat_predict_raw(pleat_predictor *predictor, const pleat_tensor *input, float *logits,
@@ -109,14 +100,17 @@ pleat_status pleat_predict_raw(pleat_predictor *predictor, const pleat_tensor *i
     REQUIRE(input->values);
     REQUIRE(logits);
     const image_shape shape = predictor->engine.input;
-    if (input->rank != 4 || input->shape[0] < 1 ||
-        !same_shape(shape, (image_shape){input->shape[1], input->shape[2], input->shape[3]}))
+    if (!holds_images(input, shape))
         return FAIL(error, PLEAT_ERROR_DATA, "the tensor is %s, but the model takes Nx%s",
                     format_sizes(input->shape, (int)clamp64(input->rank, 0, PLEAT_MAX_RANK)).chars,
                     format_shape(shape).chars);
     const pleat_dataset images = {
         .n = input->shape[0], .shape = shape, .type = PLEAT_PIXEL_F32, .pixels = input->values};
-    engine_forward(&predictor->engine, predictor->model->weights,
-                   &(batch){.data = &images, .count = images.n}, logits);
-    return PLEAT_OK;
+    return predictor_run(predictor, &images, true, keep_logits,
+                         &(logit_array){logits, image_size(predictor->engine.output)}, error);
+}
+
+const pleat_layer_time *pleat_predictor_layers(pleat_predictor *predictor)
+{
+    return profile_list(&predictor->engine.profile);
 }

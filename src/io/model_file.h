@@ -1,8 +1,10 @@
 /* A model in one safetensors file. docs/formats.md lists the metadata. */
 #pragma once
 
-#include "io/reader.h"
+#include "io/safetensors.h"
 #include "nn/model.h"
 
 pleat_status model_file_save(const pleat_model *model, const char *path, pleat_error *error);
-pleat_status model_file_read(reader *in, pleat_model **model, pleat_error *error);
+
+/* All of the model but its tensors; NULL if the file holds bare weights. */
+pleat_status model_file_describe(const safetensors *file, pleat_model **model, pleat_error *error);

@@ -14,7 +14,7 @@ static const char *const standardize_names[] = {
 char *classes_to_json(const pleat_model *model)
 {
     json_t *classes = json_array();
-    for (int64_t i = 0; i < model->classes.count; i++)
+    for (int64_t i = 0; i < model->classes.count && model->classes_are_named; i++)
         classes = json_appended(classes, json_string(model->classes.items[i]));
     return json_to_text(classes, 9);
 }
@@ -27,9 +27,9 @@ char *preprocessing_to_json(const pleat_model *model)
         mean = json_appended(mean, json_real(p->mean[c]));
         deviation = json_appended(deviation, json_real(p->deviation[c]));
     }
-    return json_to_text(json_pack("{s:s, s:o, s:o}", "standardize",
-                                  standardize_names[p->standardize], "mean", mean, "std",
-                                  deviation),
+    return json_to_text(json_pack("{s:s, s:o, s:o, s:I}", "standardize",
+                                  standardize_names[p->standardize], "mean", mean, "std", deviation,
+                                  "resize", (json_int_t)p->resize),
                         9);
 }
 
@@ -71,12 +71,16 @@ pleat_status preprocessing_from_json(const char *text, pleat_model *model, pleat
     preprocessing *p = &model->preprocessing;
     json_t *object = json_loads(text, 0, NULL);
     const char *name = json_string_value(json_object_get(object, "standardize"));
-    int kind = 0;
+    int kind = PLEAT_STANDARDIZE_CHANNEL;
     while (kind < COUNT_OF(standardize_names) &&
            !(name && strcmp(name, standardize_names[kind]) == 0))
         kind++;
     p->standardize = (pleat_standardize)kind;
+    const json_t *resize = json_object_get(object, "resize");
+    p->resize = json_integer_value(resize);
     const bool valid =
+        (!resize || json_is_integer(resize)) && p->resize >= 0 &&
+        p->resize <= 2 * max64(model->info.input[1], model->info.input[2]) &&
         kind < COUNT_OF(standardize_names) &&
         read_numbers(json_object_get(object, "mean"), p->mean, model->info.input[0], false) &&
         read_numbers(json_object_get(object, "std"), p->deviation, model->info.input[0], true);

@@ -1,20 +1,26 @@
-/* The built-in models: descriptions written to fit the data, and recipes that suit them. */
+/* The built-in models, and recipes that suit them. */
 #pragma once
 
-#include <pleat/model.h>
+#include <pleat/train.h>
 
 #include "nn/architectures.h"
 
 typedef struct {
     const char *name;
-    data_outline usual; /* stands in where there are no data */
     describe_function *describe;
-    double learning_rate;
+    data_outline usual; /* stands in where there are no data */
+    bool imagenet;      /* keeps its usual size whatever the data's, and ImageNet's preprocessing */
+    int64_t batch;
+    double learning_rate, weight_decay;
+    int64_t augment;
 } builtin_model;
 
 /* NULL past the last one, or for an unknown name. */
 const builtin_model *builtin_at(int64_t index);
 const builtin_model *builtin_named(const char *name);
 
-pleat_train_options general_recipe(void);
+pleat_train_options general_recipe(image_shape input);
 pleat_train_options builtin_recipe(const builtin_model *builtin);
+
+/* The peak rate for weights that have been trained already. */
+#define FINE_TUNING_RATE 0.01

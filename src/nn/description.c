@@ -200,9 +200,10 @@ static pleat_status parse_line(slice word, slice rest, const data_outline *data,
     const op *kind = op_named(word);
     if (!kind)
         return unknown_op(word, error);
-    if (g->count == 0 && data->input.c == 0)
+    if (g->count == 0 && image_size(data->input) == 0)
         return FAIL(error, PLEAT_ERROR_ARGUMENT,
-                    "without data, the layers need a line such as 'input 3x32x32' before them");
+                    "without images of one size, the layers need a line such as 'input 3x32x32' "
+                    "before them");
     if (g->count == 0)
         TRY(graph_start(g, data->input, error));
     return parse_layer(kind, rest, data, g, error);
@@ -210,14 +211,14 @@ static pleat_status parse_line(slice word, slice rest, const data_outline *data,
 
 static pleat_status parse_lines(slice text, const data_outline *data, graph *g, pleat_error *error)
 {
-    enum { MAX_LINE = 8192 };
     bool versioned = false;
     for (int64_t number = 1; text.start; number++) {
         slice line = slice_cut_line(&text);
         slice rest = slice_trim(slice_cut(&line, "#"));
-        if (rest.length > MAX_LINE)
+        if (rest.length > MAX_DESCRIPTION_LINE)
             return FAIL(error, PLEAT_ERROR_ARGUMENT,
-                        "line %" PRId64 " is longer than %d characters", number, MAX_LINE);
+                        "line %" PRId64 " is longer than %d characters", number,
+                        MAX_DESCRIPTION_LINE);
         const slice word = next_word(&rest);
         if (word.length == 0)
             continue;
@@ -239,6 +240,13 @@ pleat_status description_parse(slice text, const data_outline *data, graph *g, p
     if (status != PLEAT_OK)
         graph_free(g);
     return status;
+}
+
+pleat_status description_add_layer(slice line, graph *g, pleat_error *error)
+{
+    const slice word = next_word(&line);
+    return op_named(word) ? parse_layer(op_named(word), line, &(data_outline){0}, g, error)
+                          : unknown_op(word, error);
 }
 
 static void format_setting(const node *n, const setting *s, text_buffer *text)

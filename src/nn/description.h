@@ -6,6 +6,7 @@
 #include "nn/graph.h"
 
 #define DESCRIPTION_VERSION 1
+#define MAX_DESCRIPTION_LINE 8192
 
 /* What a description may leave to the data; zeros where there are no data. */
 typedef struct {
@@ -15,5 +16,8 @@ typedef struct {
 
 /* On failure the graph is empty, and the message gives the line. */
 pleat_status description_parse(slice text, const data_outline *data, graph *g, pleat_error *error);
+
+/* Appends the layer of one line to a graph that has been started. */
+pleat_status description_add_layer(slice line, graph *g, pleat_error *error);
 
 void description_format(const graph *g, text_buffer *text);

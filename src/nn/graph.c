@@ -82,6 +82,24 @@ pleat_status graph_add(graph *g, const node *added, pleat_error *error)
     return append(g, &n, error);
 }
 
+pleat_status graph_refit(const graph *g, image_shape input, int head, int64_t outputs, graph *copy,
+                         pleat_error *error)
+{
+    pleat_status status = graph_start(copy, input, error);
+    if (status == PLEAT_OK)
+        copy->nodes[0].flat = g->nodes[0].flat && input.h * input.w == 1;
+    for (int i = 1; i < g->count && status == PLEAT_OK; i++) {
+        node n = g->nodes[i];
+        n.attributes.outputs = i == head ? outputs : n.attributes.outputs;
+        status = graph_add(copy, &n, error);
+        if (status != PLEAT_OK)
+            error_prefix(error, "%s", n.name);
+    }
+    if (status != PLEAT_OK)
+        graph_free(copy);
+    return status;
+}
+
 pleat_status graph_finish(const graph *g, pleat_error *error)
 {
     if (g->count < 2)

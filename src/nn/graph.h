@@ -53,6 +53,11 @@ pleat_status graph_start(graph *g, image_shape input, pleat_error *error);
 /* Appends a node that has its op, attributes and inputs, and perhaps a name. Works out the rest. */
 pleat_status graph_add(graph *g, const node *added, pleat_error *error);
 
+/* A copy for another input, in which node `head`, unless that is 0, has `outputs`. On failure the
+ * copy is empty. */
+pleat_status graph_refit(const graph *g, image_shape input, int head, int64_t outputs, graph *copy,
+                         pleat_error *error);
+
 /* Checks that every node leads to the output. */
 pleat_status graph_finish(const graph *g, pleat_error *error);
 

@@ -7,26 +7,30 @@
 #include "base/memory.h"
 #include "base/random.h"
 #include "nn/builtin.h"
+#include "nn/op.h"
 
-static pleat_status fill_model(pleat_model *model, pleat_error *error)
+static pleat_status fill_model(pleat_model *model, bool with_weights, pleat_error *error)
 {
-    const image_shape input = model->graph.nodes[0].shape, output = graph_output(&model->graph);
+    const graph *g = &model->graph;
+    const image_shape input = g->nodes[0].shape, output = graph_output(g);
     preprocessing *p = &model->preprocessing;
-    model->weights = memory_zeroed(model->graph.arena_floats, sizeof(float));
+    model->weights = memory_zeroed(with_weights ? g->arena_floats : 0, sizeof(float));
+    p->standardize = PLEAT_STANDARDIZE_CHANNEL;
     p->mean = memory_zeroed(input.c, sizeof(float));
     p->deviation = floats_alloc(input.c);
     if (!model->weights || !p->mean || !p->deviation)
-        return FAIL_MEMORY(error, float_bytes(model->graph.arena_floats), "the model");
+        return FAIL_MEMORY(error, float_bytes(g->arena_floats), "the model");
     for (int64_t c = 0; c < input.c; c++)
         p->deviation[c] = 1;
-    model->recipe = general_recipe();
+    model->recipe = general_recipe(input);
     model->info = (pleat_model_info){.input = {input.c, input.h, input.w},
                                      .output = {output.c, output.h, output.w},
-                                     .parameters = model->graph.parameters};
+                                     .output_rank = g->nodes[g->count - 1].flat ? 2 : 4,
+                                     .parameters = g->parameters};
     return PLEAT_OK;
 }
 
-pleat_status model_create(graph *g, pleat_model **model, pleat_error *error)
+static pleat_status create(graph *g, bool with_weights, pleat_model **model, pleat_error *error)
 {
     pleat_model *made = calloc(1, sizeof *made);
     if (!made) {
@@ -35,12 +39,22 @@ pleat_status model_create(graph *g, pleat_model **model, pleat_error *error)
     }
     made->graph = *g;
     *g = (graph){0};
-    const pleat_status status = fill_model(made, error);
+    const pleat_status status = fill_model(made, with_weights, error);
     if (status == PLEAT_OK)
         *model = made;
     else
         model_destroy(made);
     return status;
+}
+
+pleat_status model_create(graph *g, pleat_model **model, pleat_error *error)
+{
+    return create(g, true, model, error);
+}
+
+pleat_status model_create_empty(graph *g, pleat_model **model, pleat_error *error)
+{
+    return create(g, false, model, error);
 }
 
 pleat_status model_parse(slice description, const data_outline *data, pleat_model **model,
@@ -51,6 +65,15 @@ pleat_status model_parse(slice description, const data_outline *data, pleat_mode
     return model_create(&g, model, error);
 }
 
+static void forget_run(pleat_model *model)
+{
+    free(model->run.moments[0]);
+    free(model->run.moments[1]);
+    names_free(&model->run.choices);
+    model->run = (training_state){.freeze = model->run.freeze};
+    model->info.step = 0;
+}
+
 void model_destroy(pleat_model *model)
 {
     if (!model)
@@ -58,25 +81,49 @@ void model_destroy(pleat_model *model)
     graph_free(&model->graph);
     names_free(&model->classes);
     free(model->weights);
+    forget_run(model);
+    free(model->run.freeze);
     free(model->preprocessing.mean);
     free(model->preprocessing.deviation);
     free(model);
 }
 
-/* Uniform, with a variance of 1 / fan_in (LeCun et al., 1998). */
+/* A rectifier halves the signal's variance, which a deep network must make up for (He et al.,
+ * 2015) unless batch norm does. A shallow one takes a higher rate without. */
+static bool needs_gain(const graph *g, const node *n)
+{
+    enum { SHALLOW = 4 };
+    int depth = 0;
+    bool rectified = false;
+    for (const node *other = g->nodes + 1; other < g->nodes + g->count; other++) {
+        const activation kind = other->op->function;
+        depth += other->params[0].fan_in > 0;
+        rectified |=
+            other->inputs[0] == n->number &&
+            (kind == ACTIVATION_RELU || kind == ACTIVATION_RELU6 || kind == ACTIVATION_SILU);
+    }
+    return rectified && depth > SHALLOW;
+}
+
+/* Uniform, with a variance of 1 or 2 over the fan-in. */
+void model_randomize_node(pleat_model *model, const node *n, uint64_t seed)
+{
+    rng r = rng_stream(seed, RNG_WEIGHTS, (uint64_t)n->number);
+    for (const parameter *p = n->params; p < n->params + n->param_count; p++) {
+        float *values = model->weights + p->offset;
+        if (p->fan_in > 0)
+            rng_fill_uniform(&r,
+                             sqrtf((needs_gain(&model->graph, n) ? 6.0F : 3.0F) / (float)p->fan_in),
+                             values, p->size);
+        for (int64_t i = 0; p->fan_in == 0 && i < p->size; i++)
+            values[i] = p->start;
+    }
+}
+
 void model_randomize(pleat_model *model, uint64_t seed)
 {
-    for (int i = 0; i < model->graph.count; i++) {
-        const node *n = &model->graph.nodes[i];
-        rng r = rng_stream(seed, RNG_WEIGHTS, (uint64_t)i);
-        for (const parameter *p = n->params; p < n->params + n->param_count; p++) {
-            for (int64_t j = 0; p->fan_in == 0 && j < p->size; j++)
-                model->weights[p->offset + j] = p->start;
-            if (p->fan_in > 0)
-                rng_fill_uniform(&r, sqrtf(3 / (float)p->fan_in), model->weights + p->offset,
-                                 p->size);
-        }
-    }
+    for (int i = 0; i < model->graph.count; i++)
+        model_randomize_node(model, &model->graph.nodes[i], seed);
 }
 
 pleat_status model_set_classes(pleat_model *model, const name_list *names, pleat_error *error)
@@ -95,10 +142,52 @@ pleat_status model_set_classes(pleat_model *model, const name_list *names, pleat
     names_free(&model->classes);
     for (int64_t i = 0; classifies && i < output.c; i++) {
         char number[32];
-        snprintf(number, sizeof number, "%s%" PRId64, names->count > 0 ? "unused-" : "", i);
+        snprintf(number, sizeof number, "%s%" PRId64, names->count > 0 ? UNUSED_CLASS : "", i);
         TRY(names_add(&model->classes, i < names->count ? names->items[i] : number, error));
     }
+    model->classes_are_named = names->count > 0;
     model->info.classes = model->classes.count;
     model->info.class_names = (const char *const *)model->classes.items;
     return PLEAT_OK;
+}
+
+pleat_status model_keep_recipe(pleat_model *model, const pleat_train_options *recipe,
+                               pleat_error *error)
+{
+    /* The caller's options may point at the model's own copy, which must then stay. */
+    if (recipe->freeze != model->run.freeze) {
+        char *freeze = recipe->freeze ? strdup(recipe->freeze) : NULL;
+        if (recipe->freeze && !freeze)
+            return FAIL_MEMORY(error, strlen(recipe->freeze), "the freeze pattern");
+        free(model->run.freeze);
+        model->run.freeze = freeze;
+    }
+    model->recipe = *recipe;
+    model->recipe.freeze = model->run.freeze;
+    model->recipe.resume = 1;
+    model->recipe.progress = NULL;
+    model->recipe.user = NULL;
+    return PLEAT_OK;
+}
+
+pleat_status model_start_run(pleat_model *model, const pleat_train_options *recipe,
+                             pleat_error *error)
+{
+    forget_run(model);
+    for (int i = 0; i < (recipe->optimizer == PLEAT_ADAMW ? 2 : 1); i++) {
+        model->run.moments[i] = memory_zeroed(model->graph.arena_floats, sizeof(float));
+        if (!model->run.moments[i])
+            return FAIL_MEMORY(error, float_bytes(model->graph.arena_floats), "the optimizer");
+    }
+    return model_keep_recipe(model, recipe, error);
+}
+
+bool model_is_finite(const pleat_model *model)
+{
+    const float *const arenas[] = {model->weights, model->run.moments[0], model->run.moments[1]};
+    for (int arena = 0; arena < COUNT_OF(arenas) && arenas[arena]; arena++)
+        for (int64_t i = 0; i < model->graph.arena_floats; i++)
+            if (!isfinite(arenas[arena][i]))
+                return false;
+    return true;
 }

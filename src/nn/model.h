@@ -1,23 +1,39 @@
-/* A graph with its weights, class names and preprocessing. */
+/* A graph with its weights, class names and preprocessing, and the state of its training. */
 #pragma once
 
-#include <pleat/model.h>
+#include <pleat/train.h>
 
 #include "base/names.h"
 #include "nn/description.h"
 
 /* From pixels, as 0 to 1, to the network's input. */
 typedef struct {
-    pleat_standardize standardize;
-    float *mean, *deviation; /* of each channel; 0 and 1 unless standardising by channel */
+    pleat_standardize standardize; /* by channel, by image, or not at all */
+    float *mean, *deviation;       /* of each channel; 0 and 1 unless standardising by channel */
+    int64_t resize; /* an image's shorter side before its centre is cut out; 0 to just cover the
+                       input */
 } preprocessing;
+
+/* With the model's recipe, all that a run needs to go on as if it had never stopped. The order of
+ * the data and every random choice follow from the seed and the step. */
+typedef struct {
+    int64_t step;      /* 0 if there is no run */
+    int64_t images;    /* in the training set */
+    double loss_sum;   /* over the images of the epoch so far */
+    float *moments[2]; /* arenas like the weights': SGD's velocity, or AdamW's two */
+    char *freeze;      /* the recipe's */
+    char machine[64];  /* the instruction set and threads that the choices were made for */
+    name_list choices; /* the tuner's */
+} training_state;
 
 struct pleat_model {
     graph graph;
-    float *weights;    /* the graph's arena */
-    name_list classes; /* one for each output value */
+    float *weights;         /* the graph's arena */
+    name_list classes;      /* one for each output value */
+    bool classes_are_named; /* rather than merely numbered */
     preprocessing preprocessing;
     pleat_train_options recipe;
+    training_state run;
     pleat_model_info info;
 };
 
@@ -26,9 +42,25 @@ struct pleat_model {
 pleat_status model_create(graph *g, pleat_model **model, pleat_error *error);
 pleat_status model_parse(slice description, const data_outline *data, pleat_model **model,
                          pleat_error *error);
+
+/* The same with no memory for the weights. */
+pleat_status model_create_empty(graph *g, pleat_model **model, pleat_error *error);
 void model_destroy(pleat_model *model);
 
+/* Gives one node, or all, their initial weights. */
+void model_randomize_node(pleat_model *model, const node *n, uint64_t seed);
 void model_randomize(pleat_model *model, uint64_t seed);
 
 /* Names the outputs. Any past the end of `names`, which may be empty, are named by their index. */
 pleat_status model_set_classes(pleat_model *model, const name_list *names, pleat_error *error);
+#define UNUSED_CLASS "unused-"
+
+/* Starts a run at step 0, with zero moments for the recipe's optimizer. */
+pleat_status model_start_run(pleat_model *model, const pleat_train_options *recipe,
+                             pleat_error *error);
+
+/* Makes this the model's recipe, with its own copy of `freeze`. */
+pleat_status model_keep_recipe(pleat_model *model, const pleat_train_options *recipe,
+                               pleat_error *error);
+
+bool model_is_finite(const pleat_model *model);

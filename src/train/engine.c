@@ -1,130 +1,14 @@
 #include "train/engine.h"
-
 #include "base/memory.h"
-#include "conv/algorithm.h"
 #include "conv/sums.h"
-#include "data/preprocess.h"
 #include "nn/arrays.h"
 #include "nn/loss.h"
-#include "nn/ops/conv.h"
-
-/* Lanes pay when channels cannot fill the vectors, and a chunk's activations and gradient stay in
- * cache. The thread count plays no part, so it cannot change the results. */
-static bool suits_lanes(const graph *g, int64_t batch_images)
-{
-    enum { FEW_CHANNELS = 16, MAX_ACTIVATIONS = 48 * 1024, MAX_PARAMETERS = 256 * 1024 };
-    int64_t activations = 0;
-    for (const node *n = g->nodes; n < g->nodes + g->count; n++) {
-        activations += n->op == &op_relu ? 0 : image_size(n->shape);
-        if (n->op && !n->op->in_lanes)
-            return false;
-        conv_task task = {.layout = LAYOUT_LANES};
-        const conv_geometry *conv = &task.geometry;
-        if (n->op != &op_conv ||
-            conv_node_geometry(n, g->nodes[n->inputs[0]].shape, 1, &task.geometry, NULL) !=
-                PLEAT_OK ||
-            conv_node_is_dense(g, n))
-            continue;
-        if (min64(conv->c, conv->k) > FEW_CHANNELS || conv_direct_lanes.declines(&task))
-            return false;
-    }
-    return batch_images >= LANE_IMAGES / 2 && activations <= MAX_ACTIVATIONS &&
-           g->arena_floats <= MAX_PARAMETERS;
-}
-
-static pleat_status allocate(engine *e, int64_t batch_images, bool training, pleat_error *error)
-{
-    enum { MAX_WAVE = 256, WAVE_BYTES = 32 << 20 };
-    const int64_t chunks = ceil_div(batch_images, e->chunk);
-    e->frames = chunks > 1 ? e->cpu.threads : 1;
-    e->wave = even_block(chunks, min64(MAX_WAVE, WAVE_BYTES / float_bytes(e->gradient_floats + 1)));
-    e->frame_floats = e->net.arena_floats +
-                      round_up(e->chunk * max64(image_size(e->input), image_size(e->output)), LINE);
-    const int64_t partial_floats = training && chunks > 1 ? e->wave * e->gradient_floats : 0;
-    e->memory = floats_alloc(e->frames * e->frame_floats + partial_floats);
-    e->losses = memory_zeroed(e->wave, sizeof *e->losses);
-    if (!e->memory || !e->losses)
-        return FAIL_MEMORY(error, float_bytes(e->frames * e->frame_floats + partial_floats),
-                           "a batch of this size");
-    e->partials = e->memory + e->frames * e->frame_floats;
-    floats_zero(e->partials, partial_floats);
-    return PLEAT_OK;
-}
-
-static int64_t largest_scratch_bytes(const net *network)
-{
-    int64_t floats = 0;
-    for (const net_step *step = network->steps; step < network->steps + network->step_count; step++)
-        if (step->layer.op == &op_conv)
-            floats =
-                max64(floats, max64(step->layer.forward_scratch, step->layer.backward_scratch));
-    return float_bytes(floats);
-}
-
-static pleat_status set_up(pleat_context *context, const graph *g, int64_t batch_images,
-                           const net_setup *setup, engine *made, pleat_error *error)
-{
-    *made = (engine){.cpu = context->cpu,
-                     .input = g->nodes[0].shape,
-                     .output = graph_output(g),
-                     .gradient_floats = g->arena_floats,
-                     .chunk = setup->batch};
-    TRY(net_create(context, g, setup, &made->net, error));
-    return allocate(made, batch_images, setup->training, error);
-}
-
-/* Plans again with smaller workspaces for as long as those are a real part of what is lacking. */
-static pleat_status set_up_whole_batch(pleat_context *context, const graph *g, net_setup setup,
-                                       engine *made, pleat_error *error)
-{
-    for (;;) {
-        const pleat_status status = set_up(context, g, setup.batch, &setup, made, error);
-        const int64_t largest = largest_scratch_bytes(&made->net);
-        if (status != PLEAT_ERROR_MEMORY ||
-            largest < max64(32 * MIB, float_bytes(made->frame_floats) / 20))
-            return status;
-        setup.workspace_limit = largest / 2;
-        context_notice(context,
-                       "memory is short; planning again with workspaces of at most %.0f MiB",
-                       (double)setup.workspace_limit / MIB);
-        engine_free(made);
-    }
-}
-
-pleat_status engine_create(pleat_context *context, const graph *g, int64_t batch_images,
-                           float *fixed_weights, engine *made, pleat_error *error)
-{
-    const net_setup chunks = {
-        {context->cpu.kernels, 1, 1}, LAYOUT_LANES, LANE_IMAGES, !fixed_weights,
-        context->workspace_limit,     NULL,         NULL};
-    const net_setup whole = {
-        context->cpu, LAYOUT_NHWC, batch_images, !fixed_weights, context->workspace_limit,
-        NULL,         NULL};
-    *made = (engine){0};
-    if (!suits_lanes(g, batch_images) ||
-        set_up(context, g, batch_images, &chunks, made, NULL) != PLEAT_OK) {
-        engine_free(made);
-        TRY(set_up_whole_batch(context, g, whole, made, error));
-    }
-    if (fixed_weights)
-        net_load(&made->net, &(net_frame){.arena = made->memory, .params = fixed_weights});
-    return PLEAT_OK;
-}
-
-void engine_free(engine *e)
-{
-    net_free(&e->net);
-    free(e->memory);
-    free(e->losses);
-    *e = (engine){0};
-}
 
 typedef struct {
     const engine *e;
-    float *weights;
     const batch *samples;
-    int64_t first_chunk;
-    float *results; /* the outputs, or the gradients of a wave */
+    const objective *goal;
+    float *results; /* the outputs, or the gradients of the slots */
 } chunk_job;
 
 /* One chunk, in one thread's memory. */
@@ -135,91 +19,111 @@ typedef struct {
     float *nchw;
 } chunk;
 
-static int64_t sample_index(const chunk *c, int64_t i)
-{
-    const batch *samples = c->job->samples;
-    const int64_t position = samples->first + c->first + i;
-    return samples->order ? samples->order[position] : position;
-}
-
-static void load_image(const void *shared, int64_t i, int thread)
+static void copy_image(const void *shared, int64_t i, int thread)
 {
     const chunk *c = shared;
     const batch *samples = c->job->samples;
-    preprocess_image(c->job->e->cpu.kernels, samples->preprocessing, samples->data,
-                     sample_index(c, i), c->nchw + i * image_size(samples->data->shape));
+    sample_copy(c->job->e->cpu.kernels, samples->source, sample_index(&samples->run, c->first + i),
+                samples->run.epoch, c->nchw + i * image_size(c->job->e->input));
 }
 
-static chunk run_forward(const chunk_job *job, int64_t item, int thread)
+static chunk run_forward(const chunk_job *job, int64_t index, int thread)
 {
+    const double start = clock_seconds();
     const engine *e = job->e;
     const net_setup *setup = &e->net.setup;
-    const range images = block_range(job->first_chunk + item, e->chunk, job->samples->count);
+    const range images = block_range(index, e->chunk, job->samples->run.count);
     float *arena = e->memory + thread * e->frame_floats;
     const chunk c = {job,
-                     {.arena = arena, .params = job->weights, .n = range_size(images)},
+                     {.arena = arena,
+                      .params = e->weights,
+                      .n = range_size(images),
+                      .first_image = images.first,
+                      .noise = job->goal ? job->goal->noise : 0,
+                      .seconds = e->profile.seconds + thread * e->profile.pitch},
                      images.first,
                      arena + e->net.arena_floats};
-    parallel_for(setup->cpu.threads, c.frame.n, load_image, &c);
-    array_from_nchw(&setup->cpu, setup->layout, c.frame.n, e->input, c.nchw,
+    const float *nchw = c.nchw;
+    if (job->samples->images)
+        nchw = job->samples->images + images.first * image_size(e->input);
+    else
+        parallel_for(setup->cpu.threads, c.frame.n, copy_image, &c);
+    array_from_nchw(&setup->cpu, setup->layout, c.frame.n, e->input, nchw,
                     net_input(&e->net, &c.frame));
+    c.frame.seconds[0][0] += clock_seconds() - start;
     net_forward(&e->net, &c.frame);
     return c;
 }
 
-static void forward_chunk(const void *shared, int64_t item, int thread)
+static void forward_chunk(const void *shared, int64_t index, int thread)
 {
     const chunk_job *job = shared;
     const engine *e = job->e;
-    const chunk c = run_forward(job, item, thread);
+    const chunk c = run_forward(job, index, thread);
     array_to_nchw(&e->net.setup.cpu, e->net.setup.layout, c.frame.n, e->output,
                   net_output(&e->net, &c.frame), job->results + c.first * image_size(e->output));
 }
 
-static void gradient_chunk(const void *shared, int64_t item, int thread)
+void engine_forward(const engine *e, const batch *samples, float *outputs)
+{
+    const chunk_job job = {e, samples, NULL, outputs};
+    parallel_for(e->frames, ceil_div(samples->run.count, e->chunk), forward_chunk, &job);
+}
+
+/* Returns the sum of the chunk's losses, and fills the gradient of the net's output. */
+static double take_loss(const chunk *c)
+{
+    const double start = clock_seconds();
+    const engine *e = c->job->e;
+    const net_setup *setup = &e->net.setup;
+    const batch *samples = c->job->samples;
+    const objective *goal = c->job->goal;
+    const int64_t classes = image_size(e->output);
+    array_to_nchw(&setup->cpu, setup->layout, c->frame.n, e->output, net_output(&e->net, &c->frame),
+                  c->nchw);
+    double loss = 0;
+    for (int64_t i = 0; i < c->frame.n; i++) {
+        const int32_t label =
+            samples->source->data->labels[sample_index(&samples->run, c->first + i)];
+        float *logits = c->nchw + i * classes;
+        loss += cross_entropy(logits, classes, goal->class_map[label], goal->smoothing,
+                              1 / (float)samples->run.count, logits);
+    }
+    array_from_nchw(&setup->cpu, setup->layout, c->frame.n, e->output, c->nchw,
+                    net_output_gradient(&e->net, &c->frame));
+    c->frame.seconds[e->net.step_count][0] += clock_seconds() - start;
+    return loss;
+}
+
+static void gradient_slot(const void *shared, int64_t slot, int thread)
 {
     const chunk_job *job = shared;
     const engine *e = job->e;
-    const net_setup *setup = &e->net.setup;
-    const batch *samples = job->samples;
-    chunk c = run_forward(job, item, thread);
-
-    const int64_t classes = image_size(e->output);
-    array_to_nchw(&setup->cpu, setup->layout, c.frame.n, e->output, net_output(&e->net, &c.frame),
-                  c.nchw);
+    float *total = job->results + slot * e->gradient_floats;
     double loss = 0;
-    for (int64_t i = 0; i < c.frame.n; i++) {
-        const int32_t label = samples->class_map[samples->data->labels[sample_index(&c, i)]];
-        loss += cross_entropy(c.nchw + i * classes, classes, label, 1 / (float)samples->count,
-                              c.nchw + i * classes);
+    for (int64_t index = e->slot_starts[slot]; index < e->slot_starts[slot + 1]; index++) {
+        chunk c = run_forward(job, index, thread);
+        loss += take_loss(&c);
+        c.frame.grads = index == e->slot_starts[slot] ? total : c.nchw + e->nchw_floats;
+        net_backward(&e->net, &c.frame);
+        if (c.frame.grads != total)
+            e->cpu.kernels->add(total, c.frame.grads, total, e->gradient_floats, false);
     }
-    e->losses[item] = loss;
-    array_from_nchw(&setup->cpu, setup->layout, c.frame.n, e->output, c.nchw,
-                    net_output_gradient(&e->net, &c.frame));
-
-    c.frame.grads = job->results + item * e->gradient_floats;
-    net_backward(&e->net, &c.frame);
+    e->losses[slot] = loss;
 }
 
-void engine_forward(const engine *e, float *weights, const batch *samples, float *outputs)
+double engine_gradient(const engine *e, const batch *samples, const objective *goal,
+                       float *gradient)
 {
-    const chunk_job job = {e, weights, samples, 0, outputs};
-    parallel_for(e->frames, ceil_div(samples->count, e->chunk), forward_chunk, &job);
-}
-
-double engine_gradient(const engine *e, float *weights, const batch *samples, float *gradient)
-{
-    const int64_t chunks = ceil_div(samples->count, e->chunk);
+    const int64_t slots =
+        engine_cut_slots(ceil_div(samples->run.count, e->chunk), e->cpu.workers, e->slot_starts);
+    const chunk_job job = {e, samples, goal, slots > 1 ? e->partials : gradient};
+    parallel_for(e->frames, slots, gradient_slot, &job);
+    if (slots > 1)
+        sum_arrays(&e->cpu, e->partials, slots, e->gradient_floats, gradient, e->gradient_floats,
+                   false);
     double loss = 0;
-    for (int64_t first = 0; first < chunks; first += e->wave) {
-        const int64_t count = min64(e->wave, chunks - first);
-        const chunk_job job = {e, weights, samples, first, chunks > 1 ? e->partials : gradient};
-        parallel_for(e->frames, count, gradient_chunk, &job);
-        if (chunks > 1)
-            sum_arrays(&e->cpu, e->partials, count, e->gradient_floats, gradient,
-                       e->gradient_floats, first > 0);
-        for (int64_t i = 0; i < count; i++)
-            loss += e->losses[i];
-    }
-    return loss / (double)samples->count;
+    for (int64_t i = 0; i < slots; i++)
+        loss += e->losses[i];
+    return loss / (double)samples->run.count;
 }

@@ -6,80 +6,99 @@
 #include "base/memory.h"
 #include "data/preprocess.h"
 #include "nn/loss.h"
-#include "train/engine.h"
+#include "train/predictor.h"
 
-/* As many images as make about 16 MiB in the widest layer. */
+/* As many images as make about 32 MiB in the widest layer. A power of two, so that data sets of
+ * many sizes share their tuning. */
 static int64_t batch_for(const graph *g, int64_t images)
 {
-    int64_t widest = 1;
+    int64_t widest = 1, size = 1;
     for (int i = 0; i < g->count; i++)
         widest = max64(widest, image_size(g->nodes[i].shape));
-    return clamp64(4 * MIB / widest, 1, min64(images, 512));
+    while (size < min64(images, 512) && 2 * size * widest <= 8 * MIB)
+        size *= 2;
+    return size;
 }
 
-static pleat_status tally(const batch *samples, const float *logits, pleat_evaluation *result,
-                          pleat_error *error)
+typedef struct {
+    const pleat_dataset *data;
+    int32_t *class_map;
+    pleat_evaluation *result;
+} scoring;
+
+static pleat_status tally(void *user, range images, const float *logits, pleat_error *error)
 {
+    const scoring *s = user;
+    pleat_evaluation *result = s->result;
     const int64_t classes = result->classes;
-    for (int64_t i = 0; i < samples->count; i++, logits += classes) {
-        const int64_t label = samples->class_map[samples->data->labels[samples->first + i]];
-        int64_t best = 0;
-        for (int64_t j = 1; j < classes; j++)
+    for (int64_t i = images.first; i < images.end; i++, logits += classes) {
+        const int32_t label = s->class_map[s->data->labels[i]];
+        int32_t best = 0, ahead = 0;
+        for (int32_t j = 0; j < classes; j++) {
             best = logits[j] > logits[best] ? j : best;
-        result->confusion[label * classes + best]++;
-        result->accuracy += best == label;
-        result->loss += cross_entropy(logits, classes, label, 0, NULL);
-        if (!isfinite(result->loss))
+            ahead += logits[j] > logits[label] || (logits[j] == logits[label] && j < label);
+        }
+        const double loss = cross_entropy(logits, classes, label, 0, 0, NULL);
+        if (!isfinite(loss))
             return FAIL(error, PLEAT_ERROR_DIVERGED,
                         "%s: the network's output for image %" PRId64
                         " is NaN or infinite; train it with a lower learning rate",
-                        samples->data->name, samples->first + i);
+                        s->data->name, i);
+        result->labels[i] = label;
+        result->predictions[i] = best;
+        result->probabilities[i] = (float)exp((double)logits[best] - logits[label] - loss);
+        result->losses[i] = (float)loss;
+        result->confusion[label * classes + best]++;
+        result->accuracy += ahead == 0;
+        result->top5_accuracy += ahead < 5;
+        result->loss += loss;
     }
     return PLEAT_OK;
 }
 
-static pleat_status score(pleat_context *context, const pleat_model *model, batch samples,
-                          pleat_evaluation *result, pleat_error *error)
+static pleat_status allocate_result(int64_t samples, int64_t classes, pleat_evaluation **result,
+                                    pleat_error *error)
 {
-    const int64_t images = samples.data->n, size = batch_for(&model->graph, images);
-    float *logits = floats_alloc(size * result->classes);
-    if (!logits)
-        return FAIL_MEMORY(error, float_bytes(size * result->classes), "the logits");
-    engine e;
-    pleat_status status = engine_create(context, &model->graph, size, model->weights, &e, error);
-    for (; status == PLEAT_OK && samples.first < images; samples.first += size) {
-        samples.count = min64(size, images - samples.first);
-        engine_forward(&e, model->weights, &samples, logits);
-        status = tally(&samples, logits, result, error);
-    }
-    engine_free(&e);
-    free(logits);
-    result->accuracy /= (double)images;
-    result->loss /= (double)images;
+    const int64_t words =
+        (int64_t)(sizeof **result / sizeof(int64_t)) + classes * classes + 2 * samples;
+    pleat_evaluation *r = *result = memory_zeroed(words, sizeof(int64_t));
+    if (!r)
+        return FAIL_MEMORY(error, 8.0 * (double)words, "the confusion matrix");
+    *r =
+        (pleat_evaluation){.samples = samples, .classes = classes, .confusion = (int64_t *)(r + 1)};
+    r->labels = (int32_t *)(r->confusion + classes * classes);
+    r->predictions = r->labels + samples;
+    r->probabilities = (float *)(r->predictions + samples);
+    r->losses = r->probabilities + samples;
+    return PLEAT_OK;
+}
+
+static pleat_status score(pleat_context *context, const pleat_model *model, scoring *s,
+                          pleat_error *error)
+{
+    const pleat_dataset *data = s->data;
+    TRY(check_images_fit(context, model, data, error));
+    TRY(match_classes(model, data, &s->class_map, error));
+    TRY(allocate_result(data->n, model->classes.count, &s->result, error));
+    pleat_predictor *predictor;
+    TRY(predictor_create(context, model, batch_for(&model->graph, data->n), &predictor, error));
+    const pleat_status status = predictor_run(predictor, data, false, tally, s, error);
+    predictor_destroy(predictor);
+    s->result->accuracy /= (double)data->n;
+    s->result->top5_accuracy /= (double)data->n;
+    s->result->loss /= (double)data->n;
     return status;
 }
 
 pleat_status evaluate(pleat_context *context, const pleat_model *model, const pleat_dataset *data,
                       pleat_evaluation **evaluation, pleat_error *error)
 {
-    int32_t *class_map;
-    TRY(check_images_fit(context, model, data, error));
-    TRY(match_classes(model, data, &class_map, error));
-    const int64_t classes = model->classes.count;
-    const int64_t words = (int64_t)(sizeof(pleat_evaluation) / sizeof(int64_t)) + classes * classes;
-    pleat_evaluation *result = memory_zeroed(words, sizeof(int64_t));
-    pleat_status status =
-        result ? PLEAT_OK : FAIL_MEMORY(error, 8.0 * (double)words, "the confusion matrix");
-    if (result) {
-        *result = (pleat_evaluation){
-            .samples = data->n, .classes = classes, .confusion = (int64_t *)(result + 1)};
-        status = score(context, model, (batch){data, &model->preprocessing, class_map, NULL, 0, 0},
-                       result, error);
-    }
-    free(class_map);
+    scoring s = {.data = data};
+    const pleat_status status = score(context, model, &s, error);
+    free(s.class_map);
     if (status == PLEAT_OK)
-        *evaluation = result;
+        *evaluation = s.result;
     else
-        free(result);
+        free(s.result);
     return status;
 }

@@ -1,6 +1,7 @@
 /* Accuracy, loss and confusion of a model on labelled images. */
 #pragma once
 
+#include "device/context.h"
 #include "nn/model.h"
 
 /* The result is one allocation. */

@@ -2,79 +2,88 @@
 
 #include <inttypes.h>
 #include <math.h>
+#include <stdio.h>
 
 #include "base/memory.h"
 #include "base/random.h"
 #include "data/preprocess.h"
-#include "nn/arrays.h"
+#include "nn/freeze.h"
 #include "train/engine.h"
+#include "train/optimizer.h"
+#include "train/recipe.h"
 
 typedef struct {
     pleat_context *context;
+    pleat_model *model;
     const pleat_train_options *options;
-    batch samples;
-    int64_t batch_images, epoch_steps, steps;
+    const pleat_dataset *data;
+    int64_t batch_images, epoch_steps;
+    pleat_progress progress;
     engine engine;
-    /* A copy of the weights is trained, so that a failed run spoils nothing. */
-    float *weights, *gradient, *velocity;
+    optimizer optimizer;
+    feed feed;
+    float *gradient;
     int32_t *class_map;
-    int64_t *order;
+    int64_t *order, order_epoch;
 } trainer;
 
-double scheduled_rate(const pleat_train_options *options, int64_t step, int64_t steps)
+/* The same algorithms give the same bits, so a run keeps those that it began with. */
+static pleat_status create_engine(trainer *t, pleat_error *error)
 {
-    const int64_t warmup = (int64_t)(options->warmup * (double)steps);
-    if (step < warmup)
-        return options->learning_rate * (double)(step + 1) / (double)warmup;
-    return options->learning_rate * 0.5 *
-           (1 + cos(M_PI * (double)(step - warmup) / (double)(steps - warmup)));
-}
-
-static pleat_status check_options(const pleat_train_options *o, pleat_error *error)
-{
-    const struct {
-        bool valid;
-        const char *rule;
-    } checks[] = {
-        {o->steps >= 0 && o->steps <= MAX_DIMENSION, "steps must be from 0 to 2^31 - 1"},
-        {o->steps > 0 || (o->epochs > 0 && o->epochs <= MAX_DIMENSION),
-         "epochs must be from 1 to 2^31 - 1"},
-        {o->batch > 0, "the batch must have at least one image"},
-        {o->learning_rate >= 0 && isfinite(o->learning_rate),
-         "the learning rate must be finite, and not negative"},
-        {o->momentum >= 0 && o->momentum < 1, "momentum must be at least 0, and under 1"},
-        {o->weight_decay >= 0 && isfinite(o->weight_decay),
-         "weight decay must be finite, and not negative"},
-        {o->warmup >= 0 && o->warmup <= 1, "the warm-up must be a share from 0 to 1"},
-    };
-    for (int64_t i = 0; i < COUNT_OF(checks); i++)
-        if (!checks[i].valid)
-            return FAIL(error, PLEAT_ERROR_ARGUMENT, "%s", checks[i].rule);
+    const graph *g = &t->model->graph;
+    const cpu_team *cpu = &t->context->cpu;
+    training_state *run = &t->model->run;
+    bool frozen[MAX_NODES];
+    for (const node *n = g->nodes; n < g->nodes + g->count; n++) {
+        frozen[n->number] = true;
+        for (int i = 0; i < n->param_count; i++)
+            frozen[n->number] &= is_frozen(t->model->recipe.freeze, n, i);
+    }
+    char machine[sizeof run->machine];
+    snprintf(machine, sizeof machine, "%s, %d workers", cpu->kernels->name, cpu->workers);
+    const bool same_machine = strcmp(machine, run->machine) == 0;
+    if (run->step > 0 && !same_machine)
+        context_notice(t->context,
+                       "the run began on %s and goes on with %s, so its rounding will differ",
+                       run->machine, machine);
+    const engine_setup setup = {t->batch_images, true, frozen, same_machine ? &run->choices : NULL};
+    TRY(engine_create(t->context, t->model, &setup, &t->engine, error));
+    memcpy(run->machine, machine, sizeof machine);
+    names_free(&run->choices);
+    run->choices = t->engine.net.choices;
+    t->engine.net.choices = (name_list){0};
     return PLEAT_OK;
 }
 
-static pleat_status set_up(trainer *t, const pleat_model *model, const pleat_dataset *data,
-                           pleat_error *error)
+static pleat_status set_up(trainer *t, pleat_error *error)
 {
-    TRY(check_options(t->options, error));
-    TRY(check_images_fit(t->context, model, data, error));
-    TRY(match_classes(model, data, &t->class_map, error));
-    t->batch_images = min64(t->options->batch, data->n);
-    t->epoch_steps = ceil_div(data->n, t->batch_images);
-    t->steps = t->options->steps;
-    if (t->steps == 0 && __builtin_mul_overflow(t->options->epochs, t->epoch_steps, &t->steps))
-        return FAIL(error, PLEAT_ERROR_ARGUMENT, "too many epochs");
+    pleat_model *model = t->model;
+    t->gradient = memory_zeroed(model->graph.arena_floats, sizeof(float));
+    t->order = memory_zeroed(t->data->n, sizeof *t->order);
+    if (!t->gradient || !t->order)
+        return FAIL_MEMORY(error, float_bytes(model->graph.arena_floats), "the gradient");
+    TRY(optimizer_create(&t->context->cpu, model, &t->optimizer, error));
+    TRY(create_engine(t, error));
+    const sample_source source = {t->data, t->engine.input, &model->preprocessing,
+                                  t->options->augment, t->options->seed};
+    return feed_create(&t->context->cpu, &source, t->batch_images, &t->feed, error);
+}
 
-    const int64_t floats = model->graph.arena_floats;
-    t->weights = floats_alloc(floats);
-    t->gradient = memory_zeroed(floats, sizeof(float));
-    t->velocity = memory_zeroed(floats, sizeof(float));
-    t->order = memory_zeroed(data->n, sizeof *t->order);
-    if (!t->weights || !t->gradient || !t->velocity || !t->order)
-        return FAIL_MEMORY(error, 3 * float_bytes(floats), "the optimizer");
-    floats_copy(t->weights, model->weights, floats);
-    t->samples = (batch){data, &model->preprocessing, t->class_map, t->order, 0, 0};
-    return engine_create(t->context, &model->graph, t->batch_images, NULL, &t->engine, error);
+static range step_images(const trainer *t, int64_t step)
+{
+    return block_range(step % t->epoch_steps, t->batch_images, t->data->n);
+}
+
+static void request_step(trainer *t, int64_t step)
+{
+    const int64_t epoch = step / t->epoch_steps;
+    if (epoch != t->order_epoch) {
+        rng shuffler = rng_stream(t->options->seed, RNG_SHUFFLE, (uint64_t)epoch);
+        rng_permutation(&shuffler, t->order, t->data->n);
+        t->order_epoch = epoch;
+    }
+    const range images = step_images(t, step);
+    feed_request(&t->feed, &(sample_run){t->order, images.first, range_size(images), epoch});
 }
 
 static pleat_status diverged(const trainer *t, const char *what, int64_t step, pleat_error *error)
@@ -85,76 +94,89 @@ static pleat_status diverged(const trainer *t, const char *what, int64_t step, p
                 what, step, t->options->learning_rate / 10, t->options->learning_rate);
 }
 
-static pleat_status run_steps(trainer *t, pleat_progress *progress, pleat_error *error)
+static void count_step(trainer *t)
 {
-    const pleat_train_options *options = t->options;
-    const int64_t images = t->samples.data->n;
+    pleat_progress *p = &t->progress;
+    training_state *run = &t->model->run;
+    const range images = step_images(t, p->step);
+    run->loss_sum =
+        (images.first > 0 ? run->loss_sum : 0) + p->step_loss * (double)range_size(images);
+    p->epoch = p->step / t->epoch_steps + 1;
+    t->model->info.step = run->step = ++p->step;
+    t->model->info.loss = p->loss = run->loss_sum / (double)images.end;
+    t->model->info.trained = 1;
+    p->epoch_ended = images.end == t->data->n || p->step == p->steps;
+    p->images += range_size(images);
+    p->layers = profile_list(&t->engine.profile);
+}
+
+static pleat_status take_step(trainer *t, pleat_error *error)
+{
+    pleat_progress *p = &t->progress;
+    const profile *times = &t->engine.profile;
     const double start = clock_seconds();
-    double loss_sum = 0;
-    while (progress->step < t->steps) {
-        const range span = block_range(progress->step % t->epoch_steps, t->batch_images, images);
-        if (span.first == 0) {
-            rng shuffler = rng_stream(options->seed, RNG_SHUFFLE, (uint64_t)progress->epoch++);
-            rng_permutation(&shuffler, t->order, images);
-            loss_sum = 0;
-        }
-        t->samples.first = span.first;
-        t->samples.count = range_size(span);
-        const double loss = engine_gradient(&t->engine, t->weights, &t->samples, t->gradient);
-        if (!isfinite(loss))
-            return diverged(t, "the loss", progress->step + 1, error);
+    batch samples;
+    TRY(feed_take(&t->feed, &samples, error));
+    if (p->step + 1 < p->steps)
+        request_step(t, p->step + 1);
+    times->seconds[0][0] += (clock_seconds() - start) * times->frames;
 
-        progress->learning_rate = scheduled_rate(options, progress->step, t->steps);
-        const update_step update = {.rate = (float)progress->learning_rate,
-                                    .momentum = (float)options->momentum,
-                                    .gradient_scale = 1,
-                                    .weight_decay = (float)options->weight_decay,
-                                    .nesterov = options->nesterov};
-        t->context->cpu.kernels->sgd(&update, t->gradient, t->velocity, t->weights,
-                                     t->engine.gradient_floats);
+    const objective goal = {t->class_map, t->options->label_smoothing,
+                            rng_stream(t->options->seed, RNG_DROPOUT, (uint64_t)p->step).state};
+    p->step_loss = engine_gradient(&t->engine, &samples, &goal, t->gradient);
+    if (!isfinite(p->step_loss))
+        return diverged(t, "the loss", p->step + 1, error);
 
-        loss_sum += loss * (double)range_size(span);
-        progress->step++;
-        progress->epoch_ended = span.end == images || progress->step == t->steps;
-        progress->images += range_size(span);
-        progress->seconds = clock_seconds() - start;
-        progress->loss = loss_sum / (double)span.end;
-        if (options->progress && options->progress(options->user, progress))
-            return FAIL(error, PLEAT_ERROR_STOPPED, "stopped on request after step %" PRId64,
-                        progress->step);
-    }
+    const double computed = clock_seconds();
+    p->learning_rate = scheduled_rate(t->options, p->step, p->steps);
+    optimizer_step(&t->optimizer, t->model, t->gradient, p->learning_rate);
+    times->seconds[times->rows - 1][1] += (clock_seconds() - computed) * times->frames;
+    count_step(t);
+    p->seconds += clock_seconds() - start;
     return PLEAT_OK;
 }
 
-static pleat_status run(trainer *t, pleat_model *model, pleat_error *error)
+static pleat_status run(trainer *t, pleat_error *error)
 {
-    pleat_progress progress = {.steps = t->steps, .epochs = ceil_div(t->steps, t->epoch_steps)};
-    const pleat_status status = run_steps(t, &progress, error);
-    if (status != PLEAT_OK && status != PLEAT_ERROR_STOPPED)
-        return status;
-    for (int64_t i = 0; i < model->graph.arena_floats; i++)
-        if (!isfinite(t->weights[i]))
-            return diverged(t, "a weight", progress.step, error);
-    /* No later step would show that the last one went too far. */
-    if (status == PLEAT_OK &&
-        !isfinite(engine_gradient(&t->engine, t->weights, &t->samples, t->gradient)))
-        return diverged(t, "the loss", progress.step, error);
-    floats_copy(model->weights, t->weights, model->graph.arena_floats);
-    model->info.trained = 1;
-    return status;
+    const pleat_train_options *options = t->options;
+    pleat_progress *p = &t->progress;
+    TRY(check_images_fit(t->context, t->model, t->data, error));
+    TRY(match_classes(t->model, t->data, &t->class_map, error));
+    TRY(begin_run(t->context, t->model, t->data, options, error));
+    t->batch_images = min64(options->batch, t->data->n);
+    t->epoch_steps = ceil_div(t->data->n, t->batch_images);
+    *p = (pleat_progress){
+        .step = t->model->run.step, .first_step = t->model->run.step, .steps = options->steps};
+    if (p->steps == 0 && __builtin_mul_overflow(options->epochs, t->epoch_steps, &p->steps))
+        return FAIL(error, PLEAT_ERROR_ARGUMENT, "too many epochs");
+    p->epochs = ceil_div(p->steps, t->epoch_steps);
+    if (p->step >= p->steps)
+        return PLEAT_OK;
+
+    TRY(set_up(t, error));
+    request_step(t, p->step);
+    bool stopped = false;
+    while (p->step < p->steps && !stopped) {
+        TRY(take_step(t, error));
+        stopped = options->progress && options->progress(options->user, p);
+    }
+    if (!model_is_finite(t->model))
+        return diverged(t, "a weight", p->step, error);
+    return stopped
+               ? FAIL(error, PLEAT_ERROR_STOPPED, "stopped on request after step %" PRId64, p->step)
+               : PLEAT_OK;
 }
 
 pleat_status train(pleat_context *context, pleat_model *model, const pleat_dataset *data,
                    const pleat_train_options *options, pleat_error *error)
 {
-    trainer t = {.context = context, .options = options};
-    pleat_status status = set_up(&t, model, data, error);
-    if (status == PLEAT_OK)
-        status = run(&t, model, error);
+    trainer t = {
+        .context = context, .model = model, .options = options, .data = data, .order_epoch = -1};
+    const pleat_status status = run(&t, error);
+    feed_free(&t.feed);
     engine_free(&t.engine);
-    free(t.weights);
+    optimizer_free(&t.optimizer);
     free(t.gradient);
-    free(t.velocity);
     free(t.class_map);
     free(t.order);
     return status;

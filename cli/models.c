@@ -1,0 +1,97 @@
+/* Opening the models and data sets that flags name. */
+#include <errno.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "cli.h"
+
+pleat_status open_split(const arguments *args, pleat_context *context, pleat_split split,
+                        pleat_dataset **data, pleat_error *error)
+{
+    pleat_dataset_options options;
+    pleat_dataset_options_init(&options, sizeof options);
+    options.split = split;
+    options.skip_bad_files = args->skip_bad_files;
+    return pleat_dataset_open(context, args->data, &options, data, error);
+}
+
+pleat_model_options model_options(const arguments *args, const pleat_dataset *data)
+{
+    pleat_model_options options;
+    pleat_model_options_init(&options, sizeof options);
+    options.data = data;
+    options.seed = (uint64_t)given_or(args->seed, 0);
+    options.standardize = args->standardize == NOT_GIVEN
+                              ? PLEAT_STANDARDIZE_DEFAULT
+                              : PLEAT_STANDARDIZE_CHANNEL + args->standardize;
+    options.weights = args->init;
+    memcpy(options.input, args->size, sizeof options.input);
+    return options;
+}
+
+/* Cuts `text` into its lines that are not blank, and returns how many there are. */
+static int64_t cut_names(char *text, const char **names)
+{
+    int64_t count = 0;
+    char *rest = NULL;
+    text += strncmp(text, "\xef\xbb\xbf", 3) == 0 ? 3 : 0;
+    for (char *line = strtok_r(text, "\r\n", &rest); line; line = strtok_r(NULL, "\r\n", &rest)) {
+        line += strspn(line, " \t");
+        for (char *end = strchr(line, '\0'); end > line && strchr(" \t", end[-1]);)
+            *--end = '\0';
+        if (line[0])
+            names[count++] = line;
+    }
+    return count;
+}
+
+static pleat_status name_classes(const char *path, pleat_model *model, pleat_error *error)
+{
+    char *text;
+    size_t size;
+    TRY(read_whole_file(path, &text, &size, error));
+    const char **names = calloc(size / 2 + 1, sizeof *names);
+    pleat_error cause = {PLEAT_ERROR_DATA, "not UTF-8 text with a name on each line"};
+    pleat_status status =
+        !names ? OUT_OF_MEMORY(&cause, "the names")
+        : strlen(text) < size
+            ? PLEAT_ERROR_DATA
+            : pleat_model_name_classes(model, names, cut_names(text, names), &cause);
+    if (status != PLEAT_OK)
+        status = FAILURE(error, PLEAT_ERROR_DATA, "%s: %s", path, cause.message);
+    free(names);
+    free(text);
+    return status;
+}
+
+pleat_status open_for_inference(const arguments *args, pleat_context *context,
+                                const pleat_model_options *options, pleat_model **model,
+                                pleat_error *error)
+{
+    TRY(pleat_model_open(context, args->operands[0], options, model, error));
+    if (!pleat_model_get_info(*model)->trained)
+        print_notice(NULL, "this model is untrained, and its weights are random; give the file "
+                           "that 'pleat train --out' saved, or --init WEIGHTS");
+    return args->classes ? name_classes(args->classes, *model, error) : PLEAT_OK;
+}
+
+pleat_status read_whole_file(const char *path, char **text, size_t *size, pleat_error *error)
+{
+    *text = NULL;
+    FILE *file = fopen(path, "rbe"), *copy = file ? open_memstream(text, size) : NULL;
+    char chunk[65536];
+    bool failed = !copy;
+    while (!failed && !feof(file)) {
+        const size_t got = fread(chunk, 1, sizeof chunk, file);
+        failed = ferror(file) || fwrite(chunk, 1, got, copy) < got;
+    }
+    const int code = errno;
+    if (file)
+        fclose(file);
+    if (copy && fclose(copy) == 0 && !failed)
+        return PLEAT_OK;
+    free(*text);
+    *text = NULL;
+    return FAILURE(error, PLEAT_ERROR_IO, "%s: cannot read: %s", path, strerror(code));
+}

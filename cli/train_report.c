@@ -1,0 +1,138 @@
+/* The page of `train --report`: curves, the confusion matrix and the worst mistakes. */
+#include <inttypes.h>
+#include <math.h>
+
+#include "html.h"
+
+enum { MOST_POINTS = 400, MOST_CLASSES = 40, MOST_MISTAKES = 20 };
+
+typedef struct {
+    double points[MOST_POINTS][2];
+    int64_t count;
+} curve;
+
+/* A column of the history, averaged over runs of rows where there are many. */
+static series curve_of(const history *h, size_t column, double unit, const char *label, curve *c)
+{
+    c->count = 0;
+    for (int64_t bin = 0; bin < MOST_POINTS; bin++) {
+        double step = 0, sum = 0, count = 0;
+        for (int64_t i = bin * h->count / MOST_POINTS; i < (bin + 1) * h->count / MOST_POINTS;
+             i++) {
+            const double value = *(const double *)((const char *)&h->rows[i] + column);
+            step += isfinite(value) ? h->rows[i].step : 0;
+            sum += isfinite(value) ? value : 0;
+            count += isfinite(value) != 0;
+        }
+        if (count > 0) {
+            c->points[c->count][0] = step / count;
+            c->points[c->count++][1] = unit * sum / count;
+        }
+    }
+    return (series){label, (const double(*)[2])c->points, c->count};
+}
+
+static void write_curves(FILE *out, const history *h)
+{
+    curve curves[3];
+    const series lines[] = {
+        curve_of(h, offsetof(history_row, loss), 1, "training", &curves[0]),
+        curve_of(h, offsetof(history_row, held_out_loss), 1, "held-out", &curves[1]),
+        curve_of(h, offsetof(history_row, held_out_accuracy), 100, "held-out", &curves[2])};
+    html_chart(out, &(chart){"Loss", "step", lines, 2});
+    html_chart(out, &(chart){"Accuracy, %", "step", lines + 2, 1});
+}
+
+/* The classes with the most mistakes, in their own order. */
+static int64_t pick_classes(const pleat_evaluation *score, int64_t picked[MOST_CLASSES])
+{
+    int64_t count = 0, mistakes[MOST_CLASSES];
+    for (int64_t i = 0; i < score->classes; i++) {
+        const class_score s = score_of_class(score, i);
+        int64_t least = 0;
+        for (int64_t j = 1; j < count; j++)
+            least = mistakes[j] <= mistakes[least] ? j : least;
+        if (count == MOST_CLASSES && s.images - s.right <= mistakes[least])
+            continue;
+        for (count -= count == MOST_CLASSES ? 1 : 0; i >= MOST_CLASSES && least < count; least++) {
+            picked[least] = picked[least + 1];
+            mistakes[least] = mistakes[least + 1];
+        }
+        picked[count] = i;
+        mistakes[count++] = s.images - s.right;
+    }
+    return count;
+}
+
+static void write_confusion(FILE *out, const pleat_evaluation *score, const char *const *names)
+{
+    int64_t picked[MOST_CLASSES];
+    const int64_t count = pick_classes(score, picked);
+    fprintf(out,
+            "<h2>Confusion matrix</h2>\n<p>Rows are true classes, and columns are "
+            "predictions.%s</p>\n<div class=\"grid\"><table>\n<tr><th>",
+            count < score->classes ? " These are the classes with the most mistakes." : "");
+    for (int64_t j = 0; j < count; j++) {
+        fputs("<th class=\"up\">", out);
+        html_text(out, names[picked[j]]);
+    }
+    fputs("<th class=\"n\">accuracy\n", out);
+    for (int64_t i = 0; i < count; i++) {
+        const class_score s = score_of_class(score, picked[i]);
+        fputs("<tr><th>", out);
+        html_text(out, names[picked[i]]);
+        for (int64_t j = 0; j < count; j++) {
+            const int64_t images = score->confusion[picked[i] * score->classes + picked[j]];
+            fprintf(out, "<td style=\"background:rgba(%s,%.2f)\">%" PRId64,
+                    i == j ? "43,123,186" : "224,123,34",
+                    images ? 0.6 * sqrt((double)images / (double)s.images) : 0, images);
+        }
+        fprintf(out, s.images ? "<td>%.1f%%\n" : "<td>\n",
+                100.0 * (double)s.right / (double)s.images);
+    }
+    fputs("</table></div>\n", out);
+}
+
+static void write_mistakes(FILE *out, const pleat_evaluation *score, const pleat_dataset *data,
+                           const char *const *names)
+{
+    int64_t worst[MOST_MISTAKES];
+    const int64_t count = worst_mistakes(score, worst, MOST_MISTAKES);
+    if (count == 0)
+        return;
+    fputs("<h2>Worst mistakes</h2>\n<table>\n<tr><th>Image<th>Class<th>Taken for<th "
+          "class=\"n\">Probability\n",
+          out);
+    for (const int64_t *i = worst; i < worst + count; i++) {
+        const printable_text name = sample_name(data, *i);
+        const char *const cells[] = {name.chars, names[score->labels[*i]],
+                                     names[score->predictions[*i]]};
+        for (int cell = 0; cell < 3; cell++) {
+            fputs(cell ? "<td>" : "<tr><td>", out);
+            html_text(out, cells[cell]);
+        }
+        fprintf(out, "<td class=\"n\">%.1f%%\n", 100 * score->probabilities[*i]);
+    }
+    fputs("</table>\n", out);
+}
+
+pleat_status write_training_report(const arguments *args, const history *h,
+                                   const pleat_model *model, const pleat_dataset *held_out,
+                                   const pleat_evaluation *score, pleat_error *error)
+{
+    const pleat_model_info *info = pleat_model_get_info(model);
+    char title[1024];
+    snprintf(title, sizeof title, "%s on %s", args->operands[0], args->data);
+    html_page page;
+    TRY(html_begin(&page, title, error));
+    fprintf(page.out,
+            "<p><b>%.2f%%</b> accuracy (top-5 %.2f%%, loss %.4f) on %" PRId64
+            " held-out images, after %" PRId64 " steps. The model has %" PRId64
+            " parameters and %" PRId64 " classes.</p>\n",
+            100 * score->accuracy, 100 * score->top5_accuracy, score->loss, score->samples,
+            info->step, info->parameters, info->classes);
+    write_curves(page.out, h);
+    write_confusion(page.out, score, info->class_names);
+    write_mistakes(page.out, score, held_out, info->class_names);
+    return html_save(&page, args->report, error);
+}

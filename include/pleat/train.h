@@ -1,0 +1,115 @@
+/* Training, evaluating and running models. */
+#ifndef PLEAT_TRAIN_H
+#define PLEAT_TRAIN_H
+
+#include <pleat/model.h>
+
+/* Where the time went since the start: a list in the order of the network, from the reading of its
+ * input to, in training, the optimizer. Later releases may add fields at the end. */
+typedef struct pleat_layer_time {
+    const struct pleat_layer_time *next;
+    const char *name;
+    const char *kind;     /* with what was fused into it, as in "batchnorm+add+relu" */
+    const char *algos[3]; /* of a convolution, by pleat_pass; NULL for a pass that is not run */
+    double forward_seconds, backward_seconds;
+} pleat_layer_time;
+
+/* The state of a training run. Later releases may add fields at the end. */
+typedef struct pleat_progress {
+    int64_t step, steps;             /* done, and in all */
+    int64_t first_step;              /* done before this call of pleat_train */
+    int64_t epoch, epochs;           /* the current one, from 1, and in all */
+    int64_t epoch_ended;             /* nonzero on the last step of an epoch, or of the run */
+    int64_t images;                  /* in this call */
+    double seconds;                  /* of this call's steps, without the time in callbacks */
+    double loss;                     /* mean over this epoch so far */
+    double step_loss, learning_rate; /* of this step */
+    const pleat_layer_time *layers;  /* valid during the callback */
+} pleat_progress;
+
+typedef enum pleat_optimizer { PLEAT_SGD = 0, PLEAT_ADAMW = 1 } pleat_optimizer;
+
+/* After the warm-up, the rate falls to 0 along a cosine, or stays. */
+typedef enum pleat_schedule { PLEAT_COSINE = 0, PLEAT_CONSTANT = 1 } pleat_schedule;
+
+/* The formulas are PyTorch's. */
+typedef struct pleat_train_options {
+    size_t size;
+    int64_t epochs;
+    int64_t steps; /* if not 0, the length of the run and of its schedule, in place of epochs */
+    int64_t batch;
+    int64_t optimizer;    /* a pleat_optimizer */
+    double learning_rate; /* the peak */
+    double momentum;      /* of SGD, or AdamW's first beta */
+    int64_t nesterov;
+    double beta2, epsilon; /* of AdamW */
+    double weight_decay;
+    int64_t schedule; /* a pleat_schedule */
+    double warmup;    /* share of the steps, from 0 to 1, in which the rate rises in a line */
+    double label_smoothing;
+    double clip_norm; /* the most that the gradient's L2 norm may be; 0 for no limit */
+    int64_t augment;  /* a set of pleat_augment */
+    uint64_t seed;    /* of the shuffling, augmentation and dropout */
+    /* Tensors that stay as they are: shell patterns such as "conv1,bn1,layer[12]", each matched
+     * with a tensor's name and with its parts up to any dot. The last match decides, and one that
+     * starts with '!' trains. May be NULL. */
+    const char *freeze;
+    /* Nonzero: go on with the run that the model holds, if it holds one. */
+    int64_t resume;
+    /* Called after every step; it may save or evaluate the model. Return nonzero to end the run
+     * with PLEAT_ERROR_STOPPED. */
+    int (*progress)(void *user, const pleat_progress *progress);
+    void *user;
+} pleat_train_options;
+
+/* Fills in the recipe of `model`, or a general one if it is NULL. For a model that holds a run,
+ * that is the run's own, with `resume` set; its `freeze` lasts until the model is next trained. */
+PLEAT_API void pleat_train_options_init(pleat_train_options *options, size_t size,
+                                        const pleat_model *model);
+
+/* Trains in place. After PLEAT_ERROR_DIVERGED the weights are of no use; after any other failure
+ * the model is as its last whole step left it. */
+PLEAT_API pleat_status pleat_train(pleat_context *context, pleat_model *model,
+                                   const pleat_dataset *data, const pleat_train_options *options,
+                                   pleat_error *error);
+
+/* Later releases may add fields at the end. */
+typedef struct pleat_evaluation {
+    int64_t samples, classes;
+    double accuracy, top5_accuracy; /* 0 to 1 */
+    double loss;                    /* mean cross-entropy */
+    int64_t *confusion;             /* counts, [true class][predicted class] */
+    /* For each sample: */
+    int32_t *labels, *predictions; /* the model's classes */
+    float *probabilities;          /* of the predicted class */
+    float *losses;
+} pleat_evaluation;
+
+/* Labels match the model's classes by name. Free the result with pleat_free. */
+PLEAT_API pleat_status pleat_evaluate(pleat_context *context, const pleat_model *model,
+                                      const pleat_dataset *data, pleat_evaluation **evaluation,
+                                      pleat_error *error);
+
+/* A model with its memory and plans set up, ready to run many times on one thread of the caller.
+ * The context and the model must outlive it, and the model must not be trained meanwhile. */
+typedef struct pleat_predictor pleat_predictor;
+
+/* `batch` is the number of images to plan for; longer inputs run a batch at a time. */
+PLEAT_API pleat_status pleat_predictor_create(pleat_context *context, const pleat_model *model,
+                                              int64_t batch, pleat_predictor **predictor,
+                                              pleat_error *error);
+PLEAT_API void pleat_predictor_destroy(pleat_predictor *predictor);
+
+/* Preprocesses the images as in training, and writes the network's output, NCHW, to `logits`. */
+PLEAT_API pleat_status pleat_predict(pleat_predictor *predictor, const pleat_dataset *images,
+                                     float *logits, pleat_error *error);
+
+/* The same for an NCHW tensor, which goes into the network as it is. Axes of size 1 after the first
+ * may be left out. */
+PLEAT_API pleat_status pleat_predict_raw(pleat_predictor *predictor, const pleat_tensor *input,
+                                         float *logits, pleat_error *error);
+
+/* Owned by the predictor. */
+PLEAT_API const pleat_layer_time *pleat_predictor_layers(pleat_predictor *predictor);
+
+#endif

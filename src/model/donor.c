@@ -1,0 +1,154 @@
+#include "model/donor.h"
+
+#include <stdio.h>
+
+#include "base/memory.h"
+#include "io/model_file.h"
+#include "io/onnx/onnx.h"
+
+bool is_donor(const reader *in)
+{
+    return is_safetensors(in) || is_onnx(in);
+}
+
+static pleat_status list_onnx_tensors(donor *d, pleat_error *error)
+{
+    const graph *g = &d->model->graph;
+    const int64_t most = (int64_t)g->count * MAX_NODE_PARAMS;
+    d->file.tensors = memory_zeroed(most, sizeof *d->file.tensors);
+    d->names = memory_zeroed(most, sizeof *d->names);
+    if (!d->file.tensors || !d->names)
+        return FAIL_MEMORY(error, most * KIB, d->in.path);
+    for (const node *n = g->nodes; n < g->nodes + g->count; n++) {
+        for (int i = 0; i < n->param_count; i++, d->file.count++) {
+            const parameter *p = &n->params[i];
+            stored_tensor *tensor = &d->file.tensors[d->file.count];
+            d->names[d->file.count] = parameter_name(n, i);
+            *tensor = (stored_tensor){.name = d->names[d->file.count].chars,
+                                      .rank = p->rank,
+                                      .count = p->size,
+                                      .begin = p->offset};
+            memcpy(tensor->shape, p->shape, sizeof p->shape);
+        }
+    }
+    return PLEAT_OK;
+}
+
+pleat_status donor_start(const pleat_context *context, donor *d, image_shape input,
+                         pleat_error *error)
+{
+    if (!is_donor(&d->in))
+        return reader_wrong_format(&d->in, "a safetensors or ONNX file", error);
+    if (!is_safetensors(&d->in)) {
+        TRY(onnx_read(context, &d->in, input, &d->model, error));
+        return list_onnx_tensors(d, error);
+    }
+    TRY(safetensors_read_header(&d->in, &d->file, error));
+    const pleat_status status = model_file_describe(&d->file, &d->model, error);
+    if (status != PLEAT_OK)
+        error_prefix(error, "%s", d->in.path);
+    return status;
+}
+
+void donor_close(donor *d)
+{
+    reader_close(&d->in);
+    safetensors_free(&d->file);
+    model_destroy(d->model);
+    free(d->names);
+    *d = (donor){0};
+}
+
+static const char *renamed(const char *name, const char *const (*pairs)[2])
+{
+    while ((*pairs)[0] && strcmp(name, (*pairs)[0]) != 0)
+        pairs++;
+    return (*pairs)[1];
+}
+
+/* What timm calls a layer of VGG or MobileNetV2; empty if nothing else. Its ResNets have
+ * torchvision's names. */
+static tensor_name timm_name(const char *layer)
+{
+    static const char *const ends[][2] = {{"classifier.0", "pre_logits.fc1"},
+                                          {"classifier.3", "pre_logits.fc2"},
+                                          {"classifier.6", "head.fc"},
+                                          {"features.0.0", "conv_stem"},
+                                          {"features.0.1", "bn1"},
+                                          {"features.18.0", "conv_head"},
+                                          {"features.18.1", "bn2"},
+                                          {"classifier.1", "classifier"},
+                                          {0}};
+    static const char *const first_block[][2] = {{"conv.0.0", "conv_dw"},
+                                                 {"conv.0.1", "bn1"},
+                                                 {"conv.1", "conv_pw"},
+                                                 {"conv.2", "bn2"},
+                                                 {0}};
+    static const char *const later_blocks[][2] = {{"conv.0.0", "conv_pw"},
+                                                  {"conv.0.1", "bn1"},
+                                                  {"conv.1.0", "conv_dw"},
+                                                  {"conv.1.1", "bn2"},
+                                                  {"conv.2", "conv_pwl"},
+                                                  {"conv.3", "bn3"},
+                                                  {0}};
+    static const int stage_starts[] = {1, 2, 4, 7, 11, 14, 17, 18};
+    tensor_name name = {""};
+    slice rest = slice_of(layer);
+    int64_t block;
+    if (renamed(layer, ends)) {
+        snprintf(name.chars, sizeof name.chars, "%s", renamed(layer, ends));
+    } else if (slice_equals(slice_cut(&rest, "."), "features") &&
+               slice_to_sizes(slice_cut(&rest, "."), &block, 1) && rest.start) {
+        const char *part = renamed(rest.start, block == 1 ? first_block : later_blocks);
+        for (int stage = 0; part && stage + 1 < COUNT_OF(stage_starts); stage++)
+            if (block >= stage_starts[stage] && block < stage_starts[stage + 1])
+                snprintf(name.chars, sizeof name.chars, "blocks.%d.%d.%s", stage,
+                         (int)block - stage_starts[stage], part);
+    }
+    return name;
+}
+
+stored_tensor *donor_find(const donor *d, const node *n, int index)
+{
+    /* DataParallel, torch.compile and Lightning put these in front. */
+    static const char *const wrappers[] = {"", "module.", "_orig_mod.", "model."};
+    const tensor_name other = timm_name(n->name);
+    for (int i = 0; i < (other.chars[0] ? 2 : 1) * COUNT_OF(wrappers); i++) {
+        char name[2 * sizeof other];
+        snprintf(name, sizeof name, "%s%s.%s", wrappers[i % COUNT_OF(wrappers)],
+                 i < COUNT_OF(wrappers) ? n->name : other.chars, n->params[index].suffix);
+        stored_tensor *tensor = safetensors_find(&d->file, name);
+        if (tensor)
+            return tensor;
+    }
+    return NULL;
+}
+
+pleat_status donor_claim(const donor *d, stored_tensor *tensor, const char *name,
+                         const parameter *p, float *arena, pleat_error *error)
+{
+    if (!tensor || tensor->values)
+        return FAIL(error, PLEAT_ERROR_DATA,
+                    "%s: tensor '%s' is missing; are these the weights of another network?",
+                    d->in.path, name);
+    /* A dense layer may have been stored as a convolution over its whole input. */
+    const bool flattens = p->rank == 2 && tensor->rank == 4 && tensor->shape[0] == p->shape[0] &&
+                          tensor->count == p->size;
+    if (!flattens && (tensor->rank != p->rank ||
+                      memcmp(tensor->shape, p->shape, (size_t)p->rank * sizeof *p->shape) != 0))
+        return FAIL(error, PLEAT_ERROR_DATA, "%s: tensor '%s' is %s, but the network needs %s",
+                    d->in.path, tensor->name, format_sizes(tensor->shape, tensor->rank).chars,
+                    format_sizes(p->shape, p->rank).chars);
+    tensor->values = arena + p->offset;
+    return PLEAT_OK;
+}
+
+pleat_status donor_read_claimed(donor *d, pleat_error *error)
+{
+    if (!d->names)
+        return safetensors_read_values(&d->in, &d->file, error);
+    for (const stored_tensor *t = d->file.tensors; t < d->file.tensors + d->file.count; t++)
+        if (t->values)
+            floats_copy(t->values, d->model->weights + t->begin, t->count);
+    return PLEAT_OK;
+}

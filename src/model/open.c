@@ -1,0 +1,189 @@
+#include "model/open.h"
+
+#include <errno.h>
+#include <unistd.h>
+
+#include "base/memory.h"
+#include "data/dataset.h"
+#include "model/opening.h"
+
+#define MAX_DESCRIPTION_BYTES MIB
+
+static image_shape overlaid(image_shape under, image_shape over)
+{
+    return (image_shape){over.c ? over.c : under.c, over.h ? over.h : under.h,
+                         over.w ? over.w : under.w};
+}
+
+/* For a source that does not state its input: by rising precedence, what is usual, what the data
+ * have, what the weights were trained on, and what was asked for. */
+static data_outline outline_of(const opening *o)
+{
+    const pleat_dataset *data = o->options->data;
+    const int64_t *asked = o->options->input, *usual = o->options->usual_input;
+    data_outline outline = o->builtin ? o->builtin->usual : (data_outline){0};
+    if (data) {
+        const bool keeps_size = o->builtin && o->builtin->imagenet;
+        outline.input =
+            overlaid(outline.input, keeps_size ? (image_shape){data->shape.c, 0, 0} : data->shape);
+        outline.classes = data->labels ? data->classes.count : outline.classes;
+    }
+    outline.input = overlaid(outline.input, (image_shape){usual[0], usual[1], usual[2]});
+    if (o->init.model)
+        outline.input = o->init.model->graph.nodes[0].shape;
+    outline.input = overlaid(outline.input, (image_shape){asked[0], asked[1], asked[2]});
+    /* fit_graph reads them off the weights. */
+    outline.classes = max64(outline.classes, o->weights ? 1 : 0);
+    return outline;
+}
+
+static pleat_status parse_text(opening *o, slice text, pleat_error *error)
+{
+    const data_outline outline = outline_of(o);
+    return description_parse(text, &outline, &o->graph, error);
+}
+
+static pleat_status parse_builtin(opening *o, pleat_error *error)
+{
+    const image_shape input = outline_of(o).input;
+    text_buffer text = {0};
+    text_append(&text, "pleat-model %d\n", DESCRIPTION_VERSION);
+    o->builtin->describe(input, &text);
+    const pleat_status status = text.failed ? FAIL_MEMORY(error, KIB, "its description")
+                                            : parse_text(o, slice_of(text.chars), error);
+    free(text.chars);
+    if (status != PLEAT_OK)
+        error_prefix(error, "%s cannot take images of %s", o->builtin->name,
+                     format_shape(input).chars);
+    return status;
+}
+
+static pleat_status parse_file(opening *o, reader *in, pleat_error *error)
+{
+    const bool utf16 = in->head_size > 0 && in->head[0] >= 0xfe;
+    if (reader_looks_like(in) || (!utf16 && memchr(in->head, 0, (size_t)in->head_size)))
+        return reader_wrong_format(in, "a saved model, an ONNX file or a model description", error);
+    text_buffer text = {0};
+    pleat_status status = reader_text(in, MAX_DESCRIPTION_BYTES, &text, error);
+    if (status == PLEAT_OK) {
+        status = parse_text(o, (slice){text.chars, (int64_t)text.length}, error);
+        if (status != PLEAT_OK)
+            error_prefix(error, "%s", in->path);
+    }
+    free(text.chars);
+    return status == PLEAT_ERROR_ARGUMENT ? error_as(error, PLEAT_ERROR_DATA) : status;
+}
+
+static bool is_absent(const char *path)
+{
+    return access(path, F_OK) != 0 && errno == ENOENT;
+}
+
+static pleat_status unknown_model(const char *source, pleat_error *error)
+{
+    text_buffer names = {0};
+    for (int64_t i = 0; builtin_at(i); i++)
+        text_append(&names, "%s%s", i ? ", " : "", builtin_at(i)->name);
+    error_set(error, PLEAT_ERROR_ARGUMENT, "'%s' is neither a file nor a built-in model (%s)",
+              source, names.failed ? "" : names.chars);
+    free(names.chars);
+    return PLEAT_ERROR_ARGUMENT;
+}
+
+static pleat_status read_source(opening *o, const char *source, pleat_error *error)
+{
+    if (o->builtin)
+        return parse_builtin(o, error);
+    if (!strpbrk(source, "./") && is_absent(source))
+        return unknown_model(source, error);
+    TRY(reader_open(source, &o->source.in, error));
+    if (!is_donor(&o->source.in))
+        return parse_file(o, &o->source.in, error);
+    TRY(donor_start(o->context, &o->source, outline_of(o).input, error));
+    if (!o->source.model)
+        return FAIL(error, PLEAT_ERROR_DATA,
+                    "%s: these are bare weights, not a model that pleat saved; name their network, "
+                    "as in 'resnet18 --init %s'",
+                    source, source);
+    o->weights = o->weights ? o->weights : &o->source;
+    const graph *g = &o->source.model->graph;
+    return graph_refit(g, g->nodes[0].shape, 0, 0, &o->graph, error);
+}
+
+static pleat_status open_donor(opening *o, donor *d, const char *path, pleat_error *error)
+{
+    TRY(reader_open(path, &d->in, error));
+    TRY(donor_start(o->context, d, outline_of(o).input, error));
+    o->weights = d;
+    return PLEAT_OK;
+}
+
+static pleat_status switch_to_checkpoint(opening *o, const char *path, pleat_error *error)
+{
+    TRY(open_donor(o, &o->checkpoint, path, error));
+    const pleat_model *saved = o->checkpoint.model;
+    if (!saved || saved->run.step == 0)
+        return FAIL(error, PLEAT_ERROR_DATA,
+                    "%s holds no run to resume; to train from it, give it as the model or the "
+                    "initial weights",
+                    path);
+    text_buffer ours = {0}, theirs = {0};
+    description_format(&o->graph, &ours);
+    description_format(&saved->graph, &theirs);
+    const bool failed = ours.failed || theirs.failed,
+               same = !failed && strcmp(ours.chars, theirs.chars) == 0;
+    free(ours.chars);
+    free(theirs.chars);
+    o->new_head = false;
+    if (failed)
+        return FAIL_MEMORY(error, MIB, path);
+    return same ? PLEAT_OK
+                : FAIL(error, PLEAT_ERROR_DATA,
+                       "%s is a checkpoint of another network, or for other images or classes; "
+                       "repeat the command that began it, or save to another file",
+                       path);
+}
+
+/* The source is `text` if there is no name. */
+static pleat_status open_stages(opening *o, const char *source, slice text, pleat_error *error)
+{
+    const pleat_model_options *options = o->options;
+    o->builtin = source ? builtin_named(source) : NULL;
+    if (options->weights)
+        TRY(open_donor(o, &o->init, options->weights, error));
+    TRY(source ? read_source(o, source, error) : parse_text(o, text, error));
+    TRY(fit_graph(o, error));
+    if (options->checkpoint && !is_absent(options->checkpoint))
+        TRY(switch_to_checkpoint(o, options->checkpoint, error));
+    return fill_model(o, error);
+}
+
+static pleat_status open_any(opening o, const char *source, slice text, pleat_model **model,
+                             pleat_error *error)
+{
+    const pleat_status status = open_stages(&o, source, text, error);
+    donor_close(&o.source);
+    donor_close(&o.init);
+    donor_close(&o.checkpoint);
+    graph_free(&o.graph);
+    if (status == PLEAT_OK)
+        *model = o.model;
+    else
+        model_destroy(o.model);
+    return status;
+}
+
+pleat_status model_open(pleat_context *context, const char *source,
+                        const pleat_model_options *options, pleat_model **model, pleat_error *error)
+{
+    return open_any((opening){.context = context, .options = options}, source, (slice){0}, model,
+                    error);
+}
+
+pleat_status model_open_text(pleat_context *context, slice description,
+                             const pleat_model_options *options, pleat_model **model,
+                             pleat_error *error)
+{
+    return open_any((opening){.context = context, .options = options}, NULL, description, model,
+                    error);
+}

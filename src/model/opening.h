@@ -1,0 +1,25 @@
+/* The stages of model_open. */
+#pragma once
+
+#include "model/donor.h"
+#include "nn/builtin.h"
+
+typedef struct {
+    pleat_context *context;
+    const pleat_model_options *options;
+    const builtin_model *builtin;
+    donor source, init, checkpoint; /* those that there are have an open reader */
+    donor *weights;                 /* the one that the weights come from, or NULL */
+    graph graph;
+    bool new_head; /* the weights' last layer is for other classes */
+    pleat_model *model;
+} opening;
+
+/* fit.c: gives the graph the input and the classes that the options, weights and data call for. */
+pleat_status fit_graph(opening *o, pleat_error *error);
+
+/* The last convolution or dense layer of a network that ends in classes; else the node count. */
+int head_of(const graph *g);
+
+/* fill.c: makes the model from the graph. */
+pleat_status fill_model(opening *o, pleat_error *error);

@@ -1,0 +1,23 @@
+/* SGD and AdamW over the tensors that are not frozen, with the schedule and clipping. */
+#pragma once
+
+#include "device/context.h"
+#include "nn/model.h"
+
+typedef struct {
+    cpu_team cpu;
+    range *blocks;   /* of the arena */
+    double *squares; /* of each block's gradient */
+    int64_t count;
+} optimizer;
+
+/* For the model's recipe. Call optimizer_free even on failure. */
+pleat_status optimizer_create(const cpu_team *cpu, const pleat_model *model, optimizer *made,
+                              pleat_error *error);
+void optimizer_free(optimizer *o);
+
+/* Takes the step after model->run.step, but does not count it. */
+void optimizer_step(const optimizer *o, pleat_model *model, const float *gradient, double rate);
+
+/* The rate of step `step`, counted from 0, in a run of `steps`. */
+double scheduled_rate(const pleat_train_options *options, int64_t step, int64_t steps);

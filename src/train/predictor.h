@@ -1,0 +1,24 @@
+/* Running a model over a data set, a batch at a time. */
+#pragma once
+
+#include "train/engine.h"
+
+struct pleat_predictor {
+    pleat_context *context;
+    const pleat_model *model;
+    int64_t batch;
+    engine engine;
+    float *outputs; /* of one batch */
+};
+
+pleat_status predictor_create(pleat_context *context, const pleat_model *model,
+                              int64_t batch_images, pleat_predictor **made, pleat_error *error);
+void predictor_destroy(pleat_predictor *p);
+
+/* Is handed the outputs of the samples in `images`, in NCHW. */
+typedef pleat_status output_sink(void *user, range images, const float *outputs,
+                                 pleat_error *error);
+
+/* With `raw`, the images have the input's shape and are not preprocessed. */
+pleat_status predictor_run(pleat_predictor *p, const pleat_dataset *data, bool raw,
+                           output_sink *sink, void *user, pleat_error *error);
