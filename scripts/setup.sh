@@ -32,6 +32,9 @@ for group in "$@"; do
         need pkg-config pkg-config has pkg-config
         need zlib1g-dev "zlib's headers" has_header zlib.h
         need libjansson-dev "Jansson's headers" has_library jansson
+        need libpng-dev "libpng's headers" has_library libpng
+        need libjpeg-dev "libjpeg-turbo's headers" has_library libjpeg
+        need libzip-dev "libzip's headers" has_library libzip
         ;;
     test)
         need libcmocka-dev "cmocka's headers" has_library cmocka

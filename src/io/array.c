@@ -22,6 +22,12 @@ static pleat_status read_values(reader *in, const file_array *array, size_t size
 {
     const int64_t bytes = array->count * (int64_t)size;
     TRY(reader_expect(in, array->count * array->type.size, error));
+    if (bytes > MAX_LOADED_BYTES)
+        return FAIL(error, PLEAT_ERROR_DATA,
+                    "%s: an array of %s is over the limit of %d GiB; a folder of image files is "
+                    "streamed, and may be of any size",
+                    in->path, format_sizes(array->shape, array->rank).chars,
+                    (int)(MAX_LOADED_BYTES >> 30));
     *values = memory_alloc(bytes);
     if (!*values)
         return FAIL_MEMORY(error, bytes, in->path);
@@ -39,8 +45,9 @@ static pleat_status read_values(reader *in, const file_array *array, size_t size
     return PLEAT_OK;
 }
 
-static pleat_status read_array(reader *in, bool keep_bytes, file_array *array, pleat_error *error)
+pleat_status array_read(reader *in, bool keep_bytes, file_array *array, pleat_error *error)
 {
+    *array = (file_array){.format = is_npy(in) ? "npy" : "idx"};
     if (!is_npy(in) && !is_idx(in))
         return reader_wrong_format(in, "an IDX or .npy file", error);
     TRY(is_npy(in) ? npy_read_header(in, array, error) : idx_read_header(in, array, error));
@@ -68,7 +75,7 @@ pleat_status array_load(const char *path, bool keep_bytes, file_array *array, pl
     reader in;
     pleat_status status = reader_open(path, &in, error);
     if (status == PLEAT_OK)
-        status = read_array(&in, keep_bytes, array, error);
+        status = array_read(&in, keep_bytes, array, error);
     reader_close(&in);
     return status;
 }

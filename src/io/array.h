@@ -8,8 +8,9 @@
 typedef struct {
     int rank;
     int64_t shape[PLEAT_MAX_RANK];
-    element_type type; /* in the file */
-    bool column_major; /* in the file */
+    const char *format; /* "idx" or "npy" */
+    element_type type;  /* in the file */
+    bool column_major;  /* in the file */
     int64_t count;
     /* Row-major. One of these is set; free it with free(). */
     float *floats;
@@ -18,6 +19,9 @@ typedef struct {
 
 /* With `keep_bytes`, unsigned 8-bit elements stay as they are; all others become floats. */
 pleat_status array_load(const char *path, bool keep_bytes, file_array *array, pleat_error *error);
+
+/* The same from a file that is open, and at its start. */
+pleat_status array_read(reader *in, bool keep_bytes, file_array *array, pleat_error *error);
 
 /* Each reads a header into `array`, if the content is in its format. */
 bool is_idx(const reader *in);

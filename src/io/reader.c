@@ -3,27 +3,37 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
-#include <strings.h>
 #include <sys/stat.h>
 #include <unistd.h>
+#include <zip.h>
 
 #include "base/arith.h"
 #include "base/memory.h"
+#include "io/signature.h"
 
 /* The most that deflate can shrink its input. */
 #define MAX_DEFLATE_RATIO 1032
 
-static pleat_status read_error(const reader *in, pleat_error *error)
+/* Z_OK, unless reading has failed. */
+static int read_code(const reader *in)
 {
+    if (in->member)
+        return zip_error_code_zip(zip_file_get_error(in->member)) ? Z_DATA_ERROR : Z_OK;
     int code;
     gzerror(in->file, &code);
+    return code;
+}
+
+static pleat_status read_error(const reader *in, pleat_error *error)
+{
+    const int code = read_code(in);
     if (code == Z_ERRNO)
         return FAIL_ERRNO(error, errno, "read", in->path);
     if (code == Z_MEM_ERROR)
         return FAIL_MEMORY(error, MIB, in->path);
     if (code == Z_DATA_ERROR)
-        return FAIL(error, PLEAT_ERROR_DATA, "%s: damaged gzip data; fetch the file again",
-                    in->path);
+        return FAIL(error, PLEAT_ERROR_DATA, "%s: damaged %s data; fetch the file again", in->path,
+                    in->member ? "zip" : "gzip");
     return FAIL(error, PLEAT_ERROR_DATA,
                 "%s: truncated after %" PRId64 " bytes of content; fetch the file again", in->path,
                 in->position);
@@ -51,8 +61,24 @@ pleat_status reader_open(const char *path, reader *in, pleat_error *error)
     return PLEAT_OK;
 }
 
+pleat_status reader_open_member(struct zip *archive, const char *member, const char *shown_path,
+                                reader *in, pleat_error *error)
+{
+    *in = (reader){.path = shown_path};
+    zip_stat_t sizes;
+    if (zip_stat(archive, member, 0, &sizes) != 0 || !(in->member = zip_fopen(archive, member, 0)))
+        return FAIL(error, PLEAT_ERROR_DATA, "%s: cannot be unpacked: %s", shown_path,
+                    zip_strerror(archive));
+    in->most_bytes = sizes.size > INT64_MAX ? INT64_MAX : (int64_t)sizes.size;
+    in->head_size = zip_fread(in->member, in->head, sizeof in->head);
+    return in->head_size < 0 ? read_error(in, error) : PLEAT_OK;
+}
+
 void reader_close(reader *in)
 {
+    if (in->member)
+        zip_fclose(in->member);
+    in->member = NULL;
     if (in->file)
         gzclose(in->file);
     in->file = NULL;
@@ -64,9 +90,14 @@ static int64_t read_some(reader *in, uint8_t *to, int64_t bytes)
     int64_t done = clamp64(in->head_size - in->position, 0, bytes);
     if (done > 0)
         memcpy(to, in->head + in->position, (size_t)done);
-    for (int got; done < bytes && (got = gzread(in->file, to + done,
-                                                (unsigned)min64(bytes - done, 256 * MIB))) > 0;)
+    while (done < bytes) {
+        const unsigned wanted = (unsigned)min64(bytes - done, 256 * MIB);
+        const int64_t got = in->member ? zip_fread(in->member, to + done, wanted)
+                                       : gzread(in->file, to + done, wanted);
+        if (got <= 0)
+            break;
         done += got;
+    }
     in->position += done;
     return done;
 }
@@ -113,81 +144,98 @@ pleat_status reader_finish(reader *in, pleat_error *error)
         return FAIL(error, PLEAT_ERROR_DATA,
                     "%s: longer than the %" PRId64 " bytes that its header describes", in->path,
                     in->position - 1);
-    int code;
-    gzerror(in->file, &code);
-    return code == Z_OK ? PLEAT_OK : read_error(in, error);
+    return read_code(in) == Z_OK ? PLEAT_OK : read_error(in, error);
 }
 
-static void append_utf16(text_buffer *text, const uint8_t *bytes, int64_t size)
+pleat_status reader_rest(reader *in, int64_t max_bytes, text_buffer *bytes, pleat_error *error)
 {
-    const int high = bytes[0] == 0xff; /* which byte of a unit is the upper one */
-    for (int64_t i = 2; i + 1 < size; i += 2) {
-        const int unit = bytes[i + high] << 8 | bytes[i + 1 - high];
-        if (unit < 0x80)
-            text_append(text, "%c", unit);
-        else if (unit < 0x800)
-            text_append(text, "%c%c", 0xc0 | unit >> 6, 0x80 | (unit & 0x3f));
+    /* Growing by half keeps the copying linear. A read that falls short has reached the end. */
+    for (int64_t wanted = 0, got = 0; got == wanted;) {
+        const int64_t length = (int64_t)bytes->length;
+        if (length > max_bytes)
+            return FAIL(error, PLEAT_ERROR_DATA, "%s: longer than the limit of %" PRId64 " bytes",
+                        in->path, max_bytes);
+        wanted = min64(length / 2 + 64 * KIB, max_bytes + 1 - length);
+        char *grown = realloc(bytes->chars, (size_t)(length + wanted + 1));
+        if (!grown)
+            return FAIL_MEMORY(error, length + wanted, in->path);
+        got = read_some(in, (uint8_t *)grown + length, wanted);
+        grown[length + got] = '\0';
+        *bytes = (text_buffer){grown, (size_t)(length + got), (size_t)(length + wanted + 1), false};
+    }
+    return reader_finish(in, error);
+}
+
+static bool has_utf16_mark(const void *bytes, int64_t size)
+{
+    return size >= 2 && (memcmp(bytes, "\xff\xfe", 2) == 0 || memcmp(bytes, "\xfe\xff", 2) == 0);
+}
+
+static char *put_utf8(char *to, uint32_t point)
+{
+    static const uint8_t lead[] = {0, 0xc0, 0xe0, 0xf0};
+    int more = (point >= 0x80) + (point >= 0x800) + (point >= 0x10000);
+    *to++ = (char)(lead[more] | point >> 6 * more);
+    while (more-- > 0)
+        *to++ = (char)(0x80 | (point >> 6 * more & 0x3f));
+    return to;
+}
+
+static pleat_status convert_utf16(const char *path, text_buffer *text, pleat_error *error)
+{
+    const size_t capacity = text->length / 2 * 3 + 1;
+    char *utf8 = malloc(capacity), *end = utf8;
+    if (!utf8)
+        return FAIL_MEMORY(error, capacity, path);
+    const uint8_t *bytes = (const uint8_t *)text->chars;
+    const size_t high = bytes[0] == 0xff; /* which byte of a unit is the upper one */
+    uint32_t surrogate = 0;
+    for (size_t i = 2; i + 1 < text->length; i += 2) {
+        const uint32_t unit = (uint32_t)bytes[i + high] << 8 | bytes[i + 1 - high];
+        if (unit >> 10 == 0xd800 >> 10)
+            surrogate = unit & 0x3ff;
+        else if (unit >> 10 == 0xdc00 >> 10)
+            end = put_utf8(end, 0x10000 + (surrogate << 10 | (unit & 0x3ff)));
         else
-            text_append(text, "%c%c%c", 0xe0 | unit >> 12, 0x80 | (unit >> 6 & 0x3f),
-                        0x80 | (unit & 0x3f));
+            end = put_utf8(end, unit);
     }
-}
-
-static void append_utf8(text_buffer *text, const uint8_t *bytes, int64_t size)
-{
-    for (int64_t i = size >= 3 && memcmp(bytes, "\xef\xbb\xbf", 3) == 0 ? 3 : 0; i < size; i++) {
-        /* Text pasted from a web page has no-break spaces. */
-        const bool no_break_space = bytes[i] == 0xc2 && i + 1 < size && bytes[i + 1] == 0xa0;
-        text_append(text, "%c", no_break_space ? ' ' : bytes[i]);
-        i += no_break_space;
-    }
+    *end = '\0';
+    free(text->chars);
+    *text = (text_buffer){utf8, (size_t)(end - utf8), capacity, false};
+    return PLEAT_OK;
 }
 
 pleat_status reader_text(reader *in, int64_t max_bytes, text_buffer *text, pleat_error *error)
 {
-    uint8_t *bytes = malloc((size_t)max_bytes + 1);
-    if (!bytes)
-        return FAIL_MEMORY(error, max_bytes, in->path);
-    const int64_t size = read_some(in, bytes, max_bytes + 1);
-    text_append(text, "%s", "");
-    if (size >= 2 && bytes[0] >= 0xfe && (bytes[0] ^ bytes[1]) == 1)
-        append_utf16(text, bytes, size);
-    else
-        append_utf8(text, bytes, size);
-    free(bytes);
-    if (size > max_bytes)
-        return FAIL(error, PLEAT_ERROR_DATA, "%s: longer than the limit of %" PRId64 " bytes",
-                    in->path, max_bytes);
-    return text->failed ? FAIL_MEMORY(error, size, in->path) : reader_finish(in, error);
+    TRY(reader_rest(in, max_bytes, text, error));
+    if (has_utf16_mark(text->chars, (int64_t)text->length))
+        TRY(convert_utf16(in->path, text, error));
+    const char *from = text->chars, *end = from + text->length;
+    char *to = text->chars;
+    for (from += strncmp(from, "\xef\xbb\xbf", 3) == 0 ? 3 : 0; from < end; from++) {
+        /* Text pasted from a web page has no-break spaces. */
+        const bool no_break_space = from[0] == '\xc2' && from[1] == '\xa0';
+        *to++ = no_break_space ? ' ' : *from;
+        from += no_break_space;
+    }
+    *to = '\0';
+    text->length = (size_t)(to - text->chars);
+    return PLEAT_OK;
+}
+
+bool reader_is_text(const reader *in)
+{
+    if (has_utf16_mark(in->head, in->head_size))
+        return true;
+    for (int64_t i = 0; i < in->head_size; i++)
+        if (in->head[i] < '\t' || (in->head[i] > '\r' && in->head[i] < ' ' && in->head[i] != 0x1a))
+            return false;
+    return true;
 }
 
 const char *reader_looks_like(const reader *in)
 {
-    static const struct {
-        const char *magic, *name;
-    } formats[] = {
-        {"<!doctype html", "HTML, such as a saved web page"},
-        {"<html", "HTML, such as a saved web page"},
-        {"<?xml", "XML, such as a server's error page"},
-        {"version https://git-lfs", "a Git LFS pointer; run git lfs pull"},
-        {"PK\3\4", "a zip archive"},
-        {"\x1f\x8b", "gzip inside gzip; unpack it once"},
-        {"\xfd"
-         "7zXZ",
-         "an xz archive"},
-        {"BZh", "a bzip2 archive"},
-        {"\x89PNG", "a PNG image"},
-        {"\xff\xd8\xff", "a JPEG image"},
-        {"\x93NUMPY", "a .npy array"},
-    };
-    const slice head = slice_trim((slice){(const char *)in->head, in->head_size});
-    for (int64_t i = 0; i < COUNT_OF(formats); i++) {
-        const size_t length = strlen(formats[i].magic);
-        if (head.length >= (int64_t)length &&
-            strncasecmp(head.start, formats[i].magic, length) == 0)
-            return formats[i].name;
-    }
-    return in->head_size == 0 ? "an empty file" : NULL;
+    return signature_of(in->head, in->head_size).name;
 }
 
 pleat_status reader_wrong_format(const reader *in, const char *expected, pleat_error *error)

@@ -1,0 +1,29 @@
+/* PNG and JPEG files, told apart by their content. Images come out upright, as grey or RGB, with
+ * the values that Pillow gives: alpha is dropped, and colour profiles and gamma are ignored. */
+#pragma once
+
+#include <stdbool.h>
+
+#include "base/error.h"
+#include "tensor/layout.h"
+
+/* About 134 million, which is 805 MB as 16-bit RGB. */
+#define MAX_IMAGE_PIXELS ((int64_t)1 << 27)
+
+typedef struct {
+    image_shape shape; /* of 1 or 3 channels */
+    int value_bytes;   /* 1, or 2 for uint16_t */
+    void *pixels;      /* [h][w][c]; free it with free() */
+} decoded_image;
+
+pleat_status image_decode(const char *path, decoded_image *image, pleat_error *error);
+
+/* The shape that decoding would give. Reads only the header and the last bytes of a file that ends
+ * as it should, and so finds truncation but not damage in between. */
+pleat_status image_probe(const char *path, image_shape *shape, pleat_error *error);
+
+/* Whether the file starts as an image does, in any common format. */
+bool is_image_file(const char *path);
+
+/* Asks the system to start reading the file, and returns at once. */
+void image_read_ahead(const char *path);

@@ -1,0 +1,131 @@
+/* JPEG through libjpeg-turbo, which reports a failure by jumping back to setjmp. */
+#include <setjmp.h>
+#include <stdio.h>
+#include <string.h>
+
+#include <jpeglib.h>
+
+#include <jerror.h>
+
+#include "io/codec.h"
+
+/* Encoders write about ten scans, and each costs a pass over the whole image. */
+enum { MAX_SCANS = 500, EXIF_MARKER = JPEG_APP0 + 1 };
+
+typedef struct {
+    struct jpeg_decompress_struct jpeg;
+    struct jpeg_error_mgr handlers;
+    struct jpeg_progress_mgr progress;
+    jmp_buf failed;
+    image_job *job;
+    pleat_error *error;
+    pleat_status status;
+} jpeg_decoder;
+
+static void on_error(j_common_ptr jpeg)
+{
+    jpeg_decoder *d = jpeg->client_data;
+    const char *path = d->job->path;
+    char message[JMSG_LENGTH_MAX];
+    jpeg->err->format_message(jpeg, message);
+    if (ferror(d->job->file))
+        d->status = FAIL(d->error, PLEAT_ERROR_IO, "%s: cannot read", path);
+    else if (jpeg->err->msg_code == JWRN_JPEG_EOF)
+        d->status = FAIL(d->error, PLEAT_ERROR_DATA, "%s: truncated JPEG", path);
+    else if (jpeg->err->msg_code == JERR_OUT_OF_MEMORY)
+        d->status = FAIL_MEMORY(d->error, image_size(d->job->image.shape) * 2, path);
+    else
+        d->status =
+            FAIL(d->error, PLEAT_ERROR_DATA, "%s: damaged or unsupported JPEG (%s)", path, message);
+    longjmp(d->failed, 1);
+}
+
+/* libjpeg only warns of lost data, and makes up grey pixels. The warnings that pass here are about
+ * untidy files whose pixels are whole. */
+static void on_message(j_common_ptr jpeg, int level)
+{
+    const int code = jpeg->err->msg_code;
+    if (level < 0 && code != JWRN_EXTRANEOUS_DATA && code != JWRN_JFIF_MAJOR &&
+        code != JWRN_ADOBE_XFORM && code != JWRN_NOT_SEQUENTIAL)
+        on_error(jpeg);
+}
+
+static void on_progress(j_common_ptr jpeg)
+{
+    jpeg_decoder *d = jpeg->client_data;
+    if (d->jpeg.input_scan_number <= MAX_SCANS)
+        return;
+    d->status = FAIL(d->error, PLEAT_ERROR_DATA, "%s: a JPEG with over the limit of %d scans",
+                     d->job->path, MAX_SCANS);
+    longjmp(d->failed, 1);
+}
+
+static pleat_status read_header(jpeg_decoder *d)
+{
+    static const char exif[] = "Exif\0";
+    jpeg_create_decompress(&d->jpeg);
+    d->jpeg.progress = &d->progress;
+    jpeg_stdio_src(&d->jpeg, d->job->file);
+    jpeg_save_markers(&d->jpeg, EXIF_MARKER, 0xffff);
+    jpeg_read_header(&d->jpeg, TRUE);
+    jpeg_saved_marker_ptr marker = d->jpeg.marker_list;
+    while (marker &&
+           (marker->data_length < sizeof exif || memcmp(marker->data, exif, sizeof exif) != 0))
+        marker = marker->next;
+    if (marker)
+        d->job->orientation = exif_orientation(marker->data + sizeof exif,
+                                               marker->data_length - (int64_t)sizeof exif);
+    if (d->jpeg.out_color_space == JCS_UNKNOWN)
+        return FAIL(d->error, PLEAT_ERROR_DATA, "%s: a JPEG of %d channels, not grey, RGB or CMYK",
+                    d->job->path, d->jpeg.num_components);
+    const image_shape shape = {d->jpeg.out_color_space == JCS_GRAYSCALE ? 1 : 3,
+                               d->jpeg.image_height, d->jpeg.image_width};
+    return image_set_shape(d->job, shape, 1, d->error);
+}
+
+/* JPEG stores inks inverted, as Photoshop first did: 255 is none. */
+static void cmyk_to_rgb(const uint8_t *cmyk, uint8_t *rgb, int64_t pixels)
+{
+    for (int64_t x = 0; x < pixels; x++, cmyk += 4)
+        for (int c = 0; c < 3; c++)
+            *rgb++ = (uint8_t)((cmyk[c] * cmyk[3] + 127) / 255);
+}
+
+static pleat_status read_pixels(jpeg_decoder *d)
+{
+    const decoded_image *image = &d->job->image;
+    TRY(image_alloc_pixels(d->job, d->error));
+    jpeg_start_decompress(&d->jpeg);
+    JSAMPARRAY inks = d->jpeg.out_color_space == JCS_CMYK
+                          ? d->jpeg.mem->alloc_sarray((j_common_ptr)&d->jpeg, JPOOL_IMAGE,
+                                                      4 * d->jpeg.output_width, 1)
+                          : NULL;
+    for (int64_t y = 0; y < image->shape.h; y++) {
+        JSAMPROW row = (JSAMPROW)image->pixels + y * image->shape.w * image->shape.c;
+        jpeg_read_scanlines(&d->jpeg, inks ? inks : &row, 1);
+        if (inks)
+            cmyk_to_rgb(inks[0], row, image->shape.w);
+    }
+    jpeg_finish_decompress(&d->jpeg);
+    return PLEAT_OK;
+}
+
+static pleat_status read_guarded(jpeg_decoder *d)
+{
+    if (setjmp(d->failed))
+        return d->status;
+    TRY(read_header(d));
+    return d->job->header_only ? PLEAT_OK : read_pixels(d);
+}
+
+pleat_status decode_jpeg(image_job *job, pleat_error *error)
+{
+    jpeg_decoder d = {.job = job, .error = error, .progress.progress_monitor = on_progress};
+    d.jpeg.client_data = &d;
+    d.jpeg.err = jpeg_std_error(&d.handlers);
+    d.handlers.error_exit = on_error;
+    d.handlers.emit_message = on_message;
+    const pleat_status status = read_guarded(&d);
+    jpeg_destroy_decompress(&d.jpeg);
+    return status;
+}

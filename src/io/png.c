@@ -1,0 +1,86 @@
+/* PNG through libpng, which reports a failure by jumping back to setjmp. */
+#include <png.h>
+#include <string.h>
+
+#include "io/codec.h"
+
+typedef struct {
+    image_job *job;
+    png_structp png;
+    png_infop info;
+    pleat_error *error;
+    pleat_status status;
+} png_decoder;
+
+static void on_error(png_structp png, const char *message)
+{
+    png_decoder *d = png_get_error_ptr(png);
+    const char *path = d->job->path;
+    if (feof(d->job->file))
+        d->status = FAIL(d->error, PLEAT_ERROR_DATA, "%s: truncated PNG", path);
+    else if (ferror(d->job->file))
+        d->status = FAIL(d->error, PLEAT_ERROR_IO, "%s: cannot read", path);
+    else if (strstr(message, "memory"))
+        d->status = FAIL_MEMORY(d->error, MIB, path);
+    else
+        d->status = FAIL(d->error, PLEAT_ERROR_DATA, "%s: damaged PNG (%s)", path, message);
+    png_longjmp(png, 1);
+}
+
+/* Warnings are about chunks that do not bear on the pixels, such as colour profiles. */
+static void on_warning(png_structp png, const char *message)
+{
+}
+
+static pleat_status read_header(png_decoder *d)
+{
+    png_init_io(d->png, d->job->file);
+    png_read_info(d->png, d->info);
+    png_uint_32 exif_size;
+    png_bytep exif;
+    if (png_get_eXIf_1(d->png, d->info, &exif_size, &exif))
+        d->job->orientation = exif_orientation(exif, exif_size);
+    const image_shape shape = {png_get_color_type(d->png, d->info) & PNG_COLOR_MASK_COLOR ? 3 : 1,
+                               png_get_image_height(d->png, d->info),
+                               png_get_image_width(d->png, d->info)};
+    return image_set_shape(d->job, shape, png_get_bit_depth(d->png, d->info) == 16 ? 2 : 1,
+                           d->error);
+}
+
+static pleat_status read_pixels(png_decoder *d)
+{
+    png_set_expand(d->png); /* palettes to RGB, and 1, 2 and 4 bits to 8 */
+    png_set_strip_alpha(d->png);
+    png_set_swap(d->png); /* 16 bits to little-endian */
+    const int passes = png_set_interlace_handling(d->png);
+    png_read_update_info(d->png, d->info);
+
+    const decoded_image *image = &d->job->image;
+    const int64_t row_bytes = image->shape.w * image->shape.c * image->value_bytes;
+    if ((int64_t)png_get_rowbytes(d->png, d->info) != row_bytes)
+        png_error(d->png, "unexpected row size");
+    TRY(image_alloc_pixels(d->job, d->error));
+    for (int pass = 0; pass < passes; pass++)
+        for (int64_t y = 0; y < image->shape.h; y++)
+            png_read_row(d->png, (png_bytep)image->pixels + y * row_bytes, NULL);
+    png_read_end(d->png, NULL);
+    return PLEAT_OK;
+}
+
+static pleat_status read_guarded(png_decoder *d)
+{
+    if (setjmp(png_jmpbuf(d->png)))
+        return d->status;
+    TRY(read_header(d));
+    return d->job->header_only ? PLEAT_OK : read_pixels(d);
+}
+
+pleat_status decode_png(image_job *job, pleat_error *error)
+{
+    png_decoder d = {.job = job, .error = error};
+    d.png = png_create_read_struct(PNG_LIBPNG_VER_STRING, &d, on_error, on_warning);
+    d.info = d.png ? png_create_info_struct(d.png) : NULL;
+    const pleat_status status = d.info ? read_guarded(&d) : FAIL_MEMORY(error, MIB, job->path);
+    png_destroy_read_struct(&d.png, &d.info, NULL);
+    return status;
+}
