@@ -18,7 +18,9 @@ typedef struct {
 
 #define AT(member) offsetof(arguments, member)
 static const flag flags[] = {
-    {"data", TEXT, AT(data), "PATH", "folder of IDX or .npy images and labels"},
+    {"data", TEXT, AT(data), "PATH", "folder or file of images and labels"},
+    {"skip-bad-files", SWITCH, AT(skip_bad_files), "", "leave out image files that are unreadable"},
+    {"dump", TEXT, AT(dump), "DIR", "save the decoded images and their labels there, as .npy"},
     {"x", TEXT, AT(x), "FILE", "input, NCHW .npy"},
     {"w", TEXT, AT(w), "FILE", "filters, KCRS .npy"},
     {"dy", TEXT, AT(dy), "FILE", "gradient of the output, NCHW .npy"},

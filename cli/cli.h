@@ -9,8 +9,8 @@
 typedef struct {
     const char **operands;
     int operand_count;
-    bool json, verbose, deterministic, raw, relu;
-    const char *device, *precision, *data, *out, *logits, *algo, *x, *w, *dy, *bias;
+    bool json, verbose, deterministic, raw, relu, skip_bad_files;
+    const char *device, *precision, *data, *out, *logits, *algo, *x, *w, *dy, *bias, *dump;
     int64_t threads, workspace, epochs, steps, batch, seed, top;
     int64_t standardize, layout, nesterov; /* indices of choices */
     double tune_seconds, lr, momentum, weight_decay, warmup, seconds;
@@ -26,7 +26,7 @@ typedef struct {
 } command;
 
 extern const command train_command, eval_command, predict_command, conv_command, bench_command,
-    tune_command, info_command;
+    tune_command, data_command, info_command;
 
 /* arguments.c. Free args->operands afterwards. */
 pleat_status parse_arguments(const command *cmd, int argc, char **argv, arguments *args,

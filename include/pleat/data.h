@@ -25,24 +25,45 @@ PLEAT_API pleat_status pleat_tensor_save(const char *path, const pleat_tensor *t
 /* Finds out, before long work, whether a file could be saved at `path`. Changes nothing. */
 PLEAT_API pleat_status pleat_check_writable(const char *path, pleat_error *error);
 
-/* Images of one size, with or without labels. A data set never changes. */
+/* Images, with or without labels. A data set never changes, and threads may share it. Image files
+ * are decoded each time that they are used; all other formats are held in memory. */
 typedef struct pleat_dataset pleat_dataset;
 
 typedef enum pleat_split {
     PLEAT_SPLIT_TRAIN = 0,
-    /* The test files, else the validation files, else a fixed tenth of the training files, which
+    /* The test images, else the validation images, else a fixed tenth of the training images, which
      * PLEAT_SPLIT_TRAIN then leaves out. */
-    PLEAT_SPLIT_HELD_OUT = 1
+    PLEAT_SPLIT_HELD_OUT = 1,
+    /* These three are the splits as they are stored, with nothing held out. A lone file, or a
+     * folder with no splits, has only the first, and that may lack labels. */
+    PLEAT_SPLIT_WHOLE_TRAIN = 2,
+    PLEAT_SPLIT_VALIDATION = 3,
+    PLEAT_SPLIT_TEST = 4
 } pleat_split;
 
-/* Loads one split of a folder of IDX or .npy files, such as MNIST's. */
-PLEAT_API pleat_status pleat_dataset_open(pleat_context *context, const char *path,
-                                          pleat_split split, pleat_dataset **dataset,
-                                          pleat_error *error);
+typedef struct pleat_dataset_options {
+    size_t size;
+    int64_t split;          /* a pleat_split */
+    int64_t skip_bad_files; /* nonzero: decode each image file once, and leave out the bad ones */
+} pleat_dataset_options;
 
-/* Loads unlabelled images from one IDX or .npy file: HxW, NxHxW, NxCxHxW or NxHxWxC. */
-PLEAT_API pleat_status pleat_dataset_open_images(const char *path, pleat_dataset **dataset,
-                                                 pleat_error *error);
+PLEAT_API void pleat_dataset_options_init(pleat_dataset_options *options, size_t size);
+
+/* Sets bit 1 << split for each of the three stored splits that `path` has. */
+PLEAT_API pleat_status pleat_dataset_find_splits(pleat_context *context, const char *path,
+                                                 int64_t *splits, pleat_error *error);
+
+/* Opens one split of: a folder of PNG and JPEG files, as CLASS/ or {train,val,test}/CLASS/; a
+ * folder of IDX, .npy, CSV or CIFAR files; or one .npz, CSV or CIFAR file. */
+PLEAT_API pleat_status pleat_dataset_open(pleat_context *context, const char *path,
+                                          const pleat_dataset_options *options,
+                                          pleat_dataset **dataset, pleat_error *error);
+
+/* Opens images for prediction, without labels: one IDX, .npy, .npz, CSV, CIFAR, PNG or JPEG file,
+ * or all the image files under a folder, in order of name. The split is not used. */
+PLEAT_API pleat_status pleat_dataset_open_images(pleat_context *context, const char *path,
+                                                 const pleat_dataset_options *options,
+                                                 pleat_dataset **dataset, pleat_error *error);
 
 typedef enum pleat_pixel_type {
     PLEAT_PIXEL_U8 = 0, /* 0 to 255, read as 0 to 1 */
@@ -65,7 +86,38 @@ PLEAT_API pleat_status pleat_dataset_from_memory(const pleat_images *images,
                                                  pleat_dataset **dataset, pleat_error *error);
 PLEAT_API void pleat_dataset_destroy(pleat_dataset *dataset);
 
-/* Writes n, c, h and w. */
-PLEAT_API void pleat_dataset_shape(const pleat_dataset *dataset, int64_t shape[4]);
+/* It belongs to the data set, as do all that it points to. Later releases may add fields. */
+typedef struct pleat_dataset_info {
+    int64_t n, c, h, w; /* h and w are 0 when the files differ in size */
+    int64_t classes;
+    const char *const *class_names;
+    const int32_t *labels; /* [n] indices into class_names, or NULL */
+    const char *format;    /* images, idx, npy, npz, csv, cifar10, cifar100 or memory */
+    /* A hash of the whole stored split, wherever it lies: of its labels, and of its pixels or the
+     * names of its files. A tenth and the other nine have the same one. */
+    uint64_t source_id;
+    int64_t is_part; /* nonzero for the tenth that pleat holds out, and for the other nine */
+    int64_t skipped; /* files that skip_bad_files left out */
+    const char *const *skipped_messages; /* each "PATH: cause" */
+} pleat_dataset_info;
+
+PLEAT_API const pleat_dataset_info *pleat_dataset_get_info(const pleat_dataset *dataset);
+
+/* The path of an image; NULL if it has no file of its own, or there is no such image. */
+PLEAT_API const char *pleat_dataset_file(const pleat_dataset *dataset, int64_t index);
+
+/* Decodes images from `first` on into an NCHW tensor whose shape and values the caller has set up.
+ * Integer pixels become 0 to 1. Grey and colour are converted, and an image file of another size is
+ * scaled to cover the tensor's, and cropped. */
+PLEAT_API pleat_status pleat_dataset_read(pleat_context *context, const pleat_dataset *dataset,
+                                          int64_t first, const pleat_tensor *images,
+                                          pleat_error *error);
+
+/* Random changes to training images. Combine them with |. */
+typedef enum pleat_augment {
+    PLEAT_AUGMENT_FLIP = 1,  /* mirror half of them, left to right */
+    PLEAT_AUGMENT_SHIFT = 2, /* move by up to an eighth of the shorter side, and fill with black */
+    PLEAT_AUGMENT_CROP = 4   /* scale up 35 to 100% of the area, of an aspect from 3:4 to 4:3 */
+} pleat_augment;
 
 #endif

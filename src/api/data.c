@@ -1,8 +1,10 @@
+#include <inttypes.h>
 #include <stdlib.h>
 
 #include "api/api.h"
 #include "base/save.h"
-#include "data/folder.h"
+#include "data/open.h"
+#include "data/render.h"
 #include "io/array.h"
 
 pleat_status pleat_tensor_load(const char *path, pleat_tensor *tensor, pleat_error *error)
@@ -38,6 +40,7 @@ static pleat_status deliver(pleat_status status, pleat_dataset *filled, pleat_da
 {
     *dataset = status == PLEAT_OK ? malloc(sizeof *filled) : NULL;
     if (*dataset) {
+        dataset_describe(filled);
         **dataset = *filled;
         return PLEAT_OK;
     }
@@ -45,27 +48,57 @@ static pleat_status deliver(pleat_status status, pleat_dataset *filled, pleat_da
     return status == PLEAT_OK ? FAIL_MEMORY(error, sizeof *filled, "a data set") : status;
 }
 
-pleat_status pleat_dataset_open(pleat_context *context, const char *path, pleat_split split,
-                                pleat_dataset **dataset, pleat_error *error)
+void pleat_dataset_options_init(pleat_dataset_options *options, size_t size)
+{
+    sized_struct_give(options, size, &(pleat_dataset_options){0}, sizeof *options);
+}
+
+static pleat_status take_options(const pleat_dataset_options *options, pleat_dataset_options *taken,
+                                 pleat_error *error)
+{
+    *taken = (pleat_dataset_options){0};
+    TRY(sized_struct_take(options, taken, sizeof *taken, "pleat_dataset_options", error));
+    if (taken->split < 0 || taken->split > PLEAT_SPLIT_TEST)
+        return FAIL(error, PLEAT_ERROR_ARGUMENT, "unknown split %" PRId64, taken->split);
+    return PLEAT_OK;
+}
+
+pleat_status pleat_dataset_find_splits(pleat_context *context, const char *path, int64_t *splits,
+                                       pleat_error *error)
+{
+    REQUIRE(splits);
+    *splits = 0;
+    REQUIRE(context);
+    REQUIRE(path);
+    return dataset_find_splits(path, splits, error);
+}
+
+pleat_status pleat_dataset_open(pleat_context *context, const char *path,
+                                const pleat_dataset_options *options, pleat_dataset **dataset,
+                                pleat_error *error)
 {
     REQUIRE(dataset);
     *dataset = NULL;
     REQUIRE(context);
     REQUIRE(path);
-    if ((unsigned)split > PLEAT_SPLIT_HELD_OUT)
-        return FAIL(error, PLEAT_ERROR_ARGUMENT, "unknown split %d", (int)split);
+    pleat_dataset_options taken;
+    TRY(take_options(options, &taken, error));
     pleat_dataset data = {0};
-    return deliver(dataset_load_folder(context, path, split, &data, error), &data, dataset, error);
+    return deliver(dataset_open(context, path, &taken, &data, error), &data, dataset, error);
 }
 
-pleat_status pleat_dataset_open_images(const char *path, pleat_dataset **dataset,
-                                       pleat_error *error)
+pleat_status pleat_dataset_open_images(pleat_context *context, const char *path,
+                                       const pleat_dataset_options *options,
+                                       pleat_dataset **dataset, pleat_error *error)
 {
     REQUIRE(dataset);
     *dataset = NULL;
+    REQUIRE(context);
     REQUIRE(path);
+    pleat_dataset_options taken;
+    TRY(take_options(options, &taken, error));
     pleat_dataset data = {0};
-    return deliver(dataset_load_images(path, &data, error), &data, dataset, error);
+    return deliver(dataset_open_images(context, path, &taken, &data, error), &data, dataset, error);
 }
 
 void pleat_images_init(pleat_images *images, size_t size)
@@ -92,10 +125,35 @@ void pleat_dataset_destroy(pleat_dataset *dataset)
     free(dataset);
 }
 
-void pleat_dataset_shape(const pleat_dataset *dataset, int64_t shape[4])
+const pleat_dataset_info *pleat_dataset_get_info(const pleat_dataset *dataset)
 {
-    shape[0] = dataset->n;
-    shape[1] = dataset->shape.c;
-    shape[2] = dataset->shape.h;
-    shape[3] = dataset->shape.w;
+    return &dataset->info;
+}
+
+const char *pleat_dataset_file(const pleat_dataset *dataset, int64_t index)
+{
+    return index >= 0 && index < dataset->files.count ? dataset->files.items[index] : NULL;
+}
+
+pleat_status pleat_dataset_read(pleat_context *context, const pleat_dataset *dataset, int64_t first,
+                                const pleat_tensor *images, pleat_error *error)
+{
+    REQUIRE(context);
+    REQUIRE(dataset);
+    REQUIRE(images);
+    REQUIRE(images->values);
+    const int64_t *shape = images->shape;
+    int64_t count;
+    if (images->rank != 4 || !checked_product(shape, 4, &count) || count == 0 ||
+        max64(shape[2], shape[3]) > MAX_DIMENSION)
+        return FAIL(error, PLEAT_ERROR_ARGUMENT,
+                    "the tensor is not NCHW, or is empty or too large");
+    if (first < 0 || first > dataset->n - shape[0])
+        return FAIL(error, PLEAT_ERROR_ARGUMENT,
+                    "%s has %" PRId64 " images, so %" PRId64 " cannot be read from index %" PRId64,
+                    dataset->name, dataset->n, shape[0], first);
+    const sample_source source = {.data = dataset, .shape = {shape[1], shape[2], shape[3]}};
+    TRY(samples_check(&source, error));
+    return samples_render(&context->cpu, &source, &(sample_run){.first = first, .count = shape[0]},
+                          NULL, images->values, error);
 }

@@ -8,7 +8,7 @@ typedef struct {
 } rng;
 
 /* Each use of a seed has its own stream, so that adding one never disturbs another. */
-typedef enum { RNG_WEIGHTS = 1, RNG_SHUFFLE, RNG_HOLD_OUT, RNG_SYNTHETIC } rng_purpose;
+typedef enum { RNG_WEIGHTS = 1, RNG_SHUFFLE, RNG_HOLD_OUT, RNG_SYNTHETIC, RNG_AUGMENT } rng_purpose;
 
 rng rng_stream(uint64_t seed, rng_purpose purpose, uint64_t index);
 uint64_t rng_next(rng *r);

@@ -1,11 +1,11 @@
-/* Images and labels from IDX and .npy arrays. */
+/* Images and labels from IDX, .npy and .npz arrays. */
 #include <inttypes.h>
 #include <math.h>
 #include <stdio.h>
 
 #include "base/memory.h"
-#include "data/dataset.h"
-#include "io/array.h"
+#include "data/formats.h"
+#include "io/npz.h"
 
 /* Integers are scaled to 0..1 by the range of the narrowest image type that holds them. */
 static pleat_status scale_integers(const char *path, file_array *array, pleat_error *error)
@@ -25,30 +25,22 @@ static pleat_status scale_integers(const char *path, file_array *array, pleat_er
     return PLEAT_OK;
 }
 
-static pleat_status move_channels_first(pleat_dataset *data, pleat_error *error)
+/* An array in a file of its own, or inside an archive. */
+static pleat_status load_array(const char *archive, const char *name, bool keep_bytes,
+                               file_array *array, pleat_error *error)
 {
-    const int64_t bytes = dataset_image_bytes(data), plane = data->shape.h * data->shape.w;
-    const int64_t size = bytes / image_size(data->shape);
-    char *copy = malloc((size_t)bytes);
-    if (!copy)
-        return FAIL_MEMORY(error, bytes, data->name);
-    for (int64_t i = 0; i < data->n; i++) {
-        char *image = (char *)data->owned_pixels + i * bytes;
-        memcpy(copy, image, (size_t)bytes);
-        for (int64_t c = 0; c < data->shape.c; c++)
-            for (int64_t pixel = 0; pixel < plane; pixel++)
-                memcpy(image + (c * plane + pixel) * size,
-                       copy + (pixel * data->shape.c + c) * size, (size_t)size);
-    }
-    free(copy);
-    return PLEAT_OK;
+    return archive ? npz_load(archive, name, keep_bytes, array, error)
+                   : array_load(name, keep_bytes, array, error);
 }
 
-pleat_status dataset_load_images(const char *path, pleat_dataset *data, pleat_error *error)
+static pleat_status load_images(const char *archive, const char *name, pleat_dataset *data,
+                                pleat_error *error)
 {
     file_array array;
-    TRY(array_load(path, true, &array, error));
-    snprintf(data->name, sizeof data->name, "%s", path);
+    TRY(load_array(archive, name, true, &array, error));
+    snprintf(data->name, sizeof data->name, "%s", npz_name(archive, name).chars);
+    const char *path = data->name;
+    data->format = archive ? "npz" : array.format;
     data->pixels = data->owned_pixels = array.bytes ? (void *)array.bytes : array.floats;
     data->type = array.bytes ? PLEAT_PIXEL_U8 : PLEAT_PIXEL_F32;
     if (array.rank < 2 || array.rank > 4 || array.count == 0)
@@ -66,24 +58,56 @@ pleat_status dataset_load_images(const char *path, pleat_dataset *data, pleat_er
     data->n = array.count / image_size(data->shape);
     TRY(scale_integers(path, &array, error));
     if (channels_last && data->shape.c > 1)
-        TRY(move_channels_first(data, error));
+        TRY(dataset_move_channels_first(data, error));
     return dataset_check_pixels(data, error);
+}
+
+static pleat_status take_one_hot(const char *path, const file_array *array, pleat_dataset *data,
+                                 pleat_error *error)
+{
+    const int64_t classes = array->shape[1];
+    for (int64_t i = 0; i < data->n; i++) {
+        const float *row = array->floats + i * classes;
+        int64_t set = 0;
+        for (int64_t j = 0; j < classes; j++) {
+            set += row[j] != 0;
+            if (row[j] == 1)
+                data->labels[i] = (int32_t)j;
+        }
+        if (set != 1 || row[data->labels[i]] != 1)
+            return FAIL(error, PLEAT_ERROR_DATA,
+                        "%s: row %" PRId64 " is not one-hot; give each image one class", path, i);
+    }
+    return dataset_count_classes(data, classes, error);
+}
+
+/* What passed for one image is a table of flattened square ones, if each row has a label. */
+static void unflatten(pleat_dataset *data, int64_t labels)
+{
+    const image_shape square = square_image_of(data->shape.w);
+    if (data->n == 1 && labels > 1 && data->shape.c == 1 && data->shape.h == labels &&
+        square.c == 1) {
+        data->n = labels;
+        data->shape = square;
+    }
 }
 
 static pleat_status take_labels(const char *path, const file_array *array, pleat_dataset *data,
                                 pleat_error *error)
 {
-    if (array->rank == 0 || array->count != array->shape[0])
+    const bool one_hot = array->rank == 2 && array->shape[1] > 1;
+    if (array->rank == 0 || (!one_hot && array->count != array->shape[0]))
         return FAIL(error, PLEAT_ERROR_DATA, "%s: holds %s values, not one label for each image",
                     path, format_sizes(array->shape, array->rank).chars);
-    if (array->count != data->n)
+    unflatten(data, array->shape[0]);
+    if (array->shape[0] != data->n)
         return FAIL(error, PLEAT_ERROR_DATA,
                     "%s has %" PRId64 " labels, but %s has %" PRId64 " images of %s%s", path,
-                    array->count, data->name, data->n, format_shape(data->shape).chars,
+                    array->shape[0], data->name, data->n, format_shape(data->shape).chars,
                     data->n == 1 ? "; many images are NxHxW or NxCxHxW" : "");
-    data->labels = memory_zeroed(data->n, sizeof *data->labels);
-    if (!data->labels)
-        return FAIL_MEMORY(error, data->n * 4, path);
+    TRY(dataset_alloc_labels(data, error));
+    if (one_hot)
+        return take_one_hot(path, array, data, error);
     for (int64_t i = 0; i < data->n; i++) {
         const float label = array->floats[i];
         if (!(fabsf(label) < 0x1p24F) || label != floorf(label))
@@ -95,11 +119,25 @@ static pleat_status take_labels(const char *path, const file_array *array, pleat
     return dataset_number_classes(data, error);
 }
 
-pleat_status dataset_load_labels(const char *path, pleat_dataset *data, pleat_error *error)
+pleat_status load_arrays(const char *archive, const char *images, const char *labels,
+                         pleat_dataset *data, pleat_error *error)
 {
+    TRY(load_images(archive, images, data, error));
+    if (!labels)
+        return PLEAT_OK;
     file_array array;
-    TRY(array_load(path, false, &array, error));
-    const pleat_status status = take_labels(path, &array, data, error);
+    TRY(load_array(archive, labels, false, &array, error));
+    const pleat_status status = take_labels(npz_name(archive, labels).chars, &array, data, error);
     free(array.floats);
     return status;
+}
+
+image_shape square_image_of(int64_t values)
+{
+    for (int64_t c = 1; c <= 3 && values > 0; c += 2) {
+        const int64_t side = llround(sqrt((double)values / (double)c));
+        if (side > 1 && c * side * side == values)
+            return (image_shape){c, side, side};
+    }
+    return (image_shape){0};
 }

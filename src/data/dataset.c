@@ -11,8 +11,84 @@ void dataset_clear(pleat_dataset *data)
 {
     free(data->owned_pixels);
     free(data->labels);
+    names_free(&data->files);
     names_free(&data->classes);
+    names_free(&data->skipped);
     *data = (pleat_dataset){0};
+}
+
+void dataset_describe(pleat_dataset *data)
+{
+    data->info = (pleat_dataset_info){
+        .n = data->n,
+        .c = data->shape.c,
+        .h = data->shape.h,
+        .w = data->shape.w,
+        .classes = data->classes.count,
+        .class_names = (const char *const *)data->classes.items,
+        .labels = data->labels,
+        .format = data->format,
+        .source_id = data->source_id,
+        .is_part = data->is_part,
+        .skipped = data->skipped.count,
+        .skipped_messages = (const char *const *)data->skipped.items,
+    };
+}
+
+/* Each step is a bijection of the state, so a change to one word always changes the result. */
+static uint64_t hash_word(uint64_t hash, uint64_t word)
+{
+    hash = (hash ^ word) * 0x9e3779b97f4a7c15U;
+    return hash ^ hash >> 32;
+}
+
+static uint64_t hash_bytes(uint64_t hash, const void *bytes, size_t size)
+{
+    uint64_t word, tail = 0;
+    size_t at = 0;
+    for (; at + sizeof word <= size; at += sizeof word) {
+        memcpy(&word, (const char *)bytes + at, sizeof word);
+        hash = hash_word(hash, word);
+    }
+    memcpy(&tail, (const char *)bytes + at, size - at);
+    return hash_word(hash_word(hash, tail), size);
+}
+
+static uint64_t hash_names(uint64_t hash, const name_list *names, size_t skip)
+{
+    for (int64_t i = 0; i < names->count; i++)
+        hash = hash_bytes(hash, names->items[i] + skip, strlen(names->items[i] + skip));
+    return hash;
+}
+
+void dataset_identify(pleat_dataset *data, size_t root_length)
+{
+    uint64_t hash = hash_names((uint64_t)data->n, &data->files, root_length);
+    if (data->pixels)
+        hash = hash_bytes(hash, data->pixels, (size_t)(data->n * dataset_image_bytes(data)));
+    if (data->labels)
+        hash = hash_bytes(hash, data->labels, (size_t)data->n * sizeof *data->labels);
+    data->source_id = hash;
+}
+
+pleat_status dataset_alloc_labels(pleat_dataset *data, pleat_error *error)
+{
+    data->labels = memory_zeroed(data->n, sizeof *data->labels);
+    return data->labels ? PLEAT_OK : FAIL_MEMORY(error, data->n * 4, data->name);
+}
+
+static pleat_status add_numbered_class(pleat_dataset *data, int64_t number, pleat_error *error)
+{
+    char name[24];
+    snprintf(name, sizeof name, "%" PRId64, number);
+    return names_add(&data->classes, name, error);
+}
+
+pleat_status dataset_count_classes(pleat_dataset *data, int64_t count, pleat_error *error)
+{
+    for (int64_t i = 0; i < count; i++)
+        TRY(add_numbered_class(data, i, error));
+    return PLEAT_OK;
 }
 
 static int compare_labels(const void *left, const void *right)
@@ -37,13 +113,29 @@ pleat_status dataset_number_classes(pleat_dataset *data, pleat_error *error)
                                                        sizeof *values, compare_labels) -
                                     values);
     pleat_status status = PLEAT_OK;
-    for (size_t i = 0; i < count && status == PLEAT_OK; i++) {
-        char name[16];
-        snprintf(name, sizeof name, "%" PRId32, values[i]);
-        status = names_add(&data->classes, name, error);
-    }
+    for (size_t i = 0; i < count && status == PLEAT_OK; i++)
+        status = add_numbered_class(data, values[i], error);
     free(values);
     return status;
+}
+
+pleat_status dataset_move_channels_first(pleat_dataset *data, pleat_error *error)
+{
+    const int64_t bytes = dataset_image_bytes(data), plane = data->shape.h * data->shape.w;
+    const int64_t size = bytes / image_size(data->shape);
+    char *copy = malloc((size_t)bytes);
+    if (!copy)
+        return FAIL_MEMORY(error, bytes, data->name);
+    for (int64_t i = 0; i < data->n; i++) {
+        char *image = (char *)data->owned_pixels + i * bytes;
+        memcpy(copy, image, (size_t)bytes);
+        for (int64_t c = 0; c < data->shape.c; c++)
+            for (int64_t pixel = 0; pixel < plane; pixel++)
+                memcpy(image + (c * plane + pixel) * size,
+                       copy + (pixel * data->shape.c + c) * size, (size_t)size);
+    }
+    free(copy);
+    return PLEAT_OK;
 }
 
 pleat_status dataset_check_pixels(const pleat_dataset *data, pleat_error *error)
@@ -91,17 +183,40 @@ pleat_status dataset_from_memory(const pleat_images *images, pleat_dataset *data
                             .n = images->n,
                             .shape = {images->c, images->h, images->w},
                             .type = images->type,
-                            .pixels = images->pixels};
+                            .pixels = images->pixels,
+                            .format = "memory"};
     TRY(dataset_check_pixels(data, error));
-    if (!images->labels)
-        return PLEAT_OK;
-    const size_t bytes = (size_t)data->n * sizeof(int32_t);
-    data->labels = malloc(bytes);
-    if (!data->labels)
-        return FAIL_MEMORY(error, bytes, "the labels");
-    memcpy(data->labels, images->labels, bytes);
-    return images->class_names ? name_classes(images, data, error)
-                               : dataset_number_classes(data, error);
+    if (images->labels) {
+        TRY(dataset_alloc_labels(data, error));
+        memcpy(data->labels, images->labels, (size_t)data->n * sizeof *data->labels);
+        TRY(images->class_names ? name_classes(images, data, error)
+                                : dataset_number_classes(data, error));
+    }
+    dataset_identify(data, 0);
+    return PLEAT_OK;
+}
+
+void dataset_filter(pleat_dataset *data, const bool *keep)
+{
+    const bool streamed = dataset_is_streamed(data);
+    const int64_t bytes = dataset_image_bytes(data);
+    int64_t kept = 0;
+    for (int64_t i = 0; i < data->n; i++) {
+        if (streamed && !keep[i])
+            free(data->files.items[i]);
+        if (!keep[i])
+            continue;
+        if (streamed)
+            data->files.items[kept] = data->files.items[i];
+        else
+            memmove((char *)data->owned_pixels + kept * bytes, dataset_image(data, i),
+                    (size_t)bytes);
+        if (data->labels)
+            data->labels[kept] = data->labels[i];
+        kept++;
+    }
+    data->n = kept;
+    data->files.count = streamed ? kept : 0;
 }
 
 pleat_status dataset_keep_part(pleat_dataset *data, pleat_split part, pleat_error *error)
@@ -109,17 +224,18 @@ pleat_status dataset_keep_part(pleat_dataset *data, pleat_split part, pleat_erro
     if (data->n < 2)
         return FAIL(error, PLEAT_ERROR_DATA,
                     "%s: one image is too few to hold any out; add test files", data->name);
-    const int64_t bytes = dataset_image_bytes(data);
+    bool *keep = memory_zeroed(data->n, sizeof *keep);
+    if (!keep)
+        return FAIL_MEMORY(error, data->n, data->name);
     rng r = rng_stream(0, RNG_HOLD_OUT, 0);
-    int64_t wanted = ceil_div(data->n, 10), kept = 0;
+    int64_t wanted = ceil_div(data->n, 10);
     for (int64_t i = 0; i < data->n; i++) {
         const bool held = rng_below(&r, data->n - i) < wanted;
         wanted -= held;
-        if (held != (part == PLEAT_SPLIT_HELD_OUT))
-            continue;
-        memmove((char *)data->owned_pixels + kept * bytes, dataset_image(data, i), (size_t)bytes);
-        data->labels[kept++] = data->labels[i];
+        keep[i] = held == (part == PLEAT_SPLIT_HELD_OUT);
     }
-    data->n = kept;
+    dataset_filter(data, keep);
+    free(keep);
+    data->is_part = true;
     return PLEAT_OK;
 }

@@ -1,90 +1,95 @@
 #include "data/preprocess.h"
 
-#include <math.h>
-
 #include "base/memory.h"
+#include "data/render.h"
+#include "data/statistics.h"
 
-typedef struct {
-    double mean, deviation;
-} statistics;
+/* Statistics of images that must be decoded or scaled come from so many, a batch at a time. */
+enum { MOST_SAMPLED = 1024, SAMPLED_BATCH = 32 };
 
-/* Of `runs` runs of `length` values, `stride` apart, from value `first` of the data set. */
-static statistics statistics_of(const pleat_dataset *data, int64_t first, int64_t runs,
-                                int64_t stride, int64_t length)
+static statistics channel_statistics(const void *pixels, pleat_pixel_type type, int64_t n,
+                                     image_shape shape, int64_t c)
 {
-    const bool bytes = data->type == PLEAT_PIXEL_U8;
-    /* Sums of floats are taken about the first value, so that a large mean does not cancel. */
-    const double origin = bytes ? 0 : ((const float *)data->pixels)[first];
-    double sum = 0, squares = 0;
-    for (int64_t run = 0; run < runs; run++, first += stride) {
-        uint64_t byte_sum = 0, byte_squares = 0;
-        for (int64_t i = 0; bytes && i < length; i++) {
-            const uint64_t value = ((const uint8_t *)data->pixels)[first + i];
-            byte_sum += value;
-            byte_squares += value * value;
-        }
-        sum += (double)byte_sum;
-        squares += (double)byte_squares;
-        for (int64_t i = 0; !bytes && i < length; i++) {
-            const double value = ((const float *)data->pixels)[first + i] - origin;
-            sum += value;
-            squares += value * value;
-        }
-    }
-    const double count = (double)(runs * length), mean = sum / count, unit = bytes ? 1.0 / 255 : 1;
-    const double deviation = sqrt(fmax(squares / count - mean * mean, 0)) * unit;
-    /* Flat images are centred, and not scaled. */
-    return (statistics){(origin + mean) * unit, deviation > 1e-30 ? deviation : 1};
+    const int64_t plane = shape.h * shape.w;
+    return statistics_of(pixels, type, c * plane, n, image_size(shape), plane);
 }
 
-void preprocessing_fit(const pleat_dataset *data, preprocessing *p)
+static void set_channel(preprocessing *p, int64_t c, statistics s)
 {
-    const int64_t plane = data->shape.h * data->shape.w;
-    for (int64_t c = 0; c < data->shape.c; c++) {
-        const statistics channel =
-            statistics_of(data, c * plane, data->n, image_size(data->shape), plane);
-        p->mean[c] = (float)channel.mean;
-        p->deviation[c] = (float)channel.deviation;
-    }
+    p->mean[c] = (float)s.mean;
+    p->deviation[c] = (float)statistics_deviation(s);
 }
 
-void preprocess_image(const kernel_table *kernels, const preprocessing *p,
-                      const pleat_dataset *data, int64_t index, float *to)
+/* `images` has room for one batch. */
+static pleat_status sample_statistics(const cpu_team *cpu, const sample_source *source,
+                                      float *images, statistics *channels, pleat_error *error)
 {
-    const int64_t size = image_size(data->shape), plane = data->shape.h * data->shape.w;
-    statistics s = {0, 1};
-    if (p && p->standardize == PLEAT_STANDARDIZE_IMAGE)
-        s = statistics_of(data, index * size, 1, 0, size);
-    for (int64_t c = 0; c < data->shape.c; c++, to += plane) {
-        if (p && p->standardize == PLEAT_STANDARDIZE_CHANNEL)
-            s = (statistics){p->mean[c], p->deviation[c]};
-        const float shift = (float)(-s.mean / s.deviation);
-        if (data->type == PLEAT_PIXEL_U8)
-            kernels->scale_bytes((const uint8_t *)dataset_image(data, index) + c * plane,
-                                 (float)(1 / (255 * s.deviation)), shift, to, plane);
-        else
-            kernels->scale_floats((const float *)dataset_image(data, index) + c * plane,
-                                  (float)(1 / s.deviation), shift, to, plane);
+    /* Files are in order of class, so even steps take a fair share of each. */
+    const int64_t n = source->data->n, count = min64(n, MOST_SAMPLED);
+    int64_t order[MOST_SAMPLED];
+    for (int64_t i = 0; i < count; i++)
+        order[i] = i * n / count;
+    for (int64_t first = 0; first < count; first += SAMPLED_BATCH) {
+        const sample_run run = {order, first, min64(SAMPLED_BATCH, count - first), 0};
+        TRY(samples_render(cpu, source, &run, NULL, images, error));
+        for (int64_t c = 0; c < source->shape.c; c++)
+            channels[c] =
+                statistics_join(channels[c], channel_statistics(images, PLEAT_PIXEL_F32, run.count,
+                                                                source->shape, c));
     }
+    return PLEAT_OK;
+}
+
+static pleat_status fit_to_sample(const cpu_team *cpu, const sample_source *source,
+                                  preprocessing *p, pleat_error *error)
+{
+    const int64_t floats = SAMPLED_BATCH * image_size(source->shape);
+    float *images = floats_alloc(floats);
+    statistics *channels = memory_zeroed(source->shape.c, sizeof *channels);
+    const pleat_status status = images && channels
+                                    ? sample_statistics(cpu, source, images, channels, error)
+                                    : FAIL_MEMORY(error, float_bytes(floats), "a batch of images");
+    for (int64_t c = 0; status == PLEAT_OK && c < source->shape.c; c++)
+        set_channel(p, c, channels[c]);
+    free(channels);
+    free(images);
+    return status;
+}
+
+pleat_status preprocessing_fit(const pleat_context *context, const pleat_dataset *data,
+                               image_shape shape, preprocessing *p, pleat_error *error)
+{
+    const preprocessing scale_only = {.standardize = PLEAT_STANDARDIZE_NONE, .resize = p->resize};
+    const sample_source source = {.data = data, .shape = shape, .preprocessing = &scale_only};
+    TRY(samples_check(&source, error));
+    if (dataset_is_streamed(data) || !same_shape(shape, data->shape)) {
+        const cpu_team cpu = context ? context->cpu : (cpu_team){kernels_select(NULL), 1, 1};
+        return fit_to_sample(&cpu, &source, p, error);
+    }
+    for (int64_t c = 0; c < shape.c; c++)
+        set_channel(p, c, channel_statistics(data->pixels, data->type, data->n, shape, c));
+    return PLEAT_OK;
 }
 
 pleat_status check_images_fit(const pleat_context *context, const pleat_model *model,
                               const pleat_dataset *data, pleat_error *error)
 {
-    const image_shape input = model->graph.nodes[0].shape;
-    if (!same_shape(input, data->shape))
-        return FAIL(error, PLEAT_ERROR_DATA, "%s: the images are %s, but the model takes %s",
-                    data->name, format_shape(data->shape).chars, format_shape(input).chars);
     const preprocessing *p = &model->preprocessing;
+    const sample_source source = {
+        .data = data, .shape = model->graph.nodes[0].shape, .preprocessing = p};
+    TRY(samples_check(&source, error));
     if (!context || p->standardize != PLEAT_STANDARDIZE_CHANNEL || !model->info.trained)
         return PLEAT_OK;
-    const statistics seen =
-        statistics_of(data, 0, min64(data->n, 64), image_size(input), input.h * input.w);
-    if (seen.deviation > 20 * p->deviation[0] || seen.deviation < p->deviation[0] / 50)
+    /* Files hold 0 to 1, and such values deviate by a half at most. */
+    const double seen = dataset_is_streamed(data)
+                            ? 0.25
+                            : statistics_deviation(channel_statistics(
+                                  data->pixels, data->type, min64(data->n, 64), data->shape, 0));
+    if (seen > 20 * p->deviation[0] || seen < p->deviation[0] / 50)
         context_notice(context,
-                       "%s: pixels vary by %.3g here and by %.3g in the model's training data; "
-                       "bytes are read as 0 to 1, and floats as they are",
-                       data->name, seen.deviation, p->deviation[0]);
+                       "%s: pixels vary by about %.3g here and by %.3g in the model's training "
+                       "data; bytes are read as 0 to 1, and floats as they are",
+                       data->name, seen, p->deviation[0]);
     return PLEAT_OK;
 }
 

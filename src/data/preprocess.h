@@ -1,19 +1,18 @@
-/* From a data set's pixels to a network's input. */
+/* Fitting a model to a data set: statistics, sizes and classes. */
 #pragma once
 
 #include "data/dataset.h"
 #include "device/context.h"
 #include "nn/model.h"
 
-/* Sets each channel's mean and deviation to those of the data. */
-void preprocessing_fit(const pleat_dataset *data, preprocessing *p);
+/* Sets each channel's mean and deviation to those of the data at the input's `shape`, scaled as
+ * p->resize says. Images that must be decoded or converted are sampled. The result is the same on
+ * any thread count; with no context there is one thread. */
+pleat_status preprocessing_fit(const pleat_context *context, const pleat_dataset *data,
+                               image_shape shape, preprocessing *p, pleat_error *error);
 
-/* Writes one image as CHW floats. With p NULL it is not standardised. */
-void preprocess_image(const kernel_table *kernels, const preprocessing *p,
-                      const pleat_dataset *data, int64_t index, float *to);
-
-/* Refuses images of the wrong size. With a context, gives a notice if their scale looks wrong for
- * the model. */
+/* Refuses images that cannot be brought to the model's input. With a context, gives a notice if
+ * the range of their values looks wrong for the model. */
 pleat_status check_images_fit(const pleat_context *context, const pleat_model *model,
                               const pleat_dataset *data, pleat_error *error);
 

@@ -10,6 +10,7 @@
 typedef struct {
     pleat_standardize standardize;
     float *mean, *deviation; /* of each channel; 0 and 1 unless standardising by channel */
+    int64_t resize; /* of the shorter side, before the centre is cropped; 0 just covers the input */
 } preprocessing;
 
 struct pleat_model {

@@ -1,0 +1,288 @@
+#include <errno.h>
+#include <inttypes.h>
+#include <limits.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+
+#include "cli.h"
+
+enum { SPLITS = 3, MIXED_DUMP_SIZE = 224, DUMPED_FLOATS = 1 << 22 };
+static const char *const split_keys[SPLITS] = {"train", "val", "test"};
+
+typedef struct {
+    pleat_dataset *data; /* NULL if the split is absent or unreadable */
+    const pleat_dataset_info *info;
+    int64_t *class_map; /* from its classes to the survey's */
+    int64_t *counts;    /* of each of the survey's classes */
+} split;
+
+typedef struct {
+    split splits[SPLITS];
+    const char *format;
+    json_t *classes;  /* the training split's, then any that only the others have */
+    json_t *indices;  /* of those, by name */
+    json_t *problems; /* messages */
+    bool incomplete;  /* some file or split could not be read */
+} survey;
+
+static pleat_status add_problem(survey *s, const char *message, pleat_error *error)
+{
+    return json_array_append_new(s->problems, json_text(message)) == 0
+               ? PLEAT_OK
+               : OUT_OF_MEMORY(error, "the list of problems");
+}
+
+static pleat_status add_classes(survey *s, int index, pleat_error *error)
+{
+    split *part = &s->splits[index];
+    const bool has_training_classes = index > 0 && s->splits[0].data && s->splits[0].info->classes;
+    part->class_map = calloc((size_t)part->info->classes + 1, sizeof(int64_t));
+    if (!part->class_map)
+        return OUT_OF_MEMORY(error, "the classes");
+    for (int64_t i = 0; i < part->info->classes; i++) {
+        const char *name = part->info->class_names[i];
+        const json_t *known = json_object_get(s->indices, name);
+        part->class_map[i] =
+            known ? json_integer_value(known) : (int64_t)json_array_size(s->classes);
+        if (!known && (json_object_set_new(s->indices, name, json_integer(part->class_map[i])) ||
+                       json_array_append_new(s->classes, json_text(name))))
+            return OUT_OF_MEMORY(error, "the classes");
+        if (has_training_classes && part->class_map[i] >= s->splits[0].info->classes) {
+            printable_text text;
+            snprintf(text.chars, sizeof text.chars, "class '%s' is in %s, but not in train", name,
+                     split_keys[index]);
+            TRY(add_problem(s, text.chars, error));
+        }
+    }
+    return PLEAT_OK;
+}
+
+/* A split that cannot be opened is a problem to report. `failure` keeps the first such. */
+static pleat_status add_split(pleat_context *context, const char *path, int index, survey *s,
+                              pleat_error *failure, pleat_error *error)
+{
+    pleat_dataset_options options;
+    pleat_dataset_options_init(&options, sizeof options);
+    options.split = PLEAT_SPLIT_WHOLE_TRAIN + index;
+    options.skip_bad_files = 1;
+    split *part = &s->splits[index];
+    pleat_error cause;
+    if (pleat_dataset_open(context, path, &options, &part->data, &cause) != PLEAT_OK) {
+        *failure = failure->status == PLEAT_OK ? cause : *failure;
+        s->incomplete = true;
+        return add_problem(s, cause.message, error);
+    }
+    part->info = pleat_dataset_get_info(part->data);
+    s->format = part->info->format;
+    s->incomplete |= part->info->skipped > 0;
+    for (int64_t i = 0; i < part->info->skipped; i++)
+        TRY(add_problem(s, part->info->skipped_messages[i], error));
+    return add_classes(s, index, error);
+}
+
+static pleat_status take_survey(pleat_context *context, const char *path, survey *s,
+                                pleat_error *error)
+{
+    int64_t present;
+    TRY(pleat_dataset_find_splits(context, path, &present, error));
+    pleat_error failure = {0};
+    for (int i = 0; i < SPLITS; i++)
+        if (present >> (PLEAT_SPLIT_WHOLE_TRAIN + i) & 1)
+            TRY(add_split(context, path, i, s, &failure, error));
+    if (!s->format)
+        return FAILURE(error, PLEAT_ERROR_DATA, "%s", failure.message);
+    for (split *part = s->splits; part < s->splits + SPLITS; part++) {
+        part->counts = calloc(json_array_size(s->classes) + 1, sizeof(int64_t));
+        if (!part->counts)
+            return OUT_OF_MEMORY(error, "the classes");
+        for (int64_t i = 0; part->data && part->info->labels && i < part->info->n; i++)
+            part->counts[part->class_map[part->info->labels[i]]]++;
+    }
+    return PLEAT_OK;
+}
+
+static json_t *json_split(const survey *s, const split *part)
+{
+    json_t *counts = json_array();
+    for (size_t i = 0; i < json_array_size(s->classes); i++)
+        json_array_append_new(counts, json_integer(part->counts[i]));
+    const pleat_dataset_info *info = part->info;
+    return json_pack("{s:I, s:[I, I, I], s:b, s:o}", "samples", (json_int_t)info->n, "shape",
+                     (json_int_t)info->c, (json_int_t)info->h, (json_int_t)info->w, "labelled",
+                     info->labels != NULL, "counts", counts);
+}
+
+static pleat_status report_json(const survey *s, pleat_error *error)
+{
+    json_t *splits = json_object();
+    for (int i = 0; i < SPLITS; i++)
+        if (s->splits[i].data)
+            json_object_set_new(splits, split_keys[i], json_split(s, &s->splits[i]));
+    return print_json(json_pack("{s:s, s:O, s:o, s:O}", "format", s->format, "classes", s->classes,
+                                "splits", splits, "problems", s->problems),
+                      error);
+}
+
+static void print_counts(const survey *s)
+{
+    printf("\n%-24s", "class");
+    for (int i = 0; i < SPLITS; i++)
+        if (s->splits[i].data)
+            printf(" %9s", split_keys[i]);
+    for (size_t row = 0; row < json_array_size(s->classes); row++) {
+        printf("\n%-24s", printable(json_string_value(json_array_get(s->classes, row))).chars);
+        for (int i = 0; i < SPLITS; i++)
+            if (s->splits[i].data)
+                printf(" %9" PRId64, s->splits[i].counts[row]);
+    }
+    putchar('\n');
+}
+
+static void report_text(const survey *s)
+{
+    const size_t classes = json_array_size(s->classes), problems = json_array_size(s->problems);
+    printf("%-7s %s\n%-7s %zu\n", "format", s->format, "classes", classes);
+    for (int i = 0; i < SPLITS; i++) {
+        const pleat_dataset_info *info = s->splits[i].info;
+        if (!info)
+            continue;
+        printf("%-7s %" PRId64 " image%s", split_keys[i], info->n, info->n == 1 ? "" : "s");
+        if (info->h > 0)
+            printf(" of %" PRId64 "x%" PRId64 "x%" PRId64, info->c, info->h, info->w);
+        else
+            printf(" of several sizes, in %s", info->c == 1 ? "grey" : "colour");
+        puts(info->labels ? "" : ", with no labels");
+    }
+    if (classes > 0)
+        print_counts(s);
+    if (problems > 0)
+        printf("\n%zu problem%s:\n", problems, problems == 1 ? "" : "s");
+    for (size_t i = 0; i < problems; i++)
+        printf("  %s\n", printable(json_string_value(json_array_get(s->problems, i))).chars);
+}
+
+/* A .npy file that is written piece by piece, since a dump may be larger than memory. */
+typedef struct {
+    FILE *file;
+    char path[PATH_MAX];
+} npy_stream;
+
+static pleat_status npy_start(npy_stream *out, const char *folder, const char *key,
+                              const char *role, const char *type, const int64_t *shape, int rank,
+                              pleat_error *error)
+{
+    enum { PREFIX = 10, HEADER = 192 - PREFIX };
+    snprintf(out->path, sizeof out->path, "%s/%s-%s.npy", folder, key, role);
+    out->file = fopen(out->path, "wb");
+    if (!out->file)
+        return FAILURE(error, PLEAT_ERROR_IO, "%s: cannot create: %s", out->path, strerror(errno));
+    fwrite("\x93NUMPY\1\0", 1, PREFIX - 2, out->file);
+    fwrite(&(uint16_t){HEADER}, 2, 1, out->file);
+    int length = fprintf(out->file, "{'descr': '%s', 'fortran_order': False, 'shape': (", type);
+    for (int axis = 0; axis < rank; axis++)
+        length += fprintf(out->file, "%" PRId64 ", ", shape[axis]);
+    fprintf(out->file, "%-*s\n", HEADER - 1 - length, "), }");
+    return PLEAT_OK;
+}
+
+/* Removes the file unless all went well. */
+static pleat_status npy_finish(npy_stream *out, pleat_status status, pleat_error *error)
+{
+    const bool failed = ferror(out->file);
+    if ((fclose(out->file) != 0 || failed) && status == PLEAT_OK)
+        status = FAILURE(error, PLEAT_ERROR_IO, "%s: cannot write: %s", out->path, strerror(errno));
+    if (status != PLEAT_OK)
+        remove(out->path);
+    return status;
+}
+
+static pleat_status write_images(pleat_context *context, const split *part, const int64_t shape[4],
+                                 FILE *file, pleat_error *error)
+{
+    const int64_t size = shape[1] * shape[2] * shape[3], most = DUMPED_FLOATS / size + 1;
+    pleat_tensor batch = {4, {0, shape[1], shape[2], shape[3]}, pleat_alloc(most * size * 4)};
+    pleat_status status = batch.values ? PLEAT_OK : OUT_OF_MEMORY(error, "the images");
+    for (int64_t first = 0; first < shape[0] && status == PLEAT_OK && !ferror(file);
+         first += most) {
+        batch.shape[0] = shape[0] - first < most ? shape[0] - first : most;
+        status = pleat_dataset_read(context, part->data, first, &batch, error);
+        if (status == PLEAT_OK)
+            fwrite(batch.values, sizeof(float), (size_t)(batch.shape[0] * size), file);
+    }
+    pleat_free(batch.values);
+    return status;
+}
+
+static pleat_status dump_split(pleat_context *context, const char *folder, const survey *s,
+                               int index, pleat_error *error)
+{
+    const split *part = &s->splits[index];
+    const pleat_dataset_info *info = part->info;
+    int64_t shape[] = {info->n, info->c, info->h ? info->h : MIXED_DUMP_SIZE,
+                       info->w ? info->w : MIXED_DUMP_SIZE};
+    for (int i = 0; i < SPLITS; i++)
+        if (pleat_dataset_file(part->data, 0) && s->splits[i].data && s->splits[i].info->c == 3)
+            shape[1] = 3;
+    npy_stream out;
+    TRY(npy_start(&out, folder, split_keys[index], "images", "<f4", shape, 4, error));
+    TRY(npy_finish(&out, write_images(context, part, shape, out.file, error), error));
+    if (!info->labels)
+        return PLEAT_OK;
+    TRY(npy_start(&out, folder, split_keys[index], "labels", "<i8", shape, 1, error));
+    for (int64_t i = 0; i < info->n; i++)
+        fwrite(&part->class_map[info->labels[i]], sizeof(int64_t), 1, out.file);
+    return npy_finish(&out, PLEAT_OK, error);
+}
+
+static pleat_status dump(const arguments *args, pleat_context *context, const survey *s,
+                         pleat_error *error)
+{
+    if (s->incomplete && !args->skip_bad_files)
+        return FAILURE(error, PLEAT_ERROR_DATA,
+                       "%s: nothing is dumped, since some files are unreadable; remove them, or "
+                       "pass --skip-bad-files",
+                       args->operands[0]);
+    if (mkdir(args->dump, 0777) != 0 && errno != EEXIST)
+        return FAILURE(error, PLEAT_ERROR_IO, "%s: cannot create: %s", args->dump, strerror(errno));
+    for (int i = 0; i < SPLITS; i++)
+        if (s->splits[i].data)
+            TRY(dump_split(context, args->dump, s, i, error));
+    return PLEAT_OK;
+}
+
+static pleat_status run(const arguments *args, pleat_context *context, pleat_error *error)
+{
+    survey s = {.classes = json_array(), .indices = json_object(), .problems = json_array()};
+    pleat_status status = take_survey(context, args->operands[0], &s, error);
+    if (status == PLEAT_OK && args->json)
+        status = report_json(&s, error);
+    else if (status == PLEAT_OK)
+        report_text(&s);
+    if (status == PLEAT_OK && args->dump)
+        status = dump(args, context, &s, error);
+    for (int i = 0; i < SPLITS; i++) {
+        pleat_dataset_destroy(s.splits[i].data);
+        free(s.splits[i].class_map);
+        free(s.splits[i].counts);
+    }
+    json_decref(s.classes);
+    json_decref(s.indices);
+    json_decref(s.problems);
+    return status;
+}
+
+const command data_command = {
+    .name = "data",
+    .operands = "PATH",
+    .summary = "Report a data set's format, classes, counts and unreadable files",
+    .details =
+        "PATH is a folder of images, as CLASS/ or {train,val,test}/CLASS/; a folder of IDX,\n"
+        ".npy, CSV or CIFAR files; or one such file or .npz. Every image is decoded.\n",
+    .example = "pleat data pets --dump decoded",
+    .min_operands = 1,
+    .max_operands = 1,
+    .flags = " dump skip-bad-files ",
+    .run = run,
+};

@@ -1,0 +1,84 @@
+#include "data/augment.h"
+
+#include <math.h>
+
+#include "base/memory.h"
+#include "base/random.h"
+
+#define LEAST_AREA 0.35
+#define MOST_ASPECT (4.0 / 3)
+enum { CROP_ATTEMPTS = 10 };
+
+static rng stream_for(const sample_source *source, pleat_augment kind, int64_t index, int64_t epoch)
+{
+    rng of_epoch = rng_stream(source->seed, RNG_AUGMENT, (uint64_t)epoch);
+    return rng_stream(rng_next(&of_epoch) + kind, RNG_AUGMENT, (uint64_t)index);
+}
+
+static double uniform(rng *r, double low, double high)
+{
+    return low + (high - low) * (double)(rng_next(r) >> 11) * 0x1p-53;
+}
+
+static image_view view_of(int64_t top, int64_t left, int64_t h, int64_t w, image_shape target)
+{
+    return (image_view){{{top, top + h}, target.h, 0}, {{left, left + w}, target.w, 0}};
+}
+
+image_view augment_view(const sample_source *source, int64_t index, int64_t epoch,
+                        image_shape image)
+{
+    rng r = stream_for(source, PLEAT_AUGMENT_CROP, index, epoch);
+    for (int attempt = 0; attempt < CROP_ATTEMPTS; attempt++) {
+        const double area = (double)(image.h * image.w) * uniform(&r, LEAST_AREA, 1);
+        const double aspect = pow(MOST_ASPECT, uniform(&r, -1, 1));
+        const int64_t h = llround(sqrt(area / aspect)), w = llround(sqrt(area * aspect));
+        if (h < 1 || h > image.h || w < 1 || w > image.w)
+            continue;
+        const int64_t top = rng_below(&r, image.h - h + 1), left = rng_below(&r, image.w - w + 1);
+        return view_of(top, left, h, w, source->shape);
+    }
+    /* The image is long and thin, so take as much of its centre as the aspect allows. */
+    const int64_t h = min64(image.h, llround((double)image.w * MOST_ASPECT));
+    const int64_t w = min64(image.w, llround((double)image.h * MOST_ASPECT));
+    return view_of((image.h - h) / 2, (image.w - w) / 2, h, w, source->shape);
+}
+
+static void flip(image_shape shape, float *image)
+{
+    for (float *row = image; row < image + image_size(shape); row += shape.w)
+        for (float *left = row, *right = row + shape.w - 1; left < right; left++, right--) {
+            const float value = *left;
+            *left = *right;
+            *right = value;
+        }
+}
+
+/* Moves the whole plane at once, then blacks out what came in from outside or from another row. */
+static void shift(int64_t h, int64_t w, int64_t down, int64_t right, float *plane)
+{
+    const int64_t step = down * w + right;
+    memmove(plane + max64(step, 0), plane + max64(-step, 0),
+            (size_t)float_bytes(h * w - llabs(step)));
+    floats_zero(plane + (down < 0 ? (h + down) * w : 0), llabs(down) * w);
+    for (int64_t y = 0; y < h && right != 0; y++)
+        floats_zero(plane + y * w + (right < 0 ? w + right : 0), llabs(right));
+}
+
+void augment_in_place(const sample_source *source, int64_t index, int64_t epoch, float *image)
+{
+    const image_shape shape = source->shape;
+    if (source->augment & PLEAT_AUGMENT_SHIFT) {
+        rng r = stream_for(source, PLEAT_AUGMENT_SHIFT, index, epoch);
+        const int64_t most = min64(shape.h, shape.w) / 8;
+        const int64_t down = rng_below(&r, 2 * most + 1) - most;
+        const int64_t right = rng_below(&r, 2 * most + 1) - most;
+        for (int64_t c = 0; c < shape.c; c++)
+            shift(shape.h, shape.w, down, right, image + c * shape.h * shape.w);
+    }
+    if (source->augment & PLEAT_AUGMENT_FLIP) {
+        rng r = stream_for(source, PLEAT_AUGMENT_FLIP, index, epoch);
+        if (rng_below(&r, 2))
+            flip(shape, image);
+    }
+}

@@ -1,0 +1,145 @@
+/* The binary versions of CIFAR-10 and CIFAR-100. They have no header: a record is a label (in
+ * CIFAR-100 a coarse one, then a fine one) and 3x32x32 bytes. */
+#include <inttypes.h>
+#include <stdio.h>
+#include <unistd.h>
+
+#include "base/memory.h"
+#include "data/formats.h"
+#include "io/directory.h"
+#include "io/reader.h"
+
+enum { IMAGE_BYTES = 3 * 32 * 32 };
+
+typedef struct {
+    const char *format, *names_file;
+    int64_t label_bytes;
+    int classes[2]; /* of each label; the last label is the one that is used */
+} cifar_kind;
+
+static const cifar_kind kinds[] = {
+    {"cifar10", "batches.meta.txt", 1, {10}},
+    {"cifar100", "fine_label_names.txt", 2, {20, 100}},
+};
+
+bool is_cifar_size(int64_t bytes)
+{
+    return bytes > 0 && (bytes % (IMAGE_BYTES + 1) == 0 || bytes % (IMAGE_BYTES + 2) == 0);
+}
+
+static bool labels_fit(const cifar_kind *kind, const uint8_t *bytes, int64_t size)
+{
+    for (int64_t at = 0; at + kind->label_bytes <= size; at += kind->label_bytes + IMAGE_BYTES)
+        for (int64_t i = 0; i < kind->label_bytes; i++)
+            if (bytes[at + i] >= kind->classes[i])
+                return false;
+    return true;
+}
+
+/* Sets *kind, or checks against it if an earlier file has. */
+static pleat_status check_records(const reader *in, const uint8_t *bytes, int64_t size,
+                                  const cifar_kind **kind, pleat_error *error)
+{
+    bool cut_short = false;
+    for (const cifar_kind *k = kinds; k < kinds + COUNT_OF(kinds); k++) {
+        if ((*kind && *kind != k) || size == 0 || !labels_fit(k, bytes, size))
+            continue;
+        if (size % (k->label_bytes + IMAGE_BYTES) == 0) {
+            *kind = k;
+            return PLEAT_OK;
+        }
+        cut_short = size > IMAGE_BYTES;
+    }
+    if (cut_short)
+        return FAIL(error, PLEAT_ERROR_DATA,
+                    "%s: truncated: %" PRId64 " bytes are no whole number of CIFAR records; fetch "
+                    "the file again",
+                    in->path, size);
+    return reader_wrong_format(
+        in, *kind ? "CIFAR records like the files before it" : "IDX, .npy, .npz, CSV or CIFAR data",
+        error);
+}
+
+static pleat_status append_file(const char *path, text_buffer *records, const cifar_kind **kind,
+                                pleat_error *error)
+{
+    const size_t start = records->length;
+    reader in;
+    pleat_status status = reader_open(path, &in, error);
+    /* This spares reading all of some large file of another kind. */
+    if (status == PLEAT_OK && in.head[0] >= kinds[1].classes[0])
+        status = check_records(&in, in.head, 0, kind, error);
+    if (status == PLEAT_OK)
+        status = reader_rest(&in, MAX_LOADED_BYTES, records, error);
+    if (status == PLEAT_OK)
+        status = check_records(&in, (const uint8_t *)records->chars + start,
+                               (int64_t)(records->length - start), kind, error);
+    reader_close(&in);
+    return status;
+}
+
+static pleat_status parse_names(const char *path, slice text, int classes, pleat_dataset *data,
+                                pleat_error *error)
+{
+    while (text.start && data->classes.count <= classes) {
+        const slice line = slice_trim(slice_cut_line(&text));
+        char name[256];
+        snprintf(name, sizeof name, "%.*s", (int)line.length, line.start);
+        if (!is_utf8(name) || names_find(&data->classes, name, 0) >= 0)
+            return FAIL(error, PLEAT_ERROR_DATA, "%s: class '%s' is repeated, or is not UTF-8",
+                        path, name);
+        if (name[0])
+            TRY(names_add(&data->classes, name, error));
+    }
+    if (data->classes.count != classes)
+        return FAIL(error, PLEAT_ERROR_DATA,
+                    "%s: does not name %d classes, one to a line; mend it, or remove it", path,
+                    classes);
+    return PLEAT_OK;
+}
+
+static pleat_status name_classes(const char *beside, const cifar_kind *kind, pleat_dataset *data,
+                                 pleat_error *error)
+{
+    const int classes = kind->classes[kind->label_bytes - 1];
+    path_text path;
+    snprintf(path.chars, sizeof path.chars, "%.*s%s", (int)(path_last(beside) - beside), beside,
+             kind->names_file);
+    if (access(path.chars, F_OK) != 0)
+        return dataset_count_classes(data, classes, error);
+    reader in;
+    text_buffer text = {0};
+    pleat_status status = reader_open(path.chars, &in, error);
+    if (status == PLEAT_OK)
+        status = reader_text(&in, MIB, &text, error);
+    if (status == PLEAT_OK)
+        status = parse_names(path.chars, slice_of(text.chars), classes, data, error);
+    reader_close(&in);
+    free(text.chars);
+    return status;
+}
+
+pleat_status load_cifar(const name_list *paths, pleat_dataset *data, pleat_error *error)
+{
+    snprintf(data->name, sizeof data->name, "%s%s", paths->items[0],
+             paths->count > 1 ? " and the other batches" : "");
+    text_buffer records = {0};
+    const cifar_kind *kind = NULL;
+    pleat_status status = append_file(paths->items[0], &records, &kind, error);
+    for (int64_t i = 1; i < paths->count && status == PLEAT_OK; i++)
+        status = append_file(paths->items[i], &records, &kind, error);
+    data->pixels = data->owned_pixels = records.chars;
+    TRY(status);
+
+    const int64_t record_bytes = kind->label_bytes + IMAGE_BYTES;
+    data->format = kind->format;
+    data->shape = (image_shape){3, 32, 32};
+    data->n = (int64_t)records.length / record_bytes;
+    TRY(dataset_alloc_labels(data, error));
+    for (int64_t i = 0; i < data->n; i++) {
+        const char *image = records.chars + i * record_bytes + kind->label_bytes;
+        data->labels[i] = (uint8_t)image[-1];
+        memmove(records.chars + i * IMAGE_BYTES, image, IMAGE_BYTES);
+    }
+    return name_classes(paths->items[0], kind, data, error);
+}

@@ -1,0 +1,189 @@
+#include "data/csv_columns.h"
+
+#include <ctype.h>
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "data/formats.h"
+#include "io/directory.h"
+
+#define LABEL_WORDS "label labels class classes target category digit"
+#define INDEX_WORDS "id index idx imageid unnamed"
+
+typedef struct {
+    char chars[96];
+} column_name;
+
+static column_name name_of(slice field)
+{
+    column_name name;
+    snprintf(name.chars, sizeof name.chars, "%.*s", SLICE_ARGS(field));
+    return name;
+}
+
+static bool names_label(slice field)
+{
+    return has_word(name_of(field).chars, LABEL_WORDS) || is_among(name_of(field).chars, "y");
+}
+
+static bool names_index(slice field)
+{
+    return field.length == 0 ||
+           (has_word(name_of(field).chars, INDEX_WORDS) && !names_label(field));
+}
+
+/* As in pixel7, 3x14 or 783. */
+static bool names_pixel(slice field)
+{
+    return field.length > 0 && isdigit((unsigned char)field.start[field.length - 1]);
+}
+
+static bool is_number(slice field)
+{
+    double unused;
+    return csv_number(field, &unused);
+}
+
+static int64_t count_numbers(const csv_row *row)
+{
+    int64_t numbers = 0;
+    for (int64_t i = 0; i < row->count; i++)
+        numbers += is_number(row->fields[i]);
+    return numbers;
+}
+
+/* pandas names columns 0, 1, 2... Pixels could count up too, but not past 255, nor beside a cell
+ * that names the label or the index. */
+static bool is_counting_header(const csv_row *row)
+{
+    double value, last = -1;
+    bool named = false;
+    for (int64_t i = 0; i < row->count; i++) {
+        if (!csv_number(row->fields[i], &value))
+            named |= names_label(row->fields[i]) || names_index(row->fields[i]);
+        else if (value == last + 1 || (last < 0 && value == 1))
+            last = value;
+        else
+            return false;
+    }
+    return last > 0 && (named || last > UINT8_MAX);
+}
+
+/* Leaves in `header` the widest row before the data, or the last of the widest. */
+static pleat_status skip_to_data(csv_file *csv, csv_row *header, csv_row *row, pleat_error *error)
+{
+    /* The widest row passed over that has a number: a title with a year, or a spoilt image. */
+    int64_t doubtful_count = 0, doubtful_line = 0;
+    for (;;) {
+        TRY(csv_next_row(csv, row, error));
+        if (row->count == 0)
+            return FAIL(error, PLEAT_ERROR_DATA,
+                        "%s: no rows of numbers; each row should hold one image's pixels",
+                        csv->path);
+        const int64_t numbers = is_counting_header(row) ? 0 : count_numbers(row);
+        if (2 * numbers > row->count)
+            break;
+        if (numbers > 0 && row->count > doubtful_count) {
+            doubtful_count = row->count;
+            doubtful_line = row->line;
+        }
+        if (row->count >= header->count) {
+            const csv_row spare = *header;
+            *header = *row;
+            *row = spare;
+        }
+    }
+    if (2 * doubtful_count > row->count)
+        return FAIL(error, PLEAT_ERROR_DATA,
+                    "%s: line %" PRId64 " is neither a header nor a row of numbers; mend it, or "
+                    "remove it",
+                    csv->path, doubtful_line);
+    if (2 * header->count <= row->count) /* just a title */
+        header->count = 0;
+    if (header->count > 0 && header->count != row->count)
+        return FAIL(error, PLEAT_ERROR_DATA,
+                    "%s: line %" PRId64 " has %" PRId64 " columns, but the header has %" PRId64,
+                    csv->path, row->line, row->count, header->count);
+    return PLEAT_OK;
+}
+
+static pleat_status read_names(const char *path, const csv_row *header, csv_columns *columns,
+                               pleat_error *error)
+{
+    while (columns->first < header->count - 1 && names_index(header->fields[columns->first]))
+        columns->first++;
+    for (int64_t i = columns->first; i < header->count; i++) {
+        if (!names_label(header->fields[i]))
+            continue;
+        if (columns->label != NO_COLUMN)
+            return FAIL(error, PLEAT_ERROR_DATA,
+                        "%s: both column '%.*s' and column '%.*s' could be the label; keep one",
+                        path, SLICE_ARGS(header->fields[columns->label]),
+                        SLICE_ARGS(header->fields[i]));
+        columns->label = i;
+        columns->label_is_sure = true;
+    }
+    return PLEAT_OK;
+}
+
+/* With no name to go by, the label is the one column too many: the last if that alone is unlike a
+ * pixel, and otherwise the first. */
+static void place_label(const csv_row *header, const csv_row *row, bool wants_labels,
+                        csv_columns *columns)
+{
+    const int64_t first = columns->first, last = columns->count - 1;
+    const bool named = header->count > 0;
+    const bool odd_first =
+        !is_number(row->fields[first]) || (named && !names_pixel(header->fields[first]));
+    const bool odd_last =
+        !is_number(row->fields[last]) || (named && !names_pixel(header->fields[last]));
+    const bool fits_without = square_image_of(last + 1 - first).c > 0;
+    columns->label_is_sure = odd_first != odd_last;
+    if (square_image_of(last - first).c > 0 &&
+        (!fits_without || columns->label_is_sure || (wants_labels && !named)))
+        columns->label = odd_last && !odd_first ? last : first;
+}
+
+static pleat_status interpret(const char *path, const csv_row *header, const csv_row *row,
+                              bool wants_labels, csv_columns *columns, pleat_error *error)
+{
+    *columns = (csv_columns){.count = row->count, .label = NO_COLUMN, .first_line = row->line};
+    if (header->count > 0)
+        columns->header = header->text;
+    TRY(read_names(path, header, columns, error));
+    if (columns->label == NO_COLUMN)
+        place_label(header, row, wants_labels, columns);
+    columns->shape = square_image_of(row->count - columns->first - (columns->label != NO_COLUMN));
+    if (columns->shape.c == 0)
+        return FAIL(error, PLEAT_ERROR_DATA,
+                    "%s: line %" PRId64 " has %" PRId64 " columns, which are not a label and the "
+                    "pixels of a square grey or RGB image, as 785 are for 28x28",
+                    path, row->line, row->count);
+    return PLEAT_OK;
+}
+
+pleat_status csv_find_columns(csv_file *csv, bool wants_labels, csv_row *row, csv_columns *columns,
+                              pleat_error *error)
+{
+    csv_row header = {0};
+    pleat_status status = skip_to_data(csv, &header, row, error);
+    if (status == PLEAT_OK)
+        status = interpret(csv->path, &header, row, wants_labels, columns, error);
+    free(header.fields);
+    return status;
+}
+
+pleat_status csv_has_labels(const char *path, bool *has_labels, pleat_error *error)
+{
+    csv_file csv;
+    csv_row row = {0};
+    csv_columns columns;
+    pleat_status status = csv_open(path, &csv, error);
+    if (status == PLEAT_OK)
+        status = csv_find_columns(&csv, true, &row, &columns, error);
+    *has_labels = status == PLEAT_OK && columns.label != NO_COLUMN;
+    free(row.fields);
+    csv_close(&csv);
+    return status;
+}

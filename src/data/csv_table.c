@@ -1,0 +1,252 @@
+/* Images from a CSV file, one to a row. A row is read, or else the file is refused. */
+#include <inttypes.h>
+#include <math.h>
+#include <stdio.h>
+
+#include "base/memory.h"
+#include "data/csv_columns.h"
+#include "data/formats.h"
+#include "io/directory.h"
+
+#define MISSING_VALUES "NA N/A #N/A NaN null"
+
+typedef struct {
+    csv_file csv;
+    csv_row row;
+    csv_columns columns;
+    pleat_dataset *data; /* its pixels are bytes, until one comes that is not */
+    int64_t capacity;    /* images */
+    bool has_fractions;
+    int64_t first_wide_line; /* with a value that is no byte */
+    name_list labels;        /* of each row */
+    bool has_text_labels;
+} table;
+
+/* Makes room for `capacity` images of the data set's present type. */
+static pleat_status reserve(table *t, int64_t capacity, pleat_error *error)
+{
+    const int64_t image_bytes = dataset_image_bytes(t->data);
+    t->capacity = min64(capacity, MAX_LOADED_BYTES / image_bytes);
+    if (t->capacity <= t->data->n)
+        return FAIL(error, PLEAT_ERROR_DATA, "%s: the images are over the limit of %d GiB",
+                    t->csv.path, (int)(MAX_LOADED_BYTES >> 30));
+    void *grown = realloc(t->data->owned_pixels, (size_t)(t->capacity * image_bytes));
+    if (!grown)
+        return FAIL_MEMORY(error, t->capacity * image_bytes, t->csv.path);
+    t->data->pixels = t->data->owned_pixels = grown;
+    return PLEAT_OK;
+}
+
+/* Turns the first `count` values into floats, from the back so that it can be done in place. */
+static pleat_status widen(table *t, int64_t count, pleat_error *error)
+{
+    t->first_wide_line = t->row.line;
+    t->data->type = PLEAT_PIXEL_F32;
+    TRY(reserve(t, t->capacity, error));
+    while (count-- > 0)
+        ((float *)t->data->owned_pixels)[count] = ((const uint8_t *)t->data->pixels)[count];
+    return PLEAT_OK;
+}
+
+static pleat_status add_pixels(table *t, pleat_error *error)
+{
+    pleat_dataset *data = t->data;
+    if (data->n == t->capacity)
+        TRY(reserve(t, data->n + data->n / 2 + 1, error));
+    int64_t at = data->n * image_size(data->shape);
+    for (int64_t i = t->columns.first; i < t->columns.count; i++) {
+        double value;
+        if (i == t->columns.label)
+            continue;
+        if (!csv_number(t->row.fields[i], &value))
+            return FAIL(error, PLEAT_ERROR_DATA,
+                        "%s: line %" PRId64 ", column %" PRId64 ": '%.*s' is not a number",
+                        t->csv.path, t->row.line, i + 1, SLICE_ARGS(t->row.fields[i]));
+        if (data->type == PLEAT_PIXEL_U8 && value >= 0 && value <= UINT8_MAX &&
+            value == (uint8_t)value) {
+            ((uint8_t *)data->owned_pixels)[at++] = (uint8_t)value;
+            continue;
+        }
+        if (data->type == PLEAT_PIXEL_U8)
+            TRY(widen(t, at, error));
+        t->has_fractions = t->has_fractions || value != floor(value);
+        ((float *)data->owned_pixels)[at++] = (float)value;
+    }
+    data->n++;
+    return PLEAT_OK;
+}
+
+/* Returns NULL, or what is wrong with the label. Numbers are spelled one way: 7.0 and 07 are 7. */
+static const char *spell_label(table *t, slice field, char name[static NAME_MAX + 1])
+{
+    double value;
+    if (csv_number(field, &value)) {
+        snprintf(name, NAME_MAX, "%.0f", value + 0.0);
+        return value == floor(value) && fabs(value) <= INT32_MAX
+                   ? NULL
+                   : "is not a whole number under 2^31; name the label's column in a header";
+    }
+    if (field.length > NAME_MAX)
+        return "is longer than the limit of 255 bytes";
+    size_t length = 0;
+    for (int64_t i = 0; i < field.length; i++) {
+        name[length++] = field.start[i];
+        i += field.start[i] == '"' && i + 1 < field.length && field.start[i + 1] == '"';
+    }
+    name[length] = '\0';
+    t->has_text_labels = true;
+    if (length == 0 || is_among(name, MISSING_VALUES))
+        return "is missing; give it, or remove the row";
+    if (strcspn(name, "\r\n") < length)
+        return "runs over several lines; check the quotes";
+    return is_utf8(name) ? NULL : "is not UTF-8; save the file as UTF-8";
+}
+
+static pleat_status add_label(table *t, pleat_error *error)
+{
+    const slice field = t->row.fields[t->columns.label];
+    char name[NAME_MAX + 1];
+    const char *fault = spell_label(t, field, name);
+    if (fault)
+        return FAIL(error, PLEAT_ERROR_DATA, "%s: line %" PRId64 ": the label '%.*s' %s",
+                    t->csv.path, t->row.line, SLICE_ARGS(field), fault);
+    return names_add(&t->labels, name, error);
+}
+
+static pleat_status add_row(table *t, bool labelled, pleat_error *error)
+{
+    /* Files that were joined repeat their header. */
+    const slice header = t->columns.header, text = t->row.text;
+    if (header.length == text.length && memcmp(header.start, text.start, (size_t)text.length) == 0)
+        return PLEAT_OK;
+    if (t->row.count != t->columns.count)
+        return FAIL(error, PLEAT_ERROR_DATA,
+                    "%s: line %" PRId64 " has %" PRId64 " columns, but line %" PRId64
+                    " has %" PRId64 "; mend it, or remove it",
+                    t->csv.path, t->row.line, t->row.count, t->columns.first_line,
+                    t->columns.count);
+    TRY(add_pixels(t, error));
+    return labelled ? add_label(t, error) : PLEAT_OK;
+}
+
+static int compare_names(const void *a, const void *b)
+{
+    return strcmp(*(char *const *)a, *(char *const *)b);
+}
+
+/* Makes each distinct name a class, in the order of their bytes. */
+static pleat_status classes_from_names(const name_list *labels, pleat_dataset *data,
+                                       pleat_error *error)
+{
+    const size_t bytes = (size_t)labels->count * sizeof(char *);
+    name_list sorted = {.items = malloc(bytes), .count = labels->count};
+    if (!sorted.items)
+        return FAIL_MEMORY(error, bytes, data->name);
+    memcpy(sorted.items, labels->items, bytes);
+    names_sort(&sorted);
+    pleat_status status = PLEAT_OK;
+    for (int64_t i = 0; i < sorted.count && status == PLEAT_OK; i++)
+        if (i == 0 || strcmp(sorted.items[i], sorted.items[i - 1]) != 0)
+            status = names_add(&data->classes, sorted.items[i], error);
+    free(sorted.items);
+    char **classes = data->classes.items;
+    for (int64_t i = 0; i < labels->count && status == PLEAT_OK; i++)
+        data->labels[i] =
+            (int32_t)((char **)bsearch(&labels->items[i], classes, (size_t)data->classes.count,
+                                       sizeof(char *), compare_names) -
+                      classes);
+    return status;
+}
+
+static double value_at(const pleat_dataset *data, int64_t at)
+{
+    if (data->type == PLEAT_PIXEL_U8)
+        return ((const uint8_t *)data->pixels)[at];
+    return ((const float *)data->pixels)[at];
+}
+
+/* A first column of zeros is a black corner rather than a label, if the last column varies. */
+static bool label_seems_last(const pleat_dataset *data)
+{
+    const int64_t size = image_size(data->shape);
+    if (data->n < 10 || data->classes.count > 1 || strcmp(data->classes.items[0], "0") != 0)
+        return false;
+    for (int64_t i = 2; i <= data->n; i++)
+        if (value_at(data, i * size - 1) != value_at(data, size - 1))
+            return true;
+    return false;
+}
+
+static pleat_status make_classes(const table *t, pleat_error *error)
+{
+    pleat_dataset *data = t->data;
+    TRY(dataset_alloc_labels(data, error));
+    if (t->has_text_labels)
+        return classes_from_names(&t->labels, data, error);
+    for (int64_t i = 0; i < data->n; i++)
+        data->labels[i] = (int32_t)strtol(t->labels.items[i], NULL, 10);
+    TRY(dataset_number_classes(data, error));
+    if (!t->columns.label_is_sure && label_seems_last(data))
+        return FAIL(error, PLEAT_ERROR_DATA,
+                    "%s: the first column is always 0, so the label may be the last; add a header "
+                    "that names one column 'label'",
+                    data->name);
+    return PLEAT_OK;
+}
+
+/* How much the values of the first images differ from those `lag` later. */
+static double roughness(const pleat_dataset *data, int64_t lag)
+{
+    const int64_t count = min64(data->n, 256) * image_size(data->shape) - lag;
+    double sum = 0;
+    for (int64_t i = 0; i < count; i++)
+        sum += fabs(value_at(data, i + lag) - value_at(data, i));
+    return sum / (double)count;
+}
+
+/* Files hold RGB pixel by pixel, or plane by plane, and do not say which. But a value is most like
+ * the one below it, which comes 3w later in the one order and w later in the other. */
+static pleat_status order_channels(const pleat_context *context, pleat_dataset *data,
+                                   pleat_error *error)
+{
+    const bool planes = roughness(data, data->shape.w) < 0.85 * roughness(data, 3 * data->shape.w);
+    context_notice(context, "%s: judging by the values, each row holds %s", data->name,
+                   planes ? "a red, a green and a blue plane"
+                          : "red, green and blue pixel by pixel");
+    return planes ? PLEAT_OK : dataset_move_channels_first(data, error);
+}
+
+static pleat_status read_table(const pleat_context *context, table *t, bool wants_labels,
+                               pleat_error *error)
+{
+    TRY(csv_find_columns(&t->csv, wants_labels, &t->row, &t->columns, error));
+    const bool labelled = wants_labels && t->columns.label != NO_COLUMN;
+    t->data->shape = t->columns.shape;
+    while (t->row.count > 0) {
+        TRY(add_row(t, labelled, error));
+        TRY(csv_next_row(&t->csv, &t->row, error));
+    }
+    if (t->data->type == PLEAT_PIXEL_F32 && !t->has_fractions)
+        return FAIL(error, PLEAT_ERROR_DATA,
+                    "%s: line %" PRId64 " has a pixel outside 0 to 255, so the scale is unknown; "
+                    "write pixels as 0 to 255, or as fractions",
+                    t->csv.path, t->first_wide_line);
+    if (labelled)
+        TRY(make_classes(t, error));
+    return t->data->shape.c == 3 ? order_channels(context, t->data, error) : PLEAT_OK;
+}
+
+pleat_status load_csv(const pleat_context *context, const char *path, bool wants_labels,
+                      pleat_dataset *data, pleat_error *error)
+{
+    snprintf(data->name, sizeof data->name, "%s", path);
+    data->format = "csv";
+    table t = {.data = data};
+    pleat_status status = csv_open(path, &t.csv, error);
+    if (status == PLEAT_OK)
+        status = read_table(context, &t, wants_labels, error);
+    names_free(&t.labels);
+    free(t.row.fields);
+    csv_close(&t.csv);
+    return status;
+}

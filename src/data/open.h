@@ -1,0 +1,15 @@
+/* From a path to a data set, in any format. <pleat/data.h> describes these. */
+#pragma once
+
+#include "data/dataset.h"
+#include "device/context.h"
+
+pleat_status dataset_find_splits(const char *path, int64_t *splits, pleat_error *error);
+
+/* These fill a data set that starts as {0}. Call dataset_clear even on failure. */
+pleat_status dataset_open(const pleat_context *context, const char *path,
+                          const pleat_dataset_options *options, pleat_dataset *data,
+                          pleat_error *error);
+pleat_status dataset_open_images(const pleat_context *context, const char *path,
+                                 const pleat_dataset_options *options, pleat_dataset *data,
+                                 pleat_error *error);

@@ -1,0 +1,22 @@
+/* Samples of any source, including those that must be decoded or scaled. */
+#pragma once
+
+#include "data/samples.h"
+
+/* Refuses a source whose images cannot be brought to its shape. All else here assumes that. */
+pleat_status samples_check(const sample_source *source, pleat_error *error);
+
+/* Writes one image as CHW floats. */
+pleat_status sample_render(const kernel_table *kernels, const sample_source *source, int64_t index,
+                           int64_t epoch, float *to, pleat_error *error);
+
+/* Writes a run as NCHW on all the team's threads, but for the places that `done`, which may be
+ * NULL, marks. The error is that of the first bad sample in the run. */
+pleat_status samples_render(const cpu_team *cpu, const sample_source *source, const sample_run *run,
+                            const bool *done, float *to, pleat_error *error);
+
+/* samples.c. Makes a sample from CHW pixels that have the input's size, in `channels` channels.
+ * `pixels` may be `to`, unless they have more channels than the input. */
+void sample_finish(const kernel_table *kernels, const sample_source *source, int64_t index,
+                   int64_t epoch, const void *pixels, pleat_pixel_type type, int64_t channels,
+                   float *to);

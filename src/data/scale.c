@@ -1,0 +1,144 @@
+#include "data/scale.h"
+
+#include <math.h>
+
+#include "base/memory.h"
+
+static axis_view centre_axis(int64_t size, int64_t scaled, int64_t kept)
+{
+    /* Python rounds a half to the even side; padding puts the odd pixel last. */
+    const int64_t spare = scaled - kept, half = spare / 2;
+    return (axis_view){{0, size}, scaled, half + (spare > 0 && spare % 2 == 1 && half % 2 == 1)};
+}
+
+image_view centre_view(image_shape image, image_shape target, int64_t shorter_side)
+{
+    /* One side gets its size exactly, and the other is rounded down. */
+    const bool by_height =
+        shorter_side > 0 ? image.h < image.w : target.h * image.w >= target.w * image.h;
+    const int64_t side = shorter_side > 0 ? shorter_side : by_height ? target.h : target.w;
+    return (image_view){
+        centre_axis(image.h, by_height ? side : side * image.h / image.w, target.h),
+        centre_axis(image.w, by_height ? side * image.w / image.h : side, target.w)};
+}
+
+/* For each kept pixel of an axis, the source pixels that it blends and their weights. */
+typedef struct {
+    range *taps;
+    float *weights; /* [kept][most_taps] */
+    int64_t most_taps;
+    range reach; /* of all the taps */
+} axis_filter;
+
+static void set_taps(const axis_view *view, int64_t pixel, double step, range *taps, float *weights)
+{
+    const double radius = fmax(step, 1), centre = ((double)pixel + 0.5) * step;
+    const int64_t first = max64((int64_t)(centre - radius + 0.5), 0);
+    int64_t count = min64((int64_t)(centre + radius + 0.5), range_size(view->source)) - first;
+    float sum = 0;
+    for (int64_t i = 0; i < count; i++) {
+        const double distance = fabs((double)(first + i) + 0.5 - centre);
+        weights[i] = distance < radius ? (float)(radius - distance) : 0;
+        sum += weights[i];
+    }
+    while (count > 1 && weights[count - 1] == 0)
+        count--;
+    for (int64_t i = 0; i < count; i++)
+        weights[i] /= sum;
+    *taps = (range){view->source.first + first, view->source.first + first + count};
+}
+
+/* Its arrays are NULL if memory ran out. */
+static axis_filter make_filter(const axis_view *view, int64_t kept)
+{
+    const double step = (double)range_size(view->source) / (double)view->scaled;
+    axis_filter f = {.most_taps = 2 * (int64_t)ceil(step) + 1,
+                     .reach = {view->source.end, view->source.first}};
+    f.taps = calloc((size_t)kept, sizeof *f.taps);
+    f.weights = calloc((size_t)(kept * f.most_taps), sizeof *f.weights);
+    const int64_t end = f.taps && f.weights ? min64(kept, view->scaled - view->offset) : 0;
+    for (int64_t i = max64(-view->offset, 0); i < end; i++) {
+        set_taps(view, view->offset + i, step, &f.taps[i], f.weights + i * f.most_taps);
+        f.reach = (range){min64(f.reach.first, f.taps[i].first), max64(f.reach.end, f.taps[i].end)};
+    }
+    return f;
+}
+
+/* line += weight * `count` values from value `at` on. */
+static void add_row(const pixel_grid *from, int64_t at, float weight, float *restrict line,
+                    int64_t count)
+{
+    if (from->value_bytes == 1) {
+        const uint8_t *row = (const uint8_t *)from->values + at;
+        weight /= UINT8_MAX;
+#pragma omp simd
+        for (int64_t i = 0; i < count; i++)
+            line[i] += weight * (float)row[i];
+    } else if (from->value_bytes == 2) {
+        const uint16_t *row = (const uint16_t *)from->values + at;
+        weight /= UINT16_MAX;
+#pragma omp simd
+        for (int64_t i = 0; i < count; i++)
+            line[i] += weight * (float)row[i];
+    } else {
+        const float *row = (const float *)from->values + at;
+#pragma omp simd
+        for (int64_t i = 0; i < count; i++)
+            line[i] += weight * row[i];
+    }
+}
+
+static void blend_grey(const axis_filter *f, const float *line, int64_t w, float *to)
+{
+    for (int64_t x = 0; x < w; x++) {
+        const float *weight = f->weights + x * f->most_taps;
+        float sum = 0;
+        for (int64_t i = f->taps[x].first; i < f->taps[x].end; i++)
+            sum += *weight++ * line[i - f->reach.first];
+        to[x] = sum;
+    }
+}
+
+/* A pixel's three channels share a vector, whose fourth lane reads one float past them. */
+static void blend_colour(const axis_filter *f, const float *line, int64_t w, int64_t plane,
+                         float *to)
+{
+    typedef float pixel __attribute__((vector_size(4 * sizeof(float))));
+    for (int64_t x = 0; x < w; x++) {
+        const float *weight = f->weights + x * f->most_taps;
+        pixel sum = {0}, next;
+        for (int64_t i = f->taps[x].first; i < f->taps[x].end; i++) {
+            memcpy(&next, line + 3 * (i - f->reach.first), sizeof next);
+            sum += *weight++ * next;
+        }
+        to[x] = sum[0];
+        to[x + plane] = sum[1];
+        to[x + 2 * plane] = sum[2];
+    }
+}
+
+/* Rows are blended first: that pass vectorises fully, and leaves the other fewer rows to do. */
+pleat_status scale_image(const pixel_grid *from, const image_view *view, int64_t h, int64_t w,
+                         float *to, pleat_error *error)
+{
+    const axis_filter rows = make_filter(&view->rows, h), columns = make_filter(&view->columns, w);
+    const int64_t c = from->shape.c, length = max64(range_size(columns.reach), 0) * c;
+    float *line = malloc((size_t)float_bytes(length + 1));
+    const bool ready = line && rows.taps && rows.weights && columns.taps && columns.weights;
+    for (int64_t y = 0; ready && y < h; y++) {
+        const float *weight = rows.weights + y * rows.most_taps;
+        floats_zero(line, length + 1);
+        for (int64_t i = rows.taps[y].first; i < rows.taps[y].end; i++)
+            add_row(from, (i * from->shape.w + columns.reach.first) * c, *weight++, line, length);
+        if (c == 1)
+            blend_grey(&columns, line, w, to + y * w);
+        else
+            blend_colour(&columns, line, w, h * w, to + y * w);
+    }
+    free(line);
+    free(rows.taps);
+    free(rows.weights);
+    free(columns.taps);
+    free(columns.weights);
+    return ready ? PLEAT_OK : FAIL_MEMORY(error, float_bytes(length), "scaling an image");
+}
