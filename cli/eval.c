@@ -70,8 +70,8 @@ static pleat_status run(const arguments *args, pleat_context *context, pleat_err
     pleat_dataset *data = NULL;
     pleat_model *model = NULL;
     pleat_evaluation *score = NULL;
-    pleat_status status =
-        pleat_dataset_open(context, args->data, PLEAT_SPLIT_HELD_OUT, &data, error);
+    const pleat_dataset_options held_out = {sizeof held_out, PLEAT_SPLIT_HELD_OUT, 0};
+    pleat_status status = pleat_dataset_open(context, args->data, &held_out, &data, error);
     if (status == PLEAT_OK)
         status = open_for_inference(args, data, &model, error);
     if (status == PLEAT_OK)

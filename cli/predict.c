@@ -22,17 +22,15 @@ typedef struct {
     float *logits;
 } prediction;
 
-static pleat_status load_input(bool raw, input *in, pleat_error *error)
+static pleat_status load_input(pleat_context *context, bool raw, input *in, pleat_error *error)
 {
     if (raw) {
         TRY(pleat_tensor_load(in->path, &in->tensor, error));
         in->count = in->tensor.rank == 4 ? in->tensor.shape[0] : 1;
         return PLEAT_OK;
     }
-    int64_t shape[4];
-    TRY(pleat_dataset_open_images(in->path, &in->images, error));
-    pleat_dataset_shape(in->images, shape);
-    in->count = shape[0];
+    TRY(pleat_dataset_open_images(context, in->path, NULL, &in->images, error));
+    in->count = pleat_dataset_get_info(in->images)->n;
     return PLEAT_OK;
 }
 
@@ -56,7 +54,7 @@ static pleat_status compute(const arguments *args, pleat_context *context, predi
     p->outputs = p->info->output[0] * p->info->output[1] * p->info->output[2];
     for (int i = 0; i < p->input_count; i++) {
         p->inputs[i].path = args->operands[1 + i];
-        TRY(load_input(args->raw, &p->inputs[i], error));
+        TRY(load_input(context, args->raw, &p->inputs[i], error));
         p->images += p->inputs[i].count;
     }
     int64_t bytes;

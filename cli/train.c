@@ -17,8 +17,9 @@ static pleat_status load(const arguments *args, pleat_context *context, training
         print_notice(NULL, "--steps sets the length of the run, so --epochs has no effect");
     if (args->out)
         TRY(pleat_check_writable(args->out, error));
-    TRY(pleat_dataset_open(context, args->data, PLEAT_SPLIT_TRAIN, &t->training, error));
-    TRY(pleat_dataset_open(context, args->data, PLEAT_SPLIT_HELD_OUT, &t->held_out, error));
+    TRY(pleat_dataset_open(context, args->data, NULL, &t->training, error));
+    const pleat_dataset_options held_out = {sizeof held_out, PLEAT_SPLIT_HELD_OUT, 0};
+    TRY(pleat_dataset_open(context, args->data, &held_out, &t->held_out, error));
     pleat_model_options options;
     pleat_model_options_init(&options, sizeof options);
     options.data = t->training;

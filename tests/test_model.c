@@ -140,7 +140,10 @@ static void a_model_of_format_1_still_predicts_the_same(void **state)
     pleat_context *context = test_context(2, false);
     float logits[2][TOY_CLASSES];
     ASSERT_OK(pleat_model_open(FIXTURES "/model-v1.safetensors", NULL, &model, &last_error));
-    ASSERT_OK(pleat_dataset_open_images(FIXTURES "/model-v1-images.npy", &images, &last_error));
+    pleat_context *opener = test_context(1, false);
+    ASSERT_OK(pleat_dataset_open_images(opener, FIXTURES "/model-v1-images.npy", NULL, &images,
+                                        &last_error));
+    pleat_context_destroy(opener);
     ASSERT_OK(pleat_tensor_load(FIXTURES "/model-v1-logits.npy", &expected, &last_error));
     ASSERT_OK(pleat_predictor_create(context, model, 2, &predictor, &last_error));
     ASSERT_OK(pleat_predict(predictor, images, logits[0], &last_error));

@@ -47,7 +47,8 @@ static pleat_status fit_to_data(pleat_model *model, const pleat_model_options *o
         return model_set_classes(model, &(name_list){0}, error);
     TRY(check_images_fit(NULL, model, data, error));
     if (options->standardize == PLEAT_STANDARDIZE_CHANNEL)
-        preprocessing_fit(data, &model->preprocessing);
+        TRY(preprocessing_fit(NULL, data, model->graph.nodes[0].shape, &model->preprocessing,
+                              error));
     return model_set_classes(model, &data->classes, error);
 }
 

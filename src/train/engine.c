@@ -3,7 +3,7 @@
 #include "base/memory.h"
 #include "conv/algorithm.h"
 #include "conv/sums.h"
-#include "data/preprocess.h"
+#include "data/samples.h"
 #include "nn/arrays.h"
 #include "nn/loss.h"
 #include "nn/ops/conv.h"
@@ -134,7 +134,7 @@ typedef struct {
     float *nchw;
 } chunk;
 
-static int64_t sample_index(const chunk *c, int64_t i)
+static int64_t chunk_sample(const chunk *c, int64_t i)
 {
     const batch *samples = c->job->samples;
     const int64_t position = samples->first + c->first + i;
@@ -145,8 +145,10 @@ static void load_image(const void *shared, int64_t i, int thread)
 {
     const chunk *c = shared;
     const batch *samples = c->job->samples;
-    preprocess_image(c->job->e->cpu.kernels, samples->preprocessing, samples->data,
-                     sample_index(c, i), c->nchw + i * image_size(samples->data->shape));
+    const sample_source source = {samples->data, samples->data->shape, samples->preprocessing, 0,
+                                  0};
+    sample_copy(c->job->e->cpu.kernels, &source, chunk_sample(c, i), 0,
+                c->nchw + i * image_size(samples->data->shape));
 }
 
 static chunk run_forward(const chunk_job *job, int64_t item, int thread)
@@ -188,7 +190,7 @@ static void gradient_chunk(const void *shared, int64_t item, int thread)
                   c.nchw);
     double loss = 0;
     for (int64_t i = 0; i < c.frame.n; i++) {
-        const int32_t label = samples->class_map[samples->data->labels[sample_index(&c, i)]];
+        const int32_t label = samples->class_map[samples->data->labels[chunk_sample(&c, i)]];
         loss += cross_entropy(c.nchw + i * classes, classes, label, 1 / (float)samples->count,
                               c.nchw + i * classes);
     }
