@@ -6,20 +6,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "data/preprocess.h"
-#include "support.h"
-
-static void write_npy(const char *path, const char *type, const char *order, const char *shape,
-                      const void *values, size_t size)
-{
-    char bytes[1024] = "\x93NUMPY\1";
-    const int length =
-        snprintf(bytes + 10, 120, "{'descr': '%s', 'fortran_order': %s, 'shape': %s, }\n", type,
-                 order, shape);
-    bytes[8] = (char)length;
-    memcpy(bytes + 10 + length, values, size);
-    write_file(path, bytes, 10 + (size_t)length + size);
-}
+#include "data_files.h"
 
 static void assert_values(const char *path, const float *expected, size_t size)
 {
@@ -139,23 +126,6 @@ static void a_failed_save_leaves_the_old_file_alone(void **state)
     ASSERT_FAILS(pleat_check_writable("nowhere/x", &last_error), PLEAT_ERROR_IO, "No such file");
 }
 
-static pleat_status open_split(const char *folder, pleat_split split, pleat_dataset **data)
-{
-    pleat_context *context = test_context(1, false);
-    const pleat_status status = pleat_dataset_open(context, folder, split, data, &last_error);
-    pleat_context_destroy(context);
-    return status;
-}
-
-static int64_t split_size(const char *folder, pleat_split split)
-{
-    pleat_dataset *data;
-    ASSERT_OK(open_split(folder, split, &data));
-    const int64_t n = data->n;
-    pleat_dataset_destroy(data);
-    return n;
-}
-
 static void files_are_found_under_their_usual_names(void **state)
 {
     write_toy_folder("names", 20, 8);
@@ -184,8 +154,8 @@ static void missing_and_mismatched_files(void **state)
     assert_int_equal(rename("odd/train-labels-idx1-ubyte", "odd/train-images-idx3-ubyte"), 0);
     ASSERT_FAILS(open_split("odd", PLEAT_SPLIT_TRAIN, &data), PLEAT_ERROR_DATA,
                  "no training labels");
-    ASSERT_FAILS(pleat_dataset_open_images("odd/train-images-idx3-ubyte", &data, &last_error),
-                 PLEAT_ERROR_DATA, "file of labels?");
+    ASSERT_FAILS(open_images("odd/train-images-idx3-ubyte", &data), PLEAT_ERROR_DATA,
+                 "file of labels?");
     assert_int_equal(unlink("odd/t10k-images-idx3-ubyte.gz"), 0);
     ASSERT_FAILS(open_split("odd", PLEAT_SPLIT_HELD_OUT, &data), PLEAT_ERROR_DATA,
                  "no test images");
@@ -226,32 +196,14 @@ static void channels_last_and_wide_integers(void **state)
     pixels[1][2][1] = 40000;
     write_npy("wide.npy", "<u2", "False", "(1, 5, 6, 3)", pixels, sizeof pixels);
     pleat_dataset *data;
-    ASSERT_OK(pleat_dataset_open_images("wide.npy", &data, &last_error));
+    ASSERT_OK(open_images("wide.npy", &data));
     assert_true(data->n == 1 && same_shape(data->shape, (image_shape){3, 5, 6}));
     ASSERT_NEAR(((const float *)data->pixels)[30 + 6 + 2], 0.61, 0.001);
     pleat_dataset_destroy(data);
     write_npy("wide.npy", "<i2", "False", "(15, 6)", pixels, sizeof pixels);
-    ASSERT_FAILS(pleat_dataset_open_images("wide.npy", &data, &last_error), PLEAT_ERROR_DATA,
-                 "scale is unknown");
+    ASSERT_FAILS(open_images("wide.npy", &data), PLEAT_ERROR_DATA, "scale is unknown");
     write_npy("nan.npy", "<f4", "False", "(1, 1)", &(float){NAN}, 4);
-    ASSERT_FAILS(pleat_dataset_open_images("nan.npy", &data, &last_error), PLEAT_ERROR_DATA, "NaN");
-}
-
-static void standardising_by_channel_and_by_image(void **state)
-{
-    const uint8_t pixels[2][2][2] = {{{0, 100}, {7, 7}}, {{100, 0}, {7, 7}}};
-    const pleat_dataset data = {
-        .n = 2, .shape = {2, 1, 2}, .type = PLEAT_PIXEL_U8, .pixels = pixels};
-    float mean[2], deviation[2], image[4];
-    preprocessing p = {
-        .standardize = PLEAT_STANDARDIZE_CHANNEL, .mean = mean, .deviation = deviation};
-    preprocessing_fit(&data, &p);
-    preprocess_image(kernels_select(NULL), &p, &data, 0, image);
-    for (int i = 0; i < 4; i++)
-        ASSERT_NEAR(image[i], ((float[]){-1, 1, 0, 0})[i], 1e-6);
-    p.standardize = PLEAT_STANDARDIZE_IMAGE;
-    preprocess_image(kernels_select(NULL), &p, &data, 1, image);
-    ASSERT_NEAR(image[0], (100 - 28.5) / sqrt((10000 + 98) / 4.0 - 28.5 * 28.5), 1e-6);
+    ASSERT_FAILS(open_images("nan.npy", &data), PLEAT_ERROR_DATA, "NaN");
 }
 
 int main(void)
@@ -268,7 +220,6 @@ int main(void)
         cmocka_unit_test(without_test_files_a_tenth_is_held_out),
         cmocka_unit_test(labels_become_classes_in_numeric_order),
         cmocka_unit_test(channels_last_and_wide_integers),
-        cmocka_unit_test(standardising_by_channel_and_by_image),
     };
     return cmocka_run_group_tests(tests, enter_scratch_folder, leave_scratch_folder);
 }
