@@ -5,7 +5,7 @@ string(REGEX MATCH "[0-9]+\\.[0-9]+\\.[0-9]+" version "${version_line}")
 project(pleat VERSION ${version} LANGUAGES C)
 
 string(COMPARE EQUAL "${PROJECT_SOURCE_DIR}" "${CMAKE_SOURCE_DIR}" is_top_level)
-option(PLEAT_TRAINER "Build libpleat and the CLI, which need zlib and Jansson" ON)
+option(PLEAT_TRAINER "Build libpleat and the CLI, which need zlib, Jansson, libpng, libjpeg and libzip" ON)
 option(PLEAT_TESTS "Offer the tests, if cmocka is found" ${is_top_level})
 option(PLEAT_WIDE_TESTS "Also test the tile shapes of AVX-512 in portable code; slow to build" OFF)
 option(PLEAT_WERROR "Treat compiler warnings as errors" OFF)
@@ -60,7 +60,8 @@ if(PLEAT_TRAINER)
   find_package(ZLIB REQUIRED)
   find_package(PkgConfig REQUIRED)
   pkg_check_modules(JANSSON REQUIRED IMPORTED_TARGET jansson>=2.11)
-  set(all_dependencies ${conv_dependencies} ZLIB::ZLIB PkgConfig::JANSSON)
+  pkg_check_modules(DATA_FORMATS REQUIRED IMPORTED_TARGET libpng>=1.6.31 libjpeg libzip>=1.0)
+  set(all_dependencies ${conv_dependencies} ZLIB::ZLIB PkgConfig::JANSSON PkgConfig::DATA_FORMATS)
   pleat_objects(trainer_objects "${all_dependencies}" src/nn/*.c src/nn/ops/*.c src/io/*.c
                 src/data/*.c src/model/*.c src/train/*.c src/api/data.c src/api/model.c
                 src/api/network.c src/api/run.c)
