@@ -32,8 +32,8 @@ typedef struct {
     pleat_status (*run)(const arguments *args, pleat_context *context, pleat_error *error);
 } command;
 
-extern const command train_command, eval_command, predict_command, conv_command, bench_command,
-    tune_command, data_command, info_command;
+extern const command train_command, eval_command, predict_command, export_command, conv_command,
+    bench_command, tune_command, data_command, info_command;
 
 /* arguments.c. Free args->operands afterwards. */
 pleat_status parse_arguments(const command *cmd, int argc, char **argv, arguments *args,

@@ -165,3 +165,11 @@ float *random_floats(int64_t count, rng *r)
     rng_fill_uniform(r, 1, values, count);
     return values;
 }
+
+pleat_context *plain_context(void)
+{
+    static pleat_context *context;
+    if (!context)
+        context = test_context(1, false);
+    return context;
+}

@@ -67,3 +67,6 @@ pleat_context_options test_options(void);
 extern char notices[16384];
 
 float *random_floats(int64_t count, rng *r);
+
+/* For calls that only need somewhere to send their notices. It is never destroyed. */
+pleat_context *plain_context(void);

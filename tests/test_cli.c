@@ -1,51 +1,8 @@
 /* The commands as scripts see them: exit statuses, standard output and standard error. */
-#include <jansson.h>
 #include <math.h>
 #include <stdio.h>
-#include <sys/wait.h>
 
-#include "support.h"
-
-static char *out, *err;
-static json_t *result; /* standard output, if it is JSON */
-
-static void forget_run(void)
-{
-    free(out);
-    free(err);
-    json_decref(result);
-}
-
-/* Runs a shell line in which $P is the CLI, and returns its exit status. */
-static int shell(const char *line)
-{
-    char command[1024];
-    snprintf(command, sizeof command, "export P='%s'; (%s) >stdout 2>stderr", PLEAT_CLI, line);
-    const int status = system(command);
-    forget_run();
-    out = read_file("stdout", NULL);
-    err = read_file("stderr", NULL);
-    result = json_loads(out, 0, NULL);
-    return WIFEXITED(status) ? WEXITSTATUS(status) : -1;
-}
-
-static void succeed(const char *line)
-{
-    if (shell(line) != 0)
-        fail_msg("%s failed: %s", line, err);
-}
-
-static double number(const json_t *object, const char *key)
-{
-    assert_true(json_is_number(json_object_get(object, key)));
-    return json_number_value(json_object_get(object, key));
-}
-
-static const char *text(const json_t *object, const char *key)
-{
-    assert_true(json_is_string(json_object_get(object, key)));
-    return json_string_value(json_object_get(object, key));
-}
+#include "shell.h"
 
 static int set_up(void **state)
 {
@@ -57,12 +14,6 @@ static int set_up(void **state)
     ASSERT_OK(pleat_tensor_save("w.npy", &(pleat_tensor){4, {1, 1, 1, 2}, w}, &last_error));
     ASSERT_OK(pleat_tensor_save("dy.npy", &(pleat_tensor){4, {1, 1, 2, 2}, x}, &last_error));
     return 0;
-}
-
-static int tear_down(void **state)
-{
-    forget_run();
-    return leave_scratch_folder(state);
 }
 
 #define TRAIN "$P train lenet5 --data toys --epochs 3 --batch 40 --tune-seconds 0"
@@ -100,6 +51,46 @@ static void train_then_eval_and_predict(void **state)
     pleat_free(logits.values);
 }
 
+static void eval_lists_the_worst_mistakes(void **state)
+{
+    succeed("$P eval lenet5 --data toys --json --tune-seconds 0 --mistakes 3");
+    const json_t *mistakes = json_object_get(result, "mistakes"),
+                 *worst = json_array_get(mistakes, 0);
+    assert_int_equal(json_array_size(mistakes), 3);
+    assert_int_equal(text(worst, "class")[0] - '0', (int)number(worst, "index") % TOY_CLASSES);
+    assert_string_not_equal(text(worst, "class"), text(worst, "predicted"));
+    double mean = 0;
+    for (size_t i = 0; i < TOY_CLASSES; i++)
+        mean += json_number_value(json_array_get(json_object_get(result, "class_accuracy"), i)) /
+                TOY_CLASSES;
+    ASSERT_NEAR(mean, number(result, "accuracy"), 1e-9);
+    assert_true(number(result, "top5_accuracy") == 1);
+}
+
+static void data_with_no_splits_are_scored_whole_unless_trained_on(void **state)
+{
+    write_toy_folder("mine", 60, 0);
+    write_toy_folder("others", 30, 0);
+    succeed("$P train lenet5 --data mine --steps 1 --out m --tune-seconds 0 >/dev/null && $P eval "
+            "m --data mine --json --tune-seconds 0");
+    assert_true(number(result, "samples") == 6);
+    succeed("$P eval m --data others --json --tune-seconds 0");
+    assert_true(number(result, "samples") == 30);
+}
+
+static void the_log_and_the_report_cover_the_run(void **state)
+{
+    succeed("cp -r toys '<b>&' && " TRAIN
+            " --data '<b>&' --log log.csv --report page.html >/dev/null && sed -n '1p;16p' log.csv "
+            "| cut -d, -f1,2,7");
+    assert_string_equal(out, "step,epoch,held_out_accuracy\n15,3,1\n");
+    succeed("cat page.html");
+    ASSERT_CONTAINS(out, "<h1>lenet5 on &#60;b&#62;&#38;</h1>");
+    ASSERT_CONTAINS(out, "<polyline");
+    ASSERT_CONTAINS(out, "Confusion matrix");
+    assert_null(strstr(out, "http"));
+}
+
 static void a_terminal_gets_a_progress_bar(void **state)
 {
     if (shell("script --version") != 0) {
@@ -120,7 +111,7 @@ static void a_diverged_run_overwrites_nothing(void **state)
     /* Here the weights stay finite, and only a further pass shows the damage. */
     assert_int_equal(
         shell("$P train lenet5 --data toys --steps 1 --lr 1e20 --out good.safetensors"), 1);
-    ASSERT_CONTAINS(err, "the loss became NaN or infinite at step 1");
+    ASSERT_CONTAINS(err, "is NaN or infinite; train it with a lower");
     succeed("cat good.safetensors");
     assert_string_equal(out, "good");
 }
@@ -167,6 +158,10 @@ static void bench_tune_and_info(void **state)
     assert_memory_equal(text(json_object_get(result, "grad_input"), "algo"), "fft", 3);
     succeed("$P bench lenet5 --batch 20 --seconds 0 --json");
     assert_true(number(result, "images_per_second") > 0);
+    succeed("$P bench resnet20 --batch 2 --size 8 --inference --seconds 0 --tune-seconds 0 --json");
+    const json_t *stem = json_array_get(json_object_get(result, "layers"), 1);
+    assert_string_equal(text(stem, "kind"), "conv+batchnorm+relu");
+    assert_true(number(stem, "forward_ms") > 0);
     succeed("export PLEAT_CACHE_DIR=cache; $P tune lenet5 --tune-seconds 0.02 && "
             "$P train lenet5 --data toys --steps 1 --tune-seconds 0.02 --verbose");
     ASSERT_CONTAINS(err, "won an earlier tuning");
@@ -199,6 +194,10 @@ static void bad_input_gets_one_line_and_its_status(void **state)
         {TRAIN " --lr nan", "--lr takes a finite number", 2},
         {TRAIN " --momentum 1", "momentum must be", 2},
         {TRAIN " --workspace 12Q", "a size such as", 2},
+        {TRAIN " --augment flip,spin", "--augment takes none, or", 2},
+        {TRAIN " --size 0", "--size takes a size", 2},
+        {TRAIN " --freeze conv9", "matches no tensor", 2},
+        {"$P bench alexnet --size 16", "alexnet cannot take images of 3x16x16", 2},
         {TRAIN " --out", "needs a value", 2},
         {TRAIN " extra", "unexpected 'extra'", 2},
         {TRAIN " --threads 5000", "threads is 5000", 2},
@@ -235,6 +234,9 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(train_then_eval_and_predict),
+        cmocka_unit_test(eval_lists_the_worst_mistakes),
+        cmocka_unit_test(data_with_no_splits_are_scored_whole_unless_trained_on),
+        cmocka_unit_test(the_log_and_the_report_cover_the_run),
         cmocka_unit_test(a_terminal_gets_a_progress_bar),
         cmocka_unit_test(a_diverged_run_overwrites_nothing),
         cmocka_unit_test(a_nan_output_is_no_prediction),
@@ -244,5 +246,5 @@ int main(void)
         cmocka_unit_test(every_command_shows_an_example),
         cmocka_unit_test(bad_input_gets_one_line_and_its_status),
     };
-    return cmocka_run_group_tests(tests, set_up, tear_down);
+    return cmocka_run_group_tests(tests, set_up, leave_shell_folder);
 }

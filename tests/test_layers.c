@@ -100,7 +100,7 @@ static void check_net(const layer_case *c, const net_setup *setup)
 
     if (setup->training) {
         for (int i = 0; i < IMAGES; i++)
-            cross_entropy(logits + i * outputs, outputs, c->labels[i], 1.0F / IMAGES,
+            cross_entropy(logits + i * outputs, outputs, c->labels[i], 0, 1.0F / IMAGES,
                           logits + i * outputs);
         array_from_nchw(&setup->cpu, setup->layout, IMAGES, graph_output(g), logits,
                         net_output_gradient(&network, &frame));
@@ -209,7 +209,7 @@ static void batch_norm_alone_and_fused(void **state)
 {
     check_layers(FIRST "batchnorm\ndense outputs=37\nbatchnorm eps=0.1\nsilu" LAST, false);
     check_layers("batchnorm\n" FIRST "batchnorm\nrelu\nmaxpool kernel=2\nconv filters=16 kernel=1 "
-                                     "bias=no\nbatchnorm\nrelu6" LAST,
+                 "bias=no\nbatchnorm\nrelu6" LAST,
                  false);
 }
 
@@ -360,7 +360,7 @@ static void ceil_mode_starts_no_window_in_the_padding(void **state)
 static void the_loss_survives_huge_logits(void **state)
 {
     float logits[] = {1000, -1000, 999};
-    ASSERT_NEAR(cross_entropy(logits, 3, 1, 1, logits), 2000 + log(1 + exp(-1)), 1e-4);
+    ASSERT_NEAR(cross_entropy(logits, 3, 1, 0, 1, logits), 2000 + log(1 + exp(-1)), 1e-4);
     ASSERT_NEAR(logits[1], -1, 0);
 }
 

@@ -37,7 +37,7 @@ static pleat_model *open_for_toys(const char *source)
     pleat_dataset *data = toy_images();
     const pleat_model_options options = {.size = sizeof options, .data = data};
     pleat_model *model;
-    ASSERT_OK(pleat_model_open(source, &options, &model, &last_error));
+    ASSERT_OK(pleat_model_open(plain_context(), source, &options, &model, &last_error));
     pleat_dataset_destroy(data);
     return model;
 }
@@ -48,7 +48,7 @@ static void lenet5_has_its_documented_size(void **state)
     for (int i = 0; i < 2; i++) {
         pleat_model *model;
         pleat_train_options recipe;
-        ASSERT_OK(pleat_model_open(names[i], NULL, &model, &last_error));
+        ASSERT_OK(pleat_model_open(plain_context(), names[i], NULL, &model, &last_error));
         pleat_train_options_init(&recipe, sizeof recipe, model);
         assert_int_equal(pleat_model_get_info(model)->parameters, 51902);
         assert_int_equal(recipe.batch, 300);
@@ -80,15 +80,15 @@ static void bad_descriptions_give_the_line_and_the_cause(void **state)
     for (int i = 0; i < COUNT_OF(cases); i++) {
         char text[256];
         snprintf(text, sizeof text, "pleat-model 1\ninput 1x8x8\n%s", cases[i][0]);
-        ASSERT_FAILS(pleat_model_parse(text, NULL, &model, &last_error), PLEAT_ERROR_ARGUMENT,
-                     cases[i][1]);
+        ASSERT_FAILS(pleat_model_parse(plain_context(), text, NULL, &model, &last_error),
+                     PLEAT_ERROR_ARGUMENT, cases[i][1]);
     }
-    ASSERT_FAILS(pleat_model_parse("relu", NULL, &model, &last_error), PLEAT_ERROR_ARGUMENT,
-                 "starts with 'pleat-model 1'");
-    ASSERT_FAILS(pleat_model_parse("pleat-model 2", NULL, &model, &last_error),
+    ASSERT_FAILS(pleat_model_parse(plain_context(), "relu", NULL, &model, &last_error),
+                 PLEAT_ERROR_ARGUMENT, "starts with 'pleat-model 1'");
+    ASSERT_FAILS(pleat_model_parse(plain_context(), "pleat-model 2", NULL, &model, &last_error),
                  PLEAT_ERROR_UNSUPPORTED, "newer pleat");
-    ASSERT_FAILS(pleat_model_open("lenet", NULL, &model, &last_error), PLEAT_ERROR_ARGUMENT,
-                 "lenet5, lenet5-tanh");
+    ASSERT_FAILS(pleat_model_open(plain_context(), "lenet", NULL, &model, &last_error),
+                 PLEAT_ERROR_ARGUMENT, "lenet5, lenet5-tanh");
 }
 
 static void descriptions_as_editors_save_them(void **state)
@@ -113,8 +113,8 @@ static void descriptions_as_editors_save_them(void **state)
 static void a_saved_model_comes_back_whole(void **state)
 {
     pleat_model *model = open_for_toys(FIXTURES "/description-v1.txt"), *loaded;
-    ASSERT_OK(pleat_model_save(model, "model.safetensors", &last_error));
-    ASSERT_OK(pleat_model_open("model.safetensors", NULL, &loaded, &last_error));
+    ASSERT_OK(pleat_model_save(plain_context(), model, "model.safetensors", &last_error));
+    ASSERT_OK(pleat_model_open(plain_context(), "model.safetensors", NULL, &loaded, &last_error));
     assert_int_equal(loaded->graph.count, model->graph.count);
     for (int i = 0; i < model->graph.count; i++)
         assert_memory_equal(&loaded->graph.nodes[i].attributes, &model->graph.nodes[i].attributes,
@@ -139,7 +139,8 @@ static void a_model_of_format_1_still_predicts_the_same(void **state)
     pleat_predictor *predictor;
     pleat_context *context = test_context(2, false);
     float logits[2][TOY_CLASSES];
-    ASSERT_OK(pleat_model_open(FIXTURES "/model-v1.safetensors", NULL, &model, &last_error));
+    ASSERT_OK(pleat_model_open(plain_context(), FIXTURES "/model-v1.safetensors", NULL, &model,
+                               &last_error));
     pleat_context *opener = test_context(1, false);
     ASSERT_OK(pleat_dataset_open_images(opener, FIXTURES "/model-v1-images.npy", NULL, &images,
                                         &last_error));
@@ -162,7 +163,7 @@ static void damaged_model_files_are_refused(void **state)
     static const char *const edits[][3] = {
         {"\"pleat.format\":\"1\"", "\"pleat.formaX\":\"1\"", "bare weights"},
         {"filters=4 kernel=5x3", "filters=4 kernel=3x3",
-         "'stem.weight' is 4x1x5x3, but the graph needs 4x1x3x3"},
+         "'stem.weight' is 4x1x5x3, but the network needs 4x1x3x3"},
         {"\"head.bias\"", "\"head.bian\"", "'head.bias' is missing"},
         {"relu a", "relx a", "pleat.graph: line 4"},
         {"\\\"std\\\"", "\\\"sdt\\\"", "pleat.preprocessing"},
@@ -179,18 +180,18 @@ static void damaged_model_files_are_refused(void **state)
         memcpy(at, edits[i][1], length);
         write_file("edited", bytes, size);
         memcpy(at, edits[i][0], length);
-        ASSERT_FAILS(pleat_model_open("edited", NULL, &model, &last_error), PLEAT_ERROR_DATA,
-                     edits[i][2]);
+        ASSERT_FAILS(pleat_model_open(plain_context(), "edited", NULL, &model, &last_error),
+                     PLEAT_ERROR_DATA, edits[i][2]);
     }
     for (size_t cut = 9; cut < size; cut += 37) {
         write_file("cut", bytes, cut);
-        ASSERT_FAILS(pleat_model_open("cut", NULL, &model, &last_error), PLEAT_ERROR_DATA,
-                     "cut: truncated");
+        ASSERT_FAILS(pleat_model_open(plain_context(), "cut", NULL, &model, &last_error),
+                     PLEAT_ERROR_DATA, "cut: truncated");
     }
     strstr(bytes + 8, "\"pleat.format\":\"1\"")[16] = '9';
     write_file("newer", bytes, size);
-    ASSERT_FAILS(pleat_model_open("newer", NULL, &model, &last_error), PLEAT_ERROR_UNSUPPORTED,
-                 "upgrade pleat");
+    ASSERT_FAILS(pleat_model_open(plain_context(), "newer", NULL, &model, &last_error),
+                 PLEAT_ERROR_UNSUPPORTED, "upgrade pleat");
     free(bytes);
 }
 
@@ -213,7 +214,7 @@ static void weights_may_be_unaligned_and_in_half_precision(void **state)
     memcpy(bytes + 8 + length, values, sizeof values);
     write_file("half", bytes, 8 + length + sizeof values);
     pleat_model *model;
-    ASSERT_OK(pleat_model_open("half", NULL, &model, &last_error));
+    ASSERT_OK(pleat_model_open(plain_context(), "half", NULL, &model, &last_error));
     assert_true(model->weights[0] == -1.5F &&
                 model->weights[model->graph.nodes[1].params[1].offset] == 2.5F);
     pleat_model_destroy(model);

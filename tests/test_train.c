@@ -5,7 +5,7 @@
 #include "reference_net.h"
 #include "support.h"
 #include "train/engine.h"
-#include "train/train.h"
+#include "train/optimizer.h"
 
 /* Too many channels for lanes, so that it trains a layer at a time. */
 #define WIDE_NET                                                                        \
@@ -39,7 +39,7 @@ static pleat_model *new_model(const char *source)
 {
     const pleat_model_options options = {.size = sizeof options, .data = training};
     pleat_model *model;
-    ASSERT_OK(pleat_model_open(source, &options, &model, &last_error));
+    ASSERT_OK(pleat_model_open(plain_context(), source, &options, &model, &last_error));
     return model;
 }
 
@@ -104,12 +104,13 @@ static void weights_depend_on_the_seed_and_not_on_threads(void **state)
     }
 }
 
-/* The chunks of a batch, and its waves of chunks, add up to the gradient of the mean loss. */
+/* The chunks of a batch, and its runs of chunks, add up to the gradient of the mean loss. */
 static void a_chunked_batch_has_the_gradient_of_the_whole(void **state)
 {
     enum { N = 4200, PIXELS = 16 };
     pleat_model *model;
     ASSERT_OK(pleat_model_parse(
+        plain_context(),
         "pleat-model 1\ninput 1x4x4\nconv filters=2 kernel=3\ntanh\ndense outputs=3", NULL, &model,
         &last_error));
     static int32_t labels[N];
@@ -120,11 +121,13 @@ static void a_chunked_batch_has_the_gradient_of_the_whole(void **state)
         .n = N, .shape = {1, 4, 4}, .type = PLEAT_PIXEL_F32, .pixels = pixels, .labels = labels};
     pleat_context *context = test_context(2, false);
     engine e;
-    ASSERT_OK(engine_create(context, &model->graph, N, NULL, &e, &last_error));
-    assert_true(e.wave * e.chunk < N);
-    const double loss = engine_gradient(
-        &e, model->weights, &(batch){.data = &data, .class_map = (int32_t[]){0, 1, 2}, .count = N},
-        gradient);
+    ASSERT_OK(engine_create(context, model, &(engine_setup){.batch = N, .training = true}, &e,
+                            &last_error));
+    assert_true(e.chunk < N);
+    const batch samples = {
+        &(sample_source){.data = &data, .shape = data.shape}, {.count = N}, NULL};
+    const double loss =
+        engine_gradient(&e, &samples, &(objective){.class_map = (int32_t[]){0, 1, 2}}, gradient);
     double weights[128];
     for (int64_t i = 0; i < model->graph.arena_floats; i++)
         weights[i] = model->weights[i];
@@ -159,16 +162,21 @@ static int stop_after_an_epoch(void *last, const pleat_progress *progress)
     return progress->epoch_ended != 0;
 }
 
-static void a_stopped_run_keeps_its_steps_and_a_diverged_one_changes_nothing(void **state)
+static void a_stopped_run_keeps_its_steps_and_a_diverged_one_is_not_saved(void **state)
 {
     pleat_model *model = new_model("lenet5"), *untouched = new_model("lenet5");
     pleat_train_options options = short_recipe(30, 100);
     options.learning_rate = 1e12;
     ASSERT_FAILS(train_with(2, model, &options), PLEAT_ERROR_DIVERGED, "try a learning rate of");
+    pleat_model_destroy(model);
+    model = new_model("lenet5");
     options.steps = 1;
     options.learning_rate = 1e300;
     ASSERT_FAILS(train_with(2, model, &options), PLEAT_ERROR_DIVERGED, "a weight became");
-    assert_true(same_weights(model, untouched));
+    ASSERT_FAILS(pleat_model_save(plain_context(), model, "spoilt", &last_error),
+                 PLEAT_ERROR_DIVERGED, "was not saved");
+    pleat_model_destroy(model);
+    model = new_model("lenet5");
 
     pleat_progress last;
     options = short_recipe(30, 100);
@@ -218,7 +226,7 @@ int main(void)
         cmocka_unit_test(weights_depend_on_the_seed_and_not_on_threads),
         cmocka_unit_test(a_chunked_batch_has_the_gradient_of_the_whole),
         cmocka_unit_test(the_rate_warms_up_then_follows_a_cosine),
-        cmocka_unit_test(a_stopped_run_keeps_its_steps_and_a_diverged_one_changes_nothing),
+        cmocka_unit_test(a_stopped_run_keeps_its_steps_and_a_diverged_one_is_not_saved),
         cmocka_unit_test(data_must_fit_the_model),
     };
     return cmocka_run_group_tests(tests, load_data, free_data);

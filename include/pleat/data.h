@@ -22,6 +22,10 @@ PLEAT_API pleat_status pleat_tensor_load(const char *path, pleat_tensor *tensor,
 PLEAT_API pleat_status pleat_tensor_save(const char *path, const pleat_tensor *tensor,
                                          pleat_error *error);
 
+/* The same for any bytes. */
+PLEAT_API pleat_status pleat_save_file(const char *path, const void *bytes, int64_t size,
+                                       pleat_error *error);
+
 /* Finds out, before long work, whether a file could be saved at `path`. Changes nothing. */
 PLEAT_API pleat_status pleat_check_writable(const char *path, pleat_error *error);
 

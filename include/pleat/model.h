@@ -53,6 +53,10 @@ PLEAT_API pleat_status pleat_model_parse(pleat_context *context, const char *des
  * was opened. An older file at `path` survives any failure. */
 PLEAT_API pleat_status pleat_model_save(pleat_context *context, const pleat_model *model,
                                         const char *path, pleat_error *error);
+
+/* Writes the network and its weights as ONNX; docs/onnx.md describes the file. */
+PLEAT_API pleat_status pleat_model_export_onnx(pleat_context *context, const pleat_model *model,
+                                               const char *path, pleat_error *error);
 PLEAT_API void pleat_model_destroy(pleat_model *model);
 
 /* Owned by the model. Later releases may add fields at the end. */

@@ -28,6 +28,15 @@ pleat_status pleat_tensor_save(const char *path, const pleat_tensor *tensor, ple
     return npy_save(path, tensor, error);
 }
 
+pleat_status pleat_save_file(const char *path, const void *bytes, int64_t size, pleat_error *error)
+{
+    REQUIRE(path);
+    REQUIRE(bytes);
+    if (size < 0)
+        return FAIL(error, PLEAT_ERROR_ARGUMENT, "%s: the size is negative", path);
+    return save_file(path, &(file_part){bytes, (size_t)size}, 1, error);
+}
+
 pleat_status pleat_check_writable(const char *path, pleat_error *error)
 {
     REQUIRE(path);

@@ -4,6 +4,7 @@
 #include "api/api.h"
 #include "data/preprocess.h"
 #include "io/model_file.h"
+#include "io/onnx/onnx.h"
 #include "model/open.h"
 #include "nn/builtin.h"
 
@@ -70,6 +71,15 @@ pleat_status pleat_model_save(pleat_context *context, const pleat_model *model, 
             "%s was not saved, because a weight is NaN or infinite; try a lower learning rate",
             path);
     return model_file_save(model, path, error);
+}
+
+pleat_status pleat_model_export_onnx(pleat_context *context, const pleat_model *model,
+                                     const char *path, pleat_error *error)
+{
+    REQUIRE(context);
+    REQUIRE(model);
+    REQUIRE(path);
+    return onnx_save(model, path, error);
 }
 
 void pleat_model_destroy(pleat_model *model)

@@ -95,14 +95,14 @@ pleat_status training_from_json(const char *text, pleat_model *model, pleat_erro
     return status;
 }
 
-moment_name name_of_moment(const pleat_model *model, int index, const node *n, int parameter)
+moment_name name_of_moment(const pleat_model *model, int index, const node *n, int tensor)
 {
     static const char *const kinds[][2] = {
         [PLEAT_SGD] = {"momentum_buffer", NULL}, [PLEAT_ADAMW] = {"exp_avg", "exp_avg_sq"}};
     const char *kind = kinds[model->recipe.optimizer][index];
     moment_name name = {""};
-    if (kind && model->run.step > 0 && !is_frozen(model->run.freeze, n, parameter))
+    if (kind && model->run.step > 0 && !is_frozen(model->run.freeze, n, tensor))
         snprintf(name.chars, sizeof name.chars, MOMENT_PREFIX "%s.%s", kind,
-                 parameter_name(n, parameter).chars);
+                 parameter_name(n, tensor).chars);
     return name;
 }

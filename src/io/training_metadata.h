@@ -18,4 +18,4 @@ typedef struct {
 } moment_name;
 
 #define MOMENT_PREFIX "optimizer."
-moment_name name_of_moment(const pleat_model *model, int index, const node *n, int parameter);
+moment_name name_of_moment(const pleat_model *model, int index, const node *n, int tensor);

@@ -19,9 +19,13 @@ def relative_error(actual, expected):
     return np.linalg.norm(np.asarray(actual) - expected) / np.linalg.norm(expected)
 
 
-def metadata(path, key):
+def metadata_text(path, key):
     with safe_open(path, "pt") as file:
-        return json.loads(file.metadata()[key])
+        return file.metadata()[key]
+
+
+def metadata(path, key):
+    return json.loads(metadata_text(path, key))
 
 
 def standardized(pixels, model_path):
@@ -68,7 +72,8 @@ def test_training_steps_and_logits(pleat, name):
     pleat("train", "start", "--data=.", *recipe, "--out=end")
 
     model = MODELS[name].build().double()
-    model.load_state_dict(load_file("start"))
+    pleat("export", "start", "--out=weights.safetensors")
+    model.load_state_dict(load_file("weights.safetensors"))
     optimizer = torch.optim.SGD(model.parameters(), 0.1, 0.8, weight_decay=0.01, nesterov=True)
     schedule = torch.optim.lr_scheduler.CosineAnnealingLR(optimizer, 3)
     images = standardized(pixels, "start")

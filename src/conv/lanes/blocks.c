@@ -52,7 +52,7 @@ static int64_t block_offset(const block_shape *shape, int64_t block)
 }
 
 /* Copies the real pixels of a block from a tensor into `buffer`, or from `buffer` into a tensor. */
-static void move_block(const lanes_job *job, const block_shape *shape, int64_t block,
+static void move_block(const lanes_job *job, const block_shape *shape, int64_t block, bool loading,
                        const float *from, float *buffer, float *to)
 {
     const kernel_table *kernels = job->plan->cpu.kernels;
@@ -70,7 +70,7 @@ static void move_block(const lanes_job *job, const block_shape *shape, int64_t b
         float *lines = buffer + (shape->top + row) * shape->row + shape->left * LANE_IMAGES;
         if (job->plan->task.layout == LAYOUT_NHWC) {
             const int64_t at = block_offset(shape, block) + row * t.cols;
-            if (from)
+            if (loading)
                 kernels->to_lines(&t, from + at, lines);
             else
                 kernels->from_lines(&t, lines, to + at);
@@ -78,7 +78,7 @@ static void move_block(const lanes_job *job, const block_shape *shape, int64_t b
         }
         for (int64_t c = 0; c < side.channels; c++, lines += shape->plane) {
             const int64_t at = block_offset(shape, block) + (c * rows + row) * cols * LANE_IMAGES;
-            if (to)
+            if (!loading)
                 floats_copy(to + at, lines, cols * LANE_IMAGES);
             else
                 floats_copy(lines, from + at, cols * LANE_IMAGES);
@@ -93,7 +93,7 @@ static const float *load_block(const lanes_job *job, const block_shape *shape, i
         return tensor + block_offset(shape, block);
     if (shape->padded)
         floats_zero(buffer, buffer_floats(shape));
-    move_block(job, shape, block, tensor, buffer, NULL);
+    move_block(job, shape, block, true, tensor, buffer, NULL);
     return buffer;
 }
 
@@ -118,7 +118,7 @@ static void run_block(const lanes_job *job, int64_t block, float *dw, bool accum
         job->method->grad_input(&work, load_block(job, &job->y, block, call->dy, y), result);
     }
     if (!shape->in_place)
-        move_block(job, shape, block, NULL, result, tensor);
+        move_block(job, shape, block, false, NULL, result, tensor);
 }
 
 static void run_slot(const void *shared, int64_t slot, int thread)
