@@ -34,6 +34,7 @@ class Bench:
     threads: int
     layers: Path
     data: str | None
+    models: Sequence[str]
 
     def pleat(self, *arguments: object) -> Any:
         return json.loads(output_of(self.build / "pleat", *arguments, "--json"))

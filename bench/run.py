@@ -7,27 +7,31 @@ from pathlib import Path
 
 import algorithm_map
 import convolution
+import networks
 import training
 from harness import Bench
 
 PARTS = {
     "lenet": training.lenet,
+    "networks": networks.training,
+    "inference": networks.inference,
     "conv": convolution.versus_onednn,
     "fft": convolution.versus_fftw,
     "choices": convolution.choices,
     "growth": convolution.growth,
     "map": algorithm_map.draw,
 }
-USUAL_PARTS = ["lenet", "conv", "fft"]
+USUAL_PARTS = ["lenet", "networks", "inference", "conv", "fft"]
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("parts", nargs="*", help=f"of {', '.join(PARTS)}; the first three if none")
+    parser.add_argument("parts", nargs="*", help=f"of {', '.join(PARTS)}; the first five if none")
     parser.add_argument("--build", type=Path, default=Path("build"))
     parser.add_argument("--threads", type=int, default=2)
     parser.add_argument("--layers", type=Path, default=Path(__file__).with_name("layers.csv"))
     parser.add_argument("--data", help="a folder of 28x28 images; Fashion-MNIST if not given")
+    parser.add_argument("--model", action="append", default=[], help="only this network")
     args = parser.parse_args()
     if unknown := set(args.parts) - set(PARTS):
         parser.error(f"no such part: {', '.join(unknown)}")
@@ -35,7 +39,7 @@ def main() -> None:
     # Tuning starts afresh, so that the figures owe nothing to earlier runs.
     with tempfile.TemporaryDirectory() as cache:
         os.environ.update(PLEAT_CACHE_DIR=cache, OMP_NUM_THREADS=str(args.threads))
-        bench = Bench(args.build.resolve(), args.threads, args.layers, args.data)
+        bench = Bench(args.build.resolve(), args.threads, args.layers, args.data, args.model)
         info = bench.pleat("info", "--seconds=0.5")
         print(f"{info['isa']}, {args.threads} threads, FMA peak {info['peak_gflops']:.0f} GFLOP/s")
         for part in args.parts or USUAL_PARTS:

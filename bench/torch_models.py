@@ -90,14 +90,15 @@ class ResidualBlock(nn.Module):
                 self.add_module(f"{name}{number}", layer)
         projects = stride > 1 or channels != self.filters
         shortcut = conv_and_norm(channels, self.filters, 1, stride) if projects else []
+        self.relu = relu()
         self.downsample = nn.Sequential(*shortcut)
 
     def forward(self, x: Tensor) -> Tensor:
         y = x
         for number in range(1, self.depth + 1):
             y = getattr(self, f"bn{number}")(getattr(self, f"conv{number}")(y))
-            y = y.relu_() if number < self.depth else y.add_(self.downsample(x))
-        return y.relu_()
+            y = self.relu(y) if number < self.depth else y.add_(self.downsample(x))
+        return self.relu(y)
 
 
 def resnet(depths: Sequence[int], bottleneck: bool = False, small: bool = False) -> nn.Module:

@@ -20,7 +20,7 @@ def images_per_second(name: str, batch: int, channels_last: bool, seconds: float
         model.parameters(), lr=1e-5, momentum=0.9, weight_decay=5e-4, nesterov=True, fused=True
     )
     times: list[float] = []
-    while len(times) < 3 or sum(times) < seconds:
+    while len(times) < 4 or sum(times) < seconds:
         start = time.perf_counter()
         optimizer.zero_grad(set_to_none=True)
         torch.nn.functional.cross_entropy(model(images), labels).backward()

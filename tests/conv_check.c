@@ -208,9 +208,11 @@ int check_variants(const conv_case *c, const cpu_team *cpu, int64_t slab_bytes, 
     for (const conv_variant *variant = variants.items; variant < variants.items + variants.count;
          variant++) {
         const bool direct = strncmp(variant->name, "direct", 6) == 0;
-        const int skip = variant->algorithm == &conv_fft        ? 4 * stride - 3
-                         : variant->algorithm == &conv_winograd ? stride
-                                                                : 1;
+        const int skip =
+            strncmp(variant->name, "fft", 3) == 0 ? 4 * stride - 3
+            : variant->algorithm == &conv_winograd || variant->algorithm == &conv_winograd_phases
+                ? stride
+                : 1;
         const conv_plan plan = conv_plan_of(cpu, &c->task, &task, variant);
         if (rng_below(r, skip) != 0 || conv_workspace_floats(&plan) > 32 * MIB)
             continue;

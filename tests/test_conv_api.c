@@ -72,8 +72,8 @@ static void a_forced_algorithm_is_used_or_refused(void **state)
         assert_memory_equal(pleat_conv_plan_algo(plan), algos[i], strlen(algos[i]));
         pleat_conv_plan_destroy(plan);
     }
-    ASSERT_FAILS(try_forward(SMALL ",stride=2", "winograd", &plan), PLEAT_ERROR_UNSUPPORTED,
-                 "stride of 1");
+    ASSERT_FAILS(try_forward(SMALL ",stride=3", "winograd", &plan), PLEAT_ERROR_UNSUPPORTED,
+                 "larger than the stride");
     ASSERT_FAILS(try_forward(SMALL ",dilation=2", "fft", &plan), PLEAT_ERROR_UNSUPPORTED,
                  "dilation of 1");
     ASSERT_FAILS(try_forward(SMALL, "fft-3", &plan), PLEAT_ERROR_UNSUPPORTED, "no such variant");

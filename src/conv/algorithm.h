@@ -25,7 +25,7 @@ typedef struct conv_algorithm {
 } conv_algorithm;
 
 extern const conv_algorithm conv_direct, conv_direct_lanes, conv_winograd, conv_winograd_lanes,
-    conv_fft;
+    conv_winograd_phases, conv_fft, conv_fft_phases;
 
 /* Row `index` of the table, or NULL past its end. */
 const conv_algorithm *conv_algorithm_at(int index);

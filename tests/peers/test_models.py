@@ -1,6 +1,9 @@
 """Every built-in model, and each optimizer, against PyTorch from the same weights and batch."""
 
+import re
+import sys
 from pathlib import Path
+from types import ModuleType
 
 import numpy as np
 import pytest
@@ -39,12 +42,22 @@ def start(name, side):
     return model.double(), images.double(), torch.arange(BATCH)
 
 
-def without_dropout(pleat, name, side):
-    """Writes the built-in model's description, with dropout at a rate of 0 since its masks are pleat's own."""
+def describe(pleat, name, side, smooth=False):
+    """Writes the built-in model's description, without dropout, whose masks are pleat's own."""
     pleat("export", name, "--init=start.safetensors", f"--size={side}", "--out=built.safetensors")
-    lines = metadata_text("built.safetensors", "pleat.graph").splitlines()
-    edited = [" ".join([*line.split()[:2], "rate=0"]) if line.startswith("dropout") else line for line in lines]
-    Path("network.txt").write_text("\n".join(edited))
+    text = re.sub(r"(?m)^(dropout \S+).*", r"\1 rate=0", metadata_text("built.safetensors", "pleat.graph"))
+    if smooth:
+        text = re.sub(r"(?m)^relu6? ", "silu ", text).replace("\nmaxpool ", "\navgpool ")
+    Path("network.txt").write_text(text)
+
+
+def make_smooth(model):
+    for parent in list(model.modules()):
+        for key, layer in parent.named_children():
+            if isinstance(layer, nn.ReLU | nn.ReLU6):
+                setattr(parent, key, nn.SiLU())
+            elif isinstance(layer, nn.MaxPool2d):
+                setattr(parent, key, nn.AvgPool2d(layer.kernel_size, layer.stride, layer.padding))
 
 
 def train(pleat, *recipe):
@@ -53,24 +66,26 @@ def train(pleat, *recipe):
     return load_file("start.safetensors"), load_file("end")
 
 
+# One value that rounds to the other side of a ReLU or a max pool moves all earlier gradients:
+# PyTorch's own fp32 is up to 2.5% from its fp64 here. Smooth functions in their place show the rest.
+@pytest.mark.parametrize(("smooth", "tolerance"), [(False, 0.1), (True, 1e-3)])
 @pytest.mark.parametrize("name", MODELS)
-def test_logits_and_gradients(pleat, name):
+def test_logits_and_gradients(pleat, name, smooth, tolerance):
     side = {"vgg16": 64, "resnet50": 96}.get(name, MODELS[name].input[1])
     model, images, labels = start(name, side)
     pleat("predict", name, "x_test.npy", "--raw", "--init=start.safetensors", "--logits=logits.npy")
     assert relative_error(np.load("logits.npy"), model.eval()(images)) < 2e-5
 
+    describe(pleat, name, side, smooth)
+    if smooth:
+        make_smooth(model)
     # With no decay, SGD's first velocity is the gradient.
-    without_dropout(pleat, name, side)
     _, end = train(pleat, "--steps=1", "--lr=1e-6", "--weight-decay=0")
     functional.cross_entropy(model.train()(images), labels).backward()
-    ours = [end[f"optimizer.momentum_buffer.{key}"] for key, _ in model.named_parameters()]
-    theirs = [weight.grad for weight in model.parameters()]
-    # A value that rounds to the other side of a ReLU or a max pool moves all earlier gradients.
-    assert relative_error(ours[-2], theirs[-2]) < 1e-4
-    whole = torch.cat([gradient.flatten() for gradient in theirs]).norm()
-    for (key, _), mine, expected in zip(model.named_parameters(), ours, theirs, strict=True):
-        assert (mine - expected).norm() < 3e-2 * expected.norm() + 1e-6 * whole, key
+    whole = torch.cat([weight.grad.flatten() for weight in model.parameters()]).norm()
+    for key, weight in model.named_parameters():
+        difference = (end[f"optimizer.momentum_buffer.{key}"] - weight.grad).norm()
+        assert difference < tolerance * weight.grad.norm() + 1e-6 * whole, key
     for key, expected in model.named_buffers():
         if "running" in key:
             assert relative_error(end[key], expected) < 1e-5, key
@@ -79,9 +94,9 @@ def test_logits_and_gradients(pleat, name):
 @pytest.mark.parametrize("optimizer", ["sgd", "adamw"])
 def test_optimizers_with_clipping_and_smoothing(pleat, optimizer):
     model, images, labels = start("lenet5-tanh", 28)
-    without_dropout(pleat, "lenet5-tanh", 28)
+    describe(pleat, "lenet5-tanh", 28)
     recipe = ["--steps=5", "--lr=0.002", "--momentum=0.8", "--weight-decay=0.1", "--nesterov=no"]
-    recipe += ["--beta2=0.9", "--epsilon=1e-4", "--clip-norm=0.5", "--label-smoothing=0.2"]
+    recipe += ["--beta2=0.9", "--epsilon=1e-4", "--clip-norm=0.1", "--label-smoothing=0.2"]
     begun, end = train(pleat, *recipe, f"--optimizer={optimizer}", "--freeze=conv2.weight")
     model.conv2.weight.requires_grad = False
     if optimizer == "sgd":
@@ -91,17 +106,36 @@ def test_optimizers_with_clipping_and_smoothing(pleat, optimizer):
     for _ in range(5):
         steps.zero_grad()
         functional.cross_entropy(model(images), labels, label_smoothing=0.2).backward()
-        assert nn.utils.clip_grad_norm_(model.parameters(), 0.5) > 0.5
+        assert nn.utils.clip_grad_norm_(model.parameters(), 0.1) > 0.1
         steps.step()
     for key, expected in model.state_dict().items():
         assert (end[key] - expected).norm() <= 2e-3 * (expected - begun[key]).norm(), key
+
+
+def import_timm():
+    """PyPI's torchvision cannot load its detection operators beside conda's PyTorch."""
+    sys.modules.setdefault("torchvision._meta_registrations", ModuleType("unused"))
+    return pytest.importorskip("timm")
+
+
+@pytest.mark.parametrize("name", ["alexnet", "vgg16", "resnet18", "resnet50", "mobilenet_v2"])
+def test_the_twins_are_torchvisions_models(name):
+    import_timm()
+    theirs, ours = pytest.importorskip("torchvision").models.get_model(name), MODELS[name].build()
+    ours.load_state_dict(theirs.state_dict())
+    images = torch.randn(2, 3, 64, 64)
+    outputs = []
+    for model in (theirs, ours):
+        torch.manual_seed(0)
+        outputs.append(model(images))
+    assert torch.equal(*outputs)
 
 
 @pytest.mark.parametrize(
     ("name", "theirs"), [("resnet18", "resnet18.a1_in1k"), ("mobilenet_v2", "mobilenetv2_100"), ("vgg16", "vgg16")]
 )
 def test_timm_files_load_as_they_are(pleat, name, theirs):
-    timm = pytest.importorskip("timm")
+    timm = import_timm()
     torch.manual_seed(0)
     try:
         model = timm.create_model(theirs, pretrained="." in theirs)

@@ -19,7 +19,8 @@ static const char *tiled_declines(const conv_task *task)
 static const char *winograd_declines(const conv_task *task)
 {
     const int64_t r = task->geometry.rows.taps, s = task->geometry.cols.taps;
-    return r != s || (r != 3 && r != 5) ? "it needs a 3x3 or 5x5 filter" : tiled_declines(task);
+    return r != s || r < 2 || r > 5 ? "it needs a square filter from 2x2 to 5x5"
+                                    : tiled_declines(task);
 }
 
 static const char *fft_declines(const conv_task *task)

@@ -1,0 +1,236 @@
+/* Winograd and FFT for strided layers. Each block of stride x stride pixels becomes one pixel with
+ * that many times the channels, which leaves a smaller filter and a stride of 1: a 7x7 filter of
+ * stride 2 on 3 channels is a 4x4 filter on 12. Images are rearranged a slab at a time. */
+#include <stdio.h>
+
+#include "base/memory.h"
+#include "conv/algorithm.h"
+#include "conv/cost.h"
+#include "conv/sums.h"
+
+#define SLAB_FLOATS (8 * MIB)
+
+/* Phase p of pixel i is the old pixel i * stride + p - shift, and phase p of tap t is the old tap
+ * t * stride + p - lead. */
+typedef struct {
+    conv_axis axis;
+    int64_t shift, lead;
+} phased_axis;
+
+/* Blocks start at the image's edge, unless starting them in the padding saves a tap. */
+static phased_axis phased(const conv_axis *a)
+{
+    const int64_t lead = round_up(a->pad, a->stride) - a->pad,
+                  fewest = ceil_div(a->taps, a->stride);
+    phased_axis p = {.lead = lead};
+    if (ceil_div(a->taps + lead, a->stride) > fewest)
+        p = (phased_axis){.shift = a->pad % a->stride};
+    p.axis = (conv_axis){ceil_div(a->in + p.shift, a->stride), a->out, fewest, 1, 1,
+                         (a->pad + p.lead) / a->stride};
+    return p;
+}
+
+static conv_task inner_task(const conv_task *task)
+{
+    conv_task inner = *task;
+    conv_geometry *g = &inner.geometry;
+    g->c *= g->rows.stride * g->cols.stride;
+    g->rows = phased(&g->rows).axis;
+    g->cols = phased(&g->cols).axis;
+    g->n = even_block(g->n, SLAB_FLOATS / geometry_x_size(g));
+    return inner;
+}
+
+static conv_plan inner_plan(const conv_plan *plan)
+{
+    const conv_task task = inner_task(&plan->task);
+    conv_variant variant = plan->variant;
+    variant.algorithm = variant.algorithm == &conv_fft_phases ? &conv_fft : &conv_winograd;
+    return conv_plan_of(&plan->cpu, &task, &task, &variant);
+}
+
+typedef struct {
+    const conv_geometry *g, *inner;
+    phased_axis rows, cols;
+    const float *from;
+    float *to;
+    bool back; /* from the phases */
+} move_job;
+
+static move_job move_of(const conv_plan *plan, const conv_plan *inner, const float *from, float *to,
+                        bool back)
+{
+    const conv_geometry *g = &plan->task.geometry;
+    return (move_job){g, &inner->task.geometry, phased(&g->rows), phased(&g->cols), from, to, back};
+}
+
+static void move_floats(const move_job *job, int64_t plain, int64_t phases, int64_t count)
+{
+    const float *from = job->from + (job->back ? phases : plain);
+    float *to = job->to + (job->back ? plain : phases);
+    enum { SHORT = 8 };
+    if (count > SHORT)
+        floats_copy(to, from, count);
+    for (int64_t i = 0; count <= SHORT && i < count; i++)
+        to[i] = from[i];
+}
+
+/* One row of blocks of one image. Channels are [row phase][column phase][channel]. */
+static void move_row(const void *shared, int64_t item, int thread)
+{
+    const move_job *job = shared;
+    const conv_geometry *g = job->g, *inner = job->inner;
+    const int64_t run = g->cols.stride * g->c, width = g->cols.in * g->c;
+    for (int64_t phase = 0; phase < g->rows.stride; phase++) {
+        const int64_t row = item % inner->rows.in * g->rows.stride + phase - job->rows.shift;
+        const int64_t plain = (item / inner->rows.in * g->rows.in + row) * width;
+        const bool real = row >= 0 && row < g->rows.in;
+        for (int64_t col = 0; col < inner->cols.in; col++) {
+            const int64_t at = (item * inner->cols.in + col) * inner->c + phase * run;
+            const int64_t start = col * run - job->cols.shift * g->c, first = max64(start, 0);
+            const int64_t count = real ? min64(start + run, width) - first : 0;
+            if (count < run && !job->back)
+                floats_zero(job->to + at, run);
+            if (count > 0)
+                move_floats(job, plain + first, at + first - start, count);
+        }
+    }
+}
+
+static void move_filter(const void *shared, int64_t k, int thread)
+{
+    const move_job *job = shared;
+    const conv_geometry *g = job->g, *inner = job->inner;
+    const int64_t taps = geometry_taps(g), inner_taps = geometry_taps(inner);
+    if (!job->back)
+        floats_zero(job->to + k * inner->c * inner_taps, inner->c * inner_taps);
+    for (int64_t tap = 0; tap < taps; tap++) {
+        const int64_t r = tap / g->cols.taps + job->rows.lead,
+                      s = tap % g->cols.taps + job->cols.lead;
+        const int64_t phase = r % g->rows.stride * g->cols.stride + s % g->cols.stride;
+        const int64_t at = (k * inner->c + phase * g->c) * inner_taps +
+                           r / g->rows.stride * inner->cols.taps + s / g->cols.stride;
+        for (int64_t c = 0; c < g->c; c++)
+            move_floats(job, (k * g->c + c) * taps + tap, at + c * inner_taps, 1);
+    }
+}
+
+/* The scratch is the inner plan's, a slab, and filters: those to pack, or a gradient and its sum.
+ */
+static int64_t slab_floats(const conv_plan *inner)
+{
+    return round_up(inner->task.geometry.n * geometry_x_size(&inner->task.geometry), LINE);
+}
+
+static int64_t filter_floats(const conv_plan *inner)
+{
+    return round_up(geometry_w_size(&inner->task.geometry), LINE);
+}
+
+static void phases_pack(const conv_plan *plan, const float *w, float *packed, float *scratch)
+{
+    const conv_plan inner = inner_plan(plan);
+    float *filters = scratch + inner.needs.scratch_floats + slab_floats(&inner);
+    const move_job job = move_of(plan, &inner, w, filters, false);
+    parallel_for(plan->cpu.threads, job.g->k, move_filter, &job);
+    inner.variant.algorithm->pack(&inner, filters, packed, scratch);
+}
+
+static void phases_run(const conv_plan *plan, const conv_call *call, float *scratch)
+{
+    const conv_plan inner = inner_plan(plan);
+    const conv_geometry *g = &plan->task.geometry, *slab = &inner.task.geometry;
+    const bool back = is_transposed(&plan->task);
+    float *images = scratch + inner.needs.scratch_floats, *dw = images + slab_floats(&inner);
+    for (int64_t first = 0; first < call->n; first += slab->n) {
+        const int64_t x = first * geometry_x_size(g), y = first * geometry_y_size(g);
+        const conv_call part = {.n = min64(slab->n, call->n - first),
+                                .x = images,
+                                .dx = images,
+                                .y = call->y ? call->y + y : NULL,
+                                .dy = call->dy ? call->dy + y : NULL,
+                                .bias = call->bias,
+                                .packed = call->packed,
+                                .dw = dw + (first > 0) * filter_floats(&inner)};
+        const move_job job = back ? move_of(plan, &inner, images, call->dx + x, true)
+                                  : move_of(plan, &inner, call->x + x, images, false);
+        if (!back)
+            parallel_for(plan->cpu.threads, part.n * slab->rows.in, move_row, &job);
+        inner.variant.algorithm->run(&inner, &part, scratch);
+        if (back)
+            parallel_for(plan->cpu.threads, part.n * slab->rows.in, move_row, &job);
+        if (plan->task.pass == PLEAT_GRAD_WEIGHT && first > 0)
+            sum_arrays(&plan->cpu, part.dw, 1, 0, dw, geometry_w_size(slab), true);
+    }
+    const move_job job = move_of(plan, &inner, dw, call->dw, true);
+    if (plan->task.pass == PLEAT_GRAD_WEIGHT)
+        parallel_for(plan->cpu.threads, g->k, move_filter, &job);
+}
+
+static conv_needs phases_needs(const conv_plan *plan)
+{
+    const conv_plan inner = inner_plan(plan);
+    const conv_geometry *g = &plan->task.geometry, *slab = &inner.task.geometry;
+    const double floats = (double)(g->n * geometry_x_size(slab));
+    const double moving = 0.5 * cost_traffic(&plan->cpu, 2 * floats, floats) +
+                          24 * floats / (double)(g->cols.stride * g->c) +
+                          (plan->task.packed_once ? 0 : 4 * (double)geometry_w_size(slab));
+    return (conv_needs){
+        .packed_floats = inner.needs.packed_floats,
+        .scratch_floats =
+            inner.needs.scratch_floats + slab_floats(&inner) + 2 * filter_floats(&inner),
+        .cycles = inner.needs.cycles * (double)g->n / (double)slab->n + moving / plan->cpu.threads};
+}
+
+static const char *phases_decline(const conv_algorithm *base, const conv_task *task)
+{
+    const conv_geometry *g = &task->geometry;
+    if (g->rows.stride == 1 && g->cols.stride == 1)
+        return "it is for strided layers";
+    if (g->groups > 1 || g->rows.dilation > 1 || g->cols.dilation > 1)
+        return "with a stride it needs one group and a dilation of 1";
+    if (g->rows.taps <= g->rows.stride || g->cols.taps <= g->cols.stride ||
+        max64(g->rows.taps, g->cols.taps) > 256)
+        return "with a stride it needs a filter that is larger than the stride, and at most "
+               "256x256";
+    const conv_task inner = inner_task(task);
+    return base->declines(&inner);
+}
+
+static void list_variants(const conv_algorithm *self, const conv_algorithm *base,
+                          const conv_task *task, const cpu_team *cpu, variant_list *list)
+{
+    const conv_task inner = inner_task(task);
+    const int first = list->count;
+    base->list_variants(&inner, cpu, list);
+    for (conv_variant *v = list->items + first; v < list->items + list->count; v++) {
+        const conv_variant plain = *v;
+        v->algorithm = self;
+        snprintf(v->name, sizeof v->name, "%s%s", self->name, plain.name + strlen(base->name));
+    }
+}
+
+static const char *winograd_declines(const conv_task *task)
+{
+    return phases_decline(&conv_winograd, task);
+}
+
+static const char *fft_declines(const conv_task *task)
+{
+    return phases_decline(&conv_fft, task);
+}
+
+static void winograd_variants(const conv_task *task, const cpu_team *cpu, variant_list *list)
+{
+    list_variants(&conv_winograd_phases, &conv_winograd, task, cpu, list);
+}
+
+static void fft_variants(const conv_task *task, const cpu_team *cpu, variant_list *list)
+{
+    list_variants(&conv_fft_phases, &conv_fft, task, cpu, list);
+}
+
+const conv_algorithm conv_winograd_phases = {
+    "winograd-phases", winograd_declines, winograd_variants, phases_needs, phases_pack, phases_run};
+const conv_algorithm conv_fft_phases = {"fft-phases", fft_declines, fft_variants,
+                                        phases_needs, phases_pack,  phases_run};
