@@ -1,0 +1,26 @@
+# ONNX import and export: protobuf-c, and the C that it generates from src/io/onnx/onnx.proto.
+
+pkg_check_modules(PROTOBUF_C REQUIRED IMPORTED_TARGET libprotobuf-c>=1.3)
+find_program(PROTOC_C protoc-c)
+if(NOT PROTOC_C)
+  message(FATAL_ERROR "protoc-c is missing; on Debian or Ubuntu, install protobuf-c-compiler")
+endif()
+
+# Adds src/io/onnx/ and the generated code to an object library. The target `onnx_schema` only
+# generates the code.
+function(pleat_add_onnx target)
+  file(GLOB sources CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/src/io/onnx/*.c)
+  set(schema ${PROJECT_SOURCE_DIR}/src/io/onnx/onnx.proto)
+  set(folder ${PROJECT_BINARY_DIR}/generated)
+  set(code ${folder}/io/onnx/onnx.pb-c.c ${folder}/io/onnx/onnx.pb-c.h)
+  file(MAKE_DIRECTORY ${folder})
+  add_custom_command(
+    OUTPUT ${code}
+    COMMAND ${PROTOC_C} --proto_path=${PROJECT_SOURCE_DIR}/src --c_out=${folder} ${schema}
+    DEPENDS ${schema}
+    VERBATIM)
+  add_custom_target(onnx_schema DEPENDS ${code})
+  add_dependencies(${target} onnx_schema)
+  target_sources(${target} PRIVATE ${sources} ${code})
+  target_include_directories(${target} SYSTEM PUBLIC ${folder})
+endfunction()
