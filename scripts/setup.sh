@@ -35,9 +35,15 @@ for group in "$@"; do
         need libpng-dev "libpng's headers" has_library libpng
         need libjpeg-dev "libjpeg-turbo's headers" has_library libjpeg
         need libzip-dev "libzip's headers" has_library libzip
+        need libprotobuf-c-dev "protobuf-c's headers" has_library libprotobuf-c
+        need protobuf-c-compiler "protobuf-c's compiler" has protoc-c
         ;;
     test)
         need libcmocka-dev "cmocka's headers" has_library cmocka
+        # The tests can do without these, so they are not asked for where apt is missing.
+        if has apt-get; then
+            need libonnx-testdata "ONNX's test models" test -d /usr/share/libonnx-testdata
+        fi
         ;;
     neon)
         need gcc-aarch64-linux-gnu "GCC for aarch64" has aarch64-linux-gnu-gcc
