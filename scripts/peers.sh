@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # Installs a peer under the user's cache folder, once, and prints where it is.
-#   peers.sh python   an interpreter with PyTorch, NumPy, safetensors, Matplotlib and pytest
+#   peers.sh python   an interpreter with PyTorch, ONNX Runtime, NumPy, safetensors, Matplotlib, pytest
 #   peers.sh onednn   the prefix of oneDNN, from conda-forge
 # PEERS_PYTHON and ONEDNN_PREFIX name installations that you already have.
 set -euo pipefail
@@ -26,6 +26,10 @@ python)
             "$python" -m pip install --quiet torch >&2
         fi
         "$python" -m pip install --quiet numpy safetensors matplotlib pytest >&2
+    fi
+    # From PyPI: conda-forge's builds need another protobuf than its PyTorch does.
+    if [ -z "${PEERS_PYTHON:-}" ] && ! "$python" -c 'import onnx, onnxscript, onnxruntime' 2>/dev/null; then
+        "$python" -m pip install --quiet onnx onnxscript onnxruntime >&2
     fi
     echo "$python"
     ;;

@@ -30,7 +30,8 @@ add_dependencies(tests check_random_convs)
 add_test(NAME random_convs COMMAND check_random_convs)
 
 if(CMOCKA_FOUND AND PLEAT_TRAINER)
-  add_library(support OBJECT EXCLUDE_FROM_ALL support.c shell.c data_files.c reference_net.c)
+  add_library(support OBJECT EXCLUDE_FROM_ALL support.c shell.c data_files.c onnx_support.c
+              reference_net.c)
   target_link_libraries(support PUBLIC trainer_objects PkgConfig::CMOCKA)
   target_compile_definitions(support PUBLIC FIXTURES="${CMAKE_CURRENT_SOURCE_DIR}/fixtures")
   pleat_object_files(trainer_test_objects trainer_objects)

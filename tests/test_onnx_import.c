@@ -1,0 +1,221 @@
+/* What ONNX graphs become, and which are refused. onnx_support.h explains the notation. */
+#include "onnx_support.h"
+
+typedef struct {
+    int opset;
+    const char *input, *nodes, *expected;
+} graph_case;
+
+/* `expected` is the description's layers, after its input. */
+static void check_layers(const graph_case *cases, int64_t count)
+{
+    for (const graph_case *c = cases; c < cases + count; c++) {
+        pleat_model *model;
+        ASSERT_OK(import_sketch(c->opset, c->input, c->nodes, &model));
+        assert_string_equal(strchr(layers_of(model), ';') + 1, c->expected);
+        pleat_model_destroy(model);
+    }
+}
+
+static void check_refusals(const graph_case *cases, int64_t count, pleat_status status)
+{
+    for (const graph_case *c = cases; c < cases + count; c++) {
+        pleat_model *model;
+        if (import_sketch(c->opset, c->input, c->nodes, &model) != status)
+            fail_msg("wrong status for: %s", c->nodes);
+        ASSERT_CONTAINS(last_error.message, c->expected);
+    }
+}
+
+#define THEN_DENSE "; y = Gemm f fc.weight:2x12 transB=1", "dense fc outputs=2 bias=no;"
+#define FLATTEN_BY_SHAPE(axes)                           \
+    "s = Shape x; n = Gather s 0; u = Unsqueeze n " axes \
+    "; t = Concat u [-1] axis=0; f = Reshape x t"
+
+static void every_spelling_of_flatten_is_free(void **state)
+{
+    const graph_case cases[] = {
+        {11, "Nx3x2x2", FLATTEN_BY_SHAPE("axes=[0]") THEN_DENSE},
+        {13, "Nx3x2x2", FLATTEN_BY_SHAPE("[0]") THEN_DENSE},
+        {13, "5x3x2x2", FLATTEN_BY_SHAPE("[0]") THEN_DENSE},
+        {18, "Nx3x2x2", "s = Shape x end=1; t = Concat s [12] axis=0; f = Reshape x t" THEN_DENSE},
+        {13, "Nx3x2x2",
+         "s = Shape x; n = Slice s [0] [1]; m = Cast n to=6; c = Slice s [-3] [2]; k = Mul c 4; "
+         "t = Concat m k axis=0; f = Reshape x t" THEN_DENSE},
+        {13, "Nx3x2x2", "f = Reshape x [0,-1]" THEN_DENSE},
+        {13, "Nx3x2x2", "f = Reshape x [-1,12]" THEN_DENSE},
+        {13, "1x3x2x2", "f = Reshape x [1,12]" THEN_DENSE},
+        {13, "Nx3x2x2", "i = Identity x; f = Flatten i axis=-3" THEN_DENSE},
+        {13, "Nx12x1x1", "f = Squeeze x [2,-1]" THEN_DENSE},
+        {13, "Nx3x2x2", "f = Flatten x; y = Relu f", "flatten flatten_1;relu relu_2;"},
+    };
+    check_layers(cases, COUNT_OF(cases));
+}
+
+static void operators_become_layers(void **state)
+{
+    const graph_case cases[] = {
+        {17, "Nx3x4x5", "y = ReduceMean x axes=[2,3]", "global_avgpool global_avgpool_1;"},
+        {18, "Nx3x4x5", "y = ReduceMean x [-1,-2] keepdims=0", "global_avgpool global_avgpool_1;"},
+        {18, "Nx3x4x5", "r = Reshape x [0,3,-1]; y = ReduceMean r [2]",
+         "global_avgpool global_avgpool_1;"},
+        {17, "Nx3x4x5", "y = GlobalMaxPool x", "maxpool maxpool_1 kernel=4x5 stride=4x5;"},
+        {17, "Nx1x22x22", "y = Conv x w:1x1x3x3 auto_pad=SAME_UPPER dilations=[2,2]",
+         "conv y filters=1 kernel=3 pad=2 dilation=2 bias=no;"},
+        {17, "Nx1x6x6", "y = Conv x w:1x1x3x3 auto_pad=SAME_UPPER strides=[2,2]",
+         "conv y filters=1 kernel=3 stride=2 pad=0x0x1x1 bias=no;"},
+        {17, "Nx1x6", "y = Conv x w:1x1x2 b:1 auto_pad=SAME_LOWER",
+         "conv y filters=1 kernel=1x2 pad=0x1x0x0;"},
+        {17, "Nx1x6x6", "p = Pad x [0,0,1,2,0,0,3,4]; y = Conv p w:1x1x3x3 pads=[1,0,0,0]",
+         "conv y filters=1 kernel=3 pad=2x2x3x4 bias=no;"},
+        {18, "Nx1x6x6", "p = Pad x [1,2] - [-1]; y = AveragePool p kernel_shape=[3,3]",
+         "avgpool avgpool_1 kernel=3 stride=1 pad=0x1x0x2;"},
+        {17, "Nx1x6x6", "p = Pad x [0,0,0,0,0,0,1,1] -inf; y = MaxPool p kernel_shape=[2,2]",
+         "maxpool maxpool_1 kernel=2 stride=1 pad=0x0x1x1;"},
+        /* How TorchScript turns PyTorch's order of paddings into ONNX's. */
+        {13, "Nx1x6x6",
+         "z = ConstantOfShape [4]; i = Cast z to=7; a = Concat [1,2,3,4] i axis=0; "
+         "b = Reshape a [-1,2]; c = Slice b [-1] [-9223372036854775807] [0] [-1]; "
+         "d = Transpose c; e = Reshape d [-1]; p = Pad x e; y = Conv p w:1x1x1x1",
+         "conv y filters=1 kernel=1 pad=3x1x4x2 bias=no;"},
+        {6, "Nx3", "y = Clip x min=0.0 max=6.0", "relu6 relu6_1;"},
+        {13, "Nx3", "y = Clip x 0.0", "relu relu_1;"},
+        {13, "Nx3", "s = Sigmoid x; y = Mul s x", "silu silu_2;"},
+        {24, "Nx3", "y = Swish x", "silu silu_1;"},
+        {7, "Nx3", "y = Dropout x ratio=0.3", "dropout dropout_1 rate=0.3;"},
+        {13, "Nx3", "dead = Erf x; unused = Tanh x; y = Relu x", "relu relu_1;"},
+    };
+    check_layers(cases, COUNT_OF(cases));
+}
+
+static void layers_are_named_after_their_weights(void **state)
+{
+    const graph_case cases[] = {
+        {17, "Nx1x1x1", "y = Conv x layer1.0.conv1.weight:1x1x1x1 b:1",
+         "conv layer1.0.conv1 filters=1 kernel=1;"},
+        {17, "Nx1x1x1", "/layer1/layer1.0/down/down.0/Conv = Conv x Conv_7:1x1x1x1 b:1",
+         "conv layer1.0.down.0 filters=1 kernel=1;"},
+        {17, "Nx1", "a = Gemm x é#1_w:1x1 b:1; y = Gemm a é#1_w b",
+         "dense ___1 outputs=1;dense ___1_2 outputs=1;"},
+        {17, "Nx1", "t = Transpose input.weight:2x1; a = MatMul x t; y = Add a b:2",
+         "dense input_1 outputs=2;"},
+    };
+    check_layers(cases, COUNT_OF(cases));
+}
+
+static void arithmetic_with_constants_keeps_its_meaning(void **state)
+{
+    const struct {
+        const char *input, *nodes;
+        int layers;
+        float expected[2]; /* for the image (1, 2) */
+    } cases[] = {
+        {"Nx2", "y = Gemm x w:2x2 c:1x2 alpha=2.0 beta=0.5", 1, {14.5F, 21}},
+        {"Nx2", "y = Gemm x w:2x2 3.0 transB=1", 1, {8, 14}},
+        {"Nx2", "a = MatMul x w:2x2; b = Sub c:2 a; y = Div b d:2:2,-4", 1, {-3, 2}},
+        /* The product has another reader, so its weights must not change. */
+        {"Nx2", "a = MatMul x w:2x2; i = Identity a; b = Mul i 2.0; y = Add a b", 3, {21, 30}},
+        /* The padding is added after the mean is taken off. */
+        {"Nx2x1x1",
+         "a = Sub x m:2x1x1:3,6; b = Div a s:1x2x1x1; y = Conv b w:2x1x1x2 group=2 pads=[0,0,0,1]",
+         2,
+         {-2, -6}},
+        {"Nx2x1x1",
+         "a = BatchNormalization x g:2 b:2 m:2:0,0 v:2:4,4 epsilon=0.0; u = Unsqueeze k:2 [1,2]; "
+         "c = Mul a u; y = Add c 1.0",
+         1,
+         {2.5F, 9}},
+    };
+    for (int i = 0; i < COUNT_OF(cases); i++) {
+        pleat_model *model;
+        ASSERT_OK(import_sketch(17, cases[i].input, cases[i].nodes, &model));
+        float *output = run_model(model, (float[]){1, 2}, 1);
+        assert_int_equal(model->graph.count - 1, cases[i].layers);
+        ASSERT_NEAR(output[0], cases[i].expected[0], 1e-5);
+        ASSERT_NEAR(output[1], cases[i].expected[1], 1e-5);
+        free(output);
+        pleat_model_destroy(model);
+    }
+}
+
+static void open_sizes_and_a_final_softmax_get_notices(void **state)
+{
+    pleat_model *model;
+    ASSERT_OK(
+        import_sketch(17, "Nx1xHxW", "p = GlobalAveragePool x; y = Softmax p axis=1", &model));
+    assert_string_equal(layers_of(model), "input 1x224x224;global_avgpool global_avgpool_1;");
+    ASSERT_CONTAINS(notices, "using 1x224x224");
+    ASSERT_CONTAINS(notices, "ends in a softmax");
+    pleat_model_destroy(model);
+    ASSERT_OK(import_file("sketch.onnx", (image_shape){3, 20, 30}, &model));
+    ASSERT_CONTAINS(layers_of(model), "input 1x20x30;");
+    assert_null(strstr(notices, "using"));
+    pleat_model_destroy(model);
+}
+
+static void what_pleat_cannot_compute_is_named(void **state)
+{
+    const graph_case cases[] = {
+        {17, "Nx3", "a = Erf x; b = Elu a; c = Erf b; y = Relu c", "operators: Erf, Elu"},
+        {17, "Nx3", "y = Relu x slope=0.1", "Relu 'y': attribute 'slope' is not supported"},
+        {17, "Nx3", "y = Clip x -1.0 1.0", "min -1 and max 1"},
+        {17, "3x3", "y = Gemm x w:3x3 transA=1", "'transA'"},
+        {17, "3x3", "y = Gemm x w:3x3 c:3x1", "not one number for each channel"},
+        {17, "Nx3x3x3", "y = Add x c:3", "not one number for each channel"},
+        {17, "Nx3x3x3", "y = MatMul x w:3x3", "only a flat input"},
+        {17, "Nx3", "s = Softmax x; y = Relu s", "only at the end"},
+        {17, "Nx3x2x2", "y = Softmax x axis=1", "does not hold classes"},
+        {17, "Nx3x2x2", "r = Reshape x [0,2,3,2]; y = Relu r", "only flattening"},
+        {17, "Nx3x2x2", "r = Reshape x [-1,6]; y = Relu r", "keep the batch"},
+        {17, "Nx3x2x2", "r = Reshape x [1,-1]; y = Relu r", "keep the batch"},
+        {17, "Nx4", "s = Shape x; t = Mul s [2,1]; y = Reshape x t", "size of the batch"},
+        {17, "Nx3x2x2", "y = Transpose x perm=[0,2,3,1]", "NCHW"},
+        {17, "Nx3x2x2", "y = Concat x x axis=2", "'axis'"},
+        {17, "Nx3x2x2", "y = ReduceMean x axes=[1,2]", "'axes'"},
+        {17, "Nx3x2x2", "g = GlobalAveragePool x; y = Mul x g", "broadcasting between images"},
+        {17, "Nx3", "t = Tanh x; s = Sigmoid t; y = Mul x s", "x * Sigmoid(x)"},
+        {17, "Nx1x4x4", "p = Pad x [0,0,1,1,0,0,1,1] mode=reflect", "mode 'reflect'"},
+        {17, "Nx1x4x4", "p = Pad x [0,0,1,1,0,0,1,1]; y = Relu p", "just before a convolution"},
+        {17, "Nx1x4x4", "p = Pad x [0,0,1,1,0,0,1,1]; y = MaxPool p kernel_shape=[2,2]", "-inf"},
+        {17, "Nx1x5",
+         "p = Pad x [0,0,1,0,0,1]; y = AveragePool p kernel_shape=[2] strides=[2] ceil_mode=1",
+         "cannot be merged"},
+        {19, "Nx1x5", "y = AveragePool x kernel_shape=[2] dilations=[2]", "'dilations'"},
+        {17, "Nx1", "y = BatchNormalization x g:1 b:1 m:1 v:1 training_mode=1", "training_mode"},
+        {17, "Nx3", "y = Dropout x 0.5 1", "training_mode"},
+        {17, "Nx3", "y = Cast x to=7", "depends on the image"},
+        {17, "Nx3", "c = ConstantOfShape [99999,99999]; y = Add x c", "too large to fold"},
+        {17, "Nx1x2x2x2", "y = Relu x", "5 axes"},
+    };
+    check_refusals(cases, COUNT_OF(cases), PLEAT_ERROR_UNSUPPORTED);
+}
+
+static void graphs_that_make_no_sense_are_refused(void **state)
+{
+    const graph_case cases[] = {
+        {17, "Nx3", "y = Relu z", "nothing defines 'z'"},
+        {17, "Nx3", "y = Relu x; y = Tanh x", "'y' is defined twice"},
+        {17, "Nx3", "a = Add x y; y = Relu a", "'y' is read before it is computed"},
+        {17, "Nx3", "y = Gemm x", "input 2 is missing"},
+        {17, "Nx3", "y = Flatten x axis=1.0", "'axis' has the wrong type"},
+        {17, "Nx3", "y = MatMul x w:2x3", "an input of Nx3 does not fit weights of 2x3"},
+        {17, "Nx2x4x4", "y = Conv x w:1x3x1x1", "'w' is 1x3x1x1, but an input of Nx2x4x4 needs"},
+        {17, "Nx1x4x4", "y = Conv x w:1x1x1x1 strides=[1]", "'strides' should have 2 entries"},
+        {17, "Nx3", "s = Shape x; n = Gather s 2; y = Reshape x n", "index 2 is out of range"},
+    };
+    check_refusals(cases, COUNT_OF(cases), PLEAT_ERROR_DATA);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(every_spelling_of_flatten_is_free),
+        cmocka_unit_test(operators_become_layers),
+        cmocka_unit_test(layers_are_named_after_their_weights),
+        cmocka_unit_test(arithmetic_with_constants_keeps_its_meaning),
+        cmocka_unit_test(open_sizes_and_a_final_softmax_get_notices),
+        cmocka_unit_test(what_pleat_cannot_compute_is_named),
+        cmocka_unit_test(graphs_that_make_no_sense_are_refused),
+    };
+    return cmocka_run_group_tests(tests, enter_scratch_folder, leave_scratch_folder);
+}
