@@ -9,6 +9,11 @@ typedef struct {
     int rows, vectors;
     bool ragged; /* one vector, of fewer than LANES columns */
     bool columnwise;
+    enum {
+        ANY_LOOPS,
+        ONE_LOOP, /* the sum has just its inner loop */
+        PACKED    /* and that walks along a row of a, and down a contiguous panel of b */
+    } loops;
 } tile_shape;
 
 typedef vec tile_sums[TALL_ROWS][PANEL_VECTORS];
@@ -18,6 +23,13 @@ typedef struct {
     const float *a[2], *b;
     int64_t a_row, a_step, b_step;
 } operands;
+
+INLINE void clear_sums(tile_shape shape, tile_sums sums)
+{
+    FOR_UNROLLED (i, shape.rows)
+        FOR_UNROLLED (j, shape.vectors)
+            sums[i][j] = vec_zero();
+}
 
 INLINE void add_step(tile_shape shape, tile_sums sums, operands *at, int64_t width)
 {
@@ -33,7 +45,8 @@ INLINE void add_step(tile_shape shape, tile_sums sums, operands *at, int64_t wid
     }
     FOR_UNROLLED (half, ceil_div(shape.rows, TILE_ROWS)) {
         at->a[half] += at->a_step;
-        OPAQUE(at->a[half]);
+        if (shape.loops != PACKED)
+            OPAQUE(at->a[half]);
     }
     at->b += at->b_step;
 }
@@ -139,9 +152,7 @@ INLINE void compute_tile(tile_shape shape, const matmul *m, int64_t repeat, int6
     /* Successive tiles share out the prefetching of the lines in one row of the panel. */
     const int64_t ahead = m->b_ahead + (PANEL > LINE ? row / shape.rows * LINE % PANEL : 0);
     tile_sums sums;
-    FOR_UNROLLED (i, shape.rows)
-        FOR_UNROLLED (j, shape.vectors)
-            sums[i][j] = vec_zero();
+    clear_sums(shape, sums);
     const float *a = m->a + repeat * m->repeat.a + row * m->a_row + (shape.columnwise ? col : 0);
     float *c = m->c + repeat * m->repeat.c + row * m->c_row + col;
     if (shape.columnwise && m->a_ahead)
@@ -152,11 +163,66 @@ INLINE void compute_tile(tile_shape shape, const matmul *m, int64_t repeat, int6
     finish(shape, m, sums, c, row, col, width);
 }
 
+/* A run of the widest tiles, down or across, whose sums have one loop. Such sums are often short,
+ * so all that can be worked out beforehand is. */
+INLINE void compute_run(tile_shape shape, const matmul *m, int64_t repeat, int64_t row, int64_t col,
+                        int64_t tiles)
+{
+    const int64_t a_row = m->a_row, c_row = m->c_row, c_ahead = m->c_ahead, depth = m->inner.count;
+    const int64_t b_panel = m->b_panel ? m->b_panel : PANEL;
+    const int64_t down = m->across ? 0 : shape.rows, across = m->across ? PANEL : 0;
+    const int64_t a_next = down * a_row, b_next = across / PANEL * b_panel,
+                  c_next = down * c_row + across;
+    const float *a = m->a + repeat * m->repeat.a + row * a_row;
+    const float *b = m->b + repeat * m->repeat.b + col / PANEL * b_panel;
+    float *c = m->c + repeat * m->repeat.c + row * c_row + col;
+    const bool plain = !m->accumulate && !m->col_bias && !m->row_bias && !m->relu && !m->stream;
+    prefetcher idle = {{(const char *)m, (const char *)m}, {(const char *)m, (const char *)m}, 0};
+    prefetcher *upcoming = m->upcoming ? m->upcoming : &idle;
+    for (; tiles > 0; tiles--, a += a_next, b += b_next, c += c_next, row += down, col += across) {
+        const int which = upcoming->next[0] >= upcoming->end[0];
+        const char *fetch = upcoming->next[which];
+        const int64_t fetch_step = fetch < upcoming->end[which] ? 2 * upcoming->step : 0;
+        const int64_t ahead = m->b_ahead + (PANEL > LINE ? row / shape.rows * LINE % PANEL : 0);
+        operands at = {{a, a},
+                       b,
+                       a_row,
+                       shape.loops == PACKED ? 1 : m->inner.a,
+                       shape.loops == PACKED ? PANEL : m->inner.b};
+        tile_sums sums;
+        clear_sums(shape, sums);
+        if (c_ahead)
+            prefetch_tile(shape, c + c_ahead, c_row);
+        for (int64_t pairs = depth >> 1; pairs > 0; pairs--, fetch += fetch_step) {
+            __builtin_prefetch(fetch, 0, 2);
+            FOR_UNROLLED (i, 2) {
+                __builtin_prefetch(at.b + ahead, 0, 2);
+                add_step(shape, sums, &at, LANES);
+            }
+        }
+        if (depth & 1)
+            add_step(shape, sums, &at, LANES);
+        upcoming->next[which] = fetch;
+        if (plain)
+            store_tile(shape, false, sums, c, c_row, LANES);
+        else
+            finish(shape, m, sums, c, row, col, LANES);
+    }
+}
+
 /* A plain product usually goes down first, so that a panel of b stays in L1. A columnwise one has
  * little reuse, and goes across, in the order of memory. */
 INLINE void compute_tiles(tile_shape shape, const matmul *m, range rows, range cols)
 {
     const int64_t tile_cols = (int64_t)shape.vectors * LANES;
+    if (shape.loops != ANY_LOOPS) {
+        const int64_t down = range_size(rows) / shape.rows, across = range_size(cols) / PANEL;
+        for (int64_t repeat = 0; repeat <= m->repeat.extra; repeat++)
+            for (int64_t run = 0; run < (m->across ? down : across); run++)
+                compute_run(shape, m, repeat, rows.first + (m->across ? run * shape.rows : 0),
+                            cols.first + (m->across ? 0 : run * PANEL), m->across ? across : down);
+        return;
+    }
     const int64_t stripe = shape.columnwise || m->across ? range_size(cols) : tile_cols;
     for (int64_t repeat = 0; repeat <= m->repeat.extra; repeat++)
         for (int64_t first = cols.first; first < cols.end; first += stripe)
@@ -185,16 +251,18 @@ typedef void tiles_function(const matmul *m, range rows, range cols);
     HEIGHTS(INSTANCE, family, __VA_ARGS__) \
     static tiles_function *const family[] = {HEIGHTS(ENTRY, family)}
 
-FAMILY(widest, SHORT_HEIGHTS, PANEL_VECTORS, false, false);
+FAMILY(widest, SHORT_HEIGHTS, PANEL_VECTORS, false, false, ANY_LOOPS);
+FAMILY(one_loop_wide, SHORT_HEIGHTS, PANEL_VECTORS, false, false, ONE_LOOP);
+FAMILY(packed, SHORT_HEIGHTS, PANEL_VECTORS, false, false, PACKED);
 #if PANEL_VECTORS == 4
-FAMILY(triple, SHORT_HEIGHTS, 3, false, false);
-FAMILY(twin, TALL_HEIGHTS, 2, false, false);
+FAMILY(triple, SHORT_HEIGHTS, 3, false, false, ANY_LOOPS);
+FAMILY(twin, TALL_HEIGHTS, 2, false, false, ANY_LOOPS);
 #endif
-FAMILY(single, TALL_HEIGHTS, 1, false, false);
-FAMILY(ragged, TALL_HEIGHTS, 1, true, false);
-FAMILY(columnwise_wide, SHORT_HEIGHTS, PANEL_VECTORS, false, true);
-FAMILY(columnwise_single, SHORT_HEIGHTS, 1, false, true);
-FAMILY(columnwise_ragged, SHORT_HEIGHTS, 1, true, true);
+FAMILY(single, TALL_HEIGHTS, 1, false, false, ANY_LOOPS);
+FAMILY(ragged, TALL_HEIGHTS, 1, true, false, ANY_LOOPS);
+FAMILY(columnwise_wide, SHORT_HEIGHTS, PANEL_VECTORS, false, true, ANY_LOOPS);
+FAMILY(columnwise_single, SHORT_HEIGHTS, 1, false, true, ANY_LOOPS);
+FAMILY(columnwise_ragged, SHORT_HEIGHTS, 1, true, true, ANY_LOOPS);
 
 /* Covers the rows with tiles of nearly one height: 14 rows are 5 + 5 + 4, never 6 + 6 + 2. Tiles of
  * both heights take their turn on each `stripe` of columns. */
@@ -223,7 +291,11 @@ void KERNEL(matmul)(const matmul *m)
         return;
     const int64_t panels_end = m->cols / PANEL * PANEL, vectors_end = m->cols / LANES * LANES;
     const range rest = {panels_end, vectors_end};
-    cover(widest, COUNT_OF(widest), m, (range){0, panels_end}, m->across ? m->cols : PANEL);
+    const bool one_loop = m->middle.count == 1 && m->outer.count == 1;
+    cover(!one_loop                                ? widest
+          : m->inner.a == 1 && m->inner.b == PANEL ? packed
+                                                   : one_loop_wide,
+          TILE_ROWS, m, (range){0, panels_end}, m->across ? m->cols : PANEL);
 #if PANEL_VECTORS == 4
     if (range_size(rest) / LANES == 3)
         cover(triple, COUNT_OF(triple), m, rest, PANEL);
