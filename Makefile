@@ -17,7 +17,7 @@ configure:
 	@cmake -S . -B $(BUILD) --log-level=WARNING $(CMAKE_FLAGS)
 
 setup: ## Install the packages that building and testing need
-	@scripts/setup.sh build test
+	@scripts/setup.sh build mpi test
 
 demo: ## Set up, build, and train LeNet-5 on Fashion-MNIST
 	@scripts/setup.sh build
@@ -42,12 +42,12 @@ test-peers: setup ## Install PyTorch outside the system, and compare results wit
 	@python=$$(scripts/peers.sh python) && PLEAT=$(abspath $(BUILD))/pleat "$$python" -m pytest tests/peers
 
 lint: ## Check formatting, layering, clang-tidy, ruff and mypy
-	@scripts/setup.sh build test lint
+	@scripts/setup.sh build mpi test lint
 	@$(MAKE) configure
 	@scripts/lint.sh $(BUILD)
 
 bench: ## Run pleat beside PyTorch, oneDNN and FFTW; ONLY=lenet, conv, fft... picks parts
-	@scripts/setup.sh build bench
+	@scripts/setup.sh build mpi bench
 	@$(MAKE) all
 	@python=$$(scripts/peers.sh python) && "$$python" bench/run.py --build $(BUILD) $(ONLY)
 

@@ -189,7 +189,8 @@ int main(int argc, char **argv)
     pleat_context_options options = context_default_options();
     options.cache_dir = "";
     for (options.deterministic = 0; options.deterministic < 2; options.deterministic++)
-        if (context_create(&options, &contexts[options.deterministic], &error))
+        if (context_create(NULL, (transport_handle){0}, &options, &contexts[options.deterministic],
+                           &error))
             give_up("pleat", error.message);
 
     static survey s = {.task.layout = LAYOUT_NHWC};

@@ -50,6 +50,15 @@ static inline double real_given_or(double value, double otherwise)
     return value == NOT_GIVEN ? otherwise : value;
 }
 
+/* launch.c. Only the leading rank's standard output and notices are shown. */
+pleat_status launch_start(pleat_error *error);
+bool launch_leads(void);
+const char *launch_library(void); /* MPI's name; NULL in a build without */
+pleat_status launch_context(const pleat_context_options *options, pleat_context **context,
+                            pleat_error *error);
+/* Reports a failure, ends the whole job on one, and returns the exit status. */
+int launch_end(pleat_status status, const pleat_error *error);
+
 /* output.c */
 __attribute__((format(printf, 3, 4))) void describe_error(pleat_error *error, pleat_status status,
                                                           const char *format, ...);

@@ -2,23 +2,34 @@
 
 #include "cli.h"
 
+static json_t *json_ranks(const pleat_context *context)
+{
+    json_t *ranks = json_array();
+    for (int rank = 0; rank < pleat_context_ranks(context); rank++)
+        json_array_append_new(ranks, json_text(pleat_context_placement(context, rank)));
+    return ranks;
+}
+
 static pleat_status run(const arguments *args, pleat_context *context, pleat_error *error)
 {
     const double peak =
         pleat_context_measure_peak(context, real_given_or(args->seconds, 0.05)) / 1e9;
     const char *cache = pleat_context_cache_dir(context);
+    const char *mpi = launch_library();
     if (args->json)
-        return print_json(json_pack("{s:s, s:s, s:i, s:b, s:[s], s:o, s:o}", "version",
+        return print_json(json_pack("{s:s, s:s, s:i, s:b, s:o, s:[s], s:o, s:o}", "version",
                                     pleat_version(), "isa", pleat_context_isa(context), "threads",
-                                    pleat_context_threads(context), "mpi", 0, "devices",
-                                    pleat_context_device(context), "peak_gflops", json_number(peak),
-                                    "cache", json_text(cache)),
+                                    pleat_context_threads(context), "mpi", mpi != NULL, "ranks",
+                                    json_ranks(context), "devices", pleat_context_device(context),
+                                    "peak_gflops", json_number(peak), "cache", json_text(cache)),
                           error);
     printf("version       %s\n", pleat_version());
     printf("isa           %s\n", pleat_context_isa(context));
     printf("threads       %d\n", pleat_context_threads(context));
     printf("fma peak      %.0f GFLOP/s, measured\n", peak);
-    printf("mpi           no\n");
+    printf("mpi           %s\n", mpi ? mpi : "no");
+    for (int rank = 0; rank < pleat_context_ranks(context); rank++)
+        printf("rank %-8d %s\n", rank, printable(pleat_context_placement(context, rank)).chars);
     printf("devices       %s\n", pleat_context_device(context));
     printf("tuning cache  %s\n", cache[0] ? printable(cache).chars : "none");
     return PLEAT_OK;

@@ -7,8 +7,6 @@
 
 #include "cli.h"
 
-enum { EXIT_USAGE = 2 };
-
 static const command *const commands[] = {
     &train_command, &eval_command,  &predict_command, &export_command, &data_command,
     &conv_command,  &bench_command, &tune_command,    &info_command,   NULL};
@@ -44,7 +42,7 @@ static pleat_status run_in_context(const command *cmd, const arguments *args, pl
     options.notice = print_notice;
     options.verbose = args->verbose;
     pleat_context *context;
-    TRY(pleat_context_create(&options, &context, error));
+    TRY(launch_context(&options, &context, error));
     const pleat_status status = cmd->run(args, context, error);
     pleat_context_destroy(context);
     return status;
@@ -94,12 +92,11 @@ int main(int argc, char **argv)
     /* Past a file size limit, a write should fail and be cleaned up like any other. */
     signal(SIGXFSZ, SIG_IGN);
     pleat_error error;
-    pleat_status status = run(argc, argv, &error);
+    pleat_status status = launch_start(&error);
+    if (status == PLEAT_OK)
+        status = run(argc, argv, &error);
     if (status == PLEAT_OK && (fflush(stdout) != 0 || ferror(stdout)))
         status =
             FAILURE(&error, PLEAT_ERROR_IO, "cannot write to standard output: %s", strerror(errno));
-    if (status == PLEAT_OK)
-        return EXIT_SUCCESS;
-    print_notice(NULL, error.message);
-    return status == PLEAT_ERROR_ARGUMENT ? EXIT_USAGE : EXIT_FAILURE;
+    return launch_end(status, &error);
 }

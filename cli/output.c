@@ -25,7 +25,8 @@ printable_text printable(const char *text)
 
 void print_notice(void *unused, const char *text)
 {
-    fprintf(stderr, "pleat: %s\n", printable(text).chars);
+    if (launch_leads())
+        fprintf(stderr, "pleat: %s\n", printable(text).chars);
 }
 
 json_t *json_text(const char *text)

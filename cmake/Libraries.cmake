@@ -17,6 +17,10 @@ function(pleat_kernels parts isa header)
   # Tiles exist only once inlining and unrolling have run, so even a debug build optimises.
   target_compile_options(kernels_${isa} PRIVATE -O2 -ffp-contract=fast -fopenmp-simd -Wno-psabi
                          $<$<C_COMPILER_ID:Clang>:-Wno-pass-failed> ${ARGN})
+  # Instrumenting the unrolled tiles takes many minutes, and every set has the same source.
+  if(PLEAT_SANITIZE AND NOT isa STREQUAL portable)
+    target_compile_options(kernels_${isa} PRIVATE -fno-sanitize=all)
+  endif()
   set(${parts} ${${parts}} kernels_${isa} PARENT_SCOPE)
 endfunction()
 

@@ -31,6 +31,9 @@ python)
     if [ -z "${PEERS_PYTHON:-}" ] && ! "$python" -c 'import onnx, onnxscript, onnxruntime' 2>/dev/null; then
         "$python" -m pip install --quiet onnx onnxscript onnxruntime >&2
     fi
+    if [ -z "${PEERS_PYTHON:-}" ] && ! "$python" -c 'import timm' 2>/dev/null; then
+        "$python" -m pip install --quiet timm >&2
+    fi
     echo "$python"
     ;;
 onednn)

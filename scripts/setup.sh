@@ -45,6 +45,13 @@ for group in "$@"; do
             need libonnx-testdata "ONNX's test models" test -d /usr/share/libonnx-testdata
         fi
         ;;
+    mpi)
+        # Any MPI will do, and the build does without where apt cannot bring one.
+        if has apt-get; then
+            need libopenmpi-dev "MPI's headers" has mpicc
+            need openmpi-bin mpirun has mpirun
+        fi
+        ;;
     neon)
         need gcc-aarch64-linux-gnu "GCC for aarch64" has aarch64-linux-gnu-gcc
         need libc6-dev-arm64-cross "the C library for aarch64" test -e /usr/aarch64-linux-gnu/include/stdio.h

@@ -3,7 +3,7 @@
 set -euo pipefail
 cd "$1"
 
-names=$(nm -D --defined-only libpleat.so libpleat-conv.so; nm -g --defined-only libpleat.a libpleat-conv.a)
+names=$(nm -D --defined-only libpleat*.so; nm -g --defined-only libpleat*.a)
 grep -q ' pleat_conv_forward$' <<<"$names"
 if awk 'NF == 3 && $3 !~ /^(pleat_|__odr_asan|__bss_start|_edata|_end)/' <<<"$names" | grep .; then
     echo "these names are exported, but are not pleat's"

@@ -169,7 +169,7 @@ static void bench_tune_and_info(void **state)
     succeed("PLEAT_ISA=portable $P info --threads 3 --json");
     assert_string_equal(text(result, "isa"), "portable");
     assert_string_equal(text(result, "version"), PLEAT_VERSION);
-    assert_true(number(result, "threads") == 3 && json_is_false(json_object_get(result, "mpi")) &&
+    assert_true(number(result, "threads") == 3 && json_is_boolean(json_object_get(result, "mpi")) &&
                 json_is_array(json_object_get(result, "devices")));
 }
 

@@ -79,6 +79,20 @@ PLEAT_API const char *pleat_context_device(const pleat_context *context);
 /* The folder that holds tuning results, or "" when they are not stored. */
 PLEAT_API const char *pleat_context_cache_dir(const pleat_context *context);
 
+/* This process's number, from 0, and how many the context spans: 1 unless <pleat/mpi.h> made it. */
+PLEAT_API int pleat_context_rank(const pleat_context *context);
+PLEAT_API int pleat_context_ranks(const pleat_context *context);
+
+/* Where a rank runs, as in "node7, cores 0-3, 4 threads"; NULL if there is no such rank. */
+PLEAT_API const char *pleat_context_placement(const pleat_context *context, int rank);
+
+/* What ranks spent on each other. */
+typedef struct pleat_traffic {
+    int64_t bytes_sent;
+    double communicating_seconds; /* packing messages, and moving them while there was other work */
+    double waiting_seconds;       /* with nothing to do until a message was through */
+} pleat_traffic;
+
 /* Times a bare loop of fused multiply-adds on the context's threads, for about `seconds`. The
  * result, in FLOP/s, is the ceiling for direct convolution. */
 PLEAT_API double pleat_context_measure_peak(const pleat_context *context, double seconds);

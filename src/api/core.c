@@ -49,14 +49,25 @@ void pleat_context_options_init(pleat_context_options *options, size_t size)
     sized_struct_give(options, size, &defaults, sizeof defaults);
 }
 
+pleat_status pleat_private_context_create(const transport *via, transport_handle group,
+                                          const pleat_context_options *options,
+                                          pleat_context **context, pleat_error *error)
+{
+    if (!context)
+        return FAIL(error, PLEAT_ERROR_ARGUMENT, "pleat_context_create: context is NULL");
+    *context = NULL;
+    if (via && strcmp(via->version, PLEAT_VERSION) != 0)
+        return FAIL(error, PLEAT_ERROR_UNSUPPORTED,
+                    "libpleat is version " PLEAT_VERSION ", but libpleat-mpi is %s", via->version);
+    pleat_context_options taken = context_default_options();
+    TRY(sized_struct_take(options, &taken, sizeof taken, "pleat_context_options", error));
+    return context_create(via, group, &taken, context, error);
+}
+
 pleat_status pleat_context_create(const pleat_context_options *options, pleat_context **context,
                                   pleat_error *error)
 {
-    REQUIRE(context);
-    *context = NULL;
-    pleat_context_options taken = context_default_options();
-    TRY(sized_struct_take(options, &taken, sizeof taken, "pleat_context_options", error));
-    return context_create(&taken, context, error);
+    return pleat_private_context_create(NULL, (transport_handle){0}, options, context, error);
 }
 
 void pleat_context_destroy(pleat_context *context)
@@ -82,6 +93,21 @@ const char *pleat_context_device(const pleat_context *context)
 const char *pleat_context_cache_dir(const pleat_context *context)
 {
     return context->cache_dir;
+}
+
+int pleat_context_rank(const pleat_context *context)
+{
+    return context->world.rank;
+}
+
+int pleat_context_ranks(const pleat_context *context)
+{
+    return context->world.size;
+}
+
+const char *pleat_context_placement(const pleat_context *context, int rank)
+{
+    return rank >= 0 && rank < context->world.size ? context->placements[rank] : NULL;
 }
 
 double pleat_context_measure_peak(const pleat_context *context, double seconds)

@@ -2,8 +2,6 @@
 
 #include <omp.h>
 #include <stdatomic.h>
-#include <stdio.h>
-#include <stdlib.h>
 #include <time.h>
 
 #include "base/arith.h"
@@ -49,6 +47,27 @@ static void set_float_mode(uint64_t mode)
 }
 #endif
 
+static _Thread_local struct {
+    void (*hook)(void *user);
+    void *user;
+    double due;
+} polling;
+
+void parallel_set_poll(void (*hook)(void *user), void *user)
+{
+    polling.hook = hook;
+    polling.user = user;
+}
+
+void parallel_poll(void)
+{
+    const double interval = 100e-6;
+    if (!polling.hook || clock_seconds() < polling.due)
+        return;
+    polling.hook(polling.user);
+    polling.due = clock_seconds() + interval;
+}
+
 static void take_items(atomic_int_fast64_t *next, int64_t count, parallel_task *task,
                        const void *job, int thread)
 {
@@ -56,8 +75,10 @@ static void take_items(atomic_int_fast64_t *next, int64_t count, parallel_task *
     const bool switches = (mode & FLUSH_DENORMALS) != FLUSH_DENORMALS;
     if (switches)
         set_float_mode(mode | FLUSH_DENORMALS);
-    for (int64_t item; (item = atomic_fetch_add_explicit(next, 1, memory_order_relaxed)) < count;)
+    for (int64_t item; (item = atomic_fetch_add_explicit(next, 1, memory_order_relaxed)) < count;) {
         task(job, item, thread);
+        parallel_poll();
+    }
     if (switches)
         set_float_mode(mode);
 }
@@ -72,40 +93,6 @@ void parallel_for(int threads, int64_t count, parallel_task *task, const void *j
     /* Always the whole team: libgomp ends and restarts threads when a team's size changes. */
 #pragma omp parallel num_threads(threads)
     take_items(&next, count, task, job, omp_get_thread_num());
-}
-
-/* The first two whole numbers of a file's first line; 0 for any that is missing. */
-static void read_two_numbers(const char *path, int64_t numbers[2])
-{
-    char line[64] = "";
-    FILE *file = fopen(path, "re");
-    if (file) {
-        if (!fgets(line, sizeof line, file))
-            line[0] = '\0';
-        fclose(file);
-    }
-    char *rest;
-    numbers[0] = strtoll(line, &rest, 10);
-    numbers[1] = strtoll(rest, NULL, 10);
-}
-
-/* Cores' worth of time that the container may use, or 0 for no limit. */
-static int64_t quota_cores(void)
-{
-    int64_t v2[2], v1_quota[2], v1_period[2];
-    read_two_numbers("/sys/fs/cgroup/cpu.max", v2);
-    if (v2[0] > 0 && v2[1] > 0)
-        return ceil_div(v2[0], v2[1]);
-    read_two_numbers("/sys/fs/cgroup/cpu/cpu.cfs_quota_us", v1_quota);
-    read_two_numbers("/sys/fs/cgroup/cpu/cpu.cfs_period_us", v1_period);
-    return v1_quota[0] > 0 && v1_period[0] > 0 ? ceil_div(v1_quota[0], v1_period[0]) : 0;
-}
-
-int default_thread_count(void)
-{
-    const int threads = omp_get_max_threads();
-    const int64_t quota = getenv("OMP_NUM_THREADS") ? 0 : quota_cores();
-    return quota > 0 ? (int)min64(threads, quota) : threads;
 }
 
 double clock_seconds(void)

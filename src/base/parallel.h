@@ -11,8 +11,12 @@ typedef void parallel_task(const void *job, int64_t item, int thread);
  * floating-point mode back. */
 void parallel_for(int threads, int64_t count, parallel_task *task, const void *job);
 
-/* OMP_NUM_THREADS if it is set, else the cores that affinity and the cgroup's quota allow. */
-int default_thread_count(void);
+/* Gives this thread something to do now and then as it computes; NULL ends that. */
+void parallel_set_poll(void (*hook)(void *user), void *user);
+
+/* Runs this thread's hook, if it has one that is due. It is called between tasks, and a task that
+ * may take over a millisecond calls it too. */
+void parallel_poll(void);
 
 /* Seconds on a monotonic clock. */
 double clock_seconds(void);

@@ -2,19 +2,11 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <limits.h>
-#include <stdbool.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
-
-typedef struct {
-    int fd;
-    bool in_place;
-    char target[PATH_MAX], temporary[PATH_MAX + 48];
-} output_file;
 
 static int folder_length(const char *path)
 {
@@ -22,17 +14,38 @@ static int folder_length(const char *path)
     return slash ? (int)(slash - path) + 1 : 0;
 }
 
-/* The functions below return 0 or an errno value. */
+/* The static functions return 0 or an errno value. */
+
+/* Unlike realpath alone, this follows a link to a file that does not exist yet. */
+static int find_target(const char *path, char target[PATH_MAX])
+{
+    enum { MAX_LINKS = 40 };
+    if (realpath(path, target))
+        return 0;
+    struct stat pipe;
+    if (snprintf(target, PATH_MAX, "%s", path) >= PATH_MAX)
+        return ENAMETOOLONG;
+    for (int links = 0; stat(target, &pipe) != 0; links++) {
+        char next[PATH_MAX];
+        const ssize_t length = readlink(target, next, sizeof next);
+        if (length <= 0)
+            return 0;
+        const int kept = next[0] == '/' ? 0 : folder_length(target);
+        if (links == MAX_LINKS || kept + length >= PATH_MAX)
+            return links == MAX_LINKS ? ELOOP : ENAMETOOLONG;
+        memcpy(target + kept, next, (size_t)length);
+        target[kept + length] = '\0';
+    }
+    return 0;
+}
 
 /* Creates the temporary file, unless the target has to be written in place. */
-static int begin_output(const char *path, output_file *out)
+static int create(const char *path, pending_file *out)
 {
-    out->fd = -1;
-    out->in_place = false;
-    if (!path[0])
-        return ENOENT;
-    if (!realpath(path, out->target) && snprintf(out->target, PATH_MAX, "%s", path) >= PATH_MAX)
-        return ENAMETOOLONG;
+    *out = (pending_file){.path = path, .fd = -1};
+    const int code = path[0] ? find_target(path, out->target) : ENOENT;
+    if (code)
+        return code;
     struct stat old;
     const bool exists = stat(out->target, &old) == 0;
     if (!exists && errno != ENOENT)
@@ -47,7 +60,7 @@ static int begin_output(const char *path, output_file *out)
     for (int attempt = 0; out->fd < 0; attempt++) {
         snprintf(out->temporary, sizeof out->temporary, "%.*s.pleat-%ld-%d.tmp",
                  folder_length(out->target), out->target, (long)getpid(), attempt);
-        out->fd = open(out->temporary, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
+        out->fd = open(out->temporary, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
         if (out->fd < 0 && errno != EEXIST)
             return errno;
     }
@@ -56,16 +69,16 @@ static int begin_output(const char *path, output_file *out)
     return 0;
 }
 
-static int write_parts(int fd, const file_part *parts, int64_t count)
+/* A negative offset appends. */
+static int write_all(int fd, int64_t offset, const char *bytes, int64_t size)
 {
-    for (int64_t i = 0; i < count; i++) {
-        for (size_t done = 0; done < parts[i].size;) {
-            const ssize_t wrote =
-                write(fd, (const char *)parts[i].bytes + done, parts[i].size - done);
-            if (wrote < 0 && errno != EINTR)
-                return errno;
-            done += wrote > 0 ? (size_t)wrote : 0;
-        }
+    for (int64_t done = 0; done < size;) {
+        const size_t left = (size_t)(size - done);
+        const ssize_t wrote = offset < 0 ? write(fd, bytes + done, left)
+                                         : pwrite(fd, bytes + done, left, offset + done);
+        if (wrote < 0 && errno != EINTR)
+            return errno;
+        done += wrote > 0 ? wrote : 0;
     }
     return 0;
 }
@@ -82,46 +95,72 @@ static void sync_folder(const char *path)
     }
 }
 
-static int finish_output(output_file *out, const file_part *parts, int64_t count)
+static pleat_status status_of(const pending_file *file, int code, pleat_error *error)
 {
-    if (out->in_place)
-        out->fd = open(out->target, O_WRONLY | O_CLOEXEC);
-    if (out->fd < 0)
-        return errno;
-    int code = write_parts(out->fd, parts, count);
-    if (!code && !out->in_place && fsync(out->fd))
+    return code ? FAIL_ERRNO(error, code, "write", file->path) : PLEAT_OK;
+}
+
+pleat_status pending_file_begin(const char *path, pending_file *file, pleat_error *error)
+{
+    TRY(status_of(file, create(path, file), error));
+    if (file->in_place)
+        file->fd = open(file->target, O_WRONLY | O_CLOEXEC);
+    return status_of(file, file->fd < 0 ? errno : 0, error);
+}
+
+pleat_status pending_file_append(const pending_file *file, const void *bytes, int64_t size,
+                                 pleat_error *error)
+{
+    return status_of(file, write_all(file->fd, -1, bytes, size), error);
+}
+
+pleat_status pending_file_write_at(const pending_file *file, int64_t offset, const void *bytes,
+                                   int64_t size, pleat_error *error)
+{
+    return status_of(file, write_all(file->fd, offset, bytes, size), error);
+}
+
+pleat_status pending_file_commit(pending_file *file, pleat_error *error)
+{
+    int code = !file->in_place && fsync(file->fd) ? errno : 0;
+    if (close(file->fd) && !code)
         code = errno;
-    if (close(out->fd) && !code)
-        code = errno;
-    if (out->in_place)
-        return code;
-    if (!code && rename(out->temporary, out->target))
+    file->fd = -1;
+    if (!code && !file->in_place && rename(file->temporary, file->target))
         code = errno;
     if (code)
-        unlink(out->temporary);
-    else
-        sync_folder(out->target);
-    return code;
+        pending_file_discard(file);
+    else if (!file->in_place)
+        sync_folder(file->target);
+    return status_of(file, code, error);
+}
+
+void pending_file_discard(pending_file *file)
+{
+    if (file->fd >= 0)
+        close(file->fd);
+    if (!file->in_place)
+        unlink(file->temporary);
+    file->fd = -1;
 }
 
 pleat_status save_file(const char *path, const file_part *parts, int64_t count, pleat_error *error)
 {
-    output_file out;
-    int code = begin_output(path, &out);
-    if (!code)
-        code = finish_output(&out, parts, count);
-    return code ? FAIL_ERRNO(error, code, "write", path) : PLEAT_OK;
+    pending_file file;
+    TRY(pending_file_begin(path, &file, error));
+    pleat_status status = PLEAT_OK;
+    for (int64_t i = 0; i < count && status == PLEAT_OK; i++)
+        status = pending_file_append(&file, parts[i].bytes, (int64_t)parts[i].size, error);
+    if (status == PLEAT_OK)
+        return pending_file_commit(&file, error);
+    pending_file_discard(&file);
+    return status;
 }
 
 pleat_status check_savable(const char *path, pleat_error *error)
 {
-    output_file out;
-    const int code = begin_output(path, &out);
-    if (code)
-        return FAIL_ERRNO(error, code, "write", path);
-    if (out.fd >= 0) {
-        close(out.fd);
-        unlink(out.temporary);
-    }
+    pending_file file;
+    TRY(status_of(&file, create(path, &file), error));
+    pending_file_discard(&file);
     return PLEAT_OK;
 }

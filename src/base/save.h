@@ -1,15 +1,40 @@
 /* Writing files so that a crash or a full disk never harms the one that was there. */
 #pragma once
 
+#include <limits.h>
+#include <stdbool.h>
+
 #include "base/error.h"
+
+/* A file that is written under a temporary name, then synced and renamed. A symbolic link is
+ * followed; a device or a pipe, such as /dev/null, is written in place. */
+typedef struct {
+    const char *path;
+    int fd;
+    bool in_place;
+    char target[PATH_MAX], temporary[PATH_MAX + 48];
+} pending_file;
+
+/* Unless it fails, a commit or a discard must follow. */
+pleat_status pending_file_begin(const char *path, pending_file *file, pleat_error *error);
+pleat_status pending_file_append(const pending_file *file, const void *bytes, int64_t size,
+                                 pleat_error *error);
+pleat_status pending_file_write_at(const pending_file *file, int64_t offset, const void *bytes,
+                                   int64_t size, pleat_error *error);
+pleat_status pending_file_commit(pending_file *file, pleat_error *error);
+void pending_file_discard(pending_file *file);
+
+static inline const char *pending_file_name(const pending_file *file)
+{
+    return file->in_place ? file->target : file->temporary;
+}
 
 typedef struct {
     const void *bytes;
     size_t size;
 } file_part;
 
-/* Writes the parts under a temporary name, syncs, and renames. A symbolic link is followed; a
- * device or a pipe, such as /dev/null, is written in place. */
+/* All of the above, for a file that is at hand. */
 pleat_status save_file(const char *path, const file_part *parts, int64_t count, pleat_error *error);
 
 /* Whether save_file could create `path`. */

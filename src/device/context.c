@@ -8,6 +8,7 @@
 #include "base/arith.h"
 #include "base/memory.h"
 #include "base/text.h"
+#include "device/placement.h"
 
 /* Enough to keep a large server busy, and few enough partial sums for a laptop. */
 #define DETERMINISTIC_WORKERS 16
@@ -75,8 +76,8 @@ static char *choose_cache_dir(const char *requested)
     return path.chars;
 }
 
-pleat_status context_create(const pleat_context_options *options, pleat_context **context,
-                            pleat_error *error)
+static pleat_status take_options(const pleat_context_options *options, const placement *place,
+                                 pleat_context *made, pleat_error *error)
 {
     TRY(check_options(options, error));
     const char *isa = options->isa ? options->isa : nonempty_variable("PLEAT_ISA");
@@ -86,28 +87,72 @@ pleat_status context_create(const pleat_context_options *options, pleat_context 
                     "%s '%s' is not one of portable, avx2, avx512 and neon",
                     options->isa ? "instruction set" : "PLEAT_ISA", isa);
     const int threads =
-        options->threads ? options->threads : (int)min64(default_thread_count(), MAX_THREADS);
+        options->threads ? options->threads : (int)min64(place->threads, MAX_THREADS);
+    made->cpu =
+        (cpu_team){kernels, threads, options->deterministic ? DETERMINISTIC_WORKERS : threads};
+    made->deterministic = options->deterministic;
+    made->verbose = options->verbose;
+    made->workspace_limit = options->workspace_limit;
+    made->tune_seconds = options->tune_seconds;
+    made->notice = options->notice;
+    made->user = options->user;
+    made->cache_dir = choose_cache_dir(options->cache_dir);
+    made->placements = memory_zeroed(made->world.size, sizeof *made->placements);
+    return made->cache_dir && made->placements ? PLEAT_OK
+                                               : FAIL_MEMORY(error, sizeof *made, "a context");
+}
 
-    pleat_context *made = malloc(sizeof *made);
-    char *cache_dir = choose_cache_dir(options->cache_dir);
-    if (!made || !cache_dir) {
-        free(made);
-        free(cache_dir);
-        return FAIL_MEMORY(error, sizeof *made, "a context");
+/* Launchers bind ranks to cores, often to fewer than the user expects. */
+static void share_placements(pleat_context *context, const comm *node, const placement *place,
+                             bool threads_were_given)
+{
+    const int threads = context->cpu.threads;
+    snprintf(context->placements[context->world.rank], sizeof *context->placements,
+             "%s, %d thread%s", place->text, threads, threads > 1 ? "s" : "");
+    /* Every other rank's text is zeros here, so a sum gathers them. */
+    comm_all_reduce(&context->world, context->placements,
+                    context->world.size * (int64_t)(sizeof *context->placements / sizeof(int64_t)),
+                    SUM_INT64);
+    int64_t busy = threads;
+    comm_all_reduce(node, &busy, 1, SUM_INT64);
+    if (context->world.size == 1 && !nonempty_variable("OMPI_COMM_WORLD_SIZE"))
+        return;
+    const char *const advice =
+        "give each rank its share, as 'mpirun --bind-to none' or 'srun --cpus-per-task N' do";
+    if (threads > place->own_cores && place->own_cores < place->node_cores)
+        context_notice(context, "%d threads share %s; %s", threads, place->text, advice);
+    else if (busy < place->node_cores && !threads_were_given)
+        context_notice(context, "%d of this node's %d cores sit idle; %s",
+                       place->node_cores - (int)busy, place->node_cores, advice);
+}
+
+pleat_status context_create(const transport *via, transport_handle group,
+                            const pleat_context_options *options, pleat_context **context,
+                            pleat_error *error)
+{
+    fabric stand_in;
+    pleat_context *made = calloc(1, sizeof *made);
+    comm world = comm_start(made ? &made->fabric : &stand_in, via, group);
+    comm node = comm_split(&world, SAME_NODE);
+    const placement place = placement_find(&node);
+    if (made) {
+        made->world = world;
+        pthread_mutex_init(&made->lock, NULL);
     }
-    *made = (pleat_context){
-        .cpu = {kernels, threads, options->deterministic ? DETERMINISTIC_WORKERS : threads},
-        .deterministic = options->deterministic,
-        .verbose = options->verbose,
-        .workspace_limit = options->workspace_limit,
-        .tune_seconds = options->tune_seconds,
-        .cache_dir = cache_dir,
-        .notice = options->notice,
-        .user = options->user,
-    };
-    pthread_mutex_init(&made->lock, NULL);
-    *context = made;
-    return PLEAT_OK;
+    const pleat_status status = comm_agree(&world,
+                                           made ? take_options(options, &place, made, error)
+                                                : FAIL_MEMORY(error, sizeof *made, "a context"),
+                                           error);
+    if (status == PLEAT_OK)
+        share_placements(made, &node, &place, options->threads || getenv("OMP_NUM_THREADS"));
+    comm_free(&node);
+    if (status == PLEAT_OK)
+        *context = made;
+    else if (made)
+        context_destroy(made);
+    else
+        comm_free(&world);
+    return status;
 }
 
 void context_destroy(pleat_context *context)
@@ -120,6 +165,8 @@ void context_destroy(pleat_context *context)
         free(note);
     }
     pthread_mutex_destroy(&context->lock);
+    comm_free(&context->world);
+    free(context->placements);
     free(context->cache_dir);
     free(context);
 }

@@ -5,6 +5,7 @@
 
 #include "base/error.h"
 #include "base/parallel.h"
+#include "comm/comm.h"
 #include "kernels/kernels.h"
 
 #define MAX_THREADS 1024
@@ -26,6 +27,9 @@ typedef struct tuning_note {
 
 struct pleat_context {
     cpu_team cpu;
+    fabric fabric;
+    comm world;
+    char (*placements)[224]; /* by rank */
     bool deterministic, verbose;
     int64_t workspace_limit;
     double tune_seconds;
@@ -37,7 +41,10 @@ struct pleat_context {
 };
 
 pleat_context_options context_default_options(void);
-pleat_status context_create(const pleat_context_options *options, pleat_context **context,
+
+/* For all ranks of `group`, or for this process alone if `via` is NULL. */
+pleat_status context_create(const transport *via, transport_handle group,
+                            const pleat_context_options *options, pleat_context **context,
                             pleat_error *error);
 void context_destroy(pleat_context *context);
 

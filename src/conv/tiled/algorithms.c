@@ -10,7 +10,7 @@ static const char *tiled_declines(const conv_task *task)
     if (task->layout != LAYOUT_NHWC)
         return "it needs channels in the vector lanes";
     if (g->rows.stride != 1 || g->cols.stride != 1)
-        return "it needs a stride of 1";
+        return "it needs a stride of 1, or else one group and filters larger than the stride";
     return axis_reach(&g->rows) != g->rows.taps || axis_reach(&g->cols) != g->cols.taps
                ? "it needs a dilation of 1"
                : NULL;

@@ -1,0 +1,76 @@
+#include "comm/shared_file.h"
+
+#include <errno.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "base/arith.h"
+
+static pleat_status blame(const shared_file *file, pleat_status status, pleat_error *error)
+{
+    if (status != PLEAT_OK)
+        error_prefix(error, "%s: cannot write", file->path);
+    return status;
+}
+
+/* MPI_File_open may hang when only some ranks fail, so each looks first. */
+static pleat_status open_together(shared_file *file, pleat_error *error)
+{
+    const comm *group = file->group;
+    char name[sizeof file->pending.temporary] = "";
+    if (group->rank == 0)
+        memcpy(name, pending_file_name(&file->pending),
+               strlen(pending_file_name(&file->pending)) + 1);
+    comm_broadcast(group, name, sizeof name, 0);
+    const pleat_status seen =
+        access(name, W_OK) == 0
+            ? PLEAT_OK
+            : FAIL(error, PLEAT_ERROR_IO, "%s: cannot write: %s; all ranks must share its folder",
+                   file->path, strerror(errno));
+    TRY(comm_agree(group, seen, error));
+    const pleat_status opened = group->fabric->via->open(group->handle, name, &file->handle, error);
+    return comm_agree(group, blame(file, opened, error), error);
+}
+
+pleat_status shared_file_begin(const comm *group, const char *path, shared_file *file,
+                               pleat_error *error)
+{
+    *file = (shared_file){.group = group, .path = path};
+    const bool leads = group->rank == 0;
+    TRY(comm_agree(group, leads ? pending_file_begin(path, &file->pending, error) : PLEAT_OK,
+                   error));
+    const pleat_status status = group->size > 1 ? open_together(file, error) : PLEAT_OK;
+    if (status != PLEAT_OK && leads)
+        pending_file_discard(&file->pending);
+    return status;
+}
+
+pleat_status shared_file_write(const shared_file *file, int64_t offset, const void *bytes,
+                               int64_t size, pleat_error *error)
+{
+    const fabric *shared = file->group->fabric;
+    if (file->group->size == 1)
+        return pending_file_write_at(&file->pending, offset, bytes, size, error);
+    for (int64_t done = 0; done < size; done += shared->chunk_bytes)
+        TRY(blame(file,
+                  shared->via->write(file->handle, offset + done, (const char *)bytes + done,
+                                     (int)min64(size - done, shared->chunk_bytes), error),
+                  error));
+    return PLEAT_OK;
+}
+
+pleat_status shared_file_finish(shared_file *file, pleat_status status, pleat_error *error)
+{
+    const comm *group = file->group;
+    if (group->size > 1) {
+        pleat_error *first_error = status == PLEAT_OK ? error : NULL;
+        const pleat_status closed =
+            blame(file, group->fabric->via->close(file->handle, first_error), first_error);
+        status = comm_agree(group, status == PLEAT_OK ? closed : status, error);
+    }
+    if (group->rank == 0 && status == PLEAT_OK)
+        status = pending_file_commit(&file->pending, error);
+    else if (group->rank == 0)
+        pending_file_discard(&file->pending);
+    return comm_agree(group, status, error);
+}

@@ -1,0 +1,114 @@
+/* For sched_getaffinity. */
+#define _GNU_SOURCE /* NOLINT(bugprone-reserved-identifier) */
+#include "device/placement.h"
+
+#include <omp.h>
+#include <sched.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "base/arith.h"
+
+typedef struct {
+    char chars[4096];
+} file_line;
+
+/* Empty if the file cannot be read. */
+static file_line first_line(const char *path)
+{
+    file_line line = {""};
+    FILE *file = fopen(path, "re");
+    if (file) {
+        if (!fgets(line.chars, sizeof line.chars, file))
+            line.chars[0] = '\0';
+        fclose(file);
+    }
+    return line;
+}
+
+int64_t quota_cores(void)
+{
+    const file_line both = first_line("/sys/fs/cgroup/cpu.max");
+    char *rest;
+    int64_t quota = strtoll(both.chars, &rest, 10), period = strtoll(rest, NULL, 10);
+    if (!both.chars[0]) {
+        quota = strtoll(first_line("/sys/fs/cgroup/cpu/cpu.cfs_quota_us").chars, NULL, 10);
+        period = strtoll(first_line("/sys/fs/cgroup/cpu/cpu.cfs_period_us").chars, NULL, 10);
+    }
+    return quota > 0 && period > 0 ? ceil_div(quota, period) : 0;
+}
+
+/* Those of the container or the batch job, which are listed as in "0-3,8"; else the machine's. */
+static int64_t cpuset_cores(void)
+{
+    file_line list = first_line("/sys/fs/cgroup/cpuset.cpus.effective");
+    int64_t count = 0;
+    for (char *at = list.chars; *at >= '0' && *at <= '9'; at += *at == ',') {
+        const int64_t first = strtoll(at, &at, 10);
+        count += (*at == '-' ? strtoll(at + 1, &at, 10) : first) - first + 1;
+    }
+    return count > 0 ? count : sysconf(_SC_NPROCESSORS_ONLN);
+}
+
+/* Under OMP_PROC_BIND the runtime has already bound this thread to one of the process's places. */
+static void mark_own_cores(int64_t own[CPU_SETSIZE])
+{
+    cpu_set_t mask;
+    CPU_ZERO(&mask);
+    sched_getaffinity(0, sizeof mask, &mask);
+    for (int place = 0; place < omp_get_num_places(); place++) {
+        int cores[CPU_SETSIZE];
+        const int count = omp_get_place_num_procs(place);
+        if (count <= CPU_SETSIZE)
+            omp_get_place_proc_ids(place, cores);
+        for (int i = 0; count <= CPU_SETSIZE && i < count; i++)
+            CPU_SET((size_t)cores[i], &mask);
+    }
+    for (size_t core = 0; core < CPU_SETSIZE; core++)
+        own[core] = CPU_ISSET(core, &mask) != 0;
+}
+
+static void describe(const int64_t own[CPU_SETSIZE], placement *p)
+{
+    char host[65] = "";
+    gethostname(host, sizeof host - 1);
+    snprintf(p->text, sizeof p->text, "%s, core%s", host, p->own_cores > 1 ? "s" : "");
+    char separator = ' ';
+    for (int first = 0, end; first < CPU_SETSIZE; first = end + 1) {
+        for (end = first; end < CPU_SETSIZE && own[end];)
+            end++;
+        if (end == first)
+            continue;
+        const size_t length = strlen(p->text);
+        snprintf(p->text + length, sizeof p->text - length, end - first > 1 ? "%c%d-%d" : "%c%d",
+                 separator, first, end - 1);
+        separator = ',';
+    }
+}
+
+placement placement_find(const comm *node)
+{
+    int64_t own[CPU_SETSIZE], users[CPU_SETSIZE];
+    mark_own_cores(own);
+    memcpy(users, own, sizeof own);
+    comm_all_reduce(node, users, CPU_SETSIZE, SUM_INT64);
+    placement p = {.node_ranks = node->size};
+    double share = 1e-6;
+    for (int core = 0; core < CPU_SETSIZE; core++) {
+        p.own_cores += (int)own[core];
+        share += own[core] ? 1 / (double)users[core] : 0;
+    }
+    /* The mask of a machine with more cores than a cpu_set_t holds cannot be read. */
+    if (p.own_cores == 0) {
+        p.own_cores = omp_get_num_procs();
+        share = (double)p.own_cores / node->size;
+    }
+    const int64_t quota = quota_cores(), limit = quota > 0 ? quota : INT32_MAX;
+    p.node_cores = (int)min64(cpuset_cores(), limit);
+    p.threads = getenv("OMP_NUM_THREADS") ? omp_get_max_threads()
+                                          : (int)clamp64((int64_t)share, 1, limit / node->size);
+    describe(own, &p);
+    return p;
+}

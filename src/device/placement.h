@@ -1,0 +1,18 @@
+/* Sharing a node's cores among the ranks on it. */
+#pragma once
+
+#include "comm/comm.h"
+
+typedef struct {
+    int threads;    /* that this rank should run, if it is not told */
+    int own_cores;  /* that its affinity allows */
+    int node_cores; /* that the node's ranks could have between them */
+    int node_ranks;
+    char text[192]; /* as in "node7, cores 0-3,8" */
+} placement;
+
+/* Collective over the ranks of a node. */
+placement placement_find(const comm *node);
+
+/* Cores' worth of time that the container may use, or 0 for no limit. */
+int64_t quota_cores(void);
