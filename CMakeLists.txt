@@ -66,7 +66,7 @@ if(PLEAT_TRAINER)
   set(all_dependencies ${conv_dependencies} ZLIB::ZLIB PkgConfig::JANSSON PkgConfig::DATA_FORMATS
       PkgConfig::PROTOBUF_C)
   pleat_objects(trainer_objects "${all_dependencies}" src/nn/*.c src/nn/ops/*.c src/io/*.c
-                src/data/*.c src/model/*.c src/train/*.c src/api/data.c src/api/model.c
+                src/data/*.c src/dist/*.c src/model/*.c src/train/*.c src/api/data.c src/api/model.c
                 src/api/network.c src/api/run.c)
   pleat_add_onnx(trainer_objects)
   set(all_parts ${conv_parts} trainer_objects)

@@ -8,7 +8,8 @@
 enum { MIN_STEPS = 3, MAX_STEPS = 4096 };
 
 typedef struct {
-    double budget, previous;
+    double budget;
+    pleat_progress last;
     int count;
     double seconds[MAX_STEPS];
     json_t
@@ -41,10 +42,10 @@ static int record_step(void *user, const pleat_progress *progress)
 {
     step_times *times = user;
     if (progress->step > 1)
-        times->seconds[times->count++] = progress->seconds - times->previous;
-    times->previous = progress->seconds;
-    const bool done = times->count == MAX_STEPS ||
-                      (times->count >= MIN_STEPS && progress->seconds >= times->budget);
+        times->seconds[times->count++] = progress->seconds - times->last.seconds;
+    times->last = *progress;
+    const bool done = launch_any(times->count == MAX_STEPS ||
+                                 (times->count >= MIN_STEPS && progress->seconds >= times->budget));
     if (progress->step == 1 || done) {
         json_t *first = times->layers;
         times->layers = list_layers(progress->layers, first, done ? times->count : 1);
@@ -78,32 +79,37 @@ static void print_layers(json_t *layers)
     }
 }
 
-static pleat_status report(const arguments *args, step_times *times, int64_t batch,
+static pleat_status report(const arguments *args, step_times *times, const noise_run *used,
                            pleat_error *error)
 {
+    const int64_t batch = used->batch;
     qsort(times->seconds, (size_t)times->count, sizeof(double), compare_times);
     const double median =
         (times->seconds[times->count / 2] + times->seconds[(times->count - 1) / 2]) / 2;
     const double rate = (double)batch / median;
     if (args->json)
-        return print_json(json_pack("{s:o, s:o, s:I, s:i, s:O}", "images_per_second",
-                                    json_number(rate), "step_ms", json_number(1e3 * median),
-                                    "batch", (json_int_t)batch, "steps", times->count, "layers",
-                                    times->layers),
-                          error);
+        return print_json(
+            with_traffic(json_pack("{s:o, s:o, s:I, s:i, s:O}", "images_per_second",
+                                   json_number(rate), "step_ms", json_number(1e3 * median), "batch",
+                                   (json_int_t)batch, "steps", times->count, "layers",
+                                   times->layers),
+                         &times->last, used->split),
+            error);
     print_layers(times->layers);
     printf("\n%.1f images/s: %.3f ms for %s of %" PRId64 " images, median of %d\n", rate,
            1e3 * median, args->inference ? "a batch" : "a training step", batch, times->count);
+    if (!args->inference)
+        print_traffic(&times->last, used->split);
     return PLEAT_OK;
 }
 
 pleat_status bench_model(const arguments *args, pleat_context *context, pleat_error *error)
 {
     step_times times = {.budget = real_given_or(args->seconds, 2)};
-    int64_t batch;
-    pleat_status status = run_on_noise(args, context, record_step, &times, false, &batch, error);
+    noise_run used;
+    pleat_status status = run_on_noise(args, context, record_step, &times, false, &used, error);
     if (status == PLEAT_OK)
-        status = report(args, &times, batch, error);
+        status = report(args, &times, &used, error);
     json_decref(times.layers);
     return status;
 }

@@ -14,11 +14,12 @@ typedef struct {
     const char *device, *precision, *data, *out, *logits, *algo, *x, *w, *dy, *bias, *dump;
     int64_t threads, workspace, epochs, steps, batch, seed, top;
     bool resume, inference;
-    const char *init, *freeze, *log, *report, *classes;
+    const char *init, *freeze, *log, *report, *classes, *parallel;
     int64_t checkpoint_every, mistakes;
     int64_t size[3]; /* channels, height and width; zeros where they are not given */
     int64_t standardize, layout, nesterov, optimizer, schedule, split; /* indices of choices */
-    int64_t augment;                                                   /* a bit for each choice */
+    int64_t batchnorm, overlap;
+    int64_t augment; /* a bit for each choice */
     double beta2, epsilon, label_smoothing, clip_norm;
     double tune_seconds, lr, momentum, weight_decay, warmup, seconds;
 } arguments;
@@ -53,6 +54,7 @@ static inline double real_given_or(double value, double otherwise)
 /* launch.c. Only the leading rank's standard output and notices are shown. */
 pleat_status launch_start(pleat_error *error);
 bool launch_leads(void);
+bool launch_any(bool condition);  /* on any rank; all must ask */
 const char *launch_library(void); /* MPI's name; NULL in a build without */
 pleat_status launch_context(const pleat_context_options *options, pleat_context **context,
                             pleat_error *error);
@@ -98,11 +100,15 @@ typedef struct {
 
 void show_progress(progress_display *display, const pleat_progress *progress);
 void clear_progress(progress_display *display);
+void print_traffic(const pleat_progress *progress, const char *split);
+/* Adds the keys for how the ranks shared the work to a JSON object, and returns it. */
+json_t *with_traffic(json_t *object, const pleat_progress *progress, const char *split);
 
 /* models.c */
 pleat_status open_split(const arguments *args, pleat_context *context, pleat_split split,
                         pleat_dataset **data, pleat_error *error);
 pleat_model_options model_options(const arguments *args, const pleat_dataset *data);
+void take_rank_flags(const arguments *args, pleat_train_options *options);
 pleat_status open_for_inference(const arguments *args, pleat_context *context,
                                 const pleat_model_options *options, pleat_model **model,
                                 pleat_error *error);
@@ -168,8 +174,13 @@ pleat_status run_pass(const pleat_conv_plan *plan, pleat_pass pass, int64_t n,
 double now_seconds(void);
 void fill_with_noise(float *values, int64_t count);
 
+typedef struct {
+    int64_t batch;
+    char split[64];
+} noise_run;
+
 /* Trains the operand's model on noise, or with --inference runs it, until `progress` stops it; then
- * perhaps evaluates it. Sets *batch to the size used. */
+ * perhaps evaluates it. */
 pleat_status run_on_noise(const arguments *args, pleat_context *context,
                           int (*progress)(void *, const pleat_progress *), void *user,
-                          bool evaluate, int64_t *batch, pleat_error *error);
+                          bool evaluate, noise_run *used, pleat_error *error);

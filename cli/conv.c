@@ -97,7 +97,8 @@ static pleat_status convolve(const arguments *args, pleat_context *context, conv
     float *const tensors[] = {c->tensors[X].values, c->tensors[W].values, c->tensors[Y].values,
                               c->tensors[BIAS].values};
     TRY(run_pass(c->plan, c->pass, c->problem.n, tensors, c->workspace, error));
-    TRY(pleat_tensor_save(args->out, result, error));
+    if (launch_leads())
+        TRY(pleat_tensor_save(args->out, result, error));
 
     const char *algo = pleat_conv_plan_algo(c->plan);
     if (args->json)

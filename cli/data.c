@@ -260,7 +260,7 @@ static pleat_status run(const arguments *args, pleat_context *context, pleat_err
         status = report_json(&s, error);
     else if (status == PLEAT_OK)
         report_text(&s);
-    if (status == PLEAT_OK && args->dump)
+    if (status == PLEAT_OK && args->dump && launch_leads())
         status = dump(args, context, &s, error);
     for (int i = 0; i < SPLITS; i++) {
         pleat_dataset_destroy(s.splits[i].data);

@@ -162,6 +162,6 @@ const command eval_command = {
     .example = "pleat eval fashion.safetensors --data /usr/share/datasets/fashion-mnist",
     .min_operands = 1,
     .max_operands = 1,
-    .flags = " data! split skip-bad-files init size standardize classes mistakes ",
+    .flags = " data! split skip-bad-files init size standardize classes mistakes parallel ",
     .run = run,
 };

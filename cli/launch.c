@@ -66,6 +66,14 @@ bool launch_leads(void)
     return rank == 0;
 }
 
+bool launch_any(bool condition)
+{
+    int any = condition;
+    if (endings != MPI_COMM_NULL)
+        MPI_Allreduce(MPI_IN_PLACE, &any, 1, MPI_INT, MPI_MAX, endings);
+    return any;
+}
+
 const char *launch_library(void)
 {
     static char name[MPI_MAX_LIBRARY_VERSION_STRING];
@@ -120,6 +128,11 @@ pleat_status launch_start(pleat_error *error)
 bool launch_leads(void)
 {
     return true;
+}
+
+bool launch_any(bool condition)
+{
+    return condition;
 }
 
 const char *launch_library(void)

@@ -26,8 +26,16 @@ pleat_model_options model_options(const arguments *args, const pleat_dataset *da
                               ? PLEAT_STANDARDIZE_DEFAULT
                               : PLEAT_STANDARDIZE_CHANNEL + args->standardize;
     options.weights = args->init;
+    options.parallel = args->parallel;
+    options.batch = given_or(args->batch, 0);
     memcpy(options.input, args->size, sizeof options.input);
     return options;
+}
+
+void take_rank_flags(const arguments *args, pleat_train_options *options)
+{
+    options->local_batchnorm = given_or(args->batchnorm, options->local_batchnorm);
+    options->no_overlap = !given_or(args->overlap, 1);
 }
 
 /* Cuts `text` into its lines that are not blank, and returns how many there are. */

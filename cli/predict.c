@@ -52,7 +52,7 @@ static pleat_status run_input(const prediction *p, const input *in, float *logit
 static pleat_status compute(const arguments *args, pleat_context *context, prediction *p,
                             pleat_error *error)
 {
-    if (args->logits)
+    if (args->logits && launch_leads())
         TRY(pleat_check_writable(args->logits, error));
     for (int i = 0; i < p->input_count; i++) {
         p->inputs[i].path = args->operands[1 + i];
@@ -148,6 +148,8 @@ static pleat_status report(const arguments *args, const prediction *p, pleat_err
     const int64_t *output = p->info->output;
     const pleat_tensor tensor = {
         (int)p->info->output_rank, {p->images, output[0], output[1], output[2]}, p->logits};
+    if (!launch_leads())
+        return PLEAT_OK;
     if (args->logits)
         TRY(pleat_tensor_save(args->logits, &tensor, error));
     else if (p->info->classes == 0)
@@ -193,6 +195,6 @@ const command predict_command = {
     .example = "pleat predict resnet18 --init model.safetensors photo.jpg --top 3",
     .min_operands = 2,
     .max_operands = INT32_MAX,
-    .flags = " init size standardize classes skip-bad-files top raw logits batch ",
+    .flags = " init size standardize classes skip-bad-files top raw logits batch parallel ",
     .run = run,
 };

@@ -47,6 +47,8 @@ void clear_progress(progress_display *display)
 void show_progress(progress_display *display, const pleat_progress *p)
 {
     display->last = *p;
+    if (!launch_leads())
+        return;
     if (p->epoch_ended) {
         const double seconds = p->seconds - display->epoch_started_at;
         clear_progress(display);
@@ -62,4 +64,33 @@ void show_progress(progress_display *display, const pleat_progress *p)
         if (display->bar_showing)
             draw_bar(p, columns);
     }
+}
+
+static double computing_seconds(const pleat_progress *p)
+{
+    return p->seconds - p->traffic.communicating_seconds - p->traffic.waiting_seconds;
+}
+
+void print_traffic(const pleat_progress *p, const char *split)
+{
+    if (strcmp(split, "data=1") != 0)
+        printf("%s: %.1f s computing, %.1f s communicating and %.1f s waiting on the mean rank; "
+               "%.1f MiB sent in all\n",
+               split, computing_seconds(p), p->traffic.communicating_seconds,
+               p->traffic.waiting_seconds, (double)p->traffic.bytes_sent / 0x1p20);
+}
+
+json_t *with_traffic(json_t *object, const pleat_progress *p, const char *split)
+{
+    json_t *more = json_pack("{s:s, s:I, s:o, s:o, s:o}", "parallel", split, "bytes_sent",
+                             (json_int_t)p->traffic.bytes_sent, "computing_seconds",
+                             json_number(computing_seconds(p)), "communicating_seconds",
+                             json_number(p->traffic.communicating_seconds), "waiting_seconds",
+                             json_number(p->traffic.waiting_seconds));
+    if (json_object_update(object, more) != 0) {
+        json_decref(object);
+        object = NULL;
+    }
+    json_decref(more);
+    return object;
 }

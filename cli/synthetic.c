@@ -91,7 +91,7 @@ static pleat_status generate_and_run(const arguments *args, pleat_context *conte
 
 pleat_status run_on_noise(const arguments *args, pleat_context *context,
                           int (*progress)(void *, const pleat_progress *), void *user,
-                          bool evaluate, int64_t *batch, pleat_error *error)
+                          bool evaluate, noise_run *used, pleat_error *error)
 {
     if (args->algo || args->layout != NOT_GIVEN)
         return FAILURE(error, PLEAT_ERROR_ARGUMENT,
@@ -101,11 +101,13 @@ pleat_status run_on_noise(const arguments *args, pleat_context *context,
     TRY(pleat_model_open(context, args->operands[0], &start, &model, error));
     pleat_train_options options;
     pleat_train_options_init(&options, sizeof options, model);
-    options.batch = *batch = given_or(args->batch, options.batch);
+    options.batch = used->batch = given_or(args->batch, options.batch);
     options.steps = INT32_MAX;
     options.learning_rate = 1e-5; /* small, so that noise cannot make it diverge */
     options.augment = 0;
     options.freeze = args->freeze;
+    take_rank_flags(args, &options);
+    snprintf(used->split, sizeof used->split, "%s", pleat_model_get_info(model)->parallel);
     options.progress = progress;
     options.user = user;
     const pleat_status status = generate_and_run(args, context, model, &options, evaluate, error);

@@ -26,7 +26,7 @@ static pleat_status check_request(const arguments *args, pleat_error *error)
         print_notice(NULL, "--steps sets the length of the run, so --epochs has no effect");
     const char *const outputs[] = {args->out, args->log, args->report};
     for (int i = 0; i < 3; i++)
-        if (outputs[i])
+        if (outputs[i] && launch_leads())
             TRY(pleat_check_writable(outputs[i], error));
     return PLEAT_OK;
 }
@@ -75,6 +75,7 @@ static pleat_train_options recipe_of(const arguments *args, const pleat_model *m
     o.augment = given_or(args->augment, o.augment);
     o.seed = args->seed == NOT_GIVEN ? o.seed : (uint64_t)args->seed;
     o.freeze = args->freeze ? args->freeze : o.freeze;
+    take_rank_flags(args, &o);
     return o;
 }
 
@@ -93,7 +94,12 @@ static pleat_status record_step(training_run *t, const pleat_progress *p, pleat_
     if (args->log || args->report) {
         if (p->epoch_ended)
             TRY(score_now(t, error));
-        TRY(history_add(&t->history, p, p->epoch_ended ? t->score : NULL, error));
+        const pleat_status logged =
+            history_add(&t->history, p, p->epoch_ended ? t->score : NULL, error);
+        if (launch_any(logged != PLEAT_OK))
+            return logged != PLEAT_OK
+                       ? logged
+                       : FAILURE(error, PLEAT_ERROR_IO, "another rank could not keep the log");
     }
     const bool due = args->checkpoint_every == NOT_GIVEN ? args->resume && p->epoch_ended
                                                          : p->step % args->checkpoint_every == 0;
@@ -115,7 +121,8 @@ static pleat_status end_early(training_run *t, pleat_status status, pleat_error 
     const char *out = t->args->out;
     pleat_error cause = t->trouble.status != PLEAT_OK ? t->trouble : *error;
     if (t->trouble.status == PLEAT_OK && status == PLEAT_ERROR_STOPPED)
-        describe_error(&cause, status, "stopped by %s", stop_signal());
+        describe_error(&cause, status, "stopped by %s",
+                       stop_signal() ? stop_signal() : "a signal to another rank");
     if (!out || cause.status == PLEAT_ERROR_DIVERGED || t->info->step == t->first_step ||
         pleat_model_save(t->context, t->model, out, error) != PLEAT_OK) {
         if (cause.status != PLEAT_ERROR_STOPPED || !out)
@@ -132,17 +139,19 @@ static pleat_status report(const training_run *t, pleat_error *error)
     const arguments *args = t->args;
     const pleat_progress *end = &t->display.last;
     const double rate = end->images > 0 ? (double)end->images / end->seconds : 0;
-    if (args->report)
+    if (args->report && launch_leads())
         TRY(write_training_report(args, &t->history, t->model, t->held_out, t->score, error));
     if (args->json)
         return print_json(
-            json_pack("{s:o, s:o, s:o, s:I, s:I, s:o, s:o, s:I, s:s, s:s, s:i}", "accuracy",
-                      json_number(t->score->accuracy), "loss", json_number(t->info->loss),
-                      "held_out_loss", json_number(t->score->loss), "steps",
-                      (json_int_t)t->info->step, "resumed_from_step", (json_int_t)t->first_step,
-                      "seconds", json_number(end->seconds), "images_per_second", json_number(rate),
-                      "parameters", (json_int_t)t->info->parameters, "device",
-                      pleat_context_device(t->context), "parallel", "data=1", "bytes_sent", 0),
+            with_traffic(json_pack("{s:o, s:o, s:o, s:I, s:I, s:o, s:o, s:I, s:s}", "accuracy",
+                                   json_number(t->score->accuracy), "loss",
+                                   json_number(t->info->loss), "held_out_loss",
+                                   json_number(t->score->loss), "steps", (json_int_t)t->info->step,
+                                   "resumed_from_step", (json_int_t)t->first_step, "seconds",
+                                   json_number(end->seconds), "images_per_second",
+                                   json_number(rate), "parameters", (json_int_t)t->info->parameters,
+                                   "device", pleat_context_device(t->context)),
+                         end, t->info->parallel),
             error);
     printf("accuracy %.2f%% on %" PRId64 " held-out images, after %" PRId64 " steps",
            100 * t->score->accuracy, t->score->samples, t->info->step);
@@ -151,6 +160,7 @@ static pleat_status report(const training_run *t, pleat_error *error)
         return PLEAT_OK;
     }
     printf(" in %.1f s (%.0f images/s)\n", end->seconds, rate);
+    print_traffic(end, t->info->parallel);
     if (args->out)
         printf("saved %s\n", printable(args->out).chars);
     else
@@ -164,7 +174,7 @@ static pleat_status train(training_run *t, pleat_error *error)
     catch_stop_signals();
     TRY(check_request(args, error));
     TRY(load(t, error));
-    TRY(history_start(&t->history, args->log, t->first_step, error));
+    TRY(history_start(&t->history, launch_leads() ? args->log : NULL, t->first_step, error));
     pleat_train_options options = recipe_of(args, t->model);
     options.progress = after_step;
     options.user = t;
@@ -199,13 +209,15 @@ const command train_command = {
     .details =
         "MODEL is a built-in name, a model description, an ONNX file or a saved model.\n"
         "Settings that are not given come from the model's own recipe, or from the run that is\n"
-        "resumed. SIGINT, SIGTERM and SIGUSR1 save to --out and exit.\n",
+        "resumed. SIGINT, SIGTERM and SIGUSR1 save to --out and exit. Under mpirun or srun,\n"
+        "the ranks share the work, and --batch is that of all of them.\n",
     .example =
         "pleat train lenet5 --data /usr/share/datasets/fashion-mnist --out fashion.safetensors",
     .min_operands = 1,
     .max_operands = 1,
     .flags = " data! skip-bad-files out checkpoint-every resume log report init freeze size "
              "standardize epochs steps batch optimizer lr momentum nesterov beta2 epsilon "
-             "weight-decay schedule warmup label-smoothing clip-norm augment seed ",
+             "weight-decay schedule warmup label-smoothing clip-norm augment seed parallel "
+             "batchnorm overlap ",
     .run = run,
 };

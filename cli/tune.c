@@ -30,8 +30,9 @@ static int stop_at_once(void *user, const pleat_progress *progress)
 static pleat_status tune_model(const arguments *args, pleat_context *context, json_t *results,
                                pleat_error *error)
 {
-    int64_t batch;
-    TRY(run_on_noise(args, context, stop_at_once, NULL, true, &batch, error));
+    noise_run used;
+    TRY(run_on_noise(args, context, stop_at_once, NULL, true, &used, error));
+    const int64_t batch = used.batch;
     json_object_set_new(results, "batch", json_integer(batch));
     if (!args->json)
         printf("tuned for %s at batch %" PRId64 " on %d threads\n",
@@ -65,6 +66,6 @@ const command tune_command = {
     .example = "pleat tune n=32,c=64,h=56,w=56,k=64,r=3,s=3,pad=1 --verbose",
     .min_operands = 1,
     .max_operands = 1,
-    .flags = " batch size inference freeze algo layout ",
+    .flags = " batch size inference freeze algo layout parallel ",
     .run = run,
 };

@@ -55,12 +55,14 @@ static pleat_model *write_bare_weights(const char *path, const char *prefix, con
             tensors[count] = (stored_tensor){.name = names[count],
                                              .rank = p->rank,
                                              .count = p->size,
-                                             .values = model->weights + p->offset};
+                                             .values = model->weights + p->offset,
+                                             .part = {0, p->size}};
             memcpy(tensors[count].shape, p->shape, sizeof p->shape);
         }
     }
     json_t *metadata = json_object();
-    ASSERT_OK(safetensors_save(path, metadata, tensors, count, &last_error));
+    ASSERT_OK(
+        safetensors_save(&plain_context()->world, path, metadata, tensors, count, &last_error));
     json_decref(metadata);
     return model;
 }

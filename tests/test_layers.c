@@ -134,7 +134,8 @@ static void check_layers(const char *layers, bool in_lanes_too)
                                      i % 2,
                                      64 * MIB,
                                      frozen,
-                                     NULL};
+                                     NULL,
+                                     false};
             check_net(&c, &setup);
         }
     }
@@ -249,7 +250,7 @@ static void concat_and_flatten(void **state)
 static void train_once(pleat_model *model, float *values, int64_t n, uint64_t noise)
 {
     pleat_context *context = test_context(2, false);
-    const net_setup setup = {context->cpu, LAYOUT_NHWC, n, true, MIB, NULL, NULL};
+    const net_setup setup = {context->cpu, LAYOUT_NHWC, n, true, MIB, NULL, NULL, false};
     net network;
     ASSERT_OK(net_create(context, &model->graph, &setup, &network, &last_error));
     float grads[128];

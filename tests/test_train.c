@@ -125,7 +125,7 @@ static void a_chunked_batch_has_the_gradient_of_the_whole(void **state)
                             &last_error));
     assert_true(e.chunk < N);
     const batch samples = {
-        &(sample_source){.data = &data, .shape = data.shape}, {.count = N}, NULL};
+        &(sample_source){.data = &data, .shape = data.shape}, {.count = N}, NULL, 0, N};
     const double loss =
         engine_gradient(&e, &samples, &(objective){.class_map = (int32_t[]){0, 1, 2}}, gradient);
     double weights[128];

@@ -31,6 +31,11 @@ typedef struct pleat_model_options {
     /* If this file exists, the model is read from it with the state of its run, so that
      * pleat_train goes on from there. It must hold the same network. */
     const char *checkpoint;
+    /* How the context's ranks share the work, as in "data=2,spatial=2", or "auto". A rank holds
+     * only its own share of a model with a filter or spatial split. NULL shares out the images,
+     * unless there are more ranks than images in a batch. */
+    const char *parallel;
+    int64_t batch; /* that the split is chosen for; 0 for the recipe's */
 } pleat_model_options;
 
 PLEAT_API void pleat_model_options_init(pleat_model_options *options, size_t size);
@@ -66,10 +71,11 @@ typedef struct pleat_model_info {
     int64_t parameters;
     int64_t classes;
     const char *const *class_names;
-    int64_t trained;     /* 0 while the weights are still the random initial ones */
-    uint64_t trained_on; /* the source_id of the data of its last run, or 0 */
-    int64_t step;        /* that its run has reached; 0 if it holds none */
-    double loss;         /* the mean over that run's latest epoch */
+    int64_t trained;      /* 0 while the weights are still the random initial ones */
+    uint64_t trained_on;  /* the source_id of the data of its last run, or 0 */
+    int64_t step;         /* that its run has reached; 0 if it holds none */
+    double loss;          /* the mean over that run's latest epoch */
+    const char *parallel; /* the split, spelled as in the options */
 } pleat_model_info;
 
 PLEAT_API const pleat_model_info *pleat_model_get_info(const pleat_model *model);

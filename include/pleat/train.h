@@ -24,7 +24,9 @@ typedef struct pleat_progress {
     double seconds;                  /* of this call's steps, without the time in callbacks */
     double loss;                     /* mean over this epoch so far */
     double step_loss, learning_rate; /* of this step */
-    const pleat_layer_time *layers;  /* valid during the callback */
+    const pleat_layer_time *layers;  /* this rank's own; valid during the callback */
+    /* In this call's steps: the bytes of tensors that all ranks sent, and a rank's mean seconds. */
+    pleat_traffic traffic;
 } pleat_progress;
 
 typedef enum pleat_optimizer { PLEAT_SGD = 0, PLEAT_ADAMW = 1 } pleat_optimizer;
@@ -56,10 +58,14 @@ typedef struct pleat_train_options {
     const char *freeze;
     /* Nonzero: go on with the run that the model holds, if it holds one. */
     int64_t resume;
-    /* Called after every step; it may save or evaluate the model. Return nonzero to end the run
-     * with PLEAT_ERROR_STOPPED. */
+    /* Called after every step; it may save or evaluate the model. Return nonzero, on any rank, to
+     * end the run with PLEAT_ERROR_STOPPED. */
     int (*progress)(void *user, const pleat_progress *progress);
     void *user;
+    /* Nonzero: under a data split, batch norm takes its statistics from each rank's own images.
+     * That saves two small messages a layer, but the result then depends on the split. */
+    int64_t local_batchnorm;
+    int64_t no_overlap; /* nonzero: gradients are summed only after the backward pass */
 } pleat_train_options;
 
 /* Fills in the recipe of `model`, or a general one if it is NULL. For a model that holds a run,

@@ -3,9 +3,8 @@
 
 #include "api/api.h"
 #include "data/preprocess.h"
-#include "io/model_file.h"
-#include "io/onnx/onnx.h"
 #include "model/open.h"
+#include "model/save.h"
 #include "nn/builtin.h"
 
 void pleat_model_options_init(pleat_model_options *options, size_t size)
@@ -20,6 +19,8 @@ static pleat_status take_options(const pleat_model_options *options, pleat_model
     TRY(sized_struct_take(options, taken, sizeof *taken, "pleat_model_options", error));
     if (taken->standardize < 0 || taken->standardize > PLEAT_STANDARDIZE_IMAGENET)
         return FAIL(error, PLEAT_ERROR_ARGUMENT, "unknown kind of standardisation");
+    if ((uint64_t)taken->batch > MAX_DIMENSION)
+        return FAIL(error, PLEAT_ERROR_ARGUMENT, "the batch must be from 0 to 2^31 - 1");
     for (int i = 0; i < 3; i++)
         if ((uint64_t)taken->input[i] > MAX_DIMENSION ||
             (uint64_t)taken->usual_input[i] > MAX_DIMENSION)
@@ -65,12 +66,7 @@ pleat_status pleat_model_save(pleat_context *context, const pleat_model *model, 
     REQUIRE(context);
     REQUIRE(model);
     REQUIRE(path);
-    if (!model_is_finite(model))
-        return FAIL(
-            error, PLEAT_ERROR_DIVERGED,
-            "%s was not saved, because a weight is NaN or infinite; try a lower learning rate",
-            path);
-    return model_file_save(model, path, error);
+    return model_save(context, model, path, error);
 }
 
 pleat_status pleat_model_export_onnx(pleat_context *context, const pleat_model *model,
@@ -79,7 +75,7 @@ pleat_status pleat_model_export_onnx(pleat_context *context, const pleat_model *
     REQUIRE(context);
     REQUIRE(model);
     REQUIRE(path);
-    return onnx_save(model, path, error);
+    return model_export(context, model, path, error);
 }
 
 void pleat_model_destroy(pleat_model *model)

@@ -1,8 +1,15 @@
 #include "base/random.h"
 
+#define INCREMENT 0x9e3779b97f4a7c15U
+
+rng rng_after(rng r, int64_t count)
+{
+    return (rng){r.state + (uint64_t)count * INCREMENT};
+}
+
 uint64_t rng_next(rng *r)
 {
-    uint64_t bits = r->state += 0x9e3779b97f4a7c15U;
+    uint64_t bits = r->state += INCREMENT;
     bits = (bits ^ (bits >> 30)) * 0xbf58476d1ce4e5b9U;
     bits = (bits ^ (bits >> 27)) * 0x94d049bb133111ebU;
     return bits ^ (bits >> 31);

@@ -20,6 +20,9 @@ typedef enum {
 rng rng_stream(uint64_t seed, rng_purpose purpose, uint64_t index);
 uint64_t rng_next(rng *r);
 
+/* The generator as it will be after `count` more numbers. */
+rng rng_after(rng r, int64_t count);
+
 /* From 0 to bound - 1. */
 int64_t rng_below(rng *r, int64_t bound);
 

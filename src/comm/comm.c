@@ -174,6 +174,13 @@ bool comm_any(const comm *group, bool condition)
     return any;
 }
 
+bool comm_all_same(const comm *group, int64_t value)
+{
+    int64_t most[2] = {value, ~value};
+    comm_all_reduce(group, most, 2, MAX_INT64);
+    return most[0] == ~most[1];
+}
+
 pleat_status comm_first_failure(const comm *group, pleat_status status, pleat_error *error)
 {
     const bool failed = status != PLEAT_OK;

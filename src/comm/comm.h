@@ -65,6 +65,9 @@ void comm_all_reduce(const comm *group, void *values, int64_t count, reduction h
 void comm_broadcast(const comm *group, void *bytes, int64_t size, int root);
 bool comm_any(const comm *group, bool condition);
 
+/* Whether every rank gives the same value. */
+bool comm_all_same(const comm *group, int64_t value);
+
 /* Gives every rank the failure of the first rank that has one. The message names that rank, unless
  * all have failed. */
 pleat_status comm_first_failure(const comm *group, pleat_status status, pleat_error *error);

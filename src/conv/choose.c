@@ -23,6 +23,7 @@ typedef struct {
     const conv_task *whole;
     const char *algo;
     int64_t limit;
+    bool estimates;
     char subject[300]; /* "PASS of PROBLEM" */
 
     conv_plan plans[MAX_VARIANTS]; /* the candidates that fit, cheapest first */
@@ -108,7 +109,7 @@ static pleat_status explain_no_plan(const search *s, pleat_error *error)
 static int pick(search *s)
 {
     pleat_context *context = s->context;
-    if (s->count == 1 || context->deterministic) {
+    if (s->count == 1 || s->estimates) {
         tuner_explain_estimates(context, s->plans, s->count);
         return 0;
     }
@@ -162,8 +163,9 @@ static pleat_status choose(search *s, conv_plan *plan, pleat_error *error)
     }
 }
 
-pleat_status conv_plan_create(pleat_context *context, const cpu_team *cpu, const conv_task *task,
-                              const char *algo, int64_t limit, conv_plan *plan, pleat_error *error)
+static pleat_status create(pleat_context *context, const cpu_team *cpu, const conv_task *task,
+                           const char *algo, int64_t limit, bool estimates, conv_plan *plan,
+                           pleat_error *error)
 {
     search *s = calloc(1, sizeof *s);
     if (!s)
@@ -173,11 +175,25 @@ pleat_status conv_plan_create(pleat_context *context, const cpu_team *cpu, const
     s->whole = task;
     s->algo = algo && strcmp(algo, "auto") != 0 ? algo : NULL;
     s->limit = limit;
+    s->estimates = estimates;
     snprintf(s->subject, sizeof s->subject, "%s pass of %s", conv_pass_name(task->pass),
              geometry_format(&task->geometry).chars);
     const pleat_status status = choose(s, plan, error);
     free(s);
     return status;
+}
+
+pleat_status conv_plan_create(pleat_context *context, const cpu_team *cpu, const conv_task *task,
+                              const char *algo, int64_t limit, conv_plan *plan, pleat_error *error)
+{
+    return create(context, cpu, task, algo, limit, context->deterministic, plan, error);
+}
+
+pleat_status conv_plan_estimate(pleat_context *context, const cpu_team *cpu, const conv_task *task,
+                                const char *algo, int64_t limit, conv_plan *plan,
+                                pleat_error *error)
+{
+    return create(context, cpu, task, algo, limit, true, plan, error);
 }
 
 bool conv_plan_named(const cpu_team *cpu, const conv_task *task, const char *name, int64_t limit,

@@ -49,6 +49,11 @@ typedef struct {
 pleat_status conv_plan_create(pleat_context *context, const cpu_team *cpu, const conv_task *task,
                               const char *algo, int64_t limit, conv_plan *plan, pleat_error *error);
 
+/* The same, by the cost model alone. */
+pleat_status conv_plan_estimate(pleat_context *context, const cpu_team *cpu, const conv_task *task,
+                                const char *algo, int64_t limit, conv_plan *plan,
+                                pleat_error *error);
+
 /* The plan of the variant with exactly this name, for NHWC or lanes. False if the task has no such
  * variant within the limit. */
 bool conv_plan_named(const cpu_team *cpu, const conv_task *task, const char *name, int64_t limit,

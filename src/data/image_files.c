@@ -91,25 +91,36 @@ pleat_status advise_on_bad_file(pleat_status status, pleat_error *error)
 }
 
 typedef struct {
-    image_shape shape;
-    pleat_error error; /* its status is PLEAT_OK for a good file */
-} finding;
-
-typedef struct {
+    const comm *world; /* whose ranks take the files in turn */
     char *const *paths;
-    finding *findings;
+    image_shape *shapes; /* zeros for a bad file */
+    pleat_error *faults;
     bool decode;
 } inspection;
 
 static void inspect_file(const void *shared, int64_t i, int thread)
 {
     const inspection *job = shared;
-    finding *found = &job->findings[i];
+    pleat_error *fault = &job->faults[i];
     decoded_image image = {0};
-    found->error.status = job->decode ? image_decode(job->paths[i], &image, &found->error)
-                                      : image_probe(job->paths[i], &image.shape, &found->error);
-    found->shape = image.shape;
+    *fault = (pleat_error){0};
+    if (i % job->world->size == job->world->rank)
+        fault->status = job->decode ? image_decode(job->paths[i], &image, fault)
+                                    : image_probe(job->paths[i], &image.shape, fault);
+    job->shapes[i] = fault->status == PLEAT_OK ? image.shape : (image_shape){0};
     free(image.pixels);
+}
+
+/* What a rank did not inspect is zeros there, so a sum gathers the findings. */
+static void share_findings(const inspection *job, int64_t count)
+{
+    comm_all_reduce(job->world, job->shapes, 3 * count, SUM_INT64);
+    bool all_good = true;
+    for (int64_t i = 0; i < count; i++)
+        all_good = all_good && job->shapes[i].c > 0;
+    if (!all_good)
+        comm_all_reduce(job->world, job->faults,
+                        count * (int64_t)(sizeof *job->faults / sizeof(int64_t)), SUM_INT64);
 }
 
 /* The most channels of the two, and their size if they share it. `so_far` starts as {0}. */
@@ -119,25 +130,35 @@ static image_shape common_shape(image_shape so_far, image_shape next)
     return (image_shape){max64(so_far.c, next.c), alike ? next.h : 0, alike ? next.w : 0};
 }
 
+static pleat_status take_findings(const inspection *job, range files, bool *good,
+                                  pleat_dataset *data, pleat_error *error)
+{
+    for (int64_t i = 0; i < range_size(files); i++) {
+        const pleat_error *fault = &job->faults[i];
+        good[files.first + i] = fault->status == PLEAT_OK;
+        if (fault->status == PLEAT_OK) {
+            data->shape = common_shape(data->shape, job->shapes[i]);
+        } else if (job->decode && fault->status != PLEAT_ERROR_MEMORY) {
+            TRY(names_add(&data->skipped, fault->message, error));
+        } else {
+            error_set(error, fault->status, "%s", fault->message);
+            if (job->world->size > 1)
+                error_prefix(error, "rank %d", (int)(i % job->world->size));
+            return data->n > 1 ? advise_on_bad_file(fault->status, error) : fault->status;
+        }
+    }
+    return PLEAT_OK;
+}
+
 static pleat_status inspect_all(const pleat_context *context, inspection job, bool *good,
                                 pleat_dataset *data, pleat_error *error)
 {
-    for (int64_t first = 0; first < data->n; first += INSPECTED_BATCH) {
-        const int64_t count = min64(INSPECTED_BATCH, data->n - first);
-        job.paths = data->files.items + first;
-        parallel_for(context->cpu.threads, count, inspect_file, &job);
-        for (int64_t i = 0; i < count; i++) {
-            const pleat_error *fault = &job.findings[i].error;
-            good[first + i] = fault->status == PLEAT_OK;
-            if (good[first + i])
-                data->shape = common_shape(data->shape, job.findings[i].shape);
-            else if (job.decode && fault->status != PLEAT_ERROR_MEMORY)
-                TRY(names_add(&data->skipped, fault->message, error));
-            else {
-                error_set(error, fault->status, "%s", fault->message);
-                return data->n > 1 ? advise_on_bad_file(fault->status, error) : fault->status;
-            }
-        }
+    for (int64_t index = 0; index * INSPECTED_BATCH < data->n; index++) {
+        const range files = block_range(index, INSPECTED_BATCH, data->n);
+        job.paths = data->files.items + files.first;
+        parallel_for(context->cpu.threads, range_size(files), inspect_file, &job);
+        share_findings(&job, range_size(files));
+        TRY(comm_agree(job.world, take_findings(&job, files, good, data, error), error));
     }
     return PLEAT_OK;
 }
@@ -159,15 +180,20 @@ static pleat_status drop_bad_files(const pleat_context *context, const bool *goo
 pleat_status inspect_image_files(const pleat_context *context, bool skip_bad_files,
                                  pleat_dataset *data, pleat_error *error)
 {
-    const inspection job = {.findings =
-                                memory_zeroed(min64(data->n, INSPECTED_BATCH), sizeof(finding)),
-                            .decode = skip_bad_files};
+    const int64_t most = min64(data->n, INSPECTED_BATCH);
+    const inspection job = {&context->world, NULL, memory_zeroed(most, sizeof *job.shapes),
+                            memory_zeroed(most, sizeof *job.faults), skip_bad_files};
     bool *good = memory_zeroed(data->n, sizeof *good);
-    pleat_status status = job.findings && good ? inspect_all(context, job, good, data, error)
-                                               : FAIL_MEMORY(error, MIB + data->n, data->name);
+    pleat_status status = comm_agree(
+        job.world,
+        job.shapes && job.faults && good ? PLEAT_OK : FAIL_MEMORY(error, MIB + data->n, data->name),
+        error);
+    if (status == PLEAT_OK)
+        status = inspect_all(context, job, good, data, error);
     if (status == PLEAT_OK && data->skipped.count > 0)
         status = drop_bad_files(context, good, data, error);
     free(good);
-    free(job.findings);
+    free(job.shapes);
+    free(job.faults);
     return status;
 }

@@ -120,8 +120,12 @@ static pleat_status load_part(const pleat_context *context, const char *path,
 
 /* It comes after a tenth is cut, so that a file gone bad moves no other across the cut. */
 static pleat_status inspect(const pleat_context *context, const pleat_dataset_options *options,
-                            pleat_dataset *data, pleat_error *error)
+                            pleat_status loaded, pleat_dataset *data, pleat_error *error)
 {
+    TRY(comm_agree(&context->world, loaded, error));
+    if (!comm_all_same(&context->world, 2 * data->n + dataset_is_streamed(data)))
+        return FAIL(error, PLEAT_ERROR_DATA, "%s: the ranks do not all find the same images there",
+                    data->name);
     return dataset_is_streamed(data)
                ? inspect_image_files(context, options->skip_bad_files != 0, data, error)
                : PLEAT_OK;
@@ -136,7 +140,7 @@ pleat_status dataset_open(const pleat_context *context, const char *path,
     if (status == PLEAT_OK)
         status = load_part(context, path, &where, (pleat_split)options->split, data, error);
     location_free(&where);
-    return status == PLEAT_OK ? inspect(context, options, data, error) : status;
+    return inspect(context, options, status, data, error);
 }
 
 static pleat_status load_lone_file(const pleat_context *context, const char *path,
@@ -154,18 +158,23 @@ static pleat_status load_lone_file(const pleat_context *context, const char *pat
     return PLEAT_OK;
 }
 
-pleat_status dataset_open_images(const pleat_context *context, const char *path,
-                                 const pleat_dataset_options *options, pleat_dataset *data,
-                                 pleat_error *error)
+static pleat_status load_images(const pleat_context *context, const char *path, pleat_dataset *data,
+                                pleat_error *error)
 {
     if (is_folder(path)) {
         TRY(list_image_files(path, true, data, error));
         dataset_identify(data, strlen(path_join(path, "").chars));
-    } else {
-        data_location where = {0};
-        const pleat_status status = load_lone_file(context, path, &where, data, error);
-        location_free(&where);
-        TRY(status);
+        return PLEAT_OK;
     }
-    return inspect(context, options, data, error);
+    data_location where = {0};
+    const pleat_status status = load_lone_file(context, path, &where, data, error);
+    location_free(&where);
+    return status;
+}
+
+pleat_status dataset_open_images(const pleat_context *context, const char *path,
+                                 const pleat_dataset_options *options, pleat_dataset *data,
+                                 pleat_error *error)
+{
+    return inspect(context, options, load_images(context, path, data, error), data, error);
 }

@@ -40,10 +40,12 @@ static int64_t list_tensors(const pleat_model *model, stored_tensor *tensors, mo
                     names[count] = name_of_moment(model, arena - 1, n, i);
                 if (!names[count].chars[0])
                     continue;
-                tensors[count] = (stored_tensor){.name = names[count].chars,
-                                                 .rank = p->rank,
-                                                 .count = p->size,
-                                                 .values = arenas[arena] + p->offset};
+                tensors[count] =
+                    (stored_tensor){.name = names[count].chars,
+                                    .rank = p->rank,
+                                    .values = p->is_copy ? NULL : arenas[arena] + p->offset,
+                                    .part = {p->first, p->first + p->size}};
+                checked_product(p->shape, p->rank, &tensors[count].count);
                 memcpy(tensors[count++].shape, p->shape, sizeof p->shape);
             }
         }
@@ -51,16 +53,19 @@ static int64_t list_tensors(const pleat_model *model, stored_tensor *tensors, mo
     return count;
 }
 
-pleat_status model_file_save(const pleat_model *model, const char *path, pleat_error *error)
+pleat_status model_file_save(const comm *parts, const pleat_model *model, const char *path,
+                             pleat_error *error)
 {
     const int64_t most = (int64_t)model->graph.count * MAX_NODE_PARAMS * 3;
     stored_tensor *tensors = memory_zeroed(most, sizeof *tensors);
     moment_name *names = memory_zeroed(most, sizeof *names);
     json_t *metadata = metadata_of(model);
-    const pleat_status status =
-        tensors && names && metadata
-            ? safetensors_save(path, metadata, tensors, list_tensors(model, tensors, names), error)
-            : FAIL_MEMORY(error, most * KIB, path);
+    pleat_status status = comm_agree(
+        parts, tensors && names && metadata ? PLEAT_OK : FAIL_MEMORY(error, most * KIB, path),
+        error);
+    if (status == PLEAT_OK)
+        status = safetensors_save(parts, path, metadata, tensors,
+                                  list_tensors(model, tensors, names), error);
     json_decref(metadata);
     free(tensors);
     free(names);

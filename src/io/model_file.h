@@ -4,7 +4,9 @@
 #include "io/safetensors.h"
 #include "nn/model.h"
 
-pleat_status model_file_save(const pleat_model *model, const char *path, pleat_error *error);
+/* Collective over the ranks that hold one of each of the model's parts. */
+pleat_status model_file_save(const comm *parts, const pleat_model *model, const char *path,
+                             pleat_error *error);
 
 /* All of the model but its tensors; NULL if the file holds bare weights. */
 pleat_status model_file_describe(const safetensors *file, pleat_model **model, pleat_error *error);

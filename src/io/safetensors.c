@@ -4,7 +4,7 @@
 
 #include "base/arith.h"
 #include "base/memory.h"
-#include "base/save.h"
+#include "comm/shared_file.h"
 
 #define METADATA "__metadata__"
 #define MAX_HEADER 100000000 /* the format's own limit */
@@ -127,10 +127,12 @@ pleat_status safetensors_read_values(reader *in, const safetensors *file, pleat_
         if (tensor->values && tensor->type.size == 0)
             return FAIL(error, PLEAT_ERROR_DATA, "%s: tensor '%s' is not F32, F16, BF16 or F64",
                         in->path, tensor->name);
-        TRY(reader_skip(in, start + (tensor->values ? tensor->begin : tensor->end) - in->position,
-                        error));
-        if (tensor->values)
-            TRY(reader_floats(in, tensor->type, tensor->values, tensor->count, error));
+        if (tensor->values) {
+            const int64_t begin = tensor->begin + tensor->part.first * tensor->type.size;
+            TRY(reader_skip(in, start + begin - in->position, error));
+            TRY(reader_floats(in, tensor->type, tensor->values, range_size(tensor->part), error));
+        }
+        TRY(reader_skip(in, start + tensor->end - in->position, error));
     }
     return reader_finish(in, error);
 }
@@ -163,26 +165,51 @@ static char *format_header(json_t *metadata, const stored_tensor *tensors, int64
     return text;
 }
 
-pleat_status safetensors_save(const char *path, json_t *metadata, const stored_tensor *tensors,
-                              int64_t count, pleat_error *error)
+/* A lone process writes the file in order, so it may be a pipe. */
+static pleat_status write_next(const shared_file *file, int64_t offset, const void *bytes,
+                               int64_t size, pleat_error *error)
+{
+    return file->group->size == 1 ? pending_file_append(&file->pending, bytes, size, error)
+                                  : shared_file_write(file, offset, bytes, size, error);
+}
+
+/* Blanks after the header align the values. */
+static pleat_status write_header(const shared_file *file, const char *header, int64_t padded,
+                                 pleat_error *error)
+{
+    const int64_t length = (int64_t)strlen(header);
+    TRY(write_next(file, 0, &padded, 8, error));
+    TRY(write_next(file, 8, header, length, error));
+    return write_next(file, 8 + length, "        ", padded - length, error);
+}
+
+static pleat_status write_parts(const shared_file *file, const char *header,
+                                const stored_tensor *tensors, int64_t count, pleat_error *error)
+{
+    int64_t padded = round_up((int64_t)strlen(header), 8);
+    comm_broadcast(file->group, &padded, sizeof padded, 0);
+    if (file->group->rank == 0)
+        TRY(write_header(file, header, padded, error));
+    int64_t offset = 8 + padded;
+    for (const stored_tensor *t = tensors; t < tensors + count; offset += float_bytes(t++->count))
+        if (t->values)
+            TRY(write_next(file, offset + float_bytes(t->part.first), t->values,
+                           float_bytes(range_size(t->part)), error));
+    return PLEAT_OK;
+}
+
+pleat_status safetensors_save(const comm *group, const char *path, json_t *metadata,
+                              const stored_tensor *tensors, int64_t count, pleat_error *error)
 {
     char *header = format_header(metadata, tensors, count);
-    file_part *parts = memory_zeroed(count + 3, sizeof *parts);
-    pleat_status status;
-    if (header && parts) {
-        /* Blanks after the header align the values. */
-        const size_t length = strlen(header);
-        const uint64_t padded = (uint64_t)round_up((int64_t)length, 8);
-        parts[0] = (file_part){&padded, sizeof padded};
-        parts[1] = (file_part){header, length};
-        parts[2] = (file_part){"        ", padded - length};
-        for (int64_t i = 0; i < count; i++)
-            parts[3 + i] = (file_part){tensors[i].values, (size_t)float_bytes(tensors[i].count)};
-        status = save_file(path, parts, count + 3, error);
-    } else {
-        status = FAIL_MEMORY(error, count * KIB, path);
-    }
+    shared_file file;
+    pleat_status status =
+        comm_agree(group, header ? PLEAT_OK : FAIL_MEMORY(error, count * KIB, path), error);
+    if (status == PLEAT_OK)
+        status = shared_file_begin(group, path, &file, error);
+    if (status == PLEAT_OK)
+        status =
+            shared_file_finish(&file, write_parts(&file, header, tensors, count, error), error);
     free(header);
-    free(parts);
     return status;
 }

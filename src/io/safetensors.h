@@ -4,6 +4,8 @@
 #include <jansson.h>
 #include <pleat/data.h>
 
+#include "base/arith.h"
+#include "comm/comm.h"
 #include "io/reader.h"
 
 typedef struct {
@@ -12,6 +14,7 @@ typedef struct {
     int64_t shape[PLEAT_MAX_RANK];
     int64_t count;
     float *values; /* what to write, or where to read it to; NULL skips it */
+    range part;    /* the elements that `values` holds */
     /* When reading: */
     element_type type; /* of size 0 if it is not a type that pleat knows */
     int64_t begin, end;
@@ -33,6 +36,6 @@ stored_tensor *safetensors_find(const safetensors *file, const char *name);
 pleat_status safetensors_read_values(reader *in, const safetensors *file, pleat_error *error);
 void safetensors_free(safetensors *file);
 
-/* Writes the tensors as F32. */
-pleat_status safetensors_save(const char *path, json_t *metadata, const stored_tensor *tensors,
-                              int64_t count, pleat_error *error);
+/* Writes the tensors as F32. Each rank of the group lists them all, and writes its own parts. */
+pleat_status safetensors_save(const comm *group, const char *path, json_t *metadata,
+                              const stored_tensor *tensors, int64_t count, pleat_error *error);

@@ -50,8 +50,9 @@ char *training_to_json(const pleat_model *model)
     json_t *choices = json_array();
     for (int64_t i = 0; i < run->choices.count; i++)
         choices = json_appended(choices, json_string(run->choices.items[i]));
-    json_t *object = json_pack("{s:s?, s:s, s:o}", "freeze", run->freeze, "machine", run->machine,
-                               "choices", choices);
+    json_t *object =
+        json_pack("{s:b, s:s?, s:s, s:o}", "local_batchnorm", model->recipe.local_batchnorm != 0,
+                  "freeze", run->freeze, "machine", run->machine, "choices", choices);
     for (const struct field *f = fields; f < fields + COUNT_OF(fields); f++) {
         const void *at = (const char *)model + f->offset;
         object = json_with(object, f->key,
@@ -83,6 +84,7 @@ static pleat_status take_object(json_t *object, pleat_model *model, pleat_error 
             TRY(names_add(&model->run.choices, json_string_value(json_array_get(choices, i)),
                           error));
     pleat_train_options recipe = model->recipe;
+    recipe.local_batchnorm = json_is_true(json_object_get(object, "local_batchnorm"));
     recipe.freeze = json_string_value(json_object_get(object, "freeze"));
     return model_keep_recipe(model, &recipe, error);
 }

@@ -133,13 +133,14 @@ pleat_status donor_claim(const donor *d, stored_tensor *tensor, const char *name
                     d->in.path, name);
     /* A dense layer may have been stored as a convolution over its whole input. */
     const bool flattens = p->rank == 2 && tensor->rank == 4 && tensor->shape[0] == p->shape[0] &&
-                          tensor->count == p->size;
+                          tensor->count == p->shape[0] * p->shape[1];
     if (!flattens && (tensor->rank != p->rank ||
                       memcmp(tensor->shape, p->shape, (size_t)p->rank * sizeof *p->shape) != 0))
         return FAIL(error, PLEAT_ERROR_DATA, "%s: tensor '%s' is %s, but the network needs %s",
                     d->in.path, tensor->name, format_sizes(tensor->shape, tensor->rank).chars,
                     format_sizes(p->shape, p->rank).chars);
     tensor->values = arena + p->offset;
+    tensor->part = (range){p->first, p->first + p->size};
     return PLEAT_OK;
 }
 
@@ -149,6 +150,7 @@ pleat_status donor_read_claimed(donor *d, pleat_error *error)
         return safetensors_read_values(&d->in, &d->file, error);
     for (const stored_tensor *t = d->file.tensors; t < d->file.tensors + d->file.count; t++)
         if (t->values)
-            floats_copy(t->values, d->model->weights + t->begin, t->count);
+            floats_copy(t->values, d->model->weights + t->begin + t->part.first,
+                        range_size(t->part));
     return PLEAT_OK;
 }

@@ -4,6 +4,7 @@
 
 #include "base/memory.h"
 #include "data/preprocess.h"
+#include "dist/partition.h"
 #include "io/training_metadata.h"
 #include "model/opening.h"
 
@@ -169,7 +170,12 @@ static pleat_status fill_weights(const opening *o, pleat_error *error)
 
 pleat_status fill_model(opening *o, pleat_error *error)
 {
+    rank_split split;
+    TRY(choose_split(o, &split, error));
+    const int part = o->context->world.rank % split_parts(split);
+    TRY(graph_keep_part(&o->graph, split, part, error));
     TRY(model_create(&o->graph, &o->model, error));
+    model_set_split(o->model, split, part);
     TRY(fill_classes(o, error));
     fill_recipe(o);
     TRY(fill_weights(o, error));

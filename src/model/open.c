@@ -158,10 +158,26 @@ static pleat_status open_stages(opening *o, const char *source, slice text, plea
     return fill_model(o, error);
 }
 
+static pleat_status check_ranks_agree(const comm *world, const pleat_model *model,
+                                      pleat_error *error)
+{
+    if (!comm_all_same(world, model->run.step))
+        return FAIL(error, PLEAT_ERROR_DATA,
+                    "the ranks found different checkpoints; they must share its folder");
+    if (!comm_all_same(world, model->graph.parameters + model->graph.count) ||
+        !comm_all_same(world, image_size(model->graph.nodes[0].shape)) ||
+        !comm_all_same(world, (int64_t)model->split.filter << 32 | model->split.spatial))
+        return FAIL(error, PLEAT_ERROR_ARGUMENT, "the ranks opened different networks or splits");
+    return PLEAT_OK;
+}
+
 static pleat_status open_any(opening o, const char *source, slice text, pleat_model **model,
                              pleat_error *error)
 {
-    const pleat_status status = open_stages(&o, source, text, error);
+    pleat_status status =
+        comm_agree(&o.context->world, open_stages(&o, source, text, error), error);
+    if (status == PLEAT_OK)
+        status = check_ranks_agree(&o.context->world, o.model, error);
     donor_close(&o.source);
     donor_close(&o.init);
     donor_close(&o.checkpoint);

@@ -31,7 +31,8 @@ static pleat_status append(graph *g, const node *added, pleat_error *error)
         g->nodes = grown;
         g->capacity = capacity;
     }
-    g->nodes[g->count++] = *added;
+    g->nodes[g->count] = *added;
+    g->nodes[g->count++].share = (node_share){.whole = added->shape};
     return PLEAT_OK;
 }
 

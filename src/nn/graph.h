@@ -3,6 +3,7 @@
 #pragma once
 
 #include "base/error.h"
+#include "comm/comm.h"
 #include "tensor/layout.h"
 
 #define MAX_NAME 96
@@ -27,7 +28,19 @@ typedef struct {
     float start;
     bool is_statistic;    /* measured, not learnt */
     int64_t size, offset; /* floats, in the one arena of all parameters */
+    /* A model that is split holds `size` floats of the tensor, from `first` on. */
+    int64_t first;
+    bool is_copy; /* an earlier part of the network holds the same floats */
 } parameter;
+
+/* Where a node of one rank's own graph lies in the whole network; see dist/shard.h. */
+typedef struct {
+    image_shape whole;
+    int64_t first_channel, first_row;
+    const comm *peers;       /* that have the rest of its channels' values; optional */
+    const struct op *runner; /* runs the node in place of its op; optional */
+    const void *plan;        /* the runner's */
+} node_share;
 
 typedef struct {
     const struct op *op; /* NULL for the image */
@@ -39,6 +52,7 @@ typedef struct {
     bool flat; /* a batch of it is NxC, not NxCx1x1 */
     int param_count;
     parameter params[MAX_NODE_PARAMS];
+    node_share share;
 } node;
 
 typedef struct {

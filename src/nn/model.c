@@ -27,6 +27,7 @@ static pleat_status fill_model(pleat_model *model, bool with_weights, pleat_erro
                                      .output = {output.c, output.h, output.w},
                                      .output_rank = g->nodes[g->count - 1].flat ? 2 : 4,
                                      .parameters = g->parameters};
+    model_set_split(model, (rank_split){1, 1, 1}, 0);
     return PLEAT_OK;
 }
 
@@ -63,6 +64,27 @@ pleat_status model_parse(slice description, const data_outline *data, pleat_mode
     graph g;
     TRY(description_parse(description, data, &g, error));
     return model_create(&g, model, error);
+}
+
+void model_set_split(pleat_model *model, rank_split split, int part)
+{
+    model->split = split;
+    model->part = part;
+    model->split_text = split_format(split);
+    model->info.parallel = model->split_text.chars;
+}
+
+pleat_status model_split_on(const pleat_model *model, const comm *world, rank_split *split,
+                            pleat_error *error)
+{
+    const int parts = split_parts(model->split);
+    *split = model->split;
+    split->data = world->size / parts;
+    return comm_any(world, world->size % parts != 0 || world->rank % parts != model->part)
+               ? FAIL(error, PLEAT_ERROR_ARGUMENT,
+                      "the model is split as %s; use it with the context that opened it",
+                      model->split_text.chars)
+               : PLEAT_OK;
 }
 
 static void forget_run(pleat_model *model)
@@ -108,9 +130,10 @@ static bool needs_gain(const graph *g, const node *n)
 /* Uniform, with a variance of 1 or 2 over the fan-in. */
 void model_randomize_node(pleat_model *model, const node *n, uint64_t seed)
 {
-    rng r = rng_stream(seed, RNG_WEIGHTS, (uint64_t)n->number);
+    const rng start = rng_stream(seed, RNG_WEIGHTS, (uint64_t)n->number);
     for (const parameter *p = n->params; p < n->params + n->param_count; p++) {
         float *values = model->weights + p->offset;
+        rng r = rng_after(start, p->first);
         if (p->fan_in > 0)
             rng_fill_uniform(&r,
                              sqrtf((needs_gain(&model->graph, n) ? 6.0F : 3.0F) / (float)p->fan_in),

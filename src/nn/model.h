@@ -4,6 +4,7 @@
 #include <pleat/train.h>
 
 #include "base/names.h"
+#include "comm/grid.h"
 #include "nn/description.h"
 
 /* From pixels, as 0 to 1, to the network's input. */
@@ -22,13 +23,16 @@ typedef struct {
     double loss_sum;   /* over the images of the epoch so far */
     float *moments[2]; /* arenas like the weights': SGD's velocity, or AdamW's two */
     char *freeze;      /* the recipe's */
-    char machine[64];  /* the instruction set and threads that the choices were made for */
+    char machine[128]; /* the instruction set, threads and ranks that the choices were made for */
     name_list choices; /* the tuner's */
 } training_state;
 
 struct pleat_model {
     graph graph;
-    float *weights;         /* the graph's arena */
+    float *weights;   /* the graph's arena */
+    rank_split split; /* as it was opened */
+    int part;         /* of the network, whose parameters it holds */
+    sizes_text split_text;
     name_list classes;      /* one for each output value */
     bool classes_are_named; /* rather than merely numbered */
     preprocessing preprocessing;
@@ -46,6 +50,13 @@ pleat_status model_parse(slice description, const data_outline *data, pleat_mode
 /* The same with no memory for the weights. */
 pleat_status model_create_empty(graph *g, pleat_model **model, pleat_error *error);
 void model_destroy(pleat_model *model);
+
+/* Records that the graph's parameters are those of this part. */
+void model_set_split(pleat_model *model, rank_split split, int part);
+
+/* The split that runs the model on these ranks, which must hold its parts in order. */
+pleat_status model_split_on(const pleat_model *model, const comm *world, rank_split *split,
+                            pleat_error *error);
 
 /* Gives one node, or all, their initial weights. */
 void model_randomize_node(pleat_model *model, const node *n, uint64_t seed);

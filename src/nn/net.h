@@ -13,6 +13,7 @@ typedef struct {
     int64_t workspace_limit;
     const bool *frozen;               /* by node number: those that do not learn; optional */
     const name_list *earlier_choices; /* the `choices` of a net like this one; optional */
+    bool estimates;                   /* the cost model makes the other choices, without tuning */
 } net_setup;
 
 #define NO_BUFFER (-1)
@@ -25,6 +26,7 @@ typedef struct {
     /* Where backward writes: the source's dy or more_dy, or a spare that is then added to dy. */
     int dx[MAX_INPUTS];
     int64_t constants; /* offset in the net's */
+    int64_t settled;   /* once it has run backward, the gradients from this offset on are final */
 } net_step;
 
 typedef struct {
@@ -46,6 +48,8 @@ typedef struct {
     int64_t n, first_image;
     uint64_t noise;
     double (*seconds)[2]; /* each step adds its forward and backward time; optional */
+    void (*on_settled)(void *user, int64_t offset); /* is told each step's `settled`; optional */
+    void *user;
 } net_frame;
 
 /* The graph must outlive the net. Call net_free even on failure. */
@@ -60,7 +64,8 @@ bool net_fuse(net *made, const graph *g);
 void net_load(const net *network, const net_frame *frame);
 
 /* Fill the input and run forward. To train, then fill the output's gradient and run backward, which
- * overwrites the gradients of the layers that learn. */
+ * overwrites the gradients of the layers that learn. With no images, only the layers that other
+ * ranks wait for are run. */
 float *net_input(const net *network, const net_frame *frame);
 void net_forward(const net *network, const net_frame *frame);
 const float *net_output(const net *network, const net_frame *frame);

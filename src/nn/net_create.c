@@ -5,9 +5,13 @@
 static pleat_status prepare_layers(pleat_context *context, net *made, pleat_error *error)
 {
     /* A quarter of one workspace, in floats. */
-    layer_budget budget = {context, made->setup.workspace_limit, made->setup.workspace_limit / 16,
-                           made->setup.earlier_choices, &made->choices};
-    int64_t constant_floats = 0;
+    layer_budget budget = {context,
+                           made->setup.workspace_limit,
+                           made->setup.workspace_limit / 16,
+                           made->setup.earlier_choices,
+                           &made->choices,
+                           made->setup.estimates};
+    int64_t constant_floats = 0, learnt_end = 0;
     for (net_step *step = made->steps; step < made->steps + made->step_count; step++) {
         layer *l = &step->layer;
         if (image_size(l->node->shape) > MAX_ELEMENTS / l->batch)
@@ -21,6 +25,10 @@ static pleat_status prepare_layers(pleat_context *context, net *made, pleat_erro
         }
         step->constants = constant_floats;
         constant_floats += round_up(l->constant_floats, LINE);
+        step->settled = learnt_end;
+        for (const parameter *p = l->node->params;
+             l->learns && p < l->node->params + l->node->param_count; p++)
+            learnt_end = max64(learnt_end, p->offset + p->size);
     }
     made->constants = floats_alloc(constant_floats);
     return made->constants
@@ -112,8 +120,12 @@ pleat_status net_create(pleat_context *context, const graph *g, const net_setup 
 
 void net_free(net *network)
 {
-    for (int i = 0; i < network->step_count; i++)
-        free(network->steps[i].layer.state);
+    for (int i = 0; i < network->step_count; i++) {
+        layer *l = &network->steps[i].layer;
+        if (l->state && l->op->release)
+            l->op->release(l);
+        free(l->state);
+    }
     free(network->steps);
     free(network->buffers);
     free(network->constants);

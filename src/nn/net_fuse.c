@@ -97,7 +97,7 @@ static void add_step(net *made, const graph *g, lowering *nodes, lowering *chain
     chain->step = made->step_count++;
     net_step *step = &made->steps[chain->step];
     layer *l = &step->layer;
-    *l = (layer){.op = n->op,
+    *l = (layer){.op = n->share.runner ? n->share.runner : n->op,
                  .node = n,
                  .cpu = made->setup.cpu,
                  .layout = made->setup.layout,

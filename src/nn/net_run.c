@@ -53,13 +53,19 @@ static double charge(const net_frame *frame, int step, int direction, double sta
     return now;
 }
 
+static bool takes_part(const net_frame *frame, const net_step *step)
+{
+    return frame->n > 0 || step->layer.node->share.peers;
+}
+
 void net_forward(const net *network, const net_frame *frame)
 {
     double time = clock_seconds();
     for (int i = 1; i < network->step_count; i++) {
         const net_step *step = &network->steps[i];
         const layer_call call = call_of(network, frame, step, step->forward_scratch);
-        step->layer.op->forward(&step->layer, &call);
+        if (takes_part(frame, step))
+            step->layer.op->forward(&step->layer, &call);
         time = charge(frame, i, 0, time);
     }
 }
@@ -85,8 +91,11 @@ void net_backward(const net *network, const net_frame *frame)
 {
     double time = clock_seconds();
     for (int i = network->step_count - 1; i > 0; i--) {
-        if (layer_needs_gradient(&network->steps[i].layer))
-            step_backward(network, frame, &network->steps[i]);
+        const net_step *step = &network->steps[i];
+        if (layer_needs_gradient(&step->layer) && takes_part(frame, step))
+            step_backward(network, frame, step);
+        if (frame->on_settled)
+            frame->on_settled(frame->user, step->settled);
         time = charge(frame, i, 1, time);
     }
 }

@@ -54,12 +54,23 @@ typedef struct {
     int64_t spare_floats; /* left, in the whole network, for keeping what could be computed again */
     const name_list *earlier_choices; /* of algorithms, to be made again where they can; optional */
     name_list *choices;               /* gets those that are made */
+    bool estimates;                   /* the cost model makes new ones, without tuning */
 } layer_budget;
+
+/* What one value of a result depends on, which decides how ranks can share the op. */
+typedef enum {
+    REACH_VALUE,  /* the same value of each input */
+    REACH_PIXEL,  /* any channel of the same pixel */
+    REACH_WINDOW, /* a window of its channel, or with filters of its group's channels */
+    REACH_PLANE,  /* any pixel of its channel */
+    REACH_IMAGE
+} op_reach;
 
 typedef struct op {
     const char *name;
     const char *settings; /* the keys of a description that it takes; '!' marks required ones */
     attributes defaults;
+    op_reach reach;
     bool joins;    /* takes several inputs */
     bool in_lanes; /* runs in the lane layout too */
     bool needs_x, needs_y;
@@ -74,6 +85,7 @@ typedef struct op {
     /* Optional. */
     bool (*is_identity)(const node *n, image_shape input, bool training);
     pleat_status (*prepare)(layer *l, layer_budget *budget, pleat_error *error);
+    void (*release)(layer *l); /* what the state points to */
     void (*load)(const layer *l, const layer_call *call);
     /* These overwrite their results. */
     void (*forward)(const layer *l, const layer_call *call);

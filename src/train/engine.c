@@ -1,6 +1,7 @@
 #include "train/engine.h"
 #include "base/memory.h"
 #include "conv/sums.h"
+#include "dist/statistics.h"
 #include "nn/arrays.h"
 #include "nn/loss.h"
 
@@ -8,7 +9,8 @@ typedef struct {
     const engine *e;
     const batch *samples;
     const objective *goal;
-    float *results; /* the outputs, or the gradients of the slots */
+    float *results;   /* the outputs, or the gradients of the slots */
+    buckets *buckets; /* that may go as the backward pass runs; or NULL */
 } chunk_job;
 
 /* One chunk, in one thread's memory. */
@@ -38,7 +40,7 @@ static chunk run_forward(const chunk_job *job, int64_t index, int thread)
                      {.arena = arena,
                       .params = e->weights,
                       .n = range_size(images),
-                      .first_image = images.first,
+                      .first_image = job->samples->first + images.first,
                       .noise = job->goal ? job->goal->noise : 0,
                       .seconds = e->profile.seconds + thread * e->profile.pitch},
                      images.first,
@@ -66,11 +68,14 @@ static void forward_chunk(const void *shared, int64_t index, int thread)
 
 void engine_forward(const engine *e, const batch *samples, float *outputs)
 {
-    const chunk_job job = {e, samples, NULL, outputs};
+    const chunk_job job = {e, samples, NULL, outputs, NULL};
+    comm_poll_while_computing(e->grid.parts.size > 1 ? e->grid.parts.fabric : NULL);
     parallel_for(e->frames, ceil_div(samples->run.count, e->chunk), forward_chunk, &job);
+    comm_poll_while_computing(NULL);
 }
 
-/* Returns the sum of the chunk's losses, and fills the gradient of the net's output. */
+/* Returns the sum of the chunk's losses, and fills the gradient of the net's output. Every part
+ * has the outputs, and the first takes the whole loss. */
 static double take_loss(const chunk *c)
 {
     const double start = clock_seconds();
@@ -81,18 +86,19 @@ static double take_loss(const chunk *c)
     const int64_t classes = image_size(e->output);
     array_to_nchw(&setup->cpu, setup->layout, c->frame.n, e->output, net_output(&e->net, &c->frame),
                   c->nchw);
+    const float weight = e->grid.parts.rank == 0 ? 1 : 0;
     double loss = 0;
     for (int64_t i = 0; i < c->frame.n; i++) {
         const int32_t label =
             samples->source->data->labels[sample_index(&samples->run, c->first + i)];
         float *logits = c->nchw + i * classes;
         loss += cross_entropy(logits, classes, goal->class_map[label], goal->smoothing,
-                              1 / (float)samples->run.count, logits);
+                              weight / (float)samples->whole, logits);
     }
     array_from_nchw(&setup->cpu, setup->layout, c->frame.n, e->output, c->nchw,
                     net_output_gradient(&e->net, &c->frame));
     c->frame.seconds[e->net.step_count][0] += clock_seconds() - start;
-    return loss;
+    return weight * loss;
 }
 
 static void gradient_slot(const void *shared, int64_t slot, int thread)
@@ -105,6 +111,8 @@ static void gradient_slot(const void *shared, int64_t slot, int thread)
         chunk c = run_forward(job, index, thread);
         loss += take_loss(&c);
         c.frame.grads = index == e->slot_starts[slot] ? total : c.nchw + e->nchw_floats;
+        c.frame.on_settled = job->buckets ? buckets_settle : NULL;
+        c.frame.user = job->buckets;
         net_backward(&e->net, &c.frame);
         if (c.frame.grads != total)
             e->cpu.kernels->add(total, c.frame.grads, total, e->gradient_floats, false);
@@ -112,12 +120,24 @@ static void gradient_slot(const void *shared, int64_t slot, int thread)
     e->losses[slot] = loss;
 }
 
-double engine_gradient(const engine *e, const batch *samples, const objective *goal,
-                       float *gradient)
+/* A rank with no images still has its place in the sums of batch norm. */
+static void stand_by(const engine *e, float *gradient)
 {
-    const int64_t slots =
-        engine_cut_slots(ceil_div(samples->run.count, e->chunk), e->cpu.workers, e->slot_starts);
-    const chunk_job job = {e, samples, goal, slots > 1 ? e->partials : gradient};
+    const net_frame frame = {.arena = e->memory, .params = e->weights, .grads = gradient};
+    floats_zero(gradient, e->gradient_floats);
+    net_forward(&e->net, &frame);
+    net_backward(&e->net, &frame);
+}
+
+static double own_gradient(engine *e, const batch *samples, const objective *goal, float *gradient)
+{
+    const int64_t chunks = ceil_div(samples->run.count, e->chunk),
+                  slots = engine_cut_slots(chunks, e->cpu.workers, e->slot_starts);
+    const bool overlaps = chunks == 1 && e->buckets.count > 0 && !e->setup.no_overlap;
+    const chunk_job job = {e, samples, goal, slots > 1 ? e->partials : gradient,
+                           overlaps ? &e->buckets : NULL};
+    if (chunks == 0)
+        stand_by(e, gradient);
     parallel_for(e->frames, slots, gradient_slot, &job);
     if (slots > 1)
         sum_arrays(&e->cpu, e->partials, slots, e->gradient_floats, gradient, e->gradient_floats,
@@ -125,5 +145,23 @@ double engine_gradient(const engine *e, const batch *samples, const objective *g
     double loss = 0;
     for (int64_t i = 0; i < slots; i++)
         loss += e->losses[i];
-    return loss / (double)samples->run.count;
+    return loss / (double)samples->whole;
+}
+
+double engine_gradient(engine *e, const batch *samples, const objective *goal, float *gradient)
+{
+    if (e->grid.replicas.size * e->grid.parts.size == 1)
+        return own_gradient(e, samples, goal, gradient);
+    comm_poll_while_computing(e->grid.parts.fabric);
+    buckets_begin(&e->buckets, gradient);
+    const double loss = own_gradient(e, samples, goal, gradient);
+    const double start = clock_seconds();
+    buckets_finish(&e->buckets);
+    comm_poll_while_computing(NULL);
+    if (e->setup.local_statistics)
+        average_statistics(&e->net, &e->grid.data,
+                           (double)samples->run.count / (double)samples->whole, e->weights,
+                           e->memory);
+    e->profile.seconds[0][1] += (clock_seconds() - start) * e->frames;
+    return loss;
 }

@@ -2,20 +2,31 @@
  *
  * A large network takes the batch whole, a layer at a time, with every thread in each layer. A
  * small one takes it in chunks of 16 images: a thread carries a chunk through the whole network and
- * back while it is in that core's cache, and meets the other threads once a batch. */
+ * back while it is in that core's cache, and meets the other threads once a batch.
+ *
+ * With several ranks, each runs its own part of the network on its own images, and every call here
+ * is collective. */
 #pragma once
 
+#include "dist/buckets.h"
+#include "dist/shard.h"
 #include "train/feed.h"
 #include "train/profile.h"
 
 typedef struct {
-    int64_t batch;
+    int64_t batch; /* of all ranks */
     bool training;
     const bool *frozen; /* see net_setup */
     const name_list *earlier_choices;
+    bool local_statistics, no_overlap; /* see pleat_train_options */
+    int64_t halo_overlap_ratio;        /* 0 for the usual one */
 } engine_setup;
 
 typedef struct {
+    rank_grid grid;
+    shard shard;
+    buckets buckets;
+    engine_setup setup;
     net net;
     cpu_team cpu;
     float *weights;
@@ -41,18 +52,18 @@ typedef struct {
     uint64_t noise; /* the seed of this step's dropout */
 } objective;
 
-/* Weights that do not learn must not change afterwards. Call engine_free even on failure. */
+/* `made` must stay in place, and weights that do not learn must not change. Call engine_free even
+ * on failure. */
 pleat_status engine_create(pleat_context *context, const pleat_model *model,
                            const engine_setup *setup, engine *made, pleat_error *error);
 void engine_free(engine *e);
 
-/* Writes the outputs in NCHW. The batch may have any length. */
+/* Writes the outputs of this rank's images in NCHW. */
 void engine_forward(const engine *e, const batch *samples, float *outputs);
 
-/* Writes the gradient of the batch's mean loss, and returns that loss. The gradient starts as
- * zeros, and stays so for the layers that do not learn. */
-double engine_gradient(const engine *e, const batch *samples, const objective *goal,
-                       float *gradient);
+/* Writes the gradient of the whole batch's mean loss, and returns this rank's share of that loss.
+ * The gradient starts as zeros, and stays so for the layers that do not learn. */
+double engine_gradient(engine *e, const batch *samples, const objective *goal, float *gradient);
 
 /* Cuts the chunks into runs that shrink toward the end, so that there are few gradients to add and
  * yet the threads finish together. Returns how many there are; `starts` may be NULL. */

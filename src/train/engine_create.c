@@ -3,6 +3,7 @@
 
 #include "base/memory.h"
 #include "conv/algorithm.h"
+#include "dist/choices.h"
 #include "nn/ops/conv.h"
 
 /* Lanes pay when channels cannot fill the vectors, and a chunk's activations and gradient stay in
@@ -40,11 +41,16 @@ int64_t engine_cut_slots(int64_t chunks, int workers, int64_t *starts)
     return count;
 }
 
-static pleat_status allocate(engine *e, const engine_setup *setup, pleat_error *error)
+static int64_t own_batch(const engine *e)
 {
-    const int64_t chunks = ceil_div(setup->batch, e->chunk),
+    return ceil_div(e->setup.batch, e->grid.data.size);
+}
+
+static pleat_status allocate(engine *e, pleat_error *error)
+{
+    const int64_t chunks = ceil_div(own_batch(e), e->chunk),
                   slots = engine_cut_slots(chunks, e->cpu.workers, NULL);
-    const int64_t gradient_floats = setup->training && chunks > 1 ? e->gradient_floats : 0;
+    const int64_t gradient_floats = e->setup.training && chunks > 1 ? e->gradient_floats : 0;
     e->frames = chunks > 1 ? e->cpu.threads : 1;
     e->nchw_floats = round_up(e->chunk * max64(image_size(e->input), image_size(e->output)), LINE);
     e->frame_floats = e->net.arena_floats + e->nchw_floats + gradient_floats;
@@ -65,55 +71,60 @@ static int64_t largest_scratch_bytes(const net *network)
 {
     int64_t floats = 0;
     for (const net_step *step = network->steps; step < network->steps + network->step_count; step++)
-        if (step->layer.op == &op_conv)
+        if (step->layer.node->op == &op_conv && step->layer.op != &op_dense)
             floats =
                 max64(floats, max64(step->layer.forward_scratch, step->layer.backward_scratch));
     return float_bytes(floats);
 }
 
-static pleat_status set_up(pleat_context *context, const pleat_model *model,
-                           const engine_setup *setup, const net_setup *way, engine *made,
+static void free_net(engine *e)
+{
+    net_free(&e->net);
+    profile_free(&e->profile);
+    free(e->memory);
+    free(e->slot_starts);
+    free(e->losses);
+    e->memory = NULL;
+    e->slot_starts = NULL;
+    e->losses = NULL;
+    e->frame_floats = 0;
+}
+
+static pleat_status set_up(pleat_context *context, const net_setup *way, engine *e,
                            pleat_error *error)
 {
-    const graph *g = &model->graph;
-    *made = (engine){.cpu = context->cpu,
-                     .weights = model->weights,
-                     .input = g->nodes[0].shape,
-                     .output = graph_output(g),
-                     .gradient_floats = g->arena_floats,
-                     .chunk = way->batch};
-    TRY(net_create(context, g, way, &made->net, error));
-    TRY(allocate(made, setup, error));
-    net_load(&made->net, &(net_frame){.arena = made->memory, .params = made->weights});
+    free_net(e);
+    e->chunk = way->batch;
+    TRY(net_create(context, &e->shard.graph, way, &e->net, error));
+    TRY(allocate(e, error));
+    net_load(&e->net, &(net_frame){.arena = e->memory, .params = e->weights});
     return PLEAT_OK;
 }
 
-pleat_status engine_create(pleat_context *context, const pleat_model *model,
-                           const engine_setup *setup, engine *made, pleat_error *error)
+static pleat_status create_net(pleat_context *context, const name_list *choices, engine *e,
+                               pleat_error *error)
 {
     net_setup whole = {context->cpu,
                        LAYOUT_NHWC,
-                       setup->batch,
-                       setup->training,
+                       own_batch(e),
+                       e->setup.training,
                        context->workspace_limit,
-                       setup->frozen,
-                       setup->earlier_choices};
+                       e->setup.frozen,
+                       choices,
+                       context->world.rank > 0};
     net_setup chunks = whole;
     chunks.cpu.threads = chunks.cpu.workers = 1;
     chunks.layout = LAYOUT_LANES;
     chunks.batch = LANE_IMAGES;
-    *made = (engine){0};
-    if (suits_lanes(&model->graph, setup->batch) &&
-        set_up(context, model, setup, &chunks, made, NULL) == PLEAT_OK)
+    if (suits_lanes(&e->shard.graph, whole.batch) && set_up(context, &chunks, e, NULL) == PLEAT_OK)
         return PLEAT_OK;
     /* Plans again with smaller workspaces for as long as those are a real part of what is lacking.
      */
     for (;;) {
-        engine_free(made);
-        const pleat_status status = set_up(context, model, setup, &whole, made, error);
-        const int64_t largest = largest_scratch_bytes(&made->net);
+        const pleat_status status = set_up(context, &whole, e, error);
+        const int64_t largest = largest_scratch_bytes(&e->net);
         if (status != PLEAT_ERROR_MEMORY ||
-            largest < max64(32 * MIB, float_bytes(made->frame_floats) / 20))
+            largest < max64(32 * MIB, float_bytes(e->frame_floats) / 20))
             return status;
         whole.workspace_limit = largest / 2;
         context_notice(context,
@@ -122,12 +133,53 @@ pleat_status engine_create(pleat_context *context, const pleat_model *model,
     }
 }
 
+/* Rank 0 tunes while the others leave it the node's memory bus, and then they follow it. */
+static pleat_status create_nets_in_turn(pleat_context *context, engine *e, pleat_error *error)
+{
+    const comm *world = &context->world;
+    const bool leads = world->rank == 0;
+    TRY(comm_agree(
+        world, leads ? create_net(context, e->setup.earlier_choices, e, error) : PLEAT_OK, error));
+    name_list choices = {0};
+    pleat_status status = share_choices(world, leads ? &e->net.choices : &choices, error);
+    if (status == PLEAT_OK)
+        status =
+            comm_agree(world, leads ? PLEAT_OK : create_net(context, &choices, e, error), error);
+    names_free(&choices);
+    return status;
+}
+
+pleat_status engine_create(pleat_context *context, const pleat_model *model,
+                           const engine_setup *setup, engine *made, pleat_error *error)
+{
+    const graph *g = &model->graph;
+    const comm *world = &context->world;
+    *made = (engine){.setup = *setup,
+                     .cpu = context->cpu,
+                     .weights = model->weights,
+                     .input = g->nodes[0].shape,
+                     .output = graph_output(g),
+                     .gradient_floats = g->arena_floats};
+    rank_split split;
+    TRY(model_split_on(model, world, &split, error));
+    made->grid = grid_create(world, split);
+    const shard_options options = {setup->local_statistics, setup->halo_overlap_ratio
+                                                                ? setup->halo_overlap_ratio
+                                                                : HALO_OVERLAP_RATIO};
+    TRY(comm_agree(world, shard_create(g, &made->grid, options, &made->shard, error), error));
+    if (setup->training && world->size > 1)
+        TRY(comm_agree(world,
+                       buckets_create(&made->cpu, g, &made->shard.partition, &made->grid,
+                                      setup->frozen, &made->buckets, error),
+                       error));
+    return create_nets_in_turn(context, made, error);
+}
+
 void engine_free(engine *e)
 {
-    net_free(&e->net);
-    profile_free(&e->profile);
-    free(e->memory);
-    free(e->slot_starts);
-    free(e->losses);
+    free_net(e);
+    buckets_free(&e->buckets);
+    shard_free(&e->shard);
+    grid_free(&e->grid);
     *e = (engine){0};
 }

@@ -73,15 +73,24 @@ static pleat_status allocate_result(int64_t samples, int64_t classes, pleat_eval
     return PLEAT_OK;
 }
 
+static pleat_status prepare(const pleat_context *context, const pleat_model *model, scoring *s,
+                            pleat_error *error)
+{
+    TRY(check_images_fit(context, model, s->data, error));
+    TRY(match_classes(model, s->data, &s->class_map, error));
+    return allocate_result(s->data->n, model->classes.count, &s->result, error);
+}
+
 static pleat_status score(pleat_context *context, const pleat_model *model, scoring *s,
                           pleat_error *error)
 {
     const pleat_dataset *data = s->data;
-    TRY(check_images_fit(context, model, data, error));
-    TRY(match_classes(model, data, &s->class_map, error));
-    TRY(allocate_result(data->n, model->classes.count, &s->result, error));
+    TRY(comm_agree(&context->world, prepare(context, model, s, error), error));
+    const int64_t sharers = max64(context->world.size / split_parts(model->split), 1);
     pleat_predictor *predictor;
-    TRY(predictor_create(context, model, batch_for(&model->graph, data->n), &predictor, error));
+    TRY(predictor_create(context, model,
+                         sharers * batch_for(&model->graph, ceil_div(data->n, sharers)), &predictor,
+                         error));
     const pleat_status status = predictor_run(predictor, data, false, tally, s, error);
     predictor_destroy(predictor);
     s->result->accuracy /= (double)data->n;

@@ -7,6 +7,12 @@
 
 enum { BLOCK = 8192 };
 
+typedef struct update_block {
+    range floats; /* of the arena */
+    bool is_copy;
+    double squares; /* of its gradient */
+} update_block;
+
 double scheduled_rate(const pleat_train_options *options, int64_t step, int64_t steps)
 {
     const int64_t warmup = (int64_t)(options->warmup * (double)steps);
@@ -18,21 +24,21 @@ double scheduled_rate(const pleat_train_options *options, int64_t step, int64_t 
            (1 + cos(M_PI * (double)(step - warmup) / (double)(steps - warmup)));
 }
 
-pleat_status optimizer_create(const cpu_team *cpu, const pleat_model *model, optimizer *made,
-                              pleat_error *error)
+pleat_status optimizer_create(const cpu_team *cpu, const comm *parts, const pleat_model *model,
+                              optimizer *made, pleat_error *error)
 {
     const graph *g = &model->graph;
     const int64_t most = g->arena_floats / BLOCK + (int64_t)g->count * MAX_NODE_PARAMS;
-    *made = (optimizer){*cpu, memory_zeroed(most, sizeof(range)),
-                        memory_zeroed(most, sizeof(double)), 0};
-    if (!made->blocks || !made->squares)
-        return FAIL_MEMORY(error, most * 24, "the optimizer");
+    *made = (optimizer){*cpu, parts, memory_zeroed(most, sizeof(update_block)), 0};
+    if (!made->blocks)
+        return FAIL_MEMORY(error, most * (int64_t)sizeof(update_block), "the optimizer");
     for (const node *n = g->nodes; n < g->nodes + g->count; n++) {
         for (int i = 0; i < n->param_count; i++) {
             const parameter *p = &n->params[i];
             const int64_t end = is_frozen(model->recipe.freeze, n, i) ? 0 : p->offset + p->size;
             for (int64_t at = p->offset; at < end; at += BLOCK)
-                made->blocks[made->count++] = (range){at, min64(at + BLOCK, end)};
+                made->blocks[made->count++] =
+                    (update_block){{at, min64(at + BLOCK, end)}, p->is_copy, 0};
         }
     }
     return PLEAT_OK;
@@ -41,7 +47,6 @@ pleat_status optimizer_create(const cpu_team *cpu, const pleat_model *model, opt
 void optimizer_free(optimizer *o)
 {
     free(o->blocks);
-    free(o->squares);
     *o = (optimizer){0};
 }
 
@@ -57,9 +62,10 @@ static void measure_run(const void *shared, int64_t item, int thread)
 {
     const update_job *job = shared;
     const range run = share_range(item, job->runs, job->o->count);
-    for (int64_t i = run.first; i < run.end; i++)
-        job->o->squares[i] = job->o->cpu.kernels->sum_squares(
-            job->gradient + job->o->blocks[i].first, range_size(job->o->blocks[i]));
+    for (update_block *b = job->o->blocks + run.first; b < job->o->blocks + run.end; b++)
+        if (!b->is_copy)
+            b->squares = job->o->cpu.kernels->sum_squares(job->gradient + b->floats.first,
+                                                          range_size(b->floats));
 }
 
 static void update_run(const void *shared, int64_t item, int thread)
@@ -68,8 +74,8 @@ static void update_run(const void *shared, int64_t item, int thread)
     const kernel_table *kernels = job->o->cpu.kernels;
     float *const *moments = job->model->run.moments;
     const range run = share_range(item, job->runs, job->o->count);
-    for (const range *block = job->o->blocks + run.first; block < job->o->blocks + run.end;
-         block++) {
+    for (int64_t i = run.first; i < run.end; i++) {
+        const range *block = &job->o->blocks[i].floats;
         const int64_t at = block->first;
         if (job->model->recipe.optimizer == PLEAT_ADAMW)
             kernels->adamw(&job->step, job->gradient + at, moments[0] + at, moments[1] + at,
@@ -85,7 +91,8 @@ static double clipping_scale(const update_job *job, double limit)
     parallel_for(job->o->cpu.threads, job->runs, measure_run, job);
     double squares = 0;
     for (int64_t i = 0; i < job->o->count; i++)
-        squares += job->o->squares[i];
+        squares += job->o->blocks[i].squares;
+    comm_all_reduce(job->o->parts, &squares, 1, SUM_DOUBLES);
     return fmin(limit / (sqrt(squares) + 1e-6), 1);
 }
 

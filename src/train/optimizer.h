@@ -6,14 +6,14 @@
 
 typedef struct {
     cpu_team cpu;
-    range *blocks;   /* of the arena */
-    double *squares; /* of each block's gradient */
+    const comm *parts; /* that hold the rest of the model */
+    struct update_block *blocks;
     int64_t count;
 } optimizer;
 
 /* For the model's recipe. Call optimizer_free even on failure. */
-pleat_status optimizer_create(const cpu_team *cpu, const pleat_model *model, optimizer *made,
-                              pleat_error *error);
+pleat_status optimizer_create(const cpu_team *cpu, const comm *parts, const pleat_model *model,
+                              optimizer *made, pleat_error *error);
 void optimizer_free(optimizer *o);
 
 /* Takes the step after model->run.step, but does not count it. */

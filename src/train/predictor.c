@@ -6,19 +6,23 @@ static pleat_status set_up(pleat_predictor *p, pleat_error *error)
 {
     TRY(engine_create(p->context, p->model, &(engine_setup){.batch = p->batch}, &p->engine, error));
     const int64_t floats = p->batch * image_size(p->engine.output);
-    p->outputs = memory_zeroed(floats, sizeof(float));
-    return p->outputs ? PLEAT_OK
-                      : FAIL_MEMORY(error, 4.0 * (double)floats, "the outputs of a batch");
+    p->outputs = memory_zeroed(round_up(floats, 2), sizeof(float));
+    return comm_agree(
+        &p->context->world,
+        p->outputs ? PLEAT_OK : FAIL_MEMORY(error, 4.0 * (double)floats, "the outputs of a batch"),
+        error);
 }
 
 pleat_status predictor_create(pleat_context *context, const pleat_model *model,
                               int64_t batch_images, pleat_predictor **made, pleat_error *error)
 {
     pleat_predictor *p = malloc(sizeof *p);
-    if (!p)
-        return FAIL_MEMORY(error, sizeof *p, "a predictor");
-    *p = (pleat_predictor){.context = context, .model = model, .batch = batch_images};
-    const pleat_status status = set_up(p, error);
+    if (p)
+        *p = (pleat_predictor){.context = context, .model = model, .batch = batch_images};
+    pleat_status status = comm_agree(
+        &context->world, p ? PLEAT_OK : FAIL_MEMORY(error, sizeof *p, "a predictor"), error);
+    if (status == PLEAT_OK)
+        status = set_up(p, error);
     if (status == PLEAT_OK)
         *made = p;
     else
@@ -42,6 +46,17 @@ static void request(const pleat_predictor *p, feed *f, int64_t index)
         feed_request(f, &(sample_run){.first = images.first, .count = range_size(images)});
 }
 
+/* Sums of the bits, with zeros for the other ranks' images, gather the outputs exactly. */
+static void compute_outputs(pleat_predictor *p, const batch *samples)
+{
+    const int64_t size = image_size(p->engine.output), pairs = ceil_div(samples->whole * size, 2);
+    const comm *sharers = &p->engine.grid.data;
+    if (sharers->size > 1)
+        floats_zero(p->outputs, 2 * pairs);
+    engine_forward(&p->engine, samples, p->outputs + samples->first * size);
+    comm_all_reduce(sharers, p->outputs, pairs, SUM_INT64);
+}
+
 static pleat_status run_batches(pleat_predictor *p, feed *f, output_sink *sink, void *user,
                                 pleat_error *error)
 {
@@ -49,9 +64,9 @@ static pleat_status run_batches(pleat_predictor *p, feed *f, output_sink *sink, 
     request(p, f, 0);
     for (int64_t index = 0; index * p->batch < images; index++) {
         batch samples;
-        TRY(feed_take(f, &samples, error));
+        TRY(comm_agree(&p->context->world, feed_take(f, &samples, error), error));
         request(p, f, index + 1);
-        engine_forward(&p->engine, &samples, p->outputs);
+        compute_outputs(p, &samples);
         TRY(sink(user, block_range(index, p->batch, images), p->outputs, error));
     }
     return PLEAT_OK;
@@ -64,8 +79,12 @@ pleat_status predictor_run(pleat_predictor *p, const pleat_dataset *data, bool r
                                   .shape = p->engine.input,
                                   .preprocessing = raw ? NULL : &p->model->preprocessing};
     feed f;
-    pleat_status status =
-        feed_create(&p->context->cpu, &source, min64(p->batch, data->n), &f, error);
+    pleat_status status = comm_agree(&p->context->world,
+                                     feed_create(&p->context->cpu, &p->engine.grid.data, &source,
+                                                 min64(p->batch, data->n), &f, error),
+                                     error);
+    if (status == PLEAT_OK && !comm_all_same(&p->context->world, data->n))
+        status = FAIL(error, PLEAT_ERROR_ARGUMENT, "every rank must be given the same images");
     if (status == PLEAT_OK)
         status = run_batches(p, &f, sink, user, error);
     feed_free(&f);

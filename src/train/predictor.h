@@ -1,4 +1,4 @@
-/* Running a model over a data set, a batch at a time. */
+/* Running a model over a data set, a batch at a time. The ranks share out each batch. */
 #pragma once
 
 #include "train/engine.h"
@@ -8,7 +8,7 @@ struct pleat_predictor {
     const pleat_model *model;
     int64_t batch;
     engine engine;
-    float *outputs; /* of one batch */
+    float *outputs; /* of one batch, of all ranks */
 };
 
 pleat_status predictor_create(pleat_context *context, const pleat_model *model,
@@ -19,6 +19,7 @@ void predictor_destroy(pleat_predictor *p);
 typedef pleat_status output_sink(void *user, range images, const float *outputs,
                                  pleat_error *error);
 
-/* With `raw`, the images have the input's shape and are not preprocessed. */
+/* Every rank gets every output. With `raw`, the images have the input's shape and are not
+ * preprocessed. */
 pleat_status predictor_run(pleat_predictor *p, const pleat_dataset *data, bool raw,
                            output_sink *sink, void *user, pleat_error *error);

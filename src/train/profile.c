@@ -29,9 +29,11 @@ pleat_status profile_create(const net *network, int frames, profile *made, pleat
             continue;
         const layer *l = &network->steps[i].layer;
         const char *squash = activation_name(l->activation);
-        snprintf(made->kinds[i], sizeof made->kinds[i], "%s%s%s%s%s", l->op->name,
-                 l->norm ? "+batchnorm" : "", l->input_count > l->node->input_count ? "+add" : "",
-                 squash ? "+" : "", squash ? squash : "");
+        snprintf(made->kinds[i], sizeof made->kinds[i], "%s%s%s%s%s%s",
+                 (l->node->share.runner ? l->node->op : l->op)->name,
+                 l->node->share.runner ? "+halo" : "", l->norm ? "+batchnorm" : "",
+                 l->input_count > l->node->input_count ? "+add" : "", squash ? "+" : "",
+                 squash ? squash : "");
         row->name = l->node->name;
         row->kind = made->kinds[i];
         memcpy(row->algos, l->algos, sizeof row->algos);

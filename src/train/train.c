@@ -12,6 +12,11 @@
 #include "train/optimizer.h"
 #include "train/recipe.h"
 
+/* Of one step on one rank, or summed over the ranks. */
+typedef struct {
+    double loss, seconds, bytes_sent, communicating_seconds, waiting_seconds;
+} step_sums;
+
 typedef struct {
     pleat_context *context;
     pleat_model *model;
@@ -19,12 +24,14 @@ typedef struct {
     const pleat_dataset *data;
     int64_t batch_images, epoch_steps;
     pleat_progress progress;
+    bool frozen[MAX_NODES];
     engine engine;
     optimizer optimizer;
     feed feed;
     float *gradient;
     int32_t *class_map;
     int64_t *order, order_epoch;
+    step_sums carried; /* the cost of summing up the step before */
 } trainer;
 
 /* The same algorithms give the same bits, so a run keeps those that it began with. */
@@ -33,20 +40,27 @@ static pleat_status create_engine(trainer *t, pleat_error *error)
     const graph *g = &t->model->graph;
     const cpu_team *cpu = &t->context->cpu;
     training_state *run = &t->model->run;
-    bool frozen[MAX_NODES];
+    bool *frozen = t->frozen;
     for (const node *n = g->nodes; n < g->nodes + g->count; n++) {
         frozen[n->number] = true;
         for (int i = 0; i < n->param_count; i++)
             frozen[n->number] &= is_frozen(t->model->recipe.freeze, n, i);
     }
     char machine[sizeof run->machine];
-    snprintf(machine, sizeof machine, "%s, %d workers", cpu->kernels->name, cpu->workers);
+    const bool alone = t->context->world.size == 1;
+    snprintf(machine, sizeof machine, "%s, %d workers%s%s", cpu->kernels->name, cpu->workers,
+             alone ? "" : ", ", alone ? "" : t->model->info.parallel);
     const bool same_machine = strcmp(machine, run->machine) == 0;
     if (run->step > 0 && !same_machine)
         context_notice(t->context,
                        "the run began on %s and goes on with %s, so its rounding will differ",
                        run->machine, machine);
-    const engine_setup setup = {t->batch_images, true, frozen, same_machine ? &run->choices : NULL};
+    const engine_setup setup = {.batch = t->batch_images,
+                                .training = true,
+                                .frozen = frozen,
+                                .earlier_choices = same_machine ? &run->choices : NULL,
+                                .local_statistics = t->options->local_batchnorm,
+                                .no_overlap = t->options->no_overlap};
     TRY(engine_create(t->context, t->model, &setup, &t->engine, error));
     memcpy(run->machine, machine, sizeof machine);
     names_free(&run->choices);
@@ -55,18 +69,18 @@ static pleat_status create_engine(trainer *t, pleat_error *error)
     return PLEAT_OK;
 }
 
-static pleat_status set_up(trainer *t, pleat_error *error)
+static pleat_status allocate(trainer *t, pleat_error *error)
 {
     pleat_model *model = t->model;
     t->gradient = memory_zeroed(model->graph.arena_floats, sizeof(float));
     t->order = memory_zeroed(t->data->n, sizeof *t->order);
     if (!t->gradient || !t->order)
         return FAIL_MEMORY(error, float_bytes(model->graph.arena_floats), "the gradient");
-    TRY(optimizer_create(&t->context->cpu, model, &t->optimizer, error));
-    TRY(create_engine(t, error));
+    TRY(optimizer_create(&t->context->cpu, &t->engine.grid.parts, model, &t->optimizer, error));
     const sample_source source = {t->data, t->engine.input, &model->preprocessing,
                                   t->options->augment, t->options->seed};
-    return feed_create(&t->context->cpu, &source, t->batch_images, &t->feed, error);
+    return feed_create(&t->context->cpu, &t->engine.grid.data, &source, t->batch_images, &t->feed,
+                       error);
 }
 
 static range step_images(const trainer *t, int64_t step)
@@ -110,33 +124,57 @@ static void count_step(trainer *t)
     p->layers = profile_list(&t->engine.profile);
 }
 
+/* Every rank ends with the same figures, so that their callbacks can act alike on any of them. */
+static void sum_up_step(trainer *t, step_sums own)
+{
+    const comm *world = &t->context->world;
+    const double start = clock_seconds();
+    own.seconds += t->carried.seconds;
+    own.waiting_seconds += t->carried.waiting_seconds;
+    comm_all_reduce(world, &own, sizeof own / sizeof(double), SUM_DOUBLES);
+    t->carried.seconds = clock_seconds() - start;
+    t->carried.waiting_seconds = world->size > 1 ? t->carried.seconds : 0;
+    pleat_progress *p = &t->progress;
+    p->step_loss = own.loss;
+    p->seconds += own.seconds / world->size;
+    p->traffic.bytes_sent += (int64_t)own.bytes_sent;
+    p->traffic.communicating_seconds += own.communicating_seconds / world->size;
+    p->traffic.waiting_seconds += own.waiting_seconds / world->size;
+}
+
 static pleat_status take_step(trainer *t, pleat_error *error)
 {
     pleat_progress *p = &t->progress;
     const profile *times = &t->engine.profile;
+    const pleat_traffic *traffic = &t->context->fabric.traffic, before = *traffic;
     const double start = clock_seconds();
     batch samples;
-    TRY(feed_take(&t->feed, &samples, error));
+    TRY(comm_agree(&t->context->world, feed_take(&t->feed, &samples, error), error));
     if (p->step + 1 < p->steps)
         request_step(t, p->step + 1);
     times->seconds[0][0] += (clock_seconds() - start) * times->frames;
 
     const objective goal = {t->class_map, t->options->label_smoothing,
                             rng_stream(t->options->seed, RNG_DROPOUT, (uint64_t)p->step).state};
-    p->step_loss = engine_gradient(&t->engine, &samples, &goal, t->gradient);
-    if (!isfinite(p->step_loss))
-        return diverged(t, "the loss", p->step + 1, error);
+    const int64_t sent_before = traffic->bytes_sent;
+    const double loss = engine_gradient(&t->engine, &samples, &goal, t->gradient);
+    const int64_t sent = traffic->bytes_sent - sent_before;
 
     const double computed = clock_seconds();
     p->learning_rate = scheduled_rate(t->options, p->step, p->steps);
     optimizer_step(&t->optimizer, t->model, t->gradient, p->learning_rate);
-    times->seconds[times->rows - 1][1] += (clock_seconds() - computed) * times->frames;
+    const double end = clock_seconds();
+    times->seconds[times->rows - 1][1] += (end - computed) * times->frames;
+    sum_up_step(t, (step_sums){loss, end - start, (double)sent,
+                               traffic->communicating_seconds - before.communicating_seconds,
+                               traffic->waiting_seconds - before.waiting_seconds});
+    if (!isfinite(p->step_loss))
+        return diverged(t, "the loss", p->step + 1, error);
     count_step(t);
-    p->seconds += clock_seconds() - start;
     return PLEAT_OK;
 }
 
-static pleat_status run(trainer *t, pleat_error *error)
+static pleat_status begin(trainer *t, pleat_error *error)
 {
     const pleat_train_options *options = t->options;
     pleat_progress *p = &t->progress;
@@ -150,17 +188,40 @@ static pleat_status run(trainer *t, pleat_error *error)
     if (p->steps == 0 && __builtin_mul_overflow(options->epochs, t->epoch_steps, &p->steps))
         return FAIL(error, PLEAT_ERROR_ARGUMENT, "too many epochs");
     p->epochs = ceil_div(p->steps, t->epoch_steps);
+    return PLEAT_OK;
+}
+
+/* Ranks that differ in these would wait for each other for ever, or learn nonsense. */
+static pleat_status check_ranks_agree(const trainer *t, pleat_error *error)
+{
+    const int64_t values[] = {t->data->n, t->batch_images, t->progress.step, t->progress.steps,
+                              (int64_t)t->options->seed};
+    for (int i = 0; i < COUNT_OF(values); i++)
+        if (!comm_all_same(&t->context->world, values[i]))
+            return FAIL(error, PLEAT_ERROR_ARGUMENT,
+                        "every rank must be given the same images and options");
+    return PLEAT_OK;
+}
+
+static pleat_status run(trainer *t, pleat_error *error)
+{
+    const pleat_train_options *options = t->options;
+    const comm *world = &t->context->world;
+    pleat_progress *p = &t->progress;
+    TRY(comm_agree(world, begin(t, error), error));
+    TRY(check_ranks_agree(t, error));
     if (p->step >= p->steps)
         return PLEAT_OK;
 
-    TRY(set_up(t, error));
+    TRY(create_engine(t, error));
+    TRY(comm_agree(world, allocate(t, error), error));
     request_step(t, p->step);
     bool stopped = false;
     while (p->step < p->steps && !stopped) {
         TRY(take_step(t, error));
-        stopped = options->progress && options->progress(options->user, p);
+        stopped = comm_any(world, options->progress && options->progress(options->user, p));
     }
-    if (!model_is_finite(t->model))
+    if (comm_any(world, !model_is_finite(t->model)))
         return diverged(t, "a weight", p->step, error);
     return stopped
                ? FAIL(error, PLEAT_ERROR_STOPPED, "stopped on request after step %" PRId64, p->step)

@@ -65,6 +65,7 @@ static void backward(const layer *l, const layer_call *call)
 
 const op op_global_avgpool = {.name = "global_avgpool",
                               .settings = "",
+                              .reach = REACH_PLANE,
                               .infer = infer,
                               .is_identity = is_identity,
                               .forward = forward,
@@ -72,6 +73,7 @@ const op op_global_avgpool = {.name = "global_avgpool",
 
 const op op_adaptive_avgpool = {.name = "adaptive_avgpool",
                                 .settings = "size!",
+                                .reach = REACH_PLANE,
                                 .infer = infer,
                                 .is_identity = is_identity,
                                 .forward = forward,

@@ -121,6 +121,16 @@ static double *sum_channels(const layer *l, const norm_job *job)
     return totals;
 }
 
+/* Adds the other ranks' sums, and returns the number of values in each. */
+static double join_peers(const layer *l, const norm_job *job, double *sums)
+{
+    double *count = sums + 2 * job->row;
+    *count = (double)job->block.pixels;
+    if (l->learns && l->node->share.peers)
+        comm_all_reduce(l->node->share.peers, sums, 2 * job->row + 1, SUM_DOUBLES);
+    return *count;
+}
+
 static void map_part(const void *shared, int64_t part, int thread)
 {
     const norm_job *job = shared;
@@ -140,20 +150,20 @@ static void forward(const layer *l, const layer_call *call)
     const attributes *a = &l->node->attributes;
     norm_job job = job_of(l, call);
     job.kernel = l->cpu.kernels->norm_moments;
-    const double *sums = l->learns ? sum_channels(l, &job) : NULL;
-    const double count = (double)job.block.pixels;
+    double *sums = l->learns ? sum_channels(l, &job) : NULL;
+    const double count = sums ? join_peers(l, &job, sums) : 0;
     for (int64_t c = 0; c < job.block.channels; c++) {
         float *running_mean = call->params[NORM_MEAN] + c;
         float *running_variance = call->params[NORM_VARIANCE] + c;
         double mean = *running_mean, variance = *running_variance;
-        if (sums) {
+        if (count > 0) {
             mean = sums[c] / count;
             variance = sums[job.row + c] / count - mean * mean;
             variance = variance < 0 ? 0 : variance;
             *running_mean += (float)(a->momentum * (mean - *running_mean));
         }
         /* One value has no unbiased variance, and leaves the estimate alone. */
-        if (sums && count > 1)
+        if (count > 1)
             *running_variance +=
                 (float)(a->momentum * (variance * count / (count - 1) - *running_variance));
         const double inverse = 1 / sqrt(variance + a->epsilon);
@@ -180,21 +190,23 @@ static void backward(const layer *l, const layer_call *call)
     b->y = l->needs_y ? call->y : NULL;
     /* The gradient at the activation's input replaces dy, unless x and dy alone give it again. */
     b->result = b->addend || l->input_count > 1 ? call->dy : NULL;
-    const double *sums = sum_channels(l, &job);
-
-    const double count = (double)b->pixels;
-    b->first = job.scratch + 4 * job.row;
-    b->second = b->first + job.row;
+    double *sums = sum_channels(l, &job);
+    const float *inverses = call->saved + INVERSE_DEVIATION * job.row;
     for (int64_t c = 0; c < b->channels; c++) {
-        const double inverse = call->saved[INVERSE_DEVIATION * job.row + c];
-        const double share = l->learns ? -b->scale[c] / count : 0;
         call->grads[NORM_BIAS][c] = (float)sums[c];
-        call->grads[NORM_WEIGHT][c] = (float)(sums[job.row + c] * inverse);
-        b->first[c] = (float)(share * sums[c]);
-        b->second[c] = (float)(share * sums[job.row + c] * inverse * inverse);
+        call->grads[NORM_WEIGHT][c] = (float)(sums[job.row + c] * inverses[c]);
     }
     if (!call->dx[0])
         return;
+
+    const double count = join_peers(l, &job, sums);
+    b->first = job.scratch + 4 * job.row;
+    b->second = b->first + job.row;
+    for (int64_t c = 0; c < b->channels; c++) {
+        const double inverse = inverses[c], share = l->learns ? -b->scale[c] / count : 0;
+        b->first[c] = (float)(share * sums[c]);
+        b->second[c] = (float)(share * sums[job.row + c] * inverse * inverse);
+    }
     job.kernel = l->cpu.kernels->norm_backward;
     b->activation = b->result ? ACTIVATION_NONE : b->activation;
     b->result = call->dx[0];

@@ -58,6 +58,7 @@ static void backward(const layer *l, const layer_call *call)
 
 const op op_concat = {.name = "concat",
                       .settings = "",
+                      .reach = REACH_PIXEL,
                       .joins = true,
                       .infer = infer,
                       .forward = forward,

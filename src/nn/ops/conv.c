@@ -86,8 +86,8 @@ static pleat_status plan_pass(layer *l, const layer_budget *budget, conv_task ta
         (size_t)snprintf(choice, sizeof choice, "%s %s ", l->node->name, conv_pass_name(pass));
     const char *earlier = earlier_choice(budget->earlier_choices, choice);
     if (!earlier || !conv_plan_named(&l->cpu, &task, earlier, budget->workspace_limit, plan))
-        TRY(conv_plan_create(budget->context, &l->cpu, &task, NULL, budget->workspace_limit, plan,
-                             error));
+        TRY((budget->estimates ? conv_plan_estimate : conv_plan_create)(
+            budget->context, &l->cpu, &task, NULL, budget->workspace_limit, plan, error));
     int64_t *scratch = pass == PLEAT_FORWARD ? &l->forward_scratch : &l->backward_scratch;
     *scratch = max64(*scratch, conv_workspace_floats(plan));
     l->algos[pass] = plan->variant.name;
@@ -182,6 +182,7 @@ const op op_conv = {
     .name = "conv",
     .settings = "filters! kernel! stride pad dilation groups bias",
     .defaults = {.stride = {1, 1}, .dilation = {1, 1}, .groups = 1, .bias = 1},
+    .reach = REACH_WINDOW,
     .needs_x = true,
     .in_lanes = true,
     .fuses = 1U << ACTIVATION_RELU,

@@ -187,6 +187,7 @@ const op op_dense = {
     .name = "dense",
     .settings = "outputs! bias",
     .defaults = {.bias = 1},
+    .reach = REACH_IMAGE,
     .needs_x = true,
     .in_lanes = true,
     .fuses = 1U << ACTIVATION_RELU,

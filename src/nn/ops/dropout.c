@@ -28,11 +28,15 @@ static void mask_image(const void *shared, int64_t image, int thread)
     const node *n = job->l->node;
     const uint64_t threshold = (uint64_t)(n->attributes.rate * 0x1p64);
     const float gain = (float)(1 / (1 - n->attributes.rate));
-    rng r = rng_stream(job->call->noise, RNG_DROPOUT,
-                       (uint64_t)((job->call->first_image + image) * MAX_NODES + n->number));
-    const int64_t size = image_size(n->shape);
-    for (int64_t i = image * size; i < (image + 1) * size; i++)
-        job->to[i] = job->from[i] * gain * (float)(rng_next(&r) >= threshold);
+    const rng start =
+        rng_stream(job->call->noise, RNG_DROPOUT,
+                   (uint64_t)((job->call->first_image + image) * MAX_NODES + n->number));
+    const int64_t pixels = n->shape.h * n->shape.w, first_pixel = n->share.first_row * n->shape.w;
+    for (int64_t pixel = 0, i = image * image_size(n->shape); pixel < pixels; pixel++) {
+        rng r = rng_after(start, (first_pixel + pixel) * n->share.whole.c + n->share.first_channel);
+        for (const int64_t end = i + n->shape.c; i < end; i++)
+            job->to[i] = job->from[i] * gain * (float)(rng_next(&r) >= threshold);
+    }
 }
 
 static void forward(const layer *l, const layer_call *call)

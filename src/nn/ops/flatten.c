@@ -26,6 +26,7 @@ static void backward(const layer *l, const layer_call *call)
 
 const op op_flatten = {.name = "flatten",
                        .settings = "",
+                       .reach = REACH_IMAGE,
                        .infer = infer,
                        .is_identity = is_identity,
                        .forward = forward,

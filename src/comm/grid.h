@@ -1,0 +1,34 @@
+/* Ranks as a grid of three axes, one for each way of splitting a network's work. */
+#pragma once
+
+#include "base/text.h"
+#include "comm/comm.h"
+
+/* Ranks along each axis. Those that work on the same images are neighbours, and each is one *part*
+ * of the network: part = strip * filter + slice. */
+typedef struct {
+    int data, filter, spatial;
+} rank_split;
+
+static inline int split_parts(rank_split split)
+{
+    return split.filter * split.spatial;
+}
+
+/* Reads "data=2,spatial=2". If data is left out, it takes the ranks that remain. */
+pleat_status split_parse(const char *text, int ranks, rank_split *split, pleat_error *error);
+
+/* The same form, without the axes of one rank. */
+sizes_text split_format(rank_split split);
+
+typedef struct {
+    rank_split split;
+    comm parts;    /* the ranks with the same images */
+    comm data;     /* with the same part */
+    comm strips;   /* with the same images and slice */
+    comm replicas; /* with the same slice */
+} rank_grid;
+
+/* Collective. */
+rank_grid grid_create(const comm *world, rank_split split);
+void grid_free(rank_grid *grid);

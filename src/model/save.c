@@ -1,0 +1,34 @@
+#include "model/save.h"
+
+#include "io/model_file.h"
+#include "io/onnx/onnx.h"
+
+pleat_status model_save(const pleat_context *context, const pleat_model *model, const char *path,
+                        pleat_error *error)
+{
+    const comm *world = &context->world;
+    rank_split split;
+    TRY(model_split_on(model, world, &split, error));
+    const bool writes = world->rank < split_parts(split);
+    if (comm_any(world, writes && !model_is_finite(model)))
+        return FAIL(
+            error, PLEAT_ERROR_DIVERGED,
+            "%s was not saved, because a weight is NaN or infinite; try a lower learning rate",
+            path);
+    comm writers = comm_split(world, writes);
+    const pleat_status status = writes ? model_file_save(&writers, model, path, error) : PLEAT_OK;
+    comm_free(&writers);
+    return comm_agree(world, status, error);
+}
+
+pleat_status model_export(const pleat_context *context, const pleat_model *model, const char *path,
+                          pleat_error *error)
+{
+    if (split_parts(model->split) > 1)
+        return FAIL(error, PLEAT_ERROR_UNSUPPORTED,
+                    "%s: no rank holds the whole of a model that is split as %s; save it, and "
+                    "export that file",
+                    path, model->info.parallel);
+    return comm_agree(&context->world,
+                      context->world.rank == 0 ? onnx_save(model, path, error) : PLEAT_OK, error);
+}

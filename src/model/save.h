@@ -1,0 +1,10 @@
+/* Writing a model that all ranks hold, whole or in parts. Both are collective. */
+#pragma once
+
+#include "device/context.h"
+#include "nn/model.h"
+
+pleat_status model_save(const pleat_context *context, const pleat_model *model, const char *path,
+                        pleat_error *error);
+pleat_status model_export(const pleat_context *context, const pleat_model *model, const char *path,
+                          pleat_error *error);
