@@ -9,6 +9,7 @@ option(PLEAT_TRAINER "Build libpleat and the CLI, which need zlib, Jansson, libp
 option(PLEAT_MPI "Build libpleat-mpi, and a CLI that runs under mpirun, if MPI is found" ON)
 option(PLEAT_TESTS "Offer the tests, if cmocka is found" ${is_top_level})
 option(PLEAT_WIDE_TESTS "Also test the tile shapes of AVX-512 in portable code; slow to build" OFF)
+option(PLEAT_SCALAR "Give the portable kernels one lane, as a baseline for benchmarks" OFF)
 option(PLEAT_WERROR "Treat compiler warnings as errors" OFF)
 set(PLEAT_SANITIZE "" CACHE STRING "Sanitizers to build with, such as address,undefined")
 
@@ -44,7 +45,11 @@ set(conv_dependencies OpenMP::OpenMP_C Threads::Threads m)
 pleat_objects(conv_objects "${conv_dependencies}" src/base/*.c src/tensor/*.c src/kernels/*.c
               src/comm/*.c src/device/*.c src/conv/*.c src/conv/*/*.c src/api/core.c src/api/conv.c)
 set(conv_parts conv_objects)
-pleat_kernels(conv_parts portable portable.h)
+if(PLEAT_SCALAR)
+  set(one_lane -DSIMD_NAME=portable -DLANES=1 -DREGISTERS=16 -fno-tree-vectorize -fno-openmp-simd
+      -Wno-unknown-pragmas)
+endif()
+pleat_kernels(conv_parts portable portable.h ${one_lane})
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   pleat_kernels(conv_parts avx2 avx2.h -mavx2 -mfma)
   pleat_kernels(conv_parts avx512 avx512.h -mavx512f -mavx512dq -mavx512vl -mfma)

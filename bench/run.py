@@ -8,6 +8,8 @@ from pathlib import Path
 import algorithm_map
 import convolution
 import networks
+import ranks
+import scaling
 import training
 from harness import Bench
 
@@ -19,6 +21,10 @@ PARTS = {
     "fft": convolution.versus_fftw,
     "choices": convolution.choices,
     "growth": convolution.growth,
+    "ranks": ranks.versus_threads,
+    "overlap": ranks.overlap,
+    "memory": ranks.memory,
+    "scaling": scaling.table,
     "map": algorithm_map.draw,
 }
 USUAL_PARTS = ["lenet", "networks", "inference", "conv", "fft"]
@@ -32,13 +38,14 @@ def main() -> None:
     parser.add_argument("--layers", type=Path, default=Path(__file__).with_name("layers.csv"))
     parser.add_argument("--data", help="a folder of 28x28 images; Fashion-MNIST if not given")
     parser.add_argument("--model", action="append", default=[], help="only this network")
+    parser.add_argument("--cache", help="a folder that keeps tuning results between runs")
     args = parser.parse_args()
     if unknown := set(args.parts) - set(PARTS):
         parser.error(f"no such part: {', '.join(unknown)}")
 
     # Tuning starts afresh, so that the figures owe nothing to earlier runs.
     with tempfile.TemporaryDirectory() as cache:
-        os.environ.update(PLEAT_CACHE_DIR=cache, OMP_NUM_THREADS=str(args.threads))
+        os.environ.update(PLEAT_CACHE_DIR=args.cache or cache, OMP_NUM_THREADS=str(args.threads))
         bench = Bench(args.build.resolve(), args.threads, args.layers, args.data, args.model)
         info = bench.pleat("info", "--seconds=0.5")
         print(f"{info['isa']}, {args.threads} threads, FMA peak {info['peak_gflops']:.0f} GFLOP/s")

@@ -2,6 +2,7 @@
 
 import argparse
 import json
+import os
 import statistics
 import time
 
@@ -14,6 +15,11 @@ def images_per_second(name: str, batch: int, channels_last: bool, seconds: float
     spec = MODELS[name]
     layout = torch.channels_last if channels_last else torch.contiguous_format
     model = spec.build().to(memory_format=layout)
+    whole_batch = batch
+    if torch.distributed.is_initialized():
+        model = torch.nn.parallel.DistributedDataParallel(model, gradient_as_bucket_view=True)
+        batch //= torch.distributed.get_world_size()
+        seconds = 0  # every rank must take the same steps
     images = torch.randn(batch, *spec.input).contiguous(memory_format=layout)
     labels = torch.arange(batch) % spec.classes
     optimizer = torch.optim.SGD(
@@ -26,7 +32,7 @@ def images_per_second(name: str, batch: int, channels_last: bool, seconds: float
         torch.nn.functional.cross_entropy(model(images), labels).backward()
         optimizer.step()
         times.append(time.perf_counter() - start)
-    return batch / statistics.median(times[1:])
+    return whole_batch / statistics.median(times[1:])
 
 
 def main() -> None:
@@ -38,8 +44,11 @@ def main() -> None:
     parser.add_argument("--seconds", type=float, default=2.0)
     args = parser.parse_args()
     torch.set_num_threads(args.threads)
+    if "RANK" in os.environ:
+        torch.distributed.init_process_group("gloo")
     rate = images_per_second(args.model, args.batch, args.channels_last, args.seconds)
-    print(json.dumps({"images_per_second": rate, "version": torch.__version__}))
+    if os.environ.get("RANK", "0") == "0":
+        print(json.dumps({"images_per_second": rate, "version": torch.__version__}))
 
 
 if __name__ == "__main__":

@@ -10,6 +10,7 @@ typedef struct {
     const char *const *names;
     pleat_evaluation *score;
     int64_t *worst, worst_count;
+    double seconds;
 } evaluation;
 
 static json_t *json_confusion(const pleat_evaluation *score)
@@ -42,13 +43,13 @@ static pleat_status print_as_json(const evaluation *e, pleat_error *error)
                                         json_text(e->names[score->predictions[*i]]), "probability",
                                         json_number(score->probabilities[*i])));
     }
-    return print_json(json_pack("{s:o, s:o, s:o, s:I, s:o, s:o, s:o, s:o}", "accuracy",
-                                json_number(score->accuracy), "top5_accuracy",
-                                json_number(score->top5_accuracy), "loss", json_number(score->loss),
-                                "samples", (json_int_t)score->samples, "classes",
-                                json_class_names(e->model), "class_accuracy", by_class, "confusion",
-                                json_confusion(score), "mistakes", mistakes),
-                      error);
+    return print_json(
+        json_pack("{s:o, s:o, s:o, s:I, s:o, s:o, s:o, s:o, s:o}", "accuracy",
+                  json_number(score->accuracy), "top5_accuracy", json_number(score->top5_accuracy),
+                  "loss", json_number(score->loss), "samples", (json_int_t)score->samples,
+                  "classes", json_class_names(e->model), "class_accuracy", by_class, "confusion",
+                  json_confusion(score), "mistakes", mistakes, "seconds", json_number(e->seconds)),
+        error);
 }
 
 static void print_classes(const evaluation *e)
@@ -126,7 +127,9 @@ static pleat_status evaluate(const arguments *args, pleat_context *context, eval
                              pleat_error *error)
 {
     TRY(open_both(args, context, e, error));
+    const double start = now_seconds();
     TRY(pleat_evaluate(context, e->model, e->data, &e->score, error));
+    e->seconds = now_seconds() - start;
     e->names = pleat_model_get_info(e->model)->class_names;
     const int64_t wanted = given_or(args->mistakes, 10),
                   most = wanted < e->score->samples ? wanted : e->score->samples;

@@ -65,6 +65,8 @@ for group in "$@"; do
         ;;
     bench)
         need libfftw3-dev "FFTW's headers" has_library fftw3f
+        need time "GNU time" test -x /usr/bin/time
+        need iproute2 iproute2 has ip
         ;;
     python)
         need python3-venv "Python 3 with venv" python3 -c 'import ensurepip' 2>/dev/null

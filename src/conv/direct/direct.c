@@ -180,6 +180,7 @@ static void compute_patches(const void *shared, int64_t item, int thread)
             for (int64_t panel = panels.first; panel < panels.end; panel += together)
                 multiply_panels(job, &at, panel, together,
                                 block_range(block, b->source_block, b->sources), &upcoming);
+        parallel_poll();
     }
 }
 

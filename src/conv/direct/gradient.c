@@ -205,6 +205,7 @@ static void sum_slot(const void *shared, int64_t item, int thread)
         for (int64_t group = 0; group < b->groups; group++)
             add_patch(job, &at, group, filters, partial,
                       job->copies + thread * (b->x_floats + b->dy_floats), &upcoming);
+        parallel_poll();
     }
 }
 
