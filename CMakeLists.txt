@@ -93,6 +93,8 @@ if(PLEAT_TRAINER)
     target_link_libraries(pleat-mpi-static PUBLIC pleat-static MPI::MPI_C)
     target_link_libraries(pleat-cli PRIVATE pleat-mpi-static)
     target_compile_definitions(pleat-cli PRIVATE WITH_MPI)
+    add_executable(example-ranks examples/train_on_ranks.c)
+    target_link_libraries(example-ranks PRIVATE pleat-mpi)
   endif()
 
   add_executable(example-train examples/train_from_memory.c)

@@ -32,7 +32,9 @@ class Link:
 
     def pleat(self, bench: Bench, ranks: int, *arguments: object, threads: int = 1) -> Any:
         command = [bench.build / "pleat", *arguments, f"--threads={threads}", "--json"]
-        return json.loads(self.run(ranks, *command, flags=["--bind-to", "core" if threads == 1 else "none"]))
+        return json.loads(
+            self.run(ranks, *command, flags=["--bind-to", "core" if threads == 1 else "none"])
+        )
 
 
 SHARED_MEMORY = Link()

@@ -38,8 +38,12 @@ def training(bench: Bench) -> None:
             settings = [setting for setting in settings if max(theirs[setting]) > 0.85 * lead]
         best = max(settings, key=lambda setting: median(theirs[setting]))
         rates = median(ours), median(theirs[best])
-        table.append([model, batch, *(f"{rate:.1f}" for rate in rates), f"{rates[0] / rates[1]:.2f}", best])
-    print_table(["Training", "Batch", "pleat images/s", "PyTorch", "Ratio", "PyTorch's best setting"], table)
+        table.append(
+            [model, batch, *(f"{rate:.1f}" for rate in rates), f"{rates[0] / rates[1]:.2f}", best]
+        )
+    print_table(
+        ["Training", "Batch", "pleat images/s", "PyTorch", "Ratio", "PyTorch's best setting"], table
+    )
 
 
 def inference(bench: Bench) -> None:
@@ -53,7 +57,11 @@ def inference(bench: Bench) -> None:
                 ours, theirs = [], []
                 for _ in range(2 * ROUNDS - 1):
                     theirs.append(peer_rate("ort_run.py", exported, *sizes))
-                    ours.append(bench.pleat("bench", model, "--inference", *sizes)["images_per_second"])
+                    ours.append(
+                        bench.pleat("bench", model, "--inference", *sizes)["images_per_second"]
+                    )
                 rates = median(ours), median(theirs)
-                table.append([model, batch, *(f"{rate:.1f}" for rate in rates), f"{rates[0] / rates[1]:.2f}"])
+                table.append(
+                    [model, batch, *(f"{rate:.1f}" for rate in rates), f"{rates[0] / rates[1]:.2f}"]
+                )
     print_table(["Inference", "Batch", "pleat images/s", "ONNX Runtime", "Ratio"], table)

@@ -9,8 +9,9 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 from harness import ROOT, Bench, output_of, print_table
-from mpi import SHARED_MEMORY, slow_link
 from training import TUNED_MALLOC
+
+from mpi import SHARED_MEMORY, slow_link
 
 SPLITS = {"lenet5": ["data"], "resnet18": ["data"], "vgg16": ["filter", "spatial"]}
 ROUNDS = {"lenet5": 9, "resnet18": 3, "vgg16": 2}
@@ -32,19 +33,52 @@ def versus_threads(bench: Bench) -> None:
                 rates["PyTorch DDP"].append(ddp_rate(model, alone["batch"], ranks))
         threads = median(rates.pop("threads"))
         for split, seen in rates.items():
-            table.append([model, alone["batch"], split, f"{threads:,.1f}", f"{median(seen):,.1f}", f"{median(seen) / threads:.2f}"])
-    print_table(["Model", "Batch", "Split", f"{ranks} threads, images/s", f"{ranks} ranks", "Ratio"], table)
+            table.append(
+                [
+                    model,
+                    alone["batch"],
+                    split,
+                    f"{threads:,.1f}",
+                    f"{median(seen):,.1f}",
+                    f"{median(seen) / threads:.2f}",
+                ]
+            )
+    print_table(
+        ["Model", "Batch", "Split", f"{ranks} threads, images/s", f"{ranks} ranks", "Ratio"], table
+    )
 
 
 def ddp_rate(model: str, batch: int, ranks: int) -> float:
     """Over gloo, at the setting that is PyTorch's best in one process."""
-    launch = [sys.executable, "-m", "torch.distributed.run", f"--nproc-per-node={ranks}", "--master-addr=127.0.0.1"]
-    step = [ROOT / "bench" / "torch_step.py", model, f"--batch={batch}", "--threads=1", "--channels-last"]
-    return float(json.loads(output_of(*launch, *step, env={**TUNED_MALLOC, "GLOO_SOCKET_IFNAME": "lo"}))["images_per_second"])
+    launch = [
+        sys.executable,
+        "-m",
+        "torch.distributed.run",
+        f"--nproc-per-node={ranks}",
+        "--master-addr=127.0.0.1",
+    ]
+    step = [
+        ROOT / "bench" / "torch_step.py",
+        model,
+        f"--batch={batch}",
+        "--threads=1",
+        "--channels-last",
+    ]
+    return float(
+        json.loads(output_of(*launch, *step, env={**TUNED_MALLOC, "GLOO_SOCKET_IFNAME": "lo"}))[
+            "images_per_second"
+        ]
+    )
 
 
 def backward_ms(result: Any) -> float:
-    return float(sum(layer["backward_ms"] for layer in result["layers"] if layer["kind"] not in ("input", "optimizer")))
+    return float(
+        sum(
+            layer["backward_ms"]
+            for layer in result["layers"]
+            if layer["kind"] not in ("input", "optimizer")
+        )
+    )
 
 
 def overlap(bench: Bench) -> None:
@@ -65,7 +99,15 @@ def overlap(bench: Bench) -> None:
     alone = median(run["layers"][0]["backward_ms"] for run in runs["no"])
     times = [median(map(backward_ms, runs["no"])), alone, off, on]
     print_table(
-        ["Model", "Link Gbit/s", "Backward ms", "All-reduce ms", "Step without overlap", "With", "Hidden"],
+        [
+            "Model",
+            "Link Gbit/s",
+            "Backward ms",
+            "All-reduce ms",
+            "Step without overlap",
+            "With",
+            "Hidden",
+        ],
         [[model, f"{rate / 1e9:.2f}", *(f"{ms:.0f}" for ms in times), f"{(off - on) / alone:.0%}"]],
     )
 
@@ -74,7 +116,18 @@ def peak_megabytes(bench: Bench, ranks: int, *arguments: str) -> float:
     """Of the rank with the largest resident set."""
     with TemporaryDirectory() as folder:
         log = Path(folder) / "peaks"
-        timed = ["/usr/bin/time", "-a", "-o", log, "-f", "%M", bench.build / "pleat", "bench", *arguments, "--seconds=0"]
+        timed = [
+            "/usr/bin/time",
+            "-a",
+            "-o",
+            log,
+            "-f",
+            "%M",
+            bench.build / "pleat",
+            "bench",
+            *arguments,
+            "--seconds=0",
+        ]
         timed.append(f"--threads={bench.threads // ranks}")
         if ranks > 1:
             SHARED_MEMORY.run(ranks, *timed)
@@ -85,8 +138,13 @@ def peak_megabytes(bench: Bench, ranks: int, *arguments: str) -> float:
 
 def memory(bench: Bench) -> None:
     table = []
-    for job, split in (("vgg16 --batch=2", "filter=2"), ("resnet18 --batch=1 --size=2048", "spatial=2")):
+    for job, split in (
+        ("vgg16 --batch=2", "filter=2"),
+        ("resnet18 --batch=1 --size=2048", "spatial=2"),
+    ):
         alone = peak_megabytes(bench, 1, *job.split())
         shared = peak_megabytes(bench, 2, *job.split(), f"--parallel={split}")
-        table.append([f"`{job}`", split, f"{alone:,.0f}", f"{shared:,.0f}", f"{shared / alone:.2f}"])
+        table.append(
+            [f"`{job}`", split, f"{alone:,.0f}", f"{shared:,.0f}", f"{shared / alone:.2f}"]
+        )
     print_table(["Job", "Split", "One process, MB", "A rank", "Ratio"], table)

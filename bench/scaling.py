@@ -8,6 +8,7 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 from harness import ROOT, Bench, output_of, print_table, script
+
 from mpi import SHARED_MEMORY
 
 EPOCHS = 2
@@ -17,7 +18,9 @@ def run(build: Path, ranks: int, *arguments: object) -> Any:
     cap = ["env", "PLEAT_ISA=portable"] if build.name == "scalar" else []
     command = [*cap, build / "pleat", *arguments, "--json"]
     flags = ["--oversubscribe", "--bind-to", "none"]
-    return json.loads(SHARED_MEMORY.run(ranks, *command, flags=flags) if ranks > 1 else output_of(*command))
+    return json.loads(
+        SHARED_MEMORY.run(ranks, *command, flags=flags) if ranks > 1 else output_of(*command)
+    )
 
 
 def scalar_build(bench: Bench) -> Path:
@@ -35,21 +38,53 @@ def table(bench: Bench) -> None:
     ways = [("Scalar serial", 1, 1), ("Vector serial", 1, 1)]
     ways += [("OpenMP", 1, count) for count in counts]
     ways += [("MPI", count, 1) for count in counts]
-    ways += [("MPI and OpenMP", max(count // 2, 2), 2) for count in counts if count > 2 or cores < 4]
-    ways += [(device, 1, 1) for device in bench.pleat("info")["devices"] if device.startswith("cuda")]
+    ways += [
+        ("MPI and OpenMP", max(count // 2, 2), 2) for count in counts if count > 2 or cores < 4
+    ]
+    ways += [
+        (device, 1, 1) for device in bench.pleat("info")["devices"] if device.startswith("cuda")
+    ]
     rows = []
     seconds: list[float] = []
     for name, ranks, threads in ways:
         build = scalar_build(bench) if name == "Scalar serial" else bench.build
-        flags = [f"--data={data}", f"--threads={threads}", f"--device={name if name.startswith('cuda') else 'cpu'}"]
+        flags = [
+            f"--data={data}",
+            f"--threads={threads}",
+            f"--device={name if name.startswith('cuda') else 'cpu'}",
+        ]
         with TemporaryDirectory() as folder:
             model = Path(folder) / "lenet5.safetensors"
-            trained = run(build, ranks, "train", "lenet5", f"--epochs={EPOCHS}", f"--out={model}", *flags)
+            trained = run(
+                build, ranks, "train", "lenet5", f"--epochs={EPOCHS}", f"--out={model}", *flags
+            )
             # The first evaluation also tunes.
             tested = [run(build, ranks, "eval", model, *flags) for _ in range(2)][-1]
         seconds.append(trained["seconds"])
         used = min(ranks * threads, cores)
         on_cores = len(seconds) > 1 and not name.startswith("cuda")
-        rows.append([name, ranks, threads, f"{seconds[-1]:.2f}", f"{tested['seconds']:.3f}", f"{tested['accuracy']:.2%}",
-                     f"{seconds[0] / seconds[-1]:.1f}", f"{seconds[1] / seconds[-1] / used:.0%}" if on_cores else ""])
-    print_table([f"LeNet-5, {EPOCHS} epochs", "Ranks", "Threads", "Training s", "Test s", "Accuracy", "Speed-up", "Efficiency"], rows)
+        rows.append(
+            [
+                name,
+                ranks,
+                threads,
+                f"{seconds[-1]:.2f}",
+                f"{tested['seconds']:.3f}",
+                f"{tested['accuracy']:.2%}",
+                f"{seconds[0] / seconds[-1]:.1f}",
+                f"{seconds[1] / seconds[-1] / used:.0%}" if on_cores else "",
+            ]
+        )
+    print_table(
+        [
+            f"LeNet-5, {EPOCHS} epochs",
+            "Ranks",
+            "Threads",
+            "Training s",
+            "Test s",
+            "Accuracy",
+            "Speed-up",
+            "Efficiency",
+        ],
+        rows,
+    )

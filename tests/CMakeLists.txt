@@ -56,7 +56,7 @@ if(CMOCKA_FOUND AND PLEAT_TRAINER)
     add_executable(check_ranks EXCLUDE_FROM_ALL check_ranks.c ${conv_test_objects}
                    $<TARGET_OBJECTS:mpi_objects>)
     target_link_libraries(check_ranks PRIVATE trainer_objects MPI::MPI_C)
-    add_dependencies(tests check_ranks)
+    add_dependencies(tests check_ranks example-ranks)
     foreach(ranks 2 3 4 6)
       add_test(NAME splits_of_${ranks} COMMAND ${mpirun} ${ranks} $<TARGET_FILE:check_ranks>)
     endforeach()

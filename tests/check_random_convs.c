@@ -37,6 +37,15 @@ static pleat_conv_problem random_problem(rng *r)
     p.groups = kind == 0 ? between(r, 2, 90) : kind <= 2 ? between(r, 2, 12) : 1;
     p.c = p.groups * (kind == 0 ? 1 : between(r, 1, p.groups > 1 ? 18 : widest));
     p.k = p.groups * (kind == 0 ? 1 : between(r, 1, p.groups > 1 ? 18 : widest));
+    if (kind == 3) {
+        /* Groups that share a vector. */
+        p.groups = between(r, 2, 40);
+        p.c = p.k = p.groups << rng_below(r, 2) * between(r, 1, 4);
+        p.s = p.c > p.groups ? 3 : 3 + 2 * rng_below(r, 3);
+        p.r = between(r, 1, p.s);
+        p.stride_w = between(r, 1, 2);
+        p.dilation_w = 1;
+    }
     p.n = rng_below(r, 3) ? between(r, 1, 4) : between(r, 5, 40);
     p.h = between(r, 1, rng_below(r, 4) ? 16 : 70);
     p.w = rng_below(r, 30) ? between(r, 1, rng_below(r, 4) ? 16 : 70) : 900;

@@ -183,6 +183,14 @@ static void signals_and_kills_leave_a_whole_checkpoint(void **state)
     assert_true(number(result, "resumed_from_step") >= 4);
 }
 
+static void the_example_runs_on_the_shared_libraries(void **state)
+{
+    need_mpi();
+    write_toy_folder("forty", 40, 8);
+    succeed(ON(2) " $(dirname $P)/example-ranks forty spatial=2");
+    ASSERT_CONTAINS(out, "spatial=2: accuracy ");
+}
+
 static void threads_follow_the_ranks_cores(void **state)
 {
     need_mpi();
@@ -204,6 +212,7 @@ int main(void)
         cmocka_unit_test(more_ranks_than_work),
         cmocka_unit_test(a_fault_on_one_rank_ends_the_job),
         cmocka_unit_test(signals_and_kills_leave_a_whole_checkpoint),
+        cmocka_unit_test(the_example_runs_on_the_shared_libraries),
         cmocka_unit_test(threads_follow_the_ranks_cores),
     };
     return cmocka_run_group_tests(tests, set_up, leave_shell_folder);

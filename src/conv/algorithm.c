@@ -7,8 +7,8 @@
 const conv_algorithm *conv_algorithm_at(int index)
 {
     static const conv_algorithm *const table[] = {
-        &conv_direct,          &conv_direct_lanes, &conv_winograd,  &conv_winograd_lanes,
-        &conv_winograd_phases, &conv_fft,          &conv_fft_phases};
+        &conv_direct,         &conv_direct_lanes,    &conv_direct_narrow, &conv_winograd,
+        &conv_winograd_lanes, &conv_winograd_phases, &conv_fft,           &conv_fft_phases};
     return index < COUNT_OF(table) ? table[index] : NULL;
 }
 

@@ -24,8 +24,8 @@ typedef struct conv_algorithm {
     void (*run)(const conv_plan *plan, const conv_call *call, float *scratch);
 } conv_algorithm;
 
-extern const conv_algorithm conv_direct, conv_direct_lanes, conv_winograd, conv_winograd_lanes,
-    conv_winograd_phases, conv_fft, conv_fft_phases;
+extern const conv_algorithm conv_direct, conv_direct_lanes, conv_direct_narrow, conv_winograd,
+    conv_winograd_lanes, conv_winograd_phases, conv_fft, conv_fft_phases;
 
 /* Row `index` of the table, or NULL past its end. */
 const conv_algorithm *conv_algorithm_at(int index);

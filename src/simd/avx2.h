@@ -8,6 +8,7 @@
 #define REGISTERS 16
 
 typedef float vec __attribute__((vector_size(32)));
+typedef int32_t ivec __attribute__((vector_size(sizeof(vec))));
 
 INLINE vec vec_set(float value)
 {
@@ -17,6 +18,11 @@ INLINE vec vec_set(float value)
 INLINE vec vec_fma(vec a, vec b, vec c)
 {
     return _mm256_fmadd_ps(a, b, c);
+}
+
+INLINE vec vec_permute(vec v, ivec from)
+{
+    return _mm256_permutevar8x32_ps(v, (__m256i)from);
 }
 
 INLINE vec vec_sqrt(vec v)

@@ -8,6 +8,7 @@
 #define REGISTERS 32
 
 typedef float vec __attribute__((vector_size(64)));
+typedef int32_t ivec __attribute__((vector_size(sizeof(vec))));
 
 INLINE vec vec_set(float value)
 {
@@ -17,6 +18,11 @@ INLINE vec vec_set(float value)
 INLINE vec vec_fma(vec a, vec b, vec c)
 {
     return _mm512_fmadd_ps(a, b, c);
+}
+
+INLINE vec vec_permute(vec v, ivec from)
+{
+    return _mm512_permutexvar_ps((__m512i)from, v);
 }
 
 INLINE vec vec_sqrt(vec v)

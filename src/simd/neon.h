@@ -8,6 +8,7 @@
 #define REGISTERS 32
 
 typedef float32x4_t vec;
+typedef int32_t ivec __attribute__((vector_size(sizeof(vec))));
 
 INLINE vec vec_set(float value)
 {
@@ -17,6 +18,12 @@ INLINE vec vec_set(float value)
 INLINE vec vec_fma(vec a, vec b, vec c)
 {
     return vfmaq_f32(c, a, b);
+}
+
+INLINE vec vec_permute(vec v, ivec from)
+{
+    const ivec bytes = from * 0x04040404 + 0x03020100;
+    return (vec)vqtbl1q_u8((uint8x16_t)v, (uint8x16_t)bytes);
 }
 
 INLINE vec vec_sqrt(vec v)

@@ -9,6 +9,7 @@
 #endif
 
 typedef float vec __attribute__((vector_size(LANES * sizeof(float))));
+typedef int32_t ivec __attribute__((vector_size(sizeof(vec))));
 
 INLINE vec vec_set(float value)
 {
@@ -20,6 +21,14 @@ INLINE vec vec_fma(vec a, vec b, vec c)
     return a * b + c;
 }
 
+INLINE vec vec_permute(vec v, ivec from)
+{
+    vec permuted = v;
+    for (int i = 0; i < LANES; i++)
+        permuted[i] = v[from[i]];
+    return permuted;
+}
+
 INLINE vec vec_sqrt(vec v)
 {
     for (int i = 0; i < LANES; i++)
@@ -29,9 +38,8 @@ INLINE vec vec_sqrt(vec v)
 
 INLINE vec vec_max(vec a, vec b)
 {
-    typedef int32_t mask __attribute__((vector_size(sizeof(vec))));
-    const mask greater = a > b;
-    return (vec)((greater & (mask)a) | (~greater & (mask)b));
+    const ivec greater = a > b;
+    return (vec)((greater & (ivec)a) | (~greater & (ivec)b));
 }
 
 INLINE float4 vec_sum4(vec a, vec b, vec c, vec d)

@@ -3,10 +3,12 @@
  *
  *   SIMD_NAME, LANES, REGISTERS    its name, floats in a vector, and vector registers
  *   vec                            a GNU C vector of floats, so + - * / and comparisons work
+ *   ivec                           as many int32_t; -1 where a comparison holds, and else 0
  *   vec_set, vec_fma, vec_max      broadcast; a * b + c; a > b ? a : b, so b if either is NaN
  *   vec_sqrt
  *   vec_load_first, vec_store_first   the first n lanes, 0 < n <= LANES, touching no other memory
  *   vec_stream, vec_stream_end     an aligned store that bypasses the cache, and its fence
+ *   vec_permute                    lane l of the result is lane from[l] of v
  *   vec_transpose                  of LANES vectors, in place
  *   vec_sum4                       the sums of the lanes of four vectors
  */
@@ -32,8 +34,6 @@ typedef float float4 __attribute__((vector_size(16)));
 
 #include SIMD_HEADER
 
-/* A lane is -1 where a comparison holds, and 0 elsewhere. */
-typedef int32_t ivec __attribute__((vector_size(sizeof(vec))));
 typedef float unaligned_vec __attribute__((vector_size(sizeof(vec)), aligned(4), may_alias));
 
 INLINE vec vec_zero(void)
@@ -74,6 +74,16 @@ INLINE void vec_store_n(float *to, vec v, int64_t n)
 INLINE float vec_sum(vec v)
 {
     return vec_sum4(v, v, v, v)[0];
+}
+
+/* Lane l of the result is lane l ^ turn of v. */
+INLINE vec vec_swap_lanes(vec v, int turn)
+{
+    ivec from;
+    FOR_UNROLLED (lane, LANES)
+        from[lane] = (int32_t)lane;
+    from ^= turn;
+    return vec_permute(v, from);
 }
 
 /* v where the mask is set, and 0 elsewhere. */

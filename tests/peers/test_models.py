@@ -34,7 +34,9 @@ def start(name, side):
             layer.p = 0
     head = [layer for layer in model.modules() if isinstance(layer, nn.Linear)][-1]
     head.weight.data, head.bias.data = head.weight.data[:BATCH], head.bias.data[:BATCH]
-    save_file({key: value.clone() for key, value in model.state_dict().items()}, "start.safetensors")
+    save_file(
+        {key: value.clone() for key, value in model.state_dict().items()}, "start.safetensors"
+    )
     images = torch.randn(BATCH, spec.input[0], side, side)
     for split in ("train", "test"):
         np.save(f"x_{split}", images)
@@ -45,7 +47,9 @@ def start(name, side):
 def describe(pleat, name, side, smooth=False):
     """Writes the built-in model's description, without dropout, whose masks are pleat's own."""
     pleat("export", name, "--init=start.safetensors", f"--size={side}", "--out=built.safetensors")
-    text = re.sub(r"(?m)^(dropout \S+).*", r"\1 rate=0", metadata_text("built.safetensors", "pleat.graph"))
+    text = re.sub(
+        r"(?m)^(dropout \S+).*", r"\1 rate=0", metadata_text("built.safetensors", "pleat.graph")
+    )
     if smooth:
         text = re.sub(r"(?m)^relu6? ", "silu ", text).replace("\nmaxpool ", "\navgpool ")
     Path("network.txt").write_text(text)
@@ -62,7 +66,9 @@ def make_smooth(model):
 
 def train(pleat, *recipe):
     fixed = ["--standardize=none", "--augment=none", "--warmup=0", "--schedule=constant"]
-    pleat("train", "network.txt", "--init=start.safetensors", "--data=.", "--out=end", *fixed, *recipe)
+    pleat(
+        "train", "network.txt", "--init=start.safetensors", "--data=.", "--out=end", *fixed, *recipe
+    )
     return load_file("start.safetensors"), load_file("end")
 
 
@@ -132,7 +138,8 @@ def test_the_twins_are_torchvisions_models(name):
 
 
 @pytest.mark.parametrize(
-    ("name", "theirs"), [("resnet18", "resnet18.a1_in1k"), ("mobilenet_v2", "mobilenetv2_100"), ("vgg16", "vgg16")]
+    ("name", "theirs"),
+    [("resnet18", "resnet18.a1_in1k"), ("mobilenet_v2", "mobilenetv2_100"), ("vgg16", "vgg16")],
 )
 def test_timm_files_load_as_they_are(pleat, name, theirs):
     timm = import_timm()

@@ -25,6 +25,8 @@ extern const strip_transform KERNEL(winograd_strips)[];
 void KERNEL(matmul)(const matmul *m);
 void KERNEL(matmul_columnwise)(const matmul *m);
 void KERNEL(dot_products)(const dot_products *d);
+void KERNEL(narrow_correlate)(const narrow_row *row);
+void KERNEL(narrow_gradient)(const narrow_row *row);
 void KERNEL(to_lines)(const transposition *t, const float *matrix, float *lines);
 void KERNEL(from_lines)(const transposition *t, const float *lines, float *matrix);
 void KERNEL(copy_panels)(const float *matrix, int64_t rows, int64_t row_stride, int64_t cols,

@@ -7,7 +7,7 @@
 /* Constant in every instance, so that the sums live in registers. */
 typedef struct {
     int rows, vectors;
-    bool ragged; /* one vector, of fewer than LANES columns */
+    bool ragged; /* its last vector has fewer than LANES columns */
     bool columnwise;
     enum {
         ANY_LOOPS,
@@ -24,6 +24,12 @@ typedef struct {
     int64_t a_row, a_step, b_step;
 } operands;
 
+/* The columns of vector `j`, if the last has `width`. */
+INLINE int64_t vector_width(tile_shape shape, int64_t j, int64_t width)
+{
+    return j + 1 < shape.vectors ? LANES : width;
+}
+
 INLINE void clear_sums(tile_shape shape, tile_sums sums)
 {
     FOR_UNROLLED (i, shape.rows)
@@ -35,11 +41,13 @@ INLINE void add_step(tile_shape shape, tile_sums sums, operands *at, int64_t wid
 {
     vec b_vectors[PANEL_VECTORS];
     FOR_UNROLLED (j, shape.vectors)
-        b_vectors[j] = vec_load_n(at->b + j * LANES, width);
+        b_vectors[j] = vec_load_n(at->b + j * LANES, vector_width(shape, j, width));
     FOR_UNROLLED (i, shape.rows) {
         const float *a = at->a[i / TILE_ROWS] + i % TILE_ROWS * at->a_row;
         FOR_UNROLLED (j, shape.vectors) {
-            const vec a_vector = shape.columnwise ? vec_load_n(a + j * LANES, width) : vec_set(*a);
+            const vec a_vector = shape.columnwise
+                                     ? vec_load_n(a + j * LANES, vector_width(shape, j, width))
+                                     : vec_set(*a);
             sums[i][j] = vec_fma(a_vector, b_vectors[j], sums[i][j]);
         }
     }
@@ -96,7 +104,7 @@ INLINE void store_tile(tile_shape shape, bool stream, tile_sums sums, float *c, 
             if (stream)
                 vec_stream(c + j * LANES, sums[i][j]);
             else
-                vec_store_n(c + j * LANES, sums[i][j], width);
+                vec_store_n(c + j * LANES, sums[i][j], vector_width(shape, j, width));
         }
         c += c_row;
         OPAQUE(c);
@@ -111,7 +119,7 @@ INLINE void finish(tile_shape shape, const matmul *m, tile_sums sums, float *c_t
         const float *c = c_tile;
         FOR_UNROLLED (i, shape.rows) {
             FOR_UNROLLED (j, shape.vectors)
-                sums[i][j] += vec_load_n(c + j * LANES, width);
+                sums[i][j] += vec_load_n(c + j * LANES, vector_width(shape, j, width));
             c += c_row;
             OPAQUE(c);
         }
@@ -119,7 +127,8 @@ INLINE void finish(tile_shape shape, const matmul *m, tile_sums sums, float *c_t
     if (m->col_bias)
         FOR_UNROLLED (j, shape.vectors)
             FOR_UNROLLED (i, shape.rows)
-                sums[i][j] += vec_load_n(m->col_bias + col + j * LANES, width);
+                sums[i][j] +=
+                    vec_load_n(m->col_bias + col + j * LANES, vector_width(shape, j, width));
     if (m->row_bias)
         FOR_UNROLLED (i, shape.rows)
             FOR_UNROLLED (j, shape.vectors)
@@ -257,6 +266,7 @@ FAMILY(packed, SHORT_HEIGHTS, PANEL_VECTORS, false, false, PACKED);
 #if PANEL_VECTORS == 4
 FAMILY(triple, SHORT_HEIGHTS, 3, false, false, ANY_LOOPS);
 FAMILY(twin, TALL_HEIGHTS, 2, false, false, ANY_LOOPS);
+FAMILY(ragged_twin, TALL_HEIGHTS, 2, true, false, ANY_LOOPS);
 #endif
 FAMILY(single, TALL_HEIGHTS, 1, false, false, ANY_LOOPS);
 FAMILY(ragged, TALL_HEIGHTS, 1, true, false, ANY_LOOPS);
@@ -290,7 +300,7 @@ void KERNEL(matmul)(const matmul *m)
     if (m->rows == 0)
         return;
     const int64_t panels_end = m->cols / PANEL * PANEL, vectors_end = m->cols / LANES * LANES;
-    const range rest = {panels_end, vectors_end};
+    range rest = {panels_end, vectors_end}, tail = {vectors_end, m->cols};
     const bool one_loop = m->middle.count == 1 && m->outer.count == 1;
     cover(!one_loop                                ? widest
           : m->inner.a == 1 && m->inner.b == PANEL ? packed
@@ -301,10 +311,16 @@ void KERNEL(matmul)(const matmul *m)
         cover(triple, COUNT_OF(triple), m, rest, PANEL);
     if (range_size(rest) / LANES == 2)
         cover(twin, COUNT_OF(twin), m, rest, PANEL);
+    /* A lone vector loads as often as it multiplies, so two of those are better as one tile. */
+    if (range_size(rest) == LANES && vectors_end < m->cols) {
+        cover(ragged_twin, COUNT_OF(ragged_twin), m, (range){panels_end, m->cols}, PANEL);
+        rest.end = rest.first;
+        tail.end = tail.first;
+    }
 #endif
     if (range_size(rest) == LANES)
         cover(single, COUNT_OF(single), m, rest, PANEL);
-    cover(ragged, COUNT_OF(ragged), m, (range){vectors_end, m->cols}, PANEL);
+    cover(ragged, COUNT_OF(ragged), m, tail, PANEL);
     if (m->stream)
         vec_stream_end();
 }

@@ -49,14 +49,36 @@ INLINE void sweep_vectors(sweep mode, activation kind, const norm_block *b, int6
     }
 }
 
+/* The processor's own prefetcher loses track of pixels that take turns. */
+INLINE void fetch_ahead(sweep mode, const norm_block *b, int64_t at)
+{
+    enum { AHEAD = 1024 };
+    FOR_UNROLLED (line, PIXELS * LANES / LINE) {
+        const int64_t i = at + AHEAD + line * LINE;
+        __builtin_prefetch(b->x + i);
+        if (mode == GRADIENT_SUMS || mode == BACKWARD)
+            __builtin_prefetch(b->dy + i);
+        if ((mode == NORMALIZE || mode == GRADIENT_SUMS) && b->addend)
+            __builtin_prefetch(b->addend + i);
+        if (mode == GRADIENT_SUMS && b->y)
+            __builtin_prefetch(b->y + i);
+        if ((mode == NORMALIZE || mode == BACKWARD) && !b->stream && b->result != b->dy)
+            __builtin_prefetch(b->result + i, 1);
+    }
+}
+
 INLINE void sweep_pixels(sweep mode, activation kind, const norm_block *b, int64_t pixels,
                          int64_t first)
 {
     int64_t c = 0;
-    for (; c + LANES <= b->channels; c += LANES)
+    for (; c + LANES <= b->channels; c += LANES) {
+        fetch_ahead(mode, b, first * b->channels + c * pixels);
         sweep_vectors(mode, kind, b, pixels, first * b->channels, c, LANES);
-    if (c < b->channels)
+    }
+    if (c < b->channels) {
+        fetch_ahead(mode, b, first * b->channels + c * pixels);
         sweep_vectors(mode, kind, b, pixels, first * b->channels, c, b->channels - c);
+    }
 }
 
 INLINE void sweep_block(sweep mode, activation kind, const norm_block *block)
