@@ -73,7 +73,8 @@ def train(pleat, *recipe):
 
 
 # One value that rounds to the other side of a ReLU or a max pool moves all earlier gradients:
-# PyTorch's own fp32 is up to 2.5% from its fp64 here. Smooth functions in their place show the rest.
+# PyTorch's own fp32 is up to 2.5% from its fp64 here. Smooth functions in their place show the
+# rest.
 @pytest.mark.parametrize(("smooth", "tolerance"), [(False, 0.1), (True, 1e-3)])
 @pytest.mark.parametrize("name", MODELS)
 def test_logits_and_gradients(pleat, name, smooth, tolerance):
