@@ -112,6 +112,8 @@ void take_rank_flags(const arguments *args, pleat_train_options *options);
 pleat_status open_for_inference(const arguments *args, pleat_context *context,
                                 const pleat_model_options *options, pleat_model **model,
                                 pleat_error *error);
+/* Whether two paths name one regular file, or one that is yet to be made. */
+bool is_same_file(const char *left, const char *right);
 /* The text is terminated; free it. */
 pleat_status read_whole_file(const char *path, char **text, size_t *size, pleat_error *error);
 

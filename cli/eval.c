@@ -116,8 +116,12 @@ static pleat_status open_both(const arguments *args, pleat_context *context, eva
     const pleat_model_options options = model_options(args, e->data);
     TRY(open_for_inference(args, context, &options, &e->model, error));
     /* Images with no splits are all new to the model, unless it was trained on these very ones. */
-    if (!undivided ||
-        pleat_model_get_info(e->model)->trained_on != pleat_dataset_get_info(e->data)->source_id)
+    const uint64_t trained_on = pleat_model_get_info(e->model)->trained_on;
+    const bool same = trained_on == pleat_dataset_get_info(e->data)->source_id;
+    if (undivided && trained_on && !same)
+        print_notice(NULL, "scoring all of these images; if the model was trained on some of them, "
+                           "pass --split held-out");
+    if (!undivided || !same)
         return PLEAT_OK;
     pleat_dataset_destroy(e->data);
     return open_split(args, context, PLEAT_SPLIT_HELD_OUT, &e->data, error);

@@ -3,6 +3,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
 
 #include "cli.h"
 
@@ -82,6 +83,26 @@ pleat_status open_for_inference(const arguments *args, pleat_context *context,
         print_notice(NULL, "this model is untrained, and its weights are random; give the file "
                            "that 'pleat train --out' saved, or --init WEIGHTS");
     return args->classes ? name_classes(args->classes, *model, error) : PLEAT_OK;
+}
+
+/* Returns the path's last name, or NULL if its folder does not exist. */
+static const char *locate_folder(const char *path, struct stat *folder)
+{
+    const char *slash = strrchr(path, '/');
+    char name[4096];
+    snprintf(name, sizeof name, "%.*s.", slash ? (int)(slash + 1 - path) : 0, path);
+    return stat(name, folder) != 0 ? NULL : slash ? slash + 1 : path;
+}
+
+bool is_same_file(const char *left, const char *right)
+{
+    struct stat a, b;
+    if (stat(left, &a) == 0 && stat(right, &b) == 0)
+        return S_ISREG(a.st_mode) && a.st_dev == b.st_dev && a.st_ino == b.st_ino;
+    left = locate_folder(left, &a);
+    right = locate_folder(right, &b);
+    return left && right && strcmp(left, right) == 0 && a.st_dev == b.st_dev &&
+           a.st_ino == b.st_ino;
 }
 
 pleat_status read_whole_file(const char *path, char **text, size_t *size, pleat_error *error)

@@ -1,5 +1,8 @@
 #include <inttypes.h>
 #include <stdio.h>
+#include <string.h>
+#include <strings.h>
+#include <unistd.h>
 
 #include "cli.h"
 
@@ -17,6 +20,25 @@ typedef struct {
     pleat_error trouble; /* what went wrong between two steps */
 } training_run;
 
+/* The model may replace the weights that it starts from, but nothing else may replace anything. */
+static pleat_status check_outputs(const arguments *args, pleat_error *error)
+{
+    const char *const files[][2] = {{"--log", args->log},   {"--report", args->report},
+                                    {"--out", args->out},   {"--data", args->data},
+                                    {"--init", args->init}, {"MODEL", args->operands[0]}};
+    for (int i = 0; i < 3; i++) {
+        for (int j = i + 1; j < (i < 2 ? 6 : 4); j++)
+            if (files[i][1] && files[j][1] && is_same_file(files[i][1], files[j][1]))
+                return FAILURE(error, PLEAT_ERROR_ARGUMENT, "%s and %s are the same file, %s",
+                               files[i][0], files[j][0], files[i][1]);
+        if (files[i][1])
+            TRY(pleat_check_writable(files[i][1], error));
+    }
+    if (args->out && !args->resume && access(args->out, F_OK) == 0)
+        print_notice(NULL, "the file at --out will be replaced; --resume would go on from it");
+    return PLEAT_OK;
+}
+
 static pleat_status check_request(const arguments *args, pleat_error *error)
 {
     if (!args->out && (args->resume || args->checkpoint_every != NOT_GIVEN))
@@ -24,11 +46,11 @@ static pleat_status check_request(const arguments *args, pleat_error *error)
                        args->resume ? "--resume" : "--checkpoint-every");
     if (args->epochs != NOT_GIVEN && args->steps != NOT_GIVEN)
         print_notice(NULL, "--steps sets the length of the run, so --epochs has no effect");
-    const char *const outputs[] = {args->out, args->log, args->report};
-    for (int i = 0; i < 3; i++)
-        if (outputs[i] && launch_leads())
-            TRY(pleat_check_writable(outputs[i], error));
-    return PLEAT_OK;
+    const char *extension = args->out ? strrchr(args->out, '.') : NULL;
+    if (extension && strcasecmp(extension, ".onnx") == 0)
+        return FAILURE(error, PLEAT_ERROR_ARGUMENT,
+                       "--out is a safetensors file; 'pleat export' then turns it into ONNX");
+    return launch_leads() ? check_outputs(args, error) : PLEAT_OK;
 }
 
 static pleat_status load(training_run *t, pleat_error *error)

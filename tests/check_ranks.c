@@ -221,6 +221,10 @@ int main(int argc, char **argv)
         {"halos overlapped", ZOO, 5, 1e-4, .halo_overlap_ratio = 2},
         {"in small chunks", ZOO, 2, 1e-4, .halo_overlap_ratio = 2, .chunk_bytes = 1000},
         {"partly frozen", ZOO, 3, 1e-4, .frozen_to = "grouped", .halo_overlap_ratio = 2},
+        {"uneven buckets",
+         "pleat-model 1\ninput 3x32x32\nconv filters=32 kernel=3 pad=1\ntanh\n"
+         "conv filters=48 kernel=3 pad=1\ntanh\ndense outputs=3",
+         4, .tolerance = 1e-4},
         {"pixels near 1e4", "pleat-model 1\ninput 2x24x5\nbatchnorm\ntanh\ndense outputs=2", 9,
          1e-4, .pixel_mean = 1e4F},
     };

@@ -84,6 +84,18 @@ static void csv_rows_are_never_dropped_or_guessed(void **state)
                  "the label may be the last");
 }
 
+static void a_row_under_the_header_is_data(void **state)
+{
+    const char *const tables[] = {"label,a,b,c,d\ncat,,,,\ndog,1,2,3,4\n",
+                                  "label,a,b,c,d\nname,px,px,px,px\ndog,1,2,3,4\n"};
+    for (int i = 0; i < COUNT_OF(tables); i++) {
+        pleat_dataset *data;
+        write_text("gap.csv", tables[i]);
+        ASSERT_FAILS(open_split("gap.csv", PLEAT_SPLIT_WHOLE_TRAIN, &data), PLEAT_ERROR_DATA,
+                     "line 2");
+    }
+}
+
 static void csv_of_fractions_keeps_its_values(void **state)
 {
     pleat_dataset *data;
@@ -240,6 +252,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(csv_as_many_programs_write_it),
         cmocka_unit_test(csv_rows_are_never_dropped_or_guessed),
+        cmocka_unit_test(a_row_under_the_header_is_data),
         cmocka_unit_test(csv_of_fractions_keeps_its_values),
         cmocka_unit_test(csv_of_rgb_in_either_order),
         cmocka_unit_test(an_unlabelled_test_table_is_not_held_out),

@@ -283,6 +283,24 @@ static void the_tenth_is_the_same_wherever_the_folder_lies(void **state)
     pleat_dataset_destroy(changed);
 }
 
+static void the_held_out_tenth_is_even_and_stable(void **state)
+{
+    pleat_dataset *before = NULL, *after;
+    for (int i = 0; i < 121; i++) {
+        char path[32];
+        snprintf(path, sizeof path, "growing/%c/%d.png", 'a' + i % 3, i);
+        write_flat_png(path, 2, 2, 0);
+        if (i == 119)
+            ASSERT_OK(open_split("growing", PLEAT_SPLIT_HELD_OUT, &before));
+    }
+    assert_labels(before, "a a a a b b b b c c c c");
+    ASSERT_OK(open_split("growing", PLEAT_SPLIT_HELD_OUT, &after));
+    for (int64_t i = 0; i < before->n; i++)
+        assert_true(names_find(&after->files, before->files.items[i], 0) >= 0);
+    pleat_dataset_destroy(before);
+    pleat_dataset_destroy(after);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -297,6 +315,7 @@ int main(void)
         cmocka_unit_test(unclear_layouts_are_refused),
         cmocka_unit_test(bad_files_are_named_or_skipped),
         cmocka_unit_test(the_tenth_is_the_same_wherever_the_folder_lies),
+        cmocka_unit_test(the_held_out_tenth_is_even_and_stable),
     };
     return cmocka_run_group_tests(tests, enter_scratch_folder, leave_scratch_folder);
 }

@@ -1,9 +1,11 @@
 /* The CLI under mpirun: results, checkpoints and faults. check_ranks.c checks the gradients. */
 #include <math.h>
 #include <stdio.h>
+#include <unistd.h>
 
 #include "comm/grid.h"
 #include "data_files.h"
+#include "device/placement.h"
 #include "nn/model.h"
 #include "shell.h"
 
@@ -202,6 +204,28 @@ static void threads_follow_the_ranks_cores(void **state)
     ASSERT_CONTAINS(json_string_value(json_array_get(ranks, 1)), "core 0, 1 thread");
 }
 
+static void idle_cores_are_pointed_out(void **state)
+{
+    need_mpi();
+    if (sysconf(_SC_NPROCESSORS_ONLN) < 2 || quota_cores() == 1) {
+        print_message("skipped: there is only one core\n");
+        skip();
+    }
+    succeed("env -u OMP_NUM_THREADS " ON(1) " taskset -c 0 $P info --seconds 0");
+    ASSERT_CONTAINS(err, "sit idle");
+}
+
+static void threads_follow_the_quota(void **state)
+{
+    if (shell("unshare -m mount -t tmpfs none /sys/fs/cgroup") != 0) {
+        print_message("skipped: a mock of the container's quota needs a mount namespace\n");
+        skip();
+    }
+    succeed("unshare -m sh -c 'mount -t tmpfs none /sys/fs/cgroup && echo 100000 100000 "
+            ">/sys/fs/cgroup/cpu.max && env -u OMP_NUM_THREADS $P info --seconds 0 --json'");
+    assert_true(number(result, "threads") == 1);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -214,6 +238,8 @@ int main(void)
         cmocka_unit_test(signals_and_kills_leave_a_whole_checkpoint),
         cmocka_unit_test(the_example_runs_on_the_shared_libraries),
         cmocka_unit_test(threads_follow_the_ranks_cores),
+        cmocka_unit_test(idle_cores_are_pointed_out),
+        cmocka_unit_test(threads_follow_the_quota),
     };
     return cmocka_run_group_tests(tests, set_up, leave_shell_folder);
 }

@@ -70,6 +70,16 @@ static bool is_counting_header(const csv_row *row)
     return last > 0 && (named || last > UINT8_MAX);
 }
 
+/* Whether `header` is surely that, so that `row`, below it, must be meant as data. */
+static bool outranks(const csv_row *header, const csv_row *row)
+{
+    bool labelled = false;
+    for (int64_t i = 0; i < header->count; i++)
+        labelled |= names_label(header->fields[i]);
+    return header->count > 2 && row->count <= header->count &&
+           (labelled || 2 * row->count < header->count);
+}
+
 /* Leaves in `header` the widest row before the data, or the last of the widest. */
 static pleat_status skip_to_data(csv_file *csv, csv_row *header, csv_row *row, pleat_error *error)
 {
@@ -84,8 +94,9 @@ static pleat_status skip_to_data(csv_file *csv, csv_row *header, csv_row *row, p
         const int64_t numbers = is_counting_header(row) ? 0 : count_numbers(row);
         if (2 * numbers > row->count)
             break;
-        if (numbers > 0 && row->count > doubtful_count) {
-            doubtful_count = row->count;
+        const int64_t doubt = outranks(header, row) ? header->count : numbers > 0 ? row->count : 0;
+        if (doubt > doubtful_count) {
+            doubtful_count = doubt;
             doubtful_line = row->line;
         }
         if (row->count >= header->count) {

@@ -6,6 +6,7 @@
 
 #include "base/memory.h"
 #include "base/random.h"
+#include "io/directory.h"
 
 void dataset_clear(pleat_dataset *data)
 {
@@ -219,23 +220,65 @@ void dataset_filter(pleat_dataset *data, const bool *keep)
     data->files.count = streamed ? kept : 0;
 }
 
+typedef struct {
+    int64_t index;
+    int32_t label;
+    uint64_t lot;
+    double place; /* in its class by lot, from 0 to 1 */
+} ticket;
+
+static int by_class_then_lot(const void *left, const void *right)
+{
+    const ticket *a = left, *b = right;
+    return a->label != b->label ? (a->label > b->label) - (a->label < b->label)
+           : a->lot != b->lot   ? (a->lot > b->lot) - (a->lot < b->lot)
+                                : (a->index > b->index) - (a->index < b->index);
+}
+
+static int by_place(const void *left, const void *right)
+{
+    const ticket *a = left, *b = right;
+    return a->place != b->place ? (a->place > b->place) - (a->place < b->place)
+                                : by_class_then_lot(a, b);
+}
+
+/* Puts the images in the order in which they are held out, which takes from all classes evenly. A
+ * file's lot comes from its name, so adding or removing others moves hardly any across the cut. */
+static void draw_lots(const pleat_dataset *data, ticket *tickets)
+{
+    for (int64_t i = 0; i < data->n; i++) {
+        const char *name = dataset_is_streamed(data) ? path_last(data->files.items[i]) : NULL;
+        const uint64_t identity = name ? hash_bytes(0, name, strlen(name)) : (uint64_t)i;
+        tickets[i] = (ticket){i, data->labels[i], rng_stream(0, RNG_HOLD_OUT, identity).state, 0};
+    }
+    qsort(tickets, (size_t)data->n, sizeof *tickets, by_class_then_lot);
+    for (int64_t first = 0, end = 0; first < data->n; first = end) {
+        while (end < data->n && tickets[end].label == tickets[first].label)
+            end++;
+        for (int64_t i = first; i < end; i++)
+            tickets[i].place = ((double)(i - first) + 0.5) / (double)(end - first);
+    }
+    qsort(tickets, (size_t)data->n, sizeof *tickets, by_place);
+}
+
 pleat_status dataset_keep_part(pleat_dataset *data, pleat_split part, pleat_error *error)
 {
     if (data->n < 2)
         return FAIL(error, PLEAT_ERROR_DATA,
                     "%s: one image is too few to hold any out; add test files", data->name);
     bool *keep = memory_zeroed(data->n, sizeof *keep);
-    if (!keep)
-        return FAIL_MEMORY(error, data->n, data->name);
-    rng r = rng_stream(0, RNG_HOLD_OUT, 0);
-    int64_t wanted = ceil_div(data->n, 10);
-    for (int64_t i = 0; i < data->n; i++) {
-        const bool held = rng_below(&r, data->n - i) < wanted;
-        wanted -= held;
-        keep[i] = held == (part == PLEAT_SPLIT_HELD_OUT);
+    ticket *tickets = memory_zeroed(data->n, sizeof *tickets);
+    const pleat_status status =
+        keep && tickets ? PLEAT_OK
+                        : FAIL_MEMORY(error, data->n * (int64_t)sizeof *tickets, data->name);
+    if (status == PLEAT_OK) {
+        draw_lots(data, tickets);
+        for (int64_t i = 0; i < data->n; i++)
+            keep[tickets[i].index] = (i < ceil_div(data->n, 10)) == (part == PLEAT_SPLIT_HELD_OUT);
+        dataset_filter(data, keep);
+        data->is_part = true;
     }
-    dataset_filter(data, keep);
     free(keep);
-    data->is_part = true;
-    return PLEAT_OK;
+    free(tickets);
+    return status;
 }

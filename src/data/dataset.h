@@ -68,5 +68,5 @@ pleat_status dataset_check_pixels(const pleat_dataset *data, pleat_error *error)
 /* Keeps the images that `keep` marks, of files or of owned pixels. The classes all stay. */
 void dataset_filter(pleat_dataset *data, const bool *keep);
 
-/* Keeps a fixed random tenth in the same way, or the other nine tenths. */
+/* Keeps a fixed random tenth of each class in the same way, or the other nine tenths. */
 pleat_status dataset_keep_part(pleat_dataset *data, pleat_split part, pleat_error *error);

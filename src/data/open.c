@@ -123,7 +123,7 @@ static pleat_status inspect(const pleat_context *context, const pleat_dataset_op
                             pleat_status loaded, pleat_dataset *data, pleat_error *error)
 {
     TRY(comm_agree(&context->world, loaded, error));
-    if (!comm_all_same(&context->world, 2 * data->n + dataset_is_streamed(data)))
+    if (!comm_all_same(&context->world, (int64_t)data->source_id))
         return FAIL(error, PLEAT_ERROR_DATA, "%s: the ranks do not all find the same images there",
                     data->name);
     return dataset_is_streamed(data)

@@ -20,7 +20,7 @@ static void cut_run(buckets *b, range run, const comm *group)
         const range lines = share_range(i, count, range_size(run) / LINE);
         if (b->items)
             b->items[b->count] =
-                (bucket){{run.first + lines.first * LINE, run.first + lines.end * LINE}, group};
+                (bucket){{run.first + lines.first * LINE, run.first + lines.end * LINE}, group, 0};
     }
 }
 
@@ -60,6 +60,9 @@ pleat_status buckets_create(const cpu_team *cpu, const graph *g, const partition
     if (!made->items || !made->inboxes)
         return FAIL_MEMORY(error, float_bytes(MAX_RINGS * inbox_floats), "summing the gradients");
     cut_buckets(made, g, cut, frozen);
+    int64_t earlier[2] = {0};
+    for (bucket *item = made->items; item < made->items + made->count; item++)
+        item->tag = (int)(earlier[item->group == &made->data]++ % 32768);
     for (int i = 0; i < MAX_RINGS; i++)
         made->rings[i].inbox = made->inboxes + i * inbox_floats;
     return PLEAT_OK;
@@ -98,7 +101,7 @@ static void start_step(const buckets *b, ring *r)
         return;
     }
     const range out = piece_of(r->bucket, r->step), in = piece_of(r->bucket, r->step + 1);
-    const int tag = (int)((r->bucket - b->items) % 32768);
+    const int tag = r->bucket->tag;
     comm_receive(group, r->step < group->size - 1 ? r->inbox : b->gradient + in.first,
                  float_bytes(range_size(in)), (group->rank + group->size - 1) % group->size, tag,
                  &r->receiving);

@@ -10,6 +10,7 @@ enum { MAX_RINGS = 8 };
 typedef struct {
     range floats; /* of the gradient's arena */
     const comm *group;
+    int tag; /* counts the group's buckets: ranks differ in how many others they have */
 } bucket;
 
 /* A bucket on its way round. */

@@ -42,6 +42,12 @@ static pleat_status fill_preprocessing(const opening *o, pleat_error *error)
     preprocessing *p = &o->model->preprocessing;
     int64_t kind =
         o->weights == &o->checkpoint ? PLEAT_STANDARDIZE_DEFAULT : o->options->standardize;
+    const int64_t asked = o->options->standardize == PLEAT_STANDARDIZE_IMAGENET
+                              ? PLEAT_STANDARDIZE_CHANNEL
+                              : o->options->standardize;
+    if (known && o->weights == &o->checkpoint && asked && asked != known->preprocessing.standardize)
+        return FAIL(error, PLEAT_ERROR_ARGUMENT,
+                    "a run cannot be resumed with another kind of standardisation");
     /* Only files that name their classes are pleat's own, and know their preprocessing. */
     if (usual_imagenet && known && !known->classes_are_named)
         known = NULL;

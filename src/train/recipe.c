@@ -49,11 +49,12 @@ static pleat_status check_resumable(const pleat_train_options *old, const pleat_
         return FAIL(error, PLEAT_ERROR_ARGUMENT,
                     "the run that is being resumed has a batch of %" PRId64 ", which cannot change",
                     old->batch);
-    if (o->optimizer != old->optimizer ||
+    if (o->optimizer != old->optimizer || o->seed != old->seed ||
         strcmp(o->freeze ? o->freeze : "", old->freeze ? old->freeze : "") != 0)
-        return FAIL(error, PLEAT_ERROR_ARGUMENT,
-                    "a run cannot be resumed with another optimizer or freeze pattern; start a new "
-                    "one from its weights");
+        return FAIL(
+            error, PLEAT_ERROR_ARGUMENT,
+            "a run cannot be resumed with another optimizer, seed or freeze pattern; start a new "
+            "one from its weights");
     return PLEAT_OK;
 }
 

@@ -235,7 +235,9 @@ static pleat_status read_metadata(const importer *im, const Onnx__Model *file, p
                 : model_set_classes(model, &(name_list){0}, error));
     if (steps)
         return preprocessing_from_json(steps, model, error);
-    NOTICE(im, "%s does not say how to prepare images: pixels go in as 0 to 1, not standardised%s",
+    NOTICE(im,
+           "%s does not say how to prepare images: by default, pixels go in as 0 to 1, not "
+           "standardised%s",
            im->path, classes ? "" : ", and classes are numbered");
     return PLEAT_OK;
 }
