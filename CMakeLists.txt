@@ -66,13 +66,14 @@ if(PLEAT_TRAINER)
   find_package(ZLIB REQUIRED)
   find_package(PkgConfig REQUIRED)
   pkg_check_modules(JANSSON REQUIRED IMPORTED_TARGET jansson>=2.11)
-  pkg_check_modules(DATA_FORMATS REQUIRED IMPORTED_TARGET libpng>=1.6.31 libjpeg libzip>=1.0)
+  pkg_check_modules(DATA_FORMATS REQUIRED IMPORTED_TARGET libpng>=1.6.31 libjpeg libzip>=1.0
+                    libtiff-4>=4.1)
   include(cmake/Onnx.cmake)
   set(all_dependencies ${conv_dependencies} ZLIB::ZLIB PkgConfig::JANSSON PkgConfig::DATA_FORMATS
       PkgConfig::PROTOBUF_C)
   pleat_objects(trainer_objects "${all_dependencies}" src/nn/*.c src/nn/ops/*.c src/io/*.c
                 src/data/*.c src/dist/*.c src/model/*.c src/train/*.c src/api/data.c src/api/model.c
-                src/api/network.c src/api/run.c)
+                src/api/network.c src/api/run.c src/filter/*.c src/api/filter.c)
   pleat_add_onnx(trainer_objects)
   set(all_parts ${conv_parts} trainer_objects)
   pleat_library(pleat "${all_parts}" "${all_dependencies}")

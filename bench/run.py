@@ -7,6 +7,7 @@ from pathlib import Path
 
 import algorithm_map
 import convolution
+import filtering
 import networks
 import ranks
 import scaling
@@ -19,6 +20,10 @@ PARTS = {
     "inference": networks.inference,
     "conv": convolution.versus_onednn,
     "fft": convolution.versus_fftw,
+    "filter-bank": filtering.bank,
+    "filter-kernel": filtering.large_kernel,
+    "filter-ranks": filtering.ranks,
+    "filter-huge": filtering.huge,
     "choices": convolution.choices,
     "growth": convolution.growth,
     "ranks": ranks.versus_threads,

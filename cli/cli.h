@@ -20,6 +20,8 @@ typedef struct {
     int64_t standardize, layout, nesterov, optimizer, schedule, split; /* indices of choices */
     int64_t batchnorm, overlap;
     int64_t augment; /* a bit for each choice */
+    bool flip, verify;
+    int64_t mode, boundary, memory;
     double beta2, epsilon, label_smoothing, clip_norm;
     double tune_seconds, lr, momentum, weight_decay, warmup, seconds;
 } arguments;
@@ -35,6 +37,7 @@ typedef struct {
 
 extern const command train_command, eval_command, predict_command, export_command, conv_command,
     bench_command, tune_command, data_command, info_command;
+extern const command filter_command;
 
 /* arguments.c. Free args->operands afterwards. */
 pleat_status parse_arguments(const command *cmd, int argc, char **argv, arguments *args,
@@ -103,6 +106,8 @@ void clear_progress(progress_display *display);
 void print_traffic(const pleat_progress *progress, const char *split);
 /* Adds the keys for how the ranks shared the work to a JSON object, and returns it. */
 json_t *with_traffic(json_t *object, const pleat_progress *progress, const char *split);
+/* For a job without epochs, of which the share `done` took `seconds`. */
+void show_share_done(progress_display *display, double done, double seconds);
 
 /* models.c */
 pleat_status open_split(const arguments *args, pleat_context *context, pleat_split split,

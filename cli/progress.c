@@ -94,3 +94,24 @@ json_t *with_traffic(json_t *object, const pleat_progress *p, const char *split)
     json_decref(more);
     return object;
 }
+
+/* A short job shows nothing. Off a terminal, a long one gets a line now and then. */
+void show_share_done(progress_display *display, double done, double seconds)
+{
+    const int columns = terminal_columns();
+    const double pause = columns ? REDRAW_SECONDS : 2 + display->drawn_at / 4;
+    if (seconds < 0.5 || seconds - display->drawn_at < pause || done <= 0 || done >= 1)
+        return;
+    const int filled = (int)(done * BAR_WIDTH);
+    const int64_t left = (int64_t)(seconds * (1 - done) / done + 0.5);
+    char line[80];
+    snprintf(line, sizeof line, "[%.*s%*s] %2d%%  %" PRId64 ":%02d left", filled,
+             "====================", BAR_WIDTH - filled, "", (int)(100 * done), left / 60,
+             (int)(left % 60));
+    if (columns)
+        fprintf(stderr, "\r%.*s\033[K", columns - 1, line);
+    else
+        fprintf(stderr, "%s\n", line);
+    display->drawn_at = seconds;
+    display->bar_showing = columns > 0;
+}

@@ -34,6 +34,9 @@ python)
     if [ -z "${PEERS_PYTHON:-}" ] && ! "$python" -c 'import timm' 2>/dev/null; then
         "$python" -m pip install --quiet timm >&2
     fi
+    if [ -z "${PEERS_PYTHON:-}" ] && ! "$python" -c 'import scipy, cv2, tifffile' 2>/dev/null; then
+        "$python" -m pip install --quiet scipy opencv-python-headless tifffile >&2
+    fi
     echo "$python"
     ;;
 onednn)

@@ -34,6 +34,7 @@ for group in "$@"; do
         need libjansson-dev "Jansson's headers" has_library jansson
         need libpng-dev "libpng's headers" has_library libpng
         need libjpeg-dev "libjpeg-turbo's headers" has_library libjpeg
+        need libtiff-dev "libtiff's headers" has_library libtiff-4
         need libzip-dev "libzip's headers" has_library libzip
         need libprotobuf-c-dev "protobuf-c's headers" has_library libprotobuf-c
         need protobuf-c-compiler "protobuf-c's compiler" has protoc-c

@@ -1,6 +1,8 @@
+#define _GNU_SOURCE /* NOLINT(bugprone-reserved-identifier): for fallocate */
 #include "comm/shared_file.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -43,6 +45,18 @@ pleat_status shared_file_begin(const comm *group, const char *path, shared_file 
     if (status != PLEAT_OK && leads)
         pending_file_discard(&file->pending);
     return status;
+}
+
+/* Not posix_fallocate, which writes every block where the file system cannot reserve. */
+pleat_status shared_file_reserve(const shared_file *file, int64_t size, pleat_error *error)
+{
+#ifdef __linux__
+    if (!file->pending.in_place && fallocate(file->pending.fd, 0, 0, size) != 0 &&
+        (errno == ENOSPC || errno == EDQUOT || errno == EFBIG))
+        return FAIL(error, PLEAT_ERROR_IO, "%s: cannot write %.1f MiB: %s", file->path,
+                    (double)size / MIB, strerror(errno));
+#endif
+    return PLEAT_OK;
 }
 
 pleat_status shared_file_write(const shared_file *file, int64_t offset, const void *bytes,

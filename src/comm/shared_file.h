@@ -16,6 +16,9 @@ typedef struct {
 pleat_status shared_file_begin(const comm *group, const char *path, shared_file *file,
                                pleat_error *error);
 
+/* For rank 0. Claims room on the disk where that can be done, so that a lack shows at once. */
+pleat_status shared_file_reserve(const shared_file *file, int64_t size, pleat_error *error);
+
 pleat_status shared_file_write(const shared_file *file, int64_t offset, const void *bytes,
                                int64_t size, pleat_error *error);
 

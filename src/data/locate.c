@@ -86,7 +86,7 @@ static pleat_status format_of_file(const char *path, data_format *format, pleat_
         *format = FORMAT_CIFAR;
     else if (is_npy(&in) || is_idx(&in))
         *format = FORMAT_ARRAYS;
-    else if (kind == CONTENT_PNG || kind == CONTENT_JPEG || kind == CONTENT_OTHER_IMAGE)
+    else if (is_image_content(kind))
         *format = FORMAT_IMAGES;
     else if (kind == CONTENT_ZIP)
         *format = FORMAT_NPZ;

@@ -29,4 +29,11 @@ pleat_status idx_read_header(reader *in, file_array *array, pleat_error *error);
 bool is_npy(const reader *in);
 pleat_status npy_read_header(reader *in, file_array *array, pleat_error *error);
 
+/* What comes before the values of a row-major array of floats or doubles. */
+typedef struct {
+    char bytes[160 + 24 * PLEAT_MAX_RANK];
+    int64_t size;
+} npy_header;
+
+npy_header npy_make_header(int value_bytes, int rank, const int64_t *shape);
 pleat_status npy_save(const char *path, const pleat_tensor *tensor, pleat_error *error);

@@ -16,6 +16,8 @@ static char find_delimiter(slice text)
     int64_t counts[UINT8_MAX + 1] = {0}, most = 0;
     for (int lines = 0; text.start && lines < SAMPLED_LINES;) {
         const slice line = slice_trim(slice_cut_line(&text));
+        if (line.length > 0 && line.start[0] == '#' && slice_trim(text).length > 0)
+            continue; /* a comment's punctuation says nothing of the rows after it */
         bool quoted = false;
         for (int64_t i = 0; i < line.length; i++) {
             quoted ^= line.start[i] == '"';
@@ -31,23 +33,29 @@ static char find_delimiter(slice text)
     return ' ';
 }
 
-pleat_status csv_open(const char *path, csv_file *csv, pleat_error *error)
+pleat_status csv_read(reader *in, csv_file *csv, pleat_error *error)
 {
-    *csv = (csv_file){.path = path, .line = 1};
-    reader in;
-    pleat_status status = reader_open(path, &in, error);
-    if (status == PLEAT_OK)
-        status = reader_looks_like(&in) || !reader_is_text(&in)
-                     ? reader_wrong_format(&in, "a CSV file", error)
-                     : reader_text(&in, MAX_LOADED_BYTES, &csv->text, error);
-    reader_close(&in);
-    TRY(status);
+    *csv = (csv_file){.path = in->path, .line = 1};
+    TRY(reader_text(in, MAX_LOADED_BYTES, &csv->text, error));
     csv->next = csv->text.chars;
     csv->end = csv->next + csv->text.length;
     if (csv->end > csv->next && csv->end[-1] == '\x1a') /* DOS's end of file */
         csv->end--;
     csv->delimiter = find_delimiter((slice){csv->next, csv->end - csv->next});
     return PLEAT_OK;
+}
+
+pleat_status csv_open(const char *path, csv_file *csv, pleat_error *error)
+{
+    *csv = (csv_file){0};
+    reader in;
+    pleat_status status = reader_open(path, &in, error);
+    if (status == PLEAT_OK)
+        status = reader_looks_like(&in) || !reader_is_text(&in)
+                     ? reader_wrong_format(&in, "a CSV file", error)
+                     : csv_read(&in, csv, error);
+    reader_close(&in);
+    return status;
 }
 
 void csv_close(csv_file *csv)

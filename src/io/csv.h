@@ -22,6 +22,8 @@ typedef struct {
 
 /* Reads the file, which may be gzipped, and finds its delimiter. Call csv_close even on failure. */
 pleat_status csv_open(const char *path, csv_file *csv, pleat_error *error);
+/* The same from a file that is open, at its start, and known to be text. */
+pleat_status csv_read(reader *in, csv_file *csv, pleat_error *error);
 void csv_close(csv_file *csv);
 
 /* The next row that has any content. Its fields are valid until csv_close. */

@@ -40,6 +40,26 @@ static float float_of_element(element_type type, uint64_t bits)
     }
 }
 
+static uint64_t bits_of_element(element_type type, const uint8_t *bytes)
+{
+    uint64_t bits = 0;
+    for (int j = 0; j < type.size; j++)
+        bits = bits << 8 | bytes[type.big_endian ? j : type.size - 1 - j];
+    return bits;
+}
+
+double element_to_double(element_type type, const void *bytes)
+{
+    const uint64_t bits = bits_of_element(type, bytes);
+    const int spare = 64 - 8 * type.size;
+    double wide;
+    memcpy(&wide, &bits, sizeof wide);
+    return type.kind == ELEMENT_SIGNED     ? (double)((int64_t)(bits << spare) >> spare)
+           : type.kind == ELEMENT_UNSIGNED ? (double)bits
+           : type.size == 8                ? wide
+                                           : float_of_element(type, bits);
+}
+
 void elements_to_floats(element_type type, const void *bytes, float *values, int64_t count)
 {
     if (type.kind == ELEMENT_FLOAT && type.size == sizeof(float) && !type.big_endian) {
@@ -47,10 +67,6 @@ void elements_to_floats(element_type type, const void *bytes, float *values, int
         return;
     }
     const uint8_t *next = bytes;
-    for (int64_t i = 0; i < count; i++, next += type.size) {
-        uint64_t bits = 0;
-        for (int j = 0; j < type.size; j++)
-            bits = bits << 8 | next[type.big_endian ? j : type.size - 1 - j];
-        values[i] = float_of_element(type, bits);
-    }
+    for (int64_t i = 0; i < count; i++, next += type.size)
+        values[i] = float_of_element(type, bits_of_element(type, next));
 }

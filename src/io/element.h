@@ -16,3 +16,4 @@ typedef struct {
 
 /* `bytes` may have any alignment. */
 void elements_to_floats(element_type type, const void *bytes, float *values, int64_t count);
+double element_to_double(element_type type, const void *bytes);

@@ -99,7 +99,7 @@ bool is_image_file(const char *path)
     uint8_t head[HEAD_SIZE];
     const content_kind kind = signature_of(head, max64(read(fd, head, sizeof head), 0)).kind;
     close(fd);
-    return kind == CONTENT_PNG || kind == CONTENT_JPEG || kind == CONTENT_OTHER_IMAGE;
+    return is_image_content(kind);
 }
 
 void image_read_ahead(const char *path)

@@ -1,6 +1,7 @@
 /* NumPy's format, versions 1 to 3. The header is a Python dictionary such as
  * {'descr': '<f4', 'fortran_order': False, 'shape': (2, 3), }. */
 #include <inttypes.h>
+#include <stdio.h>
 
 #include "base/arith.h"
 #include "base/memory.h"
@@ -95,29 +96,35 @@ pleat_status npy_read_header(reader *in, file_array *array, pleat_error *error)
     return parse_header(in->path, header, array, error);
 }
 
-pleat_status npy_save(const char *path, const pleat_tensor *tensor, pleat_error *error)
+npy_header npy_make_header(int value_bytes, int rank, const int64_t *shape)
 {
     enum { PREFIX = MAGIC_SIZE + 4, ALIGNMENT = 64 };
+    npy_header header = {MAGIC "\1", 0};
+    char *const text = header.bytes + PREFIX;
+    const size_t room = sizeof header.bytes - PREFIX;
+    int length =
+        snprintf(text, room, "{'descr': '<f%d', 'fortran_order': False, 'shape': (", value_bytes);
+    for (int axis = 0; axis < rank; axis++)
+        length += snprintf(text + length, room - (size_t)length, "%" PRId64 ", ", shape[axis]);
+    length += snprintf(text + length, room - (size_t)length, "), }");
+    length += snprintf(text + length, room - (size_t)length, "%*s\n",
+                       ALIGNMENT - 1 - (PREFIX + length) % ALIGNMENT, "");
+    memcpy(text - sizeof(uint16_t), &(uint16_t){(uint16_t)length}, sizeof(uint16_t));
+    header.size = PREFIX + length;
+    return header;
+}
+
+pleat_status npy_save(const char *path, const pleat_tensor *tensor, pleat_error *error)
+{
     int64_t count;
     if (tensor->rank < 0 || tensor->rank > PLEAT_MAX_RANK ||
         !checked_product(tensor->shape, tensor->rank, &count))
         return FAIL(error, PLEAT_ERROR_ARGUMENT, "%s: the tensor's rank or shape is impossible",
                     path);
-    text_buffer header = {0};
-    text_append(&header, "{'descr': '<f4', 'fortran_order': False, 'shape': (");
-    for (int axis = 0; axis < tensor->rank; axis++)
-        text_append(&header, "%" PRId64 ", ", tensor->shape[axis]);
-    text_append(&header, "), }");
-    text_append(&header, "%*s\n", (int)(ALIGNMENT - 1 - (PREFIX + header.length) % ALIGNMENT), "");
-    const uint16_t length = (uint16_t)header.length;
+    const npy_header header = npy_make_header(sizeof(float), tensor->rank, tensor->shape);
     const file_part parts[] = {
-        {MAGIC "\1\0", MAGIC_SIZE + 2},
-        {&length, sizeof length},
-        {header.chars, header.length},
+        {header.bytes, (size_t)header.size},
         {tensor->values, (size_t)float_bytes(count)},
     };
-    const pleat_status status = header.failed ? FAIL_MEMORY(error, KIB, path)
-                                              : save_file(path, parts, COUNT_OF(parts), error);
-    free(header.chars);
-    return status;
+    return save_file(path, parts, COUNT_OF(parts), error);
 }

@@ -1,16 +1,23 @@
 /* Telling a file's format from its first bytes. */
 #pragma once
 
+#include <stdbool.h>
 #include <stdint.h>
 
 typedef enum {
     CONTENT_UNKNOWN,
     CONTENT_PNG,
     CONTENT_JPEG,
+    CONTENT_TIFF,        /* which only `filter` reads */
     CONTENT_OTHER_IMAGE, /* which pleat cannot decode */
     CONTENT_ZIP,
     CONTENT_OTHER
 } content_kind;
+
+static inline bool is_image_content(content_kind kind)
+{
+    return kind >= CONTENT_PNG && kind <= CONTENT_OTHER_IMAGE;
+}
 
 typedef struct {
     content_kind kind;

@@ -2,6 +2,7 @@
  * allocate or start threads. All strides count floats. */
 #pragma once
 
+#include "kernels/filter.h"
 #include "kernels/transforms.h"
 
 /* A loop over two arrays: how often it runs, and how far it moves in each. */
@@ -231,6 +232,8 @@ typedef struct {
                 int64_t count);
     void (*adamw)(const update_step *step, const float *gradient, float *first, float *second,
                   float *weights, int64_t count);
+
+    const filter_kernels *filter_fp32, *filter_fp64;
 
     /* Independent multiply-adds and nothing else. Returns how many operations that was. */
     double (*fma_loop)(int64_t rounds);

@@ -21,6 +21,7 @@
 
 extern const tile_transform KERNEL(winograd_tiles)[], KERNEL(fft_tiles)[];
 extern const strip_transform KERNEL(winograd_strips)[];
+extern const filter_kernels KERNEL(filter_fp32), KERNEL(filter_fp64);
 
 void KERNEL(matmul)(const matmul *m);
 void KERNEL(matmul_columnwise)(const matmul *m);

@@ -37,5 +37,7 @@ const kernel_table KERNEL(table) = {
     .scale_bytes = KERNEL(scale_bytes),
     .sgd = KERNEL(sgd),
     .adamw = KERNEL(adamw),
+    .filter_fp32 = &KERNEL(filter_fp32),
+    .filter_fp64 = &KERNEL(filter_fp64),
     .fma_loop = KERNEL(fma_loop),
 };

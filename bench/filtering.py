@@ -1,0 +1,198 @@
+"""`pleat filter` beside OpenCV and SciPy, over MPI ranks, and on an image larger than its memory."""
+
+import ctypes
+import json
+import os
+import shutil
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from statistics import median
+from typing import Any
+
+import cv2
+import numpy as np
+from scipy import fft, signal
+
+from harness import Bench, output_of, print_table
+
+ROUNDS = 5
+MPI_AS_ROOT = {"OMPI_ALLOW_RUN_AS_ROOT": "1", "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": "1"}
+
+
+class Image(ctypes.Structure):
+    """The fields of pleat_filter_image up to its strides."""
+
+    _fields_ = (
+        ("size", ctypes.c_size_t),
+        ("pixels", ctypes.c_void_p),
+        ("type", ctypes.c_int),
+        ("shape", ctypes.c_int64 * 3),
+    )
+
+
+def filter_array(bench: Bench, image: Any, bank: Any, out: Any) -> None:
+    """pleat_filter_array, from making its context and bank to destroying them."""
+    pleat = ctypes.CDLL(str(bench.build / "libpleat.so"))
+    context, filters = ctypes.c_void_p(), ctypes.c_void_p()
+    weights = np.ascontiguousarray(bank, np.float64)
+    given = Image(ctypes.sizeof(Image), image.ctypes.data, image.itemsize == 8, (1, *image.shape))
+    sizes = map(ctypes.c_int64, bank.shape)
+    if (
+        pleat.pleat_context_create(None, ctypes.byref(context), None)
+        or pleat.pleat_filter_bank_create(*sizes, weights.ctypes, ctypes.byref(filters), None)
+        or pleat.pleat_filter_array(
+            context, ctypes.byref(given), filters, out.ctypes, None, None, None
+        )
+    ):
+        sys.exit("pleat_filter_array failed")
+    pleat.pleat_filter_bank_destroy(filters)
+    pleat.pleat_context_destroy(context)
+
+
+def medians_in_turn(jobs: Mapping[str, Callable[[], object]], rounds: int) -> dict[str, float]:
+    seen: dict[str, list[float]] = {name: [] for name in jobs}
+    for _ in range(rounds):
+        for name, job in jobs.items():
+            begun = time.perf_counter()
+            job()
+            seen[name].append(time.perf_counter() - begun)
+    return {name: median(times) for name, times in seen.items()}
+
+
+def make_job(folder: Path, size: int, shape: tuple[int, int, int], dtype: str) -> tuple[Any, Any]:
+    rng = np.random.default_rng(1)
+    image, bank = rng.random((size, size), dtype), rng.random(shape, dtype)
+    np.save(folder / "image.npy", image)
+    np.save(folder / "bank.npy", bank)
+    return image, bank
+
+
+def command(folder: Path) -> list[object]:
+    return ["filter", folder / "image.npy", folder / "bank.npy", "--out", folder / "out.npy"]
+
+
+def compare(bench: Bench, folder: Path, image: Any, bank: Any) -> None:
+    ours, theirs = (np.ones((len(bank), *image.shape), image.dtype) for _ in range(2))
+    reports = []
+    cv2.setNumThreads(bench.threads)
+
+    def one_filter(i: int) -> None:
+        cv2.filter2D(image, -1, bank[i], theirs[i], borderType=cv2.BORDER_CONSTANT)
+
+    def by_scipy() -> None:
+        with fft.set_workers(bench.threads):
+            signal.fftconvolve(image, bank[0, ::-1, ::-1], "same")
+
+    with ThreadPoolExecutor(bench.threads) as pool:
+        jobs: dict[str, Callable[[], object]] = {
+            "OpenCV `filter2D`": lambda: list(map(one_filter, range(len(bank))))
+        }
+        if len(bank) > 1:
+            jobs["OpenCV, a filter to a thread"] = lambda: list(
+                pool.map(one_filter, range(len(bank)))
+            )
+        else:
+            jobs["SciPy `fftconvolve`"] = by_scipy
+        jobs["`pleat_filter_array`"] = lambda: filter_array(bench, image, bank, ours)
+        jobs["`pleat filter`, whole command"] = lambda: reports.append(bench.pleat(*command(folder)))
+        seconds = medians_in_turn(jobs, ROUNDS)
+    seconds["`pleat filter`, `compute_seconds`"] = median(r["compute_seconds"] for r in reports)
+    if any(np.abs(a - b).max() > 1e-5 * np.abs(b).max() for a, b in zip(ours, theirs, strict=True)):
+        sys.exit("pleat and OpenCV disagree")
+    peer = min(list(seconds.values())[: 1 if len(bank) > 1 else 2])
+    sizes = ("x".join(map(str, array.shape)) for array in (image, bank))
+    print_table(
+        ["{} by {}".format(*sizes) + f", {image.dtype}, {reports[0]['algo']}", "Seconds", "Speed"],
+        [[name, f"{value:.3f}", f"{peer / value:.2f}"] for name, value in seconds.items()],
+    )
+
+
+def print_limits(bench: Bench, image: Any, bank: Any) -> None:
+    """A vector holds half as many doubles as floats. Filling shows what memory can take."""
+    peak = bench.pleat("info", "--seconds=0.5")["peak_gflops"] / 2
+    result = np.ones((len(bank), *image.shape))
+    parts = np.array_split(result, bench.threads)
+    with ThreadPoolExecutor(bench.threads) as pool:
+        fills: dict[str, Callable[[], object]] = {
+            "memset": lambda: list(
+                pool.map(lambda p: ctypes.memset(p.ctypes.data, 0, p.nbytes), parts)
+            ),
+            "stream": lambda: filter_array(bench, image, bank[:, :1, :1], result),
+        }
+        fill = min(medians_in_turn(fills, ROUNDS).values())
+    print_table(
+        ["Limit", "Seconds"],
+        [
+            [f"fp64 FMA, {peak:.0f} GFLOP/s", f"{2e-9 * image.size * bank.size / peak:.3f}"],
+            [f"Writing the result, {1e-9 * result.nbytes / fill:.0f} GB/s", f"{fill:.3f}"],
+        ],
+    )
+
+
+def bank(bench: Bench) -> None:
+    with tempfile.TemporaryDirectory(dir=bench.build) as name:
+        job = make_job(Path(name), 1024, (128, 5, 5), "float64")
+        compare(bench, Path(name), *job)
+        print_limits(bench, *job)
+
+
+def large_kernel(bench: Bench) -> None:
+    with tempfile.TemporaryDirectory(dir=bench.build) as name:
+        compare(bench, Path(name), *make_job(Path(name), 8192, (1, 127, 127), "float32"))
+
+
+def ranks(bench: Bench) -> None:
+    """One thread to a rank, and up to as many ranks as the benchmark has threads."""
+    if not shutil.which("mpirun") or not bench.pleat("info", "--seconds=0")["mpi"]:
+        print("filter-ranks is skipped: it needs MPI")
+        return
+    counts = [1 << i for i in range(1, bench.threads.bit_length())]
+    splits = [(1, "auto"), *((n, f"{kind}={n}") for n in counts for kind in ("filter", "spatial"))]
+    reports: dict[tuple[int, str], list[Any]] = {split: [] for split in splits}
+    with tempfile.TemporaryDirectory(dir=bench.build) as name:
+        make_job(Path(name), 1024, (128, 5, 5), "float64")
+        for count, split in splits * ROUNDS:
+            words = [*command(Path(name)), "--threads=1", f"--parallel={split}", "--json"]
+            text = output_of("mpirun", "-n", count, bench.build / "pleat", *words, env=MPI_AS_ROOT)
+            reports[count, split].append(json.loads(text))
+    table = []
+    alone = median(report["compute_seconds"] for report in reports[splits[0]])
+    for (count, split), seen in reports.items():
+        compute, whole = (median(r[key] for r in seen) for key in ("compute_seconds", "seconds"))
+        gain = alone / compute
+        table.append(
+            [count, split, f"{compute:.3f}", f"{gain:.2f}", f"{gain / count:.0%}", f"{whole:.2f}"]
+        )
+    print_table(["Ranks", "Split", "Computing, s", "Speed-up", "Efficiency", "With files, s"], table)
+
+
+def huge(bench: Bench) -> None:
+    """Takes 13 GB of disk."""
+    size, table = 40_000, []
+    rng = np.random.default_rng(1)
+    with tempfile.TemporaryDirectory(dir=bench.build) as name:
+        folder = Path(name)
+        with open(folder / "image.npy", "wb") as file:
+            header = {"descr": "<f4", "fortran_order": False, "shape": (size, size)}
+            np.lib.format.write_array_header_1_0(file, header)
+            for _ in range(size // 100):
+                rng.random((100, size), np.float32).tofile(file)
+        for taps in (5, 127):
+            np.save(folder / "bank.npy", rng.random((taps, taps)))
+            words = [bench.build / "pleat", *command(folder), "--verify", "--json"]
+            with subprocess.Popen(list(map(str, words)), stdout=subprocess.PIPE) as run:
+                _, status, usage = os.wait4(run.pid, 0)
+                if status != 0 or not run.stdout:
+                    sys.exit("pleat filter failed")
+                report = json.load(run.stdout)
+            (folder / "out.npy").unlink()
+            error = report["largest_difference"] / report["largest_value"]
+            times = (f"{report[key]:.1f}" for key in ("compute_seconds", "seconds"))
+            peak = f"{usage.ru_maxrss * 1024 / 1e6:.0f}"
+            table.append([f"{taps}x{taps}", report["algo"], peak, *times, f"{error:.1e}"])
+    print_table(["Kernel", "Algorithm", "Resident MB", "Computing, s", "In all, s", "Error"], table)

@@ -1,0 +1,111 @@
+#include <inttypes.h>
+
+#include "cli.h"
+
+typedef struct {
+    progress_display display;
+    double started_at;
+} watcher;
+
+static int watch(void *user, double done)
+{
+    watcher *w = user;
+    if (launch_leads())
+        show_share_done(&w->display, done, now_seconds() - w->started_at);
+    if (done >= 1)
+        clear_progress(&w->display);
+    return stop_signal() != NULL;
+}
+
+static pleat_status print_as_json(const arguments *args, const pleat_filter_report *report,
+                                  pleat_error *error)
+{
+    json_t *shape = json_array();
+    for (int axis = 0; axis < report->rank; axis++)
+        json_array_append_new(shape, json_integer(report->shape[axis]));
+    json_t *result =
+        json_pack("{s:s, s:f, s:f, s:o, s:s, s:s, s:I}", "algo", report->algo, "seconds",
+                  report->seconds, "compute_seconds", report->compute_seconds, "shape", shape,
+                  "type", report->value_bytes == 8 ? "fp64" : "fp32", "parallel", report->parallel,
+                  "bytes_sent", (json_int_t)report->bytes_sent);
+    if (result && args->verify) {
+        json_object_set_new(result, "largest_difference", json_number(report->largest_difference));
+        json_object_set_new(result, "largest_value", json_number(report->largest_value));
+        json_object_set_new(result, "values_checked", json_integer(report->values_checked));
+    }
+    return print_json(result, error);
+}
+
+static void print_as_text(const arguments *args, const pleat_filter_report *report, int ranks)
+{
+    int64_t values = 1;
+    printf("saved %s: ", printable(args->out).chars);
+    for (int axis = 0; axis < report->rank; values *= report->shape[axis++])
+        printf("%s%" PRId64, axis ? "x" : "", report->shape[axis]);
+    printf(" in fp%d, by %s%s%s, in %.3f s (%.3f s computing)\n", 8 * (int)report->value_bytes,
+           report->algo, ranks > 1 ? " with " : "", ranks > 1 ? report->parallel : "",
+           report->seconds, report->compute_seconds);
+    if (args->verify)
+        printf("largest difference from the plain sum: %.3g, in values of up to %.3g (%" PRId64
+               " of %" PRId64 " checked)\n",
+               report->largest_difference, report->largest_value, report->values_checked, values);
+}
+
+static pleat_status run(const arguments *args, pleat_context *context, pleat_error *error)
+{
+    if (args->memory == 0)
+        return FAILURE(error, PLEAT_ERROR_ARGUMENT, "--memory takes a size above 0");
+    watcher w = {.started_at = now_seconds()};
+    pleat_filter_options options;
+    pleat_filter_options_init(&options, sizeof options);
+    options.mode = (pleat_filter_mode)given_or(args->mode, options.mode);
+    options.boundary = (pleat_boundary)given_or(args->boundary, options.boundary);
+    options.flip = args->flip;
+    options.verify = args->verify;
+    options.algo = args->algo;
+    options.parallel = args->parallel;
+    options.memory = given_or(args->memory, options.memory);
+    options.progress = watch;
+    options.user = &w;
+    pleat_filter_report report;
+    pleat_filter_report_init(&report, sizeof report);
+
+    /* If rank 0 has no bank, the call fails at once on every rank, and the first cause is kept. */
+    pleat_filter_bank *bank = NULL;
+    const pleat_status opened =
+        launch_leads() ? pleat_filter_bank_open(args->operands[1], &bank, error) : PLEAT_OK;
+    /* A signal then ends the job between two bands, which removes the unfinished file. */
+    catch_stop_signals();
+    stop_signal();
+    const pleat_status status =
+        pleat_filter_file(context, args->operands[0], bank, args->out, &options, &report,
+                          bank || !launch_leads() ? error : NULL);
+    clear_progress(&w.display);
+    pleat_filter_bank_destroy(bank);
+    TRY(opened);
+    if (status == PLEAT_ERROR_STOPPED)
+        return FAILURE(error, status, "stopped by a signal; %s is as it was", args->out);
+    TRY(status);
+    report.seconds = now_seconds() - w.started_at;
+    if (args->json)
+        return print_as_json(args, &report, error);
+    print_as_text(args, &report, pleat_context_ranks(context));
+    return PLEAT_OK;
+}
+
+const command filter_command = {
+    .name = "filter",
+    .operands = "IMAGE KERNELS",
+    .summary = "Apply a bank of filters to an image of any size",
+    .details = "IMAGE is .npy, TIFF, PNG or JPEG; each channel and page is filtered on its own.\n"
+               "KERNELS is a KxRxS or RxS .npy, a text matrix, or one of gaussian[:SIGMA], "
+               "box[:SIZE],\nsobel, sobel-x, sobel-y, laplacian and "
+               "gabor[:WAVELENGTH[:ORIENTATIONS]].\n"
+               "--out ends in .npy or .tif, or in .png for a picture to look at.\n"
+               "Under mpirun, --parallel is auto, filter=N, spatial=N or filter=N,spatial=M.\n",
+    .example = "pleat filter cells.tif gaussian:2.5 --boundary reflect --out smooth.tif",
+    .min_operands = 2,
+    .max_operands = 2,
+    .flags = " out! mode boundary flip memory verify parallel algo ",
+    .run = run,
+};

@@ -1,0 +1,117 @@
+/* Filtering images of any size with a bank of filters, in fp32 or fp64.
+ *
+ * An image is one or more planes of h x w pixels, each filtered on its own. With k filters, the
+ * result is [k][planes][p][q]. It is fp64 for an fp64 image, and fp32 for any other.
+ *
+ * With a context that spans MPI ranks, pleat_filter_file and pleat_filter_array are collective.
+ * Only rank 0's bank, image array and result are used, and other ranks may pass NULL for them. */
+#ifndef PLEAT_FILTER_H
+#define PLEAT_FILTER_H
+
+#include <pleat/core.h>
+
+/* k filters of r x s weights. A bank never changes, and threads may share it. */
+typedef struct pleat_filter_bank pleat_filter_bank;
+
+/* Copies `weights`, which are [k][r][s] and finite. */
+PLEAT_API pleat_status pleat_filter_bank_create(int64_t k, int64_t r, int64_t s,
+                                                const double *weights, pleat_filter_bank **bank,
+                                                pleat_error *error);
+
+/* `source` is a .npy file, a text matrix, or, if there is no such file, one of gaussian[:SIGMA],
+ * box[:SIZE], sobel, sobel-x, sobel-y, laplacian and gabor[:WAVELENGTH[:ORIENTATIONS]]. */
+PLEAT_API pleat_status pleat_filter_bank_open(const char *source, pleat_filter_bank **bank,
+                                              pleat_error *error);
+PLEAT_API void pleat_filter_bank_destroy(pleat_filter_bank *bank);
+
+/* The weights, which the bank owns. Any of k, r and s may be NULL. */
+PLEAT_API const double *pleat_filter_bank_weights(const pleat_filter_bank *bank, int64_t *k,
+                                                  int64_t *r, int64_t *s);
+
+typedef enum pleat_filter_mode {
+    PLEAT_FILTER_SAME = 0,  /* h x w, centred as scipy.ndimage centres */
+    PLEAT_FILTER_VALID = 1, /* only the windows that lie inside the image */
+    PLEAT_FILTER_FULL = 2   /* every window that touches the image */
+} pleat_filter_mode;
+
+/* What lies beyond the edges of a row a b c d. */
+typedef enum pleat_boundary {
+    PLEAT_BOUNDARY_ZERO = 0,    /* 0 0 | a b c d | 0 0 */
+    PLEAT_BOUNDARY_REFLECT = 1, /* b a | a b c d | d c */
+    PLEAT_BOUNDARY_MIRROR = 2,  /* c b | a b c d | c b */
+    PLEAT_BOUNDARY_NEAREST = 3, /* a a | a b c d | d d */
+    PLEAT_BOUNDARY_WRAP = 4     /* c d | a b c d | a b */
+} pleat_boundary;
+
+typedef struct pleat_filter_options {
+    size_t size;
+    pleat_filter_mode mode;
+    pleat_boundary boundary;
+    int flip;   /* nonzero: true convolution, in place of cross-correlation */
+    int verify; /* nonzero: compare with a plain serial sum; PLEAT_ERROR_DATA if they differ */
+    /* NULL or "auto" chooses. Anything else is used or refused, never swapped. */
+    const char *algo;     /* "direct", "separable", "fft", or with a tile, as "fft-512x256" */
+    const char *parallel; /* "filter=N", "spatial=N", or both joined by a comma */
+    int64_t memory; /* most bytes of buffers on each rank; 0: 512 MiB, more for a huge filter */
+    /* Called on every rank now and then, with the share of the work that is done. Return nonzero
+     * to end the call with PLEAT_ERROR_STOPPED. */
+    int (*progress)(void *user, double done);
+    void *user;
+} pleat_filter_options;
+
+PLEAT_API void pleat_filter_options_init(pleat_filter_options *options, size_t size);
+
+/* What a call did; the same on every rank. */
+typedef struct pleat_filter_report {
+    size_t size;
+    char algo[32], parallel[48];
+    int64_t rank, shape[8]; /* of the result, as a .npy file has it */
+    int64_t value_bytes;    /* 4 or 8 */
+    double seconds;
+    double compute_seconds; /* of the slowest rank, without files and verifying */
+    int64_t bytes_sent;     /* by all ranks */
+    /* With `verify`. Of a job that would take the plain sum minutes, only some rows are checked. */
+    int64_t values_checked;
+    double largest_difference, largest_value;
+} pleat_filter_report;
+
+PLEAT_API void pleat_filter_report_init(pleat_filter_report *report, size_t size);
+
+/* From a .npy, TIFF, PNG or JPEG file to one whose name ends in .npy, .tif, .tiff or .png. Neither
+ * image nor result need fit in memory, if they are .npy or TIFF. `report` may be NULL. */
+PLEAT_API pleat_status pleat_filter_file(pleat_context *context, const char *image_path,
+                                         const pleat_filter_bank *bank, const char *result_path,
+                                         const pleat_filter_options *options,
+                                         pleat_filter_report *report, pleat_error *error);
+
+typedef enum pleat_filter_type {
+    PLEAT_FILTER_F32 = 0,
+    PLEAT_FILTER_F64 = 1,
+    PLEAT_FILTER_U8 = 2,
+    PLEAT_FILTER_U16 = 3
+} pleat_filter_type;
+
+/* An image in memory. Strides count pixels; those left 0 are as in a dense [planes][h][w]. */
+typedef struct pleat_filter_image {
+    size_t size;
+    const void *pixels;
+    pleat_filter_type type;
+    int64_t planes, h, w;
+    int64_t plane_stride, row_stride, column_stride;
+} pleat_filter_image;
+
+/* Sets `planes` to 1, and the rest to 0. */
+PLEAT_API void pleat_filter_image_init(pleat_filter_image *image, size_t size);
+
+/* The height and width of the result for planes of h x w. */
+PLEAT_API pleat_status pleat_filter_output_size(const pleat_filter_bank *bank, int64_t h, int64_t w,
+                                                pleat_filter_mode mode, int64_t *p, int64_t *q,
+                                                pleat_error *error);
+
+/* From memory to memory. `result` must not overlap the image. Ranks gather it on rank 0. */
+PLEAT_API pleat_status pleat_filter_array(pleat_context *context, const pleat_filter_image *image,
+                                          const pleat_filter_bank *bank, void *result,
+                                          const pleat_filter_options *options,
+                                          pleat_filter_report *report, pleat_error *error);
+
+#endif

@@ -1,0 +1,154 @@
+/* Banks from .npy files and text matrices. */
+#include <errno.h>
+#include <inttypes.h>
+#include <unistd.h>
+
+#include "base/memory.h"
+#include "filter/bank.h"
+#include "io/array.h"
+#include "io/csv.h"
+#include "io/raster.h"
+
+/* Weights keep all their digits, which the readers of data sets would round to floats. */
+static pleat_status read_npy(reader *in, pleat_filter_bank **bank, pleat_error *error)
+{
+    file_array array = {0};
+    TRY(npy_read_header(in, &array, error));
+    const int64_t *const shape = array.shape, rank = array.rank;
+    const sizes_text text = format_sizes(shape, array.rank);
+    if (rank != 2 && rank != 3)
+        return FAIL(error, PLEAT_ERROR_DATA, "%s: filters are RxS or KxRxS, not %s", in->path,
+                    text.chars);
+    const bool sized = checked_product(shape, rank, &array.count);
+    if (!sized || array.count == 0)
+        return FAIL(error, PLEAT_ERROR_DATA, "%s: a bank of %s is %s", in->path, text.chars,
+                    sized ? "empty; it needs a filter" : "too large; the header may be damaged");
+    TRY(reader_expect(in, array.count * array.type.size, error));
+    const int64_t k = rank == 3 ? shape[0] : 1, r = shape[rank - 2], s = shape[rank - 1];
+    TRY(bank_alloc(k, r, s, bank, error));
+    (*bank)->is_matrix = rank == 2;
+    for (int64_t i = 0; i < array.count; i++) {
+        char element[sizeof(double)];
+        TRY(reader_bytes(in, element, array.type.size, error));
+        const int64_t at = array.column_major ? (i % k * r + i / k % r) * s + i / (k * r) : i;
+        (*bank)->weights[at] = element_to_double(array.type, element);
+    }
+    return reader_finish(in, error);
+}
+
+/* With a decimal point or comma, or as a fraction such as 1/9. */
+static bool parse_weight(slice field, double *weight)
+{
+    char text[128];
+    int64_t length = 0;
+    for (int64_t i = 0; i < field.length; i++) {
+        const bool minus = field.length - i >= 3 && !memcmp(field.start + i, "\xe2\x88\x92", 3);
+        if (length == COUNT_OF(text))
+            return false;
+        text[length++] = minus ? '-' : field.start[i] == ',' ? '.' : field.start[i];
+        i += minus ? 2 : 0;
+    }
+    slice below = {text, length};
+    double divisor = 1;
+    if (!slice_to_real(slice_cut(&below, "/"), weight) ||
+        (below.start && !slice_to_real(below, &divisor)) || divisor == 0)
+        return false;
+    *weight /= divisor;
+    return true;
+}
+
+static pleat_status next_matrix_row(csv_file *csv, csv_row *row, pleat_error *error)
+{
+    do
+        TRY(csv_next_row(csv, row, error));
+    while (row->count > 0 && row->fields[0].length > 0 && row->fields[0].start[0] == '#');
+    return PLEAT_OK;
+}
+
+static pleat_status measure_matrix(csv_file csv, csv_row *row, int64_t *r, int64_t *s,
+                                   pleat_error *error)
+{
+    int64_t first_line = 0, last_line = 0;
+    for (*r = *s = 0;; ++*r) {
+        TRY(next_matrix_row(&csv, row, error));
+        if (row->count == 0)
+            break;
+        for (int64_t j = 0; j < row->count; j++)
+            if (!parse_weight(row->fields[j], &(double){0}))
+                return FAIL(error, PLEAT_ERROR_DATA,
+                            "%s: line %" PRId64 ": '%.*s' is not a finite number; a matrix has "
+                            "only numbers, and comment lines that start with #",
+                            csv.path, row->line, SLICE_ARGS(row->fields[j]));
+        if (*r == 0) {
+            *s = row->count;
+            first_line = row->line;
+        }
+        if (row->count != *s)
+            return FAIL(error, PLEAT_ERROR_DATA,
+                        "%s: the matrix is ragged: line %" PRId64 " has %" PRId64
+                        " numbers, but line %" PRId64 " has %" PRId64,
+                        csv.path, row->line, row->count, first_line, *s);
+        if (*r >= 2 && last_line == first_line + *r - 1 && row->line > last_line + 1)
+            return FAIL(error, PLEAT_ERROR_DATA,
+                        "%s: line %" PRId64 " seems to start a second matrix; close the gap "
+                        "before it, or save several filters as a KxRxS .npy",
+                        csv.path, row->line);
+        last_line = row->line;
+    }
+    return *r ? PLEAT_OK
+              : FAIL(error, PLEAT_ERROR_DATA, "%s: is empty; it needs a matrix", csv.path);
+}
+
+static pleat_status parse_matrix(csv_file *csv, csv_row *row, pleat_filter_bank **bank,
+                                 pleat_error *error)
+{
+    int64_t r, s;
+    TRY(measure_matrix(*csv, row, &r, &s, error));
+    TRY(bank_alloc(1, r, s, bank, error));
+    (*bank)->is_matrix = true;
+    for (int64_t i = 0; i < r; i++) {
+        TRY(next_matrix_row(csv, row, error));
+        for (int64_t j = 0; j < s; j++)
+            parse_weight(row->fields[j], &(*bank)->weights[i * s + j]);
+    }
+    return PLEAT_OK;
+}
+
+static pleat_status read_content(reader *in, pleat_filter_bank **bank, pleat_error *error)
+{
+    if (is_npy(in))
+        return read_npy(in, bank, error);
+    if (reader_looks_like(in) || !reader_is_text(in))
+        return reader_wrong_format(in, "a .npy file or a text matrix", error);
+    csv_file csv;
+    csv_row row = {0};
+    pleat_status status = csv_read(in, &csv, error);
+    if (status == PLEAT_OK)
+        status = parse_matrix(&csv, &row, bank, error);
+    free(row.fields);
+    csv_close(&csv);
+    return status;
+}
+
+pleat_status bank_open(const char *source, pleat_filter_bank **bank, pleat_error *error)
+{
+    *bank = NULL;
+    if (access(source, F_OK) != 0 && errno == ENOENT) {
+        TRY(bank_of_name(source, bank, error));
+        return *bank ? PLEAT_OK
+                     : FAIL(error, PLEAT_ERROR_IO,
+                            "%s: no such file, and not one of gaussian, box, sobel, sobel-x, "
+                            "sobel-y, laplacian and gabor",
+                            source);
+    }
+    reader in;
+    pleat_status status = reader_open(source, &in, error);
+    if (status == PLEAT_OK)
+        status = read_content(&in, bank, error);
+    reader_close(&in);
+    TRY(status);
+    status = bank_check_finite(*bank, error);
+    if (status != PLEAT_OK)
+        error_prefix(error, "%s", source);
+    return status;
+}

@@ -1,0 +1,52 @@
+/* The arithmetic of `filter`: a block of results from a padded block of the image. Files, edges
+ * and ranks are the caller's business, so this is all that another device has to provide. */
+#pragma once
+
+#include "base/arith.h"
+#include "device/context.h"
+
+typedef enum { FILTER_DIRECT, FILTER_SEPARABLE, FILTER_FFT } filter_algorithm;
+
+/* All that the bits of a result depend on, besides the instruction set. */
+typedef struct {
+    filter_algorithm algorithm;
+    int value_bytes; /* 4 or 8 */
+    int64_t r, s;
+    int64_t tile_h, tile_w; /* of the FFT */
+} filter_method;
+
+/* Blocks that start at multiples of this many rows give the same bits as one large block. */
+static inline int64_t method_row_unit(const filter_method *m)
+{
+    return m->algorithm == FILTER_FFT ? m->tile_h - m->r + 1 : 1;
+}
+
+/* Columns that one FFT tile yields: whole cache lines, where that loses little. */
+static inline int64_t method_tile_cols(const filter_method *m)
+{
+    const int64_t cols = m->tile_w - m->s + 1;
+    return cols >= 8 * LINE ? cols - cols % LINE : cols;
+}
+
+/* out[f][y][x] = the sum of weights[f][i][j] * in[y + i][x + j]. Strides count values. */
+typedef struct {
+    const void *in; /* (rows + r - 1) x (cols + s - 1), and CORRELATE_SLACK_BYTES more to read */
+    void *out;
+    int64_t rows, cols;
+    int64_t in_row, out_row, out_filter;
+    bool past_cache; /* whether `out` is part of more than any cache holds */
+} filter_block;
+
+typedef struct filter_engine filter_engine;
+
+/* The memory that an engine takes. */
+int64_t filter_engine_bytes(const filter_method *method, int64_t k, int threads);
+
+/* `weights` are [k][r][s], and need not outlive the call. */
+pleat_status filter_engine_create(const cpu_team *cpu, const filter_method *method,
+                                  const double *weights, int64_t k, filter_engine **engine,
+                                  pleat_error *error);
+void filter_engine_destroy(filter_engine *engine);
+
+/* Returns whether a transform met pixels that it could not carry, and had to work around. */
+bool filter_engine_run(const filter_engine *engine, const filter_block *block);

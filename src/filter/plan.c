@@ -1,0 +1,272 @@
+#include "filter/plan.h"
+
+#include <inttypes.h>
+#include <math.h>
+#include <stdio.h>
+
+#include "base/memory.h"
+#include "base/text.h"
+#include "filter/band.h"
+
+#define USUAL_MEMORY (512 * MIB)
+/* Bands no larger than this for each thread are still in cache when they are written. */
+#define BAND_BYTES (4 * MIB)
+#define LARGEST_TILE_SIDE ((int64_t)1 << 20)
+enum { LEAST_GOOD_ROWS = 16 };
+
+static const char *const algorithm_names[] = {"direct", "separable", "fft"};
+
+void method_name(const filter_method *m, char *name, size_t size)
+{
+    if (m->algorithm == FILTER_FFT)
+        snprintf(name, size, "fft-%" PRId64 "x%" PRId64, m->tile_h, m->tile_w);
+    else
+        snprintf(name, size, "%s", algorithm_names[m->algorithm]);
+}
+
+int64_t filter_plan_result_stride(const filter_problem *problem, int64_t band_rows)
+{
+    return float_bytes(odd_lines(band_rows * problem->q * problem->image.value_bytes / 4));
+}
+
+static int64_t bytes_needed(const filter_problem *problem, const filter_method *m, int64_t filters,
+                            int64_t rows, int threads)
+{
+    int64_t spectra;
+    if (!checked_product((int64_t[]){filters, m->tile_h, m->tile_w}, 3, &spectra))
+        return INT64_MAX / 2;
+    return filter_engine_bytes(m, filters, threads) + band_bytes(problem, rows) +
+           filters * filter_plan_result_stride(problem, rows);
+}
+
+/* The next multiple of 16 that is a power of two times 1, 3 or 5. */
+static int64_t next_tile_side(int64_t after)
+{
+    int64_t best = INT64_MAX;
+    for (int64_t odd = 1; odd <= 5; odd += 2) {
+        int64_t side = 16 * odd;
+        while (side <= after)
+            side *= 2;
+        best = min64(best, side);
+    }
+    return best;
+}
+
+/* What the choice of a method looks at. */
+typedef struct {
+    const filter_problem *problem;
+    int64_t filters, rows; /* of one rank */
+    int64_t memory;
+    int algorithm;          /* that was asked for, or -1 */
+    int64_t tile_h, tile_w; /* that were asked for, or 0 */
+    bool separable;
+} method_request;
+
+/* Nanoseconds of one core for a vector of 64 bytes, fitted on AVX-512 and AVX2. It depends on
+ * nothing about the machine, so that every rank count comes to the same choice. */
+static double method_cost(const method_request *want, const filter_method *m, int64_t set)
+{
+    const filter_problem *problem = want->problem;
+    const double k = (double)want->filters, planes = (double)raster_planes(&problem->image);
+    const double vector = 64.0 / m->value_bytes;
+    const double results = k * planes * (double)want->rows * ceil((double)problem->q / vector);
+    if (m->algorithm == FILTER_DIRECT)
+        return results * (1 + (double)(m->r * m->s) * (k >= 4 ? 0.31 : m->r >= 3 ? 0.36 : 0.6));
+    if (m->algorithm == FILTER_SEPARABLE)
+        return results * (3 + 0.35 * (double)m->r + 0.6 * (double)m->s);
+    const double points = (double)(m->tile_h * m->tile_w), bytes = 2 * points * m->value_bytes;
+    const double spill = bytes <= 0.3 * MIB ? 0 : bytes <= 4 * MIB ? 2 : bytes <= 9 * MIB ? 4 : 7;
+    const double transform = 2 * points / vector * (0.42 * log2(points) + 2.5 + spill) + 300;
+    const double pairs = planes * (double)ceil_div(want->rows, method_row_unit(m)) *
+                         (double)ceil_div(problem->q, 2 * method_tile_cols(m));
+    const double fetch = bytes * (double)set > 12 * MIB ? 2 * points / vector * 3 : 0;
+    const double first_touch = bytes * (k + 2) / 8;
+    return pairs * (transform * ceil(k / (double)set) + (transform + fetch) * k) + transform * k +
+           first_touch;
+}
+
+static int64_t least_rows(const filter_method *m, int64_t rows)
+{
+    return min64(method_row_unit(m), rows);
+}
+
+/* The most filters, up to `filters`, that fit at once; 0 if not even one does. */
+static int64_t filters_that_fit(const filter_problem *problem, const filter_method *m,
+                                int64_t filters, int64_t rows, int threads, int64_t memory)
+{
+    int64_t fits = 0;
+    for (int64_t too_many = filters + 1; fits + 1 < too_many;) {
+        const int64_t middle = fits + (too_many - fits) / 2;
+        *(bytes_needed(problem, m, middle, rows, threads) <= memory ? &fits : &too_many) = middle;
+    }
+    return fits;
+}
+
+typedef struct {
+    filter_method method;
+    double cost, unlimited_cost; /* the least that fits in memory, and the least of all */
+    int64_t least_bytes;
+} method_search;
+
+static void consider(const method_request *want, filter_method m, method_search *best)
+{
+    if (want->algorithm >= 0 && want->algorithm != (int)m.algorithm)
+        return;
+    const int64_t rows = least_rows(&m, want->rows);
+    const int64_t set = filters_that_fit(want->problem, &m, want->filters, rows, 1, want->memory);
+    best->least_bytes = min64(best->least_bytes, bytes_needed(want->problem, &m, 1, rows, 1));
+    best->unlimited_cost = fmin(best->unlimited_cost, method_cost(want, &m, want->filters));
+    if (set > 0 && method_cost(want, &m, set) < best->cost) {
+        best->method = m;
+        best->cost = method_cost(want, &m, set);
+    }
+}
+
+static method_search search_methods(const method_request *want)
+{
+    const filter_problem *problem = want->problem;
+    const int64_t r = problem->r, s = problem->s;
+    const int size = problem->image.value_bytes;
+    method_search best = {.cost = INFINITY, .unlimited_cost = INFINITY, .least_bytes = INT64_MAX};
+    consider(want, (filter_method){FILTER_DIRECT, size, r, s, 0, 0}, &best);
+    if (want->separable)
+        consider(want, (filter_method){FILTER_SEPARABLE, size, r, s, 0, 0}, &best);
+    if (want->tile_h) {
+        consider(want, (filter_method){FILTER_FFT, size, r, s, want->tile_h, want->tile_w}, &best);
+        return best;
+    }
+    const int64_t tallest = min64(next_tile_side(want->rows + r - 2), LARGEST_TILE_SIDE);
+    const int64_t widest = min64(next_tile_side(problem->q + s - 2), LARGEST_TILE_SIDE);
+    for (int64_t h = next_tile_side(r - 1); h <= min64(tallest, 32 * r + 32); h = next_tile_side(h))
+        for (int64_t w = next_tile_side(s - 1); w <= min64(widest, 32 * s + 96);
+             w = next_tile_side(w))
+            consider(want, (filter_method){FILTER_FFT, size, r, s, h, w}, &best);
+    return best;
+}
+
+static pleat_status parse_algorithm(const char *text, method_request *want, pleat_error *error)
+{
+    want->algorithm = -1;
+    if (!text || strcmp(text, "auto") == 0)
+        return PLEAT_OK;
+    slice variant = slice_of(text);
+    const slice name = slice_cut(&variant, "-");
+    for (int i = 0; i < COUNT_OF(algorithm_names); i++)
+        want->algorithm = slice_equals(name, algorithm_names[i]) ? i : want->algorithm;
+    int64_t tile[2];
+    const int sides = variant.start ? slice_to_sizes(variant, tile, 2) : 0;
+    if (want->algorithm < 0 || (variant.start && (want->algorithm != FILTER_FFT || !sides)))
+        return FAIL(error,
+                    slice_equals(name, "winograd") ? PLEAT_ERROR_UNSUPPORTED : PLEAT_ERROR_ARGUMENT,
+                    "filtering is by auto, direct, separable, fft or fft-HxW, not '%s'", text);
+    if (!sides)
+        return PLEAT_OK;
+    want->tile_h = tile[0];
+    want->tile_w = tile[sides - 1];
+    if (want->tile_h != next_tile_side(max64(want->tile_h, want->problem->r) - 1) ||
+        want->tile_w != next_tile_side(max64(want->tile_w, want->problem->s) - 1) ||
+        max64(want->tile_h, want->tile_w) > LARGEST_TILE_SIDE)
+        return FAIL(error, PLEAT_ERROR_UNSUPPORTED,
+                    "%s: a tile's sides are 16, 48 or 80 times a power of two, and no shorter than "
+                    "the kernel's",
+                    text);
+    return PLEAT_OK;
+}
+
+static pleat_status inspect_bank(const pleat_filter_bank *bank, method_request *want,
+                                 pleat_error *error)
+{
+    const int size = want->problem->image.value_bytes;
+    const int64_t taps = bank->r * bank->s;
+    int64_t f = 0;
+    while (f < bank->k &&
+           filter_factor(bank->weights + f * taps, bank->r, bank->s, size, NULL, NULL))
+        f++;
+    want->separable = f == bank->k;
+    if (want->algorithm == FILTER_SEPARABLE && !want->separable)
+        return FAIL(error, PLEAT_ERROR_UNSUPPORTED,
+                    "filter %" PRId64 " is not separable in fp%d: it is no column times a row", f,
+                    8 * size);
+    for (int64_t i = 0; i < bank->k * taps; i++)
+        if (fabs(bank->weights[i]) > (size == 8 ? 1e290 : 1e28))
+            return FAIL(error, PLEAT_ERROR_DATA,
+                        "a weight of %g in filter %" PRId64 " is too large for an fp%d image",
+                        bank->weights[i], i / taps, 8 * size);
+    return PLEAT_OK;
+}
+
+/* Gives up threads, then filters, until bands of a useful height fit; then makes them taller. */
+static void fit_pieces(filter_plan *plan, int64_t good_rows, int64_t memory)
+{
+    const filter_problem *problem = &plan->problem;
+    const filter_method *m = &plan->method;
+    const int64_t filters = range_size(filter_plan_filters(plan, 0)), unit = method_row_unit(m);
+    const int64_t strip = range_size(filter_plan_strip(plan, 0));
+    int64_t rows = least_rows(m, strip);
+    while (plan->threads > 1 && bytes_needed(problem, m, 1, rows, plan->threads) > memory)
+        plan->threads--;
+    const int64_t useful = min64(round_up(LEAST_GOOD_ROWS, unit), strip);
+    rows = bytes_needed(problem, m, 1, useful, plan->threads) <= memory ? useful : rows;
+    plan->set_filters =
+        even_block(filters, filters_that_fit(problem, m, filters, rows, plan->threads, memory));
+
+    const int64_t row_bytes = (plan->set_filters + 1) * problem->q * m->value_bytes;
+    const int64_t wanted =
+        max64(BAND_BYTES * plan->threads / row_bytes, max64(good_rows, 4 * m->r * (unit == 1)));
+    const int64_t step = round_up(unit == 1 ? LEAST_GOOD_ROWS : 1, unit);
+    for (int64_t more = wanted / step * step; more > rows; more = more * 7 / 8 / step * step)
+        if (bytes_needed(problem, m, plan->set_filters, min64(more, strip), plan->threads) <=
+            memory)
+            rows = more;
+    plan->band_rows = min64(rows, strip);
+}
+
+pleat_status filter_plan_create(const pleat_context *context, int threads, const raster *image,
+                                const pleat_filter_bank *bank, const pleat_filter_options *options,
+                                filter_plan *plan, pleat_error *error)
+{
+    *plan = (filter_plan){.threads = threads, .strip_unit = 1};
+    const filter_problem *problem = &plan->problem;
+    TRY(problem_of(&image->shape, bank, options, &plan->problem, error));
+    TRY(split_choose(options->parallel, problem, context->world.size, !image->path, &plan->split,
+                     error));
+    if (options->memory < 0)
+        return FAIL(error, PLEAT_ERROR_ARGUMENT, "the memory limit is negative");
+    const int64_t roomy = USUAL_MEMORY + 4 * band_bytes(problem, 1) +
+                          32 * problem->r * problem->s * problem->image.value_bytes;
+    const bool whole = context->deterministic;
+    method_request want = {problem, whole ? problem->k : range_size(filter_plan_filters(plan, 0)),
+                           whole ? problem->p : range_size(filter_plan_strip(plan, 0)),
+                           .memory =
+                               options->memory ? options->memory - image->buffer_bytes : roomy};
+    TRY(parse_algorithm(options->algo, &want, error));
+    TRY(inspect_bank(bank, &want, error));
+
+    const method_search best = search_methods(&want);
+    if (best.least_bytes == INT64_MAX)
+        return FAIL(error, PLEAT_ERROR_UNSUPPORTED, "the kernel is too long for an FFT");
+    if (isinf(best.cost))
+        return FAIL(error, PLEAT_ERROR_MEMORY,
+                    "the memory limit is too low: this job needs at least %" PRId64 "K",
+                    ceil_div(best.least_bytes + image->buffer_bytes, KIB));
+    if (best.cost > 3 * best.unlimited_cost)
+        context_notice(context, "with more memory, this would compute about %.0f times as fast",
+                       best.cost / best.unlimited_cost);
+    plan->method = best.method;
+    plan->strip_unit = whole ? method_row_unit(&plan->method) : 1;
+    fit_pieces(plan, image->good_rows, want.memory);
+    return PLEAT_OK;
+}
+
+range filter_plan_filters(const filter_plan *plan, int rank)
+{
+    return share_range(rank % plan->split.filter, plan->split.filter, plan->problem.k);
+}
+
+range filter_plan_strip(const filter_plan *plan, int rank)
+{
+    const int64_t p = plan->problem.p, unit = plan->strip_unit;
+    const range units =
+        share_range(rank / plan->split.filter, plan->split.spatial, ceil_div(p, unit));
+    return (range){min64(units.first * unit, p), min64(units.end * unit, p)};
+}

@@ -1,0 +1,29 @@
+/* Choosing the algorithm, and the pieces in which a job fits in memory. */
+#pragma once
+
+#include "filter/engine.h"
+#include "filter/split.h"
+
+/* A plain value, which rank 0 makes and sends to the others. Each rank takes its filters a set at
+ * a time, and for each set goes down its strip of every plane a band at a time. */
+typedef struct {
+    filter_problem problem;
+    filter_split split;
+    filter_method method;
+    int64_t strip_unit; /* strips start at multiples of this many rows */
+    int64_t set_filters, band_rows;
+    int threads;
+} filter_plan;
+
+/* `threads` is the most that any rank has. */
+pleat_status filter_plan_create(const pleat_context *context, int threads, const raster *image,
+                                const pleat_filter_bank *bank, const pleat_filter_options *options,
+                                filter_plan *plan, pleat_error *error);
+
+range filter_plan_filters(const filter_plan *plan, int rank);
+range filter_plan_strip(const filter_plan *plan, int rank);
+
+/* Bytes from one filter's results for a band to the next one's. */
+int64_t filter_plan_result_stride(const filter_problem *problem, int64_t band_rows);
+
+void method_name(const filter_method *method, char *name, size_t size);

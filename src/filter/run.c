@@ -1,0 +1,163 @@
+#include "filter/run.h"
+
+#include <inttypes.h>
+
+#include "base/memory.h"
+
+enum { TAG_FILTERS = 3 };
+
+typedef struct {
+    filter_request *request;
+    const comm *world;
+    filter_plan plan;
+    double *weights; /* this rank's filters, flipped if they are to be */
+    double compute_seconds;
+    sweep_record record;
+} job;
+
+static void explain(const job *j)
+{
+    const pleat_context *context = j->request->context;
+    const filter_plan *plan = &j->plan;
+    const raster_shape *in = &plan->problem.image;
+    if (j->request->image_path && in->has_pages && in->w <= 4 && in->h > 4 && in->pages > 4)
+        context_notice(context,
+                       "%s is taken as planes of %" PRId64 "x%" PRId64
+                       "; if its last axis is colour, move that before the height",
+                       j->request->image_path, in->h, in->w);
+    int idle = 0;
+    for (int rank = 0; rank < j->world->size; rank++)
+        idle += !range_size(filter_plan_filters(plan, rank)) ||
+                !range_size(filter_plan_strip(plan, rank));
+    if (idle > 0)
+        context_notice(context, "%d of %d ranks have nothing to do: there are too few %s", idle,
+                       j->world->size,
+                       plan->problem.k < plan->split.filter ? "filters"
+                       : plan->strip_unit > 1               ? "rows of tiles"
+                                                            : "rows");
+    char name[32];
+    method_name(&plan->method, name, sizeof name);
+    if (context->verbose)
+        context_notice(
+            context, "%s in fp%d on %d threads, %" PRId64 " filters and %" PRId64 " rows at a time",
+            name, 8 * in->value_bytes, plan->threads, plan->set_filters, plan->band_rows);
+}
+
+static pleat_status make_plan(job *j, int threads, pleat_error *error)
+{
+    filter_request *r = j->request;
+    if (r->image_path)
+        TRY(raster_open(r->image_path, &r->image, error));
+    const double begun = clock_seconds();
+    TRY(filter_plan_create(r->context, threads, &r->image, r->bank, r->options, &j->plan, error));
+    j->compute_seconds += clock_seconds() - begun;
+    explain(j);
+    return PLEAT_OK;
+}
+
+/* The first rank of every other strip reads the file too. */
+static pleat_status join(job *j, pleat_error *error)
+{
+    filter_request *r = j->request;
+    const filter_problem *problem = &j->plan.problem;
+    const int rank = j->world->rank;
+    const int64_t count = range_size(filter_plan_filters(&j->plan, rank)) * problem->r * problem->s;
+    j->weights = memory_alloc(count * (int64_t)sizeof(double));
+    if (!j->weights)
+        return FAIL_MEMORY(error, count * 8, "the filters");
+    if (!r->image_path || rank == 0 || rank % j->plan.split.filter != 0)
+        return PLEAT_OK;
+    TRY(raster_open(r->image_path, &r->image, error));
+    const raster_shape *own = &r->image.shape, *first = &problem->image;
+    if (own->pages != first->pages || own->channels != first->channels || own->h != first->h ||
+        own->w != first->w || own->value_bytes != first->value_bytes)
+        return FAIL(error, PLEAT_ERROR_DATA, "%s: is another image than rank 0 sees there",
+                    r->image_path);
+    return PLEAT_OK;
+}
+
+static void scatter_filters(job *j)
+{
+    const int64_t taps = j->plan.problem.r * j->plan.problem.s;
+    const int64_t own = range_size(filter_plan_filters(&j->plan, j->world->rank));
+    const int64_t filter_bytes = taps * (int64_t)sizeof(double);
+    transfer t;
+    if (j->world->rank > 0) {
+        comm_receive(j->world, j->weights, own * filter_bytes, 0, TAG_FILTERS, &t);
+        comm_wait(&t);
+    } else {
+        const double *const all = j->request->bank->weights;
+        memcpy(j->weights, all, (size_t)(own * filter_bytes));
+        for (int to = 1; to < j->world->size; to++) {
+            const range theirs = filter_plan_filters(&j->plan, to);
+            comm_send(j->world, all + theirs.first * taps, range_size(theirs) * filter_bytes, to,
+                      TAG_FILTERS, &t);
+            comm_wait(&t);
+        }
+    }
+    for (double *f = j->weights; j->plan.problem.flip && f < j->weights + own * taps; f += taps) {
+        for (int64_t i = 0; i < taps / 2; i++) {
+            const double first = f[i];
+            f[i] = f[taps - 1 - i];
+            f[taps - 1 - i] = first;
+        }
+    }
+}
+
+static pleat_status produce(job *j, pleat_error *error)
+{
+    filter_request *r = j->request;
+    int64_t threads = r->context->cpu.threads;
+    comm_all_reduce(j->world, &threads, 1, MAX_INT64);
+    TRY(comm_agree(j->world, j->world->rank == 0 ? make_plan(j, (int)threads, error) : PLEAT_OK,
+                   error));
+    comm_broadcast(j->world, &j->plan, sizeof j->plan, 0);
+    TRY(comm_agree(j->world, join(j, error), error));
+    pleat_status status =
+        sink_begin(&r->out, j->world, &j->plan.problem, r->options->memory, error);
+    if (status == PLEAT_OK) {
+        const double begun = clock_seconds();
+        scatter_filters(j);
+        status = filter_sweep(r, &j->plan, j->weights, &j->record, error);
+        j->compute_seconds += clock_seconds() - begun - j->record.file_seconds;
+    }
+    return sink_finish(&r->out, j->world, status, error);
+}
+
+static pleat_status conclude(const job *j, int64_t bytes_sent, pleat_filter_report *report,
+                             pleat_error *error)
+{
+    const filter_request *r = j->request;
+    int64_t most[] = {(int64_t)(1e9 * j->compute_seconds), j->record.met_outliers};
+    comm_all_reduce(j->world, most, COUNT_OF(most), MAX_INT64);
+    comm_all_reduce(j->world, &bytes_sent, 1, SUM_INT64);
+    report->compute_seconds = 1e-9 * (double)most[0];
+    report->bytes_sent = bytes_sent;
+    method_name(&j->plan.method, report->algo, sizeof report->algo);
+    split_name(j->plan.split, report->parallel, sizeof report->parallel);
+    report->rank = problem_result_shape(&j->plan.problem, report->shape);
+    report->value_bytes = j->plan.problem.image.value_bytes;
+    if (most[1] && r->options->algo && strcmp(r->options->algo, "auto") != 0)
+        context_notice(r->context, "an FFT cannot carry this image's NaN, infinite or huge pixels; "
+                                   "the results whose windows hold them were found without it");
+    const bool verifies = r->options->verify && j->world->rank == 0;
+    return comm_agree(j->world, verifies ? filter_verify(r, &j->plan, report, error) : PLEAT_OK,
+                      error);
+}
+
+pleat_status filter_run(filter_request *request, pleat_filter_report *report, pleat_error *error)
+{
+    const double begun = clock_seconds();
+    job j = {request, .world = &request->context->world};
+    const pleat_traffic *traffic = &j.world->fabric->traffic;
+    const int64_t sent_before = traffic->bytes_sent;
+    pleat_status status = produce(&j, error);
+    if (status == PLEAT_OK)
+        status = conclude(&j, traffic->bytes_sent - sent_before, report, error);
+    free(j.weights);
+    raster_close(&request->image);
+    sink_free(&request->out);
+    report->seconds = clock_seconds() - begun;
+    comm_broadcast(j.world, report, sizeof *report, 0);
+    return status;
+}

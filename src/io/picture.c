@@ -1,0 +1,72 @@
+/* Results as a PNG to look at. */
+#include <math.h>
+#include <png.h>
+
+#include "base/memory.h"
+#include "base/save.h"
+#include "io/raster.h"
+
+enum { GAP = 2 }; /* pixels between pictures */
+
+/* NaN is black, and infinities are black or white. */
+static void draw(const raster_shape *s, int64_t colours, const void *values, uint8_t *to,
+                 int64_t row_bytes)
+{
+    double least = INFINITY, most = -INFINITY;
+    for (int64_t i = 0; i < colours * s->h * s->w; i++) {
+        const double value = value_at(values, s->value_bytes, i);
+        least = isfinite(value) && value < least ? value : least;
+        most = isfinite(value) && value > most ? value : most;
+    }
+    const double scale = most > least ? 255 / (most - least) : 1;
+    for (int64_t c = 0, i = 0; c < colours; c++) {
+        for (int64_t y = 0; y < s->h; y++) {
+            for (int64_t x = 0; x < s->w; x++, i++) {
+                const double level = (value_at(values, s->value_bytes, i) - least) * scale + 0.5;
+                to[y * row_bytes + x * colours + c] = level >= 255 ? 255
+                                                      : level > 0  ? (uint8_t)level
+                                                                   : 0;
+            }
+        }
+    }
+}
+
+static pleat_status encode(const char *path, png_image *png, const uint8_t *pixels,
+                           pleat_error *error)
+{
+    png_alloc_size_t size = PNG_IMAGE_PNG_SIZE_MAX(*png);
+    void *bytes = malloc(size);
+    if (!bytes)
+        return FAIL_MEMORY(error, size, path);
+    const pleat_status status =
+        png_image_write_to_memory(png, bytes, &size, 0, pixels, 0, NULL)
+            ? save_file(path, &(file_part){bytes, size}, 1, error)
+            : FAIL(error, PLEAT_ERROR_IO, "%s: cannot write PNG (%s)", path, png->message);
+    free(bytes);
+    return status;
+}
+
+pleat_status picture_save(const char *path, const raster_shape *s, const void *values,
+                          pleat_error *error)
+{
+    const int64_t colours = s->channels == 3 ? 3 : 1, count = raster_planes(s) / colours;
+    const int64_t across = (int64_t)ceil(sqrt((double)count));
+    const int64_t h = ceil_div(count, across) * (s->h + GAP) - GAP, w = across * (s->w + GAP) - GAP;
+    if (max64(h, w) > PNG_USER_WIDTH_MAX || h * w * colours > INT32_MAX)
+        return FAIL(error, PLEAT_ERROR_UNSUPPORTED,
+                    "%s: the result is too large for a PNG; save as .npy or .tif", path);
+    uint8_t *pixels = memory_zeroed(h * w, (size_t)colours);
+    if (!pixels)
+        return FAIL_MEMORY(error, h * w * colours, path);
+    for (int64_t i = 0; i < count; i++)
+        draw(s, colours, (const char *)values + i * colours * s->h * s->w * s->value_bytes,
+             pixels + (i / across * (s->h + GAP) * w + i % across * (s->w + GAP)) * colours,
+             w * colours);
+    png_image png = {.version = PNG_IMAGE_VERSION,
+                     .width = (png_uint_32)w,
+                     .height = (png_uint_32)h,
+                     .format = colours == 3 ? PNG_FORMAT_RGB : PNG_FORMAT_GRAY};
+    const pleat_status status = encode(path, &png, pixels, error);
+    free(pixels);
+    return status;
+}

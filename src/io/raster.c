@@ -1,0 +1,232 @@
+#include "io/raster.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <unistd.h>
+
+#include "base/memory.h"
+#include "io/array.h"
+#include "io/image.h"
+#include "io/signature.h"
+#include "io/tiff.h"
+
+enum { CHUNK_BYTES = 16384 };
+
+static bool needs_no_conversion(element_type type)
+{
+    return type.kind == ELEMENT_FLOAT && type.size >= 4 && !type.big_endian;
+}
+
+void raster_convert(element_type type, const char *from, int64_t step, void *to, int64_t count)
+{
+    float *const floats = to;
+    const bool plain_unsigned = type.kind == ELEMENT_UNSIGNED && !type.big_endian;
+    if (step == 1 && needs_no_conversion(type)) {
+        memcpy(to, from, (size_t)(count * type.size));
+    } else if (raster_value_bytes(type) == 8) {
+        for (int64_t i = 0; i < count; i++) {
+            uint64_t bits;
+            memcpy(&bits, from + i * step * 8, 8);
+            bits = type.big_endian ? __builtin_bswap64(bits) : bits;
+            memcpy((char *)to + i * 8, &bits, 8);
+        }
+    } else if (plain_unsigned && type.size == 1) {
+        for (int64_t i = 0; i < count; i++)
+            floats[i] = (uint8_t)from[i * step];
+    } else if (plain_unsigned && type.size == 2) {
+        for (int64_t i = 0; i < count; i++) {
+            uint16_t value;
+            memcpy(&value, from + i * step * 2, 2);
+            floats[i] = value;
+        }
+    } else if (step == 1) {
+        elements_to_floats(type, from, floats, count);
+    } else {
+        for (int64_t i = 0; i < count; i++)
+            elements_to_floats(type, from + i * step * type.size, floats + i, 1);
+    }
+}
+
+pleat_status read_at(int fd, const char *path, int64_t offset, void *to, int64_t bytes,
+                     pleat_error *error)
+{
+    for (int64_t done = 0; done < bytes;) {
+        const ssize_t got = pread(fd, (char *)to + done, (size_t)(bytes - done), offset + done);
+        if (got == 0)
+            return FAIL(error, PLEAT_ERROR_DATA, "%s: truncated while it was being read", path);
+        if (got < 0 && errno != EINTR)
+            return FAIL_ERRNO(error, errno, "read", path);
+        done += max64(got, 0);
+    }
+    return PLEAT_OK;
+}
+
+/* Reads `count` pixels, `step` apart from pixel `first` on. */
+static pleat_status read_run(const raster *image, int64_t first, int64_t step, char *to,
+                             int64_t count, pleat_error *error)
+{
+    const int64_t size = image->type.size, at = image->offset + first * size;
+    if (image->pixels) {
+        raster_convert(image->type, image->pixels + at, step, to, count);
+        return PLEAT_OK;
+    }
+    if (step == 1 && needs_no_conversion(image->type))
+        return read_at(image->fd, image->path, at, to, count * size, error);
+    char chunk[CHUNK_BYTES];
+    const int64_t most = max64(CHUNK_BYTES / size / step, 1);
+    for (int64_t done = 0; done < count; done += most) {
+        const int64_t some = min64(most, count - done);
+        TRY(read_at(image->fd, image->path, at + done * step * size, chunk,
+                    ((some - 1) * step + 1) * size, error));
+        raster_convert(image->type, chunk, step, to + done * image->shape.value_bytes, some);
+    }
+    return PLEAT_OK;
+}
+
+static int64_t plane_start(const raster *image, int64_t plane)
+{
+    return plane / image->shape.channels * image->page_stride +
+           plane % image->shape.channels * image->channel_stride;
+}
+
+static pleat_status read_by_rows(const raster *image, int64_t plane, range rows, char *to,
+                                 int64_t row_bytes, pleat_error *error)
+{
+    for (int64_t y = rows.first; y < rows.end; y++, to += row_bytes)
+        TRY(read_run(image, plane_start(image, plane) + y * image->row_stride, image->column_stride,
+                     to, image->shape.w, error));
+    return PLEAT_OK;
+}
+
+static pleat_status read_by_columns(const raster *image, int64_t plane, range rows, char *to,
+                                    int64_t row_bytes, pleat_error *error)
+{
+    double column[CHUNK_BYTES / sizeof(double)];
+    const int size = image->shape.value_bytes;
+    for (int64_t y = rows.first; y < rows.end; y += COUNT_OF(column)) {
+        const int64_t count = min64(COUNT_OF(column), rows.end - y);
+        const int64_t first = plane_start(image, plane) + y * image->row_stride;
+        for (int64_t x = 0; x < image->shape.w; x++) {
+            TRY(read_run(image, first + x * image->column_stride, image->row_stride, (char *)column,
+                         count, error));
+            for (int64_t i = 0; i < count; i++)
+                memcpy(to + (y - rows.first + i) * row_bytes + x * size, (char *)column + i * size,
+                       (size_t)size);
+        }
+    }
+    return PLEAT_OK;
+}
+
+raster raster_of_array(raster_shape shape, element_type type, const void *pixels,
+                       const int64_t strides[4])
+{
+    shape.value_bytes = raster_value_bytes(type);
+    return (raster){.shape = shape,
+                    .type = type,
+                    .read = read_by_rows,
+                    .concurrent = true,
+                    .pixels = pixels,
+                    .page_stride = strides[0],
+                    .channel_stride = strides[1],
+                    .row_stride = strides[2],
+                    .column_stride = strides[3]};
+}
+
+static pleat_status describe_npy(reader *in, raster *image, int64_t *bytes, pleat_error *error)
+{
+    file_array array = {0};
+    TRY(npy_read_header(in, &array, error));
+    const sizes_text text = format_sizes(array.shape, array.rank);
+    if (array.rank < 2 || array.rank > 4)
+        return FAIL(error, PLEAT_ERROR_DATA, "%s: an image is HxW, CxHxW or NxCxHxW, not %s",
+                    in->path, text.chars);
+    const bool sized = checked_product(array.shape, array.rank, &array.count);
+    if (!sized || array.count == 0)
+        return FAIL(error, PLEAT_ERROR_DATA, "%s: an image of %s is %s", in->path, text.chars,
+                    sized ? "empty" : "too large; the header may be damaged");
+    *bytes = array.count * array.type.size;
+    TRY(reader_expect(in, *bytes, error));
+
+    const int64_t *const last = array.shape + array.rank - 1;
+    const raster_shape s = {.pages = array.rank > 2 ? array.shape[0] : 1,
+                            .channels = array.rank > 3 ? array.shape[1] : 1,
+                            .h = last[-1],
+                            .w = last[0],
+                            .has_pages = array.rank > 2,
+                            .has_channels = array.rank > 3};
+    const int64_t planes = raster_planes(&s);
+    const int64_t row_major[] = {s.channels * s.h * s.w, s.h * s.w, s.w, 1};
+    const int64_t column_major[] = {1, s.pages, planes, planes * s.h};
+    *image = raster_of_array(s, array.type, NULL, array.column_major ? column_major : row_major);
+    if (array.column_major) {
+        image->read = read_by_columns;
+        image->good_rows = 512;
+    }
+    return PLEAT_OK;
+}
+
+static pleat_status open_npy(reader *in, raster *image, pleat_error *error)
+{
+    int64_t bytes;
+    TRY(describe_npy(in, image, &bytes, error));
+    const bool seekable = in->most_bytes < INT64_MAX && gzdirect(in->file);
+    if (seekable) {
+        image->offset = in->position;
+        image->fd = open(in->path, O_RDONLY | O_CLOEXEC);
+        image->has_file = image->fd >= 0;
+        return image->has_file ? PLEAT_OK : FAIL_ERRNO(error, errno, "open", in->path);
+    }
+    image->pixels = image->owned = memory_alloc(bytes);
+    if (!image->owned)
+        return FAIL_MEMORY(error, bytes, in->path);
+    TRY(reader_bytes(in, image->owned, bytes, error));
+    return reader_finish(in, error);
+}
+
+static pleat_status open_decoded(const char *path, raster *image, pleat_error *error)
+{
+    decoded_image decoded;
+    TRY(image_decode(path, &decoded, error));
+    const image_shape s = decoded.shape;
+    *image = raster_of_array((raster_shape){1, s.c, s.h, s.w, .has_channels = s.c > 1},
+                             (element_type){ELEMENT_UNSIGNED, decoded.value_bytes, false},
+                             decoded.pixels, (const int64_t[]){0, 1, s.w * s.c, s.c});
+    image->owned = decoded.pixels;
+    return PLEAT_OK;
+}
+
+static pleat_status open_content(reader *in, raster *image, pleat_error *error)
+{
+    if (is_npy(in))
+        return open_npy(in, image, error);
+    const content_kind kind = signature_of(in->head, in->head_size).kind;
+    if (kind != CONTENT_TIFF && kind != CONTENT_PNG && kind != CONTENT_JPEG)
+        return reader_wrong_format(in, "a .npy, TIFF, PNG or JPEG image", error);
+    if (in->most_bytes == INT64_MAX || !gzdirect(in->file))
+        return FAIL(error, PLEAT_ERROR_DATA,
+                    "%s: %s cannot be read through gzip or a pipe; make it a plain file", in->path,
+                    reader_looks_like(in));
+    return kind == CONTENT_TIFF ? tiff_open(in->path, image, error)
+                                : open_decoded(in->path, image, error);
+}
+
+pleat_status raster_open(const char *path, raster *image, pleat_error *error)
+{
+    *image = (raster){0};
+    reader in;
+    pleat_status status = reader_open(path, &in, error);
+    if (status == PLEAT_OK)
+        status = open_content(&in, image, error);
+    reader_close(&in);
+    image->path = path;
+    return status;
+}
+
+void raster_close(raster *image)
+{
+    if (image->has_file)
+        close(image->fd);
+    tiff_close(image->tiff);
+    free(image->owned);
+    *image = (raster){0};
+}

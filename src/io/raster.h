@@ -1,0 +1,81 @@
+/* Images that are read some rows at a time, and so may be larger than memory. Pixels keep their raw
+ * values, as doubles if that is what they are and otherwise as floats. */
+#pragma once
+
+#include "base/arith.h"
+#include "base/error.h"
+#include "io/element.h"
+
+typedef struct {
+    int64_t pages, channels, h, w; /* plane i is channel i % channels of page i / channels */
+    bool has_pages, has_channels;  /* whether the array has that axis, even if of size 1 */
+    int value_bytes;               /* of the values that reading gives */
+} raster_shape;
+
+static inline int64_t raster_planes(const raster_shape *shape)
+{
+    return shape->pages * shape->channels;
+}
+
+typedef struct raster {
+    raster_shape shape;
+    const char *path; /* NULL for a caller's array */
+    element_type type;
+    /* Rows go `row_bytes` apart. Going down the image is fastest. */
+    pleat_status (*read)(const struct raster *image, int64_t plane, range rows, char *to,
+                         int64_t row_bytes, pleat_error *error);
+    bool concurrent;      /* whether threads may read at once */
+    int64_t good_rows;    /* reading fewer at a time wastes work */
+    int64_t buffer_bytes; /* that reading takes */
+
+    /* Uncompressed pixels are in memory, or else in a file from `offset` on. */
+    const char *pixels;
+    bool has_file;
+    int fd;
+    int64_t offset;
+    int64_t page_stride, channel_stride, row_stride, column_stride; /* in pixels */
+
+    void *owned;
+    struct tiff_reader *tiff;
+} raster;
+
+/* Of .npy, TIFF, PNG or JPEG, told by the content. Call raster_close even on failure. */
+pleat_status raster_open(const char *path, raster *image, pleat_error *error);
+
+/* Over the caller's pixels. `strides` are those of the four axes. */
+raster raster_of_array(raster_shape shape, element_type type, const void *pixels,
+                       const int64_t strides[4]);
+
+/* Accepts {0}. */
+void raster_close(raster *image);
+
+/* Takes every `step`th element of `from`. */
+void raster_convert(element_type type, const char *from, int64_t step, void *to, int64_t count);
+
+static inline int raster_value_bytes(element_type type)
+{
+    return type.kind == ELEMENT_FLOAT && type.size == 8 ? 8 : 4;
+}
+
+/* Element i of floats or doubles. */
+static inline double value_at(const void *values, int value_bytes, int64_t i)
+{
+    return value_bytes == 8 ? ((const double *)values)[i] : ((const float *)values)[i];
+}
+
+static inline void set_value_at(void *values, int value_bytes, int64_t i, double value)
+{
+    if (value_bytes == 8)
+        ((double *)values)[i] = value;
+    else
+        ((float *)values)[i] = (float)value;
+}
+
+/* All of the bytes, or a failure. */
+pleat_status read_at(int fd, const char *path, int64_t offset, void *to, int64_t bytes,
+                     pleat_error *error);
+
+/* picture.c. An 8-bit PNG with the pages in a grid, each scaled from its least value to its
+ * greatest. Three channels are colour; any other number go side by side. */
+pleat_status picture_save(const char *path, const raster_shape *shape, const void *values,
+                          pleat_error *error);

@@ -1,0 +1,60 @@
+/* The kernels that filter single-channel images, with neighbouring pixels in the vector lanes.
+ * There is a table for float and one for double; "value" means that type, and strides count them.
+ */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+
+/* `correlate` loads whole vectors, and so up to this far past the last value that it needs. */
+#define CORRELATE_SLACK_BYTES 64
+
+typedef enum {
+    PUT_STORE,
+    PUT_ADD,
+    PUT_STREAM /* past the cache, where the alignment allows */
+} put_mode;
+
+/* out[f][y][x] = the sum of weights[f][i][j] * in[y + i][x + j], always in the order of the
+ * weights, so that the bits of an output do not depend on how the work is cut up. */
+typedef struct {
+    const void *in, *weights;
+    void *out;
+    int64_t filters, rows, cols, r, s;
+    int64_t in_row, weights_filter, out_row, out_filter;
+    put_mode put;
+} correlation;
+
+/* A complex FFT of n points: a multiple of 16, with no prime factor above 5. Frequencies come out
+ * in a scrambled order, which the inverse takes; a product of spectra does not mind. */
+typedef struct {
+    int64_t n;
+    const void *roots; /* e^(-2 pi i j / n) for each j < n, as pairs of values */
+} fft_axis;
+
+/* Two real tiles of an image are the real and imaginary parts of one complex tile. That is kept in
+ * strips of `lanes` columns: [strip][row][real, imaginary][lane]. This is `lanes` of its rows. */
+typedef struct {
+    fft_axis axis;
+    void *tile; /* the first of these rows, in the first strip */
+    int64_t strip_stride;
+    void *work; /* 2 * lanes * axis.n values, aligned as `tile` is: to a cache line */
+    /* The image has this many of the rows, and columns of each tile. The rest count as zeros. */
+    int64_t rows, cols[2];
+    int64_t row_stride, second_tile; /* in the image */
+} fft_rows;
+
+typedef struct {
+    int lanes;
+    /* A pixel beyond this could overflow a transform. Like NaN, it is an outlier. */
+    double largest_pixel;
+    void (*correlate)(const correlation *c);
+    /* Takes outliers as zeros, and returns whether there were any. */
+    bool (*rows_forward)(const fft_rows *job, const void *image);
+    void (*strip_forward)(const fft_axis *axis, void *strip);
+    /* The inverse transform of strip * conj(spectrum), unscaled. `to` may be `strip`. */
+    void (*strip_inverse)(const fft_axis *axis, const void *strip, const void *spectrum, void *to);
+    void (*rows_inverse)(const fft_rows *job, void *image);
+    /* In place, for whole and aligned vectors. */
+    void (*scale)(void *values, int64_t count, double factor);
+} filter_kernels;

@@ -1,0 +1,225 @@
+/* Large FFTs, a vector of rows or columns at a time. The forward transform decimates in frequency
+ * and the inverse undoes it stage by stage, so both work in place and nothing is ever reordered.
+ * They recurse depth first, which keeps the later stages in L1. */
+#pragma once
+
+#include "kernels/isa/butterflies.h"
+
+#ifdef REAL_IS_DOUBLE
+#define LARGEST_PIXEL 0x1p980
+#else
+#define LARGEST_PIXEL 0x1p96F
+#endif
+
+/* The radix of the first stage of n points. Radix 2 is never needed. */
+INLINE int first_radix(int64_t n)
+{
+    return n % 5 == 0 ? 5 : n % 3 == 0 ? 3 : __builtin_ctzll((uint64_t)n) % 3 ? 4 : 8;
+}
+
+/* Swapping the parts on both sides of a transform inverts it. */
+INLINE cvec swapped_if(bool swap, cvec z)
+{
+    return swap ? (cvec){z.im, z.re} : z;
+}
+
+INLINE cvec times_root(cvec z, const real *root)
+{
+    return (cvec){z.re * root[0] - z.im * root[1], z.im * root[0] + z.re * root[1]};
+}
+
+/* Output k of the forward butterfly, or input k of the inverse, is turned by root k * turn. */
+INLINE void butterfly(int radix, bool inverse, bool turned, cvec *points, int64_t stride,
+                      const real *roots, int64_t turn)
+{
+    cvec in[MAX_RADIX], out[MAX_RADIX];
+    FOR_UNROLLED (k, radix) {
+        const cvec *const from = points + k * stride;
+        in[k] = swapped_if(inverse, (cvec){rvec_load_once((const real *)&from->re),
+                                           rvec_load_once((const real *)&from->im)});
+        if (inverse && turned && k > 0)
+            in[k] = times_root(in[k], roots + 2 * k * turn);
+    }
+    dft(radix, in, out);
+    FOR_UNROLLED (k, radix) {
+        if (!inverse && turned && k > 0)
+            out[k] = times_root(out[k], roots + 2 * k * turn);
+        points[k * stride] = swapped_if(inverse, out[k]);
+    }
+}
+
+INLINE void stage_of(int radix, bool inverse, cvec *points, int64_t n, const real *roots,
+                     int64_t root_step)
+{
+    const int64_t stride = n / radix;
+    butterfly(radix, inverse, false, points, stride, roots, 0);
+    for (int64_t j = 1; j < stride; j++)
+        butterfly(radix, inverse, true, points + j, stride, roots, j * root_step);
+}
+
+INLINE void stage(bool inverse, cvec *points, int64_t n, const real *roots, int64_t root_step)
+{
+    switch (first_radix(n)) {
+    case 3:
+        stage_of(3, inverse, points, n, roots, root_step);
+        break;
+    case 4:
+        stage_of(4, inverse, points, n, roots, root_step);
+        break;
+    case 5:
+        stage_of(5, inverse, points, n, roots, root_step);
+        break;
+    default:
+        stage_of(8, inverse, points, n, roots, root_step);
+    }
+}
+
+/* The last stage of all `parts` transforms of `part` points, if they are that short. */
+INLINE bool last_stage(bool inverse, cvec *points, int parts, int64_t part)
+{
+    for (int64_t i = 0; part == 8 && i < parts; i++)
+        butterfly(8, inverse, false, points + i * 8, 1, NULL, 0);
+    for (int64_t i = 0; part == 4 && i < parts; i++)
+        butterfly(4, inverse, false, points + i * 4, 1, NULL, 0);
+    return part <= 8;
+}
+
+static void forward(cvec *points, int64_t n, const real *roots, int64_t root_step)
+{
+    const int radix = first_radix(n);
+    const int64_t part = n / radix;
+    stage(false, points, n, roots, root_step);
+    if (!last_stage(false, points, radix, part))
+        for (int i = 0; i < radix; i++)
+            forward(points + i * part, part, roots, root_step * radix);
+}
+
+/* With a spectrum, the points are first made from `from`, a short run at a time. */
+static void inverse(cvec *points, int64_t n, const real *roots, int64_t root_step, const cvec *from,
+                    const cvec *spectrum)
+{
+    const int radix = first_radix(n);
+    const int64_t part = n / radix;
+    for (int64_t i = 0; spectrum && part <= 8 && i < n; i++) {
+        const cvec z = from[i], w = spectrum[i];
+        points[i] = (cvec){z.re * w.re + z.im * w.im, z.im * w.re - z.re * w.im};
+    }
+    if (!last_stage(true, points, radix, part))
+        for (int64_t at = 0; at < n; at += part)
+            inverse(points + at, part, roots, root_step * radix, from + at,
+                    spectrum ? spectrum + at : NULL);
+    stage(true, points, n, roots, root_step);
+}
+
+static void strip_forward(const fft_axis *axis, void *strip)
+{
+    forward(strip, axis->n, axis->roots, 1);
+}
+
+static void strip_inverse(const fft_axis *axis, const void *strip, const void *spectrum, void *to)
+{
+    inverse(to, axis->n, axis->roots, 1, strip, spectrum);
+}
+
+/* These move a square of one part, real or imaginary, whose vectors are thus two apart. */
+
+INLINE void take_square(const rvec *from, rvec square[REAL_LANES])
+{
+    FOR_UNROLLED (i, REAL_LANES)
+        square[i] = from[2 * i];
+    rvec_transpose(square);
+}
+
+INLINE void put_square(const rvec square[REAL_LANES], rvec *to)
+{
+    FOR_UNROLLED (i, REAL_LANES)
+        to[2 * i] = square[i];
+}
+
+static void turn_square(const rvec *from, rvec *to)
+{
+    FOR_UNROLLED (part, 2) {
+        rvec square[REAL_LANES];
+        take_square(from + part, square);
+        put_square(square, to + part);
+    }
+}
+
+/* Returns a mask that is clear in the lanes in which it met an outlier. */
+INLINE ivec load_square(const real *from, int64_t stride, int64_t rows, int64_t cols, rvec *to)
+{
+    const rvec sign = -(rvec){0};
+    ivec all_usual = ~(ivec){0};
+    rvec square[REAL_LANES];
+    FOR_UNROLLED (i, REAL_LANES) {
+        const rvec v = i < rows ? rvec_load_n(from + i * stride, cols) : (rvec){0};
+        const ivec usual = (ivec)((rvec)((ivec)v & ~(ivec)sign) <= LARGEST_PIXEL);
+        square[i] = (rvec)((ivec)v & usual);
+        all_usual &= usual;
+    }
+    rvec_transpose(square);
+    put_square(square, to);
+    return all_usual;
+}
+
+static bool rows_forward(const fft_rows *job, const void *image)
+{
+    const fft_rows j = *job;
+    rvec *const work = j.work;
+    ivec usual = ~(ivec){0};
+    for (int part = 0; part < 2; part++) {
+        for (int64_t x = 0; x < j.axis.n; x += REAL_LANES) {
+            const int64_t at = part * j.second_tile + x, cols = j.cols[part] - x;
+            rvec *const to = work + 2 * x + part;
+            if (j.rows >= REAL_LANES && cols >= REAL_LANES)
+                usual &=
+                    load_square((const real *)image + at, j.row_stride, REAL_LANES, REAL_LANES, to);
+            else if (j.rows > 0 && cols > 0)
+                usual &= load_square((const real *)image + at, j.row_stride, j.rows, cols, to);
+            else
+                put_square((const rvec[REAL_LANES]){{0}}, to);
+        }
+    }
+    if (j.rows > 0)
+        forward(j.work, j.axis.n, j.axis.roots, 1);
+    for (int64_t x = 0; x < j.axis.n; x += REAL_LANES)
+        turn_square(work + 2 * x, (rvec *)((real *)j.tile + x / REAL_LANES * j.strip_stride));
+    bool outliers = false;
+    FOR_UNROLLED (lane, LANES)
+        outliers |= !usual[lane];
+    return outliers;
+}
+
+INLINE void store_square(const rvec *from, real *to, int64_t stride, int64_t rows, int64_t cols)
+{
+    rvec square[REAL_LANES];
+    take_square(from, square);
+    FOR_UNROLLED (i, REAL_LANES)
+        if (i < rows)
+            rvec_store_n(to + i * stride, square[i], cols);
+}
+
+static void rows_inverse(const fft_rows *job, void *image)
+{
+    const fft_rows j = *job;
+    rvec *const work = j.work;
+    for (int64_t x = 0; x < j.axis.n; x += REAL_LANES)
+        turn_square((rvec *)((real *)j.tile + x / REAL_LANES * j.strip_stride), work + 2 * x);
+    inverse(j.work, j.axis.n, j.axis.roots, 1, j.work, NULL);
+    for (int part = 0; part < 2; part++) {
+        for (int64_t x = 0; x < j.cols[part]; x += REAL_LANES) {
+            real *const to = (real *)image + part * j.second_tile + x;
+            const int64_t cols = j.cols[part] - x;
+            if (j.rows >= REAL_LANES && cols >= REAL_LANES)
+                store_square(work + 2 * x + part, to, j.row_stride, REAL_LANES, REAL_LANES);
+            else
+                store_square(work + 2 * x + part, to, j.row_stride, j.rows, cols);
+        }
+    }
+}
+
+static void scale(void *values, int64_t count, double factor)
+{
+    for (int64_t i = 0; i < count / REAL_LANES; i++)
+        ((rvec *)values)[i] *= (real)factor;
+}
