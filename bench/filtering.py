@@ -120,7 +120,7 @@ def print_limits(bench: Bench, image: Any, bank: Any) -> None:
     with ThreadPoolExecutor(bench.threads) as pool:
         fills: dict[str, Callable[[], object]] = {
             "memset": lambda: list(
-                pool.map(lambda p: ctypes.memset(p.ctypes.data, 0, p.nbytes), parts)
+                pool.map(lambda p: ctypes.memset(p.ctypes.data, 1, p.nbytes), parts)
             ),
             "stream": lambda: filter_array(bench, image, bank[:, :1, :1], result),
         }

@@ -132,7 +132,8 @@ pleat_status band_fill(band *b, const raster *image, int64_t plane, range result
     const range wanted = {result_rows.first - problem->top,
                           result_rows.end - problem->top + problem->r - 1};
     int64_t first = wanted.first; /* that is still missing */
-    if (plane == b->plane && holds(b->rows, first)) {
+    /* Threads that can read at once get the rows sooner that way. */
+    if (!image->concurrent && plane == b->plane && holds(b->rows, first)) {
         const int64_t kept = min64(b->rows.end, wanted.end) - first;
         memmove(b->values, row_at(b, first), (size_t)(kept * row_bytes(problem)));
         first += kept;

@@ -34,7 +34,7 @@ typedef struct {
     void *out;
     int64_t rows, cols;
     int64_t in_row, out_row, out_filter;
-    bool past_cache; /* whether `out` is part of more than any cache holds */
+    bool past_cache; /* whether to write `out` without keeping it in cache */
 } filter_block;
 
 typedef struct filter_engine filter_engine;

@@ -82,14 +82,14 @@ static void filter_strip(const void *tile, int64_t item, int thread)
 {
     const tile_job *job = tile;
     const filter_engine *e = job->e;
-    const fft_axis axis = column_axis(e);
     const int64_t at = item * strip_bytes(e);
-    if (job->filter == 0)
-        e->kernels->strip_forward(&axis, job->spectrum + at);
-    if (job->product)
-        e->kernels->strip_inverse(&axis, job->spectrum + at,
-                                  e->spectra + job->filter * fft_tile_bytes(&e->method) + at,
-                                  job->product + at);
+    fft_strip strip = {column_axis(e), job->spectrum + at, strip_bytes(e) / e->method.value_bytes,
+                       .forward = job->filter == 0};
+    if (job->product) {
+        strip.spectrum = e->spectra + job->filter * fft_tile_bytes(&e->method) + at;
+        strip.to = job->product + at;
+    }
+    e->kernels->filter_strip(&strip);
 }
 
 static void restore_rows(const void *tile, int64_t item, int thread)
@@ -102,6 +102,7 @@ static void restore_rows(const void *tile, int64_t item, int thread)
     rows.cols[0] = min64(b->cols, rows.second_tile);
     rows.cols[1] = b->cols - rows.cols[0];
     rows.row_stride = b->out_row;
+    rows.stream = b->past_cache;
     const int64_t offset = job->filter * b->out_filter + y * b->out_row;
     job->e->kernels->rows_inverse(&rows, (char *)b->out + offset * job->e->method.value_bytes);
 }

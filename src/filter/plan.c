@@ -9,7 +9,7 @@
 #include "filter/band.h"
 
 #define USUAL_MEMORY (512 * MIB)
-/* Bands no larger than this for each thread are still in cache when they are written. */
+/* For each thread: enough to outweigh waking it, and little enough to stay in L3. */
 #define BAND_BYTES (4 * MIB)
 #define LARGEST_TILE_SIDE ((int64_t)1 << 20)
 enum { LEAST_GOOD_ROWS = 16 };

@@ -5,7 +5,8 @@
 #include "filter/run.h"
 
 enum { TAG_BAND = 1, TAG_RESULTS };
-#define LARGER_THAN_CACHES (32 * MIB)
+/* For each thread. Results beyond this would only push the image and the tiles out of cache. */
+#define MOST_CACHED_BYTES (2 * MIB)
 
 typedef struct {
     const filter_request *request;
@@ -87,7 +88,7 @@ static void compute(sweep *s, range filters, range rows)
         filter_bytes = raster_planes(&problem->image) * problem_plane_bytes(problem);
     }
     block.out_filter = filter_bytes / problem->image.value_bytes;
-    block.past_cache = range_size(filters) * filter_bytes > LARGER_THAN_CACHES;
+    block.past_cache = range_size(filters) * filter_bytes > MOST_CACHED_BYTES * s->cpu.threads;
     s->record.met_outliers |= filter_engine_run(s->engine, &block);
 }
 

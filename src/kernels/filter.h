@@ -42,7 +42,18 @@ typedef struct {
     /* The image has this many of the rows, and columns of each tile. The rest count as zeros. */
     int64_t rows, cols[2];
     int64_t row_stride, second_tile; /* in the image */
+    bool stream;                     /* as PUT_STREAM, for the inverse */
 } fft_rows;
+
+/* The work on the columns of one strip, in the order of the fields. */
+typedef struct {
+    fft_axis axis;
+    void *strip;
+    int64_t strip_stride;
+    bool forward;         /* transform it in place */
+    const void *spectrum; /* unless NULL, to = the unscaled inverse of strip * conj(spectrum) */
+    void *to;             /* may be `strip` */
+} fft_strip;
 
 typedef struct {
     int lanes;
@@ -51,9 +62,7 @@ typedef struct {
     void (*correlate)(const correlation *c);
     /* Takes outliers as zeros, and returns whether there were any. */
     bool (*rows_forward)(const fft_rows *job, const void *image);
-    void (*strip_forward)(const fft_axis *axis, void *strip);
-    /* The inverse transform of strip * conj(spectrum), unscaled. `to` may be `strip`. */
-    void (*strip_inverse)(const fft_axis *axis, const void *strip, const void *spectrum, void *to);
+    void (*filter_strip)(const fft_strip *job);
     void (*rows_inverse)(const fft_rows *job, void *image);
     /* In place, for whole and aligned vectors. */
     void (*scale)(void *values, int64_t count, double factor);

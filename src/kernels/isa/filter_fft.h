@@ -11,6 +11,42 @@
 #define LARGEST_PIXEL 0x1p96F
 #endif
 
+/* Runs of memory that will be needed soon. A tile outgrows L2, so each butterfly asks for a little
+ * of them, and the waiting overlaps with arithmetic. */
+typedef struct {
+    uintptr_t start;
+    int64_t done, run_bytes, stride_bytes, runs;
+} region;
+
+typedef struct {
+    const real *roots;
+    region ahead[2];
+} fft_state;
+
+INLINE region region_of(const void *base, int64_t offset, int64_t run, int64_t stride, int64_t runs)
+{
+    const int64_t size = sizeof(real);
+    return (region){(uintptr_t)base + (uintptr_t)(offset * size), 0, run * size, stride * size,
+                    runs};
+}
+
+INLINE void fetch_some(region *r)
+{
+    enum { LINES = LANES * 6 / LINE > 1 ? LANES * 6 / LINE : 1 };
+    if (r->runs <= 0)
+        return;
+    /* NOLINTNEXTLINE(performance-no-int-to-ptr): it may point past an array */
+    const char *const at = (const char *)(r->start + (uintptr_t)r->done);
+    FOR_UNROLLED (i, LINES)
+        __builtin_prefetch(at + 64 * i, 0, 2);
+    r->done += (int64_t)64 * LINES;
+    if (r->done >= r->run_bytes) {
+        r->start += (uintptr_t)r->stride_bytes;
+        r->done = 0;
+        r->runs--;
+    }
+}
+
 /* The radix of the first stage of n points. Radix 2 is never needed. */
 INLINE int first_radix(int64_t n)
 {
@@ -30,8 +66,11 @@ INLINE cvec times_root(cvec z, const real *root)
 
 /* Output k of the forward butterfly, or input k of the inverse, is turned by root k * turn. */
 INLINE void butterfly(int radix, bool inverse, bool turned, cvec *points, int64_t stride,
-                      const real *roots, int64_t turn)
+                      fft_state *state, int64_t turn)
 {
+    const real *const roots = state->roots;
+    fetch_some(&state->ahead[0]);
+    fetch_some(&state->ahead[1]);
     cvec in[MAX_RADIX], out[MAX_RADIX];
     FOR_UNROLLED (k, radix) {
         const cvec *const from = points + k * stride;
@@ -48,54 +87,54 @@ INLINE void butterfly(int radix, bool inverse, bool turned, cvec *points, int64_
     }
 }
 
-INLINE void stage_of(int radix, bool inverse, cvec *points, int64_t n, const real *roots,
+INLINE void stage_of(int radix, bool inverse, cvec *points, int64_t n, fft_state *state,
                      int64_t root_step)
 {
     const int64_t stride = n / radix;
-    butterfly(radix, inverse, false, points, stride, roots, 0);
+    butterfly(radix, inverse, false, points, stride, state, 0);
     for (int64_t j = 1; j < stride; j++)
-        butterfly(radix, inverse, true, points + j, stride, roots, j * root_step);
+        butterfly(radix, inverse, true, points + j, stride, state, j * root_step);
 }
 
-INLINE void stage(bool inverse, cvec *points, int64_t n, const real *roots, int64_t root_step)
+INLINE void stage(bool inverse, cvec *points, int64_t n, fft_state *state, int64_t root_step)
 {
     switch (first_radix(n)) {
     case 3:
-        stage_of(3, inverse, points, n, roots, root_step);
+        stage_of(3, inverse, points, n, state, root_step);
         break;
     case 4:
-        stage_of(4, inverse, points, n, roots, root_step);
+        stage_of(4, inverse, points, n, state, root_step);
         break;
     case 5:
-        stage_of(5, inverse, points, n, roots, root_step);
+        stage_of(5, inverse, points, n, state, root_step);
         break;
     default:
-        stage_of(8, inverse, points, n, roots, root_step);
+        stage_of(8, inverse, points, n, state, root_step);
     }
 }
 
 /* The last stage of all `parts` transforms of `part` points, if they are that short. */
-INLINE bool last_stage(bool inverse, cvec *points, int parts, int64_t part)
+INLINE bool last_stage(bool inverse, cvec *points, int parts, int64_t part, fft_state *state)
 {
     for (int64_t i = 0; part == 8 && i < parts; i++)
-        butterfly(8, inverse, false, points + i * 8, 1, NULL, 0);
+        butterfly(8, inverse, false, points + i * 8, 1, state, 0);
     for (int64_t i = 0; part == 4 && i < parts; i++)
-        butterfly(4, inverse, false, points + i * 4, 1, NULL, 0);
+        butterfly(4, inverse, false, points + i * 4, 1, state, 0);
     return part <= 8;
 }
 
-static void forward(cvec *points, int64_t n, const real *roots, int64_t root_step)
+static void forward(cvec *points, int64_t n, fft_state *state, int64_t root_step)
 {
     const int radix = first_radix(n);
     const int64_t part = n / radix;
-    stage(false, points, n, roots, root_step);
-    if (!last_stage(false, points, radix, part))
+    stage(false, points, n, state, root_step);
+    if (!last_stage(false, points, radix, part, state))
         for (int i = 0; i < radix; i++)
-            forward(points + i * part, part, roots, root_step * radix);
+            forward(points + i * part, part, state, root_step * radix);
 }
 
 /* With a spectrum, the points are first made from `from`, a short run at a time. */
-static void inverse(cvec *points, int64_t n, const real *roots, int64_t root_step, const cvec *from,
+static void inverse(cvec *points, int64_t n, fft_state *state, int64_t root_step, const cvec *from,
                     const cvec *spectrum)
 {
     const int radix = first_radix(n);
@@ -104,22 +143,29 @@ static void inverse(cvec *points, int64_t n, const real *roots, int64_t root_ste
         const cvec z = from[i], w = spectrum[i];
         points[i] = (cvec){z.re * w.re + z.im * w.im, z.im * w.re - z.re * w.im};
     }
-    if (!last_stage(true, points, radix, part))
+    if (!last_stage(true, points, radix, part, state))
         for (int64_t at = 0; at < n; at += part)
-            inverse(points + at, part, roots, root_step * radix, from + at,
+            inverse(points + at, part, state, root_step * radix, from + at,
                     spectrum ? spectrum + at : NULL);
-    stage(true, points, n, roots, root_step);
+    stage(true, points, n, state, root_step);
 }
 
-static void strip_forward(const fft_axis *axis, void *strip)
+static void filter_strip(const fft_strip *job)
 {
-    forward(strip, axis->n, axis->roots, 1);
+    const int64_t n = job->axis.n, values = 2 * n * REAL_LANES;
+    fft_state state = {job->axis.roots, {{0}}};
+    if (job->forward) {
+        state.ahead[0] = region_of(job->spectrum, 0, values, 0, job->spectrum != NULL);
+        forward(job->strip, n, &state, 1);
+    } else {
+        state.ahead[1] = region_of(job->spectrum, job->strip_stride, values, 0, 1);
+    }
+    state.ahead[0] = region_of(job->strip, job->strip_stride, values, 0, 1);
+    if (job->spectrum)
+        inverse(job->to, n, &state, 1, job->strip, job->spectrum);
 }
 
-static void strip_inverse(const fft_axis *axis, const void *strip, const void *spectrum, void *to)
-{
-    inverse(to, axis->n, axis->roots, 1, strip, spectrum);
-}
+enum { SQUARES = 2 * REAL_LANES * REAL_LANES }; /* values in a real and an imaginary square */
 
 /* These move a square of one part, real or imaginary, whose vectors are thus two apart. */
 
@@ -180,8 +226,13 @@ static bool rows_forward(const fft_rows *job, const void *image)
                 put_square((const rvec[REAL_LANES]){{0}}, to);
         }
     }
+    const int64_t width = j.cols[1] > 0 ? j.second_tile + j.cols[1] : j.cols[0];
+    fft_state state = {j.axis.roots,
+                       {region_of(j.tile, 0, SQUARES, j.strip_stride, j.axis.n / REAL_LANES),
+                        region_of(image, REAL_LANES * j.row_stride, width, j.row_stride,
+                                  min64(j.rows - REAL_LANES, REAL_LANES))}};
     if (j.rows > 0)
-        forward(j.work, j.axis.n, j.axis.roots, 1);
+        forward(j.work, j.axis.n, &state, 1);
     for (int64_t x = 0; x < j.axis.n; x += REAL_LANES)
         turn_square(work + 2 * x, (rvec *)((real *)j.tile + x / REAL_LANES * j.strip_stride));
     bool outliers = false;
@@ -190,12 +241,15 @@ static bool rows_forward(const fft_rows *job, const void *image)
     return outliers;
 }
 
-INLINE void store_square(const rvec *from, real *to, int64_t stride, int64_t rows, int64_t cols)
+INLINE void store_square(const rvec *from, real *to, int64_t stride, int64_t rows, int64_t cols,
+                         bool stream)
 {
     rvec square[REAL_LANES];
     take_square(from, square);
     FOR_UNROLLED (i, REAL_LANES)
-        if (i < rows)
+        if (stream)
+            rvec_stream(to + i * stride, square[i]);
+        else if (i < rows)
             rvec_store_n(to + i * stride, square[i], cols);
 }
 
@@ -205,17 +259,27 @@ static void rows_inverse(const fft_rows *job, void *image)
     rvec *const work = j.work;
     for (int64_t x = 0; x < j.axis.n; x += REAL_LANES)
         turn_square((rvec *)((real *)j.tile + x / REAL_LANES * j.strip_stride), work + 2 * x);
-    inverse(j.work, j.axis.n, j.axis.roots, 1, j.work, NULL);
+    /* A square has only one vector in each row, which must thus be a whole line. */
+    const bool stream = j.stream && LANES == LINE && (uintptr_t)image % sizeof(rvec) == 0 &&
+                        j.row_stride % REAL_LANES == 0 && j.second_tile % REAL_LANES == 0;
+    fft_state state = {j.axis.roots,
+                       {region_of(j.tile, SQUARES, SQUARES, j.strip_stride, j.axis.n / REAL_LANES),
+                        region_of(image, 0, j.cols[0] + j.cols[1], j.row_stride,
+                                  stream ? 0 : min64(j.rows, REAL_LANES))}};
+    inverse(j.work, j.axis.n, &state, 1, j.work, NULL);
     for (int part = 0; part < 2; part++) {
         for (int64_t x = 0; x < j.cols[part]; x += REAL_LANES) {
+            const rvec *const from = work + 2 * x + part;
             real *const to = (real *)image + part * j.second_tile + x;
             const int64_t cols = j.cols[part] - x;
             if (j.rows >= REAL_LANES && cols >= REAL_LANES)
-                store_square(work + 2 * x + part, to, j.row_stride, REAL_LANES, REAL_LANES);
+                store_square(from, to, j.row_stride, REAL_LANES, REAL_LANES, stream);
             else
-                store_square(work + 2 * x + part, to, j.row_stride, j.rows, cols);
+                store_square(from, to, j.row_stride, j.rows, cols, false);
         }
     }
+    if (stream)
+        vec_stream_end();
 }
 
 static void scale(void *values, int64_t count, double factor)

@@ -1,0 +1,267 @@
+/* Filtering in memory, by every algorithm and instruction set, against plain fp64 loops. */
+#include <float.h>
+#include <math.h>
+
+#include "filter/run.h"
+#include "support.h"
+
+typedef struct {
+    int64_t planes, h, w, k, r, s;
+    int size; /* of a value */
+    pleat_filter_options options;
+    void *pixels;
+    double *weights;
+} filter_case;
+
+static rng random_state = {6};
+
+static int64_t pick(int64_t least, int64_t most)
+{
+    return least + rng_below(&random_state, most - least + 1);
+}
+
+static void fill_case(filter_case *c, bool separable)
+{
+    c->options.size = sizeof c->options;
+    c->pixels = memory_alloc(c->planes * c->h * c->w * c->size);
+    c->weights = memory_zeroed(c->k * c->r * c->s, sizeof(double));
+    for (int64_t i = 0; i < c->planes * c->h * c->w; i++)
+        set_value_at(c->pixels, c->size, i, (double)pick(-999, 2999) / 997);
+    for (double *f = c->weights; f < c->weights + c->k * c->r * c->s; f += c->r * c->s)
+        for (int64_t i = 0; i < c->r * c->s; i++)
+            f[i] = separable && i / c->s && i % c->s ? f[i - i % c->s] * f[i % c->s] / f[0]
+                                                     : (double)(2 * pick(-300, 700) + 1) / 1009;
+}
+
+static void free_case(filter_case *c)
+{
+    free(c->pixels);
+    free(c->weights);
+}
+
+/* By folding at one edge after another. */
+static int64_t fold(pleat_boundary boundary, int64_t i, int64_t n)
+{
+    const int64_t repeat = boundary == PLEAT_BOUNDARY_REFLECT;
+    while (i < 0 || i >= n) {
+        if (boundary == PLEAT_BOUNDARY_ZERO)
+            return -1;
+        if (boundary == PLEAT_BOUNDARY_NEAREST || n == 1)
+            i = i < 0 ? 0 : n - 1;
+        else if (boundary == PLEAT_BOUNDARY_WRAP)
+            i += i < 0 ? n : -n;
+        else
+            i = i < 0 ? -i - repeat : 2 * n - 2 + repeat - i;
+    }
+    return i;
+}
+
+static int64_t pixel_under(const filter_case *c, int64_t at, int64_t tap, int64_t taps, int64_t n)
+{
+    const int64_t centres[2][3] = {{taps / 2, 0, taps - 1}, {taps / 2, taps - 1, 0}};
+    const int64_t offset = tap - centres[c->options.flip][c->options.mode];
+    return fold(c->options.boundary, c->options.flip ? at - offset : at + offset, n);
+}
+
+static double reference(const filter_case *c, int64_t f, int64_t plane, int64_t y, int64_t x)
+{
+    double sum = 0;
+    for (int64_t i = 0; i < c->r; i++) {
+        const int64_t row = pixel_under(c, y, i, c->r, c->h);
+        for (int64_t j = 0; row >= 0 && j < c->s; j++) {
+            const int64_t col = pixel_under(c, x, j, c->s, c->w);
+            if (col >= 0)
+                sum += c->weights[(f * c->r + i) * c->s + j] *
+                       value_at(c->pixels, c->size, (plane * c->h + row) * c->w + col);
+        }
+    }
+    return sum;
+}
+
+static pleat_filter_report report;
+
+static pleat_status filter(const filter_case *c, const char *isa, int threads, void *result)
+{
+    pleat_context_options options = test_options();
+    options.isa = isa;
+    options.threads = threads;
+    pleat_context *context;
+    pleat_filter_bank *bank;
+    ASSERT_OK(pleat_context_create(&options, &context, &last_error));
+    ASSERT_OK(pleat_filter_bank_create(c->k, c->r, c->s, c->weights, &bank, &last_error));
+    const pleat_filter_image image = {sizeof image, c->pixels, c->size == 8,
+                                      c->planes,    c->h,      .w = c->w};
+    pleat_filter_report_init(&report, sizeof report);
+    const pleat_status status =
+        pleat_filter_array(context, &image, bank, result, &c->options, &report, &last_error);
+    pleat_filter_bank_destroy(bank);
+    pleat_context_destroy(context);
+    return status;
+}
+
+/* The result starts as NaN, at any alignment, and the values around it must stay so. */
+static void check_case(const filter_case *c)
+{
+    const int64_t growth = c->options.mode == PLEAT_FILTER_VALID ? -1 : c->options.mode / 2;
+    const int64_t p = c->h + growth * (c->r - 1), q = c->w + growth * (c->s - 1);
+    const int64_t count = c->k * c->planes * p * q, before = pick(0, 1) ? 16 : pick(1, 15);
+    double *expected = memory_zeroed(count, sizeof(double));
+    for (int64_t i = 0; i < count; i++)
+        expected[i] = reference(c, i / q / p / c->planes, i / q / p % c->planes, i / q % p, i % q);
+    const size_t bytes = (size_t)((before + count + 1) * c->size);
+    char *buffer = memory_alloc((int64_t)bytes), *again = memory_alloc(count * c->size);
+    char *const result = buffer + before * c->size;
+    const double tolerance = c->size == 8 ? 1e-12 : 1e-5, usual = sqrt((double)(c->r * c->s));
+    for (int isa = 0; kernels_at(isa); isa++) {
+        memset(buffer, 0xff, bytes);
+        ASSERT_OK(filter(c, kernels_at(isa)->name, 1, result));
+        assert_true(isnan(value_at(result, c->size, -1)) &&
+                    isnan(value_at(result, c->size, count)));
+        for (int64_t i = 0; i < count; i++) {
+            const double actual = value_at(result, c->size, i), right = expected[i];
+            if (isfinite(right) ? !(fabs(actual - right) <= tolerance * (usual + fabs(right)))
+                                : actual != right && !(isnan(actual) && isnan(right)))
+                fail_msg("%s on %s: value %ld is %g, not %g", report.algo, kernels_at(isa)->name,
+                         (long)i, actual, right);
+        }
+        ASSERT_OK(filter(c, kernels_at(isa)->name, 3, again));
+        assert_memory_equal(again, result, (size_t)(count * c->size));
+    }
+    free(again);
+    free(buffer);
+    free(expected);
+}
+
+static void random_cases_match_the_reference(void **state)
+{
+    static const char *const algos[] = {"auto",      "direct",    "separable",  "fft",
+                                        "fft-16x48", "fft-80x32", "fft-32x256", "fft-192x16"};
+    for (int i = 0; i < 240; i++) {
+        filter_case c = {pick(1, 2), pick(1, 40), pick(1, i % 3 ? 40 : 200),    pick(1, 6),
+                         pick(1, 9), pick(1, 9),  .size = (int)(4 * pick(1, 2))};
+        c.options = (pleat_filter_options){.mode = (pleat_filter_mode)pick(0, 2),
+                                           .boundary = (pleat_boundary)pick(0, 4),
+                                           .flip = (int)pick(0, 1),
+                                           .algo = algos[i % 8],
+                                           .memory = i % 8 < 4 && i % 5 == 0 ? 60 * KIB : 0};
+        if (c.options.mode == PLEAT_FILTER_VALID && (c.r > c.h || c.s > c.w))
+            c.options.mode = PLEAT_FILTER_FULL;
+        fill_case(&c, i % 8 == 2 || i % 16 == 0);
+        check_case(&c);
+        free_case(&c);
+    }
+}
+
+/* These reach long sums, tiles that threads share, and stores past the cache. */
+static void large_cases_match_the_reference(void **state)
+{
+    filter_case cases[] = {
+        {1, 40, 50, 2, 37, 31, 4, .options.algo = "direct"},
+        {1, 9, 2500, 1, 3, 4, 4, .options.algo = "separable"},
+        {1, 30, 40, 2, 3, 3, 8, .options.algo = "fft-640x1024"},
+        {1, 64, 1056, 5, 2, 1, 8, .options.algo = "direct"},
+        {1, 64, 1056, 9, 1, 2, 4, .options.algo = "fft-32x160"},
+    };
+    for (int i = 0; i < COUNT_OF(cases); i++) {
+        fill_case(&cases[i], i == 1);
+        check_case(&cases[i]);
+        free_case(&cases[i]);
+    }
+}
+
+static void outliers_spoil_only_their_windows(void **state)
+{
+    static const char *const algos[] = {"auto", "direct", "fft-32"};
+    for (int i = 0; i < 6; i++) {
+        filter_case c = {1, 70, 150, 2, 15, 14, i < 3 ? 4 : 8, .options.algo = algos[i % 3]};
+        c.options.boundary = PLEAT_BOUNDARY_WRAP;
+        fill_case(&c, false);
+        const double outliers[] = {NAN, NAN, INFINITY, -INFINITY, c.size == 4 ? -1e38 : -1e308};
+        for (int j = 0; j < COUNT_OF(outliers); j++)
+            set_value_at(c.pixels, c.size, j ? pick(0, c.h * c.w - 1) : 0, outliers[j]);
+        notices[0] = '\0';
+        check_case(&c);
+        assert_int_equal(strncmp(report.algo, "fft", 3) == 0, i % 3 != 1);
+        assert_int_equal(strstr(notices, "NaN") != NULL, i % 3 == 2);
+        free_case(&c);
+    }
+}
+
+static int stop(void *calls, double done)
+{
+    return ++*(int *)calls == 2;
+}
+
+static void requests_are_followed_or_refused(void **state)
+{
+    static float result[3 * 300 * 300];
+    filter_case c = {1, 300, 300, 1, 3, 3, .size = 4};
+    fill_case(&c, false);
+    ASSERT_OK(filter(&c, NULL, 1, result));
+    assert_string_equal(report.algo, "direct");
+    c.options.algo = "separable";
+    ASSERT_FAILS(filter(&c, NULL, 1, result), PLEAT_ERROR_UNSUPPORTED, "filter 0 is not separable");
+    c.options.algo = "fft-17";
+    ASSERT_FAILS(filter(&c, NULL, 1, result), PLEAT_ERROR_UNSUPPORTED, "a tile's sides");
+    c.options = (pleat_filter_options){sizeof c.options, .parallel = "filter=2"};
+    ASSERT_FAILS(filter(&c, NULL, 1, result), PLEAT_ERROR_ARGUMENT, "is for 2 ranks");
+    c.options = (pleat_filter_options){sizeof c.options, .memory = 1000};
+    ASSERT_FAILS(filter(&c, NULL, 1, result), PLEAT_ERROR_MEMORY, "needs at least");
+    int calls = 0;
+    c.options =
+        (pleat_filter_options){sizeof c.options, .memory = 50000, .progress = stop, .user = &calls};
+    ASSERT_FAILS(filter(&c, NULL, 1, result), PLEAT_ERROR_STOPPED, "stopped");
+    assert_int_equal(calls, 2);
+    free_case(&c);
+
+    c = (filter_case){1, 300, 300, 1, 15, 15, .size = 4};
+    fill_case(&c, true);
+    ASSERT_OK(filter(&c, NULL, 1, result));
+    assert_string_equal(report.algo, "separable");
+    free_case(&c);
+}
+
+static int spoil(void *result, double done)
+{
+    *(float *)result += (float)(done >= 1);
+    return 0;
+}
+
+static void verifying_finds_a_wrong_value(void **state)
+{
+    float result[2 * 20 * 30];
+    filter_case c = {1, 20, 30, 2, 4, 3, 4, {.flip = 1, .verify = 1, .user = result}, NULL, NULL};
+    fill_case(&c, false);
+    ASSERT_OK(filter(&c, NULL, 1, result));
+    assert_int_equal(report.values_checked, COUNT_OF(result));
+    assert_true(report.largest_difference > 0 && report.largest_difference < 1e-5);
+    c.options.progress = spoil;
+    ASSERT_FAILS(filter(&c, NULL, 1, result), PLEAT_ERROR_DATA, "plain sum by up to 1,");
+    free_case(&c);
+}
+
+static void auto_takes_the_split_that_moves_less(void **state)
+{
+    filter_problem problem = {{1, 1, 1000, 100, .value_bytes = 8}, 128, 5, 5, .p = 1000};
+    ASSERT_NEAR(split_bytes_moved(&problem, (filter_split){4, 1}, false), 3 * 800000 + 19200, 0);
+    ASSERT_NEAR(split_bytes_moved(&problem, (filter_split){1, 4}, false), 3 * (3200 + 25600), 0);
+    filter_split split;
+    ASSERT_OK(split_choose("auto", &problem, 4, false, &split, &last_error));
+    assert_int_equal(split.spatial, 4);
+    problem.r = problem.s = 63;
+    ASSERT_OK(split_choose(NULL, &problem, 4, false, &split, &last_error));
+    assert_int_equal(split.filter, 4);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(random_cases_match_the_reference),
+        cmocka_unit_test(large_cases_match_the_reference),
+        cmocka_unit_test(outliers_spoil_only_their_windows),
+        cmocka_unit_test(requests_are_followed_or_refused),
+        cmocka_unit_test(verifying_finds_a_wrong_value),
+        cmocka_unit_test(auto_takes_the_split_that_moves_less),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
