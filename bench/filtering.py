@@ -18,10 +18,10 @@ import cv2
 import numpy as np
 from scipy import fft, signal
 
-from harness import Bench, output_of, print_table
+from harness import Bench, print_table
+from mpi import SHARED_MEMORY
 
 ROUNDS = 5
-MPI_AS_ROOT = {"OMPI_ALLOW_RUN_AS_ROOT": "1", "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": "1"}
 
 
 class Image(ctypes.Structure):
@@ -157,9 +157,8 @@ def ranks(bench: Bench) -> None:
     with tempfile.TemporaryDirectory(dir=bench.build) as name:
         make_job(Path(name), 1024, (128, 5, 5), "float64")
         for count, split in splits * ROUNDS:
-            words = [*command(Path(name)), "--threads=1", f"--parallel={split}", "--json"]
-            text = output_of("mpirun", "-n", count, bench.build / "pleat", *words, env=MPI_AS_ROOT)
-            reports[count, split].append(json.loads(text))
+            words = [*command(Path(name)), f"--parallel={split}"]
+            reports[count, split].append(SHARED_MEMORY.pleat(bench, count, *words))
     table = []
     alone = median(report["compute_seconds"] for report in reports[splits[0]])
     for (count, split), seen in reports.items():
