@@ -5,7 +5,7 @@ string(REGEX MATCH "[0-9]+\\.[0-9]+\\.[0-9]+" version "${version_line}")
 project(pleat VERSION ${version} LANGUAGES C)
 
 string(COMPARE EQUAL "${PROJECT_SOURCE_DIR}" "${CMAKE_SOURCE_DIR}" is_top_level)
-option(PLEAT_TRAINER "Build libpleat and the CLI, which need zlib, Jansson, libpng, libjpeg and libzip" ON)
+option(PLEAT_TRAINER "Build libpleat and the CLI, which need zlib, Jansson, libpng, libjpeg, libtiff and libzip" ON)
 option(PLEAT_MPI "Build libpleat-mpi, and a CLI that runs under mpirun, if MPI is found" ON)
 option(PLEAT_TESTS "Offer the tests, if cmocka is found" ${is_top_level})
 option(PLEAT_WIDE_TESTS "Also test the tile shapes of AVX-512 in portable code; slow to build" OFF)

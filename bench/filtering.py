@@ -1,4 +1,4 @@
-"""`pleat filter` beside OpenCV and SciPy, over MPI ranks, and on an image larger than its memory."""
+"""`pleat filter` beside OpenCV and SciPy, over MPI ranks, and on a huge image."""
 
 import ctypes
 import json
@@ -16,9 +16,9 @@ from typing import Any
 
 import cv2
 import numpy as np
+from harness import Bench, print_table
 from scipy import fft, signal
 
-from harness import Bench, print_table
 from mpi import SHARED_MEMORY
 
 ROUNDS = 5
@@ -99,7 +99,9 @@ def compare(bench: Bench, folder: Path, image: Any, bank: Any) -> None:
         else:
             jobs["SciPy `fftconvolve`"] = by_scipy
         jobs["`pleat_filter_array`"] = lambda: filter_array(bench, image, bank, ours)
-        jobs["`pleat filter`, whole command"] = lambda: reports.append(bench.pleat(*command(folder)))
+        jobs["`pleat filter`, whole command"] = lambda: reports.append(
+            bench.pleat(*command(folder))
+        )
         seconds = medians_in_turn(jobs, ROUNDS)
     seconds["`pleat filter`, `compute_seconds`"] = median(r["compute_seconds"] for r in reports)
     if any(np.abs(a - b).max() > 1e-5 * np.abs(b).max() for a, b in zip(ours, theirs, strict=True)):
@@ -167,7 +169,9 @@ def ranks(bench: Bench) -> None:
         table.append(
             [count, split, f"{compute:.3f}", f"{gain:.2f}", f"{gain / count:.0%}", f"{whole:.2f}"]
         )
-    print_table(["Ranks", "Split", "Computing, s", "Speed-up", "Efficiency", "With files, s"], table)
+    print_table(
+        ["Ranks", "Split", "Computing, s", "Speed-up", "Efficiency", "With files, s"], table
+    )
 
 
 def huge(bench: Bench) -> None:

@@ -114,7 +114,8 @@ int launch_end(pleat_status status, const pleat_error *error)
     if (!come)
         MPI_Abort(MPI_COMM_WORLD, exit_status(status));
     MPI_Finalize();
-    return exit_status(status);
+    /* The launcher passes on any rank's status, so it must go with the message. */
+    return exit_status(leader_status != PLEAT_OK ? (pleat_status)leader_status : status);
 }
 #else
 pleat_status launch_start(pleat_error *error)

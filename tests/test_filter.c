@@ -102,7 +102,7 @@ static pleat_status filter(const filter_case *c, const char *isa, int threads, v
 /* The result starts as NaN, at any alignment, and the values around it must stay so. */
 static void check_case(const filter_case *c)
 {
-    const int64_t growth = c->options.mode == PLEAT_FILTER_VALID ? -1 : c->options.mode / 2;
+    const int64_t growth = c->options.mode == PLEAT_FILTER_VALID ? -1 : (int)c->options.mode / 2;
     const int64_t p = c->h + growth * (c->r - 1), q = c->w + growth * (c->s - 1);
     const int64_t count = c->k * c->planes * p * q, before = pick(0, 1) ? 16 : pick(1, 15);
     double *expected = memory_zeroed(count, sizeof(double));
@@ -143,7 +143,7 @@ static void random_cases_match_the_reference(void **state)
                                            .boundary = (pleat_boundary)pick(0, 4),
                                            .flip = (int)pick(0, 1),
                                            .algo = algos[i % 8],
-                                           .memory = i % 8 < 4 && i % 5 == 0 ? 60 * KIB : 0};
+                                           .memory = i % 8 < 4 && i % 5 == 0 ? 80 * KIB : 0};
         if (c.options.mode == PLEAT_FILTER_VALID && (c.r > c.h || c.s > c.w))
             c.options.mode = PLEAT_FILTER_FULL;
         fill_case(&c, i % 8 == 2 || i % 16 == 0);

@@ -162,7 +162,8 @@ static void ranks_write_the_same_bytes(void **state)
     assert_string_equal(text(result, "parallel"), "spatial=3");
     assert_true(number(result, "bytes_sent") < 8 * H * W);
     succeed(ON(4) JOB "--parallel filter=2,spatial=2 --out 'a:4.tif' && cmp 1.tif a:4.tif");
-    succeed(ON(2) JOB "--out 2.png && $P filter " JOB "--out 1.png && cmp 1.png 2.png");
+    succeed(ON(2) JOB "--memory 1M --out 2.png && $P filter " JOB
+                      "--memory 1M --out 1.png && cmp 1.png 2.png");
 }
 
 static void spare_ranks_and_failures_never_hang(void **state)

@@ -34,15 +34,27 @@ static pleat_status open_together(shared_file *file, pleat_error *error)
     return comm_agree(group, blame(file, opened, error), error);
 }
 
+/* MPI-IO cannot sync a device such as /dev/null, so each rank writes to that by itself. */
+static pleat_status open_apart(shared_file *file, pleat_error *error)
+{
+    const pleat_status status =
+        file->has_pending ? PLEAT_OK : pending_file_begin(file->path, &file->pending, error);
+    file->has_pending = status == PLEAT_OK;
+    return comm_agree(file->group, status, error);
+}
+
 pleat_status shared_file_begin(const comm *group, const char *path, shared_file *file,
                                pleat_error *error)
 {
-    *file = (shared_file){.group = group, .path = path};
+    *file = (shared_file){.group = group, .path = path, .has_pending = group->rank == 0};
     const bool leads = group->rank == 0;
     TRY(comm_agree(group, leads ? pending_file_begin(path, &file->pending, error) : PLEAT_OK,
                    error));
-    const pleat_status status = group->size > 1 ? open_together(file, error) : PLEAT_OK;
-    if (status != PLEAT_OK && leads)
+    const bool is_device = comm_any(group, leads && file->pending.in_place);
+    file->through_mpi = group->size > 1 && !is_device;
+    const pleat_status status =
+        file->through_mpi ? open_together(file, error) : open_apart(file, error);
+    if (status != PLEAT_OK && file->has_pending)
         pending_file_discard(&file->pending);
     return status;
 }
@@ -63,7 +75,7 @@ pleat_status shared_file_write(const shared_file *file, int64_t offset, const vo
                                int64_t size, pleat_error *error)
 {
     const fabric *shared = file->group->fabric;
-    if (file->group->size == 1)
+    if (!file->through_mpi)
         return pending_file_write_at(&file->pending, offset, bytes, size, error);
     for (int64_t done = 0; done < size; done += shared->chunk_bytes)
         TRY(blame(file,
@@ -76,15 +88,16 @@ pleat_status shared_file_write(const shared_file *file, int64_t offset, const vo
 pleat_status shared_file_finish(shared_file *file, pleat_status status, pleat_error *error)
 {
     const comm *group = file->group;
-    if (group->size > 1) {
+    if (file->through_mpi) {
         pleat_error *first_error = status == PLEAT_OK ? error : NULL;
         const pleat_status closed =
             blame(file, group->fabric->via->close(file->handle, first_error), first_error);
-        status = comm_agree(group, status == PLEAT_OK ? closed : status, error);
+        status = status == PLEAT_OK ? closed : status;
     }
-    if (group->rank == 0 && status == PLEAT_OK)
+    status = comm_agree(group, status, error);
+    if (file->has_pending && status == PLEAT_OK)
         status = pending_file_commit(&file->pending, error);
-    else if (group->rank == 0)
+    else if (file->has_pending)
         pending_file_discard(&file->pending);
     return comm_agree(group, status, error);
 }

@@ -8,7 +8,8 @@
 typedef struct {
     const comm *group;
     const char *path;
-    pending_file pending; /* rank 0's */
+    bool through_mpi, has_pending;
+    pending_file pending; /* rank 0's, or for a device every rank's */
     transport_handle handle;
 } shared_file;
 
