@@ -155,22 +155,24 @@ def ranks(bench: Bench) -> None:
         return
     counts = [1 << i for i in range(1, bench.threads.bit_length())]
     splits = [(1, "auto"), *((n, f"{kind}={n}") for n in counts for kind in ("filter", "spatial"))]
-    reports: dict[tuple[int, str], list[Any]] = {split: [] for split in splits}
+    table = []
     with tempfile.TemporaryDirectory(dir=bench.build) as name:
         make_job(Path(name), 1024, (128, 5, 5), "float64")
-        for count, split in splits * ROUNDS:
-            words = [*command(Path(name)), f"--parallel={split}"]
-            reports[count, split].append(SHARED_MEMORY.pleat(bench, count, *words))
-    table = []
-    alone = median(report["compute_seconds"] for report in reports[splits[0]])
-    for (count, split), seen in reports.items():
-        compute, whole = (median(r[key] for r in seen) for key in ("compute_seconds", "seconds"))
-        gain = alone / compute
-        table.append(
-            [count, split, f"{compute:.3f}", f"{gain:.2f}", f"{gain / count:.0%}", f"{whole:.2f}"]
-        )
+        # The system's writing back of a file needs a core too, which a lone rank leaves it.
+        for out in (Path(os.devnull), Path(name) / "out.npy"):
+            reports: dict[tuple[int, str], list[Any]] = {split: [] for split in splits}
+            for count, split in splits * ROUNDS:
+                words = [*command(Path(name)), f"--out={out}", f"--parallel={split}"]
+                reports[count, split].append(SHARED_MEMORY.pleat(bench, count, *words))
+            alone = median(report["compute_seconds"] for report in reports[splits[0]])
+            for (count, split), seen in reports.items():
+                took, whole = (
+                    median(r[key] for r in seen) for key in ("compute_seconds", "seconds")
+                )
+                gains = f"{alone / took:.2f}", f"{alone / took / count:.0%}"
+                table.append([out.name, count, split, f"{took:.3f}", *gains, f"{whole:.2f}"])
     print_table(
-        ["Ranks", "Split", "Computing, s", "Speed-up", "Efficiency", "With files, s"], table
+        ["To", "Ranks", "Split", "Computing, s", "Speed-up", "Efficiency", "In all, s"], table
     )
 
 

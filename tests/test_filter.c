@@ -173,7 +173,7 @@ static void outliers_spoil_only_their_windows(void **state)
 {
     static const char *const algos[] = {"auto", "direct", "fft-32"};
     for (int i = 0; i < 6; i++) {
-        filter_case c = {1, 70, 150, 2, 15, 14, i < 3 ? 4 : 8, .options.algo = algos[i % 3]};
+        filter_case c = {1, 70, 150, 2, 25, 24, i < 3 ? 4 : 8, .options.algo = algos[i % 3]};
         c.options.boundary = PLEAT_BOUNDARY_WRAP;
         fill_case(&c, false);
         const double outliers[] = {NAN, NAN, INFINITY, -INFINITY, c.size == 4 ? -1e38 : -1e308};

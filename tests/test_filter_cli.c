@@ -153,7 +153,7 @@ static void need_mpi(void)
 static void ranks_write_the_same_bytes(void **state)
 {
     need_mpi();
-#define JOB "a.npy k.npy --deterministic --boundary wrap --memory 200K --verify --json "
+#define JOB "a.npy k.npy --algo fft --deterministic --boundary wrap --memory 200K --verify --json "
     succeed("$P filter " JOB "--threads 2 --out 1.tif && $P filter " JOB "--threads 1 --out 1.npy");
     ASSERT_CONTAINS(out, "\"fft-");
     succeed(ON(3) JOB "--parallel filter=3 --out 2.npy && cmp 1.npy 2.npy");

@@ -62,7 +62,7 @@ typedef struct {
     bool separable;
 } method_request;
 
-/* Nanoseconds of one core for a vector of 64 bytes, fitted on AVX-512 and AVX2. It depends on
+/* Nanoseconds of one core for a vector of 64 bytes, fitted roughly on AVX-512. It depends on
  * nothing about the machine, so that every rank count comes to the same choice. */
 static double method_cost(const method_request *want, const filter_method *m, int64_t set)
 {
@@ -75,8 +75,11 @@ static double method_cost(const method_request *want, const filter_method *m, in
     if (m->algorithm == FILTER_SEPARABLE)
         return results * (3 + 0.35 * (double)m->r + 0.6 * (double)m->s);
     const double points = (double)(m->tile_h * m->tile_w), bytes = 2 * points * m->value_bytes;
-    const double spill = bytes <= 0.3 * MIB ? 0 : bytes <= 4 * MIB ? 2 : bytes <= 9 * MIB ? 4 : 7;
-    const double transform = 2 * points / vector * (0.42 * log2(points) + 2.5 + spill) + 300;
+    const double spill = bytes <= 0.3 * MIB    ? 0
+                         : bytes <= 2.75 * MIB ? 2
+                         : bytes <= 9 * MIB    ? 5
+                                               : 9;
+    const double transform = 2 * points / vector * (0.6 * log2(points) + 5 + spill) + 300;
     const double pairs = planes * (double)ceil_div(want->rows, method_row_unit(m)) *
                          (double)ceil_div(problem->q, 2 * method_tile_cols(m));
     const double fetch = bytes * (double)set > 12 * MIB ? 2 * points / vector * 3 : 0;
