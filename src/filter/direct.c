@@ -64,8 +64,8 @@ static filter_block piece_of(const piece_job *job, int64_t item, range *filters)
 
 static void run_pieces(const filter_engine *e, const filter_block *block, parallel_task *task)
 {
-    const int64_t cols =
-        round_up(even_block(block->cols, PIECE_ROW_BYTES / e->method.value_bytes), 8 * LINE);
+    const int64_t cols = round_up(even_block(block->cols, PIECE_ROW_BYTES / e->method.value_bytes),
+                                  (int64_t)8 * LINE);
     const piece_job job = {e, block, cols, ceil_div(block->cols, cols),
                            ceil_div(e->k, PIECE_FILTERS)};
     parallel_for(e->threads, ceil_div(block->rows, PIECE_ROWS) * job.across * job.groups, task,

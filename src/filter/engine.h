@@ -25,7 +25,7 @@ static inline int64_t method_row_unit(const filter_method *m)
 static inline int64_t method_tile_cols(const filter_method *m)
 {
     const int64_t cols = m->tile_w - m->s + 1;
-    return cols >= 8 * LINE ? cols - cols % LINE : cols;
+    return cols >= (int64_t)8 * LINE ? cols - cols % LINE : cols;
 }
 
 /* out[f][y][x] = the sum of weights[f][i][j] * in[y + i][x + j]. Strides count values. */

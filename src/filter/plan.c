@@ -216,7 +216,7 @@ static void fit_pieces(filter_plan *plan, int64_t good_rows, int64_t memory)
     const int64_t row_bytes = (plan->set_filters + 1) * problem->q * m->value_bytes;
     const int64_t wanted =
         max64(BAND_BYTES * plan->threads / row_bytes, max64(good_rows, 4 * m->r * (unit == 1)));
-    const int64_t step = round_up(unit == 1 ? LEAST_GOOD_ROWS : 1, unit);
+    const int64_t step = unit > 1 ? unit : LEAST_GOOD_ROWS;
     for (int64_t more = wanted / step * step; more > rows; more = more * 7 / 8 / step * step)
         if (bytes_needed(problem, m, plan->set_filters, min64(more, strip), plan->threads) <=
             memory)

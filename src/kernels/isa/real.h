@@ -53,6 +53,7 @@ INLINE void rvec_store_n(real *to, rvec v, int64_t n)
             to[i] = v[i];
 }
 
+/* NOLINTBEGIN(bugprone-macro-parentheses): `from` is a plain constant */
 #if LANES == 16
 #define ZIP(from) from, from + 8, from + 1, from + 9, from + 2, from + 10, from + 3, from + 11
 #elif LANES == 8
@@ -60,6 +61,7 @@ INLINE void rvec_store_n(real *to, rvec v, int64_t n)
 #else
 #define ZIP(from) from, from + 2
 #endif
+/* NOLINTEND(bugprone-macro-parentheses) */
 #ifdef __clang__
 #define SHUFFLE(a, b, ...) __builtin_shufflevector(a, b, __VA_ARGS__)
 #else
