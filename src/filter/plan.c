@@ -213,7 +213,7 @@ static void fit_pieces(filter_plan *plan, int64_t good_rows, int64_t memory)
     plan->set_filters =
         even_block(filters, filters_that_fit(problem, m, filters, rows, plan->threads, memory));
 
-    const int64_t row_bytes = (plan->set_filters + 1) * problem->q * m->value_bytes;
+    const int64_t row_bytes = max64((plan->set_filters + 1) * problem->q * m->value_bytes, 1);
     const int64_t wanted =
         max64(BAND_BYTES * plan->threads / row_bytes, max64(good_rows, 4 * m->r * (unit == 1)));
     const int64_t step = unit > 1 ? unit : LEAST_GOOD_ROWS;
