@@ -8,13 +8,17 @@
 typedef struct {
     const comm *group;
     const char *path;
-    pending_file pending; /* rank 0's */
+    bool through_mpi, has_pending;
+    pending_file pending; /* rank 0's, or for a device every rank's */
     transport_handle handle;
 } shared_file;
 
 /* Collective. Unless it fails, shared_file_finish must follow. */
 pleat_status shared_file_begin(const comm *group, const char *path, shared_file *file,
                                pleat_error *error);
+
+/* For rank 0. Claims room on the disk where that can be done, so that a lack shows at once. */
+pleat_status shared_file_reserve(const shared_file *file, int64_t size, pleat_error *error);
 
 pleat_status shared_file_write(const shared_file *file, int64_t offset, const void *bytes,
                                int64_t size, pleat_error *error);
