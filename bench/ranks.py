@@ -14,6 +14,8 @@ from training import TUNED_MALLOC
 from mpi import SHARED_MEMORY, slow_link
 
 SPLITS = {"lenet5": ["data"], "resnet18": ["data"], "vgg16": ["filter", "spatial"]}
+# The cost model chooses on both sides, so that they differ only in how the work is shared.
+UNTUNED = "--tune-seconds=0"
 ROUNDS = {"lenet5": 9, "resnet18": 3, "vgg16": 2}
 
 
@@ -22,7 +24,7 @@ def versus_threads(bench: Bench) -> None:
     ranks = bench.threads
     for model in bench.models or SPLITS:
         rates: dict[str, list[float]] = defaultdict(list)
-        step = ["bench", model, "--seconds=0.5"]
+        step = ["bench", model, "--seconds=0.5", UNTUNED]
         for _ in range(ROUNDS.get(model, 3)):
             alone = bench.pleat(*step, f"--threads={ranks}")
             rates["threads"].append(alone["images_per_second"])
@@ -84,7 +86,7 @@ def backward_ms(result: Any) -> float:
 def overlap(bench: Bench) -> None:
     """The link is set so that the all-reduce alone takes two thirds of the backward pass."""
     model = (bench.models or ["resnet18"])[0]
-    step = ["bench", model, "--seconds=2"]
+    step = ["bench", model, "--seconds=2", UNTUNED]
     near = SHARED_MEMORY.pleat(bench, 2, *step, "--overlap=no")
     bits = 8 * near["bytes_sent"] / (near["steps"] + 1)
     rate = bits / (2 / 3 * backward_ms(near) / 1e3)
@@ -92,7 +94,7 @@ def overlap(bench: Bench) -> None:
     with slow_link(rate) as link:
         if link is None:
             return
-        for setting in ["no", "yes"] * 5:
+        for setting in ["no", "yes"] * 4:
             runs[setting].append(link.pleat(bench, 2, *step, f"--overlap={setting}"))
     off, on = (median(run["step_ms"] for run in runs[setting]) for setting in ("no", "yes"))
     # Without overlap, the backward time of the input is the all-reduce's.
@@ -127,6 +129,7 @@ def peak_megabytes(bench: Bench, ranks: int, *arguments: str) -> float:
             "bench",
             *arguments,
             "--seconds=0",
+            UNTUNED,
         ]
         timed.append(f"--threads={bench.threads // ranks}")
         if ranks > 1:
