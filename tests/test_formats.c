@@ -17,11 +17,11 @@ static void assert_table(const char *path, const char *labels)
 
 static void csv_as_many_programs_write_it(void **state)
 {
+    /* NOLINTBEGIN(bugprone-suspicious-missing-comma) */
     static const char *const same[] = {
         "7,0,9,255,4\n3,5,6,7,1",
         "label,p1,p2,p3,p4\n7,0,9,255,4\n3,5,6,7,1\n",
-        "\xef\xbb\xbf"
-        "7;0;9;255;4\r\n3;5;6;7;1\r\n",
+        "\357\273\2777;0;9;255;4\r\n3;5;6;7;1\r\n",
         "7\t0\t9\t255\t4\r3\t5\t6\t7\t1\r",
         "  7   0   9 255   4\n  3   5   6   7   1 \n",
         "\"7\", \"0\",\"9\" ,\"255\",\"4\"\n3, 5, 6, 7, 1\n",
@@ -35,6 +35,7 @@ static void csv_as_many_programs_write_it(void **state)
         "label,a,b,c,d\n7.0e+00,0.0,9.000000000000000000e+00,2.550000000000000000e+02,4\n03,5,6,7,"
         "1",
     };
+    /* NOLINTEND(bugprone-suspicious-missing-comma) */
     for (int i = 0; i < COUNT_OF(same); i++) {
         write_text("table", same[i]);
         assert_table("table", "7 3");

@@ -83,7 +83,7 @@ static void jpeg_of_every_colour_space(void **state)
         float values[3 * 64];
         decode("jpeg-named.png", shape, values);
         for (int64_t j = 0; j < image_size(shape); j++)
-            ASSERT_NEAR(values[j] * 255, cases[i].rgb[j / 64], 1.5);
+            ASSERT_NEAR(values[j] * 255, cases[i].rgb[j >> 6], 1.5);
     }
 }
 
@@ -103,7 +103,7 @@ static void exif_orientations_come_upright(void **state)
         decode("turned.jpg", (image_shape){1, 40 - w, w}, values);
         for (int i = 0; i < COUNT_OF(values); i++)
             ASSERT_NEAR(values[i] * 255,
-                        40 * (upright[turn - 1][i / w / 8 * w / 8 + i % w / 8] - '0'), 1);
+                        40 * (upright[turn - 1][(i / w >> 3) * (w >> 3) + (i % w >> 3)] - '0'), 1);
     }
 }
 

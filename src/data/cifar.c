@@ -55,9 +55,10 @@ static pleat_status check_records(const reader *in, const uint8_t *bytes, int64_
                     "%s: truncated: %" PRId64 " bytes are no whole number of CIFAR records; fetch "
                     "the file again",
                     in->path, size);
-    return reader_wrong_format(
+    reader_wrong_format(
         in, *kind ? "CIFAR records like the files before it" : "IDX, .npy, .npz, CSV or CIFAR data",
         error);
+    return PLEAT_ERROR_DATA;
 }
 
 static pleat_status append_file(const char *path, text_buffer *records, const cifar_kind **kind,

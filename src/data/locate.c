@@ -111,9 +111,11 @@ static pleat_status add_array(const char *path, const char *array, stored_split 
 static pleat_status sort_arrays(const char *path, const name_list *arrays, data_location *where,
                                 pleat_error *error)
 {
-    for (int64_t i = 0; i < arrays->count; i++)
-        if (split_of_name(arrays->items[i]) != STORED_SPLITS)
-            TRY(add_array(path, arrays->items[i], split_of_name(arrays->items[i]), where, error));
+    for (int64_t i = 0; i < arrays->count; i++) {
+        const stored_split split = split_of_name(arrays->items[i]);
+        if (split != STORED_SPLITS)
+            TRY(add_array(path, arrays->items[i], split, where, error));
+    }
     const bool has_splits = found_any(where);
     for (int64_t i = 0; i < arrays->count && !has_splits; i++)
         TRY(add_array(path, arrays->items[i], STORED_TRAIN, where, error));

@@ -24,7 +24,7 @@ static pleat_status check_options(const pleat_train_options *o, pleat_error *err
         {o->batch > 0, "the batch must have at least one image"},
         {o->optimizer == PLEAT_SGD || o->optimizer == PLEAT_ADAMW, "unknown optimizer"},
         {o->schedule == PLEAT_COSINE || o->schedule == PLEAT_CONSTANT, "unknown schedule"},
-        {o->augment >= 0 && o->augment < 2 * PLEAT_AUGMENT_CROP, "unknown augmentation"},
+        {o->augment >= 0 && o->augment / 2 < PLEAT_AUGMENT_CROP, "unknown augmentation"},
         {is_amount(o->learning_rate), "the learning rate must be finite, and not negative"},
         {o->momentum >= 0 && o->momentum < 1, "momentum must be at least 0, and under 1"},
         {o->beta2 >= 0 && o->beta2 < 1, "beta2 must be at least 0, and under 1"},

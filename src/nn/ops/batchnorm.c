@@ -156,7 +156,7 @@ static void forward(const layer *l, const layer_call *call)
         float *running_mean = call->params[NORM_MEAN] + c;
         float *running_variance = call->params[NORM_VARIANCE] + c;
         double mean = *running_mean, variance = *running_variance;
-        if (count > 0) {
+        if (sums && count > 0) {
             mean = sums[c] / count;
             variance = sums[job.row + c] / count - mean * mean;
             variance = variance < 0 ? 0 : variance;
