@@ -43,7 +43,8 @@ find_package(Threads REQUIRED)
 # libpleat-conv: convolution alone.
 set(conv_dependencies OpenMP::OpenMP_C Threads::Threads m)
 pleat_objects(conv_objects "${conv_dependencies}" src/base/*.c src/tensor/*.c src/kernels/*.c
-              src/comm/*.c src/device/*.c src/conv/*.c src/conv/*/*.c src/api/core.c src/api/conv.c)
+              src/cost/*.c src/comm/*.c src/device/*.c src/conv/*.c src/conv/*/*.c
+              src/api/core.c src/api/conv.c)
 set(conv_parts conv_objects)
 if(PLEAT_SCALAR)
   set(one_lane -DSIMD_NAME=portable -DLANES=1 -DREGISTERS=16 -fno-tree-vectorize -fno-openmp-simd
@@ -73,7 +74,8 @@ if(PLEAT_TRAINER)
       PkgConfig::PROTOBUF_C)
   pleat_objects(trainer_objects "${all_dependencies}" src/nn/*.c src/nn/ops/*.c src/io/*.c
                 src/data/*.c src/dist/*.c src/model/*.c src/train/*.c src/api/data.c src/api/model.c
-                src/api/network.c src/api/run.c src/filter/*.c src/api/filter.c)
+                src/api/network.c src/api/run.c src/filter/*.c src/api/filter.c src/plan/*.c
+                src/api/plan.c)
   pleat_add_onnx(trainer_objects)
   set(all_parts ${conv_parts} trainer_objects)
   pleat_library(pleat "${all_parts}" "${all_dependencies}")

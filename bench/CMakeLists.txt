@@ -2,6 +2,9 @@
 add_executable(survey EXCLUDE_FROM_ALL survey.c layers.c ${conv_test_objects})
 target_link_libraries(survey PRIVATE conv_objects)
 
+add_executable(traffic EXCLUDE_FROM_ALL traffic.c layers.c)
+target_link_libraries(traffic PRIVATE pleat-conv-static)
+
 find_path(ONEDNN_INCLUDE oneapi/dnnl/dnnl.h HINTS ${ONEDNN_PREFIX}/include NO_DEFAULT_PATH)
 find_library(ONEDNN_LIBRARY dnnl HINTS ${ONEDNN_PREFIX}/lib NO_DEFAULT_PATH)
 if(ONEDNN_INCLUDE AND ONEDNN_LIBRARY)

@@ -98,7 +98,7 @@ static void check_algorithm(const char *problem, pleat_pass pass, const char *al
 
 static void buffers_large_enough_to_be_streamed(void **state)
 {
-    check_algorithm("n=3,c=1,h=300,w=300,k=32,r=1,s=1", PLEAT_FORWARD, "direct-224x576");
+    check_algorithm("n=3,c=1,h=300,w=300,k=32,r=1,s=1", PLEAT_FORWARD, "direct");
     check_algorithm("n=1,c=176,h=7,w=7,k=176,r=3,s=3,pad=1", PLEAT_FORWARD, "winograd-f7");
     check_algorithm("n=2,c=32,h=20,w=20,k=48,r=3,s=3", PLEAT_GRAD_INPUT, "fft-32");
     check_algorithm("n=40,c=16,h=10,w=10,k=16,r=3,s=3", PLEAT_GRAD_WEIGHT, "fft-48-staged96");

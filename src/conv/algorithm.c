@@ -12,7 +12,7 @@ const conv_algorithm *conv_algorithm_at(int index)
     return index < COUNT_OF(table) ? table[index] : NULL;
 }
 
-void variant_add(variant_list *list, const conv_algorithm *algorithm, const int64_t knobs[3],
+void variant_add(variant_list *list, const conv_algorithm *algorithm, const int64_t knobs[KNOBS],
                  const char *suffix, ...)
 {
     if (list->count == MAX_VARIANTS)

@@ -5,7 +5,7 @@
 
 #define MAX_VARIANTS 256
 
-/* The last knob of every algorithm: which transform or loop order it uses. The others are sizes. */
+/* A knob of every algorithm: which transform or loop order it uses. The others are sizes. */
 enum { KNOB_KIND = 2 };
 
 typedef struct {
@@ -32,7 +32,7 @@ const conv_algorithm *conv_algorithm_at(int index);
 
 /* Adds a variant named "ALGORITHM-SUFFIX". */
 PRINTF_LIKE(4)
-void variant_add(variant_list *list, const conv_algorithm *algorithm, const int64_t knobs[3],
+void variant_add(variant_list *list, const conv_algorithm *algorithm, const int64_t knobs[KNOBS],
                  const char *suffix, ...);
 
 static inline bool variants_of_a_kind(const conv_variant *a, const conv_variant *b)

@@ -196,7 +196,7 @@ static void narrow_variants(const conv_task *task, const cpu_team *cpu, variant_
 {
     const conv_geometry *g = &task->geometry;
     if (g->c >= cpu->kernels->lanes && g->c / g->groups <= cpu->kernels->lanes)
-        variant_add(list, &conv_direct_narrow, (int64_t[3]){0}, "rows");
+        variant_add(list, &conv_direct_narrow, (int64_t[KNOBS]){0}, "rows");
 }
 
 const conv_algorithm conv_direct_narrow = {"direct-narrow", narrow_declines, narrow_variants,

@@ -13,11 +13,13 @@ typedef struct {
     bool packed_once; /* the filters will be packed ahead of time, so packing costs nothing */
 } conv_task;
 
+#define KNOBS 5
+
 /* An algorithm with its tile sizes chosen. */
 typedef struct {
     const struct conv_algorithm *algorithm;
     char name[48];
-    int64_t knobs[3]; /* their meaning is the algorithm's */
+    int64_t knobs[KNOBS]; /* their meaning is the algorithm's */
 } conv_variant;
 
 typedef struct {

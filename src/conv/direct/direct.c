@@ -7,46 +7,49 @@
 #include "conv/filters.h"
 #include "tensor/span.h"
 
-enum { PATCH_FLOATS = 96 * 1024 };
-
-/* Filters are packed as [panel][tap][source channel][width]. A panel holds result channels of one
- * group; a depthwise layer is one panel. */
+/* Filters are packed as [source block][panel][tap][source channel][width], so that those of a tile
+ * are contiguous and spread over all cache sets. A panel holds result channels of one group; a
+ * depthwise layer is one panel. */
 typedef struct {
     bool depthwise;
     int64_t sources, results; /* channels of a group */
-    int64_t width, panels_per_group, panels, panel_floats;
-    int64_t source_block;
+    int64_t width, panels_per_group, panels;
+    conv_tile tile;
     patch_grid grid;
-    int64_t panel_parts; /* tasks that share a patch */
+    int64_t source_blocks, result_blocks;
+    int64_t runs, panel_parts; /* a task is a run of patches, and a part of the panels */
 } blocking;
 
-static blocking blocking_of(const conv_plan *plan)
+static blocking blocking_of(const conv_plan *plan, int64_t n)
 {
     const conv_task *task = &plan->task;
     const conv_geometry *g = &task->geometry;
     const kernel_table *kernels = plan->cpu.kernels;
-    const int64_t phases =
-        is_transposed(task) ? min64(g->rows.stride, g->rows.in) * min64(g->cols.stride, g->cols.in)
-                            : 1;
+    const tensor_side to = result_side(task);
     blocking b = {.depthwise = geometry_is_depthwise(g),
-                  .sources = source_side(task).channels / g->groups};
-    b.results = b.depthwise ? g->k : result_side(task).channels / g->groups;
+                  .sources = source_side(task).channels / g->groups,
+                  .tile = direct_variant_tile(&plan->variant)};
+    b.results = b.depthwise ? g->k : to.channels / g->groups;
     b.width = round_up(b.depthwise ? b.results : min64(b.results, kernels->panel), kernels->lanes);
     b.panels_per_group = ceil_div(b.results, b.width);
     b.panels = b.depthwise ? 1 : g->groups * b.panels_per_group;
-    b.panel_floats = geometry_taps(g) * b.sources * b.width;
-    const int64_t taps = ceil_div(geometry_taps(g), phases);
-    b.source_block =
-        round_up(even_block(b.sources, max64(plan->variant.knobs[KNOB_DEPTH] / taps, LINE)), LINE);
-    /* Whole pixels count against the cache: a slice of a wide pixel can use only a slice of the
-     * sets. */
-    const int64_t fitting =
-        b.depthwise ? INT64_MAX : max64(PATCH_FLOATS / source_side(task).channels, 48);
-    b.grid = patch_grid_of(g->n, result_side(task),
-                           min64(plan->variant.knobs[KNOB_PIXELS], fitting) * phases);
-    const int64_t wanted = plan->cpu.threads > 1 ? 6 * plan->cpu.threads : 1;
-    b.panel_parts = min64(ceil_div(wanted, patch_count(&b.grid, g->n)), b.panels);
+    b.grid = patch_grid_of(g->n, to.h, to.w, b.tile.pixels);
+    b.source_blocks = ceil_div(b.sources, b.tile.sources);
+    b.result_blocks = min64(ceil_div(to.channels, b.tile.results), b.panels);
+
+    const int64_t threads = plan->cpu.threads, wanted = threads > 1 ? 6 * threads : 1,
+                  patches = patch_count(&b.grid, n);
+    b.panel_parts = clamp64(ceil_div(wanted, patches), b.result_blocks, b.panels);
+    /* Each run loads the filters anew if it takes them in several blocks. */
+    b.runs = min64(patches,
+                   b.tile.order == FILTERS_STAY ? ceil_div(wanted, b.panel_parts) : 24 * threads);
     return b;
+}
+
+/* Where a panel of a block of sources lies in the packed filters. */
+static int64_t panel_offset(const blocking *b, int64_t taps, range sources, int64_t panel)
+{
+    return (sources.first * b->panels + panel * range_size(sources)) * taps * b->width;
 }
 
 typedef struct {
@@ -56,22 +59,26 @@ typedef struct {
     const float *w; /* while packing */
     float *packed;
     bool stream;
-    int64_t patches, runs; /* a task is a run of patches */
 } direct_job;
 
 static void pack_panel(const void *shared, int64_t panel, int thread)
 {
     const direct_job *job = shared;
     const blocking *b = &job->b;
-    const filter_block to = {job->packed + panel * b->panel_floats, b->sources * b->width, b->width,
-                             b->width};
-    gather_filters(job->plan, job->w, panel / b->panels_per_group, (range){0, b->sources},
-                   block_range(panel % b->panels_per_group, b->width, b->results), to);
+    const int64_t taps = geometry_taps(&job->plan->task.geometry);
+    for (int64_t block = 0; block < b->source_blocks; block++) {
+        const range sources = block_range(block, b->tile.sources, b->sources);
+        const filter_block to = {job->packed + panel_offset(b, taps, sources, panel),
+                                 range_size(sources) * b->width, b->width, b->width};
+        gather_filters(job->plan, job->w, panel / b->panels_per_group, sources,
+                       block_range(panel % b->panels_per_group, b->width, b->results), to);
+    }
 }
 
 static void direct_pack(const conv_plan *plan, const float *w, float *packed, float *scratch)
 {
-    const direct_job job = {.plan = plan, .b = blocking_of(plan), .w = w, .packed = packed};
+    const direct_job job = {
+        .plan = plan, .b = blocking_of(plan, plan->task.geometry.n), .w = w, .packed = packed};
     parallel_for(plan->cpu.threads, job.b.panels, pack_panel, &job);
 }
 
@@ -103,13 +110,16 @@ static void multiply_panels(const direct_job *job, const patch *at, int64_t pane
     const conv_geometry *g = &task->geometry;
     const blocking *b = &job->b;
     const tensor_side from = source_side(task), to = result_side(task);
-    const int64_t group = panel / b->panels_per_group, tap_floats = b->sources * b->width;
+    const int64_t group = panel / b->panels_per_group, tap_floats = range_size(sources) * b->width,
+                  panel_floats = geometry_taps(g) * tap_floats;
     const int64_t start = panel % b->panels_per_group * b->width;
     const range results = {start, min64(start + count * b->width, b->results)};
     const int64_t channel = group * b->results + results.first;
     const float *source = call_source(task, job->call) + group * b->sources + sources.first;
-    const float *filters = job->call->packed + panel * b->panel_floats + sources.first * b->width;
+    const float *filters = job->call->packed + panel_offset(b, geometry_taps(g), sources, panel);
     const bool first = sources.first == 0, last = sources.end == b->sources;
+    const bool filters_are_near =
+        b->tile.order == FILTERS_STAY || (first && last && b->result_blocks > 1);
 
     for (span y = {0}; span_next(&g->rows, is_transposed(task), at->rows, &y);) {
         for (span x = {0}; span_next(&g->cols, is_transposed(task), at->cols, &x);) {
@@ -123,8 +133,8 @@ static void multiply_panels(const direct_job *job, const patch *at, int64_t pane
                 .b = filters + (y.tap * g->cols.taps + x.tap) * tap_floats,
                 .c = call_result(task, job->call) +
                      pixel_offset(to, at->images.first, y.dst, x.dst) + channel,
-                .b_panel = count > 1 ? b->panel_floats : 0,
-                .b_ahead = count > 1 ? 8 * b->width : b->panel_floats,
+                .b_panel = count > 1 ? panel_floats : 0,
+                .b_ahead = count > 1 || filters_are_near ? 8 * b->width : panel_floats,
                 .across = count > 1,
                 .upcoming = upcoming,
                 .col_bias = last && job->call->bias ? job->call->bias + channel : NULL,
@@ -157,18 +167,18 @@ static prefetcher patch_prefetcher(const direct_job *job, int64_t index, int64_t
     const range floats = patch_floats(source_side(task), from);
     const int64_t pixels =
         range_size(at.images) * range_size(windows->rows) * range_size(windows->cols);
+    const int64_t sources =
+        job->b.tile.order == FILTERS_STAY ? job->b.tile.sources : job->b.sources;
     const float *source = call_source(task, job->call) + floats.first;
     return prefetcher_of(source, range_size(floats), source, 0,
                          matmul_steps(job->plan->cpu.kernels, pixels, panels * job->b.width,
-                                      job->b.sources * geometry_taps(g)));
+                                      sources * geometry_taps(g)));
 }
 
-static void compute_patches(const void *shared, int64_t item, int thread)
+/* Adds some blocks of sources to some panels, a patch at a time. */
+static void sweep_patches(const direct_job *job, range patches, range blocks, range panels)
 {
-    const direct_job *job = shared;
     const blocking *b = &job->b;
-    const range patches = share_range(item / b->panel_parts, job->runs, job->patches);
-    const range panels = share_range(item % b->panel_parts, b->panel_parts, b->panels);
     const int64_t together =
         job->plan->variant.knobs[KNOB_KIND] == PIXELS_OUTSIDE ? range_size(panels) : 1;
     for (int64_t index = patches.first; index < patches.end; index++) {
@@ -176,12 +186,25 @@ static void compute_patches(const void *shared, int64_t item, int thread)
         prefetcher upcoming = {0};
         if (index + 1 < patches.end && !b->depthwise)
             upcoming = patch_prefetcher(job, index + 1, range_size(panels));
-        for (int64_t block = 0; block * b->source_block < b->sources; block++)
+        for (int64_t block = blocks.first; block < blocks.end; block++)
             for (int64_t panel = panels.first; panel < panels.end; panel += together)
                 multiply_panels(job, &at, panel, together,
-                                block_range(block, b->source_block, b->sources), &upcoming);
-        parallel_poll();
+                                block_range(block, b->tile.sources, b->sources), &upcoming);
     }
+}
+
+/* Successive tasks share their filters if the cache cannot hold all, and else their patches. */
+static void compute_task(const void *shared, int64_t item, int thread)
+{
+    const direct_job *job = shared;
+    const blocking *b = &job->b;
+    const int64_t run = b->result_blocks > 1 ? item % b->runs : item / b->panel_parts,
+                  part = b->result_blocks > 1 ? item / b->runs : item % b->panel_parts;
+    const range patches = share_range(run, b->runs, patch_count(&b->grid, job->call->n));
+    const int64_t together = b->tile.order == FILTERS_STAY ? 1 : b->source_blocks;
+    for (int64_t block = 0; block < b->source_blocks; block += together)
+        sweep_patches(job, patches, (range){block, block + together},
+                      share_range(part, b->panel_parts, b->panels));
 }
 
 static void direct_run(const conv_plan *plan, const conv_call *call, float *scratch)
@@ -193,10 +216,9 @@ static void direct_run(const conv_plan *plan, const conv_call *call, float *scra
     const tensor_side to = result_side(&plan->task);
     const bool stream =
         worth_streaming(call_result(&plan->task, call), call->n * to.h * to.w, to.channels);
-    direct_job job = {.plan = plan, .call = call, .b = blocking_of(plan), .stream = stream};
-    job.patches = patch_count(&job.b.grid, call->n);
-    job.runs = min64(job.patches, (int64_t)24 * plan->cpu.threads);
-    parallel_for(plan->cpu.threads, job.runs * job.b.panel_parts, compute_patches, &job);
+    const direct_job job = {
+        .plan = plan, .call = call, .b = blocking_of(plan, call->n), .stream = stream};
+    parallel_for(plan->cpu.threads, job.b.runs * job.b.panel_parts, compute_task, &job);
 }
 
 static conv_needs direct_needs(const conv_plan *plan)
@@ -205,23 +227,20 @@ static conv_needs direct_needs(const conv_plan *plan)
         return direct_gradient_needs(plan);
     const conv_geometry *g = &plan->task.geometry;
     const cpu_team *cpu = &plan->cpu;
-    const blocking b = blocking_of(plan);
-    const int64_t packed = b.panels * b.panel_floats, patches = patch_count(&b.grid, g->n);
+    const blocking b = blocking_of(plan, g->n);
+    const int64_t packed = b.panels * geometry_taps(g) * b.sources * b.width,
+                  patches = patch_count(&b.grid, g->n);
     const tensor_side to = result_side(&plan->task);
-    const double pixels = (double)(g->n * to.h * to.w),
-                 blocks = (double)ceil_div(b.sources, b.source_block);
+    const double pixels = (double)(g->n * to.h * to.w), blocks = (double)b.source_blocks;
     const double depth = geometry_multiplies(g) / pixels / (double)to.channels;
     const double tensors = (double)(g->n * (geometry_x_size(g) + geometry_y_size(g)));
     double work = cost_matmul(cpu, pixels, b.results, depth / blocks) * blocks *
                   (b.depthwise ? 1.25 : (double)g->groups);
     work += (double)(patches * b.panels) * blocks * 900;
-    /* The source and result of a patch should stay in L2 while the panels pass over them. */
-    const double held = tensors / (double)patches;
-    work += b.depthwise ? 0
-                        : 0.1 * cost_traffic(cpu, tensors * (double)b.panels,
-                                             held + (double)b.panel_floats / blocks);
-    work += 0.3 * cost_traffic(cpu, tensors, tensors) +
-            0.15 * cost_traffic(cpu, (double)(packed * patches), (double)packed);
+    const tile_problem cached = direct_tile_problem(&plan->task, DIRECT_CACHE_FLOATS);
+    work += 0.3 * cost_traffic(cpu, tile_traffic(&cached, &b.tile), tensors + (double)packed);
+    /* The estimate is too coarse to overrule the tile model; only a measurement may. */
+    work *= plan->variant.knobs[KNOB_REFINES] ? 1.02 : 1;
     const double packing = plan->task.packed_once
                                ? 0
                                : cost_transpose(cpu, (double)packed) +
@@ -234,26 +253,6 @@ static conv_needs direct_needs(const conv_plan *plan)
 static const char *direct_declines(const conv_task *task)
 {
     return task->layout == LAYOUT_NHWC ? NULL : "it needs channels in the vector lanes";
-}
-
-static void direct_variants(const conv_task *task, const cpu_team *cpu, variant_list *list)
-{
-    static const int64_t passes[][3] = {
-        {224, 576}, {84, 576}, {784, 288}, {224, 2304}, {224, 576, PIXELS_OUTSIDE}};
-    static const int64_t gradient[][3] = {{224, 96}, {112, 192}, {448, 48}, {112, 96, IN_PLACE}};
-    const conv_geometry *g = &task->geometry;
-    const bool weights = task->pass == PLEAT_GRAD_WEIGHT;
-    const bool filters_stay = g->groups == 1 && geometry_w_size(g) <= PATCH_FLOATS &&
-                              result_side(task).channels > cpu->kernels->panel;
-    for (int64_t i = 0; i < (weights ? COUNT_OF(gradient) : COUNT_OF(passes)); i++) {
-        const int64_t *knobs = weights ? gradient[i] : passes[i];
-        const char *kind = knobs[KNOB_KIND] == IN_PLACE         ? "-inplace"
-                           : knobs[KNOB_KIND] == PIXELS_OUTSIDE ? "-across"
-                                                                : "";
-        if (knobs[KNOB_KIND] != PIXELS_OUTSIDE || filters_stay)
-            variant_add(list, &conv_direct, knobs, "%dx%d%s", (int)knobs[KNOB_PIXELS],
-                        (int)knobs[KNOB_DEPTH], kind);
-    }
 }
 
 const conv_algorithm conv_direct = {"direct",     direct_declines, direct_variants,

@@ -2,47 +2,31 @@
 #pragma once
 
 #include "conv/algorithm.h"
+#include "cost/tiles.h"
 
+/* The sizes of a conv_tile. The weight gradient has only the first two. */
 enum {
-    KNOB_PIXELS, /* of the patch that stays in cache while the filters pass over it */
-    KNOB_DEPTH   /* multiply-adds of one sum between visits to memory; channels, in the weight
-                    gradient */
+    KNOB_PIXELS,
+    KNOB_SOURCES,
+    KNOB_RESULTS = KNOB_KIND + 1,
+    KNOB_REFINES /* nonzero: it is not the tile model's own choice */
 };
 
-/* Kinds besides the usual one. */
+/* Kinds besides the usual one, in which results stay. */
 enum {
     PIXELS_OUTSIDE = 1, /* a few pixels pass over all the filters, which must fit in L2 */
+    FILTERS_HELD,       /* the tile's order is FILTERS_STAY */
     IN_PLACE            /* the weight gradient copies no patches */
 };
+
+/* Tiles are made for this cache on every machine, so that results do not depend on which it is. The
+ * tuner also tries those for half and for twice as much. */
+#define DIRECT_CACHE_FLOATS (MIB / 4)
 
 /* A box of pixels of the result (of dy, in the weight gradient). */
 typedef struct {
     range images, rows, cols;
 } patch;
-
-/* The size of the patches, and of the images that they cut up. */
-typedef struct {
-    int64_t images, rows, cols;
-    int64_t h, w;
-} patch_grid;
-
-/* Whole rows where they fit in about `pixels`, and whole images where those do. */
-static inline patch_grid patch_grid_of(int64_t n, tensor_side side, int64_t pixels)
-{
-    return (patch_grid){
-        .images = even_block(n, pixels / (side.h * side.w)),
-        .rows = even_block(side.h, (pixels + side.w / 2) / side.w),
-        .cols = even_block(side.w, pixels),
-        .h = side.h,
-        .w = side.w,
-    };
-}
-
-static inline int64_t patch_count(const patch_grid *grid, int64_t n)
-{
-    return ceil_div(n, grid->images) * ceil_div(grid->h, grid->rows) *
-           ceil_div(grid->w, grid->cols);
-}
 
 static inline patch patch_at(const patch_grid *grid, int64_t n, int64_t index)
 {
@@ -67,5 +51,14 @@ static inline patch patch_inputs(const conv_geometry *g, const patch *outputs)
                    axis_inputs(&g->cols, outputs->cols)};
 }
 
+/* variants.c */
+void direct_variants(const conv_task *task, const cpu_team *cpu, variant_list *list);
+tile_problem direct_tile_problem(const conv_task *task, int64_t cache_floats);
+conv_tile direct_variant_tile(const conv_variant *variant);
+/* The tile of least traffic among those that the kernels run well; false if none fits. */
+bool direct_best_tile(const conv_task *task, const cpu_team *cpu, int64_t cache_floats,
+                      conv_tile *tile);
+
+/* gradient.c */
 conv_needs direct_gradient_needs(const conv_plan *plan);
 void direct_gradient_run(const conv_plan *plan, const conv_call *call, float *scratch);

@@ -32,8 +32,8 @@ static blocking blocking_of(const conv_plan *plan)
     blocking b = {.depthwise = geometry_is_depthwise(g), .sources = g->c / g->groups};
     b.groups = b.depthwise ? 1 : g->groups;
     b.results = g->k / b.groups;
-    b.window = even_block(b.sources, plan->variant.knobs[KNOB_DEPTH]);
-    b.grid = patch_grid_of(g->n, y_side(g), plan->variant.knobs[KNOB_PIXELS]);
+    b.window = even_block(b.sources, plan->variant.knobs[KNOB_SOURCES]);
+    b.grid = patch_grid_of(g->n, g->rows.out, g->cols.out, plan->variant.knobs[KNOB_PIXELS]);
 
     /* Partial gradients cost memory and a final sum, so large filter banks are shared out instead.
      */

@@ -105,12 +105,15 @@ static conv_needs needs(const conv_plan *plan)
     else
         cycles =
             (double)g->groups * cost_dot_products(&plan->cpu, results, filter, g->rows.out * row);
+    /* Each row of results passes over all the filters. */
+    const double filters = (double)geometry_w_size(g);
+    cycles += cost_traffic(&plan->cpu, filters * (double)g->rows.out, filters);
     return lanes_needs(plan, (conv_needs){.scratch_floats = filter, .cycles = cycles});
 }
 
 static void list_variants(const conv_task *task, const cpu_team *cpu, variant_list *list)
 {
-    variant_add(list, &conv_direct_lanes, (int64_t[3]){0}, "%d", LANE_IMAGES);
+    variant_add(list, &conv_direct_lanes, (int64_t[KNOBS]){0}, "%d", LANE_IMAGES);
 }
 
 const conv_algorithm conv_direct_lanes = {"direct-lanes", lanes_declines, list_variants,

@@ -233,7 +233,7 @@ static void list_variants(const conv_task *task, const cpu_team *cpu, variant_li
     const strip_transform *transforms = cpu->kernels->winograd_strips;
     for (int64_t i = 0; transforms[i].size; i++)
         if (transforms[i].taps == task->geometry.rows.taps)
-            variant_add(list, &conv_winograd_lanes, (int64_t[3]){[KNOB_KIND] = i}, "f%d",
+            variant_add(list, &conv_winograd_lanes, (int64_t[KNOBS]){[KNOB_KIND] = i}, "f%d",
                         transforms[i].size - transforms[i].taps + 1);
 }
 

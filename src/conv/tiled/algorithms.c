@@ -60,12 +60,12 @@ static void list_variants(const conv_algorithm *algorithm, const conv_task *task
         for (int64_t i = 0; i < COUNT_OF(fused_blocks) &&
                             (i == 0 || (double)(fused_blocks[i - 1] * cpu->workers) < tiles);
              i++)
-            variant_add(list, algorithm, (int64_t[]){fused_blocks[i], false, index}, "%s-fused%d",
-                        name, (int)fused_blocks[i]);
+            variant_add(list, algorithm, (int64_t[KNOBS]){fused_blocks[i], false, index},
+                        "%s-fused%d", name, (int)fused_blocks[i]);
         for (int64_t i = 0;
              i < COUNT_OF(staged_blocks) && (i == 0 || (double)staged_blocks[i - 1] < tiles); i++)
-            variant_add(list, algorithm, (int64_t[]){staged_blocks[i], true, index}, "%s-staged%d",
-                        name, (int)staged_blocks[i]);
+            variant_add(list, algorithm, (int64_t[KNOBS]){staged_blocks[i], true, index},
+                        "%s-staged%d", name, (int)staged_blocks[i]);
     }
 }
 
