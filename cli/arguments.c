@@ -10,7 +10,7 @@
 
 typedef struct {
     const char *name;
-    enum { SWITCH, TEXT, POSITIVE, NATURAL, BYTES, REAL, CHOICE, SET, SHAPE } kind;
+    enum { SWITCH, TEXT, POSITIVE, NATURAL, BYTES, REAL, FIGURE, CHOICE, SET, SHAPE } kind;
     size_t offset;
     const char *value; /* for a CHOICE or a SET, the choices joined by '|' */
     const char *help;
@@ -30,7 +30,7 @@ static const flag flags[] = {
     {"checkpoint-every", POSITIVE, AT(checkpoint_every), "STEPS", "also save to --out this often"},
     {"resume", SWITCH, AT(resume), "", "go on from --out if it exists, and save there each epoch"},
     {"log", TEXT, AT(log), "FILE", "write a CSV row for each step"},
-    {"report", TEXT, AT(report), "FILE", "write an HTML page with the curves and confusion matrix"},
+    {"report", TEXT, AT(report), "FILE", "write an HTML page with the curves and tables"},
     {"init", TEXT, AT(init), "WEIGHTS", "safetensors or ONNX file with the network's weights"},
     {"freeze", TEXT, AT(freeze), "PATTERN",
      "tensors to leave alone, as in 'conv1,layer[12]' or '!fc'"},
@@ -65,6 +65,30 @@ static const flag flags[] = {
      "statistics of all ranks' images, or of each one's own (sync)"},
     {"overlap", CHOICE, AT(overlap), "no|yes",
      "sum the ranks' gradients during the backward pass (yes)"},
+    {"ranks", POSITIVE, AT(ranks), "P", "to plan for (those of this run)"},
+    {"fast-memory", BYTES, AT(fast_memory), "BYTES",
+     "of each rank, in place of this machine's caches"},
+    {"calibrate", SWITCH, AT(calibrate), "", "measure this machine, and under mpirun its link"},
+    {"flops", FIGURE, AT(flops), "X", "a rank's peak FLOP/s, as in 2e12 or 2T (this machine's)"},
+    {"efficiency", FIGURE, AT(efficiency), "X",
+     "a fixed share of that peak (it falls with the batch)"},
+    {"memory-bandwidth", BYTES, AT(memory_bandwidth), "BYTES",
+     "of a rank, in a second (flops / 8)"},
+    {"link-gbps", FIGURE, AT(link_gbps), "X", "for each rank and direction (25)"},
+    {"latency-us", FIGURE, AT(latency_us), "X", "of one message (5)"},
+    {"node-ranks", POSITIVE, AT(node_ranks), "N",
+     "ranks in a node, which has a link of its own (1)"},
+    {"node-gbps", FIGURE, AT(node_gbps), "X", "within a node (100)"},
+    {"node-latency-us", FIGURE, AT(node_latency_us), "X", "within a node (1)"},
+    {"params", FIGURE, AT(params), "X", "parameters of a model that pleat cannot run"},
+    {"flops-per-sample", FIGURE, AT(flops_per_sample), "X",
+     "of its forward pass; backward takes twice as many"},
+    {"activation-bytes", POSITIVE, AT(activation_bytes), "N", "of an activation in a message (4)"},
+    {"gradient-bytes", POSITIVE, AT(gradient_bytes), "N",
+     "of a weight's gradient in a message (4)"},
+    {"micro-batches", POSITIVE, AT(micro_batches), "N", "of a pipeline (4 for each rank)"},
+    {"exchange-share", FIGURE, AT(exchange_share), "X",
+     "of a step that a split model's exchanges may take (0.1)"},
     {"top", POSITIVE, AT(top), "K", "classes to list for each image (1)"},
     {"raw", SWITCH, AT(raw), "", "feed NCHW float tensors to the network as they are"},
     {"logits", TEXT, AT(logits), "FILE", "save the network's output as .npy"},
@@ -72,7 +96,7 @@ static const flag flags[] = {
     {"boundary", CHOICE, AT(boundary), "zero|reflect|mirror|nearest|wrap",
      "what lies beyond the image (zero)"},
     {"flip", SWITCH, AT(flip), "", "true convolution, in place of cross-correlation"},
-    {"memory", BYTES, AT(memory), "BYTES", "most memory for buffers on each rank (512M)"},
+    {"memory", BYTES, AT(memory), "BYTES", "most memory on each rank (512M of buffers, to filter)"},
     {"verify", SWITCH, AT(verify), "", "compare the result with a plain serial sum"},
     {"algo", TEXT, AT(algo), "NAME", "auto, direct, fft, winograd (layers) or separable (filter)"},
     {"layout", CHOICE, AT(layout), "nhwc|nchw", "of a PROBLEM's tensors in memory"},
@@ -181,6 +205,18 @@ static bool parse_shape(const char *text, int64_t shape[3])
     return !*end;
 }
 
+/* Units are powers of 1000, as in 340M or 2.5T. */
+static bool parse_figure(const char *text, double *value)
+{
+    static const char units[] = "KMGTP";
+    char *unit;
+    *value = strtod(text, &unit);
+    const char *power = *unit ? strchr(units, *unit == 'k' ? 'K' : *unit) : NULL;
+    if (power)
+        *value *= pow(1000, (double)(power - units + 1));
+    return !unit[power != NULL] && isfinite(*value) && *value > 0;
+}
+
 /* Returns NULL, or what the flag takes if `text` is not that. */
 static const char *set_value(const flag *f, const char *text, void *field)
 {
@@ -204,6 +240,8 @@ static const char *set_value(const flag *f, const char *text, void *field)
                    : "none, or some of the choices in --help joined by commas";
     case SHAPE:
         return parse_shape(text, field) ? NULL : "a size such as 224, 96x128 or 1x96x128";
+    case FIGURE:
+        return parse_figure(text, field) ? NULL : "a finite number above 0, such as 0.5, 2e9 or 2G";
     case REAL:
         *(double *)field = strtod(text, &end);
         return end == text || *end || !isfinite(*(double *)field) || *(double *)field < 0
@@ -249,7 +287,7 @@ pleat_status parse_arguments(const command *cmd, int argc, char **argv, argument
     if (!args->operands)
         return OUT_OF_MEMORY(error, "the arguments");
     for (const flag *f = flags; f < FLAGS_END; f++) {
-        if (f->kind == REAL)
+        if (f->kind == REAL || f->kind == FIGURE)
             *(double *)((char *)args + f->offset) = NOT_GIVEN;
         else if (f->kind != SWITCH && f->kind != TEXT && f->kind != SHAPE)
             *(int64_t *)((char *)args + f->offset) = NOT_GIVEN;

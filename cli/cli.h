@@ -19,6 +19,11 @@ typedef struct {
     int64_t size[3]; /* channels, height and width; zeros where they are not given */
     int64_t standardize, layout, nesterov, optimizer, schedule, split; /* indices of choices */
     int64_t batchnorm, overlap;
+    bool calibrate;
+    int64_t ranks, fast_memory, memory_bandwidth, node_ranks, micro_batches;
+    int64_t activation_bytes, gradient_bytes;
+    double flops, efficiency, link_gbps, latency_us, node_gbps, node_latency_us;
+    double params, flops_per_sample, exchange_share;
     int64_t augment; /* a bit for each choice */
     bool flip, verify;
     int64_t mode, boundary, memory;
@@ -35,6 +40,7 @@ typedef struct {
     pleat_status (*run)(const arguments *args, pleat_context *context, pleat_error *error);
 } command;
 
+extern const command plan_command;
 extern const command train_command, eval_command, predict_command, export_command, conv_command,
     bench_command, tune_command, data_command, info_command;
 extern const command filter_command;

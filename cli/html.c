@@ -2,6 +2,7 @@
 
 #include <math.h>
 #include <stdlib.h>
+#include <string.h>
 
 static const char style[] =
     "body{font:15px/1.5 system-ui,sans-serif;color:#1c2430;max-width:1080px;margin:2em "
@@ -69,6 +70,7 @@ static axis axis_of(const chart *c, int which, double start, double end)
     const double rough = (a.high > a.low ? a.high - a.low : 1) / 5,
                  decade = pow(10, floor(log10(rough)));
     a.tick = decade * (rough > 5 * decade ? 10 : rough > 2 * decade ? 5 : rough > decade ? 2 : 1);
+    a.tick = which == 0 && c->doubling_x ? ceil(rough / 1.5) : a.tick;
     a.low = floor(a.low / a.tick) * a.tick;
     a.high = fmax(ceil(a.high / a.tick) * a.tick, a.low + a.tick);
     return a;
@@ -79,12 +81,13 @@ static double place(const axis *a, double value)
     return a->start + (value - a->low) / (a->high - a->low) * (a->end - a->start);
 }
 
-static void draw_series(FILE *out, const series *s, int index, const axis *x, const axis *y)
+static void draw_series(FILE *out, const series *s, int index, int label_end, const axis *x,
+                        const axis *y)
 {
-    static const char *const colours[] = {"#2b7bba", "#e07b22", "#3a9d5d", "#8c5cb5"};
+    static const char *const colours[] = {"#2b7bba", "#e07b22", "#3a9d5d", "#8c5cb5", "#1c2430"};
     enum { MOST_DOTS = 40 };
-    const char *colour = colours[index % 4];
-    fprintf(out, "<text x=\"%d\" y=\"18\" text-anchor=\"end\" style=\"fill:%s\">", 505 - 80 * index,
+    const char *colour = colours[index % 5];
+    fprintf(out, "<text x=\"%d\" y=\"18\" text-anchor=\"end\" style=\"fill:%s\">", label_end,
             colour);
     html_text(out, s->label);
     fprintf(out, "</text>\n<polyline fill=\"none\" stroke=\"%s\" stroke-width=\"1.6\" points=\"",
@@ -109,7 +112,8 @@ void html_chart(FILE *out, const chart *c)
             c->title, c->x_label);
     for (int i = 0; i <= lround((x.high - x.low) / x.tick); i++)
         fprintf(out, "<text x=\"%.1f\" y=\"287\" text-anchor=\"middle\">%g</text>\n",
-                place(&x, x.low + i * x.tick), x.low + i * x.tick);
+                place(&x, x.low + i * x.tick),
+                c->doubling_x ? exp2(x.low + i * x.tick) : x.low + i * x.tick);
     for (int i = 0; i <= lround((y.high - y.low) / y.tick); i++) {
         const double value = y.low + i * y.tick, at = place(&y, value);
         fprintf(out,
@@ -117,7 +121,9 @@ void html_chart(FILE *out, const chart *c)
                 "text-anchor=\"end\">%g</text>\n",
                 at, at + 4, value);
     }
-    for (int i = 0; i < c->count; i++)
-        draw_series(out, &c->lines[i], i, &x, &y);
+    for (int i = 0, label_end = 505; i < c->count; i++) {
+        draw_series(out, &c->lines[i], i, label_end, &x, &y);
+        label_end -= 6 * (int)strlen(c->lines[i].label) + 18;
+    }
     fputs("</svg>\n", out);
 }

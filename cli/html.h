@@ -26,6 +26,7 @@ typedef struct {
     const char *title, *x_label;
     const series *lines;
     int count;
+    bool doubling_x; /* x is the logarithm, to base 2, of what the axis shows */
 } chart;
 
 void html_chart(FILE *out, const chart *c);

@@ -7,17 +7,10 @@
 
 #include "cli.h"
 
-static const command *const commands[] = {&train_command,
-                                          &eval_command,
-                                          &predict_command,
-                                          &export_command,
-                                          &data_command,
-                                          &conv_command,
-                                          &filter_command,
-                                          &bench_command,
-                                          &tune_command,
-                                          &info_command,
-                                          NULL};
+static const command *const commands[] = {&train_command,  &eval_command,  &predict_command,
+                                          &export_command, &data_command,  &conv_command,
+                                          &filter_command, &bench_command, &tune_command,
+                                          &plan_command,   &info_command,  NULL};
 
 static void print_help(void)
 {

@@ -39,8 +39,8 @@ static void write_curves(FILE *out, const history *h)
         curve_of(h, offsetof(history_row, loss), 1, "training", &curves[0]),
         curve_of(h, offsetof(history_row, held_out_loss), 1, "held-out", &curves[1]),
         curve_of(h, offsetof(history_row, held_out_accuracy), 100, "held-out", &curves[2])};
-    html_chart(out, &(chart){"Loss", "step", lines, 2});
-    html_chart(out, &(chart){"Accuracy, %", "step", lines + 2, 1});
+    html_chart(out, &(chart){"Loss", "step", lines, 2, false});
+    html_chart(out, &(chart){"Accuracy, %", "step", lines + 2, 1, false});
 }
 
 /* The classes with the most mistakes, in their own order. */

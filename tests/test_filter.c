@@ -3,6 +3,7 @@
 #include <math.h>
 
 #include "filter/run.h"
+#include "plan/strips.h"
 #include "support.h"
 
 typedef struct {
@@ -240,17 +241,20 @@ static void verifying_finds_a_wrong_value(void **state)
     free_case(&c);
 }
 
+static job_cost only_bytes(const void *problem, rank_split split)
+{
+    return (job_cost){
+        0, split_bytes_moved(problem, (filter_split){split.filter, split.spatial}, false)};
+}
+
 static void auto_takes_the_split_that_moves_less(void **state)
 {
     filter_problem problem = {{1, 1, 1000, 100, .value_bytes = 8}, 128, 5, 5, .p = 1000};
     ASSERT_NEAR(split_bytes_moved(&problem, (filter_split){4, 1}, false), 3 * 800000 + 19200, 0);
     ASSERT_NEAR(split_bytes_moved(&problem, (filter_split){1, 4}, false), 3 * (3200 + 25600), 0);
-    filter_split split;
-    ASSERT_OK(split_choose("auto", &problem, 4, false, &split, &last_error));
-    assert_int_equal(split.spatial, 4);
+    assert_int_equal(choose_strips(plain_context(), 4, only_bytes, &problem).spatial, 4);
     problem.r = problem.s = 63;
-    ASSERT_OK(split_choose(NULL, &problem, 4, false, &split, &last_error));
-    assert_int_equal(split.filter, 4);
+    assert_int_equal(choose_strips(plain_context(), 4, only_bytes, &problem).filter, 4);
 }
 
 int main(void)

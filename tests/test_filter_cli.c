@@ -160,6 +160,7 @@ static void ranks_write_the_same_bytes(void **state)
     assert_true(number(result, "bytes_sent") > 2 * 8 * H * W);
     succeed(ON(3) JOB "--out 3.npy && cmp 1.npy 3.npy");
     assert_string_equal(text(result, "parallel"), "spatial=3");
+    ASSERT_CONTAINS(err, "chose spatial=3: ");
     assert_true(number(result, "bytes_sent") < 8 * H * W);
     succeed(ON(4) JOB "--parallel filter=2,spatial=2 --out 'a:4.tif' && cmp 1.tif a:4.tif");
     succeed(ON(2) JOB "--memory 1M --out 2.png && $P filter " JOB

@@ -31,9 +31,10 @@ typedef struct pleat_model_options {
     /* If this file exists, the model is read from it with the state of its run, so that
      * pleat_train goes on from there. It must hold the same network. */
     const char *checkpoint;
-    /* How the context's ranks share the work, as in "data=2,spatial=2", or "auto". A rank holds
-     * only its own share of a model with a filter or spatial split. NULL shares out the images,
-     * unless there are more ranks than images in a batch. */
+    /* How the context's ranks share the work, as in "data=2,spatial=2", or "auto", which
+     * measures them and asks the planner. A rank holds only its own share of a model with a filter
+     * or spatial split. NULL shares out the images, unless a batch has fewer than there are ranks.
+     */
     const char *parallel;
     int64_t batch; /* that the split is chosen for; 0 for the recipe's */
 } pleat_model_options;

@@ -8,6 +8,7 @@
 #include <pleat/data.h>
 #include <pleat/filter.h>
 #include <pleat/model.h>
+#include <pleat/plan.h>
 #include <pleat/train.h>
 
 #endif

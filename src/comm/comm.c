@@ -1,6 +1,7 @@
 #include "comm/comm.h"
 
 #include <sched.h>
+#include <string.h>
 #include <time.h>
 
 #include "base/arith.h"
@@ -17,7 +18,9 @@ comm comm_start(fabric *shared, const transport *via, transport_handle group)
 
 comm comm_split(const comm *group, int color)
 {
-    comm part = {.fabric = group->fabric, .size = 1, .has_handle = group->size > 1};
+    comm part = {.fabric = group->fabric,
+                 .size = group->size,
+                 .has_handle = group->size > 1 && group->fabric->via};
     if (part.has_handle)
         part.handle = group->fabric->via->split(group->handle, color, &part.rank, &part.size);
     return part;
@@ -73,10 +76,12 @@ static int64_t bytes_sent_by(const transfer *t)
 static void start(transfer request, transfer *t)
 {
     *t = request;
-    t->running = t->group->size > 1 && t->left > 0;
+    fabric *shared = t->group->fabric;
+    t->running = t->group->size > 1 && t->left > 0 && shared->via;
+    if (!shared->via && t->kind == RECEIVE && t->left > 0)
+        memset(t->bytes, 0, (size_t)t->left);
     if (!t->running)
         return;
-    fabric *shared = t->group->fabric;
     shared->traffic.bytes_sent += bytes_sent_by(t);
     t->next = shared->active;
     shared->active = t;

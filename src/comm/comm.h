@@ -1,6 +1,8 @@
 /* Groups of ranks, and transfers among them. A lone process is a group of one, in which every
  * collective returns at once. One thread makes all the calls.
  *
+ * A larger group with no transport rehearses its rank 0: transfers end at once, and bring zeros.
+ *
  * Transfers have no status: MPI ends the job when a link fails. Any other failure must go through
  * comm_agree before the next transfer, or the other ranks would wait for ever. */
 #pragma once

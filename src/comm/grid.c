@@ -53,6 +53,12 @@ rank_grid grid_create(const comm *world, rank_split split)
     grid.data = comm_split(world, world->rank % parts);
     grid.strips = comm_split(&grid.parts, world->rank % split.filter);
     grid.replicas = comm_split(world, world->rank % split.filter);
+    if (!world->fabric->via) {
+        grid.parts.size = parts;
+        grid.data.size = split.data;
+        grid.strips.size = split.spatial;
+        grid.replicas.size = split.data * split.spatial;
+    }
     return grid;
 }
 

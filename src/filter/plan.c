@@ -7,6 +7,7 @@
 #include "base/memory.h"
 #include "base/text.h"
 #include "filter/band.h"
+#include "plan/strips.h"
 
 #define USUAL_MEMORY (512 * MIB)
 /* For each thread: enough to outweigh waking it, and little enough to stay in L3. */
@@ -147,6 +148,23 @@ static method_search search_methods(const method_request *want)
     return best;
 }
 
+typedef struct {
+    const method_request *want;
+    int threads;
+    bool image_in_memory;
+} whole_job;
+
+static job_cost price_split(const void *shared, rank_split split)
+{
+    const whole_job *job = shared;
+    method_request share = *job->want;
+    share.filters = ceil_div(share.filters, split.filter);
+    share.rows = ceil_div(share.rows, split.spatial);
+    return (job_cost){1e-9 * search_methods(&share).cost / job->threads,
+                      split_bytes_moved(share.problem, (filter_split){split.filter, split.spatial},
+                                        job->image_in_memory)};
+}
+
 static pleat_status parse_algorithm(const char *text, method_request *want, pleat_error *error)
 {
     want->algorithm = -1;
@@ -231,19 +249,28 @@ pleat_status filter_plan_create(const pleat_context *context, int threads, const
     *plan = (filter_plan){.threads = threads, .strip_unit = 1};
     const filter_problem *problem = &plan->problem;
     TRY(problem_of(&image->shape, bank, options, &plan->problem, error));
-    TRY(split_choose(options->parallel, problem, context->world.size, !image->path, &plan->split,
-                     error));
+    const bool automatic = !options->parallel || strcmp(options->parallel, "auto") == 0;
+    if (!automatic)
+        TRY(filter_split_parse(options->parallel, context->world.size, &plan->split, error));
     if (options->memory < 0)
         return FAIL(error, PLEAT_ERROR_ARGUMENT, "the memory limit is negative");
     const int64_t roomy = USUAL_MEMORY + 4 * band_bytes(problem, 1) +
                           32 * problem->r * problem->s * problem->image.value_bytes;
     const bool whole = context->deterministic;
-    method_request want = {problem, whole ? problem->k : range_size(filter_plan_filters(plan, 0)),
-                           whole ? problem->p : range_size(filter_plan_strip(plan, 0)),
+    method_request want = {problem, problem->k, problem->p,
                            .memory =
                                options->memory ? options->memory - image->buffer_bytes : roomy};
     TRY(parse_algorithm(options->algo, &want, error));
     TRY(inspect_bank(bank, &want, error));
+    if (automatic) {
+        const rank_split split = choose_strips(context, context->world.size, price_split,
+                                               &(whole_job){&want, threads, !image->path});
+        plan->split = (filter_split){split.filter, split.spatial};
+    }
+    if (!whole) {
+        want.filters = range_size(filter_plan_filters(plan, 0));
+        want.rows = range_size(filter_plan_strip(plan, 0));
+    }
 
     const method_search best = search_methods(&want);
     if (best.least_bytes == INT64_MAX)

@@ -18,7 +18,8 @@ double split_bytes_moved(const filter_problem *problem, filter_split split, bool
 }
 
 /* A bare name stands for all ranks. */
-static pleat_status parse(const char *text, int ranks, filter_split *split, pleat_error *error)
+pleat_status filter_split_parse(const char *text, int ranks, filter_split *split,
+                                pleat_error *error)
 {
     int64_t counts[2] = {0, 0};
     for (slice rest = slice_of(text); rest.start;) {
@@ -39,24 +40,6 @@ static pleat_status parse(const char *text, int ranks, filter_split *split, plea
                     "the split %s is for %" PRId64
                     " rank%s, but there %s %d; use mpirun -n %" PRId64,
                     text, needed, needed > 1 ? "s" : "", ranks > 1 ? "are" : "is", ranks, needed);
-    return PLEAT_OK;
-}
-
-pleat_status split_choose(const char *text, const filter_problem *problem, int ranks,
-                          bool image_in_memory, filter_split *split, pleat_error *error)
-{
-    if (text && !slice_equals(slice_of(text), "auto"))
-        return parse(text, ranks, split, error);
-    const filter_split by_filter = {ranks, 1}, by_rows = {1, ranks};
-    const int64_t busy_by_filter = min64(problem->k, ranks),
-                  busy_by_rows = min64(problem->p, ranks);
-    if (busy_by_filter != busy_by_rows)
-        *split = busy_by_filter > busy_by_rows ? by_filter : by_rows;
-    else
-        *split = split_bytes_moved(problem, by_filter, image_in_memory) <
-                         split_bytes_moved(problem, by_rows, image_in_memory)
-                     ? by_filter
-                     : by_rows;
     return PLEAT_OK;
 }
 

@@ -12,8 +12,8 @@ typedef struct {
  * rank 0's memory and not in a file, the strips have to be sent too. */
 double split_bytes_moved(const filter_problem *problem, filter_split split, bool image_in_memory);
 
-/* `text` is NULL, "auto", or as "filter=2,spatial=3". */
-pleat_status split_choose(const char *text, const filter_problem *problem, int ranks,
-                          bool image_in_memory, filter_split *split, pleat_error *error);
+/* `text` is as "filter=2,spatial=3". */
+pleat_status filter_split_parse(const char *text, int ranks, filter_split *split,
+                                pleat_error *error);
 
 void split_name(filter_split split, char *name, size_t size);

@@ -145,7 +145,7 @@ static pleat_status switch_to_checkpoint(opening *o, const char *path, pleat_err
 }
 
 /* The source is `text` if there is no name. */
-static pleat_status open_stages(opening *o, const char *source, slice text, pleat_error *error)
+static pleat_status read_network(opening *o, const char *source, slice text, pleat_error *error)
 {
     const pleat_model_options *options = o->options;
     o->builtin = source ? builtin_named(source) : NULL;
@@ -155,7 +155,14 @@ static pleat_status open_stages(opening *o, const char *source, slice text, plea
     TRY(fit_graph(o, error));
     if (options->checkpoint && !is_absent(options->checkpoint))
         TRY(switch_to_checkpoint(o, options->checkpoint, error));
-    return fill_model(o, error);
+    return PLEAT_OK;
+}
+
+static void close_sources(opening *o)
+{
+    donor_close(&o->source);
+    donor_close(&o->init);
+    donor_close(&o->checkpoint);
 }
 
 static pleat_status check_ranks_agree(const comm *world, const pleat_model *model,
@@ -174,13 +181,13 @@ static pleat_status check_ranks_agree(const comm *world, const pleat_model *mode
 static pleat_status open_any(opening o, const char *source, slice text, pleat_model **model,
                              pleat_error *error)
 {
-    pleat_status status =
-        comm_agree(&o.context->world, open_stages(&o, source, text, error), error);
+    const comm *world = &o.context->world;
+    pleat_status status = comm_agree(world, read_network(&o, source, text, error), error);
     if (status == PLEAT_OK)
-        status = check_ranks_agree(&o.context->world, o.model, error);
-    donor_close(&o.source);
-    donor_close(&o.init);
-    donor_close(&o.checkpoint);
+        status = comm_agree(world, fill_model(&o, error), error);
+    if (status == PLEAT_OK)
+        status = check_ranks_agree(world, o.model, error);
+    close_sources(&o);
     graph_free(&o.graph);
     if (status == PLEAT_OK)
         *model = o.model;
@@ -202,4 +209,19 @@ pleat_status model_open_text(pleat_context *context, slice description,
 {
     return open_any((opening){.context = context, .options = options}, NULL, description, model,
                     error);
+}
+
+pleat_status model_outline(pleat_context *context, const char *source,
+                           const pleat_model_options *options, graph *g, int64_t *batch,
+                           pleat_error *error)
+{
+    opening o = {.context = context, .options = options};
+    const pleat_status status = read_network(&o, source, (slice){0}, error);
+    if (status == PLEAT_OK)
+        *batch = intended_batch(&o);
+    else
+        graph_free(&o.graph);
+    *g = o.graph;
+    close_sources(&o);
+    return status;
 }

@@ -11,3 +11,8 @@ pleat_status model_open(pleat_context *context, const char *source,
 pleat_status model_open_text(pleat_context *context, slice description,
                              const pleat_model_options *options, pleat_model **model,
                              pleat_error *error);
+
+/* Only the graph, and the batch that it would be trained with. */
+pleat_status model_outline(pleat_context *context, const char *source,
+                           const pleat_model_options *options, graph *g, int64_t *batch,
+                           pleat_error *error);

@@ -21,8 +21,9 @@ pleat_status fit_graph(opening *o, pleat_error *error);
 /* The last convolution or dense layer of a network that ends in classes; else the node count. */
 int head_of(const graph *g);
 
-/* split.c: how the ranks are to share the graph. */
+/* split.c: how the ranks are to share the graph; collective. */
 pleat_status choose_split(const opening *o, rank_split *split, pleat_error *error);
+int64_t intended_batch(const opening *o);
 
 /* fill.c: makes the model from the graph. */
 pleat_status fill_model(opening *o, pleat_error *error);

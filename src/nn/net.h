@@ -57,6 +57,9 @@ pleat_status net_create(pleat_context *context, const graph *g, const net_setup 
                         pleat_error *error);
 void net_free(net *network);
 
+/* Whether the graph runs faster in the lane layout, a chunk of images at a time. */
+bool net_suits_lanes(const graph *g, int64_t batch_images);
+
 /* Sets the steps' layers and sources, for net_create. False if there is no memory. */
 bool net_fuse(net *made, const graph *g);
 

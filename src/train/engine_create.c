@@ -2,33 +2,7 @@
 #include "train/engine.h"
 
 #include "base/memory.h"
-#include "conv/algorithm.h"
 #include "dist/choices.h"
-#include "nn/ops/conv.h"
-
-/* Lanes pay when channels cannot fill the vectors, and a chunk's activations and gradient stay in
- * cache. The thread count plays no part, so it cannot change the results. */
-static bool suits_lanes(const graph *g, int64_t batch_images)
-{
-    enum { FEW_CHANNELS = 16, MAX_ACTIVATIONS = 48 * 1024, MAX_PARAMETERS = 256 * 1024 };
-    int64_t activations = 0;
-    for (const node *n = g->nodes; n < g->nodes + g->count; n++) {
-        activations += n->op == &op_relu ? 0 : image_size(n->shape);
-        if (n->op && !n->op->in_lanes)
-            return false;
-        conv_task task = {.layout = LAYOUT_LANES};
-        const conv_geometry *conv = &task.geometry;
-        if (n->op != &op_conv ||
-            conv_node_geometry(n, g->nodes[n->inputs[0]].shape, 1, &task.geometry, NULL) !=
-                PLEAT_OK ||
-            conv_node_is_dense(g, n))
-            continue;
-        if (min64(conv->c, conv->k) > FEW_CHANNELS || conv_direct_lanes.declines(&task))
-            return false;
-    }
-    return batch_images >= LANE_IMAGES / 2 && activations <= MAX_ACTIVATIONS &&
-           g->arena_floats <= MAX_PARAMETERS;
-}
 
 int64_t engine_cut_slots(int64_t chunks, int workers, int64_t *starts)
 {
@@ -116,7 +90,8 @@ static pleat_status create_net(pleat_context *context, const name_list *choices,
     chunks.cpu.threads = chunks.cpu.workers = 1;
     chunks.layout = LAYOUT_LANES;
     chunks.batch = LANE_IMAGES;
-    if (suits_lanes(&e->shard.graph, whole.batch) && set_up(context, &chunks, e, NULL) == PLEAT_OK)
+    if (net_suits_lanes(&e->shard.graph, whole.batch) &&
+        set_up(context, &chunks, e, NULL) == PLEAT_OK)
         return PLEAT_OK;
     /* Plans again with smaller workspaces for as long as those are a real part of what is lacking.
      */

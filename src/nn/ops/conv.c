@@ -11,26 +11,32 @@ typedef struct {
     conv_plan plans[3]; /* by pleat_pass */
 } conv_state;
 
+pleat_conv_problem conv_node_problem(const node *n, image_shape input, int64_t batch)
+{
+    const attributes *a = &n->attributes;
+    return (pleat_conv_problem){.size = sizeof(pleat_conv_problem),
+                                .n = batch,
+                                .c = input.c,
+                                .h = input.h,
+                                .w = input.w,
+                                .k = a->outputs,
+                                .r = a->kernel[0],
+                                .s = a->kernel[1],
+                                .stride_h = a->stride[0],
+                                .stride_w = a->stride[1],
+                                .pad_top = a->pad[0],
+                                .pad_left = a->pad[1],
+                                .pad_bottom = a->pad[2],
+                                .pad_right = a->pad[3],
+                                .dilation_h = a->dilation[0],
+                                .dilation_w = a->dilation[1],
+                                .groups = a->groups};
+}
+
 pleat_status conv_node_geometry(const node *n, image_shape input, int64_t batch,
                                 conv_geometry *geometry, pleat_error *error)
 {
-    const attributes *a = &n->attributes;
-    const pleat_conv_problem problem = {.n = batch,
-                                        .c = input.c,
-                                        .h = input.h,
-                                        .w = input.w,
-                                        .k = a->outputs,
-                                        .r = a->kernel[0],
-                                        .s = a->kernel[1],
-                                        .stride_h = a->stride[0],
-                                        .stride_w = a->stride[1],
-                                        .pad_top = a->pad[0],
-                                        .pad_left = a->pad[1],
-                                        .pad_bottom = a->pad[2],
-                                        .pad_right = a->pad[3],
-                                        .dilation_h = a->dilation[0],
-                                        .dilation_w = a->dilation[1],
-                                        .groups = a->groups};
+    const pleat_conv_problem problem = conv_node_problem(n, input, batch);
     return geometry_from_problem(&problem, geometry, error);
 }
 

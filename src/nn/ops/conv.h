@@ -4,6 +4,7 @@
 #include "nn/graph.h"
 #include "tensor/geometry.h"
 
+pleat_conv_problem conv_node_problem(const node *n, image_shape input, int64_t batch);
 pleat_status conv_node_geometry(const node *n, image_shape input, int64_t batch,
                                 conv_geometry *geometry, pleat_error *error);
 

@@ -1,0 +1,226 @@
+#include <inttypes.h>
+#include <math.h>
+
+#include "api/api.h"
+#include "base/memory.h"
+#include "model/open.h"
+#include "nn/builtin.h"
+#include "plan/problem.h"
+#include "train/rehearse.h"
+
+void pleat_hardware_init(pleat_hardware *hardware, size_t size)
+{
+    sized_struct_give(hardware, size, &(pleat_hardware){0}, sizeof *hardware);
+}
+
+static pleat_status take_hardware(const pleat_hardware *given, pleat_hardware *taken,
+                                  pleat_error *error)
+{
+    *taken = (pleat_hardware){0};
+    TRY(sized_struct_take(given, taken, sizeof *taken, "pleat_hardware", error));
+    return hardware_check(taken, error);
+}
+
+static pleat_status check_ranks(int64_t ranks, pleat_error *error)
+{
+    if (ranks >= 1 && ranks <= PLEAT_PLAN_MAX_RANKS)
+        return PLEAT_OK;
+    return FAIL(error, PLEAT_ERROR_ARGUMENT, "ranks is %" PRId64 ", but must be from 1 to %d",
+                ranks, PLEAT_PLAN_MAX_RANKS);
+}
+
+pleat_status pleat_hardware_measure(pleat_context *context, double seconds,
+                                    pleat_hardware *hardware, pleat_error *error)
+{
+    REQUIRE(context);
+    REQUIRE(hardware);
+    pleat_hardware taken;
+    TRY(take_hardware(hardware, &taken, error));
+    TRY(check_figure("the seconds to measure for", seconds, 0, 3600, error));
+    TRY(hardware_measure(context, seconds, &taken, error));
+    sized_struct_give(hardware, hardware->size, &taken, sizeof taken);
+    return PLEAT_OK;
+}
+
+int64_t pleat_cache_bytes(int level)
+{
+    return cache_bytes(level);
+}
+
+pleat_status pleat_conv_count_traffic(pleat_context *context, const pleat_conv_problem *problem,
+                                      int64_t fast_memory, int64_t ranks,
+                                      const pleat_hardware *hardware, pleat_conv_traffic **traffic,
+                                      pleat_error *error)
+{
+    REQUIRE(traffic);
+    *traffic = NULL;
+    REQUIRE(context);
+    REQUIRE(problem);
+    pleat_conv_problem sizes = problem_defaults();
+    conv_geometry geometry;
+    pleat_hardware taken;
+    pleat_conv_traffic counted;
+    TRY(sized_struct_take(problem, &sizes, sizeof sizes, "pleat_conv_problem", error));
+    TRY(geometry_from_problem(&sizes, &geometry, error));
+    TRY(take_hardware(hardware, &taken, error));
+    TRY(check_ranks(ranks, error));
+    TRY(count_traffic(&context->cpu, &geometry, fast_memory, ranks, &taken, &counted, error));
+    *traffic = malloc(sizeof counted);
+    if (!*traffic)
+        return FAIL_MEMORY(error, sizeof counted, "the result");
+    **traffic = counted;
+    return PLEAT_OK;
+}
+
+void pleat_planner_options_init(pleat_planner_options *options, size_t size)
+{
+    sized_struct_give(options, size, &(pleat_planner_options){0}, sizeof *options);
+}
+
+static pleat_status plan_source(pleat_context *context, const char *source,
+                                pleat_planner_options *options, pleat_planner **planner,
+                                pleat_error *error)
+{
+    pleat_model_options opening = {.batch = options->batch};
+    for (int i = 0; i < 3; i++) {
+        opening.input[i] = options->input[i];
+        TRY(check_figure("a size of the input", (double)options->input[i], 1, (double)MAX_DIMENSION,
+                         error));
+    }
+    graph g;
+    int64_t batch;
+    TRY(model_outline(context, source, &opening, &g, &batch, error));
+    options->batch = options->batch ? options->batch : batch;
+    const pleat_status status = planner_create(context, &g, options, planner, error);
+    graph_free(&g);
+    return status;
+}
+
+pleat_status pleat_planner_create(pleat_context *context, const char *source,
+                                  const pleat_planner_options *options, pleat_planner **planner,
+                                  pleat_error *error)
+{
+    REQUIRE(planner);
+    *planner = NULL;
+    REQUIRE(context);
+    pleat_planner_options o = {0};
+    pleat_hardware hardware;
+    TRY(sized_struct_take(options, &o, sizeof o, "pleat_planner_options", error));
+    TRY(take_hardware(o.hardware, &hardware, error));
+    o.hardware = &hardware;
+    const bool has_figures = o.parameters != 0;
+    if (has_figures != (o.flops_per_sample != 0) || !!source + !!o.model + has_figures != 1)
+        return FAIL(error, PLEAT_ERROR_ARGUMENT,
+                    "give either a model, or both its parameters and its flops per sample");
+    if (source)
+        return plan_source(context, source, &o, planner, error);
+    o.batch = o.batch == 0 && o.model ? o.model->recipe.batch : o.batch;
+    return planner_create(context, o.model ? &o.model->graph : NULL, &o, planner, error);
+}
+
+void pleat_planner_destroy(pleat_planner *planner)
+{
+    planner_destroy(planner);
+}
+
+const pleat_planner_info *pleat_planner_get_info(const pleat_planner *planner)
+{
+    return planner ? &planner->info : NULL;
+}
+
+static pleat_status find_split(pleat_planner *p, int64_t ranks, const char *parallel,
+                               rank_split *split, pleat_error *error)
+{
+    if (parallel && strcmp(parallel, "auto") != 0)
+        return split_parse(parallel, (int)ranks, split, error);
+    split_choice choice;
+    TRY(choose_fastest(p, (int)ranks, &choice, error));
+    *split = choice.split;
+    return PLEAT_OK;
+}
+
+/* A copy of the estimate in hand, in one block with the figures of its layers. */
+static pleat_status hand_over(const pleat_planner *p, const pleat_step_estimate *e,
+                              pleat_step_estimate **estimate, pleat_error *error)
+{
+    const int64_t layers = p->info.layer_count;
+    const size_t bytes = sizeof *e + 2 * (size_t)layers * sizeof(double);
+    pleat_step_estimate *copy = *estimate = malloc(bytes);
+    if (!copy)
+        return FAIL_MEMORY(error, bytes, "the result");
+    double *sent = (double *)(copy + 1), *memory = sent + layers;
+    for (int64_t i = 0; i < layers; i++) {
+        sent[i] = p->costs[i + 1].bytes_sent;
+        memory[i] = p->costs[i + 1].parameter_bytes + p->costs[i + 1].activation_bytes;
+    }
+    *copy = *e;
+    copy->layer_bytes_sent = sent;
+    copy->layer_memory = memory;
+    return PLEAT_OK;
+}
+
+pleat_status pleat_planner_estimate(pleat_planner *planner, int64_t ranks, const char *parallel,
+                                    pleat_step_estimate **estimate, pleat_error *error)
+{
+    REQUIRE(estimate);
+    *estimate = NULL;
+    REQUIRE(planner);
+    TRY(check_ranks(ranks, error));
+    pleat_step_estimate alone, e;
+    rank_split split = {1, 1, 1};
+    TRY(estimate_split(planner, split, DETAILED, &alone, error));
+    if (parallel && strcmp(parallel, "pipeline") == 0) {
+        TRY(estimate_pipeline(planner, (int)ranks, &e, error));
+    } else {
+        TRY(find_split(planner, ranks, parallel, &split, error));
+        TRY(estimate_split(planner, split, DETAILED, &e, error));
+    }
+    e.efficiency = e.seconds > 0 ? alone.seconds / e.seconds / (double)ranks : 1;
+    return hand_over(planner, &e, estimate, error);
+}
+
+pleat_status pleat_planner_rehearse(pleat_planner *planner, int64_t ranks, const char *parallel,
+                                    pleat_error *error)
+{
+    REQUIRE(planner);
+    TRY(check_ranks(ranks, error));
+    if (!prices_kernels(planner))
+        return FAIL(error, PLEAT_ERROR_UNSUPPORTED,
+                    "only a model that pleat can run, on this processor, can be rehearsed");
+    const comm *world = &planner->context->world;
+    rank_split split;
+    pleat_step_estimate e;
+    TRY(comm_agree(world, find_split(planner, ranks, parallel, &split, error), error));
+    comm_broadcast(world, &split, sizeof split, 0);
+    TRY(comm_agree(world, estimate_split(planner, split, ROUGH, &e, error), error));
+    /* The kernel would rather kill the process than refuse it memory. */
+    comm neighbours = comm_split(world, SAME_NODE);
+    const double room = 0.7 * (double)machine_memory_bytes() / neighbours.size;
+    comm_free(&neighbours);
+    if (comm_any(world, e.memory > room))
+        return FAIL_MEMORY(error, e.memory, "a rehearsal");
+    double seconds[PHASES];
+    TRY(rehearse(planner, split, seconds, error));
+    return planner_correct(planner, split, seconds, error);
+}
+
+pleat_status pleat_planner_required_gbps(pleat_planner *planner, int64_t ranks, double speed,
+                                         double *ring, double *in_network, pleat_error *error)
+{
+    REQUIRE(planner);
+    TRY(check_ranks(ranks, error));
+    if (!(speed >= 1e-9 && speed <= 1e9))
+        return FAIL(error, PLEAT_ERROR_ARGUMENT, "speed is %g, but must be from 1e-9 to 1e9",
+                    speed);
+    const double gbps = speed * required_gbps(planner, ranks);
+    if (ring)
+        *ring = ring_factor(ranks) * gbps;
+    if (in_network)
+        *in_network = gbps;
+    return PLEAT_OK;
+}
+
+int64_t pleat_planner_link_limit(pleat_planner *planner)
+{
+    return planner ? link_limit(planner) : 0;
+}
