@@ -9,6 +9,7 @@ import algorithm_map
 import convolution
 import filtering
 import networks
+import planning
 import ranks
 import scaling
 import training
@@ -30,6 +31,8 @@ PARTS = {
     "overlap": ranks.overlap,
     "memory": ranks.memory,
     "scaling": scaling.table,
+    "traffic": planning.traffic,
+    "plan": planning.predictions,
     "map": algorithm_map.draw,
 }
 USUAL_PARTS = ["lenet", "networks", "inference", "conv", "fft"]
