@@ -38,7 +38,7 @@ static blocking blocking_of(const conv_plan *plan)
     /* Partial gradients cost memory and a final sum, so large filter banks are shared out instead.
      */
     const int64_t tensors = g->n * (geometry_x_size(g) + geometry_y_size(g));
-    const int64_t affordable = min64(tensors / 16, 4 * MIB) / geometry_w_size(g);
+    const int64_t affordable = min64(tensors / 8, 4 * MIB) / geometry_w_size(g);
     const int64_t wanted = workers > 1 ? 4 * workers : 1;
     b.slots = clamp64(affordable, 1, min64(wanted, patch_count(&b.grid, g->n)));
     b.slots -= b.slots > workers ? b.slots % workers : 0;
