@@ -78,8 +78,9 @@ static double method_cost(const method_request *want, const filter_method *m, in
     const double points = (double)(m->tile_h * m->tile_w), bytes = 2 * points * m->value_bytes;
     const double spill = bytes <= 0.3 * MIB    ? 0
                          : bytes <= 2.75 * MIB ? 2
-                         : bytes <= 9 * MIB    ? 5
-                                               : 9;
+                         : bytes <= 5 * MIB    ? 3
+                         : bytes <= 9 * MIB    ? 8
+                                               : 10;
     const double transform = 2 * points / vector * (0.6 * log2(points) + 5 + spill) + 300;
     const double pairs = planes * (double)ceil_div(want->rows, method_row_unit(m)) *
                          (double)ceil_div(problem->q, 2 * method_tile_cols(m));
