@@ -49,6 +49,9 @@ set(conv_parts conv_objects)
 if(PLEAT_SCALAR)
   set(one_lane -DSIMD_NAME=portable -DLANES=1 -DREGISTERS=16 -fno-tree-vectorize -fno-openmp-simd
       -Wno-unknown-pragmas)
+  # A vector of one float cannot hold a double.
+  set_source_files_properties(src/kernels/isa/filter_fp32.c src/kernels/isa/filter_fp64.c
+                              PROPERTIES COMPILE_OPTIONS "-USIMD_NAME;-ULANES;-UREGISTERS")
 endif()
 pleat_kernels(conv_parts portable portable.h ${one_lane})
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
