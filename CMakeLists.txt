@@ -41,10 +41,11 @@ find_package(OpenMP REQUIRED COMPONENTS C)
 find_package(Threads REQUIRED)
 
 # libpleat-conv: convolution alone.
-set(conv_dependencies OpenMP::OpenMP_C Threads::Threads m)
+set(conv_dependencies OpenMP::OpenMP_C Threads::Threads m ${CMAKE_DL_LIBS})
 pleat_objects(conv_objects "${conv_dependencies}" src/base/*.c src/tensor/*.c src/kernels/*.c
-              src/cost/*.c src/comm/*.c src/device/*.c src/conv/*.c src/conv/*/*.c
+              src/cost/*.c src/comm/*.c src/gpu/*.c src/device/*.c src/conv/*.c src/conv/*/*.c
               src/api/core.c src/api/conv.c)
+pleat_embed_kernels(conv_objects)
 set(conv_parts conv_objects)
 if(PLEAT_SCALAR)
   set(one_lane -DSIMD_NAME=portable -DLANES=1 -DREGISTERS=16 -fno-tree-vectorize -fno-openmp-simd
@@ -75,7 +76,7 @@ if(PLEAT_TRAINER)
   include(cmake/Onnx.cmake)
   set(all_dependencies ${conv_dependencies} ZLIB::ZLIB PkgConfig::JANSSON PkgConfig::DATA_FORMATS
       PkgConfig::PROTOBUF_C)
-  pleat_objects(trainer_objects "${all_dependencies}" src/nn/*.c src/nn/ops/*.c src/io/*.c
+  pleat_objects(trainer_objects "${all_dependencies}" src/nn/*.c src/nn/*/*.c src/io/*.c
                 src/data/*.c src/dist/*.c src/model/*.c src/train/*.c src/api/data.c src/api/model.c
                 src/api/network.c src/api/run.c src/filter/*.c src/api/filter.c src/plan/*.c
                 src/api/plan.c)

@@ -4,10 +4,12 @@ BUILD ?= build
 PREFIX ?= /usr/local
 JOBS ?= $(shell nproc 2>/dev/null || echo 2)
 CMAKE_FLAGS ?=
+DEVICE ?= cuda
+PYTHON ?= python3
 COMPILE = cmake --build $(BUILD) --parallel $(JOBS)
 MAKEFLAGS += --no-print-directory
 
-.PHONY: all configure setup demo test test-neon test-peers lint bench install clean help
+.PHONY: all configure setup demo test test-neon test-peers lint bench gpu-check install clean help
 
 all: configure ## Build build/pleat and the libraries; installs nothing
 	@$(COMPILE)
@@ -50,6 +52,13 @@ bench: ## Run pleat beside PyTorch, oneDNN and FFTW; ONLY=lenet, conv, fft... pi
 	@scripts/setup.sh build mpi bench
 	@$(MAKE) all
 	@python=$$(scripts/peers.sh python) && "$$python" bench/run.py --build $(BUILD) $(ONLY)
+
+gpu-check: all ## Test DEVICE, and time it beside PYTHON's PyTorch; needs no network
+	@$(BUILD)/pleat info --device $(DEVICE)
+	@$(COMPILE) --target tests
+	@cd $(BUILD) && PLEAT_TEST_DEVICE=$(DEVICE) ctest -L gpu --output-on-failure --no-tests=error \
+		--parallel $(JOBS) || { echo "the tests failed, or cmocka is missing"; exit 1; }
+	@$(PYTHON) bench/run.py --build $(BUILD) --threads $(JOBS) --device $(DEVICE) $(BENCH_FLAGS) gpu
 
 install: all ## Install the CLI, headers and libraries under PREFIX
 	@cmake --install $(BUILD) --prefix $(PREFIX)

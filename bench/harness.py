@@ -35,6 +35,7 @@ class Bench:
     layers: Path
     data: str | None
     models: Sequence[str]
+    device: str
 
     def pleat(self, *arguments: object) -> Any:
         return json.loads(output_of(self.build / "pleat", *arguments, "--json"))

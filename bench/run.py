@@ -8,6 +8,7 @@ from pathlib import Path
 import algorithm_map
 import convolution
 import filtering
+import gpu
 import networks
 import planning
 import ranks
@@ -33,6 +34,7 @@ PARTS = {
     "scaling": scaling.table,
     "traffic": planning.traffic,
     "plan": planning.predictions,
+    "gpu": gpu.versus_cudnn,
     "map": algorithm_map.draw,
 }
 USUAL_PARTS = ["lenet", "networks", "inference", "conv", "fft"]
@@ -46,6 +48,7 @@ def main() -> None:
     parser.add_argument("--layers", type=Path, default=Path(__file__).with_name("layers.csv"))
     parser.add_argument("--data", help="a folder of 28x28 images; Fashion-MNIST if not given")
     parser.add_argument("--model", action="append", default=[], help="only this network")
+    parser.add_argument("--device", default="cuda", help="of the part gpu")
     parser.add_argument("--cache", help="a folder that keeps tuning results between runs")
     args = parser.parse_args()
     if unknown := set(args.parts) - set(PARTS):
@@ -54,7 +57,8 @@ def main() -> None:
     # Tuning starts afresh, so that the figures owe nothing to earlier runs.
     with tempfile.TemporaryDirectory() as cache:
         os.environ.update(PLEAT_CACHE_DIR=args.cache or cache, OMP_NUM_THREADS=str(args.threads))
-        bench = Bench(args.build.resolve(), args.threads, args.layers, args.data, args.model)
+        build = args.build.resolve()
+        bench = Bench(build, args.threads, args.layers, args.data, args.model, args.device)
         info = bench.pleat("info", "--seconds=0.5")
         print(f"{info['isa']}, {args.threads} threads, FMA peak {info['peak_gflops']:.0f} GFLOP/s")
         for part in args.parts or USUAL_PARTS:

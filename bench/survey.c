@@ -111,9 +111,9 @@ static void enter_candidates(survey *s, const pleat_context *context, const conv
     static variant_list variants;
     static conv_plan plans[MAX_VARIANTS];
     int count = variants.count = 0;
-    for (int i = 0; conv_algorithm_at(i); i++)
-        if (!conv_algorithm_at(i)->declines(&s->task))
-            conv_algorithm_at(i)->list_variants(&s->task, &context->cpu, &variants);
+    for (int i = 0; conv_algorithm_at(&s->task, i); i++)
+        if (!conv_algorithm_at(&s->task, i)->declines(&s->task))
+            conv_algorithm_at(&s->task, i)->list_variants(&s->task, &context->cpu, &variants);
     for (int i = 0; i < variants.count; i++) {
         plans[count] = conv_plan_of(&context->cpu, &s->task, &s->task, &variants.items[i]);
         count += 4 * conv_workspace_floats(&plans[count]) <= context->workspace_limit;

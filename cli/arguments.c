@@ -103,7 +103,7 @@ static const flag flags[] = {
     {"seconds", REAL, AT(seconds), "X", "how long to measure"},
     {"threads", POSITIVE, AT(threads), "N", "threads (every core that pleat may use)"},
     {"deterministic", SWITCH, AT(deterministic), "", "the same bits on any thread count"},
-    {"device", TEXT, AT(device), "NAME", "cpu"},
+    {"device", TEXT, AT(device), "NAME", "cpu, cuda[:N] or opencl[:N]"},
     {"precision", TEXT, AT(precision), "NAME", "fp32"},
     {"workspace", BYTES, AT(workspace), "BYTES", "most scratch memory for one convolution (512M)"},
     {"tune-seconds", REAL, AT(tune_seconds), "X",

@@ -5,7 +5,9 @@
 
 enum { MIN_RUNS = 3 };
 
+/* The tensors and the workspace are the device's, so no run includes a copy. */
 typedef struct {
+    pleat_context *context;
     pleat_conv_problem problem;
     int64_t sizes[3]; /* of x, w and y */
     float *tensors[4];
@@ -13,16 +15,29 @@ typedef struct {
     json_t *results;
 } problem_bench;
 
+static pleat_status fill_tensors(const problem_bench *b, pleat_error *error)
+{
+    enum { PIECE = 1 << 20 };
+    float *noise = pleat_alloc(4 * (int64_t)PIECE);
+    if (!noise)
+        return OUT_OF_MEMORY(error, "the problem's tensors");
+    fill_with_noise(noise, PIECE);
+    pleat_status status = PLEAT_OK;
+    for (int i = 0; i < 3; i++)
+        for (int64_t at = 0; at < b->sizes[i] && status == PLEAT_OK; at += PIECE)
+            status = pleat_device_copy(b->context, b->tensors[i] + at, noise,
+                                       b->sizes[i] - at < PIECE ? b->sizes[i] - at : PIECE, error);
+    pleat_free(noise);
+    return status;
+}
+
 static pleat_status time_plan(const arguments *args, const problem_bench *b,
                               const pleat_conv_plan *plan, pleat_pass pass, double *best,
                               pleat_error *error)
 {
-    void *workspace = pleat_alloc(pleat_conv_plan_workspace(plan));
-    if (!workspace)
-        return OUT_OF_MEMORY(error, "the workspace; try a smaller --workspace");
-    for (int i = 0; i < 3; i++)
-        fill_with_noise(b->tensors[i], b->sizes[i]);
-    pleat_status status = PLEAT_OK;
+    float *workspace;
+    TRY(pleat_device_alloc(b->context, pleat_conv_plan_workspace(plan) / 4, &workspace, error));
+    pleat_status status = fill_tensors(b, error);
     const double deadline = now_seconds() + real_given_or(args->seconds, 1.5) / 3;
     for (int64_t runs = 0; status == PLEAT_OK && (runs < MIN_RUNS || now_seconds() < deadline);
          runs++) {
@@ -30,7 +45,7 @@ static pleat_status time_plan(const arguments *args, const problem_bench *b,
         status = run_pass(plan, pass, b->problem.n, b->tensors, workspace, error);
         *best = fmin(*best, now_seconds() - start);
     }
-    pleat_free(workspace);
+    pleat_device_free(b->context, workspace);
     return status;
 }
 
@@ -68,11 +83,8 @@ static pleat_status bench_passes(const arguments *args, pleat_context *context, 
     b->sizes[1] = p->k * (p->c / p->groups) * p->r * p->s;
     b->sizes[2] = p->n * p->k * rows * cols;
     b->operations = 2 * (double)b->sizes[1] * (double)(p->n * rows * cols);
-    for (int i = 0; i < 3; i++) {
-        b->tensors[i] = pleat_alloc(4 * b->sizes[i]);
-        if (!b->tensors[i])
-            return OUT_OF_MEMORY(error, "the problem's tensors");
-    }
+    for (int i = 0; i < 3; i++)
+        TRY(pleat_device_alloc(context, b->sizes[i], &b->tensors[i], error));
     for (pleat_pass pass = PLEAT_FORWARD; pass <= PLEAT_GRAD_WEIGHT; pass++)
         TRY(bench_pass(args, context, b, pass, error));
     return args->json ? print_json(json_incref(b->results), error) : PLEAT_OK;
@@ -80,10 +92,10 @@ static pleat_status bench_passes(const arguments *args, pleat_context *context, 
 
 static pleat_status bench_problem(const arguments *args, pleat_context *context, pleat_error *error)
 {
-    problem_bench b = {.results = json_object()};
+    problem_bench b = {.context = context, .results = json_object()};
     const pleat_status status = bench_passes(args, context, &b, error);
     for (int i = 0; i < 3; i++)
-        pleat_free(b.tensors[i]);
+        pleat_device_free(context, b.tensors[i]);
     json_decref(b.results);
     return status;
 }
@@ -100,7 +112,7 @@ const command bench_command = {
     .details =
         "The data are generated. A MODEL reports its median step, and the mean time of each\n"
         "layer. A PROBLEM, written as for 'pleat conv', reports the best run of each pass,\n"
-        "with the filter transform included.\n",
+        "with the filter transform included. A GPU's layers are timed only with --verbose.\n",
     .example = "pleat bench n=16,c=256,h=56,w=56,k=256,r=3,s=3,pad=1",
     .min_operands = 1,
     .max_operands = 1,

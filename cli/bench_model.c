@@ -67,10 +67,13 @@ static void print_layers(json_t *layers)
     printf("%-24s %-22s %11s %11s  %s\n", "layer", "kind", "forward ms", "backward ms",
            "algorithms");
     json_array_foreach (layers, i, layer) {
-        printf("%-24s %-22s %11.3f %11.3f ", json_string_value(json_object_get(layer, "name")),
-               json_string_value(json_object_get(layer, "kind")),
-               json_number_value(json_object_get(layer, "forward_ms")),
-               json_number_value(json_object_get(layer, "backward_ms")));
+        printf("%-24s %-22s ", json_string_value(json_object_get(layer, "name")),
+               json_string_value(json_object_get(layer, "kind")));
+        if (json_is_null(json_object_get(layer, "forward_ms")))
+            printf("%11s %11s ", "-", "-");
+        else
+            printf("%11.3f %11.3f ", json_number_value(json_object_get(layer, "forward_ms")),
+                   json_number_value(json_object_get(layer, "backward_ms")));
         const char *pass;
         json_t *algo;
         json_object_foreach (json_object_get(layer, "algos"), pass, algo)

@@ -10,6 +10,23 @@ static json_t *json_ranks(const pleat_context *context)
     return ranks;
 }
 
+static void add_device(void *devices, const char *name, const char *about)
+{
+    json_array_append_new(devices, json_string(name));
+}
+
+static json_t *json_devices(void)
+{
+    json_t *devices = json_array();
+    pleat_list_devices(add_device, devices);
+    return devices;
+}
+
+static void print_device(void *user, const char *name, const char *about)
+{
+    printf("device        %-9s %s\n", name, printable(about).chars);
+}
+
 static pleat_status run(const arguments *args, pleat_context *context, pleat_error *error)
 {
     const double peak =
@@ -17,11 +34,11 @@ static pleat_status run(const arguments *args, pleat_context *context, pleat_err
     const char *cache = pleat_context_cache_dir(context);
     const char *mpi = launch_library();
     if (args->json)
-        return print_json(json_pack("{s:s, s:s, s:i, s:b, s:o, s:[s], s:o, s:o}", "version",
+        return print_json(json_pack("{s:s, s:s, s:i, s:b, s:o, s:o, s:o, s:o}", "version",
                                     pleat_version(), "isa", pleat_context_isa(context), "threads",
                                     pleat_context_threads(context), "mpi", mpi != NULL, "ranks",
-                                    json_ranks(context), "devices", pleat_context_device(context),
-                                    "peak_gflops", json_number(peak), "cache", json_text(cache)),
+                                    json_ranks(context), "devices", json_devices(), "peak_gflops",
+                                    json_number(peak), "cache", json_text(cache)),
                           error);
     printf("version       %s\n", pleat_version());
     printf("isa           %s\n", pleat_context_isa(context));
@@ -30,7 +47,7 @@ static pleat_status run(const arguments *args, pleat_context *context, pleat_err
     printf("mpi           %s\n", mpi ? mpi : "no");
     for (int rank = 0; rank < pleat_context_ranks(context); rank++)
         printf("rank %-8d %s\n", rank, printable(pleat_context_placement(context, rank)).chars);
-    printf("devices       %s\n", pleat_context_device(context));
+    pleat_list_devices(print_device, NULL);
     printf("tuning cache  %s\n", cache[0] ? printable(cache).chars : "none");
     return PLEAT_OK;
 }

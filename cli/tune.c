@@ -62,7 +62,7 @@ const command tune_command = {
     .summary = "Find the fastest algorithms now, so that later runs start at once",
     .details = "Other commands tune what they need on first use. Results are kept in "
                "PLEAT_CACHE_DIR, or else\n"
-               "under ~/.cache/pleat, for this processor, thread count and workspace limit.\n",
+               "under ~/.cache/pleat, for this device, thread count and workspace limit.\n",
     .example = "pleat tune n=32,c=64,h=56,w=56,k=64,r=3,s=3,pad=1 --verbose",
     .min_operands = 1,
     .max_operands = 1,

@@ -53,3 +53,16 @@ function(pleat_library name parts dependencies)
     install(TARGETS ${library})
   endforeach()
 endfunction()
+
+# Adds the text of the GPU kernels, which are compiled at run time, to an object library.
+function(pleat_embed_kernels target)
+  set(folder ${PROJECT_SOURCE_DIR}/src/gpu/kernels)
+  set(script ${PROJECT_SOURCE_DIR}/cmake/Embed.cmake)
+  set(output ${CMAKE_CURRENT_BINARY_DIR}/kernel_sources.c)
+  file(GLOB files CONFIGURE_DEPENDS ${folder}/*)
+  add_custom_command(
+    OUTPUT ${output}
+    COMMAND ${CMAKE_COMMAND} -DFOLDER=${folder} -DOUTPUT=${output} -P ${script}
+    DEPENDS ${files} ${script})
+  target_sources(${target} PRIVATE ${output})
+endfunction()

@@ -44,6 +44,10 @@ for group in "$@"; do
         # The tests can do without these, so they are not asked for where apt is missing.
         if has apt-get; then
             need libonnx-testdata "ONNX's test models" test -d /usr/share/libonnx-testdata
+            need ocl-icd-libopencl1 "the OpenCL loader" compgen -G '/usr/lib/*/libOpenCL.so.1' >/dev/null
+            need pocl-opencl-icd "PoCL, which runs GPU kernels on the CPU" test -e /etc/OpenCL/vendors/pocl.icd
+            need oclgrind Oclgrind has oclgrind
+            need opencl-c-headers "OpenCL's headers" test -e /usr/include/CL/cl.h
         fi
         ;;
     mpi)

@@ -31,7 +31,7 @@ add_test(NAME random_convs COMMAND check_random_convs)
 
 if(CMOCKA_FOUND AND PLEAT_TRAINER)
   add_library(support OBJECT EXCLUDE_FROM_ALL support.c shell.c data_files.c onnx_support.c
-              reference_net.c)
+              reference_net.c gpu_support.c)
   target_link_libraries(support PUBLIC trainer_objects PkgConfig::CMOCKA)
   target_compile_definitions(support PUBLIC FIXTURES="${CMAKE_CURRENT_SOURCE_DIR}/fixtures")
   pleat_object_files(trainer_test_objects trainer_objects)
@@ -68,6 +68,7 @@ if(CMOCKA_FOUND AND PLEAT_TRAINER)
   else()
     message(STATUS "No MPI: the tests of ranks are skipped")
   endif()
+  include(gpu.cmake)
 endif()
 
 get_property(all_tests DIRECTORY PROPERTY TESTS)

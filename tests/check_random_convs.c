@@ -1,7 +1,7 @@
 /* Seeded random convolutions, on every instruction set, pass, layout and algorithm. It needs no
  * test library, so that it also runs cross-compiled under an emulator.
  *
- *     check_random_convs [SHAPES [SEED [ISA]]]
+ *     check_random_convs [SHAPES [SEED [ISA|device]]]
  */
 #include <inttypes.h>
 #include <stdio.h>
@@ -63,18 +63,20 @@ static conv_geometry random_geometry(rng *r)
     }
 }
 
-static int check_shape(rng *r, const char *isa, int64_t *checked)
+static int check_shape(rng *r, const char *isa, gpu *device, int64_t *checked)
 {
     const conv_geometry g = random_geometry(r);
     int failures = 0;
     for (pleat_pass pass = PLEAT_FORWARD; pass <= PLEAT_GRAD_WEIGHT; pass++) {
         const int64_t layout = rng_below(r, 5);
-        const conv_task task = {g, pass,
-                                layout == 0   ? LAYOUT_LANES
-                                : layout == 1 ? LAYOUT_NCHW
-                                              : LAYOUT_NHWC,
+        const conv_task task = {g,
+                                pass,
+                                layout == 0 && !device ? LAYOUT_LANES
+                                : layout == 1          ? LAYOUT_NCHW
+                                                       : LAYOUT_NHWC,
                                 pass == PLEAT_FORWARD && rng_below(r, 2),
-                                pass != PLEAT_GRAD_WEIGHT && rng_below(r, 4) == 0};
+                                pass != PLEAT_GRAD_WEIGHT && rng_below(r, 4) == 0,
+                                device};
         const int64_t n = rng_below(r, 4) ? g.n : between(r, 1, g.n),
                       slab_bytes = (int64_t)1 << between(r, 6, 22);
         const bool integers = rng_below(r, 4), with_bias = rng_below(r, 2);
@@ -82,8 +84,8 @@ static int check_shape(rng *r, const char *isa, int64_t *checked)
         for (int i = 0; test_kernels_at(i); i++) {
             const int threads = (int)between(r, 1, 3);
             const cpu_team cpu = {test_kernels_at(i), threads, rng_below(r, 4) ? threads : 16};
-            if (!isa || strcmp(isa, cpu.kernels->name) == 0)
-                failures += check_variants(&c, &cpu, slab_bytes, 8, r, checked);
+            if (device ? i == 0 : !isa || strcmp(isa, cpu.kernels->name) == 0)
+                failures += check_variants(&c, &cpu, slab_bytes, device ? 1 : 8, r, checked);
         }
         case_free(&c);
     }
@@ -95,12 +97,20 @@ int main(int argc, char **argv)
     const int64_t shapes = argc > 1 ? strtoll(argv[1], NULL, 10) : 120;
     const uint64_t seed = argc > 2 ? strtoull(argv[2], NULL, 10) : 1;
     const char *isa = argc > 3 ? argv[3] : NULL;
+    gpu *device = NULL;
+    pleat_error error;
+    if (isa && strcmp(isa, "device") == 0 &&
+        gpu_open(test_device(), 0, "", &device, &error) != PLEAT_OK) {
+        printf("skipped: %s\n", error.message);
+        return SKIPPED;
+    }
     int64_t checked = 0, failures = 0;
     for (int64_t shape = 0; shape < shapes; shape++) {
         rng r = rng_stream(seed, RNG_SYNTHETIC, (uint64_t)shape);
-        failures += check_shape(&r, isa, &checked);
+        failures += check_shape(&r, isa, device, &checked);
     }
-    printf("instruction sets:");
+    printf("%s", device ? device->facts.name : "instruction sets:");
+    gpu_release(device);
     for (int i = 0; test_kernels_at(i); i++)
         if (!isa || strcmp(isa, test_kernels_at(i)->name) == 0)
             printf(" %s", test_kernels_at(i)->name);

@@ -1,11 +1,14 @@
 /* Run under mpirun: every split of the ranks gives one process's gradients, statistics and outputs.
- * Each rank works out the one-process result for itself. */
+ * Each rank works out the one-process result for itself. With "data" only that split is checked,
+ * and with "device" that split on a GPU. */
 #include <math.h>
 #include <pleat/mpi.h>
 #include <stdio.h>
 
 #include "base/memory.h"
 #include "base/random.h"
+#include "conv_check.h"
+#include "gpu/arrays.h"
 #include "nn/architectures.h"
 #include "train/engine.h"
 
@@ -71,12 +74,23 @@ static void run_engine(pleat_context *context, const example *x, const pleat_dat
     feed_request(&f, &(sample_run){.count = x->batch});
     check(feed_take(&f, &samples, &error));
     result->images = (range){samples.first, samples.first + samples.run.count};
+    float *gradient = result->gradient;
+    if (e.gpu) {
+        check(gpu_alloc(e.gpu, g->arena_floats, "the gradient", &gradient, &error));
+        gpu_fill(e.gpu, gradient, 0, g->arena_floats);
+    }
     /* Twice, in case the first step leaves something behind. */
     for (int step = 0; step < 2 && training; step++)
-        result->loss = engine_gradient(&e, &samples, &(objective){(int32_t[]){0, 1}, 0.1, 5},
-                                       result->gradient);
+        result->loss =
+            engine_gradient(&e, &samples, &(objective){(int32_t[]){0, 1}, 0.1, 5}, gradient);
     if (!training)
         engine_forward(&e, &samples, result->outputs + samples.first * image_size(e.output));
+    if (e.gpu && training) {
+        check(gpu_download(e.gpu, result->gradient, gradient, g->arena_floats, &error));
+        check(gpu_download(e.gpu, result->model->weights, e.weights, g->arena_floats, &error));
+    }
+    if (e.gpu)
+        gpu_free(e.gpu, gradient);
     feed_free(&f);
     engine_free(&e);
 }
@@ -209,7 +223,14 @@ int main(int argc, char **argv)
     pleat_context *alone, *together;
     check(pleat_context_create(&options, &alone, &error));
     options.threads = 2;
-    check(pleat_mpi_context_create(MPI_COMM_WORLD, &options, &together, &error));
+    options.device = argc > 1 && strcmp(argv[1], "device") == 0 ? test_device() : NULL;
+    const pleat_status made = pleat_mpi_context_create(MPI_COMM_WORLD, &options, &together, &error);
+    if (made == PLEAT_ERROR_UNSUPPORTED && options.device) {
+        printf("skipped: %s\n", error.message);
+        MPI_Finalize();
+        return SKIPPED;
+    }
+    check(made);
 
     char *smooth = smooth_resnet20();
     const example examples[] = {
@@ -228,7 +249,7 @@ int main(int argc, char **argv)
         {"pixels near 1e4", "pleat-model 1\ninput 2x24x5\nbatchnorm\ntanh\ndense outputs=2", 9,
          1e-4, .pixel_mean = 1e4F},
     };
-    const bool data_only = argc > 1 && strcmp(argv[1], "data") == 0;
+    const bool data_only = argc > 1;
     int failures = 0;
     for (int i = 0; i < COUNT_OF(examples); i++)
         failures += check_example(alone, together, &examples[i], data_only);

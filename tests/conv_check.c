@@ -21,6 +21,12 @@ const kernel_table *test_kernels_at(int index)
     return kernels_at(index);
 }
 
+const char *test_device(void)
+{
+    const char *name = getenv("PLEAT_TEST_DEVICE");
+    return name && name[0] ? name : "opencl";
+}
+
 conv_geometry geometry_of(const char *text)
 {
     pleat_conv_problem problem;
@@ -151,28 +157,73 @@ static double relative_error(const float *actual, const double *expected, tensor
                              : sqrt(difference / fmax(norm, count < 64 ? 16 : 0.1 * (double)count));
 }
 
+/* The run of a GPU works on copies of the arrays, guards and all. */
+static float *to_device(gpu *g, const float *array, int64_t floats)
+{
+    float *copy = NULL;
+    pleat_error error;
+    if (array && (gpu_alloc(g, floats + GUARD + GUARD, "a test", &copy, &error) != PLEAT_OK ||
+                  gpu_upload(g, copy, array - GUARD, floats + GUARD + GUARD, &error) != PLEAT_OK)) {
+        fprintf(stderr, "%s\n", error.message);
+        abort();
+    }
+    return copy ? copy + GUARD : NULL;
+}
+
+static void from_device(gpu *g, float *copy, float *array, int64_t floats)
+{
+    pleat_error error;
+    if (copy &&
+        gpu_download(g, array - GUARD, copy - GUARD, floats + GUARD + GUARD, &error) != PLEAT_OK) {
+        fprintf(stderr, "%s\n", error.message);
+        abort();
+    }
+    gpu_free(g, copy ? copy - GUARD : NULL);
+}
+
+enum { X, W, Y, BIAS, WORKSPACE, PACKED, ARRAYS };
+
+static void run_plan(const conv_case *c, const conv_plan *plan, float *const a[ARRAYS])
+{
+    conv_call call = {.n = c->n, .x = a[X], .w = a[W], .bias = a[BIAS], .y = a[Y]};
+    if (c->task.pass == PLEAT_GRAD_INPUT)
+        call = (conv_call){.n = c->n, .dy = a[Y], .w = a[W], .dx = a[X]};
+    else if (c->task.pass == PLEAT_GRAD_WEIGHT)
+        call = (conv_call){.n = c->n, .x = a[X], .dy = a[Y], .dw = a[W], .dbias = a[BIAS]};
+    if (plan->task.packed_once) {
+        call.packed = a[PACKED];
+        call.w = NULL;
+        conv_pack(plan, a[W], a[PACKED], a[WORKSPACE]);
+    }
+    conv_run(plan, &call, a[WORKSPACE]);
+}
+
+static void run_on_its_device(const conv_case *c, const conv_plan *plan, float *workspace,
+                              float *packed)
+{
+    gpu *g = plan->task.gpu;
+    float *const arrays[ARRAYS] = {c->x, c->w, c->y, c->bias, workspace, packed};
+    const int64_t sizes[ARRAYS] = {
+        c->x_floats,        geometry_w_size(&c->task.geometry), c->y_floats,
+        c->task.geometry.k, conv_workspace_floats(plan),        conv_packed_floats(plan)};
+    float *placed[ARRAYS];
+    for (int i = 0; i < ARRAYS; i++)
+        placed[i] = g ? to_device(g, arrays[i], sizes[i]) : arrays[i];
+    run_plan(c, plan, placed);
+    for (int i = 0; g && i < ARRAYS; i++)
+        from_device(g, placed[i], arrays[i], sizes[i]);
+}
+
 double case_error(const conv_case *c, const conv_plan *plan)
 {
     const conv_geometry *g = &c->task.geometry;
     int64_t floats;
     float *result = case_result(c, &floats), *workspace = guarded(conv_workspace_floats(plan)),
-          *packed = NULL;
+          *packed = plan->task.packed_once ? guarded(conv_packed_floats(plan)) : NULL;
     memset(result, GUARD_BYTE, (size_t)float_bytes(floats));
     if (c->expected_dbias)
         memset(c->bias, GUARD_BYTE, (size_t)float_bytes(g->k));
-    conv_call call = {.n = c->n, .x = c->x, .dy = c->y, .w = c->w, .bias = c->bias, .y = c->y};
-    if (c->task.pass == PLEAT_FORWARD)
-        call.dy = NULL;
-    else if (c->task.pass == PLEAT_GRAD_INPUT)
-        call = (conv_call){.n = c->n, .dy = c->y, .w = c->w, .dx = c->x};
-    else
-        call = (conv_call){.n = c->n, .x = c->x, .dy = c->y, .dw = c->w, .dbias = c->bias};
-    if (plan->task.packed_once) {
-        call.packed = packed = guarded(conv_packed_floats(plan));
-        call.w = NULL;
-        conv_pack(plan, c->w, packed, workspace);
-    }
-    conv_run(plan, &call, workspace);
+    run_on_its_device(c, plan, workspace, packed);
 
     double error =
         c->task.pass == PLEAT_GRAD_WEIGHT
@@ -192,16 +243,16 @@ double case_error(const conv_case *c, const conv_plan *plan)
 void list_all_variants(const conv_task *task, const cpu_team *cpu, variant_list *list)
 {
     list->count = 0;
-    for (int i = 0; conv_algorithm_at(i); i++)
-        if (!conv_algorithm_at(i)->declines(task))
-            conv_algorithm_at(i)->list_variants(task, cpu, list);
+    for (int i = 0; conv_algorithm_at(task, i); i++)
+        if (!conv_algorithm_at(task, i)->declines(task))
+            conv_algorithm_at(task, i)->list_variants(task, cpu, list);
 }
 
 int check_variants(const conv_case *c, const cpu_team *cpu, int64_t slab_bytes, int stride, rng *r,
                    int64_t *checked)
 {
     const conv_task task =
-        c->task.layout == LAYOUT_NCHW ? nchw_slab_task(&c->task, slab_bytes) : c->task;
+        conv_takes_slabs(&c->task) ? nchw_slab_task(&c->task, slab_bytes) : c->task;
     variant_list variants;
     list_all_variants(&task, cpu, &variants);
     int failures = 0;
@@ -222,9 +273,9 @@ int check_variants(const conv_case *c, const cpu_team *cpu, int64_t slab_bytes, 
             continue;
         failures++;
         printf("FAILED %s on %s: %s of %s with %d images, layout %d, %d threads: error %g\n",
-               variant->name, cpu->kernels->name, conv_pass_name(task.pass),
-               geometry_format(&c->task.geometry).chars, (int)c->n, c->task.layout, cpu->threads,
-               error);
+               variant->name, task.gpu ? task.gpu->name : cpu->kernels->name,
+               conv_pass_name(task.pass), geometry_format(&c->task.geometry).chars, (int)c->n,
+               c->task.layout, cpu->threads, error);
     }
     return failures;
 }

@@ -4,9 +4,16 @@
 
 #include "base/random.h"
 #include "conv/algorithm.h"
+#include "gpu/gpu.h"
 
 /* Every table that this machine can run, then NULL. */
 const kernel_table *test_kernels_at(int index);
+
+/* The device that the GPU tests run on: PLEAT_TEST_DEVICE, or else "opencl". */
+const char *test_device(void);
+
+/* The exit status of a test that lacks what it needs. */
+enum { SKIPPED = 77 };
 
 /* Aborts if the text is not a valid problem. */
 conv_geometry geometry_of(const char *problem);

@@ -10,7 +10,7 @@ if awk 'NF == 3 && $3 !~ /^(pleat_|__odr_asan|__bss_start|_edata|_end)/' <<<"$na
     exit 1
 fi
 
-if objdump -p libpleat-conv.so | awk '$1 == "NEEDED"' | grep -Ev 'lib(c|m|pthread|g?omp|asan|ubsan)\.so|ld-linux'; then
+if objdump -p libpleat-conv.so | awk '$1 == "NEEDED"' | grep -Ev 'lib(c|m|pthread|dl|g?omp|asan|ubsan)\.so|ld-linux'; then
     echo "libpleat-conv must not need these libraries"
     exit 1
 fi

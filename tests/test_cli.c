@@ -201,7 +201,7 @@ static void bad_input_gets_one_line_and_its_status(void **state)
         {TRAIN " --out", "needs a value", 2},
         {TRAIN " extra", "unexpected 'extra'", 2},
         {TRAIN " --threads 5000", "threads is 5000", 2},
-        {TRAIN " --device cuda", "no GPU back end", 1},
+        {TRAIN " --device cuda:99", "device cuda:99: no ", 1},
         {TRAIN " --out nowhere/model.safetensors", "nowhere/model.safetensors: cannot write", 1},
         {TRAIN " --data absent", "absent: cannot open", 1},
         {"printf 'pleat-model 1\\nrelu' >map.txt; $P train map.txt --data toys",

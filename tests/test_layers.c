@@ -1,16 +1,18 @@
 /* Every layer, in both layouts and on every instruction set: outputs against the fp64 reference,
- * and gradients against finite differences of the reference's loss. */
+ * and gradients against finite differences of the reference's loss. With "device", on a GPU. */
 #include <math.h>
 #include <stdio.h>
 
+#include "gpu_support.h"
 #include "nn/arrays.h"
 #include "nn/loss.h"
 #include "nn/model.h"
 #include "nn/net.h"
 #include "reference_net.h"
-#include "support.h"
 
 enum { IMAGES = 5, PLANNED_IMAGES = 7, PROBES = 8 };
+
+static gpu *device; /* or NULL */
 
 typedef struct {
     pleat_model *model;
@@ -71,30 +73,74 @@ static layer_case case_of(const char *layers)
     return c;
 }
 
+static pleat_context *open_context(void)
+{
+    return device ? device_context() : test_context(2, false);
+}
+
+static void close_context(pleat_context *context)
+{
+    pleat_context_destroy(device ? NULL : context);
+}
+
+/* These work on the memory of whichever device is tested. */
+static void copy_floats(float *to, const float *from, int64_t count)
+{
+    ASSERT_OK(pleat_device_copy(device ? device_context() : plain_context(), to, from, count,
+                                &last_error));
+}
+
 static float *nan_filled(int64_t count)
 {
-    return memset(floats_alloc(count), 0xff, (size_t)float_bytes(count));
+    float *values, *nans = memset(floats_alloc(count), 0xff, (size_t)float_bytes(count));
+    ASSERT_OK(device_alloc(device, count, "a test", &values, &last_error));
+    copy_floats(values, nans, count);
+    free(nans);
+    return values;
+}
+
+static void put_images(const net_setup *setup, image_shape shape, const float *nchw, float *to)
+{
+    const int64_t count = batch_size(setup->layout, IMAGES, shape);
+    float *turned = floats_alloc(count);
+    array_from_nchw(&setup->cpu, setup->layout, IMAGES, shape, nchw, turned);
+    copy_floats(to, turned, count);
+    free(turned);
+}
+
+static void get_images(const net_setup *setup, image_shape shape, const float *from, float *nchw)
+{
+    const int64_t count = batch_size(setup->layout, IMAGES, shape);
+    float *turned = floats_alloc(count);
+    copy_floats(turned, from, count);
+    array_to_nchw(&setup->cpu, setup->layout, IMAGES, shape, turned, nchw);
+    free(turned);
+}
+
+static void free_frame(const net_frame *frame)
+{
+    device_free(device, frame->arena);
+    device_free(device, frame->params);
+    device_free(device, frame->grads);
 }
 
 static void check_net(const layer_case *c, const net_setup *setup)
 {
     const graph *g = &c->model->graph;
     const int64_t outputs = image_size(graph_output(g));
-    pleat_context *context = test_context(2, false);
+    pleat_context *context = open_context();
     net network;
     ASSERT_OK(net_create(context, g, setup, &network, &last_error));
     const net_frame frame = {.arena = nan_filled(network.arena_floats),
-                             .params = floats_alloc(g->arena_floats),
+                             .params = nan_filled(g->arena_floats),
                              .grads = nan_filled(g->arena_floats),
                              .n = IMAGES};
-    floats_copy(frame.params, c->model->weights, g->arena_floats);
+    copy_floats(frame.params, c->model->weights, g->arena_floats);
     float *logits = floats_alloc(IMAGES * outputs);
     net_load(&network, &frame);
-    array_from_nchw(&setup->cpu, setup->layout, IMAGES, g->nodes[0].shape, c->images,
-                    net_input(&network, &frame));
+    put_images(setup, g->nodes[0].shape, c->images, net_input(&network, &frame));
     net_forward(&network, &frame);
-    array_to_nchw(&setup->cpu, setup->layout, IMAGES, graph_output(g), net_output(&network, &frame),
-                  logits);
+    get_images(setup, graph_output(g), net_output(&network, &frame), logits);
     for (int64_t i = 0; i < IMAGES * outputs; i++)
         ASSERT_NEAR(logits[i], c->logits[setup->training][i], 3e-5);
 
@@ -102,22 +148,21 @@ static void check_net(const layer_case *c, const net_setup *setup)
         for (int i = 0; i < IMAGES; i++)
             cross_entropy(logits + i * outputs, outputs, c->labels[i], 0, 1.0F / IMAGES,
                           logits + i * outputs);
-        array_from_nchw(&setup->cpu, setup->layout, IMAGES, graph_output(g), logits,
-                        net_output_gradient(&network, &frame));
+        put_images(setup, graph_output(g), logits, net_output_gradient(&network, &frame));
         net_backward(&network, &frame);
         double largest = 0;
         for (int i = 0; i < c->probe_count; i++) {
-            ASSERT_NEAR(frame.grads[c->probes[i]], c->slopes[i], 2e-6 + 1e-4 * fabs(c->slopes[i]));
+            float slope;
+            copy_floats(&slope, frame.grads + c->probes[i], 1);
+            ASSERT_NEAR(slope, c->slopes[i], 2e-6 + 1e-4 * fabs(c->slopes[i]));
             largest = fmax(largest, fabs(c->slopes[i]));
         }
         assert_true(largest > 1e-3);
     }
     free(logits);
-    free(frame.arena);
-    free(frame.params);
-    free(frame.grads);
+    free_frame(&frame);
     net_free(&network);
-    pleat_context_destroy(context);
+    close_context(context);
 }
 
 static void check_layers(const char *layers, bool in_lanes_too)
@@ -126,8 +171,8 @@ static void check_layers(const char *layers, bool in_lanes_too)
     bool frozen[64];
     for (int i = 0; i < COUNT_OF(frozen); i++)
         frozen[i] = i < c.first_learning;
-    for (int isa = 0; test_kernels_at(isa); isa++) {
-        for (int i = 0; i < (in_lanes_too ? 4 : 2); i++) {
+    for (int isa = 0; test_kernels_at(isa) && !(device && isa > 0); isa++) {
+        for (int i = 0; i < (in_lanes_too && !device ? 4 : 2); i++) {
             const net_setup setup = {{test_kernels_at(isa), 2, 2},
                                      i < 2 ? LAYOUT_NHWC : LAYOUT_LANES,
                                      PLANNED_IMAGES,
@@ -135,7 +180,8 @@ static void check_layers(const char *layers, bool in_lanes_too)
                                      64 * MIB,
                                      frozen,
                                      NULL,
-                                     false};
+                                     false,
+                                     device};
             check_net(&c, &setup);
         }
     }
@@ -249,30 +295,35 @@ static void concat_and_flatten(void **state)
 /* Runs a training step of one layer after a 1x1 convolution that passes its input on. */
 static void train_once(pleat_model *model, float *values, int64_t n, uint64_t noise)
 {
-    pleat_context *context = test_context(2, false);
-    const net_setup setup = {context->cpu, LAYOUT_NHWC, n, true, MIB, NULL, NULL, false};
+    pleat_context *context = open_context();
+    const graph *g = &model->graph;
+    const net_setup setup = {
+        .cpu = context->cpu, .batch = n, .training = true, .workspace_limit = MIB, .gpu = device};
     net network;
-    ASSERT_OK(net_create(context, &model->graph, &setup, &network, &last_error));
-    float grads[128];
+    ASSERT_OK(net_create(context, g, &setup, &network, &last_error));
     const net_frame frame = {.arena = nan_filled(network.arena_floats),
-                             .params = model->weights,
-                             .grads = grads,
+                             .params = nan_filled(g->arena_floats),
+                             .grads = nan_filled(g->arena_floats),
                              .n = n,
                              .noise = noise};
-    const int64_t count = n * image_size(graph_output(&model->graph));
-    model->weights[0] = 1;
-    floats_copy(net_input(&network, &frame), values, count);
-    net_forward(&network, &frame);
-    floats_copy(values, net_output(&network, &frame), count);
+    const int64_t count = n * image_size(graph_output(g)), bias = g->nodes[1].params[1].offset;
+    float *ones = floats_alloc(count);
     for (int64_t i = 0; i < count; i++)
-        net_output_gradient(&network, &frame)[i] = 1;
+        ones[i] = 1;
+    model->weights[0] = 1;
+    copy_floats(frame.params, model->weights, g->arena_floats);
+    copy_floats(net_input(&network, &frame), values, count);
+    net_forward(&network, &frame);
+    copy_floats(values, net_output(&network, &frame), count);
+    copy_floats(net_output_gradient(&network, &frame), ones, count);
     net_backward(&network, &frame);
+    copy_floats(model->weights, frame.params, g->arena_floats);
     /* The loss is the sum of the outputs, whose slope in the bias is kept for the caller. */
-    model->weights[model->graph.nodes[1].params[1].offset] =
-        grads[model->graph.nodes[1].params[1].offset];
-    free(frame.arena);
+    copy_floats(model->weights + bias, frame.grads + bias, 1);
+    free(ones);
+    free_frame(&frame);
     net_free(&network);
-    pleat_context_destroy(context);
+    close_context(context);
 }
 
 static void batch_norm_of_a_large_mean_and_of_one_value(void **state)
@@ -387,7 +438,7 @@ static void live_buffers_never_overlap(void **state)
     }
 }
 
-int main(void)
+int main(int argc, char **argv)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(convolution),
@@ -408,5 +459,8 @@ int main(void)
         cmocka_unit_test(the_loss_survives_huge_logits),
         cmocka_unit_test(live_buffers_never_overlap),
     };
+    if (argc > 1 && device_is_missing())
+        return SKIPPED;
+    device = argc > 1 ? device_context()->gpu : NULL;
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -66,7 +66,10 @@ PLEAT_API int64_t pleat_conv_plan_workspace(const pleat_conv_plan *plan);
 
 /* The three passes. They never allocate, and overwrite their results, which must not overlap
  * their inputs. `n` is the number of images in this call, from 1 to the problem's n, so that a
- * short last batch needs no new plan. `bias` and `dbias` hold k values, or are NULL. */
+ * short last batch needs no new plan. `bias` and `dbias` hold k values, or are NULL.
+ *
+ * On a GPU, each array and the workspace may come from pleat_device_alloc, and is then used in
+ * place. For any other, the call allocates device memory and copies. It returns when it is done. */
 PLEAT_API pleat_status pleat_conv_forward(const pleat_conv_plan *plan, int64_t n, const float *x,
                                           const float *w, const float *bias, float *y,
                                           void *workspace, pleat_error *error);

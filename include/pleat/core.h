@@ -30,7 +30,8 @@ typedef enum pleat_status {
     PLEAT_ERROR_IO = 4,       /* the operating system refused a read or a write */
     PLEAT_ERROR_DATA = 5,     /* a file or data set is damaged, or does not fit the model */
     PLEAT_ERROR_DIVERGED = 6, /* training reached a NaN or an infinity */
-    PLEAT_ERROR_STOPPED = 7   /* a callback asked to stop */
+    PLEAT_ERROR_STOPPED = 7,  /* a callback asked to stop */
+    PLEAT_ERROR_DEVICE = 8    /* a GPU or its driver failed; the context is of no more use */
 } pleat_status;
 
 /* Written only on failure. The message is one line that names the thing and the cause. */
@@ -57,11 +58,11 @@ typedef struct pleat_context_options {
     int threads;             /* 0: OMP_NUM_THREADS, or the cores that affinity and quota allow */
     int deterministic;       /* nonzero: results have the same bits on any thread count */
     const char *isa;         /* a cap: portable, avx2, avx512 or neon; NULL reads PLEAT_ISA */
-    const char *device;      /* "cpu" */
+    const char *device;      /* "cpu", "cuda[:N]" or "opencl[:N]"; used or refused, never swapped */
     const char *precision;   /* "fp32" */
     int64_t workspace_limit; /* most bytes of workspace that one convolution may ask for */
     double tune_seconds;     /* time for measuring one pass of one problem; 0 only estimates */
-    const char *cache_dir;   /* for tuning results. NULL: the user's cache folder; "": none */
+    const char *cache_dir;   /* for tuning results and kernels. NULL: the user's; "": none */
     void (*notice)(void *user, const char *text); /* receives remarks, one line each */
     void *user;
     int64_t verbose; /* nonzero: notices also explain each choice of algorithm */
@@ -75,6 +76,21 @@ PLEAT_API void pleat_context_destroy(pleat_context *context);
 PLEAT_API int pleat_context_threads(const pleat_context *context);
 PLEAT_API const char *pleat_context_isa(const pleat_context *context);
 PLEAT_API const char *pleat_context_device(const pleat_context *context);
+
+/* Tells of each device there is, by a name for the options and a line about it. "cpu" is first. */
+PLEAT_API void pleat_list_devices(void (*found)(void *user, const char *name, const char *about),
+                                  void *user);
+
+/* Memory of the context's device, for convolutions that are to copy nothing. Unless the device is
+ * the CPU, the host may add to such a pointer but never read through it. Free it before the
+ * context is destroyed. */
+PLEAT_API pleat_status pleat_device_alloc(pleat_context *context, int64_t floats, float **memory,
+                                          pleat_error *error);
+PLEAT_API void pleat_device_free(pleat_context *context, float *memory);
+
+/* Either side may be the host's memory or the device's. They must not overlap. */
+PLEAT_API pleat_status pleat_device_copy(pleat_context *context, float *to, const float *from,
+                                         int64_t floats, pleat_error *error);
 
 /* The folder that holds tuning results, or "" when they are not stored. */
 PLEAT_API const char *pleat_context_cache_dir(const pleat_context *context);

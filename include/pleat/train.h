@@ -11,7 +11,7 @@ typedef struct pleat_layer_time {
     const char *name;
     const char *kind;     /* with what was fused into it, as in "batchnorm+add+relu" */
     const char *algos[3]; /* of a convolution, by pleat_pass; NULL for a pass that is not run */
-    double forward_seconds, backward_seconds;
+    double forward_seconds, backward_seconds; /* NaN on a GPU, unless the context is verbose */
 } pleat_layer_time;
 
 /* The state of a training run. Later releases may add fields at the end. */

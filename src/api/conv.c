@@ -2,7 +2,9 @@
 
 #include "api/api.h"
 #include "base/memory.h"
+#include "conv/gpu/staged.h"
 #include "conv/plan.h"
+#include "gpu/gpu.h"
 
 struct pleat_conv_plan {
     conv_plan plan;
@@ -65,10 +67,11 @@ static pleat_status wrap(const conv_plan *plan, float *filters, pleat_conv_plan 
 {
     *handle = malloc(sizeof **handle);
     if (!*handle) {
-        free(filters);
+        device_free(plan->task.gpu, filters);
         return FAIL_MEMORY(error, sizeof **handle, "a plan");
     }
     **handle = (pleat_conv_plan){*plan, filters};
+    gpu_retain(plan->task.gpu);
     return PLEAT_OK;
 }
 
@@ -86,12 +89,25 @@ pleat_status pleat_conv_plan_create(pleat_context *context, const pleat_conv_pro
         return FAIL(error, PLEAT_ERROR_ARGUMENT, "unknown pass or layout");
     conv_task task = {.pass = pass,
                       .layout = taken.layout == PLEAT_NCHW ? LAYOUT_NCHW : LAYOUT_NHWC,
-                      .relu = taken.relu && pass == PLEAT_FORWARD};
+                      .relu = taken.relu && pass == PLEAT_FORWARD,
+                      .gpu = context->gpu};
     TRY(take_problem(problem, &task.geometry, error));
     conv_plan chosen;
     TRY(conv_plan_create(context, &context->cpu, &task, taken.algo, context->workspace_limit,
                          &chosen, error));
     return wrap(&chosen, NULL, plan, error);
+}
+
+static pleat_status pack(const conv_plan *plan, const float *w, float *packed, pleat_error *error)
+{
+    if (plan->task.gpu)
+        return conv_pack_staged(plan, w, packed, error);
+    float *workspace;
+    TRY(device_alloc(NULL, conv_workspace_floats(plan), "transforming the filters", &workspace,
+                     error));
+    conv_pack(plan, w, packed, workspace);
+    free(workspace);
+    return PLEAT_OK;
 }
 
 pleat_status pleat_conv_plan_with_filters(const pleat_conv_plan *plan, const float *w,
@@ -105,22 +121,22 @@ pleat_status pleat_conv_plan_with_filters(const pleat_conv_plan *plan, const flo
         return FAIL(error, PLEAT_ERROR_ARGUMENT, "a grad-weight plan reads no filters");
     conv_plan copy = plan->plan;
     copy.task.packed_once = true;
-    float *filters = floats_alloc(conv_packed_floats(&copy)),
-          *workspace = floats_alloc(conv_workspace_floats(&copy));
-    const bool allocated = filters && workspace;
-    if (allocated)
-        conv_pack(&copy, w, filters, workspace);
-    free(workspace);
-    if (allocated)
+    float *filters;
+    TRY(device_alloc(copy.task.gpu, conv_packed_floats(&copy), "transforming the filters", &filters,
+                     error));
+    const pleat_status status = pack(&copy, w, filters, error);
+    if (status == PLEAT_OK)
         return wrap(&copy, filters, bound, error);
-    free(filters);
-    return FAIL_MEMORY(error, float_bytes(conv_packed_floats(&copy)), "transforming the filters");
+    device_free(copy.task.gpu, filters);
+    return status;
 }
 
 void pleat_conv_plan_destroy(pleat_conv_plan *plan)
 {
-    if (plan)
-        free(plan->filters);
+    if (plan) {
+        device_free(plan->plan.task.gpu, plan->filters);
+        gpu_release(plan->plan.task.gpu);
+    }
     free(plan);
 }
 
@@ -150,6 +166,8 @@ static pleat_status run(const pleat_conv_plan *plan, pleat_pass pass, conv_call 
                     call.w ? "this plan holds its filters, so w must be NULL" : "w is NULL");
     call.packed = plan->filters;
     char *aligned = (char *)workspace + -(uintptr_t)workspace % (LINE * sizeof(float));
+    if (task->gpu)
+        return conv_run_staged(&plan->plan, &call, (float *)aligned, error);
     conv_run(&plan->plan, &call, (float *)aligned);
     return PLEAT_OK;
 }

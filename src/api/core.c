@@ -1,6 +1,7 @@
 #include "api/api.h"
 #include "base/memory.h"
 #include "device/context.h"
+#include "gpu/arrays.h"
 
 void sized_struct_give(void *theirs, size_t size, const void *ours, size_t our_size)
 {
@@ -87,7 +88,52 @@ const char *pleat_context_isa(const pleat_context *context)
 
 const char *pleat_context_device(const pleat_context *context)
 {
-    return "cpu";
+    return context->device;
+}
+
+void pleat_list_devices(void (*found)(void *user, const char *name, const char *about), void *user)
+{
+    found(user, "cpu", cpu_model_name().chars);
+    gpu_list(found, user);
+}
+
+pleat_status pleat_device_alloc(pleat_context *context, int64_t floats, float **memory,
+                                pleat_error *error)
+{
+    REQUIRE(memory);
+    *memory = NULL;
+    REQUIRE(context);
+    if (floats < 0 || floats > MAX_ELEMENTS)
+        return FAIL(error, PLEAT_ERROR_ARGUMENT, "an array must have from 0 to 2^42 floats");
+    return device_alloc(context->gpu, floats, "an array", memory, error);
+}
+
+void pleat_device_free(pleat_context *context, float *memory)
+{
+    if (memory)
+        device_free(context->gpu, memory);
+}
+
+pleat_status pleat_device_copy(pleat_context *context, float *to, const float *from, int64_t floats,
+                               pleat_error *error)
+{
+    REQUIRE(context);
+    REQUIRE(to);
+    REQUIRE(from);
+    gpu *g = context->gpu;
+    const int64_t to_room = g ? gpu_room(g, to) : -1, from_room = g ? gpu_room(g, from) : -1;
+    if (floats < 0 || (uint64_t)floats > (uint64_t)to_room || (uint64_t)floats > (uint64_t)from_room)
+        return FAIL(error, PLEAT_ERROR_ARGUMENT, "the copy does not fit in its arrays");
+    if (to_room < 0 && from_room < 0) {
+        floats_copy(to, from, floats);
+        return PLEAT_OK;
+    }
+    if (to_room < 0)
+        return gpu_download(g, to, from, floats, error);
+    if (from_room < 0)
+        return gpu_upload(g, to, from, floats, error);
+    gpu_copy(g, from, to, floats);
+    return gpu_finish(g, error);
 }
 
 const char *pleat_context_cache_dir(const pleat_context *context)

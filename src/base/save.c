@@ -164,3 +164,12 @@ pleat_status check_savable(const char *path, pleat_error *error)
     pending_file_discard(&file);
     return PLEAT_OK;
 }
+
+void make_parent_folders(char *path)
+{
+    for (char *slash = strchr(path + 1, '/'); slash; slash = strchr(slash + 1, '/')) {
+        *slash = '\0';
+        mkdir(path, 0777);
+        *slash = '/';
+    }
+}

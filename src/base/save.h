@@ -37,5 +37,8 @@ typedef struct {
 /* All of the above, for a file that is at hand. */
 pleat_status save_file(const char *path, const file_part *parts, int64_t count, pleat_error *error);
 
+/* Creates the folders on the way to `path`, as far as it can. It changes `path` meanwhile. */
+void make_parent_folders(char *path);
+
 /* Whether save_file could create `path`. */
 pleat_status check_savable(const char *path, pleat_error *error);

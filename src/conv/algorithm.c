@@ -4,8 +4,14 @@
 #include <stdio.h>
 #include <string.h>
 
-const conv_algorithm *conv_algorithm_at(int index)
+#include "conv/gpu/gpu.h"
+
+const conv_algorithm *conv_algorithm_at(const conv_task *task, int index)
 {
+    static const conv_algorithm *const gpu_table[] = {&conv_gpu_direct, &conv_gpu_depthwise,
+                                                      &conv_gpu_winograd, &conv_gpu_fft};
+    if (task->gpu)
+        return index < COUNT_OF(gpu_table) ? gpu_table[index] : NULL;
     static const conv_algorithm *const table[] = {
         &conv_direct,         &conv_direct_lanes,    &conv_direct_narrow, &conv_winograd,
         &conv_winograd_lanes, &conv_winograd_phases, &conv_fft,           &conv_fft_phases};

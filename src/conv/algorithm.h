@@ -27,8 +27,8 @@ typedef struct conv_algorithm {
 extern const conv_algorithm conv_direct, conv_direct_lanes, conv_direct_narrow, conv_winograd,
     conv_winograd_lanes, conv_winograd_phases, conv_fft, conv_fft_phases;
 
-/* Row `index` of the table, or NULL past its end. */
-const conv_algorithm *conv_algorithm_at(int index);
+/* Row `index` of the table of the task's device, or NULL past its end. */
+const conv_algorithm *conv_algorithm_at(const conv_task *task, int index);
 
 /* Adds a variant named "ALGORITHM-SUFFIX". */
 PRINTF_LIKE(4)

@@ -69,10 +69,10 @@ static conv_plan for_real_team(const search *s, const conv_plan *chosen)
 static void find_candidates(search *s, int64_t slab_bytes)
 {
     const conv_task task =
-        s->whole->layout == LAYOUT_NCHW ? nchw_slab_task(s->whole, slab_bytes) : *s->whole;
+        conv_takes_slabs(s->whole) ? nchw_slab_task(s->whole, slab_bytes) : *s->whole;
     variant_list variants = {0};
-    for (int i = 0; conv_algorithm_at(i); i++) {
-        const conv_algorithm *algorithm = conv_algorithm_at(i);
+    for (int i = 0; conv_algorithm_at(&task, i); i++) {
+        const conv_algorithm *algorithm = conv_algorithm_at(&task, i);
         if (s->algo && !starts_with_words(algorithm->name, s->algo) &&
             !starts_with_words(s->algo, algorithm->name))
             continue;
@@ -133,11 +133,12 @@ static int pick(search *s)
     return fastest;
 }
 
-static bool can_allocate(int64_t bytes)
+static pleat_status try_workspace(const conv_plan *plan, pleat_error *error)
 {
-    void *trial = memory_alloc(bytes);
-    free(trial);
-    return trial;
+    float *trial;
+    TRY(device_alloc(plan->task.gpu, conv_workspace_floats(plan) + LINE, "a workspace", &trial, error));
+    device_free(plan->task.gpu, trial);
+    return PLEAT_OK;
 }
 
 static pleat_status choose(search *s, conv_plan *plan, pleat_error *error)
@@ -147,16 +148,15 @@ static pleat_status choose(search *s, conv_plan *plan, pleat_error *error)
             context_notice(s->context, "%s:", s->subject);
         const int64_t slab_bytes = min64(s->limit / 4, MAX_SLAB_BYTES);
         find_candidates(s, slab_bytes);
-        if (s->count == 0 && s->whole->layout == LAYOUT_NCHW)
+        if (s->count == 0 && conv_takes_slabs(s->whole))
             find_candidates(s, 0);
         if (s->count == 0)
             return explain_no_plan(s, error);
         *plan = for_real_team(s, &s->plans[pick(s)]);
-        if (can_allocate(conv_workspace_bytes(plan)))
-            return PLEAT_OK;
+        const pleat_status status = try_workspace(plan, error);
         s->limit = conv_workspace_bytes(plan) * 3 / 4;
-        if (s->limit == 0)
-            return FAIL_MEMORY(error, conv_workspace_bytes(plan), "a workspace");
+        if (status != PLEAT_ERROR_MEMORY || s->limit == 0)
+            return status;
         context_notice(s->context,
                        "%s: no memory for the %.1f MiB that %s needs; trying a smaller plan",
                        s->subject, (double)conv_workspace_bytes(plan) / MIB, plan->variant.name);
@@ -200,9 +200,9 @@ bool conv_plan_named(const cpu_team *cpu, const conv_task *task, const char *nam
                      conv_plan *plan)
 {
     variant_list variants = {0};
-    for (int i = 0; conv_algorithm_at(i); i++)
-        if (!conv_algorithm_at(i)->declines(task))
-            conv_algorithm_at(i)->list_variants(task, cpu, &variants);
+    for (int i = 0; conv_algorithm_at(task, i); i++)
+        if (!conv_algorithm_at(task, i)->declines(task))
+            conv_algorithm_at(task, i)->list_variants(task, cpu, &variants);
     for (int i = 0; i < variants.count; i++) {
         if (strcmp(variants.items[i].name, name) == 0) {
             *plan = conv_plan_of(cpu, task, task, &variants.items[i]);

@@ -3,6 +3,7 @@
 
 #include "base/memory.h"
 #include "conv/algorithm.h"
+#include "conv/gpu/gpu.h"
 #include "conv/nchw.h"
 #include "conv/sums.h"
 
@@ -31,10 +32,8 @@ static int64_t scratch_offset(const conv_plan *plan)
 
 int64_t conv_workspace_floats(const conv_plan *plan)
 {
-    const int64_t slabs = plan->whole.layout == LAYOUT_NCHW ? nchw_buffer_floats(&plan->task) : 0;
-    const int64_t bias = plan->task.pass == PLEAT_GRAD_WEIGHT
-                             ? channel_sums_scratch(plan->whole.layout, plan->task.geometry.k)
-                             : 0;
+    const int64_t slabs = conv_takes_slabs(&plan->whole) ? nchw_buffer_floats(&plan->task) : 0;
+    const int64_t bias = plan->task.pass != PLEAT_GRAD_WEIGHT ? 0 : plan->task.gpu ? gpu_channel_sums_scratch(plan->task.geometry.k) : channel_sums_scratch(plan->whole.layout, plan->task.geometry.k);
     return max64(scratch_offset(plan) + plan->needs.scratch_floats + slabs, bias);
 }
 
@@ -72,7 +71,11 @@ void conv_run(const conv_plan *plan, const conv_call *request, float *workspace)
         call.packed = plan->needs.packed_floats ? workspace : call.w;
     }
     float *scratch = workspace + scratch_offset(plan);
-    if (plan->whole.layout == LAYOUT_NCHW)
+    if (plan->task.gpu) {
+        gpu_conv_run(plan, &call, scratch);
+        return;
+    }
+    if (conv_takes_slabs(&plan->whole))
         nchw_run(plan, &call, scratch, scratch + plan->needs.scratch_floats);
     else
         plan->variant.algorithm->run(plan, &call, scratch);

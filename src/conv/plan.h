@@ -11,6 +11,7 @@ typedef struct {
     tensor_layout layout;
     bool relu;
     bool packed_once; /* the filters will be packed ahead of time, so packing costs nothing */
+    gpu *gpu; /* whose memory holds every array, and where runs are only queued; or NULL */
 } conv_task;
 
 #define KNOBS 5
@@ -44,6 +45,7 @@ typedef struct {
     const float *packed; /* from conv_pack, in place of w */
     float *y, *dx, *dw, *dbias;
     float *kept; /* optional: the forward pass leaves x's transform here for the weight gradient */
+    bool accumulate; /* for a GPU's algorithms: add to dw */
 } conv_call;
 
 /* Chooses among the variants whose names start with `algo`, or among all if it is NULL, that need
@@ -64,6 +66,12 @@ bool conv_plan_named(const cpu_team *cpu, const conv_task *task, const char *nam
 /* The plan of one variant, for a task that its algorithm accepts. */
 conv_plan conv_plan_of(const cpu_team *cpu, const conv_task *whole, const conv_task *task,
                        const conv_variant *variant);
+
+/* Whether the plan converts slabs to NHWC. A GPU reads NCHW as it is. */
+static inline bool conv_takes_slabs(const conv_task *whole)
+{
+    return whole->layout == LAYOUT_NCHW && !whole->gpu;
+}
 
 /* Workspaces and packed filters are aligned to a cache line. */
 int64_t conv_workspace_floats(const conv_plan *plan);

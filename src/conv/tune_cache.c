@@ -6,9 +6,10 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/stat.h>
 
+#include "base/hash.h"
 #include "base/save.h"
+#include "gpu/gpu.h"
 
 /* A file is this line, the key, and a line of the tuning's milliseconds and the variant's name. */
 static const char first_line[] = "pleat-tuning 1\n";
@@ -21,16 +22,15 @@ tune_key tune_key_of(const cpu_team *cpu, const conv_task *task, const char *alg
              "%s %s %s%s fp32 algo=%.48s limit=%" PRId64 " threads=%d isa=%s version=%s cpu=%s",
              conv_pass_name(task->pass), geometry_format(&task->geometry).chars,
              layouts[task->layout], task->packed_once ? " packed" : "", algo ? algo : "auto", limit,
-             cpu->threads, cpu->kernels->name, PLEAT_VERSION, cpu_model_name().chars);
+             task->gpu ? 0 : cpu->threads, task->gpu ? task->gpu->driver->name : cpu->kernels->name,
+             PLEAT_VERSION, task->gpu ? task->gpu->facts.name : cpu_model_name().chars);
     return key;
 }
 
 /* The file is named by the key's FNV-1a hash. False if there is no cache folder. */
 static bool entry_path(const pleat_context *context, const tune_key *key, char path[PATH_MAX])
 {
-    uint64_t hash = 0xcbf29ce484222325U;
-    for (const char *c = key->chars; *c; c++)
-        hash = (hash ^ (unsigned char)*c) * 0x100000001b3U;
+    const uint64_t hash = hash_bytes(HASH_START, key->chars, strlen(key->chars));
     return context->cache_dir[0] &&
            snprintf(path, PATH_MAX, "%s/%016" PRIx64, context->cache_dir, hash) < PATH_MAX;
 }
@@ -76,15 +76,6 @@ static bool find_on_disk(const pleat_context *context, const tune_key *key, char
 bool tune_cache_find(pleat_context *context, const tune_key *key, char *name, size_t size)
 {
     return find_in_context(context, key, name, size) || find_on_disk(context, key, name, size);
-}
-
-static void make_parent_folders(char *path)
-{
-    for (char *slash = strchr(path + 1, '/'); slash; slash = strchr(slash + 1, '/')) {
-        *slash = '\0';
-        mkdir(path, 0777);
-        *slash = '/';
-    }
 }
 
 void tune_cache_store(pleat_context *context, const tune_key *key, const char *name)

@@ -5,10 +5,12 @@
 #include "base/memory.h"
 #include "base/random.h"
 #include "conv/algorithm.h"
+#include "gpu/arrays.h"
 
 /* The cost model is trusted this far: a plan estimated at more than this many times the cheapest
  * is not measured. */
 #define TRUSTED_RATIO 1.6
+#define GPU_TRUSTED_RATIO 3.0
 #define MAX_CONTENDERS 9
 #define MAX_ROUNDS 16
 #define SAMPLE_MAX_FLOATS (16 * MIB)
@@ -24,12 +26,14 @@ typedef struct {
 /* A problem too large for the budget is measured on fewer images, then on fewer rows. */
 static conv_task sample_task(const conv_plan *cheapest, double seconds)
 {
-    const double assumed_cycles_per_second = cheapest->cpu.kernels->lanes == 16 ? 4e9 : 2.5e9;
     conv_task task = cheapest->task;
+    const double assumed_cycles_per_second = !task.gpu && cheapest->cpu.kernels->lanes == 16 ? 4e9 : CYCLES_PER_SECOND;
+    /* Fewer images would leave a GPU's units idle, and favour other tiles. */
+    const double most_floats = task.gpu ? GPU_MAX_FLOATS : SAMPLE_MAX_FLOATS;
     conv_geometry *g = &task.geometry;
     const double floats = (double)(g->n * (geometry_x_size(g) + geometry_y_size(g)));
     const double share = fmin(seconds * assumed_cycles_per_second / cheapest->needs.cycles,
-                              SAMPLE_MAX_FLOATS / floats);
+                              most_floats / floats);
     if (share > 0.7)
         return task;
     const double images = share * (double)g->n;
@@ -46,12 +50,16 @@ static conv_task sample_task(const conv_plan *cheapest, double seconds)
     return task;
 }
 
-static float *noise(int64_t count)
+static float *noise(gpu *g, int64_t count)
 {
     enum { PERIOD = 4099 };
-    float *values = floats_alloc(count);
-    if (!values)
+    float *values;
+    if (device_alloc(g, count, "tuning", &values, NULL) != PLEAT_OK)
         return NULL;
+    if (g) {
+        gpu_fill(g, values, 0.1F, count);
+        return values;
+    }
     rng r = rng_stream(0, RNG_SYNTHETIC, 0);
     rng_fill_uniform(&r, 1, values, min64(count, PERIOD));
     for (int64_t done = PERIOD; done < count; done += PERIOD)
@@ -65,6 +73,18 @@ static double best_seconds(const contender *field, int count)
     for (int i = 0; i < count; i++)
         best = fmin(best, field[i].seconds);
     return best;
+}
+
+/* A GPU takes short runs several at a time, or the wait for it would be all that is measured. */
+static double time_run(const conv_plan *plan, const conv_call *call, float *workspace)
+{
+    const double start = clock_seconds(), enough_cycles = 3e-4 * CYCLES_PER_SECOND;
+    const int runs = plan->task.gpu ? (int)fmin(ceil(enough_cycles / plan->needs.cycles), 16) : 1;
+    for (int i = 0; i < runs; i++)
+        conv_run(plan, call, workspace);
+    if (plan->task.gpu)
+        gpu_finish(plan->task.gpu, NULL);
+    return (clock_seconds() - start) / runs;
 }
 
 /* Runs the contenders in turn, so that noise hits all alike, and drops the clear losers after each
@@ -88,8 +108,12 @@ static void race(contender *field, int count, const conv_call *call, float *work
                 return;
             if (field[i].seconds > cutoff)
                 continue;
-            conv_run(&field[i].plan, call, workspace);
-            field[i].seconds = fmin(field[i].seconds, (clock_seconds() - start) * field[i].scale);
+            /* A GPU's first run compiles the kernels, and is not charged to anyone. */
+            if (field[i].plan.task.gpu && field[i].runs == 0) {
+                time_run(&field[i].plan, call, workspace);
+                deadline += clock_seconds() - start;
+            }
+            field[i].seconds = fmin(field[i].seconds, time_run(&field[i].plan, call, workspace) * field[i].scale);
             field[i].runs++;
         }
     }
@@ -107,19 +131,19 @@ static bool measure(contender *field, int count, double deadline)
             filter_floats = max64(filter_floats, conv_packed_floats(&field[i].plan));
     }
     /* Filling these also maps their pages, which would otherwise be charged to the first run. */
-    float *x = noise(n * geometry_x_size(g)), *y = noise(n * geometry_y_size(g));
-    float *w = noise(filter_floats), *workspace = noise(workspace_floats);
+    float *x = noise(task->gpu, n * geometry_x_size(g)), *y = noise(task->gpu, n * geometry_y_size(g));
+    float *w = noise(task->gpu, filter_floats), *workspace = noise(task->gpu, workspace_floats);
     const bool ready = x && y && w && workspace;
     if (ready) {
         const conv_call call = {
             .n = g->n, .x = x, .dy = y, .w = w, .packed = w, .y = y, .dx = x, .dw = w};
         race(field, count, &call, workspace, deadline);
     }
-    free(x);
-    free(y);
-    free(w);
-    free(workspace);
-    return ready;
+    device_free(task->gpu, x);
+    device_free(task->gpu, y);
+    device_free(task->gpu, w);
+    device_free(task->gpu, workspace);
+    return ready && (!task->gpu || gpu_finish(task->gpu, NULL) == PLEAT_OK);
 }
 
 static void explain_estimate(const pleat_context *context, const conv_plan *plans, int index)
@@ -167,7 +191,7 @@ static int enter_contenders(const conv_plan *plans, int count, const conv_task *
         for (int j = 0; j < entered; j++)
             alike += variants_of_a_kind(&field[j].plan.variant, variant);
         if (alike >= 3 + (variant->algorithm == &conv_direct) ||
-            plans[i].needs.cycles > TRUSTED_RATIO * plans[0].needs.cycles)
+            plans[i].needs.cycles > (sample->gpu ? GPU_TRUSTED_RATIO : TRUSTED_RATIO) * plans[0].needs.cycles)
             continue;
         const conv_plan plan = conv_plan_of(&plans[i].cpu, sample, sample, variant);
         field[entered++] =

@@ -3,6 +3,9 @@
 
 #include "conv/plan.h"
 
+/* What turns the cost model's unit into time. */
+#define CYCLES_PER_SECOND 2.5e9
+
 /* The index of the fastest of `plans`, which are sorted by estimated cost, after about
  * context->tune_seconds. -1 if there was no memory to measure with. */
 int tuner_fastest(const pleat_context *context, const conv_plan *plans, int count);

@@ -9,6 +9,7 @@
 #include "base/memory.h"
 #include "base/text.h"
 #include "device/placement.h"
+#include "gpu/gpu.h"
 
 /* Enough to keep a large server busy, and few enough partial sums for a laptop. */
 #define DETERMINISTIC_WORKERS 16
@@ -26,14 +27,9 @@ pleat_context_options context_default_options(void)
 
 static pleat_status check_device(const char *device, const char *precision, pleat_error *error)
 {
-    if (device && strcmp(device, "cpu") != 0) {
-        slice rest = slice_of(device);
-        const slice kind = slice_cut(&rest, ":");
-        if (slice_equals(kind, "cuda") || slice_equals(kind, "opencl"))
-            return FAIL(error, PLEAT_ERROR_UNSUPPORTED,
-                        "device %s: this build has no GPU back end; use cpu", device);
-        return FAIL(error, PLEAT_ERROR_ARGUMENT, "unknown device '%s'; use cpu", device);
-    }
+    if (device && strcmp(device, "cpu") != 0 && !gpu_is_named(device))
+        return FAIL(error, PLEAT_ERROR_ARGUMENT,
+                    "unknown device '%s'; use cpu, cuda[:N] or opencl[:N]", device);
     if (precision && strcmp(precision, "bf16") == 0)
         return FAIL(error, PLEAT_ERROR_UNSUPPORTED,
                     "precision bf16: this build computes in fp32 only");
@@ -102,13 +98,27 @@ static pleat_status take_options(const pleat_context_options *options, const pla
                                                : FAIL_MEMORY(error, sizeof *made, "a context");
 }
 
+static pleat_status open_device(const char *device, const comm *node, pleat_context *made,
+                                pleat_error *error)
+{
+    snprintf(made->device, sizeof made->device, "%s", device ? device : "cpu");
+    if (!gpu_is_named(made->device))
+        return PLEAT_OK;
+    TRY(gpu_open(device, node->rank, made->cache_dir, &made->gpu, error));
+    if (made->gpu->facts.is_cpu)
+        context_notice(made, "device %s is a CPU (%s); the device cpu is much faster",
+                       made->gpu->name, made->gpu->facts.name);
+    return PLEAT_OK;
+}
+
 /* Launchers bind ranks to cores, often to fewer than the user expects. */
 static void share_placements(pleat_context *context, const comm *node, const placement *place,
                              bool threads_were_given)
 {
     const int threads = context->cpu.threads;
     snprintf(context->placements[context->world.rank], sizeof *context->placements,
-             "%s, %d thread%s", place->text, threads, threads > 1 ? "s" : "");
+             "%s, %d thread%s%s%s", place->text, threads, threads > 1 ? "s" : "",
+             context->gpu ? ", " : "", context->gpu ? context->gpu->name : "");
     /* Every other rank's text is zeros here, so a sum gathers them. */
     comm_all_reduce(&context->world, context->placements,
                     context->world.size * (int64_t)(sizeof *context->placements / sizeof(int64_t)),
@@ -139,10 +149,12 @@ pleat_status context_create(const transport *via, transport_handle group,
         made->world = world;
         pthread_mutex_init(&made->lock, NULL);
     }
-    const pleat_status status = comm_agree(&world,
-                                           made ? take_options(options, &place, made, error)
-                                                : FAIL_MEMORY(error, sizeof *made, "a context"),
-                                           error);
+    pleat_status status = comm_agree(&world,
+                                     made ? take_options(options, &place, made, error)
+                                          : FAIL_MEMORY(error, sizeof *made, "a context"),
+                                     error);
+    if (status == PLEAT_OK)
+        status = comm_agree(&world, open_device(options->device, &node, made, error), error);
     if (status == PLEAT_OK)
         share_placements(made, &node, &place, options->threads || getenv("OMP_NUM_THREADS"));
     comm_free(&node);
@@ -164,11 +176,29 @@ void context_destroy(pleat_context *context)
         context->notes = note->next;
         free(note);
     }
+    gpu_release(context->gpu);
     pthread_mutex_destroy(&context->lock);
     comm_free(&context->world);
     free(context->placements);
     free(context->cache_dir);
     free(context);
+}
+
+pleat_status device_alloc(gpu *g, int64_t floats, const char *what, float **made,
+                          pleat_error *error)
+{
+    if (g)
+        return gpu_alloc(g, floats, what, made, error);
+    *made = floats_alloc(floats);
+    return *made ? PLEAT_OK : FAIL_MEMORY(error, float_bytes(floats), what);
+}
+
+void device_free(gpu *g, float *memory)
+{
+    if (g)
+        gpu_free(g, memory);
+    else
+        free(memory);
 }
 
 void context_notice(const pleat_context *context, const char *format, ...)

@@ -1,4 +1,4 @@
-/* The host device: which kernels, how many threads, and the caller's settings. */
+/* Where to compute: which kernels, how many threads, perhaps a GPU, and the caller's settings. */
 #pragma once
 
 #include <pthread.h>
@@ -9,6 +9,8 @@
 #include "kernels/kernels.h"
 
 #define MAX_THREADS 1024
+
+typedef struct gpu gpu;
 
 /* What running code needs to know of the processor. Plans keep a copy. */
 typedef struct {
@@ -27,6 +29,8 @@ typedef struct tuning_note {
 
 struct pleat_context {
     cpu_team cpu;
+    gpu *gpu; /* NULL if the CPU computes */
+    char device[24];
     fabric fabric;
     comm world;
     char (*placements)[224]; /* by rank */
@@ -47,6 +51,11 @@ pleat_status context_create(const transport *via, transport_handle group,
                             const pleat_context_options *options, pleat_context **context,
                             pleat_error *error);
 void context_destroy(pleat_context *context);
+
+/* Memory of a GPU, or of the host if that is NULL. */
+pleat_status device_alloc(gpu *g, int64_t floats, const char *what, float **made,
+                          pleat_error *error);
+void device_free(gpu *g, float *memory);
 
 PRINTF_LIKE(2) void context_notice(const pleat_context *context, const char *format, ...);
 

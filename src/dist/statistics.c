@@ -1,10 +1,10 @@
 #include "dist/statistics.h"
 
 #include "base/memory.h"
+#include "gpu/arrays.h"
 
-/* Packs the statistics, scaled, or unpacks them. Returns how many floats they are. */
-static int64_t move_statistics(const net *network, float *weights, float *packed, bool packs,
-                               double share)
+/* Packs the statistics, or unpacks them. Returns how many floats they are. */
+static int64_t move_statistics(const net *network, float *weights, float *packed, bool packs)
 {
     int64_t count = 0;
     for (const net_step *step = network->steps; step < network->steps + network->step_count;
@@ -13,11 +13,11 @@ static int64_t move_statistics(const net *network, float *weights, float *packed
         for (const parameter *p = n->params; p < n->params + n->param_count; p++) {
             if (!p->is_statistic || !step->layer.learns)
                 continue;
-            if (packs)
-                network->setup.cpu.kernels->scale_floats(weights + p->offset, (float)share, 0,
-                                                         packed + count, p->size);
+            float *const ends[] = {weights + p->offset, packed + count};
+            if (network->setup.gpu)
+                gpu_copy(network->setup.gpu, ends[!packs], ends[packs], p->size);
             else
-                floats_copy(weights + p->offset, packed + count, p->size);
+                floats_copy(ends[packs], ends[!packs], p->size);
             count += p->size;
         }
     }
@@ -25,9 +25,15 @@ static int64_t move_statistics(const net *network, float *weights, float *packed
 }
 
 void average_statistics(const net *network, const comm *data, double share, float *weights,
-                        float *scratch)
+                        float *scratch, float *host)
 {
-    comm_all_reduce(data, scratch, move_statistics(network, weights, scratch, true, share),
-                    SUM_FLOATS);
-    move_statistics(network, weights, scratch, false, 1);
+    gpu *g = network->setup.gpu;
+    const int64_t count = move_statistics(network, weights, scratch, true);
+    if (g)
+        gpu_download(g, host, scratch, count, NULL);
+    network->setup.cpu.kernels->scale_floats(host, (float)share, 0, host, count);
+    comm_all_reduce(data, host, count, SUM_FLOATS);
+    if (g)
+        gpu_send(g, scratch, host, count, false);
+    move_statistics(network, weights, scratch, false);
 }

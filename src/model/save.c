@@ -10,6 +10,7 @@ pleat_status model_save(const pleat_context *context, const pleat_model *model, 
     rank_split split;
     TRY(model_split_on(model, world, &split, error));
     const bool writes = world->rank < split_parts(split);
+    TRY(comm_agree(world, writes ? model_refresh(model, error) : PLEAT_OK, error));
     if (comm_any(world, writes && !model_is_finite(model)))
         return FAIL(
             error, PLEAT_ERROR_DIVERGED,
@@ -29,6 +30,7 @@ pleat_status model_export(const pleat_context *context, const pleat_model *model
                     "%s: no rank holds the whole of a model that is split as %s; save it, and "
                     "export that file",
                     path, model->info.parallel);
+    TRY(comm_agree(&context->world, model_refresh(model, error), error));
     return comm_agree(&context->world,
                       context->world.rank == 0 ? onnx_save(model, path, error) : PLEAT_OK, error);
 }

@@ -54,7 +54,9 @@ pleat_status choose_split(const opening *o, rank_split *split, pleat_error *erro
     const char *text = o->options->parallel;
     const comm *world = &o->context->world;
     const bool automatic = text && strcmp(text, "auto") == 0;
-    const bool plans = world->size > 1 && (automatic || (!text && intended_batch(o) < world->size));
+    /* A GPU takes only the data split. */
+    const bool plans = world->size > 1 && !o->context->gpu &&
+                       (automatic || (!text && intended_batch(o) < world->size));
     *split = (rank_split){world->size, 1, 1};
     if (!comm_any(world, plans))
         return text && !automatic ? split_parse(text, world->size, split, error) : PLEAT_OK;

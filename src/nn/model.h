@@ -39,6 +39,9 @@ struct pleat_model {
     pleat_train_options recipe;
     training_state run;
     pleat_model_info info;
+    /* While a GPU trains the model, this copies the weights and moments back from it. */
+    pleat_status (*refresh)(void *trainer, pleat_error *error);
+    void *trainer;
 };
 
 /* A model with zero weights, no classes, and statistics that change nothing. It takes over the
@@ -73,5 +76,11 @@ pleat_status model_start_run(pleat_model *model, const pleat_train_options *reci
 /* Makes this the model's recipe, with its own copy of `freeze`. */
 pleat_status model_keep_recipe(pleat_model *model, const pleat_train_options *recipe,
                                pleat_error *error);
+
+/* Must come before the weights or the moments are read. */
+static inline pleat_status model_refresh(const pleat_model *model, pleat_error *error)
+{
+    return model->refresh ? model->refresh(model->trainer, error) : PLEAT_OK;
+}
 
 bool model_is_finite(const pleat_model *model);

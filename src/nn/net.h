@@ -14,6 +14,7 @@ typedef struct {
     const bool *frozen;               /* by node number: those that do not learn; optional */
     const name_list *earlier_choices; /* the `choices` of a net like this one; optional */
     bool estimates;                   /* the cost model makes the other choices, without tuning */
+    gpu *gpu; /* that holds the memory of every frame, and on which runs are only queued; or NULL */
 } net_setup;
 
 #define NO_BUFFER (-1)

@@ -1,5 +1,6 @@
 /* From a graph to a net: fusion, then plans, then memory. */
 #include "base/memory.h"
+#include "nn/gpu/layers.h"
 #include "nn/net.h"
 
 static pleat_status prepare_layers(pleat_context *context, net *made, pleat_error *error)
@@ -17,8 +18,10 @@ static pleat_status prepare_layers(pleat_context *context, net *made, pleat_erro
         if (image_size(l->node->shape) > MAX_ELEMENTS / l->batch)
             return FAIL_MEMORY(error, 4.0 * (double)l->batch * (double)image_size(l->node->shape),
                                l->node->name);
-        const pleat_status status =
+        pleat_status status =
             l->op && l->op->prepare ? l->op->prepare(l, &budget, error) : PLEAT_OK;
+        if (status == PLEAT_OK && l->gpu)
+            status = gpu_layer_prepare(l, error);
         if (status != PLEAT_OK) {
             error_prefix(error, "%s", l->node->name);
             return status;
@@ -30,10 +33,8 @@ static pleat_status prepare_layers(pleat_context *context, net *made, pleat_erro
              l->learns && p < l->node->params + l->node->param_count; p++)
             learnt_end = max64(learnt_end, p->offset + p->size);
     }
-    made->constants = floats_alloc(constant_floats);
-    return made->constants
-               ? PLEAT_OK
-               : FAIL_MEMORY(error, float_bytes(constant_floats), "packing the filters");
+    return device_alloc(made->setup.gpu, constant_floats, "packing the filters", &made->constants,
+                        error);
 }
 
 static int add_buffer(net *made, int64_t floats, int time)
@@ -128,7 +129,7 @@ void net_free(net *network)
     }
     free(network->steps);
     free(network->buffers);
-    free(network->constants);
+    device_free(network->setup.gpu, network->constants);
     names_free(&network->choices);
     *network = (net){0};
 }

@@ -100,6 +100,7 @@ static void add_step(net *made, const graph *g, lowering *nodes, lowering *chain
     *l = (layer){.op = n->share.runner ? n->share.runner : n->op,
                  .node = n,
                  .cpu = made->setup.cpu,
+                 .gpu = made->setup.gpu,
                  .layout = made->setup.layout,
                  .batch = made->setup.batch,
                  .learns = nodes[chain->head].learns,

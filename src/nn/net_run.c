@@ -1,4 +1,5 @@
 #include "nn/arrays.h"
+#include "nn/gpu/layers.h"
 #include "nn/net.h"
 
 static float *buffer(const net *network, const net_frame *frame, int index)
@@ -45,8 +46,11 @@ void net_load(const net *network, const net_frame *frame)
 }
 
 /* Charges the time since `start` to a step, and returns the time. */
-static double charge(const net_frame *frame, int step, int direction, double start)
+static double charge(const net *network, const net_frame *frame, int step, int direction,
+                     double start)
 {
+    if (frame->seconds && network->setup.gpu)
+        gpu_finish(network->setup.gpu, NULL);
     const double now = clock_seconds();
     if (frame->seconds)
         frame->seconds[step][direction] += now - start;
@@ -64,9 +68,10 @@ void net_forward(const net *network, const net_frame *frame)
     for (int i = 1; i < network->step_count; i++) {
         const net_step *step = &network->steps[i];
         const layer_call call = call_of(network, frame, step, step->forward_scratch);
+        const layer *l = &step->layer;
         if (takes_part(frame, step))
-            step->layer.op->forward(&step->layer, &call);
-        time = charge(frame, i, 0, time);
+            (l->on_gpu ? l->on_gpu->forward : l->op->forward)(l, &call);
+        time = charge(network, frame, i, 0, time);
     }
 }
 
@@ -74,16 +79,24 @@ static void step_backward(const net *network, const net_frame *frame, const net_
 {
     const layer *l = &step->layer;
     const layer_call call = call_of(network, frame, step, step->backward_scratch);
-    if (l->activation != ACTIVATION_NONE && !l->op->takes_raw_dy)
+    const bool derives = l->activation != ACTIVATION_NONE && !l->op->takes_raw_dy;
+    if (derives && l->gpu)
+        gpu_activate_backward(l->gpu, l->activation, call.y, call.dy, call.dy,
+                              layer_floats(l, frame->n));
+    else if (derives)
         array_activate_backward(&l->cpu, l->activation, call.y, call.dy, call.dy,
                                 layer_floats(l, frame->n));
-    l->op->backward(l, &call);
+    (l->on_gpu ? l->on_gpu->backward : l->op->backward)(l, &call);
     for (int i = 0; i < l->input_count; i++) {
         const net_step *source = &network->steps[step->sources[i]];
         float *total = buffer(network, frame, source->dy);
-        if (call.dx[i] && step->dx[i] != source->dy && step->dx[i] != source->more_dy)
-            array_add(&l->cpu, total, call.dx[i], total, layer_floats(&source->layer, frame->n),
-                      false);
+        const int64_t floats = layer_floats(&source->layer, frame->n);
+        if (!call.dx[i] || step->dx[i] == source->dy || step->dx[i] == source->more_dy)
+            continue;
+        if (l->gpu)
+            gpu_activate(l->gpu, ACTIVATION_NONE, total, call.dx[i], total, floats);
+        else
+            array_add(&l->cpu, total, call.dx[i], total, floats, false);
     }
 }
 
@@ -96,7 +109,7 @@ void net_backward(const net *network, const net_frame *frame)
             step_backward(network, frame, step);
         if (frame->on_settled)
             frame->on_settled(frame->user, step->settled);
-        time = charge(frame, i, 1, time);
+        time = charge(network, frame, i, 1, time);
     }
 }
 

@@ -13,6 +13,8 @@ typedef struct layer {
     const struct op *op; /* usually the node's */
     const node *node;
     cpu_team cpu;
+    gpu *gpu;                       /* that runs it, and holds all its arrays; or NULL */
+    const struct gpu_layer *on_gpu; /* takes the place of the op's forward and backward; optional */
     tensor_layout layout;
     int64_t batch;
     bool learns; /* its parameters change from step to step */

@@ -59,9 +59,9 @@ static double cheapest_cycles(const pleat_planner *p, const cpu_team *cpu, const
 {
     variant_list variants;
     variants.count = 0;
-    for (int i = 0; conv_algorithm_at(i); i++)
-        if (!conv_algorithm_at(i)->declines(task))
-            conv_algorithm_at(i)->list_variants(task, cpu, &variants);
+    for (int i = 0; conv_algorithm_at(task, i); i++)
+        if (!conv_algorithm_at(task, i)->declines(task))
+            conv_algorithm_at(task, i)->list_variants(task, cpu, &variants);
     double least = INFINITY;
     for (int i = 0; i < variants.count; i++) {
         const conv_plan plan = conv_plan_of(cpu, task, task, &variants.items[i]);

@@ -2,8 +2,10 @@
 #include "base/memory.h"
 #include "conv/sums.h"
 #include "dist/statistics.h"
+#include "gpu/gpu.h"
 #include "nn/arrays.h"
 #include "nn/loss.h"
+#include "train/engine_gpu.h"
 
 typedef struct {
     const engine *e;
@@ -68,6 +70,10 @@ static void forward_chunk(const void *shared, int64_t index, int thread)
 
 void engine_forward(const engine *e, const batch *samples, float *outputs)
 {
+    if (e->gpu) {
+        gpu_engine_forward(e, samples, outputs);
+        return;
+    }
     const chunk_job job = {e, samples, NULL, outputs, NULL};
     comm_poll_while_computing(e->grid.parts.size > 1 ? e->grid.parts.fabric : NULL);
     parallel_for(e->frames, ceil_div(samples->run.count, e->chunk), forward_chunk, &job);
@@ -150,6 +156,8 @@ static double own_gradient(engine *e, const batch *samples, const objective *goa
 
 double engine_gradient(engine *e, const batch *samples, const objective *goal, float *gradient)
 {
+    if (e->gpu)
+        return gpu_engine_gradient(e, samples, goal, gradient);
     if (e->grid.replicas.size * e->grid.parts.size == 1)
         return own_gradient(e, samples, goal, gradient);
     comm_poll_while_computing(e->grid.parts.fabric);
@@ -161,7 +169,12 @@ double engine_gradient(engine *e, const batch *samples, const objective *goal, f
     if (e->setup.local_statistics)
         average_statistics(&e->net, &e->grid.data,
                            (double)samples->run.count / (double)samples->whole, e->weights,
-                           e->memory);
+                           e->memory, e->memory);
     e->profile.seconds[0][1] += (clock_seconds() - start) * e->frames;
     return loss;
+}
+
+pleat_status engine_finish(const engine *e, pleat_error *error)
+{
+    return e->gpu ? comm_agree(&e->grid.data, gpu_finish(e->gpu, error), error) : PLEAT_OK;
 }

@@ -4,6 +4,8 @@
  * small one takes it in chunks of 16 images: a thread carries a chunk through the whole network and
  * back while it is in that core's cache, and meets the other threads once a batch.
  *
+ * A GPU takes the batch whole; see engine_gpu.h.
+ *
  * With several ranks, each runs its own part of the network on its own images, and every call here
  * is collective. */
 #pragma once
@@ -29,6 +31,8 @@ typedef struct {
     engine_setup setup;
     net net;
     cpu_team cpu;
+    gpu *gpu; /* that holds the weights, `memory` and the gradient; or NULL */
+    struct gpu_engine *on_gpu;
     float *weights;
     image_shape input, output;
     int64_t gradient_floats;
@@ -64,6 +68,9 @@ void engine_forward(const engine *e, const batch *samples, float *outputs);
 /* Writes the gradient of the whole batch's mean loss, and returns this rank's share of that loss.
  * The gradient starts as zeros, and stays so for the layers that do not learn. */
 double engine_gradient(engine *e, const batch *samples, const objective *goal, float *gradient);
+
+/* Waits for a GPU, and gives every rank the failure of any. */
+pleat_status engine_finish(const engine *e, pleat_error *error);
 
 /* Cuts the chunks into runs that shrink toward the end, so that there are few gradients to add and
  * yet the threads finish together. Returns how many there are; `starts` may be NULL. */

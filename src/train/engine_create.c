@@ -3,6 +3,7 @@
 
 #include "base/memory.h"
 #include "dist/choices.h"
+#include "train/engine_gpu.h"
 
 int64_t engine_cut_slots(int64_t chunks, int workers, int64_t *starts)
 {
@@ -41,6 +42,17 @@ static pleat_status allocate(engine *e, pleat_error *error)
     return profile_create(&e->net, e->frames, &e->profile, error);
 }
 
+/* Timing the layers would mean waiting for each, so only a verbose context does. */
+static pleat_status allocate_on_gpu(const pleat_context *context, engine *e, pleat_error *error)
+{
+    e->frames = 1;
+    e->frame_floats = e->net.arena_floats;
+    TRY(device_alloc(e->gpu, e->frame_floats, "a batch of this size", &e->memory, error));
+    TRY(profile_create(&e->net, e->frames, &e->profile, error));
+    e->profile.is_timed = context->verbose;
+    return PLEAT_OK;
+}
+
 static int64_t largest_scratch_bytes(const net *network)
 {
     int64_t floats = 0;
@@ -55,7 +67,7 @@ static void free_net(engine *e)
 {
     net_free(&e->net);
     profile_free(&e->profile);
-    free(e->memory);
+    device_free(e->gpu, e->memory);
     free(e->slot_starts);
     free(e->losses);
     e->memory = NULL;
@@ -70,7 +82,7 @@ static pleat_status set_up(pleat_context *context, const net_setup *way, engine 
     free_net(e);
     e->chunk = way->batch;
     TRY(net_create(context, &e->shard.graph, way, &e->net, error));
-    TRY(allocate(e, error));
+    TRY(e->gpu ? allocate_on_gpu(context, e, error) : allocate(e, error));
     net_load(&e->net, &(net_frame){.arena = e->memory, .params = e->weights});
     return PLEAT_OK;
 }
@@ -85,12 +97,13 @@ static pleat_status create_net(pleat_context *context, const name_list *choices,
                        context->workspace_limit,
                        e->setup.frozen,
                        choices,
-                       context->world.rank > 0};
+                       context->world.rank > 0,
+                       e->gpu};
     net_setup chunks = whole;
     chunks.cpu.threads = chunks.cpu.workers = 1;
     chunks.layout = LAYOUT_LANES;
     chunks.batch = LANE_IMAGES;
-    if (net_suits_lanes(&e->shard.graph, whole.batch) &&
+    if (!e->gpu && net_suits_lanes(&e->shard.graph, whole.batch) &&
         set_up(context, &chunks, e, NULL) == PLEAT_OK)
         return PLEAT_OK;
     /* Plans again with smaller workspaces for as long as those are a real part of what is lacking.
@@ -131,12 +144,18 @@ pleat_status engine_create(pleat_context *context, const pleat_model *model,
     const comm *world = &context->world;
     *made = (engine){.setup = *setup,
                      .cpu = context->cpu,
+                     .gpu = context->gpu,
                      .weights = model->weights,
                      .input = g->nodes[0].shape,
                      .output = graph_output(g),
                      .gradient_floats = g->arena_floats};
     rank_split split;
     TRY(model_split_on(model, world, &split, error));
+    if (made->gpu && split_parts(split) > 1)
+        return FAIL(error, PLEAT_ERROR_UNSUPPORTED,
+                    "device %s takes only a data split, not %s; use data=%d, or the device cpu",
+                    context->device, split_format(split).chars, world->size);
+    TRY(comm_agree(world, model_refresh(model, error), error));
     made->grid = grid_create(world, split);
     const shard_options options = {setup->local_statistics, setup->halo_overlap_ratio
                                                                 ? setup->halo_overlap_ratio
@@ -147,12 +166,15 @@ pleat_status engine_create(pleat_context *context, const pleat_model *model,
                        buckets_create(&made->cpu, g, &made->shard.partition, &made->grid,
                                       setup->frozen, &made->buckets, error),
                        error));
+    if (made->gpu)
+        TRY(comm_agree(world, gpu_engine_create(made, own_batch(made), error), error));
     return create_nets_in_turn(context, made, error);
 }
 
 void engine_free(engine *e)
 {
     free_net(e);
+    gpu_engine_free(e);
     buckets_free(&e->buckets);
     shard_free(&e->shard);
     grid_free(&e->grid);

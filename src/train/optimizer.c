@@ -4,14 +4,9 @@
 
 #include "base/memory.h"
 #include "nn/freeze.h"
+#include "train/optimizer_gpu.h"
 
 enum { BLOCK = 8192 };
-
-typedef struct update_block {
-    range floats; /* of the arena */
-    bool is_copy;
-    double squares; /* of its gradient */
-} update_block;
 
 double scheduled_rate(const pleat_train_options *options, int64_t step, int64_t steps)
 {
@@ -29,7 +24,7 @@ pleat_status optimizer_create(const cpu_team *cpu, const comm *parts, const plea
 {
     const graph *g = &model->graph;
     const int64_t most = g->arena_floats / BLOCK + (int64_t)g->count * MAX_NODE_PARAMS;
-    *made = (optimizer){*cpu, parts, memory_zeroed(most, sizeof(update_block)), 0};
+    *made = (optimizer){*cpu, parts, memory_zeroed(most, sizeof(update_block)), 0, NULL};
     if (!made->blocks)
         return FAIL_MEMORY(error, most * (int64_t)sizeof(update_block), "the optimizer");
     for (const node *n = g->nodes; n < g->nodes + g->count; n++) {
@@ -46,6 +41,7 @@ pleat_status optimizer_create(const cpu_team *cpu, const comm *parts, const plea
 
 void optimizer_free(optimizer *o)
 {
+    gpu_optimizer_free(o);
     free(o->blocks);
     *o = (optimizer){0};
 }
@@ -114,6 +110,10 @@ void optimizer_step(const optimizer *o, pleat_model *model, const float *gradien
                        .first_correction = (float)(1 / (1 - pow(recipe->momentum, steps))),
                        .second_correction = (float)(1 / (1 - pow(recipe->beta2, steps)))},
                       min64(o->count, (int64_t)32 * o->cpu.threads)};
+    if (o->on_gpu) {
+        gpu_optimizer_step(o, recipe, &job.step, gradient);
+        return;
+    }
     if (recipe->clip_norm > 0)
         job.step.gradient_scale = (float)clipping_scale(&job, recipe->clip_norm);
     parallel_for(o->cpu.threads, job.runs, update_run, &job);

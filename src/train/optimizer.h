@@ -5,10 +5,17 @@
 #include "nn/model.h"
 
 typedef struct {
+    range floats; /* of the arena */
+    bool is_copy;
+    double squares; /* of its gradient */
+} update_block;
+
+typedef struct {
     cpu_team cpu;
     const comm *parts; /* that hold the rest of the model */
-    struct update_block *blocks;
+    update_block *blocks;
     int64_t count;
+    struct gpu_optimizer *on_gpu; /* see optimizer_gpu.h; optional */
 } optimizer;
 
 /* For the model's recipe. Call optimizer_free even on failure. */

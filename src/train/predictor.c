@@ -67,6 +67,7 @@ static pleat_status run_batches(pleat_predictor *p, feed *f, output_sink *sink, 
         TRY(comm_agree(&p->context->world, feed_take(f, &samples, error), error));
         request(p, f, index + 1);
         compute_outputs(p, &samples);
+        TRY(engine_finish(&p->engine, error));
         TRY(sink(user, block_range(index, p->batch, images), p->outputs, error));
     }
     return PLEAT_OK;

@@ -1,5 +1,6 @@
 #include "train/profile.h"
 
+#include <math.h>
 #include <stdio.h>
 
 #include "base/memory.h"
@@ -15,7 +16,7 @@ static const char *activation_name(activation kind)
 pleat_status profile_create(const net *network, int frames, profile *made, pleat_error *error)
 {
     const int rows = network->step_count + (network->setup.training ? 2 : 0);
-    *made = (profile){.rows = rows, .frames = frames, .pitch = round_up(rows, 8)};
+    *made = (profile){.rows = rows, .frames = frames, .is_timed = true, .pitch = round_up(rows, 8)};
     made->seconds = memory_zeroed(frames * made->pitch, sizeof *made->seconds);
     made->list = memory_zeroed(rows, sizeof *made->list);
     made->kinds = memory_zeroed(rows, sizeof *made->kinds);
@@ -52,7 +53,7 @@ void profile_free(profile *p)
 const pleat_layer_time *profile_list(const profile *p)
 {
     for (int i = 0; i < p->rows; i++) {
-        p->list[i].forward_seconds = p->list[i].backward_seconds = 0;
+        p->list[i].forward_seconds = p->list[i].backward_seconds = p->is_timed ? 0 : NAN;
         for (int frame = 0; frame < p->frames; frame++) {
             p->list[i].forward_seconds += p->seconds[frame * p->pitch + i][0] / p->frames;
             p->list[i].backward_seconds += p->seconds[frame * p->pitch + i][1] / p->frames;

@@ -8,6 +8,7 @@
 /* Rows are the net's steps, whose first is the input, and then the loss and the optimizer. */
 typedef struct {
     int rows, frames;
+    bool is_timed;        /* if not, every time is NaN */
     int64_t pitch;        /* rows of one frame, so that frames share no cache line */
     double (*seconds)[2]; /* [frame][row][forward, backward] */
     pleat_layer_time *list;

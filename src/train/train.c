@@ -7,9 +7,10 @@
 #include "base/memory.h"
 #include "base/random.h"
 #include "data/preprocess.h"
+#include "gpu/arrays.h"
 #include "nn/freeze.h"
 #include "train/engine.h"
-#include "train/optimizer.h"
+#include "train/optimizer_gpu.h"
 #include "train/recipe.h"
 
 /* Of one step on one rank, or summed over the ranks. */
@@ -32,6 +33,10 @@ typedef struct {
     int32_t *class_map;
     int64_t *order, order_epoch;
     step_sums carried; /* the cost of summing up the step before */
+    struct {
+        int64_t step;
+        double loss_sum;
+    } on_host; /* how far the model's own weights are, while a GPU has the latest */
 } trainer;
 
 /* The same algorithms give the same bits, so a run keeps those that it began with. */
@@ -48,8 +53,14 @@ static pleat_status create_engine(trainer *t, pleat_error *error)
     }
     char machine[sizeof run->machine];
     const bool alone = t->context->world.size == 1;
-    snprintf(machine, sizeof machine, "%s, %d workers%s%s", cpu->kernels->name, cpu->workers,
-             alone ? "" : ", ", alone ? "" : t->model->info.parallel);
+    const gpu *device = t->context->gpu;
+    const int length = device ? snprintf(machine, sizeof machine, "%s, %.60s", device->driver->name,
+                                         device->facts.name)
+                              : snprintf(machine, sizeof machine, "%s, %d workers",
+                                         cpu->kernels->name, cpu->workers);
+    if (!alone)
+        snprintf(machine + length, sizeof machine - (size_t)length, ", %s",
+                 t->model->info.parallel);
     const bool same_machine = strcmp(machine, run->machine) == 0;
     if (run->step > 0 && !same_machine)
         context_notice(t->context,
@@ -69,14 +80,48 @@ static pleat_status create_engine(trainer *t, pleat_error *error)
     return PLEAT_OK;
 }
 
+/* If the device has failed, the model goes back to the step that its weights are from. */
+static pleat_status refresh_model(void *user, pleat_error *error)
+{
+    trainer *t = user;
+    training_state *run = &t->model->run;
+    const pleat_status status = t->on_host.step == t->progress.step
+                                    ? PLEAT_OK
+                                    : optimizer_copy_back(&t->optimizer, t->model, error);
+    if (status == PLEAT_OK) {
+        t->on_host.step = run->step;
+        t->on_host.loss_sum = run->loss_sum;
+    }
+    t->model->info.step = run->step = t->on_host.step;
+    run->loss_sum = t->on_host.loss_sum;
+    return status;
+}
+
+static pleat_status move_to_gpu(trainer *t, pleat_error *error)
+{
+    pleat_model *model = t->model;
+    gpu_fill(t->context->gpu, t->gradient, 0, model->graph.arena_floats);
+    TRY(optimizer_move_to_gpu(&t->optimizer, t->context->gpu, t->engine.weights, model, error));
+    t->on_host.step = model->run.step;
+    t->on_host.loss_sum = model->run.loss_sum;
+    model->refresh = refresh_model;
+    model->trainer = t;
+    return PLEAT_OK;
+}
+
 static pleat_status allocate(trainer *t, pleat_error *error)
 {
     pleat_model *model = t->model;
-    t->gradient = memory_zeroed(model->graph.arena_floats, sizeof(float));
     t->order = memory_zeroed(t->data->n, sizeof *t->order);
-    if (!t->gradient || !t->order)
-        return FAIL_MEMORY(error, float_bytes(model->graph.arena_floats), "the gradient");
+    if (!t->order)
+        return FAIL_MEMORY(error, 8 * t->data->n, "the order of the images");
+    TRY(device_alloc(t->context->gpu, model->graph.arena_floats, "the gradient", &t->gradient,
+                     error));
     TRY(optimizer_create(&t->context->cpu, &t->engine.grid.parts, model, &t->optimizer, error));
+    if (t->context->gpu)
+        TRY(move_to_gpu(t, error));
+    else
+        floats_zero(t->gradient, model->graph.arena_floats);
     const sample_source source = {t->data, t->engine.input, &model->preprocessing,
                                   t->options->augment, t->options->seed};
     return feed_create(&t->context->cpu, &t->engine.grid.data, &source, t->batch_images, &t->feed,
@@ -163,13 +208,17 @@ static pleat_status take_step(trainer *t, pleat_error *error)
     const double computed = clock_seconds();
     p->learning_rate = scheduled_rate(t->options, p->step, p->steps);
     optimizer_step(&t->optimizer, t->model, t->gradient, p->learning_rate);
+    if (t->context->gpu && (times->is_timed || p->step + 1 == p->steps))
+        gpu_finish(t->context->gpu, NULL);
     const double end = clock_seconds();
     times->seconds[times->rows - 1][1] += (end - computed) * times->frames;
     sum_up_step(t, (step_sums){loss, end - start, (double)sent,
                                traffic->communicating_seconds - before.communicating_seconds,
                                traffic->waiting_seconds - before.waiting_seconds});
-    if (!isfinite(p->step_loss))
+    if (!isfinite(p->step_loss)) {
+        TRY(engine_finish(&t->engine, error));
         return diverged(t, "the loss", p->step + 1, error);
+    }
     count_step(t);
     return PLEAT_OK;
 }
@@ -221,6 +270,7 @@ static pleat_status run(trainer *t, pleat_error *error)
         TRY(take_step(t, error));
         stopped = comm_any(world, options->progress && options->progress(options->user, p));
     }
+    TRY(comm_agree(world, model_refresh(t->model, error), error));
     if (comm_any(world, !model_is_finite(t->model)))
         return diverged(t, "a weight", p->step, error);
     return stopped
@@ -234,10 +284,12 @@ pleat_status train(pleat_context *context, pleat_model *model, const pleat_datas
     trainer t = {
         .context = context, .model = model, .options = options, .data = data, .order_epoch = -1};
     const pleat_status status = run(&t, error);
+    model_refresh(model, NULL);
+    model->refresh = NULL;
     feed_free(&t.feed);
     engine_free(&t.engine);
     optimizer_free(&t.optimizer);
-    free(t.gradient);
+    device_free(context->gpu, t.gradient);
     free(t.class_map);
     free(t.order);
     return status;

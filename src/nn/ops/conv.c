@@ -4,7 +4,7 @@
 
 #include "base/memory.h"
 #include "conv/plan.h"
-#include "nn/op.h"
+#include "nn/gpu/layers.h"
 #include "nn/ops/batchnorm.h"
 
 typedef struct {
@@ -109,7 +109,7 @@ static int64_t bias_floats(const layer *l)
 
 static pleat_status prepare(layer *l, layer_budget *budget, pleat_error *error)
 {
-    conv_task task = {.layout = l->layout};
+    conv_task task = {.layout = l->layout, .gpu = l->gpu};
     TRY(conv_node_geometry(l->node, l->inputs[0], l->batch, &task.geometry, error));
     if (is_dense(&task.geometry)) {
         l->op = &op_dense;
@@ -141,7 +141,13 @@ static void load(const layer *l, const layer_call *call)
     const int64_t filters = l->node->shape.c,
                   filter = geometry_w_size(&plan->task.geometry) / filters;
     float *w = l->norm ? call->scratch + conv_workspace_floats(plan) : call->params[0];
-    for (int64_t k = 0; k < filters; k++) {
+    if (l->gpu && l->norm)
+        gpu_fold_norm(l, call, w, call->constants);
+    else if (l->gpu && call->params[1])
+        gpu_copy(l->gpu, call->params[1], call->constants, filters);
+    else if (l->gpu)
+        gpu_fill(l->gpu, call->constants, 0, filters);
+    for (int64_t k = 0; k < filters && !l->gpu; k++) {
         float *bias = call->constants + k;
         *bias = call->params[1] ? call->params[1][k] : 0;
         if (!l->norm)

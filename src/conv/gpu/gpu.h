@@ -1,0 +1,20 @@
+/* What the algorithms of a GPU share. They take NHWC and NCHW alike, through strides. */
+#pragma once
+
+#include "conv/algorithm.h"
+#include "gpu/arrays.h"
+#include "gpu/product.h"
+
+extern const conv_algorithm conv_gpu_direct, conv_gpu_depthwise, conv_gpu_winograd, conv_gpu_fft;
+
+/* Why no kernel can index this task, or NULL. */
+const char *gpu_conv_declines(const conv_task *task);
+
+/* The geometry of as many images as one launch can index. */
+conv_geometry gpu_slab(const conv_task *task);
+
+/* Runs the plan's algorithm a slab at a time, and sums the bias's gradient. */
+void gpu_conv_run(const conv_plan *plan, const conv_call *call, float *scratch);
+
+/* An estimate for one slab, as the whole task's in the unit that plans are ranked by. */
+double gpu_cycles(const conv_task *task, double slab_seconds);

@@ -1,0 +1,70 @@
+/* The rest of the dialect, and what several kernels share. */
+
+/* An array is a buffer and an offset, since OpenCL's buffers are not pointers. A kernel starts by
+ * locating its arrays. One that is not given is null. INOUT arrays may be the same as others. */
+#define IN(name) const GLOBAL float *RESTRICT name, int64_t name##_at
+#define OUT(name) GLOBAL float *RESTRICT name, int64_t name##_at
+#define INOUT(name) GLOBAL float *name, int64_t name##_at
+#define LOCATE(name) name += name##_at
+#define PARAMS(type) const type p, const grid_origin origin
+
+#define FOR_UNROLLED(i, count) _Pragma("unroll") for (int i = 0; i < (count); i++)
+#define FOR_ROLLED(i, count) _Pragma("unroll 1") for (int i = 0; i < (count); i++)
+/* A long loop with a short body, whose loads should overlap. */
+#define FOR_STEPS(i, first, end, step) _Pragma("unroll 4") for (int i = first; i < (end); i += step)
+
+/* The values of this thread in an elementwise kernel. Neighbouring threads take neighbours. */
+#define ITEM(j) ((GROUP_X * THREAD_ITEMS + (j)) * GROUP_THREADS + THREAD)
+#define FOR_ITEMS(j, count)        \
+    FOR_UNROLLED (j, THREAD_ITEMS) \
+        if (ITEM(j) < (count))
+
+DEVICE int quotient(int n, divisor d)
+{
+    return (int)((mul_hi((unsigned)n, d.multiplier) + (unsigned)n) >> d.shift);
+}
+
+/* Returns *n % d, and leaves *n / d. */
+DEVICE int peel(int *n, divisor d)
+{
+    const int whole = quotient(*n, d), rest = *n - whole * d.value;
+    *n = whole;
+    return rest;
+}
+
+DEVICE bool within(int index, int size)
+{
+    return (unsigned)index < (unsigned)size;
+}
+
+/* Like the other activations, it keeps NaN. */
+DEVICE float rectify(float x)
+{
+    return x < 0 ? 0 : x;
+}
+
+DEVICE float sigmoid(float x)
+{
+    return 1 / (1 + expf(-x));
+}
+
+DEVICE float activated(int kind, float x)
+{
+    return kind == ACTIVATION_RELU      ? rectify(x)
+           : kind == ACTIVATION_RELU6   ? (x > 6 ? 6 : rectify(x))
+           : kind == ACTIVATION_SILU    ? x * sigmoid(x)
+           : kind == ACTIVATION_SIGMOID ? sigmoid(x)
+           : kind == ACTIVATION_TANH    ? tanhf(x)
+                                        : x;
+}
+
+/* `at` is the input of SiLU, the output of tanh and sigmoid, and either for the rectifiers. */
+DEVICE float derived(int kind, float at, float dy)
+{
+    return kind == ACTIVATION_RELU      ? (at > 0 ? dy : 0)
+           : kind == ACTIVATION_RELU6   ? (at > 0 && at < 6 ? dy : 0)
+           : kind == ACTIVATION_SILU    ? dy * sigmoid(at) * (1 + at * (1 - sigmoid(at)))
+           : kind == ACTIVATION_SIGMOID ? dy * at * (1 - at)
+           : kind == ACTIVATION_TANH    ? dy * (1 - at * at)
+                                        : dy;
+}

@@ -1,0 +1,114 @@
+/* The loss, gradient clipping and the optimizers. */
+
+DEVICE float warp_sum(float value, LOCAL float *exchange)
+{
+    FOR_UNROLLED (step, 5)
+        value += shuffle_xor(value, WARP / 2 >> step, exchange);
+    return value;
+}
+
+/* The first warp gets the sum. */
+DEVICE float group_sum(float value, LOCAL float *exchange, LOCAL float *warps)
+{
+    value = warp_sum(value, exchange);
+    if (THREAD % WARP == 0)
+        warps[THREAD / WARP] = value;
+    BARRIER();
+    return warp_sum(THREAD < GROUP_THREADS / WARP ? warps[THREAD] : 0, exchange);
+}
+
+/* Softmax cross-entropy, a warp to each sample. Spare warps take part in the shuffles only. */
+KERNEL(GROUP_THREADS)
+cross_entropy(IN(logits), IN(labels), OUT(gradient), OUT(losses), PARAMS(loss_params))
+{
+    SHARED float exchange[GROUP_THREADS];
+    LOCATE(logits), LOCATE(labels), LOCATE(gradient), LOCATE(losses);
+    const int sample = GROUP_X * (GROUP_THREADS / WARP) + THREAD / WARP, lane = THREAD % WARP;
+    const int classes = sample < p.samples ? p.classes : 0, at = min(sample, p.samples) * p.classes;
+    float largest = -INFINITY, total = 0, gaps = 0;
+    for (int i = lane; i < classes; i += WARP)
+        largest = max(largest, logits[at + i]);
+    FOR_UNROLLED (step, 5)
+        largest = max(largest, shuffle_xor(largest, WARP / 2 >> step, exchange));
+    for (int i = lane; i < classes; i += WARP) {
+        total += expf(logits[at + i] - largest);
+        gaps += largest - logits[at + i];
+    }
+    total = warp_sum(total, exchange);
+    gaps = warp_sum(gaps, exchange);
+    if (sample >= p.samples)
+        return;
+    const int label = ((const GLOBAL int *)labels)[sample];
+    const float each = p.smoothing / (float)classes, rest = 1 - p.smoothing;
+    for (int i = lane; i < classes; i += WARP)
+        gradient[at + i] =
+            (expf(logits[at + i] - largest) / total - each - (i == label ? rest : 0)) * p.scale;
+    if (lane == 0)
+        losses[sample] =
+            rest * (largest - logits[at + label]) + (each > 0 ? each * gaps : 0) + logf(total);
+}
+
+/* A group takes one block of the parameters: a pair of 64-bit offsets, its first and its end. */
+#define FOR_BLOCK(i)                                                         \
+    for (int64_t i = ((const GLOBAL int64_t *)blocks)[2 * GROUP_X] + THREAD, \
+                 end = ((const GLOBAL int64_t *)blocks)[2 * GROUP_X + 1];    \
+         i < end; i += GROUP_THREADS)
+
+KERNEL(GROUP_THREADS) block_squares(IN(blocks), IN(gradient), OUT(squares), PARAMS(update_params))
+{
+    SHARED float exchange[GROUP_THREADS];
+    SHARED float warps[GROUP_THREADS / WARP];
+    LOCATE(blocks), LOCATE(gradient), LOCATE(squares);
+    float sum = 0;
+    FOR_BLOCK (i)
+        sum += gradient[i] * gradient[i];
+    sum = group_sum(sum, exchange, warps);
+    if (THREAD == 0)
+        squares[GROUP_X] = sum;
+}
+
+KERNEL(GROUP_THREADS) clipping_scale(IN(squares), OUT(scale), PARAMS(update_params))
+{
+    SHARED float exchange[GROUP_THREADS];
+    SHARED float warps[GROUP_THREADS / WARP];
+    LOCATE(squares), LOCATE(scale);
+    float sum = 0;
+    for (int i = THREAD; i < p.blocks; i += GROUP_THREADS)
+        sum += squares[i];
+    sum = group_sum(sum, exchange, warps);
+    const float ratio = p.clip_norm / (sqrtf(sum) + 1e-6F);
+    if (THREAD == 0)
+        *scale = ratio < 1 ? ratio : 1;
+}
+
+/* The scale is optional. */
+KERNEL(GROUP_THREADS)
+sgd(IN(blocks), IN(scale), IN(gradient), OUT(velocity), OUT(weights), PARAMS(update_params))
+{
+    LOCATE(blocks), LOCATE(scale), LOCATE(gradient), LOCATE(velocity), LOCATE(weights);
+    const float gain = scale ? *scale : 1;
+    FOR_BLOCK (i) {
+        const float pull = gain * gradient[i] + p.weight_decay * weights[i];
+        const float speed = p.momentum * velocity[i] + pull;
+        velocity[i] = speed;
+        weights[i] -= p.rate * (p.nesterov ? pull + p.momentum * speed : speed);
+    }
+}
+
+KERNEL(GROUP_THREADS)
+adamw(IN(blocks), IN(scale), IN(gradient), OUT(first), OUT(second), OUT(weights),
+      PARAMS(update_params))
+{
+    LOCATE(blocks), LOCATE(scale), LOCATE(gradient), LOCATE(first), LOCATE(second), LOCATE(weights);
+    const float gain = scale ? *scale : 1;
+    FOR_BLOCK (i) {
+        const float slope = gain * gradient[i];
+        const float mean = first[i] + p.first_share * (slope - first[i]);
+        const float square = second[i] + p.second_share * (slope * slope - second[i]);
+        const float decayed = weights[i] - p.rate * p.weight_decay * weights[i];
+        first[i] = mean;
+        second[i] = square;
+        weights[i] = decayed - p.rate * p.first_correction * mean /
+                                   (sqrtf(square * p.second_correction) + p.epsilon);
+    }
+}

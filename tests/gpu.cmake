@@ -1,0 +1,41 @@
+# The tests of the GPU back end, which have the label `gpu`. They run on PLEAT_TEST_DEVICE, or else
+# on OpenCL, and are skipped where there is no such device.
+add_executable(check_nvrtc EXCLUDE_FROM_ALL check_nvrtc.c ${conv_test_objects})
+target_link_libraries(check_nvrtc PRIVATE conv_objects)
+add_executable(gpu_declarations EXCLUDE_FROM_ALL gpu_declarations.c)
+target_include_directories(gpu_declarations PRIVATE ../include ../src)
+add_dependencies(tests check_nvrtc gpu_declarations)
+
+find_path(CUDA_HEADERS nvrtc.h HINTS ENV CUDA_HOME /usr/local/cuda PATH_SUFFIXES include)
+find_path(OPENCL_HEADERS CL/cl.h)
+foreach(vendor CUDA OPENCL)
+  if(${vendor}_HEADERS)
+    target_include_directories(gpu_declarations SYSTEM PRIVATE ${${vendor}_HEADERS})
+    target_compile_definitions(gpu_declarations PRIVATE WITH_${vendor}_HEADERS)
+  endif()
+endforeach()
+
+add_test(NAME gpu_declarations COMMAND gpu_declarations)
+add_test(NAME gpu_random_convs COMMAND check_random_convs 12 1 device)
+add_test(NAME gpu_layers COMMAND test_layers device)
+set(gpu_tests gpu_declarations gpu_random_convs gpu_layers test_gpu_conv test_gpu_api test_gpu_train)
+set(after_convolutions gpu_random_convs test_gpu_api)
+if(MPI_C_FOUND)
+  add_test(NAME gpu_data_split COMMAND ${mpirun} 3 $<TARGET_FILE:check_ranks> device)
+  list(APPEND gpu_tests gpu_data_split)
+  list(APPEND after_convolutions gpu_data_split)
+endif()
+set_tests_properties(${gpu_tests} PROPERTIES LABELS gpu)
+
+# These run none of the host code that the others do not, so sanitizers have nothing to add.
+if(NOT PLEAT_SANITIZE)
+  add_test(NAME oclgrind COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/oclgrind.sh ${CMAKE_CURRENT_BINARY_DIR})
+  add_test(NAME nvrtc_sm_80 COMMAND check_nvrtc 80)
+  add_test(NAME nvrtc_sm_90 COMMAND check_nvrtc 90)
+  list(APPEND gpu_tests oclgrind nvrtc_sm_80 nvrtc_sm_90)
+endif()
+set_tests_properties(${gpu_tests} PROPERTIES SKIP_RETURN_CODE 77)
+
+# PoCL takes seconds over a kernel, and keeps it. In this order few are compiled twice at once.
+set_tests_properties(test_gpu_conv PROPERTIES COST 1000)
+set_tests_properties(${after_convolutions} gpu_layers test_gpu_train PROPERTIES DEPENDS test_gpu_conv)
