@@ -17,7 +17,7 @@ export OCLGRIND_LOG=$log OCLGRIND_DATA_RACES=1 OCLGRIND_CHECK_API=1 OCLGRIND_BUI
 grep -q 'data race' "$log" || { echo "Oclgrind missed the planted race"; exit 1; }
 
 clean() {
-    time "$@"
+    "$@"
     if [ -s "$log" ]; then
         head -40 "$log"
         exit 1
@@ -25,5 +25,6 @@ clean() {
 }
 clean ./test_gpu_conv direct
 clean ./test_gpu_train small
+clean ./test_filter small
 # A transform has up to 1536 products, so only the first and last group of each launch are run.
 clean env OCLGRIND_QUICK=1 ./test_gpu_conv transforms

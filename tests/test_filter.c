@@ -1,10 +1,11 @@
-/* Filtering in memory, by every algorithm and instruction set, against plain fp64 loops. */
+/* Filtering in memory, by every algorithm and instruction set, against plain fp64 loops. With
+ * "device", on a GPU; with "small", only what a simulator of one can bear. */
 #include <float.h>
 #include <math.h>
 
 #include "filter/run.h"
+#include "gpu_support.h"
 #include "plan/strips.h"
-#include "support.h"
 
 typedef struct {
     int64_t planes, h, w, k, r, s;
@@ -86,9 +87,10 @@ static pleat_status filter(const filter_case *c, const char *isa, int threads, v
     pleat_context_options options = test_options();
     options.isa = isa;
     options.threads = threads;
-    pleat_context *context;
+    pleat_context *context = device_context();
     pleat_filter_bank *bank;
-    ASSERT_OK(pleat_context_create(&options, &context, &last_error));
+    if (!context)
+        ASSERT_OK(pleat_context_create(&options, &context, &last_error));
     ASSERT_OK(pleat_filter_bank_create(c->k, c->r, c->s, c->weights, &bank, &last_error));
     const pleat_filter_image image = {sizeof image, c->pixels, c->size == 8,
                                       c->planes,    c->h,      .w = c->w};
@@ -96,7 +98,7 @@ static pleat_status filter(const filter_case *c, const char *isa, int threads, v
     const pleat_status status =
         pleat_filter_array(context, &image, bank, result, &c->options, &report, &last_error);
     pleat_filter_bank_destroy(bank);
-    pleat_context_destroy(context);
+    pleat_context_destroy(device_context() ? NULL : context);
     return status;
 }
 
@@ -113,7 +115,7 @@ static void check_case(const filter_case *c)
     char *buffer = memory_alloc((int64_t)bytes), *again = memory_alloc(count * c->size);
     char *const result = buffer + before * c->size;
     const double tolerance = c->size == 8 ? 1e-12 : 1e-5, usual = sqrt((double)(c->r * c->s));
-    for (int isa = 0; kernels_at(isa); isa++) {
+    for (int isa = 0; kernels_at(isa) && !(device_context() && isa > 0); isa++) {
         memset(buffer, 0xff, bytes);
         ASSERT_OK(filter(c, kernels_at(isa)->name, 1, result));
         assert_true(isnan(value_at(result, c->size, -1)) &&
@@ -138,6 +140,8 @@ static void random_cases_match_the_reference(void **state)
     static const char *const algos[] = {"auto",      "direct",    "separable",  "fft",
                                         "fft-16x48", "fft-80x32", "fft-32x256", "fft-192x16"};
     for (int i = 0; i < 240; i++) {
+        if (device_context() && algos[i % 8][0] == 'f')
+            continue;
         filter_case c = {pick(1, 2), pick(1, 40), pick(1, i % 3 ? 40 : 200),    pick(1, 6),
                          pick(1, 9), pick(1, 9),  .size = (int)(4 * pick(1, 2))};
         c.options = (pleat_filter_options){.mode = (pleat_filter_mode)pick(0, 2),
@@ -257,8 +261,55 @@ static void auto_takes_the_split_that_moves_less(void **state)
     assert_int_equal(choose_strips(plain_context(), 4, only_bytes, &problem).filter, 4);
 }
 
-int main(void)
+static void a_device_takes_several_chunks_of_taps(void **state)
 {
+    filter_case cases[] = {{1, 3, 4, 2, 9, 2, 4, .options.algo = "direct"},
+                           {1, 2, 3, 1, 2, 17, 8, .options.algo = "separable"}};
+    for (int i = 0; i < COUNT_OF(cases); i++) {
+        fill_case(&cases[i], i == 1);
+        check_case(&cases[i]);
+        free_case(&cases[i]);
+    }
+}
+
+static void a_device_takes_large_cases_and_refuses_the_rest(void **state)
+{
+    static float result[4];
+    for (int i = 0; i < 4; i++) {
+        filter_case c = {
+            2, 140, 70, 5, 19, 35, i % 2 ? 8 : 4, .options.memory = i < 2 ? 0 : 150 * KIB};
+        fill_case(&c, i == 1 || i == 2);
+        set_value_at(c.pixels, c.size, 5000, NAN);
+        check_case(&c);
+        assert_string_equal(report.algo, i == 1 || i == 2 ? "separable" : "direct");
+        free_case(&c);
+    }
+    filter_case c = {1, 1, 2, 1, 1, 1, 8, .options.algo = "fft"};
+    fill_case(&c, false);
+    ASSERT_FAILS(filter(&c, NULL, 1, result), PLEAT_ERROR_UNSUPPORTED, "not by fft");
+    c.options.algo = NULL;
+    device_context()->gpu->facts.has_fp64 = false;
+    ASSERT_FAILS(filter(&c, NULL, 1, result), PLEAT_ERROR_UNSUPPORTED, "an fp64 image needs fp64");
+    assert_int_equal(device_context()->gpu->allocated, 0);
+    free_case(&c);
+}
+
+static int run_on_a_device(bool small)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(a_device_takes_several_chunks_of_taps),
+        cmocka_unit_test(random_cases_match_the_reference),
+        cmocka_unit_test(a_device_takes_large_cases_and_refuses_the_rest),
+    };
+    if (small)
+        cmocka_set_test_filter(tests[0].name);
+    return device_is_missing() ? SKIPPED : cmocka_run_group_tests(tests, NULL, NULL);
+}
+
+int main(int argc, char **argv)
+{
+    if (argc > 1)
+        return run_on_a_device(strcmp(argv[1], "small") == 0);
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(random_cases_match_the_reference),
         cmocka_unit_test(large_cases_match_the_reference),

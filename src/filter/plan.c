@@ -12,6 +12,8 @@
 #define USUAL_MEMORY (512 * MIB)
 /* For each thread: enough to outweigh waking it, and little enough to stay in L3. */
 #define BAND_BYTES (4 * MIB)
+/* Enough to fill a GPU, and for each filter's copy to outweigh its start. */
+#define GPU_BAND_BYTES (128 * MIB)
 #define LARGEST_TILE_SIDE ((int64_t)1 << 20)
 enum { LEAST_GOOD_ROWS = 16 };
 
@@ -60,7 +62,7 @@ typedef struct {
     int64_t memory;
     int algorithm;          /* that was asked for, or -1 */
     int64_t tile_h, tile_w; /* that were asked for, or 0 */
-    bool separable;
+    bool separable, on_gpu;
 } method_request;
 
 /* Nanoseconds of one core for a vector of 64 bytes, fitted roughly on AVX-512. It depends on
@@ -136,6 +138,8 @@ static method_search search_methods(const method_request *want)
     consider(want, (filter_method){FILTER_DIRECT, size, r, s, 0, 0}, &best);
     if (want->separable)
         consider(want, (filter_method){FILTER_SEPARABLE, size, r, s, 0, 0}, &best);
+    if (want->on_gpu)
+        return best;
     if (want->tile_h) {
         consider(want, (filter_method){FILTER_FFT, size, r, s, want->tile_h, want->tile_w}, &best);
         return best;
@@ -218,7 +222,7 @@ static pleat_status inspect_bank(const pleat_filter_bank *bank, method_request *
 }
 
 /* Gives up threads, then filters, until bands of a useful height fit; then makes them taller. */
-static void fit_pieces(filter_plan *plan, int64_t good_rows, int64_t memory)
+static void fit_pieces(filter_plan *plan, int64_t good_rows, int64_t memory, bool on_gpu)
 {
     const filter_problem *problem = &plan->problem;
     const filter_method *m = &plan->method;
@@ -233,8 +237,8 @@ static void fit_pieces(filter_plan *plan, int64_t good_rows, int64_t memory)
         even_block(filters, filters_that_fit(problem, m, filters, rows, plan->threads, memory));
 
     const int64_t row_bytes = max64((plan->set_filters + 1) * problem->q * m->value_bytes, 1);
-    const int64_t wanted =
-        max64(BAND_BYTES * plan->threads / row_bytes, max64(good_rows, 4 * m->r * (unit == 1)));
+    const int64_t wanted = max64((on_gpu ? GPU_BAND_BYTES : BAND_BYTES * plan->threads) / row_bytes,
+                                 max64(good_rows, 4 * m->r * (unit == 1)));
     const int64_t step = unit > 1 ? unit : LEAST_GOOD_ROWS;
     for (int64_t more = wanted / step * step; more > rows; more = more * 7 / 8 / step * step)
         if (bytes_needed(problem, m, plan->set_filters, min64(more, strip), plan->threads) <=
@@ -262,6 +266,10 @@ pleat_status filter_plan_create(const pleat_context *context, int threads, const
                            .memory =
                                options->memory ? options->memory - image->buffer_bytes : roomy};
     TRY(parse_algorithm(options->algo, &want, error));
+    want.on_gpu = context->gpu;
+    if (want.on_gpu && want.algorithm == FILTER_FFT)
+        return FAIL(error, PLEAT_ERROR_UNSUPPORTED,
+                    "device %s filters by direct or separable, not by fft", context->device);
     TRY(inspect_bank(bank, &want, error));
     if (automatic) {
         const rank_split split = choose_strips(context, context->world.size, price_split,
@@ -285,7 +293,7 @@ pleat_status filter_plan_create(const pleat_context *context, int threads, const
                        best.cost / best.unlimited_cost);
     plan->method = best.method;
     plan->strip_unit = whole ? method_row_unit(&plan->method) : 1;
-    fit_pieces(plan, image->good_rows, want.memory);
+    fit_pieces(plan, image->good_rows, want.memory, want.on_gpu);
     return PLEAT_OK;
 }
 

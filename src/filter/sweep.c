@@ -2,6 +2,7 @@
  * those with nothing to do in some, and agree at each on whether to go on. */
 #include "base/memory.h"
 #include "filter/band.h"
+#include "filter/gpu_engine.h"
 #include "filter/run.h"
 
 enum { TAG_BAND = 1, TAG_RESULTS };
@@ -17,6 +18,7 @@ typedef struct {
     band in;
     char *results; /* of one band; NULL where they go straight to their place */
     filter_engine *engine;
+    gpu_filter *on_gpu; /* in place of the engine */
     int64_t set, plane, band;
     sweep_record record;
 } sweep;
@@ -76,7 +78,7 @@ static void hand_out_bands(sweep *s)
         receive(s->world, s->in.values, input_bytes(s, rows_now(s, rank)), 0, TAG_BAND);
 }
 
-static void compute(sweep *s, range filters, range rows)
+static pleat_status compute(sweep *s, range filters, range rows, pleat_error *error)
 {
     const filter_problem *problem = &s->plan->problem;
     const sink *out = &s->request->out;
@@ -89,7 +91,10 @@ static void compute(sweep *s, range filters, range rows)
     }
     block.out_filter = filter_bytes / problem->image.value_bytes;
     block.past_cache = range_size(filters) * filter_bytes > MOST_CACHED_BYTES * s->cpu.threads;
+    if (s->on_gpu)
+        return gpu_filter_run(s->on_gpu, &block, error);
     s->record.met_outliers |= filter_engine_run(s->engine, &block);
+    return PLEAT_OK;
 }
 
 /* Moves the results of rank `from` to the file, or to rank 0. */
@@ -128,10 +133,13 @@ static pleat_status take_step(sweep *s, pleat_status *own, pleat_error *error)
         hand_out_bands(s);
     comm_broadcast(&s->strip, s->in.values, input_bytes(s, rows), 0);
     if (range_size(filters) > 0 && range_size(rows) > 0)
-        compute(s, filters, rows);
+        *own = compute(s, filters, rows, error);
 
     begun = clock_seconds();
-    if (s->results)
+    /* Rank 0 waits for gathered results, even from a rank whose device has failed. */
+    if (s->results && gathered)
+        deliver(s, rank, error);
+    else if (s->results && *own == PLEAT_OK)
         *own = deliver(s, rank, error);
     for (int from = 1; !s->results && from < s->world->size; from++)
         deliver(s, from, error);
@@ -144,10 +152,18 @@ static pleat_status prepare_set(sweep *s, const double *weights, pleat_error *er
     const filter_plan *plan = s->plan;
     const int64_t count = range_size(filters_now(s, s->world->rank));
     filter_engine_destroy(s->engine);
+    gpu_filter_destroy(s->on_gpu);
     s->engine = NULL;
+    s->on_gpu = NULL;
     if (count == 0)
         return PLEAT_OK;
     weights += s->set * plan->set_filters * plan->problem.r * plan->problem.s;
+    gpu *device = s->request->context->gpu;
+    const filter_block largest = {
+        .rows = plan->band_rows, .cols = plan->problem.q, .in_row = s->in.row_stride};
+    if (device)
+        return gpu_filter_create(device, &plan->method, weights, count, &largest, &s->on_gpu,
+                                 error);
     return filter_engine_create(&s->cpu, &plan->method, weights, count, &s->engine, error);
 }
 
@@ -200,6 +216,7 @@ pleat_status filter_sweep(const filter_request *request, const filter_plan *plan
     *record = s.record;
     record->file_seconds += s.in.file_seconds;
     filter_engine_destroy(s.engine);
+    gpu_filter_destroy(s.on_gpu);
     free(s.results);
     free(s.in.values);
     comm_free(&s.strip);
