@@ -7,8 +7,8 @@ from pathlib import Path
 
 import algorithm_map
 import convolution
+import cudnn
 import filtering
-import gpu
 import networks
 import planning
 import ranks
@@ -34,7 +34,7 @@ PARTS = {
     "scaling": scaling.table,
     "traffic": planning.traffic,
     "plan": planning.predictions,
-    "gpu": gpu.versus_cudnn,
+    "gpu": cudnn.compare,
     "map": algorithm_map.draw,
 }
 USUAL_PARTS = ["lenet", "networks", "inference", "conv", "fft"]

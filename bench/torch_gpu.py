@@ -51,7 +51,7 @@ def layer_ms(layer: Mapping[str, str], device: str) -> list[float]:
 
 
 def images_per_second(name: str, batch: int, device: str, layout: torch.memory_format) -> float:
-    """The median step. Like pleat's, each uploads its batch from pinned memory and reads its loss."""
+    """The median step. Like pleat's, each uploads a pinned batch and reads its loss."""
     spec = MODELS[name]
     model = spec.build().to(device, memory_format=layout)
     images = torch.randn(batch, *spec.input).contiguous(memory_format=layout)
@@ -63,7 +63,9 @@ def images_per_second(name: str, batch: int, device: str, layout: torch.memory_f
 
     def step() -> None:
         optimizer.zero_grad(set_to_none=True)
-        loss = torch.nn.functional.cross_entropy(model(images.to(device, non_blocking=True)), labels)
+        loss = torch.nn.functional.cross_entropy(
+            model(images.to(device, non_blocking=True)), labels
+        )
         loss.backward()
         optimizer.step()
         loss.item()

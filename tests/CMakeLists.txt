@@ -72,5 +72,6 @@ if(CMOCKA_FOUND AND PLEAT_TRAINER)
 endif()
 
 get_property(all_tests DIRECTORY PROPERTY TESTS)
+set(known_leaks LSAN_OPTIONS=suppressions=${CMAKE_CURRENT_SOURCE_DIR}/leaks.supp:print_suppressions=0)
 set_tests_properties(${all_tests} PROPERTIES ENVIRONMENT 
-                     "PLEAT_CACHE_DIR=;OMP_WAIT_POLICY=passive;MPIEXEC=${MPIEXEC_EXECUTABLE}")
+                     "PLEAT_CACHE_DIR=;OMP_WAIT_POLICY=passive;MPIEXEC=${MPIEXEC_EXECUTABLE};${known_leaks}")

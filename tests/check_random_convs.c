@@ -85,7 +85,7 @@ static int check_shape(rng *r, const char *isa, gpu *device, int64_t *checked)
             const int threads = (int)between(r, 1, 3);
             const cpu_team cpu = {test_kernels_at(i), threads, rng_below(r, 4) ? threads : 16};
             if (device ? i == 0 : !isa || strcmp(isa, cpu.kernels->name) == 0)
-                failures += check_variants(&c, &cpu, slab_bytes, device ? 1 : 8, r, checked);
+                failures += check_variants(&c, &cpu, slab_bytes, 8, r, checked);
         }
         case_free(&c);
     }

@@ -122,7 +122,8 @@ pleat_status pleat_device_copy(pleat_context *context, float *to, const float *f
     REQUIRE(from);
     gpu *g = context->gpu;
     const int64_t to_room = g ? gpu_room(g, to) : -1, from_room = g ? gpu_room(g, from) : -1;
-    if (floats < 0 || (uint64_t)floats > (uint64_t)to_room || (uint64_t)floats > (uint64_t)from_room)
+    if (floats < 0 || (uint64_t)floats > (uint64_t)to_room ||
+        (uint64_t)floats > (uint64_t)from_room)
         return FAIL(error, PLEAT_ERROR_ARGUMENT, "the copy does not fit in its arrays");
     if (to_room < 0 && from_room < 0) {
         floats_copy(to, from, floats);

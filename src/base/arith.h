@@ -47,6 +47,16 @@ static inline int64_t round_up(int64_t value, int64_t multiple)
     return ceil_div(value, multiple) * multiple;
 }
 
+static inline int64_t greatest_common_divisor(int64_t a, int64_t b)
+{
+    while (b != 0) {
+        const int64_t rest = a % b;
+        a = b;
+        b = rest;
+    }
+    return a;
+}
+
 /* The block size, at most `limit`, that cuts `total` into equally large blocks. */
 static inline int64_t even_block(int64_t total, int64_t limit)
 {

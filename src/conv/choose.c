@@ -136,7 +136,8 @@ static int pick(search *s)
 static pleat_status try_workspace(const conv_plan *plan, pleat_error *error)
 {
     float *trial;
-    TRY(device_alloc(plan->task.gpu, conv_workspace_floats(plan) + LINE, "a workspace", &trial, error));
+    TRY(device_alloc(plan->task.gpu, conv_workspace_floats(plan) + LINE, "a workspace", &trial,
+                     error));
     device_free(plan->task.gpu, trial);
     return PLEAT_OK;
 }

@@ -33,7 +33,10 @@ static int64_t scratch_offset(const conv_plan *plan)
 int64_t conv_workspace_floats(const conv_plan *plan)
 {
     const int64_t slabs = conv_takes_slabs(&plan->whole) ? nchw_buffer_floats(&plan->task) : 0;
-    const int64_t bias = plan->task.pass != PLEAT_GRAD_WEIGHT ? 0 : plan->task.gpu ? gpu_channel_sums_scratch(plan->task.geometry.k) : channel_sums_scratch(plan->whole.layout, plan->task.geometry.k);
+    const int64_t bias = plan->task.pass != PLEAT_GRAD_WEIGHT ? 0
+                         : plan->task.gpu
+                             ? gpu_channel_sums_scratch(plan->task.geometry.k)
+                             : channel_sums_scratch(plan->whole.layout, plan->task.geometry.k);
     return max64(scratch_offset(plan) + plan->needs.scratch_floats + slabs, bias);
 }
 

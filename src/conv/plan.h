@@ -11,7 +11,7 @@ typedef struct {
     tensor_layout layout;
     bool relu;
     bool packed_once; /* the filters will be packed ahead of time, so packing costs nothing */
-    gpu *gpu; /* whose memory holds every array, and where runs are only queued; or NULL */
+    gpu *gpu;         /* whose memory holds every array, and where runs are only queued; or NULL */
 } conv_task;
 
 #define KNOBS 5

@@ -27,13 +27,14 @@ typedef struct {
 static conv_task sample_task(const conv_plan *cheapest, double seconds)
 {
     conv_task task = cheapest->task;
-    const double assumed_cycles_per_second = !task.gpu && cheapest->cpu.kernels->lanes == 16 ? 4e9 : CYCLES_PER_SECOND;
+    const double assumed_cycles_per_second =
+        !task.gpu && cheapest->cpu.kernels->lanes == 16 ? 4e9 : CYCLES_PER_SECOND;
     /* Fewer images would leave a GPU's units idle, and favour other tiles. */
     const double most_floats = task.gpu ? GPU_MAX_FLOATS : SAMPLE_MAX_FLOATS;
     conv_geometry *g = &task.geometry;
     const double floats = (double)(g->n * (geometry_x_size(g) + geometry_y_size(g)));
-    const double share = fmin(seconds * assumed_cycles_per_second / cheapest->needs.cycles,
-                              most_floats / floats);
+    const double share =
+        fmin(seconds * assumed_cycles_per_second / cheapest->needs.cycles, most_floats / floats);
     if (share > 0.7)
         return task;
     const double images = share * (double)g->n;
@@ -113,7 +114,8 @@ static void race(contender *field, int count, const conv_call *call, float *work
                 time_run(&field[i].plan, call, workspace);
                 deadline += clock_seconds() - start;
             }
-            field[i].seconds = fmin(field[i].seconds, time_run(&field[i].plan, call, workspace) * field[i].scale);
+            field[i].seconds =
+                fmin(field[i].seconds, time_run(&field[i].plan, call, workspace) * field[i].scale);
             field[i].runs++;
         }
     }
@@ -131,7 +133,8 @@ static bool measure(contender *field, int count, double deadline)
             filter_floats = max64(filter_floats, conv_packed_floats(&field[i].plan));
     }
     /* Filling these also maps their pages, which would otherwise be charged to the first run. */
-    float *x = noise(task->gpu, n * geometry_x_size(g)), *y = noise(task->gpu, n * geometry_y_size(g));
+    float *x = noise(task->gpu, n * geometry_x_size(g)),
+          *y = noise(task->gpu, n * geometry_y_size(g));
     float *w = noise(task->gpu, filter_floats), *workspace = noise(task->gpu, workspace_floats);
     const bool ready = x && y && w && workspace;
     if (ready) {
@@ -191,7 +194,8 @@ static int enter_contenders(const conv_plan *plans, int count, const conv_task *
         for (int j = 0; j < entered; j++)
             alike += variants_of_a_kind(&field[j].plan.variant, variant);
         if (alike >= 3 + (variant->algorithm == &conv_direct) ||
-            plans[i].needs.cycles > (sample->gpu ? GPU_TRUSTED_RATIO : TRUSTED_RATIO) * plans[0].needs.cycles)
+            plans[i].needs.cycles >
+                (sample->gpu ? GPU_TRUSTED_RATIO : TRUSTED_RATIO) * plans[0].needs.cycles)
             continue;
         const conv_plan plan = conv_plan_of(&plans[i].cpu, sample, sample, variant);
         field[entered++] =

@@ -119,7 +119,7 @@ void gpu_launch(gpu *g, gpu_kernel kernel, gpu_grid grid, const void *params, si
                 const float *const *arrays, int array_count);
 
 /* The arrays come last, in the kernel's order. */
-#define GPU_LAUNCH(g, kernel, grid, params, ...)                                       \
+#define GPU_LAUNCH(g, kernel, grid, params, ...)                                           \
     gpu_launch(g, kernel, grid, &(params), sizeof(params), (const float *[]){__VA_ARGS__}, \
                (int)COUNT_OF(((const float *[]){__VA_ARGS__})))
 

@@ -29,13 +29,11 @@ static gpu_block *block_at(gpu *g, const void *address)
 
 static pleat_status no_room(const gpu *g, int64_t bytes, const char *what, pleat_error *error)
 {
-    const bool single = bytes > g->facts.largest_buffer && g->facts.largest_buffer < g->facts.memory;
     return FAIL(error, PLEAT_ERROR_MEMORY,
-                "out of memory on device %s: %s needs %.1f MiB, and %s %.0f MiB, of which pleat "
-                "holds %.0f",
-                g->name, what, (double)bytes / MIB,
-                single ? "one buffer may take only a part of its" : "it has",
-                (double)g->facts.memory / MIB, (double)g->allocated / MIB);
+                "out of memory on device %s: no room for %s, of %.1f MiB; it has %.0f MiB, up to "
+                "%.0f in one buffer, and pleat holds %.0f",
+                g->name, what, (double)bytes / MIB, (double)g->facts.memory / MIB,
+                (double)g->facts.largest_buffer / MIB, (double)g->allocated / MIB);
 }
 
 static pleat_status add_block(gpu *g, gpu_block *b, const char *what, pleat_error *error)

@@ -8,19 +8,18 @@
 pleat_status nvrtc_load(int driver_major, nvrtc *compiler, pleat_error *error)
 {
     static const char *const symbols[] = {NVRTC_FUNCTIONS(LIBRARY_SYMBOL) NULL};
-    enum { OLDEST = 11, MAJORS = 4 };
+    enum { OLDEST = 12, MAJORS = 4 };
     const char *own = getenv("PLEAT_NVRTC"), *home = getenv("CUDA_HOME");
     char paths[2 * MAJORS][PATH_MAX];
     const char *files[2 * MAJORS + 1] = {own};
     for (int i = 0; !(own && own[0]) && i < 2 * MAJORS && driver_major - i / 2 >= OLDEST; i++) {
-        const int major = driver_major - i / 2;
         const char *folder = home && home[0] ? home : "/usr/local/cuda";
-        snprintf(paths[i], PATH_MAX, "%s%slibnvrtc.so.%d%s", i % 2 ? folder : "",
-                 i % 2 ? "/lib64/" : "", major, major == OLDEST ? ".2" : "");
+        snprintf(paths[i], PATH_MAX, "%s%slibnvrtc.so.%d", i % 2 ? folder : "",
+                 i % 2 ? "/lib64/" : "", driver_major - i / 2);
         files[i] = paths[i];
     }
     if (!files[0] || !files[0][0])
-        return FAIL(error, PLEAT_ERROR_UNSUPPORTED, "the driver is older than CUDA 11; update it");
+        return FAIL(error, PLEAT_ERROR_UNSUPPORTED, "the driver is older than CUDA 12; update it");
     pleat_error cause;
     if (library_load(files, symbols, &compiler->api, &cause) != PLEAT_OK)
         return FAIL(error, PLEAT_ERROR_UNSUPPORTED,
@@ -76,7 +75,7 @@ pleat_status nvrtc_compile(const nvrtc *compiler, int arch, const char *source,
         return FAIL(error, PLEAT_ERROR_MEMORY, "NVRTC: %s", api->nvrtcGetErrorString(result));
     result = api->nvrtcCompileProgram(program, COUNT_OF(options), options);
     char *report = take(program, api->nvrtcGetProgramLogSize, api->nvrtcGetProgramLog).bytes;
-    *binary = result           ? (kernel_binary){0}
+    *binary = result            ? (kernel_binary){0}
               : nearest == arch ? take(program, api->nvrtcGetCUBINSize, api->nvrtcGetCUBIN)
                                 : take(program, api->nvrtcGetPTXSize, api->nvrtcGetPTX);
     api->nvrtcDestroyProgram(&program);

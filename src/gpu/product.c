@@ -8,20 +8,11 @@
 #define LONGEST_SUM 16384
 #define MAX_PARTIAL_FLOATS (16 * MIB)
 
-static int64_t common_factor(int64_t a, int64_t b)
-{
-    while (b != 0) {
-        const int64_t rest = a % b;
-        a = b;
-        b = rest;
-    }
-    return a;
-}
-
 static walk_axis walk_along(const conv_axis *a, bool transposed)
 {
     const int64_t phases = transposed ? min64(a->stride, a->in) : 1;
-    const int64_t tap_step = transposed ? a->stride / common_factor(a->stride, a->dilation) : 1;
+    const int64_t tap_step =
+        transposed ? a->stride / greatest_common_divisor(a->stride, a->dilation) : 1;
     const int64_t results = transposed ? a->in : a->out;
     return (walk_axis){.sources = (int)(transposed ? a->out : a->in),
                        .results = (int)results,

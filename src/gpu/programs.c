@@ -42,7 +42,7 @@ static bool define_product(int variant, text_buffer *text)
 static void append_float(text_buffer *text, double value)
 {
     int exponent;
-    const double fraction = frexp((float)value, &exponent);
+    const double fraction = frexpf((float)value, &exponent);
     text_append(text, "%s0x%xp%dF,", value < 0 ? "-" : "", (unsigned)ldexp(fabs(fraction), 24),
                 exponent - 24);
 }

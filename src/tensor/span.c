@@ -1,15 +1,5 @@
 #include "tensor/span.h"
 
-static int64_t greatest_common_divisor(int64_t a, int64_t b)
-{
-    while (b != 0) {
-        const int64_t rest = a % b;
-        a = b;
-        b = rest;
-    }
-    return a;
-}
-
 /* The taps of result `dst` before clipping, ordered so that the source index rises. */
 static span unclipped(const conv_axis *a, bool transposed, int64_t dst)
 {

@@ -27,17 +27,17 @@ static void pack(const conv_plan *plan, const float *w, float *packed, float *sc
     const product_params p = product_of(&plan->task, 1, NULL).params;
     const int taps = (int)geometry_taps(g), filter = (int)(geometry_w_size(g) / g->k);
     const bool back = is_transposed(&plan->task);
-    const pack_params params = {
-        .rows = p.rows,
-        .cols = p.cols,
-        .sources = p.channels,
-        .results = divisor_of(p.filter_row),
-        .width = divisor_of(p.width),
-        .slot_taps = divisor_of(p.filter_slot / p.filter_row / p.channels.value),
-        .source_stride = back ? filter : taps,
-        .result_stride = back ? taps : filter,
-        .group_stride = (int)(geometry_w_size(g) / g->groups),
-        .count = (int)packed_floats(&p)};
+    const pack_params params = {.rows = p.rows,
+                                .cols = p.cols,
+                                .sources = p.channels,
+                                .results = divisor_of(p.filter_row),
+                                .width = divisor_of(p.width),
+                                .slot_taps =
+                                    divisor_of(p.filter_slot / p.filter_row / p.channels.value),
+                                .source_stride = back ? filter : taps,
+                                .result_stride = back ? taps : filter,
+                                .group_stride = (int)(geometry_w_size(g) / g->groups),
+                                .count = (int)packed_floats(&p)};
     GPU_LAUNCH(plan->task.gpu, kernel_named(PROGRAM_FILTERS, "pack_filters"),
                grid_of_threads(params.count), params, w, packed);
 }
@@ -69,22 +69,34 @@ static conv_needs needs_of(const conv_plan *plan, const gpu_product *p, double s
 static const char *product_declines(const conv_task *task)
 {
     const char *refusal = gpu_conv_declines(task);
-    return refusal || !geometry_is_depthwise(&task->geometry) ? refusal : "depthwise layers have their own kernel";
+    return refusal || !geometry_is_depthwise(&task->geometry)
+               ? refusal
+               : "depthwise layers have their own kernel";
 }
 
+static void add_tile(const gpu_product *p, int64_t splits, variant_list *list)
+{
+    const product_tile *t = &product_tiles[p->tile];
+    variant_add(list, &conv_gpu_direct, (int64_t[]){splits, p->tile, splits > 1},
+                splits > 1 ? "%dx%d-split%d" : "%dx%d", t->m, t->n, (int)splits);
+}
+
+/* Each tile with splits that fill the device, and with the fewest that keep a sum accurate. */
 static void product_variants(const conv_task *task, const cpu_team *cpu, variant_list *list)
 {
-    gpu_product p = product_of(task, gpu_slab(task).n, NULL);
-    const bool can_split = task->pass == PLEAT_GRAD_WEIGHT || task->layout == LAYOUT_NHWC;
+    enum { MOST_PIXELS_IN_SUM = 65536 };
+    const conv_geometry g = gpu_slab(task);
+    gpu_product p = product_of(task, g.n, NULL);
+    const bool gradient = task->pass == PLEAT_GRAD_WEIGHT;
+    const int64_t lean = gradient ? ceil_div(g.n * g.rows.out * g.cols.out, MOST_PIXELS_IN_SUM) : 1;
     for (p.tile = 0; p.tile < PRODUCT_TILES; p.tile++) {
         if (!product_has_tile(&p, p.tile))
             continue;
-        const product_tile *t = &product_tiles[p.tile];
-        const int64_t splits = can_split ? product_splits(task->gpu, &p, INT32_MAX) : 1;
-        variant_add(list, &conv_gpu_direct, (int64_t[]){1, p.tile, 0}, "%dx%d", t->m, t->n);
-        if (splits > 1)
-            variant_add(list, &conv_gpu_direct, (int64_t[]){splits, p.tile, 1}, "%dx%d-split%d",
-                        t->m, t->n, (int)splits);
+        const int64_t splits =
+            gradient || task->layout == LAYOUT_NHWC ? product_splits(task->gpu, &p, INT32_MAX) : 1;
+        if (lean < splits)
+            add_tile(&p, lean, list);
+        add_tile(&p, splits, list);
     }
 }
 
@@ -108,13 +120,15 @@ static void run_product(const conv_plan *plan, const conv_call *call, float *scr
     finish_gradient(plan, call, scratch);
 }
 
-const conv_algorithm conv_gpu_direct = {"direct",      product_declines, product_variants,
-                                        product_needs, pack,             run_product};
+const conv_algorithm conv_gpu_direct = {"direct", product_declines, product_variants, product_needs,
+                                        pack,     run_product};
 
 static const char *depthwise_declines(const conv_task *task)
 {
     const char *refusal = gpu_conv_declines(task);
-    return refusal || geometry_is_depthwise(&task->geometry) ? refusal : "its depthwise kernel needs one channel in each group";
+    return refusal || geometry_is_depthwise(&task->geometry)
+               ? refusal
+               : "its depthwise kernel needs one channel in each group";
 }
 
 static product_params depthwise_params(const conv_task *task, int64_t n)

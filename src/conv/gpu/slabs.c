@@ -30,7 +30,8 @@ conv_geometry gpu_slab(const conv_task *task)
     conv_geometry g = task->geometry;
     /* Phases and strips round an axis up to no more than twice its size. */
     const int64_t image = max64(geometry_x_size(&g), geometry_y_size(&g));
-    g.n = even_block(g.n, task->gpu->max_floats / (g.rows.stride * g.cols.stride > 1 ? 4 : 1) / image);
+    g.n = even_block(g.n,
+                     task->gpu->max_floats / (g.rows.stride * g.cols.stride > 1 ? 4 : 1) / image);
     return g;
 }
 

@@ -38,9 +38,10 @@ static tiling tiling_for(const conv_task *task, const conv_algorithm *algorithm,
 
 static tiling tiling_of(const conv_plan *plan)
 {
-    tiling t = tiling_for(&plan->task, plan->variant.algorithm, (int)plan->variant.knobs[KNOB_KIND]);
+    tiling t =
+        tiling_for(&plan->task, plan->variant.algorithm, (int)plan->variant.knobs[KNOB_KIND]);
     t.block =
-        even_block(gpu_slab(&plan->task).n * t.down * t.across, plan->variant.knobs[KNOB_BLOCK]);
+        clamp64(gpu_slab(&plan->task).n * t.down * t.across, 1, plan->variant.knobs[KNOB_BLOCK]);
     return t;
 }
 
@@ -265,6 +266,6 @@ static void fft_variants(const conv_task *task, const cpu_team *cpu, variant_lis
     list_variants(&conv_gpu_fft, task, list);
 }
 
-const conv_algorithm conv_gpu_winograd = {"winograd", winograd_declines, winograd_variants, needs,
-                                          pack,       run};
+const conv_algorithm conv_gpu_winograd = {
+    "winograd", winograd_declines, winograd_variants, needs, pack, run};
 const conv_algorithm conv_gpu_fft = {"fft", fft_declines, fft_variants, needs, pack, run};

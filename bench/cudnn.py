@@ -24,7 +24,7 @@ def peer_times(bench: Bench, networks: list[str], *flags: str) -> Any:
     return json.loads(output_of(sys.executable, script, device, bench.layers, *batches, *flags))
 
 
-def versus_cudnn(bench: Bench) -> None:
+def compare(bench: Bench) -> None:
     networks = [name for name in BATCHES if name in bench.models or not bench.models]
     on_device = (f"--device={bench.device}", "--tune-seconds=0.1")
     fp32, tf32 = peer_times(bench, networks), peer_times(bench, networks, "--tf32")
