@@ -77,7 +77,7 @@ static const char *product_declines(const conv_task *task)
 static void add_tile(const gpu_product *p, int64_t splits, variant_list *list)
 {
     const product_tile *t = &product_tiles[p->tile];
-    variant_add(list, &conv_gpu_direct, (int64_t[]){splits, p->tile, splits > 1},
+    variant_add(list, &conv_gpu_direct, (int64_t[KNOBS]){splits, p->tile, splits > 1},
                 splits > 1 ? "%dx%d-split%d" : "%dx%d", t->m, t->n, (int)splits);
 }
 
@@ -161,9 +161,9 @@ static void depthwise_variants(const conv_task *task, const cpu_team *cpu, varia
     const int64_t splits = max64(min64(filling, strip_count(&p) / FEWEST_STRIPS),
                                  ceil_div(strip_count(&p), MOST_STRIPS));
     if (task->pass == PLEAT_GRAD_WEIGHT && splits > 1)
-        variant_add(list, &conv_gpu_depthwise, (int64_t[]){splits, 0, 1}, "depthwise-split%d",
+        variant_add(list, &conv_gpu_depthwise, (int64_t[KNOBS]){splits, 0, 1}, "depthwise-split%d",
                     (int)splits);
-    variant_add(list, &conv_gpu_depthwise, (int64_t[]){1, 0, 0}, "depthwise");
+    variant_add(list, &conv_gpu_depthwise, (int64_t[KNOBS]){1, 0, 0}, "depthwise");
 }
 
 static conv_needs depthwise_needs(const conv_plan *plan)

@@ -223,7 +223,7 @@ static void list_variants(const conv_algorithm *algorithm, const conv_task *task
         for (int64_t i = 0, previous = 0; i < COUNT_OF(block_floats); i++) {
             const int64_t block = even_block(tiles, block_floats[i] / tile_floats);
             if (block != previous)
-                variant_add(list, algorithm, (int64_t[]){block, 0, variant}, "%s%d-tiles%d",
+                variant_add(list, algorithm, (int64_t[KNOBS]){block, 0, variant}, "%s%d-tiles%d",
                             t.transform->taps ? "f" : "",
                             t.transform->taps ? (int)t.step_h : t.transform->size, (int)block);
             previous = block;
