@@ -4,6 +4,7 @@ BUILD ?= build
 PREFIX ?= /usr/local
 JOBS ?= $(shell nproc 2>/dev/null || echo 2)
 CMAKE_FLAGS ?=
+TEST_FLAGS ?=
 DEVICE ?= cuda
 PYTHON ?= python3
 COMPILE = cmake --build $(BUILD) --parallel $(JOBS)
@@ -30,7 +31,7 @@ demo: ## Set up, build, and train LeNet-5 on Fashion-MNIST
 test: setup ## Set up, build, and run the tests
 	@$(MAKE) all
 	@$(COMPILE) --target tests
-	@cd $(BUILD) && ctest --output-on-failure --no-tests=error --parallel $(JOBS)
+	@cd $(BUILD) && ctest --output-on-failure --no-tests=error --parallel $(JOBS) $(TEST_FLAGS)
 
 test-neon: ## Cross-compile the Arm kernels, and test them under QEMU
 	@scripts/setup.sh build neon
