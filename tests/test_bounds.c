@@ -154,7 +154,9 @@ static void no_loop_nest_misses_less_than_the_bound(void **state)
             tile_choose(&p, &(tile_limits){1, 1, 1, 256, 9, false}, &tile);
         assert_true(geometry_w_size(&g) + g.n * (geometry_x_size(&g) + geometry_y_size(&g)) <=
                     MOST_WORDS);
-        c = (cache){.capacity = p.words, .newer[HEAD] = HEAD, .older[HEAD] = HEAD};
+        memset(&c, 0, sizeof c);
+        c.capacity = p.words;
+        c.newer[HEAD] = c.older[HEAD] = HEAD;
         const patch_grid grid = tile_grid(&p, &tile);
         const int64_t patches = patch_count(&grid, g.n), sources = g.c / g.groups,
                       blocks = ceil_div(sources, tile.sources);
