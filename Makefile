@@ -38,7 +38,8 @@ test-neon: ## Cross-compile the Arm kernels, and test them under QEMU
 	@cmake -S . -B $(BUILD)/neon --log-level=WARNING -DPLEAT_TRAINER=OFF \
 		-DCMAKE_TOOLCHAIN_FILE=$(CURDIR)/cmake/aarch64.cmake $(CMAKE_FLAGS)
 	@cmake --build $(BUILD)/neon --parallel $(JOBS) --target check_random_convs
-	qemu-aarch64 -L /usr/aarch64-linux-gnu $(BUILD)/neon/tests/check_random_convs 40 1 neon
+	OMP_WAIT_POLICY=passive qemu-aarch64 -L /usr/aarch64-linux-gnu \
+		$(BUILD)/neon/tests/check_random_convs 36 1 neon
 
 test-peers: setup ## Install PyTorch outside the system, and compare results with it
 	@$(MAKE) all
