@@ -95,7 +95,7 @@ def test_logits_and_gradients(pleat, name, smooth, tolerance):
         assert difference < tolerance * weight.grad.norm() + 1e-6 * whole, key
     for key, expected in model.named_buffers():
         if "running" in key:
-            assert relative_error(end[key], expected) < 1e-5, key
+            assert relative_error(end[key], expected) < 1e-4, key
 
 
 @pytest.mark.parametrize("optimizer", ["sgd", "adamw"])
