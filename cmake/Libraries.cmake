@@ -20,6 +20,8 @@ function(pleat_kernels parts isa header)
   # Instrumenting the unrolled tiles takes many minutes, and every set has the same source.
   if(PLEAT_SANITIZE AND NOT isa STREQUAL portable)
     target_compile_options(kernels_${isa} PRIVATE -fno-sanitize=all)
+  elseif(PLEAT_SANITIZE)
+    target_compile_options(kernels_${isa} PRIVATE -fno-sanitize=undefined -g0)
   endif()
   set(${parts} ${${parts}} kernels_${isa} PARENT_SCOPE)
 endfunction()
