@@ -43,6 +43,14 @@ const char *text(const json_t *object, const char *key)
     return json_string_value(json_object_get(object, key));
 }
 
+void need_mpi(void)
+{
+#ifndef WITH_MPI
+    print_message("skipped: this build has no MPI\n");
+    skip();
+#endif
+}
+
 int leave_shell_folder(void **state)
 {
     forget_run();

@@ -16,5 +16,8 @@ void succeed(const char *line);
 double number(const json_t *object, const char *key);
 const char *text(const json_t *object, const char *key);
 
+/* Skips the test in a build without MPI. */
+void need_mpi(void);
+
 /* In place of leave_scratch_folder. */
 int leave_shell_folder(void **state);

@@ -142,14 +142,6 @@ static void bad_input_leaves_the_old_file(void **state)
 
 #define ON(ranks) MPIRUN " " #ranks " $P filter --threads 1 "
 
-static void need_mpi(void)
-{
-#ifndef WITH_MPI
-    print_message("skipped: this build has no MPI\n");
-    skip();
-#endif
-}
-
 static void ranks_write_the_same_bytes(void **state)
 {
     need_mpi();

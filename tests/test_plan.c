@@ -26,14 +26,6 @@ static int set_up(void **state)
     return 0;
 }
 
-static void need_mpi(void)
-{
-#ifndef WITH_MPI
-    print_message("skipped: this build has no MPI\n");
-    skip();
-#endif
-}
-
 static pleat_planner *planner_of(const char *model, int64_t batch, pleat_hardware hardware)
 {
     hardware.size = sizeof hardware;

@@ -25,14 +25,6 @@ static int set_up(void **state)
     return 0;
 }
 
-static void need_mpi(void)
-{
-#ifndef WITH_MPI
-    print_message("skipped: this build has no MPI\n");
-    skip();
-#endif
-}
-
 /* The largest difference between the weights of two saved models. */
 static double distance(const char *left, const char *right)
 {
