@@ -11,12 +11,7 @@
 
 #include "base/arith.h"
 
-typedef struct {
-    char chars[4096];
-} file_line;
-
-/* Empty if the file cannot be read. */
-static file_line first_line(const char *path)
+file_line first_line(const char *path)
 {
     file_line line = {""};
     FILE *file = fopen(path, "re");
@@ -94,7 +89,7 @@ placement placement_find(const comm *node)
     mark_own_cores(own);
     memcpy(users, own, sizeof own);
     comm_all_reduce(node, users, CPU_SETSIZE, SUM_INT64);
-    placement p = {.node_ranks = node->size};
+    placement p = {0};
     double share = 1e-6;
     for (int core = 0; core < CPU_SETSIZE; core++) {
         p.own_cores += (int)own[core];

@@ -7,7 +7,6 @@ typedef struct {
     int threads;    /* that this rank should run, if it is not told */
     int own_cores;  /* that its affinity allows */
     int node_cores; /* that the node's ranks could have between them */
-    int node_ranks;
     char text[192]; /* as in "node7, cores 0-3,8" */
 } placement;
 
@@ -16,3 +15,10 @@ placement placement_find(const comm *node);
 
 /* Cores' worth of time that the container may use, or 0 for no limit. */
 int64_t quota_cores(void);
+
+/* Of one of the system's small files; empty if it cannot be read. */
+typedef struct {
+    char chars[4096];
+} file_line;
+
+file_line first_line(const char *path);

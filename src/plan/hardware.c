@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include "base/arith.h"
+#include "device/placement.h"
 
 pleat_status check_figure(const char *name, double value, double least, double most,
                           pleat_error *error)
@@ -60,27 +61,11 @@ pleat_hardware hardware_completed(const cpu_team *cpu, pleat_hardware h)
     return h;
 }
 
-typedef struct {
-    char chars[32];
-} file_word;
-
-/* Empty if the file cannot be read. */
-static file_word first_word(const char *path)
-{
-    file_word word = {""};
-    FILE *file = fopen(path, "re");
-    if (file && fscanf(file, "%31s", word.chars) != 1)
-        word.chars[0] = '\0';
-    if (file)
-        fclose(file);
-    return word;
-}
-
-static file_word cache_property(int index, const char *name)
+static file_line cache_property(int index, const char *name)
 {
     char path[96];
     snprintf(path, sizeof path, "/sys/devices/system/cpu/cpu0/cache/index%d/%s", index, name);
-    return first_word(path);
+    return first_line(path);
 }
 
 int64_t cache_bytes(int level)
@@ -95,6 +80,6 @@ int64_t cache_bytes(int level)
 int64_t machine_memory_bytes(void)
 {
     const int64_t physical = sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE),
-                  limit = strtoll(first_word("/sys/fs/cgroup/memory.max").chars, NULL, 10);
+                  limit = strtoll(first_line("/sys/fs/cgroup/memory.max").chars, NULL, 10);
     return limit > 0 ? min64(limit, physical) : physical;
 }
