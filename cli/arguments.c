@@ -104,7 +104,7 @@ static const flag flags[] = {
     {"threads", POSITIVE, AT(threads), "N", "threads (every core that pleat may use)"},
     {"deterministic", SWITCH, AT(deterministic), "", "the same bits on any thread count"},
     {"device", TEXT, AT(device), "NAME", "cpu, cuda[:N] or opencl[:N]"},
-    {"precision", TEXT, AT(precision), "NAME", "fp32"},
+    {"precision", TEXT, AT(precision), "NAME", "fp32 or bf16"},
     {"workspace", BYTES, AT(workspace), "BYTES", "most scratch memory for one convolution (512M)"},
     {"tune-seconds", REAL, AT(tune_seconds), "X",
      "time to tune one pass of one layer; 0 estimates (1)"},

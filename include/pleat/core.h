@@ -59,7 +59,7 @@ typedef struct pleat_context_options {
     int deterministic;       /* nonzero: results have the same bits on any thread count */
     const char *isa;         /* a cap: portable, avx2, avx512 or neon; NULL reads PLEAT_ISA */
     const char *device;      /* "cpu", "cuda[:N]" or "opencl[:N]"; used or refused, never swapped */
-    const char *precision;   /* "fp32" */
+    const char *precision;   /* "fp32", or "bf16" to trade digits for speed and memory */
     int64_t workspace_limit; /* most bytes of workspace that one convolution may ask for */
     double tune_seconds;     /* time for measuring one pass of one problem; 0 only estimates */
     const char *cache_dir;   /* for tuning results and kernels. NULL: the user's; "": none */

@@ -10,6 +10,7 @@ typedef struct {
     pleat_pass pass;
     tensor_layout layout;
     bool relu;
+    bool reduced;     /* operands and spectra may have 16 bits, for a relative error under 1e-2 */
     bool packed_once; /* the filters will be packed ahead of time, so packing costs nothing */
     gpu *gpu;         /* whose memory holds every array, and where runs are only queued; or NULL */
 } conv_task;

@@ -19,9 +19,10 @@ tune_key tune_key_of(const cpu_team *cpu, const conv_task *task, const char *alg
     static const char *const layouts[] = {"nhwc", "nchw", "lanes"};
     tune_key key;
     snprintf(key.chars, sizeof key.chars,
-             "%s %s %s%s fp32 algo=%.48s limit=%" PRId64 " threads=%d isa=%s version=%s cpu=%s",
+             "%s %s %s%s %s algo=%.48s limit=%" PRId64 " threads=%d isa=%s version=%s cpu=%s",
              conv_pass_name(task->pass), geometry_format(&task->geometry).chars,
-             layouts[task->layout], task->packed_once ? " packed" : "", algo ? algo : "auto", limit,
+             layouts[task->layout], task->packed_once ? " packed" : "",
+             task->reduced ? "bf16" : "fp32", algo ? algo : "auto", limit,
              task->gpu ? 0 : cpu->threads, task->gpu ? task->gpu->driver->name : cpu->kernels->name,
              PLEAT_VERSION, task->gpu ? task->gpu->facts.name : cpu_model_name().chars);
     return key;

@@ -30,11 +30,9 @@ static pleat_status check_device(const char *device, const char *precision, plea
     if (device && strcmp(device, "cpu") != 0 && !gpu_is_named(device))
         return FAIL(error, PLEAT_ERROR_ARGUMENT,
                     "unknown device '%s'; use cpu, cuda[:N] or opencl[:N]", device);
-    if (precision && strcmp(precision, "bf16") == 0)
-        return FAIL(error, PLEAT_ERROR_UNSUPPORTED,
-                    "precision bf16: this build computes in fp32 only");
-    if (precision && strcmp(precision, "fp32") != 0)
-        return FAIL(error, PLEAT_ERROR_ARGUMENT, "unknown precision '%s'; use fp32", precision);
+    if (precision && strcmp(precision, "fp32") != 0 && strcmp(precision, "bf16") != 0)
+        return FAIL(error, PLEAT_ERROR_ARGUMENT, "unknown precision '%s'; use fp32 or bf16",
+                    precision);
     return PLEAT_OK;
 }
 
@@ -87,6 +85,7 @@ static pleat_status take_options(const pleat_context_options *options, const pla
     made->cpu =
         (cpu_team){kernels, threads, options->deterministic ? DETERMINISTIC_WORKERS : threads};
     made->deterministic = options->deterministic;
+    made->reduced = options->precision && strcmp(options->precision, "bf16") == 0;
     made->verbose = options->verbose;
     made->workspace_limit = options->workspace_limit;
     made->tune_seconds = options->tune_seconds;

@@ -35,6 +35,7 @@ struct pleat_context {
     comm world;
     char (*placements)[224]; /* by rank */
     bool deterministic, verbose;
+    bool reduced; /* the precision is bf16 */
     int64_t workspace_limit;
     double tune_seconds;
     char *cache_dir;
