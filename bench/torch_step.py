@@ -10,7 +10,9 @@ import torch
 from torch_models import MODELS
 
 
-def images_per_second(name: str, batch: int, channels_last: bool, seconds: float) -> float:
+def images_per_second(
+    name: str, batch: int, channels_last: bool, autocast: bool, seconds: float
+) -> float:
     """The median of whole steps: forward, loss, backward, and fused SGD with momentum."""
     spec = MODELS[name]
     layout = torch.channels_last if channels_last else torch.contiguous_format
@@ -29,7 +31,9 @@ def images_per_second(name: str, batch: int, channels_last: bool, seconds: float
     while len(times) < 4 or sum(times) < seconds:
         start = time.perf_counter()
         optimizer.zero_grad(set_to_none=True)
-        torch.nn.functional.cross_entropy(model(images), labels).backward()
+        with torch.autocast("cpu", dtype=torch.bfloat16, enabled=autocast):
+            loss = torch.nn.functional.cross_entropy(model(images), labels)
+        loss.backward()
         optimizer.step()
         times.append(time.perf_counter() - start)
     return whole_batch / statistics.median(times[1:])
@@ -41,12 +45,14 @@ def main() -> None:
     parser.add_argument("--batch", type=int, required=True)
     parser.add_argument("--threads", type=int, required=True)
     parser.add_argument("--channels-last", action="store_true")
+    parser.add_argument("--precision", choices=["fp32", "bf16"], default="fp32")
     parser.add_argument("--seconds", type=float, default=2.0)
     args = parser.parse_args()
     torch.set_num_threads(args.threads)
     if "RANK" in os.environ:
         torch.distributed.init_process_group("gloo")
-    rate = images_per_second(args.model, args.batch, args.channels_last, args.seconds)
+    autocast = args.precision == "bf16"
+    rate = images_per_second(args.model, args.batch, args.channels_last, autocast, args.seconds)
     if os.environ.get("RANK", "0") == "0":
         print(json.dumps({"images_per_second": rate, "version": torch.__version__}))
 

@@ -77,7 +77,8 @@ int main(void)
         give_up("PLEAT_ISA", "unknown instruction set");
     fftwf_set_timelimit(PLANNING_SECONDS);
     printf("size,direction,pleat_us,fftw_us,fftw_version\n");
-    for (const tile_transform *transform = kernels->fft_tiles; transform->size; transform++) {
+    for (const tile_transform *transform = kernels->tensors[VALUES_FP32]->fft_tiles;
+         transform->size; transform++) {
         compare(transform, false);
         compare(transform, true);
     }

@@ -9,21 +9,42 @@ function(pleat_objects target dependencies)
   target_link_libraries(${target} PUBLIC ${dependencies})
 endfunction()
 
-# Compiles the kernels for one instruction set, with the flags after `header`, and appends the
-# target to the list named `parts`. Nothing else is built with such flags.
-function(pleat_kernels parts isa header)
-  pleat_objects(kernels_${isa} "" src/kernels/isa/*.c)
-  target_compile_definitions(kernels_${isa} PRIVATE SIMD_HEADER="simd/${header}")
+# One build of the kernel sources that match `patterns`, with the flags after it.
+function(pleat_kernel_objects target isa header patterns)
+  list(TRANSFORM patterns PREPEND src/kernels/isa/)
+  pleat_objects(${target} "" ${patterns})
+  target_compile_definitions(${target} PRIVATE SIMD_HEADER="simd/${header}")
   # Tiles exist only once inlining and unrolling have run, so even a debug build optimises.
-  target_compile_options(kernels_${isa} PRIVATE -O2 -ffp-contract=fast -fopenmp-simd -Wno-psabi
+  target_compile_options(${target} PRIVATE -O2 -ffp-contract=fast -fopenmp-simd -Wno-psabi
                          $<$<C_COMPILER_ID:Clang>:-Wno-pass-failed> ${ARGN})
   # Instrumenting the unrolled tiles takes many minutes, and every set has the same source.
   if(PLEAT_SANITIZE AND NOT isa STREQUAL portable)
-    target_compile_options(kernels_${isa} PRIVATE -fno-sanitize=all)
+    target_compile_options(${target} PRIVATE -fno-sanitize=all)
   elseif(PLEAT_SANITIZE)
-    target_compile_options(kernels_${isa} PRIVATE -fno-sanitize=undefined -g0)
+    target_compile_options(${target} PRIVATE -fno-sanitize=undefined -g0)
   endif()
-  set(${parts} ${${parts}} kernels_${isa} PARENT_SCOPE)
+endfunction()
+
+# Compiles the kernels for one instruction set, with the flags after `header`, and appends the
+# targets to the list named `parts`. Nothing else is built with such flags.
+function(pleat_kernels parts isa header)
+  set(targets kernels_${isa} kernels_${isa}_bf16)
+  set(of_bf16 tensors/*.c bf16/*.c)
+  pleat_kernel_objects(kernels_${isa} ${isa} ${header} "*.c;tensors/*.c" ${ARGN})
+  pleat_kernel_objects(kernels_${isa}_bf16 ${isa} ${header} "${of_bf16}" ${ARGN} -DBF16_VALUES)
+  if(isa STREQUAL avx512)
+    include(CheckCCompilerFlag)
+    check_c_compiler_flag(-mavx512bf16 PLEAT_COMPILES_BF16)
+  endif()
+  if(isa STREQUAL avx512 AND PLEAT_COMPILES_BF16)
+    pleat_kernel_objects(kernels_${isa}_native ${isa} ${header} "${of_bf16}" ${ARGN} -DBF16_VALUES
+                         -mavx512bf16)
+    list(APPEND targets kernels_${isa}_native)
+    set_property(SOURCE ${PROJECT_SOURCE_DIR}/src/kernels/select.c APPEND
+                 PROPERTY COMPILE_DEFINITIONS WITH_NATIVE_BF16)
+    target_compile_definitions(kernels_${isa} PRIVATE WITH_NATIVE_BF16)
+  endif()
+  set(${parts} ${${parts}} ${targets} PARENT_SCOPE)
 endfunction()
 
 # Sets `result` to the object files of the targets after it.

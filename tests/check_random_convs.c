@@ -69,21 +69,24 @@ static int check_shape(rng *r, const char *isa, gpu *device, int64_t *checked)
     int failures = 0;
     for (pleat_pass pass = PLEAT_FORWARD; pass <= PLEAT_GRAD_WEIGHT; pass++) {
         const int64_t layout = rng_below(r, 5);
-        const conv_task task = {g,
-                                pass,
-                                layout == 0 && !device ? LAYOUT_LANES
-                                : layout == 1          ? LAYOUT_NCHW
-                                                       : LAYOUT_NHWC,
-                                pass == PLEAT_FORWARD && rng_below(r, 2),
-                                pass != PLEAT_GRAD_WEIGHT && rng_below(r, 4) == 0,
-                                device};
+        conv_task task = {.geometry = g, .pass = pass, .gpu = device};
+        task.layout = layout == 0 && !device ? LAYOUT_LANES
+                      : layout == 1          ? LAYOUT_NCHW
+                                             : LAYOUT_NHWC;
+        task.relu = pass == PLEAT_FORWARD && rng_below(r, 2);
+        task.packed_once = pass != PLEAT_GRAD_WEIGHT && rng_below(r, 4) == 0;
+        task.reduced = task.layout != LAYOUT_LANES && rng_below(r, 2);
+        if (task.reduced && task.layout == LAYOUT_NHWC && !device && rng_below(r, 3))
+            task.type = VALUES_BF16;
         const int64_t n = rng_below(r, 4) ? g.n : between(r, 1, g.n),
                       slab_bytes = (int64_t)1 << between(r, 6, 22);
         const bool integers = rng_below(r, 4), with_bias = rng_below(r, 2);
         conv_case c = case_create(&task, n, integers, with_bias, r);
         for (int i = 0; test_kernels_at(i); i++) {
             const int threads = (int)between(r, 1, 3);
-            const cpu_team cpu = {test_kernels_at(i), threads, rng_below(r, 4) ? threads : 16};
+            cpu_team cpu = {test_kernels_at(i), threads, rng_below(r, 4) ? threads : 16};
+            if (rng_below(r, 3) == 0)
+                cpu.kernels = without_bf16_instructions(cpu.kernels);
             if (device ? i == 0 : !isa || strcmp(isa, cpu.kernels->name) == 0)
                 failures += check_variants(&c, &cpu, slab_bytes, 8, r, checked);
         }

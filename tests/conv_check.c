@@ -21,6 +21,16 @@ const kernel_table *test_kernels_at(int index)
     return kernels_at(index);
 }
 
+const kernel_table *without_bf16_instructions(const kernel_table *kernels)
+{
+#ifdef __x86_64__
+    extern const kernel_table table_avx512;
+    if (kernels->bf16->native)
+        return &table_avx512;
+#endif
+    return kernels;
+}
+
 const char *test_device(void)
 {
     const char *name = getenv("PLEAT_TEST_DEVICE");
@@ -70,18 +80,28 @@ static int64_t position(tensor_layout layout, tensor_side side, int64_t i)
     return i;
 }
 
+static float value_of(value_type type, const float *values, int64_t index)
+{
+    return type == VALUES_BF16 ? bf16_to_float(((const bf16 *)values)[index]) : values[index];
+}
+
 /* Fills `stored` at random, and returns the same values in NCHW and fp64. */
-static double *draw(const conv_case *c, tensor_layout layout, tensor_side side, int64_t n,
-                    float *stored, rng *r)
+static double *draw(const conv_case *c, value_type type, tensor_layout layout, tensor_side side,
+                    int64_t n, float *stored, rng *r)
 {
     const int64_t count = pixel_offset(side, n, 0, 0);
     double *values = calloc((size_t)count, sizeof *values);
-    floats_zero(stored, batch_size(layout, n, (image_shape){side.channels, side.h, side.w}));
+    values_zero(type, stored, batch_size(layout, n, (image_shape){side.channels, side.h, side.w}));
     for (int64_t i = 0; i < count; i++) {
         float value = (float)(rng_below(r, 7) - 3);
         if (!c->integers)
             rng_fill_uniform(r, 1, &value, 1);
-        values[i] = stored[position(layout, side, i)] = value;
+        const int64_t at = position(layout, side, i);
+        if (type == VALUES_BF16)
+            ((bf16 *)stored)[at] = bf16_from_float(value);
+        else
+            stored[at] = value;
+        values[i] = value_of(type, stored, at);
     }
     return values;
 }
@@ -95,29 +115,36 @@ conv_case case_create(const conv_task *task, int64_t n, bool integers, bool with
     conv_case c = {.task = *task,
                    .n = n,
                    .integers = integers,
-                   .x_floats = stored * geometry_x_size(&g),
-                   .y_floats = stored * geometry_y_size(&g)};
+                   .x_floats = floats_holding(task->type, stored * geometry_x_size(&g)),
+                   .y_floats = floats_holding(task->type, stored * geometry_y_size(&g))};
     c.x = guarded(c.x_floats);
     c.y = guarded(c.y_floats);
     c.w = guarded(geometry_w_size(&g));
     c.bias = with_bias && task->pass != PLEAT_GRAD_INPUT ? guarded(g.k) : NULL;
     double *tensors[] = {
-        [PLEAT_FORWARD] = draw(&c, task->layout, y_side(&g), n, c.y, r),
-        [PLEAT_GRAD_INPUT] = draw(&c, task->layout, x_side(&g), n, c.x, r),
+        [PLEAT_FORWARD] = draw(&c, task->type, task->layout, y_side(&g), n, c.y, r),
+        [PLEAT_GRAD_INPUT] = draw(&c, task->type, task->layout, x_side(&g), n, c.x, r),
         [PLEAT_GRAD_WEIGHT] =
-            draw(&c, LAYOUT_NCHW, (tensor_side){1, 1, geometry_w_size(&g)}, 1, c.w, r),
+            draw(&c, VALUES_FP32, LAYOUT_NCHW, (tensor_side){1, 1, geometry_w_size(&g)}, 1, c.w, r),
     };
     double *y = tensors[PLEAT_FORWARD],
-           *bias = c.bias ? draw(&c, LAYOUT_NCHW, (tensor_side){1, 1, g.k}, 1, c.bias, r) : NULL;
+           *bias = c.bias
+                       ? draw(&c, VALUES_FP32, LAYOUT_NCHW, (tensor_side){1, 1, g.k}, 1, c.bias, r)
+                       : NULL;
     reference_conv(&g, task->pass, tensors[PLEAT_GRAD_INPUT], tensors[PLEAT_GRAD_WEIGHT], bias, y);
     for (int64_t i = 0; task->relu && i < n * g.k * plane; i++)
         y[i] = fmax(y[i], 0);
+    /* Whole sums are exact, so a result in bf16 must be their one rounding. */
+    double *result = tensors[task->pass];
+    if (integers && task->type == VALUES_BF16 && task->pass != PLEAT_GRAD_WEIGHT)
+        for (int64_t i = 0; i < pixel_offset(result_side(task), n, 0, 0); i++)
+            result[i] = bf16_to_float(bf16_from_float((float)result[i]));
     if (bias && task->pass == PLEAT_GRAD_WEIGHT) {
         c.expected_dbias = calloc((size_t)g.k, sizeof(double));
         for (int64_t i = 0; i < n * g.k * plane; i++)
             c.expected_dbias[i / plane % g.k] += y[i];
     }
-    c.expected = tensors[task->pass];
+    c.expected = result;
     free(tensors[(task->pass + 1) % 3]);
     free(tensors[(task->pass + 2) % 3]);
     free(bias);
@@ -144,13 +171,13 @@ float *case_result(const conv_case *c, int64_t *floats)
 }
 
 /* A result of a few values may be tiny by chance, so the norm is at least that of one product. */
-static double relative_error(const float *actual, const double *expected, tensor_layout layout,
-                             tensor_side side, int64_t n)
+static double relative_error(value_type type, const float *actual, const double *expected,
+                             tensor_layout layout, tensor_side side, int64_t n)
 {
     const int64_t count = pixel_offset(side, n, 0, 0);
     double difference = 0, norm = 0;
     for (int64_t i = 0; i < count; i++) {
-        difference += pow(actual[position(layout, side, i)] - expected[i], 2);
+        difference += pow(value_of(type, actual, position(layout, side, i)) - expected[i], 2);
         norm += pow(expected[i], 2);
     }
     return isnan(difference) ? INFINITY
@@ -225,12 +252,13 @@ double case_error(const conv_case *c, const conv_plan *plan)
         memset(c->bias, GUARD_BYTE, (size_t)float_bytes(g->k));
     run_on_its_device(c, plan, workspace, packed);
 
-    double error =
-        c->task.pass == PLEAT_GRAD_WEIGHT
-            ? relative_error(result, c->expected, LAYOUT_NCHW, (tensor_side){1, 1, floats}, 1)
-            : relative_error(result, c->expected, c->task.layout, result_side(&c->task), c->n);
+    double error = c->task.pass == PLEAT_GRAD_WEIGHT
+                       ? relative_error(VALUES_FP32, result, c->expected, LAYOUT_NCHW,
+                                        (tensor_side){1, 1, floats}, 1)
+                       : relative_error(c->task.type, result, c->expected, c->task.layout,
+                                        result_side(&c->task), c->n);
     if (c->expected_dbias)
-        error = fmax(error, relative_error(c->bias, c->expected_dbias, LAYOUT_NCHW,
+        error = fmax(error, relative_error(VALUES_FP32, c->bias, c->expected_dbias, LAYOUT_NCHW,
                                            (tensor_side){1, 1, g->k}, 1));
     if (!guards_intact(result, floats) || !guards_intact(workspace, conv_workspace_floats(plan)) ||
         (packed && !guards_intact(packed, conv_packed_floats(plan))))
@@ -269,13 +297,16 @@ int check_variants(const conv_case *c, const cpu_team *cpu, int64_t slab_bytes, 
             continue;
         const double error = case_error(c, &plan);
         ++*checked;
-        if (error <= (direct && c->integers ? 0 : MAX_RELATIVE_ERROR))
+        const bool rounds =
+            variant->pairs || (task.type == VALUES_BF16 && task.pass != PLEAT_GRAD_WEIGHT);
+        if (error <= (direct && c->integers ? 0 : rounds ? MAX_REDUCED_ERROR : MAX_RELATIVE_ERROR))
             continue;
         failures++;
-        printf("FAILED %s on %s: %s of %s with %d images, layout %d, %d threads: error %g\n",
-               variant->name, task.gpu ? task.gpu->name : cpu->kernels->name,
-               conv_pass_name(task.pass), geometry_format(&c->task.geometry).chars, (int)c->n,
-               c->task.layout, cpu->threads, error);
+        printf(
+            "FAILED %s on %s: %s of %s with %d images, layout %d, type %d, %d threads: error %g\n",
+            variant->name, task.gpu ? task.gpu->name : cpu->kernels->name,
+            conv_pass_name(task.pass), geometry_format(&c->task.geometry).chars, (int)c->n,
+            c->task.layout, task.type, cpu->threads, error);
     }
     return failures;
 }

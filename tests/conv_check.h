@@ -9,6 +9,9 @@
 /* Every table that this machine can run, then NULL. */
 const kernel_table *test_kernels_at(int index);
 
+/* The table that a processor of the same width would have. */
+const kernel_table *without_bf16_instructions(const kernel_table *kernels);
+
 /* The device that the GPU tests run on: PLEAT_TEST_DEVICE, or else "opencl". */
 const char *test_device(void);
 
@@ -47,3 +50,4 @@ int check_variants(const conv_case *c, const cpu_team *cpu, int64_t slab_bytes, 
                    int64_t *checked);
 
 #define MAX_RELATIVE_ERROR 2e-5
+#define MAX_REDUCED_ERROR 1e-2

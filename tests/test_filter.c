@@ -28,7 +28,7 @@ static void fill_case(filter_case *c, bool separable)
     c->pixels = memory_alloc(c->planes * c->h * c->w * c->size);
     c->weights = memory_zeroed(c->k * c->r * c->s, sizeof(double));
     for (int64_t i = 0; i < c->planes * c->h * c->w; i++)
-        set_value_at(c->pixels, c->size, i, (double)pick(-999, 2999) / 997);
+        set_real_at(c->pixels, c->size, i, (double)pick(-999, 2999) / 997);
     for (double *f = c->weights; f < c->weights + c->k * c->r * c->s; f += c->r * c->s)
         for (int64_t i = 0; i < c->r * c->s; i++)
             f[i] = separable && i / c->s && i % c->s ? f[i - i % c->s] * f[i % c->s] / f[0]
@@ -74,7 +74,7 @@ static double reference(const filter_case *c, int64_t f, int64_t plane, int64_t 
             const int64_t col = pixel_under(c, x, j, c->s, c->w);
             if (col >= 0)
                 sum += c->weights[(f * c->r + i) * c->s + j] *
-                       value_at(c->pixels, c->size, (plane * c->h + row) * c->w + col);
+                       real_at(c->pixels, c->size, (plane * c->h + row) * c->w + col);
         }
     }
     return sum;
@@ -118,10 +118,9 @@ static void check_case(const filter_case *c)
     for (int isa = 0; kernels_at(isa) && !(device_context() && isa > 0); isa++) {
         memset(buffer, 0xff, bytes);
         ASSERT_OK(filter(c, kernels_at(isa)->name, 1, result));
-        assert_true(isnan(value_at(result, c->size, -1)) &&
-                    isnan(value_at(result, c->size, count)));
+        assert_true(isnan(real_at(result, c->size, -1)) && isnan(real_at(result, c->size, count)));
         for (int64_t i = 0; i < count; i++) {
-            const double actual = value_at(result, c->size, i), right = expected[i];
+            const double actual = real_at(result, c->size, i), right = expected[i];
             if (isfinite(right) ? !(fabs(actual - right) <= tolerance * (usual + fabs(right)))
                                 : actual != right && !(isnan(actual) && isnan(right)))
                 fail_msg("%s on %s: value %ld is %g, not %g", report.algo, kernels_at(isa)->name,
@@ -183,7 +182,7 @@ static void outliers_spoil_only_their_windows(void **state)
         fill_case(&c, false);
         const double outliers[] = {NAN, NAN, INFINITY, -INFINITY, c.size == 4 ? -1e38 : -1e308};
         for (int j = 0; j < COUNT_OF(outliers); j++)
-            set_value_at(c.pixels, c.size, j ? pick(0, c.h * c.w - 1) : 0, outliers[j]);
+            set_real_at(c.pixels, c.size, j ? pick(0, c.h * c.w - 1) : 0, outliers[j]);
         notices[0] = '\0';
         check_case(&c);
         assert_int_equal(strncmp(report.algo, "fft", 3) == 0, i % 3 != 1);
@@ -279,7 +278,7 @@ static void a_device_takes_large_cases_and_refuses_the_rest(void **state)
         filter_case c = {
             2, 140, 70, 5, 19, 35, i % 2 ? 8 : 4, .options.memory = i < 2 ? 0 : 150 * KIB};
         fill_case(&c, i == 1 || i == 2);
-        set_value_at(c.pixels, c.size, 5000, NAN);
+        set_real_at(c.pixels, c.size, 5000, NAN);
         check_case(&c);
         assert_string_equal(report.algo, i == 1 || i == 2 ? "separable" : "direct");
         free_case(&c);

@@ -23,8 +23,11 @@ static void check_problem(const char *problem, tensor_layout layout, const char 
         /* Without a stride, the input gradient runs the same code as the forward pass. */
         if (simulated && pass == PLEAT_GRAD_INPUT && !strstr(problem, "stride"))
             continue;
-        const conv_task task = {geometry_of(problem),  pass,  layout,
-                                pass == PLEAT_FORWARD, false, context->gpu};
+        const conv_task task = {.geometry = geometry_of(problem),
+                                .pass = pass,
+                                .layout = layout,
+                                .relu = pass == PLEAT_FORWARD,
+                                .gpu = context->gpu};
         conv_case c = case_create(&task, task.geometry.n, true, true, &r);
         variant_list variants;
         list_all_variants(&task, &context->cpu, &variants);

@@ -27,7 +27,7 @@ static void check_matmul(const kernel_table *kernels, bool columnwise, matmul m,
             const double expected = i == m.rows || j >= m.cols ? before[i * PITCH + j]
                                     : m.relu                   ? fmax(sum, 0)
                                                                : sum;
-            if (m.c[i * PITCH + j] != expected)
+            if (((const float *)m.c)[i * PITCH + j] != expected)
                 fail_msg("%s: %dx%d is wrong at (%d, %d)", kernels->name, (int)m.rows, (int)m.cols,
                          (int)i, (int)j);
         }
@@ -185,8 +185,8 @@ static void max_pool_breaks_ties_and_keeps_nan(void **state)
     for (int isa = 0; test_kernels_at(isa); isa++) {
         float y[3], dx[4][3];
         int32_t argmax[3];
-        test_kernels_at(isa)->max_pool(&block, x[0], y, argmax);
-        test_kernels_at(isa)->max_pool_backward(&block, dy, argmax, dx[0]);
+        test_kernels_at(isa)->tensors[VALUES_FP32]->max_pool(&block, x[0], y, argmax);
+        test_kernels_at(isa)->tensors[VALUES_FP32]->max_pool_backward(&block, dy, argmax, dx[0]);
         assert_true(y[0] == 2 && isnan(y[1]) && y[2] == -INFINITY);
         assert_memory_equal(dx, expected, sizeof dx);
     }

@@ -181,7 +181,8 @@ static void check_layers(const char *layers, bool in_lanes_too)
                                      frozen,
                                      NULL,
                                      false,
-                                     device};
+                                     device,
+                                     false};
             check_net(&c, &setup);
         }
     }

@@ -24,11 +24,29 @@ void variant_add(variant_list *list, const conv_algorithm *algorithm, const int6
     if (list->count == MAX_VARIANTS)
         return;
     conv_variant *variant = &list->items[list->count++];
-    variant->algorithm = algorithm;
+    *variant = (conv_variant){.algorithm = algorithm};
     memcpy(variant->knobs, knobs, sizeof variant->knobs);
     const int length = snprintf(variant->name, sizeof variant->name, "%s-", algorithm->name);
     va_list args;
     va_start(args, suffix);
     vsnprintf(variant->name + length, sizeof variant->name - (size_t)length, suffix, args);
     va_end(args);
+}
+
+void variants_use_pairs(variant_list *list, int first)
+{
+    for (conv_variant *v = list->items + first; v < list->items + list->count; v++) {
+        const conv_variant plain = *v;
+        v->pairs = true;
+        snprintf(v->name, sizeof v->name, "%s-bf16%s", v->algorithm->name,
+                 plain.name + strlen(v->algorithm->name));
+    }
+}
+
+/* Pairs of channels would leave most lanes empty in a depthwise layer. */
+bool conv_takes_bf16(const cpu_team *cpu, const conv_geometry *g)
+{
+    const conv_task task = {.geometry = *g, .layout = LAYOUT_NHWC};
+    return !geometry_is_depthwise(g) ||
+           (!conv_direct_narrow.declines(&task) && g->c >= cpu->kernels->lanes);
 }

@@ -3,7 +3,7 @@
 
 #include "conv/plan.h"
 
-#define MAX_VARIANTS 256
+#define MAX_VARIANTS 320
 
 /* A knob of every algorithm: which transform or loop order it uses. The others are sizes. */
 enum { KNOB_KIND = 2 };
@@ -35,9 +35,13 @@ PRINTF_LIKE(4)
 void variant_add(variant_list *list, const conv_algorithm *algorithm, const int64_t knobs[KNOBS],
                  const char *suffix, ...);
 
+/* Makes the variants from `first` on multiply pairs, and renames them "ALGORITHM-bf16-SUFFIX". */
+void variants_use_pairs(variant_list *list, int first);
+
 static inline bool variants_of_a_kind(const conv_variant *a, const conv_variant *b)
 {
-    return a->algorithm == b->algorithm && a->knobs[KNOB_KIND] == b->knobs[KNOB_KIND];
+    return a->algorithm == b->algorithm && a->knobs[KNOB_KIND] == b->knobs[KNOB_KIND] &&
+           a->pairs == b->pairs;
 }
 
 /* The forward pass and the input gradient are the same kind of sum, from a source tensor to a
@@ -79,6 +83,30 @@ static inline const float *call_source(const conv_task *task, const conv_call *c
 static inline float *call_result(const conv_task *task, const conv_call *call)
 {
     return is_transposed(task) ? call->dx : call->y;
+}
+
+static inline const tensor_kernels *plan_tensor_kernels(const conv_plan *plan)
+{
+    return plan->cpu.kernels->tensors[plan->task.type];
+}
+
+typedef void matmul_function(const matmul *m);
+
+static inline matmul_function *plan_matmul(const conv_plan *plan)
+{
+    const kernel_table *kernels = plan->cpu.kernels;
+    return plan->variant.pairs                           ? kernels->bf16->matmul
+           : geometry_is_depthwise(&plan->task.geometry) ? kernels->matmul_columnwise
+                                                         : kernels->matmul;
+}
+
+/* Fetches values `a` of tensor `first` and `b` of `second`; see prefetcher_of. */
+static inline prefetcher tensor_prefetcher(value_type type, const void *first, range a,
+                                           const void *second, range b, int64_t steps)
+{
+    return prefetcher_of(value_at(type, first, a.first), floats_holding(type, range_size(a)),
+                         value_at(type, second, b.first), floats_holding(type, range_size(b)),
+                         steps);
 }
 
 static inline int64_t pixel_offset(tensor_side side, int64_t image, int64_t row, int64_t col)

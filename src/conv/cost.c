@@ -16,6 +16,12 @@ double cost_matmul(const cpu_team *cpu, double rows, int64_t cols, double depth)
     return step * depth * 1.06 + 2.5 * rows * vectors + 40 * tiles + ragged;
 }
 
+double cost_product(const conv_plan *plan, double rows, int64_t cols, double depth)
+{
+    const double per_value = !plan->variant.pairs ? 1 : plan->cpu.kernels->bf16->native ? 0.5 : 1.3;
+    return cost_matmul(&plan->cpu, rows, cols, depth * per_value);
+}
+
 double cost_dot_products(const cpu_team *cpu, int64_t rows, int64_t cols, int64_t length)
 {
     const double per_vector = rows < 2 ? 2 : rows < 3 ? 1.4 : 1.12;
@@ -28,6 +34,17 @@ double cost_traffic(const cpu_team *cpu, double floats, double footprint)
     /* From L2, through the last level, to memory, which wider units outrun by more. */
     const double per_line = mebibytes <= 0.4 ? 0 : fmin(fmax(4 * mebibytes, 4), 24);
     return floats / LINE * per_line * (cpu->kernels->lanes == 16 ? 1.3 : 1);
+}
+
+double cost_pairing(const cpu_team *cpu, double values)
+{
+    return (cpu->kernels->bf16->native ? 2.5 : 5) * values / (double)cpu->kernels->lanes;
+}
+
+double cost_tensor_floats(const conv_task *task)
+{
+    const conv_geometry *g = &task->geometry;
+    return (double)floats_holding(task->type, g->n * (geometry_x_size(g) + geometry_y_size(g)));
 }
 
 double cost_transpose(const cpu_team *cpu, double floats)

@@ -3,10 +3,13 @@
  * machine. */
 #pragma once
 
-#include "device/context.h"
+#include "conv/plan.h"
 
 /* One matmul of this shape, with operands in cache. */
 double cost_matmul(const cpu_team *cpu, double rows, int64_t cols, double depth);
+
+/* The same for a plan's own product, whose sum may run over pairs. `depth` counts values. */
+double cost_product(const conv_plan *plan, double rows, int64_t cols, double depth);
 
 /* One call of dot_products, on rows of `length` floats. */
 double cost_dot_products(const cpu_team *cpu, int64_t rows, int64_t cols, int64_t length);
@@ -14,6 +17,12 @@ double cost_dot_products(const cpu_team *cpu, int64_t rows, int64_t cols, int64_
 /* Reading or writing `floats` of a working set of `footprint` floats, beyond the cost of the
  * instructions themselves. */
 double cost_traffic(const cpu_team *cpu, double floats, double footprint);
+
+/* Making pairs of `values` that are in cache. */
+double cost_pairing(const cpu_team *cpu, double values);
+
+/* The floats of memory that x and y take. */
+double cost_tensor_floats(const conv_task *task);
 
 /* Transposing `floats` that are in cache. */
 double cost_transpose(const cpu_team *cpu, double floats);

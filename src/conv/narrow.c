@@ -84,8 +84,8 @@ static narrow_row row_at(const narrow_job *job, int64_t index, const float *filt
                   pitch = from.w * g->c;
     span taps = {0};
     span_next(&g->rows, transposed, (range){row, row + 1}, &taps);
-    const float *source =
-        call_source(task, job->call) + pixel_offset(from, index / to.h, taps.src, 0);
+    const void *source = value_at(task->type, call_source(task, job->call),
+                                  pixel_offset(from, index / to.h, taps.src, 0));
     return (narrow_row){
         .channels = g->c,
         .group = job->group,
@@ -99,8 +99,9 @@ static narrow_row row_at(const narrow_job *job, int64_t index, const float *filt
         .turn_floats = g->rows.taps * filter_row,
         .source = source,
         .filters = (float *)filters + taps.tap * filter_row,
-        .result = (float *)result + index * to.w * g->c,
-        .next_source = source + (max64((taps.taps - 1) * taps.src_tap, 0) + 1) * pitch,
+        .result = value_at(task->type, result, index * to.w * g->c),
+        .next_source =
+            value_at(task->type, source, (max64((taps.taps - 1) * taps.src_tap, 0) + 1) * pitch),
         .next_source_rows = transposed ? 1 : min64(g->rows.stride, g->rows.taps),
     };
 }
@@ -116,8 +117,8 @@ static void correlate_rows(const void *shared, int64_t item, int thread)
         narrow_row row = row_at(job, index, job->call->packed, result);
         row.bias = job->call->bias;
         row.relu = task->relu;
-        row.stream = worth_streaming(result, job->rows * to.w, to.channels);
-        job->plan->cpu.kernels->narrow_correlate(&row);
+        row.stream = worth_streaming(task->type, result, job->rows * to.w, to.channels);
+        plan_tensor_kernels(job->plan)->narrow_correlate(&row);
         parallel_poll();
     }
 }
@@ -136,7 +137,7 @@ static void sum_slot(const void *shared, int64_t slot, int thread)
         floats_zero(sums, job->packed_floats);
         for (int64_t index = first; index < min64(first + band_rows, rows.end); index++) {
             const narrow_row row = row_at(job, index, sums, job->call->dy);
-            kernels->narrow_gradient(&row);
+            plan_tensor_kernels(job->plan)->narrow_gradient(&row);
         }
         if (sums == band)
             kernels->add(total, band, total, job->packed_floats, false);
@@ -165,7 +166,7 @@ static conv_needs narrow_needs(const conv_plan *plan)
     const cpu_team *cpu = &plan->cpu;
     const narrow_job job = job_of(plan, NULL, g->n, NULL);
     const bool gradient = plan->task.pass == PLEAT_GRAD_WEIGHT;
-    const double tensors = (double)(g->n * (geometry_x_size(g) + geometry_y_size(g)));
+    const double tensors = cost_tensor_floats(&plan->task);
     const double tile_pixels = (double)(g->n * g->rows.out * round_up(g->cols.out, 7));
     const double work =
         tile_pixels * (double)job.vectors * (1.1 * (double)(job.group * geometry_taps(g)) + 3) +

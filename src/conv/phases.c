@@ -52,27 +52,51 @@ static conv_plan inner_plan(const conv_plan *plan)
 typedef struct {
     const conv_geometry *g, *inner;
     phased_axis rows, cols;
-    const float *from;
-    float *to;
+    value_type type;
+    const void *from;
+    void *to;
     bool back; /* from the phases */
 } move_job;
 
-static move_job move_of(const conv_plan *plan, const conv_plan *inner, const float *from, float *to,
-                        bool back)
+static move_job move_of(const conv_plan *plan, const conv_plan *inner, value_type type,
+                        const void *from, void *to, bool back)
 {
     const conv_geometry *g = &plan->task.geometry;
-    return (move_job){g, &inner->task.geometry, phased(&g->rows), phased(&g->cols), from, to, back};
+    return (move_job){
+        g, &inner->task.geometry, phased(&g->rows), phased(&g->cols), type, from, to, back};
 }
 
-static void move_floats(const move_job *job, int64_t plain, int64_t phases, int64_t count)
+static void move_values(const move_job *job, int64_t plain, int64_t phases, int64_t count)
 {
-    const float *from = job->from + (job->back ? phases : plain);
-    float *to = job->to + (job->back ? plain : phases);
-    enum { SHORT = 8 };
-    if (count > SHORT)
-        floats_copy(to, from, count);
-    for (int64_t i = 0; count <= SHORT && i < count; i++)
-        to[i] = from[i];
+    values_copy(job->type, value_at(job->type, job->to, job->back ? plain : phases),
+                value_at(job->type, job->from, job->back ? phases : plain), count);
+}
+
+/* Copies `runs` runs of `bytes`. A short run is two moves of a fixed size, which may overlap. */
+static inline void copy_runs(char *to, int64_t to_step, const char *from, int64_t from_step,
+                             int64_t runs, size_t bytes)
+{
+    for (; runs > 0; runs--, to += to_step, from += from_step) {
+        if (bytes < 8 || bytes > 32) {
+            memcpy(to, from, bytes);
+        } else if (bytes > 16) {
+            memcpy(to, from, 16);
+            memcpy(to + bytes - 16, from + bytes - 16, 16);
+        } else {
+            memcpy(to, from, 8);
+            memcpy(to + bytes - 8, from + bytes - 8, 8);
+        }
+    }
+}
+
+/* The same for `blocks` whole blocks in a row. */
+static void move_blocks(const move_job *job, int64_t plain, int64_t phases, int64_t blocks)
+{
+    const int64_t run = value_bytes(job->type, job->g->cols.stride * job->g->c),
+                  pixel = value_bytes(job->type, job->inner->c);
+    copy_runs(value_at(job->type, job->to, job->back ? plain : phases), job->back ? run : pixel,
+              value_at(job->type, job->from, job->back ? phases : plain), job->back ? pixel : run,
+              blocks, (size_t)run);
 }
 
 /* One row of blocks of one image. Channels are [row phase][column phase][channel]. */
@@ -89,10 +113,16 @@ static void move_row(const void *shared, int64_t item, int thread)
             const int64_t at = (item * inner->cols.in + col) * inner->c + phase * run;
             const int64_t start = col * run - job->cols.shift * g->c, first = max64(start, 0);
             const int64_t count = real ? min64(start + run, width) - first : 0;
-            if (count < run && !job->back)
-                floats_zero(job->to + at, run);
+            if (count == run) {
+                const int64_t blocks = (width - start) / run;
+                move_blocks(job, plain + start, at, blocks);
+                col += blocks - 1;
+                continue;
+            }
+            if (!job->back)
+                values_zero(job->type, value_at(job->type, job->to, at), run);
             if (count > 0)
-                move_floats(job, plain + first, at + first - start, count);
+                move_values(job, plain + first, at + first - start, count);
         }
     }
 }
@@ -102,16 +132,20 @@ static void move_filter(const void *shared, int64_t k, int thread)
     const move_job *job = shared;
     const conv_geometry *g = job->g, *inner = job->inner;
     const int64_t taps = geometry_taps(g), inner_taps = geometry_taps(inner);
+    const float *from = job->from;
+    float *to = job->to;
     if (!job->back)
-        floats_zero(job->to + k * inner->c * inner_taps, inner->c * inner_taps);
+        floats_zero(to + k * inner->c * inner_taps, inner->c * inner_taps);
     for (int64_t tap = 0; tap < taps; tap++) {
         const int64_t r = tap / g->cols.taps + job->rows.lead,
                       s = tap % g->cols.taps + job->cols.lead;
         const int64_t phase = r % g->rows.stride * g->cols.stride + s % g->cols.stride;
         const int64_t at = (k * inner->c + phase * g->c) * inner_taps +
                            r / g->rows.stride * inner->cols.taps + s / g->cols.stride;
-        for (int64_t c = 0; c < g->c; c++)
-            move_floats(job, (k * g->c + c) * taps + tap, at + c * inner_taps, 1);
+        for (int64_t c = 0; c < g->c; c++) {
+            const int64_t plain = (k * g->c + c) * taps + tap, phases = at + c * inner_taps;
+            to[job->back ? plain : phases] = from[job->back ? phases : plain];
+        }
     }
 }
 
@@ -119,7 +153,9 @@ static void move_filter(const void *shared, int64_t k, int thread)
  */
 static int64_t slab_floats(const conv_plan *inner)
 {
-    return round_up(inner->task.geometry.n * geometry_x_size(&inner->task.geometry), LINE);
+    return round_up(floats_holding(inner->task.type,
+                                   inner->task.geometry.n * geometry_x_size(&inner->task.geometry)),
+                    LINE);
 }
 
 static int64_t filter_floats(const conv_plan *inner)
@@ -131,7 +167,7 @@ static void phases_pack(const conv_plan *plan, const float *w, float *packed, fl
 {
     const conv_plan inner = inner_plan(plan);
     float *filters = scratch + inner.needs.scratch_floats + slab_floats(&inner);
-    const move_job job = move_of(plan, &inner, w, filters, false);
+    const move_job job = move_of(plan, &inner, VALUES_FP32, w, filters, false);
     parallel_for(plan->cpu.threads, job.g->k, move_filter, &job);
     inner.variant.algorithm->pack(&inner, filters, packed, scratch);
 }
@@ -140,6 +176,7 @@ static void phases_run(const conv_plan *plan, const conv_call *call, float *scra
 {
     const conv_plan inner = inner_plan(plan);
     const conv_geometry *g = &plan->task.geometry, *slab = &inner.task.geometry;
+    const value_type type = plan->task.type;
     const bool back = is_transposed(&plan->task);
     float *images = scratch + inner.needs.scratch_floats, *dw = images + slab_floats(&inner);
     for (int64_t first = 0; first < call->n; first += slab->n) {
@@ -147,13 +184,14 @@ static void phases_run(const conv_plan *plan, const conv_call *call, float *scra
         const conv_call part = {.n = min64(slab->n, call->n - first),
                                 .x = images,
                                 .dx = images,
-                                .y = call->y ? call->y + y : NULL,
-                                .dy = call->dy ? call->dy + y : NULL,
+                                .y = call->y ? value_at(type, call->y, y) : NULL,
+                                .dy = call->dy ? value_at(type, call->dy, y) : NULL,
                                 .bias = call->bias,
                                 .packed = call->packed,
                                 .dw = dw + (first > 0) * filter_floats(&inner)};
-        const move_job job = back ? move_of(plan, &inner, images, call->dx + x, true)
-                                  : move_of(plan, &inner, call->x + x, images, false);
+        const move_job job =
+            back ? move_of(plan, &inner, type, images, value_at(type, call->dx, x), true)
+                 : move_of(plan, &inner, type, value_at(type, call->x, x), images, false);
         if (!back)
             parallel_for(plan->cpu.threads, part.n * slab->rows.in, move_row, &job);
         inner.variant.algorithm->run(&inner, &part, scratch);
@@ -162,7 +200,7 @@ static void phases_run(const conv_plan *plan, const conv_call *call, float *scra
         if (plan->task.pass == PLEAT_GRAD_WEIGHT && first > 0)
             sum_arrays(&plan->cpu, part.dw, 1, 0, dw, geometry_w_size(slab), true);
     }
-    const move_job job = move_of(plan, &inner, dw, call->dw, true);
+    const move_job job = move_of(plan, &inner, VALUES_FP32, dw, call->dw, true);
     if (plan->task.pass == PLEAT_GRAD_WEIGHT)
         parallel_for(plan->cpu.threads, g->k, move_filter, &job);
 }
@@ -171,9 +209,10 @@ static conv_needs phases_needs(const conv_plan *plan)
 {
     const conv_plan inner = inner_plan(plan);
     const conv_geometry *g = &plan->task.geometry, *slab = &inner.task.geometry;
-    const double floats = (double)(g->n * geometry_x_size(slab));
-    const double moving = 0.5 * cost_traffic(&plan->cpu, 2 * floats, floats) +
-                          24 * floats / (double)(g->cols.stride * g->c) +
+    const double floats = (double)(g->n * geometry_x_size(slab)),
+                 held = (double)floats_holding(plan->task.type, g->n * geometry_x_size(slab));
+    const double moving = 0.5 * cost_traffic(&plan->cpu, 2 * held, held) +
+                          10 * floats / (double)(g->cols.stride * g->c) +
                           (plan->task.packed_once ? 0 : 4 * (double)geometry_w_size(slab));
     return (conv_needs){
         .packed_floats = inner.needs.packed_floats,

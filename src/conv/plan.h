@@ -13,6 +13,7 @@ typedef struct {
     bool reduced;     /* operands and spectra may have 16 bits, for a relative error under 1e-2 */
     bool packed_once; /* the filters will be packed ahead of time, so packing costs nothing */
     gpu *gpu;         /* whose memory holds every array, and where runs are only queued; or NULL */
+    value_type type;  /* of x, y, dx and dy; see conv_takes_bf16 */
 } conv_task;
 
 #define KNOBS 5
@@ -22,6 +23,7 @@ typedef struct {
     const struct conv_algorithm *algorithm;
     char name[48];
     int64_t knobs[KNOBS]; /* their meaning is the algorithm's */
+    bool pairs;           /* it multiplies pairs of bf16 values; see bf16_kernels */
 } conv_variant;
 
 typedef struct {
@@ -39,7 +41,8 @@ typedef struct {
     conv_needs needs;
 } conv_plan;
 
-/* The arrays of one run. Each pass uses the fields that its formula names. */
+/* The arrays of one run. Each pass uses the fields that its formula names. The four tensors hold
+ * values of the task's type. */
 typedef struct {
     int64_t n; /* at most the plan's */
     const float *x, *dy, *w, *bias;
@@ -67,6 +70,9 @@ bool conv_plan_named(const cpu_team *cpu, const conv_task *task, const char *nam
 /* The plan of one variant, for a task that its algorithm accepts. */
 conv_plan conv_plan_of(const cpu_team *cpu, const conv_task *whole, const conv_task *task,
                        const conv_variant *variant);
+
+/* Whether a reduced task of this geometry, in NHWC on the CPU, is fast with tensors of bf16. */
+bool conv_takes_bf16(const cpu_team *cpu, const conv_geometry *g);
 
 /* Whether the plan converts slabs to NHWC. A GPU reads NCHW as it is. */
 static inline bool conv_takes_slabs(const conv_task *whole)

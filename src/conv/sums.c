@@ -10,6 +10,7 @@ typedef struct {
     float *sums;
     int64_t count, stride, length;
     bool accumulate;
+    value_type type; /* of pixels */
 } sum_job;
 
 static void sum_block(const void *shared, int64_t item, int thread)
@@ -23,8 +24,25 @@ static void sum_block(const void *shared, int64_t item, int thread)
 void sum_arrays(const cpu_team *cpu, const float *arrays, int64_t count, int64_t stride,
                 float *sums, int64_t length, bool accumulate)
 {
-    const sum_job job = {cpu->kernels, arrays, sums, count, stride, length, accumulate};
+    const sum_job job = {cpu->kernels, arrays, sums,       count,
+                         stride,       length, accumulate, VALUES_FP32};
     parallel_for(cpu->threads, ceil_div(length, ARRAY_BLOCK), sum_block, &job);
+}
+
+static void add_bf16_pixels(const sum_job *job, range pixels, float *sums)
+{
+    enum { ROOM = 4096 };
+    float wide[ROOM];
+    const int64_t rows = max64(ROOM / job->length, 1);
+    for (int64_t pixel = pixels.first; pixel < pixels.end; pixel += rows) {
+        for (int64_t c = 0; c < job->length; c += ROOM) {
+            const int64_t count = min64(rows, pixels.end - pixel),
+                          cols = min64(ROOM, job->length - c);
+            job->kernels->bf16->widen((const bf16 *)job->from + pixel * job->length + c, wide,
+                                      count * cols);
+            job->kernels->sum_rows(wide, count, cols, sums + c, cols, true);
+        }
+    }
 }
 
 /* NHWC: one part of the `count` pixels, into its own partial sums. */
@@ -34,6 +52,10 @@ static void sum_pixels(const void *shared, int64_t part, int thread)
     const range pixels = share_range(part, PIXEL_PARTS, job->count);
     float *sums = job->sums + part * round_up(job->length, LINE);
     floats_zero(sums, job->length);
+    if (job->type == VALUES_BF16) {
+        add_bf16_pixels(job, pixels, sums);
+        return;
+    }
     for (int64_t pixel = pixels.first; pixel < pixels.end; pixel += PIXEL_BLOCK)
         job->kernels->sum_rows(job->from + pixel * job->length,
                                min64(PIXEL_BLOCK, pixels.end - pixel), job->length, sums,
@@ -55,22 +77,23 @@ int64_t channel_sums_scratch(tensor_layout layout, int64_t channels)
     return layout == LAYOUT_NHWC ? PIXEL_PARTS * round_up(channels, LINE) : 0;
 }
 
-void channel_sums(const cpu_team *cpu, tensor_layout layout, const float *images, int64_t n,
-                  image_shape shape, float *sums, float *scratch)
+void channel_sums(const cpu_team *cpu, tensor_layout layout, value_type type, const float *images,
+                  int64_t n, image_shape shape, float *sums, float *scratch)
 {
     if (layout == LAYOUT_NHWC) {
         const sum_job job = {.kernels = cpu->kernels,
                              .from = images,
                              .sums = scratch,
                              .count = n * shape.h * shape.w,
-                             .length = shape.c};
+                             .length = shape.c,
+                             .type = type};
         parallel_for(cpu->threads, PIXEL_PARTS, sum_pixels, &job);
         sum_arrays(cpu, scratch, PIXEL_PARTS, round_up(shape.c, LINE), sums, shape.c, false);
         return;
     }
     const int64_t together = layout == LAYOUT_LANES ? LANE_IMAGES : 1;
     const int64_t plane = shape.h * shape.w * together;
-    const sum_job job = {cpu->kernels,    images, sums, ceil_div(n, together),
-                         shape.c * plane, plane,  false};
+    const sum_job job = {cpu->kernels,    images, sums,  ceil_div(n, together),
+                         shape.c * plane, plane,  false, VALUES_FP32};
     parallel_for(cpu->threads, shape.c, sum_planes, &job);
 }

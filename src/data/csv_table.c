@@ -158,7 +158,7 @@ static pleat_status classes_from_names(const name_list *labels, pleat_dataset *d
     return status;
 }
 
-static double value_at(const pleat_dataset *data, int64_t at)
+static double pixel_at(const pleat_dataset *data, int64_t at)
 {
     if (data->type == PLEAT_PIXEL_U8)
         return ((const uint8_t *)data->pixels)[at];
@@ -172,7 +172,7 @@ static bool label_seems_last(const pleat_dataset *data)
     if (data->n < 10 || data->classes.count > 1 || strcmp(data->classes.items[0], "0") != 0)
         return false;
     for (int64_t i = 2; i <= data->n; i++)
-        if (value_at(data, i * size - 1) != value_at(data, size - 1))
+        if (pixel_at(data, i * size - 1) != pixel_at(data, size - 1))
             return true;
     return false;
 }
@@ -200,7 +200,7 @@ static double roughness(const pleat_dataset *data, int64_t lag)
     const int64_t count = min64(data->n, 256) * image_size(data->shape) - lag;
     double sum = 0;
     for (int64_t i = 0; i < count; i++)
-        sum += fabs(value_at(data, i + lag) - value_at(data, i));
+        sum += fabs(pixel_at(data, i + lag) - pixel_at(data, i));
     return sum / (double)count;
 }
 

@@ -214,19 +214,22 @@ void context_notice(const pleat_context *context, const char *format, ...)
 
 enum { PEAK_ROUNDS = 1 << 16 };
 
-static void run_fma_loop(const void *kernels, int64_t item, int thread)
+typedef double peak_loop(int64_t rounds);
+
+static void run_fma_loop(const void *loop, int64_t item, int thread)
 {
-    ((const kernel_table *)kernels)->fma_loop(PEAK_ROUNDS);
+    (*(peak_loop *const *)loop)(PEAK_ROUNDS);
 }
 
-double cpu_measure_peak(const cpu_team *cpu, double seconds)
+double cpu_measure_peak(const cpu_team *cpu, bool pairs, double seconds)
 {
+    peak_loop *const loop = pairs ? cpu->kernels->bf16->fma_loop : cpu->kernels->fma_loop;
     const int64_t items = (int64_t)64 * cpu->threads;
     const double start = clock_seconds();
     double operations = 0;
     do {
-        parallel_for(cpu->threads, items, run_fma_loop, cpu->kernels);
-        operations += cpu->kernels->fma_loop(1) * PEAK_ROUNDS * (double)items;
+        parallel_for(cpu->threads, items, run_fma_loop, &loop);
+        operations += loop(1) * PEAK_ROUNDS * (double)items;
     } while (clock_seconds() - start < seconds);
     return operations / (clock_seconds() - start);
 }

@@ -60,8 +60,8 @@ void device_free(gpu *g, float *memory);
 
 PRINTF_LIKE(2) void context_notice(const pleat_context *context, const char *format, ...);
 
-/* FLOP/s of the bare multiply-add loop on all threads. */
-double cpu_measure_peak(const cpu_team *cpu, double seconds);
+/* FLOP/s of the bare multiply-add loop on all threads, on floats or on pairs. */
+double cpu_measure_peak(const cpu_team *cpu, bool pairs, double seconds);
 
 /* The processor's model name, or "unknown". */
 typedef struct {

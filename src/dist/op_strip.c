@@ -61,7 +61,7 @@ static pleat_status prepare_edge(layer *l, edge *e, layer_budget budget, int64_t
     e->x = reserve(&l->saved_floats, x_floats);
     e->saved = reserve(&l->saved_floats, e->layer.saved_floats);
     e->constants = reserve(&l->constant_floats, e->layer.constant_floats);
-    e->y = reserve(scratch, layer_floats(&e->layer, l->batch));
+    e->y = reserve(scratch, layer_values(&e->layer, l->batch));
     e->dx = reserve(scratch, l->needs_dx[0] ? x_floats : 0);
     for (int i = 0; i < l->node->param_count && l->learns; i++)
         e->grads[i] = reserve(scratch, l->node->params[i].size);
@@ -212,8 +212,8 @@ static void backward(const layer *l, const layer_call *call)
     for (int i = 0; i < 2; i++) {
         const edge *e = &state->edges[i];
         for (int j = 0; j < l->node->param_count && l->learns && box_area(e->results) > 0; j++)
-            array_add(&l->cpu, call->grads[j], call->scratch + e->grads[j], call->grads[j],
-                      l->node->params[j].size, false);
+            array_add(&l->cpu, VALUES_FP32, call->grads[j], call->scratch + e->grads[j],
+                      call->grads[j], l->node->params[j].size, false);
         if (call->dx[0])
             exchange_finish(&e->exchange, &halos[i]);
     }

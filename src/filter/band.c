@@ -39,7 +39,7 @@ static void pad_columns(const filter_problem *problem, char *row, range columns)
     const int size = problem->image.value_bytes;
     for (int64_t x = columns.first; x < columns.end; x++) {
         const int64_t from = boundary_index(problem->boundary, x - problem->left, problem->image.w);
-        set_value_at(row, size, x, from < 0 ? 0 : value_at(row, size, problem->left + from));
+        set_real_at(row, size, x, from < 0 ? 0 : real_at(row, size, problem->left + from));
     }
 }
 

@@ -43,8 +43,8 @@ static void take_weights(const filter_engine *e, const double *weights)
         if (separable)
             filter_factor(weights, m->r, m->s, m->value_bytes, factors, factors + m->r);
         for (int64_t i = 0; i < count; i++)
-            set_value_at(e->weights, m->value_bytes, f * count + i,
-                         separable ? factors[i] : weights[i]);
+            set_real_at(e->weights, m->value_bytes, f * count + i,
+                        separable ? factors[i] : weights[i]);
     }
 }
 

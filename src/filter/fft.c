@@ -111,8 +111,8 @@ static void write_roots(char *roots, int64_t n, int value_bytes)
 {
     for (int64_t j = 0; j < n; j++) {
         const double angle = -2 * M_PI * (double)(2 * j > n ? j - n : j) / (double)n;
-        set_value_at(roots, value_bytes, 2 * j, cos(angle));
-        set_value_at(roots, value_bytes, 2 * j + 1, sin(angle));
+        set_real_at(roots, value_bytes, 2 * j, cos(angle));
+        set_real_at(roots, value_bytes, 2 * j + 1, sin(angle));
     }
 }
 

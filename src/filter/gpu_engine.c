@@ -33,7 +33,7 @@ static pleat_status upload_weights(gpu_filter *f, const double *weights, pleat_e
         if (separable)
             filter_factor(weights, m->r, m->s, m->value_bytes, factors, factors + m->r);
         for (int64_t i = 0; i < count; i++)
-            set_value_at(values, m->value_bytes, k * count + i, (separable ? factors : weights)[i]);
+            set_real_at(values, m->value_bytes, k * count + i, (separable ? factors : weights)[i]);
     }
     const pleat_status status =
         gpu_upload(f->gpu, f->weights, values, f->k * count * f->words, error);

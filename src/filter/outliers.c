@@ -20,8 +20,7 @@ static range reach_of_huge(const filter_engine *e, const filter_block *b, range 
     range found = {width, 0};
     for (int64_t y = rows.first; y < rows.end + m->r - 1; y++)
         for (int64_t x = 0; x < width; x++)
-            if (fabs(value_at(b->in, m->value_bytes, y * b->in_row + x)) >
-                e->kernels->largest_pixel)
+            if (fabs(real_at(b->in, m->value_bytes, y * b->in_row + x)) > e->kernels->largest_pixel)
                 found = (range){min64(found.first, x), max64(found.end, x + 1)};
     return (range){max64(found.first - m->s + 1, 0), min64(found.end, b->cols)};
 }
@@ -48,7 +47,7 @@ static bool spread_nan(const filter_engine *e, const filter_block *b, int64_t *l
     for (int64_t y = 0; y < b->rows + m->r - 1; y++) {
         int64_t nearest = INT64_MAX;
         for (int64_t x = b->cols + m->s - 2; x >= 0; x--) {
-            const double pixel = value_at(b->in, m->value_bytes, y * b->in_row + x);
+            const double pixel = real_at(b->in, m->value_bytes, y * b->in_row + x);
             huge |= fabs(pixel) > e->kernels->largest_pixel;
             nearest = isnan(pixel) ? x : nearest;
             if (x < b->cols && nearest < x + m->s)
@@ -58,8 +57,8 @@ static bool spread_nan(const filter_engine *e, const filter_block *b, int64_t *l
         for (int64_t f = 0; row >= 0 && f < e->k; f++)
             for (int64_t x = 0; x < b->cols; x++)
                 if (last[x] >= row)
-                    set_value_at(b->out, m->value_bytes, f * b->out_filter + row * b->out_row + x,
-                                 NAN);
+                    set_real_at(b->out, m->value_bytes, f * b->out_filter + row * b->out_row + x,
+                                NAN);
     }
     return huge;
 }

@@ -31,7 +31,7 @@ static void sum_row(const checker *c, int64_t filter, int64_t y)
         const double weight = weights[p->flip ? p->r * p->s - 1 - tap : tap];
         const int64_t at = first + tap / p->s * c->in.row_stride + tap % p->s;
         for (int64_t x = 0; x < p->q; x++)
-            c->expected[x] += weight * value_at(c->in.values, p->image.value_bytes, at + x);
+            c->expected[x] += weight * real_at(c->in.values, p->image.value_bytes, at + x);
     }
 }
 
@@ -47,7 +47,7 @@ static pleat_status check_row(checker *c, int64_t filter, int64_t plane, int64_t
     sum_row(c, filter, y);
     pleat_filter_report *report = c->report;
     for (int64_t x = 0; x < q; x++) {
-        const double expected = c->expected[x], actual = value_at(saved, size, x);
+        const double expected = c->expected[x], actual = real_at(saved, size, x);
         const bool finite = isfinite(size == 8 ? expected : (float)expected);
         const double difference = finite != (isfinite(actual) != 0) ? INFINITY
                                   : finite                          ? fabs(actual - expected)
@@ -68,7 +68,7 @@ static pleat_status check_rows(checker *c, int64_t plane, range rows, pleat_erro
     for (int64_t y = 0; y < range_size(c->in.rows); y++) {
         for (int64_t x = 0; x < p->q + p->s - 1; x++) {
             const double pixel =
-                fabs(value_at(c->in.values, p->image.value_bytes, y * c->in.row_stride + x));
+                fabs(real_at(c->in.values, p->image.value_bytes, y * c->in.row_stride + x));
             c->largest_pixel =
                 pixel > c->largest_pixel && isfinite(pixel) ? pixel : c->largest_pixel;
         }

@@ -14,7 +14,7 @@ static void draw(const raster_shape *s, int64_t colours, const void *values, uin
 {
     double least = INFINITY, most = -INFINITY;
     for (int64_t i = 0; i < colours * s->h * s->w; i++) {
-        const double value = value_at(values, s->value_bytes, i);
+        const double value = real_at(values, s->value_bytes, i);
         least = isfinite(value) && value < least ? value : least;
         most = isfinite(value) && value > most ? value : most;
     }
@@ -22,7 +22,7 @@ static void draw(const raster_shape *s, int64_t colours, const void *values, uin
     for (int64_t c = 0, i = 0; c < colours; c++) {
         for (int64_t y = 0; y < s->h; y++) {
             for (int64_t x = 0; x < s->w; x++, i++) {
-                const double level = (value_at(values, s->value_bytes, i) - least) * scale + 0.5;
+                const double level = (real_at(values, s->value_bytes, i) - least) * scale + 0.5;
                 to[y * row_bytes + x * colours + c] = level >= 255 ? 255
                                                       : level > 0  ? (uint8_t)level
                                                                    : 0;

@@ -58,12 +58,12 @@ static inline int raster_value_bytes(element_type type)
 }
 
 /* Element i of floats or doubles. */
-static inline double value_at(const void *values, int value_bytes, int64_t i)
+static inline double real_at(const void *values, int value_bytes, int64_t i)
 {
     return value_bytes == 8 ? ((const double *)values)[i] : ((const float *)values)[i];
 }
 
-static inline void set_value_at(void *values, int value_bytes, int64_t i, double value)
+static inline void set_real_at(void *values, int value_bytes, int64_t i, double value)
 {
     if (value_bytes == 8)
         ((double *)values)[i] = value;

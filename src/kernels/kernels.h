@@ -1,7 +1,8 @@
 /* The microkernel table. Each instruction set has one, built from the same sources. Kernels never
- * allocate or start threads. All strides count floats. */
+ * allocate or start threads. Strides count floats, or in a tensor its values. */
 #pragma once
 
+#include "base/bf16.h"
 #include "kernels/filter.h"
 #include "kernels/transforms.h"
 
@@ -23,11 +24,11 @@ typedef struct {
 } prefetcher;
 
 /* Spreads the arrays over `steps` steps of the widest tile; either may have no floats. */
-static inline prefetcher prefetcher_of(const float *a, int64_t a_floats, const float *b,
+static inline prefetcher prefetcher_of(const void *a, int64_t a_floats, const void *b,
                                        int64_t b_floats, int64_t steps)
 {
-    return (prefetcher){{(const char *)a, (const char *)b},
-                        {(const char *)(a + a_floats), (const char *)(b + b_floats)},
+    return (prefetcher){{a, b},
+                        {(const char *)a + 4 * a_floats, (const char *)b + 4 * b_floats},
                         min64(ceil_div(4 * (a_floats + b_floats), max64(steps, 1)), 32)};
 }
 
@@ -37,14 +38,15 @@ typedef struct {
     int64_t rows, cols;
     strided_loop inner, middle, outer; /* a count of 0 is an empty sum; see ONCE */
     const float *a, *b;
-    float *c;
+    void *c;
+    value_type c_type; /* bf16 only in a product of pairs, and never to accumulate */
     int64_t a_row, c_row;
     int64_t b_panel; /* from one panel of b's columns to the next; 0 if they are contiguous */
     int64_t b_ahead; /* each step prefetches this far ahead of b */
     int64_t a_ahead, c_ahead; /* if not 0, each tile prefetches its own place this far on */
     prefetcher *upcoming;     /* optional */
     matmul_repeat repeat;
-    const float *col_bias, *row_bias; /* optional */
+    const float *col_bias, *row_bias; /* optional; a product of pairs has none for rows */
     bool accumulate, relu;
     bool across; /* finish each row of tiles in turn: a stays in L1 instead of b */
     bool stream; /* write wide tiles past the cache; c and its strides must be whole cache lines */
@@ -112,16 +114,16 @@ typedef struct {
     int64_t pad, source_cols, result_cols;
     strided_loop tap_rows; /* through the source and the filters */
     int64_t turn_floats;
-    const float *source;
+    const void *source;
     float *filters;    /* at the first of the tap rows; the weight gradient adds to them */
-    float *result;     /* which the weight gradient reads */
+    void *result;      /* which the weight gradient reads */
     const float *bias; /* optional */
     bool relu, stream;
-    const float *next_source; /* rows to fetch meanwhile */
+    const void *next_source; /* rows to fetch meanwhile */
     int64_t next_source_rows;
 } narrow_row;
 
-/* A rectangle of pooling windows of one shape, with `channels` floats to a pixel. */
+/* A rectangle of pooling windows of one shape, with `channels` values to a pixel. */
 typedef struct {
     int64_t out_rows, out_cols, window_rows, window_cols, channels;
     int64_t x_row, x_col;           /* within a window, down and across */
@@ -141,7 +143,7 @@ typedef enum {
     ACTIVATION_TANH
 } activation;
 
-/* Pixels of a batch norm, each `channels` floats. With z = (x - mean) * scale + shift, f the
+/* Pixels of a batch norm, each `channels` values. With z = (x - mean) * scale + shift, f the
  * activation (no sigmoid or tanh), and dz = f'(z) * dy:
  *
  *   moments        first += x - mean, and second += (x - mean)^2
@@ -151,9 +153,9 @@ typedef enum {
  *   backward       result = dz * scale + (x - mean) * second + first */
 typedef struct {
     int64_t pixels, channels;
-    const float *x, *dy;
-    const float *y, *addend; /* optional */
-    float *result;           /* may be dy; optional in gradient_sums */
+    const void *x, *dy;
+    const void *y, *addend; /* optional */
+    void *result;           /* may be dy; optional in gradient_sums */
     const float *mean, *scale, *shift;
     float *first, *second; /* with room for whole cache lines */
     activation activation;
@@ -161,10 +163,11 @@ typedef struct {
 } norm_block;
 
 /* A result that no cache can hold need not be read before it is written, if it is whole lines. */
-static inline bool worth_streaming(const float *result, int64_t pixels, int64_t channels)
+static inline bool worth_streaming(value_type type, const void *result, int64_t pixels,
+                                   int64_t channels)
 {
-    return pixels * channels > 8 * MIB && channels % LINE == 0 &&
-           (uintptr_t)result % (LINE * sizeof(float)) == 0;
+    const int64_t line = LINE * sizeof(float), pixel = value_bytes(type, channels);
+    return pixels * pixel > 32 * MIB && pixel % line == 0 && (intptr_t)result % line == 0;
 }
 
 /* One step of SGD or AdamW, by PyTorch's formulas. */
@@ -177,6 +180,52 @@ typedef struct {
     float first_share, second_share, epsilon, first_correction, second_correction;
 } update_step;
 
+/* The kernels that read and write a network's tensors, for one type of value. Their arithmetic,
+ * filters and sums are in floats. */
+typedef struct {
+    void (*narrow_correlate)(const narrow_row *row);
+    void (*narrow_gradient)(const narrow_row *row);
+
+    /* Each list ends with a row of size 0. Only those of floats transform filters. */
+    const tile_transform *winograd_tiles, *fft_tiles;
+
+    /* `argmax` is laid out like y, and may be NULL in max_pool. */
+    void (*max_pool)(const pool_block *p, const void *x, void *y, void *argmax);
+    void (*max_pool_backward)(const pool_block *p, const void *dy, const void *argmax, void *dx);
+    void (*average_pool)(const pool_block *p, const void *x, void *y);
+    void (*average_pool_backward)(const pool_block *p, const void *dy, void *dx);
+
+    void (*norm_moments)(const norm_block *b);
+    void (*norm_forward)(const norm_block *b);
+    void (*norm_gradient_sums)(const norm_block *b);
+    void (*norm_backward)(const norm_block *b);
+} tensor_kernels;
+
+/* The most pixels in a window of max pooling that an `argmax` of bf16 can tell apart. */
+#define MAX_BF16_WINDOW 16384
+
+typedef struct {
+    const void *start;
+    value_type type;
+    int64_t rows, cols, row_stride;
+} value_matrix;
+
+/* A *pair* is two bf16 values in the room of one float. A sum of products of pairs takes half the
+ * steps, and whoever walks the operands can treat them as floats. */
+typedef struct {
+    bool native; /* the processor multiplies pairs; otherwise they are widened first */
+    void (*widen)(const bf16 *from, float *to, int64_t count);
+    void (*narrow)(const float *from, bf16 *to, int64_t count);
+    /* Pairs neighbouring columns, and an odd last one with 0. `stream` asks for whole lines. */
+    void (*pair_columns)(const value_matrix *from, float *pairs, int64_t row_stride, bool stream);
+    /* Pairs each value with its like in `second`, or with 0 if that is NULL. The result is laid out
+     * as by copy_panels. */
+    void (*pair_matrices)(const value_matrix *first, const void *second, float *panels,
+                          int64_t width, int64_t panel_stride, bool stream);
+    void (*matmul)(const matmul *m); /* a and b hold pairs */
+    double (*fma_loop)(int64_t rounds);
+} bf16_kernels;
+
 typedef struct {
     const char *name;
     int64_t lanes;     /* floats in a vector */
@@ -187,12 +236,10 @@ typedef struct {
     /* The same, but each column has its own a: a[i * a_row + j + ...]. Depthwise convolution. */
     void (*matmul_columnwise)(const matmul *m);
     void (*dot_products)(const dot_products *d);
-    void (*narrow_correlate)(const narrow_row *row);
-    void (*narrow_gradient)(const narrow_row *row);
+    const strip_transform *winograd_strips; /* ends with a row of size 0 */
 
-    /* Each list ends with a row of size 0. */
-    const tile_transform *winograd_tiles, *fft_tiles;
-    const strip_transform *winograd_strips;
+    const tensor_kernels *tensors[2]; /* by value_type */
+    const bf16_kernels *bf16;
 
     void (*to_lines)(const transposition *t, const float *matrix, float *lines);
     void (*from_lines)(const transposition *t, const float *lines, float *matrix);
@@ -201,18 +248,6 @@ typedef struct {
      * multiple of the lanes, and the last vector of a row is filled up with zeros. */
     void (*copy_panels)(const float *matrix, int64_t rows, int64_t row_stride, int64_t cols,
                         float *panels, int64_t width, int64_t panel_stride);
-
-    /* `argmax` is laid out like y, and may be NULL in max_pool. */
-    void (*max_pool)(const pool_block *p, const float *x, float *y, int32_t *argmax);
-    void (*max_pool_backward)(const pool_block *p, const float *dy, const int32_t *argmax,
-                              float *dx);
-    void (*average_pool)(const pool_block *p, const float *x, float *y);
-    void (*average_pool_backward)(const pool_block *p, const float *dy, float *dx);
-
-    void (*norm_moments)(const norm_block *b);
-    void (*norm_forward)(const norm_block *b);
-    void (*norm_gradient_sums)(const norm_block *b);
-    void (*norm_backward)(const norm_block *b);
 
     /* From here on, a result may be the same array as an input. */
     void (*activate)(activation kind, const float *x, float *y, int64_t count);

@@ -5,7 +5,18 @@
 
 #include "base/arith.h"
 
-extern const kernel_table table_portable, table_avx2, table_avx512, table_neon;
+extern const kernel_table table_portable, table_avx2, table_avx512, native_table_avx512, table_neon;
+
+#ifdef __x86_64__
+static const kernel_table *best_avx512(void)
+{
+#ifdef WITH_NATIVE_BF16
+    if (__builtin_cpu_supports("avx512bf16"))
+        return &native_table_avx512;
+#endif
+    return &table_avx512;
+}
+#endif
 
 const kernel_table *kernels_at(int index)
 {
@@ -15,8 +26,8 @@ const kernel_table *kernels_at(int index)
     if (index == 1 && __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma"))
         return &table_avx2;
     if (index == 2 && __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512dq") &&
-        __builtin_cpu_supports("avx512vl"))
-        return &table_avx512;
+        __builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512vl"))
+        return best_avx512();
 #elif defined(__aarch64__)
     if (index == 1)
         return &table_neon;

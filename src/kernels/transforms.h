@@ -17,7 +17,8 @@ typedef struct {
     float *scratch; /* the transform's scratch_floats, aligned to a cache line */
 } tile_view;
 
-typedef void tile_function(const tile_view *tile, const float *from, float *to);
+/* Points are floats, and pixels are values of the type that the function was made for. */
+typedef void tile_function(const tile_view *tile, const void *from, void *to);
 
 /* With m = size - taps + 1, the forward pass correlates a size x size tile of x with the filter, to
  * give m x m of y. The weight gradient correlates the same tile with m x m of dy. */

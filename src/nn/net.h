@@ -15,6 +15,7 @@ typedef struct {
     const name_list *earlier_choices; /* the `choices` of a net like this one; optional */
     bool estimates;                   /* the cost model makes the other choices, without tuning */
     gpu *gpu; /* that holds the memory of every frame, and on which runs are only queued; or NULL */
+    bool reduced; /* in NHWC on the CPU: convolutions, and the layers after them, hold bf16 */
 } net_setup;
 
 #define NO_BUFFER (-1)
@@ -61,15 +62,18 @@ void net_free(net *network);
 /* Whether the graph runs faster in the lane layout, a chunk of images at a time. */
 bool net_suits_lanes(const graph *g, int64_t batch_images);
 
+/* A step for each node, and one more to convert its output. */
+#define STEPS_PER_NODE 2
+
 /* Sets the steps' layers and sources, for net_create. False if there is no memory. */
 bool net_fuse(net *made, const graph *g);
 
 /* Packs the parameters that do not learn, once before the first run. */
 void net_load(const net *network, const net_frame *frame);
 
-/* Fill the input and run forward. To train, then fill the output's gradient and run backward, which
- * overwrites the gradients of the layers that learn. With no images, only the layers that other
- * ranks wait for are run. */
+/* The input and output are floats. Fill the input and run forward. To train, then fill the output's
+ * gradient and run backward, which overwrites the gradients of the layers that learn. With no
+ * images, only the layers that other ranks wait for are run. */
 float *net_input(const net *network, const net_frame *frame);
 void net_forward(const net *network, const net_frame *frame);
 const float *net_output(const net *network, const net_frame *frame);

@@ -5,10 +5,10 @@
 
 static pleat_status prepare_layers(pleat_context *context, net *made, pleat_error *error)
 {
-    /* A quarter of one workspace, in floats. */
+    /* A quarter of one workspace may be kept, unless memory matters enough to halve the tensors. */
     layer_budget budget = {context,
                            made->setup.workspace_limit,
-                           made->setup.workspace_limit / 16,
+                           made->setup.reduced ? 0 : made->setup.workspace_limit / 16,
                            made->setup.earlier_choices,
                            &made->choices,
                            made->setup.estimates};
@@ -57,7 +57,7 @@ static void trace_forward(net *made)
     for (int time = 0; time < made->step_count; time++) {
         net_step *step = &made->steps[time];
         const layer *l = &step->layer;
-        step->y = add_buffer(made, layer_floats(l, l->batch), time);
+        step->y = add_buffer(made, layer_room(l), time);
         step->saved = add_buffer(made, l->saved_floats, time);
         step->forward_scratch = add_buffer(made, l->forward_scratch, time);
         step->dy = step->more_dy = step->backward_scratch = NO_BUFFER;
@@ -73,7 +73,7 @@ static void trace_backward(net *made)
 {
     int time = made->step_count;
     net_step *step = &made->steps[made->step_count - 1];
-    step->dy = add_buffer(made, layer_floats(&step->layer, made->setup.batch), time);
+    step->dy = add_buffer(made, layer_room(&step->layer), time);
     for (time++; step > made->steps; step--, time++) {
         const layer *l = &step->layer;
         if (!layer_needs_gradient(l))
@@ -90,9 +90,8 @@ static void trace_backward(net *made)
             net_step *source = &made->steps[step->sources[i]];
             if (!l->needs_dx[i])
                 continue;
-            step->dx[i] = i == l->dy_heir
-                              ? step->dy
-                              : add_buffer(made, layer_floats(&source->layer, l->batch), time);
+            step->dx[i] =
+                i == l->dy_heir ? step->dy : add_buffer(made, layer_room(&source->layer), time);
             if (source->dy == NO_BUFFER)
                 source->dy = step->dx[i];
             else if (source->more_dy == NO_BUFFER && source->layer.op->takes_raw_dy)
@@ -105,8 +104,9 @@ pleat_status net_create(pleat_context *context, const graph *g, const net_setup 
                         pleat_error *error)
 {
     *made = (net){.setup = *setup};
-    made->steps = memory_zeroed(g->count, sizeof *made->steps);
-    made->buffers = memory_zeroed((int64_t)g->count * (5 + MAX_INPUTS), sizeof *made->buffers);
+    const int64_t most_steps = (int64_t)g->count * (setup->reduced ? STEPS_PER_NODE : 1);
+    made->steps = memory_zeroed(most_steps, sizeof *made->steps);
+    made->buffers = memory_zeroed(most_steps * (5 + MAX_INPUTS), sizeof *made->buffers);
     if (!made->steps || !made->buffers || !net_fuse(made, g))
         return FAIL_MEMORY(error, (size_t)g->count * sizeof *made->steps, "planning the network");
     TRY(prepare_layers(context, made, error));

@@ -4,7 +4,10 @@
  *   batchnorm [add] [activation]
  *   [relu] maxpool, and dense, add or maxpool [relu]
  *
- * It runs in the place of its last node, when all of its inputs are ready. */
+ * It runs in the place of its last node, when all of its inputs are ready.
+ *
+ * In a reduced net, convolutions take bf16, and any other layer keeps the type of its first input
+ * if it can. A conversion goes wherever the types differ. */
 #include "base/memory.h"
 #include "nn/net.h"
 #include "nn/ops/conv.h"
@@ -91,17 +94,50 @@ static void fuse_node(const graph *g, const net_setup *setup, lowering *nodes, i
     }
 }
 
+/* The step that has the output of step `source` in `type`, which is added if there is none. */
+static int step_with_type(net *made, int source, value_type type, bool needs_gradient)
+{
+    const layer *from = &made->steps[source].layer;
+    const op *cast = type == VALUES_BF16 ? &op_to_bf16 : &op_to_fp32;
+    if (from->type == type)
+        return source;
+    for (int i = source + 1; i < made->step_count; i++)
+        if (made->steps[i].layer.op == cast && made->steps[i].sources[0] == source)
+            return i;
+    made->steps[made->step_count] = (net_step){.layer = {.op = cast,
+                                                         .node = from->node,
+                                                         .cpu = from->cpu,
+                                                         .layout = from->layout,
+                                                         .type = type,
+                                                         .batch = from->batch,
+                                                         .input_count = 1,
+                                                         .inputs = {from->node->shape},
+                                                         .needs_dx = {needs_gradient},
+                                                         .dy_heir = NO_INPUT},
+                                               .sources = {source}};
+    return made->step_count++;
+}
+
+static value_type type_for(const net *made, const net_step *step)
+{
+    const layer *l = &step->layer;
+    const bool takes = l->reduced && l->op && l->op->takes_bf16 && l->op->takes_bf16(l);
+    return !takes              ? VALUES_FP32
+           : l->op == &op_conv ? VALUES_BF16
+                               : made->steps[step->sources[0]].layer.type;
+}
+
 static void add_step(net *made, const graph *g, lowering *nodes, lowering *chain)
 {
     const node *n = &g->nodes[chain->head];
-    chain->step = made->step_count++;
-    net_step *step = &made->steps[chain->step];
-    layer *l = &step->layer;
+    net_step step = {0};
+    layer *l = &step.layer;
     *l = (layer){.op = n->share.runner ? n->share.runner : n->op,
                  .node = n,
                  .cpu = made->setup.cpu,
                  .gpu = made->setup.gpu,
                  .layout = made->setup.layout,
+                 .reduced = made->setup.reduced,
                  .batch = made->setup.batch,
                  .learns = nodes[chain->head].learns,
                  .input_count = n->input_count + (chain->residual >= 0),
@@ -112,10 +148,15 @@ static void add_step(net *made, const graph *g, lowering *nodes, lowering *chain
                  .dy_heir = n->op && n->op->reuses_dy ? 0 : NO_INPUT};
     for (int j = 0; j < l->input_count; j++) {
         const int source = j < n->input_count ? n->inputs[j] : chain->residual;
-        step->sources[j] = nodes[source].step;
+        step.sources[j] = nodes[source].step;
         l->inputs[j] = g->nodes[source].shape;
         l->needs_dx[j] = nodes[source].needs_gradient;
     }
+    l->type = type_for(made, &step);
+    for (int j = 0; j < l->input_count; j++)
+        step.sources[j] = step_with_type(made, step.sources[j], l->type, l->needs_dx[j]);
+    chain->step = made->step_count++;
+    made->steps[chain->step] = step;
 }
 
 bool net_fuse(net *made, const graph *g)
@@ -132,6 +173,7 @@ bool net_fuse(net *made, const graph *g)
         else if (nodes[i].role == ENDS_CHAIN)
             add_step(made, g, nodes, &nodes[i]);
     }
+    step_with_type(made, made->step_count - 1, VALUES_FP32, nodes[g->count - 1].needs_gradient);
     free(nodes);
     return true;
 }

@@ -82,21 +82,21 @@ static void step_backward(const net *network, const net_frame *frame, const net_
     const bool derives = l->activation != ACTIVATION_NONE && !l->op->takes_raw_dy;
     if (derives && l->gpu)
         gpu_activate_backward(l->gpu, l->activation, call.y, call.dy, call.dy,
-                              layer_floats(l, frame->n));
+                              layer_values(l, frame->n));
     else if (derives)
-        array_activate_backward(&l->cpu, l->activation, call.y, call.dy, call.dy,
-                                layer_floats(l, frame->n));
+        array_activate_backward(&l->cpu, l->type, l->activation, call.y, call.dy, call.dy,
+                                layer_values(l, frame->n));
     (l->on_gpu ? l->on_gpu->backward : l->op->backward)(l, &call);
     for (int i = 0; i < l->input_count; i++) {
         const net_step *source = &network->steps[step->sources[i]];
         float *total = buffer(network, frame, source->dy);
-        const int64_t floats = layer_floats(&source->layer, frame->n);
+        const int64_t values = layer_values(&source->layer, frame->n);
         if (!call.dx[i] || step->dx[i] == source->dy || step->dx[i] == source->more_dy)
             continue;
         if (l->gpu)
-            gpu_activate(l->gpu, ACTIVATION_NONE, total, call.dx[i], total, floats);
+            gpu_activate(l->gpu, ACTIVATION_NONE, total, call.dx[i], total, values);
         else
-            array_add(&l->cpu, total, call.dx[i], total, floats, false);
+            array_add(&l->cpu, source->layer.type, total, call.dx[i], total, values, false);
     }
 }
 

@@ -16,6 +16,8 @@ typedef struct layer {
     gpu *gpu;                       /* that runs it, and holds all its arrays; or NULL */
     const struct gpu_layer *on_gpu; /* takes the place of the op's forward and backward; optional */
     tensor_layout layout;
+    value_type type; /* of its inputs, its output and their gradients */
+    bool reduced;    /* see conv_task */
     int64_t batch;
     bool learns; /* its parameters change from step to step */
     int input_count;
@@ -36,7 +38,7 @@ typedef struct layer {
     int64_t forward_scratch, backward_scratch;
 } layer;
 
-/* The arrays of one step of one layer, for `n` images. */
+/* The arrays of one step of one layer, for `n` images. Tensors hold values of its type. */
 typedef struct {
     int64_t n;
     int64_t first_image; /* in the whole batch */
@@ -86,6 +88,8 @@ typedef struct op {
     pleat_status (*infer)(node *n, const image_shape *inputs, pleat_error *error);
     /* Optional. */
     bool (*is_identity)(const node *n, image_shape input, bool training);
+    bool (*takes_bf16)(
+        const layer *l); /* before `prepare`; without this, the op takes only floats */
     pleat_status (*prepare)(layer *l, layer_budget *budget, pleat_error *error);
     void (*release)(layer *l); /* what the state points to */
     void (*load)(const layer *l, const layer_call *call);
@@ -98,14 +102,34 @@ extern const op op_conv, op_dense, op_batchnorm, op_maxpool, op_avgpool, op_glob
     op_adaptive_avgpool, op_relu, op_relu6, op_silu, op_sigmoid, op_tanh, op_dropout, op_add,
     op_concat, op_flatten;
 
+/* In no graph: a net puts these between layers of different types. Only their output has the
+ * layer's type. */
+extern const op op_to_bf16, op_to_fp32;
+
 /* Row `index` of the table, or NULL past its end. */
 const op *op_at(int index);
 const op *op_named(slice name);
 
-/* Floats in the layer's output for `n` images. */
-static inline int64_t layer_floats(const layer *l, int64_t n)
+/* Values in the layer's output for `n` images. */
+static inline int64_t layer_values(const layer *l, int64_t n)
 {
     return batch_size(l->layout, n, l->node->shape);
+}
+
+/* The floats of memory that a whole batch of those takes. */
+static inline int64_t layer_room(const layer *l)
+{
+    return floats_holding(l->type, layer_values(l, l->batch));
+}
+
+static inline const tensor_kernels *layer_kernels(const layer *l)
+{
+    return l->cpu.kernels->tensors[l->type];
+}
+
+static inline bool takes_any_type(const layer *l)
+{
+    return true;
 }
 
 static inline bool layer_rectifies(const layer *l)

@@ -165,7 +165,8 @@ static void measure_all(bench *b, double seconds, pleat_hardware *h)
     floats_zero(b->from, (int64_t)BUFFER_PIECES * PIECE_FLOATS);
     floats_zero(b->to, (int64_t)BUFFER_PIECES * PIECE_FLOATS);
     const double add = time_each(b, add_pieces, seconds / 4);
-    const double peak = 1e12 / slowest(b, 1e12 / cpu_measure_peak(&b->context->cpu, seconds / 8));
+    const double peak =
+        1e12 / slowest(b, 1e12 / cpu_measure_peak(&b->context->cpu, false, seconds / 8));
     /* The memory of this machine says nothing of a processor that the caller describes. */
     comm node = comm_split(world, SAME_NODE);
     if (h->flops == 0) {

@@ -108,6 +108,8 @@ static void price_kernels(const pricing *at, const node *n, box operand, box res
         at->in_lanes ? ceil(at->images / LANE_IMAGES / cpu.threads) : at->images / (double)g->n;
     if (at->in_lanes)
         cpu.threads = cpu.workers = 1;
+    task.reduced = p->context->reduced && !at->in_lanes;
+    task.type = task.reduced && conv_takes_bf16(&cpu, g) ? VALUES_BF16 : VALUES_FP32;
     const conv_price *price = price_of(p, &cpu, task);
     for (int pass = 0; pass < 3; pass++)
         if (price && isfinite(price->cycles[pass]))
@@ -143,9 +145,13 @@ static void price_node(const pricing *at, const node *n, layer_cost *cost)
     if (n->op->is_identity && n->op->is_identity(n, input, true))
         return;
     const double results = at->images * (double)(box_area(result) * n->shape.w);
+    /* Tensors that ranks exchange, and those in lanes, are floats at any precision. */
+    const bool halved =
+        at->p->context->reduced && !at->in_lanes && split_parts(at->cut->split) == 1;
+    const double held = halved ? 0.5 : 1;
     /* A chunk in lanes stays in cache. */
-    const double words =
-        (results + at->images * (double)(box_area(operand) * input.w)) * (at->in_lanes ? 0.25 : 1);
+    const double words = (results + at->images * (double)(box_area(operand) * input.w)) *
+                         (at->in_lanes ? 0.25 : held);
     const bool fused = n->op->function != ACTIVATION_NONE || n->op == &op_add;
     if (n->op == &op_conv || n->op == &op_dense) {
         price_product(at, n, operand, result, words, cost);
@@ -160,7 +166,7 @@ static void price_node(const pricing *at, const node *n, layer_cost *cost)
         parameters += (double)w->size / (double)n->shape.c * (double)range_size(result.channels);
     cost->seconds[UPDATE] = pass_seconds(at->p, 0, UPDATE_MOVES * parameters);
     cost->parameter_bytes = PARAMETER_COPIES * sizeof(float) * parameters;
-    cost->activation_bytes = fused ? 0 : sizeof(float) * results;
+    cost->activation_bytes = fused ? 0 : sizeof(float) * held * results;
 }
 
 void price_compute(pleat_planner *p, const partition *cut, int64_t images, detail level)

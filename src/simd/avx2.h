@@ -101,3 +101,42 @@ INLINE void vec_transpose(vec v[LANES])
         v[i + 4] = _mm256_insertf128_ps(quads[i + 4], _mm256_extractf128_ps(quads[i], 1), 0);
     }
 }
+
+INLINE vec vec_load_bf16(const bf16 *from)
+{
+    return (vec)_mm256_slli_epi32(_mm256_cvtepu16_epi32(_mm_loadu_si128((const void *)from)), 16);
+}
+
+/* Whole pairs by a masked load, and then an odd last value. */
+INLINE vec vec_load_bf16_first(const bf16 *from, int64_t n)
+{
+    const __m128i pairs =
+        _mm_maskload_epi32((const void *)from,
+                           _mm_cmpgt_epi32(_mm_set1_epi32((int)n / 2), _mm_setr_epi32(0, 1, 2, 3)));
+    const ivec last = (ivec){1, 2, 3, 4, 5, 6, 7, 8} == (int32_t)n;
+    const ivec values = (ivec)_mm256_cvtepu16_epi32(pairs) | (last & (int32_t)from[n - 1]);
+    return (vec)_mm256_slli_epi32((__m256i)values, 16);
+}
+
+INLINE vec vec_upper_halves(vec a, vec b)
+{
+    return (vec)_mm256_permute4x64_epi64(
+        _mm256_packus_epi32(_mm256_srli_epi32((__m256i)a, 16), _mm256_srli_epi32((__m256i)b, 16)),
+        0xd8);
+}
+
+INLINE void vec_store_halves(bf16 *to, vec halves, int64_t n)
+{
+    __m128i part = _mm256_castsi256_si128((__m256i)halves);
+    if (n == LANES) {
+        _mm_storeu_si128((void *)to, part);
+        return;
+    }
+    for (int64_t i = 0; i < n; i++, part = _mm_srli_si128(part, 2))
+        to[i] = (bf16)_mm_cvtsi128_si32(part);
+}
+
+INLINE void vec_stream_halves(bf16 *to, vec halves)
+{
+    _mm_stream_si128((void *)to, _mm256_castsi256_si128((__m256i)halves));
+}

@@ -1,4 +1,4 @@
-/* AVX-512 F, DQ and VL, as on every server since Skylake and Zen 4. */
+/* AVX-512 F, BW, DQ and VL, as on every server since Skylake and Zen 4, with or without BF16. */
 #pragma once
 
 #include <immintrin.h>
@@ -84,3 +84,64 @@ INLINE void vec_transpose(vec v[LANES])
             v[i] = mixed[i];
     }
 }
+
+INLINE vec widen_halves(__m256i halves)
+{
+    return (vec)_mm512_slli_epi32(_mm512_cvtepu16_epi32(halves), 16);
+}
+
+INLINE vec vec_load_bf16(const bf16 *from)
+{
+    return widen_halves(_mm256_loadu_si256((const void *)from));
+}
+
+INLINE vec vec_load_bf16_first(const bf16 *from, int64_t n)
+{
+    return widen_halves(_mm256_maskz_loadu_epi16(first_lanes(n), from));
+}
+
+/* Lane l names the 16-bit parts first + step * l and second + step * l. */
+INLINE __m512i halves_order(int32_t first, int32_t second, int32_t step)
+{
+    const ivec lanes = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};
+    return (__m512i)((first + step * lanes) | (second + step * lanes) << 16);
+}
+
+INLINE vec vec_upper_halves(vec a, vec b)
+{
+    return (vec)_mm512_permutex2var_epi16((__m512i)a, halves_order(1, 3, 4), (__m512i)b);
+}
+
+INLINE void vec_store_halves(bf16 *to, vec halves, int64_t n)
+{
+    if (n == LANES)
+        _mm256_storeu_si256((void *)to, _mm512_castsi512_si256((__m512i)halves));
+    else
+        _mm256_mask_storeu_epi16(to, first_lanes(n), _mm512_castsi512_si256((__m512i)halves));
+}
+
+INLINE void vec_stream_halves(bf16 *to, vec halves)
+{
+    _mm256_stream_si256((void *)to, _mm512_castsi512_si256((__m512i)halves));
+}
+
+#ifdef __AVX512BF16__
+#define BF16_INSTRUCTIONS
+
+INLINE vec vec_narrow(vec a, vec b)
+{
+    return (vec)_mm512_cvtne2ps_pbh(b, a);
+}
+
+INLINE vec vec_pair(vec first, vec second)
+{
+    return (vec)_mm512_permutexvar_epi16(halves_order(0, LANES, 1),
+                                         (__m512i)vec_narrow(first, second));
+}
+
+/* sum + the two products of the pairs in each lane. */
+INLINE vec vec_dot_pairs(vec a, vec b, vec sum)
+{
+    return _mm512_dpbf16_ps(sum, (__m512bh)a, (__m512bh)b);
+}
+#endif

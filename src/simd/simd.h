@@ -11,11 +11,18 @@
  *   vec_permute                    lane l of the result is lane from[l] of v
  *   vec_transpose                  of LANES vectors, in place
  *   vec_sum4                       the sums of the lanes of four vectors
+ *   vec_load_bf16, vec_load_bf16_first   LANES or n values, widened
+ *   vec_upper_halves               of the lanes of two vectors, in order, in one
+ *   vec_store_halves, vec_stream_halves   the first n, or LANES, 16-bit parts of a vector
+ *
+ * and, if it defines BF16_INSTRUCTIONS, its own vec_narrow, vec_pair and vec_dot_pairs.
  */
 #pragma once
 
 #include <stdbool.h>
 #include <stdint.h>
+
+#include "base/bf16.h"
 
 /* Inlined everywhere, so that constant arguments fix loop bounds and arrays become registers. */
 #define INLINE static inline __attribute__((always_inline))
@@ -34,6 +41,7 @@ typedef float float4 __attribute__((vector_size(16)));
 
 #include SIMD_HEADER
 
+typedef uint32_t uvec __attribute__((vector_size(sizeof(vec))));
 typedef float unaligned_vec __attribute__((vector_size(sizeof(vec)), aligned(4), may_alias));
 
 INLINE vec vec_zero(void)
@@ -106,4 +114,55 @@ INLINE vec vec_relu(vec v)
 INLINE ivec vec_is_nan(vec v)
 {
     return v != v; /* NOLINT(misc-redundant-expression) */
+}
+
+#ifndef BF16_INSTRUCTIONS
+/* Rounds the upper half of each lane as bf16_from_float does, and spoils the lower. */
+INLINE uvec vec_round_bf16(vec v)
+{
+    const uvec bits = (uvec)v;
+    return (uvec)vec_select(vec_is_nan(v), (vec)(bits | 0x400000),
+                            (vec)(bits + 0x7fff + (bits >> 16 & 1)));
+}
+
+/* The lanes of a and then of b, as 2 * LANES bf16 values. */
+INLINE vec vec_narrow(vec a, vec b)
+{
+    return vec_upper_halves((vec)vec_round_bf16(a), (vec)vec_round_bf16(b));
+}
+
+/* A pair of bf16 values in each lane. */
+INLINE vec vec_pair(vec first, vec second)
+{
+    return (vec)(vec_round_bf16(first) >> 16 | (vec_round_bf16(second) & 0xffff0000));
+}
+#endif
+
+/* Value 0 or 1 of the pair in each lane. */
+INLINE vec vec_of_pair(vec pairs, int64_t which)
+{
+    return (vec)(which ? (uvec)pairs & 0xffff0000 : (uvec)pairs << 16);
+}
+
+/* One pair in every lane. It goes as an integer, since as a float it may be a denormal or a NaN. */
+INLINE vec vec_set_pair(const float *pair)
+{
+    uint32_t bits;
+    memcpy(&bits, pair, sizeof bits);
+    return (vec)((uvec){0} + bits);
+}
+
+INLINE vec vec_load_bf16_n(const bf16 *from, int64_t n)
+{
+    return n >= LANES ? vec_load_bf16(from) : vec_load_bf16_first(from, n);
+}
+
+INLINE void vec_store_bf16_n(bf16 *to, vec v, int64_t n)
+{
+    vec_store_halves(to, vec_narrow(v, v), n < LANES ? n : LANES);
+}
+
+INLINE void vec_store_bf16(bf16 *to, vec v)
+{
+    vec_store_bf16_n(to, v, LANES);
 }

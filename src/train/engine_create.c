@@ -98,11 +98,13 @@ static pleat_status create_net(pleat_context *context, const name_list *choices,
                        e->setup.frozen,
                        choices,
                        context->world.rank > 0,
-                       e->gpu};
+                       e->gpu,
+                       context->reduced};
     net_setup chunks = whole;
     chunks.cpu.threads = chunks.cpu.workers = 1;
     chunks.layout = LAYOUT_LANES;
     chunks.batch = LANE_IMAGES;
+    chunks.reduced = false;
     if (!e->gpu && net_suits_lanes(&e->shard.graph, whole.batch) &&
         set_up(context, &chunks, e, NULL) == PLEAT_OK)
         return PLEAT_OK;
@@ -137,6 +139,17 @@ static pleat_status create_nets_in_turn(pleat_context *context, engine *e, pleat
     return status;
 }
 
+static void explain_precision(const pleat_context *context, const engine *e)
+{
+    if (!e->net.setup.reduced)
+        context_notice(
+            context,
+            "this network stays in fp32: it fits in the cache, where bf16 would be slower");
+    else if (!e->cpu.kernels->bf16->native)
+        context_notice(context,
+                       "bf16 is converted in software here; it saves memory, but may cost time");
+}
+
 pleat_status engine_create(pleat_context *context, const pleat_model *model,
                            const engine_setup *setup, engine *made, pleat_error *error)
 {
@@ -155,6 +168,11 @@ pleat_status engine_create(pleat_context *context, const pleat_model *model,
         return FAIL(error, PLEAT_ERROR_UNSUPPORTED,
                     "device %s takes only a data split, not %s; use data=%d, or the device cpu",
                     context->device, split_format(split).chars, world->size);
+    if (made->gpu && context->reduced)
+        return FAIL(error, PLEAT_ERROR_UNSUPPORTED,
+                    "device %s trains and runs networks in fp32 only; use that precision, or the "
+                    "device cpu",
+                    context->device);
     TRY(comm_agree(world, model_refresh(model, error), error));
     made->grid = grid_create(world, split);
     const shard_options options = {setup->local_statistics, setup->halo_overlap_ratio
@@ -168,7 +186,10 @@ pleat_status engine_create(pleat_context *context, const pleat_model *model,
                        error));
     if (made->gpu)
         TRY(comm_agree(world, gpu_engine_create(made, own_batch(made), error), error));
-    return create_nets_in_turn(context, made, error);
+    TRY(create_nets_in_turn(context, made, error));
+    if (context->reduced && setup->training)
+        explain_precision(context, made);
+    return PLEAT_OK;
 }
 
 void engine_free(engine *e)

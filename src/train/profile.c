@@ -30,10 +30,11 @@ pleat_status profile_create(const net *network, int frames, profile *made, pleat
             continue;
         const layer *l = &network->steps[i].layer;
         const char *squash = activation_name(l->activation);
+        const bool halo = l->op == l->node->share.runner;
         snprintf(made->kinds[i], sizeof made->kinds[i], "%s%s%s%s%s%s",
-                 (l->node->share.runner ? l->node->op : l->op)->name,
-                 l->node->share.runner ? "+halo" : "", l->norm ? "+batchnorm" : "",
-                 l->input_count > l->node->input_count ? "+add" : "", squash ? "+" : "",
+                 (halo ? l->node->op : l->op)->name, halo ? "+halo" : "",
+                 l->norm ? "+batchnorm" : "",
+                 l->op == &op_batchnorm && l->input_count > 1 ? "+add" : "", squash ? "+" : "",
                  squash ? squash : "");
         row->name = l->node->name;
         row->kind = made->kinds[i];

@@ -9,16 +9,39 @@
 
 /* Filters are packed as [source block][panel][tap][source channel][width], so that those of a tile
  * are contiguous and spread over all cache sets. A panel holds result channels of one group; a
- * depthwise layer is one panel. */
+ * depthwise layer is one panel. With pairs, a "source" is two channels, and there is one block of
+ * them, so that no partial sum is rounded. */
 typedef struct {
     bool depthwise;
     int64_t sources, results; /* channels of a group */
+    int64_t copy_floats;      /* of a thread's patch as pairs; 0 if the source is read in place */
     int64_t width, panels_per_group, panels;
     conv_tile tile;
     patch_grid grid;
     int64_t source_blocks, result_blocks;
     int64_t runs, panel_parts; /* a task is a run of patches, and a part of the panels */
 } blocking;
+
+enum { PACKED_TOGETHER = 32 }; /* channels whose filters wait in the scratch to be paired */
+
+static int64_t most_sources(const conv_task *task, const conv_axis *axis, int64_t results)
+{
+    return is_transposed(task)
+               ? min64(ceil_div(results + axis_reach(axis) - 1, axis->stride), axis->out)
+               : rows_spanned(axis, results);
+}
+
+static void count_in_pairs(const conv_task *task, blocking *b)
+{
+    const conv_geometry *g = &task->geometry;
+    const bool in_place = task->type == VALUES_BF16 && b->sources % 2 == 0;
+    b->tile.sources = b->sources = ceil_div(b->sources, 2);
+    if (!in_place)
+        b->copy_floats =
+            round_up(b->grid.images * most_sources(task, &g->rows, b->grid.rows) *
+                         most_sources(task, &g->cols, b->grid.cols) * g->groups * b->sources,
+                     LINE);
+}
 
 static blocking blocking_of(const conv_plan *plan, int64_t n)
 {
@@ -34,6 +57,8 @@ static blocking blocking_of(const conv_plan *plan, int64_t n)
     b.panels_per_group = ceil_div(b.results, b.width);
     b.panels = b.depthwise ? 1 : g->groups * b.panels_per_group;
     b.grid = patch_grid_of(g->n, to.h, to.w, b.tile.pixels);
+    if (plan->variant.pairs)
+        count_in_pairs(task, &b);
     b.source_blocks = ceil_div(b.sources, b.tile.sources);
     b.result_blocks = min64(ceil_div(to.channels, b.tile.results), b.panels);
 
@@ -57,7 +82,7 @@ typedef struct {
     const conv_call *call;
     blocking b;
     const float *w; /* while packing */
-    float *packed;
+    float *packed, *scratch;
     bool stream;
 } direct_job;
 
@@ -75,11 +100,46 @@ static void pack_panel(const void *shared, int64_t panel, int thread)
     }
 }
 
+static int64_t pack_floats(const conv_plan *plan, const blocking *b)
+{
+    return plan->variant.pairs ? geometry_taps(&plan->task.geometry) * PACKED_TOGETHER * b->width
+                               : 0;
+}
+
+static void pack_panel_of_pairs(const void *shared, int64_t panel, int thread)
+{
+    const direct_job *job = shared;
+    const blocking *b = &job->b;
+    const conv_task *task = &job->plan->task;
+    const int64_t taps = geometry_taps(&task->geometry), width = b->width,
+                  channels = source_side(task).channels / task->geometry.groups;
+    const filter_block staged = {job->scratch + thread * pack_floats(job->plan, b),
+                                 PACKED_TOGETHER * width, width, width};
+    float *packed = job->packed + panel_offset(b, taps, (range){0, b->sources}, panel);
+    for (int64_t first = 0; first < channels; first += PACKED_TOGETHER) {
+        const int64_t count = min64(PACKED_TOGETHER, channels - first);
+        gather_filters(job->plan, job->w, panel / b->panels_per_group,
+                       (range){first, first + count},
+                       block_range(panel % b->panels_per_group, width, b->results), staged);
+        for (int64_t tap = 0; tap < taps; tap++) {
+            float *rows = staged.start + tap * staged.tap_stride;
+            floats_zero(rows + count * width, count % 2 * width);
+            job->plan->cpu.kernels->bf16->pair_matrices(
+                &(value_matrix){rows, VALUES_FP32, ceil_div(count, 2), width, 2 * width},
+                rows + width, packed + (tap * b->sources + first / 2) * width, width, 0, false);
+        }
+    }
+}
+
 static void direct_pack(const conv_plan *plan, const float *w, float *packed, float *scratch)
 {
-    const direct_job job = {
-        .plan = plan, .b = blocking_of(plan, plan->task.geometry.n), .w = w, .packed = packed};
-    parallel_for(plan->cpu.threads, job.b.panels, pack_panel, &job);
+    const direct_job job = {.plan = plan,
+                            .b = blocking_of(plan, plan->task.geometry.n),
+                            .w = w,
+                            .packed = packed,
+                            .scratch = scratch};
+    parallel_for(plan->cpu.threads, job.b.panels,
+                 plan->variant.pairs ? pack_panel_of_pairs : pack_panel, &job);
 }
 
 /* Runs `m` over a box of pixels, given as loops over the source and the result. Tiles lie along a
@@ -98,24 +158,24 @@ static void cover_box(const direct_job *job, matmul m, strided_loop across, stri
     m.a_ahead = (m.outer.count - 1) * m.outer.a + (m.middle.count - 1) * m.middle.a + 12 * along.a;
     m.c_ahead = m.stream ? 0 : kernels->tile_rows * along.b;
     m.repeat = (matmul_repeat){beside.count - 1, beside.a, 0, beside.b};
-    for (int64_t i = 0; i < images.count; i++, m.a += images.a, m.c += images.b)
-        (job->b.depthwise ? kernels->matmul_columnwise : kernels->matmul)(&m);
+    for (int64_t i = 0; i < images.count;
+         i++, m.a += images.a, m.c = value_at(m.c_type, m.c, images.b))
+        plan_matmul(job->plan)(&m);
 }
 
 /* Adds the share of some source channels to `count` panels of one group, over a patch. */
-static void multiply_panels(const direct_job *job, const patch *at, int64_t panel, int64_t count,
-                            range sources, prefetcher *upcoming)
+static void multiply_panels(const direct_job *job, const patch *at, const box_view *from,
+                            int64_t panel, int64_t count, range sources, prefetcher *upcoming)
 {
     const conv_task *task = &job->plan->task;
     const conv_geometry *g = &task->geometry;
     const blocking *b = &job->b;
-    const tensor_side from = source_side(task), to = result_side(task);
+    const tensor_side to = result_side(task);
     const int64_t group = panel / b->panels_per_group, tap_floats = range_size(sources) * b->width,
                   panel_floats = geometry_taps(g) * tap_floats;
     const int64_t start = panel % b->panels_per_group * b->width;
     const range results = {start, min64(start + count * b->width, b->results)};
     const int64_t channel = group * b->results + results.first;
-    const float *source = call_source(task, job->call) + group * b->sources + sources.first;
     const float *filters = job->call->packed + panel_offset(b, geometry_taps(g), sources, panel);
     const bool first = sources.first == 0, last = sources.end == b->sources;
     const bool filters_are_near =
@@ -126,13 +186,13 @@ static void multiply_panels(const direct_job *job, const patch *at, int64_t pane
             matmul m = {
                 .cols = range_size(results),
                 .inner = {range_size(sources), 1, b->width},
-                .middle = {x.taps, x.src_tap * from.channels, x.tap_step * tap_floats},
-                .outer = {y.taps, y.src_tap * from.w * from.channels,
-                          y.tap_step * g->cols.taps * tap_floats},
-                .a = source + pixel_offset(from, at->images.first, y.src, x.src),
+                .middle = {x.taps, x.src_tap * from->col, x.tap_step * tap_floats},
+                .outer = {y.taps, y.src_tap * from->row, y.tap_step * g->cols.taps * tap_floats},
+                .a = view_pixel(from, y.src, x.src) + group * b->sources + sources.first,
                 .b = filters + (y.tap * g->cols.taps + x.tap) * tap_floats,
-                .c = call_result(task, job->call) +
-                     pixel_offset(to, at->images.first, y.dst, x.dst) + channel,
+                .c = value_at(task->type, call_result(task, job->call),
+                              pixel_offset(to, at->images.first, y.dst, x.dst) + channel),
+                .c_type = task->type,
                 .b_panel = count > 1 ? panel_floats : 0,
                 .b_ahead = count > 1 || filters_are_near ? 8 * b->width : panel_floats,
                 .across = count > 1,
@@ -140,55 +200,86 @@ static void multiply_panels(const direct_job *job, const patch *at, int64_t pane
                 .col_bias = last && job->call->bias ? job->call->bias + channel : NULL,
                 .accumulate = !first,
                 .relu = last && task->relu,
-                .stream = first && last && job->stream && channel % LINE == 0,
+                .stream = first && last && job->stream &&
+                          floats_holding(task->type, channel) % LINE == 0 && channel % 2 == 0,
             };
             matmul_join_loops(&m);
-            cover_box(job, m,
-                      (strided_loop){x.count, x.src_step * from.channels, x.dst_step * to.channels},
-                      (strided_loop){y.count, pixel_offset(from, 0, y.src_step, 0),
-                                     pixel_offset(to, 0, y.dst_step, 0)},
-                      (strided_loop){range_size(at->images), pixel_offset(from, 1, 0, 0),
-                                     pixel_offset(to, 1, 0, 0)});
+            cover_box(
+                job, m, (strided_loop){x.count, x.src_step * from->col, x.dst_step * to.channels},
+                (strided_loop){y.count, y.src_step * from->row, pixel_offset(to, 0, y.dst_step, 0)},
+                (strided_loop){range_size(at->images), from->image, pixel_offset(to, 1, 0, 0)});
         }
     }
+}
+
+static patch patch_sources(const conv_task *task, const patch *at)
+{
+    const conv_geometry *g = &task->geometry;
+    return is_transposed(task) ? (patch){at->images, axis_outputs(&g->rows, at->rows),
+                                         axis_outputs(&g->cols, at->cols)}
+                               : patch_inputs(g, at);
+}
+
+/* The sources of a patch, where they lie or as pairs in `copy`. */
+static box_view view_sources(const direct_job *job, const patch *at, float *copy)
+{
+    const conv_task *task = &job->plan->task;
+    const patch box = patch_sources(task, at);
+    const tensor_side side = source_side(task);
+    const int64_t groups = task->geometry.groups, pixel = groups * job->b.sources;
+    if (!job->b.copy_floats)
+        return view_of(call_source(task, job->call), (tensor_side){side.h, side.w, pixel}, &box);
+
+    const int64_t rows = range_size(box.rows), cols = range_size(box.cols),
+                  channels = side.channels / groups;
+    /* Only groups of an odd size need a zero between them. */
+    value_matrix run = {NULL, task->type, cols * groups, channels, channels};
+    if (channels % 2 == 0)
+        run = (value_matrix){NULL, task->type, 1, cols * side.channels, 0};
+    for (int64_t i = 0; i < range_size(box.images) * rows; i++) {
+        run.start = value_at(task->type, call_source(task, job->call),
+                             pixel_offset(side, box.images.first + i / rows,
+                                          box.rows.first + i % rows, box.cols.first));
+        job->plan->cpu.kernels->bf16->pair_columns(&run, copy + i * cols * pixel, job->b.sources,
+                                                   false);
+    }
+    return (box_view){copy,         box.rows.first, box.cols.first, rows * cols * pixel,
+                      cols * pixel, pixel};
 }
 
 /* Fetches the source of patch `index` during the work on one like it. */
 static prefetcher patch_prefetcher(const direct_job *job, int64_t index, int64_t panels)
 {
     const conv_task *task = &job->plan->task;
-    const conv_geometry *g = &task->geometry;
-    const patch at = patch_at(&job->b.grid, job->call->n, index);
-    const patch outputs = {at.images, axis_outputs(&g->rows, at.rows),
-                           axis_outputs(&g->cols, at.cols)},
-                inputs = patch_inputs(g, &at);
-    const patch *from = is_transposed(task) ? &outputs : &inputs,
-                *windows = is_transposed(task) ? &outputs : &at;
-    const range floats = patch_floats(source_side(task), from);
+    const patch at = patch_at(&job->b.grid, job->call->n, index), from = patch_sources(task, &at),
+                *windows = is_transposed(task) ? &from : &at;
     const int64_t pixels =
         range_size(at.images) * range_size(windows->rows) * range_size(windows->cols);
     const int64_t sources =
         job->b.tile.order == FILTERS_STAY ? job->b.tile.sources : job->b.sources;
-    const float *source = call_source(task, job->call) + floats.first;
-    return prefetcher_of(source, range_size(floats), source, 0,
-                         matmul_steps(job->plan->cpu.kernels, pixels, panels * job->b.width,
-                                      sources * geometry_taps(g)));
+    const float *source = call_source(task, job->call);
+    return tensor_prefetcher(task->type, source, patch_values(source_side(task), &from), source,
+                             (range){0, 0},
+                             matmul_steps(job->plan->cpu.kernels, pixels, panels * job->b.width,
+                                          sources * geometry_taps(&task->geometry)));
 }
 
 /* Adds some blocks of sources to some panels, a patch at a time. */
-static void sweep_patches(const direct_job *job, range patches, range blocks, range panels)
+static void sweep_patches(const direct_job *job, range patches, range blocks, range panels,
+                          float *copy)
 {
     const blocking *b = &job->b;
     const int64_t together =
         job->plan->variant.knobs[KNOB_KIND] == PIXELS_OUTSIDE ? range_size(panels) : 1;
     for (int64_t index = patches.first; index < patches.end; index++) {
         const patch at = patch_at(&b->grid, job->call->n, index);
+        const box_view from = view_sources(job, &at, copy);
         prefetcher upcoming = {0};
         if (index + 1 < patches.end && !b->depthwise)
             upcoming = patch_prefetcher(job, index + 1, range_size(panels));
         for (int64_t block = blocks.first; block < blocks.end; block++)
             for (int64_t panel = panels.first; panel < panels.end; panel += together)
-                multiply_panels(job, &at, panel, together,
+                multiply_panels(job, &at, &from, panel, together,
                                 block_range(block, b->tile.sources, b->sources), &upcoming);
     }
 }
@@ -204,7 +295,8 @@ static void compute_task(const void *shared, int64_t item, int thread)
     const int64_t together = b->tile.order == FILTERS_STAY ? 1 : b->source_blocks;
     for (int64_t block = 0; block < b->source_blocks; block += together)
         sweep_patches(job, patches, (range){block, block + together},
-                      share_range(part, b->panel_parts, b->panels));
+                      share_range(part, b->panel_parts, b->panels),
+                      job->scratch + thread * b->copy_floats);
 }
 
 static void direct_run(const conv_plan *plan, const conv_call *call, float *scratch)
@@ -214,10 +306,13 @@ static void direct_run(const conv_plan *plan, const conv_call *call, float *scra
         return;
     }
     const tensor_side to = result_side(&plan->task);
-    const bool stream =
-        worth_streaming(call_result(&plan->task, call), call->n * to.h * to.w, to.channels);
-    const direct_job job = {
-        .plan = plan, .call = call, .b = blocking_of(plan, call->n), .stream = stream};
+    const bool stream = worth_streaming(plan->task.type, call_result(&plan->task, call),
+                                        call->n * to.h * to.w, to.channels);
+    const direct_job job = {.plan = plan,
+                            .call = call,
+                            .b = blocking_of(plan, call->n),
+                            .scratch = scratch,
+                            .stream = stream};
     parallel_for(plan->cpu.threads, job.b.runs * job.b.panel_parts, compute_task, &job);
 }
 
@@ -233,19 +328,26 @@ static conv_needs direct_needs(const conv_plan *plan)
     const tensor_side to = result_side(&plan->task);
     const double pixels = (double)(g->n * to.h * to.w), blocks = (double)b.source_blocks;
     const double depth = geometry_multiplies(g) / pixels / (double)to.channels;
-    const double tensors = (double)(g->n * (geometry_x_size(g) + geometry_y_size(g)));
-    double work = cost_matmul(cpu, pixels, b.results, depth / blocks) * blocks *
+    const double tensors = cost_tensor_floats(&plan->task);
+    double work = cost_product(plan, pixels, b.results, depth / blocks) * blocks *
                   (b.depthwise ? 1.25 : (double)g->groups);
     work += (double)(patches * b.panels) * blocks * 900;
-    const tile_problem cached = direct_tile_problem(&plan->task, DIRECT_CACHE_FLOATS);
-    work += 0.3 * cost_traffic(cpu, tile_traffic(&cached, &b.tile), tensors + (double)packed);
+    work += cost_pairing(cpu, 2 * (double)(patches * b.result_blocks * b.copy_floats));
+    const int64_t per_float = plan->variant.pairs ? 2 : 1;
+    const tile_problem cached = direct_tile_problem(&plan->task, per_float * DIRECT_CACHE_FLOATS);
+    const conv_tile tile = direct_variant_tile(&plan->variant);
+    work += 0.3 * cost_traffic(
+                      cpu, tile_traffic(&cached, &tile) / (plan->task.type == VALUES_BF16 ? 2 : 1),
+                      tensors + (double)packed);
     /* The estimate is too coarse to overrule the tile model; only a measurement may. */
     work *= plan->variant.knobs[KNOB_REFINES] ? 1.02 : 1;
     const double packing = plan->task.packed_once
                                ? 0
-                               : cost_transpose(cpu, (double)packed) +
+                               : cost_transpose(cpu, (double)(per_float * packed)) +
                                      cost_traffic(cpu, 2.0 * (double)packed, (double)packed);
     return (conv_needs){.packed_floats = packed,
+                        .scratch_floats =
+                            cpu->threads * max64(b.copy_floats, pack_floats(plan, &b)),
                         .cycles = cost_shared(cpu, work, patches * b.panel_parts) +
                                   cost_shared(cpu, packing, b.panels)};
 }

@@ -1,4 +1,5 @@
-/* Direct convolution in NHWC, with channels in the vector lanes. It reads the tensors in place. */
+/* Direct convolution in NHWC, with channels in the vector lanes. It reads the tensors in place,
+ * unless it must make pairs of their values. */
 #pragma once
 
 #include "conv/algorithm.h"
@@ -36,8 +37,8 @@ static inline patch patch_at(const patch_grid *grid, int64_t n, int64_t index)
                    block_range(index % across, grid->cols, grid->w)};
 }
 
-/* The floats from a patch's first pixel to its last; none if it is empty or lacks most of them. */
-static inline range patch_floats(tensor_side side, const patch *p)
+/* The values from a patch's first pixel to its last; none if it is empty or lacks most of them. */
+static inline range patch_values(tensor_side side, const patch *p)
 {
     if (range_size(p->rows) == 0 || 2 * range_size(p->cols) <= side.w)
         return (range){0, 0};
@@ -49,6 +50,34 @@ static inline patch patch_inputs(const conv_geometry *g, const patch *outputs)
 {
     return (patch){outputs->images, axis_inputs(&g->rows, outputs->rows),
                    axis_inputs(&g->cols, outputs->cols)};
+}
+
+static inline int64_t rows_spanned(const conv_axis *axis, int64_t outputs)
+{
+    return min64((outputs - 1) * axis->stride + axis_reach(axis), axis->in);
+}
+
+/* A box of pixels in memory. `start` is its first pixel, at (first_row, first_col) of the image. */
+typedef struct {
+    const float *start;
+    int64_t first_row, first_col;
+    int64_t image, row, col; /* strides */
+} box_view;
+
+static inline box_view view_of(const float *tensor, tensor_side side, const patch *box)
+{
+    return (box_view){tensor +
+                          pixel_offset(side, box->images.first, box->rows.first, box->cols.first),
+                      box->rows.first,
+                      box->cols.first,
+                      pixel_offset(side, 1, 0, 0),
+                      pixel_offset(side, 0, 1, 0),
+                      side.channels};
+}
+
+static inline const float *view_pixel(const box_view *view, int64_t row, int64_t col)
+{
+    return view->start + (row - view->first_row) * view->row + (col - view->first_col) * view->col;
 }
 
 /* variants.c */

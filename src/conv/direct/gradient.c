@@ -1,5 +1,7 @@
 /* The weight gradient: a matmul whose rows are taps and input channels, whose columns are filters,
- * and whose sum runs over pixels. Each slot of patches has its own partial gradient. */
+ * and whose sum runs over pixels. Each slot of patches has its own partial gradient.
+ *
+ * A pair holds the same pixel of two images, so a batch of pairs is a batch of half the size. */
 #include "conv/direct/direct.h"
 
 #include "base/memory.h"
@@ -15,14 +17,29 @@ typedef struct {
     int64_t slots, filter_parts, part_filters; /* tasks are slots x parts of the filters */
     /* Patches are copied when a wide pixel would make them fight over a few cache sets. */
     int64_t x_floats, dy_floats; /* of a thread's copies; 0 to read in place */
+    int64_t x_width;             /* floats to a pixel in the copy */
 } blocking;
 
 /* Floats that a thread may spend on its copy of a patch of x. */
 #define MAX_X_COPY ((int64_t)1 << 18)
 
-static int64_t rows_spanned(const conv_axis *axis, int64_t outputs)
+static int64_t images_summed(const conv_plan *plan, int64_t n)
 {
-    return min64((outputs - 1) * axis->stride + axis_reach(axis), axis->in);
+    return plan->variant.pairs ? ceil_div(n, 2) : n;
+}
+
+/* If no window spans rows, each may count as an image. Then pairs come from neighbouring rows. */
+static conv_plan with_rows_as_images(const conv_plan *plan)
+{
+    conv_plan made = *plan;
+    conv_axis *rows = &made.task.geometry.rows;
+    if (plan->variant.pairs && rows->taps == 1 && rows->pad == 0 &&
+        rows->in == rows->out * rows->stride) {
+        made.task.geometry.n *= rows->out;
+        rows->in = rows->stride;
+        rows->out = 1;
+    }
+    return made;
 }
 
 static blocking blocking_of(const conv_plan *plan)
@@ -33,14 +50,15 @@ static blocking blocking_of(const conv_plan *plan)
     b.groups = b.depthwise ? 1 : g->groups;
     b.results = g->k / b.groups;
     b.window = even_block(b.sources, plan->variant.knobs[KNOB_SOURCES]);
-    b.grid = patch_grid_of(g->n, g->rows.out, g->cols.out, plan->variant.knobs[KNOB_PIXELS]);
+    const int64_t n = images_summed(plan, g->n);
+    b.grid = patch_grid_of(n, g->rows.out, g->cols.out, plan->variant.knobs[KNOB_PIXELS]);
 
     /* Partial gradients cost memory and a final sum, so large filter banks are shared out instead.
      */
     const int64_t tensors = g->n * (geometry_x_size(g) + geometry_y_size(g));
     const int64_t affordable = min64(tensors / 8, 4 * MIB) / geometry_w_size(g);
     const int64_t wanted = workers > 1 ? 4 * workers : 1;
-    b.slots = clamp64(affordable, 1, min64(wanted, patch_count(&b.grid, g->n)));
+    b.slots = clamp64(affordable, 1, min64(wanted, patch_count(&b.grid, n)));
     b.slots -= b.slots > workers ? b.slots % workers : 0;
     const int64_t parts = b.slots % workers ? workers : 1;
     b.part_filters = round_up(even_block(b.results, min64(ceil_div(b.results, parts), 256)), panel);
@@ -52,57 +70,54 @@ static blocking blocking_of(const conv_plan *plan)
     const int64_t x_pixels =
         b.grid.images * rows_spanned(&g->rows, b.grid.rows) * rows_spanned(&g->cols, b.grid.cols);
     const bool copies = !b.depthwise && plan->variant.knobs[KNOB_KIND] != IN_PLACE;
-    if (copies && g->k > panel)
+    b.x_width = g->c < 64 && b.window == g->c ? g->c : odd_lines(b.window);
+    if (plan->variant.pairs || (copies && g->k > panel))
         b.dy_floats = round_up(pixels * b.part_filters, LINE);
-    if (copies && g->c >= 64 && x_pixels <= MAX_X_COPY / odd_lines(b.window))
-        b.x_floats = x_pixels * odd_lines(b.window);
+    if (plan->variant.pairs || (copies && g->c >= 64 && x_pixels <= MAX_X_COPY / b.x_width))
+        b.x_floats = round_up(x_pixels * b.x_width + LINE, LINE);
     return b;
-}
-
-/* A box of pixels in memory. `start` is its first pixel, at (first_row, first_col) of the image. */
-typedef struct {
-    const float *start;
-    int64_t first_row, first_col;
-    int64_t image, row, col; /* strides */
-} box_view;
-
-static box_view view_of(const float *tensor, tensor_side side, const patch *box)
-{
-    return (box_view){tensor +
-                          pixel_offset(side, box->images.first, box->rows.first, box->cols.first),
-                      box->rows.first,
-                      box->cols.first,
-                      pixel_offset(side, 1, 0, 0),
-                      pixel_offset(side, 0, 1, 0),
-                      side.channels};
-}
-
-static const float *view_pixel(const box_view *view, int64_t row, int64_t col)
-{
-    return view->start + (row - view->first_row) * view->row + (col - view->first_col) * view->col;
-}
-
-/* Copies `channels` of each pixel of the box, in panels of `width`, and returns the first panel. */
-static box_view copy_box(const kernel_table *kernels, box_view from, const patch *box,
-                         int64_t channels, int64_t width, float *to)
-{
-    const int64_t rows = range_size(box->rows), cols = range_size(box->cols),
-                  images = range_size(box->images);
-    for (int64_t image = 0; image < images; image++)
-        for (int64_t row = 0; row < rows; row++)
-            kernels->copy_panels(from.start + image * from.image + row * from.row, cols, from.col,
-                                 channels, to + (image * rows + row) * cols * width, width,
-                                 images * rows * cols * width);
-    return (box_view){to, from.first_row, from.first_col, rows * cols * width, cols * width, width};
 }
 
 typedef struct {
     const conv_plan *plan;
     const conv_call *call;
     blocking b;
-    int64_t slots; /* in use; a short batch may have fewer patches than the plan has slots */
+    int64_t n, summed; /* images, and images_summed */
+    int64_t slots;     /* in use; a short batch may have fewer patches than the plan has slots */
     float *partials, *copies;
 } gradient_job;
+
+/* Copies some channels of each pixel of the box, in panels of `width`, and returns the first panel.
+ */
+static box_view copy_box(const gradient_job *job, const float *tensor, tensor_side side,
+                         const patch *box, range channels, int64_t width, float *to)
+{
+    const kernel_table *kernels = job->plan->cpu.kernels;
+    const value_type type = job->plan->task.type;
+    const bool pairs = job->plan->variant.pairs;
+    const int64_t rows = range_size(box->rows), cols = range_size(box->cols),
+                  count = range_size(box->images) * rows, panel = count * cols * width;
+    /* Whole pixels that keep their spacing are one run. */
+    const bool run = width == side.channels && width == range_size(channels);
+    value_matrix m = {NULL, type, run ? 1 : cols, run ? cols * width : range_size(channels),
+                      side.channels};
+    const int64_t pitch = run ? round_up(m.cols, kernels->lanes) : width;
+    for (int64_t i = 0; i < count; i++) {
+        const int64_t image = (box->images.first + i / rows) * (pairs ? 2 : 1);
+        m.start = value_at(type, tensor,
+                           pixel_offset(side, image, box->rows.first + i % rows, box->cols.first) +
+                               channels.first);
+        const void *next =
+            image + 1 < job->n ? value_at(type, m.start, pixel_offset(side, 1, 0, 0)) : NULL;
+        if (pairs)
+            kernels->bf16->pair_matrices(&m, next, to + i * cols * width, pitch, panel, false);
+        else
+            kernels->copy_panels(m.start, m.rows, m.row_stride, m.cols, to + i * cols * width,
+                                 pitch, panel);
+    }
+    return (box_view){to,   box->rows.first, box->cols.first, rows * cols * width, cols * width,
+                      width};
+}
 
 /* Adds one patch to `dw`, a block of `sources` x `filters` in each tap of a partial gradient. */
 static void multiply_block(const gradient_job *job, const patch *at, const box_view *x,
@@ -110,7 +125,6 @@ static void multiply_block(const gradient_job *job, const patch *at, const box_v
                            prefetcher *upcoming)
 {
     const conv_geometry *g = &job->plan->task.geometry;
-    const kernel_table *kernels = job->plan->cpu.kernels;
     const int64_t tap_floats = job->b.sources * g->k, tap_step = g->cols.dilation * x->col;
     /* With few channels, the taps of a row join them to fill the rows of a tile. */
     const bool joined = job->b.depthwise || (tap_step == sources && sources == job->b.sources);
@@ -139,7 +153,7 @@ static void multiply_block(const gradient_job *job, const patch *at, const box_v
                 .accumulate = true,
             };
             matmul_join_loops(&m);
-            (job->b.depthwise ? kernels->matmul_columnwise : kernels->matmul)(&m);
+            plan_matmul(job->plan)(&m);
         }
     }
 }
@@ -156,15 +170,18 @@ static void add_patch(const gradient_job *job, const patch *at, int64_t group, r
     const int64_t first_filter = group * b->results + filters.first;
     const int64_t width = b->dy_floats ? round_up(min64(kernels->panel, b->results), kernels->lanes)
                                        : range_size(filters);
-    box_view dy = view_of(job->call->dy + first_filter, y_side(g), at);
-    if (b->dy_floats)
-        dy = copy_box(kernels, dy, at, range_size(filters), width, copies + b->x_floats);
+    const range results = {first_filter, first_filter + range_size(filters)};
+    const box_view dy = b->dy_floats ? copy_box(job, job->call->dy, y_side(g), at, results, width,
+                                                copies + b->x_floats)
+                                     : view_of(job->call->dy + first_filter, y_side(g), at);
 
     for (int64_t c = 0; c < b->sources; c += b->window) {
         const int64_t sources = min64(b->window, b->sources - c);
-        box_view x = view_of(job->call->x + group * b->sources + c, x_side(g), &inputs), panel = dy;
-        if (b->x_floats)
-            x = copy_box(kernels, x, &inputs, sources, odd_lines(b->window), copies);
+        const range channels = {group * b->sources + c, group * b->sources + c + sources};
+        const box_view x = b->x_floats ? copy_box(job, job->call->x, x_side(g), &inputs, channels,
+                                                  b->x_width, copies)
+                                       : view_of(job->call->x + channels.first, x_side(g), &inputs);
+        box_view panel = dy;
         for (int64_t k = 0; k < range_size(filters); k += width) {
             panel.start = dy.start + k / width * dy.image * range_size(at->images);
             multiply_block(job, at, &x, &panel, sources, min64(width, range_size(filters) - k),
@@ -177,12 +194,27 @@ static void add_patch(const gradient_job *job, const patch *at, int64_t group, r
 static prefetcher patch_prefetcher(const gradient_job *job, int64_t index, int64_t filters)
 {
     const conv_geometry *g = &job->plan->task.geometry;
-    const patch at = patch_at(&job->b.grid, job->call->n, index), inputs = patch_inputs(g, &at);
-    const range x = patch_floats(x_side(g), &inputs), dy = patch_floats(y_side(g), &at);
-    const int64_t steps = matmul_steps(job->plan->cpu.kernels, job->b.sources * geometry_taps(g),
-                                       filters, range_size(dy) / g->k);
-    return prefetcher_of(job->call->x + x.first, range_size(x), job->call->dy + dy.first,
-                         job->b.filter_parts > 1 ? 0 : range_size(dy), steps * job->b.groups);
+    const value_type type = job->plan->task.type;
+    patch at = patch_at(&job->b.grid, job->summed, index);
+    const int64_t pixels = range_size(at.images) * range_size(at.rows) * range_size(at.cols),
+                  steps = job->b.groups * matmul_steps(job->plan->cpu.kernels,
+                                                       job->b.sources * geometry_taps(g), filters,
+                                                       pixels);
+    const bool apart = job->plan->variant.pairs && range_size(at.rows) < g->rows.out;
+    if (job->plan->variant.pairs)
+        at.images = (range){2 * at.images.first, min64(2 * at.images.end - apart, job->n)};
+    const patch inputs = patch_inputs(g, &at);
+    const range x = patch_values(x_side(g), &inputs), dy = patch_values(y_side(g), &at);
+    if (!apart)
+        return tensor_prefetcher(type, job->call->x, x, job->call->dy,
+                                 job->b.filter_parts > 1 ? (range){0, 0} : dy, steps);
+    /* Parts of two images are two runs, so only the larger tensor is fetched. */
+    const bool of_x = range_size(x) > range_size(dy);
+    const float *tensor = of_x ? job->call->x : job->call->dy;
+    const int64_t image = of_x ? geometry_x_size(g) : geometry_y_size(g);
+    const range first = of_x ? x : dy, second = {first.first + image, first.end + image};
+    return tensor_prefetcher(type, tensor, first, tensor,
+                             at.images.end < job->n ? second : (range){0, 0}, steps);
 }
 
 static void sum_slot(const void *shared, int64_t item, int thread)
@@ -196,9 +228,9 @@ static void sum_slot(const void *shared, int64_t item, int thread)
     for (int64_t line = 0; line < geometry_taps(g) * b->sources * b->groups; line++)
         floats_zero(partial + line * b->results + filters.first, range_size(filters));
 
-    const range patches = share_range(slot, job->slots, patch_count(&b->grid, job->call->n));
+    const range patches = share_range(slot, job->slots, patch_count(&b->grid, job->summed));
     for (int64_t index = patches.first; index < patches.end; index++) {
-        const patch at = patch_at(&b->grid, job->call->n, index);
+        const patch at = patch_at(&b->grid, job->summed, index);
         prefetcher upcoming = {0};
         if (index + 1 < patches.end)
             upcoming = patch_prefetcher(job, index + 1, range_size(filters));
@@ -209,35 +241,45 @@ static void sum_slot(const void *shared, int64_t item, int thread)
     }
 }
 
-void direct_gradient_run(const conv_plan *plan, const conv_call *call, float *scratch)
+void direct_gradient_run(const conv_plan *given, const conv_call *call, float *scratch)
 {
-    const blocking b = blocking_of(plan);
-    const gradient_job job = {
-        plan,    call,
-        b,       min64(b.slots, patch_count(&b.grid, call->n)),
-        scratch, scratch + b.slots * partial_gradient_floats(&plan->task.geometry)};
-    parallel_for(plan->cpu.threads, job.slots * b.filter_parts, sum_slot, &job);
-    finish_weight_gradient(plan, job.partials, job.slots, call->dw);
+    const conv_plan plan = with_rows_as_images(given);
+    const conv_geometry *g = &plan.task.geometry;
+    const blocking b = blocking_of(&plan);
+    const int64_t n = call->n * (g->n / given->task.geometry.n), summed = images_summed(&plan, n);
+    const gradient_job job = {&plan,   call,
+                              b,       n,
+                              summed,  min64(b.slots, patch_count(&b.grid, summed)),
+                              scratch, scratch + b.slots * partial_gradient_floats(g)};
+    parallel_for(plan.cpu.threads, job.slots * b.filter_parts, sum_slot, &job);
+    finish_weight_gradient(&plan, job.partials, job.slots, call->dw);
 }
 
-conv_needs direct_gradient_needs(const conv_plan *plan)
+conv_needs direct_gradient_needs(const conv_plan *given)
 {
+    const conv_plan reshaped = with_rows_as_images(given), *plan = &reshaped;
     const conv_geometry *g = &plan->task.geometry;
     const cpu_team *cpu = &plan->cpu;
     const blocking b = blocking_of(plan);
     const int64_t partials = b.slots * partial_gradient_floats(g);
-    const double patches = (double)patch_count(&b.grid, g->n), weights = (double)geometry_w_size(g);
-    const double pixels = (double)(g->n * g->rows.out * g->cols.out);
-    const double tensors = (double)(g->n * (geometry_x_size(g) + geometry_y_size(g)));
-    const bool joined = b.depthwise || (g->groups == 1 && !b.x_floats && g->cols.dilation == 1);
+    const double patches = (double)patch_count(&b.grid, images_summed(plan, g->n)),
+                 weights = (double)geometry_w_size(g);
+    const double pixels =
+        (double)(round_up(g->n, plan->variant.pairs ? 2 : 1) * g->rows.out * g->cols.out);
+    const double tensors = cost_tensor_floats(&plan->task);
+    const bool joined = b.depthwise || (g->groups == 1 && (!b.x_floats || b.x_width == g->c) &&
+                                        g->cols.dilation == 1);
     const double rows = (double)(b.window * (joined ? g->cols.taps : 1));
-    double work = cost_matmul(cpu, rows, b.results, pixels / patches) * patches * weights / rows /
+    double work = cost_product(plan, rows, b.results, pixels / patches) * patches * weights / rows /
                   (double)b.results *
                   (b.depthwise                                  ? 1.3
                    : plan->variant.knobs[KNOB_KIND] == IN_PLACE ? 1.25
                                                                 : 1.05);
     work += patches * (double)(b.groups * g->rows.taps * ceil_div(b.results, cpu->kernels->panel)) *
             600;
+    if (plan->variant.pairs)
+        work += cost_pairing(
+            cpu, (double)(g->n * (b.filter_parts * geometry_x_size(g) + geometry_y_size(g))));
     work += 0.4 * cost_traffic(cpu, tensors, tensors) +
             0.3 * cost_traffic(cpu, weights * patches, weights);
     const double finish =

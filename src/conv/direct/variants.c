@@ -4,7 +4,7 @@
 #include "conv/direct/direct.h"
 
 /* Fewer pixels than this cannot fill the rows of the register tiles at an image's edges. */
-enum { LEAST_PIXELS = 48, ANY_DEPTH = 1 << 14 };
+enum { LEAST_PIXELS = 48, ANY_DEPTH = 1 << 14, WHOLE_DEPTH = 0 };
 
 /* What to ask of the tile model. Pixels and depth, which is the multiply-adds of one sum between
  * visits to memory, are upper limits, and for each phase of a strided input gradient. */
@@ -21,6 +21,14 @@ static const tile_request requests[] = {
     {DIRECT_CACHE_FLOATS * 2, 224, 576, 0},
     {DIRECT_CACHE_FLOATS * 2, 84, 576, 0},
     {DIRECT_CACHE_FLOATS, 224, 576, PIXELS_OUTSIDE},
+};
+
+/* A cache holds twice as many values in pairs, and their sums are never cut. */
+static const tile_request pair_requests[] = {
+    {DIRECT_CACHE_FLOATS * 2, 448, WHOLE_DEPTH, 0},
+    {DIRECT_CACHE_FLOATS, 224, WHOLE_DEPTH, 0},
+    {DIRECT_CACHE_FLOATS * 2, 84, WHOLE_DEPTH, 0},
+    {DIRECT_CACHE_FLOATS * 2, 224, WHOLE_DEPTH, PIXELS_OUTSIDE},
 };
 
 tile_problem direct_tile_problem(const conv_task *task, int64_t cache_floats)
@@ -46,12 +54,14 @@ static bool choose(const conv_task *task, const cpu_team *cpu, const tile_reques
         is_transposed(task) ? min64(g->rows.stride, g->rows.in) * min64(g->cols.stride, g->cols.in)
                             : 1;
     const tile_problem problem = direct_tile_problem(task, request->cache_floats);
+    const int64_t step =
+        request->depth == WHOLE_DEPTH ? source_side(task).channels / g->groups : LINE;
     const tile_limits limits = {
-        .source_step = LINE,
+        .source_step = step,
         .result_step = cpu->kernels->panel,
         .least_pixels = LEAST_PIXELS * phases,
         .most_pixels = request->pixels * phases,
-        .most_sources = max64(request->depth / ceil_div(geometry_taps(g), phases), LINE),
+        .most_sources = max64(request->depth / ceil_div(geometry_taps(g), phases), step),
         .results_stay = request->kind != FILTERS_HELD};
     const bool fits = tile_choose(&problem, &limits, tile);
     /* Its kernel takes whole pixels, and has too little to keep for the patch's size to matter. */
@@ -69,25 +79,30 @@ bool direct_best_tile(const conv_task *task, const cpu_team *cpu, int64_t cache_
     return choose(task, cpu, &request, tile);
 }
 
-static void list_gradient_variants(variant_list *list)
+static void list_gradient_variants(bool pairs, variant_list *list)
 {
     static const int64_t tiles[][KNOBS] = {{224, 96}, {112, 192}, {448, 48}, {112, 96, IN_PLACE}};
     for (int i = 0; i < COUNT_OF(tiles); i++)
-        variant_add(list, &conv_direct, tiles[i], "%dx%d%s", (int)tiles[i][KNOB_PIXELS],
-                    (int)tiles[i][KNOB_SOURCES], tiles[i][KNOB_KIND] ? "-inplace" : "");
+        if (!pairs || tiles[i][KNOB_KIND] != IN_PLACE)
+            variant_add(list, &conv_direct, tiles[i], "%dx%d%s", (int)tiles[i][KNOB_PIXELS],
+                        (int)tiles[i][KNOB_SOURCES], tiles[i][KNOB_KIND] ? "-inplace" : "");
 }
 
-void direct_variants(const conv_task *task, const cpu_team *cpu, variant_list *list)
+static void list_variants(const conv_task *task, const cpu_team *cpu, bool pairs,
+                          variant_list *list)
 {
     if (task->pass == PLEAT_GRAD_WEIGHT) {
-        list_gradient_variants(list);
+        list_gradient_variants(pairs, list);
         return;
     }
     const conv_geometry *g = &task->geometry;
-    const bool across_suits = g->groups == 1 && geometry_w_size(g) <= DIRECT_CACHE_FLOATS * 3 / 8 &&
+    const tile_request *asked = pairs ? pair_requests : requests;
+    const int64_t count = pairs ? COUNT_OF(pair_requests) : COUNT_OF(requests),
+                  filter_floats = geometry_w_size(g) / (pairs ? 2 : 1);
+    const bool across_suits = g->groups == 1 && filter_floats <= DIRECT_CACHE_FLOATS * 3 / 8 &&
                               result_side(task).channels > cpu->kernels->panel;
     const int first = list->count;
-    for (const tile_request *r = requests; r < requests + COUNT_OF(requests); r++) {
+    for (const tile_request *r = asked; r < asked + count; r++) {
         const bool across = r->kind == PIXELS_OUTSIDE;
         if (across && !across_suits)
             continue;
@@ -96,7 +111,7 @@ void direct_variants(const conv_task *task, const cpu_team *cpu, variant_list *l
         const bool held = tile.order == FILTERS_STAY;
         const int64_t knobs[KNOBS] = {tile.pixels, tile.sources,
                                       across ? PIXELS_OUTSIDE : held * FILTERS_HELD, tile.results,
-                                      r > requests};
+                                      r > asked};
         bool is_new = true;
         for (int i = first; i < list->count; i++)
             is_new =
@@ -108,4 +123,14 @@ void direct_variants(const conv_task *task, const cpu_team *cpu, variant_list *l
                         : held ? "-held"
                                : "");
     }
+}
+
+void direct_variants(const conv_task *task, const cpu_team *cpu, variant_list *list)
+{
+    if (task->type == VALUES_FP32)
+        list_variants(task, cpu, false, list);
+    const int first = list->count;
+    if (task->reduced && !geometry_is_depthwise(&task->geometry))
+        list_variants(task, cpu, true, list);
+    variants_use_pairs(list, first);
 }

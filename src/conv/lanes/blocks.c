@@ -187,6 +187,8 @@ conv_needs lanes_needs(const conv_plan *plan, conv_needs per_block)
 const char *lanes_declines(const conv_task *task)
 {
     const conv_geometry *g = &task->geometry;
+    if (task->type != VALUES_FP32)
+        return "it needs tensors of floats";
     if (g->cols.stride != 1)
         return "it needs a horizontal stride of 1";
     const int64_t padded = padded_size(&g->rows) * padded_size(&g->cols) * g->c;

@@ -42,15 +42,21 @@ static double image_products(const conv_task *task, const tile_transform *transf
                : tiles * transform->points;
 }
 
-static void list_variants(const conv_algorithm *algorithm, const conv_task *task,
-                          const cpu_team *cpu, variant_list *list)
+/* An FFT barely amplifies the rounding of its points, but Winograd's larger tiles pass 1e-2. */
+static bool bears_pairs(const tile_transform *transform)
+{
+    return transform->taps == 0 || transform->size <= 4;
+}
+
+static void list_tiles(const conv_algorithm *algorithm, const conv_task *task, const cpu_team *cpu,
+                       bool pairs, variant_list *list)
 {
     static const int64_t fused_blocks[] = {1, 6, 12, 24, 48, 96, 192}, staged_blocks[] = {96, 384};
-    const tile_transform *transforms = transforms_of(algorithm, cpu);
+    const tile_transform *transforms = transforms_of(algorithm, cpu, VALUES_FP32);
     for (int64_t index = 0; transforms[index].size; index++) {
         const tile_transform *transform = &transforms[index];
         const double products = image_products(task, transform);
-        if (isinf(products))
+        if (isinf(products) || (pairs && !bears_pairs(transform)))
             continue;
         char name[16];
         snprintf(name, sizeof name, transform->taps ? "f%d" : "%d",
@@ -67,6 +73,16 @@ static void list_variants(const conv_algorithm *algorithm, const conv_task *task
             variant_add(list, algorithm, (int64_t[KNOBS]){staged_blocks[i], true, index},
                         "%s-staged%d", name, (int)staged_blocks[i]);
     }
+}
+
+static void list_variants(const conv_algorithm *algorithm, const conv_task *task,
+                          const cpu_team *cpu, variant_list *list)
+{
+    list_tiles(algorithm, task, cpu, false, list);
+    const int first = list->count;
+    if (task->reduced && task->geometry.groups == 1)
+        list_tiles(algorithm, task, cpu, true, list);
+    variants_use_pairs(list, first);
 }
 
 static void winograd_variants(const conv_task *task, const cpu_team *cpu, variant_list *list)
@@ -89,7 +105,7 @@ static conv_needs tiled_needs(const conv_plan *plan)
         .cycles = tiled_cycles(plan, &t),
         /* A block that stays in L2 is made again faster than it is fetched from memory. */
         .kept_floats =
-            is_transposed(&plan->task) || !outgrows_l2(&t)
+            is_transposed(&plan->task) || plan->variant.pairs || !outgrows_l2(&t)
                 ? 0
                 : t.windows * t.transform->points * kept_point_stride(&t, plan->task.geometry.n),
     };

@@ -46,14 +46,15 @@ static void multiply_points(const void *shared, int64_t item, int thread)
     /* A small product is one call for all the points; a large one finishes each point in turn. */
     const int64_t together = t->depthwise || t->group_floats <= 512 ? range_size(points) : 1;
     const int64_t groups = t->depthwise ? 1 : p->channels / t->results,
-                  chunk_floats = t->panels * t->chunk * t->width;
-    const int64_t steps = matmul_steps(kernels, p->tiles, t->results, t->sources);
+                  chunk = t->chunk / t->channel_fold, depth = ceil_div(t->sources, t->channel_fold),
+                  chunk_floats = t->panels * chunk * t->width;
+    const int64_t steps = matmul_steps(kernels, p->tiles, t->results, depth);
     const range next = range_size(p->next_tiles) > 0
-                           ? tile_floats(t, SOURCE_TO_POINTS, p->next_tiles)
+                           ? tile_values(t, SOURCE_TO_POINTS, p->next_tiles)
                            : (range){0, 0};
-    const float *pixels = call_source(&p->job->plan->task, p->job->call) + next.first;
-    prefetcher upcoming =
-        prefetcher_of(pixels, range_size(next), pixels, 0, steps * range_size(points));
+    const float *pixels = call_source(&p->job->plan->task, p->job->call);
+    prefetcher upcoming = tensor_prefetcher(p->job->plan->task.type, pixels, next, pixels,
+                                            (range){0, 0}, steps * range_size(points));
     for (int64_t point = points.first; point < points.end; point += together) {
         /* A block too large for L2 has more need of its own next point. */
         if (outgrows_l2(t) && together == 1 && point + 1 < t->transform->points)
@@ -61,7 +62,7 @@ static void multiply_points(const void *shared, int64_t item, int thread)
                                      p->tiles * t->source_tile, pixels, 0, steps);
         for (int64_t part = 0; part < groups * t->chunks; part++) {
             const int64_t group = part / t->chunks;
-            const range sources = block_range(part % t->chunks, t->chunk, t->sources);
+            const range sources = block_range(part % t->chunks, chunk, depth);
             const matmul m = {
                 .rows = p->tiles,
                 .cols = t->depthwise ? p->channels : t->results,
@@ -73,14 +74,14 @@ static void multiply_points(const void *shared, int64_t item, int thread)
                 .c = p->results + point * t->result_point + group * t->results,
                 .a_row = t->source_tile,
                 .c_row = t->result_tile,
-                .b_panel = t->depthwise ? 0 : t->chunk * t->width,
-                .b_ahead = t->chunk * t->width,
+                .b_panel = t->depthwise ? 0 : chunk * t->width,
+                .b_ahead = chunk * t->width,
                 .c_ahead = outgrows_l2(t) ? t->width : 0,
                 .upcoming = &upcoming,
                 .repeat = {together - 1, p->source_point, t->filter_point, t->result_point},
                 .accumulate = sources.first > 0,
             };
-            (t->depthwise ? kernels->matmul_columnwise : kernels->matmul)(&m);
+            plan_matmul(p->job->plan)(&m);
         }
     }
 }

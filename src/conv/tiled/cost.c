@@ -36,14 +36,18 @@ double tiled_cycles(const conv_plan *plan, const tiling *t)
                  vectors(cpu, t->window_groups * t->results) *
                      transform_cycles(t->transform, (double)t->down.step) +
                  300);
+    if (plan->variant.pairs)
+        work +=
+            cost_pairing(cpu, block * points * (double)(t->sources + (gradient ? t->results : 0)));
     if (t->depthwise)
         work += points * (30 + 4 * block * vectors(cpu, t->window_groups));
     else if (gradient)
-        work += points * groups *
-                (cost_matmul(cpu, (double)t->sources, t->results, block) + 40 * (double)t->panels);
+        work +=
+            points * groups *
+            (cost_product(plan, (double)t->sources, t->results, block) + 40 * (double)t->panels);
     else
         work += points * groups * (double)t->chunks *
-                (cost_matmul(cpu, block, t->results, (double)t->chunk) + 40);
+                (cost_product(plan, block, t->results, (double)t->chunk) + 40);
     /* The blocks are written and read again. The filters are fetched while the products run, so
      * they cost little unless a block is too small to hide them; a gradient is also written back.
      */
@@ -56,9 +60,11 @@ double tiled_cycles(const conv_plan *plan, const tiling *t)
         fmin(0.6 * streaming, 0.5 * block * filters / (double)cpu->kernels->lanes);
     work += cost_traffic(cpu, held * (t->staged ? 1.4 : 1.8), footprint) + streaming - hidden;
 
-    const double tensors = (double)(g->n * (geometry_x_size(g) + geometry_y_size(g)));
+    const double tensors = cost_tensor_floats(&plan->task);
     const int64_t slots = gradient ? gradient_slots(plan, t) : 1;
-    const double packing = filters / points / (double)cpu->kernels->lanes *
+    const double weights = filters * (double)t->channel_fold;
+    const double packing = (t->channel_fold > 1 ? cost_pairing(cpu, weights) : 0) +
+                           weights / points / (double)cpu->kernels->lanes *
                                transform_cycles(t->transform, (double)g->rows.taps) +
                            cost_transpose(cpu, (double)geometry_w_size(g) / (double)t->windows) +
                            0.7 * cost_traffic(cpu, filters, filters);

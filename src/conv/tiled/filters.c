@@ -31,7 +31,7 @@ static filter_piece piece_at(const conv_plan *plan, const tiling *t, int64_t win
                     min64(chunk * t->chunk + part.end, t->sources)},
         .results = t->depthwise ? window_results(t, window)
                                 : block_range(panel % t->panels, t->width, t->results),
-        .points = (panel * t->chunk + part.first) * t->width,
+        .points = (panel * t->chunk + part.first) / t->channel_fold * t->width,
         .staged = {scratch + t->transform->scratch_floats, odd_lines(t->piece * t->width), t->width,
                    t->width},
     };
@@ -63,7 +63,17 @@ void pack_piece(const conv_plan *plan, const tiling *t, int64_t window, int64_t 
         p.staged.tap_stride = -p.staged.tap_stride;
     }
     gather_filters(plan, w, p.group, p.sources, p.results, p.staged);
-    t->transform->filter(&p.view, staged, points + p.points);
+    if (t->channel_fold == 1) {
+        t->transform->filter(&p.view, staged, points + p.points);
+        return;
+    }
+    p.view.channels = t->width;
+    for (int64_t i = 0, count = range_size(p.sources); i < count; i += 2) {
+        const tile_operand two[2] = {{p.view, staged + i * t->width},
+                                     {p.view, i + 1 < count ? staged + (i + 1) * t->width : NULL}};
+        transform_and_pair_tiles(plan, t, t->transform->filter, VALUES_FP32, two,
+                                 points + p.points + i / 2 * t->width);
+    }
 }
 
 void unpack_piece(const conv_plan *plan, const tiling *t, int64_t window, int64_t piece,

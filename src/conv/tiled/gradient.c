@@ -21,7 +21,7 @@ typedef struct {
     float *sums, *dw, *scratch;
     /* The block in hand: */
     const float *x, *dy;
-    int64_t tiles, x_point, point_block;
+    int64_t tiles, x_point, point_block; /* tiles: or pairs of them */
     bool first;
     range next_tiles; /* whose pixels to fetch meanwhile */
 } slot_state;
@@ -79,7 +79,7 @@ static void multiply_tiles(const slot_state *s, range tiles, int64_t point, int6
             .repeat = {count - 1, s->x_point, t->result_point, t->filter_point},
             .accumulate = !s->first || tiles.first > 0,
         };
-        (t->depthwise ? kernels->matmul_columnwise : kernels->matmul)(&m);
+        plan_matmul(s->job->plan)(&m);
     }
 }
 
@@ -94,11 +94,10 @@ static void multiply_points(const void *shared, int64_t item, int thread)
     const int64_t steps = matmul_steps(s->job->plan->cpu.kernels, t->sources, t->results, s->tiles);
     prefetcher upcoming = {0};
     if (range_size(s->next_tiles) > 0 && !t->staged) {
-        const range x = tile_floats(t, SOURCE_TO_POINTS, s->next_tiles),
-                    dy = tile_floats(t, GRADIENT_TO_POINTS, s->next_tiles);
-        upcoming =
-            prefetcher_of(s->job->call->x + x.first, range_size(x), s->job->call->dy + dy.first,
-                          range_size(dy), steps * range_size(points));
+        const range x = tile_values(t, SOURCE_TO_POINTS, s->next_tiles),
+                    dy = tile_values(t, GRADIENT_TO_POINTS, s->next_tiles);
+        upcoming = tensor_prefetcher(s->job->plan->task.type, s->job->call->x, x, s->job->call->dy,
+                                     dy, steps * range_size(points));
     }
     for (int64_t point = points.first; point < points.end; point += together) {
         /* A block too large for L2 has more need of its own next point. */
@@ -153,7 +152,7 @@ static void run_slot(const void *shared, int64_t item, int thread)
                    s.scratch);
         s.x = x;
         s.x_point = inputs.point;
-        s.tiles = range_size(tiles);
+        s.tiles = ceil_div(range_size(tiles), t->tile_fold);
         s.first = block == blocks.first;
         s.next_tiles =
             block + 1 < blocks.end ? block_range(block + 1, t->block, all_tiles) : (range){0, 0};

@@ -3,7 +3,10 @@
  *
  * Fused, a thread takes a small block of tiles through all three stages while it is in cache.
  * Staged, the threads take a large block through each stage together, which reads the filters fewer
- * times. */
+ * times.
+ *
+ * With pairs, the points of both factors are rounded to bf16, and paired along the sum: by source
+ * channel, or in the weight gradient by tile. Products stay floats. */
 #pragma once
 
 #include "conv/algorithm.h"
@@ -18,7 +21,9 @@ typedef struct {
 /* Grouped layers are taken a window of groups at a time, so that the transforms fill their vectors.
  * The groups of a depthwise window count as one, whose product is taken channel by channel. */
 typedef struct {
-    const tile_transform *transform;
+    const tile_transform *transform, *of_pixels; /* for floats, and for the tensors' values */
+    int64_t channel_fold, tile_fold;             /* 2 where they are paired, else 1 */
+    int64_t stage_channels; /* that are transformed together, before they are paired */
     bool staged, depthwise;
     tensor_side source, result; /* x and dy, in the weight gradient */
     tile_axis down, across;
@@ -35,10 +40,11 @@ typedef struct {
     int64_t group_floats, filter_point;
     int64_t piece;         /* sources whose filters are transformed together */
     int64_t thread_floats; /* scratch of the transforms, then a piece of filters as
-                              [tap][source][width] */
+                              [tap][source][width], then points to be paired */
 } tiling;
 
-const tile_transform *transforms_of(const conv_algorithm *algorithm, const cpu_team *cpu);
+const tile_transform *transforms_of(const conv_algorithm *algorithm, const cpu_team *cpu,
+                                    value_type type);
 
 /* With a step of 0 if the transform is too small for the filter. */
 tile_axis tile_axis_of(const conv_task *task, const conv_axis *axis,
@@ -61,11 +67,24 @@ typedef enum { SOURCE_TO_POINTS, GRADIENT_TO_POINTS, POINTS_TO_RESULT } tile_mov
 /* Transforms tiles from a tensor into a block, or back. With `team`, all the plan's threads share
  * the work, and `scratch` is theirs, thread_floats apart. */
 void move_tiles(const conv_plan *plan, const tiling *t, tile_move move, const tile_batch *batch,
-                const float *from, float *to, const float *bias, bool team, float *scratch);
+                const void *from, void *to, const float *bias, bool team, float *scratch);
 
-/* The floats of whole pixel rows that some tiles read or write; none if that is far more than they
+/* A forward transform of one tile, whose neighbouring channels become pairs. */
+void transform_and_pair_channels(const conv_plan *plan, const tiling *t, const tile_view *tile,
+                                 const void *pixels, float *points);
+
+typedef struct {
+    tile_view view;
+    const void *pixels; /* NULL for zeros */
+} tile_operand;
+
+/* The same of two tiles, whose points are paired with each other. */
+void transform_and_pair_tiles(const conv_plan *plan, const tiling *t, tile_function *transform,
+                              value_type type, const tile_operand tiles[2], float *points);
+
+/* The values of whole pixel rows that some tiles read or write; none if that is far more than they
  * do. */
-range tile_floats(const tiling *t, tile_move move, range tiles);
+range tile_values(const tiling *t, tile_move move, range tiles);
 
 /* Filters are transformed in pieces, each some source channels of one panel. */
 int64_t filter_pieces(const tiling *t);
@@ -89,6 +108,11 @@ int64_t gradient_scratch(const conv_plan *plan, const tiling *t);
 void gradient_run(const conv_plan *plan, const conv_call *call, float *scratch);
 
 double tiled_cycles(const conv_plan *plan, const tiling *t);
+
+static inline int64_t stage_floats(const tiling *t)
+{
+    return t->transform->points * t->stage_channels;
+}
 
 static inline int64_t block_floats(const tiling *t)
 {

@@ -1,9 +1,11 @@
 /* The geometry of tiles, and moving them between tensors and blocks of points. */
 #include "conv/tiled/tiled.h"
 
-const tile_transform *transforms_of(const conv_algorithm *algorithm, const cpu_team *cpu)
+const tile_transform *transforms_of(const conv_algorithm *algorithm, const cpu_team *cpu,
+                                    value_type type)
 {
-    return algorithm == &conv_fft ? cpu->kernels->fft_tiles : cpu->kernels->winograd_tiles;
+    const tensor_kernels *kernels = cpu->kernels->tensors[type];
+    return algorithm == &conv_fft ? kernels->fft_tiles : kernels->winograd_tiles;
 }
 
 tile_axis tile_axis_of(const conv_task *task, const conv_axis *axis,
@@ -24,7 +26,12 @@ tile_axis tile_axis_of(const conv_task *task, const conv_axis *axis,
 
 static void lay_out_channels(const conv_plan *plan, tiling *t)
 {
-    enum { WINDOW_CHANNELS = 64, DEPTHWISE_FFT_CHANNELS = 16, PIECE_FLOATS = 4096 };
+    enum {
+        WINDOW_CHANNELS = 64,
+        DEPTHWISE_FFT_CHANNELS = 16,
+        PIECE_FLOATS = 4096,
+        STAGE_LINES = 128
+    };
     const conv_geometry *g = &plan->task.geometry;
     const kernel_table *kernels = plan->cpu.kernels;
     t->sources = t->source.channels / g->groups;
@@ -40,15 +47,19 @@ static void lay_out_channels(const conv_plan *plan, tiling *t)
     /* Chunks and pieces start on cache lines, as transforms need. */
     const int64_t longest =
         plan->task.pass == PLEAT_GRAD_WEIGHT ? t->sources : t->transform->longest_sum;
-    const int64_t together = t->width % LINE == 0 ? 1 : t->width % (LINE / 2) == 0 ? 2 : 4;
+    const int64_t together = t->channel_fold * (t->width % LINE == 0         ? 1
+                                                : t->width % (LINE / 2) == 0 ? 2
+                                                                             : 4);
     t->chunk = round_up(even_block(t->sources, longest), together);
     t->chunks = ceil_div(t->sources, t->chunk);
     t->piece =
         round_up(even_block(t->chunk, PIECE_FLOATS / (geometry_taps(g) * t->width)), together);
-    t->group_floats = t->chunks * t->panels * t->chunk * t->width;
+    t->group_floats = t->chunks * t->panels * t->chunk / t->channel_fold * t->width;
     t->filter_point = odd_lines((t->depthwise ? 1 : t->window_groups) * t->group_floats);
-    t->thread_floats =
-        t->transform->scratch_floats + geometry_taps(g) * odd_lines(t->piece * t->width);
+    if (plan->variant.pairs)
+        t->stage_channels = max64(STAGE_LINES / t->transform->points, 1) * 2 * LINE;
+    t->thread_floats = t->transform->scratch_floats +
+                       geometry_taps(g) * odd_lines(t->piece * t->width) + stage_floats(t);
 }
 
 tiling tiling_of(const conv_plan *plan)
@@ -57,7 +68,12 @@ tiling tiling_of(const conv_plan *plan)
     const conv_geometry *g = &task->geometry;
     const int64_t *knobs = plan->variant.knobs;
     tiling t = {
-        .transform = &transforms_of(plan->variant.algorithm, &plan->cpu)[knobs[KNOB_KIND]],
+        .transform =
+            &transforms_of(plan->variant.algorithm, &plan->cpu, VALUES_FP32)[knobs[KNOB_KIND]],
+        .of_pixels =
+            &transforms_of(plan->variant.algorithm, &plan->cpu, task->type)[knobs[KNOB_KIND]],
+        .channel_fold = plan->variant.pairs && task->pass != PLEAT_GRAD_WEIGHT ? 2 : 1,
+        .tile_fold = plan->variant.pairs && task->pass == PLEAT_GRAD_WEIGHT ? 2 : 1,
         .staged = knobs[KNOB_STAGED],
         .depthwise = geometry_is_depthwise(g),
         .source = source_side(task),
@@ -73,10 +89,11 @@ tiling tiling_of(const conv_plan *plan)
     const int64_t team = task->pass == PLEAT_GRAD_WEIGHT ? plan->cpu.workers : plan->cpu.threads;
     const int64_t sharing = t.staged || t.windows >= team ? 1 : team;
     t.block = ceil_div(tiles, round_up(ceil_div(tiles, knobs[KNOB_BLOCK]), sharing));
-    t.source_tile = odd_lines(t.window_groups * t.sources);
+    t.block = round_up(t.block, t.tile_fold);
+    t.source_tile = odd_lines(ceil_div(t.window_groups * t.sources, t.channel_fold));
     t.result_tile = odd_lines(t.window_groups * t.results);
-    t.source_point = odd_lines(t.block * t.source_tile);
-    t.result_point = odd_lines(t.block * t.result_tile);
+    t.source_point = odd_lines(t.block / t.tile_fold * t.source_tile);
+    t.result_point = odd_lines(t.block / t.tile_fold * t.result_tile);
     return t;
 }
 
@@ -109,7 +126,7 @@ tile_batch source_batch(const tiling *t, const conv_plan *plan, const conv_call 
     return batch;
 }
 
-range tile_floats(const tiling *t, tile_move move, range tiles)
+range tile_values(const tiling *t, tile_move move, range tiles)
 {
     const bool source = move == SOURCE_TO_POINTS;
     const tensor_side side = source ? t->source : t->result;
@@ -128,8 +145,10 @@ typedef struct {
     const tiling *t;
     tile_move move;
     const tile_batch *batch;
-    const float *from, *bias;
-    float *to, *scratch;
+    const void *from;
+    const float *bias;
+    void *to;
+    float *scratch;
     int64_t tile_block, channel_block, channel_blocks; /* of one task */
 } move_job;
 
@@ -145,7 +164,9 @@ static range tile_positions(const move_job *job, const tile_axis *axis, int64_t 
     return positions;
 }
 
-static void move_tile(const move_job *job, int64_t tile, range channels, float *scratch)
+/* Returns the view of a tile, and through *pixels the index of its first value. */
+static inline tile_view view_of_tile(const move_job *job, int64_t tile, range channels,
+                                     float *scratch, int64_t *pixels)
 {
     const tiling *t = job->t;
     const tile_batch *batch = job->batch;
@@ -164,14 +185,41 @@ static void move_tile(const move_job *job, int64_t tile, range channels, float *
         .relu = job->plan->task.relu,
         .scratch = scratch,
     };
-    const int64_t pixels = pixel_offset(side, image, row, col) + channels.first;
-    const int64_t points =
-        (tile - batch->tiles.first) * batch->tile + channels.first - batch->channels.first;
-    if (job->move == POINTS_TO_RESULT)
-        t->transform->output(&view, job->from + points, job->to + pixels);
-    else
-        (job->move == SOURCE_TO_POINTS ? t->transform->data : t->transform->gradient)(
-            &view, job->from + pixels, job->to + points);
+    *pixels = pixel_offset(side, image, row, col) + channels.first;
+    return view;
+}
+
+/* One tile, or the two of a pair. */
+static void move_tile(const move_job *job, int64_t tile, range channels, float *scratch)
+{
+    const tiling *t = job->t;
+    const tile_batch *batch = job->batch;
+    const value_type type = job->plan->task.type;
+    int64_t at;
+    const tile_view view = view_of_tile(job, tile, channels, scratch, &at);
+    const int64_t channel = channels.first - batch->channels.first,
+                  place = ((tile - batch->tiles.first) >> (t->tile_fold - 1)) * batch->tile;
+    if (job->move == POINTS_TO_RESULT) {
+        t->of_pixels->output(&view, (const float *)job->from + place + channel,
+                             value_at(type, job->to, at));
+        return;
+    }
+    tile_function *transform =
+        job->move == SOURCE_TO_POINTS ? t->of_pixels->data : t->of_pixels->gradient;
+    const void *pixels = value_at(type, job->from, at);
+    float *points = (float *)job->to + place;
+    if (t->channel_fold > 1) {
+        transform_and_pair_channels(job->plan, t, &view, pixels, points + channel / 2);
+    } else if (t->tile_fold > 1) {
+        tile_operand two[2] = {{view, pixels}, {view, NULL}};
+        if (tile + 1 < batch->tiles.end) {
+            two[1].view = view_of_tile(job, tile + 1, channels, scratch, &at);
+            two[1].pixels = value_at(type, job->from, at);
+        }
+        transform_and_pair_tiles(job->plan, t, transform, type, two, points + channel);
+    } else {
+        transform(&view, pixels, points + channel);
+    }
 }
 
 static void move_some(const void *shared, int64_t item, int thread)
@@ -183,19 +231,23 @@ static void move_some(const void *shared, int64_t item, int thread)
     const range part =
         block_range(item % job->channel_blocks, job->channel_block, range_size(batch->channels));
     const range channels = {batch->channels.first + part.first, batch->channels.first + part.end};
-    for (int64_t tile = tiles.first; tile < tiles.end; tile++)
+    for (int64_t tile = tiles.first; tile < tiles.end; tile += job->t->tile_fold)
         move_tile(job, batch->tiles.first + tile, channels,
                   job->scratch + thread * job->t->thread_floats);
 }
 
 void move_tiles(const conv_plan *plan, const tiling *t, tile_move move, const tile_batch *batch,
-                const float *from, float *to, const float *bias, bool team, float *scratch)
+                const void *from, void *to, const float *bias, bool team, float *scratch)
 {
     const int threads = team ? plan->cpu.threads : 1;
     const int64_t tiles = range_size(batch->tiles), channels = range_size(batch->channels),
                   wanted = team ? 8 * threads : 1;
-    move_job job = {plan, t, move, batch, from, bias, to, scratch, ceil_div(tiles, wanted), 0, 0};
-    job.channel_block = round_up(ceil_div(channels, ceil_div(wanted, tiles)), LINE);
+    move_job job = {plan,  t,       move,
+                    batch, from,    bias,
+                    to,    scratch, round_up(ceil_div(tiles, wanted), t->tile_fold),
+                    0,     0};
+    job.channel_block =
+        round_up(ceil_div(channels, ceil_div(wanted, tiles)), t->channel_fold * LINE);
     job.channel_blocks = ceil_div(channels, job.channel_block);
     parallel_for(threads, ceil_div(tiles, job.tile_block) * job.channel_blocks, move_some, &job);
 }

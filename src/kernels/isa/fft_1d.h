@@ -54,3 +54,15 @@ INLINE void fft_1d(int first, int second, complex_array from, complex_array to)
         }
     }
 }
+
+/* Each size, and its two radices. */
+/* clang-format off */
+#define FFT_SIZES(X)                                                                               \
+    X(8, 8, 1)  X(12, 3, 4) X(14, 2, 7) X(16, 4, 4) X(18, 3, 6) X(20, 4, 5) X(24, 3, 8) X(28, 4, 7)\
+    X(30, 5, 6) X(32, 4, 8) X(36, 6, 6) X(40, 5, 8) X(48, 6, 8) X(56, 7, 8) X(64, 8, 8)
+/* clang-format on */
+
+typedef void fft_function(complex_array from, complex_array to);
+
+#define DECLARE_FFT(t, first, second) fft_function KERNEL(fft_##t);
+FFT_SIZES(DECLARE_FFT)

@@ -19,24 +19,16 @@
  * and runs out of registers. */
 #define OPAQUE(pointer) __asm__("" : "+r"(pointer))
 
-extern const tile_transform KERNEL(winograd_tiles)[], KERNEL(fft_tiles)[];
 extern const strip_transform KERNEL(winograd_strips)[];
 extern const filter_kernels KERNEL(filter_fp32), KERNEL(filter_fp64);
 
 void KERNEL(matmul)(const matmul *m);
 void KERNEL(matmul_columnwise)(const matmul *m);
 void KERNEL(dot_products)(const dot_products *d);
-void KERNEL(narrow_correlate)(const narrow_row *row);
-void KERNEL(narrow_gradient)(const narrow_row *row);
 void KERNEL(to_lines)(const transposition *t, const float *matrix, float *lines);
 void KERNEL(from_lines)(const transposition *t, const float *lines, float *matrix);
 void KERNEL(copy_panels)(const float *matrix, int64_t rows, int64_t row_stride, int64_t cols,
                          float *panels, int64_t width, int64_t panel_stride);
-void KERNEL(max_pool)(const pool_block *p, const float *x, float *y, int32_t *argmax);
-void KERNEL(max_pool_backward)(const pool_block *p, const float *dy, const int32_t *argmax,
-                               float *dx);
-void KERNEL(average_pool)(const pool_block *p, const float *x, float *y);
-void KERNEL(average_pool_backward)(const pool_block *p, const float *dy, float *dx);
 void KERNEL(activate)(activation kind, const float *x, float *y, int64_t count);
 void KERNEL(activate_backward)(activation kind, const float *at, const float *dy, float *dx,
                                int64_t count);
@@ -51,8 +43,4 @@ void KERNEL(sgd)(const update_step *step, const float *gradient, float *velocity
 void KERNEL(adamw)(const update_step *step, const float *gradient, float *first, float *second,
                    float *weights, int64_t count);
 float KERNEL(sum_squares)(const float *values, int64_t count);
-void KERNEL(norm_moments)(const norm_block *b);
-void KERNEL(norm_forward)(const norm_block *b);
-void KERNEL(norm_gradient_sums)(const norm_block *b);
-void KERNEL(norm_backward)(const norm_block *b);
 double KERNEL(fma_loop)(int64_t rounds);

@@ -95,7 +95,7 @@ static void forward(const layer *l, const layer_call *call)
     GPU_LAUNCH(l->gpu, NORM("norm_statistics"), finishing_grid(&p), p, call->scratch,
                call->params[NORM_WEIGHT], call->params[NORM_BIAS], call->params[NORM_MEAN],
                call->params[NORM_VARIANCE], call->saved);
-    GPU_LAUNCH(l->gpu, NORM("norm_forward"), grid_of_items(layer_floats(l, call->n)), p, call->x[0],
+    GPU_LAUNCH(l->gpu, NORM("norm_forward"), grid_of_items(layer_values(l, call->n)), p, call->x[0],
                call->x[1], call->saved, call->y);
 }
 
@@ -117,7 +117,7 @@ static void backward(const layer *l, const layer_call *call)
         GPU_LAUNCH(l->gpu, NORM("norm_gradients"), finishing_grid(&p), p, call->scratch,
                    call->saved, NULL, NULL);
     }
-    GPU_LAUNCH(l->gpu, NORM("norm_backward"), grid_of_items(layer_floats(l, call->n)), p,
+    GPU_LAUNCH(l->gpu, NORM("norm_backward"), grid_of_items(layer_values(l, call->n)), p,
                call->x[0], call->saved, call->dy, call->dx[0]);
 }
 

@@ -7,27 +7,27 @@
 
 static void activation_forward(const layer *l, const layer_call *call)
 {
-    gpu_activate(l->gpu, l->op->function, call->x[0], NULL, call->y, layer_floats(l, call->n));
+    gpu_activate(l->gpu, l->op->function, call->x[0], NULL, call->y, layer_values(l, call->n));
 }
 
 static void activation_backward(const layer *l, const layer_call *call)
 {
     gpu_activate_backward(l->gpu, l->op->function, l->needs_x ? call->x[0] : call->y, call->dy,
-                          call->dx[0], layer_floats(l, call->n));
+                          call->dx[0], layer_values(l, call->n));
 }
 
 static void add_forward(const layer *l, const layer_call *call)
 {
     for (int i = 1; i < l->input_count; i++)
         gpu_activate(l->gpu, i + 1 == l->input_count ? l->activation : ACTIVATION_NONE,
-                     i == 1 ? call->x[0] : call->y, call->x[i], call->y, layer_floats(l, call->n));
+                     i == 1 ? call->x[0] : call->y, call->x[i], call->y, layer_values(l, call->n));
 }
 
 static void add_backward(const layer *l, const layer_call *call)
 {
     for (int i = 0; i < l->input_count; i++)
         if (call->dx[i] && call->dx[i] != call->dy)
-            gpu_copy(l->gpu, call->dy, call->dx[i], layer_floats(l, call->n));
+            gpu_copy(l->gpu, call->dy, call->dx[i], layer_values(l, call->n));
 }
 
 static void concat(const layer *l, const layer_call *call, bool backward)
@@ -71,7 +71,7 @@ static void drop(const layer *l, const layer_call *call, const float *from, floa
                               .first_stream = call->first_image * MAX_NODES + n->number,
                               .stream_step = MAX_NODES,
                               .image = divisor_of(image_size(n->shape)),
-                              .count = (int)layer_floats(l, call->n),
+                              .count = (int)layer_values(l, call->n),
                               .purpose = RNG_DROPOUT,
                               .gain = (float)(1 / (1 - n->attributes.rate))};
     GPU_LAUNCH(l->gpu, kernel_named(PROGRAM_ARRAYS, "dropout"), grid_of_items(p.count), p, from,
@@ -116,11 +116,11 @@ static const gpu_layer *row_for(const op *wanted)
 
 pleat_status gpu_layer_prepare(layer *l, pleat_error *error)
 {
-    if (layer_floats(l, l->batch) > GPU_MAX_FLOATS)
+    if (layer_values(l, l->batch) > GPU_MAX_FLOATS)
         return FAIL(error, PLEAT_ERROR_UNSUPPORTED,
                     "a batch has %" PRId64
                     " values here, and a device takes 2^30; use a smaller one",
-                    layer_floats(l, l->batch));
+                    layer_values(l, l->batch));
     if (l->norm)
         TRY(gpu_require_fp64(l->gpu, "batch norm", error));
     if (!l->op || l->op == &op_conv)

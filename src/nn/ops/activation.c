@@ -4,19 +4,20 @@
 
 static void forward(const layer *l, const layer_call *call)
 {
-    array_activate(&l->cpu, l->op->function, call->x[0], call->y, layer_floats(l, call->n));
+    array_activate(&l->cpu, l->type, l->op->function, call->x[0], call->y,
+                   layer_values(l, call->n));
 }
 
 static void backward(const layer *l, const layer_call *call)
 {
-    array_activate_backward(&l->cpu, l->op->function, l->needs_x ? call->x[0] : call->y, call->dy,
-                            call->dx[0], layer_floats(l, call->n));
+    array_activate_backward(&l->cpu, l->type, l->op->function, l->needs_x ? call->x[0] : call->y,
+                            call->dy, call->dx[0], layer_values(l, call->n));
 }
 
-#define ACTIVATION(text, kind, reads)                                                        \
-    {                                                                                        \
-        .name = (text), .settings = "", .function = (kind), .reads = true, .in_lanes = true, \
-        .reuses_dy = true, .forward = forward, .backward = backward                          \
+#define ACTIVATION(text, kind, reads)                                                             \
+    {                                                                                             \
+        .name = (text), .settings = "", .function = (kind), .reads = true, .in_lanes = true,      \
+        .reuses_dy = true, .takes_bf16 = takes_any_type, .forward = forward, .backward = backward \
     }
 
 const op op_relu = ACTIVATION("relu", ACTIVATION_RELU, needs_y);

@@ -47,9 +47,9 @@ static void pool_image(const void *shared, int64_t image, int thread)
         const int64_t x = ((image * in.h + rows.first) * in.w + cols.first) * in.c;
         const int64_t y = image * image_size(out) + i * in.c;
         if (job->backward)
-            job->l->cpu.kernels->average_pool_backward(&block, call->dy + y, call->dx[0] + x);
+            layer_kernels(job->l)->average_pool_backward(&block, call->dy + y, call->dx[0] + x);
         else
-            job->l->cpu.kernels->average_pool(&block, call->x[0] + x, call->y + y);
+            layer_kernels(job->l)->average_pool(&block, call->x[0] + x, call->y + y);
     }
 }
 

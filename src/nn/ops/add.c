@@ -15,15 +15,15 @@ static void forward(const layer *l, const layer_call *call)
 {
     const int last = l->node->input_count - 1;
     for (int i = 1; i <= last; i++)
-        array_add(&l->cpu, i == 1 ? call->x[0] : call->y, call->x[i], call->y,
-                  layer_floats(l, call->n), layer_rectifies(l) && i == last);
+        array_add(&l->cpu, l->type, i == 1 ? call->x[0] : call->y, call->x[i], call->y,
+                  layer_values(l, call->n), layer_rectifies(l) && i == last);
 }
 
 static void backward(const layer *l, const layer_call *call)
 {
     for (int i = 0; i < l->node->input_count; i++)
         if (call->dx[i] && call->dx[i] != call->dy)
-            array_copy(&l->cpu, call->dy, call->dx[i], layer_floats(l, call->n));
+            array_copy(&l->cpu, l->type, call->dy, call->dx[i], layer_values(l, call->n));
 }
 
 const op op_add = {.name = "add",
@@ -33,5 +33,6 @@ const op op_add = {.name = "add",
                    .in_lanes = true,
                    .fuses = 1U << ACTIVATION_RELU,
                    .infer = infer,
+                   .takes_bf16 = takes_any_type,
                    .forward = forward,
                    .backward = backward};

@@ -12,12 +12,13 @@ enum { RUN_PIXELS = 256, PART_FLOATS = 16 * 1024, PARTS_PER_WORKER = 8 };
 /* Rows of a float for each channel, kept from forward to backward. */
 enum { MEAN, SCALE, SHIFT, INVERSE_DEVIATION, SAVED_ROWS };
 
-/* Rows of scratch for each part: two of doubles, then two of floats. */
-enum { PART_ROWS = 6 };
+/* Rows of scratch for each part: two of doubles, two of float sums, their origin and a spare. */
+enum { PART_ROWS = 8 };
 
 typedef struct {
     norm_block block; /* of all the pixels */
     void (*kernel)(const norm_block *b);
+    value_type type;
     int64_t row, parts; /* row: floats */
     float *scratch;
 } norm_job;
@@ -41,7 +42,7 @@ static pleat_status infer(node *n, const image_shape *inputs, pleat_error *error
 
 static int64_t part_count(const layer *l, int64_t n)
 {
-    return clamp64(layer_floats(l, n) / PART_FLOATS, 1, (int64_t)PARTS_PER_WORKER * l->cpu.workers);
+    return clamp64(layer_values(l, n) / PART_FLOATS, 1, (int64_t)PARTS_PER_WORKER * l->cpu.workers);
 }
 
 static pleat_status prepare(layer *l, layer_budget *budget, pleat_error *error)
@@ -66,21 +67,22 @@ static norm_job job_of(const layer *l, const layer_call *call)
                                 .scale = call->saved + SCALE * row,
                                 .shift = call->saved + SHIFT * row,
                                 .activation = l->activation},
+                      .type = l->type,
                       .row = row,
                       .parts = part_count(l, call->n),
                       .scratch = call->scratch};
 }
 
-static norm_block some_pixels(const norm_block *all, range pixels)
+static norm_block some_pixels(const norm_job *job, range pixels)
 {
-    const int64_t at = pixels.first * all->channels;
-    norm_block b = *all;
+    norm_block b = job->block;
+    const int64_t at = pixels.first * b.channels;
     b.pixels = range_size(pixels);
-    b.x += at;
-    b.y = b.y ? b.y + at : NULL;
-    b.dy = b.dy ? b.dy + at : NULL;
-    b.addend = b.addend ? b.addend + at : NULL;
-    b.result = b.result ? b.result + at : NULL;
+    b.x = value_at(job->type, b.x, at);
+    b.y = b.y ? value_at(job->type, b.y, at) : NULL;
+    b.dy = b.dy ? value_at(job->type, b.dy, at) : NULL;
+    b.addend = b.addend ? value_at(job->type, b.addend, at) : NULL;
+    b.result = b.result ? value_at(job->type, b.result, at) : NULL;
     return b;
 }
 
@@ -94,10 +96,12 @@ static void sum_part(const void *shared, int64_t item, int thread)
     float *scratch = job->scratch + part * PART_ROWS * row;
     double *totals = memset(scratch, 0, 2 * (size_t)row * sizeof(double));
     for (int64_t first = pixels.first; first < pixels.end; first += RUN_PIXELS) {
-        norm_block b =
-            some_pixels(&job->block, (range){first, min64(first + RUN_PIXELS, pixels.end)});
+        norm_block b = some_pixels(job, (range){first, min64(first + RUN_PIXELS, pixels.end)});
         const bool moments = !b.dy;
-        b.mean = moments ? b.x : b.mean;
+        for (int64_t c = 0; moments && job->type == VALUES_BF16 && c < b.channels; c++)
+            scratch[6 * row + c] = bf16_to_float(((const bf16 *)b.x)[c]);
+        if (moments)
+            b.mean = job->type == VALUES_BF16 ? scratch + 6 * row : b.x;
         b.first = scratch + 4 * row;
         b.second = b.first + row;
         floats_zero(b.first, 2 * row);
@@ -134,14 +138,14 @@ static double join_peers(const layer *l, const norm_job *job, double *sums)
 static void map_part(const void *shared, int64_t part, int thread)
 {
     const norm_job *job = shared;
-    const norm_block b = some_pixels(&job->block, share_range(part, job->parts, job->block.pixels));
+    const norm_block b = some_pixels(job, share_range(part, job->parts, job->block.pixels));
     job->kernel(&b);
 }
 
 static void map_pixels(const layer *l, norm_job *job)
 {
     norm_block *b = &job->block;
-    b->stream = b->result != b->dy && worth_streaming(b->result, b->pixels, b->channels);
+    b->stream = b->result != b->dy && worth_streaming(l->type, b->result, b->pixels, b->channels);
     parallel_for(l->cpu.threads, job->parts, map_part, job);
 }
 
@@ -149,7 +153,7 @@ static void forward(const layer *l, const layer_call *call)
 {
     const attributes *a = &l->node->attributes;
     norm_job job = job_of(l, call);
-    job.kernel = l->cpu.kernels->norm_moments;
+    job.kernel = layer_kernels(l)->norm_moments;
     double *sums = l->learns ? sum_channels(l, &job) : NULL;
     const double count = sums ? join_peers(l, &job, sums) : 0;
     for (int64_t c = 0; c < job.block.channels; c++) {
@@ -174,7 +178,7 @@ static void forward(const layer *l, const layer_call *call)
             (float)(call->params[NORM_BIAS][c] + ((float)mean - mean) * scale);
         call->saved[INVERSE_DEVIATION * job.row + c] = (float)inverse;
     }
-    job.kernel = l->cpu.kernels->norm_forward;
+    job.kernel = layer_kernels(l)->norm_forward;
     job.block.addend = call->x[1];
     job.block.result = call->y;
     map_pixels(l, &job);
@@ -184,7 +188,7 @@ static void backward(const layer *l, const layer_call *call)
 {
     norm_job job = job_of(l, call);
     norm_block *b = &job.block;
-    job.kernel = l->cpu.kernels->norm_gradient_sums;
+    job.kernel = layer_kernels(l)->norm_gradient_sums;
     b->dy = call->dy;
     b->addend = call->more_dy;
     b->y = l->needs_y ? call->y : NULL;
@@ -207,7 +211,7 @@ static void backward(const layer *l, const layer_call *call)
         b->first[c] = (float)(share * sums[c]);
         b->second[c] = (float)(share * sums[job.row + c] * inverse * inverse);
     }
-    job.kernel = l->cpu.kernels->norm_backward;
+    job.kernel = layer_kernels(l)->norm_backward;
     b->activation = b->result ? ACTIVATION_NONE : b->activation;
     b->result = call->dx[0];
     map_pixels(l, &job);
@@ -221,6 +225,7 @@ const op op_batchnorm = {
     .takes_raw_dy = true,
     .fuses = 1U << ACTIVATION_RELU | 1U << ACTIVATION_RELU6 | 1U << ACTIVATION_SILU,
     .infer = infer,
+    .takes_bf16 = takes_any_type,
     .prepare = prepare,
     .forward = forward,
     .backward = backward,

@@ -1,5 +1,4 @@
 /* Images of one size, joined along their channels. */
-#include "base/memory.h"
 #include "nn/op.h"
 
 enum { BLOCK_PIXELS = 128 };
@@ -26,15 +25,18 @@ static void copy_block(const void *shared, int64_t item, int thread)
 {
     const concat_job *job = shared;
     const layer_call *call = job->call;
+    const value_type type = job->l->type;
     const range pixels = block_range(item, BLOCK_PIXELS, job->pixels);
     for (int64_t pixel = pixels.first; pixel < pixels.end; pixel++) {
         int64_t at = pixel * job->l->node->shape.c;
         for (int i = 0; i < job->l->input_count; i++) {
             const int64_t channels = job->l->inputs[i].c;
             if (!job->backward)
-                floats_copy(call->y + at, call->x[i] + pixel * channels, channels);
+                values_copy(type, value_at(type, call->y, at),
+                            value_at(type, call->x[i], pixel * channels), channels);
             else if (call->dx[i])
-                floats_copy(call->dx[i] + pixel * channels, call->dy + at, channels);
+                values_copy(type, value_at(type, call->dx[i], pixel * channels),
+                            value_at(type, call->dy, at), channels);
             at += channels;
         }
     }
@@ -61,5 +63,6 @@ const op op_concat = {.name = "concat",
                       .reach = REACH_PIXEL,
                       .joins = true,
                       .infer = infer,
+                      .takes_bf16 = takes_any_type,
                       .forward = forward,
                       .backward = backward};

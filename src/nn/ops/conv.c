@@ -71,6 +71,13 @@ static pleat_status infer(node *n, const image_shape *inputs, pleat_error *error
     return PLEAT_OK;
 }
 
+static bool takes_bf16(const layer *l)
+{
+    conv_geometry g;
+    return conv_node_geometry(l->node, l->inputs[0], 1, &g, NULL) == PLEAT_OK && !is_dense(&g) &&
+           conv_takes_bf16(&l->cpu, &g);
+}
+
 /* The rest of the choice that starts with `key`, or NULL. */
 static const char *earlier_choice(const name_list *choices, const char *key)
 {
@@ -109,7 +116,7 @@ static int64_t bias_floats(const layer *l)
 
 static pleat_status prepare(layer *l, layer_budget *budget, pleat_error *error)
 {
-    conv_task task = {.layout = l->layout, .gpu = l->gpu};
+    conv_task task = {.layout = l->layout, .reduced = l->reduced, .gpu = l->gpu, .type = l->type};
     TRY(conv_node_geometry(l->node, l->inputs[0], l->batch, &task.geometry, error));
     if (is_dense(&task.geometry)) {
         l->op = &op_dense;
@@ -199,6 +206,7 @@ const op op_conv = {
     .in_lanes = true,
     .fuses = 1U << ACTIVATION_RELU,
     .infer = infer,
+    .takes_bf16 = takes_bf16,
     .prepare = prepare,
     .load = load,
     .forward = forward,

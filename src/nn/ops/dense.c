@@ -169,8 +169,8 @@ static void backward(const layer *l, const layer_call *call)
 {
     dense_job job = job_of(l, call);
     if (l->learns && call->grads[1])
-        channel_sums(&l->cpu, l->layout, call->dy, call->n, l->node->shape, call->grads[1],
-                     call->scratch);
+        channel_sums(&l->cpu, l->layout, VALUES_FP32, call->dy, call->n, l->node->shape,
+                     call->grads[1], call->scratch);
     job.x = job.result = call->scratch;
     if (l->learns) {
         array_to_nchw(&l->cpu, l->layout, call->n, l->inputs[0], call->x[0], call->scratch);

@@ -1,7 +1,6 @@
 /* Max and average pooling, with PyTorch's rules for padding and ceil mode. */
 #include <inttypes.h>
 
-#include "base/memory.h"
 #include "nn/op.h"
 #include "tensor/span.h"
 
@@ -39,9 +38,18 @@ static pleat_status infer(node *n, const image_shape *inputs, pleat_error *error
     return PLEAT_OK;
 }
 
+/* Backward rounds dx once for each window that holds the pixel, so those must be few. */
+static bool takes_bf16(const layer *l)
+{
+    const conv_axis rows = axis_of(l->node, l->inputs[0], 0),
+                    cols = axis_of(l->node, l->inputs[0], 1);
+    return axis_reach(&rows) <= 2 * rows.stride && axis_reach(&cols) <= 2 * cols.stride &&
+           rows.taps * cols.taps <= MAX_BF16_WINDOW;
+}
+
 static pleat_status prepare_max(layer *l, layer_budget *budget, pleat_error *error)
 {
-    l->saved_floats = layer_needs_gradient(l) ? layer_floats(l, l->batch) : 0;
+    l->saved_floats = layer_needs_gradient(l) ? layer_room(l) : 0;
     return PLEAT_OK;
 }
 
@@ -65,7 +73,8 @@ static int64_t counted_taps(const attributes *a, const conv_axis *axis, int i, c
 
 static void pool_spans(const pool_job *job, int64_t image, const span *y, const span *x)
 {
-    const kernel_table *kernels = job->l->cpu.kernels;
+    const tensor_kernels *kernels = layer_kernels(job->l);
+    const value_type type = job->l->type;
     const layer_call *call = job->call;
     const attributes *a = &job->l->node->attributes;
     const int64_t x_row = job->cols.in * job->channels, y_row = job->cols.out * job->channels;
@@ -86,15 +95,17 @@ static void pool_spans(const pool_job *job, int64_t image, const span *y, const 
         layer_rectifies(job->l),
         job->rows.stride < axis_reach(&job->rows) || job->cols.stride < axis_reach(&job->cols),
     };
-    int32_t *argmax = call->saved ? (int32_t *)call->saved + y_at : NULL;
+    void *argmax = call->saved ? value_at(type, call->saved, y_at) : NULL,
+         *input = value_at(type, job->backward ? call->dx[0] : call->x[0], x_at),
+         *output = value_at(type, job->backward ? call->dy : call->y, y_at);
     if (job->l->op == &op_maxpool && job->backward)
-        kernels->max_pool_backward(&block, call->dy + y_at, argmax, call->dx[0] + x_at);
+        kernels->max_pool_backward(&block, output, argmax, input);
     else if (job->l->op == &op_maxpool)
-        kernels->max_pool(&block, call->x[0] + x_at, call->y + y_at, argmax);
+        kernels->max_pool(&block, input, output, argmax);
     else if (job->backward)
-        kernels->average_pool_backward(&block, call->dy + y_at, call->dx[0] + x_at);
+        kernels->average_pool_backward(&block, output, input);
     else
-        kernels->average_pool(&block, call->x[0] + x_at, call->y + y_at);
+        kernels->average_pool(&block, input, output);
 }
 
 static bool windows_tile(const conv_axis *a)
@@ -107,7 +118,7 @@ static void pool_band(const void *shared, int64_t item, int thread)
     const pool_job *job = shared;
     const int64_t image = item / job->bands, x_size = job->rows.in * job->cols.in * job->channels;
     if (job->backward && !(windows_tile(&job->rows) && windows_tile(&job->cols)))
-        floats_zero(job->call->dx[0] + image * x_size, x_size);
+        values_zero(job->l->type, value_at(job->l->type, job->call->dx[0], image * x_size), x_size);
     const range band = share_range(item % job->bands, job->bands, job->rows.out);
     for (span y = {0}; span_next(&job->rows, false, band, &y);)
         for (span x = {0}; span_next(&job->cols, false, (range){0, job->cols.out}, &x);)
@@ -147,6 +158,7 @@ const op op_maxpool = {
     .in_lanes = true,
     .fuses = 1U << ACTIVATION_RELU,
     .infer = infer,
+    .takes_bf16 = takes_bf16,
     .prepare = prepare_max,
     .forward = forward,
     .backward = backward,
@@ -159,6 +171,7 @@ const op op_avgpool = {
     .reach = REACH_WINDOW,
     .in_lanes = true,
     .infer = infer,
+    .takes_bf16 = takes_bf16,
     .forward = forward,
     .backward = backward,
 };

@@ -12,8 +12,7 @@
 #include <string.h>
 
 #include "kernels/isa/fft_1d.h"
-
-typedef void fft_function(complex_array from, complex_array to);
+#include "kernels/isa/values.h"
 
 /* One tile's line of channels on its way through a transform. */
 typedef struct {
@@ -66,7 +65,7 @@ INLINE void store_joined(const fft_pass *p, int64_t k, int64_t v, cvec a, cvec b
     store_complex(p->line, p->t - k, v, (cvec){a.re + b.im, b.re - a.im});
 }
 
-INLINE void transform_row_pair(const fft_pass *p, const float *pixels, int64_t row)
+INLINE void transform_row_pair(const fft_pass *p, const value *pixels, int64_t row)
 {
     const tile_view *tile = p->tile;
     const bool paired = row + 1 < tile->rows.end;
@@ -77,8 +76,8 @@ INLINE void transform_row_pair(const fft_pass *p, const float *pixels, int64_t r
         for (int64_t v = 0; v < p->vectors; v++) {
             const int64_t left = p->width - v * LANES;
             const vec below =
-                paired ? vec_load_n(pixels + tile->row + v * LANES, left) : vec_zero();
-            store_complex(p->line, col, v, (cvec){vec_load_n(pixels + v * LANES, left), below});
+                paired ? values_load_n(pixels + tile->row + v * LANES, left) : vec_zero();
+            store_complex(p->line, col, v, (cvec){values_load_n(pixels + v * LANES, left), below});
         }
     }
     run_fft(p, false, p->line, p->line);
@@ -96,12 +95,12 @@ INLINE void transform_row_pair(const fft_pass *p, const float *pixels, int64_t r
     }
 }
 
-INLINE void put(bool stream, float *point, vec value)
+INLINE void put(bool stream, float *point, vec v)
 {
     if (stream)
-        vec_stream(point, value);
+        vec_stream(point, v);
     else
-        vec_store(point, value);
+        vec_store(point, v);
 }
 
 /* Writes the points of one frequency for a whole line. A filter is conjugated, which makes the
@@ -162,7 +161,7 @@ INLINE void transform_columns(const fft_pass *p, bool filter, bool stream, float
     }
 }
 
-INLINE void forward_line(const fft_pass *p, bool filter, const float *pixels, float *points)
+INLINE void forward_line(const fft_pass *p, bool filter, const value *pixels, float *points)
 {
     const tile_view *tile = p->tile;
     for (int64_t row = tile->rows.first; row < tile->rows.end; row += 2)
@@ -206,7 +205,7 @@ INLINE void invert_columns(const fft_pass *p, const float *points)
     }
 }
 
-INLINE void invert_row_pair(const fft_pass *p, float *pixels, const float *bias, int64_t row)
+INLINE void invert_row_pair(const fft_pass *p, value *pixels, const float *bias, int64_t row)
 {
     const tile_view *tile = p->tile;
     for (int64_t v = 0; v < p->vectors; v++) {
@@ -227,14 +226,14 @@ INLINE void invert_row_pair(const fft_pass *p, float *pixels, const float *bias,
             const int64_t left = p->width - v * LANES;
             const vec shift = bias ? vec_load_n(bias + v * LANES, left) : vec_zero();
             const cvec z = load_complex(p->line, col, v);
-            vec_store_n(pixels + v * LANES, vec_max(floor, z.re + shift), left);
+            values_store_n(pixels + v * LANES, vec_max(floor, z.re + shift), left);
             if (row + 1 < tile->rows.end)
-                vec_store_n(pixels + tile->row + v * LANES, vec_max(floor, z.im + shift), left);
+                values_store_n(pixels + tile->row + v * LANES, vec_max(floor, z.im + shift), left);
         }
     }
 }
 
-INLINE void inverse_line(const fft_pass *p, const float *points, float *pixels, const float *bias)
+INLINE void inverse_line(const fft_pass *p, const float *points, value *pixels, const float *bias)
 {
     invert_columns(p, points);
     for (int64_t row = 0; row < p->tile->rows.end; row += 2)
@@ -243,20 +242,20 @@ INLINE void inverse_line(const fft_pass *p, const float *points, float *pixels, 
 
 typedef enum { OF_DATA, OF_FILTER, INVERSE } fft_kind;
 
-INLINE void transform_line(fft_kind kind, fft_pass p, int64_t width, const float *from, float *to,
+INLINE void transform_line(fft_kind kind, fft_pass p, int64_t width, const void *from, void *to,
                            int64_t channel)
 {
     p.width = width;
     p.vectors = ceil_div(width, LANES);
     if (kind == INVERSE)
-        inverse_line(&p, from + channel, to + channel,
+        inverse_line(&p, (const float *)from + channel, (value *)to + channel,
                      p.tile->bias ? p.tile->bias + channel : NULL);
     else
-        forward_line(&p, kind == OF_FILTER, from + channel, to + channel);
+        forward_line(&p, kind == OF_FILTER, (const value *)from + channel, (float *)to + channel);
 }
 
 INLINE void transform_tile(fft_kind kind, int64_t t, fft_function *fft, const tile_view *view,
-                           const float *from, float *to)
+                           const void *from, void *to)
 {
     const tile_view tile = *view;
     const fft_pass p = {.tile = &tile,
@@ -280,8 +279,8 @@ INLINE void transform_tile(fft_kind kind, int64_t t, fft_function *fft, const ti
 }
 
 __attribute__((noinline)) static void transform_any(fft_kind kind, int64_t t, fft_function *fft,
-                                                    const tile_view *tile, const float *from,
-                                                    float *to)
+                                                    const tile_view *tile, const void *from,
+                                                    void *to)
 {
     if (kind == OF_DATA)
         transform_tile(OF_DATA, t, fft, tile, from, to);
@@ -291,24 +290,14 @@ __attribute__((noinline)) static void transform_any(fft_kind kind, int64_t t, ff
         transform_tile(INVERSE, t, fft, tile, from, to);
 }
 
-/* Each size, and its two radices. */
-/* clang-format off */
-#define SIZES(X)                                                                                   \
-    X(8, 8, 1)  X(12, 3, 4) X(14, 2, 7) X(16, 4, 4) X(18, 3, 6) X(20, 4, 5) X(24, 3, 8) X(28, 4, 7)\
-    X(30, 5, 6) X(32, 4, 8) X(36, 6, 6) X(40, 5, 8) X(48, 6, 8) X(56, 7, 8) X(64, 8, 8)
-/* clang-format on */
-#define ENTRY_POINT(name, kind, t)                                              \
-    static void name##_##t(const tile_view *tile, const float *from, float *to) \
-    {                                                                           \
-        transform_any(kind, t, fft_##t, tile, from, to);                        \
+#define ENTRY_POINT(name, kind, t)                                            \
+    static void name##_##t(const tile_view *tile, const void *from, void *to) \
+    {                                                                         \
+        transform_any(kind, t, KERNEL(fft_##t), tile, from, to);              \
     }
-#define INSTANCES(t, first, second)                           \
-    static void fft_##t(complex_array from, complex_array to) \
-    {                                                         \
-        fft_1d(first, second, from, to);                      \
-    }                                                         \
-    ENTRY_POINT(data, OF_DATA, t)                             \
-    ENTRY_POINT(filter, OF_FILTER, t)                         \
+#define INSTANCES(t, first, second)   \
+    ENTRY_POINT(data, OF_DATA, t)     \
+    ENTRY_POINT(filter, OF_FILTER, t) \
     ENTRY_POINT(inverse, INVERSE, t)
 #define ROW(t, first, second)                               \
     {t,                                                     \
@@ -317,11 +306,11 @@ __attribute__((noinline)) static void transform_any(fft_kind kind, int64_t t, ff
      256,                                                   \
      (int64_t)((t) + (t) / 2 * ((t) + 1)) * COMPLEX_STRIDE, \
      data_##t,                                              \
-     filter_##t,                                            \
+     IS_BF16 ? NULL : filter_##t,                           \
      inverse_##t,                                           \
      filter_##t,                                            \
-     inverse_##t},
+     IS_BF16 ? NULL : inverse_##t},
 
-SIZES(INSTANCES)
+FFT_SIZES(INSTANCES)
 
-const tile_transform KERNEL(fft_tiles)[] = {SIZES(ROW){0}};
+const tile_transform TYPED(fft_tiles)[] = {FFT_SIZES(ROW){0}};

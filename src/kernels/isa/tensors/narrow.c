@@ -1,6 +1,6 @@
 /* Depthwise and narrowly grouped convolution. A tile is a few neighbouring results in one vector of
  * channels. Each source pixel is loaded once for each row of taps, and serves all that reach it. */
-#include "kernels/isa/isa.h"
+#include "kernels/isa/values.h"
 
 /* Constant in every instance. */
 typedef struct {
@@ -30,28 +30,35 @@ INLINE uint64_t columns_inside(int64_t first, int64_t count, int64_t cols)
 }
 
 typedef struct {
-    const float *source; /* of the tile's first column, which may be in the padding */
-    float *result;
+    const value *source; /* of the tile's first column, which may be in the padding */
+    value *result;
     uint64_t sources, results; /* the columns that exist */
 } tile_place;
 
 /* A tile's source pixels in one vector of channels. */
 typedef struct {
-    const float *start;
-    int64_t down, across;
+    const char *start;
+    int64_t down, across; /* bytes */
 } tile_source;
 
 /* Every turn reads the sources again, so those of groups are first copied together, with zeros for
  * the padding: in place they would fight over a few sets of L1. */
-INLINE tile_source source_of(row_shape shape, const narrow_row *row, const float *start,
+INLINE tile_source source_of(row_shape shape, const narrow_row *row, const value *start,
                              uint64_t columns, vec copy[GROUP_TAPS][MAX_SOURCES])
 {
+    const int64_t size = sizeof *start;
     if (!shape.grouped)
-        return (tile_source){start, row->tap_rows.a, row->channels};
+        return (tile_source){(const char *)start, row->tap_rows.a * size, row->channels * size};
     for (int64_t r = 0; r < row->tap_rows.count; r++, start += row->tap_rows.a)
         FOR_UNROLLED (i, tile_sources(shape))
-            copy[r][i] = columns >> i & 1 ? vec_load(start + i * row->channels) : vec_zero();
-    return (tile_source){(const float *)copy, (int64_t)MAX_SOURCES * LANES, LANES};
+            copy[r][i] =
+                columns >> i & 1 ? values_load_n(start + i * row->channels, LANES) : vec_zero();
+    return (tile_source){(const char *)copy, sizeof copy[0], sizeof copy[0][0]};
+}
+
+INLINE vec load_source(row_shape shape, const void *pixel)
+{
+    return shape.grouped ? vec_load_once(pixel) : values_load_once(pixel);
 }
 
 INLINE void correlate_tile(row_shape shape, const narrow_row *row, tile_place at,
@@ -67,10 +74,10 @@ INLINE void correlate_tile(row_shape shape, const narrow_row *row, tile_place at
             FOR_UNROLLED (tap, shape.taps)
                 weights[tap] =
                     vec_load(filters + turn * row->turn_floats + r * row->tap_rows.b + tap * LANES);
-            const float *pixel = source.start + r * source.down;
+            const char *pixel = source.start + r * source.down;
             FOR_UNROLLED (i, tile_sources(shape)) {
                 if (shape.grouped || __builtin_expect(at.sources >> i & 1, 1)) {
-                    const vec x = vec_load_once(pixel);
+                    const vec x = load_source(shape, pixel);
                     FOR_UNROLLED (o, shape.tile)
                         if (tap_between(shape, i, o) >= 0)
                             sums[o] = vec_fma(x, weights[tap_between(shape, i, o)], sums[o]);
@@ -86,13 +93,13 @@ INLINE void correlate_tile(row_shape shape, const narrow_row *row, tile_place at
             sums[o] = vec_swap_lanes(sums[o], turn ^ (turn - 1));
     }
     const vec bias = row->bias ? vec_load(row->bias + c) : vec_zero();
-    float *pixel = at.result + c;
+    value *pixel = at.result + c;
     FOR_UNROLLED (o, shape.tile) {
         const vec y = row->relu ? vec_relu(sums[o] + bias) : sums[o] + bias;
-        if (at.results >> o & 1 && LANES == LINE && row->stream)
-            vec_stream(pixel, y);
+        if (at.results >> o & 1 && LANES == LINE_VALUES && row->stream)
+            values_stream(pixel, y);
         else if (at.results >> o & 1)
-            vec_store(pixel, y);
+            values_store_n(pixel, y, LANES);
         pixel += row->channels;
         OPAQUE(pixel);
     }
@@ -103,7 +110,8 @@ INLINE void gradient_tile(row_shape shape, const narrow_row *row, tile_place at,
 {
     vec dy[MAX_TILE], copy[GROUP_TAPS][MAX_SOURCES];
     FOR_UNROLLED (o, shape.tile)
-        dy[o] = at.results >> o & 1 ? vec_load(at.result + o * row->channels + c) : vec_zero();
+        dy[o] = at.results >> o & 1 ? values_load_n(at.result + o * row->channels + c, LANES)
+                                    : vec_zero();
     /* A source that no result reads must not bring its NaN. */
     const uint64_t sources =
         at.sources &
@@ -119,10 +127,10 @@ INLINE void gradient_tile(row_shape shape, const narrow_row *row, tile_place at,
                 sums[tap][0] = vec_load(totals + tap * LANES);
                 sums[tap][1] = vec_zero();
             }
-            const float *pixel = source.start + r * source.down;
+            const char *pixel = source.start + r * source.down;
             FOR_UNROLLED (i, tile_sources(shape)) {
                 if (shape.grouped || __builtin_expect(sources >> i & 1, 1)) {
-                    const vec x = vec_load_once(pixel);
+                    const vec x = load_source(shape, pixel);
                     FOR_UNROLLED (o, shape.tile) {
                         const int64_t tap = tap_between(shape, i, o);
                         if (tap >= 0)
@@ -144,12 +152,12 @@ INLINE void gradient_tile(row_shape shape, const narrow_row *row, tile_place at,
     }
 }
 
-/* Returns the place after `floats`, having asked for them. */
-INLINE const float *fetch(const float *next, int64_t floats)
+/* Returns the place after `count` values, having asked for them. */
+INLINE const value *fetch(const value *next, int64_t count)
 {
-    for (int64_t i = 0; i < floats; i += LINE)
+    for (int64_t i = 0; i < count; i += LINE_VALUES)
         __builtin_prefetch(next + i, 0, 2);
-    return next + floats;
+    return next + count;
 }
 
 /* The tiles of a row jump about in memory, so the next rows are fetched in order beside them. */
@@ -161,12 +169,14 @@ INLINE void run_row(row_shape shape, bool gradient, const narrow_row *given)
     const int64_t start = shape.spacing > 1 ? -(row.pad & 1) : 0,
                   tiles = ceil_div(row.result_cols - start, shape.tile);
     const int64_t source_share = ceil_div(row.next_source_rows * row.source_cols, tiles) * LANES,
-                  result_share = row.stream && LANES == LINE ? 0 : (int64_t)shape.tile * LANES;
-    const float *next_source = row.next_source,
-                *next_result = row.result + row.result_cols * row.channels;
+                  result_share =
+                      row.stream && LANES == LINE_VALUES ? 0 : (int64_t)shape.tile * LANES;
+    const value *source = row.source, *next_source = row.next_source;
+    value *result = row.result;
+    const value *next_result = result + row.result_cols * row.channels;
     for (int64_t col = start; col < row.result_cols; col += shape.tile) {
         const int64_t first = (col * shape.stride - row.pad) / shape.spacing;
-        const tile_place at = {row.source + first * row.channels, row.result + col * row.channels,
+        const tile_place at = {source + first * row.channels, result + col * row.channels,
                                columns_inside(first, tile_sources(shape), row.source_cols),
                                columns_inside(col, shape.tile, row.result_cols)};
         for (int64_t i = 0; i < vectors; i++) {
@@ -209,7 +219,7 @@ INSTANCE(gradient_5, 5, false, true)
 INSTANCE(gradient_7, 7, false, true)
 INSTANCE(gradient_groups, 3, true, true)
 
-void KERNEL(narrow_correlate)(const narrow_row *row)
+void TYPED(narrow_correlate)(const narrow_row *row)
 {
     (row->group > 1   ? correlate_groups
      : row->taps == 3 ? correlate_3
@@ -217,7 +227,7 @@ void KERNEL(narrow_correlate)(const narrow_row *row)
                       : correlate_7)(row);
 }
 
-void KERNEL(narrow_gradient)(const narrow_row *row)
+void TYPED(narrow_gradient)(const narrow_row *row)
 {
     (row->group > 1   ? gradient_groups
      : row->taps == 3 ? gradient_3

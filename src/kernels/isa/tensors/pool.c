@@ -1,16 +1,20 @@
 /* Max and average pooling, a vector of channels at a time. */
-#include "kernels/isa/isa.h"
+#include "kernels/isa/values.h"
 
 #include <stddef.h>
 
 typedef enum { MAX_FORWARD, MAX_BACKWARD, AVERAGE_FORWARD, AVERAGE_BACKWARD } pool_mode;
 
+/* An index is stored as the bits of a value. Those of bf16 count up from 1.0, and so never round.
+ */
+enum { FIRST_INDEX = IS_BF16 ? 0x3f800000 : 0, INDEX_STEP = IS_BF16 ? 1 << 16 : 1 };
+
 /* Forward reads x and writes y; backward reads dy and writes dx. */
 typedef struct {
-    const float *from;
-    float *to;
-    const int32_t *argmax_in;
-    int32_t *argmax_out;
+    const value *from;
+    value *to;
+    const value *argmax_in;
+    value *argmax_out;
 } pool_arrays;
 
 /* One window at offset x, its result at offset y, for `width` channels. A maximum's position is
@@ -19,38 +23,38 @@ INLINE void pool_window(pool_mode mode, const pool_block *p, int64_t rows, int64
                         pool_arrays arrays, int64_t x, int64_t y, int64_t width)
 {
     const bool forward = mode == MAX_FORWARD || mode == AVERAGE_FORWARD;
-    vec value = vec_load_n(arrays.from + (forward ? x : y), width);
-    ivec best = {0}, index = {0};
+    vec result = values_load_n(arrays.from + (forward ? x : y), width);
+    ivec index = (ivec){0} + FIRST_INDEX, best = index;
     if (mode == MAX_BACKWARD)
-        best = (ivec)vec_load_n((const float *)arrays.argmax_in + y, width);
+        best = (ivec)values_load_n(arrays.argmax_in + y, width);
     if (mode == AVERAGE_BACKWARD)
-        value *= p->scale;
+        result *= p->scale;
 
 #pragma GCC unroll 2
     for (int64_t r = 0; r < rows; r++) {
 #pragma GCC unroll 2
-        for (int64_t s = 0; s < cols; s++, index += 1) {
+        for (int64_t s = 0; s < cols; s++, index += INDEX_STEP) {
             const int64_t at = x + r * p->x_row + s * p->x_col;
             if (!forward) {
-                vec share = mode == MAX_BACKWARD ? vec_keep(best == index, value) : value;
+                vec share = mode == MAX_BACKWARD ? vec_keep(best == index, result) : result;
                 if (p->accumulate)
-                    share += vec_load_n(arrays.to + at, width);
-                vec_store_n(arrays.to + at, share, width);
+                    share += values_load_n(arrays.to + at, width);
+                values_store_n(arrays.to + at, share, width);
             } else if (r > 0 || s > 0) {
-                const vec next = vec_load_n(arrays.from + at, width);
-                const ivec wins = (next > value) | vec_is_nan(next);
-                value = mode == MAX_FORWARD ? vec_select(wins, next, value) : value + next;
+                const vec next = values_load_n(arrays.from + at, width);
+                const ivec wins = (next > result) | vec_is_nan(next);
+                result = mode == MAX_FORWARD ? vec_select(wins, next, result) : result + next;
                 best = (ivec)vec_select(wins, (vec)index, (vec)best);
             }
         }
     }
 
     if (mode == AVERAGE_FORWARD)
-        value *= p->scale;
+        result *= p->scale;
     if (forward)
-        vec_store_n(arrays.to + y, p->relu ? vec_relu(value) : value, width);
+        values_store_n(arrays.to + y, p->relu ? vec_relu(result) : result, width);
     if (mode == MAX_FORWARD && arrays.argmax_out)
-        vec_store_n((float *)arrays.argmax_out + y, (vec)best, width);
+        values_store_n(arrays.argmax_out + y, (vec)best, width);
 }
 
 INLINE void pool_windows(pool_mode mode, const pool_block *p, int64_t rows, int64_t cols,
@@ -78,23 +82,22 @@ INLINE void pool(pool_mode mode, const pool_block *block, pool_arrays arrays)
         pool_windows(mode, &p, p.window_rows, p.window_cols, arrays);
 }
 
-void KERNEL(max_pool)(const pool_block *p, const float *x, float *y, int32_t *argmax)
+void TYPED(max_pool)(const pool_block *p, const void *x, void *y, void *argmax)
 {
     pool(MAX_FORWARD, p, (pool_arrays){x, y, NULL, argmax});
 }
 
-void KERNEL(max_pool_backward)(const pool_block *p, const float *dy, const int32_t *argmax,
-                               float *dx)
+void TYPED(max_pool_backward)(const pool_block *p, const void *dy, const void *argmax, void *dx)
 {
     pool(MAX_BACKWARD, p, (pool_arrays){dy, dx, argmax, NULL});
 }
 
-void KERNEL(average_pool)(const pool_block *p, const float *x, float *y)
+void TYPED(average_pool)(const pool_block *p, const void *x, void *y)
 {
     pool(AVERAGE_FORWARD, p, (pool_arrays){x, y, NULL, NULL});
 }
 
-void KERNEL(average_pool_backward)(const pool_block *p, const float *dy, float *dx)
+void TYPED(average_pool_backward)(const pool_block *p, const void *dy, void *dx)
 {
     pool(AVERAGE_BACKWARD, p, (pool_arrays){dy, dx, NULL, NULL});
 }

@@ -1,6 +1,9 @@
 /* The four sweeps of batch norm over [pixel][channel], with the activation and a residual sum
  * folded in, so that each tensor crosses the memory bus as few times as it can. */
 #include "kernels/isa/activations.h"
+#include "kernels/isa/values.h"
+
+#define AT(tensor, index) ((value *)(tensor) + (index))
 
 typedef enum { MOMENTS, NORMALIZE, GRADIENT_SUMS, BACKWARD } sweep;
 
@@ -20,16 +23,16 @@ INLINE void sweep_vectors(sweep mode, activation kind, const norm_block *b, int6
     }
     FOR_UNROLLED (pixel, pixels) {
         const int64_t i = at + pixel * b->channels + c;
-        const vec centred = vec_load_n(b->x + i, width) - mean;
+        const vec centred = values_load_n(AT(b->x, i), width) - mean;
         vec z = vec_fma(centred, scale, shift), term = centred;
         if (mode == NORMALIZE) {
-            z = vec_activate(kind, b->addend ? z + vec_load_n(b->addend + i, width) : z);
+            z = vec_activate(kind, b->addend ? z + values_load_n(AT(b->addend, i), width) : z);
         } else if (mode != MOMENTS) {
-            term = vec_load_n(b->dy + i, width);
+            term = values_load_n(AT(b->dy, i), width);
             if (mode == GRADIENT_SUMS && b->addend)
-                term += vec_load_n(b->addend + i, width);
+                term += values_load_n(AT(b->addend, i), width);
             if (mode == GRADIENT_SUMS && b->y)
-                z = vec_load_n(b->y + i, width);
+                z = values_load_n(AT(b->y, i), width);
             z = term = vec_derive(kind, z, term);
         }
         if (mode == BACKWARD)
@@ -39,9 +42,9 @@ INLINE void sweep_vectors(sweep mode, activation kind, const norm_block *b, int6
             second = vec_fma(term, centred, second);
         }
         if (width == LANES && (mode == NORMALIZE || mode == BACKWARD) && b->stream)
-            vec_stream(b->result + i, z);
+            values_stream(AT(b->result, i), z);
         else if (mode != MOMENTS && (mode != GRADIENT_SUMS || b->result))
-            vec_store_n(b->result + i, z, width);
+            values_store_n(AT(b->result, i), z, width);
     }
     if (mode == MOMENTS || mode == GRADIENT_SUMS) {
         vec_store(b->first + c, vec_load(b->first + c) + first);
@@ -52,18 +55,18 @@ INLINE void sweep_vectors(sweep mode, activation kind, const norm_block *b, int6
 /* The processor's own prefetcher loses track of pixels that take turns. */
 INLINE void fetch_ahead(sweep mode, const norm_block *b, int64_t at)
 {
-    enum { AHEAD = 1024 };
-    FOR_UNROLLED (line, PIXELS * LANES / LINE) {
-        const int64_t i = at + AHEAD + line * LINE;
-        __builtin_prefetch(b->x + i);
+    enum { AHEAD = 64 * LINE_VALUES };
+    FOR_UNROLLED (line, PIXELS * LANES / LINE_VALUES) {
+        const int64_t i = at + AHEAD + line * LINE_VALUES;
+        __builtin_prefetch(AT(b->x, i));
         if (mode == GRADIENT_SUMS || mode == BACKWARD)
-            __builtin_prefetch(b->dy + i);
+            __builtin_prefetch(AT(b->dy, i));
         if ((mode == NORMALIZE || mode == GRADIENT_SUMS) && b->addend)
-            __builtin_prefetch(b->addend + i);
+            __builtin_prefetch(AT(b->addend, i));
         if (mode == GRADIENT_SUMS && b->y)
-            __builtin_prefetch(b->y + i);
+            __builtin_prefetch(AT(b->y, i));
         if ((mode == NORMALIZE || mode == BACKWARD) && !b->stream && b->result != b->dy)
-            __builtin_prefetch(b->result + i, 1);
+            __builtin_prefetch(AT(b->result, i), 1);
     }
 }
 
@@ -105,22 +108,22 @@ INLINE void sweep_any(sweep mode, const norm_block *b)
         sweep_block(mode, ACTIVATION_NONE, b);
 }
 
-void KERNEL(norm_moments)(const norm_block *b)
+void TYPED(norm_moments)(const norm_block *b)
 {
     sweep_block(MOMENTS, ACTIVATION_NONE, b);
 }
 
-void KERNEL(norm_forward)(const norm_block *b)
+void TYPED(norm_forward)(const norm_block *b)
 {
     sweep_any(NORMALIZE, b);
 }
 
-void KERNEL(norm_gradient_sums)(const norm_block *b)
+void TYPED(norm_gradient_sums)(const norm_block *b)
 {
     sweep_any(GRADIENT_SUMS, b);
 }
 
-void KERNEL(norm_backward)(const norm_block *b)
+void TYPED(norm_backward)(const norm_block *b)
 {
     sweep_any(BACKWARD, b);
 }

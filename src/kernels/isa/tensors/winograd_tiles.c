@@ -1,6 +1,7 @@
 /* Winograd transforms of square tiles: down the columns, then along the rows. */
 #include <stddef.h>
 
+#include "kernels/isa/values.h"
 #include "kernels/isa/winograd_1d.h"
 
 /* Channels are taken a cache line at a time, because the pixels of a tile are often a power of two
@@ -16,7 +17,7 @@ INLINE bool within(range r, int64_t i)
 
 /* `whole`: the tile has all its pixels, and the line all its channels; otherwise `width` of them.
  */
-INLINE void forward_line(winograd_step step, bool whole, const tile_view *tile, const float *pixels,
+INLINE void forward_line(winograd_step step, bool whole, const tile_view *tile, const value *pixels,
                          float *points, int64_t width)
 {
     const int64_t vectors = whole ? LINE_VECTORS : ceil_div(width, LANES);
@@ -25,11 +26,11 @@ INLINE void forward_line(winograd_step step, bool whole, const tile_view *tile, 
     for (int64_t col = 0; col < step.n; col++) {
         const range rows = whole || within(tile->cols, col) ? tile->rows : (range){0, 0};
         for (int64_t v = 0; v < vectors; v++) {
-            const float *pixel = pixels + (col - tile->cols.first) * tile->col + v * LANES;
+            const value *pixel = pixels + (col - tile->cols.first) * tile->col + v * LANES;
             FOR_UNROLLED (i, step.n) {
                 in[i] = vec_zero();
                 if (whole || within(rows, i)) {
-                    in[i] = vec_load_n(pixel, whole ? LANES : width - v * LANES);
+                    in[i] = values_load_n(pixel, whole ? LANES : width - v * LANES);
                     pixel += tile->row;
                     OPAQUE(pixel);
                 }
@@ -63,7 +64,7 @@ INLINE void forward_line(winograd_step step, bool whole, const tile_view *tile, 
 }
 
 INLINE void inverse_line(winograd_step step, bool whole, const tile_view *tile, const float *points,
-                         float *pixels, const float *bias, int64_t width)
+                         value *pixels, const float *bias, int64_t width)
 {
     const int64_t vectors = whole ? LINE_VECTORS : ceil_div(width, LANES);
     half_done half;
@@ -89,10 +90,10 @@ INLINE void inverse_line(winograd_step step, bool whole, const tile_view *tile, 
             FOR_UNROLLED (j, step.t)
                 in[j] = half[row][j][v];
             apply_step(step, in, out);
-            float *pixel = pixels + row * tile->row + v * LANES;
+            value *pixel = pixels + row * tile->row + v * LANES;
             FOR_UNROLLED (j, step.n) {
                 if (whole || j < tile->cols.end)
-                    vec_store_n(pixel, vec_max(floor, out[j] + shift), left);
+                    values_store_n(pixel, vec_max(floor, out[j] + shift), left);
                 pixel += tile->col;
                 OPAQUE(pixel);
             }
@@ -100,18 +101,19 @@ INLINE void inverse_line(winograd_step step, bool whole, const tile_view *tile, 
     }
 }
 
-INLINE void transform_line(winograd_step step, bool whole, const tile_view *tile, const float *from,
-                           float *to, int64_t channel)
+INLINE void transform_line(winograd_step step, bool whole, const tile_view *tile, const void *from,
+                           void *to, int64_t channel)
 {
     const int64_t width = min64(tile->channels - channel, LINE);
     if (is_inverse(step))
-        inverse_line(step, whole, tile, from + channel, to + channel,
+        inverse_line(step, whole, tile, (const float *)from + channel, (value *)to + channel,
                      tile->bias ? tile->bias + channel : NULL, width);
     else
-        forward_line(step, whole, tile, from + channel, to + channel, width);
+        forward_line(step, whole, tile, (const value *)from + channel, (float *)to + channel,
+                     width);
 }
 
-INLINE void transform_tile(winograd_step step, const tile_view *view, const float *from, float *to)
+INLINE void transform_tile(winograd_step step, const tile_view *view, const void *from, void *to)
 {
     const tile_view tile = *view;
     int64_t channel = 0;
@@ -124,30 +126,37 @@ INLINE void transform_tile(winograd_step step, const tile_view *view, const floa
         vec_stream_end();
 }
 
-#define INSTANCE(name, ...)                                               \
-    static void name(const tile_view *tile, const float *from, float *to) \
-    {                                                                     \
-        transform_tile((winograd_step){__VA_ARGS__}, tile, from, to);     \
+#define INSTANCE(name, ...)                                             \
+    static void name(const tile_view *tile, const void *from, void *to) \
+    {                                                                   \
+        transform_tile((winograd_step){__VA_ARGS__}, tile, from, to);   \
     }
 #define DATA_INSTANCE(t) INSTANCE(data_##t, DATA, t, t)
 #define INSTANCES(t, n)                                 \
     INSTANCE(evaluate_##t##_##n, EVALUATE_SCALED, t, n) \
     INSTANCE(interpolate_##t##_##n, INTERPOLATE, t, n)
-#define ROW(t, r, m, longest_sum)                                                             \
-    {                                                                                         \
-        t, r, (t) * (t), longest_sum, 0, data_##t, evaluate_##t##_##r, interpolate_##t##_##m, \
-            evaluate_##t##_##m, interpolate_##t##_##r                                         \
+#ifdef BF16_VALUES
+#define OF_FILTERS(function) NULL
+#else
+#define OF_FILTERS(function) function
+#endif
+#define ROW(t, r, m, longest_sum)                                                        \
+    {                                                                                    \
+        t, r, (t) * (t), longest_sum, 0, data_##t, OF_FILTERS(evaluate_##t##_##r),       \
+            interpolate_##t##_##m, evaluate_##t##_##m, OF_FILTERS(interpolate_##t##_##r) \
     }
 
 /* clang-format off */
-DATA_INSTANCE(4) INSTANCES(4, 2) INSTANCES(4, 3)
-DATA_INSTANCE(6) INSTANCES(6, 3) INSTANCES(6, 4)
-DATA_INSTANCE(7) INSTANCES(7, 3) INSTANCES(7, 5)
-DATA_INSTANCE(8) INSTANCES(8, 2) INSTANCES(8, 3) INSTANCES(8, 4) INSTANCES(8, 5) INSTANCES(8, 6)
-                 INSTANCES(8, 7)
-DATA_INSTANCE(9) INSTANCES(9, 3) INSTANCES(9, 7)
+DATA_INSTANCE(4) INSTANCES(4, 2)
+DATA_INSTANCE(6) INSTANCES(6, 4)
+DATA_INSTANCE(7) INSTANCES(7, 5)
+DATA_INSTANCE(8) INSTANCES(8, 4) INSTANCES(8, 5) INSTANCES(8, 6) INSTANCES(8, 7)
+DATA_INSTANCE(9) INSTANCES(9, 7)
+#ifndef BF16_VALUES
+INSTANCES(4, 3) INSTANCES(6, 3) INSTANCES(7, 3) INSTANCES(8, 2) INSTANCES(8, 3) INSTANCES(9, 3)
+#endif
 
-const tile_transform KERNEL(winograd_tiles)[] = {
+const tile_transform TYPED(winograd_tiles)[] = {
     ROW(8, 2, 7, 128),
     ROW(4, 3, 2, 256),
     ROW(6, 3, 4, 256),
