@@ -2,6 +2,11 @@
 add_executable(survey EXCLUDE_FROM_ALL survey.c layers.c ${conv_test_objects})
 target_link_libraries(survey PRIVATE conv_objects)
 
+if(PLEAT_TRAINER)
+  add_executable(limits EXCLUDE_FROM_ALL limits.c ${conv_test_objects})
+  target_link_libraries(limits PRIVATE trainer_objects)
+endif()
+
 add_executable(traffic EXCLUDE_FROM_ALL traffic.c layers.c)
 target_link_libraries(traffic PRIVATE pleat-conv-static)
 

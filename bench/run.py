@@ -9,6 +9,7 @@ import algorithm_map
 import convolution
 import cudnn
 import filtering
+import limits
 import networks
 import planning
 import ranks
@@ -19,6 +20,8 @@ from harness import Bench
 PARTS = {
     "lenet": training.lenet,
     "networks": networks.training,
+    "bf16": networks.in_bf16,
+    "limits": limits.table,
     "inference": networks.inference,
     "conv": convolution.versus_onednn,
     "fft": convolution.versus_fftw,

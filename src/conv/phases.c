@@ -218,7 +218,8 @@ static conv_needs phases_needs(const conv_plan *plan)
         .packed_floats = inner.needs.packed_floats,
         .scratch_floats =
             inner.needs.scratch_floats + slab_floats(&inner) + 2 * filter_floats(&inner),
-        .cycles = inner.needs.cycles * (double)g->n / (double)slab->n + moving / plan->cpu.threads};
+        .cycles = inner.needs.cycles * (double)g->n / (double)slab->n + moving / plan->cpu.threads,
+        .multiplies = inner.needs.multiplies * (double)g->n / (double)slab->n};
 }
 
 static const char *phases_decline(const conv_algorithm *base, const conv_task *task)

@@ -21,6 +21,8 @@ conv_plan conv_plan_of(const cpu_team *cpu, const conv_task *whole, const conv_t
     plan.needs = variant->algorithm->needs(&plan);
     plan.needs.packed_floats = round_up(plan.needs.packed_floats, LINE);
     plan.needs.scratch_floats = round_up(plan.needs.scratch_floats, LINE);
+    if (plan.needs.multiplies == 0)
+        plan.needs.multiplies = geometry_multiplies(&task->geometry);
     return plan;
 }
 

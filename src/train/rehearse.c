@@ -54,6 +54,7 @@ static pleat_status create_stage(const pleat_context *real, int parts, rehearsal
     options.deterministic = real->deterministic;
     options.isa = real->cpu.kernels->name;
     options.workspace_limit = real->workspace_limit;
+    options.precision = real->reduced ? "bf16" : "fp32";
     options.tune_seconds = 0;
     options.cache_dir = real->cache_dir;
     TRY(context_create(NULL, (transport_handle){0}, &options, &r->stage, error));

@@ -215,7 +215,9 @@ static conv_needs needs(const conv_plan *plan)
     return lanes_needs(
         plan, (conv_needs){.packed_floats = plan->task.pass == PLEAT_GRAD_WEIGHT ? 0 : filters,
                            .scratch_floats = size * (l.x_point + l.y_point) + filters + l.filter,
-                           .cycles = point * (double)(size * l.strips) + 2.0 * (double)filters});
+                           .cycles = point * (double)(size * l.strips) + 2.0 * (double)filters,
+                           .multiplies = (double)(g->n * g->cols.out * size * l.strips) *
+                                         (double)(g->k * l.filter)});
 }
 
 static const char *declines(const conv_task *task)

@@ -108,6 +108,8 @@ static conv_needs tiled_needs(const conv_plan *plan)
             is_transposed(&plan->task) || plan->variant.pairs || !outgrows_l2(&t)
                 ? 0
                 : t.windows * t.transform->points * kept_point_stride(&t, plan->task.geometry.n),
+        .multiplies = (double)(plan->task.geometry.n * t.image_tiles) * t.transform->points *
+                      (double)(t.sources * t.result.channels),
     };
 }
 

@@ -3,7 +3,6 @@
 #include <stdio.h>
 
 #include "base/memory.h"
-#include "conv/plan.h"
 #include "nn/gpu/layers.h"
 #include "nn/ops/batchnorm.h"
 
@@ -69,6 +68,11 @@ static pleat_status infer(node *n, const image_shape *inputs, pleat_error *error
     n->params[1] = (parameter){.suffix = "bias", .rank = 1, .shape = {g.k}};
     n->param_count = n->attributes.bias ? 2 : 1;
     return PLEAT_OK;
+}
+
+const conv_plan *conv_layer_plan(const layer *l, pleat_pass pass)
+{
+    return l->algos[pass] ? &((const conv_state *)l->state)->plans[pass] : NULL;
 }
 
 static bool takes_bf16(const layer *l)

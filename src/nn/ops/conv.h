@@ -1,8 +1,8 @@
 /* What other parts of the network need to know of a convolution node. */
 #pragma once
 
-#include "nn/graph.h"
-#include "tensor/geometry.h"
+#include "conv/plan.h"
+#include "nn/op.h"
 
 pleat_conv_problem conv_node_problem(const node *n, image_shape input, int64_t batch);
 pleat_status conv_node_geometry(const node *n, image_shape input, int64_t batch,
@@ -10,3 +10,6 @@ pleat_status conv_node_geometry(const node *n, image_shape input, int64_t batch,
 
 /* Whether each filter covers the whole image once, which makes the layer a dense one. */
 bool conv_node_is_dense(const graph *g, const node *n);
+
+/* Of a prepared layer of op_conv; NULL for a pass that it does not run. */
+const conv_plan *conv_layer_plan(const layer *l, pleat_pass pass);

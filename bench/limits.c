@@ -1,0 +1,190 @@
+/* Trains a built-in model on noise, and prints as CSV each layer's best time in a step, with the
+ * least work that it must do.
+ *
+ *     limits MODEL BATCH SECONDS
+ *
+ * Work is the multiply-adds in the products of the chosen algorithms, and the bytes of the tensors
+ * that must cross the memory bus. Each row also has the measured rate of both. */
+#include <math.h>
+#include <pleat/pleat.h>
+#include <stdio.h>
+
+#include "base/memory.h"
+#include "base/random.h"
+#include "nn/ops/conv.h"
+#include "train/engine.h"
+
+enum { MAX_ROWS = 512, UPDATE_MOVES = 5 };
+
+typedef struct {
+    double budget, best[MAX_ROWS][2], total[MAX_ROWS][2];
+} step_times;
+
+static pleat_error error;
+
+static void check(pleat_status status)
+{
+    if (status != PLEAT_OK && status != PLEAT_ERROR_STOPPED) {
+        fprintf(stderr, "limits: %s\n", error.message);
+        exit(1);
+    }
+}
+
+static int record_step(void *user, const pleat_progress *progress)
+{
+    step_times *times = user;
+    int row = 0;
+    for (const pleat_layer_time *l = progress->layers; l && row < MAX_ROWS; l = l->next, row++) {
+        const double totals[2] = {l->forward_seconds, l->backward_seconds};
+        for (int way = 0; way < 2; way++) {
+            const double taken = totals[way] - times->total[row][way];
+            times->best[row][way] =
+                progress->step == 1 ? taken : fmin(times->best[row][way], taken);
+            times->total[row][way] = totals[way];
+        }
+    }
+    return progress->step > 3 && progress->seconds > times->budget;
+}
+
+static void train_on_noise(pleat_context *context, pleat_model *model, int64_t n, step_times *times)
+{
+    const pleat_model_info *info = &model->info;
+    const int64_t floats = n * image_size(model->graph.nodes[0].shape);
+    float *pixels = floats_alloc(floats);
+    int32_t *labels = memory_zeroed(n, sizeof *labels);
+    rng_fill_uniform(&(rng){1}, 1, pixels, floats);
+    const pleat_images images = {
+        sizeof images,   n,      info->input[0], info->input[1],    info->input[2],
+        PLEAT_PIXEL_F32, pixels, labels,         info->class_names, info->classes};
+    pleat_dataset *data;
+    check(pleat_dataset_from_memory(&images, &data, &error));
+    pleat_train_options options;
+    pleat_train_options_init(&options, sizeof options, model);
+    options.batch = n;
+    options.steps = MAX_DIMENSION;
+    options.learning_rate = 1e-5;
+    options.augment = 0;
+    options.progress = record_step;
+    options.user = times;
+    check(pleat_train(context, model, data, &options, &error));
+    pleat_dataset_destroy(data);
+    free(pixels);
+    free(labels);
+}
+
+enum { STREAM_BLOCK = 1 << 16, STREAM_FLOATS = 1 << 26 };
+
+typedef struct {
+    const kernel_table *kernels;
+    float *a, *b;
+} stream_job;
+
+static void add_block(const void *shared, int64_t item, int thread)
+{
+    const stream_job *job = shared;
+    float *a = job->a + item * STREAM_BLOCK;
+    job->kernels->add(a, job->b + item * STREAM_BLOCK, a, STREAM_BLOCK, false);
+}
+
+/* Bytes a second of a += b, on arrays that no cache holds. */
+static double memory_bandwidth(const cpu_team *cpu)
+{
+    const stream_job job = {cpu->kernels, memory_zeroed(STREAM_FLOATS, sizeof(float)),
+                            memory_zeroed(STREAM_FLOATS, sizeof(float))};
+    double best = INFINITY;
+    for (int round = 0; round < 8; round++) {
+        const double start = clock_seconds();
+        parallel_for(cpu->threads, STREAM_FLOATS / STREAM_BLOCK, add_block, &job);
+        best = fmin(best, clock_seconds() - start);
+    }
+    free(job.a);
+    free(job.b);
+    return 3 * (double)float_bytes(STREAM_FLOATS) / best;
+}
+
+typedef struct {
+    double multiplies, floats;
+} work;
+
+/* Forward, then backward. Batch norm must read its inputs again once it has their sums. */
+static void count_work(const layer *l, double n, work ways[2])
+{
+    const double x = n * (double)image_size(l->inputs[0]),
+                 y = n * (double)image_size(l->node->shape), w = (double)l->node->params[0].size,
+                 passes = 1 + l->needs_dx[0];
+    const bool product = l->op == &op_conv || l->op == &op_dense;
+    ways[0].floats = l->input_count * x + y + w;
+    ways[1].floats =
+        product ? passes * (x + y + w) : x + y * (1 + l->needs_y + (l->saved_floats > 0));
+    if (l->op == &op_batchnorm) {
+        ways[0].floats += x;
+        ways[1].floats = x * (5 + l->needs_y + (l->input_count > 1));
+    }
+    if (l->op == &op_dense) {
+        ways[0].multiplies = n * w;
+        ways[1].multiplies = passes * n * w;
+    }
+    for (pleat_pass pass = PLEAT_FORWARD; l->op == &op_conv && pass <= PLEAT_GRAD_WEIGHT; pass++)
+        if (conv_layer_plan(l, pass))
+            ways[pass != PLEAT_FORWARD].multiplies +=
+                conv_layer_plan(l, pass)->needs.multiplies * n / (double)l->batch;
+    /* A chunk in lanes never leaves the cache. */
+    if (l->layout == LAYOUT_LANES)
+        ways[0].floats = ways[1].floats = 0;
+}
+
+static void print_op(const layer *l)
+{
+    const attributes *a = &l->node->attributes;
+    printf("%s", l->op->name);
+    if (l->op == &op_conv)
+        printf(" %dx%d%s%s", (int)a->kernel[0], (int)a->kernel[1], a->groups > 1 ? " grouped" : "",
+               a->stride[0] > 1 && a->groups == 1 ? " strided" : "");
+}
+
+int main(int argc, char **argv)
+{
+    if (argc != 4) {
+        fputs("usage: limits MODEL BATCH SECONDS\n", stderr);
+        return 2;
+    }
+    const int64_t n = strtoll(argv[2], NULL, 10);
+    static step_times times;
+    times.budget = strtod(argv[3], NULL);
+    pleat_context *context;
+    pleat_model *model;
+    check(pleat_context_create(NULL, &context, &error));
+    check(pleat_model_open(context, argv[1], NULL, &model, &error));
+    train_on_noise(context, model, n, &times);
+    double peak = 0;
+    for (int round = 0; round < 5; round++)
+        peak = fmax(peak, pleat_context_measure_peak(context, 0.05));
+    const double bandwidth = memory_bandwidth(&context->cpu);
+
+    /* The context remembers its tuning, so this engine is like the one that was timed. */
+    engine e;
+    check(engine_create(context, model, &(engine_setup){.batch = n, .training = true}, &e, &error));
+    const pleat_layer_time *row = profile_list(&e.profile);
+    puts("op,layer,way,seconds,flops,bytes,peak_flops,bandwidth");
+    for (int i = 0; row && i < MAX_ROWS; row = row->next, i++) {
+        const layer *l = i > 0 && i < e.net.step_count ? &e.net.steps[i].layer : NULL;
+        work ways[2] = {{0}};
+        if (l)
+            count_work(l, (double)n, ways);
+        else if (i == 0)
+            ways[0].floats = 2 * (double)(n * image_size(e.input));
+        else if (!row->next)
+            ways[1].floats = UPDATE_MOVES * (double)model->info.parameters;
+        for (int way = 0; way < 2; way++) {
+            if (l)
+                print_op(l);
+            printf("%s,%s,%s,%g,%g,%g,%g,%g\n", l ? "" : row->kind, row->name,
+                   way ? "backward" : "forward", times.best[i][way], 2 * ways[way].multiplies,
+                   4 * ways[way].floats, peak, bandwidth);
+        }
+    }
+    engine_free(&e);
+    pleat_model_destroy(model);
+    pleat_context_destroy(context);
+    return 0;
+}

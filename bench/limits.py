@@ -1,0 +1,48 @@
+"""Each op of a training step beside the machine's limit."""
+
+from convolution import Row, grouped
+from harness import Bench, print_table
+from networks import BATCHES
+from training import BATCH
+
+SMALLEST_SHARE = 0.02  # of the step; lesser ops are listed together
+
+
+def limits_of(row: Row) -> tuple[float, float]:
+    """Seconds at the FMA peak, and at the memory's bandwidth."""
+    return (
+        float(row["flops"]) / float(row["peak_flops"]),
+        float(row["bytes"]) / float(row["bandwidth"]),
+    )
+
+
+def seconds_of(rows: list[Row]) -> float:
+    return sum(float(row["seconds"]) for row in rows)
+
+
+def table_row(model: str, op: str, rows: list[Row]) -> list[str]:
+    limits = [limits_of(row) for row in rows]
+    limit, taken = sum(map(max, limits)), seconds_of(rows)
+    by_fma = sum(fma for fma, memory in limits if fma > memory)
+    bound = "FMA" if by_fma > 0.8 * limit else "memory" if by_fma < 0.2 * limit else "both"
+    figures = [f"{1e3 * taken:.4g}", f"{1e3 * limit:.4g}", f"{limit / taken:.0%}"]
+    return [model, op, *figures, bound if limit else ""]
+
+
+def table(bench: Bench) -> None:
+    lines = []
+    for model, batch in {"lenet5": BATCH, **BATCHES}.items():
+        if bench.models and model not in bench.models:
+            continue
+        rows = bench.program("limits", model, batch, 3)
+        peak, bandwidth = (float(rows[0][key]) / 1e9 for key in ("peak_flops", "bandwidth"))
+        print(f"{model}: {peak:.0f} GFLOP/s, {bandwidth:.0f} GB/s")
+        rest = []
+        ops = grouped(rows, lambda row: row["op"])
+        for op in sorted(ops, key=lambda op: -seconds_of(ops[op])):
+            if seconds_of(ops[op]) < SMALLEST_SHARE * seconds_of(rows):
+                rest += ops[op]
+            else:
+                lines.append(table_row(model, op, ops[op]))
+        lines += [table_row(model, "the rest", rest), table_row(model, "the step", rows)]
+    print_table(["Model", "Op", "ms", "Limit", "Share", "Set by"], lines)
