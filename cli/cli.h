@@ -18,7 +18,7 @@ typedef struct {
     int64_t checkpoint_every, mistakes;
     int64_t size[3]; /* channels, height and width; zeros where they are not given */
     int64_t standardize, layout, nesterov, optimizer, schedule, split; /* indices of choices */
-    int64_t batchnorm, overlap;
+    int64_t batchnorm, overlap, gradients, dtype;
     bool calibrate;
     int64_t ranks, fast_memory, memory_bandwidth, node_ranks, micro_batches;
     int64_t activation_bytes, gradient_bytes;
@@ -53,6 +53,12 @@ void print_command_help(const command *cmd);
 static inline int64_t given_or(int64_t value, int64_t otherwise)
 {
     return value == NOT_GIVEN ? otherwise : value;
+}
+
+/* The pleat_dtype of a flag whose choices are in that order. */
+static inline int64_t dtype_or(int64_t choice, int64_t otherwise)
+{
+    return choice == NOT_GIVEN ? otherwise : PLEAT_DTYPE_FP32 + choice;
 }
 
 static inline double real_given_or(double value, double otherwise)

@@ -7,12 +7,20 @@
 static pleat_status export_model(const arguments *args, pleat_context *context, pleat_model **model,
                                  pleat_error *error)
 {
+    const char *extension = strrchr(args->out, '.');
+    const bool native = extension && strcasecmp(extension, ".safetensors") == 0;
+    pleat_save_options saving;
+    pleat_save_options_init(&saving, sizeof saving);
+    saving.dtype = dtype_or(args->dtype, PLEAT_DTYPE_FP32);
+    if (!native && saving.dtype != PLEAT_DTYPE_FP32)
+        return FAILURE(error, PLEAT_ERROR_ARGUMENT,
+                       "%s: ONNX is written in fp32; for 16 bits, give --out FILE.safetensors",
+                       args->out);
     TRY(pleat_check_writable(args->out, error));
     const pleat_model_options options = model_options(args, NULL);
     TRY(open_for_inference(args, context, &options, model, error));
-    const char *extension = strrchr(args->out, '.');
-    const bool native = extension && strcasecmp(extension, ".safetensors") == 0;
-    TRY((native ? pleat_model_save : pleat_model_export_onnx)(context, *model, args->out, error));
+    TRY(native ? pleat_model_save(context, *model, args->out, &saving, error)
+               : pleat_model_export_onnx(context, *model, args->out, error));
     if (args->json)
         return print_json(json_pack("{s:o}", "out", json_text(args->out)), error);
     printf("saved %s\n", printable(args->out).chars);
@@ -30,7 +38,7 @@ static pleat_status run(const arguments *args, pleat_context *context, pleat_err
 const command export_command = {
     .name = "export",
     .operands = "MODEL",
-    .summary = "Save a model as ONNX",
+    .summary = "Save a model as ONNX, or as safetensors in fp32, bf16 or fp16",
     .details =
         "The file takes 'input', a batch of any size in NCHW order, and gives 'logits'. Its\n"
         "metadata hold the class names, and the preprocessing that the caller must apply.\n"
@@ -38,6 +46,6 @@ const command export_command = {
     .example = "pleat export fashion.safetensors --out fashion.onnx",
     .min_operands = 1,
     .max_operands = 1,
-    .flags = " out! init size standardize classes seed ",
+    .flags = " out! dtype init size standardize classes seed ",
     .run = run,
 };

@@ -29,6 +29,7 @@ pleat_model_options model_options(const arguments *args, const pleat_dataset *da
     options.weights = args->init;
     options.parallel = args->parallel;
     options.batch = given_or(args->batch, 0);
+    options.gradient_dtype = dtype_or(args->gradients, PLEAT_DTYPE_DEFAULT);
     memcpy(options.input, args->size, sizeof options.input);
     return options;
 }
@@ -37,6 +38,7 @@ void take_rank_flags(const arguments *args, pleat_train_options *options)
 {
     options->local_batchnorm = given_or(args->batchnorm, options->local_batchnorm);
     options->no_overlap = !given_or(args->overlap, 1);
+    options->gradient_dtype = dtype_or(args->gradients, options->gradient_dtype);
 }
 
 /* Cuts `text` into its lines that are not blank, and returns how many there are. */

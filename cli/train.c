@@ -125,7 +125,7 @@ static pleat_status record_step(training_run *t, const pleat_progress *p, pleat_
     }
     const bool due = args->checkpoint_every == NOT_GIVEN ? args->resume && p->epoch_ended
                                                          : p->step % args->checkpoint_every == 0;
-    return due && p->step < p->steps ? pleat_model_save(t->context, t->model, args->out, error)
+    return due && p->step < p->steps ? pleat_model_save(t->context, t->model, args->out, NULL, error)
                                      : PLEAT_OK;
 }
 
@@ -146,7 +146,7 @@ static pleat_status end_early(training_run *t, pleat_status status, pleat_error 
         describe_error(&cause, status, "stopped by %s",
                        stop_signal() ? stop_signal() : "a signal to another rank");
     if (!out || cause.status == PLEAT_ERROR_DIVERGED || t->info->step == t->first_step ||
-        pleat_model_save(t->context, t->model, out, error) != PLEAT_OK) {
+        pleat_model_save(t->context, t->model, out, NULL, error) != PLEAT_OK) {
         if (cause.status != PLEAT_ERROR_STOPPED || !out)
             *error = cause;
         return error->status;
@@ -207,7 +207,7 @@ static pleat_status train(training_run *t, pleat_error *error)
     /* No later step would show that the last one went too far, but the score does. */
     const pleat_status scored = score_now(t, error);
     if (args->out && scored != PLEAT_ERROR_DIVERGED && t->info->step > t->first_step)
-        TRY(pleat_model_save(t->context, t->model, args->out, error));
+        TRY(pleat_model_save(t->context, t->model, args->out, NULL, error));
     TRY(scored);
     return report(t, error);
 }
@@ -240,6 +240,6 @@ const command train_command = {
     .flags = " data! skip-bad-files out checkpoint-every resume log report init freeze size "
              "standardize epochs steps batch optimizer lr momentum nesterov beta2 epsilon "
              "weight-decay schedule warmup label-smoothing clip-norm augment seed parallel "
-             "batchnorm overlap ",
+             "batchnorm overlap gradients ",
     .run = run,
 };

@@ -128,7 +128,7 @@ static void the_head_is_replaced_only_for_other_classes(void **state)
         assert_int_equal(model->info.classes, classes);
         ASSERT_OK(pleat_model_name_classes(model, (const char *[]){"a", "b", "c", "d", "e"},
                                            classes, &last_error));
-        ASSERT_OK(pleat_model_save(context, model, "named", &last_error));
+        ASSERT_OK(pleat_model_save(context, model, "named", NULL, &last_error));
         pleat_model_destroy(model);
         ASSERT_OK(open_with(NET, "named", true, &model));
         ASSERT_CONTAINS(notices, "replaced the head");

@@ -266,7 +266,7 @@ static int save_and_stop(void *user, const pleat_progress *progress)
 {
     const leg *l = user;
     if (progress->step % 2 == 0)
-        ASSERT_OK(pleat_model_save(l->context, l->model, "relay", &last_error));
+        ASSERT_OK(pleat_model_save(l->context, l->model, "relay", NULL, &last_error));
     return progress->step % 2 == 0;
 }
 
@@ -302,7 +302,7 @@ static void a_checkpoint_moves_both_ways(void **state)
     run_relay((pleat_context *[]){device, device, device}, "resumed");
     const pleat_train_options options = recipe(6, 3);
     pleat_model *model = trained(device, ZOO, 7, &options);
-    ASSERT_OK(pleat_model_save(device, model, "whole", &last_error));
+    ASSERT_OK(pleat_model_save(device, model, "whole", NULL, &last_error));
     pleat_model_destroy(model);
     ASSERT_NEAR(distance("resumed", "whole"), 0, 0);
 }

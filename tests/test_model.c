@@ -113,7 +113,7 @@ static void descriptions_as_editors_save_them(void **state)
 static void a_saved_model_comes_back_whole(void **state)
 {
     pleat_model *model = open_for_toys(FIXTURES "/description-v1.txt"), *loaded;
-    ASSERT_OK(pleat_model_save(plain_context(), model, "model.safetensors", &last_error));
+    ASSERT_OK(pleat_model_save(plain_context(), model, "model.safetensors", NULL, &last_error));
     ASSERT_OK(pleat_model_open(plain_context(), "model.safetensors", NULL, &loaded, &last_error));
     assert_int_equal(loaded->graph.count, model->graph.count);
     for (int i = 0; i < model->graph.count; i++)
@@ -220,6 +220,76 @@ static void weights_may_be_unaligned_and_in_half_precision(void **state)
     pleat_model_destroy(model);
 }
 
+static pleat_status save_as(const pleat_model *model, int64_t dtype)
+{
+    pleat_save_options options;
+    pleat_save_options_init(&options, sizeof options);
+    options.dtype = dtype;
+    return pleat_model_save(plain_context(), model, "narrow", &options, &last_error);
+}
+
+static void weights_are_saved_in_16_bits_to_nearest_even(void **state)
+{
+    /* A weight, then what comes back from bf16 and from fp16. */
+    static const float cases[][3] = {
+        {0x1.01p0F, 1, 0x1.01p0F},         {0x1.03p0F, 0x1.04p0F, 0x1.03p0F},
+        {0x1.010002p0F, 0x1.02p0F, 0x1.01p0F}, {-0x1.002p0F, -1, -1},
+        {0x1.006p0F, 1, 0x1.008p0F},       {0x1.002002p0F, 1, 0x1.004p0F},
+        {0x1.ffep0F, 2, 2},                {65519.996F, 65536, 65504},
+        {0x1p-25F, 0x1p-25F, 0},           {-0x3p-25F, -0x3p-25F, -0x1p-23F},
+        {0x1.ffcp-15F, 0x1p-14F, 0x1p-14F}, {-0.0F, -0.0F, -0.0F},
+    };
+    pleat_model *model, *loaded;
+    ASSERT_OK(pleat_model_parse(plain_context(), "pleat-model 1\ninput 1x99x99\ndense d outputs=4",
+                                NULL, &model, &last_error));
+    const int64_t count = model->graph.nodes[1].params[0].size;
+    for (int64_t i = 0; i < count; i++)
+        model->weights[i] = cases[i % COUNT_OF(cases)][0];
+    for (int dtype = PLEAT_DTYPE_BF16; dtype <= PLEAT_DTYPE_FP16; dtype++) {
+        ASSERT_OK(save_as(model, dtype));
+        ASSERT_OK(pleat_model_open(plain_context(), "narrow", NULL, &loaded, &last_error));
+        for (int64_t i = 0; i < count; i++)
+            assert_memory_equal(&loaded->weights[i], &cases[i % COUNT_OF(cases)][dtype - 1], 4);
+        pleat_model_destroy(loaded);
+    }
+
+    size_t size, size_after;
+    char *saved = read_file("narrow", &size);
+    assert_in_range(size, 2 * count, 2 * count + 1000);
+    float *bias = model->weights + model->graph.nodes[1].params[1].offset;
+    bias[3] = -65520;
+    ASSERT_FAILS(save_as(model, PLEAT_DTYPE_FP16), PLEAT_ERROR_DATA,
+                 "'d.bias' holds -65520, which is too large for fp16; use bf16");
+    bias[3] = 0x1.ffp127F;
+    ASSERT_FAILS(save_as(model, PLEAT_DTYPE_BF16), PLEAT_ERROR_DATA, "for bf16; use fp32");
+    ASSERT_FAILS(save_as(model, 4), PLEAT_ERROR_ARGUMENT, "dtype");
+    char *after = read_file("narrow", &size_after);
+    assert_int_equal(size_after, size);
+    assert_memory_equal(after, saved, size);
+    free(saved);
+    free(after);
+    pleat_model_destroy(model);
+}
+
+static void a_file_in_16_bits_is_no_checkpoint(void **state)
+{
+    pleat_model *model = open_for_toys("lenet5");
+    pleat_dataset *data = toy_images();
+    pleat_train_options recipe;
+    pleat_train_options_init(&recipe, sizeof recipe, model);
+    recipe.steps = 1;
+    ASSERT_OK(pleat_train(plain_context(), model, data, &recipe, &last_error));
+    for (int dtype = PLEAT_DTYPE_DEFAULT; dtype <= PLEAT_DTYPE_FP16; dtype++) {
+        ASSERT_OK(save_as(model, dtype));
+        char *saved = read_file("narrow", NULL);
+        assert_int_equal(!strstr(saved + 8, "pleat.training"), dtype > PLEAT_DTYPE_FP32);
+        assert_int_equal(!strstr(saved + 8, "optimizer."), dtype > PLEAT_DTYPE_FP32);
+        free(saved);
+    }
+    pleat_dataset_destroy(data);
+    pleat_model_destroy(model);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -230,6 +300,8 @@ int main(void)
         cmocka_unit_test(a_model_of_format_1_still_predicts_the_same),
         cmocka_unit_test(damaged_model_files_are_refused),
         cmocka_unit_test(weights_may_be_unaligned_and_in_half_precision),
+        cmocka_unit_test(weights_are_saved_in_16_bits_to_nearest_even),
+        cmocka_unit_test(a_file_in_16_bits_is_no_checkpoint),
     };
     return cmocka_run_group_tests(tests, enter_scratch_folder, leave_scratch_folder);
 }

@@ -173,7 +173,7 @@ static void a_stopped_run_keeps_its_steps_and_a_diverged_one_is_not_saved(void *
     options.steps = 1;
     options.learning_rate = 1e300;
     ASSERT_FAILS(train_with(2, model, &options), PLEAT_ERROR_DIVERGED, "a weight became");
-    ASSERT_FAILS(pleat_model_save(plain_context(), model, "spoilt", &last_error),
+    ASSERT_FAILS(pleat_model_save(plain_context(), model, "spoilt", NULL, &last_error),
                  PLEAT_ERROR_DIVERGED, "was not saved");
     pleat_model_destroy(model);
     model = new_model("lenet5");

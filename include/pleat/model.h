@@ -18,6 +18,14 @@ typedef enum pleat_standardize {
     PLEAT_STANDARDIZE_IMAGENET = 4 /* by ImageNet's statistics, after its resize and crop */
 } pleat_standardize;
 
+/* How real numbers are held in a file or a message. */
+typedef enum pleat_dtype {
+    PLEAT_DTYPE_DEFAULT = 0, /* fp32, unless the field says otherwise */
+    PLEAT_DTYPE_FP32 = 1,
+    PLEAT_DTYPE_BF16 = 2, /* the range of fp32, with 8 bits of precision */
+    PLEAT_DTYPE_FP16 = 3  /* 11 bits, up to 65504 */
+} pleat_dtype;
+
 typedef struct pleat_model_options {
     size_t size;
     const pleat_dataset *data; /* gives the input shape, classes and statistics; may be NULL */
@@ -37,6 +45,8 @@ typedef struct pleat_model_options {
      */
     const char *parallel;
     int64_t batch; /* that the split is chosen for; 0 for the recipe's */
+    /* That the split is chosen for, as in pleat_train_options; by default the recipe's. */
+    int64_t gradient_dtype;
 } pleat_model_options;
 
 PLEAT_API void pleat_model_options_init(pleat_model_options *options, size_t size);
@@ -55,10 +65,20 @@ PLEAT_API pleat_status pleat_model_parse(pleat_context *context, const char *des
                                          const pleat_model_options *options, pleat_model **model,
                                          pleat_error *error);
 
+typedef struct pleat_save_options {
+    size_t size;
+    /* A pleat_dtype. A file in 16 bits is never a checkpoint. Its weights are rounded to nearest
+     * even, and one that is too large for the type fails with PLEAT_ERROR_DATA. */
+    int64_t dtype;
+} pleat_save_options;
+
+PLEAT_API void pleat_save_options_init(pleat_save_options *options, size_t size);
+
 /* Writes one safetensors file, which is also a checkpoint if the model has been trained since it
  * was opened. An older file at `path` survives any failure. */
 PLEAT_API pleat_status pleat_model_save(pleat_context *context, const pleat_model *model,
-                                        const char *path, pleat_error *error);
+                                        const char *path, const pleat_save_options *options,
+                                        pleat_error *error);
 
 /* Writes the network and its weights as ONNX; docs/onnx.md describes the file. */
 PLEAT_API pleat_status pleat_model_export_onnx(pleat_context *context, const pleat_model *model,

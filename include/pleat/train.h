@@ -66,6 +66,9 @@ typedef struct pleat_train_options {
      * That saves two small messages a layer, but the result then depends on the split. */
     int64_t local_batchnorm;
     int64_t no_overlap; /* nonzero: gradients are summed only after the backward pass */
+    /* A pleat_dtype, fp32 or bf16: that of gradients on their way between ranks, which add them in
+     * fp32 and all end with the same bits. */
+    int64_t gradient_dtype;
 } pleat_train_options;
 
 /* Fills in the recipe of `model`, or a general one if it is NULL. For a model that holds a run,

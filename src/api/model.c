@@ -21,6 +21,8 @@ static pleat_status take_options(const pleat_model_options *options, pleat_model
         return FAIL(error, PLEAT_ERROR_ARGUMENT, "unknown kind of standardisation");
     if ((uint64_t)taken->batch > MAX_DIMENSION)
         return FAIL(error, PLEAT_ERROR_ARGUMENT, "the batch must be from 0 to 2^31 - 1");
+    if ((uint64_t)taken->gradient_dtype > PLEAT_DTYPE_BF16)
+        return FAIL(error, PLEAT_ERROR_ARGUMENT, "gradients travel as fp32 or bf16");
     for (int i = 0; i < 3; i++)
         if ((uint64_t)taken->input[i] > MAX_DIMENSION ||
             (uint64_t)taken->usual_input[i] > MAX_DIMENSION)
@@ -60,13 +62,22 @@ pleat_status pleat_model_parse(pleat_context *context, const char *description,
     return model_open_text(context, slice_of(description), &taken, model, error);
 }
 
+void pleat_save_options_init(pleat_save_options *options, size_t size)
+{
+    sized_struct_give(options, size, &(pleat_save_options){0}, sizeof *options);
+}
+
 pleat_status pleat_model_save(pleat_context *context, const pleat_model *model, const char *path,
-                              pleat_error *error)
+                              const pleat_save_options *options, pleat_error *error)
 {
     REQUIRE(context);
     REQUIRE(model);
     REQUIRE(path);
-    return model_save(context, model, path, error);
+    pleat_save_options taken = {0};
+    TRY(sized_struct_take(options, &taken, sizeof taken, "pleat_save_options", error));
+    if ((uint64_t)taken.dtype > PLEAT_DTYPE_FP16)
+        return FAIL(error, PLEAT_ERROR_ARGUMENT, "%s: the dtype must be fp32, bf16 or fp16", path);
+    return model_save(context, model, path, (pleat_dtype)taken.dtype, error);
 }
 
 pleat_status pleat_model_export_onnx(pleat_context *context, const pleat_model *model,

@@ -21,6 +21,18 @@ static float float_of_half(uint32_t bits)
     return bits >> 15 ? -size : size;
 }
 
+uint16_t half_of_float(float value)
+{
+    uint32_t bits;
+    memcpy(&bits, &value, sizeof bits);
+    const uint32_t sign = bits >> 16 & 0x8000, size = bits & 0x7fffffff;
+    /* Subnormal numbers count steps of 2^-24. */
+    if (fabsf(value) < 0x1p-14F)
+        return (uint16_t)(sign | (uint32_t)rintf(fabsf(value) * 0x1p24F));
+    const uint32_t rebiased = size - ((127 - 15) << 23);
+    return (uint16_t)(sign | (rebiased + 0xfff + (rebiased >> 13 & 1)) >> 13);
+}
+
 static float float_of_element(element_type type, uint64_t bits)
 {
     const int spare = 64 - 8 * type.size;

@@ -17,3 +17,6 @@ typedef struct {
 /* `bytes` may have any alignment. */
 void elements_to_floats(element_type type, const void *bytes, float *values, int64_t count);
 double element_to_double(element_type type, const void *bytes);
+
+/* The bits of the nearest fp16, with ties to even. The value must be under 65520 in size. */
+uint16_t half_of_float(float value);

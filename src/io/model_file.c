@@ -9,7 +9,7 @@
 #define KEY_FORMAT "pleat.format"
 #define KEY_GRAPH "pleat.graph"
 
-static json_t *metadata_of(const pleat_model *model)
+static json_t *metadata_of(const pleat_model *model, bool with_run)
 {
     text_buffer description = {0};
     description_format(&model->graph, &description);
@@ -19,18 +19,18 @@ static json_t *metadata_of(const pleat_model *model)
                   json_from_owned_text(classes_to_json(model)), KEY_PREPROCESSING,
                   json_from_owned_text(preprocessing_to_json(model)));
     free(description.chars);
-    return model->run.step > 0
+    return with_run
                ? json_with(metadata, KEY_TRAINING, json_from_owned_text(training_to_json(model)))
                : metadata;
 }
 
 /* The weights, then each of the optimizer's moments. Returns how many tensors there are. */
-static int64_t list_tensors(const pleat_model *model, stored_tensor *tensors, moment_name *names)
+static int64_t list_tensors(const pleat_model *model, bool with_run, stored_tensor *tensors, moment_name *names)
 {
     const graph *g = &model->graph;
     float *const arenas[] = {model->weights, model->run.moments[0], model->run.moments[1]};
     int64_t count = 0;
-    for (int arena = 0; arena < COUNT_OF(arenas); arena++) {
+    for (int arena = 0; arena < (with_run ? COUNT_OF(arenas) : 1); arena++) {
         for (const node *n = g->nodes; n < g->nodes + g->count; n++) {
             for (int i = 0; i < n->param_count; i++) {
                 const parameter *p = &n->params[i];
@@ -54,18 +54,20 @@ static int64_t list_tensors(const pleat_model *model, stored_tensor *tensors, mo
 }
 
 pleat_status model_file_save(const comm *parts, const pleat_model *model, const char *path,
-                             pleat_error *error)
+                             pleat_dtype dtype, pleat_error *error)
 {
     const int64_t most = (int64_t)model->graph.count * MAX_NODE_PARAMS * 3;
     stored_tensor *tensors = memory_zeroed(most, sizeof *tensors);
     moment_name *names = memory_zeroed(most, sizeof *names);
-    json_t *metadata = metadata_of(model);
+    /* A run could not go on from rounded weights as if it had never stopped. */
+    const bool with_run = model->run.step > 0 && dtype <= PLEAT_DTYPE_FP32;
+    json_t *metadata = metadata_of(model, with_run);
     pleat_status status = comm_agree(
         parts, tensors && names && metadata ? PLEAT_OK : FAIL_MEMORY(error, most * KIB, path),
         error);
     if (status == PLEAT_OK)
         status = safetensors_save(parts, path, metadata, tensors,
-                                  list_tensors(model, tensors, names), error);
+                                  list_tensors(model, with_run, tensors, names), dtype, error);
     json_decref(metadata);
     free(tensors);
     free(names);

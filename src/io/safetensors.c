@@ -1,8 +1,10 @@
 #include "io/safetensors.h"
 
 #include <inttypes.h>
+#include <math.h>
 
 #include "base/arith.h"
+#include "base/bf16.h"
 #include "base/memory.h"
 #include "comm/shared_file.h"
 
@@ -144,8 +146,36 @@ void safetensors_free(safetensors *file)
     *file = (safetensors){0};
 }
 
+typedef struct {
+    const char *name, *spoken;
+    int64_t size;
+    uint16_t (*narrow)(float value);
+    float too_large; /* the least that would round to infinity */
+} written_type;
+
+/* By falling range. */
+static const written_type written_types[] = {
+    [PLEAT_DTYPE_FP32] = {"F32", "fp32", 4, NULL, INFINITY},
+    [PLEAT_DTYPE_BF16] = {"BF16", "bf16", 2, bf16_from_float, 0x1.ffp127F},
+    [PLEAT_DTYPE_FP16] = {"F16", "fp16", 2, half_of_float, 65520},
+};
+
+static pleat_status check_range(const char *path, const stored_tensor *tensors, int64_t count,
+                                const written_type *type, pleat_error *error)
+{
+    for (const stored_tensor *t = tensors; t < tensors + count && type->narrow; t++)
+        for (int64_t i = 0; t->values && i < range_size(t->part); i++)
+            if (fabsf(t->values[i]) >= type->too_large)
+                return FAIL(error, PLEAT_ERROR_DATA,
+                            "%s was not saved, because tensor '%s' holds %g, which is too large "
+                            "for %s; use %s",
+                            path, t->name, (double)t->values[i], type->spoken, type[-1].spoken);
+    return PLEAT_OK;
+}
+
 /* NULL if memory runs out. */
-static char *format_header(json_t *metadata, const stored_tensor *tensors, int64_t count)
+static char *format_header(json_t *metadata, const stored_tensor *tensors, int64_t count,
+                           const written_type *type)
 {
     json_t *header = json_pack("{s:O}", METADATA, metadata);
     bool failed = !header;
@@ -154,9 +184,9 @@ static char *format_header(json_t *metadata, const stored_tensor *tensors, int64
         json_t *shape = json_array();
         for (int axis = 0; axis < tensor->rank; axis++)
             failed |= json_array_append_new(shape, json_integer(tensor->shape[axis])) != 0;
-        const json_int_t end = offset + float_bytes(tensor->count);
+        const json_int_t end = offset + type->size * tensor->count;
         failed |= json_object_set_new(header, tensor->name,
-                                      json_pack("{s:s, s:o, s:[II]}", "dtype", "F32", "shape",
+                                      json_pack("{s:s, s:o, s:[II]}", "dtype", type->name, "shape",
                                                 shape, "data_offsets", offset, end)) != 0;
         offset = end;
     }
@@ -183,25 +213,42 @@ static pleat_status write_header(const shared_file *file, const char *header, in
     return write_next(file, 8 + length, "        ", padded - length, error);
 }
 
+static pleat_status write_values(const shared_file *file, int64_t offset, const float *values,
+                                 int64_t count, const written_type *type, pleat_error *error)
+{
+    if (!type->narrow)
+        return write_next(file, offset, values, float_bytes(count), error);
+    uint16_t narrowed[16 * 1024];
+    for (int64_t first = 0; first < count; first += COUNT_OF(narrowed)) {
+        const int64_t length = min64(COUNT_OF(narrowed), count - first);
+        for (int64_t i = 0; i < length; i++)
+            narrowed[i] = type->narrow(values[first + i]);
+        TRY(write_next(file, offset + type->size * first, narrowed, type->size * length, error));
+    }
+    return PLEAT_OK;
+}
+
 static pleat_status write_parts(const shared_file *file, const char *header,
-                                const stored_tensor *tensors, int64_t count, pleat_error *error)
+                                const stored_tensor *tensors, int64_t count,
+                                const written_type *type, pleat_error *error)
 {
     int64_t padded = round_up((int64_t)strlen(header), 8);
     comm_broadcast(file->group, &padded, sizeof padded, 0);
     if (file->group->rank == 0)
         TRY(write_header(file, header, padded, error));
     int64_t offset = 8 + padded;
-    for (const stored_tensor *t = tensors; t < tensors + count; offset += float_bytes(t++->count))
+    for (const stored_tensor *t = tensors; t < tensors + count; offset += type->size * t++->count)
         if (t->values)
-            TRY(write_next(file, offset + float_bytes(t->part.first), t->values,
-                           float_bytes(range_size(t->part)), error));
+            TRY(write_values(file, offset + type->size * t->part.first, t->values, range_size(t->part), type, error));
     return PLEAT_OK;
 }
 
 pleat_status safetensors_save(const comm *group, const char *path, json_t *metadata,
-                              const stored_tensor *tensors, int64_t count, pleat_error *error)
+                              const stored_tensor *tensors, int64_t count, pleat_dtype dtype, pleat_error *error)
 {
-    char *header = format_header(metadata, tensors, count);
+    const written_type *type = &written_types[dtype ? dtype : PLEAT_DTYPE_FP32];
+    TRY(comm_agree(group, check_range(path, tensors, count, type, error), error));
+    char *header = format_header(metadata, tensors, count, type);
     shared_file file;
     pleat_status status =
         comm_agree(group, header ? PLEAT_OK : FAIL_MEMORY(error, count * KIB, path), error);
@@ -209,7 +256,7 @@ pleat_status safetensors_save(const comm *group, const char *path, json_t *metad
         status = shared_file_begin(group, path, &file, error);
     if (status == PLEAT_OK)
         status =
-            shared_file_finish(&file, write_parts(&file, header, tensors, count, error), error);
+            shared_file_finish(&file, write_parts(&file, header, tensors, count, type, error), error);
     free(header);
     return status;
 }

@@ -2,7 +2,7 @@
 #pragma once
 
 #include <jansson.h>
-#include <pleat/data.h>
+#include <pleat/model.h>
 
 #include "base/arith.h"
 #include "comm/comm.h"
@@ -36,6 +36,6 @@ stored_tensor *safetensors_find(const safetensors *file, const char *name);
 pleat_status safetensors_read_values(reader *in, const safetensors *file, pleat_error *error);
 void safetensors_free(safetensors *file);
 
-/* Writes the tensors as F32. Each rank of the group lists them all, and writes its own parts. */
+/* Each rank of the group lists all the tensors, and writes its own parts. They must be finite. */
 pleat_status safetensors_save(const comm *group, const char *path, json_t *metadata,
-                              const stored_tensor *tensors, int64_t count, pleat_error *error);
+                              const stored_tensor *tensors, int64_t count, pleat_dtype dtype, pleat_error *error);

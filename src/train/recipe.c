@@ -33,6 +33,7 @@ static pleat_status check_options(const pleat_train_options *o, pleat_error *err
         {o->warmup >= 0 && o->warmup <= 1, "the warm-up must be a share from 0 to 1"},
         {o->label_smoothing >= 0 && o->label_smoothing <= 1, "label smoothing must be from 0 to 1"},
         {is_amount(o->clip_norm), "the clipping norm must be finite, and not negative"},
+        {(uint64_t)o->gradient_dtype <= PLEAT_DTYPE_BF16, "gradients travel as fp32 or bf16"},
         {!o->freeze || is_utf8(o->freeze), "the freeze pattern is not UTF-8"},
     };
     for (int64_t i = 0; i < COUNT_OF(checks); i++)

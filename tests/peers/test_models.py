@@ -119,6 +119,34 @@ def test_optimizers_with_clipping_and_smoothing(pleat, optimizer):
         assert (end[key] - expected).norm() <= 2e-3 * (expected - begun[key]).norm(), key
 
 
+@pytest.mark.parametrize(("name", "dtype"), [("fp16", torch.float16), ("bf16", torch.bfloat16)])
+def test_saving_in_16_bits_gives_the_bits_of_torchs_cast(pleat, name, dtype):
+    model, images, _ = start("resnet20", 32)
+    weights = load_file("start.safetensors")
+    # Every finite number of the type, the ties between them, and the neighbours of the ties.
+    exact = torch.arange(2**15, dtype=torch.int16).view(dtype).double()
+    exact = exact[exact.isfinite()]
+    ties = ((exact[:-1] + exact[1:]) / 2).float()
+    hard = torch.cat([exact.float(), ties, ties.nextafter(0 * ties), ties.nextafter(3 * ties)])
+    hard *= torch.randint(2, hard.shape) * 2 - 1
+    wide = [tensor for tensor in weights.values() if tensor.numel() == 64 * 64 * 9]
+    for tensor, values in zip(wide, hard.tensor_split(len(wide)), strict=True):
+        tensor.view(-1)[: len(values)] = values
+    save_file(weights, "hard.safetensors")
+    for source in ("hard", "start"):
+        init = f"--init={source}.safetensors"
+        pleat("export", "resnet20", init, f"--dtype={name}", "--out=narrow.safetensors")
+        narrow, weights = load_file("narrow.safetensors"), load_file(f"{source}.safetensors")
+        assert set(narrow) == {key for key in weights if "num_batches" not in key}
+        for key, tensor in narrow.items():
+            assert tensor.dtype == dtype
+            assert torch.equal(tensor.view(torch.int16), weights[key].to(dtype).view(torch.int16))
+
+    model.load_state_dict(narrow, strict=False)
+    pleat("predict", "narrow.safetensors", "x_test.npy", "--raw", "--logits=logits.npy")
+    assert relative_error(np.load("logits.npy"), model.eval()(images)) < 2e-5
+
+
 def import_timm():
     """PyPI's torchvision cannot load its detection operators beside conda's PyTorch."""
     sys.modules.setdefault("torchvision._meta_registrations", ModuleType("unused"))
