@@ -135,6 +135,8 @@ static pleat_status allocate(gpu_session *s, int64_t bytes, void **buffer, void 
     *buffer = made;
     if (result != 0)
         s->api.clReleaseMemObject(made);
+    /* Here that is how some drivers say that the memory is full. */
+    result = result == OUR_CL_OUT_OF_RESOURCES ? OUR_CL_MEM_OBJECT_ALLOCATION_FAILURE : result;
     return checked(result, "the first use of a buffer", error);
 }
 

@@ -20,6 +20,7 @@ typedef struct _cl_event *opencl_event;
 
 #define OPENCL_CONSTANTS(C)                  \
     C(CL_MEM_OBJECT_ALLOCATION_FAILURE, -4)  \
+    C(CL_OUT_OF_RESOURCES, -5)               \
     C(CL_OUT_OF_HOST_MEMORY, -6)             \
     C(CL_DEVICE_TYPE_CPU, 2)                 \
     C(CL_DEVICE_TYPE_GPU, 4)                 \

@@ -27,9 +27,9 @@ cross_entropy(IN(logits), IN(labels), OUT(gradient), OUT(losses), PARAMS(loss_pa
     const int classes = sample < p.samples ? p.classes : 0, at = min(sample, p.samples) * p.classes;
     float largest = -INFINITY, total = 0, gaps = 0;
     for (int i = lane; i < classes; i += WARP)
-        largest = max(largest, logits[at + i]);
+        largest = fmax(largest, logits[at + i]);
     FOR_UNROLLED (step, 5)
-        largest = max(largest, shuffle_xor(largest, WARP / 2 >> step, exchange));
+        largest = fmax(largest, shuffle_xor(largest, WARP / 2 >> step, exchange));
     for (int i = lane; i < classes; i += WARP) {
         total += expf(logits[at + i] - largest);
         gaps += largest - logits[at + i];
