@@ -83,6 +83,11 @@ def backward_ms(result: Any) -> float:
     )
 
 
+def all_reduce_ms(result: Any) -> float:
+    """Without overlap, the backward time of the input is the all-reduce's."""
+    return float(result["layers"][0]["backward_ms"])
+
+
 def overlap(bench: Bench) -> None:
     """The link is set so that the all-reduce alone takes two thirds of the backward pass."""
     model = (bench.models or ["resnet18"])[0]
@@ -97,8 +102,7 @@ def overlap(bench: Bench) -> None:
         for setting in ["no", "yes"] * 4:
             runs[setting].append(link.pleat(bench, 2, *step, f"--overlap={setting}"))
     off, on = (median(run["step_ms"] for run in runs[setting]) for setting in ("no", "yes"))
-    # Without overlap, the backward time of the input is the all-reduce's.
-    alone = median(run["layers"][0]["backward_ms"] for run in runs["no"])
+    alone = median(map(all_reduce_ms, runs["no"]))
     times = [median(map(backward_ms, runs["no"])), alone, off, on]
     print_table(
         [
@@ -111,6 +115,27 @@ def overlap(bench: Bench) -> None:
             "Hidden",
         ],
         [[model, f"{rate / 1e9:.2f}", *(f"{ms:.0f}" for ms in times), f"{(off - on) / alone:.0%}"]],
+    )
+
+
+def gradients(bench: Bench) -> None:
+    """The all-reduce alone, in fp32 and in bf16. Small batches leave its size as it is."""
+    table = []
+    for model in bench.models or ["resnet18"]:
+        step = ["bench", model, "--batch=2", "--seconds=1", "--overlap=no", UNTUNED]
+        for gbps in (1, 10):
+            runs: dict[str, list[Any]] = defaultdict(list)
+            with slow_link(gbps * 1e9) as link:
+                if link is None:
+                    return
+                for dtype in ["fp32", "bf16"] * 3:
+                    runs[dtype].append(link.pleat(bench, 2, *step, f"--gradients={dtype}"))
+            sent = [seen[0]["bytes_sent"] / (seen[0]["steps"] + 1) / 1e6 for seen in runs.values()]
+            wide, narrow = (median(map(all_reduce_ms, seen)) for seen in runs.values())
+            figures = (f"{figure:.1f}" for figure in (*sent, wide, narrow))
+            table.append([model, gbps, *figures, f"{wide / narrow:.2f}"])
+    print_table(
+        ["Model", "Link Gbit/s", "fp32, MB", "bf16, MB", "fp32, ms", "bf16, ms", "Ratio"], table
     )
 
 

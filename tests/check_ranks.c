@@ -5,6 +5,7 @@
 #include <pleat/mpi.h>
 #include <stdio.h>
 
+#include "base/hash.h"
 #include "base/memory.h"
 #include "base/random.h"
 #include "conv_check.h"
@@ -28,6 +29,10 @@
     "conv filters=7 kernel=3 stride=2\nbatchnorm\nadaptive_avgpool size=3x2\nflatten\n"          \
     "dropout\ndense hidden outputs=11\ntanh\ndense outputs=2\n"
 
+#define UNEVEN                                                             \
+    "pleat-model 1\ninput 3x32x32\nconv filters=32 kernel=3 pad=1\ntanh\n" \
+    "conv filters=48 kernel=3 pad=1\ntanh\ndense outputs=3"
+
 typedef struct {
     const char *name, *description; /* with no description, the name is a built-in's */
     int64_t batch;
@@ -35,6 +40,7 @@ typedef struct {
     const char *frozen_to; /* the layers up to this one do not learn */
     int64_t halo_overlap_ratio, chunk_bytes;
     float pixel_mean;
+    bool narrow_gradients;
 } example;
 
 typedef struct {
@@ -67,6 +73,7 @@ static void run_engine(pleat_context *context, const example *x, const pleat_dat
     const engine_setup setup = {.batch = x->batch + 1,
                                 .training = training,
                                 .frozen = frozen,
+                                .narrow_gradients = x->narrow_gradients,
                                 .halo_overlap_ratio = x->halo_overlap_ratio};
     check(engine_create(context, result->model, &setup, &e, &error));
     check(feed_create(&context->cpu, &e.grid.data,
@@ -173,6 +180,24 @@ static double largest_error(const outcome *part, const outcome *whole)
                             norm(whole->outputs, NULL, range_size(whole->images) * size));
 }
 
+/* Ranks that hold the same parameters must have the same gradient of them, or they would drift. */
+static bool copies_differ(const outcome *part, const comm *world)
+{
+    const graph *g = &part->model->graph;
+    bool differ = false;
+    for (const node *n = g->nodes; n < g->nodes + g->count; n++) {
+        for (const parameter *p = n->params; p < n->params + n->param_count; p++) {
+            const bool holds = p->size > 0 && !p->is_statistic;
+            comm holders = comm_split(world, holds ? (int)p->first + 1 : 0);
+            const uint64_t hash =
+                hash_bytes(HASH_START, part->gradient + p->offset, (size_t)float_bytes(p->size));
+            differ |= !comm_all_same(&holders, (int64_t)hash) && holds;
+            comm_free(&holders);
+        }
+    }
+    return differ;
+}
+
 static int check_example(pleat_context *alone, pleat_context *together, const example *x,
                          bool data_only)
 {
@@ -186,6 +211,8 @@ static int check_example(pleat_context *alone, pleat_context *together, const ex
             split.data = ranks / split_parts(split);
             outcome part = run_example(together, x, split_format(split).chars);
             double worst = largest_error(&part, &whole);
+            if (x->narrow_gradients && copies_differ(&part, &together->world))
+                worst = INFINITY;
             MPI_Allreduce(MPI_IN_PLACE, &worst, 1, MPI_DOUBLE, MPI_MAX, MPI_COMM_WORLD);
             failures += worst > x->tolerance;
             if (together->world.rank == 0)
@@ -242,10 +269,11 @@ int main(int argc, char **argv)
         {"halos overlapped", ZOO, 5, 1e-4, .halo_overlap_ratio = 2},
         {"in small chunks", ZOO, 2, 1e-4, .halo_overlap_ratio = 2, .chunk_bytes = 1000},
         {"partly frozen", ZOO, 3, 1e-4, .frozen_to = "grouped", .halo_overlap_ratio = 2},
-        {"uneven buckets",
-         "pleat-model 1\ninput 3x32x32\nconv filters=32 kernel=3 pad=1\ntanh\n"
-         "conv filters=48 kernel=3 pad=1\ntanh\ndense outputs=3",
-         4, .tolerance = 1e-4},
+        {"uneven buckets", UNEVEN, 4, .tolerance = 1e-4},
+        {"bf16 round the ring", UNEVEN, 4, 6e-3, .narrow_gradients = true},
+        {"bf16 summed by MPI",
+         "pleat-model 1\ninput 2x24x5\nconv filters=6 kernel=3 pad=1\ntanh\ndense outputs=6", 7,
+         6e-3, .chunk_bytes = 1000, .narrow_gradients = true},
         {"pixels near 1e4", "pleat-model 1\ninput 2x24x5\nbatchnorm\ntanh\ndense outputs=2", 9,
          1e-4, .pixel_mean = 1e4F},
     };

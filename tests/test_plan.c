@@ -64,6 +64,8 @@ static void bandwidth_follows_the_formula(void **state)
     succeed(TRANSFORMER
             "--batch 4096 --ranks 512 --flops 100T --efficiency 0.5 --gradient-bytes 2");
     ASSERT_NEAR(number(result, "required_gbps"), before / 2, 1e-6);
+    succeed(TRANSFORMER "--batch 4096 --ranks 512 --flops 100T --efficiency 0.5 --gradients bf16");
+    ASSERT_NEAR(number(result, "required_gbps"), before / 2, 1e-6);
 }
 
 static void twice_the_ranks_at_five_times_the_speed_need_ten_times_the_link(void **state)
@@ -163,6 +165,7 @@ static void bad_figures_are_refused_by_name(void **state)
         {"lenet5 --ranks 4294967297", "ranks is 4294967297"},
         {"lenet5 --batch 9999999999", "the batch is"},
         {"lenet5 --memory 0", "--memory takes"},
+        {"lenet5 --gradients bf16 --gradient-bytes 4", "give one"},
         {"lenet5 --node-gbps 5", "needs --node-ranks"},
         {"lenet5 --ranks 4 --parallel data=3", "takes 3 ranks"},
         {"--params 1G", "--flops-per-sample"},
@@ -230,6 +233,8 @@ static void predicted_bytes_are_those_that_ranks_send(void **state)
         {3, "filter=3 --batch 2"},
         {3, "spatial=3 --batch 2"},
         {4, "data=2,spatial=2 --batch 5 --batchnorm local"},
+        {3, "data=3 --batch 2 --gradients bf16"},
+        {4, "data=2,spatial=2 --batch 2 --gradients bf16"},
         {6, "filter=3,spatial=2 --batch 1"},
         {8, "data=2,filter=2,spatial=2 --batch 3"},
     };

@@ -97,6 +97,29 @@ static void a_checkpoint_resumes_under_any_split(void **state)
     assert_true(distance("whole", "synchronised") > 1e-5);
 }
 
+static void gradients_in_bf16_take_half_the_bytes_and_resume(void **state)
+{
+    need_mpi();
+    write_text("plain.txt", "pleat-model 1\ndense outputs=40\ntanh\ndense outputs=classes");
+#define PLAIN                                                                              \
+    " $P train plain.txt --data toys --batch 32 --lr 0.01 --schedule constant --warmup 0 " \
+    "--resume --json" QUICK
+    succeed(ON(3) PLAIN "--steps 6 --out wide");
+    const double bytes = number(result, "bytes_sent");
+    succeed(ON(3) PLAIN "--steps 6 --out narrow --gradients bf16");
+    ASSERT_NEAR(number(result, "bytes_sent"), bytes / 2, 0);
+    assert_true(distance("wide", "narrow") > 1e-6 && distance("wide", "narrow") < 1e-3);
+    succeed(ON(3) PLAIN "--steps 3 --out parts --gradients bf16");
+    succeed(ON(3) PLAIN "--steps 6 --out parts && cmp narrow parts");
+    succeed(ON(3) PLAIN "--steps 12 --out parts --gradients fp32");
+    ASSERT_NEAR(number(result, "bytes_sent"), bytes, 0);
+    assert_int_equal(
+        shell(ON(2) " sh -c 'set -- fp32 bf16; shift ${OMPI_COMM_WORLD_RANK:-$PMI_RANK};"
+                    " exec" PLAIN "--out mixed --gradients $1'"),
+        2);
+    ASSERT_CONTAINS(err, "the same images and options");
+}
+
 static void each_image_is_judged_once(void **state)
 {
     need_mpi();
@@ -224,6 +247,7 @@ int main(void)
         cmocka_unit_test(splits_are_read_and_written),
         cmocka_unit_test(ranks_train_the_model_of_one_process),
         cmocka_unit_test(a_checkpoint_resumes_under_any_split),
+        cmocka_unit_test(gradients_in_bf16_take_half_the_bytes_and_resume),
         cmocka_unit_test(each_image_is_judged_once),
         cmocka_unit_test(more_ranks_than_work),
         cmocka_unit_test(a_fault_on_one_rank_ends_the_job),

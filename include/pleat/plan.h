@@ -82,9 +82,11 @@ typedef struct pleat_planner_options {
      * forward pass, and the backward pass takes twice as many. */
     const pleat_model *model;
     double parameters, flops_per_sample;
-    int64_t activation_bytes, gradient_bytes; /* of a value in a message (4) */
-    int64_t local_batchnorm, no_overlap;      /* as in pleat_train_options */
-    int64_t micro_batches;                    /* of a pipeline; 0 for 4 to each rank */
+    /* Of a value in a message (4). pleat sends activations in fp32 at either precision. Gradients
+     * take 2 in bf16, which is also the default if the recipe of `model` has that. */
+    int64_t activation_bytes, gradient_bytes;
+    int64_t local_batchnorm, no_overlap; /* as in pleat_train_options */
+    int64_t micro_batches;               /* of a pipeline; 0 for 4 to each rank */
     double exchange_share; /* of a step, that exchanges within the model may take (0.1) */
 } pleat_planner_options;
 

@@ -115,6 +115,8 @@ pleat_status pleat_planner_create(pleat_context *context, const char *source,
     if (source)
         return plan_source(context, source, &o, planner, error);
     o.batch = o.batch == 0 && o.model ? o.model->recipe.batch : o.batch;
+    if (o.gradient_bytes == 0 && o.model && o.model->recipe.gradient_dtype == PLEAT_DTYPE_BF16)
+        o.gradient_bytes = 2;
     return planner_create(context, o.model ? &o.model->graph : NULL, &o, planner, error);
 }
 

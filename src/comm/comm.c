@@ -35,7 +35,7 @@ void comm_free(comm *group)
 
 static int element_bytes(reduction how)
 {
-    return how == SUM_FLOATS ? 4 : 8;
+    return how == SUM_BF16 ? 2 : how == SUM_FLOATS ? 4 : 8;
 }
 
 /* MPI counts in ints, so a transfer goes a chunk at a time. */

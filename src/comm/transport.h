@@ -10,7 +10,8 @@ typedef struct {
     void *bits;
 } transport_handle;
 
-typedef enum { SUM_FLOATS, SUM_DOUBLES, SUM_INT64, MAX_INT64 } reduction;
+/* SUM_BF16 takes each sum of two in fp32, and rounds it. */
+typedef enum { SUM_BF16, SUM_FLOATS, SUM_DOUBLES, SUM_INT64, MAX_INT64 } reduction;
 
 /* The colour that groups the ranks that share memory. */
 #define SAME_NODE (-1)

@@ -2,6 +2,7 @@
  * backward pass goes on. Every rank gets the same bits. */
 #pragma once
 
+#include "base/bf16.h"
 #include "device/context.h"
 #include "dist/partition.h"
 
@@ -18,7 +19,7 @@ typedef struct {
     const bucket *bucket; /* NULL while the ring is free */
     int step;
     transfer sending, receiving;
-    float *inbox;
+    float *inbox; /* a piece in floats; or in bf16, the one that arrives and the one that leaves */
 } ring;
 
 typedef struct {
@@ -29,6 +30,8 @@ typedef struct {
     int64_t count;
     ring rings[MAX_RINGS];
     float *inboxes;
+    bool narrow; /* messages are bf16 */
+    bf16 *small; /* then, the bucket that MPI is summing */
     /* Of the step in hand: */
     float *gradient;
     int64_t settled, started;
@@ -38,7 +41,7 @@ typedef struct {
 /* Collective, and `made` must stay in place. `frozen` is by node number, and optional. Call
  * buckets_free even on failure. */
 pleat_status buckets_create(const cpu_team *cpu, const graph *g, const partition *cut,
-                            const rank_grid *grid, const bool *frozen, buckets *made,
+                            const rank_grid *grid, const bool *frozen, bool narrow, buckets *made,
                             pleat_error *error);
 void buckets_free(buckets *b);
 

@@ -50,9 +50,10 @@ char *training_to_json(const pleat_model *model)
     json_t *choices = json_array();
     for (int64_t i = 0; i < run->choices.count; i++)
         choices = json_appended(choices, json_string(run->choices.items[i]));
-    json_t *object =
-        json_pack("{s:b, s:s?, s:s, s:o}", "local_batchnorm", model->recipe.local_batchnorm != 0,
-                  "freeze", run->freeze, "machine", run->machine, "choices", choices);
+    json_t *object = json_pack("{s:b, s:s, s:s?, s:s, s:o}", "local_batchnorm",
+                               model->recipe.local_batchnorm != 0, "gradients",
+                               model->recipe.gradient_dtype == PLEAT_DTYPE_BF16 ? "bf16" : "fp32",
+                               "freeze", run->freeze, "machine", run->machine, "choices", choices);
     for (const struct field *f = fields; f < fields + COUNT_OF(fields); f++) {
         const void *at = (const char *)model + f->offset;
         object = json_with(object, f->key,
@@ -85,6 +86,9 @@ static pleat_status take_object(json_t *object, pleat_model *model, pleat_error 
                           error));
     pleat_train_options recipe = model->recipe;
     recipe.local_batchnorm = json_is_true(json_object_get(object, "local_batchnorm"));
+    const char *gradients = json_string_value(json_object_get(object, "gradients"));
+    recipe.gradient_dtype =
+        gradients && strcmp(gradients, "bf16") == 0 ? PLEAT_DTYPE_BF16 : PLEAT_DTYPE_DEFAULT;
     recipe.freeze = json_string_value(json_object_get(object, "freeze"));
     return model_keep_recipe(model, &recipe, error);
 }

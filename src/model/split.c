@@ -16,6 +16,14 @@ int64_t intended_batch(const opening *o)
     return o->builtin ? o->builtin->batch : general_recipe(o->graph.nodes[0].shape).batch;
 }
 
+static int64_t intended_gradient_bytes(const opening *o)
+{
+    int64_t dtype = o->options->gradient_dtype;
+    if (dtype == PLEAT_DTYPE_DEFAULT && o->checkpoint.model)
+        dtype = o->checkpoint.model->recipe.gradient_dtype;
+    return dtype == PLEAT_DTYPE_BF16 ? 2 : 4;
+}
+
 static void explain(const pleat_planner *p, const split_choice *choice, bool measured)
 {
     const pleat_step_estimate *best = &choice->estimate, *next = &choice->runner_up;
@@ -36,7 +44,9 @@ static void explain(const pleat_planner *p, const split_choice *choice, bool mea
 static pleat_status plan_split(const opening *o, const pleat_hardware *hardware, rank_split *split,
                                pleat_error *error)
 {
-    const pleat_planner_options options = {.hardware = hardware, .batch = intended_batch(o)};
+    const pleat_planner_options options = {.hardware = hardware,
+                                           .batch = intended_batch(o),
+                                           .gradient_bytes = intended_gradient_bytes(o)};
     pleat_planner *p;
     TRY(planner_create(o->context, &o->graph, &options, &p, error));
     split_choice choice;

@@ -4,6 +4,8 @@
 #include <pleat/mpi.h>
 #include <stdio.h>
 
+#include "base/bf16.h"
+
 typedef union {
     transport_handle plain;
     MPI_Comm comm;
@@ -39,6 +41,15 @@ static void release(transport_handle group)
         MPI_Comm_free(&(MPI_Comm){comm_of(group)});
 }
 
+/* NOLINTNEXTLINE(readability-non-const-parameter): it is an MPI_User_function */
+static void add_bf16(void *terms, void *sums, int *count, MPI_Datatype *type)
+{
+    const bf16 *from = terms;
+    bf16 *to = sums;
+    for (int i = 0; i < *count; i++)
+        to[i] = bf16_from_float(bf16_to_float(from[i]) + bf16_to_float(to[i]));
+}
+
 /* The analyser looks for each request's wait in the same function; has_ended does that. */
 /* NOLINTBEGIN(clang-analyzer-optin.mpi.MPI-Checker) */
 static transport_handle send(transport_handle group, const void *bytes, int size, int to, int tag)
@@ -65,11 +76,17 @@ static transport_handle broadcast(transport_handle group, void *bytes, int size,
 static transport_handle all_reduce(transport_handle group, void *values, int count, reduction how)
 {
     handle started = {{0}};
-    MPI_Datatype type = how == SUM_FLOATS    ? MPI_FLOAT
+    MPI_Op op = how == MAX_INT64 ? MPI_MAX : MPI_SUM;
+    if (how == SUM_BF16)
+        MPI_Op_create(add_bf16, true, &op);
+    MPI_Datatype type = how == SUM_BF16      ? MPI_UINT16_T
+                        : how == SUM_FLOATS  ? MPI_FLOAT
                         : how == SUM_DOUBLES ? MPI_DOUBLE
                                              : MPI_INT64_T;
-    MPI_Iallreduce(MPI_IN_PLACE, values, count, type, how == MAX_INT64 ? MPI_MAX : MPI_SUM,
-                   comm_of(group), &started.request);
+    MPI_Iallreduce(MPI_IN_PLACE, values, count, type, op, comm_of(group), &started.request);
+    /* That only marks it: MPI keeps it until the request has ended. */
+    if (how == SUM_BF16)
+        MPI_Op_free(&op);
     return started.plain;
 }
 /* NOLINTEND(clang-analyzer-optin.mpi.MPI-Checker) */

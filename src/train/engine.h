@@ -21,6 +21,7 @@ typedef struct {
     const bool *frozen; /* see net_setup */
     const name_list *earlier_choices;
     bool local_statistics, no_overlap; /* see pleat_train_options */
+    bool narrow_gradients;             /* they travel as bf16 */
     int64_t halo_overlap_ratio;        /* 0 for the usual one */
 } engine_setup;
 

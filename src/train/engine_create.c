@@ -182,7 +182,8 @@ pleat_status engine_create(pleat_context *context, const pleat_model *model,
     if (setup->training && world->size > 1)
         TRY(comm_agree(world,
                        buckets_create(&made->cpu, g, &made->shard.partition, &made->grid,
-                                      setup->frozen, &made->buckets, error),
+                                      setup->frozen, setup->narrow_gradients, &made->buckets,
+                                      error),
                        error));
     if (made->gpu)
         TRY(comm_agree(world, gpu_engine_create(made, own_batch(made), error), error));

@@ -71,7 +71,8 @@ static pleat_status create_engine(trainer *t, pleat_error *error)
                                 .frozen = frozen,
                                 .earlier_choices = same_machine ? &run->choices : NULL,
                                 .local_statistics = t->options->local_batchnorm,
-                                .no_overlap = t->options->no_overlap};
+                                .no_overlap = t->options->no_overlap,
+                                .narrow_gradients = t->options->gradient_dtype == PLEAT_DTYPE_BF16};
     TRY(engine_create(t->context, t->model, &setup, &t->engine, error));
     memcpy(run->machine, machine, sizeof machine);
     names_free(&run->choices);
@@ -243,8 +244,13 @@ static pleat_status begin(trainer *t, pleat_error *error)
 /* Ranks that differ in these would wait for each other for ever, or learn nonsense. */
 static pleat_status check_ranks_agree(const trainer *t, pleat_error *error)
 {
-    const int64_t values[] = {t->data->n, t->batch_images, t->progress.step, t->progress.steps,
-                              (int64_t)t->options->seed};
+    const int64_t values[] = {t->data->n,
+                              t->batch_images,
+                              t->progress.step,
+                              t->progress.steps,
+                              (int64_t)t->options->seed,
+                              t->options->local_batchnorm != 0,
+                              t->options->gradient_dtype == PLEAT_DTYPE_BF16};
     for (int i = 0; i < COUNT_OF(values); i++)
         if (!comm_all_same(&t->context->world, values[i]))
             return FAIL(error, PLEAT_ERROR_ARGUMENT,
