@@ -10,6 +10,7 @@ import tempfile
 import time
 from collections.abc import Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 from statistics import median
 from typing import Any
@@ -35,15 +36,29 @@ class Image(ctypes.Structure):
     )
 
 
-def filter_array(bench: Bench, image: Any, bank: Any, out: Any) -> None:
+class ContextOptions(ctypes.Structure):
+    """The fields of pleat_context_options up to its precision."""
+
+    _fields_ = (
+        ("size", ctypes.c_size_t),
+        ("threads", ctypes.c_int),
+        ("deterministic", ctypes.c_int),
+        ("isa", ctypes.c_char_p),
+        ("device", ctypes.c_char_p),
+        ("precision", ctypes.c_char_p),
+    )
+
+
+def filter_array(bench: Bench, image: Any, bank: Any, out: Any, precision: str = "fp32") -> None:
     """pleat_filter_array, from making its context and bank to destroying them."""
     pleat = ctypes.CDLL(str(bench.build / "libpleat.so"))
     context, filters = ctypes.c_void_p(), ctypes.c_void_p()
     weights = np.ascontiguousarray(bank, np.float64)
     given = Image(ctypes.sizeof(Image), image.ctypes.data, image.itemsize == 8, (1, *image.shape))
     sizes = map(ctypes.c_int64, bank.shape)
+    options = ContextOptions(ctypes.sizeof(ContextOptions), precision=precision.encode())
     if (
-        pleat.pleat_context_create(None, ctypes.byref(context), None)
+        pleat.pleat_context_create(ctypes.byref(options), ctypes.byref(context), None)
         or pleat.pleat_filter_bank_create(*sizes, weights.ctypes, ctypes.byref(filters), None)
         or pleat.pleat_filter_array(
             context, ctypes.byref(given), filters, out.ctypes, None, None, None
@@ -141,6 +156,26 @@ def bank(bench: Bench) -> None:
         job = make_job(Path(name), 1024, (128, 5, 5), "float64")
         compare(bench, Path(name), *job)
         print_limits(bench, *job)
+
+
+def spectra(bench: Bench) -> None:
+    """Banks of large kernels, at the precisions fp32 and bf16."""
+    table = []
+    rng = np.random.default_rng(1)
+    image = rng.random((2048, 2048), "float32")
+    for count, side in ((64, 31), (32, 63), (16, 127), (64, 127), (16, 255), (16, 511)):
+        bank = rng.standard_normal((count, side, side))
+        outs = {name: np.ones((count, *image.shape), "float32") for name in ("fp32", "bf16")}
+        jobs = {
+            name: partial(filter_array, bench, image, bank, out, name) for name, out in outs.items()
+        }
+        wide, narrow = medians_in_turn(jobs, 3 * ROUNDS).values()
+        error = max(
+            np.linalg.norm(a - b) / np.linalg.norm(a) for a, b in zip(*outs.values(), strict=True)
+        )
+        figures = [f"{wide:.3f}", f"{narrow:.3f}", f"{wide / narrow:.2f}", f"{error:.1e}"]
+        table.append([f"{count} of {side}x{side}", *figures])
+    print_table(["2048x2048 by", "fp32, s", "bf16, s", "Ratio", "Relative L2 error"], table)
 
 
 def large_kernel(bench: Bench) -> None:

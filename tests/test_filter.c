@@ -13,6 +13,7 @@ typedef struct {
     pleat_filter_options options;
     void *pixels;
     double *weights;
+    bool reduced;
 } filter_case;
 
 static rng random_state = {6};
@@ -91,6 +92,7 @@ static pleat_status filter(const filter_case *c, const char *isa, int threads, v
     pleat_filter_bank *bank;
     if (!context)
         ASSERT_OK(pleat_context_create(&options, &context, &last_error));
+    context->reduced = c->reduced;
     ASSERT_OK(pleat_filter_bank_create(c->k, c->r, c->s, c->weights, &bank, &last_error));
     const pleat_filter_image image = {sizeof image, c->pixels, c->size == 8,
                                       c->planes,    c->h,      .w = c->w};
@@ -102,29 +104,41 @@ static pleat_status filter(const filter_case *c, const char *isa, int threads, v
     return status;
 }
 
-/* The result starts as NaN, at any alignment, and the values around it must stay so. */
-static void check_case(const filter_case *c)
+/* The result starts as NaN, at any alignment, and the values around it must stay so. Returns the
+ * worst relative L2 error of a filter, which is all that bounds a reduced case's finite values. */
+static double check_case(const filter_case *c)
 {
     const int64_t growth = c->options.mode == PLEAT_FILTER_VALID ? -1 : (int)c->options.mode / 2;
     const int64_t p = c->h + growth * (c->r - 1), q = c->w + growth * (c->s - 1);
     const int64_t count = c->k * c->planes * p * q, before = pick(0, 1) ? 16 : pick(1, 15);
-    double *expected = memory_zeroed(count, sizeof(double));
+    double *expected = memory_zeroed(count, sizeof(double)), worst = 0;
     for (int64_t i = 0; i < count; i++)
         expected[i] = reference(c, i / q / p / c->planes, i / q / p % c->planes, i / q % p, i % q);
     const size_t bytes = (size_t)((before + count + 1) * c->size);
     char *buffer = memory_alloc((int64_t)bytes), *again = memory_alloc(count * c->size);
     char *const result = buffer + before * c->size;
-    const double tolerance = c->size == 8 ? 1e-12 : 1e-5, usual = sqrt((double)(c->r * c->s));
+    const double tolerance = c->reduced ? INFINITY : c->size == 8 ? 1e-12 : 1e-5;
+    /* A separable filter with a small first weight has large ones. */
+    double usual = sqrt((double)(c->r * c->s));
+    for (int64_t i = 0; i < c->k * c->r * c->s; i++)
+        usual = fmax(usual, fabs(c->weights[i]));
     for (int isa = 0; kernels_at(isa) && !(device_context() && isa > 0); isa++) {
         memset(buffer, 0xff, bytes);
         ASSERT_OK(filter(c, kernels_at(isa)->name, 1, result));
         assert_true(isnan(real_at(result, c->size, -1)) && isnan(real_at(result, c->size, count)));
+        double difference = 0, norm = 0;
         for (int64_t i = 0; i < count; i++) {
             const double actual = real_at(result, c->size, i), right = expected[i];
             if (isfinite(right) ? !(fabs(actual - right) <= tolerance * (usual + fabs(right)))
                                 : actual != right && !(isnan(actual) && isnan(right)))
                 fail_msg("%s on %s: value %ld is %g, not %g", report.algo, kernels_at(isa)->name,
                          (long)i, actual, right);
+            difference += isfinite(right) ? pow(actual - right, 2) : 0;
+            norm += isfinite(right) ? pow(right, 2) : 0;
+            if ((i + 1) % (count / c->k) == 0) {
+                worst = fmax(worst, sqrt(difference / norm));
+                difference = norm = 0;
+            }
         }
         ASSERT_OK(filter(c, kernels_at(isa)->name, 3, again));
         assert_memory_equal(again, result, (size_t)(count * c->size));
@@ -132,21 +146,24 @@ static void check_case(const filter_case *c)
     free(again);
     free(buffer);
     free(expected);
+    if (c->reduced && !(worst < 1e-2))
+        fail_msg("%s: the relative error is %g", report.algo, worst);
+    return worst;
 }
 
 static void random_cases_match_the_reference(void **state)
 {
     static const char *const algos[] = {"auto",      "direct",    "separable",  "fft",
                                         "fft-16x48", "fft-80x32", "fft-32x256", "fft-192x16"};
+    static const char *const on_device[] = {"fft-16x64", "fft-128x32", "fft-32x256", "fft-16"};
     for (int i = 0; i < 240; i++) {
-        if (device_context() && algos[i % 8][0] == 'f')
-            continue;
         filter_case c = {pick(1, 2), pick(1, 40), pick(1, i % 3 ? 40 : 200),    pick(1, 6),
                          pick(1, 9), pick(1, 9),  .size = (int)(4 * pick(1, 2))};
         c.options = (pleat_filter_options){.mode = (pleat_filter_mode)pick(0, 2),
                                            .boundary = (pleat_boundary)pick(0, 4),
                                            .flip = (int)pick(0, 1),
-                                           .algo = algos[i % 8],
+                                           .algo = device_context() && i % 8 >= 4 ? on_device[i % 4]
+                                                                                  : algos[i % 8],
                                            .memory = i % 8 < 4 && i % 5 == 0 ? 80 * KIB : 0};
         if (c.options.mode == PLEAT_FILTER_VALID && (c.r > c.h || c.s > c.w))
             c.options.mode = PLEAT_FILTER_FULL;
@@ -185,10 +202,87 @@ static void outliers_spoil_only_their_windows(void **state)
             set_real_at(c.pixels, c.size, j ? pick(0, c.h * c.w - 1) : 0, outliers[j]);
         notices[0] = '\0';
         check_case(&c);
-        assert_int_equal(strncmp(report.algo, "fft", 3) == 0, i % 3 != 1);
+        assert_int_equal(strncmp(report.algo, "fft", 3) == 0,
+                         i % 3 == 2 || (i % 3 == 0 && !device_context()));
         assert_int_equal(strstr(notices, "NaN") != NULL, i % 3 == 2);
         free_case(&c);
     }
+}
+
+static void spectra_in_16_bits_match_the_reference(void **state)
+{
+    static const char *const algos[] = {"fft-fp16", "fft-16x64-fp16", "fft-128x32-fp16",
+                                        "fft-32x256-fp16", "fft-80x48-fp16"};
+    for (int i = 0; i < 40; i++) {
+        filter_case c = {pick(1, 2), pick(9, 70), pick(9, 200),   pick(1, 4), pick(2, 9),
+                         pick(1, 9), 4,           .reduced = true};
+        c.options = (pleat_filter_options){.mode = (pleat_filter_mode)pick(0, 2),
+                                           .boundary = (pleat_boundary)pick(0, 4),
+                                           .flip = (int)pick(0, 1),
+                                           .algo = algos[i % (device_context() ? 4 : 5)],
+                                           .verify = 1};
+        fill_case(&c, false);
+        if (i % 3 == 0)
+            set_real_at(c.pixels, 4, pick(0, c.h * c.w - 1), i % 2 ? NAN : -INFINITY);
+        assert_true(check_case(&c) < 1e-3);
+        ASSERT_CONTAINS(report.algo, "-fp16");
+        free_case(&c);
+    }
+}
+
+/* Pixels become scale * (mean + slope * x + noise). The second filter sums to 0 along each row,
+ * and is blind to a slope too. Returns the error. */
+static double error_in_16_bits(double scale, double mean, double slope, const char *algo)
+{
+    filter_case c = {
+        1, 100, 150, 3, 6, 5, 4, {.mode = PLEAT_FILTER_VALID, .algo = algo}, .reduced = true};
+    fill_case(&c, false);
+    for (int64_t i = 0; i < c.h * c.w; i++)
+        set_real_at(c.pixels, 4, i,
+                    scale * (mean - 1 + slope * (double)(i % c.w) + real_at(c.pixels, 4, i)));
+    for (double *row = c.weights + c.r * c.s; row < c.weights + 2 * c.r * c.s; row += c.s) {
+        row[3] = row[1];
+        row[4] = row[0];
+        row[2] = -2 * (row[0] + row[1]);
+    }
+    const double error = check_case(&c);
+    print_message("%s at %g * (%g + %g x + noise): %.1e\n", algo, scale, mean, slope, error);
+    free_case(&c);
+    return error;
+}
+
+/* Errors over 5e-5 show that 16 bits were enough, and that floats did not take over. */
+static void spectra_in_16_bits_bear_any_scale_mean_and_slope(void **state)
+{
+    static const double scales[] = {1, 1e-30, 1e28};
+    for (int i = 0; i < COUNT_OF(scales); i++)
+        ASSERT_NEAR(error_in_16_bits(scales[i], 0, 0, "fft-64-fp16"), 3e-4, 2.5e-4);
+    ASSERT_NEAR(error_in_16_bits(1, 1000, 0, "fft-64-fp16"), 3e-4, 2.5e-4);
+    error_in_16_bits(1e30, 0, 0, "fft-64-fp16");
+    error_in_16_bits(0, 0, 0, "fft-64-fp16");
+    for (double slope = 0.1; slope < 100; slope *= 3)
+        error_in_16_bits(1, 0, slope, "fft-64-fp16");
+    error_in_16_bits(1, 0, 30, device_context() ? "fft-4096x32-fp16" : "fft-1280x1024-fp16");
+}
+
+static void only_the_precision_bf16_allows_16_bits(void **state)
+{
+    float result[2 * 20 * 30];
+    filter_case c = {1, 20, 30, 1, 4, 3, 8, .options.algo = "fft-32-fp16", .reduced = true};
+    fill_case(&c, false);
+    ASSERT_FAILS(filter(&c, NULL, 1, result), PLEAT_ERROR_UNSUPPORTED, "not fp64");
+    free_case(&c);
+    c.size = 4;
+    fill_case(&c, false);
+    ASSERT_OK(filter(&c, NULL, 1, result));
+    assert_string_equal(report.algo, "fft-32x32-fp16");
+    c.options.algo = "fft-32";
+    ASSERT_OK(filter(&c, NULL, 1, result));
+    assert_string_equal(report.algo, "fft-32x32");
+    c.options.algo = "fft-fp16";
+    c.reduced = false;
+    ASSERT_FAILS(filter(&c, NULL, 1, result), PLEAT_ERROR_UNSUPPORTED, "needs the precision bf16");
+    free_case(&c);
 }
 
 static int stop(void *calls, double done)
@@ -234,7 +328,8 @@ static int spoil(void *result, double done)
 static void verifying_finds_a_wrong_value(void **state)
 {
     float result[2 * 20 * 30];
-    filter_case c = {1, 20, 30, 2, 4, 3, 4, {.flip = 1, .verify = 1, .user = result}, NULL, NULL};
+    filter_case c = {
+        1, 20, 30, 2, 4, 3, 4, {.flip = 1, .verify = 1, .user = result}, .reduced = false};
     fill_case(&c, false);
     ASSERT_OK(filter(&c, NULL, 1, result));
     assert_int_equal(report.values_checked, COUNT_OF(result));
@@ -260,15 +355,33 @@ static void auto_takes_the_split_that_moves_less(void **state)
     assert_int_equal(choose_strips(plain_context(), 4, only_bytes, &problem).filter, 4);
 }
 
-static void a_device_takes_several_chunks_of_taps(void **state)
+static void a_device_takes_several_chunks_of_taps_and_strips(void **state)
 {
-    filter_case cases[] = {{1, 3, 4, 2, 9, 2, 4, .options.algo = "direct"},
-                           {1, 2, 3, 1, 2, 17, 8, .options.algo = "separable"}};
+    filter_case cases[] = {
+        {1, 3, 4, 2, 9, 2, 4, .options.algo = "direct"},
+        {1, 2, 3, 1, 2, 17, 8, .options.algo = "separable"},
+        {1, 5, 40, 1, 2, 3, 8, .options.algo = "fft-16x32"},
+        {1, 3, 9, 1, 3, 2, 4, .options.algo = "fft-32x256-fp16", .reduced = true}};
     for (int i = 0; i < COUNT_OF(cases); i++) {
         fill_case(&cases[i], i == 1);
         check_case(&cases[i]);
         free_case(&cases[i]);
     }
+}
+
+static void a_device_takes_tiles_in_batches(void **state)
+{
+    gpu *g = device_context()->gpu;
+    g->max_floats = 50000;
+    error_in_16_bits(1, 0, 30, "fft-32-fp16");
+    filter_case c = {1, 90, 200, 2, 5, 9, 8, .options.algo = "fft-32"};
+    fill_case(&c, false);
+    set_real_at(c.pixels, c.size, 17000, INFINITY);
+    check_case(&c);
+    c.options.algo = "fft-16x2048";
+    check_case(&c);
+    free_case(&c);
+    g->max_floats = GPU_MAX_FLOATS;
 }
 
 static void a_device_takes_large_cases_and_refuses_the_rest(void **state)
@@ -283,9 +396,11 @@ static void a_device_takes_large_cases_and_refuses_the_rest(void **state)
         assert_string_equal(report.algo, i == 1 || i == 2 ? "separable" : "direct");
         free_case(&c);
     }
-    filter_case c = {1, 1, 2, 1, 1, 1, 8, .options.algo = "fft"};
+    filter_case c = {1, 1, 2, 1, 1, 1, 8, .options.algo = "fft-48"};
     fill_case(&c, false);
-    ASSERT_FAILS(filter(&c, NULL, 1, result), PLEAT_ERROR_UNSUPPORTED, "not by fft");
+    ASSERT_FAILS(filter(&c, NULL, 1, result), PLEAT_ERROR_UNSUPPORTED, "on a device 16 times");
+    c.options.algo = "fft-16x4096";
+    ASSERT_FAILS(filter(&c, NULL, 1, result), PLEAT_ERROR_UNSUPPORTED, "up to 2048");
     c.options.algo = NULL;
     device_context()->gpu->facts.has_fp64 = false;
     ASSERT_FAILS(filter(&c, NULL, 1, result), PLEAT_ERROR_UNSUPPORTED, "an fp64 image needs fp64");
@@ -296,8 +411,12 @@ static void a_device_takes_large_cases_and_refuses_the_rest(void **state)
 static int run_on_a_device(bool small)
 {
     const struct CMUnitTest tests[] = {
-        cmocka_unit_test(a_device_takes_several_chunks_of_taps),
+        cmocka_unit_test(a_device_takes_several_chunks_of_taps_and_strips),
         cmocka_unit_test(random_cases_match_the_reference),
+        cmocka_unit_test(outliers_spoil_only_their_windows),
+        cmocka_unit_test(spectra_in_16_bits_match_the_reference),
+        cmocka_unit_test(spectra_in_16_bits_bear_any_scale_mean_and_slope),
+        cmocka_unit_test(a_device_takes_tiles_in_batches),
         cmocka_unit_test(a_device_takes_large_cases_and_refuses_the_rest),
     };
     if (small)
@@ -313,6 +432,9 @@ int main(int argc, char **argv)
         cmocka_unit_test(random_cases_match_the_reference),
         cmocka_unit_test(large_cases_match_the_reference),
         cmocka_unit_test(outliers_spoil_only_their_windows),
+        cmocka_unit_test(spectra_in_16_bits_match_the_reference),
+        cmocka_unit_test(spectra_in_16_bits_bear_any_scale_mean_and_slope),
+        cmocka_unit_test(only_the_precision_bf16_allows_16_bits),
         cmocka_unit_test(requests_are_followed_or_refused),
         cmocka_unit_test(verifying_finds_a_wrong_value),
         cmocka_unit_test(auto_takes_the_split_that_moves_less),

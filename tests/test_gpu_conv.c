@@ -1,12 +1,14 @@
 /* Every convolution kernel of a GPU, through the harness of the CPU's. The arguments are for a
  * simulator: "direct" and "transforms" run small shapes of those, and "race" a kernel that lacks
  * its barrier. */
+#include <math.h>
 #include <stdio.h>
 
 #include "gpu_support.h"
+#include "reference_conv.h"
 
 static int64_t checked;
-static bool simulated;
+static bool simulated, reduced;
 
 /* In that mode Oclgrind runs two groups of each launch, so the results mean nothing. */
 static bool results_count(void)
@@ -27,6 +29,7 @@ static void check_problem(const char *problem, tensor_layout layout, const char 
                                 .pass = pass,
                                 .layout = layout,
                                 .relu = pass == PLEAT_FORWARD,
+                                .reduced = reduced,
                                 .gpu = context->gpu};
         conv_case c = case_create(&task, task.geometry.n, true, true, &r);
         variant_list variants;
@@ -37,7 +40,9 @@ static void check_problem(const char *problem, tensor_layout layout, const char 
                 continue;
             const conv_plan plan = conv_plan_of(&context->cpu, &task, &task, v);
             const double error = case_error(&c, &plan);
-            if (results_count() && error > (v->name[0] == 'd' ? 0 : MAX_RELATIVE_ERROR))
+            if (results_count() && error > (v->name[0] == 'd' ? 0
+                                            : reduced         ? 1e-2
+                                                              : MAX_RELATIVE_ERROR))
                 fail_msg("%s, %s of %s: error %g", v->name, conv_pass_name(pass), problem, error);
             checked++;
         }
@@ -50,7 +55,7 @@ static void every_tile_with_and_without_vectors(void **state)
 {
     check_problem("n=2,c=4,h=1,w=3,k=8,r=1,s=2,pad=0x1", LAYOUT_NHWC, "direct");
     check_problem("n=1,c=2,h=5,w=4,k=5,r=3,s=2", LAYOUT_NHWC, "direct");
-    for (int variant = 0; variant < product_variant(FORM_DENSE, 0, false); variant++)
+    for (int variant = 0; variant < product_variant(FORM_DENSE, 0, false, false); variant++)
         assert_true(!program_has_variant(PROGRAM_PRODUCT, variant) ||
                     device_context()->gpu->modules[PROGRAM_PRODUCT][variant]);
 }
@@ -83,6 +88,66 @@ static void fft_of_16(void **state)
 static void fft_of_32(void **state)
 {
     check_problem("n=1,c=1,h=20,w=9,k=1,r=17,s=2", LAYOUT_NHWC, "fft-32");
+}
+
+static void fft_in_bf16(void **state)
+{
+    reduced = true;
+    check_problem("n=1,c=4,h=9,w=14,k=4,r=4,s=7,pad=1", LAYOUT_NHWC, "fft-bf16-16");
+    check_problem("n=1,c=1,h=20,w=19,k=3,r=17,s=2", LAYOUT_NCHW, "fft-bf16-32");
+    if (!simulated) {
+        check_problem("n=9,c=24,h=60,w=57,k=128,r=3,s=5,pad=2x0x1x3,groups=2", LAYOUT_NHWC,
+                      "fft-bf16-16");
+        assert_non_null(
+            device_context()
+                ->gpu->modules[PROGRAM_PRODUCT][product_variant(FORM_CORRELATE, 1, true, true)]);
+    }
+    reduced = false;
+}
+
+/* The worst error of the forward variants in bf16, for pixels of scale * (mean + noise), under
+ * filters that sum to 0 or to anything. */
+static double error_in_bf16(double scale, float mean, bool sum_to_0)
+{
+    const pleat_context *context = device_context();
+    const conv_task task = {geometry_of("n=2,c=3,h=45,w=38,k=5,r=6,s=7"), PLEAT_FORWARD,
+                            LAYOUT_NCHW, .reduced = true, .gpu = context->gpu};
+    const int64_t taps = geometry_taps(&task.geometry), weights = geometry_w_size(&task.geometry);
+    conv_case c = case_create(&task, task.geometry.n, false, false, &(rng){3});
+    double *x = calloc((size_t)(c.x_floats + weights), sizeof *x), *w = x + c.x_floats, worst = 0;
+    for (int64_t i = 0; i < c.x_floats; i++)
+        x[i] = c.x[i] = (float)(scale * (mean + c.x[i]));
+    for (int64_t i = 0; i < weights; i++)
+        w[i] = c.w[i] = sum_to_0 && i % taps >= taps / 2 ? -c.w[i - taps / 2] : c.w[i];
+    reference_conv(&task.geometry, PLEAT_FORWARD, x, w, NULL, c.expected);
+    variant_list variants;
+    list_all_variants(&task, &context->cpu, &variants);
+    for (const conv_variant *v = variants.items; v < variants.items + variants.count; v++) {
+        const conv_plan plan = conv_plan_of(&context->cpu, &task, &task, v);
+        if (!strstr(v->name, "bf16"))
+            continue;
+        assert_true(isfinite(case_error(&c, &plan)));
+        double difference = 0, norm = 0;
+        for (int64_t i = 0; i < c.y_floats; i++) {
+            difference += pow(c.y[i] - c.expected[i], 2);
+            norm += pow(c.expected[i], 2);
+        }
+        worst = fmax(worst, sqrt(difference / norm));
+    }
+    free(x);
+    case_free(&c);
+    return worst;
+}
+
+static void bf16_bears_any_scale_and_a_large_mean(void **state)
+{
+    const double errors[] = {error_in_bf16(1, 0, false), error_in_bf16(1e30, 0, false),
+                             error_in_bf16(1e-30, 0, false), error_in_bf16(1, 1000, false),
+                             error_in_bf16(1, 1000, true)};
+    for (int i = 0; i < COUNT_OF(errors); i++) {
+        print_message("error %.1e\n", errors[i]);
+        assert_true(errors[i] > MAX_RELATIVE_ERROR && errors[i] < MAX_REDUCED_ERROR);
+    }
 }
 
 static void shapes_that_break_other_tools(void **state)
@@ -150,8 +215,10 @@ int main(int argc, char **argv)
         cmocka_unit_test(winograd),
         cmocka_unit_test(fft_of_16),
         cmocka_unit_test(fft_of_32),
+        cmocka_unit_test(fft_in_bf16),
     };
     const struct CMUnitTest large[] = {
+        cmocka_unit_test(bf16_bears_any_scale_and_a_large_mean),
         cmocka_unit_test(shapes_that_break_other_tools),
         cmocka_unit_test(several_tiles_groups_and_blocks),
         cmocka_unit_test(launches_and_batches_are_split_at_their_limits),

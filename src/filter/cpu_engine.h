@@ -15,9 +15,6 @@ struct filter_engine {
     char *roots, *spectra, *tiles; /* of the FFT */
 };
 
-/* Rows [rows) and columns [cols) of a block, as a block. */
-filter_block block_part(const filter_engine *e, const filter_block *block, range rows, range cols);
-
 /* direct.c. The first works on this thread alone. */
 void correlate_block(const filter_engine *e, const filter_block *block, range filters);
 void run_direct(const filter_engine *e, const filter_block *block);
@@ -26,12 +23,13 @@ int64_t separable_scratch_bytes(const filter_method *m);
 
 /* fft.c */
 int64_t fft_tile_bytes(const filter_method *m);
+int64_t fft_spectrum_bytes(const filter_method *m); /* of a filter */
 int64_t fft_tile_count(const filter_method *m, int64_t k, int threads);
 int64_t fft_scratch_bytes(const filter_method *m);
 void fft_prepare(const filter_engine *e);
 bool run_fft(const filter_engine *e, const filter_block *block);
 
-/* outliers.c. Corrects a block that was computed with zeros in place of NaN, infinite and huge
+/* outliers.c. Corrects a block that was computed without its NaN, infinite and huge
  * pixels. `scratch` holds an int64_t for each column. */
 void restore_outliers(const filter_engine *e, const filter_block *block, int threads,
                       int64_t *scratch);

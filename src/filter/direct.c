@@ -57,7 +57,7 @@ static filter_block piece_of(const piece_job *job, int64_t item, range *filters)
 {
     const int64_t place = item / job->groups;
     *filters = block_range(item % job->groups, PIECE_FILTERS, job->e->k);
-    return block_part(job->e, job->block,
+    return block_part(&job->e->method, job->block,
                       block_range(place / job->across, PIECE_ROWS, job->block->rows),
                       block_range(place % job->across, job->cols, job->block->cols));
 }
@@ -104,8 +104,8 @@ static void separable_piece(const void *job, int64_t item, int thread)
     range filters;
     const filter_block piece = piece_of(job, item, &filters);
     for (int64_t i = 0; i * PASS_ROWS < piece.rows; i++) {
-        const filter_block rows =
-            block_part(e, &piece, block_range(i, PASS_ROWS, piece.rows), (range){0, piece.cols});
+        const filter_block rows = block_part(
+            &e->method, &piece, block_range(i, PASS_ROWS, piece.rows), (range){0, piece.cols});
         for (int64_t f = filters.first; f < filters.end; f++) {
             correlation down = correlation_of(e, &rows, (range){f, f + 1}), across = down;
             across.in = down.out = e->scratch + thread * e->scratch_bytes;

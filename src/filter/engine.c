@@ -20,7 +20,7 @@ static engine_layout lay_out(const filter_method *m, int64_t k, int threads)
         [WEIGHTS] = k * (separable ? m->r + m->s : m->r * m->s) * m->value_bytes,
         [SCRATCH] = threads * layout.scratch_bytes,
         [ROOTS] = fft ? 2 * (m->tile_h + m->tile_w) * m->value_bytes : 0,
-        [SPECTRA] = fft ? k * fft_tile_bytes(m) : 0,
+        [SPECTRA] = fft ? k * fft_spectrum_bytes(m) : 0,
         [TILES] = fft ? fft_tile_count(m, k, threads) * fft_tile_bytes(m) : 0,
     };
     for (int i = 0; i < PARTS; i++)
@@ -88,9 +88,9 @@ bool filter_engine_run(const filter_engine *engine, const filter_block *block)
     return false;
 }
 
-filter_block block_part(const filter_engine *e, const filter_block *block, range rows, range cols)
+filter_block block_part(const filter_method *m, const filter_block *block, range rows, range cols)
 {
-    const int size = e->method.value_bytes;
+    const int size = m->value_bytes;
     filter_block part = *block;
     part.in = (const char *)block->in + (rows.first * block->in_row + cols.first) * size;
     part.out = (char *)block->out + (rows.first * block->out_row + cols.first) * size;

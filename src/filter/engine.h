@@ -13,6 +13,7 @@ typedef struct {
     int value_bytes; /* 4 or 8 */
     int64_t r, s;
     int64_t tile_h, tile_w; /* of the FFT */
+    bool narrow;            /* its spectra have 16 bits; only for floats */
 } filter_method;
 
 /* Blocks that start at multiples of this many rows give the same bits as one large block. */
@@ -36,6 +37,33 @@ typedef struct {
     int64_t in_row, out_row, out_filter;
     bool past_cache; /* whether to write `out` without keeping it in cache */
 } filter_block;
+
+/* Rows [rows) and columns [cols) of a block, as a block. */
+filter_block block_part(const filter_method *m, const filter_block *block, range rows, range cols);
+
+/* An FFT takes a block as pairs of tiles that lie side by side, a row of them after another. */
+static inline int64_t pairs_across(const filter_method *m, const filter_block *b)
+{
+    return ceil_div(b->cols, 2 * method_tile_cols(m));
+}
+
+static inline int64_t block_pairs(const filter_method *m, const filter_block *b)
+{
+    return pairs_across(m, b) * ceil_div(b->rows, method_row_unit(m));
+}
+
+static inline range pair_rows(const filter_method *m, const filter_block *b, int64_t pair)
+{
+    return block_range(pair / pairs_across(m, b), method_row_unit(m), b->rows);
+}
+
+static inline range pair_cols(const filter_method *m, const filter_block *b, int64_t pair)
+{
+    return block_range(pair % pairs_across(m, b), 2 * method_tile_cols(m), b->cols);
+}
+
+/* As fft_axis has them. */
+void write_roots(void *roots, int64_t n, int value_bytes);
 
 typedef struct filter_engine filter_engine;
 

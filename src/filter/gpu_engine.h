@@ -1,5 +1,4 @@
-/* The arithmetic of `filter` on a GPU: direct and separable. Each block is copied there, and its
- * results back. */
+/* The arithmetic of `filter` on a GPU. Each block is copied there, and its results back. */
 #pragma once
 
 #include "filter/engine.h"
@@ -12,5 +11,7 @@ pleat_status gpu_filter_create(gpu *g, const filter_method *method, const double
                                pleat_error *error);
 void gpu_filter_destroy(gpu_filter *f);
 
-/* The rows of each filter's results must follow each other without a gap. */
-pleat_status gpu_filter_run(const gpu_filter *f, const filter_block *block, pleat_error *error);
+/* The rows of each filter's results must follow each other without a gap. It sets
+ * *met_outliers where filter_engine_run would return true. */
+pleat_status gpu_filter_run(const gpu_filter *f, const filter_block *block, bool *met_outliers,
+                            pleat_error *error);

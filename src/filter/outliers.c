@@ -1,5 +1,5 @@
-/* One NaN or infinity would spoil a whole tile of an FFT, and so would a huge "no data" value. The
- * transform takes such pixels as zeros, and the results whose windows hold them are set here. */
+#include "filter/outliers.h"
+
 #include <math.h>
 
 #include "filter/cpu_engine.h"
@@ -12,15 +12,18 @@ typedef struct {
     const filter_block *block;
 } repair_job;
 
-/* The columns of results, in some rows, whose windows may hold an outlier that is not NaN. */
-static range reach_of_huge(const filter_engine *e, const filter_block *b, range rows)
+static bool is_huge(const filter_method *m, double pixel)
 {
-    const filter_method *m = &e->method;
+    return fabs(pixel) > (m->value_bytes == 8 ? LARGEST_FP64_PIXEL : LARGEST_FP32_PIXEL);
+}
+
+range reach_of_huge(const filter_method *m, const filter_block *b, range rows)
+{
     const int64_t width = b->cols + m->s - 1;
     range found = {width, 0};
     for (int64_t y = rows.first; y < rows.end + m->r - 1; y++)
         for (int64_t x = 0; x < width; x++)
-            if (fabs(real_at(b->in, m->value_bytes, y * b->in_row + x)) > e->kernels->largest_pixel)
+            if (is_huge(m, real_at(b->in, m->value_bytes, y * b->in_row + x)))
                 found = (range){min64(found.first, x), max64(found.end, x + 1)};
     return (range){max64(found.first - m->s + 1, 0), min64(found.end, b->cols)};
 }
@@ -29,18 +32,17 @@ static void sum_directly(const void *repair, int64_t item, int thread)
 {
     const repair_job *job = repair;
     const range rows = block_range(item, PIECE_ROWS, job->block->rows);
-    const range cols = reach_of_huge(job->e, job->block, rows);
+    const range cols = reach_of_huge(&job->e->method, job->block, rows);
     if (range_size(cols) <= 0)
         return;
-    const filter_block piece = block_part(job->e, job->block, rows, cols);
+    const filter_block piece = block_part(&job->e->method, job->block, rows, cols);
     correlate_block(job->e, &piece, (range){0, job->e->k});
 }
 
 /* Masked images have NaN all over, so this takes no sums: last[x] is the latest row that had a NaN
- * in columns [x, x + s). Returns whether it saw an outlier of another kind. */
-static bool spread_nan(const filter_engine *e, const filter_block *b, int64_t *last)
+ * in columns [x, x + s). */
+bool spread_nan(const filter_method *m, int64_t k, const filter_block *b, int64_t *last)
 {
-    const filter_method *m = &e->method;
     bool huge = false;
     for (int64_t x = 0; x < b->cols; x++)
         last[x] = -1;
@@ -48,13 +50,13 @@ static bool spread_nan(const filter_engine *e, const filter_block *b, int64_t *l
         int64_t nearest = INT64_MAX;
         for (int64_t x = b->cols + m->s - 2; x >= 0; x--) {
             const double pixel = real_at(b->in, m->value_bytes, y * b->in_row + x);
-            huge |= fabs(pixel) > e->kernels->largest_pixel;
+            huge |= is_huge(m, pixel);
             nearest = isnan(pixel) ? x : nearest;
             if (x < b->cols && nearest < x + m->s)
                 last[x] = y;
         }
         const int64_t row = y - m->r + 1;
-        for (int64_t f = 0; row >= 0 && f < e->k; f++)
+        for (int64_t f = 0; row >= 0 && f < k; f++)
             for (int64_t x = 0; x < b->cols; x++)
                 if (last[x] >= row)
                     set_real_at(b->out, m->value_bytes, f * b->out_filter + row * b->out_row + x,
@@ -66,7 +68,7 @@ static bool spread_nan(const filter_engine *e, const filter_block *b, int64_t *l
 void restore_outliers(const filter_engine *e, const filter_block *block, int threads,
                       int64_t *scratch)
 {
-    if (spread_nan(e, block, scratch))
+    if (spread_nan(&e->method, e->k, block, scratch))
         parallel_for(threads, ceil_div(block->rows, PIECE_ROWS), sum_directly,
                      &(repair_job){e, block});
 }

@@ -7,6 +7,7 @@
 #include "base/memory.h"
 #include "base/text.h"
 #include "filter/band.h"
+#include "filter/gpu_fft.h"
 #include "plan/strips.h"
 
 #define USUAL_MEMORY (512 * MIB)
@@ -15,6 +16,7 @@
 /* Enough to fill a GPU, and for each filter's copy to outweigh its start. */
 #define GPU_BAND_BYTES (128 * MIB)
 #define LARGEST_TILE_SIDE ((int64_t)1 << 20)
+#define NARROW_SUFFIX "-fp16"
 enum { LEAST_GOOD_ROWS = 16 };
 
 static const char *const algorithm_names[] = {"direct", "separable", "fft"};
@@ -22,7 +24,8 @@ static const char *const algorithm_names[] = {"direct", "separable", "fft"};
 void method_name(const filter_method *m, char *name, size_t size)
 {
     if (m->algorithm == FILTER_FFT)
-        snprintf(name, size, "fft-%" PRId64 "x%" PRId64, m->tile_h, m->tile_w);
+        snprintf(name, size, "fft-%" PRId64 "x%" PRId64 "%s", m->tile_h, m->tile_w,
+                 m->narrow ? NARROW_SUFFIX : "");
     else
         snprintf(name, size, "%s", algorithm_names[m->algorithm]);
 }
@@ -42,19 +45,6 @@ static int64_t bytes_needed(const filter_problem *problem, const filter_method *
            filters * filter_plan_result_stride(problem, rows);
 }
 
-/* The next multiple of 16 that is a power of two times 1, 3 or 5. */
-static int64_t next_tile_side(int64_t after)
-{
-    int64_t best = INT64_MAX;
-    for (int64_t odd = 1; odd <= 5; odd += 2) {
-        int64_t side = 16 * odd;
-        while (side <= after)
-            side *= 2;
-        best = min64(best, side);
-    }
-    return best;
-}
-
 /* What the choice of a method looks at. */
 typedef struct {
     const filter_problem *problem;
@@ -63,7 +53,36 @@ typedef struct {
     int algorithm;          /* that was asked for, or -1 */
     int64_t tile_h, tile_w; /* that were asked for, or 0 */
     bool separable, on_gpu;
+    bool wide, narrow; /* which spectra an FFT may have */
 } method_request;
+
+/* The next multiple of 16 that is a power of two, or on the CPU also 3 or 5 times one. */
+static int64_t next_tile_side(const method_request *want, int64_t after)
+{
+    int64_t best = INT64_MAX;
+    for (int64_t odd = 1; odd <= (want->on_gpu ? 1 : 5); odd += 2) {
+        int64_t side = 16 * odd;
+        while (side <= after)
+            side *= 2;
+        best = min64(best, side);
+    }
+    return best;
+}
+
+static int64_t longest_tile_side(const method_request *want)
+{
+    return want->on_gpu ? gpu_fft_longest_side(want->problem->image.value_bytes)
+                        : LARGEST_TILE_SIDE;
+}
+
+/* From a GPU's data sheet, in the units of its direct sums: a transform moves its tile four times,
+ * and wastes part of each access when a strip has few columns. */
+static double gpu_transform_cost(const filter_method *m)
+{
+    const double points = (double)(m->tile_h * m->tile_w);
+    const double waste = fmax(1, 2 * (double)m->tile_h / (double)gpu_fft_longest_side(4));
+    return points * m->value_bytes / 4 * ((m->narrow ? 1.4 : 2.4) * waste + 0.07 * log2(points));
+}
 
 /* Nanoseconds of one core for a vector of 64 bytes, fitted roughly on AVX-512. It depends on
  * nothing about the machine, so that every rank count comes to the same choice. */
@@ -86,8 +105,12 @@ static double method_cost(const method_request *want, const filter_method *m, in
     const double transform = 2 * points / vector * (0.6 * log2(points) + 5 + spill) + 300;
     const double pairs = planes * (double)ceil_div(want->rows, method_row_unit(m)) *
                          (double)ceil_div(problem->q, 2 * method_tile_cols(m));
-    const double fetch = bytes * (double)set > 12 * MIB ? 2 * points / vector * 3 : 0;
-    const double first_touch = bytes * (k + 2) / 8;
+    if (want->on_gpu)
+        return gpu_transform_cost(m) * (pairs * (ceil(k / (double)set) + k) + k);
+    const double kept = m->narrow ? 0.5 : 1; /* of the bytes of a filter's spectrum */
+    const double fetch =
+        2 * points / vector * ((kept * bytes * (double)set > 12 * MIB ? 3 * kept : 0) + m->narrow);
+    const double first_touch = bytes * (kept * k + 2) / 8;
     return pairs * (transform * ceil(k / (double)set) + (transform + fetch) * k) + transform * k +
            first_touch;
 }
@@ -129,27 +152,38 @@ static void consider(const method_request *want, filter_method m, method_search 
     }
 }
 
+static void consider_tile(const method_request *want, int64_t h, int64_t w, method_search *best)
+{
+    const filter_problem *p = want->problem;
+    for (int narrow = !want->wide; narrow <= want->narrow; narrow++)
+        consider(want, (filter_method){FILTER_FFT, p->image.value_bytes, p->r, p->s, h, w, narrow},
+                 best);
+}
+
 static method_search search_methods(const method_request *want)
 {
     const filter_problem *problem = want->problem;
     const int64_t r = problem->r, s = problem->s;
     const int size = problem->image.value_bytes;
     method_search best = {.cost = INFINITY, .unlimited_cost = INFINITY, .least_bytes = INT64_MAX};
-    consider(want, (filter_method){FILTER_DIRECT, size, r, s, 0, 0}, &best);
+    consider(want, (filter_method){FILTER_DIRECT, size, r, s, 0, 0, false}, &best);
     if (want->separable)
-        consider(want, (filter_method){FILTER_SEPARABLE, size, r, s, 0, 0}, &best);
-    if (want->on_gpu)
+        consider(want, (filter_method){FILTER_SEPARABLE, size, r, s, 0, 0, false}, &best);
+    /* A GPU's costs are not fitted, so it gives up the accuracy of direct sums only if asked to. */
+    if (want->on_gpu && want->algorithm != FILTER_FFT && !want->narrow)
         return best;
     if (want->tile_h) {
-        consider(want, (filter_method){FILTER_FFT, size, r, s, want->tile_h, want->tile_w}, &best);
+        consider_tile(want, want->tile_h, want->tile_w, &best);
         return best;
     }
-    const int64_t tallest = min64(next_tile_side(want->rows + r - 2), LARGEST_TILE_SIDE);
-    const int64_t widest = min64(next_tile_side(problem->q + s - 2), LARGEST_TILE_SIDE);
-    for (int64_t h = next_tile_side(r - 1); h <= min64(tallest, 32 * r + 32); h = next_tile_side(h))
-        for (int64_t w = next_tile_side(s - 1); w <= min64(widest, 32 * s + 96);
-             w = next_tile_side(w))
-            consider(want, (filter_method){FILTER_FFT, size, r, s, h, w}, &best);
+    const int64_t tallest =
+        min64(next_tile_side(want, want->rows + r - 2), longest_tile_side(want));
+    const int64_t widest = min64(next_tile_side(want, problem->q + s - 2), longest_tile_side(want));
+    for (int64_t h = next_tile_side(want, r - 1); h <= min64(tallest, 32 * r + 32);
+         h = next_tile_side(want, h))
+        for (int64_t w = next_tile_side(want, s - 1); w <= min64(widest, 32 * s + 96);
+             w = next_tile_side(want, w))
+            consider_tile(want, h, w, &best);
     return best;
 }
 
@@ -176,6 +210,14 @@ static pleat_status parse_algorithm(const char *text, method_request *want, plea
     if (!text || strcmp(text, "auto") == 0)
         return PLEAT_OK;
     slice variant = slice_of(text);
+    const char *const suffix = strrchr(text, '-');
+    if (strncmp(text, "fft-", 4) == 0 && strcmp(suffix, NARROW_SUFFIX) == 0) {
+        if (!want->narrow)
+            return FAIL(error, PLEAT_ERROR_UNSUPPORTED,
+                        "%s needs the precision bf16, and an image that is not fp64", text);
+        want->wide = false;
+        variant.length = suffix - text;
+    }
     const slice name = slice_cut(&variant, "-");
     for (int i = 0; i < COUNT_OF(algorithm_names); i++)
         want->algorithm = slice_equals(name, algorithm_names[i]) ? i : want->algorithm;
@@ -184,18 +226,20 @@ static pleat_status parse_algorithm(const char *text, method_request *want, plea
     if (want->algorithm < 0 || (variant.start && (want->algorithm != FILTER_FFT || !sides)))
         return FAIL(error,
                     slice_equals(name, "winograd") ? PLEAT_ERROR_UNSUPPORTED : PLEAT_ERROR_ARGUMENT,
-                    "filtering is by auto, direct, separable, fft or fft-HxW, not '%s'", text);
+                    "filtering is by auto, direct, separable or fft[-HxW][-fp16], not '%s'", text);
     if (!sides)
         return PLEAT_OK;
+    want->narrow = !want->wide;
     want->tile_h = tile[0];
     want->tile_w = tile[sides - 1];
-    if (want->tile_h != next_tile_side(max64(want->tile_h, want->problem->r) - 1) ||
-        want->tile_w != next_tile_side(max64(want->tile_w, want->problem->s) - 1) ||
-        max64(want->tile_h, want->tile_w) > LARGEST_TILE_SIDE)
+    if (want->tile_h != next_tile_side(want, max64(want->tile_h, want->problem->r) - 1) ||
+        want->tile_w != next_tile_side(want, max64(want->tile_w, want->problem->s) - 1) ||
+        max64(want->tile_h, want->tile_w) > longest_tile_side(want))
         return FAIL(error, PLEAT_ERROR_UNSUPPORTED,
-                    "%s: a tile's sides are 16, 48 or 80 times a power of two, and no shorter than "
-                    "the kernel's",
-                    text);
+                    "%s: a tile's sides are %s times a power of two, up to %" PRId64
+                    ", and no shorter than the kernel's",
+                    text, want->on_gpu ? "on a device 16" : "16, 48 or 80",
+                    longest_tile_side(want));
     return PLEAT_OK;
 }
 
@@ -265,11 +309,10 @@ pleat_status filter_plan_create(const pleat_context *context, int threads, const
     method_request want = {problem, problem->k, problem->p,
                            .memory =
                                options->memory ? options->memory - image->buffer_bytes : roomy};
-    TRY(parse_algorithm(options->algo, &want, error));
     want.on_gpu = context->gpu;
-    if (want.on_gpu && want.algorithm == FILTER_FFT)
-        return FAIL(error, PLEAT_ERROR_UNSUPPORTED,
-                    "device %s filters by direct or separable, not by fft", context->device);
+    want.wide = true;
+    want.narrow = context->reduced && problem->image.value_bytes == 4;
+    TRY(parse_algorithm(options->algo, &want, error));
     TRY(inspect_bank(bank, &want, error));
     if (automatic) {
         const rank_split split = choose_strips(context, context->world.size, price_split,

@@ -92,7 +92,7 @@ static pleat_status compute(sweep *s, range filters, range rows, pleat_error *er
     block.out_filter = filter_bytes / problem->image.value_bytes;
     block.past_cache = range_size(filters) * filter_bytes > MOST_CACHED_BYTES * s->cpu.threads;
     if (s->on_gpu)
-        return gpu_filter_run(s->on_gpu, &block, error);
+        return gpu_filter_run(s->on_gpu, &block, &s->record.met_outliers, error);
     s->record.met_outliers |= filter_engine_run(s->engine, &block);
     return PLEAT_OK;
 }

@@ -99,7 +99,7 @@ static pleat_status check_all(checker *c, int64_t band_rows, pleat_error *error)
 }
 
 /* Rounding grows with the terms of a sum, which may be far larger than the sum. */
-static double tolerance(const checker *c)
+static double tolerance(const checker *c, const filter_method *m)
 {
     const pleat_filter_bank *bank = c->request->bank;
     const int64_t taps = bank->r * bank->s;
@@ -110,7 +110,7 @@ static double tolerance(const checker *c)
             sum += fabs(bank->weights[f * taps + i]);
         gain = fmax(gain, sum);
     }
-    return (c->problem->image.value_bytes == 8 ? 1e-12 : 1e-5) * gain * c->largest_pixel;
+    return (m->narrow ? 2e-3 : m->value_bytes == 8 ? 1e-12 : 1e-5) * gain * c->largest_pixel;
 }
 
 pleat_status filter_verify(const filter_request *request, const filter_plan *plan,
@@ -130,10 +130,10 @@ pleat_status filter_verify(const filter_request *request, const filter_plan *pla
     if (c.fd >= 0)
         close(c.fd);
     TRY(status);
-    if (report->largest_difference > tolerance(&c))
+    if (report->largest_difference > tolerance(&c, &plan->method))
         return FAIL(error, PLEAT_ERROR_DATA,
                     "%s differs from the plain sum by up to %.3g, where rounding explains %.3g",
                     out->path ? out->path : "the result", report->largest_difference,
-                    tolerance(&c));
+                    tolerance(&c, &plan->method));
     return PLEAT_OK;
 }

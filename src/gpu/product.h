@@ -11,6 +11,7 @@ typedef struct {
     int64_t planes;
     int tile;
     int64_t splits; /* of each sum; split i goes to the result plus i * params.split_stride */
+    bool narrow;    /* operands are bf16, and so is any result but a gradient; no bias or ReLU */
 } gpu_product;
 
 /* One pass of a convolution. Filters are [slot][tap][source channel][result channel]. */

@@ -12,19 +12,24 @@ const product_tile product_tiles[PRODUCT_TILES] = {
     {128, 16, 16, 4, 4, 2, 0.3},  {32, 32, 16, 4, 4, 4, 0.3},
 };
 
-const gpu_transform gpu_winograds[] = {{4, 3, 16, GROUP_THREADS, GROUP_THREADS},
-                                       {6, 3, 36, GROUP_THREADS, GROUP_THREADS},
-                                       {8, 5, 64, GROUP_THREADS, GROUP_THREADS},
+const gpu_transform gpu_winograds[] = {{4, 3, 16, GROUP_THREADS, GROUP_THREADS, false},
+                                       {6, 3, 36, GROUP_THREADS, GROUP_THREADS, false},
+                                       {8, 5, 64, GROUP_THREADS, GROUP_THREADS, false},
                                        {0}};
 
 /* A tile of 32 with 8 lanes fills the 32 KiB of shared memory that OpenCL promises. */
-const gpu_transform gpu_ffts[] = {{16, 0, 384, 16, 128}, {32, 0, 1536, 8, 128}, {0}};
+const gpu_transform gpu_ffts[] = {{16, 0, 384, 16, 128, false},
+                                  {32, 0, 1536, 8, 128, false},
+                                  {16, 0, 384, 16, 128, true},
+                                  {32, 0, 1536, 8, 128, true},
+                                  {0}};
 
 #define DEFINE(text, name) text_append(text, "#define " #name " %d\n", name)
 
 static bool define_product(int variant, text_buffer *text)
 {
-    const int form = variant / 2 / PRODUCT_TILES;
+    const int form = variant / 2 / PRODUCT_TILES % FORM_COUNT;
+    const int narrow = variant / 2 / PRODUCT_TILES / FORM_COUNT;
     const product_tile *t = &product_tiles[variant / 2 % PRODUCT_TILES];
     const bool vectors = variant % 2;
     DEFINE(text, FORM_CORRELATE);
@@ -34,8 +39,13 @@ static bool define_product(int variant, text_buffer *text)
                 "#define FORM %d\n#define VECTOR %d\n#define TILE_M %d\n#define TILE_N %d\n"
                 "#define TILE_K %d\n#define REG_M %d\n#define REG_N %d\n#define RESIDENT %d\n",
                 form, vectors ? 4 : 1, t->m, t->n, t->k, t->reg_m, t->reg_n, t->resident);
+    text_append(text, "#define NARROW %d\n", narrow);
+    /* Each variant takes seconds to compile, so 16 bits have only a large tile and a small one. */
+    if (narrow)
+        return narrow == 1 && form != FORM_DENSE &&
+               (t->m == 32 || (vectors && t->m == 128 && t->n == 64));
     /* Scalar loads would not fit in the registers of the largest tile. */
-    return form == FORM_DENSE ? t->m == 64 : form < FORM_COUNT && (vectors || t->n < 128);
+    return form == FORM_DENSE ? t->m == 64 : vectors || t->n < 128;
 }
 
 /* In hexadecimal, which is exact and the same in every locale. */
@@ -98,6 +108,7 @@ static bool define_fft(int variant, text_buffer *text)
     if (variant >= COUNT_OF(gpu_ffts) - 1)
         return false;
     const gpu_transform *t = &gpu_ffts[variant];
+    text_append(text, "#define NARROW %d\n", t->narrow);
     text_append(text, "#define SIZE %d\n#define LOG_SIZE %d\n#define LANES %d\n#define COSINES {",
                 t->size, __builtin_ctz((unsigned)t->size), t->lanes);
     for (int step = 0; step < t->size / 2; step++)
@@ -117,6 +128,16 @@ static bool define_value(int variant, text_buffer *text)
     text_append(text,
                 variant ? "#define NEEDS_FP64\n#define VALUE double\n" : "#define VALUE float\n");
     return variant < 2;
+}
+
+static bool define_spectra(int variant, text_buffer *text)
+{
+    const bool fp64 = variant == SPECTRA_FP64;
+    define_value(fp64, text);
+    text_append(text, "#define NARROW %d\n#define POINTS %d\n#define LARGEST_PIXEL 0x1p%d%s\n",
+                variant == SPECTRA_NARROW, SPECTRA_BYTES / (fp64 ? 16 : 8),
+                ilogb(fp64 ? LARGEST_FP64_PIXEL : LARGEST_FP32_PIXEL), fp64 ? "" : "F");
+    return variant <= SPECTRA_NARROW;
 }
 
 static bool define_nothing(int variant, text_buffer *text)
@@ -139,6 +160,7 @@ static const struct {
     [PROGRAM_NORM] = {"norm", define_fp64, {source_norm}},
     [PROGRAM_TRAINING] = {"training", define_nothing, {source_training}},
     [PROGRAM_BANK] = {"bank", define_value, {source_bank}},
+    [PROGRAM_SPECTRA] = {"spectra", define_spectra, {source_spectra}},
 };
 
 const char *program_name(gpu_program program)

@@ -16,10 +16,13 @@ typedef enum {
     PROGRAM_NORM,
     PROGRAM_TRAINING,
     PROGRAM_BANK, /* variant 1 is fp64 */
+    PROGRAM_SPECTRA,
     PROGRAM_COUNT
 } gpu_program;
 
-#define MAX_PROGRAM_VARIANTS 32
+enum { SPECTRA_FP32, SPECTRA_FP64, SPECTRA_NARROW };
+
+#define MAX_PROGRAM_VARIANTS 64
 
 const char *program_name(gpu_program program);
 bool program_has_variant(gpu_program program, int variant);
@@ -39,9 +42,9 @@ typedef struct {
 enum { PRODUCT_TILES = 5 };
 extern const product_tile product_tiles[PRODUCT_TILES];
 
-static inline int product_variant(product_form form, int tile, bool vectors)
+static inline int product_variant(product_form form, int tile, bool vectors, bool narrow)
 {
-    return ((int)form * PRODUCT_TILES + tile) * 2 + vectors;
+    return ((narrow * FORM_COUNT + (int)form) * PRODUCT_TILES + tile) * 2 + vectors;
 }
 
 static inline int product_threads(const product_tile *t)
@@ -55,6 +58,7 @@ typedef struct {
     int taps; /* 0 if any filter that fits will do */
     int points;
     int lanes, threads; /* channels and threads of a group */
+    bool narrow;        /* its points are bf16 */
 } gpu_transform;
 
 extern const gpu_transform gpu_winograds[], gpu_ffts[];

@@ -9,6 +9,10 @@
 /* `correlate` loads whole vectors, and so up to this far past the last value that it needs. */
 #define CORRELATE_SLACK_BYTES 64
 
+/* A pixel beyond these could overflow a transform. Like NaN, it is an outlier. */
+#define LARGEST_FP32_PIXEL 0x1p96F
+#define LARGEST_FP64_PIXEL 0x1p980
+
 typedef enum {
     PUT_STORE,
     PUT_ADD,
@@ -39,10 +43,11 @@ typedef struct {
     void *tile; /* the first of these rows, in the first strip */
     int64_t strip_stride;
     void *work; /* 2 * lanes * axis.n values, aligned as `tile` is: to a cache line */
-    /* The image has this many of the rows, and columns of each tile. The rest count as zeros. */
+    /* The image has this many of the rows, and columns of each tile. The rest count as `fill`. */
     int64_t rows, cols[2];
     int64_t row_stride, second_tile; /* in the image */
     bool stream;                     /* as PUT_STREAM, for the inverse */
+    float fill, gain;
 } fft_rows;
 
 /* The work on the columns of one strip, in the order of the fields. */
@@ -52,18 +57,21 @@ typedef struct {
     int64_t strip_stride;
     bool forward;         /* transform it in place */
     const void *spectrum; /* unless NULL, to = the unscaled inverse of strip * conj(spectrum) */
-    void *to;             /* may be `strip` */
+    void *to;             /* may be `strip` or `spectrum` */
+    float gain;           /* unless 0, the spectrum is from `narrow` */
 } fft_strip;
 
 typedef struct {
     int lanes;
-    /* A pixel beyond this could overflow a transform. Like NaN, it is an outlier. */
-    double largest_pixel;
     void (*correlate)(const correlation *c);
-    /* Takes outliers as zeros, and returns whether there were any. */
+    /* Takes outliers as `fill`, and returns whether there were any. */
     bool (*rows_forward)(const fft_rows *job, const void *image);
-    void (*filter_strip)(const fft_strip *job);
-    void (*rows_inverse)(const fft_rows *job, void *image);
+    /* With a gain, these return the sum of the squares of that times: each product of spectra; and
+     * the results in every fourth row. */
+    float (*filter_strip)(const fft_strip *job);
+    float (*rows_inverse)(const fft_rows *job, void *image);
     /* In place, for whole and aligned vectors. */
     void (*scale)(void *values, int64_t count, double factor);
+    /* For floats: a strip of n rows in 16 bits, which takes n + 1 vectors. */
+    void (*narrow)(const float *strip, int64_t n, void *narrowed);
 } filter_kernels;

@@ -1,7 +1,9 @@
 /* Winograd and FFT convolution on a GPU. A block of tiles is transformed, multiplied with one
  * product for each point, and transformed back. Points are [point][tile][channel], and those of
  * filters [point][source channel][result channel]. The input gradient is a forward pass with the
- * filters flipped; the weight gradient multiplies the points of x by those of dy. */
+ * filters flipped; the weight gradient multiplies the points of x by those of dy.
+ *
+ * A reduced task may keep an FFT's points in bf16, but for the sums of a weight gradient. */
 #include <stdio.h>
 
 #include "conv/gpu/gpu.h"
@@ -45,7 +47,7 @@ static tiling tiling_of(const conv_plan *plan)
     return t;
 }
 
-/* Floats of one point: of the filters, and of a block. */
+/* Values of one point: of the filters, and of a block. */
 static int64_t filter_point(const tiling *t)
 {
     return t->source.channels / t->task->geometry.groups * t->result.channels;
@@ -56,9 +58,15 @@ static int64_t block_point(const tiling *t, tensor_side side)
     return round_up(t->block * side.channels, WARP);
 }
 
+/* Floats of memory. */
 static int64_t all_points(const tiling *t, int64_t point)
 {
-    return round_up(t->transform->points * point, WARP);
+    return round_up(t->transform->points * point / (t->transform->narrow ? 2 : 1), WARP);
+}
+
+static int64_t gradient_points(const tiling *t)
+{
+    return round_up(t->transform->points * filter_point(t), WARP);
 }
 
 static gpu_product product_of(const tiling *t, int64_t tiles)
@@ -68,6 +76,7 @@ static gpu_product product_of(const tiling *t, int64_t tiles)
     gpu_product p =
         product_of_matrices(gradient ? FORM_GRADIENT : FORM_CORRELATE, t->block,
                             t->source.channels / groups, t->result.channels / groups, groups);
+    p.narrow = t->transform->narrow;
     p.planes = t->transform->points;
     p.params.source_plane = block_point(t, t->source);
     p.params.result_plane = block_point(t, t->result);
@@ -82,28 +91,31 @@ static tile_params image_tiles(const tiling *t, bool source, range tiles)
     const conv_geometry *g = &t->task->geometry;
     const tensor_side side = source ? t->source : t->result;
     const bool back = is_transposed(t->task);
-    return (tile_params){
-        .at = strides_of(t->task->layout, (image_shape){side.channels, side.h, side.w}),
-        .channels = divisor_of(side.channels),
-        .group_channels = divisor_of(side.channels),
-        .across = divisor_of(t->across),
-        .down = divisor_of(t->down),
-        .first_tile = (int)tiles.first,
-        .items = (int)(range_size(tiles) * side.channels),
-        .step_h = (int)t->step_h,
-        .step_w = (int)t->step_w,
-        .top = (int)(!source ? 0
-                     : back  ? g->rows.pad + 1 - g->rows.taps
-                             : -g->rows.pad),
-        .left = (int)(!source ? 0
-                      : back  ? g->cols.pad + 1 - g->cols.taps
-                              : -g->cols.pad),
-        .window_h = source ? t->transform->size : (int)t->step_h,
-        .window_w = source ? t->transform->size : (int)t->step_w,
-        .height = (int)side.h,
-        .width = (int)side.w,
-        .relu = t->task->relu,
-        .point_stride = block_point(t, side)};
+    tile_params p = {.at =
+                         strides_of(t->task->layout, (image_shape){side.channels, side.h, side.w}),
+                     .channels = divisor_of(side.channels),
+                     .group_channels = divisor_of(side.channels),
+                     .across = divisor_of(t->across),
+                     .down = divisor_of(t->down),
+                     .first_tile = (int)tiles.first,
+                     .items = (int)(range_size(tiles) * side.channels),
+                     .step_h = (int)t->step_h,
+                     .step_w = (int)t->step_w,
+                     .top = (int)(!source ? 0
+                                  : back  ? g->rows.pad + 1 - g->rows.taps
+                                          : -g->rows.pad),
+                     .left = (int)(!source ? 0
+                                   : back  ? g->cols.pad + 1 - g->cols.taps
+                                           : -g->cols.pad),
+                     .window_h = (short)(source ? t->transform->size : t->step_h),
+                     .window_w = (short)(source ? t->transform->size : t->step_w),
+                     .height = (int)side.h,
+                     .width = (int)side.w,
+                     .relu = t->task->relu,
+                     .point_stride = block_point(t, side)};
+    p.last_row = p.top + (int)(t->result.h + g->rows.taps) - 2;
+    p.last_col = p.left + (int)(t->result.w + g->cols.taps) - 2;
+    return p;
 }
 
 /* The filters as images of one tile, an image for each source channel. */
@@ -122,8 +134,8 @@ static tile_params filter_tiles(const tiling *t)
                          .across = divisor_of(1),
                          .down = divisor_of(1),
                          .items = (int)filter_point(t),
-                         .window_h = rows,
-                         .window_w = cols,
+                         .window_h = (short)rows,
+                         .window_w = (short)cols,
                          .height = rows,
                          .width = cols,
                          .point_stride = filter_point(t)};
@@ -173,7 +185,7 @@ static void run(const conv_plan *plan, const conv_call *call, float *scratch)
                       image_tiles(&t, false, tiles), call->dy, results);
             p.params.accumulate = first > 0;
             product_run_whole(task->gpu, &p, sources, results, NULL, filters,
-                              filters + all_points(&t, filter_point(&t)));
+                              filters + gradient_points(&t));
         } else {
             product_run(task->gpu, &p, sources, call->packed, NULL, results);
             restore(&t, "restore_output", image_tiles(&t, false, tiles), results, call->bias,
@@ -183,7 +195,8 @@ static void run(const conv_plan *plan, const conv_call *call, float *scratch)
     tile_params weights = filter_tiles(&t);
     weights.accumulate = call->accumulate;
     if (gradient)
-        restore(&t, fft ? "restore_output" : "restore_weights", weights, filters, NULL, call->dw);
+        restore(&t, fft && !t.transform->narrow ? "restore_output" : "restore_weights", weights,
+                filters, NULL, call->dw);
 }
 
 static conv_needs needs(const conv_plan *plan)
@@ -192,7 +205,7 @@ static conv_needs needs(const conv_plan *plan)
     const gpu *g = plan->task.gpu;
     const gpu_product p = product_of(&t, t.block);
     const bool gradient = plan->task.pass == PLEAT_GRAD_WEIGHT;
-    const int64_t filters = all_points(&t, filter_point(&t));
+    const int64_t filters = gradient ? gradient_points(&t) : all_points(&t, filter_point(&t));
     const int64_t sources = all_points(&t, block_point(&t, t.source)),
                   results = all_points(&t, block_point(&t, t.result));
     /* A transform moves its points, and about as many pixels. */
@@ -216,15 +229,19 @@ static void list_variants(const conv_algorithm *algorithm, const conv_task *task
         const tiling t = tiling_for(task, algorithm, variant);
         if (t.transform->size == 0)
             return;
-        if (t.down == 0 || (t.transform->taps && t.transform->taps != task->geometry.rows.taps))
+        if (t.down == 0 || (t.transform->taps && t.transform->taps != task->geometry.rows.taps) ||
+            (t.transform->narrow && !task->reduced))
             continue;
         const int64_t tiles = gpu_slab(task).n * t.down * t.across,
-                      tile_floats = t.transform->points * (t.source.channels + t.result.channels);
+                      tile_floats = t.transform->points * (t.source.channels + t.result.channels) /
+                                    (t.transform->narrow ? 2 : 1);
         for (int64_t i = 0, previous = 0; i < COUNT_OF(block_floats); i++) {
             const int64_t block = even_block(tiles, block_floats[i] / tile_floats);
             if (block != previous)
                 variant_add(list, algorithm, (int64_t[KNOBS]){block, 0, variant}, "%s%d-tiles%d",
-                            t.transform->taps ? "f" : "",
+                            t.transform->taps     ? "f"
+                            : t.transform->narrow ? "bf16-"
+                                                  : "",
                             t.transform->taps ? (int)t.step_h : t.transform->size, (int)block);
             previous = block;
         }

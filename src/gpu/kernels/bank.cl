@@ -64,5 +64,5 @@ KERNEL(GROUP_THREADS) correlate_bank(IN(image), IN(bank), OUT(results), PARAMS(b
     FOR_UNROLLED (f, BANK_FILTERS)
         FOR_UNROLLED (y, RUN)
             if (f < filters && top + warp * RUN + y < p.rows && left + lane < p.cols)
-                out[f * p.out_filter + (top + warp * RUN + y) * (int64_t)p.cols] = sums[f][y];
+                out[f * p.out_filter + (top + warp * RUN + y) * p.out_row] = sums[f][y];
 }

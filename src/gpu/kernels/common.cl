@@ -37,6 +37,28 @@ DEVICE bool within(int index, int size)
     return (unsigned)index < (unsigned)size;
 }
 
+/* Transformed points are floats, or where NARROW is 1, bf16. That has the range of a float, so
+ * points need no scale. */
+#if NARROW
+typedef unsigned short stored;
+
+DEVICE float widened(stored x)
+{
+    return as_float((unsigned)x << 16);
+}
+
+/* To nearest even. A NaN would carry into its sign. */
+DEVICE stored narrowed(float x)
+{
+    const unsigned bits = as_uint(x);
+    return (stored)(isnan(x) ? 0x7fc0 : (bits + 0x7fff + (bits >> 16 & 1)) >> 16);
+}
+#else
+typedef float stored;
+#define widened(x) (x)
+#define narrowed(x) (x)
+#endif
+
 /* Like the other activations, it keeps NaN. */
 DEVICE float rectify(float x)
 {

@@ -83,6 +83,15 @@ DEVICE int pair_cell(int row, int i, int imaginary)
                          : cell(row + 1, SIZE - i, imaginary);
 }
 
+/* No result uses the pixels past the last row and column. Zeros there would be a step as high as
+ * the image's mean, and the rounding of its spectrum to 16 bits would spread over the tile. */
+DEVICE float read_or_repeat(bool repeats, tile_params p, tile t, int i, int j,
+                            const GLOBAL float *pixels)
+{
+    return read_pixel(p, t, repeats ? min(i, p.last_row - t.row) : i,
+                      repeats ? min(j, p.last_col - t.col) : j, pixels);
+}
+
 DEVICE void spread(bool conjugate, tile_params p, int item, const GLOBAL float *pixels,
                    LOCAL float *cells, GLOBAL float *points)
 {
@@ -90,8 +99,8 @@ DEVICE void spread(bool conjugate, tile_params p, int item, const GLOBAL float *
     const tile t = tile_of(p, min(item, p.items - 1));
     float re[SIZE], im[SIZE];
     FOR_UNROLLED (j, SIZE) {
-        re[j] = read_pixel(p, t, 2 * part, j, pixels);
-        im[j] = read_pixel(p, t, 2 * part + 1, j, pixels);
+        re[j] = read_or_repeat(NARROW && !conjugate, p, t, 2 * part, j, pixels);
+        im[j] = read_or_repeat(NARROW && !conjugate, p, t, 2 * part + 1, j, pixels);
     }
     fft(re, im);
     separate(re, im);
@@ -105,16 +114,18 @@ DEVICE void spread(bool conjugate, tile_params p, int item, const GLOBAL float *
         separate(re, im);
     if (item < p.items) {
         FOR_UNROLLED (u, SIZE) {
-            GLOBAL float *to = points + (u * HALF + part) * 3 * p.point_stride + item;
+            GLOBAL stored *to =
+                (GLOBAL stored *)points + (u * HALF + part) * 3 * p.point_stride + item;
             const bool reals = u % HALF == 0 && part == 0;
-            to[0] = reals || conjugate ? re[u] : re[u] + im[u];
-            to[p.point_stride] = reals ? im[u] : conjugate ? -im[u] - re[u] : re[u];
-            to[2 * p.point_stride] = reals ? 0 : conjugate ? re[u] - im[u] : im[u];
+            to[0] = narrowed(reals || conjugate ? re[u] : re[u] + im[u]);
+            to[p.point_stride] = narrowed(reals ? im[u] : conjugate ? -im[u] - re[u] : re[u]);
+            to[2 * p.point_stride] = narrowed(reals ? 0 : conjugate ? re[u] - im[u] : im[u]);
         }
     }
 }
 
-KERNEL(THREADS) transform_data(IN(pixels), OUT(points), PARAMS(tile_params))
+/* Left to itself, NVRTC would spill a little to fit more groups. */
+DENSE_KERNEL(THREADS, 64 / SIZE) transform_data(IN(pixels), OUT(points), PARAMS(tile_params))
 {
     SHARED float cells[SIZE * SIZE * LANES];
     spread(false, p, GROUP_X * LANES + THREAD % LANES, LOCATE(pixels), cells, LOCATE(points));
@@ -126,18 +137,22 @@ KERNEL(THREADS) transform_filter(IN(pixels), OUT(points), PARAMS(tile_params))
     spread(true, p, GROUP_X * LANES + THREAD % LANES, LOCATE(pixels), cells, LOCATE(points));
 }
 
-KERNEL(THREADS) restore_output(IN(points), IN(bias), OUT(pixels), PARAMS(tile_params))
+DEVICE float point_at(bool wide, const GLOBAL float *points, int64_t at)
 {
-    SHARED float cells[SIZE * SIZE * LANES];
-    LOCATE(points), LOCATE(bias), LOCATE(pixels);
-    const int part = THREAD / LANES, item = GROUP_X * LANES + THREAD % LANES;
+    return wide ? points[at] : widened(((const GLOBAL stored *)points)[at]);
+}
+
+DEVICE void restore(bool wide, tile_params p, int item, const GLOBAL float *points,
+                    LOCAL float *cells, const GLOBAL float *bias, GLOBAL float *pixels)
+{
+    const int part = THREAD / LANES;
     float re[SIZE], im[SIZE];
-    points += min(item, p.items - 1);
     FOR_UNROLLED (u, SIZE) {
-        const GLOBAL float *from = points + (u * HALF + part) * 3 * p.point_stride;
+        const int64_t at = (u * HALF + part) * 3 * p.point_stride + min(item, p.items - 1);
         const bool reals = u % HALF == 0 && part == 0;
-        re[u] = from[0] - (reals ? 0 : from[2 * p.point_stride]);
-        im[u] = from[p.point_stride] + (reals ? 0 : from[0]);
+        const float first = point_at(wide, points, at);
+        re[u] = first - (reals ? 0 : point_at(wide, points, at + 2 * p.point_stride));
+        im[u] = point_at(wide, points, at + p.point_stride) + (reals ? 0 : first);
     }
     if (part == 0)
         combine(re, im);
@@ -158,3 +173,20 @@ KERNEL(THREADS) restore_output(IN(points), IN(bias), OUT(pixels), PARAMS(tile_pa
         }
     }
 }
+
+KERNEL(THREADS) restore_output(IN(points), IN(bias), OUT(pixels), PARAMS(tile_params))
+{
+    SHARED float cells[SIZE * SIZE * LANES];
+    restore(false, p, GROUP_X * LANES + THREAD % LANES, LOCATE(points), cells, LOCATE(bias),
+            LOCATE(pixels));
+}
+
+#if NARROW
+/* The points of a weight gradient are sums over many blocks, and stay floats. */
+KERNEL(THREADS) restore_weights(IN(points), IN(bias), OUT(pixels), PARAMS(tile_params))
+{
+    SHARED float cells[SIZE * SIZE * LANES];
+    restore(true, p, GROUP_X * LANES + THREAD % LANES, LOCATE(points), cells, LOCATE(bias),
+            LOCATE(pixels));
+}
+#endif

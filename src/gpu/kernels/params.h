@@ -20,6 +20,9 @@
 #define BANK_ROWS 64
 #define BANK_FILTERS 4
 
+/* Of shared memory, for the image filter's FFT: all that OpenCL promises. */
+#define SPECTRA_BYTES 32768
+
 /* The first group of this launch, in a grid that took several. */
 typedef struct {
     int x, y, z;
@@ -76,16 +79,18 @@ typedef struct {
     int64_t run_stride, part_stride;
 } sum_params;
 
-/* A tensor cut into tiles, and their points, [point][tile][channel]. */
+/* A tensor cut into tiles, and their points, [point][tile][channel]. Past its 128 bytes, NVRTC
+ * spills registers. */
 typedef struct {
     tensor_strides at;
     int start, group_stride; /* of the first pixel, and between groups of channels */
     divisor channels, group_channels, across, down;
     int first_tile, items; /* items are tiles times channels */
     int step_h, step_w, top, left;
-    int window_h, window_w; /* the part of a tile that holds pixels */
+    short window_h, window_w; /* the part of a tile that holds pixels */
+    short relu, accumulate;
     int height, width;
-    int relu, accumulate;
+    int last_row, last_col; /* that any result uses, which may be padding */
     int64_t point_stride;
 } tile_params;
 
@@ -156,7 +161,17 @@ typedef struct {
 /* Strides count values. Where each filter has its own image, a group takes one filter. */
 typedef struct {
     int rows, cols, r, s, filters, group_filters;
-    int64_t in_row, in_filter, weights_filter, out_filter;
+    int64_t in_row, in_filter, weights_filter, out_row, out_filter;
 } bank_params;
+
+/* The sides of a tile, the points of a group and the table of roots are powers of two. */
+typedef struct {
+    int log_h, log_w, log_points, log_roots;
+    int rows, cols, r, s; /* results of the block, and taps */
+    int step_h, step_w;   /* results of a tile */
+    int across, first_pair, pairs;
+    float scale;
+    int64_t row_stride, filter_stride; /* of the pixels or the results, in values */
+} spectra_params;
 
 #endif

@@ -17,6 +17,8 @@ typedef unsigned long long uint64_t;
 #define GROUP_Z ((int)blockIdx.z + origin.z)
 #define INFINITY __int_as_float(0x7f800000)
 #define mul_hi __umulhi
+#define as_uint __float_as_uint
+#define as_float __uint_as_float
 
 DEVICE float shuffle_xor(float value, int mask, float *exchange)
 {

@@ -9,7 +9,8 @@
  * The operands pass through shared memory TILE_K terms at a time. There are two copies of that, and
  * the next terms are fetched while these are multiplied, so a round has one barrier.
  *
- * VECTOR is 4 where channels are contiguous and come in fours, and otherwise 1. */
+ * VECTOR is 4 where channels are contiguous and come in fours, and otherwise 1. With NARROW, the
+ * operands are bf16, and so is the result unless it is a gradient, which is added to later. */
 
 #define ACROSS (TILE_N / REG_N)
 #define THREADS (TILE_M / REG_M * ACROSS)
@@ -39,15 +40,21 @@ DEVICE bool in_tile(spot s, int tile)
     return tile * TILE_K / VECTOR >= THREADS || (s.line < tile && s.k < TILE_K);
 }
 
-DEVICE void fetch(const GLOBAL float *from, int at, bool exists, float *to)
+DEVICE void fetch(const GLOBAL stored *from, int at, bool exists, float *to)
 {
-#if VECTOR == 4
+#if VECTOR == 4 && NARROW
+    uint2 v = {0, 0};
+    if (exists)
+        v = *(const GLOBAL uint2 *)(from + at);
+    to[0] = as_float(v.x << 16), to[1] = as_float(v.x & 0xffff0000U);
+    to[2] = as_float(v.y << 16), to[3] = as_float(v.y & 0xffff0000U);
+#elif VECTOR == 4
     float4 v = {0, 0, 0, 0};
     if (exists)
         v = *(const GLOBAL float4 *)(from + at);
     to[0] = v.x, to[1] = v.y, to[2] = v.z, to[3] = v.w;
 #else
-    to[0] = exists ? from[at] : 0;
+    to[0] = exists ? widened(from[at]) : 0;
 #endif
 }
 
@@ -125,15 +132,32 @@ DEVICE reach tap_reach(product_params p, walk rows, walk cols, float per_col, in
     return half_address;
 }
 
-DEVICE void gather(product_params p, const GLOBAL float *source, reach a, reach b, float *to)
+DEVICE void gather(product_params p, const GLOBAL stored *source, reach a, reach b, float *to)
 {
     const bool exists = (unsigned)a.row + (unsigned)b.row < (unsigned)p.rows.sources &&
                         within(a.col + b.col, p.cols.sources);
     fetch(source, a.offset + b.offset, exists, to);
 }
 
+#if NARROW && FORM != FORM_GRADIENT
+typedef stored outcome;
+
 DEVICE void store_four(product_params p, const float *sums, const GLOBAL float *bias, int n,
-                       int step, GLOBAL float *to)
+                       int step, GLOBAL outcome *to)
+{
+    FOR_UNROLLED (i, 4)
+        if (VECTOR == 1 && n + i < p.width)
+            to[(n + i) * step] = narrowed(sums[i]);
+    const uint2 four = {narrowed(sums[0]) | (unsigned)narrowed(sums[1]) << 16,
+                        narrowed(sums[2]) | (unsigned)narrowed(sums[3]) << 16};
+    if (VECTOR == 4 && n < p.width)
+        *(GLOBAL uint2 *)(to + n) = four;
+}
+#else
+typedef float outcome;
+
+DEVICE void store_four(product_params p, const float *sums, const GLOBAL float *bias, int n,
+                       int step, GLOBAL outcome *to)
 {
     float v[4];
     FOR_UNROLLED (i, 4) {
@@ -151,6 +175,7 @@ DEVICE void store_four(product_params p, const float *sums, const GLOBAL float *
     if (VECTOR == 4 && n < p.width)
         *(GLOBAL float4 *)(to + n) = four;
 }
+#endif
 
 /* What only the stores need waits in shared memory, which keeps it out of the loop's registers. */
 typedef struct {
@@ -160,12 +185,14 @@ typedef struct {
 
 /* The grid is tiles, by phases and splits, by groups and planes. */
 DENSE_KERNEL(THREADS, RESIDENT)
-product(IN(source), IN(right), IN(bias), OUT(sums_out), PARAMS(product_params))
+product(IN(sources), IN(rights), IN(bias), OUT(sums_out), PARAMS(product_params))
 {
     SHARED float a_tiles[2][TILE_K * PITCH_M];
     SHARED float b_tiles[2][TILE_K * PITCH_N];
     SHARED destination to;
-    LOCATE(source), LOCATE(right), LOCATE(bias), LOCATE(sums_out);
+    LOCATE(sources), LOCATE(rights), LOCATE(bias), LOCATE(sums_out);
+    const GLOBAL stored *source = (const GLOBAL stored *)sources;
+    const GLOBAL stored *right = (const GLOBAL stored *)rights;
 
     const int phases = p.rows.phases * p.cols.phases, phase = GROUP_Y % phases;
     const int split = GROUP_Y / phases, group = GROUP_Z % p.groups, plane = GROUP_Z / p.groups;
@@ -247,7 +274,7 @@ product(IN(source), IN(right), IN(bias), OUT(sums_out), PARAMS(product_params))
         k += TILE_K;
     } while (k - TILE_K < end_k);
 
-    sums_out += to.at;
+    GLOBAL outcome *const out = (GLOBAL outcome *)sums_out + to.at;
     if (bias)
         bias += to.group * p.width;
     FOR_UNROLLED (i, REG_M) {
@@ -257,10 +284,10 @@ product(IN(source), IN(right), IN(bias), OUT(sums_out), PARAMS(product_params))
         if (FORM == FORM_GRADIENT ? m >= terms
                                   : m >= pixels || row >= p.rows.results || col >= p.cols.results)
             continue;
-        GLOBAL float *line =
-            sums_out + (FORM == FORM_GRADIENT
-                            ? m * p.filter_row
-                            : at.image * p.result.image + row * p.result.row + col * p.result.col);
+        GLOBAL outcome *line =
+            out + (FORM == FORM_GRADIENT
+                       ? m * p.filter_row
+                       : at.image * p.result.image + row * p.result.row + col * p.result.col);
         FOR_UNROLLED (j, REG_N / 4)
             store_four(p, sums[i] + 4 * j, bias,
                        to.first_n + owned_line(TILE_N, REG_N, across, 4 * j),

@@ -3,12 +3,12 @@
  * They recurse depth first, which keeps the later stages in L1. */
 #pragma once
 
-#include "kernels/isa/butterflies.h"
+#include "kernels/isa/narrow_spectra.h"
 
 #ifdef REAL_IS_DOUBLE
-#define LARGEST_PIXEL 0x1p980
+#define LARGEST_PIXEL LARGEST_FP64_PIXEL
 #else
-#define LARGEST_PIXEL 0x1p96F
+#define LARGEST_PIXEL LARGEST_FP32_PIXEL
 #endif
 
 /* Runs of memory that will be needed soon. A tile outgrows L2, so each butterfly asks for a little
@@ -21,6 +21,11 @@ typedef struct {
 typedef struct {
     const real *roots;
     region ahead[2];
+    /* Of a spectrum in 16 bits: */
+    const words *narrow; /* its next point */
+    int32_t base;
+    real gain;
+    rvec squares;
 } fft_state;
 
 INLINE region region_of(const void *base, int64_t offset, int64_t run, int64_t stride, int64_t runs)
@@ -133,16 +138,35 @@ static void forward(cvec *points, int64_t n, fft_state *state, int64_t root_step
             forward(points + i * part, part, state, root_step * radix);
 }
 
+INLINE cvec times_conjugate(cvec z, cvec w)
+{
+    return (cvec){z.re * w.re + z.im * w.im, z.im * w.re - z.re * w.im};
+}
+
+INLINE void multiply_narrow(cvec *points, int64_t n, fft_state *state, const cvec *from)
+{
+    const words *const spectrum = state->narrow;
+    const int32_t base = state->base;
+    const real gain = state->gain;
+    rvec squares = {0};
+    for (int64_t i = 0; i < n; i++) {
+        const cvec z = points[i] = times_conjugate(from[i], widen_point(spectrum[i], base));
+        squares += (z.re * gain) * (z.re * gain) + (z.im * gain) * (z.im * gain);
+    }
+    state->narrow += n;
+    state->squares += squares;
+}
+
 /* With a spectrum, the points are first made from `from`, a short run at a time. */
 static void inverse(cvec *points, int64_t n, fft_state *state, int64_t root_step, const cvec *from,
                     const cvec *spectrum)
 {
     const int radix = first_radix(n);
     const int64_t part = n / radix;
-    for (int64_t i = 0; spectrum && part <= 8 && i < n; i++) {
-        const cvec z = from[i], w = spectrum[i];
-        points[i] = (cvec){z.re * w.re + z.im * w.im, z.im * w.re - z.re * w.im};
-    }
+    for (int64_t i = 0; spectrum && part <= 8 && i < n; i++)
+        points[i] = times_conjugate(from[i], spectrum[i]);
+    if (REAL_FLOATS == 1 && state->narrow && part <= 8)
+        multiply_narrow(points, n, state, from);
     if (!last_stage(true, points, radix, part, state))
         for (int64_t at = 0; at < n; at += part)
             inverse(points + at, part, state, root_step * radix, from + at,
@@ -150,19 +174,26 @@ static void inverse(cvec *points, int64_t n, fft_state *state, int64_t root_step
     stage(true, points, n, state, root_step);
 }
 
-static void filter_strip(const fft_strip *job)
+static float filter_strip(const fft_strip *job)
 {
-    const int64_t n = job->axis.n, values = 2 * n * REAL_LANES;
-    fft_state state = {job->axis.roots, {{0}}};
+    const int64_t n = job->axis.n, values = 2 * n * REAL_LANES, shrink = job->gain != 0 ? 2 : 1;
+    fft_state state = {job->axis.roots, .gain = job->gain};
     if (job->forward) {
-        state.ahead[0] = region_of(job->spectrum, 0, values, 0, job->spectrum != NULL);
+        state.ahead[0] = region_of(job->spectrum, 0, values / shrink, 0, job->spectrum != NULL);
         forward(job->strip, n, &state, 1);
     } else {
-        state.ahead[1] = region_of(job->spectrum, job->strip_stride, values, 0, 1);
+        state.ahead[1] =
+            region_of(job->spectrum, job->strip_stride / shrink, values / shrink, 0, 1);
     }
     state.ahead[0] = region_of(job->strip, job->strip_stride, values, 0, 1);
-    if (job->spectrum)
-        inverse(job->to, n, &state, 1, job->strip, job->spectrum);
+    if (!job->spectrum)
+        return 0;
+    if (job->gain != 0) {
+        state.narrow = job->spectrum;
+        state.base = (int32_t)state.narrow[n][0];
+    }
+    inverse(job->to, n, &state, 1, job->strip, state.narrow ? NULL : job->spectrum);
+    return state.narrow ? vec_sum((vec)state.squares) : 0;
 }
 
 enum { SQUARES = 2 * REAL_LANES * REAL_LANES }; /* values in a real and an imaginary square */
@@ -191,16 +222,25 @@ static void turn_square(const rvec *from, rvec *to)
     }
 }
 
+INLINE ivec lanes_under(int64_t count)
+{
+    rvec lanes;
+    FOR_UNROLLED (lane, REAL_LANES)
+        lanes[lane] = (real)lane;
+    return count >= REAL_LANES ? ~(ivec){0} : (ivec)(lanes < (real)count);
+}
+
 /* Returns a mask that is clear in the lanes in which it met an outlier. */
-INLINE ivec load_square(const real *from, int64_t stride, int64_t rows, int64_t cols, rvec *to)
+INLINE ivec load_square(const real *from, int64_t stride, int64_t rows, int64_t cols, rvec fill,
+                        rvec *to)
 {
     const rvec sign = -(rvec){0};
     ivec all_usual = ~(ivec){0};
     rvec square[REAL_LANES];
     FOR_UNROLLED (i, REAL_LANES) {
-        const rvec v = i < rows ? rvec_load_n(from + i * stride, cols) : (rvec){0};
+        const rvec v = i < rows ? rvec_load_n(from + i * stride, cols) : fill;
         const ivec usual = (ivec)((rvec)((ivec)v & ~(ivec)sign) <= LARGEST_PIXEL);
-        square[i] = (rvec)((ivec)v & usual);
+        square[i] = (rvec)vec_select(usual & lanes_under(cols), (vec)v, (vec)fill);
         all_usual &= usual;
     }
     rvec_transpose(square);
@@ -212,26 +252,30 @@ static bool rows_forward(const fft_rows *job, const void *image)
 {
     const fft_rows j = *job;
     rvec *const work = j.work;
+    const rvec fill = (rvec){0} + j.fill;
     ivec usual = ~(ivec){0};
     for (int part = 0; part < 2; part++) {
         for (int64_t x = 0; x < j.axis.n; x += REAL_LANES) {
             const int64_t at = part * j.second_tile + x, cols = j.cols[part] - x;
             rvec *const to = work + 2 * x + part;
             if (j.rows >= REAL_LANES && cols >= REAL_LANES)
-                usual &=
-                    load_square((const real *)image + at, j.row_stride, REAL_LANES, REAL_LANES, to);
+                usual &= load_square((const real *)image + at, j.row_stride, REAL_LANES, REAL_LANES,
+                                     fill, to);
             else if (j.rows > 0 && cols > 0)
-                usual &= load_square((const real *)image + at, j.row_stride, j.rows, cols, to);
+                usual &=
+                    load_square((const real *)image + at, j.row_stride, j.rows, cols, fill, to);
             else
-                put_square((const rvec[REAL_LANES]){{0}}, to);
+                FOR_UNROLLED (i, REAL_LANES)
+                    to[2 * i] = fill;
         }
     }
     const int64_t width = j.cols[1] > 0 ? j.second_tile + j.cols[1] : j.cols[0];
-    fft_state state = {j.axis.roots,
-                       {region_of(j.tile, 0, SQUARES, j.strip_stride, j.axis.n / REAL_LANES),
-                        region_of(image, REAL_LANES * j.row_stride, width, j.row_stride,
-                                  min64(j.rows - REAL_LANES, REAL_LANES))}};
-    if (j.rows > 0)
+    fft_state state = {
+        j.axis.roots,
+        .ahead = {region_of(j.tile, 0, SQUARES, j.strip_stride, j.axis.n / REAL_LANES),
+                  region_of(image, REAL_LANES * j.row_stride, width, j.row_stride,
+                            min64(j.rows - REAL_LANES, REAL_LANES))}};
+    if (j.rows > 0 || j.fill != 0)
         forward(j.work, j.axis.n, &state, 1);
     for (int64_t x = 0; x < j.axis.n; x += REAL_LANES)
         turn_square(work + 2 * x, (rvec *)((real *)j.tile + x / REAL_LANES * j.strip_stride));
@@ -241,19 +285,25 @@ static bool rows_forward(const fft_rows *job, const void *image)
     return outliers;
 }
 
-INLINE void store_square(const rvec *from, real *to, int64_t stride, int64_t rows, int64_t cols,
-                         bool stream)
+/* Returns the squares of `gain` times every fourth row. */
+INLINE rvec store_square(const rvec *from, real *to, int64_t stride, int64_t rows, int64_t cols,
+                         bool stream, real gain)
 {
-    rvec square[REAL_LANES];
+    rvec square[REAL_LANES], squares = {0};
     take_square(from, square);
     FOR_UNROLLED (i, REAL_LANES)
         if (stream)
             rvec_stream(to + i * stride, square[i]);
         else if (i < rows)
             rvec_store_n(to + i * stride, square[i], cols);
+    if (REAL_FLOATS == 1 && gain != 0)
+        FOR_UNROLLED (i, REAL_LANES)
+            if (i % 4 == 0 && i < rows)
+                squares += (square[i] * gain) * (square[i] * gain);
+    return (rvec)((ivec)squares & lanes_under(cols));
 }
 
-static void rows_inverse(const fft_rows *job, void *image)
+static float rows_inverse(const fft_rows *job, void *image)
 {
     const fft_rows j = *job;
     rvec *const work = j.work;
@@ -262,24 +312,28 @@ static void rows_inverse(const fft_rows *job, void *image)
     /* A square has only one vector in each row, which must thus be a whole line. */
     const bool stream = j.stream && LANES == LINE && (uintptr_t)image % sizeof(rvec) == 0 &&
                         j.row_stride % REAL_LANES == 0 && j.second_tile % REAL_LANES == 0;
-    fft_state state = {j.axis.roots,
-                       {region_of(j.tile, SQUARES, SQUARES, j.strip_stride, j.axis.n / REAL_LANES),
-                        region_of(image, 0, j.cols[0] + j.cols[1], j.row_stride,
-                                  stream ? 0 : min64(j.rows, REAL_LANES))}};
+    fft_state state = {
+        j.axis.roots,
+        .ahead = {region_of(j.tile, SQUARES, SQUARES, j.strip_stride, j.axis.n / REAL_LANES),
+                  region_of(image, 0, j.cols[0] + j.cols[1], j.row_stride,
+                            stream ? 0 : min64(j.rows, REAL_LANES))}};
     inverse(j.work, j.axis.n, &state, 1, j.work, NULL);
+    rvec squares = {0};
     for (int part = 0; part < 2; part++) {
         for (int64_t x = 0; x < j.cols[part]; x += REAL_LANES) {
             const rvec *const from = work + 2 * x + part;
             real *const to = (real *)image + part * j.second_tile + x;
             const int64_t cols = j.cols[part] - x;
             if (j.rows >= REAL_LANES && cols >= REAL_LANES)
-                store_square(from, to, j.row_stride, REAL_LANES, REAL_LANES, stream);
+                squares +=
+                    store_square(from, to, j.row_stride, REAL_LANES, REAL_LANES, stream, j.gain);
             else
-                store_square(from, to, j.row_stride, j.rows, cols, false);
+                squares += store_square(from, to, j.row_stride, j.rows, cols, false, j.gain);
         }
     }
     if (stream)
         vec_stream_end();
+    return j.gain != 0 ? vec_sum((vec)squares) : 0;
 }
 
 static void scale(void *values, int64_t count, double factor)
