@@ -7,7 +7,7 @@
 static pleat_status export_model(const arguments *args, pleat_context *context, pleat_model **model,
                                  pleat_error *error)
 {
-    TRY(pleat_check_writable(args->out, error));
+    TRY(pleat_file_check_writable(args->out, error));
     const pleat_model_options options = model_options(args, NULL);
     TRY(open_for_inference(args, context, &options, model, error));
     const char *extension = strrchr(args->out, '.');

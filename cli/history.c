@@ -49,7 +49,7 @@ static pleat_status keep_rows(history *h, char *text, int64_t step, pleat_error 
         TRY(remember(h, row, error));
         h->earlier_seconds = row.seconds;
     }
-    return pleat_save_file(h->path, text, end - text, error);
+    return pleat_file_save(h->path, text, end - text, error);
 }
 
 pleat_status history_start(history *h, const char *path, int64_t step, pleat_error *error)
@@ -65,7 +65,7 @@ pleat_status history_start(history *h, const char *path, int64_t step, pleat_err
         free(text);
         TRY(status);
     } else {
-        TRY(pleat_save_file(path, header, (int64_t)strlen(header), error));
+        TRY(pleat_file_save(path, header, (int64_t)strlen(header), error));
     }
     h->log = fopen(path, "ae");
     return h->log ? PLEAT_OK

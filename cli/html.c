@@ -46,7 +46,7 @@ pleat_status html_save(html_page *page, const char *path, pleat_error *error)
     const bool failed = ferror(page->out);
     const pleat_status status = fclose(page->out) != 0 || failed
                                     ? OUT_OF_MEMORY(error, "the report")
-                                    : pleat_save_file(path, page->text, (int64_t)page->size, error);
+                                    : pleat_file_save(path, page->text, (int64_t)page->size, error);
     free(page->text);
     return status;
 }

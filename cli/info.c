@@ -18,7 +18,7 @@ static void add_device(void *devices, const char *name, const char *about)
 static json_t *json_devices(void)
 {
     json_t *devices = json_array();
-    pleat_list_devices(add_device, devices);
+    pleat_device_list(add_device, devices);
     return devices;
 }
 
@@ -47,7 +47,7 @@ static pleat_status run(const arguments *args, pleat_context *context, pleat_err
     printf("mpi           %s\n", mpi ? mpi : "no");
     for (int rank = 0; rank < pleat_context_ranks(context); rank++)
         printf("rank %-8d %s\n", rank, printable(pleat_context_placement(context, rank)).chars);
-    pleat_list_devices(print_device, NULL);
+    pleat_device_list(print_device, NULL);
     printf("tuning cache  %s\n", cache[0] ? printable(cache).chars : "none");
     return PLEAT_OK;
 }

@@ -19,8 +19,8 @@ static void print_help(void)
     for (int i = 0; commands[i]; i++)
         printf("  %-9s%s\n", commands[i]->name, commands[i]->summary);
     printf("\nBuilt-in models:");
-    for (int i = 0; pleat_builtin_model(i); i++)
-        printf(" %s", pleat_builtin_model(i));
+    for (int i = 0; pleat_model_builtin_name(i); i++)
+        printf(" %s", pleat_model_builtin_name(i));
     printf("\n\nExample:\n  %s\n\n'pleat COMMAND --help' describes a command.\n",
            train_command.example);
 }

@@ -121,7 +121,7 @@ static int list_levels(const arguments *args, level *levels)
 {
     int count = 0;
     for (int i = 1; i <= MOST_LEVELS && args->fast_memory == NOT_GIVEN; i++) {
-        levels[count].bytes = pleat_cache_bytes(i);
+        levels[count].bytes = pleat_hardware_cache_bytes(i);
         snprintf(levels[count].name, sizeof levels[count].name, "L%d", i);
         count += levels[count].bytes > 0;
     }

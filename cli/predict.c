@@ -53,7 +53,7 @@ static pleat_status compute(const arguments *args, pleat_context *context, predi
                             pleat_error *error)
 {
     if (args->logits && launch_leads())
-        TRY(pleat_check_writable(args->logits, error));
+        TRY(pleat_file_check_writable(args->logits, error));
     for (int i = 0; i < p->input_count; i++) {
         p->inputs[i].path = args->operands[1 + i];
         TRY(load_input(args, context, &p->inputs[i], error));

@@ -32,7 +32,7 @@ static pleat_status check_outputs(const arguments *args, pleat_error *error)
                 return FAILURE(error, PLEAT_ERROR_ARGUMENT, "%s and %s are the same file, %s",
                                files[i][0], files[j][0], files[i][1]);
         if (files[i][1])
-            TRY(pleat_check_writable(files[i][1], error));
+            TRY(pleat_file_check_writable(files[i][1], error));
     }
     if (args->out && !args->resume && access(args->out, F_OK) == 0)
         print_notice(NULL, "the file at --out will be replaced; --resume would go on from it");

@@ -117,13 +117,14 @@ static void a_failed_save_leaves_the_old_file_alone(void **state)
         pleat_tensor_save("full/out.npy", &(pleat_tensor){1, {4096}, values}, &last_error);
     setrlimit(RLIMIT_FSIZE, &old);
     ASSERT_FAILS(status, PLEAT_ERROR_IO, "full/out.npy: cannot write");
-    ASSERT_OK(pleat_check_writable("full/new.npy", &last_error));
+    ASSERT_OK(pleat_file_check_writable("full/new.npy", &last_error));
     char *text = read_file("full/out.npy", NULL);
     assert_string_equal(text, "old");
     assert_int_equal(count_files("full"), 1);
     free(text);
-    ASSERT_FAILS(pleat_check_writable("full", &last_error), PLEAT_ERROR_IO, "Is a directory");
-    ASSERT_FAILS(pleat_check_writable("nowhere/x", &last_error), PLEAT_ERROR_IO, "No such file");
+    ASSERT_FAILS(pleat_file_check_writable("full", &last_error), PLEAT_ERROR_IO, "Is a directory");
+    ASSERT_FAILS(pleat_file_check_writable("nowhere/x", &last_error), PLEAT_ERROR_IO,
+                 "No such file");
 }
 
 static void files_are_found_under_their_usual_names(void **state)

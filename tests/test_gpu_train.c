@@ -49,7 +49,7 @@ static pleat_train_options recipe(int64_t steps, int64_t batch)
     o.batch = batch;
     o.augment = 0;
     o.warmup = 0;
-    o.schedule = PLEAT_CONSTANT;
+    o.schedule = PLEAT_SCHEDULE_CONSTANT;
     return o;
 }
 

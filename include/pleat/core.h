@@ -78,8 +78,8 @@ PLEAT_API const char *pleat_context_isa(const pleat_context *context);
 PLEAT_API const char *pleat_context_device(const pleat_context *context);
 
 /* Tells of each device there is, by a name for the options and a line about it. "cpu" is first. */
-PLEAT_API void pleat_list_devices(void (*found)(void *user, const char *name, const char *about),
-                                  void *user);
+PLEAT_API void pleat_device_list(void (*found)(void *user, const char *name, const char *about),
+                                 void *user);
 
 /* Memory of the context's device, for convolutions that are to copy nothing. Unless the device is
  * the CPU, the host may add to such a pointer but never read through it. Free it before the

@@ -23,11 +23,11 @@ PLEAT_API pleat_status pleat_tensor_save(const char *path, const pleat_tensor *t
                                          pleat_error *error);
 
 /* The same for any bytes. */
-PLEAT_API pleat_status pleat_save_file(const char *path, const void *bytes, int64_t size,
+PLEAT_API pleat_status pleat_file_save(const char *path, const void *bytes, int64_t size,
                                        pleat_error *error);
 
 /* Finds out, before long work, whether a file could be saved at `path`. Changes nothing. */
-PLEAT_API pleat_status pleat_check_writable(const char *path, pleat_error *error);
+PLEAT_API pleat_status pleat_file_check_writable(const char *path, pleat_error *error);
 
 /* Images, with or without labels. A data set never changes, and threads may share it. Image files
  * are decoded each time that they are used; all other formats are held in memory. */

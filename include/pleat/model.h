@@ -42,7 +42,7 @@ typedef struct pleat_model_options {
 PLEAT_API void pleat_model_options_init(pleat_model_options *options, size_t size);
 
 /* The name of a built-in model, or NULL past the last one. */
-PLEAT_API const char *pleat_builtin_model(int64_t index);
+PLEAT_API const char *pleat_model_builtin_name(int64_t index);
 
 /* `source` is a built-in name, or the path of a model description, a saved model or an ONNX file.
  * Notices say what was loaded. */

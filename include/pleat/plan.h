@@ -37,7 +37,7 @@ PLEAT_API pleat_status pleat_hardware_measure(pleat_context *context, double sec
                                               pleat_hardware *hardware, pleat_error *error);
 
 /* The size of this machine's data cache at a level from 1 on, or 0 if it has none or won't say. */
-PLEAT_API int64_t pleat_cache_bytes(int level);
+PLEAT_API int64_t pleat_hardware_cache_bytes(int level);
 
 /* Words that must move. A term of 0 is vacuous. Only `compulsory` applies to Winograd and FFT. */
 typedef struct pleat_bound {

@@ -32,7 +32,10 @@ typedef struct pleat_progress {
 typedef enum pleat_optimizer { PLEAT_SGD = 0, PLEAT_ADAMW = 1 } pleat_optimizer;
 
 /* After the warm-up, the rate falls to 0 along a cosine, or stays. */
-typedef enum pleat_schedule { PLEAT_COSINE = 0, PLEAT_CONSTANT = 1 } pleat_schedule;
+typedef enum pleat_schedule {
+    PLEAT_SCHEDULE_COSINE = 0,
+    PLEAT_SCHEDULE_CONSTANT = 1
+} pleat_schedule;
 
 /* The formulas are PyTorch's. */
 typedef struct pleat_train_options {

@@ -91,7 +91,7 @@ const char *pleat_context_device(const pleat_context *context)
     return context->device;
 }
 
-void pleat_list_devices(void (*found)(void *user, const char *name, const char *about), void *user)
+void pleat_device_list(void (*found)(void *user, const char *name, const char *about), void *user)
 {
     found(user, "cpu", cpu_model_name().chars);
     gpu_list(found, user);

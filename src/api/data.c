@@ -28,7 +28,7 @@ pleat_status pleat_tensor_save(const char *path, const pleat_tensor *tensor, ple
     return npy_save(path, tensor, error);
 }
 
-pleat_status pleat_save_file(const char *path, const void *bytes, int64_t size, pleat_error *error)
+pleat_status pleat_file_save(const char *path, const void *bytes, int64_t size, pleat_error *error)
 {
     REQUIRE(path);
     REQUIRE(bytes);
@@ -37,7 +37,7 @@ pleat_status pleat_save_file(const char *path, const void *bytes, int64_t size, 
     return save_file(path, &(file_part){bytes, (size_t)size}, 1, error);
 }
 
-pleat_status pleat_check_writable(const char *path, pleat_error *error)
+pleat_status pleat_file_check_writable(const char *path, pleat_error *error)
 {
     REQUIRE(path);
     return check_savable(path, error);

@@ -29,7 +29,7 @@ static pleat_status take_options(const pleat_model_options *options, pleat_model
     return PLEAT_OK;
 }
 
-const char *pleat_builtin_model(int64_t index)
+const char *pleat_model_builtin_name(int64_t index)
 {
     return builtin_at(index) ? builtin_at(index)->name : NULL;
 }

@@ -42,7 +42,7 @@ pleat_status pleat_hardware_measure(pleat_context *context, double seconds,
     return PLEAT_OK;
 }
 
-int64_t pleat_cache_bytes(int level)
+int64_t pleat_hardware_cache_bytes(int level)
 {
     return cache_bytes(level);
 }

@@ -13,7 +13,7 @@ double scheduled_rate(const pleat_train_options *options, int64_t step, int64_t 
     const int64_t warmup = (int64_t)(options->warmup * (double)steps);
     if (step < warmup)
         return options->learning_rate * (double)(step + 1) / (double)warmup;
-    if (options->schedule == PLEAT_CONSTANT)
+    if (options->schedule == PLEAT_SCHEDULE_CONSTANT)
         return options->learning_rate;
     return options->learning_rate * 0.5 *
            (1 + cos(M_PI * (double)(step - warmup) / (double)(steps - warmup)));
