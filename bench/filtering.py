@@ -22,6 +22,7 @@ from scipy import fft, signal
 from mpi import SHARED_MEMORY
 
 ROUNDS = 5
+PIXEL_TYPES = {4: 1, 8: 3}  # PLEAT_PIXEL_F32 and PLEAT_PIXEL_F64, by size
 
 
 class Image(ctypes.Structure):
@@ -30,7 +31,7 @@ class Image(ctypes.Structure):
     _fields_ = (
         ("size", ctypes.c_size_t),
         ("pixels", ctypes.c_void_p),
-        ("type", ctypes.c_int),
+        ("type", ctypes.c_int64),
         ("shape", ctypes.c_int64 * 3),
     )
 
@@ -40,7 +41,8 @@ def filter_array(bench: Bench, image: Any, bank: Any, out: Any) -> None:
     pleat = ctypes.CDLL(str(bench.build / "libpleat.so"))
     context, filters = ctypes.c_void_p(), ctypes.c_void_p()
     weights = np.ascontiguousarray(bank, np.float64)
-    given = Image(ctypes.sizeof(Image), image.ctypes.data, image.itemsize == 8, (1, *image.shape))
+    pixel_type = PIXEL_TYPES[image.itemsize]
+    given = Image(ctypes.sizeof(Image), image.ctypes.data, pixel_type, (1, *image.shape))
     sizes = map(ctypes.c_int64, bank.shape)
     if (
         pleat.pleat_context_create(None, ctypes.byref(context), None)

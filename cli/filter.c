@@ -58,8 +58,8 @@ static pleat_status run(const arguments *args, pleat_context *context, pleat_err
     watcher w = {.started_at = now_seconds()};
     pleat_filter_options options;
     pleat_filter_options_init(&options, sizeof options);
-    options.mode = (pleat_filter_mode)given_or(args->mode, options.mode);
-    options.boundary = (pleat_boundary)given_or(args->boundary, options.boundary);
+    options.mode = given_or(args->mode, options.mode);
+    options.boundary = given_or(args->boundary, options.boundary);
     options.flip = args->flip;
     options.verify = args->verify;
     options.algo = args->algo;
@@ -89,7 +89,7 @@ static pleat_status run(const arguments *args, pleat_context *context, pleat_err
     report.seconds = now_seconds() - w.started_at;
     if (args->json)
         return print_as_json(args, &report, error);
-    print_as_text(args, &report, pleat_context_ranks(context));
+    print_as_text(args, &report, (int)pleat_context_ranks(context));
     return PLEAT_OK;
 }
 

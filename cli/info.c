@@ -36,13 +36,13 @@ static pleat_status run(const arguments *args, pleat_context *context, pleat_err
     if (args->json)
         return print_json(json_pack("{s:s, s:s, s:i, s:b, s:o, s:o, s:o, s:o}", "version",
                                     pleat_version(), "isa", pleat_context_isa(context), "threads",
-                                    pleat_context_threads(context), "mpi", mpi != NULL, "ranks",
-                                    json_ranks(context), "devices", json_devices(), "peak_gflops",
-                                    json_number(peak), "cache", json_text(cache)),
+                                    (int)pleat_context_threads(context), "mpi", mpi != NULL,
+                                    "ranks", json_ranks(context), "devices", json_devices(),
+                                    "peak_gflops", json_number(peak), "cache", json_text(cache)),
                           error);
     printf("version       %s\n", pleat_version());
     printf("isa           %s\n", pleat_context_isa(context));
-    printf("threads       %d\n", pleat_context_threads(context));
+    printf("threads       %d\n", (int)pleat_context_threads(context));
     printf("fma peak      %.0f GFLOP/s, measured\n", peak);
     printf("mpi           %s\n", mpi ? mpi : "no");
     for (int rank = 0; rank < pleat_context_ranks(context); rank++)

@@ -1,5 +1,4 @@
 #include <errno.h>
-#include <limits.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -34,7 +33,7 @@ static pleat_status run_in_context(const command *cmd, const arguments *args, pl
 {
     pleat_context_options options;
     pleat_context_options_init(&options, sizeof options);
-    options.threads = args->threads > INT_MAX ? INT_MAX : (int)given_or(args->threads, 0);
+    options.threads = given_or(args->threads, 0);
     options.deterministic = args->deterministic;
     options.device = args->device;
     options.precision = args->precision;

@@ -147,7 +147,7 @@ static pleat_status report(const arguments *args, const prediction *p, pleat_err
 {
     const int64_t *output = p->info->output;
     const pleat_tensor tensor = {
-        (int)p->info->output_rank, {p->images, output[0], output[1], output[2]}, p->logits};
+        p->info->output_rank, {p->images, output[0], output[1], output[2]}, p->logits};
     if (!launch_leads())
         return PLEAT_OK;
     if (args->logits)

@@ -36,7 +36,8 @@ static pleat_status tune_model(const arguments *args, pleat_context *context, js
     json_object_set_new(results, "batch", json_integer(batch));
     if (!args->json)
         printf("tuned for %s at batch %" PRId64 " on %d threads\n",
-               args->inference ? "inference" : "training", batch, pleat_context_threads(context));
+               args->inference ? "inference" : "training", batch,
+               (int)pleat_context_threads(context));
     return PLEAT_OK;
 }
 

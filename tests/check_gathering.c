@@ -35,7 +35,8 @@ int main(void)
     check(!pleat_mpi_context_create(MPI_COMM_WORLD, &settings, &all, &error), "an MPI context");
     check(!pleat_filter_bank_create(K, R, S, weights, &bank, &error), "a bank");
 
-    const pleat_filter_image image = {sizeof image, pixels, .planes = PLANES, .h = H, .w = W};
+    const pleat_filter_image image = {sizeof image,     pixels, PLEAT_PIXEL_F32,
+                                      .planes = PLANES, .h = H, .w = W};
     const int leads = pleat_context_rank(all) == 0;
     const char *const splits[] = {"filter=4", "spatial=4", "filter=2,spatial=2"};
     for (int i = 0; i < 6; i++) {

@@ -92,8 +92,9 @@ static pleat_status filter(const filter_case *c, const char *isa, int threads, v
     if (!context)
         ASSERT_OK(pleat_context_create(&options, &context, &last_error));
     ASSERT_OK(pleat_filter_bank_create(c->k, c->r, c->s, c->weights, &bank, &last_error));
-    const pleat_filter_image image = {sizeof image, c->pixels, c->size == 8,
-                                      c->planes,    c->h,      .w = c->w};
+    const pleat_filter_image image = {
+        sizeof image, c->pixels, c->size == 8 ? PLEAT_PIXEL_F64 : PLEAT_PIXEL_F32,
+        c->planes,    c->h,      .w = c->w};
     pleat_filter_report_init(&report, sizeof report);
     const pleat_status status =
         pleat_filter_array(context, &image, bank, result, &c->options, &report, &last_error);

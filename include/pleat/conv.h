@@ -1,4 +1,4 @@
-/* Two-dimensional convolution (cross-correlation, as in PyTorch) and its gradients, in fp32.
+/* Two-dimensional convolution (cross-correlation, as in PyTorch) and its gradients, on floats.
  *
  * x and dx hold n images of c channels and h x w pixels. y and dy hold n images of k channels and
  * p x q pixels. Filters w and dw are always [k][c / groups][r][s]. */
@@ -39,8 +39,8 @@ typedef enum pleat_layout { PLEAT_NHWC = 0, PLEAT_NCHW = 1 } pleat_layout;
 
 typedef struct pleat_conv_options {
     size_t size;
-    pleat_layout layout;
-    int relu; /* nonzero: the forward pass ends with max(y, 0) */
+    int64_t layout; /* a pleat_layout */
+    int64_t relu;   /* nonzero: the forward pass ends with max(y, 0) */
     /* NULL or "auto" takes the fastest. "direct", "winograd" or "fft", with or without a variant
      * as in "winograd-f4", is used or refused, never swapped. */
     const char *algo;
@@ -61,7 +61,8 @@ PLEAT_API void pleat_conv_plan_destroy(pleat_conv_plan *plan);
 /* The algorithm and its variant, such as "winograd-f4-fused48". */
 PLEAT_API const char *pleat_conv_plan_algo(const pleat_conv_plan *plan);
 
-/* Bytes of workspace that a run needs, at any alignment and with any contents. */
+/* Bytes of workspace that a run needs, at any alignment and with any contents: a whole number of
+ * floats. */
 PLEAT_API int64_t pleat_conv_plan_workspace(const pleat_conv_plan *plan);
 
 /* The three passes. They never allocate, and overwrite their results, which must not overlap

@@ -1,12 +1,17 @@
 /* Errors, memory and the context.
  *
  * Conventions of the whole API:
- *  - A call that can fail returns a status, and describes the failure in its last argument,
- *    which may be NULL. The library never prints, exits or changes global state.
+ *  - A call that can fail returns a status, and describes the failure in its `error`, which may be
+ *    NULL. A handle that it was to make is then NULL. The library never prints, exits or changes
+ *    global state. A call that returns no status must be given a valid handle.
  *  - A struct that starts with `size` may grow in later releases. Set it up with its init
  *    function, as in pleat_context_options_init(&options, sizeof options), then change the fields
  *    that you need. NULL options mean the defaults.
- *  - Every destroy function accepts NULL.
+ *  - Sizes and counts are int64_t. So are the switches and enum values in a struct, so that its
+ *    layout has no holes and is the same in any language.
+ *  - Every destroy and free function accepts NULL.
+ *
+ * docs/library.md says what later releases keep as it is.
  */
 #ifndef PLEAT_CORE_H
 #define PLEAT_CORE_H
@@ -14,7 +19,9 @@
 #include <stddef.h>
 #include <stdint.h>
 
-#define PLEAT_VERSION "0.1.0"
+#define PLEAT_VERSION "1.0.0"
+#define PLEAT_VERSION_MAJOR 1
+#define PLEAT_VERSION_MINOR 0
 
 #ifdef __cplusplus
 #define PLEAT_API extern "C" __attribute__((visibility("default")))
@@ -55,8 +62,9 @@ typedef struct pleat_context pleat_context;
 
 typedef struct pleat_context_options {
     size_t size;
-    int threads;             /* 0: OMP_NUM_THREADS, or the cores that affinity and quota allow */
-    int deterministic;       /* nonzero: results have the same bits on any thread count */
+    int64_t threads;         /* 0: OMP_NUM_THREADS, or the cores that affinity and quota allow */
+    int64_t deterministic;   /* nonzero: results have the same bits on any thread count */
+    int64_t verbose;         /* nonzero: notices also explain each choice of algorithm */
     const char *isa;         /* a cap: portable, avx2, avx512 or neon; NULL reads PLEAT_ISA */
     const char *device;      /* "cpu", "cuda[:N]" or "opencl[:N]"; used or refused, never swapped */
     const char *precision;   /* "fp32", or "bf16" to trade digits for speed and memory */
@@ -65,7 +73,6 @@ typedef struct pleat_context_options {
     const char *cache_dir;   /* for tuning results and kernels. NULL: the user's; "": none */
     void (*notice)(void *user, const char *text); /* receives remarks, one line each */
     void *user;
-    int64_t verbose; /* nonzero: notices also explain each choice of algorithm */
 } pleat_context_options;
 
 PLEAT_API void pleat_context_options_init(pleat_context_options *options, size_t size);
@@ -73,9 +80,23 @@ PLEAT_API pleat_status pleat_context_create(const pleat_context_options *options
                                             pleat_context **context, pleat_error *error);
 PLEAT_API void pleat_context_destroy(pleat_context *context);
 
-PLEAT_API int pleat_context_threads(const pleat_context *context);
+PLEAT_API int64_t pleat_context_threads(const pleat_context *context);
 PLEAT_API const char *pleat_context_isa(const pleat_context *context);
 PLEAT_API const char *pleat_context_device(const pleat_context *context);
+
+/* The folder that holds tuning results, or "" when they are not stored. */
+PLEAT_API const char *pleat_context_cache_dir(const pleat_context *context);
+
+/* This process's number, from 0, and how many the context spans: 1 unless <pleat/mpi.h> made it. */
+PLEAT_API int64_t pleat_context_rank(const pleat_context *context);
+PLEAT_API int64_t pleat_context_ranks(const pleat_context *context);
+
+/* Where a rank runs, as in "node7, cores 0-3, 4 threads"; NULL if there is no such rank. */
+PLEAT_API const char *pleat_context_placement(const pleat_context *context, int64_t rank);
+
+/* Times a bare loop of fused multiply-adds on the context's threads, for about `seconds`. The
+ * result, in FLOP/s, is the ceiling for direct convolution. */
+PLEAT_API double pleat_context_measure_peak(const pleat_context *context, double seconds);
 
 /* Tells of each device there is, by a name for the options and a line about it. "cpu" is first. */
 PLEAT_API void pleat_device_list(void (*found)(void *user, const char *name, const char *about),
@@ -92,25 +113,11 @@ PLEAT_API void pleat_device_free(pleat_context *context, float *memory);
 PLEAT_API pleat_status pleat_device_copy(pleat_context *context, float *to, const float *from,
                                          int64_t floats, pleat_error *error);
 
-/* The folder that holds tuning results, or "" when they are not stored. */
-PLEAT_API const char *pleat_context_cache_dir(const pleat_context *context);
-
-/* This process's number, from 0, and how many the context spans: 1 unless <pleat/mpi.h> made it. */
-PLEAT_API int pleat_context_rank(const pleat_context *context);
-PLEAT_API int pleat_context_ranks(const pleat_context *context);
-
-/* Where a rank runs, as in "node7, cores 0-3, 4 threads"; NULL if there is no such rank. */
-PLEAT_API const char *pleat_context_placement(const pleat_context *context, int rank);
-
 /* What ranks spent on each other. */
 typedef struct pleat_traffic {
     int64_t bytes_sent;
     double communicating_seconds; /* packing messages, and moving them while there was other work */
     double waiting_seconds;       /* with nothing to do until a message was through */
 } pleat_traffic;
-
-/* Times a bare loop of fused multiply-adds on the context's threads, for about `seconds`. The
- * result, in FLOP/s, is the ceiling for direct convolution. */
-PLEAT_API double pleat_context_measure_peak(const pleat_context *context, double seconds);
 
 #endif

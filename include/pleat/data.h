@@ -8,7 +8,7 @@
 
 /* A row-major array of floats. */
 typedef struct pleat_tensor {
-    int rank;
+    int64_t rank;
     int64_t shape[PLEAT_MAX_RANK];
     float *values;
 } pleat_tensor;
@@ -70,14 +70,16 @@ PLEAT_API pleat_status pleat_dataset_open_images(pleat_context *context, const c
                                                  pleat_dataset **dataset, pleat_error *error);
 
 typedef enum pleat_pixel_type {
-    PLEAT_PIXEL_U8 = 0, /* 0 to 255, read as 0 to 1 */
-    PLEAT_PIXEL_F32 = 1 /* read as it is */
+    PLEAT_PIXEL_U8 = 0,
+    PLEAT_PIXEL_F32 = 1,
+    PLEAT_PIXEL_U16 = 2,
+    PLEAT_PIXEL_F64 = 3
 } pleat_pixel_type;
 
 typedef struct pleat_images {
     size_t size;
     int64_t n, c, h, w;
-    pleat_pixel_type type;
+    int64_t type;          /* PLEAT_PIXEL_U8, read as 0 to 1, or PLEAT_PIXEL_F32, read as it is */
     const void *pixels;    /* [n][c][h][w]; not copied, so it must outlive the data set */
     const int32_t *labels; /* [n], or NULL; copied */
     /* With names, labels are indices into them. Without, each distinct label is a class. */

@@ -8,7 +8,7 @@
 #ifndef PLEAT_FILTER_H
 #define PLEAT_FILTER_H
 
-#include <pleat/core.h>
+#include <pleat/data.h>
 
 /* k filters of r x s weights. A bank never changes, and threads may share it. */
 typedef struct pleat_filter_bank pleat_filter_bank;
@@ -45,10 +45,10 @@ typedef enum pleat_boundary {
 
 typedef struct pleat_filter_options {
     size_t size;
-    pleat_filter_mode mode;
-    pleat_boundary boundary;
-    int flip;   /* nonzero: true convolution, in place of cross-correlation */
-    int verify; /* nonzero: compare with a plain serial sum; PLEAT_ERROR_DATA if they differ */
+    int64_t mode;     /* a pleat_filter_mode */
+    int64_t boundary; /* a pleat_boundary */
+    int64_t flip;     /* nonzero: true convolution, in place of cross-correlation */
+    int64_t verify; /* nonzero: compare with a plain serial sum; PLEAT_ERROR_DATA if they differ */
     /* NULL or "auto" chooses. Anything else is used or refused, never swapped. */
     const char *algo;     /* "direct", "separable", "fft", or with a tile, as "fft-512x256" */
     const char *parallel; /* "filter=N", "spatial=N", or both joined by a comma */
@@ -65,8 +65,8 @@ PLEAT_API void pleat_filter_options_init(pleat_filter_options *options, size_t s
 typedef struct pleat_filter_report {
     size_t size;
     char algo[32], parallel[48];
-    int64_t rank, shape[8]; /* of the result, as a .npy file has it */
-    int64_t value_bytes;    /* 4 or 8 */
+    int64_t rank, shape[PLEAT_MAX_RANK]; /* of the result, as a .npy file has it */
+    int64_t value_bytes;                 /* 4 or 8 */
     double seconds;
     double compute_seconds; /* of the slowest rank, without files and verifying */
     int64_t bytes_sent;     /* by all ranks */
@@ -84,23 +84,16 @@ PLEAT_API pleat_status pleat_filter_file(pleat_context *context, const char *ima
                                          const pleat_filter_options *options,
                                          pleat_filter_report *report, pleat_error *error);
 
-typedef enum pleat_filter_type {
-    PLEAT_FILTER_F32 = 0,
-    PLEAT_FILTER_F64 = 1,
-    PLEAT_FILTER_U8 = 2,
-    PLEAT_FILTER_U16 = 3
-} pleat_filter_type;
-
 /* An image in memory. Strides count pixels; those left 0 are as in a dense [planes][h][w]. */
 typedef struct pleat_filter_image {
     size_t size;
     const void *pixels;
-    pleat_filter_type type;
+    int64_t type; /* a pleat_pixel_type; integers keep their raw values */
     int64_t planes, h, w;
     int64_t plane_stride, row_stride, column_stride;
 } pleat_filter_image;
 
-/* Sets `planes` to 1, and the rest to 0. */
+/* Sets `type` to PLEAT_PIXEL_F32, `planes` to 1, and the rest to 0. */
 PLEAT_API void pleat_filter_image_init(pleat_filter_image *image, size_t size);
 
 /* The height and width of the result for planes of h x w. */

@@ -37,7 +37,7 @@ PLEAT_API pleat_status pleat_hardware_measure(pleat_context *context, double sec
                                               pleat_hardware *hardware, pleat_error *error);
 
 /* The size of this machine's data cache at a level from 1 on, or 0 if it has none or won't say. */
-PLEAT_API int64_t pleat_hardware_cache_bytes(int level);
+PLEAT_API int64_t pleat_hardware_cache_bytes(int64_t level);
 
 /* Words that must move. A term of 0 is vacuous. Only `compulsory` applies to Winograd and FFT. */
 typedef struct pleat_bound {
@@ -56,8 +56,7 @@ typedef struct pleat_conv_traffic {
     int64_t filters_stay; /* nonzero: patches pass over the filters, and not the reverse */
     int64_t tile_is_run;  /* nonzero: it is the one that direct convolution starts from */
     double tile_words;    /* that it loads and stores */
-    /* At the rank's peak, and for the tile's words (or else the bound's) at its memory bandwidth.
-     */
+    /* At the rank's peak, and for the tile's words, or else the bound's, at its bandwidth. */
     double compute_seconds, memory_seconds;
 } pleat_conv_traffic;
 
@@ -127,8 +126,7 @@ typedef struct pleat_step_estimate {
     double bytes_sent;       /* by all ranks */
     double memory;           /* bytes of the fullest rank, without workspaces */
     int64_t fits;
-    /* The link that keeps exchanges to their share of the step; infinite if latency alone is more.
-     */
+    /* The link that keeps exchanges to their share of the step; infinite if latency takes more. */
     double exchange_gbps;
     const double *layer_bytes_sent, *layer_memory; /* one for each layer */
 } pleat_step_estimate;

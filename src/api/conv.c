@@ -85,7 +85,7 @@ pleat_status pleat_conv_plan_create(pleat_context *context, const pleat_conv_pro
     REQUIRE(problem);
     pleat_conv_options taken = {0};
     TRY(sized_struct_take(options, &taken, sizeof taken, "pleat_conv_options", error));
-    if ((unsigned)pass > PLEAT_GRAD_WEIGHT || (unsigned)taken.layout > PLEAT_NCHW)
+    if ((unsigned)pass > PLEAT_GRAD_WEIGHT || (uint64_t)taken.layout > PLEAT_NCHW)
         return FAIL(error, PLEAT_ERROR_ARGUMENT, "unknown pass or layout");
     conv_task task = {.pass = pass,
                       .reduced = context->reduced,

@@ -76,7 +76,7 @@ void pleat_context_destroy(pleat_context *context)
     context_destroy(context);
 }
 
-int pleat_context_threads(const pleat_context *context)
+int64_t pleat_context_threads(const pleat_context *context)
 {
     return context->cpu.threads;
 }
@@ -142,17 +142,17 @@ const char *pleat_context_cache_dir(const pleat_context *context)
     return context->cache_dir;
 }
 
-int pleat_context_rank(const pleat_context *context)
+int64_t pleat_context_rank(const pleat_context *context)
 {
     return context->world.rank;
 }
 
-int pleat_context_ranks(const pleat_context *context)
+int64_t pleat_context_ranks(const pleat_context *context)
 {
     return context->world.size;
 }
 
-const char *pleat_context_placement(const pleat_context *context, int rank)
+const char *pleat_context_placement(const pleat_context *context, int64_t rank)
 {
     return rank >= 0 && rank < context->world.size ? context->placements[rank] : NULL;
 }

@@ -1,3 +1,5 @@
+#include <inttypes.h>
+
 #include "api/api.h"
 #include "base/memory.h"
 #include "filter/run.h"
@@ -51,7 +53,8 @@ const double *pleat_filter_bank_weights(const pleat_filter_bank *bank, int64_t *
 
 static const pleat_filter_options default_options = {.size = sizeof default_options};
 static const pleat_filter_report empty_report = {.size = sizeof empty_report};
-static const pleat_filter_image default_image = {.size = sizeof default_image, .planes = 1};
+static const pleat_filter_image default_image = {
+    .size = sizeof default_image, .type = PLEAT_PIXEL_F32, .planes = 1};
 
 void pleat_filter_options_init(pleat_filter_options *options, size_t size)
 {
@@ -127,16 +130,16 @@ pleat_status pleat_filter_file(pleat_context *context, const char *image_path,
 static pleat_status take_image(const pleat_filter_image *image, const void *result, raster *taken,
                                pleat_error *error)
 {
-    static const element_type types[] = {{ELEMENT_FLOAT, 4, false},
-                                         {ELEMENT_FLOAT, 8, false},
-                                         {ELEMENT_UNSIGNED, 1, false},
-                                         {ELEMENT_UNSIGNED, 2, false}};
+    static const element_type types[] = {[PLEAT_PIXEL_U8] = {ELEMENT_UNSIGNED, 1, false},
+                                         [PLEAT_PIXEL_F32] = {ELEMENT_FLOAT, 4, false},
+                                         [PLEAT_PIXEL_U16] = {ELEMENT_UNSIGNED, 2, false},
+                                         [PLEAT_PIXEL_F64] = {ELEMENT_FLOAT, 8, false}};
     pleat_filter_image in = default_image;
     TRY(sized_struct_take(image, &in, sizeof in, "pleat_filter_image", error));
     if (!in.pixels || !result)
         return FAIL(error, PLEAT_ERROR_ARGUMENT, "the image, its pixels or the result is NULL");
-    if ((unsigned)in.type >= COUNT_OF(types))
-        return FAIL(error, PLEAT_ERROR_ARGUMENT, "there is no pixel type %d", (int)in.type);
+    if (in.type < 0 || in.type >= COUNT_OF(types))
+        return FAIL(error, PLEAT_ERROR_ARGUMENT, "there is no pixel type %" PRId64, in.type);
     int64_t count;
     if (!checked_product((int64_t[]){in.planes, in.h, in.w}, 3, &count))
         return FAIL(error, PLEAT_ERROR_ARGUMENT, "the image's size is negative or too large");

@@ -1,4 +1,5 @@
 #include <inttypes.h>
+#include <limits.h>
 #include <math.h>
 
 #include "api/api.h"
@@ -42,9 +43,9 @@ pleat_status pleat_hardware_measure(pleat_context *context, double seconds,
     return PLEAT_OK;
 }
 
-int64_t pleat_hardware_cache_bytes(int level)
+int64_t pleat_hardware_cache_bytes(int64_t level)
 {
-    return cache_bytes(level);
+    return level >= 1 && level <= INT_MAX ? cache_bytes((int)level) : 0;
 }
 
 pleat_status pleat_conv_count_traffic(pleat_context *context, const pleat_conv_problem *problem,

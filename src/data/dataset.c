@@ -179,11 +179,11 @@ pleat_status dataset_from_memory(const pleat_images *images, pleat_dataset *data
         return FAIL(error, PLEAT_ERROR_ARGUMENT, "images of %s are empty or too large",
                     format_sizes(sizes, 4).chars);
     if (!images->pixels || (images->type != PLEAT_PIXEL_U8 && images->type != PLEAT_PIXEL_F32))
-        return FAIL(error, PLEAT_ERROR_ARGUMENT, "the pixels are NULL or of an unknown type");
+        return FAIL(error, PLEAT_ERROR_ARGUMENT, "the pixels are NULL, or are neither U8 nor F32");
     *data = (pleat_dataset){.name = "the images in memory",
                             .n = images->n,
                             .shape = {images->c, images->h, images->w},
-                            .type = images->type,
+                            .type = (pleat_pixel_type)images->type,
                             .pixels = images->pixels,
                             .format = "memory"};
     TRY(dataset_check_pixels(data, error));

@@ -39,7 +39,7 @@ static pleat_status check_device(const char *device, const char *precision, plea
 static pleat_status check_options(const pleat_context_options *options, pleat_error *error)
 {
     if (options->threads < 0 || options->threads > MAX_THREADS)
-        return FAIL(error, PLEAT_ERROR_ARGUMENT, "threads is %d, but must be from 1 to %d",
+        return FAIL(error, PLEAT_ERROR_ARGUMENT, "threads is %" PRId64 ", but must be from 1 to %d",
                     options->threads, MAX_THREADS);
     if (options->workspace_limit < 0)
         return FAIL(error, PLEAT_ERROR_ARGUMENT, "the workspace limit is negative");
@@ -81,7 +81,7 @@ static pleat_status take_options(const pleat_context_options *options, const pla
                     "%s '%s' is not one of portable, avx2, avx512 and neon",
                     options->isa ? "instruction set" : "PLEAT_ISA", isa);
     const int threads =
-        options->threads ? options->threads : (int)min64(place->threads, MAX_THREADS);
+        (int)(options->threads ? options->threads : min64(place->threads, MAX_THREADS));
     made->cpu =
         (cpu_team){kernels, threads, options->deterministic ? DETERMINISTIC_WORKERS : threads};
     made->deterministic = options->deterministic;

@@ -16,10 +16,11 @@ pleat_status problem_of(const raster_shape *image, const pleat_filter_bank *bank
                         const pleat_filter_options *options, filter_problem *problem,
                         pleat_error *error)
 {
-    if ((unsigned)options->mode > PLEAT_FILTER_FULL)
-        return FAIL(error, PLEAT_ERROR_ARGUMENT, "there is no mode %d", (int)options->mode);
-    if ((unsigned)options->boundary > PLEAT_BOUNDARY_WRAP)
-        return FAIL(error, PLEAT_ERROR_ARGUMENT, "there is no boundary %d", (int)options->boundary);
+    if ((uint64_t)options->mode > PLEAT_FILTER_FULL)
+        return FAIL(error, PLEAT_ERROR_ARGUMENT, "there is no mode %" PRId64, options->mode);
+    if ((uint64_t)options->boundary > PLEAT_BOUNDARY_WRAP)
+        return FAIL(error, PLEAT_ERROR_ARGUMENT, "there is no boundary %" PRId64,
+                    options->boundary);
     if (min64(raster_planes(image), min64(image->h, image->w)) < 1 ||
         max64(image->h, image->w) > MAX_DIMENSION)
         return FAIL(error, PLEAT_ERROR_ARGUMENT, "an image of %s is empty or too large",
@@ -36,7 +37,7 @@ pleat_status problem_of(const raster_shape *image, const pleat_filter_bank *bank
                                 .q = image->w + growth * (bank->s - 1),
                                 .top = padding_before(options, bank->r),
                                 .left = padding_before(options, bank->s),
-                                .boundary = options->boundary,
+                                .boundary = (pleat_boundary)options->boundary,
                                 .flip = options->flip};
     if (problem->p < 1 || problem->q < 1)
         return FAIL(error, PLEAT_ERROR_DATA,

@@ -118,10 +118,10 @@ pleat_status npy_save(const char *path, const pleat_tensor *tensor, pleat_error 
 {
     int64_t count;
     if (tensor->rank < 0 || tensor->rank > PLEAT_MAX_RANK ||
-        !checked_product(tensor->shape, tensor->rank, &count))
+        !checked_product(tensor->shape, (int)tensor->rank, &count))
         return FAIL(error, PLEAT_ERROR_ARGUMENT, "%s: the tensor's rank or shape is impossible",
                     path);
-    const npy_header header = npy_make_header(sizeof(float), tensor->rank, tensor->shape);
+    const npy_header header = npy_make_header(sizeof(float), (int)tensor->rank, tensor->shape);
     const file_part parts[] = {
         {header.bytes, (size_t)header.size},
         {tensor->values, (size_t)float_bytes(count)},
