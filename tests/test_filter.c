@@ -209,7 +209,7 @@ static void requests_are_followed_or_refused(void **state)
     c.options.algo = "fft-17";
     ASSERT_FAILS(filter(&c, NULL, 1, result), PLEAT_ERROR_UNSUPPORTED, "a tile's sides");
     c.options = (pleat_filter_options){sizeof c.options, .parallel = "filter=2"};
-    ASSERT_FAILS(filter(&c, NULL, 1, result), PLEAT_ERROR_ARGUMENT, "is for 2 ranks");
+    ASSERT_FAILS(filter(&c, NULL, 1, result), PLEAT_ERROR_ARGUMENT, "takes 2 ranks, not 1");
     c.options = (pleat_filter_options){sizeof c.options, .memory = 1000};
     ASSERT_FAILS(filter(&c, NULL, 1, result), PLEAT_ERROR_MEMORY, "needs at least");
     int calls = 0;
@@ -247,15 +247,14 @@ static void verifying_finds_a_wrong_value(void **state)
 
 static job_cost only_bytes(const void *problem, rank_split split)
 {
-    return (job_cost){
-        0, split_bytes_moved(problem, (filter_split){split.filter, split.spatial}, false)};
+    return (job_cost){0, split_bytes_moved(problem, split, false)};
 }
 
 static void auto_takes_the_split_that_moves_less(void **state)
 {
     filter_problem problem = {{1, 1, 1000, 100, .value_bytes = 8}, 128, 5, 5, .p = 1000};
-    ASSERT_NEAR(split_bytes_moved(&problem, (filter_split){4, 1}, false), 3 * 800000 + 19200, 0);
-    ASSERT_NEAR(split_bytes_moved(&problem, (filter_split){1, 4}, false), 3 * (3200 + 25600), 0);
+    ASSERT_NEAR(split_bytes_moved(&problem, (rank_split){1, 4, 1}, false), 3 * 800000 + 19200, 0);
+    ASSERT_NEAR(split_bytes_moved(&problem, (rank_split){1, 1, 4}, false), 3 * (3200 + 25600), 0);
     assert_int_equal(choose_strips(plain_context(), 4, only_bytes, &problem).spatial, 4);
     problem.r = problem.s = 63;
     assert_int_equal(choose_strips(plain_context(), 4, only_bytes, &problem).filter, 4);

@@ -50,8 +50,18 @@ static void splits_are_read_and_written(void **state)
                  "takes 3 ranks, not 2");
     ASSERT_FAILS(split_parse("filter=2", 1, &split, &last_error), PLEAT_ERROR_ARGUMENT,
                  "a multiple of 2 ranks, not 1");
-    const char *const wrong[] = {"",       "data",    "data=0",  "data=2,", "data=1,data=2",
-                                 "rows=2", "data=-2", "data=2x1"};
+    ASSERT_OK(split_parse("filter=2,spatial", 8, &split, &last_error));
+    assert_string_equal(split_format(split).chars, "filter=2,spatial=4");
+    ASSERT_FAILS(split_parse("data=2147483647,filter=2147483647,spatial=4", 2, &split, &last_error),
+                 PLEAT_ERROR_ARGUMENT, "ranks, not 2");
+    ASSERT_OK(split_parse_one_image("filter", 1, &split, &last_error));
+    assert_string_equal(split_format_one_image(split).chars, "spatial=1");
+    ASSERT_FAILS(split_parse_one_image("filter=2", 4, &split, &last_error), PLEAT_ERROR_ARGUMENT,
+                 "takes 2 ranks, not 4");
+    ASSERT_FAILS(split_parse_one_image("data=2", 2, &split, &last_error), PLEAT_ERROR_ARGUMENT,
+                 "as in filter=2,spatial=2");
+    const char *const wrong[] = {"",       "data,filter", "data=0",  "data=2,", "data=1,data=2",
+                                 "rows=2", "data=-2",     "data=2x1"};
     for (int i = 0; i < COUNT_OF(wrong); i++)
         ASSERT_FAILS(split_parse(wrong[i], 2, &split, &last_error), PLEAT_ERROR_ARGUMENT,
                      "is not a split");

@@ -6,31 +6,63 @@
 
 static const char *const axis_names[] = {"data", "filter", "spatial"};
 
-pleat_status split_parse(const char *text, int ranks, rank_split *split, pleat_error *error)
+enum { DATA, AXES = 3, THE_REST = -1 };
+
+/* Leaves 0 for an axis that is not named. */
+static bool read_sizes(const char *text, int first_axis, int64_t sizes[AXES])
 {
-    int64_t sizes[3] = {0};
+    bool has_rest = false;
     for (slice rest = slice_of(text); rest.start;) {
         slice value = slice_cut(&rest, ",");
         const slice name = slice_trim(slice_cut(&value, "="));
-        int axis = 0;
-        while (axis < 3 && !slice_equals(name, axis_names[axis]))
+        int axis = first_axis;
+        while (axis < AXES && !slice_equals(name, axis_names[axis]))
             axis++;
-        if (axis == 3 || sizes[axis] || !value.start ||
-            !slice_to_sizes(slice_trim(value), &sizes[axis], 1) || sizes[axis] == 0)
-            return FAIL(error, PLEAT_ERROR_ARGUMENT,
-                        "'%.80s' is not a split; write auto, or sizes above 0 as in "
-                        "data=2,filter=2,spatial=2",
-                        text);
+        if (axis == AXES || sizes[axis] || (has_rest && !value.start))
+            return false;
+        has_rest |= !value.start;
+        sizes[axis] = THE_REST;
+        if (value.start && (!slice_to_sizes(slice_trim(value), &sizes[axis], 1) || !sizes[axis]))
+            return false;
     }
-    sizes[1] = max64(sizes[1], 1);
-    sizes[2] = max64(sizes[2], 1);
-    const int64_t parts = sizes[1] * sizes[2];
-    if (ranks % parts != 0 || (sizes[0] && sizes[0] != ranks / parts))
-        return FAIL(error, PLEAT_ERROR_ARGUMENT, "the split %.80s takes %s%.0f ranks, not %d", text,
-                    sizes[0] ? "" : "a multiple of ", (double)max64(sizes[0], 1) * (double)parts,
-                    ranks);
-    *split = (rank_split){(int)(ranks / parts), (int)sizes[1], (int)sizes[2]};
+    if (!has_rest && first_axis == DATA && !sizes[DATA])
+        sizes[DATA] = THE_REST;
+    return true;
+}
+
+static pleat_status parse(const char *text, int first_axis, int ranks, rank_split *split,
+                          pleat_error *error)
+{
+    int64_t sizes[AXES] = {0};
+    if (!read_sizes(text, first_axis, sizes))
+        return FAIL(error, PLEAT_ERROR_ARGUMENT,
+                    "'%.80s' is not a split; write auto, or sizes above 0 as in "
+                    "%sfilter=2,spatial=2",
+                    text, first_axis == DATA ? "data=2," : "");
+    double given = 1;
+    bool has_rest = false;
+    for (int axis = 0; axis < AXES; axis++) {
+        given *= (double)max64(sizes[axis], 1);
+        has_rest |= sizes[axis] == THE_REST;
+    }
+    if (given > ranks || (has_rest ? ranks % (int)given != 0 : given < ranks))
+        return FAIL(error, PLEAT_ERROR_ARGUMENT, "the split %.80s takes %s%.0f rank%s, not %d",
+                    text, has_rest ? "a multiple of " : "", given, given > 1 ? "s" : "", ranks);
+    for (int axis = 0; axis < AXES; axis++)
+        sizes[axis] = sizes[axis] == THE_REST ? ranks / (int)given : max64(sizes[axis], 1);
+    *split = (rank_split){(int)sizes[0], (int)sizes[1], (int)sizes[2]};
     return PLEAT_OK;
+}
+
+pleat_status split_parse(const char *text, int ranks, rank_split *split, pleat_error *error)
+{
+    return parse(text, DATA, ranks, split, error);
+}
+
+pleat_status split_parse_one_image(const char *text, int ranks, rank_split *split,
+                                   pleat_error *error)
+{
+    return parse(text, DATA + 1, ranks, split, error);
 }
 
 sizes_text split_format(rank_split split)
@@ -38,11 +70,16 @@ sizes_text split_format(rank_split split)
     const int sizes[] = {split.data, split.filter, split.spatial};
     sizes_text text = {"data=1"};
     size_t length = 0;
-    for (int axis = 0; axis < 3; axis++)
+    for (int axis = 0; axis < AXES; axis++)
         if (sizes[axis] > 1)
             length += (size_t)snprintf(text.chars + length, sizeof text.chars - length, "%s%s=%d",
                                        length ? "," : "", axis_names[axis], sizes[axis]);
     return text;
+}
+
+sizes_text split_format_one_image(rank_split split)
+{
+    return split_parts(split) > 1 ? split_format(split) : (sizes_text){"spatial=1"};
 }
 
 rank_grid grid_create(const comm *world, rank_split split)

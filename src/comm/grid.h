@@ -15,11 +15,17 @@ static inline int split_parts(rank_split split)
     return split.filter * split.spatial;
 }
 
-/* Reads "data=2,spatial=2". If data is left out, it takes the ranks that remain. */
+/* Reads "data=2,spatial=2". The ranks that remain go to the axis that is named without a size,
+ * or else to data, if that is left out. */
 pleat_status split_parse(const char *text, int ranks, rank_split *split, pleat_error *error);
 
 /* The same form, without the axes of one rank. */
 sizes_text split_format(rank_split split);
+
+/* Both for a job that has no data axis. */
+pleat_status split_parse_one_image(const char *text, int ranks, rank_split *split,
+                                   pleat_error *error);
+sizes_text split_format_one_image(rank_split split);
 
 typedef struct {
     rank_split split;

@@ -166,8 +166,7 @@ static job_cost price_split(const void *shared, rank_split split)
     share.filters = ceil_div(share.filters, split.filter);
     share.rows = ceil_div(share.rows, split.spatial);
     return (job_cost){1e-9 * search_methods(&share).cost / job->threads,
-                      split_bytes_moved(share.problem, (filter_split){split.filter, split.spatial},
-                                        job->image_in_memory)};
+                      split_bytes_moved(share.problem, split, job->image_in_memory)};
 }
 
 static pleat_status parse_algorithm(const char *text, method_request *want, pleat_error *error)
@@ -256,7 +255,7 @@ pleat_status filter_plan_create(const pleat_context *context, int threads, const
     TRY(problem_of(&image->shape, bank, options, &plan->problem, error));
     const bool automatic = !options->parallel || strcmp(options->parallel, "auto") == 0;
     if (!automatic)
-        TRY(filter_split_parse(options->parallel, context->world.size, &plan->split, error));
+        TRY(split_parse_one_image(options->parallel, context->world.size, &plan->split, error));
     if (options->memory < 0)
         return FAIL(error, PLEAT_ERROR_ARGUMENT, "the memory limit is negative");
     const int64_t roomy = USUAL_MEMORY + 4 * band_bytes(problem, 1) +
@@ -271,11 +270,9 @@ pleat_status filter_plan_create(const pleat_context *context, int threads, const
         return FAIL(error, PLEAT_ERROR_UNSUPPORTED,
                     "device %s filters by direct or separable, not by fft", context->device);
     TRY(inspect_bank(bank, &want, error));
-    if (automatic) {
-        const rank_split split = choose_strips(context, context->world.size, price_split,
-                                               &(whole_job){&want, threads, !image->path});
-        plan->split = (filter_split){split.filter, split.spatial};
-    }
+    if (automatic)
+        plan->split = choose_strips(context, context->world.size, price_split,
+                                    &(whole_job){&want, threads, !image->path});
     if (!whole) {
         want.filters = range_size(filter_plan_filters(plan, 0));
         want.rows = range_size(filter_plan_strip(plan, 0));

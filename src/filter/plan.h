@@ -8,7 +8,7 @@
  * a time, and for each set goes down its strip of every plane a band at a time. */
 typedef struct {
     filter_problem problem;
-    filter_split split;
+    rank_split split;
     filter_method method;
     int64_t strip_unit; /* strips start at multiples of this many rows */
     int64_t set_filters, band_rows;

@@ -1,6 +1,7 @@
 #include "filter/run.h"
 
 #include <inttypes.h>
+#include <stdio.h>
 
 #include "base/memory.h"
 
@@ -134,7 +135,8 @@ static pleat_status conclude(const job *j, int64_t bytes_sent, pleat_filter_repo
     report->compute_seconds = 1e-9 * (double)most[0];
     report->bytes_sent = bytes_sent;
     method_name(&j->plan.method, report->algo, sizeof report->algo);
-    split_name(j->plan.split, report->parallel, sizeof report->parallel);
+    snprintf(report->parallel, sizeof report->parallel, "%s",
+             split_format_one_image(j->plan.split).chars);
     report->rank = problem_result_shape(&j->plan.problem, report->shape);
     report->value_bytes = j->plan.problem.image.value_bytes;
     if (most[1] && r->options->algo && strcmp(r->options->algo, "auto") != 0)
