@@ -1,27 +1,40 @@
 cmake_minimum_required(VERSION 3.16)
 
+project(pleat LANGUAGES C)
+
+# Given to project(), the version would also become that of a parent project that has none.
 file(STRINGS include/pleat/core.h version_line REGEX "define PLEAT_VERSION ")
-string(REGEX MATCH "[0-9]+\\.[0-9]+\\.[0-9]+" version "${version_line}")
-project(pleat VERSION ${version} LANGUAGES C)
+string(REGEX MATCH "([0-9]+)\\.[0-9]+\\.[0-9]+" PROJECT_VERSION "${version_line}")
+set(PROJECT_VERSION_MAJOR ${CMAKE_MATCH_1})
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS include/pleat/core.h)
 
 string(COMPARE EQUAL "${PROJECT_SOURCE_DIR}" "${CMAKE_SOURCE_DIR}" is_top_level)
 option(PLEAT_TRAINER "Build libpleat and the CLI, which need zlib, Jansson, libpng, libjpeg, libtiff and libzip" ON)
 option(PLEAT_MPI "Build libpleat-mpi, and a CLI that runs under mpirun, if MPI is found" ON)
 option(PLEAT_TESTS "Offer the tests, if cmocka is found" ${is_top_level})
+option(PLEAT_INSTALL "Have rules for installing" ${is_top_level})
 option(PLEAT_WIDE_TESTS "Also test the tile shapes of AVX-512 in portable code; slow to build" OFF)
 option(PLEAT_SCALAR "Give the portable kernels one lane, as a baseline for benchmarks" OFF)
 option(PLEAT_WERROR "Treat compiler warnings as errors" OFF)
 set(PLEAT_SANITIZE "" CACHE STRING "Sanitizers to build with, such as address,undefined")
 
-if(is_top_level AND NOT CMAKE_BUILD_TYPE)
-  set(CMAKE_BUILD_TYPE Release CACHE STRING "Build type" FORCE)
+if(is_top_level)
+  set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+  if(NOT CMAKE_BUILD_TYPE)
+    set(CMAKE_BUILD_TYPE Release CACHE STRING "Build type" FORCE)
+  endif()
+else()
+  # Whatever the parent's flags, pleat must be fast and must see its NaNs.
+  add_compile_options($<$<CONFIG:>:-O2> -fno-fast-math)
 endif()
 set(CMAKE_C_FLAGS_RELEASE "-O2 -g1")
 set(CMAKE_C_STANDARD 11)
 set(CMAKE_C_EXTENSIONS OFF)
 set(CMAKE_C_VISIBILITY_PRESET hidden)
 set(CMAKE_POSITION_INDEPENDENT_CODE ON)
-set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+# The static libraries are made from machine code.
+set(CMAKE_INTERPROCEDURAL_OPTIMIZATION OFF)
+add_compile_options(-fno-lto)
 
 add_compile_definitions(_DEFAULT_SOURCE _XOPEN_SOURCE=700)
 # Rows of function tables share one signature, so unused parameters are normal here.
@@ -35,18 +48,17 @@ if(PLEAT_SANITIZE)
   add_link_options(-fsanitize=${PLEAT_SANITIZE})
 endif()
 
-include(GNUInstallDirs)
 include(cmake/Libraries.cmake)
 find_package(OpenMP REQUIRED COMPONENTS C)
 find_package(Threads REQUIRED)
 
 # libpleat-conv: convolution alone.
 set(conv_dependencies OpenMP::OpenMP_C Threads::Threads m ${CMAKE_DL_LIBS})
-pleat_objects(conv_objects "${conv_dependencies}" src/base/*.c src/tensor/*.c src/kernels/*.c
+pleat_objects(pleat_conv_objects "${conv_dependencies}" src/base/*.c src/tensor/*.c src/kernels/*.c
               src/cost/*.c src/comm/*.c src/gpu/*.c src/device/*.c src/conv/*.c src/conv/*/*.c
               src/api/core.c src/api/conv.c)
-pleat_embed_kernels(conv_objects)
-set(conv_parts conv_objects)
+pleat_embed_kernels(pleat_conv_objects)
+set(conv_parts pleat_conv_objects)
 if(PLEAT_SCALAR)
   set(one_lane -DSIMD_NAME=portable -DLANES=1 -DREGISTERS=16 -fno-tree-vectorize -fno-openmp-simd
       -Wno-unknown-pragmas)
@@ -62,52 +74,53 @@ elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "aarch64|arm64")
   pleat_kernels(conv_parts neon neon.h)
 endif()
 pleat_library(pleat-conv "${conv_parts}" "${conv_dependencies}")
-
-add_executable(example-convolve examples/convolve.c)
-target_link_libraries(example-convolve PRIVATE pleat-conv)
+pleat_example(example-convolve convolve.c pleat::conv)
 
 # libpleat: all of that, and the trainer.
 if(PLEAT_TRAINER)
   find_package(ZLIB REQUIRED)
   find_package(PkgConfig REQUIRED)
   pkg_check_modules(JANSSON REQUIRED IMPORTED_TARGET jansson>=2.11)
-  pkg_check_modules(DATA_FORMATS REQUIRED IMPORTED_TARGET libpng>=1.6.31 libjpeg libzip>=1.0
+  pkg_check_modules(PLEAT_DATA_FORMATS REQUIRED IMPORTED_TARGET libpng>=1.6.31 libjpeg libzip>=1.0
                     libtiff-4>=4.1)
   include(cmake/Onnx.cmake)
-  set(all_dependencies ${conv_dependencies} ZLIB::ZLIB PkgConfig::JANSSON PkgConfig::DATA_FORMATS
+  set(all_dependencies ${conv_dependencies} ZLIB::ZLIB PkgConfig::JANSSON PkgConfig::PLEAT_DATA_FORMATS
       PkgConfig::PROTOBUF_C)
-  pleat_objects(trainer_objects "${all_dependencies}" src/nn/*.c src/nn/*/*.c src/io/*.c
+  pleat_objects(pleat_trainer_objects "${all_dependencies}" src/nn/*.c src/nn/*/*.c src/io/*.c
                 src/data/*.c src/dist/*.c src/model/*.c src/train/*.c src/api/data.c src/api/model.c
                 src/api/network.c src/api/run.c src/filter/*.c src/api/filter.c src/plan/*.c
                 src/api/plan.c)
-  pleat_add_onnx(trainer_objects)
-  set(all_parts ${conv_parts} trainer_objects)
+  pleat_add_onnx(pleat_trainer_objects)
+  set(all_parts ${conv_parts} pleat_trainer_objects)
   pleat_library(pleat "${all_parts}" "${all_dependencies}")
 
   file(GLOB cli_sources CONFIGURE_DEPENDS cli/*.c)
   add_executable(pleat-cli ${cli_sources})
   target_link_libraries(pleat-cli PRIVATE pleat-static PkgConfig::JANSSON)
   set_target_properties(pleat-cli PROPERTIES OUTPUT_NAME pleat)
-  install(TARGETS pleat-cli)
+  pleat_alias(pleat-cli)
 
   if(PLEAT_MPI)
     find_package(MPI COMPONENTS C)
   endif()
-  if(MPI_C_FOUND)
-    pleat_objects(mpi_objects MPI::MPI_C src/mpi/*.c)
-    pleat_library(pleat-mpi mpi_objects "")
+  if(PLEAT_MPI AND MPI_C_FOUND)
+    pleat_objects(pleat_mpi_objects MPI::MPI_C src/mpi/*.c)
+    pleat_library(pleat-mpi pleat_mpi_objects "")
     target_link_libraries(pleat-mpi PUBLIC pleat MPI::MPI_C)
     target_link_libraries(pleat-mpi-static PUBLIC pleat-static MPI::MPI_C)
     target_link_libraries(pleat-cli PRIVATE pleat-mpi-static)
     target_compile_definitions(pleat-cli PRIVATE WITH_MPI)
-    add_executable(example-ranks examples/train_on_ranks.c)
-    target_link_libraries(example-ranks PRIVATE pleat-mpi)
+    pleat_example(example-ranks train_on_ranks.c pleat::mpi)
   endif()
-
-  add_executable(example-train examples/train_from_memory.c)
-  target_link_libraries(example-train PRIVATE pleat)
+  pleat_example(example-train train_from_memory.c pleat::pleat)
 endif()
-install(DIRECTORY include/pleat TYPE INCLUDE)
+
+if(PLEAT_INSTALL)
+  include(cmake/Install.cmake)
+  if(is_top_level)
+    include(cmake/Packages.cmake)
+  endif()
+endif()
 
 if(PLEAT_TESTS)
   enable_testing()

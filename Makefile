@@ -10,7 +10,7 @@ PYTHON ?= python3
 COMPILE = cmake --build $(BUILD) --parallel $(JOBS)
 MAKEFLAGS += --no-print-directory
 
-.PHONY: all configure setup demo test test-neon test-peers lint bench gpu-check install clean help
+.PHONY: all configure setup demo test test-neon test-peers lint bench gpu-check install deb dist clean help
 
 all: configure ## Build build/pleat and the libraries; installs nothing
 	@$(COMPILE)
@@ -62,8 +62,17 @@ gpu-check: all ## Test DEVICE, and time it beside PYTHON's PyTorch; needs no net
 		--parallel $(JOBS) || { echo "the tests failed, or cmocka is missing"; exit 1; }
 	@$(PYTHON) bench/run.py --build $(BUILD) --threads $(JOBS) --device $(DEVICE) $(BENCH_FLAGS) gpu
 
-install: all ## Install the CLI, headers and libraries under PREFIX
-	@cmake --install $(BUILD) --prefix $(PREFIX)
+install: all ## Install the CLI, libraries, headers and docs under PREFIX
+	@cmake --install $(BUILD) --prefix "$(patsubst ~/%,$(HOME)/%,$(PREFIX))"
+	@if [ "$(DESTDIR)$(PREFIX)" = /usr/local ] && [ "$$(id -u)" = 0 ]; then ldconfig || true; fi
+
+deb: ## Set up, build, and make a Debian package in build/
+	@scripts/setup.sh build deb
+	@$(MAKE) all
+	@cd $(BUILD) && cpack
+
+dist: configure ## Make a source archive in build/
+	@cd $(BUILD) && cpack --config CPackSourceConfig.cmake
 
 clean: ## Remove the build folder
 	rm -rf $(BUILD)

@@ -1,6 +1,6 @@
 # Benchmark programs. They are built on request, and those with a peer only if it is found.
 add_executable(survey EXCLUDE_FROM_ALL survey.c layers.c ${conv_test_objects})
-target_link_libraries(survey PRIVATE conv_objects)
+target_link_libraries(survey PRIVATE pleat_conv_objects)
 
 add_executable(traffic EXCLUDE_FROM_ALL traffic.c layers.c)
 target_link_libraries(traffic PRIVATE pleat-conv-static)
@@ -18,5 +18,5 @@ if(PKG_CONFIG_FOUND AND NOT CMAKE_CROSSCOMPILING)
 endif()
 if(FFTW_FOUND)
   add_executable(versus_fftw EXCLUDE_FROM_ALL versus_fftw.c layers.c ${conv_test_objects})
-  target_link_libraries(versus_fftw PRIVATE conv_objects PkgConfig::FFTW)
+  target_link_libraries(versus_fftw PRIVATE pleat_conv_objects PkgConfig::FFTW)
 endif()

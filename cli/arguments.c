@@ -1,4 +1,5 @@
-/* The table of flags, which drives both parsing and --help. */
+/* The table of flags, which drives both parsing and --help. The man page and the shell's completion
+ * are read off --help. */
 #include <errno.h>
 #include <math.h>
 #include <stdio.h>
@@ -98,13 +99,15 @@ static const flag flags[] = {
     {"flip", SWITCH, AT(flip), "", "true convolution, in place of cross-correlation"},
     {"memory", BYTES, AT(memory), "BYTES", "most memory on each rank (512M of buffers, to filter)"},
     {"verify", SWITCH, AT(verify), "", "compare the result with a plain serial sum"},
-    {"algo", TEXT, AT(algo), "NAME", "auto, direct, fft, winograd (layers) or separable (filter)"},
+    {"algo", TEXT, AT(algo), "auto|direct|fft|winograd|separable",
+     "winograd is for layers, and separable for filter (auto)"},
     {"layout", CHOICE, AT(layout), "nhwc|nchw", "of a PROBLEM's tensors in memory"},
     {"seconds", REAL, AT(seconds), "X", "how long to measure"},
     {"threads", POSITIVE, AT(threads), "N", "threads (every core that pleat may use)"},
     {"deterministic", SWITCH, AT(deterministic), "", "the same bits on any thread count"},
-    {"device", TEXT, AT(device), "NAME", "cpu, cuda[:N] or opencl[:N]"},
-    {"precision", TEXT, AT(precision), "NAME", "fp32 or bf16"},
+    {"device", TEXT, AT(device), "cpu|cuda[:N]|opencl[:N]", "where to compute (cpu)"},
+    {"precision", TEXT, AT(precision), "fp32|bf16",
+     "bf16 trades digits for speed and memory (fp32)"},
     {"workspace", BYTES, AT(workspace), "BYTES", "most scratch memory for one convolution (512M)"},
     {"tune-seconds", REAL, AT(tune_seconds), "X",
      "time to tune one pass of one layer; 0 estimates (1)"},

@@ -28,21 +28,21 @@ endfunction()
 # Compiles the kernels for one instruction set, with the flags after `header`, and appends the
 # targets to the list named `parts`. Nothing else is built with such flags.
 function(pleat_kernels parts isa header)
-  set(targets kernels_${isa} kernels_${isa}_bf16)
+  set(targets pleat_kernels_${isa} pleat_kernels_${isa}_bf16)
   set(of_bf16 tensors/*.c bf16/*.c)
-  pleat_kernel_objects(kernels_${isa} ${isa} ${header} "*.c;tensors/*.c" ${ARGN})
-  pleat_kernel_objects(kernels_${isa}_bf16 ${isa} ${header} "${of_bf16}" ${ARGN} -DBF16_VALUES)
+  pleat_kernel_objects(pleat_kernels_${isa} ${isa} ${header} "*.c;tensors/*.c" ${ARGN})
+  pleat_kernel_objects(pleat_kernels_${isa}_bf16 ${isa} ${header} "${of_bf16}" ${ARGN} -DBF16_VALUES)
   if(isa STREQUAL avx512)
     include(CheckCCompilerFlag)
     check_c_compiler_flag(-mavx512bf16 PLEAT_COMPILES_BF16)
   endif()
   if(isa STREQUAL avx512 AND PLEAT_COMPILES_BF16)
-    pleat_kernel_objects(kernels_${isa}_native ${isa} ${header} "${of_bf16}" ${ARGN} -DBF16_VALUES
+    pleat_kernel_objects(pleat_kernels_${isa}_native ${isa} ${header} "${of_bf16}" ${ARGN} -DBF16_VALUES
                          -mavx512bf16)
-    list(APPEND targets kernels_${isa}_native)
+    list(APPEND targets pleat_kernels_${isa}_native)
     set_property(SOURCE ${PROJECT_SOURCE_DIR}/src/kernels/select.c APPEND
                  PROPERTY COMPILE_DEFINITIONS WITH_NATIVE_BF16)
-    target_compile_definitions(kernels_${isa} PRIVATE WITH_NATIVE_BF16)
+    target_compile_definitions(pleat_kernels_${isa} PRIVATE WITH_NATIVE_BF16)
   endif()
   set(${parts} ${${parts}} ${targets} PARENT_SCOPE)
 endfunction()
@@ -51,6 +51,19 @@ endfunction()
 function(pleat_object_files result)
   list(TRANSFORM ARGN REPLACE ".+" "$<TARGET_OBJECTS:\\0>")
   set(${result} ${ARGN} PARENT_SCOPE)
+endfunction()
+
+# Gives a target the name that find_package has for it: pleat-conv is pleat::conv, and pleat-static
+# is pleat::static.
+function(pleat_alias target)
+  string(REGEX REPLACE "^pleat-" "" name ${target})
+  set_target_properties(${target} PROPERTIES EXPORT_NAME ${name})
+  get_target_property(type ${target} TYPE)
+  if(type STREQUAL EXECUTABLE)
+    add_executable(pleat::${name} ALIAS ${target})
+  else()
+    add_library(pleat::${name} ALIAS ${target})
+  endif()
 endfunction()
 
 # The shared library `name`, and the static one `name`-static.
@@ -66,15 +79,24 @@ function(pleat_library name parts dependencies)
     COMMAND ${CMAKE_LINKER} -r -o ${merged} ${objects}
     COMMAND ${CMAKE_OBJCOPY} --localize-hidden ${merged}
     DEPENDS ${parts} ${objects}
-    COMMAND_EXPAND_LISTS)
+    COMMAND_EXPAND_LISTS VERBATIM)
   add_library(${name}-static STATIC ${merged})
   set_target_properties(${name}-static PROPERTIES OUTPUT_NAME ${name} LINKER_LANGUAGE C)
 
   foreach(library ${name} ${name}-static)
     target_include_directories(${library} PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
-    target_link_libraries(${library} PRIVATE ${dependencies})
-    install(TARGETS ${library})
+    foreach(dependency ${dependencies})
+      target_link_libraries(${library} PRIVATE $<BUILD_INTERFACE:${dependency}>)
+    endforeach()
+    pleat_alias(${library})
   endforeach()
+endfunction()
+
+function(pleat_example target source library)
+  if(is_top_level OR PLEAT_TESTS)
+    add_executable(${target} examples/${source})
+    target_link_libraries(${target} PRIVATE ${library})
+  endif()
 endfunction()
 
 # Adds the text of the GPU kernels, which are compiled at run time, to an object library.
@@ -86,6 +108,7 @@ function(pleat_embed_kernels target)
   add_custom_command(
     OUTPUT ${output}
     COMMAND ${CMAKE_COMMAND} -DFOLDER=${folder} -DOUTPUT=${output} -P ${script}
-    DEPENDS ${files} ${script})
+    DEPENDS ${files} ${script}
+    VERBATIM)
   target_sources(${target} PRIVATE ${output})
 endfunction()

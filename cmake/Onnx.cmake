@@ -1,12 +1,12 @@
 # ONNX import and export: protobuf-c, and the C that it generates from src/io/onnx/onnx.proto.
 
 pkg_check_modules(PROTOBUF_C REQUIRED IMPORTED_TARGET libprotobuf-c>=1.3)
-find_program(PROTOC_C protoc-c)
-if(NOT PROTOC_C)
+find_program(PLEAT_PROTOC_C protoc-c)
+if(NOT PLEAT_PROTOC_C)
   message(FATAL_ERROR "protoc-c is missing; on Debian or Ubuntu, install protobuf-c-compiler")
 endif()
 
-# Adds src/io/onnx/ and the generated code to an object library. The target `onnx_schema` only
+# Adds src/io/onnx/ and the generated code to an object library. The target `pleat_onnx_schema` only
 # generates the code.
 function(pleat_add_onnx target)
   file(GLOB sources CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/src/io/onnx/*.c)
@@ -16,11 +16,11 @@ function(pleat_add_onnx target)
   file(MAKE_DIRECTORY ${folder})
   add_custom_command(
     OUTPUT ${code}
-    COMMAND ${PROTOC_C} --proto_path=${PROJECT_SOURCE_DIR}/src --c_out=${folder} ${schema}
+    COMMAND ${PLEAT_PROTOC_C} --proto_path=${PROJECT_SOURCE_DIR}/src --c_out=${folder} ${schema}
     DEPENDS ${schema}
     VERBATIM)
-  add_custom_target(onnx_schema DEPENDS ${code})
-  add_dependencies(${target} onnx_schema)
+  add_custom_target(pleat_onnx_schema DEPENDS ${code})
+  add_dependencies(${target} pleat_onnx_schema)
   target_sources(${target} PRIVATE ${sources} ${code})
   target_include_directories(${target} SYSTEM PUBLIC ${folder})
 endfunction()

@@ -57,6 +57,10 @@ for group in "$@"; do
             need openmpi-bin mpirun has mpirun
         fi
         ;;
+    deb)
+        need dpkg-dev dpkg-shlibdeps has dpkg-shlibdeps
+        need file file has file
+        ;;
     neon)
         need gcc-aarch64-linux-gnu "GCC for aarch64" has aarch64-linux-gnu-gcc
         need libc6-dev-arm64-cross "the C library for aarch64" test -e /usr/aarch64-linux-gnu/include/stdio.h

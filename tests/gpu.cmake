@@ -1,7 +1,7 @@
 # The tests of the GPU back end, which have the label `gpu`. They run on PLEAT_TEST_DEVICE, or else
 # on OpenCL, and are skipped where there is no such device.
 add_executable(check_nvrtc EXCLUDE_FROM_ALL check_nvrtc.c ${conv_test_objects})
-target_link_libraries(check_nvrtc PRIVATE conv_objects)
+target_link_libraries(check_nvrtc PRIVATE pleat_conv_objects)
 add_executable(gpu_declarations EXCLUDE_FROM_ALL gpu_declarations.c)
 target_include_directories(gpu_declarations PRIVATE ../include ../src)
 add_dependencies(tests check_nvrtc gpu_declarations)

@@ -1,0 +1,12 @@
+# Run by CPack on the files of the Debian package, to put them as that system expects.
+if(CPACK_GENERATOR STREQUAL DEB)
+  set(root ${CPACK_TEMPORARY_DIRECTORY}/usr)
+  file(COPY ${root}/share/doc/pleat/LICENSE DESTINATION ${CPACK_TOPLEVEL_DIRECTORY})
+  file(RENAME ${CPACK_TOPLEVEL_DIRECTORY}/LICENSE ${root}/share/doc/pleat/copyright)
+  file(GLOB_RECURSE archives ${root}/*.a)
+  execute_process(COMMAND strip --strip-debug --enable-deterministic-archives ${archives})
+  file(GLOB pages ${root}/${CPACK_PLEAT_MANDIR}/man1/*.1)
+  foreach(page ${pages})
+    execute_process(COMMAND gzip -9n ${page})
+  endforeach()
+endif()

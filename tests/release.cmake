@@ -1,0 +1,12 @@
+# The tests of what a release promises, and of what it installs.
+set(release_test_settings CC=${CMAKE_C_COMPILER} CMAKE=${CMAKE_COMMAND})
+function(pleat_release_test name)
+  add_test(NAME ${name} COMMAND ${CMAKE_COMMAND} -E env ${release_test_settings}
+                                bash ${CMAKE_CURRENT_SOURCE_DIR}/${name}.sh ${PROJECT_BINARY_DIR})
+endfunction()
+
+# A program cannot link instrumented libraries without the sanitizers' own flags.
+if(PLEAT_INSTALL AND NOT PLEAT_SANITIZE)
+  pleat_release_test(install)
+  pleat_release_test(subproject)
+endif()
