@@ -5,6 +5,7 @@ function(pleat_release_test name)
                                 bash ${CMAKE_CURRENT_SOURCE_DIR}/${name}.sh ${PROJECT_BINARY_DIR})
 endfunction()
 
+pleat_release_test(interface)
 # A program cannot link instrumented libraries without the sanitizers' own flags.
 if(PLEAT_INSTALL AND NOT PLEAT_SANITIZE)
   pleat_release_test(install)
