@@ -125,7 +125,7 @@ static pleat_status estimate_and_show(const arguments *args, model_plan *plan, p
                                &plan->ways[way], &plan->refusals[way]);
     TRY(pleat_planner_required_gbps(plan->planner, plan->ranks, 1, &plan->ring_gbps,
                                     &plan->in_network_gbps, error));
-    plan->link_limit = pleat_planner_link_limit(plan->planner);
+    TRY(pleat_planner_link_limit(plan->planner, &plan->link_limit, error));
     estimate_scaling(plan);
     if (args->report)
         TRY(write_plan_report(plan, args->report, error));

@@ -153,6 +153,7 @@ PLEAT_API pleat_status pleat_planner_required_gbps(pleat_planner *planner, int64
 #define PLEAT_PLAN_MAX_RANKS (1 << 20)
 
 /* The fewest ranks whose ring needs more than their link; 0 if there are none up to the maximum. */
-PLEAT_API int64_t pleat_planner_link_limit(pleat_planner *planner);
+PLEAT_API pleat_status pleat_planner_link_limit(pleat_planner *planner, int64_t *ranks,
+                                                pleat_error *error);
 
 #endif

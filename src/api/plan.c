@@ -126,7 +126,7 @@ void pleat_planner_destroy(pleat_planner *planner)
 
 const pleat_planner_info *pleat_planner_get_info(const pleat_planner *planner)
 {
-    return planner ? &planner->info : NULL;
+    return &planner->info;
 }
 
 static pleat_status find_split(pleat_planner *p, int64_t ranks, const char *parallel,
@@ -213,7 +213,9 @@ pleat_status pleat_planner_required_gbps(pleat_planner *planner, int64_t ranks, 
     if (!(speed >= 1e-9 && speed <= 1e9))
         return FAIL(error, PLEAT_ERROR_ARGUMENT, "speed is %g, but must be from 1e-9 to 1e9",
                     speed);
-    const double gbps = speed * required_gbps(planner, ranks);
+    double gbps;
+    TRY(required_gbps(planner, ranks, &gbps, error));
+    gbps *= speed;
     if (ring)
         *ring = ring_factor(ranks) * gbps;
     if (in_network)
@@ -221,7 +223,9 @@ pleat_status pleat_planner_required_gbps(pleat_planner *planner, int64_t ranks, 
     return PLEAT_OK;
 }
 
-int64_t pleat_planner_link_limit(pleat_planner *planner)
+pleat_status pleat_planner_link_limit(pleat_planner *planner, int64_t *ranks, pleat_error *error)
 {
-    return planner ? link_limit(planner) : 0;
+    REQUIRE(planner);
+    REQUIRE(ranks);
+    return link_limit(planner, ranks, error);
 }

@@ -71,13 +71,10 @@ static double cheapest_cycles(const pleat_planner *p, const cpu_team *cpu, const
     return least;
 }
 
-/* Networks repeat their layers, and splits their shares of them. NULL if there is no memory. */
+/* Networks repeat their layers, and splits their shares of them. */
 static const conv_price *price_of(pleat_planner *p, const cpu_team *cpu, conv_task task)
 {
     const conv_geometry *g = &task.geometry;
-    p->prices = p->prices ? p->prices : memory_zeroed(PRICE_SLOTS, sizeof *p->prices);
-    if (!p->prices)
-        return NULL;
     const int64_t hash = (((g->n * 31 + g->c) * 31 + g->k) * 31 + g->rows.in) * 31 + g->rows.taps;
     conv_price *price = &p->prices[(hash * 7 + g->cols.out) % PRICE_SLOTS];
     if (price->layout != task.layout || memcmp(&price->geometry, g, sizeof *g) != 0) {
@@ -112,7 +109,7 @@ static void price_kernels(const pricing *at, const node *n, box operand, box res
     task.type = task.reduced && conv_takes_bf16(&cpu, g) ? VALUES_BF16 : VALUES_FP32;
     const conv_price *price = price_of(p, &cpu, task);
     for (int pass = 0; pass < 3; pass++)
-        if (price && isfinite(price->cycles[pass]))
+        if (isfinite(price->cycles[pass]))
             seconds[pass] = price->cycles[pass] * runs * cycle;
 }
 
@@ -169,10 +166,13 @@ static void price_node(const pricing *at, const node *n, layer_cost *cost)
     cost->activation_bytes = fused ? 0 : sizeof(float) * held * results;
 }
 
-void price_compute(pleat_planner *p, const partition *cut, int64_t images, detail level)
+pleat_status price_compute(pleat_planner *p, const partition *cut, int64_t images, detail level,
+                           pleat_error *error)
 {
     const graph *g = &p->graph;
     const bool kernels = level == DETAILED && prices_kernels(p);
+    if (kernels && !p->prices && !(p->prices = memory_zeroed(PRICE_SLOTS, sizeof *p->prices)))
+        return FAIL_MEMORY(error, PRICE_SLOTS * sizeof *p->prices, "planning");
     const pricing at = {p, cut, (double)images, kernels,
                         kernels && runs_in_lanes(p, cut->split, images)};
     /* The images are gathered, and then turned into the network's layout. */
@@ -181,6 +181,7 @@ void price_compute(pleat_planner *p, const partition *cut, int64_t images, detai
     p->costs[0].activation_bytes = 2 * sizeof(float) * input;
     for (int i = 1; i < g->count; i++)
         price_node(&at, &g->nodes[i], &p->costs[i]);
+    return PLEAT_OK;
 }
 
 void price_figures(pleat_planner *p, int64_t images)

@@ -54,7 +54,8 @@ void planner_destroy(pleat_planner *p);
 typedef enum { ROUGH, DETAILED } detail;
 
 double node_flops(const node *n);
-void price_compute(pleat_planner *p, const partition *cut, int64_t images, detail level);
+pleat_status price_compute(pleat_planner *p, const partition *cut, int64_t images, detail level,
+                           pleat_error *error);
 void price_figures(pleat_planner *p, int64_t images);
 bool prices_kernels(const pleat_planner *p);
 bool runs_in_lanes(const pleat_planner *p, rank_split split, int64_t images);
@@ -91,8 +92,8 @@ typedef struct {
 pleat_status choose_fastest(pleat_planner *p, int ranks, split_choice *choice, pleat_error *error);
 
 /* bandwidth.c. Gbit/s with the sum taken in the network; a ring needs ring_factor times that. */
-double required_gbps(pleat_planner *p, int64_t ranks);
-int64_t link_limit(pleat_planner *p);
+pleat_status required_gbps(pleat_planner *p, int64_t ranks, double *gbps, pleat_error *error);
+pleat_status link_limit(pleat_planner *p, int64_t *ranks, pleat_error *error);
 
 static inline double ring_factor(int64_t ranks)
 {

@@ -28,10 +28,11 @@ static pleat_status price_uncorrected(pleat_planner *p, rank_split split, int64_
     if (p->graph.count > 0) {
         partition cut;
         TRY(partition_create(&p->graph, split, HALO_OVERLAP_RATIO, &cut, error));
-        price_compute(p, &cut, images, level);
-        price_messages(p, &cut);
+        const pleat_status status = price_compute(p, &cut, images, level, error);
+        if (status == PLEAT_OK)
+            price_messages(p, &cut);
         free(cut.nodes);
-        return PLEAT_OK;
+        return status;
     }
     if (split_parts(split) > 1)
         return FAIL(error, PLEAT_ERROR_ARGUMENT,
