@@ -1,5 +1,6 @@
 #include "base/error.h"
 
+#include <errno.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <string.h>
@@ -37,7 +38,16 @@ void error_prefix(pleat_error *error, const char *format, ...)
     error_set(error, inner.status, "%s: %s", context, inner.message);
 }
 
-void error_set_errno(pleat_error *error, int code, const char *action, const char *path)
+bool error_set_errno(pleat_error *error, int code, const char *action, const char *path)
 {
-    error_set(error, PLEAT_ERROR_IO, "%s: cannot %s: %s", path, action, strerror(code));
+    error_set(error, code == ENOMEM ? PLEAT_ERROR_MEMORY : PLEAT_ERROR_IO, "%s: cannot %s: %s",
+              path, action, strerror(code));
+    return code == ENOMEM;
+}
+
+pleat_status unless_out_of_memory(pleat_status status, const char *path, pleat_error *error)
+{
+    return status == PLEAT_OK || status == PLEAT_ERROR_MEMORY || errno != ENOMEM
+               ? status
+               : FAIL(error, PLEAT_ERROR_MEMORY, "out of memory for %s", path);
 }

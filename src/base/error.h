@@ -2,6 +2,7 @@
 #pragma once
 
 #include <pleat/core.h>
+#include <stdbool.h>
 
 #define PRINTF_LIKE(format_index) __attribute__((format(printf, format_index, (format_index) + 1)))
 
@@ -16,10 +17,14 @@ PRINTF_LIKE(2) void error_prefix(pleat_error *error, const char *format, ...);
     FAIL(error, PLEAT_ERROR_MEMORY, "out of memory: %s needs %.1f MiB", what, \
          (double)(bytes) / 1048576)
 #define FAIL_ERRNO(error, code, action, path) \
-    (error_set_errno(error, code, action, path), (pleat_status)PLEAT_ERROR_IO)
+    (error_set_errno(error, code, action, path) ? PLEAT_ERROR_MEMORY : PLEAT_ERROR_IO)
 
-/* "PATH: cannot ACTION: what the system said". */
-void error_set_errno(pleat_error *error, int code, const char *action, const char *path);
+/* "PATH: cannot ACTION: what the system said". Returns whether that is a lack of memory. */
+bool error_set_errno(pleat_error *error, int code, const char *action, const char *path);
+
+/* A library that is refused memory often blames the file, and only errno tells. Clear errno, call
+ * the library, and pass the outcome through this. */
+pleat_status unless_out_of_memory(pleat_status status, const char *path, pleat_error *error);
 
 /* Returns from the calling function if `call` fails. */
 #define TRY(call)                          \

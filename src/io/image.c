@@ -68,7 +68,8 @@ static pleat_status read_image(const char *path, bool header_only, decoded_image
         .file = fopen(path, "rbe"), .path = path, .header_only = header_only, .orientation = 1};
     if (!job.file)
         return FAIL_ERRNO(error, errno, "open", path);
-    const pleat_status status = read_opened(&job, error);
+    errno = 0;
+    const pleat_status status = unless_out_of_memory(read_opened(&job, error), path, error);
     fclose(job.file);
     if (status == PLEAT_OK)
         *image = job.image;

@@ -7,16 +7,27 @@
 
 #include "base/arith.h"
 
+/* The file is opened here, because zip_open leaves it open if it then runs out of memory. */
 static pleat_status open_archive(const char *path, zip_t **archive, pleat_error *error)
 {
-    int code = 0;
-    *archive = zip_open(path, ZIP_RDONLY, &code);
+    FILE *file = fopen(path, "rbe");
+    if (!file)
+        return FAIL_ERRNO(error, errno, "open", path);
+    zip_error_t problem;
+    zip_error_init(&problem);
+    errno = 0;
+    zip_source_t *source = zip_source_filep_create(file, 0, -1, &problem);
+    *archive = source ? zip_open_from_source(source, ZIP_RDONLY, &problem) : NULL;
+    const int code = errno, zip_code = zip_error_code_zip(&problem);
+    zip_error_fini(&problem);
     if (*archive)
         return PLEAT_OK;
-    if (code == ZIP_ER_MEMORY)
-        return FAIL_MEMORY(error, MIB, path);
-    if (code == ZIP_ER_NOENT || code == ZIP_ER_OPEN || code == ZIP_ER_READ)
-        return FAIL_ERRNO(error, errno, "read", path);
+    if (source)
+        zip_source_free(source);
+    else
+        fclose(file);
+    if (code == ENOMEM || zip_code == ZIP_ER_READ)
+        return FAIL_ERRNO(error, code, "read", path);
     return FAIL(error, PLEAT_ERROR_DATA,
                 "%s: truncated or damaged zip archive; fetch the file again", path);
 }

@@ -1,4 +1,5 @@
 /* Results as a PNG to look at. */
+#include <errno.h>
 #include <math.h>
 #include <png.h>
 
@@ -66,7 +67,9 @@ pleat_status picture_save(const char *path, const raster_shape *s, const void *v
                      .width = (png_uint_32)w,
                      .height = (png_uint_32)h,
                      .format = colours == 3 ? PNG_FORMAT_RGB : PNG_FORMAT_GRAY};
-    const pleat_status status = encode(path, &png, pixels, error);
+    errno = 0;
+    const pleat_status status =
+        unless_out_of_memory(encode(path, &png, pixels, error), path, error);
     free(pixels);
     return status;
 }

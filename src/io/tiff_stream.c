@@ -63,6 +63,9 @@ static int keep_complaint(TIFF *tiff, void *stream, const char *module, const ch
                           va_list args)
 {
     tiff_stream *s = stream;
+    /* Its words for a refused allocation vary, and it may go on as if the file were damaged. */
+    if (s && !s->code && errno == ENOMEM)
+        s->code = ENOMEM;
     if (s && !s->complaint[0])
         vsnprintf(s->complaint, sizeof s->complaint, format, args);
     return 1;
@@ -70,6 +73,7 @@ static int keep_complaint(TIFF *tiff, void *stream, const char *module, const ch
 
 TIFF *tiff_stream_open(tiff_stream *stream, const char *mode)
 {
+    errno = 0;
     TIFFOpenOptions *options = TIFFOpenOptionsAlloc();
     if (!options) {
         stream->code = ENOMEM;
