@@ -10,7 +10,7 @@ PYTHON ?= python3
 COMPILE = cmake --build $(BUILD) --parallel $(JOBS)
 MAKEFLAGS += --no-print-directory
 
-.PHONY: all configure setup demo test test-neon test-peers lint bench gpu-check install deb dist clean help
+.PHONY: all configure setup demo test test-threads test-neon test-peers lint bench gpu-check install deb dist clean help
 
 all: configure ## Build build/pleat and the libraries; installs nothing
 	@$(COMPILE)
@@ -32,6 +32,13 @@ test: setup ## Set up, build, and run the tests
 	@$(MAKE) all
 	@$(COMPILE) --target tests
 	@cd $(BUILD) && ctest --output-on-failure --no-tests=error --parallel $(JOBS) $(TEST_FLAGS)
+
+test-threads: ## Test what threads may share, under GCC's ThreadSanitizer
+	@scripts/setup.sh build test
+	@cmake -S . -B $(BUILD)/threads --log-level=WARNING -DCMAKE_C_COMPILER=gcc -DCMAKE_BUILD_TYPE=None \
+		-DCMAKE_C_FLAGS="-Og -g1" -DPLEAT_SANITIZE=thread -DPLEAT_MPI=OFF $(CMAKE_FLAGS)
+	@cmake --build $(BUILD)/threads --parallel $(JOBS) --target test_threads
+	@cd $(BUILD)/threads && PLEAT_ISA=portable ctest --output-on-failure --no-tests=error -R threads
 
 test-neon: ## Cross-compile the Arm kernels, and test them under QEMU
 	@scripts/setup.sh build neon
@@ -78,4 +85,4 @@ clean: ## Remove the build folder
 	rm -rf $(BUILD)
 
 help:
-	@sed -n 's/^\([a-z-]*\):.*## /\1\t/p' Makefile | expand -t 12
+	@sed -n 's/^\([a-z-]*\):.*## /\1\t/p' Makefile | expand -t 14

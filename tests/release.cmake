@@ -1,4 +1,4 @@
-# The tests of what a release promises, and of what it installs.
+# The tests of what a release promises: its interface, what it installs, and how it fails.
 set(release_test_settings CC=${CMAKE_C_COMPILER} CMAKE=${CMAKE_COMMAND})
 function(pleat_release_test name)
   add_test(NAME ${name} COMMAND ${CMAKE_COMMAND} -E env ${release_test_settings}
@@ -10,4 +10,10 @@ pleat_release_test(interface)
 if(PLEAT_INSTALL AND NOT PLEAT_SANITIZE)
   pleat_release_test(install)
   pleat_release_test(subproject)
+endif()
+
+if(PLEAT_SANITIZE STREQUAL thread)
+  target_sources(test_threads PRIVATE omp_by_pthreads.c)
+  add_test(NAME threads_planted_race COMMAND test_threads race)
+  set_tests_properties(threads_planted_race PROPERTIES PASS_REGULAR_EXPRESSION "ThreadSanitizer: data race")
 endif()
