@@ -12,6 +12,8 @@ if(PLEAT_INSTALL AND NOT PLEAT_SANITIZE)
   pleat_release_test(subproject)
 endif()
 
+target_sources(test_allocations PRIVATE failing_heap.c)
+
 if(PLEAT_SANITIZE STREQUAL thread)
   target_sources(test_threads PRIVATE omp_by_pthreads.c)
   add_test(NAME threads_planted_race COMMAND test_threads race)
