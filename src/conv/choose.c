@@ -144,7 +144,7 @@ static pleat_status try_workspace(const conv_plan *plan, pleat_error *error)
 
 static pleat_status choose(search *s, conv_plan *plan, pleat_error *error)
 {
-    for (;;) {
+    for (pleat_status status = PLEAT_OK;;) {
         if (s->context->verbose)
             context_notice(s->context, "%s:", s->subject);
         const int64_t slab_bytes = min64(s->limit / 4, MAX_SLAB_BYTES);
@@ -152,9 +152,9 @@ static pleat_status choose(search *s, conv_plan *plan, pleat_error *error)
         if (s->count == 0 && conv_takes_slabs(s->whole))
             find_candidates(s, 0);
         if (s->count == 0)
-            return explain_no_plan(s, error);
+            return status == PLEAT_OK ? explain_no_plan(s, error) : status;
         *plan = for_real_team(s, &s->plans[pick(s)]);
-        const pleat_status status = try_workspace(plan, error);
+        status = try_workspace(plan, error);
         s->limit = conv_workspace_bytes(plan) * 3 / 4;
         if (status != PLEAT_ERROR_MEMORY || s->limit == 0)
             return status;
