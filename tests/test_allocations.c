@@ -244,6 +244,11 @@ static pleat_status train(made_things *made, const char *source, pleat_error *er
     return train_on(made, source, "idx", (pleat_model_options){0}, 2, error);
 }
 
+static pleat_status train_every_layer(made_things *made, const char *source, pleat_error *error)
+{
+    return train_on(made, source, "photos", (pleat_model_options){0}, 1, error);
+}
+
 static pleat_status resume(made_things *made, const char *path, pleat_error *error)
 {
     return train_on(made, "net.txt", "idx", (pleat_model_options){.checkpoint = path}, 3, error);
@@ -337,6 +342,7 @@ static void training(void **state)
 {
     refuse_each(train_and_save, "checkpoint");
     refuse_each(train, "small.txt");
+    refuse_each(train_every_layer, FIXTURES "/layers-v1.txt");
     refuse_each(resume, "trained");
     context_options.threads = 2;
     refuse_each(fine_tune, "trained");

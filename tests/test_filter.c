@@ -245,6 +245,23 @@ static void verifying_finds_a_wrong_value(void **state)
     free_case(&c);
 }
 
+static void integer_pixels_keep_their_values(void **state)
+{
+    const uint8_t bytes[] = {7, 255};
+    const uint16_t words[] = {7, 40000};
+    pleat_filter_bank *bank;
+    ASSERT_OK(pleat_filter_bank_create(1, 1, 1, (double[]){2}, &bank, &last_error));
+    pleat_filter_image image = {sizeof image, bytes, PLEAT_PIXEL_U8, .planes = 1, .h = 1, .w = 2};
+    float result[2];
+    ASSERT_OK(pleat_filter_array(plain_context(), &image, bank, result, NULL, NULL, &last_error));
+    assert_true(result[0] == 14 && result[1] == 510);
+    image.pixels = words;
+    image.type = PLEAT_PIXEL_U16;
+    ASSERT_OK(pleat_filter_array(plain_context(), &image, bank, result, NULL, NULL, &last_error));
+    assert_true(result[0] == 14 && result[1] == 80000);
+    pleat_filter_bank_destroy(bank);
+}
+
 static job_cost only_bytes(const void *problem, rank_split split)
 {
     return (job_cost){0, split_bytes_moved(problem, split, false)};
@@ -315,6 +332,7 @@ int main(int argc, char **argv)
         cmocka_unit_test(outliers_spoil_only_their_windows),
         cmocka_unit_test(requests_are_followed_or_refused),
         cmocka_unit_test(verifying_finds_a_wrong_value),
+        cmocka_unit_test(integer_pixels_keep_their_values),
         cmocka_unit_test(auto_takes_the_split_that_moves_less),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

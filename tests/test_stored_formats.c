@@ -1,0 +1,79 @@
+/* One network in each form that the first release stores. These files never change, and every
+ * release must open them. ONNX Runtime computed the logits. */
+#include "nn/model.h"
+#include "support.h"
+
+#define STORED(ending) FIXTURES "/layers-v1" ending
+
+enum { IMAGES = 2, CLASSES = 4 };
+
+static void assert_predicts(const char *source, const char *weights, double tolerance)
+{
+    pleat_context *context = plain_context();
+    const pleat_model_options options = {sizeof options, .weights = weights};
+    pleat_model *model;
+    ASSERT_OK(pleat_model_open(context, source, &options, &model, &last_error));
+    const pleat_model_info *info = pleat_model_get_info(model);
+    assert_int_equal(info->classes, CLASSES);
+    assert_string_equal(info->class_names[3], "éphémère");
+
+    pleat_dataset *images;
+    pleat_predictor *predictor;
+    pleat_tensor expected;
+    float logits[IMAGES * CLASSES];
+    ASSERT_OK(pleat_dataset_open_images(context, FIXTURES "/model-v1-images.npy", NULL, &images,
+                                        &last_error));
+    ASSERT_OK(pleat_predictor_create(context, model, IMAGES, &predictor, &last_error));
+    ASSERT_OK(pleat_predict(predictor, images, logits, &last_error));
+    ASSERT_OK(pleat_tensor_load(STORED("-logits.npy"), &expected, &last_error));
+    for (int i = 0; i < COUNT_OF(logits); i++)
+        ASSERT_NEAR(logits[i], expected.values[i], tolerance);
+    pleat_free(expected.values);
+    pleat_predictor_destroy(predictor);
+    pleat_dataset_destroy(images);
+    pleat_model_destroy(model);
+}
+
+static void a_model(void **state)
+{
+    assert_predicts(STORED(".safetensors"), NULL, 1e-5);
+    assert_predicts(STORED("-fp16.safetensors"), NULL, 1e-3);
+    assert_predicts(STORED("-bf16.safetensors"), NULL, 1e-2);
+}
+
+static void a_description(void **state)
+{
+    assert_predicts(STORED(".txt"), STORED(".safetensors"), 1e-5);
+}
+
+static void an_onnx_file(void **state)
+{
+    assert_predicts(STORED(".onnx"), NULL, 1e-5);
+}
+
+/* test_resume.c goes on from a checkpoint of AdamW. */
+static void a_checkpoint_of_sgd(void **state)
+{
+    const pleat_model_options options = {sizeof options, .checkpoint = STORED(".safetensors")};
+    pleat_model *model;
+    ASSERT_OK(pleat_model_open(plain_context(), options.checkpoint, &options, &model, &last_error));
+    assert_int_equal(pleat_model_get_info(model)->step, 3);
+    pleat_train_options recipe;
+    pleat_train_options_init(&recipe, sizeof recipe, model);
+    assert_true(recipe.resume && recipe.optimizer == PLEAT_SGD && recipe.nesterov);
+    assert_true(recipe.steps == 3 && recipe.batch == 8 && recipe.seed == 7);
+    assert_true(recipe.learning_rate == 0.5 && recipe.schedule == PLEAT_SCHEDULE_COSINE);
+    assert_true(model->run.moments[0][0] != 0);
+    pleat_model_destroy(model);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(a_model),
+        cmocka_unit_test(a_description),
+        cmocka_unit_test(an_onnx_file),
+        cmocka_unit_test(a_checkpoint_of_sgd),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
