@@ -1,6 +1,6 @@
 /* One convolution: two edge filters over an image that is dark on the left and bright on the right.
  *
- *     cc convolve.c -lpleat-conv
+ *     cc convolve.c $(pkg-config --cflags --libs pleat-conv)
  */
 #include <pleat/conv.h>
 #include <stdio.h>

@@ -1,6 +1,6 @@
 /* Trains LeNet-5 on images in memory: noisy pictures of a horizontal or a vertical bar.
  *
- *     cc train_from_memory.c -lpleat
+ *     cc train_from_memory.c $(pkg-config --cflags --libs pleat)
  */
 #include <pleat/pleat.h>
 #include <stdio.h>

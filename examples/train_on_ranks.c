@@ -1,4 +1,8 @@
-/* Trains LeNet-5 on all ranks of a communicator: mpirun -n 4 example-ranks DATA [SPLIT] */
+/* Trains LeNet-5 on all ranks of a communicator.
+ *
+ *     mpicc train_on_ranks.c $(pkg-config --cflags --libs pleat-mpi)
+ *     mpirun -n 4 ./a.out DATA [SPLIT]
+ */
 #include <pleat/mpi.h>
 #include <stdio.h>
 
