@@ -162,7 +162,7 @@ static pleat_status read_data(made_things *made, const char *path, pleat_error *
     float pixels[2 * 3 * 32 * 32];
     const pleat_tensor images = {4, {2, 3, info->h ? info->h : 5, info->w ? info->w : 5}, pixels};
     TRY(pleat_dataset_read(made->context, made->data, 0, &images, error));
-    digest_floats(made, pixels, 2 * 3 * images.shape[2] * images.shape[3]);
+    digest_floats(made, pixels, images.shape[2] * images.shape[3] * 2 * 3);
     for (int64_t i = 0; i < info->n; i++)
         digest_text(made, info->class_names[info->labels[i]]);
     made->digest += (double)(1000 * splits);

@@ -62,7 +62,8 @@ static int64_t pixel_under(const filter_case *c, int64_t at, int64_t tap, int64_
 {
     const int64_t centres[2][3] = {{taps / 2, 0, taps - 1}, {taps / 2, taps - 1, 0}};
     const int64_t offset = tap - centres[c->options.flip][c->options.mode];
-    return fold(c->options.boundary, c->options.flip ? at - offset : at + offset, n);
+    return fold((pleat_boundary)c->options.boundary, c->options.flip ? at - offset : at + offset,
+                n);
 }
 
 static double reference(const filter_case *c, int64_t f, int64_t plane, int64_t y, int64_t x)
