@@ -3,6 +3,7 @@
 
 #include "api/api.h"
 #include "base/memory.h"
+#include "base/system.h"
 #include "model/open.h"
 #include "nn/builtin.h"
 #include "plan/problem.h"

@@ -1,16 +1,21 @@
 #include "base/memory.h"
 
 #include <sys/mman.h>
-#include <unistd.h>
 
 #include "base/arith.h"
+#include "base/system.h"
 
 #define HUGE_PAGE (2 * MIB)
 
+bool memory_can_hold(int64_t bytes)
+{
+    /* Asking costs about as much as touching a megabyte. */
+    return bytes < 16 * MIB || bytes <= available_memory_bytes();
+}
+
 void *memory_alloc(int64_t bytes)
 {
-    /* An overcommitting system would grant more than it has, and kill the process later. */
-    if (bytes < 0 || bytes / sysconf(_SC_PAGESIZE) > sysconf(_SC_PHYS_PAGES))
+    if (bytes < 0 || !memory_can_hold(bytes))
         return NULL;
     const bool huge = bytes >= HUGE_PAGE;
     void *memory = NULL;

@@ -1,9 +1,14 @@
 /* Allocation. Everything here is released with free(). */
 #pragma once
 
+#include <stdbool.h>
 #include <stdint.h>
 #include <stdlib.h>
 #include <string.h>
+
+/* Whether the process may take so many bytes more. An overcommitting system grants more than it
+ * has, and kills the process later, so ask before growing a large block with realloc. */
+bool memory_can_hold(int64_t bytes);
 
 /* Aligned to a cache line, and on huge pages when large. NULL on failure or a negative size. */
 void *memory_alloc(int64_t bytes);

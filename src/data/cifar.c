@@ -7,7 +7,7 @@
 #include "base/memory.h"
 #include "data/formats.h"
 #include "io/directory.h"
-#include "io/reader.h"
+#include "io/text_file.h"
 
 enum { IMAGE_BYTES = 3 * 32 * 32 };
 
@@ -79,23 +79,17 @@ static pleat_status append_file(const char *path, text_buffer *records, const ci
     return status;
 }
 
-static pleat_status parse_names(const char *path, slice text, int classes, pleat_dataset *data,
+static pleat_status check_names(const char *path, const name_list *names, int classes,
                                 pleat_error *error)
 {
-    while (text.start && data->classes.count <= classes) {
-        const slice line = slice_trim(slice_cut_line(&text));
-        char name[256];
-        snprintf(name, sizeof name, "%.*s", (int)line.length, line.start);
-        if (!is_utf8(name) || names_find(&data->classes, name, 0) >= 0)
-            return FAIL(error, PLEAT_ERROR_DATA, "%s: class '%s' is repeated, or is not UTF-8",
-                        path, name);
-        if (name[0])
-            TRY(names_add(&data->classes, name, error));
-    }
-    if (data->classes.count != classes)
+    if (names->count != classes)
         return FAIL(error, PLEAT_ERROR_DATA,
                     "%s: does not name %d classes, one to a line; mend it, or remove it", path,
                     classes);
+    for (int64_t i = 0; i < classes; i++)
+        if (names_find(names, names->items[i], 0) < i)
+            return FAIL(error, PLEAT_ERROR_DATA, "%s: class '%s' is repeated", path,
+                        names->items[i]);
     return PLEAT_OK;
 }
 
@@ -108,16 +102,8 @@ static pleat_status name_classes(const char *beside, const cifar_kind *kind, ple
              kind->names_file);
     if (access(path.chars, F_OK) != 0)
         return dataset_count_classes(data, classes, error);
-    reader in;
-    text_buffer text = {0};
-    pleat_status status = reader_open(path.chars, &in, error);
-    if (status == PLEAT_OK)
-        status = reader_text(&in, MIB, &text, error);
-    if (status == PLEAT_OK)
-        status = parse_names(path.chars, slice_of(text.chars), classes, data, error);
-    reader_close(&in);
-    free(text.chars);
-    return status;
+    TRY(read_class_list(path.chars, &data->classes, error));
+    return check_names(path.chars, &data->classes, classes, error);
 }
 
 pleat_status load_cifar(const name_list *paths, pleat_dataset *data, pleat_error *error)

@@ -30,7 +30,9 @@ static pleat_status reserve(table *t, int64_t capacity, pleat_error *error)
     if (t->capacity <= t->data->n)
         return FAIL(error, PLEAT_ERROR_DATA, "%s: the images are over the limit of %d GiB",
                     t->csv.path, (int)(MAX_LOADED_BYTES >> 30));
-    void *grown = realloc(t->data->owned_pixels, (size_t)(t->capacity * image_bytes));
+    void *grown = memory_can_hold((t->capacity - t->data->n) * image_bytes)
+                      ? realloc(t->data->owned_pixels, (size_t)(t->capacity * image_bytes))
+                      : NULL;
     if (!grown)
         return FAIL_MEMORY(error, t->capacity * image_bytes, t->csv.path);
     t->data->pixels = t->data->owned_pixels = grown;
@@ -77,16 +79,16 @@ static pleat_status add_pixels(table *t, pleat_error *error)
 }
 
 /* Returns NULL, or what is wrong with the label. Numbers are spelled one way: 7.0 and 07 are 7. */
-static const char *spell_label(table *t, slice field, char name[static NAME_MAX + 1])
+static const char *spell_label(table *t, slice field, char name[static MAX_LABEL_BYTES + 1])
 {
     double value;
     if (csv_number(field, &value)) {
-        snprintf(name, NAME_MAX, "%.0f", value + 0.0);
+        snprintf(name, MAX_LABEL_BYTES, "%.0f", value + 0.0);
         return value == floor(value) && fabs(value) <= INT32_MAX
                    ? NULL
                    : "is not a whole number under 2^31; name the label's column in a header";
     }
-    if (field.length > NAME_MAX)
+    if (field.length > MAX_LABEL_BYTES)
         return "is longer than the limit of 255 bytes";
     size_t length = 0;
     for (int64_t i = 0; i < field.length; i++) {
@@ -105,7 +107,7 @@ static const char *spell_label(table *t, slice field, char name[static NAME_MAX 
 static pleat_status add_label(table *t, pleat_error *error)
 {
     const slice field = t->row.fields[t->columns.label];
-    char name[NAME_MAX + 1];
+    char name[MAX_LABEL_BYTES + 1];
     const char *fault = spell_label(t, field, name);
     if (fault)
         return FAIL(error, PLEAT_ERROR_DATA, "%s: line %" PRId64 ": the label '%.*s' %s",

@@ -4,6 +4,7 @@
 #include <math.h>
 #include <stdio.h>
 
+#include "base/limits.h"
 #include "base/memory.h"
 #include "base/random.h"
 #include "io/directory.h"
@@ -78,6 +79,14 @@ pleat_status dataset_alloc_labels(pleat_dataset *data, pleat_error *error)
     return data->labels ? PLEAT_OK : FAIL_MEMORY(error, data->n * 4, data->name);
 }
 
+pleat_status dataset_check_class_count(const pleat_dataset *data, int64_t count, pleat_error *error)
+{
+    if (count <= MAX_CLASSES)
+        return PLEAT_OK;
+    return FAIL(error, PLEAT_ERROR_DATA, "%s: %" PRId64 " classes are over the limit of %d",
+                data->name, count, MAX_CLASSES);
+}
+
 static pleat_status add_numbered_class(pleat_dataset *data, int64_t number, pleat_error *error)
 {
     char name[24];
@@ -87,6 +96,7 @@ static pleat_status add_numbered_class(pleat_dataset *data, int64_t number, plea
 
 pleat_status dataset_count_classes(pleat_dataset *data, int64_t count, pleat_error *error)
 {
+    TRY(dataset_check_class_count(data, count, error));
     for (int64_t i = 0; i < count; i++)
         TRY(add_numbered_class(data, i, error));
     return PLEAT_OK;
@@ -113,7 +123,7 @@ pleat_status dataset_number_classes(pleat_dataset *data, pleat_error *error)
         data->labels[i] = (int32_t)((int32_t *)bsearch(&data->labels[i], values, count,
                                                        sizeof *values, compare_labels) -
                                     values);
-    pleat_status status = PLEAT_OK;
+    pleat_status status = dataset_check_class_count(data, (int64_t)count, error);
     for (size_t i = 0; i < count && status == PLEAT_OK; i++)
         status = add_numbered_class(data, values[i], error);
     free(values);

@@ -53,6 +53,9 @@ void dataset_identify(pleat_dataset *data, size_t root_length);
 /* Takes room for data->n labels, all 0. */
 pleat_status dataset_alloc_labels(pleat_dataset *data, pleat_error *error);
 
+pleat_status dataset_check_class_count(const pleat_dataset *data, int64_t count,
+                                       pleat_error *error);
+
 /* Makes each distinct value of data->labels a class, in rising order, named by its number. */
 pleat_status dataset_number_classes(pleat_dataset *data, pleat_error *error);
 

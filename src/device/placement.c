@@ -10,18 +10,7 @@
 #include <unistd.h>
 
 #include "base/arith.h"
-
-file_line first_line(const char *path)
-{
-    file_line line = {""};
-    FILE *file = fopen(path, "re");
-    if (file) {
-        if (!fgets(line.chars, sizeof line.chars, file))
-            line.chars[0] = '\0';
-        fclose(file);
-    }
-    return line;
-}
+#include "base/system.h"
 
 int64_t quota_cores(void)
 {

@@ -15,10 +15,3 @@ placement placement_find(const comm *node);
 
 /* Cores' worth of time that the container may use, or 0 for no limit. */
 int64_t quota_cores(void);
-
-/* Of one of the system's small files; empty if it cannot be read. */
-typedef struct {
-    char chars[4096];
-} file_line;
-
-file_line first_line(const char *path);

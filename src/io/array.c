@@ -53,8 +53,9 @@ pleat_status array_read(reader *in, bool keep_bytes, file_array *array, pleat_er
     TRY(is_npy(in) ? npy_read_header(in, array, error) : idx_read_header(in, array, error));
     if (!checked_product(array->shape, array->rank, &array->count))
         return FAIL(error, PLEAT_ERROR_DATA,
-                    "%s: an array of %s is too large; the header may be damaged", in->path,
-                    format_sizes(array->shape, array->rank).chars);
+                    "%s: an array of %s is too large, over the limit of 2^42 elements; the header "
+                    "may be damaged",
+                    in->path, format_sizes(array->shape, array->rank).chars);
     const bool as_bytes =
         keep_bytes && array->type.kind == ELEMENT_UNSIGNED && array->type.size == 1;
     void *values = NULL;

@@ -7,7 +7,7 @@
 #include "base/memory.h"
 
 /* The delimiter is told from the first lines, which must reach past any titles. */
-enum { SAMPLED_LINES = 64, MAX_COLUMNS = 1 << 24 };
+enum { SAMPLED_LINES = 64 };
 
 static char find_delimiter(slice text)
 {
@@ -16,7 +16,7 @@ static char find_delimiter(slice text)
     int64_t counts[UINT8_MAX + 1] = {0}, most = 0;
     for (int lines = 0; text.start && lines < SAMPLED_LINES;) {
         const slice line = slice_trim(slice_cut_line(&text));
-        if (line.length > 0 && line.start[0] == '#' && slice_trim(text).length > 0)
+        if (line.length > 0 && line.start[0] == '#' && text.length > 0)
             continue; /* a comment's punctuation says nothing of the rows after it */
         bool quoted = false;
         for (int64_t i = 0; i < line.length; i++) {
@@ -39,9 +39,7 @@ pleat_status csv_read(reader *in, csv_file *csv, pleat_error *error)
     TRY(reader_text(in, MAX_LOADED_BYTES, &csv->text, error));
     csv->next = csv->text.chars;
     csv->end = csv->next + csv->text.length;
-    if (csv->end > csv->next && csv->end[-1] == '\x1a') /* DOS's end of file */
-        csv->end--;
-    csv->delimiter = find_delimiter((slice){csv->next, csv->end - csv->next});
+    csv->delimiter = find_delimiter(slice_trim((slice){csv->next, csv->end - csv->next}));
     return PLEAT_OK;
 }
 
@@ -115,9 +113,9 @@ static pleat_status next_field(csv_file *csv, slice *field, pleat_error *error)
 
 static pleat_status grow(const csv_file *csv, csv_row *row, pleat_error *error)
 {
-    if (row->capacity >= MAX_COLUMNS)
+    if (row->capacity >= MAX_CSV_COLUMNS)
         return FAIL(error, PLEAT_ERROR_DATA, "%s: line %" PRId64 " is over the limit of %d columns",
-                    csv->path, row->line, MAX_COLUMNS);
+                    csv->path, row->line, MAX_CSV_COLUMNS);
     const int64_t capacity = max64(2 * row->capacity, 1024);
     slice *grown = realloc(row->fields, (size_t)capacity * sizeof(slice));
     if (!grown)

@@ -1,7 +1,7 @@
 /* Rows and fields of delimited text, as spreadsheets, pandas and NumPy write it. */
 #pragma once
 
-#include "io/reader.h"
+#include "io/text_file.h"
 
 /* Start from {0}, and free `fields`. */
 typedef struct {

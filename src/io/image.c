@@ -25,7 +25,7 @@ pleat_status image_set_shape(image_job *job, image_shape shape, int value_bytes,
 pleat_status image_alloc_pixels(image_job *job, pleat_error *error)
 {
     const int64_t bytes = image_size(job->image.shape) * job->image.value_bytes;
-    job->image.pixels = malloc((size_t)bytes);
+    job->image.pixels = memory_can_hold(bytes) ? malloc((size_t)bytes) : NULL;
     return job->image.pixels ? PLEAT_OK : FAIL_MEMORY(error, bytes, job->path);
 }
 

@@ -5,10 +5,8 @@
 #include <stdbool.h>
 
 #include "base/error.h"
+#include "base/limits.h"
 #include "tensor/layout.h"
-
-/* About 134 million, which is 805 MB as 16-bit RGB. */
-#define MAX_IMAGE_PIXELS ((int64_t)1 << 27)
 
 typedef struct {
     image_shape shape; /* of 1 or 3 channels */

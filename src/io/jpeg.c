@@ -9,8 +9,7 @@
 
 #include "io/codec.h"
 
-/* Encoders write about ten scans, and each costs a pass over the whole image. */
-enum { MAX_SCANS = 500, EXIF_MARKER = JPEG_APP0 + 1 };
+enum { EXIF_MARKER = JPEG_APP0 + 1 };
 
 typedef struct {
     struct jpeg_decompress_struct jpeg;
@@ -53,10 +52,10 @@ static void on_message(j_common_ptr jpeg, int level)
 static void on_progress(j_common_ptr jpeg)
 {
     jpeg_decoder *d = jpeg->client_data;
-    if (d->jpeg.input_scan_number <= MAX_SCANS)
+    if (d->jpeg.input_scan_number <= MAX_JPEG_SCANS)
         return;
     d->status = FAIL(d->error, PLEAT_ERROR_DATA, "%s: a JPEG with over the limit of %d scans",
-                     d->job->path, MAX_SCANS);
+                     d->job->path, MAX_JPEG_SCANS);
     longjmp(d->failed, 1);
 }
 

@@ -1,9 +1,16 @@
-/* Building JSON. Jansson passes NULL along, so a failed allocation anywhere ends as a NULL result.
- * These consume their arguments. */
+/* Reading and building JSON. */
 #pragma once
 
 #include <jansson.h>
 #include <stdlib.h>
+
+#include "base/text.h"
+
+/* An object or an array, within the limits on JSON. Messages call it `what`. */
+pleat_status json_parse(slice text, const char *what, json_t **value, pleat_error *error);
+
+/* Jansson passes NULL along, so a failed allocation anywhere ends as a NULL result. These consume
+ * their arguments. */
 
 static inline json_t *json_appended(json_t *array, json_t *value)
 {

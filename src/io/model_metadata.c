@@ -35,7 +35,8 @@ char *preprocessing_to_json(const pleat_model *model)
 
 pleat_status classes_from_json(const char *text, pleat_model *model, pleat_error *error)
 {
-    json_t *list = json_loads(text, 0, NULL);
+    json_t *list;
+    TRY(json_parse(slice_of(text), KEY_CLASSES, &list, error));
     name_list names = {0};
     const int64_t count = (int64_t)json_array_size(list);
     bool valid =
@@ -69,7 +70,8 @@ static bool read_numbers(const json_t *list, float *values, int64_t count, bool 
 pleat_status preprocessing_from_json(const char *text, pleat_model *model, pleat_error *error)
 {
     preprocessing *p = &model->preprocessing;
-    json_t *object = json_loads(text, 0, NULL);
+    json_t *object;
+    TRY(json_parse(slice_of(text), KEY_PREPROCESSING, &object, error));
     const char *name = json_string_value(json_object_get(object, "standardize"));
     int kind = PLEAT_STANDARDIZE_CHANNEL;
     while (kind < COUNT_OF(standardize_names) &&

@@ -9,7 +9,7 @@
 #include "io/array.h"
 
 #define MAGIC "\x93NUMPY"
-enum { MAGIC_SIZE = 6, MAX_HEADER = 10000 };
+enum { MAGIC_SIZE = 6 };
 
 bool is_npy(const reader *in)
 {
@@ -65,9 +65,10 @@ static pleat_status parse_header(const char *path, const char *header, file_arra
                     path);
     if (order.length == 0 || !strchr("TF", order.start[0]) ||
         !parse_shape(value_of(header, "shape"), array))
-        return FAIL(error, PLEAT_ERROR_DATA,
-                    "%s: the .npy header is damaged, or has over %d axes or 2^31 entries on one",
-                    path, PLEAT_MAX_RANK);
+        return FAIL(
+            error, PLEAT_ERROR_DATA,
+            "%s: the .npy header is damaged, or is over the limit of %d axes of under 2^31 entries",
+            path, PLEAT_MAX_RANK);
     if (!parse_type(type, &array->type))
         return FAIL(
             error, PLEAT_ERROR_DATA,
@@ -86,11 +87,11 @@ pleat_status npy_read_header(reader *in, file_array *array, pleat_error *error)
         return FAIL(error, PLEAT_ERROR_DATA, "%s: unknown .npy version %d", in->path, version);
     uint32_t length = 0;
     TRY(reader_bytes(in, &length, version == 1 ? 2 : 4, error));
-    if (length > MAX_HEADER)
+    if (length > MAX_NPY_HEADER)
         return FAIL(error, PLEAT_ERROR_DATA,
                     "%s: the .npy header is longer than the limit of %d bytes", in->path,
-                    MAX_HEADER);
-    char header[MAX_HEADER + 1];
+                    MAX_NPY_HEADER);
+    char header[MAX_NPY_HEADER + 1];
     TRY(reader_bytes(in, header, length, error));
     header[length] = '\0';
     return parse_header(in->path, header, array, error);

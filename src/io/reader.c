@@ -147,90 +147,49 @@ pleat_status reader_finish(reader *in, pleat_error *error)
     return read_code(in) == Z_OK ? PLEAT_OK : read_error(in, error);
 }
 
+static pleat_status too_long(const reader *in, int64_t max_bytes, pleat_error *error)
+{
+    const bool huge = max_bytes >= GIB;
+    return FAIL(error, PLEAT_ERROR_DATA, "%s: longer than the limit of %.0f %s", in->path,
+                (double)max_bytes / (double)(huge ? GIB : MIB), huge ? "GiB" : "MiB");
+}
+
+static pleat_status check_expansion(const reader *in, pleat_error *error)
+{
+    if (in->member || in->position <= GZIP_RATIO_FREE_BYTES || gzdirect(in->file))
+        return PLEAT_OK;
+    const int64_t packed = gzoffset(in->file); /* negative in a pipe */
+    if (packed < 0 || in->position / MAX_GZIP_RATIO <= packed)
+        return PLEAT_OK;
+    return FAIL(error, PLEAT_ERROR_DATA,
+                "%s: unpacks to over the limit of %d times its size; if that is right, unpack it "
+                "first",
+                in->path, MAX_GZIP_RATIO);
+}
+
 pleat_status reader_rest(reader *in, int64_t max_bytes, text_buffer *bytes, pleat_error *error)
 {
+    const bool sized = in->most_bytes < INT64_MAX && (in->member || gzdirect(in->file));
+    int64_t wanted = sized ? max64(in->most_bytes - in->position, 0) + 1 : 64 * KIB;
+    if (sized && wanted - 1 > max_bytes - (int64_t)bytes->length)
+        return too_long(in, max_bytes, error);
     /* Growing by half keeps the copying linear. A read that falls short has reached the end. */
-    for (int64_t wanted = 0, got = 0; got == wanted;) {
+    for (bool more = true; more; wanted = (int64_t)bytes->length / 2 + 64 * KIB) {
         const int64_t length = (int64_t)bytes->length;
         if (length > max_bytes)
-            return FAIL(error, PLEAT_ERROR_DATA, "%s: longer than the limit of %" PRId64 " bytes",
-                        in->path, max_bytes);
-        wanted = min64(length / 2 + 64 * KIB, max_bytes + 1 - length);
-        char *grown = realloc(bytes->chars, (size_t)(length + wanted + 1));
+            return too_long(in, max_bytes, error);
+        TRY(check_expansion(in, error));
+        wanted = min64(wanted, max_bytes + 1 - length);
+        char *grown =
+            memory_can_hold(wanted) ? realloc(bytes->chars, (size_t)(length + wanted + 1)) : NULL;
         if (!grown)
             return FAIL_MEMORY(error, length + wanted, in->path);
-        got = read_some(in, (uint8_t *)grown + length, wanted);
+        const int64_t got = read_some(in, (uint8_t *)grown + length, wanted);
         grown[length + got] = '\0';
         *bytes = (text_buffer){grown, (size_t)(length + got), (size_t)(length + wanted + 1), false};
+        more = got == wanted;
     }
     return reader_finish(in, error);
-}
-
-static bool has_utf16_mark(const void *bytes, int64_t size)
-{
-    return size >= 2 && (memcmp(bytes, "\xff\xfe", 2) == 0 || memcmp(bytes, "\xfe\xff", 2) == 0);
-}
-
-static char *put_utf8(char *to, uint32_t point)
-{
-    static const uint8_t lead[] = {0, 0xc0, 0xe0, 0xf0};
-    int more = (point >= 0x80) + (point >= 0x800) + (point >= 0x10000);
-    *to++ = (char)(lead[more] | point >> 6 * more);
-    while (more-- > 0)
-        *to++ = (char)(0x80 | (point >> 6 * more & 0x3f));
-    return to;
-}
-
-static pleat_status convert_utf16(const char *path, text_buffer *text, pleat_error *error)
-{
-    const size_t capacity = text->length / 2 * 3 + 1;
-    char *utf8 = malloc(capacity), *end = utf8;
-    if (!utf8)
-        return FAIL_MEMORY(error, capacity, path);
-    const uint8_t *bytes = (const uint8_t *)text->chars;
-    const size_t high = bytes[0] == 0xff; /* which byte of a unit is the upper one */
-    uint32_t surrogate = 0;
-    for (size_t i = 2; i + 1 < text->length; i += 2) {
-        const uint32_t unit = (uint32_t)bytes[i + high] << 8 | bytes[i + 1 - high];
-        if (unit >> 10 == 0xd800 >> 10)
-            surrogate = unit & 0x3ff;
-        else if (unit >> 10 == 0xdc00 >> 10)
-            end = put_utf8(end, 0x10000 + (surrogate << 10 | (unit & 0x3ff)));
-        else
-            end = put_utf8(end, unit);
-    }
-    *end = '\0';
-    free(text->chars);
-    *text = (text_buffer){utf8, (size_t)(end - utf8), capacity, false};
-    return PLEAT_OK;
-}
-
-pleat_status reader_text(reader *in, int64_t max_bytes, text_buffer *text, pleat_error *error)
-{
-    TRY(reader_rest(in, max_bytes, text, error));
-    if (has_utf16_mark(text->chars, (int64_t)text->length))
-        TRY(convert_utf16(in->path, text, error));
-    const char *from = text->chars, *end = from + text->length;
-    char *to = text->chars;
-    for (from += strncmp(from, "\xef\xbb\xbf", 3) == 0 ? 3 : 0; from < end; from++) {
-        /* Text pasted from a web page has no-break spaces. */
-        const bool no_break_space = from[0] == '\xc2' && from[1] == '\xa0';
-        *to++ = no_break_space ? ' ' : *from;
-        from += no_break_space;
-    }
-    *to = '\0';
-    text->length = (size_t)(to - text->chars);
-    return PLEAT_OK;
-}
-
-bool reader_is_text(const reader *in)
-{
-    if (has_utf16_mark(in->head, in->head_size))
-        return true;
-    for (int64_t i = 0; i < in->head_size; i++)
-        if (in->head[i] < '\t' || (in->head[i] > '\r' && in->head[i] < ' ' && in->head[i] != 0x1a))
-            return false;
-    return true;
 }
 
 const char *reader_looks_like(const reader *in)

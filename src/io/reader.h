@@ -3,11 +3,9 @@
 
 #include <zlib.h>
 
+#include "base/limits.h"
 #include "base/text.h"
 #include "io/element.h"
-
-/* The most that one file may take in memory, once it is unpacked. */
-#define MAX_LOADED_BYTES ((int64_t)64 << 30)
 
 struct zip;
 struct zip_file;
@@ -38,14 +36,9 @@ pleat_status reader_skip(reader *in, int64_t bytes, pleat_error *error);
 /* Checks that nothing is left, and with that gzip's checksum. */
 pleat_status reader_finish(reader *in, pleat_error *error);
 
-/* Appends the rest of the content to `bytes`, and terminates it. */
+/* Appends the rest of the content to `bytes`, and terminates it. `max_bytes` is for all that
+ * `bytes` then holds. */
 pleat_status reader_rest(reader *in, int64_t max_bytes, text_buffer *bytes, pleat_error *error);
-
-/* The rest of the content as UTF-8 text, from UTF-8 or UTF-16, without a byte-order mark. */
-pleat_status reader_text(reader *in, int64_t max_bytes, text_buffer *text, pleat_error *error);
-
-/* Whether the content starts as text does, in UTF-16 or in an encoding that extends ASCII. */
-bool reader_is_text(const reader *in);
 
 /* What the content is, as in "an HTML page"; NULL if it is nothing that can be told. */
 const char *reader_looks_like(const reader *in);

@@ -5,9 +5,9 @@
 #include "base/arith.h"
 #include "base/memory.h"
 #include "comm/shared_file.h"
+#include "io/json.h"
 
 #define METADATA "__metadata__"
-#define MAX_HEADER 100000000 /* the format's own limit */
 
 bool is_safetensors(const reader *in)
 {
@@ -37,8 +37,7 @@ static bool parse_entry(json_t *entry, stored_tensor *tensor)
     json_int_t begin, end;
     if (json_unpack(entry, "{s:s, s:o, s:[II!]}", "dtype", &type, "shape", &shape, "data_offsets",
                     &begin, &end) ||
-        !json_is_array(shape) || json_array_size(shape) > PLEAT_MAX_RANK || begin < 0 ||
-        end < begin)
+        !json_is_array(shape) || begin < 0 || end < begin)
         return false;
     tensor->type = type_named(type);
     tensor->begin = begin;
@@ -71,6 +70,9 @@ static pleat_status list_tensors(const reader *in, safetensors *file, pleat_erro
             file->metadata = entry;
             continue;
         }
+        if (json_array_size(json_object_get(entry, "shape")) > PLEAT_MAX_RANK)
+            return FAIL(error, PLEAT_ERROR_DATA, "%s: tensor '%s' is over the limit of %d axes",
+                        in->path, name, PLEAT_MAX_RANK);
         file->tensors[file->count].name = name;
         if (!parse_entry(entry, &file->tensors[file->count++]))
             return FAIL(error, PLEAT_ERROR_DATA,
@@ -92,22 +94,21 @@ pleat_status safetensors_read_header(reader *in, safetensors *file, pleat_error 
         return reader_wrong_format(in, "a safetensors file", error);
     int64_t length;
     TRY(reader_bytes(in, &length, sizeof length, error));
-    if (length > MAX_HEADER)
+    if (length > MAX_SAFETENSORS_HEADER)
         return FAIL(error, PLEAT_ERROR_DATA, "%s: the header is longer than the limit of %d bytes",
-                    in->path, MAX_HEADER);
+                    in->path, MAX_SAFETENSORS_HEADER);
     TRY(reader_expect(in, length, error));
     char *text = memory_alloc(length);
     if (!text)
         return FAIL_MEMORY(error, length, in->path);
-    json_error_t problem;
-    const pleat_status status = reader_bytes(in, text, length, error);
-    if (status == PLEAT_OK)
-        file->header = json_loadb(text, (size_t)length, JSON_REJECT_DUPLICATES, &problem);
+    pleat_status status = reader_bytes(in, text, length, error);
+    if (status == PLEAT_OK) {
+        status = json_parse((slice){text, length}, "the header", &file->header, error);
+        if (status != PLEAT_OK)
+            error_prefix(error, "%s", in->path);
+    }
     free(text);
     TRY(status);
-    if (!file->header)
-        return FAIL(error, PLEAT_ERROR_DATA, "%s: the header is damaged: %s", in->path,
-                    problem.text);
     return list_tensors(in, file, error);
 }
 

@@ -91,7 +91,8 @@ static pleat_status take_object(json_t *object, pleat_model *model, pleat_error 
 
 pleat_status training_from_json(const char *text, pleat_model *model, pleat_error *error)
 {
-    json_t *object = json_loads(text, 0, NULL);
+    json_t *object;
+    TRY(json_parse(slice_of(text), KEY_TRAINING, &object, error));
     const pleat_status status = take_object(object, model, error);
     json_decref(object);
     return status;

@@ -5,9 +5,8 @@
 
 #include "base/memory.h"
 #include "data/dataset.h"
+#include "io/text_file.h"
 #include "model/opening.h"
-
-#define MAX_DESCRIPTION_BYTES MIB
 
 static image_shape overlaid(image_shape under, image_shape over)
 {
@@ -60,8 +59,7 @@ static pleat_status parse_builtin(opening *o, pleat_error *error)
 
 static pleat_status parse_file(opening *o, reader *in, pleat_error *error)
 {
-    const bool utf16 = in->head_size > 0 && in->head[0] >= 0xfe;
-    if (reader_looks_like(in) || (!utf16 && memchr(in->head, 0, (size_t)in->head_size)))
+    if (reader_looks_like(in) || !reader_is_text(in))
         return reader_wrong_format(in, "a saved model, an ONNX file or a model description", error);
     text_buffer text = {0};
     pleat_status status = reader_text(in, MAX_DESCRIPTION_BYTES, &text, error);

@@ -43,11 +43,11 @@ static slice next_word(slice *rest)
     const slice line = slice_trim(*rest);
     int64_t end = 0;
     for (; end < line.length; end++) {
-        const slice before = slice_trim((slice){line.start, end}),
-                    after = slice_trim((slice){line.start + end, line.length - end});
-        if (after.start != line.start + end && after.start[0] != '=' &&
-            !strchr("=,", before.start[before.length - 1]))
+        const slice after = slice_trim((slice){line.start + end, line.length - end});
+        const bool blank = after.start != line.start + end;
+        if (blank && after.start[0] != '=' && !strchr("=,", line.start[end - 1]))
             break;
+        end = after.start - line.start;
     }
     *rest = (slice){line.start + end, line.length - end};
     return (slice){line.start, end};

@@ -6,7 +6,6 @@
 #include "nn/graph.h"
 
 #define DESCRIPTION_VERSION 1
-#define MAX_DESCRIPTION_LINE 8192
 
 /* What a description may leave to the data; zeros where there are no data. */
 typedef struct {

@@ -3,13 +3,11 @@
 #pragma once
 
 #include "base/error.h"
+#include "base/limits.h"
 #include "comm/comm.h"
 #include "tensor/layout.h"
 
-#define MAX_NAME 96
-#define MAX_INPUTS 64
 #define MAX_NODE_PARAMS 4
-#define MAX_NODES 4096
 
 /* The settings of a node. Each op uses some; pairs are height then width. */
 typedef struct {

@@ -13,6 +13,10 @@ static pleat_status fill_model(pleat_model *model, bool with_weights, pleat_erro
 {
     const graph *g = &model->graph;
     const image_shape input = g->nodes[0].shape, output = graph_output(g);
+    if (input.c > MAX_INPUT_CHANNELS)
+        return FAIL(error, PLEAT_ERROR_UNSUPPORTED,
+                    "an input of %" PRId64 " channels is over the limit of %d", input.c,
+                    MAX_INPUT_CHANNELS);
     preprocessing *p = &model->preprocessing;
     model->weights = memory_zeroed(with_weights ? g->arena_floats : 0, sizeof(float));
     p->standardize = PLEAT_STANDARDIZE_CHANNEL;
@@ -152,7 +156,10 @@ void model_randomize(pleat_model *model, uint64_t seed)
 pleat_status model_set_classes(pleat_model *model, const name_list *names, pleat_error *error)
 {
     const image_shape output = graph_output(&model->graph);
-    const bool classifies = output.h * output.w == 1;
+    if (names->count > 0 && output.c > MAX_CLASSES)
+        return FAIL(error, PLEAT_ERROR_DATA, "%" PRId64 " outputs are over the limit of %d classes",
+                    output.c, MAX_CLASSES);
+    const bool classifies = output.h * output.w == 1 && output.c <= MAX_CLASSES;
     if (names->count > 0 && !classifies)
         return FAIL(
             error, PLEAT_ERROR_DATA,

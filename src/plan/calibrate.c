@@ -3,6 +3,7 @@
 #include <time.h>
 
 #include "base/memory.h"
+#include "base/system.h"
 #include "plan/hardware.h"
 
 /* Messages are as large and as many as those of the gradients' rings. Each buffer is larger than

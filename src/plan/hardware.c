@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include "base/arith.h"
+#include "base/system.h"
 #include "device/placement.h"
 
 pleat_status check_figure(const char *name, double value, double least, double most,
@@ -75,11 +76,4 @@ int64_t cache_bytes(int level)
             cache_property(index, "type").chars[0] != 'I')
             return strtol(cache_property(index, "size").chars, NULL, 10) * KIB;
     return 0;
-}
-
-int64_t machine_memory_bytes(void)
-{
-    const int64_t physical = sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE),
-                  limit = strtoll(first_line("/sys/fs/cgroup/memory.max").chars, NULL, 10);
-    return limit > 0 ? min64(limit, physical) : physical;
 }

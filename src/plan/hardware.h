@@ -15,9 +15,6 @@ pleat_hardware hardware_completed(const cpu_team *cpu, pleat_hardware given);
 
 int64_t cache_bytes(int level);
 
-/* The machine's memory, or the container's if that is less. */
-int64_t machine_memory_bytes(void);
-
 /* calibrate.c; see pleat_hardware_measure. */
 pleat_status hardware_measure(const pleat_context *context, double seconds,
                               pleat_hardware *hardware, pleat_error *error);

@@ -2,11 +2,9 @@
 
 #include "base/memory.h"
 #include "base/save.h"
+#include "io/onnx/census.h"
 #include "io/onnx/onnx.h"
 #include "io/safetensors.h"
-
-/* Protobuf's own limit. */
-#define MAX_MESSAGE_BYTES ((int64_t)INT32_MAX)
 
 /* ONNX has no magic number, but writers put fields in order: first the IR version, a small number,
  * then the tag of another field of Model. */
@@ -20,7 +18,7 @@ bool is_onnx(const reader *in)
 /* protobuf-c returns NULL for damage and for a lack of memory alike; this tells them apart. */
 static void *watched_alloc(void *exhausted, size_t size)
 {
-    void *memory = malloc(size);
+    void *memory = memory_can_hold((int64_t)size) ? malloc(size) : NULL;
     *(bool *)exhausted |= !memory && size > 0;
     return memory;
 }
@@ -35,7 +33,9 @@ pleat_status message_read(reader *in, Onnx__Model **message, pleat_error *error)
     text_buffer bytes = {0};
     bool exhausted = false;
     ProtobufCAllocator allocator = {watched_alloc, watched_free, &exhausted};
-    const pleat_status status = reader_rest(in, MAX_MESSAGE_BYTES, &bytes, error);
+    pleat_status status = reader_rest(in, MAX_ONNX_BYTES, &bytes, error);
+    if (status == PLEAT_OK)
+        status = check_census(in->path, (slice){bytes.chars, (int64_t)bytes.length}, error);
     if (status == PLEAT_OK)
         *message = onnx__model__unpack(&allocator, bytes.length, (const uint8_t *)bytes.chars);
     free(bytes.chars);
@@ -79,7 +79,7 @@ pleat_status message_save(const Onnx__Model *message, const void *weights, size_
                           const char *path, pleat_error *error)
 {
     const int64_t file_bytes = (int64_t)onnx__model__get_packed_size(message);
-    if (file_bytes > MAX_MESSAGE_BYTES)
+    if (file_bytes > MAX_ONNX_BYTES)
         return FAIL(error, PLEAT_ERROR_UNSUPPORTED,
                     "%s: the model takes %.2f GiB, and an ONNX file holds under 2; keep it as "
                     "safetensors",

@@ -5,9 +5,6 @@
 
 #include "io/onnx/importer.h"
 
-/* Folding is for shapes and small tensors, and a short file must not be able to fill memory. */
-#define MAX_FOLDED_NUMBERS (64 * MIB)
-
 const Onnx__Attribute *find_attribute(const importer *im, const char *name)
 {
     for (size_t i = 0; name && i < im->node->n_attribute; i++)
@@ -118,7 +115,9 @@ static pleat_status allocate_numbers(importer *im, value *v, pleat_error *error)
     const int64_t count = shape_count(&v->shape);
     im->folded += count;
     if (im->folded > MAX_FOLDED_NUMBERS)
-        return UNSUPPORTED(error, "a constant of %s is too large to fold", format_value(v).chars);
+        return UNSUPPORTED(
+            error, "a constant of %s is too large to fold; the limit is 2^26 numbers in all",
+            format_value(v).chars);
     v->numbers = region_alloc(&im->memory, count, sizeof(double));
     return v->numbers ? PLEAT_OK : FAIL_MEMORY(error, 8 * count, "a constant");
 }
