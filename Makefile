@@ -10,7 +10,7 @@ PYTHON ?= python3
 COMPILE = cmake --build $(BUILD) --parallel $(JOBS)
 MAKEFLAGS += --no-print-directory
 
-.PHONY: all configure setup demo test test-neon test-peers lint bench gpu-check install clean help
+.PHONY: all configure setup demo test test-neon test-peers lint fuzz bench gpu-check install clean help
 
 all: configure ## Build build/pleat and the libraries; installs nothing
 	@$(COMPILE)
@@ -49,6 +49,12 @@ lint: ## Check formatting, layering, clang-tidy, ruff and mypy
 	@scripts/setup.sh build mpi test lint
 	@$(MAKE) configure
 	@scripts/lint.sh $(BUILD)
+
+fuzz: ## Fuzz each parser for CPU_SECONDS (600) with Clang; ONLY=csv, onnx... picks some
+	@scripts/setup.sh build fuzz
+	@CC=clang cmake -S fuzz -B $(BUILD)/fuzz --log-level=WARNING
+	@cmake --build $(BUILD)/fuzz --parallel $(JOBS)
+	@fuzz/run.sh $(BUILD)/fuzz $(or $(CPU_SECONDS),600) $(JOBS) $(ONLY)
 
 bench: ## Run pleat beside PyTorch, oneDNN and FFTW; ONLY=lenet, conv, fft... picks parts
 	@scripts/setup.sh build mpi bench

@@ -8,7 +8,7 @@ echo "layering"
 scripts/check-layers.sh
 
 echo "clang-format"
-find include src cli examples tests bench \( -name '*.[ch]' -o -name '*.cl' \) -print0 | xargs -0 clang-format-14 --dry-run --Werror
+find include src cli examples tests fuzz bench \( -name '*.[ch]' -o -name '*.cl' \) -print0 | xargs -0 clang-format-14 --dry-run --Werror
 
 echo "ruff and mypy"
 tools=$build/lint-tools

@@ -12,6 +12,7 @@ fi
 has() { command -v "$1" >/dev/null; }
 has_library() { has pkg-config && pkg-config --exists "$1"; }
 has_header() { has "${CC:-cc}" && echo "#include <$1>" | "${CC:-cc}" -E -fopenmp - >/dev/null 2>&1; }
+has_libfuzzer() { has clang && compgen -G "$(clang -print-runtime-dir)/libclang_rt.fuzzer*" >/dev/null; }
 
 packages=()
 missing=()
@@ -56,6 +57,10 @@ for group in "$@"; do
             need libopenmpi-dev "MPI's headers" has mpicc
             need openmpi-bin mpirun has mpirun
         fi
+        ;;
+    fuzz)
+        need clang Clang has clang
+        need libclang-rt-dev libFuzzer has_libfuzzer
         ;;
     neon)
         need gcc-aarch64-linux-gnu "GCC for aarch64" has aarch64-linux-gnu-gcc

@@ -44,6 +44,9 @@ if(CMOCKA_FOUND AND PLEAT_TRAINER)
     add_test(NAME ${name} COMMAND ${name})
   endforeach()
 
+  target_sources(test_fuzz_inputs PRIVATE ../fuzz/parsers.c)
+  target_compile_definitions(test_fuzz_inputs PRIVATE FUZZ_INPUTS="${PROJECT_SOURCE_DIR}/fuzz/inputs")
+
   add_dependencies(tests pleat-cli example-train pleat-conv-static)
   add_test(NAME example-train COMMAND example-train)
   set_tests_properties(example-train PROPERTIES PASS_REGULAR_EXPRESSION "accuracy: (100|9[5-9])%")
