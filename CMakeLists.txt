@@ -73,9 +73,10 @@ if(PLEAT_TRAINER)
   pkg_check_modules(JANSSON REQUIRED IMPORTED_TARGET jansson>=2.11)
   pkg_check_modules(DATA_FORMATS REQUIRED IMPORTED_TARGET libpng>=1.6.31 libjpeg libzip>=1.0
                     libtiff-4>=4.1)
+  pkg_check_modules(UTF8PROC REQUIRED IMPORTED_TARGET libutf8proc>=2.2)
   include(cmake/Onnx.cmake)
   set(all_dependencies ${conv_dependencies} ZLIB::ZLIB PkgConfig::JANSSON PkgConfig::DATA_FORMATS
-      PkgConfig::PROTOBUF_C)
+      PkgConfig::PROTOBUF_C PkgConfig::UTF8PROC)
   pleat_objects(trainer_objects "${all_dependencies}" src/nn/*.c src/nn/*/*.c src/io/*.c
                 src/data/*.c src/dist/*.c src/model/*.c src/train/*.c src/api/data.c src/api/model.c
                 src/api/network.c src/api/run.c src/filter/*.c src/api/filter.c src/plan/*.c
@@ -86,7 +87,7 @@ if(PLEAT_TRAINER)
 
   file(GLOB cli_sources CONFIGURE_DEPENDS cli/*.c)
   add_executable(pleat-cli ${cli_sources})
-  target_link_libraries(pleat-cli PRIVATE pleat-static PkgConfig::JANSSON)
+  target_link_libraries(pleat-cli PRIVATE pleat-static PkgConfig::JANSSON PkgConfig::UTF8PROC)
   set_target_properties(pleat-cli PROPERTIES OUTPUT_NAME pleat)
   install(TARGETS pleat-cli)
 

@@ -39,41 +39,6 @@ void take_rank_flags(const arguments *args, pleat_train_options *options)
     options->no_overlap = !given_or(args->overlap, 1);
 }
 
-/* Cuts `text` into its lines that are not blank, and returns how many there are. */
-static int64_t cut_names(char *text, const char **names)
-{
-    int64_t count = 0;
-    char *rest = NULL;
-    text += strncmp(text, "\xef\xbb\xbf", 3) == 0 ? 3 : 0;
-    for (char *line = strtok_r(text, "\r\n", &rest); line; line = strtok_r(NULL, "\r\n", &rest)) {
-        line += strspn(line, " \t");
-        for (char *end = strchr(line, '\0'); end > line && strchr(" \t", end[-1]);)
-            *--end = '\0';
-        if (line[0])
-            names[count++] = line;
-    }
-    return count;
-}
-
-static pleat_status name_classes(const char *path, pleat_model *model, pleat_error *error)
-{
-    char *text;
-    size_t size;
-    TRY(read_whole_file(path, &text, &size, error));
-    const char **names = calloc(size / 2 + 1, sizeof *names);
-    pleat_error cause = {PLEAT_ERROR_DATA, "not UTF-8 text with a name on each line"};
-    pleat_status status =
-        !names ? OUT_OF_MEMORY(&cause, "the names")
-        : strlen(text) < size
-            ? PLEAT_ERROR_DATA
-            : pleat_model_name_classes(model, names, cut_names(text, names), &cause);
-    if (status != PLEAT_OK)
-        status = FAILURE(error, PLEAT_ERROR_DATA, "%s: %s", path, cause.message);
-    free(names);
-    free(text);
-    return status;
-}
-
 pleat_status open_for_inference(const arguments *args, pleat_context *context,
                                 const pleat_model_options *options, pleat_model **model,
                                 pleat_error *error)
@@ -82,7 +47,7 @@ pleat_status open_for_inference(const arguments *args, pleat_context *context,
     if (!pleat_model_get_info(*model)->trained)
         print_notice(NULL, "this model is untrained, and its weights are random; give the file "
                            "that 'pleat train --out' saved, or --init WEIGHTS");
-    return args->classes ? name_classes(args->classes, *model, error) : PLEAT_OK;
+    return args->classes ? pleat_model_load_class_names(*model, args->classes, error) : PLEAT_OK;
 }
 
 /* Returns the path's last name, or NULL if its folder does not exist. */

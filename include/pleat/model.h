@@ -85,6 +85,10 @@ PLEAT_API const pleat_model_info *pleat_model_get_info(const pleat_model *model)
 PLEAT_API pleat_status pleat_model_name_classes(pleat_model *model, const char *const *names,
                                                 int64_t count, pleat_error *error);
 
+/* The same from a text file with a name on each line. */
+PLEAT_API pleat_status pleat_model_load_class_names(pleat_model *model, const char *path,
+                                                    pleat_error *error);
+
 /* Finds out, before long work, whether the model takes these images and knows their classes. */
 PLEAT_API pleat_status pleat_model_check_data(const pleat_model *model, const pleat_dataset *data,
                                               pleat_error *error);

@@ -3,6 +3,8 @@
 
 #include "api/api.h"
 #include "data/preprocess.h"
+#include "io/class_name.h"
+#include "io/text_file.h"
 #include "model/open.h"
 #include "model/save.h"
 #include "nn/builtin.h"
@@ -95,7 +97,7 @@ static pleat_status list_names(const char *const *names, int64_t count, name_lis
         if (!names[i] || !is_utf8(names[i]))
             return FAIL(error, PLEAT_ERROR_ARGUMENT, "class name %" PRId64 " is NULL or not UTF-8",
                         i);
-        TRY(names_add(list, names[i], error));
+        TRY(names_add_tidy(list, names[i], error));
     }
     return PLEAT_OK;
 }
@@ -110,6 +112,22 @@ pleat_status pleat_model_name_classes(pleat_model *model, const char *const *nam
                     count, model->classes.count);
     name_list list = {0};
     pleat_status status = list_names(names, count, &list, error);
+    if (status == PLEAT_OK)
+        status = model_set_classes(model, &list, error);
+    names_free(&list);
+    return status;
+}
+
+pleat_status pleat_model_load_class_names(pleat_model *model, const char *path, pleat_error *error)
+{
+    REQUIRE(model);
+    REQUIRE(path);
+    name_list list = {0};
+    pleat_status status = read_class_list(path, &list, error);
+    if (status == PLEAT_OK && list.count != model->classes.count)
+        status = FAIL(error, PLEAT_ERROR_DATA,
+                      "%s: there are %" PRId64 " names for %" PRId64 " classes; give one to a line",
+                      path, list.count, model->classes.count);
     if (status == PLEAT_OK)
         status = model_set_classes(model, &list, error);
     names_free(&list);

@@ -5,6 +5,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "base/memory.h"
 #include "data/formats.h"
 #include "io/directory.h"
 
@@ -112,10 +113,6 @@ static pleat_status skip_to_data(csv_file *csv, csv_row *header, csv_row *row, p
                     csv->path, doubtful_line);
     if (2 * header->count <= row->count) /* just a title */
         header->count = 0;
-    if (header->count > 0 && header->count != row->count)
-        return FAIL(error, PLEAT_ERROR_DATA,
-                    "%s: line %" PRId64 " has %" PRId64 " columns, but the header has %" PRId64,
-                    csv->path, row->line, row->count, header->count);
     return PLEAT_OK;
 }
 
@@ -156,22 +153,103 @@ static void place_label(const csv_row *header, const csv_row *row, bool wants_la
         columns->label = odd_last && !odd_first ? last : first;
 }
 
+/* Gives the pixels' columns their places from left to right, and returns the shape that they make.
+ * With `names`, only columns that are named as pixels count. */
+static image_shape list_pixels(const csv_row *names, csv_columns *columns)
+{
+    int32_t count = 0;
+    for (int64_t i = 0; i < columns->count; i++) {
+        const bool is_pixel =
+            i >= columns->first && i != columns->label && (!names || names_pixel(names->fields[i]));
+        columns->pixels[i] = is_pixel ? count++ : NO_COLUMN;
+        if (is_pixel || i == columns->label)
+            columns->needed = i + 1;
+    }
+    return square_image_of(count);
+}
+
+/* Cuts the number off the end of a name such as pixel7; -1 if it has none. */
+static int64_t cut_number(slice *name)
+{
+    const char *end = name->start + name->length;
+    while (names_pixel(*name))
+        name->length--;
+    const char *digits = name->start + name->length;
+    int64_t number;
+    return slice_to_sizes((slice){digits, end - digits}, &number, 1) ? number : -1;
+}
+
+/* Whether the pixels' names are one word with each number of a run, which starts at *least. */
+static bool is_numbered(const csv_row *header, const csv_columns *columns, bool *seen,
+                        int64_t *least)
+{
+    const int64_t size = image_size(columns->shape);
+    int64_t most = 0;
+    slice word = {0};
+    *least = INT64_MAX;
+    for (int64_t i = 0; i < columns->count; i++) {
+        if (columns->pixels[i] == NO_COLUMN)
+            continue;
+        slice name = header->fields[i];
+        const int64_t number = cut_number(&name);
+        word = word.start ? word : name;
+        if (number < 0 || seen[number % size] || name.length != word.length ||
+            memcmp(name.start, word.start, (size_t)word.length) != 0)
+            return false;
+        seen[number % size] = true;
+        *least = min64(*least, number);
+        most = max64(most, number);
+    }
+    return most - *least == size - 1;
+}
+
+/* A table whose columns were sorted by name has pixel10 before pixel2. */
+static pleat_status order_pixels(const char *path, const csv_row *header, csv_columns *columns,
+                                 pleat_error *error)
+{
+    bool *seen = memory_zeroed(image_size(columns->shape), sizeof *seen);
+    if (!seen)
+        return FAIL_MEMORY(error, image_size(columns->shape), path);
+    int64_t least;
+    const bool numbered = is_numbered(header, columns, seen, &least);
+    free(seen);
+    for (int64_t i = 0; numbered && i < columns->count; i++) {
+        slice name = header->fields[i];
+        if (columns->pixels[i] != NO_COLUMN)
+            columns->pixels[i] = (int32_t)(cut_number(&name) - least);
+    }
+    return PLEAT_OK;
+}
+
 static pleat_status interpret(const char *path, const csv_row *header, const csv_row *row,
                               bool wants_labels, csv_columns *columns, pleat_error *error)
 {
-    *columns = (csv_columns){.count = row->count, .label = NO_COLUMN, .first_line = row->line};
-    if (header->count > 0)
-        columns->header = header->text;
+    const bool named = header->count > 0;
+    *columns = (csv_columns){.count = named ? header->count : row->count,
+                             .label = NO_COLUMN,
+                             .header = named ? header->text : (slice){"", 0},
+                             .first_line = row->line};
     TRY(read_names(path, header, columns, error));
-    if (columns->label == NO_COLUMN)
+    const bool label_is_named = columns->label != NO_COLUMN;
+    if (!label_is_named && row->count == columns->count)
         place_label(header, row, wants_labels, columns);
-    columns->shape = square_image_of(row->count - columns->first - (columns->label != NO_COLUMN));
+    columns->pixels = memory_zeroed(columns->count, sizeof *columns->pixels);
+    if (!columns->pixels)
+        return FAIL_MEMORY(error, 4 * columns->count, path);
+    columns->shape = list_pixels(NULL, columns);
+    if (columns->shape.c == 0 && label_is_named)
+        columns->shape = list_pixels(header, columns);
+    if (row->count > columns->count ||
+        row->count < (columns->shape.c ? columns->needed : columns->count))
+        return FAIL(error, PLEAT_ERROR_DATA,
+                    "%s: line %" PRId64 " has %" PRId64 " columns, but the header has %" PRId64,
+                    path, row->line, row->count, header->count);
     if (columns->shape.c == 0)
         return FAIL(error, PLEAT_ERROR_DATA,
                     "%s: line %" PRId64 " has %" PRId64 " columns, which are not a label and the "
                     "pixels of a square grey or RGB image, as 785 are for 28x28",
                     path, row->line, row->count);
-    return PLEAT_OK;
+    return named ? order_pixels(path, header, columns, error) : PLEAT_OK;
 }
 
 pleat_status csv_find_columns(csv_file *csv, bool wants_labels, csv_row *row, csv_columns *columns,
@@ -189,11 +267,12 @@ pleat_status csv_has_labels(const char *path, bool *has_labels, pleat_error *err
 {
     csv_file csv;
     csv_row row = {0};
-    csv_columns columns;
+    csv_columns columns = {0};
     pleat_status status = csv_open(path, &csv, error);
     if (status == PLEAT_OK)
         status = csv_find_columns(&csv, true, &row, &columns, error);
     *has_labels = status == PLEAT_OK && columns.label != NO_COLUMN;
+    free(columns.pixels);
     free(row.fields);
     csv_close(&csv);
     return status;

@@ -8,8 +8,10 @@
 
 typedef struct {
     int64_t count;
+    int64_t needed;     /* a row may end after so many, since the rest are not used */
     int64_t first;      /* columns before this hold row numbers, or nothing */
-    int64_t label;      /* or NO_COLUMN; all others from `first` on are pixels */
+    int64_t label;      /* or NO_COLUMN */
+    int32_t *pixels;    /* which pixel each column holds, or NO_COLUMN; free it even on failure */
     bool label_is_sure; /* and not just taken to come first */
     image_shape shape;
     slice header;       /* its whole text; empty if there is none */

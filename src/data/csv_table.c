@@ -4,11 +4,13 @@
 #include <stdio.h>
 
 #include "base/memory.h"
+#include "data/classes.h"
 #include "data/csv_columns.h"
 #include "data/formats.h"
 #include "io/directory.h"
 
-#define MISSING_VALUES "NA N/A #N/A NaN null"
+#define MISSING_VALUES \
+    "NA N/A <NA> NaN null inf -inf Infinity #N/A #DIV/0! #NAME? #NULL! #NUM! #REF! #VALUE!"
 
 typedef struct {
     csv_file csv;
@@ -19,7 +21,8 @@ typedef struct {
     bool has_fractions;
     int64_t first_wide_line; /* with a value that is no byte */
     name_list labels;        /* of each row */
-    bool has_text_labels;
+    int64_t text_labels;     /* those that are not numbers */
+    int64_t first_text_row, first_text_line;
 } table;
 
 /* Makes room for `capacity` images of the data set's present type. */
@@ -55,24 +58,28 @@ static pleat_status add_pixels(table *t, pleat_error *error)
     pleat_dataset *data = t->data;
     if (data->n == t->capacity)
         TRY(reserve(t, data->n + data->n / 2 + 1, error));
-    int64_t at = data->n * image_size(data->shape);
-    for (int64_t i = t->columns.first; i < t->columns.count; i++) {
-        double value;
-        if (i == t->columns.label)
+    const int64_t size = image_size(data->shape);
+    for (int64_t i = t->columns.first; i < t->columns.needed; i++) {
+        if (t->columns.pixels[i] == NO_COLUMN)
             continue;
-        if (!csv_number(t->row.fields[i], &value))
+        const slice field = t->row.fields[i];
+        const int64_t at = data->n * size + t->columns.pixels[i];
+        double value;
+        if (!csv_number(field, &value))
             return FAIL(error, PLEAT_ERROR_DATA,
                         "%s: line %" PRId64 ", column %" PRId64 ": '%.*s' is not a number",
-                        t->csv.path, t->row.line, i + 1, SLICE_ARGS(t->row.fields[i]));
-        if (data->type == PLEAT_PIXEL_U8 && value >= 0 && value <= UINT8_MAX &&
-            value == (uint8_t)value) {
-            ((uint8_t *)data->owned_pixels)[at++] = (uint8_t)value;
+                        t->csv.path, t->row.line, i + 1, SLICE_ARGS(field));
+        const bool is_byte = value >= 0 && value <= UINT8_MAX && value == (uint8_t)value;
+        if (!is_byte || field.length > 3)
+            csv_note_marks(&t->csv, field, t->row.line);
+        if (data->type == PLEAT_PIXEL_U8 && is_byte) {
+            ((uint8_t *)data->owned_pixels)[at] = (uint8_t)value;
             continue;
         }
         if (data->type == PLEAT_PIXEL_U8)
-            TRY(widen(t, at, error));
+            TRY(widen(t, (data->n + 1) * size, error));
         t->has_fractions = t->has_fractions || value != floor(value);
-        ((float *)data->owned_pixels)[at++] = (float)value;
+        ((float *)data->owned_pixels)[at] = (float)value;
     }
     data->n++;
     return PLEAT_OK;
@@ -83,6 +90,7 @@ static const char *spell_label(table *t, slice field, char name[static MAX_LABEL
 {
     double value;
     if (csv_number(field, &value)) {
+        csv_note_marks(&t->csv, field, t->row.line);
         snprintf(name, MAX_LABEL_BYTES, "%.0f", value + 0.0);
         return value == floor(value) && fabs(value) <= INT32_MAX
                    ? NULL
@@ -96,7 +104,10 @@ static const char *spell_label(table *t, slice field, char name[static MAX_LABEL
         i += field.start[i] == '"' && i + 1 < field.length && field.start[i + 1] == '"';
     }
     name[length] = '\0';
-    t->has_text_labels = true;
+    if (t->text_labels++ == 0) {
+        t->first_text_row = t->labels.count;
+        t->first_text_line = t->row.line;
+    }
     if (length == 0 || is_among(name, MISSING_VALUES))
         return "is missing; give it, or remove the row";
     if (strcspn(name, "\r\n") < length)
@@ -121,7 +132,7 @@ static pleat_status add_row(table *t, bool labelled, pleat_error *error)
     const slice header = t->columns.header, text = t->row.text;
     if (header.length == text.length && memcmp(header.start, text.start, (size_t)text.length) == 0)
         return PLEAT_OK;
-    if (t->row.count != t->columns.count)
+    if (t->row.count < t->columns.needed || t->row.count > t->columns.count)
         return FAIL(error, PLEAT_ERROR_DATA,
                     "%s: line %" PRId64 " has %" PRId64 " columns, but line %" PRId64
                     " has %" PRId64 "; mend it, or remove it",
@@ -179,12 +190,20 @@ static bool label_seems_last(const pleat_dataset *data)
     return false;
 }
 
-static pleat_status make_classes(const table *t, pleat_error *error)
+static pleat_status make_classes(const pleat_context *context, const table *t, pleat_error *error)
 {
     pleat_dataset *data = t->data;
     TRY(dataset_alloc_labels(data, error));
-    if (t->has_text_labels)
-        return classes_from_names(&t->labels, data, error);
+    if (t->text_labels > 0 && 2 * t->text_labels < data->n)
+        context_notice(context,
+                       "%s: line %" PRId64
+                       ": most labels are numbers, but '%s' is not; it is taken "
+                       "as a class of its own",
+                       data->name, t->first_text_line, t->labels.items[t->first_text_row]);
+    if (t->text_labels > 0) {
+        TRY(classes_from_names(&t->labels, data, error));
+        return dataset_tidy_classes(context, false, data, error);
+    }
     for (int64_t i = 0; i < data->n; i++)
         data->labels[i] = (int32_t)strtol(t->labels.items[i], NULL, 10);
     TRY(dataset_number_classes(data, error));
@@ -228,13 +247,14 @@ static pleat_status read_table(const pleat_context *context, table *t, bool want
         TRY(add_row(t, labelled, error));
         TRY(csv_next_row(&t->csv, &t->row, error));
     }
+    TRY(csv_check_marks(&t->csv, error));
     if (t->data->type == PLEAT_PIXEL_F32 && !t->has_fractions)
         return FAIL(error, PLEAT_ERROR_DATA,
                     "%s: line %" PRId64 " has a pixel outside 0 to 255, so the scale is unknown; "
                     "write pixels as 0 to 255, or as fractions",
                     t->csv.path, t->first_wide_line);
     if (labelled)
-        TRY(make_classes(t, error));
+        TRY(make_classes(context, t, error));
     return t->data->shape.c == 3 ? order_channels(context, t->data, error) : PLEAT_OK;
 }
 
@@ -248,6 +268,7 @@ pleat_status load_csv(const pleat_context *context, const char *path, bool wants
     if (status == PLEAT_OK)
         status = read_table(context, &t, wants_labels, error);
     names_free(&t.labels);
+    free(t.columns.pixels);
     free(t.row.fields);
     csv_close(&t.csv);
     return status;

@@ -7,6 +7,7 @@
 #include "base/limits.h"
 #include "base/memory.h"
 #include "base/random.h"
+#include "io/class_name.h"
 #include "io/directory.h"
 
 void dataset_clear(pleat_dataset *data)
@@ -165,11 +166,12 @@ static pleat_status name_classes(const pleat_images *images, pleat_dataset *data
 {
     for (int64_t i = 0; i < images->classes; i++) {
         const char *name = images->class_names[i];
-        if (!name || !is_utf8(name) || names_find(&data->classes, name, 0) >= 0)
+        if (name && is_utf8(name))
+            TRY(names_add_tidy(&data->classes, name, error));
+        if (data->classes.count == i || names_find(&data->classes, data->classes.items[i], 0) < i)
             return FAIL(error, PLEAT_ERROR_ARGUMENT,
                         "class name %" PRId64 " is NULL, not UTF-8, or the same as an earlier one",
                         i);
-        TRY(names_add(&data->classes, name, error));
     }
     for (int64_t i = 0; i < data->n; i++)
         if (data->labels[i] < 0 || data->labels[i] >= images->classes)

@@ -3,6 +3,7 @@
 #include <stdio.h>
 
 #include "base/memory.h"
+#include "data/classes.h"
 #include "data/formats.h"
 #include "io/directory.h"
 #include "io/image.h"
@@ -50,6 +51,7 @@ static pleat_status label_files(const pleat_context *context, const char *path, 
         label += i == ends[label];
         data->labels[i] = (int32_t)label;
     }
+    TRY(dataset_tidy_classes(context, true, data, error));
     int64_t strays = 0;
     for (int64_t i = 0; i < in->files.count; i++)
         strays += passes_for_image(in->files.items[i]);

@@ -1,6 +1,7 @@
 #include "data/preprocess.h"
 
 #include "base/memory.h"
+#include "data/classes.h"
 #include "data/render.h"
 #include "data/statistics.h"
 
@@ -105,6 +106,11 @@ pleat_status match_classes(const pleat_model *model, const pleat_dataset *data, 
         map[i] = (int32_t)names_find(&model->classes, data->classes.items[i], i);
         if (map[i] < 0) {
             free(map);
+            const char *alike = find_lookalike(&model->classes, data->classes.items[i]);
+            if (alike)
+                return FAIL(error, PLEAT_ERROR_DATA,
+                            "%s: class '%s' is not one of the model's, which has '%s'; spell it so",
+                            data->name, data->classes.items[i], alike);
             return FAIL(error, PLEAT_ERROR_DATA, "%s: class '%s' is not one of the model's",
                         data->name, data->classes.items[i]);
         }

@@ -99,6 +99,15 @@ static pleat_status measure_matrix(csv_file csv, csv_row *row, int64_t *r, int64
               : FAIL(error, PLEAT_ERROR_DATA, "%s: is empty; it needs a matrix", csv.path);
 }
 
+/* pandas writes 0, 1, 2... above a matrix. */
+static bool numbers_columns(const csv_row *row)
+{
+    for (int64_t j = 0; j < row->count; j++)
+        if (!slice_equals(row->fields[j], format_sizes(&j, 1).chars))
+            return false;
+    return row->count >= 3;
+}
+
 static pleat_status parse_matrix(csv_file *csv, csv_row *row, pleat_filter_bank **bank,
                                  pleat_error *error)
 {
@@ -108,10 +117,17 @@ static pleat_status parse_matrix(csv_file *csv, csv_row *row, pleat_filter_bank 
     (*bank)->is_matrix = true;
     for (int64_t i = 0; i < r; i++) {
         TRY(next_matrix_row(csv, row, error));
-        for (int64_t j = 0; j < s; j++)
+        if (i == 0 && r == s + 1 && numbers_columns(row))
+            return FAIL(error, PLEAT_ERROR_DATA,
+                        "%s: line %" PRId64 " could be a header that numbers the columns; remove "
+                        "it, or write its 0 as 0.0 if it holds weights",
+                        csv->path, row->line);
+        for (int64_t j = 0; j < s; j++) {
             parse_weight(row->fields[j], &(*bank)->weights[i * s + j]);
+            csv_note_marks(csv, row->fields[j], row->line);
+        }
     }
-    return PLEAT_OK;
+    return csv_check_marks(csv, error);
 }
 
 static pleat_status read_content(reader *in, pleat_filter_bank **bank, pleat_error *error)

@@ -2,17 +2,19 @@
 
 #include <inttypes.h>
 #include <math.h>
+#include <strings.h>
 
 #include "base/arith.h"
 #include "base/memory.h"
+
+/* Commas come late, since they may also be decimal marks. */
+#define DELIMITERS "\t;|,"
 
 /* The delimiter is told from the first lines, which must reach past any titles. */
 enum { SAMPLED_LINES = 64 };
 
 static char find_delimiter(slice text)
 {
-    /* Commas come late, since they may also be decimal marks. */
-    static const char choices[] = "\t;|,";
     int64_t counts[UINT8_MAX + 1] = {0}, most = 0;
     for (int lines = 0; text.start && lines < SAMPLED_LINES;) {
         const slice line = slice_trim(slice_cut_line(&text));
@@ -25,9 +27,9 @@ static char find_delimiter(slice text)
         }
         lines += line.length > 0;
     }
-    for (const char *c = choices; *c; c++)
+    for (const char *c = DELIMITERS; *c; c++)
         most = max64(most, counts[(uint8_t)*c]);
-    for (const char *c = choices; *c && 16 * most > counts[' ']; c++)
+    for (const char *c = DELIMITERS; *c && 16 * most > counts[' ']; c++)
         if (2 * counts[(uint8_t)*c] >= most)
             return *c;
     return ' ';
@@ -39,7 +41,15 @@ pleat_status csv_read(reader *in, csv_file *csv, pleat_error *error)
     TRY(reader_text(in, MAX_LOADED_BYTES, &csv->text, error));
     csv->next = csv->text.chars;
     csv->end = csv->next + csv->text.length;
-    csv->delimiter = find_delimiter(slice_trim((slice){csv->next, csv->end - csv->next}));
+    /* Excel takes the delimiter from a first line such as sep=; */
+    const char *text = csv->next;
+    if (csv->text.length > 5 && strncasecmp(text, "sep=", 4) == 0 && strchr(DELIMITERS, text[4]) &&
+        strchr("\r\n", text[5])) {
+        csv->delimiter = text[4];
+        csv->next += 5;
+    } else {
+        csv->delimiter = find_delimiter(slice_trim((slice){text, csv->end - text}));
+    }
     return PLEAT_OK;
 }
 
@@ -190,4 +200,40 @@ bool csv_number(slice field, double *value)
     /* Rounding to a float makes 2.550000000000000000e+02 whole again. */
     *value = sign * (exponent == 0 ? digits : (float)(digits * pow(10, exponent)));
     return at == end && whole + decimals > 0 && isfinite((float)*value);
+}
+
+void csv_note_marks(csv_file *csv, slice number, int64_t line)
+{
+    const char *at = number.start, *end = at + number.length;
+    while (at < end && (*at < '0' || *at > '9') && *at != '.' && *at != ',')
+        at++;
+    const bool starts_with_zero = at < end && *at == '0';
+    double unused = 0;
+    const int64_t whole = read_digits(&at, end, &unused);
+    if (at == end || (*at != '.' && *at != ','))
+        return;
+    mark_usage *usage = *at++ == '.' ? &csv->point : &csv->comma;
+    if (starts_with_zero || whole < 1 || whole > 3 || end - at != 3 ||
+        read_digits(&at, end, &unused) != 3)
+        usage->is_decimal = true;
+    else if (!usage->doubtful.start)
+        *usage = (mark_usage){usage->is_decimal, number, line};
+}
+
+pleat_status csv_check_marks(const csv_file *csv, pleat_error *error)
+{
+    const mark_usage *point = &csv->point, *comma = &csv->comma;
+    const bool mixed = (point->is_decimal || point->doubtful.start) &&
+                       (comma->is_decimal || comma->doubtful.start);
+    /* Semicolons are what spreadsheets use where the comma is the decimal mark. */
+    const bool lone_comma = !comma->is_decimal && csv->delimiter != ';';
+    const mark_usage *suspect = comma->doubtful.start && (mixed || lone_comma) ? comma
+                                : point->doubtful.start && mixed               ? point
+                                                                               : NULL;
+    if (!suspect)
+        return PLEAT_OK;
+    return FAIL(error, PLEAT_ERROR_DATA,
+                "%s: line %" PRId64 ": '%.*s' could have decimals or thousands; write numbers "
+                "with a decimal point, and no mark between thousands",
+                csv->path, suspect->line, SLICE_ARGS(suspect->doubtful));
 }

@@ -5,10 +5,11 @@
 #include <inttypes.h>
 
 #include "base/memory.h"
+#include "io/class_name.h"
 
 static bool is_text_byte(uint8_t c)
 {
-    return c >= ' ' || (c >= '\t' && c <= '\r') || c == 0x1a;
+    return c >= ' ' || (c >= '\t' && c <= '\r') || c == 0x1a || c == 0x1b;
 }
 
 /* Whether the head is characters below 256 in UTF-16, with their lower byte at offset `low`. */
@@ -141,7 +142,7 @@ static pleat_status add_lines(const char *path, slice text, name_list *names, pl
         if (!is_utf8(memcpy(name, line.start, (size_t)line.length)))
             return FAIL(error, PLEAT_ERROR_DATA,
                         "%s: line %" PRId64 " is not UTF-8; save the file as UTF-8", path, number);
-        TRY(names_add(names, name, error));
+        TRY(names_add_tidy(names, name, error));
     }
     return PLEAT_OK;
 }

@@ -12,5 +12,5 @@ bool reader_is_text(const reader *in);
  * are, since a title or a comment may be in any encoding. Free the text even on failure. */
 pleat_status reader_text(reader *in, int64_t max_bytes, text_buffer *text, pleat_error *error);
 
-/* Adds the name on each line that is not blank, without the blanks around it. */
+/* Adds the name on each line that is not blank, tidied as io/class_name.h says. */
 pleat_status read_class_list(const char *path, name_list *names, pleat_error *error);
