@@ -83,18 +83,19 @@ __attribute__((format(printf, 3, 4))) void describe_error(pleat_error *error, pl
             return tried;                  \
     } while (0)
 
-/* Users' text, made safe for a terminal. */
+void print_notice(void *unused, const char *text);
+
+/* NaN and infinities become null. */
+json_t *json_number(double value);
+json_t *json_class_names(const pleat_model *model);
+
+/* escape.c. Users' text, with '?' for whatever a terminal might obey. Any path fits. */
 typedef struct {
-    char chars[1024];
+    char chars[4608];
 } printable_text;
 
 printable_text printable(const char *text);
-void print_notice(void *unused, const char *text);
-
-/* JSON for any text, and for any number; NaN and infinities become null. */
 json_t *json_text(const char *text);
-json_t *json_number(double value);
-json_t *json_class_names(const pleat_model *model);
 
 /* Prints the object on one line, and frees it. NULL stands for a lack of memory. */
 pleat_status print_json(json_t *object, pleat_error *error);

@@ -16,11 +16,12 @@ static const char style[] =
 
 void html_text(FILE *out, const char *text)
 {
-    for (const unsigned char *c = (const unsigned char *)text; *c; c++) {
+    const printable_text safe = printable(text);
+    for (const char *c = safe.chars; *c; c++) {
         if (*c == '<' || *c == '>' || *c == '&' || *c == '"' || *c == '\'')
             fprintf(out, "&#%d;", *c);
         else
-            putc(*c < ' ' ? '?' : *c, out);
+            putc(*c, out);
     }
 }
 
