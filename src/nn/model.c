@@ -6,8 +6,19 @@
 
 #include "base/memory.h"
 #include "base/random.h"
+#include "base/system.h"
 #include "nn/builtin.h"
 #include "nn/op.h"
+
+/* Of the `bytes` that something needs in all, `taken` are held already. */
+static pleat_status check_room(const char *what, int64_t bytes, int64_t taken, pleat_error *error)
+{
+    if (memory_can_hold(bytes - taken))
+        return PLEAT_OK;
+    return FAIL(error, PLEAT_ERROR_MEMORY,
+                "out of memory: %s needs %.1f MiB, and this process can have %.1f MiB for it", what,
+                (double)bytes / MIB, (double)(available_memory_bytes() + taken) / MIB);
+}
 
 static pleat_status fill_model(pleat_model *model, bool with_weights, pleat_error *error)
 {
@@ -17,6 +28,8 @@ static pleat_status fill_model(pleat_model *model, bool with_weights, pleat_erro
         return FAIL(error, PLEAT_ERROR_UNSUPPORTED,
                     "an input of %" PRId64 " channels is over the limit of %d", input.c,
                     MAX_INPUT_CHANNELS);
+    if (with_weights)
+        TRY(check_room("the model", float_bytes(g->arena_floats), 0, error));
     preprocessing *p = &model->preprocessing;
     model->weights = memory_zeroed(with_weights ? g->arena_floats : 0, sizeof(float));
     p->standardize = PLEAT_STANDARDIZE_CHANNEL;
@@ -204,10 +217,14 @@ pleat_status model_start_run(pleat_model *model, const pleat_train_options *reci
                              pleat_error *error)
 {
     forget_run(model);
-    for (int i = 0; i < (recipe->optimizer == PLEAT_ADAMW ? 2 : 1); i++) {
+    const int moments = recipe->optimizer == PLEAT_ADAMW ? 2 : 1;
+    const int64_t bytes = float_bytes(model->graph.arena_floats);
+    TRY(check_room("the model, with its gradients and its optimizer's state,",
+                   (2 + moments) * bytes, bytes, error));
+    for (int i = 0; i < moments; i++) {
         model->run.moments[i] = memory_zeroed(model->graph.arena_floats, sizeof(float));
         if (!model->run.moments[i])
-            return FAIL_MEMORY(error, float_bytes(model->graph.arena_floats), "the optimizer");
+            return FAIL_MEMORY(error, bytes, "the optimizer");
     }
     return model_keep_recipe(model, recipe, error);
 }

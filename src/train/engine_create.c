@@ -30,11 +30,13 @@ static pleat_status allocate(engine *e, pleat_error *error)
     e->nchw_floats = round_up(e->chunk * max64(image_size(e->input), image_size(e->output)), LINE);
     e->frame_floats = e->net.arena_floats + e->nchw_floats + gradient_floats;
     const int64_t floats = e->frames * e->frame_floats + slots * gradient_floats;
-    e->memory = floats_alloc(floats);
+    /* The trainer's gradient is yet to be taken. */
+    const int64_t bytes = float_bytes(floats + (e->setup.training ? e->gradient_floats : 0));
+    e->memory = memory_can_hold(bytes) ? floats_alloc(floats) : NULL;
     e->slot_starts = memory_zeroed(slots + 1, sizeof *e->slot_starts);
     e->losses = memory_zeroed(slots, sizeof *e->losses);
     if (!e->memory || !e->slot_starts || !e->losses)
-        return FAIL_MEMORY(error, float_bytes(floats), "a batch of this size");
+        return FAIL_MEMORY(error, bytes, "a batch of this size");
     e->partials = e->memory + e->frames * e->frame_floats;
     floats_zero(e->partials, slots * gradient_floats);
     for (int frame = 1; frame <= e->frames; frame++)
