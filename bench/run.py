@@ -9,6 +9,7 @@ import algorithm_map
 import convolution
 import cudnn
 import filtering
+import loading
 import networks
 import planning
 import ranks
@@ -34,6 +35,7 @@ PARTS = {
     "scaling": scaling.table,
     "traffic": planning.traffic,
     "plan": planning.predictions,
+    "loading": loading.growth,
     "gpu": cudnn.compare,
     "map": algorithm_map.draw,
 }

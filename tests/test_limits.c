@@ -1,4 +1,5 @@
 /* Files over a limit are refused with that limit, within a second of processor time and 256 MB. */
+#include <arpa/inet.h>
 #include <unistd.h>
 #include <zlib.h>
 
@@ -80,19 +81,27 @@ static void tables_and_batches(void **state)
     assert_refused("data f", "limit of 500 times its size");
 }
 
-static void images(void **state)
+static void write_swollen_png(uint32_t side)
 {
-    enum { IHDR = 12, CRC = 29 };
+    enum { IHDR = 12, WIDTH = 16, HEIGHT = 20, CRC = 29 };
     size_t size;
     write_flat_png("f", 1, 1, 0);
     uint8_t *png = (uint8_t *)read_file("f", &size);
-    png[IHDR + 6] = png[IHDR + 10] = 0x80;
-    for (int i = 0; i < 4; i++)
-        png[CRC + i] = (uint8_t)(crc32(0, png + IHDR, CRC - IHDR) >> (24 - 8 * i));
+    memcpy(png + WIDTH, &(uint32_t){htonl(side)}, 4);
+    memcpy(png + HEIGHT, png + WIDTH, 4);
+    memcpy(png + CRC, &(uint32_t){htonl((uint32_t)crc32(0, png + IHDR, CRC - IHDR))}, 4);
     write_file("f", png, size);
     free(png);
-    assert_refused("data f", "32769x32769 pixels are over the limit");
+}
 
+static void images(void **state)
+{
+    write_swollen_png(20000);
+    assert_refused("data f", "20000x20000 pixels are over the limit");
+    write_swollen_png(INT32_MAX);
+    assert_refused("data f", "limit of 1000000 pixels on a side");
+
+    size_t size;
     write_jpeg("f", 1, 1, (jpeg_style){JCS_GRAYSCALE, JCS_GRAYSCALE, true, 0}, (uint8_t[]){0});
     char *jpeg = read_file("f", &size), *frame = jpeg;
     while (memcmp(frame, "\xff\xc2", 2) != 0)

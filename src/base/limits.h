@@ -19,7 +19,8 @@
 #define MAX_CLASSES (1 << 20)
 #define MAX_CLASS_LIST_BYTES (64 * MIB)
 #define MAX_IMAGE_PIXELS ((int64_t)1 << 27) /* 805 MB as 16-bit RGB */
-#define MAX_JPEG_SCANS 500                  /* each costs a pass over the whole image */
+#define MAX_PNG_SIDE 1000000
+#define MAX_JPEG_SCANS 500 /* each costs a pass over the whole image */
 
 /* Graphs and their descriptions. */
 #define MAX_NODES 4096 /* with the input */

@@ -4,6 +4,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <string.h>
+#include <sys/statvfs.h>
 #include <unistd.h>
 
 #include "base/arith.h"
@@ -62,6 +63,12 @@ pleat_status shared_file_begin(const comm *group, const char *path, shared_file 
 /* Not posix_fallocate, which writes every block where the file system cannot reserve. */
 pleat_status shared_file_reserve(const shared_file *file, int64_t size, pleat_error *error)
 {
+    /* A claim that fails fills the disk first, if only for a moment. */
+    struct statvfs disk;
+    if (!file->pending.in_place && fstatvfs(file->pending.fd, &disk) == 0 && disk.f_blocks > 0 &&
+        (double)size > (double)disk.f_bfree * (double)disk.f_frsize)
+        return FAIL(error, PLEAT_ERROR_IO, "%s: cannot write %.1f MiB: %s", file->path,
+                    (double)size / MIB, strerror(ENOSPC));
 #ifdef __linux__
     if (!file->pending.in_place && fallocate(file->pending.fd, 0, 0, size) != 0 &&
         (errno == ENOSPC || errno == EDQUOT || errno == EFBIG))

@@ -3,16 +3,24 @@
 #include "base/arith.h"
 #include "base/memory.h"
 
-static void column_to_row_major(const file_array *array, size_t size, const char *from, char *to)
+/* A band of the first axis at a time, so that the rows being written stay in cache. */
+static inline void column_to_row_major(const file_array *array, int64_t size, const char *from,
+                                       char *to)
 {
-    int64_t index[PLEAT_MAX_RANK] = {0};
-    for (int64_t i = 0; i < array->count; i++) {
-        int64_t at = 0;
-        for (int axis = 0; axis < array->rank; axis++)
-            at = at * array->shape[axis] + index[axis];
-        memcpy(to + (size_t)at * size, from + (size_t)i * size, size);
-        for (int axis = 0; axis < array->rank && ++index[axis] == array->shape[axis]; axis++)
-            index[axis] = 0;
+    enum { BAND = 256 };
+    const int64_t rows = array->shape[0], row_size = array->count / rows;
+    for (int64_t first = 0; first < rows; first += BAND) {
+        int64_t index[PLEAT_MAX_RANK] = {0};
+        for (int64_t column = 0; column < row_size; column++) {
+            int64_t at = 0;
+            for (int axis = 1; axis < array->rank; axis++)
+                at = at * array->shape[axis] + index[axis];
+            for (int64_t row = first; row < min64(first + BAND, rows); row++)
+                memcpy(to + (row * row_size + at) * size, from + (column * rows + row) * size,
+                       (size_t)size);
+            for (int axis = 1; axis < array->rank && ++index[axis] == array->shape[axis]; axis++)
+                index[axis] = 0;
+        }
     }
 }
 
@@ -34,12 +42,15 @@ static pleat_status read_values(reader *in, const file_array *array, size_t size
     TRY(size == 1 ? reader_bytes(in, *values, bytes, error)
                   : reader_floats(in, array->type, *values, array->count, error));
     TRY(reader_finish(in, error));
-    if (!array->column_major)
+    if (!array->column_major || array->count == 0)
         return PLEAT_OK;
     void *ordered = memory_alloc(bytes);
     if (!ordered)
         return FAIL_MEMORY(error, bytes, in->path);
-    column_to_row_major(array, size, *values, ordered);
+    if (size == 1) /* a constant size spares a call for each element */
+        column_to_row_major(array, 1, *values, ordered);
+    else
+        column_to_row_major(array, sizeof(float), *values, ordered);
     free(*values);
     *values = ordered;
     return PLEAT_OK;

@@ -35,6 +35,8 @@ static void on_warning(png_structp png, const char *message)
 static pleat_status read_header(png_decoder *d)
 {
     png_init_io(d->png, d->job->file);
+    /* libpng would call a file past its own limit on sides merely invalid. */
+    png_set_user_limits(d->png, PNG_UINT_31_MAX, PNG_UINT_31_MAX);
     png_read_info(d->png, d->info);
     png_uint_32 exif_size;
     png_bytep exif;
@@ -43,6 +45,9 @@ static pleat_status read_header(png_decoder *d)
     const image_shape shape = {png_get_color_type(d->png, d->info) & PNG_COLOR_MASK_COLOR ? 3 : 1,
                                png_get_image_height(d->png, d->info),
                                png_get_image_width(d->png, d->info)};
+    if (max64(shape.h, shape.w) > MAX_PNG_SIDE)
+        return FAIL(d->error, PLEAT_ERROR_DATA, "%s: a PNG over the limit of %d pixels on a side",
+                    d->job->path, MAX_PNG_SIDE);
     return image_set_shape(d->job, shape, png_get_bit_depth(d->png, d->info) == 16 ? 2 : 1,
                            d->error);
 }

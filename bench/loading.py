@@ -1,0 +1,121 @@
+"""How the time and memory of opening a data set grow, from MNIST's size to ten times that."""
+
+import gzip
+import io
+import os
+import resource
+import struct
+import tempfile
+from collections.abc import Callable
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+from PIL import Image
+
+from harness import Bench, output_of, print_table
+
+IMAGES = 60_000
+DISTINCT = 1_000
+ROUNDS = 3
+
+RANDOM = np.random.default_rng(0)
+# As in MNIST, a fifth of the pixels are lit.
+PIXELS = RANDOM.integers(256, size=(DISTINCT, 28, 28), dtype=np.uint8)
+PIXELS[RANDOM.random(PIXELS.shape) > 0.2] = 0
+LABELS = (np.arange(DISTINCT) % 10).astype(np.uint8)
+
+
+def repeated(array: NDArray[np.uint8], count: int) -> NDArray[np.uint8]:
+    return np.concatenate([array] * (count // DISTINCT))
+
+
+def write_pieces(path: Path, head: bytes, piece: bytes, times: int) -> None:
+    """Gzip members may be joined, so a piece is packed only once."""
+    if path.suffix == ".gz":
+        head, piece = gzip.compress(head), gzip.compress(piece)
+    with path.open("wb") as file:
+        file.writelines([head, *[piece] * times])
+
+
+def write_idx(folder: Path, count: int, ending: str = "") -> None:
+    for role, array in (("images", PIXELS), ("labels", LABELS)):
+        head = struct.pack(f">HBB{array.ndim}I", 0, 8, array.ndim, count, *array.shape[1:])
+        write_pieces(folder / f"train-{role}{ending}", head, array.tobytes(), count // DISTINCT)
+
+
+def write_npy(folder: Path, count: int, column_major: bool = False) -> None:
+    images = repeated(PIXELS, count)
+    np.save(folder / "x_train.npy", np.asfortranarray(images) if column_major else images)
+    np.save(folder / "y_train.npy", repeated(LABELS, count))
+
+
+def write_npz(folder: Path, count: int) -> None:
+    np.savez(folder / "a.npz", x_train=repeated(PIXELS, count), y_train=repeated(LABELS, count))
+
+
+def write_csv(folder: Path, count: int) -> None:
+    rows = io.BytesIO()
+    np.savetxt(rows, np.column_stack([LABELS, PIXELS.reshape(DISTINCT, -1)]), "%d", ",")
+    write_pieces(folder / "train.csv", b"", rows.getvalue(), count // DISTINCT)
+
+
+def write_cifar(folder: Path, count: int) -> None:
+    """As many bytes as the others have, in a quarter as many images."""
+    records = np.column_stack([LABELS, np.resize(PIXELS, (DISTINCT, 3 * 32 * 32))])
+    write_pieces(folder / "data_batch_1.bin", b"", records.tobytes(), count // DISTINCT // 4)
+
+
+def write_images(folder: Path, count: int) -> None:
+    """Hard links to a thousand files, which spares the disk."""
+    for label in range(10):
+        (folder / str(label)).mkdir()
+    for i in range(count):
+        path = f"{folder}/{i % 10}/{i}.png"
+        if i < DISTINCT:
+            Image.fromarray(PIXELS[i]).save(path)
+        else:
+            os.link(f"{folder}/{i % 10}/{i % DISTINCT}.png", path)
+
+
+FORMATS: dict[str, Callable[[Path, int], None]] = {
+    "IDX": write_idx,
+    "IDX, gzipped": lambda folder, count: write_idx(folder, count, ".gz"),
+    ".npy": write_npy,
+    ".npy, column-major": lambda folder, count: write_npy(folder, count, True),
+    ".npz": write_npz,
+    "CSV": write_csv,
+    "CIFAR": write_cifar,
+    "PNG files": write_images,
+}
+
+
+def children_seconds() -> float:
+    usage = resource.getrusage(resource.RUSAGE_CHILDREN)
+    return usage.ru_utime + usage.ru_stime
+
+
+def measure(bench: Bench, write: Callable[[Path, int], None], count: int) -> tuple[float, float]:
+    """The least seconds of processor time, and the peak MiB, of `pleat data`."""
+    with tempfile.TemporaryDirectory() as name:
+        folder, peak = Path(name, "data"), Path(name, "peak")
+        folder.mkdir()
+        write(folder, count)
+        timer = ["/usr/bin/time", "--format=%M", f"--output={peak}"]
+        seconds = []
+        for _ in range(ROUNDS):
+            before = children_seconds()
+            output_of(*timer, bench.build / "pleat", "data", folder, "--threads=1")
+            seconds.append(children_seconds() - before)
+        return min(seconds), int(peak.read_text()) / 1024
+
+
+def growth(bench: Bench) -> None:
+    rows = []
+    for name, write in FORMATS.items():
+        (seconds, mib), (more_seconds, more_mib) = (
+            measure(bench, write, count) for count in (IMAGES, 10 * IMAGES)
+        )
+        times = (f"{seconds:.2f}", f"{more_seconds:.2f}", f"{more_seconds / seconds:.1f}")
+        rows.append([name, *times, f"{mib:.0f}", f"{more_mib:.0f}", f"{more_mib / mib:.1f}"])
+    print_table(["Format", "s, 1x", "s, 10x", "Ratio", "MiB, 1x", "MiB, 10x", "Ratio"], rows)
