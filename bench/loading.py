@@ -10,10 +10,9 @@ from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
+from harness import Bench, output_of, print_table
 from numpy.typing import NDArray
 from PIL import Image
-
-from harness import Bench, output_of, print_table
 
 IMAGES = 60_000
 DISTINCT = 1_000

@@ -46,6 +46,14 @@ static void npy_in_column_major_order(void **state)
 {
     write_npy("columns.npy", "|u1", "True", "(2, 3, 2)", "\0\6\2\x08\4\x0a\1\7\3\x09\5\x0b", 12);
     assert_values("columns.npy", (float[]){0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11}, 48);
+
+    /* More rows than are turned at once. */
+    uint8_t columns[2][300];
+    float rows[300][2];
+    for (int i = 0; i < 600; i++)
+        rows[i / 2][i % 2] = columns[i % 2][i / 2] = (uint8_t)(i % 251);
+    write_npy("columns.npy", "|u1", "True", "(300, 2)", columns, sizeof columns);
+    assert_values("columns.npy", rows[0], sizeof rows);
 }
 
 static void a_saved_tensor_loads_the_same(void **state)

@@ -116,11 +116,13 @@ pleat_status dataset_tidy_classes(const pleat_context *context, bool keeps_order
 const char *find_lookalike(const name_list *known, const char *name)
 {
     name_list folded = {0};
-    pleat_status status = PLEAT_OK;
-    for (int64_t i = 0; i <= known->count && status == PLEAT_OK; i++)
-        status = names_add_folded(&folded, i < known->count ? known->items[i] : name, NULL);
-    const int64_t found =
-        status == PLEAT_OK ? names_find(&folded, folded.items[known->count], 0) : known->count;
+    const char *found = NULL;
+    bool going = names_add_folded(&folded, name, NULL) == PLEAT_OK;
+    for (int64_t i = 0; i < known->count && going && !found; i++) {
+        going = names_add_folded(&folded, known->items[i], NULL) == PLEAT_OK;
+        if (going && strcmp(folded.items[i + 1], folded.items[0]) == 0)
+            found = known->items[i];
+    }
     names_free(&folded);
-    return found < known->count ? known->items[found] : NULL;
+    return found;
 }
