@@ -1,5 +1,7 @@
 #include "io/json.h"
 
+#include <errno.h>
+
 #include "base/limits.h"
 
 /* Jansson takes tens of bytes for each value, so they are counted first. */
@@ -40,11 +42,25 @@ pleat_status json_parse(slice text, const char *what, json_t **value, pleat_erro
         return status;
     }
     json_error_t problem;
+    errno = 0;
     *value = json_loadb(text.start, (size_t)text.length, JSON_REJECT_DUPLICATES, &problem);
     if (*value)
         return PLEAT_OK;
-    /* Jansson leaves most failed allocations undescribed. */
-    return !problem.text[0] || json_error_code(&problem) == json_error_out_of_memory
-               ? FAIL_MEMORY(error, 16 * text.length, what)
-               : FAIL(error, PLEAT_ERROR_DATA, "%s is damaged: %s", what, problem.text);
+    /* Jansson describes most failed allocations as bad tokens, or not at all. */
+    return errno == ENOMEM ? FAIL_MEMORY(error, 16 * text.length, what)
+                           : FAIL(error, PLEAT_ERROR_DATA, "%s is damaged: %s", what, problem.text);
+}
+
+/* json_dumps would leave out a key for which it could not grow its buffer. */
+char *json_to_text(json_t *value, int digits)
+{
+    const size_t flags = JSON_COMPACT | JSON_REAL_PRECISION((size_t)digits);
+    const size_t length = json_dumpb(value, NULL, 0, flags);
+    char *text = length > 0 ? calloc(length + 1, 1) : NULL;
+    if (text && json_dumpb(value, text, length, flags) != length) {
+        free(text);
+        text = NULL;
+    }
+    json_decref(value);
+    return text;
 }

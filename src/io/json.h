@@ -29,12 +29,7 @@ static inline json_t *json_with(json_t *object, const char *key, json_t *value)
 }
 
 /* `digits` is 9 to bring floats back exactly, and 17 for doubles. Free the text. */
-static inline char *json_to_text(json_t *value, int digits)
-{
-    char *text = json_dumps(value, JSON_COMPACT | JSON_REAL_PRECISION((size_t)digits));
-    json_decref(value);
-    return text;
-}
+char *json_to_text(json_t *value, int digits);
 
 static inline json_t *json_from_owned_text(char *text)
 {

@@ -65,9 +65,11 @@ pleat_status npz_load(const char *path, const char *member, bool keep_bytes, fil
     TRY(open_archive(path, &archive, error));
     const member_name name = npz_name(path, member);
     reader in;
+    errno = 0;
     pleat_status status = reader_open_member(archive, member, name.chars, &in, error);
     if (status == PLEAT_OK)
         status = array_read(&in, keep_bytes, array, error);
+    status = unless_out_of_memory(status, name.chars, error);
     reader_close(&in);
     zip_discard(archive);
     return status;

@@ -161,7 +161,7 @@ static char *format_header(json_t *metadata, const stored_tensor *tensors, int64
                                                 shape, "data_offsets", offset, end)) != 0;
         offset = end;
     }
-    char *text = failed ? NULL : json_dumps(header, JSON_COMPACT);
+    char *text = failed ? NULL : json_to_text(json_incref(header), 17);
     json_decref(header);
     return text;
 }
