@@ -10,7 +10,8 @@ PYTHON ?= python3
 COMPILE = cmake --build $(BUILD) --parallel $(JOBS)
 MAKEFLAGS += --no-print-directory
 
-.PHONY: all configure setup demo test test-neon test-peers lint bench gpu-check install clean help
+.PHONY: all configure setup demo test test-threads test-neon test-peers lint fuzz bench gpu-check \
+	install deb dist clean help
 
 all: configure ## Build build/pleat and the libraries; installs nothing
 	@$(COMPILE)
@@ -33,6 +34,13 @@ test: setup ## Set up, build, and run the tests
 	@$(COMPILE) --target tests
 	@cd $(BUILD) && ctest --output-on-failure --no-tests=error --parallel $(JOBS) $(TEST_FLAGS)
 
+test-threads: ## Test what threads may share, under GCC's ThreadSanitizer
+	@scripts/setup.sh build test
+	@cmake -S . -B $(BUILD)/threads --log-level=WARNING -DCMAKE_C_COMPILER=gcc -DCMAKE_BUILD_TYPE=None \
+		-DCMAKE_C_FLAGS="-Og -g1" -DPLEAT_SANITIZE=thread -DPLEAT_MPI=OFF $(CMAKE_FLAGS)
+	@cmake --build $(BUILD)/threads --parallel $(JOBS) --target test_threads
+	@cd $(BUILD)/threads && PLEAT_ISA=portable ctest --output-on-failure --no-tests=error -R threads
+
 test-neon: ## Cross-compile the Arm kernels, and test them under QEMU
 	@scripts/setup.sh build neon
 	@cmake -S . -B $(BUILD)/neon --log-level=WARNING -DPLEAT_TRAINER=OFF \
@@ -50,6 +58,12 @@ lint: ## Check formatting, layering, clang-tidy, ruff and mypy
 	@$(MAKE) configure
 	@scripts/lint.sh $(BUILD)
 
+fuzz: ## Fuzz each parser for CPU_SECONDS (600) with Clang; ONLY=csv, onnx... picks some
+	@scripts/setup.sh build fuzz
+	@CC=clang cmake -S fuzz -B $(BUILD)/fuzz --log-level=WARNING
+	@cmake --build $(BUILD)/fuzz --parallel $(JOBS)
+	@fuzz/run.sh $(BUILD)/fuzz $(or $(CPU_SECONDS),600) $(JOBS) $(ONLY)
+
 bench: ## Run pleat beside PyTorch, oneDNN and FFTW; ONLY=lenet, conv, fft... picks parts
 	@scripts/setup.sh build mpi bench
 	@$(MAKE) all
@@ -62,11 +76,20 @@ gpu-check: all ## Test DEVICE, and time it beside PYTHON's PyTorch; needs no net
 		--parallel $(JOBS) || { echo "the tests failed, or cmocka is missing"; exit 1; }
 	@$(PYTHON) bench/run.py --build $(BUILD) --threads $(JOBS) --device $(DEVICE) $(BENCH_FLAGS) gpu
 
-install: all ## Install the CLI, headers and libraries under PREFIX
-	@cmake --install $(BUILD) --prefix $(PREFIX)
+install: all ## Install the CLI, libraries, headers and docs under PREFIX
+	@cmake --install $(BUILD) --prefix "$(patsubst ~/%,$(HOME)/%,$(PREFIX))"
+	@if [ "$(DESTDIR)$(PREFIX)" = /usr/local ] && [ "$$(id -u)" = 0 ]; then ldconfig || true; fi
+
+deb: ## Set up, build, and make a Debian package in build/
+	@scripts/setup.sh build deb
+	@$(MAKE) all
+	@cd $(BUILD) && cpack
+
+dist: configure ## Make a source archive in build/
+	@cd $(BUILD) && cpack --config CPackSourceConfig.cmake
 
 clean: ## Remove the build folder
 	rm -rf $(BUILD)
 
 help:
-	@sed -n 's/^\([a-z-]*\):.*## /\1\t/p' Makefile | expand -t 12
+	@sed -n 's/^\([a-z-]*\):.*## /\1\t/p' Makefile | expand -t 14

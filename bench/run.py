@@ -10,6 +10,7 @@ import convolution
 import cudnn
 import filtering
 import limits
+import loading
 import networks
 import planning
 import ranks
@@ -39,6 +40,7 @@ PARTS = {
     "scaling": scaling.table,
     "traffic": planning.traffic,
     "plan": planning.predictions,
+    "loading": loading.growth,
     "gpu": cudnn.compare,
     "map": algorithm_map.draw,
 }

@@ -16,7 +16,7 @@ static pleat_status export_model(const arguments *args, pleat_context *context, 
         return FAILURE(error, PLEAT_ERROR_ARGUMENT,
                        "%s: ONNX is written in fp32; for 16 bits, give --out FILE.safetensors",
                        args->out);
-    TRY(pleat_check_writable(args->out, error));
+    TRY(pleat_file_check_writable(args->out, error));
     const pleat_model_options options = model_options(args, NULL);
     TRY(open_for_inference(args, context, &options, model, error));
     TRY(native ? pleat_model_save(context, *model, args->out, &saving, error)

@@ -16,11 +16,12 @@ static const char style[] =
 
 void html_text(FILE *out, const char *text)
 {
-    for (const unsigned char *c = (const unsigned char *)text; *c; c++) {
+    const printable_text safe = printable(text);
+    for (const char *c = safe.chars; *c; c++) {
         if (*c == '<' || *c == '>' || *c == '&' || *c == '"' || *c == '\'')
             fprintf(out, "&#%d;", *c);
         else
-            putc(*c < ' ' ? '?' : *c, out);
+            putc(*c, out);
     }
 }
 
@@ -46,7 +47,7 @@ pleat_status html_save(html_page *page, const char *path, pleat_error *error)
     const bool failed = ferror(page->out);
     const pleat_status status = fclose(page->out) != 0 || failed
                                     ? OUT_OF_MEMORY(error, "the report")
-                                    : pleat_save_file(path, page->text, (int64_t)page->size, error);
+                                    : pleat_file_save(path, page->text, (int64_t)page->size, error);
     free(page->text);
     return status;
 }

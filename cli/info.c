@@ -18,7 +18,7 @@ static void add_device(void *devices, const char *name, const char *about)
 static json_t *json_devices(void)
 {
     json_t *devices = json_array();
-    pleat_list_devices(add_device, devices);
+    pleat_device_list(add_device, devices);
     return devices;
 }
 
@@ -36,18 +36,18 @@ static pleat_status run(const arguments *args, pleat_context *context, pleat_err
     if (args->json)
         return print_json(json_pack("{s:s, s:s, s:i, s:b, s:o, s:o, s:o, s:o}", "version",
                                     pleat_version(), "isa", pleat_context_isa(context), "threads",
-                                    pleat_context_threads(context), "mpi", mpi != NULL, "ranks",
-                                    json_ranks(context), "devices", json_devices(), "peak_gflops",
-                                    json_number(peak), "cache", json_text(cache)),
+                                    (int)pleat_context_threads(context), "mpi", mpi != NULL,
+                                    "ranks", json_ranks(context), "devices", json_devices(),
+                                    "peak_gflops", json_number(peak), "cache", json_text(cache)),
                           error);
     printf("version       %s\n", pleat_version());
     printf("isa           %s\n", pleat_context_isa(context));
-    printf("threads       %d\n", pleat_context_threads(context));
+    printf("threads       %d\n", (int)pleat_context_threads(context));
     printf("fma peak      %.0f GFLOP/s, measured\n", peak);
     printf("mpi           %s\n", mpi ? mpi : "no");
     for (int rank = 0; rank < pleat_context_ranks(context); rank++)
         printf("rank %-8d %s\n", rank, printable(pleat_context_placement(context, rank)).chars);
-    pleat_list_devices(print_device, NULL);
+    pleat_device_list(print_device, NULL);
     printf("tuning cache  %s\n", cache[0] ? printable(cache).chars : "none");
     return PLEAT_OK;
 }

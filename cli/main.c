@@ -1,5 +1,4 @@
 #include <errno.h>
-#include <limits.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -19,8 +18,8 @@ static void print_help(void)
     for (int i = 0; commands[i]; i++)
         printf("  %-9s%s\n", commands[i]->name, commands[i]->summary);
     printf("\nBuilt-in models:");
-    for (int i = 0; pleat_builtin_model(i); i++)
-        printf(" %s", pleat_builtin_model(i));
+    for (int i = 0; pleat_model_builtin_name(i); i++)
+        printf(" %s", pleat_model_builtin_name(i));
     printf("\n\nExample:\n  %s\n\n'pleat COMMAND --help' describes a command.\n",
            train_command.example);
 }
@@ -34,7 +33,7 @@ static pleat_status run_in_context(const command *cmd, const arguments *args, pl
 {
     pleat_context_options options;
     pleat_context_options_init(&options, sizeof options);
-    options.threads = args->threads > INT_MAX ? INT_MAX : (int)given_or(args->threads, 0);
+    options.threads = given_or(args->threads, 0);
     options.deterministic = args->deterministic;
     options.device = args->device;
     options.precision = args->precision;

@@ -53,7 +53,7 @@ static pleat_status compute(const arguments *args, pleat_context *context, predi
                             pleat_error *error)
 {
     if (args->logits && launch_leads())
-        TRY(pleat_check_writable(args->logits, error));
+        TRY(pleat_file_check_writable(args->logits, error));
     for (int i = 0; i < p->input_count; i++) {
         p->inputs[i].path = args->operands[1 + i];
         TRY(load_input(args, context, &p->inputs[i], error));
@@ -147,7 +147,7 @@ static pleat_status report(const arguments *args, const prediction *p, pleat_err
 {
     const int64_t *output = p->info->output;
     const pleat_tensor tensor = {
-        (int)p->info->output_rank, {p->images, output[0], output[1], output[2]}, p->logits};
+        p->info->output_rank, {p->images, output[0], output[1], output[2]}, p->logits};
     if (!launch_leads())
         return PLEAT_OK;
     if (args->logits)

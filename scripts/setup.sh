@@ -12,6 +12,7 @@ fi
 has() { command -v "$1" >/dev/null; }
 has_library() { has pkg-config && pkg-config --exists "$1"; }
 has_header() { has "${CC:-cc}" && echo "#include <$1>" | "${CC:-cc}" -E -fopenmp - >/dev/null 2>&1; }
+has_libfuzzer() { has clang && compgen -G "$(clang -print-runtime-dir)/libclang_rt.fuzzer*" >/dev/null; }
 
 packages=()
 missing=()
@@ -36,6 +37,7 @@ for group in "$@"; do
         need libjpeg-dev "libjpeg-turbo's headers" has_library libjpeg
         need libtiff-dev "libtiff's headers" has_library libtiff-4
         need libzip-dev "libzip's headers" has_library libzip
+        need libutf8proc-dev "utf8proc's headers" has_library libutf8proc
         need libprotobuf-c-dev "protobuf-c's headers" has_library libprotobuf-c
         need protobuf-c-compiler "protobuf-c's compiler" has protoc-c
         ;;
@@ -56,6 +58,14 @@ for group in "$@"; do
             need libopenmpi-dev "MPI's headers" has mpicc
             need openmpi-bin mpirun has mpirun
         fi
+        ;;
+    deb)
+        need dpkg-dev dpkg-shlibdeps has dpkg-shlibdeps
+        need file file has file
+        ;;
+    fuzz)
+        need clang Clang has clang
+        need libclang-rt-dev libFuzzer has_libfuzzer
         ;;
     neon)
         need gcc-aarch64-linux-gnu "GCC for aarch64" has aarch64-linux-gnu-gcc

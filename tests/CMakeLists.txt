@@ -7,7 +7,7 @@ elseif(CMAKE_CROSSCOMPILING)
 endif()
 
 add_library(reference OBJECT EXCLUDE_FROM_ALL reference_conv.c conv_check.c)
-target_link_libraries(reference PUBLIC conv_objects)
+target_link_libraries(reference PUBLIC pleat_conv_objects)
 target_include_directories(reference PUBLIC .)
 
 # The tile shapes of AVX-512 in portable code, so that they run on any machine.
@@ -25,16 +25,16 @@ add_test(NAME example-convolve COMMAND example-convolve)
 set_tests_properties(example-convolve PROPERTIES PASS_REGULAR_EXPRESSION "row: 0 0 4 4 0 0")
 
 add_executable(check_random_convs EXCLUDE_FROM_ALL check_random_convs.c ${conv_test_objects})
-target_link_libraries(check_random_convs PRIVATE conv_objects)
+target_link_libraries(check_random_convs PRIVATE pleat_conv_objects)
 add_dependencies(tests check_random_convs)
 add_test(NAME random_convs COMMAND check_random_convs)
 
 if(CMOCKA_FOUND AND PLEAT_TRAINER)
   add_library(support OBJECT EXCLUDE_FROM_ALL support.c shell.c data_files.c onnx_support.c
               reference_net.c gpu_support.c)
-  target_link_libraries(support PUBLIC trainer_objects PkgConfig::CMOCKA)
+  target_link_libraries(support PUBLIC pleat_trainer_objects PkgConfig::CMOCKA)
   target_compile_definitions(support PUBLIC FIXTURES="${CMAKE_CURRENT_SOURCE_DIR}/fixtures")
-  pleat_object_files(trainer_test_objects trainer_objects)
+  pleat_object_files(trainer_test_objects pleat_trainer_objects)
   file(GLOB test_sources CONFIGURE_DEPENDS test_*.c)
   foreach(source ${test_sources})
     get_filename_component(name ${source} NAME_WE)
@@ -44,18 +44,22 @@ if(CMOCKA_FOUND AND PLEAT_TRAINER)
     add_test(NAME ${name} COMMAND ${name})
   endforeach()
 
+  target_sources(test_fuzz_inputs PRIVATE ../fuzz/parsers.c)
+  target_compile_definitions(test_fuzz_inputs PRIVATE FUZZ_INPUTS="${PROJECT_SOURCE_DIR}/fuzz/inputs")
+
   add_dependencies(tests pleat-cli example-train pleat-conv-static)
   add_test(NAME example-train COMMAND example-train)
   set_tests_properties(example-train PROPERTIES PASS_REGULAR_EXPRESSION "accuracy: (100|9[5-9])%")
   add_test(NAME exports COMMAND bash ${CMAKE_CURRENT_SOURCE_DIR}/exports.sh ${PROJECT_BINARY_DIR})
+  include(release.cmake)
   target_compile_definitions(support PRIVATE PLEAT_CLI="$<TARGET_FILE:pleat-cli>")
 
   set(mpirun ${CMAKE_CURRENT_SOURCE_DIR}/mpirun.sh)
   target_compile_definitions(support PUBLIC MPIRUN="${mpirun}" $<$<BOOL:${MPI_C_FOUND}>:WITH_MPI>)
   if(MPI_C_FOUND)
     add_executable(check_ranks EXCLUDE_FROM_ALL check_ranks.c ${conv_test_objects}
-                   $<TARGET_OBJECTS:mpi_objects>)
-    target_link_libraries(check_ranks PRIVATE trainer_objects MPI::MPI_C)
+                   $<TARGET_OBJECTS:pleat_mpi_objects>)
+    target_link_libraries(check_ranks PRIVATE pleat_trainer_objects MPI::MPI_C)
     add_dependencies(tests check_ranks example-ranks)
     add_executable(check_gathering EXCLUDE_FROM_ALL check_gathering.c)
     target_link_libraries(check_gathering PRIVATE pleat-mpi-static)

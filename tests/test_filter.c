@@ -63,7 +63,8 @@ static int64_t pixel_under(const filter_case *c, int64_t at, int64_t tap, int64_
 {
     const int64_t centres[2][3] = {{taps / 2, 0, taps - 1}, {taps / 2, taps - 1, 0}};
     const int64_t offset = tap - centres[c->options.flip][c->options.mode];
-    return fold(c->options.boundary, c->options.flip ? at - offset : at + offset, n);
+    return fold((pleat_boundary)c->options.boundary, c->options.flip ? at - offset : at + offset,
+                n);
 }
 
 static double reference(const filter_case *c, int64_t f, int64_t plane, int64_t y, int64_t x)
@@ -94,8 +95,9 @@ static pleat_status filter(const filter_case *c, const char *isa, int threads, v
         ASSERT_OK(pleat_context_create(&options, &context, &last_error));
     context->reduced = c->reduced;
     ASSERT_OK(pleat_filter_bank_create(c->k, c->r, c->s, c->weights, &bank, &last_error));
-    const pleat_filter_image image = {sizeof image, c->pixels, c->size == 8,
-                                      c->planes,    c->h,      .w = c->w};
+    const pleat_filter_image image = {
+        sizeof image, c->pixels, c->size == 8 ? PLEAT_PIXEL_F64 : PLEAT_PIXEL_F32,
+        c->planes,    c->h,      .w = c->w};
     pleat_filter_report_init(&report, sizeof report);
     const pleat_status status =
         pleat_filter_array(context, &image, bank, result, &c->options, &report, &last_error);
@@ -302,7 +304,7 @@ static void requests_are_followed_or_refused(void **state)
     c.options.algo = "fft-17";
     ASSERT_FAILS(filter(&c, NULL, 1, result), PLEAT_ERROR_UNSUPPORTED, "a tile's sides");
     c.options = (pleat_filter_options){sizeof c.options, .parallel = "filter=2"};
-    ASSERT_FAILS(filter(&c, NULL, 1, result), PLEAT_ERROR_ARGUMENT, "is for 2 ranks");
+    ASSERT_FAILS(filter(&c, NULL, 1, result), PLEAT_ERROR_ARGUMENT, "takes 2 ranks, not 1");
     c.options = (pleat_filter_options){sizeof c.options, .memory = 1000};
     ASSERT_FAILS(filter(&c, NULL, 1, result), PLEAT_ERROR_MEMORY, "needs at least");
     int calls = 0;
@@ -339,17 +341,33 @@ static void verifying_finds_a_wrong_value(void **state)
     free_case(&c);
 }
 
+static void integer_pixels_keep_their_values(void **state)
+{
+    const uint8_t bytes[] = {7, 255};
+    const uint16_t words[] = {7, 40000};
+    pleat_filter_bank *bank;
+    ASSERT_OK(pleat_filter_bank_create(1, 1, 1, (double[]){2}, &bank, &last_error));
+    pleat_filter_image image = {sizeof image, bytes, PLEAT_PIXEL_U8, .planes = 1, .h = 1, .w = 2};
+    float result[2];
+    ASSERT_OK(pleat_filter_array(plain_context(), &image, bank, result, NULL, NULL, &last_error));
+    assert_true(result[0] == 14 && result[1] == 510);
+    image.pixels = words;
+    image.type = PLEAT_PIXEL_U16;
+    ASSERT_OK(pleat_filter_array(plain_context(), &image, bank, result, NULL, NULL, &last_error));
+    assert_true(result[0] == 14 && result[1] == 80000);
+    pleat_filter_bank_destroy(bank);
+}
+
 static job_cost only_bytes(const void *problem, rank_split split)
 {
-    return (job_cost){
-        0, split_bytes_moved(problem, (filter_split){split.filter, split.spatial}, false)};
+    return (job_cost){0, split_bytes_moved(problem, split, false)};
 }
 
 static void auto_takes_the_split_that_moves_less(void **state)
 {
     filter_problem problem = {{1, 1, 1000, 100, .value_bytes = 8}, 128, 5, 5, .p = 1000};
-    ASSERT_NEAR(split_bytes_moved(&problem, (filter_split){4, 1}, false), 3 * 800000 + 19200, 0);
-    ASSERT_NEAR(split_bytes_moved(&problem, (filter_split){1, 4}, false), 3 * (3200 + 25600), 0);
+    ASSERT_NEAR(split_bytes_moved(&problem, (rank_split){1, 4, 1}, false), 3 * 800000 + 19200, 0);
+    ASSERT_NEAR(split_bytes_moved(&problem, (rank_split){1, 1, 4}, false), 3 * (3200 + 25600), 0);
     assert_int_equal(choose_strips(plain_context(), 4, only_bytes, &problem).spatial, 4);
     problem.r = problem.s = 63;
     assert_int_equal(choose_strips(plain_context(), 4, only_bytes, &problem).filter, 4);
@@ -437,6 +455,7 @@ int main(int argc, char **argv)
         cmocka_unit_test(only_the_precision_bf16_allows_16_bits),
         cmocka_unit_test(requests_are_followed_or_refused),
         cmocka_unit_test(verifying_finds_a_wrong_value),
+        cmocka_unit_test(integer_pixels_keep_their_values),
         cmocka_unit_test(auto_takes_the_split_that_moves_less),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

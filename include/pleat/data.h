@@ -8,7 +8,7 @@
 
 /* A row-major array of floats. */
 typedef struct pleat_tensor {
-    int rank;
+    int64_t rank;
     int64_t shape[PLEAT_MAX_RANK];
     float *values;
 } pleat_tensor;
@@ -23,11 +23,11 @@ PLEAT_API pleat_status pleat_tensor_save(const char *path, const pleat_tensor *t
                                          pleat_error *error);
 
 /* The same for any bytes. */
-PLEAT_API pleat_status pleat_save_file(const char *path, const void *bytes, int64_t size,
+PLEAT_API pleat_status pleat_file_save(const char *path, const void *bytes, int64_t size,
                                        pleat_error *error);
 
 /* Finds out, before long work, whether a file could be saved at `path`. Changes nothing. */
-PLEAT_API pleat_status pleat_check_writable(const char *path, pleat_error *error);
+PLEAT_API pleat_status pleat_file_check_writable(const char *path, pleat_error *error);
 
 /* Images, with or without labels. A data set never changes, and threads may share it. Image files
  * are decoded each time that they are used; all other formats are held in memory. */
@@ -70,14 +70,16 @@ PLEAT_API pleat_status pleat_dataset_open_images(pleat_context *context, const c
                                                  pleat_dataset **dataset, pleat_error *error);
 
 typedef enum pleat_pixel_type {
-    PLEAT_PIXEL_U8 = 0, /* 0 to 255, read as 0 to 1 */
-    PLEAT_PIXEL_F32 = 1 /* read as it is */
+    PLEAT_PIXEL_U8 = 0,
+    PLEAT_PIXEL_F32 = 1,
+    PLEAT_PIXEL_U16 = 2,
+    PLEAT_PIXEL_F64 = 3
 } pleat_pixel_type;
 
 typedef struct pleat_images {
     size_t size;
     int64_t n, c, h, w;
-    pleat_pixel_type type;
+    int64_t type;          /* PLEAT_PIXEL_U8, read as 0 to 1, or PLEAT_PIXEL_F32, read as it is */
     const void *pixels;    /* [n][c][h][w]; not copied, so it must outlive the data set */
     const int32_t *labels; /* [n], or NULL; copied */
     /* With names, labels are indices into them. Without, each distinct label is a class. */

@@ -52,7 +52,7 @@ typedef struct pleat_model_options {
 PLEAT_API void pleat_model_options_init(pleat_model_options *options, size_t size);
 
 /* The name of a built-in model, or NULL past the last one. */
-PLEAT_API const char *pleat_builtin_model(int64_t index);
+PLEAT_API const char *pleat_model_builtin_name(int64_t index);
 
 /* `source` is a built-in name, or the path of a model description, a saved model or an ONNX file.
  * Notices say what was loaded. */
@@ -104,6 +104,10 @@ PLEAT_API const pleat_model_info *pleat_model_get_info(const pleat_model *model)
 /* Gives each output a new name; there must be as many as info->classes. */
 PLEAT_API pleat_status pleat_model_name_classes(pleat_model *model, const char *const *names,
                                                 int64_t count, pleat_error *error);
+
+/* The same from a text file with a name on each line. */
+PLEAT_API pleat_status pleat_model_load_class_names(pleat_model *model, const char *path,
+                                                    pleat_error *error);
 
 /* Finds out, before long work, whether the model takes these images and knows their classes. */
 PLEAT_API pleat_status pleat_model_check_data(const pleat_model *model, const pleat_dataset *data,

@@ -32,7 +32,10 @@ typedef struct pleat_progress {
 typedef enum pleat_optimizer { PLEAT_SGD = 0, PLEAT_ADAMW = 1 } pleat_optimizer;
 
 /* After the warm-up, the rate falls to 0 along a cosine, or stays. */
-typedef enum pleat_schedule { PLEAT_COSINE = 0, PLEAT_CONSTANT = 1 } pleat_schedule;
+typedef enum pleat_schedule {
+    PLEAT_SCHEDULE_COSINE = 0,
+    PLEAT_SCHEDULE_CONSTANT = 1
+} pleat_schedule;
 
 /* The formulas are PyTorch's. */
 typedef struct pleat_train_options {
@@ -41,7 +44,7 @@ typedef struct pleat_train_options {
     int64_t steps; /* if not 0, the length of the run and of its schedule, in place of epochs */
     int64_t batch;
     int64_t optimizer;    /* a pleat_optimizer */
-    double learning_rate; /* the peak */
+    double learning_rate; /* the peak; above 0 */
     double momentum;      /* of SGD, or AdamW's first beta */
     int64_t nesterov;
     double beta2, epsilon; /* of AdamW */

@@ -76,7 +76,7 @@ void pleat_context_destroy(pleat_context *context)
     context_destroy(context);
 }
 
-int pleat_context_threads(const pleat_context *context)
+int64_t pleat_context_threads(const pleat_context *context)
 {
     return context->cpu.threads;
 }
@@ -91,7 +91,7 @@ const char *pleat_context_device(const pleat_context *context)
     return context->device;
 }
 
-void pleat_list_devices(void (*found)(void *user, const char *name, const char *about), void *user)
+void pleat_device_list(void (*found)(void *user, const char *name, const char *about), void *user)
 {
     found(user, "cpu", cpu_model_name().chars);
     gpu_list(found, user);
@@ -142,17 +142,17 @@ const char *pleat_context_cache_dir(const pleat_context *context)
     return context->cache_dir;
 }
 
-int pleat_context_rank(const pleat_context *context)
+int64_t pleat_context_rank(const pleat_context *context)
 {
     return context->world.rank;
 }
 
-int pleat_context_ranks(const pleat_context *context)
+int64_t pleat_context_ranks(const pleat_context *context)
 {
     return context->world.size;
 }
 
-const char *pleat_context_placement(const pleat_context *context, int rank)
+const char *pleat_context_placement(const pleat_context *context, int64_t rank)
 {
     return rank >= 0 && rank < context->world.size ? context->placements[rank] : NULL;
 }

@@ -4,8 +4,10 @@
 #include <math.h>
 #include <stdio.h>
 
+#include "base/limits.h"
 #include "base/memory.h"
 #include "base/random.h"
+#include "io/class_name.h"
 #include "io/directory.h"
 
 void dataset_clear(pleat_dataset *data)
@@ -78,6 +80,14 @@ pleat_status dataset_alloc_labels(pleat_dataset *data, pleat_error *error)
     return data->labels ? PLEAT_OK : FAIL_MEMORY(error, data->n * 4, data->name);
 }
 
+pleat_status dataset_check_class_count(const pleat_dataset *data, int64_t count, pleat_error *error)
+{
+    if (count <= MAX_CLASSES)
+        return PLEAT_OK;
+    return FAIL(error, PLEAT_ERROR_DATA, "%s: %" PRId64 " classes are over the limit of %d",
+                data->name, count, MAX_CLASSES);
+}
+
 static pleat_status add_numbered_class(pleat_dataset *data, int64_t number, pleat_error *error)
 {
     char name[24];
@@ -87,6 +97,7 @@ static pleat_status add_numbered_class(pleat_dataset *data, int64_t number, plea
 
 pleat_status dataset_count_classes(pleat_dataset *data, int64_t count, pleat_error *error)
 {
+    TRY(dataset_check_class_count(data, count, error));
     for (int64_t i = 0; i < count; i++)
         TRY(add_numbered_class(data, i, error));
     return PLEAT_OK;
@@ -113,7 +124,7 @@ pleat_status dataset_number_classes(pleat_dataset *data, pleat_error *error)
         data->labels[i] = (int32_t)((int32_t *)bsearch(&data->labels[i], values, count,
                                                        sizeof *values, compare_labels) -
                                     values);
-    pleat_status status = PLEAT_OK;
+    pleat_status status = dataset_check_class_count(data, (int64_t)count, error);
     for (size_t i = 0; i < count && status == PLEAT_OK; i++)
         status = add_numbered_class(data, values[i], error);
     free(values);
@@ -155,11 +166,12 @@ static pleat_status name_classes(const pleat_images *images, pleat_dataset *data
 {
     for (int64_t i = 0; i < images->classes; i++) {
         const char *name = images->class_names[i];
-        if (!name || !is_utf8(name) || names_find(&data->classes, name, 0) >= 0)
+        if (name && is_utf8(name))
+            TRY(names_add_tidy(&data->classes, name, error));
+        if (data->classes.count == i || names_find(&data->classes, data->classes.items[i], 0) < i)
             return FAIL(error, PLEAT_ERROR_ARGUMENT,
                         "class name %" PRId64 " is NULL, not UTF-8, or the same as an earlier one",
                         i);
-        TRY(names_add(&data->classes, name, error));
     }
     for (int64_t i = 0; i < data->n; i++)
         if (data->labels[i] < 0 || data->labels[i] >= images->classes)
@@ -179,11 +191,11 @@ pleat_status dataset_from_memory(const pleat_images *images, pleat_dataset *data
         return FAIL(error, PLEAT_ERROR_ARGUMENT, "images of %s are empty or too large",
                     format_sizes(sizes, 4).chars);
     if (!images->pixels || (images->type != PLEAT_PIXEL_U8 && images->type != PLEAT_PIXEL_F32))
-        return FAIL(error, PLEAT_ERROR_ARGUMENT, "the pixels are NULL or of an unknown type");
+        return FAIL(error, PLEAT_ERROR_ARGUMENT, "the pixels are NULL, or are neither U8 nor F32");
     *data = (pleat_dataset){.name = "the images in memory",
                             .n = images->n,
                             .shape = {images->c, images->h, images->w},
-                            .type = images->type,
+                            .type = (pleat_pixel_type)images->type,
                             .pixels = images->pixels,
                             .format = "memory"};
     TRY(dataset_check_pixels(data, error));

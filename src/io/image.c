@@ -25,7 +25,7 @@ pleat_status image_set_shape(image_job *job, image_shape shape, int value_bytes,
 pleat_status image_alloc_pixels(image_job *job, pleat_error *error)
 {
     const int64_t bytes = image_size(job->image.shape) * job->image.value_bytes;
-    job->image.pixels = malloc((size_t)bytes);
+    job->image.pixels = memory_can_hold(bytes) ? malloc((size_t)bytes) : NULL;
     return job->image.pixels ? PLEAT_OK : FAIL_MEMORY(error, bytes, job->path);
 }
 
@@ -68,7 +68,8 @@ static pleat_status read_image(const char *path, bool header_only, decoded_image
         .file = fopen(path, "rbe"), .path = path, .header_only = header_only, .orientation = 1};
     if (!job.file)
         return FAIL_ERRNO(error, errno, "open", path);
-    const pleat_status status = read_opened(&job, error);
+    errno = 0;
+    const pleat_status status = unless_out_of_memory(read_opened(&job, error), path, error);
     fclose(job.file);
     if (status == PLEAT_OK)
         *image = job.image;

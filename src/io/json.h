@@ -1,9 +1,16 @@
-/* Building JSON. Jansson passes NULL along, so a failed allocation anywhere ends as a NULL result.
- * These consume their arguments. */
+/* Reading and building JSON. */
 #pragma once
 
 #include <jansson.h>
 #include <stdlib.h>
+
+#include "base/text.h"
+
+/* An object or an array, within the limits on JSON. Messages call it `what`. */
+pleat_status json_parse(slice text, const char *what, json_t **value, pleat_error *error);
+
+/* Jansson passes NULL along, so a failed allocation anywhere ends as a NULL result. These consume
+ * their arguments. */
 
 static inline json_t *json_appended(json_t *array, json_t *value)
 {
@@ -22,12 +29,7 @@ static inline json_t *json_with(json_t *object, const char *key, json_t *value)
 }
 
 /* `digits` is 9 to bring floats back exactly, and 17 for doubles. Free the text. */
-static inline char *json_to_text(json_t *value, int digits)
-{
-    char *text = json_dumps(value, JSON_COMPACT | JSON_REAL_PRECISION((size_t)digits));
-    json_decref(value);
-    return text;
-}
+char *json_to_text(json_t *value, int digits);
 
 static inline json_t *json_from_owned_text(char *text)
 {
