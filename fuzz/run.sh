@@ -31,18 +31,23 @@ cifar) flags+=(-max_len=12000) ;;
 esac
 
 # libFuzzer counts time on the wall, so it runs in spells until it has had its time on a processor.
-TIMEFORMAT='%0U %0S'
+TIMEFORMAT='%3U %3S'
 used=0
+milliseconds=0
+shortest=$((seconds < 30 ? seconds : 30))
 : >"$log"
 while [ "$used" -lt "$seconds" ]; do
     if ! spell=$({ time "$build/fuzz" --parser="$parser" "${flags[@]}" -dict="$here/words.dict" \
-        -max_total_time=$((seconds - used + 1)) -artifact_prefix="$build/findings/$parser-" \
+        -max_total_time=$((seconds - used > shortest ? seconds - used : shortest)) \
+        -artifact_prefix="$build/findings/$parser-" \
         "$build/corpus/$parser" "$here/inputs/$parser" >>"$log" 2>&1; } 2>&1); then
         grep -E 'ERROR|SUMMARY|runtime error|broken rule|written to' "$log" | tail -n 5 || true
         echo "$parser: FAILED; see $log"
         exit 1
     fi
-    used=$((used + ${spell/ /+}))
+    spell=${spell//[.,]/}
+    milliseconds=$((milliseconds + 10#${spell% *} + 10#${spell#* }))
+    used=$((milliseconds / 1000))
 done
 awk -v name="$parser" -v used="$used" '/DONE +cov:/ { runs += substr($1, 2); edges = $4 }
     END { printf "%s: no finding in %d s of CPU time, %d runs, %d edges\n", name, used, runs, edges }' "$log"
