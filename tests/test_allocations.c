@@ -212,7 +212,7 @@ static pleat_status save(made_things *made, const char *path, pleat_error *error
 {
     TRY(pleat_model_open(made->context, "trained", NULL, &made->model, error));
     TRY(strstr(path, ".onnx") ? pleat_model_export_onnx(made->context, made->model, path, error)
-                              : pleat_model_save(made->context, made->model, path, error));
+                              : pleat_model_save(made->context, made->model, path, NULL, error));
     struct stat file;
     made->digest = stat(path, &file) == 0 ? (double)file.st_size : NAN;
     return PLEAT_OK;
@@ -264,7 +264,7 @@ static pleat_status fine_tune(made_things *made, const char *path, pleat_error *
 static pleat_status train_and_save(made_things *made, const char *path, pleat_error *error)
 {
     TRY(train(made, "net.txt", error));
-    return pleat_model_save(made->context, made->model, path, error);
+    return pleat_model_save(made->context, made->model, path, NULL, error);
 }
 
 /* `words` are the image, the kernel, the algorithm and the result. */

@@ -124,7 +124,7 @@ static pleat_status evaluate_and_save(float *results, pleat_error *error)
     floats_copy(results, score->losses, score->samples);
     pleat_free(score);
     TRY(pleat_model_export_onnx(shared.context, shared.model, "saved.onnx", error));
-    return pleat_model_save(shared.context, shared.model, "saved", error);
+    return pleat_model_save(shared.context, shared.model, "saved", NULL, error);
 }
 
 static pleat_status open_model(pleat_model **model, pleat_error *error)
