@@ -4,7 +4,7 @@ target_link_libraries(survey PRIVATE pleat_conv_objects)
 
 if(PLEAT_TRAINER)
   add_executable(limits EXCLUDE_FROM_ALL limits.c ${conv_test_objects})
-  target_link_libraries(limits PRIVATE trainer_objects)
+  target_link_libraries(limits PRIVATE pleat_trainer_objects)
 endif()
 
 add_executable(traffic EXCLUDE_FROM_ALL traffic.c layers.c)
