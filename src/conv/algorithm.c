@@ -14,7 +14,8 @@ const conv_algorithm *conv_algorithm_at(const conv_task *task, int index)
         return index < COUNT_OF(gpu_table) ? gpu_table[index] : NULL;
     static const conv_algorithm *const table[] = {
         &conv_direct,         &conv_direct_lanes,    &conv_direct_narrow, &conv_winograd,
-        &conv_winograd_lanes, &conv_winograd_phases, &conv_fft,           &conv_fft_phases};
+        &conv_winograd_lanes, &conv_winograd_phases, &conv_winograd_rows, &conv_fft,
+        &conv_fft_phases};
     return index < COUNT_OF(table) ? table[index] : NULL;
 }
 

@@ -3,7 +3,7 @@
 
 #include "conv/plan.h"
 
-#define MAX_VARIANTS 320
+#define MAX_VARIANTS 400
 
 /* A knob of every algorithm: which transform or loop order it uses. The others are sizes. */
 enum { KNOB_KIND = 2 };
@@ -25,7 +25,7 @@ typedef struct conv_algorithm {
 } conv_algorithm;
 
 extern const conv_algorithm conv_direct, conv_direct_lanes, conv_direct_narrow, conv_winograd,
-    conv_winograd_lanes, conv_winograd_phases, conv_fft, conv_fft_phases;
+    conv_winograd_lanes, conv_winograd_phases, conv_winograd_rows, conv_fft, conv_fft_phases;
 
 /* Row `index` of the table of the task's device, or NULL past its end. */
 const conv_algorithm *conv_algorithm_at(const conv_task *task, int index);

@@ -10,6 +10,14 @@ typedef struct {
     int64_t tap_stride, source_stride, width;
 } filter_block;
 
+/* The input gradient correlates with the filter turned by half a turn. */
+static inline filter_block turned_filters(const conv_geometry *g, filter_block block)
+{
+    block.start += (geometry_taps(g) - 1) * block.tap_stride;
+    block.tap_stride = -block.tap_stride;
+    return block;
+}
+
 /* Copies the weights that join some source and result channels of one group. A depthwise layer
  * counts as one group, with one source channel and all the result channels. */
 void gather_filters(const conv_plan *plan, const float *w, int64_t group, range sources,

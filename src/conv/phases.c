@@ -166,10 +166,12 @@ static int64_t filter_floats(const conv_plan *inner)
 static void phases_pack(const conv_plan *plan, const float *w, float *packed, float *scratch)
 {
     const conv_plan inner = inner_plan(plan);
-    float *filters = scratch + inner.needs.scratch_floats + slab_floats(&inner);
+    const bool packs = inner.needs.packed_floats > 0;
+    float *filters = packs ? scratch + inner.needs.scratch_floats + slab_floats(&inner) : packed;
     const move_job job = move_of(plan, &inner, VALUES_FP32, w, filters, false);
     parallel_for(plan->cpu.threads, job.g->k, move_filter, &job);
-    inner.variant.algorithm->pack(&inner, filters, packed, scratch);
+    if (packs)
+        inner.variant.algorithm->pack(&inner, filters, packed, scratch);
 }
 
 static void phases_run(const conv_plan *plan, const conv_call *call, float *scratch)
@@ -215,7 +217,9 @@ static conv_needs phases_needs(const conv_plan *plan)
                           10 * floats / (double)(g->cols.stride * g->c) +
                           (plan->task.packed_once ? 0 : 4 * (double)geometry_w_size(slab));
     return (conv_needs){
-        .packed_floats = inner.needs.packed_floats,
+        .packed_floats = inner.needs.packed_floats || plan->task.pass == PLEAT_GRAD_WEIGHT
+                             ? inner.needs.packed_floats
+                             : filter_floats(&inner),
         .scratch_floats =
             inner.needs.scratch_floats + slab_floats(&inner) + 2 * filter_floats(&inner),
         .cycles = inner.needs.cycles * (double)g->n / (double)slab->n + moving / plan->cpu.threads,

@@ -56,7 +56,9 @@ int64_t conv_packed_floats(const conv_plan *plan)
 int64_t conv_kept_floats(const conv_plan *forward, const conv_plan *grad_weight)
 {
     const bool alike = variants_of_a_kind(&forward->variant, &grad_weight->variant);
-    return alike && forward->whole.layout == LAYOUT_NHWC ? forward->needs.kept_floats : 0;
+    return alike && forward->whole.layout == LAYOUT_NHWC && grad_weight->needs.reads_kept
+               ? forward->needs.kept_floats
+               : 0;
 }
 
 void conv_pack(const conv_plan *plan, const float *w, float *packed, float *workspace)

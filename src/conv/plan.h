@@ -31,6 +31,7 @@ typedef struct {
     int64_t scratch_floats;
     double cycles;       /* the cost model's estimate of one run */
     int64_t kept_floats; /* the transform of all of x; 0 if there is none worth keeping */
+    bool reads_kept;     /* of a weight gradient */
     double multiplies; /* in the products of one run; an algorithm that saves none may leave it 0 */
 } conv_needs;
 

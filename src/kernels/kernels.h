@@ -23,7 +23,7 @@ typedef struct {
     int64_t step; /* bytes */
 } prefetcher;
 
-/* Spreads the arrays over `steps` steps of the widest tile; either may have no floats. */
+/* Spreads the arrays over `steps` steps of a tile; either may have no floats. */
 static inline prefetcher prefetcher_of(const void *a, int64_t a_floats, const void *b,
                                        int64_t b_floats, int64_t steps)
 {
@@ -187,7 +187,7 @@ typedef struct {
     void (*narrow_gradient)(const narrow_row *row);
 
     /* Each list ends with a row of size 0. Only those of floats transform filters. */
-    const tile_transform *winograd_tiles, *fft_tiles;
+    const tile_transform *winograd_tiles, *winograd_rows, *fft_tiles;
 
     /* `argmax` is laid out like y, and may be NULL in max_pool. */
     void (*max_pool)(const pool_block *p, const void *x, void *y, void *argmax);
@@ -274,11 +274,12 @@ typedef struct {
     double (*fma_loop)(int64_t rounds);
 } kernel_table;
 
-/* About how many steps of the widest tile a matmul of this shape takes. */
+/* About how many steps of its tiles a matmul of this shape takes. */
 static inline int64_t matmul_steps(const kernel_table *kernels, int64_t rows, int64_t cols,
                                    int64_t depth)
 {
-    return rows * depth / kernels->tile_rows * (cols / kernels->panel);
+    const int64_t steps = rows * depth / kernels->tile_rows;
+    return 2 * cols <= kernels->panel ? steps / 2 : steps * ceil_div(cols, kernels->panel);
 }
 
 /* The tables that this processor can run, from index 0 (portable) to the widest; then NULL. */

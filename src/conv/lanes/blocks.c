@@ -181,7 +181,8 @@ conv_needs lanes_needs(const conv_plan *plan, conv_needs per_block)
         work += cost_transpose(cpu, moved) + 0.5 * cost_traffic(cpu, moved, moved * (double)blocks);
     return (conv_needs){.packed_floats = per_block.packed_floats,
                         .scratch_floats = partials_floats(plan) + cpu->threads * thread_floats,
-                        .cycles = cost_shared(cpu, work * (double)blocks, blocks)};
+                        .cycles = cost_shared(cpu, work * (double)blocks, blocks),
+                        .multiplies = per_block.multiplies};
 }
 
 const char *lanes_declines(const conv_task *task)

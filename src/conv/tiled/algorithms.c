@@ -4,7 +4,7 @@
 
 #include "conv/tiled/tiled.h"
 
-static const char *tiled_declines(const conv_task *task)
+const char *tiled_declines(const conv_task *task)
 {
     const conv_geometry *g = &task->geometry;
     if (task->layout != LAYOUT_NHWC)
@@ -51,6 +51,7 @@ static bool bears_pairs(const tile_transform *transform)
 static void list_tiles(const conv_algorithm *algorithm, const conv_task *task, const cpu_team *cpu,
                        bool pairs, variant_list *list)
 {
+    enum { MOST_SWEPT_TILES = 320, LEAST_SWEPT_FLOATS = 1 << 18 };
     static const int64_t fused_blocks[] = {1, 6, 12, 24, 48, 96, 192}, staged_blocks[] = {96, 384};
     const tile_transform *transforms = transforms_of(algorithm, cpu, VALUES_FP32);
     for (int64_t index = 0; transforms[index].size; index++) {
@@ -66,12 +67,18 @@ static void list_tiles(const conv_algorithm *algorithm, const conv_task *task, c
         for (int64_t i = 0; i < COUNT_OF(fused_blocks) &&
                             (i == 0 || (double)(fused_blocks[i - 1] * cpu->workers) < tiles);
              i++)
-            variant_add(list, algorithm, (int64_t[KNOBS]){fused_blocks[i], false, index},
+            variant_add(list, algorithm, (int64_t[KNOBS]){fused_blocks[i], FUSED, index},
                         "%s-fused%d", name, (int)fused_blocks[i]);
         for (int64_t i = 0;
              i < COUNT_OF(staged_blocks) && (i == 0 || (double)staged_blocks[i - 1] < tiles); i++)
-            variant_add(list, algorithm, (int64_t[KNOBS]){staged_blocks[i], true, index},
+            variant_add(list, algorithm, (int64_t[KNOBS]){staged_blocks[i], STAGED, index},
                         "%s-staged%d", name, (int)staged_blocks[i]);
+        const bool heavy =
+            task->geometry.groups == 1 && tiles <= MOST_SWEPT_TILES &&
+            task->geometry.c * task->geometry.k * transform->points >= LEAST_SWEPT_FLOATS;
+        for (int64_t chunk = 32; heavy && chunk <= 64; chunk *= 2)
+            variant_add(list, algorithm, (int64_t[KNOBS]){chunk, SWEPT, index}, "%s-swept%d", name,
+                        (int)chunk);
     }
 }
 
@@ -100,14 +107,17 @@ static conv_needs tiled_needs(const conv_plan *plan)
     const tiling t = tiling_of(plan);
     const bool gradient = plan->task.pass == PLEAT_GRAD_WEIGHT;
     return (conv_needs){
-        .packed_floats = gradient ? 0 : t.windows * window_filter_floats(&t),
-        .scratch_floats = gradient ? gradient_scratch(plan, &t) : correlate_scratch(plan, &t),
+        .packed_floats = gradient || t.swept ? 0 : t.windows * window_filter_floats(&t),
+        .scratch_floats = t.swept    ? swept_scratch(plan, &t)
+                          : gradient ? gradient_scratch(plan, &t)
+                                     : correlate_scratch(plan, &t),
         .cycles = tiled_cycles(plan, &t),
         /* A block that stays in L2 is made again faster than it is fetched from memory. */
         .kept_floats =
-            is_transposed(&plan->task) || plan->variant.pairs || !outgrows_l2(&t)
+            is_transposed(&plan->task) || plan->variant.pairs || t.swept || !outgrows_l2(&t)
                 ? 0
                 : t.windows * t.transform->points * kept_point_stride(&t, plan->task.geometry.n),
+        .reads_kept = !t.swept,
         .multiplies = (double)(plan->task.geometry.n * t.image_tiles) * t.transform->points *
                       (double)(t.sources * t.result.channels),
     };
@@ -115,7 +125,9 @@ static conv_needs tiled_needs(const conv_plan *plan)
 
 static void tiled_run(const conv_plan *plan, const conv_call *call, float *scratch)
 {
-    (plan->task.pass == PLEAT_GRAD_WEIGHT ? gradient_run : correlate_run)(plan, call, scratch);
+    (plan->variant.knobs[KNOB_ORDER] == SWEPT ? swept_run
+     : plan->task.pass == PLEAT_GRAD_WEIGHT   ? gradient_run
+                                              : correlate_run)(plan, call, scratch);
 }
 
 const conv_algorithm conv_winograd = {"winograd",  winograd_declines, winograd_variants,

@@ -14,16 +14,16 @@ typedef struct {
 
 int64_t filter_pieces(const tiling *t)
 {
-    return (t->depthwise ? 1 : t->window_groups) * t->chunks * t->panels *
-           ceil_div(t->chunk, t->piece);
+    return (t->depthwise ? 1 : t->window_groups) * t->chunks * t->panels * panel_pieces(t);
 }
 
 static filter_piece piece_at(const conv_plan *plan, const tiling *t, int64_t window, int64_t index,
                              float *scratch)
 {
     const conv_geometry *g = &plan->task.geometry;
-    const int64_t parts = ceil_div(t->chunk, t->piece), panel = index / parts;
+    const int64_t parts = panel_pieces(t), panel = index / parts;
     const int64_t chunk = panel / t->panels % t->chunks, group = panel / t->panels / t->chunks;
+    const int64_t place = t->swept ? panel % t->panels % t->slab_panels : panel;
     const range part = block_range(index % parts, t->piece, t->chunk);
     filter_piece p = {
         .group = t->depthwise ? 0 : window * t->window_groups + group,
@@ -31,7 +31,7 @@ static filter_piece piece_at(const conv_plan *plan, const tiling *t, int64_t win
                     min64(chunk * t->chunk + part.end, t->sources)},
         .results = t->depthwise ? window_results(t, window)
                                 : block_range(panel % t->panels, t->width, t->results),
-        .points = (panel * t->chunk + part.first) / t->channel_fold * t->width,
+        .points = (place * t->chunk + part.first) / t->channel_fold * t->width,
         .staged = {scratch + t->transform->scratch_floats, odd_lines(t->piece * t->width), t->width,
                    t->width},
     };
@@ -57,11 +57,8 @@ void pack_piece(const conv_plan *plan, const tiling *t, int64_t window, int64_t 
     if (p.view.channels == 0)
         return;
     const float *staged = p.staged.start;
-    /* The input gradient correlates with the filter turned by half a turn. */
-    if (is_transposed(&plan->task)) {
-        p.staged.start += (geometry_taps(&plan->task.geometry) - 1) * p.staged.tap_stride;
-        p.staged.tap_stride = -p.staged.tap_stride;
-    }
+    if (is_transposed(&plan->task))
+        p.staged = turned_filters(&plan->task.geometry, p.staged);
     gather_filters(plan, w, p.group, p.sources, p.results, p.staged);
     if (t->channel_fold == 1) {
         t->transform->filter(&p.view, staged, points + p.points);

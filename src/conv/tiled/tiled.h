@@ -3,7 +3,7 @@
  *
  * Fused, a thread takes a small block of tiles through all three stages while it is in cache.
  * Staged, the threads take a large block through each stage together, which reads the filters fewer
- * times.
+ * times. Swept is for filters whose points would outweigh all the tiles; see swept.c.
  *
  * With pairs, the points of both factors are rounded to bf16, and paired along the sum: by source
  * channel, or in the weight gradient by tile. Products stay floats. */
@@ -11,7 +11,8 @@
 
 #include "conv/algorithm.h"
 
-enum { KNOB_BLOCK, KNOB_STAGED }; /* tiles to a block; 0 for fused */
+enum { KNOB_BLOCK, KNOB_ORDER }; /* tiles to a block, or if swept sources to a chunk; one of: */
+enum { FUSED, STAGED, SWEPT };
 
 /* Tile i gives the results from i * step on, and reads the source from i * step - pad on. */
 typedef struct {
@@ -24,7 +25,7 @@ typedef struct {
     const tile_transform *transform, *of_pixels; /* for floats, and for the tensors' values */
     int64_t channel_fold, tile_fold;             /* 2 where they are paired, else 1 */
     int64_t stage_channels; /* that are transformed together, before they are paired */
-    bool staged, depthwise;
+    bool staged, swept, depthwise;
     tensor_side source, result; /* x and dy, in the weight gradient */
     tile_axis down, across;
     int64_t image_tiles, block; /* tiles */
@@ -37,12 +38,15 @@ typedef struct {
 
     /* Transformed filters are [window][point][group][chunk of sources][panel][source][width]. */
     int64_t chunk, chunks, width, panels;
+    int64_t
+        slab_panels; /* if swept, the points of only so many panels of one chunk exist at a time */
     int64_t group_floats, filter_point;
     int64_t piece;         /* sources whose filters are transformed together */
     int64_t thread_floats; /* scratch of the transforms, then a piece of filters as
                               [tap][source][width], then points to be paired */
 } tiling;
 
+const char *tiled_declines(const conv_task *task);
 const tile_transform *transforms_of(const conv_algorithm *algorithm, const cpu_team *cpu,
                                     value_type type);
 
@@ -107,7 +111,15 @@ int64_t gradient_slots(const conv_plan *plan, const tiling *t);
 int64_t gradient_scratch(const conv_plan *plan, const tiling *t);
 void gradient_run(const conv_plan *plan, const conv_call *call, float *scratch);
 
+int64_t swept_scratch(const conv_plan *plan, const tiling *t);
+void swept_run(const conv_plan *plan, const conv_call *call, float *scratch);
+
 double tiled_cycles(const conv_plan *plan, const tiling *t);
+
+static inline int64_t panel_pieces(const tiling *t)
+{
+    return ceil_div(t->chunk, t->piece);
+}
 
 static inline int64_t stage_floats(const tiling *t)
 {

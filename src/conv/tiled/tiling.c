@@ -30,7 +30,8 @@ static void lay_out_channels(const conv_plan *plan, tiling *t)
         WINDOW_CHANNELS = 64,
         DEPTHWISE_FFT_CHANNELS = 16,
         PIECE_FLOATS = 4096,
-        STAGE_LINES = 128
+        STAGE_LINES = 128,
+        SLAB_CHANNELS = 64
     };
     const conv_geometry *g = &plan->task.geometry;
     const kernel_table *kernels = plan->cpu.kernels;
@@ -51,10 +52,14 @@ static void lay_out_channels(const conv_plan *plan, tiling *t)
                                                 : t->width % (LINE / 2) == 0 ? 2
                                                                              : 4);
     t->chunk = round_up(even_block(t->sources, longest), together);
+    if (t->swept)
+        t->chunk = plan->variant.knobs[KNOB_BLOCK];
     t->chunks = ceil_div(t->sources, t->chunk);
     t->piece =
         round_up(even_block(t->chunk, PIECE_FLOATS / (geometry_taps(g) * t->width)), together);
-    t->group_floats = t->chunks * t->panels * t->chunk / t->channel_fold * t->width;
+    t->slab_panels = min64(SLAB_CHANNELS / t->width, t->panels);
+    t->group_floats =
+        (t->swept ? t->slab_panels : t->chunks * t->panels) * t->chunk / t->channel_fold * t->width;
     t->filter_point = odd_lines((t->depthwise ? 1 : t->window_groups) * t->group_floats);
     if (plan->variant.pairs)
         t->stage_channels = max64(STAGE_LINES / t->transform->points, 1) * 2 * LINE;
@@ -74,7 +79,8 @@ tiling tiling_of(const conv_plan *plan)
             &transforms_of(plan->variant.algorithm, &plan->cpu, task->type)[knobs[KNOB_KIND]],
         .channel_fold = plan->variant.pairs && task->pass != PLEAT_GRAD_WEIGHT ? 2 : 1,
         .tile_fold = plan->variant.pairs && task->pass == PLEAT_GRAD_WEIGHT ? 2 : 1,
-        .staged = knobs[KNOB_STAGED],
+        .staged = knobs[KNOB_ORDER] == STAGED,
+        .swept = knobs[KNOB_ORDER] == SWEPT,
         .depthwise = geometry_is_depthwise(g),
         .source = source_side(task),
         .result = result_side(task),
@@ -89,9 +95,13 @@ tiling tiling_of(const conv_plan *plan)
     const int64_t team = task->pass == PLEAT_GRAD_WEIGHT ? plan->cpu.workers : plan->cpu.threads;
     const int64_t sharing = t.staged || t.windows >= team ? 1 : team;
     t.block = ceil_div(tiles, round_up(ceil_div(tiles, knobs[KNOB_BLOCK]), sharing));
-    t.block = round_up(t.block, t.tile_fold);
+    t.block = round_up(t.swept ? tiles : t.block, t.tile_fold);
     t.source_tile = odd_lines(ceil_div(t.window_groups * t.sources, t.channel_fold));
     t.result_tile = odd_lines(t.window_groups * t.results);
+    if (t.swept) {
+        t.source_tile = t.chunk / t.channel_fold;
+        t.result_tile = round_up(t.slab_panels * t.width, LINE);
+    }
     t.source_point = odd_lines(t.block / t.tile_fold * t.source_tile);
     t.result_point = odd_lines(t.block / t.tile_fold * t.result_tile);
     return t;

@@ -112,7 +112,8 @@ INLINE void reduce(tile_shape shape, const matmul *m, tile_sums sums, const floa
     const strided_loop inner = m->inner;
     const int64_t a_row = m->a_row;
     const bool wide = shape.vectors == PANEL_VECTORS;
-    prefetcher *upcoming = wide ? m->upcoming : NULL;
+    const bool fetches = wide || !shape.columnwise;
+    prefetcher *upcoming = fetches ? m->upcoming : NULL;
     const int which = upcoming && upcoming->next[0] >= upcoming->end[0];
     if (upcoming && upcoming->next[which] >= upcoming->end[which])
         upcoming = NULL;
@@ -123,10 +124,10 @@ INLINE void reduce(tile_shape shape, const matmul *m, tile_sums sums, const floa
         for (int64_t middle = m->middle.count; middle > 0; middle--) {
             operands at = {{a_run, a_run + TILE_ROWS * a_row}, b_run, a_row, inner.a, inner.b};
             int64_t left = inner.count;
-            for (; wide && left >= 2; left -= 2, fetch += 2 * fetch_step) {
+            for (; fetches && left >= 2; left -= 2, fetch += 2 * fetch_step) {
                 __builtin_prefetch(fetch, 0, 2);
                 FOR_UNROLLED (i, 2) {
-                    if (!shape.columnwise)
+                    if (wide && !shape.columnwise)
                         __builtin_prefetch(at.b + ahead, 0, 2);
                     add_step(shape, sums, &at, width);
                 }

@@ -16,6 +16,13 @@ typedef bf16 value;
 #define TYPED(name) JOIN(KERNEL(name), widened)
 #endif
 
+/* For the functions of a transform that take filters, which are always floats. */
+#ifdef BF16_VALUES
+#define OF_FILTERS(function) NULL
+#else
+#define OF_FILTERS(function) function
+#endif
+
 enum { IS_BF16 = sizeof(value) == 2, LINE_VALUES = LINE << IS_BF16 };
 
 INLINE vec values_load_n(const void *from, int64_t n)
@@ -44,7 +51,7 @@ INLINE void values_stream(void *to, vec v)
         vec_stream(to, v);
 }
 
-extern const tile_transform TYPED(winograd_tiles)[], TYPED(fft_tiles)[];
+extern const tile_transform TYPED(winograd_tiles)[], TYPED(winograd_rows)[], TYPED(fft_tiles)[];
 
 void TYPED(narrow_correlate)(const narrow_row *row);
 void TYPED(narrow_gradient)(const narrow_row *row);

@@ -9,7 +9,7 @@
 
 #include "kernels/isa/isa.h"
 
-enum { MAX_TILE = 9, MAX_PAIRS = 4 };
+enum { MAX_TILE = 10, MAX_PAIRS = 4 };
 
 INLINE int pair_count(int t)
 {
@@ -32,6 +32,7 @@ INLINE double pair_point(int t, int64_t pair)
         [7] = {0.25, 0.875, 1.75},
         [8] = {0.5, 1, 2},
         [9] = {0.25, 0.625, 1.125, 2.25},
+        [10] = {0.375, 0.875, 1.25, 2.375},
     };
     return points[t][pair];
 }
@@ -182,4 +183,9 @@ INLINE void apply_step(winograd_step step, const vec *from, vec *to)
         interpolate(step.t, step.n, from, to);
     else
         evaluate(step.t, step.n, step.kind == EVALUATE_SCALED, from, to);
+}
+
+INLINE bool within(range r, int64_t i)
+{
+    return (uint64_t)(i - r.first) < (uint64_t)range_size(r);
 }

@@ -306,10 +306,10 @@ __attribute__((noinline)) static void transform_any(fft_kind kind, int64_t t, ff
      256,                                                   \
      (int64_t)((t) + (t) / 2 * ((t) + 1)) * COMPLEX_STRIDE, \
      data_##t,                                              \
-     IS_BF16 ? NULL : filter_##t,                           \
+     OF_FILTERS(filter_##t),                                \
      inverse_##t,                                           \
      filter_##t,                                            \
-     IS_BF16 ? NULL : inverse_##t},
+     OF_FILTERS(inverse_##t)},
 
 FFT_SIZES(INSTANCES)
 

@@ -4,6 +4,7 @@ const tensor_kernels TYPED(tensors) = {
     .narrow_correlate = TYPED(narrow_correlate),
     .narrow_gradient = TYPED(narrow_gradient),
     .winograd_tiles = TYPED(winograd_tiles),
+    .winograd_rows = TYPED(winograd_rows),
     .fft_tiles = TYPED(fft_tiles),
     .max_pool = TYPED(max_pool),
     .max_pool_backward = TYPED(max_pool_backward),

@@ -8,12 +8,9 @@
  * apart, and would not stay in L1 for a second visit. */
 enum { LINE_VECTORS = LINE / LANES };
 
-typedef vec half_done[MAX_TILE][MAX_TILE][LINE_VECTORS];
+enum { MAX_SIDE = 9 };
 
-INLINE bool within(range r, int64_t i)
-{
-    return (uint64_t)(i - r.first) < (uint64_t)range_size(r);
-}
+typedef vec half_done[MAX_SIDE][MAX_SIDE][LINE_VECTORS];
 
 /* `whole`: the tile has all its pixels, and the line all its channels; otherwise `width` of them.
  */
@@ -135,11 +132,6 @@ INLINE void transform_tile(winograd_step step, const tile_view *view, const void
 #define INSTANCES(t, n)                                 \
     INSTANCE(evaluate_##t##_##n, EVALUATE_SCALED, t, n) \
     INSTANCE(interpolate_##t##_##n, INTERPOLATE, t, n)
-#ifdef BF16_VALUES
-#define OF_FILTERS(function) NULL
-#else
-#define OF_FILTERS(function) function
-#endif
 #define ROW(t, r, m, longest_sum)                                                        \
     {                                                                                    \
         t, r, (t) * (t), longest_sum, 0, data_##t, OF_FILTERS(evaluate_##t##_##r),       \
