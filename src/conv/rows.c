@@ -1,6 +1,9 @@
 /* Winograd convolution down the rows only, for layers of few channels. There, transforms in both
  * directions cost more than the products. Here a transform runs along whole rows of pixels, and at
- * each point the taps of a row join the channels in one long sum, as in a direct convolution. */
+ * each point the taps of a row join the channels in one long sum, as in a direct convolution.
+ *
+ * With a stride, the rows of the source and of the filters are dealt into that many phases. Each
+ * phase is then a convolution of stride 1 down the rows, and the products sum over them too. */
 #include "base/memory.h"
 #include "conv/cost.h"
 #include "conv/filters.h"
@@ -11,18 +14,20 @@ enum { KNOB_BLOCK_COLUMNS };
 enum { MOST_CHANNEL_PAIRS = 96 * 96, MAX_SLOT_BLOCKS = 256, MAX_SLOTS = 64 };
 
 /* A strip gives `down.step` rows of one image's results. A block is some columns of some strips;
- * its points are [point][strip][column][channel], and those of the source include the padding.
- * Those of the filters are [point][panel][tap of a row][source][width]. */
+ * its points are [point][strip][column][channel]. Those of the source have a row of columns for
+ * each phase, with the padding. Those of the filters are [point][panel][phase][tap of a
+ * row][source][width]. */
 typedef struct {
     const conv_plan *plan;
     const conv_call *call;
     const tile_transform *transform, *of_pixels; /* for floats, and for the tensors' values */
     tensor_side source, result;                  /* x and dy, in the weight gradient */
     tile_axis down;
-    int64_t taps, pad;       /* along a row */
-    int64_t strips, columns; /* of a block */
+    int64_t phases;
+    int64_t taps, pad, stride; /* along a row */
+    int64_t strips, columns;   /* of a block */
     int64_t all_strips, across, blocks;
-    int64_t source_strip, source_point, result_strip, result_point;
+    int64_t source_row, source_strip, source_point, result_strip, result_point;
     int64_t depth, width, panels, filter_point;
     int64_t tasks; /* the weight gradient's have a slot each */
     float *scratch;
@@ -31,6 +36,16 @@ typedef struct {
 static bool is_gradient(const rows_job *job)
 {
     return job->plan->task.pass == PLEAT_GRAD_WEIGHT;
+}
+
+static int64_t phase_taps(const conv_geometry *g)
+{
+    return ceil_div(g->rows.taps, g->rows.stride);
+}
+
+static int64_t source_columns(const rows_job *job, int64_t columns)
+{
+    return (columns - 1) * job->stride + job->taps;
 }
 
 static rows_job job_of(const conv_plan *plan, const conv_call *call, int64_t n, float *scratch)
@@ -45,16 +60,21 @@ static rows_job job_of(const conv_plan *plan, const conv_call *call, int64_t n, 
                     .of_pixels = &plan_tensor_kernels(plan)->winograd_rows[knobs[KNOB_KIND]],
                     .source = source_side(task),
                     .result = result_side(task),
+                    .phases = g->rows.stride,
                     .taps = g->cols.taps,
+                    .stride = g->cols.stride,
                     .pad = is_transposed(task) ? g->cols.taps - 1 - g->cols.pad : g->cols.pad,
                     .scratch = scratch};
-    job.down = tile_axis_of(task, &g->rows, job.transform);
+    conv_axis down = g->rows;
+    down.taps = phase_taps(g);
+    job.down = tile_axis_of(task, &down, job.transform);
     job.columns = even_block(job.result.w, knobs[KNOB_BLOCK_COLUMNS]);
     job.strips = even_block(g->n * job.down.count, knobs[KNOB_BLOCK_COLUMNS] / job.columns);
     job.all_strips = n * job.down.count;
     job.across = ceil_div(job.result.w, job.columns);
     job.blocks = ceil_div(job.all_strips, job.strips) * job.across;
-    job.source_strip = (job.columns + job.taps - 1) * job.source.channels;
+    job.source_row = source_columns(&job, job.columns) * job.source.channels;
+    job.source_strip = job.phases * job.source_row;
     job.result_strip = job.columns * job.result.channels;
     job.source_point = odd_lines(job.strips * job.source_strip);
     job.result_point = odd_lines(job.strips * job.result_strip);
@@ -63,7 +83,7 @@ static rows_job job_of(const conv_plan *plan, const conv_call *call, int64_t n, 
                     ? g->k
                     : round_up(min64(job.result.channels, kernels->panel), kernels->lanes);
     job.panels = ceil_div(job.result.channels, job.width);
-    job.filter_point = odd_lines(job.panels * job.depth * job.width);
+    job.filter_point = odd_lines(job.panels * job.phases * job.depth * job.width);
     const int64_t slots = round_up(min64(ceil_div(job.blocks, MAX_SLOT_BLOCKS), MAX_SLOTS),
                                    (int64_t)2 * plan->cpu.workers);
     job.tasks = min64(job.blocks, is_gradient(&job) ? slots : (int64_t)16 * plan->cpu.threads);
@@ -88,7 +108,7 @@ static float *shared_floats(const rows_job *job)
 
 static tile_view filter_view(const rows_job *job)
 {
-    const int64_t row = job->depth * job->width;
+    const int64_t row = job->phases * job->depth * job->width;
     return (tile_view){
         .channels = row, .rows = {0, job->transform->taps}, .row = row, .point = job->filter_point};
 }
@@ -100,6 +120,8 @@ static void rows_pack(const conv_plan *plan, const float *w, float *packed, floa
     filter_block staged = {scratch, job.source.channels * job.width, job.width, job.width};
     if (is_transposed(&plan->task))
         staged = turned_filters(&plan->task.geometry, staged);
+    /* The last phases may be a row of taps short. */
+    floats_zero(scratch, job.transform->taps * view.channels);
     for (int64_t panel = 0; panel < job.panels; panel++) {
         gather_filters(plan, w, 0, (range){0, job.source.channels},
                        block_range(panel, job.width, job.result.channels), staged);
@@ -118,37 +140,55 @@ static block block_at(const rows_job *job, int64_t index)
 }
 
 /* The view of some columns of a strip, and through *first the index of its first value. */
-static tile_view strip_of(const rows_job *job, bool source, int64_t strip, range columns,
-                          int64_t *first)
+static tile_view source_view(const rows_job *job, int64_t strip, int64_t phase, range columns,
+                             int64_t *first)
 {
-    const tensor_side side = source ? job->source : job->result;
-    const int64_t size = source ? job->transform->size : job->down.step,
-                  top = strip % job->down.count * job->down.step - (source ? job->down.pad : 0);
-    *first = pixel_offset(side, strip / job->down.count, clamp64(top, 0, side.h), columns.first);
+    const tensor_side side = job->source;
+    const int64_t size = job->transform->size,
+                  top = strip % job->down.count * job->down.step * job->phases + phase -
+                        job->down.pad;
+    const range rows = {min64(ceil_div(max64(-top, 0), job->phases), size),
+                        min64(ceil_div(max64(side.h - top, 0), job->phases), size)};
+    *first = pixel_offset(side, strip / job->down.count,
+                          clamp64(top + rows.first * job->phases, 0, side.h), columns.first);
     return (tile_view){.channels = range_size(columns) * side.channels,
-                       .rows = {clamp64(-top, 0, size), clamp64(side.h - top, 0, size)},
+                       .rows = rows,
+                       .row = job->phases * side.w * side.channels,
+                       .point = job->source_point};
+}
+
+static tile_view result_view(const rows_job *job, int64_t strip, range columns, int64_t *first)
+{
+    const tensor_side side = job->result;
+    const range rows = block_range(strip % job->down.count, job->down.step, side.h);
+    *first = pixel_offset(side, strip / job->down.count, rows.first, columns.first);
+    return (tile_view){.channels = range_size(columns) * side.channels,
+                       .rows = {0, range_size(rows)},
                        .row = side.w * side.channels,
-                       .point = source ? job->source_point : job->result_point};
+                       .point = job->result_point};
 }
 
 static void transform_sources(const rows_job *job, const block *b, float *points)
 {
     const conv_task *task = &job->plan->task;
-    const int64_t left = b->columns.first - job->pad,
-                  count = range_size(b->columns) + job->taps - 1, c = job->source.channels;
+    const int64_t left = b->columns.first * job->stride - job->pad,
+                  count = source_columns(job, range_size(b->columns)), c = job->source.channels;
     const range real = {clamp64(-left, 0, count), clamp64(job->source.w - left, 0, count)};
-    for (int64_t strip = b->strips.first; strip < b->strips.end;
-         strip++, points += job->source_strip) {
-        for (int64_t point = 0; point < job->transform->points; point++) {
-            floats_zero(points + point * job->source_point, real.first * c);
-            floats_zero(points + point * job->source_point + real.end * c, (count - real.end) * c);
+    for (int64_t strip = b->strips.first; strip < b->strips.end; strip++) {
+        for (int64_t phase = 0; phase < job->phases; phase++, points += job->source_row) {
+            for (int64_t point = 0; point < job->transform->points; point++) {
+                floats_zero(points + point * job->source_point, real.first * c);
+                floats_zero(points + point * job->source_point + real.end * c,
+                            (count - real.end) * c);
+            }
+            int64_t first;
+            const tile_view view =
+                source_view(job, strip, phase, (range){left + real.first, left + real.end}, &first);
+            if (view.channels > 0)
+                job->of_pixels->data(&view,
+                                     value_at(task->type, call_source(task, job->call), first),
+                                     points + real.first * c);
         }
-        int64_t first;
-        const tile_view view =
-            strip_of(job, true, strip, (range){left + real.first, left + real.end}, &first);
-        if (view.channels > 0)
-            job->of_pixels->data(&view, value_at(task->type, call_source(task, job->call), first),
-                                 points + real.first * c);
     }
 }
 
@@ -159,7 +199,7 @@ static void transform_results(const rows_job *job, const block *b, float *points
     for (int64_t strip = b->strips.first; strip < b->strips.end;
          strip++, points += job->result_strip) {
         int64_t first;
-        tile_view view = strip_of(job, false, strip, b->columns, &first);
+        tile_view view = result_view(job, strip, b->columns, &first);
         view.bias = job->call->bias ? shared_floats(job) : NULL;
         view.relu = task->relu;
         if (is_gradient(job))
@@ -174,10 +214,14 @@ static void transform_results(const rows_job *job, const block *b, float *points
 static range values_to_fetch(const rows_job *job, bool source, int64_t index)
 {
     const block b = block_at(job, index);
+    const int64_t last = b.strips.end - 1;
+    const range none = {0, 0};
     range rows;
-    strip_of(job, source, b.strips.first, (range){0, 0}, &rows.first);
-    const tile_view last = strip_of(job, source, b.strips.end - 1, (range){0, 0}, &rows.end);
-    rows.end += range_size(last.rows) * last.row;
+    (void)(source ? source_view(job, b.strips.first, 0, none, &rows.first)
+                  : result_view(job, b.strips.first, none, &rows.first));
+    const tile_view view = source ? source_view(job, last, 0, none, &rows.end)
+                                  : result_view(job, last, none, &rows.end);
+    rows.end += range_size(view.rows) * view.row;
     const range share = share_range(index % job->across, job->across, range_size(rows));
     return (range){rows.first + share.first, rows.first + share.end};
 }
@@ -189,7 +233,7 @@ static prefetcher block_prefetcher(const rows_job *job, int64_t index)
     const int64_t next = min64(index + job->across, job->blocks - 1);
     const float *result = is_gradient(job) ? job->call->dy : call_result(task, job->call);
     const int64_t steps = matmul_steps(job->plan->cpu.kernels, job->strips * job->columns,
-                                       job->result.channels, job->depth);
+                                       job->result.channels, job->phases * job->depth);
     return tensor_prefetcher(
         task->type, result,
         values_to_fetch(job, false, is_gradient(job) || job->across > 1 ? next : index),
@@ -207,14 +251,14 @@ static void correlate_block(const rows_job *job, const block *b, float *sources,
             .rows = range_size(b->columns),
             .cols = job->result.channels,
             .inner = {job->depth, 1, job->width},
-            .middle = ONCE,
+            .middle = {job->phases, job->source_row, job->depth * job->width},
             .outer = ONCE,
             .a = sources + point * job->source_point,
             .b = job->call->packed + point * job->filter_point,
             .c = results + point * job->result_point,
-            .a_row = job->source.channels,
+            .a_row = job->stride * job->source.channels,
             .c_row = job->result.channels,
-            .b_panel = job->depth * job->width,
+            .b_panel = job->phases * job->depth * job->width,
             .upcoming = upcoming,
             .repeat = {range_size(b->strips) - 1, job->source_strip, 0, job->result_strip}};
         job->plan->cpu.kernels->matmul(&m);
@@ -228,18 +272,20 @@ static void add_block(const rows_job *job, const block *b, float *x, float *sums
     float *dy = x + job->transform->points * job->source_point;
     transform_sources(job, b, x);
     transform_results(job, b, dy);
-    const matmul m = {.rows = job->depth,
-                      .cols = job->result.channels,
-                      .inner = {range_size(b->columns), job->source.channels, job->result.channels},
-                      .middle = {range_size(b->strips), job->source_strip, job->result_strip},
-                      .outer = ONCE,
-                      .a = x,
-                      .b = dy,
-                      .c = sums,
-                      .a_row = 1,
-                      .c_row = job->width,
-                      .upcoming = upcoming,
-                      .accumulate = true};
+    const matmul m = {
+        .rows = job->depth,
+        .cols = job->result.channels,
+        .inner = {range_size(b->columns), job->stride * job->source.channels, job->result.channels},
+        .middle = {range_size(b->strips), job->source_strip, job->result_strip},
+        .outer = ONCE,
+        .a = x,
+        .b = dy,
+        .c = sums,
+        .a_row = 1,
+        .c_row = job->width,
+        .upcoming = upcoming,
+        .repeat = {job->phases - 1, job->source_row, 0, job->depth * job->width},
+        .accumulate = true};
     for (int64_t point = 0; point < job->transform->points; point++) {
         matmul at = m;
         at.a += point * job->source_point;
@@ -294,9 +340,10 @@ static conv_needs rows_needs(const conv_plan *plan)
     const double strips = (double)job.strips, columns = (double)job.columns,
                  tensors = cost_tensor_floats(&plan->task);
     const double product =
-        is_gradient(&job)
-            ? cost_matmul(cpu, (double)job.depth, job.result.channels, strips * columns)
-            : strips * cost_matmul(cpu, columns, job.result.channels, (double)job.depth);
+        is_gradient(&job) ? (double)job.phases * cost_matmul(cpu, (double)job.depth,
+                                                             job.result.channels, strips * columns)
+                          : strips * cost_matmul(cpu, columns, job.result.channels,
+                                                 (double)(job.phases * job.depth));
     const double block_cycles =
         (double)points * (product + 40 * strips + 60) +
         5.0 * (double)held / (double)cpu->kernels->lanes +
@@ -311,16 +358,21 @@ static conv_needs rows_needs(const conv_plan *plan)
         .cycles = cost_shared(cpu, work, job.tasks) +
                   (plan->task.packed_once ? 0 : cost_transpose(cpu, (double)filters)),
         .multiplies = (double)(job.all_strips * job.result.w * points) *
-                      (double)(job.depth * job.result.channels)};
+                      (double)(job.phases * job.depth * job.result.channels)};
 }
 
 static const char *rows_declines(const conv_task *task)
 {
     const conv_geometry *g = &task->geometry;
-    if (g->rows.taps != 3 && g->rows.taps != 5)
-        return "it needs a filter 3 or 5 rows high";
-    return g->groups > 1 || g->c * g->k > MOST_CHANNEL_PAIRS ? "it is for one group of few channels"
-                                                             : tiled_declines(task);
+    if (phase_taps(g) < 2 || phase_taps(g) > 5)
+        return "it needs a filter 2 to 5 strides high";
+    if (g->groups > 1 || g->c * g->k > MOST_CHANNEL_PAIRS)
+        return "it is for one group of few channels";
+    if (is_transposed(task) && g->rows.stride * g->cols.stride > 1)
+        return "its input gradient needs a stride of 1";
+    conv_task unstrided = *task;
+    unstrided.geometry.rows.stride = unstrided.geometry.cols.stride = 1;
+    return tiled_declines(&unstrided);
 }
 
 static void rows_variants(const conv_task *task, const cpu_team *cpu, variant_list *list)
@@ -329,7 +381,7 @@ static void rows_variants(const conv_task *task, const cpu_team *cpu, variant_li
     const tile_transform *transforms = cpu->kernels->tensors[VALUES_FP32]->winograd_rows;
     for (int64_t i = 0; transforms[i].size; i++)
         for (int j = 0;
-             j < COUNT_OF(block_columns) && transforms[i].taps == task->geometry.rows.taps; j++)
+             j < COUNT_OF(block_columns) && transforms[i].taps == phase_taps(&task->geometry); j++)
             variant_add(list, &conv_winograd_rows, (int64_t[KNOBS]){block_columns[j], 0, i},
                         "f%d-%d", transforms[i].size - transforms[i].taps + 1,
                         (int)block_columns[j]);

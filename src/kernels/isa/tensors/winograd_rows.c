@@ -83,11 +83,13 @@ INLINE void transform_rows(winograd_step step, const tile_view *view, const void
     }
 
 /* clang-format off */
-DATA_INSTANCE(9) INSTANCES(9, 7)
-DATA_INSTANCE(10) INSTANCES(10, 6) INSTANCES(10, 8)
+DATA_INSTANCE(9) INSTANCES(9, 7) INSTANCES(9, 8)
+DATA_INSTANCE(10) INSTANCES(10, 6) INSTANCES(10, 7) INSTANCES(10, 8)
 #ifndef BF16_VALUES
-INSTANCES(9, 3) INSTANCES(10, 3) INSTANCES(10, 5)
+INSTANCES(9, 2) INSTANCES(9, 3) INSTANCES(10, 3) INSTANCES(10, 4) INSTANCES(10, 5)
 #endif
 
-const tile_transform TYPED(winograd_rows)[] = {ROW(9, 3, 7), ROW(10, 3, 8), ROW(10, 5, 6), {0}};
+const tile_transform TYPED(winograd_rows)[] = {
+    ROW(9, 2, 8), ROW(9, 3, 7), ROW(10, 3, 8), ROW(10, 4, 7), ROW(10, 5, 6), {0},
+};
 /* clang-format on */
