@@ -102,6 +102,14 @@ static double memory_bandwidth(const cpu_team *cpu)
     return 3 * (double)float_bytes(STREAM_FLOATS) / best;
 }
 
+static double best_peak(const pleat_context *context)
+{
+    double peak = 0;
+    for (int round = 0; round < 8; round++)
+        peak = fmax(peak, pleat_context_measure_peak(context, 0.05));
+    return peak;
+}
+
 typedef struct {
     double multiplies, floats;
 } work;
@@ -155,10 +163,9 @@ int main(int argc, char **argv)
     pleat_model *model;
     check(pleat_context_create(NULL, &context, &error));
     check(pleat_model_open(context, argv[1], NULL, &model, &error));
+    const double earlier_peak = best_peak(context);
     train_on_noise(context, model, n, &times);
-    double peak = 0;
-    for (int round = 0; round < 5; round++)
-        peak = fmax(peak, pleat_context_measure_peak(context, 0.05));
+    const double peak = fmax(earlier_peak, best_peak(context));
     const double bandwidth = memory_bandwidth(&context->cpu);
 
     /* The context remembers its tuning, so this engine is like the one that was timed. */
