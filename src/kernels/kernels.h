@@ -49,7 +49,7 @@ typedef struct {
     const float *col_bias, *row_bias; /* optional; a product of pairs has none for rows */
     bool accumulate, relu;
     bool across; /* finish each row of tiles in turn: a stays in L1 instead of b */
-    bool stream; /* write wide tiles past the cache; c and its strides must be whole cache lines */
+    bool stream; /* write tiles past the cache; c and its strides must be whole cache lines */
 } matmul;
 
 #define ONCE ((strided_loop){1, 0, 0})

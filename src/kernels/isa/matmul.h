@@ -206,9 +206,10 @@ INLINE void finish(tile_shape shape, const matmul *m, tile_sums sums, void *c_ti
         FOR_UNROLLED (i, shape.rows)
             FOR_UNROLLED (j, shape.vectors)
                 sums[i][j] = vec_relu(sums[i][j]);
-    const bool stream = shape.vectors == PANEL_VECTORS && m->stream;
+    const bool stream = !shape.ragged && shape.vectors * LANES % LINE == 0 && m->stream;
     if (narrows(m))
-        store_narrowed(shape, stream && PANEL >= LINE_VALUES, sums, c_tile, c_row, width);
+        store_narrowed(shape, stream && shape.vectors * LANES % LINE_VALUES == 0, sums, c_tile,
+                       c_row, width);
     else if (!IS_BF16 && stream)
         store_tile(shape, true, sums, c_tile, c_row, width);
     else

@@ -126,6 +126,8 @@ static void weight_gradient_units(const void *shared, int64_t item, int thread)
                 .c = job->call->grads[0] + unit * job->features + first,
                 .a_row = dy_unit(job),
                 .c_row = job->features,
+                .stream =
+                    worth_streaming(VALUES_FP32, job->call->grads[0], job->units, job->features),
             };
             kernels->matmul(&m);
         }

@@ -30,9 +30,9 @@ INLINE void pool_window(pool_mode mode, const pool_block *p, int64_t rows, int64
     if (mode == AVERAGE_BACKWARD)
         result *= p->scale;
 
-#pragma GCC unroll 2
+#pragma GCC unroll 3
     for (int64_t r = 0; r < rows; r++) {
-#pragma GCC unroll 2
+#pragma GCC unroll 3
         for (int64_t s = 0; s < cols; s++, index += INDEX_STEP) {
             const int64_t at = x + r * p->x_row + s * p->x_col;
             if (!forward) {
@@ -78,6 +78,8 @@ INLINE void pool(pool_mode mode, const pool_block *block, pool_arrays arrays)
     const pool_block p = *block;
     if (p.window_rows == 2 && p.window_cols == 2)
         pool_windows(mode, &p, 2, 2, arrays);
+    else if (p.window_rows == 3 && p.window_cols == 3 && mode <= MAX_BACKWARD)
+        pool_windows(mode, &p, 3, 3, arrays);
     else
         pool_windows(mode, &p, p.window_rows, p.window_cols, arrays);
 }
