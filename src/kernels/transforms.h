@@ -11,8 +11,9 @@ typedef struct {
     range rows, cols; /* the positions that have pixels; others read as zero, and are not written */
     int64_t row, col; /* strides of the pixels, whose pointer is at (rows.first, cols.first) */
     int64_t point;    /* stride of the points, each with room for whole cache lines of channels */
-    bool stream;      /* points are written past the cache */
-    const float *bias; /* of an inverse transform; optional */
+    int64_t next_pixels, next_points; /* from this tile's to the next one's, for prefetching */
+    bool stream;                      /* points are written past the cache */
+    const float *bias;                /* of an inverse transform; optional */
     bool relu;
     float *scratch; /* the transform's scratch_floats, aligned to a cache line */
 } tile_view;

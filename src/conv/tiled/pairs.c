@@ -7,8 +7,10 @@ static float *stage_of(const tiling *t, const tile_view *tile)
     return tile->scratch + t->thread_floats - stage_floats(t);
 }
 
-static tile_view staged_view(const tiling *t, tile_view tile, int64_t channels)
+static tile_view staged_view(const tiling *t, tile_view tile, int64_t first, int64_t channels)
 {
+    tile.next_pixels = first + channels < tile.channels ? channels : tile.next_pixels - first;
+    tile.next_points = 0;
     tile.channels = channels;
     tile.point = t->stage_channels;
     tile.stream = false;
@@ -20,7 +22,8 @@ void transform_and_pair_channels(const conv_plan *plan, const tiling *t, const t
 {
     float *stage = stage_of(t, tile);
     for (int64_t c = 0; c < tile->channels; c += t->stage_channels) {
-        const tile_view part = staged_view(t, *tile, min64(t->stage_channels, tile->channels - c));
+        const tile_view part =
+            staged_view(t, *tile, c, min64(t->stage_channels, tile->channels - c));
         t->of_pixels->data(&part, value_at(plan->task.type, pixels, c), stage);
         const value_matrix staged = {stage, VALUES_FP32, t->transform->points, part.channels,
                                      part.point};
@@ -37,7 +40,7 @@ void transform_and_pair_tiles(const conv_plan *plan, const tiling *t, tile_funct
     for (int64_t c = 0; c < first->channels; c += half) {
         const int64_t channels = min64(half, first->channels - c);
         for (int i = 0; i < 2 && tiles[i].pixels; i++) {
-            const tile_view part = staged_view(t, tiles[i].view, channels);
+            const tile_view part = staged_view(t, tiles[i].view, c, channels);
             transform(&part, value_at(type, tiles[i].pixels, c), stage + i * half);
         }
         const value_matrix staged = {stage, VALUES_FP32, t->transform->points, channels,

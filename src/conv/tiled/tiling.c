@@ -182,11 +182,13 @@ static inline tile_view view_of_tile(const move_job *job, int64_t tile, range ch
     const tile_batch *batch = job->batch;
     const tensor_side side = job->move == SOURCE_TO_POINTS ? t->source : t->result;
     const int64_t image = tile / t->image_tiles, place = tile - image * t->image_tiles;
-    int64_t row, col;
-    const tile_view view = {
+    const int64_t down = place / t->across.count, across = place % t->across.count;
+    int64_t row, col, next_row = 0, next_col = 0;
+    tile_view view = {
         .channels = range_size(channels),
-        .rows = tile_positions(job, &t->down, place / t->across.count, side.h, &row),
-        .cols = tile_positions(job, &t->across, place % t->across.count, side.w, &col),
+        .rows = tile_positions(job, &t->down, down, side.h, &row),
+        .cols = tile_positions(job, &t->across, across, side.w, &col),
+        .next_points = batch->tile,
         .row = side.w * side.channels,
         .col = side.channels,
         .point = batch->point,
@@ -195,7 +197,13 @@ static inline tile_view view_of_tile(const move_job *job, int64_t tile, range ch
         .relu = job->plan->task.relu,
         .scratch = scratch,
     };
+    const bool ends_row = across + 1 == t->across.count, ends_image = place + 1 == t->image_tiles;
+    if (!ends_image)
+        tile_positions(job, &t->down, down + ends_row, side.h, &next_row);
+    if (!ends_row)
+        tile_positions(job, &t->across, across + 1, side.w, &next_col);
     *pixels = pixel_offset(side, image, row, col) + channels.first;
+    view.next_pixels = pixel_offset(side, ends_image, next_row - row, next_col - col);
     return view;
 }
 

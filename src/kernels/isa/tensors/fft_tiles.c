@@ -65,6 +65,15 @@ INLINE void store_joined(const fft_pass *p, int64_t k, int64_t v, cvec a, cvec b
     store_complex(p->line, p->t - k, v, (cvec){a.re + b.im, b.re - a.im});
 }
 
+/* Asks for one column of the pair of rows after `row`. */
+INLINE void fetch_row_pair(const tile_view *tile, const value *pixel, int64_t row)
+{
+    if (row + 2 < tile->rows.end) {
+        __builtin_prefetch(pixel + 2 * tile->row, 0, 2);
+        __builtin_prefetch(pixel + 3 * tile->row, 0, 2);
+    }
+}
+
 INLINE void transform_row_pair(const fft_pass *p, const value *pixels, int64_t row)
 {
     const tile_view *tile = p->tile;
@@ -73,6 +82,7 @@ INLINE void transform_row_pair(const fft_pass *p, const value *pixels, int64_t r
     memset(p->line + tile->cols.end * COMPLEX_STRIDE, 0,
            (size_t)(p->t - tile->cols.end) * COMPLEX_STRIDE * sizeof(float));
     for (int64_t col = tile->cols.first; col < tile->cols.end; col++, pixels += tile->col) {
+        fetch_row_pair(tile, pixels, row);
         for (int64_t v = 0; v < p->vectors; v++) {
             const int64_t left = p->width - v * LANES;
             const vec below =
@@ -110,6 +120,8 @@ INLINE void put_frequency(const fft_pass *p, bool filter, bool stream, const flo
 {
     const float scale = 0.25F / (float)(p->t * p->t);
     FOR_UNROLLED (which, 3) {
+        if (!stream)
+            __builtin_prefetch(point + (which + 24) * p->tile->point);
         for (int64_t v = 0; v < p->vectors; v++) {
             const cvec z = load_complex(spectrum, index, v);
             const vec of_data[] = {z.re + z.im, z.re, z.im};
@@ -222,6 +234,7 @@ INLINE void invert_row_pair(const fft_pass *p, value *pixels, const float *bias,
 
     const vec floor = vec_set(tile->relu ? 0 : -INFINITY);
     for (int64_t col = 0; col < tile->cols.end; col++, pixels += tile->col) {
+        fetch_row_pair(tile, pixels, row);
         for (int64_t v = 0; v < p->vectors; v++) {
             const int64_t left = p->width - v * LANES;
             const vec shift = bias ? vec_load_n(bias + v * LANES, left) : vec_zero();

@@ -12,10 +12,22 @@ enum { MAX_SIDE = 9 };
 
 typedef vec half_done[MAX_SIDE][MAX_SIDE][LINE_VECTORS];
 
+/* From one line of channels to the next. A tile is too many streams for the hardware to follow, so
+ * each load and store asks for its successor. */
+typedef struct {
+    int64_t pixels, points;
+} lookahead;
+
+INLINE void fetch(int64_t v, const void *line)
+{
+    if (v == 0)
+        __builtin_prefetch(line);
+}
+
 /* `whole`: the tile has all its pixels, and the line all its channels; otherwise `width` of them.
  */
 INLINE void forward_line(winograd_step step, bool whole, const tile_view *tile, const value *pixels,
-                         float *points, int64_t width)
+                         float *points, int64_t width, lookahead ahead)
 {
     const int64_t vectors = whole ? LINE_VECTORS : ceil_div(width, LANES);
     half_done half;
@@ -28,6 +40,7 @@ INLINE void forward_line(winograd_step step, bool whole, const tile_view *tile, 
                 in[i] = vec_zero();
                 if (whole || within(rows, i)) {
                     in[i] = values_load_n(pixel, whole ? LANES : width - v * LANES);
+                    fetch(v, pixel + ahead.pixels);
                     pixel += tile->row;
                     OPAQUE(pixel);
                 }
@@ -38,6 +51,7 @@ INLINE void forward_line(winograd_step step, bool whole, const tile_view *tile, 
         }
     }
     const bool stream = tile->stream && (whole || width == LINE);
+    ahead.points = stream ? 0 : ahead.points;
     for (int64_t row = 0; row < step.t; row++) {
         /* A streamed line must be written in one go, so it waits here for all its vectors. */
         vec lines[MAX_TILE][LINE_VECTORS];
@@ -50,6 +64,7 @@ INLINE void forward_line(winograd_step step, bool whole, const tile_view *tile, 
             const int64_t stride = stream ? LINE : tile->point;
             FOR_UNROLLED (j, step.t) {
                 vec_store(to, out[j]);
+                fetch(v, to + ahead.points);
                 to += stride;
                 OPAQUE(to);
             }
@@ -61,7 +76,7 @@ INLINE void forward_line(winograd_step step, bool whole, const tile_view *tile, 
 }
 
 INLINE void inverse_line(winograd_step step, bool whole, const tile_view *tile, const float *points,
-                         value *pixels, const float *bias, int64_t width)
+                         value *pixels, const float *bias, int64_t width, lookahead ahead)
 {
     const int64_t vectors = whole ? LINE_VECTORS : ceil_div(width, LANES);
     half_done half;
@@ -71,6 +86,7 @@ INLINE void inverse_line(winograd_step step, bool whole, const tile_view *tile, 
             const float *point = points + col * tile->point + v * LANES;
             FOR_UNROLLED (i, step.t) {
                 in[i] = vec_load(point);
+                fetch(v, point + ahead.points);
                 point += step.t * tile->point;
                 OPAQUE(point);
             }
@@ -91,6 +107,7 @@ INLINE void inverse_line(winograd_step step, bool whole, const tile_view *tile, 
             FOR_UNROLLED (j, step.n) {
                 if (whole || j < tile->cols.end)
                     values_store_n(pixel, vec_max(floor, out[j] + shift), left);
+                fetch(v, pixel + ahead.pixels);
                 pixel += tile->col;
                 OPAQUE(pixel);
             }
@@ -102,12 +119,16 @@ INLINE void transform_line(winograd_step step, bool whole, const tile_view *tile
                            void *to, int64_t channel)
 {
     const int64_t width = min64(tile->channels - channel, LINE);
+    const lookahead ahead = {channel + LINE_VALUES < tile->channels
+                                 ? LINE_VALUES
+                                 : tile->next_pixels - channel / LINE_VALUES * LINE_VALUES,
+                             channel + LINE < tile->channels ? LINE : tile->next_points - channel};
     if (is_inverse(step))
         inverse_line(step, whole, tile, (const float *)from + channel, (value *)to + channel,
-                     tile->bias ? tile->bias + channel : NULL, width);
+                     tile->bias ? tile->bias + channel : NULL, width, ahead);
     else
-        forward_line(step, whole, tile, (const value *)from + channel, (float *)to + channel,
-                     width);
+        forward_line(step, whole, tile, (const value *)from + channel, (float *)to + channel, width,
+                     ahead);
 }
 
 INLINE void transform_tile(winograd_step step, const tile_view *view, const void *from, void *to)
