@@ -56,7 +56,10 @@ static void operators_become_layers(void **state)
 {
     const graph_case cases[] = {
         {17, "Nx3x4x5", "y = ReduceMean x axes=[2,3]", "global_avgpool global_avgpool_1;"},
-        {18, "Nx3x4x5", "y = ReduceMean x [-1,-2] keepdims=0", "global_avgpool global_avgpool_1;"},
+        {18, "Nx3x4x5", "y = ReduceMean x [-1,-2] keepdims=0",
+         "global_avgpool global_avgpool_1;flatten flatten_2;"},
+        {17, "Nx3x4x5", "g = GlobalAveragePool x; y = Flatten g",
+         "global_avgpool global_avgpool_1;flatten flatten_2;"},
         {18, "Nx3x4x5", "r = Reshape x [0,3,-1]; y = ReduceMean r [2]",
          "global_avgpool global_avgpool_1;"},
         {17, "Nx3x4x5", "y = GlobalMaxPool x", "maxpool maxpool_1 kernel=4x5 stride=4x5;"},
@@ -78,12 +81,13 @@ static void operators_become_layers(void **state)
          "b = Reshape a [-1,2]; c = Slice b [-1] [-9223372036854775807] [0] [-1]; "
          "d = Transpose c; e = Reshape d [-1]; p = Pad x e; y = Conv p w:1x1x1x1",
          "conv y filters=1 kernel=1 pad=3x1x4x2 bias=no;"},
-        {6, "Nx3", "y = Clip x min=0.0 max=6.0", "relu6 relu6_1;"},
-        {13, "Nx3", "y = Clip x 0.0", "relu relu_1;"},
-        {13, "Nx3", "s = Sigmoid x; y = Mul s x", "silu silu_2;"},
-        {24, "Nx3", "y = Swish x", "silu silu_1;"},
-        {7, "Nx3", "y = Dropout x ratio=0.3", "dropout dropout_1 rate=0.3;"},
-        {13, "Nx3", "dead = Erf x; unused = Tanh x; y = Relu x", "relu relu_1;"},
+        {6, "Nx3x1x1", "y = Clip x min=0.0 max=6.0", "relu6 relu6_1;"},
+        {13, "Nx3x1x1", "y = Clip x 0.0", "relu relu_1;"},
+        {13, "Nx3x1x1", "s = Sigmoid x; y = Mul s x", "silu silu_2;"},
+        {24, "Nx3x1x1", "y = Swish x", "silu silu_1;"},
+        {7, "Nx3x1x1", "y = Dropout x ratio=0.3", "dropout dropout_1 rate=0.3;"},
+        {13, "Nx3x1x1", "dead = Erf x; unused = Tanh x; y = Relu x", "relu relu_1;"},
+        {13, "Nx3", "y = Relu x", "relu relu_1;flatten flatten_2;"},
     };
     check_layers(cases, COUNT_OF(cases));
 }

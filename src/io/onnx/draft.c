@@ -35,6 +35,15 @@ node layer_on(const op *kind, const value *input)
         .op = kind, .attributes = kind->defaults, .input_count = 1, .inputs = {input->layer}};
 }
 
+pleat_status require_flat(importer *im, value *v, pleat_error *error)
+{
+    if (im->draft.nodes[v->layer].flat)
+        return PLEAT_OK;
+    const node flatten = layer_on(&op_flatten, v);
+    v->layer = im->draft.count;
+    return from_graph(graph_add(&im->draft, &flatten, error), error);
+}
+
 pleat_status require_layer(importer *im, value *v, pleat_error *error)
 {
     TRY(require_image(v, error));
@@ -44,9 +53,7 @@ pleat_status require_layer(importer *im, value *v, pleat_error *error)
     if (v->shape.rank > 4 || v->shape.dims[1] != image_size(held))
         return UNSUPPORTED(error, "'%s' is a Reshape of Nx%s to %s; only flattening is supported",
                            v->name, format_shape(held).chars, format_value(v).chars);
-    const node flatten = layer_on(&op_flatten, v);
-    v->layer = im->draft.count;
-    return from_graph(graph_add(&im->draft, &flatten, error), error);
+    return require_flat(im, v, error);
 }
 
 static pleat_status append_layer(importer *im, const node *n, int rank, pleat_error *error)

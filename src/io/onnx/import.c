@@ -263,6 +263,11 @@ static pleat_status import_model(importer *im, const Onnx__Model *file, scope *s
         NOTICE(im, "%s ends in a softmax, which is left off: pleat's outputs are logits", im->path);
     }
     TRY(require_layer(im, output, error));
+    /* Export gives every classifier NxC, though its model may have had NxCx1x1. */
+    const bool exported =
+        entry_value(file->metadata_props, file->n_metadata_props, KEY_PREPROCESSING);
+    if (output->shape.rank == 2 && output->layer > 0 && !exported)
+        TRY(require_flat(im, output, error));
     TRY(assemble_model(im, output->layer, model, error));
     return read_metadata(im, file, *model, error);
 }

@@ -112,6 +112,8 @@ pleat_status stored_constant(const importer *im, const Onnx__Tensor *tensor, val
 /* Channels, height and width of a value of rank 2 to 4. */
 image_shape image_of(const value *v);
 pleat_status require_image(const value *v, pleat_error *error);
+/* Puts a flatten layer after the value's, unless that gives NxC already. */
+pleat_status require_flat(importer *im, value *v, pleat_error *error);
 /* Also makes the value's layer have the value's shape, by flattening it if that is what it takes.
  */
 pleat_status require_layer(importer *im, value *v, pleat_error *error);
