@@ -92,6 +92,44 @@ static void csv_rows_are_never_dropped_or_guessed(void **state)
                  "the label may be the last");
 }
 
+/* Smooth images whose first corner is `corner` times brighter in each row, in 3 classes. */
+static void write_bare_table(bool label_is_last, int corner)
+{
+    text_buffer text = {0};
+    for (int i = 0; i < 30; i++) {
+        const int first = i == 7 ? 3 : i * corner, last = corner ? 200 - 5 * i : 0;
+        if (label_is_last)
+            text_append(&text, "%d,%d,%d,%d,%d\n", first, first, last, last, i % 3);
+        else
+            text_append(&text, "%d,%d,%d,%d,%d\n", i % 3, first, first, last, last);
+    }
+    write_text("bare.csv", text.chars);
+    free(text.chars);
+}
+
+static void an_unnamed_last_label_is_not_taken_for_a_pixel(void **state)
+{
+    for (int corner = 0; corner <= 8; corner += 8) {
+        pleat_dataset *data;
+        write_bare_table(true, corner);
+        ASSERT_FAILS(open_split("bare.csv", PLEAT_SPLIT_WHOLE_TRAIN, &data), PLEAT_ERROR_DATA,
+                     "the label may be the last");
+        write_bare_table(false, corner);
+        ASSERT_OK(open_split("bare.csv", PLEAT_SPLIT_WHOLE_TRAIN, &data));
+        assert_int_equal(data->classes.count, 3);
+        pleat_dataset_destroy(data);
+    }
+}
+
+static void a_stray_fraction_is_pointed_out(void **state)
+{
+    pleat_dataset *data;
+    write_text("stray.csv", "7,0,9,255,4\n3,5,6.5,7,1\n7,0,9,255,4\n");
+    ASSERT_OK(open_split("stray.csv", PLEAT_SPLIT_WHOLE_TRAIN, &data));
+    ASSERT_CONTAINS(notices, "line 2 has a pixel with a fraction");
+    pleat_dataset_destroy(data);
+}
+
 static void a_row_under_the_header_is_data(void **state)
 {
     const char *const tables[] = {"label,a,b,c,d\ncat,,,,\ndog,1,2,3,4\n",
@@ -249,10 +287,17 @@ static void npz_with_labels_in_each_form(void **state)
 static void a_saved_web_page_in_a_folder_is_named(void **state)
 {
     pleat_dataset *data;
-    write_text("web/train-images-idx3-ubyte.gz", "<!DOCTYPE html>");
-    write_text("web/train-labels-idx1-ubyte.gz", "<!DOCTYPE html>");
-    ASSERT_FAILS(open_split("web", PLEAT_SPLIT_TRAIN, &data), PLEAT_ERROR_DATA,
-                 "web/train-images-idx3-ubyte.gz: not an IDX or .npy file; it looks like HTML");
+    static const char *const cases[][2] = {{"<!DOCTYPE html>", "it looks like HTML"},
+                                           {"\xef\xbb\xbf\r\n<html>", "it looks like HTML"},
+                                           {"<!-- saved from url -->", "it looks like HTML"},
+                                           {"404: Not Found", ""}};
+    for (int i = 0; i < COUNT_OF(cases); i++) {
+        write_text("web/train-images-idx3-ubyte.gz", cases[i][0]);
+        write_text("web/train-labels-idx1-ubyte.gz", cases[i][0]);
+        ASSERT_FAILS(open_split("web", PLEAT_SPLIT_TRAIN, &data), PLEAT_ERROR_DATA,
+                     "web/train-images-idx3-ubyte.gz: not an IDX or .npy file");
+        ASSERT_CONTAINS(last_error.message, cases[i][1]);
+    }
 }
 
 int main(void)
@@ -260,6 +305,8 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(csv_as_many_programs_write_it),
         cmocka_unit_test(csv_rows_are_never_dropped_or_guessed),
+        cmocka_unit_test(an_unnamed_last_label_is_not_taken_for_a_pixel),
+        cmocka_unit_test(a_stray_fraction_is_pointed_out),
         cmocka_unit_test(a_row_under_the_header_is_data),
         cmocka_unit_test(csv_of_fractions_keeps_its_values),
         cmocka_unit_test(csv_of_rgb_in_either_order),

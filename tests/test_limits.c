@@ -57,6 +57,10 @@ static void arrays(void **state)
     assert_refused("data f", "limit of 8 axes");
     write_npy("f", "|u1", "False", "(2000000000, 2000000000)", "", 1);
     assert_refused("data f", "limit of 2^42 elements");
+    write_npy("f", "|u1", "False", "(16384, 1024, 1024)", "", 1);
+    assert_int_equal(truncate("f", 17 * GIB), 0);
+    write_npy("image", "|u1", "False", "(1, 1)", "", 1);
+    assert_refused("filter image f --out f.npy", "limit of 64 GiB");
 }
 
 static void tables_and_batches(void **state)
@@ -108,8 +112,22 @@ static void images(void **state)
         frame++;
     memset(frame + 5, 0xf0, 4);
     write_file("f", jpeg, size);
-    free(jpeg);
     assert_refused("data f", "61680x61680 pixels are over the limit");
+    frame[4] = 12;
+    write_file("f", jpeg, size);
+    free(jpeg);
+    assert_refused("data f", "12 bits, where the limit is 8");
+
+    /* Fields for the width, height, bits, colours, and the strip's offset and size. */
+    write_sparse(BYTES("II*\0\x08\0\0\0\6\0"
+                       "\0\1\4\0\1\0\0\0\0\0\0\x80"
+                       "\1\1\4\0\1\0\0\0\1\0\0\0"
+                       "\2\1\3\0\1\0\0\0\x08\0\0\0"
+                       "\6\1\3\0\1\0\0\0\1\0\0\0"
+                       "\x11\1\4\0\1\0\0\0\x80\0\0\0"
+                       "\x17\1\4\0\1\0\0\0\0\0\0\x80"),
+                 3 * GIB);
+    assert_refused("filter f box --out f.npy", "limit of 2147483647 pixels on a side");
 }
 
 static void descriptions(void **state)
@@ -144,6 +162,9 @@ static void safetensors(void **state)
     assert_refused(MODEL, "limit of 131072 entries");
     write_header("{\"a\":{\"shape\":[1,1,1,1,1,1,1,1,1]}}", "", 0);
     assert_refused(MODEL, "limit of 8 axes");
+    write_header("{\"a\":{\"dtype\":\"F32\",\"shape\":[4194304,4194304],\"data_offsets\":[0,0]}}",
+                 "", 0);
+    assert_refused(MODEL, "limit of 2^42 elements");
 }
 
 static void onnx(void **state)

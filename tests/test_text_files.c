@@ -3,6 +3,7 @@
 
 #include "data_files.h"
 #include "filter/bank.h"
+#include "io/text_file.h"
 #include "shell.h"
 
 #define COMPOSED "caf\xc3\xa9"
@@ -101,6 +102,12 @@ static void ambiguous_kernels_are_refused(void **state)
         {"1,\"1,250\"\n", "line 1: '1,250' could have decimals or thousands"},
         {"0,5;2\n-1.250;3\n", "line 2: '-1.250' could have decimals or thousands"},
         {"0,1,2\n1,2,1\n2,4,2\n1,2,1\n", "line 1 could be a header"},
+        {"0,1,2,3,4\n1,4,6,4,1\n", "line 1 could be a header"},
+        {"1,2\n#DIV/0!,4\n", "line 2: '#DIV/0!' is not a finite number"},
+        {"1\n#N/A\n1\n", "line 2: '#N/A' is not a finite number"},
+        {"#WERT!;2\n3;4\n", "line 1: '#WERT!' is not a finite number"},
+        {"0,25\n0,5\n0,25\n", "'0,25' could be two numbers or one"},
+        {"#SOBEL\n#1 2\n# 3 4\n#size 2\n#### 5\n1 1.25\n", NULL},
         {"1;1,250\n", NULL},
         {"0,5\t1,250\n", NULL},
         {"sep=;\r\n1;1.250\r\n", NULL},
@@ -116,6 +123,18 @@ static void ambiguous_kernels_are_refused(void **state)
         }
         free(bank);
     }
+}
+
+static void a_spreadsheet_quotes_names(void **state)
+{
+    name_list names = {0};
+    write_text("names", "\"tench, tinca\"\n\"7\"\" disc\"\n\"a\" or \"b\"\n\"\n");
+    ASSERT_OK(read_class_list("names", &names, &last_error));
+    const char *const expected[] = {"tench, tinca", "7\" disc", "\"a\" or \"b\"", "\""};
+    assert_int_equal(names.count, COUNT_OF(expected));
+    for (int i = 0; i < COUNT_OF(expected); i++)
+        assert_string_equal(names.items[i], expected[i]);
+    names_free(&names);
 }
 
 static void assert_classes(const char *path, int64_t count, const char *labels, const char *notice)
@@ -167,6 +186,7 @@ int main(void)
         cmocka_unit_test(every_reader_takes_every_encoding),
         cmocka_unit_test(damaged_text_is_refused_with_its_line),
         cmocka_unit_test(ambiguous_kernels_are_refused),
+        cmocka_unit_test(a_spreadsheet_quotes_names),
         cmocka_unit_test(names_that_look_the_same_are_one_class),
         cmocka_unit_test(names_that_may_be_slips_are_pointed_out),
     };

@@ -9,8 +9,14 @@
 #include "data/formats.h"
 #include "io/directory.h"
 
-#define MISSING_VALUES \
-    "NA N/A <NA> NaN null inf -inf Infinity #N/A #DIV/0! #NAME? #NULL! #NUM! #REF! #VALUE!"
+#define MISSING_VALUES "NA N/A <NA> NaN null inf -inf Infinity"
+
+/* Evidence on which end of the rows holds the label, where no header says. */
+typedef struct {
+    int64_t first_rows, last_rows; /* in which that end differs the more from its neighbour */
+    bool in_last[UINT8_MAX + 1];   /* the values of the last column */
+    bool last_has_others;
+} label_clues;
 
 typedef struct {
     csv_file csv;
@@ -18,7 +24,8 @@ typedef struct {
     csv_columns columns;
     pleat_dataset *data; /* its pixels are bytes, until one comes that is not */
     int64_t capacity;    /* images */
-    bool has_fractions;
+    int64_t fraction_rows, first_fraction_line;
+    label_clues clues;
     int64_t first_wide_line; /* with a value that is no byte */
     name_list labels;        /* of each row */
     int64_t text_labels;     /* those that are not numbers */
@@ -53,9 +60,15 @@ static pleat_status widen(table *t, int64_t count, pleat_error *error)
     return PLEAT_OK;
 }
 
+static bool is_byte(double value)
+{
+    return value >= 0 && value <= UINT8_MAX && value == (uint8_t)value;
+}
+
 static pleat_status add_pixels(table *t, pleat_error *error)
 {
     pleat_dataset *data = t->data;
+    bool has_fraction = false;
     if (data->n == t->capacity)
         TRY(reserve(t, data->n + data->n / 2 + 1, error));
     const int64_t size = image_size(data->shape);
@@ -69,20 +82,53 @@ static pleat_status add_pixels(table *t, pleat_error *error)
             return FAIL(error, PLEAT_ERROR_DATA,
                         "%s: line %" PRId64 ", column %" PRId64 ": '%.*s' is not a number",
                         t->csv.path, t->row.line, i + 1, SLICE_ARGS(field));
-        const bool is_byte = value >= 0 && value <= UINT8_MAX && value == (uint8_t)value;
-        if (!is_byte || field.length > 3)
+        if (!is_byte(value) || field.length > 3)
             csv_note_marks(&t->csv, field, t->row.line);
-        if (data->type == PLEAT_PIXEL_U8 && is_byte) {
+        if (data->type == PLEAT_PIXEL_U8 && is_byte(value)) {
             ((uint8_t *)data->owned_pixels)[at] = (uint8_t)value;
             continue;
         }
         if (data->type == PLEAT_PIXEL_U8)
             TRY(widen(t, (data->n + 1) * size, error));
-        t->has_fractions = t->has_fractions || value != floor(value);
+        has_fraction = has_fraction || value != floor(value);
         ((float *)data->owned_pixels)[at] = (float)value;
     }
+    if (has_fraction && t->fraction_rows++ == 0)
+        t->first_fraction_line = t->row.line;
     data->n++;
     return PLEAT_OK;
+}
+
+static void gather_clues(table *t)
+{
+    const slice *head = &t->row.fields[t->columns.first];
+    const slice *tail = &t->row.fields[t->columns.needed - 2];
+    double first, second, before_last, last;
+    if (!csv_number(head[0], &first) || !csv_number(head[1], &second) ||
+        !csv_number(tail[0], &before_last) || !csv_number(tail[1], &last))
+        return;
+    t->clues.first_rows += fabs(first - second) > fabs(last - before_last);
+    t->clues.last_rows += fabs(first - second) < fabs(last - before_last);
+    if (is_byte(last))
+        t->clues.in_last[(uint8_t)last] = true;
+    else
+        t->clues.last_has_others = true;
+}
+
+/* A pixel is like its neighbour, and a label is not. Labels repeat, and count from 0 or 1 with few
+ * gaps. */
+static bool label_seems_last(const label_clues *clues, int64_t rows)
+{
+    int distinct = 0, largest = 0;
+    for (int value = 0; value <= UINT8_MAX; value++) {
+        distinct += clues->in_last[value];
+        largest = clues->in_last[value] ? value : largest;
+    }
+    const bool counts = !clues->last_has_others && (clues->in_last[0] || clues->in_last[1]) &&
+                        distinct > 1 && distinct < rows && largest < 2 * distinct &&
+                        largest < UINT8_MAX;
+    return rows >= 10 && counts && clues->last_rows > 4 * clues->first_rows &&
+           20 * clues->last_rows > rows;
 }
 
 /* Returns NULL, or what is wrong with the label. Numbers are spelled one way: 7.0 and 07 are 7. */
@@ -108,7 +154,7 @@ static const char *spell_label(table *t, slice field, char name[static MAX_LABEL
         t->first_text_row = t->labels.count;
         t->first_text_line = t->row.line;
     }
-    if (length == 0 || is_among(name, MISSING_VALUES))
+    if (length == 0 || is_among(name, MISSING_VALUES) || csv_is_error(field))
         return "is missing; give it, or remove the row";
     if (strcspn(name, "\r\n") < length)
         return "runs over several lines; check the quotes";
@@ -139,6 +185,8 @@ static pleat_status add_row(table *t, bool labelled, pleat_error *error)
                     t->csv.path, t->row.line, t->row.count, t->columns.first_line,
                     t->columns.count);
     TRY(add_pixels(t, error));
+    if (t->columns.label != NO_COLUMN && !t->columns.label_is_sure)
+        gather_clues(t);
     return labelled ? add_label(t, error) : PLEAT_OK;
 }
 
@@ -179,7 +227,7 @@ static double pixel_at(const pleat_dataset *data, int64_t at)
 }
 
 /* A first column of zeros is a black corner rather than a label, if the last column varies. */
-static bool label_seems_last(const pleat_dataset *data)
+static bool label_seems_a_corner(const pleat_dataset *data)
 {
     const int64_t size = image_size(data->shape);
     if (data->n < 10 || data->classes.count > 1 || strcmp(data->classes.items[0], "0") != 0)
@@ -207,7 +255,7 @@ static pleat_status make_classes(const pleat_context *context, const table *t, p
     for (int64_t i = 0; i < data->n; i++)
         data->labels[i] = (int32_t)strtol(t->labels.items[i], NULL, 10);
     TRY(dataset_number_classes(data, error));
-    if (!t->columns.label_is_sure && label_seems_last(data))
+    if (!t->columns.label_is_sure && label_seems_a_corner(data))
         return FAIL(error, PLEAT_ERROR_DATA,
                     "%s: the first column is always 0, so the label may be the last; add a header "
                     "that names one column 'label'",
@@ -248,7 +296,17 @@ static pleat_status read_table(const pleat_context *context, table *t, bool want
         TRY(csv_next_row(&t->csv, &t->row, error));
     }
     TRY(csv_check_marks(&t->csv, error));
-    if (t->data->type == PLEAT_PIXEL_F32 && !t->has_fractions)
+    if (label_seems_last(&t->clues, t->data->n))
+        return FAIL(error, PLEAT_ERROR_DATA,
+                    "%s: the first column is like a pixel, so the label may be the last; add a "
+                    "header that names one column 'label'",
+                    t->csv.path);
+    if (t->fraction_rows > 0 && 2 * t->fraction_rows < t->data->n)
+        context_notice(context,
+                       "%s: line %" PRId64 " has a pixel with a fraction, though most rows have "
+                       "none; so all are read as they are, and not divided by 255",
+                       t->csv.path, t->first_fraction_line);
+    if (t->data->type == PLEAT_PIXEL_F32 && t->fraction_rows == 0)
         return FAIL(error, PLEAT_ERROR_DATA,
                     "%s: line %" PRId64 " has a pixel outside 0 to 255, so the scale is unknown; "
                     "write pixels as 0 to 255, or as fractions",

@@ -166,6 +166,10 @@ static pleat_status add_candidate(const char *file, candidates *found, pleat_err
                  : has_word(name, "csv tsv") ? FORMAT_CSV
                  : has_split && has_role     ? FORMAT_ARRAYS
                                              : FORMAT_CIFAR;
+    /* Text under an array's name is most often a server's refusal. */
+    if (format == FORMAT_CSV && has_split && has_role && has_word(name, "ubyte npy") &&
+        !has_word(name, "csv tsv"))
+        format = FORMAT_ARRAYS;
     if (format == FORMAT_NPZ && has_word(name, "npz"))
         return names_add(&found->archives, file, error);
     if (format == FORMAT_CSV)

@@ -24,6 +24,9 @@ static pleat_status read_npy(reader *in, pleat_filter_bank **bank, pleat_error *
         return FAIL(error, PLEAT_ERROR_DATA, "%s: a bank of %s is %s", in->path, text.chars,
                     sized ? "empty; it needs a filter" : "too large; the header may be damaged");
     TRY(reader_expect(in, array.count * array.type.size, error));
+    if (array.count * (int64_t)sizeof(double) > MAX_LOADED_BYTES)
+        return FAIL(error, PLEAT_ERROR_DATA, "%s: a bank of %s is over the limit of %d GiB",
+                    in->path, text.chars, (int)(MAX_LOADED_BYTES >> 30));
     const int64_t k = rank == 3 ? shape[0] : 1, r = shape[rank - 2], s = shape[rank - 1];
     TRY(bank_alloc(k, r, s, bank, error));
     (*bank)->is_matrix = rank == 2;
@@ -57,11 +60,27 @@ static bool parse_weight(slice field, double *weight)
     return true;
 }
 
+/* A spreadsheet's errors start with # too. In other languages they differ, but are one word in
+ * capitals, and the cells beside them are numbers. */
+static bool is_comment(const csv_row *row)
+{
+    const slice first = row->fields[0];
+    if (first.length == 0 || first.start[0] != '#' || csv_is_error(first))
+        return false;
+    bool has_capital = false;
+    for (int64_t i = 1; i < first.length; i++) {
+        if (first.start[i] == ' ' || (first.start[i] >= 'a' && first.start[i] <= 'z'))
+            return true;
+        has_capital |= first.start[i] >= 'A' && first.start[i] <= 'Z';
+    }
+    return !has_capital || row->count == 1 || !parse_weight(row->fields[1], &(double){0});
+}
+
 static pleat_status next_matrix_row(csv_file *csv, csv_row *row, pleat_error *error)
 {
     do
         TRY(csv_next_row(csv, row, error));
-    while (row->count > 0 && row->fields[0].length > 0 && row->fields[0].start[0] == '#');
+    while (row->count > 0 && is_comment(row));
     return PLEAT_OK;
 }
 
@@ -115,9 +134,12 @@ static pleat_status parse_matrix(csv_file *csv, csv_row *row, pleat_filter_bank 
     TRY(measure_matrix(*csv, row, &r, &s, error));
     TRY(bank_alloc(1, r, s, bank, error));
     (*bank)->is_matrix = true;
+    bool could_be_column = csv->delimiter == ',' && s == 2 && r > 2;
     for (int64_t i = 0; i < r; i++) {
         TRY(next_matrix_row(csv, row, error));
-        if (i == 0 && r == s + 1 && numbers_columns(row))
+        could_be_column = could_be_column && parse_weight(slice_trim(row->text), &(double){0}) &&
+                          !memchr(row->text.start, '/', (size_t)row->text.length);
+        if (i == 0 && r > 1 && r != s && numbers_columns(row))
             return FAIL(error, PLEAT_ERROR_DATA,
                         "%s: line %" PRId64 " could be a header that numbers the columns; remove "
                         "it, or write its 0 as 0.0 if it holds weights",
@@ -127,6 +149,11 @@ static pleat_status parse_matrix(csv_file *csv, csv_row *row, pleat_filter_bank 
             csv_note_marks(csv, row->fields[j], row->line);
         }
     }
+    if (could_be_column)
+        return FAIL(error, PLEAT_ERROR_DATA,
+                    "%s: '%.*s' could be two numbers or one; put a blank after each comma, or "
+                    "write decimal points",
+                    csv->path, SLICE_ARGS(row->text));
     return csv_check_marks(csv, error);
 }
 

@@ -202,6 +202,16 @@ bool csv_number(slice field, double *value)
     return at == end && whole + decimals > 0 && isfinite((float)*value);
 }
 
+bool csv_is_error(slice field)
+{
+    static const char *const errors[] = {"#N/A",  "#DIV/0!", "#NAME?",  "#NULL!",  "#NUM!",
+                                         "#REF!", "#VALUE!", "#SPILL!", "#ERROR!", "#CALC!"};
+    for (int64_t i = 0; i < COUNT_OF(errors); i++)
+        if (slice_equals(field, errors[i]))
+            return true;
+    return false;
+}
+
 void csv_note_marks(csv_file *csv, slice number, int64_t line)
 {
     const char *at = number.start, *end = at + number.length;

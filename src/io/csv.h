@@ -40,6 +40,9 @@ pleat_status csv_next_row(csv_file *csv, csv_row *row, pleat_error *error);
 /* Reads a finite decimal number, with a point or a comma, whatever the locale. */
 bool csv_number(slice field, double *value);
 
+/* Whether a spreadsheet wrote the field in place of a value, as it does #DIV/0!. */
+bool csv_is_error(slice field);
+
 /* Note each number that may have a point or a comma. At the end, the check refuses a file in which
  * 1,250 or 1.250 could as well be over a thousand. */
 void csv_note_marks(csv_file *csv, slice number, int64_t line);

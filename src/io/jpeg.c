@@ -33,6 +33,9 @@ static void on_error(j_common_ptr jpeg)
         d->status = FAIL(d->error, PLEAT_ERROR_DATA, "%s: truncated JPEG", path);
     else if (jpeg->err->msg_code == JERR_OUT_OF_MEMORY)
         d->status = FAIL_MEMORY(d->error, image_size(d->job->image.shape) * 2, path);
+    else if (jpeg->err->msg_code == JERR_BAD_PRECISION)
+        d->status = FAIL(d->error, PLEAT_ERROR_DATA, "%s: a JPEG of %d bits, where the limit is 8",
+                         path, d->jpeg.data_precision);
     else
         d->status =
             FAIL(d->error, PLEAT_ERROR_DATA, "%s: damaged or unsupported JPEG (%s)", path, message);

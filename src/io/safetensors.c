@@ -78,7 +78,9 @@ static pleat_status list_tensors(const reader *in, safetensors *file, pleat_erro
         file->tensors[file->count].name = name;
         if (!parse_entry(entry, &file->tensors[file->count++]))
             return FAIL(error, PLEAT_ERROR_DATA,
-                        "%s: tensor '%s' has a damaged entry in the header", in->path, name);
+                        "%s: tensor '%s' has a damaged entry in the header, or is over the limit "
+                        "of 2^42 elements",
+                        in->path, name);
     }
     qsort(file->tensors, (size_t)file->count, sizeof *file->tensors, by_position);
     int64_t end = 0;
@@ -240,12 +242,14 @@ static pleat_status write_parts(const shared_file *file, const char *header,
     int64_t offset = 8 + padded;
     for (const stored_tensor *t = tensors; t < tensors + count; offset += type->size * t++->count)
         if (t->values)
-            TRY(write_values(file, offset + type->size * t->part.first, t->values, range_size(t->part), type, error));
+            TRY(write_values(file, offset + type->size * t->part.first, t->values,
+                             range_size(t->part), type, error));
     return PLEAT_OK;
 }
 
 pleat_status safetensors_save(const comm *group, const char *path, json_t *metadata,
-                              const stored_tensor *tensors, int64_t count, pleat_dtype dtype, pleat_error *error)
+                              const stored_tensor *tensors, int64_t count, pleat_dtype dtype,
+                              pleat_error *error)
 {
     const written_type *type = &written_types[dtype ? dtype : PLEAT_DTYPE_FP32];
     TRY(comm_agree(group, check_range(path, tensors, count, type, error), error));
@@ -256,8 +260,8 @@ pleat_status safetensors_save(const comm *group, const char *path, json_t *metad
     if (status == PLEAT_OK)
         status = shared_file_begin(group, path, &file, error);
     if (status == PLEAT_OK)
-        status =
-            shared_file_finish(&file, write_parts(&file, header, tensors, count, type, error), error);
+        status = shared_file_finish(&file, write_parts(&file, header, tensors, count, type, error),
+                                    error);
     free(header);
     return status;
 }

@@ -38,12 +38,14 @@ static const struct {
     {PATTERN("\x89HDF"), {CONTENT_OTHER, "an HDF5 file"}},
 };
 
-/* In either case, and after any blanks. */
+/* In either case, and after any byte-order mark and blanks. */
 static const struct {
     const char *start, *name;
 } text_formats[] = {
     {"<!doctype html", "HTML, such as a saved web page"},
     {"<html", "HTML, such as a saved web page"},
+    {"<head>", "HTML, such as a saved web page"},
+    {"<!--", "HTML, such as a saved web page"},
     {"<?xml", "XML, such as a server's error page"},
     {"version https://git-lfs", "a Git LFS pointer; run git lfs pull"},
 };
@@ -64,7 +66,8 @@ signature signature_of(const void *head, int64_t size)
         if (size >= binary_formats[i].length &&
             matches(head, binary_formats[i].pattern, binary_formats[i].length))
             return binary_formats[i].signature;
-    const slice text = slice_trim((slice){head, size});
+    const int64_t mark = size >= 3 && memcmp(head, "\xef\xbb\xbf", 3) == 0 ? 3 : 0;
+    const slice text = slice_trim((slice){(const char *)head + mark, size - mark});
     for (int64_t i = 0; i < COUNT_OF(text_formats); i++) {
         const size_t length = strlen(text_formats[i].start);
         if (text.length >= (int64_t)length &&

@@ -127,6 +127,20 @@ pleat_status reader_text(reader *in, int64_t max_bytes, text_buffer *text, pleat
     return PLEAT_OK;
 }
 
+/* A spreadsheet saves a name that has a comma or a quote in quotes, and doubles those inside. */
+static void copy_unquoted(slice line, char *name)
+{
+    bool quoted = line.length > 2 && line.start[0] == '"' && line.start[line.length - 1] == '"';
+    int64_t length = 0;
+    for (int64_t i = 1; quoted && i < line.length - 1; i++) {
+        name[length++] = line.start[i];
+        if (line.start[i] == '"')
+            quoted = ++i < line.length - 1 && line.start[i] == '"';
+    }
+    if (!quoted)
+        memcpy(name, line.start, (size_t)line.length);
+}
+
 static pleat_status add_lines(const char *path, slice text, name_list *names, pleat_error *error)
 {
     for (int64_t number = 1; text.start; number++) {
@@ -139,7 +153,8 @@ static pleat_status add_lines(const char *path, slice text, name_list *names, pl
                         "line",
                         path, number, MAX_CLASSES, MAX_LABEL_BYTES);
         char name[MAX_LABEL_BYTES + 1] = "";
-        if (!is_utf8(memcpy(name, line.start, (size_t)line.length)))
+        copy_unquoted(line, name);
+        if (!is_utf8(name))
             return FAIL(error, PLEAT_ERROR_DATA,
                         "%s: line %" PRId64 " is not UTF-8; save the file as UTF-8", path, number);
         TRY(names_add_tidy(names, name, error));

@@ -82,13 +82,15 @@ static pleat_status describe_page(tiff_reader *t, pleat_error *error)
                     t->path);
     TRY(check_encoding(t, error));
 
+    if (max64(p->h, p->w) > MAX_DIMENSION)
+        return FAIL(error, PLEAT_ERROR_DATA, "%s: a TIFF over the limit of %d pixels on a side",
+                    t->path, (int)MAX_DIMENSION);
     p->unit_bytes = p->tiled ? TIFFTileSize(tiff) : TIFFScanlineSize(tiff);
     const int64_t unit[] = {p->tiled ? p->block_h : 1, p->block_w, p->interleaved ? p->samples : 1,
                             p->bits / 8};
     int64_t expected;
     if (!checked_product(unit, COUNT_OF(unit), &expected) || expected != p->unit_bytes ||
-        expected == 0 || p->block_h == 0 || p->h == 0 || p->w == 0 ||
-        max64(p->h, p->w) > MAX_DIMENSION)
+        expected == 0 || p->block_h == 0 || p->h == 0 || p->w == 0)
         return failure(t, error);
     return PLEAT_OK;
 }
