@@ -130,6 +130,19 @@ static void images(void **state)
     assert_refused("filter f box --out f.npy", "limit of 2147483647 pixels on a side");
 }
 
+/* The scans are counted before any is decoded, so they need no content. */
+static void jpeg_scans(void **state)
+{
+    size_t size;
+    write_jpeg("f", 1, 1, (jpeg_style){JCS_GRAYSCALE, JCS_GRAYSCALE, true, 0}, (uint8_t[]){0});
+    char *jpeg = read_file("f", &size);
+    write_file("f", jpeg, size - 2);
+    free(jpeg);
+    append_repeated(BYTES("\xff\xda\0\x08\1\1\0\1\x3f\0"), MAX_JPEG_SCANS);
+    append_repeated(BYTES("\xff\xd9"), 1);
+    assert_refused("filter f box --out f.npy", "limit of 500 scans");
+}
+
 static void descriptions(void **state)
 {
     write_text("f", "pleat-model 1\ninput 1x2x2\n");
@@ -210,6 +223,7 @@ int main(void)
         cmocka_unit_test(arrays),
         cmocka_unit_test(tables_and_batches),
         cmocka_unit_test(images),
+        cmocka_unit_test(jpeg_scans),
         cmocka_unit_test(descriptions),
         cmocka_unit_test(safetensors),
         cmocka_unit_test(onnx),
