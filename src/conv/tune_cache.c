@@ -17,14 +17,17 @@ static const char first_line[] = "pleat-tuning 1\n";
 tune_key tune_key_of(const cpu_team *cpu, const conv_task *task, const char *algo, int64_t limit)
 {
     static const char *const layouts[] = {"nhwc", "nchw", "lanes"};
+    const char *precision = task->type == VALUES_BF16 ? "bf16-tensors"
+                            : task->reduced           ? "bf16"
+                                                      : "fp32";
     tune_key key;
     snprintf(key.chars, sizeof key.chars,
              "%s %s %s%s %s algo=%.48s limit=%" PRId64 " threads=%d isa=%s version=%s cpu=%s",
              conv_pass_name(task->pass), geometry_format(&task->geometry).chars,
-             layouts[task->layout], task->packed_once ? " packed" : "",
-             task->reduced ? "bf16" : "fp32", algo ? algo : "auto", limit,
-             task->gpu ? 0 : cpu->threads, task->gpu ? task->gpu->driver->name : cpu->kernels->name,
-             PLEAT_VERSION, task->gpu ? task->gpu->facts.name : cpu_model_name().chars);
+             layouts[task->layout], task->packed_once ? " packed" : "", precision,
+             algo ? algo : "auto", limit, task->gpu ? 0 : cpu->threads,
+             task->gpu ? task->gpu->driver->name : cpu->kernels->name, PLEAT_VERSION,
+             task->gpu ? task->gpu->facts.name : cpu_model_name().chars);
     return key;
 }
 
