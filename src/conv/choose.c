@@ -96,6 +96,8 @@ static pleat_status explain_no_plan(const search *s, pleat_error *error)
     if (!s->algo_is_known)
         return FAIL(error, PLEAT_ERROR_ARGUMENT,
                     "unknown algorithm '%s'; use auto, direct, winograd or fft", s->algo);
+    if (s->algo && strstr(s->algo, "-bf16") && !s->whole->reduced)
+        return FAIL(error, PLEAT_ERROR_UNSUPPORTED, "%s needs the precision bf16", s->algo);
     if (s->least_workspace)
         return FAIL(error, PLEAT_ERROR_MEMORY,
                     "%s: %s needs at least %" PRId64 " bytes of workspace, and may take %" PRId64,
