@@ -213,8 +213,8 @@ static void outliers_spoil_only_their_windows(void **state)
 
 static void spectra_in_16_bits_match_the_reference(void **state)
 {
-    static const char *const algos[] = {"fft-fp16", "fft-16x64-fp16", "fft-128x32-fp16",
-                                        "fft-32x256-fp16", "fft-80x48-fp16"};
+    static const char *const algos[] = {"fft-fp16", "fft-fp16-16x64", "fft-fp16-128x32",
+                                        "fft-fp16-32x256", "fft-fp16-80x48"};
     for (int i = 0; i < 40; i++) {
         filter_case c = {pick(1, 2), pick(9, 70), pick(9, 200),   pick(1, 4), pick(2, 9),
                          pick(1, 9), 4,           .reduced = true};
@@ -227,7 +227,7 @@ static void spectra_in_16_bits_match_the_reference(void **state)
         if (i % 3 == 0)
             set_real_at(c.pixels, 4, pick(0, c.h * c.w - 1), i % 2 ? NAN : -INFINITY);
         assert_true(check_case(&c) < 1e-3);
-        ASSERT_CONTAINS(report.algo, "-fp16");
+        ASSERT_CONTAINS(report.algo, "fft-fp16-");
         free_case(&c);
     }
 }
@@ -258,26 +258,26 @@ static void spectra_in_16_bits_bear_any_scale_mean_and_slope(void **state)
 {
     static const double scales[] = {1, 1e-30, 1e28};
     for (int i = 0; i < COUNT_OF(scales); i++)
-        ASSERT_NEAR(error_in_16_bits(scales[i], 0, 0, "fft-64-fp16"), 3e-4, 2.5e-4);
-    ASSERT_NEAR(error_in_16_bits(1, 1000, 0, "fft-64-fp16"), 3e-4, 2.5e-4);
-    error_in_16_bits(1e30, 0, 0, "fft-64-fp16");
-    error_in_16_bits(0, 0, 0, "fft-64-fp16");
+        ASSERT_NEAR(error_in_16_bits(scales[i], 0, 0, "fft-fp16-64"), 3e-4, 2.5e-4);
+    ASSERT_NEAR(error_in_16_bits(1, 1000, 0, "fft-fp16-64"), 3e-4, 2.5e-4);
+    error_in_16_bits(1e30, 0, 0, "fft-fp16-64");
+    error_in_16_bits(0, 0, 0, "fft-fp16-64");
     for (double slope = 0.1; slope < 100; slope *= 3)
-        error_in_16_bits(1, 0, slope, "fft-64-fp16");
-    error_in_16_bits(1, 0, 30, device_context() ? "fft-4096x32-fp16" : "fft-1280x1024-fp16");
+        error_in_16_bits(1, 0, slope, "fft-fp16-64");
+    error_in_16_bits(1, 0, 30, device_context() ? "fft-fp16-4096x32" : "fft-fp16-1280x1024");
 }
 
 static void only_the_precision_bf16_allows_16_bits(void **state)
 {
     float result[2 * 20 * 30];
-    filter_case c = {1, 20, 30, 1, 4, 3, 8, .options.algo = "fft-32-fp16", .reduced = true};
+    filter_case c = {1, 20, 30, 1, 4, 3, 8, .options.algo = "fft-fp16-32", .reduced = true};
     fill_case(&c, false);
     ASSERT_FAILS(filter(&c, NULL, 1, result), PLEAT_ERROR_UNSUPPORTED, "not fp64");
     free_case(&c);
     c.size = 4;
     fill_case(&c, false);
     ASSERT_OK(filter(&c, NULL, 1, result));
-    assert_string_equal(report.algo, "fft-32x32-fp16");
+    assert_string_equal(report.algo, "fft-fp16-32x32");
     c.options.algo = "fft-32";
     ASSERT_OK(filter(&c, NULL, 1, result));
     assert_string_equal(report.algo, "fft-32x32");
@@ -379,7 +379,7 @@ static void a_device_takes_several_chunks_of_taps_and_strips(void **state)
         {1, 3, 4, 2, 9, 2, 4, .options.algo = "direct"},
         {1, 2, 3, 1, 2, 17, 8, .options.algo = "separable"},
         {1, 5, 40, 1, 2, 3, 8, .options.algo = "fft-16x32"},
-        {1, 3, 9, 1, 3, 2, 4, .options.algo = "fft-32x256-fp16", .reduced = true}};
+        {1, 3, 9, 1, 3, 2, 4, .options.algo = "fft-fp16-32x256", .reduced = true}};
     for (int i = 0; i < COUNT_OF(cases); i++) {
         fill_case(&cases[i], i == 1);
         check_case(&cases[i]);
@@ -391,7 +391,7 @@ static void a_device_takes_tiles_in_batches(void **state)
 {
     gpu *g = device_context()->gpu;
     g->max_floats = 50000;
-    error_in_16_bits(1, 0, 30, "fft-32-fp16");
+    error_in_16_bits(1, 0, 30, "fft-fp16-32");
     filter_case c = {1, 90, 200, 2, 5, 9, 8, .options.algo = "fft-32"};
     fill_case(&c, false);
     set_real_at(c.pixels, c.size, 17000, INFINITY);

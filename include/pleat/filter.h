@@ -50,7 +50,7 @@ typedef struct pleat_filter_options {
     int64_t flip;     /* nonzero: true convolution, in place of cross-correlation */
     int64_t verify; /* nonzero: compare with a plain serial sum; PLEAT_ERROR_DATA if they differ */
     /* NULL or "auto" chooses. Anything else is used or refused, never swapped. */
-    const char *algo;     /* "direct", "separable" or "fft[-HxW][-fp16]", as in docs/filter.md */
+    const char *algo;     /* "direct", "separable" or "fft[-fp16][-HxW]", as in docs/filter.md */
     const char *parallel; /* "filter=N", "spatial=N", or both joined by a comma */
     int64_t memory; /* most bytes of buffers on each rank; 0: 512 MiB, more for a huge filter */
     /* Called on every rank now and then, with the share of the work that is done. Return nonzero

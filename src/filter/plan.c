@@ -16,7 +16,6 @@
 /* Enough to fill a GPU, and for each filter's copy to outweigh its start. */
 #define GPU_BAND_BYTES (128 * MIB)
 #define LARGEST_TILE_SIDE ((int64_t)1 << 20)
-#define NARROW_SUFFIX "-fp16"
 enum { LEAST_GOOD_ROWS = 16 };
 
 static const char *const algorithm_names[] = {"direct", "separable", "fft"};
@@ -24,8 +23,8 @@ static const char *const algorithm_names[] = {"direct", "separable", "fft"};
 void method_name(const filter_method *m, char *name, size_t size)
 {
     if (m->algorithm == FILTER_FFT)
-        snprintf(name, size, "fft-%" PRId64 "x%" PRId64 "%s", m->tile_h, m->tile_w,
-                 m->narrow ? NARROW_SUFFIX : "");
+        snprintf(name, size, "fft-%s%" PRId64 "x%" PRId64, m->narrow ? "fp16-" : "", m->tile_h,
+                 m->tile_w);
     else
         snprintf(name, size, "%s", algorithm_names[m->algorithm]);
 }
@@ -209,15 +208,16 @@ static pleat_status parse_algorithm(const char *text, method_request *want, plea
     if (!text || strcmp(text, "auto") == 0)
         return PLEAT_OK;
     slice variant = slice_of(text);
-    const char *const suffix = strrchr(text, '-');
-    if (strncmp(text, "fft-", 4) == 0 && strcmp(suffix, NARROW_SUFFIX) == 0) {
+    const slice name = slice_cut(&variant, "-");
+    slice after_type = variant;
+    if (slice_equals(name, "fft") && variant.start &&
+        slice_equals(slice_cut(&after_type, "-"), "fp16")) {
         if (!want->narrow)
             return FAIL(error, PLEAT_ERROR_UNSUPPORTED,
                         "%s needs the precision bf16, and an image that is not fp64", text);
         want->wide = false;
-        variant.length = suffix - text;
+        variant = after_type;
     }
-    const slice name = slice_cut(&variant, "-");
     for (int i = 0; i < COUNT_OF(algorithm_names); i++)
         want->algorithm = slice_equals(name, algorithm_names[i]) ? i : want->algorithm;
     int64_t tile[2];
@@ -225,7 +225,7 @@ static pleat_status parse_algorithm(const char *text, method_request *want, plea
     if (want->algorithm < 0 || (variant.start && (want->algorithm != FILTER_FFT || !sides)))
         return FAIL(error,
                     slice_equals(name, "winograd") ? PLEAT_ERROR_UNSUPPORTED : PLEAT_ERROR_ARGUMENT,
-                    "filtering is by auto, direct, separable or fft[-HxW][-fp16], not '%s'", text);
+                    "filtering is by auto, direct, separable or fft[-fp16][-HxW], not '%s'", text);
     if (!sides)
         return PLEAT_OK;
     want->narrow = !want->wide;
