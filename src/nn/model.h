@@ -23,7 +23,7 @@ typedef struct {
     double loss_sum;   /* over the images of the epoch so far */
     float *moments[2]; /* arenas like the weights': SGD's velocity, or AdamW's two */
     char *freeze;      /* the recipe's */
-    char machine[128]; /* the instruction set, threads and ranks that the choices were made for */
+    char machine[128]; /* the instruction set, precision, threads and ranks of the choices */
     name_list choices; /* the tuner's */
 } training_state;
 

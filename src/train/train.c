@@ -54,10 +54,13 @@ static pleat_status create_engine(trainer *t, pleat_error *error)
     char machine[sizeof run->machine];
     const bool alone = t->context->world.size == 1;
     const gpu *device = t->context->gpu;
+    const char *precision = !t->context->reduced         ? "fp32"
+                            : cpu->kernels->bf16->native ? "bf16"
+                                                         : "software bf16";
     const int length = device ? snprintf(machine, sizeof machine, "%s, %.60s", device->driver->name,
                                          device->facts.name)
-                              : snprintf(machine, sizeof machine, "%s, %d workers",
-                                         cpu->kernels->name, cpu->workers);
+                              : snprintf(machine, sizeof machine, "%s in %s, %d workers",
+                                         cpu->kernels->name, precision, cpu->workers);
     if (!alone)
         snprintf(machine + length, sizeof machine - (size_t)length, ", %s",
                  t->model->info.parallel);
