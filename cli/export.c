@@ -17,6 +17,8 @@ static pleat_status export_model(const arguments *args, pleat_context *context, 
                        "%s: ONNX is written in fp32; for 16 bits, give --out FILE.safetensors",
                        args->out);
     TRY(pleat_file_check_writable(args->out, error));
+    if (args->dtype == NOT_GIVEN && args->precision && strcmp(args->precision, "bf16") == 0)
+        print_notice(NULL, "the file is in fp32 at any --precision; for 16 bits, give --dtype");
     const pleat_model_options options = model_options(args, NULL);
     TRY(open_for_inference(args, context, &options, model, error));
     TRY(native ? pleat_model_save(context, *model, args->out, &saving, error)

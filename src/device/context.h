@@ -2,6 +2,7 @@
 #pragma once
 
 #include <pthread.h>
+#include <stdatomic.h>
 
 #include "base/error.h"
 #include "base/parallel.h"
@@ -35,7 +36,8 @@ struct pleat_context {
     comm world;
     char (*placements)[224]; /* by rank */
     bool deterministic, verbose;
-    bool reduced; /* the precision is bf16 */
+    bool reduced;                         /* the precision is bf16 */
+    const char *_Atomic precision_caveat; /* the last that a network gave */
     int64_t workspace_limit;
     double tune_seconds;
     char *cache_dir;

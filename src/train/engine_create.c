@@ -3,6 +3,7 @@
 
 #include "base/memory.h"
 #include "dist/choices.h"
+#include "dist/ops.h"
 #include "train/engine_gpu.h"
 
 int64_t engine_cut_slots(int64_t chunks, int workers, int64_t *starts)
@@ -141,15 +142,33 @@ static pleat_status create_nets_in_turn(pleat_context *context, engine *e, pleat
     return status;
 }
 
-static void explain_precision(const pleat_context *context, const engine *e)
+/* How a net that was asked for bf16 falls short of that; NULL if it does not. */
+static const char *precision_caveat(const net *network)
 {
-    if (!e->net.setup.reduced)
-        context_notice(
-            context,
-            "this network stays in fp32: it fits in the cache, where bf16 would be slower");
-    else if (!e->cpu.kernels->bf16->native)
-        context_notice(context,
-                       "bf16 is converted in software here; it saves memory, but may cost time");
+    if (!network->setup.reduced)
+        return "this network stays in fp32 at this batch: it fits in the cache, where bf16 would "
+               "be slower";
+    bool holds_bf16 = false;
+    for (int i = 0; i < network->step_count; i++) {
+        const layer *l = &network->steps[i].layer;
+        if (l->op == &op_strip && l->node->op == &op_conv)
+            return "layers that exchange halos keep their tensors in fp32, so bf16 saves little "
+                   "memory under this split";
+        holds_bf16 |= l->type == VALUES_BF16;
+    }
+    if (!holds_bf16)
+        return "this network stays in fp32: it has no convolution that bf16 would help";
+    return network->setup.cpu.kernels->bf16->native
+               ? NULL
+               : "bf16 is converted in software here; it saves memory, but may cost time";
+}
+
+/* Training makes an engine for each evaluation too, so a caveat is not repeated. */
+static void explain_precision(pleat_context *context, const engine *e)
+{
+    const char *caveat = precision_caveat(&e->net);
+    if (caveat && atomic_exchange(&context->precision_caveat, caveat) != caveat)
+        context_notice(context, "%s", caveat);
 }
 
 pleat_status engine_create(pleat_context *context, const pleat_model *model,
@@ -190,7 +209,7 @@ pleat_status engine_create(pleat_context *context, const pleat_model *model,
     if (made->gpu)
         TRY(comm_agree(world, gpu_engine_create(made, own_batch(made), error), error));
     TRY(create_nets_in_turn(context, made, error));
-    if (context->reduced && setup->training)
+    if (context->reduced)
         explain_precision(context, made);
     return PLEAT_OK;
 }
