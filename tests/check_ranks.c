@@ -41,6 +41,7 @@ typedef struct {
     int64_t halo_overlap_ratio, chunk_bytes;
     float pixel_mean;
     bool narrow_gradients;
+    bool reduced; /* the ranks compute in bf16, and the one process still in fp32 */
 } example;
 
 typedef struct {
@@ -156,11 +157,11 @@ static double worse(double a, double b)
 }
 
 /* The largest relative error of a tensor. A bias before a batch norm has a gradient of zero, so
- * errors are also weighed against the whole gradient. */
-static double largest_error(const outcome *part, const outcome *whole)
+ * errors are also weighed against a share of the whole gradient. */
+static double largest_error(const outcome *part, const outcome *whole, double share)
 {
     const graph *g = &whole->model->graph;
-    const double floor = 0.01 * norm(whole->gradient, NULL, g->arena_floats);
+    const double floor = share * norm(whole->gradient, NULL, g->arena_floats);
     double worst = fabs(part->loss / whole->loss - 1);
     for (int i = 0; i < g->count; i++) {
         for (int j = 0; j < g->nodes[i].param_count; j++) {
@@ -203,6 +204,9 @@ static int check_example(pleat_context *alone, pleat_context *together, const ex
 {
     const int ranks = together->world.size;
     int failures = 0;
+    if (x->reduced && together->gpu)
+        return 0;
+    together->reduced = x->reduced;
     outcome whole = run_example(alone, x, NULL);
     for (rank_split split = {.filter = 1}; split.filter <= ranks; split.filter++) {
         for (split.spatial = 1; split_parts(split) <= (data_only ? 1 : ranks); split.spatial++) {
@@ -210,8 +214,8 @@ static int check_example(pleat_context *alone, pleat_context *together, const ex
                 continue;
             split.data = ranks / split_parts(split);
             outcome part = run_example(together, x, split_format(split).chars);
-            double worst = largest_error(&part, &whole);
-            if (x->narrow_gradients && copies_differ(&part, &together->world))
+            double worst = largest_error(&part, &whole, x->reduced ? 0.1 : 0.01);
+            if ((x->narrow_gradients || x->reduced) && copies_differ(&part, &together->world))
                 worst = INFINITY;
             MPI_Allreduce(MPI_IN_PLACE, &worst, 1, MPI_DOUBLE, MPI_MAX, MPI_COMM_WORLD);
             failures += worst > x->tolerance;
@@ -260,6 +264,9 @@ int main(int argc, char **argv)
     check(made);
 
     char *smooth = smooth_resnet20();
+    /* bf16 would turn near maxima into ties. */
+    char smooth_zoo[] = ZOO;
+    memcpy(strstr(smooth_zoo, "maxpool"), (char[]){'a', 'v', 'g'}, 3);
     const example examples[] = {
         {"lenet5", .batch = 3, .tolerance = 2e-5},
         {"lenet5-tanh", .batch = 70, .tolerance = 2e-5},
@@ -274,6 +281,9 @@ int main(int argc, char **argv)
         {"bf16 summed by MPI",
          "pleat-model 1\ninput 2x24x5\nconv filters=6 kernel=3 pad=1\ntanh\ndense outputs=6", 7,
          6e-3, .chunk_bytes = 1000, .narrow_gradients = true},
+        {"bf16, halos copied", smooth_zoo, 5, 4e-2, .halo_overlap_ratio = 1000, .reduced = true},
+        {"bf16, halos overlapped", smooth_zoo, 5, 4e-2, .halo_overlap_ratio = 2, .reduced = true},
+        {"all in bf16", UNEVEN, 4, 2e-2, .narrow_gradients = true, .reduced = true},
         {"pixels near 1e4", "pleat-model 1\ninput 2x24x5\nbatchnorm\ntanh\ndense outputs=2", 9,
          1e-4, .pixel_mean = 1e4F},
     };

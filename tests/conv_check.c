@@ -96,6 +96,8 @@ static double *draw(const conv_case *c, value_type type, tensor_layout layout, t
         float value = (float)(rng_below(r, 7) - 3);
         if (!c->integers)
             rng_fill_uniform(r, 1, &value, 1);
+        if (c->rectified && stored == (is_transposed(&c->task) ? c->y : c->x))
+            value = fmaxf(value, 0);
         const int64_t at = position(layout, side, i);
         if (type == VALUES_BF16)
             ((bf16 *)stored)[at] = bf16_from_float(value);
@@ -106,7 +108,8 @@ static double *draw(const conv_case *c, value_type type, tensor_layout layout, t
     return values;
 }
 
-conv_case case_create(const conv_task *task, int64_t n, bool integers, bool with_bias, rng *r)
+static conv_case draw_case(const conv_task *task, int64_t n, bool integers, bool rectified,
+                           bool with_bias, rng *r)
 {
     conv_geometry g = task->geometry;
     g.n = n;
@@ -115,6 +118,7 @@ conv_case case_create(const conv_task *task, int64_t n, bool integers, bool with
     conv_case c = {.task = *task,
                    .n = n,
                    .integers = integers,
+                   .rectified = rectified,
                    .x_floats = floats_holding(task->type, stored * geometry_x_size(&g)),
                    .y_floats = floats_holding(task->type, stored * geometry_y_size(&g))};
     c.x = guarded(c.x_floats);
@@ -149,6 +153,16 @@ conv_case case_create(const conv_task *task, int64_t n, bool integers, bool with
     free(tensors[(task->pass + 2) % 3]);
     free(bias);
     return c;
+}
+
+conv_case case_create(const conv_task *task, int64_t n, bool integers, bool with_bias, rng *r)
+{
+    return draw_case(task, n, integers, false, with_bias, r);
+}
+
+conv_case case_create_rectified(const conv_task *task, rng *r)
+{
+    return draw_case(task, task->geometry.n, false, true, false, r);
 }
 
 void case_free(conv_case *c)

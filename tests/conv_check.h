@@ -26,12 +26,14 @@ typedef struct {
     conv_task task;
     int64_t n;               /* images that are run; the plan may be for more */
     bool integers;           /* inputs so small and whole that direct sums are exact */
+    bool rectified;          /* the source is as a ReLU leaves it, with a mean above 0 */
     float *x, *w, *y, *bias; /* in the task's layout, between guards; the result starts as NaN */
     int64_t x_floats, y_floats;
     double *expected, *expected_dbias; /* NCHW or KCRS */
 } conv_case;
 
 conv_case case_create(const conv_task *task, int64_t n, bool integers, bool with_bias, rng *r);
+conv_case case_create_rectified(const conv_task *task, rng *r);
 void case_free(conv_case *c);
 
 /* Runs the plan, and returns its relative L2 error; infinite if it left a NaN or touched a guard.

@@ -319,6 +319,14 @@ static void the_commands_give_the_cpus_results(void **state)
     ASSERT_NEAR(number(result, "loss"), loss, 1e-4);
 }
 
+static void a_network_in_bf16_is_refused(void **state)
+{
+    assert_int_equal(shell(TRAIN "--device $DEVICE --precision bf16"), 1);
+    ASSERT_CONTAINS(err, "in fp32 only; use that precision, or the device cpu");
+    assert_int_equal(shell("$P eval cpu --data toys --device $DEVICE --precision bf16"), 1);
+    ASSERT_CONTAINS(err, "in fp32 only");
+}
+
 /* The last batch of an epoch has one image, so one rank has none. */
 static void two_ranks_match_one(void **state)
 {
@@ -348,6 +356,7 @@ int main(int argc, char **argv)
         cmocka_unit_test(faults_of_the_device_are_told),
         cmocka_unit_test(a_checkpoint_moves_both_ways),
         cmocka_unit_test(the_commands_give_the_cpus_results),
+        cmocka_unit_test(a_network_in_bf16_is_refused),
         cmocka_unit_test(two_ranks_match_one),
     };
     if (device_is_missing())

@@ -1,5 +1,6 @@
-/* Every layer, in both layouts and on every instruction set: outputs against the fp64 reference,
- * and gradients against finite differences of the reference's loss. With "device", on a GPU. */
+/* Every layer, in both layouts, both precisions and on every instruction set: outputs against the
+ * fp64 reference, and gradients against finite differences of the reference's loss. With "device",
+ * on a GPU. */
 #include <math.h>
 #include <stdio.h>
 
@@ -23,7 +24,11 @@ typedef struct {
     int64_t probes[256];         /* weights whose gradients are checked */
     double slopes[256];
     int probe_count;
+    bool has_kinks; /* rectifiers or maxima */
 } layer_case;
+
+/* The names of the ops that have run backward on bf16 tensors, each as "<name>". */
+static char ran_in_bf16[512];
 
 static pleat_model *model_of(const char *layers)
 {
@@ -49,7 +54,8 @@ static double slope_at(layer_case *c, int64_t index)
 
 static layer_case case_of(const char *layers)
 {
-    layer_case c = {.model = model_of(layers)};
+    layer_case c = {.model = model_of(layers),
+                    .has_kinks = strstr(layers, "relu") || strstr(layers, "maxpool")};
     const graph *g = &c.model->graph;
     c.first_learning = graph_find(g, "thawed");
     rng r = {5};
@@ -124,6 +130,50 @@ static void free_frame(const net_frame *frame)
     device_free(device, frame->grads);
 }
 
+static double relative_error(const float *actual, const double *expected, int64_t count)
+{
+    double difference = 0, norm = 0;
+    for (int64_t i = 0; i < count; i++) {
+        difference += pow(actual[i] - expected[i], 2);
+        norm += pow(expected[i], 2);
+    }
+    return sqrt(difference / norm);
+}
+
+static void check_slopes(const layer_case *c, const net_setup *setup, const float *grads)
+{
+    float slopes[COUNT_OF(c->slopes)];
+    double largest = 0;
+    for (int i = 0; i < c->probe_count; i++) {
+        copy_floats(&slopes[i], grads + c->probes[i], 1);
+        if (!setup->reduced)
+            ASSERT_NEAR(slopes[i], c->slopes[i], 2e-6 + 1e-4 * fabs(c->slopes[i]));
+        largest = fmax(largest, fabs(c->slopes[i]));
+    }
+    assert_true(largest > 1e-3);
+    /* Rounding takes a few values across a kink, which changes their whole share of a gradient. */
+    if (setup->reduced)
+        ASSERT_NEAR(relative_error(slopes, c->slopes, c->probe_count), 0,
+                    c->has_kinks ? 0.15 : 0.02);
+}
+
+static bool has_run_in_bf16(const op *kind)
+{
+    char word[64];
+    snprintf(word, sizeof word, "<%s>", kind->name);
+    return strstr(ran_in_bf16, word);
+}
+
+static void note_bf16_steps(const net *network)
+{
+    for (int i = 1; i < network->step_count; i++) {
+        const layer *l = &network->steps[i].layer;
+        const size_t used = strlen(ran_in_bf16);
+        if (l->type == VALUES_BF16 && layer_needs_gradient(l) && !has_run_in_bf16(l->op))
+            snprintf(ran_in_bf16 + used, sizeof ran_in_bf16 - used, "<%s>", l->op->name);
+    }
+}
+
 static void check_net(const layer_case *c, const net_setup *setup)
 {
     const graph *g = &c->model->graph;
@@ -141,8 +191,11 @@ static void check_net(const layer_case *c, const net_setup *setup)
     put_images(setup, g->nodes[0].shape, c->images, net_input(&network, &frame));
     net_forward(&network, &frame);
     get_images(setup, graph_output(g), net_output(&network, &frame), logits);
-    for (int64_t i = 0; i < IMAGES * outputs; i++)
-        ASSERT_NEAR(logits[i], c->logits[setup->training][i], 3e-5);
+    const double *expected = c->logits[setup->training];
+    for (int64_t i = 0; i < IMAGES * outputs && !setup->reduced; i++)
+        ASSERT_NEAR(logits[i], expected[i], 3e-5);
+    if (setup->reduced)
+        ASSERT_NEAR(relative_error(logits, expected, IMAGES * outputs), 0, 0.02);
 
     if (setup->training) {
         for (int i = 0; i < IMAGES; i++)
@@ -150,14 +203,8 @@ static void check_net(const layer_case *c, const net_setup *setup)
                           logits + i * outputs);
         put_images(setup, graph_output(g), logits, net_output_gradient(&network, &frame));
         net_backward(&network, &frame);
-        double largest = 0;
-        for (int i = 0; i < c->probe_count; i++) {
-            float slope;
-            copy_floats(&slope, frame.grads + c->probes[i], 1);
-            ASSERT_NEAR(slope, c->slopes[i], 2e-6 + 1e-4 * fabs(c->slopes[i]));
-            largest = fmax(largest, fabs(c->slopes[i]));
-        }
-        assert_true(largest > 1e-3);
+        check_slopes(c, setup, frame.grads);
+        note_bf16_steps(&network);
     }
     free(logits);
     free_frame(&frame);
@@ -172,18 +219,26 @@ static void check_layers(const char *layers, bool in_lanes_too)
     for (int i = 0; i < COUNT_OF(frozen); i++)
         frozen[i] = i < c.first_learning;
     for (int isa = 0; test_kernels_at(isa) && !(device && isa > 0); isa++) {
-        for (int i = 0; i < (in_lanes_too && !device ? 4 : 2); i++) {
-            const net_setup setup = {{test_kernels_at(isa), 2, 2},
-                                     i < 2 ? LAYOUT_NHWC : LAYOUT_LANES,
-                                     PLANNED_IMAGES,
-                                     i % 2,
-                                     64 * MIB,
-                                     frozen,
-                                     NULL,
-                                     false,
-                                     device,
-                                     false};
-            check_net(&c, &setup);
+        for (int training = 0; training < 2; training++) {
+            const net_setup plain = {.cpu = {test_kernels_at(isa), 2, 2},
+                                     .layout = LAYOUT_NHWC,
+                                     .batch = PLANNED_IMAGES,
+                                     .training = training,
+                                     .workspace_limit = 64 * MIB,
+                                     .frozen = frozen,
+                                     .gpu = device};
+            net_setup lanes = plain, reduced = plain;
+            lanes.layout = LAYOUT_LANES;
+            reduced.reduced = true;
+            check_net(&c, &plain);
+            if (device)
+                continue;
+            if (in_lanes_too)
+                check_net(&c, &lanes);
+            check_net(&c, &reduced);
+            reduced.cpu.kernels = without_bf16_instructions(plain.cpu.kernels);
+            if (reduced.cpu.kernels != plain.cpu.kernels)
+                check_net(&c, &reduced);
         }
     }
     free(c.images);
@@ -240,6 +295,8 @@ static void activations_alone_and_fused(void **state)
     check_layers(FIRST "add a from=first,first,first,first,first,first,first,first\nrelu6" LAST,
                  true);
     check_layers(FIRST "relu" LAST "\nrelu", true);
+    check_layers(FIRST "dropout rate=0\nconv filters=4 kernel=9x9\nmaxpool kernel=1x2\ntanh",
+                 false);
     check_layers("relu\n" FIRST "relu\nmaxpool kernel=2\nrelu" LAST, true);
     check_layers(FIRST "avgpool kernel=2\nrelu\nrelu" LAST, true);
 }
@@ -291,6 +348,22 @@ static void concat_and_flatten(void **state)
     check_layers(FIRST "conv b filters=17 kernel=1\nconcat from=b,input,first,b" LAST, false);
     check_layers(FIRST "flatten a\nglobal_avgpool from=first\nflatten b\nconcat from=a,b" LAST,
                  false);
+}
+
+/* Depthwise layers take bf16 only if their channels fill a vector. */
+static void layers_wider_than_a_vector(void **state)
+{
+    check_layers("conv filters=37 kernel=1\nconv filters=37 kernel=3 stride=2 pad=1 groups=37\n"
+                 "batchnorm\nsilu\navgpool kernel=3 stride=2\nconv filters=33 kernel=1" LAST,
+                 false);
+    check_layers("conv filters=35 kernel=1\nmaxpool kernel=3 stride=2 pad=1" LAST, false);
+}
+
+static void every_layer_that_takes_bf16_has_run_in_it(void **state)
+{
+    for (int i = 0; op_at(i) && !device; i++)
+        if (op_at(i)->takes_bf16 && !has_run_in_bf16(op_at(i)))
+            fail_msg("%s is not among %s", op_at(i)->name, ran_in_bf16);
 }
 
 /* Runs a training step of one layer after a 1x1 convolution that passes its input on. */
@@ -452,6 +525,8 @@ int main(int argc, char **argv)
         cmocka_unit_test(residual_blocks),
         cmocka_unit_test(frozen_layers_use_their_running_statistics),
         cmocka_unit_test(concat_and_flatten),
+        cmocka_unit_test(layers_wider_than_a_vector),
+        cmocka_unit_test(every_layer_that_takes_bf16_has_run_in_it),
         cmocka_unit_test(batch_norm_of_a_large_mean_and_of_one_value),
         cmocka_unit_test(dropout_masks_both_passes_alike),
         cmocka_unit_test(lenet),
