@@ -203,6 +203,7 @@ static void a_model_too_large_is_told_its_need(void **state)
     assert_refused("bench ./f --batch 1", "optimizer's state, needs 240.5 MiB");
     write_text("f", "pleat-model 1\ninput 1x512x512\nconv filters=512 kernel=1\nglobal_avgpool\n");
     assert_refused("bench ./f --batch 2 --tune-seconds 0", "a batch of this size needs");
+    assert_refused("bench resnet20 --batch 4096", "a batch of this size needs");
 }
 
 static void control_groups_bound_the_memory(void **state)

@@ -90,6 +90,26 @@ static pleat_status set_up(pleat_context *context, const net_setup *way, engine 
     return PLEAT_OK;
 }
 
+/* Whether the tensors alone are too large, as the cost model lays them out. Tuning such a net would
+ * only keep the user waiting for its refusal. */
+static bool cannot_fit(pleat_context *context, const engine *e, net_setup way)
+{
+    const graph *g = &e->shard.graph;
+    double most_floats = 0;
+    for (const node *n = g->nodes; n < g->nodes + g->count; n++)
+        most_floats += 2 * (double)way.batch * (double)image_size(n->shape);
+    if (e->gpu ||
+        (most_floats < MAX_ELEMENTS && memory_can_hold(float_bytes((int64_t)most_floats))))
+        return false;
+    way.estimates = true;
+    net trial;
+    const bool too_large =
+        net_create(context, g, &way, &trial, NULL) == PLEAT_OK &&
+        !memory_can_hold(float_bytes(trial.arena_floats) - largest_scratch_bytes(&trial));
+    net_free(&trial);
+    return too_large;
+}
+
 static pleat_status create_net(pleat_context *context, const name_list *choices, engine *e,
                                pleat_error *error)
 {
@@ -111,6 +131,7 @@ static pleat_status create_net(pleat_context *context, const name_list *choices,
     if (!e->gpu && net_suits_lanes(&e->shard.graph, whole.batch) &&
         set_up(context, &chunks, e, NULL) == PLEAT_OK)
         return PLEAT_OK;
+    whole.estimates = whole.estimates || cannot_fit(context, e, whole);
     /* Plans again with smaller workspaces for as long as those are a real part of what is lacking.
      */
     for (;;) {
