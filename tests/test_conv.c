@@ -85,29 +85,73 @@ static conv_plan plan_for(pleat_context *context, const conv_task *task, const c
     return plan;
 }
 
-static void check_algorithm(const char *problem, pleat_pass pass, const char *algo)
+static void check_task(const conv_task *task, const char *algo)
 {
     pleat_context *context = test_context(2, false);
-    const conv_task task = {.geometry = geometry_of(problem), .pass = pass};
-    const conv_plan plan = plan_for(context, &task, algo);
-    conv_case c = case_create(&task, task.geometry.n, false, true, &(rng){8});
-    ASSERT_NEAR(case_error(&c, &plan), 0, MAX_RELATIVE_ERROR);
+    const conv_plan plan = plan_for(context, task, algo);
+    conv_case c = case_create(task, task->geometry.n, false, true, &(rng){8});
+    ASSERT_NEAR(case_error(&c, &plan), 0, task->reduced ? MAX_REDUCED_ERROR : MAX_RELATIVE_ERROR);
     case_free(&c);
     pleat_context_destroy(context);
+}
+
+static void check_algorithm(const char *problem, pleat_pass pass, const char *algo)
+{
+    check_task(&(conv_task){.geometry = geometry_of(problem), .pass = pass}, algo);
+}
+
+static void swept_filters_in_ragged_chunks_and_slabs(void **state)
+{
+    for (pleat_pass pass = PLEAT_FORWARD; pass <= PLEAT_GRAD_WEIGHT; pass++) {
+        conv_task task = {.geometry = geometry_of("n=3,c=135,h=9,w=6,k=141,r=3,s=3,pad=1"),
+                          .pass = pass};
+        check_task(&task, "winograd-f7-swept32");
+        check_task(&task, "fft-8-swept64");
+        task.reduced = true;
+        task.type = VALUES_BF16;
+        check_task(&task, "winograd-f4-swept64");
+        check_task(&task, "winograd-bf16-f2-swept32");
+        check_algorithm("n=2,c=33,h=11,w=9,k=70,r=3,s=3,pad=1,stride=2", pass,
+                        "winograd-phases-f7-swept32");
+    }
+}
+
+static void rows_in_phases_and_in_several_blocks(void **state)
+{
+    const char *const problems[] = {"n=2,c=3,h=37,w=270,k=70,r=7,s=7,stride=2,pad=3",
+                                    "n=2,c=3,h=50,w=23,k=9,r=11,s=4,stride=4x5,pad=13x5x0x6",
+                                    "n=9,c=17,h=19,w=6,k=20,r=3,s=3,stride=2x1,pad=1"};
+    for (int i = 0; i < COUNT_OF(problems); i++) {
+        check_algorithm(problems[i], PLEAT_FORWARD, "winograd-rows");
+        check_algorithm(problems[i], PLEAT_GRAD_WEIGHT, "winograd-rows");
+    }
+    for (pleat_pass pass = PLEAT_FORWARD; pass <= PLEAT_GRAD_WEIGHT; pass++)
+        check_algorithm("n=2,c=67,h=9,w=130,k=5,r=5,s=2,pad=2", pass, "winograd-rows");
 }
 
 static void buffers_large_enough_to_be_streamed(void **state)
 {
     check_algorithm("n=3,c=1,h=300,w=300,k=32,r=1,s=1", PLEAT_FORWARD, "direct");
-    check_algorithm("n=1,c=176,h=7,w=7,k=176,r=3,s=3,pad=1", PLEAT_FORWARD, "winograd-f7");
-    check_algorithm("n=2,c=32,h=20,w=20,k=48,r=3,s=3", PLEAT_GRAD_INPUT, "fft-32");
+    check_algorithm("n=1,c=1,h=300,w=300,k=112,r=1,s=1", PLEAT_FORWARD, "direct");
+    check_task(&(conv_task){.geometry = geometry_of("n=2,c=2,h=300,w=300,k=96,r=1,s=1"),
+                            .reduced = true,
+                            .type = VALUES_BF16},
+               "direct-bf16");
+    check_algorithm("n=1,c=176,h=7,w=7,k=176,r=3,s=3,pad=1", PLEAT_FORWARD, "winograd-f7-staged96");
+    check_algorithm("n=2,c=32,h=20,w=20,k=48,r=3,s=3", PLEAT_GRAD_INPUT, "fft-32-staged96");
     check_algorithm("n=40,c=16,h=10,w=10,k=16,r=3,s=3", PLEAT_GRAD_WEIGHT, "fft-48-staged96");
 }
 
 static void results_do_not_depend_on_threads_when_deterministic(void **state)
 {
-    const char *const algos[] = {
-        NULL, "direct", "direct-lanes", "winograd-f4-fused6", "winograd-f6-staged96", "fft"};
+    const char *const algos[] = {NULL,
+                                 "direct",
+                                 "direct-lanes",
+                                 "winograd-f4-fused6",
+                                 "winograd-f6-staged96",
+                                 "winograd-rows",
+                                 "fft",
+                                 "fft-24-swept32"};
     for (pleat_pass pass = PLEAT_FORWARD; pass <= PLEAT_GRAD_WEIGHT; pass++) {
         const conv_task task = {.geometry = geometry_of("n=20,c=20,h=17,w=19,k=24,r=3,s=3,pad=1"),
                                 .pass = pass};
@@ -138,6 +182,8 @@ static void the_weight_gradient_can_reuse_the_forward_transform(void **state)
     const conv_plan gradient = plan_for(context, &task, "fft-24-fused6"),
                     other = plan_for(context, &task, "fft-16");
     assert_int_equal(conv_kept_floats(&forward, &other), 0);
+    const conv_plan swept = plan_for(context, &task, "fft-24-swept32");
+    assert_int_equal(conv_kept_floats(&forward, &swept), 0);
     assert_true(conv_kept_floats(&forward, &gradient) > 0);
 
     conv_case c = case_create(&task, 6, false, false, &(rng){10});
@@ -185,6 +231,7 @@ static void a_nan_stays_within_the_tiles_that_read_it(void **state)
     assert_in_range(nan_reach("winograd-f4"), 1, 4);
     assert_in_range(nan_reach("winograd-f7"), 1, 7);
     assert_in_range(nan_reach("winograd-lanes-f6"), 1, 6);
+    assert_in_range(nan_reach("winograd-rows-f8"), 1, 8);
     assert_in_range(nan_reach("fft-16"), 1, 14);
 }
 
@@ -199,6 +246,8 @@ int main(void)
         cmocka_unit_test(every_transform_with_whole_and_ragged_lines),
         cmocka_unit_test(sums_longer_than_one_block),
         cmocka_unit_test(large_depthwise_filters),
+        cmocka_unit_test(swept_filters_in_ragged_chunks_and_slabs),
+        cmocka_unit_test(rows_in_phases_and_in_several_blocks),
         cmocka_unit_test(buffers_large_enough_to_be_streamed),
         cmocka_unit_test(results_do_not_depend_on_threads_when_deterministic),
         cmocka_unit_test(the_weight_gradient_can_reuse_the_forward_transform),

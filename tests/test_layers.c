@@ -212,6 +212,50 @@ static void check_net(const layer_case *c, const net_setup *setup)
     close_context(context);
 }
 
+static void a_dense_gradient_large_enough_to_be_streamed(void **state)
+{
+    enum { FEATURES = 4112, UNITS = 2051 };
+    pleat_model *model = model_of("input 4112x1x1\ndense outputs=2051 bias=no");
+    const graph *g = &model->graph;
+    pleat_context *context = open_context();
+    const net_setup setup = {.cpu = context->cpu,
+                             .layout = LAYOUT_NHWC,
+                             .batch = IMAGES,
+                             .training = true,
+                             .workspace_limit = 64 * MIB,
+                             .gpu = device};
+    net network;
+    ASSERT_OK(net_create(context, g, &setup, &network, &last_error));
+    const net_frame frame = {.arena = nan_filled(network.arena_floats),
+                             .params = nan_filled(g->arena_floats),
+                             .grads = nan_filled(g->arena_floats),
+                             .n = IMAGES};
+    rng r = {6};
+    float *x = random_floats((int64_t)IMAGES * FEATURES, &r),
+          *dy = random_floats((int64_t)IMAGES * UNITS, &r), *dw = floats_alloc(g->arena_floats);
+    copy_floats(net_input(&network, &frame), x, (int64_t)IMAGES * FEATURES);
+    copy_floats(net_output_gradient(&network, &frame), dy, (int64_t)IMAGES * UNITS);
+    net_backward(&network, &frame);
+    copy_floats(dw, frame.grads, g->arena_floats);
+    int64_t wrong = 0;
+    for (int64_t unit = 0; unit < UNITS; unit++) {
+        for (int64_t feature = 0; feature < FEATURES; feature++) {
+            double sum = 0;
+            for (int64_t i = 0; i < IMAGES; i++)
+                sum += (double)dy[i * UNITS + unit] * x[i * FEATURES + feature];
+            wrong += !(fabs(dw[unit * FEATURES + feature] - sum) < 1e-5);
+        }
+    }
+    assert_int_equal(wrong, 0);
+    free(x);
+    free(dy);
+    free(dw);
+    free_frame(&frame);
+    net_free(&network);
+    close_context(context);
+    model_destroy(model);
+}
+
 static void check_layers(const char *layers, bool in_lanes_too)
 {
     layer_case c = case_of(layers);
@@ -517,6 +561,7 @@ int main(int argc, char **argv)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(convolution),
         cmocka_unit_test(dense),
+        cmocka_unit_test(a_dense_gradient_large_enough_to_be_streamed),
         cmocka_unit_test(max_pooling),
         cmocka_unit_test(average_pooling),
         cmocka_unit_test(activations_alone_and_fused),
