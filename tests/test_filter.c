@@ -262,8 +262,8 @@ static void spectra_in_16_bits_bear_any_scale_mean_and_slope(void **state)
     ASSERT_NEAR(error_in_16_bits(1, 1000, 0, "fft-fp16-64"), 3e-4, 2.5e-4);
     error_in_16_bits(1e30, 0, 0, "fft-fp16-64");
     error_in_16_bits(0, 0, 0, "fft-fp16-64");
-    for (double slope = 0.1; slope < 100; slope *= 3)
-        error_in_16_bits(1, 0, slope, "fft-fp16-64");
+    for (int steepness = 0; steepness < 7; steepness++)
+        error_in_16_bits(1, 0, 0.1 * pow(3, steepness), "fft-fp16-64");
     error_in_16_bits(1, 0, 30, device_context() ? "fft-fp16-4096x32" : "fft-fp16-1280x1024");
 }
 
