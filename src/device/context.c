@@ -4,6 +4,7 @@
 #include <math.h>
 #include <stdarg.h>
 #include <stdio.h>
+#include <string.h>
 
 #include "base/arith.h"
 #include "base/memory.h"
@@ -240,19 +241,23 @@ cpu_name cpu_model_name(void)
     FILE *file = fopen("/proc/cpuinfo", "re");
     if (!file)
         return name;
+    /* A virtual machine may give many processors one name, and Arm gives none. */
+    static const char *const numbered[] = {"cpu family", "model", "CPU implementer", "CPU part"};
+    cpu_name numbers = {""};
     /* The first processor's entry ends at a blank line. */
-    static const char *const keys[] = {"model name", "cpu family", "model", "CPU implementer",
-                                       "CPU part"};
-    size_t length = 0;
     for (char line[4096]; fgets(line, sizeof line, file) && line[0] != '\n';) {
         slice value = slice_of(line);
         const slice key = slice_trim(slice_cut(&value, ":"));
-        for (int64_t i = 0; i < COUNT_OF(keys); i++)
-            if (slice_equals(key, keys[i]) && length < sizeof name.chars)
-                length +=
-                    (size_t)snprintf(name.chars + length, sizeof name.chars - length, "%s%.*s",
-                                     length ? " " : "", SLICE_ARGS(slice_trim(value)));
+        if (slice_equals(key, "model name"))
+            snprintf(name.chars, sizeof name.chars, "%.*s", SLICE_ARGS(slice_trim(value)));
+        const size_t length = strlen(numbers.chars);
+        for (int64_t i = 0; i < COUNT_OF(numbered); i++)
+            if (slice_equals(key, numbered[i]))
+                snprintf(numbers.chars + length, sizeof numbers.chars - length, ", %s %.*s",
+                         numbered[i], SLICE_ARGS(slice_trim(value)));
     }
+    const size_t length = strlen(name.chars);
+    snprintf(name.chars + length, sizeof name.chars - length, "%s", numbers.chars);
     fclose(file);
     return name;
 }
