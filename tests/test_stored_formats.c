@@ -63,7 +63,30 @@ static void a_checkpoint_of_sgd(void **state)
     assert_true(recipe.resume && recipe.optimizer == PLEAT_SGD && recipe.nesterov);
     assert_true(recipe.steps == 3 && recipe.batch == 8 && recipe.seed == 7);
     assert_true(recipe.learning_rate == 0.5 && recipe.schedule == PLEAT_SCHEDULE_COSINE);
+    assert_true(recipe.gradient_dtype != PLEAT_DTYPE_BF16 && !recipe.local_batchnorm);
     assert_true(model->run.moments[0][0] != 0);
+    pleat_model_destroy(model);
+}
+
+/* Two ranks stored this, with every setting away from its default. */
+static void a_checkpoint_with_bf16_gradients(void **state)
+{
+    const pleat_model_options options = {sizeof options,
+                                         .checkpoint = STORED("-ranks.safetensors")};
+    pleat_model *model;
+    ASSERT_OK(pleat_model_open(plain_context(), options.checkpoint, &options, &model, &last_error));
+    pleat_train_options recipe;
+    pleat_train_options_init(&recipe, sizeof recipe, model);
+    assert_int_equal(recipe.gradient_dtype, PLEAT_DTYPE_BF16);
+    assert_true(recipe.resume && recipe.local_batchnorm && !recipe.nesterov);
+    assert_true(recipe.optimizer == PLEAT_ADAMW && recipe.schedule == PLEAT_SCHEDULE_CONSTANT);
+    assert_true(recipe.steps == 2 && recipe.batch == 6 && recipe.seed == 11);
+    assert_true(recipe.learning_rate == 0.02 && recipe.momentum == 0.8 && recipe.beta2 == 0.95);
+    assert_true(recipe.epsilon == 1e-6 && recipe.weight_decay == 0.03 && recipe.warmup == 0.5);
+    assert_true(recipe.label_smoothing == 0.1 && recipe.clip_norm == 4);
+    assert_int_equal(recipe.augment, PLEAT_AUGMENT_SHIFT | PLEAT_AUGMENT_CROP);
+    assert_string_equal(recipe.freeze, "*.bias");
+    assert_true(model->run.step == 2 && model->run.moments[1][0] > 0);
     pleat_model_destroy(model);
 }
 
@@ -74,6 +97,7 @@ int main(void)
         cmocka_unit_test(a_description),
         cmocka_unit_test(an_onnx_file),
         cmocka_unit_test(a_checkpoint_of_sgd),
+        cmocka_unit_test(a_checkpoint_with_bf16_gradients),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
