@@ -20,10 +20,13 @@ static pleat_status export_model(const arguments *args, pleat_context *context, 
     const pleat_model_options options = model_options(args, NULL);
     TRY(open_for_inference(args, context, &options, model, error));
     TRY(native ? pleat_model_save(context, *model, args->out, &saving, error)
-               : pleat_model_export_onnx(context, *model, args->out, error));
+               : pleat_model_export_onnx(context, *model, args->out, &saving, error));
     if (args->json)
         return print_json(json_pack("{s:o}", "out", json_text(args->out)), error);
-    printf("saved %s\n", printable(args->out).chars);
+    static const char *const dtypes[] = {
+        [PLEAT_DTYPE_FP32] = "fp32", [PLEAT_DTYPE_BF16] = "bf16", [PLEAT_DTYPE_FP16] = "fp16"};
+    printf("saved %s, as %s in %s\n", printable(args->out).chars, native ? "safetensors" : "ONNX",
+           dtypes[saving.dtype]);
     return PLEAT_OK;
 }
 
@@ -40,9 +43,10 @@ const command export_command = {
     .operands = "MODEL",
     .summary = "Save a model as ONNX, or as safetensors in fp32, bf16 or fp16",
     .details =
-        "The file takes 'input', a batch of any size in NCHW order, and gives 'logits'. Its\n"
+        "The ONNX file takes 'input', a batch of any size in NCHW order, and gives 'logits'. Its\n"
         "metadata hold the class names, and the preprocessing that the caller must apply.\n"
-        "A FILE.safetensors gets pleat's own format instead, without the optimizer's state.\n",
+        "A FILE.safetensors gets pleat's own format instead, without the optimizer's state;\n"
+        "--dtype bf16 or fp16 halves it.\n",
     .example = "pleat export fashion.safetensors --out fashion.onnx",
     .min_operands = 1,
     .max_operands = 1,

@@ -84,6 +84,9 @@ done
 says "what lies beyond the image" grep -A1 -e '^--boundary' page
 completes "lenet5 lenet5-tanh" train len
 completes "sgd adamw" train lenet5 --optimizer ''
+completes "fp32 bf16" train lenet5 --precision ''
+completes "fp32 bf16" train lenet5 --gradients ''
+completes "fp32 bf16 fp16" export lenet5 --dtype ''
 completes "cpu cuda" train lenet5 --device = c
 completes "grad-input grad-weight" conv g
 completes "" train lenet5 --data ''

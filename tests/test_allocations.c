@@ -92,8 +92,11 @@ static const char *fault_of(const outcome *got, const outcome *usual)
         return "it leaks memory";
     if (got->files != usual->files || got->left_open > 0)
         return "it leaves a file behind, or open";
+    /* When a workspace is refused, another algorithm takes over, which rounds differently. */
+    const char *precision = context_options.precision;
+    const double tolerance = precision && strcmp(precision, "bf16") == 0 ? 1e-2 : 1e-4;
     if (got->status == PLEAT_OK)
-        return fabs(got->digest - usual->digest) <= 1e-4 * fabs(usual->digest)
+        return fabs(got->digest - usual->digest) <= tolerance * fabs(usual->digest)
                    ? NULL
                    : "it gives another result";
     if (got->status != PLEAT_ERROR_MEMORY || last_error.status != got->status ||
@@ -211,8 +214,11 @@ static pleat_status build_and_predict(made_things *made, const char *layer, plea
 static pleat_status save(made_things *made, const char *path, pleat_error *error)
 {
     TRY(pleat_model_open(made->context, "trained", NULL, &made->model, error));
-    TRY(strstr(path, ".onnx") ? pleat_model_export_onnx(made->context, made->model, path, error)
-                              : pleat_model_save(made->context, made->model, path, NULL, error));
+    const pleat_save_options options = {sizeof options,
+                                        .dtype = strstr(path, "bf16") ? PLEAT_DTYPE_BF16 : 0};
+    TRY(strstr(path, ".onnx")
+            ? pleat_model_export_onnx(made->context, made->model, path, NULL, error)
+            : pleat_model_save(made->context, made->model, path, &options, error));
     struct stat file;
     made->digest = stat(path, &file) == 0 ? (double)file.st_size : NAN;
     return PLEAT_OK;
@@ -331,6 +337,8 @@ static void models(void **state)
     refuse_each(build_and_predict, "conv filters=2 kernel=3");
     refuse_each(open_and_predict, "trained");
     refuse_each(save, "saved");
+    refuse_each(save, "saved-bf16");
+    refuse_each(open_and_predict, "saved-bf16");
 }
 
 static void onnx(void **state)
@@ -354,6 +362,14 @@ static void filtering(void **state)
     refuse_each(filter, "image.npy kernel.txt direct out.tif");
     refuse_each(filter, "out.tif gaussian separable out.npy");
     refuse_each(filter, "photos/cat/1.png image.npy fft out.png");
+}
+
+static void reduced_precision(void **state)
+{
+    context_options.precision = "bf16";
+    refuse_each(convolve, "direct");
+    refuse_each(train, "net.txt");
+    refuse_each(filter, "image.npy kernel.txt fft-fp16 out.npy");
 }
 
 static void planning(void **state)
@@ -416,7 +432,7 @@ static int set_up(void **state)
     made_things made = {0};
     ASSERT_OK(pleat_context_create(&context_options, &made.context, &last_error));
     ASSERT_OK(train_and_save(&made, "trained", &last_error));
-    ASSERT_OK(pleat_model_export_onnx(made.context, made.model, "trained.onnx", &last_error));
+    ASSERT_OK(pleat_model_export_onnx(made.context, made.model, "trained.onnx", NULL, &last_error));
     destroy(&made);
     return 0;
 }
@@ -426,7 +442,7 @@ int main(int argc, char **argv)
 #define TEST(name) cmocka_unit_test_setup_teardown(name, reset_options, check_faults)
     const struct CMUnitTest tests[] = {
         TEST(convolutions), TEST(data_sets), TEST(models),   TEST(onnx),
-        TEST(training),     TEST(filtering), TEST(planning),
+        TEST(training),     TEST(filtering), TEST(planning), TEST(reduced_precision),
     };
     if (argc > 1)
         cmocka_set_test_filter(argv[1]);

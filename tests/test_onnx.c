@@ -34,7 +34,7 @@ static pleat_model *model_of(const char *layers)
 static pleat_model *round_trip(const pleat_model *model)
 {
     pleat_model *back;
-    ASSERT_OK(pleat_model_export_onnx(plain_context(), model, "model.onnx", &last_error));
+    ASSERT_OK(pleat_model_export_onnx(plain_context(), model, "model.onnx", NULL, &last_error));
     ASSERT_OK(pleat_model_open(plain_context(), "model.onnx", NULL, &back, &last_error));
     return back;
 }
@@ -113,13 +113,36 @@ static void pools_in_ceil_mode_come_back_with_the_same_windows(void **state)
     }
 }
 
+static void newer_formats_and_16_bits_are_refused(void **state)
+{
+    pleat_model *model = model_of("input 1x2x2\ndense outputs=2");
+    const pleat_save_options narrow = {sizeof narrow, .dtype = PLEAT_DTYPE_FP16};
+    ASSERT_FAILS(
+        pleat_model_export_onnx(plain_context(), model, "model.onnx", &narrow, &last_error),
+        PLEAT_ERROR_UNSUPPORTED, "ONNX is written in fp32");
+    ASSERT_OK(pleat_model_export_onnx(plain_context(), model, "model.onnx", NULL, &last_error));
+    pleat_model_destroy(model);
+
+    /* The key, the tag and length of its value, and the value. */
+    const char entry[] = {'f', 'o', 'r', 'm', 'a', 't', 0x12, 1, '1'};
+    size_t size, at = 0;
+    char *bytes = read_file("model.onnx", &size);
+    while (memcmp(bytes + at, entry, sizeof entry) != 0)
+        assert_true(++at + sizeof entry <= size);
+    bytes[at + sizeof entry - 1] = '2';
+    write_file("newer.onnx", bytes, size);
+    free(bytes);
+    ASSERT_FAILS(import_file("newer.onnx", (image_shape){0}, &model), PLEAT_ERROR_UNSUPPORTED,
+                 "saved in format 2");
+}
+
 static void classes_and_preprocessing_travel_in_the_metadata(void **state)
 {
     pleat_model *model = model_of("input 1x2x2\ndense outputs=2"), *back;
     ASSERT_OK(model_set_classes(model, &(name_list){(char *[]){"\"a\", b", "右下"}, 2, 2}, NULL));
     model->preprocessing.mean[0] = 0.286F;
     model->preprocessing.deviation[0] = 0.353F;
-    ASSERT_OK(pleat_model_export_onnx(plain_context(), model, "model.onnx", &last_error));
+    ASSERT_OK(pleat_model_export_onnx(plain_context(), model, "model.onnx", NULL, &last_error));
     ASSERT_OK(import_file("model.onnx", (image_shape){0}, &back));
     assert_string_equal(notices, "");
     assert_string_equal(back->info.class_names[0], "\"a\", b");
@@ -143,7 +166,7 @@ static void a_model_past_two_gibibytes_is_refused(void **state)
 {
     pleat_model *model = model_of("input 1x1x1\ndense outputs=1 bias=no");
     model->graph.nodes[1].params[0].shape[1] = 512 * MIB;
-    ASSERT_FAILS(pleat_model_export_onnx(plain_context(), model, "huge.onnx", &last_error),
+    ASSERT_FAILS(pleat_model_export_onnx(plain_context(), model, "huge.onnx", NULL, &last_error),
                  PLEAT_ERROR_UNSUPPORTED, "huge.onnx: the model takes 2.00 GiB");
     assert_int_equal(access("huge.onnx", F_OK), -1);
     pleat_model_destroy(model);
@@ -277,7 +300,7 @@ static void a_changed_byte_gives_a_model_or_a_message(void **state)
     size_t size;
     rng r = {4};
     int refused = 0;
-    ASSERT_OK(pleat_model_export_onnx(plain_context(), model, "model.onnx", &last_error));
+    ASSERT_OK(pleat_model_export_onnx(plain_context(), model, "model.onnx", NULL, &last_error));
     pleat_model_destroy(model);
     char *bytes = read_file("model.onnx", &size);
     for (size_t at = 3; at < size; at += 2) {
@@ -323,6 +346,7 @@ int main(void)
         cmocka_unit_test(every_kind_of_layer_comes_back_the_same),
         cmocka_unit_test(built_in_models_come_back_the_same),
         cmocka_unit_test(pools_in_ceil_mode_come_back_with_the_same_windows),
+        cmocka_unit_test(newer_formats_and_16_bits_are_refused),
         cmocka_unit_test(classes_and_preprocessing_travel_in_the_metadata),
         cmocka_unit_test(a_model_past_two_gibibytes_is_refused),
         cmocka_unit_test(weights_may_have_any_real_type_raw_or_in_fields),

@@ -123,7 +123,7 @@ static pleat_status evaluate_and_save(float *results, pleat_error *error)
     TRY(pleat_evaluate(shared.context, shared.model, shared.data, &score, error));
     floats_copy(results, score->losses, score->samples);
     pleat_free(score);
-    TRY(pleat_model_export_onnx(shared.context, shared.model, "saved.onnx", error));
+    TRY(pleat_model_export_onnx(shared.context, shared.model, "saved.onnx", NULL, error));
     return pleat_model_save(shared.context, shared.model, "saved", NULL, error);
 }
 
@@ -156,10 +156,11 @@ static pleat_status filter(float *results, pleat_error *error)
     return pleat_filter_array(shared.context, &image, shared.bank, results, &options, NULL, error);
 }
 
-static void open_context(double tune_seconds)
+static void open_context(const char *precision, double tune_seconds)
 {
     pleat_context_options options = test_options();
     options.notice = NULL;
+    options.precision = precision;
     options.tune_seconds = tune_seconds;
     options.cache_dir = tune_seconds > 0 ? "cache" : "";
     pleat_context_destroy(shared.context);
@@ -170,7 +171,7 @@ static void open_context(double tune_seconds)
 
 static void a_plan(void **state)
 {
-    open_context(0);
+    open_context(*state, 0);
     const char *const algos[] = {"direct", "direct-lanes", "winograd", "fft"};
     for (int i = 0; i < 3 * COUNT_OF(algos); i++) {
         shared.algo = algos[i / 3];
@@ -191,7 +192,7 @@ static void a_plan(void **state)
 /* Threads may come to different algorithms. */
 static void a_context_and_its_tuning_cache(void **state)
 {
-    open_context(0.02);
+    open_context(*state, 0.02);
     for (shared.pass = PLEAT_FORWARD; shared.pass <= PLEAT_GRAD_WEIGHT; shared.pass++)
         run_at_once(tune_and_run, 1e-2);
 }
@@ -203,7 +204,7 @@ static void a_model_and_a_data_set(void **state)
         "pleat-model 1\nconv filters=4 kernel=3\nrelu\nmaxpool kernel=2\ndense outputs=classes\n",
         "pleat-model 1\nconv a filters=32 kernel=3 pad=1\nbatchnorm\nrelu b\nadd from=a,b\n"
         "conv filters=32 kernel=3 groups=32\nglobal_avgpool\ndropout\ndense outputs=classes\n"};
-    open_context(0);
+    open_context(*state, 0);
     ASSERT_OK(pleat_dataset_open(shared.context, "photos", NULL, &shared.data, &last_error));
     for (int i = 0; i < COUNT_OF(networks); i++) {
         write_text("net.txt", networks[i]);
@@ -218,7 +219,7 @@ static void a_model_and_a_data_set(void **state)
 
 static void a_bank_of_filters(void **state)
 {
-    open_context(0);
+    open_context(*state, 0);
     ASSERT_OK(pleat_filter_bank_open("gaussian", &shared.bank, &last_error));
     const char *const algos[] = {"direct", "separable", "fft"};
     for (int i = 0; i < COUNT_OF(algos); i++) {
@@ -231,7 +232,7 @@ static void a_bank_of_filters(void **state)
 /* What the header forbids, to show that the sanitizer would see a race inside pleat. */
 static void one_workspace(void **state)
 {
-    open_context(0);
+    open_context(*state, 0);
     ASSERT_OK(make_plan(&shared.plan, &last_error));
     shared.workspace = pleat_alloc(pleat_conv_plan_workspace(shared.plan));
     run_at_once(run_plan, INFINITY);
@@ -271,6 +272,7 @@ int main(int argc, char **argv)
         cmocka_unit_test(a_context_and_its_tuning_cache),
         cmocka_unit_test(a_model_and_a_data_set),
         cmocka_unit_test(a_bank_of_filters),
+        cmocka_unit_test_prestate(a_model_and_a_data_set, "bf16"),
     };
     return argc > 1 && strcmp(argv[1], "race") == 0
                ? cmocka_run_group_tests(race, set_up, tear_down)

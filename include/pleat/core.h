@@ -4,9 +4,9 @@
  *  - A call that can fail returns a status, and describes the failure in its `error`, which may be
  *    NULL. A handle that it was to make is then NULL. The library never prints, exits or changes
  *    global state. A call that returns no status must be given a valid handle.
- *  - A struct that starts with `size` may grow in later releases. Set it up with its init
- *    function, as in pleat_context_options_init(&options, sizeof options), then change the fields
- *    that you need. NULL options mean the defaults.
+ *  - A struct may grow in later releases only if it starts with `size`, or says so. Set up the
+ *    former with its init function, as in pleat_context_options_init(&options, sizeof options),
+ *    then change the fields that you need. NULL options mean the defaults.
  *  - Sizes and counts are int64_t. So are the switches and enum values in a struct, so that its
  *    layout has no holes and is the same in any language.
  *  - Every destroy and free function accepts NULL.

@@ -45,7 +45,8 @@ typedef struct pleat_model_options {
      */
     const char *parallel;
     int64_t batch; /* that the split is chosen for; 0 for the recipe's */
-    /* That the split is chosen for, as in pleat_train_options; by default the recipe's. */
+    /* A pleat_dtype, also only for choosing the split; by default the recipe's. It is the field of
+     * this name in pleat_train_options that sets how gradients travel. */
     int64_t gradient_dtype;
 } pleat_model_options;
 
@@ -80,9 +81,10 @@ PLEAT_API pleat_status pleat_model_save(pleat_context *context, const pleat_mode
                                         const char *path, const pleat_save_options *options,
                                         pleat_error *error);
 
-/* Writes the network and its weights as ONNX; docs/onnx.md describes the file. */
+/* Writes the network and its weights as ONNX, in fp32 only; docs/onnx.md describes the file. */
 PLEAT_API pleat_status pleat_model_export_onnx(pleat_context *context, const pleat_model *model,
-                                               const char *path, pleat_error *error);
+                                               const char *path, const pleat_save_options *options,
+                                               pleat_error *error);
 PLEAT_API void pleat_model_destroy(pleat_model *model);
 
 /* Owned by the model. Later releases may add fields at the end. */

@@ -69,25 +69,39 @@ void pleat_save_options_init(pleat_save_options *options, size_t size)
     sized_struct_give(options, size, &(pleat_save_options){0}, sizeof *options);
 }
 
+static pleat_status take_save_options(const pleat_save_options *options, const char *path,
+                                      pleat_save_options *taken, pleat_error *error)
+{
+    *taken = (pleat_save_options){0};
+    TRY(sized_struct_take(options, taken, sizeof *taken, "pleat_save_options", error));
+    if ((uint64_t)taken->dtype > PLEAT_DTYPE_FP16)
+        return FAIL(error, PLEAT_ERROR_ARGUMENT, "%s: the dtype must be fp32, bf16 or fp16", path);
+    return PLEAT_OK;
+}
+
 pleat_status pleat_model_save(pleat_context *context, const pleat_model *model, const char *path,
                               const pleat_save_options *options, pleat_error *error)
 {
     REQUIRE(context);
     REQUIRE(model);
     REQUIRE(path);
-    pleat_save_options taken = {0};
-    TRY(sized_struct_take(options, &taken, sizeof taken, "pleat_save_options", error));
-    if ((uint64_t)taken.dtype > PLEAT_DTYPE_FP16)
-        return FAIL(error, PLEAT_ERROR_ARGUMENT, "%s: the dtype must be fp32, bf16 or fp16", path);
+    pleat_save_options taken;
+    TRY(take_save_options(options, path, &taken, error));
     return model_save(context, model, path, (pleat_dtype)taken.dtype, error);
 }
 
 pleat_status pleat_model_export_onnx(pleat_context *context, const pleat_model *model,
-                                     const char *path, pleat_error *error)
+                                     const char *path, const pleat_save_options *options,
+                                     pleat_error *error)
 {
     REQUIRE(context);
     REQUIRE(model);
     REQUIRE(path);
+    pleat_save_options taken;
+    TRY(take_save_options(options, path, &taken, error));
+    if (taken.dtype > PLEAT_DTYPE_FP32)
+        return FAIL(error, PLEAT_ERROR_UNSUPPORTED,
+                    "%s: ONNX is written in fp32; for 16 bits, save a .safetensors file", path);
     return model_export(context, model, path, error);
 }
 

@@ -5,8 +5,6 @@
 #include "io/model_metadata.h"
 #include "io/training_metadata.h"
 
-#define FORMAT_VERSION 1
-#define KEY_FORMAT "pleat.format"
 #define KEY_GRAPH "pleat.graph"
 
 static json_t *metadata_of(const pleat_model *model, bool with_run)
@@ -25,7 +23,8 @@ static json_t *metadata_of(const pleat_model *model, bool with_run)
 }
 
 /* The weights, then each of the optimizer's moments. Returns how many tensors there are. */
-static int64_t list_tensors(const pleat_model *model, bool with_run, stored_tensor *tensors, moment_name *names)
+static int64_t list_tensors(const pleat_model *model, bool with_run, stored_tensor *tensors,
+                            moment_name *names)
 {
     const graph *g = &model->graph;
     float *const arenas[] = {model->weights, model->run.moments[0], model->run.moments[1]};
@@ -82,13 +81,7 @@ static const char *metadata_text(const safetensors *file, const char *key)
 
 static pleat_status read_metadata(const safetensors *file, pleat_model **model, pleat_error *error)
 {
-    int64_t version;
-    if (!slice_to_sizes(slice_of(metadata_text(file, KEY_FORMAT)), &version, 1))
-        return FAIL(error, PLEAT_ERROR_DATA, KEY_FORMAT " is not a version number");
-    if (version > FORMAT_VERSION)
-        return FAIL(error, PLEAT_ERROR_UNSUPPORTED,
-                    "saved in format %d, and this pleat reads up to %d; upgrade pleat",
-                    (int)version, FORMAT_VERSION);
+    TRY(check_format_version(metadata_text(file, KEY_FORMAT), error));
     graph g;
     const pleat_status status =
         description_parse(slice_of(metadata_text(file, KEY_GRAPH)), &(data_outline){0}, &g, error);

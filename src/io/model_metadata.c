@@ -11,6 +11,18 @@ static const char *const standardize_names[] = {
     [PLEAT_STANDARDIZE_NONE] = "none",
 };
 
+pleat_status check_format_version(const char *text, pleat_error *error)
+{
+    int64_t version;
+    if (!slice_to_sizes(slice_of(text), &version, 1))
+        return FAIL(error, PLEAT_ERROR_DATA, KEY_FORMAT " is not a version number");
+    if (version > FORMAT_VERSION)
+        return FAIL(error, PLEAT_ERROR_UNSUPPORTED,
+                    "saved in format %d, and this pleat reads up to %d; upgrade pleat",
+                    (int)version, FORMAT_VERSION);
+    return PLEAT_OK;
+}
+
 char *classes_to_json(const pleat_model *model)
 {
     json_t *classes = json_array();

@@ -1,11 +1,16 @@
-/* A model's class names and preprocessing as JSON texts, which safetensors and ONNX files hold
- * under the same keys. */
+/* The format's version, and a model's class names and preprocessing as JSON texts, which
+ * safetensors and ONNX files hold under the same keys. */
 #pragma once
 
 #include "nn/model.h"
 
+#define FORMAT_VERSION 1
+#define KEY_FORMAT "pleat.format"
 #define KEY_CLASSES "pleat.classes"
 #define KEY_PREPROCESSING "pleat.preprocessing"
+
+/* Refuses the value of KEY_FORMAT unless this release can read such a file. */
+pleat_status check_format_version(const char *text, pleat_error *error);
 
 /* Free the text. NULL if memory runs out. */
 char *classes_to_json(const pleat_model *model);

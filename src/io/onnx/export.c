@@ -298,6 +298,7 @@ pleat_status onnx_save(const pleat_model *model, const char *path, pleat_error *
     char *classes = classes_to_json(model), *steps = preprocessing_to_json(model);
     writer w;
     writer_start(&w, IR_VERSION, OPSET);
+    write_metadata(&w, KEY_FORMAT, writer_text(&w, "%d", FORMAT_VERSION));
     write_metadata(&w, KEY_CLASSES, classes);
     write_metadata(&w, KEY_PREPROCESSING, steps);
     pleat_status status = write_graph(&w, model, error);

@@ -246,6 +246,9 @@ static pleat_status import_model(importer *im, const Onnx__Model *file, scope *s
                                  pleat_model **model, pleat_error *error)
 {
     const Onnx__Graph *g = file->graph;
+    const char *version = entry_value(file->metadata_props, file->n_metadata_props, KEY_FORMAT);
+    if (version)
+        TRY(check_format_version(version, error));
     TRY(read_opset(im, file, error));
     if (g->n_sparse_initializer > 0)
         return UNSUPPORTED(error, "sparse weights are not supported");
