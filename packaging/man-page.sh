@@ -31,7 +31,8 @@ function print_commands(    c) {
     for (c = 1; c <= count; c++) {
         print ".SS " roff(usage[c]) prose[c]
         print_flags(c, 0)
-        print ".PP\nExample:\n.IP\n.EX\n" roff(example[c]) "\n.EE"
+        # .EE turns hyphenation back on.
+        print ".PP\nExample:\n.IP\n.EX\n" roff(example[c]) "\n.EE\n.nh"
     }
     print ".SH OPTIONS OF EVERY COMMAND"
     print_flags(1, 1)
