@@ -48,6 +48,8 @@ pleat_install_library(pleat-conv conv "${conv_flags}" "" "Two-dimensional convol
 set(headers core.h conv.h)
 
 if(TARGET pleat)
+  file(RELATIVE_PATH to_libraries ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_LIBDIR})
+  set_property(TARGET pleat-cli APPEND PROPERTY INSTALL_RPATH $ORIGIN/${to_libraries})
   install(TARGETS pleat-cli EXPORT pleat-pleat)
   pleat_install_library(pleat pleat "${all_flags}" ""
                         "Convolution, training of image classifiers, and filtering of large images")

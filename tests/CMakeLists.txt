@@ -47,7 +47,7 @@ if(CMOCKA_FOUND AND PLEAT_TRAINER)
   target_sources(test_fuzz_inputs PRIVATE ../fuzz/parsers.c)
   target_compile_definitions(test_fuzz_inputs PRIVATE FUZZ_INPUTS="${PROJECT_SOURCE_DIR}/fuzz/inputs")
 
-  add_dependencies(tests pleat-cli example-train pleat-conv-static)
+  add_dependencies(tests pleat-cli example-train pleat-static pleat-conv-static)
   add_test(NAME example-train COMMAND example-train)
   set_tests_properties(example-train PROPERTIES PASS_REGULAR_EXPRESSION "accuracy: (100|9[5-9])%")
   add_test(NAME exports COMMAND bash ${CMAKE_CURRENT_SOURCE_DIR}/exports.sh ${PROJECT_BINARY_DIR})

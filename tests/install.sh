@@ -15,6 +15,7 @@ fi
 
 version=$("$pleat" --version | cut -d ' ' -f 2)
 says "libpleat.so.${version%%.*}" objdump -p "$lib/libpleat.so.$version"
+says "$prefix/bin/../" env LD_LIBRARY_PATH="$build" ldd "$pleat"
 write_csv data.csv
 says '"steps": 2' "$pleat" train lenet5 --data data.csv --steps 2 --tune-seconds 0 --json
 
