@@ -15,6 +15,7 @@ fi
 
 version=$("$pleat" --version | cut -d ' ' -f 2)
 says "libpleat.so.${version%%.*}" objdump -p "$lib/libpleat.so.$version"
+says "$prefix/bin/../" env LD_LIBRARY_PATH="$build" ldd "$pleat"
 write_csv data.csv
 says '"steps": 2' "$pleat" train lenet5 --data data.csv --steps 2 --tune-seconds 0 --json
 
@@ -84,6 +85,9 @@ done
 says "what lies beyond the image" grep -A1 -e '^--boundary' page
 completes "lenet5 lenet5-tanh" train len
 completes "sgd adamw" train lenet5 --optimizer ''
+completes "fp32 bf16" train lenet5 --precision ''
+completes "fp32 bf16" train lenet5 --gradients ''
+completes "fp32 bf16 fp16" export lenet5 --dtype ''
 completes "cpu cuda" train lenet5 --device = c
 completes "grad-input grad-weight" conv g
 completes "" train lenet5 --data ''
