@@ -116,6 +116,7 @@ const command bench_command = {
     .example = "pleat bench n=16,c=256,h=56,w=56,k=256,r=3,s=3,pad=1",
     .min_operands = 1,
     .max_operands = 1,
-    .flags = " batch size inference freeze algo layout seconds parallel batchnorm overlap gradients ",
+    .flags =
+        " batch size inference freeze algo layout seconds parallel batchnorm overlap gradients ",
     .run = run,
 };

@@ -62,7 +62,8 @@ static pleat_status create_planner(const arguments *args, const pleat_hardware *
     o.parameters = real_given_or(args->params, 0);
     o.flops_per_sample = real_given_or(args->flops_per_sample, 0);
     o.activation_bytes = given_or(args->activation_bytes, 0);
-    o.gradient_bytes = dtype_or(args->gradients, 0) == PLEAT_DTYPE_BF16 ? 2 : given_or(args->gradient_bytes, 4);
+    o.gradient_bytes =
+        dtype_or(args->gradients, 0) == PLEAT_DTYPE_BF16 ? 2 : given_or(args->gradient_bytes, 4);
     o.local_batchnorm = given_or(args->batchnorm, 0);
     o.no_overlap = !given_or(args->overlap, 1);
     o.micro_batches = given_or(args->micro_batches, 0);
@@ -168,9 +169,10 @@ const command plan_command = {
         "--calibrate also times a few steps of one rank's share. --parallel takes pipeline too.\n",
     .example = "pleat plan resnet50 --ranks 64 --batch 2048 --link-gbps 10 --report plan.html",
     .max_operands = 1,
-    .flags = " batch size parallel batchnorm overlap gradients report ranks fast-memory calibrate flops "
-             "efficiency memory-bandwidth memory link-gbps latency-us node-ranks node-gbps "
-             "node-latency-us params flops-per-sample activation-bytes gradient-bytes "
-             "micro-batches exchange-share ",
+    .flags =
+        " batch size parallel batchnorm overlap gradients report ranks fast-memory calibrate flops "
+        "efficiency memory-bandwidth memory link-gbps latency-us node-ranks node-gbps "
+        "node-latency-us params flops-per-sample activation-bytes gradient-bytes "
+        "micro-batches exchange-share ",
     .run = run,
 };

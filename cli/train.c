@@ -125,8 +125,9 @@ static pleat_status record_step(training_run *t, const pleat_progress *p, pleat_
     }
     const bool due = args->checkpoint_every == NOT_GIVEN ? args->resume && p->epoch_ended
                                                          : p->step % args->checkpoint_every == 0;
-    return due && p->step < p->steps ? pleat_model_save(t->context, t->model, args->out, NULL, error)
-                                     : PLEAT_OK;
+    return due && p->step < p->steps
+               ? pleat_model_save(t->context, t->model, args->out, NULL, error)
+               : PLEAT_OK;
 }
 
 static int after_step(void *user, const pleat_progress *p)

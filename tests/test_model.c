@@ -232,12 +232,18 @@ static void weights_are_saved_in_16_bits_to_nearest_even(void **state)
 {
     /* A weight, then what comes back from bf16 and from fp16. */
     static const float cases[][3] = {
-        {0x1.01p0F, 1, 0x1.01p0F},         {0x1.03p0F, 0x1.04p0F, 0x1.03p0F},
-        {0x1.010002p0F, 0x1.02p0F, 0x1.01p0F}, {-0x1.002p0F, -1, -1},
-        {0x1.006p0F, 1, 0x1.008p0F},       {0x1.002002p0F, 1, 0x1.004p0F},
-        {0x1.ffep0F, 2, 2},                {65519.996F, 65536, 65504},
-        {0x1p-25F, 0x1p-25F, 0},           {-0x3p-25F, -0x3p-25F, -0x1p-23F},
-        {0x1.ffcp-15F, 0x1p-14F, 0x1p-14F}, {-0.0F, -0.0F, -0.0F},
+        {0x1.01p0F, 1, 0x1.01p0F},
+        {0x1.03p0F, 0x1.04p0F, 0x1.03p0F},
+        {0x1.010002p0F, 0x1.02p0F, 0x1.01p0F},
+        {-0x1.002p0F, -1, -1},
+        {0x1.006p0F, 1, 0x1.008p0F},
+        {0x1.002002p0F, 1, 0x1.004p0F},
+        {0x1.ffep0F, 2, 2},
+        {65519.996F, 65536, 65504},
+        {0x1p-25F, 0x1p-25F, 0},
+        {-0x3p-25F, -0x3p-25F, -0x1p-23F},
+        {0x1.ffcp-15F, 0x1p-14F, 0x1p-14F},
+        {-0.0F, -0.0F, -0.0F},
     };
     pleat_model *model, *loaded;
     ASSERT_OK(pleat_model_parse(plain_context(), "pleat-model 1\ninput 1x99x99\ndense d outputs=4",

@@ -38,6 +38,13 @@ void error_prefix(pleat_error *error, const char *format, ...)
     error_set(error, inner.status, "%s: %s", context, inner.message);
 }
 
+void error_set_memory(pleat_error *error, double bytes, const char *what)
+{
+    const bool small = bytes < 1048576;
+    error_set(error, PLEAT_ERROR_MEMORY, "out of memory: %s needs %.*f %s", what, !small,
+              small ? bytes : bytes / 1048576, small ? "bytes" : "MiB");
+}
+
 bool error_set_errno(pleat_error *error, int code, const char *action, const char *path)
 {
     error_set(error, code == ENOMEM ? PLEAT_ERROR_MEMORY : PLEAT_ERROR_IO, "%s: cannot %s: %s",

@@ -13,11 +13,13 @@ PRINTF_LIKE(2) void error_prefix(pleat_error *error, const char *format, ...);
 
 /* These are macros so that the compiler sees which status they yield. */
 #define FAIL(error, status, ...) (error_set(error, status, __VA_ARGS__), (pleat_status)(status))
-#define FAIL_MEMORY(error, bytes, what)                                       \
-    FAIL(error, PLEAT_ERROR_MEMORY, "out of memory: %s needs %.1f MiB", what, \
-         (double)(bytes) / 1048576)
+#define FAIL_MEMORY(error, bytes, what) \
+    (error_set_memory(error, (double)(bytes), what), PLEAT_ERROR_MEMORY)
 #define FAIL_ERRNO(error, code, action, path) \
     (error_set_errno(error, code, action, path) ? PLEAT_ERROR_MEMORY : PLEAT_ERROR_IO)
+
+/* "out of memory: WHAT needs SO MUCH". */
+void error_set_memory(pleat_error *error, double bytes, const char *what);
 
 /* "PATH: cannot ACTION: what the system said". Returns whether that is a lack of memory. */
 bool error_set_errno(pleat_error *error, int code, const char *action, const char *path);

@@ -19,7 +19,8 @@ pleat_status model_save(const pleat_context *context, const pleat_model *model, 
     if (!comm_all_same(world, dtype ? dtype : PLEAT_DTYPE_FP32))
         return FAIL(error, PLEAT_ERROR_ARGUMENT, "%s: every rank must give the same dtype", path);
     comm writers = comm_split(world, writes);
-    const pleat_status status = writes ? model_file_save(&writers, model, path, dtype, error) : PLEAT_OK;
+    const pleat_status status =
+        writes ? model_file_save(&writers, model, path, dtype, error) : PLEAT_OK;
     comm_free(&writers);
     return comm_agree(world, status, error);
 }
