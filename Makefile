@@ -37,9 +37,9 @@ test: setup ## Set up, build, and run the tests
 test-threads: ## Test what threads may share, under GCC's ThreadSanitizer
 	@scripts/setup.sh build test
 	@cmake -S . -B $(BUILD)/threads --log-level=WARNING -DCMAKE_C_COMPILER=gcc -DCMAKE_BUILD_TYPE=None \
-		-DCMAKE_C_FLAGS="-Og -g1" -DPLEAT_SANITIZE=thread -DPLEAT_MPI=OFF $(CMAKE_FLAGS)
+		-DCMAKE_C_FLAGS="-Og -g1" -DPLEAT_SANITIZE=thread -DPLEAT_SIMD=OFF -DPLEAT_MPI=OFF $(CMAKE_FLAGS)
 	@cmake --build $(BUILD)/threads --parallel $(JOBS) --target test_threads
-	@cd $(BUILD)/threads && PLEAT_ISA=portable ctest --output-on-failure --no-tests=error -R threads
+	@cd $(BUILD)/threads && ctest --output-on-failure --no-tests=error -R threads
 
 test-neon: ## Cross-compile the Arm kernels, and test them under QEMU
 	@scripts/setup.sh build neon

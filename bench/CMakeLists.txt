@@ -3,7 +3,7 @@ add_executable(survey EXCLUDE_FROM_ALL survey.c layers.c ${conv_test_objects})
 target_link_libraries(survey PRIVATE pleat_conv_objects)
 
 if(PLEAT_TRAINER)
-  add_executable(limits EXCLUDE_FROM_ALL limits.c ${conv_test_objects})
+  add_executable(limits EXCLUDE_FROM_ALL limits.c machine.c ${conv_test_objects})
   target_link_libraries(limits PRIVATE pleat_trainer_objects)
 endif()
 
@@ -13,9 +13,10 @@ target_link_libraries(traffic PRIVATE pleat-conv-static)
 find_path(ONEDNN_INCLUDE oneapi/dnnl/dnnl.h HINTS ${ONEDNN_PREFIX}/include NO_DEFAULT_PATH)
 find_library(ONEDNN_LIBRARY dnnl HINTS ${ONEDNN_PREFIX}/lib NO_DEFAULT_PATH)
 if(ONEDNN_INCLUDE AND ONEDNN_LIBRARY)
-  add_executable(versus_onednn EXCLUDE_FROM_ALL versus_onednn.c layers.c)
+  add_executable(versus_onednn EXCLUDE_FROM_ALL versus_onednn.c layers.c machine.c
+                 ${conv_test_objects})
   target_include_directories(versus_onednn SYSTEM PRIVATE ${ONEDNN_INCLUDE})
-  target_link_libraries(versus_onednn PRIVATE pleat-conv-static ${ONEDNN_LIBRARY} m)
+  target_link_libraries(versus_onednn PRIVATE pleat_conv_objects ${ONEDNN_LIBRARY})
 endif()
 
 if(PKG_CONFIG_FOUND AND NOT CMAKE_CROSSCOMPILING)

@@ -1,5 +1,6 @@
 """Convolution beside oneDNN, FFTs beside FFTW, and how well algorithms are chosen."""
 
+import os
 import re
 from collections import defaultdict
 from collections.abc import Callable, Iterable
@@ -21,9 +22,22 @@ def grouped(rows: Iterable[Row], key: Callable[[Row], str]) -> dict[str, list[Ro
     return groups
 
 
+def limits_of(row: Row) -> tuple[float, float]:
+    """Seconds at the FMA peak, and at the memory's bandwidth."""
+    return (
+        float(row["flops"]) / float(row["peak_flops"]),
+        float(row["bytes"]) / float(row["bandwidth"]),
+    )
+
+
+def print_rates(title: str, row: Row) -> None:
+    peak, bandwidth = (float(row[key]) / 1e9 for key in ("peak_flops", "bandwidth"))
+    print(f"{title}: {peak:.0f} GFLOP/s, {bandwidth:.0f} GB/s")
+
+
 def family(row: Row) -> str:
     """The algorithm and its transform, without block sizes."""
-    return re.sub(r"-(fused\d+|staged\d+|\d+x\d+.*)$|(?<=lanes)-16$", "", row["algo"])
+    return re.sub(r"-(fused|staged|swept|\d+x)\d+.*$|(?<=lanes|s-f\d)-\d+$", "", row["algo"])
 
 
 def versus_onednn(bench: Bench) -> None:
@@ -31,7 +45,12 @@ def versus_onednn(bench: Bench) -> None:
     if prefix is None:
         print("skipped the comparison with oneDNN, which is not installed")
         return
-    rows = bench.program("versus_onednn", bench.layers, configure=[f"-DONEDNN_PREFIX={prefix}"])
+    if os.environ.get("PLEAT_ISA") == "avx2":
+        os.environ["ONEDNN_MAX_CPU_ISA"] = "AVX2"
+    configure = [f"-DONEDNN_PREFIX={prefix}"]
+    rows = bench.program("versus_onednn", bench.layers, *bench.models, configure=configure)
+    print_rates("Limits", rows[0])
+    shares: dict[str, float] = {}
     table = []
     suites: dict[str, dict[str, float]] = defaultdict(dict)
     for layer, passes in grouped(rows, lambda row: row["layer"]).items():
@@ -39,15 +58,17 @@ def versus_onednn(bench: Bench) -> None:
         suite = passes[0]["suite"]
         suites[suite][layer] = theirs / ours
         algos = ", ".join(dict.fromkeys(map(family, passes)))
-        table.append([suite, layer, f"{ours:.1f}", f"{theirs:.1f}", f"{theirs / ours:.2f}", algos])
+        shares[layer] = 1e3 * sum(max(limits_of(row)) for row in passes) / ours
+        figures = [f"{ours:.1f}", f"{theirs:.1f}", f"{theirs / ours:.2f}", f"{shares[layer]:.0%}"]
+        table.append([suite, layer, *figures, algos])
     peer = f"oneDNN {rows[0]['onednn_version']} ms"
-    print_table(["Suite", "Layer", "pleat ms", peer, "Ratio", "pleat's choice"], table)
+    print_table(["Suite", "Layer", "pleat ms", peer, "Ratio", "Share", "pleat's choice"], table)
     summary = []
     for suite, ratios in suites.items():
-        counted = [ratio for layer, ratio in ratios.items() if layer not in LEFT_OUT_OF_MEANS]
-        mean = geometric_mean(counted or ratios.values())
-        summary.append([suite, f"{mean:.2f}", f"{min(ratios.values()):.2f}"])
-    print_table(["Suite", "Geometric mean", "Lowest layer"], summary)
+        counted = [layer for layer in ratios if layer not in LEFT_OUT_OF_MEANS] or list(ratios)
+        mean, share = (geometric_mean(of[layer] for layer in counted) for of in (ratios, shares))
+        summary.append([suite, f"{mean:.2f}", f"{min(ratios.values()):.2f}", f"{share:.0%}"])
+    print_table(["Suite", "Geometric mean", "Lowest layer", "Share of the limit"], summary)
 
 
 def versus_fftw(bench: Bench) -> None:

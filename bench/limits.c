@@ -11,6 +11,7 @@
 
 #include "base/memory.h"
 #include "base/random.h"
+#include "machine.h"
 #include "nn/ops/conv.h"
 #include "train/engine.h"
 
@@ -70,44 +71,6 @@ static void train_on_noise(pleat_context *context, pleat_model *model, int64_t n
     pleat_dataset_destroy(data);
     free(pixels);
     free(labels);
-}
-
-enum { STREAM_BLOCK = 1 << 16, STREAM_FLOATS = 1 << 26 };
-
-typedef struct {
-    const kernel_table *kernels;
-    float *a, *b;
-} stream_job;
-
-static void add_block(const void *shared, int64_t item, int thread)
-{
-    const stream_job *job = shared;
-    float *a = job->a + item * STREAM_BLOCK;
-    job->kernels->add(a, job->b + item * STREAM_BLOCK, a, STREAM_BLOCK, false);
-}
-
-/* Bytes a second of a += b, on arrays that no cache holds. */
-static double memory_bandwidth(const cpu_team *cpu)
-{
-    const stream_job job = {cpu->kernels, memory_zeroed(STREAM_FLOATS, sizeof(float)),
-                            memory_zeroed(STREAM_FLOATS, sizeof(float))};
-    double best = INFINITY;
-    for (int round = 0; round < 8; round++) {
-        const double start = clock_seconds();
-        parallel_for(cpu->threads, STREAM_FLOATS / STREAM_BLOCK, add_block, &job);
-        best = fmin(best, clock_seconds() - start);
-    }
-    free(job.a);
-    free(job.b);
-    return 3 * (double)float_bytes(STREAM_FLOATS) / best;
-}
-
-static double best_peak(const pleat_context *context)
-{
-    double peak = 0;
-    for (int round = 0; round < 8; round++)
-        peak = fmax(peak, pleat_context_measure_peak(context, 0.05));
-    return peak;
 }
 
 typedef struct {

@@ -1,19 +1,11 @@
 """Each op of a training step beside the machine's limit."""
 
-from convolution import Row, grouped
+from convolution import Row, grouped, limits_of, print_rates
 from harness import Bench, print_table
 from networks import BATCHES
 from training import BATCH
 
 SMALLEST_SHARE = 0.02  # of the step; lesser ops are listed together
-
-
-def limits_of(row: Row) -> tuple[float, float]:
-    """Seconds at the FMA peak, and at the memory's bandwidth."""
-    return (
-        float(row["flops"]) / float(row["peak_flops"]),
-        float(row["bytes"]) / float(row["bandwidth"]),
-    )
 
 
 def seconds_of(rows: list[Row]) -> float:
@@ -35,8 +27,7 @@ def table(bench: Bench) -> None:
         if bench.models and model not in bench.models:
             continue
         rows = bench.program("limits", model, batch, 3)
-        peak, bandwidth = (float(rows[0][key]) / 1e9 for key in ("peak_flops", "bandwidth"))
-        print(f"{model}: {peak:.0f} GFLOP/s, {bandwidth:.0f} GB/s")
+        print_rates(model, rows[0])
         rest = []
         ops = grouped(rows, lambda row: row["op"])
         for op in sorted(ops, key=lambda op: -seconds_of(ops[op])):
@@ -45,4 +36,7 @@ def table(bench: Bench) -> None:
             else:
                 lines.append(table_row(model, op, ops[op]))
         lines += [table_row(model, "the rest", rest), table_row(model, "the step", rows)]
+        # Inference folds batch norm into the filters.
+        forward = [row for row in rows if row["way"] == "forward" and row["op"] != "batchnorm"]
+        lines.append(table_row(model, "forward, without batch norm", forward))
     print_table(["Model", "Op", "ms", "Limit", "Share", "Set by"], lines)

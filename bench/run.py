@@ -54,7 +54,9 @@ def main() -> None:
     parser.add_argument("--threads", type=int, default=2)
     parser.add_argument("--layers", type=Path, default=Path(__file__).with_name("layers.csv"))
     parser.add_argument("--data", help="a folder of 28x28 images; Fashion-MNIST if not given")
-    parser.add_argument("--model", action="append", default=[], help="only this network")
+    parser.add_argument(
+        "--model", "--suite", action="append", default=[], help="only this network, or suite"
+    )
     parser.add_argument("--device", default="cuda", help="of the part gpu")
     parser.add_argument("--cache", help="a folder that keeps tuning results between runs")
     args = parser.parse_args()

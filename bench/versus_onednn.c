@@ -4,12 +4,14 @@
  *
  * oneDNN picks its own memory formats and algorithm, and its reorders are not timed. pleat takes
  * NHWC and KCRS, and transforms the filters in every run. Both get huge pages and OMP_NUM_THREADS
- * threads. */
+ * threads. Each row ends with the least work of pleat's algorithm, and the machine's rates. */
 #include <math.h>
 #include <oneapi/dnnl/dnnl.h>
 #include <stdlib.h>
 
+#include "conv/plan.h"
 #include "layers.h"
+#include "machine.h"
 
 #define SECONDS_A_PASS 1.0
 enum { MIN_ROUNDS = 3, ARGUMENTS = 4 };
@@ -101,8 +103,20 @@ static void peer_destroy(peer_pass *peer)
     dnnl_primitive_destroy(peer->primitive);
 }
 
+/* Those of the products; transforms count as no work. */
+static double least_flops(const pleat_context *context, const bench_layer *layer, int pass,
+                          const char *algo)
+{
+    conv_task task = {.pass = (pleat_pass)pass};
+    conv_plan plan;
+    if (geometry_from_problem(&layer->problem, &task.geometry, NULL) ||
+        !conv_plan_named(&context->cpu, &task, algo, context->workspace_limit, &plan))
+        give_up(layer->name, "its plan could not be made again");
+    return 2 * plan.needs.multiplies;
+}
+
 static void compare_pass(pleat_context *context, dnnl_engine_t engine, dnnl_stream_t stream,
-                         const bench_layer *layer, int pass)
+                         const bench_layer *layer, int pass, const char *rates)
 {
     pleat_error error;
     pleat_conv_plan *plan;
@@ -130,9 +144,10 @@ static void compare_pass(pleat_context *context, dnnl_engine_t engine, dnnl_stre
         theirs = fmin(theirs, middle - start);
     }
     const dnnl_version_t *version = dnnl_version();
-    printf("%s,%s,%d,%.3f,%.3f,%s,%d.%d.%d\n", layer->suite, layer->name, pass, 1e3 * ours,
-           1e3 * theirs, pleat_conv_plan_algo(plan), version->major, version->minor,
-           version->patch);
+    printf("%s,%s,%d,%.3f,%.3f,%s,%d.%d.%d,%g,%g,%s\n", layer->suite, layer->name, pass, 1e3 * ours,
+           1e3 * theirs, pleat_conv_plan_algo(plan), version->major, version->minor, version->patch,
+           least_flops(context, layer, pass, pleat_conv_plan_algo(plan)),
+           4 * (double)(layer->floats[0] + layer->floats[1] + layer->floats[2]), rates);
     fflush(stdout);
     peer_destroy(&peer);
     pleat_free(x);
@@ -156,11 +171,15 @@ int main(int argc, char **argv)
     check(dnnl_engine_create(&engine, dnnl_cpu, 0));
     check(dnnl_stream_create(&stream, engine, dnnl_stream_default_flags));
 
-    printf("suite,layer,pass,pleat_ms,onednn_ms,algo,onednn_version\n");
+    char rates[64];
+    const double earlier_peak = best_peak(context), bandwidth = memory_bandwidth(&context->cpu);
+    snprintf(rates, sizeof rates, "%g,%g", fmax(earlier_peak, best_peak(context)), bandwidth);
+    puts(
+        "suite,layer,pass,pleat_ms,onednn_ms,algo,onednn_version,flops,bytes,peak_flops,bandwidth");
     for (bench_layer layer; next_layer(csv, argv + 2, argc - 2, &layer);)
         for (int pass = PLEAT_FORWARD; pass <= PLEAT_GRAD_WEIGHT; pass++)
             if (pass_counts(&layer, pass))
-                compare_pass(context, engine, stream, &layer, pass);
+                compare_pass(context, engine, stream, &layer, pass, rates);
     dnnl_stream_destroy(stream);
     dnnl_engine_destroy(engine);
     pleat_context_destroy(context);

@@ -20,9 +20,6 @@ function(pleat_kernel_objects target isa header patterns)
   # Instrumenting the unrolled tiles takes many minutes, and every set has the same source.
   if(PLEAT_SANITIZE AND NOT isa STREQUAL portable)
     target_compile_options(${target} PRIVATE -fno-sanitize=all)
-    if(PLEAT_SANITIZE STREQUAL thread)
-      target_compile_options(${target} PRIVATE -O0) # `make test-threads` never runs them
-    endif()
   elseif(PLEAT_SANITIZE)
     target_compile_options(${target} PRIVATE -fno-sanitize=undefined -g0)
   endif()

@@ -14,7 +14,7 @@ PRINTF_LIKE(2) void error_prefix(pleat_error *error, const char *format, ...);
 /* These are macros so that the compiler sees which status they yield. */
 #define FAIL(error, status, ...) (error_set(error, status, __VA_ARGS__), (pleat_status)(status))
 #define FAIL_MEMORY(error, bytes, what) \
-    (error_set_memory(error, (double)(bytes), what), PLEAT_ERROR_MEMORY)
+    (error_set_memory(error, (double)(bytes), what), (pleat_status)PLEAT_ERROR_MEMORY)
 #define FAIL_ERRNO(error, code, action, path) \
     (error_set_errno(error, code, action, path) ? PLEAT_ERROR_MEMORY : PLEAT_ERROR_IO)
 

@@ -113,7 +113,7 @@ static void move_row(const void *shared, int64_t item, int thread)
             const int64_t at = (item * inner->cols.in + col) * inner->c + phase * run;
             const int64_t start = col * run - job->cols.shift * g->c, first = max64(start, 0);
             const int64_t count = real ? min64(start + run, width) - first : 0;
-            if (count == run) {
+            if (real && count == run) {
                 const int64_t blocks = (width - start) / run;
                 move_blocks(job, plain + start, at, blocks);
                 col += blocks - 1;

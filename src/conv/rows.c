@@ -98,7 +98,7 @@ static int64_t filter_floats(const rows_job *job)
 /* The scratch is each thread's block, and then the biases of a row or the slots. */
 static float *thread_points(const rows_job *job, int thread)
 {
-    return job->scratch + thread * job->transform->points * (job->source_point + job->result_point);
+    return job->scratch + (job->source_point + job->result_point) * job->transform->points * thread;
 }
 
 static float *shared_floats(const rows_job *job)

@@ -9,9 +9,9 @@ pixel_sample sample_pixels(const filter_method *m, const filter_block *block)
     const int64_t rows = block->rows + m->r - 1, cols = block->cols + m->s - 1;
     double sum = 0, count = 0;
     float largest = 0;
-    for (int64_t i = 1; i < 2 * SAMPLES; i += 2) {
+    for (int64_t i = 1; i / 2 < SAMPLES; i += 2) {
         const float *const row = (const float *)block->in + i * rows / 2 / SAMPLES * block->in_row;
-        for (int64_t j = 1; j < 2 * SAMPLES; j += 2) {
+        for (int64_t j = 1; j / 2 < SAMPLES; j += 2) {
             const float pixel = row[j * cols / 2 / SAMPLES];
             if (fabsf(pixel) <= LARGEST_FP32_PIXEL) {
                 sum += pixel;

@@ -7,7 +7,7 @@
 
 extern const kernel_table table_portable, table_avx2, table_avx512, native_table_avx512, table_neon;
 
-#ifdef __x86_64__
+#if defined(__x86_64__) && !defined(PORTABLE_ONLY)
 static const kernel_table *best_avx512(void)
 {
 #ifdef WITH_NATIVE_BF16
@@ -22,7 +22,8 @@ const kernel_table *kernels_at(int index)
 {
     if (index == 0)
         return &table_portable;
-#if defined(__x86_64__)
+#if defined(PORTABLE_ONLY)
+#elif defined(__x86_64__)
     if (index == 1 && __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma"))
         return &table_avx2;
     if (index == 2 && __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512dq") &&
