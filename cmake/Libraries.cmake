@@ -17,6 +17,10 @@ function(pleat_kernel_objects target isa header patterns)
   # Tiles exist only once inlining and unrolling have run, so even a debug build optimises.
   target_compile_options(${target} PRIVATE -O2 -ffp-contract=fast -fopenmp-simd -Wno-psabi
                          $<$<C_COMPILER_ID:Clang>:-Wno-pass-failed> ${ARGN})
+  # clang-tidy takes each command of a file, and these three meet every header and type of value.
+  if(NOT target MATCHES "_(portable|avx2_bf16|avx512_native)$")
+    set_target_properties(${target} PROPERTIES EXPORT_COMPILE_COMMANDS OFF)
+  endif()
   # Instrumenting the unrolled tiles takes many minutes, and every set has the same source.
   if(PLEAT_SANITIZE AND NOT isa STREQUAL portable)
     target_compile_options(${target} PRIVATE -fno-sanitize=all)
