@@ -59,6 +59,10 @@ for group in "$@"; do
             need openmpi-bin mpirun has mpirun
         fi
         ;;
+    ci)
+        need make make has make
+        need ccache ccache has ccache
+        ;;
     deb)
         need dpkg-dev dpkg-shlibdeps has dpkg-shlibdeps
         need file file has file

@@ -50,8 +50,10 @@ static void npy_in_column_major_order(void **state)
     /* More rows than are turned at once. */
     uint8_t columns[2][300];
     float rows[300][2];
-    for (int i = 0; i < 600; i++)
-        rows[i / 2][i % 2] = columns[i % 2][i / 2] = (uint8_t)(i % 251);
+    for (int i = 0; i < 600; i++) {
+        const int row = i / 2, column = i % 2;
+        rows[row][column] = columns[column][row] = (uint8_t)(i % 251);
+    }
     write_npy("columns.npy", "|u1", "True", "(300, 2)", columns, sizeof columns);
     assert_values("columns.npy", rows[0], sizeof rows);
 }
