@@ -127,6 +127,9 @@ static void rows_in_phases_and_in_several_blocks(void **state)
     }
     for (pleat_pass pass = PLEAT_FORWARD; pass <= PLEAT_GRAD_WEIGHT; pass++)
         check_algorithm("n=2,c=67,h=9,w=130,k=5,r=5,s=2,pad=2", pass, "winograd-rows");
+    check_algorithm("n=1,c=341,h=16,w=16,k=2,r=3,s=3,pad=1", PLEAT_FORWARD, "winograd-rows-f8");
+    assert_non_null(conv_winograd_rows.declines(
+        &(conv_task){.geometry = geometry_of("n=1,c=342,h=16,w=16,k=2,r=3,s=3,pad=1")}));
 }
 
 static void buffers_large_enough_to_be_streamed(void **state)

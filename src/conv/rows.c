@@ -11,7 +11,7 @@
 #include "conv/tiled/tiled.h"
 
 enum { KNOB_BLOCK_COLUMNS };
-enum { MOST_CHANNEL_PAIRS = 96 * 96, MAX_SLOT_BLOCKS = 256, MAX_SLOTS = 64 };
+enum { MOST_CHANNEL_PAIRS = 96 * 96, LONGEST_SUM = 1024, MAX_SLOT_BLOCKS = 256, MAX_SLOTS = 64 };
 
 /* A strip gives `down.step` rows of one image's results. A block is some columns of some strips;
  * its points are [point][strip][column][channel]. Those of the source have a row of columns for
@@ -365,9 +365,12 @@ static const char *rows_declines(const conv_task *task)
 {
     const conv_geometry *g = &task->geometry;
     if (phase_taps(g) < 2 || phase_taps(g) > 5)
-        return "it needs a filter 2 to 5 strides high";
+        return "it needs a filter higher than the stride, and at most 5 strides high";
     if (g->groups > 1 || g->c * g->k > MOST_CHANNEL_PAIRS)
         return "it is for one group of few channels";
+    if (task->pass != PLEAT_GRAD_WEIGHT &&
+        g->rows.stride * g->cols.taps * source_side(task).channels > LONGEST_SUM)
+        return "its sums would be too long to be accurate";
     if (is_transposed(task) && g->rows.stride * g->cols.stride > 1)
         return "its input gradient needs a stride of 1";
     conv_task unstrided = *task;

@@ -1,7 +1,7 @@
 /* Winograd and FFT for few tiles and many filters, whose points would not fit in any cache. The
  * points of all the source tiles are made first, as [chunk][point][tile][source]. A task then takes
  * a slab of result channels past every chunk, and transforms those filters, or their gradient, just
- * as they meet the tiles. So the filters' points never travel to memory and back. */
+ * as they meet the tiles. So with small tiles, the filters' points stay in cache. */
 #include "conv/tiled/tiled.h"
 
 typedef struct {

@@ -76,10 +76,10 @@ INLINE void transform_rows(winograd_step step, const tile_view *view, const void
 #define INSTANCES(t, n)                                 \
     INSTANCE(evaluate_##t##_##n, EVALUATE_SCALED, t, n) \
     INSTANCE(interpolate_##t##_##n, INTERPOLATE, t, n)
-#define ROW(t, r, m)                                                                      \
-    {                                                                                     \
-        t, r, t, 512, 0, data_##t, OF_FILTERS(evaluate_##t##_##r), interpolate_##t##_##m, \
-            evaluate_##t##_##m, OF_FILTERS(interpolate_##t##_##r)                         \
+#define ROW(t, r, m)                                                                    \
+    {                                                                                   \
+        t, r, t, 0, 0, data_##t, OF_FILTERS(evaluate_##t##_##r), interpolate_##t##_##m, \
+            evaluate_##t##_##m, OF_FILTERS(interpolate_##t##_##r)                       \
     }
 
 /* clang-format off */
