@@ -22,7 +22,7 @@ function(pleat_kernel_objects target isa header patterns)
     set_target_properties(${target} PROPERTIES EXPORT_COMPILE_COMMANDS OFF)
   endif()
   # Instrumenting the unrolled tiles takes many minutes, and every set has the same source.
-  if(PLEAT_SANITIZE AND NOT isa STREQUAL portable)
+  if(PLEAT_SANITIZE AND NOT target STREQUAL pleat_kernels_portable)
     get_target_property(options ${target} COMPILE_OPTIONS)
     list(FILTER options EXCLUDE REGEX "sanitize|frame-pointer")
     set_target_properties(${target} PROPERTIES COMPILE_OPTIONS "${options}")

@@ -21,7 +21,9 @@ fi
 "$tools/bin/mypy"
 
 # Generated files, and those of a target that is not configured, because its peer is not installed, are left out.
+# The analyzer follows fewer paths than by default, which would take twice as long.
 echo "clang-tidy"
 cmake --build "$build" --target pleat_onnx_schema >/dev/null
 sed -n 's/^ *"file": "\(.*\)",\{0,1\}$/\1/p' "$build/compile_commands.json" | grep -v '\.pb-c\.c$\|/kernel_sources\.c$' | sort -u |
-    xargs -d '\n' -n 4 -P "$(nproc)" clang-tidy-14 -p "$build" --quiet --extra-arg=-Wno-unknown-warning-option 2> >(grep -v 'warnings generated' >&2)
+    xargs -d '\n' -n 4 -P "$(nproc)" clang-tidy-14 -p "$build" --quiet --extra-arg=-Wno-unknown-warning-option \
+        --extra-arg={-Xclang,-analyzer-config,-Xclang,max-nodes=50000} 2> >(grep -v 'warnings generated' >&2)

@@ -35,6 +35,7 @@ void real_free(void *block) REAL(free);
 enum { MOST_HELD = 1 << 14, MOST_FRAMES = 24 };
 
 static atomic_bool watching;
+static _Thread_local bool is_starting;
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER; /* guards what follows */
 static int64_t to_refuse;
 static heap_report report;
@@ -52,7 +53,7 @@ static const char *library_of(const void *code)
  * the memory of threads that have ended. */
 EARLY static bool is_watched(const void *caller)
 {
-    return watching && !strstr(library_of(caller), "omp") &&
+    return watching && !is_starting && !strstr(library_of(caller), "omp") &&
            !strstr(library_of(caller), "ld-linux");
 }
 
@@ -135,6 +136,17 @@ STAND_IN void free(void *block)
 {
     let_go(block);
     real_free(block);
+}
+
+/* AddressSanitizer asks this of each new thread, and ends the process if it fails. */
+STAND_IN int pthread_getattr_np(pthread_t thread, pthread_attr_t *attributes)
+{
+    is_starting = true;
+    int (*real)(pthread_t, pthread_attr_t *);
+    *(void **)&real = dlsym(RTLD_NEXT, "pthread_getattr_np");
+    const int code = real(thread, attributes);
+    is_starting = false;
+    return code;
 }
 
 void heap_watch(int64_t refuse)
