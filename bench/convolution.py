@@ -37,7 +37,8 @@ def print_rates(title: str, row: Row) -> None:
 
 def family(row: Row) -> str:
     """The algorithm and its transform, without block sizes."""
-    return re.sub(r"-(fused|staged|swept|\d+x)\d+.*$|(?<=lanes|s-f\d)-\d+$", "", row["algo"])
+    sizes = r"-(fused|staged|swept|\d+x)\d+.*$|(?<=lanes)-16$|(?<=rows-f\d)-\d+$"
+    return re.sub(sizes, "", row["algo"])
 
 
 def versus_onednn(bench: Bench) -> None:
