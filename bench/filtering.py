@@ -42,8 +42,9 @@ class ContextOptions(ctypes.Structure):
 
     _fields_ = (
         ("size", ctypes.c_size_t),
-        ("threads", ctypes.c_int),
-        ("deterministic", ctypes.c_int),
+        ("threads", ctypes.c_int64),
+        ("deterministic", ctypes.c_int64),
+        ("verbose", ctypes.c_int64),
         ("isa", ctypes.c_char_p),
         ("device", ctypes.c_char_p),
         ("precision", ctypes.c_char_p),
