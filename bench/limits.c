@@ -1,10 +1,11 @@
 /* Trains a built-in model on noise, and prints as CSV each layer's best time in a step, with the
  * least work that it must do.
  *
- *     limits MODEL BATCH SECONDS
+ *     limits MODEL BATCH SECONDS [PRECISION]
  *
  * Work is the multiply-adds in the products of the chosen algorithms, and the bytes of the tensors
- * that must cross the memory bus. Each row also has the measured rate of both. */
+ * that must cross the memory bus. Each row also has the measured rate of both. A BF16 instruction
+ * counts as one multiply-add. */
 #include <math.h>
 #include <pleat/pleat.h>
 #include <stdio.h>
@@ -80,8 +81,9 @@ typedef struct {
 /* Forward, then backward. Batch norm must read its inputs again once it has their sums. */
 static void count_work(const layer *l, double n, work ways[2])
 {
-    const double x = n * (double)image_size(l->inputs[0]),
-                 y = n * (double)image_size(l->node->shape), w = (double)l->node->params[0].size,
+    const double held = l->type == VALUES_BF16 ? n / 2 : n;
+    const double x = held * (double)image_size(l->inputs[0]),
+                 y = held * (double)image_size(l->node->shape), w = (double)l->node->params[0].size,
                  passes = 1 + l->needs_dx[0];
     const bool product = l->op == &op_conv || l->op == &op_dense;
     ways[0].floats = l->input_count * x + y + w;
@@ -95,10 +97,13 @@ static void count_work(const layer *l, double n, work ways[2])
         ways[0].multiplies = n * w;
         ways[1].multiplies = passes * n * w;
     }
-    for (pleat_pass pass = PLEAT_FORWARD; l->op == &op_conv && pass <= PLEAT_GRAD_WEIGHT; pass++)
-        if (conv_layer_plan(l, pass))
+    for (pleat_pass pass = PLEAT_FORWARD; l->op == &op_conv && pass <= PLEAT_GRAD_WEIGHT; pass++) {
+        const conv_plan *plan = conv_layer_plan(l, pass);
+        if (plan)
             ways[pass != PLEAT_FORWARD].multiplies +=
-                conv_layer_plan(l, pass)->needs.multiplies * n / (double)l->batch;
+                plan->needs.multiplies * n / (double)l->batch /
+                (plan->variant.pairs && l->cpu.kernels->bf16->native ? 2 : 1);
+    }
     /* A chunk in lanes never leaves the cache. */
     if (l->layout == LAYOUT_LANES)
         ways[0].floats = ways[1].floats = 0;
@@ -115,20 +120,24 @@ static void print_op(const layer *l)
 
 int main(int argc, char **argv)
 {
-    if (argc != 4) {
-        fputs("usage: limits MODEL BATCH SECONDS\n", stderr);
+    if (argc != 4 && argc != 5) {
+        fputs("usage: limits MODEL BATCH SECONDS [PRECISION]\n", stderr);
         return 2;
     }
     const int64_t n = strtoll(argv[2], NULL, 10);
     static step_times times;
     times.budget = strtod(argv[3], NULL);
-    pleat_context *context;
+    pleat_context_options options;
+    pleat_context_options_init(&options, sizeof options);
+    options.precision = argc > 4 ? argv[4] : "fp32";
+    pleat_context *context, *in_fp32;
     pleat_model *model;
-    check(pleat_context_create(NULL, &context, &error));
+    check(pleat_context_create(&options, &context, &error));
+    check(pleat_context_create(NULL, &in_fp32, &error));
     check(pleat_model_open(context, argv[1], NULL, &model, &error));
-    const double earlier_peak = best_peak(context);
+    const double earlier_peak = best_peak(in_fp32);
     train_on_noise(context, model, n, &times);
-    const double peak = fmax(earlier_peak, best_peak(context));
+    const double peak = fmax(earlier_peak, best_peak(in_fp32));
     const double bandwidth = memory_bandwidth(&context->cpu);
 
     /* The context remembers its tuning, so this engine is like the one that was timed. */
@@ -156,5 +165,6 @@ int main(int argc, char **argv)
     engine_free(&e);
     pleat_model_destroy(model);
     pleat_context_destroy(context);
+    pleat_context_destroy(in_fp32);
     return 0;
 }

@@ -21,12 +21,12 @@ def table_row(model: str, op: str, rows: list[Row]) -> list[str]:
     return [model, op, *figures, bound if limit else ""]
 
 
-def table(bench: Bench) -> None:
+def table(bench: Bench, precision: str = "fp32") -> None:
     lines = []
     for model, batch in {"lenet5": BATCH, **BATCHES}.items():
         if bench.models and model not in bench.models:
             continue
-        rows = bench.program("limits", model, batch, 3)
+        rows = bench.program("limits", model, batch, 3, precision)
         print_rates(model, rows[0])
         rest = []
         ops = grouped(rows, lambda row: row["op"])

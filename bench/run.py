@@ -3,6 +3,7 @@
 import argparse
 import os
 import tempfile
+from collections.abc import Callable
 from pathlib import Path
 
 import algorithm_map
@@ -18,11 +19,12 @@ import scaling
 import training
 from harness import Bench
 
-PARTS = {
+PARTS: dict[str, Callable[[Bench], None]] = {
     "lenet": training.lenet,
     "networks": networks.training,
     "bf16": networks.in_bf16,
     "limits": limits.table,
+    "limits-bf16": lambda bench: limits.table(bench, "bf16"),
     "inference": networks.inference,
     "conv": convolution.versus_onednn,
     "fft": convolution.versus_fftw,

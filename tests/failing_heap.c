@@ -149,6 +149,13 @@ STAND_IN int pthread_getattr_np(pthread_t thread, pthread_attr_t *attributes)
     return code;
 }
 
+/* This heap counts leaks itself. LeakSanitizer would take the loader's blocks for ours. */
+int __lsan_is_turned_off(void);         /* NOLINT(bugprone-reserved-identifier) */
+STAND_IN int __lsan_is_turned_off(void) /* NOLINT(bugprone-reserved-identifier) */
+{
+    return 1;
+}
+
 void heap_watch(int64_t refuse)
 {
     backtrace(frames, 1); /* its first call loads a library */
