@@ -9,6 +9,9 @@ endif()
 add_library(reference OBJECT EXCLUDE_FROM_ALL reference_conv.c conv_check.c)
 target_link_libraries(reference PUBLIC pleat_conv_objects)
 target_include_directories(reference PUBLIC .)
+if(NOT PLEAT_SIMD)
+  target_compile_definitions(reference PRIVATE PORTABLE_ONLY)
+endif()
 
 # The tile shapes of AVX-512 in portable code, so that they run on any machine.
 set(wide_parts)
