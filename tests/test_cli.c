@@ -191,7 +191,6 @@ static void bad_input_gets_one_line_and_its_status(void **state)
         {TRAIN " --epoch 2", "no flag --epoch;", 2},
         {TRAIN " --top 2", "no flag --top", 2},
         {TRAIN " --batch 0", "--batch takes a whole number above 0", 2},
-        {TRAIN " --lr 0", "the learning rate must be finite, and above 0", 2},
         {TRAIN " --lr nan", "--lr takes a finite number", 2},
         {TRAIN " --momentum 1", "momentum must be", 2},
         {TRAIN " --workspace 12Q", "a size such as", 2},

@@ -44,7 +44,7 @@ typedef struct pleat_train_options {
     int64_t steps; /* if not 0, the length of the run and of its schedule, in place of epochs */
     int64_t batch;
     int64_t optimizer;    /* a pleat_optimizer */
-    double learning_rate; /* the peak; above 0 */
+    double learning_rate; /* the peak */
     double momentum;      /* of SGD, or AdamW's first beta */
     int64_t nesterov;
     double beta2, epsilon; /* of AdamW */
