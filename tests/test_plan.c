@@ -124,6 +124,19 @@ static void choices_follow_the_hardware(void **state)
     pleat_planner_destroy(p);
 }
 
+/* Three layers hold bf16, of 8x32x32 values each. The adaptive pool changes nothing and is left
+ * out, and from the wide pool on all is fp32. */
+static void only_layers_that_hold_bf16_count_half(void **state)
+{
+    write_text("mixed.txt", "pleat-model 1\ninput 3x32x32\nconv filters=8 kernel=1\nbatchnorm\n"
+                            "adaptive_avgpool size=32x32\navgpool kernel=2 stride=1 pad=1x1x0x0\n"
+                            "maxpool kernel=5 stride=1 pad=2\nbatchnorm\ndense outputs=500");
+    succeed("$P plan mixed.txt --batch 4 --ranks 1 --json");
+    const double wide = number(result, "memory_bytes");
+    succeed("$P plan mixed.txt --batch 4 --ranks 1 --json --precision bf16");
+    ASSERT_NEAR(wide - number(result, "memory_bytes"), 3 * 4 * 8 * 32 * 32 * 2, 0);
+}
+
 static void a_pipeline_idles_while_it_fills(void **state)
 {
     write_text("chain.txt", "pleat-model 1\ninput 64x1x1\nbatchnorm\ndense outputs=64\ndense "
@@ -274,6 +287,7 @@ int main(void)
         cmocka_unit_test(twice_the_ranks_at_five_times_the_speed_need_ten_times_the_link),
         cmocka_unit_test(overlap_hides_the_sum_at_the_required_bandwidth),
         cmocka_unit_test(choices_follow_the_hardware),
+        cmocka_unit_test(only_layers_that_hold_bf16_count_half),
         cmocka_unit_test(a_pipeline_idles_while_it_fills),
         cmocka_unit_test(an_open_model_is_planned_like_its_source),
         cmocka_unit_test(bad_figures_are_refused_by_name),

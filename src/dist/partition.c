@@ -68,8 +68,7 @@ static void plan_halo(const planner *p, const node *n, node_plan *plan)
 static node_plan plan_node(const planner *p, const node *n)
 {
     const image_shape input = p->g->nodes[n->inputs[0]].shape;
-    const op_reach reach =
-        n->op->is_identity && n->op->is_identity(n, input, true) ? REACH_VALUE : n->op->reach;
+    const op_reach reach = node_is_identity(p->g, n, true) ? REACH_VALUE : n->op->reach;
     const bool has_parameters = n->param_count > 0;
     if (reach == REACH_VALUE && !has_parameters) {
         const spread source = p->made->nodes[n->inputs[0]].result;

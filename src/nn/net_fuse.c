@@ -6,8 +6,7 @@
  *
  * It runs in the place of its last node, when all of its inputs are ready.
  *
- * In a reduced net, convolutions take bf16, and any other layer keeps the type of its first input
- * if it can. A conversion goes wherever the types differ. */
+ * A conversion goes wherever the types of neighbouring steps differ. */
 #include "base/memory.h"
 #include "nn/net.h"
 #include "nn/ops/conv.h"
@@ -78,7 +77,7 @@ static void fuse_node(const graph *g, const net_setup *setup, lowering *nodes, i
 {
     const node *n = &g->nodes[i];
     const int source = n->inputs[0];
-    if (n->op->is_identity && n->op->is_identity(n, g->nodes[source].shape, setup->training)) {
+    if (node_is_identity(g, n, setup->training)) {
         nodes[i].role = SAME_AS_INPUT;
     } else if (n->op->function != ACTIVATION_NONE) {
         fuse_activation(g, nodes, i);
@@ -118,15 +117,6 @@ static int step_with_type(net *made, int source, value_type type, bool needs_gra
     return made->step_count++;
 }
 
-static value_type type_for(const net *made, const net_step *step)
-{
-    const layer *l = &step->layer;
-    const bool takes = l->reduced && l->op && l->op->takes_bf16 && l->op->takes_bf16(l);
-    return !takes              ? VALUES_FP32
-           : l->op == &op_conv ? VALUES_BF16
-                               : made->steps[step->sources[0]].layer.type;
-}
-
 static void add_step(net *made, const graph *g, lowering *nodes, lowering *chain)
 {
     const node *n = &g->nodes[chain->head];
@@ -152,7 +142,7 @@ static void add_step(net *made, const graph *g, lowering *nodes, lowering *chain
         l->inputs[j] = g->nodes[source].shape;
         l->needs_dx[j] = nodes[source].needs_gradient;
     }
-    l->type = type_for(made, &step);
+    l->type = layer_type_after(l, made->steps[step.sources[0]].layer.type);
     for (int j = 0; j < l->input_count; j++)
         step.sources[j] = step_with_type(made, step.sources[j], l->type, l->needs_dx[j]);
     chain->step = made->step_count++;

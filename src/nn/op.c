@@ -28,3 +28,10 @@ const op *op_named(slice name)
             return op_at(i);
     return NULL;
 }
+
+value_type layer_type_after(const layer *l, value_type source)
+{
+    if (!l->reduced || !l->op || !l->op->takes_bf16 || !l->op->takes_bf16(l))
+        return VALUES_FP32;
+    return l->op == &op_conv ? VALUES_BF16 : source;
+}

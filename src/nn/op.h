@@ -88,8 +88,7 @@ typedef struct op {
     pleat_status (*infer)(node *n, const image_shape *inputs, pleat_error *error);
     /* Optional. */
     bool (*is_identity)(const node *n, image_shape input, bool training);
-    bool (*takes_bf16)(
-        const layer *l); /* before `prepare`; without this, the op takes only floats */
+    bool (*takes_bf16)(const layer *l); /* asked before `prepare`; if NULL, it takes only floats */
     pleat_status (*prepare)(layer *l, layer_budget *budget, pleat_error *error);
     void (*release)(layer *l); /* what the state points to */
     void (*load)(const layer *l, const layer_call *call);
@@ -110,6 +109,10 @@ extern const op op_to_bf16, op_to_fp32;
 const op *op_at(int index);
 const op *op_named(slice name);
 
+/* The type for a layer whose first input comes as `source`. In a reduced net, convolutions take
+ * bf16, and any other layer keeps the type of that input if it can. */
+value_type layer_type_after(const layer *l, value_type source);
+
 /* Values in the layer's output for `n` images. */
 static inline int64_t layer_values(const layer *l, int64_t n)
 {
@@ -125,6 +128,11 @@ static inline int64_t layer_room(const layer *l)
 static inline const tensor_kernels *layer_kernels(const layer *l)
 {
     return l->cpu.kernels->tensors[l->type];
+}
+
+static inline bool node_is_identity(const graph *g, const node *n, bool training)
+{
+    return n->op->is_identity && n->op->is_identity(n, g->nodes[n->inputs[0]].shape, training);
 }
 
 static inline bool takes_any_type(const layer *l)

@@ -139,12 +139,12 @@ static void price_node(const pricing *at, const node *n, layer_cost *cost)
     const node_plan *plan = &at->cut->nodes[n->number];
     const box operand = spread_box(&plan->operand, input, at->cut->split, 0),
               result = spread_box(&plan->result, n->shape, at->cut->split, 0);
-    if (n->op->is_identity && n->op->is_identity(n, input, true))
+    if (node_is_identity(&at->p->graph, n, true))
         return;
     const double results = at->images * (double)(box_area(result) * n->shape.w);
     /* Tensors that ranks exchange, and those in lanes, are floats at any precision. */
     const bool halved =
-        at->p->context->reduced && !at->in_lanes && split_parts(at->cut->split) == 1;
+        at->p->types[n->number] == VALUES_BF16 && !at->in_lanes && split_parts(at->cut->split) == 1;
     const double held = halved ? 0.5 : 1;
     /* A chunk in lanes stays in cache. */
     const double words = (results + at->images * (double)(box_area(operand) * input.w)) *

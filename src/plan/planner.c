@@ -25,6 +25,17 @@ static pleat_status check_options(const pleat_planner_options *o, pleat_error *e
     return check_figure("the exchanges' share", o->exchange_share, 1e-6, 0.999, error);
 }
 
+static value_type type_of(const pleat_planner *p, const node *n)
+{
+    const layer l = {.op = n->op,
+                     .node = n,
+                     .cpu = p->context->cpu,
+                     .reduced = p->context->reduced,
+                     .inputs = {p->graph.nodes[n->inputs[0]].shape}};
+    const value_type source = p->types[n->inputs[0]];
+    return node_is_identity(&p->graph, n, true) ? source : layer_type_after(&l, source);
+}
+
 static void list_layer(pleat_planner *p, const node *n, listed_layer *listed)
 {
     const graph *g = &p->graph;
@@ -35,6 +46,7 @@ static void list_layer(pleat_planner *p, const node *n, listed_layer *listed)
         listed->problem = conv_node_problem(n, g->nodes[n->inputs[0]].shape, p->options.batch);
         listed->layer.problem = &listed->problem;
     }
+    p->types[n->number] = type_of(p, n);
     p->needs_gradient[n->number] = n->param_count > 0;
     for (int i = 0; i < n->input_count; i++)
         p->needs_gradient[n->number] |= p->needs_gradient[n->inputs[i]];
