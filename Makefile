@@ -44,14 +44,14 @@ test-threads: ## Test what threads may share, under GCC's ThreadSanitizer
 test-neon: ## Cross-compile the Arm kernels, and test them under QEMU
 	@scripts/setup.sh build neon
 	@cmake -S . -B $(BUILD)/neon --log-level=WARNING -DPLEAT_TRAINER=OFF \
-		-DCMAKE_TOOLCHAIN_FILE=$(CURDIR)/cmake/aarch64.cmake $(CMAKE_FLAGS)
+		-DCMAKE_TOOLCHAIN_FILE="$(CURDIR)/cmake/aarch64.cmake" $(CMAKE_FLAGS)
 	@cmake --build $(BUILD)/neon --parallel $(JOBS) --target check_random_convs
 	OMP_WAIT_POLICY=passive qemu-aarch64 -L /usr/aarch64-linux-gnu \
 		$(BUILD)/neon/tests/check_random_convs 36 1 neon
 
 test-peers: setup ## Install PyTorch outside the system, and compare results with it
 	@$(MAKE) all
-	@python=$$(scripts/peers.sh python) && PLEAT=$(abspath $(BUILD))/pleat "$$python" -m pytest tests/peers
+	@python=$$(scripts/peers.sh python) && PLEAT="$(abspath $(BUILD))/pleat" "$$python" -m pytest tests/peers
 
 lint: ## Check formatting, layering, clang-tidy, ruff and mypy
 	@scripts/setup.sh build mpi test lint

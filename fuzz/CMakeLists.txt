@@ -13,7 +13,7 @@ set(patterns base/*.c tensor/*.c comm/*.c nn/*.c nn/ops/*.c io/*.c data/*.c filt
     conv/tune_cache.c)
 list(TRANSFORM patterns PREPEND ${root}/src/)
 file(GLOB sources CONFIGURE_DEPENDS ${patterns})
-list(FILTER sources EXCLUDE REGEX "parallel|nn/net_|io/(jpeg|png|picture|raster|tiff_)")
+list(FILTER sources EXCLUDE REGEX "/(base/parallel|nn/net_|io/(jpeg|png|picture|raster|tiff_))[^/]*$")
 add_library(parsers STATIC ${sources})
 pleat_add_onnx(parsers)
 target_include_directories(parsers PUBLIC ${root}/include ${root}/src)

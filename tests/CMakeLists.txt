@@ -55,10 +55,12 @@ if(CMOCKA_FOUND AND PLEAT_TRAINER)
   set_tests_properties(example-train PROPERTIES PASS_REGULAR_EXPRESSION "accuracy: (100|9[5-9])%")
   add_test(NAME exports COMMAND bash ${CMAKE_CURRENT_SOURCE_DIR}/exports.sh ${PROJECT_BINARY_DIR})
   include(release.cmake)
-  target_compile_definitions(support PRIVATE PLEAT_CLI="$<TARGET_FILE:pleat-cli>")
+  # Commands find the CLI and mpirun.sh by PATH, so the checkout's path may have spaces.
+  target_compile_definitions(support PRIVATE
+                             PROGRAM_PATH="$<TARGET_FILE_DIR:pleat-cli>:${CMAKE_CURRENT_SOURCE_DIR}")
 
   set(mpirun ${CMAKE_CURRENT_SOURCE_DIR}/mpirun.sh)
-  target_compile_definitions(support PUBLIC MPIRUN="${mpirun}" $<$<BOOL:${MPI_C_FOUND}>:WITH_MPI>)
+  target_compile_definitions(support PUBLIC MPIRUN="mpirun.sh" $<$<BOOL:${MPI_C_FOUND}>:WITH_MPI>)
   if(MPI_C_FOUND)
     add_executable(check_ranks EXCLUDE_FROM_ALL check_ranks.c ${conv_test_objects}
                    $<TARGET_OBJECTS:pleat_mpi_objects>)

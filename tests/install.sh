@@ -9,8 +9,10 @@ prefix=$scratch/prefix
 pleat=$prefix/bin/pleat
 lib=$(dirname "$(find "$prefix" -name libpleat.so)")
 examples=$prefix/share/doc/pleat/examples
-if grep -rlF -e "$source_folder" -e "$build" -e "$scratch" "$lib/cmake" "$lib/pkgconfig"; then
-    fail "these files name a folder that a user does not have"
+# Paths that start at a variable are left out: a part of one may look like the checkout's.
+find "$lib/cmake" "$lib/pkgconfig" -type f -exec sed 's/\${[^}]*}[^ ";)]*//g' {} + >settings
+if grep -F -e "$source_folder" -e "$build" -e "$scratch" settings; then
+    fail "these installed lines name a folder that a user does not have"
 fi
 
 version=$("$pleat" --version | cut -d ' ' -f 2)

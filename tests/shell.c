@@ -16,7 +16,8 @@ static void forget_run(void)
 int shell(const char *line)
 {
     char command[4096];
-    snprintf(command, sizeof command, "export P='%s'; (%s) >stdout 2>stderr", PLEAT_CLI, line);
+    snprintf(command, sizeof command, "export PATH='%s':\"$PATH\" P=pleat; (%s) >stdout 2>stderr",
+             PROGRAM_PATH, line);
     const int status = system(command);
     forget_run();
     out = read_file("stdout", NULL);

@@ -8,7 +8,7 @@ quietly "$CMAKE" -S "$source_folder/tests/consumer" -B parent -G "Unix Makefiles
     -DPLEAT_URL=unused -DPLEAT_TAG=unused -DFETCHCONTENT_SOURCE_DIR_PLEAT="$source_folder"
 
 says "C_FLAGS" cat parent/CMakeFiles/train-static.dir/flags.make
-if grep -E '^C_(FLAGS|DEFINES) = .*-|/src\b' output; then
+if grep -E '^C_(FLAGS|DEFINES) = .*-' output || grep -F "$source_folder/src" output; then
     fail "pleat's flags reach its parent's sources"
 fi
 says "-O2" cat parent/_deps/pleat-build/CMakeFiles/pleat_conv_objects.dir/flags.make

@@ -121,7 +121,7 @@ static void a_nan_output_is_no_prediction(void **state)
     static float pixels[2][TOY_PIXELS] = {[1] = {[400] = NAN}};
     ASSERT_OK(pleat_tensor_save(
         "nan.npy", &(pleat_tensor){4, {2, 1, TOY_SIZE, TOY_SIZE}, pixels[0]}, &last_error));
-    assert_int_equal(shell("$P predict " FIXTURES "/model-v1.safetensors nan.npy --raw"), 1);
+    assert_int_equal(shell("$P predict '" FIXTURES "/model-v1.safetensors' nan.npy --raw"), 1);
     ASSERT_CONTAINS(err, "nan.npy: the network's output for image 1 is NaN");
 }
 
@@ -210,7 +210,7 @@ static void bad_input_gets_one_line_and_its_status(void **state)
         {"$P train lenet7 --data toys", "neither a file nor a built-in model", 2},
         {"$P eval absent.safetensors --data toys", "absent.safetensors: cannot open", 1},
         {"$P eval x.npy --data toys", "looks like a .npy array", 1},
-        {"$P predict " FIXTURES "/model-v1.safetensors x.npy --raw",
+        {"$P predict '" FIXTURES "/model-v1.safetensors' x.npy --raw",
          "x.npy: the tensor is 1x1x2x3, but the model takes Nx1x28x28", 1},
         {"$P conv forward" PROBLEM "--x w.npy --w w.npy --out y.npy",
          "w.npy is 1x1x1x2, but the problem needs 1x1x2x3", 1},

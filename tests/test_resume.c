@@ -106,11 +106,11 @@ static void outputs_replace_nothing_else(void **state)
 static void a_checkpoint_of_format_1_goes_on(void **state)
 {
 #define FIXTURE_RUN \
-    "$P train " FIXTURES "/description-v1.txt --data toys --json --tune-seconds 0 --steps 6 "
+    "$P train '" FIXTURES "/description-v1.txt' --data toys --json --tune-seconds 0 --steps 6 "
     succeed(FIXTURE_RUN "--batch 16 --optimizer adamw --lr 0.01 --schedule constant --warmup 0 "
                         "--freeze stem.bias --augment flip --seed 5");
     const double unbroken = number(result, "held_out_loss");
-    succeed("cp " FIXTURES "/checkpoint-v1.safetensors old && " FIXTURE_RUN "--out old --resume");
+    succeed("cp '" FIXTURES "/checkpoint-v1.safetensors' old && " FIXTURE_RUN "--out old --resume");
     assert_true(number(result, "resumed_from_step") == 3);
     ASSERT_NEAR(number(result, "held_out_loss"), unbroken, 1e-3);
 }
