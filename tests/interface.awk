@@ -57,7 +57,7 @@ function definition(kind, type, body,    count, parts, i) {
         say("size " type " %zu", "sizeof(" type ")")
 }
 
-/^# [0-9]+ "/ { ours = $3 ~ /include\/pleat\/[a-z]*\.h"$/ }
+/^# [0-9]+ "/ { ours = /include\/pleat\/[a-z]*\.h"/ }
 /^#define PLEAT_[A-Z_]*MAX/ { limits[++limit_count] = $2 }
 ours && !/^#/ { text = text " " $0 }
 

@@ -214,7 +214,7 @@ static void the_example_runs_on_the_shared_libraries(void **state)
 {
     need_mpi();
     write_toy_folder("forty", 40, 8);
-    succeed(ON(2) " $(dirname $P)/example-ranks forty spatial=2");
+    succeed(ON(2) " example-ranks forty spatial=2");
     ASSERT_CONTAINS(out, "spatial=2: accuracy ");
 }
 
