@@ -33,9 +33,8 @@ struct pleat_planner {
     pleat_hardware hardware;
     graph graph; /* of no nodes, for a model of two figures */
     bool needs_gradient[MAX_NODES];
-    value_type
-        types[MAX_NODES]; /* of each node's tensors, in NHWC on a rank that holds them whole */
-    layer_cost *costs;    /* of the split in hand, by node number */
+    value_type types[MAX_NODES]; /* of each node's tensors, if they are whole and in NHWC */
+    layer_cost *costs;           /* of the split in hand, by node number */
     int cost_count;
     struct conv_price *prices; /* compute.c's memory of the cost model's answers */
     correction corrections[8];
