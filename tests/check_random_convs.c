@@ -10,11 +10,6 @@
 
 #include "conv_check.h"
 
-static int64_t between(rng *r, int64_t low, int64_t high)
-{
-    return low + rng_below(r, high - low + 1);
-}
-
 /* Half of the shapes suit the transforms; the others try every stride, dilation and padding. */
 static pleat_conv_problem random_problem(rng *r)
 {

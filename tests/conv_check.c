@@ -50,6 +50,16 @@ conv_geometry geometry_of(const char *text)
     return g;
 }
 
+int64_t between(rng *r, int64_t low, int64_t high)
+{
+    return low + rng_below(r, high - low + 1);
+}
+
+float *nan_floats(int64_t count)
+{
+    return memset(floats_alloc(count), 0xff, (size_t)float_bytes(count));
+}
+
 /* Guards are NaN, so that reading one shows too, but a NaN that no arithmetic makes. */
 enum { GUARD = 64, GUARD_BYTE = 0xff };
 
@@ -80,7 +90,7 @@ static int64_t position(tensor_layout layout, tensor_side side, int64_t i)
     return i;
 }
 
-static float value_of(value_type type, const float *values, int64_t index)
+float value_of(value_type type, const float *values, int64_t index)
 {
     return type == VALUES_BF16 ? bf16_to_float(((const bf16 *)values)[index]) : values[index];
 }

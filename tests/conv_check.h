@@ -21,6 +21,14 @@ enum { SKIPPED = 77 };
 /* Aborts if the text is not a valid problem. */
 conv_geometry geometry_of(const char *problem);
 
+/* Either bound may be drawn. */
+int64_t between(rng *r, int64_t low, int64_t high);
+
+/* On the host; free it. */
+float *nan_floats(int64_t count);
+
+float value_of(value_type type, const float *values, int64_t index);
+
 /* Inputs, and the right result, of one pass. */
 typedef struct {
     conv_task task;

@@ -10,7 +10,6 @@
 #include <math.h>
 #include <stdio.h>
 
-#include "base/bf16.h"
 #include "nn/model.h"
 #include "nn/net.h"
 #include "support.h"
@@ -32,22 +31,18 @@ static struct {
 static int bf16_steps;
 static double worst_error;
 
-static int between(rng *r, int low, int high)
-{
-    return low + (int)rng_below(r, high - low + 1);
-}
-
 /* A line for a layer after node `last`, which may not fit it. Layers are named n1, n2... */
 static void draw_layer(rng *r, const node *last, char *line, size_t size)
 {
     static const char *const plain[] = {"batchnorm", "batchnorm", "batchnorm", "relu",   "relu",
                                         "relu6",     "silu",      "tanh",      "sigmoid"};
-    const int kind = last->number == 0 ? 0 : between(r, 0, 13), name = last->number + 1;
-    const int channels = (int)last->shape.c, kernel = between(r, 1, 5), stride = between(r, 1, 2);
-    const int pad = between(r, 0, kernel / 2), other = between(r, 1, name);
+    const int kind = last->number == 0 ? 0 : (int)between(r, 0, 13), name = last->number + 1;
+    const int channels = (int)last->shape.c, kernel = (int)between(r, 1, 5),
+              stride = (int)between(r, 1, 2);
+    const int pad = (int)between(r, 0, kernel / 2), other = (int)between(r, 1, name);
     if (kind < 2)
         snprintf(line, size, "conv n%d filters=%d kernel=%d stride=%d pad=%d", name,
-                 between(r, 3, 40), kernel, stride, pad);
+                 (int)between(r, 3, 40), kernel, stride, pad);
     else if (kind < 5)
         snprintf(line, size, "conv n%d filters=%d kernel=%d pad=%d groups=%d", name, channels,
                  kernel | 1, kernel / 2, kind == 2 ? channels : 1);
@@ -79,12 +74,13 @@ static bool try_line(const char *line, pleat_model **model)
 
 static pleat_model *random_model(rng *r)
 {
-    const int channels = between(r, 1, 5), rows = between(r, 8, 24), cols = between(r, 8, 24);
+    const int channels = (int)between(r, 1, 5), rows = (int)between(r, 8, 24),
+              cols = (int)between(r, 8, 24);
     snprintf(trial.text, sizeof trial.text, "pleat-model 1\ninput %dx%dx%d\n", channels, rows,
              cols);
     pleat_model *model = NULL;
     const node input = {.shape = {channels, rows, cols}};
-    for (int layers = between(r, 3, MOST_LAYERS); layers > 0;) {
+    for (int layers = (int)between(r, 3, MOST_LAYERS); layers > 0;) {
         char line[128];
         draw_layer(r, model ? &model->graph.nodes[model->graph.count - 1] : &input, line,
                    sizeof line);
@@ -95,17 +91,12 @@ static pleat_model *random_model(rng *r)
     return model;
 }
 
-static float value_of(const layer *l, const float *tensor, int64_t i)
-{
-    return l->type == VALUES_BF16 ? bf16_to_float(((const bf16 *)tensor)[i]) : tensor[i];
-}
-
 /* The sum of two of the layer's tensors, as floats; the second may be NULL. Free it. */
 static float *widened(const layer *l, int64_t count, const float *a, const float *b)
 {
     float *sum = floats_alloc(count);
     for (int64_t i = 0; i < count; i++)
-        sum[i] = value_of(l, a, i) + (b ? value_of(l, b, i) : 0);
+        sum[i] = value_of(l->type, a, i) + (b ? value_of(l->type, b, i) : 0);
     return sum;
 }
 
@@ -151,7 +142,7 @@ static void spy_on_forward(const layer *l, const layer_call *call)
     const int64_t inputs = call->n * image_size(l->inputs[0]);
     trial.x_rms[l->node->number] = norm_of(call->x[0], inputs) / sqrt((double)inputs);
     compare(l->node, "the output", *recorded, call->y, count, 0);
-    memcpy(call->y, *recorded, (size_t)float_bytes(count));
+    floats_copy(call->y, *recorded, count);
 }
 
 static void spy_on_backward(const layer *l, const layer_call *call)
@@ -166,7 +157,7 @@ static void spy_on_backward(const layer *l, const layer_call *call)
         compare(l->node, "the output's gradient", *recorded, dy, count, 0);
         trial.dy_norm[l->node->number] = norm_of(dy, count);
         free(dy);
-        memcpy(call->dy, *recorded, (size_t)float_bytes(count));
+        floats_copy(call->dy, *recorded, count);
         next.more_dy = NULL;
     }
     real.op->backward(&real, &next);
@@ -186,11 +177,6 @@ static void plant_spies(net *network)
     }
 }
 
-static float *nan_filled(int64_t count)
-{
-    return memset(floats_alloc(count), 0xff, (size_t)float_bytes(count));
-}
-
 /* Returns the gradients of one training step; free them. */
 static float *run_step(const pleat_model *model, const net_setup *setup, rng r)
 {
@@ -198,18 +184,18 @@ static float *run_step(const pleat_model *model, const net_setup *setup, rng r)
     net network;
     ASSERT_OK(net_create(plain_context(), g, setup, &network, &last_error));
     plant_spies(&network);
-    const net_frame frame = {.arena = nan_filled(network.arena_floats),
-                             .params = nan_filled(g->arena_floats),
-                             .grads = nan_filled(g->arena_floats),
+    const net_frame frame = {.arena = nan_floats(network.arena_floats),
+                             .params = nan_floats(g->arena_floats),
+                             .grads = nan_floats(g->arena_floats),
                              .n = setup->batch - rng_below(&r, 2)};
     const int64_t inputs = frame.n * image_size(g->nodes[0].shape),
                   outputs = frame.n * image_size(graph_output(g));
     float *x = random_floats(inputs, &r), *dy = random_floats(outputs, &r);
-    memcpy(frame.params, model->weights, (size_t)float_bytes(g->arena_floats));
+    floats_copy(frame.params, model->weights, g->arena_floats);
     net_load(&network, &frame);
-    memcpy(net_input(&network, &frame), x, (size_t)float_bytes(inputs));
+    floats_copy(net_input(&network, &frame), x, inputs);
     net_forward(&network, &frame);
-    memcpy(net_output_gradient(&network, &frame), dy, (size_t)float_bytes(outputs));
+    floats_copy(net_output_gradient(&network, &frame), dy, outputs);
     net_backward(&network, &frame);
     free(x);
     free(dy);
@@ -261,7 +247,7 @@ static void each_step_keeps_the_bound(void **state)
     for (int i = 0; i < networks; i++) {
         const kernel_table *kernels;
         do
-            kernels = test_kernels_at(between(&r, 0, 3));
+            kernels = test_kernels_at((int)between(&r, 0, 3));
         while (!kernels);
         check_network(&r, i % 2 ? kernels : without_bf16_instructions(kernels));
     }

@@ -98,7 +98,7 @@ static void copy_floats(float *to, const float *from, int64_t count)
 
 static float *nan_filled(int64_t count)
 {
-    float *values, *nans = memset(floats_alloc(count), 0xff, (size_t)float_bytes(count));
+    float *values, *nans = nan_floats(count);
     ASSERT_OK(device_alloc(device, count, "a test", &values, &last_error));
     copy_floats(values, nans, count);
     free(nans);
