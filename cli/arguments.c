@@ -31,6 +31,8 @@ static const flag flags[] = {
     {"dtype", CHOICE, AT(dtype), "fp32|bf16|fp16", "of the weights in a safetensors file (fp32)"},
     {"checkpoint-every", POSITIVE, AT(checkpoint_every), "STEPS", "also save to --out this often"},
     {"resume", SWITCH, AT(resume), "", "go on from --out if it exists, and save there each epoch"},
+    {"overwrite", SWITCH, AT(overwrite), "", "replace the model at --out once there is a new one"},
+    {"preprocess", SWITCH, AT(preprocess), "", "put the scaling of pixels in the ONNX graph"},
     {"log", TEXT, AT(log), "FILE", "write a CSV row for each step"},
     {"report", TEXT, AT(report), "FILE", "write an HTML page with the curves and tables"},
     {"init", TEXT, AT(init), "WEIGHTS", "safetensors or ONNX file with the network's weights"},

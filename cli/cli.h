@@ -13,7 +13,7 @@ typedef struct {
     bool json, verbose, deterministic, raw, relu, skip_bad_files;
     const char *device, *precision, *data, *out, *logits, *algo, *x, *w, *dy, *bias, *dump;
     int64_t threads, workspace, epochs, steps, batch, seed, top;
-    bool resume, inference;
+    bool resume, overwrite, inference, preprocess;
     const char *init, *freeze, *log, *report, *classes, *parallel;
     int64_t checkpoint_every, mistakes;
     int64_t size[3]; /* channels, height and width; zeros where they are not given */
@@ -134,17 +134,6 @@ pleat_status open_for_inference(const arguments *args, pleat_context *context,
 bool is_same_file(const char *left, const char *right);
 /* The text is terminated; free it. */
 pleat_status read_whole_file(const char *path, char **text, size_t *size, pleat_error *error);
-
-/* scores.c */
-typedef struct {
-    int64_t images, right;
-    int64_t rival; /* the class that it is most often mistaken for, or -1 */
-} class_score;
-
-class_score score_of_class(const pleat_evaluation *score, int64_t label);
-/* Lists the misjudged samples by falling loss, and returns how many it listed. */
-int64_t worst_mistakes(const pleat_evaluation *score, int64_t *samples, int64_t most);
-printable_text sample_name(const pleat_dataset *data, int64_t index);
 
 /* history.c */
 typedef struct {

@@ -2,7 +2,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "cli.h"
+#include "scores.h"
 
 typedef struct {
     pleat_dataset *data;

@@ -3,7 +3,7 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "cli.h"
+#include "scores.h"
 
 class_score score_of_class(const pleat_evaluation *score, int64_t label)
 {

@@ -3,6 +3,7 @@
 #include <math.h>
 
 #include "html.h"
+#include "scores.h"
 
 enum { MOST_POINTS = 400, MOST_CLASSES = 40, MOST_MISTAKES = 20 };
 
