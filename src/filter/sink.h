@@ -10,6 +10,7 @@ typedef struct {
     sink_kind kind;
     const char *path;
     const filter_problem *problem;
+    const raster *image; /* rank 0's, whose tags a TIFF result carries; set it before sink_begin */
     char *values; /* of an array or a PNG, on rank 0 */
     shared_file file;
     bool file_is_open;
