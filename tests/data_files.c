@@ -7,7 +7,8 @@ pleat_status open_with(const char *path, pleat_split split, bool skip_bad_files,
                        pleat_dataset **data)
 {
     pleat_context *context = test_context(2, false);
-    const pleat_dataset_options options = {sizeof options, split, skip_bad_files};
+    const pleat_dataset_options options = {sizeof options, .split = split,
+                                           .skip_bad_files = skip_bad_files};
     const pleat_status status = pleat_dataset_open(context, path, &options, data, &last_error);
     pleat_context_destroy(context);
     return status;

@@ -22,7 +22,7 @@ static int load_data(void **state)
     write_file("wide.txt", WIDE_NET, strlen(WIDE_NET));
     pleat_context *context = test_context(1, false);
     ASSERT_OK(pleat_dataset_open(context, "toys", NULL, &training, &last_error));
-    const pleat_dataset_options part = {sizeof part, PLEAT_SPLIT_HELD_OUT, 0};
+    const pleat_dataset_options part = {sizeof part, .split = PLEAT_SPLIT_HELD_OUT};
     ASSERT_OK(pleat_dataset_open(context, "toys", &part, &held_out, &last_error));
     pleat_context_destroy(context);
     return 0;

@@ -49,6 +49,9 @@ typedef struct pleat_dataset_options {
     size_t size;
     int64_t split;          /* a pleat_split */
     int64_t skip_bad_files; /* nonzero: decode each image file once, and leave out the bad ones */
+    /* Nonzero: folders are classes even where their names or their layout say that they are splits,
+     * parts, folds or masks, which is otherwise refused. */
+    int64_t folders_are_classes;
 } pleat_dataset_options;
 
 PLEAT_API void pleat_dataset_options_init(pleat_dataset_options *options, size_t size);

@@ -1,5 +1,7 @@
 #include "data/classes.h"
 
+#include <inttypes.h>
+
 #include "base/memory.h"
 #include "io/class_name.h"
 
@@ -125,4 +127,96 @@ const char *find_lookalike(const name_list *known, const char *name)
     }
     names_free(&folded);
     return found;
+}
+
+/* The label of the first class with this key, or -1. */
+static int32_t search_keys(const keyed_class *sorted, int64_t count, const char *key)
+{
+    int64_t low = 0;
+    for (int64_t high = count; low < high;) {
+        const int64_t middle = (low + high) / 2;
+        if (strcmp(sorted[middle].key, key) < 0)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    return low < count && strcmp(sorted[low].key, key) == 0 ? sorted[low].label : -1;
+}
+
+static bool is_number(const char *name)
+{
+    return name[0] && !name[strspn(name, "0123456789")];
+}
+
+static const char *without_leading_zeros(const char *number)
+{
+    while (number[0] == '0' && number[1])
+        number++;
+    return number;
+}
+
+static pleat_status place_classes(const name_list *known, const name_list *wanted, bool by_number,
+                                  int32_t **places, pleat_error *error)
+{
+    keyed_class *sorted = memory_zeroed(known->count, sizeof *sorted);
+    int32_t *found = *places = sorted ? memory_zeroed(wanted->count, sizeof *found) : NULL;
+    if (found)
+        sort_keys(known, sorted);
+    for (int64_t i = 0; found && i < wanted->count; i++) {
+        const char *name = wanted->items[i];
+        found[i] = search_keys(sorted, known->count, name);
+        if (found[i] < 0 && by_number && is_number(name))
+            found[i] = search_keys(sorted, known->count, without_leading_zeros(name));
+    }
+    free(sorted);
+    return found ? PLEAT_OK
+                 : FAIL_MEMORY(error, 16 * known->count + 4 * wanted->count, "the list of classes");
+}
+
+pleat_status find_classes(const name_list *known, const name_list *wanted, int32_t **places,
+                          pleat_error *error)
+{
+    return place_classes(known, wanted, false, places, error);
+}
+
+bool classes_are_numbers(const name_list *classes)
+{
+    for (int64_t i = 0; i < classes->count; i++)
+        if (!is_number(classes->items[i]))
+            return false;
+    return classes->count > 0;
+}
+
+static pleat_status unknown_class(const pleat_dataset *data, const char *name,
+                                  const name_list *known, bool known_are_named, pleat_error *error)
+{
+    if (!known_are_named && known->count > 0)
+        return FAIL(error, PLEAT_ERROR_DATA,
+                    "%s: class '%s' is not one of the model's, which are numbered 0 to %" PRId64
+                    "; name them in order with --classes FILE",
+                    data->name, name, known->count - 1);
+    const char *alike = find_lookalike(known, name);
+    if (alike)
+        return FAIL(error, PLEAT_ERROR_DATA,
+                    "%s: class '%s' is not one of the model's, which has '%s'; spell it so",
+                    data->name, name, alike);
+    return FAIL(error, PLEAT_ERROR_DATA, "%s: class '%s' is not one of the model's", data->name,
+                name);
+}
+
+pleat_status dataset_match_classes(const pleat_dataset *data, const name_list *known,
+                                   bool known_are_named, int32_t **class_map, pleat_error *error)
+{
+    if (!data->labels)
+        return FAIL(error, PLEAT_ERROR_DATA, "%s: there are no labels", data->name);
+    int32_t *map;
+    TRY(place_classes(known, &data->classes, true, &map, error));
+    for (int64_t i = 0; i < data->classes.count; i++) {
+        if (map[i] < 0) {
+            free(map);
+            return unknown_class(data, data->classes.items[i], known, known_are_named, error);
+        }
+    }
+    *class_map = map;
+    return PLEAT_OK;
 }

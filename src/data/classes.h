@@ -10,5 +10,18 @@
 pleat_status dataset_tidy_classes(const pleat_context *context, bool keeps_order,
                                   pleat_dataset *data, pleat_error *error);
 
+/* Sets (*places)[i] to the index of the first of `known` that is named as wanted->items[i], or to
+ * -1. Free *places. */
+pleat_status find_classes(const name_list *known, const name_list *wanted, int32_t **places,
+                          pleat_error *error);
+
+/* Whether every class is named by a number in decimal digits, such as 7 or 007. */
+bool classes_are_numbers(const name_list *classes);
+
+/* Sets (*class_map)[i] to the place of the data's class i among a model's `known` classes: that of
+ * its name, or else that of its number without leading zeros. Free *class_map. */
+pleat_status dataset_match_classes(const pleat_dataset *data, const name_list *known,
+                                   bool known_are_named, int32_t **class_map, pleat_error *error);
+
 /* One of `known` that differs from `name` only in case or width, or NULL. */
 const char *find_lookalike(const name_list *known, const char *name);

@@ -7,6 +7,8 @@
 #include "base/limits.h"
 #include "base/memory.h"
 #include "base/random.h"
+#include "data/classes.h"
+#include "data/fingerprint.h"
 #include "io/class_name.h"
 #include "io/directory.h"
 
@@ -14,6 +16,7 @@ void dataset_clear(pleat_dataset *data)
 {
     free(data->owned_pixels);
     free(data->labels);
+    free(data->file_fingerprints);
     names_free(&data->files);
     names_free(&data->classes);
     names_free(&data->skipped);
@@ -38,29 +41,10 @@ void dataset_describe(pleat_dataset *data)
     };
 }
 
-/* Each step is a bijection of the state, so a change to one word always changes the result. */
-static uint64_t hash_word(uint64_t hash, uint64_t word)
-{
-    hash = (hash ^ word) * 0x9e3779b97f4a7c15U;
-    return hash ^ hash >> 32;
-}
-
-static uint64_t hash_bytes(uint64_t hash, const void *bytes, size_t size)
-{
-    uint64_t word, tail = 0;
-    size_t at = 0;
-    for (; at + sizeof word <= size; at += sizeof word) {
-        memcpy(&word, (const char *)bytes + at, sizeof word);
-        hash = hash_word(hash, word);
-    }
-    memcpy(&tail, (const char *)bytes + at, size - at);
-    return hash_word(hash_word(hash, tail), size);
-}
-
 static uint64_t hash_names(uint64_t hash, const name_list *names, size_t skip)
 {
     for (int64_t i = 0; i < names->count; i++)
-        hash = hash_bytes(hash, names->items[i] + skip, strlen(names->items[i] + skip));
+        hash = hash_content(hash, names->items[i] + skip, strlen(names->items[i] + skip));
     return hash;
 }
 
@@ -68,9 +52,9 @@ void dataset_identify(pleat_dataset *data, size_t root_length)
 {
     uint64_t hash = hash_names((uint64_t)data->n, &data->files, root_length);
     if (data->pixels)
-        hash = hash_bytes(hash, data->pixels, (size_t)(data->n * dataset_image_bytes(data)));
+        hash = hash_content(hash, data->pixels, (size_t)(data->n * dataset_image_bytes(data)));
     if (data->labels)
-        hash = hash_bytes(hash, data->labels, (size_t)data->n * sizeof *data->labels);
+        hash = hash_content(hash, data->labels, (size_t)data->n * sizeof *data->labels);
     data->source_id = hash;
 }
 
@@ -166,13 +150,20 @@ static pleat_status name_classes(const pleat_images *images, pleat_dataset *data
 {
     for (int64_t i = 0; i < images->classes; i++) {
         const char *name = images->class_names[i];
-        if (name && is_utf8(name))
-            TRY(names_add_tidy(&data->classes, name, error));
-        if (data->classes.count == i || names_find(&data->classes, data->classes.items[i], 0) < i)
-            return FAIL(error, PLEAT_ERROR_ARGUMENT,
-                        "class name %" PRId64 " is NULL, not UTF-8, or the same as an earlier one",
+        if (!name || !is_utf8(name))
+            return FAIL(error, PLEAT_ERROR_ARGUMENT, "class name %" PRId64 " is NULL or not UTF-8",
                         i);
+        TRY(names_add_tidy(&data->classes, name, error));
     }
+    int32_t *firsts;
+    TRY(find_classes(&data->classes, &data->classes, &firsts, error));
+    int64_t distinct = 0;
+    while (distinct < images->classes && firsts[distinct] == distinct)
+        distinct++;
+    free(firsts);
+    if (distinct < images->classes)
+        return FAIL(error, PLEAT_ERROR_ARGUMENT,
+                    "class name %" PRId64 " is the same as an earlier one", distinct);
     for (int64_t i = 0; i < data->n; i++)
         if (data->labels[i] < 0 || data->labels[i] >= images->classes)
             return FAIL(error, PLEAT_ERROR_ARGUMENT,
@@ -224,6 +215,8 @@ void dataset_filter(pleat_dataset *data, const bool *keep)
         else
             memmove((char *)data->owned_pixels + kept * bytes, dataset_image(data, i),
                     (size_t)bytes);
+        if (data->file_fingerprints)
+            data->file_fingerprints[kept] = data->file_fingerprints[i];
         if (data->labels)
             data->labels[kept] = data->labels[i];
         kept++;
@@ -260,7 +253,7 @@ static void draw_lots(const pleat_dataset *data, ticket *tickets)
 {
     for (int64_t i = 0; i < data->n; i++) {
         const char *name = dataset_is_streamed(data) ? path_last(data->files.items[i]) : NULL;
-        const uint64_t identity = name ? hash_bytes(0, name, strlen(name)) : (uint64_t)i;
+        const uint64_t identity = name ? hash_content(0, name, strlen(name)) : (uint64_t)i;
         tickets[i] = (ticket){i, data->labels[i], rng_stream(0, RNG_HOLD_OUT, identity).state, 0};
     }
     qsort(tickets, (size_t)data->n, sizeof *tickets, by_class_then_lot);

@@ -16,6 +16,7 @@ struct pleat_dataset {
     name_list files;    /* the path of each image; empty for an array */
     int32_t *labels;    /* indices into `classes`; NULL if there are none */
     name_list classes;
+    uint64_t *file_fingerprints; /* of image files that have labels; otherwise NULL */
     /* As in pleat_dataset_info. */
     const char *format;
     uint64_t source_id;

@@ -4,6 +4,7 @@
 
 #include "base/memory.h"
 #include "data/classes.h"
+#include "data/fingerprint.h"
 #include "data/formats.h"
 #include "io/directory.h"
 #include "io/image.h"
@@ -97,6 +98,7 @@ typedef struct {
     char *const *paths;
     image_shape *shapes; /* zeros for a bad file */
     pleat_error *faults;
+    uint64_t *fingerprints; /* NULL if they are not wanted */
     bool decode;
 } inspection;
 
@@ -106,9 +108,12 @@ static void inspect_file(const void *shared, int64_t i, int thread)
     pleat_error *fault = &job->faults[i];
     decoded_image image = {0};
     *fault = (pleat_error){0};
-    if (i % job->world->size == job->world->rank)
+    if (i % job->world->size == job->world->rank) {
         fault->status = job->decode ? image_decode(job->paths[i], &image, fault)
                                     : image_probe(job->paths[i], &image.shape, fault);
+        if (fault->status == PLEAT_OK && job->fingerprints)
+            fault->status = fingerprint_file(job->paths[i], &job->fingerprints[i], fault);
+    }
     job->shapes[i] = fault->status == PLEAT_OK ? image.shape : (image_shape){0};
     free(image.pixels);
 }
@@ -117,6 +122,8 @@ static void inspect_file(const void *shared, int64_t i, int thread)
 static void share_findings(const inspection *job, int64_t count)
 {
     comm_all_reduce(job->world, job->shapes, 3 * count, SUM_INT64);
+    if (job->fingerprints)
+        comm_all_reduce(job->world, job->fingerprints, count, SUM_INT64);
     bool all_good = true;
     for (int64_t i = 0; i < count; i++)
         all_good = all_good && job->shapes[i].c > 0;
@@ -158,6 +165,7 @@ static pleat_status inspect_all(const pleat_context *context, inspection job, bo
     for (int64_t index = 0; index * INSPECTED_BATCH < data->n; index++) {
         const range files = block_range(index, INSPECTED_BATCH, data->n);
         job.paths = data->files.items + files.first;
+        job.fingerprints = data->labels ? data->file_fingerprints + files.first : NULL;
         parallel_for(context->cpu.threads, range_size(files), inspect_file, &job);
         share_findings(&job, range_size(files));
         TRY(comm_agree(job.world, take_findings(&job, files, good, data, error), error));
@@ -183,13 +191,19 @@ pleat_status inspect_image_files(const pleat_context *context, bool skip_bad_fil
                                  pleat_dataset *data, pleat_error *error)
 {
     const int64_t most = min64(data->n, INSPECTED_BATCH);
-    const inspection job = {&context->world, NULL, memory_zeroed(most, sizeof *job.shapes),
-                            memory_zeroed(most, sizeof *job.faults), skip_bad_files};
+    const inspection job = {&context->world,
+                            NULL,
+                            memory_zeroed(most, sizeof *job.shapes),
+                            memory_zeroed(most, sizeof *job.faults),
+                            NULL,
+                            skip_bad_files};
     bool *good = memory_zeroed(data->n, sizeof *good);
+    if (data->labels)
+        data->file_fingerprints = memory_zeroed(data->n, sizeof *data->file_fingerprints);
+    const bool allocated =
+        job.shapes && job.faults && good && (!data->labels || data->file_fingerprints);
     pleat_status status = comm_agree(
-        job.world,
-        job.shapes && job.faults && good ? PLEAT_OK : FAIL_MEMORY(error, MIB + data->n, data->name),
-        error);
+        job.world, allocated ? PLEAT_OK : FAIL_MEMORY(error, MIB + 9 * data->n, data->name), error);
     if (status == PLEAT_OK)
         status = inspect_all(context, job, good, data, error);
     if (status == PLEAT_OK && data->skipped.count > 0)
