@@ -1,7 +1,8 @@
 /* Filtering images of any size with a bank of filters, in fp32 or fp64.
  *
  * An image is one or more planes of h x w pixels, each filtered on its own. With k filters, the
- * result is [k][planes][p][q]. It is fp64 for an fp64 image, and fp32 for any other.
+ * result is [k][planes][p][q]. It is fp64 for an image of fp64 or of 32- or 64-bit integers, and
+ * fp32 for any other.
  *
  * With a context that spans MPI ranks, pleat_filter_file and pleat_filter_array are collective.
  * Only rank 0's bank, image array and result are used, and other ranks may pass NULL for them. */
@@ -78,7 +79,8 @@ typedef struct pleat_filter_report {
 PLEAT_API void pleat_filter_report_init(pleat_filter_report *report, size_t size);
 
 /* From a .npy, TIFF, PNG or JPEG file to one whose name ends in .npy, .tif, .tiff or .png. Neither
- * image nor result need fit in memory, if they are .npy or TIFF. `report` may be NULL. */
+ * image nor result need fit in memory, if they are .npy or TIFF. `report` may be NULL.
+ * docs/images.md says how tags are read, and which a TIFF result carries. */
 PLEAT_API pleat_status pleat_filter_file(pleat_context *context, const char *image_path,
                                          const pleat_filter_bank *bank, const char *result_path,
                                          const pleat_filter_options *options,

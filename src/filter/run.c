@@ -114,6 +114,7 @@ static pleat_status produce(job *j, pleat_error *error)
                    error));
     comm_broadcast(j->world, &j->plan, sizeof j->plan, 0);
     TRY(comm_agree(j->world, join(j, error), error));
+    r->out.image = &r->image;
     pleat_status status =
         sink_begin(&r->out, j->world, &j->plan.problem, r->options->memory, error);
     if (status == PLEAT_OK) {
