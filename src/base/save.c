@@ -1,3 +1,4 @@
+#define _GNU_SOURCE /* NOLINT(bugprone-reserved-identifier): for renameat2 */
 #include "base/save.h"
 
 #include <errno.h>
@@ -42,7 +43,7 @@ static int find_target(const char *path, char target[PATH_MAX])
 /* Creates the temporary file, unless the target has to be written in place. */
 static int create(const char *path, pending_file *out)
 {
-    *out = (pending_file){.path = path, .fd = -1};
+    *out = (pending_file){.path = path, .fd = -1, .temporary.lock = -1};
     const int code = path[0] ? find_target(path, out->target) : ENOENT;
     if (code)
         return code;
@@ -57,13 +58,11 @@ static int create(const char *path, pending_file *out)
     out->in_place = exists && !S_ISREG(old.st_mode);
     if (out->in_place)
         return 0;
-    for (int attempt = 0; out->fd < 0; attempt++) {
-        snprintf(out->temporary, sizeof out->temporary, "%.*s.pleat-%ld-%d.tmp",
-                 folder_length(out->target), out->target, (long)getpid(), attempt);
-        out->fd = open(out->temporary, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
-        if (out->fd < 0 && errno != EEXIST)
-            return errno;
-    }
+    char folder[PATH_MAX];
+    snprintf(folder, sizeof folder, "%.*s", folder_length(out->target), out->target);
+    out->fd = temporary_create(folder, &out->temporary);
+    if (out->fd < 0)
+        return errno;
     if (exists)
         fchmod(out->fd, old.st_mode & 0777);
     return 0;
@@ -93,6 +92,29 @@ static void sync_folder(const char *path)
         fsync(fd);
         close(fd);
     }
+}
+
+/* NFS lacks the first way, and FAT and object stores the second too. */
+static int rename_unless_taken(const char *from, const char *to)
+{
+#ifdef RENAME_NOREPLACE
+    if (renameat2(AT_FDCWD, from, AT_FDCWD, to, RENAME_NOREPLACE) == 0)
+        return 0;
+#endif
+    if (link(from, to) == 0) {
+        unlink(from);
+        return 0;
+    }
+    if (errno == EEXIST || access(to, F_OK) == 0)
+        return EEXIST;
+    return rename(from, to) ? errno : 0;
+}
+
+static int give_name(const pending_file *file)
+{
+    if (file->keep_existing)
+        return rename_unless_taken(file->temporary.path, file->target);
+    return rename(file->temporary.path, file->target) ? errno : 0;
 }
 
 static pleat_status status_of(const pending_file *file, int code, pleat_error *error)
@@ -126,12 +148,14 @@ pleat_status pending_file_commit(pending_file *file, pleat_error *error)
     if (close(file->fd) && !code)
         code = errno;
     file->fd = -1;
-    if (!code && !file->in_place && rename(file->temporary, file->target))
-        code = errno;
-    if (code)
+    if (!code && !file->in_place)
+        code = give_name(file);
+    if (code) {
         pending_file_discard(file);
-    else if (!file->in_place)
+    } else if (!file->in_place) {
+        temporary_release(&file->temporary);
         sync_folder(file->target);
+    }
     return status_of(file, code, error);
 }
 
@@ -139,9 +163,19 @@ void pending_file_discard(pending_file *file)
 {
     if (file->fd >= 0)
         close(file->fd);
-    if (!file->in_place)
-        unlink(file->temporary);
+    if (!file->in_place) {
+        unlink(file->temporary.path);
+        temporary_release(&file->temporary);
+    }
     file->fd = -1;
+}
+
+static pleat_status finish(pending_file *file, pleat_status status, pleat_error *error)
+{
+    if (status == PLEAT_OK)
+        return pending_file_commit(file, error);
+    pending_file_discard(file);
+    return status;
 }
 
 pleat_status save_file(const char *path, const file_part *parts, int64_t count, pleat_error *error)
@@ -151,10 +185,31 @@ pleat_status save_file(const char *path, const file_part *parts, int64_t count, 
     pleat_status status = PLEAT_OK;
     for (int64_t i = 0; i < count && status == PLEAT_OK; i++)
         status = pending_file_append(&file, parts[i].bytes, (int64_t)parts[i].size, error);
-    if (status == PLEAT_OK)
-        return pending_file_commit(&file, error);
-    pending_file_discard(&file);
-    return status;
+    return finish(&file, status, error);
+}
+
+static pleat_status fill(const pending_file *file, stream_writer *write, void *user,
+                         pleat_error *error)
+{
+    const int fd = fcntl(file->fd, F_DUPFD_CLOEXEC, 0);
+    FILE *stream = fd >= 0 ? fdopen(fd, "w") : NULL;
+    if (!stream) {
+        const int code = errno;
+        if (fd >= 0)
+            close(fd);
+        return status_of(file, code, error);
+    }
+    const pleat_status status = write(user, stream, error);
+    const bool failed = ferror(stream), closed = fclose(stream) == 0;
+    TRY(status);
+    return closed && !failed ? PLEAT_OK : status_of(file, errno ? errno : EIO, error);
+}
+
+pleat_status save_stream(const char *path, stream_writer *write, void *user, pleat_error *error)
+{
+    pending_file file;
+    TRY(pending_file_begin(path, &file, error));
+    return finish(&file, fill(&file, write, user, error), error);
 }
 
 pleat_status check_savable(const char *path, pleat_error *error)

@@ -3,8 +3,10 @@
 
 #include <limits.h>
 #include <stdbool.h>
+#include <stdio.h>
 
 #include "base/error.h"
+#include "base/temporary.h"
 
 /* A file that is written under a temporary name, then synced and renamed. A symbolic link is
  * followed; a device or a pipe, such as /dev/null, is written in place. */
@@ -12,7 +14,9 @@ typedef struct {
     const char *path;
     int fd;
     bool in_place;
-    char target[PATH_MAX], temporary[PATH_MAX + 48];
+    bool keep_existing; /* set it to have the commit fail rather than replace a file */
+    char target[PATH_MAX];
+    temporary_file temporary;
 } pending_file;
 
 /* Unless it fails, a commit or a discard must follow. */
@@ -26,7 +30,7 @@ void pending_file_discard(pending_file *file);
 
 static inline const char *pending_file_name(const pending_file *file)
 {
-    return file->in_place ? file->target : file->temporary;
+    return file->in_place ? file->target : file->temporary.path;
 }
 
 typedef struct {
@@ -36,6 +40,10 @@ typedef struct {
 
 /* All of the above, for a file that is at hand. */
 pleat_status save_file(const char *path, const file_part *parts, int64_t count, pleat_error *error);
+
+/* The same for one that `write` makes piece by piece. */
+typedef pleat_status stream_writer(void *user, FILE *file, pleat_error *error);
+pleat_status save_stream(const char *path, stream_writer *write, void *user, pleat_error *error);
 
 /* Creates the folders on the way to `path`, as far as it can. It changes `path` meanwhile. */
 void make_parent_folders(char *path);
