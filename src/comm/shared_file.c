@@ -1,8 +1,9 @@
-#define _GNU_SOURCE /* NOLINT(bugprone-reserved-identifier): for fallocate */
+#define _GNU_SOURCE /* NOLINT(bugprone-reserved-identifier): for fallocate and O_PATH */
 #include "comm/shared_file.h"
 
 #include <errno.h>
 #include <fcntl.h>
+#include <stdio.h>
 #include <string.h>
 #include <sys/statvfs.h>
 #include <unistd.h>
@@ -16,11 +17,36 @@ static pleat_status blame(const shared_file *file, pleat_status status, pleat_er
     return status;
 }
 
+/* MPI-IO takes what comes before a ':' for a kind of file system, and Open MPI overruns a buffer on
+ * a long path. So it is given a short one, by way of an open folder, where the system has /proc. */
+static pleat_status open_through_folder(shared_file *file, char *name, pleat_error *error)
+{
+    char alias[128] = "", *slash = strrchr(name, '/');
+#ifdef O_PATH
+    if (slash) {
+        *slash = '\0';
+        file->folder = open(slash == name ? "/" : name, O_PATH | O_DIRECTORY | O_CLOEXEC);
+        *slash = '/';
+        snprintf(alias, sizeof alias, "/proc/self/fd/%d%s", file->folder, slash);
+    }
+#endif
+    const comm *group = file->group;
+    return group->fabric->via->open(group->handle, access(alias, W_OK) == 0 ? alias : name,
+                                    &file->handle, error);
+}
+
+static void close_folder(shared_file *file)
+{
+    if (file->folder >= 0)
+        close(file->folder);
+    file->folder = -1;
+}
+
 /* MPI_File_open may hang when only some ranks fail, so each looks first. */
 static pleat_status open_together(shared_file *file, pleat_error *error)
 {
     const comm *group = file->group;
-    char name[sizeof file->pending.temporary] = "";
+    char name[sizeof file->pending.temporary.path] = "";
     if (group->rank == 0)
         memcpy(name, pending_file_name(&file->pending),
                strlen(pending_file_name(&file->pending)) + 1);
@@ -31,8 +57,11 @@ static pleat_status open_together(shared_file *file, pleat_error *error)
             : FAIL(error, PLEAT_ERROR_IO, "%s: cannot write: %s; all ranks must share its folder",
                    file->path, strerror(errno));
     TRY(comm_agree(group, seen, error));
-    const pleat_status opened = group->fabric->via->open(group->handle, name, &file->handle, error);
-    return comm_agree(group, blame(file, opened, error), error);
+    const pleat_status status =
+        comm_agree(group, blame(file, open_through_folder(file, name, error), error), error);
+    if (status != PLEAT_OK)
+        close_folder(file);
+    return status;
 }
 
 /* MPI-IO cannot sync a device such as /dev/null, so each rank writes to that by itself. */
@@ -47,7 +76,8 @@ static pleat_status open_apart(shared_file *file, pleat_error *error)
 pleat_status shared_file_begin(const comm *group, const char *path, shared_file *file,
                                pleat_error *error)
 {
-    *file = (shared_file){.group = group, .path = path, .has_pending = group->rank == 0};
+    *file =
+        (shared_file){.group = group, .path = path, .has_pending = group->rank == 0, .folder = -1};
     const bool leads = group->rank == 0;
     TRY(comm_agree(group, leads ? pending_file_begin(path, &file->pending, error) : PLEAT_OK,
                    error));
@@ -100,6 +130,7 @@ pleat_status shared_file_finish(shared_file *file, pleat_status status, pleat_er
         const pleat_status closed =
             blame(file, group->fabric->via->close(file->handle, first_error), first_error);
         status = status == PLEAT_OK ? closed : status;
+        close_folder(file);
     }
     status = comm_agree(group, status, error);
     if (file->has_pending && status == PLEAT_OK)

@@ -11,6 +11,7 @@ typedef struct {
     bool through_mpi, has_pending;
     pending_file pending; /* rank 0's, or for a device every rank's */
     transport_handle handle;
+    int folder; /* the open folder by way of which MPI-IO names the file, or -1 */
 } shared_file;
 
 /* Collective. Unless it fails, shared_file_finish must follow. */
