@@ -115,7 +115,7 @@ static const flag flags[] = {
      "bf16 trades digits for speed and memory (fp32)"},
     {"workspace", BYTES, AT(workspace), "BYTES", "most scratch memory for one convolution (512M)"},
     {"tune-seconds", REAL, AT(tune_seconds), "X",
-     "time to tune one pass of one layer; 0 estimates (1)"},
+     "to time one pass of one layer (0; 1 for tune and GPUs)"},
     {"verbose", SWITCH, AT(verbose), "", "explain each choice of algorithm"},
     {"json", SWITCH, AT(json), "", "print the result as one JSON object"},
 };

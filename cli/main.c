@@ -38,7 +38,8 @@ static pleat_status run_in_context(const command *cmd, const arguments *args, pl
     options.device = args->device;
     options.precision = args->precision;
     options.workspace_limit = given_or(args->workspace, options.workspace_limit);
-    options.tune_seconds = real_given_or(args->tune_seconds, options.tune_seconds);
+    options.tune_seconds =
+        real_given_or(args->tune_seconds, cmd == &tune_command ? 1 : options.tune_seconds);
     options.notice = print_notice;
     options.verbose = args->verbose;
     pleat_context *context;

@@ -60,10 +60,11 @@ static pleat_status run(const arguments *args, pleat_context *context, pleat_err
 const command tune_command = {
     .name = "tune",
     .operands = "MODEL|PROBLEM",
-    .summary = "Find the fastest algorithms now, so that later runs start at once",
-    .details = "Other commands tune what they need on first use. Results are kept in "
-               "PLEAT_CACHE_DIR, or else\n"
-               "under ~/.cache/pleat, for this device, thread count and workspace limit.\n",
+    .summary = "Time the algorithms on this machine, and keep the fastest for later runs",
+    .details =
+        "On a CPU, other commands measure nothing: they take what was tuned, and else the cost\n"
+        "model's choice. Results are kept in PLEAT_CACHE_DIR, or else under ~/.cache/pleat,\n"
+        "for this device, thread count and workspace limit.\n",
     .example = "pleat tune n=32,c=64,h=56,w=56,k=64,r=3,s=3,pad=1 --verbose",
     .min_operands = 1,
     .max_operands = 1,

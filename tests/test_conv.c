@@ -14,9 +14,12 @@ static void check_problem(const char *problem, int stride)
                 .geometry = geometry_of(problem), .pass = pass, .layout = layout};
             conv_case c = case_create(&task, task.geometry.n, true, true, &r);
             for (int isa = 0; test_kernels_at(isa); isa++)
-                assert_int_equal(check_variants(&c, &(cpu_team){test_kernels_at(isa), 2, 2},
-                                                64 * KIB, stride, &r, &checked),
-                                 0);
+                assert_int_equal(
+                    check_variants(
+                        &c,
+                        &(cpu_team){.kernels = test_kernels_at(isa), .threads = 2, .workers = 2},
+                        64 * KIB, stride, &r, &checked),
+                    0);
             case_free(&c);
         }
     }

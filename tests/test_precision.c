@@ -59,9 +59,10 @@ static void check_rectified(const char *problem, pleat_pass pass)
         /* Software rounds alike on every instruction set, so the widest stands for all. */
         const kernel_table *best = plain_context()->cpu.kernels,
                            *software = without_bf16_instructions(best);
-        assert_true(check_kinds_of_pairs(&c, &(cpu_team){best, 2, 2}) >= 3);
+        assert_true(check_kinds_of_pairs(
+                        &c, &(cpu_team){.kernels = best, .threads = 2, .workers = 2}) >= 3);
         if (software != best && type == VALUES_BF16)
-            check_kinds_of_pairs(&c, &(cpu_team){software, 2, 2});
+            check_kinds_of_pairs(&c, &(cpu_team){.kernels = software, .threads = 2, .workers = 2});
         case_free(&c);
     }
 }

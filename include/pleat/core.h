@@ -60,6 +60,10 @@ PLEAT_API void pleat_free(void *memory);
 /* Where and how to compute. Threads may share a context. */
 typedef struct pleat_context pleat_context;
 
+/* The default of tune_seconds: 0 on a CPU, whose results then depend on no timing, and 1 on a GPU.
+ */
+#define PLEAT_TUNE_DEFAULT (-1.0)
+
 typedef struct pleat_context_options {
     size_t size;
     int64_t threads;         /* 0: OMP_NUM_THREADS, or the cores that affinity and quota allow */
@@ -69,7 +73,7 @@ typedef struct pleat_context_options {
     const char *device;      /* "cpu", "cuda[:N]" or "opencl[:N]"; used or refused, never swapped */
     const char *precision;   /* "fp32", or "bf16" to trade digits for speed and memory */
     int64_t workspace_limit; /* most bytes of workspace that one convolution may ask for */
-    double tune_seconds;     /* time for measuring one pass of one problem; 0 only estimates */
+    double tune_seconds;     /* for measuring one pass of one problem; 0 measures nothing */
     const char *cache_dir;   /* for tuning results and kernels. NULL: the user's; "": none */
     void (*notice)(void *user, const char *text); /* receives remarks, one line each */
     void *user;

@@ -11,8 +11,9 @@
 #include "base/save.h"
 #include "gpu/gpu.h"
 
-/* A file is this line, the key, and a line of the tuning's milliseconds and the variant's name. */
-static const char first_line[] = "pleat-tuning 1\n";
+/* A file is this line, the key, and a line of the tuning's milliseconds and the variant's name.
+ * Files of version 1 are passed over, because runs wrote them without being asked to tune. */
+static const char first_line[] = "pleat-tuning 2\n";
 
 tune_key tune_key_of(const cpu_team *cpu, const conv_task *task, const char *algo, int64_t limit)
 {

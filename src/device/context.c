@@ -22,7 +22,7 @@ pleat_context_options context_default_options(void)
         .device = "cpu",
         .precision = "fp32",
         .workspace_limit = 512 * MIB,
-        .tune_seconds = 1,
+        .tune_seconds = PLEAT_TUNE_DEFAULT,
     };
 }
 
@@ -44,7 +44,8 @@ static pleat_status check_options(const pleat_context_options *options, pleat_er
                     options->threads, MAX_THREADS);
     if (options->workspace_limit < 0)
         return FAIL(error, PLEAT_ERROR_ARGUMENT, "the workspace limit is negative");
-    if (!isfinite(options->tune_seconds) || options->tune_seconds < 0)
+    if (!isfinite(options->tune_seconds) ||
+        (options->tune_seconds < 0 && options->tune_seconds != PLEAT_TUNE_DEFAULT))
         return FAIL(error, PLEAT_ERROR_ARGUMENT,
                     "the tuning time must be a finite number of seconds, 0 or more");
     return check_device(options->device, options->precision, error);
@@ -71,6 +72,14 @@ static char *choose_cache_dir(const char *requested)
     return path.chars;
 }
 
+/* The cost model is fitted to CPUs, but knows GPUs only from their data sheets. */
+static double tune_seconds_of(const pleat_context_options *options)
+{
+    if (options->tune_seconds != PLEAT_TUNE_DEFAULT)
+        return options->tune_seconds;
+    return options->device && gpu_is_named(options->device) ? 1 : 0;
+}
+
 static pleat_status take_options(const pleat_context_options *options, const placement *place,
                                  pleat_context *made, pleat_error *error)
 {
@@ -89,7 +98,7 @@ static pleat_status take_options(const pleat_context_options *options, const pla
     made->reduced = options->precision && strcmp(options->precision, "bf16") == 0;
     made->verbose = options->verbose;
     made->workspace_limit = options->workspace_limit;
-    made->tune_seconds = options->tune_seconds;
+    made->tune_seconds = tune_seconds_of(options);
     made->notice = options->notice;
     made->user = options->user;
     made->cache_dir = choose_cache_dir(options->cache_dir);
@@ -235,12 +244,14 @@ double cpu_measure_peak(const cpu_team *cpu, bool pairs, double seconds)
     return operations / (clock_seconds() - start);
 }
 
-cpu_name cpu_model_name(void)
+static cpu_name model_name = {"unknown"};
+
+static void read_model_name(void)
 {
-    cpu_name name = {"unknown"};
+    cpu_name name = model_name;
     FILE *file = fopen("/proc/cpuinfo", "re");
     if (!file)
-        return name;
+        return;
     /* A virtual machine may give many processors one name, and Arm gives none. */
     static const char *const numbered[] = {"cpu family", "model", "CPU implementer", "CPU part"};
     cpu_name numbers = {""};
@@ -259,5 +270,12 @@ cpu_name cpu_model_name(void)
     const size_t length = strlen(name.chars);
     snprintf(name.chars + length, sizeof name.chars - length, "%s", numbers.chars);
     fclose(file);
-    return name;
+    model_name = name;
+}
+
+cpu_name cpu_model_name(void)
+{
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, read_model_name);
+    return model_name;
 }
