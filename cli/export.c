@@ -4,6 +4,40 @@
 
 #include "cli.h"
 
+/* `steps` has one on each line, and is cut up. */
+static pleat_status report_onnx(const arguments *args, char *steps, pleat_error *error)
+{
+    json_t *list = json_array();
+    if (!args->json)
+        printf("saved %s, as ONNX in fp32\nto prepare an image for it:\n",
+               printable(args->out).chars);
+    for (char *rest, *step = strtok_r(steps, "\n", &rest); step;
+         step = strtok_r(NULL, "\n", &rest)) {
+        json_array_append_new(list, json_text(step));
+        if (!args->json)
+            printf("  %zu. %s\n", json_array_size(list), step);
+    }
+    if (args->json)
+        return print_json(
+            json_pack("{s:o, s:o}", "out", json_text(args->out), "preprocessing", list), error);
+    json_decref(list);
+    if (!args->preprocess)
+        printf("--preprocess puts the scaling of pixels in the graph\n");
+    return PLEAT_OK;
+}
+
+static pleat_status export_onnx(const arguments *args, pleat_context *context,
+                                const pleat_model *model, const pleat_save_options *saving,
+                                pleat_error *error)
+{
+    char *steps;
+    TRY(pleat_model_export_onnx(context, model, args->out, saving, error));
+    TRY(pleat_model_describe_input(model, saving, &steps, error));
+    const pleat_status status = report_onnx(args, steps, error);
+    pleat_free(steps);
+    return status;
+}
+
 static pleat_status export_model(const arguments *args, pleat_context *context, pleat_model **model,
                                  pleat_error *error)
 {
@@ -12,6 +46,7 @@ static pleat_status export_model(const arguments *args, pleat_context *context, 
     pleat_save_options saving;
     pleat_save_options_init(&saving, sizeof saving);
     saving.dtype = dtype_or(args->dtype, PLEAT_DTYPE_FP32);
+    saving.preprocess = args->preprocess;
     if (!native && saving.dtype != PLEAT_DTYPE_FP32)
         return FAILURE(error, PLEAT_ERROR_ARGUMENT,
                        "%s: ONNX is written in fp32; for 16 bits, give --out FILE.safetensors",
@@ -21,14 +56,14 @@ static pleat_status export_model(const arguments *args, pleat_context *context, 
         print_notice(NULL, "the file is in fp32 at any --precision; for 16 bits, give --dtype");
     const pleat_model_options options = model_options(args, NULL);
     TRY(open_for_inference(args, context, &options, model, error));
-    TRY(native ? pleat_model_save(context, *model, args->out, &saving, error)
-               : pleat_model_export_onnx(context, *model, args->out, &saving, error));
+    if (!native)
+        return export_onnx(args, context, *model, &saving, error);
+    TRY(pleat_model_save(context, *model, args->out, &saving, error));
     if (args->json)
         return print_json(json_pack("{s:o}", "out", json_text(args->out)), error);
     static const char *const dtypes[] = {
         [PLEAT_DTYPE_FP32] = "fp32", [PLEAT_DTYPE_BF16] = "bf16", [PLEAT_DTYPE_FP16] = "fp16"};
-    printf("saved %s, as %s in %s\n", printable(args->out).chars, native ? "safetensors" : "ONNX",
-           dtypes[saving.dtype]);
+    printf("saved %s, as safetensors in %s\n", printable(args->out).chars, dtypes[saving.dtype]);
     return PLEAT_OK;
 }
 
@@ -45,13 +80,14 @@ const command export_command = {
     .operands = "MODEL",
     .summary = "Save a model as ONNX, or as safetensors in fp32, bf16 or fp16",
     .details =
-        "The ONNX file takes 'input', a batch of any size in NCHW order, and gives 'logits'. Its\n"
-        "metadata hold the class names, and the preprocessing that the caller must apply.\n"
+        "The ONNX file takes 'input', a batch of any size in NCHW order, and gives 'logits', or\n"
+        "after a last sigmoid 'probabilities'. The steps that prepare an image are printed, and\n"
+        "stored with the class names; with --preprocess the graph takes pixels of 0 to 255.\n"
         "A FILE.safetensors gets pleat's own format instead, without the optimizer's state;\n"
         "--dtype bf16 or fp16 halves it.\n",
     .example = "pleat export fashion.safetensors --out fashion.onnx",
     .min_operands = 1,
     .max_operands = 1,
-    .flags = " out! dtype init size standardize classes seed ",
+    .flags = " out! dtype preprocess init size standardize classes seed ",
     .run = run,
 };

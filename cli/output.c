@@ -28,7 +28,7 @@ json_t *json_class_names(const pleat_model *model)
 {
     const pleat_model_info *info = pleat_model_get_info(model);
     json_t *names = json_array();
-    for (int64_t i = 0; i < info->classes; i++)
-        json_array_append_new(names, json_text(info->class_names[i]));
+    for (int64_t i = 0; i < info->labels; i++)
+        json_array_append_new(names, json_text(info->label_names[i]));
     return names;
 }

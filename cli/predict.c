@@ -21,6 +21,7 @@ typedef struct {
     int input_count;
     int64_t images, outputs; /* in all; of one image */
     float *logits;
+    double *probabilities; /* of one image */
 } prediction;
 
 static pleat_status load_input(const arguments *args, pleat_context *context, input *in,
@@ -49,6 +50,42 @@ static pleat_status run_input(const prediction *p, const input *in, float *logit
     return status == PLEAT_OK ? status : FAILURE(error, status, "%s: %s", in->path, cause.message);
 }
 
+/* To a network that leaves its own size open. */
+static void offer_size(const input *first, pleat_model_options *options)
+{
+    if (first->tensor.rank == 4)
+        memcpy(options->usual_input, first->tensor.shape + 1, sizeof options->usual_input);
+    if (!first->images)
+        return;
+    const pleat_dataset_info *images = pleat_dataset_get_info(first->images);
+    memcpy(options->image_size, (const int64_t[]){images->c, images->h, images->w},
+           sizeof options->image_size);
+}
+
+/* An image-to-image network of free size must scale no image, but one array holds one size. */
+static pleat_status check_sizes_are_kept(const arguments *args, const prediction *p,
+                                         pleat_error *error)
+{
+    if (p->info->classes > 0 || !p->info->free_size || args->size[1] > 0 || args->raw)
+        return PLEAT_OK;
+    for (const input *in = p->inputs; in < p->inputs + p->input_count; in++) {
+        const pleat_dataset_info *images = pleat_dataset_get_info(in->images);
+        if (images->h != p->info->input[1] || images->w != p->info->input[2])
+            return FAILURE(error, PLEAT_ERROR_DATA,
+                           "%s: the images differ in size, so their results do not fit one array; "
+                           "run each size by itself, or scale them all with --size HxW",
+                           in->path);
+    }
+    return PLEAT_OK;
+}
+
+/* Past 256x256 the batch shrinks, so that memory does not grow with it. */
+static int64_t usual_batch(const pleat_model_info *info)
+{
+    const int64_t pixels = info->input[1] * info->input[2], fitting = (1 << 20) / pixels;
+    return pixels <= 4096 ? 256 : fitting > 16 ? 16 : fitting > 1 ? fitting : 1;
+}
+
 static pleat_status compute(const arguments *args, pleat_context *context, prediction *p,
                             pleat_error *error)
 {
@@ -60,18 +97,17 @@ static pleat_status compute(const arguments *args, pleat_context *context, predi
         p->images += p->inputs[i].count;
     }
     pleat_model_options options = model_options(args, NULL);
-    /* A network that leaves its size open takes that of a raw tensor. */
-    if (p->inputs[0].tensor.rank == 4)
-        memcpy(options.usual_input, p->inputs[0].tensor.shape + 1, sizeof options.usual_input);
+    offer_size(p->inputs, &options);
     TRY(open_for_inference(args, context, &options, &p->model, error));
     p->info = pleat_model_get_info(p->model);
+    TRY(check_sizes_are_kept(args, p, error));
     p->outputs = p->info->output[0] * p->info->output[1] * p->info->output[2];
     int64_t bytes;
     if (__builtin_mul_overflow(p->images, 4 * p->outputs, &bytes) ||
-        !(p->logits = pleat_alloc(bytes)))
+        !(p->logits = pleat_alloc(bytes)) ||
+        !(p->probabilities = calloc((size_t)p->info->classes + 1, sizeof *p->probabilities)))
         return OUT_OF_MEMORY(error, "the network's output");
-    const int64_t batch =
-        given_or(args->batch, p->info->input[1] * p->info->input[2] > 4096 ? 16 : 256);
+    const int64_t batch = given_or(args->batch, usual_batch(p->info));
     TRY(pleat_predictor_create(context, p->model,
                                p->images > 0 && p->images < batch ? p->images : batch,
                                &p->predictor, error));
@@ -113,16 +149,14 @@ static void report_image(const prediction *p, const input *in, int64_t index, co
                          int64_t top, json_t *list)
 {
     const int64_t classes = p->info->classes, first = next_best(logits, classes, -1);
-    double total = 0;
-    for (int64_t i = 0; i < classes; i++)
-        total += exp((double)logits[i] - logits[first]);
+    pleat_model_probabilities(p->model, logits, p->probabilities);
     const char *file = in->images ? pleat_dataset_file(in->images, index) : NULL,
                *name = file ? file : in->path;
     json_t *ranking = json_array();
     if (!list)
         printf(in->count > 1 && !file ? "%s[%" PRId64 "]" : "%s", printable(name).chars, index);
     for (int64_t best = first; best >= 0 && top-- > 0; best = next_best(logits, classes, best)) {
-        const double probability = exp((double)logits[best] - logits[first]) / total;
+        const double probability = p->probabilities[best];
         const char *class_name = p->info->class_names[best];
         if (list)
             json_array_append_new(
@@ -180,6 +214,7 @@ static pleat_status run(const arguments *args, pleat_context *context, pleat_err
     }
     free(p.inputs);
     pleat_free(p.logits);
+    free(p.probabilities);
     pleat_predictor_destroy(p.predictor);
     pleat_model_destroy(p.model);
     return status;
@@ -191,7 +226,8 @@ const command predict_command = {
     .summary = "Classify images",
     .details = "Each INPUT is a PNG or JPEG file, a folder of them, or an array file of images. "
                "Each image\n"
-               "gets a line: its file, then classes and their probabilities, separated by tabs.\n",
+               "gets a line: its file, then classes and their probabilities, separated by tabs.\n"
+               "A model with a single output gives the probability of that output's class.\n",
     .example = "pleat predict resnet18 --init model.safetensors photo.jpg --top 3",
     .min_operands = 2,
     .max_operands = INT32_MAX,

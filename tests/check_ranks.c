@@ -89,8 +89,8 @@ static void run_engine(pleat_context *context, const example *x, const pleat_dat
     }
     /* Twice, in case the first step leaves something behind. */
     for (int step = 0; step < 2 && training; step++)
-        result->loss =
-            engine_gradient(&e, &samples, &(objective){(int32_t[]){0, 1}, 0.1, 5}, gradient);
+        result->loss = engine_gradient(
+            &e, &samples, &(objective){(int32_t[]){0, 1}, 0.1, 5, PLEAT_OUTPUT_SOFTMAX}, gradient);
     if (!training)
         engine_forward(&e, &samples, result->outputs + samples.first * image_size(e.output));
     if (e.gpu && training) {

@@ -37,12 +37,14 @@ static bool is_float(const char *word)
 
 static const char *sketch_weights(writer *w, slice word)
 {
-    const char *name = text_of(w, slice_cut(&word, ":"));
+    const bool constant = word.start[0] == '!';
+    const char *name = text_of(w, slice_cut(&word, ":")) + constant;
     const tensor_shape shape = parse_shape(slice_cut(&word, ":"));
     float *values = region_alloc(&w->memory, shape_count(&shape), sizeof *values);
     for (int64_t i = 0; i < shape_count(&shape); i++)
         values[i] = word.start ? strtof(slice_cut(&word, ",").start, NULL) : (float)(i + 1);
-    return write_tensor(w, name, ONNX_FLOAT, shape, values);
+    return constant ? write_constant(w, name, shape, values)
+                    : write_tensor(w, name, ONNX_FLOAT, shape, values);
 }
 
 static const char *sketch_input(writer *w, const char *word)
@@ -112,6 +114,13 @@ void save_sketch(writer *w, const char *path)
     assert_false(w->memory.failed);
     ASSERT_OK(message_save(&w->model, NULL, 0, path, &last_error));
     region_free(&w->memory);
+}
+
+void save_graph(const char *path, const char *input, const char *nodes)
+{
+    writer w;
+    sketch_graph(&w, 17, input, nodes);
+    save_sketch(&w, path);
 }
 
 pleat_status import_file(const char *path, image_shape input, pleat_model **model)

@@ -11,12 +11,16 @@
  *     y = Conv x conv.weight:4x3x1x1 pads=[0,0,1,1]; z = Clip y 0.0 6.0
  *
  * An input is a name, '-' for none, or a constant: [1,2] and 3 are integers, 6.0 is a float,
- * NAME:SIZES holds 1, 2, 3 and so on as floats, and NAME:SIZES:VALUES holds those. Attributes are
- * such numbers and lists, or words. The writer is left open, for changes. */
+ * NAME:SIZES holds 1, 2, 3 and so on as floats, and NAME:SIZES:VALUES holds those. After a '!' they
+ * are a Constant node. Attributes are such numbers and lists, or words. The writer is left open,
+ * for changes. */
 void sketch_graph(writer *w, int opset, const char *input, const char *nodes);
 
 /* Saves the writer's model, and frees the writer. */
 void save_sketch(writer *w, const char *path);
+
+/* Sketches and saves, in opset 17. */
+void save_graph(const char *path, const char *input, const char *nodes);
 
 /* With a context, so that `notices` holds this import's notices and no others. */
 pleat_status import_file(const char *path, image_shape input, pleat_model **model);

@@ -85,7 +85,7 @@ static void bad_descriptions_give_the_line_and_the_cause(void **state)
     }
     ASSERT_FAILS(pleat_model_parse(plain_context(), "relu", NULL, &model, &last_error),
                  PLEAT_ERROR_ARGUMENT, "starts with 'pleat-model 1'");
-    ASSERT_FAILS(pleat_model_parse(plain_context(), "pleat-model 2", NULL, &model, &last_error),
+    ASSERT_FAILS(pleat_model_parse(plain_context(), "pleat-model 3", NULL, &model, &last_error),
                  PLEAT_ERROR_UNSUPPORTED, "newer pleat");
     ASSERT_FAILS(pleat_model_open(plain_context(), "lenet", NULL, &model, &last_error),
                  PLEAT_ERROR_ARGUMENT, "lenet5, lenet5-tanh");

@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include "nn/op.h"
+#include "nn/ties.h"
 #include "onnx_support.h"
 
 #define EVERY_LAYER                                                                   \
@@ -28,6 +29,7 @@ static pleat_model *model_of(const char *layers)
         for (const parameter *p = n->params; p < n->params + n->param_count; p++)
             for (int64_t i = 0; i < p->size; i++)
                 model->weights[p->offset + i] = (float)(1 + rng_below(&r, 1 << 20)) / (1 << 21);
+    ties_copy_weights(&model->graph, NULL, model->weights);
     return model;
 }
 
@@ -65,6 +67,11 @@ static void every_kind_of_layer_comes_back_the_same(void **state)
     check_same_graph_and_weights(model_of("input 3x7x7\nmaxpool kernel=2 ceil=yes\nrelu"));
     check_same_graph_and_weights(
         model_of("input 2x1x1\ndense a outputs=2\nadd b from=a,input\nconcat from=a,a,b"));
+    check_same_graph_and_weights(model_of("input 2x1x1\ndense outputs=2\nsigmoid"));
+    check_same_graph_and_weights(
+        model_of("input 2x1x1\nconv a filters=2 kernel=1 constant_bias=yes\nbatchnorm b "
+                 "constant_weight=yes\n"
+                 "batchnorm bias_of=b\ndense outputs=2 weight_of=a bias_of=a"));
 }
 
 static void built_in_models_come_back_the_same(void **state)
@@ -129,11 +136,11 @@ static void newer_formats_and_16_bits_are_refused(void **state)
     char *bytes = read_file("model.onnx", &size);
     while (memcmp(bytes + at, entry, sizeof entry) != 0)
         assert_true(++at + sizeof entry <= size);
-    bytes[at + sizeof entry - 1] = '2';
+    bytes[at + sizeof entry - 1] = '3';
     write_file("newer.onnx", bytes, size);
     free(bytes);
     ASSERT_FAILS(import_file("newer.onnx", (image_shape){0}, &model), PLEAT_ERROR_UNSUPPORTED,
-                 "saved in format 2");
+                 "saved in format 3");
 }
 
 static void classes_and_preprocessing_travel_in_the_metadata(void **state)
@@ -153,7 +160,10 @@ static void classes_and_preprocessing_travel_in_the_metadata(void **state)
     pleat_model_destroy(back);
     pleat_model_destroy(model);
 
-    ASSERT_OK(import_sketch(17, "Nx2", "y = MatMul x w:2x3", &model));
+    pleat_context *context = test_context(1, true);
+    save_graph("plain.onnx", "Nx2", "y = MatMul x w:2x3");
+    ASSERT_OK(pleat_model_open(context, "plain.onnx", NULL, &model, &last_error));
+    pleat_context_destroy(context);
     ASSERT_CONTAINS(notices, "not standardised, and classes are numbered");
     assert_string_equal(model->info.class_names[2], "2");
     assert_int_equal(model->preprocessing.standardize, PLEAT_STANDARDIZE_NONE);
@@ -273,6 +283,36 @@ static void side_files_are_read_only_inside_the_folder(void **state)
     free(absolute);
 }
 
+/* Both files are links into one folder of blobs. */
+static void side_files_are_found_in_a_hugging_face_cache(void **state)
+{
+    const char *const folders[] = {"net", "hub", "hub/blobs", "hub/snapshot", "hub/snapshot/onnx"};
+    for (int i = 0; i < COUNT_OF(folders); i++)
+        mkdir(folders[i], 0777);
+    write_file("hub/blobs/b2", matrix_values, sizeof matrix_values);
+    write_file("hub/token", matrix_values, sizeof matrix_values);
+    assert_true(symlink("../../blobs/a1", "hub/snapshot/onnx/model.onnx") == 0 &&
+                symlink("../../blobs/b2", "hub/snapshot/onnx/model.data") == 0 &&
+                symlink("../../token", "hub/snapshot/onnx/stray") == 0 &&
+                symlink("hub/snapshot/onnx/model.onnx", "mine.onnx") == 0);
+    const char *const locations[] = {"../../blobs/b2", "stray", "model.data"};
+    pleat_model *model;
+    for (int i = 0; i < COUNT_OF(locations); i++) {
+        save_with_side_file(locations[i], "0", "16");
+        assert_int_equal(rename("net/model.onnx", "hub/blobs/a1"), 0);
+        if (i + 1 < COUNT_OF(locations))
+            ASSERT_FAILS(pleat_model_open(plain_context(), "hub/snapshot/onnx/model.onnx", NULL,
+                                          &model, &last_error),
+                         PLEAT_ERROR_DATA, "outside the model's folder");
+    }
+    check_product("hub/snapshot/onnx/model.onnx");
+    check_product("mine.onnx");
+    ASSERT_OK(pleat_model_open(plain_context(), "mine.onnx", NULL, &model, &last_error));
+    assert_int_equal(model->info.files, 2);
+    ASSERT_CONTAINS(model->info.file_paths[1], "hub/blobs/b2");
+    pleat_model_destroy(model);
+}
+
 static void truncated_files_are_refused_and_gzipped_ones_read(void **state)
 {
     writer w;
@@ -351,6 +391,7 @@ int main(void)
         cmocka_unit_test(a_model_past_two_gibibytes_is_refused),
         cmocka_unit_test(weights_may_have_any_real_type_raw_or_in_fields),
         cmocka_unit_test(side_files_are_read_only_inside_the_folder),
+        cmocka_unit_test(side_files_are_found_in_a_hugging_face_cache),
         cmocka_unit_test(truncated_files_are_refused_and_gzipped_ones_read),
         cmocka_unit_test(a_changed_byte_gives_a_model_or_a_message),
         cmocka_unit_test(deep_nesting_does_not_exhaust_the_stack),

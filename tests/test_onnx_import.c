@@ -1,4 +1,6 @@
 /* What ONNX graphs become, and which are refused. onnx_support.h explains the notation. */
+#include <stdio.h>
+
 #include "onnx_support.h"
 
 typedef struct {
@@ -100,11 +102,63 @@ static void layers_are_named_after_their_weights(void **state)
         {17, "Nx1x1x1", "/layer1/layer1.0/down/down.0/Conv = Conv x Conv_7:1x1x1x1 b:1",
          "conv layer1.0.down.0 filters=1 kernel=1;"},
         {17, "Nx1", "a = Gemm x é#1_w:1x1 b:1; y = Gemm a é#1_w b",
-         "dense ___1 outputs=1;dense ___1_2 outputs=1;"},
+         "dense ___1 outputs=1;dense ___1_2 outputs=1 weight_of=___1 bias_of=___1;"},
         {17, "Nx1", "t = Transpose input.weight:2x1; a = MatMul x t; y = Add a b:2",
          "dense input_1 outputs=2;"},
     };
     check_layers(cases, COUNT_OF(cases));
+}
+
+#define FIXED " constant_weight=yes constant_bias=yes;"
+
+static void constants_and_ties_are_told_from_weights(void **state)
+{
+    const graph_case cases[] = {
+        {17, "Nx2x2x2", "a = Sub x m:2x1x1; y = Div a 2.0",
+         "conv conv_1 filters=2 kernel=1 groups=2" FIXED},
+        {17, "Nx1x2x2", "a = Conv x w:2x1x1x1; b = Add a c:2x1x1; y = Add b d:2x1x1",
+         "conv a filters=2 kernel=1;batchnorm batchnorm_2 eps=0" FIXED},
+        {17, "Nx1x2x2", "a = Conv x w:2x1x1x1; y = Add a 1.0",
+         "conv a filters=2 kernel=1 bias=no;batchnorm batchnorm_2 eps=0" FIXED},
+        {17, "Nx1x2x2", "a = Conv x !blur:1x1x1x1; y = Conv a w:1x1x1x1 !b:1",
+         "conv a filters=1 kernel=1 bias=no constant_weight=yes;"
+         "conv y filters=1 kernel=1 constant_bias=yes;"},
+        /* Some exporters keep all weights in Constant nodes. */
+        {17, "Nx1x2x2", "y = Conv x !w:1x1x1x1 !b:1", "conv y filters=1 kernel=1;"},
+        {17, "Nx1x2x2", "a = Conv x w:1x1x1x1; i = Identity w; y = Conv a i",
+         "conv a filters=1 kernel=1 bias=no;conv y filters=1 kernel=1 bias=no weight_of=a;"},
+        {17, "Nx2", "a = MatMul x w:2x3; t = Transpose w; y = MatMul a t",
+         "dense a outputs=3 bias=no;dense y outputs=2 bias=no weight_of=a transposed=yes;"},
+        {17, "Nx2", "a = MatMul x v:2x2; b = Add a c:2; d = MatMul b w:2x2; y = Add d c",
+         "dense a outputs=2;dense d outputs=2 bias_of=a;"},
+        /* An exporter has merged two biases that are still as they started. */
+        {17, "Nx2", "a = Gemm x v:2x2 c:2:0,0; y = Gemm a w:2x2 c",
+         "dense a outputs=2;dense y outputs=2;"},
+        {17, "Nx2", "a = MatMul x w:2x2; n = Mul w -1.0; y = MatMul a n",
+         "dense a outputs=2 bias=no constant_weight=yes;"
+         "dense y outputs=2 bias=no constant_weight=yes;"},
+    };
+    check_layers(cases, COUNT_OF(cases));
+    ASSERT_CONTAINS(notices, "a and y use 'w' in different forms");
+}
+
+/* With ceil_mode or without, the operator's text gives ceil((size - reach + 1) / stride). */
+static void valid_pooling_takes_the_windows_that_fit(void **state)
+{
+    for (int i = 0; i < 96; i++) {
+        const int size = 6 + i % 4, kernel = 2 + i / 4 % 2, stride = 2 + i / 8 % 2,
+                  ceil = i / 16 % 2, kind = i / 32, dilation = kind == 2 ? 2 : 1;
+        char input[32], pool[160];
+        snprintf(input, sizeof input, "Nx1x%d", size);
+        snprintf(pool, sizeof pool,
+                 "y = %s x auto_pad=VALID kernel_shape=[%d] strides=[%d] dilations=[%d] "
+                 "ceil_mode=%d",
+                 kind ? "MaxPool" : "AveragePool", kernel, stride, dilation, ceil);
+        pleat_model *model;
+        ASSERT_OK(import_sketch(19, input, pool, &model));
+        assert_int_equal(model->info.output[2], ceil_div(size - (kernel - 1) * dilation, stride));
+        pleat_model_destroy(model);
+    }
 }
 
 static void arithmetic_with_constants_keeps_its_meaning(void **state)
@@ -114,9 +168,9 @@ static void arithmetic_with_constants_keeps_its_meaning(void **state)
         int layers;
         float expected[2]; /* for the image (1, 2) */
     } cases[] = {
-        {"Nx2", "y = Gemm x w:2x2 c:1x2 alpha=2.0 beta=0.5", 1, {14.5F, 21}},
-        {"Nx2", "y = Gemm x w:2x2 3.0 transB=1", 1, {8, 14}},
-        {"Nx2", "a = MatMul x w:2x2; b = Sub c:2 a; y = Div b d:2:2,-4", 1, {-3, 2}},
+        {"Nx2", "y = Gemm x w:2x2 c:1x2 alpha=2.0 beta=0.5", 2, {14.5F, 21}},
+        {"Nx2", "y = Gemm x w:2x2 3.0 transB=1", 2, {8, 14}},
+        {"Nx2", "a = MatMul x w:2x2; b = Sub c:2 a; y = Div b d:2:2,-4", 2, {-3, 2}},
         /* The product has another reader, so its weights must not change. */
         {"Nx2", "a = MatMul x w:2x2; i = Identity a; b = Mul i 2.0; y = Add a b", 3, {21, 30}},
         /* The padding is added after the mean is taken off. */
@@ -127,7 +181,7 @@ static void arithmetic_with_constants_keeps_its_meaning(void **state)
         {"Nx2x1x1",
          "a = BatchNormalization x g:2 b:2 m:2:0,0 v:2:4,4 epsilon=0.0; u = Unsqueeze k:2 [1,2]; "
          "c = Mul a u; y = Add c 1.0",
-         1,
+         2,
          {2.5F, 9}},
     };
     for (int i = 0; i < COUNT_OF(cases); i++) {
@@ -142,18 +196,17 @@ static void arithmetic_with_constants_keeps_its_meaning(void **state)
     }
 }
 
-static void open_sizes_and_a_final_softmax_get_notices(void **state)
+static void open_sizes_are_filled_and_a_final_softmax_is_left_off(void **state)
 {
     pleat_model *model;
     ASSERT_OK(
         import_sketch(17, "Nx1xHxW", "p = GlobalAveragePool x; y = Softmax p axis=1", &model));
     assert_string_equal(layers_of(model), "input 1x224x224;global_avgpool global_avgpool_1;");
-    ASSERT_CONTAINS(notices, "using 1x224x224");
+    assert_true(model->info.free_size);
     ASSERT_CONTAINS(notices, "ends in a softmax");
     pleat_model_destroy(model);
     ASSERT_OK(import_file("sketch.onnx", (image_shape){3, 20, 30}, &model));
     ASSERT_CONTAINS(layers_of(model), "input 1x20x30;");
-    assert_null(strstr(notices, "using"));
     pleat_model_destroy(model);
 }
 
@@ -216,8 +269,10 @@ int main(void)
         cmocka_unit_test(every_spelling_of_flatten_is_free),
         cmocka_unit_test(operators_become_layers),
         cmocka_unit_test(layers_are_named_after_their_weights),
+        cmocka_unit_test(constants_and_ties_are_told_from_weights),
+        cmocka_unit_test(valid_pooling_takes_the_windows_that_fit),
         cmocka_unit_test(arithmetic_with_constants_keeps_its_meaning),
-        cmocka_unit_test(open_sizes_and_a_final_softmax_get_notices),
+        cmocka_unit_test(open_sizes_are_filled_and_a_final_softmax_is_left_off),
         cmocka_unit_test(what_pleat_cannot_compute_is_named),
         cmocka_unit_test(graphs_that_make_no_sense_are_refused),
     };

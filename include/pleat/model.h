@@ -33,7 +33,9 @@ typedef struct pleat_model_options {
     int64_t standardize;       /* a pleat_standardize */
     int64_t input[3];          /* channels, height and width; a 0 leaves it to the model or data */
     int64_t usual_input[3];    /* the same, but only for a source that leaves its input open */
-    const char *weights;       /* a safetensors or ONNX file to start from; matched by name */
+    /* A safetensors or ONNX file to start from, matched by name. If it does not say how to prepare
+     * images, timm's config.json beside it does. */
+    const char *weights;
     /* Nonzero: trained weights get a new last layer if the data have other classes. */
     int64_t fine_tune;
     /* If this file exists, the model is read from it with the state of its run, so that
@@ -48,6 +50,9 @@ typedef struct pleat_model_options {
     /* A pleat_dtype, also only for choosing the split; by default the recipe's. It is the field of
      * this name in pleat_train_options that sets how gradients travel. */
     int64_t gradient_dtype;
+    /* Channels, height and width of the images that are to be run. An ONNX network that leaves its
+     * size open and gives a feature map takes them, so that no image is scaled. */
+    int64_t image_size[3];
 } pleat_model_options;
 
 PLEAT_API void pleat_model_options_init(pleat_model_options *options, size_t size);
@@ -71,6 +76,9 @@ typedef struct pleat_save_options {
     /* A pleat_dtype. A file in 16 bits is never a checkpoint. Its weights are rounded to nearest
      * even, and one that is too large for the type fails with PLEAT_ERROR_DATA. */
     int64_t dtype;
+    /* Nonzero, for ONNX only: the graph takes pixels of 0 to 255, and scales them as in training.
+     */
+    int64_t preprocess;
 } pleat_save_options;
 
 PLEAT_API void pleat_save_options_init(pleat_save_options *options, size_t size);
@@ -85,7 +93,20 @@ PLEAT_API pleat_status pleat_model_save(pleat_context *context, const pleat_mode
 PLEAT_API pleat_status pleat_model_export_onnx(pleat_context *context, const pleat_model *model,
                                                const char *path, const pleat_save_options *options,
                                                pleat_error *error);
+
+/* What another runtime must do to an image for the graph that these options export, in words, with
+ * a step on each line. Free the text with pleat_free. */
+PLEAT_API pleat_status pleat_model_describe_input(const pleat_model *model,
+                                                  const pleat_save_options *options, char **text,
+                                                  pleat_error *error);
+
 PLEAT_API void pleat_model_destroy(pleat_model *model);
+
+/* How logits become probabilities. A network's last sigmoid over classes is left off its logits. */
+typedef enum pleat_output_kind {
+    PLEAT_OUTPUT_SOFTMAX = 0, /* an image has one of the classes */
+    PLEAT_OUTPUT_SIGMOID = 1  /* after a last sigmoid, or for a single output: each stands alone */
+} pleat_output_kind;
 
 /* Owned by the model. Later releases may add fields at the end. */
 typedef struct pleat_model_info {
@@ -99,11 +120,24 @@ typedef struct pleat_model_info {
     int64_t step;         /* that its run has reached; 0 if it holds none */
     double loss;          /* the mean over that run's latest epoch */
     const char *parallel; /* the split, spelled as in the options */
+    int64_t output_kind;  /* a pleat_output_kind */
+    /* The classes that training and evaluation tell apart. They are class_names, except that a
+     * single output has two: first that of a low logit, and then its own. */
+    int64_t labels;
+    const char *const *label_names;
+    /* Every file that was read to open it, side files and timm's config.json included. */
+    int64_t files;
+    const char *const *file_paths;
+    int64_t free_size; /* nonzero if its source leaves a size of the input open */
 } pleat_model_info;
 
 PLEAT_API const pleat_model_info *pleat_model_get_info(const pleat_model *model);
 
-/* Gives each output a new name; there must be as many as info->classes. */
+/* Turns one image's logits into the probability of each of the info->classes. */
+PLEAT_API void pleat_model_probabilities(const pleat_model *model, const float *logits,
+                                         double *probabilities);
+
+/* Gives each output a new name; there must be as many as info->classes, or as info->labels. */
 PLEAT_API pleat_status pleat_model_name_classes(pleat_model *model, const char *const *names,
                                                 int64_t count, pleat_error *error);
 

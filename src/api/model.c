@@ -8,6 +8,8 @@
 #include "model/open.h"
 #include "model/save.h"
 #include "nn/builtin.h"
+#include "nn/input_steps.h"
+#include "nn/loss.h"
 
 void pleat_model_options_init(pleat_model_options *options, size_t size)
 {
@@ -27,7 +29,8 @@ static pleat_status take_options(const pleat_model_options *options, pleat_model
         return FAIL(error, PLEAT_ERROR_ARGUMENT, "gradients travel as fp32 or bf16");
     for (int i = 0; i < 3; i++)
         if ((uint64_t)taken->input[i] > MAX_DIMENSION ||
-            (uint64_t)taken->usual_input[i] > MAX_DIMENSION)
+            (uint64_t)taken->usual_input[i] > MAX_DIMENSION ||
+            (uint64_t)taken->image_size[i] > MAX_DIMENSION)
             return FAIL(error, PLEAT_ERROR_ARGUMENT,
                         "the input's sizes must be from 0 to 2^31 - 1");
     return PLEAT_OK;
@@ -87,6 +90,12 @@ pleat_status pleat_model_save(pleat_context *context, const pleat_model *model, 
     REQUIRE(path);
     pleat_save_options taken;
     TRY(take_save_options(options, path, &taken, error));
+    if (taken.preprocess)
+        return FAIL(
+            error, PLEAT_ERROR_ARGUMENT,
+            "%s: only an ONNX graph can hold the scaling of pixels; a saved model has it in "
+            "its metadata",
+            path);
     return model_save(context, model, path, (pleat_dtype)taken.dtype, error);
 }
 
@@ -102,7 +111,25 @@ pleat_status pleat_model_export_onnx(pleat_context *context, const pleat_model *
     if (taken.dtype > PLEAT_DTYPE_FP32)
         return FAIL(error, PLEAT_ERROR_UNSUPPORTED,
                     "%s: ONNX is written in fp32; for 16 bits, save a .safetensors file", path);
-    return model_export(context, model, path, error);
+    return model_export(context, model, path, taken.preprocess != 0, error);
+}
+
+pleat_status pleat_model_describe_input(const pleat_model *model, const pleat_save_options *options,
+                                        char **text, pleat_error *error)
+{
+    REQUIRE(text);
+    *text = NULL;
+    REQUIRE(model);
+    pleat_save_options taken;
+    TRY(take_save_options(options, "pleat_save_options", &taken, error));
+    text_buffer steps = {0};
+    describe_input_steps(model, taken.preprocess != 0, &steps);
+    if (steps.failed) {
+        free(steps.chars);
+        return FAIL_MEMORY(error, KIB, "the steps");
+    }
+    *text = steps.chars;
+    return PLEAT_OK;
 }
 
 void pleat_model_destroy(pleat_model *model)
@@ -113,6 +140,17 @@ void pleat_model_destroy(pleat_model *model)
 const pleat_model_info *pleat_model_get_info(const pleat_model *model)
 {
     return &model->info;
+}
+
+void pleat_model_probabilities(const pleat_model *model, const float *logits, double *probabilities)
+{
+    output_probabilities((pleat_output_kind)model->info.output_kind, logits, model->info.classes,
+                         probabilities);
+}
+
+static bool takes_names(const pleat_model *model, int64_t count)
+{
+    return count == model->info.classes || count == model->info.labels;
 }
 
 static pleat_status list_names(const char *const *names, int64_t count, name_list *list,
@@ -132,7 +170,7 @@ pleat_status pleat_model_name_classes(pleat_model *model, const char *const *nam
 {
     REQUIRE(model);
     REQUIRE(names);
-    if (count != model->classes.count)
+    if (!takes_names(model, count))
         return FAIL(error, PLEAT_ERROR_DATA, "there are %" PRId64 " names for %" PRId64 " classes",
                     count, model->classes.count);
     name_list list = {0};
@@ -149,7 +187,7 @@ pleat_status pleat_model_load_class_names(pleat_model *model, const char *path, 
     REQUIRE(path);
     name_list list = {0};
     pleat_status status = read_class_list(path, &list, error);
-    if (status == PLEAT_OK && list.count != model->classes.count)
+    if (status == PLEAT_OK && !takes_names(model, list.count))
         status = FAIL(error, PLEAT_ERROR_DATA,
                       "%s: there are %" PRId64 " names for %" PRId64 " classes; give one to a line",
                       path, list.count, model->classes.count);

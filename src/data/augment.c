@@ -22,7 +22,8 @@ static double uniform(rng *r, double low, double high)
 
 static image_view view_of(int64_t top, int64_t left, int64_t h, int64_t w, image_shape target)
 {
-    return (image_view){{{top, top + h}, target.h, 0}, {{left, left + w}, target.w, 0}};
+    return (image_view){.rows = {{top, top + h}, target.h, 0},
+                        .columns = {{left, left + w}, target.w, 0}};
 }
 
 image_view augment_view(const sample_source *source, int64_t index, int64_t epoch,

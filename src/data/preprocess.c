@@ -60,11 +60,14 @@ static pleat_status fit_to_sample(const cpu_team *cpu, const sample_source *sour
 pleat_status preprocessing_fit(const pleat_context *context, const pleat_dataset *data,
                                image_shape shape, preprocessing *p, pleat_error *error)
 {
-    const preprocessing scale_only = {.standardize = PLEAT_STANDARDIZE_NONE, .resize = p->resize};
+    const preprocessing scale_only = {
+        .standardize = PLEAT_STANDARDIZE_NONE, .resize = p->resize, .bicubic = p->bicubic};
     const sample_source source = {.data = data, .shape = shape, .preprocessing = &scale_only};
     TRY(samples_check(&source, error));
     if (dataset_is_streamed(data) || !same_shape(shape, data->shape)) {
-        const cpu_team cpu = context ? context->cpu : (cpu_team){kernels_select(NULL), 1, 1};
+        const cpu_team cpu =
+            context ? context->cpu
+                    : (cpu_team){.kernels = kernels_select(NULL), .threads = 1, .workers = 1};
         return fit_to_sample(&cpu, &source, p, error);
     }
     for (int64_t c = 0; c < shape.c; c++)
@@ -97,24 +100,17 @@ pleat_status check_images_fit(const pleat_context *context, const pleat_model *m
 pleat_status match_classes(const pleat_model *model, const pleat_dataset *data, int32_t **class_map,
                            pleat_error *error)
 {
-    if (!data->labels)
-        return FAIL(error, PLEAT_ERROR_DATA, "%s: there are no labels", data->name);
-    int32_t *map = memory_zeroed(data->classes.count, sizeof *map);
-    if (!map)
-        return FAIL_MEMORY(error, data->classes.count * 4, data->name);
-    for (int64_t i = 0; i < data->classes.count; i++) {
-        map[i] = (int32_t)names_find(&model->classes, data->classes.items[i], i);
-        if (map[i] < 0) {
-            free(map);
-            const char *alike = find_lookalike(&model->classes, data->classes.items[i]);
-            if (alike)
-                return FAIL(error, PLEAT_ERROR_DATA,
-                            "%s: class '%s' is not one of the model's, which has '%s'; spell it so",
-                            data->name, data->classes.items[i], alike);
-            return FAIL(error, PLEAT_ERROR_DATA, "%s: class '%s' is not one of the model's",
-                        data->name, data->classes.items[i]);
-        }
+    name_list known = model->classes;
+    /* A single output that names only its own class sets that against the data's other one. */
+    char *pair[2];
+    const int64_t own = has_one_output(model) && known.count == 2 &&
+                                is_unused_class(known.items[0]) && data->classes.count == 2
+                            ? names_find(&data->classes, known.items[1], 0)
+                            : -1;
+    if (own >= 0) {
+        pair[0] = data->classes.items[1 - own];
+        pair[1] = known.items[1];
+        known.items = pair;
     }
-    *class_map = map;
-    return PLEAT_OK;
+    return dataset_match_classes(data, &known, model->classes_are_named, class_map, error);
 }

@@ -37,9 +37,10 @@ static pleat_status render_grids(const kernel_table *kernels, const sample_sourc
                                  float *to, pleat_error *error)
 {
     const image_shape shape = source->shape;
-    const image_view view = source->augment & PLEAT_AUGMENT_CROP
-                                ? augment_view(source, index, epoch, grid.shape)
-                                : centre_view(grid.shape, shape, resize_of(source));
+    image_view view = source->augment & PLEAT_AUGMENT_CROP
+                          ? augment_view(source, index, epoch, grid.shape)
+                          : centre_view(grid.shape, shape, resize_of(source));
+    view.bicubic = source->preprocessing && source->preprocessing->bicubic;
     const int64_t channels = grids * grid.shape.c, plane = shape.h * shape.w;
     float *scaled = channels > shape.c ? malloc((size_t)float_bytes(channels * plane)) : to;
     if (!scaled)

@@ -18,8 +18,8 @@ image_view centre_view(image_shape image, image_shape target, int64_t shorter_si
         shorter_side > 0 ? image.h < image.w : target.h * image.w >= target.w * image.h;
     const int64_t side = shorter_side > 0 ? shorter_side : by_height ? target.h : target.w;
     return (image_view){
-        centre_axis(image.h, by_height ? side : side * image.h / image.w, target.h),
-        centre_axis(image.w, by_height ? side * image.w / image.h : side, target.w)};
+        .rows = centre_axis(image.h, by_height ? side : side * image.h / image.w, target.h),
+        .columns = centre_axis(image.w, by_height ? side * image.w / image.h : side, target.w)};
 }
 
 /* For each kept pixel of an axis, the source pixels that it blends and their weights. */
@@ -30,15 +30,29 @@ typedef struct {
     range reach; /* of all the taps */
 } axis_filter;
 
-static void set_taps(const axis_view *view, int64_t pixel, double step, range *taps, float *weights)
+/* At a distance of x pixels. The cubic is Keys's, with a = -0.5. */
+static double filter_weight(bool bicubic, double x)
 {
-    const double radius = fmax(step, 1), centre = ((double)pixel + 0.5) * step;
+    if (!bicubic)
+        return fmax(1 - x, 0);
+    return x < 1 ? (1.5 * x - 2.5) * x * x + 1 : x < 2 ? ((2.5 - 0.5 * x) * x - 4) * x + 2 : 0;
+}
+
+static double filter_radius(bool bicubic, double step)
+{
+    return fmax(step, 1) * (bicubic ? 2 : 1);
+}
+
+static void set_taps(const axis_view *view, bool bicubic, int64_t pixel, double step, range *taps,
+                     float *weights)
+{
+    const double radius = filter_radius(bicubic, step), centre = ((double)pixel + 0.5) * step;
     const int64_t first = max64((int64_t)(centre - radius + 0.5), 0);
     int64_t count = min64((int64_t)(centre + radius + 0.5), range_size(view->source)) - first;
     float sum = 0;
     for (int64_t i = 0; i < count; i++) {
         const double distance = fabs((double)(first + i) + 0.5 - centre);
-        weights[i] = distance < radius ? (float)(radius - distance) : 0;
+        weights[i] = (float)filter_weight(bicubic, distance / fmax(step, 1));
         sum += weights[i];
     }
     while (count > 1 && weights[count - 1] == 0)
@@ -49,16 +63,16 @@ static void set_taps(const axis_view *view, int64_t pixel, double step, range *t
 }
 
 /* Its arrays are NULL if memory ran out. */
-static axis_filter make_filter(const axis_view *view, int64_t kept)
+static axis_filter make_filter(const axis_view *view, bool bicubic, int64_t kept)
 {
     const double step = (double)range_size(view->source) / (double)view->scaled;
-    axis_filter f = {.most_taps = 2 * (int64_t)ceil(step) + 1,
+    axis_filter f = {.most_taps = 2 * (int64_t)ceil(filter_radius(bicubic, step)) + 1,
                      .reach = {view->source.end, view->source.first}};
     f.taps = calloc((size_t)kept, sizeof *f.taps);
     f.weights = calloc((size_t)(kept * f.most_taps), sizeof *f.weights);
     const int64_t end = f.taps && f.weights ? min64(kept, view->scaled - view->offset) : 0;
     for (int64_t i = max64(-view->offset, 0); i < end; i++) {
-        set_taps(view, view->offset + i, step, &f.taps[i], f.weights + i * f.most_taps);
+        set_taps(view, bicubic, view->offset + i, step, &f.taps[i], f.weights + i * f.most_taps);
         f.reach = (range){min64(f.reach.first, f.taps[i].first), max64(f.reach.end, f.taps[i].end)};
     }
     return f;
@@ -117,11 +131,20 @@ static void blend_colour(const axis_filter *f, const float *line, int64_t w, int
     }
 }
 
+/* A cubic rings at an edge, but integer pixels stay within their range. */
+static void clip_overshoot(float *values, int64_t count)
+{
+#pragma omp simd
+    for (int64_t i = 0; i < count; i++)
+        values[i] = values[i] < 0 ? 0 : values[i] > 1 ? 1 : values[i];
+}
+
 /* Rows are blended first: that pass vectorises fully, and leaves the other fewer rows to do. */
 pleat_status scale_image(const pixel_grid *from, const image_view *view, int64_t h, int64_t w,
                          float *to, pleat_error *error)
 {
-    const axis_filter rows = make_filter(&view->rows, h), columns = make_filter(&view->columns, w);
+    const axis_filter rows = make_filter(&view->rows, view->bicubic, h),
+                      columns = make_filter(&view->columns, view->bicubic, w);
     const int64_t c = from->shape.c, length = max64(range_size(columns.reach), 0) * c;
     float *line = malloc((size_t)float_bytes(length + 1));
     const bool ready = line && rows.taps && rows.weights && columns.taps && columns.weights;
@@ -135,6 +158,8 @@ pleat_status scale_image(const pixel_grid *from, const image_view *view, int64_t
         else
             blend_colour(&columns, line, w, h * w, to + y * w);
     }
+    if (ready && view->bicubic && from->value_bytes < (int)sizeof(float))
+        clip_overshoot(to, c * h * w);
     free(line);
     free(rows.taps);
     free(rows.weights);

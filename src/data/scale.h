@@ -1,5 +1,5 @@
-/* Bilinear scaling as Pillow does it: when an image shrinks the filter widens, so that every pixel
- * counts. Only the pixels that are kept are computed. */
+/* Bilinear and bicubic scaling as Pillow does them: when an image shrinks the filter widens, so
+ * that every pixel counts. Only the pixels that are kept are computed. */
 #pragma once
 
 #include "base/error.h"
@@ -14,6 +14,7 @@ typedef struct {
 
 typedef struct {
     axis_view rows, columns;
+    bool bicubic;
 } image_view;
 
 /* torchvision's Resize(shorter_side) and CenterCrop. With 0, the image just covers the target. */

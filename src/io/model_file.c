@@ -11,12 +11,14 @@ static json_t *metadata_of(const pleat_model *model, bool with_run)
 {
     text_buffer description = {0};
     description_format(&model->graph, &description);
-    json_t *metadata =
-        json_pack("{s:o, s:s, s:o, s:o}", KEY_FORMAT, json_sprintf("%d", FORMAT_VERSION), KEY_GRAPH,
-                  description.failed ? NULL : description.chars, KEY_CLASSES,
-                  json_from_owned_text(classes_to_json(model)), KEY_PREPROCESSING,
-                  json_from_owned_text(preprocessing_to_json(model)));
+    json_t *metadata = json_pack("{s:o, s:s, s:o, s:o}", KEY_FORMAT,
+                                 json_sprintf("%d", format_version(model, false)), KEY_GRAPH,
+                                 description.failed ? NULL : description.chars, KEY_CLASSES,
+                                 json_from_owned_text(classes_to_json(model)), KEY_PREPROCESSING,
+                                 json_from_owned_text(preprocessing_to_json(model, false)));
     free(description.chars);
+    metadata =
+        json_with(metadata, KEY_TRAINED_ON, json_from_owned_text(record_to_json(&model->record)));
     return with_run
                ? json_with(metadata, KEY_TRAINING, json_from_owned_text(training_to_json(model)))
                : metadata;
@@ -94,7 +96,9 @@ static pleat_status read_metadata(const safetensors *file, pleat_model **model, 
     TRY(classes_from_json(metadata_text(file, KEY_CLASSES), *model, error));
     TRY(preprocessing_from_json(metadata_text(file, KEY_PREPROCESSING), *model, error));
     const char *training = metadata_text(file, KEY_TRAINING);
-    return training[0] ? training_from_json(training, *model, error) : PLEAT_OK;
+    if (training[0])
+        TRY(training_from_json(training, *model, error));
+    return trained_on_from_json(metadata_text(file, KEY_TRAINED_ON), *model, error);
 }
 
 pleat_status model_file_describe(const safetensors *file, pleat_model **model, pleat_error *error)

@@ -108,7 +108,8 @@ moment_name name_of_moment(const pleat_model *model, int index, const node *n, i
         [PLEAT_SGD] = {"momentum_buffer", NULL}, [PLEAT_ADAMW] = {"exp_avg", "exp_avg_sq"}};
     const char *kind = kinds[model->recipe.optimizer][index];
     moment_name name = {""};
-    if (kind && model->run.step > 0 && !is_frozen(model->run.freeze, n, tensor))
+    if (kind && model->run.step > 0 && !is_tied(n, tensor) &&
+        !is_frozen(model->run.freeze, n, tensor))
         snprintf(name.chars, sizeof name.chars, MOMENT_PREFIX "%s.%s", kind,
                  parameter_name(n, tensor).chars);
     return name;

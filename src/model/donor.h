@@ -4,6 +4,7 @@
 
 #include "device/context.h"
 #include "io/safetensors.h"
+#include "io/timm_config.h"
 #include "nn/model.h"
 
 typedef struct {
@@ -11,6 +12,7 @@ typedef struct {
     safetensors file;   /* for ONNX only its list of tensors, whose `begin` is in model->weights */
     pleat_model *model; /* what the file says of itself; NULL for bare weights */
     tensor_name *names; /* for ONNX */
+    timm_config config; /* for weights that do not say how to prepare images */
 } donor;
 
 bool is_donor(const reader *in);

@@ -1,18 +1,13 @@
-/* A new model's weights, classes, preprocessing and recipe. */
+/* A new model's weights, classes and recipe. */
 #include <inttypes.h>
 #include <math.h>
 
 #include "base/memory.h"
-#include "data/preprocess.h"
+#include "data/classes.h"
 #include "dist/partition.h"
 #include "io/training_metadata.h"
 #include "model/opening.h"
-
-/* What the weights' file says of itself, or NULL. */
-static const pleat_model *described(const opening *o)
-{
-    return o->weights ? o->weights->model : NULL;
-}
+#include "nn/ties.h"
 
 static pleat_status fill_classes(const opening *o, pleat_error *error)
 {
@@ -20,64 +15,13 @@ static pleat_status fill_classes(const opening *o, pleat_error *error)
     const pleat_model *known = described(o);
     if (known && known->classes_are_named && !o->new_head)
         return model_set_classes(o->model, &known->classes, error);
-    /* Nameless outputs stand for the data's classes in order, as they do in torchvision. */
+    /* Nameless outputs stand for the data's classes in order, as they do in torchvision, but a
+     * class that is a number is the output of that number. */
     const bool from_data =
-        data && (!o->weights || data->classes.count == image_size(graph_output(&o->model->graph)));
+        data && (!o->weights || o->new_head ||
+                 (data->classes.count == labels_of(graph_output(&o->model->graph).c) &&
+                  !classes_are_numbers(&data->classes)));
     return model_set_classes(o->model, from_data ? &data->classes : &(name_list){0}, error);
-}
-
-static int64_t shorter_side(const pleat_model *model)
-{
-    return min64(model->info.input[1], model->info.input[2]);
-}
-
-static pleat_status fill_preprocessing(const opening *o, pleat_error *error)
-{
-    static const float imagenet_mean[] = {0.485F, 0.456F, 0.406F},
-                       imagenet_deviation[] = {0.229F, 0.224F, 0.225F};
-    const pleat_dataset *data = o->options->data;
-    const pleat_model *known = described(o);
-    const image_shape input = o->model->graph.nodes[0].shape;
-    const bool usual_imagenet = o->builtin && o->builtin->imagenet;
-    preprocessing *p = &o->model->preprocessing;
-    int64_t kind =
-        o->weights == &o->checkpoint ? PLEAT_STANDARDIZE_DEFAULT : o->options->standardize;
-    const int64_t asked = o->options->standardize == PLEAT_STANDARDIZE_IMAGENET
-                              ? PLEAT_STANDARDIZE_CHANNEL
-                              : o->options->standardize;
-    if (known && o->weights == &o->checkpoint && asked && asked != known->preprocessing.standardize)
-        return FAIL(error, PLEAT_ERROR_ARGUMENT,
-                    "a run cannot be resumed with another kind of standardisation");
-    /* Only files that name their classes are pleat's own, and know their preprocessing. */
-    if (usual_imagenet && known && !known->classes_are_named)
-        known = NULL;
-    if (known && known->info.input[0] != input.c)
-        known = NULL;
-    if (kind == PLEAT_STANDARDIZE_DEFAULT && !known)
-        kind =
-            usual_imagenet && input.c == 3 ? PLEAT_STANDARDIZE_IMAGENET : PLEAT_STANDARDIZE_CHANNEL;
-
-    if (known && kind != PLEAT_STANDARDIZE_IMAGENET)
-        p->resize = known->preprocessing.resize * shorter_side(o->model) / shorter_side(known);
-    else if (usual_imagenet || kind == PLEAT_STANDARDIZE_IMAGENET)
-        p->resize = shorter_side(o->model) * 256 / 224;
-    if (kind == PLEAT_STANDARDIZE_IMAGENET && input.c != 3)
-        return FAIL(error, PLEAT_ERROR_ARGUMENT,
-                    "ImageNet's statistics are for 3 channels, and this network takes %" PRId64,
-                    input.c);
-    if (kind == PLEAT_STANDARDIZE_IMAGENET || kind == PLEAT_STANDARDIZE_DEFAULT) {
-        const bool imagenet = kind == PLEAT_STANDARDIZE_IMAGENET;
-        p->standardize = imagenet ? PLEAT_STANDARDIZE_CHANNEL : known->preprocessing.standardize;
-        floats_copy(p->mean, imagenet ? imagenet_mean : known->preprocessing.mean, input.c);
-        floats_copy(p->deviation, imagenet ? imagenet_deviation : known->preprocessing.deviation,
-                    input.c);
-        return PLEAT_OK;
-    }
-    p->standardize = (pleat_standardize)kind;
-    if (!data || kind != PLEAT_STANDARDIZE_CHANNEL)
-        return PLEAT_OK;
-    TRY(check_images_fit(NULL, o->model, data, error));
-    return preprocessing_fit(o->context, data, input, p, error);
 }
 
 static void fill_recipe(const opening *o)
@@ -153,6 +97,37 @@ static pleat_status report_loaded(const opening *o, int head, pleat_error *error
     return PLEAT_OK;
 }
 
+/* Weights were trained behind their constants, such as a scaling of the input, and compute
+ * something else without them. */
+static pleat_status check_constants_have_places(const opening *o, pleat_error *error)
+{
+    const graph *theirs = &described(o)->graph;
+    const int end = o->new_head ? head_of(theirs) : theirs->count;
+    for (const node *n = theirs->nodes; n < theirs->nodes + end; n++) {
+        const stored_tensor *t = is_constant(n, WEIGHT) ? donor_find(o->weights, n, WEIGHT) : NULL;
+        if (t && !t->values)
+            return FAIL(error, PLEAT_ERROR_DATA,
+                        "%s: the network lacks '%s', a layer of constants that these weights rely "
+                        "on; give this file as the model instead",
+                        o->weights->in.path, n->name);
+    }
+    return PLEAT_OK;
+}
+
+static pleat_status check_ties_hold(const opening *o, int end, pleat_error *error)
+{
+    const graph *g = &o->model->graph;
+    for (const node *n = g->nodes; n < g->nodes + end; n++)
+        for (int role = 0; role < LEARNT_ROLES; role++)
+            if (is_tied(n, role) && !tie_holds(g, n, role, o->model->weights))
+                return FAIL(error, PLEAT_ERROR_DATA,
+                            "%s: '%s' and '%s' differ, but they are one tensor in this network",
+                            o->weights->in.path,
+                            parameter_name(&g->nodes[n->attributes.tied_to[role]], role).chars,
+                            parameter_name(n, role).chars);
+    return PLEAT_OK;
+}
+
 static pleat_status fill_weights(const opening *o, pleat_error *error)
 {
     pleat_model *model = o->model;
@@ -168,10 +143,26 @@ static pleat_status fill_weights(const opening *o, pleat_error *error)
                             &n->params[i], model->weights, error));
     if (o->weights == &o->checkpoint)
         TRY(take_run(o, error));
+    if (described(o)) {
+        TRY(check_constants_have_places(o, error));
+        TRY(record_copy(&model->record, &described(o)->record, error));
+    }
     TRY(report_loaded(o, first_new, error));
     model->info.trained = 1;
     model->info.trained_on = described(o) ? described(o)->info.trained_on : 0;
-    return donor_read_claimed(o->weights, error);
+    TRY(donor_read_claimed(o->weights, error));
+    return check_ties_hold(o, first_new, error);
+}
+
+static pleat_status note_files(const donor *d, pleat_model *model, pleat_error *error)
+{
+    if (d->in.path)
+        TRY(model_note_file(model, d->in.path, error));
+    if (d->config.input.c > 0)
+        TRY(model_note_file(model, d->config.path.chars, error));
+    for (int64_t i = 0; d->model && i < d->model->files.count; i++)
+        TRY(model_note_file(model, d->model->files.items[i], error));
+    return PLEAT_OK;
 }
 
 pleat_status fill_model(opening *o, pleat_error *error)
@@ -185,5 +176,9 @@ pleat_status fill_model(opening *o, pleat_error *error)
     TRY(fill_classes(o, error));
     fill_recipe(o);
     TRY(fill_weights(o, error));
+    ties_copy_weights(&o->model->graph, NULL, o->model->weights);
+    o->model->info.free_size = o->source.model && o->source.model->info.free_size;
+    TRY(note_files(&o->source, o->model, error));
+    TRY(note_files(&o->init, o->model, error));
     return fill_preprocessing(o, error);
 }

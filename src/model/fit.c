@@ -1,7 +1,7 @@
 /* Fitting a network's two ends to its weights and its data. */
-#include <string.h>
+#include <stdlib.h>
 
-#include "data/dataset.h"
+#include "data/classes.h"
 #include "model/opening.h"
 #include "nn/op.h"
 
@@ -18,29 +18,60 @@ int head_of(const graph *g)
     return g->count;
 }
 
-static bool has_the_classes(const donor *d, int64_t outputs, const name_list *wanted)
+static bool are_numbered_below(const name_list *classes, int64_t end)
 {
-    if (!d->model || !d->model->classes_are_named)
-        return outputs == wanted->count;
+    for (int64_t i = 0; i < classes->count; i++)
+        if (strtoll(classes->items[i], NULL, 10) >= end)
+            return false;
+    return true;
+}
+
+static pleat_status has_the_classes(const donor *d, int64_t outputs, const name_list *wanted,
+                                    bool *has, pleat_error *error)
+{
+    if (!d->model || !d->model->classes_are_named) {
+        *has = labels_of(outputs) == wanted->count &&
+               (!classes_are_numbers(wanted) || are_numbered_below(wanted, wanted->count));
+        return PLEAT_OK;
+    }
     const name_list *known = &d->model->classes;
     int64_t used = 0;
     for (int64_t i = 0; i < known->count; i++)
-        used += strncmp(known->items[i], UNUSED_CLASS, strlen(UNUSED_CLASS)) != 0;
-    for (int64_t i = 0; i < wanted->count && used == wanted->count; i++)
-        if (names_find(known, wanted->items[i], i) < 0)
-            return false;
-    return used == wanted->count;
+        used += !is_unused_class(known->items[i]);
+    int32_t *places;
+    TRY(find_classes(known, wanted, &places, error));
+    *has = used == wanted->count;
+    for (int64_t i = 0; i < wanted->count; i++)
+        *has = *has && places[i] >= 0;
+    free(places);
+    return PLEAT_OK;
 }
 
-/* The outputs that the head should have, or 0 to leave it. */
-static int64_t head_outputs(opening *o, const node *head)
+/* Sets *outputs to those that the head should have, or to 0 to leave it. */
+static pleat_status fit_head(opening *o, const node *head, int64_t *outputs, pleat_error *error)
 {
     const pleat_dataset *data = o->options->data;
     const stored_tensor *stored = donor_find(o->weights, head, 0);
-    const int64_t outputs = stored && stored->rank > 1 ? stored->shape[0] : 0;
-    o->new_head = o->options->fine_tune && data && data->labels &&
-                  (outputs == 0 || !has_the_classes(o->weights, outputs, &data->classes));
-    return o->new_head ? data->classes.count : outputs;
+    *outputs = stored && stored->rank > 1 ? stored->shape[0] : 0;
+    if (!o->options->fine_tune || !data || !data->labels)
+        return PLEAT_OK;
+    bool keeps = false;
+    if (*outputs > 0)
+        TRY(has_the_classes(o->weights, *outputs, &data->classes, &keeps, error));
+    o->new_head = !keeps;
+    /* A network with a single output keeps to that for two classes. */
+    if (o->new_head)
+        *outputs =
+            labels_of(head->shape.c) == data->classes.count ? head->shape.c : data->classes.count;
+    return PLEAT_OK;
+}
+
+/* A new head learns, and by itself. */
+static void set_free(attributes *a)
+{
+    for (int role = 0; role < LEARNT_ROLES; role++)
+        a->constant[role] = a->tied_to[role] = 0;
+    a->transposed = 0;
 }
 
 pleat_status fit_graph(opening *o, pleat_error *error)
@@ -56,8 +87,11 @@ pleat_status fit_graph(opening *o, pleat_error *error)
                           asked[2] ? asked[2] : input.w};
 
     const int head = head_of(&o->graph);
-    const int64_t outputs =
-        o->weights && head < o->graph.count ? head_outputs(o, &o->graph.nodes[head]) : 0;
+    int64_t outputs = 0;
+    if (o->weights && head < o->graph.count)
+        TRY(fit_head(o, &o->graph.nodes[head], &outputs, error));
+    if (o->new_head)
+        set_free(&o->graph.nodes[head].attributes);
     graph fitted;
     const pleat_status status =
         graph_refit(&o->graph, input, outputs > 0 ? head : 0, outputs, &fitted, error);

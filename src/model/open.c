@@ -21,8 +21,10 @@ static data_outline outline_of(const opening *o)
     const pleat_dataset *data = o->options->data;
     const int64_t *asked = o->options->input, *usual = o->options->usual_input;
     data_outline outline = o->builtin ? o->builtin->usual : (data_outline){0};
+    const bool keeps_size = o->builtin && o->builtin->imagenet;
+    if (keeps_size)
+        outline.input = overlaid(outline.input, o->init.config.input);
     if (data) {
-        const bool keeps_size = o->builtin && o->builtin->imagenet;
         outline.input =
             overlaid(outline.input, keeps_size ? (image_shape){data->shape.c, 0, 0} : data->shape);
         outline.classes = data->labels ? data->classes.count : outline.classes;
@@ -88,6 +90,29 @@ static pleat_status unknown_model(const char *source, pleat_error *error)
     return PLEAT_ERROR_ARGUMENT;
 }
 
+/* Sizes that the file leaves open, and that nothing else has settled, are those of the images if
+ * the network gives a feature map, and otherwise timm's. Its constants may depend on them, so the
+ * file is read again. */
+static pleat_status settle_free_size(opening *o, pleat_error *error)
+{
+    donor *d = &o->source;
+    const char *path = d->in.path;
+    const int64_t *images = o->options->image_size;
+    const image_shape output = graph_output(&d->model->graph), given = outline_of(o).input;
+    const image_shape wanted = overlaid(
+        output.h * output.w > 1 ? (image_shape){images[0], images[1], images[2]} : d->config.input,
+        given);
+    if (wanted.w == 0)
+        context_notice(o->context, "%s leaves the size of its input open; using %s", path,
+                       format_shape(d->model->graph.nodes[0].shape).chars);
+    if (same_shape(wanted, given))
+        return PLEAT_OK;
+    donor_close(d);
+    TRY(reader_open(path, &d->in, error));
+    TRY(donor_start(NULL, d, wanted, error));
+    return read_timm_config(o, d, error);
+}
+
 static pleat_status read_source(opening *o, const char *source, pleat_error *error)
 {
     if (o->builtin)
@@ -104,6 +129,9 @@ static pleat_status read_source(opening *o, const char *source, pleat_error *err
                     "as in 'resnet18 --init %s'",
                     source, source);
     o->weights = o->weights ? o->weights : &o->source;
+    TRY(read_timm_config(o, &o->source, error));
+    if (o->source.model->info.free_size)
+        TRY(settle_free_size(o, error));
     const graph *g = &o->source.model->graph;
     return graph_refit(g, g->nodes[0].shape, 0, 0, &o->graph, error);
 }
@@ -113,7 +141,7 @@ static pleat_status open_donor(opening *o, donor *d, const char *path, pleat_err
     TRY(reader_open(path, &d->in, error));
     TRY(donor_start(o->context, d, outline_of(o).input, error));
     o->weights = d;
-    return PLEAT_OK;
+    return read_timm_config(o, d, error);
 }
 
 static pleat_status switch_to_checkpoint(opening *o, const char *path, pleat_error *error)

@@ -25,5 +25,15 @@ int head_of(const graph *g);
 pleat_status choose_split(const opening *o, rank_split *split, pleat_error *error);
 int64_t intended_batch(const opening *o);
 
+/* preparation.c: how the new model prepares its images. */
+pleat_status read_timm_config(const opening *o, donor *d, pleat_error *error);
+pleat_status fill_preprocessing(const opening *o, pleat_error *error);
+
+/* What the weights' file says of itself, or NULL. */
+static inline const pleat_model *described(const opening *o)
+{
+    return o->weights ? o->weights->model : NULL;
+}
+
 /* fill.c: makes the model from the graph. */
 pleat_status fill_model(opening *o, pleat_error *error);

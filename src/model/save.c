@@ -26,7 +26,7 @@ pleat_status model_save(const pleat_context *context, const pleat_model *model, 
 }
 
 pleat_status model_export(const pleat_context *context, const pleat_model *model, const char *path,
-                          pleat_error *error)
+                          bool with_scaling, pleat_error *error)
 {
     if (split_parts(model->split) > 1)
         return FAIL(error, PLEAT_ERROR_UNSUPPORTED,
@@ -34,6 +34,7 @@ pleat_status model_export(const pleat_context *context, const pleat_model *model
                     "export that file",
                     path, model->info.parallel);
     TRY(comm_agree(&context->world, model_refresh(model, error), error));
-    return comm_agree(&context->world,
-                      context->world.rank == 0 ? onnx_save(model, path, error) : PLEAT_OK, error);
+    return comm_agree(
+        &context->world,
+        context->world.rank == 0 ? onnx_save(model, path, with_scaling, error) : PLEAT_OK, error);
 }

@@ -7,4 +7,4 @@
 pleat_status model_save(const pleat_context *context, const pleat_model *model, const char *path,
                         pleat_dtype dtype, pleat_error *error);
 pleat_status model_export(const pleat_context *context, const pleat_model *model, const char *path,
-                          pleat_error *error);
+                          bool with_scaling, pleat_error *error);

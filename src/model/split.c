@@ -2,6 +2,7 @@
 #include <string.h>
 
 #include "model/opening.h"
+#include "nn/ties.h"
 #include "plan/planner.h"
 
 #define CALIBRATION_SECONDS 0.15
@@ -58,18 +59,33 @@ static pleat_status plan_split(const opening *o, const pleat_hardware *hardware,
     return status;
 }
 
+/* Other splits could give the copies of a tied tensor to different ranks. */
+static pleat_status take_split(const opening *o, const char *text, rank_split *split,
+                               pleat_error *error)
+{
+    const int ranks = o->context->world.size;
+    const node *tied = first_tied_node(&o->graph);
+    TRY(split_parse(text, ranks, split, error));
+    if (tied && split_parts(*split) > 1)
+        return FAIL(error, PLEAT_ERROR_UNSUPPORTED,
+                    "layer '%s' shares a tensor with another, which only a data split can do; use "
+                    "data=%d",
+                    tied->name, ranks);
+    return PLEAT_OK;
+}
+
 /* Only "auto" measures, since a split that varied from run to run would change the rounding. */
 pleat_status choose_split(const opening *o, rank_split *split, pleat_error *error)
 {
     const char *text = o->options->parallel;
     const comm *world = &o->context->world;
     const bool automatic = text && strcmp(text, "auto") == 0;
-    /* A GPU takes only the data split. */
-    const bool plans = world->size > 1 && !o->context->gpu &&
+    /* A GPU takes only the data split, and so do tied tensors. */
+    const bool plans = world->size > 1 && !o->context->gpu && !first_tied_node(&o->graph) &&
                        (automatic || (!text && intended_batch(o) < world->size));
     *split = (rank_split){world->size, 1, 1};
     if (!comm_any(world, plans))
-        return text && !automatic ? split_parse(text, world->size, split, error) : PLEAT_OK;
+        return text && !automatic ? take_split(o, text, split, error) : PLEAT_OK;
     if (comm_any(world, !plans))
         return FAIL(error, PLEAT_ERROR_ARGUMENT,
                     "the ranks were given different batches or splits");

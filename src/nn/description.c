@@ -11,18 +11,31 @@ typedef struct {
     const char *key;
     size_t offset;
     int count;
-    enum { POSITIVE, COUNT, YES_NO, REAL } kind;
+    enum { POSITIVE, COUNT, YES_NO, REAL, LAYER } kind;
+    int version; /* the first that has it */
 } setting;
 
 #define AT(member) offsetof(attributes, member)
 static const setting settings[] = {
-    {"filters", AT(outputs), 1, POSITIVE},   {"outputs", AT(outputs), 1, POSITIVE},
-    {"kernel", AT(kernel), 2, POSITIVE},     {"size", AT(size), 2, POSITIVE},
-    {"stride", AT(stride), 2, POSITIVE},     {"pad", AT(pad), 4, COUNT},
-    {"dilation", AT(dilation), 2, POSITIVE}, {"groups", AT(groups), 1, POSITIVE},
-    {"bias", AT(bias), 1, YES_NO},           {"ceil", AT(ceil), 1, YES_NO},
-    {"count_pad", AT(count_pad), 1, YES_NO}, {"eps", AT(epsilon), 1, REAL},
-    {"momentum", AT(momentum), 1, REAL},     {"rate", AT(rate), 1, REAL},
+    {"filters", AT(outputs), 1, POSITIVE, 1},
+    {"outputs", AT(outputs), 1, POSITIVE, 1},
+    {"kernel", AT(kernel), 2, POSITIVE, 1},
+    {"size", AT(size), 2, POSITIVE, 1},
+    {"stride", AT(stride), 2, POSITIVE, 1},
+    {"pad", AT(pad), 4, COUNT, 1},
+    {"dilation", AT(dilation), 2, POSITIVE, 1},
+    {"groups", AT(groups), 1, POSITIVE, 1},
+    {"bias", AT(bias), 1, YES_NO, 1},
+    {"ceil", AT(ceil), 1, YES_NO, 1},
+    {"count_pad", AT(count_pad), 1, YES_NO, 1},
+    {"eps", AT(epsilon), 1, REAL, 1},
+    {"momentum", AT(momentum), 1, REAL, 1},
+    {"rate", AT(rate), 1, REAL, 1},
+    {"weight_of", AT(tied_to[WEIGHT]), 1, LAYER, 2},
+    {"transposed", AT(transposed), 1, YES_NO, 2},
+    {"bias_of", AT(tied_to[BIAS]), 1, LAYER, 2},
+    {"constant_weight", AT(constant[WEIGHT]), 1, YES_NO, 2},
+    {"constant_bias", AT(constant[BIAS]), 1, YES_NO, 2},
 };
 
 typedef enum { NOT_TAKEN, OPTIONAL, REQUIRED } need;
@@ -106,23 +119,38 @@ static pleat_status copy_name(slice word, char name[MAX_NAME], pleat_error *erro
     return PLEAT_OK;
 }
 
+static pleat_status find_layer(const graph *g, slice word, int *number, pleat_error *error)
+{
+    char name[MAX_NAME];
+    TRY(copy_name(slice_trim(word), name, error));
+    *number = graph_find(g, name);
+    return *number >= 0 ? PLEAT_OK
+                        : FAIL(error, PLEAT_ERROR_ARGUMENT, "no earlier layer is named '%s'", name);
+}
+
 static pleat_status parse_inputs(const graph *g, slice names, node *n, pleat_error *error)
 {
     for (n->input_count = 0; names.start; n->input_count++) {
-        char name[MAX_NAME];
-        TRY(copy_name(slice_trim(slice_cut(&names, ",")), name, error));
         if (n->input_count == MAX_INPUTS)
             return FAIL(error, PLEAT_ERROR_ARGUMENT, "a layer takes at most %d inputs", MAX_INPUTS);
-        n->inputs[n->input_count] = graph_find(g, name);
-        if (n->inputs[n->input_count] < 0)
-            return FAIL(error, PLEAT_ERROR_ARGUMENT, "no earlier layer is named '%s'", name);
+        TRY(find_layer(g, slice_cut(&names, ","), &n->inputs[n->input_count], error));
     }
     return PLEAT_OK;
 }
 
+static pleat_status parse_tie(const graph *g, const setting *s, slice name, attributes *a,
+                              pleat_error *error)
+{
+    int number;
+    TRY(find_layer(g, name, &number, error));
+    *(int64_t *)((char *)a + s->offset) = number;
+    return number > 0 ? PLEAT_OK
+                      : FAIL(error, PLEAT_ERROR_ARGUMENT, "the input has no tensors to share");
+}
+
 static pleat_status unknown_setting(const op *kind, slice key, pleat_error *error)
 {
-    char keys[128] = "";
+    char keys[256] = "";
     for (const setting *s = settings; s < settings + COUNT_OF(settings); s++)
         if (need_of(kind, s) != NOT_TAKEN)
             snprintf(keys + strlen(keys), sizeof keys - strlen(keys), "%s, ", s->key);
@@ -164,9 +192,12 @@ static pleat_status parse_layer(const op *kind, slice rest, const data_outline *
         if (seen[index])
             return FAIL(error, PLEAT_ERROR_ARGUMENT, "%.*s is given twice", SLICE_ARGS(key));
         seen[index] = true;
-        TRY(index == COUNT_OF(settings)
-                ? parse_inputs(g, value, &n, error)
-                : parse_value(&settings[index], slice_trim(value), data, &n.attributes, error));
+        if (index == COUNT_OF(settings))
+            TRY(parse_inputs(g, value, &n, error));
+        else if (settings[index].kind == LAYER)
+            TRY(parse_tie(g, &settings[index], value, &n.attributes, error));
+        else
+            TRY(parse_value(&settings[index], slice_trim(value), data, &n.attributes, error));
     }
     for (int64_t i = 0; i < COUNT_OF(settings); i++)
         if (!seen[i] && need_of(kind, &settings[i]) == REQUIRED)
@@ -178,8 +209,7 @@ static pleat_status parse_version(slice word, slice rest, pleat_error *error)
 {
     int64_t version;
     if (!slice_equals(word, "pleat-model") || !slice_to_sizes(rest, &version, 1) || version == 0)
-        return FAIL(error, PLEAT_ERROR_ARGUMENT, "a model description starts with 'pleat-model %d'",
-                    DESCRIPTION_VERSION);
+        return FAIL(error, PLEAT_ERROR_ARGUMENT, "a model description starts with 'pleat-model 1'");
     if (version > DESCRIPTION_VERSION)
         return FAIL(error, PLEAT_ERROR_UNSUPPORTED,
                     "this is a description of version %" PRId64 "; it needs a newer pleat",
@@ -249,17 +279,36 @@ pleat_status description_add_layer(slice line, graph *g, pleat_error *error)
                           : unknown_op(word, error);
 }
 
-static void format_setting(const node *n, const setting *s, text_buffer *text)
+static bool is_set(const node *n, const setting *s)
+{
+    return memcmp((const char *)&n->attributes + s->offset,
+                  (const char *)&n->op->defaults + s->offset,
+                  (size_t)s->count * sizeof(int64_t)) != 0 &&
+           need_of(n->op, s) != NOT_TAKEN;
+}
+
+int description_version(const graph *g)
+{
+    int version = 1;
+    for (const node *n = g->nodes + 1; n < g->nodes + g->count; n++)
+        for (const setting *s = settings; s < settings + COUNT_OF(settings); s++)
+            if (s->version > version && is_set(n, s))
+                version = s->version;
+    return version;
+}
+
+static void format_setting(const graph *g, const node *n, const setting *s, text_buffer *text)
 {
     const void *field = (const char *)&n->attributes + s->offset;
     const int64_t *values = field;
     const size_t size = (size_t)s->count * sizeof *values;
-    if (need_of(n->op, s) == NOT_TAKEN ||
-        memcmp(values, (const char *)&n->op->defaults + s->offset, size) == 0)
+    if (!is_set(n, s))
         return;
     const bool alike = memcmp(values, values + 1, size - sizeof *values) == 0;
     if (s->kind == YES_NO)
         text_append(text, " %s=%s", s->key, values[0] ? "yes" : "no");
+    else if (s->kind == LAYER)
+        text_append(text, " %s=%s", s->key, g->nodes[values[0]].name);
     else if (s->kind == REAL)
         text_append(text, " %s=%s", s->key, format_real(*(const double *)field).chars);
     else
@@ -268,13 +317,13 @@ static void format_setting(const node *n, const setting *s, text_buffer *text)
 
 void description_format(const graph *g, text_buffer *text)
 {
-    text_append(text, "pleat-model %d\ninput %s\n", DESCRIPTION_VERSION,
+    text_append(text, "pleat-model %d\ninput %s\n", description_version(g),
                 format_shape(g->nodes[0].shape).chars);
     for (int i = 1; i < g->count; i++) {
         const node *n = &g->nodes[i];
         text_append(text, "%s %s", n->op->name, n->name);
         for (int64_t j = 0; j < COUNT_OF(settings); j++)
-            format_setting(n, &settings[j], text);
+            format_setting(g, n, &settings[j], text);
         for (int j = 0; j < n->input_count && (n->input_count > 1 || n->inputs[0] != i - 1); j++)
             text_append(text, "%s%s", j ? "," : " from=", g->nodes[n->inputs[j]].name);
         text_append(text, "\n");

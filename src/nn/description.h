@@ -5,7 +5,7 @@
 #include "base/text.h"
 #include "nn/graph.h"
 
-#define DESCRIPTION_VERSION 1
+#define DESCRIPTION_VERSION 2
 
 /* What a description may leave to the data; zeros where there are no data. */
 typedef struct {
@@ -18,5 +18,8 @@ pleat_status description_parse(slice text, const data_outline *data, graph *g, p
 
 /* Appends the layer of one line to a graph that has been started. */
 pleat_status description_add_layer(slice line, graph *g, pleat_error *error);
+
+/* The oldest version that can describe the graph, which is the one that is written. */
+int description_version(const graph *g);
 
 void description_format(const graph *g, text_buffer *text);

@@ -26,8 +26,10 @@ static bool matches(slice pattern, tensor_name name)
 
 bool is_frozen(const char *patterns, const node *n, int index)
 {
-    if (n->params[index].is_statistic || !patterns)
-        return n->params[index].is_statistic;
+    if (n->params[index].is_statistic || is_constant(n, index))
+        return true;
+    if (!patterns)
+        return false;
     /* "!fc" alone freezes all the rest. */
     bool frozen = slice_trim(slice_of(patterns)).start[0] == '!';
     for (slice rest = slice_of(patterns); rest.start;) {
@@ -38,18 +40,34 @@ bool is_frozen(const char *patterns, const node *n, int index)
     return frozen;
 }
 
+static pleat_status check_ties(const char *patterns, const graph *g, pleat_error *error)
+{
+    for (const node *n = g->nodes; n < g->nodes + g->count; n++) {
+        for (int role = 0; role < LEARNT_ROLES; role++) {
+            const node *owner = &g->nodes[n->attributes.tied_to[role]];
+            if (is_tied(n, role) &&
+                is_frozen(patterns, n, role) != is_frozen(patterns, owner, role))
+                return FAIL(error, PLEAT_ERROR_ARGUMENT,
+                            "%s and %s are one tensor; freeze both, or neither",
+                            parameter_name(owner, role).chars, parameter_name(n, role).chars);
+        }
+    }
+    return PLEAT_OK;
+}
+
 pleat_status check_freeze(const char *patterns, const graph *g, pleat_error *error)
 {
     const node *first = NULL, *last = NULL;
-    bool learns = false;
+    bool can_learn = false, learns = false;
     for (const node *n = g->nodes; n < g->nodes + g->count; n++) {
         for (int i = 0; i < n->param_count; i++) {
+            can_learn = can_learn || !is_frozen(NULL, n, i);
             learns = learns || !is_frozen(patterns, n, i);
             first = first ? first : n;
             last = n;
         }
     }
-    if (!first)
+    if (!first || !can_learn)
         return FAIL(error, PLEAT_ERROR_ARGUMENT, "this network has no weights to train");
     for (slice rest = patterns ? slice_of(patterns) : (slice){0}; rest.start;) {
         const slice pattern = slice_trim(slice_cut(&rest, ","));
@@ -63,7 +81,7 @@ pleat_status check_freeze(const char *patterns, const graph *g, pleat_error *err
                         SLICE_ARGS(pattern), parameter_name(first, 0).chars,
                         parameter_name(last, 0).chars);
     }
-    return learns ? PLEAT_OK
+    return learns ? check_ties(patterns, g, error)
                   : FAIL(error, PLEAT_ERROR_ARGUMENT,
                          "the freeze pattern leaves nothing to train; add ',!%s' to train the "
                          "last layer",

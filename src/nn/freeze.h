@@ -3,8 +3,9 @@
 
 #include "nn/graph.h"
 
-/* `patterns` may be NULL. Statistics are never learnt, and count as frozen. */
+/* `patterns` may be NULL. Statistics and constants are never learnt, and count as frozen. */
 bool is_frozen(const char *patterns, const node *n, int index);
 
-/* Refuses a pattern that matches nothing, and patterns that leave nothing to learn. */
+/* Refuses a pattern that matches nothing, and patterns that part a tie or leave nothing to learn.
+ */
 pleat_status check_freeze(const char *patterns, const graph *g, pleat_error *error);

@@ -53,8 +53,36 @@ static pleat_status place_parameters(graph *g, node *n, pleat_error *error)
                         format_sizes(p->shape, p->rank).chars);
         p->offset = g->arena_floats;
         g->arena_floats += round_up(p->size, LINE);
-        g->parameters += p->is_statistic ? 0 : p->size;
+        const int index = (int)(p - n->params);
+        if (!p->is_statistic && !is_constant(n, index) && !is_tied(n, index))
+            g->parameters += p->size;
     }
+    return PLEAT_OK;
+}
+
+/* Points a tie at the first node that has the tensor, and checks that the tensor fits. */
+static pleat_status resolve_tie(const graph *g, node *n, int role, pleat_error *error)
+{
+    attributes *a = &n->attributes;
+    const node *owner = &g->nodes[a->tied_to[role]];
+    if (role >= n->param_count || role >= owner->param_count)
+        return FAIL(error, PLEAT_ERROR_ARGUMENT, "'%s' and '%s' do not both have a %s to share",
+                    owner->name, n->name, role == WEIGHT ? "weight" : "bias");
+    if (is_tied(owner, role)) {
+        a->transposed ^= role == WEIGHT && owner->attributes.transposed;
+        a->tied_to[role] = owner->attributes.tied_to[role];
+        owner = &g->nodes[a->tied_to[role]];
+    }
+    const parameter *own = &n->params[role], *shared = &owner->params[role];
+    const bool transposed = role == WEIGHT && a->transposed;
+    int64_t size;
+    if (!checked_product(own->shape, own->rank, &size) || size != shared->size ||
+        (transposed && (own->rank != 2 || shared->rank != 2 || own->shape[0] != shared->shape[1])))
+        return FAIL(error, PLEAT_ERROR_ARGUMENT, "%s is %s, so it cannot be %s%s, which is %s",
+                    parameter_name(n, role).chars, format_sizes(own->shape, own->rank).chars,
+                    transposed ? "the transpose of " : "", parameter_name(owner, role).chars,
+                    format_sizes(shared->shape, shared->rank).chars);
+    a->constant[role] = owner->attributes.constant[role];
     return PLEAT_OK;
 }
 
@@ -75,10 +103,16 @@ pleat_status graph_add(graph *g, const node *added, pleat_error *error)
     n.shape = inputs[0];
     n.flat = g->nodes[n.inputs[0]].flat;
     n.number = g->count;
+    n.is_left_off = false;
     if (n.op->infer)
         TRY(n.op->infer(&n, inputs, error));
     TRY(check_shape(n.shape, error));
     n.flat = n.flat && n.shape.h * n.shape.w == 1;
+    if (n.attributes.transposed && !is_tied(&n, WEIGHT))
+        return FAIL(error, PLEAT_ERROR_ARGUMENT, "transposed goes with weight_of");
+    for (int role = 0; role < LEARNT_ROLES; role++)
+        if (is_tied(&n, role))
+            TRY(resolve_tie(g, &n, role, error));
     TRY(place_parameters(g, &n, error));
     return append(g, &n, error);
 }
@@ -114,6 +148,16 @@ pleat_status graph_finish(const graph *g, pleat_error *error)
             return FAIL(error, PLEAT_ERROR_ARGUMENT, "nothing uses the result of '%s'",
                         g->nodes[i].name);
     return PLEAT_OK;
+}
+
+int graph_last_sigmoid(const graph *g, int output)
+{
+    const node *n = &g->nodes[output];
+    if (n->shape.h * n->shape.w > 1)
+        return 0;
+    while (n->op == &op_flatten || n->op == &op_dropout || n->op == &op_maxpool)
+        n = &g->nodes[n->inputs[0]];
+    return n->op == &op_sigmoid ? n->number : 0;
 }
 
 int graph_find(const graph *g, const char *name)

@@ -9,6 +9,9 @@
 
 #define MAX_NODE_PARAMS 4
 
+/* The first parameters of any node that has some. Only they can be learnt. */
+enum { WEIGHT, BIAS, LEARNT_ROLES };
+
 /* The settings of a node. Each op uses some; pairs are height then width. */
 typedef struct {
     int64_t outputs; /* filters, or a dense layer's units */
@@ -16,6 +19,9 @@ typedef struct {
     int64_t pad[4]; /* top, left, bottom, right */
     int64_t groups, bias, ceil, count_pad;
     double epsilon, momentum, rate;
+    int64_t constant[LEARNT_ROLES]; /* nonzero: no run trains it */
+    int64_t tied_to[LEARNT_ROLES];  /* the earlier node whose tensor it is too, or 0; see ties.h */
+    int64_t transposed; /* a dense layer's weight is the transpose of the one it shares */
 } attributes;
 
 typedef struct {
@@ -47,7 +53,8 @@ typedef struct {
     attributes attributes;
     int input_count, inputs[MAX_INPUTS];
     image_shape shape;
-    bool flat; /* a batch of it is NxC, not NxCx1x1 */
+    bool flat;        /* a batch of it is NxC, not NxCx1x1 */
+    bool is_left_off; /* the sigmoid that a model's logits come before */
     int param_count;
     parameter params[MAX_NODE_PARAMS];
     node_share share;
@@ -57,7 +64,7 @@ typedef struct {
     node *nodes;
     int count, capacity;
     int64_t arena_floats; /* parameters, each padded to a cache line */
-    int64_t parameters;   /* without the statistics */
+    int64_t parameters;   /* that can be learnt, counting a tied tensor once */
 } graph;
 
 pleat_status graph_start(graph *g, image_shape input, pleat_error *error);
@@ -73,6 +80,9 @@ pleat_status graph_refit(const graph *g, image_shape input, int head, int64_t ou
 /* Checks that every node leads to the output. */
 pleat_status graph_finish(const graph *g, pleat_error *error);
 
+/* The sigmoid whose results the graph gives as classes, perhaps picked or reshaped; else 0. */
+int graph_last_sigmoid(const graph *g, int output);
+
 /* The index of the node with this name, or -1. */
 int graph_find(const graph *g, const char *name);
 
@@ -81,6 +91,16 @@ void graph_free(graph *g);
 static inline image_shape graph_output(const graph *g)
 {
     return g->nodes[g->count - 1].shape;
+}
+
+static inline bool is_constant(const node *n, int index)
+{
+    return index < LEARNT_ROLES && n->attributes.constant[index];
+}
+
+static inline bool is_tied(const node *n, int index)
+{
+    return index < LEARNT_ROLES && n->attributes.tied_to[index];
 }
 
 typedef struct {

@@ -1,10 +1,27 @@
-/* Softmax cross-entropy of one sample. Smoothing moves that share of the target evenly to all
- * the classes. */
+/* What one sample's logits say, and their loss. A label is the index of an output, except that a
+ * single output has two: 1 for its class, and 0 for the other. */
 #pragma once
 
-#include <stdint.h>
+#include <pleat/model.h>
 
-/* Returns the loss. If `gradient` is not NULL it gets `scale` times the loss's gradient, and may be
- * the same array as `logits`. */
+/* Softmax cross-entropy. Smoothing moves that share of the target evenly to all the classes. If
+ * `gradient` is not NULL it gets `scale` times the loss's gradient, and may be the same array as
+ * `logits`. */
 double cross_entropy(const float *logits, int64_t classes, int64_t label, double smoothing,
                      float scale, float *gradient);
+
+/* The same for any kind of output. Sigmoids take the mean of their binary cross-entropies. */
+double classification_loss(pleat_output_kind kind, const float *logits, int64_t outputs,
+                           int64_t label, double smoothing, float scale, float *gradient);
+
+void output_probabilities(pleat_output_kind kind, const float *logits, int64_t outputs,
+                          double *probabilities);
+
+typedef struct {
+    int32_t prediction; /* the best label; of equals, the first */
+    int32_t ahead;      /* labels that rank before the true one */
+    double probability; /* of the prediction */
+    double loss;
+} verdict;
+
+verdict judge_sample(pleat_output_kind kind, const float *logits, int64_t outputs, int32_t label);

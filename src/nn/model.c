@@ -20,6 +20,16 @@ static pleat_status check_room(const char *what, int64_t bytes, int64_t taken, p
                 (double)bytes / MIB, (double)(available_memory_bytes() + taken) / MIB);
 }
 
+static void find_output_kind(pleat_model *model)
+{
+    graph *g = &model->graph;
+    const int sigmoid = graph_last_sigmoid(g, g->count - 1);
+    if (sigmoid)
+        g->nodes[sigmoid].is_left_off = true;
+    model->info.output_kind =
+        sigmoid || has_one_output(model) ? PLEAT_OUTPUT_SIGMOID : PLEAT_OUTPUT_SOFTMAX;
+}
+
 static pleat_status fill_model(pleat_model *model, bool with_weights, pleat_error *error)
 {
     const graph *g = &model->graph;
@@ -44,6 +54,7 @@ static pleat_status fill_model(pleat_model *model, bool with_weights, pleat_erro
                                      .output = {output.c, output.h, output.w},
                                      .output_rank = g->nodes[g->count - 1].flat ? 2 : 4,
                                      .parameters = g->parameters};
+    find_output_kind(model);
     model_set_split(model, (rank_split){1, 1, 1}, 0);
     return PLEAT_OK;
 }
@@ -119,6 +130,8 @@ void model_destroy(pleat_model *model)
         return;
     graph_free(&model->graph);
     names_free(&model->classes);
+    names_free(&model->files);
+    record_free(&model->record);
     free(model->weights);
     forget_run(model);
     free(model->run.freeze);
@@ -178,19 +191,36 @@ pleat_status model_set_classes(pleat_model *model, const name_list *names, pleat
             error, PLEAT_ERROR_DATA,
             "the network ends in a feature map of %s, not in classes; add 'dense outputs=classes'",
             format_shape(output).chars);
-    if (names->count > image_size(output))
+    const int64_t labels = classifies ? labels_of(output.c) : 0;
+    if (names->count > labels)
         return FAIL(error, PLEAT_ERROR_DATA,
-                    "there are %" PRId64 " classes, but the network has only %" PRId64 " outputs",
-                    names->count, image_size(output));
+                    "there are %" PRId64 " classes, but the network has only %" PRId64 " output%s",
+                    names->count, output.c, output.c == 1 ? ", which tells two apart" : "s");
+    /* One name for a single output is that of its own class, the second. */
+    const int64_t first = has_one_output(model) && names->count == 1;
     names_free(&model->classes);
-    for (int64_t i = 0; classifies && i < output.c; i++) {
+    for (int64_t i = 0; i < labels; i++) {
+        const bool named = i >= first && i - first < names->count;
         char number[32];
         snprintf(number, sizeof number, "%s%" PRId64, names->count > 0 ? UNUSED_CLASS : "", i);
-        TRY(names_add(&model->classes, i < names->count ? names->items[i] : number, error));
+        TRY(names_add(&model->classes, named ? names->items[i - first] : number, error));
     }
     model->classes_are_named = names->count > 0;
-    model->info.classes = model->classes.count;
-    model->info.class_names = (const char *const *)model->classes.items;
+    pleat_model_info *info = &model->info;
+    info->labels = labels;
+    info->classes = classifies ? output.c : 0;
+    info->class_names = info->label_names = (const char *const *)model->classes.items;
+    if (has_one_output(model))
+        info->class_names++;
+    return PLEAT_OK;
+}
+
+pleat_status model_note_file(pleat_model *model, const char *path, pleat_error *error)
+{
+    if (names_find(&model->files, path, model->files.count - 1) < 0)
+        TRY(names_add(&model->files, path, error));
+    model->info.files = model->files.count;
+    model->info.file_paths = (const char *const *)model->files.items;
     return PLEAT_OK;
 }
 

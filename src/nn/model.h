@@ -2,10 +2,12 @@
 #pragma once
 
 #include <pleat/train.h>
+#include <string.h>
 
 #include "base/names.h"
 #include "comm/grid.h"
 #include "nn/description.h"
+#include "nn/training_record.h"
 
 /* From pixels, as 0 to 1, to the network's input. */
 typedef struct {
@@ -13,6 +15,10 @@ typedef struct {
     float *mean, *deviation;       /* of each channel; 0 and 1 unless standardising by channel */
     int64_t resize; /* an image's shorter side before its centre is cut out; 0 to just cover the
                        input */
+    bool bicubic;   /* rather than bilinear */
+    bool is_stated; /* by the file that the model was read from */
+    /* That file's graph scales pixels of 0 to 255 itself, so a raw input holds such pixels. */
+    bool in_graph;
 } preprocessing;
 
 /* With the model's recipe, all that a run needs to go on as if it had never stopped. The order of
@@ -33,12 +39,14 @@ struct pleat_model {
     rank_split split; /* as it was opened */
     int part;         /* of the network, whose parameters it holds */
     sizes_text split_text;
-    name_list classes;      /* one for each output value */
+    name_list classes;      /* one for each label; see nn/loss.h */
     bool classes_are_named; /* rather than merely numbered */
     preprocessing preprocessing;
     pleat_train_options recipe;
     training_state run;
+    training_record record;
     pleat_model_info info;
+    name_list files; /* that it was read from */
     /* While a GPU trains the model, this copies the weights and moments back from it. */
     pleat_status (*refresh)(void *trainer, pleat_error *error);
     void *trainer;
@@ -65,9 +73,27 @@ pleat_status model_split_on(const pleat_model *model, const comm *world, rank_sp
 void model_randomize_node(pleat_model *model, const node *n, uint64_t seed);
 void model_randomize(pleat_model *model, uint64_t seed);
 
-/* Names the outputs. Any past the end of `names`, which may be empty, are named by their index. */
+static inline int64_t labels_of(int64_t outputs)
+{
+    return outputs == 1 ? 2 : outputs;
+}
+
+static inline bool has_one_output(const pleat_model *model)
+{
+    return image_size(graph_output(&model->graph)) == 1;
+}
+
+/* Names the labels. Any past the end of `names`, which may be empty, are named by their index. */
 pleat_status model_set_classes(pleat_model *model, const name_list *names, pleat_error *error);
 #define UNUSED_CLASS "unused-"
+
+static inline bool is_unused_class(const char *name)
+{
+    return strncmp(name, UNUSED_CLASS, strlen(UNUSED_CLASS)) == 0;
+}
+
+/* Adds a path to the files that the model was read from. */
+pleat_status model_note_file(pleat_model *model, const char *path, pleat_error *error);
 
 /* Starts a run at step 0, with zero moments for the recipe's optimizer. */
 pleat_status model_start_run(pleat_model *model, const pleat_train_options *recipe,

@@ -70,6 +70,9 @@ typedef enum {
     REACH_IMAGE
 } op_reach;
 
+/* Of any op with parameters. */
+#define PARAMETER_SETTINGS " constant_weight constant_bias weight_of bias_of"
+
 typedef struct op {
     const char *name;
     const char *settings; /* the keys of a description that it takes; '!' marks required ones */
@@ -132,7 +135,8 @@ static inline const tensor_kernels *layer_kernels(const layer *l)
 
 static inline bool node_is_identity(const graph *g, const node *n, bool training)
 {
-    return n->op->is_identity && n->op->is_identity(n, g->nodes[n->inputs[0]].shape, training);
+    return n->is_left_off ||
+           (n->op->is_identity && n->op->is_identity(n, g->nodes[n->inputs[0]].shape, training));
 }
 
 static inline bool takes_any_type(const layer *l)

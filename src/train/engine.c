@@ -98,8 +98,8 @@ static double take_loss(const chunk *c)
         const int32_t label =
             samples->source->data->labels[sample_index(&samples->run, c->first + i)];
         float *logits = c->nchw + i * classes;
-        loss += cross_entropy(logits, classes, goal->class_map[label], goal->smoothing,
-                              weight / (float)samples->whole, logits);
+        loss += classification_loss(goal->output_kind, logits, classes, goal->class_map[label],
+                                    goal->smoothing, weight / (float)samples->whole, logits);
     }
     array_from_nchw(&setup->cpu, setup->layout, c->frame.n, e->output, c->nchw,
                     net_output_gradient(&e->net, &c->frame));

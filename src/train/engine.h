@@ -55,6 +55,7 @@ typedef struct {
     const int32_t *class_map; /* from the data's labels to the network's outputs */
     double smoothing;
     uint64_t noise; /* the seed of this step's dropout */
+    pleat_output_kind output_kind;
 } objective;
 
 /* `made` must stay in place, and weights that do not learn must not change. Call engine_free even

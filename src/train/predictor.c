@@ -2,15 +2,35 @@
 
 #include "base/memory.h"
 
+static bool set_raw_scaling(pleat_predictor *p)
+{
+    const preprocessing *steps = &p->model->preprocessing;
+    const int64_t channels = p->engine.input.c;
+    float *numbers = floats_alloc(2 * channels);
+    if (!numbers)
+        return false;
+    p->raw_scaling = (preprocessing){.standardize = steps->standardize == PLEAT_STANDARDIZE_IMAGE
+                                                        ? PLEAT_STANDARDIZE_IMAGE
+                                                        : PLEAT_STANDARDIZE_CHANNEL,
+                                     .mean = numbers,
+                                     .deviation = numbers + channels};
+    for (int64_t c = 0; c < channels; c++) {
+        p->raw_scaling.mean[c] = UINT8_MAX * steps->mean[c];
+        p->raw_scaling.deviation[c] = UINT8_MAX * steps->deviation[c];
+    }
+    return true;
+}
+
 static pleat_status set_up(pleat_predictor *p, pleat_error *error)
 {
     TRY(engine_create(p->context, p->model, &(engine_setup){.batch = p->batch}, &p->engine, error));
     const int64_t floats = p->batch * image_size(p->engine.output);
     p->outputs = memory_zeroed(round_up(floats, 2), sizeof(float));
-    return comm_agree(
-        &p->context->world,
-        p->outputs ? PLEAT_OK : FAIL_MEMORY(error, 4.0 * (double)floats, "the outputs of a batch"),
-        error);
+    const bool ready = p->outputs && (!p->model->preprocessing.in_graph || set_raw_scaling(p));
+    return comm_agree(&p->context->world,
+                      ready ? PLEAT_OK
+                            : FAIL_MEMORY(error, 4.0 * (double)floats, "the outputs of a batch"),
+                      error);
 }
 
 pleat_status predictor_create(pleat_context *context, const pleat_model *model,
@@ -35,6 +55,7 @@ void predictor_destroy(pleat_predictor *p)
     if (p) {
         engine_free(&p->engine);
         free(p->outputs);
+        free(p->raw_scaling.mean);
     }
     free(p);
 }
@@ -76,9 +97,10 @@ static pleat_status run_batches(pleat_predictor *p, feed *f, output_sink *sink, 
 pleat_status predictor_run(pleat_predictor *p, const pleat_dataset *data, bool raw,
                            output_sink *sink, void *user, pleat_error *error)
 {
-    const sample_source source = {.data = data,
-                                  .shape = p->engine.input,
-                                  .preprocessing = raw ? NULL : &p->model->preprocessing};
+    const preprocessing *steps = &p->model->preprocessing;
+    if (raw)
+        steps = steps->in_graph ? &p->raw_scaling : NULL;
+    const sample_source source = {.data = data, .shape = p->engine.input, .preprocessing = steps};
     feed f;
     pleat_status status = comm_agree(&p->context->world,
                                      feed_create(&p->context->cpu, &p->engine.grid.data, &source,

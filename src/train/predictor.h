@@ -8,7 +8,8 @@ struct pleat_predictor {
     const pleat_model *model;
     int64_t batch;
     engine engine;
-    float *outputs; /* of one batch, of all ranks */
+    float *outputs;            /* of one batch, of all ranks */
+    preprocessing raw_scaling; /* of pixels from 0 to 255, if the model's graph did that */
 };
 
 pleat_status predictor_create(pleat_context *context, const pleat_model *model,
@@ -20,6 +21,6 @@ typedef pleat_status output_sink(void *user, range images, const float *outputs,
                                  pleat_error *error);
 
 /* Every rank gets every output. With `raw`, the images have the input's shape and are not
- * preprocessed. */
+ * preprocessed, except as the graph in the model's file would. */
 pleat_status predictor_run(pleat_predictor *p, const pleat_dataset *data, bool raw,
                            output_sink *sink, void *user, pleat_error *error);

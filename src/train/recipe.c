@@ -4,7 +4,7 @@
 #include <math.h>
 #include <string.h>
 
-#include "data/dataset.h"
+#include "data/fingerprint.h"
 #include "nn/freeze.h"
 
 static bool is_amount(double value)
@@ -60,10 +60,24 @@ static pleat_status check_resumable(const pleat_train_options *old, const pleat_
     return PLEAT_OK;
 }
 
+/* Why a GPU cannot train the model, or NULL. */
+static const char *needs_the_cpu(const pleat_model *model)
+{
+    for (int i = 0; i < model->graph.count; i++)
+        if (model->graph.nodes[i].attributes.transposed)
+            return "ties a weight to the transpose of another";
+    return model->info.output_kind == PLEAT_OUTPUT_SOFTMAX ? NULL
+                                                           : "ends in a sigmoid or a single output";
+}
+
 pleat_status begin_run(const pleat_context *context, pleat_model *model, const pleat_dataset *data,
                        const pleat_train_options *options, pleat_error *error)
 {
     TRY(check_options(options, error));
+    if (context->gpu && needs_the_cpu(model))
+        return FAIL(error, PLEAT_ERROR_UNSUPPORTED,
+                    "device %s cannot train a network that %s; use the device cpu", context->device,
+                    needs_the_cpu(model));
     TRY(check_freeze(options->freeze, &model->graph, error));
     if (options->resume && model->run.step > 0) {
         TRY(check_resumable(&model->recipe, options, error));
@@ -76,5 +90,5 @@ pleat_status begin_run(const pleat_context *context, pleat_model *model, const p
     }
     model->run.images = data->n;
     model->info.trained_on = data->source_id;
-    return PLEAT_OK;
+    return record_dataset(&model->record, data, error);
 }

@@ -9,6 +9,7 @@
 #include "data/preprocess.h"
 #include "gpu/arrays.h"
 #include "nn/freeze.h"
+#include "nn/ties.h"
 #include "train/engine.h"
 #include "train/optimizer_gpu.h"
 #include "train/recipe.h"
@@ -204,14 +205,17 @@ static pleat_status take_step(trainer *t, pleat_error *error)
     times->seconds[0][0] += (clock_seconds() - start) * times->frames;
 
     const objective goal = {t->class_map, t->options->label_smoothing,
-                            rng_stream(t->options->seed, RNG_DROPOUT, (uint64_t)p->step).state};
+                            rng_stream(t->options->seed, RNG_DROPOUT, (uint64_t)p->step).state,
+                            (pleat_output_kind)t->model->info.output_kind};
     const int64_t sent_before = traffic->bytes_sent;
     const double loss = engine_gradient(&t->engine, &samples, &goal, t->gradient);
     const int64_t sent = traffic->bytes_sent - sent_before;
 
     const double computed = clock_seconds();
     p->learning_rate = scheduled_rate(t->options, p->step, p->steps);
+    ties_sum_gradients(&t->model->graph, t->context->gpu, t->gradient);
     optimizer_step(&t->optimizer, t->model, t->gradient, p->learning_rate);
+    ties_copy_weights(&t->model->graph, t->context->gpu, t->engine.weights);
     if (t->context->gpu && (times->is_timed || p->step + 1 == p->steps))
         gpu_finish(t->context->gpu, NULL);
     const double end = clock_seconds();

@@ -97,9 +97,25 @@ pleat_status add_weighted_layer(importer *im, node *n, int rank, value *const *t
     return PLEAT_OK;
 }
 
+/* A batch norm that is never measured scales each channel, and for inference folds into a
+ * convolution before it. On the input, a convolution lets a small network keep its faster layout.
+ */
+pleat_status add_arithmetic_layer(importer *im, const value *x, pleat_error *error)
+{
+    node n = layer_on(x->layer == 0 ? &op_conv : &op_batchnorm, x);
+    n.attributes.epsilon = 0;
+    if (n.op == &op_conv) {
+        n.attributes.outputs = n.attributes.groups = x->shape.dims[1];
+        n.attributes.kernel[0] = n.attributes.kernel[1] = 1;
+    }
+    TRY(add_layer(im, &n, x->shape.rank, error));
+    im->weights[im->result.layer].is_arithmetic = true;
+    return PLEAT_OK;
+}
+
 /* Sets places[i] to the index in `g` of layer i of the draft, or leaves it 0 if that is left out,
  * as the sigmoid of a SiLU is. */
-static pleat_status copy_live_layers(const importer *im, int output, int *places, graph *g,
+static pleat_status copy_live_layers(importer *im, int output, int *places, graph *g,
                                      pleat_error *error)
 {
     const node *drafts = im->draft.nodes;
@@ -108,6 +124,7 @@ static pleat_status copy_live_layers(const importer *im, int output, int *places
     for (int i = output; i > 0; i--)
         for (int j = 0; live[i] && j < drafts[i].input_count; j++)
             live[drafts[i].inputs[j]] = true;
+    TRY(decide_what_learns(im, live, error));
     TRY(graph_start(g, drafts[0].shape, error));
     for (int i = 1; i <= output; i++) {
         if (!live[i])
@@ -116,38 +133,34 @@ static pleat_status copy_live_layers(const importer *im, int output, int *places
         memcpy(n.name, drafts[i].name, sizeof n.name);
         for (; n.input_count < drafts[i].input_count; n.input_count++)
             n.inputs[n.input_count] = places[drafts[i].inputs[n.input_count]];
-        if (im->weights[i].shift && n.op != &op_batchnorm)
-            n.attributes.bias = 1;
+        for (int role = 0; role < LEARNT_ROLES; role++)
+            n.attributes.tied_to[role] = places[n.attributes.tied_to[role]];
         places[i] = g->count;
         TRY(graph_add(g, &n, error));
     }
     return graph_finish(g, error);
 }
 
-static pleat_status load_parameter(const importer *im, const value *from, float otherwise,
-                                   float *to, int64_t size, pleat_error *error)
+static pleat_status load_parameter(const importer *im, const layer_weights *from, int index,
+                                   const parameter *p, float *to, pleat_error *error)
 {
-    if (from && !from->numbers)
-        return tensor_floats(from->stored, im->path, from->transposed, to, error);
-    for (int64_t i = 0; i < size; i++)
-        to[i] = from ? (float)from->numbers[i] : otherwise;
+    const value *tensor = from->tensors[index];
+    if (tensor && !tensor->numbers)
+        return tensor_floats(tensor->stored, im->path, tensor->transposed, to, error);
+    const double *numbers = tensor            ? tensor->numbers
+                            : index == WEIGHT ? from->scale
+                            : index == BIAS   ? from->shift
+                                              : NULL;
+    for (int64_t i = 0; i < p->size; i++)
+        to[i] = numbers ? (float)numbers[i] : index == WEIGHT ? 1 : p->start;
     return PLEAT_OK;
 }
 
-/* Convolution, dense and batch-norm layers all start with weights by output channel, and a bias. */
 static pleat_status load_layer(const importer *im, const layer_weights *from, const node *n,
                                float *arena, pleat_error *error)
 {
-    for (int i = 0; i < n->param_count; i++) {
-        const parameter *p = &n->params[i];
-        float *values = arena + p->offset;
-        TRY(load_parameter(im, from->tensors[i], i == 0 ? 1 : 0, values, p->size, error));
-        const int64_t row = p->size / n->shape.c;
-        for (int64_t j = 0; i < 2 && from->scale && j < p->size; j++)
-            values[j] = (float)(values[j] * from->scale[j / row]);
-        for (int64_t j = 0; i == 1 && from->shift && j < p->size; j++)
-            values[j] = (float)(values[j] + from->shift[j]);
-    }
+    for (int i = 0; i < n->param_count; i++)
+        TRY(load_parameter(im, from, i, &n->params[i], arena + n->params[i].offset, error));
     return PLEAT_OK;
 }
 

@@ -5,8 +5,10 @@
 #include "base/memory.h"
 #include "io/model_metadata.h"
 #include "io/onnx/averaging.h"
+#include "io/onnx/export_scaling.h"
 #include "io/onnx/onnx.h"
 #include "io/onnx/writer.h"
+#include "nn/input_steps.h"
 #include "nn/op.h"
 
 /* Those of ONNX 1.12, from 2022. */
@@ -74,7 +76,7 @@ static void write_conv(layer_writer *l, const char *op_type)
 static void write_dense(layer_writer *l, const char *op_type)
 {
     write_main(l, op_type);
-    write_int(l->w, "transB", 1);
+    write_int(l->w, "transB", !l->n->attributes.transposed);
 }
 
 static void write_batchnorm(layer_writer *l, const char *op_type)
@@ -238,6 +240,31 @@ static bool classifies(const graph *g)
     return graph_output(g).h * graph_output(g).w == 1;
 }
 
+static const char *output_name(const graph *g)
+{
+    return graph_last_sigmoid(g, g->count - 1) ? "probabilities" : "logits";
+}
+
+/* Constants are Constant nodes, which import does not train either. Returns the tensor's name. */
+static const char *write_parameter(const layer_writer *l, const pleat_model *model, int index)
+{
+    const node *n = l->n,
+               *owner = is_tied(n, index) ? &model->graph.nodes[n->attributes.tied_to[index]] : n;
+    const parameter *p = &n->params[index], *shared = &owner->params[index];
+    const char *name = writer_text(l->w, "%s", parameter_name(owner, index).chars);
+    tensor_shape shape = {.rank = p->rank};
+    memcpy(shape.dims, p->shape, sizeof p->shape);
+    if (owner == n && is_constant(n, index))
+        return write_constant(l->w, name, shape, model->weights + p->offset);
+    if (owner == n)
+        return write_tensor(l->w, name, ONNX_FLOAT, shape, model->weights + p->offset);
+    if (index == BIAS || n->attributes.transposed ||
+        memcmp(p->shape, shared->shape, sizeof p->shape) == 0)
+        return name;
+    const char *inputs[] = {name, write_integers(l->w, part_name(l, "shape"), p->shape, p->rank)};
+    return write_part(l, "Reshape", "weight", inputs, 2);
+}
+
 static pleat_status write_layer(writer *w, const pleat_model *model, int index,
                                 written_value *values, pleat_error *error)
 {
@@ -256,53 +283,57 @@ static pleat_status write_layer(writer *w, const pleat_model *model, int index,
         const written_value x = values[n->inputs[l.operand_count]];
         l.operands[l.operand_count] = form->rank == FLATTENS ? x.name : with_rank(&l, x, flat);
     }
-    for (int i = 0; i < n->param_count; i++) {
-        const parameter *p = &n->params[i];
-        tensor_shape shape = {.rank = p->rank};
-        memcpy(shape.dims, p->shape, sizeof p->shape);
-        l.operands[l.operand_count++] =
-            write_tensor(w, writer_text(w, "%s", parameter_name(n, i).chars), ONNX_FLOAT, shape,
-                         model->weights + p->offset);
-    }
+    for (int i = 0; i < n->param_count; i++)
+        l.operands[l.operand_count++] = write_parameter(&l, model, i);
     /* The logits of a classifier are NxF, whichever layer gives them. */
     const bool last = index == g->count - 1, needs_flatten = last && classifies(g) && !flat;
-    l.output = last && !needs_flatten ? "logits" : part_name(&l, "out");
+    l.output = last && !needs_flatten ? output_name(g) : part_name(&l, "out");
     if (form->write)
         form->write(&l, form->op_type);
     else
         write_main(&l, form->op_type);
     if (needs_flatten)
-        write_node(w, "Flatten", part_name(&l, "logits"), "logits", &l.output, 1);
+        write_node(w, "Flatten", part_name(&l, "logits"), output_name(g), &l.output, 1);
     values[index] = (written_value){l.output, flat};
     return PLEAT_OK;
 }
 
-static pleat_status write_graph(writer *w, const pleat_model *model, pleat_error *error)
+static pleat_status write_graph(writer *w, const pleat_model *model, bool with_scaling,
+                                pleat_error *error)
 {
     const graph *g = &model->graph;
     const image_shape in = g->nodes[0].shape, out = graph_output(g);
     write_graph_input(w, "input", (tensor_shape){4, {-1, in.c, in.h, in.w}});
-    write_graph_output(w, "logits",
+    write_graph_output(w, output_name(g),
                        (tensor_shape){classifies(g) ? 2 : 4, {-1, out.c, out.h, out.w}});
     written_value *values = region_alloc(&w->memory, g->count, sizeof *values);
     if (!values)
         return FAIL_MEMORY(error, MIB, "the ONNX graph");
-    values[0] = (written_value){"input", false};
+    if (with_scaling)
+        write_scaling(w, model, "input");
+    values[0] = (written_value){with_scaling ? SCALED_INPUT : "input", false};
     for (int i = 1; i < g->count; i++)
         TRY(write_layer(w, model, i, values, error));
     return PLEAT_OK;
 }
 
-pleat_status onnx_save(const pleat_model *model, const char *path, pleat_error *error)
+pleat_status onnx_save(const pleat_model *model, const char *path, bool with_scaling,
+                       pleat_error *error)
 {
-    char *classes = classes_to_json(model), *steps = preprocessing_to_json(model);
+    char *classes = classes_to_json(model), *steps = preprocessing_to_json(model, with_scaling);
+    char *record = record_to_json(&model->record);
+    text_buffer manual = {0};
+    text_append(&manual, "To prepare an image for 'input':\n");
+    describe_input_steps(model, with_scaling, &manual);
     writer w;
     writer_start(&w, IR_VERSION, OPSET);
-    write_metadata(&w, KEY_FORMAT, writer_text(&w, "%d", FORMAT_VERSION));
+    w.model.doc_string = manual.chars;
+    write_metadata(&w, KEY_FORMAT, writer_text(&w, "%d", format_version(model, with_scaling)));
     write_metadata(&w, KEY_CLASSES, classes);
     write_metadata(&w, KEY_PREPROCESSING, steps);
-    pleat_status status = write_graph(&w, model, error);
-    if (status == PLEAT_OK && (w.memory.failed || !classes || !steps))
+    write_metadata(&w, KEY_TRAINED_ON, record);
+    pleat_status status = write_graph(&w, model, with_scaling, error);
+    if (status == PLEAT_OK && (w.memory.failed || !classes || !steps || !record || manual.failed))
         status = FAIL_MEMORY(error, MIB, "the ONNX graph");
     if (status == PLEAT_OK)
         status = message_save(&w.model, model->weights,
@@ -310,5 +341,7 @@ pleat_status onnx_save(const pleat_model *model, const char *path, pleat_error *
     region_free(&w.memory);
     free(classes);
     free(steps);
+    free(record);
+    free(manual.chars);
     return status;
 }

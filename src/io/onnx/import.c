@@ -7,6 +7,7 @@
 #include "io/model_metadata.h"
 #include "io/onnx/onnx.h"
 #include "io/onnx/operators.h"
+#include "io/onnx/side_file.h"
 
 enum { NEWEST_OPSET = 29, USUAL_CHANNELS = 3, USUAL_SIZE = 224 };
 
@@ -14,9 +15,8 @@ enum { NEWEST_OPSET = 29, USUAL_CHANNELS = 3, USUAL_SIZE = 224 };
 typedef struct {
     json_t *places; /* from names to indices in `values` */
     value *values;
+    value *scaled_input; /* where pleat's own scaling of pixels ends, and the network starts */
 } scope;
-
-#define NOTICE(im, ...) ((im)->context ? context_notice((im)->context, __VA_ARGS__) : (void)0)
 
 static value *find_value(const scope *s, const char *name)
 {
@@ -60,12 +60,14 @@ static pleat_status declare_values(importer *im, const Onnx__Graph *g, scope *s,
     return PLEAT_OK;
 }
 
-/* Whether anything reads one of the node's outputs, from number `first` on. */
+/* Whether the network reads one of the node's outputs, from number `first` on. */
 static bool is_read(const scope *s, const Onnx__Node *source, size_t first)
 {
-    for (size_t i = first; i < source->n_output; i++)
-        if (source->output[i][0] && find_value(s, source->output[i])->readers > 0)
+    for (size_t i = first; i < source->n_output; i++) {
+        const value *v = source->output[i][0] ? find_value(s, source->output[i]) : NULL;
+        if (v && v->readers > 0 && v != s->scaled_input)
             return true;
+    }
     return false;
 }
 
@@ -113,8 +115,8 @@ static pleat_status check_operators(const Onnx__Graph *g, const scope *s, pleat_
                                     (int)strlen(list) - 1, list);
 }
 
-static pleat_status read_input_shape(const importer *im, const Onnx__ValueInfo *info,
-                                     image_shape known, value *input, pleat_error *error)
+static pleat_status read_input_shape(importer *im, const Onnx__ValueInfo *info, image_shape known,
+                                     value *input, pleat_error *error)
 {
     const Onnx__TensorType *type = info->type ? info->type->tensor_type : NULL;
     if (!type || !is_real(element_of(type->elem_type)))
@@ -123,19 +125,15 @@ static pleat_status read_input_shape(const importer *im, const Onnx__ValueInfo *
     if (rank < 2 || rank > 4)
         return UNSUPPORTED(error, "input '%s' has %zu axes; NxC, NxCxL and NxCxHxW are supported",
                            info->name, rank);
-    const image_shape s =
-        known.c > 0 ? known : (image_shape){USUAL_CHANNELS, USUAL_SIZE, USUAL_SIZE};
+    const image_shape s = {known.c ? known.c : USUAL_CHANNELS, known.h ? known.h : USUAL_SIZE,
+                           known.w ? known.w : USUAL_SIZE};
     input->shape = (tensor_shape){(int)rank, {SYMBOLIC_BATCH, s.c, rank == 4 ? s.h : s.w, s.w}};
-    bool guessed = false;
     for (size_t i = 0; i < rank; i++) {
         const int64_t size = type->shape->dim[i]->dim_value;
         if (size > 0)
             input->shape.dims[i] = size;
-        guessed = guessed || (size <= 0 && i > 0 && known.c == 0);
+        im->has_free_size |= size <= 0 && i > 0;
     }
-    if (guessed)
-        NOTICE(im, "%s leaves the size of its input open; using %s", im->path,
-               format_shape(image_of(input)).chars);
     return PLEAT_OK;
 }
 
@@ -145,6 +143,8 @@ static pleat_status start_draft(importer *im, const Onnx__Graph *g, const scope 
     value *input = NULL;
     for (size_t i = 0; i < g->n_input; i++) {
         value *v = find_value(s, g->input[i]->name);
+        if (v && !v->stored && v->readers == 0 && !input)
+            v = s->scaled_input;
         if (!v || v->stored || v->readers == 0)
             continue;
         if (input)
@@ -167,7 +167,26 @@ static pleat_status fetch_input(const importer *im, const scope *s, const char *
     value *v = *input = find_value(s, name);
     if (!v || (v->kind == VALUE_UNKNOWN && !v->stored))
         return MALFORMED(error, "'%s' is read before it is computed", name);
-    return v->kind == VALUE_UNKNOWN ? stored_constant(im, v->stored, v, error) : PLEAT_OK;
+    if (v->kind != VALUE_UNKNOWN)
+        return PLEAT_OK;
+    v->from_initializer = true;
+    return stored_constant(im, v->stored, v, error);
+}
+
+/* Of real numbers that the current node has computed from constants. */
+static void trace_origin(importer *im)
+{
+    value *made = &im->result;
+    if (made->kind != VALUE_CONSTANT || made->integer || made->stored)
+        return;
+    for (int i = 0; i < im->input_count; i++) {
+        const value *v = im->inputs[i];
+        if (!v || v->kind != VALUE_CONSTANT || v->integer)
+            continue;
+        made->from_initializer |= v->from_initializer;
+        if (!made->origin && shape_count(&v->shape) == shape_count(&made->shape))
+            made->origin = v->origin;
+    }
 }
 
 static pleat_status interpret(importer *im, const scope *s, const Onnx__Node *source,
@@ -185,6 +204,7 @@ static pleat_status interpret(importer *im, const scope *s, const Onnx__Node *so
             TRY(fetch_input(im, s, source->input[i], &im->inputs[i], error));
     }
     TRY(import_node(im, error));
+    trace_origin(im);
     value *output = find_value(s, source->output[0]);
     im->result.name = output->name;
     im->result.readers = output->readers;
@@ -223,36 +243,79 @@ static pleat_status read_opset(importer *im, const Onnx__Model *file, pleat_erro
     return PLEAT_OK;
 }
 
-static pleat_status read_metadata(const importer *im, const Onnx__Model *file, pleat_model *model,
+static const char *metadata_of(const Onnx__Model *file, const char *key)
+{
+    return entry_value(file->metadata_props, file->n_metadata_props, key);
+}
+
+static pleat_status read_metadata(const Onnx__Model *file, const scope *s, pleat_model *model,
                                   pleat_error *error)
 {
-    const char *classes = entry_value(file->metadata_props, file->n_metadata_props, KEY_CLASSES);
-    const char *steps =
-        entry_value(file->metadata_props, file->n_metadata_props, KEY_PREPROCESSING);
+    const char *classes = metadata_of(file, KEY_CLASSES),
+               *steps = metadata_of(file, KEY_PREPROCESSING);
+    preprocessing *p = &model->preprocessing;
     model->info.trained = 1;
-    model->preprocessing.standardize = PLEAT_STANDARDIZE_NONE;
+    p->standardize = PLEAT_STANDARDIZE_NONE;
     TRY(classes ? classes_from_json(classes, model, error)
                 : model_set_classes(model, &(name_list){0}, error));
+    TRY(trained_on_from_json(metadata_of(file, KEY_TRAINED_ON), model, error));
     if (steps)
-        return preprocessing_from_json(steps, model, error);
-    NOTICE(im,
-           "%s does not say how to prepare images: by default, pixels go in as 0 to 1, not "
-           "standardised%s",
-           im->path, classes ? "" : ", and classes are numbered");
+        TRY(preprocessing_from_json(steps, model, error));
+    /* If an optimiser has merged the scaling into the network, that takes pixels of 0 to 255. */
+    for (int64_t c = 0; p->in_graph && !s->scaled_input && c < model->info.input[0]; c++) {
+        p->standardize = PLEAT_STANDARDIZE_CHANNEL;
+        p->mean[c] = 0;
+        p->deviation[c] = 1.0F / UINT8_MAX;
+    }
+    p->in_graph = s->scaled_input;
     return PLEAT_OK;
+}
+
+static pleat_status note_side_files(const importer *im, const scope *s, pleat_model *model,
+                                    pleat_error *error)
+{
+    for (const value *v = s->values; v < s->values + json_object_size(s->places); v++) {
+        char path[PATH_MAX];
+        if (v->kind != VALUE_CONSTANT || !v->stored || !in_side_file(v->stored))
+            continue;
+        TRY(side_file_find(v->stored, im->path, path, error));
+        TRY(model_note_file(model, path, error));
+    }
+    return PLEAT_OK;
+}
+
+/* Leaves a last softmax off. A sigmoid before it is then no longer what gives the probabilities,
+ * so a layer that changes nothing takes its place at the end. */
+static pleat_status finish_output(importer *im, value *output, pleat_error *error)
+{
+    const bool softmax = output->kind == VALUE_PROBABILITIES;
+    if (softmax) {
+        output->kind = VALUE_IMAGE;
+        NOTICE(im, "%s ends in a softmax, which is left off: pleat's outputs are logits", im->path);
+    }
+    TRY(require_layer(im, output, error));
+    if (softmax && graph_last_sigmoid(&im->draft, output->layer)) {
+        TRY(add_arithmetic_layer(im, output, error));
+        output->layer = im->result.layer;
+    }
+    /* Export gives every classifier NxC, though its model may have had NxCx1x1. */
+    return output->shape.rank == 2 && output->layer > 0 && !im->is_pleats
+               ? require_flat(im, output, error)
+               : PLEAT_OK;
 }
 
 static pleat_status import_model(importer *im, const Onnx__Model *file, scope *s, image_shape input,
                                  pleat_model **model, pleat_error *error)
 {
     const Onnx__Graph *g = file->graph;
-    const char *version = entry_value(file->metadata_props, file->n_metadata_props, KEY_FORMAT);
-    if (version)
-        TRY(check_format_version(version, error));
+    if (metadata_of(file, KEY_FORMAT))
+        TRY(check_format_version(metadata_of(file, KEY_FORMAT), error));
+    im->is_pleats = metadata_of(file, KEY_PREPROCESSING);
     TRY(read_opset(im, file, error));
     if (g->n_sparse_initializer > 0)
         return UNSUPPORTED(error, "sparse weights are not supported");
     TRY(declare_values(im, g, s, error));
+    s->scaled_input = im->is_pleats ? find_value(s, SCALED_INPUT) : NULL;
     TRY(count_readers(g, s, error));
     TRY(check_operators(g, s, error));
     if (g->n_output != 1)
@@ -261,18 +324,11 @@ static pleat_status import_model(importer *im, const Onnx__Model *file, scope *s
     TRY(interpret_all(im, g, s, error));
 
     value *output = find_value(s, g->output[0]->name);
-    if (output->kind == VALUE_PROBABILITIES) {
-        output->kind = VALUE_IMAGE;
-        NOTICE(im, "%s ends in a softmax, which is left off: pleat's outputs are logits", im->path);
-    }
-    TRY(require_layer(im, output, error));
-    /* Export gives every classifier NxC, though its model may have had NxCx1x1. */
-    const bool exported =
-        entry_value(file->metadata_props, file->n_metadata_props, KEY_PREPROCESSING);
-    if (output->shape.rank == 2 && output->layer > 0 && !exported)
-        TRY(require_flat(im, output, error));
+    TRY(finish_output(im, output, error));
     TRY(assemble_model(im, output->layer, model, error));
-    return read_metadata(im, file, *model, error);
+    (*model)->info.free_size = im->has_free_size;
+    TRY(note_side_files(im, s, *model, error));
+    return read_metadata(file, s, *model, error);
 }
 
 pleat_status onnx_read(const pleat_context *context, reader *in, image_shape input,

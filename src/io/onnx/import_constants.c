@@ -207,6 +207,8 @@ static pleat_status permute(importer *im, value *v, const int *order, pleat_erro
     }
     TRY(copy_strided(im, &s, old.integer, v, error));
     v->name = old.name;
+    v->origin = old.origin;
+    v->from_initializer = old.from_initializer;
     return PLEAT_OK;
 }
 

@@ -54,7 +54,7 @@ static pleat_status start_channels(importer *im, double **numbers, double neutra
     return PLEAT_OK;
 }
 
-/* These two change the result through the parameters of its layer. */
+/* These two change a result whose layer is arithmetic. */
 
 static pleat_status scale_result(importer *im, channel_numbers by, bool divide, pleat_error *error)
 {
@@ -101,19 +101,65 @@ static pleat_status add_dense(importer *im, bool transposed, pleat_error *error)
     return add_weighted_layer(im, &n, 2, &matrix, error);
 }
 
+/* Makes the result a layer of arithmetic that equals `x`: x's own if nothing else reads that. */
+static pleat_status start_arithmetic(importer *im, value x, pleat_error *error)
+{
+    im->result = x;
+    return x.exclusive && im->weights[x.layer].is_arithmetic ? PLEAT_OK
+                                                             : add_arithmetic_layer(im, &x, error);
+}
+
+/* A number for each output of a layer that has no bias yet is that layer's bias. */
+static bool is_bias_of(const importer *im, const value *x, const value *constant)
+{
+    const node *n = &im->draft.nodes[x->layer];
+    return x->exclusive && (n->op == &op_conv || n->op == &op_dense) && !n->attributes.bias &&
+           constant->shape.rank > 0 && shape_count(&constant->shape) == n->shape.c;
+}
+
+static void set_bias(importer *im, const value *x, value *bias)
+{
+    im->draft.nodes[x->layer].attributes.bias = 1;
+    im->weights[x->layer].tensors[BIAS] = bias;
+    im->result = *x;
+}
+
+static pleat_status set_scaled_bias(importer *im, value *bias, double times, pleat_error *error)
+{
+    value *scaled = times == 1 ? bias : region_alloc(&im->memory, 1, sizeof *scaled);
+    if (!scaled)
+        return FAIL_MEMORY(error, sizeof *scaled, "the graph");
+    if (scaled != bias) {
+        TRY(new_constant(im, bias->shape, false, scaled, error));
+        scaled->origin = bias->origin;
+        scaled->from_initializer = bias->from_initializer;
+        for (int64_t i = 0; i < shape_count(&bias->shape); i++)
+            scaled->numbers[i] = times * bias->numbers[i];
+    }
+    set_bias(im, &im->result, scaled);
+    return PLEAT_OK;
+}
+
+/* As alpha (A B + beta / alpha C), so that alpha stays a constant. */
 pleat_status import_gemm(importer *im, pleat_error *error)
 {
     if (int_attribute(im, "transA", 0))
         return UNSUPPORTED(error, "attribute 'transA' is not supported");
     TRY(add_dense(im, int_attribute(im, "transB", 0) != 0, error));
-    const double alpha = float_attribute(im, "alpha", 1);
-    if (alpha != 1)
-        TRY(scale_result(im, (channel_numbers){&alpha, 0}, false, error));
-    if (!im->inputs[2])
+    const double alpha = float_attribute(im, "alpha", 1), beta = float_attribute(im, "beta", 1);
+    value *addend = im->inputs[2];
+    channel_numbers numbers = {0};
+    if (addend)
+        TRY(read_channel_numbers(im, addend, &im->result, &numbers, error));
+    if (addend && alpha != 0 && beta != 0 && is_bias_of(im, &im->result, addend)) {
+        TRY(set_scaled_bias(im, addend, beta / alpha, error));
+        addend = NULL;
+    }
+    if (alpha == 1 && !addend)
         return PLEAT_OK;
-    channel_numbers bias;
-    TRY(read_channel_numbers(im, im->inputs[2], &im->result, &bias, error));
-    return shift_result(im, bias, float_attribute(im, "beta", 1), error);
+    TRY(start_arithmetic(im, im->result, error));
+    TRY(scale_result(im, (channel_numbers){&alpha, 0}, false, error));
+    return addend ? shift_result(im, numbers, beta, error) : PLEAT_OK;
 }
 
 pleat_status import_matmul(importer *im, pleat_error *error)
@@ -140,22 +186,6 @@ pleat_status import_batch_norm(importer *im, pleat_error *error)
     return add_weighted_layer(im, &n, im->inputs[0]->shape.rank, im->inputs + 1, error);
 }
 
-/* Makes the result a layer that has parameters and equals `x`: x's own if nothing else reads that,
- * or else a new depthwise 1x1 convolution. */
-static pleat_status adjustable_copy(importer *im, const value *x, pleat_error *error)
-{
-    const op *kind = im->draft.nodes[x->layer].op;
-    if (x->exclusive && (kind == &op_conv || kind == &op_dense || kind == &op_batchnorm)) {
-        im->result = *x;
-        return PLEAT_OK;
-    }
-    node n = layer_on(&op_conv, x);
-    n.attributes.outputs = n.attributes.groups = x->shape.dims[1];
-    n.attributes.kernel[0] = n.attributes.kernel[1] = 1;
-    n.attributes.bias = 0;
-    return add_weighted_layer(im, &n, x->shape.rank, (value *[]){NULL}, error);
-}
-
 /* For two inputs, of which at least one is a constant. */
 static pleat_status import_with_constant(importer *im, char operation, pleat_error *error)
 {
@@ -168,7 +198,11 @@ static pleat_status import_with_constant(importer *im, char operation, pleat_err
     channel_numbers numbers;
     TRY(require_layer(im, x, error));
     TRY(read_channel_numbers(im, constant, x, &numbers, error));
-    TRY(adjustable_copy(im, x, error));
+    if (operation == '+' && is_bias_of(im, x, constant)) {
+        set_bias(im, x, constant);
+        return PLEAT_OK;
+    }
+    TRY(start_arithmetic(im, *x, error));
     if (operation == '*' || operation == '/')
         return scale_result(im, numbers, operation == '/', error);
     if (reversed && operation == '-')

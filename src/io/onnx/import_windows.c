@@ -42,6 +42,8 @@ static pleat_status apply_auto_pad(const char *mode, image_shape input, window *
         return PLEAT_OK;
     if (!upper && !lower && strcmp(mode, "VALID") != 0)
         return UNSUPPORTED(error, "auto_pad '%s' is not supported", mode);
+    /* The operator's text gives one size with ceil_mode or without: for VALID, that of the windows
+     * that fit. ONNX Runtime adds one that overhangs. */
     w->ceil = false;
     for (int i = 0; i < 2; i++) {
         const int64_t size = i ? input.w : input.h;

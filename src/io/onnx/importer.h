@@ -33,6 +33,8 @@ typedef struct {
     bool transposed; /* relative to `stored` */
     bool integer;
     double *numbers;
+    const Onnx__Tensor *origin; /* the stored tensor of its size that it was computed from */
+    bool from_initializer;      /* and not from Constant nodes alone */
 
     /* The other kinds. */
     int layer;
@@ -41,10 +43,12 @@ typedef struct {
     double fill;
 } value;
 
-/* Where a layer's parameters come from. Each output channel is then multiplied by its `scale` and
- * moved by its `shift`; either may be NULL. */
+/* Where a layer's parameters come from: tensors, or else arithmetic with constants, which
+ * multiplies each channel by its `scale` and moves it by its `shift`. Either of those may be NULL.
+ */
 typedef struct {
-    const value *tensors[MAX_NODE_PARAMS]; /* NULL stands for weights of 1, or a bias of 0 */
+    value *tensors[MAX_NODE_PARAMS];
+    bool is_arithmetic;
     double *scale, *shift;
 } layer_weights;
 
@@ -52,6 +56,8 @@ typedef struct {
     const pleat_context *context; /* may be NULL */
     const char *path;
     int64_t opset;
+    bool has_free_size;
+    bool is_pleats; /* pleat wrote the file */
     region memory;
     int64_t folded; /* numbers that constants hold */
     graph draft;
@@ -65,6 +71,7 @@ typedef struct {
 } importer;
 
 #define UNSUPPORTED(error, ...) FAIL(error, PLEAT_ERROR_UNSUPPORTED, __VA_ARGS__)
+#define NOTICE(im, ...) ((im)->context ? context_notice((im)->context, __VA_ARGS__) : (void)0)
 #define MALFORMED(error, ...) FAIL(error, PLEAT_ERROR_DATA, __VA_ARGS__)
 
 /* operands.c: the current node's attributes and inputs. */
@@ -125,8 +132,13 @@ pleat_status add_layer(importer *im, node *n, int rank, pleat_error *error);
 /* The same for a layer with parameters; `tensors` has one entry, perhaps NULL, for each. */
 pleat_status add_weighted_layer(importer *im, node *n, int rank, value *const *tensors,
                                 pleat_error *error);
+/* Makes the result a layer of arithmetic that equals `x` so far. */
+pleat_status add_arithmetic_layer(importer *im, const value *x, pleat_error *error);
 /* A model of the layers that lead to `output`, with their weights. */
 pleat_status assemble_model(importer *im, int output, pleat_model **model, pleat_error *error);
+
+/* learning.c: marks the constants and the ties among the tensors of the live layers. */
+pleat_status decide_what_learns(importer *im, const bool live[MAX_NODES], pleat_error *error);
 
 /* naming.c */
 

@@ -36,6 +36,9 @@ enum {
  * among layers that compute the same. */
 #define LAYER_MARK "pleat layer: "
 
+/* The value that a graph's own scaling of pixels ends in. */
+#define SCALED_INPUT "input#scaled"
+
 /* Release the message with onnx__model__free_unpacked. */
 pleat_status message_read(reader *in, Onnx__Model **message, pleat_error *error);
 

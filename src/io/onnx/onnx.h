@@ -11,4 +11,6 @@ bool is_onnx(const reader *in);
 pleat_status onnx_read(const pleat_context *context, reader *in, image_shape input,
                        pleat_model **model, pleat_error *error);
 
-pleat_status onnx_save(const pleat_model *model, const char *path, pleat_error *error);
+/* `with_scaling` makes the graph take pixels of 0 to 255. */
+pleat_status onnx_save(const pleat_model *model, const char *path, bool with_scaling,
+                       pleat_error *error);

@@ -142,7 +142,7 @@ pleat_status stored_constant(const importer *im, const Onnx__Tensor *tensor, val
                              pleat_error *error)
 {
     v->kind = VALUE_CONSTANT;
-    v->stored = tensor;
+    v->origin = v->stored = tensor;
     v->integer = !is_real(element_of(tensor->data_type));
     return tensor_check(tensor, im->path, &v->shape, error);
 }

@@ -11,6 +11,7 @@
 #include <unistd.h>
 
 #include "base/arith.h"
+#include "io/sibling.h"
 
 /* Leaves *number as it is if the tensor has no such key. */
 static pleat_status read_number(const Onnx__Tensor *tensor, const char *key, int64_t *number,
@@ -42,23 +43,31 @@ static pleat_status outside(const char *location, pleat_error *error)
                 location);
 }
 
-static pleat_status resolve(const char *model_path, const char *location, char path[PATH_MAX],
+/* Of two real paths. */
+static bool in_one_folder(const char *a, const char *b)
+{
+    const ptrdiff_t length = path_last(a) - a;
+    return length == path_last(b) - b && strncmp(a, b, (size_t)length) == 0;
+}
+
+pleat_status side_file_find(const Onnx__Tensor *tensor, const char *model_path, char path[PATH_MAX],
                             pleat_error *error)
 {
+    const char *location = entry_value(tensor->external_data, tensor->n_external_data, "location");
+    if (!location || !location[0])
+        return FAIL(error, PLEAT_ERROR_DATA, "it does not say which side file holds it");
     if (climbs(location))
         return outside(location, error);
-    const char *slash = strrchr(model_path, '/');
-    char joined[PATH_MAX], folder[PATH_MAX];
-    snprintf(joined, sizeof joined, "%.*s.", slash ? (int)(slash - model_path) + 1 : 0, model_path);
-    if (!realpath(joined, folder))
-        return FAIL_ERRNO(error, errno, "open", joined);
-    if (snprintf(joined, sizeof joined, "%s/%s", folder, location) >= PATH_MAX)
-        return FAIL_ERRNO(error, ENAMETOOLONG, "open the side file", location);
-    if (!realpath(joined, path))
-        return FAIL_ERRNO(error, errno, "open the side file", joined);
+    char folder[PATH_MAX], model[PATH_MAX];
+    if (!realpath(folder_with_sibling(model_path, location).chars, folder) ||
+        !realpath(model_path, model))
+        return FAIL_ERRNO(error, errno, "open", model_path);
+    const path_text joined = path_join(folder, location);
+    if (!realpath(joined.chars, path))
+        return FAIL_ERRNO(error, errno, "open the side file", joined.chars);
     const size_t length = strcmp(folder, "/") == 0 ? 0 : strlen(folder);
-    return strncmp(path, folder, length) == 0 && path[length] == '/' ? PLEAT_OK
-                                                                     : outside(location, error);
+    const bool inside = strncmp(path, folder, length) == 0 && path[length] == '/';
+    return inside || in_one_folder(path, model) ? PLEAT_OK : outside(location, error);
 }
 
 static pleat_status read_range(int fd, const char *path, range wanted, uint8_t *bytes,
@@ -86,9 +95,6 @@ static pleat_status read_range(int fd, const char *path, range wanted, uint8_t *
 pleat_status side_file_read(const Onnx__Tensor *tensor, const char *model_path, void *bytes,
                             int64_t size, pleat_error *error)
 {
-    const char *location = entry_value(tensor->external_data, tensor->n_external_data, "location");
-    if (!location || !location[0])
-        return FAIL(error, PLEAT_ERROR_DATA, "it does not say which side file holds it");
     int64_t offset = 0, length = size;
     TRY(read_number(tensor, "offset", &offset, error));
     TRY(read_number(tensor, "length", &length, error));
@@ -96,7 +102,7 @@ pleat_status side_file_read(const Onnx__Tensor *tensor, const char *model_path, 
         return FAIL(error, PLEAT_ERROR_DATA,
                     "its length is %" PRId64 " bytes, but its shape needs %" PRId64, length, size);
     char path[PATH_MAX];
-    TRY(resolve(model_path, location, path, error));
+    TRY(side_file_find(tensor, model_path, path, error));
     /* Without O_NONBLOCK, opening a pipe would wait for a writer. */
     const int fd = open(path, O_RDONLY | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK);
     if (fd < 0)

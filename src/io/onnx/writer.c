@@ -101,8 +101,8 @@ void write_graph_output(writer *w, const char *name, tensor_shape shape)
     APPEND(w, &w->graph, output, info);
 }
 
-const char *write_tensor(writer *w, const char *name, int data_type, tensor_shape shape,
-                         const void *values)
+static Onnx__Tensor tensor_of(writer *w, const char *name, int data_type, tensor_shape shape,
+                              const void *values)
 {
     Onnx__Tensor tensor = ONNX__TENSOR__INIT;
     tensor.name = TEXT(name);
@@ -112,6 +112,13 @@ const char *write_tensor(writer *w, const char *name, int data_type, tensor_shap
     tensor.data_type = data_type;
     tensor.raw_data.len = (size_t)(shape_count(&shape) * element_of(data_type).size);
     tensor.raw_data.data = (uint8_t *)values;
+    return tensor;
+}
+
+const char *write_tensor(writer *w, const char *name, int data_type, tensor_shape shape,
+                         const void *values)
+{
+    const Onnx__Tensor tensor = tensor_of(w, name, data_type, shape, values);
     APPEND(w, &w->graph, initializer, tensor);
     return name;
 }
@@ -134,7 +141,8 @@ void write_node(writer *w, const char *op_type, const char *name, const char *ou
     added.op_type = TEXT(op_type);
     added.name = TEXT(name);
     added.n_input = (size_t)input_count;
-    added.input = region_copy(&w->memory, inputs, input_count, sizeof *inputs);
+    if (input_count > 0)
+        added.input = region_copy(&w->memory, inputs, input_count, sizeof *inputs);
     added.n_output = 1;
     added.output = KEEP(w, output);
     APPEND(w, &w->graph, node, added);
@@ -177,4 +185,14 @@ void write_float(writer *w, const char *attribute, float number)
     content.has_f = true;
     content.f = number;
     write_attribute(w, attribute, ATTRIBUTE_FLOAT, content);
+}
+
+const char *write_constant(writer *w, const char *name, tensor_shape shape, const float *values)
+{
+    const Onnx__Tensor tensor = tensor_of(w, name, ONNX_FLOAT, shape, values);
+    Onnx__Attribute content = ONNX__ATTRIBUTE__INIT;
+    content.t = KEEP(w, tensor);
+    write_node(w, "Constant", writer_text(w, "%s#constant", name), name, NULL, 0);
+    write_attribute(w, "value", ATTRIBUTE_TENSOR, content);
+    return name;
 }

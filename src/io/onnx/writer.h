@@ -29,6 +29,9 @@ const char *write_tensor(writer *w, const char *name, int data_type, tensor_shap
 const char *write_scalar(writer *w, const char *name, float number);
 const char *write_integers(writer *w, const char *name, const int64_t *numbers, int count);
 
+/* Adds a Constant node, and returns the name of its output. */
+const char *write_constant(writer *w, const char *name, tensor_shape shape, const float *values);
+
 /* Adds a node with one output. */
 void write_node(writer *w, const char *op_type, const char *name, const char *output,
                 const char *const *inputs, int input_count);

@@ -219,7 +219,7 @@ static void backward(const layer *l, const layer_call *call)
 
 const op op_batchnorm = {
     .name = "batchnorm",
-    .settings = "eps momentum",
+    .settings = "eps momentum" PARAMETER_SETTINGS,
     .defaults = {.epsilon = 1e-5, .momentum = 0.1},
     .needs_x = true,
     .takes_raw_dy = true,

@@ -203,7 +203,7 @@ static void backward(const layer *l, const layer_call *call)
 
 const op op_conv = {
     .name = "conv",
-    .settings = "filters! kernel! stride pad dilation groups bias",
+    .settings = "filters! kernel! stride pad dilation groups bias" PARAMETER_SETTINGS,
     .defaults = {.stride = {1, 1}, .dilation = {1, 1}, .groups = 1, .bias = 1},
     .reach = REACH_WINDOW,
     .needs_x = true,

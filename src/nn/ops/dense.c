@@ -187,7 +187,7 @@ static void backward(const layer *l, const layer_call *call)
 
 const op op_dense = {
     .name = "dense",
-    .settings = "outputs! bias",
+    .settings = "outputs! bias transposed" PARAMETER_SETTINGS,
     .defaults = {.bias = 1},
     .reach = REACH_IMAGE,
     .needs_x = true,
