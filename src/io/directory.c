@@ -8,12 +8,15 @@
 #include <strings.h>
 #include <sys/stat.h>
 
-#include "base/text.h"
 #include "io/image.h"
 
 #define CLUTTER \
     "Thumbs.db ehthumbs.db desktop.ini __MACOSX __pycache__ @eaDir $RECYCLE.BIN lost+found"
-#define IMAGE_ENDINGS ".jpg .jpeg .jpe .jfif .png .bmp .gif .tif .tiff .webp .heic .avif .ppm .pgm"
+/* Most of these pleat cannot decode, and it says so rather than pass them over. */
+#define IMAGE_ENDINGS                                                                              \
+    ".jpg .jpeg .jpe .jfif .png .bmp .gif .tif .tiff .webp .heic .heif .avif .jxl .jp2 .j2k .ppm " \
+    ".pgm .pbm .pnm .pam .pfm .tga .pcx .psd .exr .dds .qoi .svg .dng .cr2 .cr3 .nef .arw .orf "   \
+    ".raf .rw2 .dcm .dicom .nii .fits .fit"
 
 path_text path_join(const char *folder, const char *name)
 {
@@ -29,12 +32,12 @@ const char *path_last(const char *path)
     return slash ? slash + 1 : path;
 }
 
-static bool is_listed(slice word, const char *words)
+bool is_listed(slice text, const char *words)
 {
     for (slice choices = slice_of(words); choices.start;) {
         const slice choice = slice_cut(&choices, " ");
-        if (choice.length == word.length &&
-            strncasecmp(choice.start, word.start, (size_t)word.length) == 0)
+        if (choice.length == text.length &&
+            strncasecmp(choice.start, text.start, (size_t)text.length) == 0)
             return true;
     }
     return false;

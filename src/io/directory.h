@@ -5,6 +5,7 @@
 #include <stdbool.h>
 
 #include "base/names.h"
+#include "base/text.h"
 
 typedef struct {
     char chars[PATH_MAX + NAME_MAX + 2]; /* the system refuses any path that was cut to fit */
@@ -36,3 +37,4 @@ bool has_word(const char *name, const char *words);
 
 /* The same for all of `text`. */
 bool is_among(const char *text, const char *words);
+bool is_listed(slice text, const char *words);
