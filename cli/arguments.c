@@ -21,6 +21,8 @@ typedef struct {
 static const flag flags[] = {
     {"data", TEXT, AT(data), "PATH", "folder or file of images and labels"},
     {"skip-bad-files", SWITCH, AT(skip_bad_files), "", "leave out image files that are unreadable"},
+    {"folders-are-classes", SWITCH, AT(folders_are_classes), "",
+     "even if they look like splits, parts, folds or masks"},
     {"dump", TEXT, AT(dump), "DIR", "save the decoded images and their labels there, as .npy"},
     {"x", TEXT, AT(x), "FILE", "input, NCHW .npy"},
     {"w", TEXT, AT(w), "FILE", "filters, KCRS .npy"},
@@ -41,6 +43,7 @@ static const flag flags[] = {
     {"size", SHAPE, AT(size), "[Cx]HxW", "of the network's input; one number for a square"},
     {"classes", TEXT, AT(classes), "FILE", "names for the model's outputs, one to a line"},
     {"split", CHOICE, AT(split), "train|val|test|held-out", "which images to score"},
+    {"all-images", SWITCH, AT(all_images), "", "also score those that the model was trained on"},
     {"mistakes", NATURAL, AT(mistakes), "N", "how many of the worst mistakes to list (10)"},
     {"inference", SWITCH, AT(inference), "", "run a MODEL forward only"},
     {"epochs", POSITIVE, AT(epochs), "N", "passes over the data"},

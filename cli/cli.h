@@ -11,6 +11,7 @@ typedef struct {
     const char **operands;
     int operand_count;
     bool json, verbose, deterministic, raw, relu, skip_bad_files;
+    bool all_images, folders_are_classes;
     const char *device, *precision, *data, *out, *logits, *algo, *x, *w, *dy, *bias, *dump;
     int64_t threads, workspace, epochs, steps, batch, seed, top;
     bool resume, overwrite, inference, preprocess;

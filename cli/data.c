@@ -60,16 +60,17 @@ static pleat_status add_classes(survey *s, int index, pleat_error *error)
 }
 
 /* A split that cannot be opened is a problem to report. `failure` keeps the first such. */
-static pleat_status add_split(pleat_context *context, const char *path, int index, survey *s,
+static pleat_status add_split(const arguments *args, pleat_context *context, int index, survey *s,
                               pleat_error *failure, pleat_error *error)
 {
     pleat_dataset_options options;
     pleat_dataset_options_init(&options, sizeof options);
     options.split = PLEAT_SPLIT_WHOLE_TRAIN + index;
     options.skip_bad_files = 1;
+    options.folders_are_classes = args->folders_are_classes;
     split *part = &s->splits[index];
     pleat_error cause;
-    if (pleat_dataset_open(context, path, &options, &part->data, &cause) != PLEAT_OK) {
+    if (pleat_dataset_open(context, args->operands[0], &options, &part->data, &cause) != PLEAT_OK) {
         *failure = failure->status == PLEAT_OK ? cause : *failure;
         s->incomplete = true;
         return add_problem(s, cause.message, error);
@@ -82,15 +83,15 @@ static pleat_status add_split(pleat_context *context, const char *path, int inde
     return add_classes(s, index, error);
 }
 
-static pleat_status take_survey(pleat_context *context, const char *path, survey *s,
+static pleat_status take_survey(const arguments *args, pleat_context *context, survey *s,
                                 pleat_error *error)
 {
     int64_t present;
-    TRY(pleat_dataset_find_splits(context, path, &present, error));
+    TRY(pleat_dataset_find_splits(context, args->operands[0], &present, error));
     pleat_error failure = {0};
     for (int i = 0; i < SPLITS; i++)
         if (present >> (PLEAT_SPLIT_WHOLE_TRAIN + i) & 1)
-            TRY(add_split(context, path, i, s, &failure, error));
+            TRY(add_split(args, context, i, s, &failure, error));
     if (!s->format)
         return FAILURE(error, PLEAT_ERROR_DATA, "%s", failure.message);
     for (split *part = s->splits; part < s->splits + SPLITS; part++) {
@@ -163,51 +164,36 @@ static void report_text(const survey *s)
         printf("  %s\n", printable(json_string_value(json_array_get(s->problems, i))).chars);
 }
 
-/* A .npy file that is written piece by piece, since a dump may be larger than memory. */
+/* One split, written piece by piece, since it may be larger than memory. */
 typedef struct {
-    FILE *file;
-    char path[PATH_MAX];
-} npy_stream;
+    pleat_context *context;
+    const split *part;
+    int64_t shape[4];
+} split_dump;
 
-static pleat_status npy_start(npy_stream *out, const char *folder, const char *key,
-                              const char *role, const char *type, const int64_t *shape, int rank,
-                              pleat_error *error)
+static void write_npy_header(FILE *file, const char *type, const int64_t *shape, int rank)
 {
     enum { PREFIX = 10, HEADER = 192 - PREFIX };
-    snprintf(out->path, sizeof out->path, "%s/%s-%s.npy", folder, key, role);
-    out->file = fopen(out->path, "wb");
-    if (!out->file)
-        return FAILURE(error, PLEAT_ERROR_IO, "%s: cannot create: %s", out->path, strerror(errno));
-    fwrite("\x93NUMPY\1\0", 1, PREFIX - 2, out->file);
-    fwrite(&(uint16_t){HEADER}, 2, 1, out->file);
-    int length = fprintf(out->file, "{'descr': '%s', 'fortran_order': False, 'shape': (", type);
+    fwrite("\x93NUMPY\1\0", 1, PREFIX - 2, file);
+    fwrite(&(uint16_t){HEADER}, 2, 1, file);
+    int length = fprintf(file, "{'descr': '%s', 'fortran_order': False, 'shape': (", type);
     for (int axis = 0; axis < rank; axis++)
-        length += fprintf(out->file, "%" PRId64 ", ", shape[axis]);
-    fprintf(out->file, "%-*s\n", HEADER - 1 - length, "), }");
-    return PLEAT_OK;
+        length += fprintf(file, "%" PRId64 ", ", shape[axis]);
+    fprintf(file, "%-*s\n", HEADER - 1 - length, "), }");
 }
 
-/* Removes the file unless all went well. */
-static pleat_status npy_finish(npy_stream *out, pleat_status status, pleat_error *error)
+static pleat_status write_images(void *user, FILE *file, pleat_error *error)
 {
-    const bool failed = ferror(out->file);
-    if ((fclose(out->file) != 0 || failed) && status == PLEAT_OK)
-        status = FAILURE(error, PLEAT_ERROR_IO, "%s: cannot write: %s", out->path, strerror(errno));
-    if (status != PLEAT_OK)
-        remove(out->path);
-    return status;
-}
-
-static pleat_status write_images(pleat_context *context, const split *part, const int64_t shape[4],
-                                 FILE *file, pleat_error *error)
-{
+    const split_dump *d = user;
+    const int64_t *shape = d->shape;
+    write_npy_header(file, "<f4", shape, 4);
     const int64_t size = shape[1] * shape[2] * shape[3], most = DUMPED_FLOATS / size + 1;
     pleat_tensor batch = {4, {0, shape[1], shape[2], shape[3]}, pleat_alloc(most * size * 4)};
     pleat_status status = batch.values ? PLEAT_OK : OUT_OF_MEMORY(error, "the images");
     for (int64_t first = 0; first < shape[0] && status == PLEAT_OK && !ferror(file);
          first += most) {
         batch.shape[0] = shape[0] - first < most ? shape[0] - first : most;
-        status = pleat_dataset_read(context, part->data, first, &batch, error);
+        status = pleat_dataset_read(d->context, d->part->data, first, &batch, error);
         if (status == PLEAT_OK)
             fwrite(batch.values, sizeof(float), (size_t)(batch.shape[0] * size), file);
     }
@@ -215,25 +201,32 @@ static pleat_status write_images(pleat_context *context, const split *part, cons
     return status;
 }
 
+static pleat_status write_labels(void *user, FILE *file, pleat_error *error)
+{
+    const split_dump *d = user;
+    write_npy_header(file, "<i8", d->shape, 1);
+    for (int64_t i = 0; i < d->shape[0]; i++)
+        fwrite(&d->part->class_map[d->part->info->labels[i]], sizeof(int64_t), 1, file);
+    return PLEAT_OK;
+}
+
 static pleat_status dump_split(pleat_context *context, const char *folder, const survey *s,
                                int index, pleat_error *error)
 {
     const split *part = &s->splits[index];
     const pleat_dataset_info *info = part->info;
-    int64_t shape[] = {info->n, info->c, info->h ? info->h : MIXED_DUMP_SIZE,
-                       info->w ? info->w : MIXED_DUMP_SIZE};
+    split_dump d = {context,
+                    part,
+                    {info->n, info->c, info->h ? info->h : MIXED_DUMP_SIZE,
+                     info->w ? info->w : MIXED_DUMP_SIZE}};
     for (int i = 0; i < SPLITS; i++)
         if (pleat_dataset_file(part->data, 0) && s->splits[i].data && s->splits[i].info->c == 3)
-            shape[1] = 3;
-    npy_stream out;
-    TRY(npy_start(&out, folder, split_keys[index], "images", "<f4", shape, 4, error));
-    TRY(npy_finish(&out, write_images(context, part, shape, out.file, error), error));
-    if (!info->labels)
-        return PLEAT_OK;
-    TRY(npy_start(&out, folder, split_keys[index], "labels", "<i8", shape, 1, error));
-    for (int64_t i = 0; i < info->n; i++)
-        fwrite(&part->class_map[info->labels[i]], sizeof(int64_t), 1, out.file);
-    return npy_finish(&out, PLEAT_OK, error);
+            d.shape[1] = 3;
+    char path[PATH_MAX + NAME_MAX];
+    snprintf(path, sizeof path, "%s/%s-images.npy", folder, split_keys[index]);
+    TRY(pleat_file_save_stream(path, write_images, &d, error));
+    snprintf(path, sizeof path, "%s/%s-labels.npy", folder, split_keys[index]);
+    return info->labels ? pleat_file_save_stream(path, write_labels, &d, error) : PLEAT_OK;
 }
 
 static pleat_status dump(const arguments *args, pleat_context *context, const survey *s,
@@ -255,7 +248,7 @@ static pleat_status dump(const arguments *args, pleat_context *context, const su
 static pleat_status run(const arguments *args, pleat_context *context, pleat_error *error)
 {
     survey s = {.classes = json_array(), .indices = json_object(), .problems = json_array()};
-    pleat_status status = take_survey(context, args->operands[0], &s, error);
+    pleat_status status = take_survey(args, context, &s, error);
     if (status == PLEAT_OK && args->json)
         status = report_json(&s, error);
     else if (status == PLEAT_OK)
@@ -283,6 +276,6 @@ const command data_command = {
     .example = "pleat data pets --dump decoded",
     .min_operands = 1,
     .max_operands = 1,
-    .flags = " dump skip-bad-files ",
+    .flags = " dump skip-bad-files folders-are-classes ",
     .run = run,
 };

@@ -9,20 +9,34 @@ typedef struct {
     pleat_model *model;
     const char *const *names;
     pleat_evaluation *score;
-    int64_t *worst, worst_count;
+    mistake_list worst;
     double seconds;
 } evaluation;
 
 static json_t *json_confusion(const pleat_evaluation *score)
 {
-    json_t *rows = json_array();
+    if (!score->confusion)
+        return json_null();
+    /* Most counts are 0, and share one value. */
+    json_t *rows = json_array(), *zero = json_integer(0);
     for (int64_t i = 0; i < score->classes; i++) {
+        const int64_t *counts = score->confusion + i * score->classes;
         json_t *row = json_array();
         for (int64_t j = 0; j < score->classes; j++)
-            json_array_append_new(row, json_integer(score->confusion[i * score->classes + j]));
+            json_array_append_new(row, counts[j] ? json_integer(counts[j]) : json_incref(zero));
         json_array_append_new(rows, row);
     }
+    json_decref(zero);
     return rows;
+}
+
+static json_t *json_cells(const pleat_evaluation *score)
+{
+    json_t *cells = json_array();
+    for (const pleat_confusion_cell *c = score->cells; c < score->cells + score->cell_count; c++)
+        json_array_append_new(
+            cells, json_pack("[i, i, I]", c->label, c->prediction, (json_int_t)c->count));
+    return cells;
 }
 
 static pleat_status print_as_json(const evaluation *e, pleat_error *error)
@@ -34,22 +48,25 @@ static pleat_status print_as_json(const evaluation *e, pleat_error *error)
         json_array_append_new(by_class, s.images ? json_number((double)s.right / (double)s.images)
                                                  : json_null());
     }
-    for (const int64_t *i = e->worst; i < e->worst + e->worst_count; i++) {
-        const char *file = pleat_dataset_file(e->data, *i);
-        json_array_append_new(mistakes,
-                              json_pack("{s:I, s:o, s:o, s:o, s:o}", "index", (json_int_t)*i,
-                                        "file", file ? json_text(file) : json_null(), "class",
-                                        json_text(e->names[score->labels[*i]]), "predicted",
-                                        json_text(e->names[score->predictions[*i]]), "probability",
-                                        json_number(score->probabilities[*i])));
+    for (const mistake *m = e->worst.items; m < e->worst.items + e->worst.count; m++) {
+        const char *file = pleat_dataset_file(e->data, m->sample);
+        json_array_append_new(
+            mistakes, json_pack("{s:I, s:o, s:o, s:o, s:o}", "index",
+                                (json_int_t)sample_index(e->data, m->sample), "file",
+                                file ? json_text(file) : json_null(), "class",
+                                json_text(e->names[score->labels[m->sample]]), "predicted",
+                                json_text(e->names[score->predictions[m->sample]]), "probability",
+                                json_number(score->probabilities[m->sample])));
     }
-    return print_json(
-        json_pack("{s:o, s:o, s:o, s:I, s:o, s:o, s:o, s:o, s:o}", "accuracy",
-                  json_number(score->accuracy), "top5_accuracy", json_number(score->top5_accuracy),
-                  "loss", json_number(score->loss), "samples", (json_int_t)score->samples,
-                  "classes", json_class_names(e->model), "class_accuracy", by_class, "confusion",
-                  json_confusion(score), "mistakes", mistakes, "seconds", json_number(e->seconds)),
-        error);
+    return print_json(json_pack("{s:o, s:o, s:o, s:I, s:I, s:o, s:o, s:o, s:o, s:o, s:o}",
+                                "accuracy", json_number(score->accuracy), "top5_accuracy",
+                                json_number(score->top5_accuracy), "loss", json_number(score->loss),
+                                "samples", (json_int_t)score->samples, "left_out",
+                                (json_int_t)pleat_dataset_get_info(e->data)->left_out, "classes",
+                                json_class_names(e->model), "class_accuracy", by_class, "confusion",
+                                json_confusion(score), "confusion_cells", json_cells(score),
+                                "mistakes", mistakes, "seconds", json_number(e->seconds)),
+                      error);
 }
 
 static void print_classes(const evaluation *e)
@@ -62,8 +79,7 @@ static void print_classes(const evaluation *e)
         printf("%-20s %8" PRId64 " %8.2f%%", printable(e->names[i]).chars, s.images,
                100.0 * (double)s.right / (double)s.images);
         if (s.rival >= 0)
-            printf("  %s (%" PRId64 ")", printable(e->names[s.rival]).chars,
-                   e->score->confusion[i * e->score->classes + s.rival]);
+            printf("  %s (%" PRId64 ")", printable(e->names[s.rival]).chars, s.rival_images);
         putchar('\n');
     }
 }
@@ -94,12 +110,13 @@ static void print_as_text(const evaluation *e)
            100 * score->accuracy, 100 * score->top5_accuracy, score->loss, score->samples);
     print_classes(e);
     print_confusion(e);
-    if (e->worst_count > 0)
+    if (e->worst.count > 0)
         printf("\nworst mistakes\n");
-    for (const int64_t *i = e->worst; i < e->worst + e->worst_count; i++)
-        printf("%s: %s, taken for %s (%.1f%%)\n", sample_name(e->data, *i).chars,
-               printable(e->names[score->labels[*i]]).chars,
-               printable(e->names[score->predictions[*i]]).chars, 100 * score->probabilities[*i]);
+    for (const mistake *m = e->worst.items; m < e->worst.items + e->worst.count; m++)
+        printf("%s: %s, taken for %s (%.1f%%)\n", sample_name(e->data, m->sample).chars,
+               printable(e->names[score->labels[m->sample]]).chars,
+               printable(e->names[score->predictions[m->sample]]).chars,
+               100 * score->probabilities[m->sample]);
 }
 
 static pleat_status open_both(const arguments *args, pleat_context *context, evaluation *e,
@@ -107,24 +124,14 @@ static pleat_status open_both(const arguments *args, pleat_context *context, eva
 {
     static const pleat_split named[] = {PLEAT_SPLIT_WHOLE_TRAIN, PLEAT_SPLIT_VALIDATION,
                                         PLEAT_SPLIT_TEST, PLEAT_SPLIT_HELD_OUT};
-    int64_t stored;
-    TRY(pleat_dataset_find_splits(context, args->data, &stored, error));
-    const bool undivided = args->split == NOT_GIVEN && stored == 1 << PLEAT_SPLIT_WHOLE_TRAIN;
-    TRY(open_split(args, context,
-                   undivided ? PLEAT_SPLIT_WHOLE_TRAIN : named[given_or(args->split, 3)], &e->data,
-                   error));
+    const pleat_split split =
+        args->split == NOT_GIVEN ? PLEAT_SPLIT_EVALUATION : named[args->split];
+    TRY(open_split(args, context, split, &e->data, error));
     const pleat_model_options options = model_options(args, e->data);
     TRY(open_for_inference(args, context, &options, &e->model, error));
-    /* Images with no splits are all new to the model, unless it was trained on these very ones. */
-    const uint64_t trained_on = pleat_model_get_info(e->model)->trained_on;
-    const bool same = trained_on == pleat_dataset_get_info(e->data)->source_id;
-    if (undivided && trained_on && !same)
-        print_notice(NULL, "scoring all of these images; if the model was trained on some of them, "
-                           "pass --split held-out");
-    if (!undivided || !same)
+    if (args->all_images || split == PLEAT_SPLIT_WHOLE_TRAIN)
         return PLEAT_OK;
-    pleat_dataset_destroy(e->data);
-    return open_split(args, context, PLEAT_SPLIT_HELD_OUT, &e->data, error);
+    return pleat_dataset_keep_unseen(context, e->data, e->model, NULL, error);
 }
 
 static pleat_status evaluate(const arguments *args, pleat_context *context, evaluation *e,
@@ -134,13 +141,8 @@ static pleat_status evaluate(const arguments *args, pleat_context *context, eval
     const double start = now_seconds();
     TRY(pleat_evaluate(context, e->model, e->data, &e->score, error));
     e->seconds = now_seconds() - start;
-    e->names = pleat_model_get_info(e->model)->class_names;
-    const int64_t wanted = given_or(args->mistakes, 10),
-                  most = wanted < e->score->samples ? wanted : e->score->samples;
-    e->worst = calloc((size_t)most + 1, sizeof *e->worst);
-    if (!e->worst)
-        return OUT_OF_MEMORY(error, "the list of mistakes");
-    e->worst_count = worst_mistakes(e->score, e->worst, most);
+    e->names = pleat_model_get_info(e->model)->label_names;
+    TRY(worst_mistakes(e->score, given_or(args->mistakes, 10), &e->worst, error));
     if (args->json)
         return print_as_json(e, error);
     print_as_text(e);
@@ -151,7 +153,7 @@ static pleat_status run(const arguments *args, pleat_context *context, pleat_err
 {
     evaluation e = {0};
     const pleat_status status = evaluate(args, context, &e, error);
-    free(e.worst);
+    free(e.worst.items);
     pleat_free(e.score);
     pleat_model_destroy(e.model);
     pleat_dataset_destroy(e.data);
@@ -164,11 +166,12 @@ const command eval_command = {
     .summary = "Measure a model's accuracy, and see what it gets wrong",
     .details =
         "MODEL is a saved model, an ONNX file, or a network with --init. It is scored on the test\n"
-        "split, or else the validation split. Data with neither are scored whole, except that a\n"
-        "model that was trained on them gets the tenth that was held out.\n",
+        "split, or else the validation split, or else all of the data. Images that it was trained\n"
+        "on are left out, unless --split train or --all-images asks for them.\n",
     .example = "pleat eval fashion.safetensors --data /usr/share/datasets/fashion-mnist",
     .min_operands = 1,
     .max_operands = 1,
-    .flags = " data! split skip-bad-files init size standardize classes mistakes parallel ",
+    .flags = " data! split all-images skip-bad-files folders-are-classes init size standardize "
+             "classes mistakes parallel ",
     .run = run,
 };

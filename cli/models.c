@@ -14,6 +14,7 @@ pleat_status open_split(const arguments *args, pleat_context *context, pleat_spl
     pleat_dataset_options_init(&options, sizeof options);
     options.split = split;
     options.skip_bad_files = args->skip_bad_files;
+    options.folders_are_classes = args->folders_are_classes;
     return pleat_dataset_open(context, args->data, &options, data, error);
 }
 

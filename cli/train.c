@@ -69,7 +69,8 @@ static pleat_status load(training_run *t, pleat_error *error)
         snprintf(text, sizeof text, "resuming %s from step %" PRId64, args->out, t->first_step);
         print_notice(NULL, text);
     }
-    return pleat_model_check_data(t->model, t->held_out, error);
+    TRY(pleat_model_check_data(t->model, t->held_out, error));
+    return pleat_dataset_keep_unseen(t->context, t->held_out, t->model, t->training, error);
 }
 
 static pleat_train_options recipe_of(const arguments *args, const pleat_model *model)
@@ -241,6 +242,6 @@ const command train_command = {
     .flags = " data! skip-bad-files out checkpoint-every resume log report init freeze size "
              "standardize epochs steps batch optimizer lr momentum nesterov beta2 epsilon "
              "weight-decay schedule warmup label-smoothing clip-norm augment seed parallel "
-             "batchnorm overlap gradients ",
+             "batchnorm overlap gradients folders-are-classes ",
     .run = run,
 };

@@ -1,6 +1,7 @@
 /* The page of `train --report`: curves, the confusion matrix and the worst mistakes. */
 #include <inttypes.h>
 #include <math.h>
+#include <stdlib.h>
 
 #include "html.h"
 #include "scores.h"
@@ -83,7 +84,7 @@ static void write_confusion(FILE *out, const pleat_evaluation *score, const char
         fputs("<tr><th>", out);
         html_text(out, names[picked[i]]);
         for (int64_t j = 0; j < count; j++) {
-            const int64_t images = score->confusion[picked[i] * score->classes + picked[j]];
+            const int64_t images = confusion_count(score, picked[i], picked[j]);
             fprintf(out, "<td style=\"background:rgba(%s,%.2f)\">%" PRId64,
                     i == j ? "43,123,186" : "224,123,34",
                     images ? 0.6 * sqrt((double)images / (double)s.images) : 0, images);
@@ -95,24 +96,22 @@ static void write_confusion(FILE *out, const pleat_evaluation *score, const char
 }
 
 static void write_mistakes(FILE *out, const pleat_evaluation *score, const pleat_dataset *data,
-                           const char *const *names)
+                           const char *const *names, mistake_list worst)
 {
-    int64_t worst[MOST_MISTAKES];
-    const int64_t count = worst_mistakes(score, worst, MOST_MISTAKES);
-    if (count == 0)
+    if (worst.count == 0)
         return;
     fputs("<h2>Worst mistakes</h2>\n<table>\n<tr><th>Image<th>Class<th>Taken for<th "
           "class=\"n\">Probability\n",
           out);
-    for (const int64_t *i = worst; i < worst + count; i++) {
-        const printable_text name = sample_name(data, *i);
-        const char *const cells[] = {name.chars, names[score->labels[*i]],
-                                     names[score->predictions[*i]]};
+    for (const mistake *m = worst.items; m < worst.items + worst.count; m++) {
+        const printable_text name = sample_name(data, m->sample);
+        const char *const cells[] = {name.chars, names[score->labels[m->sample]],
+                                     names[score->predictions[m->sample]]};
         for (int cell = 0; cell < 3; cell++) {
             fputs(cell ? "<td>" : "<tr><td>", out);
             html_text(out, cells[cell]);
         }
-        fprintf(out, "<td class=\"n\">%.1f%%\n", 100 * score->probabilities[*i]);
+        fprintf(out, "<td class=\"n\">%.1f%%\n", 100 * score->probabilities[m->sample]);
     }
     fputs("</table>\n", out);
 }
@@ -125,15 +124,22 @@ pleat_status write_training_report(const arguments *args, const history *h,
     char title[1024];
     snprintf(title, sizeof title, "%s on %s", args->operands[0], args->data);
     html_page page;
-    TRY(html_begin(&page, title, error));
+    mistake_list worst;
+    TRY(worst_mistakes(score, MOST_MISTAKES, &worst, error));
+    const pleat_status status = html_begin(&page, title, error);
+    if (status != PLEAT_OK) {
+        free(worst.items);
+        return status;
+    }
     fprintf(page.out,
             "<p><b>%.2f%%</b> accuracy (top-5 %.2f%%, loss %.4f) on %" PRId64
             " held-out images, after %" PRId64 " steps. The model has %" PRId64
             " parameters and %" PRId64 " classes.</p>\n",
             100 * score->accuracy, 100 * score->top5_accuracy, score->loss, score->samples,
-            info->step, info->parameters, info->classes);
+            info->step, info->parameters, info->labels);
     write_curves(page.out, h);
-    write_confusion(page.out, score, info->class_names);
-    write_mistakes(page.out, score, held_out, info->class_names);
+    write_confusion(page.out, score, info->label_names);
+    write_mistakes(page.out, score, held_out, info->label_names, worst);
+    free(worst.items);
     return html_save(&page, args->report, error);
 }

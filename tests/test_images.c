@@ -211,7 +211,8 @@ static void splits_are_found_under_their_usual_names(void **state)
     ASSERT_CONTAINS(notices, "set/test is not used");
     assert_int_equal(rename("set/test", "set/Training/bird"), 0);
     assert_int_equal(symlink("Training", "set/testing"), 0);
-    assert_int_equal(split_size("set", PLEAT_SPLIT_HELD_OUT), 5);
+    assert_int_equal(split_size("set", PLEAT_SPLIT_EVALUATION), 5);
+    assert_int_equal(split_size("set", PLEAT_SPLIT_HELD_OUT), 1);
     assert_int_equal(split_size("set", PLEAT_SPLIT_VALIDATION), 1);
 }
 

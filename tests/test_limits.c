@@ -206,6 +206,25 @@ static void a_model_too_large_is_told_its_need(void **state)
     assert_refused("bench resnet20 --batch 4096", "a batch of this size needs");
 }
 
+/* A matrix of them would take 3.2 GB. */
+static void twenty_thousand_classes_need_little_memory(void **state)
+{
+    write_text("wide.txt", "pleat-model 1\ndense outputs=classes\n");
+    succeed("rows() { seq 0 $1 19999 | awk -v step=$1 '{ print $1 \",\" $1 % 200 \",\" int($1 / "
+            "200) \",0,\" step }'; } && "
+            "mkdir wide && rows 1 >wide/train.csv && rows 100 >wide/test.csv");
+    succeed(CAPS "$P data wide --json");
+    assert_int_equal(json_array_size(json_object_get(result, "classes")), 20000);
+    succeed(CAPS
+            "$P train wide.txt --data wide --steps 1 --threads 1 --out wide.st --report wide.html");
+    succeed(CAPS "$P eval wide.st --data wide --threads 1 --json");
+    assert_true(number(result, "samples") == 200 &&
+                json_is_null(json_object_get(result, "confusion")));
+    const json_t *cells = json_object_get(result, "confusion_cells");
+    assert_int_equal(json_array_size(cells), 200);
+    assert_int_equal(json_integer_value(json_array_get(json_array_get(cells, 199), 0)), 19900);
+}
+
 static void control_groups_bound_the_memory(void **state)
 {
     write_text("groups/job/memory.max", "5000\n");
@@ -229,6 +248,7 @@ int main(void)
         cmocka_unit_test(safetensors),
         cmocka_unit_test(onnx),
         cmocka_unit_test(a_model_too_large_is_told_its_need),
+        cmocka_unit_test(twenty_thousand_classes_need_little_memory),
         cmocka_unit_test(control_groups_bound_the_memory),
     };
     return cmocka_run_group_tests(tests, enter_scratch_folder, leave_shell_folder);

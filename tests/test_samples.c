@@ -180,7 +180,8 @@ static void the_loader_gives_the_same_bits_whoever_renders(void **state)
     rng_permutation(&(rng){1}, order, FILES);
     loader *l;
     ASSERT_OK(
-        loader_create(&(cpu_team){kernels_select(NULL), 3, 3}, &source, BATCH, &l, &last_error));
+        loader_create(&(cpu_team){.kernels = kernels_select(NULL), .threads = 3, .workers = 3},
+                      &source, BATCH, &l, &last_error));
     const float *images = NULL;
     float expected[BATCH * SIZE];
     for (int64_t step = 0, count = 0; step < 60; step++) {

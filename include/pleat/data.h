@@ -3,6 +3,7 @@
 #define PLEAT_DATA_H
 
 #include <pleat/core.h>
+#include <stdio.h>
 
 #define PLEAT_MAX_RANK 8
 
@@ -26,23 +27,33 @@ PLEAT_API pleat_status pleat_tensor_save(const char *path, const pleat_tensor *t
 PLEAT_API pleat_status pleat_file_save(const char *path, const void *bytes, int64_t size,
                                        pleat_error *error);
 
+/* The same for a file that `write` makes piece by piece. Nothing is saved if that fails. */
+PLEAT_API pleat_status pleat_file_save_stream(const char *path,
+                                              pleat_status (*write)(void *user, FILE *file,
+                                                                    pleat_error *error),
+                                              void *user, pleat_error *error);
+
 /* Finds out, before long work, whether a file could be saved at `path`. Changes nothing. */
 PLEAT_API pleat_status pleat_file_check_writable(const char *path, pleat_error *error);
 
-/* Images, with or without labels. A data set never changes, and threads may share it. Image files
- * are decoded each time that they are used; all other formats are held in memory. */
+/* Images, with or without labels. Only pleat_dataset_keep_unseen changes a data set; otherwise
+ * threads may share it. Image files are decoded each time that they are used; all other formats are
+ * held in memory. */
 typedef struct pleat_dataset pleat_dataset;
 
 typedef enum pleat_split {
     PLEAT_SPLIT_TRAIN = 0,
-    /* The test images, else the validation images, else a fixed tenth of the training images, which
-     * PLEAT_SPLIT_TRAIN then leaves out. */
+    /* To score while training: the validation images, else the test images, else a fixed tenth of
+     * the training images, which PLEAT_SPLIT_TRAIN then leaves out. */
     PLEAT_SPLIT_HELD_OUT = 1,
     /* These three are the splits as they are stored, with nothing held out. A lone file, or a
      * folder with no splits, has only the first, and that may lack labels. */
     PLEAT_SPLIT_WHOLE_TRAIN = 2,
     PLEAT_SPLIT_VALIDATION = 3,
-    PLEAT_SPLIT_TEST = 4
+    PLEAT_SPLIT_TEST = 4,
+    /* To score a finished model: the test images, else the validation images, else all that there
+     * are. pleat_dataset_keep_unseen then takes out those that it was trained on. */
+    PLEAT_SPLIT_EVALUATION = 5
 } pleat_split;
 
 typedef struct pleat_dataset_options {
@@ -108,6 +119,8 @@ typedef struct pleat_dataset_info {
     int64_t is_part; /* nonzero for the tenth that pleat holds out, and for the other nine */
     int64_t skipped; /* files that skip_bad_files left out */
     const char *const *skipped_messages; /* each "PATH: cause" */
+    int64_t left_out; /* training images that pleat_dataset_keep_unseen found and took out */
+    const int64_t *former_indices; /* [n] from before it did; NULL if left_out is 0 */
 } pleat_dataset_info;
 
 PLEAT_API const pleat_dataset_info *pleat_dataset_get_info(const pleat_dataset *dataset);

@@ -79,25 +79,46 @@ typedef struct pleat_train_options {
 PLEAT_API void pleat_train_options_init(pleat_train_options *options, size_t size,
                                         const pleat_model *model);
 
-/* Trains in place. After PLEAT_ERROR_DIVERGED the weights are of no use; after any other failure
- * the model is as its last whole step left it. */
+/* Trains in place. A run that diverges, or collapses to one class, ends with PLEAT_ERROR_DIVERGED,
+ * and its weights are of no use; while it is in that state, a save from its callback fails in the
+ * same way. After any other failure the model is as its last whole step left it. */
 PLEAT_API pleat_status pleat_train(pleat_context *context, pleat_model *model,
                                    const pleat_dataset *data, const pleat_train_options *options,
                                    pleat_error *error);
+
+/* Takes out of `data` the images that the model has been trained on, and those of `training`, which
+ * it is about to be; that may be NULL. Fails if no image would be left, or if there is no telling.
+ * docs/data.md has the rules. No other thread may use `data` meanwhile. */
+PLEAT_API pleat_status pleat_dataset_keep_unseen(pleat_context *context, pleat_dataset *data,
+                                                 const pleat_model *model,
+                                                 const pleat_dataset *training, pleat_error *error);
+
+/* An evaluation of more classes has no dense confusion matrix, which grows with their square. */
+#define PLEAT_MAX_DENSE_CLASSES 2048
+
+/* So many images of one class were taken for another, or for their own. */
+typedef struct pleat_confusion_cell {
+    int32_t label, prediction;
+    int64_t count;
+} pleat_confusion_cell;
 
 /* Later releases may add fields at the end. */
 typedef struct pleat_evaluation {
     int64_t samples, classes;
     double accuracy, top5_accuracy; /* 0 to 1 */
-    double loss;                    /* mean cross-entropy */
-    int64_t *confusion;             /* counts, [true class][predicted class] */
+    double loss;                    /* mean cross-entropy; binary for sigmoids */
+    int64_t *confusion; /* [true class][predicted class]; NULL above PLEAT_MAX_DENSE_CLASSES */
     /* For each sample: */
-    int32_t *labels, *predictions; /* the model's classes */
+    int32_t *labels, *predictions; /* indices into the model's label_names */
     float *probabilities;          /* of the predicted class */
     float *losses;
+    /* The confusion matrix at any size: its counts that are not 0, by label and then prediction. */
+    pleat_confusion_cell *cells;
+    int64_t cell_count;
 } pleat_evaluation;
 
-/* Labels match the model's classes by name. Free the result with pleat_free. */
+/* Scores all of `data`. Labels match the model's classes by name, or else by number. Free the
+ * result with pleat_free. */
 PLEAT_API pleat_status pleat_evaluate(pleat_context *context, const pleat_model *model,
                                       const pleat_dataset *data, pleat_evaluation **evaluation,
                                       pleat_error *error);
@@ -112,7 +133,8 @@ PLEAT_API pleat_status pleat_predictor_create(pleat_context *context, const plea
                                               pleat_error *error);
 PLEAT_API void pleat_predictor_destroy(pleat_predictor *predictor);
 
-/* Preprocesses the images as in training, and writes the network's output, NCHW, to `logits`. */
+/* Preprocesses the images as in training, and writes the network's output, NCHW, to `logits`. A
+ * last sigmoid over classes is left off; see pleat_model_probabilities. */
 PLEAT_API pleat_status pleat_predict(pleat_predictor *predictor, const pleat_dataset *images,
                                      float *logits, pleat_error *error);
 

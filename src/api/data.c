@@ -5,6 +5,7 @@
 #include "base/save.h"
 #include "data/open.h"
 #include "data/render.h"
+#include "data/unseen.h"
 #include "io/array.h"
 
 pleat_status pleat_tensor_load(const char *path, pleat_tensor *tensor, pleat_error *error)
@@ -37,6 +38,16 @@ pleat_status pleat_file_save(const char *path, const void *bytes, int64_t size, 
     return save_file(path, &(file_part){bytes, (size_t)size}, 1, error);
 }
 
+pleat_status pleat_file_save_stream(const char *path,
+                                    pleat_status (*write)(void *user, FILE *file,
+                                                          pleat_error *error),
+                                    void *user, pleat_error *error)
+{
+    REQUIRE(path);
+    REQUIRE(write);
+    return save_stream(path, write, user, error);
+}
+
 pleat_status pleat_file_check_writable(const char *path, pleat_error *error)
 {
     REQUIRE(path);
@@ -67,7 +78,7 @@ static pleat_status take_options(const pleat_dataset_options *options, pleat_dat
 {
     *taken = (pleat_dataset_options){0};
     TRY(sized_struct_take(options, taken, sizeof *taken, "pleat_dataset_options", error));
-    if (taken->split < 0 || taken->split > PLEAT_SPLIT_TEST)
+    if (taken->split < 0 || taken->split > PLEAT_SPLIT_EVALUATION)
         return FAIL(error, PLEAT_ERROR_ARGUMENT, "unknown split %" PRId64, taken->split);
     return PLEAT_OK;
 }
@@ -125,6 +136,18 @@ pleat_status pleat_dataset_from_memory(const pleat_images *images, pleat_dataset
     TRY(sized_struct_take(images, &taken, sizeof taken, "pleat_images", error));
     pleat_dataset data = {0};
     return deliver(dataset_from_memory(&taken, &data, error), &data, dataset, error);
+}
+
+pleat_status pleat_dataset_keep_unseen(pleat_context *context, pleat_dataset *data,
+                                       const pleat_model *model, const pleat_dataset *training,
+                                       pleat_error *error)
+{
+    REQUIRE(context);
+    REQUIRE(data);
+    REQUIRE(model);
+    const pleat_status status = dataset_keep_unseen(context, data, &model->record, training, error);
+    dataset_describe(data);
+    return status;
 }
 
 void pleat_dataset_destroy(pleat_dataset *dataset)

@@ -16,6 +16,8 @@ void dataset_clear(pleat_dataset *data)
 {
     free(data->owned_pixels);
     free(data->labels);
+    free(data->path);
+    free(data->former_indices);
     free(data->file_fingerprints);
     names_free(&data->files);
     names_free(&data->classes);
@@ -38,6 +40,8 @@ void dataset_describe(pleat_dataset *data)
         .is_part = data->is_part,
         .skipped = data->skipped.count,
         .skipped_messages = (const char *const *)data->skipped.items,
+        .left_out = data->left_out,
+        .former_indices = data->former_indices,
     };
 }
 

@@ -17,11 +17,17 @@ struct pleat_dataset {
     int32_t *labels;    /* indices into `classes`; NULL if there are none */
     name_list classes;
     uint64_t *file_fingerprints; /* of image files that have labels; otherwise NULL */
+    /* How it was opened, so that another part can be; `path` is NULL for images in memory. */
+    char *path;
+    pleat_dataset_options options;
+    bool is_undivided;      /* it is all of a data set that has no val or test split */
+    bool has_training_part; /* it is held out from training images at the same path */
     /* As in pleat_dataset_info. */
     const char *format;
     uint64_t source_id;
     bool is_part;
     name_list skipped;
+    int64_t left_out, *former_indices;
     pleat_dataset_info info;
 };
 

@@ -22,9 +22,10 @@ pleat_status load_csv(const pleat_context *context, const char *path, bool wants
                       pleat_dataset *data, pleat_error *error);
 
 /* image_files.c. These list files, and leave the shape to inspect_image_files. The first takes
- * each folder in `path` as a class; the second takes one file, or all under a folder. */
-pleat_status list_class_folders(const pleat_context *context, const char *path, pleat_dataset *data,
-                                pleat_error *error);
+ * each folder in `path` as a class, and checks that it is one unless `surely_classes`; the second
+ * takes one file, or all under a folder. */
+pleat_status list_class_folders(const pleat_context *context, const char *path, bool surely_classes,
+                                pleat_dataset *data, pleat_error *error);
 pleat_status list_image_files(const char *path, bool is_folder, pleat_dataset *data,
                               pleat_error *error);
 

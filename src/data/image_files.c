@@ -3,6 +3,7 @@
 #include <stdio.h>
 
 #include "base/memory.h"
+#include "data/class_folders.h"
 #include "data/classes.h"
 #include "data/fingerprint.h"
 #include "data/formats.h"
@@ -43,7 +44,8 @@ static pleat_status add_classes(const pleat_context *context, const name_list *f
 }
 
 static pleat_status label_files(const pleat_context *context, const char *path, const directory *in,
-                                int64_t *ends, pleat_dataset *data, pleat_error *error)
+                                bool surely_classes, int64_t *ends, pleat_dataset *data,
+                                pleat_error *error)
 {
     TRY(add_classes(context, &in->folders, ends, data, error));
     TRY(check_some_found(path, data, error));
@@ -52,24 +54,26 @@ static pleat_status label_files(const pleat_context *context, const char *path, 
         label += i == ends[label];
         data->labels[i] = (int32_t)label;
     }
-    TRY(dataset_tidy_classes(context, true, data, error));
     int64_t strays = 0;
     for (int64_t i = 0; i < in->files.count; i++)
         strays += passes_for_image(in->files.items[i]);
+    if (!surely_classes)
+        TRY(check_class_folders(path, data, ends, strays, error));
+    TRY(dataset_tidy_classes(context, true, data, error));
     if (strays > 0)
         context_notice(context, "%s: left out %" PRId64 " image%s in no class's folder", path,
                        strays, strays == 1 ? " that is" : "s that are");
     return PLEAT_OK;
 }
 
-pleat_status list_class_folders(const pleat_context *context, const char *path, pleat_dataset *data,
-                                pleat_error *error)
+pleat_status list_class_folders(const pleat_context *context, const char *path, bool surely_classes,
+                                pleat_dataset *data, pleat_error *error)
 {
     directory in = {0};
     pleat_status status = directory_list(path, &in, error);
     int64_t *ends = memory_zeroed(in.folders.count, sizeof *ends);
     if (status == PLEAT_OK)
-        status = ends ? label_files(context, path, &in, ends, data, error)
+        status = ends ? label_files(context, path, &in, surely_classes, ends, data, error)
                       : FAIL_MEMORY(error, in.folders.count * 8, path);
     free(ends);
     directory_free(&in);

@@ -230,6 +230,12 @@ static pleat_status choose_format(const char *path, const directory *in, candida
     if (found->archives.count + found->tables.count > 1)
         return FAIL(error, PLEAT_ERROR_DATA,
                     "%s: several files could be the data; give one of them", path);
+    for (int64_t i = 0; i < in->files.count; i++)
+        if (passes_for_image(in->files.items[i]))
+            return FAIL(error, PLEAT_ERROR_DATA,
+                        "%s: no data set here, only images such as %s that have no classes; put "
+                        "each class in a folder of its own",
+                        path, path_last(in->files.items[i]));
     return FAIL(error, PLEAT_ERROR_DATA,
                 "%s: no data set here; expected a folder of images for each class, or files such "
                 "as train-images-idx3-ubyte, x_train.npy, train.csv or data_batch_1.bin",
@@ -266,4 +272,24 @@ pleat_status locate_data(const char *path, data_location *where, pleat_error *er
         where->format = FORMAT_IMAGES;
     return where->format == FORMAT_NPZ ? locate_in_archive(path, where, error)
                                        : names_add(&where->images[STORED_TRAIN], path, error);
+}
+
+pleat_status split_among_neighbours(const char *path, stored_split *split, pleat_error *error)
+{
+    *split = STORED_SPLITS;
+    char whole[PATH_MAX];
+    if (!realpath(path, whole))
+        return errno == ENOMEM ? FAIL_ERRNO(error, errno, "open", path) : PLEAT_OK;
+    const stored_split named = split_of_name(whole);
+    if (named == STORED_SPLITS)
+        return PLEAT_OK;
+    whole[path_last(whole) - whole] = '\0';
+    data_location where = {0};
+    pleat_error cause;
+    const pleat_status status = locate_data(whole, &where, &cause);
+    if (status == PLEAT_OK && location_has(&where, named) && location_has(&where, STORED_TRAIN) &&
+        (location_has(&where, STORED_VALIDATION) || location_has(&where, STORED_TEST)))
+        *split = named;
+    location_free(&where);
+    return status == PLEAT_ERROR_MEMORY ? FAIL(error, status, "%s", cause.message) : PLEAT_OK;
 }

@@ -39,6 +39,10 @@ static inline bool location_has(const data_location *where, stored_split split)
 /* The split that a word of the file's name tells, or STORED_SPLITS if there is not just one. */
 stored_split split_of_name(const char *path);
 
+/* The split that `path` is of a data set in the folder above it, which has others too; or else
+ * STORED_SPLITS. */
+pleat_status split_among_neighbours(const char *path, stored_split *split, pleat_error *error);
+
 /* Makes `found` the only entry of a list, or says that two compete to be the split's `role`. */
 pleat_status location_set(const char *path, name_list *list, const char *found, stored_split split,
                           const char *role, pleat_error *error);

@@ -26,14 +26,21 @@ pleat_status dataset_find_splits(const char *path, int64_t *splits, pleat_error 
     return status;
 }
 
-/* STORED_TRAIN if nothing is stored apart. An .npz may hold test images with no labels. */
-static stored_split held_out_split(const data_location *where, bool wants_labels)
+/* An .npz may hold test images with no labels. */
+static bool can_serve(const data_location *where, stored_split split, bool wants_labels)
 {
-    for (stored_split split = STORED_TEST; split > STORED_TRAIN; split--)
-        if (location_has(where, split) &&
-            !(wants_labels && where->format == FORMAT_NPZ && where->labels[split].count == 0))
-            return split;
-    return STORED_TRAIN;
+    return location_has(where, split) &&
+           !(wants_labels && where->format == FORMAT_NPZ && where->labels[split].count == 0);
+}
+
+/* The `preferred` of the validation and test splits, else the other, else STORED_TRAIN. */
+static stored_split split_apart(const data_location *where, stored_split preferred,
+                                bool wants_labels)
+{
+    const stored_split other = preferred == STORED_TEST ? STORED_VALIDATION : STORED_TEST;
+    return can_serve(where, preferred, wants_labels) ? preferred
+           : can_serve(where, other, wants_labels)   ? other
+                                                     : STORED_TRAIN;
 }
 
 static pleat_status missing_part(const char *path, const data_location *where, stored_split split,
@@ -51,6 +58,9 @@ static pleat_status missing_part(const char *path, const data_location *where, s
         return FAIL(error, PLEAT_ERROR_DATA,
                     "%s: no %s %s here; expected an IDX or .npy file with a name such as %s-%s",
                     path, name, role, word, role);
+    if (where->format == FORMAT_IMAGES && where->remarks.count > 0)
+        return FAIL(error, PLEAT_ERROR_DATA, "%s: no %s %s here, in folders such as %s/CLASS/; %s",
+                    path, name, role, word, where->remarks.items[0]);
     return FAIL(error, PLEAT_ERROR_DATA, "%s: no %s %s here; expected %s", path, name, role,
                 where->format == FORMAT_IMAGES ? "folders such as train/CLASS/ and val/CLASS/"
                 : where->format == FORMAT_CSV
@@ -78,7 +88,8 @@ static pleat_status load_split(const pleat_context *context, const char *path,
         TRY(load_arrays(where->archive, first,
                         wants_labels && labels->count > 0 ? labels->items[0] : NULL, data, error));
     } else if (is_folder(first)) {
-        TRY(list_class_folders(context, first, data, error));
+        TRY(list_class_folders(context, first, data->options.folders_are_classes != 0, data,
+                               error));
         root_length = strlen(path_join(first, "").chars);
     } else {
         TRY(list_image_files(first, false, data, error));
@@ -88,33 +99,67 @@ static pleat_status load_split(const pleat_context *context, const char *path,
     return PLEAT_OK;
 }
 
-static pleat_status load_part(const pleat_context *context, const char *path,
-                              const data_location *where, pleat_split part, pleat_dataset *data,
-                              pleat_error *error)
+static pleat_status check_trainable(const char *path, const data_location *where,
+                                    stored_split split, const pleat_dataset *data,
+                                    pleat_error *error)
 {
-    /* Training opens two parts, and should hear these once. */
-    for (int64_t i = 0; i < where->remarks.count; i++)
-        if (part == PLEAT_SPLIT_HELD_OUT || part == PLEAT_SPLIT_WHOLE_TRAIN)
-            context_notice(context, "%s", where->remarks.items[i]);
-    if (part >= PLEAT_SPLIT_WHOLE_TRAIN)
-        return load_split(context, path, where, (stored_split)(part - PLEAT_SPLIT_WHOLE_TRAIN),
-                          true, data, error);
-
-    const stored_split held_out = held_out_split(where, true);
-    const stored_split split = part == PLEAT_SPLIT_TRAIN ? STORED_TRAIN : held_out;
-    TRY(load_split(context, path, where, split, true, data, error));
     if (!data->labels && where->format == FORMAT_CSV)
         return FAIL(error, PLEAT_ERROR_DATA,
                     "%s: has pixels but no column of labels, so it serves only for prediction",
                     data->name);
     if (!data->labels)
         return missing_part(path, where, split, "labels", error);
-    if (held_out != STORED_TRAIN)
+    if (data->options.split == PLEAT_SPLIT_TRAIN && dataset_is_streamed(data) &&
+        data->classes.count == 1 && !data->options.folders_are_classes)
+        return FAIL(
+            error, PLEAT_ERROR_DATA,
+            "%s: all the images are in one folder, '%s', which would be the only class; put "
+            "each class in a folder of its own there",
+            data->name, data->classes.items[0]);
+    return PLEAT_OK;
+}
+
+static stored_split stored_split_of(const data_location *where, pleat_split part)
+{
+    switch (part) {
+    case PLEAT_SPLIT_TRAIN:
+        return STORED_TRAIN;
+    case PLEAT_SPLIT_HELD_OUT:
+        return split_apart(where, STORED_VALIDATION, true);
+    case PLEAT_SPLIT_EVALUATION:
+        return split_apart(where, STORED_TEST, true);
+    default:
+        return (stored_split)(part - PLEAT_SPLIT_WHOLE_TRAIN);
+    }
+}
+
+static pleat_status load_part(const pleat_context *context, const char *path,
+                              const data_location *where, pleat_split part, pleat_dataset *data,
+                              pleat_error *error)
+{
+    /* Training opens two parts, and `pleat data` three, and each should hear these once. */
+    for (int64_t i = 0; i < where->remarks.count; i++)
+        if (part == PLEAT_SPLIT_HELD_OUT || part == PLEAT_SPLIT_WHOLE_TRAIN ||
+            part == PLEAT_SPLIT_EVALUATION)
+            context_notice(context, "%s", where->remarks.items[i]);
+    const stored_split split = stored_split_of(where, part);
+    TRY(load_split(context, path, where, split, true, data, error));
+
+    const bool divided = split_apart(where, STORED_TEST, true) != STORED_TRAIN,
+               for_training = part == PLEAT_SPLIT_TRAIN || part == PLEAT_SPLIT_HELD_OUT;
+    data->is_undivided = !divided && !for_training;
+    data->has_training_part = location_has(where, STORED_TRAIN) &&
+                              (split != STORED_TRAIN || part == PLEAT_SPLIT_HELD_OUT);
+    if (!for_training)
+        return PLEAT_OK;
+    TRY(check_trainable(path, where, split, data, error));
+    if (divided)
         return PLEAT_OK;
     if (part == PLEAT_SPLIT_HELD_OUT)
-        context_notice(context,
-                       "%s has no test files, so a fixed tenth of its training images is held out",
-                       path);
+        context_notice(
+            context,
+            "%s has no val or test split, so a fixed tenth of its training images is held out",
+            path);
     return dataset_keep_part(data, part, error);
 }
 
@@ -136,7 +181,10 @@ pleat_status dataset_open(const pleat_context *context, const char *path,
                           pleat_error *error)
 {
     data_location where = {0};
-    pleat_status status = locate_data(path, &where, error);
+    data->path = strdup(path);
+    data->options = *options;
+    pleat_status status =
+        data->path ? locate_data(path, &where, error) : FAIL_MEMORY(error, strlen(path), "a name");
     if (status == PLEAT_OK)
         status = load_part(context, path, &where, (pleat_split)options->split, data, error);
     location_free(&where);
@@ -147,7 +195,7 @@ static pleat_status load_lone_file(const pleat_context *context, const char *pat
                                    data_location *where, pleat_dataset *data, pleat_error *error)
 {
     TRY(locate_data(path, where, error));
-    const stored_split split = held_out_split(where, false);
+    const stored_split split = split_apart(where, STORED_TEST, false);
     TRY(load_split(context, path, where, split, false, data, error));
     if (split != STORED_TRAIN && location_has(where, STORED_TRAIN))
         context_notice(context, "%s has several splits; reading its %s images", path,

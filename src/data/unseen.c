@@ -1,0 +1,170 @@
+#include "data/unseen.h"
+
+#include <inttypes.h>
+
+#include "base/memory.h"
+#include "data/fingerprint.h"
+#include "data/locate.h"
+#include "data/open.h"
+
+static pleat_status open_part(const pleat_context *context, const pleat_dataset *data,
+                              pleat_split split, pleat_dataset *part, pleat_error *error)
+{
+    pleat_dataset_options options = data->options;
+    options.split = split;
+    return dataset_open(context, data->path, &options, part, error);
+}
+
+static pleat_status cut_to_tenth(const pleat_context *context, pleat_dataset *data,
+                                 pleat_error *error)
+{
+    pleat_dataset tenth = {0};
+    const pleat_status status = open_part(context, data, PLEAT_SPLIT_HELD_OUT, &tenth, error);
+    dataset_clear(status == PLEAT_OK ? data : &tenth);
+    if (status == PLEAT_OK)
+        *data = tenth;
+    return status;
+}
+
+static pleat_status refuse_trained(const pleat_dataset *data, pleat_error *error)
+{
+    return FAIL(error, PLEAT_ERROR_DATA,
+                "%s: the model was trained on all of these images; give data with a val or test "
+                "split that is new to it, or have eval score them anyway with --all-images",
+                data->name);
+}
+
+/* Where a model has no fingerprints, or the files were encoded anew, data with no splits can still
+ * be known by their source_id, or by the splits that lie beside them. */
+static pleat_status settle_undivided(const pleat_context *context, pleat_dataset *data,
+                                     const training_record *record, pleat_error *error)
+{
+    stored_split told;
+    TRY(comm_agree(&context->world, split_among_neighbours(data->path, &told, error), error));
+    const int64_t listed = data->n + data->skipped.count;
+    const bool same = record->source == data->source_id,
+               on_part =
+                   record->images < data->n && record->images <= listed - ceil_div(listed, 10),
+               told_new = told == STORED_VALIDATION || told == STORED_TEST;
+    if (same && on_part && (record->unlisted || !told_new))
+        return cut_to_tenth(context, data, error);
+    if (told_new)
+        return PLEAT_OK;
+    if (same && (record->unlisted || told == STORED_TRAIN))
+        return refuse_trained(data, error);
+    if (!record->unlisted)
+        return PLEAT_OK;
+    if (record->source || told == STORED_TRAIN)
+        return FAIL(
+            error, PLEAT_ERROR_DATA,
+            "%s: the model's file does not list its training images, and these may be among "
+            "them; give data with a val or test split, or pass --all-images if all are new",
+            data->name);
+    context_notice(context, "the model's file does not list its training images, so only the tenth "
+                            "that training holds out is scored; if all are new, pass --all-images");
+    return cut_to_tenth(context, data, error);
+}
+
+/* Sets *all if every image of `data` has a copy in `training`, and takes those out of `keep`. */
+static pleat_status mark_copies(const pleat_dataset *data, const pleat_dataset *training,
+                                bool *keep, bool *all, pleat_error *error)
+{
+    training_record record = {0};
+    const pleat_status status = record_dataset(&record, training, error);
+    *all = true;
+    for (int64_t i = 0; i < data->n; i++) {
+        const bool copied = record_holds(&record, dataset_fingerprint(data, i));
+        keep[i] = keep[i] && !copied;
+        *all = *all && copied;
+    }
+    record_free(&record);
+    return status;
+}
+
+/* The same against the training images of the data set that `data` was held out from, if any. */
+static pleat_status mark_own_copies(const pleat_context *context, const pleat_dataset *data,
+                                    bool *keep, bool *all, pleat_error *error)
+{
+    if (!data->has_training_part)
+        return PLEAT_OK;
+    pleat_dataset training = {0};
+    pleat_status status = open_part(context, data, PLEAT_SPLIT_TRAIN, &training, error);
+    if (status == PLEAT_OK)
+        status = comm_agree(&context->world, mark_copies(data, &training, keep, all, error), error);
+    dataset_clear(&training);
+    return status;
+}
+
+static pleat_status leave_out(pleat_dataset *data, const bool *keep, pleat_error *error)
+{
+    const int64_t before = data->n, bytes = before * dataset_image_bytes(data);
+    if (data->pixels && !data->owned_pixels) {
+        data->owned_pixels = memory_alloc(bytes);
+        if (!data->owned_pixels)
+            return FAIL_MEMORY(error, bytes, data->name);
+        data->pixels = memcpy(data->owned_pixels, data->pixels, (size_t)bytes);
+    }
+    int64_t *indices = memory_zeroed(before, sizeof *indices), kept = 0;
+    if (!indices)
+        return FAIL_MEMORY(error, 8 * before, data->name);
+    for (int64_t i = 0; i < before; i++)
+        if (keep[i])
+            indices[kept++] = data->former_indices ? data->former_indices[i] : i;
+    free(data->former_indices);
+    data->former_indices = indices;
+    dataset_filter(data, keep);
+    data->left_out += before - kept;
+    return PLEAT_OK;
+}
+
+static pleat_status keep_new(const pleat_context *context, pleat_dataset *data,
+                             const training_record *record, const pleat_dataset *training,
+                             bool *keep, pleat_error *error)
+{
+    for (int64_t i = 0; i < data->n; i++)
+        keep[i] = record->count == 0 || !record_holds(record, dataset_fingerprint(data, i));
+    bool all_copies = false;
+    if (training)
+        TRY(comm_agree(&context->world, mark_copies(data, training, keep, &all_copies, error),
+                       error));
+    int64_t seen = 0;
+    for (int64_t i = 0; i < data->n; i++)
+        seen += !keep[i];
+    if (seen == 0)
+        return PLEAT_OK;
+    if (seen < data->n) {
+        context_notice(context,
+                       "%s: %" PRId64 " of %" PRId64
+                       " images are the same as training images, and are not scored",
+                       data->name, seen, data->n);
+        return comm_agree(&context->world, leave_out(data, keep, error), error);
+    }
+    if (!training)
+        TRY(mark_own_copies(context, data, keep, &all_copies, error));
+    if (!all_copies)
+        return refuse_trained(data, error);
+    /* Data that hold out nothing but copies ask for a score of their training images. */
+    context_notice(context,
+                   "%s: every held-out image is a copy of a training image, so this is a score of "
+                   "training images",
+                   data->name);
+    return PLEAT_OK;
+}
+
+pleat_status dataset_keep_unseen(const pleat_context *context, pleat_dataset *data,
+                                 const training_record *record, const pleat_dataset *training,
+                                 pleat_error *error)
+{
+    if (!data->labels || (training && !training->labels))
+        return FAIL(error, PLEAT_ERROR_DATA, "%s: there are no labels",
+                    data->labels ? training->name : data->name);
+    if (data->is_undivided)
+        TRY(settle_undivided(context, data, record, error));
+    bool *keep = memory_zeroed(data->n, sizeof *keep);
+    pleat_status status = comm_agree(
+        &context->world, keep ? PLEAT_OK : FAIL_MEMORY(error, data->n, data->name), error);
+    if (status == PLEAT_OK)
+        status = keep_new(context, data, record, training, keep, error);
+    free(keep);
+    return status;
+}
