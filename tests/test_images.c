@@ -4,6 +4,7 @@
 #include <unistd.h>
 #include <zlib.h>
 
+#include "base/save.h"
 #include "data_files.h"
 #include "io/image.h"
 
@@ -104,6 +105,33 @@ static void exif_orientations_come_upright(void **state)
         for (int i = 0; i < COUNT_OF(values); i++)
             ASSERT_NEAR(values[i] * 255,
                         40 * (upright[turn - 1][(i / w >> 3) * (w >> 3) + (i % w >> 3)] - '0'), 1);
+    }
+}
+
+/* Adds an eXIf chunk that says "turn right", before the pixels or after them. */
+static void add_exif(const char *path, bool after)
+{
+    enum { HEADER_END = 33, END_SIZE = 12, EXIF_SIZE = 26 };
+    uint8_t chunk[12 + EXIF_SIZE] = "\0\0\0\x1a"
+                                    "eXIfMM\0*\0\0\0\x08\0\1\1\x12\0\3\0\0\0\1\0\6";
+    png_save_uint_32(chunk + 8 + EXIF_SIZE, (png_uint_32)crc32(0, chunk + 4, 4 + EXIF_SIZE));
+    size_t size;
+    char *bytes = read_file(path, &size);
+    const size_t at = after ? size - END_SIZE : HEADER_END;
+    const file_part parts[] = {{bytes, at}, {chunk, sizeof chunk}, {bytes + at, size - at}};
+    ASSERT_OK(save_file(path, parts, COUNT_OF(parts), &last_error));
+    free(bytes);
+}
+
+static void a_png_comes_upright_wherever_its_exif_lies(void **state)
+{
+    for (int after = 0; after < 2; after++) {
+        write_png("turned.png", 2, 3, PNG_COLOR_TYPE_GRAY, 8, false, (uint8_t[]){1, 2, 3, 4, 5, 6});
+        add_exif("turned.png", after);
+        float values[6];
+        decode("turned.png", (image_shape){1, 3, 2}, values);
+        for (int i = 0; i < COUNT_OF(values); i++)
+            ASSERT_NEAR(values[i] * 255, "415263"[i] - '0', 1e-4);
     }
 }
 
@@ -308,6 +336,7 @@ int main(void)
         cmocka_unit_test(png_of_every_colour_type_and_depth),
         cmocka_unit_test(jpeg_of_every_colour_space),
         cmocka_unit_test(exif_orientations_come_upright),
+        cmocka_unit_test(a_png_comes_upright_wherever_its_exif_lies),
         cmocka_unit_test(every_cut_of_an_image_is_found_on_opening),
         cmocka_unit_test(a_huge_size_is_refused_from_the_header),
         cmocka_unit_test(clutter_is_skipped_and_the_rest_is_read),

@@ -1,6 +1,7 @@
 /* Cameras store pixels as the sensor saw them, and note in EXIF how to turn them. */
 #include "base/memory.h"
 #include "io/codec.h"
+#include "io/orientation.h"
 
 enum { ORIENTATION_TAG = 0x112, TYPE_LONG = 4, HEADER_SIZE = 8, ENTRY_SIZE = 12 };
 
@@ -44,25 +45,21 @@ static inline void gather(const char *from, int64_t down, int64_t across, int64_
 
 pleat_status exif_turn_upright(image_job *job, pleat_error *error)
 {
-    /* Whether the stored rows and columns run backwards, and whether the two then swap. */
-    static const struct {
-        bool rows_back, columns_back, swap;
-    } turns[] = {[1] = {0, 0, 0}, [2] = {0, 1, 0}, [3] = {1, 1, 0}, [4] = {1, 0, 0},
-                 [5] = {0, 0, 1}, [6] = {1, 0, 1}, [7] = {1, 1, 1}, [8] = {0, 1, 1}};
+    const upright_turn turn = turn_of_orientation(job->orientation);
     const decoded_image stored = job->image;
-    const bool swap = turns[job->orientation].swap;
-    if (swap)
+    if (turn.swap)
         job->image.shape = (image_shape){stored.shape.c, stored.shape.w, stored.shape.h};
-    if (job->orientation == 1 || !stored.pixels)
+    if (turn_is_none(turn) || !stored.pixels)
         return PLEAT_OK;
 
     const int64_t pixel = stored.shape.c * stored.value_bytes, row = stored.shape.w * pixel;
-    const int64_t row_step = turns[job->orientation].rows_back ? -row : row;
-    const int64_t column_step = turns[job->orientation].columns_back ? -pixel : pixel;
+    const int64_t row_step = turn.rows_back ? -row : row;
+    const int64_t column_step = turn.columns_back ? -pixel : pixel;
     const char *corner = (const char *)stored.pixels +
                          (row_step < 0 ? (stored.shape.h - 1) * row : 0) +
                          (column_step < 0 ? row - pixel : 0);
-    const int64_t down = swap ? column_step : row_step, across = swap ? row_step : column_step;
+    const int64_t down = turn.swap ? column_step : row_step;
+    const int64_t across = turn.swap ? row_step : column_step;
     const pleat_status status = image_alloc_pixels(job, error);
     if (status == PLEAT_OK && pixel == 3) /* a constant size spares photos a call for each pixel */
         gather(corner, down, across, 3, job->image.shape, job->image.pixels);

@@ -1,7 +1,9 @@
 /* PNG through libpng, which reports a failure by jumping back to setjmp. */
 #include <png.h>
 #include <string.h>
+#include <unistd.h>
 
+#include "base/memory.h"
 #include "io/codec.h"
 
 typedef struct {
@@ -32,16 +34,45 @@ static void on_warning(png_structp png, const char *message)
 {
 }
 
+static pleat_status read_exif(image_job *job, int64_t at, int64_t size, pleat_error *error)
+{
+    static const char prefix[] = "Exif\0"; /* JPEG's, which some programs leave on */
+    uint8_t *exif = memory_alloc(size + 1);
+    if (!exif)
+        return FAIL_MEMORY(error, size, job->path);
+    size = pread(fileno(job->file), exif, (size_t)size, at);
+    const bool prefixed = size >= COUNT_OF(prefix) && memcmp(exif, prefix, sizeof prefix) == 0;
+    const int64_t skipped = prefixed ? COUNT_OF(prefix) : 0;
+    job->orientation = exif_orientation(exif + skipped, size - skipped);
+    free(exif);
+    return size < 0 ? FAIL(error, PLEAT_ERROR_IO, "%s: cannot read", job->path) : PLEAT_OK;
+}
+
+/* The eXIf chunk may follow the pixels, where libpng meets it only after decoding them. Stepping
+ * from chunk to chunk finds it for a probe too. */
+static pleat_status read_orientation(image_job *job, pleat_error *error)
+{
+    enum { SIGNATURE_SIZE = 8, CHECKSUM_SIZE = 4, MOST_EXIF_BYTES = 8 << 20 };
+    uint8_t head[8]; /* a chunk's length and name */
+    int64_t at = SIGNATURE_SIZE;
+    while (pread(fileno(job->file), head, sizeof head, at) == sizeof head &&
+           memcmp(head + 4, "IEND", 4) != 0) {
+        const int64_t length = png_get_uint_32(head);
+        at += COUNT_OF(head);
+        if (memcmp(head + 4, "eXIf", 4) == 0)
+            return read_exif(job, at, min64(length, MOST_EXIF_BYTES), error);
+        at += length + CHECKSUM_SIZE;
+    }
+    return PLEAT_OK;
+}
+
 static pleat_status read_header(png_decoder *d)
 {
     png_init_io(d->png, d->job->file);
     /* libpng would call a file past its own limit on sides merely invalid. */
     png_set_user_limits(d->png, PNG_UINT_31_MAX, PNG_UINT_31_MAX);
     png_read_info(d->png, d->info);
-    png_uint_32 exif_size;
-    png_bytep exif;
-    if (png_get_eXIf_1(d->png, d->info, &exif_size, &exif))
-        d->job->orientation = exif_orientation(exif, exif_size);
+    TRY(read_orientation(d->job, d->error));
     const image_shape shape = {png_get_color_type(d->png, d->info) & PNG_COLOR_MASK_COLOR ? 3 : 1,
                                png_get_image_height(d->png, d->info),
                                png_get_image_width(d->png, d->info)};
