@@ -14,6 +14,7 @@
 #include "io/codec.h"
 #include "io/model_file.h"
 #include "io/onnx/onnx.h"
+#include "io/stack.h"
 #include "io/text_file.h"
 
 #define CHECK(rule) ((rule) ? (void)0 : broken(#rule, __LINE__))
@@ -263,6 +264,28 @@ static bool accepts_exif(const uint8_t *bytes, size_t size)
     return orientation > 1;
 }
 
+/* As the description of a TIFF with six pages of 2x3, which its result must be able to carry. */
+static bool accepts_stack(const uint8_t *bytes, size_t size)
+{
+    char *text = strndup((const char *)bytes, size);
+    stack_description stack;
+    const bool fits =
+        succeeded(stack_read(text, &(stack_pages){6, 1, 2, 3, true}, &stack, &error)) &&
+        stack_count(&stack.axes) == 6;
+    for (int i = 0; stack.order && i < 6; i++)
+        CHECK(stack.order[i] >= 0 && stack.order[i] < 6);
+    if (fits) {
+        const raster_shape result = {6, 1, 3, 2, true, .value_bytes = 4, .stack = stack.axes};
+        text_buffer written = {0};
+        stack_write(&stack, &result, &(pixel_map){turn_of_orientation(6), 2, 3, 0, 0}, &written);
+        CHECK(!written.failed && written.length > 0);
+        free(written.chars);
+    }
+    stack_free(&stack);
+    free(text);
+    return fits;
+}
+
 const fuzzed_parser fuzzed_parsers[] = {
     {"idx", accepts_idx},
     {"npy", accepts_npy},
@@ -275,5 +298,6 @@ const fuzzed_parser fuzzed_parsers[] = {
     {"tuning", accepts_tuning},
     {"kernel", accepts_kernel},
     {"exif", accepts_exif},
+    {"stack", accepts_stack},
     {NULL, NULL},
 };

@@ -8,6 +8,7 @@
 #include "base/error.h"
 #include "data_files.h"
 #include "failing_heap.h"
+#include "io/stack.h"
 
 /* What a job makes. It is all destroyed afterwards, however far the job got. */
 typedef struct {
@@ -287,6 +288,25 @@ static pleat_status filter(made_things *made, const char *words, pleat_error *er
     return PLEAT_OK;
 }
 
+/* Without a file, since libtiff 4.5 crashes if it is refused memory for a description. */
+static pleat_status describe_stack(made_things *made, const char *text, pleat_error *error)
+{
+    stack_description stack;
+    text_buffer written = {0};
+    pleat_status status = stack_read(text, &(stack_pages){2, 1, 1, 1, true}, &stack, error);
+    if (status == PLEAT_OK) {
+        stack_write(&stack, &(raster_shape){2, 1, 1, 1, .stack = stack.axes},
+                    &(pixel_map){turn_of_orientation(6), 1, 1, 0, 0}, &written);
+        if (written.failed)
+            status = FAIL_MEMORY(error, KIB, "the description");
+        else
+            digest_text(made, written.chars);
+    }
+    free(written.chars);
+    stack_free(&stack);
+    return status;
+}
+
 static pleat_status plan(made_things *made, const char *source, pleat_error *error)
 {
     const pleat_planner_options options = {sizeof options, .batch = 4};
@@ -361,6 +381,10 @@ static void filtering(void **state)
 {
     refuse_each(filter, "image.npy kernel.txt direct out.tif");
     refuse_each(filter, "out.tif gaussian separable out.npy");
+    refuse_each(describe_stack, "ImageJ=1.54f\nimages=2\nslices=2\nunit=um\nxorigin=1\n");
+    refuse_each(describe_stack, "{\"shape\": [2, 1, 1], \"unit\": \"um\"}");
+    refuse_each(describe_stack, "<OME><Image><Pixels DimensionOrder='XYZCT' SizeX='1' SizeY='1' "
+                                "SizeZ='2' SizeC='1' SizeT='1' PhysicalSizeX='3'><TiffData/>");
     refuse_each(filter, "photos/cat/1.png image.npy fft out.png");
 }
 

@@ -1,15 +1,21 @@
 #include "filter/problem.h"
 
 #include <inttypes.h>
+#include <string.h>
 
 #include "base/text.h"
 
 /* SciPy centres an even filter on the later of its two middle weights, before any flip. */
+static int64_t centre_tap(const pleat_filter_options *options, int64_t taps)
+{
+    return (taps - (options->flip != 0)) / 2;
+}
+
 static int64_t padding_before(const pleat_filter_options *options, int64_t taps)
 {
     return options->mode == PLEAT_FILTER_VALID  ? 0
            : options->mode == PLEAT_FILTER_FULL ? taps - 1
-                                                : (taps - (options->flip != 0)) / 2;
+                                                : centre_tap(options, taps);
 }
 
 pleat_status problem_of(const raster_shape *image, const pleat_filter_bank *bank,
@@ -39,26 +45,44 @@ pleat_status problem_of(const raster_shape *image, const pleat_filter_bank *bank
                                 .left = padding_before(options, bank->s),
                                 .boundary = (pleat_boundary)options->boundary,
                                 .flip = options->flip};
+    problem->down = centre_tap(options, bank->r) - problem->top;
+    problem->across = centre_tap(options, bank->s) - problem->left;
     if (problem->p < 1 || problem->q < 1)
         return FAIL(error, PLEAT_ERROR_DATA,
                     "a kernel of %" PRId64 "x%" PRId64 " is larger than the image of %" PRId64
                     "x%" PRId64 ", so mode valid has no results; use same or full",
                     bank->r, bank->s, image->h, image->w);
-    int64_t shape[5], count;
-    const int rank = problem_result_shape(problem, shape);
-    if (!checked_product(shape, rank, &count))
+    if (problem->has_filter_axis + raster_page_axes(image).rank + image->has_channels >
+        MAX_STACK_RANK)
+        return FAIL(error, PLEAT_ERROR_UNSUPPORTED,
+                    "the result would be over the limit of %d axes; merge some of the image's",
+                    PLEAT_MAX_RANK);
+    const int64_t sizes[] = {problem->k, raster_planes(image), problem->p, problem->q};
+    int64_t count;
+    if (!checked_product(sizes, COUNT_OF(sizes), &count))
         return FAIL(error, PLEAT_ERROR_UNSUPPORTED, "a result of %s is too large",
-                    format_sizes(shape, rank).chars);
+                    format_sizes(sizes, COUNT_OF(sizes)).chars);
     return PLEAT_OK;
+}
+
+raster_shape problem_result_raster(const filter_problem *problem)
+{
+    raster_shape shape = problem->image;
+    shape.stack = raster_page_axes(&shape);
+    if (problem->has_filter_axis)
+        shape.stack = stack_repeated(&shape.stack, problem->k);
+    shape.has_pages = shape.stack.rank > 0;
+    shape.pages *= problem->k;
+    shape.h = problem->p;
+    shape.w = problem->q;
+    return shape;
 }
 
 int problem_result_shape(const filter_problem *problem, int64_t *shape)
 {
-    int rank = 0;
-    if (problem->has_filter_axis)
-        shape[rank++] = problem->k;
-    if (problem->image.has_pages)
-        shape[rank++] = problem->image.pages;
+    const stack_axes stack = problem_result_raster(problem).stack;
+    int rank = stack.rank;
+    memcpy(shape, stack.sizes, (size_t)rank * sizeof *shape);
     if (problem->image.has_channels)
         shape[rank++] = problem->image.channels;
     shape[rank++] = problem->p;

@@ -10,6 +10,7 @@ typedef struct {
     int64_t k, r, s;
     bool has_filter_axis;
     int64_t p, q, top, left;
+    int64_t down, across; /* the pixel of the image on which result (0, 0) is centred */
     pleat_boundary boundary;
     bool flip;
 } filter_problem;
@@ -18,7 +19,10 @@ pleat_status problem_of(const raster_shape *image, const pleat_filter_bank *bank
                         const pleat_filter_options *options, filter_problem *problem,
                         pleat_error *error);
 
-/* Writes up to 5 sizes, and returns how many. */
+/* The result as an image, with each filter's pages in turn. */
+raster_shape problem_result_raster(const filter_problem *problem);
+
+/* Writes up to PLEAT_MAX_RANK sizes, and returns how many. */
 int problem_result_shape(const filter_problem *problem, int64_t *shape);
 
 /* Of one filter on one plane. */

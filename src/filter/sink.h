@@ -11,11 +11,10 @@ typedef struct {
     const char *path;
     const filter_problem *problem;
     const raster *image; /* rank 0's, whose tags a TIFF result carries; set it before sink_begin */
-    char *values; /* of an array or a PNG, on rank 0 */
+    char *values;        /* of an array or a PNG, on rank 0 */
     shared_file file;
     bool file_is_open;
-    int64_t header_bytes;  /* of .npy */
-    int64_t *page_offsets; /* of TIFF */
+    int64_t header_bytes; /* in front of the values, which follow each other in every format */
 } sink;
 
 /* The name's ending tells the format. */

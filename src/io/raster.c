@@ -2,6 +2,8 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <inttypes.h>
+#include <math.h>
 #include <unistd.h>
 
 #include "base/memory.h"
@@ -17,6 +19,36 @@ static bool needs_no_conversion(element_type type)
     return type.kind == ELEMENT_FLOAT && type.size >= 4 && !type.big_endian;
 }
 
+stack_axes raster_page_axes(const raster_shape *shape)
+{
+    if (shape->stack.rank > 0 || !shape->has_pages)
+        return shape->stack;
+    return (stack_axes){1, {shape->pages}, {UNNAMED_AXIS}};
+}
+
+/* Of an element of 4 or 8 bytes; a signed one keeps its sign. */
+static inline uint64_t wide_bits(element_type type, const char *from)
+{
+    if (type.size == 4) {
+        uint32_t bits;
+        memcpy(&bits, from, 4);
+        bits = type.big_endian ? __builtin_bswap32(bits) : bits;
+        return type.kind == ELEMENT_SIGNED ? (uint64_t)(int32_t)bits : bits;
+    }
+    uint64_t bits;
+    memcpy(&bits, from, 8);
+    return type.big_endian ? __builtin_bswap64(bits) : bits;
+}
+
+static inline double double_of_bits(element_type type, uint64_t bits)
+{
+    double value;
+    memcpy(&value, &bits, 8);
+    return type.kind == ELEMENT_FLOAT    ? value
+           : type.kind == ELEMENT_SIGNED ? (double)(int64_t)bits
+                                         : (double)bits;
+}
+
 void raster_convert(element_type type, const char *from, int64_t step, void *to, int64_t count)
 {
     float *const floats = to;
@@ -24,12 +56,8 @@ void raster_convert(element_type type, const char *from, int64_t step, void *to,
     if (step == 1 && needs_no_conversion(type)) {
         memcpy(to, from, (size_t)(count * type.size));
     } else if (raster_value_bytes(type) == 8) {
-        for (int64_t i = 0; i < count; i++) {
-            uint64_t bits;
-            memcpy(&bits, from + i * step * 8, 8);
-            bits = type.big_endian ? __builtin_bswap64(bits) : bits;
-            memcpy((char *)to + i * 8, &bits, 8);
-        }
+        for (int64_t i = 0; i < count; i++)
+            ((double *)to)[i] = double_of_bits(type, wide_bits(type, from + i * step * type.size));
     } else if (plain_unsigned && type.size == 1) {
         for (int64_t i = 0; i < count; i++)
             floats[i] = (uint8_t)from[i * step];
@@ -47,6 +75,25 @@ void raster_convert(element_type type, const char *from, int64_t step, void *to,
     }
 }
 
+pleat_status raster_check_exact(const char *path, element_type type, const char *from, int64_t step,
+                                int64_t count, double no_data, pleat_error *error)
+{
+    if (type.size < 8 || type.kind == ELEMENT_FLOAT)
+        return PLEAT_OK;
+    for (int64_t i = 0; i < count; i++) {
+        const uint64_t bits = wide_bits(type, from + i * step * 8);
+        const bool negative = type.kind == ELEMENT_SIGNED && bits >> 63;
+        const uint64_t size = negative ? -bits : bits;
+        if (size >> 53 && size >> __builtin_ctzll(size) >> 53 &&
+            double_of_bits(type, bits) != no_data)
+            return FAIL(error, PLEAT_ERROR_UNSUPPORTED,
+                        "%s: the pixel %s%" PRIu64 " has more digits than fp64 holds; subtract the "
+                        "image's offset, or save it as float64 to have it rounded",
+                        path, negative ? "-" : "", size);
+    }
+    return PLEAT_OK;
+}
+
 pleat_status read_at(int fd, const char *path, int64_t offset, void *to, int64_t bytes,
                      pleat_error *error)
 {
@@ -61,15 +108,20 @@ pleat_status read_at(int fd, const char *path, int64_t offset, void *to, int64_t
     return PLEAT_OK;
 }
 
+static pleat_status convert_exactly(const raster *image, const char *from, int64_t step, void *to,
+                                    int64_t count, pleat_error *error)
+{
+    raster_convert(image->type, from, step, to, count);
+    return raster_check_exact(image->path, image->type, from, step, count, NAN, error);
+}
+
 /* Reads `count` pixels, `step` apart from pixel `first` on. */
 static pleat_status read_run(const raster *image, int64_t first, int64_t step, char *to,
                              int64_t count, pleat_error *error)
 {
     const int64_t size = image->type.size, at = image->offset + first * size;
-    if (image->pixels) {
-        raster_convert(image->type, image->pixels + at, step, to, count);
-        return PLEAT_OK;
-    }
+    if (image->pixels)
+        return convert_exactly(image, image->pixels + at, step, to, count, error);
     if (step == 1 && needs_no_conversion(image->type))
         return read_at(image->fd, image->path, at, to, count * size, error);
     char chunk[CHUNK_BYTES];
@@ -78,15 +130,22 @@ static pleat_status read_run(const raster *image, int64_t first, int64_t step, c
         const int64_t some = min64(most, count - done);
         TRY(read_at(image->fd, image->path, at + done * step * size, chunk,
                     ((some - 1) * step + 1) * size, error));
-        raster_convert(image->type, chunk, step, to + done * image->shape.value_bytes, some);
+        TRY(convert_exactly(image, chunk, step, to + done * image->shape.value_bytes, some, error));
     }
     return PLEAT_OK;
 }
 
 static int64_t plane_start(const raster *image, int64_t plane)
 {
-    return plane / image->shape.channels * image->page_stride +
-           plane % image->shape.channels * image->channel_stride;
+    const stack_axes *stack = &image->shape.stack;
+    int64_t page = plane / image->shape.channels;
+    if (image->column_major && stack->rank > 0) {
+        int64_t rest = page;
+        page = 0;
+        for (int axis = stack->rank - 1; axis >= 0; rest /= stack->sizes[axis--])
+            page = page * stack->sizes[axis] + rest % stack->sizes[axis];
+    }
+    return page * image->page_stride + plane % image->shape.channels * image->channel_stride;
 }
 
 static pleat_status read_by_rows(const raster *image, int64_t plane, range rows, char *to,
@@ -137,9 +196,9 @@ static pleat_status describe_npy(reader *in, raster *image, int64_t *bytes, plea
     file_array array = {0};
     TRY(npy_read_header(in, &array, error));
     const sizes_text text = format_sizes(array.shape, array.rank);
-    if (array.rank < 2 || array.rank > 4)
-        return FAIL(error, PLEAT_ERROR_DATA, "%s: an image is HxW, CxHxW or NxCxHxW, not %s",
-                    in->path, text.chars);
+    if (array.rank < 2)
+        return FAIL(error, PLEAT_ERROR_DATA,
+                    "%s: an image has a height and a width, and this is %s", in->path, text.chars);
     const bool sized = checked_product(array.shape, array.rank, &array.count);
     if (!sized || array.count == 0)
         return FAIL(error, PLEAT_ERROR_DATA, "%s: an image of %s is %s", in->path, text.chars,
@@ -148,17 +207,20 @@ static pleat_status describe_npy(reader *in, raster *image, int64_t *bytes, plea
     TRY(reader_expect(in, *bytes, error));
 
     const int64_t *const last = array.shape + array.rank - 1;
-    const raster_shape s = {.pages = array.rank > 2 ? array.shape[0] : 1,
-                            .channels = array.rank > 3 ? array.shape[1] : 1,
-                            .h = last[-1],
-                            .w = last[0],
-                            .has_pages = array.rank > 2,
-                            .has_channels = array.rank > 3};
+    raster_shape s = {.channels = array.rank > 3 ? last[-2] : 1,
+                      .h = last[-1],
+                      .w = last[0],
+                      .has_pages = array.rank > 2,
+                      .has_channels = array.rank > 3};
+    for (int axis = 0; axis < array.rank - 2 - s.has_channels; axis++)
+        stack_add_axis(&s.stack, array.shape[axis], UNNAMED_AXIS);
+    s.pages = stack_count(&s.stack);
     const int64_t planes = raster_planes(&s);
     const int64_t row_major[] = {s.channels * s.h * s.w, s.h * s.w, s.w, 1};
     const int64_t column_major[] = {1, s.pages, planes, planes * s.h};
     *image = raster_of_array(s, array.type, NULL, array.column_major ? column_major : row_major);
     if (array.column_major) {
+        image->column_major = true;
         image->read = read_by_columns;
         image->good_rows = 512;
     }

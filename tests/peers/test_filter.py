@@ -98,7 +98,7 @@ def check_planes(pleat, path, planes, *flags):
     for out in ("out.npy", "out.tif"):
         pleat("filter", path, "kernel.txt", "--out", out, "--boundary=wrap", *flags)
     result = np.load("out.npy")
-    assert result.dtype == (np.float64 if planes.dtype.str[1:] == "f8" else np.float32)
+    assert result.dtype == np.promote_types(planes.dtype, np.float32)
     assert_close(result, expected.reshape(planes.shape))
     assert np.array_equal(tifffile.imread("out.tif"), result)
 
