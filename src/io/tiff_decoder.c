@@ -246,9 +246,10 @@ static bool decode_rgba(tiff_decoder *d, int64_t top, int64_t left)
 static pleat_status hold(tiff_decoder *d, int64_t plane, int64_t y, int64_t x, pleat_error *error)
 {
     const tiff_layout *p = &d->layout;
-    const int64_t top = y - y % unit_rows(p), left = x - x % p->block_w;
-    if (d->held.plane == plane && d->held.top == top && d->held.left == left)
+    if (d->held.plane == plane && y >= d->held.top && y - d->held.top < unit_rows(p) &&
+        x >= d->held.left && x - d->held.left < p->block_w)
         return PLEAT_OK;
+    const int64_t top = y - y % unit_rows(p), left = x - x % p->block_w;
     const uint32_t block =
         p->tiled ? TIFFComputeTile(d->tiff, (uint32_t)x, (uint32_t)y, 0, (uint16_t)plane)
                  : TIFFComputeStrip(d->tiff, (uint32_t)y, (uint16_t)plane);
@@ -280,6 +281,21 @@ static void unpack(const uint8_t *row, int bits, int64_t first, int64_t step, fl
     }
 }
 
+static void mark_missing(void *values, int value_bytes, int64_t count, double missing)
+{
+    float *const floats = values;
+    double *const doubles = values;
+    if (value_bytes == 8) {
+#pragma omp simd
+        for (int64_t i = 0; i < count; i++)
+            doubles[i] = doubles[i] == missing ? NAN : doubles[i];
+    } else if ((float)missing == missing) {
+#pragma omp simd
+        for (int64_t i = 0; i < count; i++)
+            floats[i] = floats[i] == (float)missing ? NAN : floats[i];
+    }
+}
+
 pleat_status tiff_decoder_read(tiff_decoder *d, int64_t sample, int64_t y, range columns,
                                const double *no_data, void *to, pleat_error *error)
 {
@@ -300,8 +316,7 @@ pleat_status tiff_decoder_read(tiff_decoder *d, int64_t sample, int64_t y, range
         TRY(raster_check_exact(d->path, p->type, from, step, count, missing, error));
         raster_convert(p->type, from, step, to, count);
     }
-    for (int64_t i = 0; !isnan(missing) && i < count; i++)
-        if (real_at(to, value_bytes, i) == missing)
-            set_real_at(to, value_bytes, i, NAN);
+    if (!isnan(missing))
+        mark_missing(to, value_bytes, count, missing);
     return PLEAT_OK;
 }

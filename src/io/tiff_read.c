@@ -148,9 +148,8 @@ static window window_of(const raster *image, range rows, char *to, int64_t row_b
 }
 
 static pleat_status read_block(const channel_reader *r, const window *w, range rows, range columns,
-                               pleat_error *error)
+                               run_values *run, pleat_error *error)
 {
-    run_values run;
     const int size = r->value_bytes;
     const bool in_place = w->across == size;
     for (int64_t y = rows.first; y < rows.end; y++) {
@@ -158,9 +157,9 @@ static pleat_status read_block(const channel_reader *r, const window *w, range r
             const range some = {x, min64(x + RUN, columns.end)};
             char *const to =
                 w->first + (y - w->rows.first) * w->down + (x - w->columns.first) * w->across;
-            TRY(read_run(r, y, some, in_place ? to : (char *)&run, error));
+            TRY(read_run(r, y, some, in_place ? to : (char *)run, error));
             for (int64_t i = 0; !in_place && i < range_size(some); i++)
-                set_real_at(to + i * w->across, size, 0, real_at(&run, size, i));
+                set_real_at(to + i * w->across, size, 0, real_at(run, size, i));
         }
     }
     return PLEAT_OK;
@@ -179,11 +178,12 @@ static pleat_status read_rows(const raster *image, int64_t plane, range rows, ch
     TRY(prepare(image, plane, &r, error));
     const tiff_layout *p = &image->tiff->decoders->layout;
     const window w = window_of(image, rows, to, row_bytes);
+    run_values run = {0}; /* on its way to a place in another order */
     for (range down = {.end = w.rows.first}; down.end < w.rows.end;) {
         down = rest_of_block(down.end, p->block_h, w.rows);
         for (range across = {.end = w.columns.first}; across.end < w.columns.end;) {
             across = rest_of_block(across.end, p->block_w, w.columns);
-            TRY(read_block(&r, &w, down, across, error));
+            TRY(read_block(&r, &w, down, across, &run, error));
         }
     }
     return PLEAT_OK;
