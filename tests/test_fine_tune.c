@@ -62,7 +62,7 @@ static pleat_model *write_bare_weights(const char *path, const char *prefix, con
     }
     json_t *metadata = json_object();
     ASSERT_OK(safetensors_save(&plain_context()->world, path, metadata, tensors, count,
-                               PLEAT_DTYPE_FP32, &last_error));
+                               &(pleat_save_options){0}, &last_error));
     json_decref(metadata);
     return model;
 }

@@ -79,6 +79,8 @@ typedef struct pleat_save_options {
     /* Nonzero, for ONNX only: the graph takes pixels of 0 to 255, and scales them as in training.
      */
     int64_t preprocess;
+    /* Nonzero, not for ONNX: fail with PLEAT_ERROR_IO rather than replace a file. */
+    int64_t keep_existing;
 } pleat_save_options;
 
 PLEAT_API void pleat_save_options_init(pleat_save_options *options, size_t size);

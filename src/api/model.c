@@ -96,7 +96,7 @@ pleat_status pleat_model_save(pleat_context *context, const pleat_model *model, 
             "%s: only an ONNX graph can hold the scaling of pixels; a saved model has it in "
             "its metadata",
             path);
-    return model_save(context, model, path, (pleat_dtype)taken.dtype, error);
+    return model_save(context, model, path, &taken, error);
 }
 
 pleat_status pleat_model_export_onnx(pleat_context *context, const pleat_model *model,
@@ -111,6 +111,8 @@ pleat_status pleat_model_export_onnx(pleat_context *context, const pleat_model *
     if (taken.dtype > PLEAT_DTYPE_FP32)
         return FAIL(error, PLEAT_ERROR_UNSUPPORTED,
                     "%s: ONNX is written in fp32; for 16 bits, save a .safetensors file", path);
+    if (taken.keep_existing)
+        return FAIL(error, PLEAT_ERROR_UNSUPPORTED, "%s: keep_existing is not for ONNX", path);
     return model_export(context, model, path, taken.preprocess != 0, error);
 }
 

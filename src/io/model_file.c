@@ -55,20 +55,20 @@ static int64_t list_tensors(const pleat_model *model, bool with_run, stored_tens
 }
 
 pleat_status model_file_save(const comm *parts, const pleat_model *model, const char *path,
-                             pleat_dtype dtype, pleat_error *error)
+                             const pleat_save_options *options, pleat_error *error)
 {
     const int64_t most = (int64_t)model->graph.count * MAX_NODE_PARAMS * 3;
     stored_tensor *tensors = memory_zeroed(most, sizeof *tensors);
     moment_name *names = memory_zeroed(most, sizeof *names);
     /* A run could not go on from rounded weights as if it had never stopped. */
-    const bool with_run = model->run.step > 0 && dtype <= PLEAT_DTYPE_FP32;
+    const bool with_run = model->run.step > 0 && options->dtype <= PLEAT_DTYPE_FP32;
     json_t *metadata = metadata_of(model, with_run);
     pleat_status status = comm_agree(
         parts, tensors && names && metadata ? PLEAT_OK : FAIL_MEMORY(error, most * KIB, path),
         error);
     if (status == PLEAT_OK)
         status = safetensors_save(parts, path, metadata, tensors,
-                                  list_tensors(model, with_run, tensors, names), dtype, error);
+                                  list_tensors(model, with_run, tensors, names), options, error);
     json_decref(metadata);
     free(tensors);
     free(names);

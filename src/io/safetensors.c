@@ -248,10 +248,10 @@ static pleat_status write_parts(const shared_file *file, const char *header,
 }
 
 pleat_status safetensors_save(const comm *group, const char *path, json_t *metadata,
-                              const stored_tensor *tensors, int64_t count, pleat_dtype dtype,
-                              pleat_error *error)
+                              const stored_tensor *tensors, int64_t count,
+                              const pleat_save_options *options, pleat_error *error)
 {
-    const written_type *type = &written_types[dtype ? dtype : PLEAT_DTYPE_FP32];
+    const written_type *type = &written_types[options->dtype ? options->dtype : PLEAT_DTYPE_FP32];
     TRY(comm_agree(group, check_range(path, tensors, count, type, error), error));
     char *header = format_header(metadata, tensors, count, type);
     shared_file file;
@@ -259,6 +259,7 @@ pleat_status safetensors_save(const comm *group, const char *path, json_t *metad
         comm_agree(group, header ? PLEAT_OK : FAIL_MEMORY(error, count * KIB, path), error);
     if (status == PLEAT_OK)
         status = shared_file_begin(group, path, &file, error);
+    file.pending.keep_existing = options->keep_existing;
     if (status == PLEAT_OK)
         status = shared_file_finish(&file, write_parts(&file, header, tensors, count, type, error),
                                     error);

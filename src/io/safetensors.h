@@ -38,5 +38,5 @@ void safetensors_free(safetensors *file);
 
 /* Each rank of the group lists all the tensors, and writes its own parts. They must be finite. */
 pleat_status safetensors_save(const comm *group, const char *path, json_t *metadata,
-                              const stored_tensor *tensors, int64_t count, pleat_dtype dtype,
-                              pleat_error *error);
+                              const stored_tensor *tensors, int64_t count,
+                              const pleat_save_options *options, pleat_error *error);

@@ -4,7 +4,7 @@
 #include "io/onnx/onnx.h"
 
 pleat_status model_save(const pleat_context *context, const pleat_model *model, const char *path,
-                        pleat_dtype dtype, pleat_error *error)
+                        const pleat_save_options *options, pleat_error *error)
 {
     const comm *world = &context->world;
     rank_split split;
@@ -16,11 +16,13 @@ pleat_status model_save(const pleat_context *context, const pleat_model *model, 
             error, PLEAT_ERROR_DIVERGED,
             "%s was not saved, because a weight is NaN or infinite; try a lower learning rate",
             path);
-    if (!comm_all_same(world, dtype ? dtype : PLEAT_DTYPE_FP32))
+    if (!comm_all_same(world, options->dtype ? options->dtype : PLEAT_DTYPE_FP32))
         return FAIL(error, PLEAT_ERROR_ARGUMENT, "%s: every rank must give the same dtype", path);
+    if (model->check_health)
+        TRY(model->check_health(model->trainer, context, error));
     comm writers = comm_split(world, writes);
     const pleat_status status =
-        writes ? model_file_save(&writers, model, path, dtype, error) : PLEAT_OK;
+        writes ? model_file_save(&writers, model, path, options, error) : PLEAT_OK;
     comm_free(&writers);
     return comm_agree(world, status, error);
 }

@@ -5,6 +5,6 @@
 #include "nn/model.h"
 
 pleat_status model_save(const pleat_context *context, const pleat_model *model, const char *path,
-                        pleat_dtype dtype, pleat_error *error);
+                        const pleat_save_options *options, pleat_error *error);
 pleat_status model_export(const pleat_context *context, const pleat_model *model, const char *path,
                           bool with_scaling, pleat_error *error);

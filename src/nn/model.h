@@ -49,6 +49,8 @@ struct pleat_model {
     name_list files; /* that it was read from */
     /* While a GPU trains the model, this copies the weights and moments back from it. */
     pleat_status (*refresh)(void *trainer, pleat_error *error);
+    /* While it is being trained, this fails if the run has diverged or collapsed. Collective. */
+    pleat_status (*check_health)(void *trainer, const pleat_context *context, pleat_error *error);
     void *trainer;
 };
 

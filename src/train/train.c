@@ -11,6 +11,7 @@
 #include "nn/freeze.h"
 #include "nn/ties.h"
 #include "train/engine.h"
+#include "train/health.h"
 #include "train/optimizer_gpu.h"
 #include "train/recipe.h"
 
@@ -33,6 +34,15 @@ typedef struct {
     float *gradient;
     int32_t *class_map;
     int64_t *order, order_epoch;
+    loss_record losses;
+    struct {
+        bool is_taken;
+        batch samples;
+        pleat_status status;
+        pleat_error error;
+    } next;
+    bool moves_statistics;
+    float *statistics; /* room for those of batch norm that move, on the device */
     step_sums carried; /* the cost of summing up the step before */
     struct {
         int64_t step;
@@ -110,8 +120,33 @@ static pleat_status move_to_gpu(trainer *t, pleat_error *error)
     t->on_host.step = model->run.step;
     t->on_host.loss_sum = model->run.loss_sum;
     model->refresh = refresh_model;
-    model->trainer = t;
     return PLEAT_OK;
+}
+
+typedef enum { STATISTICS_COUNT, STATISTICS_SAVE, STATISTICS_RESTORE } statistics_task;
+
+/* Between the weights and t->statistics. Returns the floats that they take there. */
+static int64_t copy_statistics(const trainer *t, statistics_task task)
+{
+    const graph *g = &t->model->graph;
+    int64_t floats = 0;
+    for (const node *n = g->nodes; n < g->nodes + g->count; n++) {
+        for (const parameter *p = n->params; p < n->params + n->param_count; p++) {
+            if (!p->is_statistic || t->frozen[n->number] || p->size == 0)
+                continue;
+            if (task != STATISTICS_COUNT) {
+                float *live = t->engine.weights + p->offset, *kept = t->statistics + floats;
+                float *to = task == STATISTICS_SAVE ? kept : live;
+                const float *from = task == STATISTICS_SAVE ? live : kept;
+                if (t->context->gpu)
+                    gpu_copy(t->context->gpu, from, to, p->size);
+                else
+                    floats_copy(to, from, p->size);
+            }
+            floats += round_up(p->size, 16);
+        }
+    }
+    return floats;
 }
 
 static pleat_status allocate(trainer *t, pleat_error *error)
@@ -121,6 +156,10 @@ static pleat_status allocate(trainer *t, pleat_error *error)
     if (!t->order)
         return FAIL_MEMORY(error, 8 * t->data->n, "the order of the images");
     TRY(device_alloc(t->context->gpu, model->graph.arena_floats, "the gradient", &t->gradient,
+                     error));
+    const int64_t statistics = copy_statistics(t, STATISTICS_COUNT);
+    t->moves_statistics = statistics > 0;
+    TRY(device_alloc(t->context->gpu, max64(statistics, 1), "the statistics", &t->statistics,
                      error));
     TRY(optimizer_create(&t->context->cpu, &t->engine.grid.parts, model, &t->optimizer, error));
     if (t->context->gpu)
@@ -150,12 +189,52 @@ static void request_step(trainer *t, int64_t step)
     feed_request(&t->feed, &(sample_run){t->order, images.first, range_size(images), epoch});
 }
 
-static pleat_status diverged(const trainer *t, const char *what, int64_t step, pleat_error *error)
+static objective objective_of(const trainer *t, int64_t step)
 {
-    return FAIL(error, PLEAT_ERROR_DIVERGED,
-                "%s became NaN or infinite at step %" PRId64
-                "; try a learning rate of %g instead of %g, or a longer warm-up",
-                what, step, t->options->learning_rate / 10, t->options->learning_rate);
+    return (objective){t->class_map, t->options->label_smoothing,
+                       rng_stream(t->options->seed, RNG_DROPOUT, (uint64_t)step).state,
+                       (pleat_output_kind)t->model->info.output_kind};
+}
+
+/* Of the step that comes next, which a check of the run may have taken already. */
+static pleat_status take_batch(trainer *t, pleat_error *error)
+{
+    if (!t->next.is_taken) {
+        pleat_error *cause = &t->next.error;
+        if (t->progress.step == t->progress.steps)
+            request_step(t, t->progress.step);
+        t->next.status =
+            comm_agree(&t->context->world, feed_take(&t->feed, &t->next.samples, cause), cause);
+        t->next.is_taken = true;
+    }
+    if (t->next.status != PLEAT_OK && error)
+        *error = t->next.error;
+    return t->next.status;
+}
+
+/* The loss that the next step will have, which shows whether the last update went too far. */
+static double coming_loss(trainer *t)
+{
+    if (take_batch(t, NULL) != PLEAT_OK)
+        return t->progress.step_loss;
+    const objective goal = objective_of(t, t->progress.step);
+    copy_statistics(t, STATISTICS_SAVE);
+    double loss = engine_gradient(&t->engine, &t->next.samples, &goal, t->gradient);
+    copy_statistics(t, STATISTICS_RESTORE);
+    comm_all_reduce(&t->context->world, &loss, 1, SUM_DOUBLES);
+    return loss;
+}
+
+/* A save through a context of other ranks cannot be followed by all of these. */
+static pleat_status check_run(void *user, const pleat_context *context, pleat_error *error)
+{
+    trainer *t = user;
+    if (context->world.size != t->context->world.size)
+        return PLEAT_OK;
+    const run_evidence run = {&t->progress, t->losses, coming_loss(t),
+                              range_size(step_images(t, t->progress.step)), t->moves_statistics};
+    TRY(engine_finish(&t->engine, error));
+    return check_health(t->context, t->model, t->data, &run, error);
 }
 
 static void count_step(trainer *t)
@@ -171,6 +250,7 @@ static void count_step(trainer *t)
     t->model->info.trained = 1;
     p->epoch_ended = images.end == t->data->n || p->step == p->steps;
     p->images += range_size(images);
+    loss_record_add(&t->losses, p->step_loss, range_size(images));
     p->layers = profile_list(&t->engine.profile);
 }
 
@@ -198,17 +278,15 @@ static pleat_status take_step(trainer *t, pleat_error *error)
     const profile *times = &t->engine.profile;
     const pleat_traffic *traffic = &t->context->fabric.traffic, before = *traffic;
     const double start = clock_seconds();
-    batch samples;
-    TRY(comm_agree(&t->context->world, feed_take(&t->feed, &samples, error), error));
+    TRY(take_batch(t, error));
+    t->next.is_taken = false;
     if (p->step + 1 < p->steps)
         request_step(t, p->step + 1);
     times->seconds[0][0] += (clock_seconds() - start) * times->frames;
 
-    const objective goal = {t->class_map, t->options->label_smoothing,
-                            rng_stream(t->options->seed, RNG_DROPOUT, (uint64_t)p->step).state,
-                            (pleat_output_kind)t->model->info.output_kind};
+    const objective goal = objective_of(t, p->step);
     const int64_t sent_before = traffic->bytes_sent;
-    const double loss = engine_gradient(&t->engine, &samples, &goal, t->gradient);
+    const double loss = engine_gradient(&t->engine, &t->next.samples, &goal, t->gradient);
     const int64_t sent = traffic->bytes_sent - sent_before;
 
     const double computed = clock_seconds();
@@ -225,7 +303,7 @@ static pleat_status take_step(trainer *t, pleat_error *error)
                                traffic->waiting_seconds - before.waiting_seconds});
     if (!isfinite(p->step_loss)) {
         TRY(engine_finish(&t->engine, error));
-        return diverged(t, "the loss", p->step + 1, error);
+        return run_has_failed(t->model, "the loss became NaN or infinite", p->step + 1, error);
     }
     count_step(t);
     return PLEAT_OK;
@@ -265,6 +343,16 @@ static pleat_status check_ranks_agree(const trainer *t, pleat_error *error)
     return PLEAT_OK;
 }
 
+/* A run that has failed for another cause may be saved, so it too must have its check. */
+static pleat_status end_with_failure(trainer *t, pleat_status status, pleat_error *error)
+{
+    pleat_error verdict;
+    if (status == PLEAT_ERROR_DIVERGED || status == PLEAT_ERROR_DEVICE || t->losses.images == 0 ||
+        check_run(t, t->context, &verdict) != PLEAT_ERROR_DIVERGED)
+        return status;
+    return FAIL(error, PLEAT_ERROR_DIVERGED, "%s", verdict.message);
+}
+
 static pleat_status run(trainer *t, pleat_error *error)
 {
     const pleat_train_options *options = t->options;
@@ -277,15 +365,23 @@ static pleat_status run(trainer *t, pleat_error *error)
 
     TRY(create_engine(t, error));
     TRY(comm_agree(world, allocate(t, error), error));
+    /* A rank's share of a split network may have no channel of a batch norm. */
+    t->moves_statistics = comm_any(world, t->moves_statistics);
+    t->losses = loss_record_start(t->model);
+    t->model->check_health = check_run;
+    t->model->trainer = t;
     request_step(t, p->step);
     bool stopped = false;
     while (p->step < p->steps && !stopped) {
-        TRY(take_step(t, error));
+        const pleat_status status = take_step(t, error);
+        if (status != PLEAT_OK)
+            return end_with_failure(t, status, error);
         stopped = comm_any(world, options->progress && options->progress(options->user, p));
     }
     TRY(comm_agree(world, model_refresh(t->model, error), error));
     if (comm_any(world, !model_is_finite(t->model)))
-        return diverged(t, "a weight", p->step, error);
+        return run_has_failed(t->model, "a weight became NaN or infinite", p->step, error);
+    TRY(check_run(t, t->context, error));
     return stopped
                ? FAIL(error, PLEAT_ERROR_STOPPED, "stopped on request after step %" PRId64, p->step)
                : PLEAT_OK;
@@ -299,10 +395,12 @@ pleat_status train(pleat_context *context, pleat_model *model, const pleat_datas
     const pleat_status status = run(&t, error);
     model_refresh(model, NULL);
     model->refresh = NULL;
+    model->check_health = NULL;
     feed_free(&t.feed);
     engine_free(&t.engine);
     optimizer_free(&t.optimizer);
     device_free(context->gpu, t.gradient);
+    device_free(context->gpu, t.statistics);
     free(t.class_map);
     free(t.order);
     return status;
