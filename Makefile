@@ -27,7 +27,7 @@ demo: ## Set up, build, and train LeNet-5 on Fashion-MNIST
 	@scripts/setup.sh build
 	@$(MAKE) all
 	@data=$$(scripts/fashion-mnist.sh) && set -x && \
-		$(BUILD)/pleat train lenet5 --data "$$data" --out $(BUILD)/fashion-mnist.safetensors
+		$(BUILD)/pleat train lenet5 --data "$$data" --out $(BUILD)/fashion-mnist.safetensors --overwrite
 
 test: setup ## Set up, build, and run the tests
 	@$(MAKE) all

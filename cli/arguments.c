@@ -11,7 +11,21 @@
 
 typedef struct {
     const char *name;
-    enum { SWITCH, TEXT, POSITIVE, NATURAL, BYTES, REAL, FIGURE, CHOICE, SET, SHAPE } kind;
+    enum {
+        SWITCH,
+        TEXT,
+        INPUT,
+        OUTPUT,
+        DUMP,
+        POSITIVE,
+        NATURAL,
+        BYTES,
+        REAL,
+        FIGURE,
+        CHOICE,
+        SET,
+        SHAPE
+    } kind;
     size_t offset;
     const char *value; /* for a CHOICE or a SET, the choices joined by '|' */
     const char *help;
@@ -19,29 +33,29 @@ typedef struct {
 
 #define AT(member) offsetof(arguments, member)
 static const flag flags[] = {
-    {"data", TEXT, AT(data), "PATH", "folder or file of images and labels"},
+    {"data", INPUT, AT(data), "PATH", "folder or file of images and labels"},
     {"skip-bad-files", SWITCH, AT(skip_bad_files), "", "leave out image files that are unreadable"},
     {"folders-are-classes", SWITCH, AT(folders_are_classes), "",
      "even if they look like splits, parts, folds or masks"},
-    {"dump", TEXT, AT(dump), "DIR", "save the decoded images and their labels there, as .npy"},
-    {"x", TEXT, AT(x), "FILE", "input, NCHW .npy"},
-    {"w", TEXT, AT(w), "FILE", "filters, KCRS .npy"},
-    {"dy", TEXT, AT(dy), "FILE", "gradient of the output, NCHW .npy"},
-    {"bias", TEXT, AT(bias), "FILE", "one value for each filter, added in the forward pass"},
+    {"dump", DUMP, AT(dump), "DIR", "save the decoded images and their labels there, as .npy"},
+    {"x", INPUT, AT(x), "FILE", "input, NCHW .npy"},
+    {"w", INPUT, AT(w), "FILE", "filters, KCRS .npy"},
+    {"dy", INPUT, AT(dy), "FILE", "gradient of the output, NCHW .npy"},
+    {"bias", INPUT, AT(bias), "FILE", "one value for each filter, added in the forward pass"},
     {"relu", SWITCH, AT(relu), "", "end the forward pass with max(y, 0)"},
-    {"out", TEXT, AT(out), "FILE", "where to save the result"},
+    {"out", OUTPUT, AT(out), "FILE", "where to save the result"},
     {"dtype", CHOICE, AT(dtype), "fp32|bf16|fp16", "of the weights in a safetensors file (fp32)"},
     {"checkpoint-every", POSITIVE, AT(checkpoint_every), "STEPS", "also save to --out this often"},
     {"resume", SWITCH, AT(resume), "", "go on from --out if it exists, and save there each epoch"},
     {"overwrite", SWITCH, AT(overwrite), "", "replace the model at --out once there is a new one"},
     {"preprocess", SWITCH, AT(preprocess), "", "put the scaling of pixels in the ONNX graph"},
-    {"log", TEXT, AT(log), "FILE", "write a CSV row for each step"},
-    {"report", TEXT, AT(report), "FILE", "write an HTML page with the curves and tables"},
-    {"init", TEXT, AT(init), "WEIGHTS", "safetensors or ONNX file with the network's weights"},
+    {"log", OUTPUT, AT(log), "FILE", "write a CSV row for each step"},
+    {"report", OUTPUT, AT(report), "FILE", "write an HTML page with the curves and tables"},
+    {"init", INPUT, AT(init), "WEIGHTS", "safetensors or ONNX file with the network's weights"},
     {"freeze", TEXT, AT(freeze), "PATTERN",
      "tensors to leave alone, as in 'conv1,layer[12]' or '!fc'"},
     {"size", SHAPE, AT(size), "[Cx]HxW", "of the network's input; one number for a square"},
-    {"classes", TEXT, AT(classes), "FILE", "names for the model's outputs, one to a line"},
+    {"classes", INPUT, AT(classes), "FILE", "names for the model's outputs, one to a line"},
     {"split", CHOICE, AT(split), "train|val|test|held-out", "which images to score"},
     {"all-images", SWITCH, AT(all_images), "", "also score those that the model was trained on"},
     {"mistakes", NATURAL, AT(mistakes), "N", "how many of the worst mistakes to list (10)"},
@@ -75,6 +89,7 @@ static const flag flags[] = {
     {"gradients", CHOICE, AT(gradients), "fp32|bf16",
      "their type on the way between ranks; bf16 sends half (fp32)"},
     {"ranks", POSITIVE, AT(ranks), "P", "to plan for (those of this run)"},
+    {"all-ranks", SWITCH, AT(all_ranks), "", "under mpirun or srun, start MPI and list each rank"},
     {"fast-memory", BYTES, AT(fast_memory), "BYTES",
      "of each rank, in place of this machine's caches"},
     {"calibrate", SWITCH, AT(calibrate), "", "measure this machine, and under mpirun its link"},
@@ -100,7 +115,7 @@ static const flag flags[] = {
      "of a step that a split model's exchanges may take (0.1)"},
     {"top", POSITIVE, AT(top), "K", "classes to list for each image (1)"},
     {"raw", SWITCH, AT(raw), "", "feed NCHW float tensors to the network as they are"},
-    {"logits", TEXT, AT(logits), "FILE", "save the network's output as .npy"},
+    {"logits", OUTPUT, AT(logits), "FILE", "save the network's output as .npy"},
     {"mode", CHOICE, AT(mode), "same|valid|full", "which windows give a result (same)"},
     {"boundary", CHOICE, AT(boundary), "zero|reflect|mirror|nearest|wrap",
      "what lies beyond the image (zero)"},
@@ -238,6 +253,9 @@ static const char *set_value(const flag *f, const char *text, void *field)
         *(bool *)field = true;
         return text ? "no value" : NULL;
     case TEXT:
+    case INPUT:
+    case OUTPUT:
+    case DUMP:
         *(const char **)field = text;
         return text[0] ? NULL : "a value that is not empty";
     case BYTES:
@@ -291,16 +309,61 @@ static pleat_status parse_flag(const command *cmd, int argc, char **argv, int *a
                   : PLEAT_OK;
 }
 
+static bool names_a_file(const flag *f)
+{
+    return f->kind == INPUT || f->kind == OUTPUT || f->kind == DUMP;
+}
+
+static bool is_builtin_model(const char *name)
+{
+    for (int i = 0; pleat_model_builtin_name(i); i++)
+        if (strcmp(name, pleat_model_builtin_name(i)) == 0)
+            return true;
+    return false;
+}
+
+/* Every operand may be read, but for a PASS, a PROBLEM and a built-in MODEL. */
+static void list_files(const command *cmd, arguments *args)
+{
+    for (const flag *f = flags; f < FLAGS_END; f++) {
+        const char *path = names_a_file(f) ? *(const char **)((char *)args + f->offset) : NULL;
+        if (!path)
+            continue;
+        named_file *file = &args->files[args->file_count++];
+        snprintf(file->role, sizeof file->role, "--%s", f->name);
+        file->path = path;
+        file->use = f->kind == INPUT    ? FILE_READ
+                    : f->kind == OUTPUT ? FILE_WRITTEN
+                                        : FILE_DUMP_FOLDER;
+    }
+    const char *name = cmd->operands;
+    for (int i = 0; i < args->operand_count; i++) {
+        named_file file = {.path = args->operands[i], .use = FILE_READ};
+        snprintf(file.role, sizeof file.role, "%.*s", (int)strcspn(name, " |."), name);
+        if (strcmp(file.role, "PASS") != 0 && strcmp(file.role, "PROBLEM") != 0 &&
+            !(strcmp(file.role, "MODEL") == 0 && is_builtin_model(file.path)))
+            args->files[args->file_count++] = file;
+        name = strchr(name, ' ') ? strchr(name, ' ') + 1 : name;
+    }
+}
+
+void free_arguments(arguments *args)
+{
+    free(args->operands);
+    free(args->files);
+}
+
 pleat_status parse_arguments(const command *cmd, int argc, char **argv, arguments *args,
                              pleat_error *error)
 {
-    *args = (arguments){.operands = calloc((size_t)argc + 1, sizeof(char *))};
-    if (!args->operands)
+    *args = (arguments){.operands = calloc((size_t)argc + 1, sizeof(char *)),
+                        .files = calloc((size_t)argc + 1, sizeof(named_file))};
+    if (!args->operands || !args->files)
         return OUT_OF_MEMORY(error, "the arguments");
     for (const flag *f = flags; f < FLAGS_END; f++) {
         if (f->kind == REAL || f->kind == FIGURE)
             *(double *)((char *)args + f->offset) = NOT_GIVEN;
-        else if (f->kind != SWITCH && f->kind != TEXT && f->kind != SHAPE)
+        else if (f->kind != SWITCH && f->kind != TEXT && f->kind != SHAPE && !names_a_file(f))
             *(int64_t *)((char *)args + f->offset) = NOT_GIVEN;
     }
     bool flags_ended = false;
@@ -322,5 +385,6 @@ pleat_status parse_arguments(const command *cmd, int argc, char **argv, argument
         if (listed(cmd->flags, f, "!") && !*(const char **)((char *)args + f->offset))
             return FAILURE(error, PLEAT_ERROR_ARGUMENT, "%s needs --%s %s", cmd->name, f->name,
                            f->value);
+    list_files(cmd, args);
     return PLEAT_OK;
 }

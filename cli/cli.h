@@ -6,10 +6,19 @@
 #include <stdbool.h>
 #include <stdio.h>
 
+/* A path on the command line. */
+typedef struct {
+    char role[24]; /* its flag, or the operand's name */
+    const char *path;
+    enum { FILE_READ, FILE_WRITTEN, FILE_DUMP_FOLDER } use;
+} named_file;
+
 /* Every flag of every command. Numbers are NOT_GIVEN, and texts NULL, until they are set. */
 typedef struct {
     const char **operands;
     int operand_count;
+    named_file *files;
+    int file_count;
     bool json, verbose, deterministic, raw, relu, skip_bad_files;
     bool all_images, folders_are_classes;
     const char *device, *precision, *data, *out, *logits, *algo, *x, *w, *dy, *bias, *dump;
@@ -20,7 +29,7 @@ typedef struct {
     int64_t size[3]; /* channels, height and width; zeros where they are not given */
     int64_t standardize, layout, nesterov, optimizer, schedule, split; /* indices of choices */
     int64_t batchnorm, overlap, gradients, dtype;
-    bool calibrate;
+    bool calibrate, all_ranks;
     int64_t ranks, fast_memory, memory_bandwidth, node_ranks, micro_batches;
     int64_t activation_bytes, gradient_bytes;
     double flops, efficiency, link_gbps, latency_us, node_gbps, node_latency_us;
@@ -46,9 +55,10 @@ extern const command train_command, eval_command, predict_command, export_comman
     bench_command, tune_command, data_command, info_command;
 extern const command filter_command;
 
-/* arguments.c. Free args->operands afterwards. */
+/* arguments.c. Call free_arguments even on failure. */
 pleat_status parse_arguments(const command *cmd, int argc, char **argv, arguments *args,
                              pleat_error *error);
+void free_arguments(arguments *args);
 void print_command_help(const command *cmd);
 
 static inline int64_t given_or(int64_t value, int64_t otherwise)
@@ -68,9 +78,15 @@ static inline double real_given_or(double value, double otherwise)
 }
 
 /* launch.c. Only the leading rank's standard output and notices are shown. */
-pleat_status launch_start(pleat_error *error);
+pleat_status launch_start(bool writes_files, pleat_error *error);
+/* In its place, for a command that needs no MPI: if it is one of several ranks, only the first
+ * leads. Returns whether it is. */
+bool launch_alone(void);
 bool launch_leads(void);
-bool launch_any(bool condition);  /* on any rank; all must ask */
+/* All ranks must ask these. */
+int launch_largest(int value);
+bool launch_any(bool condition);
+pleat_status launch_agree(pleat_status leaders, pleat_error *error);
 const char *launch_library(void); /* MPI's name; NULL in a build without */
 pleat_status launch_context(const pleat_context_options *options, pleat_context **context,
                             pleat_error *error);
@@ -91,6 +107,12 @@ __attribute__((format(printf, 3, 4))) void describe_error(pleat_error *error, pl
     } while (0)
 
 void print_notice(void *unused, const char *text);
+__attribute__((format(printf, 1, 2))) void notice(const char *format, ...);
+
+/* These come before and after all else. Output that nobody reads any more is no failure. */
+void prepare_streams(void);
+pleat_status flush_output(pleat_error *error);
+bool has_lost_its_reader(FILE *stream); /* a closed pipe or terminal */
 
 /* NaN and infinities become null. */
 json_t *json_number(double value);
@@ -131,8 +153,27 @@ void take_rank_flags(const arguments *args, pleat_train_options *options);
 pleat_status open_for_inference(const arguments *args, pleat_context *context,
                                 const pleat_model_options *options, pleat_model **model,
                                 pleat_error *error);
+/* pleat_model_open of the first operand, and check_model_files. */
+pleat_status open_model(const arguments *args, pleat_context *context,
+                        const pleat_model_options *options, pleat_model **model,
+                        pleat_error *error);
+
+/* guard.c. Refuses outputs that cannot be written, or would replace an input or each other. */
+pleat_status check_files(const arguments *args, pleat_error *error);
+/* The same for the files that a model brought along, such as those beside an ONNX file. */
+pleat_status check_model_files(const arguments *args, const pleat_model *model, pleat_error *error);
+bool writes_files(const arguments *args);
+
+/* files.c */
+bool is_regular_file(const char *path);
 /* Whether two paths name one regular file, or one that is yet to be made. */
 bool is_same_file(const char *left, const char *right);
+/* Whether `text` is in the file at `offset`. */
+bool file_has_at(const char *path, long offset, const char *text);
+/* Puts a word and a number before the ending, as in run.old-2.csv. */
+printable_text numbered_path(const char *path, const char *word, int number);
+/* The least number from 1 for which no such file exists. */
+int free_path_number(const char *path, const char *word);
 /* The text is terminated; free it. */
 pleat_status read_whole_file(const char *path, char **text, size_t *size, pleat_error *error);
 
@@ -146,16 +187,38 @@ typedef struct {
     history_row *rows;
     int64_t count, capacity;
     const char *path;
-    FILE *log;
+    FILE *log;              /* NULL until the first row */
     double earlier_seconds; /* before the run was resumed */
+    int64_t kept_bytes;     /* of the log that is resumed; 0 for a new one */
+    printable_text old_log; /* where an earlier run's was moved; or empty */
 } history;
 
-/* Begins the log at `path`, if there is one. A run that resumes from `step` keeps the rows so far.
- */
-pleat_status history_start(history *h, const char *path, int64_t step, pleat_error *error);
+#define LOG_HEADER "step,epoch,loss,learning_rate,seconds,held_out_loss,held_out_accuracy\n"
+
+/* For the log at `path`, if there is one, which changes only with the first row. A run that resumes
+ * from `step` keeps the rows so far. */
+pleat_status history_start(history *h, const char *path, int64_t step, bool overwrite,
+                           pleat_error *error);
+void history_drop_old_log(history *h);
 pleat_status history_add(history *h, const pleat_progress *p, const pleat_evaluation *score,
                          pleat_error *error);
 void history_free(history *h);
+
+/* checkpoint.c: the saves of one run. They go to --out, or beside it rather than replace a file
+ * that they have no right to. */
+typedef struct {
+    const char *out; /* NULL if nothing is to be saved */
+    printable_text path;
+    uint64_t fingerprint; /* of what the run last saw at `path`; 0 for no file */
+    int64_t step;         /* that is saved at `path`, or 0 */
+    bool holds_old_model; /* one that --overwrite has yet to replace */
+    bool out_was_taken;   /* by another program, during the run */
+} checkpoint;
+
+/* All ranks must call these. A save that is `cut_short` leaves an old model alone. */
+pleat_status checkpoint_start(checkpoint *c, const arguments *args, pleat_error *error);
+pleat_status checkpoint_save(checkpoint *c, pleat_context *context, const pleat_model *model,
+                             bool cut_short, pleat_error *error);
 
 /* train_report.c */
 pleat_status write_training_report(const arguments *args, const history *h,

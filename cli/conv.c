@@ -74,7 +74,6 @@ static pleat_status read_request(const arguments *args, convolution *c, pleat_er
         if (i != result && !paths[i])
             return FAILURE(error, PLEAT_ERROR_ARGUMENT, "conv %s needs %s FILE",
                            passes[c->pass].name, tensor_flags[i]);
-    TRY(pleat_file_check_writable(args->out, error));
     for (int i = 0; i < TENSORS; i++)
         if (i != result && paths[i])
             TRY(load_tensor(tensor_flags[i], paths[i], &c->tensors[i], error));

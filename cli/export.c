@@ -51,7 +51,6 @@ static pleat_status export_model(const arguments *args, pleat_context *context, 
         return FAILURE(error, PLEAT_ERROR_ARGUMENT,
                        "%s: ONNX is written in fp32; for 16 bits, give --out FILE.safetensors",
                        args->out);
-    TRY(pleat_file_check_writable(args->out, error));
     if (args->dtype == NOT_GIVEN && args->precision && strcmp(args->precision, "bf16") == 0)
         print_notice(NULL, "the file is in fp32 at any --precision; for 16 bits, give --dtype");
     const pleat_model_options options = model_options(args, NULL);

@@ -1,15 +1,14 @@
 /* The steps of a training run, in memory for the report and as rows of the CSV log. */
 #include <errno.h>
 #include <inttypes.h>
+#include <limits.h>
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "cli.h"
-
-static const char header[] =
-    "step,epoch,loss,learning_rate,seconds,held_out_loss,held_out_accuracy\n";
 
 static pleat_status remember(history *h, history_row row, pleat_error *error)
 {
@@ -40,36 +39,78 @@ static bool parse_row(char **line, history_row *row)
 /* Rows past the checkpoint are of steps that are about to be taken again. */
 static pleat_status keep_rows(history *h, char *text, int64_t step, pleat_error *error)
 {
-    if (strncmp(text, header, strlen(header)) != 0)
-        return FAILURE(error, PLEAT_ERROR_DATA,
-                       "%s is not a log that pleat wrote; give --log another name", h->path);
-    char *end = text + strlen(header);
+    char *end = text + strlen(LOG_HEADER);
     history_row row;
     for (char *next = end; parse_row(&next, &row) && row.step <= (double)step; end = next) {
         TRY(remember(h, row, error));
         h->earlier_seconds = row.seconds;
     }
-    return pleat_file_save(h->path, text, end - text, error);
+    h->kept_bytes = end - text;
+    return PLEAT_OK;
 }
 
-pleat_status history_start(history *h, const char *path, int64_t step, pleat_error *error)
+static bool is_longer_than(const char *path, size_t bytes)
+{
+    struct stat file;
+    return stat(path, &file) == 0 && S_ISREG(file.st_mode) && (size_t)file.st_size > bytes;
+}
+
+pleat_status history_start(history *h, const char *path, int64_t step, bool overwrite,
+                           pleat_error *error)
 {
     *h = (history){.path = path};
-    if (!path)
+    if (!path || overwrite || !is_longer_than(path, 0))
         return PLEAT_OK;
-    if (step > 0 && access(path, F_OK) == 0) {
-        char *text;
-        size_t size;
-        TRY(read_whole_file(path, &text, &size, error));
-        const pleat_status status = keep_rows(h, text, step, error);
-        free(text);
-        TRY(status);
-    } else {
-        TRY(pleat_file_save(path, header, (int64_t)strlen(header), error));
-    }
-    h->log = fopen(path, "ae");
-    return h->log ? PLEAT_OK
-                  : FAILURE(error, PLEAT_ERROR_IO, "%s: cannot write: %s", path, strerror(errno));
+    if (!file_has_at(path, 0, LOG_HEADER))
+        return FAILURE(error, PLEAT_ERROR_DATA,
+                       "%s is not a log that pleat wrote; give --log another name", path);
+    if (step == 0 && is_longer_than(path, strlen(LOG_HEADER)))
+        return PLEAT_OK;
+    char *text;
+    size_t size;
+    TRY(read_whole_file(path, &text, &size, error));
+    const pleat_status status =
+        size < strlen(LOG_HEADER) ? PLEAT_OK : keep_rows(h, text, step, error);
+    free(text);
+    return status;
+}
+
+static pleat_status cannot_write(const history *h, pleat_error *error)
+{
+    return FAILURE(error, PLEAT_ERROR_IO, "%s: cannot write: %s", h->path, strerror(errno));
+}
+
+static pleat_status move_old_log(history *h, pleat_error *error)
+{
+    char target[PATH_MAX];
+    struct stat link;
+    const bool is_link = lstat(h->path, &link) == 0 && S_ISLNK(link.st_mode);
+    const char *path = is_link && realpath(h->path, target) ? target : h->path;
+    const printable_text moved = numbered_path(path, "old", free_path_number(path, "old"));
+    if (rename(path, moved.chars) != 0)
+        return cannot_write(h, error);
+    h->old_log = moved;
+    return PLEAT_OK;
+}
+
+static pleat_status open_log(history *h, pleat_error *error)
+{
+    if (h->kept_bytes > 0 && truncate(h->path, h->kept_bytes) != 0)
+        return cannot_write(h, error);
+    if (h->kept_bytes == 0 && is_longer_than(h->path, 0))
+        TRY(move_old_log(h, error));
+    h->log = fopen(h->path, "ae");
+    if (!h->log)
+        return cannot_write(h, error);
+    if (h->kept_bytes == 0)
+        fputs(LOG_HEADER, h->log);
+    return PLEAT_OK;
+}
+
+void history_drop_old_log(history *h)
+{
+    if (h->old_log.chars[0] && unlink(h->old_log.chars) == 0)
+        h->old_log.chars[0] = '\0';
 }
 
 pleat_status history_add(history *h, const pleat_progress *p, const pleat_evaluation *score,
@@ -78,21 +119,23 @@ pleat_status history_add(history *h, const pleat_progress *p, const pleat_evalua
     const history_row row = {(double)p->step, p->step_loss, h->earlier_seconds + p->seconds,
                              score ? score->loss : NAN, score ? score->accuracy : NAN};
     TRY(remember(h, row, error));
-    if (!h->log)
+    if (!h->path)
         return PLEAT_OK;
+    if (!h->log)
+        TRY(open_log(h, error));
     fprintf(h->log, "%" PRId64 ",%" PRId64 ",%.6g,%.6g,%.3f", p->step, p->epoch, row.loss,
             p->learning_rate, row.seconds);
     if (score)
         fprintf(h->log, ",%.6g,%.6g\n", score->loss, score->accuracy);
     else
         fputs(",,\n", h->log);
-    if (fflush(h->log) == 0)
-        return PLEAT_OK;
-    return FAILURE(error, PLEAT_ERROR_IO, "%s: cannot write: %s", h->path, strerror(errno));
+    return fflush(h->log) == 0 || has_lost_its_reader(h->log) ? PLEAT_OK : cannot_write(h, error);
 }
 
 void history_free(history *h)
 {
+    if (h->old_log.chars[0])
+        notice("the earlier log at %s is now %s", h->path, h->old_log.chars);
     if (h->log)
         fclose(h->log);
     free(h->rows);

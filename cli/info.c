@@ -58,6 +58,6 @@ const command info_command = {
     .summary = "Show what this build has, and what it would use on this machine",
     .details = "PLEAT_ISA=portable|avx2|avx512|neon caps the instruction set of every command.\n",
     .example = "pleat info --json",
-    .flags = " seconds ",
+    .flags = " seconds all-ranks ",
     .run = run,
 };

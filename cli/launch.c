@@ -1,22 +1,94 @@
 /* Starting and ending under mpirun or srun, or alone. */
 #include <stdlib.h>
+#include <string.h>
 #include <unistd.h>
 
 #include "cli.h"
 
-/* The ranks that the launcher says it started: 0 if there is none, 1 if it does not say. Starting
- * MPI takes a good part of a second, so a lone process does without. */
-static long launched_ranks(void)
+static int rank;
+
+/* Of the first of these variables that is set; -1 if none is. */
+static long number_in(const char *const *names)
 {
-    static const char *const counts[] = {"OMPI_COMM_WORLD_SIZE", "PMI_SIZE",
-                                         "SLURM_STEP_NUM_TASKS"};
-    for (size_t i = 0; i < sizeof counts / sizeof *counts; i++) {
-        const char *text = getenv(counts[i]);
-        const long count = text ? strtol(text, NULL, 10) : 0;
-        if (text)
-            return count > 1 ? count : 0;
-    }
-    return getenv("PMIX_RANK") || getenv("PMI_RANK");
+    while (*names && !getenv(*names))
+        names++;
+    return *names ? strtol(getenv(*names), NULL, 10) : -1;
+}
+
+static long launcher_rank(void)
+{
+    return number_in(
+        (const char *[]){"OMPI_COMM_WORLD_RANK", "PMIX_RANK", "PMI_RANK", "PMI_ID", NULL});
+}
+
+static long launched_tasks(void)
+{
+    return number_in(
+        (const char *[]){"OMPI_COMM_WORLD_SIZE", "PMI_SIZE", "SLURM_STEP_NUM_TASKS", NULL});
+}
+
+/* 0 or 1 as the user says, else -1. */
+static int mpi_setting(void)
+{
+    const char *text = getenv("PLEAT_MPI");
+    return !text ? -1 : strcmp(text, "0") == 0 ? 0 : strcmp(text, "1") == 0 ? 1 : -1;
+}
+
+/* Without a launcher's process manager to talk to, MPI_Init may abort. It also takes a good part of
+ * a second, so a lone task does without. */
+static bool wants_mpi(void)
+{
+    return mpi_setting() >= 0 ? mpi_setting() : launcher_rank() >= 0 && launched_tasks() != 1;
+}
+
+/* srun starts tasks with no process manager unless its --mpi, or the site, names one. Under --pty
+ * the one task with the terminal is the user's shell. */
+static pleat_status start_without_mpi(bool writes_files, pleat_error *error)
+{
+    if (launched_tasks() <= 1 || mpi_setting() == 0 || getenv("SLURM_PTY_PORT"))
+        return PLEAT_OK;
+    if (writes_files)
+        return FAILURE(
+            error, PLEAT_ERROR_UNSUPPORTED,
+            "%ld tasks were started without MPI, and each would write the same files; use "
+            "'srun --mpi=pmix', mpirun or 'srun -n 1', or set PLEAT_MPI=0 if each task "
+            "has files of its own",
+            launched_tasks());
+    notice("%ld tasks were started without MPI, so each works alone; 'srun --mpi=pmix' joins them",
+           launched_tasks());
+    return PLEAT_OK;
+}
+
+static pleat_status follow_leader(pleat_error *error)
+{
+    return rank == 0 || freopen("/dev/null", "w", stdout)
+               ? PLEAT_OK
+               : FAILURE(error, PLEAT_ERROR_IO, "cannot open /dev/null");
+}
+
+bool launch_alone(void)
+{
+    if (!wants_mpi())
+        return false;
+    rank = launcher_rank() > 0;
+    follow_leader(&(pleat_error){0});
+    return true;
+}
+
+bool launch_leads(void)
+{
+    return rank == 0;
+}
+
+bool launch_any(bool condition)
+{
+    return launch_largest(condition);
+}
+
+pleat_status launch_agree(pleat_status leaders, pleat_error *error)
+{
+    const pleat_status status = (pleat_status)launch_largest((int)leaders);
+    return status == leaders ? status : FAILURE(error, status, "rank 0 has failed");
 }
 
 static int exit_status(pleat_status status)
@@ -36,23 +108,20 @@ static int end_alone(pleat_status status, const pleat_error *error)
 
 #ifdef WITH_MPI
 #include <pleat/mpi.h>
-#include <string.h>
 
-static int rank;
 static MPI_Comm endings = MPI_COMM_NULL;
 
-pleat_status launch_start(pleat_error *error)
+pleat_status launch_start(bool writes_files, pleat_error *error)
 {
-    const long launched = launched_ranks();
-    if (launched == 0)
-        return PLEAT_OK;
+    if (!wants_mpi())
+        return start_without_mpi(writes_files, error);
+    const long launched = launched_tasks();
     int provided, size;
     MPI_Init_thread(NULL, NULL, MPI_THREAD_FUNNELED, &provided);
     MPI_Comm_dup(MPI_COMM_WORLD, &endings);
     MPI_Comm_rank(endings, &rank);
     MPI_Comm_size(endings, &size);
-    if (rank > 0 && !freopen("/dev/null", "w", stdout))
-        return FAILURE(error, PLEAT_ERROR_IO, "cannot open /dev/null");
+    TRY(follow_leader(error));
     if (launched > 1 && size == 1)
         return FAILURE(error, PLEAT_ERROR_UNSUPPORTED,
                        "%ld processes were started, but each is alone; use the mpirun of %s, or "
@@ -61,17 +130,11 @@ pleat_status launch_start(pleat_error *error)
     return PLEAT_OK;
 }
 
-bool launch_leads(void)
+int launch_largest(int value)
 {
-    return rank == 0;
-}
-
-bool launch_any(bool condition)
-{
-    int any = condition;
     if (endings != MPI_COMM_NULL)
-        MPI_Allreduce(MPI_IN_PLACE, &any, 1, MPI_INT, MPI_MAX, endings);
-    return any;
+        MPI_Allreduce(MPI_IN_PLACE, &value, 1, MPI_INT, MPI_MAX, endings);
+    return value;
 }
 
 const char *launch_library(void)
@@ -118,22 +181,17 @@ int launch_end(pleat_status status, const pleat_error *error)
     return exit_status(leader_status != PLEAT_OK ? (pleat_status)leader_status : status);
 }
 #else
-pleat_status launch_start(pleat_error *error)
+pleat_status launch_start(bool writes_files, pleat_error *error)
 {
-    return launched_ranks() <= 1
-               ? PLEAT_OK
+    return !wants_mpi()
+               ? start_without_mpi(writes_files, error)
                : FAILURE(error, PLEAT_ERROR_UNSUPPORTED,
                          "this build has no MPI; install MPI's headers, and build pleat again");
 }
 
-bool launch_leads(void)
+int launch_largest(int value)
 {
-    return true;
-}
-
-bool launch_any(bool condition)
-{
-    return condition;
+    return value;
 }
 
 const char *launch_library(void)

@@ -1,4 +1,3 @@
-#include <errno.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -49,6 +48,19 @@ static pleat_status run_in_context(const command *cmd, const arguments *args, pl
     return status;
 }
 
+/* Ranks start even on wrong usage, so that it is told once. */
+static pleat_status start(const command *cmd, const arguments *args, pleat_status parsed,
+                          pleat_error *error)
+{
+    if (cmd != &info_command || args->all_ranks)
+        TRY(launch_start(writes_files(args), error));
+    else if (launch_alone())
+        notice(
+            "this is the first rank as it would run alone; --all-ranks starts MPI and lists all");
+    TRY(parsed);
+    return launch_agree(launch_leads() ? check_files(args, error) : PLEAT_OK, error);
+}
+
 static pleat_status run_command(const char *name, int argc, char **argv, bool help,
                                 pleat_error *error)
 {
@@ -65,10 +77,11 @@ static pleat_status run_command(const char *name, int argc, char **argv, bool he
         return PLEAT_OK;
     }
     arguments args;
-    pleat_status status = parse_arguments(*found, argc, argv, &args, error);
+    const pleat_status parsed = parse_arguments(*found, argc, argv, &args, error);
+    pleat_status status = start(*found, &args, parsed, error);
     if (status == PLEAT_OK)
         status = run_in_context(*found, &args, error);
-    free(args.operands);
+    free_arguments(&args);
     return status;
 }
 
@@ -92,12 +105,10 @@ int main(int argc, char **argv)
 {
     /* Past a file size limit, a write should fail and be cleaned up like any other. */
     signal(SIGXFSZ, SIG_IGN);
+    prepare_streams();
     pleat_error error;
-    pleat_status status = launch_start(&error);
+    pleat_status status = run(argc, argv, &error);
     if (status == PLEAT_OK)
-        status = run(argc, argv, &error);
-    if (status == PLEAT_OK && (fflush(stdout) != 0 || ferror(stdout)))
-        status =
-            FAILURE(&error, PLEAT_ERROR_IO, "cannot write to standard output: %s", strerror(errno));
+        status = flush_output(&error);
     return launch_end(status, &error);
 }

@@ -1,6 +1,12 @@
+#include <errno.h>
+#include <fcntl.h>
 #include <math.h>
+#include <poll.h>
+#include <signal.h>
 #include <stdarg.h>
 #include <stdio.h>
+#include <string.h>
+#include <unistd.h>
 
 #include "cli.h"
 
@@ -17,6 +23,41 @@ void print_notice(void *unused, const char *text)
 {
     if (launch_leads())
         fprintf(stderr, "pleat: %s\n", printable(text).chars);
+}
+
+void notice(const char *format, ...)
+{
+    printable_text text;
+    va_list args;
+    va_start(args, format);
+    vsnprintf(text.chars, sizeof text.chars, format, args);
+    va_end(args);
+    print_notice(NULL, text.chars);
+}
+
+void prepare_streams(void)
+{
+    signal(SIGPIPE, SIG_IGN);
+    /* Else the next file to be opened would take a closed stream's number, and get its text. */
+    for (int fd = 0; fd <= STDERR_FILENO; fd++)
+        if (fcntl(fd, F_GETFD) < 0)
+            open("/dev/null", O_RDONLY);
+}
+
+bool has_lost_its_reader(FILE *stream)
+{
+    struct pollfd end = {.fd = fileno(stream)};
+    return poll(&end, 1, 0) > 0 && (end.revents & (POLLERR | POLLHUP));
+}
+
+pleat_status flush_output(pleat_error *error)
+{
+    const bool failed = fflush(stdout) != 0 || ferror(stdout);
+    const int code = errno;
+    return failed && !has_lost_its_reader(stdout)
+               ? FAILURE(error, PLEAT_ERROR_IO, "cannot write to standard output: %s",
+                         strerror(code))
+               : PLEAT_OK;
 }
 
 json_t *json_number(double value)

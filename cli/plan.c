@@ -44,6 +44,27 @@ static pleat_status take_hardware(const arguments *args, pleat_context *context,
     return args->calibrate ? pleat_hardware_measure(context, 1, h, error) : PLEAT_OK;
 }
 
+/* A planner does not tell which files its model has. */
+static pleat_status check_report(const arguments *args, pleat_error *error)
+{
+    if (!args->report || !is_regular_file(args->report) || args->params != NOT_GIVEN)
+        return PLEAT_OK;
+    pleat_context *quiet;
+    TRY(pleat_context_create(NULL, &quiet, error));
+    pleat_model_options options;
+    pleat_model_options_init(&options, sizeof options);
+    memcpy(options.input, args->size, sizeof options.input);
+    pleat_model *model = NULL;
+    const pleat_status status =
+        is_regular_file(args->operands[0]) &&
+                pleat_model_open(quiet, args->operands[0], &options, &model, NULL) == PLEAT_OK
+            ? check_model_files(args, model, error)
+            : PLEAT_OK;
+    pleat_model_destroy(model);
+    pleat_context_destroy(quiet);
+    return status;
+}
+
 static pleat_status create_planner(const arguments *args, const pleat_hardware *hardware,
                                    model_plan *plan, pleat_error *error)
 {
@@ -54,6 +75,7 @@ static pleat_status create_planner(const arguments *args, const pleat_hardware *
     if (args->gradients != NOT_GIVEN && args->gradient_bytes != NOT_GIVEN)
         return FAILURE(error, PLEAT_ERROR_ARGUMENT,
                        "--gradients and --gradient-bytes set the same thing; give one");
+    TRY(launch_agree(launch_leads() ? check_report(args, error) : PLEAT_OK, error));
     pleat_planner_options o;
     pleat_planner_options_init(&o, sizeof o);
     o.hardware = hardware;

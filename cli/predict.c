@@ -89,8 +89,6 @@ static int64_t usual_batch(const pleat_model_info *info)
 static pleat_status compute(const arguments *args, pleat_context *context, prediction *p,
                             pleat_error *error)
 {
-    if (args->logits && launch_leads())
-        TRY(pleat_file_check_writable(args->logits, error));
     for (int i = 0; i < p->input_count; i++) {
         p->inputs[i].path = args->operands[1 + i];
         TRY(load_input(args, context, &p->inputs[i], error));

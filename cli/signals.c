@@ -1,4 +1,4 @@
-/* SIGINT, SIGTERM and SIGUSR1 as requests to save and stop. */
+/* SIGINT, SIGTERM, SIGHUP and SIGUSR1 as requests to save and stop. */
 #include <signal.h>
 #include <stdatomic.h>
 #include <unistd.h>
@@ -23,11 +23,25 @@ void catch_stop_signals(void)
     sigaction(SIGINT, &action, NULL);
     sigaction(SIGTERM, &action, NULL);
     sigaction(SIGUSR1, &action, NULL);
+    /* Under nohup it is ignored, and stays so. */
+    struct sigaction inherited;
+    if (sigaction(SIGHUP, NULL, &inherited) == 0 && inherited.sa_handler != SIG_IGN)
+        sigaction(SIGHUP, &action, NULL);
 }
 
 const char *stop_signal(void)
 {
     patient = true;
-    const int number = received;
-    return number == SIGINT ? "SIGINT" : number == SIGTERM ? "SIGTERM" : number ? "SIGUSR1" : NULL;
+    switch (received) {
+    case SIGINT:
+        return "SIGINT";
+    case SIGTERM:
+        return "SIGTERM";
+    case SIGHUP:
+        return "SIGHUP";
+    case SIGUSR1:
+        return "SIGUSR1";
+    default:
+        return NULL;
+    }
 }

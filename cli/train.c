@@ -2,7 +2,6 @@
 #include <stdio.h>
 #include <string.h>
 #include <strings.h>
-#include <unistd.h>
 
 #include "cli.h"
 
@@ -17,40 +16,26 @@ typedef struct {
     int64_t scored_step;
     progress_display display;
     history history;
-    pleat_error trouble; /* what went wrong between two steps */
+    checkpoint checkpoint;
+    bool save_was_skipped; /* the last time that one was due */
+    pleat_error trouble;   /* what went wrong between two steps */
 } training_run;
-
-/* The model may replace the weights that it starts from, but nothing else may replace anything. */
-static pleat_status check_outputs(const arguments *args, pleat_error *error)
-{
-    const char *const files[][2] = {{"--log", args->log},   {"--report", args->report},
-                                    {"--out", args->out},   {"--data", args->data},
-                                    {"--init", args->init}, {"MODEL", args->operands[0]}};
-    for (int i = 0; i < 3; i++) {
-        for (int j = i + 1; j < (i < 2 ? 6 : 4); j++)
-            if (files[i][1] && files[j][1] && is_same_file(files[i][1], files[j][1]))
-                return FAILURE(error, PLEAT_ERROR_ARGUMENT, "%s and %s are the same file, %s",
-                               files[i][0], files[j][0], files[i][1]);
-        if (files[i][1])
-            TRY(pleat_file_check_writable(files[i][1], error));
-    }
-    if (args->out && !args->resume && access(args->out, F_OK) == 0)
-        print_notice(NULL, "the file at --out will be replaced; --resume would go on from it");
-    return PLEAT_OK;
-}
 
 static pleat_status check_request(const arguments *args, pleat_error *error)
 {
     if (!args->out && (args->resume || args->checkpoint_every != NOT_GIVEN))
         return FAILURE(error, PLEAT_ERROR_ARGUMENT, "%s needs --out FILE, which is the checkpoint",
                        args->resume ? "--resume" : "--checkpoint-every");
+    if (args->resume && args->overwrite)
+        return FAILURE(error, PLEAT_ERROR_ARGUMENT,
+                       "--resume goes on from --out, and --overwrite starts afresh; give one");
     if (args->epochs != NOT_GIVEN && args->steps != NOT_GIVEN)
         print_notice(NULL, "--steps sets the length of the run, so --epochs has no effect");
     const char *extension = args->out ? strrchr(args->out, '.') : NULL;
     if (extension && strcasecmp(extension, ".onnx") == 0)
         return FAILURE(error, PLEAT_ERROR_ARGUMENT,
                        "--out is a safetensors file; 'pleat export' then turns it into ONNX");
-    return launch_leads() ? check_outputs(args, error) : PLEAT_OK;
+    return PLEAT_OK;
 }
 
 static pleat_status load(training_run *t, pleat_error *error)
@@ -61,14 +46,11 @@ static pleat_status load(training_run *t, pleat_error *error)
     pleat_model_options options = model_options(args, t->training);
     options.fine_tune = 1;
     options.checkpoint = args->resume ? args->out : NULL;
-    TRY(pleat_model_open(t->context, args->operands[0], &options, &t->model, error));
+    TRY(open_model(args, t->context, &options, &t->model, error));
     t->info = pleat_model_get_info(t->model);
-    t->first_step = t->info->step;
-    if (t->first_step > 0) {
-        char text[1024];
-        snprintf(text, sizeof text, "resuming %s from step %" PRId64, args->out, t->first_step);
-        print_notice(NULL, text);
-    }
+    t->checkpoint.step = t->first_step = t->info->step;
+    if (t->first_step > 0)
+        notice("resuming %s from step %" PRId64, args->out, t->first_step);
     TRY(pleat_model_check_data(t->model, t->held_out, error));
     return pleat_dataset_keep_unseen(t->context, t->held_out, t->model, t->training, error);
 }
@@ -111,6 +93,28 @@ static pleat_status score_now(training_run *t, pleat_error *error)
     return pleat_evaluate(t->context, t->model, t->held_out, &t->score, error);
 }
 
+static pleat_status save(training_run *t, bool cut_short, pleat_error *error)
+{
+    TRY(checkpoint_save(&t->checkpoint, t->context, t->model, cut_short, error));
+    if (t->args->overwrite && !t->checkpoint.out_was_taken && !cut_short)
+        history_drop_old_log(&t->history);
+    return PLEAT_OK;
+}
+
+/* A run may yet recover from a state that is not worth saving. */
+static pleat_status save_if_healthy(training_run *t, pleat_error *error)
+{
+    pleat_error cause;
+    const pleat_status status = save(t, false, &cause);
+    const bool skipped = status == PLEAT_ERROR_DIVERGED;
+    if (skipped && !t->save_was_skipped) {
+        clear_progress(&t->display);
+        notice("saving nothing until the run recovers: %s", cause.message);
+    }
+    t->save_was_skipped = skipped;
+    return status == PLEAT_OK || skipped ? PLEAT_OK : FAILURE(error, status, "%s", cause.message);
+}
+
 static pleat_status record_step(training_run *t, const pleat_progress *p, pleat_error *error)
 {
     const arguments *args = t->args;
@@ -126,9 +130,7 @@ static pleat_status record_step(training_run *t, const pleat_progress *p, pleat_
     }
     const bool due = args->checkpoint_every == NOT_GIVEN ? args->resume && p->epoch_ended
                                                          : p->step % args->checkpoint_every == 0;
-    return due && p->step < p->steps
-               ? pleat_model_save(t->context, t->model, args->out, NULL, error)
-               : PLEAT_OK;
+    return due && p->step < p->steps ? save_if_healthy(t, error) : PLEAT_OK;
 }
 
 static int after_step(void *user, const pleat_progress *p)
@@ -139,23 +141,56 @@ static int after_step(void *user, const pleat_progress *p)
     return record_step(t, p, &t->trouble) != PLEAT_OK || (signalled && p->step < p->steps);
 }
 
+static pleat_status end_diverged(const training_run *t, pleat_error cause, pleat_error *error)
+{
+    const checkpoint *c = &t->checkpoint;
+    if (c->step > 0)
+        return FAILURE(error, cause.status, "%.700s; %s keeps step %" PRId64, cause.message,
+                       c->path.chars, c->step);
+    if (c->holds_old_model)
+        return FAILURE(error, cause.status, "%.700s; %s is as it was", cause.message, c->out);
+    *error = cause;
+    return cause.status;
+}
+
 /* A run that ends early for any cause but divergence keeps its steps. */
 static pleat_status end_early(training_run *t, pleat_status status, pleat_error *error)
 {
-    const char *out = t->args->out;
-    pleat_error cause = t->trouble.status != PLEAT_OK ? t->trouble : *error;
+    const checkpoint *c = &t->checkpoint;
+    pleat_error cause =
+        t->trouble.status != PLEAT_OK && status != PLEAT_ERROR_DIVERGED ? t->trouble : *error;
     if (t->trouble.status == PLEAT_OK && status == PLEAT_ERROR_STOPPED)
         describe_error(&cause, status, "stopped by %s",
                        stop_signal() ? stop_signal() : "a signal to another rank");
-    if (!out || cause.status == PLEAT_ERROR_DIVERGED || t->info->step == t->first_step ||
-        pleat_model_save(t->context, t->model, out, NULL, error) != PLEAT_OK) {
-        if (cause.status != PLEAT_ERROR_STOPPED || !out)
+    if (cause.status == PLEAT_ERROR_DIVERGED)
+        return end_diverged(t, cause, error);
+    if (!c->out || t->info->step == t->first_step ||
+        (t->info->step != c->step && save(t, true, error) != PLEAT_OK)) {
+        if (cause.status != PLEAT_ERROR_STOPPED || !c->out)
             *error = cause;
         return error->status;
     }
-    return FAILURE(error, cause.status,
-                   "%.700s; step %" PRId64 " is saved in %s, and --resume goes on from there",
-                   cause.message, t->info->step, out);
+    const bool beside = strcmp(c->path.chars, c->out) != 0;
+    return FAILURE(error, cause.status, "%.700s; step %" PRId64 " is saved in %s, and %s",
+                   cause.message, t->info->step, c->path.chars,
+                   beside ? "the file at --out is left alone; --resume goes on from either"
+                          : "--resume goes on from there");
+}
+
+/* That is no collapse in a run that has barely begun, or whose probabilities tell classes apart. */
+static void point_out_one_class(const training_run *t)
+{
+    const pleat_evaluation *score = t->score;
+    bool classes_differ = false;
+    for (int64_t i = 1; i < score->samples; i++) {
+        if (score->predictions[i] != score->predictions[0])
+            return;
+        classes_differ |= score->labels[i] != score->labels[0];
+    }
+    if (classes_differ)
+        notice("all %" PRId64
+               " held-out images get the same class; train for longer, or at a lower rate",
+               score->samples);
 }
 
 static pleat_status report(const training_run *t, pleat_error *error)
@@ -186,7 +221,7 @@ static pleat_status report(const training_run *t, pleat_error *error)
     printf(" in %.1f s (%.0f images/s)\n", end->seconds, rate);
     print_traffic(end, t->info->parallel);
     if (args->out)
-        printf("saved %s\n", printable(args->out).chars);
+        printf("saved %s\n", printable(t->checkpoint.path.chars).chars);
     else
         printf("the model was not saved; --out FILE keeps it\n");
     return PLEAT_OK;
@@ -197,8 +232,11 @@ static pleat_status train(training_run *t, pleat_error *error)
     const arguments *args = t->args;
     catch_stop_signals();
     TRY(check_request(args, error));
+    TRY(checkpoint_start(&t->checkpoint, args, error));
     TRY(load(t, error));
-    TRY(history_start(&t->history, launch_leads() ? args->log : NULL, t->first_step, error));
+    TRY(launch_agree(history_start(&t->history, launch_leads() ? args->log : NULL, t->first_step,
+                                   args->overwrite, error),
+                     error));
     pleat_train_options options = recipe_of(args, t->model);
     options.progress = after_step;
     options.user = t;
@@ -206,12 +244,21 @@ static pleat_status train(training_run *t, pleat_error *error)
     clear_progress(&t->display);
     if (status != PLEAT_OK)
         return end_early(t, status, error);
-    /* No later step would show that the last one went too far, but the score does. */
     const pleat_status scored = score_now(t, error);
-    if (args->out && scored != PLEAT_ERROR_DIVERGED && t->info->step > t->first_step)
-        TRY(pleat_model_save(t->context, t->model, args->out, NULL, error));
+    if (scored == PLEAT_ERROR_DIVERGED)
+        return end_diverged(t, *error, error);
+    if (args->out && t->info->step > t->first_step)
+        TRY(save(t, false, error));
     TRY(scored);
-    return report(t, error);
+    if (args->overwrite && !t->checkpoint.out_was_taken)
+        history_drop_old_log(&t->history);
+    point_out_one_class(t);
+    TRY(report(t, error));
+    return t->checkpoint.out_was_taken
+               ? FAILURE(error, PLEAT_ERROR_IO,
+                         "another program wrote %s during the run, so this run's model is in %s",
+                         args->out, t->checkpoint.path.chars)
+               : PLEAT_OK;
 }
 
 static pleat_status run(const arguments *args, pleat_context *context, pleat_error *error)
@@ -233,15 +280,17 @@ const command train_command = {
     .details =
         "MODEL is a built-in name, a model description, an ONNX file or a saved model.\n"
         "Settings that are not given come from the model's own recipe, or from the run that is\n"
-        "resumed. SIGINT, SIGTERM and SIGUSR1 save to --out and exit. Under mpirun or srun,\n"
-        "the ranks share the work, and --batch is that of all of them.\n",
+        "resumed. An --out that exists needs --resume or --overwrite. SIGINT, SIGTERM, SIGHUP and\n"
+        "SIGUSR1 save and exit. Under mpirun or srun, the ranks share the work, and --batch is\n"
+        "that of all of them.\n",
     .example =
         "pleat train lenet5 --data /usr/share/datasets/fashion-mnist --out fashion.safetensors",
     .min_operands = 1,
     .max_operands = 1,
-    .flags = " data! skip-bad-files out checkpoint-every resume log report init freeze size "
-             "standardize epochs steps batch optimizer lr momentum nesterov beta2 epsilon "
-             "weight-decay schedule warmup label-smoothing clip-norm augment seed parallel "
-             "batchnorm overlap gradients folders-are-classes ",
+    .flags =
+        " data! skip-bad-files out checkpoint-every resume overwrite log report init freeze size "
+        "standardize epochs steps batch optimizer lr momentum nesterov beta2 epsilon "
+        "weight-decay schedule warmup label-smoothing clip-norm augment seed parallel "
+        "batchnorm overlap gradients folders-are-classes ",
     .run = run,
 };

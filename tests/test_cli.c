@@ -103,19 +103,6 @@ static void a_terminal_gets_a_progress_bar(void **state)
     ASSERT_CONTAINS(out, " images/s  0:");
 }
 
-static void a_diverged_run_overwrites_nothing(void **state)
-{
-    write_file("good.safetensors", "good", 4);
-    assert_int_equal(shell(TRAIN " --lr 1e9 --out good.safetensors"), 1);
-    ASSERT_CONTAINS(err, "try a learning rate of");
-    /* Here the weights stay finite, and only a further pass shows the damage. */
-    assert_int_equal(
-        shell("$P train lenet5 --data toys --steps 1 --lr 1e20 --out good.safetensors"), 1);
-    ASSERT_CONTAINS(err, "is NaN or infinite; train it with a lower");
-    succeed("cat good.safetensors");
-    assert_string_equal(out, "good");
-}
-
 static void a_nan_output_is_no_prediction(void **state)
 {
     static float pixels[2][TOY_PIXELS] = {[1] = {[400] = NAN}};
@@ -203,6 +190,7 @@ static void bad_input_gets_one_line_and_its_status(void **state)
         {TRAIN " --threads 5000", "threads is 5000", 2},
         {TRAIN " --device cuda:99", "device cuda:99: no ", 1},
         {TRAIN " --out nowhere/model.safetensors", "nowhere/model.safetensors: cannot write", 1},
+        {TRAIN " --out model.onnx", "--out is a safetensors file", 2},
         {TRAIN " --data absent", "absent: cannot open", 1},
         {"printf 'pleat-model 1\\nrelu' >map.txt; $P train map.txt --data toys",
          "ends in a feature map of 1x28x28", 1},
@@ -238,7 +226,6 @@ int main(void)
         cmocka_unit_test(data_with_no_splits_are_scored_whole_unless_trained_on),
         cmocka_unit_test(the_log_and_the_report_cover_the_run),
         cmocka_unit_test(a_terminal_gets_a_progress_bar),
-        cmocka_unit_test(a_diverged_run_overwrites_nothing),
         cmocka_unit_test(a_nan_output_is_no_prediction),
         cmocka_unit_test(a_tiny_workspace_still_trains),
         cmocka_unit_test(conv_runs_each_pass),

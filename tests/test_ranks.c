@@ -187,8 +187,67 @@ static void a_fault_on_one_rank_ends_the_job(void **state)
         ASSERT_CONTAINS(err, faults[i][1]);
     }
     /* Rank 1 is by then waiting in a collective that rank 0 never joins. */
-    assert_int_equal(shell(ON(2) TRAIN "--out nowhere/model"), 1);
-    ASSERT_CONTAINS(err, "rank 0: nowhere/model");
+    assert_int_equal(shell(ON(1) TRAIN "--steps 0 : -n 1" TRAIN), 2);
+    ASSERT_CONTAINS(err, "rank 0: --steps takes");
+}
+
+static void ranks_replace_no_model_unasked(void **state)
+{
+    need_mpi();
+    write_text("kept", "kept");
+    write_toy_folder("small", 32, 4);
+    assert_int_equal(shell(ON(2) TRAIN "--out kept"), 2);
+    ASSERT_CONTAINS(err, "pleat: kept exists;");
+    assert_null(strstr(err, "pleat: rank"));
+    assert_int_equal(
+        shell(
+            ON(2) TRAIN
+            "--out kept --overwrite --steps 40 --weight-decay 30 --data small --parallel filter=2"),
+        1);
+    ASSERT_CONTAINS(err, "collapsed to one class");
+    succeed("cat kept");
+    assert_string_equal(out, "kept");
+}
+
+/* ROMIO, which is MPICH's MPI-IO and one of Open MPI's two, is the one that minds a colon. */
+static void a_path_may_be_long_and_hold_colons(void **state)
+{
+    need_mpi();
+    succeed(TRAIN "--steps 2 --out plain");
+    succeed(
+        "d=12:30/$(printf %0200d 1)/$(printf %0200d 2); mkdir -p $d && for io in ompio ^ompio; do "
+        "OMPI_MCA_io=$io " ON(2) TRAIN "--steps 2 --parallel filter=2 --out $d/ufs:$io >&2 && "
+                                       "cp $d/ufs:$io long || exit; done; LC_ALL=C ls -A $d");
+    assert_string_equal(out, "ufs:^ompio\nufs:ompio\n");
+    assert_true(distance("plain", "long") < 1e-5);
+}
+
+/* What srun --mpi=none -n 2 gives its second task. MPI_Init aborts on it. */
+#define SLURM_TASK                                                                             \
+    "export SLURM_JOB_ID=7 SLURM_JOBID=7 SLURM_STEP_ID=0 SLURM_STEPID=0 SLURM_NODELIST=node1 " \
+    "SLURM_NTASKS=2 SLURM_STEP_NUM_TASKS=2 SLURM_PROCID=1; "
+
+static void slurm_tasks_without_pmi_start_no_mpi(void **state)
+{
+    succeed(SLURM_TASK "$P --version && $P --help && $P train --help && $P info --seconds 0");
+    ASSERT_CONTAINS(out, "pleat " PLEAT_VERSION "\n");
+    assert_string_equal(err, "");
+    assert_int_equal(shell(SLURM_TASK TRAIN "--steps 1 --out task"), 1);
+    ASSERT_CONTAINS(err, "2 tasks were started without MPI, and each would write the same files");
+    succeed(SLURM_TASK "test ! -e task && PLEAT_MPI=0" TRAIN "--steps 1 --out task");
+    succeed(SLURM_TASK "$P eval task --data toys");
+    ASSERT_CONTAINS(err, "each works alone");
+    succeed(SLURM_TASK "SLURM_STEP_NUM_TASKS=1" TRAIN "--steps 1 --out only");
+}
+
+/* One rank runs something else, so an MPI_Init would fail or wait for ever. */
+static void version_help_and_info_start_no_mpi(void **state)
+{
+    need_mpi();
+    succeed(ON(1) " sh -c '$P --version && $P eval --help && $P info --seconds 0' : -n 1 true");
+    ASSERT_CONTAINS(err, "--all-ranks starts MPI");
+    succeed(ON(2) " $P info --seconds 0 --json");
+    assert_int_equal(json_array_size(json_object_get(result, "ranks")), 1);
 }
 
 /* Rank 1 gets the signal once the log has some rows. */
@@ -221,8 +280,8 @@ static void the_example_runs_on_the_shared_libraries(void **state)
 static void threads_follow_the_ranks_cores(void **state)
 {
     need_mpi();
-    succeed(
-        "taskset -c 0 env -u OMP_NUM_THREADS " ON(2) " taskset -c 0 $P info --seconds 0 --json");
+    succeed("taskset -c 0 env -u OMP_NUM_THREADS " ON(
+        2) " taskset -c 0 $P info --all-ranks --seconds 0 --json");
     assert_true(number(result, "threads") == 1);
     const json_t *ranks = json_object_get(result, "ranks");
     assert_int_equal(json_array_size(ranks), 2);
@@ -261,6 +320,10 @@ int main(void)
         cmocka_unit_test(each_image_is_judged_once),
         cmocka_unit_test(more_ranks_than_work),
         cmocka_unit_test(a_fault_on_one_rank_ends_the_job),
+        cmocka_unit_test(ranks_replace_no_model_unasked),
+        cmocka_unit_test(a_path_may_be_long_and_hold_colons),
+        cmocka_unit_test(slurm_tasks_without_pmi_start_no_mpi),
+        cmocka_unit_test(version_help_and_info_start_no_mpi),
         cmocka_unit_test(signals_and_kills_leave_a_whole_checkpoint),
         cmocka_unit_test(the_example_runs_on_the_shared_libraries),
         cmocka_unit_test(threads_follow_the_ranks_cores),

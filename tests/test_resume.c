@@ -88,20 +88,6 @@ static void what_cannot_be_resumed_is_refused(void **state)
     succeed("cmp begun kept");
 }
 
-static void outputs_replace_nothing_else(void **state)
-{
-    const char *const clashes[] = {TRAIN "--out new --report ./new",
-                                   TRAIN "--log new --report toys/../new", TRAIN "--log net.txt",
-                                   "$P train lenet5 --data net.txt --out ./net.txt"};
-    for (int i = 0; i < COUNT_OF(clashes); i++) {
-        assert_int_equal(shell(clashes[i]), 2);
-        ASSERT_CONTAINS(err, "are the same file");
-    }
-    assert_int_equal(shell(TRAIN "--out model.onnx"), 2);
-    succeed(TRAIN "--steps 1 --out twice && " TRAIN "--steps 1 --out twice");
-    ASSERT_CONTAINS(err, "will be replaced");
-}
-
 /* The fixture is step 3 of this same run. */
 static void a_checkpoint_of_format_1_goes_on(void **state)
 {
@@ -123,7 +109,6 @@ int main(void)
         cmocka_unit_test(a_full_disk_leaves_the_last_checkpoint),
         cmocka_unit_test(a_resumed_run_keeps_its_algorithms),
         cmocka_unit_test(what_cannot_be_resumed_is_refused),
-        cmocka_unit_test(outputs_replace_nothing_else),
         cmocka_unit_test(a_checkpoint_of_format_1_goes_on),
     };
     return cmocka_run_group_tests(tests, set_up, leave_shell_folder);
