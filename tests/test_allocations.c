@@ -268,6 +268,16 @@ static pleat_status fine_tune(made_things *made, const char *path, pleat_error *
     return train_on(made, "net.txt", "photos", start, 2, error);
 }
 
+static pleat_status score_unseen(made_things *made, const char *path, pleat_error *error)
+{
+    const pleat_dataset_options options = {sizeof options, .split = PLEAT_SPLIT_EVALUATION};
+    TRY(pleat_dataset_open(made->context, path, &options, &made->data, error));
+    TRY(pleat_model_open(made->context, "trained.onnx", NULL, &made->model, error));
+    TRY(pleat_dataset_keep_unseen(made->context, made->data, made->model, NULL, error));
+    made->digest = (double)pleat_dataset_get_info(made->data)->n;
+    return PLEAT_OK;
+}
+
 static pleat_status train_and_save(made_things *made, const char *path, pleat_error *error)
 {
     TRY(train(made, "net.txt", error));
@@ -373,6 +383,9 @@ static void training(void **state)
     refuse_each(train, "small.txt");
     refuse_each(train_every_layer, FIXTURES "/layers-v1.txt");
     refuse_each(resume, "trained");
+    refuse_each(score_unseen, "idx");
+    refuse_each(score_unseen, "more");
+    refuse_each(score_unseen, "nested");
     context_options.threads = 2;
     refuse_each(fine_tune, "trained");
 }
@@ -427,6 +440,14 @@ static void write_data_sets(void)
     make_parents("idx/");
     write_idx("idx/train-images.gz", 3, (int64_t[]){12, 8, 8}, bytes);
     write_idx("idx/train-labels", 1, (int64_t[]){12}, labels);
+    make_parents("more/");
+    write_idx("more/train-images", 3, (int64_t[]){12, 8, 8}, bytes + 128);
+    write_idx("more/train-labels", 1, (int64_t[]){12}, labels);
+    for (int i = 0; i < 4; i++) {
+        char path[48];
+        snprintf(path, sizeof path, "nested/data/val/val/%d/%d/1.png", i / 2, i % 2);
+        write_flat_png(path, 2, 2, 0);
+    }
     write_npy("image.npy", "|u1", "False", "(5, 7)", bytes, 35);
     write_text("table.csv", "label,a,b,c,d\nup,1,2,3,4\ndown,0.5,1,1,0\nup,4,3,2,1\n");
     write_png("photos/cat/1.png", 9, 9, PNG_COLOR_TYPE_RGB, 8, true, bytes);

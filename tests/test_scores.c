@@ -70,6 +70,7 @@ static void every_format_scores_the_same_held_out_images(void **state)
         assert_scores(arguments, 6);
         ASSERT_NEAR(number(result, "loss"), loss, i % 3 == 2 ? 0.02 : 1e-5);
     }
+    assert_scores("old-whole.st --data moved --split held-out", 6);
     assert_scores("whole.onnx --data moved --split train", 60);
     assert_scores("whole.onnx --data moved --all-images", 60);
 }
@@ -98,6 +99,7 @@ static void changes_to_the_folder_bring_no_training_image_in(void **state)
     assert_refuses(EVAL "whole.onnx --data rest", "trained on all of these images");
     assert_refuses(EVAL "whole.onnx --data rest --split held-out", "trained on all");
     assert_refuses(EVAL "old-whole.st --data rest", "does not list its training images");
+    assert_refuses(EVAL "old-whole.st --data rest --split held-out", "does not list");
     assert_refuses("$P train whole.st --data rest", "trained on all");
 }
 
@@ -119,6 +121,8 @@ static void a_split_given_alone_is_known(void **state)
     assert_scores("old-pets.onnx --data pets/val/", 8);
     assert_refuses(EVAL "pets.onnx --data pets/train", "trained on all");
     assert_refuses(EVAL "old-pets.st --data pets/train", "trained on all");
+    assert_refuses(EVAL "old-pets.st --data pets/train --split held-out", "trained on all");
+    assert_refuses("$P train old-pets.st --data pets/train", "trained on all");
     assert_refuses("cd pets/train && " EVAL "../../old-pets.onnx --data .", "does not list");
     assert_refuses("mkdir fold && cp -r pets/train fold/val && cp -r pets/val fold/train && " EVAL
                    "pets.st --data fold",
@@ -157,6 +161,30 @@ static void later_runs_add_to_the_record(void **state)
     assert_refuses("$P export old-pets.st --out again.onnx && " EVAL "again.onnx --data pets/train",
                    "trained on all");
     assert_scores("resumed --data pets/train", 20);
+}
+
+static void images_in_memory_are_left_as_they_are(void **state)
+{
+    uint8_t pixels[] = {1, 2, 3, 4, 5};
+    const int32_t labels[] = {0, 1, 0, 1, 0};
+    pleat_images images = {sizeof images, 2, 1, 1, 1, .pixels = pixels + 1, labels};
+    pleat_dataset *training, *all;
+    pleat_model *model;
+    ASSERT_OK(pleat_dataset_from_memory(&images, &training, &last_error));
+    images.n = 5;
+    images.pixels = pixels;
+    ASSERT_OK(pleat_dataset_from_memory(&images, &all, &last_error));
+    const pleat_model_options options = {sizeof options, .data = training};
+    ASSERT_OK(pleat_model_open(plain_context(), "net.txt", &options, &model, &last_error));
+    ASSERT_OK(pleat_dataset_keep_unseen(plain_context(), all, model, training, &last_error));
+    const pleat_dataset_info *info = pleat_dataset_get_info(all);
+    assert_true(info->n == 3 && info->left_out == 2);
+    assert_memory_equal(info->former_indices, ((int64_t[]){0, 3, 4}), 24);
+    assert_memory_equal(all->pixels, "\1\4\5", 3);
+    assert_memory_equal(pixels, "\1\2\3\4\5", 5);
+    pleat_model_destroy(model);
+    pleat_dataset_destroy(all);
+    pleat_dataset_destroy(training);
 }
 
 static void ranks_know_the_same_images(void **state)
@@ -276,6 +304,7 @@ int main(void)
         cmocka_unit_test(a_split_given_alone_is_known),
         cmocka_unit_test(rows_of_a_table_are_known_too),
         cmocka_unit_test(later_runs_add_to_the_record),
+        cmocka_unit_test(images_in_memory_are_left_as_they_are),
         cmocka_unit_test(ranks_know_the_same_images),
         cmocka_unit_test(fingerprints_never_change),
         cmocka_unit_test(a_record_is_stored_whole),

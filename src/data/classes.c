@@ -83,6 +83,8 @@ static pleat_status report_lookalikes(const pleat_context *context, name_list *f
                                       keyed_class *sorted, const pleat_dataset *data,
                                       pleat_error *error)
 {
+    if (data->classes.count < 2)
+        return PLEAT_OK;
     for (int64_t i = 0; i < data->classes.count; i++)
         TRY(names_add_folded(folded, data->classes.items[i], error));
     const int64_t repeats = sort_keys(folded, sorted);

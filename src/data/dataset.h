@@ -20,7 +20,8 @@ struct pleat_dataset {
     /* How it was opened, so that another part can be; `path` is NULL for images in memory. */
     char *path;
     pleat_dataset_options options;
-    bool is_undivided;      /* it is all of a data set that has no val or test split */
+    int64_t stored_images; /* in the split, before any was held out or skipped */
+    bool is_undivided; /* it is all, or the tenth, of a data set that has no val or test split */
     bool has_training_part; /* it is held out from training images at the same path */
     /* As in pleat_dataset_info. */
     const char *format;

@@ -147,7 +147,8 @@ static pleat_status load_part(const pleat_context *context, const char *path,
 
     const bool divided = split_apart(where, STORED_TEST, true) != STORED_TRAIN,
                for_training = part == PLEAT_SPLIT_TRAIN || part == PLEAT_SPLIT_HELD_OUT;
-    data->is_undivided = !divided && !for_training;
+    data->is_undivided = !divided && part != PLEAT_SPLIT_TRAIN;
+    data->stored_images = data->n;
     data->has_training_part = location_has(where, STORED_TRAIN) &&
                               (split != STORED_TRAIN || part == PLEAT_SPLIT_HELD_OUT);
     if (!for_training)

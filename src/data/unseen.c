@@ -18,6 +18,8 @@ static pleat_status open_part(const pleat_context *context, const pleat_dataset 
 static pleat_status cut_to_tenth(const pleat_context *context, pleat_dataset *data,
                                  pleat_error *error)
 {
+    if (data->is_part)
+        return PLEAT_OK;
     pleat_dataset tenth = {0};
     const pleat_status status = open_part(context, data, PLEAT_SPLIT_HELD_OUT, &tenth, error);
     dataset_clear(status == PLEAT_OK ? data : &tenth);
@@ -34,6 +36,21 @@ static pleat_status refuse_trained(const pleat_dataset *data, pleat_error *error
                 data->name);
 }
 
+static pleat_status refuse_unlisted(const pleat_dataset *data, pleat_error *error)
+{
+    return FAIL(error, PLEAT_ERROR_DATA,
+                "%s: the model's file does not list its training images, and these may be among "
+                "them; give data with a val or test split, or pass --all-images if all are new",
+                data->name);
+}
+
+/* Whether a run on the source of `data` left a tenth out. Both may have skipped bad files. */
+static bool left_a_tenth(const training_record *record, const pleat_dataset *data)
+{
+    return record->images <= data->stored_images - ceil_div(data->stored_images, 10) &&
+           (data->is_part || record->images < data->n);
+}
+
 /* Where a model has no fingerprints, or the files were encoded anew, data with no splits can still
  * be known by their source_id, or by the splits that lie beside them. */
 static pleat_status settle_undivided(const pleat_context *context, pleat_dataset *data,
@@ -41,12 +58,9 @@ static pleat_status settle_undivided(const pleat_context *context, pleat_dataset
 {
     stored_split told;
     TRY(comm_agree(&context->world, split_among_neighbours(data->path, &told, error), error));
-    const int64_t listed = data->n + data->skipped.count;
     const bool same = record->source == data->source_id,
-               on_part =
-                   record->images < data->n && record->images <= listed - ceil_div(listed, 10),
                told_new = told == STORED_VALIDATION || told == STORED_TEST;
-    if (same && on_part && (record->unlisted || !told_new))
+    if (same && left_a_tenth(record, data) && (record->unlisted || !told_new))
         return cut_to_tenth(context, data, error);
     if (told_new)
         return PLEAT_OK;
@@ -55,11 +69,7 @@ static pleat_status settle_undivided(const pleat_context *context, pleat_dataset
     if (!record->unlisted)
         return PLEAT_OK;
     if (record->source || told == STORED_TRAIN)
-        return FAIL(
-            error, PLEAT_ERROR_DATA,
-            "%s: the model's file does not list its training images, and these may be among "
-            "them; give data with a val or test split, or pass --all-images if all are new",
-            data->name);
+        return refuse_unlisted(data, error);
     context_notice(context, "the model's file does not list its training images, so only the tenth "
                             "that training holds out is scored; if all are new, pass --all-images");
     return cut_to_tenth(context, data, error);
@@ -158,7 +168,8 @@ pleat_status dataset_keep_unseen(const pleat_context *context, pleat_dataset *da
     if (!data->labels || (training && !training->labels))
         return FAIL(error, PLEAT_ERROR_DATA, "%s: there are no labels",
                     data->labels ? training->name : data->name);
-    if (data->is_undivided)
+    /* A new run's data need not be those of the last one. */
+    if (data->is_undivided && (!training || record->source == data->source_id))
         TRY(settle_undivided(context, data, record, error));
     bool *keep = memory_zeroed(data->n, sizeof *keep);
     pleat_status status = comm_agree(
