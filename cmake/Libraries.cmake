@@ -77,6 +77,8 @@ function(pleat_library name parts dependencies)
   pleat_object_files(objects ${parts})
   add_library(${name} SHARED ${objects})
   set_target_properties(${name} PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR})
+  # Its threads may outlive a dlclose.
+  target_link_options(${name} PRIVATE LINKER:-z,nodelete)
 
   # The archive is one object whose internal names are local, so they cannot clash with a user's.
   set(merged ${CMAKE_CURRENT_BINARY_DIR}/${name}.o)

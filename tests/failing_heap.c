@@ -49,8 +49,8 @@ static const char *library_of(const void *code)
     return dladdr(code, &place) && place.dli_fname ? basename(place.dli_fname) : "";
 }
 
-/* The OpenMP runtime ends the process when it is refused. It keeps its teams, and the loader keeps
- * the memory of threads that have ended. */
+/* The OpenMP runtime ends the process when it is refused, and the loader keeps the memory of
+ * threads. */
 EARLY static bool is_watched(const void *caller)
 {
     return watching && !is_starting && !strstr(library_of(caller), "omp") &&

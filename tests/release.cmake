@@ -15,7 +15,6 @@ endif()
 target_sources(test_allocations PRIVATE failing_heap.c)
 
 if(PLEAT_SANITIZE STREQUAL thread)
-  target_sources(test_threads PRIVATE omp_by_pthreads.c)
   add_test(NAME threads_planted_race COMMAND test_threads race)
   set_tests_properties(threads_planted_race PROPERTIES PASS_REGULAR_EXPRESSION "ThreadSanitizer: data race")
 endif()

@@ -1,10 +1,10 @@
 #include "base/parallel.h"
 
-#include <omp.h>
 #include <stdatomic.h>
 #include <time.h>
 
 #include "base/arith.h"
+#include "base/team.h"
 
 #if defined(__x86_64__)
 #include <xmmintrin.h>
@@ -68,15 +68,23 @@ void parallel_poll(void)
     polling.due = clock_seconds() + interval;
 }
 
-static void take_items(atomic_int_fast64_t *next, int64_t count, parallel_task *task,
-                       const void *job, int thread)
+typedef struct {
+    _Alignas(64) atomic_int_fast64_t next;
+    int64_t count;
+    parallel_task *task;
+    const void *job;
+} loop;
+
+static void take_items(void *shared, int thread)
 {
+    loop *l = shared;
     const uint64_t mode = float_mode();
     const bool switches = (mode & FLUSH_DENORMALS) != FLUSH_DENORMALS;
     if (switches)
         set_float_mode(mode | FLUSH_DENORMALS);
-    for (int64_t item; (item = atomic_fetch_add_explicit(next, 1, memory_order_relaxed)) < count;) {
-        task(job, item, thread);
+    for (int64_t item;
+         (item = atomic_fetch_add_explicit(&l->next, 1, memory_order_relaxed)) < l->count;) {
+        l->task(l->job, item, thread);
         parallel_poll();
     }
     if (switches)
@@ -85,14 +93,11 @@ static void take_items(atomic_int_fast64_t *next, int64_t count, parallel_task *
 
 void parallel_for(int threads, int64_t count, parallel_task *task, const void *job)
 {
-    _Alignas(64) atomic_int_fast64_t next = 0;
-    if (threads <= 1 || count <= 1) {
-        take_items(&next, count, task, job, 0);
-        return;
-    }
-    /* Always the whole team: libgomp ends and restarts threads when a team's size changes. */
-#pragma omp parallel num_threads(threads)
-    take_items(&next, count, task, job, omp_get_thread_num());
+    loop l = {0, count, task, job};
+    if (threads <= 1 || count <= 1)
+        take_items(&l, 0);
+    else
+        team_run(threads, take_items, &l);
 }
 
 double clock_seconds(void)

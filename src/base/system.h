@@ -17,6 +17,12 @@ int64_t machine_memory_bytes(void);
  * that is mounted at `root`. INT64_MAX if there is none. */
 int64_t cgroup_memory_limit(const char *membership, const char *root);
 
+/* The same for their CPU quotas, in cores' worth of time, rounded up. */
+int64_t cgroup_core_limit(const char *membership, const char *root);
+
+/* That of this process. */
+int64_t quota_cores(void);
+
 /* What the process may still take, under that and its resource limits. What other processes hold
  * does not count, since they may let go of it. */
 int64_t available_memory_bytes(void);

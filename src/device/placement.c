@@ -12,16 +12,13 @@
 #include "base/arith.h"
 #include "base/system.h"
 
-int64_t quota_cores(void)
+/* The first count in OMP_NUM_THREADS, whose others are for nested regions; 0 if it has none. */
+static int64_t asked_threads(void)
 {
-    const file_line both = first_line("/sys/fs/cgroup/cpu.max");
-    char *rest;
-    int64_t quota = strtoll(both.chars, &rest, 10), period = strtoll(rest, NULL, 10);
-    if (!both.chars[0]) {
-        quota = strtoll(first_line("/sys/fs/cgroup/cpu/cpu.cfs_quota_us").chars, NULL, 10);
-        period = strtoll(first_line("/sys/fs/cgroup/cpu/cpu.cfs_period_us").chars, NULL, 10);
-    }
-    return quota > 0 && period > 0 ? ceil_div(quota, period) : 0;
+    const char *text = getenv("OMP_NUM_THREADS");
+    char *end = NULL;
+    const int64_t count = text ? strtoll(text, &end, 10) : 0;
+    return count > 0 && strchr(",", end[strspn(end, " \t")]) ? count : 0;
 }
 
 /* Those of the container or the batch job, which are listed as in "0-3,8"; else the machine's. */
@@ -89,10 +86,11 @@ placement placement_find(const comm *node)
         p.own_cores = omp_get_num_procs();
         share = (double)p.own_cores / node->size;
     }
-    const int64_t quota = quota_cores(), limit = quota > 0 ? quota : INT32_MAX;
-    p.node_cores = (int)min64(cpuset_cores(), limit);
-    p.threads = getenv("OMP_NUM_THREADS") ? omp_get_max_threads()
-                                          : (int)clamp64((int64_t)share, 1, limit / node->size);
+    const int64_t quota = quota_cores(), asked = asked_threads();
+    p.node_cores = (int)min64(cpuset_cores(), quota);
+    p.asked = asked > 0;
+    p.threads = (int)min64(p.asked ? asked : clamp64((int64_t)share, 1, quota / node->size),
+                           omp_get_thread_limit());
     describe(own, &p);
     return p;
 }
