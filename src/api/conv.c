@@ -91,7 +91,8 @@ pleat_status pleat_conv_plan_create(pleat_context *context, const pleat_conv_pro
                       .reduced = context->reduced,
                       .layout = taken.layout == PLEAT_NCHW ? LAYOUT_NCHW : LAYOUT_NHWC,
                       .relu = taken.relu && pass == PLEAT_FORWARD,
-                      .gpu = context->gpu};
+                      .gpu = context->gpu,
+                      .guarded = true};
     TRY(take_problem(problem, &task.geometry, error));
     conv_plan chosen;
     TRY(conv_plan_create(context, &context->cpu, &task, taken.algo, context->workspace_limit,

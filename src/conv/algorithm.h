@@ -2,6 +2,7 @@
 #pragma once
 
 #include "conv/plan.h"
+#include "conv/survey.h"
 
 #define MAX_VARIANTS 400
 
@@ -78,6 +79,11 @@ static inline tensor_side result_side(const conv_task *task)
 static inline const float *call_source(const conv_task *task, const conv_call *call)
 {
     return is_transposed(task) ? call->dy : call->x;
+}
+
+static inline const tensor_survey *call_source_survey(const conv_task *task, const conv_call *call)
+{
+    return is_transposed(task) ? call->dy_survey : call->x_survey;
 }
 
 static inline float *call_result(const conv_task *task, const conv_call *call)

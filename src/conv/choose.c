@@ -4,6 +4,7 @@
 
 #include "base/memory.h"
 #include "conv/algorithm.h"
+#include "conv/guard/guard.h"
 #include "conv/nchw.h"
 #include "conv/tune_cache.h"
 #include "conv/tuner.h"
@@ -24,6 +25,7 @@ typedef struct {
     const char *algo;
     int64_t limit;
     bool estimates;
+    bool takes_any;    /* even a variant that the guard does not approve of */
     char subject[300]; /* "PASS of PROBLEM" */
 
     conv_plan plans[MAX_VARIANTS]; /* the candidates that fit, cheapest first */
@@ -41,6 +43,14 @@ static void consider(search *s, const conv_task *task, const conv_variant *varia
     if (s->context->deterministic)
         team.threads = (int)min64(REFERENCE_THREADS, team.workers);
     const conv_plan plan = conv_plan_of(&team, s->whole, task, variant);
+    if (!s->takes_any && !guard_approves(&plan)) {
+        if (s->context->verbose)
+            context_notice(s->context, "  %-28s declined: %s", variant->name,
+                           has_guard(&plan)
+                               ? "its rounding errors are too large for such short sums"
+                               : "its errors cannot be checked here");
+        return;
+    }
     const int64_t bytes = conv_workspace_bytes(&plan);
     if (bytes > s->limit) {
         s->least_workspace = s->least_workspace ? min64(s->least_workspace, bytes) : bytes;
@@ -153,6 +163,10 @@ static pleat_status choose(search *s, conv_plan *plan, pleat_error *error)
         find_candidates(s, slab_bytes);
         if (s->count == 0 && conv_takes_slabs(s->whole))
             find_candidates(s, 0);
+        if (s->count == 0 && s->algo && !s->takes_any && s->whole->guarded) {
+            s->takes_any = true;
+            continue;
+        }
         if (s->count == 0)
             return status == PLEAT_OK ? explain_no_plan(s, error) : status;
         *plan = for_real_team(s, &s->plans[pick(s)]);

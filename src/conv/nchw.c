@@ -2,6 +2,7 @@
 
 #include "base/memory.h"
 #include "conv/algorithm.h"
+#include "conv/guard/guard.h"
 #include "conv/sums.h"
 
 /* Shortens an axis to about one of `parts` bands, if that makes it any shorter. A band's source
@@ -154,7 +155,7 @@ static void run_slab(const conv_plan *plan, const conv_call *whole, int64_t imag
         move(plan, call.n, x_move);
     if (pass != PLEAT_FORWARD)
         move(plan, call.n, y_move);
-    plan->variant.algorithm->run(plan, &call, scratch);
+    guard_run(plan, whole, &call, first, scratch);
     if (pass != PLEAT_GRAD_WEIGHT)
         move(plan, call.n, pass == PLEAT_FORWARD ? y_move : x_move);
     else if (!first)

@@ -33,6 +33,7 @@ static phased_axis phased(const conv_axis *a)
 static conv_task inner_task(const conv_task *task)
 {
     conv_task inner = *task;
+    inner.guarded = false;
     conv_geometry *g = &inner.geometry;
     g->c *= g->rows.stride * g->cols.stride;
     g->rows = phased(&g->rows).axis;
@@ -55,7 +56,8 @@ typedef struct {
     value_type type;
     const void *from;
     void *to;
-    bool back; /* from the phases */
+    bool back;                   /* from the phases */
+    const tensor_survey *survey; /* of the plain images; optional */
 } move_job;
 
 static move_job move_of(const conv_plan *plan, const conv_plan *inner, value_type type,
@@ -63,7 +65,7 @@ static move_job move_of(const conv_plan *plan, const conv_plan *inner, value_typ
 {
     const conv_geometry *g = &plan->task.geometry;
     return (move_job){
-        g, &inner->task.geometry, phased(&g->rows), phased(&g->cols), type, from, to, back};
+        g, &inner->task.geometry, phased(&g->rows), phased(&g->cols), type, from, to, back, NULL};
 }
 
 static void move_values(const move_job *job, int64_t plain, int64_t phases, int64_t count)
@@ -125,6 +127,7 @@ static void move_row(const void *shared, int64_t item, int thread)
                 move_values(job, plain + first, at + first - start, count);
         }
     }
+    survey_parts(job->survey, (range){item, item + 1}, inner->rows.in);
 }
 
 static void move_filter(const void *shared, int64_t k, int thread)
@@ -174,6 +177,17 @@ static void phases_pack(const conv_plan *plan, const float *w, float *packed, fl
         inner.variant.algorithm->pack(&inner, filters, packed, scratch);
 }
 
+/* The same survey, in `room`, for one who starts at this image. */
+static const tensor_survey *survey_from(const tensor_survey *survey, int64_t image,
+                                        tensor_survey *room)
+{
+    if (!survey)
+        return NULL;
+    *room = *survey;
+    room->first_image = image;
+    return room;
+}
+
 static void phases_run(const conv_plan *plan, const conv_call *call, float *scratch)
 {
     const conv_plan inner = inner_plan(plan);
@@ -183,6 +197,7 @@ static void phases_run(const conv_plan *plan, const conv_call *call, float *scra
     float *images = scratch + inner.needs.scratch_floats, *dw = images + slab_floats(&inner);
     for (int64_t first = 0; first < call->n; first += slab->n) {
         const int64_t x = first * geometry_x_size(g), y = first * geometry_y_size(g);
+        tensor_survey x_survey, dy_survey;
         const conv_call part = {.n = min64(slab->n, call->n - first),
                                 .x = images,
                                 .dx = images,
@@ -190,10 +205,12 @@ static void phases_run(const conv_plan *plan, const conv_call *call, float *scra
                                 .dy = call->dy ? value_at(type, call->dy, y) : NULL,
                                 .bias = call->bias,
                                 .packed = call->packed,
-                                .dw = dw + (first > 0) * filter_floats(&inner)};
-        const move_job job =
-            back ? move_of(plan, &inner, type, images, value_at(type, call->dx, x), true)
-                 : move_of(plan, &inner, type, value_at(type, call->x, x), images, false);
+                                .dw = dw + (first > 0) * filter_floats(&inner),
+                                .dy_survey = survey_from(call->dy_survey, first, &dy_survey)};
+        move_job job = back
+                           ? move_of(plan, &inner, type, images, value_at(type, call->dx, x), true)
+                           : move_of(plan, &inner, type, value_at(type, call->x, x), images, false);
+        job.survey = survey_from(call->x_survey, first, &x_survey);
         if (!back)
             parallel_for(plan->cpu.threads, part.n * slab->rows.in, move_row, &job);
         inner.variant.algorithm->run(&inner, &part, scratch);
@@ -205,6 +222,21 @@ static void phases_run(const conv_plan *plan, const conv_call *call, float *scra
     const move_job job = move_of(plan, &inner, VALUES_FP32, dw, call->dw, true);
     if (plan->task.pass == PLEAT_GRAD_WEIGHT)
         parallel_for(plan->cpu.threads, g->k, move_filter, &job);
+}
+
+/* The zeros that fill up the filters reach one pixel of phases further. In the input gradient, such
+ * a pixel is `stride` results, and its tiles start at an offset. */
+static conv_rounding rounding_of(const conv_plan *plan, const conv_plan *inner)
+{
+    const conv_geometry *g = &plan->task.geometry;
+    const int64_t strides[2] = {g->rows.stride, g->cols.stride};
+    conv_rounding rounding = inner->needs.rounding;
+    for (int axis = 0; axis < 2; axis++) {
+        const int64_t results = is_transposed(&plan->task) ? strides[axis] : 1;
+        rounding.step[axis] *= results;
+        rounding.margin[axis] = 2 * results - 1;
+    }
+    return rounding;
 }
 
 static conv_needs phases_needs(const conv_plan *plan)
@@ -223,7 +255,8 @@ static conv_needs phases_needs(const conv_plan *plan)
         .scratch_floats =
             inner.needs.scratch_floats + slab_floats(&inner) + 2 * filter_floats(&inner),
         .cycles = inner.needs.cycles * (double)g->n / (double)slab->n + moving / plan->cpu.threads,
-        .multiplies = inner.needs.multiplies * (double)g->n / (double)slab->n};
+        .multiplies = inner.needs.multiplies * (double)g->n / (double)slab->n,
+        .rounding = rounding_of(plan, &inner)};
 }
 
 static const char *phases_decline(const conv_algorithm *base, const conv_task *task)

@@ -4,6 +4,7 @@
 #include "base/memory.h"
 #include "conv/algorithm.h"
 #include "conv/gpu/gpu.h"
+#include "conv/guard/guard.h"
 #include "conv/nchw.h"
 #include "conv/sums.h"
 
@@ -23,6 +24,7 @@ conv_plan conv_plan_of(const cpu_team *cpu, const conv_task *whole, const conv_t
     plan.needs.scratch_floats = round_up(plan.needs.scratch_floats, LINE);
     if (plan.needs.multiplies == 0)
         plan.needs.multiplies = geometry_multiplies(&task->geometry);
+    guard_prepare(&plan);
     return plan;
 }
 
@@ -39,7 +41,7 @@ int64_t conv_workspace_floats(const conv_plan *plan)
                          : plan->task.gpu
                              ? gpu_channel_sums_scratch(plan->task.geometry.k)
                              : channel_sums_scratch(plan->whole.layout, plan->task.geometry.k);
-    return max64(scratch_offset(plan) + plan->needs.scratch_floats + slabs, bias);
+    return max64(scratch_offset(plan) + guard_scratch_floats(plan) + slabs, bias);
 }
 
 int64_t conv_workspace_bytes(const conv_plan *plan)
@@ -47,10 +49,17 @@ int64_t conv_workspace_bytes(const conv_plan *plan)
     return float_bytes(conv_workspace_floats(plan) + LINE);
 }
 
-int64_t conv_packed_floats(const conv_plan *plan)
+static int64_t own_packed_floats(const conv_plan *plan)
 {
     return plan->needs.packed_floats ? plan->needs.packed_floats
                                      : geometry_w_size(&plan->task.geometry);
+}
+
+/* Filters that are packed ahead of time are [the algorithm's][the guard's]. */
+int64_t conv_packed_floats(const conv_plan *plan)
+{
+    return has_guard(plan) ? round_up(own_packed_floats(plan), LINE) + guard_packed_floats(plan)
+                           : own_packed_floats(plan);
 }
 
 int64_t conv_kept_floats(const conv_plan *forward, const conv_plan *grad_weight)
@@ -67,6 +76,8 @@ void conv_pack(const conv_plan *plan, const float *w, float *packed, float *work
         plan->variant.algorithm->pack(plan, w, packed, workspace + scratch_offset(plan));
     else
         floats_copy(packed, w, geometry_w_size(&plan->task.geometry));
+    if (plan->task.packed_once && has_guard(plan))
+        guard_pack(plan, w, packed + round_up(own_packed_floats(plan), LINE), workspace);
 }
 
 void conv_run(const conv_plan *plan, const conv_call *request, float *workspace)
@@ -83,9 +94,9 @@ void conv_run(const conv_plan *plan, const conv_call *request, float *workspace)
         return;
     }
     if (conv_takes_slabs(&plan->whole))
-        nchw_run(plan, &call, scratch, scratch + plan->needs.scratch_floats);
+        nchw_run(plan, &call, scratch, scratch + guard_scratch_floats(plan));
     else
-        plan->variant.algorithm->run(plan, &call, scratch);
+        guard_run(plan, &call, &call, true, scratch);
 
     if (call.dbias) {
         const conv_geometry *g = &plan->whole.geometry;

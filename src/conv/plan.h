@@ -14,6 +14,7 @@ typedef struct {
     bool packed_once; /* the filters will be packed ahead of time, so packing costs nothing */
     gpu *gpu;         /* whose memory holds every array, and where runs are only queued; or NULL */
     value_type type;  /* of x, y, dx and dy; see conv_takes_bf16 */
+    bool guarded;     /* no result may suffer from values outside its own window; see guard.h */
 } conv_task;
 
 #define KNOBS 5
@@ -26,6 +27,15 @@ typedef struct {
     bool pairs;           /* it multiplies pairs of bf16 values; see bf16_kernels */
 } conv_variant;
 
+/* How a transform shares out its rounding errors. Along the rows [0] and the columns [1], results
+ * come in tiles of `step`. Each feels all that its tile, widened by `margin` results, reads. */
+typedef struct {
+    int64_t step[2], margin[2];
+    /* The most that a result is off by, over the root of the sum of its terms' squares, had every
+     * source the tile's root mean square. 0 where there is no transform. */
+    double error;
+} conv_rounding;
+
 typedef struct {
     int64_t packed_floats; /* 0 if the algorithm reads the filters as they are */
     int64_t scratch_floats;
@@ -33,6 +43,7 @@ typedef struct {
     int64_t kept_floats; /* the transform of all of x; 0 if there is none worth keeping */
     bool reads_kept;     /* of a weight gradient */
     double multiplies; /* in the products of one run; an algorithm that saves none may leave it 0 */
+    conv_rounding rounding;
 } conv_needs;
 
 typedef struct {
@@ -41,6 +52,10 @@ typedef struct {
     cpu_team cpu;
     conv_variant variant;
     conv_needs needs;
+    struct {
+        conv_variant variant; /* has no algorithm if the plan needs no guard */
+        conv_needs needs;
+    } exact; /* the direct convolution that the guard falls back on */
 } conv_plan;
 
 /* The arrays of one run. Each pass uses the fields that its formula names. The four tensors hold
@@ -51,7 +66,8 @@ typedef struct {
     const float *packed; /* from conv_pack, in place of w */
     float *y, *dx, *dw, *dbias;
     float *kept; /* optional: the forward pass leaves x's transform here for the weight gradient */
-    bool accumulate; /* for a GPU's algorithms: add to dw */
+    bool accumulate;                                  /* for a GPU's algorithms: add to dw */
+    const struct tensor_survey *x_survey, *dy_survey; /* the guard's; optional */
 } conv_call;
 
 /* Chooses among the variants whose names start with `algo`, or among all if it is NULL, that need

@@ -7,6 +7,7 @@
 #include "base/memory.h"
 #include "conv/cost.h"
 #include "conv/filters.h"
+#include "conv/rounding.h"
 #include "conv/sums.h"
 #include "conv/tiled/tiled.h"
 
@@ -295,6 +296,15 @@ static void add_block(const rows_job *job, const block *b, float *x, float *sums
     }
 }
 
+/* As much of the block's strips as its share of their columns. */
+static void survey_block(const rows_job *job, const block *b)
+{
+    const int64_t before = b->strips.first * job->result.w, strips = range_size(b->strips);
+    const range parts = {before + b->columns.first * strips, before + b->columns.end * strips};
+    survey_parts(job->call->x_survey, parts, job->down.count * job->result.w);
+    survey_parts(job->call->dy_survey, parts, job->down.count * job->result.w);
+}
+
 static void run_blocks(const void *shared, int64_t task, int thread)
 {
     const rows_job *job = shared;
@@ -309,6 +319,7 @@ static void run_blocks(const void *shared, int64_t task, int thread)
             add_block(job, &b, thread_points(job, thread), sums, &upcoming);
         else
             correlate_block(job, &b, thread_points(job, thread), &upcoming);
+        survey_block(job, &b);
         parallel_poll();
     }
 }
@@ -328,6 +339,16 @@ static void rows_run(const conv_plan *plan, const conv_call *call, float *scratc
                true);
     job.transform->weights(&view, shared, spare);
     finish_weight_gradient(plan, spare, 1, call->dw);
+}
+
+/* The zeros that fill up the last phases make a filter reach one result further. */
+static conv_rounding rounding_of(const rows_job *job)
+{
+    return (conv_rounding){
+        .step = {job->down.step, 1},
+        .margin = {job->phases > 1, 0},
+        .error = transform_error(job->plan, (transform_shape){job->transform->size, false, 1,
+                                                              job->phases * job->depth})};
 }
 
 static conv_needs rows_needs(const conv_plan *plan)
@@ -358,7 +379,8 @@ static conv_needs rows_needs(const conv_plan *plan)
         .cycles = cost_shared(cpu, work, job.tasks) +
                   (plan->task.packed_once ? 0 : cost_transpose(cpu, (double)filters)),
         .multiplies = (double)(job.all_strips * job.result.w * points) *
-                      (double)(job.phases * job.depth * job.result.channels)};
+                      (double)(job.phases * job.depth * job.result.channels),
+        .rounding = rounding_of(&job)};
 }
 
 static const char *rows_declines(const conv_task *task)

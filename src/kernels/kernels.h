@@ -180,6 +180,12 @@ typedef struct {
     float first_share, second_share, epsilon, first_correction, second_correction;
 } update_step;
 
+typedef struct {
+    const void *start;
+    value_type type;
+    int64_t rows, cols, row_stride;
+} value_matrix;
+
 /* The kernels that read and write a network's tensors, for one type of value. Their arithmetic,
  * filters and sums are in floats. */
 typedef struct {
@@ -199,16 +205,16 @@ typedef struct {
     void (*norm_forward)(const norm_block *b);
     void (*norm_gradient_sums)(const norm_block *b);
     void (*norm_backward)(const norm_block *b);
+
+    /* Writes each row's sum of squares. With `scales`, one for each column, it writes the sums of
+     * the scaled absolute values, and of their squares. */
+    void (*row_magnitudes)(const value_matrix *m, const float *scales, float *sums, float *squares);
+    /* Adds each column's squares, and its absolute values unless `sums` is NULL. */
+    void (*column_magnitudes)(const value_matrix *m, float *sums, float *squares);
 } tensor_kernels;
 
 /* The most pixels in a window of max pooling that an `argmax` of bf16 can tell apart. */
 #define MAX_BF16_WINDOW 16384
-
-typedef struct {
-    const void *start;
-    value_type type;
-    int64_t rows, cols, row_stride;
-} value_matrix;
 
 /* A *pair* is two bf16 values in the room of one float. A sum of products of pairs takes half the
  * steps, and whoever walks the operands can treat them as floats. */

@@ -128,8 +128,12 @@ static void run_slot(const void *shared, int64_t slot, int thread)
                     ? job->partials + slot * partial_gradient_floats(&job->plan->task.geometry)
                     : job->call->dw;
     const range blocks = share_range(slot, job->slots, ceil_div(job->call->n, LANE_IMAGES));
-    for (int64_t block = blocks.first; block < blocks.end; block++)
+    for (int64_t block = blocks.first; block < blocks.end; block++) {
+        const range images = block_range(block, LANE_IMAGES, job->call->n);
         run_block(job, block, dw, block > blocks.first, thread);
+        survey_parts(job->call->x_survey, images, 1);
+        survey_parts(job->call->dy_survey, images, 1);
+    }
 }
 
 static int64_t slot_count(const conv_plan *plan, int64_t n)
@@ -182,7 +186,8 @@ conv_needs lanes_needs(const conv_plan *plan, conv_needs per_block)
     return (conv_needs){.packed_floats = per_block.packed_floats,
                         .scratch_floats = partials_floats(plan) + cpu->threads * thread_floats,
                         .cycles = cost_shared(cpu, work * (double)blocks, blocks),
-                        .multiplies = per_block.multiplies};
+                        .multiplies = per_block.multiplies,
+                        .rounding = per_block.rounding};
 }
 
 const char *lanes_declines(const conv_task *task)

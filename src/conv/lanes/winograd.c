@@ -4,6 +4,7 @@
 #include "base/memory.h"
 #include "conv/cost.h"
 #include "conv/lanes/lanes.h"
+#include "conv/rounding.h"
 
 /* Transformed filters are [point][k][c][s]. A strip is `step` rows of y; transformed, it is
  * [point][channel][strip][row of pixels]. */
@@ -198,6 +199,18 @@ static void run(const conv_plan *plan, const conv_call *call, float *scratch)
     lanes_run(plan, &method, call, scratch);
 }
 
+/* The input gradient's strips are those of dy, and overlap in dx. */
+static conv_rounding rounding_of(const conv_plan *plan, const strip_layout *l)
+{
+    const bool overlap = is_transposed(&plan->task);
+    return (conv_rounding){
+        .step = {overlap ? 1 : l->step, 1},
+        .margin = {overlap ? l->step - 1 : 0, 0},
+        .error = transform_error(plan, (transform_shape){l->transform->size, false, 1,
+                                                         source_side(&plan->task).channels *
+                                                             plan->task.geometry.cols.taps})};
+}
+
 static conv_needs needs(const conv_plan *plan)
 {
     const conv_geometry *g = &plan->task.geometry;
@@ -217,7 +230,8 @@ static conv_needs needs(const conv_plan *plan)
                            .scratch_floats = size * (l.x_point + l.y_point) + filters + l.filter,
                            .cycles = point * (double)(size * l.strips) + 2.0 * (double)filters,
                            .multiplies = (double)(g->n * g->cols.out * size * l.strips) *
-                                         (double)(g->k * l.filter)});
+                                         (double)(g->k * l.filter),
+                           .rounding = rounding_of(plan, &l)});
 }
 
 static const char *declines(const conv_task *task)

@@ -2,6 +2,7 @@
 #include <math.h>
 #include <stdio.h>
 
+#include "conv/rounding.h"
 #include "conv/tiled/tiled.h"
 
 const char *tiled_declines(const conv_task *task)
@@ -106,6 +107,8 @@ static conv_needs tiled_needs(const conv_plan *plan)
 {
     const tiling t = tiling_of(plan);
     const bool gradient = plan->task.pass == PLEAT_GRAD_WEIGHT;
+    const transform_shape shape = {t.transform->size, t.transform->taps == 0, 2,
+                                   min64(t.chunk, t.sources)};
     return (conv_needs){
         .packed_floats = gradient || t.swept ? 0 : t.windows * window_filter_floats(&t),
         .scratch_floats = t.swept    ? swept_scratch(plan, &t)
@@ -120,6 +123,7 @@ static conv_needs tiled_needs(const conv_plan *plan)
         .reads_kept = !t.swept,
         .multiplies = (double)(plan->task.geometry.n * t.image_tiles) * t.transform->points *
                       (double)(t.sources * t.result.channels),
+        .rounding = {.step = {t.down.step, t.across.step}, .error = transform_error(plan, shape)},
     };
 }
 

@@ -98,8 +98,8 @@ static void run_block(const correlate_job *job, int64_t window, range tiles, ran
 
     const tile_batch in = source_batch(t, plan, job->call, window, tiles,
                                        results + t->transform->points * t->result_point, &sources);
-    const tile_batch out = {tiles, window_results(t, window), t->result_tile, t->result_point,
-                            false};
+    const tile_batch out = {
+        tiles, window_results(t, window), t->result_tile, t->result_point, false, NULL};
     const product p = {job,
                        job->call->packed + window * window_filter_floats(t),
                        sources,

@@ -144,8 +144,12 @@ static void run_slot(const void *shared, int64_t item, int thread)
         const range tiles = block_range(block, t->block, all_tiles);
         const tile_batch inputs =
             source_batch(t, plan, call, s.window, tiles, dy + points * t->result_point, &x);
-        const tile_batch gradients = {tiles, window_results(t, s.window), t->result_tile,
-                                      t->result_point, outgrows_cache(points * t->result_point)};
+        const tile_batch gradients = {tiles,
+                                      window_results(t, s.window),
+                                      t->result_tile,
+                                      t->result_point,
+                                      outgrows_cache(points * t->result_point),
+                                      t->windows == 1 ? call->dy_survey : NULL};
         if (!call->kept)
             move_tiles(plan, t, SOURCE_TO_POINTS, &inputs, call->x, x, NULL, t->staged, s.scratch);
         move_tiles(plan, t, GRADIENT_TO_POINTS, &gradients, call->dy, dy, NULL, t->staged,

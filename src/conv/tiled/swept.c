@@ -32,8 +32,9 @@ static void transform_chunk(const void *shared, int64_t chunk, int thread)
 {
     const swept_job *job = shared;
     const tiling *t = &job->t;
-    const tile_batch batch = {job->tiles, block_range(chunk, t->chunk, t->sources), t->source_tile,
-                              t->source_point, false};
+    const tile_batch batch = {job->tiles,     block_range(chunk, t->chunk, t->sources),
+                              t->source_tile, t->source_point,
+                              false,          NULL};
     move_tiles(job->plan, t, SOURCE_TO_POINTS, &batch, call_source(&job->plan->task, job->call),
                job->sources + chunk * chunk_floats(t), NULL, false,
                job->scratch + thread * worker_floats(t));
@@ -139,7 +140,7 @@ static void sweep_slab(const void *shared, int64_t index, int thread)
     const slab s = {job,
                     block_range(index, t->slab_panels, t->panels),
                     {job->tiles, block_range(index, t->slab_panels * t->width, t->results),
-                     t->result_tile, t->result_point, false},
+                     t->result_tile, t->result_point, false, NULL},
                     scratch,
                     results,
                     results + t->transform->points * t->result_point};

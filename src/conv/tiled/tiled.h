@@ -64,6 +64,7 @@ typedef struct {
     range tiles, channels;
     int64_t tile, point; /* strides of the block; its pointer is at the first tile and channel */
     bool stream;
+    const tensor_survey *survey; /* of the tensor, if the batch has all its channels; optional */
 } tile_batch;
 
 typedef enum { SOURCE_TO_POINTS, GRADIENT_TO_POINTS, POINTS_TO_RESULT } tile_move;

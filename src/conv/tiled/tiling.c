@@ -125,8 +125,12 @@ int64_t kept_point_stride(const tiling *t, int64_t n)
 tile_batch source_batch(const tiling *t, const conv_plan *plan, const conv_call *call,
                         int64_t window, range tiles, float *own, float **points)
 {
-    tile_batch batch = {tiles, window_sources(t, window), t->source_tile, t->source_point,
-                        outgrows_cache(t->transform->points * t->source_point)};
+    tile_batch batch = {tiles,
+                        window_sources(t, window),
+                        t->source_tile,
+                        t->source_point,
+                        outgrows_cache(t->transform->points * t->source_point),
+                        t->windows == 1 ? call_source_survey(&plan->task, call) : NULL};
     *points = own;
     if (call->kept) {
         batch.point = kept_point_stride(t, plan->task.geometry.n);
@@ -252,6 +256,10 @@ static void move_some(const void *shared, int64_t item, int thread)
     for (int64_t tile = tiles.first; tile < tiles.end; tile += job->t->tile_fold)
         move_tile(job, batch->tiles.first + tile, channels,
                   job->scratch + thread * job->t->thread_floats);
+    if (part.first == 0)
+        survey_parts(batch->survey,
+                     (range){batch->tiles.first + tiles.first, batch->tiles.first + tiles.end},
+                     job->t->image_tiles);
 }
 
 void move_tiles(const conv_plan *plan, const tiling *t, tile_move move, const tile_batch *batch,

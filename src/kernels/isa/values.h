@@ -63,5 +63,8 @@ void TYPED(norm_moments)(const norm_block *b);
 void TYPED(norm_forward)(const norm_block *b);
 void TYPED(norm_gradient_sums)(const norm_block *b);
 void TYPED(norm_backward)(const norm_block *b);
+void TYPED(row_magnitudes)(const value_matrix *matrix, const float *scales, float *sums,
+                           float *squares);
+void TYPED(column_magnitudes)(const value_matrix *matrix, float *sums, float *squares);
 
 void TYPED(matmul_pairs)(const matmul *m);

@@ -14,4 +14,6 @@ const tensor_kernels TYPED(tensors) = {
     .norm_forward = TYPED(norm_forward),
     .norm_gradient_sums = TYPED(norm_gradient_sums),
     .norm_backward = TYPED(norm_backward),
+    .row_magnitudes = TYPED(row_magnitudes),
+    .column_magnitudes = TYPED(column_magnitudes),
 };

@@ -1,0 +1,33 @@
+/* The guard: what keeps a result of Winograd or FFT true to its own window.
+ *
+ * Let S be the sum of |w||x| over a result's window. A transform's rounding errors grow with the
+ * largest values of a whole tile, and a NaN spoils all of it. So the guard surveys the inputs as
+ * the algorithm reads them, estimates each tile's error, and has direct convolution redo the
+ * results where that may pass a tolerance times the greater of S and the median of the non-zero S.
+ * The estimates are statistical: they take rounding errors to be independent. */
+#pragma once
+
+#include "conv/algorithm.h"
+
+/* Fills in plan->exact if the plan needs a guard and can have one. */
+void guard_prepare(conv_plan *plan);
+
+/* Whether the plan is safe, and would leave ordinary data to its own algorithm. */
+bool guard_approves(const conv_plan *plan);
+
+static inline bool has_guard(const conv_plan *plan)
+{
+    return plan->exact.variant.algorithm;
+}
+
+/* The algorithm's scratch, with all that the guard adds. */
+int64_t guard_scratch_floats(const conv_plan *plan);
+
+/* What the guard keeps of filters that are packed ahead of time. */
+int64_t guard_packed_floats(const conv_plan *plan);
+void guard_pack(const conv_plan *plan, const float *w, float *packed, float *scratch);
+
+/* Runs the algorithm on tensors in NHWC. `whole` is the call that this one is a slab of, or itself;
+ * the first slab must be run first, and the scratch left alone between slabs. */
+void guard_run(const conv_plan *plan, const conv_call *whole, const conv_call *call, bool first,
+               float *scratch);

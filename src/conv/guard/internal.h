@@ -1,0 +1,95 @@
+/* What the parts of the guard share. */
+#pragma once
+
+#include <float.h>
+#include <math.h>
+
+#include "conv/guard/guard.h"
+
+static inline double guard_tolerance(const conv_task *task)
+{
+    return task->reduced ? 1e-2 : 1e-4;
+}
+
+/* Whether an error is within its allowance. A NaN is not, nor an error so large that the points of
+ * a transform may have overflowed. */
+static inline bool is_tolerable(double error, double allowance)
+{
+    return error <= allowance && error < 1e26;
+}
+
+/* Squares that are too small for a float count as this much. */
+#define LEAST_SQUARE ((double)FLT_MIN)
+
+/* The value that `share` of the others are under, or 0 if there are none. Sorts them. */
+double quantile(double *values, int64_t count, double share);
+
+/* The plan of direct convolution, and its place in the scratch. */
+conv_plan exact_plan(const conv_plan *plan);
+
+/* profile.c. The filters, as seen from the forward pass or the input gradient: a filter is all that
+ * makes one result channel. Its |weight| is taken to be (tap's factor) x (source's scale). */
+typedef struct {
+    /* A result's error is this, times conv_rounding's, times the root of a pixel's sum of squares.
+     * It is the greatest of the filters' gains; NaN if a weight is not finite, or out of range. */
+    float gain;
+    /* The deviation of S over its filter's gain, for each unit of a window's scaled pixels. */
+    float deviation;
+    float whole_share; /* the least sum of a filter's factors, over its gain */
+    float values[];    /* for the three functions below */
+} filter_profile;
+
+/* [source channel], at most 1. */
+static inline float *profile_scales(const conv_task *task, const filter_profile *p)
+{
+    return (float *)p->values;
+}
+
+/* [tap]: the least of any filter's factor over its gain. */
+static inline float *profile_shares(const conv_task *task, const filter_profile *p)
+{
+    return profile_scales(task, p) + source_side(task).channels;
+}
+
+/* [result channel][tap], reduced where a filter is so uneven that its typical S is below the mean.
+ */
+static inline float *profile_factors(const conv_task *task, const filter_profile *p)
+{
+    return profile_shares(task, p) + geometry_taps(&task->geometry);
+}
+
+int64_t profile_floats(const conv_task *task);
+int64_t profile_scratch(const conv_plan *plan);
+void profile_filters(const conv_plan *plan, const float *w, filter_profile *profile,
+                     float *scratch);
+
+/* median.c. From a sample of the results of a call in the caller's layout, a value that is very
+ * likely under the median of their non-zero S. A thorough one is closer to it. */
+double low_median(const conv_plan *plan, const conv_call *whole, const filter_profile *profile,
+                  bool thorough, float *scratch);
+int64_t low_median_scratch(const conv_task *task);
+
+/* strips.c. The forward pass and the input gradient, judged a row of tiles at a time. */
+typedef struct {
+    const conv_plan *plan;
+    const conv_call *call;
+    const filter_profile *profile;
+    const tensor_survey *survey;
+    double median;
+} correlation_check;
+
+/* Whether the error is tolerable by the median alone. */
+bool all_stretches_are_tame(const correlation_check *check);
+/* Writes for each strip, counted through all images, its rows that need redoing. */
+void judge_strips(const correlation_check *check, range strips, range *doubtful, float *scratch);
+int64_t judge_strips_scratch(const conv_plan *plan);
+
+static inline int64_t image_strips(const conv_plan *plan)
+{
+    return ceil_div(result_side(&plan->task).h, plan->needs.rounding.step[0]);
+}
+
+/* gradient.c. Redoes the doubtful channels of a weight gradient. False, with nothing done, if there
+ * are so many that direct convolution of the whole is faster. */
+bool mend_weight_gradient(const conv_plan *plan, const conv_call *call, float *scratch);
+int64_t mend_weight_gradient_scratch(const conv_plan *plan);

@@ -1,0 +1,14 @@
+/* The size of the rounding errors of Winograd and FFT. */
+#pragma once
+
+#include "conv/plan.h"
+
+typedef struct {
+    int size; /* of a tile, in sources */
+    bool is_fft;
+    int axes;      /* that are transformed */
+    int64_t depth; /* products that are added in a row, at each point */
+} transform_shape;
+
+/* For conv_rounding. */
+double transform_error(const conv_plan *plan, transform_shape shape);

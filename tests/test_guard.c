@@ -1,0 +1,385 @@
+/* Each result of a guarded convolution is true to its own window, whatever lies outside it. */
+#include <math.h>
+#include <stdio.h>
+
+#include "conv/guard/guard.h"
+#include "conv/nchw.h"
+#include "reference_conv.h"
+#include "support.h"
+
+static int random_trials = 250;
+static uint64_t seed = 1;
+
+enum { Y = PLEAT_FORWARD, X = PLEAT_GRAD_INPUT, W = PLEAT_GRAD_WEIGHT };
+
+/* A pass's three tensors, by the pass that writes each, in NCHW. Filters are K images. */
+typedef struct {
+    conv_task task;
+    tensor_side sides[3];
+    int64_t counts[3];
+    double *values[3];
+    double *sizes, median; /* S of each result, and the median of those that are finite and not 0 */
+    char story[256];       /* what was done to the inputs */
+} trial;
+
+static double uniform(rng *r)
+{
+    return ((double)rng_below(r, 1 << 30) + 0.5) / (1 << 30);
+}
+
+static double normal(rng *r)
+{
+    return sqrt(-2 * log(uniform(r))) * cos(2 * M_PI * uniform(r));
+}
+
+static trial trial_create(const conv_task *task, rng *r)
+{
+    const conv_geometry *g = &task->geometry;
+    trial t = {.task = *task,
+               .sides = {[X] = x_side(g),
+                         [Y] = y_side(g),
+                         [W] = {g->rows.taps, g->cols.taps, g->c / g->groups}}};
+    t.task.guarded = true;
+    for (int i = 0; i < 3; i++) {
+        t.counts[i] = pixel_offset(t.sides[i], i == W ? g->k : g->n, 0, 0);
+        t.values[i] = calloc((size_t)t.counts[i], sizeof(double));
+        for (int64_t j = 0; j < t.counts[i]; j++)
+            t.values[i][j] = normal(r);
+    }
+    return t;
+}
+
+static void trial_free(trial *t)
+{
+    for (int i = 0; i < 3; i++)
+        free(t->values[i]);
+    free(t->sizes);
+}
+
+static value_type type_of(const trial *t, int tensor)
+{
+    return tensor == W ? VALUES_FP32 : t->task.type;
+}
+
+static int ascending(const void *a, const void *b)
+{
+    return (*(const double *)a > *(const double *)b) - (*(const double *)a < *(const double *)b);
+}
+
+/* Rounds the inputs to their type, and finds the exact results and their S. */
+static void solve(trial *t)
+{
+    const pleat_pass pass = t->task.pass;
+    double *magnitudes[3];
+    for (int i = 0; i < 3; i++) {
+        magnitudes[i] = calloc((size_t)t->counts[i], sizeof(double));
+        for (int64_t j = 0; j < t->counts[i]; j++) {
+            const float value = (float)t->values[i][j];
+            t->values[i][j] =
+                type_of(t, i) == VALUES_BF16 ? bf16_to_float(bf16_from_float(value)) : value;
+            magnitudes[i][j] = fabs(t->values[i][j]);
+        }
+    }
+    reference_conv(&t->task.geometry, pass, t->values[X], t->values[W], NULL, t->values[Y]);
+    reference_conv(&t->task.geometry, pass, magnitudes[X], magnitudes[W], NULL, magnitudes[Y]);
+    t->sizes = magnitudes[pass];
+    double *sorted = calloc((size_t)t->counts[pass], sizeof(double));
+    size_t count = 0;
+    for (int64_t j = 0; j < t->counts[pass]; j++)
+        if (t->sizes[j] > 0 && isfinite(t->sizes[j]))
+            sorted[count++] = t->sizes[j];
+    qsort(sorted, count, sizeof *sorted, ascending);
+    t->median = count ? sorted[(count - 1) / 2] : 0;
+    free(sorted);
+    free(magnitudes[(pass + 1) % 3]);
+    free(magnitudes[(pass + 2) % 3]);
+}
+
+static int64_t stored_at(const trial *t, int tensor, int64_t i)
+{
+    const tensor_side side = t->sides[tensor];
+    const int64_t plane = side.h * side.w, size = plane * side.channels;
+    return tensor == W || t->task.layout == LAYOUT_NCHW
+               ? i
+               : i / size * size + i % plane * side.channels + i % size / plane;
+}
+
+/* The plan's results, in NCHW; free them. */
+static float *run(const trial *t, const conv_plan *plan)
+{
+    const int pass = (int)t->task.pass;
+    float *arrays[3];
+    for (int i = 0; i < 3; i++) {
+        arrays[i] = nan_floats(t->counts[i]);
+        for (int64_t j = 0; i != pass && j < t->counts[i]; j++) {
+            if (type_of(t, i) == VALUES_BF16)
+                ((bf16 *)arrays[i])[stored_at(t, i, j)] = bf16_from_float((float)t->values[i][j]);
+            else
+                arrays[i][stored_at(t, i, j)] = (float)t->values[i][j];
+        }
+    }
+    float *workspace = nan_floats(conv_workspace_floats(plan)),
+          *packed = nan_floats(conv_packed_floats(plan)), *results = floats_alloc(t->counts[pass]);
+    conv_call call = {.n = t->task.geometry.n, .x = arrays[X], .w = arrays[W], .y = arrays[Y]};
+    if (pass == X)
+        call = (conv_call){.n = call.n, .dy = arrays[Y], .w = arrays[W], .dx = arrays[X]};
+    if (pass == W)
+        call = (conv_call){.n = call.n, .x = arrays[X], .dy = arrays[Y], .dw = arrays[W]};
+    if (plan->task.packed_once) {
+        conv_pack(plan, call.w, packed, workspace);
+        call.packed = packed;
+        call.w = NULL;
+    }
+    conv_run(plan, &call, workspace);
+    for (int64_t j = 0; j < t->counts[pass]; j++)
+        results[j] = value_of(type_of(t, pass), arrays[pass], stored_at(t, pass, j));
+    for (int i = 0; i < 3; i++)
+        free(arrays[i]);
+    free(workspace);
+    free(packed);
+    return results;
+}
+
+/* The largest error over its bound; infinite if a result is finite where it should not be, or the
+ * reverse. Sums that may overflow a float, in one order of addition or another, are left out. */
+static double worst_share(const trial *t, const conv_plan *plan)
+{
+    const double tolerance = t->task.reduced ? 1e-2 : 1e-4, *exact = t->values[t->task.pass];
+    float *results = run(t, plan);
+    double worst = 0;
+    for (int64_t j = 0; j < t->counts[t->task.pass]; j++) {
+        if (isfinite(exact[j]) && t->sizes[j] > 1e38)
+            continue;
+        if (!isfinite(exact[j]) != !isfinite(results[j]))
+            worst = INFINITY;
+        else if (isfinite(exact[j]) && results[j] != exact[j])
+            worst =
+                fmax(worst, fabs(results[j] - exact[j]) / tolerance / fmax(t->sizes[j], t->median));
+    }
+    free(results);
+    return worst;
+}
+
+static void hold_to_bound(const trial *t, const conv_plan *plan)
+{
+    const double share = worst_share(t, plan);
+    if (share > 1)
+        fail_msg("%s on %s, %s of %s, layout %d, type %d, %s: %g times the bound",
+                 plan->variant.name, plan->cpu.kernels->name, conv_pass_name(t->task.pass),
+                 geometry_format(&t->task.geometry).chars, t->task.layout, t->task.type, t->story,
+                 share);
+}
+
+static conv_plan plan_for(const conv_task *task, const char *algo)
+{
+    pleat_context *context = plain_context();
+    conv_plan plan;
+    ASSERT_OK(
+        conv_plan_estimate(context, &context->cpu, task, algo, 512 * MIB, &plan, &last_error));
+    return plan;
+}
+
+static void a_spike_and_a_nan_spoil_only_their_windows(void **state)
+{
+    rng r = rng_stream(seed, RNG_SYNTHETIC, 0);
+    for (pleat_pass pass = 0; pass < 3; pass++) {
+        const conv_task task = {.geometry = geometry_of("n=2,c=64,h=28,w=28,k=32,r=3,s=3,pad=1"),
+                                .pass = pass};
+        trial t = trial_create(&task, &r);
+        const int wild = pass == PLEAT_GRAD_INPUT ? Y : X;
+        t.values[wild][(3 * 28 + 10) * 28 + 10] = 1e10;
+        t.values[wild][t.counts[wild] / 2 + (5 * 28 + 0) * 28 + 17] = NAN;
+        solve(&t);
+        for (const char *const *algo = (const char *[]){"auto", "winograd", "fft", NULL}; *algo;
+             algo++) {
+            const conv_plan guarded = plan_for(&t.task, *algo), bare = plan_for(&task, *algo);
+            assert_true(worst_share(&t, &guarded) <= 1);
+            assert_true(isinf(worst_share(&t, &bare)) || strcmp(*algo, "auto") == 0);
+        }
+        trial_free(&t);
+    }
+}
+
+/* Direct convolution rounds differently, so any result that it redid would show. */
+static void ordinary_data_is_left_to_the_transforms(void **state)
+{
+    static const char *const problems[][2] = {
+        {"n=4,c=32,h=28,w=28,k=32,r=3,s=3,pad=1", "winograd-f7"},
+        {"n=4,c=3,h=40,w=40,k=16,r=7,s=7,pad=3,stride=2", "winograd-phases"},
+        {"n=16,c=6,h=14,w=14,k=16,r=5,s=5", "winograd-lanes"},
+        {"n=4,c=16,h=20,w=20,k=16,r=3,s=3,pad=1", "winograd-rows"},
+        {"n=2,c=32,h=20,w=20,k=32,r=13,s=13,pad=6,groups=32", "fft"}};
+    rng r = rng_stream(seed, RNG_SYNTHETIC, 1);
+    for (int i = 0; i < 6 * COUNT_OF(problems); i++) {
+        const conv_task task = {.geometry = geometry_of(problems[i / 6][0]),
+                                .pass = (pleat_pass)(i % 3)};
+        trial t = trial_create(&task, &r);
+        for (int64_t j = 0; i % 6 >= 3 && j < t.counts[X]; j++)
+            t.values[X][j] = fmax(t.values[X][j], 0);
+        const conv_plan guarded = plan_for(&t.task, problems[i / 6][1]),
+                        bare = conv_plan_of(&guarded.cpu, &task, &task, &guarded.variant);
+        assert_true(has_guard(&guarded) && guard_approves(&guarded));
+        float *with = run(&t, &guarded), *without = run(&t, &bare);
+        if (memcmp(with, without, (size_t)float_bytes(t.counts[task.pass])) != 0)
+            fail_msg("the %s pass of %s was redone", conv_pass_name(task.pass), problems[i / 6][0]);
+        free(with);
+        free(without);
+        trial_free(&t);
+    }
+}
+
+/* Some places along each axis of a tensor: all, one, or a run. */
+static range draw_places(rng *r, int64_t size)
+{
+    const int64_t kind = rng_below(r, 3), first = rng_below(r, size);
+    return kind == 0 ? (range){0, size}
+                     : (range){first, kind == 1 ? first + 1 : between(r, first + 1, size)};
+}
+
+typedef enum {
+    SCALE,
+    FILL,
+    RECTIFY,
+    OFFSET,
+    THIN_OUT,
+    SCATTER_SIZES,
+    SCALE_PLANES,
+    CHANGES
+} change;
+
+static double changed(change kind, double value, double amount, rng *r)
+{
+    return kind == SCALE           ? value * amount
+           : kind == FILL          ? amount
+           : kind == RECTIFY       ? fmax(value, 0)
+           : kind == OFFSET        ? value + amount
+           : kind == THIN_OUT      ? value * (uniform(r) < 0.03)
+           : kind == SCATTER_SIZES ? value * pow(10, 6 * uniform(r) - 3)
+                                   : value * amount;
+}
+
+/* Changes a box of one input. Most sizes are near where the guard must start to act. */
+static void spoil(trial *t, rng *r)
+{
+    static const char *const names[CHANGES] = {"scale",    "fill",    "rectify",     "offset",
+                                               "thin out", "scatter", "scale planes"};
+    static const double fills[] = {0, 0, 0, NAN, INFINITY, -3.3e38, 1e20, -9999};
+    const int tensor = (int)((t->task.pass + between(r, 1, 2)) % 3);
+    const tensor_side side = t->sides[tensor];
+    const int64_t sizes[4] = {t->counts[tensor] / pixel_offset(side, 1, 0, 0), side.channels,
+                              side.h, side.w};
+    const change kind = (change)rng_below(r, CHANGES);
+    const bool everywhere = kind > FILL && rng_below(r, 2);
+    range box[4];
+    for (int axis = 0; axis < 4; axis++)
+        box[axis] = everywhere ? (range){0, sizes[axis]} : draw_places(r, sizes[axis]);
+    double amount = kind == FILL ? fills[rng_below(r, COUNT_OF(fills))]
+                                 : pow(10, rng_below(r, 4) ? 5 * uniform(r) : 20 * uniform(r) - 10);
+    const size_t length = strlen(t->story);
+    snprintf(t->story + length, sizeof t->story - length,
+             "%s %c[%d:%d, %d:%d, %d:%d, %d:%d] %.2g; ", names[kind], "yxw"[tensor],
+             (int)box[0].first, (int)box[0].end, (int)box[1].first, (int)box[1].end,
+             (int)box[2].first, (int)box[2].end, (int)box[3].first, (int)box[3].end, amount);
+    const int scaled_axis = (int)rng_below(r, 4);
+    const uint64_t scales = rng_next(r);
+    for (int64_t j = 0; j < t->counts[tensor]; j++) {
+        const int64_t at[4] = {j / pixel_offset(side, 1, 0, 0),
+                               j / (side.h * side.w) % side.channels, j / side.w % side.h,
+                               j % side.w};
+        bool inside = true;
+        for (int axis = 0; axis < 4; axis++)
+            inside = inside && at[axis] >= box[axis].first && at[axis] < box[axis].end;
+        if (kind == SCALE_PLANES) {
+            rng own = rng_stream(scales, RNG_SYNTHETIC, (uint64_t)at[scaled_axis]);
+            amount = pow(10, 6 * uniform(&own) - 3);
+        }
+        if (inside)
+            t->values[tensor][j] = changed(kind, t->values[tensor][j], amount, r);
+    }
+}
+
+static conv_task draw_task(rng *r)
+{
+    static const int taps[] = {2, 3, 3, 3, 3, 4, 5, 7, 9},
+                     channels[] = {1, 2, 3, 8, 16, 17, 24, 48};
+    const int size = taps[rng_below(r, COUNT_OF(taps))], kind = (int)rng_below(r, 8),
+              groups = kind == 0   ? 16
+                       : kind == 1 ? 2
+                                   : 1,
+              c = kind == 0 ? 1 : channels[rng_below(r, COUNT_OF(channels) - (size > 5) * 3)],
+              k = kind == 0 ? 1 : channels[rng_below(r, COUNT_OF(channels) - 2)];
+    char text[160];
+    snprintf(text, sizeof text, "n=%d,c=%d,h=%d,w=%d,k=%d,r=%d,s=%d,pad=%d,stride=%d,groups=%d",
+             (int)between(r, 1, 4), c * groups, (int)between(r, size, 32),
+             (int)between(r, size, 32), k * groups, size, size, (int)rng_below(r, size / 2 + 2),
+             kind == 2 || kind == 3 ? (int)between(r, 2, 3) : 1, groups);
+    conv_task task = {.geometry = geometry_of(text),
+                      .pass = (pleat_pass)rng_below(r, 3),
+                      .layout = rng_below(r, 4) ? LAYOUT_NHWC : LAYOUT_NCHW,
+                      .reduced = rng_below(r, 8) == 0};
+    task.packed_once = task.pass != PLEAT_GRAD_WEIGHT && rng_below(r, 3) == 0;
+    if (task.reduced && task.pass == PLEAT_FORWARD && task.layout == LAYOUT_NHWC && kind > 0)
+        task.type = VALUES_BF16;
+    return task;
+}
+
+/* One variant of each algorithm, on a random instruction set. */
+static int hold_algorithms(const trial *t, rng *r)
+{
+    int tables = 0, held = 0;
+    while (test_kernels_at(tables))
+        tables++;
+    const int threads = (int)between(r, 1, 2);
+    const cpu_team cpu = {.kernels = test_kernels_at((int)rng_below(r, tables)),
+                          .threads = threads,
+                          .workers = threads};
+    const conv_geometry *g = &t->task.geometry;
+    const int64_t slab_bytes =
+        float_bytes(geometry_x_size(g) + geometry_y_size(g)) * between(r, 1, 4);
+    const conv_task task =
+        conv_takes_slabs(&t->task) ? nchw_slab_task(&t->task, slab_bytes) : t->task;
+    for (int i = 0; conv_algorithm_at(&task, i); i++) {
+        static variant_list list;
+        list.count = 0;
+        if (!conv_algorithm_at(&task, i)->declines(&task))
+            conv_algorithm_at(&task, i)->list_variants(&task, &cpu, &list);
+        if (list.count == 0)
+            continue;
+        const conv_plan plan =
+            conv_plan_of(&cpu, &t->task, &task, &list.items[rng_below(r, list.count)]);
+        if (conv_workspace_floats(&plan) < 2 * MIB) {
+            hold_to_bound(t, &plan);
+            held += has_guard(&plan);
+        }
+    }
+    return held;
+}
+
+static void the_bound_holds_for_random_shapes_and_sizes(void **state)
+{
+    int held = 0;
+    for (int i = 0; i < random_trials; i++) {
+        rng r = rng_stream(seed, RNG_SYNTHETIC, (uint64_t)i + 2);
+        const conv_task task = draw_task(&r);
+        trial t = trial_create(&task, &r);
+        for (int64_t changes = between(&r, 1, 3); changes > 0; changes--)
+            spoil(&t, &r);
+        solve(&t);
+        held += hold_algorithms(&t, &r);
+        trial_free(&t);
+    }
+    assert_true(held > random_trials);
+}
+
+/* test_guard [TRIALS [SEED]] */
+int main(int argc, char **argv)
+{
+    random_trials = argc > 1 ? (int)strtol(argv[1], NULL, 10) : random_trials;
+    seed = argc > 2 ? strtoull(argv[2], NULL, 10) : seed;
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(a_spike_and_a_nan_spoil_only_their_windows),
+        cmocka_unit_test(ordinary_data_is_left_to_the_transforms),
+        cmocka_unit_test(the_bound_holds_for_random_shapes_and_sizes),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
