@@ -1,6 +1,7 @@
 #include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 
 #include "scores.h"
 
@@ -106,8 +107,10 @@ static void print_confusion(const evaluation *e)
 static void print_as_text(const evaluation *e)
 {
     const pleat_evaluation *score = e->score;
-    printf("accuracy %.2f%%, top-5 %.2f%%, loss %.4f, on %" PRId64 " images\n",
-           100 * score->accuracy, 100 * score->top5_accuracy, score->loss, score->samples);
+    printf("accuracy %.2f%%, top-5 %.2f%%, loss %.4f, on %" PRId64 " images", 100 * score->accuracy,
+           100 * score->top5_accuracy, score->loss, score->samples);
+    const char *split = pleat_dataset_get_info(e->data)->split;
+    printf(strcmp(split, "train") == 0 ? "\n" : " of the %s split\n", split);
     print_classes(e);
     print_confusion(e);
     if (e->worst.count > 0)

@@ -111,6 +111,8 @@ static void val_is_for_training_and_test_for_eval(void **state)
     ASSERT_NEAR(number(result, "loss"), loss, 1e-6);
     assert_scores("pets.st --data pets --split held-out", 8);
     assert_scores("pets.st --data pets", 20);
+    succeed("$P eval pets.st --data pets");
+    ASSERT_CONTAINS(out, "on 20 images of the test split\n");
 }
 
 /* pets/test has the same names as pets/train, and so the same source_id. */

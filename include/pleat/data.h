@@ -121,6 +121,7 @@ typedef struct pleat_dataset_info {
     const char *const *skipped_messages; /* each "PATH: cause" */
     int64_t left_out; /* training images that pleat_dataset_keep_unseen found and took out */
     const int64_t *former_indices; /* [n] from before it did; NULL if left_out is 0 */
+    const char *split; /* that it is, or was cut from: train, val or test; NULL if it has none */
 } pleat_dataset_info;
 
 PLEAT_API const pleat_dataset_info *pleat_dataset_get_info(const pleat_dataset *dataset);

@@ -42,6 +42,7 @@ void dataset_describe(pleat_dataset *data)
         .skipped_messages = (const char *const *)data->skipped.items,
         .left_out = data->left_out,
         .former_indices = data->former_indices,
+        .split = data->split,
     };
 }
 

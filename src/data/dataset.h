@@ -24,7 +24,7 @@ struct pleat_dataset {
     bool is_undivided; /* it is all, or the tenth, of a data set that has no val or test split */
     bool has_training_part; /* it is held out from training images at the same path */
     /* As in pleat_dataset_info. */
-    const char *format;
+    const char *format, *split;
     uint64_t source_id;
     bool is_part;
     name_list skipped;

@@ -10,6 +10,8 @@ _Static_assert(PLEAT_SPLIT_WHOLE_TRAIN + STORED_VALIDATION == PLEAT_SPLIT_VALIDA
                    PLEAT_SPLIT_WHOLE_TRAIN + STORED_TEST == PLEAT_SPLIT_TEST,
                "the stored splits are in the order of the public ones");
 
+static const char *const split_keys[STORED_SPLITS] = {"train", "val", "test"};
+
 static bool is_folder(const char *path)
 {
     struct stat file;
@@ -46,8 +48,7 @@ static stored_split split_apart(const data_location *where, stored_split preferr
 static pleat_status missing_part(const char *path, const data_location *where, stored_split split,
                                  const char *role, pleat_error *error)
 {
-    static const char *const words[STORED_SPLITS] = {"train", "val", "test"};
-    const char *name = split_names[split], *word = words[split];
+    const char *name = split_names[split], *word = split_keys[split];
     if (where->format == FORMAT_NPZ)
         return FAIL(error, PLEAT_ERROR_DATA, "%s: no %s %s here; expected arrays x_%s and y_%s",
                     path, name, role, word, word);
@@ -149,6 +150,7 @@ static pleat_status load_part(const pleat_context *context, const char *path,
                for_training = part == PLEAT_SPLIT_TRAIN || part == PLEAT_SPLIT_HELD_OUT;
     data->is_undivided = !divided && part != PLEAT_SPLIT_TRAIN;
     data->stored_images = data->n;
+    data->split = split_keys[split];
     data->has_training_part = location_has(where, STORED_TRAIN) &&
                               (split != STORED_TRAIN || part == PLEAT_SPLIT_HELD_OUT);
     if (!for_training)
