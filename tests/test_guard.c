@@ -308,11 +308,13 @@ static conv_task draw_task(rng *r)
                                    : 1,
               c = kind == 0 ? 1 : channels[rng_below(r, COUNT_OF(channels) - (size > 5) * 3)],
               k = kind == 0 ? 1 : channels[rng_below(r, COUNT_OF(channels) - 2)];
+    const bool wide = size < 5 && rng_below(r, 16) == 0;
     char text[160];
     snprintf(text, sizeof text, "n=%d,c=%d,h=%d,w=%d,k=%d,r=%d,s=%d,pad=%d,stride=%d,groups=%d",
-             (int)between(r, 1, 4), c * groups, (int)between(r, size, 32),
-             (int)between(r, size, 32), k * groups, size, size, (int)rng_below(r, size / 2 + 2),
-             kind == 2 || kind == 3 ? (int)between(r, 2, 3) : 1, groups);
+             (int)between(r, 1, 4), c * groups, (int)between(r, size, wide ? 5 : 32),
+             (int)between(r, size, 32) + wide * 600, k * groups, size, size,
+             (int)rng_below(r, size / 2 + 2), kind == 2 || kind == 3 ? (int)between(r, 2, 3) : 1,
+             groups);
     conv_task task = {.geometry = geometry_of(text),
                       .pass = (pleat_pass)rng_below(r, 3),
                       .layout = rng_below(r, 4) ? LAYOUT_NHWC : LAYOUT_NCHW,

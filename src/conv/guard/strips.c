@@ -12,26 +12,33 @@ static const conv_axis *axis_of(const conv_plan *plan, int axis)
     return axis == 0 ? &plan->task.geometry.rows : &plan->task.geometry.cols;
 }
 
-static range tile_sources(const conv_plan *plan, int axis, int64_t tile)
+static range tile_sources(const conv_plan *plan, int axis, range tiles)
 {
     const conv_rounding *r = &plan->needs.rounding;
-    const range felt = {tile * r->step[axis] - r->margin[axis],
-                        (tile + 1) * r->step[axis] + r->margin[axis]};
+    const range felt = {tiles.first * r->step[axis] - r->margin[axis],
+                        tiles.end * r->step[axis] + r->margin[axis]};
     return (is_transposed(&plan->task) ? axis_outputs : axis_inputs)(axis_of(plan, axis), felt);
 }
 
-static int64_t most_source_rows(const conv_plan *plan)
+/* A strip is measured some tiles at a time, so that the scratch does not grow with the image. */
+static int64_t tiles_together(const conv_plan *plan)
+{
+    enum { COLUMNS = 512 };
+    return ceil_div(COLUMNS, plan->needs.rounding.step[1]);
+}
+
+static int64_t most_sources(const conv_plan *plan, int axis, int64_t tiles)
 {
     const conv_rounding *r = &plan->needs.rounding;
-    const conv_axis *rows = axis_of(plan, 0);
-    const int64_t stride = is_transposed(&plan->task) ? 1 : rows->stride;
-    return min64((r->step[0] + 2 * r->margin[0]) * stride + axis_reach(rows),
-                 source_side(&plan->task).h);
+    const conv_axis *a = axis_of(plan, axis);
+    const int64_t results = tiles * r->step[axis] + 2 * r->margin[axis];
+    return is_transposed(&plan->task) ? min64(results + axis_reach(a), a->out)
+                                      : min64(results * a->stride + axis_reach(a), a->in);
 }
 
 int64_t judge_strips_scratch(const conv_plan *plan)
 {
-    return 3 * most_source_rows(plan) * source_side(&plan->task).w;
+    return 3 * most_sources(plan, 0, 1) * most_sources(plan, 1, tiles_together(plan));
 }
 
 /* The error of a tile whose pixels' squares add up to this on average, over a filter's gain. */
@@ -62,20 +69,45 @@ bool all_stretches_are_tame(const correlation_check *check)
     return stretches_are_tame(check, (range){0, check->survey->stretches});
 }
 
-/* For each pixel of some rows of the source, sums over its channels. */
+/* For each pixel of a box of the source, sums over its channels. */
 typedef struct {
-    range rows;
-    int64_t w;
+    range rows, cols;
     float *squares, *scaled_sums, *scaled_squares;
 } pixel_sizes;
+
+static int64_t place_of(const pixel_sizes *sizes, int64_t row, int64_t col)
+{
+    return (row - sizes->rows.first) * range_size(sizes->cols) + col - sizes->cols.first;
+}
+
+static pixel_sizes measure_box(const correlation_check *check, int64_t image, range rows,
+                               range cols, float *scratch)
+{
+    const conv_task *task = &check->plan->task;
+    const tensor_kernels *kernels = plan_tensor_kernels(check->plan);
+    const tensor_side side = source_side(task);
+    const int64_t count = range_size(rows) * range_size(cols);
+    const pixel_sizes sizes = {rows, cols, scratch, scratch + count, scratch + 2 * count};
+    for (int64_t row = rows.first; row < rows.end; row++) {
+        const int64_t at = place_of(&sizes, row, cols.first);
+        const value_matrix pixels = {value_at(task->type, call_source(task, check->call),
+                                              pixel_offset(side, image, row, cols.first)),
+                                     task->type, range_size(cols), side.channels, side.channels};
+        kernels->row_magnitudes(&pixels, NULL, NULL, sizes.squares + at);
+        kernels->row_magnitudes(&pixels, profile_scales(task, check->profile),
+                                sizes.scaled_sums + at, sizes.scaled_squares + at);
+    }
+    return sizes;
+}
 
 /* The greatest mean over a row of the tile, as in the survey; 0 only if all its pixels are. */
 static double tile_square(const pixel_sizes *sizes, range cols)
 {
     double peak = 0;
-    for (int64_t row = 0; row < range_size(sizes->rows); row++) {
+    for (int64_t row = sizes->rows.first; row < sizes->rows.end; row++) {
         double sum = 0;
-        for (int64_t at = row * sizes->w + cols.first; at < row * sizes->w + cols.end; at++)
+        for (int64_t at = place_of(sizes, row, cols.first); at < place_of(sizes, row, cols.end);
+             at++)
             sum += sizes->squares[at] + (sizes->scaled_sums[at] > 0 ? LEAST_SQUARE : 0);
         if (isnan(sum))
             return NAN;
@@ -92,8 +124,8 @@ static double least_size(const correlation_check *check, const pixel_sizes *size
     const float *shares = profile_shares(task, check->profile);
     double size = 0, square = 0, least = INFINITY, spare_share = check->profile->whole_share;
     for (int64_t i = 0; i < rows->taps; i++) {
-        int64_t at = (rows->src + i * rows->src_tap - sizes->rows.first) * sizes->w + cols->src +
-                     member * cols->src_step,
+        int64_t at = place_of(sizes, rows->src + i * rows->src_tap,
+                              cols->src + member * cols->src_step),
                 tap = (rows->tap + i * rows->tap_step) * task->geometry.cols.taps + cols->tap;
         for (int64_t j = 0; j < cols->taps; j++, at += cols->src_tap, tap += cols->tap_step) {
             size += (double)shares[tap] * sizes->scaled_sums[at];
@@ -121,25 +153,26 @@ static bool row_bears(const correlation_check *check, const pixel_sizes *sizes, 
     return true;
 }
 
-static range doubtful_rows(const correlation_check *check, const pixel_sizes *sizes, range rows)
+/* Widens `doubtful` to take in the rows of results that fail in these tiles. */
+static void judge_tiles(const correlation_check *check, const pixel_sizes *sizes, range rows,
+                        range tiles, range *doubtful)
 {
     const conv_plan *plan = check->plan;
-    const int64_t step = plan->needs.rounding.step[1], width = result_side(&plan->task).w;
-    range doubtful = {rows.end, rows.first};
-    for (int64_t tile = 0; tile * step < width; tile++) {
-        const double square = tile_square(sizes, tile_sources(plan, 1, tile)),
+    for (int64_t tile = tiles.first; tile < tiles.end; tile++) {
+        const double square = tile_square(sizes, tile_sources(plan, 1, (range){tile, tile + 1})),
                      error = relative_error(plan, square);
         if (square == 0 || is_tame(check, square))
             continue;
         /* A pixel's sum over all channels says nothing of one group's S. */
         if (plan->task.geometry.groups > 1 || !is_tolerable(check->profile->gain * error, INFINITY))
-            return rows;
+            *doubtful = rows;
+        const range cols =
+            block_range(tile, plan->needs.rounding.step[1], result_side(&plan->task).w);
         for (int64_t row = rows.first; row < rows.end; row++)
-            if ((row < doubtful.first || row >= doubtful.end) &&
-                !row_bears(check, sizes, row, block_range(tile, step, width), error))
-                doubtful = (range){min64(doubtful.first, row), max64(doubtful.end, row + 1)};
+            if ((row < doubtful->first || row >= doubtful->end) &&
+                !row_bears(check, sizes, row, cols, error))
+                *doubtful = (range){min64(doubtful->first, row), max64(doubtful->end, row + 1)};
     }
-    return doubtful.first < doubtful.end ? doubtful : (range){0, 0};
 }
 
 typedef struct {
@@ -158,23 +191,25 @@ static void judge_strip(const void *shared, int64_t item, int thread)
     const tensor_side side = source_side(task);
     const int64_t image = (job->strips.first + item) / image_strips(plan),
                   strip = (job->strips.first + item) % image_strips(plan);
-    const range rows = tile_sources(plan, 0, strip);
+    const range rows = tile_sources(plan, 0, (range){strip, strip + 1});
     const int64_t first = (image * side.h + rows.first) * side.w, count = range_size(rows) * side.w;
     job->doubtful[item] = (range){0, 0};
     if (count == 0 ||
         stretches_are_tame(check, (range){first / check->survey->stretch,
                                           ceil_div(first + count, check->survey->stretch)}))
         return;
-    float *own = job->scratch + thread * judge_strips_scratch(plan);
-    const pixel_sizes sizes = {rows, side.w, own, own + count, own + 2 * count};
-    const value_matrix pixels = {
-        value_at(task->type, call_source(task, check->call), first * side.channels), task->type,
-        count, side.channels, side.channels};
-    plan_tensor_kernels(plan)->row_magnitudes(&pixels, NULL, NULL, sizes.squares);
-    plan_tensor_kernels(plan)->row_magnitudes(&pixels, profile_scales(task, check->profile),
-                                              sizes.scaled_sums, sizes.scaled_squares);
-    job->doubtful[item] = doubtful_rows(
-        check, &sizes, block_range(strip, plan->needs.rounding.step[0], result_side(task).h));
+    const int64_t *step = plan->needs.rounding.step,
+                  across = ceil_div(result_side(task).w, step[1]);
+    const range results = block_range(strip, step[0], result_side(task).h);
+    range doubtful = {results.end, results.first};
+    for (int64_t block = 0; block * tiles_together(plan) < across; block++) {
+        const range tiles = block_range(block, tiles_together(plan), across);
+        const pixel_sizes sizes = measure_box(check, image, rows, tile_sources(plan, 1, tiles),
+                                              job->scratch + thread * judge_strips_scratch(plan));
+        judge_tiles(check, &sizes, results, tiles, &doubtful);
+    }
+    if (range_size(doubtful) > 0)
+        job->doubtful[item] = doubtful;
 }
 
 void judge_strips(const correlation_check *check, range strips, range *doubtful, float *scratch)
