@@ -181,6 +181,53 @@ def spectra(bench: Bench) -> None:
     print_table(["2048x2048 by", "fp32, s", "bf16, s", "Ratio", "Relative L2 error"], table)
 
 
+def hard_images(side: int, dtype: str) -> dict[str, Any]:
+    """The first is ordinary. Areas cover a third of an image, in blobs."""
+    rng = np.random.default_rng(1)
+    noise, chance = rng.random((2, side, side))
+    y, x = np.ogrid[:side, :side]
+    areas = np.sin(9 * y / side) + np.sin(11 * x / side) > 0.4
+    sky = 1e-3 * (noise + 0.5)
+    images = {
+        "Uniform, s": noise,
+        "Normal": rng.standard_normal((side, side)),
+        "Areas of 1e20": np.where(areas, 1e20, noise + 1),
+        "Areas of -3.4e38": np.where(areas, -3.4e38, noise),
+        "Areas of Inf": np.where(areas, np.inf, noise),
+        "Areas of NaN": np.where(areas, np.nan, noise),
+        "Stars, 0.003% of the sky": np.where(chance < 3e-5, 1e7, sky),
+        "Stars, 5% of the sky": np.where(chance < 0.05, 1e7, sky),
+        "A mask": 255 * areas,
+        "Points, 0.1% of the image": chance < 1e-3,
+        "A ramp from 1 to 1e12": 10 ** (6 * (x + y) / side),
+    }
+    return {name: image.astype(dtype) for name, image in images.items()}
+
+
+def hard(bench: Bench) -> None:
+    """How many times as long hard images take as an ordinary one."""
+    rng = np.random.default_rng(1)
+    y, x = np.ogrid[-1:1:63j, -1:1:63j]
+    jobs = {
+        "5x5": (rng.standard_normal((1, 5, 5)), "float32"),
+        "41x41": (rng.uniform(0.1, 1, (1, 41, 41)), "float32"),
+        "41x41, fp64": (rng.uniform(0.1, 1, (1, 41, 41)), "float64"),
+        "127x127": (rng.uniform(0.1, 1, (1, 127, 127)), "float32"),
+        "8 of 31x31, signed": (rng.standard_normal((8, 31, 31)), "float32"),
+        "Moffat, 63x63": ((1 + 60 * (x * x + y * y))[None] ** -2.5, "float32"),
+    }
+    table: dict[str, list[str]] = {}
+    for bank, dtype in jobs.values():
+        images = hard_images(2048, dtype)
+        out = np.ones((len(bank), 2048, 2048), dtype)
+        runs = {name: partial(filter_array, bench, a, bank, out) for name, a in images.items()}
+        (first, ordinary), *others = medians_in_turn(runs, ROUNDS).items()
+        table.setdefault(first, []).append(f"{ordinary:.4f}")
+        for name, seconds in others:
+            table.setdefault(name, []).append(f"{seconds / ordinary:.1f}")
+    print_table(["2048x2048 by", *jobs], [[name, *row] for name, row in table.items()])
+
+
 def large_kernel(bench: Bench) -> None:
     with tempfile.TemporaryDirectory(dir=bench.build) as name:
         compare(bench, Path(name), *make_job(Path(name), 8192, (1, 127, 127), "float32"))

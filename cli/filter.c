@@ -31,6 +31,8 @@ static pleat_status print_as_json(const arguments *args, const pleat_filter_repo
     if (result && args->verify) {
         json_object_set_new(result, "largest_difference", json_number(report->largest_difference));
         json_object_set_new(result, "largest_value", json_number(report->largest_value));
+        json_object_set_new(result, "relative_difference",
+                            json_number(report->relative_difference));
         json_object_set_new(result, "values_checked", json_integer(report->values_checked));
     }
     return print_json(result, error);
@@ -47,8 +49,10 @@ static void print_as_text(const arguments *args, const pleat_filter_report *repo
            report->seconds, report->compute_seconds);
     if (args->verify)
         printf("largest difference from the plain sum: %.3g, in values of up to %.3g (%" PRId64
-               " of %" PRId64 " checked)\n",
-               report->largest_difference, report->largest_value, report->values_checked, values);
+               " of %" PRId64 " checked)\n"
+               "as a share of the sum of |weight| |pixel| over its own window: %.3g\n",
+               report->largest_difference, report->largest_value, report->values_checked, values,
+               report->relative_difference);
 }
 
 static pleat_status run(const arguments *args, pleat_context *context, pleat_error *error)

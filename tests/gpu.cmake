@@ -19,8 +19,9 @@ add_test(NAME gpu_declarations COMMAND gpu_declarations)
 add_test(NAME gpu_random_convs COMMAND check_random_convs 12 1 device)
 add_test(NAME gpu_layers COMMAND test_layers device)
 add_test(NAME gpu_filter COMMAND test_filter device)
-set(gpu_tests gpu_declarations gpu_random_convs gpu_layers gpu_filter test_gpu_conv test_gpu_api
-    test_gpu_train)
+add_test(NAME gpu_filter_accuracy COMMAND test_filter_accuracy device)
+set(gpu_tests gpu_declarations gpu_random_convs gpu_layers gpu_filter gpu_filter_accuracy
+    test_gpu_conv test_gpu_api test_gpu_train)
 set(after_convolutions gpu_random_convs test_gpu_api)
 if(MPI_C_FOUND)
   add_test(NAME gpu_data_split COMMAND ${mpirun} 3 $<TARGET_FILE:check_ranks> device)
@@ -40,4 +41,5 @@ set_tests_properties(${gpu_tests} PROPERTIES SKIP_RETURN_CODE 77)
 
 # PoCL takes seconds over a kernel, and keeps it. In this order few are compiled twice at once.
 set_tests_properties(test_gpu_conv PROPERTIES COST 1000)
+set_tests_properties(gpu_filter_accuracy PROPERTIES DEPENDS gpu_filter)
 set_tests_properties(${after_convolutions} gpu_layers test_gpu_train PROPERTIES DEPENDS test_gpu_conv)

@@ -1,157 +1,8 @@
-/* Filtering in memory, by every algorithm and instruction set, against plain fp64 loops. With
+/* Filtering in memory, by every algorithm and instruction set, against plain loops. With
  * "device", on a GPU; with "small", only what a simulator of one can bear. */
-#include <float.h>
-#include <math.h>
-
 #include "filter/run.h"
-#include "gpu_support.h"
+#include "filter_case.h"
 #include "plan/strips.h"
-
-typedef struct {
-    int64_t planes, h, w, k, r, s;
-    int size; /* of a value */
-    pleat_filter_options options;
-    void *pixels;
-    double *weights;
-    bool reduced;
-} filter_case;
-
-static rng random_state = {6};
-
-static int64_t pick(int64_t least, int64_t most)
-{
-    return least + rng_below(&random_state, most - least + 1);
-}
-
-static void fill_case(filter_case *c, bool separable)
-{
-    c->options.size = sizeof c->options;
-    c->pixels = memory_alloc(c->planes * c->h * c->w * c->size);
-    c->weights = memory_zeroed(c->k * c->r * c->s, sizeof(double));
-    for (int64_t i = 0; i < c->planes * c->h * c->w; i++)
-        set_real_at(c->pixels, c->size, i, (double)pick(-999, 2999) / 997);
-    for (double *f = c->weights; f < c->weights + c->k * c->r * c->s; f += c->r * c->s)
-        for (int64_t i = 0; i < c->r * c->s; i++)
-            f[i] = separable && i / c->s && i % c->s ? f[i - i % c->s] * f[i % c->s] / f[0]
-                                                     : (double)(2 * pick(-300, 700) + 1) / 1009;
-}
-
-static void free_case(filter_case *c)
-{
-    free(c->pixels);
-    free(c->weights);
-}
-
-/* By folding at one edge after another. */
-static int64_t fold(pleat_boundary boundary, int64_t i, int64_t n)
-{
-    const int64_t repeat = boundary == PLEAT_BOUNDARY_REFLECT;
-    while (i < 0 || i >= n) {
-        if (boundary == PLEAT_BOUNDARY_ZERO)
-            return -1;
-        if (boundary == PLEAT_BOUNDARY_NEAREST || n == 1)
-            i = i < 0 ? 0 : n - 1;
-        else if (boundary == PLEAT_BOUNDARY_WRAP)
-            i += i < 0 ? n : -n;
-        else
-            i = i < 0 ? -i - repeat : 2 * n - 2 + repeat - i;
-    }
-    return i;
-}
-
-static int64_t pixel_under(const filter_case *c, int64_t at, int64_t tap, int64_t taps, int64_t n)
-{
-    const int64_t centres[2][3] = {{taps / 2, 0, taps - 1}, {taps / 2, taps - 1, 0}};
-    const int64_t offset = tap - centres[c->options.flip][c->options.mode];
-    return fold((pleat_boundary)c->options.boundary, c->options.flip ? at - offset : at + offset,
-                n);
-}
-
-static double reference(const filter_case *c, int64_t f, int64_t plane, int64_t y, int64_t x)
-{
-    double sum = 0;
-    for (int64_t i = 0; i < c->r; i++) {
-        const int64_t row = pixel_under(c, y, i, c->r, c->h);
-        for (int64_t j = 0; row >= 0 && j < c->s; j++) {
-            const int64_t col = pixel_under(c, x, j, c->s, c->w);
-            if (col >= 0)
-                sum += c->weights[(f * c->r + i) * c->s + j] *
-                       real_at(c->pixels, c->size, (plane * c->h + row) * c->w + col);
-        }
-    }
-    return sum;
-}
-
-static pleat_filter_report report;
-
-static pleat_status filter(const filter_case *c, const char *isa, int threads, void *result)
-{
-    pleat_context_options options = test_options();
-    options.isa = isa;
-    options.threads = threads;
-    pleat_context *context = device_context();
-    pleat_filter_bank *bank;
-    if (!context)
-        ASSERT_OK(pleat_context_create(&options, &context, &last_error));
-    context->reduced = c->reduced;
-    ASSERT_OK(pleat_filter_bank_create(c->k, c->r, c->s, c->weights, &bank, &last_error));
-    const pleat_filter_image image = {
-        sizeof image, c->pixels, c->size == 8 ? PLEAT_PIXEL_F64 : PLEAT_PIXEL_F32,
-        c->planes,    c->h,      .w = c->w};
-    pleat_filter_report_init(&report, sizeof report);
-    const pleat_status status =
-        pleat_filter_array(context, &image, bank, result, &c->options, &report, &last_error);
-    pleat_filter_bank_destroy(bank);
-    pleat_context_destroy(device_context() ? NULL : context);
-    return status;
-}
-
-/* The result starts as NaN, at any alignment, and the values around it must stay so. Returns the
- * worst relative L2 error of a filter, which is all that bounds a reduced case's finite values. */
-static double check_case(const filter_case *c)
-{
-    const int64_t growth = c->options.mode == PLEAT_FILTER_VALID ? -1 : (int)c->options.mode / 2;
-    const int64_t p = c->h + growth * (c->r - 1), q = c->w + growth * (c->s - 1);
-    const int64_t count = c->k * c->planes * p * q, before = pick(0, 1) ? 16 : pick(1, 15);
-    double *expected = memory_zeroed(count, sizeof(double)), worst = 0;
-    for (int64_t i = 0; i < count; i++)
-        expected[i] = reference(c, i / q / p / c->planes, i / q / p % c->planes, i / q % p, i % q);
-    const size_t bytes = (size_t)((before + count + 1) * c->size);
-    char *buffer = memory_alloc((int64_t)bytes), *again = memory_alloc(count * c->size);
-    char *const result = buffer + before * c->size;
-    const double tolerance = c->reduced ? INFINITY : c->size == 8 ? 1e-12 : 1e-5;
-    /* A separable filter with a small first weight has large ones. */
-    double usual = sqrt((double)(c->r * c->s));
-    for (int64_t i = 0; i < c->k * c->r * c->s; i++)
-        usual = fmax(usual, fabs(c->weights[i]));
-    for (int isa = 0; kernels_at(isa) && !(device_context() && isa > 0); isa++) {
-        memset(buffer, 0xff, bytes);
-        ASSERT_OK(filter(c, kernels_at(isa)->name, 1, result));
-        assert_true(isnan(real_at(result, c->size, -1)) && isnan(real_at(result, c->size, count)));
-        double difference = 0, norm = 0;
-        for (int64_t i = 0; i < count; i++) {
-            const double actual = real_at(result, c->size, i), right = expected[i];
-            if (isfinite(right) ? !(fabs(actual - right) <= tolerance * (usual + fabs(right)))
-                                : actual != right && !(isnan(actual) && isnan(right)))
-                fail_msg("%s on %s: value %ld is %g, not %g", report.algo, kernels_at(isa)->name,
-                         (long)i, actual, right);
-            difference += isfinite(right) ? pow(actual - right, 2) : 0;
-            norm += isfinite(right) ? pow(right, 2) : 0;
-            if ((i + 1) % (count / c->k) == 0) {
-                worst = fmax(worst, sqrt(difference / norm));
-                difference = norm = 0;
-            }
-        }
-        ASSERT_OK(filter(c, kernels_at(isa)->name, 3, again));
-        assert_memory_equal(again, result, (size_t)(count * c->size));
-    }
-    free(again);
-    free(buffer);
-    free(expected);
-    if (c->reduced && !(worst < 1e-2))
-        fail_msg("%s: the relative error is %g", report.algo, worst);
-    return worst;
-}
 
 static void random_cases_match_the_reference(void **state)
 {
@@ -170,7 +21,7 @@ static void random_cases_match_the_reference(void **state)
         if (c.options.mode == PLEAT_FILTER_VALID && (c.r > c.h || c.s > c.w))
             c.options.mode = PLEAT_FILTER_FULL;
         fill_case(&c, i % 8 == 2 || i % 16 == 0);
-        check_case(&c);
+        assert_true(check_case(&c) < (c.size == 8 ? 1e-12 : 1e-5));
         free_case(&c);
     }
 }
@@ -181,6 +32,7 @@ static void large_cases_match_the_reference(void **state)
     filter_case cases[] = {
         {1, 40, 50, 2, 37, 31, 4, .options.algo = "direct"},
         {1, 9, 2500, 1, 3, 4, 4, .options.algo = "separable"},
+        {1, 6, 90, 1, 5, 301, 4, .options.algo = "direct"},
         {1, 30, 40, 2, 3, 3, 8, .options.algo = "fft-640x1024"},
         {1, 64, 1056, 5, 2, 1, 8, .options.algo = "direct"},
         {1, 64, 1056, 9, 1, 2, 4, .options.algo = "fft-32x160"},
@@ -250,10 +102,11 @@ static double error_in_16_bits(double scale, double mean, double slope, const ch
     const double error = check_case(&c);
     print_message("%s at %g * (%g + %g x + noise): %.1e\n", algo, scale, mean, slope, error);
     free_case(&c);
+    assert_true(error < 1e-2);
     return error;
 }
 
-/* Errors over 5e-5 show that 16 bits were enough, and that floats did not take over. */
+/* Errors over 5e-5 show that 16 bits were enough, and that whole spectra did not take over. */
 static void spectra_in_16_bits_bear_any_scale_mean_and_slope(void **state)
 {
     static const double scales[] = {1, 1e-30, 1e28};
@@ -327,15 +180,16 @@ static int spoil(void *result, double done)
     return 0;
 }
 
-static void verifying_finds_a_wrong_value(void **state)
+static void verifying_finds_a_wrong_value_beside_a_huge_one(void **state)
 {
     float result[2 * 20 * 30];
     filter_case c = {
         1, 20, 30, 2, 4, 3, 4, {.flip = 1, .verify = 1, .user = result}, .reduced = false};
     fill_case(&c, false);
+    set_real_at(c.pixels, 4, 599, 1e20);
     ASSERT_OK(filter(&c, NULL, 1, result));
     assert_int_equal(report.values_checked, COUNT_OF(result));
-    assert_true(report.largest_difference > 0 && report.largest_difference < 1e-5);
+    assert_true(report.relative_difference > 0 && report.relative_difference < 1e-6);
     c.options.progress = spoil;
     ASSERT_FAILS(filter(&c, NULL, 1, result), PLEAT_ERROR_DATA, "plain sum by up to 1,");
     free_case(&c);
@@ -378,6 +232,7 @@ static void a_device_takes_several_chunks_of_taps_and_strips(void **state)
     filter_case cases[] = {
         {1, 3, 4, 2, 9, 2, 4, .options.algo = "direct"},
         {1, 2, 3, 1, 2, 17, 8, .options.algo = "separable"},
+        {1, 2, 3, 1, 1, 130, 4, .options.algo = "direct"},
         {1, 5, 40, 1, 2, 3, 8, .options.algo = "fft-16x32"},
         {1, 3, 9, 1, 3, 2, 4, .options.algo = "fft-fp16-32x256", .reduced = true}};
     for (int i = 0; i < COUNT_OF(cases); i++) {
@@ -454,7 +309,7 @@ int main(int argc, char **argv)
         cmocka_unit_test(spectra_in_16_bits_bear_any_scale_mean_and_slope),
         cmocka_unit_test(only_the_precision_bf16_allows_16_bits),
         cmocka_unit_test(requests_are_followed_or_refused),
-        cmocka_unit_test(verifying_finds_a_wrong_value),
+        cmocka_unit_test(verifying_finds_a_wrong_value_beside_a_huge_one),
         cmocka_unit_test(integer_pixels_keep_their_values),
         cmocka_unit_test(auto_takes_the_split_that_moves_less),
     };

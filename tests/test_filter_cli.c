@@ -1,4 +1,5 @@
 /* `pleat filter` on files: formats, bad input, and ranks under mpirun. */
+#include <math.h>
 #include <png.h>
 #include <tiffio.h>
 
@@ -140,6 +141,14 @@ static void bad_input_leaves_the_old_file(void **state)
     assert_int_equal(shell("$P filter a.npy sobel --out o.jpg"), 2);
 }
 
+/* All its weights would take 512 MB, and those of the second 51 GB. */
+static void a_wide_gaussian_takes_little_memory(void **state)
+{
+    succeed("$P filter a.npy gaussian:1000 --boundary reflect --memory 2M --verify --out o.npy");
+    succeed("$P filter a.npy gaussian:10000 --memory 2M --verify --out o.npy");
+    succeed("$P filter a.npy box:10000 --boundary wrap --memory 2M --verify --out o.npy");
+}
+
 #define ON(ranks) MPIRUN " " #ranks " $P filter --threads 1 "
 
 static void ranks_write_the_same_bytes(void **state)
@@ -157,6 +166,20 @@ static void ranks_write_the_same_bytes(void **state)
     succeed(ON(4) JOB "--parallel filter=2,spatial=2 --out 'a:4.tif' && cmp 1.tif a:4.tif");
     succeed(ON(2) JOB "--memory 1M --out 2.png && $P filter " JOB
                       "--memory 1M --out 1.png && cmp 1.png 2.png");
+}
+
+static void ranks_write_the_same_bytes_of_a_hard_image(void **state)
+{
+    need_mpi();
+    static float hard[H * W];
+    for (int i = 0; i < H * W; i++)
+        hard[i] =
+            i % 997 == 0 ? 1e7F : pixels[i] * (float[]){1, 0, 1e-39F, 3e38F, 1e-3F}[i / W / 30];
+    hard[H * W - 1] = INFINITY;
+    ASSERT_OK(pleat_tensor_save("hard.npy", &(pleat_tensor){2, {H, W}, hard}, &last_error));
+#define HARD "hard.npy k.npy --deterministic --verify --algo $A "
+    succeed("for A in fft-32 direct; do $P filter " HARD "--out 1.npy && " ON(4) HARD
+            "--parallel filter=2,spatial=2 --out 4.npy && cmp 1.npy 4.npy || exit 1; done");
 }
 
 static void spare_ranks_and_failures_never_hang(void **state)
@@ -180,7 +203,9 @@ int main(void)
         cmocka_unit_test(tiff_stacks_go_in_and_out),
         cmocka_unit_test(colour_pictures_go_in_and_out),
         cmocka_unit_test(bad_input_leaves_the_old_file),
+        cmocka_unit_test(a_wide_gaussian_takes_little_memory),
         cmocka_unit_test(ranks_write_the_same_bytes),
+        cmocka_unit_test(ranks_write_the_same_bytes_of_a_hard_image),
         cmocka_unit_test(spare_ranks_and_failures_never_hang),
     };
     return cmocka_run_group_tests(tests, set_up, tear_down);

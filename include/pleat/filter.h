@@ -4,6 +4,9 @@
  * result is [k][planes][p][q]. It is fp64 for an image of fp64 or of 32- or 64-bit integers, and
  * fp32 for any other.
  *
+ * Let S be the sum of |weight| |pixel| over a result's window. The result is within 1e-4 S of the
+ * exact value, or 1e-11 S in fp64, whatever lies outside that window.
+ *
  * With a context that spans MPI ranks, pleat_filter_file and pleat_filter_array are collective.
  * Only rank 0's bank, image array and result are used, and other ranks may pass NULL for them. */
 #ifndef PLEAT_FILTER_H
@@ -25,7 +28,8 @@ PLEAT_API pleat_status pleat_filter_bank_open(const char *source, pleat_filter_b
                                               pleat_error *error);
 PLEAT_API void pleat_filter_bank_destroy(pleat_filter_bank *bank);
 
-/* The weights, which the bank owns. Any of k, r and s may be NULL. */
+/* The weights, which the bank owns. Any of k, r and s may be NULL. A gaussian or a box is kept as a
+ * column and a row until this asks for all r x s, and gives NULL if there is no memory for them. */
 PLEAT_API const double *pleat_filter_bank_weights(const pleat_filter_bank *bank, int64_t *k,
                                                   int64_t *r, int64_t *s);
 
@@ -74,6 +78,7 @@ typedef struct pleat_filter_report {
     /* With `verify`. Of a job that would take the plain sum minutes, only some rows are checked. */
     int64_t values_checked;
     double largest_difference, largest_value;
+    double relative_difference; /* the largest, as a share of the S of its own result */
 } pleat_filter_report;
 
 PLEAT_API void pleat_filter_report_init(pleat_filter_report *report, size_t size);

@@ -36,6 +36,8 @@ pleat_status pleat_filter_bank_open(const char *source, pleat_filter_bank **bank
 
 void pleat_filter_bank_destroy(pleat_filter_bank *bank)
 {
+    if (bank)
+        free(bank->products);
     free(bank);
 }
 
@@ -48,7 +50,7 @@ const double *pleat_filter_bank_weights(const pleat_filter_bank *bank, int64_t *
         *r = bank->r;
     if (s)
         *s = bank->s;
-    return bank->weights;
+    return bank_products(bank);
 }
 
 static const pleat_filter_options default_options = {.size = sizeof default_options};

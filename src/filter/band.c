@@ -3,7 +3,7 @@
 #include <stdatomic.h>
 
 #include "base/memory.h"
-#include "base/parallel.h"
+#include "filter/accuracy.h"
 #include "kernels/filter.h"
 
 #define PIECE_BYTES (256 * KIB)
@@ -37,9 +37,13 @@ static char *row_at(const band *b, int64_t y)
 static void pad_columns(const filter_problem *problem, char *row, range columns)
 {
     const int size = problem->image.value_bytes;
+    if (problem->boundary == PLEAT_BOUNDARY_ZERO) {
+        memset(row + columns.first * size, 0, (size_t)(max64(range_size(columns), 0) * size));
+        return;
+    }
     for (int64_t x = columns.first; x < columns.end; x++) {
         const int64_t from = boundary_index(problem->boundary, x - problem->left, problem->image.w);
-        set_real_at(row, size, x, from < 0 ? 0 : real_at(row, size, problem->left + from));
+        set_real_at(row, size, x, real_at(row, size, problem->left + from));
     }
 }
 
@@ -90,11 +94,11 @@ static pleat_status read_rows(band *b, const raster *image, range rows, int64_t 
         b,       image, rows, from, image->concurrent ? max64(some, image->good_rows) : count,
         &status, error};
     const double begun = clock_seconds();
-    parallel_for(threads, ceil_div(count, job.each), read_piece, &job);
+    parallel_for_exact(threads, ceil_div(count, job.each), read_piece, &job);
     b->file_seconds += image->path ? clock_seconds() - begun : 0;
     TRY((pleat_status)status);
     job.each = 4 * some;
-    parallel_for(threads, ceil_div(count, job.each), pad_piece, &job);
+    parallel_for_exact(threads, ceil_div(count, job.each), pad_piece, &job);
     return PLEAT_OK;
 }
 

@@ -1,35 +1,55 @@
 /* What the files of the CPU's engine share. */
 #pragma once
 
-#include "filter/engine.h"
+#include <math.h>
+
+#include "filter/accuracy.h"
+#include "filter/fft.h"
+#include "filter/profile.h"
 
 struct filter_engine {
     filter_method method;
+    cpu_team cpu;
     const filter_kernels *kernels;
-    int threads;
     int64_t k;
-    /* All of these lie in one allocation, after the struct. */
-    char *weights; /* [k][r][s]; or if separable, [k][r + s] */
+    bool computes;       /* false if it only corrects the results of another device */
+    const double *exact; /* the caller's weights */
+    /* These lie in one allocation, after the struct. */
+    filter_profile *profiles;
+    char *weights; /* as values, for direct sums */
     char *scratch; /* by thread */
     int64_t scratch_bytes;
-    char *roots, *spectra, *tiles; /* of the FFT */
+
+    filter_fft *fft; /* if it computes by FFT */
+    /* Made when an image first needs them: */
+    struct layer_room *layer_room;
+    filter_fft *wide_fft; /* in doubles, unless `fft` is */
 };
 
-/* direct.c. The first works on this thread alone. */
-void correlate_block(const filter_engine *e, const filter_block *block, range filters);
+static inline const double *exact_weights(const filter_engine *e, int64_t filter)
+{
+    return e->exact + filter * method_weights(&e->method);
+}
+
+static inline void add_census(census *all, const census *some)
+{
+    *all = (census){fmax(all->largest, some->largest), fmin(all->smallest, some->smallest),
+                    all->squares + some->squares, all->count + some->count,
+                    all->negative || some->negative};
+}
+
+/* direct.c */
 void run_direct(const filter_engine *e, const filter_block *block);
-void run_separable(const filter_engine *e, const filter_block *block);
-int64_t separable_scratch_bytes(const filter_method *m);
+int64_t direct_scratch_bytes(const filter_method *m);
+/* The most roundings that a term of a result goes through. */
+int64_t direct_depth(const filter_method *m);
 
-/* fft.c */
-int64_t fft_tile_bytes(const filter_method *m);
-int64_t fft_spectrum_bytes(const filter_method *m); /* of a filter */
-int64_t fft_tile_count(const filter_method *m, int64_t k, int threads);
-int64_t fft_scratch_bytes(const filter_method *m);
-void fft_prepare(const filter_engine *e);
-bool run_fft(const filter_engine *e, const filter_block *block);
+/* extremes.c. Corrects the results of direct sums that have overflowed or lost terms to underflow,
+ * in a block that has such `pixels`. */
+void correct_extremes(const filter_engine *e, const filter_block *block, const census *pixels);
+int64_t extremes_scratch_bytes(const filter_method *m);
 
-/* outliers.c. Corrects a block that was computed without its NaN, infinite and huge
- * pixels. `scratch` holds an int64_t for each column. */
-void restore_outliers(const filter_engine *e, const filter_block *block, int threads,
-                      int64_t *scratch);
+/* pairs.c */
+pleat_status run_fft(filter_engine *e, const filter_block *block, const double *circular_rms,
+                     bool *met_outliers, pleat_error *error);
+int64_t fft_reserve_bytes(const filter_method *m, int64_t k, int threads);

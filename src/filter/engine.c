@@ -1,99 +1,121 @@
 #include "base/memory.h"
-#include "filter/bank.h"
-#include "filter/cpu_engine.h"
+#include "filter/certify.h"
 #include "io/raster.h"
 
-enum { ENGINE, WEIGHTS, SCRATCH, ROOTS, SPECTRA, TILES, PARTS };
+enum { ENGINE, PROFILES, PROFILE_ARRAYS, WEIGHTS, SCRATCH, PARTS };
 
-typedef struct {
-    int64_t start[PARTS + 1], scratch_bytes;
-} engine_layout;
-
-static engine_layout lay_out(const filter_method *m, int64_t k, int threads)
+void place_parts(const int64_t *bytes, int count, int64_t *start)
 {
-    const bool fft = m->algorithm == FILTER_FFT, separable = m->algorithm == FILTER_SEPARABLE;
-    engine_layout layout = {.scratch_bytes = fft         ? fft_scratch_bytes(m)
-                                             : separable ? separable_scratch_bytes(m)
-                                                         : 0};
+    start[0] = 0;
+    for (int i = 0; i < count; i++)
+        start[i + 1] = start[i] + round_up(bytes[i], 64);
+}
+
+static int64_t scratch_bytes(const filter_method *m)
+{
+    return round_up(m->algorithm == FILTER_FFT
+                        ? survey_bytes(m)
+                        : max64(direct_scratch_bytes(m), extremes_scratch_bytes(m)),
+                    64);
+}
+
+static void lay_out(const filter_method *m, int64_t k, int threads, int64_t start[PARTS + 1])
+{
     const int64_t bytes[PARTS] = {
         [ENGINE] = sizeof(filter_engine),
-        [WEIGHTS] = k * (separable ? m->r + m->s : m->r * m->s) * m->value_bytes,
-        [SCRATCH] = threads * layout.scratch_bytes,
-        [ROOTS] = fft ? 2 * (m->tile_h + m->tile_w) * m->value_bytes : 0,
-        [SPECTRA] = fft ? k * fft_spectrum_bytes(m) : 0,
-        [TILES] = fft ? fft_tile_count(m, k, threads) * fft_tile_bytes(m) : 0,
+        [PROFILES] = k * (int64_t)sizeof(filter_profile),
+        [PROFILE_ARRAYS] = k * profile_bytes(m),
+        [WEIGHTS] = m->algorithm == FILTER_FFT ? 0 : k * method_weights(m) * m->value_bytes,
+        [SCRATCH] = threads * scratch_bytes(m),
     };
-    for (int i = 0; i < PARTS; i++)
-        layout.start[i + 1] = layout.start[i] + round_up(bytes[i], 64);
-    return layout;
+    place_parts(bytes, PARTS, start);
 }
 
 int64_t filter_engine_bytes(const filter_method *method, int64_t k, int threads)
 {
-    return lay_out(method, k, threads).start[PARTS];
+    int64_t start[PARTS + 1];
+    lay_out(method, k, threads, start);
+    return start[PARTS] + (method->algorithm == FILTER_FFT ? fft_bytes(method, k, threads) : 0);
 }
 
-static void take_weights(const filter_engine *e, const double *weights)
+int64_t filter_engine_reserve_bytes(const filter_method *method, int64_t k, int threads)
 {
-    const filter_method *m = &e->method;
-    const bool separable = m->algorithm == FILTER_SEPARABLE;
-    const int64_t count = separable ? m->r + m->s : m->r * m->s;
-    double *const factors = (double *)e->scratch;
-    for (int64_t f = 0; f < e->k; f++, weights += m->r * m->s) {
-        if (separable)
-            filter_factor(weights, m->r, m->s, m->value_bytes, factors, factors + m->r);
-        for (int64_t i = 0; i < count; i++)
-            set_real_at(e->weights, m->value_bytes, f * count + i,
-                        separable ? factors[i] : weights[i]);
-    }
+    return method->algorithm == FILTER_FFT ? fft_reserve_bytes(method, k, threads) : 0;
+}
+
+typedef struct {
+    const filter_engine *e;
+    char *profile_arrays;
+} intake;
+
+static void take_filter(const void *job, int64_t filter, int thread)
+{
+    const intake *in = job;
+    const filter_method *m = &in->e->method;
+    const double *const weights = exact_weights(in->e, filter);
+    const int64_t count = method_weights(m);
+    in->e->profiles[filter] =
+        profile_of(m, weights, in->profile_arrays + filter * profile_bytes(m));
+    for (int64_t i = 0; m->algorithm != FILTER_FFT && i < count; i++)
+        set_real_at(in->e->weights, m->value_bytes, filter * count + i, weights[i]);
 }
 
 pleat_status filter_engine_create(const cpu_team *cpu, const filter_method *method,
-                                  const double *weights, int64_t k, filter_engine **engine,
-                                  pleat_error *error)
+                                  const double *weights, int64_t k, bool computes,
+                                  filter_engine **engine, pleat_error *error)
 {
-    const engine_layout layout = lay_out(method, k, cpu->threads);
-    *engine = memory_alloc(layout.start[PARTS]);
-    if (!*engine)
-        return FAIL_MEMORY(error, layout.start[PARTS], "preparing the filters");
-    char *const memory = (char *)*engine;
-    **engine = (filter_engine){
+    int64_t start[PARTS + 1];
+    lay_out(method, k, cpu->threads, start);
+    filter_engine *e = *engine = memory_alloc(start[PARTS]);
+    if (!e)
+        return FAIL_MEMORY(error, start[PARTS], "preparing the filters");
+    char *const memory = (char *)e;
+    *e = (filter_engine){
         .method = *method,
-        .kernels = method->value_bytes == 8 ? cpu->kernels->filter_fp64 : cpu->kernels->filter_fp32,
-        .threads = cpu->threads,
+        .cpu = *cpu,
+        .kernels = kernels_for_values(cpu, method->value_bytes),
         .k = k,
-        .weights = memory + layout.start[WEIGHTS],
-        .scratch = memory + layout.start[SCRATCH],
-        .scratch_bytes = layout.scratch_bytes,
-        .roots = memory + layout.start[ROOTS],
-        .spectra = memory + layout.start[SPECTRA],
-        .tiles = memory + layout.start[TILES],
+        .computes = computes,
+        .exact = weights,
+        .profiles = (filter_profile *)(memory + start[PROFILES]),
+        .weights = memory + start[WEIGHTS],
+        .scratch = memory + start[SCRATCH],
+        .scratch_bytes = scratch_bytes(method),
     };
-    take_weights(*engine, weights);
-    if (method->algorithm == FILTER_FFT)
-        fft_prepare(*engine);
-    return PLEAT_OK;
+    parallel_for_exact(cpu->threads, k, take_filter, &(intake){e, memory + start[PROFILE_ARRAYS]});
+    return computes && method->algorithm == FILTER_FFT
+               ? fft_create(cpu, method, weights, k, &e->fft, error)
+               : PLEAT_OK;
 }
 
 void filter_engine_destroy(filter_engine *engine)
 {
+    if (engine) {
+        free(engine->fft);
+        free(engine->layer_room);
+        free(engine->wide_fft);
+    }
     free(engine);
 }
 
-bool filter_engine_run(const filter_engine *engine, const filter_block *block)
+pleat_status filter_engine_run(filter_engine *engine, const filter_block *block,
+                               const double *circular_rms, bool *met_outliers, pleat_error *error)
 {
+    const fenv_t before = keep_denormals();
+    pleat_status status = PLEAT_OK;
     if (engine->method.algorithm == FILTER_FFT)
-        return run_fft(engine, block);
-    (engine->method.algorithm == FILTER_DIRECT ? run_direct : run_separable)(engine, block);
-    return false;
+        status = run_fft(engine, block, circular_rms, met_outliers, error);
+    else
+        run_direct(engine, block);
+    fesetenv(&before);
+    return status;
 }
 
 filter_block block_part(const filter_method *m, const filter_block *block, range rows, range cols)
 {
-    const int size = m->value_bytes;
     filter_block part = *block;
-    part.in = (const char *)block->in + (rows.first * block->in_row + cols.first) * size;
-    part.out = (char *)block->out + (rows.first * block->out_row + cols.first) * size;
+    part.in = block_pixel(m, block, rows.first, cols.first);
+    part.out = block_result(m, block, 0, rows.first, cols.first);
     part.rows = range_size(rows);
     part.cols = range_size(cols);
     return part;

@@ -16,6 +16,12 @@ typedef struct {
     bool narrow;            /* its spectra have 16 bits; only for floats */
 } filter_method;
 
+/* Of one filter: [r][s], or if it is separable a column and then a row. */
+static inline int64_t method_weights(const filter_method *m)
+{
+    return m->algorithm == FILTER_SEPARABLE ? m->r + m->s : m->r * m->s;
+}
+
 /* Blocks that start at multiples of this many rows give the same bits as one large block. */
 static inline int64_t method_row_unit(const filter_method *m)
 {
@@ -41,6 +47,18 @@ typedef struct {
 /* Rows [rows) and columns [cols) of a block, as a block. */
 filter_block block_part(const filter_method *m, const filter_block *block, range rows, range cols);
 
+static inline const void *block_pixel(const filter_method *m, const filter_block *b, int64_t y,
+                                      int64_t x)
+{
+    return (const char *)b->in + (y * b->in_row + x) * m->value_bytes;
+}
+
+static inline void *block_result(const filter_method *m, const filter_block *b, int64_t filter,
+                                 int64_t y, int64_t x)
+{
+    return (char *)b->out + (filter * b->out_filter + y * b->out_row + x) * m->value_bytes;
+}
+
 /* An FFT takes a block as pairs of tiles that lie side by side, a row of them after another. */
 static inline int64_t pairs_across(const filter_method *m, const filter_block *b)
 {
@@ -62,19 +80,38 @@ static inline range pair_cols(const filter_method *m, const filter_block *b, int
     return block_range(pair % pairs_across(m, b), 2 * method_tile_cols(m), b->cols);
 }
 
+static inline filter_block pair_block(const filter_method *m, const filter_block *b, int64_t pair)
+{
+    return block_part(m, b, pair_rows(m, b, pair), pair_cols(m, b, pair));
+}
+
 /* As fft_axis has them. */
 void write_roots(void *roots, int64_t n, int value_bytes);
 
+static inline const filter_kernels *kernels_for_values(const cpu_team *cpu, int value_bytes)
+{
+    return value_bytes == 8 ? cpu->kernels->filter_fp64 : cpu->kernels->filter_fp32;
+}
+
+/* Where the parts of one allocation start, each on a cache line, and where the last ends. */
+void place_parts(const int64_t *bytes, int count, int64_t *start);
+
+/* Its results keep the promise of accuracy.h. */
 typedef struct filter_engine filter_engine;
 
-/* The memory that an engine takes. */
+/* The memory that an engine takes, and what a hard image may add to that. */
 int64_t filter_engine_bytes(const filter_method *method, int64_t k, int threads);
+int64_t filter_engine_reserve_bytes(const filter_method *method, int64_t k, int threads);
 
-/* `weights` are [k][r][s], and need not outlive the call. */
+/* `weights` are method_weights for each filter, and must outlive it. Unless it `computes`, it takes
+ * blocks whose results another device has made by the same method, and corrects them. Destroy
+ * *engine even on failure. */
 pleat_status filter_engine_create(const cpu_team *cpu, const filter_method *method,
-                                  const double *weights, int64_t k, filter_engine **engine,
-                                  pleat_error *error);
+                                  const double *weights, int64_t k, bool computes,
+                                  filter_engine **engine, pleat_error *error);
 void filter_engine_destroy(filter_engine *engine);
 
-/* Returns whether a transform met pixels that it could not carry, and had to work around. */
-bool filter_engine_run(const filter_engine *engine, const filter_block *block);
+/* `circular_rms` is NULL, or another device's narrow_rms for each pair and filter. It sets
+ * *met_outliers if an FFT had to work around NaN or infinite pixels. */
+pleat_status filter_engine_run(filter_engine *engine, const filter_block *block,
+                               const double *circular_rms, bool *met_outliers, pleat_error *error);

@@ -1,11 +1,12 @@
 #include "filter/gpu_engine.h"
 
 #include "base/memory.h"
-#include "filter/bank.h"
 #include "filter/gpu_fft.h"
-#include "filter/outliers.h"
 #include "gpu/gpu.h"
 #include "io/raster.h"
+
+/* Longer sums take several launches, which rounds far less. */
+enum { PART_ROWS = 256, PART_COLS = 128 };
 
 struct gpu_filter {
     gpu *gpu;
@@ -15,32 +16,20 @@ struct gpu_filter {
     float *weights, *in, *out;
     float *middle; /* between the two passes of separable filters, whose weights are [k][r + s] */
     gpu_fft *fft;
+    filter_engine *corrector;
 };
-
-static int64_t filter_weights(const filter_method *m)
-{
-    return m->algorithm == FILTER_SEPARABLE ? m->r + m->s : m->r * m->s;
-}
 
 static pleat_status upload_weights(gpu_filter *f, const double *weights, pleat_error *error)
 {
-    const filter_method *m = &f->method;
-    const bool separable = m->algorithm == FILTER_SEPARABLE;
-    const int64_t count = filter_weights(m);
-    TRY(gpu_alloc(f->gpu, f->k * count * f->words, "the filters", &f->weights, error));
-    double *factors = memory_zeroed(m->r + m->s + f->k * count, sizeof(double));
-    if (!factors)
-        return FAIL_MEMORY(error, 8 * f->k * count, "preparing the filters");
-    void *values = factors + m->r + m->s;
-    for (int64_t k = 0; k < f->k; k++, weights += m->r * m->s) {
-        if (separable)
-            filter_factor(weights, m->r, m->s, m->value_bytes, factors, factors + m->r);
-        for (int64_t i = 0; i < count; i++)
-            set_real_at(values, m->value_bytes, k * count + i, (separable ? factors : weights)[i]);
-    }
-    const pleat_status status =
-        gpu_upload(f->gpu, f->weights, values, f->k * count * f->words, error);
-    free(factors);
+    const int64_t count = f->k * method_weights(&f->method), floats = count * f->words;
+    TRY(gpu_alloc(f->gpu, floats, "the filters", &f->weights, error));
+    float *values = floats_alloc(floats);
+    if (!values)
+        return FAIL_MEMORY(error, float_bytes(floats), "preparing the filters");
+    for (int64_t i = 0; i < count; i++)
+        set_real_at(values, f->method.value_bytes, i, weights[i]);
+    const pleat_status status = gpu_upload(f->gpu, f->weights, values, floats, error);
+    free(values);
     return status;
 }
 
@@ -49,9 +38,9 @@ static int64_t input_floats(const gpu_filter *f, const filter_block *b)
     return ((b->rows + f->method.r - 2) * b->in_row + b->cols + f->method.s - 1) * f->words;
 }
 
-pleat_status gpu_filter_create(gpu *g, const filter_method *method, const double *weights,
-                               int64_t k, const filter_block *largest, gpu_filter **made,
-                               pleat_error *error)
+pleat_status gpu_filter_create(gpu *g, const cpu_team *cpu, const filter_method *method,
+                               const double *weights, int64_t k, const filter_block *largest,
+                               gpu_filter **made, pleat_error *error)
 {
     gpu_filter *f = *made = malloc(sizeof *f);
     if (!f)
@@ -67,6 +56,7 @@ pleat_status gpu_filter_create(gpu *g, const filter_method *method, const double
     if (method->algorithm == FILTER_SEPARABLE)
         TRY(gpu_alloc(g, column * (largest->cols + method->s - 1), "a band of the result",
                       &f->middle, error));
+    TRY(filter_engine_create(cpu, method, weights, k, false, &f->corrector, error));
     TRY(upload_weights(f, weights, error));
     return method->algorithm == FILTER_FFT
                ? gpu_fft_create(g, method, f->weights, k, largest, &f->fft, error)
@@ -77,6 +67,7 @@ void gpu_filter_destroy(gpu_filter *f)
 {
     if (f) {
         gpu_fft_destroy(f->fft);
+        filter_engine_destroy(f->corrector);
         gpu_free(f->gpu, f->weights);
         gpu_free(f->gpu, f->in);
         gpu_free(f->gpu, f->out);
@@ -85,65 +76,40 @@ void gpu_filter_destroy(gpu_filter *f)
     free(f);
 }
 
-/* Results lie without gaps, unless their strides are given. */
+/* Results lie without gaps. */
 static void correlate(const gpu_filter *f, bank_params p, const float *in, const float *weights,
                       float *out)
 {
     p.filters = (int)f->k;
     p.group_filters = p.in_filter ? 1 : BANK_FILTERS;
-    p.weights_filter = filter_weights(&f->method);
-    p.out_row = p.out_row ? p.out_row : p.cols;
-    p.out_filter = p.out_filter ? p.out_filter : p.rows * p.out_row;
+    p.weights_filter = method_weights(&f->method);
+    p.weights_row = p.s;
+    p.out_row = p.cols;
+    p.out_filter = p.rows * p.out_row;
     const gpu_kernel kernel = {PROGRAM_BANK, f->words == 2, "correlate_bank"};
     const gpu_grid grid = {
         {ceil_div(p.cols, WARP), ceil_div(p.rows, BANK_ROWS), ceil_div(f->k, p.group_filters)},
         GROUP_THREADS};
-    GPU_LAUNCH(f->gpu, kernel, grid, p, in, weights, out);
-}
-
-typedef struct {
-    const gpu_filter *f;
-    const filter_block *block;
-    bool met_outliers;
-} repair_job;
-
-static void sum_around_huge(void *repair, range rows, range cols)
-{
-    repair_job *job = repair;
-    const gpu_filter *f = job->f;
-    const filter_method *m = &f->method;
-    const filter_block *b = job->block, pair = block_part(m, b, rows, cols);
-    const range reach = reach_of_huge(m, &pair, (range){0, pair.rows});
-    const int64_t left = cols.first + reach.first;
-    job->met_outliers = true;
-    if (range_size(reach) > 0)
-        correlate(f,
-                  (bank_params){(int)pair.rows, (int)range_size(reach), (int)m->r, (int)m->s,
-                                .in_row = b->in_row, .out_row = b->cols,
-                                .out_filter = b->rows * b->cols},
-                  f->in + (rows.first * b->in_row + left) * f->words, f->weights,
-                  f->out + (rows.first * b->cols + left) * f->words);
-}
-
-static pleat_status mark_nan(const gpu_filter *f, const filter_block *b, pleat_error *error)
-{
-    int64_t *scratch = memory_zeroed(b->cols, sizeof *scratch);
-    if (!scratch)
-        return FAIL_MEMORY(error, 8 * b->cols, "a band of the result");
-    spread_nan(&f->method, f->k, b, scratch);
-    free(scratch);
-    return PLEAT_OK;
+    const int64_t r = p.r, s = p.s;
+    for (int64_t i = 0; i < r; i += PART_ROWS) {
+        for (int64_t j = 0; j < s; j += PART_COLS, p.adds = 1) {
+            p.r = (int)min64(PART_ROWS, r - i);
+            p.s = (int)min64(PART_COLS, s - j);
+            GPU_LAUNCH(f->gpu, kernel, grid, p, in + (i * p.in_row + j) * f->words,
+                       weights + (i * s + j) * f->words, out);
+        }
+    }
 }
 
 pleat_status gpu_filter_run(const gpu_filter *f, const filter_block *b, bool *met_outliers,
                             pleat_error *error)
 {
-    repair_job repair = {f, b, false};
+    const double *circular_rms = NULL;
     const int rows = (int)b->rows, cols = (int)b->cols, r = (int)f->method.r, s = (int)f->method.s;
     const int wide = cols + s - 1;
     TRY(gpu_upload(f->gpu, f->in, b->in, input_floats(f, b), error));
     if (f->fft) {
-        TRY(gpu_fft_run(f->fft, &(gpu_fft_job){b, f->in, f->out, sum_around_huge, &repair}, error));
+        TRY(gpu_fft_run(f->fft, b, f->in, f->out, &circular_rms, error));
     } else if (f->middle) {
         correlate(f, (bank_params){rows, wide, r, 1, .in_row = b->in_row}, f->in, f->weights,
                   f->middle);
@@ -157,6 +123,5 @@ pleat_status gpu_filter_run(const gpu_filter *f, const filter_block *b, bool *me
     for (int64_t k = 0; k < f->k; k++)
         TRY(gpu_download(f->gpu, (float *)b->out + k * b->out_filter * f->words,
                          f->out + k * floats, floats, error));
-    *met_outliers |= repair.met_outliers;
-    return repair.met_outliers ? mark_nan(f, b, error) : PLEAT_OK;
+    return filter_engine_run(f->corrector, b, circular_rms, met_outliers, error);
 }

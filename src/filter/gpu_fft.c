@@ -3,8 +3,6 @@
  * measures that 16-bit spectra take. */
 #include "filter/gpu_fft.h"
 
-#include <math.h>
-
 #include "base/memory.h"
 #include "filter/narrow.h"
 #include "gpu/gpu.h"
@@ -17,17 +15,17 @@ struct gpu_fft {
     filter_method method;
     int64_t k, batch, strips; /* pairs of a batch, and strips of a tile */
     spectra_params params;
-    const float *weights;
     /* On the device: */
     float *roots, *filters, *images, *products;
-    float *spare; /* one filter's spectrum in floats, beside those in 16 bits */
     float *notes;
+    /* On the host: */
     float *host_notes;
+    double *circular_rms;
 };
 
-/* What the host and the kernels tell each other of a batch. Marks, and the two measures of two
- * floats each, are by filter, pair and strip. */
-enum { FILLS, MARKS, WHOLE, KEPT = WHOLE + 2, NOTES = KEPT + 2 };
+/* What the host and the kernels tell each other of a batch. The two measures, of two floats each,
+ * are by filter, pair and strip. */
+enum { FILLS, WHOLE, KEPT = WHOLE + 2, NOTES = KEPT + 2 };
 
 static int64_t note_offset(const gpu_fft *f, int kind)
 {
@@ -69,26 +67,25 @@ static spectra_params params_of(const gpu_fft *f, const filter_block *b, range p
 }
 
 /* It overwrites the products. */
-static void transform(const gpu_fft *f, bool narrow, spectra_params p, int64_t count,
-                      const float *pixels, const float *fills, float *spectra)
+static void transform(const gpu_fft *f, spectra_params p, int64_t count, const float *pixels,
+                      const float *fills, float *spectra)
 {
     const gpu_grid grid = {{f->strips, p.pairs, count}, GROUP_THREADS};
     GPU_LAUNCH(f->gpu, kernel_of(f, false, "rows_forward"), grid, p, pixels, fills, f->roots,
-               f->products, notes(f, MARKS));
-    GPU_LAUNCH(f->gpu, kernel_of(f, narrow, "columns_forward"), grid, p, f->products, f->roots,
-               spectra, notes(f, WHOLE));
+               f->products);
+    GPU_LAUNCH(f->gpu, kernel_of(f, f->method.narrow, "columns_forward"), grid, p, f->products,
+               f->roots, spectra, notes(f, WHOLE));
 }
 
 /* A filter is an image with one result. Its spectrum carries the inverse transform's factor. */
-static void transform_filters(const gpu_fft *f, bool narrow, range filters, float *spectra)
+static void transform_filters(const gpu_fft *f, const float *weights)
 {
     const filter_method *m = &f->method;
     spectra_params p =
         params_of(f, &(filter_block){.rows = 1, .cols = 1, .in_row = m->s}, (range){0, 1});
     p.filter_stride = m->r * m->s;
     p.scale = 1 / (float)(m->tile_h * m->tile_w);
-    transform(f, narrow, p, range_size(filters),
-              f->weights + filters.first * p.filter_stride * m->value_bytes / 4, NULL, spectra);
+    transform(f, p, f->k, weights, NULL, f->filters);
 }
 
 static int64_t groups_of_results(const gpu_fft *f)
@@ -96,17 +93,16 @@ static int64_t groups_of_results(const gpu_fft *f)
     return ceil_div(f->params.step_h, f->method.tile_h / f->strips);
 }
 
-static void multiply(const gpu_fft *f, bool narrow, spectra_params p, int64_t count,
-                     const float *images, const float *filters, float *out)
+static void multiply(const gpu_fft *f, spectra_params p, float *out)
 {
-    gpu_grid grid = {{f->strips, p.pairs, count}, GROUP_THREADS};
+    gpu_grid grid = {{f->strips, p.pairs, f->k}, GROUP_THREADS};
     p.row_stride = p.cols;
     p.filter_stride = (int64_t)p.rows * p.cols;
-    GPU_LAUNCH(f->gpu, kernel_of(f, narrow, "columns_inverse"), grid, p, images, filters, f->roots,
-               f->products, notes(f, WHOLE));
+    GPU_LAUNCH(f->gpu, kernel_of(f, f->method.narrow, "columns_inverse"), grid, p, f->images,
+               f->filters, f->roots, f->products, notes(f, WHOLE));
     grid.groups[0] = groups_of_results(f);
-    GPU_LAUNCH(f->gpu, kernel_of(f, narrow, "rows_inverse"), grid, p, f->products, f->roots, out,
-               notes(f, KEPT));
+    GPU_LAUNCH(f->gpu, kernel_of(f, f->method.narrow, "rows_inverse"), grid, p, f->products,
+               f->roots, out, notes(f, KEPT));
 }
 
 static pleat_status upload_roots(gpu_fft *f, pleat_error *error)
@@ -134,7 +130,7 @@ pleat_status gpu_fft_create(gpu *g, const filter_method *m, const float *weights
     if (!f)
         return FAIL_MEMORY(error, sizeof *f, "preparing the filters");
     const int64_t points = min64(m->tile_h * m->tile_w, gpu_fft_longest_side(m->value_bytes));
-    *f = (gpu_fft){g, *m, k, .strips = m->tile_h * m->tile_w / points, .weights = weights};
+    *f = (gpu_fft){g, *m, k, .strips = m->tile_h * m->tile_w / points};
     f->params = (spectra_params){.log_h = log_of(m->tile_h),
                                  .log_w = log_of(m->tile_w),
                                  .log_points = log_of(points),
@@ -151,13 +147,13 @@ pleat_status gpu_fft_create(gpu *g, const filter_method *m, const float *weights
     TRY(gpu_alloc(g, k * tile_floats(f, m->narrow), "the filters' spectra", &f->filters, error));
     TRY(gpu_alloc(g, f->batch * wide, "the image's spectra", &f->images, error));
     TRY(gpu_alloc(g, k * f->batch * wide, "the results' spectra", &f->products, error));
-    TRY(gpu_alloc(g, m->narrow ? wide : 0, "the filters' spectra", &f->spare, error));
     TRY(gpu_alloc(g, note_offset(f, NOTES), "the results' spectra", &f->notes, error));
     f->host_notes = floats_alloc(note_offset(f, NOTES));
-    if (!f->host_notes)
+    f->circular_rms = memory_zeroed(m->narrow ? pairs * k : 0, sizeof(double));
+    if (!f->host_notes || !f->circular_rms)
         return FAIL_MEMORY(error, float_bytes(note_offset(f, NOTES)), "preparing the filters");
     TRY(upload_roots(f, error));
-    transform_filters(f, m->narrow, (range){0, k}, f->filters);
+    transform_filters(f, weights);
     return PLEAT_OK;
 }
 
@@ -165,10 +161,11 @@ void gpu_fft_destroy(gpu_fft *f)
 {
     if (!f)
         return;
-    float *const arrays[] = {f->roots, f->filters, f->images, f->products, f->spare, f->notes};
+    float *const arrays[] = {f->roots, f->filters, f->images, f->products, f->notes};
     for (int i = 0; i < COUNT_OF(arrays); i++)
         gpu_free(f->gpu, arrays[i]);
     free(f->host_notes);
+    free(f->circular_rms);
     free(f);
 }
 
@@ -177,9 +174,8 @@ static pleat_status upload_fills(const gpu_fft *f, const filter_block *block, ra
 {
     const filter_method *m = &f->method;
     for (int64_t i = pairs.first; i < pairs.end; i++) {
-        const filter_block pair =
-            block_part(m, block, pair_rows(m, block, i), pair_cols(m, block, i));
-        f->host_notes[i - pairs.first] = sample_pixels(m, &pair).mean;
+        const filter_block pair = pair_block(m, block, i);
+        f->host_notes[i - pairs.first] = sampled_mean(m, &pair);
     }
     return gpu_upload(f->gpu, notes(f, FILLS), f->host_notes, range_size(pairs), error);
 }
@@ -193,70 +189,34 @@ static double sum_of_squares(const gpu_fft *f, int kind, int64_t tile, int64_t g
     return sum;
 }
 
-static bool has_outliers(const gpu_fft *f, int64_t pair)
-{
-    const float *const marks = f->host_notes + note_offset(f, MARKS) + pair * f->strips;
-    bool marked = false;
-    for (int64_t group = 0; group < f->strips; group++)
-        marked |= marks[group] != 0;
-    return marked;
-}
-
 /* The whole is measured before the unscaled transform of its rows. */
-static bool tile_is_accurate(const gpu_fft *f, int64_t tile)
+static pleat_status read_measures(const gpu_fft *f, range pairs, pleat_error *error)
 {
-    return is_accurate(sum_of_squares(f, WHOLE, tile, f->strips) * (double)f->method.tile_w,
-                       sum_of_squares(f, KEPT, tile, groups_of_results(f)));
-}
-
-/* Only those that failed, so that no result depends on what shares its batch. */
-static void repeat_in_floats(const gpu_fft *f, const gpu_fft_job *job, range pairs)
-{
-    const filter_block *b = job->block;
-    const int64_t count = range_size(pairs);
-    int64_t in_spare = -1;
-    for (int64_t filter = 0; filter < f->k; filter++) {
-        for (int64_t first = 0, end = 0; first < count; first = ++end) {
-            while (end < count &&
-                   (has_outliers(f, end) || !tile_is_accurate(f, filter * count + end)))
-                end++;
-            if (end == first)
-                continue;
-            if (in_spare < 0)
-                transform(f, false, params_of(f, b, pairs), 1, job->in, notes(f, FILLS), f->images);
-            if (in_spare != filter)
-                transform_filters(f, false, (range){filter, filter + 1}, f->spare);
-            in_spare = filter;
-            multiply(f, false, params_of(f, b, (range){pairs.first + first, pairs.first + end}), 1,
-                     f->images + first * tile_floats(f, false), f->spare,
-                     job->out + filter * b->rows * b->cols);
-        }
-    }
-}
-
-static pleat_status run_batch(const gpu_fft *f, const gpu_fft_job *job, range pairs,
-                              pleat_error *error)
-{
-    const filter_method *m = &f->method;
-    const spectra_params p = params_of(f, job->block, pairs);
-    if (m->narrow)
-        TRY(upload_fills(f, job->block, pairs, error));
-    transform(f, m->narrow, p, 1, job->in, m->narrow ? notes(f, FILLS) : NULL, f->images);
-    multiply(f, m->narrow, p, f->k, f->images, f->filters, job->out);
-    TRY(gpu_download(f->gpu, f->host_notes + note_offset(f, MARKS), notes(f, MARKS),
-                     m->narrow ? note_offset(f, NOTES - MARKS) : p.pairs * f->strips, error));
-    if (m->narrow)
-        repeat_in_floats(f, job, pairs);
-    for (int64_t i = pairs.first; i < pairs.end; i++)
-        if (has_outliers(f, i - pairs.first))
-            job->met_outliers(job->user, pair_rows(m, job->block, i), pair_cols(m, job->block, i));
+    TRY(gpu_download(f->gpu, f->host_notes + note_offset(f, WHOLE), notes(f, WHOLE),
+                     note_offset(f, NOTES - WHOLE), error));
+    for (int64_t filter = 0, tile = 0; filter < f->k; filter++)
+        for (int64_t pair = pairs.first; pair < pairs.end; pair++, tile++)
+            f->circular_rms[pair * f->k + filter] = narrow_rms(
+                &f->method, sum_of_squares(f, WHOLE, tile, f->strips) * (double)f->method.tile_w,
+                sum_of_squares(f, KEPT, tile, groups_of_results(f)));
     return PLEAT_OK;
 }
 
-pleat_status gpu_fft_run(const gpu_fft *f, const gpu_fft_job *job, pleat_error *error)
+pleat_status gpu_fft_run(const gpu_fft *f, const filter_block *block, const float *in, float *out,
+                         const double **circular_rms, pleat_error *error)
 {
-    const int64_t pairs = block_pairs(&f->method, job->block);
-    for (int64_t i = 0; i * f->batch < pairs; i++)
-        TRY(run_batch(f, job, block_range(i, f->batch, pairs), error));
+    const bool narrow = f->method.narrow;
+    const int64_t count = block_pairs(&f->method, block);
+    for (int64_t i = 0; i * f->batch < count; i++) {
+        const range pairs = block_range(i, f->batch, count);
+        const spectra_params p = params_of(f, block, pairs);
+        if (narrow)
+            TRY(upload_fills(f, block, pairs, error));
+        transform(f, p, 1, in, narrow ? notes(f, FILLS) : NULL, f->images);
+        multiply(f, p, out);
+        if (narrow)
+            TRY(read_measures(f, pairs, error));
+    }
+    *circular_rms = narrow ? f->circular_rms : NULL;
     return PLEAT_OK;
 }

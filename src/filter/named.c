@@ -14,24 +14,21 @@ static pleat_status gaussian(const double *parameters, pleat_filter_bank **bank,
 {
     const double sigma = parameters[0];
     const int64_t radius = (int64_t)(4 * sigma + 0.5), size = 2 * radius + 1;
-    TRY(bank_alloc(1, size, size, bank, error));
+    TRY(bank_alloc_factored(size, size, bank, error));
     double *const weights = (*bank)->weights, sum = 0;
     for (int64_t j = 0; j < size; j++)
         sum += weights[j] = exp(-0.5 * pow((double)(j - radius) / sigma, 2));
-    /* Backwards, since the first row holds the bell until the end. */
-    const double first = weights[0];
-    for (int64_t i = size - 1; i >= 0; i--)
-        for (int64_t j = 0; j < size; j++)
-            weights[i * size + j] = (i ? weights[i] : first) * weights[j] / (sum * sum);
+    for (int64_t j = 0; j < size; j++)
+        weights[size + j] = weights[j] /= sum;
     return PLEAT_OK;
 }
 
 static pleat_status box(const double *parameters, pleat_filter_bank **bank, pleat_error *error)
 {
     const int64_t size = (int64_t)parameters[0];
-    TRY(bank_alloc(1, size, size, bank, error));
-    for (int64_t i = 0; i < size * size; i++)
-        (*bank)->weights[i] = 1 / (double)(size * size);
+    TRY(bank_alloc_factored(size, size, bank, error));
+    for (int64_t i = 0; i < 2 * size; i++)
+        (*bank)->weights[i] = 1 / (double)size;
     return PLEAT_OK;
 }
 

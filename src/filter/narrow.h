@@ -3,20 +3,15 @@
  * Rounding changes each frequency by at most 2^-11, so the error is at most that share of the whole
  * circular result of a pair of tiles. That may dwarf the part that is kept, as where a steep ramp
  * wraps round under a filter that sums to 0. So the two are measured, and a filter whose results
- * fail the comparison is done again with floats. So is a pair with outliers, since results that
- * will be replaced would count as kept. */
+ * fail the comparison is done again with whole spectra. */
 #pragma once
 
 #include "filter/engine.h"
 
-/* Of some pixels spread over a block of floats, without the outliers. Tiles are filled up with the
- * mean, because zeros would be a step as high as that. */
-typedef struct {
-    float mean, largest;
-} pixel_sample;
+/* Of some pixels spread over a block of floats. Tiles are filled up with it, because zeros would be
+ * a step as high as that. */
+float sampled_mean(const filter_method *m, const filter_block *block);
 
-pixel_sample sample_pixels(const filter_method *m, const filter_block *block);
-bool pixels_are_zero(const filter_method *m, const filter_block *block);
-
-/* From the sums of the squares of all of the circular result, and of results that are kept. */
-bool is_accurate(double whole, double kept);
+/* The root mean square of a circular result, from the sums of the squares of all of it and of
+ * results that are kept; or infinity, if it dwarfs those. */
+double narrow_rms(const filter_method *m, double whole, double kept);

@@ -1,74 +1,88 @@
 #include "filter/outliers.h"
 
-#include <math.h>
-
-#include "filter/cpu_engine.h"
-#include "io/raster.h"
-
-enum { PIECE_ROWS = 8 };
-
 typedef struct {
-    const filter_engine *e;
-    const filter_block *block;
-} repair_job;
+    const pair_survey *pair;
+    const marks *found;
+    int64_t filter;
+} outlier_job;
 
-static bool is_huge(const filter_method *m, double pixel)
+static void mark_rows(const void *outliers, int64_t item, int thread)
 {
-    return fabs(pixel) > (m->value_bytes == 8 ? LARGEST_FP64_PIXEL : LARGEST_FP32_PIXEL);
+    const outlier_job *job = outliers;
+    const filter_method *m = &job->pair->e->method;
+    const filter_block *b = &job->pair->block;
+    const range rows = block_range(item, MARK_ROWS, b->rows + m->r - 1);
+    uint32_t *const words[] = {marks_at(job->found[NEAR_NAN], rows.first, 0),
+                               marks_at(job->found[UP], rows.first, 0),
+                               marks_at(job->found[DOWN], rows.first, 0)};
+    for (int64_t y = rows.first; y < rows.end; y++)
+        job->pair->e->kernels->guard->mark_outliers(block_pixel(m, b, y, 0), b->cols + m->s - 1,
+                                                    words, mark_bit(y));
 }
 
-range reach_of_huge(const filter_method *m, const filter_block *b, range rows)
+void find_outliers(const pair_survey *pair, const marks found[OUTLIER_MARKS])
 {
-    const int64_t width = b->cols + m->s - 1;
-    range found = {width, 0};
-    for (int64_t y = rows.first; y < rows.end + m->r - 1; y++)
-        for (int64_t x = 0; x < width; x++)
-            if (is_huge(m, real_at(b->in, m->value_bytes, y * b->in_row + x)))
-                found = (range){min64(found.first, x), max64(found.end, x + 1)};
-    return (range){max64(found.first - m->s + 1, 0), min64(found.end, b->cols)};
-}
-
-static void sum_directly(const void *repair, int64_t item, int thread)
-{
-    const repair_job *job = repair;
-    const range rows = block_range(item, PIECE_ROWS, job->block->rows);
-    const range cols = reach_of_huge(&job->e->method, job->block, rows);
-    if (range_size(cols) <= 0)
-        return;
-    const filter_block piece = block_part(&job->e->method, job->block, rows, cols);
-    correlate_block(job->e, &piece, (range){0, job->e->k});
-}
-
-/* Masked images have NaN all over, so this takes no sums: last[x] is the latest row that had a NaN
- * in columns [x, x + s). */
-bool spread_nan(const filter_method *m, int64_t k, const filter_block *b, int64_t *last)
-{
-    bool huge = false;
-    for (int64_t x = 0; x < b->cols; x++)
-        last[x] = -1;
-    for (int64_t y = 0; y < b->rows + m->r - 1; y++) {
-        int64_t nearest = INT64_MAX;
-        for (int64_t x = b->cols + m->s - 2; x >= 0; x--) {
-            const double pixel = real_at(b->in, m->value_bytes, y * b->in_row + x);
-            huge |= is_huge(m, pixel);
-            nearest = isnan(pixel) ? x : nearest;
-            if (x < b->cols && nearest < x + m->s)
-                last[x] = y;
-        }
-        const int64_t row = y - m->r + 1;
-        for (int64_t f = 0; row >= 0 && f < k; f++)
-            for (int64_t x = 0; x < b->cols; x++)
-                if (last[x] >= row)
-                    set_real_at(b->out, m->value_bytes, f * b->out_filter + row * b->out_row + x,
-                                NAN);
+    const filter_method *m = &pair->e->method;
+    const guard_kernels *kernels = pair->e->kernels->guard;
+    for (int i = 0; i <= SPOILED; i++)
+        marks_clear(found[i]);
+    parallel_for(pair->crew.threads, ceil_div(pair->block.rows + m->r - 1, MARK_ROWS), mark_rows,
+                 &(outlier_job){pair, found, 0});
+    marks_add(kernels, found[NEAR_UP], found[UP]);
+    marks_add(kernels, found[NEAR_DOWN], found[DOWN]);
+    for (int i = NEAR_NAN; i <= NEAR_DOWN; i++) {
+        marks_to_reach(kernels, m, found[i]);
+        marks_keep(found[i], &pair->block, (marks){0});
+        marks_add(kernels, found[SPOILED], found[i]);
     }
-    return huge;
 }
 
-void restore_outliers(const filter_engine *e, const filter_block *block, int threads,
-                      int64_t *scratch)
+/* Writes PLUS and MINUS for a cell's width of words. */
+static void find_signs(const outlier_job *job, int64_t y, int64_t x)
 {
-    if (spread_nan(&e->method, e->k, block, scratch))
-        parallel_for(threads, ceil_div(block->rows, PIECE_ROWS), sum_directly,
-                     &(repair_job){e, block});
+    const filter_engine *e = job->pair->e;
+    const weight_facts *weights = &e->profiles[job->filter].facts;
+    uint32_t *words[OUTLIER_MARKS], wanted[CELL], any = 0;
+    for (int i = 0; i < OUTLIER_MARKS; i++)
+        words[i] = marks_at(job->found[i], y, x);
+    const bool turns = weights->has[NEGATIVE];
+    for (int i = 0; i < CELL; i++) {
+        words[PLUS][i] = words[turns ? NEAR_DOWN : NEAR_UP][i];
+        words[MINUS][i] = words[turns ? NEAR_UP : NEAR_DOWN][i];
+        any |= wanted[i] = words[SPOILED][i] & ~words[NEAR_NAN][i];
+    }
+    if (any && (weights->has[ZERO] || (turns && weights->has[POSITIVE])))
+        e->kernels->guard->trace_signs(&(sign_trace){
+            words[UP], words[DOWN], exact_weights(e, job->filter), job->found[UP].stride,
+            e->method.r, e->method.s, weights->samples, wanted, words[PLUS], words[MINUS]});
+    for (int i = 0; i < CELL; i++) {
+        words[PLUS][i] |= words[NEAR_NAN][i];
+        words[MINUS][i] |= words[NEAR_NAN][i];
+    }
+}
+
+static void put_rows(const void *outliers, int64_t item, int thread)
+{
+    const outlier_job *job = outliers;
+    const filter_engine *e = job->pair->e;
+    const filter_block *b = &job->pair->block;
+    const range rows = block_range(item, MARK_ROWS, b->rows);
+    const uint32_t *const spoiled = marks_at(job->found[SPOILED], rows.first, 0);
+    range cols = {0, b->cols};
+    while (cols.end > 0 && !spoiled[cols.end - 1])
+        cols.end--;
+    while (cols.first < cols.end && !spoiled[cols.first])
+        cols.first++;
+    for (int64_t x = cols.first; x < cols.end; x += CELL)
+        find_signs(job, rows.first, x);
+    for (int64_t y = rows.first; y < rows.end; y++)
+        e->kernels->guard->put_outliers(
+            marks_at(job->found[PLUS], y, cols.first), marks_at(job->found[MINUS], y, cols.first),
+            mark_bit(y), range_size(cols), block_result(&e->method, b, job->filter, y, cols.first));
+}
+
+void put_outliers(const pair_survey *pair, const marks found[OUTLIER_MARKS], int64_t filter)
+{
+    parallel_for_exact(pair->crew.threads, ceil_div(pair->block.rows, MARK_ROWS), put_rows,
+                       &(outlier_job){pair, found, filter});
 }

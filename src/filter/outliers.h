@@ -1,12 +1,12 @@
-/* One NaN or infinity would spoil a whole tile of an FFT, and so would a huge "no data" value. The
- * transform leaves such pixels out, and the results whose windows hold them are set afterwards. */
+/* One NaN or infinity would spoil a whole tile of an FFT. So such pixels are left out, and the
+ * results whose windows hold them get what the plain sum gives, from the signs alone. */
 #pragma once
 
-#include "filter/engine.h"
+#include "filter/certify.h"
 
-/* Sets the results of k filters whose windows hold a NaN. `scratch` holds an int64_t for each
- * column. Returns whether it saw an outlier of another kind, which needs direct sums. */
-bool spread_nan(const filter_method *m, int64_t k, const filter_block *block, int64_t *scratch);
+/* Marks of a pair: of the pixels that are +Inf and -Inf; of the results whose windows hold a NaN,
+ * either of those, or any of the three; and of one filter's results that meet each sign. */
+enum { UP, DOWN, NEAR_NAN, NEAR_UP, NEAR_DOWN, SPOILED, PLUS, MINUS, OUTLIER_MARKS };
 
-/* The columns of results, in some rows, whose windows may hold an outlier that is not NaN. */
-range reach_of_huge(const filter_method *m, const filter_block *block, range rows);
+void find_outliers(const pair_survey *pair, const marks found[OUTLIER_MARKS]);
+void put_outliers(const pair_survey *pair, const marks found[OUTLIER_MARKS], int64_t filter);

@@ -16,7 +16,9 @@
 /* Enough to fill a GPU, and for each filter's copy to outweigh its start. */
 #define GPU_BAND_BYTES (128 * MIB)
 #define LARGEST_TILE_SIDE ((int64_t)1 << 20)
-enum { LEAST_GOOD_ROWS = 16 };
+/* Beyond this many weights, a kernel that is kept as a column and a row stays so. */
+#define MOST_PRODUCTS (2 * MIB)
+enum { LEAST_GOOD_ROWS = 16, MOST_HALO_ROWS = 1024 };
 
 static const char *const algorithm_names[] = {"direct", "separable", "fft"};
 
@@ -34,21 +36,34 @@ int64_t filter_plan_result_stride(const filter_problem *problem, int64_t band_ro
     return float_bytes(odd_lines(band_rows * problem->q * problem->image.value_bytes / 4));
 }
 
+/* A limit that the caller gave also covers what only a hard image takes. */
+typedef struct {
+    int64_t bytes;
+    bool strict;
+} memory_limit;
+
 static int64_t bytes_needed(const filter_problem *problem, const filter_method *m, int64_t filters,
-                            int64_t rows, int threads)
+                            int64_t rows, int threads, memory_limit limit)
 {
     int64_t spectra;
     if (!checked_product((int64_t[]){filters, m->tile_h, m->tile_w}, 3, &spectra))
         return INT64_MAX / 2;
     return filter_engine_bytes(m, filters, threads) + band_bytes(problem, rows) +
-           filters * filter_plan_result_stride(problem, rows);
+           filters * filter_plan_result_stride(problem, rows) +
+           (limit.strict ? filter_engine_reserve_bytes(m, filters, threads) : 0);
+}
+
+static bool fits(const filter_problem *problem, const filter_method *m, int64_t filters,
+                 int64_t rows, int threads, memory_limit limit)
+{
+    return bytes_needed(problem, m, filters, rows, threads, limit) <= limit.bytes;
 }
 
 /* What the choice of a method looks at. */
 typedef struct {
     const filter_problem *problem;
     int64_t filters, rows; /* of one rank */
-    int64_t memory;
+    memory_limit memory;
     int algorithm;          /* that was asked for, or -1 */
     int64_t tile_h, tile_w; /* that were asked for, or 0 */
     bool separable, on_gpu;
@@ -121,14 +136,14 @@ static int64_t least_rows(const filter_method *m, int64_t rows)
 
 /* The most filters, up to `filters`, that fit at once; 0 if not even one does. */
 static int64_t filters_that_fit(const filter_problem *problem, const filter_method *m,
-                                int64_t filters, int64_t rows, int threads, int64_t memory)
+                                int64_t filters, int64_t rows, int threads, memory_limit memory)
 {
-    int64_t fits = 0;
-    for (int64_t too_many = filters + 1; fits + 1 < too_many;) {
-        const int64_t middle = fits + (too_many - fits) / 2;
-        *(bytes_needed(problem, m, middle, rows, threads) <= memory ? &fits : &too_many) = middle;
+    int64_t most = 0;
+    for (int64_t too_many = filters + 1; most + 1 < too_many;) {
+        const int64_t middle = most + (too_many - most) / 2;
+        *(fits(problem, m, middle, rows, threads, memory) ? &most : &too_many) = middle;
     }
-    return fits;
+    return most;
 }
 
 typedef struct {
@@ -143,7 +158,8 @@ static void consider(const method_request *want, filter_method m, method_search 
         return;
     const int64_t rows = least_rows(&m, want->rows);
     const int64_t set = filters_that_fit(want->problem, &m, want->filters, rows, 1, want->memory);
-    best->least_bytes = min64(best->least_bytes, bytes_needed(want->problem, &m, 1, rows, 1));
+    best->least_bytes =
+        min64(best->least_bytes, bytes_needed(want->problem, &m, 1, rows, 1, want->memory));
     best->unlimited_cost = fmin(best->unlimited_cost, method_cost(want, &m, want->filters));
     if (set > 0 && method_cost(want, &m, set) < best->cost) {
         best->method = m;
@@ -168,7 +184,7 @@ static method_search search_methods(const method_request *want)
     consider(want, (filter_method){FILTER_DIRECT, size, r, s, 0, 0, false}, &best);
     if (want->separable)
         consider(want, (filter_method){FILTER_SEPARABLE, size, r, s, 0, 0, false}, &best);
-    /* A GPU's costs are not fitted, so it gives up the accuracy of direct sums only if asked to. */
+    /* A GPU's costs are not fitted, and its FFT leaves the hard parts of an image to the CPU. */
     if (want->on_gpu && want->algorithm != FILTER_FFT && !want->narrow)
         return best;
     if (want->tile_h) {
@@ -246,12 +262,13 @@ static pleat_status inspect_bank(const pleat_filter_bank *bank, method_request *
                                  pleat_error *error)
 {
     const int size = want->problem->image.value_bytes;
-    const int64_t taps = bank->r * bank->s;
+    const int64_t taps = bank_filter_weights(bank);
     int64_t f = 0;
-    while (f < bank->k &&
-           filter_factor(bank->weights + f * taps, bank->r, bank->s, size, NULL, NULL))
+    while (f < bank->k && bank_is_separable(bank, f, size))
         f++;
     want->separable = f == bank->k;
+    if (want->algorithm < 0 && bank->factored && bank->r * bank->s > MOST_PRODUCTS)
+        want->algorithm = FILTER_SEPARABLE;
     if (want->algorithm == FILTER_SEPARABLE && !want->separable)
         return FAIL(error, PLEAT_ERROR_UNSUPPORTED,
                     "filter %" PRId64 " is not separable in fp%d: it is no column times a row", f,
@@ -265,27 +282,26 @@ static pleat_status inspect_bank(const pleat_filter_bank *bank, method_request *
 }
 
 /* Gives up threads, then filters, until bands of a useful height fit; then makes them taller. */
-static void fit_pieces(filter_plan *plan, int64_t good_rows, int64_t memory, bool on_gpu)
+static void fit_pieces(filter_plan *plan, int64_t good_rows, memory_limit memory, bool on_gpu)
 {
     const filter_problem *problem = &plan->problem;
     const filter_method *m = &plan->method;
     const int64_t filters = range_size(filter_plan_filters(plan, 0)), unit = method_row_unit(m);
     const int64_t strip = range_size(filter_plan_strip(plan, 0));
     int64_t rows = least_rows(m, strip);
-    while (plan->threads > 1 && bytes_needed(problem, m, 1, rows, plan->threads) > memory)
+    while (plan->threads > 1 && !fits(problem, m, 1, rows, plan->threads, memory))
         plan->threads--;
     const int64_t useful = min64(round_up(LEAST_GOOD_ROWS, unit), strip);
-    rows = bytes_needed(problem, m, 1, useful, plan->threads) <= memory ? useful : rows;
+    rows = fits(problem, m, 1, useful, plan->threads, memory) ? useful : rows;
     plan->set_filters =
         even_block(filters, filters_that_fit(problem, m, filters, rows, plan->threads, memory));
 
     const int64_t row_bytes = max64((plan->set_filters + 1) * problem->q * m->value_bytes, 1);
     const int64_t wanted = max64((on_gpu ? GPU_BAND_BYTES : BAND_BYTES * plan->threads) / row_bytes,
-                                 max64(good_rows, 4 * m->r * (unit == 1)));
+                                 max64(good_rows, unit == 1 ? min64(4 * m->r, MOST_HALO_ROWS) : 0));
     const int64_t step = unit > 1 ? unit : LEAST_GOOD_ROWS;
     for (int64_t more = wanted / step * step; more > rows; more = more * 7 / 8 / step * step)
-        if (bytes_needed(problem, m, plan->set_filters, min64(more, strip), plan->threads) <=
-            memory)
+        if (fits(problem, m, plan->set_filters, min64(more, strip), plan->threads, memory))
             rows = more;
     plan->band_rows = min64(rows, strip);
 }
@@ -305,9 +321,10 @@ pleat_status filter_plan_create(const pleat_context *context, int threads, const
     const int64_t roomy = USUAL_MEMORY + 4 * band_bytes(problem, 1) +
                           32 * problem->r * problem->s * problem->image.value_bytes;
     const bool whole = context->deterministic;
-    method_request want = {problem, problem->k, problem->p,
-                           .memory =
-                               options->memory ? options->memory - image->buffer_bytes : roomy};
+    method_request want = {
+        problem, problem->k, problem->p,
+        .memory = {options->memory ? options->memory - image->buffer_bytes : roomy,
+                   options->memory > 0}};
     want.on_gpu = context->gpu;
     want.wide = true;
     want.narrow = context->reduced && problem->image.value_bytes == 4;

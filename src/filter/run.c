@@ -11,7 +11,8 @@ typedef struct {
     filter_request *request;
     const comm *world;
     filter_plan plan;
-    double *weights; /* this rank's filters, flipped if they are to be */
+    pleat_filter_bank *folded; /* rank 0's, in place of the caller's bank, or NULL */
+    double *weights; /* this rank's filters as the method takes them, flipped if they are to be */
     double compute_seconds;
     sweep_record record;
 } job;
@@ -50,6 +51,8 @@ static pleat_status make_plan(job *j, int threads, pleat_error *error)
     if (r->image_path)
         TRY(raster_open(r->image_path, &r->image, error));
     const double begun = clock_seconds();
+    TRY(bank_fold(r->bank, r->image.shape.h, r->image.shape.w, r->options, &j->folded, error));
+    r->bank = j->folded ? j->folded : r->bank;
     TRY(filter_plan_create(r->context, threads, &r->image, r->bank, r->options, &j->plan, error));
     j->compute_seconds += clock_seconds() - begun;
     explain(j);
@@ -62,7 +65,8 @@ static pleat_status join(job *j, pleat_error *error)
     filter_request *r = j->request;
     const filter_problem *problem = &j->plan.problem;
     const int rank = j->world->rank;
-    const int64_t count = range_size(filter_plan_filters(&j->plan, rank)) * problem->r * problem->s;
+    const int64_t count =
+        range_size(filter_plan_filters(&j->plan, rank)) * method_weights(&j->plan.method);
     j->weights = memory_alloc(count * (int64_t)sizeof(double));
     if (!j->weights)
         return FAIL_MEMORY(error, count * 8, "the filters");
@@ -77,31 +81,25 @@ static pleat_status join(job *j, pleat_error *error)
     return PLEAT_OK;
 }
 
+/* No share is larger than rank 0's, so all go through its array, and its own last. */
 static void scatter_filters(job *j)
 {
-    const int64_t taps = j->plan.problem.r * j->plan.problem.s;
-    const int64_t own = range_size(filter_plan_filters(&j->plan, j->world->rank));
-    const int64_t filter_bytes = taps * (int64_t)sizeof(double);
-    transfer t;
-    if (j->world->rank > 0) {
-        comm_receive(j->world, j->weights, own * filter_bytes, 0, TAG_FILTERS, &t);
+    const filter_method *m = &j->plan.method;
+    const int rank = j->world->rank;
+    for (int to = j->world->size - 1; to >= 0; to--) {
+        const range filters = filter_plan_filters(&j->plan, to);
+        const int64_t bytes = range_size(filters) * method_weights(m) * (int64_t)sizeof(double);
+        for (int64_t i = 0; rank == 0 && i < range_size(filters); i++)
+            bank_write_filter(j->request->bank, filters.first + i, m->algorithm == FILTER_SEPARABLE,
+                              j->plan.problem.flip, j->weights + i * method_weights(m));
+        if (to == 0 || (rank != 0 && rank != to))
+            continue;
+        transfer t;
+        if (rank == 0)
+            comm_send(j->world, j->weights, bytes, to, TAG_FILTERS, &t);
+        else
+            comm_receive(j->world, j->weights, bytes, 0, TAG_FILTERS, &t);
         comm_wait(&t);
-    } else {
-        const double *const all = j->request->bank->weights;
-        memcpy(j->weights, all, (size_t)(own * filter_bytes));
-        for (int to = 1; to < j->world->size; to++) {
-            const range theirs = filter_plan_filters(&j->plan, to);
-            comm_send(j->world, all + theirs.first * taps, range_size(theirs) * filter_bytes, to,
-                      TAG_FILTERS, &t);
-            comm_wait(&t);
-        }
-    }
-    for (double *f = j->weights; j->plan.problem.flip && f < j->weights + own * taps; f += taps) {
-        for (int64_t i = 0; i < taps / 2; i++) {
-            const double first = f[i];
-            f[i] = f[taps - 1 - i];
-            f[taps - 1 - i] = first;
-        }
     }
 }
 
@@ -141,7 +139,7 @@ static pleat_status conclude(const job *j, int64_t bytes_sent, pleat_filter_repo
     report->rank = problem_result_shape(&j->plan.problem, report->shape);
     report->value_bytes = j->plan.problem.image.value_bytes;
     if (most[1] && r->options->algo && strcmp(r->options->algo, "auto") != 0)
-        context_notice(r->context, "an FFT cannot carry this image's NaN, infinite or huge pixels; "
+        context_notice(r->context, "an FFT cannot carry this image's NaN or infinite pixels; "
                                    "the results whose windows hold them were found without it");
     const bool verifies = r->options->verify && j->world->rank == 0;
     return comm_agree(j->world, verifies ? filter_verify(r, &j->plan, report, error) : PLEAT_OK,
@@ -158,6 +156,7 @@ pleat_status filter_run(filter_request *request, pleat_filter_report *report, pl
     if (status == PLEAT_OK)
         status = conclude(&j, traffic->bytes_sent - sent_before, report, error);
     free(j.weights);
+    free(j.folded);
     raster_close(&request->image);
     sink_free(&request->out);
     report->seconds = clock_seconds() - begun;

@@ -93,8 +93,7 @@ static pleat_status compute(sweep *s, range filters, range rows, pleat_error *er
     block.past_cache = range_size(filters) * filter_bytes > MOST_CACHED_BYTES * s->cpu.threads;
     if (s->on_gpu)
         return gpu_filter_run(s->on_gpu, &block, &s->record.met_outliers, error);
-    s->record.met_outliers |= filter_engine_run(s->engine, &block);
-    return PLEAT_OK;
+    return filter_engine_run(s->engine, &block, NULL, &s->record.met_outliers, error);
 }
 
 /* Moves the results of rank `from` to the file, or to rank 0. */
@@ -157,14 +156,14 @@ static pleat_status prepare_set(sweep *s, const double *weights, pleat_error *er
     s->on_gpu = NULL;
     if (count == 0)
         return PLEAT_OK;
-    weights += s->set * plan->set_filters * plan->problem.r * plan->problem.s;
+    weights += s->set * plan->set_filters * method_weights(&plan->method);
     gpu *device = s->request->context->gpu;
     const filter_block largest = {
         .rows = plan->band_rows, .cols = plan->problem.q, .in_row = s->in.row_stride};
     if (device)
-        return gpu_filter_create(device, &plan->method, weights, count, &largest, &s->on_gpu,
-                                 error);
-    return filter_engine_create(&s->cpu, &plan->method, weights, count, &s->engine, error);
+        return gpu_filter_create(device, &s->cpu, &plan->method, weights, count, &largest,
+                                 &s->on_gpu, error);
+    return filter_engine_create(&s->cpu, &plan->method, weights, count, true, &s->engine, error);
 }
 
 static pleat_status take_steps(sweep *s, const double *weights, pleat_status own,

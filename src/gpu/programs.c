@@ -134,9 +134,8 @@ static bool define_spectra(int variant, text_buffer *text)
 {
     const bool fp64 = variant == SPECTRA_FP64;
     define_value(fp64, text);
-    text_append(text, "#define NARROW %d\n#define POINTS %d\n#define LARGEST_PIXEL 0x1p%d%s\n",
-                variant == SPECTRA_NARROW, SPECTRA_BYTES / (fp64 ? 16 : 8),
-                ilogb(fp64 ? LARGEST_FP64_PIXEL : LARGEST_FP32_PIXEL), fp64 ? "" : "F");
+    text_append(text, "#define NARROW %d\n#define POINTS %d\n", variant == SPECTRA_NARROW,
+                SPECTRA_BYTES / (fp64 ? 16 : 8));
     return variant <= SPECTRA_NARROW;
 }
 

@@ -34,7 +34,7 @@ KERNEL(GROUP_THREADS) correlate_bank(IN(image), IN(bank), OUT(results), PARAMS(b
                                             : 0;
         const int i = THREAD / CHUNK_COLS, j = THREAD % CHUNK_COLS;
         for (int f = 0; f < filters && i < rows && j < cols; f++)
-            taps[THREAD][f] = weights[f * p.weights_filter + (int64_t)(r + i) * p.s + s + j];
+            taps[THREAD][f] = weights[f * p.weights_filter + (r + i) * p.weights_row + s + j];
         BARRIER();
 
         /* Each chunk has a sum of its own, which rounds far less than one long sum. */
@@ -63,6 +63,8 @@ KERNEL(GROUP_THREADS) correlate_bank(IN(image), IN(bank), OUT(results), PARAMS(b
     GLOBAL VALUE *out = (GLOBAL VALUE *)results + first * p.out_filter + left + lane;
     FOR_UNROLLED (f, BANK_FILTERS)
         FOR_UNROLLED (y, RUN)
-            if (f < filters && top + warp * RUN + y < p.rows && left + lane < p.cols)
-                out[f * p.out_filter + (top + warp * RUN + y) * p.out_row] = sums[f][y];
+            if (f < filters && top + warp * RUN + y < p.rows && left + lane < p.cols) {
+                GLOBAL VALUE *result = out + f * p.out_filter + (top + warp * RUN + y) * p.out_row;
+                *result = p.adds ? *result + sums[f][y] : sums[f][y];
+            }
 }

@@ -161,7 +161,8 @@ typedef struct {
 /* Strides count values. Where each filter has its own image, a group takes one filter. */
 typedef struct {
     int rows, cols, r, s, filters, group_filters;
-    int64_t in_row, in_filter, weights_filter, out_row, out_filter;
+    int64_t in_row, in_filter, weights_row, weights_filter, out_row, out_filter;
+    int64_t adds; /* to the results that are there */
 } bank_params;
 
 /* The sides of a tile, the points of a group and the table of roots are powers of two. */

@@ -214,31 +214,23 @@ DEVICE void store_strip(PARAMS(spectra_params), int count, LOCAL VALUE *cells, G
         ((GLOBAL point *)strips)[first + i] = cell(cells, i);
 }
 
-/* `fills` has what stands in for missing pixels and outliers, for each pair; it is optional.
- * `marks` tells of each group whether it met an outlier. */
+/* `fills` has what stands in for missing pixels, for each pair; it is optional. */
 KERNEL(GROUP_THREADS)
-rows_forward(IN(image), IN(fills), IN(roots), OUT(strips), OUT(marks), PARAMS(spectra_params))
+rows_forward(IN(image), IN(fills), IN(roots), OUT(strips), PARAMS(spectra_params))
 {
     SHARED VALUE cells[2 * POINTS];
-    LOCATE(image), LOCATE(fills), LOCATE(roots), LOCATE(strips), LOCATE(marks);
+    LOCATE(image), LOCATE(fills), LOCATE(roots), LOCATE(strips);
     const GLOBAL VALUE *pixels = (const GLOBAL VALUE *)image + GROUP_Z * p.filter_stride;
     const VALUE fill = fills ? fills[GROUP_Y] : 0;
-    VALUE outliers = 0;
     FOR_POINTS (i) {
         const place at = place_of(p, origin, i);
         FOR_UNROLLED (part, 2) {
             const int col = at.col + part * p.step_w;
             const bool exists = at.row < p.rows + p.r - 1 && col - at.x < p.cols &&
                                 at.x < p.step_w + p.s - 1 && col < p.cols + p.s - 1;
-            const VALUE pixel = exists ? pixels[at.row * p.row_stride + col] : fill;
-            const bool usual = fabs(pixel) <= LARGEST_PIXEL;
-            cells[part * POINTS + i] = usual ? pixel : fill;
-            outliers = usual ? outliers : 1;
+            cells[part * POINTS + i] = exists ? pixels[at.row * p.row_stride + col] : fill;
         }
     }
-    outliers = across_group(true, outliers, cells);
-    if (THREAD == 0)
-        marks[own_strip(p, origin)] = (float)outliers;
     fft(false, p, 0, p.log_w, roots, cells);
     FOR_POINTS (i) {
         const place at = place_of(p, origin, i);

@@ -34,14 +34,14 @@ INLINE void add_row(int first, int end, int vectors, rvec sums[TILE_LINES][MOST_
 INLINE void add_staggered_rows(int vectors, rvec sums[TILE_LINES][MOST_VECTORS],
                                const correlation *c, const real *in, const real *weights)
 {
-    const int64_t r = c->r, s = c->s;
+    const int64_t r = c->r, s = c->s, step = c->weights_row;
     FOR_UNROLLED (i, TILE_LINES - 1)
-        add_row(0, (int)i + 1, vectors, sums, in + i * c->in_row, weights + i * s, -s, s);
+        add_row(0, (int)i + 1, vectors, sums, in + i * c->in_row, weights + i * step, -step, s);
     for (int64_t i = TILE_LINES - 1; i < r; i++)
-        add_row(0, TILE_LINES, vectors, sums, in + i * c->in_row, weights + i * s, -s, s);
+        add_row(0, TILE_LINES, vectors, sums, in + i * c->in_row, weights + i * step, -step, s);
     FOR_UNROLLED (i, TILE_LINES - 1)
         add_row((int)i + 1, TILE_LINES, vectors, sums, in + (r + i) * c->in_row,
-                weights + (r - 1) * s, -s, s);
+                weights + (r - 1) * step, -step, s);
 }
 
 /* Columns [x, x + cols), where only a tile of one vector may be partial. */
@@ -57,8 +57,8 @@ INLINE void run_tile(tile_kind kind, int vectors, const correlation *c, tile_ori
         add_staggered_rows(vectors, sums, c, at.in + x, at.weights);
     else
         for (int64_t i = 0; i < c->r; i++)
-            add_row(0, lines, vectors, sums, at.in + x + i * c->in_row, at.weights + i * c->s,
-                    c->weights_filter, c->s);
+            add_row(0, lines, vectors, sums, at.in + x + i * c->in_row,
+                    at.weights + i * c->weights_row, c->weights_filter, c->s);
 
     const int64_t out_line = kind == ACROSS_ROWS ? c->out_row : c->out_filter;
     const int64_t lanes = vectors > 1 ? REAL_LANES : cols;

@@ -5,12 +5,6 @@
 
 #include "kernels/isa/narrow_spectra.h"
 
-#ifdef REAL_IS_DOUBLE
-#define LARGEST_PIXEL LARGEST_FP64_PIXEL
-#else
-#define LARGEST_PIXEL LARGEST_FP32_PIXEL
-#endif
-
 /* Runs of memory that will be needed soon. A tile outgrows L2, so each butterfly asks for a little
  * of them, and the waiting overlaps with arithmetic. */
 typedef struct {
@@ -222,48 +216,37 @@ static void turn_square(const rvec *from, rvec *to)
     }
 }
 
-INLINE ivec lanes_under(int64_t count)
-{
-    rvec lanes;
-    FOR_UNROLLED (lane, REAL_LANES)
-        lanes[lane] = (real)lane;
-    return count >= REAL_LANES ? ~(ivec){0} : (ivec)(lanes < (real)count);
-}
-
-/* Returns a mask that is clear in the lanes in which it met an outlier. */
-INLINE ivec load_square(const real *from, int64_t stride, int64_t rows, int64_t cols, rvec fill,
+INLINE void load_square(const real *from, int64_t stride, int64_t rows, int64_t cols, rvec fill,
                         rvec *to)
 {
-    const rvec sign = -(rvec){0};
-    ivec all_usual = ~(ivec){0};
     rvec square[REAL_LANES];
     FOR_UNROLLED (i, REAL_LANES) {
         const rvec v = i < rows ? rvec_load_n(from + i * stride, cols) : fill;
-        const ivec usual = (ivec)((rvec)((ivec)v & ~(ivec)sign) <= LARGEST_PIXEL);
-        square[i] = (rvec)vec_select(usual & lanes_under(cols), (vec)v, (vec)fill);
-        all_usual &= usual;
+        square[i] = (rvec)vec_select(lanes_under(cols), (vec)v, (vec)fill);
     }
     rvec_transpose(square);
     put_square(square, to);
-    return all_usual;
 }
 
-static bool rows_forward(const fft_rows *job, const void *image)
+INLINE region rows_needed_soon(const fft_rows *job)
+{
+    return (region){(uintptr_t)job->soon, 0, job->soon_bytes, job->soon_stride, REAL_LANES};
+}
+
+static void rows_forward(const fft_rows *job, const void *image)
 {
     const fft_rows j = *job;
     rvec *const work = j.work;
     const rvec fill = (rvec){0} + j.fill;
-    ivec usual = ~(ivec){0};
     for (int part = 0; part < 2; part++) {
         for (int64_t x = 0; x < j.axis.n; x += REAL_LANES) {
             const int64_t at = part * j.second_tile + x, cols = j.cols[part] - x;
             rvec *const to = work + 2 * x + part;
             if (j.rows >= REAL_LANES && cols >= REAL_LANES)
-                usual &= load_square((const real *)image + at, j.row_stride, REAL_LANES, REAL_LANES,
-                                     fill, to);
+                load_square((const real *)image + at, j.row_stride, REAL_LANES, REAL_LANES, fill,
+                            to);
             else if (j.rows > 0 && cols > 0)
-                usual &=
-                    load_square((const real *)image + at, j.row_stride, j.rows, cols, fill, to);
+                load_square((const real *)image + at, j.row_stride, j.rows, cols, fill, to);
             else
                 FOR_UNROLLED (i, REAL_LANES)
                     to[2 * i] = fill;
@@ -275,14 +258,12 @@ static bool rows_forward(const fft_rows *job, const void *image)
         .ahead = {region_of(j.tile, 0, SQUARES, j.strip_stride, j.axis.n / REAL_LANES),
                   region_of(image, REAL_LANES * j.row_stride, width, j.row_stride,
                             min64(j.rows - REAL_LANES, REAL_LANES))}};
+    if (j.soon)
+        state.ahead[1] = rows_needed_soon(&j);
     if (j.rows > 0 || j.fill != 0)
         forward(j.work, j.axis.n, &state, 1);
     for (int64_t x = 0; x < j.axis.n; x += REAL_LANES)
         turn_square(work + 2 * x, (rvec *)((real *)j.tile + x / REAL_LANES * j.strip_stride));
-    bool outliers = false;
-    FOR_UNROLLED (lane, LANES)
-        outliers |= !usual[lane];
-    return outliers;
 }
 
 /* Returns the squares of `gain` times every fourth row. */
@@ -303,12 +284,26 @@ INLINE rvec store_square(const rvec *from, real *to, int64_t stride, int64_t row
     return (rvec)((ivec)squares & lanes_under(cols));
 }
 
+static float heaviest_row(const rvec *parts, int64_t n)
+{
+    rvec sums[8] = {{0}};
+    for (int64_t x = 0; x < 2 * n; x += 8)
+        FOR_UNROLLED (i, 8)
+            sums[i] += parts[x + i] * parts[x + i];
+    FOR_UNROLLED (i, 7)
+        sums[7] += sums[i];
+    return (float)largest_lane(sums[7]);
+}
+
 static float rows_inverse(const fft_rows *job, void *image)
 {
     const fft_rows j = *job;
     rvec *const work = j.work;
     for (int64_t x = 0; x < j.axis.n; x += REAL_LANES)
         turn_square((rvec *)((real *)j.tile + x / REAL_LANES * j.strip_stride), work + 2 * x);
+    const float heaviest = j.weighs ? heaviest_row(j.work, j.axis.n) : 0;
+    if (j.rows <= 0)
+        return heaviest;
     /* A square has only one vector in each row, which must thus be a whole line. */
     const bool stream = j.stream && LANES == LINE && (uintptr_t)image % sizeof(rvec) == 0 &&
                         j.row_stride % REAL_LANES == 0 && j.second_tile % REAL_LANES == 0;
@@ -317,6 +312,8 @@ static float rows_inverse(const fft_rows *job, void *image)
         .ahead = {region_of(j.tile, SQUARES, SQUARES, j.strip_stride, j.axis.n / REAL_LANES),
                   region_of(image, 0, j.cols[0] + j.cols[1], j.row_stride,
                             stream ? 0 : min64(j.rows, REAL_LANES))}};
+    if (j.soon)
+        state.ahead[1] = rows_needed_soon(&j);
     inverse(j.work, j.axis.n, &state, 1, j.work, NULL);
     rvec squares = {0};
     for (int part = 0; part < 2; part++) {
@@ -333,7 +330,7 @@ static float rows_inverse(const fft_rows *job, void *image)
     }
     if (stream)
         vec_stream_end();
-    return j.gain != 0 ? vec_sum((vec)squares) : 0;
+    return j.gain != 0 ? vec_sum((vec)squares) : heaviest;
 }
 
 static void scale(void *values, int64_t count, double factor)

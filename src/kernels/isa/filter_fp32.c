@@ -1,5 +1,6 @@
 #include "kernels/isa/filter_direct.h"
 #include "kernels/isa/filter_fft.h"
+#include "kernels/isa/filter_guard.h"
 
 const filter_kernels KERNEL(filter_fp32) = {REAL_LANES,   correlate, rows_forward, filter_strip,
-                                            rows_inverse, scale,     narrow_strip};
+                                            rows_inverse, scale,     narrow_strip, &guard};

@@ -1,6 +1,7 @@
 #define REAL_IS_DOUBLE
 #include "kernels/isa/filter_direct.h"
 #include "kernels/isa/filter_fft.h"
+#include "kernels/isa/filter_guard.h"
 
 const filter_kernels KERNEL(filter_fp64) = {REAL_LANES,   correlate, rows_forward, filter_strip,
-                                            rows_inverse, scale,     NULL};
+                                            rows_inverse, scale,     NULL,         &guard};

@@ -88,3 +88,25 @@ INLINE void rvec_transpose(rvec v[REAL_LANES])
 #define rvec_store_n vec_store_n
 #define rvec_transpose vec_transpose
 #endif
+
+INLINE ivec lanes_under(int64_t count)
+{
+    rvec lanes;
+    FOR_UNROLLED (lane, REAL_LANES)
+        lanes[lane] = (real)lane;
+    return count >= REAL_LANES ? ~(ivec){0} : (ivec)(lanes < (real)count);
+}
+
+/* `b` if either is NaN. */
+INLINE rvec rvec_max(rvec a, rvec b)
+{
+    return (rvec)(REAL_FLOATS == 1 ? vec_max((vec)a, (vec)b)
+                                   : vec_select((ivec)(a > b), (vec)a, (vec)b));
+}
+
+INLINE real largest_lane(rvec v)
+{
+    FOR_UNROLLED (round, __builtin_ctz(REAL_LANES))
+        v = rvec_max(v, (rvec)vec_swap_lanes((vec)v, REAL_FLOATS << round));
+    return v[0];
+}
