@@ -221,6 +221,7 @@ static void what_pleat_cannot_compute_is_named(void **state)
         {17, "Nx3x3x3", "y = Add x c:3", "not one number for each channel"},
         {17, "Nx3x3x3", "y = MatMul x w:3x3", "only a flat input"},
         {17, "Nx3", "s = Softmax x; y = Relu s", "only at the end"},
+        {17, "Nx1", "s = Squeeze x [1]; y = Softmax s", "does not hold classes"},
         {17, "Nx3x2x2", "y = Softmax x axis=1", "does not hold classes"},
         {17, "Nx3x2x2", "r = Reshape x [0,2,3,2]; y = Relu r", "only flattening"},
         {17, "Nx3x2x2", "r = Reshape x [-1,6]; y = Relu r", "keep the batch"},

@@ -41,6 +41,8 @@ static const json_t *first_prediction(const char *command)
 static void one_output_is_the_probability_of_its_class(void **state)
 {
     const char *const graphs[] = {ONE_LOGIT SIGMOID, ONE_LOGIT,
+                                  ONE_LOGIT "; s = Squeeze l [1]; y = Sigmoid s",
+                                  ONE_LOGIT SIGMOID "; z = Reshape y [-1]",
                                   ONE_LOGIT SIGMOID "; d = Dropout y; z = Flatten d"};
     const char *const commands[] = {
         "$P predict m.onnx photo.png --json",

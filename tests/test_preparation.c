@@ -123,7 +123,8 @@ static void built_in_networks_take_only_their_own_config(void **state)
                                      "{" STATISTICS ", \"input_size\": [3, 160, 160]}}");
     pleat_model *model;
     ASSERT_OK(open_weights("mobilenet_v2", "mobile/model.safetensors", 0, &model));
-    assert_true(model->info.input[1] == 160 && model->preprocessing.resize == 182);
+    assert_true(model->info.input[1] == 160 && model->preprocessing.resize == 182 &&
+                model->preprocessing.bicubic);
     assert_string_equal(model->info.file_paths[1], "mobile/config.json");
     pleat_model_destroy(model);
     write_text("mobile/config.json", BICUBIC);
@@ -141,6 +142,7 @@ static void a_config_that_cannot_be_followed_is_refused(void **state)
         {CONFIG(STATISTICS ", \"crop_pct\": 95"), "'crop_pct' should be"},
         {CONFIG(STATISTICS ", \"input_size\": 224"), "'input_size' should be"},
         {CONFIG("\"mean\": [0, 0, 0], \"std\": [1, 0, 1]"), "'std' should be"},
+        {"", "timm/config.json is empty"},
         {"{\"pretrained_cfg\": {", "timm/config.json: its JSON is damaged"}};
     pleat_model *model;
     for (int i = 0; i < COUNT_OF(cases); i++) {

@@ -1,4 +1,4 @@
-/* One network in each form that the first release stores. These files never change, and every
+/* One network in each form of each version of the formats. These files never change, and every
  * release must open them. ONNX Runtime computed the logits. */
 #include "nn/model.h"
 #include "support.h"
@@ -6,6 +6,27 @@
 #define STORED(ending) FIXTURES "/layers-v1" ending
 
 enum { IMAGES = 2, CLASSES = 4 };
+
+/* Also destroys the model. */
+static void assert_outputs(pleat_model *model, const char *path, double tolerance)
+{
+    pleat_context *context = plain_context();
+    pleat_dataset *images;
+    pleat_predictor *predictor;
+    pleat_tensor expected;
+    float logits[IMAGES * CLASSES];
+    ASSERT_OK(pleat_dataset_open_images(context, FIXTURES "/model-v1-images.npy", NULL, &images,
+                                        &last_error));
+    ASSERT_OK(pleat_predictor_create(context, model, IMAGES, &predictor, &last_error));
+    ASSERT_OK(pleat_predict(predictor, images, logits, &last_error));
+    ASSERT_OK(pleat_tensor_load(path, &expected, &last_error));
+    for (int i = 0; i < IMAGES * model->info.classes; i++)
+        ASSERT_NEAR(logits[i], expected.values[i], tolerance);
+    pleat_free(expected.values);
+    pleat_predictor_destroy(predictor);
+    pleat_dataset_destroy(images);
+    pleat_model_destroy(model);
+}
 
 static void assert_predicts(const char *source, const char *weights, double tolerance)
 {
@@ -16,22 +37,7 @@ static void assert_predicts(const char *source, const char *weights, double tole
     const pleat_model_info *info = pleat_model_get_info(model);
     assert_int_equal(info->classes, CLASSES);
     assert_string_equal(info->class_names[3], "éphémère");
-
-    pleat_dataset *images;
-    pleat_predictor *predictor;
-    pleat_tensor expected;
-    float logits[IMAGES * CLASSES];
-    ASSERT_OK(pleat_dataset_open_images(context, FIXTURES "/model-v1-images.npy", NULL, &images,
-                                        &last_error));
-    ASSERT_OK(pleat_predictor_create(context, model, IMAGES, &predictor, &last_error));
-    ASSERT_OK(pleat_predict(predictor, images, logits, &last_error));
-    ASSERT_OK(pleat_tensor_load(STORED("-logits.npy"), &expected, &last_error));
-    for (int i = 0; i < COUNT_OF(logits); i++)
-        ASSERT_NEAR(logits[i], expected.values[i], tolerance);
-    pleat_free(expected.values);
-    pleat_predictor_destroy(predictor);
-    pleat_dataset_destroy(images);
-    pleat_model_destroy(model);
+    assert_outputs(model, STORED("-logits.npy"), tolerance);
 }
 
 static void a_model(void **state)
@@ -90,6 +96,35 @@ static void a_checkpoint_with_bf16_gradients(void **state)
     pleat_model_destroy(model);
 }
 
+static void assert_is_version_2(const char *source, const char *weights)
+{
+    const pleat_model_options options = {sizeof options, .weights = weights};
+    pleat_model *model;
+    ASSERT_OK(pleat_model_open(plain_context(), source, &options, &model, &last_error));
+    const pleat_model_info *info = pleat_model_get_info(model);
+    assert_true(info->classes == 1 && info->output_kind == PLEAT_OUTPUT_SIGMOID);
+    assert_string_equal(info->label_names[0], "cat");
+    assert_string_equal(info->class_names[0], "dog");
+    assert_true(model->preprocessing.bicubic && model->preprocessing.resize == 29);
+    /* Those of `edges`, the second norm, `down`, and `head`; the rest are constant or tied. */
+    assert_int_equal(info->parameters, 2 + 4 + 27 + 9);
+    assert_outputs(model, FIXTURES "/layers-v2-logits.npy", 1e-5);
+}
+
+/* Constants, ties, a single output and bicubic scaling. The ONNX file scales its pixels. */
+static void version_2(void **state)
+{
+    assert_is_version_2(FIXTURES "/layers-v2.safetensors", NULL);
+    assert_is_version_2(FIXTURES "/layers-v2.txt", FIXTURES "/layers-v2.safetensors");
+    assert_is_version_2(FIXTURES "/layers-v2.onnx", NULL);
+    const pleat_model_options options = {sizeof options,
+                                         .checkpoint = FIXTURES "/layers-v2.safetensors"};
+    pleat_model *model;
+    ASSERT_OK(pleat_model_open(plain_context(), options.checkpoint, &options, &model, &last_error));
+    assert_true(model->run.step == 3 && model->recipe.optimizer == PLEAT_ADAMW);
+    pleat_model_destroy(model);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -98,6 +133,7 @@ int main(void)
         cmocka_unit_test(an_onnx_file),
         cmocka_unit_test(a_checkpoint_of_sgd),
         cmocka_unit_test(a_checkpoint_with_bf16_gradients),
+        cmocka_unit_test(version_2),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

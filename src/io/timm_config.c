@@ -54,6 +54,7 @@ static pleat_status take_steps(const json_t *steps, timm_config *config, pleat_e
         return unusable("crop_mode", "center, which is the only one that pleat has", error);
     if (!read_interpolation(steps, &config->bicubic))
         return unusable("interpolation", "bilinear or bicubic", error);
+    config->bicubic |= !json_object_get(steps, "interpolation"); /* timm's default */
     return PLEAT_OK;
 }
 
@@ -84,9 +85,13 @@ pleat_status timm_config_read(const char *weights_path, timm_config *config, ple
         .path = path_join(folder_with_sibling(weights_path, FILE_NAME).chars, FILE_NAME)};
     const char *path = config->path.chars;
     struct stat file;
-    if (stat(path, &file) != 0 || !S_ISREG(file.st_mode) || file.st_size == 0 ||
-        file.st_size > MAX_CLASS_LIST_BYTES)
+    if (stat(path, &file) != 0 || !S_ISREG(file.st_mode) || file.st_size > MAX_CLASS_LIST_BYTES)
         return PLEAT_OK;
+    if (file.st_size == 0)
+        return FAIL(
+            error, PLEAT_ERROR_DATA,
+            "%s is empty, but should say how to prepare images; fetch it again, or remove it",
+            path);
     reader in;
     text_buffer text = {0};
     pleat_status status = reader_open(path, &in, error);

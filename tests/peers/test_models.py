@@ -2,12 +2,14 @@
 
 import re
 import sys
+from collections.abc import Callable
 from pathlib import Path
 from types import ModuleType
 
 import numpy as np
 import pytest
 import torch
+from PIL import Image
 from safetensors.torch import load_file, save_file
 from test_torch import metadata_text, relative_error
 from torch import nn
@@ -87,7 +89,7 @@ def test_logits_and_gradients(pleat, name, smooth, tolerance):
     if smooth:
         make_smooth(model)
     # With no decay, SGD's first velocity is the gradient.
-    _, end = train(pleat, "--steps=1", "--lr=1e-6", "--weight-decay=0")
+    _, end = train(pleat, "--steps=1", "--optimizer=sgd", "--lr=1e-6", "--weight-decay=0")
     functional.cross_entropy(model.train()(images), labels).backward()
     whole = torch.cat([weight.grad.flatten() for weight in model.parameters()]).norm()
     for key, weight in model.named_parameters():
@@ -186,3 +188,32 @@ def test_timm_files_load_as_they_are(pleat, name, theirs):
     expected = model.eval()(images).detach()
     assert relative_error(np.load("logits.npy"), expected) < 1e-4
     assert np.abs(np.load("logits.npy") - expected.numpy()).max() < 1e-4
+
+
+@pytest.mark.parametrize("size", [(375, 500), (333, 301), (120, 90)])
+def test_images_are_prepared_as_timms_config_says(
+    pleat: Callable[..., object], size: tuple[int, int]
+) -> None:
+    """The weights lie in the Hugging Face cache, where they and the config are links."""
+    timm = import_timm()
+    hub = pytest.importorskip("huggingface_hub")
+    try:
+        hub.hf_hub_download("timm/resnet18.a1_in1k", "config.json")
+        weights = hub.hf_hub_download("timm/resnet18.a1_in1k", "model.safetensors")
+    except OSError as trouble:
+        pytest.skip(f"the weights cannot be downloaded: {trouble}")
+    model = timm.create_model("resnet18.a1_in1k", pretrained=True).eval()
+    pixels = np.random.default_rng(0).integers(60, 196, (*size, 3), dtype=np.uint8)
+    Image.fromarray(pixels).save("photo.png")
+    transform = timm.data.create_transform(**timm.data.resolve_model_data_config(model))
+    expected = transform(Image.open("photo.png"))[None]
+
+    pleat("predict", "resnet18", "photo.png", f"--init={weights}", "--logits=logits.npy")
+    assert relative_error(np.load("logits.npy"), model(expected).detach()) < 0.01
+
+    # A network that changes nothing shows the pixels. Pillow rounds to bytes after each axis.
+    Path("config.json").symlink_to(Path(weights).with_name("config.json"))
+    Path("same.txt").write_text("pleat-model 1\ninput 3x224x224\nconv same filters=3 kernel=1\n")
+    save_file({"same.weight": torch.eye(3).view(3, 3, 1, 1), "same.bias": torch.zeros(3)}, "same")
+    pleat("predict", "same.txt", "photo.png", "--init=same", "--logits=pixels.npy")
+    assert np.abs(np.load("pixels.npy") - expected.numpy()).max() < 1.2 / 255 / 0.224

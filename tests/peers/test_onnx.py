@@ -1,6 +1,7 @@
 """Exported models against ONNX Runtime, and imported ones against PyTorch."""
 
 import json
+from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
@@ -68,7 +69,8 @@ def test_the_runtime_agrees_with_exported_built_in_models(pleat, name):
     assert not weights
     onnx.save(file, "model.onnx")
     del file
-    pleat("export", "model.onnx", "--out=model.onnx")
+    pleat("export", "model.onnx", "--out=again.onnx")
+    Path("again.onnx").replace("model.onnx")
 
     images = noise(2, *MODELS[name].input)
     expected = runtime_logits("model.onnx", images)
@@ -88,6 +90,63 @@ def test_a_trained_model_takes_its_statistics_and_metadata_along(pleat):
     assert json.loads(metadata["pleat.classes"]) == ["0", "1", "2", "3"]
     with safe_open("trained", "np") as saved:
         assert metadata["pleat.preprocessing"] == saved.metadata()["pleat.preprocessing"]
+
+
+@pytest.mark.parametrize("standardize", ["channel", "image", "none"])
+def test_the_runtime_scales_pixels_as_pleat_does(
+    pleat: Callable[..., object], standardize: str
+) -> None:
+    save_data((3, 16, 16), 4)
+    Path("net.txt").write_text("pleat-model 1\nconv filters=4 kernel=3\ndense outputs=classes\n")
+    pleat("train", "net.txt", "--data=.", "--steps=2", f"--standardize={standardize}", "--out=m")
+    pleat("export", "m", "--preprocess", "--out=m.onnx")
+    pixels = np.load("x_test.npy")
+    pixels[0] = 201
+    np.save("pixels", pixels)
+    expected = runtime_logits("m.onnx", pixels.astype(np.float32))
+    for model in ("m", "m.onnx"):
+        pleat("predict", model, "pixels.npy", "--logits=logits.npy")
+        assert relative_error(np.load("logits.npy"), expected) < 1e-5
+    assert relative_error(pleat_logits(pleat, "m.onnx", pixels), expected) < 1e-5
+
+
+class Tied(nn.Module):
+    """Constants, a module that is used twice, a transposed tie, and one sigmoid."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.conv = nn.Conv2d(3, 3, 3, padding=1)
+        self.hidden = nn.Linear(3, 5)
+        self.head = nn.Linear(3, 1)
+
+    def forward(self, x: torch.Tensor) -> torch.Tensor:
+        x = self.conv((x - 0.4) / 0.25).tanh()
+        x = self.hidden((x + 0.5 * self.conv(x)).mean((2, 3))).tanh()
+        return (self.head(x @ self.hidden.weight) / 2).sigmoid()
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("dynamo", [True, False])
+def test_constants_ties_and_a_sigmoid_train_as_in_pytorch(
+    pleat: Callable[..., object], dynamo: bool
+) -> None:
+    torch.manual_seed(0)
+    save_data((3, 6, 6), 2)
+    model, images = Tied().eval(), torch.from_numpy(np.load("x_train.npy")) / 255
+    torch.onnx.export(model, (images,), "model.onnx", dynamo=dynamo)
+    recipe = ["--optimizer=sgd", "--lr=1", "--momentum=0", "--weight-decay=0", "--warmup=0"]
+    recipe += ["--steps=3", "--schedule=constant"]
+    pleat("train", "model.onnx", "--data=.", *recipe, "--out=tuned")
+    pleat("export", "tuned", "--out=tuned.onnx")
+    steps = torch.optim.SGD(model.parameters(), 1)
+    for _ in range(3):
+        steps.zero_grad()
+        functional.binary_cross_entropy(model(images)[:, 0], torch.arange(8.0) % 2).backward()
+        steps.step()
+    onnx.checker.check_model("tuned.onnx", full_check=True)
+    session = onnxruntime.InferenceSession("tuned.onnx", providers=["CPUExecutionProvider"])
+    actual = session.run(["probabilities"], {"input": images.numpy()})[0]
+    assert relative_error(actual, model(images).detach().numpy()) < 1e-5
 
 
 @pytest.mark.parametrize(

@@ -299,7 +299,7 @@ static pleat_status finish_output(importer *im, value *output, pleat_error *erro
         output->layer = im->result.layer;
     }
     /* Export gives every classifier NxC, though its model may have had NxCx1x1. */
-    return output->shape.rank == 2 && output->layer > 0 && !im->is_pleats
+    return output->shape.rank <= 2 && output->layer > 0 && !im->is_pleats
                ? require_flat(im, output, error)
                : PLEAT_OK;
 }

@@ -52,10 +52,13 @@ static pleat_status view_as(importer *im, tensor_shape shape, pleat_error *error
     value *x = im->inputs[0];
     if (x->kind == VALUE_PADDED)
         return require_image(x, error);
-    if (x->kind != VALUE_CONSTANT && (shape.rank < 2 || shape.dims[0] != x->shape.dims[0]))
+    if (x->kind != VALUE_CONSTANT && (shape.rank < 1 || shape.dims[0] != x->shape.dims[0]))
         return refuse_mixing(error);
     im->result = *x;
     im->result.shape = shape;
+    /* A single output that has been squeezed to N still has its one channel. */
+    if (x->kind != VALUE_CONSTANT && shape.rank == 1)
+        im->result.shape.dims[1] = 1;
     return PLEAT_OK;
 }
 

@@ -43,7 +43,7 @@ static pleat_status apply_auto_pad(const char *mode, image_shape input, window *
     if (!upper && !lower && strcmp(mode, "VALID") != 0)
         return UNSUPPORTED(error, "auto_pad '%s' is not supported", mode);
     /* The operator's text gives one size with ceil_mode or without: for VALID, that of the windows
-     * that fit. ONNX Runtime adds one that overhangs. */
+     * that fit. */
     w->ceil = false;
     for (int i = 0; i < 2; i++) {
         const int64_t size = i ? input.w : input.h;
@@ -74,6 +74,12 @@ static pleat_status read_window(importer *im, double fill, const int64_t kernel[
     TRY(read_pairs(im, "pads", 2, 0, w->pad, error));
     if (max64(reach_of(w, 0), reach_of(w, 1)) > MAX_DIMENSION)
         return UNSUPPORTED(error, "the window is too large");
+    if (w->ceil && strcmp(text_attribute(im, "auto_pad", ""), "VALID") == 0)
+        NOTICE(im,
+               "%s: with auto_pad VALID, '%.200s' takes only the windows that fit, as ONNX defines "
+               "it; "
+               "ONNX Runtime lets ceil_mode add one that overhangs",
+               im->path, im->node->output[0]);
     return apply_auto_pad(text_attribute(im, "auto_pad", ""), image_of(x), w, error);
 }
 

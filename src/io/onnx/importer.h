@@ -116,7 +116,7 @@ pleat_status stored_constant(const importer *im, const Onnx__Tensor *tensor, val
 
 /* draft.c: the graph under construction. */
 
-/* Channels, height and width of a value of rank 2 to 4. */
+/* Channels, height and width of a value of rank 1 to 4. */
 image_shape image_of(const value *v);
 pleat_status require_image(const value *v, pleat_error *error);
 /* Puts a flatten layer after the value's, unless that gives NxC already. */
