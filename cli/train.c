@@ -55,14 +55,28 @@ static pleat_status load(training_run *t, pleat_error *error)
     return pleat_dataset_keep_unseen(t->context, t->held_out, t->model, t->training, error);
 }
 
+/* Each optimizer brings its own rate and decay. AdamW would wreck trained weights at a rate that
+ * was meant for SGD, so such a rate, or a flag that only SGD has, selects SGD. */
+static void choose_optimizer(const arguments *args, const pleat_model_info *info,
+                             pleat_train_options *o)
+{
+    const bool suits_sgd =
+        args->nesterov != NOT_GIVEN || args->lr >= 5 * info->learning_rates[PLEAT_ADAMW];
+    if (args->optimizer == NOT_GIVEN && o->optimizer == PLEAT_ADAMW && suits_sgd) {
+        print_notice(NULL, "using SGD, which these flags suit; --optimizer adamw insists on AdamW");
+        o->optimizer = PLEAT_SGD;
+    }
+    o->optimizer = given_or(args->optimizer, o->optimizer);
+    o->learning_rate = info->learning_rates[o->optimizer];
+    o->weight_decay = info->weight_decays[o->optimizer];
+}
+
 static pleat_train_options recipe_of(const arguments *args, const pleat_model *model)
 {
     pleat_train_options o;
     pleat_train_options_init(&o, sizeof o, model);
-    if (args->optimizer == PLEAT_ADAMW && o.optimizer != PLEAT_ADAMW) {
-        o.learning_rate = pleat_model_get_info(model)->trained ? 3e-4 : 1e-3;
-        o.weight_decay = 0.01;
-    }
+    if (!o.resume)
+        choose_optimizer(args, pleat_model_get_info(model), &o);
     o.steps = given_or(args->steps, args->epochs == NOT_GIVEN ? o.steps : 0);
     o.epochs = given_or(args->epochs, o.epochs);
     o.batch = given_or(args->batch, o.batch);

@@ -131,6 +131,9 @@ typedef struct pleat_model_info {
     int64_t files;
     const char *const *file_paths;
     int64_t free_size; /* nonzero if its source leaves a size of the input open */
+    /* The peak rate and the decay that suit it under each pleat_optimizer. Its recipe has those of
+     * AdamW if it was opened with trained weights, and else those of SGD. */
+    double learning_rates[2], weight_decays[2];
 } pleat_model_info;
 
 PLEAT_API const pleat_model_info *pleat_model_get_info(const pleat_model *model);

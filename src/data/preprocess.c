@@ -25,11 +25,9 @@ static void set_channel(preprocessing *p, int64_t c, statistics s)
 static pleat_status sample_statistics(const cpu_team *cpu, const sample_source *source,
                                       float *images, statistics *channels, pleat_error *error)
 {
-    /* Files are in order of class, so even steps take a fair share of each. */
-    const int64_t n = source->data->n, count = min64(n, MOST_SAMPLED);
+    const int64_t count = min64(source->data->n, MOST_SAMPLED);
     int64_t order[MOST_SAMPLED];
-    for (int64_t i = 0; i < count; i++)
-        order[i] = i * n / count;
+    sample_evenly(source->data->n, count, order);
     for (int64_t first = 0; first < count; first += SAMPLED_BATCH) {
         const sample_run run = {order, first, min64(SAMPLED_BATCH, count - first), 0};
         TRY(samples_render(cpu, source, &run, NULL, images, error));

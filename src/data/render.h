@@ -6,6 +6,13 @@
 /* Refuses a source whose images cannot be brought to its shape. All else here assumes that. */
 pleat_status samples_check(const sample_source *source, pleat_error *error);
 
+/* Lists `count` of `n` samples. Files are in order of class, so this takes a fair share of each. */
+static inline void sample_evenly(int64_t n, int64_t count, int64_t *order)
+{
+    for (int64_t i = 0; i < count; i++)
+        order[i] = i * n / count;
+}
+
 /* Writes one image as CHW floats. */
 pleat_status sample_render(const kernel_table *kernels, const sample_source *source, int64_t index,
                            int64_t epoch, float *to, pleat_error *error);

@@ -146,7 +146,7 @@ pleat_status donor_claim(const donor *d, stored_tensor *tensor, const char *name
 
 pleat_status donor_read_claimed(donor *d, pleat_error *error)
 {
-    if (!d->names)
+    if (!is_onnx_donor(d))
         return safetensors_read_values(&d->in, &d->file, error);
     for (const stored_tensor *t = d->file.tensors; t < d->file.tensors + d->file.count; t++)
         if (t->values)

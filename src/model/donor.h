@@ -17,6 +17,12 @@ typedef struct {
 
 bool is_donor(const reader *in);
 
+/* If so, d->model has all its weights. */
+static inline bool is_onnx_donor(const donor *d)
+{
+    return d->names;
+}
+
 /* Reads what d->in, which is open, holds. `input` fills the sizes that an ONNX file leaves open.
  * Call donor_close even on failure. */
 pleat_status donor_start(const pleat_context *context, donor *d, image_shape input,

@@ -9,6 +9,9 @@
 #include "model/opening.h"
 #include "nn/ties.h"
 
+#define SGD_FINE_TUNING_RATE 0.01
+#define ADAMW_DECAY 0.01
+
 static pleat_status fill_classes(const opening *o, pleat_error *error)
 {
     const pleat_dataset *data = o->options->data;
@@ -24,6 +27,17 @@ static pleat_status fill_classes(const opening *o, pleat_error *error)
     return model_set_classes(o->model, from_data ? &data->classes : &(name_list){0}, error);
 }
 
+/* AdamW moves every weight by about its rate, whatever the gradient. Folded weights are small, and
+ * a large network without batch norm has nothing to absorb such steps. */
+static double adamw_rate(const opening *o)
+{
+    enum { LARGE = 1000000 };
+    const graph *g = &o->model->graph;
+    if (o->measures_norms)
+        return 3e-4;
+    return o->weights && !graph_learns_norms(g) && g->parameters > LARGE ? 1e-4 : 1e-3;
+}
+
 static void fill_recipe(const opening *o)
 {
     pleat_train_options *recipe = &o->model->recipe;
@@ -34,8 +48,16 @@ static void fill_recipe(const opening *o)
         recipe->batch = known->recipe.batch;
         recipe->augment = known->recipe.augment;
     }
-    if (o->weights)
-        recipe->learning_rate = fmin(recipe->learning_rate, FINE_TUNING_RATE);
+    if (o->measures_norms)
+        recipe->batch = RESTORED_BATCH;
+    double *rates = o->model->info.learning_rates, *decays = o->model->info.weight_decays;
+    rates[PLEAT_SGD] = fmin(recipe->learning_rate, o->weights ? SGD_FINE_TUNING_RATE : INFINITY);
+    decays[PLEAT_SGD] = recipe->weight_decay;
+    rates[PLEAT_ADAMW] = adamw_rate(o);
+    decays[PLEAT_ADAMW] = ADAMW_DECAY;
+    recipe->optimizer = o->weights ? PLEAT_ADAMW : PLEAT_SGD;
+    recipe->learning_rate = rates[recipe->optimizer];
+    recipe->weight_decay = decays[recipe->optimizer];
 }
 
 static pleat_status take_run(const opening *o, pleat_error *error)
@@ -138,7 +160,7 @@ static pleat_status fill_weights(const opening *o, pleat_error *error)
     if (!o->weights)
         return PLEAT_OK;
     for (const node *n = g->nodes; n < g->nodes + first_new; n++)
-        for (int i = 0; i < n->param_count; i++)
+        for (int i = 0; i < n->param_count && !is_restored_norm(o, n); i++)
             TRY(donor_claim(o->weights, donor_find(o->weights, n, i), parameter_name(n, i).chars,
                             &n->params[i], model->weights, error));
     if (o->weights == &o->checkpoint)

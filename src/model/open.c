@@ -153,6 +153,8 @@ static pleat_status switch_to_checkpoint(opening *o, const char *path, pleat_err
                     "%s holds no run to resume; to train from it, give it as the model or the "
                     "initial weights",
                     path);
+    if (saved->graph.count > o->graph.count)
+        TRY(restore_norms(o, error));
     text_buffer ours = {0}, theirs = {0};
     description_format(&o->graph, &ours);
     description_format(&saved->graph, &theirs);
@@ -166,7 +168,8 @@ static pleat_status switch_to_checkpoint(opening *o, const char *path, pleat_err
     return same ? PLEAT_OK
                 : FAIL(error, PLEAT_ERROR_DATA,
                        "%s is a checkpoint of another network, or for other images or classes; "
-                       "repeat the command that began it, or save to another file",
+                       "repeat the command that began it, give it as the model too, or save to "
+                       "another file",
                        path);
 }
 
@@ -179,9 +182,9 @@ static pleat_status read_network(opening *o, const char *source, slice text, ple
         TRY(open_donor(o, &o->init, options->weights, error));
     TRY(source ? read_source(o, source, error) : parse_text(o, text, error));
     TRY(fit_graph(o, error));
-    if (options->checkpoint && !is_absent(options->checkpoint))
-        TRY(switch_to_checkpoint(o, options->checkpoint, error));
-    return PLEAT_OK;
+    return options->checkpoint && !is_absent(options->checkpoint)
+               ? switch_to_checkpoint(o, options->checkpoint, error)
+               : restore_norms(o, error);
 }
 
 static void close_sources(opening *o)
@@ -213,6 +216,8 @@ static pleat_status open_any(opening o, const char *source, slice text, pleat_mo
         status = comm_agree(world, fill_model(&o, error), error);
     if (status == PLEAT_OK)
         status = check_ranks_agree(world, o.model, error);
+    if (status == PLEAT_OK && o.measures_norms)
+        status = measure_norms(&o, error);
     close_sources(&o);
     graph_free(&o.graph);
     if (status == PLEAT_OK)

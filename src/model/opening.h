@@ -11,7 +11,8 @@ typedef struct {
     donor source, init, checkpoint; /* those that there are have an open reader */
     donor *weights;                 /* the one that the weights come from, or NULL */
     graph graph;
-    bool new_head; /* the weights' last layer is for other classes */
+    bool new_head;       /* the weights' last layer is for other classes */
+    bool measures_norms; /* the graph has been given batch norms that the weights lack */
     pleat_model *model;
 } opening;
 
@@ -20,6 +21,13 @@ pleat_status fit_graph(opening *o, pleat_error *error);
 
 /* The last convolution or dense layer of a network that ends in classes; else the node count. */
 int head_of(const graph *g);
+
+/* norms.c: changes the graph, if it is to be fine-tuned and looks as if batch norm was folded into
+ * it. Once the model is filled, measure_norms sets the new layers; that is collective. */
+enum { RESTORED_BATCH = 32 }; /* its recipe's, as for the built-in ImageNet networks */
+pleat_status restore_norms(opening *o, pleat_error *error);
+bool is_restored_norm(const opening *o, const node *n);
+pleat_status measure_norms(const opening *o, pleat_error *error);
 
 /* split.c: how the ranks are to share the graph; collective. */
 pleat_status choose_split(const opening *o, rank_split *split, pleat_error *error);

@@ -126,7 +126,7 @@ static void explain_steps(const opening *o, const preprocessing *steps)
     else if (d && d->model && steps->mean == d->model->preprocessing.mean && !steps->is_stated)
         context_notice(o->context,
                        "%s does not say how to prepare images: by default, pixels go in as 0 to 1, "
-                       "not standardised%s",
+                       "not standardised%s; most of PyTorch's want --standardize imagenet",
                        d->in.path, o->model->classes_are_named ? "" : ", and classes are numbered");
 }
 

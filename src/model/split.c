@@ -14,6 +14,8 @@ int64_t intended_batch(const opening *o)
     if (o->weights && o->weights->model && o->weights->model->run.step > 0 &&
         (!o->builtin || o->weights == &o->checkpoint))
         return o->weights->model->recipe.batch;
+    if (o->measures_norms)
+        return RESTORED_BATCH;
     return o->builtin ? o->builtin->batch : general_recipe(o->graph.nodes[0].shape).batch;
 }
 

@@ -21,6 +21,3 @@ const builtin_model *builtin_named(const char *name);
 
 pleat_train_options general_recipe(image_shape input);
 pleat_train_options builtin_recipe(const builtin_model *builtin);
-
-/* The peak rate for weights that have been trained already. */
-#define FINE_TUNING_RATE 0.01

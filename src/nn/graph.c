@@ -160,6 +160,19 @@ int graph_last_sigmoid(const graph *g, int output)
     return n->op == &op_sigmoid ? n->number : 0;
 }
 
+bool is_learning_norm(const node *n)
+{
+    return n->op == &op_batchnorm && !(is_constant(n, WEIGHT) && is_constant(n, BIAS));
+}
+
+bool graph_learns_norms(const graph *g)
+{
+    for (const node *n = g->nodes; n < g->nodes + g->count; n++)
+        if (is_learning_norm(n))
+            return true;
+    return false;
+}
+
 int graph_find(const graph *g, const char *name)
 {
     for (int i = 0; i < g->count; i++)

@@ -83,6 +83,10 @@ pleat_status graph_finish(const graph *g, pleat_error *error);
 /* The sigmoid whose results the graph gives as classes, perhaps picked or reshaped; else 0. */
 int graph_last_sigmoid(const graph *g, int output);
 
+/* A batch norm that training can measure and change, unlike one that only holds constants. */
+bool is_learning_norm(const node *n);
+bool graph_learns_norms(const graph *g);
+
 /* The index of the node with this name, or -1. */
 int graph_find(const graph *g, const char *name);
 
