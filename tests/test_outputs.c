@@ -190,6 +190,30 @@ static void an_image_to_image_network_keeps_each_size(void **state)
     ASSERT_CONTAINS(err, "using 1x224x224");
 }
 
+/* A fast algorithm would spread the NaN over its tile. Small nets run in another layout. */
+static void a_wild_pixel_spoils_only_its_own_windows(void **state)
+{
+    enum { SIDE = 28, PLANE = SIDE * SIDE, IMAGES = 16, ROW = 9, COLUMN = 13 };
+    for (int channels = 8; channels <= 32; channels *= 4) {
+        char text[96];
+        snprintf(text, sizeof text, "pleat-model 1\ninput %dx28x28\nconv filters=%d kernel=3 pad=1",
+                 channels, channels);
+        pleat_model *model;
+        ASSERT_OK(pleat_model_parse(plain_context(), text, NULL, &model, &last_error));
+        const int image = channels * PLANE;
+        float *images = random_floats((int64_t)IMAGES * image, &(rng){1});
+        images[ROW * SIDE + COLUMN] = NAN;
+        float *results = run_model(model, images, IMAGES);
+        for (int i = 0; i < IMAGES * image; i++)
+            assert_int_equal(isnan(results[i]) != 0, i < image &&
+                                                         abs(i % PLANE / SIDE - ROW) <= 1 &&
+                                                         abs(i % SIDE - COLUMN) <= 1);
+        free(images);
+        free(results);
+        pleat_model_destroy(model);
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -200,6 +224,7 @@ int main(void)
         cmocka_unit_test(sigmoids_learn_by_binary_cross_entropy),
         cmocka_unit_test(a_trained_single_output_keeps_both_names),
         cmocka_unit_test(an_image_to_image_network_keeps_each_size),
+        cmocka_unit_test(a_wild_pixel_spoils_only_its_own_windows),
     };
     return cmocka_run_group_tests(tests, set_up, leave_shell_folder);
 }

@@ -54,7 +54,8 @@ static pleat_status prepare_edge(layer *l, edge *e, layer_budget budget, int64_t
     if (box_area(e->results) == 0)
         return PLEAT_OK;
     name_list choices = {0};
-    budget = (layer_budget){budget.context, budget.workspace_limit, 0, NULL, &choices, true};
+    budget = (layer_budget){budget.context, budget.workspace_limit, 0, NULL, &choices,
+                            true,           budget.guarded};
     const pleat_status status = prepare_inner(&e->layer, &budget, error);
     names_free(&choices);
     const int64_t x_floats = l->batch * image_size(e->layer.inputs[0]);

@@ -5,13 +5,17 @@
 
 static pleat_status prepare_layers(pleat_context *context, net *made, pleat_error *error)
 {
+    /* Each result of a classifier, and each gradient, depends on the whole image anyway. */
+    const image_shape output = made->steps[made->step_count - 1].layer.node->share.whole;
+    const bool guarded = !made->setup.training && output.h * output.w > 1;
     /* A quarter of one workspace may be kept, unless memory matters enough to halve the tensors. */
     layer_budget budget = {context,
                            made->setup.workspace_limit,
                            made->setup.reduced ? 0 : made->setup.workspace_limit / 16,
                            made->setup.earlier_choices,
                            &made->choices,
-                           made->setup.estimates};
+                           made->setup.estimates,
+                           guarded};
     int64_t constant_floats = 0, learnt_end = 0;
     for (net_step *step = made->steps; step < made->steps + made->step_count; step++) {
         layer *l = &step->layer;

@@ -59,6 +59,7 @@ typedef struct {
     const name_list *earlier_choices; /* of algorithms, to be made again where they can; optional */
     name_list *choices;               /* gets those that are made */
     bool estimates;                   /* the cost model makes new ones, without tuning */
+    bool guarded;                     /* see conv_task */
 } layer_budget;
 
 /* What one value of a result depends on, which decides how ranks can share the op. */
