@@ -109,7 +109,7 @@ static pleat_status open_log(history *h, pleat_error *error)
 
 void history_drop_old_log(history *h)
 {
-    if (h->old_log.chars[0] && unlink(h->old_log.chars) == 0)
+    if (file_has_at(h->old_log.chars, 0, LOG_HEADER) && unlink(h->old_log.chars) == 0)
         h->old_log.chars[0] = '\0';
 }
 
@@ -135,7 +135,7 @@ pleat_status history_add(history *h, const pleat_progress *p, const pleat_evalua
 void history_free(history *h)
 {
     if (h->old_log.chars[0])
-        notice("the earlier log at %s is now %s", h->path, h->old_log.chars);
+        notice("the earlier file at %s is now %s", h->path, h->old_log.chars);
     if (h->log)
         fclose(h->log);
     free(h->rows);

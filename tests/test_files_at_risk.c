@@ -84,13 +84,14 @@ static void a_file_that_appears_during_the_run_is_kept(void **state)
 static void an_earlier_log_is_kept(void **state)
 {
     succeed("cp finished.csv log.csv && " TRAIN "--steps 2 --log log.csv");
-    ASSERT_CONTAINS(err, "the earlier log at log.csv is now log.old-1.csv");
+    ASSERT_CONTAINS(err, "the earlier file at log.csv is now log.old-1.csv");
     succeed("cmp finished.csv log.old-1.csv && wc -l <log.csv");
     assert_string_equal(out, "3\n");
     assert_int_equal(shell("cp finished.csv log.csv; " TRAIN "--log log.csv --momentum 1"), 2);
     assert_int_equal(shell("cp finished other; " TRAIN "--log other"), 1);
     ASSERT_CONTAINS(err, "other is not a log");
     succeed("cmp finished.csv log.csv && cmp finished other");
+    succeed(TRAIN "--steps 1 --log other --overwrite && cmp finished other.old-1");
 }
 
 static void no_output_replaces_an_input(void **state)
