@@ -10,9 +10,12 @@ static int rank;
 /* Of the first of these variables that is set; -1 if none is. */
 static long number_in(const char *const *names)
 {
-    while (*names && !getenv(*names))
-        names++;
-    return *names ? strtol(getenv(*names), NULL, 10) : -1;
+    for (; *names; names++) {
+        const char *text = getenv(*names);
+        if (text)
+            return strtol(text, NULL, 10);
+    }
+    return -1;
 }
 
 static long launcher_rank(void)

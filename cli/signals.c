@@ -32,7 +32,7 @@ void catch_stop_signals(void)
 const char *stop_signal(void)
 {
     patient = true;
-    switch (received) {
+    switch (atomic_load(&received)) {
     case SIGINT:
         return "SIGINT";
     case SIGTERM:

@@ -187,7 +187,8 @@ static pleat_status end_early(training_run *t, pleat_status status, pleat_error 
     const bool beside = strcmp(c->path.chars, c->out) != 0;
     return FAILURE(error, cause.status, "%.700s; step %" PRId64 " is saved in %s, and %s",
                    cause.message, t->info->step, c->path.chars,
-                   beside ? "the file at --out is left alone; --resume goes on from either"
+                   beside ? "the model at --out is left alone; to go on, give the new file as "
+                            "--out, with --resume"
                           : "--resume goes on from there");
 }
 
@@ -212,22 +213,24 @@ static pleat_status report(const training_run *t, pleat_error *error)
     const arguments *args = t->args;
     const pleat_progress *end = &t->display.last;
     const double rate = end->images > 0 ? (double)end->images / end->seconds : 0;
+    const pleat_dataset_info *scored = pleat_dataset_get_info(t->held_out);
+    const char *split = scored->is_part ? "held-out" : scored->split;
     if (args->report && launch_leads())
         TRY(write_training_report(args, &t->history, t->model, t->held_out, t->score, error));
     if (args->json)
         return print_json(
-            with_traffic(json_pack("{s:o, s:o, s:o, s:I, s:I, s:o, s:o, s:I, s:s}", "accuracy",
+            with_traffic(json_pack("{s:o, s:o, s:o, s:I, s:I, s:o, s:o, s:I, s:s, s:s}", "accuracy",
                                    json_number(t->score->accuracy), "loss",
                                    json_number(t->info->loss), "held_out_loss",
                                    json_number(t->score->loss), "steps", (json_int_t)t->info->step,
                                    "resumed_from_step", (json_int_t)t->first_step, "seconds",
                                    json_number(end->seconds), "images_per_second",
                                    json_number(rate), "parameters", (json_int_t)t->info->parameters,
-                                   "device", pleat_context_device(t->context)),
+                                   "device", pleat_context_device(t->context), "split", split),
                          end, t->info->parallel),
             error);
-    printf("accuracy %.2f%% on %" PRId64 " held-out images, after %" PRId64 " steps",
-           100 * t->score->accuracy, t->score->samples, t->info->step);
+    printf("accuracy %.2f%% on %" PRId64 " %s images, after %" PRId64 " steps",
+           100 * t->score->accuracy, t->score->samples, split, t->info->step);
     if (end->images == 0) {
         printf("; the run had already ended\n");
         return PLEAT_OK;

@@ -27,6 +27,7 @@ static void train_then_eval_and_predict(void **state)
     assert_true(number(result, "resumed_from_step") == 0 && number(result, "bytes_sent") == 0);
     ASSERT_NEAR(number(result, "images_per_second") * number(result, "seconds"), 600, 1e-3);
     assert_string_equal(text(result, "device"), "cpu");
+    assert_string_equal(text(result, "split"), "test");
     assert_string_equal(text(result, "parallel"), "data=1");
     ASSERT_CONTAINS(err, "\nepoch 3/3: loss ");
     assert_null(strchr(err, '\r'));
@@ -76,6 +77,16 @@ static void data_with_no_splits_are_scored_whole_unless_trained_on(void **state)
     assert_true(number(result, "samples") == 6);
     succeed("$P eval m --data others --json --tune-seconds 0");
     assert_true(number(result, "samples") == 30);
+}
+
+static void train_says_which_images_it_scored(void **state)
+{
+    write_toy_folder("undivided", 60, 0);
+    succeed("$P train lenet5 --steps 1 --data undivided");
+    ASSERT_CONTAINS(out, " on 6 held-out images");
+    succeed("for f in toys/t10k-*; do cp $f undivided/val-${f#*-}; done; "
+            "$P train lenet5 --steps 1 --data undivided");
+    ASSERT_CONTAINS(out, " on 40 val images");
 }
 
 static void the_log_and_the_report_cover_the_run(void **state)
@@ -224,6 +235,7 @@ int main(void)
         cmocka_unit_test(train_then_eval_and_predict),
         cmocka_unit_test(eval_lists_the_worst_mistakes),
         cmocka_unit_test(data_with_no_splits_are_scored_whole_unless_trained_on),
+        cmocka_unit_test(train_says_which_images_it_scored),
         cmocka_unit_test(the_log_and_the_report_cover_the_run),
         cmocka_unit_test(a_terminal_gets_a_progress_bar),
         cmocka_unit_test(a_nan_output_is_no_prediction),

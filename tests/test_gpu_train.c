@@ -338,7 +338,8 @@ static void two_ranks_match_one(void **state)
     assert_string_equal(text(result, "parallel"), "data=2");
     ASSERT_NEAR(distance("two", "one"), 0, 1e-5);
     succeed(MPIRUN " 2" TRAIN "--out local --batchnorm local");
-    succeed(MPIRUN " 2" TRAIN "--out two --batchnorm local --overlap no --device $DEVICE");
+    succeed(MPIRUN " 2" TRAIN
+                   "--out two --overwrite --batchnorm local --overlap no --device $DEVICE");
     ASSERT_NEAR(distance("two", "local"), 0, 1e-5);
     assert_int_equal(shell(MPIRUN " 2" TRAIN "--parallel filter=2 --device $DEVICE"), 1);
     ASSERT_CONTAINS(err, "takes only a data split");
