@@ -1,6 +1,8 @@
 # Benchmark programs. They are built on request, and those with a peer only if it is found.
-add_executable(survey EXCLUDE_FROM_ALL survey.c layers.c ${conv_test_objects})
-target_link_libraries(survey PRIVATE pleat_conv_objects)
+foreach(name survey time_variants)
+  add_executable(${name} EXCLUDE_FROM_ALL ${name}.c candidates.c layers.c ${conv_test_objects})
+  target_link_libraries(${name} PRIVATE pleat_conv_objects)
+endforeach()
 
 if(PLEAT_TRAINER)
   add_executable(limits EXCLUDE_FROM_ALL limits.c machine.c ${conv_test_objects})

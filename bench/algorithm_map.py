@@ -15,9 +15,7 @@ def winner(bench: Bench, problem: str, kernel: int) -> tuple[str, float]:
     """The fastest algorithm over the three passes, and direct's time over its time."""
     times: dict[str, float] = {}
     for algo in [name for name in COLOURS if name != "winograd" or kernel in (3, 5)] * 2:
-        result = bench.pleat(
-            "bench", problem, f"--algo={algo}", "--seconds=0.05", "--tune-seconds=0.1"
-        )
+        result = bench.pleat("bench", problem, f"--algo={algo}", "--seconds=0.05")
         total = sum(result[name]["ms"] for name in PASSES)
         times[algo] = min(total, times.get(algo, total))
     best = min(times, key=lambda algo: times[algo])

@@ -140,7 +140,7 @@ int main(int argc, char **argv)
     const double peak = fmax(earlier_peak, best_peak(in_fp32));
     const double bandwidth = memory_bandwidth(&context->cpu);
 
-    /* The context remembers its tuning, so this engine is like the one that was timed. */
+    /* The same context makes the same choices, so this engine is like the timed one. */
     engine e;
     check(engine_create(context, model, &(engine_setup){.batch = n, .training = true}, &e, &error));
     const pleat_layer_time *row = profile_list(&e.profile);

@@ -63,7 +63,7 @@ def traffic(bench: Bench) -> None:
 
 def compare_splits(bench: Bench, link: Link, model: str, batch: int) -> list[str]:
     """Each split's step with the error of its prediction, then auto's choice and how it did."""
-    job = [model, f"--batch={batch}", "--tune-seconds=0"]
+    job = [model, f"--batch={batch}"]
     errors: dict[str, list[float]] = {split: [] for split in SPLITS}
     times: dict[str, list[float]] = {split: [] for split in SPLITS}
     for _ in range(ROUNDS):

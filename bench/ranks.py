@@ -15,7 +15,6 @@ from mpi import SHARED_MEMORY, slow_link
 
 SPLITS = {"lenet5": ["data"], "resnet18": ["data"], "vgg16": ["filter", "spatial"]}
 # The cost model chooses on both sides, so that they differ only in how the work is shared.
-UNTUNED = "--tune-seconds=0"
 ROUNDS = {"lenet5": 9, "resnet18": 3, "vgg16": 2}
 
 
@@ -24,7 +23,7 @@ def versus_threads(bench: Bench) -> None:
     ranks = bench.threads
     for model in bench.models or SPLITS:
         rates: dict[str, list[float]] = defaultdict(list)
-        step = ["bench", model, "--seconds=0.5", UNTUNED]
+        step = ["bench", model, "--seconds=0.5"]
         for _ in range(ROUNDS.get(model, 3)):
             alone = bench.pleat(*step, f"--threads={ranks}")
             rates["threads"].append(alone["images_per_second"])
@@ -91,7 +90,7 @@ def all_reduce_ms(result: Any) -> float:
 def overlap(bench: Bench) -> None:
     """The link is set so that the all-reduce alone takes two thirds of the backward pass."""
     model = (bench.models or ["resnet18"])[0]
-    step = ["bench", model, "--seconds=2", UNTUNED]
+    step = ["bench", model, "--seconds=2"]
     near = SHARED_MEMORY.pleat(bench, 2, *step, "--overlap=no")
     bits = 8 * near["bytes_sent"] / (near["steps"] + 1)
     rate = bits / (2 / 3 * backward_ms(near) / 1e3)
@@ -122,7 +121,7 @@ def gradients(bench: Bench) -> None:
     """The all-reduce alone, in fp32 and in bf16. Small batches leave its size as it is."""
     table = []
     for model in bench.models or ["resnet18"]:
-        step = ["bench", model, "--batch=2", "--seconds=1", "--overlap=no", UNTUNED]
+        step = ["bench", model, "--batch=2", "--seconds=1", "--overlap=no"]
         for gbps in (1, 10):
             runs: dict[str, list[Any]] = defaultdict(list)
             with slow_link(gbps * 1e9) as link:
@@ -154,7 +153,6 @@ def peak_megabytes(bench: Bench, ranks: int, *arguments: str) -> float:
             "bench",
             *arguments,
             "--seconds=0",
-            UNTUNED,
         ]
         timed.append(f"--threads={bench.threads // ranks}")
         if ranks > 1:

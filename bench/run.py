@@ -17,6 +17,7 @@ import planning
 import ranks
 import scaling
 import training
+import untuned
 from harness import Bench
 
 PARTS: dict[str, Callable[[Bench], None]] = {
@@ -35,6 +36,8 @@ PARTS: dict[str, Callable[[Bench], None]] = {
     "filter-ranks": filtering.ranks,
     "filter-huge": filtering.huge,
     "choices": convolution.choices,
+    "untuned-networks": untuned.networks,
+    "untuned-layers": untuned.layers,
     "growth": convolution.growth,
     "ranks": ranks.versus_threads,
     "overlap": ranks.overlap,
@@ -61,12 +64,12 @@ def main() -> None:
         "--model", "--suite", action="append", default=[], help="only this network, or suite"
     )
     parser.add_argument("--device", default="cuda", help="of the part gpu")
-    parser.add_argument("--cache", help="a folder that keeps tuning results between runs")
+    parser.add_argument("--cache", help="a folder of tuning results; else the defaults are timed")
     args = parser.parse_args()
     if unknown := set(args.parts) - set(PARTS):
         parser.error(f"no such part: {', '.join(unknown)}")
 
-    # Tuning starts afresh, so that the figures owe nothing to earlier runs.
+    # The cache starts empty, so that the figures owe nothing to earlier tuning.
     with tempfile.TemporaryDirectory() as cache:
         os.environ.update(PLEAT_CACHE_DIR=args.cache or cache, OMP_NUM_THREADS=str(args.threads))
         build = args.build.resolve()

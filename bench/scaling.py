@@ -58,7 +58,7 @@ def table(bench: Bench) -> None:
             trained = run(
                 build, ranks, "train", "lenet5", f"--epochs={EPOCHS}", f"--out={model}", *flags
             )
-            # The first evaluation also tunes.
+            # The first evaluation also brings the files into memory.
             tested = [run(build, ranks, "eval", model, *flags) for _ in range(2)][-1]
         seconds.append(trained["seconds"])
         used = min(ranks * threads, cores)

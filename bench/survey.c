@@ -1,5 +1,5 @@
 /* Runs the candidates of each pass of each layer, and prints as CSV the time and error of each, its
- * estimated cost, and whether the tuner or the deterministic cost model chose it.
+ * estimated cost, and whether the tuner or the cost model chose it.
  *
  *     survey LAYERS.csv [SUITE or LAYER]...
  *
@@ -10,7 +10,7 @@
 #include <string.h>
 
 #include "base/random.h"
-#include "conv/algorithm.h"
+#include "candidates.h"
 #include "layers.h"
 
 enum { SAMPLES = 400, MAX_ENTRIES = 64 };
@@ -99,26 +99,10 @@ static void run_entry(const survey *s, entry *e, float *workspace)
     e->error = sqrt(difference / norm);
 }
 
-static int cheaper_first(const void *left, const void *right)
-{
-    const double a = ((const conv_plan *)left)->needs.cycles,
-                 b = ((const conv_plan *)right)->needs.cycles;
-    return (a > b) - (a < b);
-}
-
 static void enter_candidates(survey *s, const pleat_context *context, const conv_plan chosen[2])
 {
-    static variant_list variants;
     static conv_plan plans[MAX_VARIANTS];
-    int count = variants.count = 0;
-    for (int i = 0; conv_algorithm_at(&s->task, i); i++)
-        if (!conv_algorithm_at(&s->task, i)->declines(&s->task))
-            conv_algorithm_at(&s->task, i)->list_variants(&s->task, &context->cpu, &variants);
-    for (int i = 0; i < variants.count; i++) {
-        plans[count] = conv_plan_of(&context->cpu, &s->task, &s->task, &variants.items[i]);
-        count += 4 * conv_workspace_floats(&plans[count]) <= context->workspace_limit;
-    }
-    qsort(plans, (size_t)count, sizeof *plans, cheaper_first);
+    const int count = list_candidates(&context->cpu, &s->task, context->workspace_limit, plans);
     s->entries[0] = (entry){chosen[0], INFINITY, 0};
     s->entries[1] = (entry){chosen[1], INFINITY, 0};
     s->count = 2;
@@ -188,10 +172,11 @@ int main(int argc, char **argv)
     pleat_context *contexts[2];
     pleat_context_options options = context_default_options();
     options.cache_dir = "";
-    for (options.deterministic = 0; options.deterministic < 2; options.deterministic++)
-        if (context_create(NULL, (transport_handle){0}, &options, &contexts[options.deterministic],
-                           &error))
+    for (int i = 0; i < 2; i++) {
+        options.tune_seconds = i == 0;
+        if (context_create(NULL, (transport_handle){0}, &options, &contexts[i], &error))
             give_up("pleat", error.message);
+    }
 
     static survey s = {.task.layout = LAYOUT_NHWC};
     printf("suite,layer,pass,algo,chosen_by,ms,megacycles,error,tuning_seconds\n");

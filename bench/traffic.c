@@ -53,7 +53,6 @@ int main(int argc, char **argv)
     pleat_context_options settings;
     pleat_context_options_init(&settings, sizeof settings);
     settings.threads = 1;
-    settings.tune_seconds = 0;
     settings.cache_dir = "";
     pleat_conv_options options;
     pleat_conv_options_init(&options, sizeof options);

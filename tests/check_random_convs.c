@@ -79,7 +79,9 @@ static int check_shape(rng *r, const char *isa, gpu *device, int64_t *checked)
         conv_case c = case_create(&task, n, integers, with_bias, r);
         for (int i = 0; test_kernels_at(i); i++) {
             const int threads = (int)between(r, 1, 3);
-            cpu_team cpu = {test_kernels_at(i), threads, rng_below(r, 4) ? threads : 16};
+            cpu_team cpu = {.kernels = test_kernels_at(i),
+                            .threads = threads,
+                            .workers = rng_below(r, 4) ? threads : 16};
             if (rng_below(r, 3) == 0)
                 cpu.kernels = without_bf16_instructions(cpu.kernels);
             if (device ? i == 0 : !isa || strcmp(isa, cpu.kernels->name) == 0)

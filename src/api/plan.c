@@ -46,7 +46,7 @@ pleat_status pleat_hardware_measure(pleat_context *context, double seconds,
 
 int64_t pleat_hardware_cache_bytes(int64_t level)
 {
-    return level >= 1 && level <= INT_MAX ? cache_bytes((int)level) : 0;
+    return level >= 1 && level <= CACHE_LEVELS ? machine_caches().bytes[level - 1] : 0;
 }
 
 pleat_status pleat_conv_count_traffic(pleat_context *context, const pleat_conv_problem *problem,

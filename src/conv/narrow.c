@@ -166,16 +166,19 @@ static conv_needs narrow_needs(const conv_plan *plan)
     const cpu_team *cpu = &plan->cpu;
     const narrow_job job = job_of(plan, NULL, g->n, NULL);
     const bool gradient = plan->task.pass == PLEAT_GRAD_WEIGHT;
-    const double tensors = cost_tensor_floats(&plan->task);
-    const double tile_pixels = (double)(g->n * g->rows.out * round_up(g->cols.out, 7));
-    const double work =
-        tile_pixels * (double)job.vectors * (1.1 * (double)(job.group * geometry_taps(g)) + 3) +
-        300 * (double)job.rows + 0.3 * cost_traffic(cpu, tensors, tensors);
-    return (conv_needs){.packed_floats = gradient ? 0 : job.packed_floats,
-                        .scratch_floats =
-                            gradient ? (job.tasks + cpu->threads) * job.packed_floats : 0,
-                        .cycles = cost_shared(cpu, work, job.tasks) +
-                                  (plan->task.packed_once ? 0 : 4 * (double)job.packed_floats)};
+    const double sums = (double)(g->n * g->rows.out * round_up(g->cols.out, 7) * job.vectors);
+    const double each = price(cpu, PRICE_NARROW_MULTIPLY) * (double)(job.group * geometry_taps(g)) +
+                        price(cpu, PRICE_NARROW_TURN) * (double)(job.group - 1) +
+                        price(cpu, PRICE_NARROW_SUM) * (double)(g->rows.stride * g->cols.stride);
+    /* Its lines are written out of order, which takes away what streaming them gains. */
+    const double work = sums * each + price(cpu, PRICE_SPAN) * (double)job.rows +
+                        cost_tensors(plan, PRICE_SWEPT) + cost_not_streaming(plan);
+    return (conv_needs){
+        .packed_floats = gradient ? 0 : job.packed_floats,
+        .scratch_floats = gradient ? (job.tasks + cpu->threads) * job.packed_floats : 0,
+        .cycles =
+            cost_shared(cpu, work, job.tasks) +
+            (plan->task.packed_once ? 0 : price(cpu, PRICE_SCALAR) * (double)job.packed_floats)};
 }
 
 static const char *narrow_declines(const conv_task *task)

@@ -245,18 +245,21 @@ static conv_needs phases_needs(const conv_plan *plan)
     const conv_geometry *g = &plan->task.geometry, *slab = &inner.task.geometry;
     const double floats = (double)(g->n * geometry_x_size(slab)),
                  held = (double)floats_holding(plan->task.type, g->n * geometry_x_size(slab));
-    const double moving = 0.5 * cost_traffic(&plan->cpu, 2 * held, held) +
-                          10 * floats / (double)(g->cols.stride * g->c) +
-                          (plan->task.packed_once ? 0 : 4 * (double)geometry_w_size(slab));
-    return (conv_needs){
-        .packed_floats = inner.needs.packed_floats || plan->task.pass == PLEAT_GRAD_WEIGHT
-                             ? inner.needs.packed_floats
-                             : filter_floats(&inner),
-        .scratch_floats =
-            inner.needs.scratch_floats + slab_floats(&inner) + 2 * filter_floats(&inner),
-        .cycles = inner.needs.cycles * (double)g->n / (double)slab->n + moving / plan->cpu.threads,
-        .multiplies = inner.needs.multiplies * (double)g->n / (double)slab->n,
-        .rounding = rounding_of(plan, &inner)};
+    const cpu_team *cpu = &plan->cpu;
+    const double moving =
+        cost_copy(cpu, held) + cost_crossing(cpu, PRICE_SHARED_LINE, held) +
+        price(cpu, PRICE_RUN) * floats / (double)(g->cols.stride * g->c) +
+        (plan->task.packed_once ? 0 : price(cpu, PRICE_SCALAR) * (double)geometry_w_size(slab));
+    return (conv_needs){.packed_floats =
+                            inner.needs.packed_floats || plan->task.pass == PLEAT_GRAD_WEIGHT
+                                ? inner.needs.packed_floats
+                                : filter_floats(&inner),
+                        .scratch_floats = inner.needs.scratch_floats + slab_floats(&inner) +
+                                          2 * filter_floats(&inner),
+                        .cycles = inner.needs.cycles * (double)g->n / (double)slab->n +
+                                  cost_shared(cpu, moving, cpu->threads),
+                        .multiplies = inner.needs.multiplies * (double)g->n / (double)slab->n,
+                        .rounding = rounding_of(plan, &inner)};
 }
 
 static const char *phases_decline(const conv_algorithm *base, const conv_task *task)

@@ -351,6 +351,30 @@ static conv_rounding rounding_of(const rows_job *job)
                                                               job->phases * job->depth})};
 }
 
+static double block_cost(const rows_job *job)
+{
+    const cpu_team *cpu = &job->plan->cpu;
+    const int64_t results = job->result.channels;
+    const double strips = (double)job->all_strips / (double)ceil_div(job->all_strips, job->strips),
+                 columns = (double)job->result.w / (double)job->across,
+                 phases = (double)job->phases, depth = (double)job->depth,
+                 points = job->transform->points,
+                 held = points * (double)(job->source_point + job->result_point),
+                 filters = (double)filter_floats(job);
+    const double product =
+        is_gradient(job)
+            ? phases * cost_matmul(cpu, depth, results, strips * columns, strips > 1 ? strips : 0)
+            : strips * cost_matmul(cpu, columns, results, phases * depth, phases > 1 ? phases : 0);
+    const working_set set = private_set(cpu, held + filters);
+    /* Nothing fetches the filters ahead, nor a block that has only part of each row. */
+    const double traffic =
+        cost_traffic(cpu, PRICE_POINT, held + filters * (is_gradient(job) ? 2 : 1), set) +
+        cost_traffic(cpu, PRICE_COLD, filters, set) +
+        (job->across > 1 ? 0.3 * cost_vectors(cpu, PRICE_COPY, held) : 0);
+    return points * (product + price(cpu, PRICE_CALL) + price(cpu, PRICE_STRIP) * strips * phases) +
+           cost_vectors(cpu, PRICE_WINOGRAD_ROWS, held) + traffic;
+}
+
 static conv_needs rows_needs(const conv_plan *plan)
 {
     const cpu_team *cpu = &plan->cpu;
@@ -358,26 +382,16 @@ static conv_needs rows_needs(const conv_plan *plan)
     const int64_t points = job.transform->points,
                   held = points * (job.source_point + job.result_point),
                   filters = filter_floats(&job);
-    const double strips = (double)job.strips, columns = (double)job.columns,
-                 tensors = cost_tensor_floats(&plan->task);
-    const double product =
-        is_gradient(&job) ? (double)job.phases * cost_matmul(cpu, (double)job.depth,
-                                                             job.result.channels, strips * columns)
-                          : strips * cost_matmul(cpu, columns, job.result.channels,
-                                                 (double)(job.phases * job.depth));
-    const double block_cycles =
-        (double)points * (product + 40 * strips + 60) +
-        5.0 * (double)held / (double)cpu->kernels->lanes +
-        cost_traffic(cpu, (double)(held + filters), (double)(held + filters));
-    const double work =
-        block_cycles * (double)job.blocks + 0.2 * cost_traffic(cpu, tensors, tensors);
+    const double work = block_cost(&job) * (double)job.blocks + cost_tensors(plan, PRICE_SWEPT) +
+                        cost_not_streaming(plan) +
+                        (is_gradient(&job) ? cost_copy(cpu, (double)(job.tasks * filters)) : 0);
     return (conv_needs){
         .packed_floats = is_gradient(&job) ? 0 : filters,
         .scratch_floats =
             cpu->threads * held +
             (is_gradient(&job) ? max64(job.tasks, 2) * filters : max64(job.result_strip, filters)),
         .cycles = cost_shared(cpu, work, job.tasks) +
-                  (plan->task.packed_once ? 0 : cost_transpose(cpu, (double)filters)),
+                  (plan->task.packed_once ? 0 : cost_gathering(plan, (double)filters)),
         .multiplies = (double)(job.all_strips * job.result.w * points) *
                       (double)(job.phases * job.depth * job.result.channels),
         .rounding = rounding_of(&job)};

@@ -64,7 +64,7 @@ static void render_next(loader *l, float *image)
     const int64_t place = l->next_to_render++, runs_closed = l->runs_closed;
     const int64_t size = image_size(l->source.shape);
     const sample_run one = {.first = l->indices[place], .count = 1, .epoch = l->run.epoch};
-    const cpu_team alone = {l->cpu.kernels, 1, 1};
+    const cpu_team alone = {.kernels = l->cpu.kernels, .threads = 1, .workers = 1};
     pthread_mutex_unlock(&l->lock);
     const pleat_status status = samples_render(&alone, &l->source, &one, NULL, image, NULL);
     pthread_mutex_lock(&l->lock);

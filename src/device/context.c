@@ -93,7 +93,11 @@ static pleat_status take_options(const pleat_context_options *options, const pla
     const int threads =
         (int)(options->threads ? options->threads : min64(place->threads, MAX_THREADS));
     made->cpu =
-        (cpu_team){kernels, threads, options->deterministic ? DETERMINISTIC_WORKERS : threads};
+        (cpu_team){.kernels = kernels, .threads = threads, .workers = DETERMINISTIC_WORKERS};
+    if (!options->deterministic) {
+        made->cpu.workers = threads;
+        made->cpu.caches = machine_caches();
+    }
     made->deterministic = options->deterministic;
     made->reduced = options->precision && strcmp(options->precision, "bf16") == 0;
     made->verbose = options->verbose;
@@ -165,7 +169,7 @@ pleat_status context_create(const transport *via, transport_handle group,
     if (status == PLEAT_OK)
         status = comm_agree(&world, open_device(options->device, &node, made, error), error);
     if (status == PLEAT_OK)
-        share_placements(made, &node, &place, options->threads || getenv("OMP_NUM_THREADS"));
+        share_placements(made, &node, &place, options->threads || place.asked);
     comm_free(&node);
     if (status == PLEAT_OK)
         *context = made;

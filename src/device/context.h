@@ -6,10 +6,10 @@
 
 #include "base/error.h"
 #include "base/parallel.h"
+#include "base/team.h"
 #include "comm/comm.h"
+#include "device/caches.h"
 #include "kernels/kernels.h"
-
-#define MAX_THREADS 1024
 
 typedef struct gpu gpu;
 
@@ -20,6 +20,8 @@ typedef struct {
     /* Work whose rounding depends on how it is shared out is cut for this many workers. That is
      * `threads`, unless results must not depend on it. */
     int workers;
+    cache_sizes caches; /* for the cost model, which takes reference sizes in place of zeros */
+    const double *trial_prices; /* NULL, unless the cost model is being fitted */
 } cpu_team;
 
 /* A tuning result that this context has seen. */

@@ -1,12 +1,6 @@
 #include "plan/hardware.h"
 
-#include <stdio.h>
-#include <stdlib.h>
-#include <unistd.h>
-
 #include "base/arith.h"
-#include "base/system.h"
-#include "device/placement.h"
 
 pleat_status check_figure(const char *name, double value, double least, double most,
                           pleat_error *error)
@@ -60,20 +54,4 @@ pleat_hardware hardware_completed(const cpu_team *cpu, pleat_hardware h)
     h.node_gbps = given_or(h.node_gbps, 100);
     h.node_latency_us = given_or(h.node_latency_us, 1);
     return h;
-}
-
-static file_line cache_property(int index, const char *name)
-{
-    char path[96];
-    snprintf(path, sizeof path, "/sys/devices/system/cpu/cpu0/cache/index%d/%s", index, name);
-    return first_line(path);
-}
-
-int64_t cache_bytes(int level)
-{
-    for (int index = 0; cache_property(index, "level").chars[0]; index++)
-        if (strtol(cache_property(index, "level").chars, NULL, 10) == level &&
-            cache_property(index, "type").chars[0] != 'I')
-            return strtol(cache_property(index, "size").chars, NULL, 10) * KIB;
-    return 0;
 }

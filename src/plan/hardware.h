@@ -13,8 +13,6 @@ pleat_status hardware_check(const pleat_hardware *hardware, pleat_error *error);
 /* With a default in place of each 0. */
 pleat_hardware hardware_completed(const cpu_team *cpu, pleat_hardware given);
 
-int64_t cache_bytes(int level);
-
 /* calibrate.c; see pleat_hardware_measure. */
 pleat_status hardware_measure(const pleat_context *context, double seconds,
                               pleat_hardware *hardware, pleat_error *error);

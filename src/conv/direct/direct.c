@@ -3,35 +3,12 @@
 #include "conv/direct/direct.h"
 
 #include "base/memory.h"
-#include "conv/cost.h"
 #include "conv/filters.h"
 #include "tensor/span.h"
 
-/* Filters are packed as [source block][panel][tap][source channel][width], so that those of a tile
- * are contiguous and spread over all cache sets. A panel holds result channels of one group; a
- * depthwise layer is one panel. With pairs, a "source" is two channels, and there is one block of
- * them, so that no partial sum is rounded. */
-typedef struct {
-    bool depthwise;
-    int64_t sources, results; /* channels of a group */
-    int64_t copy_floats;      /* of a thread's patch as pairs; 0 if the source is read in place */
-    int64_t width, panels_per_group, panels;
-    conv_tile tile;
-    patch_grid grid;
-    int64_t source_blocks, result_blocks;
-    int64_t runs, panel_parts; /* a task is a run of patches, and a part of the panels */
-} blocking;
-
 enum { PACKED_TOGETHER = 32 }; /* channels whose filters wait in the scratch to be paired */
 
-static int64_t most_sources(const conv_task *task, const conv_axis *axis, int64_t results)
-{
-    return is_transposed(task)
-               ? min64(ceil_div(results + axis_reach(axis) - 1, axis->stride), axis->out)
-               : rows_spanned(axis, results);
-}
-
-static void count_in_pairs(const conv_task *task, blocking *b)
+static void count_in_pairs(const conv_task *task, direct_blocking *b)
 {
     const conv_geometry *g = &task->geometry;
     const bool in_place = task->type == VALUES_BF16 && b->sources % 2 == 0;
@@ -43,15 +20,15 @@ static void count_in_pairs(const conv_task *task, blocking *b)
                      LINE);
 }
 
-static blocking blocking_of(const conv_plan *plan, int64_t n)
+static direct_blocking blocking_of(const conv_plan *plan, int64_t n)
 {
     const conv_task *task = &plan->task;
     const conv_geometry *g = &task->geometry;
     const kernel_table *kernels = plan->cpu.kernels;
     const tensor_side to = result_side(task);
-    blocking b = {.depthwise = geometry_is_depthwise(g),
-                  .sources = source_side(task).channels / g->groups,
-                  .tile = direct_variant_tile(&plan->variant)};
+    direct_blocking b = {.depthwise = geometry_is_depthwise(g),
+                         .sources = source_side(task).channels / g->groups,
+                         .tile = direct_variant_tile(&plan->variant)};
     b.results = b.depthwise ? g->k : to.channels / g->groups;
     b.width = round_up(b.depthwise ? b.results : min64(b.results, kernels->panel), kernels->lanes);
     b.panels_per_group = ceil_div(b.results, b.width);
@@ -72,7 +49,7 @@ static blocking blocking_of(const conv_plan *plan, int64_t n)
 }
 
 /* Where a panel of a block of sources lies in the packed filters. */
-static int64_t panel_offset(const blocking *b, int64_t taps, range sources, int64_t panel)
+static int64_t panel_offset(const direct_blocking *b, int64_t taps, range sources, int64_t panel)
 {
     return (sources.first * b->panels + panel * range_size(sources)) * taps * b->width;
 }
@@ -80,7 +57,7 @@ static int64_t panel_offset(const blocking *b, int64_t taps, range sources, int6
 typedef struct {
     const conv_plan *plan;
     const conv_call *call;
-    blocking b;
+    direct_blocking b;
     const float *w; /* while packing */
     float *packed, *scratch;
     bool stream;
@@ -89,7 +66,7 @@ typedef struct {
 static void pack_panel(const void *shared, int64_t panel, int thread)
 {
     const direct_job *job = shared;
-    const blocking *b = &job->b;
+    const direct_blocking *b = &job->b;
     const int64_t taps = geometry_taps(&job->plan->task.geometry);
     for (int64_t block = 0; block < b->source_blocks; block++) {
         const range sources = block_range(block, b->tile.sources, b->sources);
@@ -100,7 +77,7 @@ static void pack_panel(const void *shared, int64_t panel, int thread)
     }
 }
 
-static int64_t pack_floats(const conv_plan *plan, const blocking *b)
+static int64_t pack_floats(const conv_plan *plan, const direct_blocking *b)
 {
     return plan->variant.pairs ? geometry_taps(&plan->task.geometry) * PACKED_TOGETHER * b->width
                                : 0;
@@ -109,7 +86,7 @@ static int64_t pack_floats(const conv_plan *plan, const blocking *b)
 static void pack_panel_of_pairs(const void *shared, int64_t panel, int thread)
 {
     const direct_job *job = shared;
-    const blocking *b = &job->b;
+    const direct_blocking *b = &job->b;
     const conv_task *task = &job->plan->task;
     const int64_t taps = geometry_taps(&task->geometry), width = b->width,
                   channels = source_side(task).channels / task->geometry.groups;
@@ -169,7 +146,7 @@ static void multiply_panels(const direct_job *job, const patch *at, const box_vi
 {
     const conv_task *task = &job->plan->task;
     const conv_geometry *g = &task->geometry;
-    const blocking *b = &job->b;
+    const direct_blocking *b = &job->b;
     const tensor_side to = result_side(task);
     const int64_t group = panel / b->panels_per_group, tap_floats = range_size(sources) * b->width,
                   panel_floats = geometry_taps(g) * tap_floats;
@@ -268,7 +245,7 @@ static prefetcher patch_prefetcher(const direct_job *job, int64_t index, int64_t
 static void sweep_patches(const direct_job *job, range patches, range blocks, range panels,
                           float *copy)
 {
-    const blocking *b = &job->b;
+    const direct_blocking *b = &job->b;
     const int64_t together =
         job->plan->variant.knobs[KNOB_KIND] == PIXELS_OUTSIDE ? range_size(panels) : 1;
     for (int64_t index = patches.first; index < patches.end; index++) {
@@ -288,7 +265,7 @@ static void sweep_patches(const direct_job *job, range patches, range blocks, ra
 static void compute_task(const void *shared, int64_t item, int thread)
 {
     const direct_job *job = shared;
-    const blocking *b = &job->b;
+    const direct_blocking *b = &job->b;
     const int64_t run = b->result_blocks > 1 ? item % b->runs : item / b->panel_parts,
                   part = b->result_blocks > 1 ? item / b->runs : item % b->panel_parts;
     const range patches = share_range(run, b->runs, patch_count(&b->grid, job->call->n));
@@ -320,36 +297,12 @@ static conv_needs direct_needs(const conv_plan *plan)
 {
     if (plan->task.pass == PLEAT_GRAD_WEIGHT)
         return direct_gradient_needs(plan);
-    const conv_geometry *g = &plan->task.geometry;
-    const cpu_team *cpu = &plan->cpu;
-    const blocking b = blocking_of(plan, g->n);
-    const int64_t packed = b.panels * geometry_taps(g) * b.sources * b.width,
-                  patches = patch_count(&b.grid, g->n);
-    const tensor_side to = result_side(&plan->task);
-    const double pixels = (double)(g->n * to.h * to.w), blocks = (double)b.source_blocks;
-    const double depth = geometry_multiplies(g) / pixels / (double)to.channels;
-    const double tensors = cost_tensor_floats(&plan->task);
-    double work = cost_product(plan, pixels, b.results, depth / blocks) * blocks *
-                  (b.depthwise ? 1.25 : (double)g->groups);
-    work += (double)(patches * b.panels) * blocks * 900;
-    work += cost_pairing(cpu, 2 * (double)(patches * b.result_blocks * b.copy_floats));
-    const int64_t per_float = plan->variant.pairs ? 2 : 1;
-    const tile_problem cached = direct_tile_problem(&plan->task, per_float * DIRECT_CACHE_FLOATS);
-    const conv_tile tile = direct_variant_tile(&plan->variant);
-    work += 0.3 * cost_traffic(
-                      cpu, tile_traffic(&cached, &tile) / (plan->task.type == VALUES_BF16 ? 2 : 1),
-                      tensors + (double)packed);
-    /* The estimate is too coarse to overrule the tile model; only a measurement may. */
-    work *= plan->variant.knobs[KNOB_REFINES] ? 1.02 : 1;
-    const double packing = plan->task.packed_once
-                               ? 0
-                               : cost_transpose(cpu, (double)(per_float * packed)) +
-                                     cost_traffic(cpu, 2.0 * (double)packed, (double)packed);
+    const direct_blocking b = blocking_of(plan, plan->task.geometry.n);
+    const int64_t packed = b.panels * geometry_taps(&plan->task.geometry) * b.sources * b.width;
     return (conv_needs){.packed_floats = packed,
                         .scratch_floats =
-                            cpu->threads * max64(b.copy_floats, pack_floats(plan, &b)),
-                        .cycles = cost_shared(cpu, work, patches * b.panel_parts) +
-                                  cost_shared(cpu, packing, b.panels)};
+                            plan->cpu.threads * max64(b.copy_floats, pack_floats(plan, &b)),
+                        .cycles = direct_cycles(plan, &b, (double)packed)};
 }
 
 static const char *direct_declines(const conv_task *task)

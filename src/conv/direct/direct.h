@@ -6,12 +6,7 @@
 #include "cost/tiles.h"
 
 /* The sizes of a conv_tile. The weight gradient has only the first two. */
-enum {
-    KNOB_PIXELS,
-    KNOB_SOURCES,
-    KNOB_RESULTS = KNOB_KIND + 1,
-    KNOB_REFINES /* nonzero: it is not the tile model's own choice */
-};
+enum { KNOB_PIXELS, KNOB_SOURCES, KNOB_RESULTS = KNOB_KIND + 1 };
 
 /* Kinds besides the usual one, in which results stay. */
 enum {
@@ -20,8 +15,8 @@ enum {
     IN_PLACE            /* the weight gradient copies no patches */
 };
 
-/* Tiles are made for this cache on every machine, so that results do not depend on which it is. The
- * tuner also tries those for half and for twice as much. */
+/* Tiles are made for this cache, and for half and twice as much, on every machine. So a checkpoint
+ * finds its variants anywhere, and the cost model picks the one that suits the real cache. */
 #define DIRECT_CACHE_FLOATS (MIB / 4)
 
 /* A box of pixels of the result (of dy, in the weight gradient). */
@@ -80,6 +75,45 @@ static inline const float *view_pixel(const box_view *view, int64_t row, int64_t
     return view->start + (row - view->first_row) * view->row + (col - view->first_col) * view->col;
 }
 
+static inline int64_t most_sources(const conv_task *task, const conv_axis *axis, int64_t results)
+{
+    return is_transposed(task)
+               ? min64(ceil_div(results + axis_reach(axis) - 1, axis->stride), axis->out)
+               : rows_spanned(axis, results);
+}
+
+/* Filters are packed as [source block][panel][tap][source channel][width], so that those of a tile
+ * are contiguous and spread over all cache sets. A panel holds result channels of one group; a
+ * depthwise layer is one panel. With pairs, a "source" is two channels, and there is one block of
+ * them, so that no partial sum is rounded. */
+typedef struct {
+    bool depthwise;
+    int64_t sources, results; /* channels of a group */
+    int64_t copy_floats;      /* of a thread's patch as pairs; 0 if the source is read in place */
+    int64_t width, panels_per_group, panels;
+    conv_tile tile;
+    patch_grid grid;
+    int64_t source_blocks, result_blocks;
+    int64_t runs, panel_parts; /* a task is a run of patches, and a part of the panels */
+} direct_blocking;
+
+/* How the weight gradient is cut up. */
+typedef struct {
+    bool depthwise;
+    int64_t sources, results; /* channels of a group; a depthwise layer is one group */
+    int64_t groups, window;   /* window: input channels that are worked on together */
+    patch_grid grid;
+    int64_t slots, filter_parts, part_filters; /* tasks are slots x parts of the filters */
+    /* Patches are copied when a wide pixel would make them fight over a few cache sets. */
+    int64_t x_floats, dy_floats; /* of a thread's copies; 0 to read in place */
+    int64_t x_width;             /* floats to a pixel in the copy */
+} gradient_blocking;
+
+static inline int64_t images_summed(const conv_plan *plan, int64_t n)
+{
+    return plan->variant.pairs ? ceil_div(n, 2) : n;
+}
+
 /* variants.c */
 void direct_variants(const conv_task *task, const cpu_team *cpu, variant_list *list);
 tile_problem direct_tile_problem(const conv_task *task, int64_t cache_floats);
@@ -91,3 +125,7 @@ bool direct_best_tile(const conv_task *task, const cpu_team *cpu, int64_t cache_
 /* gradient.c */
 conv_needs direct_gradient_needs(const conv_plan *plan);
 void direct_gradient_run(const conv_plan *plan, const conv_call *call, float *scratch);
+
+/* cost.c and gradient_cost.c. `packed` is the floats of the packed filters. */
+double direct_cycles(const conv_plan *plan, const direct_blocking *b, double packed);
+double direct_gradient_cycles(const conv_plan *plan, const gradient_blocking *b);

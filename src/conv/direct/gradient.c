@@ -5,28 +5,11 @@
 #include "conv/direct/direct.h"
 
 #include "base/memory.h"
-#include "conv/cost.h"
 #include "conv/filters.h"
 #include "tensor/span.h"
 
-typedef struct {
-    bool depthwise;
-    int64_t sources, results; /* channels of a group; a depthwise layer is one group */
-    int64_t groups, window;   /* window: input channels that are worked on together */
-    patch_grid grid;
-    int64_t slots, filter_parts, part_filters; /* tasks are slots x parts of the filters */
-    /* Patches are copied when a wide pixel would make them fight over a few cache sets. */
-    int64_t x_floats, dy_floats; /* of a thread's copies; 0 to read in place */
-    int64_t x_width;             /* floats to a pixel in the copy */
-} blocking;
-
 /* Floats that a thread may spend on its copy of a patch of x. */
 #define MAX_X_COPY ((int64_t)1 << 18)
-
-static int64_t images_summed(const conv_plan *plan, int64_t n)
-{
-    return plan->variant.pairs ? ceil_div(n, 2) : n;
-}
 
 /* If no window spans rows, each may count as an image. Then pairs come from neighbouring rows. */
 static conv_plan with_rows_as_images(const conv_plan *plan)
@@ -42,11 +25,11 @@ static conv_plan with_rows_as_images(const conv_plan *plan)
     return made;
 }
 
-static blocking blocking_of(const conv_plan *plan)
+static gradient_blocking blocking_of(const conv_plan *plan)
 {
     const conv_geometry *g = &plan->task.geometry;
     const int64_t panel = plan->cpu.kernels->panel, workers = plan->cpu.workers;
-    blocking b = {.depthwise = geometry_is_depthwise(g), .sources = g->c / g->groups};
+    gradient_blocking b = {.depthwise = geometry_is_depthwise(g), .sources = g->c / g->groups};
     b.groups = b.depthwise ? 1 : g->groups;
     b.results = g->k / b.groups;
     b.window = even_block(b.sources, plan->variant.knobs[KNOB_SOURCES]);
@@ -81,7 +64,7 @@ static blocking blocking_of(const conv_plan *plan)
 typedef struct {
     const conv_plan *plan;
     const conv_call *call;
-    blocking b;
+    gradient_blocking b;
     int64_t n, summed; /* images, and images_summed */
     int64_t slots;     /* in use; a short batch may have fewer patches than the plan has slots */
     float *partials, *copies;
@@ -163,7 +146,7 @@ static void add_patch(const gradient_job *job, const patch *at, int64_t group, r
 {
     const conv_geometry *g = &job->plan->task.geometry;
     const kernel_table *kernels = job->plan->cpu.kernels;
-    const blocking *b = &job->b;
+    const gradient_blocking *b = &job->b;
     const patch inputs = patch_inputs(g, at);
     if (range_size(inputs.rows) == 0 || range_size(inputs.cols) == 0)
         return;
@@ -221,7 +204,7 @@ static void sum_slot(const void *shared, int64_t item, int thread)
 {
     const gradient_job *job = shared;
     const conv_geometry *g = &job->plan->task.geometry;
-    const blocking *b = &job->b;
+    const gradient_blocking *b = &job->b;
     const int64_t slot = item / b->filter_parts;
     const range filters = block_range(item % b->filter_parts, b->part_filters, b->results);
     float *partial = job->partials + slot * partial_gradient_floats(g);
@@ -245,7 +228,7 @@ void direct_gradient_run(const conv_plan *given, const conv_call *call, float *s
 {
     const conv_plan plan = with_rows_as_images(given);
     const conv_geometry *g = &plan.task.geometry;
-    const blocking b = blocking_of(&plan);
+    const gradient_blocking b = blocking_of(&plan);
     const int64_t n = call->n * (g->n / given->task.geometry.n), summed = images_summed(&plan, n);
     const gradient_job job = {&plan,   call,
                               b,       n,
@@ -257,34 +240,9 @@ void direct_gradient_run(const conv_plan *given, const conv_call *call, float *s
 
 conv_needs direct_gradient_needs(const conv_plan *given)
 {
-    const conv_plan reshaped = with_rows_as_images(given), *plan = &reshaped;
-    const conv_geometry *g = &plan->task.geometry;
-    const cpu_team *cpu = &plan->cpu;
-    const blocking b = blocking_of(plan);
-    const int64_t partials = b.slots * partial_gradient_floats(g);
-    const double patches = (double)patch_count(&b.grid, images_summed(plan, g->n)),
-                 weights = (double)geometry_w_size(g);
-    const double pixels =
-        (double)(round_up(g->n, plan->variant.pairs ? 2 : 1) * g->rows.out * g->cols.out);
-    const double tensors = cost_tensor_floats(&plan->task);
-    const bool joined = b.depthwise || (g->groups == 1 && (!b.x_floats || b.x_width == g->c) &&
-                                        g->cols.dilation == 1);
-    const double rows = (double)(b.window * (joined ? g->cols.taps : 1));
-    double work = cost_product(plan, rows, b.results, pixels / patches) * patches * weights / rows /
-                  (double)b.results *
-                  (b.depthwise                                  ? 1.3
-                   : plan->variant.knobs[KNOB_KIND] == IN_PLACE ? 1.25
-                                                                : 1.05);
-    work += patches * (double)(b.groups * g->rows.taps * ceil_div(b.results, cpu->kernels->panel)) *
-            600;
-    if (plan->variant.pairs)
-        work += cost_pairing(
-            cpu, (double)(g->n * (b.filter_parts * geometry_x_size(g) + geometry_y_size(g))));
-    work += 0.4 * cost_traffic(cpu, tensors, tensors) +
-            0.3 * cost_traffic(cpu, weights * patches, weights);
-    const double finish =
-        cost_transpose(cpu, weights) + cost_traffic(cpu, 2.0 * (double)partials, (double)partials);
-    return (conv_needs){.scratch_floats = partials + cpu->threads * (b.x_floats + b.dy_floats),
-                        .cycles = cost_shared(cpu, work, b.slots * b.filter_parts) +
-                                  cost_shared(cpu, finish, cpu->threads)};
+    const conv_plan plan = with_rows_as_images(given);
+    const gradient_blocking b = blocking_of(&plan);
+    return (conv_needs){.scratch_floats = b.slots * partial_gradient_floats(&plan.task.geometry) +
+                                          plan.cpu.threads * (b.x_floats + b.dy_floats),
+                        .cycles = direct_gradient_cycles(&plan, &b)};
 }

@@ -1,4 +1,4 @@
-/* The tiles that direct convolution offers to the tuner. */
+/* The tiles that direct convolution can be run with. */
 #include <string.h>
 
 #include "conv/direct/direct.h"
@@ -110,12 +110,10 @@ static void list_variants(const conv_task *task, const cpu_team *cpu, bool pairs
         choose(task, cpu, r, &tile);
         const bool held = tile.order == FILTERS_STAY;
         const int64_t knobs[KNOBS] = {tile.pixels, tile.sources,
-                                      across ? PIXELS_OUTSIDE : held * FILTERS_HELD, tile.results,
-                                      r > asked};
+                                      across ? PIXELS_OUTSIDE : held * FILTERS_HELD, tile.results};
         bool is_new = true;
         for (int i = first; i < list->count; i++)
-            is_new =
-                is_new && memcmp(list->items[i].knobs, knobs, KNOB_REFINES * sizeof *knobs) != 0;
+            is_new = is_new && memcmp(list->items[i].knobs, knobs, sizeof knobs) != 0;
         if (is_new)
             variant_add(list, &conv_direct, knobs, "%dx%dx%d%s", (int)tile.pixels,
                         (int)tile.sources, (int)tile.results,

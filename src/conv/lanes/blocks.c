@@ -180,9 +180,15 @@ conv_needs lanes_needs(const conv_plan *plan, conv_needs per_block)
     const int64_t thread_floats =
         buffer_floats(&x) + buffer_floats(&y) + round_up(per_block.scratch_floats, LINE);
     const double moved = (double)(LANE_IMAGES * (geometry_x_size(g) + geometry_y_size(g)));
-    double work = per_block.cycles + 2 * cost_traffic(cpu, moved, moved);
+    double work = per_block.cycles + cost_traffic(cpu, PRICE_SPILLED, moved,
+                                                  private_set(cpu, moved + (double)thread_floats));
+    /* Each column of taps adds to all of dx. */
+    if (is_transposed(&plan->task))
+        work += cost_vectors(cpu, PRICE_COPY,
+                             (double)(LANE_IMAGES * geometry_x_size(g) * g->cols.taps) / 3);
     if (plan->task.layout == LAYOUT_NHWC)
-        work += cost_transpose(cpu, moved) + 0.5 * cost_traffic(cpu, moved, moved * (double)blocks);
+        work += cost_vectors(cpu, PRICE_TRANSPOSE, moved) +
+                cost_tensors(plan, PRICE_SCATTERED) / (double)blocks;
     return (conv_needs){.packed_floats = per_block.packed_floats,
                         .scratch_floats = partials_floats(plan) + cpu->threads * thread_floats,
                         .cycles = cost_shared(cpu, work * (double)blocks, blocks),

@@ -98,16 +98,19 @@ static conv_needs needs(const conv_plan *plan)
     const int64_t filter = sources * geometry_taps(g);
     double cycles = (double)(g->groups * g->rows.out);
     if (plan->task.pass == PLEAT_GRAD_INPUT)
-        cycles *= (double)g->cols.taps *
-                  cost_matmul(&plan->cpu, (double)sources, row, (double)(results * g->rows.taps));
+        cycles *= (double)g->cols.taps * cost_matmul(&plan->cpu, (double)sources, row,
+                                                     (double)(results * g->rows.taps),
+                                                     (double)g->rows.taps);
     else if (plan->task.pass == PLEAT_FORWARD)
-        cycles *= cost_matmul(&plan->cpu, (double)results, row, (double)filter);
+        cycles *= cost_matmul(&plan->cpu, (double)results, row, (double)filter,
+                              (double)(sources * g->rows.taps));
     else
         cycles =
             (double)g->groups * cost_dot_products(&plan->cpu, results, filter, g->rows.out * row);
     /* Each row of results passes over all the filters. */
     const double filters = (double)geometry_w_size(g);
-    cycles += cost_traffic(&plan->cpu, filters * (double)g->rows.out, filters);
+    cycles +=
+        cost_traffic(&plan->cpu, PRICE_AWAITED, filters * (double)g->rows.out, shared_set(filters));
     return lanes_needs(plan, (conv_needs){.scratch_floats = filter, .cycles = cycles});
 }
 

@@ -218,17 +218,20 @@ static conv_needs needs(const conv_plan *plan)
     const block_shape x = x_block(&plan->task), y = y_block(&plan->task);
     const strip_layout l = layout_of(plan, &x, &y);
     const int64_t size = l.transform->size, filters = size * l.filter_point;
-    double point = 3.0 * (double)(g->c * x.row + g->k * y.row) / (double)cpu->kernels->lanes;
+    const double values = (double)(g->c * x.row + g->k * y.row);
+    double point = cost_vectors(cpu, PRICE_WINOGRAD_LANES, values) +
+                   (size > 8 ? cost_vectors(cpu, PRICE_WINOGRAD_LONG, values) : 0);
     if (plan->task.pass == PLEAT_FORWARD)
-        point += cost_matmul(cpu, (double)g->k, y.row, (double)l.filter);
+        point += cost_matmul(cpu, (double)g->k, y.row, (double)l.filter, (double)g->c);
     else if (plan->task.pass == PLEAT_GRAD_INPUT)
-        point += (double)g->cols.taps * cost_matmul(cpu, (double)g->c, y.row, (double)g->k);
+        point += (double)g->cols.taps * cost_matmul(cpu, (double)g->c, y.row, (double)g->k, 0);
     else
         point += cost_dot_products(cpu, g->k, l.filter, l.together * y.row) / (double)l.together;
     return lanes_needs(
         plan, (conv_needs){.packed_floats = plan->task.pass == PLEAT_GRAD_WEIGHT ? 0 : filters,
                            .scratch_floats = size * (l.x_point + l.y_point) + filters + l.filter,
-                           .cycles = point * (double)(size * l.strips) + 2.0 * (double)filters,
+                           .cycles = point * (double)(size * l.strips) +
+                                     price(cpu, PRICE_SCALAR) * (double)geometry_w_size(g),
                            .multiplies = (double)(g->n * g->cols.out * size * l.strips) *
                                          (double)(g->k * l.filter),
                            .rounding = rounding_of(plan, &l)});

@@ -1,0 +1,71 @@
+/* What the cost model counts. prices.c has the price of each, in the model's unit. */
+#pragma once
+
+#include "device/context.h"
+
+typedef enum {
+    /* Products; see matmul.h. */
+    PRICE_MULTIPLY,       /* a multiply-add of vectors */
+    PRICE_EMULATED_PAIR,  /* more for one of pairs, without an instruction for it */
+    PRICE_COLUMNWISE,     /* more for one whose factors are both loaded */
+    PRICE_COLUMNWISE_SUM, /* more for such a sum in a strided input gradient */
+    PRICE_STALL,          /* a turn that a small register tile spends on loads or latency */
+    PRICE_STEP,           /* one step of a register tile along its sum */
+    PRICE_FAR_STEP,       /* more for one that lands on another page */
+    PRICE_LOOP,           /* starting its inner loop again */
+    PRICE_TILE,           /* starting and finishing it */
+    PRICE_RAGGED_SUM,     /* storing part of a vector */
+    PRICE_CALL,           /* one matmul */
+    PRICE_SPAN,           /* setting matmuls up for a span or a block */
+    PRICE_DOT_MULTIPLY,   /* a multiply-add in dot_products */
+    PRICE_DOT,            /* summing the lanes of its result */
+    PRICE_NARROW_MULTIPLY,
+    PRICE_NARROW_TURN, /* swapping the lanes of a sum */
+    PRICE_NARROW_SUM,
+
+    /* Transforms, by the vector that goes into a pass along one axis. */
+    PRICE_WINOGRAD,
+    PRICE_WINOGRAD_PARTIAL, /* more where pixels or channels are missing */
+    PRICE_WINOGRAD_ROWS,
+    PRICE_WINOGRAD_LANES,
+    PRICE_WINOGRAD_LONG, /* more in lanes for over 8 points */
+    PRICE_FFT,
+    PRICE_FFT_SIZE,    /* more for each pixel of the tile's side */
+    PRICE_FFT_RADIX_7, /* more if that has a factor of 7 */
+    PRICE_FFT_PASS,    /* one row or column of a cache line of channels */
+    PRICE_TRANSFORM,   /* starting on a tile */
+    PRICE_STRIP,       /* starting on one point of a strip */
+
+    /* Moving what is in cache. */
+    PRICE_COPY,      /* a vector */
+    PRICE_PAIRING,   /* a vector */
+    PRICE_TRANSPOSE, /* a vector of pixels */
+    PRICE_GATHER,    /* a vector of filters */
+    PRICE_SCALAR,    /* a float */
+    PRICE_RUN,       /* a few floats in a row */
+
+    /* Threads. */
+    PRICE_BARRIER,
+    PRICE_SHARED_LINE, /* reading a cache line that another core wrote */
+    PRICE_HANDED_LINE, /* and writing it again, while that core still holds it */
+
+    /* A cache line that misses each level in turn, from L1 outward, when it is: */
+    PRICE_SWEPT,                                  /* taken in the order of memory */
+    PRICE_SCATTERED = PRICE_SWEPT + CACHE_LEVELS, /* a pixel of a tile */
+    PRICE_POINT = PRICE_SCATTERED + CACHE_LEVELS, /* written by one stage and read by the next */
+    PRICE_FETCHED = PRICE_POINT + CACHE_LEVELS,   /* fetched ahead of a product */
+    PRICE_AWAITED = PRICE_FETCHED + CACHE_LEVELS, /* an operand that is asked for too late */
+    PRICE_SUMMED = PRICE_AWAITED + CACHE_LEVELS,  /* added to */
+    PRICE_SPILLED = PRICE_SUMMED + CACHE_LEVELS,  /* needed over and over */
+    PRICE_COLD = PRICE_SPILLED + CACHE_LEVELS,    /* an operand that nothing has asked for */
+    PRICES = PRICE_COLD + CACHE_LEVELS
+} priced;
+
+/* For AVX2, which stands in for narrower vectors too, and for AVX-512. */
+extern const double fitted_prices[PRICES][2];
+
+static inline double price(const cpu_team *cpu, priced what)
+{
+    return cpu->trial_prices ? cpu->trial_prices[what]
+                             : fitted_prices[what][cpu->kernels->lanes == 16];
+}
