@@ -95,6 +95,7 @@ typedef struct {
     const layer_room *room;
     marks marks[MARKS];
     atomic_uchar *redo;
+    int64_t layers_done;
     bool first, last; /* no layer has written results yet; none will follow */
     /* The layer has the pixels with above < magnitude <= upto. */
     double above, upto, unit;
@@ -127,9 +128,12 @@ static void select_layer(layer_job *job, double above)
         add_census(&job->pixels, &job->pair->parts[i]);
 }
 
+/* The more layers there have been, the more is worth spreading: that bounds the time of any image
+ * by a few times that of direct sums. */
 static bool is_sparse(const layer_job *job)
 {
-    return (double)job->pixels.count * window_cost(job->m) <= 2 * transform_cost(job->m);
+    return (double)job->pixels.count * window_cost(job->m) <=
+           (double)max64(job->layers_done, 2) * transform_cost(job->m);
 }
 
 /* Ratios of magnitudes: that an FFT carries in the image's own type; that one in doubles carries if
@@ -375,6 +379,7 @@ bool filter_in_layers(const pair_survey *pair, const bool *wanted)
         job.last = !choose_layer(&job);
         if (!add_layer(&job, wanted))
             return false;
+        job.layers_done++;
     }
     for (int64_t filter = 0; filter < e->k; filter++) {
         job.claim.filter = filter;
