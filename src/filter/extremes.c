@@ -49,7 +49,8 @@ static int64_t span_cols(const filter_method *m)
 /* Sums, sums of magnitudes, and what lies between separable passes. */
 int64_t extremes_scratch_bytes(const filter_method *m)
 {
-    const int64_t middle = m->algorithm == FILTER_SEPARABLE ? span_cols(m) + m->s + 3 * LINE : 0;
+    const int64_t middle =
+        m->algorithm == FILTER_SEPARABLE ? span_cols(m) + m->s + (int64_t)3 * LINE : 0;
     return (2 * (span_cols(m) + LINE) + middle) * (int64_t)sizeof(double);
 }
 

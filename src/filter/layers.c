@@ -368,8 +368,9 @@ bool filter_in_layers(const pair_survey *pair, const bool *wanted)
                      .upto = limits_of(e->method.value_bytes).most};
     for (int64_t i = 0; i < MARKS; i++) {
         job.marks[i] = marks_for(job.m);
-        job.marks[i].words = (uint32_t *)(job.room->marks + (pair->crew.first_thread * MARKS + i) *
-                                                                marks_bytes(job.marks[i]));
+        job.marks[i].words =
+            (uint32_t *)(job.room->marks + ((int64_t)pair->crew.first_thread * MARKS + i) *
+                                               marks_bytes(job.marks[i]));
     }
     for (int64_t filter = 0; filter < e->k; filter++)
         job.redo[filter] = 0;

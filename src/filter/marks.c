@@ -4,7 +4,7 @@
 
 marks marks_for(const filter_method *m)
 {
-    return (marks){NULL, 2 * m->tile_w + 2 * CELL, ceil_div(m->tile_h, MARK_ROWS) + 1};
+    return (marks){NULL, 2 * (m->tile_w + CELL), ceil_div(m->tile_h, MARK_ROWS) + 1};
 }
 
 int64_t marks_bytes(marks some)

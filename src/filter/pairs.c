@@ -6,9 +6,6 @@
 #include "filter/layers.h"
 #include "filter/narrow.h"
 
-/* The error of spectra in 16 bits, over the root mean square of the circular result. */
-#define NARROW_ERROR 0x1p-9
-
 typedef struct block_job block_job;
 typedef void pair_task(const block_job *job, int64_t pair, crew workers);
 
@@ -62,7 +59,10 @@ static bool apply_narrow(fft_pair *transform, claim *c, error_terms terms, doubl
 {
     if (transform->fft)
         rms = fft_apply_narrow(transform, c->filter, terms.peak);
-    c->enough = (fft_error(terms) + NARROW_ERROR * rms) / NARROW_TOLERANCE;
+    /* Rounding leaves noise, and where a spectrum is regular also copies of the highest result.
+     * Another device rounds three spectra, and the CPU one. */
+    const double rounding = 0x1p-11 * (4 * rms + (transform->fft ? 0.5 : 1.5) * terms.peak);
+    c->enough = (fft_error(terms) + rounding) / NARROW_TOLERANCE;
     return isfinite(c->enough) && is_cheap_to_settle(c);
 }
 
