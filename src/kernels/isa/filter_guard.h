@@ -298,6 +298,7 @@ static void take_layer(const void *pixels, int64_t cols, const uint32_t *marks, 
                        double unit, bool wide, void *to)
 {
     const real *const in = pixels;
+    /* NOLINTNEXTLINE(bugprone-branch-clone): they are the same only for doubles */
     if (wide || REAL_FLOATS == 2) {
 #pragma omp simd
         for (int64_t x = 0; x < cols; x++)
