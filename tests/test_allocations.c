@@ -9,6 +9,7 @@
 #include "data_files.h"
 #include "failing_heap.h"
 #include "io/stack.h"
+#include "onnx_support.h"
 
 /* What a job makes. It is all destroyed afterwards, however far the job got. */
 typedef struct {
@@ -268,6 +269,21 @@ static pleat_status fine_tune(made_things *made, const char *path, pleat_error *
     return train_on(made, "net.txt", "photos", start, 2, error);
 }
 
+static pleat_status fine_tune_source(made_things *made, const char *source, pleat_error *error)
+{
+    return train_on(made, source, "idx", (pleat_model_options){.fine_tune = 1}, 1, error);
+}
+
+static pleat_status export_with_scaling(made_things *made, const char *source, pleat_error *error)
+{
+    const pleat_save_options options = {sizeof options, .preprocess = 1};
+    TRY(pleat_model_open(made->context, source, NULL, &made->model, error));
+    TRY(pleat_model_export_onnx(made->context, made->model, "scaling.onnx", &options, error));
+    TRY(pleat_model_describe_input(made->model, &options, (char **)&made->workspace, error));
+    digest_text(made, made->workspace);
+    return PLEAT_OK;
+}
+
 static pleat_status score_unseen(made_things *made, const char *path, pleat_error *error)
 {
     const pleat_dataset_options options = {sizeof options, .split = PLEAT_SPLIT_EVALUATION};
@@ -375,6 +391,17 @@ static void onnx(void **state)
 {
     refuse_each(save, "saved.onnx");
     refuse_each(open_and_predict, "trained.onnx");
+    refuse_each(open_and_predict, FIXTURES "/layers-v2.onnx");
+    refuse_each(export_with_scaling, FIXTURES "/layers-v2.safetensors");
+
+    /* Folded batch norm, with timm's config beside it. */
+    write_text("timm/config.json",
+               "{\"pretrained_cfg\": {\"input_size\": [1, 4, 4], \"mean\": [0.5], \"std\": [2]}}");
+    save_graph("timm/folded.onnx", "Nx1xHxW",
+               "a = Conv x w:1x1x1x1 s:1; b = Conv a w s; c = Conv b w s; d = Conv c w s; "
+               "e = Conv d w s; f = Conv e w s; g = Conv f w s; h = Conv g w s; "
+               "p = GlobalAveragePool h; y = Conv p head:2x1x1x1");
+    refuse_each(fine_tune_source, "timm/folded.onnx");
 }
 
 static void training(void **state)
