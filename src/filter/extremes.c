@@ -109,6 +109,15 @@ static void correct_underflow(const span *at)
     }
 }
 
+/* Which of two NaNs a sum keeps depends on how the work was cut up. */
+static void unify_nans(const span *at)
+{
+    const int size = at->e->method.value_bytes;
+    for (int64_t x = 0; x < at->cols; x++)
+        if (isnan(real_at(at->out, size, x)))
+            set_real_at(at->out, size, x, NAN);
+}
+
 static int64_t count_under(const span *at, double limit)
 {
     return at->e->kernels->guard->count_under(at->out, at->cols, limit);
@@ -145,13 +154,15 @@ static void correct_piece(const void *all, int64_t item, int thread)
                 correct_underflow(&at);
             if (risk.overflow && count_under(&at, limits_of(m->value_bytes).most) < at.cols)
                 correct_overflow(&at, risk.gain);
+            if (isnan(job->pixels->squares) && count_under(&at, INFINITY) < at.cols)
+                unify_nans(&at);
         }
     }
 }
 
 void correct_extremes(const filter_engine *e, const filter_block *block, const census *pixels)
 {
-    bool at_risk = false;
+    bool at_risk = isnan(pixels->squares);
     for (int64_t filter = 0; filter < e->k && !at_risk; filter++) {
         const risks risk = risks_of(e, filter, pixels);
         at_risk = risk.overflow || risk.tiny > 0;

@@ -143,17 +143,28 @@ INLINE void note_extent(running_extent all, census *found)
     found->smallest = fmin(found->smallest, real_of((real_bits)before + 1));
 }
 
+/* A pixel that is not finite makes the squares NaN. */
 static void extent(const void *pixels, int64_t in_row, int64_t rows, int64_t cols, census *found)
 {
     running_extent all = extent_of((rvec){0});
+    bits_vec outliers = {0};
     for (int64_t y = 0; y < rows; y++) {
         const real *in = (const real *)pixels + y * in_row, *const end = in + cols;
-        for (; in + (int64_t)2 * REAL_LANES <= end; in += (int64_t)2 * REAL_LANES)
-            all = wider_extent(
-                all, wider_extent(extent_of(rvec_load(in)), extent_of(rvec_load(in + REAL_LANES))));
-        for (; in < end; in += REAL_LANES)
-            all = wider_extent(all, extent_of((rvec)((ivec)rvec_load(in) & lanes_under(end - in))));
+        for (; in + (int64_t)2 * REAL_LANES <= end; in += (int64_t)2 * REAL_LANES) {
+            const running_extent a = extent_of(rvec_load(in));
+            const running_extent b = extent_of(rvec_load(in + REAL_LANES));
+            all = wider_extent(all, wider_extent(a, b));
+            outliers |= a.lifted | b.lifted;
+        }
+        for (; in < end; in += REAL_LANES) {
+            const running_extent a = extent_of((rvec)((ivec)rvec_load(in) & lanes_under(end - in)));
+            all = wider_extent(all, a);
+            outliers |= a.lifted;
+        }
     }
+    for (int lane = 0; lane < REAL_LANES; lane++)
+        if (outliers[lane] < 0)
+            found->squares = NAN;
     note_extent(all, found);
     for (int lane = 0; lane < REAL_LANES; lane++)
         if (all.before[lane] < LIFT - 1)
