@@ -320,7 +320,8 @@ static conv_task draw_task(rng *r)
                       .layout = rng_below(r, 4) ? LAYOUT_NHWC : LAYOUT_NCHW,
                       .reduced = rng_below(r, 8) == 0};
     task.packed_once = task.pass != PLEAT_GRAD_WEIGHT && rng_below(r, 3) == 0;
-    if (task.reduced && task.pass == PLEAT_FORWARD && task.layout == LAYOUT_NHWC && kind > 0)
+    if (task.reduced && task.pass == PLEAT_FORWARD && task.layout == LAYOUT_NHWC &&
+        conv_takes_bf16(&plain_context()->cpu, &task.geometry))
         task.type = VALUES_BF16;
     return task;
 }
@@ -349,7 +350,7 @@ static int hold_algorithms(const trial *t, rng *r)
             continue;
         const conv_plan plan =
             conv_plan_of(&cpu, &t->task, &task, &list.items[rng_below(r, list.count)]);
-        if (conv_workspace_floats(&plan) < 2 * MIB) {
+        if ((has_guard(&plan) || guard_approves(&plan)) && conv_workspace_floats(&plan) < 2 * MIB) {
             hold_to_bound(t, &plan);
             held += has_guard(&plan);
         }
@@ -368,6 +369,8 @@ static void the_bound_holds_for_random_shapes_and_sizes(void **state)
             spoil(&t, &r);
         solve(&t);
         held += hold_algorithms(&t, &r);
+        const conv_plan usual = plan_for(&t.task, "auto");
+        hold_to_bound(&t, &usual);
         trial_free(&t);
     }
     assert_true(held > random_trials);

@@ -76,6 +76,21 @@ static conv_plan for_real_team(const search *s, const conv_plan *chosen)
     return *chosen;
 }
 
+/* Gives the guard the cheapest of the accurate candidates that there is room for. */
+static conv_plan with_careful_standby(const search *s, conv_plan plan)
+{
+    for (int i = 0; i < s->count; i++) {
+        if (!guard_can_use(&plan, &s->plans[i]))
+            continue;
+        const conv_plan other = conv_plan_of(&plan.cpu, s->whole, &plan.task, &s->plans[i].variant);
+        conv_plan both = plan;
+        both.careful = (conv_standby){other.variant, other.needs};
+        if (conv_workspace_bytes(&both) <= s->limit)
+            return both;
+    }
+    return plan;
+}
+
 static void find_candidates(search *s, int64_t slab_bytes)
 {
     const conv_task task =
@@ -169,7 +184,7 @@ static pleat_status choose(search *s, conv_plan *plan, pleat_error *error)
         }
         if (s->count == 0)
             return status == PLEAT_OK ? explain_no_plan(s, error) : status;
-        *plan = for_real_team(s, &s->plans[pick(s)]);
+        *plan = with_careful_standby(s, for_real_team(s, &s->plans[pick(s)]));
         status = try_workspace(plan, error);
         s->limit = conv_workspace_bytes(plan) * 3 / 4;
         if (status != PLEAT_ERROR_MEMORY || s->limit == 0)

@@ -225,16 +225,17 @@ static void phases_run(const conv_plan *plan, const conv_call *call, float *scra
 }
 
 /* The zeros that fill up the filters reach one pixel of phases further. In the input gradient, such
- * a pixel is `stride` results, and its tiles start at an offset. */
+ * a pixel is `stride` results. */
 static conv_rounding rounding_of(const conv_plan *plan, const conv_plan *inner)
 {
     const conv_geometry *g = &plan->task.geometry;
-    const int64_t strides[2] = {g->rows.stride, g->cols.stride};
+    const conv_axis *axes[2] = {&g->rows, &g->cols};
     conv_rounding rounding = inner->needs.rounding;
     for (int axis = 0; axis < 2; axis++) {
-        const int64_t results = is_transposed(&plan->task) ? strides[axis] : 1;
-        rounding.step[axis] *= results;
-        rounding.margin[axis] = 2 * results - 1;
+        const bool transposed = is_transposed(&plan->task);
+        rounding.margin[axis] = transposed ? axes[axis]->stride : 1;
+        rounding.step[axis] *= rounding.margin[axis];
+        rounding.shift[axis] = transposed ? phased(axes[axis]).shift : 0;
     }
     return rounding;
 }

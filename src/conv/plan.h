@@ -28,9 +28,10 @@ typedef struct {
 } conv_variant;
 
 /* How a transform shares out its rounding errors. Along the rows [0] and the columns [1], results
- * come in tiles of `step`. Each feels all that its tile, widened by `margin` results, reads. */
+ * come in tiles of `step`, the first of which starts at -shift. Each feels all that its tile,
+ * widened by `margin` results, reads. */
 typedef struct {
-    int64_t step[2], margin[2];
+    int64_t step[2], shift[2], margin[2];
     /* The most that a result is off by, over the root of the sum of its terms' squares, had every
      * source the tile's root mean square. 0 where there is no transform. */
     double error;
@@ -46,16 +47,20 @@ typedef struct {
     conv_rounding rounding;
 } conv_needs;
 
+/* Another way to do a plan's task. It has no algorithm if there is none. */
+typedef struct {
+    conv_variant variant;
+    conv_needs needs;
+} conv_standby;
+
 typedef struct {
     conv_task task;  /* what the algorithm runs: for NCHW, one slab in NHWC */
     conv_task whole; /* what the caller asked for */
     cpu_team cpu;
     conv_variant variant;
     conv_needs needs;
-    struct {
-        conv_variant variant; /* has no algorithm if the plan needs no guard */
-        conv_needs needs;
-    } exact; /* the direct convolution that the guard falls back on */
+    conv_standby exact;   /* the guard's direct convolution */
+    conv_standby careful; /* a more accurate transform, for a weight gradient */
 } conv_plan;
 
 /* The arrays of one run. Each pass uses the fields that its formula names. The four tensors hold

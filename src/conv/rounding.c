@@ -26,3 +26,17 @@ double transform_error(const conv_plan *plan, transform_shape shape)
         gradient ? 0.5 : (shape.is_fft || shape.size < 7 ? 0.5 : 1) * sqrt(1 + depth / 16);
     return 1e-6 * for_more_results * hypot(of_any_sign, of_one_sign * sqrt(terms));
 }
+
+/* Winograd's outer results take in the highest powers of its points. */
+double transform_error_share(const conv_plan *plan, int axis, int64_t result)
+{
+    const conv_algorithm *algorithm = plan->variant.algorithm;
+    if (algorithm == &conv_fft || algorithm == &conv_fft_phases)
+        return 1;
+    const conv_geometry *g = &plan->task.geometry;
+    const conv_rounding *r = &plan->needs.rounding;
+    const int64_t phases = is_transposed(&plan->task) ? (axis ? g->cols : g->rows).stride : 1,
+                  step = r->step[axis] / phases, place = (result + r->shift[axis]) / phases % step,
+                  from_edge = min64(place, step - 1 - place);
+    return from_edge == 0 ? 1 : from_edge == 1 ? 0.55 : step < 7 ? 0.46 : 0.38;
+}

@@ -12,3 +12,6 @@ typedef struct {
 
 /* For conv_rounding. */
 double transform_error(const conv_plan *plan, transform_shape shape);
+
+/* The share of that error that a result has along one axis, by its place in its tile. */
+double transform_error_share(const conv_plan *plan, int axis, int64_t result);

@@ -4,7 +4,7 @@
 #include "base/random.h"
 #include "conv/guard/internal.h"
 
-enum { QUICK_SAMPLE = 8, THOROUGH_SAMPLE = 128, QUANTILE_CHANNELS = 32 };
+enum { QUICK_SAMPLE = 8, THOROUGH_SAMPLE = 64 };
 
 /* The channels of x, or of dy. */
 typedef struct {
@@ -33,34 +33,51 @@ static int64_t thread_floats(const conv_geometry *g)
     return round_up((2 * geometry_taps(g) + 1) * (max64(g->c, g->k) / g->groups), LINE);
 }
 
-static int64_t shared_floats(const conv_geometry *g)
+int64_t weight_gradient_findings(const conv_plan *plan)
 {
+    const conv_geometry *g = &plan->task.geometry;
     return round_up(FACTOR_FLOATS * (g->c + g->k) + 2 * g->groups, LINE);
 }
 
 int64_t mend_weight_gradient_scratch(const conv_plan *plan)
 {
+    return plan->cpu.threads * thread_floats(&plan->task.geometry);
+}
+
+static factor factor_of(const conv_geometry *g, const float *values, tensor_side side,
+                        float *memory)
+{
+    const int64_t channels = side.channels;
+    return (factor){.values = values,
+                    .side = side,
+                    .group_channels = channels / g->groups,
+                    .errors = (double *)memory,
+                    .sizes = (double *)memory + channels,
+                    .scales = memory + 4 * channels,
+                    .sums = memory + 5 * channels,
+                    .squares = memory + 6 * channels,
+                    .doubtful = (bool *)(memory + 7 * channels)};
+}
+
+static gradient_check check_of(const conv_plan *plan, const conv_call *call, float *findings,
+                               float *scratch)
+{
     const conv_geometry *g = &plan->task.geometry;
-    return shared_floats(g) + plan->cpu.threads * thread_floats(g);
+    return (gradient_check){plan,
+                            call,
+                            {factor_of(g, call->x, x_side(g), findings),
+                             factor_of(g, call->dy, y_side(g), findings + FACTOR_FLOATS * g->c)},
+                            (double *)(findings + FACTOR_FLOATS * (g->c + g->k)),
+                            scratch};
 }
 
 /* By Cauchy and Schwarz, the sum over stretches of x's squares times dy's is at most the product of
  * their two norms. */
-static factor factor_of(const conv_geometry *g, const tensor_survey *survey, tensor_side side,
-                        float *memory)
+static void find_errors(factor f, const tensor_survey *survey)
 {
-    const int64_t channels = side.channels;
-    const factor f = {.values = survey->values,
-                      .side = side,
-                      .group_channels = channels / g->groups,
-                      .errors = (double *)memory,
-                      .sizes = (double *)memory + channels,
-                      .scales = memory + 4 * channels,
-                      .sums = memory + 5 * channels,
-                      .squares = memory + 6 * channels,
-                      .doubtful = (bool *)(memory + 7 * channels)};
+    const int64_t channels = f.side.channels;
     const double pixels = (double)min64(survey->stretch, survey->pixels);
-    floats_zero(memory, FACTOR_FLOATS * channels);
+    memset(f.errors, 0, (size_t)channels * sizeof *f.errors);
     for (int64_t i = 0; i < survey->stretches; i++) {
         const float *squares = survey->squares + i * channels;
 #pragma omp simd
@@ -69,10 +86,10 @@ static factor factor_of(const conv_geometry *g, const tensor_survey *survey, ten
     }
     const double underflow = pow(pixels * LEAST_SQUARE, 2) * (double)survey->stretches;
     for (int64_t c = 0; c < channels; c++) {
+        const bool empty = f.errors[c] == 0;
         f.errors[c] = sqrt(sqrt((f.errors[c] + underflow) / pixels));
-        f.scales[c] = isfinite(f.errors[c]) ? (float)(1 / f.errors[c]) : 0;
+        f.scales[c] = isfinite(f.errors[c]) && !empty ? (float)(1 / f.errors[c]) : 0;
     }
-    return f;
 }
 
 /* The outputs for which a tap is not in the padding. */
@@ -183,17 +200,23 @@ static void sample_sizes(const gradient_check *check, int64_t count)
         sample_tap(check, (rows.first + rows.end) / 2, (cols.first + cols.end) / 2, count);
 }
 
-/* Over half of the products of two factors reach that of their lower quartiles. */
-static double lower_quartile(const factor *f)
+/* Of the weights whose channels are neither empty nor spoiled. The quantile of so many is over the
+ * median once in 1,000 times. */
+static double low_median_of_weights(const gradient_check *check)
 {
-    const int64_t count = min64(f->side.channels, QUANTILE_CHANNELS);
-    double sizes[QUANTILE_CHANNELS];
+    enum { WEIGHTS = 64, TRIES = 1024 };
+    const factor *x = &check->factors[X], *dy = &check->factors[DY];
+    double sizes[WEIGHTS];
+    int64_t count = 0;
     rng random = rng_stream(0, RNG_SYNTHETIC, 0);
-    for (int64_t i = 0; i < count; i++) {
-        const range stratum = share_range(i, count, f->side.channels);
-        sizes[i] = f->sizes[stratum.first + rng_below(&random, range_size(stratum))];
+    for (int tries = 0; count < WEIGHTS && tries < TRIES; tries++) {
+        const int64_t k = rng_below(&random, dy->side.channels),
+                      c = k / dy->group_channels * x->group_channels +
+                          rng_below(&random, x->group_channels);
+        sizes[count] = x->sizes[c] * dy->sizes[k];
+        count += x->scales[c] > 0 && dy->scales[k] > 0;
     }
-    return quantile(sizes, count, 0.25);
+    return quantile(sizes, count, count == WEIGHTS ? 0.3 : 0);
 }
 
 /* What a weight is judged by: its error over `error` is the product of its channels'. */
@@ -243,15 +266,12 @@ static int64_t mark_channels(const gradient_check *check, const standard *s, int
     return marked;
 }
 
-/* Returns the multiply-adds of redoing the doubtful channels, over those of direct convolution. */
-static double judge(const gradient_check *check, int64_t sample)
+static double judge(const gradient_check *check, double error)
 {
     const conv_plan *plan = check->plan;
     const conv_geometry *g = &plan->task.geometry;
     const factor *x = &check->factors[X], *dy = &check->factors[DY];
-    sample_sizes(check, sample);
-    const standard s = {plan->needs.rounding.error, guard_tolerance(&plan->task),
-                        lower_quartile(x) * lower_quartile(dy),
+    const standard s = {error, guard_tolerance(&plan->task), low_median_of_weights(check),
                         range_size(useful_taps(&g->rows)) * range_size(useful_taps(&g->cols)) <
                             geometry_taps(g)};
     memset(x->doubtful, 0, (size_t)g->c);
@@ -263,6 +283,25 @@ static double judge(const gradient_check *check, int64_t sample)
            (double)(filters * max64(x->group_channels, panel) +
                     sources * max64(dy->group_channels, panel)) /
            (double)(g->c * max64(dy->group_channels, 1));
+}
+
+double judge_weight_gradient(const conv_plan *plan, const conv_call *call, double error, bool again,
+                             float *findings)
+{
+    const gradient_check check = check_of(plan, call, findings, NULL);
+    if (again)
+        return judge(&check, error);
+    find_errors(check.factors[X], call->x_survey);
+    find_errors(check.factors[DY], call->dy_survey);
+    /* Each sample is larger, until judging would cost as much as it might save. */
+    const int64_t terms = call->n * check.factors[DY].side.h * check.factors[DY].side.w;
+    double cost = INFINITY;
+    for (int64_t sample = QUICK_SAMPLE;
+         cost > 0 && sample <= clamp64(terms / 16, THOROUGH_SAMPLE, 512); sample *= 8) {
+        sample_sizes(&check, sample);
+        cost = judge(&check, error);
+    }
+    return cost;
 }
 
 /* Adds one row of pixels to the sums of one channel with those of the other factor in its group. */
@@ -323,21 +362,11 @@ static void redo_channel(const void *shared, int64_t channel, int thread)
     }
 }
 
-bool mend_weight_gradient(const conv_plan *plan, const conv_call *call, float *scratch)
+void mend_weight_gradient(const conv_plan *plan, const conv_call *call, float *findings,
+                          float *scratch)
 {
-    const conv_geometry *g = &plan->task.geometry;
-    const gradient_check check = {
-        plan,
-        call,
-        {factor_of(g, call->x_survey, x_side(g), scratch),
-         factor_of(g, call->dy_survey, y_side(g), scratch + FACTOR_FLOATS * g->c)},
-        (double *)(scratch + FACTOR_FLOATS * (g->c + g->k)),
-        scratch + shared_floats(g)};
-    if (judge(&check, QUICK_SAMPLE) == 0)
-        return true;
-    const double share = judge(&check, THOROUGH_SAMPLE);
-    for (int which = 0; share > 0 && share < 1 && which < 2; which++)
+    const gradient_check check = check_of(plan, call, findings, scratch);
+    for (int which = 0; which < 2; which++)
         parallel_for(plan->cpu.threads, check.factors[which].side.channels, redo_channel,
                      &(redo_job){&check, which});
-    return share < 1;
 }

@@ -2,7 +2,6 @@
 #include "conv/guard/guard.h"
 
 #include "base/memory.h"
-#include "conv/direct/direct.h"
 #include "conv/guard/internal.h"
 
 static bool transforms(const conv_plan *plan)
@@ -15,30 +14,6 @@ static bool is_gradient(const conv_plan *plan)
     return plan->task.pass == PLEAT_GRAD_WEIGHT;
 }
 
-/* A fixed tile, since the tile model would take longer than the rest of planning. */
-static conv_variant exact_variant(const conv_task *task)
-{
-    enum { PIXELS = 224, GRADIENT_SOURCES = 96, DEPTH = 2304, RESULTS = 256 };
-    const conv_geometry *g = &task->geometry;
-    conv_variant v = {
-        &conv_direct, "direct", {PIXELS, GRADIENT_SOURCES}, task->type == VALUES_BF16};
-    if (task->pass != PLEAT_GRAD_WEIGHT) {
-        v.knobs[KNOB_SOURCES] = min64(source_side(task).channels / g->groups,
-                                      round_up(ceil_div(DEPTH, geometry_taps(g)), LINE));
-        v.knobs[KNOB_RESULTS] = RESULTS;
-    }
-    return v;
-}
-
-conv_plan exact_plan(const conv_plan *plan)
-{
-    return (conv_plan){.task = plan->task,
-                       .whole = plan->task,
-                       .cpu = plan->cpu,
-                       .variant = plan->exact.variant,
-                       .needs = plan->exact.needs};
-}
-
 void guard_prepare(conv_plan *plan)
 {
     const conv_task *task = &plan->task;
@@ -48,9 +23,15 @@ void guard_prepare(conv_plan *plan)
     if (!task->guarded || plan->variant.algorithm == &conv_direct || !has_direct)
         return;
     plan->exact.variant = exact_variant(task);
-    const conv_plan exact = exact_plan(plan);
+    const conv_plan exact = standby_plan(plan, &plan->exact);
     plan->exact.needs = conv_direct.needs(&exact);
     plan->exact.needs.packed_floats = round_up(plan->exact.needs.packed_floats, LINE);
+}
+
+bool guard_can_use(const conv_plan *plan, const conv_plan *other)
+{
+    return has_guard(plan) && is_gradient(plan) && transforms(other) &&
+           8 * other->needs.rounding.error < plan->needs.rounding.error;
 }
 
 static double terms_along(const conv_task *task, const conv_axis *a)
@@ -80,7 +61,8 @@ bool guard_approves(const conv_plan *plan)
 /* The scratch is the algorithm's, which the guard's own work then takes over, and after it what
  * lasts through a run. */
 typedef struct {
-    int64_t profile, x_survey, dy_survey, end;
+    int64_t findings; /* the profile of the filters, or what is known of a weight gradient */
+    int64_t x_survey, dy_survey, end;
 } scratch_layout;
 
 static int64_t side_survey_floats(const conv_plan *plan, tensor_side side)
@@ -95,15 +77,14 @@ static scratch_layout layout_of(const conv_plan *plan)
                          plan->exact.needs.packed_floats + plan->exact.needs.scratch_floats);
     if (!transforms(plan))
         return (scratch_layout){.end = round_up(work, LINE)};
-    if (is_gradient(plan))
-        work = max64(work, mend_weight_gradient_scratch(plan));
-    else
-        work = max64(
-            max64(work, profile_scratch(plan)),
-            plan->exact.needs.packed_floats +
-                max64(plan->cpu.threads * judge_strips_scratch(plan), low_median_scratch(task)));
-    scratch_layout l = {.profile = round_up(work, LINE)};
-    l.x_survey = l.profile + (is_gradient(plan) ? 0 : profile_floats(task));
+    work = max64(work,
+                 is_gradient(plan)
+                     ? max64(plan->careful.needs.scratch_floats, mend_weight_gradient_scratch(plan))
+                     : max64(max64(profile_scratch(plan), low_median_scratch(task)),
+                             redo_doubtful_scratch(plan)));
+    scratch_layout l = {.findings = round_up(work, LINE)};
+    l.x_survey =
+        l.findings + (is_gradient(plan) ? weight_gradient_findings(plan) : profile_floats(task));
     l.dy_survey =
         l.x_survey + (is_transposed(task) ? 0 : side_survey_floats(plan, x_side(&task->geometry)));
     l.end = l.dy_survey +
@@ -130,96 +111,13 @@ static bool all_finite(const conv_plan *plan, const float *weights)
 
 void guard_pack(const conv_plan *plan, const float *w, float *packed, float *scratch)
 {
-    const conv_plan exact = exact_plan(plan);
+    const conv_plan exact = standby_plan(plan, &plan->exact);
     filter_profile *profile = (filter_profile *)(packed + exact.needs.packed_floats);
     conv_direct.pack(&exact, w, packed, scratch);
     if (transforms(plan))
         profile_filters(plan, w, profile, scratch);
     else
         profile->gain = all_finite(plan, w) ? 0 : NAN;
-}
-
-/* Direct convolution, whose filters are packed when it is first needed. */
-typedef struct {
-    const conv_plan *plan;
-    const conv_call *whole, *call;
-    const float *packed;
-    float *scratch;
-} fallback;
-
-static void redo(fallback *f, range images, range rows)
-{
-    conv_plan exact = exact_plan(f->plan);
-    conv_geometry *g = &exact.task.geometry;
-    const value_type type = exact.task.type;
-    float *scratch = f->scratch + exact.needs.packed_floats;
-    if (!f->packed && !is_gradient(f->plan)) {
-        conv_direct.pack(&exact, f->whole->w, f->scratch, scratch);
-        f->packed = f->scratch;
-    }
-    conv_call call = *f->call;
-    call.n = range_size(images);
-    call.packed = f->packed;
-    const int64_t source = pixel_offset(source_side(&exact.task), images.first, 0, 0),
-                  result = pixel_offset(result_side(&exact.task), images.first, rows.first, 0);
-    /* Some rows of one image are a shorter image, with other padding. */
-    if (exact.task.pass == PLEAT_FORWARD) {
-        call.x = value_at(type, call.x, source);
-        call.y = value_at(type, call.y, result);
-        g->rows.pad -= rows.first * g->rows.stride;
-        g->rows.out = range_size(rows);
-    } else if (exact.task.pass == PLEAT_GRAD_INPUT) {
-        call.dy = value_at(type, call.dy, source);
-        call.dx = value_at(type, call.dx, result);
-        g->rows.pad += rows.first;
-        g->rows.in = range_size(rows);
-    }
-    if (!is_gradient(f->plan) && range_size(rows) < result_side(&f->plan->task).h)
-        g->n = 1;
-    conv_direct.run(&exact, &call, scratch);
-}
-
-static void redo_all(fallback *f)
-{
-    redo(f, (range){0, f->call->n}, (range){0, result_side(&f->plan->task).h});
-}
-
-/* `rows` are counted through all images. The copies of pairs are sized for whole images. */
-static void redo_rows(fallback *f, range rows)
-{
-    const int64_t height = result_side(&f->plan->task).h;
-    if (f->plan->exact.variant.pairs && range_size(rows) > 0)
-        rows = (range){rows.first / height * height, round_up(rows.end, height)};
-    while (range_size(rows) > 0) {
-        const int64_t image = rows.first / height, top = rows.first % height,
-                      images = top == 0 ? max64(range_size(rows) / height, 1) : 1;
-        const range part = {top, min64(top + range_size(rows), height)};
-        redo(f, (range){image, image + images}, part);
-        rows.first += images * range_size(part);
-    }
-}
-
-static void redo_doubtful_rows(fallback *f, const correlation_check *check)
-{
-    enum { STRIPS_TOGETHER = 1024 };
-    const conv_plan *plan = f->plan;
-    const int64_t strips = f->call->n * image_strips(plan), height = result_side(&plan->task).h;
-    range doubtful[STRIPS_TOGETHER], run = {0, 0};
-    for (int64_t block = 0; block * STRIPS_TOGETHER < strips; block++) {
-        const range some = block_range(block, STRIPS_TOGETHER, strips);
-        judge_strips(check, some, doubtful, f->scratch + plan->exact.needs.packed_floats);
-        for (int64_t i = 0; i < range_size(some); i++) {
-            const int64_t top = (some.first + i) / image_strips(plan) * height;
-            if (range_size(doubtful[i]) == 0)
-                continue;
-            if (top + doubtful[i].first > run.end) {
-                redo_rows(f, run);
-                run.first = top + doubtful[i].first;
-            }
-            run.end = top + doubtful[i].end;
-        }
-    }
-    redo_rows(f, run);
 }
 
 static tensor_survey survey_of(const conv_plan *plan, const float *values, int64_t n,
@@ -246,7 +144,7 @@ static void run_correlation(fallback *f, const filter_profile *profile)
         if (all_stretches_are_tame(&check))
             return;
     }
-    redo_doubtful_rows(f, &check);
+    redo_doubtful(f, &check);
 }
 
 static void run_gradient(fallback *f)
@@ -259,11 +157,35 @@ static void run_gradient(fallback *f)
                         dy = survey_of(plan, call.dy, call.n, y_side(g), f->scratch + l.dy_survey);
     call.x_survey = &x;
     call.dy_survey = &dy;
-    plan->variant.algorithm->run(plan, &call, f->scratch);
+    /* With many channels a sweep of its own costs little, and may save a run. */
+    const bool runs_first = min64(g->c, g->k) / g->groups < 128;
+    if (runs_first)
+        plan->variant.algorithm->run(plan, &call, f->scratch);
     survey_finish(&plan->cpu, &x);
     survey_finish(&plan->cpu, &dy);
-    if (!mend_weight_gradient(plan, &call, f->scratch))
+    /* Costs are shares of direct convolution's. */
+    const double unit = 1 / plan->exact.needs.cycles,
+                 careful_cost = plan->careful.needs.cycles * unit;
+    float *findings = f->scratch + l.findings;
+    conv_plan chosen = *plan;
+    bool has_run = runs_first;
+    double cost = (has_run ? 0 : plan->needs.cycles * unit),
+           mending =
+               judge_weight_gradient(plan, &call, plan->needs.rounding.error, false, findings);
+    if (plan->careful.variant.algorithm && mending > 0 && cost + mending > careful_cost) {
+        chosen = standby_plan(plan, &plan->careful);
+        has_run = false;
+        cost = careful_cost;
+        mending = judge_weight_gradient(plan, &call, chosen.needs.rounding.error, true, findings);
+    }
+    if (mending > 0 && cost + mending > 1) {
         redo_all(f);
+        return;
+    }
+    if (!has_run)
+        chosen.variant.algorithm->run(&chosen, f->call, f->scratch);
+    if (mending > 0)
+        mend_weight_gradient(plan, &call, findings, f->scratch);
 }
 
 /* The other kinds of direct convolution differ only in that they multiply the padding, which
@@ -289,7 +211,7 @@ void guard_run(const conv_plan *plan, const conv_call *whole, const conv_call *c
         f.packed = whole->packed + conv_packed_floats(plan) - guard_packed_floats(plan);
         profile = (const filter_profile *)(f.packed + plan->exact.needs.packed_floats);
     } else if (transforms(plan) && !is_gradient(plan)) {
-        filter_profile *made = (filter_profile *)(scratch + layout_of(plan).profile);
+        filter_profile *made = (filter_profile *)(scratch + layout_of(plan).findings);
         if (first)
             profile_filters(plan, whole->w, made, scratch);
         profile = made;

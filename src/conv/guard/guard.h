@@ -12,6 +12,10 @@
 /* Fills in plan->exact if the plan needs a guard and can have one. */
 void guard_prepare(conv_plan *plan);
 
+/* Whether `other`, a plan of the same task, is so much more accurate that it can be plan->careful.
+ */
+bool guard_can_use(const conv_plan *plan, const conv_plan *other);
+
 /* Whether the plan is safe, and would leave ordinary data to its own algorithm. */
 bool guard_approves(const conv_plan *plan);
 

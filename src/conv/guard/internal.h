@@ -24,8 +24,14 @@ static inline bool is_tolerable(double error, double allowance)
 /* The value that `share` of the others are under, or 0 if there are none. Sorts them. */
 double quantile(double *values, int64_t count, double share);
 
-/* The plan of direct convolution, and its place in the scratch. */
-conv_plan exact_plan(const conv_plan *plan);
+static inline conv_plan standby_plan(const conv_plan *plan, const conv_standby *standby)
+{
+    return (conv_plan){.task = plan->task,
+                       .whole = plan->task,
+                       .cpu = plan->cpu,
+                       .variant = standby->variant,
+                       .needs = standby->needs};
+}
 
 /* profile.c. The filters, as seen from the forward pass or the input gradient: a filter is all that
  * makes one result channel. Its |weight| is taken to be (tap's factor) x (source's scale). */
@@ -36,6 +42,7 @@ typedef struct {
     /* The deviation of S over its filter's gain, for each unit of a window's scaled pixels. */
     float deviation;
     float whole_share; /* the least sum of a filter's factors, over its gain */
+    float heaviest;    /* the greatest square of a source's scale, over its group's mean */
     float values[];    /* for the three functions below */
 } filter_profile;
 
@@ -80,16 +87,51 @@ typedef struct {
 
 /* Whether the error is tolerable by the median alone. */
 bool all_stretches_are_tame(const correlation_check *check);
-/* Writes for each strip, counted through all images, its rows that need redoing. */
-void judge_strips(const correlation_check *check, range strips, range *doubtful, float *scratch);
+
+enum { LISTED_PIXELS = 125 };
+
+/* The pixels of results that are in doubt in one strip. */
+typedef struct {
+    range rows; /* that hold them all */
+    int64_t count;
+    int64_t pixels[LISTED_PIXELS]; /* of their image; of no use if there are more */
+} strip_verdict;
+
+/* Strips are counted through all images. The scratch is for each thread. */
+void judge_strips(const correlation_check *check, range strips, strip_verdict *verdicts,
+                  float *scratch);
 int64_t judge_strips_scratch(const conv_plan *plan);
 
-static inline int64_t image_strips(const conv_plan *plan)
+/* The tiles along one axis of an image. Those down the rows are its strips. */
+static inline int64_t tiles_along(const conv_plan *plan, int axis)
 {
-    return ceil_div(result_side(&plan->task).h, plan->needs.rounding.step[0]);
+    const tensor_side side = result_side(&plan->task);
+    const conv_rounding *r = &plan->needs.rounding;
+    return ceil_div((axis ? side.w : side.h) + r->shift[axis], r->step[axis]);
 }
 
-/* gradient.c. Redoes the doubtful channels of a weight gradient. False, with nothing done, if there
- * are so many that direct convolution of the whole is faster. */
-bool mend_weight_gradient(const conv_plan *plan, const conv_call *call, float *scratch);
+/* redo.c. Direct convolution, whose filters are packed when it is first needed. */
+typedef struct {
+    const conv_plan *plan;
+    const conv_call *whole, *call;
+    const float *packed;
+    float *scratch;
+} fallback;
+
+conv_variant exact_variant(const conv_task *task);
+void redo_all(fallback *f);
+void redo_doubtful(fallback *f, const correlation_check *check);
+int64_t redo_doubtful_scratch(const conv_plan *plan);
+
+/* gradient.c. The call must have both surveys, and they must be finished. */
+
+/* Finds the channels that are in doubt under a transform with this error, and returns the cost of
+ * redoing them, as a share of direct convolution's. `findings` gets them. If `again`, it holds
+ * those of the same call for another error. */
+double judge_weight_gradient(const conv_plan *plan, const conv_call *call, double error, bool again,
+                             float *findings);
+int64_t weight_gradient_findings(const conv_plan *plan);
+
+void mend_weight_gradient(const conv_plan *plan, const conv_call *call, float *findings,
+                          float *scratch);
 int64_t mend_weight_gradient_scratch(const conv_plan *plan);

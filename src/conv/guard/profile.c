@@ -137,8 +137,7 @@ static void add_filter(const conv_task *task, scale_totals scales, double square
      * matter. Those few may be just the ones that meet a tile's largest values. */
     const double norm = sqrt(square + terms * LEAST_SQUARE),
                  unevenness = fmax(norm * sqrt(terms) / sum, 1),
-                 caution = fmax(unevenness / 1.5, 1),
-                 gain = norm / sqrt(sources) * caution * fmax(0.5 / sqrt(scales.mean_square), 1);
+                 caution = fmax(unevenness / 1.5, 1), gain = norm / sqrt(sources) * fmin(caution, sqrt(sources));
     p->gain = isfinite(gain) && !isnan(p->gain) ? fmaxf(p->gain, (float)gain) : NAN;
     p->deviation = fmaxf(p->deviation, (float)(sqrt(1 - 1 / (unevenness * unevenness)) * norm /
                                                sqrt(terms * scales.mean_square) / gain));
@@ -181,6 +180,7 @@ void profile_filters(const conv_plan *plan, const float *w, filter_profile *prof
     for (int64_t group = 0; group < g->groups; group++) {
         const scale_totals scales = set_scales(source_squares + group * sources, sources,
                                                profile_scales(task, profile) + group * sources);
+        profile->heaviest = fmaxf(profile->heaviest, (float)(1 / scales.mean_square));
         for (int64_t j = group * results; j < (group + 1) * results; j++)
             add_filter(task, scales, result_squares[j], factors + j * s.taps, profile);
     }

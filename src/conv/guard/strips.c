@@ -2,6 +2,7 @@
  * survey and the median alone. In the others, each tile's error is held against each of its
  * results' S. */
 #include "conv/guard/internal.h"
+#include "conv/rounding.h"
 #include "tensor/span.h"
 
 /* Deviations by which a result's S may be under its estimate. */
@@ -12,11 +13,19 @@ static const conv_axis *axis_of(const conv_plan *plan, int axis)
     return axis == 0 ? &plan->task.geometry.rows : &plan->task.geometry.cols;
 }
 
+static range tile_results(const conv_plan *plan, int axis, int64_t tile)
+{
+    const conv_rounding *r = &plan->needs.rounding;
+    const tensor_side side = result_side(&plan->task);
+    const int64_t first = tile * r->step[axis] - r->shift[axis];
+    return (range){max64(first, 0), min64(first + r->step[axis], axis ? side.w : side.h)};
+}
+
 static range tile_sources(const conv_plan *plan, int axis, range tiles)
 {
     const conv_rounding *r = &plan->needs.rounding;
-    const range felt = {tiles.first * r->step[axis] - r->margin[axis],
-                        tiles.end * r->step[axis] + r->margin[axis]};
+    const range felt = {tiles.first * r->step[axis] - r->shift[axis] - r->margin[axis],
+                        tiles.end * r->step[axis] - r->shift[axis] + r->margin[axis]};
     return (is_transposed(&plan->task) ? axis_outputs : axis_inputs)(axis_of(plan, axis), felt);
 }
 
@@ -61,7 +70,7 @@ static bool stretches_are_tame(const correlation_check *check, range stretches)
         peak = check->survey->squares[i] > peak ? check->survey->squares[i] : peak;
         total += check->survey->squares[i];
     }
-    return !isnan(total) && is_tame(check, peak);
+    return !isnan(total) && is_tame(check, (double)peak * check->profile->heaviest);
 }
 
 bool all_stretches_are_tame(const correlation_check *check)
@@ -96,6 +105,11 @@ static pixel_sizes measure_box(const correlation_check *check, int64_t image, ra
         kernels->row_magnitudes(&pixels, NULL, NULL, sizes.squares + at);
         kernels->row_magnitudes(&pixels, profile_scales(task, check->profile),
                                 sizes.scaled_sums + at, sizes.scaled_squares + at);
+    }
+    /* A pixel counts for more where its large values are in channels with large weights. */
+    for (int64_t i = 0; i < count; i++) {
+        const float weighted = sizes.scaled_squares[i] * check->profile->heaviest;
+        sizes.squares[i] = weighted > sizes.squares[i] ? weighted : sizes.squares[i];
     }
     return sizes;
 }
@@ -140,45 +154,61 @@ static double least_size(const correlation_check *check, const pixel_sizes *size
     return size - DEVIATIONS * check->profile->deviation * sqrt(square);
 }
 
-static bool row_bears(const correlation_check *check, const pixel_sizes *sizes, int64_t row,
-                      range results, double error)
+static void doubt(strip_verdict *verdict, int64_t row, int64_t pixel)
 {
-    const conv_task *task = &check->plan->task;
-    span rows = {0};
-    span_next(&task->geometry.rows, is_transposed(task), (range){row, row + 1}, &rows);
-    for (span cols = {0}; span_next(&task->geometry.cols, is_transposed(task), results, &cols);)
-        for (int64_t i = 0; i < cols.count; i++)
-            if (!(error <= guard_tolerance(task) * least_size(check, sizes, &rows, &cols, i)))
-                return false;
-    return true;
+    if (verdict->count < LISTED_PIXELS)
+        verdict->pixels[verdict->count] = pixel;
+    verdict->count++;
+    verdict->rows = (range){min64(verdict->rows.first, row), max64(verdict->rows.end, row + 1)};
 }
 
-/* Widens `doubtful` to take in the rows of results that fail in these tiles. */
-static void judge_tiles(const correlation_check *check, const pixel_sizes *sizes, range rows,
-                        range tiles, range *doubtful)
+/* `error` is the tile's, and `bearable` what the median allows; both over a filter's gain. */
+static void judge_row(const correlation_check *check, const pixel_sizes *sizes, int64_t row,
+                      range results, double error, double bearable, strip_verdict *verdict)
 {
     const conv_plan *plan = check->plan;
+    const conv_task *task = &plan->task;
+    const double in_row = error * transform_error_share(plan, 0, row);
+    if (in_row <= bearable)
+        return;
+    span rows = {0};
+    span_next(&task->geometry.rows, is_transposed(task), (range){row, row + 1}, &rows);
+    for (span cols = {0}; span_next(&task->geometry.cols, is_transposed(task), results, &cols);) {
+        for (int64_t i = 0; i < cols.count; i++) {
+            const int64_t col = cols.dst + i * cols.dst_step;
+            const double own = in_row * transform_error_share(plan, 1, col);
+            if (!(own <= bearable ||
+                  own <= guard_tolerance(task) * least_size(check, sizes, &rows, &cols, i)))
+                doubt(verdict, row, row * result_side(task).w + col);
+        }
+    }
+}
+
+static void judge_tiles(const correlation_check *check, const pixel_sizes *sizes, range rows,
+                        range tiles, strip_verdict *verdict)
+{
+    const conv_plan *plan = check->plan;
+    const double bearable = guard_tolerance(&plan->task) * check->median / check->profile->gain;
     for (int64_t tile = tiles.first; tile < tiles.end; tile++) {
         const double square = tile_square(sizes, tile_sources(plan, 1, (range){tile, tile + 1})),
                      error = relative_error(plan, square);
         if (square == 0 || is_tame(check, square))
             continue;
+        const range cols = tile_results(plan, 1, tile);
         /* A pixel's sum over all channels says nothing of one group's S. */
-        if (plan->task.geometry.groups > 1 || !is_tolerable(check->profile->gain * error, INFINITY))
-            *doubtful = rows;
-        const range cols =
-            block_range(tile, plan->needs.rounding.step[1], result_side(&plan->task).w);
+        const bool hopeless =
+            plan->task.geometry.groups > 1 || !is_tolerable(check->profile->gain * error, INFINITY);
         for (int64_t row = rows.first; row < rows.end; row++)
-            if ((row < doubtful->first || row >= doubtful->end) &&
-                !row_bears(check, sizes, row, cols, error))
-                *doubtful = (range){min64(doubtful->first, row), max64(doubtful->end, row + 1)};
+            judge_row(check, sizes, row, cols, hopeless ? NAN : error, bearable, verdict);
+        if (verdict->count > LISTED_PIXELS && range_size(verdict->rows) == range_size(rows))
+            return;
     }
 }
 
 typedef struct {
     const correlation_check *check;
     range strips;
-    range *doubtful;
+    strip_verdict *verdicts;
     float *scratch;
 } strip_job;
 
@@ -189,31 +219,30 @@ static void judge_strip(const void *shared, int64_t item, int thread)
     const conv_plan *plan = check->plan;
     const conv_task *task = &plan->task;
     const tensor_side side = source_side(task);
-    const int64_t image = (job->strips.first + item) / image_strips(plan),
-                  strip = (job->strips.first + item) % image_strips(plan);
+    const int64_t image = (job->strips.first + item) / tiles_along(plan, 0),
+                  strip = (job->strips.first + item) % tiles_along(plan, 0);
     const range rows = tile_sources(plan, 0, (range){strip, strip + 1});
     const int64_t first = (image * side.h + rows.first) * side.w, count = range_size(rows) * side.w;
-    job->doubtful[item] = (range){0, 0};
+    strip_verdict *verdict = &job->verdicts[item];
+    verdict->count = 0;
     if (count == 0 ||
         stretches_are_tame(check, (range){first / check->survey->stretch,
                                           ceil_div(first + count, check->survey->stretch)}))
         return;
-    const int64_t *step = plan->needs.rounding.step,
-                  across = ceil_div(result_side(task).w, step[1]);
-    const range results = block_range(strip, step[0], result_side(task).h);
-    range doubtful = {results.end, results.first};
+    const int64_t across = tiles_along(plan, 1);
+    const range results = tile_results(plan, 0, strip);
+    verdict->rows = (range){results.end, results.first};
     for (int64_t block = 0; block * tiles_together(plan) < across; block++) {
         const range tiles = block_range(block, tiles_together(plan), across);
         const pixel_sizes sizes = measure_box(check, image, rows, tile_sources(plan, 1, tiles),
                                               job->scratch + thread * judge_strips_scratch(plan));
-        judge_tiles(check, &sizes, results, tiles, &doubtful);
+        judge_tiles(check, &sizes, results, tiles, verdict);
     }
-    if (range_size(doubtful) > 0)
-        job->doubtful[item] = doubtful;
 }
 
-void judge_strips(const correlation_check *check, range strips, range *doubtful, float *scratch)
+void judge_strips(const correlation_check *check, range strips, strip_verdict *verdicts,
+                  float *scratch)
 {
-    const strip_job job = {check, strips, doubtful, scratch};
+    const strip_job job = {check, strips, verdicts, scratch};
     parallel_for(check->plan->cpu.threads, range_size(strips), judge_strip, &job);
 }
