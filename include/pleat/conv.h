@@ -1,7 +1,10 @@
 /* Two-dimensional convolution (cross-correlation, as in PyTorch) and its gradients, on floats.
  *
  * x and dx hold n images of c channels and h x w pixels. y and dy hold n images of k channels and
- * p x q pixels. Filters w and dw are always [k][c / groups][r][s]. */
+ * p x q pixels. Filters w and dw are always [k][c / groups][r][s].
+ *
+ * A huge or non-finite value affects only the results whose window holds it; docs/convolution.md has
+ * the bound. */
 #ifndef PLEAT_CONV_H
 #define PLEAT_CONV_H
 
