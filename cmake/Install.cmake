@@ -82,5 +82,5 @@ write_basic_package_version_file(${made}/pleat-config-version.cmake VERSION ${PR
                                  COMPATIBILITY SameMajorVersion)
 install(FILES ${templates}/pleat-config.cmake ${made}/pleat-config-version.cmake
         DESTINATION ${cmake_folder})
-install(FILES README.md LICENSE DESTINATION ${doc_folder})
+install(FILES README.md CHANGELOG.md LICENSE DESTINATION ${doc_folder})
 install(DIRECTORY docs examples DESTINATION ${doc_folder})
