@@ -36,11 +36,13 @@ static void check_png(int type, int depth, bool interlaced)
     write_png("one.png", H, W, type, depth, interlaced, depth == 16 ? (void *)wide : narrow);
     float values[3 * PLANE];
     decode("one.png", (image_shape){colours, H, W}, values);
+    /* A palette of two has only black, so its transparent entry shows the white background. */
     for (int64_t c = 0; c < colours; c++)
         for (int64_t i = 0; i < PLANE; i++)
             ASSERT_NEAR(values[c * PLANE + i],
-                        palette ? (uint8_t)((c + 1) * wide[i]) / 255.0
-                                : wide[i * samples + c] / (double)top,
+                        palette && depth == 1 && wide[i] == 0 ? 1
+                        : palette                             ? (uint8_t)((c + 1) * wide[i]) / 255.0
+                                                              : wide[i * samples + c] / (double)top,
                         1e-6);
     if (depth == 16)
         ASSERT_NEAR(values[0], 0.61, 0.001);
@@ -59,6 +61,21 @@ static void png_of_every_colour_type_and_depth(void **state)
             check_png(kinds[i][0], depth, false);
             check_png(kinds[i][0], depth, true);
         }
+}
+
+static void a_drawing_in_alpha_alone_is_not_blank(void **state)
+{
+    float values[3 * 3];
+    write_png("ink.png", 1, 3, PNG_COLOR_TYPE_RGB_ALPHA, 8, false,
+              (uint8_t[]){0, 0, 0, 0, 0, 0, 0, 51, 0, 0, 0, 255});
+    decode("ink.png", (image_shape){3, 1, 3}, values);
+    for (int i = 0; i < 9; i++)
+        ASSERT_NEAR(values[i], ((double[]){1, 0.8, 0})[i % 3], 1e-6);
+    write_png("chalk.png", 1, 3, PNG_COLOR_TYPE_GRAY_ALPHA, 16, false,
+              (uint16_t[]){65535, 0, 65535, 13107, 65535, 65535});
+    decode("chalk.png", (image_shape){1, 1, 3}, values);
+    for (int i = 0; i < 3; i++)
+        ASSERT_NEAR(values[i], ((double[]){0, 0.2, 1})[i], 1e-6);
 }
 
 static void jpeg_of_every_colour_space(void **state)
@@ -163,6 +180,47 @@ static void every_cut_of_an_image_is_found_on_opening(void **state)
         assert_true(same_shape(shape, (image_shape){3, 16, 16}));
         free(bytes);
     }
+}
+
+/* Decodes the file "whole" with `filler` in place of `lost` bytes that end `back` before its end.
+ */
+static pleat_status decode_patched(size_t back, size_t lost, const void *filler, size_t count,
+                                   decoded_image *image)
+{
+    enum { JFIF_END = 20 };
+    size_t size;
+    char *bytes = read_file("whole", &size);
+    const size_t end = back < size ? size - back : JFIF_END;
+    const file_part parts[] = {{bytes, end - lost}, {filler, count}, {bytes + end, size - end}};
+    ASSERT_OK(save_file("patched", parts, COUNT_OF(parts), &last_error));
+    free(bytes);
+    return image_decode("patched", image, &last_error);
+}
+
+static void padding_in_a_jpeg_passes_and_leftover_pixels_do_not(void **state)
+{
+    static const uint8_t zeros[5000];
+    static const char junk[] = "bytes that a decoder was never asked to read";
+    const size_t in_header = SIZE_MAX, end_marker = 2;
+    const struct {
+        size_t back, count;
+        const void *filler;
+    } padded[] = {{in_header, 40, junk},
+                  {end_marker, 7, junk},
+                  {end_marker, 16, zeros},
+                  {end_marker, 5000, zeros}};
+    decoded_image whole, image;
+    write_noise("whole", false);
+    ASSERT_OK(image_decode("whole", &whole, &last_error));
+    for (int i = 0; i < COUNT_OF(padded); i++) {
+        ASSERT_OK(decode_patched(padded[i].back, 0, padded[i].filler, padded[i].count, &image));
+        assert_memory_equal(image.pixels, whole.pixels, (size_t)image_size(whole.shape));
+        free(image.pixels);
+    }
+    free(whole.pixels);
+    ASSERT_FAILS(decode_patched(100, 0, junk, 40, &image), PLEAT_ERROR_DATA, "extraneous bytes");
+    ASSERT_FAILS(decode_patched(end_marker, 250, zeros, 5000, &image), PLEAT_ERROR_DATA,
+                 "extraneous bytes");
 }
 
 static void a_huge_size_is_refused_from_the_header(void **state)
@@ -338,6 +396,8 @@ int main(void)
         cmocka_unit_test(exif_orientations_come_upright),
         cmocka_unit_test(a_png_comes_upright_wherever_its_exif_lies),
         cmocka_unit_test(every_cut_of_an_image_is_found_on_opening),
+        cmocka_unit_test(a_drawing_in_alpha_alone_is_not_blank),
+        cmocka_unit_test(padding_in_a_jpeg_passes_and_leftover_pixels_do_not),
         cmocka_unit_test(a_huge_size_is_refused_from_the_header),
         cmocka_unit_test(clutter_is_skipped_and_the_rest_is_read),
         cmocka_unit_test(links_in_a_ring_end),

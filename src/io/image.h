@@ -1,5 +1,6 @@
 /* PNG and JPEG files, told apart by their content. Images come out upright, as grey or RGB, with
- * the values that Pillow gives: alpha is dropped, and colour profiles and gamma are ignored. */
+ * the values that Pillow gives: colour profiles and gamma are ignored, and alpha is dropped unless
+ * it alone holds the drawing. */
 #pragma once
 
 #include <stdbool.h>

@@ -2,6 +2,7 @@
 #include <setjmp.h>
 #include <stdio.h>
 #include <string.h>
+#include <unistd.h>
 
 #include <jpeglib.h>
 
@@ -42,13 +43,47 @@ static void on_error(j_common_ptr jpeg)
     longjmp(d->failed, 1);
 }
 
+/* How many of the file's bytes in `span` are not `value`. Any that cannot be read count too. */
+static int64_t count_others(int fd, range span, uint8_t value)
+{
+    int64_t others = range_size(span);
+    uint8_t bytes[4096];
+    for (int64_t at = span.first; at < span.end; at += COUNT_OF(bytes)) {
+        const int64_t got = pread(fd, bytes, (size_t)min64(span.end - at, COUNT_OF(bytes)), at);
+        for (int64_t i = 0; i < got; i++)
+            others -= bytes[i] == value;
+    }
+    return others;
+}
+
+/* Bytes that libjpeg skips before a marker are padding, or else coded pixels that are left over
+ * because damage made the decoder lose its place. Padding lies in the header, or aligns a marker,
+ * or repeats one value from where the pixels end. A run that starts earlier has overwritten some.
+ */
+static bool skipped_only_padding(const jpeg_decoder *d, int64_t count)
+{
+    enum { ALIGNMENT = 8, LOOK_BACK = 32 };
+    if (d->jpeg.input_scan_number == 0 || count < ALIGNMENT)
+        return true;
+    const int fd = fileno(d->job->file);
+    const int64_t end = ftell(d->job->file) - (int64_t)d->jpeg.src->bytes_in_buffer;
+    const int64_t first = end - count;
+    uint8_t value;
+    return pread(fd, &value, 1, first + count / 2) == 1 &&
+           count_others(fd, (range){first, end}, value) < min64(ALIGNMENT, count / 2) &&
+           count_others(fd, (range){first - LOOK_BACK, first}, value) > 0;
+}
+
 /* libjpeg only warns of lost data, and makes up grey pixels. The warnings that pass here are about
  * untidy files whose pixels are whole. */
 static void on_message(j_common_ptr jpeg, int level)
 {
     const int code = jpeg->err->msg_code;
-    if (level < 0 && code != JWRN_EXTRANEOUS_DATA && code != JWRN_JFIF_MAJOR &&
-        code != JWRN_ADOBE_XFORM && code != JWRN_NOT_SEQUENTIAL)
+    if (level >= 0 || code == JWRN_JFIF_MAJOR || code == JWRN_ADOBE_XFORM ||
+        code == JWRN_NOT_SEQUENTIAL)
+        return;
+    if (code != JWRN_EXTRANEOUS_DATA ||
+        !skipped_only_padding(jpeg->client_data, jpeg->err->msg_parm.i[0]))
         on_error(jpeg);
 }
 

@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include "base/memory.h"
+#include "io/alpha.h"
 #include "io/codec.h"
 
 typedef struct {
@@ -85,13 +86,14 @@ static pleat_status read_header(png_decoder *d)
 
 static pleat_status read_pixels(png_decoder *d)
 {
-    png_set_expand(d->png); /* palettes to RGB, and 1, 2 and 4 bits to 8 */
-    png_set_strip_alpha(d->png);
-    png_set_swap(d->png); /* 16 bits to little-endian */
+    png_set_expand(d->png); /* palettes to RGB, 1, 2 and 4 bits to 8, and tRNS to alpha */
+    png_set_swap(d->png);   /* 16 bits to little-endian */
     const int passes = png_set_interlace_handling(d->png);
     png_read_update_info(d->png, d->info);
 
-    const decoded_image *image = &d->job->image;
+    decoded_image *image = &d->job->image;
+    const bool has_alpha = png_get_color_type(d->png, d->info) & PNG_COLOR_MASK_ALPHA;
+    image->shape.c += has_alpha;
     const int64_t row_bytes = image->shape.w * image->shape.c * image->value_bytes;
     if ((int64_t)png_get_rowbytes(d->png, d->info) != row_bytes)
         png_error(d->png, "unexpected row size");
@@ -100,6 +102,8 @@ static pleat_status read_pixels(png_decoder *d)
         for (int64_t y = 0; y < image->shape.h; y++)
             png_read_row(d->png, (png_bytep)image->pixels + y * row_bytes, NULL);
     png_read_end(d->png, NULL);
+    if (has_alpha)
+        remove_alpha(image);
     return PLEAT_OK;
 }
 
