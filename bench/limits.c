@@ -55,9 +55,16 @@ static void train_on_noise(pleat_context *context, pleat_model *model, int64_t n
     float *pixels = floats_alloc(floats);
     int32_t *labels = memory_zeroed(n, sizeof *labels);
     rng_fill_uniform(&(rng){1}, 1, pixels, floats);
-    const pleat_images images = {
-        sizeof images,   n,      info->input[0], info->input[1],    info->input[2],
-        PLEAT_PIXEL_F32, pixels, labels,         info->class_names, info->classes};
+    const pleat_images images = {sizeof images,
+                                 n,
+                                 info->input[0],
+                                 info->input[1],
+                                 info->input[2],
+                                 .type = PLEAT_PIXEL_F32,
+                                 .pixels = pixels,
+                                 .labels = labels,
+                                 .class_names = info->class_names,
+                                 .classes = info->classes};
     pleat_dataset *data;
     check(pleat_dataset_from_memory(&images, &data, &error));
     pleat_train_options options;

@@ -20,7 +20,7 @@ typedef struct {
     named_file *files;
     int file_count;
     bool json, verbose, deterministic, raw, relu, skip_bad_files;
-    bool all_images, folders_are_classes;
+    bool all_images, folders_are_classes, exact_labels;
     const char *device, *precision, *data, *out, *logits, *algo, *x, *w, *dy, *bias, *dump;
     int64_t threads, workspace, epochs, steps, batch, seed, top;
     bool resume, overwrite, inference, preprocess;
@@ -28,7 +28,7 @@ typedef struct {
     int64_t checkpoint_every, mistakes;
     int64_t size[3]; /* channels, height and width; zeros where they are not given */
     int64_t standardize, layout, nesterov, optimizer, schedule, split; /* indices of choices */
-    int64_t batchnorm, overlap, gradients, dtype;
+    int64_t batchnorm, overlap, gradients, dtype, pixel_divisor;
     bool calibrate, all_ranks;
     int64_t ranks, fast_memory, memory_bandwidth, node_ranks, micro_batches;
     int64_t activation_bytes, gradient_bytes;
@@ -70,6 +70,13 @@ static inline int64_t given_or(int64_t value, int64_t otherwise)
 static inline int64_t dtype_or(int64_t choice, int64_t otherwise)
 {
     return choice == NOT_GIVEN ? otherwise : PLEAT_DTYPE_FP32 + choice;
+}
+
+static inline pleat_channel_order channel_order(const arguments *args)
+{
+    return args->layout == NOT_GIVEN    ? PLEAT_CHANNELS_AUTO
+           : args->layout == PLEAT_NHWC ? PLEAT_CHANNELS_LAST
+                                        : PLEAT_CHANNELS_FIRST;
 }
 
 static inline double real_given_or(double value, double otherwise)
@@ -146,6 +153,7 @@ json_t *with_traffic(json_t *object, const pleat_progress *progress, const char 
 void show_share_done(progress_display *display, double done, double seconds);
 
 /* models.c */
+pleat_dataset_options dataset_options(const arguments *args, pleat_split split);
 pleat_status open_split(const arguments *args, pleat_context *context, pleat_split split,
                         pleat_dataset **data, pleat_error *error);
 pleat_model_options model_options(const arguments *args, const pleat_dataset *data);

@@ -63,11 +63,8 @@ static pleat_status add_classes(survey *s, int index, pleat_error *error)
 static pleat_status add_split(const arguments *args, pleat_context *context, int index, survey *s,
                               pleat_error *failure, pleat_error *error)
 {
-    pleat_dataset_options options;
-    pleat_dataset_options_init(&options, sizeof options);
-    options.split = PLEAT_SPLIT_WHOLE_TRAIN + index;
+    pleat_dataset_options options = dataset_options(args, PLEAT_SPLIT_WHOLE_TRAIN + index);
     options.skip_bad_files = 1;
-    options.folders_are_classes = args->folders_are_classes;
     split *part = &s->splits[index];
     pleat_error cause;
     if (pleat_dataset_open(context, args->operands[0], &options, &part->data, &cause) != PLEAT_OK) {
@@ -276,6 +273,6 @@ const command data_command = {
     .example = "pleat data pets --dump decoded",
     .min_operands = 1,
     .max_operands = 1,
-    .flags = " dump skip-bad-files folders-are-classes ",
+    .flags = " dump skip-bad-files folders-are-classes exact-labels layout pixel-divisor ",
     .run = run,
 };

@@ -175,6 +175,6 @@ const command eval_command = {
     .min_operands = 1,
     .max_operands = 1,
     .flags = " data! split all-images skip-bad-files folders-are-classes init size standardize "
-             "classes mistakes parallel ",
+             "exact-labels layout pixel-divisor classes mistakes parallel ",
     .run = run,
 };

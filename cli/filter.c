@@ -65,6 +65,7 @@ static pleat_status run(const arguments *args, pleat_context *context, pleat_err
     options.mode = given_or(args->mode, options.mode);
     options.boundary = given_or(args->boundary, options.boundary);
     options.flip = args->flip;
+    options.channel_order = channel_order(args);
     options.verify = args->verify;
     options.algo = args->algo;
     options.parallel = args->parallel;
@@ -110,6 +111,6 @@ const command filter_command = {
     .example = "pleat filter cells.tif gaussian:2.5 --boundary reflect --out smooth.tif",
     .min_operands = 2,
     .max_operands = 2,
-    .flags = " out! mode boundary flip memory verify parallel algo ",
+    .flags = " out! layout mode boundary flip memory verify parallel algo ",
     .run = run,
 };

@@ -3,14 +3,24 @@
 
 #include "cli.h"
 
-pleat_status open_split(const arguments *args, pleat_context *context, pleat_split split,
-                        pleat_dataset **data, pleat_error *error)
+pleat_dataset_options dataset_options(const arguments *args, pleat_split split)
 {
+    static const int64_t divisors[] = {1, 255};
     pleat_dataset_options options;
     pleat_dataset_options_init(&options, sizeof options);
     options.split = split;
     options.skip_bad_files = args->skip_bad_files;
     options.folders_are_classes = args->folders_are_classes;
+    options.channel_order = channel_order(args);
+    options.pixel_divisor = args->pixel_divisor == NOT_GIVEN ? 0 : divisors[args->pixel_divisor];
+    options.exact_labels = args->exact_labels;
+    return options;
+}
+
+pleat_status open_split(const arguments *args, pleat_context *context, pleat_split split,
+                        pleat_dataset **data, pleat_error *error)
+{
+    const pleat_dataset_options options = dataset_options(args, split);
     return pleat_dataset_open(context, args->data, &options, data, error);
 }
 

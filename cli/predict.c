@@ -27,14 +27,15 @@ typedef struct {
 static pleat_status load_input(const arguments *args, pleat_context *context, input *in,
                                pleat_error *error)
 {
+    if (args->raw && (args->layout != NOT_GIVEN || args->pixel_divisor != NOT_GIVEN))
+        return FAILURE(error, PLEAT_ERROR_ARGUMENT,
+                       "--raw feeds an array as it is, so it takes no --layout or --pixel-divisor");
     if (args->raw) {
         TRY(pleat_tensor_load(in->path, &in->tensor, error));
         in->count = in->tensor.rank > 1 ? in->tensor.shape[0] : 1;
         return PLEAT_OK;
     }
-    pleat_dataset_options options;
-    pleat_dataset_options_init(&options, sizeof options);
-    options.skip_bad_files = args->skip_bad_files;
+    const pleat_dataset_options options = dataset_options(args, PLEAT_SPLIT_TEST);
     TRY(pleat_dataset_open_images(context, in->path, &options, &in->images, error));
     in->count = pleat_dataset_get_info(in->images)->n;
     return PLEAT_OK;
@@ -229,6 +230,7 @@ const command predict_command = {
     .example = "pleat predict resnet18 --init model.safetensors photo.jpg --top 3",
     .min_operands = 2,
     .max_operands = INT32_MAX,
-    .flags = " init size standardize classes skip-bad-files top raw logits batch parallel ",
+    .flags = " init size standardize classes skip-bad-files layout pixel-divisor top raw logits "
+             "batch parallel ",
     .run = run,
 };

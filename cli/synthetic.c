@@ -77,9 +77,17 @@ static pleat_status generate_and_run(const arguments *args, pleat_context *conte
         fill_with_noise(pixels, bytes / 4);
         for (int64_t i = 0; i < options->batch && info->classes > 0; i++)
             labels[i] = (int32_t)(i % info->classes);
-        const pleat_images images = {
-            sizeof images,   options->batch, info->input[0], info->input[1],    info->input[2],
-            PLEAT_PIXEL_F32, pixels,         labels,         info->class_names, info->classes};
+        const pleat_images images = {sizeof images,
+                                     options->batch,
+                                     info->input[0],
+                                     info->input[1],
+                                     info->input[2],
+                                     .type = PLEAT_PIXEL_F32,
+                                     .pixels = pixels,
+                                     .labels = labels,
+                                     .class_names = info->class_names,
+                                     .classes = info->classes,
+                                     .pixel_divisor = 1};
         const pleat_tensor tensor = {4, {images.n, images.c, images.h, images.w}, pixels};
         status = args->inference ? predict_on(&tensor, context, model, options, error)
                                  : train_on(&images, context, model, options, evaluate, error);

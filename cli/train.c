@@ -1,4 +1,5 @@
 #include <inttypes.h>
+#include <math.h>
 #include <stdio.h>
 #include <string.h>
 #include <strings.h>
@@ -14,6 +15,7 @@ typedef struct {
     int64_t first_step;
     pleat_evaluation *score;
     int64_t scored_step;
+    bool is_unscored; /* no held-out image is new, so the score is never shown */
     progress_display display;
     history history;
     checkpoint checkpoint;
@@ -38,6 +40,20 @@ static pleat_status check_request(const arguments *args, pleat_error *error)
     return PLEAT_OK;
 }
 
+/* Data with no new image to score can still be trained on, but a report is made of scores. */
+static pleat_status keep_scores_true(training_run *t, pleat_error *error)
+{
+    pleat_error cause;
+    const pleat_status status =
+        pleat_dataset_keep_unseen(t->context, t->held_out, t->model, t->training, &cause);
+    t->is_unscored = status == PLEAT_ERROR_DATA && !t->args->report;
+    if (t->is_unscored)
+        notice("this run gets no score: %s", cause.message);
+    else if (status != PLEAT_OK)
+        *error = cause;
+    return t->is_unscored ? PLEAT_OK : status;
+}
+
 static pleat_status load(training_run *t, pleat_error *error)
 {
     const arguments *args = t->args;
@@ -52,7 +68,7 @@ static pleat_status load(training_run *t, pleat_error *error)
     if (t->first_step > 0)
         notice("resuming %s from step %" PRId64, args->out, t->first_step);
     TRY(pleat_model_check_data(t->model, t->held_out, error));
-    return pleat_dataset_keep_unseen(t->context, t->held_out, t->model, t->training, error);
+    return args->all_images ? PLEAT_OK : keep_scores_true(t, error);
 }
 
 /* Each optimizer brings its own rate and decay. AdamW would wreck trained weights at a rate that
@@ -133,10 +149,10 @@ static pleat_status record_step(training_run *t, const pleat_progress *p, pleat_
 {
     const arguments *args = t->args;
     if (args->log || args->report) {
-        if (p->epoch_ended)
+        const bool scores = p->epoch_ended && !t->is_unscored;
+        if (scores)
             TRY(score_now(t, error));
-        const pleat_status logged =
-            history_add(&t->history, p, p->epoch_ended ? t->score : NULL, error);
+        const pleat_status logged = history_add(&t->history, p, scores ? t->score : NULL, error);
         if (launch_any(logged != PLEAT_OK))
             return logged != PLEAT_OK
                        ? logged
@@ -220,17 +236,21 @@ static pleat_status report(const training_run *t, pleat_error *error)
     if (args->json)
         return print_json(
             with_traffic(json_pack("{s:o, s:o, s:o, s:I, s:I, s:o, s:o, s:I, s:s, s:s}", "accuracy",
-                                   json_number(t->score->accuracy), "loss",
+                                   json_number(t->is_unscored ? NAN : t->score->accuracy), "loss",
                                    json_number(t->info->loss), "held_out_loss",
-                                   json_number(t->score->loss), "steps", (json_int_t)t->info->step,
-                                   "resumed_from_step", (json_int_t)t->first_step, "seconds",
-                                   json_number(end->seconds), "images_per_second",
-                                   json_number(rate), "parameters", (json_int_t)t->info->parameters,
-                                   "device", pleat_context_device(t->context), "split", split),
+                                   json_number(t->is_unscored ? NAN : t->score->loss), "steps",
+                                   (json_int_t)t->info->step, "resumed_from_step",
+                                   (json_int_t)t->first_step, "seconds", json_number(end->seconds),
+                                   "images_per_second", json_number(rate), "parameters",
+                                   (json_int_t)t->info->parameters, "device",
+                                   pleat_context_device(t->context), "split", split),
                          end, t->info->parallel),
             error);
-    printf("accuracy %.2f%% on %" PRId64 " %s images, after %" PRId64 " steps",
-           100 * t->score->accuracy, t->score->samples, split, t->info->step);
+    if (t->is_unscored)
+        printf("no score, after %" PRId64 " steps", t->info->step);
+    else
+        printf("accuracy %.2f%% on %" PRId64 " %s images, after %" PRId64 " steps",
+               100 * t->score->accuracy, t->score->samples, split, t->info->step);
     if (end->images == 0) {
         printf("; the run had already ended\n");
         return PLEAT_OK;
@@ -306,6 +326,7 @@ const command train_command = {
     .max_operands = 1,
     .flags =
         " data! skip-bad-files out checkpoint-every resume overwrite log report init freeze size "
+        "all-images exact-labels layout pixel-divisor "
         "standardize epochs steps batch optimizer lr momentum nesterov beta2 epsilon "
         "weight-decay schedule warmup label-smoothing clip-norm augment seed parallel "
         "batchnorm overlap gradients folders-are-classes ",

@@ -481,7 +481,7 @@ static void write_data_sets(void)
     for (int i = 0; i < COUNT_OF(denormal); i++)
         denormal[i] = 1e-40F;
     write_npy("denormal.npy", "<f4", "False", "(14, 14)", denormal, sizeof denormal);
-    write_text("table.csv", "label,a,b,c,d\nup,1,2,3,4\ndown,0.5,1,1,0\nup,4,3,2,1\n");
+    write_text("table.csv", "label,a,b,c,d\nup,1,0,0,1\ndown,0.5,1,1,0\nup,0,1,0,1\n");
     write_png("photos/cat/1.png", 9, 9, PNG_COLOR_TYPE_RGB, 8, true, bytes);
     write_png("photos/dog/1.png", 8, 8, PNG_COLOR_TYPE_GRAY, 8, false, bytes);
     write_jpeg("photos/dog/2.jpg", 8, 12, (jpeg_style){JCS_RGB, JCS_YCbCr, false, 6}, bytes);

@@ -192,7 +192,8 @@ static void labels_become_classes_in_numeric_order(void **state)
 {
     const uint8_t pixels[4] = {0};
     const pleat_images images = {
-        sizeof images, 4, 1, 1, 1, PLEAT_PIXEL_U8, pixels, (int32_t[]){26, 1, 10, 26}, NULL, 0};
+        sizeof images, 4, 1, 1, 1, PLEAT_PIXEL_U8, pixels, (int32_t[]){26, 1, 10, 26},
+        .classes = 0};
     pleat_dataset *data;
     ASSERT_OK(pleat_dataset_from_memory(&images, &data, &last_error));
     assert_int_equal(data->classes.count, 3);

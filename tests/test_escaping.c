@@ -40,8 +40,8 @@ static int train_on_odd_names(void **state)
     enter_scratch_folder(state);
     write_flat_png("set" ACTIVE "/train/" FORMULA "/" FILE_NAME, 4, 4, 9);
     write_flat_png("set" ACTIVE "/train/" MARKUP "/" FILE_NAME, 4, 4, 9);
-    write_flat_png("set" ACTIVE "/val/" FORMULA "/" FILE_NAME, 4, 4, 9);
-    write_flat_png("set" ACTIVE "/val/" MARKUP "/" FILE_NAME, 4, 4, 9);
+    write_flat_png("set" ACTIVE "/val/" FORMULA "/" FILE_NAME, 4, 4, 8);
+    write_flat_png("set" ACTIVE "/val/" MARKUP "/" FILE_NAME, 4, 4, 8);
     write_text(
         "net" ACTIVE "\xff<img>.txt",
         "pleat-model 1\ninput 1x4x4\nconv <img>\"'&%n filters=2 kernel=3\ndense outputs=2\n");

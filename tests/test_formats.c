@@ -121,15 +121,6 @@ static void an_unnamed_last_label_is_not_taken_for_a_pixel(void **state)
     }
 }
 
-static void a_stray_fraction_is_pointed_out(void **state)
-{
-    pleat_dataset *data;
-    write_text("stray.csv", "7,0,9,255,4\n3,5,6.5,7,1\n7,0,9,255,4\n");
-    ASSERT_OK(open_split("stray.csv", PLEAT_SPLIT_WHOLE_TRAIN, &data));
-    ASSERT_CONTAINS(notices, "line 2 has a pixel with a fraction");
-    pleat_dataset_destroy(data);
-}
-
 static void a_row_under_the_header_is_data(void **state)
 {
     const char *const tables[] = {"label,a,b,c,d\ncat,,,,\ndog,1,2,3,4\n",
@@ -150,30 +141,6 @@ static void csv_of_fractions_keeps_its_values(void **state)
     assert_memory_equal(data->pixels, ((float[]){0, 1, 1, 0, 1, 0.5F, -0.25F, 0.125F}), 32);
     assert_memory_equal(data->labels, ((int32_t[]){1, 0}), 8);
     pleat_dataset_destroy(data);
-}
-
-static void csv_of_rgb_in_either_order(void **state)
-{
-    enum { SIDE = 10, PLANE = SIDE * SIDE };
-    uint8_t image[3 * PLANE];
-    for (int i = 0; i < 3 * PLANE; i++)
-        image[i] = (uint8_t)(i / PLANE * 50 + i % PLANE / SIDE * 3 + i % SIDE * 5);
-    for (int planes = 0; planes < 2; planes++) {
-        text_buffer text = {0};
-        for (int i = 0; i <= 3 * PLANE; i++) /* pandas's own header */
-            text_append(&text, "%d%c", i, i < 3 * PLANE ? ',' : '\n');
-        text_append(&text, "1");
-        for (int i = 0; i < 3 * PLANE; i++)
-            text_append(&text, ",%d", image[planes ? i : i % 3 * PLANE + i / 3]);
-        write_text("rgb.csv", text.chars);
-        free(text.chars);
-        pleat_dataset *data;
-        ASSERT_OK(open_images("rgb.csv", &data));
-        assert_true(data->n == 1 && same_shape(data->shape, (image_shape){3, SIDE, SIDE}));
-        assert_memory_equal(data->pixels, image, sizeof image);
-        ASSERT_CONTAINS(notices, planes ? "plane" : "pixel by pixel");
-        pleat_dataset_destroy(data);
-    }
 }
 
 static void an_unlabelled_test_table_is_not_held_out(void **state)
@@ -306,10 +273,8 @@ int main(void)
         cmocka_unit_test(csv_as_many_programs_write_it),
         cmocka_unit_test(csv_rows_are_never_dropped_or_guessed),
         cmocka_unit_test(an_unnamed_last_label_is_not_taken_for_a_pixel),
-        cmocka_unit_test(a_stray_fraction_is_pointed_out),
         cmocka_unit_test(a_row_under_the_header_is_data),
         cmocka_unit_test(csv_of_fractions_keeps_its_values),
-        cmocka_unit_test(csv_of_rgb_in_either_order),
         cmocka_unit_test(an_unlabelled_test_table_is_not_held_out),
         cmocka_unit_test(cifar_batches_are_joined_and_named),
         cmocka_unit_test(npz_with_labels_in_each_form),

@@ -33,9 +33,16 @@ static pleat_dataset *images_for(const pleat_model *model, int64_t n)
 {
     const pleat_model_info *info = &model->info;
     rng_fill_uniform(&(rng){1}, 1, pixels, COUNT_OF(pixels));
-    const pleat_images images = {
-        sizeof images,   n,      info->input[0], info->input[1],    info->input[2],
-        PLEAT_PIXEL_F32, pixels, labels,         info->class_names, info->classes};
+    const pleat_images images = {sizeof images,
+                                 n,
+                                 info->input[0],
+                                 info->input[1],
+                                 info->input[2],
+                                 .type = PLEAT_PIXEL_F32,
+                                 .pixels = pixels,
+                                 .labels = labels,
+                                 .class_names = info->class_names,
+                                 .classes = info->classes};
     pleat_dataset *data;
     ASSERT_OK(pleat_dataset_from_memory(&images, &data, &last_error));
     return data;

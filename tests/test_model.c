@@ -26,7 +26,7 @@ static pleat_dataset *toy_images(void)
                                  pixels,
                                  (int32_t[]){0, 1, 2, 3, 0, 1, 2, 3},
                                  names,
-                                 4};
+                                 .classes = 4};
     pleat_dataset *data;
     ASSERT_OK(pleat_dataset_from_memory(&images, &data, &last_error));
     return data;

@@ -4,6 +4,7 @@
 #include "data/fingerprint.h"
 #include "data_files.h"
 #include "io/record_metadata.h"
+#include "nn/model.h"
 #include "onnx_support.h"
 #include "shell.h"
 
@@ -58,6 +59,16 @@ static void assert_refuses(const char *line, const char *words)
     ASSERT_CONTAINS(err, words);
 }
 
+static void assert_trains_unscored(const char *arguments)
+{
+    char line[256];
+    snprintf(line, sizeof line, "$P train --steps 1 --json %s", arguments);
+    succeed(line);
+    ASSERT_CONTAINS(err, "this run gets no score");
+    assert_true(json_is_null(json_object_get(result, "accuracy")));
+    assert_true(json_is_null(json_object_get(result, "held_out_loss")));
+}
+
 static void every_format_scores_the_same_held_out_images(void **state)
 {
     succeed(TRAIN "--data whole && cp -r whole moved");
@@ -66,10 +77,12 @@ static void every_format_scores_the_same_held_out_images(void **state)
                                          "old-whole.st", "old-whole.onnx", "old-whole.safetensors"};
     for (int i = 0; i < COUNT_OF(models); i++) {
         char arguments[64];
-        snprintf(arguments, sizeof arguments, "%s --data moved", models[i]);
+        snprintf(arguments, sizeof arguments, "%s --data moved%s", models[i],
+                 i > 3 ? " --split held-out" : "");
         assert_scores(arguments, 6);
         ASSERT_NEAR(number(result, "loss"), loss, i % 3 == 2 ? 0.02 : 1e-5);
     }
+    assert_refuses(EVAL "old-whole.onnx --data moved", "pass --split held-out if");
     assert_scores("old-whole.st --data moved --split held-out", 6);
     assert_scores("whole.onnx --data moved --split train", 60);
     assert_scores("whole.onnx --data moved --all-images", 60);
@@ -79,11 +92,11 @@ static void changes_to_the_folder_bring_no_training_image_in(void **state)
 {
     succeed("cp -r whole changed");
     write_photos("changed", 60, 70, 1);
-    assert_scores("whole.onnx --data changed", 16);
+    assert_scores("whole.st --data changed", 16);
     assert_true(number(result, "left_out") == 54);
     succeed("for f in changed/*/*; do mv $f ${f%.png}-renamed.png; done; "
             "echo damage >changed/cat/bad.png");
-    assert_scores("whole.safetensors --data changed --skip-bad-files", 16);
+    assert_scores("whole.st --data changed --skip-bad-files", 16);
     succeed("rm changed/cat/bad.png changed/*/6?-*");
     assert_scores("whole.st --data changed", 6);
     succeed("mkdir anew && mv changed anew/test");
@@ -100,7 +113,7 @@ static void changes_to_the_folder_bring_no_training_image_in(void **state)
     assert_refuses(EVAL "whole.onnx --data rest --split held-out", "trained on all");
     assert_refuses(EVAL "old-whole.st --data rest", "does not list its training images");
     assert_refuses(EVAL "old-whole.st --data rest --split held-out", "does not list");
-    assert_refuses("$P train whole.st --data rest", "trained on all");
+    assert_trains_unscored("whole.st --data rest");
 }
 
 static void val_is_for_training_and_test_for_eval(void **state)
@@ -124,7 +137,7 @@ static void a_split_given_alone_is_known(void **state)
     assert_refuses(EVAL "pets.onnx --data pets/train", "trained on all");
     assert_refuses(EVAL "old-pets.st --data pets/train", "trained on all");
     assert_refuses(EVAL "old-pets.st --data pets/train --split held-out", "trained on all");
-    assert_refuses("$P train old-pets.st --data pets/train", "trained on all");
+    assert_trains_unscored("old-pets.st --data pets/train");
     assert_refuses("cd pets/train && " EVAL "../../old-pets.onnx --data .", "does not list");
     assert_refuses("mkdir fold && cp -r pets/train fold/val && cp -r pets/val fold/train && " EVAL
                    "pets.st --data fold",
@@ -148,21 +161,66 @@ static void rows_of_a_table_are_known_too(void **state)
         assert_int_equal((28 + (int)number(mistake, "index")) % 2, text(mistake, "class")[0] - '0');
     }
     assert_scores("table.st --data table --all-images", 13);
+    succeed("$P export table.st --out table.onnx");
+    assert_scores("table.onnx --data table", 10);
+
     succeed("cp table/train.csv table/test.csv");
-    assert_scores("table.st --data table", 30);
-    ASSERT_CONTAINS(err, "this is a score of training images");
+    assert_refuses(EVAL "table.st --data table", "--all-images");
+    assert_refuses(EVAL "table.onnx --data table", "--all-images");
+    assert_refuses(TRAIN "--data table --report page.html", "--all-images");
+    assert_trains_unscored("net.txt --data table --log log.csv");
+    succeed("tail -n 1 log.csv | grep -q ',,$'");
+    assert_scores("table.st --data table --all-images", 30);
+    succeed(TRAIN "--data table --all-images");
+    assert_true(number(result, "held_out_loss") > 0);
 }
 
 static void later_runs_add_to_the_record(void **state)
 {
     succeed("$P train whole.onnx --data pets --steps 1 --out both");
-    assert_scores("both --data whole", 6);
+    succeed(EVAL "both --data whole");
+    assert_in_range(number(result, "samples"), 1, 6);
     assert_refuses(EVAL "both --data pets/train", "trained on all");
     succeed("cp old-whole.st resumed && " TRAIN "--data whole --steps 4 --out resumed --resume");
     assert_true(number(result, "resumed_from_step") == 2);
     assert_refuses("$P export old-pets.st --out again.onnx && " EVAL "again.onnx --data pets/train",
                    "trained on all");
     assert_scores("resumed --data pets/train", 20);
+}
+
+/* Row i has the label i % 2, and pixels that no other has. */
+#define ROWS \
+    "rows() { seq $1 $2 | awk '{ print $1 % 2 \",\" $1 % 200 \",\" int($1 / 200) \",7,9\" }'; }; "
+
+static void an_export_scores_no_training_image_and_names_none(void **state)
+{
+    succeed(
+        ROWS
+        "mkdir many && rows 0 1999 >many/train.csv && rows 2000 2099 >many/test.csv && "
+        "rows 1800 2399 >mixed.csv && rows 500 519 >few.csv && rows 3000 6999 >new.csv && " TRAIN
+        "--data many --out many.st && $P export many.st --out many.onnx && "
+        "$P export many.st --out many.safetensors");
+    succeed("grep -q fingerprints many.st && ! grep -q fingerprints many.onnx many.safetensors");
+    assert_scores("many.onnx --data new.csv", 4000);
+    assert_refuses(EVAL "many.safetensors --data few.csv", "trained on all");
+
+    pleat_model *model;
+    pleat_dataset *mixed, *fresh;
+    ASSERT_OK(pleat_model_open(plain_context(), "many.onnx", NULL, &model, &last_error));
+    ASSERT_OK(open_split("mixed.csv", PLEAT_SPLIT_EVALUATION, &mixed));
+    ASSERT_OK(pleat_dataset_keep_unseen(plain_context(), mixed, model, NULL, &last_error));
+    assert_in_range(mixed->former_indices[0], 200, 210);
+    assert_in_range(mixed->n, 280, 360);
+
+    /* So many strangers look like training images that a mark proves nothing. */
+    ASSERT_OK(open_split("new.csv", PLEAT_SPLIT_EVALUATION, &fresh));
+    int64_t marked = 0;
+    for (int64_t i = 0; i < fresh->n; i++)
+        marked += *mark_of(&model->record.marks, dataset_fingerprint(fresh, i));
+    assert_in_range(marked, fresh->n / 9, fresh->n / 4);
+    pleat_dataset_destroy(fresh);
+    pleat_dataset_destroy(mixed);
+    pleat_model_destroy(model);
 }
 
 static void images_in_memory_are_left_as_they_are(void **state)
@@ -195,7 +253,7 @@ static void ranks_know_the_same_images(void **state)
     succeed(MPIRUN " 2 " TRAIN "--data whole --out ranks && cp -r whole more");
     write_photos("more", 60, 63, 1);
     assert_scores("ranks --data more", 9);
-    succeed(MPIRUN " 2 " EVAL "whole.onnx --data more");
+    succeed(MPIRUN " 2 " EVAL "whole.st --data more");
     assert_true(number(result, "samples") == 9);
 }
 
@@ -219,14 +277,26 @@ static void a_record_is_stored_whole(void **state)
     const uint64_t last = ((uint64_t)1 << FINGERPRINT_BITS) - 1;
     ASSERT_OK(record_add(&record, (uint64_t[]){33, 0, 33}, 3, &last_error));
     ASSERT_OK(record_add(&record, (uint64_t[]){last, 33, 1}, 3, &last_error));
-    char *json = record_to_json(&record);
+    char *json = record_to_json(&record, true);
     assert_string_equal(json, "{\"data\":-1,\"images\":3,\"fingerprints\":\"ABgB++/////f\"}");
     ASSERT_OK(record_from_json(json, &read, &last_error));
     assert_true(read.count == 4 && read.source == UINT64_MAX && !read.unlisted);
     assert_memory_equal(read.fingerprints, ((uint64_t[]){0, 1, 33, last}), 32);
     free(json);
+    record_free(&read);
+    json = record_to_json(&record, false);
+    assert_string_equal(json, "{\"data\":-1,\"images\":3,\"marks\":\"1008\"}");
+    ASSERT_OK(record_from_json(json, &read, &last_error));
+    assert_true(*mark_of(&read.marks, last) && marks_density(&read.marks) == 0.125);
+    free(json);
     record_free(&record);
-    static const char *const damaged[] = {"\"g\"", "\"A?\"", "\"ggggggggB\"", "\"///////fB\"", "7"};
+    static const char *const damaged[] = {"\"g\"",
+                                          "\"A?\"",
+                                          "\"ggggggggB\"",
+                                          "\"///////fB\"",
+                                          "7",
+                                          "\"\",\"marks\":\"123\"",
+                                          "\"\",\"marks\":\"1x\""};
     for (int i = 0; i < COUNT_OF(damaged); i++) {
         char line[80];
         snprintf(line, sizeof line, "{\"data\":1,\"images\":1,\"fingerprints\":%s}", damaged[i]);
@@ -306,6 +376,7 @@ int main(void)
         cmocka_unit_test(a_split_given_alone_is_known),
         cmocka_unit_test(rows_of_a_table_are_known_too),
         cmocka_unit_test(later_runs_add_to_the_record),
+        cmocka_unit_test(an_export_scores_no_training_image_and_names_none),
         cmocka_unit_test(images_in_memory_are_left_as_they_are),
         cmocka_unit_test(ranks_know_the_same_images),
         cmocka_unit_test(fingerprints_never_change),

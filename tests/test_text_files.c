@@ -165,12 +165,26 @@ static void names_that_look_the_same_are_one_class(void **state)
     assert_int_equal(json_array_size(json_object_get(result, "problems")), 0);
 }
 
-static void names_that_may_be_slips_are_pointed_out(void **state)
+static void names_that_may_be_slips_are_refused(void **state)
 {
-    write_text("t.csv", "\xc3\x89t\xc3\xa9,0,0,0,0\n\xc3\xa9t\xc3\xa9,0,0,0,0\n");
-    assert_classes("t.csv", 2, "\xc3\x89t\xc3\xa9 \xc3\xa9t\xc3\xa9", "differ only in case");
-    write_text("t.csv", "1,0,0,0,0\n2,0,0,0,0\n2?,0,0,0,0\n");
-    assert_classes("t.csv", 3, "1 2 2?", "line 3: most labels are numbers, but '2?' is not");
+    static const char *const cases[][2] = {
+        {"\xc3\x89t\xc3\xa9,0,0,0,0\n\xc3\xa9t\xc3\xa9,0,0,0,0\nx,0,0,0,0\n", "only in case"},
+        {"cat,0,0,0,0\ncat.,0,0,0,0\ndog,0,0,0,0\n", "'cat' and 'cat.' differ only"},
+        {"cat,0,0,0,0\ndog,0,0,0,0\nTotal,0,0,0,0\n", "the last row, 'Total', seems to sum"},
+        {"Y,0,0,0,0\ny,0,0,0,0\nn,0,0,0,0\n", "'Y' and 'y' differ only in case"},
+        {"1,0,0,0,0\n2,0,0,0,0\n2?,0,0,0,0\n", "most labels are numbers, but the rare '2?'"}};
+    for (int i = 0; i < COUNT_OF(cases); i++) {
+        write_text("t.csv", cases[i][0]);
+        assert_int_equal(shell("$P data t.csv"), 1);
+        ASSERT_CONTAINS(err, cases[i][1]);
+        ASSERT_CONTAINS(err, "--exact-labels");
+        succeed("$P data t.csv --exact-labels --json");
+        assert_int_equal(json_array_size(json_object_get(result, "classes")), 3);
+    }
+    succeed("printf '%s,0,0,0,0\\n' A a B b C c >letters.csv && "
+            "printf '%s,0,0,0,0\\n' 1 1 2 2 + + >signs.csv");
+    assert_classes("letters.csv", 6, "A a B b C c", "");
+    assert_classes("signs.csv", 3, "1 1 2 2 + +", "");
 
     write_flat_png("farm/train/cow/1.png", 2, 2, 0);
     write_flat_png("farm/train/hen/1.png", 2, 2, 0);
@@ -188,7 +202,7 @@ int main(void)
         cmocka_unit_test(ambiguous_kernels_are_refused),
         cmocka_unit_test(a_spreadsheet_quotes_names),
         cmocka_unit_test(names_that_look_the_same_are_one_class),
-        cmocka_unit_test(names_that_may_be_slips_are_pointed_out),
+        cmocka_unit_test(names_that_may_be_slips_are_refused),
     };
     return cmocka_run_group_tests(tests, enter_scratch_folder, leave_shell_folder);
 }

@@ -130,7 +130,7 @@ static double values[4096];
 static void load_result(const char *path)
 {
     raster image;
-    ASSERT_OK(raster_open(path, &image, &last_error));
+    ASSERT_OK(raster_open(path, PLEAT_CHANNELS_AUTO, &image, &last_error));
     const raster_shape s = image.shape;
     const int64_t plane = s.h * s.w;
     double stored[COUNT_OF(values)];

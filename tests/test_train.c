@@ -192,9 +192,14 @@ static void a_stopped_run_keeps_its_steps_and_a_diverged_one_is_not_saved(void *
 static void data_must_fit_the_model(void **state)
 {
     pleat_model *model = new_model("lenet5");
-    pleat_images images = {
-        sizeof images,     2,    1, TOY_SIZE, TOY_SIZE, PLEAT_PIXEL_U8, training->pixels,
-        (int32_t[]){3, 1}, NULL, 0};
+    pleat_images images = {sizeof images,
+                           2,
+                           1,
+                           TOY_SIZE,
+                           TOY_SIZE,
+                           PLEAT_PIXEL_U8,
+                           training->pixels,
+                           .labels = (int32_t[]){3, 1}};
     pleat_dataset *data;
     pleat_evaluation *score;
     pleat_context *context = test_context(1, false);

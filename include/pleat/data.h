@@ -56,6 +56,13 @@ typedef enum pleat_split {
     PLEAT_SPLIT_EVALUATION = 5
 } pleat_split;
 
+/* Where the channels of an array or a CSV row lie. */
+typedef enum pleat_channel_order {
+    PLEAT_CHANNELS_AUTO = 0, /* as its shape or its header says; refused if they leave it open */
+    PLEAT_CHANNELS_LAST = 1, /* pixel by pixel */
+    PLEAT_CHANNELS_FIRST = 2 /* plane by plane */
+} pleat_channel_order;
+
 typedef struct pleat_dataset_options {
     size_t size;
     int64_t split;          /* a pleat_split */
@@ -63,6 +70,13 @@ typedef struct pleat_dataset_options {
     /* Nonzero: folders are classes even where their names or their layout say that they are splits,
      * parts, folds or masks, which is otherwise refused. */
     int64_t folders_are_classes;
+    int64_t channel_order; /* a pleat_channel_order */
+    /* 1 or 255: stored pixels are divided by this, and a model takes them as they then are. 0:
+     * integers become 0 to 1, floats stay, and a model refuses a scale that is not its own. */
+    int64_t pixel_divisor;
+    /* Nonzero: each spelling is a class, even where it looks like a slip, which is otherwise
+     * refused: Cat beside cat, or a rare word among numbers. */
+    int64_t exact_labels;
 } pleat_dataset_options;
 
 PLEAT_API void pleat_dataset_options_init(pleat_dataset_options *options, size_t size);
@@ -99,6 +113,7 @@ typedef struct pleat_images {
     /* With names, labels are indices into them. Without, each distinct label is a class. */
     const char *const *class_names;
     int64_t classes;
+    int64_t pixel_divisor; /* as in pleat_dataset_options; the pixels may then be copied */
 } pleat_images;
 
 PLEAT_API void pleat_images_init(pleat_images *images, size_t size);

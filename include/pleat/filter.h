@@ -62,6 +62,7 @@ typedef struct pleat_filter_options {
      * to end the call with PLEAT_ERROR_STOPPED. */
     int (*progress)(void *user, double done);
     void *user;
+    int64_t channel_order; /* of a .npy image: a pleat_channel_order. Results are in planes */
 } pleat_filter_options;
 
 PLEAT_API void pleat_filter_options_init(pleat_filter_options *options, size_t size);

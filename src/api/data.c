@@ -4,6 +4,7 @@
 #include "api/api.h"
 #include "base/save.h"
 #include "data/open.h"
+#include "data/pixel_scale.h"
 #include "data/render.h"
 #include "data/unseen.h"
 #include "io/array.h"
@@ -80,7 +81,8 @@ static pleat_status take_options(const pleat_dataset_options *options, pleat_dat
     TRY(sized_struct_take(options, taken, sizeof *taken, "pleat_dataset_options", error));
     if (taken->split < 0 || taken->split > PLEAT_SPLIT_EVALUATION)
         return FAIL(error, PLEAT_ERROR_ARGUMENT, "unknown split %" PRId64, taken->split);
-    return PLEAT_OK;
+    TRY(check_channel_order(taken->channel_order, error));
+    return check_pixel_divisor(taken->pixel_divisor, error);
 }
 
 pleat_status pleat_dataset_find_splits(pleat_context *context, const char *path, int64_t *splits,
@@ -134,6 +136,7 @@ pleat_status pleat_dataset_from_memory(const pleat_images *images, pleat_dataset
     REQUIRE(images);
     pleat_images taken = {0};
     TRY(sized_struct_take(images, &taken, sizeof taken, "pleat_images", error));
+    TRY(check_pixel_divisor(taken.pixel_divisor, error));
     pleat_dataset data = {0};
     return deliver(dataset_from_memory(&taken, &data, error), &data, dataset, error);
 }

@@ -204,7 +204,7 @@ pleat_status pleat_model_check_data(const pleat_model *model, const pleat_datase
 {
     REQUIRE(model);
     REQUIRE(data);
-    TRY(check_images_fit(NULL, model, data, error));
+    TRY(check_images_fit(model, data, error));
     int32_t *class_map = NULL;
     const pleat_status status =
         data->labels ? match_classes(model, data, &class_map, error) : PLEAT_OK;

@@ -72,8 +72,8 @@ pleat_status pleat_predict(pleat_predictor *predictor, const pleat_dataset *imag
     REQUIRE(predictor);
     REQUIRE(images);
     REQUIRE(logits);
-    TRY(comm_agree(&predictor->context->world,
-                   check_images_fit(predictor->context, predictor->model, images, error), error));
+    TRY(comm_agree(&predictor->context->world, check_images_fit(predictor->model, images, error),
+                   error));
     return predictor_run(predictor, images, false, keep_logits,
                          &(logit_array){logits, image_size(predictor->engine.output)}, error);
 }

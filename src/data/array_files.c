@@ -18,7 +18,7 @@ static pleat_status scale_integers(const char *path, file_array *array, pleat_er
         if (array->floats[i] < 0 || array->floats[i] > top)
             return FAIL(error, PLEAT_ERROR_DATA,
                         "%s: pixel value %.0f is outside 0 to 255, so its scale is unknown; save "
-                        "the images as uint8, uint16 or float",
+                        "the images as uint8, uint16 or float, or pass --pixel-divisor 1 or 255",
                         path, array->floats[i]);
         array->floats[i] *= 1 / top;
     }
@@ -48,15 +48,17 @@ static pleat_status load_images(const char *archive, const char *name, pleat_dat
                     format_sizes(array.shape, array.rank).chars,
                     array.rank == 1 ? "; is it a file of labels?" : "");
 
-    /* No image is as narrow as 4 pixels, so a short last axis holds the channels. */
-    const int64_t *last = &array.shape[array.rank - 1];
-    const bool channels_last = array.rank > 2 && last[0] <= 4 && last[-1] > 4 && last[-2] > 4;
+    const int64_t *last = &array.shape[array.rank - 1], order = data->options.channel_order;
+    const bool channels_last =
+        order != PLEAT_CHANNELS_FIRST &&
+        (array_seems_channels_last(&array) || (order == PLEAT_CHANNELS_LAST && array.rank == 4));
     if (channels_last)
         data->shape = (image_shape){last[0], last[-2], last[-1]};
     else
         data->shape = (image_shape){array.rank == 4 ? last[-2] : 1, last[-1], last[0]};
     data->n = array.count / image_size(data->shape);
-    TRY(scale_integers(path, &array, error));
+    if (!data->options.pixel_divisor)
+        TRY(scale_integers(path, &array, error));
     if (channels_last && data->shape.c > 1)
         TRY(dataset_move_channels_first(data, error));
     return dataset_check_pixels(data, error);

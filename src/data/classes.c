@@ -78,26 +78,38 @@ static pleat_status join_equals(const pleat_context *context, bool keeps_order, 
     return PLEAT_OK;
 }
 
-/* They may be meant so: EMNIST has 'A' and 'a', and ImageNet 'Cardigan' and 'cardigan'. */
-static pleat_status report_lookalikes(const pleat_context *context, name_list *folded,
-                                      keyed_class *sorted, const pleat_dataset *data,
-                                      pleat_error *error)
+/* Whether all the names that share a key are single letters, as EMNIST's 'A' and 'a' are, and too
+ * many to be slips, as 'Y' and 'y' beside 'N' and 'n' would be. */
+static bool are_an_alphabet(const keyed_class *sorted, int64_t count, int64_t repeats)
+{
+    for (int64_t i = 1; i < count; i++) {
+        const char *key = sorted[i].key;
+        for (int at = 1; strcmp(sorted[i - 1].key, key) == 0 && key[0] && key[at]; at++)
+            if ((key[at] & 0xc0) != 0x80) /* not a continuation byte */
+                return false;
+    }
+    return repeats > 2;
+}
+
+/* They may be meant, as ImageNet's 'Cardigan' and 'cardigan' are, so they are never joined. */
+static pleat_status refuse_lookalikes(name_list *folded, keyed_class *sorted,
+                                      const pleat_dataset *data, pleat_error *error)
 {
     if (data->classes.count < 2)
         return PLEAT_OK;
     for (int64_t i = 0; i < data->classes.count; i++)
         TRY(names_add_folded(folded, data->classes.items[i], error));
     const int64_t repeats = sort_keys(folded, sorted);
-    if (repeats == 0)
+    if (repeats == 0 || are_an_alphabet(sorted, folded->count, repeats))
         return PLEAT_OK;
     int32_t pair[2];
     first_repeat(sorted, pair);
-    context_notice(context,
-                   "%s: '%s' and '%s' differ only in case or width%s, and are separate classes; "
-                   "spell them alike if they are one",
-                   data->name, data->classes.items[pair[0]], data->classes.items[pair[1]],
-                   repeats > 1 ? ", as do others" : "");
-    return PLEAT_OK;
+    return FAIL(error, PLEAT_ERROR_DATA,
+                "%s: '%s' and '%s' differ only in case, width or a last stop%s; spell them alike "
+                "if they are "
+                "one class, or pass --exact-labels if they are two",
+                data->name, data->classes.items[pair[0]], data->classes.items[pair[1]],
+                repeats > 1 ? ", as do others" : "");
 }
 
 pleat_status dataset_tidy_classes(const pleat_context *context, bool keeps_order,
@@ -109,8 +121,8 @@ pleat_status dataset_tidy_classes(const pleat_context *context, bool keeps_order
         return FAIL_MEMORY(error, data->classes.count * (int64_t)sizeof *sorted, data->name);
     name_list tidy = {0}, folded = {0};
     pleat_status status = join_equals(context, keeps_order, &tidy, sorted, data, error);
-    if (status == PLEAT_OK)
-        status = report_lookalikes(context, &folded, sorted, data, error);
+    if (status == PLEAT_OK && !data->options.exact_labels)
+        status = refuse_lookalikes(&folded, sorted, data, error);
     names_free(&tidy);
     names_free(&folded);
     free(sorted);

@@ -4,9 +4,8 @@
 #include "data/dataset.h"
 #include "device/context.h"
 
-/* Tidies the names, joins the classes that then have the same, and gives notice of any that still
- * look alike. They end in the order of their bytes; with `keeps_order`, only if some were joined.
- */
+/* Tidies the names, joins the classes that then have the same, and refuses any that still look
+ * alike. They end in the order of their bytes; with `keeps_order`, only if some were joined. */
 pleat_status dataset_tidy_classes(const pleat_context *context, bool keeps_order,
                                   pleat_dataset *data, pleat_error *error);
 
@@ -23,5 +22,5 @@ bool classes_are_numbers(const name_list *classes);
 pleat_status dataset_match_classes(const pleat_dataset *data, const name_list *known,
                                    bool known_are_named, int32_t **class_map, pleat_error *error);
 
-/* One of `known` that differs from `name` only in case or width, or NULL. */
+/* One of `known` that differs from `name` only in case, width or a last stop, or NULL. */
 const char *find_lookalike(const name_list *known, const char *name);

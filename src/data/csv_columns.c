@@ -1,9 +1,11 @@
+#define _GNU_SOURCE /* NOLINT(bugprone-reserved-identifier): for strverscmp */
 #include "data/csv_columns.h"
 
 #include <ctype.h>
 #include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 
 #include "base/memory.h"
 #include "data/formats.h"
@@ -54,10 +56,13 @@ static int64_t count_numbers(const csv_row *row)
     return numbers;
 }
 
+typedef enum { NO_COUNT, PERHAPS_HEADER, SURELY_HEADER } counting;
+
 /* pandas names columns 0, 1, 2... Pixels could count up too, but not past 255, nor beside a cell
- * that names the label or the index. */
-static bool is_counting_header(const csv_row *row)
+ * that names the label or the index. Up to 5 they do so by chance. */
+static counting counting_of(const csv_row *row)
 {
+    enum { BY_CHANCE = 5 };
     double value, last = -1;
     bool named = false;
     for (int64_t i = 0; i < row->count; i++) {
@@ -66,9 +71,11 @@ static bool is_counting_header(const csv_row *row)
         else if (value == last + 1 || (last < 0 && value == 1))
             last = value;
         else
-            return false;
+            return NO_COUNT;
     }
-    return last > 0 && (named || last > UINT8_MAX);
+    if (last > 0 && (named || last > UINT8_MAX))
+        return SURELY_HEADER;
+    return last > BY_CHANCE && count_numbers(row) == row->count ? PERHAPS_HEADER : NO_COUNT;
 }
 
 /* Whether `header` is surely that, so that `row`, below it, must be meant as data. */
@@ -92,7 +99,7 @@ static pleat_status skip_to_data(csv_file *csv, csv_row *header, csv_row *row, p
             return FAIL(error, PLEAT_ERROR_DATA,
                         "%s: no rows of numbers; each row should hold one image's pixels",
                         csv->path);
-        const int64_t numbers = is_counting_header(row) ? 0 : count_numbers(row);
+        const int64_t numbers = counting_of(row) == SURELY_HEADER ? 0 : count_numbers(row);
         if (2 * numbers > row->count)
             break;
         const int64_t doubt = outranks(header, row) ? header->count : numbers > 0 ? row->count : 0;
@@ -113,6 +120,11 @@ static pleat_status skip_to_data(csv_file *csv, csv_row *header, csv_row *row, p
                     csv->path, doubtful_line);
     if (2 * header->count <= row->count) /* just a title */
         header->count = 0;
+    if (header->count == 0 && counting_of(row) == PERHAPS_HEADER)
+        return FAIL(error, PLEAT_ERROR_DATA,
+                    "%s: line %" PRId64 " counts up, so it could be a header or an image; remove "
+                    "it if it is a header, or else put one above it",
+                    csv->path, row->line);
     return PLEAT_OK;
 }
 
@@ -221,6 +233,48 @@ static pleat_status order_pixels(const char *path, const csv_row *header, csv_co
     return PLEAT_OK;
 }
 
+/* 0, 1 or 2 for a name such as r7, green_7 or pixel7_b; otherwise -1. */
+static int colour_named(slice field)
+{
+    static const char *const colours[] = {"r red", "g green", "b blue"};
+    column_name name = name_of(field);
+    for (char *c = name.chars; *c; c++)
+        *c = isalpha((unsigned char)*c) ? *c : ' ';
+    for (int colour = 0; colour < COUNT_OF(colours); colour++)
+        if (has_word(name.chars, colours[colour]))
+            return colour;
+    return -1;
+}
+
+/* Whether the header names each pixel's colour, and lists each colour's pixels in their order. */
+static bool names_colours(const csv_row *header, const csv_columns *columns)
+{
+    column_name previous[3] = {0};
+    int64_t counts[3] = {0};
+    for (int64_t i = 0; i < columns->count; i++) {
+        if (columns->pixels[i] == NO_COLUMN)
+            continue;
+        const int colour = colour_named(header->fields[i]);
+        const column_name name = name_of(header->fields[i]);
+        if (colour < 0 || strverscmp(previous[colour].chars, name.chars) > 0)
+            return false;
+        previous[colour] = name;
+        counts[colour]++;
+    }
+    return columns->shape.c == 3 && counts[0] == counts[1] && counts[1] == counts[2];
+}
+
+static void place_colours(const csv_row *header, csv_columns *columns)
+{
+    const int32_t plane = (int32_t)(columns->shape.h * columns->shape.w);
+    int32_t next[] = {0, plane, 2 * plane};
+    for (int64_t i = 0; i < columns->count; i++) {
+        const int colour = colour_named(header->fields[i]);
+        if (columns->pixels[i] != NO_COLUMN && colour >= 0)
+            columns->pixels[i] = next[colour]++;
+    }
+}
+
 static pleat_status interpret(const char *path, const csv_row *header, const csv_row *row,
                               bool wants_labels, csv_columns *columns, pleat_error *error)
 {
@@ -249,7 +303,10 @@ static pleat_status interpret(const char *path, const csv_row *header, const csv
                     "%s: line %" PRId64 " has %" PRId64 " columns, which are not a label and the "
                     "pixels of a square grey or RGB image, as 785 are for 28x28",
                     path, row->line, row->count);
-    return named ? order_pixels(path, header, columns, error) : PLEAT_OK;
+    columns->names_colours = named && names_colours(header, columns);
+    if (columns->names_colours)
+        place_colours(header, columns);
+    return named && !columns->names_colours ? order_pixels(path, header, columns, error) : PLEAT_OK;
 }
 
 pleat_status csv_find_columns(csv_file *csv, bool wants_labels, csv_row *row, csv_columns *columns,

@@ -18,18 +18,24 @@ typedef struct {
     bool last_has_others;
 } label_clues;
 
+/* Pixels with a fraction, and whole ones from 2 to 255, which cannot lie in 0 to 1. */
+typedef struct {
+    int64_t fractions, bytes;
+    int64_t first_fraction_line;
+    int64_t first_byte_line; /* that has such whole pixels, and nothing but bytes */
+} scale_clues;
+
 typedef struct {
     csv_file csv;
     csv_row row;
     csv_columns columns;
     pleat_dataset *data; /* its pixels are bytes, until one comes that is not */
     int64_t capacity;    /* images */
-    int64_t fraction_rows, first_fraction_line;
+    scale_clues scale;
     label_clues clues;
     int64_t first_wide_line; /* with a value that is no byte */
     name_list labels;        /* of each row */
     int64_t text_labels;     /* those that are not numbers */
-    int64_t first_text_row, first_text_line;
 } table;
 
 /* Makes room for `capacity` images of the data set's present type. */
@@ -68,7 +74,8 @@ static bool is_byte(double value)
 static pleat_status add_pixels(table *t, pleat_error *error)
 {
     pleat_dataset *data = t->data;
-    bool has_fraction = false;
+    int64_t bytes = 0, fractions = 0;
+    bool all_bytes = true;
     if (data->n == t->capacity)
         TRY(reserve(t, data->n + data->n / 2 + 1, error));
     const int64_t size = image_size(data->shape);
@@ -84,17 +91,23 @@ static pleat_status add_pixels(table *t, pleat_error *error)
                         t->csv.path, t->row.line, i + 1, SLICE_ARGS(field));
         if (!is_byte(value) || field.length > 3)
             csv_note_marks(&t->csv, field, t->row.line);
+        bytes += is_byte(value) && value > 1;
         if (data->type == PLEAT_PIXEL_U8 && is_byte(value)) {
             ((uint8_t *)data->owned_pixels)[at] = (uint8_t)value;
             continue;
         }
         if (data->type == PLEAT_PIXEL_U8)
             TRY(widen(t, (data->n + 1) * size, error));
-        has_fraction = has_fraction || value != floor(value);
+        all_bytes = all_bytes && is_byte(value);
+        fractions += value != floor(value);
         ((float *)data->owned_pixels)[at] = (float)value;
     }
-    if (has_fraction && t->fraction_rows++ == 0)
-        t->first_fraction_line = t->row.line;
+    if (fractions > 0 && t->scale.fractions == 0)
+        t->scale.first_fraction_line = t->row.line;
+    if (bytes > 0 && all_bytes && t->scale.first_byte_line == 0)
+        t->scale.first_byte_line = t->row.line;
+    t->scale.fractions += fractions;
+    t->scale.bytes += bytes;
     data->n++;
     return PLEAT_OK;
 }
@@ -150,10 +163,7 @@ static const char *spell_label(table *t, slice field, char name[static MAX_LABEL
         i += field.start[i] == '"' && i + 1 < field.length && field.start[i + 1] == '"';
     }
     name[length] = '\0';
-    if (t->text_labels++ == 0) {
-        t->first_text_row = t->labels.count;
-        t->first_text_line = t->row.line;
-    }
+    t->text_labels++;
     if (length == 0 || is_among(name, MISSING_VALUES) || csv_is_error(field))
         return "is missing; give it, or remove the row";
     if (strcspn(name, "\r\n") < length)
@@ -219,13 +229,6 @@ static pleat_status classes_from_names(const name_list *labels, pleat_dataset *d
     return status;
 }
 
-static double pixel_at(const pleat_dataset *data, int64_t at)
-{
-    if (data->type == PLEAT_PIXEL_U8)
-        return ((const uint8_t *)data->pixels)[at];
-    return ((const float *)data->pixels)[at];
-}
-
 /* A first column of zeros is a black corner rather than a label, if the last column varies. */
 static bool label_seems_a_corner(const pleat_dataset *data)
 {
@@ -233,23 +236,59 @@ static bool label_seems_a_corner(const pleat_dataset *data)
     if (data->n < 10 || data->classes.count > 1 || strcmp(data->classes.items[0], "0") != 0)
         return false;
     for (int64_t i = 2; i <= data->n; i++)
-        if (pixel_at(data, i * size - 1) != pixel_at(data, size - 1))
+        if (dataset_stored_pixel(data, i * size - 1) != dataset_stored_pixel(data, size - 1))
             return true;
     return false;
+}
+
+/* Among numbers, a word such as '+' may be a class. A rare one such as '2?' is likelier a slip. */
+static pleat_status refuse_rare_words(const pleat_dataset *data, pleat_error *error)
+{
+    enum { RARE = 10 }; /* times smaller than the average class */
+    const int64_t classes = data->classes.count;
+    int64_t *counts = memory_zeroed(classes, sizeof *counts);
+    if (!counts)
+        return FAIL_MEMORY(error, 8 * classes, data->name);
+    for (int64_t i = 0; i < data->n; i++)
+        counts[data->labels[i]]++;
+    const char *rare = NULL;
+    double number;
+    for (int64_t i = 0; i < classes && !rare; i++)
+        if ((counts[i] == 1 || RARE * counts[i] * classes < data->n) &&
+            !csv_number(slice_of(data->classes.items[i]), &number))
+            rare = data->classes.items[i];
+    free(counts);
+    return rare ? FAIL(error, PLEAT_ERROR_DATA,
+                       "%s: most labels are numbers, but the rare '%s' is not; mend it, or pass "
+                       "--exact-labels if it is a class",
+                       data->name, rare)
+                : PLEAT_OK;
+}
+
+/* A spreadsheet's last row may add up the others. */
+static pleat_status refuse_total(const table *t, pleat_error *error)
+{
+    const int64_t last = t->labels.count - 1;
+    const char *label = t->labels.items[last];
+    if (!is_among(label, "total totals sum average mean") ||
+        names_find(&t->labels, label, 0) < last)
+        return PLEAT_OK;
+    return FAIL(error, PLEAT_ERROR_DATA,
+                "%s: the last row, '%s', seems to sum up the others; remove it, or pass "
+                "--exact-labels if it is an image",
+                t->data->name, label);
 }
 
 static pleat_status make_classes(const pleat_context *context, const table *t, pleat_error *error)
 {
     pleat_dataset *data = t->data;
     TRY(dataset_alloc_labels(data, error));
-    if (t->text_labels > 0 && 2 * t->text_labels < data->n)
-        context_notice(context,
-                       "%s: line %" PRId64
-                       ": most labels are numbers, but '%s' is not; it is taken "
-                       "as a class of its own",
-                       data->name, t->first_text_line, t->labels.items[t->first_text_row]);
     if (t->text_labels > 0) {
         TRY(classes_from_names(&t->labels, data, error));
+        if (!data->options.exact_labels)
+            TRY(refuse_total(t, error));
+        if (2 * t->text_labels < data->n && !data->options.exact_labels)
+            TRY(refuse_rare_words(data, error));
         return dataset_tidy_classes(context, false, data, error);
     }
     for (int64_t i = 0; i < data->n; i++)
@@ -263,26 +302,23 @@ static pleat_status make_classes(const pleat_context *context, const table *t, p
     return PLEAT_OK;
 }
 
-/* How much the values of the first images differ from those `lag` later. */
-static double roughness(const pleat_dataset *data, int64_t lag)
+/* Whole numbers are divided by 255 and fractions are not, so a mixture has no one scale. */
+static pleat_status check_scale(const table *t, pleat_error *error)
 {
-    const int64_t count = min64(data->n, 256) * image_size(data->shape) - lag;
-    double sum = 0;
-    for (int64_t i = 0; i < count; i++)
-        sum += fabs(pixel_at(data, i + lag) - pixel_at(data, i));
-    return sum / (double)count;
-}
-
-/* Files hold RGB pixel by pixel, or plane by plane, and do not say which. But a value is most like
- * the one below it, which comes 3w later in the one order and w later in the other. */
-static pleat_status order_channels(const pleat_context *context, pleat_dataset *data,
-                                   pleat_error *error)
-{
-    const bool planes = roughness(data, data->shape.w) < 0.85 * roughness(data, 3 * data->shape.w);
-    context_notice(context, "%s: judging by the values, each row holds %s", data->name,
-                   planes ? "a red, a green and a blue plane"
-                          : "red, green and blue pixel by pixel");
-    return planes ? PLEAT_OK : dataset_move_channels_first(data, error);
+    const scale_clues *scale = &t->scale;
+    if (t->data->type == PLEAT_PIXEL_U8 || t->data->options.pixel_divisor)
+        return PLEAT_OK;
+    if (scale->fractions == 0)
+        return FAIL(error, PLEAT_ERROR_DATA,
+                    "%s: line %" PRId64 " has a pixel outside 0 to 255, so the scale is unknown; "
+                    "mend it, or pass --pixel-divisor 1 or 255",
+                    t->csv.path, t->first_wide_line);
+    if (scale->first_byte_line > 0 || scale->bytes > scale->fractions)
+        return FAIL(error, PLEAT_ERROR_DATA,
+                    "%s: line %" PRId64 " has a pixel with a fraction, among whole numbers of up "
+                    "to 255; pass --pixel-divisor 255 to read all as 0 to 1, or 1 to keep them",
+                    t->csv.path, scale->first_fraction_line);
+    return PLEAT_OK;
 }
 
 static pleat_status read_table(const pleat_context *context, table *t, bool wants_labels,
@@ -291,6 +327,12 @@ static pleat_status read_table(const pleat_context *context, table *t, bool want
     TRY(csv_find_columns(&t->csv, wants_labels, &t->row, &t->columns, error));
     const bool labelled = wants_labels && t->columns.label != NO_COLUMN;
     t->data->shape = t->columns.shape;
+    const bool needs_order = t->data->shape.c > 1 && !t->columns.names_colours;
+    if (needs_order && t->data->options.channel_order == PLEAT_CHANNELS_AUTO)
+        return FAIL(error, PLEAT_ERROR_DATA,
+                    "%s: the rows hold images of %s, but nothing says in which order; pass "
+                    "--layout nhwc for RGB pixel by pixel, or --layout nchw for plane by plane",
+                    t->csv.path, format_shape(t->data->shape).chars);
     while (t->row.count > 0) {
         TRY(add_row(t, labelled, error));
         TRY(csv_next_row(&t->csv, &t->row, error));
@@ -301,19 +343,12 @@ static pleat_status read_table(const pleat_context *context, table *t, bool want
                     "%s: the first column is like a pixel, so the label may be the last; add a "
                     "header that names one column 'label'",
                     t->csv.path);
-    if (t->fraction_rows > 0 && 2 * t->fraction_rows < t->data->n)
-        context_notice(context,
-                       "%s: line %" PRId64 " has a pixel with a fraction, though most rows have "
-                       "none; so all are read as they are, and not divided by 255",
-                       t->csv.path, t->first_fraction_line);
-    if (t->data->type == PLEAT_PIXEL_F32 && t->fraction_rows == 0)
-        return FAIL(error, PLEAT_ERROR_DATA,
-                    "%s: line %" PRId64 " has a pixel outside 0 to 255, so the scale is unknown; "
-                    "write pixels as 0 to 255, or as fractions",
-                    t->csv.path, t->first_wide_line);
+    TRY(check_scale(t, error));
     if (labelled)
         TRY(make_classes(context, t, error));
-    return t->data->shape.c == 3 ? order_channels(context, t->data, error) : PLEAT_OK;
+    return needs_order && t->data->options.channel_order == PLEAT_CHANNELS_LAST
+               ? dataset_move_channels_first(t->data, error)
+               : PLEAT_OK;
 }
 
 pleat_status load_csv(const pleat_context *context, const char *path, bool wants_labels,

@@ -9,6 +9,7 @@
 #include "base/random.h"
 #include "data/classes.h"
 #include "data/fingerprint.h"
+#include "data/pixel_scale.h"
 #include "io/class_name.h"
 #include "io/directory.h"
 
@@ -193,8 +194,10 @@ pleat_status dataset_from_memory(const pleat_images *images, pleat_dataset *data
                             .shape = {images->c, images->h, images->w},
                             .type = (pleat_pixel_type)images->type,
                             .pixels = images->pixels,
+                            .options.pixel_divisor = images->pixel_divisor,
                             .format = "memory"};
     TRY(dataset_check_pixels(data, error));
+    TRY(dataset_divide_pixels(data, error));
     if (images->labels) {
         TRY(dataset_alloc_labels(data, error));
         memcpy(data->labels, images->labels, (size_t)data->n * sizeof *data->labels);

@@ -47,6 +47,13 @@ static inline const void *dataset_image(const pleat_dataset *data, int64_t index
     return (const char *)data->pixels + index * dataset_image_bytes(data);
 }
 
+/* Value `at` of all the pixels in memory. A byte stays 0 to 255. */
+static inline float dataset_stored_pixel(const pleat_dataset *data, int64_t at)
+{
+    return data->type == PLEAT_PIXEL_U8 ? (float)((const uint8_t *)data->pixels)[at]
+                                        : ((const float *)data->pixels)[at];
+}
+
 /* Fills a data set that starts as {0}. Call dataset_clear even on failure. */
 pleat_status dataset_from_memory(const pleat_images *images, pleat_dataset *data,
                                  pleat_error *error);

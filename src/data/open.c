@@ -5,6 +5,7 @@
 #include "base/memory.h"
 #include "data/formats.h"
 #include "data/locate.h"
+#include "data/pixel_scale.h"
 
 _Static_assert(PLEAT_SPLIT_WHOLE_TRAIN + STORED_VALIDATION == PLEAT_SPLIT_VALIDATION &&
                    PLEAT_SPLIT_WHOLE_TRAIN + STORED_TEST == PLEAT_SPLIT_TEST,
@@ -96,6 +97,7 @@ static pleat_status load_split(const pleat_context *context, const char *path,
         TRY(list_image_files(first, false, data, error));
         root_length = (size_t)(path_last(first) - first);
     }
+    TRY(dataset_divide_pixels(data, error));
     dataset_identify(data, root_length);
     return PLEAT_OK;
 }
@@ -227,5 +229,6 @@ pleat_status dataset_open_images(const pleat_context *context, const char *path,
                                  const pleat_dataset_options *options, pleat_dataset *data,
                                  pleat_error *error)
 {
+    data->options = *options;
     return inspect(context, options, load_images(context, path, data, error), data, error);
 }

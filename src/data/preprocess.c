@@ -2,6 +2,7 @@
 
 #include "base/memory.h"
 #include "data/classes.h"
+#include "data/pixel_scale.h"
 #include "data/render.h"
 #include "data/statistics.h"
 
@@ -73,26 +74,14 @@ pleat_status preprocessing_fit(const pleat_context *context, const pleat_dataset
     return PLEAT_OK;
 }
 
-pleat_status check_images_fit(const pleat_context *context, const pleat_model *model,
-                              const pleat_dataset *data, pleat_error *error)
+pleat_status check_images_fit(const pleat_model *model, const pleat_dataset *data,
+                              pleat_error *error)
 {
     const preprocessing *p = &model->preprocessing;
     const sample_source source = {
         .data = data, .shape = model->graph.nodes[0].shape, .preprocessing = p};
     TRY(samples_check(&source, error));
-    if (!context || p->standardize != PLEAT_STANDARDIZE_CHANNEL || !model->info.trained)
-        return PLEAT_OK;
-    /* Files hold 0 to 1, and such values deviate by a half at most. */
-    const double seen = dataset_is_streamed(data)
-                            ? 0.25
-                            : statistics_deviation(channel_statistics(
-                                  data->pixels, data->type, min64(data->n, 64), data->shape, 0));
-    if (seen > 20 * p->deviation[0] || seen < p->deviation[0] / 50)
-        context_notice(context,
-                       "%s: pixels vary by about %.3g here and by %.3g in the model's training "
-                       "data; bytes are read as 0 to 1, and floats as they are",
-                       data->name, seen, p->deviation[0]);
-    return PLEAT_OK;
+    return check_pixel_scale(model, data, error);
 }
 
 pleat_status match_classes(const pleat_model *model, const pleat_dataset *data, int32_t **class_map,

@@ -11,10 +11,9 @@
 pleat_status preprocessing_fit(const pleat_context *context, const pleat_dataset *data,
                                image_shape shape, preprocessing *p, pleat_error *error);
 
-/* Refuses images that cannot be brought to the model's input. With a context, gives a notice if
- * the range of their values looks wrong for the model. */
-pleat_status check_images_fit(const pleat_context *context, const pleat_model *model,
-                              const pleat_dataset *data, pleat_error *error);
+/* Refuses images that cannot be brought to the model's input, or are on another scale. */
+pleat_status check_images_fit(const pleat_model *model, const pleat_dataset *data,
+                              pleat_error *error);
 
 /* For each class of the data, the model's class of the same name. Free the map with free(). */
 pleat_status match_classes(const pleat_model *model, const pleat_dataset *data, int32_t **class_map,

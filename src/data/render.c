@@ -5,6 +5,7 @@
 #include "base/memory.h"
 #include "data/augment.h"
 #include "data/formats.h"
+#include "data/pixel_scale.h"
 #include "io/image.h"
 
 static int64_t resize_of(const sample_source *source)
@@ -50,6 +51,9 @@ static pleat_status render_grids(const kernel_table *kernels, const sample_sourc
         status = scale_image(&grid, &view, shape.h, shape.w, scaled + i * plane, error);
         grid.values = (const char *)grid.values + image_size(grid.shape) * grid.value_bytes;
     }
+    const float gain = file_pixel_gain(source->data, grid.value_bytes);
+    if (status == PLEAT_OK && gain != 1)
+        kernels->scale_floats(scaled, gain, 0, scaled, channels * plane);
     if (status == PLEAT_OK)
         sample_finish(kernels, source, index, epoch, scaled, PLEAT_PIXEL_F32, channels, to);
     if (channels > shape.c)

@@ -1,6 +1,7 @@
 #include "data/unseen.h"
 
 #include <inttypes.h>
+#include <math.h>
 
 #include "base/memory.h"
 #include "data/fingerprint.h"
@@ -31,8 +32,9 @@ static pleat_status cut_to_tenth(const pleat_context *context, pleat_dataset *da
 static pleat_status refuse_trained(const pleat_dataset *data, pleat_error *error)
 {
     return FAIL(error, PLEAT_ERROR_DATA,
-                "%s: the model was trained on all of these images; give data with a val or test "
-                "split that is new to it, or have eval score them anyway with --all-images",
+                "%s: the model was trained on all of these images, or will be; give data with a "
+                "val or test "
+                "split that is new to it, or pass --all-images to score them anyway",
                 data->name);
 }
 
@@ -70,39 +72,76 @@ static pleat_status settle_undivided(const pleat_context *context, pleat_dataset
         return PLEAT_OK;
     if (record->source || told == STORED_TRAIN)
         return refuse_unlisted(data, error);
-    context_notice(context, "the model's file does not list its training images, so only the tenth "
-                            "that training holds out is scored; if all are new, pass --all-images");
-    return cut_to_tenth(context, data, error);
+    /* That tenth is the run's own only if the data are unchanged, and only the user knows. */
+    return data->is_part ? PLEAT_OK
+                         : FAIL(error, PLEAT_ERROR_DATA,
+                                "%s: the model's file does not list its training images; pass "
+                                "--split held-out if it was trained on exactly these data, or "
+                                "--all-images if all are new",
+                                data->name);
 }
 
-/* Sets *all if every image of `data` has a copy in `training`, and takes those out of `keep`. */
-static pleat_status mark_copies(const pleat_dataset *data, const pleat_dataset *training,
-                                bool *keep, bool *all, pleat_error *error)
+static void drop_listed(const pleat_dataset *data, const training_record *record, bool *keep)
+{
+    for (int64_t i = 0; record->count > 0 && i < data->n; i++)
+        keep[i] = keep[i] && !record_holds(record, dataset_fingerprint(data, i));
+}
+
+/* Takes the copies of images of `training` out of `keep`. Sets *gives_marks if those images give
+ * just the `marks` of an export, which then have no more to tell. */
+static pleat_status drop_copies(const pleat_dataset *data, const pleat_dataset *training,
+                                bool always, const image_marks *marks, bool *keep,
+                                bool *gives_marks, pleat_error *error)
 {
     training_record record = {0};
-    const pleat_status status = record_dataset(&record, training, error);
-    *all = true;
-    for (int64_t i = 0; i < data->n; i++) {
-        const bool copied = record_holds(&record, dataset_fingerprint(data, i));
-        keep[i] = keep[i] && !copied;
-        *all = *all && copied;
-    }
+    image_marks own = {0};
+    pleat_status status = record_dataset(&record, training, error);
+    if (status == PLEAT_OK && marks->cells)
+        status = record_to_marks(&record, &own, error);
+    *gives_marks = own.cells && own.bits == marks->bits &&
+                   memcmp(own.cells, marks->cells, (size_t)1 << own.bits) == 0;
+    if (always || *gives_marks)
+        drop_listed(data, &record, keep);
+    free(own.cells);
     record_free(&record);
     return status;
 }
 
-/* The same against the training images of the data set that `data` was held out from, if any. */
-static pleat_status mark_own_copies(const pleat_context *context, const pleat_dataset *data,
-                                    bool *keep, bool *all, pleat_error *error)
+/* An export's training images are known exactly where they still lie beside the held-out ones. */
+static pleat_status drop_own_copies(const pleat_context *context, const pleat_dataset *data,
+                                    const image_marks *marks, bool *keep, bool *gives_marks,
+                                    pleat_error *error)
 {
-    if (!data->has_training_part)
+    if (!data->has_training_part && !data->is_undivided)
         return PLEAT_OK;
     pleat_dataset training = {0};
-    pleat_status status = open_part(context, data, PLEAT_SPLIT_TRAIN, &training, error);
+    pleat_error cause;
+    pleat_status status = open_part(context, data, PLEAT_SPLIT_TRAIN, &training, &cause);
     if (status == PLEAT_OK)
-        status = comm_agree(&context->world, mark_copies(data, &training, keep, all, error), error);
+        status = comm_agree(&context->world,
+                            drop_copies(data, &training, false, marks, keep, gives_marks, &cause),
+                            &cause);
     dataset_clear(&training);
-    return status;
+    /* Training images that cannot be opened are not those of the run. */
+    return status == PLEAT_ERROR_MEMORY ? FAIL(error, status, "%s", cause.message) : PLEAT_OK;
+}
+
+/* If more images have a mark than chance explains, or all do, keeps only those without one. They
+ * are surely new, and a fair sample of the new ones. Returns whether it did. */
+static bool drop_marked(const pleat_dataset *data, const image_marks *marks, bool *keep)
+{
+    enum { DEVIATIONS = 3 };
+    int64_t images = 0, marked = 0;
+    for (int64_t i = 0; i < data->n; i++) {
+        images += keep[i];
+        marked += keep[i] && *mark_of(marks, dataset_fingerprint(data, i));
+    }
+    const double chance = marks_density(marks), expected = chance * (double)images;
+    if (marked < images && (double)marked <= expected + DEVIATIONS * sqrt(expected * (1 - chance)))
+        return false;
+    for (int64_t i = 0; i < data->n; i++)
+        keep[i] = keep[i] && !*mark_of(marks, dataset_fingerprint(data, i));
+    return true;
 }
 
 static pleat_status leave_out(pleat_dataset *data, const bool *keep, pleat_error *error)
@@ -131,34 +170,28 @@ static pleat_status keep_new(const pleat_context *context, pleat_dataset *data,
                              const training_record *record, const pleat_dataset *training,
                              bool *keep, pleat_error *error)
 {
-    for (int64_t i = 0; i < data->n; i++)
-        keep[i] = record->count == 0 || !record_holds(record, dataset_fingerprint(data, i));
-    bool all_copies = false;
+    const image_marks *marks = &record->marks;
+    memset(keep, true, (size_t)data->n);
+    drop_listed(data, record, keep);
+    bool gives_marks = false;
     if (training)
-        TRY(comm_agree(&context->world, mark_copies(data, training, keep, &all_copies, error),
-                       error));
+        TRY(comm_agree(&context->world,
+                       drop_copies(data, training, true, marks, keep, &gives_marks, error), error));
+    else if (marks->cells)
+        TRY(drop_own_copies(context, data, marks, keep, &gives_marks, error));
+    const bool by_marks = marks->cells && !gives_marks && drop_marked(data, marks, keep);
     int64_t seen = 0;
     for (int64_t i = 0; i < data->n; i++)
         seen += !keep[i];
     if (seen == 0)
         return PLEAT_OK;
-    if (seen < data->n) {
-        context_notice(context,
-                       "%s: %" PRId64 " of %" PRId64
-                       " images are the same as training images, and are not scored",
-                       data->name, seen, data->n);
-        return comm_agree(&context->world, leave_out(data, keep, error), error);
-    }
-    if (!training)
-        TRY(mark_own_copies(context, data, keep, &all_copies, error));
-    if (!all_copies)
+    if (seen == data->n)
         return refuse_trained(data, error);
-    /* Data that hold out nothing but copies ask for a score of their training images. */
-    context_notice(context,
-                   "%s: every held-out image is a copy of a training image, so this is a score of "
-                   "training images",
-                   data->name);
-    return PLEAT_OK;
+    context_notice(context, "%s: %" PRId64 " of %" PRId64 " images %s, and are not scored",
+                   data->name, seen, data->n,
+                   by_marks ? "may be training images, which an export does not list exactly"
+                            : "are the same as training images");
+    return comm_agree(&context->world, leave_out(data, keep, error), error);
 }
 
 pleat_status dataset_keep_unseen(const pleat_context *context, pleat_dataset *data,

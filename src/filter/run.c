@@ -22,11 +22,6 @@ static void explain(const job *j)
     const pleat_context *context = j->request->context;
     const filter_plan *plan = &j->plan;
     const raster_shape *in = &plan->problem.image;
-    if (j->request->image_path && in->has_pages && in->w <= 4 && in->h > 4 && in->pages > 4)
-        context_notice(context,
-                       "%s is taken as planes of %" PRId64 "x%" PRId64
-                       "; if its last axis is colour, move that before the height",
-                       j->request->image_path, in->h, in->w);
     int idle = 0;
     for (int rank = 0; rank < j->world->size; rank++)
         idle += !range_size(filter_plan_filters(plan, rank)) ||
@@ -49,7 +44,8 @@ static pleat_status make_plan(job *j, int threads, pleat_error *error)
 {
     filter_request *r = j->request;
     if (r->image_path)
-        TRY(raster_open(r->image_path, &r->image, error));
+        TRY(raster_open(r->image_path, (pleat_channel_order)r->options->channel_order, &r->image,
+                        error));
     const double begun = clock_seconds();
     TRY(bank_fold(r->bank, r->image.shape.h, r->image.shape.w, r->options, &j->folded, error));
     r->bank = j->folded ? j->folded : r->bank;
@@ -72,7 +68,8 @@ static pleat_status join(job *j, pleat_error *error)
         return FAIL_MEMORY(error, count * 8, "the filters");
     if (!r->image_path || rank == 0 || rank % j->plan.split.filter != 0)
         return PLEAT_OK;
-    TRY(raster_open(r->image_path, &r->image, error));
+    TRY(raster_open(r->image_path, (pleat_channel_order)r->options->channel_order, &r->image,
+                    error));
     const raster_shape *own = &r->image.shape, *first = &problem->image;
     if (own->pages != first->pages || own->channels != first->channels || own->h != first->h ||
         own->w != first->w || own->value_bytes != first->value_bytes)

@@ -1,5 +1,7 @@
 #include "io/array.h"
 
+#include <inttypes.h>
+
 #include "base/arith.h"
 #include "base/memory.h"
 
@@ -90,4 +92,18 @@ pleat_status array_load(const char *path, bool keep_bytes, file_array *array, pl
         status = array_read(&in, keep_bytes, array, error);
     reader_close(&in);
     return status;
+}
+
+bool array_seems_channels_last(const file_array *array)
+{
+    enum { MOST_CHANNELS = 4 };
+    const int64_t *end = array->shape + array->rank;
+    return array->rank > 2 && end[-1] <= MOST_CHANNELS && min64(end[-2], end[-3]) > MOST_CHANNELS;
+}
+
+pleat_status check_channel_order(int64_t order, pleat_error *error)
+{
+    if (order >= 0 && order <= PLEAT_CHANNELS_FIRST)
+        return PLEAT_OK;
+    return FAIL(error, PLEAT_ERROR_ARGUMENT, "unknown channel order %" PRId64, order);
 }

@@ -37,3 +37,8 @@ typedef struct {
 
 npy_header npy_make_header(int value_bytes, int rank, const int64_t *shape);
 pleat_status npy_save(const char *path, const pleat_tensor *tensor, pleat_error *error);
+
+/* Whether it ends in HxWxC, going by its shape: images are seldom as narrow as 4 pixels. */
+bool array_seems_channels_last(const file_array *array);
+
+pleat_status check_channel_order(int64_t order, pleat_error *error);

@@ -36,5 +36,9 @@ pleat_status names_add_tidy(name_list *names, const char *name, pleat_error *err
 
 pleat_status names_add_folded(name_list *names, const char *name, pleat_error *error)
 {
-    return add_mapped(names, name, UTF8PROC_COMPAT | UTF8PROC_CASEFOLD | UTF8PROC_IGNORE, error);
+    TRY(add_mapped(names, name, UTF8PROC_COMPAT | UTF8PROC_CASEFOLD | UTF8PROC_IGNORE, error));
+    char *folded = names->items[names->count - 1];
+    for (size_t end = strlen(folded); end > 1 && strchr(".,;", folded[end - 1]);)
+        folded[--end] = '\0';
+    return PLEAT_OK;
 }

@@ -8,5 +8,5 @@
 pleat_status names_add_tidy(name_list *names, const char *name, pleat_error *error);
 
 /* Adds what a UTF-8 name has in common with those that differ from it in case or in the width of
- * their characters: its form NFKC_Casefold. */
+ * their characters: its form NFKC_Casefold, without a last stop or comma. */
 pleat_status names_add_folded(name_list *names, const char *name, pleat_error *error);

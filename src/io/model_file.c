@@ -17,8 +17,8 @@ static json_t *metadata_of(const pleat_model *model, bool with_run)
                                  json_from_owned_text(classes_to_json(model)), KEY_PREPROCESSING,
                                  json_from_owned_text(preprocessing_to_json(model, false)));
     free(description.chars);
-    metadata =
-        json_with(metadata, KEY_TRAINED_ON, json_from_owned_text(record_to_json(&model->record)));
+    metadata = json_with(metadata, KEY_TRAINED_ON,
+                         json_from_owned_text(record_to_json(&model->record, with_run)));
     return with_run
                ? json_with(metadata, KEY_TRAINING, json_from_owned_text(training_to_json(model)))
                : metadata;

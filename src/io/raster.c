@@ -191,7 +191,8 @@ raster raster_of_array(raster_shape shape, element_type type, const void *pixels
                     .column_stride = strides[3]};
 }
 
-static pleat_status describe_npy(reader *in, raster *image, int64_t *bytes, pleat_error *error)
+static pleat_status describe_npy(reader *in, pleat_channel_order order, raster *image,
+                                 int64_t *bytes, pleat_error *error)
 {
     file_array array = {0};
     TRY(npy_read_header(in, &array, error));
@@ -206,19 +207,28 @@ static pleat_status describe_npy(reader *in, raster *image, int64_t *bytes, plea
     *bytes = array.count * array.type.size;
     TRY(reader_expect(in, *bytes, error));
 
-    const int64_t *const last = array.shape + array.rank - 1;
-    raster_shape s = {.channels = array.rank > 3 ? last[-2] : 1,
-                      .h = last[-1],
-                      .w = last[0],
-                      .has_pages = array.rank > 2,
-                      .has_channels = array.rank > 3};
+    if (order == PLEAT_CHANNELS_AUTO && array_seems_channels_last(&array))
+        return FAIL(error, PLEAT_ERROR_DATA,
+                    "%s: the last axis of %s could be channels or the width; pass --layout nhwc "
+                    "for channels, or --layout nchw for the width",
+                    in->path, text.chars);
+    const bool interleaved = order == PLEAT_CHANNELS_LAST && array.rank > 2;
+    const int64_t *const width = array.shape + array.rank - 1 - interleaved;
+    raster_shape s = {.channels = interleaved      ? width[1]
+                                  : array.rank > 3 ? width[-2]
+                                                   : 1,
+                      .h = width[-1],
+                      .w = width[0],
+                      .has_pages = array.rank > 2 + interleaved,
+                      .has_channels = interleaved || array.rank > 3};
     for (int axis = 0; axis < array.rank - 2 - s.has_channels; axis++)
         stack_add_axis(&s.stack, array.shape[axis], UNNAMED_AXIS);
     s.pages = stack_count(&s.stack);
-    const int64_t planes = raster_planes(&s);
-    const int64_t row_major[] = {s.channels * s.h * s.w, s.h * s.w, s.w, 1};
-    const int64_t column_major[] = {1, s.pages, planes, planes * s.h};
-    *image = raster_of_array(s, array.type, NULL, array.column_major ? column_major : row_major);
+    const int64_t n = s.pages, c = s.channels, h = s.h, w = s.w;
+    const int64_t strides[2][2][4] = {/* [column-major][interleaved] */
+                                      {{c * h * w, h * w, w, 1}, {h * w * c, 1, w * c, c}},
+                                      {{1, n, n * c, n * c * h}, {1, n * h * w, n, n * h}}};
+    *image = raster_of_array(s, array.type, NULL, strides[array.column_major][interleaved]);
     if (array.column_major) {
         image->column_major = true;
         image->read = read_by_columns;
@@ -227,10 +237,11 @@ static pleat_status describe_npy(reader *in, raster *image, int64_t *bytes, plea
     return PLEAT_OK;
 }
 
-static pleat_status open_npy(reader *in, raster *image, pleat_error *error)
+static pleat_status open_npy(reader *in, pleat_channel_order order, raster *image,
+                             pleat_error *error)
 {
     int64_t bytes;
-    TRY(describe_npy(in, image, &bytes, error));
+    TRY(describe_npy(in, order, image, &bytes, error));
     const bool seekable = in->most_bytes < INT64_MAX && gzdirect(in->file);
     if (seekable) {
         image->offset = in->position;
@@ -257,10 +268,11 @@ static pleat_status open_decoded(const char *path, raster *image, pleat_error *e
     return PLEAT_OK;
 }
 
-static pleat_status open_content(reader *in, raster *image, pleat_error *error)
+static pleat_status open_content(reader *in, pleat_channel_order order, raster *image,
+                                 pleat_error *error)
 {
     if (is_npy(in))
-        return open_npy(in, image, error);
+        return open_npy(in, order, image, error);
     const content_kind kind = signature_of(in->head, in->head_size).kind;
     if (kind != CONTENT_TIFF && kind != CONTENT_PNG && kind != CONTENT_JPEG)
         return reader_wrong_format(in, "a .npy, TIFF, PNG or JPEG image", error);
@@ -272,13 +284,15 @@ static pleat_status open_content(reader *in, raster *image, pleat_error *error)
                                 : open_decoded(in->path, image, error);
 }
 
-pleat_status raster_open(const char *path, raster *image, pleat_error *error)
+pleat_status raster_open(const char *path, pleat_channel_order order, raster *image,
+                         pleat_error *error)
 {
     *image = (raster){0};
+    TRY(check_channel_order(order, error));
     reader in;
     pleat_status status = reader_open(path, &in, error);
     if (status == PLEAT_OK)
-        status = open_content(&in, image, error);
+        status = open_content(&in, order, image, error);
     reader_close(&in);
     image->path = path;
     return status;

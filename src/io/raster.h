@@ -2,6 +2,8 @@
  * floats, or as doubles if a float cannot hold every value of their type. */
 #pragma once
 
+#include <pleat/data.h>
+
 #include "base/arith.h"
 #include "base/error.h"
 #include "io/element.h"
@@ -60,8 +62,10 @@ typedef struct raster {
     struct tiff_reader *tiff;
 } raster;
 
-/* Of .npy, TIFF, PNG or JPEG, told by the content. Call raster_close even on failure. */
-pleat_status raster_open(const char *path, raster *image, pleat_error *error);
+/* Of .npy, TIFF, PNG or JPEG, told by the content. Only .npy needs an `order`. Call raster_close
+ * even on failure. */
+pleat_status raster_open(const char *path, pleat_channel_order order, raster *image,
+                         pleat_error *error);
 
 /* Over the caller's pixels. `strides` are those of the four axes. */
 raster raster_of_array(raster_shape shape, element_type type, const void *pixels,

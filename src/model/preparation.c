@@ -147,6 +147,5 @@ pleat_status fill_preprocessing(const opening *o, pleat_error *error)
     }
     if (steps.mean || !data || steps.standardize != PLEAT_STANDARDIZE_CHANNEL)
         return PLEAT_OK;
-    TRY(check_images_fit(NULL, o->model, data, error));
     return preprocessing_fit(o->context, data, input, p, error);
 }

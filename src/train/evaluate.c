@@ -97,7 +97,7 @@ static pleat_status allocate_result(int64_t samples, int64_t classes, pleat_eval
 static pleat_status prepare(const pleat_context *context, const pleat_model *model, scoring *s,
                             pleat_error *error)
 {
-    TRY(check_images_fit(context, model, s->data, error));
+    TRY(check_images_fit(model, s->data, error));
     TRY(match_classes(model, s->data, &s->class_map, error));
     return allocate_result(s->data->n, model->classes.count, &s->result, error);
 }

@@ -90,9 +90,17 @@ static pleat_status create_images(int64_t n, rehearsal *r, pleat_error *error)
         return FAIL_MEMORY(error, 4.0 * (double)floats, "a batch of this size");
     rng noise = rng_stream(0, RNG_SYNTHETIC, 0);
     rng_fill_uniform(&noise, 1, r->pixels, floats);
-    const pleat_images images = {
-        sizeof images,   n,         info->input[0], info->input[1],    info->input[2],
-        PLEAT_PIXEL_F32, r->pixels, r->labels,      info->class_names, info->classes};
+    const pleat_images images = {sizeof images,
+                                 n,
+                                 info->input[0],
+                                 info->input[1],
+                                 info->input[2],
+                                 .type = PLEAT_PIXEL_F32,
+                                 .pixels = r->pixels,
+                                 .labels = r->labels,
+                                 .class_names = info->class_names,
+                                 .classes = info->classes,
+                                 .pixel_divisor = 1};
     return dataset_from_memory(&images, &r->data, error);
 }
 

@@ -313,7 +313,7 @@ static pleat_status begin(trainer *t, pleat_error *error)
 {
     const pleat_train_options *options = t->options;
     pleat_progress *p = &t->progress;
-    TRY(check_images_fit(t->context, t->model, t->data, error));
+    TRY(check_images_fit(t->model, t->data, error));
     TRY(match_classes(t->model, t->data, &t->class_map, error));
     TRY(begin_run(t->context, t->model, t->data, options, error));
     t->batch_images = min64(options->batch, t->data->n);

@@ -321,7 +321,7 @@ pleat_status onnx_save(const pleat_model *model, const char *path, bool with_sca
                        pleat_error *error)
 {
     char *classes = classes_to_json(model), *steps = preprocessing_to_json(model, with_scaling);
-    char *record = record_to_json(&model->record);
+    char *record = record_to_json(&model->record, false);
     text_buffer manual = {0};
     text_append(&manual, "To prepare an image for 'input':\n");
     describe_input_steps(model, with_scaling, &manual);
