@@ -4,10 +4,32 @@
 
 #include "data_files.h"
 #include "shell.h"
+#include "train/health.h"
 
 #define ON_TOYS " --data toys --batch 16 --threads 1 "
 #define PLAIN "$P train plain.txt" ON_TOYS
 #define NORMED "$P train normed.txt" ON_TOYS
+
+#define DENSE "$P train dense.txt --threads 1 --data "
+
+/* 4x4 images of noise, which is brighter by `signal` with each class. A share of `common` in 20 are
+ * of the first class, and the others take the rest in turn. */
+static void write_noisy_data(const char *path, int classes, int common, float signal)
+{
+    FILE *file = fopen(path, "w");
+    assert_non_null(file);
+    rng r = rng_stream(1, RNG_SYNTHETIC, 0);
+    for (int i = 0; i < 2000; i++) {
+        const int label = i % 20 < common ? 0 : 1 + i % (classes - 1);
+        float pixels[16];
+        rng_fill_uniform(&r, 17, pixels, 16);
+        fprintf(file, "%d", label);
+        for (int j = 0; j < 16; j++)
+            fprintf(file, ",%.0f", 50 + pixels[j] + signal * (float)label);
+        fputc('\n', file);
+    }
+    fclose(file);
+}
 
 static int set_up(void **state)
 {
@@ -19,6 +41,12 @@ static int set_up(void **state)
                "relu\ndense outputs=classes");
     write_text("normed.txt", "pleat-model 1\nconv filters=6 kernel=4 stride=4\nbatchnorm\nrelu\n"
                              "dense outputs=8\nrelu\ndense outputs=classes");
+    write_text("dense.txt", "pleat-model 1\ndense outputs=8\nrelu\ndense outputs=classes");
+    write_text("linear.txt", "pleat-model 1\ndense outputs=classes");
+    write_text("sigmoid.txt",
+               "pleat-model 1\ndense outputs=8\nrelu\ndense outputs=classes\nsigmoid");
+    write_noisy_data("rare.csv", 2, 19, 2);
+    write_noisy_data("ten.csv", 10, 2, 10);
     return 0;
 }
 
@@ -34,6 +62,9 @@ static void a_failed_run_saves_nothing(void **state)
         {NORMED "--steps 60 --lr 10", "collapsed to one class"},
         /* Here the loss never rises. */
         {PLAIN "--steps 40 --weight-decay 10", "collapsed to one class"},
+        {DENSE "rare.csv --weight-decay 10", "collapsed to one class"},
+        {"$P train sigmoid.txt --data ten.csv --threads 1 --weight-decay 10",
+         "collapsed to one class"},
     };
     write_text("old", "old");
     for (int i = 0; i < COUNT_OF(cases); i++) {
@@ -87,8 +118,39 @@ static void honest_runs_that_learn_little_succeed(void **state)
         "--steps $steps && $P train $net --data few --steps $steps || exit; done; done");
     succeed(PLAIN "--data few --epochs 40 --batch 1 --lr 0.003");
     succeed(PLAIN "--steps 40 --lr 0");
+    succeed("$P train sigmoid.txt --data ten.csv --threads 1");
     succeed(PLAIN "--steps 15 --weight-decay 20");
     ASSERT_CONTAINS(err, "all 12 held-out images get the same class");
+}
+
+static void the_commonest_class_may_be_the_best_answer(void **state)
+{
+    succeed(DENSE "rare.csv");
+    ASSERT_CONTAINS(err, "held-out images get the same class");
+    succeed(DENSE "rare.csv --label-smoothing 0.1");
+    succeed(DENSE "rare.csv --batch 2 --lr 0.002 --epochs 2");
+}
+
+/* Real runs that end so are too chaotic to repeat on every machine. */
+static void a_loss_that_is_borne_midway_fails_a_run_that_is_over(void **state)
+{
+    pleat_dataset *data;
+    pleat_model *model;
+    write_noisy_data("noise.csv", 10, 2, 0);
+    ASSERT_OK(open_split("noise.csv", PLEAT_SPLIT_TRAIN, &data));
+    const pleat_model_options options = {.size = sizeof options, .data = data};
+    ASSERT_OK(pleat_model_open(plain_context(), "linear.txt", &options, &model, &last_error));
+    for (int64_t i = 0; i < model->graph.arena_floats; i++)
+        model->weights[i] *= 10;
+    pleat_progress progress = {.step = 99, .steps = 100, .epochs = 2};
+    const run_evidence run = {&progress, {2.3, 15, 15, 2.3, 10000}, 15, 128, false};
+    ASSERT_OK(check_health(plain_context(), model, data, &run, &last_error));
+    progress.step++;
+    assert_int_equal(check_health(plain_context(), model, data, &run, &last_error),
+                     PLEAT_ERROR_DIVERGED);
+    ASSERT_CONTAINS(last_error.message, "diverged, and ends with a loss of");
+    pleat_model_destroy(model);
+    pleat_dataset_destroy(data);
 }
 
 int main(void)
@@ -98,6 +160,8 @@ int main(void)
         cmocka_unit_test(the_last_good_checkpoint_stays),
         cmocka_unit_test(a_signal_does_not_save_a_collapsed_run),
         cmocka_unit_test(honest_runs_that_learn_little_succeed),
+        cmocka_unit_test(the_commonest_class_may_be_the_best_answer),
+        cmocka_unit_test(a_loss_that_is_borne_midway_fails_a_run_that_is_over),
     };
     return cmocka_run_group_tests(tests, set_up, leave_shell_folder);
 }

@@ -58,17 +58,31 @@ typedef struct {
     pleat_evaluation *score;
 } examination;
 
-/* The least loss that any answer has if it is the same for every image: the labels' entropy. */
-static double chance_loss(const examination *e)
+static double entropy_term(double share)
 {
+    return share > 0 ? -share * log(share) : 0;
+}
+
+typedef struct {
+    double chance;  /* the least loss of an answer that is the same for every image */
+    double even;    /* the loss when all logits are 0 */
+    double entropy; /* of the labels; it is `chance` unless each class has a sigmoid */
+} loss_levels;
+
+static loss_levels find_levels(const examination *e)
+{
+    const int64_t classes = e->data->classes.count, outputs = e->model->info.output[0];
     for (int64_t i = 0; i < e->data->n; i++)
         e->classes[e->data->labels[i]].images++;
-    double entropy = 0;
-    for (int64_t c = 0; c < e->data->classes.count; c++) {
+    double entropy = 0, of_the_rest = 0;
+    for (int64_t c = 0; c < classes; c++) {
         const double share = (double)e->classes[c].images / (double)e->data->n;
-        entropy -= share > 0 ? share * log(share) : 0;
+        entropy += entropy_term(share);
+        of_the_rest += entropy_term(1 - share);
     }
-    return entropy;
+    if (e->model->info.output_kind == PLEAT_OUTPUT_SIGMOID && outputs > 1)
+        return (loss_levels){(entropy + of_the_rest) / (double)outputs, log(2), entropy};
+    return (loss_levels){entropy, log((double)max64(classes, 2)), entropy};
 }
 
 /* As many of each class, so that a rare one is seen too. */
@@ -115,8 +129,8 @@ static double sample_loss(const examination *e)
     return sum / weights;
 }
 
-/* Whether all but one image in fifty get one class, with probabilities so near each other. */
-static bool answers_alike(const pleat_evaluation *score, float tolerance)
+/* The class that all but one image in fifty get, with probabilities so near each other; or -1. */
+static int32_t only_answer(const pleat_evaluation *score, float tolerance)
 {
     for (int64_t usual = 0; 50 * usual <= score->samples; usual++) {
         int64_t others = 0;
@@ -125,9 +139,40 @@ static bool answers_alike(const pleat_evaluation *score, float tolerance)
                       fabsf(score->probabilities[i] - score->probabilities[usual]) >
                           tolerance * score->probabilities[usual];
         if (50 * others <= score->samples)
-            return true;
+            return score->predictions[usual];
     }
-    return false;
+    return -1;
+}
+
+/* Whether a label of the model has clearly more training images than any other. */
+static bool is_commonest(const examination *e, int32_t label)
+{
+    int64_t own = 0, other = 0;
+    for (int64_t i = 0; i < e->sample.n; i++) {
+        int64_t *most = e->score->labels[i] == label ? &own : &other;
+        *most = max64(*most, e->classes[e->sample.labels[i]].images);
+    }
+    return 4 * own >= 5 * other;
+}
+
+/* Whether the network doubts its answer more where that is wrong: by a tenth, and by two standard
+ * errors. */
+static bool doubts_its_mistakes(const pleat_evaluation *score, int32_t answer)
+{
+    double counts[2] = {0}, sums[2] = {0}, squares = 0;
+    for (int64_t i = 0; i < score->samples; i++) {
+        const double doubt = score->predictions[i] == answer ? 1.0 - score->probabilities[i] : 1;
+        const bool wrong = score->labels[i] != answer;
+        counts[wrong]++;
+        sums[wrong] += doubt;
+        squares += doubt * doubt;
+    }
+    if (counts[0] == 0 || counts[1] == 0)
+        return false;
+    const double n = (double)score->samples, mean = (sums[0] + sums[1]) / n,
+                 when_right = sums[0] / counts[0], gap = sums[1] / counts[1] - when_right,
+                 variance = (squares / n - mean * mean) * (1 / counts[0] + 1 / counts[1]);
+    return gap > 0.1 * when_right && gap * gap > 4 * variance;
 }
 
 /* Whether the run has ended, after time enough to learn something. */
@@ -140,43 +185,55 @@ static bool had_its_chance(const pleat_progress *p, const pleat_model *model)
 
 /* What the losses alone suggest. */
 typedef struct {
-    double ceiling;   /* above which a loss has diverged */
-    bool too_high;    /* it may be above that now */
+    double ceiling;      /* above which a loss has diverged */
+    bool too_high;       /* it may be above that now */
+    double last_ceiling; /* the same, for a run that is over */
+    bool ended_high;
     bool fell_back;   /* it had learnt, and may be back at chance */
     bool stuck;       /* it may be at chance, after a wild step or a whole run */
     bool may_be_dead; /* or after a rise, which is enough to silence every rectifier of a layer */
 } symptoms;
 
-static symptoms find_symptoms(const examination *e, const run_evidence *run, double chance)
+static symptoms find_symptoms(const examination *e, const run_evidence *run, loss_levels levels)
 {
     const loss_record *losses = &run->losses;
     const int64_t step = run->progress->step;
-    const bool normed = run->moves_statistics,
-               young =
-                   step<(normed ? SETTLING_STEPS : SWINGING_STEPS), may_be_at_chance = chance> 0 &&
-                   e->model->recipe.learning_rate > 0 &&
-                   (normed ? losses->recent >= 0.9 * chance
-                           : fmax(losses->recent, run->loss_now) >= 0.5 * chance);
-    const double start = fmax(losses->first, log((double)max64(e->data->classes.count, 2))),
-                 rise = fmax(losses->peak, run->loss_now) / start,
-                 ceiling = start * (young                   ? 1000
-                                    : step < SETTLING_STEPS ? 100
-                                                            : 10);
+    const bool normed = run->moves_statistics, ended = had_its_chance(run->progress, e->model);
+    const bool young = step < (normed ? SETTLING_STEPS : SWINGING_STEPS);
+    const double chance = levels.chance, start = fmax(losses->first, levels.even),
+                 rise = fmax(losses->peak, run->loss_now) / start;
+    const bool may_be_at_chance = chance > 0 && e->model->recipe.learning_rate > 0 &&
+                                  (normed ? losses->recent >= 0.9 * chance
+                                          : fmax(losses->recent, run->loss_now) >= 0.5 * chance);
+    const double ceiling = start * (young ? 1000 : step < SETTLING_STEPS ? 100 : 10);
     return (symptoms){
         .ceiling = ceiling,
+        .last_ceiling = 3 * start,
         /* Wild weights can be right about a few images, and then have no loss at all. */
         .too_high = run->loss_now > ceiling || (run->images_now < 8 && !normed),
-        .fell_back = may_be_at_chance && !young && losses->best <= fmin(chance / 2, chance - 0.25),
-        .stuck = may_be_at_chance &&
-                 (rise > (young ? 300 : 5) || had_its_chance(run->progress, e->model)),
+        .ended_high = ended && losses->recent > 3 * start,
+        .fell_back = may_be_at_chance && !young &&
+                     losses->best <= chance * fmin(0.5, 1 - 0.25 / levels.entropy),
+        .stuck = may_be_at_chance && (rise > (young ? 300 : 5) || ended),
         .may_be_dead = may_be_at_chance && !normed && rise > 1.1};
+}
+
+/* Where the other classes are rare and hard to tell, the commonest is the best answer to every
+ * image, and what the network has learnt shows only in its probabilities. */
+static bool gives_one_class(const examination *e, const symptoms *s)
+{
+    if (!s->fell_back && !s->stuck)
+        return s->may_be_dead && only_answer(e->score, 1e-6F) >= 0;
+    const int32_t answer = only_answer(e->score, INFINITY);
+    return answer >= 0 &&
+           (s->fell_back || !is_commonest(e, answer) || !doubts_its_mistakes(e->score, answer));
 }
 
 static pleat_status examine(examination *e, const run_evidence *run, pleat_error *error)
 {
-    const double chance = chance_loss(e);
-    const symptoms s = find_symptoms(e, run, chance);
-    if (!s.too_high && !s.fell_back && !s.stuck && !s.may_be_dead)
+    const loss_levels levels = find_levels(e);
+    const symptoms s = find_symptoms(e, run, levels);
+    if (!s.too_high && !s.ended_high && !s.fell_back && !s.stuck && !s.may_be_dead)
         return PLEAT_OK;
 
     const int64_t step = run->progress->step;
@@ -186,20 +243,18 @@ static pleat_status examine(examination *e, const run_evidence *run, pleat_error
         return run_has_failed(e->model, "the network's output became NaN or infinite", step, error);
     TRY(scored);
     const double loss = sample_loss(e);
-    const bool has_collapsed =
-        loss >= 0.9 * chance &&
-        (s.fell_back || s.stuck ? answers_alike(e->score, INFINITY)
-                                : s.may_be_dead && answers_alike(e->score, 1e-6F));
     char what[160];
     if (s.too_high && loss > s.ceiling)
         snprintf(what, sizeof what, "the run has diverged, from a loss of %.3g to %.3g",
                  run->losses.first, loss);
-    else if (has_collapsed)
+    else if (loss >= 0.9 * levels.chance && gives_one_class(e, &s))
         snprintf(what, sizeof what, "the network has collapsed to one class for every image");
-    else if (s.fell_back && loss >= chance)
+    else if (s.fell_back && loss >= levels.chance)
         snprintf(what, sizeof what,
                  "the run has diverged, from a loss of %.3g back to chance (%.3g)",
                  run->losses.best, loss);
+    else if (s.ended_high && loss > s.last_ceiling)
+        snprintf(what, sizeof what, "the run has diverged, and ends with a loss of %.3g", loss);
     else
         return PLEAT_OK;
     return run_has_failed(e->model, what, step, error);
