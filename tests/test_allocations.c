@@ -474,7 +474,7 @@ static void write_data_sets(void)
     for (int i = 0; i < 4; i++) {
         char path[48];
         snprintf(path, sizeof path, "nested/data/val/val/%d/%d/1.png", i / 2, i % 2);
-        write_flat_png(path, 2, 2, 0);
+        write_flat_png(path, 2, 2, (uint8_t)i);
     }
     write_npy("image.npy", "|u1", "False", "(5, 7)", bytes, 35);
     float denormal[14 * 14];

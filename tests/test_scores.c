@@ -202,6 +202,8 @@ static void an_export_scores_no_training_image_and_names_none(void **state)
         "$P export many.st --out many.safetensors");
     succeed("grep -q fingerprints many.st && ! grep -q fingerprints many.onnx many.safetensors");
     assert_scores("many.onnx --data new.csv", 4000);
+    succeed(ROWS "(rows 3000 3099; for i in $(seq 50); do rows 3000 3019; done) >copies.csv");
+    assert_scores("many.onnx --data copies.csv", 1100);
     assert_refuses(EVAL "many.safetensors --data few.csv", "trained on all");
 
     pleat_model *model;

@@ -126,22 +126,30 @@ static pleat_status drop_own_copies(const pleat_context *context, const pleat_da
     return status == PLEAT_ERROR_MEMORY ? FAIL(error, status, "%s", cause.message) : PLEAT_OK;
 }
 
-/* If more images have a mark than chance explains, or all do, keeps only those without one. They
- * are surely new, and a fair sample of the new ones. Returns whether it did. */
-static bool drop_marked(const pleat_dataset *data, const image_marks *marks, bool *keep)
+/* Whether more of the kept images have a mark than chance explains, or all do. Copies of one image
+ * share their luck, so they count once. */
+static pleat_status has_telling_marks(const pleat_dataset *data, const image_marks *marks,
+                                      const bool *keep, bool *telling, pleat_error *error)
 {
     enum { DEVIATIONS = 3 };
-    int64_t images = 0, marked = 0;
-    for (int64_t i = 0; i < data->n; i++) {
-        images += keep[i];
-        marked += keep[i] && *mark_of(marks, dataset_fingerprint(data, i));
-    }
-    const double chance = marks_density(marks), expected = chance * (double)images;
-    if (marked < images && (double)marked <= expected + DEVIATIONS * sqrt(expected * (1 - chance)))
-        return false;
+    uint64_t *fingerprints = memory_zeroed(data->n, sizeof *fingerprints);
+    if (!fingerprints)
+        return FAIL_MEMORY(error, 8 * data->n, data->name);
+    int64_t kept = 0, marked = 0;
     for (int64_t i = 0; i < data->n; i++)
-        keep[i] = keep[i] && !*mark_of(marks, dataset_fingerprint(data, i));
-    return true;
+        if (keep[i])
+            fingerprints[kept++] = dataset_fingerprint(data, i);
+    training_record distinct = {0};
+    const pleat_status status = record_add(&distinct, fingerprints, kept, error);
+    free(fingerprints);
+    for (int64_t i = 0; i < distinct.count; i++)
+        marked += *mark_of(marks, distinct.fingerprints[i]);
+    const double chance = marks_density(marks), expected = chance * (double)distinct.count;
+    *telling =
+        marked > 0 && (marked == distinct.count ||
+                       (double)marked > expected + DEVIATIONS * sqrt(expected * (1 - chance)));
+    record_free(&distinct);
+    return status;
 }
 
 static pleat_status leave_out(pleat_dataset *data, const bool *keep, pleat_error *error)
@@ -179,12 +187,23 @@ static pleat_status keep_new(const pleat_context *context, pleat_dataset *data,
                        drop_copies(data, training, true, marks, keep, &gives_marks, error), error));
     else if (marks->cells)
         TRY(drop_own_copies(context, data, marks, keep, &gives_marks, error));
-    const bool by_marks = marks->cells && !gives_marks && drop_marked(data, marks, keep);
+    bool by_marks = false;
+    if (marks->cells && !gives_marks)
+        TRY(comm_agree(&context->world, has_telling_marks(data, marks, keep, &by_marks, error),
+                       error));
+    /* Those with no mark are surely new, and a fair sample of the new ones. */
+    for (int64_t i = 0; by_marks && i < data->n; i++)
+        keep[i] = keep[i] && !*mark_of(marks, dataset_fingerprint(data, i));
     int64_t seen = 0;
     for (int64_t i = 0; i < data->n; i++)
         seen += !keep[i];
     if (seen == 0)
         return PLEAT_OK;
+    if (seen == data->n && by_marks)
+        return FAIL(error, PLEAT_ERROR_DATA,
+                    "%s: by its export's marks, the model may have been trained on all of these "
+                    "images; give more or other images, or pass --all-images if they are new",
+                    data->name);
     if (seen == data->n)
         return refuse_trained(data, error);
     context_notice(context, "%s: %" PRId64 " of %" PRId64 " images %s, and are not scored",
