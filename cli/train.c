@@ -71,18 +71,17 @@ static pleat_status load(training_run *t, pleat_error *error)
     return args->all_images ? PLEAT_OK : keep_scores_true(t, error);
 }
 
-/* Each optimizer brings its own rate and decay. AdamW would wreck trained weights at a rate that
- * was meant for SGD, so such a rate, or a flag that only SGD has, selects SGD. */
+/* Each optimizer brings its own rate and decay. Trained weights take AdamW, but that would wreck
+ * them at a rate that was meant for SGD, so such a rate, or a flag that only SGD has, selects SGD.
+ */
 static void choose_optimizer(const arguments *args, const pleat_model_info *info,
                              pleat_train_options *o)
 {
     const bool suits_sgd =
         args->nesterov != NOT_GIVEN || args->lr >= 5 * info->learning_rates[PLEAT_ADAMW];
-    if (args->optimizer == NOT_GIVEN && o->optimizer == PLEAT_ADAMW && suits_sgd) {
+    if (args->optimizer == NOT_GIVEN && info->trained && suits_sgd)
         print_notice(NULL, "using SGD, which these flags suit; --optimizer adamw insists on AdamW");
-        o->optimizer = PLEAT_SGD;
-    }
-    o->optimizer = given_or(args->optimizer, o->optimizer);
+    o->optimizer = given_or(args->optimizer, info->trained && !suits_sgd ? PLEAT_ADAMW : PLEAT_SGD);
     o->learning_rate = info->learning_rates[o->optimizer];
     o->weight_decay = info->weight_decays[o->optimizer];
 }

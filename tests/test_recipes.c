@@ -63,13 +63,21 @@ static void check_recipe(pleat_model *model, pleat_optimizer optimizer, double r
     pleat_model_destroy(model);
 }
 
-static void trained_weights_take_adamw(void **state)
+static void check_rates(const char *source, double sgd, double adamw)
 {
-    check_recipe(opened("lenet5", NULL, true), PLEAT_SGD, 0.06, 5e-4);
-    check_recipe(opened("small.onnx", NULL, true), PLEAT_ADAMW, 1e-3, 0.01);
-    check_recipe(opened("folded.onnx", NULL, true), PLEAT_ADAMW, 3e-4, 0.01);
+    pleat_model *model = opened(source, NULL, true);
+    assert_true(pleat_model_get_info(model)->learning_rates[PLEAT_ADAMW] == adamw);
+    check_recipe(model, PLEAT_SGD, sgd, 5e-4);
+}
+
+/* So a program that sets only a rate for SGD gets SGD. */
+static void the_library_leaves_adamw_to_its_caller(void **state)
+{
+    check_rates("lenet5", 0.06, 1e-3);
+    check_rates("small.onnx", 0.01, 1e-3);
+    check_rates("folded.onnx", 0.01, 3e-4);
     save_as_trained("pleat-model 1\ndense outputs=1300\nrelu\ndense outputs=4", "large.onnx");
-    check_recipe(opened("large.onnx", NULL, true), PLEAT_ADAMW, 1e-4, 0.01);
+    check_rates("large.onnx", 0.01, 1e-4);
 }
 
 static void a_flag_alone_gets_the_rest_of_a_recipe(void **state)
@@ -150,7 +158,7 @@ static void every_split_gets_the_same_norms(void **state)
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        cmocka_unit_test(trained_weights_take_adamw),
+        cmocka_unit_test(the_library_leaves_adamw_to_its_caller),
         cmocka_unit_test(a_flag_alone_gets_the_rest_of_a_recipe),
         cmocka_unit_test(restored_norms_start_by_changing_nothing),
         cmocka_unit_test(a_folded_network_fine_tunes_and_resumes),

@@ -55,9 +55,8 @@ static void fill_recipe(const opening *o)
     decays[PLEAT_SGD] = recipe->weight_decay;
     rates[PLEAT_ADAMW] = adamw_rate(o);
     decays[PLEAT_ADAMW] = ADAMW_DECAY;
-    recipe->optimizer = o->weights ? PLEAT_ADAMW : PLEAT_SGD;
-    recipe->learning_rate = rates[recipe->optimizer];
-    recipe->weight_decay = decays[recipe->optimizer];
+    /* A caller who sets only a rate means one for SGD, at which AdamW would wreck the weights. */
+    recipe->learning_rate = rates[PLEAT_SGD];
 }
 
 static pleat_status take_run(const opening *o, pleat_error *error)
