@@ -169,6 +169,33 @@ static void both_last_through_saving_resuming_and_export(void **state)
     pleat_model_destroy(start);
 }
 
+/* Its layers are those that the first release made of the ONNX file. */
+static void a_run_in_version_1_resumes_with_its_own_layers(void **state)
+{
+    const pleat_model_options fresh = {sizeof fresh, .data = toys};
+    pleat_model *began;
+    ASSERT_OK(pleat_model_parse(context,
+                                "pleat-model 1\nconv filters=1 kernel=1\navgpool kernel=14\n"
+                                "flatten\ndense a outputs=4\ntanh\ndense b outputs=4 bias=no",
+                                &fresh, &began, &last_error));
+    train_four_steps(began, true);
+    ASSERT_OK(pleat_model_save(context, began, "old.safetensors", NULL, &last_error));
+    train_four_steps(began, false);
+
+    save_graph("net.onnx", "Nx1x28x28", FIRST "b = MatMul t a.weight" MASK);
+    pleat_model *model = opened("net.onnx", "old.safetensors");
+    train_four_steps(model, false);
+    assert_memory_equal(model->weights, began->weights,
+                        (size_t)float_bytes(began->graph.arena_floats));
+    pleat_model_destroy(model);
+    pleat_model_destroy(began);
+
+    save_graph("net.onnx", "Nx1x28x28", FIRST "b = MatMul t a.weight; c = MatMul b a.weight");
+    const pleat_model_options other = {sizeof other, .checkpoint = "old.safetensors"};
+    ASSERT_FAILS(pleat_model_open(context, "net.onnx", &other, &model, &last_error),
+                 PLEAT_ERROR_DATA, "a checkpoint of another network");
+}
+
 static void what_would_part_them_is_refused(void **state)
 {
     pleat_model *model = sketched(FIRST "b = Gemm t b.weight" SQUARE);
@@ -232,6 +259,7 @@ int main(void)
         cmocka_unit_test(a_tied_tensor_takes_the_sum_of_its_gradients),
         cmocka_unit_test(so_it_does_on_a_gpu),
         cmocka_unit_test(both_last_through_saving_resuming_and_export),
+        cmocka_unit_test(a_run_in_version_1_resumes_with_its_own_layers),
         cmocka_unit_test(what_would_part_them_is_refused),
         cmocka_unit_test(a_new_head_is_neither_tied_nor_constant),
         cmocka_unit_test(ranks_keep_them_too),

@@ -7,6 +7,7 @@
 #include "data/dataset.h"
 #include "io/text_file.h"
 #include "model/opening.h"
+#include "nn/op.h"
 
 static image_shape overlaid(image_shape under, image_shape over)
 {
@@ -144,6 +145,30 @@ static pleat_status open_donor(opening *o, donor *d, const char *path, pleat_err
     return read_timm_config(o, d, error);
 }
 
+/* Of the first layer after `*at` whose outputs each weigh several inputs; 0 if there is none. */
+static int64_t next_fan_in(const graph *g, int *at)
+{
+    while (++*at < g->count) {
+        const node *n = &g->nodes[*at];
+        if (n->param_count > 0 && n->params[WEIGHT].size > n->shape.c)
+            return n->params[WEIGHT].size / n->shape.c;
+    }
+    return 0;
+}
+
+/* Version 1 has no constants or ties, and gave two classes two outputs, so a run in it that began
+ * with such an ONNX file has other layers than the file now gives. */
+static bool is_version_1_of(const graph *saved, const graph *g)
+{
+    const int64_t outputs = image_size(graph_output(g));
+    bool alike = description_version(saved) == 1 && (description_version(g) > 1 || outputs == 1) &&
+                 same_shape(saved->nodes[0].shape, g->nodes[0].shape) &&
+                 image_size(graph_output(saved)) == labels_of(outputs);
+    for (int i = 0, j = 0; alike && i < saved->count;)
+        alike = next_fan_in(saved, &i) == next_fan_in(g, &j);
+    return alike;
+}
+
 static pleat_status switch_to_checkpoint(opening *o, const char *path, pleat_error *error)
 {
     TRY(open_donor(o, &o->checkpoint, path, error));
@@ -153,6 +178,11 @@ static pleat_status switch_to_checkpoint(opening *o, const char *path, pleat_err
                     "%s holds no run to resume; to train from it, give it as the model or the "
                     "initial weights",
                     path);
+    o->new_head = false;
+    if (is_onnx_donor(&o->source) && is_version_1_of(&saved->graph, &o->graph)) {
+        graph_free(&o->graph);
+        return graph_refit(&saved->graph, saved->graph.nodes[0].shape, 0, 0, &o->graph, error);
+    }
     if (saved->graph.count > o->graph.count)
         TRY(restore_norms(o, error));
     text_buffer ours = {0}, theirs = {0};
@@ -162,7 +192,6 @@ static pleat_status switch_to_checkpoint(opening *o, const char *path, pleat_err
                same = !failed && strcmp(ours.chars, theirs.chars) == 0;
     free(ours.chars);
     free(theirs.chars);
-    o->new_head = false;
     if (failed)
         return FAIL_MEMORY(error, MIB, path);
     return same ? PLEAT_OK
