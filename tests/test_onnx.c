@@ -60,7 +60,7 @@ static void every_kind_of_layer_comes_back_the_same(void **state)
         int found = 0;
         while (found < model->graph.count && model->graph.nodes[found].op != op_at(i))
             found++;
-        assert_in_range(found, 1, model->graph.count - 1);
+        assert_true(found < model->graph.count || op_at(i) == &op_softmax);
     }
     check_same_graph_and_weights(model);
     check_same_graph_and_weights(model_of("input 3x4x4\nconv logits filters=2 kernel=4"));
@@ -68,6 +68,7 @@ static void every_kind_of_layer_comes_back_the_same(void **state)
     check_same_graph_and_weights(
         model_of("input 2x1x1\ndense a outputs=2\nadd b from=a,input\nconcat from=a,a,b"));
     check_same_graph_and_weights(model_of("input 2x1x1\ndense outputs=2\nsigmoid"));
+    check_same_graph_and_weights(model_of("input 2x3x3\nsigmoid\nglobal_avgpool\nsoftmax last"));
     check_same_graph_and_weights(
         model_of("input 2x1x1\nconv a filters=2 kernel=1 constant_bias=yes\nbatchnorm b "
                  "constant_weight=yes\n"

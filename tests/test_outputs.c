@@ -11,6 +11,8 @@
 #define ONE_LOGIT POOLED "l = Gemm f fc.weight:1x1:0 fc.bias:1:-4 transB=1"
 #define THREE_LOGITS POOLED "l = Gemm f fc.weight:3x1:0,0,0 fc.bias:3:-4,1,2 transB=1"
 #define SIGMOID "; y = Sigmoid l"
+/* The sigmoids of 1 and 2, at every pixel. */
+#define MAP "l = Conv x fc.weight:2x1x1x1:0,0 fc.bias:2:1,2; s = Sigmoid l"
 
 static double sigmoid(double x)
 {
@@ -38,22 +40,26 @@ static const json_t *first_prediction(const char *command)
     return json_array_get(json_object_get(result, "predictions"), 0);
 }
 
+/* Of the best class, also once the model has been saved and exported. */
+static void check_probability(const char *nodes, double expected)
+{
+    const char *const commands[] = {
+        "rm -f s.safetensors e.onnx; $P predict m.onnx photo.png --json",
+        "$P export m.onnx --out s.safetensors >&2 && $P predict s.safetensors photo.png --json",
+        "$P export s.safetensors --out e.onnx >&2 && $P predict e.onnx photo.png --json"};
+    save_graph("m.onnx", "Nx1x4x4", nodes);
+    for (int i = 0; i < COUNT_OF(commands); i++)
+        ASSERT_NEAR(number(first_prediction(commands[i]), "probability"), expected, 1e-6);
+}
+
 static void one_output_is_the_probability_of_its_class(void **state)
 {
     const char *const graphs[] = {ONE_LOGIT SIGMOID, ONE_LOGIT,
                                   ONE_LOGIT "; s = Squeeze l [1]; y = Sigmoid s",
                                   ONE_LOGIT SIGMOID "; z = Reshape y [-1]",
                                   ONE_LOGIT SIGMOID "; d = Dropout y; z = Flatten d"};
-    const char *const commands[] = {
-        "$P predict m.onnx photo.png --json",
-        "$P export m.onnx --out s.safetensors >&2 && $P predict s.safetensors photo.png --json",
-        "$P export s.safetensors --out e.onnx >&2 && $P predict e.onnx photo.png --json"};
-    for (int i = 0; i < COUNT_OF(graphs); i++) {
-        succeed("rm -f s.safetensors e.onnx");
-        save_graph("m.onnx", "Nx1x4x4", graphs[i]);
-        for (int j = 0; j < COUNT_OF(commands); j++)
-            ASSERT_NEAR(number(first_prediction(commands[j]), "probability"), sigmoid(-4), 1e-6);
-    }
+    for (int i = 0; i < COUNT_OF(graphs); i++)
+        check_probability(graphs[i], sigmoid(-4));
     succeed("printf 'cat\\ndog\\n' >two; $P predict m.onnx photo.png --classes two");
     assert_string_equal(out, "photo.png\tdog\t0.0180\n");
 }
@@ -76,13 +82,46 @@ static void sigmoids_stand_alone_and_are_left_off_the_logits(void **state)
             "grep -q probabilities kept.onnx");
 }
 
+static void averaged_or_scaled_sigmoids_are_the_probabilities(void **state)
+{
+    check_probability(MAP "; y = GlobalAveragePool s", sigmoid(2));
+    check_probability(MAP "; y = ReduceMean s axes=[2,3] keepdims=0", sigmoid(2));
+    check_probability(MAP "; a = AveragePool s kernel_shape=[2,2]; y = GlobalMaxPool a",
+                      sigmoid(2));
+    check_probability(ONE_LOGIT SIGMOID "; z = Sub 1.0 y", sigmoid(4));
+    check_probability(ONE_LOGIT SIGMOID "; t = Sigmoid f; z = Concat t y axis=1",
+                      sigmoid(100 / 255.0));
+    check_probability(ONE_LOGIT SIGMOID "; t = Sigmoid f; a = Add y t; z = Div a 2.0",
+                      (sigmoid(-4) + sigmoid(100 / 255.0)) / 2);
+    succeed("$P eval m.onnx --data pets --json");
+    ASSERT_NEAR(number(result, "accuracy"), 2.0 / 3, 1e-6);
+
+    save_graph("m.onnx", "Nx1x4x4", MAP "; y = GlobalAveragePool s");
+    succeed("$P eval m.onnx --data pets --json");
+    const double cat = -log(sigmoid(1) * sigmoid(-2)) / 2, dog = -log(sigmoid(-1) * sigmoid(2)) / 2;
+    ASSERT_NEAR(number(result, "loss"), (2 * cat + dog) / 3, 1e-5);
+
+    check_probability(ONE_LOGIT SIGMOID "; z = Mul y 10.0", 10 * sigmoid(-4));
+    assert_int_equal(shell("$P eval m.onnx --data pets"), 1);
+    ASSERT_CONTAINS(err, "from 0 to 10, which are no probabilities");
+    assert_int_equal(shell("$P train m.onnx --data pets"), 1);
+    ASSERT_CONTAINS(err, "which are no probabilities");
+}
+
 static void a_sigmoid_that_gives_no_probabilities_stays(void **state)
 {
-    save_graph("m.onnx", "Nx1x4x4", THREE_LOGITS SIGMOID "; z = Softmax y");
     const double total = exp(sigmoid(-4)) + exp(sigmoid(1)) + exp(sigmoid(2));
-    ASSERT_NEAR(number(first_prediction("$P predict m.onnx photo.png --json"), "probability"),
-                exp(sigmoid(2)) / total, 1e-6);
+    check_probability(THREE_LOGITS SIGMOID "; z = Softmax y", exp(sigmoid(2)) / total);
+    check_probability(MAP "; y = GlobalAveragePool s; z = Softmax y axis=1; r = Flatten z",
+                      sigmoid(sigmoid(2) - sigmoid(1)));
+    check_probability(THREE_LOGITS "; y = Softmax l; z = Reshape y [0,3,1,1]",
+                      exp(2) / (exp(-4) + exp(1) + exp(2)));
     pleat_model *model;
+    ASSERT_FAILS(import_sketch(17, "Nx3", "s = Softmax x; y = Mul s 100.0", &model),
+                 PLEAT_ERROR_UNSUPPORTED, "only at the end");
+    ASSERT_FAILS(pleat_model_parse(plain_context(), "pleat-model 2\ninput 3x1x1\nsoftmax\nrelu",
+                                   NULL, &model, &last_error),
+                 PLEAT_ERROR_ARGUMENT, "must come last");
     ASSERT_OK(import_sketch(17, "Nx1x1x2", "y = Sigmoid x", &model));
     float *mask = run_model(model, (float[]){0, -4}, 1);
     ASSERT_NEAR(mask[1], sigmoid(-4), 1e-6);
@@ -136,6 +175,9 @@ static void sigmoids_learn_by_binary_cross_entropy(void **state)
     pleat_model_destroy(model);
     model =
         after_one_plain_step(POOLED "l = Gemm f fc.weight:2x1:0,0 fc.bias:2:1,2 transB=1" SIGMOID);
+    ASSERT_NEAR(head_bias(model, 1), 2 - (sigmoid(2) - 0.5) / 2, 1e-6);
+    pleat_model_destroy(model);
+    model = after_one_plain_step(MAP "; y = GlobalAveragePool s");
     ASSERT_NEAR(head_bias(model, 1), 2 - (sigmoid(2) - 0.5) / 2, 1e-6);
     pleat_model_destroy(model);
 
@@ -219,6 +261,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(one_output_is_the_probability_of_its_class),
         cmocka_unit_test(sigmoids_stand_alone_and_are_left_off_the_logits),
+        cmocka_unit_test(averaged_or_scaled_sigmoids_are_the_probabilities),
         cmocka_unit_test(a_sigmoid_that_gives_no_probabilities_stays),
         cmocka_unit_test(one_output_is_scored_as_two_classes),
         cmocka_unit_test(sigmoids_learn_by_binary_cross_entropy),

@@ -107,7 +107,9 @@ PLEAT_API void pleat_model_destroy(pleat_model *model);
 /* How logits become probabilities. A network's last sigmoid over classes is left off its logits. */
 typedef enum pleat_output_kind {
     PLEAT_OUTPUT_SOFTMAX = 0, /* an image has one of the classes */
-    PLEAT_OUTPUT_SIGMOID = 1  /* after a last sigmoid, or for a single output: each stands alone */
+    PLEAT_OUTPUT_SIGMOID = 1, /* after a last sigmoid, or for a single output: each stands alone */
+    /* The network averages, adds or scales its sigmoids, so its "logits" are the probabilities. */
+    PLEAT_OUTPUT_PROBABILITIES = 2
 } pleat_output_kind;
 
 /* Owned by the model. Later releases may add fields at the end. */
@@ -131,8 +133,8 @@ typedef struct pleat_model_info {
     int64_t files;
     const char *const *file_paths;
     int64_t free_size; /* nonzero if its source leaves a size of the input open */
-    /* The peak rate and the decay that suit it under each pleat_optimizer. Its recipe has those of
-     * AdamW if it was opened with trained weights, and else those of SGD. */
+    /* The peak rate and the decay that suit it under each pleat_optimizer. Its recipe has SGD;
+     * trained weights fine-tune better with AdamW, which `pleat train` takes for them. */
     double learning_rates[2], weight_decays[2];
 } pleat_model_info;
 

@@ -5,6 +5,7 @@
 #include "data/pixel_scale.h"
 #include "data/render.h"
 #include "data/statistics.h"
+#include "nn/outputs.h"
 
 /* Statistics of images that must be decoded or scaled come from so many, a batch at a time. */
 enum { MOST_SAMPLED = 1024, SAMPLED_BATCH = 32 };
@@ -87,6 +88,7 @@ pleat_status check_images_fit(const pleat_model *model, const pleat_dataset *dat
 pleat_status match_classes(const pleat_model *model, const pleat_dataset *data, int32_t **class_map,
                            pleat_error *error)
 {
+    TRY(check_has_loss(model, error));
     name_list known = model->classes;
     /* A single output that names only its own class sets that against the data's other one. */
     char *pair[2];

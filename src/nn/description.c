@@ -289,7 +289,7 @@ static bool is_set(const node *n, const setting *s)
 
 int description_version(const graph *g)
 {
-    int version = 1;
+    int version = g->nodes[g->count - 1].op == &op_softmax ? 2 : 1;
     for (const node *n = g->nodes + 1; n < g->nodes + g->count; n++)
         for (const setting *s = settings; s < settings + COUNT_OF(settings); s++)
             if (s->version > version && is_set(n, s))

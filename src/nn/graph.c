@@ -143,21 +143,15 @@ pleat_status graph_finish(const graph *g, pleat_error *error)
     for (int i = 1; i < g->count; i++)
         for (int j = 0; j < g->nodes[i].input_count; j++)
             used[g->nodes[i].inputs[j]] = true;
-    for (int i = 0; i < g->count - 1; i++)
+    for (int i = 0; i < g->count - 1; i++) {
         if (!used[i])
             return FAIL(error, PLEAT_ERROR_ARGUMENT, "nothing uses the result of '%s'",
                         g->nodes[i].name);
+        if (g->nodes[i].op == &op_softmax)
+            return FAIL(error, PLEAT_ERROR_ARGUMENT, "'%s' is a softmax, so it must come last",
+                        g->nodes[i].name);
+    }
     return PLEAT_OK;
-}
-
-int graph_last_sigmoid(const graph *g, int output)
-{
-    const node *n = &g->nodes[output];
-    if (n->shape.h * n->shape.w > 1)
-        return 0;
-    while (n->op == &op_flatten || n->op == &op_dropout || n->op == &op_maxpool)
-        n = &g->nodes[n->inputs[0]];
-    return n->op == &op_sigmoid ? n->number : 0;
 }
 
 bool is_learning_norm(const node *n)

@@ -80,9 +80,6 @@ pleat_status graph_refit(const graph *g, image_shape input, int head, int64_t ou
 /* Checks that every node leads to the output. */
 pleat_status graph_finish(const graph *g, pleat_error *error);
 
-/* The sigmoid whose results the graph gives as classes, perhaps picked or reshaped; else 0. */
-int graph_last_sigmoid(const graph *g, int output);
-
 /* A batch norm that training can measure and change, unlike one that only holds constants. */
 bool is_learning_norm(const node *n);
 bool graph_learns_norms(const graph *g);

@@ -9,6 +9,7 @@
 #include "base/system.h"
 #include "nn/builtin.h"
 #include "nn/op.h"
+#include "nn/outputs.h"
 
 /* Of the `bytes` that something needs in all, `taken` are held already. */
 static pleat_status check_room(const char *what, int64_t bytes, int64_t taken, pleat_error *error)
@@ -26,8 +27,7 @@ static void find_output_kind(pleat_model *model)
     const int sigmoid = graph_last_sigmoid(g, g->count - 1);
     if (sigmoid)
         g->nodes[sigmoid].is_left_off = true;
-    model->info.output_kind =
-        sigmoid || has_one_output(model) ? PLEAT_OUTPUT_SIGMOID : PLEAT_OUTPUT_SOFTMAX;
+    model->info.output_kind = graph_output_kind(g);
 }
 
 static pleat_status fill_model(pleat_model *model, bool with_weights, pleat_error *error)

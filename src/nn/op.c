@@ -17,7 +17,8 @@ const op *op_at(int index)
                                       &op_dropout,
                                       &op_add,
                                       &op_concat,
-                                      &op_flatten};
+                                      &op_flatten,
+                                      &op_softmax};
     return index < COUNT_OF(table) ? table[index] : NULL;
 }
 

@@ -103,7 +103,7 @@ typedef struct op {
 
 extern const op op_conv, op_dense, op_batchnorm, op_maxpool, op_avgpool, op_global_avgpool,
     op_adaptive_avgpool, op_relu, op_relu6, op_silu, op_sigmoid, op_tanh, op_dropout, op_add,
-    op_concat, op_flatten;
+    op_concat, op_flatten, op_softmax;
 
 /* In no graph: a net puts these between layers of different types. Only their output has the
  * layer's type. */

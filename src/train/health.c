@@ -80,7 +80,7 @@ static loss_levels find_levels(const examination *e)
         entropy += entropy_term(share);
         of_the_rest += entropy_term(1 - share);
     }
-    if (e->model->info.output_kind == PLEAT_OUTPUT_SIGMOID && outputs > 1)
+    if (e->model->info.output_kind != PLEAT_OUTPUT_SOFTMAX && outputs > 1)
         return (loss_levels){(entropy + of_the_rest) / (double)outputs, log(2), entropy};
     return (loss_levels){entropy, log((double)max64(classes, 2)), entropy};
 }

@@ -10,6 +10,7 @@
 #include "io/onnx/writer.h"
 #include "nn/input_steps.h"
 #include "nn/op.h"
+#include "nn/outputs.h"
 
 /* Those of ONNX 1.12, from 2022. */
 enum { IR_VERSION = 8, OPSET = 17 };
@@ -216,6 +217,7 @@ static const layer_form *form_of(const op *kind)
         {&op_add, "Add", KEEPS_RANK, write_add},
         {&op_concat, "Concat", KEEPS_RANK, write_concat},
         {&op_flatten, "Flatten", FLATTENS, NULL},
+        {&op_softmax, "Softmax", NEEDS_FLAT, NULL},
     };
     for (int i = 0; i < COUNT_OF(forms); i++)
         if (forms[i].kind == kind)
@@ -242,7 +244,9 @@ static bool classifies(const graph *g)
 
 static const char *output_name(const graph *g)
 {
-    return graph_last_sigmoid(g, g->count - 1) ? "probabilities" : "logits";
+    const int last = g->count - 1;
+    return is_made_of_sigmoids(g, last) || g->nodes[last].op == &op_softmax ? "probabilities"
+                                                                            : "logits";
 }
 
 /* Constants are Constant nodes, which import does not train either. Returns the tensor's name. */

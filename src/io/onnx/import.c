@@ -8,6 +8,7 @@
 #include "io/onnx/onnx.h"
 #include "io/onnx/operators.h"
 #include "io/onnx/side_file.h"
+#include "nn/outputs.h"
 
 enum { NEWEST_OPSET = 29, USUAL_CHANNELS = 3, USUAL_SIZE = 224 };
 
@@ -284,8 +285,7 @@ static pleat_status note_side_files(const importer *im, const scope *s, pleat_mo
     return PLEAT_OK;
 }
 
-/* Leaves a last softmax off. A sigmoid before it is then no longer what gives the probabilities,
- * so a layer that changes nothing takes its place at the end. */
+/* A last softmax needs no layer, unless sigmoids before it would pass for the probabilities. */
 static pleat_status finish_output(importer *im, value *output, pleat_error *error)
 {
     const bool softmax = output->kind == VALUE_PROBABILITIES;
@@ -294,14 +294,15 @@ static pleat_status finish_output(importer *im, value *output, pleat_error *erro
         NOTICE(im, "%s ends in a softmax, which is left off: pleat's outputs are logits", im->path);
     }
     TRY(require_layer(im, output, error));
-    if (softmax && graph_last_sigmoid(&im->draft, output->layer)) {
-        TRY(add_arithmetic_layer(im, output, error));
+    /* Export gives every classifier NxC, though its model may have had NxCx1x1. */
+    if (output->shape.rank <= 2 && output->layer > 0 && !im->is_pleats)
+        TRY(require_flat(im, output, error));
+    if (softmax && is_made_of_sigmoids(&im->draft, output->layer)) {
+        node last = layer_on(&op_softmax, output);
+        TRY(add_layer(im, &last, output->shape.rank, error));
         output->layer = im->result.layer;
     }
-    /* Export gives every classifier NxC, though its model may have had NxCx1x1. */
-    return output->shape.rank <= 2 && output->layer > 0 && !im->is_pleats
-               ? require_flat(im, output, error)
-               : PLEAT_OK;
+    return PLEAT_OK;
 }
 
 static pleat_status import_model(importer *im, const Onnx__Model *file, scope *s, image_shape input,
