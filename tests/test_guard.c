@@ -228,6 +228,79 @@ static void ordinary_data_is_left_to_the_transforms(void **state)
     }
 }
 
+/* A filter that ignores a large channel gets no credit for it. */
+static void pruned_filters_are_judged_by_the_channels_that_they_read(void **state)
+{
+    static const char *const problems[] = {"n=1,c=3,h=48,w=48,k=3,r=3,s=3,pad=1",
+                                           "n=1,c=4,h=30,w=30,k=4,r=9,s=9,pad=4",
+                                           "n=1,c=32,h=28,w=28,k=32,r=3,s=3,pad=1"};
+    rng r = rng_stream(seed, RNG_SYNTHETIC, 0);
+    for (int i = 0; i < 2 * COUNT_OF(problems); i++) {
+        const conv_task task = {.geometry = geometry_of(problems[i / 2]),
+                                .pass = (pleat_pass)(i % 2)};
+        trial t = trial_create(&task, &r);
+        const conv_geometry *g = &task.geometry;
+        const int64_t large = ceil_div(g->c, 4), plane = g->rows.in * g->cols.in;
+        for (int64_t j = 0; j < t.counts[W]; j++) {
+            const int64_t k = j / geometry_taps(g) / g->c, c = j / geometry_taps(g) % g->c;
+            t.values[W][j] *= (k < large) == (c < large);
+        }
+        double *source = t.values[task.pass == PLEAT_FORWARD ? X : Y];
+        for (int64_t j = 0; j < large * plane; j++)
+            source[j] *= 1e5;
+        source[large * plane + 20 * g->cols.in + 20] = 1e5;
+        solve(&t);
+        const conv_plan plan = plan_for(&t.task, g->rows.taps == 3 ? "winograd" : "fft");
+        hold_to_bound(&t, &plan);
+        trial_free(&t);
+    }
+}
+
+static void the_zeros_around_a_band_spread_no_nan(void **state)
+{
+    rng r = rng_stream(seed, RNG_SYNTHETIC, 0);
+    const conv_task task = {.geometry = geometry_of("n=1,c=4,h=101,w=64,k=4,r=3,s=3,pad=1"),
+                            .pass = PLEAT_GRAD_WEIGHT,
+                            .layout = LAYOUT_NCHW};
+    trial t = trial_create(&task, &r);
+    t.values[X][100 * 64 + 5] = NAN;
+    t.values[Y][t.counts[Y] / 2 + 5] = INFINITY;
+    solve(&t);
+    const conv_task band = nchw_slab_task(&t.task, 64 * KIB);
+    assert_true(band.geometry.rows.out < 101);
+    static variant_list list;
+    list_all_variants(&band, &plain_context()->cpu, &list);
+    for (int i = 0; i < list.count; i += 7) {
+        const conv_plan plan = conv_plan_of(&plain_context()->cpu, &t.task, &band, &list.items[i]);
+        hold_to_bound(&t, &plan);
+    }
+    trial_free(&t);
+}
+
+/* Equal terms round the same way again and again. */
+static void long_sums_of_equal_terms_keep_the_bound(void **state)
+{
+    static const char *const problems[] = {
+        "n=16,c=1,h=200,w=200,k=1,r=2,s=2", "n=4,c=16,h=300,w=300,k=16,r=1,s=1",
+        "n=2,c=16,h=300,w=300,k=16,r=3,s=3,groups=16", "n=1,c=1,h=2,w=300000,k=2,r=2,s=2",
+        "n=1,c=2048,h=7,w=7,k=2,r=7,s=7"};
+    rng r = rng_stream(seed, RNG_SYNTHETIC, 0);
+    for (int i = 0; i < COUNT_OF(problems); i++) {
+        conv_task task = {.geometry = geometry_of(problems[i])};
+        task.pass = task.geometry.c > 1000 ? PLEAT_FORWARD : PLEAT_GRAD_WEIGHT;
+        trial t = trial_create(&task, &r);
+        for (int tensor = 0; tensor < 3; tensor++)
+            for (int64_t j = 0; j < t.counts[tensor]; j++)
+                t.values[tensor][j] = tensor == X ? 0.1 : 0.3;
+        solve(&t);
+        for (const char *const *algo = (const char *[]){"auto", "direct", NULL}; *algo; algo++) {
+            const conv_plan plan = plan_for(&t.task, *algo);
+            hold_to_bound(&t, &plan);
+        }
+        trial_free(&t);
+    }
+}
+
 /* Some places along each axis of a tensor: all, one, or a run. */
 static range draw_places(rng *r, int64_t size)
 {
@@ -384,6 +457,9 @@ int main(int argc, char **argv)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_spike_and_a_nan_spoil_only_their_windows),
         cmocka_unit_test(ordinary_data_is_left_to_the_transforms),
+        cmocka_unit_test(pruned_filters_are_judged_by_the_channels_that_they_read),
+        cmocka_unit_test(the_zeros_around_a_band_spread_no_nan),
+        cmocka_unit_test(long_sums_of_equal_terms_keep_the_bound),
         cmocka_unit_test(the_bound_holds_for_random_shapes_and_sizes),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -6,6 +6,9 @@
 
 #define MAX_VARIANTS 400
 
+/* Terms that a guarded task may add in a row: each addition can lose 3e-8 of the sum. */
+#define LONGEST_GUARDED_SUM 3072
+
 /* A knob of every algorithm: which transform or loop order it uses. The others are sizes. */
 enum { KNOB_KIND = 2 };
 

@@ -69,7 +69,11 @@ static void consider(search *s, const conv_task *task, const conv_variant *varia
 static conv_plan for_real_team(const search *s, const conv_plan *chosen)
 {
     for (cpu_team team = *s->cpu; team.threads > 0; team.threads--) {
-        const conv_plan plan = conv_plan_of(&team, s->whole, &chosen->task, &chosen->variant);
+        conv_plan plan = conv_plan_of(&team, s->whole, &chosen->task, &chosen->variant);
+        plan.careful = chosen->careful;
+        if (plan.careful.variant.algorithm)
+            plan.careful.needs =
+                conv_plan_of(&team, s->whole, &plan.task, &plan.careful.variant).needs;
         if (conv_workspace_bytes(&plan) <= s->limit)
             return plan;
     }
@@ -82,9 +86,9 @@ static conv_plan with_careful_standby(const search *s, conv_plan plan)
     for (int i = 0; i < s->count; i++) {
         if (!guard_can_use(&plan, &s->plans[i]))
             continue;
-        const conv_plan other = conv_plan_of(&plan.cpu, s->whole, &plan.task, &s->plans[i].variant);
+
         conv_plan both = plan;
-        both.careful = (conv_standby){other.variant, other.needs};
+        both.careful = (conv_standby){s->plans[i].variant, s->plans[i].needs};
         if (conv_workspace_bytes(&both) <= s->limit)
             return both;
     }
@@ -184,7 +188,8 @@ static pleat_status choose(search *s, conv_plan *plan, pleat_error *error)
         }
         if (s->count == 0)
             return status == PLEAT_OK ? explain_no_plan(s, error) : status;
-        *plan = with_careful_standby(s, for_real_team(s, &s->plans[pick(s)]));
+        const conv_plan chosen = with_careful_standby(s, s->plans[pick(s)]);
+        *plan = for_real_team(s, &chosen);
         status = try_workspace(plan, error);
         s->limit = conv_workspace_bytes(plan) * 3 / 4;
         if (status != PLEAT_ERROR_MEMORY || s->limit == 0)

@@ -1,5 +1,7 @@
 #include "conv/nchw.h"
 
+#include <math.h>
+
 #include "base/memory.h"
 #include "conv/algorithm.h"
 #include "conv/guard/guard.h"
@@ -162,6 +164,44 @@ static void run_slab(const conv_plan *plan, const conv_call *whole, int64_t imag
         sum_arrays(&plan->cpu, dw, 1, 0, whole->dw, geometry_w_size(g), true);
 }
 
+typedef struct {
+    const conv_geometry *g;
+    const conv_call *call;
+} gradient_job;
+
+/* The plain sum for one weight. It stops at a NaN. */
+static float weight_gradient(const gradient_job *job, int64_t k, int64_t c, int64_t r, int64_t s)
+{
+    const conv_geometry *g = job->g;
+    const range rows = axis_outputs_of_tap(&g->rows, r), cols = axis_outputs_of_tap(&g->cols, s);
+    double sum = 0;
+    for (int64_t i = 0; i < job->call->n * range_size(rows) && !isnan(sum); i++) {
+        const int64_t image = i / range_size(rows), row = rows.first + i % range_size(rows);
+        const float *x = job->call->x +
+                         ((image * g->c + c) * g->rows.in + axis_input(&g->rows, row, r)) *
+                             g->cols.in,
+                    *dy = job->call->dy + ((image * g->k + k) * g->rows.out + row) * g->cols.out;
+#pragma omp simd reduction(+ : sum)
+        for (int64_t col = cols.first; col < cols.end; col++)
+            sum += (double)x[axis_input(&g->cols, col, s)] * dy[col];
+    }
+    return (float)sum;
+}
+
+/* The zeros around a band turn a NaN or an infinity that they meet into a NaN of other taps. */
+static void redo_nans_of_filter(const void *shared, int64_t k, int thread)
+{
+    const gradient_job *job = shared;
+    const conv_geometry *g = job->g;
+    const int64_t sources = g->c / g->groups, taps = geometry_taps(g),
+                  first = k / (g->k / g->groups) * sources;
+    float *dw = job->call->dw + k * sources * taps;
+    for (int64_t i = 0; i < sources * taps; i++)
+        if (isnan(dw[i]))
+            dw[i] = weight_gradient(job, k, first + i / taps, i % taps / g->cols.taps,
+                                    i % g->cols.taps);
+}
+
 void nchw_run(const conv_plan *plan, const conv_call *call, float *scratch, float *buffers)
 {
     for (int64_t image = 0; image < call->n; image += plan->task.geometry.n)
@@ -169,4 +209,9 @@ void nchw_run(const conv_plan *plan, const conv_call *call, float *scratch, floa
             for (int64_t col = 0; col < result_side(&plan->whole).w;
                  col += result_side(&plan->task).w)
                 run_slab(plan, call, image, row, col, scratch, buffers);
+    const conv_geometry *g = &plan->whole.geometry, *slab = &plan->task.geometry;
+    const bool banded = memcmp(&g->rows, &slab->rows, sizeof g->rows) != 0 ||
+                        memcmp(&g->cols, &slab->cols, sizeof g->cols) != 0;
+    if (banded && plan->task.pass == PLEAT_GRAD_WEIGHT)
+        parallel_for(plan->cpu.threads, g->k, redo_nans_of_filter, &(gradient_job){g, call});
 }

@@ -27,6 +27,8 @@ typedef struct {
 static conv_task sample_task(const conv_plan *cheapest, double seconds)
 {
     conv_task task = cheapest->task;
+    /* The guard would take the noise that stands in for packed filters for its own records. */
+    task.guarded = task.guarded && !task.packed_once;
     const double assumed_cycles_per_second =
         !task.gpu && cheapest->cpu.kernels->lanes == 16 ? 4e9 : CYCLES_PER_SECOND;
     /* Fewer images would leave a GPU's units idle, and favour other tiles. */

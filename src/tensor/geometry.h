@@ -38,6 +38,18 @@ static inline range axis_outputs(const conv_axis *a, range inputs)
     return (range){first, clamp64((inputs.end - 1 + a->pad) / a->stride + 1, first, a->out)};
 }
 
+static inline int64_t axis_input(const conv_axis *a, int64_t output, int64_t tap)
+{
+    return output * a->stride + tap * a->dilation - a->pad;
+}
+
+/* Outputs for which a tap is not in the padding. */
+static inline range axis_outputs_of_tap(const conv_axis *a, int64_t tap)
+{
+    const int64_t shift = axis_input(a, 0, tap), first = max64(-floor_div(shift, a->stride), 0);
+    return (range){first, clamp64(floor_div(a->in - 1 - shift, a->stride) + 1, first, a->out)};
+}
+
 static inline int64_t geometry_taps(const conv_geometry *g)
 {
     return g->rows.taps * g->cols.taps;

@@ -56,13 +56,15 @@ static bool choose(const conv_task *task, const cpu_team *cpu, const tile_reques
     const tile_problem problem = direct_tile_problem(task, request->cache_floats);
     const int64_t step =
         request->depth == WHOLE_DEPTH ? source_side(task).channels / g->groups : LINE;
-    const tile_limits limits = {
-        .source_step = step,
-        .result_step = cpu->kernels->panel,
-        .least_pixels = LEAST_PIXELS * phases,
-        .most_pixels = request->pixels * phases,
-        .most_sources = max64(request->depth / ceil_div(geometry_taps(g), phases), step),
-        .results_stay = request->kind != FILTERS_HELD};
+    const int64_t depth =
+        task->guarded ? min64(request->depth, LONGEST_GUARDED_SUM) : request->depth;
+    const tile_limits limits = {.source_step = step,
+                                .result_step = cpu->kernels->panel,
+                                .least_pixels = LEAST_PIXELS * phases,
+                                .most_pixels = request->pixels * phases,
+                                .most_sources =
+                                    max64(depth / ceil_div(geometry_taps(g), phases), step),
+                                .results_stay = request->kind != FILTERS_HELD};
     const bool fits = tile_choose(&problem, &limits, tile);
     /* Its kernel takes whole pixels, and has too little to keep for the patch's size to matter. */
     if (geometry_is_depthwise(g))

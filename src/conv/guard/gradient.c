@@ -92,26 +92,13 @@ static void find_errors(factor f, const tensor_survey *survey)
     }
 }
 
-/* The outputs for which a tap is not in the padding. */
-static range outputs_of_tap(const conv_axis *a, int64_t tap)
-{
-    const int64_t shift = tap * a->dilation - a->pad,
-                  first = max64(-floor_div(shift, a->stride), 0);
-    return (range){first, clamp64(floor_div(a->in - 1 - shift, a->stride) + 1, first, a->out)};
-}
-
-static int64_t input_of(const conv_axis *a, int64_t output, int64_t tap)
-{
-    return output * a->stride + tap * a->dilation - a->pad;
-}
-
 /* From the first tap that meets any pixel to the last. */
 static range useful_taps(const conv_axis *a)
 {
     range taps = {0, a->taps};
-    while (taps.first < taps.end && range_size(outputs_of_tap(a, taps.first)) == 0)
+    while (taps.first < taps.end && range_size(axis_outputs_of_tap(a, taps.first)) == 0)
         taps.first++;
-    while (taps.first < taps.end && range_size(outputs_of_tap(a, taps.end - 1)) == 0)
+    while (taps.first < taps.end && range_size(axis_outputs_of_tap(a, taps.end - 1)) == 0)
         taps.end--;
     return taps;
 }
@@ -155,7 +142,7 @@ static void sample_tap(const gradient_check *check, int64_t r, int64_t s, int64_
 {
     const conv_geometry *g = &check->plan->task.geometry;
     const factor *x = &check->factors[X], *dy = &check->factors[DY];
-    const range rows = outputs_of_tap(&g->rows, r), cols = outputs_of_tap(&g->cols, s);
+    const range rows = axis_outputs_of_tap(&g->rows, r), cols = axis_outputs_of_tap(&g->cols, s);
     const int64_t terms = check->call->n * range_size(rows) * range_size(cols);
     count = min64(count, terms);
     memset(check->totals, 0, (size_t)g->groups * sizeof *check->totals);
@@ -169,8 +156,8 @@ static void sample_tap(const gradient_check *check, int64_t r, int64_t s, int64_
                       row = rows.first + term / range_size(cols) % range_size(rows),
                       image = term / range_size(cols) / range_size(rows);
         add_terms(check, (const float *[]){x->values + pixel_offset(x->side, image,
-                                                                    input_of(&g->rows, row, r),
-                                                                    input_of(&g->cols, col, s)),
+                                                                    axis_input(&g->rows, row, r),
+                                                                    axis_input(&g->cols, col, s)),
                                            dy->values + pixel_offset(dy->side, image, row, col)});
     }
     for (int64_t group = 0; group < g->groups; group++) {
@@ -312,12 +299,12 @@ static void add_row(const gradient_check *check, int which, int64_t channel, int
     const factor *own = &check->factors[which], *other = &check->factors[1 - which];
     const int64_t steps[2] = {g->cols.stride * g->c, g->k}, count = other->group_channels;
     for (int64_t tap = 0; tap < geometry_taps(g); tap++) {
-        const int64_t s = tap % g->cols.taps, top = input_of(&g->rows, row, tap / g->cols.taps);
-        const range cols = outputs_of_tap(&g->cols, s);
+        const int64_t s = tap % g->cols.taps, top = axis_input(&g->rows, row, tap / g->cols.taps);
+        const range cols = axis_outputs_of_tap(&g->cols, s);
         if (top < 0 || top >= g->rows.in || range_size(cols) == 0)
             continue;
         const int64_t starts[2] = {
-            pixel_offset(x_side(g), image, top, input_of(&g->cols, cols.first, s)),
+            pixel_offset(x_side(g), image, top, axis_input(&g->cols, cols.first, s)),
             pixel_offset(y_side(g), image, row, cols.first)};
         const matmul m = {.rows = 1,
                           .cols = count,

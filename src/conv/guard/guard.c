@@ -80,8 +80,7 @@ static scratch_layout layout_of(const conv_plan *plan)
     work = max64(work,
                  is_gradient(plan)
                      ? max64(plan->careful.needs.scratch_floats, mend_weight_gradient_scratch(plan))
-                     : max64(max64(profile_scratch(plan), low_median_scratch(task)),
-                             redo_doubtful_scratch(plan)));
+                     : max64(profile_scratch(plan), redo_doubtful_scratch(plan)));
     scratch_layout l = {.findings = round_up(work, LINE)};
     l.x_survey =
         l.findings + (is_gradient(plan) ? weight_gradient_findings(plan) : profile_floats(task));
@@ -97,10 +96,15 @@ int64_t guard_scratch_floats(const conv_plan *plan)
     return has_guard(plan) ? layout_of(plan).end : plan->needs.scratch_floats;
 }
 
-/* The filters as direct convolution packs them, then their profile. */
+/* What is packed: the filters as direct convolution takes them, their profile, and a plain copy. */
+static int64_t plain_filters_offset(const conv_plan *plan)
+{
+    return plan->exact.needs.packed_floats + profile_floats(&plan->task);
+}
+
 int64_t guard_packed_floats(const conv_plan *plan)
 {
-    return has_guard(plan) ? plan->exact.needs.packed_floats + profile_floats(&plan->task) : 0;
+    return has_guard(plan) ? plain_filters_offset(plan) + geometry_w_size(&plan->task.geometry) : 0;
 }
 
 /* Of large values it may say no. */
@@ -114,10 +118,13 @@ void guard_pack(const conv_plan *plan, const float *w, float *packed, float *scr
     const conv_plan exact = standby_plan(plan, &plan->exact);
     filter_profile *profile = (filter_profile *)(packed + exact.needs.packed_floats);
     conv_direct.pack(&exact, w, packed, scratch);
-    if (transforms(plan))
-        profile_filters(plan, w, profile, scratch);
-    else
+    floats_copy(packed + plain_filters_offset(plan), w, geometry_w_size(&plan->task.geometry));
+    if (!transforms(plan)) {
         profile->gain = all_finite(plan, w) ? 0 : NAN;
+        return;
+    }
+    profile_filters(plan, w, profile, scratch);
+    profile_find_blind_spots(plan, w, profile, scratch);
 }
 
 static tensor_survey survey_of(const conv_plan *plan, const float *values, int64_t n,
@@ -127,7 +134,7 @@ static tensor_survey survey_of(const conv_plan *plan, const float *values, int64
                         is_gradient(plan), memory);
 }
 
-static void run_correlation(fallback *f, const filter_profile *profile)
+static void run_correlation(fallback *f, const conv_call *whole, filter_profile *profile)
 {
     const conv_plan *plan = f->plan;
     const conv_task *task = &plan->task;
@@ -140,11 +147,20 @@ static void run_correlation(fallback *f, const filter_profile *profile)
     survey_finish(&plan->cpu, &survey);
     correlation_check check = {plan, f->call, profile, &survey, 0};
     for (int thorough = 0; thorough < 2; thorough++) {
-        check.median = low_median(plan, f->whole, profile, thorough, f->scratch);
+        check.median = low_median(plan, whole, f->w, thorough);
         if (all_stretches_are_tame(&check))
             return;
     }
+    if (profile->blind_terms < 0)
+        profile_find_blind_spots(plan, f->w, profile, f->scratch);
     redo_doubtful(f, &check);
+}
+
+/* As a share of direct convolution's. Transforms take about as long as the products. The cost model
+ * would know better, but its answer, and so the bits, would depend on the threads. */
+static double cost_of(const conv_plan *plan, const conv_needs *needs)
+{
+    return 1.7 * needs->multiplies / geometry_multiplies(&plan->task.geometry);
 }
 
 static void run_gradient(fallback *f)
@@ -163,13 +179,11 @@ static void run_gradient(fallback *f)
         plan->variant.algorithm->run(plan, &call, f->scratch);
     survey_finish(&plan->cpu, &x);
     survey_finish(&plan->cpu, &dy);
-    /* Costs are shares of direct convolution's. */
-    const double unit = 1 / plan->exact.needs.cycles,
-                 careful_cost = plan->careful.needs.cycles * unit;
+    const double careful_cost = cost_of(plan, &plan->careful.needs);
     float *findings = f->scratch + l.findings;
     conv_plan chosen = *plan;
     bool has_run = runs_first;
-    double cost = (has_run ? 0 : plan->needs.cycles * unit),
+    double cost = has_run ? 0 : cost_of(plan, &plan->needs),
            mending =
                judge_weight_gradient(plan, &call, plan->needs.rounding.error, false, findings);
     if (plan->careful.variant.algorithm && mending > 0 && cost + mending > careful_cost) {
@@ -193,7 +207,7 @@ static void run_gradient(fallback *f)
 static void run_padded(fallback *f)
 {
     f->plan->variant.algorithm->run(f->plan, f->call, f->scratch);
-    const float *weights = is_gradient(f->plan) ? f->call->dw : f->whole->w;
+    const float *weights = is_gradient(f->plan) ? f->call->dw : f->w;
     if (!f->packed && !all_finite(f->plan, weights))
         redo_all(f);
 }
@@ -205,16 +219,17 @@ void guard_run(const conv_plan *plan, const conv_call *whole, const conv_call *c
         plan->variant.algorithm->run(plan, call, scratch);
         return;
     }
-    fallback f = {plan, whole, call, NULL, scratch};
-    const filter_profile *profile = NULL;
+    fallback f = {plan, call, whole->w, NULL, scratch};
+    filter_profile *profile = NULL;
     if (plan->task.packed_once && !is_gradient(plan)) {
         f.packed = whole->packed + conv_packed_floats(plan) - guard_packed_floats(plan);
-        profile = (const filter_profile *)(f.packed + plan->exact.needs.packed_floats);
+        f.w = f.packed + plain_filters_offset(plan);
+        /* It is whole, and so is never written. */
+        profile = (filter_profile *)(f.packed + plan->exact.needs.packed_floats);
     } else if (transforms(plan) && !is_gradient(plan)) {
-        filter_profile *made = (filter_profile *)(scratch + layout_of(plan).findings);
+        profile = (filter_profile *)(scratch + layout_of(plan).findings);
         if (first)
-            profile_filters(plan, whole->w, made, scratch);
-        profile = made;
+            profile_filters(plan, whole->w, profile, scratch);
     }
     if (profile && isnan(profile->gain))
         redo_all(&f);
@@ -223,5 +238,5 @@ void guard_run(const conv_plan *plan, const conv_call *whole, const conv_call *c
     else if (is_gradient(plan))
         run_gradient(&f);
     else
-        run_correlation(&f, profile);
+        run_correlation(&f, whole, profile);
 }

@@ -43,7 +43,10 @@ typedef struct {
     float deviation;
     float whole_share; /* the least sum of a filter's factors, over its gain */
     float heaviest;    /* the greatest square of a source's scale, over its group's mean */
-    float values[];    /* for the three functions below */
+    /* The most terms of any one filter that are far under that product, as in a pruned block.
+     * Negative until profile_find_blind_spots has run. */
+    float blind_terms;
+    float values[]; /* for the two functions below */
 } filter_profile;
 
 /* [source channel], at most 1. */
@@ -58,23 +61,17 @@ static inline float *profile_shares(const conv_task *task, const filter_profile 
     return profile_scales(task, p) + source_side(task).channels;
 }
 
-/* [result channel][tap], reduced where a filter is so uneven that its typical S is below the mean.
- */
-static inline float *profile_factors(const conv_task *task, const filter_profile *p)
-{
-    return profile_shares(task, p) + geometry_taps(&task->geometry);
-}
-
 int64_t profile_floats(const conv_task *task);
 int64_t profile_scratch(const conv_plan *plan);
 void profile_filters(const conv_plan *plan, const float *w, filter_profile *profile,
                      float *scratch);
 
+void profile_find_blind_spots(const conv_plan *plan, const float *w, filter_profile *profile,
+                              float *scratch);
+
 /* median.c. From a sample of the results of a call in the caller's layout, a value that is very
  * likely under the median of their non-zero S. A thorough one is closer to it. */
-double low_median(const conv_plan *plan, const conv_call *whole, const filter_profile *profile,
-                  bool thorough, float *scratch);
-int64_t low_median_scratch(const conv_task *task);
+double low_median(const conv_plan *plan, const conv_call *whole, const float *w, bool thorough);
 
 /* strips.c. The forward pass and the input gradient, judged a row of tiles at a time. */
 typedef struct {
@@ -113,8 +110,8 @@ static inline int64_t tiles_along(const conv_plan *plan, int axis)
 /* redo.c. Direct convolution, whose filters are packed when it is first needed. */
 typedef struct {
     const conv_plan *plan;
-    const conv_call *whole, *call;
-    const float *packed;
+    const conv_call *call;
+    const float *w, *packed;
     float *scratch;
 } fallback;
 

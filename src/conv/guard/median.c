@@ -21,70 +21,63 @@ double quantile(double *values, int64_t count, double share)
     return count ? values[(int64_t)(share * (double)count)] : 0;
 }
 
-int64_t low_median_scratch(const conv_task *task)
+/* The sum of |w||x| over `count` channels of one pixel. */
+static float size_of_pixel(value_type type, const void *x, int64_t x_step, const float *w,
+                           int64_t w_step, int64_t count)
 {
-    return 2 * task->geometry.cols.taps;
+    float sum = 0;
+    if (type == VALUES_BF16) {
+        for (int64_t i = 0; i < count; i++)
+            sum += fabsf(bf16_to_float(((const bf16 *)x)[i * x_step]) * w[i * w_step]);
+        return sum;
+    }
+#pragma omp simd reduction(+ : sum)
+    for (int64_t i = 0; i < count; i++)
+        sum += fabsf(((const float *)x)[i * x_step] * w[i * w_step]);
+    return sum;
 }
 
-/* Writes the scaled sums of some channels for each pixel that a span of one row reads. */
-static void measure_pixels(const conv_plan *plan, const void *source, int64_t image, int64_t row,
-                           const span *cols, range channels, const float *scales, float *sums)
+static double draw_size(const conv_task *task, const conv_call *whole, const float *w, rng *r)
 {
-    const conv_task *task = &plan->whole;
-    const tensor_side side = source_side(task);
-    if (task->layout == LAYOUT_NHWC) {
-        const value_matrix pixels = {
-            value_at(task->type, source,
-                     pixel_offset(side, image, row, cols->src) + channels.first),
-            task->type, cols->taps, range_size(channels), cols->src_tap * side.channels};
-        plan_tensor_kernels(plan)->row_magnitudes(&pixels, scales + channels.first, sums,
-                                                  sums + cols->taps);
-        return;
-    }
-    const float *start =
-        (const float *)source + pixel_offset(side, image, 0, 0) + row * side.w + cols->src;
-    for (int64_t i = 0; i < cols->taps; i++) {
-        float sum = 0;
-        for (int64_t c = channels.first; c < channels.end; c++)
-            sum += scales[c] * fabsf(start[c * side.h * side.w + i * cols->src_tap]);
-        sums[i] = sum;
-    }
-}
-
-static double draw_size(const conv_plan *plan, const conv_call *whole,
-                        const filter_profile *profile, rng *r, float *sums)
-{
-    const conv_task *task = &plan->whole;
     const conv_geometry *g = &task->geometry;
-    const tensor_side to = result_side(task);
+    const tensor_side from = source_side(task), to = result_side(task);
+    const bool transposed = is_transposed(task), planar = task->layout == LAYOUT_NCHW;
     const int64_t image = rng_below(r, whole->n), row = rng_below(r, to.h),
                   col = rng_below(r, to.w), channel = rng_below(r, to.channels);
-    const range sources =
-        share_range(channel / (to.channels / g->groups), g->groups, source_side(task).channels);
-    const float *factors = profile_factors(task, profile) + channel * geometry_taps(g);
+    const int64_t sources = from.channels / g->groups, results = to.channels / g->groups,
+                  first = channel / results * sources, taps = geometry_taps(g),
+                  pixel_step = planar ? 1 : from.channels,
+                  channel_step = planar ? from.h * from.w : 1;
+    const float *filter =
+        w + (transposed ? first * results + channel % results : channel * sources) * taps;
     span rows = {0}, cols = {0};
-    span_next(&g->rows, is_transposed(task), (range){row, row + 1}, &rows);
-    span_next(&g->cols, is_transposed(task), (range){col, col + 1}, &cols);
+    span_next(&g->rows, transposed, (range){row, row + 1}, &rows);
+    span_next(&g->cols, transposed, (range){col, col + 1}, &cols);
     double size = 0;
     for (int64_t i = 0; i < rows.taps; i++) {
-        measure_pixels(plan, call_source(task, whole), image, rows.src + i * rows.src_tap, &cols,
-                       sources, profile_scales(task, profile), sums);
-        const float *along = factors + (rows.tap + i * rows.tap_step) * g->cols.taps + cols.tap;
-        for (int64_t j = 0; j < cols.taps; j++)
-            size += (double)along[j * cols.tap_step] * sums[j];
+        for (int64_t j = 0; j < cols.taps; j++) {
+            const int64_t pixel =
+                              (rows.src + i * rows.src_tap) * from.w + cols.src + j * cols.src_tap,
+                          tap = (rows.tap + i * rows.tap_step) * g->cols.taps + cols.tap +
+                                j * cols.tap_step,
+                          at = pixel_offset(from, image, 0, 0) + pixel * pixel_step +
+                               first * channel_step;
+            size += size_of_pixel(task->type, value_at(task->type, call_source(task, whole), at),
+                                  channel_step, filter + tap, transposed ? results * taps : taps,
+                                  sources);
+        }
     }
     return size;
 }
 
-double low_median(const conv_plan *plan, const conv_call *whole, const filter_profile *profile,
-                  bool thorough, float *scratch)
+double low_median(const conv_plan *plan, const conv_call *whole, const float *w, bool thorough)
 {
     const int64_t wanted = thorough ? THOROUGH_SAMPLE : QUICK_SAMPLE;
     double sizes[THOROUGH_SAMPLE];
     int64_t count = 0;
     rng r = rng_stream(0, RNG_SYNTHETIC, 0);
     for (int64_t tries = 0; count < wanted && tries < wanted * TRIES_PER_VALUE; tries++) {
-        sizes[count] = draw_size(plan, whole, profile, &r, scratch);
+        sizes[count] = draw_size(&plan->whole, whole, w, &r);
         count += sizes[count] > 0 && isfinite(sizes[count]);
     }
     if (count < QUICK_SAMPLE)

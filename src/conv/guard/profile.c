@@ -37,7 +37,7 @@ static int64_t column_floats(const sweep *s)
 int64_t profile_floats(const conv_task *task)
 {
     return round_up((int64_t)(sizeof(filter_profile) / sizeof(float)) + source_side(task).channels +
-                        (result_side(task).channels + 1) * geometry_taps(&task->geometry),
+                        geometry_taps(&task->geometry),
                     LINE);
 }
 
@@ -45,7 +45,8 @@ int64_t profile_scratch(const conv_plan *plan)
 {
     const conv_geometry *g = &plan->task.geometry;
     const sweep s = sweep_of(plan);
-    return 2 * column_floats(&s) + g->k + g->c + plan->cpu.threads * spare_floats(g);
+    return 2 * column_floats(&s) + g->k + g->c + result_side(&plan->task).channels * s.taps +
+           max64(plan->cpu.threads * spare_floats(g), s.taps + 4 * g->c + 2 * g->k);
 }
 
 /* Several channels go side by side, to fill the vectors. */
@@ -121,8 +122,8 @@ static scale_totals set_scales(const float *squares, int64_t count, float *scale
     return totals;
 }
 
-/* Turns one filter's sums into its factors, and takes it into the profile's extremes. */
-static void add_filter(const conv_task *task, scale_totals scales, double square, float *factors,
+/* Takes one filter, given its sums by tap, into the profile's extremes. */
+static void add_filter(const conv_task *task, scale_totals scales, double square, const float *sums,
                        filter_profile *p)
 {
     const int64_t taps = geometry_taps(&task->geometry);
@@ -130,25 +131,24 @@ static void add_filter(const conv_task *task, scale_totals scales, double square
                  terms = sources * (double)taps;
     double sum = 0;
     for (int64_t tap = 0; tap < taps; tap++)
-        sum += factors[tap];
+        sum += sums[tap];
     if (sum == 0)
         return;
     /* The root mean square over the mean: 1.25 for normal weights, and more the fewer of them
      * matter. Those few may be just the ones that meet a tile's largest values. */
     const double norm = sqrt(square + terms * LEAST_SQUARE),
                  unevenness = fmax(norm * sqrt(terms) / sum, 1),
-                 caution = fmax(unevenness / 1.5, 1), gain = norm / sqrt(sources) * fmin(caution, sqrt(sources));
+                 caution = fmax(unevenness / 1.5, 1),
+                 gain = norm / sqrt(sources) * fmin(caution, sqrt(sources));
     p->gain = isfinite(gain) && !isnan(p->gain) ? fmaxf(p->gain, (float)gain) : NAN;
     p->deviation = fmaxf(p->deviation, (float)(sqrt(1 - 1 / (unevenness * unevenness)) * norm /
                                                sqrt(terms * scales.mean_square) / gain));
-    const float to_share = (float)(1 / (scales.sum * gain)),
-                to_factor = (float)(1 / (scales.sum * caution));
+    const float to_share = (float)(1 / (scales.sum * gain));
     p->whole_share = fminf(p->whole_share, (float)sum * to_share);
     float *shares = profile_shares(task, p);
     for (int64_t tap = 0; tap < taps; tap++) {
-        const float share = factors[tap] * to_share;
+        const float share = sums[tap] * to_share;
         shares[tap] = share < shares[tap] ? share : shares[tap];
-        factors[tap] *= to_factor;
     }
 }
 
@@ -158,23 +158,22 @@ void profile_filters(const conv_plan *plan, const float *w, filter_profile *prof
     const conv_geometry *g = &task->geometry;
     const bool transposed = is_transposed(task);
     sweep s = sweep_of(plan);
-    float *factors = profile_factors(task, profile);
     s.w = w;
     s.column_sums = scratch;
     s.column_squares = s.column_sums + column_floats(&s);
     s.row_squares = s.column_squares + column_floats(&s);
-    s.row_sums = factors;
     float *channel_squares = s.row_squares + g->k;
-    s.spare = channel_squares + g->c;
+    s.row_sums = channel_squares + g->c;
+    s.spare = s.row_sums + result_side(task).channels * s.taps;
     parallel_for(geometry_w_size(g) < PART_FLOATS ? 1 : plan->cpu.threads, g->groups * s.parts,
                  sweep_part, &s);
-    join_parts(&s, transposed ? factors : NULL, channel_squares);
+    join_parts(&s, transposed ? s.row_sums : NULL, channel_squares);
 
     const float *source_squares = transposed ? s.row_squares : channel_squares,
                 *result_squares = transposed ? channel_squares : s.row_squares;
     const int64_t sources = source_side(task).channels / g->groups,
                   results = result_side(task).channels / g->groups;
-    *profile = (filter_profile){.whole_share = FLT_MAX};
+    *profile = (filter_profile){.whole_share = FLT_MAX, .blind_terms = -1};
     for (int64_t tap = 0; tap < s.taps; tap++)
         profile_shares(task, profile)[tap] = FLT_MAX;
     for (int64_t group = 0; group < g->groups; group++) {
@@ -182,6 +181,57 @@ void profile_filters(const conv_plan *plan, const float *w, filter_profile *prof
                                                profile_scales(task, profile) + group * sources);
         profile->heaviest = fmaxf(profile->heaviest, (float)(1 / scales.mean_square));
         for (int64_t j = group * results; j < (group + 1) * results; j++)
-            add_filter(task, scales, result_squares[j], factors + j * s.taps, profile);
+            add_filter(task, scales, result_squares[j], s.row_sums + j * s.taps, profile);
     }
+}
+
+/* Writes the sum of the absolute weights that join filter k of the forward pass to each channel. */
+static void measure_kernels(const conv_plan *plan, const float *w, int64_t k, const float *ones,
+                            float *sums)
+{
+    const conv_geometry *g = &plan->task.geometry;
+    const int64_t taps = geometry_taps(g);
+    const value_matrix kernels = {w + k * g->c * taps, VALUES_FP32, g->c, taps, taps};
+    plan->cpu.kernels->tensors[VALUES_FP32]->row_magnitudes(&kernels, ones, sums, sums + g->c);
+}
+
+void profile_find_blind_spots(const conv_plan *plan, const float *w, filter_profile *profile,
+                              float *scratch)
+{
+    const float blind_share = 1.0F / 32;
+    const conv_task *task = &plan->task;
+    const conv_geometry *g = &task->geometry;
+    const bool transposed = is_transposed(task);
+    const int64_t taps = geometry_taps(g), filters = result_side(task).channels;
+    const float *scales = profile_scales(task, profile);
+    float *ones = scratch, *sums = ones + taps, *limits = sums + 2 * g->c,
+          *counts = limits + filters;
+    profile->blind_terms = 0;
+    if (g->groups > 1)
+        return;
+    for (int64_t tap = 0; tap < taps; tap++)
+        ones[tap] = 1;
+    floats_zero(limits, 2 * filters);
+    const float unit = blind_share / plan->cpu.kernels->sum(scales, source_side(task).channels);
+    for (int64_t k = 0; transposed && k < g->k; k++) {
+        measure_kernels(plan, w, k, ones, sums);
+        plan->cpu.kernels->add(limits, sums, limits, g->c, false);
+    }
+    for (int64_t k = 0; k < g->k; k++) {
+        measure_kernels(plan, w, k, ones, sums);
+        if (transposed) {
+#pragma omp simd
+            for (int64_t c = 0; c < g->c; c++)
+                counts[c] += (float)(sums[c] < limits[c] * unit * scales[k]);
+            continue;
+        }
+        const float limit = plan->cpu.kernels->sum(sums, g->c) * unit;
+        int count = 0;
+#pragma omp simd reduction(+ : count)
+        for (int64_t c = 0; c < g->c; c++)
+            count += sums[c] < limit * scales[c];
+        counts[k] = (float)count;
+    }
+    for (int64_t j = 0; j < filters; j++)
+        profile->blind_terms = fmaxf(profile->blind_terms, counts[j] * (float)taps);
 }

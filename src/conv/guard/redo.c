@@ -28,7 +28,7 @@ static void run_exact(fallback *f, const conv_geometry *part, int64_t n, const v
     conv_plan exact = standby_plan(f->plan, &f->plan->exact);
     float *scratch = f->scratch + exact.needs.packed_floats;
     if (!f->packed) {
-        conv_direct.pack(&exact, f->whole->w, f->scratch, scratch);
+        conv_direct.pack(&exact, f->w, f->scratch, scratch);
         f->packed = f->scratch;
     }
     exact.task.geometry = *part;

@@ -151,7 +151,12 @@ static double least_size(const correlation_check *check, const pixel_sizes *size
     /* Wherever a filter has the rest of its weight, that meets at least the least pixel. */
     if (rows->taps * cols->taps == geometry_taps(&task->geometry))
         size += fmax(spare_share, 0) * least;
-    return size - DEVIATIONS * check->profile->deviation * sqrt(square);
+    /* By Cauchy and Schwarz, a filter's blind terms hold no more of the window than this. */
+    const double taps = (double)geometry_taps(&task->geometry),
+                 blind =
+                     check->profile->whole_share / taps *
+                     sqrt(check->profile->blind_terms * (double)(rows->taps * cols->taps) / taps);
+    return size - fmax(DEVIATIONS * check->profile->deviation, blind) * sqrt(square);
 }
 
 static void doubt(strip_verdict *verdict, int64_t row, int64_t pixel)

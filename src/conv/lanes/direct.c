@@ -119,5 +119,17 @@ static void list_variants(const conv_task *task, const cpu_team *cpu, variant_li
     variant_add(list, &conv_direct_lanes, (int64_t[KNOBS]){0}, "%d", LANE_IMAGES);
 }
 
-const conv_algorithm conv_direct_lanes = {"direct-lanes", lanes_declines, list_variants,
-                                          needs,          NULL,           run};
+static const char *declines(const conv_task *task)
+{
+    const conv_geometry *g = &task->geometry;
+    const int64_t terms = task->pass == PLEAT_GRAD_WEIGHT
+                              ? g->rows.out * g->cols.out
+                              : source_side(task).channels / g->groups * geometry_taps(g);
+    /* In the lane layout there is nothing else, and the sums of such small networks are short. */
+    return task->guarded && task->layout != LAYOUT_LANES && terms > LONGEST_GUARDED_SUM
+               ? "its sums would be too long to be accurate"
+               : lanes_declines(task);
+}
+
+const conv_algorithm conv_direct_lanes = {"direct-lanes", declines, list_variants,
+                                          needs,          NULL,     run};
