@@ -41,7 +41,8 @@ int main(void)
     const char *const splits[] = {"filter=4", "spatial=4", "filter=2,spatial=2"};
     for (int i = 0; i < 6; i++) {
         pleat_filter_options options = {sizeof options, .boundary = PLEAT_BOUNDARY_WRAP,
-                                        .algo = i < 3 ? "direct" : "fft-16", .memory = 20000};
+                                        .algo = i < 3 ? "direct" : "fft-16",
+                                        .memory = i < 3 ? 20000 : 40000};
         check(!pleat_filter_array(alone, &image, bank, expected, &options, NULL, &error), "alone");
         pleat_filter_report report = {.size = sizeof report};
         options.parallel = splits[i % 3];
