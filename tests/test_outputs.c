@@ -64,7 +64,7 @@ static void one_output_is_the_probability_of_its_class(void **state)
     assert_string_equal(out, "photo.png\tdog\t0.0180\n");
 }
 
-static void sigmoids_stand_alone_and_stay_in_the_output(void **state)
+static void sigmoids_stand_alone_and_are_left_off_the_logits(void **state)
 {
     save_graph("m.onnx", "Nx1x4x4", THREE_LOGITS SIGMOID);
     const json_t *top = json_object_get(
@@ -72,8 +72,7 @@ static void sigmoids_stand_alone_and_stay_in_the_output(void **state)
     const float expected[] = {-4, 1, 2};
     pleat_tensor logits;
     ASSERT_OK(pleat_tensor_load("l.npy", &logits, &last_error));
-    for (int i = 0; i < 3; i++)
-        ASSERT_NEAR(logits.values[i], sigmoid(expected[i]), 1e-6);
+    assert_memory_equal(logits.values, expected, sizeof expected);
     pleat_free(logits.values);
     for (size_t i = 0; i < 3; i++)
         ASSERT_NEAR(number(json_array_get(top, i), "probability"), sigmoid(expected[2 - i]), 1e-6);
@@ -261,7 +260,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(one_output_is_the_probability_of_its_class),
-        cmocka_unit_test(sigmoids_stand_alone_and_stay_in_the_output),
+        cmocka_unit_test(sigmoids_stand_alone_and_are_left_off_the_logits),
         cmocka_unit_test(averaged_or_scaled_sigmoids_are_the_probabilities),
         cmocka_unit_test(a_sigmoid_that_gives_no_probabilities_stays),
         cmocka_unit_test(one_output_is_scored_as_two_classes),

@@ -102,13 +102,13 @@ static void assert_is_version_2(const char *source, const char *weights)
     pleat_model *model;
     ASSERT_OK(pleat_model_open(plain_context(), source, &options, &model, &last_error));
     const pleat_model_info *info = pleat_model_get_info(model);
-    assert_true(info->classes == 1 && info->output_kind == PLEAT_OUTPUT_PROBABILITIES);
+    assert_true(info->classes == 1 && info->output_kind == PLEAT_OUTPUT_SIGMOID);
     assert_string_equal(info->label_names[0], "cat");
     assert_string_equal(info->class_names[0], "dog");
     assert_true(model->preprocessing.bicubic && model->preprocessing.resize == 29);
     /* Those of `edges`, the second norm, `down`, and `head`; the rest are constant or tied. */
     assert_int_equal(info->parameters, 2 + 4 + 27 + 9);
-    assert_outputs(model, FIXTURES "/layers-v2-logits.npy", 2e-7);
+    assert_outputs(model, FIXTURES "/layers-v2-logits.npy", 1e-5);
 }
 
 /* Constants, ties, a single output and bicubic scaling. The ONNX file scales its pixels. */

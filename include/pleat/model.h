@@ -104,11 +104,11 @@ PLEAT_API pleat_status pleat_model_describe_input(const pleat_model *model,
 
 PLEAT_API void pleat_model_destroy(pleat_model *model);
 
-/* How the output of pleat_predict becomes probabilities. */
+/* How logits become probabilities. A network's last sigmoid over classes is left off its logits. */
 typedef enum pleat_output_kind {
     PLEAT_OUTPUT_SOFTMAX = 0, /* an image has one of the classes */
-    PLEAT_OUTPUT_SIGMOID = 1, /* a single logit */
-    /* It is them already: the network ends in sigmoids, perhaps averaged, added or scaled. */
+    PLEAT_OUTPUT_SIGMOID = 1, /* after a last sigmoid, or for a single output: each stands alone */
+    /* The network averages, adds or scales its sigmoids, so its "logits" are the probabilities. */
     PLEAT_OUTPUT_PROBABILITIES = 2
 } pleat_output_kind;
 

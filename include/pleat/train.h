@@ -133,8 +133,8 @@ PLEAT_API pleat_status pleat_predictor_create(pleat_context *context, const plea
                                               pleat_error *error);
 PLEAT_API void pleat_predictor_destroy(pleat_predictor *predictor);
 
-/* Preprocesses the images as in training, and writes the network's output, NCHW, to `logits`.
- * pleat_model_probabilities turns that into probabilities, whatever the network ends in. */
+/* Preprocesses the images as in training, and writes the network's output, NCHW, to `logits`. A
+ * last sigmoid over classes is left off; see pleat_model_probabilities. */
 PLEAT_API pleat_status pleat_predict(pleat_predictor *predictor, const pleat_dataset *images,
                                      float *logits, pleat_error *error);
 

@@ -1,6 +1,4 @@
 /* Training, evaluation and prediction. */
-#include <math.h>
-
 #include "api/api.h"
 #include "base/memory.h"
 #include "data/preprocess.h"
@@ -57,21 +55,14 @@ void pleat_predictor_destroy(pleat_predictor *predictor)
 }
 
 typedef struct {
-    const pleat_model *model;
     float *logits;
+    int64_t size; /* of one image's */
 } logit_array;
 
 static pleat_status keep_logits(void *user, range images, const float *outputs, pleat_error *error)
 {
     const logit_array *all = user;
-    const int64_t size = image_size(graph_output(&all->model->graph)),
-                  count = range_size(images) * size;
-    float *const kept = all->logits + images.first * size;
-    if (all->model->engine_output == all->model->info.output_kind)
-        floats_copy(kept, outputs, count);
-    else
-        for (int64_t i = 0; i < count; i++)
-            kept[i] = (float)(1 / (1 + exp(-(double)outputs[i])));
+    floats_copy(all->logits + images.first * all->size, outputs, range_size(images) * all->size);
     return PLEAT_OK;
 }
 
@@ -84,7 +75,7 @@ pleat_status pleat_predict(pleat_predictor *predictor, const pleat_dataset *imag
     TRY(comm_agree(&predictor->context->world, check_images_fit(predictor->model, images, error),
                    error));
     return predictor_run(predictor, images, false, keep_logits,
-                         &(logit_array){predictor->model, logits}, error);
+                         &(logit_array){logits, image_size(predictor->engine.output)}, error);
 }
 
 static bool holds_images(const pleat_tensor *t, image_shape shape)
@@ -117,7 +108,7 @@ pleat_status pleat_predict_raw(pleat_predictor *predictor, const pleat_tensor *i
     const pleat_dataset images = {
         .n = input->shape[0], .shape = shape, .type = PLEAT_PIXEL_F32, .pixels = input->values};
     return predictor_run(predictor, &images, true, keep_logits,
-                         &(logit_array){predictor->model, logits}, error);
+                         &(logit_array){logits, image_size(predictor->engine.output)}, error);
 }
 
 const pleat_layer_time *pleat_predictor_layers(pleat_predictor *predictor)

@@ -54,7 +54,7 @@ typedef struct {
     int input_count, inputs[MAX_INPUTS];
     image_shape shape;
     bool flat;        /* a batch of it is NxC, not NxCx1x1 */
-    bool is_left_off; /* a last sigmoid; see the model's engine_output */
+    bool is_left_off; /* the sigmoid that a model's logits come before */
     int param_count;
     parameter params[MAX_NODE_PARAMS];
     node_share share;

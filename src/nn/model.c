@@ -28,7 +28,6 @@ static void find_output_kind(pleat_model *model)
     if (sigmoid)
         g->nodes[sigmoid].is_left_off = true;
     model->info.output_kind = graph_output_kind(g);
-    model->engine_output = sigmoid ? PLEAT_OUTPUT_SIGMOID : graph_output_kind(g);
 }
 
 static pleat_status fill_model(pleat_model *model, bool with_weights, pleat_error *error)

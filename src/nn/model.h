@@ -41,8 +41,6 @@ struct pleat_model {
     sizes_text split_text;
     name_list classes;      /* one for each label; see nn/loss.h */
     bool classes_are_named; /* rather than merely numbered */
-    /* Of the engine's output. That lacks a last sigmoid, which the loss and prediction apply. */
-    pleat_output_kind engine_output;
     preprocessing preprocessing;
     pleat_train_options recipe;
     training_state run;

@@ -37,6 +37,8 @@ bool is_made_of_sigmoids(const graph *g, int output)
 
 pleat_output_kind graph_output_kind(const graph *g)
 {
+    if (graph_last_sigmoid(g, g->count - 1))
+        return PLEAT_OUTPUT_SIGMOID;
     if (is_made_of_sigmoids(g, g->count - 1))
         return PLEAT_OUTPUT_PROBABILITIES;
     return image_size(graph_output(g)) == 1 ? PLEAT_OUTPUT_SIGMOID : PLEAT_OUTPUT_SOFTMAX;
@@ -67,7 +69,7 @@ static interval after_norm(const node *n, const float *weights, interval in)
 
 pleat_status check_has_loss(const pleat_model *model, pleat_error *error)
 {
-    if (model->engine_output != PLEAT_OUTPUT_PROBABILITIES)
+    if (model->info.output_kind != PLEAT_OUTPUT_PROBABILITIES)
         return PLEAT_OK;
     const graph *g = &model->graph;
     interval spans[MAX_NODES] = {0}, span = {0};

@@ -21,7 +21,7 @@ static int64_t batch_for(const graph *g, int64_t images)
 }
 
 typedef struct {
-    const pleat_model *model;
+    const pleat_model_info *model;
     const pleat_dataset *data;
     int32_t *class_map;
     pleat_evaluation *result;
@@ -31,10 +31,11 @@ static pleat_status tally(void *user, range images, const float *logits, pleat_e
 {
     const scoring *s = user;
     pleat_evaluation *result = s->result;
-    const int64_t outputs = s->model->info.classes;
+    const int64_t outputs = s->model->classes;
     for (int64_t i = images.first; i < images.end; i++, logits += outputs) {
         const int32_t label = s->class_map[s->data->labels[i]];
-        const verdict v = judge_sample(s->model->engine_output, logits, outputs, label);
+        const verdict v =
+            judge_sample((pleat_output_kind)s->model->output_kind, logits, outputs, label);
         if (!isfinite(v.loss))
             return FAIL(error, PLEAT_ERROR_DIVERGED,
                         "%s: the network's output for image %" PRId64
@@ -124,7 +125,7 @@ static pleat_status score(pleat_context *context, const pleat_model *model, scor
 pleat_status evaluate(pleat_context *context, const pleat_model *model, const pleat_dataset *data,
                       pleat_evaluation **evaluation, pleat_error *error)
 {
-    scoring s = {.model = model, .data = data};
+    scoring s = {.model = &model->info, .data = data};
     const pleat_status status = score(context, model, &s, error);
     free(s.class_map);
     if (status == PLEAT_OK)

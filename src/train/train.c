@@ -193,7 +193,7 @@ static objective objective_of(const trainer *t, int64_t step)
 {
     return (objective){t->class_map, t->options->label_smoothing,
                        rng_stream(t->options->seed, RNG_DROPOUT, (uint64_t)step).state,
-                       t->model->engine_output};
+                       (pleat_output_kind)t->model->info.output_kind};
 }
 
 /* Of the step that comes next, which a check of the run may have taken already. */
