@@ -33,7 +33,7 @@ static void folders_that_are_not_classes_are_refused(void **state)
         {"aligned_faces/1.png aligned_faces/2.png", "'aligned_faces', which would be the only"},
         {"train/pets/cat/1.png train/pets/dog/1.png test/cat/1.png", "'pets', which would be"},
         {"fold_0/cat/1.png fold_0/dog/2.png fold_1/cat/3.png fold_1/dog/4.png",
-         "the classes seem to be cat/, dog/"},
+         "each holds cat/, dog/"},
         {"Fold1/cat/1.png Fold2/dog/2.png", "'Fold1' is the name of"},
         {"images_part_1/a.png images_part_2/b.png", "has images_part_1/, images_part_2/, but"},
         {"HAM10000_images_part_1/a.png ham10000_images_part_2/b.png", "not of a class"},
@@ -50,10 +50,16 @@ static void folders_that_are_not_classes_are_refused(void **state)
         {"xrays/7.png masks/7_mask.png", "'masks' has an annotation for each image of 'xrays'"},
         {"a/images/1.png a/masks/1.png b/images/1.png b/masks/1.png", "'masks' beside 'images'"},
         {"cat/train/1.png cat/test/2.png dog/train/1.png dog/test/2.png", "each holds splits"},
-        {"site1/0/1.png site1/1/2.png site2/0/1.png site2/1/2.png", "seem to be 0/, 1/"},
+        {"site1/0/1.png site1/1/2.png site2/0/1.png site2/1/2.png", "each holds 0/, 1/"},
         {"art/cat/1.png art/dog/1.png art/fox/1.png sketch/cat/1.png sketch/dog/1.png "
          "sketch/fox/1.png",
-         "seem to be cat/, dog/, fox/"},
+         "each holds cat/, dog/, fox/"},
+        {"color/leaf0/1.png color/leaf1/1.png grayscale/leaf0/1.png grayscale/leaf1/1.png",
+         "has color/, grayscale/, and each holds leaf0/, leaf1/. If the inner folders are"},
+        {"0/a/1.png 0/b/1.png 0/logo.png 1/a/1.png 1/a-b/1.png 1/b/1.png",
+         "/0; if the outer ones are, pass --folders-are-classes"},
+        {"c0/1.png c1/1.png cell_images/c0/1.png cell_images/c1/1.png", "/cell_images is no class"},
+        {"train/a/1.png train/b/1.png train/zip/all/a/1.png test/a/1.png", "/zip is no class"},
         {"1.png 2.png 3.png good/1.png bad/1.png", "most images, 3, lie outside any folder"},
     };
     for (int i = 0; i < COUNT_OF(cases); i++) {
@@ -74,12 +80,11 @@ static void true_classes_are_found(void **state)
         {"train/cat/images/1.png train/dog/images/1.png val/images/1.png", "cat dog"},
         {"class_0/1.png class_1/1.png", "class_0 class_1"},
         {"image_class_0/1.png image_class_1/1.png", "image_class_0 image_class_1"},
-        {"0/a/1.png 0/b/1.png 1/a/1.png 1/b/1.png", "0 0 1 1"},
-        {"class_0/in/1.png class_0/out/1.png class_1/in/1.png class_1/out/1.png",
-         "class_0 class_0 class_1 class_1"},
-        {"cat/batch1/1.png cat/batch2/1.png cat/2024/1.png dog/batch1/1.png dog/batch2/1.png "
-         "dog/2024/1.png",
-         "cat cat cat dog dog dog"},
+        {"0/a/1.png 0/b/1.png 1/c/1.png 1/d/1.png", "0 0 1 1"},
+        {"a/1.png a/2.png a/2024/1.png a/2025/1.png b/1.png b/2.png b/2024/1.png b/2025/1.png",
+         "a a a a b b b b"},
+        {"cat/cat/1.png dog/dog/1.png", "cat dog"},
+        {"dog/1.png wolf/1.png wolf/dog/1.png", "dog wolf wolf"},
         {"day1/1.png day2/1.png", "day1 day2"},
         {"cat_images/1.png dog_images/1.png", "cat_images dog_images"},
         {"mask/1.png no_mask/1.png", "mask no_mask"},
@@ -121,6 +126,14 @@ static void the_flag_makes_any_folders_classes(void **state)
     assert_true(number(result, "samples") == 2);
 }
 
+static void images_and_labels_in_separate_archives_get_a_way_out(void **state)
+{
+    succeed("mkdir pairs && touch pairs/k-train-imgs.npz pairs/k-train-labels.npz");
+    assert_int_equal(shell("$P data pairs"), 1);
+    ASSERT_CONTAINS(err, "labels in an archive of their own, as in k-train-labels.npz");
+    ASSERT_CONTAINS(err, "numpy.savez(");
+}
+
 static void images_in_other_formats_are_never_passed_over(void **state)
 {
     static const char *const files[][2] = {
@@ -144,6 +157,7 @@ int main(void)
         cmocka_unit_test(true_classes_are_found),
         cmocka_unit_test(a_wrapped_split_is_found_and_an_unlabelled_one_is_not_used),
         cmocka_unit_test(the_flag_makes_any_folders_classes),
+        cmocka_unit_test(images_and_labels_in_separate_archives_get_a_way_out),
         cmocka_unit_test(images_in_other_formats_are_never_passed_over),
     };
     return cmocka_run_group_tests(tests, enter_scratch_folder, leave_shell_folder);

@@ -3,6 +3,7 @@
 #include <inttypes.h>
 #include <stdarg.h>
 #include <stdio.h>
+#include <stdlib.h>
 
 #include "base/memory.h"
 #include "data/classes.h"
@@ -12,6 +13,7 @@
 typedef struct {
     const pleat_dataset *data;
     const int64_t *ends;
+    const char *root;
     size_t root_length; /* of the paths, up to a class's name */
 } folder_tree;
 
@@ -99,13 +101,42 @@ static pleat_status check_pairs(const folder_tree *tree, pleat_error *error)
     return PLEAT_OK;
 }
 
+/* The path of a file from its class's folder on. */
+static const char *path_in_class(const folder_tree *tree, int64_t file)
+{
+    return strchr(tree->data->files.items[file] + tree->root_length, '/') + 1;
+}
+
+static int compare_to_name(const void *name, const void *item)
+{
+    return strcmp(name, *(char *const *)item);
+}
+
+/* How many of a class's files lie in a folder, at any depth, that has one of these sorted names. */
+static int64_t count_under(const folder_tree *tree, int64_t label, const name_list *names)
+{
+    const range files = files_of(tree, label);
+    int64_t count = 0;
+    for (int64_t i = files.first; i < files.end; i++) {
+        bool found = false;
+        for (const char *rest = path_in_class(tree, i), *slash;
+             !found && (slash = strchr(rest, '/')); rest = slash + 1) {
+            char name[NAME_MAX + 1];
+            snprintf(name, sizeof name, "%.*s", (int)(slash - rest), rest);
+            found = bsearch(name, names->items, (size_t)names->count, sizeof *names->items,
+                            compare_to_name);
+        }
+        count += found;
+    }
+    return count;
+}
+
 static pleat_status list_subfolders(const folder_tree *tree, int64_t label, name_list *names,
                                     pleat_error *error)
 {
-    const size_t skipped = tree->root_length + strlen(tree->data->classes.items[label]) + 1;
     const range files = files_of(tree, label);
     for (int64_t i = files.first; i < files.end; i++) {
-        const char *rest = tree->data->files.items[i] + skipped, *slash = strchr(rest, '/');
+        const char *rest = path_in_class(tree, i), *slash = strchr(rest, '/');
         char name[NAME_MAX + 1];
         snprintf(name, sizeof name, "%.*s", slash ? (int)(slash - rest) : 0, rest);
         if (slash && (names->count == 0 || strcmp(names->items[names->count - 1], name) != 0))
@@ -138,7 +169,15 @@ static pleat_status keep_shared(const folder_tree *tree, int64_t label, name_lis
     return status;
 }
 
-/* Classes may all have such subfolders as 2024/, or indoor/ and outdoor/. */
+static bool hold_most_images(const folder_tree *tree, const name_list *shared)
+{
+    int64_t count = 0;
+    for (int64_t label = 0; label < tree->data->classes.count; label++)
+        count += count_under(tree, label, shared);
+    return 2 * count > tree->data->n;
+}
+
+/* For subfolders with few of the images: classes may all have a 2024/ and a 2025/. */
 static bool seem_classes(const name_list *shared, const name_list *folders)
 {
     int64_t sources = 0, words = 0;
@@ -151,9 +190,10 @@ static bool seem_classes(const name_list *shared, const name_list *folders)
     return sources == folders->count || words > max64(folders->count, 2);
 }
 
-static pleat_status judge_shared(const pleat_dataset *data, const name_list *shared,
+static pleat_status judge_shared(const folder_tree *tree, const name_list *shared,
                                  pleat_error *error)
 {
+    const pleat_dataset *data = tree->data;
     const char *training = first_with_roles(shared, ROLE_TRAINING),
                *held_out = first_with_roles(shared, ROLE_HELD_OUT),
                *images = first_with_roles(shared, ROLE_CONTAINER),
@@ -164,9 +204,13 @@ static pleat_status judge_shared(const pleat_dataset *data, const name_list *sha
     if (images && masks)
         return refuse(data, error, "each holds '%s' beside '%s', which would pass for images",
                       masks, images);
-    if (seem_classes(shared, &data->classes))
-        return refuse(data, error, "the classes seem to be %s, which each of them holds",
-                      some_names(shared).chars);
+    if (hold_most_images(tree, shared) || seem_classes(shared, &data->classes))
+        return FAIL(error, PLEAT_ERROR_DATA,
+                    "%s has %s, and each holds %s. If the inner folders are the classes, merge the "
+                    "outer ones, or give one, such as %s; if the outer ones are, pass "
+                    "--folders-are-classes",
+                    data->name, some_names(&data->classes).chars, some_names(shared).chars,
+                    path_join(tree->root, data->classes.items[0]).chars);
     return PLEAT_OK;
 }
 
@@ -177,10 +221,31 @@ static pleat_status check_subfolders(const folder_tree *tree, pleat_error *error
     pleat_status status = classes > 1 ? list_subfolders(tree, 0, &shared, error) : PLEAT_OK;
     for (int64_t label = 1; label < classes && shared.count > 1 && status == PLEAT_OK; label++)
         status = keep_shared(tree, label, &shared, error);
-    if (status == PLEAT_OK && shared.count > 1)
-        status = judge_shared(tree->data, &shared, error);
+    if (status == PLEAT_OK && shared.count > 1) {
+        names_sort(&shared);
+        status = judge_shared(tree, &shared, error);
+    }
     names_free(&shared);
     return status;
+}
+
+/* cat/cat/ is an archive that was unpacked into its own name, and no copy of other classes. */
+static pleat_status check_nested_copies(const folder_tree *tree, pleat_error *error)
+{
+    const name_list *classes = &tree->data->classes;
+    for (int64_t label = 0; label < classes->count; label++) {
+        const name_list own = {.items = classes->items + label, .count = 1};
+        const int64_t in_any = count_under(tree, label, classes);
+        if (2 * in_any > range_size(files_of(tree, label)) &&
+            in_any > count_under(tree, label, &own))
+            return FAIL(
+                error, PLEAT_ERROR_DATA,
+                "%s is no class, since its subfolders are named like the folders beside it; "
+                "move it out of %s, or give it alone, or pass --folders-are-classes if it is "
+                "one",
+                path_join(tree->root, classes->items[label]).chars, tree->root);
+    }
+    return PLEAT_OK;
 }
 
 pleat_status check_class_folders(const char *path, const pleat_dataset *data, const int64_t *ends,
@@ -188,8 +253,9 @@ pleat_status check_class_folders(const char *path, const pleat_dataset *data, co
 {
     if (strays > data->n)
         return refuse(data, error, "most images, %" PRId64 ", lie outside any folder", strays);
-    const folder_tree tree = {data, ends, strlen(path_join(path, "").chars)};
+    const folder_tree tree = {data, ends, path, strlen(path_join(path, "").chars)};
     TRY(check_subfolders(&tree, error));
     TRY(check_names(data, error));
+    TRY(check_nested_copies(&tree, error));
     return check_pairs(&tree, error);
 }

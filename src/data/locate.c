@@ -227,6 +227,14 @@ static pleat_status choose_format(const char *path, const directory *in, candida
         TRY(sort_tables(path, &found->tables, where, error));
     if (found_any(where))
         return PLEAT_OK;
+    for (int64_t i = 0; i < found->archives.count; i++)
+        if (has_word(path_last(found->archives.items[i]), LABEL_WORDS))
+            return FAIL(
+                error, PLEAT_ERROR_DATA,
+                "%s: labels in an archive of their own, as in %s, are not supported; put "
+                "the arrays in one, with numpy.savez(\"all.npz\", x_train=..., y_train=..., "
+                "x_test=..., y_test=...), and give that file",
+                path, path_last(found->archives.items[i]));
     if (found->archives.count + found->tables.count > 1)
         return FAIL(error, PLEAT_ERROR_DATA,
                     "%s: several files could be the data; give one of them", path);
