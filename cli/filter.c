@@ -106,6 +106,7 @@ const command filter_command = {
                "KERNELS is a KxRxS or RxS .npy, a text matrix, or one of gaussian[:SIGMA], "
                "box[:SIZE],\nsobel, sobel-x, sobel-y, laplacian and "
                "gabor[:WAVELENGTH[:ORIENTATIONS]].\n"
+               "NaN, and a TIFF's no-data value or mask, give NaN in each window that holds them.\n"
                "--out ends in .npy or .tif, or in .png for a picture to look at.\n"
                "Under mpirun, --parallel is auto, filter=N, spatial=N or filter=N,spatial=M.\n",
     .example = "pleat filter cells.tif gaussian:2.5 --boundary reflect --out smooth.tif",

@@ -534,6 +534,11 @@ static void no_data_is_compared_in_the_type_of_the_pixels(void **state)
         const char *text;
         float value;
     } floats[] = {{"-3.40282346639e+38", -3.40282347e38F},
+                  {"-3.40282e+38", -3.40282347e38F},
+                  {"-3.40282e+38", -3.40282e38F},
+                  {"3.403e38", 3.40282347e38F},
+                  {"-3.4e38", -3.4e38F},
+                  {"-9999.9", -9999.901F},
                   {" 0,1 ", 0.1F},
                   {"-inf", -INFINITY},
                   {"1.#QNAN", NAN},
@@ -543,6 +548,14 @@ static void no_data_is_compared_in_the_type_of_the_pixels(void **state)
         write_with_text(s, TAG_GDAL_NO_DATA, floats[i].text, (float[]){floats[i].value, 5});
         assert_reads_as("1x2", 0, DOUBLES(NAN, 5));
     }
+    write_with_text(s, TAG_GDAL_NO_DATA, "-9999", (float[]){-9999, -9999.015625F});
+    assert_reads_as("1x2", 0, DOUBLES(NAN, -9999.015625));
+    write_with_text(GREY(1, 2, 64, .format = SAMPLEFORMAT_IEEEFP), TAG_GDAL_NO_DATA,
+                    "-1.79769e+308", (double[]){-1.7976931348623157e308, 5});
+    assert_reads_as("1x2", 0, DOUBLES(NAN, 5));
+    write_with_text(GREY(1, 2, 32, PLAIN), TAG_GDAL_NO_DATA, "4294967295",
+                    (uint32_t[]){UINT32_MAX, UINT32_MAX - 1});
+    assert_reads_as("1x2", 0, DOUBLES(NAN, UINT32_MAX - 1));
     write_with_text(GREY(1, 2, 16, .format = SAMPLEFORMAT_IEEEFP), TAG_GDAL_NO_DATA, "-9999",
                     (uint16_t[]){half_of_float(-9999), half_of_float(5)});
     assert_reads_as("1x2", 0, DOUBLES(NAN, 5));

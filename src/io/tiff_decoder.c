@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <float.h>
 #include <math.h>
 #include <unistd.h>
 
@@ -281,18 +282,37 @@ static void unpack(const uint8_t *row, int bits, int64_t first, int64_t step, fl
     }
 }
 
-static void mark_missing(void *values, int value_bytes, int64_t count, double missing)
+typedef struct {
+    double low, high;
+} value_span;
+
+/* The pixels that a no-data value stands for. GDAL lets floats differ by four epsilons of fp32.
+ * The largest float, the usual fill, is also spelled with as few digits as in -3.4e38. */
+static value_span span_of_no_data(element_type type, double value)
+{
+    if (type.kind != ELEMENT_FLOAT || isinf(value))
+        return (value_span){value, value};
+    const double size = fabs(value), largest = type.size == 8 ? DBL_MAX : FLT_MAX;
+    value_span sizes = {size * (1 - 4.0 * FLT_EPSILON),
+                        fmin(size * (1 + 4.0 * FLT_EPSILON), largest)};
+    if (size > 0.999 * largest)
+        sizes = (value_span){0.999 * largest, largest};
+    return value < 0 ? (value_span){-sizes.high, -sizes.low} : sizes;
+}
+
+static void mark_missing(void *values, int value_bytes, int64_t count, value_span missing)
 {
     float *const floats = values;
     double *const doubles = values;
     if (value_bytes == 8) {
 #pragma omp simd
         for (int64_t i = 0; i < count; i++)
-            doubles[i] = doubles[i] == missing ? NAN : doubles[i];
-    } else if ((float)missing == missing) {
+            doubles[i] = doubles[i] >= missing.low && doubles[i] <= missing.high ? NAN : doubles[i];
+    } else if (missing.low < missing.high || (float)missing.low == missing.low) {
+        const float low = (float)missing.low, high = (float)missing.high;
 #pragma omp simd
         for (int64_t i = 0; i < count; i++)
-            floats[i] = floats[i] == (float)missing ? NAN : floats[i];
+            floats[i] = floats[i] >= low && floats[i] <= high ? NAN : floats[i];
     }
 }
 
@@ -317,6 +337,6 @@ pleat_status tiff_decoder_read(tiff_decoder *d, int64_t sample, int64_t y, range
         raster_convert(p->type, from, step, to, count);
     }
     if (!isnan(missing))
-        mark_missing(to, value_bytes, count, missing);
+        mark_missing(to, value_bytes, count, span_of_no_data(p->type, missing));
     return PLEAT_OK;
 }

@@ -52,7 +52,7 @@ pleat_status tiff_decoder_measure(const tiff_decoder *d, int64_t *bytes, pleat_e
 /* Gets ready to read a page. */
 pleat_status tiff_decoder_go_to(tiff_decoder *d, tiff_place place, pleat_error *error);
 
-/* One sample of some pixels that lie in one block. Those that equal `no_data` come as NaN. If the
+/* One sample of some pixels that lie in one block. Those that match `no_data` come as NaN. If the
  * file leaves the block out they are no-data too, or 0 where `no_data` is NULL. */
 pleat_status tiff_decoder_read(tiff_decoder *d, int64_t sample, int64_t y, range columns,
                                const double *no_data, void *to, pleat_error *error);

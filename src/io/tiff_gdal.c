@@ -1,6 +1,7 @@
 #include "io/tiff_gdal.h"
 
 #include <ctype.h>
+#include <float.h>
 #include <math.h>
 #include <string.h>
 
@@ -30,7 +31,8 @@ pleat_status gdal_no_data(const char *path, slice text, element_type type, doubl
                     "%s: its GDAL_NODATA is '%.*s', not a number; correct or remove that tag", path,
                     SLICE_ARGS(text));
     if (type.kind == ELEMENT_FLOAT && type.size == 4)
-        *value = (float)*value;
+        *value =
+            fabs(fabs(*value) / FLT_MAX - 1) < 0.001 ? copysign(FLT_MAX, *value) : (float)*value;
     if (type.kind == ELEMENT_FLOAT && type.size == 2 && fabs(*value) < 65519)
         *value = element_to_double(type, &(uint16_t){half_of_float((float)*value)});
     return PLEAT_OK;
