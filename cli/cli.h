@@ -47,6 +47,7 @@ typedef struct {
     const char *name, *operands, *summary, *details, *example;
     int min_operands, max_operands;
     const char *flags; /* names, each between blanks; '!' marks required ones */
+    bool saves_model;  /* to --out, and so judges for itself whether to replace one */
     pleat_status (*run)(const arguments *args, pleat_context *context, pleat_error *error);
 } command;
 
@@ -166,11 +167,16 @@ pleat_status open_model(const arguments *args, pleat_context *context,
                         const pleat_model_options *options, pleat_model **model,
                         pleat_error *error);
 
-/* guard.c. Refuses outputs that cannot be written, or would replace an input or each other. */
-pleat_status check_files(const arguments *args, pleat_error *error);
+/* guard.c. Refuses outputs that cannot be written, or would replace an input, a model or each
+ * other. */
+pleat_status check_files(const command *cmd, const arguments *args, pleat_error *error);
 /* The same for the files that a model brought along, such as those beside an ONNX file. */
 pleat_status check_model_files(const arguments *args, const pleat_model *model, pleat_error *error);
 bool writes_files(const arguments *args);
+
+/* saved_models.c. Tells safetensors and ONNX files by their content. */
+typedef enum { NO_MODEL, FOREIGN_MODEL, EXPORTED_MODEL, MODEL_WITH_RUN } saved_model;
+saved_model saved_model_at(const char *path);
 
 /* files.c */
 bool is_regular_file(const char *path);
@@ -203,9 +209,16 @@ typedef struct {
 
 #define LOG_HEADER "step,epoch,loss,learning_rate,seconds,held_out_loss,held_out_accuracy\n"
 
+/* Where a run starts. */
+typedef struct {
+    int64_t step;          /* 0 unless it resumes */
+    double loss;           /* the mean over the images of that step's epoch, up to it */
+    int64_t images, batch; /* of an epoch, and of a step */
+} run_start;
+
 /* For the log at `path`, if there is one, which changes only with the first row. A run that resumes
- * from `step` keeps the rows so far. */
-pleat_status history_start(history *h, const char *path, int64_t step, bool overwrite,
+ * keeps the rows so far, if they are its own. */
+pleat_status history_start(history *h, const char *path, const run_start *start, bool overwrite,
                            pleat_error *error);
 void history_drop_old_log(history *h);
 pleat_status history_add(history *h, const pleat_progress *p, const pleat_evaluation *score,

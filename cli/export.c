@@ -38,6 +38,21 @@ static pleat_status export_onnx(const arguments *args, pleat_context *context,
     return status;
 }
 
+/* Unasked, only an earlier export is replaced, and only by trained weights. */
+static pleat_status check_replacement(const arguments *args, const pleat_model *model,
+                                      pleat_error *error)
+{
+    const saved_model old = args->overwrite ? NO_MODEL : saved_model_at(args->out);
+    if (old == NO_MODEL || (old == EXPORTED_MODEL && pleat_model_get_info(model)->trained))
+        return PLEAT_OK;
+    return FAILURE(error, PLEAT_ERROR_ARGUMENT,
+                   "%.800s holds %s; give --out another name, or replace it with --overwrite",
+                   args->out,
+                   old == MODEL_WITH_RUN  ? "a training run"
+                   : old == FOREIGN_MODEL ? "a model that pleat did not export"
+                                          : "a model, and the new weights are random");
+}
+
 static pleat_status export_model(const arguments *args, pleat_context *context, pleat_model **model,
                                  pleat_error *error)
 {
@@ -55,6 +70,7 @@ static pleat_status export_model(const arguments *args, pleat_context *context, 
         print_notice(NULL, "the file is in fp32 at any --precision; for 16 bits, give --dtype");
     const pleat_model_options options = model_options(args, NULL);
     TRY(open_for_inference(args, context, &options, model, error));
+    TRY(launch_agree(launch_leads() ? check_replacement(args, *model, error) : PLEAT_OK, error));
     if (!native)
         return export_onnx(args, context, *model, &saving, error);
     TRY(pleat_model_save(context, *model, args->out, &saving, error));
@@ -83,10 +99,12 @@ const command export_command = {
         "after a last sigmoid 'probabilities'. The steps that prepare an image are printed, and\n"
         "stored with the class names; with --preprocess the graph takes pixels of 0 to 255.\n"
         "A FILE.safetensors gets pleat's own format instead, without the optimizer's state;\n"
-        "--dtype bf16 or fp16 halves it.\n",
+        "--dtype bf16 or fp16 halves it. Trained weights replace an earlier export at --out;\n"
+        "to replace a model in any other case takes --overwrite.\n",
     .example = "pleat export fashion.safetensors --out fashion.onnx",
     .min_operands = 1,
     .max_operands = 1,
-    .flags = " out! dtype preprocess init size standardize classes seed ",
+    .flags = " out! overwrite dtype preprocess init size standardize classes seed ",
+    .saves_model = true,
     .run = run,
 };

@@ -1,4 +1,4 @@
-/* No command writes over one of its inputs, or one output over another. */
+/* No command writes over one of its inputs, one output over another, or a result over a model. */
 #include <dirent.h>
 #include <limits.h>
 #include <stdlib.h>
@@ -129,13 +129,24 @@ static pleat_status check_dump(const arguments *args, const named_file *folder, 
     return PLEAT_OK;
 }
 
-pleat_status check_files(const arguments *args, pleat_error *error)
+static pleat_status check_no_model(const named_file *output, pleat_error *error)
+{
+    return saved_model_at(output->path) == NO_MODEL
+               ? PLEAT_OK
+               : FAILURE(error, PLEAT_ERROR_ARGUMENT,
+                         "%s would replace the model %.800s; give it another name", output->role,
+                         output->path);
+}
+
+pleat_status check_files(const command *cmd, const arguments *args, pleat_error *error)
 {
     for (const named_file *file = args->files; file < args->files + args->file_count; file++) {
         if (file->use == FILE_DUMP_FOLDER)
             TRY(check_dump(args, file, error));
         if (file->use == FILE_WRITTEN) {
             TRY(check_output(args, file, file->path, error));
+            if (!cmd->saves_model || !has_role(file, "--out"))
+                TRY(check_no_model(file, error));
             TRY(pleat_file_check_writable(file->path, error));
         }
     }

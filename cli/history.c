@@ -36,16 +36,35 @@ static bool parse_row(char **line, history_row *row)
     return true;
 }
 
+/* Whether the last rows give the checkpoint's mean loss, to the six digits that they have. */
+static bool leads_to(const history *h, const run_start *start)
+{
+    const int64_t epoch_steps = (start->images - 1) / start->batch + 1,
+                  steps = (start->step - 1) % epoch_steps + 1;
+    if (h->count < steps || h->rows[h->count - 1].step != (double)start->step)
+        return false;
+    double sum = 0, images = 0;
+    for (const history_row *row = h->rows + h->count - steps; row < h->rows + h->count; row++) {
+        const double batch = fmin((double)start->batch, (double)start->images - images);
+        sum += batch * row->loss;
+        images += batch;
+    }
+    return fabs(sum / images - start->loss) <= 6e-6 * fabs(start->loss);
+}
+
 /* Rows past the checkpoint are of steps that are about to be taken again. */
-static pleat_status keep_rows(history *h, char *text, int64_t step, pleat_error *error)
+static pleat_status keep_rows(history *h, char *text, const run_start *start, pleat_error *error)
 {
     char *end = text + strlen(LOG_HEADER);
     history_row row;
-    for (char *next = end; parse_row(&next, &row) && row.step <= (double)step; end = next) {
+    for (char *next = end; parse_row(&next, &row) && row.step <= (double)start->step; end = next)
         TRY(remember(h, row, error));
-        h->earlier_seconds = row.seconds;
+    if (h->count > 0 && start->batch > 0 && leads_to(h, start)) {
+        h->earlier_seconds = h->rows[h->count - 1].seconds;
+        h->kept_bytes = end - text;
+    } else {
+        h->count = 0;
     }
-    h->kept_bytes = end - text;
     return PLEAT_OK;
 }
 
@@ -55,7 +74,7 @@ static bool is_longer_than(const char *path, size_t bytes)
     return stat(path, &file) == 0 && S_ISREG(file.st_mode) && (size_t)file.st_size > bytes;
 }
 
-pleat_status history_start(history *h, const char *path, int64_t step, bool overwrite,
+pleat_status history_start(history *h, const char *path, const run_start *start, bool overwrite,
                            pleat_error *error)
 {
     *h = (history){.path = path};
@@ -64,13 +83,15 @@ pleat_status history_start(history *h, const char *path, int64_t step, bool over
     if (!file_has_at(path, 0, LOG_HEADER))
         return FAILURE(error, PLEAT_ERROR_DATA,
                        "%s is not a log that pleat wrote; give --log another name", path);
-    if (step == 0 && is_longer_than(path, strlen(LOG_HEADER)))
+    if (!is_longer_than(path, strlen(LOG_HEADER)))
+        h->kept_bytes = strlen(LOG_HEADER);
+    if (h->kept_bytes > 0 || start->step == 0)
         return PLEAT_OK;
     char *text;
     size_t size;
     TRY(read_whole_file(path, &text, &size, error));
     const pleat_status status =
-        size < strlen(LOG_HEADER) ? PLEAT_OK : keep_rows(h, text, step, error);
+        size < strlen(LOG_HEADER) ? PLEAT_OK : keep_rows(h, text, start, error);
     free(text);
     return status;
 }

@@ -58,7 +58,7 @@ static pleat_status start(const command *cmd, const arguments *args, pleat_statu
         notice(
             "this is the first rank as it would run alone; --all-ranks starts MPI and lists all");
     TRY(parsed);
-    return launch_agree(launch_leads() ? check_files(args, error) : PLEAT_OK, error);
+    return launch_agree(launch_leads() ? check_files(cmd, args, error) : PLEAT_OK, error);
 }
 
 static pleat_status run_command(const char *name, int argc, char **argv, bool help,

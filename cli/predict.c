@@ -190,6 +190,10 @@ static pleat_status report(const arguments *args, const prediction *p, pleat_err
             error, PLEAT_ERROR_ARGUMENT,
             "this network's output is a feature map, not classes; save it with --logits FILE");
     TRY(refuse_non_finite(p, error));
+    if (p->info->classes == 0 && !args->json && is_regular_file(args->logits))
+        printf("saved %s: the network's output, %" PRId64 "x%" PRId64 "x%" PRId64 "x%" PRId64
+               " in NCHW order\n",
+               printable(args->logits).chars, p->images, output[0], output[1], output[2]);
     json_t *list = args->json ? json_array() : NULL;
     const float *logits = p->logits;
     for (const input *in = p->inputs; in < p->inputs + p->input_count && p->info->classes > 0; in++)

@@ -270,10 +270,12 @@ static pleat_status train(training_run *t, pleat_error *error)
     TRY(check_request(args, error));
     TRY(checkpoint_start(&t->checkpoint, args, error));
     TRY(load(t, error));
-    TRY(launch_agree(history_start(&t->history, launch_leads() ? args->log : NULL, t->first_step,
+    pleat_train_options options = recipe_of(args, t->model);
+    const run_start start = {t->first_step, t->info->loss, pleat_dataset_get_info(t->training)->n,
+                             options.batch};
+    TRY(launch_agree(history_start(&t->history, launch_leads() ? args->log : NULL, &start,
                                    args->overwrite, error),
                      error));
-    pleat_train_options options = recipe_of(args, t->model);
     options.progress = after_step;
     options.user = t;
     const pleat_status status = pleat_train(t->context, t->model, t->training, &options, error);
@@ -329,5 +331,6 @@ const command train_command = {
         "standardize epochs steps batch optimizer lr momentum nesterov beta2 epsilon "
         "weight-decay schedule warmup label-smoothing clip-norm augment seed parallel "
         "batchnorm overlap gradients folders-are-classes ",
+    .saves_model = true,
     .run = run,
 };

@@ -88,10 +88,65 @@ static void an_earlier_log_is_kept(void **state)
     succeed("cmp finished.csv log.old-1.csv && wc -l <log.csv");
     assert_string_equal(out, "3\n");
     assert_int_equal(shell("cp finished.csv log.csv; " TRAIN "--log log.csv --momentum 1"), 2);
-    assert_int_equal(shell("cp finished other; " TRAIN "--log other"), 1);
+    assert_int_equal(shell("cp net.txt other; " TRAIN "--log other"), 1);
     ASSERT_CONTAINS(err, "other is not a log");
-    succeed("cmp finished.csv log.csv && cmp finished other");
-    succeed(TRAIN "--steps 1 --log other --overwrite && cmp finished other.old-1");
+    succeed("cmp finished.csv log.csv && cmp net.txt other");
+    succeed(TRAIN "--steps 1 --log other --overwrite && cmp net.txt other.old-1");
+}
+
+static void a_resumed_run_goes_on_only_with_its_own_log(void **state)
+{
+    /* The checkpoints are inside an epoch, and after its short last batch. */
+    succeed(
+        "for steps in 6 8; do rm -f r own*.csv their*.csv; " TRAIN
+        "--batch 20 --steps $steps --out r --log own.csv && cp r r2 && " TRAIN
+        "--batch 20 --steps 12 --seed 1 --log their.csv && cp their.csv before && " TRAIN
+        "--steps 9 --batch 20 --out r --resume --log their.csv && cmp before their.old-1.csv "
+        "&& " TRAIN
+        "--steps 9 --batch 20 --out r2 --resume --log own.csv && test ! -e own.old-1.csv && "
+        "test $(wc -l <own.csv) = 10 && test $(wc -l <their.csv) = $((10 - steps)) || exit; done");
+}
+
+static void export_replaces_only_its_own_kind_unasked(void **state)
+{
+    succeed("cp finished run.safetensors && for f in e.onnx e.safetensors e.onnx e.safetensors; do "
+            "$P export finished --out $f || exit; done; sed s/pleat/other/ e.onnx >foreign.onnx && "
+            "sed s/pleat.format/other.format/ e.safetensors >foreign.safetensors");
+    static const char *const cases[][3] = {
+        {"finished", "run.safetensors", "a training run"},
+        {"finished", "foreign.onnx", "did not export"},
+        {"finished", "foreign.safetensors", "did not export"},
+        {"lenet5", "e.onnx", "the new weights are random;"},
+        {"lenet5", "e.safetensors", "the new weights are random;"}};
+    for (int i = 0; i < COUNT_OF(cases); i++) {
+        char line[256];
+        snprintf(line, sizeof line,
+                 "m=%s f=%s; cp $f before; $P export $m --out $f; test $? = 2 && cmp $f before && "
+                 "$P export $m --out $f --overwrite && ! cmp $f before",
+                 cases[i][0], cases[i][1]);
+        succeed(line);
+        ASSERT_CONTAINS(err, cases[i][2]);
+    }
+}
+
+static void no_other_result_replaces_a_model(void **state)
+{
+    succeed("$P export finished --out saved.onnx");
+    const char *const lines[] = {"$P predict finished photos/a/0.png --logits",
+                                 "$P conv forward n=1,c=1,h=2,w=2,k=1,r=2,s=2 --x x --w w --out",
+                                 "$P filter photos/a/0.png sobel --out",
+                                 "$P plan lenet5 --report",
+                                 TRAIN "--overwrite --report",
+                                 TRAIN "--overwrite --log"};
+    for (int i = 0; i < COUNT_OF(lines); i++) {
+        char line[256];
+        snprintf(line, sizeof line,
+                 "for f in finished saved.onnx; do cp $f m.npy; %s m.npy; "
+                 "test $? = 2 && cmp $f m.npy || exit; done",
+                 lines[i]);
+        succeed(line);
+        ASSERT_CONTAINS(err, "would replace the model m.npy");
+    }
 }
 
 static void no_output_replaces_an_input(void **state)
@@ -210,6 +265,9 @@ int main(void)
         cmocka_unit_test(overwrite_waits_for_a_checkpoint),
         cmocka_unit_test(a_file_that_appears_during_the_run_is_kept),
         cmocka_unit_test(an_earlier_log_is_kept),
+        cmocka_unit_test(a_resumed_run_goes_on_only_with_its_own_log),
+        cmocka_unit_test(export_replaces_only_its_own_kind_unasked),
+        cmocka_unit_test(no_other_result_replaces_a_model),
         cmocka_unit_test(no_output_replaces_an_input),
         cmocka_unit_test(the_files_that_come_with_a_model_are_inputs),
         cmocka_unit_test(no_output_replaces_another),

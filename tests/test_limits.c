@@ -27,7 +27,7 @@ static void assert_refused(const char *arguments, const char *words)
         fail_msg("%s should fail with '%s', not: %s", line, words, err);
 }
 
-#define MODEL "export ./f --out f.onnx"
+#define MODEL "export ./f --out f.onnx --overwrite"
 #define BYTES(literal) (literal), sizeof(literal) - 1
 
 static void append_repeated(const char *piece, size_t size, int64_t count)

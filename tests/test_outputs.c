@@ -225,6 +225,7 @@ static void an_image_to_image_network_keeps_each_size(void **state)
     assert_int_equal(shell("$P predict m.onnx wide.png photo.png --logits mixed.npy"), 1);
     ASSERT_CONTAINS(err, "photo.png: the images differ in size");
     succeed("$P predict m.onnx mixed --size 6 --logits mixed.npy");
+    ASSERT_CONTAINS(out, "saved mixed.npy: the network's output, 2x");
 
     /* A classifier was trained at some usual size, whatever the photo's. */
     save_graph("m.onnx", "Nx1xHxW", THREE_LOGITS);
