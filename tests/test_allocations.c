@@ -473,7 +473,7 @@ static void write_data_sets(void)
     write_idx("more/train-labels", 1, (int64_t[]){12}, labels);
     for (int i = 0; i < 4; i++) {
         char path[48];
-        snprintf(path, sizeof path, "nested/data/val/val/%d/%d/1.png", i / 2, i % 2);
+        snprintf(path, sizeof path, "nested/data/val/val/%d/%c/1.png", i / 2, "abbc"[i]);
         write_flat_png(path, 2, 2, (uint8_t)i);
     }
     write_npy("image.npy", "|u1", "False", "(5, 7)", bytes, 35);
