@@ -170,6 +170,38 @@ static void hold_to_bound(const trial *t, const conv_plan *plan)
                  share);
 }
 
+/* One variant of each algorithm, on a random instruction set. */
+static int hold_algorithms(const trial *t, rng *r)
+{
+    int tables = 0, held = 0;
+    while (test_kernels_at(tables))
+        tables++;
+    const int threads = (int)between(r, 1, 2);
+    const cpu_team cpu = {.kernels = test_kernels_at((int)rng_below(r, tables)),
+                          .threads = threads,
+                          .workers = threads};
+    const conv_geometry *g = &t->task.geometry;
+    const int64_t slab_bytes =
+        float_bytes(geometry_x_size(g) + geometry_y_size(g)) * between(r, 1, 4);
+    const conv_task task =
+        conv_takes_slabs(&t->task) ? nchw_slab_task(&t->task, slab_bytes) : t->task;
+    for (int i = 0; conv_algorithm_at(&task, i); i++) {
+        static variant_list list;
+        list.count = 0;
+        if (!conv_algorithm_at(&task, i)->declines(&task))
+            conv_algorithm_at(&task, i)->list_variants(&task, &cpu, &list);
+        if (list.count == 0)
+            continue;
+        const conv_plan plan =
+            conv_plan_of(&cpu, &t->task, &task, &list.items[rng_below(r, list.count)]);
+        if ((has_guard(&plan) || guard_approves(&plan)) && conv_workspace_floats(&plan) < 2 * MIB) {
+            hold_to_bound(t, &plan);
+            held += has_guard(&plan);
+        }
+    }
+    return held;
+}
+
 static conv_plan plan_for(const conv_task *task, const char *algo)
 {
     pleat_context *context = plain_context();
@@ -252,6 +284,49 @@ static void pruned_filters_are_judged_by_the_channels_that_they_read(void **stat
         solve(&t);
         const conv_plan plan = plan_for(&t.task, g->rows.taps == 3 ? "winograd" : "fft");
         hold_to_bound(&t, &plan);
+        trial_free(&t);
+    }
+}
+
+static void a_fill_that_one_filter_masks_leaves_its_gradient_true(void **state)
+{
+    rng r = rng_stream(seed, RNG_SYNTHETIC, 0);
+    const conv_task task = {.geometry = geometry_of("n=2,c=16,h=28,w=28,k=16,r=3,s=3,pad=1"),
+                            .pass = PLEAT_GRAD_WEIGHT};
+    for (int power = 1; power <= 6; power++) {
+        trial t = trial_create(&task, &r);
+        for (int64_t j = 0; j < t.counts[X]; j++) {
+            const bool first_channel = j / 28 / 28 % 16 == 0;
+            t.values[X][j] *= first_channel && j % 28 < 10 ? pow(10, power) : 1;
+            t.values[Y][j] *= !(first_channel && j % 28 < 11);
+        }
+        solve(&t);
+        const conv_plan plan = plan_for(&t.task, "winograd-f7");
+        hold_to_bound(&t, &plan);
+        trial_free(&t);
+    }
+}
+
+/* Wide padding and strides leave sources that no result reads, and tiles at odd offsets. */
+static void a_nan_at_any_place_stays_in_its_windows(void **state)
+{
+    rng r = rng_stream(seed, RNG_SYNTHETIC, 0);
+    for (int i = 0; i < random_trials; i++) {
+        const int taps = (int)between(&r, 2, 7), stride = (int)between(&r, 1, min64(3, taps - 1));
+        char text[128];
+        snprintf(text, sizeof text, "n=1,c=4,h=%d,w=%d,k=4,r=%d,s=%d,stride=%d,pad=%dx%dx%dx%d",
+                 (int)between(&r, taps, 40), (int)between(&r, taps, 24), taps, taps, stride,
+                 (int)rng_below(&r, taps + 3), (int)rng_below(&r, taps + 3),
+                 (int)rng_below(&r, taps + 3), (int)rng_below(&r, taps + 3));
+        trial t = trial_create(
+            &(conv_task){.geometry = geometry_of(text), .pass = (pleat_pass)(i % 2)}, &r);
+        const int source = i % 2 ? Y : X;
+        const tensor_side side = t.sides[source];
+        const int64_t row = clamp64(between(&r, -side.h / 2, side.h * 3 / 2), 0, side.h - 1),
+                      col = clamp64(between(&r, -side.w / 2, side.w * 3 / 2), 0, side.w - 1);
+        t.values[source][row * side.w + col] = NAN;
+        solve(&t);
+        hold_algorithms(&t, &r);
         trial_free(&t);
     }
 }
@@ -399,38 +474,6 @@ static conv_task draw_task(rng *r)
     return task;
 }
 
-/* One variant of each algorithm, on a random instruction set. */
-static int hold_algorithms(const trial *t, rng *r)
-{
-    int tables = 0, held = 0;
-    while (test_kernels_at(tables))
-        tables++;
-    const int threads = (int)between(r, 1, 2);
-    const cpu_team cpu = {.kernels = test_kernels_at((int)rng_below(r, tables)),
-                          .threads = threads,
-                          .workers = threads};
-    const conv_geometry *g = &t->task.geometry;
-    const int64_t slab_bytes =
-        float_bytes(geometry_x_size(g) + geometry_y_size(g)) * between(r, 1, 4);
-    const conv_task task =
-        conv_takes_slabs(&t->task) ? nchw_slab_task(&t->task, slab_bytes) : t->task;
-    for (int i = 0; conv_algorithm_at(&task, i); i++) {
-        static variant_list list;
-        list.count = 0;
-        if (!conv_algorithm_at(&task, i)->declines(&task))
-            conv_algorithm_at(&task, i)->list_variants(&task, &cpu, &list);
-        if (list.count == 0)
-            continue;
-        const conv_plan plan =
-            conv_plan_of(&cpu, &t->task, &task, &list.items[rng_below(r, list.count)]);
-        if ((has_guard(&plan) || guard_approves(&plan)) && conv_workspace_floats(&plan) < 2 * MIB) {
-            hold_to_bound(t, &plan);
-            held += has_guard(&plan);
-        }
-    }
-    return held;
-}
-
 static void the_bound_holds_for_random_shapes_and_sizes(void **state)
 {
     int held = 0;
@@ -458,6 +501,8 @@ int main(int argc, char **argv)
         cmocka_unit_test(a_spike_and_a_nan_spoil_only_their_windows),
         cmocka_unit_test(ordinary_data_is_left_to_the_transforms),
         cmocka_unit_test(pruned_filters_are_judged_by_the_channels_that_they_read),
+        cmocka_unit_test(a_fill_that_one_filter_masks_leaves_its_gradient_true),
+        cmocka_unit_test(a_nan_at_any_place_stays_in_its_windows),
         cmocka_unit_test(the_zeros_around_a_band_spread_no_nan),
         cmocka_unit_test(long_sums_of_equal_terms_keep_the_bound),
         cmocka_unit_test(the_bound_holds_for_random_shapes_and_sizes),

@@ -3,7 +3,7 @@
  * x and dx hold n images of c channels and h x w pixels. y and dy hold n images of k channels and
  * p x q pixels. Filters w and dw are always [k][c / groups][r][s].
  *
-  * With S the sum of |w||x| over a result's window, the result is within 1e-4 times the greater of S
+ * With S the sum of |w||x| over a result's window, the result is within 1e-4 times the greater of S
  * and the median S, however large other values are. A NaN reaches only its own windows. */
 #ifndef PLEAT_CONV_H
 #define PLEAT_CONV_H

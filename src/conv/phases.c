@@ -233,8 +233,9 @@ static conv_rounding rounding_of(const conv_plan *plan, const conv_plan *inner)
     conv_rounding rounding = inner->needs.rounding;
     for (int axis = 0; axis < 2; axis++) {
         const bool transposed = is_transposed(&plan->task);
-        rounding.margin[axis] = transposed ? axes[axis]->stride : 1;
-        rounding.step[axis] *= rounding.margin[axis];
+        const int64_t results = transposed ? axes[axis]->stride : 1;
+        rounding.step[axis] *= results;
+        rounding.margin[axis] = (rounding.margin[axis] + 1) * results;
         rounding.shift[axis] = transposed ? phased(axes[axis]).shift : 0;
     }
     return rounding;

@@ -4,7 +4,7 @@
 #include "base/random.h"
 #include "conv/guard/internal.h"
 
-enum { QUICK_SAMPLE = 8, THOROUGH_SAMPLE = 64 };
+enum { QUICK_SAMPLE = 8, THOROUGH_SAMPLE = 64, MOST_MEDIANS = 8 };
 
 /* The channels of x, or of dy. */
 typedef struct {
@@ -214,7 +214,10 @@ typedef struct {
 
 static bool passes(const standard *s, double errors, double sizes)
 {
-    const double own = s->has_empty_taps ? 0 : sizes;
+    /* Two channels may be large in different places, which their own sizes do not show. */
+    const double most = MOST_MEDIANS * s->median, own = s->has_empty_taps ? 0
+                                                        : sizes < most    ? sizes
+                                                                          : most;
     return is_tolerable(s->error * errors, s->tolerance * (own > s->median ? own : s->median));
 }
 

@@ -103,6 +103,12 @@ static void fft_variants(const conv_task *task, const cpu_team *cpu, variant_lis
     list_variants(&conv_fft, task, cpu, list);
 }
 
+/* A tile that is larger than the image may hold sources that no result reads. */
+static int64_t spare_results(const tiling *t, const tile_axis *tiles, const conv_axis *axis)
+{
+    return max64(t->transform->size - axis->taps + 1 - tiles->step, 0);
+}
+
 static conv_needs tiled_needs(const conv_plan *plan)
 {
     const tiling t = tiling_of(plan);
@@ -123,7 +129,10 @@ static conv_needs tiled_needs(const conv_plan *plan)
         .reads_kept = !t.swept,
         .multiplies = (double)(plan->task.geometry.n * t.image_tiles) * t.transform->points *
                       (double)(t.sources * t.result.channels),
-        .rounding = {.step = {t.down.step, t.across.step}, .error = transform_error(plan, shape)},
+        .rounding = {.step = {t.down.step, t.across.step},
+                     .margin = {spare_results(&t, &t.down, &plan->task.geometry.rows),
+                                spare_results(&t, &t.across, &plan->task.geometry.cols)},
+                     .error = transform_error(plan, shape)},
     };
 }
 
