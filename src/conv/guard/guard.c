@@ -173,8 +173,9 @@ static void run_gradient(fallback *f)
                         dy = survey_of(plan, call.dy, call.n, y_side(g), f->scratch + l.dy_survey);
     call.x_survey = &x;
     call.dy_survey = &dy;
-    /* With many channels a sweep of its own costs little, and may save a run. */
-    const bool runs_first = min64(g->c, g->k) / g->groups < 128;
+    /* For small tensors of many channels a sweep of its own costs little, and may save a run. */
+    const bool runs_first = min64(g->c, g->k) / g->groups < 256 ||
+                            call.n * (geometry_x_size(g) + geometry_y_size(g)) > 2 * MIB;
     if (runs_first)
         plan->variant.algorithm->run(plan, &call, f->scratch);
     survey_finish(&plan->cpu, &x);
