@@ -220,7 +220,7 @@ static void a_spike_and_a_nan_spoil_only_their_windows(void **state)
         trial t = trial_create(&task, &r);
         const int wild = pass == PLEAT_GRAD_INPUT ? Y : X;
         t.values[wild][(3 * 28 + 10) * 28 + 10] = 1e10;
-        t.values[wild][t.counts[wild] / 2 + (5 * 28 + 0) * 28 + 17] = NAN;
+        t.values[wild][t.counts[wild] / 2 + (int64_t)5 * 28 * 28 + 17] = NAN;
         solve(&t);
         for (const char *const *algo = (const char *[]){"auto", "winograd", "fft", NULL}; *algo;
              algo++) {
@@ -454,7 +454,7 @@ static conv_task draw_task(rng *r)
               groups = kind == 0   ? 16
                        : kind == 1 ? 2
                                    : 1,
-              c = kind == 0 ? 1 : channels[rng_below(r, COUNT_OF(channels) - (size > 5) * 3)],
+              c = kind == 0 ? 1 : channels[rng_below(r, COUNT_OF(channels) - (size > 5 ? 3 : 0))],
               k = kind == 0 ? 1 : channels[rng_below(r, COUNT_OF(channels) - 2)];
     const bool wide = size < 5 && rng_below(r, 16) == 0;
     char text[160];

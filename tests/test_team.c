@@ -1,6 +1,7 @@
 /* Threads on a machine that they share: with other processes, with quotas, and across a fork. */
 /* For sched_getaffinity. */
 #define _GNU_SOURCE /* NOLINT(bugprone-reserved-identifier) */
+#include <poll.h>
 #include <pthread.h>
 #include <sched.h>
 #include <semaphore.h>
@@ -68,24 +69,25 @@ static void both_halves_of_a_fork_have_threads(void **state)
     assert_int_equal(status, 0);
 }
 
-static sem_t held, released;
+static sem_t held;
+static atomic_bool released;
 
 static void hold_thread(int signal_number)
 {
     sem_post(&held);
-    sem_wait(&released);
+    while (!released)
+        poll(NULL, 0, 1);
 }
 
 static void a_loop_does_not_wait_for_a_thread_that_is_away(void **state)
 {
     gather_team(NULL);
     sem_init(&held, 0, 0);
-    sem_init(&released, 0, 0);
     signal(SIGUSR2, hold_thread);
     pthread_kill(members[1], SIGUSR2);
     sem_wait(&held);
     assert_int_equal(sum_under(THREADS, 100), 4950);
-    sem_post(&released);
+    released = true;
     gather_team(NULL);
 }
 

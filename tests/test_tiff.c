@@ -133,7 +133,7 @@ static void load_result(const char *path)
     ASSERT_OK(raster_open(path, PLEAT_CHANNELS_AUTO, &image, &last_error));
     const raster_shape s = image.shape;
     const int64_t plane = s.h * s.w;
-    double stored[COUNT_OF(values)];
+    double stored[COUNT_OF(values)] = {0};
     assert_true(raster_planes(&s) * plane <= COUNT_OF(values));
     for (int64_t i = 0; i < raster_planes(&s); i++)
         ASSERT_OK(image.read(&image, i, (range){0, s.h}, (char *)stored + i * plane * s.value_bytes,

@@ -209,7 +209,7 @@ static void run_padded(fallback *f)
 {
     f->plan->variant.algorithm->run(f->plan, f->call, f->scratch);
     const float *weights = is_gradient(f->plan) ? f->call->dw : f->w;
-    if (!f->packed && !all_finite(f->plan, weights))
+    if (!all_finite(f->plan, weights))
         redo_all(f);
 }
 
@@ -221,23 +221,26 @@ void guard_run(const conv_plan *plan, const conv_call *whole, const conv_call *c
         return;
     }
     fallback f = {plan, call, whole->w, NULL, scratch};
-    filter_profile *profile = NULL;
-    if (plan->task.packed_once && !is_gradient(plan)) {
+    if (is_gradient(plan)) {
+        (transforms(plan) ? run_gradient : run_padded)(&f);
+        return;
+    }
+    filter_profile *profile = (filter_profile *)(scratch + layout_of(plan).findings);
+    if (plan->task.packed_once) {
         f.packed = whole->packed + conv_packed_floats(plan) - guard_packed_floats(plan);
         f.w = f.packed + plain_filters_offset(plan);
         /* It is whole, and so is never written. */
         profile = (filter_profile *)(f.packed + plan->exact.needs.packed_floats);
-    } else if (transforms(plan) && !is_gradient(plan)) {
-        profile = (filter_profile *)(scratch + layout_of(plan).findings);
-        if (first)
-            profile_filters(plan, whole->w, profile, scratch);
-    }
-    if (profile && isnan(profile->gain))
-        redo_all(&f);
-    else if (!transforms(plan))
+    } else if (!transforms(plan)) {
         run_padded(&f);
-    else if (is_gradient(plan))
-        run_gradient(&f);
-    else
+        return;
+    } else if (first) {
+        profile_filters(plan, whole->w, profile, scratch);
+    }
+    if (isnan(profile->gain))
+        redo_all(&f);
+    else if (transforms(plan))
         run_correlation(&f, whole, profile);
+    else
+        plan->variant.algorithm->run(plan, call, scratch);
 }

@@ -73,7 +73,7 @@ static double draw_size(const conv_task *task, const conv_call *whole, const flo
 double low_median(const conv_plan *plan, const conv_call *whole, const float *w, bool thorough)
 {
     const int64_t wanted = thorough ? THOROUGH_SAMPLE : QUICK_SAMPLE;
-    double sizes[THOROUGH_SAMPLE];
+    double sizes[THOROUGH_SAMPLE] = {0};
     int64_t count = 0;
     rng r = rng_stream(0, RNG_SYNTHETIC, 0);
     for (int64_t tries = 0; count < wanted && tries < wanted * TRIES_PER_VALUE; tries++) {
