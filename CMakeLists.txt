@@ -56,7 +56,7 @@ find_package(Threads REQUIRED)
 # libpleat-conv: convolution alone.
 set(conv_dependencies OpenMP::OpenMP_C Threads::Threads m ${CMAKE_DL_LIBS})
 pleat_objects(pleat_conv_objects "${conv_dependencies}" src/base/*.c src/tensor/*.c src/kernels/*.c
-              src/cost/*.c src/comm/*.c src/gpu/*.c src/device/*.c src/conv/*.c src/conv/*/*.c
+              src/comm/*.c src/backend/*.c src/backend/*/*.c src/conv/*.c src/conv/*/*.c
               src/api/core.c src/api/conv.c)
 pleat_embed_kernels(pleat_conv_objects)
 set(conv_parts pleat_conv_objects)
@@ -90,10 +90,10 @@ if(PLEAT_TRAINER)
   include(cmake/Onnx.cmake)
   set(all_dependencies ${conv_dependencies} ZLIB::ZLIB PkgConfig::JANSSON PkgConfig::PLEAT_DATA_FORMATS
       PkgConfig::PROTOBUF_C PkgConfig::UTF8PROC)
-  pleat_objects(pleat_trainer_objects "${all_dependencies}" src/nn/*.c src/nn/*/*.c src/io/*.c
-                src/data/*.c src/dist/*.c src/model/*.c src/train/*.c src/api/data.c src/api/model.c
-                src/api/network.c src/api/run.c src/filter/*.c src/api/filter.c src/plan/*.c
-                src/api/plan.c)
+  pleat_objects(pleat_trainer_objects "${all_dependencies}" src/api/data.c src/api/filter.c
+                src/api/model.c src/api/network.c src/api/plan.c src/api/run.c)
+  pleat_add_folders(pleat_trainer_objects formats graph ops compile runtime model data task infer train
+                    planner open filter)
   pleat_add_onnx(pleat_trainer_objects)
   set(all_parts ${conv_parts} pleat_trainer_objects)
   pleat_library(pleat "${all_parts}" "${all_dependencies}")
@@ -110,7 +110,7 @@ if(PLEAT_TRAINER)
     find_package(MPI COMPONENTS C)
   endif()
   if(PLEAT_MPI AND MPI_C_FOUND)
-    pleat_objects(pleat_mpi_objects MPI::MPI_C src/mpi/*.c)
+    pleat_objects(pleat_mpi_objects MPI::MPI_C src/comm/mpi/*.c)
     pleat_library(pleat-mpi pleat_mpi_objects "")
     target_link_libraries(pleat-mpi PUBLIC pleat MPI::MPI_C)
     target_link_libraries(pleat-mpi-static PUBLIC pleat-static MPI::MPI_C)

@@ -12,9 +12,9 @@
 
 #include "base/memory.h"
 #include "base/random.h"
+#include "infer/engine.h"
 #include "machine.h"
-#include "nn/ops/conv.h"
-#include "train/engine.h"
+#include "ops/conv.h"
 
 enum { MAX_ROWS = 512, UPDATE_MOVES = 5 };
 

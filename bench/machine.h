@@ -1,7 +1,7 @@
 /* The two rates that limit any op, on a context's threads. Each is the best of several tries. */
 #pragma once
 
-#include "device/context.h"
+#include "backend/context.h"
 
 /* FLOP/s of a bare loop of multiply-adds. */
 double best_peak(const pleat_context *context);

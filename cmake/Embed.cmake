@@ -1,7 +1,7 @@
 # cmake -DFOLDER=... -DOUTPUT=... -P Embed.cmake writes each file of the folder as a C string,
 # source_NAME.
 file(GLOB files ${FOLDER}/*)
-set(text "#include \"gpu/sources.h\"\n")
+set(text "#include \"backend/gpu/sources.h\"\n")
 foreach(file ${files})
   get_filename_component(name ${file} NAME_WE)
   file(READ ${file} bytes HEX)

@@ -9,11 +9,18 @@ function(pleat_objects target dependencies)
   target_link_libraries(${target} PUBLIC ${dependencies})
 endfunction()
 
+# Adds every source under the named folders of src/.
+function(pleat_add_folders target)
+  list(TRANSFORM ARGN REPLACE ".+" "${PROJECT_SOURCE_DIR}/src/\\0/*.c")
+  file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${ARGN})
+  target_sources(${target} PRIVATE ${sources})
+endfunction()
+
 # One build of the kernel sources that match `patterns`, with the flags after it.
 function(pleat_kernel_objects target isa header patterns)
   list(TRANSFORM patterns PREPEND src/kernels/isa/)
   pleat_objects(${target} "" ${patterns})
-  target_compile_definitions(${target} PRIVATE SIMD_HEADER="simd/${header}")
+  target_compile_definitions(${target} PRIVATE SIMD_HEADER="kernels/simd/${header}")
   # Tiles exist only once inlining and unrolling have run, so even a debug build optimises.
   target_compile_options(${target} PRIVATE -O2 -ffp-contract=fast -fopenmp-simd -Wno-psabi
                          $<$<C_COMPILER_ID:Clang>:-Wno-pass-failed> ${ARGN})
@@ -109,7 +116,7 @@ endfunction()
 
 # Adds the text of the GPU kernels, which are compiled at run time, to an object library.
 function(pleat_embed_kernels target)
-  set(folder ${PROJECT_SOURCE_DIR}/src/gpu/kernels)
+  set(folder ${PROJECT_SOURCE_DIR}/src/backend/gpu/kernels)
   set(script ${PROJECT_SOURCE_DIR}/cmake/Embed.cmake)
   set(output ${CMAKE_CURRENT_BINARY_DIR}/kernel_sources.c)
   file(GLOB files CONFIGURE_DEPENDS ${folder}/*)

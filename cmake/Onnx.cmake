@@ -1,4 +1,4 @@
-# ONNX import and export: protobuf-c, and the C that it generates from src/io/onnx/onnx.proto.
+# ONNX import and export: protobuf-c, and the C that it generates from src/formats/onnx/onnx.proto.
 
 pkg_check_modules(PROTOBUF_C REQUIRED IMPORTED_TARGET libprotobuf-c>=1.3)
 find_program(PLEAT_PROTOC_C protoc-c)
@@ -6,13 +6,12 @@ if(NOT PLEAT_PROTOC_C)
   message(FATAL_ERROR "protoc-c is missing; on Debian or Ubuntu, install protobuf-c-compiler")
 endif()
 
-# Adds src/io/onnx/ and the generated code to an object library. The target `pleat_onnx_schema` only
+# Adds the generated code to an object library. The target `pleat_onnx_schema` only
 # generates the code.
 function(pleat_add_onnx target)
-  file(GLOB sources CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/src/io/onnx/*.c)
-  set(schema ${PROJECT_SOURCE_DIR}/src/io/onnx/onnx.proto)
+  set(schema ${PROJECT_SOURCE_DIR}/src/formats/onnx/onnx.proto)
   set(folder ${PROJECT_BINARY_DIR}/generated)
-  set(code ${folder}/io/onnx/onnx.pb-c.c ${folder}/io/onnx/onnx.pb-c.h)
+  set(code ${folder}/formats/onnx/onnx.pb-c.c ${folder}/formats/onnx/onnx.pb-c.h)
   file(MAKE_DIRECTORY ${folder})
   add_custom_command(
     OUTPUT ${code}
@@ -21,6 +20,6 @@ function(pleat_add_onnx target)
     VERBATIM)
   add_custom_target(pleat_onnx_schema DEPENDS ${code})
   add_dependencies(${target} pleat_onnx_schema)
-  target_sources(${target} PRIVATE ${sources} ${code})
+  target_sources(${target} PRIVATE ${code})
   target_include_directories(${target} SYSTEM PUBLIC ${folder})
 endfunction()

@@ -9,11 +9,12 @@ pkg_check_modules(LIBRARIES REQUIRED IMPORTED_TARGET zlib jansson libzip libutf8
 set(PROJECT_SOURCE_DIR ${root})
 include(${root}/cmake/Onnx.cmake)
 
-set(patterns base/*.c tensor/*.c comm/*.c nn/*.c nn/ops/*.c io/*.c data/*.c filter/bank*.c
+set(patterns base/*.c tensor/*.c comm/*.c formats/*.c formats/onnx/*.c graph/*.c ops/*.c
+    ops/onnx/*.c model/*.c model/onnx/*.c data/*.c filter/bank*.c
     conv/tune_cache.c)
 list(TRANSFORM patterns PREPEND ${root}/src/)
 file(GLOB sources CONFIGURE_DEPENDS ${patterns})
-list(FILTER sources EXCLUDE REGEX "/(base/parallel|nn/net_|io/(jpeg|png|picture|raster|tiff_))[^/]*$")
+list(FILTER sources EXCLUDE REGEX "/(base/parallel|formats/(jpeg|png|picture|raster|tiff_))[^/]*$")
 add_library(parsers STATIC ${sources})
 pleat_add_onnx(parsers)
 target_include_directories(parsers PUBLIC ${root}/include ${root}/src)

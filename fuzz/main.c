@@ -4,7 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "device/context.h"
+#include "backend/context.h"
 #include "parsers.h"
 
 int LLVMFuzzerInitialize(int *argc, char ***argv);

@@ -10,12 +10,12 @@
 #include "conv/tune_cache.h"
 #include "data/formats.h"
 #include "filter/bank.h"
-#include "io/array.h"
-#include "io/codec.h"
-#include "io/model_file.h"
-#include "io/onnx/onnx.h"
-#include "io/stack.h"
-#include "io/text_file.h"
+#include "formats/array.h"
+#include "formats/codec.h"
+#include "formats/stack.h"
+#include "formats/text_file.h"
+#include "model/model_file.h"
+#include "model/onnx/onnx.h"
 
 #define CHECK(rule) ((rule) ? (void)0 : broken(#rule, __LINE__))
 

@@ -3,7 +3,8 @@
 # examples include only the public headers.
 set -euo pipefail
 cd "${1:-$(dirname "$0")/..}"
-layers=(base tensor simd kernels cost comm gpu device conv nn io data dist plan model train filter mpi api)
+layers=(base tensor kernels comm formats backend conv graph ops compile runtime model data task infer
+    train planner open filter api)
 
 status=0
 for folder in src/*/; do

@@ -1,8 +1,8 @@
 # The tests of the GPU back end, which have the label `gpu`. They run on PLEAT_TEST_DEVICE, or else
 # on OpenCL, and are skipped where there is no such device.
-add_executable(check_nvrtc EXCLUDE_FROM_ALL check_nvrtc.c ${conv_test_objects})
+add_executable(check_nvrtc EXCLUDE_FROM_ALL backend/check_nvrtc.c ${conv_test_objects})
 target_link_libraries(check_nvrtc PRIVATE pleat_conv_objects)
-add_executable(gpu_declarations EXCLUDE_FROM_ALL gpu_declarations.c)
+add_executable(gpu_declarations EXCLUDE_FROM_ALL backend/gpu_declarations.c)
 target_include_directories(gpu_declarations PRIVATE ../include ../src)
 add_dependencies(tests check_nvrtc gpu_declarations)
 
@@ -32,7 +32,7 @@ set_tests_properties(${gpu_tests} PROPERTIES LABELS gpu)
 
 # These run none of the host code that the others do not, so sanitizers have nothing to add.
 if(NOT PLEAT_SANITIZE)
-  add_test(NAME oclgrind COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/oclgrind.sh ${CMAKE_CURRENT_BINARY_DIR})
+  add_test(NAME oclgrind COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/backend/oclgrind.sh ${CMAKE_CURRENT_BINARY_DIR})
   add_test(NAME nvrtc_sm_80 COMMAND check_nvrtc 80)
   add_test(NAME nvrtc_sm_90 COMMAND check_nvrtc 90)
   list(APPEND gpu_tests oclgrind nvrtc_sm_80 nvrtc_sm_90)

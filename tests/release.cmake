@@ -2,7 +2,7 @@
 set(release_test_settings CC=${CMAKE_C_COMPILER} CMAKE=${CMAKE_COMMAND})
 function(pleat_release_test name)
   add_test(NAME ${name} COMMAND ${CMAKE_COMMAND} -E env ${release_test_settings}
-                                bash ${CMAKE_CURRENT_SOURCE_DIR}/${name}.sh ${PROJECT_BINARY_DIR})
+                                bash ${CMAKE_CURRENT_SOURCE_DIR}/release/${name}.sh ${PROJECT_BINARY_DIR})
 endfunction()
 
 pleat_release_test(interface)
@@ -12,7 +12,7 @@ if(PLEAT_INSTALL AND NOT PLEAT_SANITIZE)
   pleat_release_test(subproject)
 endif()
 
-target_sources(test_allocations PRIVATE failing_heap.c)
+target_sources(test_allocations PRIVATE support/failing_heap.c)
 
 if(PLEAT_SANITIZE STREQUAL thread)
   add_test(NAME threads_planted_race COMMAND test_threads race)

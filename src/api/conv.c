@@ -1,10 +1,10 @@
 #include <inttypes.h>
 
 #include "api/api.h"
+#include "backend/gpu/gpu.h"
 #include "base/memory.h"
 #include "conv/gpu/staged.h"
 #include "conv/plan.h"
-#include "gpu/gpu.h"
 
 struct pleat_conv_plan {
     conv_plan plan;

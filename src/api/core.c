@@ -1,7 +1,7 @@
 #include "api/api.h"
+#include "backend/context.h"
+#include "backend/gpu/arrays.h"
 #include "base/memory.h"
-#include "device/context.h"
-#include "gpu/arrays.h"
 
 void sized_struct_give(void *theirs, size_t size, const void *ours, size_t our_size)
 {

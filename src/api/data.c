@@ -7,7 +7,7 @@
 #include "data/pixel_scale.h"
 #include "data/render.h"
 #include "data/unseen.h"
-#include "io/array.h"
+#include "formats/array.h"
 
 pleat_status pleat_tensor_load(const char *path, pleat_tensor *tensor, pleat_error *error)
 {

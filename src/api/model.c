@@ -3,13 +3,13 @@
 
 #include "api/api.h"
 #include "data/preprocess.h"
-#include "io/class_name.h"
-#include "io/text_file.h"
-#include "model/open.h"
+#include "formats/class_name.h"
+#include "formats/text_file.h"
+#include "model/builtin.h"
+#include "model/input_steps.h"
 #include "model/save.h"
-#include "nn/builtin.h"
-#include "nn/input_steps.h"
-#include "nn/loss.h"
+#include "open/open.h"
+#include "task/loss.h"
 
 void pleat_model_options_init(pleat_model_options *options, size_t size)
 {

@@ -6,7 +6,7 @@
 
 #include "api/api.h"
 #include "base/names.h"
-#include "nn/description.h"
+#include "model/description.h"
 
 struct pleat_network {
     graph graph;

@@ -5,10 +5,10 @@
 #include "api/api.h"
 #include "base/memory.h"
 #include "base/system.h"
-#include "model/open.h"
-#include "nn/builtin.h"
-#include "plan/problem.h"
-#include "train/rehearse.h"
+#include "model/builtin.h"
+#include "open/open.h"
+#include "planner/problem.h"
+#include "planner/rehearse.h"
 
 void pleat_hardware_init(pleat_hardware *hardware, size_t size)
 {

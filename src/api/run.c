@@ -2,9 +2,9 @@
 #include "api/api.h"
 #include "base/memory.h"
 #include "data/preprocess.h"
-#include "nn/builtin.h"
-#include "train/evaluate.h"
-#include "train/predictor.h"
+#include "infer/evaluate.h"
+#include "infer/predictor.h"
+#include "model/builtin.h"
 #include "train/train.h"
 
 void pleat_train_options_init(pleat_train_options *options, size_t size, const pleat_model *model)

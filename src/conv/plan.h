@@ -1,7 +1,7 @@
 /* Convolution plans. A plan is a plain value: copy it freely, and run it from any thread. */
 #pragma once
 
-#include "device/context.h"
+#include "backend/context.h"
 #include "tensor/geometry.h"
 #include "tensor/layout.h"
 

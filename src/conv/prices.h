@@ -1,7 +1,7 @@
 /* What the cost model counts. prices.c has the price of each, in the model's unit. */
 #pragma once
 
-#include "device/context.h"
+#include "backend/context.h"
 
 typedef enum {
     /* Products; see matmul.h. */

@@ -1,7 +1,7 @@
 /* Parallel sums whose order of addition does not depend on the thread count. */
 #pragma once
 
-#include "device/context.h"
+#include "backend/context.h"
 #include "tensor/layout.h"
 
 /* sums[j] = (accumulate ? sums[j] : 0) + the sum of `count` arrays that lie `stride` apart. */

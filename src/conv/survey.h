@@ -2,7 +2,7 @@
  * while it has that in cache anyway, which spares the guard a sweep through memory. */
 #pragma once
 
-#include "device/context.h"
+#include "backend/context.h"
 
 typedef struct tensor_survey {
     const tensor_kernels *kernels;

@@ -7,9 +7,9 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "backend/gpu/gpu.h"
 #include "base/hash.h"
 #include "base/save.h"
-#include "gpu/gpu.h"
 
 /* A file is this line, the key, and a line of the tuning's milliseconds and the variant's name.
  * Files of version 1 are passed over, because runs wrote them without being asked to tune. */

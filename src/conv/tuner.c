@@ -2,10 +2,10 @@
 
 #include <math.h>
 
+#include "backend/gpu/arrays.h"
 #include "base/memory.h"
 #include "base/random.h"
 #include "conv/algorithm.h"
-#include "gpu/arrays.h"
 
 /* The cost model is trusted this far: a plan estimated at more than this many times the cheapest
  * is not measured. */

@@ -5,7 +5,7 @@
 
 #include "base/memory.h"
 #include "data/formats.h"
-#include "io/npz.h"
+#include "formats/npz.h"
 
 /* Integers are scaled to 0..1 by the range of the narrowest image type that holds them. */
 static pleat_status scale_integers(const char *path, file_array *array, pleat_error *error)

@@ -6,8 +6,8 @@
 
 #include "base/memory.h"
 #include "data/formats.h"
-#include "io/directory.h"
-#include "io/text_file.h"
+#include "formats/directory.h"
+#include "formats/text_file.h"
 
 enum { IMAGE_BYTES = 3 * 32 * 32 };
 

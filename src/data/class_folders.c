@@ -8,7 +8,7 @@
 #include "base/memory.h"
 #include "data/classes.h"
 #include "data/folder_names.h"
-#include "io/directory.h"
+#include "formats/directory.h"
 
 typedef struct {
     const pleat_dataset *data;

@@ -3,7 +3,7 @@
 #include <inttypes.h>
 
 #include "base/memory.h"
-#include "io/class_name.h"
+#include "formats/class_name.h"
 
 typedef struct {
     const char *key;

@@ -1,8 +1,8 @@
 /* Classes whose names people typed, as folders or as labels in a table. */
 #pragma once
 
+#include "backend/context.h"
 #include "data/dataset.h"
-#include "device/context.h"
 
 /* Tidies the names, joins the classes that then have the same, and refuses any that still look
  * alike. They end in the order of their bytes; with `keeps_order`, only if some were joined. */

@@ -9,7 +9,7 @@
 
 #include "base/memory.h"
 #include "data/formats.h"
-#include "io/directory.h"
+#include "formats/directory.h"
 
 #define LABEL_WORDS "label labels class classes target category digit"
 #define INDEX_WORDS "id index idx imageid unnamed"

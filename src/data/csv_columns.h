@@ -1,7 +1,7 @@
 /* Working out what the columns of a CSV file of images hold, from its first rows. */
 #pragma once
 
-#include "io/csv.h"
+#include "formats/csv.h"
 #include "tensor/layout.h"
 
 #define NO_COLUMN (-1)

@@ -7,7 +7,7 @@
 #include "data/classes.h"
 #include "data/csv_columns.h"
 #include "data/formats.h"
-#include "io/directory.h"
+#include "formats/directory.h"
 
 #define MISSING_VALUES "NA N/A <NA> NaN null inf -inf Infinity"
 

@@ -10,8 +10,8 @@
 #include "data/classes.h"
 #include "data/fingerprint.h"
 #include "data/pixel_scale.h"
-#include "io/class_name.h"
-#include "io/directory.h"
+#include "formats/class_name.h"
+#include "formats/directory.h"
 
 void dataset_clear(pleat_dataset *data)
 {

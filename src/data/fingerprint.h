@@ -3,7 +3,7 @@
 #pragma once
 
 #include "data/dataset.h"
-#include "nn/training_record.h"
+#include "model/training_record.h"
 
 uint64_t hash_content(uint64_t hash, const void *bytes, size_t size);
 

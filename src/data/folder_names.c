@@ -4,7 +4,7 @@
 
 #include "base/arith.h"
 #include "base/text.h"
-#include "io/directory.h"
+#include "formats/directory.h"
 
 static const struct {
     const char *words;

@@ -2,8 +2,8 @@
  * failure. */
 #pragma once
 
+#include "backend/context.h"
 #include "data/dataset.h"
-#include "device/context.h"
 
 /* array_files.c. `images` and `labels` are paths, or members of an .npz `archive` if that is not
  * NULL. `labels` may be NULL. */

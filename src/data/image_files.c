@@ -7,8 +7,8 @@
 #include "data/classes.h"
 #include "data/fingerprint.h"
 #include "data/formats.h"
-#include "io/directory.h"
-#include "io/image.h"
+#include "formats/directory.h"
+#include "formats/image.h"
 
 /* Files inspected at once, which bounds the memory for their results. */
 enum { INSPECTED_BATCH = 1024 };

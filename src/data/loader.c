@@ -13,7 +13,7 @@
 
 #include "base/memory.h"
 #include "data/render.h"
-#include "io/image.h"
+#include "formats/image.h"
 
 enum { MAX_HELPERS = 16 };
 

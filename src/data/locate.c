@@ -9,8 +9,8 @@
 
 #include "data/csv_columns.h"
 #include "data/formats.h"
-#include "io/npz.h"
-#include "io/signature.h"
+#include "formats/npz.h"
+#include "formats/signature.h"
 
 const char *const split_names[STORED_SPLITS] = {"training", "validation", "test"};
 

@@ -2,8 +2,8 @@
  * tell which split a file belongs to. */
 #pragma once
 
-#include "device/context.h"
-#include "io/directory.h"
+#include "backend/context.h"
+#include "formats/directory.h"
 
 typedef enum { STORED_TRAIN, STORED_VALIDATION, STORED_TEST, STORED_SPLITS } stored_split;
 

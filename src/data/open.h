@@ -1,8 +1,8 @@
 /* From a path to a data set, in any format. <pleat/data.h> describes these. */
 #pragma once
 
+#include "backend/context.h"
 #include "data/dataset.h"
-#include "device/context.h"
 
 pleat_status dataset_find_splits(const char *path, int64_t *splits, pleat_error *error);
 

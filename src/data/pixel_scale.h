@@ -2,7 +2,7 @@
 #pragma once
 
 #include "data/dataset.h"
-#include "nn/model.h"
+#include "model/model.h"
 
 pleat_status check_pixel_divisor(int64_t divisor, pleat_error *error);
 

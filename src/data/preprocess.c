@@ -5,7 +5,7 @@
 #include "data/pixel_scale.h"
 #include "data/render.h"
 #include "data/statistics.h"
-#include "nn/outputs.h"
+#include "model/outputs.h"
 
 /* Statistics of images that must be decoded or scaled come from so many, a batch at a time. */
 enum { MOST_SAMPLED = 1024, SAMPLED_BATCH = 32 };

@@ -1,9 +1,9 @@
 /* Fitting a model to a data set: statistics, sizes and classes. */
 #pragma once
 
+#include "backend/context.h"
 #include "data/dataset.h"
-#include "device/context.h"
-#include "nn/model.h"
+#include "model/model.h"
 
 /* Sets each channel's mean and deviation to those of the data at the input's `shape`, scaled as
  * p->resize says. Images that must be decoded or converted are sampled. The result is the same on

@@ -6,7 +6,7 @@
 #include "data/augment.h"
 #include "data/formats.h"
 #include "data/pixel_scale.h"
-#include "io/image.h"
+#include "formats/image.h"
 
 static int64_t resize_of(const sample_source *source)
 {

@@ -2,9 +2,9 @@
  * sample becomes depends on the source, its index and the epoch, and on nothing else. */
 #pragma once
 
+#include "backend/context.h"
 #include "data/dataset.h"
-#include "device/context.h"
-#include "nn/model.h"
+#include "model/model.h"
 
 typedef struct {
     const pleat_dataset *data;

@@ -1,9 +1,9 @@
 /* Keeping a model's training images out of its scores. <pleat/train.h> describes this. */
 #pragma once
 
+#include "backend/context.h"
 #include "data/dataset.h"
-#include "device/context.h"
-#include "nn/training_record.h"
+#include "model/training_record.h"
 
 /* `training` may be NULL. */
 pleat_status dataset_keep_unseen(const pleat_context *context, pleat_dataset *data,

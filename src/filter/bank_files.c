@@ -5,9 +5,9 @@
 
 #include "base/memory.h"
 #include "filter/bank.h"
-#include "io/array.h"
-#include "io/csv.h"
-#include "io/raster.h"
+#include "formats/array.h"
+#include "formats/csv.h"
+#include "formats/raster.h"
 
 /* Weights keep all their digits, which the readers of data sets would round to floats. */
 static pleat_status read_npy(reader *in, pleat_filter_bank **bank, pleat_error *error)

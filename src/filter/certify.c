@@ -1,7 +1,7 @@
 #include "filter/certify.h"
 
 #include "base/memory.h"
-#include "io/raster.h"
+#include "formats/raster.h"
 
 #define WITNESS_TAP_COST 0.6 /* nanoseconds */
 

@@ -1,6 +1,6 @@
 #include "base/memory.h"
 #include "filter/certify.h"
-#include "io/raster.h"
+#include "formats/raster.h"
 
 enum { ENGINE, PROFILES, PROFILE_ARRAYS, WEIGHTS, SCRATCH, PARTS };
 

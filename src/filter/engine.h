@@ -2,8 +2,8 @@
  * and ranks are the caller's business, so this is all that another device has to provide. */
 #pragma once
 
+#include "backend/context.h"
 #include "base/arith.h"
-#include "device/context.h"
 
 typedef enum { FILTER_DIRECT, FILTER_SEPARABLE, FILTER_FFT } filter_algorithm;
 

@@ -5,7 +5,7 @@
  * A result is replaced only if it is wrong, so that its bits owe nothing to the rest of its block.
  */
 #include "filter/cpu_engine.h"
-#include "io/raster.h"
+#include "formats/raster.h"
 
 enum { PIECE_ROWS = 8 };
 

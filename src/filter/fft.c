@@ -5,7 +5,7 @@
 #include "base/memory.h"
 #include "filter/accuracy.h"
 #include "filter/narrow.h"
-#include "io/raster.h"
+#include "formats/raster.h"
 
 #define LARGEST_PRIVATE_TILE (9 * MIB)
 

@@ -1,9 +1,9 @@
 #include "filter/gpu_engine.h"
 
+#include "backend/gpu/gpu.h"
 #include "base/memory.h"
 #include "filter/gpu_fft.h"
-#include "gpu/gpu.h"
-#include "io/raster.h"
+#include "formats/raster.h"
 
 /* Longer sums take several launches, which rounds far less. */
 enum { PART_ROWS = 256, PART_COLS = 128 };

@@ -3,9 +3,9 @@
  * measures that 16-bit spectra take. */
 #include "filter/gpu_fft.h"
 
+#include "backend/gpu/gpu.h"
 #include "base/memory.h"
 #include "filter/narrow.h"
-#include "gpu/gpu.h"
 
 /* Of the products of a batch: enough to outweigh the wait that ends it. */
 #define BATCH_FLOATS (32 * MIB)

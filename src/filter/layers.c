@@ -4,7 +4,7 @@
 
 #include "base/memory.h"
 #include "filter/outliers.h"
-#include "io/raster.h"
+#include "formats/raster.h"
 
 /* Marks of the layer's pixels, and of the results that it reaches and no outlier spoils. */
 enum { LAYER = OUTLIER_MARKS, REACH, MARKS, LINE_DOUBLES = LINE / 2 };

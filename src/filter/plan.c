@@ -8,7 +8,7 @@
 #include "base/text.h"
 #include "filter/band.h"
 #include "filter/gpu_fft.h"
-#include "plan/strips.h"
+#include "planner/strips.h"
 
 #define USUAL_MEMORY (512 * MIB)
 /* For each thread: enough to outweigh waking it, and little enough to stay in L3. */

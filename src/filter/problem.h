@@ -2,7 +2,7 @@
 #pragma once
 
 #include "filter/bank.h"
-#include "io/raster.h"
+#include "formats/raster.h"
 
 /* Result (y, x) has its window's first pixel at (y - top, x - left) of the image. */
 typedef struct {

@@ -3,8 +3,8 @@
 #include <strings.h>
 
 #include "base/memory.h"
-#include "io/array.h"
-#include "io/tiff.h"
+#include "formats/array.h"
+#include "formats/tiff.h"
 
 pleat_status sink_of_path(const char *path, sink *out, pleat_error *error)
 {

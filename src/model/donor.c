@@ -3,8 +3,8 @@
 #include <stdio.h>
 
 #include "base/memory.h"
-#include "io/model_file.h"
-#include "io/onnx/onnx.h"
+#include "model/model_file.h"
+#include "model/onnx/onnx.h"
 
 bool is_donor(const reader *in)
 {

@@ -2,10 +2,10 @@
  * or ONNX. */
 #pragma once
 
-#include "device/context.h"
-#include "io/safetensors.h"
-#include "io/timm_config.h"
-#include "nn/model.h"
+#include "backend/context.h"
+#include "formats/safetensors.h"
+#include "model/model.h"
+#include "model/timm_config.h"
 
 typedef struct {
     reader in;

@@ -1,7 +1,7 @@
 #include "model/save.h"
 
-#include "io/model_file.h"
-#include "io/onnx/onnx.h"
+#include "model/model_file.h"
+#include "model/onnx/onnx.h"
 
 pleat_status model_save(const pleat_context *context, const pleat_model *model, const char *path,
                         const pleat_save_options *options, pleat_error *error)

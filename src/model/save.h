@@ -1,8 +1,8 @@
 /* Writing a model that all ranks hold, whole or in parts. Both are collective. */
 #pragma once
 
-#include "device/context.h"
-#include "nn/model.h"
+#include "backend/context.h"
+#include "model/model.h"
 
 pleat_status model_save(const pleat_context *context, const pleat_model *model, const char *path,
                         const pleat_save_options *options, pleat_error *error);

@@ -6,7 +6,7 @@
 
 #include "base/memory.h"
 #include "data/dataset.h"
-#include "train/evaluate.h"
+#include "infer/evaluate.h"
 
 enum {
     RECENT_IMAGES = 128,

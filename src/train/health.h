@@ -2,8 +2,8 @@
  * docs/training.md states the rules. */
 #pragma once
 
-#include "device/context.h"
-#include "nn/model.h"
+#include "backend/context.h"
+#include "model/model.h"
 
 /* The course of the training loss. */
 typedef struct {

@@ -3,7 +3,7 @@
 #include <math.h>
 
 #include "base/memory.h"
-#include "nn/freeze.h"
+#include "model/freeze.h"
 #include "train/optimizer_gpu.h"
 
 enum { BLOCK = 8192 };

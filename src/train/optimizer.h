@@ -1,8 +1,8 @@
 /* SGD and AdamW over the tensors that are not frozen, with the schedule and clipping. */
 #pragma once
 
-#include "device/context.h"
-#include "nn/model.h"
+#include "backend/context.h"
+#include "model/model.h"
 
 typedef struct {
     range floats; /* of the arena */

@@ -1,7 +1,7 @@
 #include "train/optimizer_gpu.h"
 
+#include "backend/gpu/gpu.h"
 #include "base/memory.h"
-#include "gpu/gpu.h"
 
 #define TRAINING(entry) kernel_named(PROGRAM_TRAINING, entry)
 

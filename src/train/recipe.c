@@ -5,7 +5,7 @@
 #include <string.h>
 
 #include "data/fingerprint.h"
-#include "nn/freeze.h"
+#include "model/freeze.h"
 
 static bool is_amount(double value)
 {

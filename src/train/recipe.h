@@ -1,8 +1,8 @@
 /* Checking a recipe, and starting or resuming a model's run with it. */
 #pragma once
 
-#include "device/context.h"
-#include "nn/model.h"
+#include "backend/context.h"
+#include "model/model.h"
 
 /* Afterwards the recipe is model->recipe. A refusal leaves the model as it was. */
 pleat_status begin_run(const pleat_context *context, pleat_model *model, const pleat_dataset *data,

@@ -4,13 +4,13 @@
 #include <math.h>
 #include <stdio.h>
 
+#include "backend/gpu/arrays.h"
 #include "base/memory.h"
 #include "base/random.h"
 #include "data/preprocess.h"
-#include "gpu/arrays.h"
-#include "nn/freeze.h"
-#include "nn/ties.h"
-#include "train/engine.h"
+#include "infer/engine.h"
+#include "model/freeze.h"
+#include "model/ties.h"
 #include "train/health.h"
 #include "train/optimizer_gpu.h"
 #include "train/recipe.h"

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "conv/algorithm.h"
-#include "cost/tiles.h"
+#include "conv/cache_tiles.h"
 
 /* The sizes of a conv_tile. The weight gradient has only the first two. */
 enum { KNOB_PIXELS, KNOB_SOURCES, KNOB_RESULTS = KNOB_KIND + 1 };

@@ -1,9 +1,9 @@
 /* What the algorithms of a GPU share. They take NHWC and NCHW alike, through strides. */
 #pragma once
 
+#include "backend/gpu/arrays.h"
+#include "backend/gpu/product.h"
 #include "conv/algorithm.h"
-#include "gpu/arrays.h"
-#include "gpu/product.h"
 
 extern const conv_algorithm conv_gpu_direct, conv_gpu_depthwise, conv_gpu_winograd, conv_gpu_fft;
 

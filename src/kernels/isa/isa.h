@@ -4,7 +4,7 @@
 
 #include "base/arith.h"
 #include "kernels/kernels.h"
-#include "simd/simd.h"
+#include "kernels/simd/simd.h"
 
 #define JOIN_NAMES(a, b) a##_##b
 #define JOIN(a, b) JOIN_NAMES(a, b)

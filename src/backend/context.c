@@ -1,0 +1,285 @@
+#include "backend/context.h"
+
+#include <inttypes.h>
+#include <math.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "backend/cpu/placement.h"
+#include "backend/gpu/gpu.h"
+#include "base/arith.h"
+#include "base/memory.h"
+#include "base/text.h"
+
+/* Enough to keep a large server busy, and few enough partial sums for a laptop. */
+#define DETERMINISTIC_WORKERS 16
+
+pleat_context_options context_default_options(void)
+{
+    return (pleat_context_options){
+        .size = sizeof(pleat_context_options),
+        .device = "cpu",
+        .precision = "fp32",
+        .workspace_limit = 512 * MIB,
+        .tune_seconds = PLEAT_TUNE_DEFAULT,
+    };
+}
+
+static pleat_status check_device(const char *device, const char *precision, pleat_error *error)
+{
+    if (device && strcmp(device, "cpu") != 0 && !gpu_is_named(device))
+        return FAIL(error, PLEAT_ERROR_ARGUMENT,
+                    "unknown device '%s'; use cpu, cuda[:N] or opencl[:N]", device);
+    if (precision && strcmp(precision, "fp32") != 0 && strcmp(precision, "bf16") != 0)
+        return FAIL(error, PLEAT_ERROR_ARGUMENT, "unknown precision '%s'; use fp32 or bf16",
+                    precision);
+    return PLEAT_OK;
+}
+
+static pleat_status check_options(const pleat_context_options *options, pleat_error *error)
+{
+    if (options->threads < 0 || options->threads > MAX_THREADS)
+        return FAIL(error, PLEAT_ERROR_ARGUMENT, "threads is %" PRId64 ", but must be from 1 to %d",
+                    options->threads, MAX_THREADS);
+    if (options->workspace_limit < 0)
+        return FAIL(error, PLEAT_ERROR_ARGUMENT, "the workspace limit is negative");
+    if (!isfinite(options->tune_seconds) ||
+        (options->tune_seconds < 0 && options->tune_seconds != PLEAT_TUNE_DEFAULT))
+        return FAIL(error, PLEAT_ERROR_ARGUMENT,
+                    "the tuning time must be a finite number of seconds, 0 or more");
+    return check_device(options->device, options->precision, error);
+}
+
+static const char *nonempty_variable(const char *name)
+{
+    const char *value = getenv(name);
+    return value && value[0] ? value : NULL;
+}
+
+static char *choose_cache_dir(const char *requested)
+{
+    text_buffer path = {0};
+    const char *own = requested ? requested : getenv("PLEAT_CACHE_DIR");
+    if (own)
+        text_append(&path, "%s", own);
+    else if (nonempty_variable("XDG_CACHE_HOME"))
+        text_append(&path, "%s/pleat/tuning", getenv("XDG_CACHE_HOME"));
+    else if (nonempty_variable("HOME"))
+        text_append(&path, "%s/.cache/pleat/tuning", getenv("HOME"));
+    else
+        text_append(&path, "%s", "");
+    return path.chars;
+}
+
+/* The cost model is fitted to CPUs, but knows GPUs only from their data sheets. */
+static double tune_seconds_of(const pleat_context_options *options)
+{
+    if (options->tune_seconds != PLEAT_TUNE_DEFAULT)
+        return options->tune_seconds;
+    return options->device && gpu_is_named(options->device) ? 1 : 0;
+}
+
+static pleat_status take_options(const pleat_context_options *options, const placement *place,
+                                 pleat_context *made, pleat_error *error)
+{
+    TRY(check_options(options, error));
+    const char *isa = options->isa ? options->isa : nonempty_variable("PLEAT_ISA");
+    const kernel_table *kernels = kernels_select(isa);
+    if (!kernels)
+        return FAIL(error, PLEAT_ERROR_ARGUMENT,
+                    "%s '%s' is not one of portable, avx2, avx512 and neon",
+                    options->isa ? "instruction set" : "PLEAT_ISA", isa);
+    const int threads =
+        (int)(options->threads ? options->threads : min64(place->threads, MAX_THREADS));
+    made->cpu =
+        (cpu_team){.kernels = kernels, .threads = threads, .workers = DETERMINISTIC_WORKERS};
+    if (!options->deterministic) {
+        made->cpu.workers = threads;
+        made->cpu.caches = machine_caches();
+    }
+    made->deterministic = options->deterministic;
+    made->reduced = options->precision && strcmp(options->precision, "bf16") == 0;
+    made->verbose = options->verbose;
+    made->workspace_limit = options->workspace_limit;
+    made->tune_seconds = tune_seconds_of(options);
+    made->notice = options->notice;
+    made->user = options->user;
+    made->cache_dir = choose_cache_dir(options->cache_dir);
+    made->placements = memory_zeroed(made->world.size, sizeof *made->placements);
+    return made->cache_dir && made->placements ? PLEAT_OK
+                                               : FAIL_MEMORY(error, sizeof *made, "a context");
+}
+
+static pleat_status open_device(const char *device, const comm *node, pleat_context *made,
+                                pleat_error *error)
+{
+    snprintf(made->device, sizeof made->device, "%s", device ? device : "cpu");
+    if (!gpu_is_named(made->device))
+        return PLEAT_OK;
+    TRY(gpu_open(device, node->rank, made->cache_dir, &made->gpu, error));
+    if (made->gpu->facts.is_cpu)
+        context_notice(made, "device %s is a CPU (%s); the device cpu is much faster",
+                       made->gpu->name, made->gpu->facts.name);
+    return PLEAT_OK;
+}
+
+/* Launchers bind ranks to cores, often to fewer than the user expects. */
+static void share_placements(pleat_context *context, const comm *node, const placement *place,
+                             bool threads_were_given)
+{
+    const int threads = context->cpu.threads;
+    snprintf(context->placements[context->world.rank], sizeof *context->placements,
+             "%s, %d thread%s%s%s", place->text, threads, threads > 1 ? "s" : "",
+             context->gpu ? ", " : "", context->gpu ? context->gpu->name : "");
+    /* Every other rank's text is zeros here, so a sum gathers them. */
+    comm_all_reduce(&context->world, context->placements,
+                    context->world.size * (int64_t)(sizeof *context->placements / sizeof(int64_t)),
+                    SUM_INT64);
+    int64_t busy = threads;
+    comm_all_reduce(node, &busy, 1, SUM_INT64);
+    if (context->world.size == 1 && !nonempty_variable("OMPI_COMM_WORLD_SIZE"))
+        return;
+    const char *const advice =
+        "give each rank its share, as 'mpirun --bind-to none' or 'srun --cpus-per-task N' do";
+    if (threads > place->own_cores && place->own_cores < place->node_cores)
+        context_notice(context, "%d threads share %s; %s", threads, place->text, advice);
+    else if (busy < place->node_cores && !threads_were_given)
+        context_notice(context, "%d of this node's %d cores sit idle; %s",
+                       place->node_cores - (int)busy, place->node_cores, advice);
+}
+
+pleat_status context_create(const transport *via, transport_handle group,
+                            const pleat_context_options *options, pleat_context **context,
+                            pleat_error *error)
+{
+    fabric stand_in;
+    pleat_context *made = calloc(1, sizeof *made);
+    comm world = comm_start(made ? &made->fabric : &stand_in, via, group);
+    comm node = comm_split(&world, SAME_NODE);
+    const placement place = placement_find(&node);
+    if (made) {
+        made->world = world;
+        pthread_mutex_init(&made->lock, NULL);
+    }
+    pleat_status status = comm_agree(&world,
+                                     made ? take_options(options, &place, made, error)
+                                          : FAIL_MEMORY(error, sizeof *made, "a context"),
+                                     error);
+    if (status == PLEAT_OK)
+        status = comm_agree(&world, open_device(options->device, &node, made, error), error);
+    if (status == PLEAT_OK)
+        share_placements(made, &node, &place, options->threads || place.asked);
+    comm_free(&node);
+    if (status == PLEAT_OK)
+        *context = made;
+    else if (made)
+        context_destroy(made);
+    else
+        comm_free(&world);
+    return status;
+}
+
+void context_destroy(pleat_context *context)
+{
+    if (!context)
+        return;
+    while (context->notes) {
+        tuning_note *note = context->notes;
+        context->notes = note->next;
+        free(note);
+    }
+    gpu_release(context->gpu);
+    pthread_mutex_destroy(&context->lock);
+    comm_free(&context->world);
+    free(context->placements);
+    free(context->cache_dir);
+    free(context);
+}
+
+pleat_status device_alloc(gpu *g, int64_t floats, const char *what, float **made,
+                          pleat_error *error)
+{
+    if (g)
+        return gpu_alloc(g, floats, what, made, error);
+    *made = floats_alloc(floats);
+    return *made ? PLEAT_OK : FAIL_MEMORY(error, float_bytes(floats), what);
+}
+
+void device_free(gpu *g, float *memory)
+{
+    if (g)
+        gpu_free(g, memory);
+    else
+        free(memory);
+}
+
+void context_notice(const pleat_context *context, const char *format, ...)
+{
+    if (!context->notice)
+        return;
+    char text[1024];
+    va_list args;
+    va_start(args, format);
+    vsnprintf(text, sizeof text, format, args);
+    va_end(args);
+    context->notice(context->user, text);
+}
+
+enum { PEAK_ROUNDS = 1 << 16 };
+
+typedef double peak_loop(int64_t rounds);
+
+static void run_fma_loop(const void *loop, int64_t item, int thread)
+{
+    (*(peak_loop *const *)loop)(PEAK_ROUNDS);
+}
+
+double cpu_measure_peak(const cpu_team *cpu, bool pairs, double seconds)
+{
+    peak_loop *const loop = pairs ? cpu->kernels->bf16->fma_loop : cpu->kernels->fma_loop;
+    const int64_t items = (int64_t)64 * cpu->threads;
+    const double start = clock_seconds();
+    double operations = 0;
+    do {
+        parallel_for(cpu->threads, items, run_fma_loop, &loop);
+        operations += loop(1) * PEAK_ROUNDS * (double)items;
+    } while (clock_seconds() - start < seconds);
+    return operations / (clock_seconds() - start);
+}
+
+static cpu_name model_name = {"unknown"};
+
+static void read_model_name(void)
+{
+    cpu_name name = model_name;
+    FILE *file = fopen("/proc/cpuinfo", "re");
+    if (!file)
+        return;
+    /* A virtual machine may give many processors one name, and Arm gives none. */
+    static const char *const numbered[] = {"cpu family", "model", "CPU implementer", "CPU part"};
+    cpu_name numbers = {""};
+    /* The first processor's entry ends at a blank line. */
+    for (char line[4096]; fgets(line, sizeof line, file) && line[0] != '\n';) {
+        slice value = slice_of(line);
+        const slice key = slice_trim(slice_cut(&value, ":"));
+        if (slice_equals(key, "model name"))
+            snprintf(name.chars, sizeof name.chars, "%.*s", SLICE_ARGS(slice_trim(value)));
+        const size_t length = strlen(numbers.chars);
+        for (int64_t i = 0; i < COUNT_OF(numbered); i++)
+            if (slice_equals(key, numbered[i]))
+                snprintf(numbers.chars + length, sizeof numbers.chars - length, ", %s %.*s",
+                         numbered[i], SLICE_ARGS(slice_trim(value)));
+    }
+    const size_t length = strlen(name.chars);
+    snprintf(name.chars + length, sizeof name.chars - length, "%s", numbers.chars);
+    fclose(file);
+    model_name = name;
+}
+
+cpu_name cpu_model_name(void)
+{
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, read_model_name);
+    return model_name;
+}

@@ -1,0 +1,153 @@
+#include "backend/cpu/arrays.h"
+
+#include "base/memory.h"
+
+enum { BLOCK = 8192 };
+
+typedef struct {
+    enum { ACTIVATE, ACTIVATE_BACKWARD, ADD, COPY, CONVERT } operation;
+    const kernel_table *kernels;
+    value_type type;
+    int64_t count;
+    const float *a, *b;
+    float *result;
+    activation kind;
+    bool relu;
+} array_job;
+
+static void compute(const array_job *job, const float *a, const float *b, float *result,
+                    int64_t count)
+{
+    if (job->operation == ACTIVATE)
+        job->kernels->activate(job->kind, a, result, count);
+    else if (job->operation == ACTIVATE_BACKWARD)
+        job->kernels->activate_backward(job->kind, a, b, result, count);
+    else
+        job->kernels->add(a, b, result, count, job->relu);
+}
+
+/* A little at a time, so that the floats stay in L1. */
+static void compute_widened(const array_job *job, range values)
+{
+    enum { ROOM = 512 };
+    _Alignas(64) float a[ROOM], b[ROOM];
+    const bf16_kernels *kernels = job->kernels->bf16;
+    for (int64_t at = values.first; at < values.end; at += ROOM) {
+        const int64_t count = min64(ROOM, values.end - at);
+        kernels->widen((const bf16 *)job->a + at, a, count);
+        if (job->b)
+            kernels->widen((const bf16 *)job->b + at, b, count);
+        compute(job, a, b, a, count);
+        kernels->narrow(a, (bf16 *)job->result + at, count);
+    }
+}
+
+static void run_block(const void *shared, int64_t item, int thread)
+{
+    const array_job *job = shared;
+    const int64_t at = item * BLOCK, count = min64(BLOCK, job->count - at);
+    void *result = value_at(job->type, job->result, at);
+    if (job->operation == COPY)
+        values_copy(job->type, result, value_at(job->type, job->a, at), count);
+    else if (job->operation == CONVERT && job->type == VALUES_BF16)
+        job->kernels->bf16->narrow(job->a + at, result, count);
+    else if (job->operation == CONVERT)
+        job->kernels->bf16->widen((const bf16 *)job->a + at, result, count);
+    else if (job->type == VALUES_BF16)
+        compute_widened(job, (range){at, at + count});
+    else
+        compute(job, job->a + at, job->b ? job->b + at : NULL, result, count);
+}
+
+static void run(const cpu_team *cpu, int64_t count, array_job job)
+{
+    job.kernels = cpu->kernels;
+    job.count = count;
+    parallel_for(cpu->threads, ceil_div(count, BLOCK), run_block, &job);
+}
+
+void array_activate(const cpu_team *cpu, value_type type, activation kind, const float *x, float *y,
+                    int64_t count)
+{
+    run(cpu, count,
+        (array_job){.type = type, .operation = ACTIVATE, .a = x, .result = y, .kind = kind});
+}
+
+void array_activate_backward(const cpu_team *cpu, value_type type, activation kind, const float *at,
+                             const float *dy, float *dx, int64_t count)
+{
+    run(cpu, count,
+        (array_job){.type = type,
+                    .operation = ACTIVATE_BACKWARD,
+                    .a = at,
+                    .b = dy,
+                    .result = dx,
+                    .kind = kind});
+}
+
+void array_add(const cpu_team *cpu, value_type type, const float *a, const float *b, float *sum,
+               int64_t count, bool relu)
+{
+    run(cpu, count,
+        (array_job){.type = type, .operation = ADD, .a = a, .b = b, .result = sum, .relu = relu});
+}
+
+void array_copy(const cpu_team *cpu, value_type type, const float *from, float *to, int64_t count)
+{
+    run(cpu, count, (array_job){.type = type, .operation = COPY, .a = from, .result = to});
+}
+
+void array_convert(const cpu_team *cpu, value_type type, const float *from, float *to,
+                   int64_t count)
+{
+    run(cpu, count, (array_job){.type = type, .operation = CONVERT, .a = from, .result = to});
+}
+
+typedef struct {
+    const kernel_table *kernels;
+    tensor_layout layout;
+    int64_t n;
+    image_shape shape;
+    const float *from;
+    float *to;
+    bool to_nchw;
+} layout_job;
+
+/* One image, or one block of lanes. Either is a matrix in NCHW, and its transpose in the other. */
+static void convert_item(const void *shared, int64_t item, int thread)
+{
+    const layout_job *job = shared;
+    const int64_t size = image_size(job->shape), plane = job->shape.h * job->shape.w;
+    transposition t = plain_transposition(job->shape.c, plane, plane, job->shape.c);
+    int64_t at = item * size;
+    if (job->layout == LAYOUT_LANES) {
+        t = plain_transposition(min64(LANE_IMAGES, job->n - item * LANE_IMAGES), size, size,
+                                LANE_IMAGES);
+        t.padded_rows = LANE_IMAGES;
+        at *= LANE_IMAGES;
+    }
+    if (job->layout != LAYOUT_LANES && (job->layout == LAYOUT_NCHW || t.rows == 1 || t.cols == 1))
+        floats_copy(job->to + at, job->from + at, size);
+    else if (job->to_nchw)
+        job->kernels->from_lines(&t, job->from + at, job->to + at);
+    else
+        job->kernels->to_lines(&t, job->from + at, job->to + at);
+}
+
+static void convert(const cpu_team *cpu, const layout_job *job)
+{
+    parallel_for(cpu->threads, job->layout == LAYOUT_LANES ? ceil_div(job->n, LANE_IMAGES) : job->n,
+                 convert_item, job);
+}
+
+void array_from_nchw(const cpu_team *cpu, tensor_layout layout, int64_t n, image_shape shape,
+                     const float *nchw, float *to)
+{
+    convert(cpu, &(layout_job){cpu->kernels, layout, n, shape, nchw, to, false});
+}
+
+void array_to_nchw(const cpu_team *cpu, tensor_layout layout, int64_t n, image_shape shape,
+                   const float *from, float *nchw)
+{
+    convert(cpu, &(layout_job){cpu->kernels, layout, n, shape, from, nchw, true});
+}

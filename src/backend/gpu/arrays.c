@@ -1,0 +1,121 @@
+#include "backend/gpu/arrays.h"
+
+#define ARRAYS(entry) kernel_named(PROGRAM_ARRAYS, entry)
+
+static array_params run_at(const gpu *g, int64_t first, int64_t count, activation kind)
+{
+    return (array_params){.count = (int)min64(g->max_floats, count - first), .kind = (int)kind};
+}
+
+void gpu_fill(gpu *g, float *to, float value, int64_t count)
+{
+    for (int64_t at = 0; at < count; at += g->max_floats) {
+        array_params p = run_at(g, at, count, ACTIVATION_NONE);
+        p.value = value;
+        GPU_LAUNCH(g, ARRAYS("fill"), grid_of_items(p.count), p, to + at);
+    }
+}
+
+void gpu_activate(gpu *g, activation kind, const float *x, const float *addend, float *y,
+                  int64_t count)
+{
+    for (int64_t at = 0; at < count; at += g->max_floats) {
+        const array_params p = run_at(g, at, count, kind);
+        GPU_LAUNCH(g, ARRAYS("activate"), grid_of_items(p.count), p, x + at,
+                   addend ? addend + at : NULL, y + at);
+    }
+}
+
+void gpu_activate_backward(gpu *g, activation kind, const float *at, const float *dy, float *dx,
+                           int64_t count)
+{
+    const array_params p = {.count = (int)count, .kind = (int)kind};
+    GPU_LAUNCH(g, ARRAYS("activate_backward"), grid_of_items(count), p, at, dy, dx);
+}
+
+void gpu_copy_columns(gpu *g, int64_t rows, int64_t width, const float *from, int64_t from_pitch,
+                      float *to, int64_t to_pitch)
+{
+    const columns_params p = {divisor_of(width), (int)(rows * width), (int)from_pitch,
+                              (int)to_pitch};
+    GPU_LAUNCH(g, ARRAYS("copy_columns"), grid_of_items(p.count), p, from, to);
+}
+
+static void transpose(gpu *g, int64_t n, int64_t rows, int64_t cols, const float *from, float *to)
+{
+    const transpose_params p = {(int)rows, (int)cols};
+    const gpu_grid grid = {{ceil_div(cols, TRANSPOSE_TILE), ceil_div(rows, TRANSPOSE_TILE), n},
+                           GROUP_THREADS};
+    if (rows == 1 || cols == 1)
+        gpu_copy(g, from, to, n * rows * cols);
+    else
+        GPU_LAUNCH(g, ARRAYS("transpose"), grid, p, from, to);
+}
+
+void gpu_to_nchw(gpu *g, int64_t n, image_shape shape, const float *from, float *nchw)
+{
+    transpose(g, n, shape.h * shape.w, shape.c, from, nchw);
+}
+
+void gpu_from_nchw(gpu *g, int64_t n, image_shape shape, const float *nchw, float *to)
+{
+    transpose(g, n, shape.c, shape.h * shape.w, nchw, to);
+}
+
+sum_params plain_sum(int64_t parts, int64_t count)
+{
+    return (sum_params){.count = (int)count,
+                        .parts = (int)parts,
+                        .chunk = (int)parts,
+                        .run = divisor_of(1),
+                        .middle = divisor_of(1),
+                        .inner = divisor_of(1),
+                        .item_stride = 1,
+                        .to = {1},
+                        .run_stride = count};
+}
+
+void gpu_sum(gpu *g, sum_params p, const float *parts, const float *bias, float *sums)
+{
+    /* Threads share a sum while it is long, as far as a warp still reads whole sectors. */
+    enum { PARTS_PER_THREAD = 8, SECTOR = 8 };
+    p.lanes = 1;
+    while (p.lanes * PARTS_PER_THREAD < p.chunk &&
+           GROUP_THREADS / p.lanes >= 2 * min64(SECTOR, p.count))
+        p.lanes *= 2;
+    const gpu_grid grid = {
+        {ceil_div(p.count, GROUP_THREADS / p.lanes), ceil_div(p.parts, p.chunk), 1}, GROUP_THREADS};
+    GPU_LAUNCH(g, ARRAYS("sum_parts"), grid, p, parts, bias, sums);
+}
+
+static int64_t most_chunks(int64_t channels)
+{
+    return clamp64(16 * KIB / channels, 16, 512);
+}
+
+int64_t gpu_channel_sums_scratch(int64_t channels)
+{
+    return most_chunks(channels) * channels;
+}
+
+void gpu_channel_sums(gpu *g, tensor_layout layout, const float *images, int64_t n,
+                      image_shape shape, bool accumulate, float *sums, float *scratch)
+{
+    enum { SHORT_SUM = 1024 };
+    const int64_t plane = shape.h * shape.w;
+    sum_params p = plain_sum(n * plane, shape.c);
+    if (layout == LAYOUT_NCHW) {
+        p.run = divisor_of(plane);
+        p.run_stride = image_size(shape);
+        p.part_stride = 1;
+        p.item_stride = (int)plane;
+    }
+    if (p.parts > SHORT_SUM) {
+        p.chunk = (int)max64(ceil_div(p.parts, most_chunks(shape.c)), SHORT_SUM / 4);
+        gpu_sum(g, p, images, NULL, scratch);
+        p = plain_sum(ceil_div(p.parts, p.chunk), shape.c);
+        images = scratch;
+    }
+    p.accumulate = accumulate;
+    gpu_sum(g, p, images, NULL, sums);
+}

@@ -1,0 +1,44 @@
+/* Whole-array operations on a device. */
+#pragma once
+
+#include "backend/gpu/gpu.h"
+#include "kernels/kernels.h"
+#include "tensor/layout.h"
+
+void gpu_fill(gpu *g, float *to, float value, int64_t count);
+
+/* y = f(x + addend). The addend is optional, and any of the three may be the same array. */
+void gpu_activate(gpu *g, activation kind, const float *x, const float *addend, float *y,
+                  int64_t count);
+void gpu_activate_backward(gpu *g, activation kind, const float *at, const float *dy, float *dx,
+                           int64_t count);
+
+static inline void gpu_copy(gpu *g, const float *from, float *to, int64_t count)
+{
+    gpu_activate(g, ACTIVATION_NONE, from, NULL, to, count);
+}
+
+void gpu_copy_columns(gpu *g, int64_t rows, int64_t width, const float *from, int64_t from_pitch,
+                      float *to, int64_t to_pitch);
+
+/* Between NHWC and NCHW, for `n` images. */
+void gpu_to_nchw(gpu *g, int64_t n, image_shape shape, const float *from, float *nchw);
+void gpu_from_nchw(gpu *g, int64_t n, image_shape shape, const float *nchw, float *to);
+
+/* Whether the two orders are the same. */
+static inline bool nhwc_is_nchw(image_shape shape)
+{
+    return shape.c == 1 || shape.h * shape.w == 1;
+}
+
+/* The sum of `parts` arrays of `count` floats that follow each other. Change the fields for more.
+ */
+sum_params plain_sum(int64_t parts, int64_t count);
+
+/* It chooses the lanes. The bias is optional. */
+void gpu_sum(gpu *g, sum_params p, const float *parts, const float *bias, float *sums);
+
+/* The sum of each channel over `n` images. */
+int64_t gpu_channel_sums_scratch(int64_t channels);
+void gpu_channel_sums(gpu *g, tensor_layout layout, const float *images, int64_t n,
+                      image_shape shape, bool accumulate, float *sums, float *scratch);

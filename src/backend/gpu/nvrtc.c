@@ -1,0 +1,91 @@
+#include "backend/gpu/nvrtc.h"
+
+#include <limits.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+pleat_status nvrtc_load(int driver_major, nvrtc *compiler, pleat_error *error)
+{
+    static const char *const symbols[] = {NVRTC_FUNCTIONS(LIBRARY_SYMBOL) NULL};
+    enum { OLDEST = 12, MAJORS = 4 };
+    const char *own = getenv("PLEAT_NVRTC"), *home = getenv("CUDA_HOME");
+    char paths[2 * MAJORS][PATH_MAX];
+    const char *files[2 * MAJORS + 1] = {own};
+    for (int i = 0; !(own && own[0]) && i < 2 * MAJORS && driver_major - i / 2 >= OLDEST; i++) {
+        const char *folder = home && home[0] ? home : "/usr/local/cuda";
+        snprintf(paths[i], PATH_MAX, "%s%slibnvrtc.so.%d", i % 2 ? folder : "",
+                 i % 2 ? "/lib64/" : "", driver_major - i / 2);
+        files[i] = paths[i];
+    }
+    if (!files[0] || !files[0][0])
+        return FAIL(error, PLEAT_ERROR_UNSUPPORTED, "the driver is older than CUDA 12; update it");
+    pleat_error cause;
+    if (library_load(files, symbols, &compiler->api, &cause) != PLEAT_OK)
+        return FAIL(error, PLEAT_ERROR_UNSUPPORTED,
+                    "no NVRTC to compile the kernels with (%.600s); install CUDA's NVRTC library, "
+                    "or name its file in PLEAT_NVRTC",
+                    cause.message);
+    compiler->api.nvrtcVersion(&compiler->major, &compiler->minor);
+    return PLEAT_OK;
+}
+
+/* The newest architecture that the compiler knows and the device can run; 0 if there is none. */
+static int nearest_arch(const nvrtc_api *api, int arch)
+{
+    int known[256], count = 0, nearest = 0;
+    if (api->nvrtcGetNumSupportedArchs(&count) || count > COUNT_OF(known) ||
+        api->nvrtcGetSupportedArchs(known))
+        return 0;
+    for (int i = 0; i < count; i++)
+        nearest = known[i] <= arch && known[i] > nearest ? known[i] : nearest;
+    return nearest;
+}
+
+typedef unsigned size_function(nvrtc_program program, size_t *size);
+typedef unsigned text_function(nvrtc_program program, char *text);
+
+static kernel_binary take(nvrtc_program program, size_function *measure, text_function *get)
+{
+    kernel_binary taken = {0};
+    if (measure(program, &taken.size) == 0 && taken.size > 0)
+        taken.bytes = malloc(taken.size);
+    if (taken.bytes && get(program, taken.bytes) == 0)
+        return taken;
+    free(taken.bytes);
+    return (kernel_binary){0};
+}
+
+pleat_status nvrtc_compile(const nvrtc *compiler, int arch, const char *source,
+                           kernel_binary *binary, char **log, pleat_error *error)
+{
+    const nvrtc_api *api = &compiler->api;
+    const int nearest = nearest_arch(api, arch);
+    if (nearest == 0)
+        return FAIL(error, PLEAT_ERROR_UNSUPPORTED,
+                    "NVRTC %d.%d no longer compiles for sm_%d; name an older one in PLEAT_NVRTC",
+                    compiler->major, compiler->minor, arch);
+    char target[48];
+    snprintf(target, sizeof target, "--gpu-architecture=%s_%d", nearest == arch ? "sm" : "compute",
+             nearest);
+    const char *const options[] = {target, "--ftz=true", "--ptxas-options=--verbose"};
+    nvrtc_program program;
+    unsigned result = api->nvrtcCreateProgram(&program, source, "pleat.cu", 0, NULL, NULL);
+    if (result)
+        return FAIL(error, PLEAT_ERROR_MEMORY, "NVRTC: %s", api->nvrtcGetErrorString(result));
+    result = api->nvrtcCompileProgram(program, COUNT_OF(options), options);
+    char *report = take(program, api->nvrtcGetProgramLogSize, api->nvrtcGetProgramLog).bytes;
+    *binary = result            ? (kernel_binary){0}
+              : nearest == arch ? take(program, api->nvrtcGetCUBINSize, api->nvrtcGetCUBIN)
+                                : take(program, api->nvrtcGetPTXSize, api->nvrtcGetPTX);
+    api->nvrtcDestroyProgram(&program);
+    const pleat_status status = binary->bytes
+                                    ? PLEAT_OK
+                                    : FAIL(error, PLEAT_ERROR_UNSUPPORTED, "%s: %.800s",
+                                           api->nvrtcGetErrorString(result), report ? report : "");
+    if (log)
+        *log = report;
+    else
+        free(report);
+    return status;
+}

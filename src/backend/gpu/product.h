@@ -1,0 +1,51 @@
+/* The host's side of the product kernel: its parameters, the choice of tile, and its cost. */
+#pragma once
+
+#include "backend/gpu/gpu.h"
+#include "tensor/geometry.h"
+#include "tensor/layout.h"
+
+typedef struct {
+    product_form form;
+    product_params params;
+    int64_t planes;
+    int tile;
+    int64_t splits; /* of each sum; split i goes to the result plus i * params.split_stride */
+    bool narrow;    /* operands are bf16, and so is any result but a gradient; no bias or ReLU */
+} gpu_product;
+
+/* One pass of a convolution. Filters are [slot][tap][source channel][result channel]. */
+gpu_product product_of_pass(const conv_geometry *g, pleat_pass pass, tensor_layout layout);
+
+/* Each of `groups` has `left` columns of a matrix with `rows`, and `right` columns of another.
+ * FORM_GRADIENT multiplies the first's transpose by the second; the others make the second from
+ * the first. */
+gpu_product product_of_matrices(product_form form, int64_t rows, int64_t left, int64_t right,
+                                int64_t groups);
+
+tensor_strides strides_of(tensor_layout layout, image_shape shape);
+
+/* Floats of the result of one plane. */
+int64_t product_result_floats(const gpu_product *p);
+
+bool product_has_tile(const gpu_product *p, int tile);
+
+/* Splits that would fill the device, with p->tile; at most `most`. */
+int64_t product_splits(const gpu *g, const gpu_product *p, int64_t most);
+
+/* Sets the tile and the splits that the cost model likes best. */
+void product_choose(const gpu *g, gpu_product *p, int64_t most_splits);
+
+/* `right` is the filters, or for FORM_GRADIENT dy. The bias is optional. */
+void product_run(gpu *g, const gpu_product *p, const float *source, const float *right,
+                 const float *bias, float *result);
+
+/* The same, where the splits go to `scratch` and are then added up. For NHWC. */
+int64_t product_scratch_floats(const gpu_product *p);
+void product_run_whole(gpu *g, const gpu_product *p, const float *source, const float *right,
+                       const float *bias, float *result, float *scratch);
+
+/* The cost model, in seconds. Its constants come from data sheets, and have not been fitted. */
+double product_seconds(const gpu *g, const gpu_product *p);
+double gpu_sweep_seconds(const gpu *g, double floats); /* one launch that moves them */
+double gpu_multiply_seconds(const gpu *g, double multiplies);

@@ -1,0 +1,152 @@
+#include "formats/directory.h"
+
+#include <dirent.h>
+#include <errno.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <strings.h>
+#include <sys/stat.h>
+
+#include "formats/image.h"
+
+#define CLUTTER \
+    "Thumbs.db ehthumbs.db desktop.ini __MACOSX __pycache__ @eaDir $RECYCLE.BIN lost+found"
+/* Most of these pleat cannot decode, and it says so rather than pass them over. */
+#define IMAGE_ENDINGS                                                                              \
+    ".jpg .jpeg .jpe .jfif .png .bmp .gif .tif .tiff .webp .heic .heif .avif .jxl .jp2 .j2k .ppm " \
+    ".pgm .pbm .pnm .pam .pfm .tga .pcx .psd .exr .dds .qoi .svg .dng .cr2 .cr3 .nef .arw .orf "   \
+    ".raf .rw2 .dcm .dicom .nii .fits .fit"
+
+path_text path_join(const char *folder, const char *name)
+{
+    path_text path;
+    const bool has_slash = !folder[0] || folder[strlen(folder) - 1] == '/';
+    snprintf(path.chars, sizeof path.chars, "%s%s%s", folder, has_slash ? "" : "/", name);
+    return path;
+}
+
+const char *path_last(const char *path)
+{
+    const char *slash = strrchr(path, '/');
+    return slash ? slash + 1 : path;
+}
+
+bool is_listed(slice text, const char *words)
+{
+    for (slice choices = slice_of(words); choices.start;) {
+        const slice choice = slice_cut(&choices, " ");
+        if (choice.length == text.length &&
+            strncasecmp(choice.start, text.start, (size_t)text.length) == 0)
+            return true;
+    }
+    return false;
+}
+
+bool is_among(const char *text, const char *words)
+{
+    return is_listed(slice_of(text), words);
+}
+
+bool has_word(const char *name, const char *words)
+{
+    for (slice rest = slice_of(name); rest.start;)
+        if (is_listed(slice_cut(&rest, "-_. :#/"), words))
+            return true;
+    return false;
+}
+
+/* Whether `link` leads to the folder `path`, or to one above it. */
+static bool leads_up(const char *link, const char *path)
+{
+    char target[PATH_MAX], here[PATH_MAX];
+    if (!realpath(link, target) || !realpath(path, here))
+        return false;
+    const size_t length = strlen(target);
+    return strncmp(here, target, length) == 0 &&
+           (length == 1 || here[length] == '/' || here[length] == '\0');
+}
+
+static pleat_status add_entry(const char *folder, const struct dirent *entry, directory *entries,
+                              pleat_error *error)
+{
+    if (entry->d_name[0] == '.' || is_among(entry->d_name, CLUTTER))
+        return PLEAT_OK;
+    const path_text path = path_join(folder, entry->d_name);
+    if (entry->d_type == DT_DIR)
+        return names_add(&entries->folders, path.chars, error);
+    struct stat target;
+    if (entry->d_type == DT_REG || stat(path.chars, &target) != 0 || S_ISREG(target.st_mode))
+        return names_add(&entries->files, path.chars, error);
+    if (S_ISDIR(target.st_mode) && !leads_up(path.chars, folder))
+        return names_add(&entries->folders, path.chars, error);
+    return PLEAT_OK;
+}
+
+pleat_status directory_list(const char *path, directory *entries, pleat_error *error)
+{
+    DIR *folder = opendir(path);
+    if (!folder)
+        return FAIL_ERRNO(error, errno, "open the folder", path);
+    pleat_status status = PLEAT_OK;
+    while (status == PLEAT_OK) {
+        errno = 0;
+        const struct dirent *entry = readdir(folder);
+        if (!entry && errno == 0)
+            break;
+        status = entry ? add_entry(path, entry, entries, error)
+                       : FAIL_ERRNO(error, errno, "read the folder", path);
+    }
+    closedir(folder);
+    names_sort(&entries->files);
+    names_sort(&entries->folders);
+    return status;
+}
+
+void directory_free(directory *entries)
+{
+    names_free(&entries->files);
+    names_free(&entries->folders);
+}
+
+bool passes_for_image(const char *path)
+{
+    const char *ending = strrchr(path_last(path), '.');
+    return (ending && is_among(ending, IMAGE_ENDINGS)) || is_image_file(path);
+}
+
+/* The folders through which a walk came, since links may form a ring. */
+typedef struct trail {
+    const struct trail *back;
+    struct stat folder;
+} trail;
+
+static pleat_status walk(const char *path, const trail *back, int64_t most, name_list *images,
+                         pleat_error *error)
+{
+    trail here = {.back = back};
+    if (stat(path, &here.folder) != 0)
+        return FAIL_ERRNO(error, errno, "open the folder", path);
+    for (; back; back = back->back)
+        if (back->folder.st_dev == here.folder.st_dev && back->folder.st_ino == here.folder.st_ino)
+            return PLEAT_OK;
+    directory in = {0};
+    pleat_status status = directory_list(path, &in, error);
+    for (int64_t i = 0; i < in.files.count && images->count < most && status == PLEAT_OK; i++)
+        if (passes_for_image(in.files.items[i]))
+            status = names_add(images, in.files.items[i], error);
+    for (int64_t i = 0; i < in.folders.count && images->count < most && status == PLEAT_OK; i++)
+        status = walk(in.folders.items[i], &here, most, images, error);
+    directory_free(&in);
+    return status;
+}
+
+pleat_status directory_find_images(const char *path, int64_t most, name_list *images,
+                                   pleat_error *error)
+{
+    const int64_t first = images->count;
+    TRY(walk(path, NULL, most, images, error));
+    if (images->count > first)
+        names_sort(&(name_list){.items = images->items + first, .count = images->count - first});
+    return PLEAT_OK;
+}

@@ -1,0 +1,19 @@
+/* NumPy's .npz: a zip archive of .npy files. */
+#pragma once
+
+#include "base/names.h"
+#include "formats/array.h"
+
+/* Adds the names of the arrays, such as "x_train.npy", in sorted order. */
+pleat_status npz_list(const char *path, name_list *members, pleat_error *error);
+
+/* As array_load. */
+pleat_status npz_load(const char *path, const char *member, bool keep_bytes, file_array *array,
+                      pleat_error *error);
+
+/* "PATH[MEMBER]" for messages, or just the member if `path` is NULL. */
+typedef struct {
+    char chars[768];
+} member_name;
+
+member_name npz_name(const char *path, const char *member);

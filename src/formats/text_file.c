@@ -1,0 +1,179 @@
+#include "formats/text_file.h"
+
+#include <errno.h>
+#include <iconv.h>
+#include <inttypes.h>
+
+#include "base/memory.h"
+#include "formats/class_name.h"
+
+static bool is_text_byte(uint8_t c)
+{
+    return c >= ' ' || (c >= '\t' && c <= '\r') || c == 0x1a || c == 0x1b;
+}
+
+/* Whether the head is characters below 256 in UTF-16, with their lower byte at offset `low`. */
+static bool is_unmarked_utf16(const reader *in, int low)
+{
+    const int64_t units = min64(in->head_size / 2, 8);
+    for (int64_t i = 0; i < units; i++)
+        if (!is_text_byte(in->head[2 * i + low]) || in->head[2 * i + 1 - low] != 0)
+            return false;
+    return units > 0;
+}
+
+static bool starts_with(const reader *in, const char *mark, int64_t size)
+{
+    return in->head_size >= size && memcmp(in->head, mark, (size_t)size) == 0;
+}
+
+/* As iconv names it; NULL for an encoding that extends ASCII. */
+static const char *wide_encoding(const reader *in)
+{
+    if (starts_with(in, "\xff\xfe\0\0", 4))
+        return "UTF-32LE";
+    if (starts_with(in, "\0\0\xfe\xff", 4))
+        return "UTF-32BE";
+    if (starts_with(in, "\xff\xfe", 2) || is_unmarked_utf16(in, 0))
+        return "UTF-16LE";
+    return starts_with(in, "\xfe\xff", 2) || is_unmarked_utf16(in, 1) ? "UTF-16BE" : NULL;
+}
+
+bool reader_is_text(const reader *in)
+{
+    int64_t plain = 0;
+    while (plain < in->head_size && is_text_byte(in->head[plain]))
+        plain++;
+    return plain >= in->head_size || wide_encoding(in);
+}
+
+static int64_t line_of(const char *text, const char *at)
+{
+    int64_t line = 0;
+    for (slice rest = {text, at - text}; rest.start; slice_cut_line(&rest))
+        line++;
+    return line;
+}
+
+static pleat_status convert(const char *path, const char *encoding, text_buffer *text,
+                            pleat_error *error)
+{
+    iconv_t converter = iconv_open("UTF-8", encoding);
+    if ((intptr_t)converter == -1)
+        return errno == ENOMEM ? FAIL_MEMORY(error, MIB, path)
+                               : FAIL(error, PLEAT_ERROR_UNSUPPORTED,
+                                      "%s: this system cannot convert %s; save the file as UTF-8",
+                                      path, encoding);
+    size_t left = text->length, room = left / 2 * 3;
+    char *from = text->chars, *utf8 = memory_alloc((int64_t)room + 1), *end = utf8;
+    if (utf8)
+        iconv(converter, &from, &left, &end, &room);
+    iconv_close(converter);
+    if (!utf8)
+        return FAIL_MEMORY(error, room, path);
+    *end = '\0';
+    free(text->chars);
+    *text = (text_buffer){utf8, (size_t)(end - utf8), (size_t)(end - utf8) + room + 1, false};
+    if (left > 0)
+        return FAIL(error, PLEAT_ERROR_DATA,
+                    "%s: line %" PRId64 ": damaged or truncated %s; save the file as UTF-8", path,
+                    line_of(utf8, end), encoding);
+    return PLEAT_OK;
+}
+
+/* Joined files have marks in their middle, and text from a web page has the rest of these. */
+static void drop_invisibles(text_buffer *text)
+{
+    static const struct {
+        const char *character;
+        bool is_space;
+    } invisibles[] = {{"\xef\xbb\xbf", false},
+                      {"\xe2\x80\x8b", false},
+                      {"\xc2\xa0", true},
+                      {"\xe2\x80\xaf", true},
+                      {"\xe2\x80\x89", true}};
+    char *to = text->chars;
+    while (*to && (uint8_t)*to < 0x80)
+        to++;
+    for (const char *from = to; *from;) {
+        int64_t i = (uint8_t)*from < 0x80 ? COUNT_OF(invisibles) : 0;
+        while (i < COUNT_OF(invisibles) &&
+               strncmp(from, invisibles[i].character, strlen(invisibles[i].character)) != 0)
+            i++;
+        if (i == COUNT_OF(invisibles)) {
+            *to++ = *from++;
+            continue;
+        }
+        from += strlen(invisibles[i].character);
+        if (invisibles[i].is_space)
+            *to++ = ' ';
+    }
+    to -= to > text->chars && to[-1] == '\x1a';
+    *to = '\0';
+    text->length = (size_t)(to - text->chars);
+}
+
+pleat_status reader_text(reader *in, int64_t max_bytes, text_buffer *text, pleat_error *error)
+{
+    TRY(reader_rest(in, max_bytes, text, error));
+    if (wide_encoding(in))
+        TRY(convert(in->path, wide_encoding(in), text, error));
+    const char *end = strchr(text->chars, '\0');
+    if (end < text->chars + text->length)
+        return FAIL(error, PLEAT_ERROR_DATA,
+                    "%s: line %" PRId64 " has a NUL byte; the file is damaged, or mixes encodings",
+                    in->path, line_of(text->chars, end));
+    drop_invisibles(text);
+    return PLEAT_OK;
+}
+
+/* A spreadsheet saves a name that has a comma or a quote in quotes, and doubles those inside. */
+static void copy_unquoted(slice line, char *name)
+{
+    bool quoted = line.length > 2 && line.start[0] == '"' && line.start[line.length - 1] == '"';
+    int64_t length = 0;
+    for (int64_t i = 1; quoted && i < line.length - 1; i++) {
+        name[length++] = line.start[i];
+        if (line.start[i] == '"')
+            quoted = ++i < line.length - 1 && line.start[i] == '"';
+    }
+    if (!quoted)
+        memcpy(name, line.start, (size_t)line.length);
+}
+
+static pleat_status add_lines(const char *path, slice text, name_list *names, pleat_error *error)
+{
+    for (int64_t number = 1; text.start; number++) {
+        const slice line = slice_trim(slice_cut_line(&text));
+        if (line.length == 0)
+            continue;
+        if (line.length > MAX_LABEL_BYTES || names->count == MAX_CLASSES)
+            return FAIL(error, PLEAT_ERROR_DATA,
+                        "%s: line %" PRId64 " is over the limit of %d names of %d bytes, one to a "
+                        "line",
+                        path, number, MAX_CLASSES, MAX_LABEL_BYTES);
+        char name[MAX_LABEL_BYTES + 1] = "";
+        copy_unquoted(line, name);
+        if (!is_utf8(name))
+            return FAIL(error, PLEAT_ERROR_DATA,
+                        "%s: line %" PRId64 " is not UTF-8; save the file as UTF-8", path, number);
+        TRY(names_add_tidy(names, name, error));
+    }
+    return PLEAT_OK;
+}
+
+pleat_status read_class_list(const char *path, name_list *names, pleat_error *error)
+{
+    reader in;
+    text_buffer text = {0};
+    pleat_status status = reader_open(path, &in, error);
+    if (status == PLEAT_OK)
+        status = reader_looks_like(&in) || !reader_is_text(&in)
+                     ? reader_wrong_format(&in, "a text file with a name on each line", error)
+                     : reader_text(&in, MAX_CLASS_LIST_BYTES, &text, error);
+    if (status == PLEAT_OK)
+        status = add_lines(path, slice_of(text.chars), names, error);
+    reader_close(&in);
+    free(text.chars);
+    return status;
+}

@@ -1,0 +1,158 @@
+#include "formats/tiff_geometry.h"
+
+#include "base/arith.h"
+#include "base/memory.h"
+#include "formats/tiff_tags.h"
+
+enum { TIE_SIZE = 6, MATRIX_SIZE = 16 }; /* a tie is x, y, z in the image, then in the world */
+
+static bool carry_resolution(TIFF *from, TIFF *to, bool swap)
+{
+    const uint32_t tags[] = {TIFFTAG_XRESOLUTION, TIFFTAG_YRESOLUTION};
+    for (int i = 0; i < 2; i++) {
+        float pixels;
+        if (TIFFGetField(from, tags[i], &pixels) && !TIFFSetField(to, tags[i ^ swap], pixels))
+            return false;
+    }
+    uint16_t unit;
+    return !TIFFGetField(from, TIFFTAG_RESOLUTIONUNIT, &unit) ||
+           TIFFSetField(to, TIFFTAG_RESOLUTIONUNIT, unit);
+}
+
+static bool set_doubles(TIFF *to, uint32_t tag, const double *values, int64_t count)
+{
+    return tiff_set_tag(to, tag, TIFF_DOUBLE, (tag_values){values, count});
+}
+
+/* Of the first pixel, in the image's coordinates. */
+static double pixel_centre(TIFF *from)
+{
+    enum { KEY_SIZE = 4, RASTER_TYPE = 1025, PIXEL_IS_POINT = 2 };
+    const tag_values keys = tiff_get_tag(from, TAG_GEO_KEYS, TIFF_SHORT);
+    const uint16_t *const words = keys.values;
+    for (int64_t at = KEY_SIZE; at + KEY_SIZE <= keys.count; at += KEY_SIZE)
+        if (words[at] == RASTER_TYPE && words[at + 3] == PIXEL_IS_POINT)
+            return 0;
+    return 0.5;
+}
+
+/* Its rows give the world's coordinates from the image's (x, y, z, 1). */
+static bool carry_matrix(const double *stored, TIFF *to, const pixel_map *map, double centre)
+{
+    const pixel_point origin = point_in_stored(map, (pixel_point){0, 0}, centre);
+    const pixel_point right = point_in_stored(map, (pixel_point){1, 0}, centre);
+    const pixel_point below = point_in_stored(map, (pixel_point){0, 1}, centre);
+    double moved[MATRIX_SIZE];
+    for (int at = 0; at < MATRIX_SIZE; at += 4) {
+        const double *const row = stored + at;
+        moved[at] = row[0] * (right.x - origin.x) + row[1] * (right.y - origin.y);
+        moved[at + 1] = row[0] * (below.x - origin.x) + row[1] * (below.y - origin.y);
+        moved[at + 2] = row[2];
+        moved[at + 3] = row[3] + row[0] * origin.x + row[1] * origin.y;
+    }
+    return set_doubles(to, TAG_TRANSFORMATION, moved, MATRIX_SIZE);
+}
+
+/* A tie and a scale can only say that x goes east and y south, so a turn needs a matrix. */
+static bool carry_grid(const double *tie, tag_values scales, TIFF *to, const pixel_map *map,
+                       double centre)
+{
+    const double *const scale = scales.values;
+    if (turn_is_none(map->turn)) {
+        const double moved[] = {tie[0],
+                                tie[1],
+                                tie[2],
+                                tie[3] + (double)map->across * scale[0],
+                                tie[4] - (double)map->down * scale[1],
+                                tie[5]};
+        return set_doubles(to, TAG_TIE_POINTS, moved, TIE_SIZE) &&
+               set_doubles(to, TAG_PIXEL_SCALE, scale, scales.count);
+    }
+    const double steps[] = {scale[0], -scale[1], scales.count > 2 ? scale[2] : 0};
+    double matrix[MATRIX_SIZE] = {[MATRIX_SIZE - 1] = 1};
+    for (int64_t i = 0; i < 3; i++) {
+        matrix[4 * i + i] = steps[i];
+        matrix[4 * i + 3] = tie[3 + i] - tie[i] * steps[i];
+    }
+    return carry_matrix(matrix, to, map, centre);
+}
+
+static bool carry_control_points(tag_values ties, TIFF *to, const pixel_map *map, double centre)
+{
+    double *const moved = memory_zeroed(ties.count, sizeof *moved);
+    if (!moved)
+        return false;
+    memcpy(moved, ties.values, (size_t)ties.count * sizeof *moved);
+    for (double *tie = moved; moved + ties.count - tie >= TIE_SIZE; tie += TIE_SIZE) {
+        const pixel_point point = point_in_result(map, (pixel_point){tie[0], tie[1]}, centre);
+        tie[0] = point.x;
+        tie[1] = point.y;
+    }
+    const bool carried = set_doubles(to, TAG_TIE_POINTS, moved, ties.count);
+    free(moved);
+    return carried;
+}
+
+static bool carry_location(TIFF *from, TIFF *to, const pixel_map *map)
+{
+    const tag_values ties = tiff_get_tag(from, TAG_TIE_POINTS, TIFF_DOUBLE);
+    const tag_values scales = tiff_get_tag(from, TAG_PIXEL_SCALE, TIFF_DOUBLE);
+    const tag_values matrix = tiff_get_tag(from, TAG_TRANSFORMATION, TIFF_DOUBLE);
+    const double centre = pixel_centre(from), *const scale = scales.values;
+    if (ties.count >= TIE_SIZE && scales.count >= 2 && scale[0] != 0 && scale[1] != 0)
+        return carry_grid(ties.values, scales, to, map, centre);
+    if (matrix.count == MATRIX_SIZE)
+        return carry_matrix(matrix.values, to, map, centre);
+    if (ties.count >= TIE_SIZE)
+        return carry_control_points(ties, to, map, centre);
+    const bool swap = map->turn.swap;
+    return scales.count < 3 ||
+           set_doubles(to, TAG_PIXEL_SCALE, (double[]){scale[swap], scale[!swap], scale[2]}, 3);
+}
+
+/* A satellite's camera model. It gives the row, and likewise the column, of a place on the ground
+ * as offset + scale * numerator / denominator. */
+static bool carry_camera_model(TIFF *from, TIFF *to, const pixel_map *map)
+{
+    enum { OFFSETS = 2, SCALES = 7, POLYNOMIALS = 12, TERMS = 20, COUNT = POLYNOMIALS + 4 * TERMS };
+    const tag_values model = tiff_get_tag(from, TAG_RATIONAL_POLYNOMIALS, TIFF_DOUBLE);
+    if (model.count != COUNT)
+        return true;
+    const double *const stored = model.values;
+    double moved[COUNT];
+    memcpy(moved, stored, sizeof moved);
+    const pixel_point offset =
+        point_in_result(map, (pixel_point){stored[OFFSETS + 1], stored[OFFSETS]}, 0);
+    moved[OFFSETS] = offset.y;
+    moved[OFFSETS + 1] = offset.x;
+    for (int axis = 0; axis < 2; axis++) {
+        const int was = axis ^ map->turn.swap;
+        const bool back = was == 0 ? map->turn.rows_back : map->turn.columns_back;
+        moved[SCALES + axis] = stored[SCALES + was];
+        for (int i = 0; i < 2 * TERMS; i++)
+            moved[POLYNOMIALS + 2 * TERMS * axis + i] =
+                stored[POLYNOMIALS + 2 * TERMS * was + i] * (back && i < TERMS ? -1 : 1);
+    }
+    return set_doubles(to, TAG_RATIONAL_POLYNOMIALS, moved, COUNT);
+}
+
+static bool copy_tag(TIFF *from, TIFF *to, uint32_t tag, TIFFDataType type)
+{
+    return tiff_set_tag(to, tag, type, tiff_get_tag(from, tag, type));
+}
+
+static bool copy_text(TIFF *from, TIFF *to, uint32_t tag)
+{
+    const slice text = tiff_get_text(from, tag);
+    char *const ended = text.start ? strndup(text.start, (size_t)text.length) : NULL;
+    const bool copied = !text.start || (ended && tiff_set_text(to, tag, ended));
+    free(ended);
+    return copied;
+}
+
+bool tiff_carry_geometry(TIFF *from, TIFF *to, const pixel_map *map)
+{
+    return carry_resolution(from, to, map->turn.swap) && carry_location(from, to, map) &&
+           carry_camera_model(from, to, map) && copy_tag(from, to, TAG_GEO_KEYS, TIFF_SHORT) &&
+           copy_tag(from, to, TAG_GEO_DOUBLES, TIFF_DOUBLE) && copy_text(from, to, TAG_GEO_TEXTS);
+}

@@ -1,8 +1,0 @@
-/* A model's scaling of pixels, as nodes before its network. */
-#pragma once
-
-#include "io/onnx/writer.h"
-#include "nn/model.h"
-
-/* From `pixels`, which are 0 to 255, to SCALED_INPUT. */
-void write_scaling(writer *w, const pleat_model *model, const char *pixels);

@@ -1,9 +1,0 @@
-/* The tags that say how large a TIFF's pixels are, and where on Earth they lie. */
-#pragma once
-
-#include <tiffio.h>
-
-#include "io/orientation.h"
-
-/* From the directory of an image to that of its result, in which each pixel keeps its place. */
-bool tiff_carry_geometry(TIFF *from, TIFF *to, const pixel_map *map);

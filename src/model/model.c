@@ -1,0 +1,270 @@
+#include "model/model.h"
+
+#include <inttypes.h>
+#include <math.h>
+#include <stdio.h>
+
+#include "base/memory.h"
+#include "base/random.h"
+#include "base/system.h"
+#include "graph/op.h"
+#include "model/builtin.h"
+#include "model/outputs.h"
+
+/* Of the `bytes` that something needs in all, `taken` are held already. */
+static pleat_status check_room(const char *what, int64_t bytes, int64_t taken, pleat_error *error)
+{
+    if (memory_can_hold(bytes - taken))
+        return PLEAT_OK;
+    return FAIL(error, PLEAT_ERROR_MEMORY,
+                "out of memory: %s needs %.1f MiB, and this process can have %.1f MiB for it", what,
+                (double)bytes / MIB, (double)(available_memory_bytes() + taken) / MIB);
+}
+
+static void find_output_kind(pleat_model *model)
+{
+    graph *g = &model->graph;
+    const int sigmoid = graph_last_sigmoid(g, g->count - 1);
+    if (sigmoid)
+        g->nodes[sigmoid].is_left_off = true;
+    model->info.output_kind = graph_output_kind(g);
+}
+
+static pleat_status fill_model(pleat_model *model, bool with_weights, pleat_error *error)
+{
+    const graph *g = &model->graph;
+    const image_shape input = g->nodes[0].shape, output = graph_output(g);
+    if (input.c > MAX_INPUT_CHANNELS)
+        return FAIL(error, PLEAT_ERROR_UNSUPPORTED,
+                    "an input of %" PRId64 " channels is over the limit of %d", input.c,
+                    MAX_INPUT_CHANNELS);
+    if (with_weights)
+        TRY(check_room("the model", float_bytes(g->arena_floats), 0, error));
+    preprocessing *p = &model->preprocessing;
+    model->weights = memory_zeroed(with_weights ? g->arena_floats : 0, sizeof(float));
+    p->standardize = PLEAT_STANDARDIZE_CHANNEL;
+    p->mean = memory_zeroed(input.c, sizeof(float));
+    p->deviation = floats_alloc(input.c);
+    if (!model->weights || !p->mean || !p->deviation)
+        return FAIL_MEMORY(error, float_bytes(g->arena_floats), "the model");
+    for (int64_t c = 0; c < input.c; c++)
+        p->deviation[c] = 1;
+    model->recipe = general_recipe(input);
+    model->info = (pleat_model_info){.input = {input.c, input.h, input.w},
+                                     .output = {output.c, output.h, output.w},
+                                     .output_rank = g->nodes[g->count - 1].flat ? 2 : 4,
+                                     .parameters = g->parameters};
+    find_output_kind(model);
+    model_set_split(model, (rank_split){1, 1, 1}, 0);
+    return PLEAT_OK;
+}
+
+static pleat_status create(graph *g, bool with_weights, pleat_model **model, pleat_error *error)
+{
+    pleat_model *made = calloc(1, sizeof *made);
+    if (!made) {
+        graph_free(g);
+        return FAIL_MEMORY(error, sizeof *made, "the model");
+    }
+    made->graph = *g;
+    *g = (graph){0};
+    const pleat_status status = fill_model(made, with_weights, error);
+    if (status == PLEAT_OK)
+        *model = made;
+    else
+        model_destroy(made);
+    return status;
+}
+
+pleat_status model_create(graph *g, pleat_model **model, pleat_error *error)
+{
+    return create(g, true, model, error);
+}
+
+pleat_status model_create_empty(graph *g, pleat_model **model, pleat_error *error)
+{
+    return create(g, false, model, error);
+}
+
+pleat_status model_parse(slice description, const data_outline *data, pleat_model **model,
+                         pleat_error *error)
+{
+    graph g;
+    TRY(description_parse(description, data, &g, error));
+    return model_create(&g, model, error);
+}
+
+void model_set_split(pleat_model *model, rank_split split, int part)
+{
+    model->split = split;
+    model->part = part;
+    model->split_text = split_format(split);
+    model->info.parallel = model->split_text.chars;
+}
+
+pleat_status model_split_on(const pleat_model *model, const comm *world, rank_split *split,
+                            pleat_error *error)
+{
+    const int parts = split_parts(model->split);
+    *split = model->split;
+    split->data = world->size / parts;
+    return comm_any(world, world->size % parts != 0 || world->rank % parts != model->part)
+               ? FAIL(error, PLEAT_ERROR_ARGUMENT,
+                      "the model is split as %s; use it with the context that opened it",
+                      model->split_text.chars)
+               : PLEAT_OK;
+}
+
+static void forget_run(pleat_model *model)
+{
+    free(model->run.moments[0]);
+    free(model->run.moments[1]);
+    names_free(&model->run.choices);
+    model->run = (training_state){.freeze = model->run.freeze};
+    model->info.step = 0;
+}
+
+void model_destroy(pleat_model *model)
+{
+    if (!model)
+        return;
+    graph_free(&model->graph);
+    names_free(&model->classes);
+    names_free(&model->files);
+    record_free(&model->record);
+    free(model->weights);
+    forget_run(model);
+    free(model->run.freeze);
+    free(model->preprocessing.mean);
+    free(model->preprocessing.deviation);
+    free(model);
+}
+
+/* A rectifier halves the signal's variance, which a deep network must make up for (He et al.,
+ * 2015) unless batch norm does. A shallow one takes a higher rate without. */
+static bool needs_gain(const graph *g, const node *n)
+{
+    enum { SHALLOW = 4 };
+    int depth = 0;
+    bool rectified = false;
+    for (const node *other = g->nodes + 1; other < g->nodes + g->count; other++) {
+        const activation kind = other->op->function;
+        depth += other->params[0].fan_in > 0;
+        rectified |=
+            other->inputs[0] == n->number &&
+            (kind == ACTIVATION_RELU || kind == ACTIVATION_RELU6 || kind == ACTIVATION_SILU);
+    }
+    return rectified && depth > SHALLOW;
+}
+
+/* Uniform, with a variance of 1 or 2 over the fan-in. */
+void model_randomize_node(pleat_model *model, const node *n, uint64_t seed)
+{
+    const rng start = rng_stream(seed, RNG_WEIGHTS, (uint64_t)n->number);
+    for (const parameter *p = n->params; p < n->params + n->param_count; p++) {
+        float *values = model->weights + p->offset;
+        rng r = rng_after(start, p->first);
+        if (p->fan_in > 0)
+            rng_fill_uniform(&r,
+                             sqrtf((needs_gain(&model->graph, n) ? 6.0F : 3.0F) / (float)p->fan_in),
+                             values, p->size);
+        for (int64_t i = 0; p->fan_in == 0 && i < p->size; i++)
+            values[i] = p->start;
+    }
+}
+
+void model_randomize(pleat_model *model, uint64_t seed)
+{
+    for (int i = 0; i < model->graph.count; i++)
+        model_randomize_node(model, &model->graph.nodes[i], seed);
+}
+
+pleat_status model_set_classes(pleat_model *model, const name_list *names, pleat_error *error)
+{
+    const image_shape output = graph_output(&model->graph);
+    if (names->count > 0 && output.c > MAX_CLASSES)
+        return FAIL(error, PLEAT_ERROR_DATA, "%" PRId64 " outputs are over the limit of %d classes",
+                    output.c, MAX_CLASSES);
+    const bool classifies = output.h * output.w == 1 && output.c <= MAX_CLASSES;
+    if (names->count > 0 && !classifies)
+        return FAIL(
+            error, PLEAT_ERROR_DATA,
+            "the network ends in a feature map of %s, not in classes; add 'dense outputs=classes'",
+            format_shape(output).chars);
+    const int64_t labels = classifies ? labels_of(output.c) : 0;
+    if (names->count > labels)
+        return FAIL(error, PLEAT_ERROR_DATA,
+                    "there are %" PRId64 " classes, but the network has only %" PRId64 " output%s",
+                    names->count, output.c, output.c == 1 ? ", which tells two apart" : "s");
+    /* One name for a single output is that of its own class, the second. */
+    const int64_t first = has_one_output(model) && names->count == 1;
+    names_free(&model->classes);
+    for (int64_t i = 0; i < labels; i++) {
+        const bool named = i >= first && i - first < names->count;
+        char number[32];
+        snprintf(number, sizeof number, "%s%" PRId64, names->count > 0 ? UNUSED_CLASS : "", i);
+        TRY(names_add(&model->classes, named ? names->items[i - first] : number, error));
+    }
+    model->classes_are_named = names->count > 0;
+    pleat_model_info *info = &model->info;
+    info->labels = labels;
+    info->classes = classifies ? output.c : 0;
+    info->class_names = info->label_names = (const char *const *)model->classes.items;
+    if (has_one_output(model))
+        info->class_names++;
+    return PLEAT_OK;
+}
+
+pleat_status model_note_file(pleat_model *model, const char *path, pleat_error *error)
+{
+    if (names_find(&model->files, path, model->files.count - 1) < 0)
+        TRY(names_add(&model->files, path, error));
+    model->info.files = model->files.count;
+    model->info.file_paths = (const char *const *)model->files.items;
+    return PLEAT_OK;
+}
+
+pleat_status model_keep_recipe(pleat_model *model, const pleat_train_options *recipe,
+                               pleat_error *error)
+{
+    /* The caller's options may point at the model's own copy, which must then stay. */
+    if (recipe->freeze != model->run.freeze) {
+        char *freeze = recipe->freeze ? strdup(recipe->freeze) : NULL;
+        if (recipe->freeze && !freeze)
+            return FAIL_MEMORY(error, strlen(recipe->freeze), "the freeze pattern");
+        free(model->run.freeze);
+        model->run.freeze = freeze;
+    }
+    model->recipe = *recipe;
+    model->recipe.freeze = model->run.freeze;
+    model->recipe.resume = 1;
+    model->recipe.progress = NULL;
+    model->recipe.user = NULL;
+    return PLEAT_OK;
+}
+
+pleat_status model_start_run(pleat_model *model, const pleat_train_options *recipe,
+                             pleat_error *error)
+{
+    forget_run(model);
+    const int moments = recipe->optimizer == PLEAT_ADAMW ? 2 : 1;
+    const int64_t bytes = float_bytes(model->graph.arena_floats);
+    TRY(check_room("the model, with its gradients and its optimizer's state,",
+                   (2 + moments) * bytes, bytes, error));
+    for (int i = 0; i < moments; i++) {
+        model->run.moments[i] = memory_zeroed(model->graph.arena_floats, sizeof(float));
+        if (!model->run.moments[i])
+            return FAIL_MEMORY(error, bytes, "the optimizer");
+    }
+    return model_keep_recipe(model, recipe, error);
+}
+
+bool model_is_finite(const pleat_model *model)
+{
+    const float *const arenas[] = {model->weights, model->run.moments[0], model->run.moments[1]};
+    for (int arena = 0; arena < COUNT_OF(arenas) && arenas[arena]; arena++)
+        for (int64_t i = 0; i < model->graph.arena_floats; i++)
+            if (!isfinite(arenas[arena][i]))
+                return false;
+    return true;
+}

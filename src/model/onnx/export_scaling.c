@@ -1,0 +1,57 @@
+#include "model/onnx/export_scaling.h"
+
+/* Less than the deviation of any image of whole numbers that is not flat. */
+#define LEAST_DEVIATION 1e-5F
+
+/* `second` may be NULL. Returns the output. */
+static const char *write_step(writer *w, const char *op_type, const char *output, const char *first,
+                              const char *second)
+{
+    write_node(w, op_type, output, output, (const char *[]){first, second}, second ? 2 : 1);
+    return output;
+}
+
+static const char *write_image_mean(writer *w, const char *output, const char *images)
+{
+    write_step(w, "ReduceMean", output, images, NULL);
+    write_ints(w, "axes", (const int64_t[]){1, 2, 3}, 3);
+    return output;
+}
+
+/* The second mean is the rounding error of the first, which is all that a flat image has left. */
+static void write_scaling_by_image(writer *w, const char *pixels)
+{
+    const char *rough =
+        write_step(w, "Sub", "input#rough", pixels, write_image_mean(w, "input#mean", pixels));
+    const char *centred =
+        write_step(w, "Sub", "input#centred", rough, write_image_mean(w, "input#rest", rough));
+    const char *variance = write_image_mean(
+        w, "input#variance", write_step(w, "Mul", "input#squares", centred, centred));
+    const char *deviation = write_step(w, "Sqrt", "input#deviation", variance, NULL);
+    const char *least = write_scalar(w, "input#least", LEAST_DEVIATION);
+    write_step(w, "Div", SCALED_INPUT, centred,
+               write_step(w, "Max", "input#divisor", deviation, least));
+}
+
+static const char *write_in_pixels(writer *w, const char *name, const float *shares, int64_t count)
+{
+    float *values = region_alloc(&w->memory, count, sizeof *values);
+    for (int64_t c = 0; values && c < count; c++)
+        values[c] = UINT8_MAX * shares[c];
+    return write_tensor(w, name, ONNX_FLOAT, (tensor_shape){3, {count, 1, 1}}, values);
+}
+
+void write_scaling(writer *w, const pleat_model *model, const char *pixels)
+{
+    const preprocessing *p = &model->preprocessing;
+    const int64_t channels = model->info.input[0];
+    if (p->standardize == PLEAT_STANDARDIZE_IMAGE) {
+        write_scaling_by_image(w, pixels);
+        return;
+    }
+    if (p->standardize == PLEAT_STANDARDIZE_CHANNEL)
+        pixels = write_step(w, "Sub", "input#centred", pixels,
+                            write_in_pixels(w, "input#mean", p->mean, channels));
+    write_step(w, "Div", SCALED_INPUT, pixels,
+               write_in_pixels(w, "input#deviation", p->deviation, channels));
+}

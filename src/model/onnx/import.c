@@ -1,0 +1,355 @@
+/* From a file's graph to a model: which nodes matter, what goes in and out, and the metadata. */
+#include <inttypes.h>
+#include <jansson.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "formats/onnx/side_file.h"
+#include "model/model_metadata.h"
+#include "model/onnx/onnx.h"
+#include "model/onnx/operators.h"
+#include "model/outputs.h"
+
+enum { NEWEST_OPSET = 29, USUAL_CHANNELS = 3, USUAL_SIZE = 224 };
+
+/* Every value that the graph defines. */
+typedef struct {
+    json_t *places; /* from names to indices in `values` */
+    value *values;
+    value *scaled_input; /* where pleat's own scaling of pixels ends, and the network starts */
+} scope;
+
+static value *find_value(const scope *s, const char *name)
+{
+    const json_t *place = json_object_get(s->places, name);
+    return place ? &s->values[json_integer_value(place)] : NULL;
+}
+
+/* An empty name stands for an output that is not wanted. */
+static pleat_status declare(scope *s, const char *name, const Onnx__Tensor *stored,
+                            pleat_error *error)
+{
+    if (!name[0])
+        return PLEAT_OK;
+    if (find_value(s, name))
+        return MALFORMED(error, "'%s' is defined twice", name);
+    const size_t place = json_object_size(s->places);
+    s->values[place] = (value){.name = name, .stored = stored};
+    return json_object_set_new_nocheck(s->places, name, json_integer((json_int_t)place)) == 0
+               ? PLEAT_OK
+               : FAIL_MEMORY(error, place * KIB, "the graph");
+}
+
+static pleat_status declare_values(importer *im, const Onnx__Graph *g, scope *s, pleat_error *error)
+{
+    size_t count = g->n_initializer + g->n_input;
+    for (size_t i = 0; i < g->n_node; i++)
+        count += g->node[i]->n_output;
+    s->values = region_alloc(&im->memory, (int64_t)count, sizeof *s->values);
+    im->weights = region_alloc(&im->memory, MAX_NODES, sizeof *im->weights);
+    if (!s->places || !s->values || !im->weights)
+        return FAIL_MEMORY(error, count * sizeof *s->values, "the graph");
+    for (size_t i = 0; i < g->n_initializer; i++)
+        TRY(declare(s, g->initializer[i]->name, g->initializer[i], error));
+    /* Older files list their weights among the inputs too. */
+    for (size_t i = 0; i < g->n_input; i++)
+        if (!find_value(s, g->input[i]->name))
+            TRY(declare(s, g->input[i]->name, NULL, error));
+    for (size_t i = 0; i < g->n_node; i++)
+        for (size_t j = 0; j < g->node[i]->n_output; j++)
+            TRY(declare(s, g->node[i]->output[j], NULL, error));
+    return PLEAT_OK;
+}
+
+/* Whether the network reads one of the node's outputs, from number `first` on. */
+static bool is_read(const scope *s, const Onnx__Node *source, size_t first)
+{
+    for (size_t i = first; i < source->n_output; i++) {
+        const value *v = source->output[i][0] ? find_value(s, source->output[i]) : NULL;
+        if (v && v->readers > 0 && v != s->scaled_input)
+            return true;
+    }
+    return false;
+}
+
+static pleat_status add_reader(const scope *s, const char *name, pleat_error *error)
+{
+    value *v = find_value(s, name);
+    if (!v)
+        return MALFORMED(error, "nothing defines '%s'", name);
+    v->readers++;
+    return PLEAT_OK;
+}
+
+/* Nodes come after their inputs, so one pass from the end finds all that the outputs need. */
+static pleat_status count_readers(const Onnx__Graph *g, const scope *s, pleat_error *error)
+{
+    for (size_t i = 0; i < g->n_output; i++)
+        TRY(add_reader(s, g->output[i]->name, error));
+    for (size_t i = g->n_node; i-- > 0;) {
+        const Onnx__Node *source = g->node[i];
+        const bool live = is_read(s, source, 0);
+        for (size_t j = 0; live && j < source->n_input; j++)
+            if (source->input[j][0])
+                TRY(add_reader(s, source->input[j], error));
+    }
+    return PLEAT_OK;
+}
+
+static pleat_status check_operators(const Onnx__Graph *g, const scope *s, pleat_error *error)
+{
+    char list[768] = "", entry[128]; /* " A, B," */
+    int count = 0;
+    for (size_t i = 0; i < g->n_node; i++) {
+        const Onnx__Node *source = g->node[i];
+        if (is_supported(source) || !is_read(s, source, 0))
+            continue;
+        snprintf(entry, sizeof entry, " %.60s%s%.60s,", source->domain,
+                 source->domain[0] ? "." : "", source->op_type);
+        if (!strstr(list, entry)) {
+            snprintf(list + strlen(list), sizeof list - strlen(list), "%s", entry);
+            count++;
+        }
+    }
+    return count == 0 ? PLEAT_OK
+                      : UNSUPPORTED(error, "unsupported operator%s:%.*s", count > 1 ? "s" : "",
+                                    (int)strlen(list) - 1, list);
+}
+
+static pleat_status read_input_shape(importer *im, const Onnx__ValueInfo *info, image_shape known,
+                                     value *input, pleat_error *error)
+{
+    const Onnx__TensorType *type = info->type ? info->type->tensor_type : NULL;
+    if (!type || !is_real(element_of(type->elem_type)))
+        return UNSUPPORTED(error, "input '%s' is not a tensor of real numbers", info->name);
+    const size_t rank = type->shape ? type->shape->n_dim : 0;
+    if (rank < 2 || rank > 4)
+        return UNSUPPORTED(error, "input '%s' has %zu axes; NxC, NxCxL and NxCxHxW are supported",
+                           info->name, rank);
+    const image_shape s = {known.c ? known.c : USUAL_CHANNELS, known.h ? known.h : USUAL_SIZE,
+                           known.w ? known.w : USUAL_SIZE};
+    input->shape = (tensor_shape){(int)rank, {SYMBOLIC_BATCH, s.c, rank == 4 ? s.h : s.w, s.w}};
+    for (size_t i = 0; i < rank; i++) {
+        const int64_t size = type->shape->dim[i]->dim_value;
+        if (size > 0)
+            input->shape.dims[i] = size;
+        im->has_free_size |= size <= 0 && i > 0;
+    }
+    return PLEAT_OK;
+}
+
+static pleat_status start_draft(importer *im, const Onnx__Graph *g, const scope *s,
+                                image_shape known, pleat_error *error)
+{
+    value *input = NULL;
+    for (size_t i = 0; i < g->n_input; i++) {
+        value *v = find_value(s, g->input[i]->name);
+        if (v && !v->stored && v->readers == 0 && !input)
+            v = s->scaled_input;
+        if (!v || v->stored || v->readers == 0)
+            continue;
+        if (input)
+            return UNSUPPORTED(error, "'%s' and '%s' are both inputs; only one is supported",
+                               input->name, v->name);
+        input = v;
+        input->kind = VALUE_IMAGE;
+        TRY(read_input_shape(im, g->input[i], known, input, error));
+    }
+    if (!input)
+        return UNSUPPORTED(error, "the output depends on no input");
+    const pleat_status status = graph_start(&im->draft, image_of(input), error);
+    return status == PLEAT_ERROR_ARGUMENT ? error_as(error, PLEAT_ERROR_UNSUPPORTED) : status;
+}
+
+/* Initializers are checked as they are first read, so that unused ones do no harm. */
+static pleat_status fetch_input(const importer *im, const scope *s, const char *name, value **input,
+                                pleat_error *error)
+{
+    value *v = *input = find_value(s, name);
+    if (!v || (v->kind == VALUE_UNKNOWN && !v->stored))
+        return MALFORMED(error, "'%s' is read before it is computed", name);
+    if (v->kind != VALUE_UNKNOWN)
+        return PLEAT_OK;
+    v->from_initializer = true;
+    return stored_constant(im, v->stored, v, error);
+}
+
+/* Of real numbers that the current node has computed from constants. */
+static void trace_origin(importer *im)
+{
+    value *made = &im->result;
+    if (made->kind != VALUE_CONSTANT || made->integer || made->stored)
+        return;
+    for (int i = 0; i < im->input_count; i++) {
+        const value *v = im->inputs[i];
+        if (!v || v->kind != VALUE_CONSTANT || v->integer)
+            continue;
+        made->from_initializer |= v->from_initializer;
+        if (!made->origin && shape_count(&v->shape) == shape_count(&made->shape))
+            made->origin = v->origin;
+    }
+}
+
+static pleat_status interpret(importer *im, const scope *s, const Onnx__Node *source,
+                              pleat_error *error)
+{
+    if (is_read(s, source, 1))
+        return UNSUPPORTED(error, "only its first output is supported");
+    if (source->n_input > MAX_INPUTS)
+        return UNSUPPORTED(error, "it has more than %d inputs", MAX_INPUTS);
+    im->node = source;
+    im->input_count = (int)source->n_input;
+    for (int i = 0; i < MAX_INPUTS; i++) {
+        im->inputs[i] = NULL;
+        if (i < im->input_count && source->input[i][0])
+            TRY(fetch_input(im, s, source->input[i], &im->inputs[i], error));
+    }
+    TRY(import_node(im, error));
+    trace_origin(im);
+    value *output = find_value(s, source->output[0]);
+    im->result.name = output->name;
+    im->result.readers = output->readers;
+    im->result.exclusive = im->result.exclusive && output->readers == 1;
+    *output = im->result;
+    return PLEAT_OK;
+}
+
+static pleat_status interpret_all(importer *im, const Onnx__Graph *g, const scope *s,
+                                  pleat_error *error)
+{
+    for (size_t i = 0; i < g->n_node; i++) {
+        const Onnx__Node *source = g->node[i];
+        const pleat_status status =
+            is_read(s, source, 0) ? interpret(im, s, source, error) : PLEAT_OK;
+        if (status != PLEAT_OK) {
+            error_prefix(error, "%s '%.200s'", source->op_type,
+                         source->name[0] ? source->name : source->output[0]);
+            return status;
+        }
+    }
+    return PLEAT_OK;
+}
+
+static pleat_status read_opset(importer *im, const Onnx__Model *file, pleat_error *error)
+{
+    if (!file->graph || file->n_opset_import == 0)
+        return MALFORMED(error, "truncated or damaged ONNX: it has no %s",
+                         file->graph ? "opset" : "graph");
+    for (size_t i = 0; i < file->n_opset_import; i++)
+        if (is_standard_domain(file->opset_import[i]->domain))
+            im->opset = file->opset_import[i]->version;
+    if (im->opset > NEWEST_OPSET)
+        NOTICE(im, "%s has opset %" PRId64 "; its operators are read as those of opset %d",
+               im->path, im->opset, NEWEST_OPSET);
+    return PLEAT_OK;
+}
+
+static const char *metadata_of(const Onnx__Model *file, const char *key)
+{
+    return entry_value(file->metadata_props, file->n_metadata_props, key);
+}
+
+static pleat_status read_metadata(const Onnx__Model *file, const scope *s, pleat_model *model,
+                                  pleat_error *error)
+{
+    const char *classes = metadata_of(file, KEY_CLASSES),
+               *steps = metadata_of(file, KEY_PREPROCESSING);
+    preprocessing *p = &model->preprocessing;
+    model->info.trained = 1;
+    p->standardize = PLEAT_STANDARDIZE_NONE;
+    TRY(classes ? classes_from_json(classes, model, error)
+                : model_set_classes(model, &(name_list){0}, error));
+    TRY(trained_on_from_json(metadata_of(file, KEY_TRAINED_ON), model, error));
+    if (steps)
+        TRY(preprocessing_from_json(steps, model, error));
+    /* If an optimiser has merged the scaling into the network, that takes pixels of 0 to 255. */
+    for (int64_t c = 0; p->in_graph && !s->scaled_input && c < model->info.input[0]; c++) {
+        p->standardize = PLEAT_STANDARDIZE_CHANNEL;
+        p->mean[c] = 0;
+        p->deviation[c] = 1.0F / UINT8_MAX;
+    }
+    p->in_graph = s->scaled_input;
+    return PLEAT_OK;
+}
+
+static pleat_status note_side_files(const importer *im, const scope *s, pleat_model *model,
+                                    pleat_error *error)
+{
+    for (const value *v = s->values; v < s->values + json_object_size(s->places); v++) {
+        char path[PATH_MAX];
+        if (v->kind != VALUE_CONSTANT || !v->stored || !in_side_file(v->stored))
+            continue;
+        TRY(side_file_find(v->stored, im->path, path, error));
+        TRY(model_note_file(model, path, error));
+    }
+    return PLEAT_OK;
+}
+
+/* A last softmax needs no layer, unless sigmoids before it would pass for the probabilities. */
+static pleat_status finish_output(importer *im, value *output, pleat_error *error)
+{
+    const bool softmax = output->kind == VALUE_PROBABILITIES;
+    if (softmax) {
+        output->kind = VALUE_IMAGE;
+        NOTICE(im, "%s ends in a softmax, which is left off: pleat's outputs are logits", im->path);
+    }
+    TRY(require_layer(im, output, error));
+    /* Export gives every classifier NxC, though its model may have had NxCx1x1. */
+    if (output->shape.rank <= 2 && output->layer > 0 && !im->is_pleats)
+        TRY(require_flat(im, output, error));
+    if (softmax && is_made_of_sigmoids(&im->draft, output->layer)) {
+        node last = layer_on(&op_softmax, output);
+        TRY(add_layer(im, &last, output->shape.rank, error));
+        output->layer = im->result.layer;
+    }
+    return PLEAT_OK;
+}
+
+static pleat_status import_model(importer *im, const Onnx__Model *file, scope *s, image_shape input,
+                                 pleat_model **model, pleat_error *error)
+{
+    const Onnx__Graph *g = file->graph;
+    if (metadata_of(file, KEY_FORMAT))
+        TRY(check_format_version(metadata_of(file, KEY_FORMAT), error));
+    im->is_pleats = metadata_of(file, KEY_PREPROCESSING);
+    TRY(read_opset(im, file, error));
+    if (g->n_sparse_initializer > 0)
+        return UNSUPPORTED(error, "sparse weights are not supported");
+    TRY(declare_values(im, g, s, error));
+    s->scaled_input = im->is_pleats ? find_value(s, SCALED_INPUT) : NULL;
+    TRY(count_readers(g, s, error));
+    TRY(check_operators(g, s, error));
+    if (g->n_output != 1)
+        return UNSUPPORTED(error, "the graph has %zu outputs; only one is supported", g->n_output);
+    TRY(start_draft(im, g, s, input, error));
+    TRY(interpret_all(im, g, s, error));
+
+    value *output = find_value(s, g->output[0]->name);
+    TRY(finish_output(im, output, error));
+    TRY(assemble_model(im, output->layer, model, error));
+    (*model)->info.free_size = im->has_free_size;
+    TRY(note_side_files(im, s, *model, error));
+    return read_metadata(file, s, *model, error);
+}
+
+pleat_status onnx_read(const pleat_context *context, reader *in, image_shape input,
+                       pleat_model **model, pleat_error *error)
+{
+    Onnx__Model *file;
+    TRY(message_read(in, &file, error));
+    importer im = {.context = context, .path = in->path};
+    scope s = {.places = json_object()};
+    pleat_model *made = NULL;
+    const pleat_status status = import_model(&im, file, &s, input, &made, error);
+    json_decref(s.places);
+    graph_free(&im.draft);
+    region_free(&im.memory);
+    onnx__model__free_unpacked(file, NULL);
+    if (status == PLEAT_OK) {
+        *model = made;
+    } else {
+        model_destroy(made);
+        error_prefix(error, "%s", in->path);
+    }
+    return status;
+}

@@ -1,0 +1,183 @@
+/* Operators that keep their input's numbers, for images and constants alike. */
+#include <math.h>
+
+#include "model/onnx/operators.h"
+
+pleat_status import_identity(importer *im, pleat_error *error)
+{
+    im->result = *im->inputs[0];
+    return PLEAT_OK;
+}
+
+static pleat_status read_cast_type(const importer *im, element_type *type, pleat_error *error)
+{
+    const value *like = im->inputs[1];
+    *type = element_of(!like           ? int_attribute(im, "to", 0)
+                       : like->integer ? ONNX_INT64
+                                       : ONNX_FLOAT);
+    return type->size > 0 ? PLEAT_OK : UNSUPPORTED(error, "the type in 'to' is not supported");
+}
+
+/* Every real type is computed as fp32, so casts among them change nothing. */
+pleat_status import_cast(importer *im, pleat_error *error)
+{
+    value *x = im->inputs[0];
+    element_type type;
+    TRY(read_cast_type(im, &type, error));
+    if (is_real(type) && !x->integer)
+        return import_identity(im, error);
+    TRY(require_numbers(im, x, error));
+    TRY(new_constant(im, x->shape, !is_real(type), &im->result, error));
+    const double limit = ldexp(1, 8 * type.size - (type.kind == ELEMENT_SIGNED));
+    for (int64_t i = 0; i < shape_count(&x->shape); i++) {
+        const double number = type.kind == ELEMENT_BOOL ? x->numbers[i] != 0 : trunc(x->numbers[i]);
+        if (isnan(x->numbers[i]) && (!x->integer || type.kind != ELEMENT_SIGNED))
+            return UNSUPPORTED(error, "computing with the size of the batch is not supported");
+        if (!is_real(type) && type.size < 8 &&
+            (number >= limit || number < (type.kind == ELEMENT_SIGNED ? -limit : 0)))
+            return UNSUPPORTED(error, "%g does not fit the type in 'to'", number);
+        im->result.numbers[i] = number;
+    }
+    return PLEAT_OK;
+}
+
+static pleat_status refuse_mixing(pleat_error *error)
+{
+    return UNSUPPORTED(error, "only shapes that keep the batch as their first axis are supported");
+}
+
+/* Makes the result the first input, seen with another shape of as many elements. */
+static pleat_status view_as(importer *im, tensor_shape shape, pleat_error *error)
+{
+    value *x = im->inputs[0];
+    if (x->kind == VALUE_PADDED)
+        return require_image(x, error);
+    if (x->kind != VALUE_CONSTANT && (shape.rank < 1 || shape.dims[0] != x->shape.dims[0]))
+        return refuse_mixing(error);
+    im->result = *x;
+    im->result.shape = shape;
+    /* A single output that has been squeezed to N still has its one channel. */
+    if (x->kind != VALUE_CONSTANT && shape.rank == 1)
+        im->result.shape.dims[1] = 1;
+    return PLEAT_OK;
+}
+
+pleat_status import_flatten(importer *im, pleat_error *error)
+{
+    const value *x = im->inputs[0];
+    const tensor_shape *s = &x->shape;
+    const int64_t given = int_attribute(im, "axis", 1);
+    int axis = s->rank;
+    if (given != s->rank)
+        TRY(resolve_axis(given, s->rank, &axis, error));
+    if (x->kind == VALUE_CONSTANT)
+        return view_as(
+            im, (tensor_shape){2, {shape_span(s, 0, axis), shape_span(s, axis, s->rank)}}, error);
+    if (x->kind == VALUE_IMAGE && axis == 1 && is_marked_as(im, &op_flatten)) {
+        node n = layer_on(&op_flatten, x);
+        return add_layer(im, &n, 2, error);
+    }
+    if (axis == 0 ? s->dims[0] != 1 : shape_span(s, 1, axis) != 1)
+        return refuse_mixing(error);
+    return view_as(im, (tensor_shape){2, {s->dims[0], shape_span(s, 1, s->rank)}}, error);
+}
+
+/* Gives the axes from `first` on as many elements as they have in `old`, by working out the size
+ * of axis `open` if that is one of them. */
+static bool complete_shape(tensor_shape *shape, const tensor_shape *old, int first, int open)
+{
+    const int64_t count = shape_span(old, first, old->rank);
+    int64_t known;
+    if (open >= first)
+        shape->dims[open] = 1;
+    if (!checked_product(shape->dims + first, shape->rank - first, &known))
+        return false;
+    if (open < first || known == 0)
+        return open < first && known == count && (first > 0 || shape_is_valid(shape));
+    shape->dims[open] = count / known;
+    return count % known == 0;
+}
+
+pleat_status import_reshape(importer *im, pleat_error *error)
+{
+    const value *x = im->inputs[0];
+    const int first = x->kind != VALUE_CONSTANT; /* the batch stays out of the arithmetic */
+    integer_list sizes;
+    TRY(list_setting(im, NULL, 1, &sizes, error));
+    if (sizes.count > MAX_AXES || sizes.count < first)
+        return UNSUPPORTED(error, "a shape of %d axes is not supported", sizes.count);
+    tensor_shape shape = {.rank = sizes.count};
+    int open = -1;
+    for (int i = 0; i < shape.rank; i++) {
+        const bool copied =
+            sizes.at[i] == 0 && i < x->shape.rank && !int_attribute(im, "allowzero", 0);
+        shape.dims[i] = copied ? x->shape.dims[i] : sizes.at[i];
+        if (shape.dims[i] == -1 && open < 0)
+            open = i;
+    }
+    if (first > 0 && open == 0)
+        shape.dims[0] = x->shape.dims[0];
+    if (!complete_shape(&shape, &x->shape, first, open))
+        return first > 0 ? refuse_mixing(error)
+                         : MALFORMED(error, "%s cannot become %s", format_value(x).chars,
+                                     format_sizes(sizes.at, sizes.count).chars);
+    return view_as(im, shape, error);
+}
+
+pleat_status import_squeeze(importer *im, pleat_error *error)
+{
+    const tensor_shape *old = &im->inputs[0]->shape;
+    integer_list list;
+    unsigned axes;
+    TRY(list_setting(im, "axes", 1, &list, error));
+    TRY(resolve_axes(&list, old->rank, &axes, error));
+    tensor_shape shape = {0};
+    for (int i = 0; i < old->rank; i++) {
+        const bool dropped = axes ? axes >> i & 1 : old->dims[i] == 1;
+        if (dropped && i == 0 && im->inputs[0]->kind != VALUE_CONSTANT)
+            return refuse_mixing(error);
+        if (dropped && old->dims[i] != 1)
+            return MALFORMED(error, "axis %d of %s is not of size 1", i,
+                             format_value(im->inputs[0]).chars);
+        if (!dropped)
+            shape.dims[shape.rank++] = old->dims[i];
+    }
+    return view_as(im, shape, error);
+}
+
+pleat_status import_unsqueeze(importer *im, pleat_error *error)
+{
+    const tensor_shape *old = &im->inputs[0]->shape;
+    integer_list list;
+    unsigned axes;
+    TRY(list_setting(im, "axes", 1, &list, error));
+    tensor_shape shape = {.rank = old->rank + list.count};
+    if (shape.rank > MAX_AXES)
+        return UNSUPPORTED(error, "a shape of %d axes is not supported", shape.rank);
+    TRY(resolve_axes(&list, shape.rank, &axes, error));
+    for (int i = 0, next = 0; i < shape.rank; i++)
+        shape.dims[i] = axes >> i & 1 ? 1 : old->dims[next++];
+    return view_as(im, shape, error);
+}
+
+pleat_status import_concat(importer *im, pleat_error *error)
+{
+    const value *first = im->inputs[0];
+    if (im->input_count == 1)
+        return import_identity(im, error);
+    if (first->kind == VALUE_CONSTANT)
+        return fold_concat(im, error);
+    int axis;
+    TRY(resolve_axis(int_attribute(im, "axis", 1), first->shape.rank, &axis, error));
+    if (axis != 1)
+        return UNSUPPORTED(error, "attribute 'axis' must be that of the channels");
+    node n = layer_on(&op_concat, first);
+    for (n.input_count = 0; n.input_count < im->input_count; n.input_count++) {
+        value *x = im->inputs[n.input_count];
+        TRY(require_layer(im, x, error));
+        if (x->shape.rank != first->shape.rank)
+            return MALFORMED(error, "its inputs differ in rank");
+        n.inputs[n.input_count] = x->layer;
+    }
+    return add_layer(im, &n, first->shape.rank, error);
+}

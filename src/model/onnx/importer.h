@@ -1,0 +1,148 @@
+/* What the parts of the importer share.
+ *
+ * Import interprets the file's nodes in order. A value is either a constant, which is folded at
+ * once, or a view of the result of a layer in a draft graph. Reshaping and padding only change the
+ * view, and the node that reads it decides whether it can be honoured. Weights stay in the file
+ * until the graph is finished, and then go straight into the model. */
+#pragma once
+
+#include "formats/onnx/pool.h"
+#include "formats/onnx/tensor.h"
+#include "graph/op.h"
+#include "model/model.h"
+
+/* The first size of an image when the file leaves it open. In `numbers` it is NaN. */
+#define SYMBOLIC_BATCH INT64_MIN
+
+typedef enum {
+    VALUE_UNKNOWN, /* not computed yet */
+    VALUE_CONSTANT,
+    VALUE_IMAGE,
+    VALUE_PADDED,       /* an image with a border that the next window has to take over */
+    VALUE_PROBABILITIES /* the softmax of an image, which only the graph's output may be */
+} value_kind;
+
+typedef struct {
+    value_kind kind;
+    tensor_shape shape; /* as ONNX sees it, so an image's first axis is the batch */
+    const char *name;
+    int64_t readers; /* inputs of live nodes, and the graph's output */
+
+    /* Constants. They have `numbers` once they have been folded or loaded. */
+    const Onnx__Tensor *stored;
+    bool transposed; /* relative to `stored` */
+    bool integer;
+    double *numbers;
+    const Onnx__Tensor *origin; /* the stored tensor of its size that it was computed from */
+    bool from_initializer;      /* and not from Constant nodes alone */
+
+    /* The other kinds. */
+    int layer;
+    bool exclusive; /* one node reads this value, and nothing else sees the layer's result */
+    int64_t pad[4]; /* top, left, bottom, right */
+    double fill;
+} value;
+
+/* Where a layer's parameters come from: tensors, or else arithmetic with constants, which
+ * multiplies each channel by its `scale` and moves it by its `shift`. Either of those may be NULL.
+ */
+typedef struct {
+    value *tensors[MAX_NODE_PARAMS];
+    bool is_arithmetic;
+    double *scale, *shift;
+} layer_weights;
+
+typedef struct {
+    const pleat_context *context; /* may be NULL */
+    const char *path;
+    int64_t opset;
+    bool has_free_size;
+    bool is_pleats; /* pleat wrote the file */
+    region memory;
+    int64_t folded; /* numbers that constants hold */
+    graph draft;
+    layer_weights *weights; /* [MAX_NODES], by layer */
+
+    /* The node being imported. Inputs that it leaves out are NULL. */
+    const Onnx__Node *node;
+    int input_count;
+    value *inputs[MAX_INPUTS];
+    value result;
+} importer;
+
+#define UNSUPPORTED(error, ...) FAIL(error, PLEAT_ERROR_UNSUPPORTED, __VA_ARGS__)
+#define NOTICE(im, ...) ((im)->context ? context_notice((im)->context, __VA_ARGS__) : (void)0)
+#define MALFORMED(error, ...) FAIL(error, PLEAT_ERROR_DATA, __VA_ARGS__)
+
+/* operands.c: the current node's attributes and inputs. */
+
+/* Attributes have been checked against the operator table, so they have the expected types. */
+const Onnx__Attribute *find_attribute(const importer *im, const char *name);
+int64_t int_attribute(const importer *im, const char *name, int64_t otherwise);
+float float_attribute(const importer *im, const char *name, float otherwise);
+const char *text_attribute(const importer *im, const char *name, const char *otherwise);
+
+typedef struct {
+    bool given;
+    int count;
+    int64_t at[2 * MAX_AXES]; /* clamped to MAX_ELEMENTS either way, or SYMBOLIC_BATCH */
+} integer_list;
+
+enum { ATTRIBUTE_ONLY = -1 };
+
+/* Settings that are attributes in early opsets, and constant inputs in later ones. */
+pleat_status list_setting(importer *im, const char *attribute, int input, integer_list *list,
+                          pleat_error *error);
+/* Leaves *number as it is if the node does not set it. */
+pleat_status number_setting(importer *im, const char *attribute, int input, double *number,
+                            pleat_error *error);
+
+/* An axis that may count from the end. */
+pleat_status resolve_axis(int64_t given, int rank, int *axis, pleat_error *error);
+/* Bit i is set if the list holds axis i. */
+pleat_status resolve_axes(const integer_list *list, int rank, unsigned *axes, pleat_error *error);
+
+/* As in "Nx3x32x32". */
+sizes_text format_value(const value *v);
+
+pleat_status require_constant(const value *v, pleat_error *error);
+/* Also gives the constant its `numbers`. */
+pleat_status require_numbers(importer *im, value *v, pleat_error *error);
+/* Makes *v a constant of zeros. */
+pleat_status new_constant(importer *im, tensor_shape shape, bool integer, value *v,
+                          pleat_error *error);
+pleat_status stored_constant(const importer *im, const Onnx__Tensor *tensor, value *v,
+                             pleat_error *error);
+
+/* draft.c: the graph under construction. */
+
+/* Channels, height and width of a value of rank 1 to 4. */
+image_shape image_of(const value *v);
+pleat_status require_image(const value *v, pleat_error *error);
+/* Puts a flatten layer after the value's, unless that gives NxC already. */
+pleat_status require_flat(importer *im, value *v, pleat_error *error);
+/* Also makes the value's layer have the value's shape, by flattening it if that is what it takes.
+ */
+pleat_status require_layer(importer *im, value *v, pleat_error *error);
+
+/* A node of this kind that reads `input`, with default attributes. */
+node layer_on(const op *kind, const value *input);
+/* Appends the layer, and makes it the current node's result, with `rank` axes. */
+pleat_status add_layer(importer *im, node *n, int rank, pleat_error *error);
+/* The same for a layer with parameters; `tensors` has one entry, perhaps NULL, for each. */
+pleat_status add_weighted_layer(importer *im, node *n, int rank, value *const *tensors,
+                                pleat_error *error);
+/* Makes the result a layer of arithmetic that equals `x` so far. */
+pleat_status add_arithmetic_layer(importer *im, const value *x, pleat_error *error);
+/* A model of the layers that lead to `output`, with their weights. */
+pleat_status assemble_model(importer *im, int output, pleat_model **model, pleat_error *error);
+
+/* learning.c: marks the constants and the ties among the tensors of the live layers. */
+pleat_status decide_what_learns(importer *im, const bool live[MAX_NODES], pleat_error *error);
+
+/* naming.c */
+
+/* Whether pleat wrote the current node for a layer of this kind. */
+bool is_marked_as(const importer *im, const op *kind);
+/* A valid name that is not taken, or "" to leave the choice to the graph. `weight` may be NULL. */
+void choose_name(const importer *im, const value *weight, char name[MAX_NAME]);

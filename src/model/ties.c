@@ -1,0 +1,94 @@
+#include "model/ties.h"
+
+#include <math.h>
+
+#include "backend/gpu/arrays.h"
+#include "base/memory.h"
+
+/* The copy, rows x columns, is the transpose of the original. With one row it is the same. */
+typedef struct {
+    int64_t original, copy; /* offsets in an arena */
+    int64_t rows, columns;
+} tie;
+
+static tie tie_of(const graph *g, const node *n, int role)
+{
+    const parameter *p = &n->params[role];
+    const int64_t rows = role == WEIGHT && n->attributes.transposed ? p->shape[0] : 1;
+    return (tie){g->nodes[n->attributes.tied_to[role]].params[role].offset, p->offset, rows,
+                 p->size / rows};
+}
+
+static int64_t original_of(const tie *t, int64_t row, int64_t column)
+{
+    return t->original + column * t->rows + row;
+}
+
+static void for_each_tie(const graph *g, gpu *device, float *arena,
+                         void (*action)(const tie *t, gpu *device, float *arena))
+{
+    for (const node *n = g->nodes; n < g->nodes + g->count; n++) {
+        for (int role = 0; role < LEARNT_ROLES; role++) {
+            if (!is_tied(n, role))
+                continue;
+            const tie t = tie_of(g, n, role);
+            action(&t, device, arena);
+        }
+    }
+}
+
+const node *first_tied_node(const graph *g)
+{
+    for (const node *n = g->nodes; n < g->nodes + g->count; n++)
+        if (is_tied(n, WEIGHT) || is_tied(n, BIAS))
+            return n;
+    return NULL;
+}
+
+static void sum_gradient(const tie *t, gpu *device, float *gradient)
+{
+    float *copy = gradient + t->copy, *original = gradient + t->original;
+    const int64_t size = t->rows * t->columns;
+    if (device) {
+        gpu_activate(device, ACTIVATION_NONE, original, copy, original, size);
+        gpu_fill(device, copy, 0, size);
+        return;
+    }
+    for (int64_t row = 0; row < t->rows; row++)
+        for (int64_t column = 0; column < t->columns; column++)
+            gradient[original_of(t, row, column)] += copy[row * t->columns + column];
+    floats_zero(copy, size);
+}
+
+void ties_sum_gradients(const graph *g, gpu *device, float *gradient)
+{
+    for_each_tie(g, device, gradient, sum_gradient);
+}
+
+static void copy_weights(const tie *t, gpu *device, float *weights)
+{
+    float *copy = weights + t->copy;
+    if (device) {
+        gpu_copy(device, weights + t->original, copy, t->rows * t->columns);
+        return;
+    }
+    for (int64_t row = 0; row < t->rows; row++)
+        for (int64_t column = 0; column < t->columns; column++)
+            *copy++ = weights[original_of(t, row, column)];
+}
+
+void ties_copy_weights(const graph *g, gpu *device, float *weights)
+{
+    for_each_tie(g, device, weights, copy_weights);
+}
+
+bool tie_holds(const graph *g, const node *n, int role, const float *weights)
+{
+    const tie t = tie_of(g, n, role);
+    const float *copy = weights + t.copy;
+    for (int64_t row = 0; row < t.rows; row++)
+        for (int64_t column = 0; column < t.columns; column++, copy++)
+            if (!isnan(*copy) && *copy != weights[original_of(&t, row, column)])
+                return false;
+    return true;
+}

@@ -1,0 +1,103 @@
+/* Fitting a network's two ends to its weights and its data. */
+#include <stdlib.h>
+
+#include "data/classes.h"
+#include "graph/op.h"
+#include "open/opening.h"
+
+int head_of(const graph *g)
+{
+    const image_shape output = graph_output(g);
+    for (int i = g->count - 1; i > 0 && output.h * output.w == 1; i--) {
+        const node *n = &g->nodes[i];
+        if (n->op->joins)
+            break;
+        if (n->op == &op_dense || n->op == &op_conv)
+            return n->shape.c == output.c ? i : g->count;
+    }
+    return g->count;
+}
+
+static bool are_numbered_below(const name_list *classes, int64_t end)
+{
+    for (int64_t i = 0; i < classes->count; i++)
+        if (strtoll(classes->items[i], NULL, 10) >= end)
+            return false;
+    return true;
+}
+
+static pleat_status has_the_classes(const donor *d, int64_t outputs, const name_list *wanted,
+                                    bool *has, pleat_error *error)
+{
+    if (!d->model || !d->model->classes_are_named) {
+        *has = labels_of(outputs) == wanted->count &&
+               (!classes_are_numbers(wanted) || are_numbered_below(wanted, wanted->count));
+        return PLEAT_OK;
+    }
+    const name_list *known = &d->model->classes;
+    int64_t used = 0;
+    for (int64_t i = 0; i < known->count; i++)
+        used += !is_unused_class(known->items[i]);
+    int32_t *places;
+    TRY(find_classes(known, wanted, &places, error));
+    *has = used == wanted->count;
+    for (int64_t i = 0; i < wanted->count; i++)
+        *has = *has && places[i] >= 0;
+    free(places);
+    return PLEAT_OK;
+}
+
+/* Sets *outputs to those that the head should have, or to 0 to leave it. */
+static pleat_status fit_head(opening *o, const node *head, int64_t *outputs, pleat_error *error)
+{
+    const pleat_dataset *data = o->options->data;
+    const stored_tensor *stored = donor_find(o->weights, head, 0);
+    *outputs = stored && stored->rank > 1 ? stored->shape[0] : 0;
+    if (!o->options->fine_tune || !data || !data->labels)
+        return PLEAT_OK;
+    bool keeps = false;
+    if (*outputs > 0)
+        TRY(has_the_classes(o->weights, *outputs, &data->classes, &keeps, error));
+    o->new_head = !keeps;
+    /* A network with a single output keeps to that for two classes. */
+    if (o->new_head)
+        *outputs =
+            labels_of(head->shape.c) == data->classes.count ? head->shape.c : data->classes.count;
+    return PLEAT_OK;
+}
+
+/* A new head learns, and by itself. */
+static void set_free(attributes *a)
+{
+    for (int role = 0; role < LEARNT_ROLES; role++)
+        a->constant[role] = a->tied_to[role] = 0;
+    a->transposed = 0;
+}
+
+pleat_status fit_graph(opening *o, pleat_error *error)
+{
+    const int64_t *asked = o->options->input;
+    const node *first = &o->graph.nodes[1];
+    image_shape input = o->graph.nodes[0].shape;
+    const stored_tensor *stem =
+        o->weights && first->op == &op_conv ? donor_find(o->weights, first, 0) : NULL;
+    if (stem && stem->rank == 4 && stem->shape[1] <= MAX_DIMENSION)
+        input.c = stem->shape[1] * first->attributes.groups;
+    input = (image_shape){asked[0] ? asked[0] : input.c, asked[1] ? asked[1] : input.h,
+                          asked[2] ? asked[2] : input.w};
+
+    const int head = head_of(&o->graph);
+    int64_t outputs = 0;
+    if (o->weights && head < o->graph.count)
+        TRY(fit_head(o, &o->graph.nodes[head], &outputs, error));
+    if (o->new_head)
+        set_free(&o->graph.nodes[head].attributes);
+    graph fitted;
+    const pleat_status status =
+        graph_refit(&o->graph, input, outputs > 0 ? head : 0, outputs, &fitted, error);
+    graph_free(&o->graph);
+    o->graph = fitted;
+    if (status != PLEAT_OK)
+        error_prefix(error, "the network cannot take images of %s", format_shape(input).chars);
+    return status;
+}

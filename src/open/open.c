@@ -1,0 +1,287 @@
+#include "open/open.h"
+
+#include <errno.h>
+#include <unistd.h>
+
+#include "base/memory.h"
+#include "data/dataset.h"
+#include "formats/text_file.h"
+#include "graph/op.h"
+#include "open/opening.h"
+
+static image_shape overlaid(image_shape under, image_shape over)
+{
+    return (image_shape){over.c ? over.c : under.c, over.h ? over.h : under.h,
+                         over.w ? over.w : under.w};
+}
+
+/* For a source that does not state its input: by rising precedence, what is usual, what the data
+ * have, what the weights were trained on, and what was asked for. */
+static data_outline outline_of(const opening *o)
+{
+    const pleat_dataset *data = o->options->data;
+    const int64_t *asked = o->options->input, *usual = o->options->usual_input;
+    data_outline outline = o->builtin ? o->builtin->usual : (data_outline){0};
+    const bool keeps_size = o->builtin && o->builtin->imagenet;
+    if (keeps_size)
+        outline.input = overlaid(outline.input, o->init.config.input);
+    if (data) {
+        outline.input =
+            overlaid(outline.input, keeps_size ? (image_shape){data->shape.c, 0, 0} : data->shape);
+        outline.classes = data->labels ? data->classes.count : outline.classes;
+    }
+    outline.input = overlaid(outline.input, (image_shape){usual[0], usual[1], usual[2]});
+    if (o->init.model)
+        outline.input = o->init.model->graph.nodes[0].shape;
+    outline.input = overlaid(outline.input, (image_shape){asked[0], asked[1], asked[2]});
+    /* fit_graph reads them off the weights. */
+    outline.classes = max64(outline.classes, o->weights ? 1 : 0);
+    return outline;
+}
+
+static pleat_status parse_text(opening *o, slice text, pleat_error *error)
+{
+    const data_outline outline = outline_of(o);
+    return description_parse(text, &outline, &o->graph, error);
+}
+
+static pleat_status parse_builtin(opening *o, pleat_error *error)
+{
+    const image_shape input = outline_of(o).input;
+    text_buffer text = {0};
+    text_append(&text, "pleat-model %d\n", DESCRIPTION_VERSION);
+    o->builtin->describe(input, &text);
+    const pleat_status status = text.failed ? FAIL_MEMORY(error, KIB, "its description")
+                                            : parse_text(o, slice_of(text.chars), error);
+    free(text.chars);
+    if (status != PLEAT_OK)
+        error_prefix(error, "%s cannot take images of %s", o->builtin->name,
+                     format_shape(input).chars);
+    return status;
+}
+
+static pleat_status parse_file(opening *o, reader *in, pleat_error *error)
+{
+    if (reader_looks_like(in) || !reader_is_text(in))
+        return reader_wrong_format(in, "a saved model, an ONNX file or a model description", error);
+    text_buffer text = {0};
+    pleat_status status = reader_text(in, MAX_DESCRIPTION_BYTES, &text, error);
+    if (status == PLEAT_OK) {
+        status = parse_text(o, (slice){text.chars, (int64_t)text.length}, error);
+        if (status != PLEAT_OK)
+            error_prefix(error, "%s", in->path);
+    }
+    free(text.chars);
+    return status == PLEAT_ERROR_ARGUMENT ? error_as(error, PLEAT_ERROR_DATA) : status;
+}
+
+static bool is_absent(const char *path)
+{
+    return access(path, F_OK) != 0 && errno == ENOENT;
+}
+
+static pleat_status unknown_model(const char *source, pleat_error *error)
+{
+    text_buffer names = {0};
+    for (int64_t i = 0; builtin_at(i); i++)
+        text_append(&names, "%s%s", i ? ", " : "", builtin_at(i)->name);
+    error_set(error, PLEAT_ERROR_ARGUMENT, "'%s' is neither a file nor a built-in model (%s)",
+              source, names.failed ? "" : names.chars);
+    free(names.chars);
+    return PLEAT_ERROR_ARGUMENT;
+}
+
+/* Sizes that the file leaves open, and that nothing else has settled, are those of the images if
+ * the network gives a feature map, and otherwise timm's. Its constants may depend on them, so the
+ * file is read again. */
+static pleat_status settle_free_size(opening *o, pleat_error *error)
+{
+    donor *d = &o->source;
+    const char *path = d->in.path;
+    const int64_t *images = o->options->image_size;
+    const image_shape output = graph_output(&d->model->graph), given = outline_of(o).input;
+    const image_shape wanted = overlaid(
+        output.h * output.w > 1 ? (image_shape){images[0], images[1], images[2]} : d->config.input,
+        given);
+    if (wanted.w == 0)
+        context_notice(o->context, "%s leaves the size of its input open; using %s", path,
+                       format_shape(d->model->graph.nodes[0].shape).chars);
+    if (same_shape(wanted, given))
+        return PLEAT_OK;
+    donor_close(d);
+    TRY(reader_open(path, &d->in, error));
+    TRY(donor_start(NULL, d, wanted, error));
+    return read_timm_config(o, d, error);
+}
+
+static pleat_status read_source(opening *o, const char *source, pleat_error *error)
+{
+    if (o->builtin)
+        return parse_builtin(o, error);
+    if (!strpbrk(source, "./") && is_absent(source))
+        return unknown_model(source, error);
+    TRY(reader_open(source, &o->source.in, error));
+    if (!is_donor(&o->source.in))
+        return parse_file(o, &o->source.in, error);
+    TRY(donor_start(o->context, &o->source, outline_of(o).input, error));
+    if (!o->source.model)
+        return FAIL(error, PLEAT_ERROR_DATA,
+                    "%s: these are bare weights, not a model that pleat saved; name their network, "
+                    "as in 'resnet18 --init %s'",
+                    source, source);
+    o->weights = o->weights ? o->weights : &o->source;
+    TRY(read_timm_config(o, &o->source, error));
+    if (o->source.model->info.free_size)
+        TRY(settle_free_size(o, error));
+    const graph *g = &o->source.model->graph;
+    return graph_refit(g, g->nodes[0].shape, 0, 0, &o->graph, error);
+}
+
+static pleat_status open_donor(opening *o, donor *d, const char *path, pleat_error *error)
+{
+    TRY(reader_open(path, &d->in, error));
+    TRY(donor_start(o->context, d, outline_of(o).input, error));
+    o->weights = d;
+    return read_timm_config(o, d, error);
+}
+
+/* Of the first layer after `*at` whose outputs each weigh several inputs; 0 if there is none. */
+static int64_t next_fan_in(const graph *g, int *at)
+{
+    while (++*at < g->count) {
+        const node *n = &g->nodes[*at];
+        if (n->param_count > 0 && n->params[WEIGHT].size > n->shape.c)
+            return n->params[WEIGHT].size / n->shape.c;
+    }
+    return 0;
+}
+
+/* Version 1 has no constants or ties, and gave two classes two outputs, so a run in it that began
+ * with such an ONNX file has other layers than the file now gives. */
+static bool is_version_1_of(const graph *saved, const graph *g)
+{
+    const int64_t outputs = image_size(graph_output(g));
+    bool alike = description_version(saved) == 1 && (description_version(g) > 1 || outputs == 1) &&
+                 same_shape(saved->nodes[0].shape, g->nodes[0].shape) &&
+                 image_size(graph_output(saved)) == labels_of(outputs);
+    for (int i = 0, j = 0; alike && i < saved->count;)
+        alike = next_fan_in(saved, &i) == next_fan_in(g, &j);
+    return alike;
+}
+
+static pleat_status switch_to_checkpoint(opening *o, const char *path, pleat_error *error)
+{
+    TRY(open_donor(o, &o->checkpoint, path, error));
+    const pleat_model *saved = o->checkpoint.model;
+    if (!saved || saved->run.step == 0)
+        return FAIL(error, PLEAT_ERROR_DATA,
+                    "%s holds no run to resume; to train from it, give it as the model or the "
+                    "initial weights",
+                    path);
+    o->new_head = false;
+    if (is_onnx_donor(&o->source) && is_version_1_of(&saved->graph, &o->graph)) {
+        graph_free(&o->graph);
+        return graph_refit(&saved->graph, saved->graph.nodes[0].shape, 0, 0, &o->graph, error);
+    }
+    if (saved->graph.count > o->graph.count)
+        TRY(restore_norms(o, error));
+    text_buffer ours = {0}, theirs = {0};
+    description_format(&o->graph, &ours);
+    description_format(&saved->graph, &theirs);
+    const bool failed = ours.failed || theirs.failed,
+               same = !failed && strcmp(ours.chars, theirs.chars) == 0;
+    free(ours.chars);
+    free(theirs.chars);
+    if (failed)
+        return FAIL_MEMORY(error, MIB, path);
+    return same ? PLEAT_OK
+                : FAIL(error, PLEAT_ERROR_DATA,
+                       "%s is a checkpoint of another network, or for other images or classes; "
+                       "repeat the command that began it, give it as the model too, or save to "
+                       "another file",
+                       path);
+}
+
+/* The source is `text` if there is no name. */
+static pleat_status read_network(opening *o, const char *source, slice text, pleat_error *error)
+{
+    const pleat_model_options *options = o->options;
+    o->builtin = source ? builtin_named(source) : NULL;
+    if (options->weights)
+        TRY(open_donor(o, &o->init, options->weights, error));
+    TRY(source ? read_source(o, source, error) : parse_text(o, text, error));
+    TRY(fit_graph(o, error));
+    return options->checkpoint && !is_absent(options->checkpoint)
+               ? switch_to_checkpoint(o, options->checkpoint, error)
+               : restore_norms(o, error);
+}
+
+static void close_sources(opening *o)
+{
+    donor_close(&o->source);
+    donor_close(&o->init);
+    donor_close(&o->checkpoint);
+}
+
+static pleat_status check_ranks_agree(const comm *world, const pleat_model *model,
+                                      pleat_error *error)
+{
+    if (!comm_all_same(world, model->run.step))
+        return FAIL(error, PLEAT_ERROR_DATA,
+                    "the ranks found different checkpoints; they must share its folder");
+    if (!comm_all_same(world, model->graph.parameters + model->graph.count) ||
+        !comm_all_same(world, image_size(model->graph.nodes[0].shape)) ||
+        !comm_all_same(world, (int64_t)model->split.filter << 32 | model->split.spatial))
+        return FAIL(error, PLEAT_ERROR_ARGUMENT, "the ranks opened different networks or splits");
+    return PLEAT_OK;
+}
+
+static pleat_status open_any(opening o, const char *source, slice text, pleat_model **model,
+                             pleat_error *error)
+{
+    const comm *world = &o.context->world;
+    pleat_status status = comm_agree(world, read_network(&o, source, text, error), error);
+    if (status == PLEAT_OK)
+        status = comm_agree(world, fill_model(&o, error), error);
+    if (status == PLEAT_OK)
+        status = check_ranks_agree(world, o.model, error);
+    if (status == PLEAT_OK && o.measures_norms)
+        status = measure_norms(&o, error);
+    close_sources(&o);
+    graph_free(&o.graph);
+    if (status == PLEAT_OK)
+        *model = o.model;
+    else
+        model_destroy(o.model);
+    return status;
+}
+
+pleat_status model_open(pleat_context *context, const char *source,
+                        const pleat_model_options *options, pleat_model **model, pleat_error *error)
+{
+    return open_any((opening){.context = context, .options = options}, source, (slice){0}, model,
+                    error);
+}
+
+pleat_status model_open_text(pleat_context *context, slice description,
+                             const pleat_model_options *options, pleat_model **model,
+                             pleat_error *error)
+{
+    return open_any((opening){.context = context, .options = options}, NULL, description, model,
+                    error);
+}
+
+pleat_status model_outline(pleat_context *context, const char *source,
+                           const pleat_model_options *options, graph *g, int64_t *batch,
+                           pleat_error *error)
+{
+    opening o = {.context = context, .options = options};
+    const pleat_status status = read_network(&o, source, (slice){0}, error);
+    if (status == PLEAT_OK)
+        *batch = intended_batch(&o);
+    else
+        graph_free(&o.graph);
+    *g = o.graph;
+    close_sources(&o);
+    return status;
+}

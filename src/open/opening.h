@@ -1,0 +1,47 @@
+/* The stages of model_open. */
+#pragma once
+
+#include "model/builtin.h"
+#include "model/donor.h"
+
+typedef struct {
+    pleat_context *context;
+    const pleat_model_options *options;
+    const builtin_model *builtin;
+    donor source, init, checkpoint; /* those that there are have an open reader */
+    donor *weights;                 /* the one that the weights come from, or NULL */
+    graph graph;
+    bool new_head;       /* the weights' last layer is for other classes */
+    bool measures_norms; /* the graph has been given batch norms that the weights lack */
+    pleat_model *model;
+} opening;
+
+/* fit.c: gives the graph the input and the classes that the options, weights and data call for. */
+pleat_status fit_graph(opening *o, pleat_error *error);
+
+/* The last convolution or dense layer of a network that ends in classes; else the node count. */
+int head_of(const graph *g);
+
+/* norms.c: changes the graph, if it is to be fine-tuned and looks as if batch norm was folded into
+ * it. Once the model is filled, measure_norms sets the new layers; that is collective. */
+enum { RESTORED_BATCH = 32 }; /* its recipe's, as for the built-in ImageNet networks */
+pleat_status restore_norms(opening *o, pleat_error *error);
+bool is_restored_norm(const opening *o, const node *n);
+pleat_status measure_norms(const opening *o, pleat_error *error);
+
+/* split.c: how the ranks are to share the graph; collective. */
+pleat_status choose_split(const opening *o, rank_split *split, pleat_error *error);
+int64_t intended_batch(const opening *o);
+
+/* preparation.c: how the new model prepares its images. */
+pleat_status read_timm_config(const opening *o, donor *d, pleat_error *error);
+pleat_status fill_preprocessing(const opening *o, pleat_error *error);
+
+/* What the weights' file says of itself, or NULL. */
+static inline const pleat_model *described(const opening *o)
+{
+    return o->weights ? o->weights->model : NULL;
+}
+
+/* fill.c: makes the model from the graph. */
+pleat_status fill_model(opening *o, pleat_error *error);

@@ -1,0 +1,53 @@
+#include "base/memory.h"
+#include "ops/ranks/ops.h"
+
+typedef struct {
+    exchange exchange;
+    exchange_piece room[];
+} exchange_state;
+
+static pleat_status prepare(layer *l, layer_budget *budget, pleat_error *error)
+{
+    const exchange_plan *plan = l->node->share.plan;
+    const size_t bytes =
+        sizeof(exchange_state) + 2 * (size_t)plan->grid->parts.size * sizeof(exchange_piece);
+    exchange_state *state = l->state = malloc(bytes);
+    if (!state)
+        return FAIL_MEMORY(error, bytes, "a layer");
+    state->exchange = exchange_create(plan, &l->cpu, 0, state->room);
+    l->forward_scratch = l->backward_scratch = l->batch * state->exchange.scratch_floats;
+    return PLEAT_OK;
+}
+
+static void run(const layer *l, const exchange_call *call)
+{
+    const exchange_state *state = l->state;
+    exchange_start(&state->exchange, call);
+    exchange_finish(&state->exchange, call);
+}
+
+static void forward(const layer *l, const layer_call *call)
+{
+    run(l, &(exchange_call){EXCHANGE_VALUES, call->n, call->x[0], call->y, call->scratch});
+}
+
+static void backward(const layer *l, const layer_call *call)
+{
+    run(l, &(exchange_call){EXCHANGE_GRADIENT, call->n, call->dy, call->dx[0], call->scratch});
+}
+
+const op op_exchange = {
+    .name = "exchange", .prepare = prepare, .forward = forward, .backward = backward};
+
+static void do_nothing(const layer *l, const layer_call *call)
+{
+}
+
+static void zero_gradients(const layer *l, const layer_call *call)
+{
+    for (int i = 0; i < l->input_count; i++)
+        if (call->dx[i])
+            floats_zero(call->dx[i], call->n * image_size(l->inputs[i]));
+}
+
+const op op_absent = {.name = "absent", .forward = do_nothing, .backward = zero_gradients};

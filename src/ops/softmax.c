@@ -1,0 +1,18 @@
+/* Says that the layer before gives logits, even if sigmoids made them. Like any softmax over
+ * classes, it is left to the loss and to pleat_model_probabilities. */
+#include "graph/op.h"
+
+static pleat_status infer(node *n, const image_shape *inputs, pleat_error *error)
+{
+    return inputs[0].h * inputs[0].w == 1
+               ? PLEAT_OK
+               : FAIL(error, PLEAT_ERROR_ARGUMENT, "a softmax takes classes, not a feature map");
+}
+
+static bool is_identity(const node *n, image_shape input, bool training)
+{
+    return true;
+}
+
+const op op_softmax = {
+    .name = "softmax", .settings = "", .infer = infer, .is_identity = is_identity};

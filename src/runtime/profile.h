@@ -1,0 +1,23 @@
+/* The time of each step of a net, in the form that callers see. */
+#pragma once
+
+#include <pleat/train.h>
+
+#include "compile/net.h"
+
+/* Rows are the net's steps, whose first is the input, and then the loss and the optimizer. */
+typedef struct {
+    int rows, frames;
+    bool is_timed;        /* if not, every time is NaN */
+    int64_t pitch;        /* rows of one frame, so that frames share no cache line */
+    double (*seconds)[2]; /* [frame][row][forward, backward] */
+    pleat_layer_time *list;
+    char (*kinds)[48];
+} profile;
+
+/* Call profile_free even on failure. */
+pleat_status profile_create(const net *network, int frames, profile *made, pleat_error *error);
+void profile_free(profile *p);
+
+/* Frames run side by side, so each counts for its share. */
+const pleat_layer_time *profile_list(const profile *p);

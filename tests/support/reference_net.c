@@ -1,0 +1,148 @@
+#include "reference_net.h"
+
+#include <math.h>
+#include <stdlib.h>
+
+#include "graph/op.h"
+#include "ops/conv.h"
+#include "reference_conv.h"
+
+static double pool_window(const node *n, image_shape in, const double *plane, int64_t p, int64_t q)
+{
+    const attributes *a = &n->attributes;
+    double largest = -INFINITY, sum = 0, count = 0;
+    for (int64_t r = 0; r < a->kernel[0]; r++) {
+        for (int64_t s = 0; s < a->kernel[1]; s++) {
+            const int64_t row = p * a->stride[0] - a->pad[0] + r * a->dilation[0],
+                          col = q * a->stride[1] - a->pad[1] + s * a->dilation[1];
+            const bool real = row >= 0 && row < in.h && col >= 0 && col < in.w;
+            count += real || (a->count_pad && row < in.h + a->pad[2] && col < in.w + a->pad[3]);
+            largest = real ? fmax(largest, plane[row * in.w + col]) : largest;
+            sum += real ? plane[row * in.w + col] : 0;
+        }
+    }
+    return n->op == &op_maxpool ? largest : sum / count;
+}
+
+static void convolve(const node *n, image_shape in, int64_t images, const double *weights,
+                     double *x, double *y)
+{
+    conv_geometry g = {images, image_size(in),     n->shape.c,
+                       1,      {1, 1, 1, 1, 1, 0}, {1, 1, 1, 1, 1, 0}};
+    if (n->op == &op_conv && conv_node_geometry(n, in, images, &g, NULL) != PLEAT_OK)
+        abort();
+    reference_conv(&g, PLEAT_FORWARD, x, (double *)weights + n->params[0].offset,
+                   n->param_count > 1 ? weights + n->params[1].offset : NULL, y);
+}
+
+static void normalize(const node *n, int64_t images, const double *weights, bool learns,
+                      const double *x, double *y)
+{
+    const int64_t plane = n->shape.h * n->shape.w, count = images * plane;
+    for (int64_t c = 0; c < n->shape.c; c++) {
+        double mean = learns ? 0 : weights[n->params[2].offset + c],
+               variance = learns ? 0 : weights[n->params[3].offset + c];
+        for (int pass = learns ? 0 : 2; pass < 3; pass++) {
+            for (int64_t i = 0; i < count; i++) {
+                const int64_t at = (i / plane * n->shape.c + c) * plane + i % plane;
+                if (pass == 0)
+                    mean += x[at] / (double)count;
+                else if (pass == 1)
+                    variance += (x[at] - mean) * (x[at] - mean) / (double)count;
+                else
+                    y[at] = (x[at] - mean) / sqrt(variance + n->attributes.epsilon) *
+                                weights[n->params[0].offset + c] +
+                            weights[n->params[1].offset + c];
+            }
+        }
+    }
+}
+
+/* The mean of the pixels that share some area with cell (p, q) of an even grid. */
+static double cell_mean(image_shape in, image_shape grid, const double *plane, int64_t p, int64_t q)
+{
+    double sum = 0, count = 0;
+    for (int64_t i = 0; i < in.h * in.w; i++) {
+        const int64_t row = i / in.w, col = i % in.w;
+        const bool inside = (row + 1) * grid.h > p * in.h && row * grid.h < (p + 1) * in.h &&
+                            (col + 1) * grid.w > q * in.w && col * grid.w < (q + 1) * in.w;
+        sum += inside ? plane[i] : 0;
+        count += inside;
+    }
+    return sum / count;
+}
+
+static double joined(const graph *g, const node *n, double *const *values, int64_t i)
+{
+    int64_t at = i % image_size(n->shape);
+    const int *input = n->inputs;
+    for (; at >= image_size(g->nodes[*input].shape); input++)
+        at -= image_size(g->nodes[*input].shape);
+    return values[*input][i / image_size(n->shape) * image_size(g->nodes[*input].shape) + at];
+}
+
+static double element(const graph *g, const node *n, double *const *values, int64_t i)
+{
+    const double *x = values[n->inputs[0]];
+    const image_shape in = g->nodes[n->inputs[0]].shape, out = n->shape;
+    if (n->op == &op_maxpool || n->op == &op_avgpool)
+        return pool_window(n, in, x + i / (out.h * out.w) * in.h * in.w, i / out.w % out.h,
+                           i % out.w);
+    if (n->op == &op_global_avgpool || n->op == &op_adaptive_avgpool)
+        return cell_mean(in, out, x + i / (out.h * out.w) * in.h * in.w, i / out.w % out.h,
+                         i % out.w);
+    if (n->op == &op_concat)
+        return joined(g, n, values, i);
+    if (n->op == &op_flatten || n->op == &op_dropout)
+        return x[i];
+    if (n->op == &op_relu6)
+        return fmin(fmax(x[i], 0), 6);
+    if (n->op == &op_silu || n->op == &op_sigmoid)
+        return (n->op == &op_silu ? x[i] : 1) / (1 + exp(-x[i]));
+    if (n->op == &op_relu)
+        return fmax(x[i], 0);
+    if (n->op == &op_tanh)
+        return tanh(x[i]);
+    if (n->op != &op_add)
+        abort();
+    double sum = 0;
+    for (int j = 0; j < n->input_count; j++)
+        sum += values[n->inputs[j]][i];
+    return sum;
+}
+
+double *reference_forward(const graph *g, const double *weights, const float *images, int64_t n,
+                          int first_learning)
+{
+    static double *values[MAX_NODES];
+    for (int index = 0; index < g->count; index++) {
+        const node *at = &g->nodes[index];
+        const int64_t count = n * image_size(at->shape);
+        double *y = values[index] = calloc((size_t)count, sizeof(double));
+        if (at->op == &op_conv || at->op == &op_dense)
+            convolve(at, g->nodes[at->inputs[0]].shape, n, weights, values[at->inputs[0]], y);
+        else if (at->op == &op_batchnorm)
+            normalize(at, n, weights, index >= first_learning, values[at->inputs[0]], y);
+        else
+            for (int64_t i = 0; i < count; i++)
+                y[i] = index == 0 ? images[i] : element(g, at, values, i);
+    }
+    for (int index = 0; index < g->count - 1; index++)
+        free(values[index]);
+    return values[g->count - 1];
+}
+
+double reference_loss(const graph *g, const double *weights, const float *images,
+                      const int32_t *labels, int64_t n, int first_learning)
+{
+    double *logits = reference_forward(g, weights, images, n, first_learning), loss = 0;
+    const int64_t classes = image_size(graph_output(g));
+    for (int64_t i = 0; i < n; i++) {
+        double total = 0;
+        for (int64_t j = 0; j < classes; j++)
+            total += exp(logits[i * classes + j]);
+        loss += log(total) - logits[i * classes + labels[i]];
+    }
+    free(logits);
+    return loss / (double)n;
+}
