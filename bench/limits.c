@@ -51,7 +51,7 @@ static int record_step(void *user, const pleat_progress *progress)
 static void train_on_noise(pleat_context *context, pleat_model *model, int64_t n, step_times *times)
 {
     const pleat_model_info *info = &model->info;
-    const int64_t floats = n * image_size(model->graph.nodes[0].shape);
+    const int64_t floats = n * shape_values(model->graph.nodes[0].shape);
     float *pixels = floats_alloc(floats);
     int32_t *labels = memory_zeroed(n, sizeof *labels);
     rng_fill_uniform(&(rng){1}, 1, pixels, floats);
@@ -89,9 +89,9 @@ typedef struct {
 static void count_work(const layer *l, double n, work ways[2])
 {
     const double held = l->type == VALUES_BF16 ? n / 2 : n;
-    const double x = held * (double)image_size(l->inputs[0]),
-                 y = held * (double)image_size(l->node->shape), w = (double)l->node->params[0].size,
-                 passes = 1 + l->needs_dx[0];
+    const double x = held * (double)shape_values(l->inputs[0]),
+                 y = held * (double)shape_values(l->node->shape),
+                 w = (double)l->node->params[0].size, passes = 1 + l->needs_dx[0];
     const bool product = l->op == &op_conv || l->op == &op_dense;
     ways[0].floats = l->input_count * x + y + w;
     ways[1].floats =
@@ -109,7 +109,7 @@ static void count_work(const layer *l, double n, work ways[2])
         if (plan)
             ways[pass != PLEAT_FORWARD].multiplies +=
                 plan->needs.multiplies * n / (double)l->batch /
-                (plan->variant.pairs && l->cpu.kernels->bf16->native ? 2 : 1);
+                (plan->variant.pairs && l->device.cpu.kernels->bf16->native ? 2 : 1);
     }
     /* A chunk in lanes never leaves the cache. */
     if (l->layout == LAYOUT_LANES)
@@ -158,7 +158,7 @@ int main(int argc, char **argv)
         if (l)
             count_work(l, (double)n, ways);
         else if (i == 0)
-            ways[0].floats = 2 * (double)(n * image_size(e.input));
+            ways[0].floats = 2 * (double)(n * shape_values(e.input));
         else if (!row->next)
             ways[1].floats = UPDATE_MOVES * (double)model->info.parameters;
         for (int way = 0; way < 2; way++) {

@@ -47,8 +47,10 @@ static void read_task(const pleat_context *context, const char *line, candidates
     while (task.pass < PLEAT_GRAD_WEIGHT && strcmp(pass, conv_pass_name(task.pass)) != 0)
         task.pass++;
     task.layout = strcmp(layout, "lanes") == 0 ? LAYOUT_LANES : LAYOUT_NHWC;
-    task.reduced = strcmp(precision, "bf16") == 0;
-    task.type = task.reduced && conv_takes_bf16(&cpu, &task.geometry) ? VALUES_BF16 : VALUES_FP32;
+    task.arithmetic = strcmp(precision, "bf16") == 0 ? VALUES_BF16 : VALUES_FP32;
+    task.type = task.arithmetic == VALUES_BF16 && conv_takes_bf16(&cpu, &task.geometry)
+                    ? VALUES_BF16
+                    : VALUES_FP32;
     task.packed_once = strcmp(packed, "1") == 0;
     found->count = list_candidates(&cpu, &task, context->workspace_limit, found->plans);
 }

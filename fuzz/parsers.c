@@ -49,7 +49,7 @@ static const char *as_file(const char *path, const void *bytes, size_t size)
 static bool finish_dataset(pleat_status status, pleat_dataset *data)
 {
     if (succeeded(status)) {
-        CHECK(data->n > 0 && image_size(data->shape) > 0);
+        CHECK(data->n > 0 && shape_values(data->shape) > 0);
         dataset_identify(data, 0);
         for (int64_t i = 0; data->labels && i < data->n; i++)
             CHECK(data->labels[i] >= 0 && data->labels[i] < data->classes.count);
@@ -197,16 +197,15 @@ static bool accepts_onnx(const uint8_t *bytes, size_t size)
     as_file("side", weights, sizeof weights);
     reader in;
     pleat_model *model = NULL;
-    const bool accepted =
-        succeeded(reader_open(as_file("input", bytes, size), &in, &error)) &&
-        succeeded(onnx_read(&silent, &in, (image_shape){3, 8, 8}, &model, &error));
+    const bool accepted = succeeded(reader_open(as_file("input", bytes, size), &in, &error)) &&
+                          succeeded(onnx_read(&silent, &in, image_shape(3, 8, 8), &model, &error));
     reader_close(&in);
     return finish_model(accepted, model);
 }
 
 static bool accepts_description(const uint8_t *bytes, size_t size)
 {
-    const data_outline data = {{3, 32, 32}, 10};
+    const data_outline data = {image_shape(3, 32, 32), 10};
     reader in;
     text_buffer text = {0};
     graph g = {0};

@@ -88,7 +88,7 @@ pleat_status pleat_conv_plan_create(pleat_context *context, const pleat_conv_pro
     if ((unsigned)pass > PLEAT_GRAD_WEIGHT || (uint64_t)taken.layout > PLEAT_NCHW)
         return FAIL(error, PLEAT_ERROR_ARGUMENT, "unknown pass or layout");
     conv_task task = {.pass = pass,
-                      .reduced = context->reduced,
+                      .arithmetic = context->arithmetic,
                       .layout = taken.layout == PLEAT_NCHW ? LAYOUT_NCHW : LAYOUT_NHWC,
                       .relu = taken.relu && pass == PLEAT_FORWARD,
                       .gpu = context->gpu,

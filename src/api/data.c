@@ -187,7 +187,8 @@ pleat_status pleat_dataset_read(pleat_context *context, const pleat_dataset *dat
         return FAIL(error, PLEAT_ERROR_ARGUMENT,
                     "%s has %" PRId64 " images, so %" PRId64 " cannot be read from index %" PRId64,
                     dataset->name, dataset->n, shape[0], first);
-    const sample_source source = {.data = dataset, .shape = {shape[1], shape[2], shape[3]}};
+    const sample_source source = {.data = dataset,
+                                  .shape = image_shape(shape[1], shape[2], shape[3])};
     TRY(samples_check(&source, error));
     return samples_render(&context->cpu, &source, &(sample_run){.first = first, .count = shape[0]},
                           NULL, images->values, error);

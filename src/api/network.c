@@ -26,7 +26,7 @@ pleat_status pleat_network_create(int64_t channels, int64_t height, int64_t widt
     if (!*network)
         return FAIL_MEMORY(error, sizeof **network, "a network");
     pleat_status status =
-        graph_start(&(*network)->graph, (image_shape){channels, height, width}, error);
+        graph_start(&(*network)->graph, image_shape(channels, height, width), error);
     if (status == PLEAT_OK)
         status = keep_last_name(*network, error);
     if (status != PLEAT_OK) {
@@ -69,7 +69,7 @@ pleat_status pleat_network_add(pleat_network *network, pleat_error *error, const
 
 const char *pleat_network_last(const pleat_network *network, int64_t shape[3])
 {
-    const image_shape last = graph_output(&network->graph);
+    const tensor_shape last = graph_output(&network->graph);
     if (shape)
         memcpy(shape, (const int64_t[]){last.c, last.h, last.w}, 3 * sizeof *shape);
     return network->names.items[network->names.count - 1];

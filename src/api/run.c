@@ -9,7 +9,7 @@
 
 void pleat_train_options_init(pleat_train_options *options, size_t size, const pleat_model *model)
 {
-    const pleat_train_options recipe = model ? model->recipe : general_recipe((image_shape){0});
+    const pleat_train_options recipe = model ? model->recipe : general_recipe((tensor_shape){0});
     sized_struct_give(options, size, &recipe, sizeof recipe);
 }
 
@@ -75,10 +75,10 @@ pleat_status pleat_predict(pleat_predictor *predictor, const pleat_dataset *imag
     TRY(comm_agree(&predictor->context->world, check_images_fit(predictor->model, images, error),
                    error));
     return predictor_run(predictor, images, false, keep_logits,
-                         &(logit_array){logits, image_size(predictor->engine.output)}, error);
+                         &(logit_array){logits, shape_values(predictor->engine.output)}, error);
 }
 
-static bool holds_images(const pleat_tensor *t, image_shape shape)
+static bool holds_images(const pleat_tensor *t, tensor_shape shape)
 {
     if (t->rank < 2 || t->rank > 4 || t->shape[0] < 1)
         return false;
@@ -100,7 +100,7 @@ pleat_status pleat_predict_raw(pleat_predictor *predictor, const pleat_tensor *i
     REQUIRE(input);
     REQUIRE(input->values);
     REQUIRE(logits);
-    const image_shape shape = predictor->engine.input;
+    const tensor_shape shape = predictor->engine.input;
     if (!holds_images(input, shape))
         return FAIL(error, PLEAT_ERROR_DATA, "the tensor is %s, but the model takes Nx%s",
                     format_sizes(input->shape, (int)clamp64(input->rank, 0, PLEAT_MAX_RANK)).chars,
@@ -108,7 +108,7 @@ pleat_status pleat_predict_raw(pleat_predictor *predictor, const pleat_tensor *i
     const pleat_dataset images = {
         .n = input->shape[0], .shape = shape, .type = PLEAT_PIXEL_F32, .pixels = input->values};
     return predictor_run(predictor, &images, true, keep_logits,
-                         &(logit_array){logits, image_size(predictor->engine.output)}, error);
+                         &(logit_array){logits, shape_values(predictor->engine.output)}, error);
 }
 
 const pleat_layer_time *pleat_predictor_layers(pleat_predictor *predictor)

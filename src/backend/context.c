@@ -99,7 +99,8 @@ static pleat_status take_options(const pleat_context_options *options, const pla
         made->cpu.caches = machine_caches();
     }
     made->deterministic = options->deterministic;
-    made->reduced = options->precision && strcmp(options->precision, "bf16") == 0;
+    made->arithmetic =
+        options->precision && strcmp(options->precision, "bf16") == 0 ? VALUES_BF16 : VALUES_FP32;
     made->verbose = options->verbose;
     made->workspace_limit = options->workspace_limit;
     made->tune_seconds = tune_seconds_of(options);

@@ -4,7 +4,7 @@
 #include <pthread.h>
 #include <stdatomic.h>
 
-#include "backend/cpu/caches.h"
+#include "backend/backend.h"
 #include "base/error.h"
 #include "base/parallel.h"
 #include "base/team.h"
@@ -12,17 +12,6 @@
 #include "kernels/kernels.h"
 
 typedef struct gpu gpu;
-
-/* What running code needs to know of the processor. Plans keep a copy. */
-typedef struct {
-    const kernel_table *kernels;
-    int threads;
-    /* Work whose rounding depends on how it is shared out is cut for this many workers. That is
-     * `threads`, unless results must not depend on it. */
-    int workers;
-    cache_sizes caches; /* for the cost model, which takes reference sizes in place of zeros */
-    const double *trial_prices; /* NULL, unless the cost model is being fitted */
-} cpu_team;
 
 /* A tuning result that this context has seen. */
 typedef struct tuning_note {
@@ -38,7 +27,7 @@ struct pleat_context {
     comm world;
     char (*placements)[224]; /* by rank */
     bool deterministic, verbose;
-    bool reduced;                         /* the precision is bf16 */
+    value_type arithmetic;                /* the precision is bf16 */
     const char *_Atomic precision_caveat; /* the last that a network gave */
     int64_t workspace_limit;
     double tune_seconds;
@@ -56,6 +45,11 @@ pleat_status context_create(const transport *via, transport_handle group,
                             const pleat_context_options *options, pleat_context **context,
                             pleat_error *error);
 void context_destroy(pleat_context *context);
+
+static inline compute_device context_device(const pleat_context *context)
+{
+    return (compute_device){context->gpu ? BACKEND_GPU : BACKEND_CPU, context->cpu, context->gpu};
+}
 
 /* Memory of a GPU, or of the host if that is NULL. */
 pleat_status device_alloc(gpu *g, int64_t floats, const char *what, float **made,

@@ -6,16 +6,16 @@
 #include "graph/op.h"
 
 typedef struct {
-    cpu_team cpu;
-    tensor_layout layout; /* NHWC, or lanes for a batch of at most LANE_IMAGES */
+    compute_device device; /* that holds the memory of every frame */
+    tensor_layout layout;  /* NHWC, or lanes for a batch of at most LANE_IMAGES */
     int64_t batch;
     bool training;
     int64_t workspace_limit;
     const bool *frozen;               /* by node number: those that do not learn; optional */
     const name_list *earlier_choices; /* the `choices` of a net like this one; optional */
     bool estimates;                   /* the cost model makes the other choices, without tuning */
-    gpu *gpu; /* that holds the memory of every frame, and on which runs are only queued; or NULL */
-    bool reduced; /* in NHWC on the CPU: convolutions, and the layers after them, hold bf16 */
+    value_type
+        arithmetic; /* in NHWC on the CPU: convolutions, and the layers after them, hold bf16 */
 } net_setup;
 
 #define NO_BUFFER (-1)

@@ -6,12 +6,13 @@
 static pleat_status prepare_layers(pleat_context *context, net *made, pleat_error *error)
 {
     /* Each result of a classifier, and each gradient, depends on the whole image anyway. */
-    const image_shape output = made->steps[made->step_count - 1].layer.node->share.whole;
-    const bool guarded = !made->setup.training && output.h * output.w > 1;
+    const tensor_shape output = made->steps[made->step_count - 1].layer.node->share.whole;
+    const bool guarded = !made->setup.training && shape_pixels(output) > 1;
     /* A quarter of one workspace may be kept, unless memory matters enough to halve the tensors. */
     layer_budget budget = {context,
                            made->setup.workspace_limit,
-                           made->setup.reduced ? 0 : made->setup.workspace_limit / 16,
+                           made->setup.arithmetic == VALUES_BF16 ? 0
+                                                                 : made->setup.workspace_limit / 16,
                            made->setup.earlier_choices,
                            &made->choices,
                            made->setup.estimates,
@@ -19,12 +20,12 @@ static pleat_status prepare_layers(pleat_context *context, net *made, pleat_erro
     int64_t constant_floats = 0, learnt_end = 0;
     for (net_step *step = made->steps; step < made->steps + made->step_count; step++) {
         layer *l = &step->layer;
-        if (image_size(l->node->shape) > MAX_ELEMENTS / l->batch)
-            return FAIL_MEMORY(error, 4.0 * (double)l->batch * (double)image_size(l->node->shape),
+        if (shape_values(l->node->shape) > MAX_ELEMENTS / l->batch)
+            return FAIL_MEMORY(error, 4.0 * (double)l->batch * (double)shape_values(l->node->shape),
                                l->node->name);
         pleat_status status =
             l->op && l->op->prepare ? l->op->prepare(l, &budget, error) : PLEAT_OK;
-        if (status == PLEAT_OK && l->gpu)
+        if (status == PLEAT_OK && l->device.gpu)
             status = gpu_layer_prepare(l, error);
         if (status != PLEAT_OK) {
             error_prefix(error, "%s", l->node->name);
@@ -37,8 +38,8 @@ static pleat_status prepare_layers(pleat_context *context, net *made, pleat_erro
              l->learns && p < l->node->params + l->node->param_count; p++)
             learnt_end = max64(learnt_end, p->offset + p->size);
     }
-    return device_alloc(made->setup.gpu, constant_floats, "packing the filters", &made->constants,
-                        error);
+    return device_alloc(made->setup.device.gpu, constant_floats, "packing the filters",
+                        &made->constants, error);
 }
 
 static int add_buffer(net *made, int64_t floats, int time)
@@ -108,7 +109,8 @@ pleat_status net_create(pleat_context *context, const graph *g, const net_setup 
                         pleat_error *error)
 {
     *made = (net){.setup = *setup};
-    const int64_t most_steps = (int64_t)g->count * (setup->reduced ? STEPS_PER_NODE : 1);
+    const int64_t most_steps =
+        (int64_t)g->count * (setup->arithmetic == VALUES_BF16 ? STEPS_PER_NODE : 1);
     made->steps = memory_zeroed(most_steps, sizeof *made->steps);
     made->buffers = memory_zeroed(most_steps * (5 + MAX_INPUTS), sizeof *made->buffers);
     if (!made->steps || !made->buffers || !net_fuse(made, g))
@@ -133,7 +135,7 @@ void net_free(net *network)
     }
     free(network->steps);
     free(network->buffers);
-    device_free(network->setup.gpu, network->constants);
+    device_free(network->setup.device.gpu, network->constants);
     names_free(&network->choices);
     *network = (net){0};
 }

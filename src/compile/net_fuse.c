@@ -105,7 +105,7 @@ static int step_with_type(net *made, int source, value_type type, bool needs_gra
             return i;
     made->steps[made->step_count] = (net_step){.layer = {.op = cast,
                                                          .node = from->node,
-                                                         .cpu = from->cpu,
+                                                         .device = from->device,
                                                          .layout = from->layout,
                                                          .type = type,
                                                          .batch = from->batch,
@@ -124,10 +124,9 @@ static void add_step(net *made, const graph *g, lowering *nodes, lowering *chain
     layer *l = &step.layer;
     *l = (layer){.op = n->share.runner ? n->share.runner : n->op,
                  .node = n,
-                 .cpu = made->setup.cpu,
-                 .gpu = made->setup.gpu,
+                 .device = made->setup.device,
                  .layout = made->setup.layout,
-                 .reduced = made->setup.reduced,
+                 .arithmetic = made->setup.arithmetic,
                  .batch = made->setup.batch,
                  .learns = nodes[chain->head].learns,
                  .input_count = n->input_count + (chain->residual >= 0),

@@ -9,7 +9,7 @@ bool net_suits_lanes(const graph *g, int64_t batch_images)
     enum { FEW_CHANNELS = 16, MAX_ACTIVATIONS = 48 * 1024, MAX_PARAMETERS = 256 * 1024 };
     int64_t activations = 0;
     for (const node *n = g->nodes; n < g->nodes + g->count; n++) {
-        activations += n->op == &op_relu ? 0 : image_size(n->shape);
+        activations += n->op == &op_relu ? 0 : shape_values(n->shape);
         if (n->op && !n->op->in_lanes)
             return false;
         conv_task task = {.layout = LAYOUT_LANES};

@@ -12,13 +12,13 @@ typedef struct {
     int64_t halo_overlap_ratio;
 } planner;
 
-static conv_axis window_of(const node *n, image_shape input)
+static conv_axis window_of(const node *n, tensor_shape input)
 {
     const attributes *a = &n->attributes;
     return (conv_axis){input.h, n->shape.h, a->kernel[0], a->stride[0], a->dilation[0], a->pad[0]};
 }
 
-static bool suits_strips(const planner *p, const node *n, op_reach reach, image_shape input)
+static bool suits_strips(const planner *p, const node *n, op_reach reach, tensor_shape input)
 {
     const int strips = p->made->split.spatial;
     if (strips == 1 || reach > REACH_WINDOW || n->shape.h < strips * p->least_rows)
@@ -54,7 +54,7 @@ static int64_t edge_rows(const conv_axis *window, int strips)
 static void plan_halo(const planner *p, const node *n, node_plan *plan)
 {
     const rank_split split = p->made->split;
-    const image_shape input = p->g->nodes[n->inputs[0]].shape;
+    const tensor_shape input = p->g->nodes[n->inputs[0]].shape;
     const conv_axis window = plan->operand.window = window_of(n, input);
     const int64_t edge = edge_rows(&window, split.spatial);
     const bool in_place =
@@ -67,7 +67,7 @@ static void plan_halo(const planner *p, const node *n, node_plan *plan)
 
 static node_plan plan_node(const planner *p, const node *n)
 {
-    const image_shape input = p->g->nodes[n->inputs[0]].shape;
+    const tensor_shape input = p->g->nodes[n->inputs[0]].shape;
     const op_reach reach = node_is_identity(p->g, n, true) ? REACH_VALUE : n->op->reach;
     const bool has_parameters = n->param_count > 0;
     if (reach == REACH_VALUE && !has_parameters) {

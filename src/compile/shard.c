@@ -10,7 +10,7 @@ typedef struct {
     int *places; /* of each whole node in the rank's graph */
 } builder;
 
-static box own_box(const builder *b, const spread *s, image_shape shape)
+static box own_box(const builder *b, const spread *s, tensor_shape shape)
 {
     return spread_box(s, shape, b->grid->split, b->grid->parts.rank);
 }
@@ -60,7 +60,7 @@ static void add_node(const builder *b, const node *whole)
 {
     graph *g = &b->made->graph;
     const node_plan *plan = &b->made->partition.nodes[whole->number];
-    const image_shape input = b->whole->nodes[whole->inputs[0]].shape;
+    const tensor_shape input = b->whole->nodes[whole->inputs[0]].shape;
     node n = *whole;
     for (int i = 0; i < n.input_count; i++)
         n.inputs[i] = spread_out(b, whole->inputs[i], &plan->operand);

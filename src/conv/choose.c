@@ -125,7 +125,7 @@ static pleat_status explain_no_plan(const search *s, pleat_error *error)
     if (!s->algo_is_known)
         return FAIL(error, PLEAT_ERROR_ARGUMENT,
                     "unknown algorithm '%s'; use auto, direct, winograd or fft", s->algo);
-    if (s->algo && strstr(s->algo, "-bf16") && !s->whole->reduced)
+    if (s->algo && strstr(s->algo, "-bf16") && s->whole->arithmetic == VALUES_FP32)
         return FAIL(error, PLEAT_ERROR_UNSUPPORTED, "%s needs the precision bf16", s->algo);
     if (s->least_workspace)
         return FAIL(error, PLEAT_ERROR_MEMORY,

@@ -101,6 +101,6 @@ void conv_run(const conv_plan *plan, const conv_call *request, float *workspace)
     if (call.dbias) {
         const conv_geometry *g = &plan->whole.geometry;
         channel_sums(&plan->cpu, plan->whole.layout, plan->whole.type, call.dy, call.n,
-                     (image_shape){g->k, g->rows.out, g->cols.out}, call.dbias, workspace);
+                     image_shape(g->k, g->rows.out, g->cols.out), call.dbias, workspace);
     }
 }

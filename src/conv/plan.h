@@ -10,7 +10,8 @@ typedef struct {
     pleat_pass pass;
     tensor_layout layout;
     bool relu;
-    bool reduced;     /* operands and spectra may have 16 bits, for a relative error under 1e-2 */
+    value_type
+        arithmetic;   /* operands and spectra may have 16 bits, for a relative error under 1e-2 */
     bool packed_once; /* the filters will be packed ahead of time, so packing costs nothing */
     gpu *gpu;         /* whose memory holds every array, and where runs are only queued; or NULL */
     value_type type;  /* of x, y, dx and dy; see conv_takes_bf16 */

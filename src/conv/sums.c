@@ -78,7 +78,7 @@ int64_t channel_sums_scratch(tensor_layout layout, int64_t channels)
 }
 
 void channel_sums(const cpu_team *cpu, tensor_layout layout, value_type type, const float *images,
-                  int64_t n, image_shape shape, float *sums, float *scratch)
+                  int64_t n, tensor_shape shape, float *sums, float *scratch)
 {
     if (layout == LAYOUT_NHWC) {
         const sum_job job = {.kernels = cpu->kernels,

@@ -11,4 +11,4 @@ void sum_arrays(const cpu_team *cpu, const float *arrays, int64_t count, int64_t
 /* The sum of each channel over `n` images: a bias gradient. */
 int64_t channel_sums_scratch(tensor_layout layout, int64_t channels);
 void channel_sums(const cpu_team *cpu, tensor_layout layout, value_type type, const float *images,
-                  int64_t n, image_shape shape, float *sums, float *scratch);
+                  int64_t n, tensor_shape shape, float *sums, float *scratch);

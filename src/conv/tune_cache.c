@@ -18,9 +18,9 @@ static const char first_line[] = "pleat-tuning 2\n";
 tune_key tune_key_of(const cpu_team *cpu, const conv_task *task, const char *algo, int64_t limit)
 {
     static const char *const layouts[] = {"nhwc", "nchw", "lanes"};
-    const char *precision = task->type == VALUES_BF16 ? "bf16-tensors"
-                            : task->reduced           ? "bf16"
-                                                      : "fp32";
+    const char *precision = task->type == VALUES_BF16         ? "bf16-tensors"
+                            : task->arithmetic == VALUES_BF16 ? "bf16"
+                                                              : "fp32";
     tune_key key;
     snprintf(key.chars, sizeof key.chars,
              "%s %s %s%s %s algo=%.48s limit=%" PRId64 " threads=%d isa=%s version=%s cpu=%s",

@@ -53,10 +53,10 @@ static pleat_status load_images(const char *archive, const char *name, pleat_dat
         order != PLEAT_CHANNELS_FIRST &&
         (array_seems_channels_last(&array) || (order == PLEAT_CHANNELS_LAST && array.rank == 4));
     if (channels_last)
-        data->shape = (image_shape){last[0], last[-2], last[-1]};
+        data->shape = image_shape(last[0], last[-2], last[-1]);
     else
-        data->shape = (image_shape){array.rank == 4 ? last[-2] : 1, last[-1], last[0]};
-    data->n = array.count / image_size(data->shape);
+        data->shape = image_shape(array.rank == 4 ? last[-2] : 1, last[-1], last[0]);
+    data->n = array.count / shape_values(data->shape);
     if (!data->options.pixel_divisor)
         TRY(scale_integers(path, &array, error));
     if (channels_last && data->shape.c > 1)
@@ -86,7 +86,7 @@ static pleat_status take_one_hot(const char *path, const file_array *array, plea
 /* What passed for one image is a table of flattened square ones, if each row has a label. */
 static void unflatten(pleat_dataset *data, int64_t labels)
 {
-    const image_shape square = square_image_of(data->shape.w);
+    const tensor_shape square = square_image_of(data->shape.w);
     if (data->n == 1 && labels > 1 && data->shape.c == 1 && data->shape.h == labels &&
         square.c == 1) {
         data->n = labels;
@@ -134,12 +134,12 @@ pleat_status load_arrays(const char *archive, const char *images, const char *la
     return status;
 }
 
-image_shape square_image_of(int64_t values)
+tensor_shape square_image_of(int64_t values)
 {
     for (int64_t c = 1; c <= 3 && values > 0; c += 2) {
         const int64_t side = llround(sqrt((double)values / (double)c));
         if (side > 1 && c * side * side == values)
-            return (image_shape){c, side, side};
+            return image_shape(c, side, side);
     }
-    return (image_shape){0};
+    return (tensor_shape){0};
 }

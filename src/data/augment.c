@@ -20,18 +20,18 @@ static double uniform(rng *r, double low, double high)
     return low + (high - low) * (double)(rng_next(r) >> 11) * 0x1p-53;
 }
 
-static image_view view_of(int64_t top, int64_t left, int64_t h, int64_t w, image_shape target)
+static image_view view_of(int64_t top, int64_t left, int64_t h, int64_t w, tensor_shape target)
 {
     return (image_view){.rows = {{top, top + h}, target.h, 0},
                         .columns = {{left, left + w}, target.w, 0}};
 }
 
 image_view augment_view(const sample_source *source, int64_t index, int64_t epoch,
-                        image_shape image)
+                        tensor_shape image)
 {
     rng r = stream_for(source, PLEAT_AUGMENT_CROP, index, epoch);
     for (int attempt = 0; attempt < CROP_ATTEMPTS; attempt++) {
-        const double area = (double)(image.h * image.w) * uniform(&r, LEAST_AREA, 1);
+        const double area = (double)(shape_pixels(image)) * uniform(&r, LEAST_AREA, 1);
         const double aspect = pow(MOST_ASPECT, uniform(&r, -1, 1));
         const int64_t h = llround(sqrt(area / aspect)), w = llround(sqrt(area * aspect));
         if (h < 1 || h > image.h || w < 1 || w > image.w)
@@ -45,9 +45,9 @@ image_view augment_view(const sample_source *source, int64_t index, int64_t epoc
     return view_of((image.h - h) / 2, (image.w - w) / 2, h, w, source->shape);
 }
 
-static void flip(image_shape shape, float *image)
+static void flip(tensor_shape shape, float *image)
 {
-    for (float *row = image; row < image + image_size(shape); row += shape.w)
+    for (float *row = image; row < image + shape_values(shape); row += shape.w)
         for (float *left = row, *right = row + shape.w - 1; left < right; left++, right--) {
             const float value = *left;
             *left = *right;
@@ -68,14 +68,14 @@ static void shift(int64_t h, int64_t w, int64_t down, int64_t right, float *plan
 
 void augment_in_place(const sample_source *source, int64_t index, int64_t epoch, float *image)
 {
-    const image_shape shape = source->shape;
+    const tensor_shape shape = source->shape;
     if (source->augment & PLEAT_AUGMENT_SHIFT) {
         rng r = stream_for(source, PLEAT_AUGMENT_SHIFT, index, epoch);
         const int64_t most = min64(shape.h, shape.w) / 8;
         const int64_t down = rng_below(&r, 2 * most + 1) - most;
         const int64_t right = rng_below(&r, 2 * most + 1) - most;
         for (int64_t c = 0; c < shape.c; c++)
-            shift(shape.h, shape.w, down, right, image + c * shape.h * shape.w);
+            shift(shape.h, shape.w, down, right, image + c * shape_pixels(shape));
     }
     if (source->augment & PLEAT_AUGMENT_FLIP) {
         rng r = stream_for(source, PLEAT_AUGMENT_FLIP, index, epoch);

@@ -7,7 +7,7 @@
 
 /* torchvision's RandomResizedCrop, for PLEAT_AUGMENT_CROP. */
 image_view augment_view(const sample_source *source, int64_t index, int64_t epoch,
-                        image_shape image);
+                        tensor_shape image);
 
 /* Flips and shifts CHW pixels of the input's shape, as far as the source asks for it. */
 void augment_in_place(const sample_source *source, int64_t index, int64_t epoch, float *image);

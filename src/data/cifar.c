@@ -120,7 +120,7 @@ pleat_status load_cifar(const name_list *paths, pleat_dataset *data, pleat_error
 
     const int64_t record_bytes = kind->label_bytes + IMAGE_BYTES;
     data->format = kind->format;
-    data->shape = (image_shape){3, 32, 32};
+    data->shape = image_shape(3, 32, 32);
     data->n = (int64_t)records.length / record_bytes;
     TRY(dataset_alloc_labels(data, error));
     for (int64_t i = 0; i < data->n; i++) {

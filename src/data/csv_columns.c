@@ -167,7 +167,7 @@ static void place_label(const csv_row *header, const csv_row *row, bool wants_la
 
 /* Gives the pixels' columns their places from left to right, and returns the shape that they make.
  * With `names`, only columns that are named as pixels count. */
-static image_shape list_pixels(const csv_row *names, csv_columns *columns)
+static tensor_shape list_pixels(const csv_row *names, csv_columns *columns)
 {
     int32_t count = 0;
     for (int64_t i = 0; i < columns->count; i++) {
@@ -195,7 +195,7 @@ static int64_t cut_number(slice *name)
 static bool is_numbered(const csv_row *header, const csv_columns *columns, bool *seen,
                         int64_t *least)
 {
-    const int64_t size = image_size(columns->shape);
+    const int64_t size = shape_values(columns->shape);
     int64_t most = 0;
     slice word = {0};
     *least = INT64_MAX;
@@ -219,9 +219,9 @@ static bool is_numbered(const csv_row *header, const csv_columns *columns, bool 
 static pleat_status order_pixels(const char *path, const csv_row *header, csv_columns *columns,
                                  pleat_error *error)
 {
-    bool *seen = memory_zeroed(image_size(columns->shape), sizeof *seen);
+    bool *seen = memory_zeroed(shape_values(columns->shape), sizeof *seen);
     if (!seen)
-        return FAIL_MEMORY(error, image_size(columns->shape), path);
+        return FAIL_MEMORY(error, shape_values(columns->shape), path);
     int64_t least;
     const bool numbered = is_numbered(header, columns, seen, &least);
     free(seen);
@@ -266,7 +266,7 @@ static bool names_colours(const csv_row *header, const csv_columns *columns)
 
 static void place_colours(const csv_row *header, csv_columns *columns)
 {
-    const int32_t plane = (int32_t)(columns->shape.h * columns->shape.w);
+    const int32_t plane = (int32_t)(shape_pixels(columns->shape));
     int32_t next[] = {0, plane, 2 * plane};
     for (int64_t i = 0; i < columns->count; i++) {
         const int colour = colour_named(header->fields[i]);

@@ -14,7 +14,7 @@ typedef struct {
     int32_t *pixels;    /* which pixel each column holds, or NO_COLUMN; free it even on failure */
     bool label_is_sure; /* and not just taken to come first */
     bool names_colours; /* the header does, and so `pixels` has them plane by plane */
-    image_shape shape;
+    tensor_shape shape;
     slice header;       /* its whole text; empty if there is none */
     int64_t first_line; /* of the data */
 } csv_columns;

@@ -78,7 +78,7 @@ static pleat_status add_pixels(table *t, pleat_error *error)
     bool all_bytes = true;
     if (data->n == t->capacity)
         TRY(reserve(t, data->n + data->n / 2 + 1, error));
-    const int64_t size = image_size(data->shape);
+    const int64_t size = shape_values(data->shape);
     for (int64_t i = t->columns.first; i < t->columns.needed; i++) {
         if (t->columns.pixels[i] == NO_COLUMN)
             continue;
@@ -232,7 +232,7 @@ static pleat_status classes_from_names(const name_list *labels, pleat_dataset *d
 /* A first column of zeros is a black corner rather than a label, if the last column varies. */
 static bool label_seems_a_corner(const pleat_dataset *data)
 {
-    const int64_t size = image_size(data->shape);
+    const int64_t size = shape_values(data->shape);
     if (data->n < 10 || data->classes.count > 1 || strcmp(data->classes.items[0], "0") != 0)
         return false;
     for (int64_t i = 2; i <= data->n; i++)

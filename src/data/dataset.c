@@ -123,8 +123,8 @@ pleat_status dataset_number_classes(pleat_dataset *data, pleat_error *error)
 
 pleat_status dataset_move_channels_first(pleat_dataset *data, pleat_error *error)
 {
-    const int64_t bytes = dataset_image_bytes(data), plane = data->shape.h * data->shape.w;
-    const int64_t size = bytes / image_size(data->shape);
+    const int64_t bytes = dataset_image_bytes(data), plane = shape_pixels(data->shape);
+    const int64_t size = bytes / shape_values(data->shape);
     char *copy = malloc((size_t)bytes);
     if (!copy)
         return FAIL_MEMORY(error, bytes, data->name);
@@ -142,7 +142,7 @@ pleat_status dataset_move_channels_first(pleat_dataset *data, pleat_error *error
 
 pleat_status dataset_check_pixels(const pleat_dataset *data, pleat_error *error)
 {
-    const int64_t size = image_size(data->shape);
+    const int64_t size = shape_values(data->shape);
     for (int64_t i = 0; data->type == PLEAT_PIXEL_F32 && i < data->n * size; i++)
         if (!isfinite(((const float *)data->pixels)[i]))
             return FAIL(error, PLEAT_ERROR_DATA,
@@ -191,7 +191,7 @@ pleat_status dataset_from_memory(const pleat_images *images, pleat_dataset *data
         return FAIL(error, PLEAT_ERROR_ARGUMENT, "the pixels are NULL, or are neither U8 nor F32");
     *data = (pleat_dataset){.name = "the images in memory",
                             .n = images->n,
-                            .shape = {images->c, images->h, images->w},
+                            .shape = image_shape(images->c, images->h, images->w),
                             .type = (pleat_pixel_type)images->type,
                             .pixels = images->pixels,
                             .options.pixel_divisor = images->pixel_divisor,

@@ -9,7 +9,7 @@
 struct pleat_dataset {
     char name[256]; /* for messages */
     int64_t n;
-    image_shape shape; /* h and w are 0 when files differ in size */
+    tensor_shape shape; /* h and w are 0 when files differ in size */
     pleat_pixel_type type;
     const void *pixels; /* NCHW; NULL for files */
     void *owned_pixels; /* the same, or NULL if they are the caller's */
@@ -39,7 +39,7 @@ static inline bool dataset_is_streamed(const pleat_dataset *data)
 
 static inline int64_t dataset_image_bytes(const pleat_dataset *data)
 {
-    return image_size(data->shape) * (data->type == PLEAT_PIXEL_U8 ? 1 : (int64_t)sizeof(float));
+    return shape_values(data->shape) * (data->type == PLEAT_PIXEL_U8 ? 1 : (int64_t)sizeof(float));
 }
 
 static inline const void *dataset_image(const pleat_dataset *data, int64_t index)

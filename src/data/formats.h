@@ -11,7 +11,7 @@ pleat_status load_arrays(const char *archive, const char *images, const char *la
                          pleat_dataset *data, pleat_error *error);
 
 /* The square grey or RGB image that has so many values; all 0 if there is none. */
-image_shape square_image_of(int64_t values);
+tensor_shape square_image_of(int64_t values);
 
 /* cifar.c. Joins the files, and names the classes from the list that lies beside the first. */
 pleat_status load_cifar(const name_list *paths, pleat_dataset *data, pleat_error *error);

@@ -100,7 +100,7 @@ pleat_status advise_on_bad_file(pleat_status status, pleat_error *error)
 typedef struct {
     const comm *world; /* whose ranks take the files in turn */
     char *const *paths;
-    image_shape *shapes; /* zeros for a bad file */
+    tensor_shape *shapes; /* zeros for a bad file */
     pleat_error *faults;
     uint64_t *fingerprints; /* NULL if they are not wanted */
     bool decode;
@@ -118,7 +118,7 @@ static void inspect_file(const void *shared, int64_t i, int thread)
         if (fault->status == PLEAT_OK && job->fingerprints)
             fault->status = fingerprint_file(job->paths[i], &job->fingerprints[i], fault);
     }
-    job->shapes[i] = fault->status == PLEAT_OK ? image.shape : (image_shape){0};
+    job->shapes[i] = fault->status == PLEAT_OK ? image.shape : (tensor_shape){0};
     free(image.pixels);
 }
 
@@ -137,10 +137,10 @@ static void share_findings(const inspection *job, int64_t count)
 }
 
 /* The most channels of the two, and their size if they share it. `so_far` starts as {0}. */
-static image_shape common_shape(image_shape so_far, image_shape next)
+static tensor_shape common_shape(tensor_shape so_far, tensor_shape next)
 {
     const bool alike = so_far.c == 0 || (so_far.h == next.h && so_far.w == next.w);
-    return (image_shape){max64(so_far.c, next.c), alike ? next.h : 0, alike ? next.w : 0};
+    return image_shape(max64(so_far.c, next.c), alike ? next.h : 0, alike ? next.w : 0);
 }
 
 static pleat_status take_findings(const inspection *job, range files, bool *good,

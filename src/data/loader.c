@@ -62,7 +62,7 @@ static void read_next(loader *l)
 static void render_next(loader *l, float *image)
 {
     const int64_t place = l->next_to_render++, runs_closed = l->runs_closed;
-    const int64_t size = image_size(l->source.shape);
+    const int64_t size = shape_values(l->source.shape);
     const sample_run one = {.first = l->indices[place], .count = 1, .epoch = l->run.epoch};
     const cpu_team alone = {.kernels = l->cpu.kernels, .threads = 1, .workers = 1};
     pthread_mutex_unlock(&l->lock);
@@ -101,7 +101,7 @@ static void start_helpers(loader *l, int wanted)
     pthread_sigmask(SIG_SETMASK, &all, &callers);
     for (; l->helper_count < wanted; l->helper_count++) {
         helper *h = &l->helpers[l->helper_count];
-        *h = (helper){.owner = l, .image = floats_alloc(image_size(l->source.shape))};
+        *h = (helper){.owner = l, .image = floats_alloc(shape_values(l->source.shape))};
         if (!h->image || pthread_create(&h->thread, NULL, help, h) != 0) {
             free(h->image);
             break;
@@ -116,7 +116,7 @@ pleat_status loader_create(const cpu_team *cpu, const sample_source *source, int
     *made = NULL;
     TRY(samples_check(source, error));
     int64_t floats;
-    if (!checked_product((const int64_t[]){capacity, image_size(source->shape)}, 2, &floats))
+    if (!checked_product((const int64_t[]){capacity, shape_values(source->shape)}, 2, &floats))
         return FAIL(error, PLEAT_ERROR_ARGUMENT, "the batch is too large");
     loader *l = malloc(sizeof *l);
     if (!l)

@@ -15,7 +15,8 @@ pleat_status check_pixel_divisor(int64_t divisor, pleat_error *error)
 
 pleat_status dataset_divide_pixels(pleat_dataset *data, pleat_error *error)
 {
-    const int64_t divisor = data->options.pixel_divisor, count = data->n * image_size(data->shape);
+    const int64_t divisor = data->options.pixel_divisor,
+                  count = data->n * shape_values(data->shape);
     const bool bytes = data->type == PLEAT_PIXEL_U8;
     if (!data->pixels || divisor == 0 || divisor == (bytes ? UINT8_MAX : 1))
         return PLEAT_OK;
@@ -48,7 +49,7 @@ typedef struct {
 
 static magnitude sample_magnitude(const pleat_dataset *data)
 {
-    const int64_t images = min64(data->n, MOST_SAMPLED), size = image_size(data->shape);
+    const int64_t images = min64(data->n, MOST_SAMPLED), size = shape_values(data->shape);
     const double unit = data->type == PLEAT_PIXEL_U8 ? 1.0 / UINT8_MAX : 1;
     double largest = 0, squares = 0;
     for (int64_t image = 0; image < images; image++) {

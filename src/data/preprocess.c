@@ -11,10 +11,10 @@
 enum { MOST_SAMPLED = 1024, SAMPLED_BATCH = 32 };
 
 static statistics channel_statistics(const void *pixels, pleat_pixel_type type, int64_t n,
-                                     image_shape shape, int64_t c)
+                                     tensor_shape shape, int64_t c)
 {
-    const int64_t plane = shape.h * shape.w;
-    return statistics_of(pixels, type, c * plane, n, image_size(shape), plane);
+    const int64_t plane = shape_pixels(shape);
+    return statistics_of(pixels, type, c * plane, n, shape_values(shape), plane);
 }
 
 static void set_channel(preprocessing *p, int64_t c, statistics s)
@@ -44,7 +44,7 @@ static pleat_status sample_statistics(const cpu_team *cpu, const sample_source *
 static pleat_status fit_to_sample(const cpu_team *cpu, const sample_source *source,
                                   preprocessing *p, pleat_error *error)
 {
-    const int64_t floats = SAMPLED_BATCH * image_size(source->shape);
+    const int64_t floats = SAMPLED_BATCH * shape_values(source->shape);
     float *images = floats_alloc(floats);
     statistics *channels = memory_zeroed(source->shape.c, sizeof *channels);
     const pleat_status status = images && channels
@@ -58,7 +58,7 @@ static pleat_status fit_to_sample(const cpu_team *cpu, const sample_source *sour
 }
 
 pleat_status preprocessing_fit(const pleat_context *context, const pleat_dataset *data,
-                               image_shape shape, preprocessing *p, pleat_error *error)
+                               tensor_shape shape, preprocessing *p, pleat_error *error)
 {
     const preprocessing scale_only = {
         .standardize = PLEAT_STANDARDIZE_NONE, .resize = p->resize, .bicubic = p->bicubic};

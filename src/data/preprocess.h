@@ -9,7 +9,7 @@
  * p->resize says. Images that must be decoded or converted are sampled. The result is the same on
  * any thread count; with no context there is one thread. */
 pleat_status preprocessing_fit(const pleat_context *context, const pleat_dataset *data,
-                               image_shape shape, preprocessing *p, pleat_error *error);
+                               tensor_shape shape, preprocessing *p, pleat_error *error);
 
 /* Refuses images that cannot be brought to the model's input, or are on another scale. */
 pleat_status check_images_fit(const pleat_model *model, const pleat_dataset *data,

@@ -16,7 +16,7 @@ static int64_t resize_of(const sample_source *source)
 pleat_status samples_check(const sample_source *source, pleat_error *error)
 {
     const pleat_dataset *data = source->data;
-    const image_shape have = data->shape, want = source->shape;
+    const tensor_shape have = data->shape, want = source->shape;
     const bool channels_fit =
         have.c == want.c || (have.c == 1 && want.c == 3) || (have.c == 3 && want.c == 1);
     const bool size_fits = dataset_is_streamed(data) || resize_of(source) > 0 ||
@@ -37,19 +37,19 @@ static pleat_status render_grids(const kernel_table *kernels, const sample_sourc
                                  int64_t index, int64_t epoch, pixel_grid grid, int64_t grids,
                                  float *to, pleat_error *error)
 {
-    const image_shape shape = source->shape;
+    const tensor_shape shape = source->shape;
     image_view view = source->augment & PLEAT_AUGMENT_CROP
                           ? augment_view(source, index, epoch, grid.shape)
                           : centre_view(grid.shape, shape, resize_of(source));
     view.bicubic = source->preprocessing && source->preprocessing->bicubic;
-    const int64_t channels = grids * grid.shape.c, plane = shape.h * shape.w;
+    const int64_t channels = grids * grid.shape.c, plane = shape_pixels(shape);
     float *scaled = channels > shape.c ? malloc((size_t)float_bytes(channels * plane)) : to;
     if (!scaled)
         return FAIL_MEMORY(error, float_bytes(channels * plane), "scaling an image");
     pleat_status status = PLEAT_OK;
     for (int64_t i = 0; i < grids && status == PLEAT_OK; i++) {
         status = scale_image(&grid, &view, shape.h, shape.w, scaled + i * plane, error);
-        grid.values = (const char *)grid.values + image_size(grid.shape) * grid.value_bytes;
+        grid.values = (const char *)grid.values + shape_values(grid.shape) * grid.value_bytes;
     }
     const float gain = file_pixel_gain(source->data, grid.value_bytes);
     if (status == PLEAT_OK && gain != 1)
@@ -72,7 +72,7 @@ pleat_status sample_render(const kernel_table *kernels, const sample_source *sou
     if (!dataset_is_streamed(data)) {
         const pixel_grid plane = {dataset_image(data, index),
                                   data->type == PLEAT_PIXEL_U8 ? 1 : (int)sizeof(float),
-                                  {1, data->shape.h, data->shape.w}};
+                                  image_shape(1, data->shape.h, data->shape.w)};
         return render_grids(kernels, source, index, epoch, plane, data->shape.c, to, error);
     }
     decoded_image image;
@@ -104,7 +104,7 @@ static void render_place(const void *shared, int64_t i, int thread)
     pleat_error error;
     if ((job->done && job->done[i]) ||
         sample_render(job->kernels, job->source, sample_index(job->run, i), job->run->epoch,
-                      job->images + i * image_size(job->source->shape), &error) == PLEAT_OK)
+                      job->images + i * shape_values(job->source->shape), &error) == PLEAT_OK)
         return;
     pthread_mutex_lock(&job->failure->lock);
     if (i < job->failure->place) {

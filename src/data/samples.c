@@ -14,12 +14,12 @@ bool samples_are_at_hand(const sample_source *source)
 
 /* Writes CHW pixels as floats, in the same pass. With p NULL they are only brought to 0 to 1. */
 static void standardize(const kernel_table *kernels, const preprocessing *p, const void *pixels,
-                        pleat_pixel_type type, image_shape shape, float *to)
+                        pleat_pixel_type type, tensor_shape shape, float *to)
 {
-    const int64_t plane = shape.h * shape.w;
+    const int64_t plane = shape_pixels(shape);
     double mean = 0, deviation = 1;
     if (p && p->standardize == PLEAT_STANDARDIZE_IMAGE) {
-        const statistics own = statistics_of(pixels, type, 0, 1, 0, image_size(shape));
+        const statistics own = statistics_of(pixels, type, 0, 1, 0, shape_values(shape));
         mean = own.mean;
         deviation = statistics_deviation(own);
     }
@@ -58,8 +58,8 @@ void sample_finish(const kernel_table *kernels, const sample_source *source, int
                    int64_t epoch, const void *pixels, pleat_pixel_type type, int64_t channels,
                    float *to)
 {
-    const image_shape shape = source->shape;
-    const int64_t plane = shape.h * shape.w;
+    const tensor_shape shape = source->shape;
+    const int64_t plane = shape_pixels(shape);
     if (channels == shape.c && !source->augment) {
         standardize(kernels, source->preprocessing, pixels, type, shape, to);
         return;
@@ -67,7 +67,7 @@ void sample_finish(const kernel_table *kernels, const sample_source *source, int
     if (channels > shape.c)
         colour_to_grey(pixels, type, plane, to);
     else if (pixels != to)
-        standardize(kernels, NULL, pixels, type, (image_shape){channels, shape.h, shape.w}, to);
+        standardize(kernels, NULL, pixels, type, image_shape(channels, shape.h, shape.w), to);
     for (int64_t c = channels; c < shape.c; c++)
         floats_copy(to + c * plane, to, plane);
     augment_in_place(source, index, epoch, to);

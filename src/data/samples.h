@@ -8,7 +8,7 @@
 
 typedef struct {
     const pleat_dataset *data;
-    image_shape shape;                  /* of the network's input */
+    tensor_shape shape;                 /* of the network's input */
     const preprocessing *preprocessing; /* NULL leaves the values as they are */
     int64_t augment;                    /* a set of pleat_augment; 0 outside training */
     uint64_t seed;

@@ -11,7 +11,7 @@ static axis_view centre_axis(int64_t size, int64_t scaled, int64_t kept)
     return (axis_view){{0, size}, scaled, half + (spare > 0 && spare % 2 == 1 && half % 2 == 1)};
 }
 
-image_view centre_view(image_shape image, image_shape target, int64_t shorter_side)
+image_view centre_view(tensor_shape image, tensor_shape target, int64_t shorter_side)
 {
     /* One side gets its size exactly, and the other is rounded down. */
     const bool by_height =

@@ -18,12 +18,12 @@ typedef struct {
 } image_view;
 
 /* torchvision's Resize(shorter_side) and CenterCrop. With 0, the image just covers the target. */
-image_view centre_view(image_shape image, image_shape target, int64_t shorter_side);
+image_view centre_view(tensor_shape image, tensor_shape target, int64_t shorter_side);
 
 typedef struct {
     const void *values; /* [h][w][c] */
     int value_bytes;    /* 1 or 2 for unsigned integers, which become 0 to 1; 4 for floats */
-    image_shape shape;  /* of 1 or 3 channels */
+    tensor_shape shape; /* of 1 or 3 channels */
 } pixel_grid;
 
 /* Writes [from->shape.c][h][w]. */

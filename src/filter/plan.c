@@ -327,7 +327,7 @@ pleat_status filter_plan_create(const pleat_context *context, int threads, const
                    options->memory > 0}};
     want.on_gpu = context->gpu;
     want.wide = true;
-    want.narrow = context->reduced && problem->image.value_bytes == 4;
+    want.narrow = context->arithmetic == VALUES_BF16 && problem->image.value_bytes == 4;
     TRY(parse_algorithm(options->algo, &want, error));
     TRY(inspect_bank(bank, &want, error));
     if (automatic)

@@ -21,7 +21,7 @@ static void set_value(const decoded_image *image, int64_t at, int64_t value)
 
 static bool is_flat(const decoded_image *image, int64_t channel, int64_t top)
 {
-    const int64_t first = value_at(image, channel), end = image_size(image->shape);
+    const int64_t first = value_at(image, channel), end = shape_values(image->shape);
     for (int64_t at = channel; at < end; at += image->shape.c)
         if (llabs(value_at(image, at) - first) > top / FLAT_PARTS)
             return false;
@@ -31,7 +31,7 @@ static bool is_flat(const decoded_image *image, int64_t channel, int64_t top)
 void remove_alpha(decoded_image *image)
 {
     const int64_t top = image->value_bytes == 1 ? UINT8_MAX : UINT16_MAX;
-    const int64_t colours = image->shape.c - 1, pixels = image->shape.h * image->shape.w;
+    const int64_t colours = image->shape.c - 1, pixels = shape_pixels(image->shape);
     bool drawn_in_alpha = true;
     int64_t brightness = 0;
     for (int64_t c = 0; c < colours; c++) {

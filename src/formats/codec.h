@@ -17,7 +17,7 @@ pleat_status decode_png(image_job *job, pleat_error *error);
 pleat_status decode_jpeg(image_job *job, pleat_error *error);
 
 /* Sets the shape, unless it is over the limit. */
-pleat_status image_set_shape(image_job *job, image_shape shape, int value_bytes,
+pleat_status image_set_shape(image_job *job, tensor_shape shape, int value_bytes,
                              pleat_error *error);
 pleat_status image_alloc_pixels(image_job *job, pleat_error *error);
 

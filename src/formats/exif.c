@@ -33,7 +33,7 @@ int exif_orientation(const uint8_t *tiff, int64_t size)
 
 /* Copies pixels that lie `down` and `across` bytes apart. Tiles keep a transposition in cache. */
 static inline void gather(const char *from, int64_t down, int64_t across, int64_t pixel_bytes,
-                          image_shape shape, char *to)
+                          tensor_shape shape, char *to)
 {
     enum { TILE = 64 };
     for (int64_t left = 0; left < shape.w; left += TILE)
@@ -48,7 +48,7 @@ pleat_status exif_turn_upright(image_job *job, pleat_error *error)
     const upright_turn turn = turn_of_orientation(job->orientation);
     const decoded_image stored = job->image;
     if (turn.swap)
-        job->image.shape = (image_shape){stored.shape.c, stored.shape.w, stored.shape.h};
+        job->image.shape = image_shape(stored.shape.c, stored.shape.w, stored.shape.h);
     if (turn_is_none(turn) || !stored.pixels)
         return PLEAT_OK;
 

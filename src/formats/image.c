@@ -11,9 +11,10 @@
 
 enum { HEAD_SIZE = 64 };
 
-pleat_status image_set_shape(image_job *job, image_shape shape, int value_bytes, pleat_error *error)
+pleat_status image_set_shape(image_job *job, tensor_shape shape, int value_bytes,
+                             pleat_error *error)
 {
-    if (shape.h * shape.w > MAX_IMAGE_PIXELS)
+    if (shape_pixels(shape) > MAX_IMAGE_PIXELS)
         return FAIL(error, PLEAT_ERROR_DATA,
                     "%s: %" PRId64 "x%" PRId64 " pixels are over the limit of %" PRId64, job->path,
                     shape.h, shape.w, MAX_IMAGE_PIXELS);
@@ -24,7 +25,7 @@ pleat_status image_set_shape(image_job *job, image_shape shape, int value_bytes,
 
 pleat_status image_alloc_pixels(image_job *job, pleat_error *error)
 {
-    const int64_t bytes = image_size(job->image.shape) * job->image.value_bytes;
+    const int64_t bytes = shape_values(job->image.shape) * job->image.value_bytes;
     job->image.pixels = memory_can_hold(bytes) ? malloc((size_t)bytes) : NULL;
     return job->image.pixels ? PLEAT_OK : FAIL_MEMORY(error, bytes, job->path);
 }
@@ -83,7 +84,7 @@ pleat_status image_decode(const char *path, decoded_image *image, pleat_error *e
     return read_image(path, false, image, error);
 }
 
-pleat_status image_probe(const char *path, image_shape *shape, pleat_error *error)
+pleat_status image_probe(const char *path, tensor_shape *shape, pleat_error *error)
 {
     decoded_image image;
     TRY(read_image(path, true, &image, error));

@@ -10,16 +10,16 @@
 #include "tensor/layout.h"
 
 typedef struct {
-    image_shape shape; /* of 1 or 3 channels */
-    int value_bytes;   /* 1, or 2 for uint16_t */
-    void *pixels;      /* [h][w][c]; free it with free() */
+    tensor_shape shape; /* of 1 or 3 channels */
+    int value_bytes;    /* 1, or 2 for uint16_t */
+    void *pixels;       /* [h][w][c]; free it with free() */
 } decoded_image;
 
 pleat_status image_decode(const char *path, decoded_image *image, pleat_error *error);
 
 /* The shape that decoding would give. Reads only the header and the last bytes of a file that ends
  * as it should, and so finds truncation but not damage in between. */
-pleat_status image_probe(const char *path, image_shape *shape, pleat_error *error);
+pleat_status image_probe(const char *path, tensor_shape *shape, pleat_error *error);
 
 /* Whether the file starts as an image does, in any common format. */
 bool is_image_file(const char *path);

@@ -33,7 +33,7 @@ static void on_error(j_common_ptr jpeg)
     else if (jpeg->err->msg_code == JWRN_JPEG_EOF)
         d->status = FAIL(d->error, PLEAT_ERROR_DATA, "%s: truncated JPEG", path);
     else if (jpeg->err->msg_code == JERR_OUT_OF_MEMORY)
-        d->status = FAIL_MEMORY(d->error, image_size(d->job->image.shape) * 2, path);
+        d->status = FAIL_MEMORY(d->error, shape_values(d->job->image.shape) * 2, path);
     else if (jpeg->err->msg_code == JERR_BAD_PRECISION)
         d->status = FAIL(d->error, PLEAT_ERROR_DATA, "%s: a JPEG of %d bits, where the limit is 8",
                          path, d->jpeg.data_precision);
@@ -146,8 +146,8 @@ static pleat_status read_header(jpeg_decoder *d)
     if (d->jpeg.out_color_space == JCS_UNKNOWN)
         return FAIL(d->error, PLEAT_ERROR_DATA, "%s: a JPEG of %d channels, not grey, RGB or CMYK",
                     d->job->path, d->jpeg.num_components);
-    const image_shape shape = {d->jpeg.out_color_space == JCS_GRAYSCALE ? 1 : 3,
-                               d->jpeg.image_height, d->jpeg.image_width};
+    const tensor_shape shape = image_shape(d->jpeg.out_color_space == JCS_GRAYSCALE ? 1 : 3,
+                                           d->jpeg.image_height, d->jpeg.image_width);
     return image_set_shape(d->job, shape, 1, d->error);
 }
 

@@ -74,9 +74,9 @@ static pleat_status read_header(png_decoder *d)
     png_set_user_limits(d->png, PNG_UINT_31_MAX, PNG_UINT_31_MAX);
     png_read_info(d->png, d->info);
     TRY(read_orientation(d->job, d->error));
-    const image_shape shape = {png_get_color_type(d->png, d->info) & PNG_COLOR_MASK_COLOR ? 3 : 1,
-                               png_get_image_height(d->png, d->info),
-                               png_get_image_width(d->png, d->info)};
+    const tensor_shape shape =
+        image_shape(png_get_color_type(d->png, d->info) & PNG_COLOR_MASK_COLOR ? 3 : 1,
+                    png_get_image_height(d->png, d->info), png_get_image_width(d->png, d->info));
     if (max64(shape.h, shape.w) > MAX_PNG_SIDE)
         return FAIL(d->error, PLEAT_ERROR_DATA, "%s: a PNG over the limit of %d pixels on a side",
                     d->job->path, MAX_PNG_SIDE);

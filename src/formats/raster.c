@@ -260,7 +260,7 @@ static pleat_status open_decoded(const char *path, raster *image, pleat_error *e
 {
     decoded_image decoded;
     TRY(image_decode(path, &decoded, error));
-    const image_shape s = decoded.shape;
+    const tensor_shape s = decoded.shape;
     *image = raster_of_array((raster_shape){1, s.c, s.h, s.w, .has_channels = s.c > 1},
                              (element_type){ELEMENT_UNSIGNED, decoded.value_bytes, false},
                              decoded.pixels, (const int64_t[]){0, 1, s.w * s.c, s.c});

@@ -7,7 +7,7 @@
 #include "base/text.h"
 #include "graph/op.h"
 
-static pleat_status check_shape(image_shape shape, pleat_error *error)
+static pleat_status check_shape(tensor_shape shape, pleat_error *error)
 {
     const int64_t sizes[] = {shape.c, shape.h, shape.w};
     int64_t size;
@@ -36,7 +36,7 @@ static pleat_status append(graph *g, const node *added, pleat_error *error)
     return PLEAT_OK;
 }
 
-pleat_status graph_start(graph *g, image_shape input, pleat_error *error)
+pleat_status graph_start(graph *g, tensor_shape input, pleat_error *error)
 {
     *g = (graph){0};
     TRY(check_shape(input, error));
@@ -97,7 +97,7 @@ pleat_status graph_add(graph *g, const node *added, pleat_error *error)
         return FAIL(error, PLEAT_ERROR_ARGUMENT, "%s takes %s", n.op->name,
                     n.op->joins ? "several inputs, as in from=a,b" : "one input");
 
-    image_shape inputs[MAX_INPUTS];
+    tensor_shape inputs[MAX_INPUTS];
     for (int i = 0; i < n.input_count; i++)
         inputs[i] = g->nodes[n.inputs[i]].shape;
     n.shape = inputs[0];
@@ -107,7 +107,7 @@ pleat_status graph_add(graph *g, const node *added, pleat_error *error)
     if (n.op->infer)
         TRY(n.op->infer(&n, inputs, error));
     TRY(check_shape(n.shape, error));
-    n.flat = n.flat && n.shape.h * n.shape.w == 1;
+    n.flat = n.flat && shape_pixels(n.shape) == 1;
     if (n.attributes.transposed && !is_tied(&n, WEIGHT))
         return FAIL(error, PLEAT_ERROR_ARGUMENT, "transposed goes with weight_of");
     for (int role = 0; role < LEARNT_ROLES; role++)
@@ -117,12 +117,12 @@ pleat_status graph_add(graph *g, const node *added, pleat_error *error)
     return append(g, &n, error);
 }
 
-pleat_status graph_refit(const graph *g, image_shape input, int head, int64_t outputs, graph *copy,
+pleat_status graph_refit(const graph *g, tensor_shape input, int head, int64_t outputs, graph *copy,
                          pleat_error *error)
 {
     pleat_status status = graph_start(copy, input, error);
     if (status == PLEAT_OK)
-        copy->nodes[0].flat = g->nodes[0].flat && input.h * input.w == 1;
+        copy->nodes[0].flat = g->nodes[0].flat && shape_pixels(input) == 1;
     for (int i = 1; i < g->count && status == PLEAT_OK; i++) {
         node n = g->nodes[i];
         n.attributes.outputs = i == head ? outputs : n.attributes.outputs;

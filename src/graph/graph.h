@@ -39,7 +39,7 @@ typedef struct {
 
 /* Where a node of one rank's own graph lies in the whole network; see compile/shard.h. */
 typedef struct {
-    image_shape whole;
+    tensor_shape whole;
     int64_t first_channel, first_row;
     const comm *peers;       /* that have the rest of its channels' values; optional */
     const struct op *runner; /* runs the node in place of its op; optional */
@@ -52,7 +52,7 @@ typedef struct {
     int number; /* its place in the graph */
     attributes attributes;
     int input_count, inputs[MAX_INPUTS];
-    image_shape shape;
+    tensor_shape shape;
     bool flat;        /* a batch of it is NxC, not NxCx1x1 */
     bool is_left_off; /* the sigmoid that a model's logits come before */
     int param_count;
@@ -67,14 +67,14 @@ typedef struct {
     int64_t parameters;   /* that can be learnt, counting a tied tensor once */
 } graph;
 
-pleat_status graph_start(graph *g, image_shape input, pleat_error *error);
+pleat_status graph_start(graph *g, tensor_shape input, pleat_error *error);
 
 /* Appends a node that has its op, attributes and inputs, and perhaps a name. Works out the rest. */
 pleat_status graph_add(graph *g, const node *added, pleat_error *error);
 
 /* A copy for another input, in which node `head`, unless that is 0, has `outputs`. On failure the
  * copy is empty. */
-pleat_status graph_refit(const graph *g, image_shape input, int head, int64_t outputs, graph *copy,
+pleat_status graph_refit(const graph *g, tensor_shape input, int head, int64_t outputs, graph *copy,
                          pleat_error *error);
 
 /* Checks that every node leads to the output. */
@@ -89,7 +89,7 @@ int graph_find(const graph *g, const char *name);
 
 void graph_free(graph *g);
 
-static inline image_shape graph_output(const graph *g)
+static inline tensor_shape graph_output(const graph *g)
 {
     return g->nodes[g->count - 1].shape;
 }

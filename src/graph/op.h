@@ -12,16 +12,15 @@
 typedef struct layer {
     const struct op *op; /* usually the node's */
     const node *node;
-    cpu_team cpu;
-    gpu *gpu;                       /* that runs it, and holds all its arrays; or NULL */
+    compute_device device;          /* that runs it, and holds all its arrays */
     const struct gpu_layer *on_gpu; /* takes the place of the op's forward and backward; optional */
     tensor_layout layout;
-    value_type type; /* of its inputs, its output and their gradients */
-    bool reduced;    /* see conv_task */
+    value_type type;       /* of its inputs, its output and their gradients */
+    value_type arithmetic; /* see conv_task */
     int64_t batch;
     bool learns; /* its parameters change from step to step */
     int input_count;
-    image_shape inputs[MAX_INPUTS];
+    tensor_shape inputs[MAX_INPUTS];
     bool needs_dx[MAX_INPUTS];
     const node *norm;      /* a batch norm after a convolution, folded into its filters */
     activation activation; /* ends the forward pass */
@@ -89,9 +88,9 @@ typedef struct op {
     activation function; /* if the op is just that */
     unsigned fuses;      /* a bit for each activation that its forward pass can end with */
     /* Sets the node's shape and parameters. NULL keeps the input's shape. */
-    pleat_status (*infer)(node *n, const image_shape *inputs, pleat_error *error);
+    pleat_status (*infer)(node *n, const tensor_shape *inputs, pleat_error *error);
     /* Optional. */
-    bool (*is_identity)(const node *n, image_shape input, bool training);
+    bool (*is_identity)(const node *n, tensor_shape input, bool training);
     bool (*takes_bf16)(const layer *l); /* asked before `prepare`; if NULL, it takes only floats */
     pleat_status (*prepare)(layer *l, layer_budget *budget, pleat_error *error);
     void (*release)(layer *l); /* what the state points to */
@@ -131,7 +130,7 @@ static inline int64_t layer_room(const layer *l)
 
 static inline const tensor_kernels *layer_kernels(const layer *l)
 {
-    return l->cpu.kernels->tensors[l->type];
+    return l->device.cpu.kernels->tensors[l->type];
 }
 
 static inline bool node_is_identity(const graph *g, const node *n, bool training)

@@ -28,7 +28,7 @@ static void copy_image(const void *shared, int64_t i, int thread)
     const chunk *c = shared;
     const batch *samples = c->job->samples;
     sample_copy(c->job->e->cpu.kernels, samples->source, sample_index(&samples->run, c->first + i),
-                samples->run.epoch, c->nchw + i * image_size(c->job->e->input));
+                samples->run.epoch, c->nchw + i * shape_values(c->job->e->input));
 }
 
 static chunk run_forward(const chunk_job *job, int64_t index, int thread)
@@ -49,10 +49,10 @@ static chunk run_forward(const chunk_job *job, int64_t index, int thread)
                      arena + e->net.arena_floats};
     const float *nchw = c.nchw;
     if (job->samples->images)
-        nchw = job->samples->images + images.first * image_size(e->input);
+        nchw = job->samples->images + images.first * shape_values(e->input);
     else
-        parallel_for(setup->cpu.threads, c.frame.n, copy_image, &c);
-    array_from_nchw(&setup->cpu, setup->layout, c.frame.n, e->input, nchw,
+        parallel_for(setup->device.cpu.threads, c.frame.n, copy_image, &c);
+    array_from_nchw(&setup->device.cpu, setup->layout, c.frame.n, e->input, nchw,
                     net_input(&e->net, &c.frame));
     c.frame.seconds[0][0] += clock_seconds() - start;
     net_forward(&e->net, &c.frame);
@@ -64,8 +64,8 @@ static void forward_chunk(const void *shared, int64_t index, int thread)
     const chunk_job *job = shared;
     const engine *e = job->e;
     const chunk c = run_forward(job, index, thread);
-    array_to_nchw(&e->net.setup.cpu, e->net.setup.layout, c.frame.n, e->output,
-                  net_output(&e->net, &c.frame), job->results + c.first * image_size(e->output));
+    array_to_nchw(&e->net.setup.device.cpu, e->net.setup.layout, c.frame.n, e->output,
+                  net_output(&e->net, &c.frame), job->results + c.first * shape_values(e->output));
 }
 
 void engine_forward(const engine *e, const batch *samples, float *outputs)
@@ -89,9 +89,9 @@ static double take_loss(const chunk *c)
     const net_setup *setup = &e->net.setup;
     const batch *samples = c->job->samples;
     const objective *goal = c->job->goal;
-    const int64_t classes = image_size(e->output);
-    array_to_nchw(&setup->cpu, setup->layout, c->frame.n, e->output, net_output(&e->net, &c->frame),
-                  c->nchw);
+    const int64_t classes = shape_values(e->output);
+    array_to_nchw(&setup->device.cpu, setup->layout, c->frame.n, e->output,
+                  net_output(&e->net, &c->frame), c->nchw);
     const float weight = e->grid.parts.rank == 0 ? 1 : 0;
     double loss = 0;
     for (int64_t i = 0; i < c->frame.n; i++) {
@@ -101,7 +101,7 @@ static double take_loss(const chunk *c)
         loss += classification_loss(goal->output_kind, logits, classes, goal->class_map[label],
                                     goal->smoothing, weight / (float)samples->whole, logits);
     }
-    array_from_nchw(&setup->cpu, setup->layout, c->frame.n, e->output, c->nchw,
+    array_from_nchw(&setup->device.cpu, setup->layout, c->frame.n, e->output, c->nchw,
                     net_output_gradient(&e->net, &c->frame));
     c->frame.seconds[e->net.step_count][0] += clock_seconds() - start;
     return weight * loss;

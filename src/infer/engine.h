@@ -35,7 +35,7 @@ typedef struct {
     gpu *gpu; /* that holds the weights, `memory` and the gradient; or NULL */
     struct gpu_engine *on_gpu;
     float *weights;
-    image_shape input, output;
+    tensor_shape input, output;
     int64_t gradient_floats;
     int64_t chunk;        /* images */
     int frames;           /* threads that work on chunks */

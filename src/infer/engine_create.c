@@ -28,7 +28,8 @@ static pleat_status allocate(engine *e, pleat_error *error)
                   slots = engine_cut_slots(chunks, e->cpu.workers, NULL);
     const int64_t gradient_floats = e->setup.training && chunks > 1 ? e->gradient_floats : 0;
     e->frames = chunks > 1 ? e->cpu.threads : 1;
-    e->nchw_floats = round_up(e->chunk * max64(image_size(e->input), image_size(e->output)), LINE);
+    e->nchw_floats =
+        round_up(e->chunk * max64(shape_values(e->input), shape_values(e->output)), LINE);
     e->frame_floats = e->net.arena_floats + e->nchw_floats + gradient_floats;
     const int64_t floats = e->frames * e->frame_floats + slots * gradient_floats;
     /* The trainer's gradient is yet to be taken. */
@@ -97,7 +98,7 @@ static bool cannot_fit(pleat_context *context, const engine *e, net_setup way)
     const graph *g = &e->shard.graph;
     double most_floats = 0;
     for (const node *n = g->nodes; n < g->nodes + g->count; n++)
-        most_floats += 2 * (double)way.batch * (double)image_size(n->shape);
+        most_floats += 2 * (double)way.batch * (double)shape_values(n->shape);
     if (e->gpu ||
         (most_floats < MAX_ELEMENTS && memory_can_hold(float_bytes((int64_t)most_floats))))
         return false;
@@ -113,21 +114,15 @@ static bool cannot_fit(pleat_context *context, const engine *e, net_setup way)
 static pleat_status create_net(pleat_context *context, const name_list *choices, engine *e,
                                pleat_error *error)
 {
-    net_setup whole = {context->cpu,
-                       LAYOUT_NHWC,
-                       own_batch(e),
-                       e->setup.training,
-                       context->workspace_limit,
-                       e->setup.frozen,
-                       choices,
-                       context->world.rank > 0,
-                       e->gpu,
-                       context->reduced};
+    net_setup whole = {
+        context_device(context),  LAYOUT_NHWC,     own_batch(e), e->setup.training,
+        context->workspace_limit, e->setup.frozen, choices,      context->world.rank > 0,
+        context->arithmetic};
     net_setup chunks = whole;
-    chunks.cpu.threads = chunks.cpu.workers = 1;
+    chunks.device.cpu.threads = chunks.device.cpu.workers = 1;
     chunks.layout = LAYOUT_LANES;
     chunks.batch = LANE_IMAGES;
-    chunks.reduced = false;
+    chunks.arithmetic = VALUES_FP32;
     if (!e->gpu && net_suits_lanes(&e->shard.graph, whole.batch) &&
         set_up(context, &chunks, e, NULL) == PLEAT_OK)
         return PLEAT_OK;
@@ -166,7 +161,7 @@ static pleat_status create_nets_in_turn(pleat_context *context, engine *e, pleat
 /* How a net that was asked for bf16 falls short of that; NULL if it does not. */
 static const char *precision_caveat(const net *network)
 {
-    if (!network->setup.reduced)
+    if (network->setup.arithmetic == VALUES_FP32)
         return "this network stays in fp32 at this batch: it fits in the cache, where bf16 would "
                "be slower";
     bool holds_bf16 = false;
@@ -179,7 +174,7 @@ static const char *precision_caveat(const net *network)
     }
     if (!holds_bf16)
         return "this network stays in fp32: it has no convolution that bf16 would help";
-    return network->setup.cpu.kernels->bf16->native
+    return network->setup.device.cpu.kernels->bf16->native
                ? NULL
                : "bf16 is converted in software here; it saves memory, but may cost time";
 }
@@ -210,7 +205,7 @@ pleat_status engine_create(pleat_context *context, const pleat_model *model,
         return FAIL(error, PLEAT_ERROR_UNSUPPORTED,
                     "device %s takes only a data split, not %s; use data=%d, or the device cpu",
                     context->device, split_format(split).chars, world->size);
-    if (made->gpu && context->reduced)
+    if (made->gpu && context->arithmetic == VALUES_BF16)
         return FAIL(error, PLEAT_ERROR_UNSUPPORTED,
                     "device %s trains and runs networks in fp32 only; use that precision, or the "
                     "device cpu",
@@ -230,7 +225,7 @@ pleat_status engine_create(pleat_context *context, const pleat_model *model,
     if (made->gpu)
         TRY(comm_agree(world, gpu_engine_create(made, own_batch(made), error), error));
     TRY(create_nets_in_turn(context, made, error));
-    if (context->reduced)
+    if (context->arithmetic == VALUES_BF16)
         explain_precision(context, made);
     return PLEAT_OK;
 }

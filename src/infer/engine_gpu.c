@@ -20,8 +20,8 @@ pleat_status gpu_engine_create(engine *e, int64_t own_batch, pleat_error *error)
 {
     gpu *g = e->gpu;
     const float *host_weights = e->weights;
-    const int64_t inputs = own_batch * (image_size(e->input) + 1),
-                  outputs = own_batch * image_size(e->output);
+    const int64_t inputs = own_batch * (shape_values(e->input) + 1),
+                  outputs = own_batch * shape_values(e->output);
     gpu_engine *own = e->on_gpu = calloc(1, sizeof *own);
     e->weights = NULL;
     if (!own)
@@ -64,7 +64,7 @@ static void copy_image(const void *shared, int64_t i, int thread)
 {
     const engine *e = ((const batch_job *)shared)->e;
     const batch *samples = ((const batch_job *)shared)->samples;
-    const int64_t size = image_size(e->input);
+    const int64_t size = shape_values(e->input);
     float *to = e->on_gpu->host_batch + i * size;
     if (samples->images)
         floats_copy(to, samples->images + i * size, size);
@@ -78,7 +78,7 @@ static net_frame run_forward(const engine *e, const batch *samples, const object
 {
     const double start = clock_seconds();
     const gpu_engine *own = e->on_gpu;
-    const int64_t n = samples->run.count, pixels = n * image_size(e->input);
+    const int64_t n = samples->run.count, pixels = n * shape_values(e->input);
     const net_frame frame = {.arena = e->memory,
                              .params = e->weights,
                              .n = n,
@@ -106,7 +106,7 @@ void gpu_engine_forward(const engine *e, const batch *samples, float *outputs)
     if (turns)
         gpu_to_nchw(e->gpu, frame.n, e->output, net_output(&e->net, &frame), e->on_gpu->outputs);
     gpu_download(e->gpu, outputs, turns ? e->on_gpu->outputs : net_output(&e->net, &frame),
-                 frame.n * image_size(e->output), NULL);
+                 frame.n * shape_values(e->output), NULL);
 }
 
 /* A network that is trained ends in one pixel of classes. */
@@ -118,7 +118,7 @@ static void queue_loss(const engine *e, const net_frame *frame, const batch *sam
     const loss_params p = {(int)n, (int)e->output.c, (float)goal->smoothing,
                            1 / (float)samples->whole};
     GPU_LAUNCH(e->gpu, kernel_named(PROGRAM_TRAINING, "cross_entropy"), grid_of_threads(n * WARP),
-               p, net_output(&e->net, frame), own->batch + n * image_size(e->input),
+               p, net_output(&e->net, frame), own->batch + n * shape_values(e->input),
                net_output_gradient(&e->net, frame), own->outputs);
     gpu_sum(e->gpu, plain_sum(n, 1), own->outputs, NULL, own->loss);
     gpu_fetch(e->gpu, own->host_loss, own->loss, 1, &own->loss_arrival);

@@ -14,7 +14,7 @@ static int64_t batch_for(const graph *g, int64_t images)
 {
     int64_t widest = 1, size = 1;
     for (int i = 0; i < g->count; i++)
-        widest = max64(widest, image_size(g->nodes[i].shape));
+        widest = max64(widest, shape_values(g->nodes[i].shape));
     while (size < min64(images, 512) && 2 * size * widest <= 8 * MIB)
         size *= 2;
     return size;

@@ -24,7 +24,7 @@ static bool set_raw_scaling(pleat_predictor *p)
 static pleat_status set_up(pleat_predictor *p, pleat_error *error)
 {
     TRY(engine_create(p->context, p->model, &(engine_setup){.batch = p->batch}, &p->engine, error));
-    const int64_t floats = p->batch * image_size(p->engine.output);
+    const int64_t floats = p->batch * shape_values(p->engine.output);
     p->outputs = memory_zeroed(round_up(floats, 2), sizeof(float));
     const bool ready = p->outputs && (!p->model->preprocessing.in_graph || set_raw_scaling(p));
     return comm_agree(&p->context->world,
@@ -70,7 +70,7 @@ static void request(const pleat_predictor *p, feed *f, int64_t index)
 /* Sums of the bits, with zeros for the other ranks' images, gather the outputs exactly. */
 static void compute_outputs(pleat_predictor *p, const batch *samples)
 {
-    const int64_t size = image_size(p->engine.output), pairs = ceil_div(samples->whole * size, 2);
+    const int64_t size = shape_values(p->engine.output), pairs = ceil_div(samples->whole * size, 2);
     const comm *sharers = &p->engine.grid.data;
     if (sharers->size > 1)
         floats_zero(p->outputs, 2 * pairs);

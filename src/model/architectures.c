@@ -3,7 +3,7 @@
 #include <stdio.h>
 
 /* LeCun et al., 1998, without the last hidden layer. Smaller images are padded to 32x32. */
-static void describe_lenet(image_shape input, const char *squash, const char *pool,
+static void describe_lenet(tensor_shape input, const char *squash, const char *pool,
                            text_buffer *text)
 {
     const int64_t rows = max64(32 - input.h, 0), cols = max64(32 - input.w, 0);
@@ -15,18 +15,18 @@ static void describe_lenet(image_shape input, const char *squash, const char *po
     text_append(text, "dense fc outputs=classes\n");
 }
 
-void describe_lenet5(image_shape input, text_buffer *text)
+void describe_lenet5(tensor_shape input, text_buffer *text)
 {
     describe_lenet(input, "relu", "maxpool", text);
 }
 
-void describe_lenet5_tanh(image_shape input, text_buffer *text)
+void describe_lenet5_tanh(tensor_shape input, text_buffer *text)
 {
     describe_lenet(input, "tanh", "avgpool", text);
 }
 
 /* Krizhevsky, 2014. */
-void describe_alexnet(image_shape input, text_buffer *text)
+void describe_alexnet(tensor_shape input, text_buffer *text)
 {
     text_append(text, "conv features.0 filters=64 kernel=11 stride=4 pad=2\nrelu\n"
                       "maxpool kernel=3 stride=2\n"
@@ -43,7 +43,7 @@ void describe_alexnet(image_shape input, text_buffer *text)
 }
 
 /* Simonyan and Zisserman, 2015. */
-void describe_vgg16(image_shape input, text_buffer *text)
+void describe_vgg16(tensor_shape input, text_buffer *text)
 {
     static const int filters[] = {64, 128, 256, 512, 512}, depths[] = {2, 2, 3, 3, 3};
     for (int stage = 0, index = 0; stage < COUNT_OF(filters); stage++, index++) {
@@ -131,17 +131,17 @@ static void describe_resnet(const int *depths, bool bottleneck, text_buffer *tex
     residual_stages(&w, depths, bottleneck);
 }
 
-void describe_resnet18(image_shape input, text_buffer *text)
+void describe_resnet18(tensor_shape input, text_buffer *text)
 {
     describe_resnet((const int[]){2, 2, 2, 2, 0}, false, text);
 }
 
-void describe_resnet50(image_shape input, text_buffer *text)
+void describe_resnet50(tensor_shape input, text_buffer *text)
 {
     describe_resnet((const int[]){3, 4, 6, 3, 0}, true, text);
 }
 
-void describe_resnet20(image_shape input, text_buffer *text)
+void describe_resnet20(tensor_shape input, text_buffer *text)
 {
     writer w = {.text = text, .last = "input"};
     conv_and_norm(&w, "conv1", "bn1", (conv_sizes){16, 3, 1, 1}, "relu");
@@ -166,7 +166,7 @@ static void inverted_block(writer *w, int expansion, int filters, int stride)
 }
 
 /* Sandler et al., 2018. */
-void describe_mobilenet_v2(image_shape input, text_buffer *text)
+void describe_mobilenet_v2(tensor_shape input, text_buffer *text)
 {
     static const struct {
         int expansion, filters, depth, stride;

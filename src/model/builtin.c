@@ -2,18 +2,25 @@
 
 #include <string.h>
 
-#define PHOTOS {{3, 224, 224}, 1000}, true
+#define PHOTOS {{3, .size = {1, 224, 224}}, 1000}, true
 #define CROP_AND_FLIP (PLEAT_AUGMENT_CROP | PLEAT_AUGMENT_FLIP)
 
 static const builtin_model builtins[] = {
-    {"lenet5", describe_lenet5, {{1, 28, 28}, 10}, false, 300, 0.06, 5e-4, 0},
-    {"lenet5-tanh", describe_lenet5_tanh, {{1, 28, 28}, 10}, false, 300, 0.15, 5e-4, 0},
+    {"lenet5", describe_lenet5, {{1, .size = {1, 28, 28}}, 10}, false, 300, 0.06, 5e-4, 0},
+    {"lenet5-tanh",
+     describe_lenet5_tanh,
+     {{1, .size = {1, 28, 28}}, 10},
+     false,
+     300,
+     0.15,
+     5e-4,
+     0},
     {"alexnet", describe_alexnet, PHOTOS, 64, 0.003, 5e-4, CROP_AND_FLIP},
     {"vgg16", describe_vgg16, PHOTOS, 16, 0.002, 5e-4, CROP_AND_FLIP},
     {"resnet18", describe_resnet18, PHOTOS, 32, 0.03, 1e-4, CROP_AND_FLIP},
     {"resnet20",
      describe_resnet20,
-     {{3, 32, 32}, 10},
+     {{3, .size = {1, 32, 32}}, 10},
      false,
      128,
      0.1,
@@ -36,12 +43,12 @@ const builtin_model *builtin_named(const char *name)
     return NULL;
 }
 
-pleat_train_options general_recipe(image_shape input)
+pleat_train_options general_recipe(tensor_shape input)
 {
     return (pleat_train_options){
         .size = sizeof(pleat_train_options),
         .epochs = 10,
-        .batch = input.h * input.w > 16384 ? 32 : 128,
+        .batch = shape_pixels(input) > 16384 ? 32 : 128,
         .learning_rate = 0.03,
         .momentum = 0.9,
         .beta2 = 0.999,

@@ -19,5 +19,5 @@ typedef struct {
 const builtin_model *builtin_at(int64_t index);
 const builtin_model *builtin_named(const char *name);
 
-pleat_train_options general_recipe(image_shape input);
+pleat_train_options general_recipe(tensor_shape input);
 pleat_train_options builtin_recipe(const builtin_model *builtin);

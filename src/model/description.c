@@ -225,12 +225,12 @@ static pleat_status parse_line(slice word, slice rest, const data_outline *data,
         if (g->count > 0 || slice_to_sizes(rest, sizes, 3) != 3)
             return FAIL(error, PLEAT_ERROR_ARGUMENT,
                         "input comes once, before the layers, as in 'input 3x32x32'");
-        return graph_start(g, (image_shape){sizes[0], sizes[1], sizes[2]}, error);
+        return graph_start(g, image_shape(sizes[0], sizes[1], sizes[2]), error);
     }
     const op *kind = op_named(word);
     if (!kind)
         return unknown_op(word, error);
-    if (g->count == 0 && image_size(data->input) == 0)
+    if (g->count == 0 && shape_values(data->input) == 0)
         return FAIL(error, PLEAT_ERROR_ARGUMENT,
                     "without images of one size, the layers need a line such as 'input 3x32x32' "
                     "before them");

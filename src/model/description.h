@@ -9,7 +9,7 @@
 
 /* What a description may leave to the data; zeros where there are no data. */
 typedef struct {
-    image_shape input;
+    tensor_shape input;
     int64_t classes;
 } data_outline;
 

@@ -33,7 +33,7 @@ static void find_output_kind(pleat_model *model)
 static pleat_status fill_model(pleat_model *model, bool with_weights, pleat_error *error)
 {
     const graph *g = &model->graph;
-    const image_shape input = g->nodes[0].shape, output = graph_output(g);
+    const tensor_shape input = g->nodes[0].shape, output = graph_output(g);
     if (input.c > MAX_INPUT_CHANNELS)
         return FAIL(error, PLEAT_ERROR_UNSUPPORTED,
                     "an input of %" PRId64 " channels is over the limit of %d", input.c,
@@ -181,11 +181,11 @@ void model_randomize(pleat_model *model, uint64_t seed)
 
 pleat_status model_set_classes(pleat_model *model, const name_list *names, pleat_error *error)
 {
-    const image_shape output = graph_output(&model->graph);
+    const tensor_shape output = graph_output(&model->graph);
     if (names->count > 0 && output.c > MAX_CLASSES)
         return FAIL(error, PLEAT_ERROR_DATA, "%" PRId64 " outputs are over the limit of %d classes",
                     output.c, MAX_CLASSES);
-    const bool classifies = output.h * output.w == 1 && output.c <= MAX_CLASSES;
+    const bool classifies = shape_pixels(output) == 1 && output.c <= MAX_CLASSES;
     if (names->count > 0 && !classifies)
         return FAIL(
             error, PLEAT_ERROR_DATA,

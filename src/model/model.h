@@ -82,7 +82,7 @@ static inline int64_t labels_of(int64_t outputs)
 
 static inline bool has_one_output(const pleat_model *model)
 {
-    return image_size(graph_output(&model->graph)) == 1;
+    return shape_values(graph_output(&model->graph)) == 1;
 }
 
 /* Names the labels. Any past the end of `names`, which may be empty, are named by their index. */

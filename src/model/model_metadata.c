@@ -75,7 +75,7 @@ pleat_status classes_from_json(const char *text, pleat_model *model, pleat_error
     name_list names = {0};
     const int64_t count = (int64_t)json_array_size(list);
     bool valid =
-        json_is_array(list) && (count == 0 || count == image_size(graph_output(&model->graph)) ||
+        json_is_array(list) && (count == 0 || count == shape_values(graph_output(&model->graph)) ||
                                 (count == 2 && has_one_output(model)));
     pleat_status status = PLEAT_OK;
     for (int64_t i = 0; i < count && valid && status == PLEAT_OK; i++) {

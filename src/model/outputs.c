@@ -8,7 +8,7 @@
 int graph_last_sigmoid(const graph *g, int output)
 {
     const node *n = &g->nodes[output];
-    if (n->shape.h * n->shape.w > 1)
+    if (shape_pixels(n->shape) > 1)
         return 0;
     while (n->op == &op_flatten || n->op == &op_dropout || n->op == &op_maxpool)
         n = &g->nodes[n->inputs[0]];
@@ -32,7 +32,7 @@ bool is_made_of_sigmoids(const graph *g, int output)
             passed = passed && made[n->inputs[i]];
         made[n->number] = passed || n->op == &op_sigmoid;
     }
-    return made[output] && g->nodes[output].shape.h * g->nodes[output].shape.w == 1;
+    return made[output] && shape_pixels(g->nodes[output].shape) == 1;
 }
 
 pleat_output_kind graph_output_kind(const graph *g)
@@ -41,7 +41,7 @@ pleat_output_kind graph_output_kind(const graph *g)
         return PLEAT_OUTPUT_SIGMOID;
     if (is_made_of_sigmoids(g, g->count - 1))
         return PLEAT_OUTPUT_PROBABILITIES;
-    return image_size(graph_output(g)) == 1 ? PLEAT_OUTPUT_SIGMOID : PLEAT_OUTPUT_SOFTMAX;
+    return shape_values(graph_output(g)) == 1 ? PLEAT_OUTPUT_SIGMOID : PLEAT_OUTPUT_SOFTMAX;
 }
 
 /* Holds all the values of a node, and 0. */

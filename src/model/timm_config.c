@@ -18,12 +18,12 @@ static pleat_status unusable(const char *key, const char *wanted, pleat_error *e
                 wanted);
 }
 
-static bool read_input_size(const json_t *sizes, image_shape *input)
+static bool read_input_size(const json_t *sizes, tensor_shape *input)
 {
     json_int_t c = 3, h = 224, w = 224;
     if (sizes && json_unpack((json_t *)sizes, "[III!]", &c, &h, &w) != 0)
         return false;
-    *input = (image_shape){c, h, w};
+    *input = image_shape(c, h, w);
     return c > 0 && min64(h, w) > 0 && max64(h, w) <= MAX_DIMENSION;
 }
 

@@ -10,7 +10,7 @@ enum { MAX_TIMM_CHANNELS = 64 };
 typedef struct {
     path_text path;
     char architecture[MAX_NAME];
-    image_shape input; /* zeros if there is no such file */
+    tensor_shape input; /* zeros if there is no such file */
     float mean[MAX_TIMM_CHANNELS], deviation[MAX_TIMM_CHANNELS];
     double crop_share; /* of the scaled image's shorter side, that the input keeps */
     bool bicubic;

@@ -7,8 +7,8 @@
 
 int head_of(const graph *g)
 {
-    const image_shape output = graph_output(g);
-    for (int i = g->count - 1; i > 0 && output.h * output.w == 1; i--) {
+    const tensor_shape output = graph_output(g);
+    for (int i = g->count - 1; i > 0 && shape_pixels(output) == 1; i--) {
         const node *n = &g->nodes[i];
         if (n->op->joins)
             break;
@@ -78,13 +78,13 @@ pleat_status fit_graph(opening *o, pleat_error *error)
 {
     const int64_t *asked = o->options->input;
     const node *first = &o->graph.nodes[1];
-    image_shape input = o->graph.nodes[0].shape;
+    tensor_shape input = o->graph.nodes[0].shape;
     const stored_tensor *stem =
         o->weights && first->op == &op_conv ? donor_find(o->weights, first, 0) : NULL;
     if (stem && stem->rank == 4 && stem->shape[1] <= MAX_DIMENSION)
         input.c = stem->shape[1] * first->attributes.groups;
-    input = (image_shape){asked[0] ? asked[0] : input.c, asked[1] ? asked[1] : input.h,
-                          asked[2] ? asked[2] : input.w};
+    input = image_shape(asked[0] ? asked[0] : input.c, asked[1] ? asked[1] : input.h,
+                        asked[2] ? asked[2] : input.w);
 
     const int head = head_of(&o->graph);
     int64_t outputs = 0;

@@ -131,7 +131,7 @@ static pleat_status measure(const opening *o, measurement *m, pleat_error *error
     const sample_source source = {.data = o->options->data,
                                   .shape = o->model->graph.nodes[0].shape,
                                   .preprocessing = &o->model->preprocessing};
-    const net_setup setup = {.cpu = *cpu,
+    const net_setup setup = {.device.cpu = *cpu,
                              .layout = LAYOUT_NHWC,
                              .batch = MEASURED_BATCH,
                              .workspace_limit = o->context->workspace_limit,
@@ -139,7 +139,7 @@ static pleat_status measure(const opening *o, measurement *m, pleat_error *error
     TRY(samples_check(&source, error));
     TRY(place_probes(o, m, error));
     TRY(net_create(o->context, &m->graph, &setup, &m->net, error));
-    const int64_t floats = m->net.arena_floats + MEASURED_BATCH * image_size(source.shape);
+    const int64_t floats = m->net.arena_floats + MEASURED_BATCH * shape_values(source.shape);
     if (!(m->memory = floats_alloc(floats)))
         return FAIL_MEMORY(error, float_bytes(floats), "measuring the network");
     net_frame frame = {.arena = m->memory, .params = o->source.model->weights};
@@ -160,7 +160,7 @@ static pleat_status measure(const opening *o, measurement *m, pleat_error *error
 
 static void set_norm(const node *n, const double *sums, int64_t images, float *weights)
 {
-    const double count = (double)(images * n->shape.h * n->shape.w);
+    const double count = (double)(images * shape_pixels(n->shape));
     const parameter *p = n->params;
     for (int64_t i = 0; i < p->size; i++) {
         const double *own = sums + 2 * (p->first + i), mean = own[0] / count;

@@ -9,10 +9,10 @@
 #include "graph/op.h"
 #include "open/opening.h"
 
-static image_shape overlaid(image_shape under, image_shape over)
+static tensor_shape overlaid(tensor_shape under, tensor_shape over)
 {
-    return (image_shape){over.c ? over.c : under.c, over.h ? over.h : under.h,
-                         over.w ? over.w : under.w};
+    return image_shape(over.c ? over.c : under.c, over.h ? over.h : under.h,
+                       over.w ? over.w : under.w);
 }
 
 /* For a source that does not state its input: by rising precedence, what is usual, what the data
@@ -27,13 +27,13 @@ static data_outline outline_of(const opening *o)
         outline.input = overlaid(outline.input, o->init.config.input);
     if (data) {
         outline.input =
-            overlaid(outline.input, keeps_size ? (image_shape){data->shape.c, 0, 0} : data->shape);
+            overlaid(outline.input, keeps_size ? image_shape(data->shape.c, 0, 0) : data->shape);
         outline.classes = data->labels ? data->classes.count : outline.classes;
     }
-    outline.input = overlaid(outline.input, (image_shape){usual[0], usual[1], usual[2]});
+    outline.input = overlaid(outline.input, image_shape(usual[0], usual[1], usual[2]));
     if (o->init.model)
         outline.input = o->init.model->graph.nodes[0].shape;
-    outline.input = overlaid(outline.input, (image_shape){asked[0], asked[1], asked[2]});
+    outline.input = overlaid(outline.input, image_shape(asked[0], asked[1], asked[2]));
     /* fit_graph reads them off the weights. */
     outline.classes = max64(outline.classes, o->weights ? 1 : 0);
     return outline;
@@ -47,7 +47,7 @@ static pleat_status parse_text(opening *o, slice text, pleat_error *error)
 
 static pleat_status parse_builtin(opening *o, pleat_error *error)
 {
-    const image_shape input = outline_of(o).input;
+    const tensor_shape input = outline_of(o).input;
     text_buffer text = {0};
     text_append(&text, "pleat-model %d\n", DESCRIPTION_VERSION);
     o->builtin->describe(input, &text);
@@ -99,9 +99,9 @@ static pleat_status settle_free_size(opening *o, pleat_error *error)
     donor *d = &o->source;
     const char *path = d->in.path;
     const int64_t *images = o->options->image_size;
-    const image_shape output = graph_output(&d->model->graph), given = outline_of(o).input;
-    const image_shape wanted = overlaid(
-        output.h * output.w > 1 ? (image_shape){images[0], images[1], images[2]} : d->config.input,
+    const tensor_shape output = graph_output(&d->model->graph), given = outline_of(o).input;
+    const tensor_shape wanted = overlaid(
+        shape_pixels(output) > 1 ? image_shape(images[0], images[1], images[2]) : d->config.input,
         given);
     if (wanted.w == 0)
         context_notice(o->context, "%s leaves the size of its input open; using %s", path,
@@ -160,10 +160,10 @@ static int64_t next_fan_in(const graph *g, int *at)
  * with such an ONNX file has other layers than the file now gives. */
 static bool is_version_1_of(const graph *saved, const graph *g)
 {
-    const int64_t outputs = image_size(graph_output(g));
+    const int64_t outputs = shape_values(graph_output(g));
     bool alike = description_version(saved) == 1 && (description_version(g) > 1 || outputs == 1) &&
                  same_shape(saved->nodes[0].shape, g->nodes[0].shape) &&
-                 image_size(graph_output(saved)) == labels_of(outputs);
+                 shape_values(graph_output(saved)) == labels_of(outputs);
     for (int i = 0, j = 0; alike && i < saved->count;)
         alike = next_fan_in(saved, &i) == next_fan_in(g, &j);
     return alike;
@@ -230,7 +230,7 @@ static pleat_status check_ranks_agree(const comm *world, const pleat_model *mode
         return FAIL(error, PLEAT_ERROR_DATA,
                     "the ranks found different checkpoints; they must share its folder");
     if (!comm_all_same(world, model->graph.parameters + model->graph.count) ||
-        !comm_all_same(world, image_size(model->graph.nodes[0].shape)) ||
+        !comm_all_same(world, shape_values(model->graph.nodes[0].shape)) ||
         !comm_all_same(world, (int64_t)model->split.filter << 32 | model->split.spatial))
         return FAIL(error, PLEAT_ERROR_ARGUMENT, "the ranks opened different networks or splits");
     return PLEAT_OK;

@@ -33,7 +33,7 @@ pleat_status read_timm_config(const opening *o, donor *d, pleat_error *error)
         !is_architecture(o->builtin->name, config->architecture)) {
         context_notice(o->context, "%s is for %s, not %s, so it is not used", config->path.chars,
                        config->architecture, o->builtin->name);
-        config->input = (image_shape){0};
+        config->input = (tensor_shape){0};
     }
     return PLEAT_OK;
 }
@@ -133,7 +133,7 @@ static void explain_steps(const opening *o, const preprocessing *steps)
 pleat_status fill_preprocessing(const opening *o, pleat_error *error)
 {
     const pleat_dataset *data = o->options->data;
-    const image_shape input = o->model->graph.nodes[0].shape;
+    const tensor_shape input = o->model->graph.nodes[0].shape;
     preprocessing steps, *p = &o->model->preprocessing;
     TRY(choose_steps(o, &steps, error));
     explain_steps(o, &steps);

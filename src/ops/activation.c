@@ -4,14 +4,15 @@
 
 static void forward(const layer *l, const layer_call *call)
 {
-    array_activate(&l->cpu, l->type, l->op->function, call->x[0], call->y,
+    array_activate(&l->device.cpu, l->type, l->op->function, call->x[0], call->y,
                    layer_values(l, call->n));
 }
 
 static void backward(const layer *l, const layer_call *call)
 {
-    array_activate_backward(&l->cpu, l->type, l->op->function, l->needs_x ? call->x[0] : call->y,
-                            call->dy, call->dx[0], layer_values(l, call->n));
+    array_activate_backward(&l->device.cpu, l->type, l->op->function,
+                            l->needs_x ? call->x[0] : call->y, call->dy, call->dx[0],
+                            layer_values(l, call->n));
 }
 
 #define ACTIVATION(text, kind, reads)                                                             \

@@ -2,14 +2,14 @@
 #include "base/memory.h"
 #include "graph/op.h"
 
-static pleat_status infer(node *n, const image_shape *inputs, pleat_error *error)
+static pleat_status infer(node *n, const tensor_shape *inputs, pleat_error *error)
 {
     n->shape.h = n->op == &op_global_avgpool ? 1 : n->attributes.size[0];
     n->shape.w = n->op == &op_global_avgpool ? 1 : n->attributes.size[1];
     return PLEAT_OK;
 }
 
-static bool is_identity(const node *n, image_shape input, bool training)
+static bool is_identity(const node *n, tensor_shape input, bool training)
 {
     return same_shape(n->shape, input);
 }
@@ -29,11 +29,11 @@ static void pool_image(const void *shared, int64_t image, int thread)
 {
     const pool_job *job = shared;
     const layer_call *call = job->call;
-    const image_shape in = job->l->inputs[0], out = job->l->node->shape;
+    const tensor_shape in = job->l->inputs[0], out = job->l->node->shape;
     const bool overlap = in.h % out.h != 0 || in.w % out.w != 0;
     if (job->backward && overlap)
-        floats_zero(call->dx[0] + image * image_size(in), image_size(in));
-    for (int64_t i = 0; i < out.h * out.w; i++) {
+        floats_zero(call->dx[0] + image * shape_values(in), shape_values(in));
+    for (int64_t i = 0; i < shape_pixels(out); i++) {
         const range rows = window(i / out.w, out.h, in.h), cols = window(i % out.w, out.w, in.w);
         const pool_block block = {.out_rows = 1,
                                   .out_cols = 1,
@@ -45,7 +45,7 @@ static void pool_image(const void *shared, int64_t image, int thread)
                                   .scale = 1 / (float)(range_size(rows) * range_size(cols)),
                                   .accumulate = overlap};
         const int64_t x = ((image * in.h + rows.first) * in.w + cols.first) * in.c;
-        const int64_t y = image * image_size(out) + i * in.c;
+        const int64_t y = image * shape_values(out) + i * in.c;
         if (job->backward)
             layer_kernels(job->l)->average_pool_backward(&block, call->dy + y, call->dx[0] + x);
         else
@@ -55,12 +55,12 @@ static void pool_image(const void *shared, int64_t image, int thread)
 
 static void forward(const layer *l, const layer_call *call)
 {
-    parallel_for(l->cpu.threads, call->n, pool_image, &(pool_job){l, call, false});
+    parallel_for(l->device.cpu.threads, call->n, pool_image, &(pool_job){l, call, false});
 }
 
 static void backward(const layer *l, const layer_call *call)
 {
-    parallel_for(l->cpu.threads, call->n, pool_image, &(pool_job){l, call, true});
+    parallel_for(l->device.cpu.threads, call->n, pool_image, &(pool_job){l, call, true});
 }
 
 const op op_global_avgpool = {.name = "global_avgpool",

@@ -2,7 +2,7 @@
 #include "backend/cpu/arrays.h"
 #include "graph/op.h"
 
-static pleat_status infer(node *n, const image_shape *inputs, pleat_error *error)
+static pleat_status infer(node *n, const tensor_shape *inputs, pleat_error *error)
 {
     for (int i = 1; i < n->input_count; i++)
         if (!same_shape(inputs[i], inputs[0]))
@@ -15,7 +15,7 @@ static void forward(const layer *l, const layer_call *call)
 {
     const int last = l->node->input_count - 1;
     for (int i = 1; i <= last; i++)
-        array_add(&l->cpu, l->type, i == 1 ? call->x[0] : call->y, call->x[i], call->y,
+        array_add(&l->device.cpu, l->type, i == 1 ? call->x[0] : call->y, call->x[i], call->y,
                   layer_values(l, call->n), layer_rectifies(l) && i == last);
 }
 
@@ -23,7 +23,7 @@ static void backward(const layer *l, const layer_call *call)
 {
     for (int i = 0; i < l->node->input_count; i++)
         if (call->dx[i] && call->dx[i] != call->dy)
-            array_copy(&l->cpu, l->type, call->dy, call->dx[i], layer_values(l, call->n));
+            array_copy(&l->device.cpu, l->type, call->dy, call->dx[i], layer_values(l, call->n));
 }
 
 const op op_add = {.name = "add",

@@ -23,7 +23,7 @@ typedef struct {
     float *scratch;
 } norm_job;
 
-static pleat_status infer(node *n, const image_shape *inputs, pleat_error *error)
+static pleat_status infer(node *n, const tensor_shape *inputs, pleat_error *error)
 {
     static const char *const suffixes[] = {"weight", "bias", "running_mean", "running_var"};
     if (!(n->attributes.epsilon >= 0 && n->attributes.epsilon < INFINITY) ||
@@ -42,7 +42,8 @@ static pleat_status infer(node *n, const image_shape *inputs, pleat_error *error
 
 static int64_t part_count(const layer *l, int64_t n)
 {
-    return clamp64(layer_values(l, n) / PART_FLOATS, 1, (int64_t)PARTS_PER_WORKER * l->cpu.workers);
+    return clamp64(layer_values(l, n) / PART_FLOATS, 1,
+                   (int64_t)PARTS_PER_WORKER * l->device.cpu.workers);
 }
 
 static pleat_status prepare(layer *l, layer_budget *budget, pleat_error *error)
@@ -58,9 +59,9 @@ static pleat_status prepare(layer *l, layer_budget *budget, pleat_error *error)
 
 static norm_job job_of(const layer *l, const layer_call *call)
 {
-    const image_shape shape = l->node->shape;
+    const tensor_shape shape = l->node->shape;
     const int64_t row = round_up(shape.c, LINE);
-    return (norm_job){.block = {.pixels = call->n * shape.h * shape.w,
+    return (norm_job){.block = {.pixels = call->n * shape_pixels(shape),
                                 .channels = shape.c,
                                 .x = call->x[0],
                                 .mean = call->saved + MEAN * row,
@@ -117,7 +118,7 @@ static void sum_part(const void *shared, int64_t item, int thread)
 /* Returns the job's two sums for each channel, as two rows. */
 static double *sum_channels(const layer *l, const norm_job *job)
 {
-    parallel_for(l->cpu.threads, job->parts, sum_part, job);
+    parallel_for(l->device.cpu.threads, job->parts, sum_part, job);
     double *totals = (double *)job->scratch;
     for (int64_t part = 1; part < job->parts; part++)
         for (int64_t i = 0; i < 2 * job->row; i++)
@@ -146,7 +147,7 @@ static void map_pixels(const layer *l, norm_job *job)
 {
     norm_block *b = &job->block;
     b->stream = b->result != b->dy && worth_streaming(l->type, b->result, b->pixels, b->channels);
-    parallel_for(l->cpu.threads, job->parts, map_part, job);
+    parallel_for(l->device.cpu.threads, job->parts, map_part, job);
 }
 
 static void forward(const layer *l, const layer_call *call)

@@ -4,12 +4,12 @@
 
 static void forward(const layer *l, const layer_call *call)
 {
-    array_convert(&l->cpu, l->type, call->x[0], call->y, layer_values(l, call->n));
+    array_convert(&l->device.cpu, l->type, call->x[0], call->y, layer_values(l, call->n));
 }
 
 static void backward(const layer *l, const layer_call *call)
 {
-    array_convert(&l->cpu, l->type == VALUES_BF16 ? VALUES_FP32 : VALUES_BF16, call->dy,
+    array_convert(&l->device.cpu, l->type == VALUES_BF16 ? VALUES_FP32 : VALUES_BF16, call->dy,
                   call->dx[0], layer_values(l, call->n));
 }
 

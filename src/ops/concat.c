@@ -3,7 +3,7 @@
 
 enum { BLOCK_PIXELS = 128 };
 
-static pleat_status infer(node *n, const image_shape *inputs, pleat_error *error)
+static pleat_status infer(node *n, const tensor_shape *inputs, pleat_error *error)
 {
     for (int i = 1; i < n->input_count; i++) {
         if (inputs[i].h != inputs[0].h || inputs[i].w != inputs[0].w)
@@ -44,8 +44,8 @@ static void copy_block(const void *shared, int64_t item, int thread)
 
 static void copy(const layer *l, const layer_call *call, bool backward)
 {
-    const concat_job job = {l, call, call->n * l->node->shape.h * l->node->shape.w, backward};
-    parallel_for(l->cpu.threads, ceil_div(job.pixels, BLOCK_PIXELS), copy_block, &job);
+    const concat_job job = {l, call, call->n * shape_pixels(l->node->shape), backward};
+    parallel_for(l->device.cpu.threads, ceil_div(job.pixels, BLOCK_PIXELS), copy_block, &job);
 }
 
 static void forward(const layer *l, const layer_call *call)

@@ -10,7 +10,7 @@ typedef struct {
     conv_plan plans[3]; /* by pleat_pass */
 } conv_state;
 
-pleat_conv_problem conv_node_problem(const node *n, image_shape input, int64_t batch)
+pleat_conv_problem conv_node_problem(const node *n, tensor_shape input, int64_t batch)
 {
     const attributes *a = &n->attributes;
     return (pleat_conv_problem){.size = sizeof(pleat_conv_problem),
@@ -32,7 +32,7 @@ pleat_conv_problem conv_node_problem(const node *n, image_shape input, int64_t b
                                 .groups = a->groups};
 }
 
-pleat_status conv_node_geometry(const node *n, image_shape input, int64_t batch,
+pleat_status conv_node_geometry(const node *n, tensor_shape input, int64_t batch,
                                 conv_geometry *geometry, pleat_error *error)
 {
     const pleat_conv_problem problem = conv_node_problem(n, input, batch);
@@ -56,11 +56,11 @@ bool conv_node_is_dense(const graph *g, const node *n)
            is_dense(&geometry);
 }
 
-static pleat_status infer(node *n, const image_shape *inputs, pleat_error *error)
+static pleat_status infer(node *n, const tensor_shape *inputs, pleat_error *error)
 {
     conv_geometry g;
     TRY(conv_node_geometry(n, inputs[0], 1, &g, error));
-    n->shape = (image_shape){g.k, g.rows.out, g.cols.out};
+    n->shape = image_shape(g.k, g.rows.out, g.cols.out);
     n->params[0] = (parameter){.suffix = "weight",
                                .rank = 4,
                                .shape = {g.k, g.c / g.groups, g.rows.taps, g.cols.taps},
@@ -79,7 +79,7 @@ static bool takes_bf16(const layer *l)
 {
     conv_geometry g;
     return conv_node_geometry(l->node, l->inputs[0], 1, &g, NULL) == PLEAT_OK && !is_dense(&g) &&
-           conv_takes_bf16(&l->cpu, &g);
+           conv_takes_bf16(&l->device.cpu, &g);
 }
 
 /* The rest of the choice that starts with `key`, or NULL. */
@@ -103,9 +103,9 @@ static pleat_status plan_pass(layer *l, const layer_budget *budget, conv_task ta
     const size_t length =
         (size_t)snprintf(choice, sizeof choice, "%s %s ", l->node->name, conv_pass_name(pass));
     const char *earlier = earlier_choice(budget->earlier_choices, choice);
-    if (!earlier || !conv_plan_named(&l->cpu, &task, earlier, budget->workspace_limit, plan))
+    if (!earlier || !conv_plan_named(&l->device.cpu, &task, earlier, budget->workspace_limit, plan))
         TRY((budget->estimates ? conv_plan_estimate : conv_plan_create)(
-            budget->context, &l->cpu, &task, NULL, budget->workspace_limit, plan, error));
+            budget->context, &l->device.cpu, &task, NULL, budget->workspace_limit, plan, error));
     int64_t *scratch = pass == PLEAT_FORWARD ? &l->forward_scratch : &l->backward_scratch;
     *scratch = max64(*scratch, conv_workspace_floats(plan));
     l->algos[pass] = plan->variant.name;
@@ -121,7 +121,8 @@ static int64_t bias_floats(const layer *l)
 
 static pleat_status prepare(layer *l, layer_budget *budget, pleat_error *error)
 {
-    conv_task task = {.layout = l->layout, .reduced = l->reduced, .gpu = l->gpu, .type = l->type};
+    conv_task task = {
+        .layout = l->layout, .arithmetic = l->arithmetic, .gpu = l->device.gpu, .type = l->type};
     TRY(conv_node_geometry(l->node, l->inputs[0], l->batch, &task.geometry, error));
     if (is_dense(&task.geometry)) {
         l->op = &op_dense;
@@ -153,13 +154,13 @@ static void load(const layer *l, const layer_call *call)
     const int64_t filters = l->node->shape.c,
                   filter = geometry_w_size(&plan->task.geometry) / filters;
     float *w = l->norm ? call->scratch + conv_workspace_floats(plan) : call->params[0];
-    if (l->gpu && l->norm)
+    if (l->device.gpu && l->norm)
         gpu_fold_norm(l, call, w, call->constants);
-    else if (l->gpu && call->params[1])
-        gpu_copy(l->gpu, call->params[1], call->constants, filters);
-    else if (l->gpu)
-        gpu_fill(l->gpu, call->constants, 0, filters);
-    for (int64_t k = 0; k < filters && !l->gpu; k++) {
+    else if (l->device.gpu && call->params[1])
+        gpu_copy(l->device.gpu, call->params[1], call->constants, filters);
+    else if (l->device.gpu)
+        gpu_fill(l->device.gpu, call->constants, 0, filters);
+    for (int64_t k = 0; k < filters && !l->device.gpu; k++) {
         float *bias = call->constants + k;
         *bias = call->params[1] ? call->params[1][k] : 0;
         if (!l->norm)
@@ -167,8 +168,8 @@ static void load(const layer *l, const layer_call *call)
         const double scale = norm_running_scale(l->norm, call->norm_params, k);
         *bias = (float)(((double)*bias - call->norm_params[NORM_MEAN][k]) * scale +
                         call->norm_params[NORM_BIAS][k]);
-        l->cpu.kernels->scale_floats(call->params[0] + k * filter, (float)scale, 0, w + k * filter,
-                                     filter);
+        l->device.cpu.kernels->scale_floats(call->params[0] + k * filter, (float)scale, 0,
+                                            w + k * filter, filter);
     }
     conv_pack(plan, w, call->constants + bias_floats(l), call->scratch);
 }

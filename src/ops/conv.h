@@ -4,8 +4,8 @@
 #include "conv/plan.h"
 #include "graph/op.h"
 
-pleat_conv_problem conv_node_problem(const node *n, image_shape input, int64_t batch);
-pleat_status conv_node_geometry(const node *n, image_shape input, int64_t batch,
+pleat_conv_problem conv_node_problem(const node *n, tensor_shape input, int64_t batch);
+pleat_status conv_node_geometry(const node *n, tensor_shape input, int64_t batch,
                                 conv_geometry *geometry, pleat_error *error);
 
 /* Whether each filter covers the whole image once, which makes the layer a dense one. */

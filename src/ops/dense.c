@@ -19,14 +19,14 @@ typedef struct {
 static dense_job job_of(const layer *l, const layer_call *call)
 {
     return (dense_job){
-        l,    call, image_size(l->inputs[0]), l->node->shape.c, round_up(call->n, LANE_IMAGES),
+        l,    call, shape_values(l->inputs[0]), l->node->shape.c, round_up(call->n, LANE_IMAGES),
         NULL, NULL};
 }
 
-static pleat_status infer(node *n, const image_shape *inputs, pleat_error *error)
+static pleat_status infer(node *n, const tensor_shape *inputs, pleat_error *error)
 {
-    const int64_t units = n->attributes.outputs, features = image_size(inputs[0]);
-    n->shape = (image_shape){units, 1, 1};
+    const int64_t units = n->attributes.outputs, features = shape_values(inputs[0]);
+    n->shape = image_shape(units, 1, 1);
     n->flat = true;
     n->params[0] =
         (parameter){.suffix = "weight", .rank = 2, .shape = {units, features}, .fan_in = features};
@@ -37,7 +37,7 @@ static pleat_status infer(node *n, const image_shape *inputs, pleat_error *error
 
 static pleat_status prepare(layer *l, layer_budget *budget, pleat_error *error)
 {
-    const int64_t pitch = round_up(l->batch, LANE_IMAGES), features = image_size(l->inputs[0]),
+    const int64_t pitch = round_up(l->batch, LANE_IMAGES), features = shape_values(l->inputs[0]),
                   units = l->node->shape.c;
     l->needs_x = l->learns;
     l->forward_scratch = l->layout == LAYOUT_LANES ? 0 : pitch * (2 * features + units);
@@ -55,9 +55,9 @@ static void forward_units(const void *shared, int64_t item, int thread)
         const bool last = first + FEATURE_BLOCK >= job->features;
         const matmul m = {
             .rows = range_size(units),
-            .cols =
-                round_up(job->call->n,
-                         job->l->layout == LAYOUT_LANES ? LANE_IMAGES : job->l->cpu.kernels->lanes),
+            .cols = round_up(job->call->n, job->l->layout == LAYOUT_LANES
+                                               ? LANE_IMAGES
+                                               : job->l->device.cpu.kernels->lanes),
             .inner = {min64(FEATURE_BLOCK, job->features - first), 1, job->pitch},
             .middle = ONCE,
             .outer = ONCE,
@@ -70,7 +70,7 @@ static void forward_units(const void *shared, int64_t item, int thread)
             .accumulate = first > 0,
             .relu = last && layer_rectifies(job->l),
         };
-        job->l->cpu.kernels->matmul(&m);
+        job->l->device.cpu.kernels->matmul(&m);
     }
 }
 
@@ -83,15 +83,15 @@ static void forward(const layer *l, const layer_call *call)
         float *flat = call->scratch, *turned = flat + job.pitch * job.features;
         transposition t = plain_transposition(call->n, job.features, job.features, job.pitch);
         t.padded_rows = job.pitch;
-        array_to_nchw(&l->cpu, l->layout, call->n, l->inputs[0], call->x[0], flat);
-        l->cpu.kernels->to_lines(&t, flat, turned);
+        array_to_nchw(&l->device.cpu, l->layout, call->n, l->inputs[0], call->x[0], flat);
+        l->device.cpu.kernels->to_lines(&t, flat, turned);
         job.x = turned;
         job.result = turned + job.pitch * job.features;
     }
-    parallel_for(l->cpu.threads, ceil_div(job.units, UNIT_BLOCK), forward_units, &job);
+    parallel_for(l->device.cpu.threads, ceil_div(job.units, UNIT_BLOCK), forward_units, &job);
     if (l->layout == LAYOUT_NHWC) {
         const transposition t = plain_transposition(call->n, job.units, job.units, job.pitch);
-        l->cpu.kernels->from_lines(&t, job.result, call->y);
+        l->device.cpu.kernels->from_lines(&t, job.result, call->y);
     }
 }
 
@@ -111,7 +111,7 @@ static int64_t dy_image(const dense_job *job)
 static void weight_gradient_units(const void *shared, int64_t item, int thread)
 {
     const dense_job *job = shared;
-    const kernel_table *kernels = job->l->cpu.kernels;
+    const kernel_table *kernels = job->l->device.cpu.kernels;
     const range units = block_range(item, UNIT_BLOCK, job->units);
     for (int64_t first = 0; first < job->features; first += FEATURE_BLOCK) {
         for (int64_t unit = units.first; unit < units.end; unit += kernels->tile_rows) {
@@ -136,9 +136,10 @@ static void weight_gradient_units(const void *shared, int64_t item, int thread)
 
 static int64_t input_gradient_block(const dense_job *job)
 {
-    return round_up(even_block(job->features,
-                               min64(FEATURE_BLOCK, ceil_div(job->features, job->l->cpu.threads))),
-                    64);
+    return round_up(
+        even_block(job->features,
+                   min64(FEATURE_BLOCK, ceil_div(job->features, job->l->device.cpu.threads))),
+        64);
 }
 
 /* dx[image][feature] = dy[image][unit] w[unit][feature]. Large weights come from memory, and are
@@ -160,10 +161,10 @@ static void input_gradient_features(const void *shared, int64_t item, int thread
             .c = job->result + features.first,
             .a_row = dy_image(job),
             .c_row = job->features,
-            .b_ahead = 2 * job->l->cpu.kernels->panel,
+            .b_ahead = 2 * job->l->device.cpu.kernels->panel,
             .accumulate = unit > 0,
         };
-        job->l->cpu.kernels->matmul(&m);
+        job->l->device.cpu.kernels->matmul(&m);
     }
 }
 
@@ -171,18 +172,19 @@ static void backward(const layer *l, const layer_call *call)
 {
     dense_job job = job_of(l, call);
     if (l->learns && call->grads[1])
-        channel_sums(&l->cpu, l->layout, VALUES_FP32, call->dy, call->n, l->node->shape,
+        channel_sums(&l->device.cpu, l->layout, VALUES_FP32, call->dy, call->n, l->node->shape,
                      call->grads[1], call->scratch);
     job.x = job.result = call->scratch;
     if (l->learns) {
-        array_to_nchw(&l->cpu, l->layout, call->n, l->inputs[0], call->x[0], call->scratch);
-        parallel_for(l->cpu.threads, ceil_div(job.units, UNIT_BLOCK), weight_gradient_units, &job);
+        array_to_nchw(&l->device.cpu, l->layout, call->n, l->inputs[0], call->x[0], call->scratch);
+        parallel_for(l->device.cpu.threads, ceil_div(job.units, UNIT_BLOCK), weight_gradient_units,
+                     &job);
     }
     if (!call->dx[0])
         return;
-    parallel_for(l->cpu.threads, ceil_div(job.features, input_gradient_block(&job)),
+    parallel_for(l->device.cpu.threads, ceil_div(job.features, input_gradient_block(&job)),
                  input_gradient_features, &job);
-    array_from_nchw(&l->cpu, l->layout, call->n, l->inputs[0], job.result, call->dx[0]);
+    array_from_nchw(&l->device.cpu, l->layout, call->n, l->inputs[0], job.result, call->dx[0]);
 }
 
 const op op_dense = {

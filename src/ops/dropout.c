@@ -3,14 +3,14 @@
 #include "base/random.h"
 #include "graph/op.h"
 
-static pleat_status infer(node *n, const image_shape *inputs, pleat_error *error)
+static pleat_status infer(node *n, const tensor_shape *inputs, pleat_error *error)
 {
     return n->attributes.rate >= 0 && n->attributes.rate < 1
                ? PLEAT_OK
                : FAIL(error, PLEAT_ERROR_ARGUMENT, "the rate must be at least 0, and under 1");
 }
 
-static bool is_identity(const node *n, image_shape input, bool training)
+static bool is_identity(const node *n, tensor_shape input, bool training)
 {
     return !training || n->attributes.rate == 0;
 }
@@ -31,8 +31,8 @@ static void mask_image(const void *shared, int64_t image, int thread)
     const rng start =
         rng_stream(job->call->noise, RNG_DROPOUT,
                    (uint64_t)((job->call->first_image + image) * MAX_NODES + n->number));
-    const int64_t pixels = n->shape.h * n->shape.w, first_pixel = n->share.first_row * n->shape.w;
-    for (int64_t pixel = 0, i = image * image_size(n->shape); pixel < pixels; pixel++) {
+    const int64_t pixels = shape_pixels(n->shape), first_pixel = n->share.first_row * n->shape.w;
+    for (int64_t pixel = 0, i = image * shape_values(n->shape); pixel < pixels; pixel++) {
         rng r = rng_after(start, (first_pixel + pixel) * n->share.whole.c + n->share.first_channel);
         for (const int64_t end = i + n->shape.c; i < end; i++)
             job->to[i] = job->from[i] * gain * (float)(rng_next(&r) >= threshold);
@@ -41,12 +41,13 @@ static void mask_image(const void *shared, int64_t image, int thread)
 
 static void forward(const layer *l, const layer_call *call)
 {
-    parallel_for(l->cpu.threads, call->n, mask_image, &(dropout_job){l, call, call->x[0], call->y});
+    parallel_for(l->device.cpu.threads, call->n, mask_image,
+                 &(dropout_job){l, call, call->x[0], call->y});
 }
 
 static void backward(const layer *l, const layer_call *call)
 {
-    parallel_for(l->cpu.threads, call->n, mask_image,
+    parallel_for(l->device.cpu.threads, call->n, mask_image,
                  &(dropout_job){l, call, call->dy, call->dx[0]});
 }
 

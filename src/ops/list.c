@@ -32,7 +32,7 @@ const op *op_named(slice name)
 
 value_type layer_type_after(const layer *l, value_type source)
 {
-    if (!l->reduced || !l->op || !l->op->takes_bf16 || !l->op->takes_bf16(l))
+    if (l->arithmetic == VALUES_FP32 || !l->op || !l->op->takes_bf16 || !l->op->takes_bf16(l))
         return VALUES_FP32;
     return l->op == &op_conv ? VALUES_BF16 : source;
 }

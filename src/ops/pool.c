@@ -4,7 +4,7 @@
 #include "graph/op.h"
 #include "tensor/span.h"
 
-static conv_axis axis_of(const node *n, image_shape input, int i)
+static conv_axis axis_of(const node *n, tensor_shape input, int i)
 {
     const attributes *a = &n->attributes;
     return (conv_axis){i ? input.w : input.h, i ? n->shape.w : n->shape.h,
@@ -12,7 +12,7 @@ static conv_axis axis_of(const node *n, image_shape input, int i)
                        a->dilation[i],        a->pad[i]};
 }
 
-static pleat_status infer(node *n, const image_shape *inputs, pleat_error *error)
+static pleat_status infer(node *n, const tensor_shape *inputs, pleat_error *error)
 {
     attributes *a = &n->attributes;
     for (int i = 0; i < 2; i++) {
@@ -129,7 +129,8 @@ static void pool(const layer *l, const layer_call *call, bool backward)
 {
     const bool lanes = l->layout == LAYOUT_LANES;
     const int64_t images = lanes ? ceil_div(call->n, LANE_IMAGES) * l->node->shape.c : call->n;
-    const int64_t bands = backward ? 1 : min64(ceil_div(l->cpu.threads, images), l->node->shape.h);
+    const int64_t bands =
+        backward ? 1 : min64(ceil_div(l->device.cpu.threads, images), l->node->shape.h);
     const pool_job job = {l,
                           call,
                           backward,
@@ -137,7 +138,7 @@ static void pool(const layer *l, const layer_call *call, bool backward)
                           axis_of(l->node, l->inputs[0], 1),
                           lanes ? LANE_IMAGES : l->node->shape.c,
                           bands};
-    parallel_for(l->cpu.threads, images * bands, pool_band, &job);
+    parallel_for(l->device.cpu.threads, images * bands, pool_band, &job);
 }
 
 static void forward(const layer *l, const layer_call *call)

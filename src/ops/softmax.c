@@ -2,14 +2,14 @@
  * classes, it is left to the loss and to pleat_model_probabilities. */
 #include "graph/op.h"
 
-static pleat_status infer(node *n, const image_shape *inputs, pleat_error *error)
+static pleat_status infer(node *n, const tensor_shape *inputs, pleat_error *error)
 {
-    return inputs[0].h * inputs[0].w == 1
+    return shape_pixels(inputs[0]) == 1
                ? PLEAT_OK
                : FAIL(error, PLEAT_ERROR_ARGUMENT, "a softmax takes classes, not a feature map");
 }
 
-static bool is_identity(const node *n, image_shape input, bool training)
+static bool is_identity(const node *n, tensor_shape input, bool training)
 {
     return true;
 }

@@ -33,7 +33,7 @@ typedef struct {
 double node_flops(const node *n)
 {
     const bool multiplies = n->op == &op_conv || n->op == &op_dense;
-    return multiplies ? 2 * (double)n->params[0].size * (double)(n->shape.h * n->shape.w) : 0;
+    return multiplies ? 2 * (double)n->params[0].size * (double)(shape_pixels(n->shape)) : 0;
 }
 
 bool prices_kernels(const pleat_planner *p)
@@ -105,8 +105,10 @@ static void price_kernels(const pricing *at, const node *n, box operand, box res
         at->in_lanes ? ceil(at->images / LANE_IMAGES / cpu.threads) : at->images / (double)g->n;
     if (at->in_lanes)
         cpu.threads = cpu.workers = 1;
-    task.reduced = p->context->reduced && !at->in_lanes;
-    task.type = task.reduced && conv_takes_bf16(&cpu, g) ? VALUES_BF16 : VALUES_FP32;
+    task.arithmetic =
+        p->context->arithmetic == VALUES_BF16 && !at->in_lanes ? VALUES_BF16 : VALUES_FP32;
+    task.type =
+        task.arithmetic == VALUES_BF16 && conv_takes_bf16(&cpu, g) ? VALUES_BF16 : VALUES_FP32;
     const conv_price *price = price_of(p, &cpu, task);
     for (int pass = 0; pass < 3; pass++)
         if (isfinite(price->cycles[pass]))
@@ -135,7 +137,7 @@ static void price_product(const pricing *at, const node *n, box operand, box res
 
 static void price_node(const pricing *at, const node *n, layer_cost *cost)
 {
-    const image_shape input = at->p->graph.nodes[n->inputs[0]].shape;
+    const tensor_shape input = at->p->graph.nodes[n->inputs[0]].shape;
     const node_plan *plan = &at->cut->nodes[n->number];
     const box operand = spread_box(&plan->operand, input, at->cut->split, 0),
               result = spread_box(&plan->result, n->shape, at->cut->split, 0);
@@ -176,7 +178,7 @@ pleat_status price_compute(pleat_planner *p, const partition *cut, int64_t image
     const pricing at = {p, cut, (double)images, kernels,
                         kernels && runs_in_lanes(p, cut->split, images)};
     /* The images are gathered, and then turned into the network's layout. */
-    const double input = (double)images * (double)image_size(g->nodes[0].shape);
+    const double input = (double)images * (double)shape_values(g->nodes[0].shape);
     p->costs[0].seconds[FORWARD] = pass_seconds(p, 0, 3 * input);
     p->costs[0].activation_bytes = 2 * sizeof(float) * input;
     for (int i = 1; i < g->count; i++)

@@ -10,7 +10,7 @@
 enum { LEAST_RING_FLOATS = 2 * 1024, REMEMBERED = 64 };
 
 typedef struct {
-    image_shape shape;
+    tensor_shape shape;
     spread from, to;
     int slices; /* that take part */
     /* Values of one image: */
@@ -62,7 +62,7 @@ static bool same_spread(const spread *a, const spread *b)
            (a->rows <= STRIP || memcmp(&a->window, &b->window, sizeof a->window) == 0);
 }
 
-static bool holds_alike(const counter *c, const spread *a, const spread *b, image_shape shape)
+static bool holds_alike(const counter *c, const spread *a, const spread *b, tensor_shape shape)
 {
     return same_spread(a, b) || spreads_match(a, b, shape, c->split);
 }
@@ -131,7 +131,7 @@ static bool is_shared(const counter *c, const node *user, int input)
 static void count_exchange(counter *c, int source, const spread *wanted, layer_cost *cost)
 {
     const spread *held = &c->cut->nodes[source].result;
-    const image_shape shape = c->p->graph.nodes[source].shape;
+    const tensor_shape shape = c->p->graph.nodes[source].shape;
     if (!holds_alike(c, held, wanted, shape))
         add_movement(
             c, source,

@@ -40,7 +40,7 @@ static double crossing_values(const graph *g, int first)
     for (const node *n = g->nodes + first; n < g->nodes + g->count; n++) {
         for (const int *source = n->inputs; source < n->inputs + n->input_count; source++) {
             if (*source < first && !crosses[*source])
-                values += (double)image_size(g->nodes[*source].shape);
+                values += (double)shape_values(g->nodes[*source].shape);
             crosses[*source] = true;
         }
     }

@@ -29,8 +29,8 @@ static value_type type_of(const pleat_planner *p, const node *n)
 {
     const layer l = {.op = n->op,
                      .node = n,
-                     .cpu = p->context->cpu,
-                     .reduced = p->context->reduced,
+                     .device.cpu = p->context->cpu,
+                     .arithmetic = p->context->arithmetic,
                      .inputs = {p->graph.nodes[n->inputs[0]].shape}};
     const value_type source = p->types[n->inputs[0]];
     return node_is_identity(&p->graph, n, true) ? source : layer_type_after(&l, source);

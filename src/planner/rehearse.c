@@ -54,7 +54,7 @@ static pleat_status create_stage(const pleat_context *real, int parts, rehearsal
     options.deterministic = real->deterministic;
     options.isa = real->cpu.kernels->name;
     options.workspace_limit = real->workspace_limit;
-    options.precision = real->reduced ? "bf16" : "fp32";
+    options.precision = real->arithmetic == VALUES_BF16 ? "bf16" : "fp32";
     options.tune_seconds = 0;
     options.cache_dir = real->cache_dir;
     TRY(context_create(NULL, (transport_handle){0}, &options, &r->stage, error));
@@ -80,7 +80,7 @@ static pleat_status create_part(const graph *whole, rank_split split, rehearsal 
 static pleat_status create_images(int64_t n, rehearsal *r, pleat_error *error)
 {
     const pleat_model_info *info = &r->model->info;
-    const int64_t floats = n * image_size(r->model->graph.nodes[0].shape);
+    const int64_t floats = n * shape_values(r->model->graph.nodes[0].shape);
     if (info->classes == 0)
         return FAIL(error, PLEAT_ERROR_UNSUPPORTED,
                     "this network's output is a feature map, so pleat cannot train it");

@@ -49,8 +49,8 @@ void net_load(const net *network, const net_frame *frame)
 static double charge(const net *network, const net_frame *frame, int step, int direction,
                      double start)
 {
-    if (frame->seconds && network->setup.gpu)
-        gpu_finish(network->setup.gpu, NULL);
+    if (frame->seconds && network->setup.device.gpu)
+        gpu_finish(network->setup.device.gpu, NULL);
     const double now = clock_seconds();
     if (frame->seconds)
         frame->seconds[step][direction] += now - start;
@@ -80,11 +80,11 @@ static void step_backward(const net *network, const net_frame *frame, const net_
     const layer *l = &step->layer;
     const layer_call call = call_of(network, frame, step, step->backward_scratch);
     const bool derives = l->activation != ACTIVATION_NONE && !l->op->takes_raw_dy;
-    if (derives && l->gpu)
-        gpu_activate_backward(l->gpu, l->activation, call.y, call.dy, call.dy,
+    if (derives && l->device.gpu)
+        gpu_activate_backward(l->device.gpu, l->activation, call.y, call.dy, call.dy,
                               layer_values(l, frame->n));
     else if (derives)
-        array_activate_backward(&l->cpu, l->type, l->activation, call.y, call.dy, call.dy,
+        array_activate_backward(&l->device.cpu, l->type, l->activation, call.y, call.dy, call.dy,
                                 layer_values(l, frame->n));
     (l->on_gpu ? l->on_gpu->backward : l->op->backward)(l, &call);
     for (int i = 0; i < l->input_count; i++) {
@@ -93,10 +93,10 @@ static void step_backward(const net *network, const net_frame *frame, const net_
         const int64_t values = layer_values(&source->layer, frame->n);
         if (!call.dx[i] || step->dx[i] == source->dy || step->dx[i] == source->more_dy)
             continue;
-        if (l->gpu)
-            gpu_activate(l->gpu, ACTIVATION_NONE, total, call.dx[i], total, values);
+        if (l->device.gpu)
+            gpu_activate(l->device.gpu, ACTIVATION_NONE, total, call.dx[i], total, values);
         else
-            array_add(&l->cpu, source->layer.type, total, call.dx[i], total, values, false);
+            array_add(&l->device.cpu, source->layer.type, total, call.dx[i], total, values, false);
     }
 }
 

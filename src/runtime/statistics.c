@@ -14,8 +14,8 @@ static int64_t move_statistics(const net *network, float *weights, float *packed
             if (!p->is_statistic || !step->layer.learns)
                 continue;
             float *const ends[] = {weights + p->offset, packed + count};
-            if (network->setup.gpu)
-                gpu_copy(network->setup.gpu, ends[!packs], ends[packs], p->size);
+            if (network->setup.device.gpu)
+                gpu_copy(network->setup.device.gpu, ends[!packs], ends[packs], p->size);
             else
                 floats_copy(ends[packs], ends[!packs], p->size);
             count += p->size;
@@ -27,11 +27,11 @@ static int64_t move_statistics(const net *network, float *weights, float *packed
 void average_statistics(const net *network, const comm *data, double share, float *weights,
                         float *scratch, float *host)
 {
-    gpu *g = network->setup.gpu;
+    gpu *g = network->setup.device.gpu;
     const int64_t count = move_statistics(network, weights, scratch, true);
     if (g)
         gpu_download(g, host, scratch, count, NULL);
-    network->setup.cpu.kernels->scale_floats(host, (float)share, 0, host, count);
+    network->setup.device.cpu.kernels->scale_floats(host, (float)share, 0, host, count);
     comm_all_reduce(data, host, count, SUM_FLOATS);
     if (g)
         gpu_send(g, scratch, host, count, false);

@@ -1,8 +1,7 @@
 /* How a batch of images lies in memory. */
 #pragma once
 
-#include "base/arith.h"
-#include "base/text.h"
+#include "tensor/shape.h"
 
 /* Images that share the vectors of the lane layout. */
 #define LANE_IMAGES 16
@@ -16,27 +15,8 @@ typedef enum {
     LAYOUT_LANES
 } tensor_layout;
 
-typedef struct {
-    int64_t c, h, w;
-} image_shape;
-
-static inline int64_t image_size(image_shape s)
-{
-    return s.c * s.h * s.w;
-}
-
-static inline bool same_shape(image_shape a, image_shape b)
-{
-    return a.c == b.c && a.h == b.h && a.w == b.w;
-}
-
-static inline sizes_text format_shape(image_shape s)
-{
-    return format_sizes((const int64_t[]){s.c, s.h, s.w}, 3);
-}
-
 /* Floats that `n` images take. */
-static inline int64_t batch_size(tensor_layout layout, int64_t n, image_shape s)
+static inline int64_t batch_size(tensor_layout layout, int64_t n, tensor_shape s)
 {
-    return (layout == LAYOUT_LANES ? round_up(n, LANE_IMAGES) : n) * image_size(s);
+    return (layout == LAYOUT_LANES ? round_up(n, LANE_IMAGES) : n) * shape_values(s);
 }

@@ -65,9 +65,9 @@ static pleat_status create_engine(trainer *t, pleat_error *error)
     char machine[sizeof run->machine];
     const bool alone = t->context->world.size == 1;
     const gpu *device = t->context->gpu;
-    const char *precision = !t->context->reduced         ? "fp32"
-                            : cpu->kernels->bf16->native ? "bf16"
-                                                         : "software bf16";
+    const char *precision = t->context->arithmetic == VALUES_FP32 ? "fp32"
+                            : cpu->kernels->bf16->native          ? "bf16"
+                                                                  : "software bf16";
     const int length = device ? snprintf(machine, sizeof machine, "%s, %.60s", device->driver->name,
                                          device->facts.name)
                               : snprintf(machine, sizeof machine, "%s in %s, %d workers",

@@ -62,8 +62,8 @@ static bool try_line(const char *line, pleat_model **model)
     const size_t used = strlen(trial.text);
     snprintf(trial.text + used, sizeof trial.text - used, "%s\n", line);
     pleat_model *longer;
-    if (model_parse(slice_of(trial.text), &(data_outline){{3, 1, 1}, 4}, &longer, NULL) !=
-        PLEAT_OK) {
+    if (model_parse(slice_of(trial.text), &(data_outline){image_shape(3, 1, 1), 4}, &longer,
+                    NULL) != PLEAT_OK) {
         trial.text[used] = '\0';
         return false;
     }
@@ -79,7 +79,7 @@ static pleat_model *random_model(rng *r)
     snprintf(trial.text, sizeof trial.text, "pleat-model 1\ninput %dx%dx%d\n", channels, rows,
              cols);
     pleat_model *model = NULL;
-    const node input = {.shape = {channels, rows, cols}};
+    const node input = {.shape = image_shape(channels, rows, cols)};
     for (int layers = (int)between(r, 3, MOST_LAYERS); layers > 0;) {
         char line[128];
         draw_layer(r, model ? &model->graph.nodes[model->graph.count - 1] : &input, line,
@@ -135,11 +135,11 @@ static void spy_on_forward(const layer *l, const layer_call *call)
     float **recorded = &trial.y[l->node->number];
     real.op->forward(&real, call);
     bf16_steps += l->type == VALUES_BF16;
-    if (l->reduced) {
+    if (l->arithmetic == VALUES_BF16) {
         *recorded = widened(l, count, call->y, NULL);
         return;
     }
-    const int64_t inputs = call->n * image_size(l->inputs[0]);
+    const int64_t inputs = call->n * shape_values(l->inputs[0]);
     trial.x_rms[l->node->number] = norm_of(call->x[0], inputs) / sqrt((double)inputs);
     compare(l->node, "the output", *recorded, call->y, count, 0);
     floats_copy(call->y, *recorded, count);
@@ -151,7 +151,7 @@ static void spy_on_backward(const layer *l, const layer_call *call)
     const int64_t count = layer_values(l, call->n);
     float **recorded = &trial.dy[l->node->number], *dy = widened(l, count, call->dy, call->more_dy);
     layer_call next = *call;
-    if (l->reduced) {
+    if (l->arithmetic == VALUES_BF16) {
         *recorded = dy;
     } else {
         compare(l->node, "the output's gradient", *recorded, dy, count, 0);
@@ -188,8 +188,8 @@ static float *run_step(const pleat_model *model, const net_setup *setup, rng r)
                              .params = nan_floats(g->arena_floats),
                              .grads = nan_floats(g->arena_floats),
                              .n = setup->batch - rng_below(&r, 2)};
-    const int64_t inputs = frame.n * image_size(g->nodes[0].shape),
-                  outputs = frame.n * image_size(graph_output(g));
+    const int64_t inputs = frame.n * shape_values(g->nodes[0].shape),
+                  outputs = frame.n * shape_values(graph_output(g));
     float *x = random_floats(inputs, &r), *dy = random_floats(outputs, &r);
     floats_copy(frame.params, model->weights, g->arena_floats);
     net_load(&network, &frame);
@@ -217,15 +217,15 @@ static void check_network(rng *r, const kernel_table *kernels)
 {
     pleat_model *model = random_model(r);
     const graph *g = &model->graph;
-    net_setup setup = {.cpu = {kernels, 2, 2},
+    net_setup setup = {.device.cpu = {kernels, 2, 2},
                        .layout = LAYOUT_NHWC,
                        .batch = between(r, 5, 12),
                        .training = true,
                        .workspace_limit = 64 * MIB,
                        .estimates = true,
-                       .reduced = true};
+                       .arithmetic = VALUES_BF16};
     float *actual = run_step(model, &setup, *r);
-    setup.reduced = false;
+    setup.arithmetic = VALUES_FP32;
     float *expected = run_step(model, &setup, *r);
     for (const node *n = g->nodes; n < g->nodes + g->count; n++) {
         for (const parameter *p = n->params; p < n->params + n->param_count; p++)

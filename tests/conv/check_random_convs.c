@@ -70,8 +70,10 @@ static int check_shape(rng *r, const char *isa, gpu *device, int64_t *checked)
                                              : LAYOUT_NHWC;
         task.relu = pass == PLEAT_FORWARD && rng_below(r, 2);
         task.packed_once = pass != PLEAT_GRAD_WEIGHT && rng_below(r, 4) == 0;
-        task.reduced = task.layout != LAYOUT_LANES && rng_below(r, 2);
-        if (task.reduced && task.layout == LAYOUT_NHWC && !device && rng_below(r, 3))
+        task.arithmetic =
+            task.layout != LAYOUT_LANES && rng_below(r, 2) ? VALUES_BF16 : VALUES_FP32;
+        if (task.arithmetic == VALUES_BF16 && task.layout == LAYOUT_NHWC && !device &&
+            rng_below(r, 3))
             task.type = VALUES_BF16;
         const int64_t n = rng_below(r, 4) ? g.n : between(r, 1, g.n),
                       slab_bytes = (int64_t)1 << between(r, 6, 22);

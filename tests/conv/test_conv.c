@@ -93,7 +93,8 @@ static void check_task(const conv_task *task, const char *algo)
     pleat_context *context = test_context(2, false);
     const conv_plan plan = plan_for(context, task, algo);
     conv_case c = case_create(task, task->geometry.n, false, true, &(rng){8});
-    ASSERT_NEAR(case_error(&c, &plan), 0, task->reduced ? MAX_REDUCED_ERROR : MAX_RELATIVE_ERROR);
+    ASSERT_NEAR(case_error(&c, &plan), 0,
+                task->arithmetic == VALUES_BF16 ? MAX_REDUCED_ERROR : MAX_RELATIVE_ERROR);
     case_free(&c);
     pleat_context_destroy(context);
 }
@@ -110,7 +111,7 @@ static void swept_filters_in_ragged_chunks_and_slabs(void **state)
                           .pass = pass};
         check_task(&task, "winograd-f7-swept32");
         check_task(&task, "fft-8-swept64");
-        task.reduced = true;
+        task.arithmetic = VALUES_BF16;
         task.type = VALUES_BF16;
         check_task(&task, "winograd-f4-swept64");
         check_task(&task, "winograd-bf16-f2-swept32");
@@ -140,7 +141,7 @@ static void buffers_large_enough_to_be_streamed(void **state)
     check_algorithm("n=3,c=1,h=300,w=300,k=32,r=1,s=1", PLEAT_FORWARD, "direct");
     check_algorithm("n=1,c=1,h=300,w=300,k=112,r=1,s=1", PLEAT_FORWARD, "direct");
     check_task(&(conv_task){.geometry = geometry_of("n=2,c=2,h=300,w=300,k=96,r=1,s=1"),
-                            .reduced = true,
+                            .arithmetic = VALUES_BF16,
                             .type = VALUES_BF16},
                "direct-bf16");
     check_algorithm("n=1,c=176,h=7,w=7,k=176,r=3,s=3,pad=1", PLEAT_FORWARD, "winograd-f7-staged96");

@@ -89,7 +89,7 @@ static conv_task random_task(rng *r)
              (int)between(r, taps, 60), groups * (int)between(r, 1, widest), taps, taps,
              rng_below(r, 2) ? 1 : (int)between(r, 2, 4), (int)between(r, 0, taps + 1), groups);
     conv_task task = {.geometry = geometry_of(problem), .pass = (pleat_pass)rng_below(r, 3)};
-    task.reduced = rng_below(r, 4) == 0;
+    task.arithmetic = rng_below(r, 4) == 0 ? VALUES_BF16 : VALUES_FP32;
     task.packed_once = task.pass != PLEAT_GRAD_WEIGHT && rng_below(r, 3) == 0;
     return task;
 }

@@ -29,7 +29,7 @@ static void check_problem(const char *problem, tensor_layout layout, const char 
                                 .pass = pass,
                                 .layout = layout,
                                 .relu = pass == PLEAT_FORWARD,
-                                .reduced = reduced,
+                                .arithmetic = reduced ? VALUES_BF16 : VALUES_FP32,
                                 .gpu = context->gpu};
         conv_case c = case_create(&task, task.geometry.n, true, true, &r);
         variant_list variants;
@@ -111,7 +111,7 @@ static double error_in_bf16(double scale, float mean, bool sum_to_0)
 {
     const pleat_context *context = device_context();
     const conv_task task = {geometry_of("n=2,c=3,h=45,w=38,k=5,r=6,s=7"), PLEAT_FORWARD,
-                            LAYOUT_NCHW, .reduced = true, .gpu = context->gpu};
+                            LAYOUT_NCHW, .arithmetic = VALUES_BF16, .gpu = context->gpu};
     const int64_t taps = geometry_taps(&task.geometry), weights = geometry_w_size(&task.geometry);
     conv_case c = case_create(&task, task.geometry.n, false, false, &(rng){3});
     double *x = calloc((size_t)(c.x_floats + weights), sizeof *x), *w = x + c.x_floats, worst = 0;

@@ -144,7 +144,8 @@ static float *run(const trial *t, const conv_plan *plan)
  * reverse. Sums that may overflow a float, in one order of addition or another, are left out. */
 static double worst_share(const trial *t, const conv_plan *plan)
 {
-    const double tolerance = t->task.reduced ? 1e-2 : 1e-4, *exact = t->values[t->task.pass];
+    const double tolerance = t->task.arithmetic == VALUES_BF16 ? 1e-2 : 1e-4,
+                 *exact = t->values[t->task.pass];
     float *results = run(t, plan);
     double worst = 0;
     for (int64_t j = 0; j < t->counts[t->task.pass]; j++) {
@@ -466,10 +467,10 @@ static conv_task draw_task(rng *r)
     conv_task task = {.geometry = geometry_of(text),
                       .pass = (pleat_pass)rng_below(r, 3),
                       .layout = rng_below(r, 4) ? LAYOUT_NHWC : LAYOUT_NCHW,
-                      .reduced = rng_below(r, 8) == 0};
+                      .arithmetic = rng_below(r, 8) == 0 ? VALUES_BF16 : VALUES_FP32};
     task.packed_once = task.pass != PLEAT_GRAD_WEIGHT && rng_below(r, 3) == 0;
-    if (task.reduced && task.pass == PLEAT_FORWARD && task.layout == LAYOUT_NHWC &&
-        conv_takes_bf16(&plain_context()->cpu, &task.geometry))
+    if (task.arithmetic == VALUES_BF16 && task.pass == PLEAT_FORWARD &&
+        task.layout == LAYOUT_NHWC && conv_takes_bf16(&plain_context()->cpu, &task.geometry))
         task.type = VALUES_BF16;
     return task;
 }

@@ -53,7 +53,7 @@ static void check_rectified(const char *problem, pleat_pass pass)
         const conv_task task = {.geometry = geometry_of(problem),
                                 .pass = pass,
                                 .layout = LAYOUT_NHWC,
-                                .reduced = true,
+                                .arithmetic = VALUES_BF16,
                                 .type = type};
         conv_case c = case_create_rectified(&task, &(rng){9});
         /* Software rounds alike on every instruction set, so the widest stands for all. */
@@ -174,7 +174,7 @@ static void users_are_told_where_bf16_does_not_apply(void **state)
 static void tuning_tells_the_types_of_tensors_apart(void **state)
 {
     const conv_task floats = {.geometry = geometry_of("n=1,c=2,h=3,w=3,k=2,r=1,s=1"),
-                              .reduced = true};
+                              .arithmetic = VALUES_BF16};
     conv_task halves = floats;
     halves.type = VALUES_BF16;
     const cpu_team *cpu = &plain_context()->cpu;

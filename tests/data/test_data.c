@@ -209,7 +209,7 @@ static void channels_last_and_wide_integers(void **state)
     write_npy("wide.npy", "<u2", "False", "(1, 5, 6, 3)", pixels, sizeof pixels);
     pleat_dataset *data;
     ASSERT_OK(open_images("wide.npy", &data));
-    assert_true(data->n == 1 && same_shape(data->shape, (image_shape){3, 5, 6}));
+    assert_true(data->n == 1 && same_shape(data->shape, image_shape(3, 5, 6)));
     ASSERT_NEAR(((const float *)data->pixels)[30 + 6 + 2], 0.61, 0.001);
     pleat_dataset_destroy(data);
     write_npy("wide.npy", "<i2", "False", "(15, 6)", pixels, sizeof pixels);

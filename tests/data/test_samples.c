@@ -16,7 +16,7 @@ static void render(const sample_source *source, int64_t index, int64_t epoch, fl
 static void standardising_by_channel_and_by_image(void **state)
 {
     const uint8_t pixels[2][2][2] = {{{0, 100}, {7, 7}}, {{100, 0}, {7, 7}}};
-    const pleat_dataset data = {.n = 2, .shape = {2, 1, 2}, .pixels = pixels};
+    const pleat_dataset data = {.n = 2, .shape = image_shape(2, 1, 2), .pixels = pixels};
     float mean[2], deviation[2], image[4];
     preprocessing p = {
         .standardize = PLEAT_STANDARDIZE_CHANNEL, .mean = mean, .deviation = deviation};
@@ -33,12 +33,12 @@ static void standardising_by_channel_and_by_image(void **state)
 static void grey_and_colour_are_converted(void **state)
 {
     const uint8_t pixels[] = {255, 51, 0};
-    pleat_dataset data = {.n = 1, .shape = {3, 1, 1}, .pixels = pixels};
-    sample_source source = {.data = &data, .shape = {1, 1, 1}};
+    pleat_dataset data = {.n = 1, .shape = image_shape(3, 1, 1), .pixels = pixels};
+    sample_source source = {.data = &data, .shape = image_shape(1, 1, 1)};
     float image[3];
     render(&source, 0, 0, image);
     ASSERT_NEAR(image[0], 0.299 + 0.587 * 0.2, 1e-6);
-    data = (pleat_dataset){.n = 3, .shape = {1, 1, 1}, .pixels = pixels};
+    data = (pleat_dataset){.n = 3, .shape = image_shape(1, 1, 1), .pixels = pixels};
     source.shape.c = 3;
     render(&source, 1, 0, image);
     for (int c = 0; c < 3; c++)
@@ -57,7 +57,7 @@ static void sizes_and_offsets_round_as_torchvision_does(void **state)
     for (int i = 0; i < COUNT_OF(cases); i++) {
         const int64_t *c = cases[i];
         const image_view v =
-            centre_view((image_shape){3, c[0], c[1]}, (image_shape){3, 224, 224}, c[2]);
+            centre_view(image_shape(3, c[0], c[1]), image_shape(3, 224, 224), c[2]);
         const int64_t got[] = {v.rows.scaled, v.columns.scaled, v.rows.offset, v.columns.offset};
         assert_memory_equal(got, c + 3, sizeof got);
     }
@@ -69,9 +69,9 @@ static void scaling_is_antialiased_and_only_on_request(void **state)
     for (int i = 0; i < 3 * 64; i++)
         pixels[i / 64][i / 8 % 8][i % 8] = (float)(i % 8 == 3 ? 8 : 0);
     const pleat_dataset data = {
-        .n = 1, .shape = {3, 8, 8}, .type = PLEAT_PIXEL_F32, .pixels = pixels};
+        .n = 1, .shape = image_shape(3, 8, 8), .type = PLEAT_PIXEL_F32, .pixels = pixels};
     preprocessing p = {.standardize = PLEAT_STANDARDIZE_NONE};
-    sample_source source = {.data = &data, .shape = {1, 2, 2}, .preprocessing = &p};
+    sample_source source = {.data = &data, .shape = image_shape(1, 2, 2), .preprocessing = &p};
     ASSERT_FAILS(samples_check(&source, &last_error), PLEAT_ERROR_DATA, "the images are 3x8x8");
 
     /* Halving weighs four pixels as 1, 3, 3, 1. */
@@ -79,7 +79,7 @@ static void scaling_is_antialiased_and_only_on_request(void **state)
     render(&source, 0, 0, image);
     for (int i = 0; i < 4; i++)
         ASSERT_NEAR(image[i], i % 2 ? 1 : 3, 1e-5);
-    source.shape = (image_shape){3, 6, 6};
+    source.shape = image_shape(3, 6, 6);
     render(&source, 0, 0, image);
     for (int x = 0; x < 6; x++)
         assert_true(image[x] == 0 && image[72 + 6 + x] == ((float[]){0, 0, 3, 1, 0, 0})[x]);
@@ -96,7 +96,7 @@ static void flips_and_shifts_take_every_value_evenly(void **state)
     for (int i = 0; i < 2 * PLANE; i++)
         pixels[i] = (float)(i + 1);
     const pleat_dataset data = {
-        .n = 1, .shape = {2, H, W}, .type = PLEAT_PIXEL_F32, .pixels = pixels};
+        .n = 1, .shape = image_shape(2, H, W), .type = PLEAT_PIXEL_F32, .pixels = pixels};
     const preprocessing p = {
         .standardize = PLEAT_STANDARDIZE_CHANNEL, .mean = mean, .deviation = deviation};
     const sample_source source = {&data, data.shape, &p, PLEAT_AUGMENT_FLIP | PLEAT_AUGMENT_SHIFT,
@@ -121,10 +121,10 @@ static void flips_and_shifts_take_every_value_evenly(void **state)
 
 static void random_crops_keep_to_their_area_and_aspect(void **state)
 {
-    const sample_source source = {.shape = {3, 32, 32}, .augment = PLEAT_AUGMENT_CROP};
+    const sample_source source = {.shape = image_shape(3, 32, 32), .augment = PLEAT_AUGMENT_CROP};
     double least = 1, most = 0;
     for (int index = 0; index < 1000; index++) {
-        const image_view v = augment_view(&source, index, 0, (image_shape){3, 400, 500});
+        const image_view v = augment_view(&source, index, 0, image_shape(3, 400, 500));
         const double h = (double)range_size(v.rows.source),
                      w = (double)range_size(v.columns.source);
         assert_true(v.rows.source.first >= 0 && v.rows.source.end <= 400);
@@ -135,7 +135,7 @@ static void random_crops_keep_to_their_area_and_aspect(void **state)
     }
     ASSERT_NEAR(least, 0.35, 0.01);
     ASSERT_NEAR(most, 1, 0.05);
-    const image_view thin = augment_view(&source, 0, 0, (image_shape){3, 3, 100});
+    const image_view thin = augment_view(&source, 0, 0, image_shape(3, 3, 100));
     assert_true(thin.columns.source.first == 48 && thin.columns.source.end == 52);
 }
 
@@ -161,7 +161,7 @@ static void statistics_of_files_ignore_the_thread_count(void **state)
     for (int i = 0; i < 2; i++) {
         pleat_context *context = test_context(1 + 2 * i, false);
         preprocessing p = {.mean = found[i], .deviation = found[i] + 3};
-        ASSERT_OK(preprocessing_fit(context, data, (image_shape){3, 8, 8}, &p, &last_error));
+        ASSERT_OK(preprocessing_fit(context, data, image_shape(3, 8, 8), &p, &last_error));
         pleat_context_destroy(context);
     }
     assert_memory_equal(found[0], found[1], sizeof found[0]);
@@ -174,8 +174,8 @@ static void the_loader_gives_the_same_bits_whoever_renders(void **state)
 {
     enum { SIZE = 3 * 16 * 16, BATCH = 8 };
     pleat_dataset *data = flat_files();
-    const sample_source source = {
-        data, {3, 16, 16}, NULL, PLEAT_AUGMENT_CROP | PLEAT_AUGMENT_SHIFT, 9};
+    const sample_source source = {data, image_shape(3, 16, 16), NULL,
+                                  PLEAT_AUGMENT_CROP | PLEAT_AUGMENT_SHIFT, 9};
     int64_t order[FILES];
     rng_permutation(&(rng){1}, order, FILES);
     loader *l;

@@ -127,7 +127,7 @@ static inline pleat_status filter(const filter_case *c, const char *isa, int thr
     pleat_filter_bank *bank;
     if (!context)
         ASSERT_OK(pleat_context_create(&options, &context, &last_error));
-    context->reduced = c->reduced;
+    context->arithmetic = c->reduced ? VALUES_BF16 : VALUES_FP32;
     ASSERT_OK(pleat_filter_bank_create(c->k, c->r, c->s, c->weights, &bank, &last_error));
     const pleat_filter_image image = {
         sizeof image, c->pixels, c->size == 8 ? PLEAT_PIXEL_F64 : PLEAT_PIXEL_F32,

@@ -8,7 +8,7 @@ static void assert_table(const char *path, const char *labels)
 {
     pleat_dataset *data;
     ASSERT_OK(open_split(path, PLEAT_SPLIT_WHOLE_TRAIN, &data));
-    assert_true(data->n == 2 && same_shape(data->shape, (image_shape){1, 2, 2}));
+    assert_true(data->n == 2 && same_shape(data->shape, image_shape(1, 2, 2)));
     assert_int_equal(data->type, PLEAT_PIXEL_U8);
     assert_memory_equal(data->pixels, "\0\x09\xff\4\5\6\7\1", 8);
     assert_labels(data, labels);

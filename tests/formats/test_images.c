@@ -9,7 +9,7 @@
 #include "formats/image.h"
 
 /* Decodes a file that must have this shape, to CHW values from 0 to 1. */
-static void decode(const char *path, image_shape shape, float *values)
+static void decode(const char *path, tensor_shape shape, float *values)
 {
     pleat_dataset *data;
     ASSERT_OK(open_images(path, &data));
@@ -35,7 +35,7 @@ static void check_png(int type, int depth, bool interlaced)
         narrow[i] = (uint8_t)(wide[i] = (uint16_t)((40000 + i * 7919) & top));
     write_png("one.png", H, W, type, depth, interlaced, depth == 16 ? (void *)wide : narrow);
     float values[3 * PLANE];
-    decode("one.png", (image_shape){colours, H, W}, values);
+    decode("one.png", image_shape(colours, H, W), values);
     /* A palette of two has only black, so its transparent entry shows the white background. */
     for (int64_t c = 0; c < colours; c++)
         for (int64_t i = 0; i < PLANE; i++)
@@ -68,12 +68,12 @@ static void a_drawing_in_alpha_alone_is_not_blank(void **state)
     float values[3 * 3];
     write_png("ink.png", 1, 3, PNG_COLOR_TYPE_RGB_ALPHA, 8, false,
               (uint8_t[]){0, 0, 0, 0, 0, 0, 0, 51, 0, 0, 0, 255});
-    decode("ink.png", (image_shape){3, 1, 3}, values);
+    decode("ink.png", image_shape(3, 1, 3), values);
     for (int i = 0; i < 9; i++)
         ASSERT_NEAR(values[i], ((double[]){1, 0.8, 0})[i % 3], 1e-6);
     write_png("chalk.png", 1, 3, PNG_COLOR_TYPE_GRAY_ALPHA, 16, false,
               (uint16_t[]){65535, 0, 65535, 13107, 65535, 65535});
-    decode("chalk.png", (image_shape){1, 1, 3}, values);
+    decode("chalk.png", image_shape(1, 1, 3), values);
     for (int i = 0; i < 3; i++)
         ASSERT_NEAR(values[i], ((double[]){0, 0.2, 1})[i], 1e-6);
 }
@@ -97,10 +97,10 @@ static void jpeg_of_every_colour_space(void **state)
         for (int j = 0; j < COUNT_OF(pixels); j++)
             pixels[j] = cases[i].given[j % cases[i].samples];
         write_jpeg("jpeg-named.png", 8, 8, cases[i].style, pixels);
-        const image_shape shape = {min64(cases[i].samples, 3), 8, 8};
+        const tensor_shape shape = image_shape(min64(cases[i].samples, 3), 8, 8);
         float values[3 * 64];
         decode("jpeg-named.png", shape, values);
-        for (int64_t j = 0; j < image_size(shape); j++)
+        for (int64_t j = 0; j < shape_values(shape); j++)
             ASSERT_NEAR(values[j] * 255, cases[i].rgb[j >> 6], 1.5);
     }
 }
@@ -118,7 +118,7 @@ static void exif_orientations_come_upright(void **state)
                    pixels);
         const int w = turn > 4 ? 16 : 24;
         float values[16 * 24];
-        decode("turned.jpg", (image_shape){1, 40 - w, w}, values);
+        decode("turned.jpg", image_shape(1, 40 - w, w), values);
         for (int i = 0; i < COUNT_OF(values); i++)
             ASSERT_NEAR(values[i] * 255,
                         40 * (upright[turn - 1][(i / w >> 3) * (w >> 3) + (i % w >> 3)] - '0'), 1);
@@ -146,7 +146,7 @@ static void a_png_comes_upright_wherever_its_exif_lies(void **state)
         write_png("turned.png", 2, 3, PNG_COLOR_TYPE_GRAY, 8, false, (uint8_t[]){1, 2, 3, 4, 5, 6});
         add_exif("turned.png", after);
         float values[6];
-        decode("turned.png", (image_shape){1, 3, 2}, values);
+        decode("turned.png", image_shape(1, 3, 2), values);
         for (int i = 0; i < COUNT_OF(values); i++)
             ASSERT_NEAR(values[i] * 255, "415263"[i] - '0', 1e-4);
     }
@@ -165,7 +165,7 @@ static void write_noise(const char *path, bool png)
 
 static void every_cut_of_an_image_is_found_on_opening(void **state)
 {
-    image_shape shape;
+    tensor_shape shape;
     for (int png = 0; png < 2; png++) {
         write_noise("whole", png);
         size_t size;
@@ -177,7 +177,7 @@ static void every_cut_of_an_image_is_found_on_opening(void **state)
         }
         write_file("padded", bytes, size + 1);
         ASSERT_OK(image_probe("padded", &shape, &last_error));
-        assert_true(same_shape(shape, (image_shape){3, 16, 16}));
+        assert_true(same_shape(shape, image_shape(3, 16, 16)));
         free(bytes);
     }
 }
@@ -214,7 +214,7 @@ static void padding_in_a_jpeg_passes_and_leftover_pixels_do_not(void **state)
     ASSERT_OK(image_decode("whole", &whole, &last_error));
     for (int i = 0; i < COUNT_OF(padded); i++) {
         ASSERT_OK(decode_patched(padded[i].back, 0, padded[i].filler, padded[i].count, &image));
-        assert_memory_equal(image.pixels, whole.pixels, (size_t)image_size(whole.shape));
+        assert_memory_equal(image.pixels, whole.pixels, (size_t)shape_values(whole.shape));
         free(image.pixels);
     }
     free(whole.pixels);
@@ -260,7 +260,7 @@ static void clutter_is_skipped_and_the_rest_is_read(void **state)
     assert_labels(data, "Dog Dog cat cat cat train");
     assert_string_equal(pleat_dataset_file(data, 2), "pets/cat/a kitten/café.png");
     assert_null(pleat_dataset_file(data, 6));
-    assert_true(same_shape(data->shape, (image_shape){3, 0, 0}) && data->classes.count == 3);
+    assert_true(same_shape(data->shape, image_shape(3, 0, 0)) && data->classes.count == 3);
     assert_null(data->pixels);
     pleat_dataset_destroy(data);
     ASSERT_OK(open_images("pets", &data));
@@ -282,7 +282,7 @@ static void splits_are_found_under_their_usual_names(void **state)
     write_flat_png("set/valid/dog/1.png", 4, 6, 1);
     ASSERT_OK(open_split("set", PLEAT_SPLIT_HELD_OUT, &data));
     assert_labels(data, "dog");
-    assert_true(same_shape(data->shape, (image_shape){1, 4, 6}) && !data->is_part);
+    assert_true(same_shape(data->shape, image_shape(1, 4, 6)) && !data->is_part);
     pleat_dataset_destroy(data);
     ASSERT_FAILS(open_split("set", PLEAT_SPLIT_TRAIN, &data), PLEAT_ERROR_DATA,
                  "no training images");

@@ -269,7 +269,7 @@ static void fingerprints_never_change(void **state)
     uint64_t fingerprint;
     ASSERT_OK(fingerprint_file("bytes", &fingerprint, &last_error));
     assert_int_equal(fingerprint, 0x6ede29434f);
-    const pleat_dataset array = {.n = 1, .shape = {1, 3, 7}, .pixels = bytes};
+    const pleat_dataset array = {.n = 1, .shape = image_shape(1, 3, 7), .pixels = bytes};
     assert_int_equal(dataset_fingerprint(&array, 0), 0x620c74584f);
 }
 

@@ -89,11 +89,11 @@ static void check_same_output(const char *layers)
 {
     pleat_model *model = model_of(layers), *back = round_trip(model);
     rng r = {2};
-    float *image = random_floats(image_size(model->graph.nodes[0].shape), &r);
+    float *image = random_floats(shape_values(model->graph.nodes[0].shape), &r);
     float *expected = run_model(model, image, 1), *actual = run_model(back, image, 1);
     assert_int_equal(back->graph.count, model->graph.count);
     assert_true(same_shape(graph_output(&back->graph), graph_output(&model->graph)));
-    for (int64_t i = 0; i < image_size(graph_output(&model->graph)); i++)
+    for (int64_t i = 0; i < shape_values(graph_output(&model->graph)); i++)
         ASSERT_NEAR(actual[i], expected[i], 1e-6);
     free(image);
     free(expected);
@@ -140,7 +140,7 @@ static void newer_formats_and_16_bits_are_refused(void **state)
     bytes[at + sizeof entry - 1] = '3';
     write_file("newer.onnx", bytes, size);
     free(bytes);
-    ASSERT_FAILS(import_file("newer.onnx", (image_shape){0}, &model), PLEAT_ERROR_UNSUPPORTED,
+    ASSERT_FAILS(import_file("newer.onnx", (tensor_shape){0}, &model), PLEAT_ERROR_UNSUPPORTED,
                  "saved in format 3");
 }
 
@@ -151,7 +151,7 @@ static void classes_and_preprocessing_travel_in_the_metadata(void **state)
     model->preprocessing.mean[0] = 0.286F;
     model->preprocessing.deviation[0] = 0.353F;
     ASSERT_OK(pleat_model_export_onnx(plain_context(), model, "model.onnx", NULL, &last_error));
-    ASSERT_OK(import_file("model.onnx", (image_shape){0}, &back));
+    ASSERT_OK(import_file("model.onnx", (tensor_shape){0}, &back));
     assert_string_equal(notices, "");
     assert_string_equal(back->info.class_names[0], "\"a\", b");
     assert_string_equal(back->info.class_names[1], "右下");

@@ -205,7 +205,7 @@ static void open_sizes_are_filled_and_a_final_softmax_is_left_off(void **state)
     assert_true(model->info.free_size);
     ASSERT_CONTAINS(notices, "ends in a softmax");
     pleat_model_destroy(model);
-    ASSERT_OK(import_file("sketch.onnx", (image_shape){3, 20, 30}, &model));
+    ASSERT_OK(import_file("sketch.onnx", image_shape(3, 20, 30), &model));
     ASSERT_CONTAINS(layers_of(model), "input 1x20x30;");
     pleat_model_destroy(model);
 }

@@ -61,7 +61,7 @@ static Onnx__Tensor *read_tensor(const char *folder, const char *role, size_t in
     return tensor;
 }
 
-static float *read_floats(const char *folder, const char *role, tensor_shape *shape)
+static float *read_floats(const char *folder, const char *role, onnx_shape *shape)
 {
     Onnx__Tensor *tensor = read_tensor(folder, role, 0);
     assert_non_null(tensor);
@@ -112,12 +112,12 @@ static void undo_softmax(float *expected, float *logits, int64_t classes)
 static void check_output(const char *folder, const pleat_model *model)
 {
     const bool softmax = strstr(notices, "ends in a softmax");
-    const image_shape output = graph_output(&model->graph);
-    tensor_shape in, out;
+    const tensor_shape output = graph_output(&model->graph);
+    onnx_shape in, out;
     float *images = read_floats(folder, "input", &in),
           *expected = read_floats(folder, "output", &out);
-    assert_int_equal(shape_count(&in), in.dims[0] * image_size(model->graph.nodes[0].shape));
-    assert_int_equal(shape_count(&out), in.dims[0] * image_size(output));
+    assert_int_equal(shape_count(&in), in.dims[0] * shape_values(model->graph.nodes[0].shape));
+    assert_int_equal(shape_count(&out), in.dims[0] * shape_values(output));
     assert_int_equal(out.dims[1], output.c);
     assert_int_equal(out.rank > 2 ? out.dims[out.rank - 1] : 1, output.w);
     float *actual = run_model(model, images, in.dims[0]);
@@ -150,7 +150,7 @@ static void every_model_matches_or_is_refused(void **state)
         }
         pleat_model *model;
         bind_weights(folder, "bound.onnx");
-        const pleat_status status = import_file("bound.onnx", (image_shape){0}, &model);
+        const pleat_status status = import_file("bound.onnx", (tensor_shape){0}, &model);
         if (status == PLEAT_OK)
             check_output(folder, model);
         else if (required || status != PLEAT_ERROR_UNSUPPORTED)

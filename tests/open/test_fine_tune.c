@@ -43,8 +43,8 @@ static pleat_model *write_bare_weights(const char *path, const char *prefix, con
                                        int64_t classes)
 {
     pleat_model *model;
-    ASSERT_OK(
-        model_parse(slice_of(text), &(data_outline){{3, 28, 28}, classes}, &model, &last_error));
+    ASSERT_OK(model_parse(slice_of(text), &(data_outline){image_shape(3, 28, 28), classes}, &model,
+                          &last_error));
     model_randomize(model, 7);
     stored_tensor tensors[32];
     char names[32][160];

@@ -35,7 +35,8 @@ static pleat_model *model_of(const char *layers)
     char text[1024];
     snprintf(text, sizeof text, "pleat-model 1\n%s", layers);
     pleat_model *model;
-    ASSERT_OK(model_parse(slice_of(text), &(data_outline){{3, 9, 10}, 4}, &model, &last_error));
+    ASSERT_OK(model_parse(slice_of(text), &(data_outline){image_shape(3, 9, 10), 4}, &model,
+                          &last_error));
     return model;
 }
 
@@ -63,9 +64,9 @@ static layer_case case_of(const char *layers)
     c.weights = calloc((size_t)g->arena_floats, sizeof(double));
     for (int64_t i = 0; i < g->arena_floats; i++)
         c.weights[i] = c.model->weights[i] += 0.02F * (float)(rng_below(&r, 5) - 2);
-    c.images = random_floats(IMAGES * image_size(g->nodes[0].shape), &r);
+    c.images = random_floats(IMAGES * shape_values(g->nodes[0].shape), &r);
     for (int i = 0; i < IMAGES; i++)
-        c.labels[i] = (int32_t)rng_below(&r, image_size(graph_output(g)));
+        c.labels[i] = (int32_t)rng_below(&r, shape_values(graph_output(g)));
     c.logits[0] = reference_forward(g, c.weights, c.images, IMAGES, g->count);
     c.logits[1] = reference_forward(g, c.weights, c.images, IMAGES, c.first_learning);
     for (const node *n = g->nodes; n < g->nodes + g->count; n++) {
@@ -105,21 +106,21 @@ static float *nan_filled(int64_t count)
     return values;
 }
 
-static void put_images(const net_setup *setup, image_shape shape, const float *nchw, float *to)
+static void put_images(const net_setup *setup, tensor_shape shape, const float *nchw, float *to)
 {
     const int64_t count = batch_size(setup->layout, IMAGES, shape);
     float *turned = floats_alloc(count);
-    array_from_nchw(&setup->cpu, setup->layout, IMAGES, shape, nchw, turned);
+    array_from_nchw(&setup->device.cpu, setup->layout, IMAGES, shape, nchw, turned);
     copy_floats(to, turned, count);
     free(turned);
 }
 
-static void get_images(const net_setup *setup, image_shape shape, const float *from, float *nchw)
+static void get_images(const net_setup *setup, tensor_shape shape, const float *from, float *nchw)
 {
     const int64_t count = batch_size(setup->layout, IMAGES, shape);
     float *turned = floats_alloc(count);
     copy_floats(turned, from, count);
-    array_to_nchw(&setup->cpu, setup->layout, IMAGES, shape, turned, nchw);
+    array_to_nchw(&setup->device.cpu, setup->layout, IMAGES, shape, turned, nchw);
     free(turned);
 }
 
@@ -146,13 +147,13 @@ static void check_slopes(const layer_case *c, const net_setup *setup, const floa
     double largest = 0;
     for (int i = 0; i < c->probe_count; i++) {
         copy_floats(&slopes[i], grads + c->probes[i], 1);
-        if (!setup->reduced)
+        if (setup->arithmetic == VALUES_FP32)
             ASSERT_NEAR(slopes[i], c->slopes[i], 2e-6 + 1e-4 * fabs(c->slopes[i]));
         largest = fmax(largest, fabs(c->slopes[i]));
     }
     assert_true(largest > 1e-3);
     /* Rounding takes a few values across a kink, which changes their whole share of a gradient. */
-    if (setup->reduced)
+    if (setup->arithmetic == VALUES_BF16)
         ASSERT_NEAR(relative_error(slopes, c->slopes, c->probe_count), 0,
                     c->has_kinks ? 0.15 : 0.02);
 }
@@ -177,7 +178,7 @@ static void note_bf16_steps(const net *network)
 static void check_net(const layer_case *c, const net_setup *setup)
 {
     const graph *g = &c->model->graph;
-    const int64_t outputs = image_size(graph_output(g));
+    const int64_t outputs = shape_values(graph_output(g));
     pleat_context *context = open_context();
     net network;
     ASSERT_OK(net_create(context, g, setup, &network, &last_error));
@@ -192,9 +193,9 @@ static void check_net(const layer_case *c, const net_setup *setup)
     net_forward(&network, &frame);
     get_images(setup, graph_output(g), net_output(&network, &frame), logits);
     const double *expected = c->logits[setup->training];
-    for (int64_t i = 0; i < IMAGES * outputs && !setup->reduced; i++)
+    for (int64_t i = 0; i < IMAGES * outputs && setup->arithmetic == VALUES_FP32; i++)
         ASSERT_NEAR(logits[i], expected[i], 3e-5);
-    if (setup->reduced)
+    if (setup->arithmetic == VALUES_BF16)
         ASSERT_NEAR(relative_error(logits, expected, IMAGES * outputs), 0, 0.02);
 
     if (setup->training) {
@@ -218,12 +219,13 @@ static void a_dense_gradient_large_enough_to_be_streamed(void **state)
     pleat_model *model = model_of("input 4112x1x1\ndense outputs=2051 bias=no");
     const graph *g = &model->graph;
     pleat_context *context = open_context();
-    const net_setup setup = {.cpu = context->cpu,
+    const net_setup setup = {.device.cpu = context->cpu,
                              .layout = LAYOUT_NHWC,
                              .batch = IMAGES,
                              .training = true,
                              .workspace_limit = 64 * MIB,
-                             .gpu = device};
+                             .device.gpu = device,
+                             .device.kind = device ? BACKEND_GPU : BACKEND_CPU};
     net network;
     ASSERT_OK(net_create(context, g, &setup, &network, &last_error));
     const net_frame frame = {.arena = nan_filled(network.arena_floats),
@@ -264,24 +266,25 @@ static void check_layers(const char *layers, bool in_lanes_too)
         frozen[i] = i < c.first_learning;
     for (int isa = 0; test_kernels_at(isa) && !(device && isa > 0); isa++) {
         for (int training = 0; training < 2; training++) {
-            const net_setup plain = {.cpu = {test_kernels_at(isa), 2, 2},
+            const net_setup plain = {.device.cpu = {test_kernels_at(isa), 2, 2},
                                      .layout = LAYOUT_NHWC,
                                      .batch = PLANNED_IMAGES,
                                      .training = training,
                                      .workspace_limit = 64 * MIB,
                                      .frozen = frozen,
-                                     .gpu = device};
+                                     .device.gpu = device,
+                                     .device.kind = device ? BACKEND_GPU : BACKEND_CPU};
             net_setup lanes = plain, reduced = plain;
             lanes.layout = LAYOUT_LANES;
-            reduced.reduced = true;
+            reduced.arithmetic = VALUES_BF16;
             check_net(&c, &plain);
             if (device)
                 continue;
             if (in_lanes_too)
                 check_net(&c, &lanes);
             check_net(&c, &reduced);
-            reduced.cpu.kernels = without_bf16_instructions(plain.cpu.kernels);
-            if (reduced.cpu.kernels != plain.cpu.kernels)
+            reduced.device.cpu.kernels = without_bf16_instructions(plain.device.cpu.kernels);
+            if (reduced.device.cpu.kernels != plain.device.cpu.kernels)
                 check_net(&c, &reduced);
         }
     }
@@ -415,8 +418,12 @@ static void train_once(pleat_model *model, float *values, int64_t n, uint64_t no
 {
     pleat_context *context = open_context();
     const graph *g = &model->graph;
-    const net_setup setup = {
-        .cpu = context->cpu, .batch = n, .training = true, .workspace_limit = MIB, .gpu = device};
+    const net_setup setup = {.device.cpu = context->cpu,
+                             .batch = n,
+                             .training = true,
+                             .workspace_limit = MIB,
+                             .device.gpu = device,
+                             .device.kind = device ? BACKEND_GPU : BACKEND_CPU};
     net network;
     ASSERT_OK(net_create(context, g, &setup, &network, &last_error));
     const net_frame frame = {.arena = nan_filled(network.arena_floats),
@@ -424,7 +431,7 @@ static void train_once(pleat_model *model, float *values, int64_t n, uint64_t no
                              .grads = nan_filled(g->arena_floats),
                              .n = n,
                              .noise = noise};
-    const int64_t count = n * image_size(graph_output(g)), bias = g->nodes[1].params[1].offset;
+    const int64_t count = n * shape_values(graph_output(g)), bias = g->nodes[1].params[1].offset;
     float *ones = floats_alloc(count);
     for (int64_t i = 0; i < count; i++)
         ones[i] = 1;

@@ -92,7 +92,7 @@ static void run_engine(pleat_context *context, const example *x, const pleat_dat
         result->loss = engine_gradient(
             &e, &samples, &(objective){(int32_t[]){0, 1}, 0.1, 5, PLEAT_OUTPUT_SOFTMAX}, gradient);
     if (!training)
-        engine_forward(&e, &samples, result->outputs + samples.first * image_size(e.output));
+        engine_forward(&e, &samples, result->outputs + samples.first * shape_values(e.output));
     if (e.gpu && training) {
         check(gpu_download(e.gpu, result->gradient, gradient, g->arena_floats, &error));
         check(gpu_download(e.gpu, result->model->weights, e.weights, g->arena_floats, &error));
@@ -111,7 +111,7 @@ static outcome run_example(pleat_context *context, const example *x, const char 
               ? pleat_model_parse(context, x->description, &options, &result.model, &error)
               : pleat_model_open(context, x->name, &options, &result.model, &error));
     const graph *g = &result.model->graph;
-    const int64_t floats = x->batch * image_size(g->nodes[0].shape);
+    const int64_t floats = x->batch * shape_values(g->nodes[0].shape);
     float *pixels = floats_alloc(floats);
     int32_t *labels = memory_zeroed(x->batch, sizeof *labels);
     rng_fill_uniform(&(rng){1}, x->pixel_mean != 0 ? 0.17F : 1, pixels, floats);
@@ -126,7 +126,7 @@ static outcome run_example(pleat_context *context, const example *x, const char 
                                 .labels = labels};
 
     result.gradient = memory_zeroed(g->arena_floats, sizeof(float));
-    result.outputs = memory_zeroed(x->batch * image_size(graph_output(g)), sizeof(float));
+    result.outputs = memory_zeroed(x->batch * shape_values(graph_output(g)), sizeof(float));
     context->fabric.chunk_bytes = x->chunk_bytes ? x->chunk_bytes : 1024 * MIB;
     run_engine(context, x, &data, true, &result);
     run_engine(context, x, &data, false, &result);
@@ -175,7 +175,7 @@ static double largest_error(const outcome *part, const outcome *whole, double sh
                                      fmax(norm(expected, NULL, all->size), floor));
         }
     }
-    const int64_t size = image_size(graph_output(g)), first = part->images.first * size;
+    const int64_t size = shape_values(graph_output(g)), first = part->images.first * size;
     return worse(worst, norm(part->outputs + first, whole->outputs + first,
                              range_size(part->images) * size) /
                             norm(whole->outputs, NULL, range_size(whole->images) * size));
@@ -206,7 +206,7 @@ static int check_example(pleat_context *alone, pleat_context *together, const ex
     int failures = 0;
     if (x->reduced && together->gpu)
         return 0;
-    together->reduced = x->reduced;
+    together->arithmetic = x->reduced ? VALUES_BF16 : VALUES_FP32;
     outcome whole = run_example(alone, x, NULL);
     for (rank_split split = {.filter = 1}; split.filter <= ranks; split.filter++) {
         for (split.spatial = 1; split_parts(split) <= (data_only ? 1 : ranks); split.spatial++) {
@@ -235,7 +235,7 @@ static char *smooth_resnet20(void)
 {
     text_buffer text = {0};
     text_append(&text, "pleat-model 1\ninput 3x32x32\n");
-    describe_resnet20((image_shape){3, 32, 32}, &text);
+    describe_resnet20(image_shape(3, 32, 32), &text);
     for (char *line = text.chars; (line = strstr(line, "\nrelu")); line++)
         memcpy(line + 1, (char[]){'s', 'i', 'l', 'u'}, 4);
     memcpy(strstr(text.chars, "=classes"), (char[]){'=', '1', '0', ' ', ' ', ' ', ' ', ' '}, 8);

@@ -101,7 +101,7 @@ static double *draw(const conv_case *c, value_type type, tensor_layout layout, t
 {
     const int64_t count = pixel_offset(side, n, 0, 0);
     double *values = calloc((size_t)count, sizeof *values);
-    values_zero(type, stored, batch_size(layout, n, (image_shape){side.channels, side.h, side.w}));
+    values_zero(type, stored, batch_size(layout, n, image_shape(side.channels, side.h, side.w)));
     for (int64_t i = 0; i < count; i++) {
         float value = (float)(rng_below(r, 7) - 3);
         if (!c->integers)

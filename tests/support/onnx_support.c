@@ -7,9 +7,9 @@ static const char *text_of(writer *w, slice s)
     return writer_text(w, "%.*s", (int)s.length, s.start);
 }
 
-static tensor_shape parse_shape(slice sizes)
+static onnx_shape parse_shape(slice sizes)
 {
-    tensor_shape shape = {0};
+    onnx_shape shape = {0};
     while (sizes.start) {
         const char *size = slice_cut(&sizes, "x").start;
         shape.dims[shape.rank++] = isdigit(size[0]) ? strtoll(size, NULL, 10) : -1;
@@ -39,8 +39,8 @@ static const char *sketch_weights(writer *w, slice word)
 {
     const bool constant = word.start[0] == '!';
     const char *name = text_of(w, slice_cut(&word, ":")) + constant;
-    const tensor_shape shape = parse_shape(slice_cut(&word, ":"));
-    float *values = region_alloc(&w->memory, shape_count(&shape), sizeof *values);
+    const onnx_shape shape = parse_shape(slice_cut(&word, ":"));
+    float *values = pool_alloc(&w->memory, shape_count(&shape), sizeof *values);
     for (int64_t i = 0; i < shape_count(&shape); i++)
         values[i] = word.start ? strtof(slice_cut(&word, ",").start, NULL) : (float)(i + 1);
     return constant ? write_constant(w, name, shape, values)
@@ -60,8 +60,8 @@ static const char *sketch_input(writer *w, const char *word)
     if (!is_number(word))
         return word[0] == '-' ? "" : word;
     numbers[0] = strtoll(word, NULL, 10);
-    return write_tensor(w, name, ONNX_INT64, (tensor_shape){0},
-                        region_copy(&w->memory, numbers, 1, sizeof *numbers));
+    return write_tensor(w, name, ONNX_INT64, (onnx_shape){0},
+                        pool_copy(&w->memory, numbers, 1, sizeof *numbers));
 }
 
 static void sketch_attribute(writer *w, slice word)
@@ -106,14 +106,14 @@ void sketch_graph(writer *w, int opset, const char *input, const char *nodes)
     const char *output = "x";
     for (slice rest = slice_of(nodes); rest.start;)
         output = sketch_node(w, slice_cut(&rest, ";"));
-    write_graph_output(w, output, (tensor_shape){0});
+    write_graph_output(w, output, (onnx_shape){0});
 }
 
 void save_sketch(writer *w, const char *path)
 {
     assert_false(w->memory.failed);
     ASSERT_OK(message_save(&w->model, NULL, 0, path, &last_error));
-    region_free(&w->memory);
+    pool_free(&w->memory);
 }
 
 void save_graph(const char *path, const char *input, const char *nodes)
@@ -123,7 +123,7 @@ void save_graph(const char *path, const char *input, const char *nodes)
     save_sketch(&w, path);
 }
 
-pleat_status import_file(const char *path, image_shape input, pleat_model **model)
+pleat_status import_file(const char *path, tensor_shape input, pleat_model **model)
 {
     pleat_context *context = test_context(1, true);
     reader in;
@@ -141,7 +141,7 @@ pleat_status import_sketch(int opset, const char *input, const char *nodes, plea
     writer w;
     sketch_graph(&w, opset, input, nodes);
     save_sketch(&w, "sketch.onnx");
-    return import_file("sketch.onnx", (image_shape){0}, model);
+    return import_file("sketch.onnx", (tensor_shape){0}, model);
 }
 
 float *run_model(const pleat_model *model, float *images, int64_t n)
@@ -149,7 +149,7 @@ float *run_model(const pleat_model *model, float *images, int64_t n)
     const int64_t *in = model->info.input;
     pleat_context *context = test_context(1, true);
     pleat_predictor *predictor;
-    float *output = floats_alloc(n * image_size(graph_output(&model->graph)));
+    float *output = floats_alloc(n * shape_values(graph_output(&model->graph)));
     ASSERT_OK(pleat_predictor_create(context, model, n, &predictor, &last_error));
     ASSERT_OK(pleat_predict_raw(predictor, &(pleat_tensor){4, {n, in[0], in[1], in[2]}, images},
                                 output, &last_error));

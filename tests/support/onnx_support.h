@@ -23,7 +23,7 @@ void save_sketch(writer *w, const char *path);
 void save_graph(const char *path, const char *input, const char *nodes);
 
 /* With a context, so that `notices` holds this import's notices and no others. */
-pleat_status import_file(const char *path, image_shape input, pleat_model **model);
+pleat_status import_file(const char *path, tensor_shape input, pleat_model **model);
 
 /* Sketches, saves and imports. */
 pleat_status import_sketch(int opset, const char *input, const char *nodes, pleat_model **model);

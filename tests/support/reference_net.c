@@ -7,7 +7,7 @@
 #include "ops/conv.h"
 #include "reference_conv.h"
 
-static double pool_window(const node *n, image_shape in, const double *plane, int64_t p, int64_t q)
+static double pool_window(const node *n, tensor_shape in, const double *plane, int64_t p, int64_t q)
 {
     const attributes *a = &n->attributes;
     double largest = -INFINITY, sum = 0, count = 0;
@@ -24,10 +24,10 @@ static double pool_window(const node *n, image_shape in, const double *plane, in
     return n->op == &op_maxpool ? largest : sum / count;
 }
 
-static void convolve(const node *n, image_shape in, int64_t images, const double *weights,
+static void convolve(const node *n, tensor_shape in, int64_t images, const double *weights,
                      double *x, double *y)
 {
-    conv_geometry g = {images, image_size(in),     n->shape.c,
+    conv_geometry g = {images, shape_values(in),   n->shape.c,
                        1,      {1, 1, 1, 1, 1, 0}, {1, 1, 1, 1, 1, 0}};
     if (n->op == &op_conv && conv_node_geometry(n, in, images, &g, NULL) != PLEAT_OK)
         abort();
@@ -38,7 +38,7 @@ static void convolve(const node *n, image_shape in, int64_t images, const double
 static void normalize(const node *n, int64_t images, const double *weights, bool learns,
                       const double *x, double *y)
 {
-    const int64_t plane = n->shape.h * n->shape.w, count = images * plane;
+    const int64_t plane = shape_pixels(n->shape), count = images * plane;
     for (int64_t c = 0; c < n->shape.c; c++) {
         double mean = learns ? 0 : weights[n->params[2].offset + c],
                variance = learns ? 0 : weights[n->params[3].offset + c];
@@ -59,10 +59,11 @@ static void normalize(const node *n, int64_t images, const double *weights, bool
 }
 
 /* The mean of the pixels that share some area with cell (p, q) of an even grid. */
-static double cell_mean(image_shape in, image_shape grid, const double *plane, int64_t p, int64_t q)
+static double cell_mean(tensor_shape in, tensor_shape grid, const double *plane, int64_t p,
+                        int64_t q)
 {
     double sum = 0, count = 0;
-    for (int64_t i = 0; i < in.h * in.w; i++) {
+    for (int64_t i = 0; i < shape_pixels(in); i++) {
         const int64_t row = i / in.w, col = i % in.w;
         const bool inside = (row + 1) * grid.h > p * in.h && row * grid.h < (p + 1) * in.h &&
                             (col + 1) * grid.w > q * in.w && col * grid.w < (q + 1) * in.w;
@@ -74,22 +75,22 @@ static double cell_mean(image_shape in, image_shape grid, const double *plane, i
 
 static double joined(const graph *g, const node *n, double *const *values, int64_t i)
 {
-    int64_t at = i % image_size(n->shape);
+    int64_t at = i % shape_values(n->shape);
     const int *input = n->inputs;
-    for (; at >= image_size(g->nodes[*input].shape); input++)
-        at -= image_size(g->nodes[*input].shape);
-    return values[*input][i / image_size(n->shape) * image_size(g->nodes[*input].shape) + at];
+    for (; at >= shape_values(g->nodes[*input].shape); input++)
+        at -= shape_values(g->nodes[*input].shape);
+    return values[*input][i / shape_values(n->shape) * shape_values(g->nodes[*input].shape) + at];
 }
 
 static double element(const graph *g, const node *n, double *const *values, int64_t i)
 {
     const double *x = values[n->inputs[0]];
-    const image_shape in = g->nodes[n->inputs[0]].shape, out = n->shape;
+    const tensor_shape in = g->nodes[n->inputs[0]].shape, out = n->shape;
     if (n->op == &op_maxpool || n->op == &op_avgpool)
-        return pool_window(n, in, x + i / (out.h * out.w) * in.h * in.w, i / out.w % out.h,
+        return pool_window(n, in, x + i / (shape_pixels(out)) * shape_pixels(in), i / out.w % out.h,
                            i % out.w);
     if (n->op == &op_global_avgpool || n->op == &op_adaptive_avgpool)
-        return cell_mean(in, out, x + i / (out.h * out.w) * in.h * in.w, i / out.w % out.h,
+        return cell_mean(in, out, x + i / (shape_pixels(out)) * shape_pixels(in), i / out.w % out.h,
                          i % out.w);
     if (n->op == &op_concat)
         return joined(g, n, values, i);
@@ -117,7 +118,7 @@ double *reference_forward(const graph *g, const double *weights, const float *im
     static double *values[MAX_NODES];
     for (int index = 0; index < g->count; index++) {
         const node *at = &g->nodes[index];
-        const int64_t count = n * image_size(at->shape);
+        const int64_t count = n * shape_values(at->shape);
         double *y = values[index] = calloc((size_t)count, sizeof(double));
         if (at->op == &op_conv || at->op == &op_dense)
             convolve(at, g->nodes[at->inputs[0]].shape, n, weights, values[at->inputs[0]], y);
@@ -136,7 +137,7 @@ double reference_loss(const graph *g, const double *weights, const float *images
                       const int32_t *labels, int64_t n, int first_learning)
 {
     double *logits = reference_forward(g, weights, images, n, first_learning), loss = 0;
-    const int64_t classes = image_size(graph_output(g));
+    const int64_t classes = shape_values(graph_output(g));
     for (int64_t i = 0; i < n; i++) {
         double total = 0;
         for (int64_t j = 0; j < classes; j++)

@@ -192,7 +192,7 @@ static void a_step_moves_the_batch_in_and_the_loss_out(void **state)
         for (const gpu_counts *c = counts + 2; c < counts + STEPS; c++) {
             assert_int_equal(c->uploads - c[-1].uploads, 1);
             assert_int_equal(c->uploaded_bytes - c[-1].uploaded_bytes,
-                             float_bytes(BATCH * (image_size(model->graph.nodes[0].shape) + 1)));
+                             float_bytes(BATCH * (shape_values(model->graph.nodes[0].shape) + 1)));
             assert_int_equal(c->downloads - c[-1].downloads, 1);
             assert_int_equal(c->downloaded_bytes - c[-1].downloaded_bytes, 4);
             assert_int_equal(c->waits - c[-1].waits, 1);

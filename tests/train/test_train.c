@@ -117,8 +117,11 @@ static void a_chunked_batch_has_the_gradient_of_the_whole(void **state)
     float *pixels = random_floats((int64_t)N * PIXELS, &(rng){1}), gradient[128] = {0};
     for (int64_t i = 0; i < N; i++)
         labels[i] = pixels[i * PIXELS] > 0 ? 2 : 0;
-    const pleat_dataset data = {
-        .n = N, .shape = {1, 4, 4}, .type = PLEAT_PIXEL_F32, .pixels = pixels, .labels = labels};
+    const pleat_dataset data = {.n = N,
+                                .shape = image_shape(1, 4, 4),
+                                .type = PLEAT_PIXEL_F32,
+                                .pixels = pixels,
+                                .labels = labels};
     pleat_context *context = test_context(2, false);
     engine e;
     ASSERT_OK(engine_create(context, model, &(engine_setup){.batch = N, .training = true}, &e,

@@ -107,7 +107,7 @@ typedef struct {
     const kernel_table *kernels;
     tensor_layout layout;
     int64_t n;
-    image_shape shape;
+    tensor_shape shape;
     const float *from;
     float *to;
     bool to_nchw;
@@ -117,7 +117,7 @@ typedef struct {
 static void convert_item(const void *shared, int64_t item, int thread)
 {
     const layout_job *job = shared;
-    const int64_t size = image_size(job->shape), plane = job->shape.h * job->shape.w;
+    const int64_t size = shape_values(job->shape), plane = shape_pixels(job->shape);
     transposition t = plain_transposition(job->shape.c, plane, plane, job->shape.c);
     int64_t at = item * size;
     if (job->layout == LAYOUT_LANES) {
@@ -140,13 +140,13 @@ static void convert(const cpu_team *cpu, const layout_job *job)
                  convert_item, job);
 }
 
-void array_from_nchw(const cpu_team *cpu, tensor_layout layout, int64_t n, image_shape shape,
+void array_from_nchw(const cpu_team *cpu, tensor_layout layout, int64_t n, tensor_shape shape,
                      const float *nchw, float *to)
 {
     convert(cpu, &(layout_job){cpu->kernels, layout, n, shape, nchw, to, false});
 }
 
-void array_to_nchw(const cpu_team *cpu, tensor_layout layout, int64_t n, image_shape shape,
+void array_to_nchw(const cpu_team *cpu, tensor_layout layout, int64_t n, tensor_shape shape,
                    const float *from, float *nchw)
 {
     convert(cpu, &(layout_job){cpu->kernels, layout, n, shape, from, nchw, true});

@@ -17,7 +17,7 @@ void array_convert(const cpu_team *cpu, value_type type, const float *from, floa
                    int64_t count);
 
 /* Between NCHW and another layout, for `n` images. Spare lanes are set to zero. */
-void array_from_nchw(const cpu_team *cpu, tensor_layout layout, int64_t n, image_shape shape,
+void array_from_nchw(const cpu_team *cpu, tensor_layout layout, int64_t n, tensor_shape shape,
                      const float *nchw, float *to);
-void array_to_nchw(const cpu_team *cpu, tensor_layout layout, int64_t n, image_shape shape,
+void array_to_nchw(const cpu_team *cpu, tensor_layout layout, int64_t n, tensor_shape shape,
                    const float *from, float *nchw);

@@ -52,14 +52,14 @@ static void transpose(gpu *g, int64_t n, int64_t rows, int64_t cols, const float
         GPU_LAUNCH(g, ARRAYS("transpose"), grid, p, from, to);
 }
 
-void gpu_to_nchw(gpu *g, int64_t n, image_shape shape, const float *from, float *nchw)
+void gpu_to_nchw(gpu *g, int64_t n, tensor_shape shape, const float *from, float *nchw)
 {
-    transpose(g, n, shape.h * shape.w, shape.c, from, nchw);
+    transpose(g, n, shape_pixels(shape), shape.c, from, nchw);
 }
 
-void gpu_from_nchw(gpu *g, int64_t n, image_shape shape, const float *nchw, float *to)
+void gpu_from_nchw(gpu *g, int64_t n, tensor_shape shape, const float *nchw, float *to)
 {
-    transpose(g, n, shape.c, shape.h * shape.w, nchw, to);
+    transpose(g, n, shape.c, shape_pixels(shape), nchw, to);
 }
 
 sum_params plain_sum(int64_t parts, int64_t count)
@@ -99,14 +99,14 @@ int64_t gpu_channel_sums_scratch(int64_t channels)
 }
 
 void gpu_channel_sums(gpu *g, tensor_layout layout, const float *images, int64_t n,
-                      image_shape shape, bool accumulate, float *sums, float *scratch)
+                      tensor_shape shape, bool accumulate, float *sums, float *scratch)
 {
     enum { SHORT_SUM = 1024 };
-    const int64_t plane = shape.h * shape.w;
+    const int64_t plane = shape_pixels(shape);
     sum_params p = plain_sum(n * plane, shape.c);
     if (layout == LAYOUT_NCHW) {
         p.run = divisor_of(plane);
-        p.run_stride = image_size(shape);
+        p.run_stride = shape_values(shape);
         p.part_stride = 1;
         p.item_stride = (int)plane;
     }

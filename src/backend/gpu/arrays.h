@@ -22,13 +22,13 @@ void gpu_copy_columns(gpu *g, int64_t rows, int64_t width, const float *from, in
                       float *to, int64_t to_pitch);
 
 /* Between NHWC and NCHW, for `n` images. */
-void gpu_to_nchw(gpu *g, int64_t n, image_shape shape, const float *from, float *nchw);
-void gpu_from_nchw(gpu *g, int64_t n, image_shape shape, const float *nchw, float *to);
+void gpu_to_nchw(gpu *g, int64_t n, tensor_shape shape, const float *from, float *nchw);
+void gpu_from_nchw(gpu *g, int64_t n, tensor_shape shape, const float *nchw, float *to);
 
 /* Whether the two orders are the same. */
-static inline bool nhwc_is_nchw(image_shape shape)
+static inline bool nhwc_is_nchw(tensor_shape shape)
 {
-    return shape.c == 1 || shape.h * shape.w == 1;
+    return shape.c == 1 || shape_pixels(shape) == 1;
 }
 
 /* The sum of `parts` arrays of `count` floats that follow each other. Change the fields for more.
@@ -41,4 +41,4 @@ void gpu_sum(gpu *g, sum_params p, const float *parts, const float *bias, float 
 /* The sum of each channel over `n` images. */
 int64_t gpu_channel_sums_scratch(int64_t channels);
 void gpu_channel_sums(gpu *g, tensor_layout layout, const float *images, int64_t n,
-                      image_shape shape, bool accumulate, float *sums, float *scratch);
+                      tensor_shape shape, bool accumulate, float *sums, float *scratch);

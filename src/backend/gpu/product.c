@@ -30,10 +30,10 @@ static walk_axis walk_along(const conv_axis *a, bool transposed)
                        .positions = divisor_of(ceil_div(results, phases))};
 }
 
-tensor_strides strides_of(tensor_layout layout, image_shape s)
+tensor_strides strides_of(tensor_layout layout, tensor_shape s)
 {
-    const int image = (int)image_size(s);
-    return layout == LAYOUT_NCHW ? (tensor_strides){image, (int)s.w, 1, (int)(s.h * s.w)}
+    const int image = (int)shape_values(s);
+    return layout == LAYOUT_NCHW ? (tensor_strides){image, (int)s.w, 1, (int)(shape_pixels(s))}
                                  : (tensor_strides){image, (int)(s.w * s.c), (int)s.c, 1};
 }
 
@@ -46,8 +46,9 @@ static int64_t slot_terms(const product_params *p)
 gpu_product product_of_pass(const conv_geometry *g, pleat_pass pass, tensor_layout layout)
 {
     const bool back = pass == PLEAT_GRAD_INPUT;
-    const image_shape x = {g->c, g->rows.in, g->cols.in}, y = {g->k, g->rows.out, g->cols.out};
-    const image_shape source = back ? y : x, result = back ? x : y;
+    const tensor_shape x = image_shape(g->c, g->rows.in, g->cols.in),
+                       y = image_shape(g->k, g->rows.out, g->cols.out);
+    const tensor_shape source = back ? y : x, result = back ? x : y;
     product_params p = {.rows = walk_along(&g->rows, back),
                         .cols = walk_along(&g->cols, back),
                         .source = strides_of(layout, source),

@@ -23,7 +23,7 @@ gpu_product product_of_pass(const conv_geometry *g, pleat_pass pass, tensor_layo
 gpu_product product_of_matrices(product_form form, int64_t rows, int64_t left, int64_t right,
                                 int64_t groups);
 
-tensor_strides strides_of(tensor_layout layout, image_shape shape);
+tensor_strides strides_of(tensor_layout layout, tensor_shape shape);
 
 /* Floats of the result of one plane. */
 int64_t product_result_floats(const gpu_product *p);

@@ -130,7 +130,7 @@ void direct_variants(const conv_task *task, const cpu_team *cpu, variant_list *l
     if (task->type == VALUES_FP32)
         list_variants(task, cpu, false, list);
     const int first = list->count;
-    if (task->reduced && !geometry_is_depthwise(&task->geometry))
+    if (task->arithmetic == VALUES_BF16 && !geometry_is_depthwise(&task->geometry))
         list_variants(task, cpu, true, list);
     variants_use_pairs(list, first);
 }

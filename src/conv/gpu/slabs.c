@@ -50,8 +50,8 @@ void gpu_conv_run(const conv_plan *plan, const conv_call *call, float *scratch)
         plan->variant.algorithm->run(plan, &slab, scratch);
         if (call->dbias)
             gpu_channel_sums(plan->task.gpu, plan->task.layout, slab.dy, slab.n,
-                             (image_shape){g.k, g.rows.out, g.cols.out}, slab.accumulate,
-                             call->dbias, scratch);
+                             image_shape(g.k, g.rows.out, g.cols.out), slab.accumulate, call->dbias,
+                             scratch);
     }
 }
 

@@ -91,8 +91,7 @@ static tile_params image_tiles(const tiling *t, bool source, range tiles)
     const conv_geometry *g = &t->task->geometry;
     const tensor_side side = source ? t->source : t->result;
     const bool back = is_transposed(t->task);
-    tile_params p = {.at =
-                         strides_of(t->task->layout, (image_shape){side.channels, side.h, side.w}),
+    tile_params p = {.at = strides_of(t->task->layout, image_shape(side.channels, side.h, side.w)),
                      .channels = divisor_of(side.channels),
                      .group_channels = divisor_of(side.channels),
                      .across = divisor_of(t->across),
@@ -230,7 +229,7 @@ static void list_variants(const conv_algorithm *algorithm, const conv_task *task
         if (t.transform->size == 0)
             return;
         if (t.down == 0 || (t.transform->taps && t.transform->taps != task->geometry.rows.taps) ||
-            (t.transform->narrow && !task->reduced))
+            (t.transform->narrow && task->arithmetic == VALUES_FP32))
             continue;
         const int64_t tiles = gpu_slab(task).n * t.down * t.across,
                       tile_floats = t.transform->points * (t.source.channels + t.result.channels) /

@@ -8,7 +8,7 @@
 
 static inline double guard_tolerance(const conv_task *task)
 {
-    return task->reduced ? 1e-2 : 1e-4;
+    return task->arithmetic == VALUES_BF16 ? 1e-2 : 1e-4;
 }
 
 /* Whether an error is within its allowance. A NaN is not, nor an error so large that the points of

@@ -88,7 +88,7 @@ static void list_variants(const conv_algorithm *algorithm, const conv_task *task
 {
     list_tiles(algorithm, task, cpu, false, list);
     const int first = list->count;
-    if (task->reduced && task->geometry.groups == 1)
+    if (task->arithmetic == VALUES_BF16 && task->geometry.groups == 1)
         list_tiles(algorithm, task, cpu, true, list);
     variants_use_pairs(list, first);
 }

@@ -4,7 +4,6 @@
 #include "base/save.h"
 #include "formats/onnx/census.h"
 #include "formats/safetensors.h"
-#include "model/onnx/onnx.h"
 
 /* ONNX has no magic number, but writers put fields in order: first the IR version, a small number,
  * then the tag of another field of Model. */

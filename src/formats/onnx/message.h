@@ -4,6 +4,8 @@
 #include "formats/onnx/onnx.pb-c.h"
 #include "formats/reader.h"
 
+bool is_onnx(const reader *in);
+
 /* Values of Tensor.data_type. */
 enum {
     ONNX_FLOAT = 1,

@@ -3,17 +3,17 @@
 #include <stdlib.h>
 #include <string.h>
 
-typedef struct region_block {
-    struct region_block *previous;
+typedef struct pool_allocation {
+    struct pool_allocation *previous;
     max_align_t content[];
-} region_block;
+} pool_allocation;
 
-void *region_alloc(region *r, int64_t count, size_t element_size)
+void *pool_alloc(memory_pool *r, int64_t count, size_t element_size)
 {
     size_t bytes;
     const bool fits = !__builtin_mul_overflow(count, element_size, &bytes) &&
-                      !__builtin_add_overflow(bytes, sizeof(region_block), &bytes);
-    region_block *block = fits ? calloc(1, bytes) : NULL;
+                      !__builtin_add_overflow(bytes, sizeof(pool_allocation), &bytes);
+    pool_allocation *block = fits ? calloc(1, bytes) : NULL;
     if (!block) {
         r->failed = true;
         return NULL;
@@ -23,16 +23,16 @@ void *region_alloc(region *r, int64_t count, size_t element_size)
     return block->content;
 }
 
-void *region_copy(region *r, const void *elements, int64_t count, size_t element_size)
+void *pool_copy(memory_pool *r, const void *elements, int64_t count, size_t element_size)
 {
-    void *copy = region_alloc(r, count, element_size);
+    void *copy = pool_alloc(r, count, element_size);
     return copy && count > 0 ? memcpy(copy, elements, (size_t)count * element_size) : copy;
 }
 
-void region_free(region *r)
+void pool_free(memory_pool *r)
 {
     while (r->last) {
-        region_block *block = r->last;
+        pool_allocation *block = r->last;
         r->last = block->previous;
         free(block);
     }

@@ -6,14 +6,14 @@
 #include <stdint.h>
 
 typedef struct {
-    struct region_block *last;
+    struct pool_allocation *last;
     bool failed; /* some allocation has */
-} region;
+} memory_pool;
 
 /* An array of zeros, or NULL. */
-void *region_alloc(region *r, int64_t count, size_t element_size);
+void *pool_alloc(memory_pool *r, int64_t count, size_t element_size);
 
 /* A copy of an array, or NULL. */
-void *region_copy(region *r, const void *elements, int64_t count, size_t element_size);
+void *pool_copy(memory_pool *r, const void *elements, int64_t count, size_t element_size);
 
-void region_free(region *r);
+void pool_free(memory_pool *r);

@@ -6,7 +6,7 @@
 #include "base/memory.h"
 #include "formats/onnx/side_file.h"
 
-bool shape_is_valid(const tensor_shape *shape)
+bool shape_is_valid(const onnx_shape *shape)
 {
     int64_t sizes[MAX_AXES], product;
     for (int i = 0; i < shape->rank; i++)
@@ -14,7 +14,7 @@ bool shape_is_valid(const tensor_shape *shape)
     return checked_product(sizes, shape->rank, &product);
 }
 
-int64_t shape_span(const tensor_shape *shape, int first, int end)
+int64_t shape_span(const onnx_shape *shape, int first, int end)
 {
     int64_t product = 1;
     for (int i = first; i < end; i++)
@@ -68,7 +68,7 @@ static storage inline_storage(const Onnx__Tensor *tensor)
 }
 
 static pleat_status check_content(const Onnx__Tensor *tensor, const char *model_path,
-                                  tensor_shape *shape, pleat_error *error)
+                                  onnx_shape *shape, pleat_error *error)
 {
     const element_type type = element_of(tensor->data_type);
     if (type.size == 0)
@@ -76,7 +76,7 @@ static pleat_status check_content(const Onnx__Tensor *tensor, const char *model_
                     tensor->data_type);
     if (tensor->n_dims > MAX_AXES)
         return FAIL(error, PLEAT_ERROR_UNSUPPORTED, "it has more than %d axes", MAX_AXES);
-    *shape = (tensor_shape){.rank = (int)tensor->n_dims};
+    *shape = (onnx_shape){.rank = (int)tensor->n_dims};
     for (int i = 0; i < shape->rank; i++)
         shape->dims[i] = tensor->dims[i];
     if (!shape_is_valid(shape))
@@ -92,7 +92,7 @@ static pleat_status check_content(const Onnx__Tensor *tensor, const char *model_
     return PLEAT_OK;
 }
 
-pleat_status tensor_check(const Onnx__Tensor *tensor, const char *model_path, tensor_shape *shape,
+pleat_status tensor_check(const Onnx__Tensor *tensor, const char *model_path, onnx_shape *shape,
                           pleat_error *error)
 {
     const pleat_status status = check_content(tensor, model_path, shape, error);

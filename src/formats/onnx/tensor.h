@@ -8,15 +8,15 @@
 typedef struct {
     int rank;
     int64_t dims[MAX_AXES];
-} tensor_shape;
+} onnx_shape;
 
 /* Whether no size is negative, and no product of sizes passes MAX_ELEMENTS. */
-bool shape_is_valid(const tensor_shape *shape);
+bool shape_is_valid(const onnx_shape *shape);
 
 /* The product of the sizes along axes [first, end) of a valid shape. */
-int64_t shape_span(const tensor_shape *shape, int first, int end);
+int64_t shape_span(const onnx_shape *shape, int first, int end);
 
-static inline int64_t shape_count(const tensor_shape *shape)
+static inline int64_t shape_count(const onnx_shape *shape)
 {
     return shape_span(shape, 0, shape->rank);
 }
@@ -30,7 +30,7 @@ static inline bool is_real(element_type type)
 }
 
 /* Checks that every element is there, so that a damaged shape never leads to an allocation. */
-pleat_status tensor_check(const Onnx__Tensor *tensor, const char *model_path, tensor_shape *shape,
+pleat_status tensor_check(const Onnx__Tensor *tensor, const char *model_path, onnx_shape *shape,
                           pleat_error *error);
 
 /* These read a checked tensor. Only a matrix may be `transposed`. */

@@ -12,11 +12,11 @@ static void *with_room(writer *w, void *list, size_t count)
 {
     if (count & (count - 1))
         return list;
-    void *grown = region_alloc(&w->memory, count ? 2 * (int64_t)count : 1, sizeof(void *));
+    void *grown = pool_alloc(&w->memory, count ? 2 * (int64_t)count : 1, sizeof(void *));
     return grown && count ? memcpy(grown, list, count * sizeof(void *)) : grown;
 }
 
-#define KEEP(w, message) region_copy(&(w)->memory, &(message), 1, sizeof(message))
+#define KEEP(w, message) pool_copy(&(w)->memory, &(message), 1, sizeof(message))
 
 /* Appends a copy of `message` to a repeated field of `owner`. */
 #define APPEND(w, owner, field, message)                               \
@@ -49,7 +49,7 @@ const char *writer_text(writer *w, const char *format, ...)
     va_start(args, format);
     const int size = vsnprintf(NULL, 0, format, args) + 1;
     va_end(args);
-    char *text = region_alloc(&w->memory, size, 1);
+    char *text = pool_alloc(&w->memory, size, 1);
     if (!text)
         return "";
     va_start(args, format);
@@ -66,7 +66,7 @@ void write_metadata(writer *w, const char *key, const char *text)
     APPEND(w, &w->model, metadata_props, entry);
 }
 
-static Onnx__ValueInfo describe(writer *w, const char *name, tensor_shape shape)
+static Onnx__ValueInfo describe(writer *w, const char *name, onnx_shape shape)
 {
     Onnx__Shape sizes = ONNX__SHAPE__INIT;
     for (int i = 0; i < shape.rank; i++) {
@@ -89,25 +89,25 @@ static Onnx__ValueInfo describe(writer *w, const char *name, tensor_shape shape)
     return info;
 }
 
-void write_graph_input(writer *w, const char *name, tensor_shape shape)
+void write_graph_input(writer *w, const char *name, onnx_shape shape)
 {
     const Onnx__ValueInfo info = describe(w, name, shape);
     APPEND(w, &w->graph, input, info);
 }
 
-void write_graph_output(writer *w, const char *name, tensor_shape shape)
+void write_graph_output(writer *w, const char *name, onnx_shape shape)
 {
     const Onnx__ValueInfo info = describe(w, name, shape);
     APPEND(w, &w->graph, output, info);
 }
 
-static Onnx__Tensor tensor_of(writer *w, const char *name, int data_type, tensor_shape shape,
+static Onnx__Tensor tensor_of(writer *w, const char *name, int data_type, onnx_shape shape,
                               const void *values)
 {
     Onnx__Tensor tensor = ONNX__TENSOR__INIT;
     tensor.name = TEXT(name);
     tensor.n_dims = (size_t)shape.rank;
-    tensor.dims = region_copy(&w->memory, shape.dims, shape.rank, sizeof *shape.dims);
+    tensor.dims = pool_copy(&w->memory, shape.dims, shape.rank, sizeof *shape.dims);
     tensor.has_data_type = tensor.has_raw_data = true;
     tensor.data_type = data_type;
     tensor.raw_data.len = (size_t)(shape_count(&shape) * element_of(data_type).size);
@@ -115,7 +115,7 @@ static Onnx__Tensor tensor_of(writer *w, const char *name, int data_type, tensor
     return tensor;
 }
 
-const char *write_tensor(writer *w, const char *name, int data_type, tensor_shape shape,
+const char *write_tensor(writer *w, const char *name, int data_type, onnx_shape shape,
                          const void *values)
 {
     const Onnx__Tensor tensor = tensor_of(w, name, data_type, shape, values);
@@ -125,13 +125,13 @@ const char *write_tensor(writer *w, const char *name, int data_type, tensor_shap
 
 const char *write_scalar(writer *w, const char *name, float number)
 {
-    return write_tensor(w, name, ONNX_FLOAT, (tensor_shape){0}, KEEP(w, number));
+    return write_tensor(w, name, ONNX_FLOAT, (onnx_shape){0}, KEEP(w, number));
 }
 
 const char *write_integers(writer *w, const char *name, const int64_t *numbers, int count)
 {
-    return write_tensor(w, name, ONNX_INT64, (tensor_shape){1, {count}},
-                        region_copy(&w->memory, numbers, count, sizeof *numbers));
+    return write_tensor(w, name, ONNX_INT64, (onnx_shape){1, {count}},
+                        pool_copy(&w->memory, numbers, count, sizeof *numbers));
 }
 
 void write_node(writer *w, const char *op_type, const char *name, const char *output,
@@ -142,7 +142,7 @@ void write_node(writer *w, const char *op_type, const char *name, const char *ou
     added.name = TEXT(name);
     added.n_input = (size_t)input_count;
     if (input_count > 0)
-        added.input = region_copy(&w->memory, inputs, input_count, sizeof *inputs);
+        added.input = pool_copy(&w->memory, inputs, input_count, sizeof *inputs);
     added.n_output = 1;
     added.output = KEEP(w, output);
     APPEND(w, &w->graph, node, added);
@@ -175,7 +175,7 @@ void write_ints(writer *w, const char *attribute, const int64_t *numbers, int co
 {
     Onnx__Attribute content = ONNX__ATTRIBUTE__INIT;
     content.n_ints = (size_t)count;
-    content.ints = region_copy(&w->memory, numbers, count, sizeof *numbers);
+    content.ints = pool_copy(&w->memory, numbers, count, sizeof *numbers);
     write_attribute(w, attribute, ATTRIBUTE_INTS, content);
 }
 
@@ -187,7 +187,7 @@ void write_float(writer *w, const char *attribute, float number)
     write_attribute(w, attribute, ATTRIBUTE_FLOAT, content);
 }
 
-const char *write_constant(writer *w, const char *name, tensor_shape shape, const float *values)
+const char *write_constant(writer *w, const char *name, onnx_shape shape, const float *values)
 {
     const Onnx__Tensor tensor = tensor_of(w, name, ONNX_FLOAT, shape, values);
     Onnx__Attribute content = ONNX__ATTRIBUTE__INIT;

@@ -6,7 +6,7 @@
 #include "formats/onnx/tensor.h"
 
 typedef struct {
-    region memory;
+    memory_pool memory;
     Onnx__Model model;
     Onnx__Graph graph;
 } writer;
@@ -20,17 +20,17 @@ PRINTF_LIKE(2) const char *writer_text(writer *w, const char *format, ...);
 void write_metadata(writer *w, const char *key, const char *text);
 
 /* Declares the graph's float input or output. A negative size is symbolic. */
-void write_graph_input(writer *w, const char *name, tensor_shape shape);
-void write_graph_output(writer *w, const char *name, tensor_shape shape);
+void write_graph_input(writer *w, const char *name, onnx_shape shape);
+void write_graph_output(writer *w, const char *name, onnx_shape shape);
 
 /* These add an initializer, and return its name. The last two copy their values. */
-const char *write_tensor(writer *w, const char *name, int data_type, tensor_shape shape,
+const char *write_tensor(writer *w, const char *name, int data_type, onnx_shape shape,
                          const void *values);
 const char *write_scalar(writer *w, const char *name, float number);
 const char *write_integers(writer *w, const char *name, const int64_t *numbers, int count);
 
 /* Adds a Constant node, and returns the name of its output. */
-const char *write_constant(writer *w, const char *name, tensor_shape shape, const float *values);
+const char *write_constant(writer *w, const char *name, onnx_shape shape, const float *values);
 
 /* Adds a node with one output. */
 void write_node(writer *w, const char *op_type, const char *name, const char *output,

@@ -2,11 +2,11 @@
 
 #include "model/onnx/importer.h"
 
-image_shape image_of(const value *v)
+tensor_shape image_of(const value *v)
 {
-    const tensor_shape *s = &v->shape;
-    return (image_shape){s->dims[1], s->rank == 4 ? s->dims[2] : 1,
-                         s->rank > 2 ? s->dims[s->rank - 1] : 1};
+    const onnx_shape *s = &v->shape;
+    return image_shape(s->dims[1], s->rank == 4 ? s->dims[2] : 1,
+                       s->rank > 2 ? s->dims[s->rank - 1] : 1);
 }
 
 pleat_status require_image(const value *v, pleat_error *error)
@@ -47,10 +47,10 @@ pleat_status require_flat(importer *im, value *v, pleat_error *error)
 pleat_status require_layer(importer *im, value *v, pleat_error *error)
 {
     TRY(require_image(v, error));
-    const image_shape held = im->draft.nodes[v->layer].shape;
+    const tensor_shape held = im->draft.nodes[v->layer].shape;
     if (v->shape.rank <= 4 && same_shape(image_of(v), held))
         return PLEAT_OK;
-    if (v->shape.rank > 4 || v->shape.dims[1] != image_size(held))
+    if (v->shape.rank > 4 || v->shape.dims[1] != shape_values(held))
         return UNSUPPORTED(error, "'%s' is a Reshape of Nx%s to %s; only flattening is supported",
                            v->name, format_shape(held).chars, format_value(v).chars);
     return require_flat(im, v, error);
@@ -59,7 +59,7 @@ pleat_status require_layer(importer *im, value *v, pleat_error *error)
 static pleat_status append_layer(importer *im, const node *n, int rank, pleat_error *error)
 {
     TRY(from_graph(graph_add(&im->draft, n, error), error));
-    const image_shape s = graph_output(&im->draft);
+    const tensor_shape s = graph_output(&im->draft);
     /* Every image has the same batch, and an operator's image may be either of its first inputs. */
     const value *image = im->inputs[im->inputs[0]->kind == VALUE_CONSTANT];
     im->result = (value){.kind = VALUE_IMAGE,

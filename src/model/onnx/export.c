@@ -24,7 +24,7 @@ typedef struct {
 typedef struct {
     writer *w;
     const node *n;
-    image_shape input; /* of its first input */
+    tensor_shape input; /* of its first input */
     const char *output;
     /* Of its main node: the layer's inputs, then its parameters. */
     const char *operands[MAX_INPUTS + MAX_NODE_PARAMS];
@@ -136,18 +136,18 @@ static void write_pool(layer_writer *l, const char *op_type)
 static const char *write_averaging_matrix(const layer_writer *l, int axis)
 {
     const int64_t in = axis ? l->input.w : l->input.h, out = axis ? l->n->shape.w : l->n->shape.h;
-    float *matrix = region_alloc(&l->w->memory, in * out, sizeof *matrix);
+    float *matrix = pool_alloc(&l->w->memory, in * out, sizeof *matrix);
     if (!matrix)
         return "";
     for (int64_t i = 0; i < in * out; i++)
         matrix[i] = averaging_matrix(axis, in, out, i);
     return write_tensor(l->w, part_name(l, axis ? "columns" : "rows"), ONNX_FLOAT,
-                        (tensor_shape){2, {axis ? in : out, axis ? out : in}}, matrix);
+                        (onnx_shape){2, {axis ? in : out, axis ? out : in}}, matrix);
 }
 
 static void write_adaptive_pool(layer_writer *l, const char *op_type)
 {
-    const image_shape in = l->input, out = l->n->shape;
+    const tensor_shape in = l->input, out = l->n->shape;
     if (in.h % out.h == 0 && in.w % out.w == 0) {
         const int64_t kernel[] = {in.h / out.h, in.w / out.w};
         write_main(l, op_type);
@@ -256,7 +256,7 @@ static const char *write_parameter(const layer_writer *l, const pleat_model *mod
                *owner = is_tied(n, index) ? &model->graph.nodes[n->attributes.tied_to[index]] : n;
     const parameter *p = &n->params[index], *shared = &owner->params[index];
     const char *name = writer_text(l->w, "%s", parameter_name(owner, index).chars);
-    tensor_shape shape = {.rank = p->rank};
+    onnx_shape shape = {.rank = p->rank};
     memcpy(shape.dims, p->shape, sizeof p->shape);
     if (owner == n && is_constant(n, index))
         return write_constant(l->w, name, shape, model->weights + p->offset);
@@ -306,11 +306,11 @@ static pleat_status write_graph(writer *w, const pleat_model *model, bool with_s
                                 pleat_error *error)
 {
     const graph *g = &model->graph;
-    const image_shape in = g->nodes[0].shape, out = graph_output(g);
-    write_graph_input(w, "input", (tensor_shape){4, {-1, in.c, in.h, in.w}});
+    const tensor_shape in = g->nodes[0].shape, out = graph_output(g);
+    write_graph_input(w, "input", (onnx_shape){4, {-1, in.c, in.h, in.w}});
     write_graph_output(w, output_name(g),
-                       (tensor_shape){classifies(g) ? 2 : 4, {-1, out.c, out.h, out.w}});
-    written_value *values = region_alloc(&w->memory, g->count, sizeof *values);
+                       (onnx_shape){classifies(g) ? 2 : 4, {-1, out.c, out.h, out.w}});
+    written_value *values = pool_alloc(&w->memory, g->count, sizeof *values);
     if (!values)
         return FAIL_MEMORY(error, MIB, "the ONNX graph");
     if (with_scaling)
@@ -342,7 +342,7 @@ pleat_status onnx_save(const pleat_model *model, const char *path, bool with_sca
     if (status == PLEAT_OK)
         status = message_save(&w.model, model->weights,
                               (size_t)float_bytes(model->graph.arena_floats), path, error);
-    region_free(&w.memory);
+    pool_free(&w.memory);
     free(classes);
     free(steps);
     free(record);

@@ -35,10 +35,10 @@ static void write_scaling_by_image(writer *w, const char *pixels)
 
 static const char *write_in_pixels(writer *w, const char *name, const float *shares, int64_t count)
 {
-    float *values = region_alloc(&w->memory, count, sizeof *values);
+    float *values = pool_alloc(&w->memory, count, sizeof *values);
     for (int64_t c = 0; values && c < count; c++)
         values[c] = UINT8_MAX * shares[c];
-    return write_tensor(w, name, ONNX_FLOAT, (tensor_shape){3, {count, 1, 1}}, values);
+    return write_tensor(w, name, ONNX_FLOAT, (onnx_shape){3, {count, 1, 1}}, values);
 }
 
 void write_scaling(writer *w, const pleat_model *model, const char *pixels)

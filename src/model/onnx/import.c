@@ -45,8 +45,8 @@ static pleat_status declare_values(importer *im, const Onnx__Graph *g, scope *s,
     size_t count = g->n_initializer + g->n_input;
     for (size_t i = 0; i < g->n_node; i++)
         count += g->node[i]->n_output;
-    s->values = region_alloc(&im->memory, (int64_t)count, sizeof *s->values);
-    im->weights = region_alloc(&im->memory, MAX_NODES, sizeof *im->weights);
+    s->values = pool_alloc(&im->memory, (int64_t)count, sizeof *s->values);
+    im->weights = pool_alloc(&im->memory, MAX_NODES, sizeof *im->weights);
     if (!s->places || !s->values || !im->weights)
         return FAIL_MEMORY(error, count * sizeof *s->values, "the graph");
     for (size_t i = 0; i < g->n_initializer; i++)
@@ -116,7 +116,7 @@ static pleat_status check_operators(const Onnx__Graph *g, const scope *s, pleat_
                                     (int)strlen(list) - 1, list);
 }
 
-static pleat_status read_input_shape(importer *im, const Onnx__ValueInfo *info, image_shape known,
+static pleat_status read_input_shape(importer *im, const Onnx__ValueInfo *info, tensor_shape known,
                                      value *input, pleat_error *error)
 {
     const Onnx__TensorType *type = info->type ? info->type->tensor_type : NULL;
@@ -126,9 +126,10 @@ static pleat_status read_input_shape(importer *im, const Onnx__ValueInfo *info, 
     if (rank < 2 || rank > 4)
         return UNSUPPORTED(error, "input '%s' has %zu axes; NxC, NxCxL and NxCxHxW are supported",
                            info->name, rank);
-    const image_shape s = {known.c ? known.c : USUAL_CHANNELS, known.h ? known.h : USUAL_SIZE,
-                           known.w ? known.w : USUAL_SIZE};
-    input->shape = (tensor_shape){(int)rank, {SYMBOLIC_BATCH, s.c, rank == 4 ? s.h : s.w, s.w}};
+    const tensor_shape s =
+        image_shape(known.c ? known.c : USUAL_CHANNELS, known.h ? known.h : USUAL_SIZE,
+                    known.w ? known.w : USUAL_SIZE);
+    input->shape = (onnx_shape){(int)rank, {SYMBOLIC_BATCH, s.c, rank == 4 ? s.h : s.w, s.w}};
     for (size_t i = 0; i < rank; i++) {
         const int64_t size = type->shape->dim[i]->dim_value;
         if (size > 0)
@@ -139,7 +140,7 @@ static pleat_status read_input_shape(importer *im, const Onnx__ValueInfo *info, 
 }
 
 static pleat_status start_draft(importer *im, const Onnx__Graph *g, const scope *s,
-                                image_shape known, pleat_error *error)
+                                tensor_shape known, pleat_error *error)
 {
     value *input = NULL;
     for (size_t i = 0; i < g->n_input; i++) {
@@ -305,8 +306,8 @@ static pleat_status finish_output(importer *im, value *output, pleat_error *erro
     return PLEAT_OK;
 }
 
-static pleat_status import_model(importer *im, const Onnx__Model *file, scope *s, image_shape input,
-                                 pleat_model **model, pleat_error *error)
+static pleat_status import_model(importer *im, const Onnx__Model *file, scope *s,
+                                 tensor_shape input, pleat_model **model, pleat_error *error)
 {
     const Onnx__Graph *g = file->graph;
     if (metadata_of(file, KEY_FORMAT))
@@ -332,7 +333,7 @@ static pleat_status import_model(importer *im, const Onnx__Model *file, scope *s
     return read_metadata(file, s, *model, error);
 }
 
-pleat_status onnx_read(const pleat_context *context, reader *in, image_shape input,
+pleat_status onnx_read(const pleat_context *context, reader *in, tensor_shape input,
                        pleat_model **model, pleat_error *error)
 {
     Onnx__Model *file;
@@ -343,7 +344,7 @@ pleat_status onnx_read(const pleat_context *context, reader *in, image_shape inp
     const pleat_status status = import_model(&im, file, &s, input, &made, error);
     json_decref(s.places);
     graph_free(&im.draft);
-    region_free(&im.memory);
+    pool_free(&im.memory);
     onnx__model__free_unpacked(file, NULL);
     if (status == PLEAT_OK) {
         *model = made;

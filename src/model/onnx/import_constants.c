@@ -6,7 +6,7 @@
 
 /* A rearrangement of a constant: element (i, j, ...) is at[i * steps[0] + j * steps[1] + ...]. */
 typedef struct {
-    tensor_shape shape;
+    onnx_shape shape;
     const double *at;
     int64_t steps[MAX_AXES];
 } strided;
@@ -37,7 +37,7 @@ static pleat_status copy_strided(importer *im, const strided *from, bool integer
 }
 
 /* Stretches `s` to the shape that it shares with `other`, by NumPy's rules. */
-static pleat_status broadcast(strided *s, const tensor_shape *other, pleat_error *error)
+static pleat_status broadcast(strided *s, const onnx_shape *other, pleat_error *error)
 {
     const strided old = *s;
     s->shape.rank = (int)max64(old.shape.rank, other->rank);
@@ -57,13 +57,13 @@ static pleat_status refuse_batch(pleat_error *error)
     return UNSUPPORTED(error, "computing with the size of the batch is not supported");
 }
 
-static pleat_status read_shape(importer *im, int input, tensor_shape *shape, pleat_error *error)
+static pleat_status read_shape(importer *im, int input, onnx_shape *shape, pleat_error *error)
 {
     integer_list sizes;
     TRY(list_setting(im, NULL, input, &sizes, error));
     if (sizes.count > MAX_AXES)
         return UNSUPPORTED(error, "a shape of %d axes is not supported", sizes.count);
-    for (*shape = (tensor_shape){0}; shape->rank < sizes.count; shape->rank++)
+    for (*shape = (onnx_shape){0}; shape->rank < sizes.count; shape->rank++)
         if ((shape->dims[shape->rank] = sizes.at[shape->rank]) == SYMBOLIC_BATCH)
             return refuse_batch(error);
     return PLEAT_OK;
@@ -82,7 +82,7 @@ pleat_status import_constant(importer *im, pleat_error *error)
     const int64_t count = list ? (int64_t)(integer ? a->n_ints : a->n_floats) : 1;
     const int64_t *integers = list ? a->ints : &a->i;
     const float *reals = list ? a->floats : &a->f;
-    TRY(new_constant(im, (tensor_shape){list, {count}}, integer, &im->result, error));
+    TRY(new_constant(im, (onnx_shape){list, {count}}, integer, &im->result, error));
     for (int64_t i = 0; i < count; i++)
         im->result.numbers[i] = integer ? (double)integers[i] : reals[i];
     return PLEAT_OK;
@@ -105,7 +105,7 @@ pleat_status import_constant_of_shape(importer *im, pleat_error *error)
 
 pleat_status import_expand(importer *im, pleat_error *error)
 {
-    tensor_shape shape;
+    onnx_shape shape;
     TRY(require_numbers(im, im->inputs[0], error));
     TRY(read_shape(im, 1, &shape, error));
     strided s = strided_of(im->inputs[0]);
@@ -121,10 +121,10 @@ static int64_t slice_bound(int64_t position, int64_t size, int64_t least, int64_
 
 pleat_status import_shape(importer *im, pleat_error *error)
 {
-    const tensor_shape *s = &im->inputs[0]->shape;
+    const onnx_shape *s = &im->inputs[0]->shape;
     const int64_t first = slice_bound(int_attribute(im, "start", 0), s->rank, 0, s->rank);
     const int64_t end = slice_bound(int_attribute(im, "end", s->rank), s->rank, first, s->rank);
-    TRY(new_constant(im, (tensor_shape){1, {end - first}}, true, &im->result, error));
+    TRY(new_constant(im, (onnx_shape){1, {end - first}}, true, &im->result, error));
     for (int64_t i = first; i < end; i++)
         im->result.numbers[i - first] = s->dims[i] == SYMBOLIC_BATCH ? NAN : (double)s->dims[i];
     return PLEAT_OK;
@@ -133,14 +133,14 @@ pleat_status import_shape(importer *im, pleat_error *error)
 pleat_status import_gather(importer *im, pleat_error *error)
 {
     value *x = im->inputs[0], *indices = im->inputs[1];
-    const tensor_shape *old = &x->shape;
+    const onnx_shape *old = &x->shape;
     int axis;
     TRY(require_numbers(im, x, error));
     TRY(require_numbers(im, indices, error));
     TRY(resolve_axis(int_attribute(im, "axis", 0), old->rank, &axis, error));
     if (old->rank - 1 + indices->shape.rank > MAX_AXES)
         return UNSUPPORTED(error, "its result has more than %d axes", MAX_AXES);
-    tensor_shape shape = {0};
+    onnx_shape shape = {0};
     for (int i = 0; i < old->rank; i++)
         for (int j = 0; j < (i == axis ? indices->shape.rank : 1); j++)
             shape.dims[shape.rank++] = i == axis ? indices->shape.dims[j] : old->dims[i];
@@ -218,7 +218,7 @@ pleat_status transpose_matrix(importer *im, value *matrix, pleat_error *error)
     const Onnx__Tensor *stored = matrix->stored;
     if (!stored || stored->n_dims != 2 || stored->dims[matrix->transposed] != rows)
         return permute(im, matrix, (const int[MAX_AXES]){1, 0}, error);
-    matrix->shape = (tensor_shape){2, {cols, rows}};
+    matrix->shape = (onnx_shape){2, {cols, rows}};
     matrix->transposed = !matrix->transposed;
     matrix->numbers = NULL;
     return PLEAT_OK;
@@ -250,12 +250,12 @@ pleat_status import_transpose(importer *im, pleat_error *error)
 
 pleat_status fold_concat(importer *im, pleat_error *error)
 {
-    tensor_shape shape = im->inputs[0]->shape;
+    onnx_shape shape = im->inputs[0]->shape;
     int axis;
     TRY(resolve_axis(int_attribute(im, "axis", 1), shape.rank, &axis, error));
     shape.dims[axis] = 0;
     for (int i = 0; i < im->input_count; i++) {
-        const tensor_shape *part = &im->inputs[i]->shape;
+        const onnx_shape *part = &im->inputs[i]->shape;
         TRY(require_numbers(im, im->inputs[i], error));
         for (int j = 0; j < shape.rank; j++)
             if (part->rank != shape.rank || (j != axis && part->dims[j] != shape.dims[j]))

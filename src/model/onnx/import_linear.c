@@ -23,7 +23,7 @@ static pleat_status read_channel_numbers(importer *im, value *constant, const va
                                          channel_numbers *numbers, pleat_error *error)
 {
     TRY(require_numbers(im, constant, error));
-    const tensor_shape *s = &constant->shape;
+    const onnx_shape *s = &constant->shape;
     /* Shapes line up at their ends, unless a node from before opset 7 names the axis. */
     const int64_t first = int_attribute(im, "axis", x->shape.rank - s->rank);
     const int64_t count = shape_count(s);
@@ -47,7 +47,7 @@ static pleat_status start_channels(importer *im, double **numbers, double neutra
     if (*numbers)
         return PLEAT_OK;
     value made;
-    TRY(new_constant(im, (tensor_shape){1, {im->result.shape.dims[1]}}, false, &made, error));
+    TRY(new_constant(im, (onnx_shape){1, {im->result.shape.dims[1]}}, false, &made, error));
     for (int64_t c = 0; c < made.shape.dims[0]; c++)
         made.numbers[c] = neutral;
     *numbers = made.numbers;
@@ -86,7 +86,7 @@ static pleat_status add_dense(importer *im, bool transposed, pleat_error *error)
     const value *x = im->inputs[0];
     TRY(require_image(x, error));
     TRY(require_constant(im->inputs[1], error));
-    value *matrix = region_copy(&im->memory, im->inputs[1], 1, sizeof *matrix);
+    value *matrix = pool_copy(&im->memory, im->inputs[1], 1, sizeof *matrix);
     if (!matrix)
         return FAIL_MEMORY(error, sizeof *matrix, "the graph");
     if (x->shape.rank != 2 || matrix->shape.rank != 2 ||
@@ -126,7 +126,7 @@ static void set_bias(importer *im, const value *x, value *bias)
 
 static pleat_status set_scaled_bias(importer *im, value *bias, double times, pleat_error *error)
 {
-    value *scaled = times == 1 ? bias : region_alloc(&im->memory, 1, sizeof *scaled);
+    value *scaled = times == 1 ? bias : pool_alloc(&im->memory, 1, sizeof *scaled);
     if (!scaled)
         return FAIL_MEMORY(error, sizeof *scaled, "the graph");
     if (scaled != bias) {

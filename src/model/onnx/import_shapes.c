@@ -47,7 +47,7 @@ static pleat_status refuse_mixing(pleat_error *error)
 }
 
 /* Makes the result the first input, seen with another shape of as many elements. */
-static pleat_status view_as(importer *im, tensor_shape shape, pleat_error *error)
+static pleat_status view_as(importer *im, onnx_shape shape, pleat_error *error)
 {
     value *x = im->inputs[0];
     if (x->kind == VALUE_PADDED)
@@ -65,26 +65,26 @@ static pleat_status view_as(importer *im, tensor_shape shape, pleat_error *error
 pleat_status import_flatten(importer *im, pleat_error *error)
 {
     const value *x = im->inputs[0];
-    const tensor_shape *s = &x->shape;
+    const onnx_shape *s = &x->shape;
     const int64_t given = int_attribute(im, "axis", 1);
     int axis = s->rank;
     if (given != s->rank)
         TRY(resolve_axis(given, s->rank, &axis, error));
     if (x->kind == VALUE_CONSTANT)
-        return view_as(
-            im, (tensor_shape){2, {shape_span(s, 0, axis), shape_span(s, axis, s->rank)}}, error);
+        return view_as(im, (onnx_shape){2, {shape_span(s, 0, axis), shape_span(s, axis, s->rank)}},
+                       error);
     if (x->kind == VALUE_IMAGE && axis == 1 && is_marked_as(im, &op_flatten)) {
         node n = layer_on(&op_flatten, x);
         return add_layer(im, &n, 2, error);
     }
     if (axis == 0 ? s->dims[0] != 1 : shape_span(s, 1, axis) != 1)
         return refuse_mixing(error);
-    return view_as(im, (tensor_shape){2, {s->dims[0], shape_span(s, 1, s->rank)}}, error);
+    return view_as(im, (onnx_shape){2, {s->dims[0], shape_span(s, 1, s->rank)}}, error);
 }
 
 /* Gives the axes from `first` on as many elements as they have in `old`, by working out the size
  * of axis `open` if that is one of them. */
-static bool complete_shape(tensor_shape *shape, const tensor_shape *old, int first, int open)
+static bool complete_shape(onnx_shape *shape, const onnx_shape *old, int first, int open)
 {
     const int64_t count = shape_span(old, first, old->rank);
     int64_t known;
@@ -106,7 +106,7 @@ pleat_status import_reshape(importer *im, pleat_error *error)
     TRY(list_setting(im, NULL, 1, &sizes, error));
     if (sizes.count > MAX_AXES || sizes.count < first)
         return UNSUPPORTED(error, "a shape of %d axes is not supported", sizes.count);
-    tensor_shape shape = {.rank = sizes.count};
+    onnx_shape shape = {.rank = sizes.count};
     int open = -1;
     for (int i = 0; i < shape.rank; i++) {
         const bool copied =
@@ -126,12 +126,12 @@ pleat_status import_reshape(importer *im, pleat_error *error)
 
 pleat_status import_squeeze(importer *im, pleat_error *error)
 {
-    const tensor_shape *old = &im->inputs[0]->shape;
+    const onnx_shape *old = &im->inputs[0]->shape;
     integer_list list;
     unsigned axes;
     TRY(list_setting(im, "axes", 1, &list, error));
     TRY(resolve_axes(&list, old->rank, &axes, error));
-    tensor_shape shape = {0};
+    onnx_shape shape = {0};
     for (int i = 0; i < old->rank; i++) {
         const bool dropped = axes ? axes >> i & 1 : old->dims[i] == 1;
         if (dropped && i == 0 && im->inputs[0]->kind != VALUE_CONSTANT)
@@ -147,11 +147,11 @@ pleat_status import_squeeze(importer *im, pleat_error *error)
 
 pleat_status import_unsqueeze(importer *im, pleat_error *error)
 {
-    const tensor_shape *old = &im->inputs[0]->shape;
+    const onnx_shape *old = &im->inputs[0]->shape;
     integer_list list;
     unsigned axes;
     TRY(list_setting(im, "axes", 1, &list, error));
-    tensor_shape shape = {.rank = old->rank + list.count};
+    onnx_shape shape = {.rank = old->rank + list.count};
     if (shape.rank > MAX_AXES)
         return UNSUPPORTED(error, "a shape of %d axes is not supported", shape.rank);
     TRY(resolve_axes(&list, shape.rank, &axes, error));

@@ -34,7 +34,7 @@ static int64_t reach_of(const window *w, int axis)
     return w->dilation[axis] * (w->kernel[axis] - 1) + 1;
 }
 
-static pleat_status apply_auto_pad(const char *mode, image_shape input, window *w,
+static pleat_status apply_auto_pad(const char *mode, tensor_shape input, window *w,
                                    pleat_error *error)
 {
     const bool upper = strcmp(mode, "SAME_UPPER") == 0, lower = strcmp(mode, "SAME_LOWER") == 0;
@@ -102,7 +102,7 @@ pleat_status import_conv(importer *im, pleat_error *error)
     TRY(require_constant(filters, error));
     if (rank != 3 && rank != 4)
         return UNSUPPORTED(error, "only 1-D and 2-D convolutions are supported");
-    const image_shape filter = image_of(filters);
+    const tensor_shape filter = image_of(filters);
     const int64_t kernel[2] = {filter.h, filter.w};
     window w;
     if (x->shape.rank != rank || shape_count(&filters->shape) == 0)
@@ -128,9 +128,9 @@ static pleat_status read_pool_window(importer *im, double fill, window *w, pleat
 /* In ceil mode a window may start in the border of a Pad, but not in a layer's own padding. */
 static pleat_status add_pool(importer *im, node *n, const window *w, pleat_error *error)
 {
-    const image_shape input = image_of(im->inputs[0]);
+    const tensor_shape input = image_of(im->inputs[0]);
     TRY(add_layer(im, n, im->inputs[0]->shape.rank, error));
-    const image_shape output = image_of(&im->result);
+    const tensor_shape output = image_of(&im->result);
     for (int i = 0; i < 2; i++) {
         const int64_t end = w->pad[i] + (i ? input.w : input.h), stride = w->stride[i];
         const int64_t room = end + w->pad[i + 2] - reach_of(w, i) + (w->ceil ? stride - 1 : 0);
@@ -148,7 +148,7 @@ pleat_status import_max_pool(importer *im, pleat_error *error)
     return add_pool(im, &n, &w, error);
 }
 
-static bool tiles_evenly(const window *w, image_shape input)
+static bool tiles_evenly(const window *w, tensor_shape input)
 {
     return memcmp(w->kernel, w->stride, sizeof w->kernel) == 0 && input.h % w->kernel[0] == 0 &&
            input.w % w->kernel[1] == 0 && !(w->pad[0] || w->pad[1] || w->pad[2] || w->pad[3]);
@@ -161,7 +161,7 @@ pleat_status import_average_pool(importer *im, pleat_error *error)
     TRY(read_pool_window(im, 0, &w, error));
     if (w.dilation[0] > 1 || w.dilation[1] > 1)
         return UNSUPPORTED(error, "attribute 'dilations' is not supported");
-    const image_shape input = image_of(x);
+    const tensor_shape input = image_of(x);
     if (is_marked_as(im, &op_adaptive_avgpool) && x->kind == VALUE_IMAGE &&
         tiles_evenly(&w, input)) {
         node adaptive = layer_on(&op_adaptive_avgpool, x);

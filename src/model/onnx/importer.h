@@ -24,7 +24,7 @@ typedef enum {
 
 typedef struct {
     value_kind kind;
-    tensor_shape shape; /* as ONNX sees it, so an image's first axis is the batch */
+    onnx_shape shape; /* as ONNX sees it, so an image's first axis is the batch */
     const char *name;
     int64_t readers; /* inputs of live nodes, and the graph's output */
 
@@ -58,7 +58,7 @@ typedef struct {
     int64_t opset;
     bool has_free_size;
     bool is_pleats; /* pleat wrote the file */
-    region memory;
+    memory_pool memory;
     int64_t folded; /* numbers that constants hold */
     graph draft;
     layer_weights *weights; /* [MAX_NODES], by layer */
@@ -109,7 +109,7 @@ pleat_status require_constant(const value *v, pleat_error *error);
 /* Also gives the constant its `numbers`. */
 pleat_status require_numbers(importer *im, value *v, pleat_error *error);
 /* Makes *v a constant of zeros. */
-pleat_status new_constant(importer *im, tensor_shape shape, bool integer, value *v,
+pleat_status new_constant(importer *im, onnx_shape shape, bool integer, value *v,
                           pleat_error *error);
 pleat_status stored_constant(const importer *im, const Onnx__Tensor *tensor, value *v,
                              pleat_error *error);
@@ -117,7 +117,7 @@ pleat_status stored_constant(const importer *im, const Onnx__Tensor *tensor, val
 /* draft.c: the graph under construction. */
 
 /* Channels, height and width of a value of rank 1 to 4. */
-image_shape image_of(const value *v);
+tensor_shape image_of(const value *v);
 pleat_status require_image(const value *v, pleat_error *error);
 /* Puts a flatten layer after the value's, unless that gives NxC already. */
 pleat_status require_flat(importer *im, value *v, pleat_error *error);

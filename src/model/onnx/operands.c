@@ -118,7 +118,7 @@ static pleat_status allocate_numbers(importer *im, value *v, pleat_error *error)
         return UNSUPPORTED(
             error, "a constant of %s is too large to fold; the limit is 2^26 numbers in all",
             format_value(v).chars);
-    v->numbers = region_alloc(&im->memory, count, sizeof(double));
+    v->numbers = pool_alloc(&im->memory, count, sizeof(double));
     return v->numbers ? PLEAT_OK : FAIL_MEMORY(error, 8 * count, "a constant");
 }
 
@@ -131,7 +131,7 @@ pleat_status require_numbers(importer *im, value *v, pleat_error *error)
     return tensor_doubles(v->stored, im->path, v->transposed, v->numbers, error);
 }
 
-pleat_status new_constant(importer *im, tensor_shape shape, bool integer, value *v,
+pleat_status new_constant(importer *im, onnx_shape shape, bool integer, value *v,
                           pleat_error *error)
 {
     *v = (value){.kind = VALUE_CONSTANT, .shape = shape, .integer = integer};

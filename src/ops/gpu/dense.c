@@ -11,18 +11,18 @@ typedef struct {
 static gpu_product planned(const layer *l, product_form form, int64_t left, int64_t right)
 {
     gpu_product p = product_of_matrices(form, l->batch, left, right, 1);
-    product_choose(l->gpu, &p, INT32_MAX);
+    product_choose(l->device.gpu, &p, INT32_MAX);
     return p;
 }
 
 static int64_t turned_floats(const layer *l)
 {
-    return nhwc_is_nchw(l->inputs[0]) ? 0 : round_up(l->batch * image_size(l->inputs[0]), LINE);
+    return nhwc_is_nchw(l->inputs[0]) ? 0 : round_up(l->batch * shape_values(l->inputs[0]), LINE);
 }
 
 static pleat_status prepare(layer *l, pleat_error *error)
 {
-    const int64_t features = image_size(l->inputs[0]), units = l->node->shape.c;
+    const int64_t features = shape_values(l->inputs[0]), units = l->node->shape.c;
     if (features * units > GPU_MAX_FLOATS)
         return FAIL(error, PLEAT_ERROR_UNSUPPORTED, "a device takes 2^30 weights in one layer");
     dense_state *s = l->state = malloc(sizeof *s);
@@ -45,14 +45,14 @@ static void multiply(const layer *l, gpu_product p, int64_t n, const float *left
                      const float *right, const float *bias, float *result, float *scratch)
 {
     p.params.images = (int)n;
-    product_run_whole(l->gpu, &p, left, right, bias, result, scratch);
+    product_run_whole(l->device.gpu, &p, left, right, bias, result, scratch);
 }
 
 static void forward(const layer *l, const layer_call *call)
 {
     const dense_state *s = l->state;
     if (call->saved)
-        gpu_to_nchw(l->gpu, call->n, l->inputs[0], call->x[0], call->saved);
+        gpu_to_nchw(l->device.gpu, call->n, l->inputs[0], call->x[0], call->saved);
     multiply(l, s->forward, call->n, call->saved ? call->saved : call->x[0], call->params[0],
              call->params[1], call->y, call->scratch);
 }
@@ -61,7 +61,7 @@ static void backward(const layer *l, const layer_call *call)
 {
     const dense_state *s = l->state;
     if (l->learns && call->grads[1])
-        gpu_channel_sums(l->gpu, LAYOUT_NHWC, call->dy, call->n, l->node->shape, false,
+        gpu_channel_sums(l->device.gpu, LAYOUT_NHWC, call->dy, call->n, l->node->shape, false,
                          call->grads[1], call->scratch);
     if (l->learns)
         multiply(l, s->weights, call->n, call->dy, call->saved ? call->saved : call->x[0], NULL,
@@ -71,7 +71,7 @@ static void backward(const layer *l, const layer_call *call)
     multiply(l, s->input, call->n, call->dy, call->params[0], NULL,
              call->saved ? call->scratch : call->dx[0], call->scratch + turned_floats(l));
     if (call->saved)
-        gpu_from_nchw(l->gpu, call->n, l->inputs[0], call->scratch, call->dx[0]);
+        gpu_from_nchw(l->device.gpu, call->n, l->inputs[0], call->scratch, call->dx[0]);
 }
 
 const gpu_layer gpu_dense = {prepare, forward, backward};

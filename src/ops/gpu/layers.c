@@ -7,19 +7,20 @@
 
 static void activation_forward(const layer *l, const layer_call *call)
 {
-    gpu_activate(l->gpu, l->op->function, call->x[0], NULL, call->y, layer_values(l, call->n));
+    gpu_activate(l->device.gpu, l->op->function, call->x[0], NULL, call->y,
+                 layer_values(l, call->n));
 }
 
 static void activation_backward(const layer *l, const layer_call *call)
 {
-    gpu_activate_backward(l->gpu, l->op->function, l->needs_x ? call->x[0] : call->y, call->dy,
-                          call->dx[0], layer_values(l, call->n));
+    gpu_activate_backward(l->device.gpu, l->op->function, l->needs_x ? call->x[0] : call->y,
+                          call->dy, call->dx[0], layer_values(l, call->n));
 }
 
 static void add_forward(const layer *l, const layer_call *call)
 {
     for (int i = 1; i < l->input_count; i++)
-        gpu_activate(l->gpu, i + 1 == l->input_count ? l->activation : ACTIVATION_NONE,
+        gpu_activate(l->device.gpu, i + 1 == l->input_count ? l->activation : ACTIVATION_NONE,
                      i == 1 ? call->x[0] : call->y, call->x[i], call->y, layer_values(l, call->n));
 }
 
@@ -27,19 +28,21 @@ static void add_backward(const layer *l, const layer_call *call)
 {
     for (int i = 0; i < l->input_count; i++)
         if (call->dx[i] && call->dx[i] != call->dy)
-            gpu_copy(l->gpu, call->dy, call->dx[i], layer_values(l, call->n));
+            gpu_copy(l->device.gpu, call->dy, call->dx[i], layer_values(l, call->n));
 }
 
 static void concat(const layer *l, const layer_call *call, bool backward)
 {
-    const image_shape shape = l->node->shape;
-    const int64_t pixels = call->n * shape.h * shape.w;
+    const tensor_shape shape = l->node->shape;
+    const int64_t pixels = call->n * shape_pixels(shape);
     for (int64_t i = 0, first = 0; i < l->input_count; first += l->inputs[i++].c) {
         const int64_t width = l->inputs[i].c;
         if (!backward)
-            gpu_copy_columns(l->gpu, pixels, width, call->x[i], width, call->y + first, shape.c);
+            gpu_copy_columns(l->device.gpu, pixels, width, call->x[i], width, call->y + first,
+                             shape.c);
         else if (call->dx[i])
-            gpu_copy_columns(l->gpu, pixels, width, call->dy + first, shape.c, call->dx[i], width);
+            gpu_copy_columns(l->device.gpu, pixels, width, call->dy + first, shape.c, call->dx[i],
+                             width);
     }
 }
 
@@ -55,12 +58,12 @@ static void concat_backward(const layer *l, const layer_call *call)
 
 static void flatten_forward(const layer *l, const layer_call *call)
 {
-    gpu_to_nchw(l->gpu, call->n, l->inputs[0], call->x[0], call->y);
+    gpu_to_nchw(l->device.gpu, call->n, l->inputs[0], call->x[0], call->y);
 }
 
 static void flatten_backward(const layer *l, const layer_call *call)
 {
-    gpu_from_nchw(l->gpu, call->n, l->inputs[0], call->dy, call->dx[0]);
+    gpu_from_nchw(l->device.gpu, call->n, l->inputs[0], call->dy, call->dx[0]);
 }
 
 static void drop(const layer *l, const layer_call *call, const float *from, float *to)
@@ -70,12 +73,12 @@ static void drop(const layer *l, const layer_call *call, const float *from, floa
                               .threshold = (uint64_t)(n->attributes.rate * 0x1p64),
                               .first_stream = call->first_image * MAX_NODES + n->number,
                               .stream_step = MAX_NODES,
-                              .image = divisor_of(image_size(n->shape)),
+                              .image = divisor_of(shape_values(n->shape)),
                               .count = (int)layer_values(l, call->n),
                               .purpose = RNG_DROPOUT,
                               .gain = (float)(1 / (1 - n->attributes.rate))};
-    GPU_LAUNCH(l->gpu, kernel_named(PROGRAM_ARRAYS, "dropout"), grid_of_items(p.count), p, from,
-               to);
+    GPU_LAUNCH(l->device.gpu, kernel_named(PROGRAM_ARRAYS, "dropout"), grid_of_items(p.count), p,
+               from, to);
 }
 
 static void dropout_forward(const layer *l, const layer_call *call)
@@ -122,12 +125,12 @@ pleat_status gpu_layer_prepare(layer *l, pleat_error *error)
                     " values here, and a device takes 2^30; use a smaller one",
                     layer_values(l, l->batch));
     if (l->norm)
-        TRY(gpu_require_fp64(l->gpu, "batch norm", error));
+        TRY(gpu_require_fp64(l->device.gpu, "batch norm", error));
     if (!l->op || l->op == &op_conv)
         return PLEAT_OK;
     l->on_gpu = row_for(l->op);
     if (!l->on_gpu)
         return FAIL(error, PLEAT_ERROR_UNSUPPORTED, "%s does not run on device %s", l->op->name,
-                    l->gpu->name);
+                    l->device.gpu->name);
     return l->on_gpu->prepare ? l->on_gpu->prepare(l, error) : PLEAT_OK;
 }

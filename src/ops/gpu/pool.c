@@ -31,14 +31,14 @@ static pool_axis axis_of(const layer *l, int i)
                           : (pool_axis){.in = in, .out = out};
 }
 
-static pool_params params_of(const layer *l, int64_t n, image_shape written)
+static pool_params params_of(const layer *l, int64_t n, tensor_shape written)
 {
     return (pool_params){.rows = axis_of(l, 0),
                          .cols = axis_of(l, 1),
                          .channels = divisor_of(written.c),
                          .width = divisor_of(written.w),
                          .height = divisor_of(written.h),
-                         .count = (int)(n * image_size(written)),
+                         .count = (int)(n * shape_values(written)),
                          .count_pad = (int)l->node->attributes.count_pad,
                          .relu = layer_rectifies(l)};
 }
@@ -47,18 +47,18 @@ static void forward(const layer *l, const layer_call *call)
 {
     const pool_params p = params_of(l, call->n, l->node->shape);
     if (l->op == &op_maxpool)
-        GPU_LAUNCH(l->gpu, kernel_named(PROGRAM_POOL, "max_pool"), grid_of_threads(p.count), p,
-                   call->x[0], call->y, call->saved);
+        GPU_LAUNCH(l->device.gpu, kernel_named(PROGRAM_POOL, "max_pool"), grid_of_threads(p.count),
+                   p, call->x[0], call->y, call->saved);
     else
-        GPU_LAUNCH(l->gpu, kernel_named(PROGRAM_POOL, "average_pool"), grid_of_threads(p.count), p,
-                   call->x[0], call->y);
+        GPU_LAUNCH(l->device.gpu, kernel_named(PROGRAM_POOL, "average_pool"),
+                   grid_of_threads(p.count), p, call->x[0], call->y);
 }
 
 static void backward(const layer *l, const layer_call *call)
 {
     const pool_params p = params_of(l, call->n, l->inputs[0]);
-    GPU_LAUNCH(l->gpu, kernel_named(PROGRAM_POOL, "pool_backward"), grid_of_threads(p.count), p,
-               call->dy, call->saved, call->dx[0]);
+    GPU_LAUNCH(l->device.gpu, kernel_named(PROGRAM_POOL, "pool_backward"), grid_of_threads(p.count),
+               p, call->dy, call->saved, call->dx[0]);
 }
 
 const gpu_layer gpu_pool = {prepare, forward, backward};

@@ -6,7 +6,7 @@
 
 typedef struct {
     const rank_grid *grid;
-    image_shape shape; /* of the whole tensor */
+    tensor_shape shape; /* of the whole tensor */
     spread from, to;
 } exchange_plan;
 

@@ -14,7 +14,7 @@ static pleat_status prepare(layer *l, layer_budget *budget, pleat_error *error)
     exchange_state *state = l->state = malloc(bytes);
     if (!state)
         return FAIL_MEMORY(error, bytes, "a layer");
-    state->exchange = exchange_create(plan, &l->cpu, 0, state->room);
+    state->exchange = exchange_create(plan, &l->device.cpu, 0, state->room);
     l->forward_scratch = l->backward_scratch = l->batch * state->exchange.scratch_floats;
     return PLEAT_OK;
 }
@@ -47,7 +47,7 @@ static void zero_gradients(const layer *l, const layer_call *call)
 {
     for (int i = 0; i < l->input_count; i++)
         if (call->dx[i])
-            floats_zero(call->dx[i], call->n * image_size(l->inputs[i]));
+            floats_zero(call->dx[i], call->n * shape_values(l->inputs[i]));
 }
 
 const op op_absent = {.name = "absent", .forward = do_nothing, .backward = zero_gradients};

@@ -58,7 +58,7 @@ static pleat_status prepare_edge(layer *l, edge *e, layer_budget budget, int64_t
                             true,           budget.guarded};
     const pleat_status status = prepare_inner(&e->layer, &budget, error);
     names_free(&choices);
-    const int64_t x_floats = l->batch * image_size(e->layer.inputs[0]);
+    const int64_t x_floats = l->batch * shape_values(e->layer.inputs[0]);
     e->x = reserve(&l->saved_floats, x_floats);
     e->saved = reserve(&l->saved_floats, e->layer.saved_floats);
     e->constants = reserve(&l->constant_floats, e->layer.constant_floats);
@@ -102,7 +102,8 @@ static pleat_status prepare(layer *l, layer_budget *budget, pleat_error *error)
     for (int i = 0; i < 2; i++) {
         edge *e = &state->edges[i];
         plan.to.rows = i ? BOTTOM_READS : TOP_READS;
-        e->exchange = exchange_create(&plan, &l->cpu, i, state->room + (ptrdiff_t)2 * i * parts);
+        e->exchange =
+            exchange_create(&plan, &l->device.cpu, i, state->room + (ptrdiff_t)2 * i * parts);
         e->results = (box){strip_results(&plan.to.window, plan.to.rows, strips->rank, strips->size),
                            state->results.channels};
         e->node = node_for_rows(l->node, &plan.to.window, given->pad_bottom,
@@ -176,7 +177,7 @@ static void forward(const layer *l, const layer_call *call)
             continue;
         const layer_call inner = edge_call(state, e, call);
         e->layer.op->forward(&e->layer, &inner);
-        box_move(&l->cpu, call->n, l->node->shape.w, e->results,
+        box_move(&l->device.cpu, call->n, l->node->shape.w, e->results,
                  (boxed_images){inner.y, e->results}, (boxed_images){call->y, state->results},
                  false);
     }
@@ -188,10 +189,10 @@ static void edge_backward(const layer *l, const edge *e, const layer_call *call)
     const strip_state *state = l->state;
     const layer_call inner = edge_call(state, e, call);
     const boxed_images dy = {call->dy, state->results};
-    box_move(&l->cpu, call->n, l->node->shape.w, e->results, dy,
+    box_move(&l->device.cpu, call->n, l->node->shape.w, e->results, dy,
              (boxed_images){inner.dy, e->results}, false);
-    box_move(&l->cpu, call->n, l->node->shape.w, e->results, (boxed_images){NULL, dy.held}, dy,
-             false);
+    box_move(&l->device.cpu, call->n, l->node->shape.w, e->results, (boxed_images){NULL, dy.held},
+             dy, false);
     e->layer.op->backward(&e->layer, &inner);
 }
 
@@ -213,7 +214,7 @@ static void backward(const layer *l, const layer_call *call)
     for (int i = 0; i < 2; i++) {
         const edge *e = &state->edges[i];
         for (int j = 0; j < l->node->param_count && l->learns && box_area(e->results) > 0; j++)
-            array_add(&l->cpu, VALUES_FP32, call->grads[j], call->scratch + e->grads[j],
+            array_add(&l->device.cpu, VALUES_FP32, call->grads[j], call->scratch + e->grads[j],
                       call->grads[j], l->node->params[j].size, false);
         if (call->dx[0])
             exchange_finish(&e->exchange, &halos[i]);

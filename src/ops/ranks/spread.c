@@ -27,7 +27,7 @@ static range rows_of(const spread *s, int64_t height, int strip, int strips)
     return range_size(results) > 0 ? axis_inputs(&s->window, results) : (range){0};
 }
 
-box spread_box(const spread *s, image_shape shape, rank_split split, int part)
+box spread_box(const spread *s, tensor_shape shape, rank_split split, int part)
 {
     const int64_t groups = s->groups ? s->groups : shape.c, size = shape.c / groups;
     const range own = s->channels == BY_PART ? share_range(part, split_parts(split), groups)
@@ -38,7 +38,7 @@ box spread_box(const spread *s, image_shape shape, rank_split split, int part)
                  {own.first * size, own.end * size}};
 }
 
-bool spreads_match(const spread *a, const spread *b, image_shape shape, rank_split split)
+bool spreads_match(const spread *a, const spread *b, tensor_shape shape, rank_split split)
 {
     for (int part = 0; part < split_parts(split); part++) {
         const box left = spread_box(a, shape, split, part),

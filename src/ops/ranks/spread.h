@@ -31,10 +31,10 @@ typedef struct {
     int64_t groups; /* of channels that stay together; 0 if each is free */
 } spread;
 
-box spread_box(const spread *s, image_shape shape, rank_split split, int part);
+box spread_box(const spread *s, tensor_shape shape, rank_split split, int part);
 
 /* Whether every part holds the same under both. */
-bool spreads_match(const spread *a, const spread *b, image_shape shape, rank_split split);
+bool spreads_match(const spread *a, const spread *b, tensor_shape shape, rank_split split);
 
 /* Whether `taker` gets values from `holder`, rather than from another part that has them too. */
 bool spread_serves(const spread *s, rank_split split, int holder, int taker);
@@ -53,9 +53,9 @@ static inline box box_overlap(box a, box b)
     return (box){overlap(a.rows, b.rows), overlap(a.channels, b.channels)};
 }
 
-static inline image_shape box_shape(box b, int64_t width)
+static inline tensor_shape box_shape(box b, int64_t width)
 {
-    return (image_shape){range_size(b.channels), range_size(b.rows), width};
+    return image_shape(range_size(b.channels), range_size(b.rows), width);
 }
 
 static inline int64_t box_area(box b)
