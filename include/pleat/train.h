@@ -27,6 +27,8 @@ typedef struct pleat_progress {
     const pleat_layer_time *layers;  /* this rank's own; valid during the callback */
     /* In this call's steps: the bytes of tensors that all ranks sent, and a rank's mean seconds. */
     pleat_traffic traffic;
+    /* What the activations, their gradients and the workspaces of one rank take. */
+    int64_t activation_bytes;
 } pleat_progress;
 
 typedef enum pleat_optimizer { PLEAT_SGD = 0, PLEAT_ADAMW = 1 } pleat_optimizer;
@@ -72,6 +74,10 @@ typedef struct pleat_train_options {
     /* A pleat_dtype, fp32 or bf16: that of gradients on their way between ranks, which add them in
      * fp32 and all end with the same bits. */
     int64_t gradient_dtype;
+    /* The batch is divided into this many parts, which run one after another and whose gradients
+     * are added up, so that memory follows the part. Batch norm sees each part alone. The default
+     * is 1, and 0 means 1. */
+    int64_t micro_batches;
 } pleat_train_options;
 
 /* Fills in the recipe of `model`, or a general one if it is NULL. For a model that holds a run,

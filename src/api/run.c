@@ -9,7 +9,8 @@
 
 void pleat_train_options_init(pleat_train_options *options, size_t size, const pleat_model *model)
 {
-    const pleat_train_options recipe = model ? model->recipe : general_recipe((tensor_shape){0});
+    pleat_train_options recipe = model ? model->recipe : general_recipe((tensor_shape){0});
+    recipe.micro_batches = max64(recipe.micro_batches, 1);
     sized_struct_give(options, size, &recipe, sizeof recipe);
 }
 
