@@ -93,61 +93,94 @@ pleat_status problem_parse(const char *text, pleat_conv_problem *problem, pleat_
     return PLEAT_OK;
 }
 
-static pleat_status count_outputs(conv_axis *a, int64_t trailing_pad, const char *what,
-                                  pleat_error *error)
+/* What messages and the text form call the parts of each axis. */
+static const struct {
+    const char *size, *taps, *unit;
+} axis_names[SPATIAL_AXES] = {{"d", "t", "planes"}, {"h", "r", "rows"}, {"w", "s", "columns"}};
+
+static pleat_status check_size(const char *name, int64_t value, int least, pleat_error *error)
 {
-    const int64_t padded = a->pad + a->in + trailing_pad;
+    if (value < least || value > MAX_DIMENSION)
+        return FAIL(error, PLEAT_ERROR_ARGUMENT,
+                    "%s is %" PRId64 ", but must be from %d to %" PRId64, name, value, least,
+                    MAX_DIMENSION);
+    return PLEAT_OK;
+}
+
+static pleat_status create_axis(int axis, int64_t in, const axis_window *w, conv_axis *a,
+                                pleat_error *error)
+{
+    TRY(check_size(axis_names[axis].size, in, 1, error));
+    TRY(check_size(axis_names[axis].taps, w->taps, 1, error));
+    TRY(check_size("stride", w->stride, 1, error));
+    TRY(check_size("pad", w->pad_before, 0, error));
+    TRY(check_size("pad", w->pad_after, 0, error));
+    TRY(check_size("dilation", w->dilation, 1, error));
+    *a = (conv_axis){in, 0, w->taps, w->stride, w->dilation, w->pad_before};
+    const int64_t padded = w->pad_before + in + w->pad_after;
     if (axis_reach(a) > padded)
         return FAIL(error, PLEAT_ERROR_ARGUMENT,
                     "the filter spans %" PRId64 " %s, but the padded input has only %" PRId64,
-                    axis_reach(a), what, padded);
+                    axis_reach(a), axis_names[axis].unit, padded);
     a->out = (padded - axis_reach(a)) / a->stride + 1;
+    return PLEAT_OK;
+}
+
+static pleat_status check_tensor(int64_t count, tensor_shape shape, pleat_error *error)
+{
+    int64_t elements;
+    if (!checked_product((const int64_t[]){count, shape.c, shape.d, shape.h, shape.w}, 5,
+                         &elements))
+        return FAIL(error, PLEAT_ERROR_ARGUMENT,
+                    "a tensor of %" PRId64 "x%s is too large; the limit is 2^42 elements", count,
+                    format_shape(shape).chars);
+    return PLEAT_OK;
+}
+
+pleat_status geometry_create(int64_t n, tensor_shape input, int64_t filters, int64_t groups,
+                             const axis_window windows[SPATIAL_AXES], conv_geometry *geometry,
+                             pleat_error *error)
+{
+    TRY(check_size("n", n, 1, error));
+    TRY(check_size("c", input.c, 1, error));
+    TRY(check_size("k", filters, 1, error));
+    TRY(check_size("groups", groups, 1, error));
+    if (input.c % groups || filters % groups)
+        return FAIL(error, PLEAT_ERROR_ARGUMENT,
+                    "groups=%" PRId64 " must divide both the %" PRId64
+                    " input channels and the %" PRId64 " filters",
+                    groups, input.c, filters);
+    conv_axis axes[SPATIAL_AXES];
+    tensor_shape padded = input, output = {.c = filters}, filter = {.c = input.c / groups};
+    for (int axis = 0; axis < SPATIAL_AXES; axis++) {
+        const axis_window *w = &windows[axis];
+        TRY(create_axis(axis, input.size[axis], w, &axes[axis], error));
+        /* A stride counts like padding, since kernels form the address of the step after the last.
+         * None steps along an axis that is not convolved. */
+        if (axis != AXIS_D || memcmp(&axes[axis], &UNIT_AXIS, sizeof(conv_axis)) != 0)
+            padded.size[axis] += w->pad_before + w->pad_after + w->stride;
+        output.size[axis] = axes[axis].out;
+        filter.size[axis] = w->taps;
+    }
+    TRY(check_tensor(n, padded, error));
+    TRY(check_tensor(n, output, error));
+    TRY(check_tensor(filters, filter, error));
+    if (padded.d > 1)
+        return FAIL(error, PLEAT_ERROR_UNSUPPORTED, "convolution needs a depth of 1");
+    *geometry = (conv_geometry){n, input.c, filters, groups, axes[AXIS_H], axes[AXIS_W]};
     return PLEAT_OK;
 }
 
 pleat_status geometry_from_problem(const pleat_conv_problem *p, conv_geometry *geometry,
                                    pleat_error *error)
 {
-    for (const problem_field *field = fields; field < fields + COUNT_OF(fields); field++) {
-        for (int i = 0; i < field->count; i++) {
-            const int64_t value = field_value(p, field, i);
-            if (value < field->least || value > MAX_DIMENSION)
-                return FAIL(error, PLEAT_ERROR_ARGUMENT,
-                            "%s is %" PRId64 ", but must be from %d to %" PRId64, field->key, value,
-                            field->least, MAX_DIMENSION);
-        }
-    }
-    if (p->c % p->groups || p->k % p->groups)
-        return FAIL(error, PLEAT_ERROR_ARGUMENT,
-                    "groups=%" PRId64 " must divide both the %" PRId64
-                    " input channels and the %" PRId64 " filters",
-                    p->groups, p->c, p->k);
-    conv_geometry g = {
-        .n = p->n,
-        .c = p->c,
-        .k = p->k,
-        .groups = p->groups,
-        .rows = {p->h, 0, p->r, p->stride_h, p->dilation_h, p->pad_top},
-        .cols = {p->w, 0, p->s, p->stride_w, p->dilation_w, p->pad_left},
+    const axis_window windows[SPATIAL_AXES] = {
+        [AXIS_D] = UNIT_WINDOW,
+        [AXIS_H] = {p->r, p->stride_h, p->dilation_h, p->pad_top, p->pad_bottom},
+        [AXIS_W] = {p->s, p->stride_w, p->dilation_w, p->pad_left, p->pad_right},
     };
-    TRY(count_outputs(&g.rows, p->pad_bottom, "rows", error));
-    TRY(count_outputs(&g.cols, p->pad_right, "columns", error));
-
-    /* A stride counts like padding, since kernels form the address of the step after the last. */
-    const int64_t tensors[3][4] = {
-        {g.n, g.c, p->pad_top + p->h + p->pad_bottom + p->stride_h,
-         p->pad_left + p->w + p->pad_right + p->stride_w},
-        {g.n, g.k, g.rows.out, g.cols.out},
-        {g.k, g.c / g.groups, p->r, p->s},
-    };
-    int64_t elements;
-    for (int i = 0; i < 3; i++)
-        if (!checked_product(tensors[i], 4, &elements))
-            return FAIL(error, PLEAT_ERROR_ARGUMENT,
-                        "a tensor of %s is too large; the limit is 2^42 elements",
-                        format_sizes(tensors[i], 4).chars);
-    *geometry = g;
-    return PLEAT_OK;
+    return geometry_create(p->n, image_shape(p->c, p->h, p->w), p->k, p->groups, windows, geometry,
+                           error);
 }
 
 /* Of the trailing paddings that give this many outputs, the one nearest to the leading one. */

@@ -3,7 +3,7 @@
 
 #include <pleat/conv.h>
 
-#include "base/arith.h"
+#include "tensor/shape.h"
 
 /* Output o reads the inputs o * stride - pad + t * dilation, for t from 0 to taps - 1. Those
  * outside [0, in) are zero, so the trailing padding needs no field. */
@@ -15,6 +15,31 @@ typedef struct {
     int64_t n, c, k, groups;
     conv_axis rows, cols;
 } conv_geometry;
+
+/* A filter along one axis, and the zeros at either end of the input. */
+typedef struct {
+    int64_t taps, stride, dilation, pad_before, pad_after;
+} axis_window;
+
+/* Along an axis that is not convolved, such as the depth of an image. */
+#define UNIT_WINDOW ((axis_window){.taps = 1, .stride = 1, .dilation = 1})
+#define UNIT_AXIS ((conv_axis){.in = 1, .out = 1, .taps = 1, .stride = 1, .dilation = 1})
+
+/* A matrix product as a convolution: n vectors of c values give n of k. It checks nothing. */
+static inline conv_geometry geometry_of_vectors(int64_t n, int64_t c, int64_t k, int64_t groups)
+{
+    return (conv_geometry){n, c, k, groups, UNIT_AXIS, UNIT_AXIS};
+}
+
+static inline tensor_shape geometry_x_shape(const conv_geometry *g)
+{
+    return image_shape(g->c, g->rows.in, g->cols.in);
+}
+
+static inline tensor_shape geometry_y_shape(const conv_geometry *g)
+{
+    return image_shape(g->k, g->rows.out, g->cols.out);
+}
 
 /* Inputs that one window spans. */
 static inline int64_t axis_reach(const conv_axis *a)
@@ -81,6 +106,11 @@ static inline bool geometry_is_depthwise(const conv_geometry *g)
 {
     return g->groups > 1 && g->groups == g->c && g->groups == g->k;
 }
+
+/* The convolution of n samples. It checks every size, and that no tensor's size can overflow. */
+pleat_status geometry_create(int64_t n, tensor_shape input, int64_t filters, int64_t groups,
+                             const axis_window windows[SPATIAL_AXES], conv_geometry *geometry,
+                             pleat_error *error);
 
 pleat_conv_problem problem_defaults(void);
 pleat_status problem_parse(const char *text, pleat_conv_problem *problem, pleat_error *error);
