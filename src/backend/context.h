@@ -5,6 +5,7 @@
 #include <stdatomic.h>
 
 #include "backend/backend.h"
+#include "backend/cpu/processor.h"
 #include "base/error.h"
 #include "base/parallel.h"
 #include "base/team.h"
@@ -27,7 +28,7 @@ struct pleat_context {
     comm world;
     char (*placements)[224]; /* by rank */
     bool deterministic, verbose;
-    value_type arithmetic;                /* the precision is bf16 */
+    value_type arithmetic;
     const char *_Atomic precision_caveat; /* the last that a network gave */
     int64_t workspace_limit;
     double tune_seconds;
@@ -51,19 +52,20 @@ static inline compute_device context_device(const pleat_context *context)
     return (compute_device){context->gpu ? BACKEND_GPU : BACKEND_CPU, context->cpu, context->gpu};
 }
 
-/* Memory of a GPU, or of the host if that is NULL. */
-pleat_status device_alloc(gpu *g, int64_t floats, const char *what, float **made,
-                          pleat_error *error);
-void device_free(gpu *g, float *memory);
+/* For callers that name a device by its GPU, or the host by NULL. */
+#define DEVICE_OF_GPU(g)                               \
+    &(compute_device)                                  \
+    {                                                  \
+        .kind = (void *)(g) != NULL, .gpu = (gpu *)(g) \
+    }
+#define AS_DEVICE(d) \
+    _Generic((d), gpu *: DEVICE_OF_GPU(gpu_itself(d)), void *: DEVICE_OF_GPU(gpu_itself(d)), default: (d))
+#define device_alloc(d, ...) device_alloc(AS_DEVICE(d), __VA_ARGS__)
+#define device_free(d, ...) device_free(AS_DEVICE(d), __VA_ARGS__)
+
+static inline const void *gpu_itself(const void *g)
+{
+    return g;
+}
 
 PRINTF_LIKE(2) void context_notice(const pleat_context *context, const char *format, ...);
-
-/* FLOP/s of the bare multiply-add loop on all threads, on floats or on pairs. */
-double cpu_measure_peak(const cpu_team *cpu, bool pairs, double seconds);
-
-/* The processor's model name, or "unknown". */
-typedef struct {
-    char chars[128];
-} cpu_name;
-
-cpu_name cpu_model_name(void);

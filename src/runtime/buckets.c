@@ -15,6 +15,11 @@ enum { INBOX_FLOATS = PIECE_FLOATS + LINE };
 /* Few rings run during the backward pass, so that its own messages do not queue behind theirs. */
 enum { RINGS_WHILE_COMPUTING = 3 };
 
+static bool sends_bf16(const buckets *b)
+{
+    return b->message_type == VALUES_BF16;
+}
+
 /* Counts the buckets of a run of the arena, and lists them if there is a list. */
 static void cut_run(buckets *b, range run, const comm *group)
 {
@@ -51,17 +56,17 @@ static void cut_buckets(buckets *b, const graph *g, const partition *cut, const 
 }
 
 pleat_status buckets_create(const cpu_team *cpu, const graph *g, const partition *cut,
-                            const rank_grid *grid, const bool *frozen, bool narrow, buckets *made,
-                            pleat_error *error)
+                            const rank_grid *grid, const bool *frozen, value_type message_type,
+                            buckets *made, pleat_error *error)
 {
-    *made = (buckets){.kernels = cpu->kernels, .narrow = narrow};
+    *made = (buckets){.kernels = cpu->kernels, .message_type = message_type};
     made->data = comm_split(&grid->data, 0);
     made->replicas = comm_split(&grid->replicas, 0);
     cut_buckets(made, g, cut, frozen);
     made->items = memory_zeroed(made->count, sizeof *made->items);
     made->inboxes = floats_alloc((int64_t)MAX_RINGS * INBOX_FLOATS);
-    made->small =
-        memory_zeroed(narrow ? (int64_t)LEAST_PIECE_FLOATS * grid->replicas.size : 0, sizeof(bf16));
+    made->small = memory_zeroed(
+        sends_bf16(made) ? (int64_t)LEAST_PIECE_FLOATS * grid->replicas.size : 0, sizeof(bf16));
     if (!made->items || !made->inboxes || !made->small)
         return FAIL_MEMORY(error, float_bytes(INBOX_FLOATS) * MAX_RINGS, "summing the gradients");
     cut_buckets(made, g, cut, frozen);
@@ -127,10 +132,11 @@ static bf16 *box_of(const ring *r, int step)
 static void start_small(const buckets *b, ring *r)
 {
     const range all = r->bucket->floats;
-    if (b->narrow)
+    if (sends_bf16(b))
         narrow_part(b, all, b->small);
-    comm_start_all_reduce(r->bucket->group, b->narrow ? (void *)b->small : b->gradient + all.first,
-                          range_size(all), b->narrow ? SUM_BF16 : SUM_FLOATS, &r->receiving);
+    comm_start_all_reduce(r->bucket->group,
+                          sends_bf16(b) ? (void *)b->small : b->gradient + all.first,
+                          range_size(all), sends_bf16(b) ? SUM_BF16 : SUM_FLOATS, &r->receiving);
 }
 
 /* In the first p - 1 steps each piece gathers its sum, and in the rest that sum is handed on. */
@@ -142,10 +148,10 @@ static void start_step(const buckets *b, ring *r)
         return;
     }
     const range out = piece_of(r->bucket, r->step), in = piece_of(r->bucket, r->step + 1);
-    const int tag = r->bucket->tag, others = group->size - 1, size = b->narrow ? 2 : 4;
+    const int tag = r->bucket->tag, others = group->size - 1;
     void *to = r->step < others ? r->inbox : b->gradient + in.first,
          *from = b->gradient + out.first;
-    if (b->narrow) {
+    if (sends_bf16(b)) {
         to = box_of(r, r->step + 1);
         from = box_of(r, r->step);
         if (r->step <= others)
@@ -153,10 +159,10 @@ static void start_step(const buckets *b, ring *r)
         if (r->step == others)
             widen_part(b, from, out);
     }
-    comm_receive(group, to, size * range_size(in), (group->rank + others) % group->size, tag,
-                 &r->receiving);
-    comm_send(group, from, size * range_size(out), (group->rank + 1) % group->size, tag,
-              &r->sending);
+    comm_receive(group, to, value_bytes(b->message_type, range_size(in)),
+                 (group->rank + others) % group->size, tag, &r->receiving);
+    comm_send(group, from, value_bytes(b->message_type, range_size(out)),
+              (group->rank + 1) % group->size, tag, &r->sending);
 }
 
 static void end_step(const buckets *b, ring *r)
@@ -164,9 +170,9 @@ static void end_step(const buckets *b, ring *r)
     const int others = r->bucket->group->size - 1;
     const range in = piece_of(r->bucket, ++r->step);
     if (!goes_round(r->bucket)) {
-        if (b->narrow)
+        if (sends_bf16(b))
             widen_part(b, b->small, r->bucket->floats);
-    } else if (b->narrow) {
+    } else if (sends_bf16(b)) {
         (r->step <= others ? add_narrow : widen_part)(b, box_of(r, r->step), in);
     } else if (r->step <= others) {
         b->kernels->add(b->gradient + in.first, r->inbox, b->gradient + in.first, range_size(in),

@@ -30,8 +30,8 @@ typedef struct {
     int64_t count;
     ring rings[MAX_RINGS];
     float *inboxes;
-    bool narrow; /* messages are bf16 */
-    bf16 *small; /* then, the bucket that MPI is summing */
+    value_type message_type;
+    bf16 *small; /* with bf16, the bucket that MPI is summing */
     /* Of the step in hand: */
     float *gradient;
     int64_t settled, started;
@@ -41,8 +41,8 @@ typedef struct {
 /* Collective, and `made` must stay in place. `frozen` is by node number, and optional. Call
  * buckets_free even on failure. */
 pleat_status buckets_create(const cpu_team *cpu, const graph *g, const partition *cut,
-                            const rank_grid *grid, const bool *frozen, bool narrow, buckets *made,
-                            pleat_error *error);
+                            const rank_grid *grid, const bool *frozen, value_type message_type,
+                            buckets *made, pleat_error *error);
 void buckets_free(buckets *b);
 
 /* Begin, tell of each offset from which the gradient has become final, and finish. */

@@ -4,9 +4,8 @@
 
 #include "base/memory.h"
 #include "model/freeze.h"
-#include "train/optimizer_gpu.h"
 
-enum { BLOCK = 8192 };
+enum { BLOCK = 8192, RANGE_FLOATS = sizeof(range) / sizeof(float) };
 
 double scheduled_rate(const pleat_train_options *options, int64_t step, int64_t steps)
 {
@@ -19,102 +18,94 @@ double scheduled_rate(const pleat_train_options *options, int64_t step, int64_t 
            (1 + cos(M_PI * (double)(step - warmup) / (double)(steps - warmup)));
 }
 
-pleat_status optimizer_create(const cpu_team *cpu, const comm *parts, const pleat_model *model,
-                              optimizer *made, pleat_error *error)
+/* Cuts the tensors that learn into blocks: those that are copies, or the others. Returns how many
+ * blocks that made. */
+static int64_t list_blocks(const pleat_model *model, bool of_copies, range *blocks)
 {
     const graph *g = &model->graph;
-    const int64_t most = g->arena_floats / BLOCK + (int64_t)g->count * MAX_NODE_PARAMS;
-    *made = (optimizer){*cpu, parts, memory_zeroed(most, sizeof(update_block)), 0, NULL};
-    if (!made->blocks)
-        return FAIL_MEMORY(error, most * (int64_t)sizeof(update_block), "the optimizer");
+    int64_t count = 0;
     for (const node *n = g->nodes; n < g->nodes + g->count; n++) {
         for (int i = 0; i < n->param_count; i++) {
             const parameter *p = &n->params[i];
-            const int64_t end = is_frozen(model->recipe.freeze, n, i) ? 0 : p->offset + p->size;
+            if (p->is_copy != of_copies || is_frozen(model->recipe.freeze, n, i))
+                continue;
+            const int64_t end = p->offset + p->size;
             for (int64_t at = p->offset; at < end; at += BLOCK)
-                made->blocks[made->count++] =
-                    (update_block){{at, min64(at + BLOCK, end)}, p->is_copy, 0};
+                blocks[count++] = (range){at, min64(at + BLOCK, end)};
         }
     }
-    return PLEAT_OK;
+    return count;
+}
+
+static pleat_status upload_blocks(optimizer *o, const range *blocks, pleat_error *error)
+{
+    const int64_t count = o->update.block_count;
+    TRY(device_alloc(&o->device, (RANGE_FLOATS + 1) * count + 1, "the optimizer", &o->memory,
+                     error));
+    o->update.blocks = (const range *)o->memory;
+    o->update.scratch = o->memory + RANGE_FLOATS * count;
+    return device_upload(&o->device, o->memory, blocks, RANGE_FLOATS * count, error);
+}
+
+pleat_status optimizer_create(const compute_device *device, const comm *parts,
+                              const pleat_model *model, float *weights, optimizer *made,
+                              pleat_error *error)
+{
+    const graph *g = &model->graph;
+    *made = (optimizer){.device = *device, .update = {.parts = parts, .weights = weights}};
+    weight_update *update = &made->update;
+    for (int i = 0; i < 2 && model->run.moments[i]; i++)
+        TRY(device_mirror_of_host(device, model->run.moments[i], g->arena_floats, "the optimizer",
+                                  &update->moments[i], error));
+
+    const int64_t most = g->arena_floats / BLOCK + (int64_t)g->count * MAX_NODE_PARAMS;
+    range *blocks = memory_zeroed(most, sizeof *blocks);
+    if (!blocks)
+        return FAIL_MEMORY(error, most * (int64_t)sizeof *blocks, "the optimizer");
+    /* A copy's gradient counts in the norm where its original is. */
+    update->normed_blocks = list_blocks(model, false, blocks);
+    update->block_count =
+        update->normed_blocks + list_blocks(model, true, blocks + update->normed_blocks);
+    const pleat_status status = upload_blocks(made, blocks, error);
+    free(blocks);
+    return status;
 }
 
 void optimizer_free(optimizer *o)
 {
-    gpu_optimizer_free(o);
-    free(o->blocks);
+    device_free_mirror(&o->device, o->update.moments[0]);
+    device_free_mirror(&o->device, o->update.moments[1]);
+    device_free(&o->device, o->memory);
     *o = (optimizer){0};
 }
 
-typedef struct {
-    const optimizer *o;
-    pleat_model *model;
-    const float *gradient;
-    update_step step;
-    int64_t runs; /* of blocks, that tasks take */
-} update_job;
-
-static void measure_run(const void *shared, int64_t item, int thread)
-{
-    const update_job *job = shared;
-    const range run = share_range(item, job->runs, job->o->count);
-    for (update_block *b = job->o->blocks + run.first; b < job->o->blocks + run.end; b++)
-        if (!b->is_copy)
-            b->squares = job->o->cpu.kernels->sum_squares(job->gradient + b->floats.first,
-                                                          range_size(b->floats));
-}
-
-static void update_run(const void *shared, int64_t item, int thread)
-{
-    const update_job *job = shared;
-    const kernel_table *kernels = job->o->cpu.kernels;
-    float *const *moments = job->model->run.moments;
-    const range run = share_range(item, job->runs, job->o->count);
-    for (int64_t i = run.first; i < run.end; i++) {
-        const range *block = &job->o->blocks[i].floats;
-        const int64_t at = block->first;
-        if (job->model->recipe.optimizer == PLEAT_ADAMW)
-            kernels->adamw(&job->step, job->gradient + at, moments[0] + at, moments[1] + at,
-                           job->model->weights + at, range_size(*block));
-        else
-            kernels->sgd(&job->step, job->gradient + at, moments[0] + at, job->model->weights + at,
-                         range_size(*block));
-    }
-}
-
-static double clipping_scale(const update_job *job, double limit)
-{
-    parallel_for(job->o->cpu.threads, job->runs, measure_run, job);
-    double squares = 0;
-    for (int64_t i = 0; i < job->o->count; i++)
-        squares += job->o->blocks[i].squares;
-    comm_all_reduce(job->o->parts, &squares, 1, SUM_DOUBLES);
-    return fmin(limit / (sqrt(squares) + 1e-6), 1);
-}
-
-void optimizer_step(const optimizer *o, pleat_model *model, const float *gradient, double rate)
+void optimizer_step(const optimizer *o, const pleat_model *model, const float *gradient,
+                    double rate)
 {
     const pleat_train_options *recipe = &model->recipe;
     const double steps = (double)(model->run.step + 1);
-    update_job job = {o,
-                      model,
-                      gradient,
-                      {.rate = (float)rate,
-                       .weight_decay = (float)recipe->weight_decay,
-                       .gradient_scale = 1,
-                       .momentum = (float)recipe->momentum,
-                       .nesterov = recipe->nesterov,
-                       .first_share = (float)(1 - recipe->momentum),
-                       .second_share = (float)(1 - recipe->beta2),
-                       .epsilon = (float)recipe->epsilon,
-                       .first_correction = (float)(1 / (1 - pow(recipe->momentum, steps))),
-                       .second_correction = (float)(1 / (1 - pow(recipe->beta2, steps)))},
-                      min64(o->count, (int64_t)32 * o->cpu.threads)};
-    if (o->on_gpu) {
-        gpu_optimizer_step(o, recipe, &job.step, gradient);
-        return;
-    }
-    if (recipe->clip_norm > 0)
-        job.step.gradient_scale = (float)clipping_scale(&job, recipe->clip_norm);
-    parallel_for(o->cpu.threads, job.runs, update_run, &job);
+    weight_update update = o->update;
+    update.rule = recipe->optimizer == PLEAT_ADAMW ? UPDATE_ADAMW : UPDATE_SGD;
+    update.clip_norm = recipe->clip_norm;
+    update.gradient = gradient;
+    update.step = (update_step){.rate = (float)rate,
+                                .weight_decay = (float)recipe->weight_decay,
+                                .momentum = (float)recipe->momentum,
+                                .nesterov = recipe->nesterov,
+                                .first_share = (float)(1 - recipe->momentum),
+                                .second_share = (float)(1 - recipe->beta2),
+                                .epsilon = (float)recipe->epsilon,
+                                .first_correction = (float)(1 / (1 - pow(recipe->momentum, steps))),
+                                .second_correction = (float)(1 / (1 - pow(recipe->beta2, steps)))};
+    device_update(&o->device, &update);
+}
+
+pleat_status optimizer_copy_back(const optimizer *o, pleat_model *model, pleat_error *error)
+{
+    const weight_update *update = &o->update;
+    const int64_t floats = model->graph.arena_floats;
+    TRY(device_finish(&o->device, error));
+    for (int i = 0; i < 2 && update->moments[i]; i++)
+        TRY(device_download(&o->device, model->run.moments[i], update->moments[i], floats, error));
+    return device_download(&o->device, model->weights, update->weights, floats, error);
 }

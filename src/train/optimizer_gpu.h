@@ -1,17 +1,23 @@
-/* The optimizer's state on a GPU, and its steps there. */
+/* The optimizer as train.c calls it. */
 #pragma once
 
 #include "train/optimizer.h"
 
-/* Copies the model's moments to the device. From now on the steps change `weights`, which is there
- * too, and not the model. */
-pleat_status optimizer_move_to_gpu(optimizer *o, gpu *g, float *weights, const pleat_model *model,
-                                   pleat_error *error);
+static inline pleat_status optimizer_create_on_host(const cpu_team *cpu, const comm *parts,
+                                                    const pleat_model *model, optimizer *made,
+                                                    pleat_error *error)
+{
+    const compute_device host = host_device(*cpu);
+    return optimizer_create(&host, parts, model, model->weights, made, error);
+}
 
-/* Brings the model's weights and moments up to date. */
-pleat_status optimizer_copy_back(const optimizer *o, pleat_model *model, pleat_error *error);
+static inline pleat_status optimizer_move_to_gpu(optimizer *o, struct gpu *g, float *weights,
+                                                 const pleat_model *model, pleat_error *error)
+{
+    const compute_device device = {BACKEND_GPU, o->device.cpu, g};
+    const comm *parts = o->update.parts;
+    optimizer_free(o);
+    return optimizer_create(&device, parts, model, weights, o, error);
+}
 
-/* For optimizer.c. */
-void gpu_optimizer_step(const optimizer *o, const pleat_train_options *recipe,
-                        const update_step *step, const float *gradient);
-void gpu_optimizer_free(optimizer *o);
+#define optimizer_create optimizer_create_on_host

@@ -66,6 +66,26 @@ static void run(const cpu_team *cpu, int64_t count, array_job job)
     parallel_for(cpu->threads, ceil_div(count, BLOCK), run_block, &job);
 }
 
+typedef struct {
+    float *to;
+    float value;
+    int64_t count;
+} fill_job;
+
+static void fill_block(const void *shared, int64_t item, int thread)
+{
+    const fill_job job = *(const fill_job *)shared;
+    const range values = block_range(item, BLOCK, job.count);
+#pragma omp simd
+    for (int64_t i = values.first; i < values.end; i++)
+        job.to[i] = job.value;
+}
+
+void array_fill(const cpu_team *cpu, float *to, float value, int64_t count)
+{
+    parallel_for(cpu->threads, ceil_div(count, BLOCK), fill_block, &(fill_job){to, value, count});
+}
+
 void array_activate(const cpu_team *cpu, value_type type, activation kind, const float *x, float *y,
                     int64_t count)
 {

@@ -1,8 +1,10 @@
 /* Whole-array operations, shared among a device's threads. */
 #pragma once
 
-#include "backend/context.h"
+#include "backend/cpu/team.h"
 #include "tensor/layout.h"
+
+void array_fill(const cpu_team *cpu, float *to, float value, int64_t count);
 
 /* These take `count` values of `type`. */
 void array_activate(const cpu_team *cpu, value_type type, activation kind, const float *x, float *y,

@@ -29,8 +29,11 @@ void gpu_activate(gpu *g, activation kind, const float *x, const float *addend, 
 void gpu_activate_backward(gpu *g, activation kind, const float *at, const float *dy, float *dx,
                            int64_t count)
 {
-    const array_params p = {.count = (int)count, .kind = (int)kind};
-    GPU_LAUNCH(g, ARRAYS("activate_backward"), grid_of_items(count), p, at, dy, dx);
+    for (int64_t first = 0; first < count; first += g->max_floats) {
+        const array_params p = run_at(g, first, count, kind);
+        GPU_LAUNCH(g, ARRAYS("activate_backward"), grid_of_items(p.count), p, at + first,
+                   dy + first, dx + first);
+    }
 }
 
 void gpu_copy_columns(gpu *g, int64_t rows, int64_t width, const float *from, int64_t from_pitch,

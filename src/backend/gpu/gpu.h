@@ -10,6 +10,7 @@
 
 #include <pthread.h>
 
+#include "backend/backend.h"
 #include "backend/gpu/driver.h"
 #include "backend/gpu/kernels/params.h"
 #include "backend/gpu/programs.h"
@@ -77,20 +78,14 @@ pleat_status gpu_upload(gpu *g, float *to, const void *from, int64_t floats, ple
 pleat_status gpu_download(gpu *g, void *to, const float *from, int64_t floats, pleat_error *error);
 pleat_status gpu_finish(gpu *g, pleat_error *error);
 
-/* Starts an upload, which later launches wait for. If it is `early` it runs beside the queued work,
- * none of which may use that allocation. */
-void gpu_send(gpu *g, float *to, const float *pinned, int64_t floats, bool early);
+typedef device_event gpu_event;
 
-/* A point in the work. It starts as {0}, and may be used again and again. */
-typedef struct {
-    void *handle;
-} gpu_event;
-
-/* Starts a download after the queued work. Later launches must not write what it reads. */
-void gpu_fetch(gpu *g, float *pinned, const float *from, int64_t floats, gpu_event *arrival);
-pleat_status gpu_wait(gpu *g, const gpu_event *event, pleat_error *error);
-bool gpu_has_reached(gpu *g, const gpu_event *event);
-void gpu_event_free(gpu *g, gpu_event *event);
+/* These five are as device_send, device_fetch and the functions of events. */
+void gpu_send(gpu *g, float *to, const float *pinned, int64_t floats, send_order order);
+void gpu_fetch(gpu *g, float *pinned, const float *from, int64_t floats, device_event *arrival);
+pleat_status gpu_wait(gpu *g, const device_event *event, pleat_error *error);
+bool gpu_has_reached(gpu *g, const device_event *event);
+void gpu_event_free(gpu *g, device_event *event);
 
 typedef struct {
     gpu_program program;

@@ -201,15 +201,16 @@ pleat_status gpu_finish(gpu *g, pleat_error *error)
     return gpu_leave(g, error);
 }
 
-void gpu_send(gpu *g, float *to, const float *pinned, int64_t floats, bool early)
+void gpu_send(gpu *g, float *to, const float *pinned, int64_t floats, send_order order)
 {
+    const bool early = order == SEND_EARLY;
     if (gpu_enter(g) && copy(g, early ? QUEUE_COPIES : QUEUE_KERNELS, true, to, pinned, floats) &&
         early)
         follow_other(g, QUEUE_KERNELS);
     gpu_leave(g, NULL);
 }
 
-void gpu_fetch(gpu *g, float *pinned, const float *from, int64_t floats, gpu_event *arrival)
+void gpu_fetch(gpu *g, float *pinned, const float *from, int64_t floats, device_event *arrival)
 {
     const gpu_queue queue = g->driver->queues_share_buffers ? QUEUE_COPIES : QUEUE_KERNELS;
     if (gpu_enter(g) && (queue == QUEUE_KERNELS || follow_other(g, queue)) &&
@@ -218,14 +219,14 @@ void gpu_fetch(gpu *g, float *pinned, const float *from, int64_t floats, gpu_eve
     gpu_leave(g, NULL);
 }
 
-pleat_status gpu_wait(gpu *g, const gpu_event *event, pleat_error *error)
+pleat_status gpu_wait(gpu *g, const device_event *event, pleat_error *error)
 {
     if (gpu_enter(g) && event->handle)
         wait_for(g, event->handle);
     return gpu_leave(g, error);
 }
 
-bool gpu_has_reached(gpu *g, const gpu_event *event)
+bool gpu_has_reached(gpu *g, const device_event *event)
 {
     bool done = true;
     if (gpu_enter(g) && event->handle)
@@ -233,7 +234,7 @@ bool gpu_has_reached(gpu *g, const gpu_event *event)
     return gpu_leave(g, NULL) != PLEAT_OK || done;
 }
 
-void gpu_event_free(gpu *g, gpu_event *event)
+void gpu_event_free(gpu *g, device_event *event)
 {
     if (!event->handle)
         return;
