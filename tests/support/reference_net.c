@@ -27,8 +27,7 @@ static double pool_window(const node *n, tensor_shape in, const double *plane, i
 static void convolve(const node *n, tensor_shape in, int64_t images, const double *weights,
                      double *x, double *y)
 {
-    conv_geometry g = {images, shape_values(in),   n->shape.c,
-                       1,      {1, 1, 1, 1, 1, 0}, {1, 1, 1, 1, 1, 0}};
+    conv_geometry g = geometry_of_vectors(images, shape_values(in), n->shape.c, 1);
     if (n->op == &op_conv && conv_node_geometry(n, in, images, &g, NULL) != PLEAT_OK)
         abort();
     reference_conv(&g, PLEAT_FORWARD, x, (double *)weights + n->params[0].offset,
