@@ -1,6 +1,7 @@
 #pragma once
 
 #include "conv/algorithm.h"
+#include "conv/plan.h"
 
 /* The plans of all a task's variants that fit in `limit` bytes, cheapest first; returns how many.
  */

@@ -67,11 +67,11 @@ static pleat_status wrap(const conv_plan *plan, float *filters, pleat_conv_plan 
 {
     *handle = malloc(sizeof **handle);
     if (!*handle) {
-        device_free(plan->task.gpu, filters);
+        device_free(&plan->task.device, filters);
         return FAIL_MEMORY(error, sizeof **handle, "a plan");
     }
     **handle = (pleat_conv_plan){*plan, filters};
-    gpu_retain(plan->task.gpu);
+    gpu_retain(plan->task.device.gpu);
     return PLEAT_OK;
 }
 
@@ -91,7 +91,7 @@ pleat_status pleat_conv_plan_create(pleat_context *context, const pleat_conv_pro
                       .arithmetic = context->arithmetic,
                       .layout = taken.layout == PLEAT_NCHW ? LAYOUT_NCHW : LAYOUT_NHWC,
                       .relu = taken.relu && pass == PLEAT_FORWARD,
-                      .gpu = context->gpu,
+                      .device = context_device(context),
                       .guarded = true};
     TRY(take_problem(problem, &task.geometry, error));
     conv_plan chosen;
@@ -102,13 +102,13 @@ pleat_status pleat_conv_plan_create(pleat_context *context, const pleat_conv_pro
 
 static pleat_status pack(const conv_plan *plan, const float *w, float *packed, pleat_error *error)
 {
-    if (plan->task.gpu)
+    if (!device_traits(&plan->task.device)->uses_host_memory)
         return conv_pack_staged(plan, w, packed, error);
     float *workspace;
-    TRY(device_alloc(NULL, conv_workspace_floats(plan), "transforming the filters", &workspace,
-                     error));
+    TRY(device_alloc(&plan->task.device, conv_workspace_floats(plan), "transforming the filters",
+                     &workspace, error));
     conv_pack(plan, w, packed, workspace);
-    free(workspace);
+    device_free(&plan->task.device, workspace);
     return PLEAT_OK;
 }
 
@@ -124,20 +124,20 @@ pleat_status pleat_conv_plan_with_filters(const pleat_conv_plan *plan, const flo
     conv_plan copy = plan->plan;
     copy.task.packed_once = true;
     float *filters;
-    TRY(device_alloc(copy.task.gpu, conv_packed_floats(&copy), "transforming the filters", &filters,
-                     error));
+    TRY(device_alloc(&copy.task.device, conv_packed_floats(&copy), "transforming the filters",
+                     &filters, error));
     const pleat_status status = pack(&copy, w, filters, error);
     if (status == PLEAT_OK)
         return wrap(&copy, filters, bound, error);
-    device_free(copy.task.gpu, filters);
+    device_free(&copy.task.device, filters);
     return status;
 }
 
 void pleat_conv_plan_destroy(pleat_conv_plan *plan)
 {
     if (plan) {
-        device_free(plan->plan.task.gpu, plan->filters);
-        gpu_release(plan->plan.task.gpu);
+        device_free(&plan->plan.task.device, plan->filters);
+        gpu_release(plan->plan.task.device.gpu);
     }
     free(plan);
 }
@@ -168,7 +168,7 @@ static pleat_status run(const pleat_conv_plan *plan, pleat_pass pass, conv_call 
                     call.w ? "this plan holds its filters, so w must be NULL" : "w is NULL");
     call.packed = plan->filters;
     char *aligned = (char *)workspace + -(uintptr_t)workspace % (LINE * sizeof(float));
-    if (task->gpu)
+    if (!device_traits(&task->device)->uses_host_memory)
         return conv_run_staged(&plan->plan, &call, (float *)aligned, error);
     conv_run(&plan->plan, &call, (float *)aligned);
     return PLEAT_OK;

@@ -1,8 +1,8 @@
 /* The algorithm table. The tuner and the tests walk the same rows. */
 #pragma once
 
-#include "conv/plan.h"
 #include "conv/survey.h"
+#include "conv/types.h"
 
 #define MAX_VARIANTS 400
 
@@ -39,13 +39,31 @@ PRINTF_LIKE(4)
 void variant_add(variant_list *list, const conv_algorithm *algorithm, const int64_t knobs[KNOBS],
                  const char *suffix, ...);
 
-/* Makes the variants from `first` on multiply pairs, and renames them "ALGORITHM-bf16-SUFFIX". */
-void variants_use_pairs(variant_list *list, int first);
+/* Makes the variants from `first` on multiply bf16, and renames them "ALGORITHM-bf16-SUFFIX". */
+void variants_use_bf16(variant_list *list, int first);
 
 static inline bool variants_of_a_kind(const conv_variant *a, const conv_variant *b)
 {
     return a->algorithm == b->algorithm && a->knobs[KNOB_KIND] == b->knobs[KNOB_KIND] &&
-           a->pairs == b->pairs;
+           a->operands == b->operands;
+}
+
+/* An algorithm that packs nothing is given a plain copy. */
+static inline int64_t algorithm_packed_floats(const conv_plan *plan)
+{
+    return plan->needs.packed_floats ? plan->needs.packed_floats
+                                     : geometry_w_size(&plan->task.geometry);
+}
+
+static inline bool multiplies_bf16(const conv_plan *plan)
+{
+    return plan->variant.operands == VALUES_BF16;
+}
+
+/* Operands that a product finds in the room of one float. */
+static inline int64_t operands_per_float(value_type operands)
+{
+    return operands == VALUES_BF16 ? 2 : 1;
 }
 
 /* The forward pass and the input gradient are the same kind of sum, from a source tensor to a
@@ -104,7 +122,7 @@ typedef void matmul_function(const matmul *m);
 static inline matmul_function *plan_matmul(const conv_plan *plan)
 {
     const kernel_table *kernels = plan->cpu.kernels;
-    return plan->variant.pairs                           ? kernels->bf16->matmul
+    return multiplies_bf16(plan)                         ? kernels->bf16->matmul
            : geometry_is_depthwise(&plan->task.geometry) ? kernels->matmul_columnwise
                                                          : kernels->matmul;
 }

@@ -47,9 +47,9 @@ static double axis_loads(const conv_axis *a, bool transposed, int64_t results, i
     return (double)(whole + (ceil_div(results, block) - 1) * min64(halo, whole));
 }
 
-static double slice_words(const tile_problem *p, int64_t slice, int64_t channels)
+static double slice_words(const tile_problem *p, int64_t used, int64_t channels)
 {
-    return (double)(p->has_sets ? channels : slice);
+    return (double)(p->has_sets ? channels : used);
 }
 
 static double footprint_on(const tile_problem *p, const patch_grid *grid, int64_t sources,

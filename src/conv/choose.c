@@ -6,6 +6,7 @@
 #include "conv/algorithm.h"
 #include "conv/guard/guard.h"
 #include "conv/nchw.h"
+#include "conv/plan.h"
 #include "conv/tune_cache.h"
 #include "conv/tuner.h"
 
@@ -65,15 +66,22 @@ static void consider(search *s, const conv_task *task, const conv_variant *varia
     s->plans[at] = plan;
 }
 
+/* The plan of a candidate for a team. `careful` is the guard's standby, if it has an algorithm. */
+static conv_plan plan_with_standby(const cpu_team *team, const conv_plan *candidate,
+                                   const conv_variant *careful)
+{
+    const conv_task *whole = &candidate->whole, *task = &candidate->task;
+    conv_plan plan = conv_plan_of(team, whole, task, &candidate->variant);
+    if (careful->algorithm)
+        plan.careful = (conv_standby){*careful, conv_plan_of(team, whole, task, careful).needs};
+    return plan;
+}
+
 /* The same plan, on as many of the real threads as the limit leaves room for. */
 static conv_plan for_real_team(const search *s, const conv_plan *chosen)
 {
     for (cpu_team team = *s->cpu; team.threads > 0; team.threads--) {
-        conv_plan plan = conv_plan_of(&team, s->whole, &chosen->task, &chosen->variant);
-        plan.careful = chosen->careful;
-        if (plan.careful.variant.algorithm)
-            plan.careful.needs =
-                conv_plan_of(&team, s->whole, &plan.task, &plan.careful.variant).needs;
+        const conv_plan plan = plan_with_standby(&team, chosen, &chosen->careful.variant);
         if (conv_workspace_bytes(&plan) <= s->limit)
             return plan;
     }
@@ -81,18 +89,16 @@ static conv_plan for_real_team(const search *s, const conv_plan *chosen)
 }
 
 /* Gives the guard the cheapest of the accurate candidates that there is room for. */
-static conv_plan with_careful_standby(const search *s, conv_plan plan)
+static conv_plan with_careful_standby(const search *s, const conv_plan *chosen)
 {
     for (int i = 0; i < s->count; i++) {
-        if (!guard_can_use(&plan, &s->plans[i]))
+        if (!guard_can_use(chosen, &s->plans[i]))
             continue;
-
-        conv_plan both = plan;
-        both.careful = (conv_standby){s->plans[i].variant, s->plans[i].needs};
-        if (conv_workspace_bytes(&both) <= s->limit)
-            return both;
+        const conv_plan plan = plan_with_standby(&chosen->cpu, chosen, &s->plans[i].variant);
+        if (conv_workspace_bytes(&plan) <= s->limit)
+            return plan;
     }
-    return plan;
+    return *chosen;
 }
 
 static void find_candidates(search *s, int64_t slab_bytes)
@@ -144,7 +150,7 @@ static int pick(search *s)
         tuner_explain_estimates(context, s->plans, s->count);
         return 0;
     }
-    const tune_key key = tune_key_of(s->cpu, &s->plans[0].task, s->algo, s->limit);
+    const tune_key key = tune_key_of(&s->plans[0].task, s->algo, s->limit);
     char name[sizeof s->plans[0].variant.name];
     if (tune_cache_find(context, &key, name, sizeof name)) {
         for (int i = 0; i < s->count; i++) {
@@ -167,9 +173,9 @@ static int pick(search *s)
 static pleat_status try_workspace(const conv_plan *plan, pleat_error *error)
 {
     float *trial;
-    TRY(device_alloc(plan->task.gpu, conv_workspace_floats(plan) + LINE, "a workspace", &trial,
+    TRY(device_alloc(&plan->task.device, conv_workspace_floats(plan) + LINE, "a workspace", &trial,
                      error));
-    device_free(plan->task.gpu, trial);
+    device_free(&plan->task.device, trial);
     return PLEAT_OK;
 }
 
@@ -188,7 +194,7 @@ static pleat_status choose(search *s, conv_plan *plan, pleat_error *error)
         }
         if (s->count == 0)
             return status == PLEAT_OK ? explain_no_plan(s, error) : status;
-        const conv_plan chosen = with_careful_standby(s, s->plans[pick(s)]);
+        const conv_plan chosen = with_careful_standby(s, &s->plans[pick(s)]);
         *plan = for_real_team(s, &chosen);
         status = try_workspace(plan, error);
         s->limit = conv_workspace_bytes(plan) * 3 / 4;
@@ -200,6 +206,13 @@ static pleat_status choose(search *s, conv_plan *plan, pleat_error *error)
     }
 }
 
+static conv_task with_device(const conv_task *given)
+{
+    conv_task task = *given;
+    task.device = task.gpu ? (compute_device){1, .gpu = task.gpu} : task.device;
+    return task;
+}
+
 static pleat_status create(pleat_context *context, const cpu_team *cpu, const conv_task *task,
                            const char *algo, int64_t limit, bool estimates, conv_plan *plan,
                            pleat_error *error)
@@ -209,7 +222,8 @@ static pleat_status create(pleat_context *context, const cpu_team *cpu, const co
         return FAIL_MEMORY(error, sizeof *s, "planning a convolution");
     s->context = context;
     s->cpu = cpu;
-    s->whole = task;
+    const conv_task whole = with_device(task);
+    s->whole = &whole;
     s->algo = algo && strcmp(algo, "auto") != 0 ? algo : NULL;
     s->limit = limit;
     s->estimates = estimates;
@@ -233,9 +247,10 @@ pleat_status conv_plan_estimate(pleat_context *context, const cpu_team *cpu, con
     return create(context, cpu, task, algo, limit, true, plan, error);
 }
 
-bool conv_plan_named(const cpu_team *cpu, const conv_task *task, const char *name, int64_t limit,
+bool conv_plan_named(const cpu_team *cpu, const conv_task *given, const char *name, int64_t limit,
                      conv_plan *plan)
 {
+    const conv_task whole = with_device(given), *task = &whole;
     variant_list variants = {0};
     for (int i = 0; conv_algorithm_at(task, i); i++)
         if (!conv_algorithm_at(task, i)->declines(task))

@@ -54,7 +54,7 @@ double cost_product(const conv_plan *plan, double rows, int64_t cols, double dep
                  geometry_is_depthwise(&plan->task.geometry)};
     if (p.columnwise)
         p.per_multiply += price(cpu, PRICE_COLUMNWISE);
-    if (plan->variant.pairs) {
+    if (multiplies_bf16(plan)) {
         p.depth = ceil(depth / 2);
         p.per_multiply += cpu->kernels->bf16->native ? 0 : price(cpu, PRICE_EMULATED_PAIR);
     }

@@ -3,8 +3,8 @@
  * the machine, it knows the instruction set, the number of threads and the sizes of the caches. */
 #pragma once
 
-#include "conv/plan.h"
 #include "conv/prices.h"
+#include "conv/types.h"
 
 /* One matmul of floats, with operands in L2. Its sum is `loops` runs of an inner loop. */
 double cost_matmul(const cpu_team *cpu, double rows, int64_t cols, double depth, double loops);

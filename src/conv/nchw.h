@@ -3,7 +3,7 @@
  * whole. */
 #pragma once
 
-#include "conv/plan.h"
+#include "conv/types.h"
 
 /* The NHWC task of one slab, whose buffers take about `bytes`, or the least that they can. */
 conv_task nchw_slab_task(const conv_task *whole, int64_t bytes);

@@ -6,6 +6,7 @@
 #include "base/memory.h"
 #include "conv/algorithm.h"
 #include "conv/cost.h"
+#include "conv/plan.h"
 #include "conv/sums.h"
 
 #define SLAB_FLOATS (8 * MIB)

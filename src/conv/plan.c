@@ -19,6 +19,7 @@ conv_plan conv_plan_of(const cpu_team *cpu, const conv_task *whole, const conv_t
                        const conv_variant *variant)
 {
     conv_plan plan = {.task = *task, .whole = *whole, .cpu = *cpu, .variant = *variant};
+    plan.task.device.cpu = plan.whole.device.cpu = *cpu;
     plan.needs = variant->algorithm->needs(&plan);
     plan.needs.packed_floats = round_up(plan.needs.packed_floats, LINE);
     plan.needs.scratch_floats = round_up(plan.needs.scratch_floats, LINE);
@@ -27,6 +28,31 @@ conv_plan conv_plan_of(const cpu_team *cpu, const conv_task *whole, const conv_t
     guard_prepare(&plan);
     return plan;
 }
+
+static void cpu_conv_run(const conv_plan *plan, const conv_call *call, float *scratch)
+{
+    if (conv_takes_slabs(&plan->whole))
+        nchw_run(plan, call, scratch, scratch + guard_scratch_floats(plan));
+    else
+        guard_run(plan, call, call, true, scratch);
+    if (call->dbias)
+        channel_sums(&plan->cpu, plan->whole.layout, plan->whole.type, call->dy, call->n,
+                     geometry_y_shape(&plan->whole.geometry), call->dbias, scratch);
+}
+
+static int64_t cpu_bias_scratch(const conv_task *whole)
+{
+    return channel_sums_scratch(whole->layout, whole->geometry.k);
+}
+
+/* What a back end does around its algorithms. */
+static const struct {
+    void (*run)(const conv_plan *plan, const conv_call *call, float *scratch);
+    int64_t (*bias_scratch)(const conv_task *whole); /* floats to sum the bias's gradient in */
+} runners[BACKEND_COUNT] = {
+    [BACKEND_CPU] = {cpu_conv_run, cpu_bias_scratch},
+    [BACKEND_GPU] = {gpu_conv_run, gpu_bias_scratch},
+};
 
 /* The workspace is [packed filters, unless packed ahead of time][scratch][NCHW slabs]. */
 static int64_t scratch_offset(const conv_plan *plan)
@@ -37,10 +63,9 @@ static int64_t scratch_offset(const conv_plan *plan)
 int64_t conv_workspace_floats(const conv_plan *plan)
 {
     const int64_t slabs = conv_takes_slabs(&plan->whole) ? nchw_buffer_floats(&plan->task) : 0;
-    const int64_t bias = plan->task.pass != PLEAT_GRAD_WEIGHT ? 0
-                         : plan->task.gpu
-                             ? gpu_channel_sums_scratch(plan->task.geometry.k)
-                             : channel_sums_scratch(plan->whole.layout, plan->task.geometry.k);
+    const int64_t bias = plan->task.pass == PLEAT_GRAD_WEIGHT
+                             ? runners[plan->task.device.kind].bias_scratch(&plan->whole)
+                             : 0;
     return max64(scratch_offset(plan) + guard_scratch_floats(plan) + slabs, bias);
 }
 
@@ -49,17 +74,11 @@ int64_t conv_workspace_bytes(const conv_plan *plan)
     return float_bytes(conv_workspace_floats(plan) + LINE);
 }
 
-static int64_t own_packed_floats(const conv_plan *plan)
-{
-    return plan->needs.packed_floats ? plan->needs.packed_floats
-                                     : geometry_w_size(&plan->task.geometry);
-}
-
 /* Filters that are packed ahead of time are [the algorithm's][the guard's]. */
 int64_t conv_packed_floats(const conv_plan *plan)
 {
-    return has_guard(plan) ? round_up(own_packed_floats(plan), LINE) + guard_packed_floats(plan)
-                           : own_packed_floats(plan);
+    return has_guard(plan) ? guard_packed_offset(plan) + guard_packed_floats(plan)
+                           : algorithm_packed_floats(plan);
 }
 
 int64_t conv_kept_floats(const conv_plan *forward, const conv_plan *grad_weight)
@@ -77,7 +96,7 @@ void conv_pack(const conv_plan *plan, const float *w, float *packed, float *work
     else
         floats_copy(packed, w, geometry_w_size(&plan->task.geometry));
     if (plan->task.packed_once && has_guard(plan))
-        guard_pack(plan, w, packed + round_up(own_packed_floats(plan), LINE), workspace);
+        guard_pack(plan, w, packed + guard_packed_offset(plan), workspace);
 }
 
 void conv_run(const conv_plan *plan, const conv_call *request, float *workspace)
@@ -88,19 +107,5 @@ void conv_run(const conv_plan *plan, const conv_call *request, float *workspace)
             conv_pack(plan, call.w, workspace, workspace);
         call.packed = plan->needs.packed_floats ? workspace : call.w;
     }
-    float *scratch = workspace + scratch_offset(plan);
-    if (plan->task.gpu) {
-        gpu_conv_run(plan, &call, scratch);
-        return;
-    }
-    if (conv_takes_slabs(&plan->whole))
-        nchw_run(plan, &call, scratch, scratch + guard_scratch_floats(plan));
-    else
-        guard_run(plan, &call, &call, true, scratch);
-
-    if (call.dbias) {
-        const conv_geometry *g = &plan->whole.geometry;
-        channel_sums(&plan->cpu, plan->whole.layout, plan->whole.type, call.dy, call.n,
-                     image_shape(g->k, g->rows.out, g->cols.out), call.dbias, workspace);
-    }
+    runners[plan->task.device.kind].run(plan, &call, workspace + scratch_offset(plan));
 }

@@ -17,7 +17,7 @@ double transform_error(const conv_plan *plan, transform_shape shape)
     const double terms = gradient ? (double)(g->n * g->rows.out * g->cols.out)
                                   : (double)(source_side(&plan->task).channels * geometry_taps(g)) /
                                         (double)g->groups;
-    const double of_any_sign = plan->variant.pairs ? of_pairs
+    const double of_any_sign = multiplies_bf16(plan) ? of_pairs
                                : shape.is_fft
                                    ? of_fft * sqrt(1 + depth / 40)
                                    : winograd[shape.axes - 1][shape.size] * sqrt(1 + depth / 40);

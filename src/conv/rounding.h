@@ -1,7 +1,7 @@
 /* The size of the rounding errors of Winograd and FFT. */
 #pragma once
 
-#include "conv/plan.h"
+#include "conv/types.h"
 
 typedef struct {
     int size; /* of a tile, in sources */

@@ -7,28 +7,27 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "backend/gpu/gpu.h"
 #include "base/hash.h"
 #include "base/save.h"
+#include "conv/plan.h"
 
 /* A file is this line, the key, and a line of the tuning's milliseconds and the variant's name.
  * Files of version 1 are passed over, because runs wrote them without being asked to tune. */
 static const char first_line[] = "pleat-tuning 2\n";
 
-tune_key tune_key_of(const cpu_team *cpu, const conv_task *task, const char *algo, int64_t limit)
+tune_key tune_key_of(const conv_task *task, const char *algo, int64_t limit)
 {
     static const char *const layouts[] = {"nhwc", "nchw", "lanes"};
     const char *precision = task->type == VALUES_BF16         ? "bf16-tensors"
                             : task->arithmetic == VALUES_BF16 ? "bf16"
                                                               : "fp32";
+    const device_identity device = device_identify(&task->device);
     tune_key key;
     snprintf(key.chars, sizeof key.chars,
              "%s %s %s%s %s algo=%.48s limit=%" PRId64 " threads=%d isa=%s version=%s cpu=%s",
              conv_pass_name(task->pass), geometry_format(&task->geometry).chars,
              layouts[task->layout], task->packed_once ? " packed" : "", precision,
-             algo ? algo : "auto", limit, task->gpu ? 0 : cpu->threads,
-             task->gpu ? task->gpu->driver->name : cpu->kernels->name, PLEAT_VERSION,
-             task->gpu ? task->gpu->facts.name : cpu_model_name().chars);
+             algo ? algo : "auto", limit, device.threads, device.isa, PLEAT_VERSION, device.model);
     return key;
 }
 

@@ -3,14 +3,15 @@
  * stored, so a damaged file can cost a new tuning but never a wrong result. */
 #pragma once
 
-#include "conv/plan.h"
+#include "backend/context.h"
+#include "conv/types.h"
 
 typedef struct {
     char chars[sizeof((tuning_note *)0)->key];
 } tune_key;
 
-/* Everything that a choice depends on, as one line of text. */
-tune_key tune_key_of(const cpu_team *cpu, const conv_task *task, const char *algo, int64_t limit);
+/* Everything that the choice of a plan with this task depends on, as one line of text. */
+tune_key tune_key_of(const conv_task *task, const char *algo, int64_t limit);
 
 /* A choice that was made in less time than the context allows does not count. */
 bool tune_cache_find(pleat_context *context, const tune_key *key, char *name, size_t size);

@@ -2,15 +2,15 @@
 
 #include <math.h>
 
-#include "backend/gpu/arrays.h"
 #include "base/memory.h"
 #include "base/random.h"
 #include "conv/algorithm.h"
+#include "conv/plan.h"
 
 /* The cost model is trusted this far: a plan estimated at more than this many times the cheapest
- * is not measured. */
+ * is not measured. One that was not fitted to the device is trusted less. */
 #define TRUSTED_RATIO 1.6
-#define GPU_TRUSTED_RATIO 3.0
+#define UNFITTED_RATIO 3.0
 #define MAX_CONTENDERS 9
 #define MAX_ROUNDS 16
 #define SAMPLE_MAX_FLOATS (16 * MIB)
@@ -29,10 +29,12 @@ static conv_task sample_task(const conv_plan *cheapest, double seconds)
     conv_task task = cheapest->task;
     /* The guard would take the noise that stands in for packed filters for its own records. */
     task.guarded = task.guarded && !task.packed_once;
+    const backend_traits *traits = device_traits(&task.device);
     const double assumed_cycles_per_second =
-        !task.gpu && cheapest->cpu.kernels->lanes == 16 ? 4e9 : CYCLES_PER_SECOND;
+        traits->has_fitted_costs && cheapest->cpu.kernels->lanes == 16 ? 4e9 : CYCLES_PER_SECOND;
     /* Fewer images would leave a GPU's units idle, and favour other tiles. */
-    const double most_floats = task.gpu ? GPU_MAX_FLOATS : SAMPLE_MAX_FLOATS;
+    const double most_floats =
+        (double)(traits->uses_host_memory ? SAMPLE_MAX_FLOATS : traits->max_tensor_values);
     conv_geometry *g = &task.geometry;
     const double floats = (double)(g->n * (geometry_x_size(g) + geometry_y_size(g)));
     const double share =
@@ -42,7 +44,7 @@ static conv_task sample_task(const conv_plan *cheapest, double seconds)
     const double images = share * (double)g->n;
     /* Small images need company, or the filters and the last, partial blocks would count too much.
      */
-    const int64_t enough = ceil_div(6000, g->rows.out * g->cols.out);
+    const int64_t enough = ceil_div(6000, shape_pixels(geometry_y_shape(g)));
     g->n = min64(g->n, max64((int64_t)ceil(images), enough));
     if (g->n == 1 && images < 0.5) {
         const int64_t rows = max64((int64_t)(images * (double)g->rows.out), 192);
@@ -53,14 +55,14 @@ static conv_task sample_task(const conv_plan *cheapest, double seconds)
     return task;
 }
 
-static float *noise(gpu *g, int64_t count)
+static float *noise(const compute_device *device, int64_t count)
 {
     enum { PERIOD = 4099 };
     float *values;
-    if (device_alloc(g, count, "tuning", &values, NULL) != PLEAT_OK)
+    if (device_alloc(device, count, "tuning", &values, NULL) != PLEAT_OK)
         return NULL;
-    if (g) {
-        gpu_fill(g, values, 0.1F, count);
+    if (!device_traits(device)->uses_host_memory) {
+        device_fill(device, values, 0.1F, count);
         return values;
     }
     rng r = rng_stream(0, RNG_SYNTHETIC, 0);
@@ -78,15 +80,17 @@ static double best_seconds(const contender *field, int count)
     return best;
 }
 
-/* A GPU takes short runs several at a time, or the wait for it would be all that is measured. */
+/* Short runs are queued several at a time, or the wait would be all that is measured. */
 static double time_run(const conv_plan *plan, const conv_call *call, float *workspace)
 {
     const double start = clock_seconds(), enough_cycles = 3e-4 * CYCLES_PER_SECOND;
-    const int runs = plan->task.gpu ? (int)fmin(ceil(enough_cycles / plan->needs.cycles), 16) : 1;
+    const compute_device *device = &plan->task.device;
+    const int runs = device_traits(device)->queues_work
+                         ? (int)fmin(ceil(enough_cycles / plan->needs.cycles), 16)
+                         : 1;
     for (int i = 0; i < runs; i++)
         conv_run(plan, call, workspace);
-    if (plan->task.gpu)
-        gpu_finish(plan->task.gpu, NULL);
+    device_finish(device, NULL);
     return (clock_seconds() - start) / runs;
 }
 
@@ -111,8 +115,9 @@ static void race(contender *field, int count, const conv_call *call, float *work
                 return;
             if (field[i].seconds > cutoff)
                 continue;
-            /* A GPU's first run compiles the kernels, and is not charged to anyone. */
-            if (field[i].plan.task.gpu && field[i].runs == 0) {
+            /* A run that compiles the kernels is not charged to anyone. */
+            if (device_traits(&field[i].plan.task.device)->compiles_on_first_use &&
+                field[i].runs == 0) {
                 time_run(&field[i].plan, call, workspace);
                 deadline += clock_seconds() - start;
             }
@@ -126,6 +131,7 @@ static void race(contender *field, int count, const conv_call *call, float *work
 static bool measure(contender *field, int count, double deadline)
 {
     const conv_task *task = &field[0].plan.task;
+    const compute_device *device = &task->device;
     const conv_geometry *g = &task->geometry;
     const int64_t n = task->layout == LAYOUT_LANES ? round_up(g->n, LANE_IMAGES) : g->n;
     int64_t workspace_floats = 0, filter_floats = geometry_w_size(g);
@@ -135,20 +141,19 @@ static bool measure(contender *field, int count, double deadline)
             filter_floats = max64(filter_floats, conv_packed_floats(&field[i].plan));
     }
     /* Filling these also maps their pages, which would otherwise be charged to the first run. */
-    float *x = noise(task->gpu, n * geometry_x_size(g)),
-          *y = noise(task->gpu, n * geometry_y_size(g));
-    float *w = noise(task->gpu, filter_floats), *workspace = noise(task->gpu, workspace_floats);
+    float *x = noise(device, n * geometry_x_size(g)), *y = noise(device, n * geometry_y_size(g));
+    float *w = noise(device, filter_floats), *workspace = noise(device, workspace_floats);
     const bool ready = x && y && w && workspace;
     if (ready) {
         const conv_call call = {
             .n = g->n, .x = x, .dy = y, .w = w, .packed = w, .y = y, .dx = x, .dw = w};
         race(field, count, &call, workspace, deadline);
     }
-    device_free(task->gpu, x);
-    device_free(task->gpu, y);
-    device_free(task->gpu, w);
-    device_free(task->gpu, workspace);
-    return ready && (!task->gpu || gpu_finish(task->gpu, NULL) == PLEAT_OK);
+    device_free(device, x);
+    device_free(device, y);
+    device_free(device, w);
+    device_free(device, workspace);
+    return ready && device_finish(device, NULL) == PLEAT_OK;
 }
 
 static void explain_estimate(const pleat_context *context, const conv_plan *plans, int index)
@@ -189,6 +194,8 @@ static void explain_race(const pleat_context *context, const conv_plan *plans, i
 static int enter_contenders(const conv_plan *plans, int count, const conv_task *sample,
                             contender *field)
 {
+    const double trusted =
+        device_traits(&sample->device)->has_fitted_costs ? TRUSTED_RATIO : UNFITTED_RATIO;
     int entered = 0;
     for (int i = 0; i < count && entered < MAX_CONTENDERS; i++) {
         const conv_variant *variant = &plans[i].variant;
@@ -196,8 +203,7 @@ static int enter_contenders(const conv_plan *plans, int count, const conv_task *
         for (int j = 0; j < entered; j++)
             alike += variants_of_a_kind(&field[j].plan.variant, variant);
         if (alike >= 3 + (variant->algorithm == &conv_direct) ||
-            plans[i].needs.cycles >
-                (sample->gpu ? GPU_TRUSTED_RATIO : TRUSTED_RATIO) * plans[0].needs.cycles)
+            plans[i].needs.cycles > trusted * plans[0].needs.cycles)
             continue;
         const conv_plan plan = conv_plan_of(&plans[i].cpu, sample, sample, variant);
         field[entered++] =

@@ -1,7 +1,8 @@
 /* Measuring candidate plans. */
 #pragma once
 
-#include "conv/plan.h"
+#include "backend/context.h"
+#include "conv/types.h"
 
 /* What turns the cost model's unit into time. */
 #define CYCLES_PER_SECOND 2.5e9

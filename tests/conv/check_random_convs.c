@@ -64,7 +64,9 @@ static int check_shape(rng *r, const char *isa, gpu *device, int64_t *checked)
     int failures = 0;
     for (pleat_pass pass = PLEAT_FORWARD; pass <= PLEAT_GRAD_WEIGHT; pass++) {
         const int64_t layout = rng_below(r, 5);
-        conv_task task = {.geometry = g, .pass = pass, .gpu = device};
+        conv_task task = {.geometry = g,
+                          .pass = pass,
+                          .device = {device ? BACKEND_GPU : BACKEND_CPU, .gpu = device}};
         task.layout = layout == 0 && !device ? LAYOUT_LANES
                       : layout == 1          ? LAYOUT_NCHW
                                              : LAYOUT_NHWC;

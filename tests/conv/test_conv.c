@@ -94,7 +94,7 @@ static void check_task(const conv_task *task, const char *algo)
     const conv_plan plan = plan_for(context, task, algo);
     conv_case c = case_create(task, task->geometry.n, false, true, &(rng){8});
     ASSERT_NEAR(case_error(&c, &plan), 0,
-                task->arithmetic == VALUES_BF16 ? MAX_REDUCED_ERROR : MAX_RELATIVE_ERROR);
+                task->arithmetic == VALUES_BF16 ? MAX_BF16_ERROR : MAX_RELATIVE_ERROR);
     case_free(&c);
     pleat_context_destroy(context);
 }

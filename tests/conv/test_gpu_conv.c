@@ -8,7 +8,8 @@
 #include "reference_conv.h"
 
 static int64_t checked;
-static bool simulated, reduced;
+static bool simulated;
+static value_type arithmetic;
 
 /* In that mode Oclgrind runs two groups of each launch, so the results mean nothing. */
 static bool results_count(void)
@@ -29,8 +30,8 @@ static void check_problem(const char *problem, tensor_layout layout, const char 
                                 .pass = pass,
                                 .layout = layout,
                                 .relu = pass == PLEAT_FORWARD,
-                                .arithmetic = reduced ? VALUES_BF16 : VALUES_FP32,
-                                .gpu = context->gpu};
+                                .arithmetic = arithmetic,
+                                .device = context_device(context)};
         conv_case c = case_create(&task, task.geometry.n, true, true, &r);
         variant_list variants;
         list_all_variants(&task, &context->cpu, &variants);
@@ -40,9 +41,9 @@ static void check_problem(const char *problem, tensor_layout layout, const char 
                 continue;
             const conv_plan plan = conv_plan_of(&context->cpu, &task, &task, v);
             const double error = case_error(&c, &plan);
-            if (results_count() && error > (v->name[0] == 'd' ? 0
-                                            : reduced         ? 1e-2
-                                                              : MAX_RELATIVE_ERROR))
+            if (results_count() && error > (v->name[0] == 'd'           ? 0
+                                            : arithmetic == VALUES_BF16 ? MAX_BF16_ERROR
+                                                                        : MAX_RELATIVE_ERROR))
                 fail_msg("%s, %s of %s: error %g", v->name, conv_pass_name(pass), problem, error);
             checked++;
         }
@@ -92,7 +93,7 @@ static void fft_of_32(void **state)
 
 static void fft_in_bf16(void **state)
 {
-    reduced = true;
+    arithmetic = VALUES_BF16;
     check_problem("n=1,c=4,h=9,w=14,k=4,r=4,s=7,pad=1", LAYOUT_NHWC, "fft-bf16-16");
     check_problem("n=1,c=1,h=20,w=19,k=3,r=17,s=2", LAYOUT_NCHW, "fft-bf16-32");
     if (!simulated) {
@@ -102,7 +103,7 @@ static void fft_in_bf16(void **state)
             device_context()
                 ->gpu->modules[PROGRAM_PRODUCT][product_variant(FORM_CORRELATE, 1, true, true)]);
     }
-    reduced = false;
+    arithmetic = VALUES_FP32;
 }
 
 /* The worst error of the forward variants in bf16, for pixels of scale * (mean + noise), under
@@ -111,7 +112,8 @@ static double error_in_bf16(double scale, float mean, bool sum_to_0)
 {
     const pleat_context *context = device_context();
     const conv_task task = {geometry_of("n=2,c=3,h=45,w=38,k=5,r=6,s=7"), PLEAT_FORWARD,
-                            LAYOUT_NCHW, .arithmetic = VALUES_BF16, .gpu = context->gpu};
+                            LAYOUT_NCHW, .arithmetic = VALUES_BF16,
+                            .device = context_device(context)};
     const int64_t taps = geometry_taps(&task.geometry), weights = geometry_w_size(&task.geometry);
     conv_case c = case_create(&task, task.geometry.n, false, false, &(rng){3});
     double *x = calloc((size_t)(c.x_floats + weights), sizeof *x), *w = x + c.x_floats, worst = 0;
@@ -146,7 +148,7 @@ static void bf16_bears_any_scale_and_a_large_mean(void **state)
                              error_in_bf16(1, 1000, true)};
     for (int i = 0; i < COUNT_OF(errors); i++) {
         print_message("error %.1e\n", errors[i]);
-        assert_true(errors[i] > MAX_RELATIVE_ERROR && errors[i] < MAX_REDUCED_ERROR);
+        assert_true(errors[i] > MAX_RELATIVE_ERROR && errors[i] < MAX_BF16_ERROR);
     }
 }
 

@@ -29,17 +29,17 @@ static int set_up(void **state)
 }
 
 /* Variants of a kind round alike, so the first of each stands for all. Returns how many ran. */
-static int check_kinds_of_pairs(const conv_case *c, const cpu_team *cpu)
+static int check_kinds_of_bf16(const conv_case *c, const cpu_team *cpu)
 {
     variant_list list;
     list_all_variants(&c->task, cpu, &list);
     int kinds = 0;
     for (const conv_variant *v = list.items; v < list.items + list.count; v++) {
-        if (!v->pairs || (v > list.items && variants_of_a_kind(v, v - 1)))
+        if (v->operands != VALUES_BF16 || (v > list.items && variants_of_a_kind(v, v - 1)))
             continue;
         const conv_plan plan = conv_plan_of(cpu, &c->task, &c->task, v);
         const double error = case_error(c, &plan);
-        if (!(error < MAX_REDUCED_ERROR))
+        if (!(error < MAX_BF16_ERROR))
             fail_msg("%s on %s, %s of %s: error %g", v->name, cpu->kernels->name,
                      conv_pass_name(c->task.pass), geometry_format(&c->task.geometry).chars, error);
         kinds++;
@@ -56,13 +56,13 @@ static void check_rectified(const char *problem, pleat_pass pass)
                                 .arithmetic = VALUES_BF16,
                                 .type = type};
         conv_case c = case_create_rectified(&task, &(rng){9});
-        /* Software rounds alike on every instruction set, so the widest stands for all. */
+        /* Software rounds alike on every instruction set, so the in_fp32st stands for all. */
         const kernel_table *best = plain_context()->cpu.kernels,
                            *software = without_bf16_instructions(best);
-        assert_true(check_kinds_of_pairs(
-                        &c, &(cpu_team){.kernels = best, .threads = 2, .workers = 2}) >= 3);
+        assert_true(
+            check_kinds_of_bf16(&c, &(cpu_team){.kernels = best, .threads = 2, .workers = 2}) >= 3);
         if (software != best && type == VALUES_BF16)
-            check_kinds_of_pairs(&c, &(cpu_team){.kernels = software, .threads = 2, .workers = 2});
+            check_kinds_of_bf16(&c, &(cpu_team){.kernels = software, .threads = 2, .workers = 2});
         case_free(&c);
     }
 }
@@ -95,25 +95,25 @@ static pleat_model *saved_model(const char *path)
 static void weights_and_statistics_stay_fp32(void **state)
 {
     succeed("t() { " TRAIN "--lr 1e-5 \"$@\"; }; t --steps 1 --out start && "
-            "t --steps 3 --out wide && t --steps 3 --out narrow" BF16);
-    pleat_model *start = saved_model("start"), *wide = saved_model("wide"),
-                *narrow = saved_model("narrow");
-    const graph *g = &narrow->graph;
+            "t --steps 3 --out in_fp32 && t --steps 3 --out in_bf16" BF16);
+    pleat_model *start = saved_model("start"), *in_fp32 = saved_model("in_fp32"),
+                *in_bf16 = saved_model("in_bf16");
+    const graph *g = &in_bf16->graph;
     const node *stem = &g->nodes[graph_find(g, "stem")], *norm = &g->nodes[graph_find(g, "norm")];
     const parameter *const tensors[] = {&stem->params[0], &norm->params[2], &norm->params[3]};
     for (int i = 0; i < COUNT_OF(tensors); i++) {
         const parameter *p = tensors[i];
         double moved = 0, apart = 0;
         for (int64_t at = p->offset; at < p->offset + p->size; at++) {
-            moved += pow(wide->weights[at] - start->weights[at], 2);
-            apart += pow(wide->weights[at] - narrow->weights[at], 2);
+            moved += pow(in_fp32->weights[at] - start->weights[at], 2);
+            apart += pow(in_fp32->weights[at] - in_bf16->weights[at], 2);
         }
         assert_true(apart > 0 && sqrt(apart) < 0.3 * sqrt(moved));
-        assert_true(share_beyond_bf16(narrow, p) > 0.9);
+        assert_true(share_beyond_bf16(in_bf16, p) > 0.9);
     }
     pleat_model_destroy(start);
-    pleat_model_destroy(wide);
-    pleat_model_destroy(narrow);
+    pleat_model_destroy(in_fp32);
+    pleat_model_destroy(in_bf16);
 }
 
 static void a_network_learns_and_scores_as_in_fp32(void **state)
@@ -174,12 +174,11 @@ static void users_are_told_where_bf16_does_not_apply(void **state)
 static void tuning_tells_the_types_of_tensors_apart(void **state)
 {
     const conv_task floats = {.geometry = geometry_of("n=1,c=2,h=3,w=3,k=2,r=1,s=1"),
+                              .device = context_device(plain_context()),
                               .arithmetic = VALUES_BF16};
-    conv_task halves = floats;
-    halves.type = VALUES_BF16;
-    const cpu_team *cpu = &plain_context()->cpu;
-    const tune_key keys[] = {tune_key_of(cpu, &floats, NULL, MIB),
-                             tune_key_of(cpu, &halves, NULL, MIB)};
+    conv_task of_bf16 = floats;
+    of_bf16.type = VALUES_BF16;
+    const tune_key keys[] = {tune_key_of(&floats, NULL, MIB), tune_key_of(&of_bf16, NULL, MIB)};
     assert_string_not_equal(keys[0].chars, keys[1].chars);
 }
 

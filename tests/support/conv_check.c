@@ -208,28 +208,33 @@ static double relative_error(value_type type, const float *actual, const double 
                              : sqrt(difference / fmax(norm, count < 64 ? 16 : 0.1 * (double)count));
 }
 
-/* The run of a GPU works on copies of the arrays, guards and all. */
-static float *to_device(gpu *g, const float *array, int64_t floats)
+static void insist(pleat_status status, const pleat_error *error)
 {
-    float *copy = NULL;
-    pleat_error error;
-    if (array && (gpu_alloc(g, floats + GUARD + GUARD, "a test", &copy, &error) != PLEAT_OK ||
-                  gpu_upload(g, copy, array - GUARD, floats + GUARD + GUARD, &error) != PLEAT_OK)) {
-        fprintf(stderr, "%s\n", error.message);
+    if (status != PLEAT_OK) {
+        fprintf(stderr, "%s\n", error->message);
         abort();
     }
-    return copy ? copy + GUARD : NULL;
 }
 
-static void from_device(gpu *g, float *copy, float *array, int64_t floats)
+/* A device with its own memory works on copies of the arrays, guards and all. */
+static float *to_device(const compute_device *d, float *array, int64_t floats)
+{
+    float *copy;
+    pleat_error error;
+    if (!array)
+        return NULL;
+    insist(device_mirror_of_host(d, array - GUARD, floats + GUARD + GUARD, "a test", &copy, &error),
+           &error);
+    return copy + GUARD;
+}
+
+static void from_device(const compute_device *d, float *copy, float *array, int64_t floats)
 {
     pleat_error error;
-    if (copy &&
-        gpu_download(g, array - GUARD, copy - GUARD, floats + GUARD + GUARD, &error) != PLEAT_OK) {
-        fprintf(stderr, "%s\n", error.message);
-        abort();
-    }
-    gpu_free(g, copy ? copy - GUARD : NULL);
+    if (!array)
+        return;
+    insist(device_download(d, array - GUARD, copy - GUARD, floats + GUARD + GUARD, &error), &error);
+    device_free_mirror(d, copy - GUARD);
 }
 
 enum { X, W, Y, BIAS, WORKSPACE, PACKED, ARRAYS };
@@ -252,17 +257,17 @@ static void run_plan(const conv_case *c, const conv_plan *plan, float *const a[A
 static void run_on_its_device(const conv_case *c, const conv_plan *plan, float *workspace,
                               float *packed)
 {
-    gpu *g = plan->task.gpu;
+    const compute_device *device = &plan->task.device;
     float *const arrays[ARRAYS] = {c->x, c->w, c->y, c->bias, workspace, packed};
     const int64_t sizes[ARRAYS] = {
         c->x_floats,        geometry_w_size(&c->task.geometry), c->y_floats,
         c->task.geometry.k, conv_workspace_floats(plan),        conv_packed_floats(plan)};
     float *placed[ARRAYS];
     for (int i = 0; i < ARRAYS; i++)
-        placed[i] = g ? to_device(g, arrays[i], sizes[i]) : arrays[i];
+        placed[i] = to_device(device, arrays[i], sizes[i]);
     run_plan(c, plan, placed);
-    for (int i = 0; g && i < ARRAYS; i++)
-        from_device(g, placed[i], arrays[i], sizes[i]);
+    for (int i = 0; i < ARRAYS; i++)
+        from_device(device, placed[i], arrays[i], sizes[i]);
 }
 
 double case_error(const conv_case *c, const conv_plan *plan)
@@ -321,16 +326,16 @@ int check_variants(const conv_case *c, const cpu_team *cpu, int64_t slab_bytes, 
             continue;
         const double error = case_error(c, &plan);
         ++*checked;
-        const bool rounds =
-            variant->pairs || (task.type == VALUES_BF16 && task.pass != PLEAT_GRAD_WEIGHT);
-        if (error <= (direct && c->integers ? 0 : rounds ? MAX_REDUCED_ERROR : MAX_RELATIVE_ERROR))
+        const bool rounds = variant->operands == VALUES_BF16 ||
+                            (task.type == VALUES_BF16 && task.pass != PLEAT_GRAD_WEIGHT);
+        if (error <= (direct && c->integers ? 0 : rounds ? MAX_BF16_ERROR : MAX_RELATIVE_ERROR))
             continue;
         failures++;
         printf(
             "FAILED %s on %s: %s of %s with %d images, layout %d, type %d, %d threads: error %g\n",
-            variant->name, task.gpu ? task.gpu->name : cpu->kernels->name,
-            conv_pass_name(task.pass), geometry_format(&c->task.geometry).chars, (int)c->n,
-            c->task.layout, task.type, cpu->threads, error);
+            variant->name, device_identify(&plan.task.device).isa, conv_pass_name(task.pass),
+            geometry_format(&c->task.geometry).chars, (int)c->n, c->task.layout, task.type,
+            cpu->threads, error);
     }
     return failures;
 }

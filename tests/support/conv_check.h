@@ -5,6 +5,7 @@
 #include "backend/gpu/gpu.h"
 #include "base/random.h"
 #include "conv/algorithm.h"
+#include "conv/plan.h"
 
 /* Every table that this machine can run, then NULL. */
 const kernel_table *test_kernels_at(int index);
@@ -60,4 +61,5 @@ int check_variants(const conv_case *c, const cpu_team *cpu, int64_t slab_bytes, 
                    int64_t *checked);
 
 #define MAX_RELATIVE_ERROR 2e-5
-#define MAX_REDUCED_ERROR 1e-2
+#define MAX_BF16_ERROR 1e-2
+#define MAX_REDUCED_ERROR MAX_BF16_ERROR /* the older name */

@@ -34,8 +34,8 @@ static double image_cost(const conv_plan *plan, const direct_blocking *b)
     span_class down[2], across[2];
     classify_spans(task, &g->rows, b->grid.h, b->grid.rows, down);
     classify_spans(task, &g->cols, b->grid.w, b->grid.cols, across);
-    const double sources =
-        (double)(b->sources * (plan->variant.pairs ? 2 : 1)) / (double)b->source_blocks;
+    const double sources = (double)(b->sources * operands_per_float(plan->variant.operands)) /
+                           (double)b->source_blocks;
     const bool taps_join =
         !is_transposed(task) && b->source_blocks == 1 && g->groups == 1 && g->cols.dilation == 1;
     const bool rows_join = geometry_taps(g) == 1 && g->rows.stride * g->cols.stride == 1;
@@ -125,7 +125,7 @@ double direct_cycles(const conv_plan *plan, const direct_blocking *b, double pac
     if (plan->task.packed_once)
         return cost_shared(cpu, work + cost_traffic(cpu, PRICE_FETCHED, packed, filter_set(packed)),
                            tasks);
-    const double packing = cost_gathering(plan, plan->variant.pairs ? 2 * packed : packed) +
+    const double packing = cost_gathering(plan, multiplies_bf16(plan) ? 2 * packed : packed) +
                            cost_traffic(cpu, PRICE_SWEPT, packed, shared_set(packed));
     return cost_shared(cpu, work, tasks) + cost_shared(cpu, packing, b->panels) +
            cost_crossing(cpu, PRICE_SHARED_LINE, packed) /

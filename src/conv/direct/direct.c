@@ -34,7 +34,7 @@ static direct_blocking blocking_of(const conv_plan *plan, int64_t n)
     b.panels_per_group = ceil_div(b.results, b.width);
     b.panels = b.depthwise ? 1 : g->groups * b.panels_per_group;
     b.grid = patch_grid_of(g->n, to.h, to.w, b.tile.pixels);
-    if (plan->variant.pairs)
+    if (multiplies_bf16(plan))
         count_in_pairs(task, &b);
     b.source_blocks = ceil_div(b.sources, b.tile.sources);
     b.result_blocks = min64(ceil_div(to.channels, b.tile.results), b.panels);
@@ -79,8 +79,8 @@ static void pack_panel(const void *shared, int64_t panel, int thread)
 
 static int64_t pack_floats(const conv_plan *plan, const direct_blocking *b)
 {
-    return plan->variant.pairs ? geometry_taps(&plan->task.geometry) * PACKED_TOGETHER * b->width
-                               : 0;
+    return multiplies_bf16(plan) ? geometry_taps(&plan->task.geometry) * PACKED_TOGETHER * b->width
+                                 : 0;
 }
 
 static void pack_panel_of_pairs(const void *shared, int64_t panel, int thread)
@@ -116,7 +116,7 @@ static void direct_pack(const conv_plan *plan, const float *w, float *packed, fl
                             .packed = packed,
                             .scratch = scratch};
     parallel_for(plan->cpu.threads, job.b.panels,
-                 plan->variant.pairs ? pack_panel_of_pairs : pack_panel, &job);
+                 multiplies_bf16(plan) ? pack_panel_of_pairs : pack_panel, &job);
 }
 
 /* Runs `m` over a box of pixels, given as loops over the source and the result. Tiles lie along a

@@ -111,7 +111,7 @@ typedef struct {
 
 static inline int64_t images_summed(const conv_plan *plan, int64_t n)
 {
-    return plan->variant.pairs ? ceil_div(n, 2) : n;
+    return ceil_div(n, operands_per_float(plan->variant.operands));
 }
 
 /* variants.c */

@@ -16,7 +16,7 @@ static conv_plan with_rows_as_images(const conv_plan *plan)
 {
     conv_plan made = *plan;
     conv_axis *rows = &made.task.geometry.rows;
-    if (plan->variant.pairs && rows->taps == 1 && rows->pad == 0 &&
+    if (multiplies_bf16(plan) && rows->taps == 1 && rows->pad == 0 &&
         rows->in == rows->out * rows->stride) {
         made.task.geometry.n *= rows->out;
         rows->in = rows->stride;
@@ -54,9 +54,9 @@ static gradient_blocking blocking_of(const conv_plan *plan)
         b.grid.images * rows_spanned(&g->rows, b.grid.rows) * rows_spanned(&g->cols, b.grid.cols);
     const bool copies = !b.depthwise && plan->variant.knobs[KNOB_KIND] != IN_PLACE;
     b.x_width = g->c < 64 && b.window == g->c ? g->c : odd_lines(b.window);
-    if (plan->variant.pairs || (copies && g->k > panel))
+    if (multiplies_bf16(plan) || (copies && g->k > panel))
         b.dy_floats = round_up(pixels * b.part_filters, LINE);
-    if (plan->variant.pairs || (copies && g->c >= 64 && x_pixels <= MAX_X_COPY / b.x_width))
+    if (multiplies_bf16(plan) || (copies && g->c >= 64 && x_pixels <= MAX_X_COPY / b.x_width))
         b.x_floats = round_up(x_pixels * b.x_width + LINE, LINE);
     return b;
 }
@@ -77,7 +77,7 @@ static box_view copy_box(const gradient_job *job, const float *tensor, tensor_si
 {
     const kernel_table *kernels = job->plan->cpu.kernels;
     const value_type type = job->plan->task.type;
-    const bool pairs = job->plan->variant.pairs;
+    const value_type operands = job->plan->variant.operands;
     const int64_t rows = range_size(box->rows), cols = range_size(box->cols),
                   count = range_size(box->images) * rows, panel = count * cols * width;
     /* Whole pixels that keep their spacing are one run. */
@@ -86,13 +86,13 @@ static box_view copy_box(const gradient_job *job, const float *tensor, tensor_si
                       side.channels};
     const int64_t pitch = run ? round_up(m.cols, kernels->lanes) : width;
     for (int64_t i = 0; i < count; i++) {
-        const int64_t image = (box->images.first + i / rows) * (pairs ? 2 : 1);
+        const int64_t image = (box->images.first + i / rows) * operands_per_float(operands);
         m.start = value_at(type, tensor,
                            pixel_offset(side, image, box->rows.first + i % rows, box->cols.first) +
                                channels.first);
         const void *next =
             image + 1 < job->n ? value_at(type, m.start, pixel_offset(side, 1, 0, 0)) : NULL;
-        if (pairs)
+        if (operands == VALUES_BF16)
             kernels->bf16->pair_matrices(&m, next, to + i * cols * width, pitch, panel, false);
         else
             kernels->copy_panels(m.start, m.rows, m.row_stride, m.cols, to + i * cols * width,
@@ -113,10 +113,8 @@ static void multiply_block(const gradient_job *job, const patch *at, const box_v
     const bool joined = job->b.depthwise || (tap_step == sources && sources == job->b.sources);
 
     for (int64_t r = 0; r < g->rows.taps; r++) {
-        const int64_t top = r * g->rows.dilation - g->rows.pad;
-        const int64_t first = max64(at->rows.first, -floor_div(top, g->rows.stride));
-        const int64_t end =
-            min64(at->rows.end, floor_div(g->rows.in - 1 - top, g->rows.stride) + 1);
+        const range met = axis_outputs_of_tap(&g->rows, r);
+        const int64_t first = max64(at->rows.first, met.first), end = min64(at->rows.end, met.end);
         for (span s = {0}; first < end && span_next(&g->cols, false, at->cols, &s);) {
             if (s.taps == 0)
                 continue;
@@ -126,7 +124,7 @@ static void multiply_block(const gradient_job *job, const patch *at, const box_v
                 .inner = {s.count, s.src_step * x->col, dy->col},
                 .middle = {end - first, g->rows.stride * x->row, dy->row},
                 .outer = {range_size(at->images), x->image, dy->image},
-                .a = view_pixel(x, first * g->rows.stride + top, s.src),
+                .a = view_pixel(x, axis_input(&g->rows, first, r), s.src),
                 .b = view_pixel(dy, first, s.dst),
                 .c = dw + (r * g->cols.taps + s.tap) * tap_floats,
                 .a_row = job->b.depthwise ? tap_step : 1,
@@ -183,8 +181,8 @@ static prefetcher patch_prefetcher(const gradient_job *job, int64_t index, int64
                   steps = job->b.groups * matmul_steps(job->plan->cpu.kernels,
                                                        job->b.sources * geometry_taps(g), filters,
                                                        pixels);
-    const bool apart = job->plan->variant.pairs && range_size(at.rows) < g->rows.out;
-    if (job->plan->variant.pairs)
+    const bool apart = multiplies_bf16(job->plan) && range_size(at.rows) < g->rows.out;
+    if (multiplies_bf16(job->plan))
         at.images = (range){2 * at.images.first, min64(2 * at.images.end - apart, job->n)};
     const patch inputs = patch_inputs(g, &at);
     const range x = patch_values(x_side(g), &inputs), dy = patch_values(y_side(g), &at);

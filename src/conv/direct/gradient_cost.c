@@ -51,8 +51,9 @@ static double tap_row_cost(const conv_plan *plan, const gradient_blocking *b, do
         const double pieces = (double)ceil_div(s.count, b->grid.cols),
                      depth = lines * (double)s.count / pieces,
                      rows = window * (joined ? (double)s.taps : 1);
-        double product = cost_product(
-            plan, rows, b->results, plan->variant.pairs ? 2 * depth : depth, one_loop ? 0 : lines);
+        double product =
+            cost_product(plan, rows, b->results, multiplies_bf16(plan) ? 2 * depth : depth,
+                         one_loop ? 0 : lines);
         if (!b->depthwise)
             product += ceil(rows / (double)cpu->kernels->tile_rows) * (double)panels * depth *
                        step_cost(plan, b, depth);
@@ -78,8 +79,8 @@ static double patch_cost(const conv_plan *plan, const gradient_blocking *b, doub
     /* The next patch arrives while this one is in use. */
     return tap_row_cost(plan, b, pixels) * tap_rows *
                (double)(ceil_div(b->sources, b->window) * b->groups) +
-           (plan->variant.pairs ? cost_pairing(cpu, 2 * copied)
-                                : cost_vectors(cpu, PRICE_COPY, copied)) +
+           (multiplies_bf16(plan) ? cost_pairing(cpu, 2 * copied)
+                                  : cost_vectors(cpu, PRICE_COPY, copied)) +
            cost_traffic(cpu, PRICE_SUMMED, weights, set) +
            cost_traffic(cpu, PRICE_SPILLED, x + dy, private_set(cpu, 2 * (x + dy))) +
            (b->depthwise

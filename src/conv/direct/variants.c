@@ -24,7 +24,7 @@ static const tile_request requests[] = {
 };
 
 /* A cache holds twice as many values in pairs, and their sums are never cut. */
-static const tile_request pair_requests[] = {
+static const tile_request bf16_requests[] = {
     {DIRECT_CACHE_FLOATS * 2, 448, WHOLE_DEPTH, 0},
     {DIRECT_CACHE_FLOATS, 224, WHOLE_DEPTH, 0},
     {DIRECT_CACHE_FLOATS * 2, 84, WHOLE_DEPTH, 0},
@@ -81,26 +81,26 @@ bool direct_best_tile(const conv_task *task, const cpu_team *cpu, int64_t cache_
     return choose(task, cpu, &request, tile);
 }
 
-static void list_gradient_variants(bool pairs, variant_list *list)
+static void list_gradient_variants(value_type operands, variant_list *list)
 {
     static const int64_t tiles[][KNOBS] = {{224, 96}, {112, 192}, {448, 48}, {112, 96, IN_PLACE}};
     for (int i = 0; i < COUNT_OF(tiles); i++)
-        if (!pairs || tiles[i][KNOB_KIND] != IN_PLACE)
+        if (operands == VALUES_FP32 || tiles[i][KNOB_KIND] != IN_PLACE)
             variant_add(list, &conv_direct, tiles[i], "%dx%d%s", (int)tiles[i][KNOB_PIXELS],
                         (int)tiles[i][KNOB_SOURCES], tiles[i][KNOB_KIND] ? "-inplace" : "");
 }
 
-static void list_variants(const conv_task *task, const cpu_team *cpu, bool pairs,
+static void list_variants(const conv_task *task, const cpu_team *cpu, value_type operands,
                           variant_list *list)
 {
     if (task->pass == PLEAT_GRAD_WEIGHT) {
-        list_gradient_variants(pairs, list);
+        list_gradient_variants(operands, list);
         return;
     }
     const conv_geometry *g = &task->geometry;
-    const tile_request *asked = pairs ? pair_requests : requests;
-    const int64_t count = pairs ? COUNT_OF(pair_requests) : COUNT_OF(requests),
-                  filter_floats = geometry_w_size(g) / (pairs ? 2 : 1);
+    const tile_request *asked = operands == VALUES_BF16 ? bf16_requests : requests;
+    const int64_t count = operands == VALUES_BF16 ? COUNT_OF(bf16_requests) : COUNT_OF(requests),
+                  filter_floats = geometry_w_size(g) / operands_per_float(operands);
     const bool across_suits = g->groups == 1 && filter_floats <= DIRECT_CACHE_FLOATS * 3 / 8 &&
                               result_side(task).channels > cpu->kernels->panel;
     const int first = list->count;
@@ -128,9 +128,9 @@ static void list_variants(const conv_task *task, const cpu_team *cpu, bool pairs
 void direct_variants(const conv_task *task, const cpu_team *cpu, variant_list *list)
 {
     if (task->type == VALUES_FP32)
-        list_variants(task, cpu, false, list);
+        list_variants(task, cpu, VALUES_FP32, list);
     const int first = list->count;
     if (task->arithmetic == VALUES_BF16 && !geometry_is_depthwise(&task->geometry))
-        list_variants(task, cpu, true, list);
-    variants_use_pairs(list, first);
+        list_variants(task, cpu, VALUES_BF16, list);
+    variants_use_bf16(list, first);
 }

@@ -38,7 +38,7 @@ static void pack(const conv_plan *plan, const float *w, float *packed, float *sc
                                 .result_stride = back ? taps : filter,
                                 .group_stride = (int)(geometry_w_size(g) / g->groups),
                                 .count = (int)packed_floats(&p)};
-    GPU_LAUNCH(plan->task.gpu, kernel_named(PROGRAM_FILTERS, "pack_filters"),
+    GPU_LAUNCH(plan->task.device.gpu, kernel_named(PROGRAM_FILTERS, "pack_filters"),
                grid_of_threads(params.count), params, w, packed);
 }
 
@@ -51,7 +51,7 @@ static void finish_gradient(const conv_plan *plan, const conv_call *call, const 
     sum.to[1] = (int)geometry_taps(g);
     sum.to[2] = (int)(geometry_w_size(g) / g->k);
     sum.accumulate = call->accumulate;
-    gpu_sum(plan->task.gpu, sum, partials, NULL, call->dw);
+    gpu_sum(plan->task.device.gpu, sum, partials, NULL, call->dw);
 }
 
 static conv_needs needs_of(const conv_plan *plan, const gpu_product *p, double seconds)
@@ -59,7 +59,7 @@ static conv_needs needs_of(const conv_plan *plan, const gpu_product *p, double s
     const conv_task *task = &plan->task;
     const int64_t weights = geometry_w_size(&task->geometry);
     const bool gradient = task->pass == PLEAT_GRAD_WEIGHT;
-    seconds += task->packed_once ? 0 : gpu_sweep_seconds(task->gpu, 4.0 * (double)weights);
+    seconds += task->packed_once ? 0 : gpu_sweep_seconds(task->device.gpu, 4.0 * (double)weights);
     return (conv_needs){.packed_floats = gradient ? 0 : packed_floats(&p->params),
                         .scratch_floats =
                             gradient ? p->splits * weights : product_scratch_floats(p),
@@ -92,8 +92,9 @@ static void product_variants(const conv_task *task, const cpu_team *cpu, variant
     for (p.tile = 0; p.tile < PRODUCT_TILES; p.tile++) {
         if (!product_has_tile(&p, p.tile))
             continue;
-        const int64_t splits =
-            gradient || task->layout == LAYOUT_NHWC ? product_splits(task->gpu, &p, INT32_MAX) : 1;
+        const int64_t splits = gradient || task->layout == LAYOUT_NHWC
+                                   ? product_splits(task->device.gpu, &p, INT32_MAX)
+                                   : 1;
         if (lean < splits)
             add_tile(&p, lean, list);
         add_tile(&p, splits, list);
@@ -103,7 +104,7 @@ static void product_variants(const conv_task *task, const cpu_team *cpu, variant
 static conv_needs product_needs(const conv_plan *plan)
 {
     const gpu_product p = product_of(&plan->task, gpu_slab(&plan->task).n, &plan->variant);
-    return needs_of(plan, &p, product_seconds(plan->task.gpu, &p));
+    return needs_of(plan, &p, product_seconds(plan->task.device.gpu, &p));
 }
 
 static void run_product(const conv_plan *plan, const conv_call *call, float *scratch)
@@ -111,12 +112,12 @@ static void run_product(const conv_plan *plan, const conv_call *call, float *scr
     const conv_task *task = &plan->task;
     gpu_product p = product_of(task, call->n, &plan->variant);
     if (task->pass != PLEAT_GRAD_WEIGHT) {
-        product_run_whole(task->gpu, &p, call_source(task, call), call->packed, call->bias,
+        product_run_whole(task->device.gpu, &p, call_source(task, call), call->packed, call->bias,
                           call_result(task, call), scratch);
         return;
     }
     p.params.split_stride = geometry_w_size(&task->geometry);
-    product_run(task->gpu, &p, call->x, call->dy, NULL, scratch);
+    product_run(task->device.gpu, &p, call->x, call->dy, NULL, scratch);
     finish_gradient(plan, call, scratch);
 }
 
@@ -157,7 +158,7 @@ static void depthwise_variants(const conv_task *task, const cpu_team *cpu, varia
     const product_params p = depthwise_params(task, gpu_slab(task).n);
     const gpu_grid grid = gradient_grid(&p, 1);
     const int64_t filling =
-        ceil_div(GROUPS_PER_UNIT * task->gpu->facts.units, grid.groups[0] * grid.groups[2]);
+        ceil_div(GROUPS_PER_UNIT * task->device.gpu->facts.units, grid.groups[0] * grid.groups[2]);
     const int64_t splits = max64(min64(filling, strip_count(&p) / FEWEST_STRIPS),
                                  ceil_div(strip_count(&p), MOST_STRIPS));
     if (task->pass == PLEAT_GRAD_WEIGHT && splits > 1)
@@ -168,7 +169,7 @@ static void depthwise_variants(const conv_task *task, const cpu_team *cpu, varia
 
 static conv_needs depthwise_needs(const conv_plan *plan)
 {
-    const gpu *g = plan->task.gpu;
+    const gpu *g = plan->task.device.gpu;
     const conv_geometry slab = gpu_slab(&plan->task);
     const gpu_product p = product_of(&plan->task, slab.n, &plan->variant);
     const double idle = plan->task.pass == PLEAT_GRAD_WEIGHT && p.splits == 1 ? 4 : 1;
@@ -185,14 +186,14 @@ static void run_depthwise(const conv_plan *plan, const conv_call *call, float *s
     if (task->pass != PLEAT_GRAD_WEIGHT) {
         gpu_grid grid = grid_of_threads(strip_count(&p) * p.channels.value);
         grid.groups[1] = (int64_t)p.rows.phases * p.cols.phases;
-        GPU_LAUNCH(task->gpu, kernel_named(PROGRAM_DEPTHWISE, "depthwise"), grid, p,
+        GPU_LAUNCH(task->device.gpu, kernel_named(PROGRAM_DEPTHWISE, "depthwise"), grid, p,
                    call_source(task, call), call->packed, call->bias, call_result(task, call));
         return;
     }
     const int64_t splits = plan->variant.knobs[KNOB_SPLITS];
     p.split_depth = (int)ceil_div(strip_count(&p), splits);
     p.split_stride = geometry_w_size(&task->geometry);
-    GPU_LAUNCH(task->gpu, kernel_named(PROGRAM_DEPTHWISE, "depthwise_gradient"),
+    GPU_LAUNCH(task->device.gpu, kernel_named(PROGRAM_DEPTHWISE, "depthwise_gradient"),
                gradient_grid(&p, splits), p, call->x, call->dy, scratch);
     finish_gradient(plan, call, scratch);
 }

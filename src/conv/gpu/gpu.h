@@ -16,5 +16,7 @@ conv_geometry gpu_slab(const conv_task *task);
 /* Runs the plan's algorithm a slab at a time, and sums the bias's gradient. */
 void gpu_conv_run(const conv_plan *plan, const conv_call *call, float *scratch);
 
+int64_t gpu_bias_scratch(const conv_task *task);
+
 /* An estimate for one slab, as the whole task's in the unit that plans are ranked by. */
 double gpu_cycles(const conv_task *task, double slab_seconds);

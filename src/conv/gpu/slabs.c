@@ -30,8 +30,8 @@ conv_geometry gpu_slab(const conv_task *task)
     conv_geometry g = task->geometry;
     /* Phases and strips round an axis up to no more than twice its size. */
     const int64_t image = max64(geometry_x_size(&g), geometry_y_size(&g));
-    g.n = even_block(g.n,
-                     task->gpu->max_floats / (g.rows.stride * g.cols.stride > 1 ? 4 : 1) / image);
+    g.n = even_block(g.n, task->device.gpu->max_floats /
+                              (g.rows.stride * g.cols.stride > 1 ? 4 : 1) / image);
     return g;
 }
 
@@ -49,10 +49,14 @@ void gpu_conv_run(const conv_plan *plan, const conv_call *call, float *scratch)
         slab.accumulate = first > 0;
         plan->variant.algorithm->run(plan, &slab, scratch);
         if (call->dbias)
-            gpu_channel_sums(plan->task.gpu, plan->task.layout, slab.dy, slab.n,
-                             image_shape(g.k, g.rows.out, g.cols.out), slab.accumulate, call->dbias,
-                             scratch);
+            gpu_channel_sums(plan->task.device.gpu, plan->task.layout, slab.dy, slab.n,
+                             geometry_y_shape(&g), slab.accumulate, call->dbias, scratch);
     }
+}
+
+int64_t gpu_bias_scratch(const conv_task *task)
+{
+    return gpu_channel_sums_scratch(task->geometry.k);
 }
 
 double gpu_cycles(const conv_task *task, double slab_seconds)

@@ -3,6 +3,7 @@
 #include <inttypes.h>
 
 #include "conv/gpu/gpu.h"
+#include "conv/plan.h"
 
 typedef struct {
     const char *name;
@@ -39,7 +40,7 @@ static pleat_status unstage(gpu *g, const staged_array *a, pleat_status status, 
 pleat_status conv_run_staged(const conv_plan *plan, const conv_call *call, float *workspace,
                              pleat_error *error)
 {
-    gpu *g = plan->task.gpu;
+    gpu *g = plan->task.device.gpu;
     const conv_geometry *shape = &plan->task.geometry;
     const int64_t x = call->n * geometry_x_size(shape), y = call->n * geometry_y_size(shape);
     enum { X, DY, W, BIAS, Y, DX, DW, DBIAS, WORKSPACE, ARRAYS };
@@ -79,7 +80,7 @@ pleat_status conv_run_staged(const conv_plan *plan, const conv_call *call, float
 pleat_status conv_pack_staged(const conv_plan *plan, const float *w, float *packed,
                               pleat_error *error)
 {
-    gpu *g = plan->task.gpu;
+    gpu *g = plan->task.device.gpu;
     staged_array filters = {"w", w, geometry_w_size(&plan->task.geometry), READ, NULL};
     pleat_status status = stage(g, &filters, error);
     if (status == PLEAT_OK) {

@@ -1,7 +1,7 @@
 /* Running a GPU's plan on arrays that may be the host's. */
 #pragma once
 
-#include "conv/plan.h"
+#include "conv/types.h"
 
 /* Arrays that are not the device's are copied there and back. It waits for the results. */
 pleat_status conv_run_staged(const conv_plan *plan, const conv_call *call, float *workspace,

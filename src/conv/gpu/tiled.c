@@ -3,7 +3,8 @@
  * filters [point][source channel][result channel]. The input gradient is a forward pass with the
  * filters flipped; the weight gradient multiplies the points of x by those of dy.
  *
- * A reduced task may keep an FFT's points in bf16, but for the sums of a weight gradient. */
+ * A task with bf16 arithmetic may keep an FFT's points in bf16, but for the sums of a weight
+ * gradient. */
 #include <stdio.h>
 
 #include "conv/gpu/gpu.h"
@@ -81,7 +82,7 @@ static gpu_product product_of(const tiling *t, int64_t tiles)
     p.params.source_plane = block_point(t, t->source);
     p.params.result_plane = block_point(t, t->result);
     p.params.filter_plane = filter_point(t);
-    product_choose(t->task->gpu, &p, gradient ? INT32_MAX : 1);
+    product_choose(t->task->device.gpu, &p, gradient ? INT32_MAX : 1);
     p.params.images = (int)tiles;
     return p;
 }
@@ -149,14 +150,14 @@ static void transform(const tiling *t, const char *entry, tile_params p, const f
                       float *points)
 {
     const gpu_kernel kernel = {t->program, t->variant, entry};
-    GPU_LAUNCH(t->task->gpu, kernel, grid_of(t, &p), p, pixels, points);
+    GPU_LAUNCH(t->task->device.gpu, kernel, grid_of(t, &p), p, pixels, points);
 }
 
 static void restore(const tiling *t, const char *entry, tile_params p, const float *points,
                     const float *bias, float *pixels)
 {
     const gpu_kernel kernel = {t->program, t->variant, entry};
-    GPU_LAUNCH(t->task->gpu, kernel, grid_of(t, &p), p, points, bias, pixels);
+    GPU_LAUNCH(t->task->device.gpu, kernel, grid_of(t, &p), p, points, bias, pixels);
 }
 
 static void pack(const conv_plan *plan, const float *w, float *packed, float *scratch)
@@ -183,10 +184,10 @@ static void run(const conv_plan *plan, const conv_call *call, float *scratch)
             transform(&t, fft ? "transform_filter" : "transform_gradient",
                       image_tiles(&t, false, tiles), call->dy, results);
             p.params.accumulate = first > 0;
-            product_run_whole(task->gpu, &p, sources, results, NULL, filters,
+            product_run_whole(task->device.gpu, &p, sources, results, NULL, filters,
                               filters + gradient_points(&t));
         } else {
-            product_run(task->gpu, &p, sources, call->packed, NULL, results);
+            product_run(task->device.gpu, &p, sources, call->packed, NULL, results);
             restore(&t, "restore_output", image_tiles(&t, false, tiles), results, call->bias,
                     call_result(task, call));
         }
@@ -201,7 +202,7 @@ static void run(const conv_plan *plan, const conv_call *call, float *scratch)
 static conv_needs needs(const conv_plan *plan)
 {
     const tiling t = tiling_of(plan);
-    const gpu *g = plan->task.gpu;
+    const gpu *g = plan->task.device.gpu;
     const gpu_product p = product_of(&t, t.block);
     const bool gradient = plan->task.pass == PLEAT_GRAD_WEIGHT;
     const int64_t filters = gradient ? gradient_points(&t) : all_points(&t, filter_point(&t));

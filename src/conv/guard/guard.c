@@ -17,7 +17,8 @@ static bool is_gradient(const conv_plan *plan)
 void guard_prepare(conv_plan *plan)
 {
     const conv_task *task = &plan->task;
-    const bool has_direct = !task->gpu && task->layout == LAYOUT_NHWC &&
+    const bool has_direct = device_traits(&task->device)->uses_host_memory &&
+                            task->layout == LAYOUT_NHWC &&
                             (task->type == VALUES_FP32 ||
                              !(geometry_is_depthwise(&task->geometry) || is_gradient(plan)));
     if (!task->guarded || plan->variant.algorithm == &conv_direct || !has_direct)
@@ -227,7 +228,7 @@ void guard_run(const conv_plan *plan, const conv_call *whole, const conv_call *c
     }
     filter_profile *profile = (filter_profile *)(scratch + layout_of(plan).findings);
     if (plan->task.packed_once) {
-        f.packed = whole->packed + conv_packed_floats(plan) - guard_packed_floats(plan);
+        f.packed = whole->packed + guard_packed_offset(plan);
         f.w = f.packed + plain_filters_offset(plan);
         /* It is whole, and so is never written. */
         profile = (filter_profile *)(f.packed + plan->exact.needs.packed_floats);

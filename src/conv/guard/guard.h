@@ -27,7 +27,12 @@ static inline bool has_guard(const conv_plan *plan)
 /* The algorithm's scratch, with all that the guard adds. */
 int64_t guard_scratch_floats(const conv_plan *plan);
 
-/* What the guard keeps of filters that are packed ahead of time. */
+/* What the guard keeps of filters that are packed ahead of time. It follows the algorithm's. */
+static inline int64_t guard_packed_offset(const conv_plan *plan)
+{
+    return round_up(algorithm_packed_floats(plan), LINE);
+}
+
 int64_t guard_packed_floats(const conv_plan *plan);
 void guard_pack(const conv_plan *plan, const float *w, float *packed, float *scratch);
 

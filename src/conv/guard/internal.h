@@ -4,7 +4,7 @@
 #include <float.h>
 #include <math.h>
 
-#include "conv/guard/guard.h"
+#include "conv/algorithm.h"
 
 static inline double guard_tolerance(const conv_task *task)
 {

@@ -10,8 +10,7 @@ conv_variant exact_variant(const conv_task *task)
 {
     enum { PIXELS = 224, GRADIENT_SOURCES = 96, DEPTH = 2304, RESULTS = 256 };
     const conv_geometry *g = &task->geometry;
-    conv_variant v = {
-        &conv_direct, "direct", {PIXELS, GRADIENT_SOURCES}, task->type == VALUES_BF16};
+    conv_variant v = {&conv_direct, "direct", {PIXELS, GRADIENT_SOURCES}, .operands = task->type};
     if (task->pass != PLEAT_GRAD_WEIGHT) {
         v.knobs[KNOB_SOURCES] = min64(source_side(task).channels / g->groups,
                                       round_up(ceil_div(DEPTH, geometry_taps(g)), LINE));
@@ -72,7 +71,7 @@ void redo_all(fallback *f)
 static void redo_rows(fallback *f, range rows)
 {
     const int64_t height = result_side(&f->plan->task).h;
-    if (f->plan->exact.variant.pairs && range_size(rows) > 0)
+    if (f->plan->exact.variant.operands == VALUES_BF16 && range_size(rows) > 0)
         rows = (range){rows.first / height * height, round_up(rows.end, height)};
     while (range_size(rows) > 0) {
         const int64_t image = rows.first / height, top = rows.first % height,

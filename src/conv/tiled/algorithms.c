@@ -44,13 +44,13 @@ static double image_products(const conv_task *task, const tile_transform *transf
 }
 
 /* An FFT barely amplifies the rounding of its points, but Winograd's larger tiles pass 1e-2. */
-static bool bears_pairs(const tile_transform *transform)
+static bool bears_bf16(const tile_transform *transform)
 {
     return transform->taps == 0 || transform->size <= 4;
 }
 
 static void list_tiles(const conv_algorithm *algorithm, const conv_task *task, const cpu_team *cpu,
-                       bool pairs, variant_list *list)
+                       value_type operands, variant_list *list)
 {
     enum { MOST_SWEPT_TILES = 320, LEAST_SWEPT_FLOATS = 1 << 18 };
     static const int64_t fused_blocks[] = {1, 6, 12, 24, 48, 96, 192}, staged_blocks[] = {96, 384};
@@ -58,7 +58,7 @@ static void list_tiles(const conv_algorithm *algorithm, const conv_task *task, c
     for (int64_t index = 0; transforms[index].size; index++) {
         const tile_transform *transform = &transforms[index];
         const double products = image_products(task, transform);
-        if (isinf(products) || (pairs && !bears_pairs(transform)))
+        if (isinf(products) || (operands == VALUES_BF16 && !bears_bf16(transform)))
             continue;
         char name[16];
         snprintf(name, sizeof name, transform->taps ? "f%d" : "%d",
@@ -86,11 +86,11 @@ static void list_tiles(const conv_algorithm *algorithm, const conv_task *task, c
 static void list_variants(const conv_algorithm *algorithm, const conv_task *task,
                           const cpu_team *cpu, variant_list *list)
 {
-    list_tiles(algorithm, task, cpu, false, list);
+    list_tiles(algorithm, task, cpu, VALUES_FP32, list);
     const int first = list->count;
     if (task->arithmetic == VALUES_BF16 && task->geometry.groups == 1)
-        list_tiles(algorithm, task, cpu, true, list);
-    variants_use_pairs(list, first);
+        list_tiles(algorithm, task, cpu, VALUES_BF16, list);
+    variants_use_bf16(list, first);
 }
 
 static void winograd_variants(const conv_task *task, const cpu_team *cpu, variant_list *list)
@@ -123,7 +123,7 @@ static conv_needs tiled_needs(const conv_plan *plan)
         .cycles = tiled_cycles(plan, &t),
         /* A block that stays in L2 is made again faster than it is fetched from memory. */
         .kept_floats =
-            is_transposed(&plan->task) || plan->variant.pairs || t.swept || !outgrows_l2(&t)
+            is_transposed(&plan->task) || multiplies_bf16(plan) || t.swept || !outgrows_l2(&t)
                 ? 0
                 : t.windows * t.transform->points * kept_point_stride(&t, plan->task.geometry.n),
         .reads_kept = !t.swept,

@@ -62,7 +62,7 @@ static double tile_cost(const conv_plan *plan, const tiling *t, int64_t source_p
                         int64_t result_parts)
 {
     const int64_t paired =
-        !plan->variant.pairs ? 0 : t->sources + (t->tile_fold > 1 ? t->results : 0);
+        !multiplies_bf16(plan) ? 0 : t->sources + (t->tile_fold > 1 ? t->results : 0);
     return side_cost(&plan->cpu, t, true, source_parts) +
            side_cost(&plan->cpu, t, false, result_parts) +
            cost_pairing(&plan->cpu, (double)(t->transform->points * paired));

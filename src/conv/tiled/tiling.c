@@ -61,7 +61,7 @@ static void lay_out_channels(const conv_plan *plan, tiling *t)
     t->group_floats =
         (t->swept ? t->slab_panels : t->chunks * t->panels) * t->chunk / t->channel_fold * t->width;
     t->filter_point = odd_lines((t->depthwise ? 1 : t->window_groups) * t->group_floats);
-    if (plan->variant.pairs)
+    if (multiplies_bf16(plan))
         t->stage_channels = max64(STAGE_LINES / t->transform->points, 1) * 2 * LINE;
     t->thread_floats = t->transform->scratch_floats +
                        geometry_taps(g) * odd_lines(t->piece * t->width) + stage_floats(t);
@@ -77,8 +77,8 @@ tiling tiling_of(const conv_plan *plan)
             &transforms_of(plan->variant.algorithm, &plan->cpu, VALUES_FP32)[knobs[KNOB_KIND]],
         .of_pixels =
             &transforms_of(plan->variant.algorithm, &plan->cpu, task->type)[knobs[KNOB_KIND]],
-        .channel_fold = plan->variant.pairs && task->pass != PLEAT_GRAD_WEIGHT ? 2 : 1,
-        .tile_fold = plan->variant.pairs && task->pass == PLEAT_GRAD_WEIGHT ? 2 : 1,
+        .channel_fold = multiplies_bf16(plan) && task->pass != PLEAT_GRAD_WEIGHT ? 2 : 1,
+        .tile_fold = multiplies_bf16(plan) && task->pass == PLEAT_GRAD_WEIGHT ? 2 : 1,
         .staged = knobs[KNOB_ORDER] == STAGED,
         .swept = knobs[KNOB_ORDER] == SWEPT,
         .depthwise = geometry_is_depthwise(g),

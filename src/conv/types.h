@@ -1,0 +1,87 @@
+/* What algorithms work with: a task, a variant that can do it, their plan, and the arrays of a run.
+ */
+#pragma once
+
+#include "backend/backend.h"
+#include "tensor/geometry.h"
+#include "tensor/layout.h"
+
+typedef struct {
+    conv_geometry geometry;
+    pleat_pass pass;
+    tensor_layout layout;
+    bool relu;
+    value_type arithmetic; /* with bf16, factors may be rounded to it, for an error under 1e-2 */
+    bool packed_once;      /* the filters will be packed ahead of time, so packing costs nothing */
+    compute_device device; /* holds every array; a plan's has the team that the plan is for */
+    struct gpu *gpu;       /* the older name of device.gpu */
+    value_type type;       /* of x, y, dx and dy; see conv_takes_bf16 */
+    bool guarded; /* no result may suffer from values outside its own window; see guard.h */
+} conv_task;
+
+#define KNOBS 5
+
+/* An algorithm with its tile sizes chosen. */
+typedef struct {
+    const struct conv_algorithm *algorithm;
+    char name[48];
+    int64_t knobs[KNOBS]; /* their meaning is the algorithm's */
+    union {
+        value_type operands; /* of its products; those of bf16 go in pairs, see bf16_kernels */
+        value_type pairs;    /* the older name */
+    };
+} conv_variant;
+
+/* How a transform shares out its rounding errors. Along each axis, results
+ * come in tiles of `step`, the first of which starts at -shift. Each feels all that its tile,
+ * widened by `margin` results, reads. */
+typedef struct {
+    int64_t step[2], shift[2], margin[2];
+    /* The most that a result is off by, over the root of the sum of its terms' squares, had every
+     * source the tile's root mean square. 0 where there is no transform. */
+    double error;
+} conv_rounding;
+
+typedef struct {
+    int64_t packed_floats; /* 0 if the algorithm reads the filters as they are */
+    int64_t scratch_floats;
+    double cycles;       /* the cost model's estimate of one run */
+    int64_t kept_floats; /* the transform of all of x; 0 if there is none worth keeping */
+    bool reads_kept;     /* of a weight gradient */
+    double multiplies; /* in the products of one run; an algorithm that saves none may leave it 0 */
+    conv_rounding rounding;
+} conv_needs;
+
+/* Another way to do a plan's task. It has no algorithm if there is none. */
+typedef struct {
+    conv_variant variant;
+    conv_needs needs;
+} conv_standby;
+
+typedef struct {
+    conv_task task;  /* what the algorithm runs: for NCHW, one slab in NHWC */
+    conv_task whole; /* what the caller asked for */
+    cpu_team cpu;
+    conv_variant variant;
+    conv_needs needs;
+    conv_standby exact;   /* the guard's direct convolution */
+    conv_standby careful; /* a more accurate transform, for a weight gradient */
+} conv_plan;
+
+/* The arrays of one run. Each pass uses the fields that its formula names. The four tensors hold
+ * values of the task's type. */
+typedef struct {
+    int64_t n; /* at most the plan's */
+    const float *x, *dy, *w, *bias;
+    const float *packed; /* from conv_pack, in place of w */
+    float *y, *dx, *dw, *dbias;
+    float *kept; /* optional: the forward pass leaves x's transform here for the weight gradient */
+    bool accumulate;                                  /* for a GPU's algorithms: add to dw */
+    const struct tensor_survey *x_survey, *dy_survey; /* the guard's; optional */
+} conv_call;
+
+/* Whether the plan converts NCHW to NHWC, a slab of images or rows at a time. */
+static inline bool conv_takes_slabs(const conv_task *whole)
+{
+    return whole->layout == LAYOUT_NCHW && !device_traits(&whole->device)->convolves_nchw;
+}
