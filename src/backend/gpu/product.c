@@ -66,8 +66,7 @@ gpu_product product_of_pass(const conv_geometry *g, pleat_pass pass, tensor_layo
 gpu_product product_of_matrices(product_form form, int64_t rows, int64_t left, int64_t right,
                                 int64_t groups)
 {
-    const conv_axis point = {1, 1, 1, 1, 1, 0};
-    const conv_geometry g = {rows, left * groups, right * groups, groups, point, point};
+    const conv_geometry g = geometry_of_vectors(rows, left * groups, right * groups, groups);
     gpu_product p = product_of_pass(&g, PLEAT_FORWARD, LAYOUT_NHWC);
     p.form = form;
     p.params.filter_row = form == FORM_DENSE ? (int)left : p.params.filter_row;
