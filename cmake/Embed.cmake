@@ -1,11 +1,15 @@
-# cmake -DFOLDER=... -DOUTPUT=... -P Embed.cmake writes each file of the folder as a C string,
-# source_NAME.
-file(GLOB files ${FOLDER}/*)
+# cmake -DFOLDER=... -DOUTPUT=... -P Embed.cmake writes the files of the folder as the C strings that
+# src/backend/gpu/sources.h declares.
+file(GLOB programs RELATIVE ${FOLDER} ${FOLDER}/*.cl)
+file(GLOB others RELATIVE ${FOLDER} ${FOLDER}/*.h ${FOLDER}/shared/*)
+list(LENGTH programs program_count)
 set(text "#include \"backend/gpu/sources.h\"\n")
-foreach(file ${files})
-  get_filename_component(name ${file} NAME_WE)
-  file(READ ${file} bytes HEX)
+string(APPEND text "const int kernel_program_count = ${program_count};\n")
+string(APPEND text "const kernel_file kernel_files[] = {\n")
+foreach(name ${programs} ${others})
+  get_filename_component(stem ${name} NAME_WE)
+  file(READ ${FOLDER}/${name} bytes HEX)
   string(REGEX REPLACE "(..)" "0x\\1," bytes "${bytes}")
-  string(APPEND text "const char source_${name}[] = {${bytes}0};\n")
+  string(APPEND text "{\"${name}\", \"${stem}\", (const char[]){${bytes}0}},\n")
 endforeach()
-file(WRITE ${OUTPUT} "${text}")
+file(WRITE ${OUTPUT} "${text}{0}};\n")

@@ -38,9 +38,25 @@ function(pleat_kernel_objects target isa header patterns)
   endif()
 endfunction()
 
+# Tells tensors/table.c of the families of kernels, which src/kernels/family.h describes.
+function(pleat_find_kernel_families)
+  set(folder ${PROJECT_SOURCE_DIR}/src/kernels)
+  file(GLOB headers CONFIGURE_DEPENDS ${folder}/*.h)
+  set(families)
+  foreach(header ${headers})
+    get_filename_component(name ${header} NAME_WE)
+    if(EXISTS ${folder}/isa/tensors/${name}.c)
+      string(APPEND families "FAMILY(${name})")
+    endif()
+  endforeach()
+  set_source_files_properties(${folder}/isa/tensors/table.c PROPERTIES
+                              COMPILE_DEFINITIONS "FAMILIES=${families}")
+endfunction()
+
 # Compiles the kernels for one instruction set, with the flags after `header`, and appends the
 # targets to the list named `parts`. Nothing else is built with such flags.
 function(pleat_kernels parts isa header)
+  pleat_find_kernel_families()
   set(targets pleat_kernels_${isa} pleat_kernels_${isa}_bf16)
   set(of_bf16 tensors/*.c bf16/*.c)
   pleat_kernel_objects(pleat_kernels_${isa} ${isa} ${header} "*.c;tensors/*.c" ${ARGN})
@@ -119,7 +135,7 @@ function(pleat_embed_kernels target)
   set(folder ${PROJECT_SOURCE_DIR}/src/backend/gpu/kernels)
   set(script ${PROJECT_SOURCE_DIR}/cmake/Embed.cmake)
   set(output ${CMAKE_CURRENT_BINARY_DIR}/kernel_sources.c)
-  file(GLOB files CONFIGURE_DEPENDS ${folder}/*)
+  file(GLOB_RECURSE files CONFIGURE_DEPENDS ${folder}/*)
   add_custom_command(
     OUTPUT ${output}
     COMMAND ${CMAKE_COMMAND} -DFOLDER=${folder} -DOUTPUT=${output} -P ${script}

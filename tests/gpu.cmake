@@ -2,6 +2,7 @@
 # on OpenCL, and are skipped where there is no such device.
 add_executable(check_nvrtc EXCLUDE_FROM_ALL backend/check_nvrtc.c ${conv_test_objects})
 target_link_libraries(check_nvrtc PRIVATE pleat_conv_objects)
+target_include_directories(check_nvrtc PRIVATE support)
 add_executable(gpu_declarations EXCLUDE_FROM_ALL backend/gpu_declarations.c)
 target_include_directories(gpu_declarations PRIVATE ../include ../src)
 add_dependencies(tests check_nvrtc gpu_declarations)
@@ -17,10 +18,11 @@ endforeach()
 
 add_test(NAME gpu_declarations COMMAND gpu_declarations)
 add_test(NAME gpu_random_convs COMMAND check_random_convs 12 1 device)
+add_test(NAME gpu_backend COMMAND test_backend device)
 add_test(NAME gpu_layers COMMAND test_layers device)
 add_test(NAME gpu_filter COMMAND test_filter device)
 add_test(NAME gpu_filter_accuracy COMMAND test_filter_accuracy device)
-set(gpu_tests gpu_declarations gpu_random_convs gpu_layers gpu_filter gpu_filter_accuracy
+set(gpu_tests gpu_declarations gpu_backend gpu_random_convs gpu_layers gpu_filter gpu_filter_accuracy
     test_gpu_conv test_gpu_api test_gpu_train)
 set(after_convolutions gpu_random_convs test_gpu_api)
 if(MPI_C_FOUND)

@@ -1,7 +1,9 @@
 /* Compiles every variant of every program as the CUDA driver would, and fails if one does not
  * compile or keeps anything in local memory. It needs NVRTC, but no device.
  *
- *     check_nvrtc ARCH [-v]
+ *     check_nvrtc ARCH [-v [PROGRAM]]
+ *
+ * -v prints the compiler's reports. With a program's name it compiles only that.
  */
 #include <stdio.h>
 #include <stdlib.h>
@@ -9,15 +11,15 @@
 
 #include "backend/gpu/nvrtc.h"
 #include "backend/gpu/programs.h"
+#include "base/memory.h"
 #include "base/parallel.h"
 #include "conv_check.h"
-
-enum { SLOTS = PROGRAM_COUNT * MAX_PROGRAM_VARIANTS };
 
 typedef struct {
     nvrtc compiler;
     int arch;
     bool verbose;
+    const char *only;      /* or NULL */
     int *kernels, *faults; /* by slot */
 } job;
 
@@ -34,7 +36,7 @@ static void compile_slot(const void *shared, int64_t slot, int thread)
     const job *j = shared;
     const gpu_program program = (gpu_program)(slot / MAX_PROGRAM_VARIANTS);
     const int variant = (int)(slot % MAX_PROGRAM_VARIANTS);
-    if (!program_has_variant(program, variant))
+    if (!program_has_variant(program, variant) || (j->only && program != program_named(j->only)))
         return;
     char *source = program_source(cuda_driver.prelude, program, variant), *log = NULL;
     kernel_binary binary = {0};
@@ -57,24 +59,27 @@ static void compile_slot(const void *shared, int64_t slot, int thread)
 int main(int argc, char **argv)
 {
     enum { NEWEST_CUDA = 14 };
-    static int kernels[SLOTS], faults[SLOTS];
     job j = {.arch = argc > 1 ? (int)strtol(argv[1], NULL, 10) : 90,
              .verbose = argc > 2,
-             .kernels = kernels,
-             .faults = faults};
+             .only = argc > 3 ? argv[3] : NULL};
     pleat_error error;
     if (nvrtc_load(NEWEST_CUDA, &j.compiler, &error) != PLEAT_OK) {
         printf("skipped: %s\n", error.message);
         return SKIPPED;
     }
-    parallel_for(2, SLOTS, compile_slot, &j);
+    const int slots = program_count() * MAX_PROGRAM_VARIANTS;
+    int *kernels = j.kernels = memory_zeroed(slots, sizeof *kernels);
+    int *faults = j.faults = memory_zeroed(slots, sizeof *faults);
+    parallel_for(2, slots, compile_slot, &j);
     int programs = 0, total = 0, failed = 0;
-    for (int slot = 0; slot < SLOTS; slot++) {
+    for (int slot = 0; slot < slots; slot++) {
         programs += kernels[slot] > 0;
         total += kernels[slot];
         failed += faults[slot];
     }
     printf("NVRTC %d.%d, sm_%d: %d kernels in %d programs; %d programs failed\n", j.compiler.major,
            j.compiler.minor, j.arch, total, programs, failed);
+    free(kernels);
+    free(faults);
     return failed > 0 || total == 0;
 }

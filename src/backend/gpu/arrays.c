@@ -1,6 +1,6 @@
 #include "backend/gpu/arrays.h"
 
-#define ARRAYS(entry) kernel_named(PROGRAM_ARRAYS, entry)
+#define ARRAYS(entry) kernel_in("arrays", entry)
 
 static array_params run_at(const gpu *g, int64_t first, int64_t count, activation kind)
 {
@@ -78,14 +78,20 @@ sum_params plain_sum(int64_t parts, int64_t count)
                         .run_stride = count};
 }
 
+/* Threads share a sum while it is long, as far as a warp still reads whole sectors. */
+int gpu_lanes_of_sum(int64_t terms, int64_t neighbours)
+{
+    enum { TERMS_PER_THREAD = 8, SECTOR = 8 };
+    int lanes = 1;
+    while (lanes < ceil_div(terms, TERMS_PER_THREAD) &&
+           GROUP_THREADS / lanes >= 2 * min64(SECTOR, neighbours))
+        lanes *= 2;
+    return lanes;
+}
+
 void gpu_sum(gpu *g, sum_params p, const float *parts, const float *bias, float *sums)
 {
-    /* Threads share a sum while it is long, as far as a warp still reads whole sectors. */
-    enum { PARTS_PER_THREAD = 8, SECTOR = 8 };
-    p.lanes = 1;
-    while (p.lanes * PARTS_PER_THREAD < p.chunk &&
-           GROUP_THREADS / p.lanes >= 2 * min64(SECTOR, p.count))
-        p.lanes *= 2;
+    p.lanes = gpu_lanes_of_sum(p.chunk, p.count);
     const gpu_grid grid = {
         {ceil_div(p.count, GROUP_THREADS / p.lanes), ceil_div(p.parts, p.chunk), 1}, GROUP_THREADS};
     GPU_LAUNCH(g, ARRAYS("sum_parts"), grid, p, parts, bias, sums);

@@ -35,6 +35,10 @@ static inline bool nhwc_is_nchw(tensor_shape shape)
  */
 sum_params plain_sum(int64_t parts, int64_t count);
 
+/* The threads of a group that should share each sum, where the terms of so many sums lie side by
+ * side. A power of two. */
+int gpu_lanes_of_sum(int64_t terms, int64_t neighbours);
+
 /* It chooses the lanes. The bias is optional. */
 void gpu_sum(gpu *g, sum_params p, const float *parts, const float *bias, float *sums);
 

@@ -5,7 +5,6 @@
 #include <string.h>
 
 #include "backend/gpu/nvrtc.h"
-#include "backend/gpu/sources.h"
 
 struct gpu_session {
     cuda_api api;
@@ -221,7 +220,7 @@ static void forget(gpu_session *s, void *event)
 
 const gpu_driver cuda_driver = {
     .name = "cuda",
-    .prelude = source_prelude_cuda,
+    .prelude = "shared/prelude_cuda.cl",
     .queues_share_buffers = true,
     .load = load,
     .describe = describe,

@@ -38,7 +38,8 @@ typedef struct {
 typedef struct gpu_session gpu_session; /* each driver has its own */
 
 typedef struct {
-    const char *name, *prelude;
+    const char *name;
+    const char *prelude; /* the file in kernels/ that defines their dialect for this compiler */
     /* Whether one queue may read a part of a buffer while the other writes another part. */
     bool queues_share_buffers;
 

@@ -54,6 +54,7 @@ static void destroy(gpu *g)
 {
     g->driver->close(g->session);
     pthread_mutex_destroy(&g->lock);
+    free(g->modules);
     free(g->cache_dir);
     free(g);
 }
@@ -71,10 +72,12 @@ pleat_status gpu_open(const char *device, int local_rank, const char *cache_dir,
                .max_groups = {INT32_MAX / GROUP_THREADS, 65535, 65535},
                .max_floats = GPU_MAX_FLOATS,
                .cache_dir = strdup(cache_dir),
-               .users = 1};
+               .users = 1,
+               .modules = memory_zeroed(program_count(), sizeof *g->modules)};
     pthread_mutex_init(&g->lock, NULL);
-    const pleat_status status = g->cache_dir ? start(g, number, local_rank, error)
-                                             : FAIL_MEMORY(error, sizeof *g, "a device");
+    const pleat_status status = g->cache_dir && g->modules
+                                    ? start(g, number, local_rank, error)
+                                    : FAIL_MEMORY(error, sizeof *g, "a device");
     if (status == PLEAT_OK) {
         *made = g;
         return PLEAT_OK;

@@ -37,7 +37,7 @@ typedef struct gpu {
     int users;
     struct gpu_block *blocks;
     int64_t block_count, allocated;
-    struct gpu_module *modules[PROGRAM_COUNT][MAX_PROGRAM_VARIANTS];
+    struct gpu_module *(*modules)[MAX_PROGRAM_VARIANTS]; /* by program */
     void *event;
     gpu_counts counts;
     pleat_error failure;
@@ -117,6 +117,12 @@ void gpu_launch(gpu *g, gpu_kernel kernel, gpu_grid grid, const void *params, si
 #define GPU_LAUNCH(g, kernel, grid, params, ...)                                           \
     gpu_launch(g, kernel, grid, &(params), sizeof(params), (const float *[]){__VA_ARGS__}, \
                (int)COUNT_OF(((const float *[]){__VA_ARGS__})))
+
+/* A kernel of kernels/`program`.cl, which has one variant. */
+static inline gpu_kernel kernel_in(const char *program, const char *entry)
+{
+    return (gpu_kernel){program_named(program), 0, entry};
+}
 
 static inline gpu_kernel kernel_named(gpu_program program, const char *entry)
 {

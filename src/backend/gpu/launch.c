@@ -47,6 +47,8 @@ static pleat_status load_module(gpu *g, gpu_kernel kernel, gpu_module **made, pl
 
 static pleat_status find_function(gpu *g, gpu_kernel kernel, void **function, pleat_error *error)
 {
+    if (kernel.program < 0)
+        return FAIL(error, PLEAT_ERROR_DEVICE, "there is no such program");
     gpu_module **slot = &g->modules[kernel.program][kernel.variant];
     if (!*slot && !program_has_variant(kernel.program, kernel.variant))
         return FAIL(error, PLEAT_ERROR_DEVICE, "there is no such variant");
@@ -69,7 +71,7 @@ static pleat_status find_function(gpu *g, gpu_kernel kernel, void **function, pl
 
 void gpu_free_modules(gpu *g)
 {
-    for (int program = 0; program < PROGRAM_COUNT; program++) {
+    for (int program = 0; program < program_count(); program++) {
         for (int variant = 0; variant < MAX_PROGRAM_VARIANTS; variant++) {
             gpu_module *module = g->modules[program][variant];
             if (module)

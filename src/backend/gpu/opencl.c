@@ -4,7 +4,6 @@
 
 #include "backend/gpu/driver.h"
 #include "backend/gpu/opencl_api.h"
-#include "backend/gpu/sources.h"
 
 enum { MAX_PLATFORMS = 16, MAX_DEVICES = 64 };
 
@@ -264,7 +263,7 @@ static pleat_status wait_for(gpu_session *s, void *event, bool *done, pleat_erro
 
 const gpu_driver opencl_driver = {
     .name = "opencl",
-    .prelude = source_prelude_opencl,
+    .prelude = "shared/prelude_opencl.cl",
     .load = load,
     .describe = describe,
     .open = open_device,

@@ -59,8 +59,12 @@ gpu_product product_of_pass(const conv_geometry *g, pleat_pass pass, tensor_layo
                         .images = (int)g->n,
                         .filter_row = (int)result.c};
     p.filter_slot = (int)(slot_terms(&p) * result.c);
-    return (gpu_product){
-        pass == PLEAT_GRAD_WEIGHT ? FORM_GRADIENT : FORM_CORRELATE, p, 1, 0, 1, false};
+    return (gpu_product){pass == PLEAT_GRAD_WEIGHT ? FORM_GRADIENT : FORM_CORRELATE,
+                         p,
+                         1,
+                         0,
+                         1,
+                         .type = VALUES_FP32};
 }
 
 gpu_product product_of_matrices(product_form form, int64_t rows, int64_t left, int64_t right,
@@ -100,7 +104,7 @@ static bool takes_vectors(const gpu_product *p)
 bool product_has_tile(const gpu_product *p, int tile)
 {
     return program_has_variant(PROGRAM_PRODUCT,
-                               product_variant(p->form, tile, takes_vectors(p), p->narrow));
+                               product_variant(p->form, tile, takes_vectors(p), p->type));
 }
 
 static gpu_grid grid_of(const gpu_product *p)
@@ -164,7 +168,7 @@ double product_seconds(const gpu *g, const gpu_product *p)
          p->params.filter_slot);
     return fmax(gpu_sweep_seconds(g, 0) +
                     gpu_multiply_seconds(g, groups * units * t->m * t->n * terms) / speed,
-                gpu_sweep_seconds(g, p->narrow ? operands / 2 : operands)) +
+                gpu_sweep_seconds(g, p->type == VALUES_BF16 ? operands / 2 : operands)) +
            (p->splits > 1 ? gpu_sweep_seconds(g, 2 * results * (double)p->splits) : 0);
 }
 
@@ -187,11 +191,10 @@ void product_run(gpu *g, const gpu_product *planned, const float *source, const 
     gpu_product p = *planned;
     const bool vectors =
         takes_vectors(&p) && ((uintptr_t)source | (uintptr_t)right | (uintptr_t)result) % 16 == 0;
-    while (
-        !program_has_variant(PROGRAM_PRODUCT, product_variant(p.form, p.tile, vectors, p.narrow)))
+    while (!program_has_variant(PROGRAM_PRODUCT, product_variant(p.form, p.tile, vectors, p.type)))
         p.tile++;
     p.params.split_depth = (int)round_up(ceil_div(depth(&p), p.splits), product_tiles[p.tile].k);
-    const gpu_kernel kernel = {PROGRAM_PRODUCT, product_variant(p.form, p.tile, vectors, p.narrow),
+    const gpu_kernel kernel = {PROGRAM_PRODUCT, product_variant(p.form, p.tile, vectors, p.type),
                                "product"};
     GPU_LAUNCH(g, kernel, grid_of(&p), p.params, source, right, bias, result);
 }

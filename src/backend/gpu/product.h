@@ -11,7 +11,11 @@ typedef struct {
     int64_t planes;
     int tile;
     int64_t splits; /* of each sum; split i goes to the result plus i * params.split_stride */
-    bool narrow;    /* operands are bf16, and so is any result but a gradient; no bias or ReLU */
+    union {
+        value_type
+            type; /* of the operands, and of any result but a gradient; bf16 has no bias or ReLU */
+        value_type narrow;
+    };
 } gpu_product;
 
 /* One pass of a convolution. Filters are [slot][tap][source channel][result channel]. */

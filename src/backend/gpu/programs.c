@@ -12,16 +12,16 @@ const product_tile product_tiles[PRODUCT_TILES] = {
     {128, 16, 16, 4, 4, 2, 0.3},  {32, 32, 16, 4, 4, 4, 0.3},
 };
 
-const gpu_transform gpu_winograds[] = {{4, 3, 16, GROUP_THREADS, GROUP_THREADS, false},
-                                       {6, 3, 36, GROUP_THREADS, GROUP_THREADS, false},
-                                       {8, 5, 64, GROUP_THREADS, GROUP_THREADS, false},
+const gpu_transform gpu_winograds[] = {{4, 3, 16, GROUP_THREADS, GROUP_THREADS, {VALUES_FP32}},
+                                       {6, 3, 36, GROUP_THREADS, GROUP_THREADS, {VALUES_FP32}},
+                                       {8, 5, 64, GROUP_THREADS, GROUP_THREADS, {VALUES_FP32}},
                                        {0}};
 
 /* A tile of 32 with 8 lanes fills the 32 KiB of shared memory that OpenCL promises. */
-const gpu_transform gpu_ffts[] = {{16, 0, 384, 16, 128, false},
-                                  {32, 0, 1536, 8, 128, false},
-                                  {16, 0, 384, 16, 128, true},
-                                  {32, 0, 1536, 8, 128, true},
+const gpu_transform gpu_ffts[] = {{16, 0, 384, 16, 128, {VALUES_FP32}},
+                                  {32, 0, 1536, 8, 128, {VALUES_FP32}},
+                                  {16, 0, 384, 16, 128, {VALUES_BF16}},
+                                  {32, 0, 1536, 8, 128, {VALUES_BF16}},
                                   {0}};
 
 #define DEFINE(text, name) text_append(text, "#define " #name " %d\n", name)
@@ -29,7 +29,7 @@ const gpu_transform gpu_ffts[] = {{16, 0, 384, 16, 128, false},
 static bool define_product(int variant, text_buffer *text)
 {
     const int form = variant / 2 / PRODUCT_TILES % FORM_COUNT;
-    const int narrow = variant / 2 / PRODUCT_TILES / FORM_COUNT;
+    const int type = variant / 2 / PRODUCT_TILES / FORM_COUNT;
     const product_tile *t = &product_tiles[variant / 2 % PRODUCT_TILES];
     const bool vectors = variant % 2;
     DEFINE(text, FORM_CORRELATE);
@@ -39,10 +39,10 @@ static bool define_product(int variant, text_buffer *text)
                 "#define FORM %d\n#define VECTOR %d\n#define TILE_M %d\n#define TILE_N %d\n"
                 "#define TILE_K %d\n#define REG_M %d\n#define REG_N %d\n#define RESIDENT %d\n",
                 form, vectors ? 4 : 1, t->m, t->n, t->k, t->reg_m, t->reg_n, t->resident);
-    text_append(text, "#define NARROW %d\n", narrow);
+    text_append(text, "#define NARROW %d\n", type == VALUES_BF16);
     /* Each variant takes seconds to compile, so 16 bits have only a large tile and a small one. */
-    if (narrow)
-        return narrow == 1 && form != FORM_DENSE &&
+    if (type != VALUES_FP32)
+        return type == VALUES_BF16 && form != FORM_DENSE &&
                (t->m == 32 || (vectors && t->m == 128 && t->n == 64));
     /* Scalar loads would not fit in the registers of the largest tile. */
     return form == FORM_DENSE ? t->m == 64 : vectors || t->n < 128;
@@ -108,7 +108,7 @@ static bool define_fft(int variant, text_buffer *text)
     if (variant >= COUNT_OF(gpu_ffts) - 1)
         return false;
     const gpu_transform *t = &gpu_ffts[variant];
-    text_append(text, "#define NARROW %d\n", t->narrow);
+    text_append(text, "#define NARROW %d\n", t->type == VALUES_BF16);
     text_append(text, "#define SIZE %d\n#define LOG_SIZE %d\n#define LANES %d\n#define COSINES {",
                 t->size, __builtin_ctz((unsigned)t->size), t->lanes);
     for (int step = 0; step < t->size / 2; step++)
@@ -117,16 +117,9 @@ static bool define_fft(int variant, text_buffer *text)
     return true;
 }
 
-static bool define_fp64(int variant, text_buffer *text)
-{
-    text_append(text, "#define NEEDS_FP64\n");
-    return variant == 0;
-}
-
 static bool define_value(int variant, text_buffer *text)
 {
-    text_append(text,
-                variant ? "#define NEEDS_FP64\n#define VALUE double\n" : "#define VALUE float\n");
+    text_append(text, "#define VALUE %s\n", variant ? "double" : "float");
     return variant < 2;
 }
 
@@ -139,52 +132,81 @@ static bool define_spectra(int variant, text_buffer *text)
     return variant <= SPECTRA_NARROW;
 }
 
-static bool define_nothing(int variant, text_buffer *text)
+int program_count(void)
 {
-    return variant == 0;
+    return kernel_program_count;
 }
 
-static const struct {
-    const char *name;
-    bool (*define)(int variant, text_buffer *text); /* false if there is no such variant */
-    const char *sources[2];
-} programs[PROGRAM_COUNT] = {
-    [PROGRAM_PRODUCT] = {"product", define_product, {source_walk, source_product}},
-    [PROGRAM_DEPTHWISE] = {"depthwise", define_nothing, {source_walk, source_depthwise}},
-    [PROGRAM_FILTERS] = {"filters", define_nothing, {source_filters}},
-    [PROGRAM_WINOGRAD] = {"winograd", define_winograd, {source_tiles, source_winograd}},
-    [PROGRAM_FFT] = {"fft", define_fft, {source_tiles, source_fft}},
-    [PROGRAM_ARRAYS] = {"arrays", define_nothing, {source_arrays}},
-    [PROGRAM_POOL] = {"pool", define_nothing, {source_pool}},
-    [PROGRAM_NORM] = {"norm", define_fp64, {source_norm}},
-    [PROGRAM_TRAINING] = {"training", define_nothing, {source_training}},
-    [PROGRAM_BANK] = {"bank", define_value, {source_bank}},
-    [PROGRAM_SPECTRA] = {"spectra", define_spectra, {source_spectra}},
-};
+gpu_program program_named(const char *name)
+{
+    for (gpu_program program = 0; program < kernel_program_count; program++)
+        if (strcmp(kernel_files[program].stem, name) == 0)
+            return program;
+    return -1;
+}
 
 const char *program_name(gpu_program program)
 {
-    return programs[program].name;
+    return program < 0 ? "unknown" : kernel_files[program].stem;
+}
+
+/* False if there is no such variant. */
+static bool define_variant(gpu_program program, int variant, text_buffer *text)
+{
+    static const struct {
+        const char *name;
+        bool (*define)(int variant, text_buffer *text);
+    } with_variants[] = {{"product", define_product},
+                         {"winograd", define_winograd},
+                         {"fft", define_fft},
+                         {"bank", define_value},
+                         {"spectra", define_spectra}};
+    for (int64_t i = 0; i < COUNT_OF(with_variants); i++)
+        if (strcmp(with_variants[i].name, program_name(program)) == 0)
+            return with_variants[i].define(variant, text);
+    return variant == 0;
 }
 
 bool program_has_variant(gpu_program program, int variant)
 {
     /* A failed buffer takes no text. */
-    return programs[program].define(variant, &(text_buffer){.failed = true});
+    return define_variant(program, variant, &(text_buffer){.failed = true});
+}
+
+/* Run-time compilers have no files, so each #include gives way to the text that it names. */
+static void append_file(text_buffer *text, slice path)
+{
+    static const char directive[] = "#include \"";
+    const kernel_file *file = kernel_files;
+    while (file->path && !slice_equals(path, file->path))
+        file++;
+    if (!file->path) {
+        text_append(text, "#error there is no file %.*s\n", SLICE_ARGS(path));
+        return;
+    }
+    const char *rest = file->text;
+    for (const char *at; (at = strstr(rest, directive));) {
+        text_append(text, "%.*s", (int)(at - rest), rest);
+        slice after = slice_of(at + strlen(directive));
+        append_file(text, slice_cut(&after, "\""));
+        rest = after.start;
+    }
+    text_append(text, "%s", rest);
 }
 
 char *program_source(const char *prelude, gpu_program program, int variant)
 {
     text_buffer text = {0};
-    programs[program].define(variant, &text);
+    define_variant(program, variant, &text);
     DEFINE(&text, ACTIVATION_RELU);
     DEFINE(&text, ACTIVATION_RELU6);
     DEFINE(&text, ACTIVATION_SILU);
     DEFINE(&text, ACTIVATION_SIGMOID);
     DEFINE(&text, ACTIVATION_TANH);
-    const char *const *own = programs[program].sources;
-    text_append(&text, "%s%s%s%s%s", prelude, source_params, source_common, own[0],
-                own[1] ? own[1] : "");
+    const char *const paths[] = {prelude, "params.h", "shared/common.cl",
+                                 kernel_files[program].path};
+    for (int64_t i = 0; i < COUNT_OF(paths); i++)
+        append_file(&text, slice_of(paths[i]));
     if (!text.failed)
         return text.chars;
     free(text.chars);

@@ -1,24 +1,31 @@
-/* The table of programs: kernel sources, and the sets of defines that each is compiled with.
- * Nothing else is ever compiled, so a test can walk every variant. */
+/* Each file kernels/NAME.cl is a program, named NAME. It is compiled after kernels/params.h and
+ * kernels/shared/common.cl, and may include other files by their path from kernels/. Most have one
+ * variant; programs.c has the sets of defines of the others. Nothing else is ever compiled, so a
+ * test can walk every variant. */
 #pragma once
 
 #include "base/arith.h"
+#include "base/bf16.h"
 #include "base/text.h"
 
-typedef enum {
-    PROGRAM_PRODUCT,
-    PROGRAM_DEPTHWISE,
-    PROGRAM_FILTERS,
-    PROGRAM_WINOGRAD,
-    PROGRAM_FFT,
-    PROGRAM_ARRAYS,
-    PROGRAM_POOL,
-    PROGRAM_NORM,
-    PROGRAM_TRAINING,
-    PROGRAM_BANK, /* variant 1 is fp64 */
-    PROGRAM_SPECTRA,
-    PROGRAM_COUNT
-} gpu_program;
+typedef int gpu_program; /* from 0 to program_count() - 1 */
+
+int program_count(void);
+gpu_program program_named(const char *name); /* -1 if there is none */
+
+#define PROGRAM_PRODUCT program_named("product")
+#define PROGRAM_WINOGRAD program_named("winograd")
+#define PROGRAM_FFT program_named("fft")
+#define PROGRAM_BANK program_named("bank") /* variant 1 is fp64 */
+#define PROGRAM_SPECTRA program_named("spectra")
+
+/* For callers of kernel_named. */
+#define PROGRAM_DEPTHWISE program_named("depthwise")
+#define PROGRAM_FILTERS program_named("filters")
+#define PROGRAM_ARRAYS program_named("arrays")
+#define PROGRAM_POOL program_named("pool")
+#define PROGRAM_NORM program_named("norm")
+#define PROGRAM_TRAINING program_named("training")
 
 enum { SPECTRA_FP32, SPECTRA_FP64, SPECTRA_NARROW };
 
@@ -42,9 +49,9 @@ typedef struct {
 enum { PRODUCT_TILES = 5 };
 extern const product_tile product_tiles[PRODUCT_TILES];
 
-static inline int product_variant(product_form form, int tile, bool vectors, bool narrow)
+static inline int product_variant(product_form form, int tile, bool vectors, value_type type)
 {
-    return ((narrow * FORM_COUNT + (int)form) * PRODUCT_TILES + tile) * 2 + vectors;
+    return (((int)type * FORM_COUNT + (int)form) * PRODUCT_TILES + tile) * 2 + vectors;
 }
 
 static inline int product_threads(const product_tile *t)
@@ -58,7 +65,10 @@ typedef struct {
     int taps; /* 0 if any filter that fits will do */
     int points;
     int lanes, threads; /* channels and threads of a group */
-    bool narrow;        /* its points are bf16 */
+    union {
+        value_type type; /* of its points */
+        value_type narrow;
+    };
 } gpu_transform;
 
 extern const gpu_transform gpu_winograds[], gpu_ffts[];

@@ -1,7 +1,12 @@
 /* The text of the files in kernels/, which the build embeds. */
 #pragma once
 
-extern const char source_prelude_cuda[], source_prelude_opencl[], source_params[], source_common[],
-    source_walk[], source_product[], source_depthwise[], source_filters[], source_tiles[],
-    source_winograd[], source_fft[], source_arrays[], source_pool[], source_norm[],
-    source_training[], source_bank[], source_spectra[];
+typedef struct {
+    const char *path; /* from that folder, as "shared/walk.cl" */
+    const char *stem; /* as "walk" */
+    const char *text;
+} kernel_file;
+
+/* The programs come first, and a row of NULLs last. */
+extern const kernel_file kernel_files[];
+extern const int kernel_program_count;

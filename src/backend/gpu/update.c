@@ -1,6 +1,6 @@
 #include "backend/gpu/update.h"
 
-#define TRAINING(entry) kernel_named(PROGRAM_TRAINING, entry)
+#define TRAINING(entry) kernel_in("training", entry)
 
 static gpu_grid grid_of_blocks(int64_t count)
 {

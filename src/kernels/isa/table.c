@@ -1,14 +1,15 @@
+#include "kernels/family.h"
 #include "kernels/isa/isa.h"
 
 #define QUOTE_NAME(name) #name
 #define QUOTE(name) QUOTE_NAME(name)
 
-extern const tensor_kernels JOIN(KERNEL(tensors), fp32);
+extern const tensor_build JOIN(KERNEL(tensors), fp32);
 
 /* `way` names a build of the bf16 kernels; see values.h. */
 /* clang-format off */
 #define TABLE(table, way)                                      \
-    extern const tensor_kernels JOIN(KERNEL(tensors), way);    \
+    extern const tensor_build JOIN(KERNEL(tensors), way);      \
     extern const bf16_kernels JOIN(KERNEL(bf16), way);         \
     const kernel_table table = {                               \
         .name = QUOTE(SIMD_NAME),                              \
@@ -35,8 +36,8 @@ extern const tensor_kernels JOIN(KERNEL(tensors), fp32);
         .filter_fp32 = &KERNEL(filter_fp32),                   \
         .filter_fp64 = &KERNEL(filter_fp64),                   \
         .fma_loop = KERNEL(fma_loop),                          \
-        .tensors = {&JOIN(KERNEL(tensors), fp32),              \
-                    &JOIN(KERNEL(tensors), way)},              \
+        .tensors = {&JOIN(KERNEL(tensors), fp32).common,       \
+                    &JOIN(KERNEL(tensors), way).common},       \
         .bf16 = &JOIN(KERNEL(bf16), way),                      \
     }
 /* clang-format on */

@@ -1,19 +1,28 @@
+#include "kernels/family.h"
 #include "kernels/isa/values.h"
 
-const tensor_kernels TYPED(tensors) = {
-    .narrow_correlate = TYPED(narrow_correlate),
-    .narrow_gradient = TYPED(narrow_gradient),
-    .winograd_tiles = TYPED(winograd_tiles),
-    .winograd_rows = TYPED(winograd_rows),
-    .fft_tiles = TYPED(fft_tiles),
-    .max_pool = TYPED(max_pool),
-    .max_pool_backward = TYPED(max_pool_backward),
-    .average_pool = TYPED(average_pool),
-    .average_pool_backward = TYPED(average_pool_backward),
-    .norm_moments = TYPED(norm_moments),
-    .norm_forward = TYPED(norm_forward),
-    .norm_gradient_sums = TYPED(norm_gradient_sums),
-    .norm_backward = TYPED(norm_backward),
-    .row_magnitudes = TYPED(row_magnitudes),
-    .column_magnitudes = TYPED(column_magnitudes),
+/* The build defines FAMILIES as FAMILY(first) FAMILY(second), and so on. */
+#define FAMILY(name) extern const struct name##_kernels TYPED(name);
+FAMILIES
+#undef FAMILY
+#define FAMILY(name) {#name, &TYPED(name)},
+static const kernel_family families[] = {FAMILIES{NULL, NULL}};
+
+const tensor_build TYPED(tensors) = {
+    .families = families,
+    .common.narrow_correlate = TYPED(narrow_correlate),
+    .common.narrow_gradient = TYPED(narrow_gradient),
+    .common.winograd_tiles = TYPED(winograd_tiles),
+    .common.winograd_rows = TYPED(winograd_rows),
+    .common.fft_tiles = TYPED(fft_tiles),
+    .common.max_pool = TYPED(max_pool),
+    .common.max_pool_backward = TYPED(max_pool_backward),
+    .common.average_pool = TYPED(average_pool),
+    .common.average_pool_backward = TYPED(average_pool_backward),
+    .common.norm_moments = TYPED(norm_moments),
+    .common.norm_forward = TYPED(norm_forward),
+    .common.norm_gradient_sums = TYPED(norm_gradient_sums),
+    .common.norm_backward = TYPED(norm_backward),
+    .common.row_magnitudes = TYPED(row_magnitudes),
+    .common.column_magnitudes = TYPED(column_magnitudes),
 };

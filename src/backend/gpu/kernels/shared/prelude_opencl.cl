@@ -1,5 +1,5 @@
 /* What the kernels' common dialect means in OpenCL C 1.2. */
-#ifdef NEEDS_FP64
+#ifdef cl_khr_fp64
 #pragma OPENCL EXTENSION cl_khr_fp64 : enable
 #endif
 #define int64_t long
