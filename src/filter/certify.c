@@ -77,7 +77,8 @@ error_terms error_terms_of(const pair_survey *pair, int64_t filter, const census
     if (!(4 * points * fmax(largest, 1) * fmax(weights->l1, 1) < limits.most))
         return (error_terms){.flushed = INFINITY};
     /* With spectra in 16 bits, tiles are filled up with pixels that were not counted. */
-    const bool squares_are_whole = isfinite(pixels->squares) && !(m->narrow && value_bytes == 4) &&
+    const bool squares_are_whole = isfinite(pixels->squares) &&
+                                   !(has_fp16_spectra(m) && value_bytes == 4) &&
                                    pixels->largest > 1e9 * sqrt(limits_of(m->value_bytes).least);
     const double rms = squares_are_whole ? sqrt(pixels->squares / points) * unit : largest;
     const double peak = fmin(largest * weights->l1, rms * sqrt(points) * weights->l2);

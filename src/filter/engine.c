@@ -61,7 +61,7 @@ static void take_filter(const void *job, int64_t filter, int thread)
 }
 
 pleat_status filter_engine_create(const cpu_team *cpu, const filter_method *method,
-                                  const double *weights, int64_t k, bool computes,
+                                  const double *weights, int64_t k, engine_role role,
                                   filter_engine **engine, pleat_error *error)
 {
     int64_t start[PARTS + 1];
@@ -75,7 +75,7 @@ pleat_status filter_engine_create(const cpu_team *cpu, const filter_method *meth
         .cpu = *cpu,
         .kernels = kernels_for_values(cpu, method->value_bytes),
         .k = k,
-        .computes = computes,
+        .computes = role == ENGINE_COMPUTES,
         .exact = weights,
         .profiles = (filter_profile *)(memory + start[PROFILES]),
         .weights = memory + start[WEIGHTS],
@@ -83,7 +83,7 @@ pleat_status filter_engine_create(const cpu_team *cpu, const filter_method *meth
         .scratch_bytes = scratch_bytes(method),
     };
     parallel_for_exact(cpu->threads, k, take_filter, &(intake){e, memory + start[PROFILE_ARRAYS]});
-    return computes && method->algorithm == FILTER_FFT
+    return e->computes && method->algorithm == FILTER_FFT
                ? fft_create(cpu, method, weights, k, &e->fft, error)
                : PLEAT_OK;
 }

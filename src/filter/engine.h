@@ -7,14 +7,22 @@
 
 typedef enum { FILTER_DIRECT, FILTER_SEPARABLE, FILTER_FFT } filter_algorithm;
 
+/* How an FFT stores its spectra: as the image's values are, or for floats in 16 bits. */
+typedef enum { SPECTRUM_WHOLE, SPECTRUM_FP16 } spectrum_type;
+
 /* All that the bits of a result depend on, besides the instruction set. */
 typedef struct {
     filter_algorithm algorithm;
     int value_bytes; /* 4 or 8 */
     int64_t r, s;
     int64_t tile_h, tile_w; /* of the FFT */
-    bool narrow;            /* its spectra have 16 bits; only for floats */
+    spectrum_type spectra;
 } filter_method;
+
+static inline bool has_fp16_spectra(const filter_method *m)
+{
+    return m->spectra == SPECTRUM_FP16;
+}
 
 /* Of one filter: [r][s], or if it is separable a column and then a row. */
 static inline int64_t method_weights(const filter_method *m)
@@ -103,11 +111,15 @@ typedef struct filter_engine filter_engine;
 int64_t filter_engine_bytes(const filter_method *method, int64_t k, int threads);
 int64_t filter_engine_reserve_bytes(const filter_method *method, int64_t k, int threads);
 
-/* `weights` are method_weights for each filter, and must outlive it. Unless it `computes`, it takes
- * blocks whose results another device has made by the same method, and corrects them. Destroy
- * *engine even on failure. */
+typedef enum {
+    ENGINE_COMPUTES,
+    ENGINE_CORRECTS /* results that another device has made by the same method */
+} engine_role;
+
+/* `weights` are method_weights for each filter, and must outlive it. Destroy *engine even on
+ * failure. */
 pleat_status filter_engine_create(const cpu_team *cpu, const filter_method *method,
-                                  const double *weights, int64_t k, bool computes,
+                                  const double *weights, int64_t k, engine_role role,
                                   filter_engine **engine, pleat_error *error);
 void filter_engine_destroy(filter_engine *engine);
 

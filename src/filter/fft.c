@@ -29,7 +29,7 @@ int64_t fft_tile_bytes(const filter_method *m)
 
 static int64_t spectrum_bytes(const filter_method *m)
 {
-    return fft_tile_bytes(m) / (m->narrow ? 2 : 1);
+    return fft_tile_bytes(m) / (has_fp16_spectra(m) ? 2 : 1);
 }
 
 /* One tile keeps the image's spectrum while another takes each product, if there are several. */
@@ -292,8 +292,9 @@ static void prepare_filter(const bank_job *bank, int64_t filter, crew workers)
                                  sizeof(double),     round_weights,    .user = &block};
     const fft_pair pair = {fft, workers, block, .detour = m->value_bytes == 4 ? &rounding : NULL};
     char *const kept = fft->spectra + filter * spectrum_bytes(m);
-    const tile_job job = {fft, &pair, .spectrum = m->narrow ? own_tiles(fft, workers) : kept,
-                          .narrowed = m->narrow ? kept : NULL};
+    const tile_job job = {fft, &pair,
+                          .spectrum = has_fp16_spectra(m) ? own_tiles(fft, workers) : kept,
+                          .narrowed = has_fp16_spectra(m) ? kept : NULL};
     parallel_for(workers.threads, m->tile_h / fft->kernels->lanes, transform_rows, &job);
     parallel_for(workers.threads, m->tile_w / fft->kernels->lanes, finish_spectrum_strip, &job);
 }
@@ -343,7 +344,8 @@ pleat_status fft_create(const cpu_team *cpu, const filter_method *m, const doubl
     write_roots(fft->roots, m->tile_w, m->value_bytes);
     write_roots((char *)column_axis(fft).roots, m->tile_h, m->value_bytes);
     const bank_job bank = {fft, weights};
-    const int64_t alone = m->narrow && !fft_tiles_are_private(m) ? 0 : k - k % cpu->threads;
+    const int64_t alone =
+        has_fp16_spectra(m) && !fft_tiles_are_private(m) ? 0 : k - k % cpu->threads;
     parallel_for(cpu->threads, alone, prepare_filter_alone, &bank);
     for (int64_t filter = alone; filter < k; filter++)
         prepare_filter(&bank, filter, (crew){cpu->threads, 0});

@@ -25,7 +25,7 @@ filter_method widened(const filter_method *m)
 {
     filter_method wide = *m;
     wide.value_bytes = 8;
-    wide.narrow = false;
+    wide.spectra = SPECTRUM_WHOLE;
     return wide;
 }
 
@@ -285,8 +285,8 @@ static bool transform_layer(layer_job *job, const bool *wanted)
                                fetch_rows,
                                deliver_rows,
                                job};
-    fft_pair in_floats = {m->value_bytes == 4 && !m->narrow ? e->fft : NULL, job->pair->crew,
-                          job->pair->block, .detour = &detour};
+    fft_pair in_floats = {m->value_bytes == 4 && !has_fp16_spectra(m) ? e->fft : NULL,
+                          job->pair->crew, job->pair->block, .detour = &detour};
     fft_pair in_doubles = in_floats;
     in_doubles.fft = m->value_bytes == 8 && e->fft ? e->fft : e->wide_fft;
     job->unit = unit_for(job->pixels.largest);

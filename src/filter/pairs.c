@@ -76,9 +76,9 @@ static bool try_plainly(const pair_survey *pair, fft_pair *transform, int64_t fi
     claim c = claim_of(pair, filter, 1, (marks){0});
     c.enough = least_magnitudes(m, fft_error(terms));
     const bool weighs = transform->fft && m->value_bytes == 4 && !c.one_sign && unproven_cells(&c);
-    if (!(m->narrow ? apply_narrow(transform, &c, terms, rms)
-          : weighs  ? apply_and_weigh(transform, &c, terms)
-                    : apply_plainly(transform, &c, terms)))
+    if (!(has_fp16_spectra(m) ? apply_narrow(transform, &c, terms, rms)
+          : weighs            ? apply_and_weigh(transform, &c, terms)
+                              : apply_plainly(transform, &c, terms)))
         return false;
     if (unproven_cells(&c) > 0)
         parallel_for_exact(pair->crew.threads, ceil_div(pair->block.rows, CELL), settle_rows, &c);
@@ -98,7 +98,8 @@ static void take_plainly(const block_job *job, int64_t index, crew workers)
     const filter_method *m = &e->method, wide = widened(m);
     const filter_block block = pair_block(m, job->block, index);
     const pair_survey pair = survey_pair(e, workers, &block);
-    fft_pair transform = {e->fft, workers, block, .fill = m->narrow ? sampled_mean(m, &block) : 0};
+    fft_pair transform = {e->fft, workers, block,
+                          .fill = has_fp16_spectra(m) ? sampled_mean(m, &block) : 0};
     if (!pair.finite)
         *job->met_outliers = true;
     for (int64_t filter = 0, at = index * e->k; filter < e->k; filter++, at++)

@@ -6,16 +6,11 @@
 
 #include "base/memory.h"
 #include "base/text.h"
+#include "filter/backend.h"
 #include "filter/band.h"
-#include "filter/gpu_fft.h"
 #include "planner/strips.h"
 
 #define USUAL_MEMORY (512 * MIB)
-/* For each thread: enough to outweigh waking it, and little enough to stay in L3. */
-#define BAND_BYTES (4 * MIB)
-/* Enough to fill a GPU, and for each filter's copy to outweigh its start. */
-#define GPU_BAND_BYTES (128 * MIB)
-#define LARGEST_TILE_SIDE ((int64_t)1 << 20)
 /* Beyond this many weights, a kernel that is kept as a column and a row stays so. */
 #define MOST_PRODUCTS (2 * MIB)
 enum { LEAST_GOOD_ROWS = 16, MOST_HALO_ROWS = 1024 };
@@ -25,8 +20,8 @@ static const char *const algorithm_names[] = {"direct", "separable", "fft"};
 void method_name(const filter_method *m, char *name, size_t size)
 {
     if (m->algorithm == FILTER_FFT)
-        snprintf(name, size, "fft-%s%" PRId64 "x%" PRId64, m->narrow ? "fp16-" : "", m->tile_h,
-                 m->tile_w);
+        snprintf(name, size, "fft-%s%" PRId64 "x%" PRId64, has_fp16_spectra(m) ? "fp16-" : "",
+                 m->tile_h, m->tile_w);
     else
         snprintf(name, size, "%s", algorithm_names[m->algorithm]);
 }
@@ -61,20 +56,21 @@ static bool fits(const filter_problem *problem, const filter_method *m, int64_t 
 
 /* What the choice of a method looks at. */
 typedef struct {
+    const filter_backend *backend;
     const filter_problem *problem;
     int64_t filters, rows; /* of one rank */
     memory_limit memory;
     int algorithm;          /* that was asked for, or -1 */
     int64_t tile_h, tile_w; /* that were asked for, or 0 */
-    bool separable, on_gpu;
-    bool wide, narrow; /* which spectra an FFT may have */
+    bool separable;
+    spectrum_type widest, narrowest; /* that an FFT may have */
 } method_request;
 
-/* The next multiple of 16 that is a power of two, or on the CPU also 3 or 5 times one. */
+/* The next multiple of 16 that the back end's FFT takes. */
 static int64_t next_tile_side(const method_request *want, int64_t after)
 {
     int64_t best = INT64_MAX;
-    for (int64_t odd = 1; odd <= (want->on_gpu ? 1 : 5); odd += 2) {
+    for (int64_t odd = 1; odd <= want->backend->largest_odd_factor; odd += 2) {
         int64_t side = 16 * odd;
         while (side <= after)
             side *= 2;
@@ -85,17 +81,7 @@ static int64_t next_tile_side(const method_request *want, int64_t after)
 
 static int64_t longest_tile_side(const method_request *want)
 {
-    return want->on_gpu ? gpu_fft_longest_side(want->problem->image.value_bytes)
-                        : LARGEST_TILE_SIDE;
-}
-
-/* From a GPU's data sheet, in the units of its direct sums: a transform moves its tile four times,
- * and wastes part of each access when a strip has few columns. */
-static double gpu_transform_cost(const filter_method *m)
-{
-    const double points = (double)(m->tile_h * m->tile_w);
-    const double waste = fmax(1, 2 * (double)m->tile_h / (double)gpu_fft_longest_side(4));
-    return points * m->value_bytes / 4 * ((m->narrow ? 1.4 : 2.4) * waste + 0.07 * log2(points));
+    return want->backend->longest_tile_side(want->problem->image.value_bytes);
 }
 
 /* Nanoseconds of one core for a vector of 64 bytes, fitted roughly on AVX-512. It depends on
@@ -110,23 +96,9 @@ static double method_cost(const method_request *want, const filter_method *m, in
         return results * (1 + (double)(m->r * m->s) * (k >= 4 ? 0.31 : m->r >= 3 ? 0.36 : 0.6));
     if (m->algorithm == FILTER_SEPARABLE)
         return results * (3 + 0.35 * (double)m->r + 0.6 * (double)m->s);
-    const double points = (double)(m->tile_h * m->tile_w), bytes = 2 * points * m->value_bytes;
-    const double spill = bytes <= 0.3 * MIB    ? 0
-                         : bytes <= 2.75 * MIB ? 2
-                         : bytes <= 5 * MIB    ? 3
-                         : bytes <= 9 * MIB    ? 8
-                                               : 10;
-    const double transform = 2 * points / vector * (0.6 * log2(points) + 5 + spill) + 300;
     const double pairs = planes * (double)ceil_div(want->rows, method_row_unit(m)) *
                          (double)ceil_div(problem->q, 2 * method_tile_cols(m));
-    if (want->on_gpu)
-        return gpu_transform_cost(m) * (pairs * (ceil(k / (double)set) + k) + k);
-    const double kept = m->narrow ? 0.5 : 1; /* of the bytes of a filter's spectrum */
-    const double fetch =
-        2 * points / vector * ((kept * bytes * (double)set > 12 * MIB ? 3 * kept : 0) + m->narrow);
-    const double first_touch = bytes * (kept * k + 2) / 8;
-    return pairs * (transform * ceil(k / (double)set) + (transform + fetch) * k) + transform * k +
-           first_touch;
+    return want->backend->fft_cost(m, (fft_work){pairs, k, (double)set});
 }
 
 static int64_t least_rows(const filter_method *m, int64_t rows)
@@ -170,8 +142,8 @@ static void consider(const method_request *want, filter_method m, method_search 
 static void consider_tile(const method_request *want, int64_t h, int64_t w, method_search *best)
 {
     const filter_problem *p = want->problem;
-    for (int narrow = !want->wide; narrow <= want->narrow; narrow++)
-        consider(want, (filter_method){FILTER_FFT, p->image.value_bytes, p->r, p->s, h, w, narrow},
+    for (spectrum_type type = want->widest; type <= want->narrowest; type++)
+        consider(want, (filter_method){FILTER_FFT, p->image.value_bytes, p->r, p->s, h, w, type},
                  best);
 }
 
@@ -181,11 +153,11 @@ static method_search search_methods(const method_request *want)
     const int64_t r = problem->r, s = problem->s;
     const int size = problem->image.value_bytes;
     method_search best = {.cost = INFINITY, .unlimited_cost = INFINITY, .least_bytes = INT64_MAX};
-    consider(want, (filter_method){FILTER_DIRECT, size, r, s, 0, 0, false}, &best);
+    consider(want, (filter_method){FILTER_DIRECT, size, r, s, 0, 0, SPECTRUM_WHOLE}, &best);
     if (want->separable)
-        consider(want, (filter_method){FILTER_SEPARABLE, size, r, s, 0, 0, false}, &best);
-    /* A GPU's costs are not fitted, and its FFT leaves the hard parts of an image to the CPU. */
-    if (want->on_gpu && want->algorithm != FILTER_FFT && !want->narrow)
+        consider(want, (filter_method){FILTER_SEPARABLE, size, r, s, 0, 0, SPECTRUM_WHOLE}, &best);
+    if (!want->backend->chooses_fft && want->algorithm != FILTER_FFT &&
+        want->narrowest == SPECTRUM_WHOLE)
         return best;
     if (want->tile_h) {
         consider_tile(want, want->tile_h, want->tile_w, &best);
@@ -228,10 +200,10 @@ static pleat_status parse_algorithm(const char *text, method_request *want, plea
     slice after_type = variant;
     if (slice_equals(name, "fft") && variant.start &&
         slice_equals(slice_cut(&after_type, "-"), "fp16")) {
-        if (!want->narrow)
+        if (want->narrowest != SPECTRUM_FP16)
             return FAIL(error, PLEAT_ERROR_UNSUPPORTED,
                         "%s needs the precision bf16, and an image that is not fp64", text);
-        want->wide = false;
+        want->widest = SPECTRUM_FP16;
         variant = after_type;
     }
     for (int i = 0; i < COUNT_OF(algorithm_names); i++)
@@ -244,7 +216,7 @@ static pleat_status parse_algorithm(const char *text, method_request *want, plea
                     "filtering is by auto, direct, separable or fft[-fp16][-HxW], not '%s'", text);
     if (!sides)
         return PLEAT_OK;
-    want->narrow = !want->wide;
+    want->narrowest = want->widest;
     want->tile_h = tile[0];
     want->tile_w = tile[sides - 1];
     if (want->tile_h != next_tile_side(want, max64(want->tile_h, want->problem->r) - 1) ||
@@ -253,8 +225,7 @@ static pleat_status parse_algorithm(const char *text, method_request *want, plea
         return FAIL(error, PLEAT_ERROR_UNSUPPORTED,
                     "%s: a tile's sides are %s times a power of two, up to %" PRId64
                     ", and no shorter than the kernel's",
-                    text, want->on_gpu ? "on a device 16" : "16, 48 or 80",
-                    longest_tile_side(want));
+                    text, want->backend->tile_sides, longest_tile_side(want));
     return PLEAT_OK;
 }
 
@@ -282,8 +253,9 @@ static pleat_status inspect_bank(const pleat_filter_bank *bank, method_request *
 }
 
 /* Gives up threads, then filters, until bands of a useful height fit; then makes them taller. */
-static void fit_pieces(filter_plan *plan, int64_t good_rows, memory_limit memory, bool on_gpu)
+static void fit_pieces(filter_plan *plan, int64_t good_rows, const method_request *want)
 {
+    const memory_limit memory = want->memory;
     const filter_problem *problem = &plan->problem;
     const filter_method *m = &plan->method;
     const int64_t filters = range_size(filter_plan_filters(plan, 0)), unit = method_row_unit(m);
@@ -297,7 +269,7 @@ static void fit_pieces(filter_plan *plan, int64_t good_rows, memory_limit memory
         even_block(filters, filters_that_fit(problem, m, filters, rows, plan->threads, memory));
 
     const int64_t row_bytes = max64((plan->set_filters + 1) * problem->q * m->value_bytes, 1);
-    const int64_t wanted = max64((on_gpu ? GPU_BAND_BYTES : BAND_BYTES * plan->threads) / row_bytes,
+    const int64_t wanted = max64(want->backend->band_bytes(plan->threads) / row_bytes,
                                  max64(good_rows, unit == 1 ? min64(4 * m->r, MOST_HALO_ROWS) : 0));
     const int64_t step = unit > 1 ? unit : LEAST_GOOD_ROWS;
     for (int64_t more = wanted / step * step; more > rows; more = more * 7 / 8 / step * step)
@@ -321,13 +293,13 @@ pleat_status filter_plan_create(const pleat_context *context, int threads, const
     const int64_t roomy = USUAL_MEMORY + 4 * band_bytes(problem, 1) +
                           32 * problem->r * problem->s * problem->image.value_bytes;
     const bool whole = context->deterministic;
+    const compute_device device = context_device(context);
     method_request want = {
-        problem, problem->k, problem->p,
+        filter_backend_of(&device), problem, problem->k, problem->p,
         .memory = {options->memory ? options->memory - image->buffer_bytes : roomy,
                    options->memory > 0}};
-    want.on_gpu = context->gpu;
-    want.wide = true;
-    want.narrow = context->arithmetic == VALUES_BF16 && problem->image.value_bytes == 4;
+    if (context->arithmetic == VALUES_BF16 && problem->image.value_bytes == 4)
+        want.narrowest = SPECTRUM_FP16;
     TRY(parse_algorithm(options->algo, &want, error));
     TRY(inspect_bank(bank, &want, error));
     if (automatic)
@@ -350,7 +322,7 @@ pleat_status filter_plan_create(const pleat_context *context, int threads, const
                        best.cost / best.unlimited_cost);
     plan->method = best.method;
     plan->strip_unit = whole ? method_row_unit(&plan->method) : 1;
-    fit_pieces(plan, image->good_rows, want.memory, want.on_gpu);
+    fit_pieces(plan, image->good_rows, &want);
     return PLEAT_OK;
 }
 

@@ -1,8 +1,8 @@
 /* The loop over sets of filters, planes and bands. All ranks take the same number of steps, even
  * those with nothing to do in some, and agree at each on whether to go on. */
 #include "base/memory.h"
+#include "filter/backend.h"
 #include "filter/band.h"
-#include "filter/gpu_engine.h"
 #include "filter/run.h"
 
 enum { TAG_BAND = 1, TAG_RESULTS };
@@ -14,11 +14,11 @@ typedef struct {
     const filter_plan *plan;
     const comm *world;
     comm strip; /* the ranks that share these rows; the first of them reads */
-    cpu_team cpu;
+    compute_device device;
+    const filter_backend *backend;
     band in;
     char *results; /* of one band; NULL where they go straight to their place */
-    filter_engine *engine;
-    gpu_filter *on_gpu; /* in place of the engine */
+    void *engine;  /* the back end's */
     int64_t set, plane, band;
     sweep_record record;
 } sweep;
@@ -61,7 +61,7 @@ static int64_t input_bytes(const sweep *s, range rows)
 static pleat_status fill(sweep *s, range rows, pleat_error *error)
 {
     return range_size(rows) > 0
-               ? band_fill(&s->in, &s->request->image, s->plane, rows, s->cpu.threads, error)
+               ? band_fill(&s->in, &s->request->image, s->plane, rows, s->device.cpu.threads, error)
                : PLEAT_OK;
 }
 
@@ -90,10 +90,9 @@ static pleat_status compute(sweep *s, range filters, range rows, pleat_error *er
         filter_bytes = raster_planes(&problem->image) * problem_plane_bytes(problem);
     }
     block.out_filter = filter_bytes / problem->image.value_bytes;
-    block.past_cache = range_size(filters) * filter_bytes > MOST_CACHED_BYTES * s->cpu.threads;
-    if (s->on_gpu)
-        return gpu_filter_run(s->on_gpu, &block, &s->record.met_outliers, error);
-    return filter_engine_run(s->engine, &block, NULL, &s->record.met_outliers, error);
+    block.past_cache =
+        range_size(filters) * filter_bytes > MOST_CACHED_BYTES * s->device.cpu.threads;
+    return s->backend->run(s->engine, &block, &s->record.met_outliers, error);
 }
 
 /* Moves the results of rank `from` to the file, or to rank 0. */
@@ -150,20 +149,15 @@ static pleat_status prepare_set(sweep *s, const double *weights, pleat_error *er
 {
     const filter_plan *plan = s->plan;
     const int64_t count = range_size(filters_now(s, s->world->rank));
-    filter_engine_destroy(s->engine);
-    gpu_filter_destroy(s->on_gpu);
+    s->backend->destroy(s->engine);
     s->engine = NULL;
-    s->on_gpu = NULL;
     if (count == 0)
         return PLEAT_OK;
     weights += s->set * plan->set_filters * method_weights(&plan->method);
-    gpu *device = s->request->context->gpu;
     const filter_block largest = {
         .rows = plan->band_rows, .cols = plan->problem.q, .in_row = s->in.row_stride};
-    if (device)
-        return gpu_filter_create(device, &s->cpu, &plan->method, weights, count, &largest,
-                                 &s->on_gpu, error);
-    return filter_engine_create(&s->cpu, &plan->method, weights, count, true, &s->engine, error);
+    return s->backend->create(&s->device, &plan->method, weights, count, &largest, &s->engine,
+                              error);
 }
 
 static pleat_status take_steps(sweep *s, const double *weights, pleat_status own,
@@ -209,13 +203,13 @@ pleat_status filter_sweep(const filter_request *request, const filter_plan *plan
 {
     const comm *world = &request->context->world;
     sweep s = {request, plan, world, comm_split(world, world->rank / plan->split.filter),
-               .cpu = request->context->cpu};
-    s.cpu.threads = (int)min64(s.cpu.threads, plan->threads);
+               .device = context_device(request->context)};
+    s.backend = filter_backend_of(&s.device);
+    s.device.cpu.threads = (int)min64(s.device.cpu.threads, plan->threads);
     const pleat_status status = take_steps(&s, weights, allocate(&s, error), error);
     *record = s.record;
     record->file_seconds += s.in.file_seconds;
-    filter_engine_destroy(s.engine);
-    gpu_filter_destroy(s.on_gpu);
+    s.backend->destroy(s.engine);
     free(s.results);
     free(s.in.values);
     comm_free(&s.strip);

@@ -13,7 +13,7 @@ typedef struct {
     pleat_filter_options options;
     void *pixels;
     double *weights;
-    bool reduced;
+    value_type arithmetic;
     const char *name;
 } filter_case;
 
@@ -106,9 +106,9 @@ static inline bool is_right(const filter_case *c, double actual, plain_sum sum)
         return actual == sum.outlier || (isnan(actual) && isnan(sum.outlier));
     if (sum.magnitude == 0 || (sum.value == sum.magnitude && actual < 0))
         return actual == 0;
-    const long double allowed = (c->reduced     ? 2e-2
-                                 : c->size == 8 ? 1e-11
-                                                : 1e-4) *
+    const long double allowed = (c->arithmetic == VALUES_BF16 ? 2e-2
+                                 : c->size == 8               ? 1e-11
+                                                              : 1e-4) *
                                     sum.magnitude +
                                 (c->size == 8 ? 0x1p-1074L * (c->r * c->s) : 0x1p-148L);
     if (isinf(actual))
@@ -127,7 +127,7 @@ static inline pleat_status filter(const filter_case *c, const char *isa, int thr
     pleat_filter_bank *bank;
     if (!context)
         ASSERT_OK(pleat_context_create(&options, &context, &last_error));
-    context->arithmetic = c->reduced ? VALUES_BF16 : VALUES_FP32;
+    context->arithmetic = c->arithmetic;
     ASSERT_OK(pleat_filter_bank_create(c->k, c->r, c->s, c->weights, &bank, &last_error));
     const pleat_filter_image image = {
         sizeof image, c->pixels, c->size == 8 ? PLEAT_PIXEL_F64 : PLEAT_PIXEL_F32,

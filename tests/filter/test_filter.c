@@ -68,8 +68,14 @@ static void spectra_in_16_bits_match_the_reference(void **state)
     static const char *const algos[] = {"fft-fp16", "fft-fp16-16x64", "fft-fp16-128x32",
                                         "fft-fp16-32x256", "fft-fp16-80x48"};
     for (int i = 0; i < 40; i++) {
-        filter_case c = {pick(1, 2), pick(9, 70), pick(9, 200),   pick(1, 4), pick(2, 9),
-                         pick(1, 9), 4,           .reduced = true};
+        filter_case c = {pick(1, 2),
+                         pick(9, 70),
+                         pick(9, 200),
+                         pick(1, 4),
+                         pick(2, 9),
+                         pick(1, 9),
+                         4,
+                         .arithmetic = VALUES_BF16};
         c.options = (pleat_filter_options){.mode = (pleat_filter_mode)pick(0, 2),
                                            .boundary = (pleat_boundary)pick(0, 4),
                                            .flip = (int)pick(0, 1),
@@ -88,8 +94,15 @@ static void spectra_in_16_bits_match_the_reference(void **state)
  * and is blind to a slope too. Returns the error. */
 static double error_in_16_bits(double scale, double mean, double slope, const char *algo)
 {
-    filter_case c = {
-        1, 100, 150, 3, 6, 5, 4, {.mode = PLEAT_FILTER_VALID, .algo = algo}, .reduced = true};
+    filter_case c = {1,
+                     100,
+                     150,
+                     3,
+                     6,
+                     5,
+                     4,
+                     {.mode = PLEAT_FILTER_VALID, .algo = algo},
+                     .arithmetic = VALUES_BF16};
     fill_case(&c, false);
     for (int64_t i = 0; i < c.h * c.w; i++)
         set_real_at(c.pixels, 4, i,
@@ -123,7 +136,8 @@ static void spectra_in_16_bits_bear_any_scale_mean_and_slope(void **state)
 static void only_the_precision_bf16_allows_16_bits(void **state)
 {
     float result[2 * 20 * 30];
-    filter_case c = {1, 20, 30, 1, 4, 3, 8, .options.algo = "fft-fp16-32", .reduced = true};
+    filter_case c = {
+        1, 20, 30, 1, 4, 3, 8, .options.algo = "fft-fp16-32", .arithmetic = VALUES_BF16};
     fill_case(&c, false);
     ASSERT_FAILS(filter(&c, NULL, 1, result), PLEAT_ERROR_UNSUPPORTED, "not fp64");
     free_case(&c);
@@ -135,7 +149,7 @@ static void only_the_precision_bf16_allows_16_bits(void **state)
     ASSERT_OK(filter(&c, NULL, 1, result));
     assert_string_equal(report.algo, "fft-32x32");
     c.options.algo = "fft-fp16";
-    c.reduced = false;
+    c.arithmetic = VALUES_FP32;
     ASSERT_FAILS(filter(&c, NULL, 1, result), PLEAT_ERROR_UNSUPPORTED, "needs the precision bf16");
     free_case(&c);
 }
@@ -184,7 +198,7 @@ static void verifying_finds_a_wrong_value_beside_a_huge_one(void **state)
 {
     float result[2 * 20 * 30];
     filter_case c = {
-        1, 20, 30, 2, 4, 3, 4, {.flip = 1, .verify = 1, .user = result}, .reduced = false};
+        1, 20, 30, 2, 4, 3, 4, {.flip = 1, .verify = 1, .user = result}, .arithmetic = VALUES_FP32};
     fill_case(&c, false);
     set_real_at(c.pixels, 4, 599, 1e20);
     ASSERT_OK(filter(&c, NULL, 1, result));
@@ -234,7 +248,7 @@ static void a_device_takes_several_chunks_of_taps_and_strips(void **state)
         {1, 2, 3, 1, 2, 17, 8, .options.algo = "separable"},
         {1, 2, 3, 1, 1, 130, 4, .options.algo = "direct"},
         {1, 5, 40, 1, 2, 3, 8, .options.algo = "fft-16x32"},
-        {1, 3, 9, 1, 3, 2, 4, .options.algo = "fft-fp16-32x256", .reduced = true}};
+        {1, 3, 9, 1, 3, 2, 4, .options.algo = "fft-fp16-32x256", .arithmetic = VALUES_BF16}};
     for (int i = 0; i < COUNT_OF(cases); i++) {
         fill_case(&cases[i], i == 1);
         check_case(&cases[i]);

@@ -244,7 +244,7 @@ static void random_images_and_weights_keep_the_bound(void **state)
                          pick(1, taps),
                          pick(1, taps),
                          algo == 6 ? 4 : (int)(4 * pick(1, 2)),
-                         .reduced = algo == 6,
+                         .arithmetic = algo == 6 ? VALUES_BF16 : VALUES_FP32,
                          .name = name};
         c.options = (pleat_filter_options){.mode = (pleat_filter_mode)pick(0, 2),
                                            .boundary = (pleat_boundary)pick(0, 4),

@@ -1,14 +1,17 @@
-#include "filter/gpu_engine.h"
+/* The filter's engine on a GPU. Each block is copied there, and its results back, where an engine
+ * on the CPU corrects those that are not accurate enough. */
+#include <math.h>
 
 #include "backend/gpu/gpu.h"
 #include "base/memory.h"
-#include "filter/gpu_fft.h"
+#include "filter/backend.h"
+#include "filter/gpu/fft.h"
 #include "formats/raster.h"
 
 /* Longer sums take several launches, which rounds far less. */
 enum { PART_ROWS = 256, PART_COLS = 128 };
 
-struct gpu_filter {
+typedef struct {
     gpu *gpu;
     filter_method method;
     int64_t k;
@@ -17,7 +20,7 @@ struct gpu_filter {
     float *middle; /* between the two passes of separable filters, whose weights are [k][r + s] */
     gpu_fft *fft;
     filter_engine *corrector;
-};
+} gpu_filter;
 
 static pleat_status upload_weights(gpu_filter *f, const double *weights, pleat_error *error)
 {
@@ -38,11 +41,12 @@ static int64_t input_floats(const gpu_filter *f, const filter_block *b)
     return ((b->rows + f->method.r - 2) * b->in_row + b->cols + f->method.s - 1) * f->words;
 }
 
-pleat_status gpu_filter_create(gpu *g, const cpu_team *cpu, const filter_method *method,
-                               const double *weights, int64_t k, const filter_block *largest,
-                               gpu_filter **made, pleat_error *error)
+static pleat_status create(const compute_device *device, const filter_method *method,
+                           const double *weights, int64_t k, const filter_block *largest,
+                           void **engine, pleat_error *error)
 {
-    gpu_filter *f = *made = malloc(sizeof *f);
+    gpu *g = device->gpu;
+    gpu_filter *f = *engine = malloc(sizeof *f);
     if (!f)
         return FAIL_MEMORY(error, sizeof *f, "preparing the filters");
     *f = (gpu_filter){.gpu = g, .method = *method, .k = k, .words = method->value_bytes / 4};
@@ -56,15 +60,17 @@ pleat_status gpu_filter_create(gpu *g, const cpu_team *cpu, const filter_method 
     if (method->algorithm == FILTER_SEPARABLE)
         TRY(gpu_alloc(g, column * (largest->cols + method->s - 1), "a band of the result",
                       &f->middle, error));
-    TRY(filter_engine_create(cpu, method, weights, k, false, &f->corrector, error));
+    TRY(filter_engine_create(&device->cpu, method, weights, k, ENGINE_CORRECTS, &f->corrector,
+                             error));
     TRY(upload_weights(f, weights, error));
     return method->algorithm == FILTER_FFT
                ? gpu_fft_create(g, method, f->weights, k, largest, &f->fft, error)
                : PLEAT_OK;
 }
 
-void gpu_filter_destroy(gpu_filter *f)
+static void destroy(void *engine)
 {
+    gpu_filter *f = engine;
     if (f) {
         gpu_fft_destroy(f->fft);
         filter_engine_destroy(f->corrector);
@@ -101,9 +107,9 @@ static void correlate(const gpu_filter *f, bank_params p, const float *in, const
     }
 }
 
-pleat_status gpu_filter_run(const gpu_filter *f, const filter_block *b, bool *met_outliers,
-                            pleat_error *error)
+static pleat_status run(void *engine, const filter_block *b, bool *met_outliers, pleat_error *error)
 {
+    const gpu_filter *f = engine;
     const double *circular_rms = NULL;
     const int rows = (int)b->rows, cols = (int)b->cols, r = (int)f->method.r, s = (int)f->method.s;
     const int wide = cols + s - 1;
@@ -125,3 +131,33 @@ pleat_status gpu_filter_run(const gpu_filter *f, const filter_block *b, bool *me
                          f->out + k * floats, floats, error));
     return filter_engine_run(f->corrector, b, circular_rms, met_outliers, error);
 }
+
+/* From a data sheet: a transform moves its tile four times, and wastes part of each access when a
+ * strip has few columns. */
+static double fft_cost(const filter_method *m, fft_work work)
+{
+    const double k = work.filters, points = (double)(m->tile_h * m->tile_w);
+    const double waste = fmax(1, 2 * (double)m->tile_h / (double)gpu_fft_longest_side(4));
+    const double transform = points * m->value_bytes / 4 *
+                             ((has_fp16_spectra(m) ? 1.4 : 2.4) * waste + 0.07 * log2(points));
+    return transform * (work.pairs * (ceil(k / work.set) + k) + k);
+}
+
+/* Enough to fill a GPU, and for each filter's copy to outweigh its start. */
+static int64_t good_band_bytes(int threads)
+{
+    return 128 * MIB;
+}
+
+const filter_backend filter_on_gpu = {
+    .largest_odd_factor = 1,
+    .tile_sides = "on a device 16",
+    .longest_tile_side = gpu_fft_longest_side,
+    .fft_cost = fft_cost,
+    /* Its costs are not fitted, and its FFT leaves the hard parts of an image to the CPU. */
+    .chooses_fft = false,
+    .band_bytes = good_band_bytes,
+    .create = create,
+    .run = run,
+    .destroy = destroy,
+};

@@ -1,7 +1,7 @@
 /* A batch of pairs of tiles is transformed once, and then multiplied and transformed back for all
  * filters together. kernels/spectra.cl has the kernels, and filter/narrow.h the reason for the
  * measures that 16-bit spectra take. */
-#include "filter/gpu_fft.h"
+#include "filter/gpu/fft.h"
 
 #include "backend/gpu/gpu.h"
 #include "base/memory.h"
@@ -42,16 +42,16 @@ int64_t gpu_fft_longest_side(int value_bytes)
     return SPECTRA_BYTES / 2 / value_bytes;
 }
 
-static int64_t tile_floats(const gpu_fft *f, bool narrow)
+static int64_t tile_floats(const gpu_fft *f, spectrum_type type)
 {
     const int64_t points = f->method.tile_h * f->method.tile_w;
-    return narrow ? points + f->strips * WARP : points * f->method.value_bytes / 2;
+    return type == SPECTRUM_FP16 ? points + f->strips * WARP : points * f->method.value_bytes / 2;
 }
 
-static gpu_kernel kernel_of(const gpu_fft *f, bool narrow, const char *entry)
+static gpu_kernel kernel_of(const gpu_fft *f, spectrum_type type, const char *entry)
 {
     const int wide = f->method.value_bytes == 8 ? SPECTRA_FP64 : SPECTRA_FP32;
-    return (gpu_kernel){PROGRAM_SPECTRA, narrow ? SPECTRA_NARROW : wide, entry};
+    return (gpu_kernel){PROGRAM_SPECTRA, type == SPECTRUM_FP16 ? SPECTRA_NARROW : wide, entry};
 }
 
 static spectra_params params_of(const gpu_fft *f, const filter_block *b, range pairs)
@@ -71,9 +71,9 @@ static void transform(const gpu_fft *f, spectra_params p, int64_t count, const f
                       const float *fills, float *spectra)
 {
     const gpu_grid grid = {{f->strips, p.pairs, count}, GROUP_THREADS};
-    GPU_LAUNCH(f->gpu, kernel_of(f, false, "rows_forward"), grid, p, pixels, fills, f->roots,
-               f->products);
-    GPU_LAUNCH(f->gpu, kernel_of(f, f->method.narrow, "columns_forward"), grid, p, f->products,
+    GPU_LAUNCH(f->gpu, kernel_of(f, SPECTRUM_WHOLE, "rows_forward"), grid, p, pixels, fills,
+               f->roots, f->products);
+    GPU_LAUNCH(f->gpu, kernel_of(f, f->method.spectra, "columns_forward"), grid, p, f->products,
                f->roots, spectra, notes(f, WHOLE));
 }
 
@@ -98,10 +98,10 @@ static void multiply(const gpu_fft *f, spectra_params p, float *out)
     gpu_grid grid = {{f->strips, p.pairs, f->k}, GROUP_THREADS};
     p.row_stride = p.cols;
     p.filter_stride = (int64_t)p.rows * p.cols;
-    GPU_LAUNCH(f->gpu, kernel_of(f, f->method.narrow, "columns_inverse"), grid, p, f->images,
+    GPU_LAUNCH(f->gpu, kernel_of(f, f->method.spectra, "columns_inverse"), grid, p, f->images,
                f->filters, f->roots, f->products, notes(f, WHOLE));
     grid.groups[0] = groups_of_results(f);
-    GPU_LAUNCH(f->gpu, kernel_of(f, f->method.narrow, "rows_inverse"), grid, p, f->products,
+    GPU_LAUNCH(f->gpu, kernel_of(f, f->method.spectra, "rows_inverse"), grid, p, f->products,
                f->roots, out, notes(f, KEPT));
 }
 
@@ -140,16 +140,16 @@ pleat_status gpu_fft_create(gpu *g, const filter_method *m, const float *weights
                                  .step_h = (int)method_row_unit(m),
                                  .step_w = (int)method_tile_cols(m),
                                  .scale = 1};
-    const int64_t wide = tile_floats(f, false), pairs = block_pairs(m, largest);
+    const int64_t wide = tile_floats(f, SPECTRUM_WHOLE), pairs = block_pairs(m, largest);
     if (pairs > INT32_MAX)
         return FAIL(error, PLEAT_ERROR_UNSUPPORTED, "a device takes bands of under 2^31 tiles");
     f->batch = even_block(pairs, min64(BATCH_FLOATS, g->max_floats) / k / wide);
-    TRY(gpu_alloc(g, k * tile_floats(f, m->narrow), "the filters' spectra", &f->filters, error));
+    TRY(gpu_alloc(g, k * tile_floats(f, m->spectra), "the filters' spectra", &f->filters, error));
     TRY(gpu_alloc(g, f->batch * wide, "the image's spectra", &f->images, error));
     TRY(gpu_alloc(g, k * f->batch * wide, "the results' spectra", &f->products, error));
     TRY(gpu_alloc(g, note_offset(f, NOTES), "the results' spectra", &f->notes, error));
     f->host_notes = floats_alloc(note_offset(f, NOTES));
-    f->circular_rms = memory_zeroed(m->narrow ? pairs * k : 0, sizeof(double));
+    f->circular_rms = memory_zeroed(has_fp16_spectra(m) ? pairs * k : 0, sizeof(double));
     if (!f->host_notes || !f->circular_rms)
         return FAIL_MEMORY(error, float_bytes(note_offset(f, NOTES)), "preparing the filters");
     TRY(upload_roots(f, error));
@@ -205,7 +205,7 @@ static pleat_status read_measures(const gpu_fft *f, range pairs, pleat_error *er
 pleat_status gpu_fft_run(const gpu_fft *f, const filter_block *block, const float *in, float *out,
                          const double **circular_rms, pleat_error *error)
 {
-    const bool narrow = f->method.narrow;
+    const bool narrow = has_fp16_spectra(&f->method);
     const int64_t count = block_pairs(&f->method, block);
     for (int64_t i = 0; i * f->batch < count; i++) {
         const range pairs = block_range(i, f->batch, count);
