@@ -1,9 +1,62 @@
 #include "data/classes.h"
 
 #include <inttypes.h>
+#include <stdio.h>
 
+#include "base/limits.h"
 #include "base/memory.h"
 #include "formats/class_name.h"
+
+pleat_status dataset_check_class_count(const pleat_dataset *data, int64_t count, pleat_error *error)
+{
+    if (count <= MAX_CLASSES)
+        return PLEAT_OK;
+    return FAIL(error, PLEAT_ERROR_DATA, "%s: %" PRId64 " classes are over the limit of %d",
+                data->name, count, MAX_CLASSES);
+}
+
+static pleat_status add_numbered_class(pleat_dataset *data, int64_t number, pleat_error *error)
+{
+    char name[24];
+    snprintf(name, sizeof name, "%" PRId64, number);
+    return names_add(&data->classes, name, error);
+}
+
+pleat_status dataset_count_classes(pleat_dataset *data, int64_t count, pleat_error *error)
+{
+    TRY(dataset_check_class_count(data, count, error));
+    for (int64_t i = 0; i < count; i++)
+        TRY(add_numbered_class(data, i, error));
+    return PLEAT_OK;
+}
+
+static int compare_labels(const void *left, const void *right)
+{
+    const int32_t a = *(const int32_t *)left, b = *(const int32_t *)right;
+    return (a > b) - (a < b);
+}
+
+pleat_status dataset_number_classes(pleat_dataset *data, pleat_error *error)
+{
+    const size_t bytes = (size_t)data->n * sizeof(int32_t);
+    int32_t *values = malloc(bytes);
+    if (!values)
+        return FAIL_MEMORY(error, bytes, data->name);
+    qsort(memcpy(values, data->labels, bytes), (size_t)data->n, sizeof *values, compare_labels);
+    size_t count = 0;
+    for (int64_t i = 0; i < data->n; i++)
+        if (count == 0 || values[i] != values[count - 1])
+            values[count++] = values[i];
+    for (int64_t i = 0; i < data->n; i++)
+        data->labels[i] = (int32_t)((int32_t *)bsearch(&data->labels[i], values, count,
+                                                       sizeof *values, compare_labels) -
+                                    values);
+    pleat_status status = dataset_check_class_count(data, (int64_t)count, error);
+    for (size_t i = 0; i < count && status == PLEAT_OK; i++)
+        status = add_numbered_class(data, values[i], error);
+    free(values);
+    return status;
+}
 
 typedef struct {
     const char *key;

@@ -1,8 +1,18 @@
-/* Classes whose names people typed, as folders or as labels in a table. */
+/* A data set's classes: numbering them, tidying the names that people typed as folders or as labels
+ * in a table, and matching them to a model's. */
 #pragma once
 
 #include "backend/context.h"
 #include "data/dataset.h"
+
+pleat_status dataset_check_class_count(const pleat_dataset *data, int64_t count,
+                                       pleat_error *error);
+
+/* Makes each distinct value of data->labels a class, in rising order, named by its number. */
+pleat_status dataset_number_classes(pleat_dataset *data, pleat_error *error);
+
+/* Adds classes named 0 to count - 1. */
+pleat_status dataset_count_classes(pleat_dataset *data, int64_t count, pleat_error *error);
 
 /* Tidies the names, joins the classes that then have the same, and refuses any that still look
  * alike. They end in the order of their bytes; with `keeps_order`, only if some were joined. */

@@ -12,6 +12,7 @@ pleat_status feed_create(const cpu_team *cpu, const comm *sharers, const sample_
                    .indices = memory_zeroed(2 * capacity, sizeof(int64_t))};
     if (!made->indices)
         return FAIL_MEMORY(error, 16 * capacity, "a batch of this size");
+    TRY(samples_check(source, error));
     return samples_are_at_hand(source) ? PLEAT_OK
                                        : loader_create(cpu, source, capacity, &made->loader, error);
 }

@@ -6,7 +6,7 @@
 typedef struct {
     const sample_source *source;
     sample_run run;
-    const float *images;  /* NCHW; NULL if the engine is to copy each from the source itself */
+    const float *images;  /* NCDHW; NULL if the engine is to copy each from the source itself */
     int64_t first, whole; /* its place among the images of all ranks, and how many those are */
 } batch;
 

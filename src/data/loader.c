@@ -13,7 +13,6 @@
 
 #include "base/memory.h"
 #include "data/render.h"
-#include "formats/image.h"
 
 enum { MAX_HELPERS = 16 };
 
@@ -53,9 +52,10 @@ static void lower_priority(void)
 /* These two are called with the lock held, and release it while they work. */
 static void read_next(loader *l)
 {
-    const char *path = l->source.data->files.items[l->indices[l->next_to_read++]];
+    const data_source *images = &l->source.data->images;
+    const int64_t index = l->indices[l->next_to_read++];
     pthread_mutex_unlock(&l->lock);
-    image_read_ahead(path);
+    images->kind->read_ahead(images, index);
     pthread_mutex_lock(&l->lock);
 }
 
@@ -169,7 +169,7 @@ void loader_request(loader *l, const sample_run *run)
         l->done[i] = false;
     }
     l->run = (sample_run){l->indices, 0, run->count, run->epoch};
-    l->next_to_read = dataset_is_streamed(l->source.data) ? 0 : run->count;
+    l->next_to_read = source_is_in_memory(&l->source.data->images) ? run->count : 0;
     l->next_to_render = 0;
     pthread_mutex_unlock(&l->lock);
     pthread_cond_broadcast(&l->wake);

@@ -3,8 +3,6 @@
 #include <inttypes.h>
 #include <math.h>
 
-#include "base/memory.h"
-
 pleat_status check_pixel_divisor(int64_t divisor, pleat_error *error)
 {
     if (divisor == 0 || divisor == 1 || divisor == UINT8_MAX)
@@ -15,29 +13,10 @@ pleat_status check_pixel_divisor(int64_t divisor, pleat_error *error)
 
 pleat_status dataset_divide_pixels(pleat_dataset *data, pleat_error *error)
 {
-    const int64_t divisor = data->options.pixel_divisor,
-                  count = data->n * shape_values(data->shape);
-    const bool bytes = data->type == PLEAT_PIXEL_U8;
-    if (!data->pixels || divisor == 0 || divisor == (bytes ? UINT8_MAX : 1))
-        return PLEAT_OK;
-    float *divided = !bytes && data->owned_pixels ? data->owned_pixels : floats_alloc(count);
-    if (!divided)
-        return FAIL_MEMORY(error, float_bytes(count), data->name);
-    for (int64_t i = 0; i < count; i++)
-        divided[i] = dataset_stored_pixel(data, i) / (float)divisor;
-    if (bytes)
-        free(data->owned_pixels);
-    data->pixels = data->owned_pixels = divided;
-    data->type = PLEAT_PIXEL_F32;
-    return PLEAT_OK;
-}
-
-float file_pixel_gain(const pleat_dataset *data, int value_bytes)
-{
     const int64_t divisor = data->options.pixel_divisor;
-    if (divisor == 0 || !dataset_is_streamed(data))
-        return 1;
-    return (float)(value_bytes == 1 ? UINT8_MAX : UINT16_MAX) / (float)divisor;
+    return divisor
+               ? kind_of_source(&data->images)->divide(&data->images, divisor, data->name, error)
+               : PLEAT_OK;
 }
 
 /* From so many images on, they cannot all be unusually dark or bright. */
@@ -47,20 +26,24 @@ typedef struct {
     double largest, rms;
 } magnitude;
 
-static magnitude sample_magnitude(const pleat_dataset *data)
+/* Of samples in memory. */
+static pleat_status measure_magnitude(const data_source *source, magnitude *seen,
+                                      pleat_error *error)
 {
-    const int64_t images = min64(data->n, MOST_SAMPLED), size = shape_values(data->shape);
-    const double unit = data->type == PLEAT_PIXEL_U8 ? 1.0 / UINT8_MAX : 1;
+    const int64_t samples = min64(source->count, MOST_SAMPLED), size = shape_values(source->shape);
+    const double unit = source->type == PLEAT_PIXEL_U8 ? 1.0 / UINT8_MAX : 1;
     double largest = 0, squares = 0;
-    for (int64_t image = 0; image < images; image++) {
-        const int64_t first = image * data->n / images * size;
-        for (int64_t at = first; at < first + size; at++) {
-            const double value = fabsf(dataset_stored_pixel(data, at));
+    for (int64_t i = 0; i < samples; i++) {
+        sample_view view;
+        TRY(source_read(source, i * source->count / samples, NULL, &view, error));
+        for (int64_t at = 0; at < size; at++) {
+            const double value = fabsf(stored_value(view.values, view.type, at));
             largest = value > largest ? value : largest;
             squares += value * value;
         }
     }
-    return (magnitude){largest * unit, sqrt(squares / (double)(images * size)) * unit};
+    *seen = (magnitude){largest * unit, sqrt(squares / (double)(samples * size)) * unit};
+    return PLEAT_OK;
 }
 
 /* The root mean square of the pixels that the statistics describe; 0 if they describe none. */
@@ -84,7 +67,9 @@ pleat_status check_pixel_scale(const pleat_model *model, const pleat_dataset *da
     const double expected = expected_rms(model);
     if (expected == 0 || data->options.pixel_divisor)
         return PLEAT_OK;
-    const magnitude seen = dataset_is_streamed(data) ? (magnitude){1, 0} : sample_magnitude(data);
+    magnitude seen = {1, 0}; /* the range of image files, which are not decoded for this */
+    if (source_is_in_memory(&data->images))
+        TRY(measure_magnitude(&data->images, &seen, error));
     const bool many = data->n >= ENOUGH_IMAGES;
     const bool too_large = seen.largest > 1 ? seen.rms > TOO_LARGE * expected
                                             : many && seen.rms > TOO_LARGE_UNDER_1 * expected;

@@ -6,12 +6,8 @@
 
 pleat_status check_pixel_divisor(int64_t divisor, pleat_error *error);
 
-/* Applies data->options.pixel_divisor to pixels in memory, which must be as they were stored. */
+/* Applies data->options.pixel_divisor to the pixels, which must be as they were stored. */
 pleat_status dataset_divide_pixels(pleat_dataset *data, pleat_error *error);
-
-/* What that divisor asks of a file's pixels, once they have been brought to 0 to 1. For pixels in
- * memory it is 1. */
-float file_pixel_gain(const pleat_dataset *data, int value_bytes);
 
 /* Refuses pixels that are far larger or smaller than those that the model's channel statistics
  * describe, unless their divisor was given. */

@@ -10,11 +10,20 @@
 /* Statistics of images that must be decoded or scaled come from so many, a batch at a time. */
 enum { MOST_SAMPLED = 1024, SAMPLED_BATCH = 32 };
 
-static statistics channel_statistics(const void *pixels, pleat_pixel_type type, int64_t n,
-                                     tensor_shape shape, int64_t c)
+/* Of channel `c` of all the samples, which are in memory. */
+static pleat_status channel_statistics(const data_source *samples, int64_t c, statistics *found,
+                                       pleat_error *error)
 {
-    const int64_t plane = shape_pixels(shape);
-    return statistics_of(pixels, type, c * plane, n, shape_values(shape), plane);
+    tensor_region channel = whole_region(samples->shape);
+    channel.channels = (range){c, c + 1};
+    pixel_sums sums = {0};
+    for (int64_t i = 0; i < samples->count; i++) {
+        sample_view view;
+        TRY(source_read(samples, i, &channel, &view, error));
+        sums_add(&sums, view.values, view.type, 0, shape_values(view.shape));
+    }
+    *found = statistics_of(sums);
+    return PLEAT_OK;
 }
 
 static void set_channel(preprocessing *p, int64_t c, statistics s)
@@ -33,10 +42,12 @@ static pleat_status sample_statistics(const cpu_team *cpu, const sample_source *
     for (int64_t first = 0; first < count; first += SAMPLED_BATCH) {
         const sample_run run = {order, first, min64(SAMPLED_BATCH, count - first), 0};
         TRY(samples_render(cpu, source, &run, NULL, images, error));
-        for (int64_t c = 0; c < source->shape.c; c++)
-            channels[c] =
-                statistics_join(channels[c], channel_statistics(images, PLEAT_PIXEL_F32, run.count,
-                                                                source->shape, c));
+        const data_source rendered = array_of(run.count, source->shape, PLEAT_PIXEL_F32, images);
+        for (int64_t c = 0; c < source->shape.c; c++) {
+            statistics found;
+            TRY(channel_statistics(&rendered, c, &found, error));
+            channels[c] = statistics_join(channels[c], found);
+        }
     }
     return PLEAT_OK;
 }
@@ -64,14 +75,17 @@ pleat_status preprocessing_fit(const pleat_context *context, const pleat_dataset
         .standardize = PLEAT_STANDARDIZE_NONE, .resize = p->resize, .bicubic = p->bicubic};
     const sample_source source = {.data = data, .shape = shape, .preprocessing = &scale_only};
     TRY(samples_check(&source, error));
-    if (dataset_is_streamed(data) || !same_shape(shape, data->shape)) {
+    if (!source_is_in_memory(&data->images) || !same_shape(shape, data->shape)) {
         const cpu_team cpu =
             context ? context->cpu
                     : (cpu_team){.kernels = kernels_select(NULL), .threads = 1, .workers = 1};
         return fit_to_sample(&cpu, &source, p, error);
     }
-    for (int64_t c = 0; c < shape.c; c++)
-        set_channel(p, c, channel_statistics(data->pixels, data->type, data->n, shape, c));
+    for (int64_t c = 0; c < shape.c; c++) {
+        statistics found;
+        TRY(channel_statistics(&data->images, c, &found, error));
+        set_channel(p, c, found);
+    }
     return PLEAT_OK;
 }
 

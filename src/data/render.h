@@ -3,9 +3,6 @@
 
 #include "data/samples.h"
 
-/* Refuses a source whose images cannot be brought to its shape. All else here assumes that. */
-pleat_status samples_check(const sample_source *source, pleat_error *error);
-
 /* Lists `count` of `n` samples. Files are in order of class, so this takes a fair share of each. */
 static inline void sample_evenly(int64_t n, int64_t count, int64_t *order)
 {
@@ -13,17 +10,11 @@ static inline void sample_evenly(int64_t n, int64_t count, int64_t *order)
         order[i] = i * n / count;
 }
 
-/* Writes one image as CHW floats. */
+/* Writes one sample as CDHW floats. */
 pleat_status sample_render(const kernel_table *kernels, const sample_source *source, int64_t index,
                            int64_t epoch, float *to, pleat_error *error);
 
-/* Writes a run as NCHW on all the team's threads, but for the places that `done`, which may be
+/* Writes a run as NCDHW on all the team's threads, but for the places that `done`, which may be
  * NULL, marks. The error is that of the first bad sample in the run. */
 pleat_status samples_render(const cpu_team *cpu, const sample_source *source, const sample_run *run,
                             const bool *done, float *to, pleat_error *error);
-
-/* samples.c. Makes a sample from CHW pixels that have the input's size, in `channels` channels.
- * `pixels` may be `to`, unless they have more channels than the input. */
-void sample_finish(const kernel_table *kernels, const sample_source *source, int64_t index,
-                   int64_t epoch, const void *pixels, pleat_pixel_type type, int64_t channels,
-                   float *to);

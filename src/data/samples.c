@@ -1,25 +1,60 @@
 #include "data/samples.h"
 
+#include <inttypes.h>
+
 #include "base/memory.h"
 #include "data/augment.h"
-#include "data/render.h"
 #include "data/statistics.h"
+
+static bool same_size(tensor_shape a, tensor_shape b)
+{
+    a.c = b.c;
+    return same_shape(a, b);
+}
+
+pleat_status samples_check(const sample_source *source, pleat_error *error)
+{
+    const pleat_dataset *data = source->data;
+    const tensor_shape have = data->shape, want = source->shape;
+    const int64_t resize = samples_resize(source);
+    if (resize < 0 || resize > MAX_DIMENSION)
+        return FAIL(error, PLEAT_ERROR_ARGUMENT, "images cannot be resized to %" PRId64 " pixels",
+                    resize);
+    const bool any_size = kind_of_source(&data->images)->scaled_to_fit,
+               volumes = have.d > 1 || want.d > 1;
+    const bool channels_fit =
+        have.c == want.c || (have.c == 1 && want.c == 3) || (have.c == 3 && want.c == 1);
+    const bool size_fits = same_size(have, want) || (!volumes && (any_size || resize > 0));
+    if (!channels_fit || !size_fits)
+        return FAIL(
+            error, PLEAT_ERROR_DATA, "%s: the images are %s, but the model takes %s%s", data->name,
+            any_size ? "grey or RGB" : format_shape(have).chars, format_shape(want).chars,
+            volumes && !size_fits ? "; volumes are not resized, so give data of that size" : "");
+    if (volumes && source->augment)
+        return FAIL(error, PLEAT_ERROR_ARGUMENT,
+                    "%s: flips, shifts and crops are only for images, and these are volumes of %s; "
+                    "pass --augment none",
+                    data->name, format_shape(have).chars);
+    return PLEAT_OK;
+}
 
 bool samples_are_at_hand(const sample_source *source)
 {
-    const pleat_dataset *data = source->data;
-    return !dataset_is_streamed(data) && !(source->augment & PLEAT_AUGMENT_CROP) &&
-           data->shape.h == source->shape.h && data->shape.w == source->shape.w;
+    const data_source *images = &source->data->images;
+    return source_is_in_memory(images) && !(source->augment & PLEAT_AUGMENT_CROP) &&
+           same_size(images->shape, source->shape);
 }
 
-/* Writes CHW pixels as floats, in the same pass. With p NULL they are only brought to 0 to 1. */
+/* Writes CDHW pixels as floats, in the same pass. With p NULL they are only brought to 0 to 1. */
 static void standardize(const kernel_table *kernels, const preprocessing *p, const void *pixels,
                         pleat_pixel_type type, tensor_shape shape, float *to)
 {
     const int64_t plane = shape_pixels(shape);
     double mean = 0, deviation = 1;
     if (p && p->standardize == PLEAT_STANDARDIZE_IMAGE) {
-        const statistics own = statistics_of(pixels, type, 0, 1, 0, shape_values(shape));
+        pixel_sums sums = {0};
+        sums_add(&sums, pixels, type, 0, shape_values(shape));
+        const statistics own = statistics_of(sums);
         mean = own.mean;
         deviation = statistics_deviation(own);
     }
@@ -64,20 +99,22 @@ void sample_finish(const kernel_table *kernels, const sample_source *source, int
         standardize(kernels, source->preprocessing, pixels, type, shape, to);
         return;
     }
+    tensor_shape given = shape;
+    given.c = channels;
     if (channels > shape.c)
         colour_to_grey(pixels, type, plane, to);
     else if (pixels != to)
-        standardize(kernels, NULL, pixels, type, image_shape(channels, shape.h, shape.w), to);
+        standardize(kernels, NULL, pixels, type, given, to);
     for (int64_t c = channels; c < shape.c; c++)
         floats_copy(to + c * plane, to, plane);
-    augment_in_place(source, index, epoch, to);
+    augment_in_place((augment_key){source->seed, epoch, index}, source->augment, shape, to);
     standardize(kernels, source->preprocessing, to, PLEAT_PIXEL_F32, shape, to);
 }
 
 void sample_copy(const kernel_table *kernels, const sample_source *source, int64_t index,
                  int64_t epoch, float *to)
 {
-    const pleat_dataset *data = source->data;
-    sample_finish(kernels, source, index, epoch, dataset_image(data, index), data->type,
-                  data->shape.c, to);
+    sample_view view;
+    (void)source_read(&source->data->images, index, NULL, &view, NULL); /* it is in memory */
+    sample_finish(kernels, source, index, epoch, view.values, view.type, view.shape.c, to);
 }

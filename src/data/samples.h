@@ -25,9 +25,25 @@ static inline int64_t sample_index(const sample_run *run, int64_t i)
     return run->order ? run->order[run->first + i] : run->first + i;
 }
 
+/* The shorter side that images are scaled to, or 0. */
+static inline int64_t samples_resize(const sample_source *source)
+{
+    return source->preprocessing ? source->preprocessing->resize : 0;
+}
+
+/* Refuses images that cannot be brought to the input's shape, and volumes that would have to be
+ * resized or augmented. All that makes samples assumes this check. */
+pleat_status samples_check(const sample_source *source, pleat_error *error);
+
 /* Whether the images are in memory and need no scaling, so that sample_copy can serve them. */
 bool samples_are_at_hand(const sample_source *source);
 
-/* Writes one image as CHW floats. It allocates nothing. */
+/* Writes one sample as CDHW floats. It allocates nothing. */
 void sample_copy(const kernel_table *kernels, const sample_source *source, int64_t index,
                  int64_t epoch, float *to);
+
+/* Makes a sample from CDHW pixels that have the input's size, in `channels` channels. `pixels` may
+ * be `to`, unless they have more channels than the input. */
+void sample_finish(const kernel_table *kernels, const sample_source *source, int64_t index,
+                   int64_t epoch, const void *pixels, pleat_pixel_type type, int64_t channels,
+                   float *to);

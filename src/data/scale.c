@@ -22,6 +22,12 @@ image_view centre_view(tensor_shape image, tensor_shape target, int64_t shorter_
         .columns = centre_axis(image.w, by_height ? side * image.w / image.h : side, target.w)};
 }
 
+image_view stretched_view(tensor_shape image, tensor_shape target)
+{
+    return (image_view){.rows = {{0, image.h}, target.h, 0},
+                        .columns = {{0, image.w}, target.w, 0}};
+}
+
 /* For each kept pixel of an axis, the source pixels that it blends and their weights. */
 typedef struct {
     range *taps;
@@ -79,16 +85,16 @@ static axis_filter make_filter(const axis_view *view, bool bicubic, int64_t kept
 }
 
 /* line += weight * `count` values from value `at` on. */
-static void add_row(const pixel_grid *from, int64_t at, float weight, float *restrict line,
+static void add_row(const sample_view *from, int64_t at, float weight, float *restrict line,
                     int64_t count)
 {
-    if (from->value_bytes == 1) {
+    if (from->type == PLEAT_PIXEL_U8) {
         const uint8_t *row = (const uint8_t *)from->values + at;
         weight /= UINT8_MAX;
 #pragma omp simd
         for (int64_t i = 0; i < count; i++)
             line[i] += weight * (float)row[i];
-    } else if (from->value_bytes == 2) {
+    } else if (from->type == PLEAT_PIXEL_U16) {
         const uint16_t *row = (const uint16_t *)from->values + at;
         weight /= UINT16_MAX;
 #pragma omp simd
@@ -140,26 +146,34 @@ static void clip_overshoot(float *values, int64_t count)
 }
 
 /* Rows are blended first: that pass vectorises fully, and leaves the other fewer rows to do. */
-pleat_status scale_image(const pixel_grid *from, const image_view *view, int64_t h, int64_t w,
-                         float *to, pleat_error *error)
+pleat_status scale_sample(const sample_view *from, const image_view *view, int64_t h, int64_t w,
+                          float *to, pleat_error *error)
 {
+    const int64_t c = from->strides[AXIS_W]; /* the channels that are scaled together */
+    if (from->shape.d > 1 || (c != 1 && (c != 3 || from->shape.c != 3)))
+        return FAIL(error, PLEAT_ERROR_ARGUMENT,
+                    "a sample of %s cannot be resized; that is only for images in planes or in RGB",
+                    format_shape(from->shape).chars);
     const axis_filter rows = make_filter(&view->rows, view->bicubic, h),
                       columns = make_filter(&view->columns, view->bicubic, w);
-    const int64_t c = from->shape.c, length = max64(range_size(columns.reach), 0) * c;
+    const int64_t length = max64(range_size(columns.reach), 0) * c;
     float *line = malloc((size_t)float_bytes(length + 1));
     const bool ready = line && rows.taps && rows.weights && columns.taps && columns.weights;
-    for (int64_t y = 0; ready && y < h; y++) {
-        const float *weight = rows.weights + y * rows.most_taps;
-        floats_zero(line, length + 1);
-        for (int64_t i = rows.taps[y].first; i < rows.taps[y].end; i++)
-            add_row(from, (i * from->shape.w + columns.reach.first) * c, *weight++, line, length);
-        if (c == 1)
-            blend_grey(&columns, line, w, to + y * w);
-        else
-            blend_colour(&columns, line, w, h * w, to + y * w);
+    for (int64_t channel = 0; ready && channel < from->shape.c; channel += c) {
+        const int64_t corner = channel * from->channel_stride + columns.reach.first * c;
+        for (int64_t y = 0; y < h; y++) {
+            const float *weight = rows.weights + y * rows.most_taps;
+            floats_zero(line, length + 1);
+            for (int64_t i = rows.taps[y].first; i < rows.taps[y].end; i++)
+                add_row(from, corner + i * from->strides[AXIS_H], *weight++, line, length);
+            if (c == 1)
+                blend_grey(&columns, line, w, to + (channel * h + y) * w);
+            else
+                blend_colour(&columns, line, w, h * w, to + y * w);
+        }
     }
-    if (ready && view->bicubic && from->value_bytes < (int)sizeof(float))
-        clip_overshoot(to, c * h * w);
+    if (ready && view->bicubic && from->type != PLEAT_PIXEL_F32)
+        clip_overshoot(to, from->shape.c * h * w);
     free(line);
     free(rows.taps);
     free(rows.weights);

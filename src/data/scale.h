@@ -2,8 +2,7 @@
  * that every pixel counts. Only the pixels that are kept are computed. */
 #pragma once
 
-#include "base/error.h"
-#include "tensor/layout.h"
+#include "data/sources/source.h"
 
 /* Pixels `source` of an axis are scaled to `scaled` pixels, which are kept from `offset` on. Any
  * that lie outside the scaled ones are black. */
@@ -20,12 +19,31 @@ typedef struct {
 /* torchvision's Resize(shorter_side) and CenterCrop. With 0, the image just covers the target. */
 image_view centre_view(tensor_shape image, tensor_shape target, int64_t shorter_side);
 
+/* All of the image, at the target's size. */
+image_view stretched_view(tensor_shape image, tensor_shape target);
+
+/* Writes [from->shape.c][h][w], with integers as 0 to 1, and without the gain. `from` is an image
+ * whose channels are planes, or else RGB pixel by pixel. */
+pleat_status scale_sample(const sample_view *from, const image_view *view, int64_t h, int64_t w,
+                          float *to, pleat_error *error);
+
 typedef struct {
     const void *values; /* [h][w][c] */
-    int value_bytes;    /* 1 or 2 for unsigned integers, which become 0 to 1; 4 for floats */
+    int value_bytes;    /* 1 or 2 for unsigned integers; 4 for floats */
     tensor_shape shape; /* of 1 or 3 channels */
 } pixel_grid;
 
-/* Writes [from->shape.c][h][w]. */
-pleat_status scale_image(const pixel_grid *from, const image_view *view, int64_t h, int64_t w,
-                         float *to, pleat_error *error);
+/* The same for pixels that come from no source. */
+static inline pleat_status scale_image(const pixel_grid *from, const image_view *view, int64_t h,
+                                       int64_t w, float *to, pleat_error *error)
+{
+    const tensor_shape s = from->shape;
+    const sample_view image = {.values = from->values,
+                               .type = from->value_bytes == 1   ? PLEAT_PIXEL_U8
+                                       : from->value_bytes == 2 ? PLEAT_PIXEL_U16
+                                                                : PLEAT_PIXEL_F32,
+                               .shape = s,
+                               .channel_stride = 1,
+                               .strides = {shape_values(s), s.w * s.c, s.c}};
+    return scale_sample(&image, view, h, w, to, error);
+}

@@ -1,33 +1,48 @@
 #include "data/statistics.h"
 
 #include <math.h>
-#include <stdbool.h>
 
-statistics statistics_of(const void *pixels, pleat_pixel_type type, int64_t first, int64_t runs,
-                         int64_t stride, int64_t length)
+static void add_bytes(pixel_sums *sums, const uint8_t *values, int64_t count)
 {
-    const bool bytes = type == PLEAT_PIXEL_U8;
-    /* Sums of floats are taken about the first value, so that a large mean does not cancel. */
-    const double origin = bytes ? 0 : ((const float *)pixels)[first];
-    double sum = 0, squares = 0;
-    for (int64_t run = 0; run < runs; run++, first += stride) {
-        uint64_t byte_sum = 0, byte_squares = 0;
-        for (int64_t i = 0; bytes && i < length; i++) {
-            const uint64_t value = ((const uint8_t *)pixels)[first + i];
-            byte_sum += value;
-            byte_squares += value * value;
-        }
-        sum += (double)byte_sum;
-        squares += (double)byte_squares;
-        for (int64_t i = 0; !bytes && i < length; i++) {
-            const double value = ((const float *)pixels)[first + i] - origin;
-            sum += value;
-            squares += value * value;
-        }
+    uint64_t sum = 0, squares = 0;
+    for (int64_t i = 0; i < count; i++) {
+        const uint64_t value = values[i];
+        sum += value;
+        squares += value * value;
     }
-    const double count = (double)(runs * length), mean = sum / count, unit = bytes ? 1.0 / 255 : 1;
-    return (statistics){count, (origin + mean) * unit,
-                        fmax(squares / count - mean * mean, 0) * unit * unit};
+    sums->sum += (double)sum;
+    sums->squares += (double)squares;
+    sums->unit = 1.0 / UINT8_MAX;
+}
+
+/* The origin is the first value, so that a large mean does not cancel. */
+static void add_floats(pixel_sums *sums, const float *values, int64_t count)
+{
+    if (sums->count == 0)
+        sums->origin = values[0];
+    for (int64_t i = 0; i < count; i++) {
+        const double value = values[i] - sums->origin;
+        sums->sum += value;
+        sums->squares += value * value;
+    }
+    sums->unit = 1;
+}
+
+void sums_add(pixel_sums *sums, const void *pixels, pleat_pixel_type type, int64_t first,
+              int64_t count)
+{
+    if (type == PLEAT_PIXEL_U8)
+        add_bytes(sums, (const uint8_t *)pixels + first, count);
+    else
+        add_floats(sums, (const float *)pixels + first, count);
+    sums->count += (double)count;
+}
+
+statistics statistics_of(pixel_sums sums)
+{
+    const double mean = sums.sum / sums.count, unit = sums.unit;
+    return (statistics){sums.count, (sums.origin + mean) * unit,
+                        fmax(sums.squares / sums.count - mean * mean, 0) * unit * unit};
 }
 
 statistics statistics_join(statistics a, statistics b)

@@ -7,9 +7,17 @@ typedef struct {
     double count, mean, variance;
 } statistics;
 
-/* Of `runs` runs of `length` values, `stride` apart, from value `first` on. */
-statistics statistics_of(const void *pixels, pleat_pixel_type type, int64_t first, int64_t runs,
-                         int64_t stride, int64_t length);
+/* Running sums of bytes or floats. Start from {0}. */
+typedef struct {
+    double count, unit;
+    double origin, sum, squares; /* the sums are of differences from the origin */
+} pixel_sums;
+
+/* Adds `count` values from value `first` on. */
+void sums_add(pixel_sums *sums, const void *pixels, pleat_pixel_type type, int64_t first,
+              int64_t count);
+
+statistics statistics_of(pixel_sums sums);
 
 /* Of both sets together. One of them may be {0}. */
 statistics statistics_join(statistics a, statistics b);

@@ -5,7 +5,7 @@
 
 #include "base/memory.h"
 #include "data/fingerprint.h"
-#include "data/locate.h"
+#include "data/layouts/locate.h"
 #include "data/open.h"
 
 static pleat_status open_part(const pleat_context *context, const pleat_dataset *data,
@@ -154,22 +154,17 @@ static pleat_status has_telling_marks(const pleat_dataset *data, const image_mar
 
 static pleat_status leave_out(pleat_dataset *data, const bool *keep, pleat_error *error)
 {
-    const int64_t before = data->n, bytes = before * dataset_image_bytes(data);
-    if (data->pixels && !data->owned_pixels) {
-        data->owned_pixels = memory_alloc(bytes);
-        if (!data->owned_pixels)
-            return FAIL_MEMORY(error, bytes, data->name);
-        data->pixels = memcpy(data->owned_pixels, data->pixels, (size_t)bytes);
-    }
+    const int64_t before = data->n;
     int64_t *indices = memory_zeroed(before, sizeof *indices), kept = 0;
     if (!indices)
         return FAIL_MEMORY(error, 8 * before, data->name);
     for (int64_t i = 0; i < before; i++)
         if (keep[i])
             indices[kept++] = data->former_indices ? data->former_indices[i] : i;
-    free(data->former_indices);
+    const pleat_status status = dataset_filter(data, keep, error);
+    free(status == PLEAT_OK ? data->former_indices : indices);
+    TRY(status);
     data->former_indices = indices;
-    dataset_filter(data, keep);
     data->left_out += before - kept;
     return PLEAT_OK;
 }

@@ -6,6 +6,7 @@
 #include "data/loader.h"
 #include "data/preprocess.h"
 #include "data/render.h"
+#include "data/scale.h"
 #include "data_files.h"
 
 static void render(const sample_source *source, int64_t index, int64_t epoch, float *to)
@@ -16,7 +17,8 @@ static void render(const sample_source *source, int64_t index, int64_t epoch, fl
 static void standardising_by_channel_and_by_image(void **state)
 {
     const uint8_t pixels[2][2][2] = {{{0, 100}, {7, 7}}, {{100, 0}, {7, 7}}};
-    const pleat_dataset data = {.n = 2, .shape = image_shape(2, 1, 2), .pixels = pixels};
+    const pleat_dataset data = {.images =
+                                    array_of(2, image_shape(2, 1, 2), PLEAT_PIXEL_U8, pixels)};
     float mean[2], deviation[2], image[4];
     preprocessing p = {
         .standardize = PLEAT_STANDARDIZE_CHANNEL, .mean = mean, .deviation = deviation};
@@ -33,12 +35,12 @@ static void standardising_by_channel_and_by_image(void **state)
 static void grey_and_colour_are_converted(void **state)
 {
     const uint8_t pixels[] = {255, 51, 0};
-    pleat_dataset data = {.n = 1, .shape = image_shape(3, 1, 1), .pixels = pixels};
+    pleat_dataset data = {.images = array_of(1, image_shape(3, 1, 1), PLEAT_PIXEL_U8, pixels)};
     sample_source source = {.data = &data, .shape = image_shape(1, 1, 1)};
     float image[3];
     render(&source, 0, 0, image);
     ASSERT_NEAR(image[0], 0.299 + 0.587 * 0.2, 1e-6);
-    data = (pleat_dataset){.n = 3, .shape = image_shape(1, 1, 1), .pixels = pixels};
+    data.images = array_of(3, image_shape(1, 1, 1), PLEAT_PIXEL_U8, pixels);
     source.shape.c = 3;
     render(&source, 1, 0, image);
     for (int c = 0; c < 3; c++)
@@ -68,8 +70,8 @@ static void scaling_is_antialiased_and_only_on_request(void **state)
     float pixels[3][8][8], image[3 * 64];
     for (int i = 0; i < 3 * 64; i++)
         pixels[i / 64][i / 8 % 8][i % 8] = (float)(i % 8 == 3 ? 8 : 0);
-    const pleat_dataset data = {
-        .n = 1, .shape = image_shape(3, 8, 8), .type = PLEAT_PIXEL_F32, .pixels = pixels};
+    const pleat_dataset data = {.images =
+                                    array_of(1, image_shape(3, 8, 8), PLEAT_PIXEL_F32, pixels)};
     preprocessing p = {.standardize = PLEAT_STANDARDIZE_NONE};
     sample_source source = {.data = &data, .shape = image_shape(1, 2, 2), .preprocessing = &p};
     ASSERT_FAILS(samples_check(&source, &last_error), PLEAT_ERROR_DATA, "the images are 3x8x8");
@@ -95,8 +97,8 @@ static void flips_and_shifts_take_every_value_evenly(void **state)
     float pixels[2 * PLANE], image[2 * PLANE], mean[] = {1, 1}, deviation[] = {1, 1};
     for (int i = 0; i < 2 * PLANE; i++)
         pixels[i] = (float)(i + 1);
-    const pleat_dataset data = {
-        .n = 1, .shape = image_shape(2, H, W), .type = PLEAT_PIXEL_F32, .pixels = pixels};
+    const pleat_dataset data = {.images =
+                                    array_of(1, image_shape(2, H, W), PLEAT_PIXEL_F32, pixels)};
     const preprocessing p = {
         .standardize = PLEAT_STANDARDIZE_CHANNEL, .mean = mean, .deviation = deviation};
     const sample_source source = {&data, data.shape, &p, PLEAT_AUGMENT_FLIP | PLEAT_AUGMENT_SHIFT,
@@ -115,28 +117,102 @@ static void flips_and_shifts_take_every_value_evenly(void **state)
             assert_true(image[i] == (float)expected);
         }
     }
+    /* Each count is binomial. One of the 50 passes 3.5 deviations for about one seed in 25. */
+    const double chance = 1.0 / (double)COUNT_OF(seen);
     for (int i = 0; i < COUNT_OF(seen); i++)
-        assert_in_range(seen[i], 18, 64);
+        ASSERT_NEAR(seen[i], DRAWS * chance, 3.5 * sqrt(DRAWS * chance * (1 - chance)));
 }
 
 static void random_crops_keep_to_their_area_and_aspect(void **state)
 {
-    const sample_source source = {.shape = image_shape(3, 32, 32), .augment = PLEAT_AUGMENT_CROP};
-    double least = 1, most = 0;
-    for (int index = 0; index < 1000; index++) {
-        const image_view v = augment_view(&source, index, 0, image_shape(3, 400, 500));
-        const double h = (double)range_size(v.rows.source),
-                     w = (double)range_size(v.columns.source);
-        assert_true(v.rows.source.first >= 0 && v.rows.source.end <= 400);
-        assert_true(v.columns.source.first >= 0 && v.columns.source.end <= 500);
-        assert_true(w / h > 0.745 && w / h < 1.34);
-        least = fmin(least, h * w / 200000);
-        most = fmax(most, h * w / 200000);
+    enum { H = 400, W = 500, DRAWS = 4000 };
+    /* Up to this share of the area, a crop of any aspect fits, so none is drawn again. */
+    const double least = 0.35, always_fits = 0.75 * H / W;
+    double small = 0, in_lower_half = 0, wide = 0, largest = 0;
+    for (int index = 0; index < DRAWS; index++) {
+        const tensor_region r = augment_crop((augment_key){.index = index}, image_shape(3, H, W));
+        assert_true(r.axes[AXIS_H].first >= 0 && r.axes[AXIS_H].end <= H);
+        assert_true(r.axes[AXIS_W].first >= 0 && r.axes[AXIS_W].end <= W);
+        const double h = (double)region_shape(r).h, w = (double)region_shape(r).w,
+                     share = h * w / (H * W);
+        /* Rounding moves each side by up to half a pixel. */
+        assert_true((w + 0.5) / (h - 0.5) >= 0.75 && (h + 0.5) / (w - 0.5) >= 0.75);
+        assert_true((h + 0.5) * (w + 0.5) >= least * H * W);
+        small += share < always_fits;
+        in_lower_half += share < (least + always_fits) / 2;
+        wide += share < always_fits && w > h;
+        largest = fmax(largest, share);
     }
-    ASSERT_NEAR(least, 0.35, 0.01);
-    ASSERT_NEAR(most, 1, 0.05);
-    const image_view thin = augment_view(&source, 0, 0, image_shape(3, 3, 100));
-    assert_true(thin.columns.source.first == 48 && thin.columns.source.end == 52);
+    /* Both counts are binomial with a chance of a half; this is 3.5 deviations. */
+    ASSERT_NEAR(in_lower_half, small / 2, 3.5 * sqrt(small) / 2);
+    ASSERT_NEAR(wide, small / 2, 3.5 * sqrt(small) / 2);
+    /* A share s fits for -ln(s) / ln(4/3) of the aspects, so one attempt in 600 passes 0.975, and
+     * all miss that for under one seed in 700. */
+    assert_true(largest > 0.975);
+    const tensor_region thin = augment_crop((augment_key){0}, image_shape(3, 3, 100));
+    assert_true(thin.axes[AXIS_W].first == 48 && thin.axes[AXIS_W].end == 52);
+}
+
+static void a_crop_is_scaled_as_an_image_of_its_own_would_be(void **state)
+{
+    enum { C = 2, H = 11, W = 14, SIDE = 6 };
+    float pixels[C * H * W], cut[C * H * W], got[C * SIDE * SIDE], expected[C * SIDE * SIDE];
+    rng r = {3};
+    for (int i = 0; i < COUNT_OF(pixels); i++)
+        pixels[i] = (float)rng_below(&r, 1000);
+    const pleat_dataset data = {.images =
+                                    array_of(1, image_shape(C, H, W), PLEAT_PIXEL_F32, pixels)};
+    const sample_source source = {&data, image_shape(C, SIDE, SIDE), NULL, PLEAT_AUGMENT_CROP, 7};
+    for (int epoch = 0; epoch < 20; epoch++) {
+        const tensor_region crop = augment_crop((augment_key){7, epoch, 0}, data.shape);
+        const tensor_shape s = region_shape(crop);
+        for (int64_t i = 0; i < shape_values(s); i++)
+            cut[i] = pixels[(i / (s.h * s.w) * H + crop.axes[AXIS_H].first + i / s.w % s.h) * W +
+                            crop.axes[AXIS_W].first + i % s.w];
+        const data_source alone = array_of(1, s, PLEAT_PIXEL_F32, cut);
+        const image_view all = stretched_view(s, source.shape);
+        sample_view view;
+        ASSERT_OK(source_read(&alone, 0, NULL, &view, &last_error));
+        ASSERT_OK(scale_sample(&view, &all, SIDE, SIDE, expected, &last_error));
+        render(&source, 0, epoch, got);
+        assert_memory_equal(got, expected, sizeof got);
+    }
+}
+
+static void volumes_are_standardised_but_never_resized_or_augmented(void **state)
+{
+    enum { VOXELS = 4 * 2 * 3, COUNT = 2 * VOXELS };
+    float voxels[COUNT], mean[3], deviation[3], got[3 * VOXELS];
+    for (int i = 0; i < COUNT; i++)
+        voxels[i] = (float)i;
+    const tensor_shape grey = {1, .size = {4, 2, 3}}, colour = {3, .size = {4, 2, 3}};
+    const pleat_dataset data = {.images = array_of(2, grey, PLEAT_PIXEL_F32, voxels)};
+    preprocessing p = {
+        .standardize = PLEAT_STANDARDIZE_CHANNEL, .mean = mean, .deviation = deviation};
+    sample_source source = {.data = &data, .preprocessing = &p};
+    for (int converted = 0; converted < 2; converted++) {
+        source.shape = converted ? colour : grey;
+        ASSERT_OK(preprocessing_fit(NULL, &data, source.shape, &p, &last_error));
+        render(&source, 1, 0, got);
+        /* Five roundings, of terms that are under 4. */
+        for (int i = 0; i < shape_values(source.shape); i++)
+            ASSERT_NEAR(got[i],
+                        (VOXELS + i % VOXELS - (COUNT - 1) / 2.0) /
+                            sqrt((COUNT * COUNT - 1) / 12.0),
+                        5 * 4 * 0x1p-24);
+    }
+    for (source.augment = PLEAT_AUGMENT_FLIP; source.augment <= PLEAT_AUGMENT_CROP;
+         source.augment *= 2)
+        ASSERT_FAILS(samples_check(&source, &last_error), PLEAT_ERROR_ARGUMENT, "only for images");
+    source.augment = 0;
+    p.resize = 2;
+    const tensor_shape others[] = {image_shape(1, 2, 3), {1, .size = {4, 2, 2}}};
+    for (int i = 0; i < COUNT_OF(others); i++) {
+        source.shape = others[i];
+        assert_false(samples_are_at_hand(&source));
+        ASSERT_FAILS(samples_check(&source, &last_error), PLEAT_ERROR_DATA,
+                     "volumes are not resized");
+    }
 }
 
 enum { FILES = 40 };
@@ -215,6 +291,8 @@ int main(void)
         cmocka_unit_test(scaling_is_antialiased_and_only_on_request),
         cmocka_unit_test(flips_and_shifts_take_every_value_evenly),
         cmocka_unit_test(random_crops_keep_to_their_area_and_aspect),
+        cmocka_unit_test(a_crop_is_scaled_as_an_image_of_its_own_would_be),
+        cmocka_unit_test(volumes_are_standardised_but_never_resized_or_augmented),
         cmocka_unit_test(statistics_of_files_ignore_the_thread_count),
         cmocka_unit_test(the_loader_gives_the_same_bits_whoever_renders),
     };

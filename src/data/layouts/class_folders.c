@@ -1,4 +1,4 @@
-#include "data/class_folders.h"
+#include "data/layouts/class_folders.h"
 
 #include <inttypes.h>
 #include <stdarg.h>
@@ -7,7 +7,7 @@
 
 #include "base/memory.h"
 #include "data/classes.h"
-#include "data/folder_names.h"
+#include "data/layouts/folder_names.h"
 #include "formats/directory.h"
 
 typedef struct {
@@ -78,7 +78,7 @@ static pleat_status check_names(const pleat_dataset *data, pleat_error *error)
 /* Whether each file of one folder is named after its counterpart, as 7_mask.png is after 7.jpg. */
 static bool are_paired(const folder_tree *tree, range images, range masks)
 {
-    char *const *files = tree->data->files.items;
+    char *const *files = tree->data->images.files.items;
     int64_t pairs = 0;
     for (int64_t i = 0; i < range_size(images) && range_size(images) == range_size(masks); i++) {
         const char *image = path_last(files[images.first + i]);
@@ -104,7 +104,7 @@ static pleat_status check_pairs(const folder_tree *tree, pleat_error *error)
 /* The path of a file from its class's folder on. */
 static const char *path_in_class(const folder_tree *tree, int64_t file)
 {
-    return strchr(tree->data->files.items[file] + tree->root_length, '/') + 1;
+    return strchr(tree->data->images.files.items[file] + tree->root_length, '/') + 1;
 }
 
 static int compare_to_name(const void *name, const void *item)

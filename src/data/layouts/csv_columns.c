@@ -1,5 +1,5 @@
 #define _GNU_SOURCE /* NOLINT(bugprone-reserved-identifier): for strverscmp */
-#include "data/csv_columns.h"
+#include "data/layouts/csv_columns.h"
 
 #include <ctype.h>
 #include <inttypes.h>
@@ -8,11 +8,11 @@
 #include <string.h>
 
 #include "base/memory.h"
-#include "data/formats.h"
+#include "data/layouts/arrays.h"
 #include "formats/directory.h"
 
-#define LABEL_WORDS "label labels class classes target category digit"
-#define INDEX_WORDS "id index idx imageid unnamed"
+#define LABEL_COLUMN_WORDS "label labels class classes target category digit"
+#define INDEX_COLUMN_WORDS "id index idx imageid unnamed"
 
 typedef struct {
     char chars[96];
@@ -27,13 +27,14 @@ static column_name name_of(slice field)
 
 static bool names_label(slice field)
 {
-    return has_word(name_of(field).chars, LABEL_WORDS) || is_among(name_of(field).chars, "y");
+    return has_word(name_of(field).chars, LABEL_COLUMN_WORDS) ||
+           is_among(name_of(field).chars, "y");
 }
 
 static bool names_index(slice field)
 {
     return field.length == 0 ||
-           (has_word(name_of(field).chars, INDEX_WORDS) && !names_label(field));
+           (has_word(name_of(field).chars, INDEX_COLUMN_WORDS) && !names_label(field));
 }
 
 /* As in pixel7, 3x14 or 783. */

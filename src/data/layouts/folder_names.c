@@ -1,4 +1,4 @@
-#include "data/folder_names.h"
+#include "data/layouts/folder_names.h"
 
 #include <strings.h>
 

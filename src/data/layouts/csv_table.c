@@ -1,12 +1,12 @@
-/* Images from a CSV file, one to a row. A row is read, or else the file is refused. */
+#include "data/layouts/csv_table.h"
+
 #include <inttypes.h>
 #include <math.h>
 #include <stdio.h>
 
 #include "base/memory.h"
 #include "data/classes.h"
-#include "data/csv_columns.h"
-#include "data/formats.h"
+#include "data/layouts/csv_columns.h"
 #include "formats/directory.h"
 
 #define MISSING_VALUES "NA N/A <NA> NaN null inf -inf Infinity"
@@ -41,17 +41,17 @@ typedef struct {
 /* Makes room for `capacity` images of the data set's present type. */
 static pleat_status reserve(table *t, int64_t capacity, pleat_error *error)
 {
-    const int64_t image_bytes = dataset_image_bytes(t->data);
+    const int64_t image_bytes = array_sample_bytes(&t->data->images);
     t->capacity = min64(capacity, MAX_LOADED_BYTES / image_bytes);
     if (t->capacity <= t->data->n)
         return FAIL(error, PLEAT_ERROR_DATA, "%s: the images are over the limit of %d GiB",
                     t->csv.path, (int)(MAX_LOADED_BYTES >> 30));
     void *grown = memory_can_hold((t->capacity - t->data->n) * image_bytes)
-                      ? realloc(t->data->owned_pixels, (size_t)(t->capacity * image_bytes))
+                      ? realloc(t->data->images.owned_pixels, (size_t)(t->capacity * image_bytes))
                       : NULL;
     if (!grown)
         return FAIL_MEMORY(error, t->capacity * image_bytes, t->csv.path);
-    t->data->pixels = t->data->owned_pixels = grown;
+    t->data->images.pixels = t->data->images.owned_pixels = grown;
     return PLEAT_OK;
 }
 
@@ -59,10 +59,11 @@ static pleat_status reserve(table *t, int64_t capacity, pleat_error *error)
 static pleat_status widen(table *t, int64_t count, pleat_error *error)
 {
     t->first_wide_line = t->row.line;
-    t->data->type = PLEAT_PIXEL_F32;
+    t->data->images.type = PLEAT_PIXEL_F32;
     TRY(reserve(t, t->capacity, error));
     while (count-- > 0)
-        ((float *)t->data->owned_pixels)[count] = ((const uint8_t *)t->data->pixels)[count];
+        ((float *)t->data->images.owned_pixels)[count] =
+            ((const uint8_t *)t->data->images.pixels)[count];
     return PLEAT_OK;
 }
 
@@ -92,15 +93,15 @@ static pleat_status add_pixels(table *t, pleat_error *error)
         if (!is_byte(value) || field.length > 3)
             csv_note_marks(&t->csv, field, t->row.line);
         bytes += is_byte(value) && value > 1;
-        if (data->type == PLEAT_PIXEL_U8 && is_byte(value)) {
-            ((uint8_t *)data->owned_pixels)[at] = (uint8_t)value;
+        if (data->images.type == PLEAT_PIXEL_U8 && is_byte(value)) {
+            ((uint8_t *)data->images.owned_pixels)[at] = (uint8_t)value;
             continue;
         }
-        if (data->type == PLEAT_PIXEL_U8)
+        if (data->images.type == PLEAT_PIXEL_U8)
             TRY(widen(t, (data->n + 1) * size, error));
         all_bytes = all_bytes && is_byte(value);
         fractions += value != floor(value);
-        ((float *)data->owned_pixels)[at] = (float)value;
+        ((float *)data->images.owned_pixels)[at] = (float)value;
     }
     if (fractions > 0 && t->scale.fractions == 0)
         t->scale.first_fraction_line = t->row.line;
@@ -236,7 +237,8 @@ static bool label_seems_a_corner(const pleat_dataset *data)
     if (data->n < 10 || data->classes.count > 1 || strcmp(data->classes.items[0], "0") != 0)
         return false;
     for (int64_t i = 2; i <= data->n; i++)
-        if (dataset_stored_pixel(data, i * size - 1) != dataset_stored_pixel(data, size - 1))
+        if (stored_value(data->images.pixels, data->images.type, i * size - 1) !=
+            stored_value(data->images.pixels, data->images.type, size - 1))
             return true;
     return false;
 }
@@ -306,7 +308,7 @@ static pleat_status make_classes(const pleat_context *context, const table *t, p
 static pleat_status check_scale(const table *t, pleat_error *error)
 {
     const scale_clues *scale = &t->scale;
-    if (t->data->type == PLEAT_PIXEL_U8 || t->data->options.pixel_divisor)
+    if (t->data->images.type == PLEAT_PIXEL_U8 || t->data->options.pixel_divisor)
         return PLEAT_OK;
     if (scale->fractions == 0)
         return FAIL(error, PLEAT_ERROR_DATA,
@@ -347,7 +349,7 @@ static pleat_status read_table(const pleat_context *context, table *t, bool want
     if (labelled)
         TRY(make_classes(context, t, error));
     return needs_order && t->data->options.channel_order == PLEAT_CHANNELS_LAST
-               ? dataset_move_channels_first(t->data, error)
+               ? array_move_channels_first(&t->data->images, t->data->name, error)
                : PLEAT_OK;
 }
 

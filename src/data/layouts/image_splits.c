@@ -1,8 +1,8 @@
-/* Telling CLASS/ from SPLIT/CLASS/. Names alone do not: "train" and "test tube" are classes too. */
+#include "data/layouts/image_splits.h"
+
 #include <string.h>
 
-#include "data/folder_names.h"
-#include "data/locate.h"
+#include "data/layouts/folder_names.h"
 
 /* The folders in a data set's folder that hold images. */
 typedef struct {
@@ -101,7 +101,6 @@ static pleat_status decide(const char *path, const folder_kinds *kinds, data_loc
     const int64_t splits = kinds->splits.count, others = kinds->others.count;
     if (splits + kinds->flat.count + others == 0)
         return PLEAT_OK;
-    where->format = FORMAT_IMAGES;
     if (splits > 0 && (others == 0 || (splits > 1 && splits >= others)))
         return take_splits(path, kinds, where, error);
     if (others == 0)
@@ -126,7 +125,6 @@ static pleat_status look_inside(const char *path, const char *folder, data_locat
     const bool has_folders = classes.count > 0;
     names_free(&classes);
     TRY(status);
-    where->format = FORMAT_IMAGES;
     if (!has_folders)
         return names_add(&where->images[STORED_TRAIN], path, error);
     if (!is_wrapper(folder))

@@ -1,15 +1,12 @@
-/* The binary versions of CIFAR-10 and CIFAR-100. They have no header: a record is a label (in
- * CIFAR-100 a coarse one, then a fine one) and 3x32x32 bytes. */
+#include "data/layouts/cifar.h"
+
 #include <inttypes.h>
 #include <stdio.h>
 #include <unistd.h>
 
 #include "base/memory.h"
-#include "data/formats.h"
-#include "formats/directory.h"
+#include "data/classes.h"
 #include "formats/text_file.h"
-
-enum { IMAGE_BYTES = 3 * 32 * 32 };
 
 typedef struct {
     const char *format, *names_file;
@@ -22,14 +19,10 @@ static const cifar_kind kinds[] = {
     {"cifar100", "fine_label_names.txt", 2, {20, 100}},
 };
 
-bool is_cifar_size(int64_t bytes)
-{
-    return bytes > 0 && (bytes % (IMAGE_BYTES + 1) == 0 || bytes % (IMAGE_BYTES + 2) == 0);
-}
-
 static bool labels_fit(const cifar_kind *kind, const uint8_t *bytes, int64_t size)
 {
-    for (int64_t at = 0; at + kind->label_bytes <= size; at += kind->label_bytes + IMAGE_BYTES)
+    for (int64_t at = 0; at + kind->label_bytes <= size;
+         at += kind->label_bytes + CIFAR_IMAGE_BYTES)
         for (int64_t i = 0; i < kind->label_bytes; i++)
             if (bytes[at + i] >= kind->classes[i])
                 return false;
@@ -44,11 +37,11 @@ static pleat_status check_records(const reader *in, const uint8_t *bytes, int64_
     for (const cifar_kind *k = kinds; k < kinds + COUNT_OF(kinds); k++) {
         if ((*kind && *kind != k) || size == 0 || !labels_fit(k, bytes, size))
             continue;
-        if (size % (k->label_bytes + IMAGE_BYTES) == 0) {
+        if (size % (k->label_bytes + CIFAR_IMAGE_BYTES) == 0) {
             *kind = k;
             return PLEAT_OK;
         }
-        cut_short = size > IMAGE_BYTES;
+        cut_short = size > CIFAR_IMAGE_BYTES;
     }
     if (cut_short)
         return FAIL(error, PLEAT_ERROR_DATA,
@@ -115,10 +108,10 @@ pleat_status load_cifar(const name_list *paths, pleat_dataset *data, pleat_error
     pleat_status status = append_file(paths->items[0], &records, &kind, error);
     for (int64_t i = 1; i < paths->count && status == PLEAT_OK; i++)
         status = append_file(paths->items[i], &records, &kind, error);
-    data->pixels = data->owned_pixels = records.chars;
+    data->images.pixels = data->images.owned_pixels = records.chars;
     TRY(status);
 
-    const int64_t record_bytes = kind->label_bytes + IMAGE_BYTES;
+    const int64_t record_bytes = kind->label_bytes + CIFAR_IMAGE_BYTES;
     data->format = kind->format;
     data->shape = image_shape(3, 32, 32);
     data->n = (int64_t)records.length / record_bytes;
@@ -126,7 +119,38 @@ pleat_status load_cifar(const name_list *paths, pleat_dataset *data, pleat_error
     for (int64_t i = 0; i < data->n; i++) {
         const char *image = records.chars + i * record_bytes + kind->label_bytes;
         data->labels[i] = (uint8_t)image[-1];
-        memmove(records.chars + i * IMAGE_BYTES, image, IMAGE_BYTES);
+        memmove(records.chars + i * CIFAR_IMAGE_BYTES, image, CIFAR_IMAGE_BYTES);
     }
     return name_classes(paths->items[0], kind, data, error);
 }
+
+static pleat_status find_batches(const folder_survey *folder, data_location *where,
+                                 pleat_error *error)
+{
+    const name_list *batches = &folder->files[FILE_CIFAR];
+    for (int64_t i = 0; i < batches->count; i++) {
+        const stored_split split = split_of_name(batches->items[i]);
+        if (i == 0 || !is_gzipped_copy(batches->items[i], batches->items[i - 1]))
+            TRY(names_add(&where->images[split == STORED_SPLITS ? STORED_TRAIN : split],
+                          batches->items[i], error));
+    }
+    return PLEAT_OK;
+}
+
+static pleat_status load_split(const split_request *request, pleat_dataset *data,
+                               pleat_error *error)
+{
+    return load_cifar(&request->where->images[request->split], data, error);
+}
+
+static path_text expected(const data_location *where, stored_split split, const char *role)
+{
+    return (path_text){"; expected files such as data_batch_1.bin and test_batch.bin"};
+}
+
+const data_layout layout_cifar = {
+    .find_in_folder = find_batches,
+    .lone_file = FILE_CIFAR,
+    .load = load_split,
+    .expected = expected,
+};

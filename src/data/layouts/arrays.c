@@ -1,10 +1,11 @@
-/* Images and labels from IDX, .npy and .npz arrays. */
+#include "data/layouts/arrays.h"
+
 #include <inttypes.h>
 #include <math.h>
 #include <stdio.h>
 
 #include "base/memory.h"
-#include "data/formats.h"
+#include "data/classes.h"
 #include "formats/npz.h"
 
 /* Integers are scaled to 0..1 by the range of the narrowest image type that holds them. */
@@ -41,8 +42,9 @@ static pleat_status load_images(const char *archive, const char *name, pleat_dat
     snprintf(data->name, sizeof data->name, "%s", npz_name(archive, name).chars);
     const char *path = data->name;
     data->format = archive ? "npz" : array.format;
-    data->pixels = data->owned_pixels = array.bytes ? (void *)array.bytes : array.floats;
-    data->type = array.bytes ? PLEAT_PIXEL_U8 : PLEAT_PIXEL_F32;
+    data->images.pixels = data->images.owned_pixels =
+        array.bytes ? (void *)array.bytes : array.floats;
+    data->images.type = array.bytes ? PLEAT_PIXEL_U8 : PLEAT_PIXEL_F32;
     if (array.rank < 2 || array.rank > 4 || array.count == 0)
         return FAIL(error, PLEAT_ERROR_DATA, "%s: holds %s values, not images%s", path,
                     format_sizes(array.shape, array.rank).chars,
@@ -60,8 +62,8 @@ static pleat_status load_images(const char *archive, const char *name, pleat_dat
     if (!data->options.pixel_divisor)
         TRY(scale_integers(path, &array, error));
     if (channels_last && data->shape.c > 1)
-        TRY(dataset_move_channels_first(data, error));
-    return dataset_check_pixels(data, error);
+        TRY(array_move_channels_first(&data->images, data->name, error));
+    return array_check_finite(&data->images, data->name, error);
 }
 
 static pleat_status take_one_hot(const char *path, const file_array *array, pleat_dataset *data,
@@ -143,3 +145,61 @@ tensor_shape square_image_of(int64_t values)
     }
     return (tensor_shape){0};
 }
+
+/* Takes an array as the images or labels of a split, if its name says which. */
+static pleat_status add_array(const char *path, const char *array, stored_split split,
+                              data_location *where, pleat_error *error)
+{
+    if (has_word(path_last(array), LABEL_WORDS))
+        return location_set(path, &where->labels[split], array, split, "labels", error);
+    if (has_word(path_last(array), IMAGE_WORDS))
+        return location_set(path, &where->images[split], array, split, "images", error);
+    return PLEAT_OK;
+}
+
+/* Arrays whose names tell no split, as x.npy and y.npy, count only where none does. */
+pleat_status sort_arrays(const char *path, const name_list *arrays, data_location *where,
+                         pleat_error *error)
+{
+    for (int64_t i = 0; i < arrays->count; i++) {
+        const stored_split split = split_of_name(arrays->items[i]);
+        if (split != STORED_SPLITS)
+            TRY(add_array(path, arrays->items[i], split, where, error));
+    }
+    const bool has_splits = location_has_any(where);
+    for (int64_t i = 0; i < arrays->count && !has_splits; i++)
+        TRY(add_array(path, arrays->items[i], STORED_TRAIN, where, error));
+    return PLEAT_OK;
+}
+
+static pleat_status find_arrays(const folder_survey *folder, data_location *where,
+                                pleat_error *error)
+{
+    return sort_arrays(folder->path, &folder->files[FILE_ARRAY], where, error);
+}
+
+pleat_status load_array_split(const split_request *request, pleat_dataset *data, pleat_error *error)
+{
+    const data_location *where = request->where;
+    const name_list *labels = &where->labels[request->split];
+    if (labels->count == 0 && !where->archive && is_folder(where->path))
+        return refuse_missing(where, request->split, "labels", error);
+    return load_arrays(where->archive, where->images[request->split].items[0],
+                       request->wants_labels && labels->count > 0 ? labels->items[0] : NULL, data,
+                       error);
+}
+
+static path_text expected(const data_location *where, stored_split split, const char *role)
+{
+    path_text text;
+    snprintf(text.chars, sizeof text.chars,
+             "; expected an IDX or .npy file with a name such as %s-%s", split_keys[split], role);
+    return text;
+}
+
+const data_layout layout_arrays = {
+    .find_in_folder = find_arrays,
+    .lone_file = FILE_ARRAY,
+    .load = load_array_split,
+    .expected = expected,
+};

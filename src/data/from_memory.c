@@ -1,0 +1,64 @@
+/* A data set of the caller's own array. */
+#include <inttypes.h>
+
+#include "base/memory.h"
+#include "data/classes.h"
+#include "data/pixel_scale.h"
+#include "formats/class_name.h"
+#include "formats/directory.h"
+
+static pleat_status name_classes(const pleat_images *images, pleat_dataset *data,
+                                 pleat_error *error)
+{
+    for (int64_t i = 0; i < images->classes; i++) {
+        const char *name = images->class_names[i];
+        if (!name || !is_utf8(name))
+            return FAIL(error, PLEAT_ERROR_ARGUMENT, "class name %" PRId64 " is NULL or not UTF-8",
+                        i);
+        TRY(names_add_tidy(&data->classes, name, error));
+    }
+    int32_t *firsts;
+    TRY(find_classes(&data->classes, &data->classes, &firsts, error));
+    int64_t distinct = 0;
+    while (distinct < images->classes && firsts[distinct] == distinct)
+        distinct++;
+    free(firsts);
+    if (distinct < images->classes)
+        return FAIL(error, PLEAT_ERROR_ARGUMENT,
+                    "class name %" PRId64 " is the same as an earlier one", distinct);
+    for (int64_t i = 0; i < data->n; i++)
+        if (data->labels[i] < 0 || data->labels[i] >= images->classes)
+            return FAIL(error, PLEAT_ERROR_ARGUMENT,
+                        "image %" PRId64 " has label %" PRId32 ", but there are %" PRId64
+                        " class names",
+                        i, data->labels[i], images->classes);
+    return PLEAT_OK;
+}
+
+pleat_status dataset_from_memory(const pleat_images *images, pleat_dataset *data,
+                                 pleat_error *error)
+{
+    const int64_t sizes[] = {images->n, images->c, images->h, images->w};
+    int64_t count;
+    if (!checked_product(sizes, 4, &count) || count == 0)
+        return FAIL(error, PLEAT_ERROR_ARGUMENT, "images of %s are empty or too large",
+                    format_sizes(sizes, 4).chars);
+    if (!images->pixels || (images->type != PLEAT_PIXEL_U8 && images->type != PLEAT_PIXEL_F32))
+        return FAIL(error, PLEAT_ERROR_ARGUMENT, "the pixels are NULL, or are neither U8 nor F32");
+    *data =
+        (pleat_dataset){.name = "the images in memory",
+                        .images = array_of(images->n, image_shape(images->c, images->h, images->w),
+                                           (pleat_pixel_type)images->type, images->pixels),
+                        .options.pixel_divisor = images->pixel_divisor,
+                        .format = "memory"};
+    TRY(array_check_finite(&data->images, data->name, error));
+    TRY(dataset_divide_pixels(data, error));
+    if (images->labels) {
+        TRY(dataset_alloc_labels(data, error));
+        memcpy(data->labels, images->labels, (size_t)data->n * sizeof *data->labels);
+        TRY(images->class_names ? name_classes(images, data, error)
+                                : dataset_number_classes(data, error));
+    }
+    dataset_identify(data, 0);
+    return PLEAT_OK;
+}

@@ -1,0 +1,9 @@
+/* Looking once at each sample that is not in memory, with the work shared among ranks. */
+#pragma once
+
+#include "backend/context.h"
+#include "data/dataset.h"
+
+/* Finds the shapes from the files' headers, and fails at a bad one. With skip_bad_files it decodes
+ * them all instead, and drops the bad ones. Labelled files get their fingerprints. */
+pleat_status dataset_inspect(const pleat_context *context, pleat_dataset *data, pleat_error *error);

@@ -1,0 +1,139 @@
+#include "data/layouts/image_folders.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+
+#include "base/memory.h"
+#include "data/classes.h"
+#include "data/layouts/class_folders.h"
+#include "data/layouts/image_splits.h"
+
+static pleat_status check_some_found(const char *path, pleat_dataset *data, pleat_error *error)
+{
+    snprintf(data->name, sizeof data->name, "%s", path);
+    data->format = "images";
+    data->images.kind = &source_image_files;
+    data->n = data->images.files.count;
+    return data->n > 0 ? PLEAT_OK
+                       : FAIL(error, PLEAT_ERROR_DATA, "%s: no PNG or JPEG images here", path);
+}
+
+/* Sets ends[i] to the number of files up to the end of class i. */
+static pleat_status add_classes(const pleat_context *context, const name_list *folders,
+                                int64_t *ends, pleat_dataset *data, pleat_error *error)
+{
+    for (int64_t i = 0; i < folders->count; i++) {
+        const char *folder = folders->items[i];
+        const int64_t before = data->images.files.count;
+        TRY(directory_find_images(folder, INT64_MAX, &data->images.files, error));
+        if (data->images.files.count == before) {
+            context_notice(context, "%s holds no images, so it is not a class", folder);
+            continue;
+        }
+        if (!is_utf8(path_last(folder)))
+            return FAIL(error, PLEAT_ERROR_DATA,
+                        "%s: a class's name must be UTF-8; rename the folder", folder);
+        ends[data->classes.count] = data->images.files.count;
+        TRY(names_add(&data->classes, path_last(folder), error));
+    }
+    return PLEAT_OK;
+}
+
+static pleat_status label_files(const pleat_context *context, const char *path, const directory *in,
+                                int64_t *ends, pleat_dataset *data, pleat_error *error)
+{
+    TRY(add_classes(context, &in->folders, ends, data, error));
+    TRY(check_some_found(path, data, error));
+    TRY(dataset_alloc_labels(data, error));
+    for (int64_t i = 0, label = 0; i < data->n; i++) {
+        label += i == ends[label];
+        data->labels[i] = (int32_t)label;
+    }
+    int64_t strays = 0;
+    for (int64_t i = 0; i < in->files.count; i++)
+        strays += passes_for_image(in->files.items[i]);
+    if (!data->options.folders_are_classes)
+        TRY(check_class_folders(path, data, ends, strays, error));
+    TRY(dataset_tidy_classes(context, true, data, error));
+    if (strays > 0)
+        context_notice(context, "%s: left out %" PRId64 " image%s in no class's folder", path,
+                       strays, strays == 1 ? " that is" : "s that are");
+    return PLEAT_OK;
+}
+
+/* Takes each folder in `path` as a class. */
+static pleat_status list_class_folders(const pleat_context *context, const char *path,
+                                       pleat_dataset *data, pleat_error *error)
+{
+    directory in = {0};
+    pleat_status status = directory_list(path, &in, error);
+    int64_t *ends = memory_zeroed(in.folders.count, sizeof *ends);
+    if (status == PLEAT_OK)
+        status = ends ? label_files(context, path, &in, ends, data, error)
+                      : FAIL_MEMORY(error, in.folders.count * 8, path);
+    free(ends);
+    directory_free(&in);
+    return status;
+}
+
+pleat_status list_image_files(const char *path, pleat_dataset *data, pleat_error *error)
+{
+    TRY(is_folder(path) ? directory_find_images(path, INT64_MAX, &data->images.files, error)
+                        : names_add(&data->images.files, path, error));
+    return check_some_found(path, data, error);
+}
+
+static pleat_status load_split(const split_request *request, pleat_dataset *data,
+                               pleat_error *error)
+{
+    const char *path = request->where->images[request->split].items[0];
+    return is_folder(path) ? list_class_folders(request->context, path, data, error)
+                           : list_image_files(path, data, error);
+}
+
+static pleat_status find_folders(const folder_survey *folder, data_location *where,
+                                 pleat_error *error)
+{
+    return locate_image_folders(folder->path, &folder->entries, where, error);
+}
+
+static pleat_status refuse_loose_images(const folder_survey *folder, pleat_error *error)
+{
+    const name_list *files = &folder->entries.files;
+    for (int64_t i = 0; i < files->count; i++)
+        if (passes_for_image(files->items[i]))
+            return FAIL(error, PLEAT_ERROR_DATA,
+                        "%s: no data set here, only images such as %s that have no classes; put "
+                        "each class in a folder of its own",
+                        folder->path, path_last(files->items[i]));
+    return PLEAT_OK;
+}
+
+static pleat_status refuse_one_class(const pleat_dataset *data, pleat_error *error)
+{
+    if (data->options.split != PLEAT_SPLIT_TRAIN || data->classes.count != 1 ||
+        data->options.folders_are_classes)
+        return PLEAT_OK;
+    return FAIL(error, PLEAT_ERROR_DATA,
+                "%s: all the images are in one folder, '%s', which would be the only class; put "
+                "each class in a folder of its own there",
+                data->name, data->classes.items[0]);
+}
+
+static path_text expected(const data_location *where, stored_split split, const char *role)
+{
+    path_text text = {"; expected folders such as train/CLASS/ and val/CLASS/"};
+    if (where->remarks.count > 0)
+        snprintf(text.chars, sizeof text.chars, ", in folders such as %s/CLASS/; %s",
+                 split_keys[split], where->remarks.items[0]);
+    return text;
+}
+
+const data_layout layout_image_folders = {
+    .find_in_folder = find_folders,
+    .why_not = refuse_loose_images,
+    .lone_file = FILE_IMAGE,
+    .load = load_split,
+    .check_trainable = refuse_one_class,
+    .expected = expected,
+};

@@ -1,0 +1,53 @@
+#include "data/sources/content_hash.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "base/arith.h"
+#include "model/training_record.h"
+
+enum { END_BYTES = 4096 };
+
+/* Each step is a bijection of the state, so a change to one word always changes the result. */
+static uint64_t hash_word(uint64_t hash, uint64_t word)
+{
+    hash = (hash ^ word) * 0x9e3779b97f4a7c15U;
+    return hash ^ hash >> 32;
+}
+
+uint64_t hash_content(uint64_t hash, const void *bytes, size_t size)
+{
+    uint64_t word, tail = 0;
+    size_t at = 0;
+    for (; at + sizeof word <= size; at += sizeof word) {
+        memcpy(&word, (const char *)bytes + at, sizeof word);
+        hash = hash_word(hash, word);
+    }
+    memcpy(&tail, (const char *)bytes + at, size - at);
+    return hash_word(hash_word(hash, tail), size);
+}
+
+uint64_t fingerprint_bytes(uint64_t seed, const void *bytes, int64_t size)
+{
+    return hash_content(seed, bytes, (size_t)size) >> (64 - FINGERPRINT_BITS);
+}
+
+pleat_status fingerprint_file(const char *path, uint64_t *fingerprint, pleat_error *error)
+{
+    const int fd = open(path, O_RDONLY | O_CLOEXEC);
+    if (fd < 0)
+        return FAIL_ERRNO(error, errno, "open", path);
+    char ends[2 * END_BYTES] = {0};
+    const int64_t size = lseek(fd, 0, SEEK_END), head = min64(size, END_BYTES),
+                  tail = min64(size - head, END_BYTES);
+    const bool failed = size < 0 || pread(fd, ends, (size_t)head, 0) < 0 ||
+                        (tail > 0 && pread(fd, ends + head, (size_t)tail, size - tail) < 0);
+    const int code = errno;
+    close(fd);
+    if (failed)
+        return FAIL_ERRNO(error, code, "read", path);
+    *fingerprint = fingerprint_bytes(hash_word(0, (uint64_t)size), ends, head + tail);
+    return PLEAT_OK;
+}
