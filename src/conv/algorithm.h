@@ -28,6 +28,9 @@ typedef struct conv_algorithm {
     void (*run)(const conv_plan *plan, const conv_call *call, float *scratch);
 } conv_algorithm;
 
+/* How an algorithm for images declines a volume. */
+#define NEEDS_DEPTH_1 "it needs an input and a filter of depth 1, with no padding in depth"
+
 extern const conv_algorithm conv_direct, conv_direct_lanes, conv_direct_narrow, conv_winograd,
     conv_winograd_lanes, conv_winograd_phases, conv_winograd_rows, conv_fft, conv_fft_phases;
 
@@ -67,7 +70,7 @@ static inline int64_t operands_per_float(value_type operands)
 }
 
 /* The forward pass and the input gradient are the same kind of sum, from a source tensor to a
- * result. This describes either, in NHWC. */
+ * result. This describes either, in NHWC, for an algorithm that needs a depth of 1. */
 typedef struct {
     int64_t h, w, channels; /* of all groups */
 } tensor_side;
@@ -95,6 +98,12 @@ static inline tensor_side source_side(const conv_task *task)
 static inline tensor_side result_side(const conv_task *task)
 {
     return is_transposed(task) ? x_side(&task->geometry) : y_side(&task->geometry);
+}
+
+static inline int64_t results_along(const conv_task *task, int axis)
+{
+    const conv_axis *a = &task->geometry.axes[axis];
+    return is_transposed(task) ? a->in : a->out;
 }
 
 static inline const float *call_source(const conv_task *task, const conv_call *call)

@@ -2,18 +2,11 @@
 
 #include <math.h>
 
-/* Every count of a convolution is the product of one for its rows and one for its columns. */
+/* Every count of a convolution is the product of one for each axis. */
 typedef struct {
     double pairs, weighted_pairs; /* of a tap and an output, that meet a real input */
     int64_t inputs, taps, outputs;
 } axis_work;
-
-static range outputs_of_tap(const conv_axis *a, int64_t tap)
-{
-    const int64_t offset = tap * a->dilation - a->pad;
-    const int64_t first = clamp64(-floor_div(offset, a->stride), 0, a->out);
-    return (range){first, clamp64(floor_div(a->in - 1 - offset, a->stride) + 1, first, a->out)};
-}
 
 /* Counts what `next` adds to a union of ranges that rise, and that ends at *covered. */
 static int64_t newly_covered(range next, int64_t *covered)
@@ -34,7 +27,7 @@ static axis_work axis_work_of(const conv_axis *a)
         const double root = sqrt((double)ceil_div(a->taps - first, period));
         int64_t covered = INT64_MIN;
         for (int64_t tap = first; tap < a->taps; tap += period) {
-            const range outputs = outputs_of_tap(a, tap);
+            const range outputs = axis_outputs_of_tap(a, tap);
             const int64_t shift = (tap - first) * a->dilation / a->stride;
             work.pairs += (double)range_size(outputs);
             work.weighted_pairs += (double)range_size(outputs) / root;
@@ -44,20 +37,26 @@ static axis_work axis_work_of(const conv_axis *a)
         }
     }
     for (int64_t tap = a->taps - 1, covered = 0; tap >= 0; tap--)
-        work.outputs += newly_covered(outputs_of_tap(a, tap), &covered);
+        work.outputs += newly_covered(axis_outputs_of_tap(a, tap), &covered);
     return work;
 }
 
 conv_work conv_work_of(const conv_geometry *g)
 {
-    const axis_work rows = axis_work_of(&g->rows), cols = axis_work_of(&g->cols);
-    const int64_t filter_planes = g->k * (g->c / g->groups);
-    const double planes = (double)g->n * (double)filter_planes;
-    return (conv_work){.multiplies = planes * rows.pairs * cols.pairs,
-                       .weighted = planes * rows.weighted_pairs * cols.weighted_pairs,
-                       .touched = (double)(g->n * g->c * rows.inputs * cols.inputs +
-                                           filter_planes * rows.taps * cols.taps +
-                                           g->n * g->k * rows.outputs * cols.outputs)};
+    const int64_t filter_channels = g->k * (g->c / g->groups);
+    int64_t inputs = g->n * g->c, weights = filter_channels, outputs = g->n * g->k;
+    conv_work work = {.multiplies = (double)g->n * (double)filter_channels};
+    work.weighted = work.multiplies;
+    for (int axis = 0; axis < SPATIAL_AXES; axis++) {
+        const axis_work along = axis_work_of(&g->axes[axis]);
+        work.multiplies *= along.pairs;
+        work.weighted *= along.weighted_pairs;
+        inputs *= along.inputs;
+        weights *= along.taps;
+        outputs *= along.outputs;
+    }
+    work.touched = (double)(inputs + weights + outputs);
+    return work;
 }
 
 pleat_bound conv_bound(const conv_work *work, double memory, double processors)

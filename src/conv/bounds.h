@@ -13,7 +13,7 @@ typedef struct {
     double touched;  /* words of the input, the filters and the output */
 } conv_work;
 
-/* Takes time in proportion to r + s. */
+/* Takes time in proportion to the sum of the filter's sides. */
 conv_work conv_work_of(const conv_geometry *g);
 
 /* For the busiest of `processors`, each of which has `memory` words. */

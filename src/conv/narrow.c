@@ -184,6 +184,8 @@ static conv_needs narrow_needs(const conv_plan *plan)
 static const char *narrow_declines(const conv_task *task)
 {
     const conv_geometry *g = &task->geometry;
+    if (geometry_has_depth(g))
+        return NEEDS_DEPTH_1;
     const int64_t group = g->c / g->groups, taps = g->cols.taps;
     if (task->layout != LAYOUT_NHWC)
         return "it needs channels in the vector lanes";

@@ -36,9 +36,10 @@ static conv_task inner_task(const conv_task *task)
     conv_task inner = *task;
     inner.guarded = false;
     conv_geometry *g = &inner.geometry;
-    g->c *= g->rows.stride * g->cols.stride;
-    g->rows = phased(&g->rows).axis;
-    g->cols = phased(&g->cols).axis;
+    for (conv_axis *a = g->axes; a < g->axes + SPATIAL_AXES; a++) {
+        g->c *= a->stride;
+        *a = phased(a).axis;
+    }
     g->n = even_block(g->n, SLAB_FLOATS / geometry_x_size(g));
     return inner;
 }
@@ -230,14 +231,13 @@ static void phases_run(const conv_plan *plan, const conv_call *call, float *scra
 static conv_rounding rounding_of(const conv_plan *plan, const conv_plan *inner)
 {
     const conv_geometry *g = &plan->task.geometry;
-    const conv_axis *axes[2] = {&g->rows, &g->cols};
     conv_rounding rounding = inner->needs.rounding;
-    for (int axis = 0; axis < 2; axis++) {
+    for (int axis = 0; axis < SPATIAL_AXES; axis++) {
         const bool transposed = is_transposed(&plan->task);
-        const int64_t results = transposed ? axes[axis]->stride : 1;
+        const int64_t results = transposed ? g->axes[axis].stride : 1;
         rounding.step[axis] *= results;
         rounding.margin[axis] = (rounding.margin[axis] + 1) * results;
-        rounding.shift[axis] = transposed ? phased(axes[axis]).shift : 0;
+        rounding.shift[axis] = transposed ? phased(&g->axes[axis]).shift : 0;
     }
     return rounding;
 }
@@ -268,6 +268,8 @@ static conv_needs phases_needs(const conv_plan *plan)
 static const char *phases_decline(const conv_algorithm *base, const conv_task *task)
 {
     const conv_geometry *g = &task->geometry;
+    if (geometry_has_depth(g))
+        return NEEDS_DEPTH_1;
     if (g->rows.stride == 1 && g->cols.stride == 1)
         return "it is for strided layers";
     if (g->groups > 1 || g->rows.dilation > 1 || g->cols.dilation > 1)

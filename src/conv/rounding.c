@@ -14,7 +14,7 @@ double transform_error(const conv_plan *plan, transform_shape shape)
     const conv_geometry *g = &plan->task.geometry;
     const bool gradient = plan->task.pass == PLEAT_GRAD_WEIGHT;
     const double depth = gradient ? 16 : (double)shape.depth;
-    const double terms = gradient ? (double)(g->n * g->rows.out * g->cols.out)
+    const double terms = gradient ? (double)geometry_outputs(g)
                                   : (double)(source_side(&plan->task).channels * geometry_taps(g)) /
                                         (double)g->groups;
     const double of_any_sign = multiplies_bf16(plan) ? of_pairs
@@ -35,7 +35,7 @@ double transform_error_share(const conv_plan *plan, int axis, int64_t result)
         return 1;
     const conv_geometry *g = &plan->task.geometry;
     const conv_rounding *r = &plan->needs.rounding;
-    const int64_t phases = is_transposed(&plan->task) ? (axis ? g->cols : g->rows).stride : 1,
+    const int64_t phases = is_transposed(&plan->task) ? g->axes[axis].stride : 1,
                   step = r->step[axis] / phases, place = (result + r->shift[axis]) / phases % step,
                   from_edge = min64(place, step - 1 - place);
     return from_edge == 0 ? 1 : from_edge == 1 ? 0.55 : step < 7 ? 0.46 : 0.38;

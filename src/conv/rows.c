@@ -345,8 +345,8 @@ static void rows_run(const conv_plan *plan, const conv_call *call, float *scratc
 static conv_rounding rounding_of(const rows_job *job)
 {
     return (conv_rounding){
-        .step = {job->down.step, 1},
-        .margin = {job->phases > 1, 0},
+        .step = {1, job->down.step, 1},
+        .margin = {[AXIS_H] = job->phases > 1},
         .error = transform_error(job->plan, (transform_shape){job->transform->size, false, 1,
                                                               job->phases * job->depth})};
 }
@@ -400,6 +400,8 @@ static conv_needs rows_needs(const conv_plan *plan)
 static const char *rows_declines(const conv_task *task)
 {
     const conv_geometry *g = &task->geometry;
+    if (geometry_has_depth(g))
+        return NEEDS_DEPTH_1;
     if (phase_taps(g) < 2 || phase_taps(g) > 5)
         return "it needs a filter higher than the stride, and at most 5 strides high";
     if (g->groups > 1 || g->c * g->k > MOST_CHANNEL_PAIRS)

@@ -36,7 +36,7 @@ typedef struct {
  * come in tiles of `step`, the first of which starts at -shift. Each feels all that its tile,
  * widened by `margin` results, reads. */
 typedef struct {
-    int64_t step[2], shift[2], margin[2];
+    int64_t step[SPATIAL_AXES], shift[SPATIAL_AXES], margin[SPATIAL_AXES];
     /* The most that a result is off by, over the root of the sum of its terms' squares, had every
      * source the tile's root mean square. 0 where there is no transform. */
     double error;

@@ -11,29 +11,23 @@ typedef struct {
     const char *key;
     size_t offset;
     int count;
-    int least;
     bool required;
 } problem_field;
 
 #define AT(member) offsetof(pleat_conv_problem, member)
 static const problem_field fields[] = {
-    {"n", AT(n), 1, 1, true},
-    {"c", AT(c), 1, 1, true},
-    {"h", AT(h), 1, 1, true},
-    {"w", AT(w), 1, 1, true},
-    {"k", AT(k), 1, 1, true},
-    {"r", AT(r), 1, 1, true},
-    {"s", AT(s), 1, 1, true},
-    {"stride", AT(stride_h), 2, 1, false},
-    {"pad", AT(pad_top), 4, 0, false},
-    {"dilation", AT(dilation_h), 2, 1, false},
-    {"groups", AT(groups), 1, 1, false},
+    {"n", AT(n), 1, true},
+    {"c", AT(c), 1, true},
+    {"h", AT(h), 1, true},
+    {"w", AT(w), 1, true},
+    {"k", AT(k), 1, true},
+    {"r", AT(r), 1, true},
+    {"s", AT(s), 1, true},
+    {"stride", AT(stride_h), 2, false},
+    {"pad", AT(pad_top), 4, false},
+    {"dilation", AT(dilation_h), 2, false},
+    {"groups", AT(groups), 1, false},
 };
-
-static int64_t field_value(const pleat_conv_problem *problem, const problem_field *field, int i)
-{
-    return ((const int64_t *)((const char *)problem + field->offset))[i];
-}
 
 pleat_conv_problem problem_defaults(void)
 {
@@ -150,24 +144,24 @@ pleat_status geometry_create(int64_t n, tensor_shape input, int64_t filters, int
                     "groups=%" PRId64 " must divide both the %" PRId64
                     " input channels and the %" PRId64 " filters",
                     groups, input.c, filters);
-    conv_axis axes[SPATIAL_AXES];
-    tensor_shape padded = input, output = {.c = filters}, filter = {.c = input.c / groups};
+    conv_geometry g = {.n = n, .c = input.c, .k = filters, .groups = groups};
+    tensor_shape padded = input, filter = {.c = input.c / groups};
     for (int axis = 0; axis < SPATIAL_AXES; axis++) {
         const axis_window *w = &windows[axis];
-        TRY(create_axis(axis, input.size[axis], w, &axes[axis], error));
+        TRY(create_axis(axis, input.size[axis], w, &g.axes[axis], error));
         /* A stride counts like padding, since kernels form the address of the step after the last.
-         * None steps along an axis that is not convolved. */
-        if (axis != AXIS_D || memcmp(&axes[axis], &UNIT_AXIS, sizeof(conv_axis)) != 0)
-            padded.size[axis] += w->pad_before + w->pad_after + w->stride;
-        output.size[axis] = axes[axis].out;
+         */
+        padded.size[axis] += w->pad_before + w->pad_after + w->stride;
         filter.size[axis] = w->taps;
     }
+    if (!geometry_has_depth(&g)) {
+        g.planes = UNIT_AXIS;
+        padded.d = 1;
+    }
     TRY(check_tensor(n, padded, error));
-    TRY(check_tensor(n, output, error));
+    TRY(check_tensor(n, geometry_y_shape(&g), error));
     TRY(check_tensor(filters, filter, error));
-    if (padded.d > 1)
-        return FAIL(error, PLEAT_ERROR_UNSUPPORTED, "convolution needs a depth of 1");
-    *geometry = (conv_geometry){n, input.c, filters, groups, axes[AXIS_H], axes[AXIS_W]};
+    *geometry = g;
     return PLEAT_OK;
 }
 
@@ -190,37 +184,46 @@ static int64_t trailing_pad(const conv_axis *a)
     return clamp64(a->pad, least, least + a->stride - 1);
 }
 
+static void append_setting(geometry_text *text, const char *key, const int64_t *values, int count)
+{
+    const size_t length = strlen(text->chars);
+    snprintf(text->chars + length, sizeof text->chars - length, "%s%s=%s", length ? "," : "", key,
+             format_sizes(values, count).chars);
+}
+
+/* Equal values are written once, or not at all if they are the default. */
+static void append_option(geometry_text *text, const char *key, const int64_t *values, int count,
+                          int64_t usual)
+{
+    bool alike = true;
+    for (int i = 1; i < count; i++)
+        alike = alike && values[i] == values[0];
+    if (!alike || values[0] != usual)
+        append_setting(text, key, values, alike ? 1 : count);
+}
+
 geometry_text geometry_format(const conv_geometry *g)
 {
-    const conv_axis *rows = &g->rows, *cols = &g->cols;
-    const pleat_conv_problem problem = {.n = g->n,
-                                        .c = g->c,
-                                        .h = rows->in,
-                                        .w = cols->in,
-                                        .k = g->k,
-                                        .r = rows->taps,
-                                        .s = cols->taps,
-                                        .stride_h = rows->stride,
-                                        .stride_w = cols->stride,
-                                        .pad_top = rows->pad,
-                                        .pad_left = cols->pad,
-                                        .pad_bottom = trailing_pad(rows),
-                                        .pad_right = trailing_pad(cols),
-                                        .dilation_h = rows->dilation,
-                                        .dilation_w = cols->dilation,
-                                        .groups = g->groups};
-    geometry_text text = {""};
-    for (const problem_field *field = fields; field < fields + COUNT_OF(fields); field++) {
-        int64_t values[4] = {0};
-        bool alike = true;
-        for (int i = 0; i < field->count; i++) {
-            values[i] = field_value(&problem, field, i);
-            alike = alike && values[i] == values[0];
-        }
-        const size_t length = strlen(text.chars);
-        if (field->required || !alike || values[0] != field->least)
-            snprintf(text.chars + length, sizeof text.chars - length, "%s%s=%s", length ? "," : "",
-                     field->key, format_sizes(values, alike ? 1 : field->count).chars);
+    const int first = geometry_has_depth(g) ? AXIS_D : AXIS_H, count = SPATIAL_AXES - first;
+    int64_t strides[SPATIAL_AXES], dilations[SPATIAL_AXES], pads[2 * SPATIAL_AXES];
+    for (int i = 0; i < count; i++) {
+        const conv_axis *a = &g->axes[first + i];
+        strides[i] = a->stride;
+        dilations[i] = a->dilation;
+        pads[i] = a->pad;
+        pads[count + i] = trailing_pad(a);
     }
+    geometry_text text = {""};
+    append_setting(&text, "n", &g->n, 1);
+    append_setting(&text, "c", &g->c, 1);
+    for (int axis = first; axis < SPATIAL_AXES; axis++)
+        append_setting(&text, axis_names[axis].size, &g->axes[axis].in, 1);
+    append_setting(&text, "k", &g->k, 1);
+    for (int axis = first; axis < SPATIAL_AXES; axis++)
+        append_setting(&text, axis_names[axis].taps, &g->axes[axis].taps, 1);
+    append_option(&text, "stride", strides, count, 1);
+    append_option(&text, "pad", pads, 2 * count, 0);
+    append_option(&text, "dilation", dilations, count, 1);
+    append_option(&text, "groups", &g->groups, 1, 1);
     return text;
 }

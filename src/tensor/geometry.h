@@ -11,9 +11,15 @@ typedef struct {
     int64_t in, out, taps, stride, dilation, pad;
 } conv_axis;
 
+/* n samples of c channels meet k filters. */
 typedef struct {
     int64_t n, c, k, groups;
-    conv_axis rows, cols;
+    union {
+        conv_axis axes[SPATIAL_AXES];
+        struct {
+            conv_axis planes, rows, cols;
+        };
+    };
 } conv_geometry;
 
 /* A filter along one axis, and the zeros at either end of the input. */
@@ -28,17 +34,7 @@ typedef struct {
 /* A matrix product as a convolution: n vectors of c values give n of k. It checks nothing. */
 static inline conv_geometry geometry_of_vectors(int64_t n, int64_t c, int64_t k, int64_t groups)
 {
-    return (conv_geometry){n, c, k, groups, UNIT_AXIS, UNIT_AXIS};
-}
-
-static inline tensor_shape geometry_x_shape(const conv_geometry *g)
-{
-    return image_shape(g->c, g->rows.in, g->cols.in);
-}
-
-static inline tensor_shape geometry_y_shape(const conv_geometry *g)
-{
-    return image_shape(g->k, g->rows.out, g->cols.out);
+    return (conv_geometry){n, c, k, groups, .axes = {UNIT_AXIS, UNIT_AXIS, UNIT_AXIS}};
 }
 
 /* Inputs that one window spans. */
@@ -75,20 +71,36 @@ static inline range axis_outputs_of_tap(const conv_axis *a, int64_t tap)
     return (range){first, clamp64(floor_div(a->in - 1 - shift, a->stride) + 1, first, a->out)};
 }
 
-static inline int64_t geometry_taps(const conv_geometry *g)
+static inline tensor_shape geometry_x_shape(const conv_geometry *g)
 {
-    return g->rows.taps * g->cols.taps;
+    return (tensor_shape){g->c, .size = {g->planes.in, g->rows.in, g->cols.in}};
 }
 
-/* Floats in one image of x, in one image of y, and in the filters. */
+static inline tensor_shape geometry_y_shape(const conv_geometry *g)
+{
+    return (tensor_shape){g->k, .size = {g->planes.out, g->rows.out, g->cols.out}};
+}
+
+static inline int64_t geometry_taps(const conv_geometry *g)
+{
+    return g->planes.taps * g->rows.taps * g->cols.taps;
+}
+
+/* Pixels of y, in all the samples. */
+static inline int64_t geometry_outputs(const conv_geometry *g)
+{
+    return g->n * shape_pixels(geometry_y_shape(g));
+}
+
+/* Floats in one sample of x, in one sample of y, and in the filters. */
 static inline int64_t geometry_x_size(const conv_geometry *g)
 {
-    return g->rows.in * g->cols.in * g->c;
+    return shape_values(geometry_x_shape(g));
 }
 
 static inline int64_t geometry_y_size(const conv_geometry *g)
 {
-    return g->rows.out * g->cols.out * g->k;
+    return shape_values(geometry_y_shape(g));
 }
 
 static inline int64_t geometry_w_size(const conv_geometry *g)
@@ -99,7 +111,13 @@ static inline int64_t geometry_w_size(const conv_geometry *g)
 /* Multiply-adds of one direct pass, counting those on padding. */
 static inline double geometry_multiplies(const conv_geometry *g)
 {
-    return (double)(g->n * g->rows.out * g->cols.out) * (double)geometry_w_size(g);
+    return (double)geometry_outputs(g) * (double)geometry_w_size(g);
+}
+
+/* Whether it is more than a convolution of images. */
+static inline bool geometry_has_depth(const conv_geometry *g)
+{
+    return g->planes.in > 1 || g->planes.out > 1 || g->planes.taps > 1 || g->planes.pad > 0;
 }
 
 static inline bool geometry_is_depthwise(const conv_geometry *g)
@@ -117,7 +135,8 @@ pleat_status problem_parse(const char *text, pleat_conv_problem *problem, pleat_
 pleat_status geometry_from_problem(const pleat_conv_problem *problem, conv_geometry *geometry,
                                    pleat_error *error);
 
-/* The shortest text that problem_parse turns back into this geometry. */
+/* The shortest text that tells this geometry from any other. Without depth, problem_parse reads it.
+ */
 typedef struct {
     char chars[256];
 } geometry_text;

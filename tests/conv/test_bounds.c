@@ -66,6 +66,7 @@ static conv_geometry random_geometry(rng *r, int64_t channels, int64_t pixels)
     conv_geometry g = {.n = from_one_to(r, 3), .groups = rng_below(r, 4) ? 1 : 3};
     g.c = g.groups * from_one_to(r, channels / g.groups);
     g.k = g.groups * from_one_to(r, channels / g.groups);
+    g.planes = UNIT_AXIS;
     g.rows = random_axis(r, pixels);
     g.cols = random_axis(r, pixels);
     return g;

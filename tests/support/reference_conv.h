@@ -1,4 +1,4 @@
-/* Convolution as it is defined: plain loops, in fp64, on NCHW and KCRS. */
+/* Convolution as it is defined: plain loops, in fp64, on NCDHW and KCTRS. */
 #pragma once
 
 #include "tensor/geometry.h"

@@ -307,6 +307,8 @@ static conv_needs direct_needs(const conv_plan *plan)
 
 static const char *direct_declines(const conv_task *task)
 {
+    if (geometry_has_depth(&task->geometry))
+        return NEEDS_DEPTH_1;
     return task->layout == LAYOUT_NHWC ? NULL : "it needs channels in the vector lanes";
 }
 

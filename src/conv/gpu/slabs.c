@@ -13,6 +13,8 @@ static double padded_extent(const conv_axis *a)
 const char *gpu_conv_declines(const conv_task *task)
 {
     const conv_geometry *g = &task->geometry;
+    if (geometry_has_depth(g))
+        return NEEDS_DEPTH_1;
     const double rows = padded_extent(&g->rows), cols = padded_extent(&g->cols);
     const double most = (double)GPU_MAX_FLOATS, c = (double)g->c, k = (double)g->k;
     if (task->layout == LAYOUT_LANES)

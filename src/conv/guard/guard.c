@@ -35,10 +35,17 @@ bool guard_can_use(const conv_plan *plan, const conv_plan *other)
            8 * other->needs.rounding.error < plan->needs.rounding.error;
 }
 
-static double terms_along(const conv_task *task, const conv_axis *a)
+/* The terms of a typical result's sum. */
+static double typical_terms(const conv_task *task)
 {
-    return is_transposed(task) ? (double)clamp64(a->taps / a->stride, 1, a->out)
-                               : (double)min64(a->taps, a->in);
+    const conv_geometry *g = &task->geometry;
+    if (task->pass == PLEAT_GRAD_WEIGHT)
+        return (double)geometry_outputs(g);
+    double terms = (double)source_side(task).channels / (double)g->groups / (double)g->groups;
+    for (const conv_axis *a = g->axes; a < g->axes + SPATIAL_AXES; a++)
+        terms *= (double)(is_transposed(task) ? clamp64(a->taps / a->stride, 1, a->out)
+                                              : min64(a->taps, a->in));
+    return terms;
 }
 
 bool guard_approves(const conv_plan *plan)
@@ -47,16 +54,10 @@ bool guard_approves(const conv_plan *plan)
      * room for tiles and filters that are larger than the typical ones. */
     const double headroom = 8;
     const conv_task *task = &plan->task;
-    const conv_geometry *g = &task->geometry;
     if (!task->guarded || strncmp(plan->variant.name, "direct", strlen("direct")) == 0)
         return true;
-    const double groups = (double)g->groups,
-                 terms = is_gradient(plan)
-                             ? (double)(g->n * g->rows.out * g->cols.out)
-                             : (double)source_side(task).channels / groups / groups *
-                                   terms_along(task, &g->rows) * terms_along(task, &g->cols);
-    return has_guard(plan) &&
-           headroom * plan->needs.rounding.error <= guard_tolerance(task) * sqrt(terms);
+    return has_guard(plan) && headroom * plan->needs.rounding.error <=
+                                  guard_tolerance(task) * sqrt(typical_terms(task));
 }
 
 /* The scratch is the algorithm's, which the guard's own work then takes over, and after it what

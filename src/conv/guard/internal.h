@@ -102,9 +102,8 @@ int64_t judge_strips_scratch(const conv_plan *plan);
 /* The tiles along one axis of an image. Those down the rows are its strips. */
 static inline int64_t tiles_along(const conv_plan *plan, int axis)
 {
-    const tensor_side side = result_side(&plan->task);
     const conv_rounding *r = &plan->needs.rounding;
-    return ceil_div((axis ? side.w : side.h) + r->shift[axis], r->step[axis]);
+    return ceil_div(results_along(&plan->task, axis) + r->shift[axis], r->step[axis]);
 }
 
 /* redo.c. Direct convolution, whose filters are packed when it is first needed. */

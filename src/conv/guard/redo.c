@@ -118,7 +118,7 @@ static strip_verdict *verdicts_of(const fallback *f)
 
 static int64_t verdict_floats(const conv_plan *plan)
 {
-    return round_up(min64(STRIPS_TOGETHER, plan->task.geometry.n * tiles_along(plan, 0)) *
+    return round_up(min64(STRIPS_TOGETHER, plan->task.geometry.n * tiles_along(plan, AXIS_H)) *
                         (int64_t)(sizeof(strip_verdict) / sizeof(float)),
                     LINE);
 }
@@ -175,12 +175,10 @@ static void redo_windows(fallback *f, window_batch *batch)
     const conv_geometry *g = &task->geometry;
     if (batch->count == 0)
         return;
-    const conv_geometry windows = {batch->count,
-                                   g->c,
-                                   g->k,
-                                   g->groups,
-                                   window_axis(task, g->rows.taps),
-                                   window_axis(task, g->cols.taps)};
+    conv_geometry windows = *g;
+    windows.n = batch->count;
+    for (conv_axis *a = windows.axes; a < windows.axes + SPATIAL_AXES; a++)
+        *a = window_axis(task, a->taps);
     const int64_t channels = result_side(task).channels;
     float *results = room_of(f) + batch->count * window_floats(task);
     parallel_for(f->plan->cpu.threads, batch->count, gather_window, &(gather_job){f, batch});
@@ -222,14 +220,14 @@ static void take_verdict(fallback *f, const strip_verdict *verdict, int64_t imag
 
 void redo_doubtful(fallback *f, const correlation_check *check)
 {
-    const int64_t strips = f->call->n * tiles_along(f->plan, 0);
+    const int64_t strips = f->call->n * tiles_along(f->plan, AXIS_H);
     backlog waiting = {0};
     for (int64_t block = 0; block * STRIPS_TOGETHER < strips; block++) {
         const range some = block_range(block, STRIPS_TOGETHER, strips);
         judge_strips(check, some, verdicts_of(f), room_of(f));
         for (int64_t i = 0; i < range_size(some); i++)
             if (verdicts_of(f)[i].count > 0)
-                take_verdict(f, &verdicts_of(f)[i], (some.first + i) / tiles_along(f->plan, 0),
+                take_verdict(f, &verdicts_of(f)[i], (some.first + i) / tiles_along(f->plan, AXIS_H),
                              &waiting);
     }
     redo_rows(f, waiting.rows);

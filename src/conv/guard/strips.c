@@ -8,17 +8,11 @@
 /* Deviations by which a result's S may be under its estimate. */
 #define DEVIATIONS 3.0
 
-static const conv_axis *axis_of(const conv_plan *plan, int axis)
-{
-    return axis == 0 ? &plan->task.geometry.rows : &plan->task.geometry.cols;
-}
-
 static range tile_results(const conv_plan *plan, int axis, int64_t tile)
 {
     const conv_rounding *r = &plan->needs.rounding;
-    const tensor_side side = result_side(&plan->task);
     const int64_t first = tile * r->step[axis] - r->shift[axis];
-    return (range){max64(first, 0), min64(first + r->step[axis], axis ? side.w : side.h)};
+    return (range){max64(first, 0), min64(first + r->step[axis], results_along(&plan->task, axis))};
 }
 
 static range tile_sources(const conv_plan *plan, int axis, range tiles)
@@ -26,20 +20,21 @@ static range tile_sources(const conv_plan *plan, int axis, range tiles)
     const conv_rounding *r = &plan->needs.rounding;
     const range felt = {tiles.first * r->step[axis] - r->shift[axis] - r->margin[axis],
                         tiles.end * r->step[axis] - r->shift[axis] + r->margin[axis]};
-    return (is_transposed(&plan->task) ? axis_outputs : axis_inputs)(axis_of(plan, axis), felt);
+    return (is_transposed(&plan->task) ? axis_outputs
+                                       : axis_inputs)(&plan->task.geometry.axes[axis], felt);
 }
 
 /* A strip is measured some tiles at a time, so that the scratch does not grow with the image. */
 static int64_t tiles_together(const conv_plan *plan)
 {
     enum { COLUMNS = 512 };
-    return ceil_div(COLUMNS, plan->needs.rounding.step[1]);
+    return ceil_div(COLUMNS, plan->needs.rounding.step[AXIS_W]);
 }
 
 static int64_t most_sources(const conv_plan *plan, int axis, int64_t tiles)
 {
     const conv_rounding *r = &plan->needs.rounding;
-    const conv_axis *a = axis_of(plan, axis);
+    const conv_axis *a = &plan->task.geometry.axes[axis];
     const int64_t results = tiles * r->step[axis] + 2 * r->margin[axis];
     return is_transposed(&plan->task) ? min64(results + axis_reach(a), a->out)
                                       : min64(results * a->stride + axis_reach(a), a->in);
@@ -47,7 +42,7 @@ static int64_t most_sources(const conv_plan *plan, int axis, int64_t tiles)
 
 int64_t judge_strips_scratch(const conv_plan *plan)
 {
-    return 3 * most_sources(plan, 0, 1) * most_sources(plan, 1, tiles_together(plan));
+    return 3 * most_sources(plan, AXIS_H, 1) * most_sources(plan, AXIS_W, tiles_together(plan));
 }
 
 /* The error of a tile whose pixels' squares add up to this on average, over a filter's gain. */
@@ -173,7 +168,7 @@ static void judge_row(const correlation_check *check, const pixel_sizes *sizes, 
 {
     const conv_plan *plan = check->plan;
     const conv_task *task = &plan->task;
-    const double in_row = error * transform_error_share(plan, 0, row);
+    const double in_row = error * transform_error_share(plan, AXIS_H, row);
     if (in_row <= bearable)
         return;
     span rows = {0};
@@ -181,7 +176,7 @@ static void judge_row(const correlation_check *check, const pixel_sizes *sizes, 
     for (span cols = {0}; span_next(&task->geometry.cols, is_transposed(task), results, &cols);) {
         for (int64_t i = 0; i < cols.count; i++) {
             const int64_t col = cols.dst + i * cols.dst_step;
-            const double own = in_row * transform_error_share(plan, 1, col);
+            const double own = in_row * transform_error_share(plan, AXIS_W, col);
             if (!(own <= bearable ||
                   own <= guard_tolerance(task) * least_size(check, sizes, &rows, &cols, i)))
                 doubt(verdict, row, row * result_side(task).w + col);
@@ -195,11 +190,12 @@ static void judge_tiles(const correlation_check *check, const pixel_sizes *sizes
     const conv_plan *plan = check->plan;
     const double bearable = guard_tolerance(&plan->task) * check->median / check->profile->gain;
     for (int64_t tile = tiles.first; tile < tiles.end; tile++) {
-        const double square = tile_square(sizes, tile_sources(plan, 1, (range){tile, tile + 1})),
+        const double square =
+                         tile_square(sizes, tile_sources(plan, AXIS_W, (range){tile, tile + 1})),
                      error = relative_error(plan, square);
         if (square == 0 || is_tame(check, square))
             continue;
-        const range cols = tile_results(plan, 1, tile);
+        const range cols = tile_results(plan, AXIS_W, tile);
         /* A pixel's sum over all channels says nothing of one group's S. */
         const bool hopeless =
             plan->task.geometry.groups > 1 || !is_tolerable(check->profile->gain * error, INFINITY);
@@ -224,9 +220,9 @@ static void judge_strip(const void *shared, int64_t item, int thread)
     const conv_plan *plan = check->plan;
     const conv_task *task = &plan->task;
     const tensor_side side = source_side(task);
-    const int64_t image = (job->strips.first + item) / tiles_along(plan, 0),
-                  strip = (job->strips.first + item) % tiles_along(plan, 0);
-    const range rows = tile_sources(plan, 0, (range){strip, strip + 1});
+    const int64_t image = (job->strips.first + item) / tiles_along(plan, AXIS_H),
+                  strip = (job->strips.first + item) % tiles_along(plan, AXIS_H);
+    const range rows = tile_sources(plan, AXIS_H, (range){strip, strip + 1});
     const int64_t first = (image * side.h + rows.first) * side.w, count = range_size(rows) * side.w;
     strip_verdict *verdict = &job->verdicts[item];
     verdict->count = 0;
@@ -234,12 +230,12 @@ static void judge_strip(const void *shared, int64_t item, int thread)
         stretches_are_tame(check, (range){first / check->survey->stretch,
                                           ceil_div(first + count, check->survey->stretch)}))
         return;
-    const int64_t across = tiles_along(plan, 1);
-    const range results = tile_results(plan, 0, strip);
+    const int64_t across = tiles_along(plan, AXIS_W);
+    const range results = tile_results(plan, AXIS_H, strip);
     verdict->rows = (range){results.end, results.first};
     for (int64_t block = 0; block * tiles_together(plan) < across; block++) {
         const range tiles = block_range(block, tiles_together(plan), across);
-        const pixel_sizes sizes = measure_box(check, image, rows, tile_sources(plan, 1, tiles),
+        const pixel_sizes sizes = measure_box(check, image, rows, tile_sources(plan, AXIS_W, tiles),
                                               job->scratch + thread * judge_strips_scratch(plan));
         judge_tiles(check, &sizes, results, tiles, verdict);
     }

@@ -122,6 +122,8 @@ static void list_variants(const conv_task *task, const cpu_team *cpu, variant_li
 static const char *declines(const conv_task *task)
 {
     const conv_geometry *g = &task->geometry;
+    if (geometry_has_depth(g))
+        return NEEDS_DEPTH_1;
     const int64_t terms = task->pass == PLEAT_GRAD_WEIGHT
                               ? g->rows.out * g->cols.out
                               : source_side(task).channels / g->groups * geometry_taps(g);

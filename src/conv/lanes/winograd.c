@@ -204,8 +204,8 @@ static conv_rounding rounding_of(const conv_plan *plan, const strip_layout *l)
 {
     const bool overlap = is_transposed(&plan->task);
     return (conv_rounding){
-        .step = {overlap ? 1 : l->step, 1},
-        .margin = {overlap ? l->step - 1 : 0, 0},
+        .step = {1, overlap ? 1 : l->step, 1},
+        .margin = {[AXIS_H] = overlap ? l->step - 1 : 0},
         .error = transform_error(plan, (transform_shape){l->transform->size, false, 1,
                                                          source_side(&plan->task).channels *
                                                              plan->task.geometry.cols.taps})};
@@ -240,6 +240,8 @@ static conv_needs needs(const conv_plan *plan)
 static const char *declines(const conv_task *task)
 {
     const conv_geometry *g = &task->geometry;
+    if (geometry_has_depth(g))
+        return NEEDS_DEPTH_1;
     if (g->rows.taps != 3 && g->rows.taps != 5)
         return "it needs a filter 3 or 5 rows high";
     if (g->rows.stride != 1 || g->rows.dilation != 1 || g->groups != 1)

@@ -19,6 +19,8 @@ const char *tiled_declines(const conv_task *task)
 
 static const char *winograd_declines(const conv_task *task)
 {
+    if (geometry_has_depth(&task->geometry))
+        return NEEDS_DEPTH_1;
     const int64_t r = task->geometry.rows.taps, s = task->geometry.cols.taps;
     return r != s || r < 2 || r > 5 ? "it needs a square filter from 2x2 to 5x5"
                                     : tiled_declines(task);
@@ -26,6 +28,8 @@ static const char *winograd_declines(const conv_task *task)
 
 static const char *fft_declines(const conv_task *task)
 {
+    if (geometry_has_depth(&task->geometry))
+        return NEEDS_DEPTH_1;
     return max64(task->geometry.rows.taps, task->geometry.cols.taps) > 64
                ? "it needs a filter of at most 64x64"
                : tiled_declines(task);
@@ -129,8 +133,8 @@ static conv_needs tiled_needs(const conv_plan *plan)
         .reads_kept = !t.swept,
         .multiplies = (double)(plan->task.geometry.n * t.image_tiles) * t.transform->points *
                       (double)(t.sources * t.result.channels),
-        .rounding = {.step = {t.down.step, t.across.step},
-                     .margin = {spare_results(&t, &t.down, &plan->task.geometry.rows),
+        .rounding = {.step = {1, t.down.step, t.across.step},
+                     .margin = {0, spare_results(&t, &t.down, &plan->task.geometry.rows),
                                 spare_results(&t, &t.across, &plan->task.geometry.cols)},
                      .error = transform_error(plan, shape)},
     };
