@@ -5,34 +5,61 @@
 #include "conv/rounding.h"
 #include "conv/tiled/tiled.h"
 
-const char *tiled_declines(const conv_task *task)
+/* What every transform needs. */
+static const char *tiled_declines(const conv_task *task)
 {
     const conv_geometry *g = &task->geometry;
+    if (geometry_has_depth(g))
+        return NEEDS_DEPTH_1;
     if (task->layout != LAYOUT_NHWC)
         return "it needs channels in the vector lanes";
-    if (g->rows.stride != 1 || g->cols.stride != 1)
-        return "it needs a stride of 1, or else one group and filters larger than the stride";
     return axis_reach(&g->rows) != g->rows.taps || axis_reach(&g->cols) != g->cols.taps
                ? "it needs a dilation of 1"
                : NULL;
 }
 
+static const char *square_tiles_decline(const conv_task *task)
+{
+    const conv_geometry *g = &task->geometry;
+    const char *refusal = tiled_declines(task);
+    return refusal || (g->rows.stride == 1 && g->cols.stride == 1)
+               ? refusal
+               : "it needs a stride of 1, or else one group and filters larger than the stride";
+}
+
 static const char *winograd_declines(const conv_task *task)
 {
-    if (geometry_has_depth(&task->geometry))
-        return NEEDS_DEPTH_1;
     const int64_t r = task->geometry.rows.taps, s = task->geometry.cols.taps;
-    return r != s || r < 2 || r > 5 ? "it needs a square filter from 2x2 to 5x5"
-                                    : tiled_declines(task);
+    const char *refusal = square_tiles_decline(task);
+    return refusal || (r == s && r >= 2 && r <= 5) ? refusal
+                                                   : "it needs a square filter from 2x2 to 5x5";
 }
 
 static const char *fft_declines(const conv_task *task)
 {
-    if (geometry_has_depth(&task->geometry))
-        return NEEDS_DEPTH_1;
-    return max64(task->geometry.rows.taps, task->geometry.cols.taps) > 64
-               ? "it needs a filter of at most 64x64"
-               : tiled_declines(task);
+    const char *refusal = square_tiles_decline(task);
+    return refusal || max64(task->geometry.rows.taps, task->geometry.cols.taps) <= 64
+               ? refusal
+               : "it needs a filter of at most 64x64";
+}
+
+static const char *strips_decline(const conv_task *task)
+{
+    enum { MOST_CHANNEL_PAIRS = 96 * 96, LONGEST_SUM = 1024 };
+    const conv_geometry *g = &task->geometry;
+    const char *refusal = tiled_declines(task);
+    if (refusal)
+        return refusal;
+    if (phase_taps(&g->rows) < 2 || phase_taps(&g->rows) > 5)
+        return "it needs a filter higher than the stride, and at most 5 strides high";
+    if (g->groups > 1 || g->c * g->k > MOST_CHANNEL_PAIRS)
+        return "it is for one group of few channels";
+    if (task->pass != PLEAT_GRAD_WEIGHT &&
+        g->rows.stride * g->cols.taps * source_side(task).channels > LONGEST_SUM)
+        return "its sums would be too long to be accurate";
+    return is_transposed(task) && g->rows.stride * g->cols.stride > 1
+               ? "its input gradient needs a stride of 1"
+               : NULL;
 }
 
 /* Products for one pair of channels of one image; infinite if the transform does not suit the
@@ -40,8 +67,8 @@ static const char *fft_declines(const conv_task *task)
 static double image_products(const conv_task *task, const tile_transform *transform)
 {
     const conv_geometry *g = &task->geometry;
-    const double tiles = (double)tile_axis_of(task, &g->rows, transform).count *
-                         (double)tile_axis_of(task, &g->cols, transform).count;
+    const double tiles = (double)transformed_axis(task, AXIS_H, transform).count *
+                         (double)transformed_axis(task, AXIS_W, transform).count;
     return tiles == 0 || (transform->taps && transform->taps != g->rows.taps)
                ? INFINITY
                : tiles * transform->points;
@@ -107,36 +134,66 @@ static void fft_variants(const conv_task *task, const cpu_team *cpu, variant_lis
     list_variants(&conv_fft, task, cpu, list);
 }
 
-/* A tile that is larger than the image may hold sources that no result reads. */
-static int64_t spare_results(const tiling *t, const tile_axis *tiles, const conv_axis *axis)
+static void strip_variants(const conv_task *task, const cpu_team *cpu, variant_list *list)
 {
-    return max64(t->transform->size - axis->taps + 1 - tiles->step, 0);
+    static const int64_t block_columns[] = {36, 120};
+    const int64_t taps = phase_taps(&task->geometry.rows);
+    const tile_transform *transforms = transforms_of(&conv_winograd_rows, cpu, VALUES_FP32);
+    for (int64_t index = 0; transforms[index].size; index++)
+        for (int i = 0; i < COUNT_OF(block_columns) && transforms[index].taps == taps; i++)
+            variant_add(list, &conv_winograd_rows, (int64_t[KNOBS]){block_columns[i], FUSED, index},
+                        "f%d-%d", transforms[index].size - (int)taps + 1, (int)block_columns[i]);
+}
+
+static conv_rounding rounding_of(const conv_plan *plan, const tiling *t)
+{
+    transform_shape shape = {.size = t->transform->size,
+                             .is_fft = t->transform->taps == 0,
+                             .depth = t->summed * min64(t->chunk, t->sources)};
+    conv_rounding rounding = {.step = {1, 1, 1}};
+    for (int axis = 0; axis < SPATIAL_AXES; axis++) {
+        const tile_axis *a = &t->axes[axis];
+        if (!a->transformed)
+            continue;
+        shape.axes++;
+        rounding.step[axis] = a->step;
+        /* A tile that is larger than the image may hold sources that no result reads, and the zeros
+         * that fill up the last phases make a filter reach one result further. */
+        const int64_t room = a->size - phase_taps(&plan->task.geometry.axes[axis]) + 1;
+        rounding.margin[axis] = max64(room - a->step, 0) + (a->stride > 1);
+    }
+    rounding.error = transform_error(plan, shape);
+    return rounding;
+}
+
+static double multiplies_of(const conv_plan *plan, const tiling *t)
+{
+    int64_t rows = plan->task.geometry.n;
+    for (int axis = 0; axis < SPATIAL_AXES; axis++)
+        rows *= t->axes[axis].transformed ? t->axes[axis].count : results_along(&plan->task, axis);
+    return (double)rows * t->transform->points *
+           (double)(t->summed * t->sources * t->result.channels);
 }
 
 static conv_needs tiled_needs(const conv_plan *plan)
 {
     const tiling t = tiling_of(plan);
-    const bool gradient = plan->task.pass == PLEAT_GRAD_WEIGHT;
-    const transform_shape shape = {t.transform->size, t.transform->taps == 0, 2,
-                                   min64(t.chunk, t.sources)};
+    const bool gradient = plan->task.pass == PLEAT_GRAD_WEIGHT,
+               can_keep = !t.swept && !has_strips(&t);
     return (conv_needs){
         .packed_floats = gradient || t.swept ? 0 : t.windows * window_filter_floats(&t),
         .scratch_floats = t.swept    ? swept_scratch(plan, &t)
                           : gradient ? gradient_scratch(plan, &t)
                                      : correlate_scratch(plan, &t),
-        .cycles = tiled_cycles(plan, &t),
+        .cycles = has_strips(&t) ? strip_cycles(plan, &t) : tiled_cycles(plan, &t),
         /* A block that stays in L2 is made again faster than it is fetched from memory. */
         .kept_floats =
-            is_transposed(&plan->task) || multiplies_bf16(plan) || t.swept || !outgrows_l2(&t)
+            !can_keep || is_transposed(&plan->task) || multiplies_bf16(plan) || !outgrows_l2(&t)
                 ? 0
                 : t.windows * t.transform->points * kept_point_stride(&t, plan->task.geometry.n),
-        .reads_kept = !t.swept,
-        .multiplies = (double)(plan->task.geometry.n * t.image_tiles) * t.transform->points *
-                      (double)(t.sources * t.result.channels),
-        .rounding = {.step = {1, t.down.step, t.across.step},
-                     .margin = {0, spare_results(&t, &t.down, &plan->task.geometry.rows),
-                                spare_results(&t, &t.across, &plan->task.geometry.cols)},
-                     .error = transform_error(plan, shape)},
+        .reads_kept = can_keep,
+        .multiplies = multiplies_of(plan, &t),
+        .rounding = rounding_of(plan, &t),
     };
 }
 
@@ -149,5 +206,7 @@ static void tiled_run(const conv_plan *plan, const conv_call *call, float *scrat
 
 const conv_algorithm conv_winograd = {"winograd",  winograd_declines, winograd_variants,
                                       tiled_needs, correlate_pack,    tiled_run};
+const conv_algorithm conv_winograd_rows = {"winograd-rows", strips_decline, strip_variants,
+                                           tiled_needs,     correlate_pack, tiled_run};
 const conv_algorithm conv_fft = {"fft",       fft_declines,   fft_variants,
                                  tiled_needs, correlate_pack, tiled_run};

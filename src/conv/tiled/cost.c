@@ -84,7 +84,7 @@ static double packing_cost(const conv_plan *plan, const tiling *t)
 /* The products at one point, for one block of one window. */
 static double point_cost(const conv_plan *plan, const tiling *t, double block)
 {
-    const double call = t->depthwise || t->group_floats <= 512 ? 0 : price(&plan->cpu, PRICE_CALL),
+    const double call = has_small_products(t) ? 0 : price(&plan->cpu, PRICE_CALL),
                  groups = t->depthwise ? 1 : (double)t->window_groups, sources = (double)t->sources;
     const int64_t cols = t->depthwise ? t->window_groups : t->results;
     if (!is_gradient(plan))

@@ -1,7 +1,9 @@
 /* Filters to points, and their gradients back. A piece is laid out as [tap][source][width], so that
- * the transform sees one long run of channels. */
+ * the transform sees one long run of channels. In a strip, that takes in the taps that are summed.
+ */
 #include "conv/filters.h"
 
+#include "base/memory.h"
 #include "conv/tiled/tiled.h"
 
 typedef struct {
@@ -31,17 +33,16 @@ static filter_piece piece_at(const conv_plan *plan, const tiling *t, int64_t win
                     min64(chunk * t->chunk + part.end, t->sources)},
         .results = t->depthwise ? window_results(t, window)
                                 : block_range(panel % t->panels, t->width, t->results),
-        .points = (place * t->chunk + part.first) / t->channel_fold * t->width,
-        .staged = {scratch + t->transform->scratch_floats, odd_lines(t->piece * t->width), t->width,
-                   t->width},
+        .points = place * panel_floats(t) + part.first / t->channel_fold * t->width,
+        .staged = {scratch + t->transform->scratch_floats, t->piece_tap, t->width, t->width},
     };
     if (p.group >= g->groups)
         p.sources.end = p.sources.first;
     p.view = (tile_view){
-        .channels = range_size(p.sources) * t->width,
-        .rows = {0, g->rows.taps},
+        .channels = t->summed * range_size(p.sources) * t->width,
+        .rows = {0, phase_taps(&g->rows)},
         .cols = {0, g->cols.taps},
-        .row = g->cols.taps * p.staged.tap_stride,
+        .row = t->down.stride * g->cols.taps * p.staged.tap_stride,
         .col = p.staged.tap_stride,
         .point = t->filter_point,
         .stream = outgrows_cache(window_filter_floats(t)),
@@ -57,6 +58,9 @@ void pack_piece(const conv_plan *plan, const tiling *t, int64_t window, int64_t 
     if (p.view.channels == 0)
         return;
     const float *staged = p.staged.start;
+    /* The last phases may be a row of taps short. */
+    const int64_t taps = geometry_taps(&plan->task.geometry);
+    floats_zero(p.staged.start + taps * t->piece_tap, (t->piece_taps - taps) * t->piece_tap);
     if (is_transposed(&plan->task))
         p.staged = turned_filters(&plan->task.geometry, p.staged);
     gather_filters(plan, w, p.group, p.sources, p.results, p.staged);

@@ -1,5 +1,5 @@
 /* The weight gradient: the products of x and dy are summed over tiles while still transformed, and
- * transformed back once for each slot of blocks. */
+ * transformed back once for each *slot*: a run of blocks with a partial gradient of its own. */
 #include "conv/filters.h"
 #include "conv/sums.h"
 #include "conv/tiled/tiled.h"
@@ -21,9 +21,9 @@ typedef struct {
     float *sums, *dw, *scratch;
     /* The block in hand: */
     const float *x, *dy;
-    int64_t tiles, x_point, point_block; /* tiles: or pairs of them */
+    range tiles, next_tiles;
+    int64_t columns, x_point, point_block;
     bool first;
-    range next_tiles; /* whose pixels to fetch meanwhile */
 } slot_state;
 
 static int64_t worker_floats(const tiling *t)
@@ -34,8 +34,11 @@ static int64_t worker_floats(const tiling *t)
 int64_t gradient_slots(const conv_plan *plan, const tiling *t)
 {
     /* A sum over very many blocks would gather rounding errors. */
-    enum { MAX_SLOT_SUMS = 48, MAX_SLOTS = 256 };
+    enum { MAX_SLOT_SUMS = 48, MAX_SLOTS = 256, MAX_STRIP_SUMS = 256, MAX_STRIP_SLOTS = 64 };
     const int64_t blocks = ceil_div(plan->task.geometry.n * t->image_tiles, t->block);
+    if (has_strips(t))
+        return min64(blocks, round_up(min64(ceil_div(blocks, MAX_STRIP_SUMS), MAX_STRIP_SLOTS),
+                                      (int64_t)2 * plan->cpu.workers));
     const int64_t sharing = t->staged ? 1 : ceil_div(plan->cpu.workers, t->windows);
     const int64_t sums = blocks * ceil_div(t->block, t->transform->longest_sum);
     return min64(blocks, round_up(min64(ceil_div(sums, MAX_SLOT_SUMS), MAX_SLOTS), sharing));
@@ -57,26 +60,31 @@ static void multiply_tiles(const slot_state *s, range tiles, int64_t point, int6
     const kernel_table *kernels = s->job->plan->cpu.kernels;
     const int64_t channels = range_size(window_results(t, s->window));
     const int64_t groups = t->depthwise ? 1 : channels / t->results;
+    const block_loops sum = loops_over(t, range_size(tiles), s->columns);
+    const int64_t rows = t->across.summed * t->sources;
+    const matmul_repeat repeat =
+        count > 1 ? (matmul_repeat){count - 1, s->x_point, t->result_point, t->filter_point}
+                  : (matmul_repeat){t->down.summed - 1, t->source_phase, 0, rows * t->width};
     for (int64_t part = 0; part < groups * t->panels; part++) {
         const int64_t group = part / t->panels;
         const range results = t->depthwise ? (range){0, channels}
                                            : block_range(part % t->panels, t->width, t->results);
         const matmul m = {
-            .rows = t->sources,
+            .rows = rows,
             .cols = range_size(results),
-            .inner = {range_size(tiles), t->source_tile, t->result_tile},
-            .middle = ONCE,
+            .inner = sum.inner,
+            .middle = sum.outer,
             .outer = ONCE,
             .a = s->x + point * s->x_point + tiles.first * t->source_tile + group * t->sources,
             .b = s->dy + point * t->result_point + tiles.first * t->result_tile +
                  group * t->results + results.first,
-            .c = s->sums + point * t->filter_point + part * t->chunk * t->width,
+            .c = s->sums + point * t->filter_point + part * panel_floats(t),
             .a_row = 1,
             .c_row = t->width,
             .b_ahead = t->width,
             .c_ahead = kernels->tile_rows * t->width,
             .upcoming = upcoming,
-            .repeat = {count - 1, s->x_point, t->result_point, t->filter_point},
+            .repeat = repeat,
             .accumulate = !s->first || tiles.first > 0,
         };
         plan_matmul(s->job->plan)(&m);
@@ -89,24 +97,23 @@ static void multiply_points(const void *shared, int64_t item, int thread)
     const tiling *t = &s->job->t;
     const range points = block_range(item, s->point_block, t->transform->points);
     const int64_t together =
-        t->depthwise || t->group_floats <= 512 ? min64(range_size(points), 32) : 1;
-    const int64_t depth = even_block(s->tiles, min64(t->transform->longest_sum, 128));
-    const int64_t steps = matmul_steps(s->job->plan->cpu.kernels, t->sources, t->results, s->tiles);
+        has_small_products(t) && t->down.summed == 1 ? min64(range_size(points), 32) : 1;
+    const int64_t tiles = ceil_div(range_size(s->tiles), t->tile_fold), /* or pairs of them */
+        depth = has_strips(t) ? tiles : even_block(tiles, min64(t->transform->longest_sum, 128));
+    const int64_t steps = matmul_steps(s->job->plan->cpu.kernels, t->summed * t->sources,
+                                       t->results, tiles * s->columns);
     prefetcher upcoming = {0};
-    if (range_size(s->next_tiles) > 0 && !t->staged) {
-        const range x = tile_values(t, SOURCE_TO_POINTS, s->next_tiles),
-                    dy = tile_values(t, GRADIENT_TO_POINTS, s->next_tiles);
-        upcoming = tensor_prefetcher(s->job->plan->task.type, s->job->call->x, x, s->job->call->dy,
-                                     dy, steps * range_size(points));
-    }
+    if (!t->staged)
+        upcoming = pixel_prefetcher(s->job->plan, t, s->job->call, s->tiles, s->next_tiles,
+                                    steps * range_size(points));
     for (int64_t point = points.first; point < points.end; point += together) {
         /* A block too large for L2 has more need of its own next point. */
         if (outgrows_l2(t) && together == 1 && point + 1 < t->transform->points)
-            upcoming = prefetcher_of(s->x + (point + 1) * s->x_point, s->tiles * t->source_tile,
-                                     s->dy + (point + 1) * t->result_point,
-                                     s->tiles * t->result_tile, steps);
-        for (int64_t run = 0; run * depth < s->tiles; run++)
-            multiply_tiles(s, block_range(run, depth, s->tiles), point,
+            upcoming =
+                prefetcher_of(s->x + (point + 1) * s->x_point, tiles * t->source_tile,
+                              s->dy + (point + 1) * t->result_point, tiles * t->result_tile, steps);
+        for (int64_t run = 0; run * depth < tiles; run++)
+            multiply_tiles(s, block_range(run, depth, tiles), point,
                            min64(together, points.end - point), &upcoming);
     }
 }
@@ -156,7 +163,8 @@ static void run_slot(const void *shared, int64_t item, int thread)
                    s.scratch);
         s.x = x;
         s.x_point = inputs.point;
-        s.tiles = ceil_div(range_size(tiles), t->tile_fold);
+        s.tiles = tiles;
+        s.columns = tile_columns(t, tiles.first);
         s.first = block == blocks.first;
         s.next_tiles =
             block + 1 < blocks.end ? block_range(block + 1, t->block, all_tiles) : (range){0, 0};

@@ -1,22 +1,34 @@
 /* Winograd and FFT convolution share one driver: cut the images into tiles, transform them,
  * multiply a matrix of tiles by one of filters at each point of the transform, and transform back.
  *
+ * Each axis is either transformed or left as it is. Along one that is left, the convolution stays
+ * direct: its taps join the channels in the sum of each product. A *strip* is a tile that is
+ * transformed only down the rows, which suits layers whose few channels would not repay more.
+ *
  * Fused, a thread takes a small block of tiles through all three stages while it is in cache.
  * Staged, the threads take a large block through each stage together, which reads the filters fewer
  * times. Swept is for filters whose points would outweigh all the tiles; see swept.c.
  *
- * With pairs, the points of both factors are rounded to bf16, and paired along the sum: by source
- * channel, or in the weight gradient by tile. Products stay floats. */
+ * With operands of bf16, the points of both factors are rounded to bf16, and paired along the sum:
+ * by source channel, or in the weight gradient by tile. Products stay floats. */
 #pragma once
 
 #include "conv/algorithm.h"
 
-enum { KNOB_BLOCK, KNOB_ORDER }; /* tiles to a block, or if swept sources to a chunk; one of: */
+/* KNOB_BLOCK is the tiles of a block, or the columns of a block of strips, or if swept the sources
+ * of a chunk. */
+enum { KNOB_BLOCK, KNOB_ORDER };
 enum { FUSED, STAGED, SWEPT };
 
-/* Tile i gives the results from i * step on, and reads the source from i * step - pad on. */
+/* Tile i gives `step` results from i * step on, and reads the source from i * step * stride - pad.
+ *
+ * A transform needs a stride of 1, so it deals the source and the taps into `stride` phases, each a
+ * convolution of its own, and reads `size` positions of each. An axis that is left as it is reads
+ * `size` positions in a row. */
 typedef struct {
-    int64_t step, count, pad;
+    bool transformed;
+    int64_t size, step, count, stride, pad;
+    int64_t summed; /* what the products sum over: the phases if transformed, and else the taps */
 } tile_axis;
 
 /* Grouped layers are taken a window of groups at a time, so that the transforms fill their vectors.
@@ -27,32 +39,46 @@ typedef struct {
     int64_t stage_channels; /* that are transformed together, before they are paired */
     bool staged, swept, depthwise;
     tensor_side source, result; /* x and dy, in the weight gradient */
-    tile_axis down, across;
+    union {
+        tile_axis axes[SPATIAL_AXES];
+        struct {
+            tile_axis deep, down, across;
+        };
+    };
+    int64_t summed;             /* of all the axes */
     int64_t image_tiles, block; /* tiles */
 
     int64_t sources, results; /* channels of a group */
     int64_t window_groups, windows;
 
-    /* A block of transformed tiles is [point][tile][channel of the window]. */
-    int64_t source_tile, source_point, result_tile, result_point; /* strides */
+    /* A block of transformed tiles is [point][tile][phase][column][channel of the window]. Only
+     * strips have several columns, and only their sources several phases. */
+    int64_t source_phase, source_tile, source_point, result_tile, result_point; /* strides */
 
-    /* Transformed filters are [window][point][group][chunk of sources][panel][source][width]. */
+    /* Transformed filters are [window][point][group][chunk of
+     * sources][panel][summed][source][width]. */
     int64_t chunk, chunks, width, panels;
     int64_t
         slab_panels; /* if swept, the points of only so many panels of one chunk exist at a time */
     int64_t group_floats, filter_point;
-    int64_t piece;         /* sources whose filters are transformed together */
+    int64_t piece; /* sources whose filters are transformed together */
+    int64_t piece_taps,
+        piece_tap;         /* a piece's taps, with those that fill up the phases; their stride */
     int64_t thread_floats; /* scratch of the transforms, then a piece of filters as
                               [tap][source][width], then points to be paired */
 } tiling;
 
-const char *tiled_declines(const conv_task *task);
 const tile_transform *transforms_of(const conv_algorithm *algorithm, const cpu_team *cpu,
                                     value_type type);
 
-/* With a step of 0 if the transform is too small for the filter. */
-tile_axis tile_axis_of(const conv_task *task, const conv_axis *axis,
-                       const tile_transform *transform);
+/* The taps of one phase. */
+static inline int64_t phase_taps(const conv_axis *a)
+{
+    return ceil_div(a->taps, a->stride);
+}
+
+/* With a count of 0 if the transform is too small for the filter. */
+tile_axis transformed_axis(const conv_task *task, int axis, const tile_transform *transform);
 tiling tiling_of(const conv_plan *plan);
 
 /* The channels of a window, in the source and in the result. */
@@ -70,7 +96,8 @@ typedef struct {
 typedef enum { SOURCE_TO_POINTS, GRADIENT_TO_POINTS, POINTS_TO_RESULT } tile_move;
 
 /* Transforms tiles from a tensor into a block, or back. With `team`, all the plan's threads share
- * the work, and `scratch` is theirs, thread_floats apart. */
+ * the work, and `scratch` is theirs, thread_floats apart. Strips need the bias repeated for each of
+ * their columns. */
 void move_tiles(const conv_plan *plan, const tiling *t, tile_move move, const tile_batch *batch,
                 const void *from, void *to, const float *bias, bool team, float *scratch);
 
@@ -87,9 +114,10 @@ typedef struct {
 void transform_and_pair_tiles(const conv_plan *plan, const tiling *t, tile_function *transform,
                               value_type type, const tile_operand tiles[2], float *points);
 
-/* The values of whole pixel rows that some tiles read or write; none if that is far more than they
- * do. */
-range tile_values(const tiling *t, tile_move move, range tiles);
+/* Fetches the pixels that are needed next, during `steps` steps of the products of `tiles`. `next`
+ * are the tiles that the thread takes after those, if any. */
+prefetcher pixel_prefetcher(const conv_plan *plan, const tiling *t, const conv_call *call,
+                            range tiles, range next, int64_t steps);
 
 /* Filters are transformed in pieces, each some source channels of one panel. */
 int64_t filter_pieces(const tiling *t);
@@ -104,6 +132,12 @@ tile_batch source_batch(const tiling *t, const conv_plan *plan, const conv_call 
                         int64_t window, range tiles, float *own, float **points);
 int64_t kept_point_stride(const tiling *t, int64_t n);
 
+/* The runs of blocks that the threads share out. */
+static inline int64_t correlate_runs(const conv_plan *plan, int64_t blocks)
+{
+    return min64(blocks, (int64_t)16 * plan->cpu.threads);
+}
+
 int64_t correlate_scratch(const conv_plan *plan, const tiling *t);
 void correlate_pack(const conv_plan *plan, const float *w, float *packed, float *scratch);
 void correlate_run(const conv_plan *plan, const conv_call *call, float *scratch);
@@ -116,6 +150,44 @@ int64_t swept_scratch(const conv_plan *plan, const tiling *t);
 void swept_run(const conv_plan *plan, const conv_call *call, float *scratch);
 
 double tiled_cycles(const conv_plan *plan, const tiling *t);
+double strip_cycles(const conv_plan *plan, const tiling *t);
+
+static inline bool has_strips(const tiling *t)
+{
+    return !t->across.transformed;
+}
+
+/* The columns of results that a tile has at each point. A block's tiles all have the same. */
+static inline int64_t tile_columns(const tiling *t, int64_t tile)
+{
+    return has_strips(t)
+               ? range_size(block_range(tile % t->across.count, t->across.step, t->result.w))
+               : 1;
+}
+
+/* The results of a block at one point, as two loops through its sources (a) and results (b). */
+typedef struct {
+    strided_loop inner, outer;
+} block_loops;
+
+static inline block_loops loops_over(const tiling *t, int64_t tiles, int64_t columns)
+{
+    block_loops loops = {{columns, t->across.stride * t->source.channels, t->result.channels},
+                         {tiles, t->source_tile, t->result_tile}};
+    join_two_loops(&loops.inner, &loops.outer);
+    return loops;
+}
+
+/* Small products are one call for many points. */
+static inline bool has_small_products(const tiling *t)
+{
+    return t->depthwise || t->group_floats <= 512;
+}
+
+static inline int64_t panel_floats(const tiling *t)
+{
+    return t->summed * t->chunk / t->channel_fold * t->width;
+}
 
 static inline int64_t panel_pieces(const tiling *t)
 {

@@ -1,38 +1,67 @@
-/* The geometry of tiles, and moving them between tensors and blocks of points. */
+/* The sizes of tiles, of blocks of them, and of the transformed filters. */
 #include "conv/tiled/tiled.h"
 
 const tile_transform *transforms_of(const conv_algorithm *algorithm, const cpu_team *cpu,
                                     value_type type)
 {
     const tensor_kernels *kernels = cpu->kernels->tensors[type];
-    return algorithm == &conv_fft ? kernels->fft_tiles : kernels->winograd_tiles;
+    return algorithm == &conv_fft             ? kernels->fft_tiles
+           : algorithm == &conv_winograd_rows ? kernels->winograd_rows
+                                              : kernels->winograd_tiles;
 }
 
-tile_axis tile_axis_of(const conv_task *task, const conv_axis *axis,
-                       const tile_transform *transform)
+/* The input gradient is a correlation too, with the filter turned round. */
+static int64_t source_pad(const conv_task *task, const conv_axis *a)
 {
-    const bool transposed = is_transposed(task);
-    const int64_t size = transform->size, pad = transposed ? axis->taps - 1 - axis->pad : axis->pad;
-    const int64_t sources = transposed ? axis->out : axis->in,
-                  results = transposed ? axis->in : axis->out;
-    if (axis->taps > size)
+    return is_transposed(task) ? a->taps - 1 - a->pad : a->pad;
+}
+
+tile_axis transformed_axis(const conv_task *task, int axis, const tile_transform *transform)
+{
+    const conv_axis *a = &task->geometry.axes[axis];
+    const int64_t size = transform->size, taps = phase_taps(a), pad = source_pad(task, a),
+                  sources = is_transposed(task) ? a->out : a->in,
+                  results = results_along(task, axis);
+    if (taps > size)
         return (tile_axis){0};
     /* In a circular correlation, the leading zeros also serve as the trailing ones. */
     const bool wraps = transform->taps == 0 && results <= size && pad + sources <= size &&
-                       results + axis->taps - 1 - size <= pad;
-    const int64_t step = wraps ? results : size - axis->taps + 1;
-    return (tile_axis){step, ceil_div(results, step), pad};
+                       results + taps - 1 - size <= pad;
+    const int64_t step = wraps ? results : size - taps + 1;
+    return (tile_axis){true, size, step, ceil_div(results, step), a->stride, pad, a->stride};
+}
+
+/* Equal tiles of at most `most` results. */
+static tile_axis untransformed_axis(const conv_task *task, int axis, int64_t most)
+{
+    const conv_axis *a = &task->geometry.axes[axis];
+    const int64_t results = results_along(task, axis), step = even_block(results, most);
+    return (tile_axis){.size = (step - 1) * a->stride + a->taps,
+                       .step = step,
+                       .count = ceil_div(results, step),
+                       .stride = a->stride,
+                       .pad = source_pad(task, a),
+                       .summed = a->taps};
+}
+
+static void lay_out_axes(const conv_plan *plan, tiling *t)
+{
+    const conv_task *task = &plan->task;
+    t->deep = untransformed_axis(task, AXIS_D, 1);
+    t->down = transformed_axis(task, AXIS_H, t->transform);
+    t->across = plan->variant.algorithm == &conv_winograd_rows
+                    ? untransformed_axis(task, AXIS_W, plan->variant.knobs[KNOB_BLOCK])
+                    : transformed_axis(task, AXIS_W, t->transform);
+    t->image_tiles = t->summed = 1;
+    for (const tile_axis *a = t->axes; a < t->axes + SPATIAL_AXES; a++) {
+        t->image_tiles *= a->count;
+        t->summed *= a->summed;
+    }
 }
 
 static void lay_out_channels(const conv_plan *plan, tiling *t)
 {
-    enum {
-        WINDOW_CHANNELS = 64,
-        DEPTHWISE_FFT_CHANNELS = 16,
-        PIECE_FLOATS = 4096,
-        STAGE_LINES = 128,
-        SLAB_CHANNELS = 64
-    };
+    enum { WINDOW_CHANNELS = 64, DEPTHWISE_FFT_CHANNELS = 16, SLAB_CHANNELS = 64 };
     const conv_geometry *g = &plan->task.geometry;
     const kernel_table *kernels = plan->cpu.kernels;
     t->sources = t->source.channels / g->groups;
@@ -44,66 +73,105 @@ static void lay_out_channels(const conv_plan *plan, tiling *t)
 
     const int64_t columns = t->depthwise ? t->window_groups : t->results;
     t->width = round_up(t->depthwise ? columns : min64(columns, kernels->panel), kernels->lanes);
+    /* Strips have few filters, whose sums need no panels. */
+    if (has_strips(t) && plan->task.pass == PLEAT_GRAD_WEIGHT)
+        t->width = columns;
     t->panels = ceil_div(columns, t->width);
-    /* Chunks and pieces start on cache lines, as transforms need. */
+    t->slab_panels = min64(SLAB_CHANNELS / t->width, t->panels);
+}
+
+/* The sources of a strip's product run on through its taps, and so cannot be cut. */
+static void cut_sources(const conv_plan *plan, tiling *t)
+{
+    enum { PIECE_FLOATS = 4096 };
+    if (has_strips(t)) {
+        t->chunk = t->piece = t->sources;
+        t->piece_tap = t->piece * t->width;
+        return;
+    }
+    /* Chunks and pieces start on cache lines, as the transforms of whole tiles need. */
     const int64_t longest =
         plan->task.pass == PLEAT_GRAD_WEIGHT ? t->sources : t->transform->longest_sum;
     const int64_t together = t->channel_fold * (t->width % LINE == 0         ? 1
                                                 : t->width % (LINE / 2) == 0 ? 2
                                                                              : 4);
-    t->chunk = round_up(even_block(t->sources, longest), together);
-    if (t->swept)
-        t->chunk = plan->variant.knobs[KNOB_BLOCK];
+    t->chunk = t->swept ? plan->variant.knobs[KNOB_BLOCK]
+                        : round_up(even_block(t->sources, longest), together);
+    t->piece = round_up(even_block(t->chunk, PIECE_FLOATS / (t->piece_taps * t->width)), together);
+    t->piece_tap = odd_lines(t->piece * t->width);
+}
+
+static void lay_out_filters(const conv_plan *plan, tiling *t)
+{
+    enum { STAGE_LINES = 128 };
+    t->piece_taps = 1;
+    for (int axis = 0; axis < SPATIAL_AXES; axis++)
+        t->piece_taps *= round_up(plan->task.geometry.axes[axis].taps,
+                                  t->axes[axis].transformed ? t->axes[axis].stride : 1);
+    cut_sources(plan, t);
     t->chunks = ceil_div(t->sources, t->chunk);
-    t->piece =
-        round_up(even_block(t->chunk, PIECE_FLOATS / (geometry_taps(g) * t->width)), together);
-    t->slab_panels = min64(SLAB_CHANNELS / t->width, t->panels);
-    t->group_floats =
-        (t->swept ? t->slab_panels : t->chunks * t->panels) * t->chunk / t->channel_fold * t->width;
+    t->group_floats = (t->swept ? t->slab_panels : t->chunks * t->panels) * panel_floats(t);
     t->filter_point = odd_lines((t->depthwise ? 1 : t->window_groups) * t->group_floats);
     if (multiplies_bf16(plan))
         t->stage_channels = max64(STAGE_LINES / t->transform->points, 1) * 2 * LINE;
-    t->thread_floats = t->transform->scratch_floats +
-                       geometry_taps(g) * odd_lines(t->piece * t->width) + stage_floats(t);
+    t->thread_floats = t->transform->scratch_floats + round_up(t->piece_taps * t->piece_tap, LINE) +
+                       stage_floats(t);
+}
+
+static int64_t block_tiles(const conv_plan *plan, const tiling *t)
+{
+    const int64_t tiles = plan->task.geometry.n * t->image_tiles,
+                  most = plan->variant.knobs[KNOB_BLOCK];
+    /* Strips that are narrower than the image may differ in width. */
+    if (has_strips(t))
+        return t->across.count > 1 ? 1 : even_block(tiles, most / t->across.step);
+    if (t->swept)
+        return tiles;
+    /* Equal blocks, and as many of them for each thread. */
+    const int64_t team =
+        plan->task.pass == PLEAT_GRAD_WEIGHT ? plan->cpu.workers : plan->cpu.threads;
+    const int64_t sharing = t->staged || t->windows >= team ? 1 : team;
+    return ceil_div(tiles, round_up(ceil_div(tiles, most), sharing));
+}
+
+static void lay_out_block(const conv_plan *plan, tiling *t)
+{
+    t->block = round_up(block_tiles(plan, t), t->tile_fold);
+    if (has_strips(t)) {
+        t->source_phase = t->across.size * t->sources;
+        t->result_tile = t->across.step * t->results;
+    } else if (t->swept) {
+        t->source_phase = t->chunk / t->channel_fold;
+        t->result_tile = round_up(t->slab_panels * t->width, LINE);
+    } else {
+        t->source_phase = odd_lines(ceil_div(t->window_groups * t->sources, t->channel_fold));
+        t->result_tile = odd_lines(t->window_groups * t->results);
+    }
+    t->source_tile = t->down.stride * t->source_phase;
+    t->source_point = odd_lines(t->block / t->tile_fold * t->source_tile);
+    t->result_point = odd_lines(t->block / t->tile_fold * t->result_tile);
 }
 
 tiling tiling_of(const conv_plan *plan)
 {
     const conv_task *task = &plan->task;
-    const conv_geometry *g = &task->geometry;
-    const int64_t *knobs = plan->variant.knobs;
+    const conv_variant *variant = &plan->variant;
+    const int64_t kind = variant->knobs[KNOB_KIND], fold = operands_per_float(variant->operands);
     tiling t = {
-        .transform =
-            &transforms_of(plan->variant.algorithm, &plan->cpu, VALUES_FP32)[knobs[KNOB_KIND]],
-        .of_pixels =
-            &transforms_of(plan->variant.algorithm, &plan->cpu, task->type)[knobs[KNOB_KIND]],
-        .channel_fold = multiplies_bf16(plan) && task->pass != PLEAT_GRAD_WEIGHT ? 2 : 1,
-        .tile_fold = multiplies_bf16(plan) && task->pass == PLEAT_GRAD_WEIGHT ? 2 : 1,
-        .staged = knobs[KNOB_ORDER] == STAGED,
-        .swept = knobs[KNOB_ORDER] == SWEPT,
-        .depthwise = geometry_is_depthwise(g),
+        .transform = &transforms_of(variant->algorithm, &plan->cpu, VALUES_FP32)[kind],
+        .of_pixels = &transforms_of(variant->algorithm, &plan->cpu, task->type)[kind],
+        .channel_fold = task->pass == PLEAT_GRAD_WEIGHT ? 1 : fold,
+        .tile_fold = task->pass == PLEAT_GRAD_WEIGHT ? fold : 1,
+        .staged = variant->knobs[KNOB_ORDER] == STAGED,
+        .swept = variant->knobs[KNOB_ORDER] == SWEPT,
+        .depthwise = geometry_is_depthwise(&task->geometry),
         .source = source_side(task),
         .result = result_side(task),
     };
-    t.down = tile_axis_of(task, &g->rows, t.transform);
-    t.across = tile_axis_of(task, &g->cols, t.transform);
-    t.image_tiles = t.down.count * t.across.count;
+    lay_out_axes(plan, &t);
     lay_out_channels(plan, &t);
-
-    /* Equal blocks, and as many of them for each thread. */
-    const int64_t tiles = g->n * t.image_tiles;
-    const int64_t team = task->pass == PLEAT_GRAD_WEIGHT ? plan->cpu.workers : plan->cpu.threads;
-    const int64_t sharing = t.staged || t.windows >= team ? 1 : team;
-    t.block = ceil_div(tiles, round_up(ceil_div(tiles, knobs[KNOB_BLOCK]), sharing));
-    t.block = round_up(t.swept ? tiles : t.block, t.tile_fold);
-    t.source_tile = odd_lines(ceil_div(t.window_groups * t.sources, t.channel_fold));
-    t.result_tile = odd_lines(t.window_groups * t.results);
-    if (t.swept) {
-        t.source_tile = t.chunk / t.channel_fold;
-        t.result_tile = round_up(t.slab_panels * t.width, LINE);
-    }
-    t.source_point = odd_lines(t.block / t.tile_fold * t.source_tile);
-    t.result_point = odd_lines(t.block / t.tile_fold * t.result_tile);
+    lay_out_filters(plan, &t);
+    lay_out_block(plan, &t);
     return t;
 }
 
@@ -138,142 +206,4 @@ tile_batch source_batch(const tiling *t, const conv_plan *plan, const conv_call 
             call->kept + window * t->transform->points * batch.point + tiles.first * batch.tile;
     }
     return batch;
-}
-
-range tile_values(const tiling *t, tile_move move, range tiles)
-{
-    const bool source = move == SOURCE_TO_POINTS;
-    const tensor_side side = source ? t->source : t->result;
-    const int64_t pad = source ? t->down.pad : 0, size = source ? t->transform->size : t->down.step;
-    if (t->windows > 1 || 2 * range_size(tiles) < t->across.count)
-        return (range){0, 0};
-    const int64_t first = tiles.first / t->across.count, last = (tiles.end - 1) / t->across.count;
-    const int64_t top = first % t->down.count * t->down.step - pad,
-                  bottom = last % t->down.count * t->down.step - pad + size;
-    return (range){pixel_offset(side, first / t->down.count, clamp64(top, 0, side.h), 0),
-                   pixel_offset(side, last / t->down.count, clamp64(bottom, 0, side.h), 0)};
-}
-
-typedef struct {
-    const conv_plan *plan;
-    const tiling *t;
-    tile_move move;
-    const tile_batch *batch;
-    const void *from;
-    const float *bias;
-    void *to;
-    float *scratch;
-    int64_t tile_block, channel_block, channel_blocks; /* of one task */
-} move_job;
-
-/* The positions of tile `index` that have pixels, and through *first the first of those pixels. */
-static range tile_positions(const move_job *job, const tile_axis *axis, int64_t index,
-                            int64_t pixels, int64_t *first)
-{
-    const bool source = job->move == SOURCE_TO_POINTS;
-    const int64_t size = source ? job->t->transform->size : axis->step,
-                  origin = index * axis->step - (source ? axis->pad : 0);
-    const range positions = {clamp64(-origin, 0, size), clamp64(pixels - origin, 0, size)};
-    *first = range_size(positions) > 0 ? origin + positions.first : 0;
-    return positions;
-}
-
-/* Returns the view of a tile, and through *pixels the index of its first value. */
-static inline tile_view view_of_tile(const move_job *job, int64_t tile, range channels,
-                                     float *scratch, int64_t *pixels)
-{
-    const tiling *t = job->t;
-    const tile_batch *batch = job->batch;
-    const tensor_side side = job->move == SOURCE_TO_POINTS ? t->source : t->result;
-    const int64_t image = tile / t->image_tiles, place = tile - image * t->image_tiles;
-    const int64_t down = place / t->across.count, across = place % t->across.count;
-    int64_t row, col, next_row = 0, next_col = 0;
-    tile_view view = {
-        .channels = range_size(channels),
-        .rows = tile_positions(job, &t->down, down, side.h, &row),
-        .cols = tile_positions(job, &t->across, across, side.w, &col),
-        .next_points = batch->tile,
-        .row = side.w * side.channels,
-        .col = side.channels,
-        .point = batch->point,
-        .stream = batch->stream,
-        .bias = job->bias ? job->bias + channels.first : NULL,
-        .relu = job->plan->task.relu,
-        .scratch = scratch,
-    };
-    const bool ends_row = across + 1 == t->across.count, ends_image = place + 1 == t->image_tiles;
-    if (!ends_image)
-        tile_positions(job, &t->down, down + ends_row, side.h, &next_row);
-    if (!ends_row)
-        tile_positions(job, &t->across, across + 1, side.w, &next_col);
-    *pixels = pixel_offset(side, image, row, col) + channels.first;
-    view.next_pixels = pixel_offset(side, ends_image, next_row - row, next_col - col);
-    return view;
-}
-
-/* One tile, or the two of a pair. */
-static void move_tile(const move_job *job, int64_t tile, range channels, float *scratch)
-{
-    const tiling *t = job->t;
-    const tile_batch *batch = job->batch;
-    const value_type type = job->plan->task.type;
-    int64_t at;
-    const tile_view view = view_of_tile(job, tile, channels, scratch, &at);
-    const int64_t channel = channels.first - batch->channels.first,
-                  place = ((tile - batch->tiles.first) >> (t->tile_fold - 1)) * batch->tile;
-    if (job->move == POINTS_TO_RESULT) {
-        t->of_pixels->output(&view, (const float *)job->from + place + channel,
-                             value_at(type, job->to, at));
-        return;
-    }
-    tile_function *transform =
-        job->move == SOURCE_TO_POINTS ? t->of_pixels->data : t->of_pixels->gradient;
-    const void *pixels = value_at(type, job->from, at);
-    float *points = (float *)job->to + place;
-    if (t->channel_fold > 1) {
-        transform_and_pair_channels(job->plan, t, &view, pixels, points + channel / 2);
-    } else if (t->tile_fold > 1) {
-        tile_operand two[2] = {{view, pixels}, {view, NULL}};
-        if (tile + 1 < batch->tiles.end) {
-            two[1].view = view_of_tile(job, tile + 1, channels, scratch, &at);
-            two[1].pixels = value_at(type, job->from, at);
-        }
-        transform_and_pair_tiles(job->plan, t, transform, type, two, points + channel);
-    } else {
-        transform(&view, pixels, points + channel);
-    }
-}
-
-static void move_some(const void *shared, int64_t item, int thread)
-{
-    const move_job *job = shared;
-    const tile_batch *batch = job->batch;
-    const range tiles =
-        block_range(item / job->channel_blocks, job->tile_block, range_size(batch->tiles));
-    const range part =
-        block_range(item % job->channel_blocks, job->channel_block, range_size(batch->channels));
-    const range channels = {batch->channels.first + part.first, batch->channels.first + part.end};
-    for (int64_t tile = tiles.first; tile < tiles.end; tile += job->t->tile_fold)
-        move_tile(job, batch->tiles.first + tile, channels,
-                  job->scratch + thread * job->t->thread_floats);
-    if (part.first == 0)
-        survey_parts(batch->survey,
-                     (range){batch->tiles.first + tiles.first, batch->tiles.first + tiles.end},
-                     job->t->image_tiles);
-}
-
-void move_tiles(const conv_plan *plan, const tiling *t, tile_move move, const tile_batch *batch,
-                const void *from, void *to, const float *bias, bool team, float *scratch)
-{
-    const int threads = team ? plan->cpu.threads : 1;
-    const int64_t tiles = range_size(batch->tiles), channels = range_size(batch->channels),
-                  wanted = team ? 8 * threads : 1;
-    move_job job = {plan,  t,       move,
-                    batch, from,    bias,
-                    to,    scratch, round_up(ceil_div(tiles, wanted), t->tile_fold),
-                    0,     0};
-    job.channel_block =
-        round_up(ceil_div(channels, ceil_div(wanted, tiles)), t->channel_fold * LINE);
-    job.channel_blocks = ceil_div(channels, job.channel_block);
-    parallel_for(threads, ceil_div(tiles, job.tile_block) * job.channel_blocks, move_some, &job);
 }
