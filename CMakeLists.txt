@@ -98,8 +98,9 @@ if(PLEAT_TRAINER)
   set(all_parts ${conv_parts} pleat_trainer_objects)
   pleat_library(pleat "${all_parts}" "${all_dependencies}")
 
-  file(GLOB cli_sources CONFIGURE_DEPENDS cli/*.c)
+  file(GLOB_RECURSE cli_sources CONFIGURE_DEPENDS cli/*.c)
   add_executable(pleat-cli ${cli_sources})
+  target_include_directories(pleat-cli PRIVATE cli)
   target_link_libraries(pleat-cli PRIVATE pleat PkgConfig::JANSSON PkgConfig::UTF8PROC m)
   # It takes its own libpleat, even if LD_LIBRARY_PATH names another.
   target_link_options(pleat-cli PRIVATE LINKER:--disable-new-dtags)
