@@ -56,10 +56,12 @@ extern const command train_command, eval_command, predict_command, export_comman
     bench_command, tune_command, data_command, info_command;
 extern const command filter_command;
 
-/* arguments.c. Call free_arguments even on failure. */
+/* arguments.c. argv[0] is the command's name. Call free_arguments even on failure. */
 pleat_status parse_arguments(const command *cmd, int argc, char **argv, arguments *args,
                              pleat_error *error);
 void free_arguments(arguments *args);
+
+/* flags.c */
 void print_command_help(const command *cmd);
 
 static inline int64_t given_or(int64_t value, int64_t otherwise)
@@ -241,7 +243,7 @@ pleat_status checkpoint_start(checkpoint *c, const arguments *args, pleat_error 
 pleat_status checkpoint_save(checkpoint *c, pleat_context *context, const pleat_model *model,
                              bool cut_short, pleat_error *error);
 
-/* train_report.c */
+/* report/train_report.c */
 pleat_status write_training_report(const arguments *args, const history *h,
                                    const pleat_model *model, const pleat_dataset *held_out,
                                    const pleat_evaluation *score, pleat_error *error);

@@ -61,16 +61,17 @@ static pleat_status start(const command *cmd, const arguments *args, pleat_statu
     return launch_agree(launch_leads() ? check_files(cmd, args, error) : PLEAT_OK, error);
 }
 
-static pleat_status run_command(const char *name, int argc, char **argv, bool help,
-                                pleat_error *error)
+/* argv[0] is the command's name. */
+static pleat_status run_command(int argc, char **argv, bool help, pleat_error *error)
 {
+    const char *name = argv[0];
     const command *const *found = commands;
     while (*found && strcmp((*found)->name, name) != 0)
         found++;
     if (!*found)
         return FAILURE(error, PLEAT_ERROR_ARGUMENT, "unknown %s '%s'; see 'pleat --help'",
                        name[0] == '-' ? "flag" : "command", name);
-    for (int i = 0; i < argc && strcmp(argv[i], "--") != 0; i++)
+    for (int i = 1; i < argc && strcmp(argv[i], "--") != 0; i++)
         help = help || is_help(argv[i]);
     if (help) {
         print_command_help(*found);
@@ -91,13 +92,13 @@ static pleat_status run(int argc, char **argv, pleat_error *error)
         return FAILURE(error, PLEAT_ERROR_ARGUMENT, "no command given; see 'pleat --help'");
     const bool help = is_help(argv[1]) || strcmp(argv[1], "help") == 0;
     if (help && argc > 2)
-        return run_command(argv[2], 0, NULL, true, error);
+        return run_command(1, argv + 2, true, error);
     if (help)
         print_help();
     else if (strcmp(argv[1], "--version") == 0)
         printf("pleat %s\n", pleat_version());
     else
-        return run_command(argv[1], argc - 2, argv + 2, false, error);
+        return run_command(argc - 1, argv + 1, false, error);
     return PLEAT_OK;
 }
 

@@ -65,7 +65,39 @@ static void eval_lists_the_worst_mistakes(void **state)
         mean += json_number_value(json_array_get(json_object_get(result, "class_accuracy"), i)) /
                 TOY_CLASSES;
     ASSERT_NEAR(mean, number(result, "accuracy"), 1e-9);
-    assert_true(number(result, "top5_accuracy") == 1);
+}
+
+static void top_five_counts_labels_among_the_five_largest_logits(void **state)
+{
+    enum { IMAGES = 60, CLASSES = 10 };
+    static uint8_t pixels[IMAGES * TOY_PIXELS];
+    uint8_t labels[IMAGES];
+    draw_toy_images(IMAGES, 1, pixels, labels);
+    for (int i = 0; i < IMAGES; i++)
+        labels[i] = (uint8_t)(i % 4 ? i % CLASSES : i % 3); /* uneven, so that ranks are too */
+    succeed("mkdir ten");
+    write_idx("ten/train-images", 3, (int64_t[]){IMAGES, TOY_SIZE, TOY_SIZE}, pixels);
+    write_idx("ten/train-labels", 1, (int64_t[]){IMAGES}, labels);
+    succeed("$P train lenet5 --data ten --steps 1 --lr 0 --out ten.safetensors && "
+            "$P predict ten.safetensors ten/train-images --logits logits.npy");
+    pleat_tensor logits;
+    ASSERT_OK(pleat_tensor_load("logits.npy", &logits, &last_error));
+    assert_int_equal(logits.shape[1], CLASSES);
+    int at_rank[CLASSES] = {0}, among_five = 0;
+    for (int64_t i = 0; i < IMAGES; i++) {
+        const float *row = logits.values + i * CLASSES;
+        int larger = 0;
+        for (int j = 0; j < CLASSES; j++)
+            larger += row[j] > row[labels[i]];
+        at_rank[larger]++;
+        among_five += larger < 5;
+    }
+    pleat_free(logits.values);
+    /* Else a count of four or of six classes would give the same. */
+    assert_true(at_rank[4] > 0 && at_rank[5] > 0);
+    succeed("$P eval ten.safetensors --data ten --all-images --json");
+    assert_int_equal(lround(number(result, "top5_accuracy") * IMAGES), among_five);
+    assert_int_equal(lround(number(result, "accuracy") * IMAGES), at_rank[0]);
 }
 
 static void data_with_no_splits_are_scored_whole_unless_trained_on(void **state)
@@ -178,6 +210,25 @@ static void every_command_shows_an_example(void **state)
     ASSERT_CONTAINS(out, "train\neval\npredict\n");
 }
 
+static void flags_and_operands_come_in_any_order_and_form(void **state)
+{
+    static const char *const lines[] = {
+        "$P filter --out=y.npy --json x.npy --layout nchw box:1",
+        "POSIXLY_CORRECT=1 $P filter x.npy box:1 --layout=nchw --json --out y.npy",
+        "$P filter x.npy box:1 --out lost.npy --layout nchw --json --out y.npy",
+        "cp x.npy ./--help && $P filter --json --out y.npy --layout nchw -- --help box:1",
+        "$P filter x.npy box:1 --layout nchw --json --out -1.npy && mv ./-1.npy y.npy",
+        "$P filter x.npy box:1 --layout nchw --json --out=--a=b.npy && mv ./--a=b.npy y.npy"};
+    for (int i = 0; i < COUNT_OF(lines); i++) {
+        succeed(lines[i]);
+        assert_non_null(result);
+        succeed("cmp x.npy y.npy && rm y.npy && test ! -e lost.npy");
+    }
+    /* One flag's name starts the other's. */
+    succeed("$P plan --params 1M --flops-per-sample 1G --flops 3T --batch 8 --ranks 2 --json");
+    assert_true(number(json_object_get(result, "hardware"), "flops") == 3e12);
+}
+
 static void bad_input_gets_one_line_and_its_status(void **state)
 {
     static const struct {
@@ -186,7 +237,16 @@ static void bad_input_gets_one_line_and_its_status(void **state)
     } cases[] = {
         {"$P", "no command", 2},
         {"$P fit", "unknown command 'fit'", 2},
-        {TRAIN " --epoch 2", "no flag --epoch;", 2},
+        {TRAIN " --epoch 2", "no flag --epoch; write --epochs in full", 2},
+        {TRAIN " --epoch", "no flag --epoch;", 2},
+        {TRAIN " --e=2", "no flag --e; see 'pleat train --help'", 2},
+        {TRAIN " -epochs 2", "no flag -epochs;", 2},
+        {TRAIN " -5", "no flag -5;", 2},
+        {TRAIN " --json=no", "--json takes no value, not 'no'", 2},
+        {TRAIN " --lr -1", "--lr takes a finite number, 0 or more, not '-1'", 2},
+        {TRAIN " --out --json", "--out needs a value: FILE", 2},
+        {TRAIN " --out=", "--out takes a value that is not empty", 2},
+        {TRAIN " -- --json", "unexpected '--json'", 2},
         {TRAIN " --top 2", "no flag --top", 2},
         {TRAIN " --batch 0", "--batch takes a whole number above 0", 2},
         {TRAIN " --lr nan", "--lr takes a finite number", 2},
@@ -234,6 +294,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(train_then_eval_and_predict),
         cmocka_unit_test(eval_lists_the_worst_mistakes),
+        cmocka_unit_test(top_five_counts_labels_among_the_five_largest_logits),
         cmocka_unit_test(data_with_no_splits_are_scored_whole_unless_trained_on),
         cmocka_unit_test(train_says_which_images_it_scored),
         cmocka_unit_test(the_log_and_the_report_cover_the_run),
@@ -243,6 +304,7 @@ int main(void)
         cmocka_unit_test(conv_runs_each_pass),
         cmocka_unit_test(bench_tune_and_info),
         cmocka_unit_test(every_command_shows_an_example),
+        cmocka_unit_test(flags_and_operands_come_in_any_order_and_form),
         cmocka_unit_test(bad_input_gets_one_line_and_its_status),
     };
     return cmocka_run_group_tests(tests, set_up, leave_shell_folder);

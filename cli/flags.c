@@ -1,0 +1,155 @@
+/* The table of flags, which drives both parsing and --help. The man page and the shell's completion
+ * are read off --help. */
+#include "flags.h"
+
+#include <string.h>
+
+#define AT(member) offsetof(arguments, member)
+const flag flags[] = {
+    {"data", INPUT, AT(data), "PATH", "folder or file of images and labels"},
+    {"skip-bad-files", SWITCH, AT(skip_bad_files), "", "leave out image files that are unreadable"},
+    {"folders-are-classes", SWITCH, AT(folders_are_classes), "",
+     "even if they look like splits, parts, folds or masks"},
+    {"exact-labels", SWITCH, AT(exact_labels), "", "each spelling is a class, even Cat beside cat"},
+    {"pixel-divisor", CHOICE, AT(pixel_divisor), "1|255",
+     "of stored pixels (255 for bytes, 1 for floats)"},
+    {"dump", DUMP, AT(dump), "DIR", "save the decoded images and their labels there, as .npy"},
+    {"x", INPUT, AT(x), "FILE", "input, NCHW .npy"},
+    {"w", INPUT, AT(w), "FILE", "filters, KCRS .npy"},
+    {"dy", INPUT, AT(dy), "FILE", "gradient of the output, NCHW .npy"},
+    {"bias", INPUT, AT(bias), "FILE", "one value for each filter, added in the forward pass"},
+    {"relu", SWITCH, AT(relu), "", "end the forward pass with max(y, 0)"},
+    {"out", OUTPUT, AT(out), "FILE", "where to save the result"},
+    {"dtype", CHOICE, AT(dtype), "fp32|bf16|fp16", "of the weights in a safetensors file (fp32)"},
+    {"checkpoint-every", POSITIVE, AT(checkpoint_every), "STEPS", "also save to --out this often"},
+    {"resume", SWITCH, AT(resume), "", "go on from --out if it exists, and save there each epoch"},
+    {"overwrite", SWITCH, AT(overwrite), "", "replace the model at --out once there is a new one"},
+    {"preprocess", SWITCH, AT(preprocess), "", "put the scaling of pixels in the ONNX graph"},
+    {"log", OUTPUT, AT(log), "FILE", "write a CSV row for each step"},
+    {"report", OUTPUT, AT(report), "FILE", "write an HTML page with the curves and tables"},
+    {"init", INPUT, AT(init), "WEIGHTS", "safetensors or ONNX file with the network's weights"},
+    {"freeze", TEXT, AT(freeze), "PATTERN",
+     "tensors to leave alone, as in 'conv1,layer[12]' or '!fc'"},
+    {"size", SHAPE, AT(size), "[Cx]HxW", "of the network's input; one number for a square"},
+    {"classes", INPUT, AT(classes), "FILE", "names for the model's outputs, one to a line"},
+    {"split", CHOICE, AT(split), "train|val|test|held-out", "which images to score"},
+    {"all-images", SWITCH, AT(all_images), "", "also score those that the model was trained on"},
+    {"mistakes", NATURAL, AT(mistakes), "N", "how many of the worst mistakes to list (10)"},
+    {"inference", SWITCH, AT(inference), "", "run a MODEL forward only"},
+    {"epochs", POSITIVE, AT(epochs), "N", "passes over the data"},
+    {"steps", POSITIVE, AT(steps), "N", "length of the run and its schedule, in place of epochs"},
+    {"batch", POSITIVE, AT(batch), "N", "images in a batch"},
+    {"optimizer", CHOICE, AT(optimizer), "sgd|adamw",
+     "as in PyTorch (adamw from trained weights, else sgd)"},
+    {"lr", REAL, AT(lr), "X", "peak learning rate"},
+    {"momentum", REAL, AT(momentum), "X", "of SGD, or AdamW's first beta (0.9)"},
+    {"nesterov", CHOICE, AT(nesterov), "no|yes", "Nesterov's form of momentum"},
+    {"beta2", REAL, AT(beta2), "X", "AdamW's second beta (0.999)"},
+    {"epsilon", REAL, AT(epsilon), "X", "AdamW's (1e-8)"},
+    {"weight-decay", REAL, AT(weight_decay), "X", "SGD's L2 penalty, or AdamW's decay"},
+    {"schedule", CHOICE, AT(schedule), "cosine|constant", "the rate after the warm-up"},
+    {"warmup", REAL, AT(warmup), "X", "share of the steps in which the rate rises"},
+    {"label-smoothing", REAL, AT(label_smoothing), "X",
+     "share of the target spread over all classes"},
+    {"clip-norm", REAL, AT(clip_norm), "X", "most that the gradient's L2 norm may be"},
+    {"augment", SET, AT(augment), "flip|shift|crop",
+     "random changes to images, joined by commas; or none"},
+    {"standardize", CHOICE, AT(standardize), "channel|image|none|imagenet",
+     "how inputs are scaled"},
+    {"seed", NATURAL, AT(seed), "N", "of the initial weights and every random choice (0)"},
+    {"parallel", TEXT, AT(parallel), "SPLIT",
+     "of the ranks, as in data=2,filter=2,spatial=2; or auto"},
+    {"batchnorm", CHOICE, AT(batchnorm), "sync|local",
+     "statistics of all ranks' images, or of each one's own (sync)"},
+    {"overlap", CHOICE, AT(overlap), "no|yes",
+     "sum the ranks' gradients during the backward pass (yes)"},
+    {"gradients", CHOICE, AT(gradients), "fp32|bf16",
+     "their type on the way between ranks; bf16 sends half (fp32)"},
+    {"ranks", POSITIVE, AT(ranks), "P", "to plan for (those of this run)"},
+    {"all-ranks", SWITCH, AT(all_ranks), "", "under mpirun or srun, start MPI and list each rank"},
+    {"fast-memory", BYTES, AT(fast_memory), "BYTES",
+     "of each rank, in place of this machine's caches"},
+    {"calibrate", SWITCH, AT(calibrate), "", "measure this machine, and under mpirun its link"},
+    {"flops", FIGURE, AT(flops), "X", "a rank's peak FLOP/s, as in 2e12 or 2T (this machine's)"},
+    {"efficiency", FIGURE, AT(efficiency), "X",
+     "a fixed share of that peak (it falls with the batch)"},
+    {"memory-bandwidth", BYTES, AT(memory_bandwidth), "BYTES",
+     "of a rank, in a second (flops / 8)"},
+    {"link-gbps", FIGURE, AT(link_gbps), "X", "for each rank and direction (25)"},
+    {"latency-us", FIGURE, AT(latency_us), "X", "of one message (5)"},
+    {"node-ranks", POSITIVE, AT(node_ranks), "N",
+     "ranks in a node, which has a link of its own (1)"},
+    {"node-gbps", FIGURE, AT(node_gbps), "X", "within a node (100)"},
+    {"node-latency-us", FIGURE, AT(node_latency_us), "X", "within a node (1)"},
+    {"params", FIGURE, AT(params), "X", "parameters of a model that pleat cannot run"},
+    {"flops-per-sample", FIGURE, AT(flops_per_sample), "X",
+     "of its forward pass; backward takes twice as many"},
+    {"activation-bytes", POSITIVE, AT(activation_bytes), "N", "of an activation in a message (4)"},
+    {"gradient-bytes", POSITIVE, AT(gradient_bytes), "N",
+     "of a weight's gradient in a message (4)"},
+    {"micro-batches", POSITIVE, AT(micro_batches), "N", "of a pipeline (4 for each rank)"},
+    {"exchange-share", FIGURE, AT(exchange_share), "X",
+     "of a step that a split model's exchanges may take (0.1)"},
+    {"top", POSITIVE, AT(top), "K", "classes to list for each image (1)"},
+    {"raw", SWITCH, AT(raw), "", "feed NCHW float tensors to the network as they are"},
+    {"logits", OUTPUT, AT(logits), "FILE", "save the network's output as .npy"},
+    {"mode", CHOICE, AT(mode), "same|valid|full", "which windows give a result (same)"},
+    {"boundary", CHOICE, AT(boundary), "zero|reflect|mirror|nearest|wrap",
+     "what lies beyond the image (zero)"},
+    {"flip", SWITCH, AT(flip), "", "true convolution, in place of cross-correlation"},
+    {"memory", BYTES, AT(memory), "BYTES", "most memory on each rank (512M of buffers, to filter)"},
+    {"verify", SWITCH, AT(verify), "", "compare the result with a plain serial sum"},
+    {"algo", TEXT, AT(algo), "auto|direct|fft|winograd|separable",
+     "winograd is for layers, and separable for filter (auto)"},
+    {"layout", CHOICE, AT(layout), "nhwc|nchw",
+     "channels last or first, in an array, a CSV row or a PROBLEM"},
+    {"seconds", REAL, AT(seconds), "X", "how long to measure"},
+    {"threads", POSITIVE, AT(threads), "N", "threads (every core that pleat may use)"},
+    {"deterministic", SWITCH, AT(deterministic), "", "the same bits on any thread count"},
+    {"device", TEXT, AT(device), "cpu|cuda[:N]|opencl[:N]", "where to compute (cpu)"},
+    {"precision", TEXT, AT(precision), "fp32|bf16",
+     "bf16 trades digits for speed and memory (fp32)"},
+    {"workspace", BYTES, AT(workspace), "BYTES", "most scratch memory for one convolution (512M)"},
+    {"tune-seconds", REAL, AT(tune_seconds), "X",
+     "to time one pass of one layer (0; 1 for tune and GPUs)"},
+    {"verbose", SWITCH, AT(verbose), "", "explain each choice of algorithm"},
+    {"json", SWITCH, AT(json), "", "print the result as one JSON object"},
+    {0},
+};
+const size_t flag_rows = sizeof flags / sizeof flags[0];
+
+static bool listed(const char *list, const flag *f, const char *mark)
+{
+    char word[32];
+    snprintf(word, sizeof word, " %s%s ", f->name, mark);
+    return strstr(list, word);
+}
+
+bool needs_flag(const command *cmd, const flag *f)
+{
+    return listed(cmd->flags, f, "!");
+}
+
+bool takes_flag(const command *cmd, const flag *f)
+{
+    static const char of_every_command[] =
+        " threads deterministic device precision workspace tune-seconds verbose json ";
+    return listed(cmd->flags, f, "") || needs_flag(cmd, f) || listed(of_every_command, f, "");
+}
+
+void print_command_help(const command *cmd)
+{
+    printf("Usage: pleat %s%s%s", cmd->name, cmd->operands[0] ? " " : "", cmd->operands);
+    for (const flag *f = flags; f->name; f++)
+        if (needs_flag(cmd, f))
+            printf(" --%s %s", f->name, f->value);
+    printf(" [OPTIONS]\n\n%s.\n%s\nOptions:\n", cmd->summary, cmd->details);
+    for (const flag *f = flags; f->name; f++) {
+        char usage[64];
+        snprintf(usage, sizeof usage, "--%s %s", f->name, f->value);
+        if (takes_flag(cmd, f))
+            printf("  %-22s%s%s\n", usage, strlen(usage) > 21 ? "\n                        " : "",
+                   f->help);
+    }
+    printf("\nExample:\n  %s\n", cmd->example);
+}
