@@ -56,24 +56,14 @@ json_t *json_text(const char *text)
     return string;
 }
 
-/* Jansson escapes only the controls of ASCII, and JSON is often read in a terminal. */
+/* JSON is often read in a terminal. In ASCII, it has no character that one might obey. */
 pleat_status print_json(json_t *object, pleat_error *error)
 {
-    char *text = json_dumps(object, JSON_REAL_PRECISION(9));
+    char *text = json_dumps(object, JSON_ENSURE_ASCII | JSON_REAL_PRECISION(9));
     json_decref(object);
     if (!text)
         return OUT_OF_MEMORY(error, "the JSON result");
-    const char *written = text;
-    for (const char *next = text; *next;) {
-        const char *from = next;
-        const int32_t point = next_character(&next);
-        if (is_active(point)) {
-            fwrite(written, 1, (size_t)(from - written), stdout);
-            printf("\\u%04X", (unsigned)point);
-            written = next;
-        }
-    }
-    puts(written);
+    puts(text);
     free(text);
     return PLEAT_OK;
 }

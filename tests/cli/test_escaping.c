@@ -25,6 +25,16 @@ static void run_inert(const char *line, int status)
     assert_inert(err);
 }
 
+/* JSON may hold DEL as it is, which terminals ignore. */
+static void run_for_json(const char *line)
+{
+    succeed(line);
+    assert_non_null(result);
+    assert_inert(err);
+    for (const char *c = out; c[1]; c++)
+        assert_in_range((uint8_t)*c, ' ', 0x7f);
+}
+
 static void assert_inert_page(const char *path)
 {
     char *page = read_file(path, NULL);
@@ -65,15 +75,14 @@ static void the_terminal_gets_no_controls(void **state)
 
 static void json_keeps_every_character(void **state)
 {
-    run_inert("$P eval model --data set* --json", 0);
+    run_for_json("$P eval model --data set* --json");
     const json_t *classes = json_object_get(result, "classes");
     assert_string_equal(json_string_value(json_array_get(classes, 0)), MARKUP);
     assert_string_equal(json_string_value(json_array_get(classes, 1)), FORMULA);
-    run_inert("$P predict model set*/val --json", 0);
+    run_for_json("$P predict model set*/val --json");
     ASSERT_CONTAINS(text(json_array_get(json_object_get(result, "predictions"), 0), "input"),
                     "/caf\xc3\xa9\xef\xbf\xbd\xef\xbf\xbd" ACTIVE ".png");
-    run_inert("$P data set* --json", 0);
-    assert_non_null(result);
+    run_for_json("$P data set* --json");
 }
 
 static void pages_get_no_markup(void **state)
