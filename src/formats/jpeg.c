@@ -87,45 +87,15 @@ static void on_message(j_common_ptr jpeg, int level)
         on_error(jpeg);
 }
 
-static pleat_status too_many_scans(const jpeg_decoder *d)
-{
-    return FAIL(d->error, PLEAT_ERROR_DATA, "%s: a JPEG with over the limit of %d scans",
-                d->job->path, MAX_JPEG_SCANS);
-}
-
-/* For a stream that cannot be read twice, or whose scans were miscounted through damage. */
+/* A scan of a few bytes can make libjpeg pass over the whole image. */
 static void on_progress(j_common_ptr jpeg)
 {
     jpeg_decoder *d = jpeg->client_data;
     if (d->jpeg.input_scan_number <= MAX_JPEG_SCANS)
         return;
-    d->status = too_many_scans(d);
+    d->status = FAIL(d->error, PLEAT_ERROR_DATA, "%s: a JPEG with over the limit of %d scans",
+                     d->job->path, MAX_JPEG_SCANS);
     longjmp(d->failed, 1);
-}
-
-/* Counting markers takes far less time than decoding up to the limit would. */
-static pleat_status check_scans(const jpeg_decoder *d)
-{
-    enum { MARK = 0xff, FIRST_SEGMENT = 0xc0, START_OF_IMAGE = 0xd8, START_OF_SCAN = 0xda };
-    FILE *file = d->job->file;
-    const long resume = ftell(file);
-    if (resume < 0 || fseek(file, 0, SEEK_SET) != 0)
-        return PLEAT_OK;
-    int scans = 0;
-    for (int last = 0, c; scans <= MAX_JPEG_SCANS && (c = getc_unlocked(file)) != EOF; last = c) {
-        if (last != MARK || c == MARK || c < FIRST_SEGMENT ||
-            (c >= JPEG_RST0 && c <= START_OF_IMAGE))
-            continue;
-        if (c == JPEG_EOI)
-            break;
-        scans += c == START_OF_SCAN;
-        const int high = getc_unlocked(file), length = 256 * high + getc_unlocked(file);
-        for (int i = 2; i < length; i++)
-            getc_unlocked(file);
-    }
-    if (fseek(file, resume, SEEK_SET) != 0)
-        return FAIL(d->error, PLEAT_ERROR_IO, "%s: cannot read", d->job->path);
-    return scans > MAX_JPEG_SCANS ? too_many_scans(d) : PLEAT_OK;
 }
 
 static pleat_status read_header(jpeg_decoder *d)
@@ -162,8 +132,6 @@ static void cmyk_to_rgb(const uint8_t *cmyk, uint8_t *rgb, int64_t pixels)
 static pleat_status read_pixels(jpeg_decoder *d)
 {
     const decoded_image *image = &d->job->image;
-    if (jpeg_has_multiple_scans(&d->jpeg))
-        TRY(check_scans(d));
     TRY(image_alloc_pixels(d->job, d->error));
     jpeg_start_decompress(&d->jpeg);
     JSAMPARRAY inks = d->jpeg.out_color_space == JCS_CMYK

@@ -12,14 +12,15 @@ static bool is_text_byte(uint8_t c)
     return c >= ' ' || (c >= '\t' && c <= '\r') || c == 0x1a || c == 0x1b;
 }
 
-/* Whether the head is characters below 256 in UTF-16, with their lower byte at offset `low`. */
-static bool is_unmarked_utf16(const reader *in, int low)
+/* Text with a NUL beside each character, as UTF-16 has. Unless it is marked, reader_text refuses it
+ * and says why; taken for binary, it could pass for a format that has no signature. */
+static bool is_text_between_nuls(const reader *in)
 {
-    const int64_t units = min64(in->head_size / 2, 8);
-    for (int64_t i = 0; i < units; i++)
-        if (!is_text_byte(in->head[2 * i + low]) || in->head[2 * i + 1 - low] != 0)
+    const int64_t pairs = min64(in->head_size / 2, 8);
+    for (const uint8_t *pair = in->head; pair < in->head + 2 * pairs; pair += 2)
+        if ((pair[0] && pair[1]) || !is_text_byte(pair[0] | pair[1]))
             return false;
-    return units > 0;
+    return pairs > 0;
 }
 
 static bool starts_with(const reader *in, const char *mark, int64_t size)
@@ -27,16 +28,16 @@ static bool starts_with(const reader *in, const char *mark, int64_t size)
     return in->head_size >= size && memcmp(in->head, mark, (size_t)size) == 0;
 }
 
-/* As iconv names it; NULL for an encoding that extends ASCII. */
+/* What the byte-order mark says, as iconv names it; NULL for an encoding that extends ASCII. */
 static const char *wide_encoding(const reader *in)
 {
     if (starts_with(in, "\xff\xfe\0\0", 4))
         return "UTF-32LE";
     if (starts_with(in, "\0\0\xfe\xff", 4))
         return "UTF-32BE";
-    if (starts_with(in, "\xff\xfe", 2) || is_unmarked_utf16(in, 0))
+    if (starts_with(in, "\xff\xfe", 2))
         return "UTF-16LE";
-    return starts_with(in, "\xfe\xff", 2) || is_unmarked_utf16(in, 1) ? "UTF-16BE" : NULL;
+    return starts_with(in, "\xfe\xff", 2) ? "UTF-16BE" : NULL;
 }
 
 bool reader_is_text(const reader *in)
@@ -44,7 +45,7 @@ bool reader_is_text(const reader *in)
     int64_t plain = 0;
     while (plain < in->head_size && is_text_byte(in->head[plain]))
         plain++;
-    return plain >= in->head_size || wide_encoding(in);
+    return plain >= in->head_size || wide_encoding(in) || is_text_between_nuls(in);
 }
 
 static int64_t line_of(const char *text, const char *at)
@@ -121,7 +122,9 @@ pleat_status reader_text(reader *in, int64_t max_bytes, text_buffer *text, pleat
     const char *end = strchr(text->chars, '\0');
     if (end < text->chars + text->length)
         return FAIL(error, PLEAT_ERROR_DATA,
-                    "%s: line %" PRId64 " has a NUL byte; the file is damaged, or mixes encodings",
+                    "%s: line %" PRId64 " has a NUL byte: the file is damaged, mixes encodings, or "
+                    "is UTF-16 with no byte-order mark; save it as UTF-8, as with iconv -f "
+                    "UTF-16LE -t UTF-8",
                     in->path, line_of(text->chars, end));
     drop_invisibles(text);
     return PLEAT_OK;

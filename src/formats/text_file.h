@@ -8,8 +8,8 @@
 bool reader_is_text(const reader *in);
 
 /* All of the content, without NULs, byte-order marks, zero-width spaces or DOS's end of file, and
- * with plain spaces for no-break ones. UTF-16 and UTF-32 become UTF-8; other bytes stay as they
- * are, since a title or a comment may be in any encoding. Free the text even on failure. */
+ * with plain spaces for no-break ones. Marked UTF-16 and UTF-32 become UTF-8; other bytes stay as
+ * they are, since a title or a comment may be in any encoding. Free the text even on failure. */
 pleat_status reader_text(reader *in, int64_t max_bytes, text_buffer *text, pleat_error *error);
 
 /* Adds the name on each line that is not blank, tidied as formats/class_name.h says. */

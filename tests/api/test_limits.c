@@ -130,16 +130,24 @@ static void images(void **state)
     assert_refused("filter f box --out f.npy", "limit of 2147483647 pixels on a side");
 }
 
-/* The scans are counted before any is decoded, so they need no content. */
-static void jpeg_scans(void **state)
+/* libjpeg's own progression, and then scans that each say that no coefficient changes. */
+static void write_scans(int count)
 {
+    enum { OWN_SCANS = 6 };
     size_t size;
     write_jpeg("f", 1, 1, (jpeg_style){JCS_GRAYSCALE, JCS_GRAYSCALE, true, 0}, (uint8_t[]){0});
     char *jpeg = read_file("f", &size);
     write_file("f", jpeg, size - 2);
     free(jpeg);
-    append_repeated(BYTES("\xff\xda\0\x08\1\1\0\1\x3f\0"), MAX_JPEG_SCANS);
+    append_repeated(BYTES("\xff\xda\0\x08\1\1\0\1\x3f\0\x7f"), count - OWN_SCANS);
     append_repeated(BYTES("\xff\xd9"), 1);
+}
+
+static void jpeg_scans(void **state)
+{
+    write_scans(MAX_JPEG_SCANS);
+    succeed("$P filter f box --out f.npy");
+    write_scans(MAX_JPEG_SCANS + 1);
     assert_refused("filter f box --out f.npy", "limit of 500 scans");
 }
 

@@ -63,12 +63,27 @@ static void every_reader_takes_every_encoding(void **state)
     static const char *const encodings[] = {"UTF-8", "UTF-16LE", "UTF-16BE", "UTF-32LE",
                                             "UTF-32BE"};
     for (int i = 0; i < COUNT_OF(line_ends); i++) {
-        for (int j = 0; j < COUNT_OF(encodings); j++) {
+        check_readers("", line_ends[i], "UTF-8");
+        for (int j = 0; j < COUNT_OF(encodings); j++)
             check_readers("\xef\xbb\xbf", line_ends[i], encodings[j]);
-            if (!strstr(encodings[j], "32"))
-                check_readers("", line_ends[i], encodings[j]);
-        }
     }
+}
+
+static void unmarked_utf16_is_refused_with_the_way_out(void **state)
+{
+    static const char *const lines[] = {"$P data wide", "$P filter x.png wide --out y.npy",
+                                        "$P bench ./wide",
+                                        "$P predict lenet5 x.png --classes wide"};
+    write_flat_png("x.png", 28, 28, 0);
+    for (int i = 0; i < 2 * COUNT_OF(lines); i++) {
+        write_encoded("wide", "", "1,0,9,255,4\n", "\n", i % 2 ? "UTF-16LE" : "UTF-16BE");
+        assert_int_equal(shell(lines[i / 2]), 1);
+        ASSERT_CONTAINS(err, "UTF-16 with no byte-order mark; save it as UTF-8");
+    }
+    /* It has the size of a record of CIFAR-100, and starts with two bytes that could be labels. */
+    succeed("yes 1,0,9,255,4 | head -c 1537 | iconv -t UTF-16BE >wide");
+    assert_int_equal(shell("$P data wide"), 1);
+    ASSERT_CONTAINS(err, "no byte-order mark");
 }
 
 static void damaged_text_is_refused_with_its_line(void **state)
@@ -198,6 +213,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(every_reader_takes_every_encoding),
+        cmocka_unit_test(unmarked_utf16_is_refused_with_the_way_out),
         cmocka_unit_test(damaged_text_is_refused_with_its_line),
         cmocka_unit_test(ambiguous_kernels_are_refused),
         cmocka_unit_test(a_spreadsheet_quotes_names),
