@@ -50,6 +50,9 @@ if(CMOCKA_FOUND AND PLEAT_TRAINER)
     add_test(NAME ${name} COMMAND ${name})
   endforeach()
 
+  foreach(subject colours geometry stacks values)
+    target_sources(test_tiff_${subject} PRIVATE formats/tiff_files.c)
+  endforeach()
   target_sources(test_fuzz_inputs PRIVATE ../fuzz/parsers.c)
   target_compile_definitions(test_fuzz_inputs PRIVATE FUZZ_INPUTS="${PROJECT_SOURCE_DIR}/fuzz/inputs")
 
