@@ -78,8 +78,9 @@ endif()
 
 list(TRANSFORM headers PREPEND include/pleat/)
 install(FILES ${headers} DESTINATION ${CMAKE_INSTALL_INCLUDEDIR}/pleat)
+# Source that was written for an earlier release compiles with this one.
 write_basic_package_version_file(${made}/pleat-config-version.cmake VERSION ${PROJECT_VERSION}
-                                 COMPATIBILITY SameMajorVersion)
+                                 COMPATIBILITY AnyNewerVersion)
 install(FILES ${templates}/pleat-config.cmake ${made}/pleat-config-version.cmake
         DESTINATION ${cmake_folder})
 install(FILES README.md CHANGELOG.md LICENSE DESTINATION ${doc_folder})

@@ -1,13 +1,18 @@
-# The tests of what a release promises: its interface, what it installs, and how it fails.
+# The tests of what a release promises: its examples and docs, what it installs, and how it fails.
 set(release_test_settings CC=${CMAKE_C_COMPILER} CMAKE=${CMAKE_COMMAND})
 function(pleat_release_test name)
   add_test(NAME ${name} COMMAND ${CMAKE_COMMAND} -E env ${release_test_settings}
                                 bash ${CMAKE_CURRENT_SOURCE_DIR}/release/${name}.sh ${PROJECT_BINARY_DIR})
 endfunction()
 
-pleat_release_test(interface)
 # A program cannot link instrumented libraries without the sanitizers' own flags.
 if(PLEAT_INSTALL AND NOT PLEAT_SANITIZE)
+  add_executable(write_docs_data EXCLUDE_FROM_ALL release/write_docs_data.c ${conv_test_objects}
+                 ${trainer_test_objects})
+  target_link_libraries(write_docs_data PRIVATE support)
+  add_dependencies(tests write_docs_data)
+  pleat_release_test(docs)
+  pleat_release_test(released_examples)
   pleat_release_test(install)
   pleat_release_test(subproject)
 endif()

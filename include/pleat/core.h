@@ -4,9 +4,9 @@
  *  - A call that can fail returns a status, and describes the failure in its `error`, which may be
  *    NULL. A handle that it was to make is then NULL. The library never prints, exits or changes
  *    global state. A call that returns no status must be given a valid handle.
- *  - A struct may grow in later releases only if it starts with `size`, or says so. Set up the
- *    former with its init function, as in pleat_context_options_init(&options, sizeof options),
- *    then change the fields that you need. NULL options mean the defaults.
+ *  - Set up a struct that starts with `size` by its init function, as in
+ *    pleat_context_options_init(&options, sizeof options), then change the fields that you need.
+ *    Any other size than the library's own is an error. NULL options mean the defaults.
  *  - Sizes and counts are int64_t. So are the switches and enum values in a struct, so that its
  *    layout has no holes and is the same in any language.
  *  - Every destroy and free function accepts NULL.
@@ -19,8 +19,8 @@
 #include <stddef.h>
 #include <stdint.h>
 
-#define PLEAT_VERSION "1.0.0"
-#define PLEAT_VERSION_MAJOR 1
+#define PLEAT_VERSION "2.0.0"
+#define PLEAT_VERSION_MAJOR 2
 #define PLEAT_VERSION_MINOR 0
 
 #ifdef __cplusplus

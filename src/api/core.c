@@ -7,8 +7,8 @@ void sized_struct_give(void *theirs, size_t size, const void *ours, size_t our_s
 {
     if (!theirs || size < sizeof size)
         return;
-    memset(theirs, 0, size);
-    memcpy(theirs, ours, size < our_size ? size : our_size);
+    if (size == our_size)
+        memcpy(theirs, ours, size);
     memcpy(theirs, &size, sizeof size);
 }
 
@@ -18,14 +18,12 @@ pleat_status sized_struct_take(const void *theirs, void *ours, size_t our_size, 
     if (!theirs)
         return PLEAT_OK;
     const size_t size = *(const size_t *)theirs;
-    if (size <= sizeof size || size > 4096 || size % sizeof size != 0)
-        return FAIL(error, PLEAT_ERROR_ARGUMENT, "a %s was not set up with %s_init", type, type);
-    for (size_t i = our_size; i < size; i++)
-        if (((const char *)theirs)[i])
-            return FAIL(error, PLEAT_ERROR_UNSUPPORTED,
-                        "a %s sets fields that pleat " PLEAT_VERSION " lacks; upgrade the library",
-                        type);
-    memcpy(ours, theirs, size < our_size ? size : our_size);
+    if (size != our_size)
+        return FAIL(error, PLEAT_ERROR_ARGUMENT,
+                    "a %s has the size %zu, but that of pleat " PLEAT_VERSION " is %zu; set it up "
+                    "with %s_init and its sizeof, and rebuild with this release's headers",
+                    type, size, our_size, type);
+    memcpy(ours, theirs, size);
     return PLEAT_OK;
 }
 

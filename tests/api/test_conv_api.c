@@ -82,29 +82,24 @@ static void a_forced_algorithm_is_used_or_refused(void **state)
     ASSERT_FAILS(try_forward(SMALL, "wino", &plan), PLEAT_ERROR_ARGUMENT, "unknown algorithm");
 }
 
-static void option_structs_may_be_older_or_newer(void **state)
+static void a_struct_of_another_size_is_refused(void **state)
 {
     struct {
         pleat_context_options known;
         int64_t added;
-    } newer;
+    } options;
+    const size_t sizes[] = {sizeof(void *), offsetof(pleat_context_options, user), sizeof options};
     pleat_context *context;
-    pleat_context_options_init(&newer.known, sizeof newer);
-    ASSERT_OK(pleat_context_create(&newer.known, &context, &last_error));
-    pleat_context_destroy(context);
-    newer.added = 1;
-    ASSERT_FAILS(pleat_context_create(&newer.known, &context, &last_error), PLEAT_ERROR_UNSUPPORTED,
-                 "upgrade");
-
-    memset(&newer, 0xff, sizeof newer);
-    pleat_context_options_init(&newer.known, offsetof(pleat_context_options, isa));
-    assert_int_equal(newer.known.workspace_limit, -1);
-    newer.known.threads = 3;
-    ASSERT_OK(pleat_context_create(&newer.known, &context, &last_error));
-    assert_int_equal(pleat_context_threads(context), 3);
-    pleat_context_destroy(context);
+    for (int i = 0; i < COUNT_OF(sizes); i++) {
+        memset(&options, 0xff, sizeof options);
+        pleat_context_options_init(&options.known, sizes[i]);
+        for (size_t at = sizes[i]; at < sizeof options; at++)
+            assert_int_equal(((const uint8_t *)&options)[at], 0xff);
+        ASSERT_FAILS(pleat_context_create(&options.known, &context, &last_error),
+                     PLEAT_ERROR_ARGUMENT, "rebuild with this release's headers");
+    }
     ASSERT_FAILS(pleat_context_create(&(pleat_context_options){0}, &context, &last_error),
-                 PLEAT_ERROR_ARGUMENT, "_init");
+                 PLEAT_ERROR_ARGUMENT, "pleat_context_options_init");
 }
 
 enum { X_FLOATS = 4 * 24 * 400, Y_FLOATS = 4 * 32 * 400, W_FLOATS = 32 * 24 * 9 };
@@ -345,7 +340,7 @@ int main(void)
         cmocka_unit_test(bad_problems_are_refused_by_name),
         cmocka_unit_test(the_text_of_a_problem_round_trips),
         cmocka_unit_test(a_forced_algorithm_is_used_or_refused),
-        cmocka_unit_test(option_structs_may_be_older_or_newer),
+        cmocka_unit_test(a_struct_of_another_size_is_refused),
         cmocka_unit_test(a_failed_allocation_takes_the_next_plan_that_fits),
         cmocka_unit_test(threads_share_a_plan_that_holds_its_filters),
         cmocka_unit_test(denormal_weights_are_flushed_and_the_callers_mode_is_kept),

@@ -10,6 +10,7 @@ if(PLEAT_URL)
   FetchContent_MakeAvailable(pleat)
   set(examples ${pleat_SOURCE_DIR}/examples)
 else()
+  # As the first release's docs have it.
   find_package(pleat 1.0 REQUIRED COMPONENTS conv pleat OPTIONAL_COMPONENTS mpi)
   set(examples ${CMAKE_CURRENT_SOURCE_DIR}/../../examples)
 endif()
