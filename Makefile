@@ -10,8 +10,8 @@ PYTHON ?= python3
 COMPILE = cmake --build $(BUILD) --parallel $(JOBS)
 MAKEFLAGS += --no-print-directory
 
-.PHONY: all configure setup demo test test-threads test-neon test-peers lint fuzz bench gpu-check \
-	install deb dist clean help
+.PHONY: all configure setup demo test test-threads test-neon test-torch test-peers lint fuzz bench \
+	gpu-check install deb dist clean help
 
 all: configure ## Build build/pleat and the libraries; installs nothing
 	@$(COMPILE)
@@ -49,7 +49,11 @@ test-neon: ## Cross-compile the Arm kernels, and test them under QEMU
 	OMP_WAIT_POLICY=passive qemu-aarch64 -L /usr/aarch64-linux-gnu \
 		$(BUILD)/neon/tests/check_random_convs 36 1 neon
 
-test-peers: setup ## Install PyTorch outside the system, and compare results with it
+test-torch: setup ## Install PyTorch outside the system; compare convolutions and training steps
+	@$(MAKE) all
+	@python=$$(scripts/peers.sh torch) && PLEAT="$(abspath $(BUILD))/pleat" "$$python" -m pytest tests/peers/test_torch.py
+
+test-peers: setup ## The same for every model, and with ONNX Runtime, timm, SciPy and others
 	@$(MAKE) all
 	@python=$$(scripts/peers.sh python) && PLEAT="$(abspath $(BUILD))/pleat" "$$python" -m pytest tests/peers
 

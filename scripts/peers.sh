@@ -1,10 +1,12 @@
 #!/usr/bin/env bash
 # Installs a peer under the user's cache folder, once, and prints where it is.
-#   peers.sh python   an interpreter with PyTorch, ONNX Runtime, NumPy, safetensors, Matplotlib, pytest
+#   peers.sh python   an interpreter with PyTorch, torchvision, timm, ONNX Runtime, OpenCV and pytest
+#   peers.sh torch    a small one, with only what the quick comparison with PyTorch needs
 #   peers.sh onednn   the prefix of oneDNN, from conda-forge
 # PEERS_PYTHON and ONEDNN_PREFIX name installations that you already have.
 set -euo pipefail
 peers=${XDG_CACHE_HOME:-$HOME/.cache}/pleat/peers
+torch_version=2.14.1
 conda=$(command -v micromamba || command -v mamba || command -v conda || true)
 
 from_conda_forge() {
@@ -13,29 +15,34 @@ from_conda_forge() {
     "$conda" create --quiet --yes --prefix "$1" --override-channels --channel conda-forge "${@:2}" >&2
 }
 
+# from_pypi PREFIX PACKAGE...
+from_pypi() {
+    "$(dirname "$0")/setup.sh" python
+    echo "Installing ${*:2} in $1" >&2
+    python3 -m venv --clear "$1"
+    "$1/bin/python" -m pip install --quiet "${@:2}" >&2
+}
+
 case ${1:-} in
 python)
+    # PyPI's torchvision loads only beside PyPI's PyTorch, and pip pairs them only in one request.
     python=${PEERS_PYTHON:-$peers/python/bin/python}
-    if [ -z "${PEERS_PYTHON:-}" ] && ! "$python" -c 'import torch, numpy, safetensors, matplotlib, pytest' 2>/dev/null; then
+    if [ -z "${PEERS_PYTHON:-}" ] && ! "$python" -c 'import timm, onnxruntime, cv2' 2>/dev/null; then
+        from_pypi "$peers/python" "torch==$torch_version" torchvision timm numpy safetensors pytest \
+            matplotlib onnx onnxscript onnxruntime scipy opencv-python-headless tifffile
+    fi
+    echo "$python"
+    ;;
+torch)
+    # conda-forge has a build for CPUs alone; PyPI's brings gigabytes of CUDA libraries.
+    python=${PEERS_PYTHON:-$peers/torch/bin/python}
+    if [ -z "${PEERS_PYTHON:-}" ] && ! "$python" -c 'import torch, safetensors, pytest' 2>/dev/null; then
         if [ -n "$conda" ]; then
-            from_conda_forge "$peers/python" pytorch-cpu=2.14.1 pip
+            from_conda_forge "$peers/torch" "pytorch-cpu=$torch_version" pip
+            "$python" -m pip install --quiet numpy safetensors pytest >&2
         else
-            "$(dirname "$0")/setup.sh" python
-            echo "Installing PyTorch in $peers/python" >&2
-            python3 -m venv --clear "$peers/python"
-            "$python" -m pip install --quiet torch >&2
+            from_pypi "$peers/torch" "torch==$torch_version" numpy safetensors pytest
         fi
-        "$python" -m pip install --quiet numpy safetensors matplotlib pytest >&2
-    fi
-    # From PyPI: conda-forge's builds need another protobuf than its PyTorch does.
-    if [ -z "${PEERS_PYTHON:-}" ] && ! "$python" -c 'import onnx, onnxscript, onnxruntime' 2>/dev/null; then
-        "$python" -m pip install --quiet onnx onnxscript onnxruntime >&2
-    fi
-    if [ -z "${PEERS_PYTHON:-}" ] && ! "$python" -c 'import timm' 2>/dev/null; then
-        "$python" -m pip install --quiet timm >&2
-    fi
-    if [ -z "${PEERS_PYTHON:-}" ] && ! "$python" -c 'import scipy, cv2, tifffile' 2>/dev/null; then
-        "$python" -m pip install --quiet scipy opencv-python-headless tifffile >&2
     fi
     echo "$python"
     ;;
@@ -51,7 +58,7 @@ onednn)
     echo "$prefix"
     ;;
 *)
-    echo "usage: peers.sh python|onednn" >&2
+    echo "usage: peers.sh python|torch|onednn" >&2
     exit 2
     ;;
 esac

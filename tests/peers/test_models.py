@@ -1,14 +1,14 @@
 """Every built-in model, and each optimizer, against PyTorch from the same weights and batch."""
 
 import re
-import sys
 from collections.abc import Callable
 from pathlib import Path
-from types import ModuleType
 
 import numpy as np
 import pytest
+import timm
 import torch
+import torchvision
 from PIL import Image
 from safetensors.torch import load_file, save_file
 from test_torch import metadata_text, relative_error
@@ -17,6 +17,7 @@ from torch.nn import functional
 from torch_models import MODELS
 
 BATCH = 4
+CONV_ERROR = 2e-5  # relative, as docs/convolution.md promises
 
 
 def start(name, side):
@@ -74,12 +75,51 @@ def train(pleat, *recipe):
     return load_file("start.safetensors"), load_file("end")
 
 
-# One value that rounds to the other side of a ReLU or a max pool moves all earlier gradients:
-# PyTorch's own fp32 is up to 2.5% from its fp64 here. Smooth functions in their place show the
-# rest.
-@pytest.mark.parametrize(("smooth", "tolerance"), [(False, 0.1), (True, 1e-3)])
+def watch_kinks(model: nn.Module) -> list[float]:
+    """The next backward pass fills the list with a number for each ReLU and max pool: the share of
+    its gradient's squared norm that lies at values which rounding could move across a kink.
+
+    The d-th convolution's output may be off by CONV_ERROR * sqrt(d) of a typical value, as errors
+    of layers add in squares. Such a value passes its whole gradient or none, to all earlier layers.
+    """
+    shares: list[float] = []
+    depth = 0
+
+    def count(*_: object) -> None:
+        nonlocal depth
+        depth += 1
+
+    def watch(layer: nn.Module, inputs: tuple[torch.Tensor], y: torch.Tensor) -> None:
+        x = inputs[0].detach()
+        reach = CONV_ERROR * depth**0.5 * x.square().mean().sqrt()
+        if isinstance(layer, nn.MaxPool2d):
+            window = (layer.kernel_size, 1, layer.padding, layer.stride)
+            windows = functional.unfold(x.flatten(0, 1)[:, None], *window)
+            best, second = windows.topk(2, 1).values.unbind(1)
+            # Both may move, and the gradient leaves one place for another. A ReLU's zeros pass none.
+            at_risk = 2 * ((best - second < 2 * reach) & (second != 0)).view_as(y)
+            passes = y != 0
+        else:
+            top = 6 if isinstance(layer, nn.ReLU6) else torch.inf
+            at_risk = (x.abs() < reach) | ((x - top).abs() < reach)
+            passes = (x > 0) & (x < top)
+        y.register_hook(
+            lambda dy: shares.append(float((dy**2 * at_risk).sum() / (dy**2 * passes).sum()))
+        )
+
+    for layer in model.modules():
+        if isinstance(layer, nn.Conv2d | nn.Linear):
+            layer.register_forward_hook(count)
+        elif isinstance(layer, nn.ReLU | nn.ReLU6 | nn.MaxPool2d):
+            layer.inplace = False
+            layer.register_forward_hook(watch)
+    return shares
+
+
+# Smooth functions in place of the kinks show what is left without them.
+@pytest.mark.parametrize("smooth", [False, True])
 @pytest.mark.parametrize("name", MODELS)
-def test_logits_and_gradients(pleat, name, smooth, tolerance):
+def test_logits_and_gradients(pleat, name, smooth):
     side = {"vgg16": 64, "resnet50": 96}.get(name, MODELS[name].input[1])
     model, images, labels = start(name, side)
     pleat("predict", name, "x_test.npy", "--raw", "--init=start.safetensors", "--logits=logits.npy")
@@ -90,7 +130,9 @@ def test_logits_and_gradients(pleat, name, smooth, tolerance):
         make_smooth(model)
     # With no decay, SGD's first velocity is the gradient.
     _, end = train(pleat, "--steps=1", "--optimizer=sgd", "--lr=1e-6", "--weight-decay=0")
+    shares = watch_kinks(model)
     functional.cross_entropy(model.train()(images), labels).backward()
+    tolerance = 1e-3 + sum(shares) ** 0.5
     whole = torch.cat([weight.grad.flatten() for weight in model.parameters()]).norm()
     for key, weight in model.named_parameters():
         difference = (end[f"optimizer.momentum_buffer.{key}"] - weight.grad).norm()
@@ -149,16 +191,9 @@ def test_saving_in_16_bits_gives_the_bits_of_torchs_cast(pleat, name, dtype):
     assert relative_error(np.load("logits.npy"), model.eval()(images)) < 2e-5
 
 
-def import_timm():
-    """PyPI's torchvision cannot load its detection operators beside conda's PyTorch."""
-    sys.modules.setdefault("torchvision._meta_registrations", ModuleType("unused"))
-    return pytest.importorskip("timm")
-
-
 @pytest.mark.parametrize("name", ["alexnet", "vgg16", "resnet18", "resnet50", "mobilenet_v2"])
 def test_the_twins_are_torchvisions_models(name):
-    import_timm()
-    theirs, ours = pytest.importorskip("torchvision").models.get_model(name), MODELS[name].build()
+    theirs, ours = torchvision.models.get_model(name), MODELS[name].build()
     ours.load_state_dict(theirs.state_dict())
     images = torch.randn(2, 3, 64, 64)
     outputs = []
@@ -173,7 +208,6 @@ def test_the_twins_are_torchvisions_models(name):
     [("resnet18", "resnet18.a1_in1k"), ("mobilenet_v2", "mobilenetv2_100"), ("vgg16", "vgg16")],
 )
 def test_timm_files_load_as_they_are(pleat, name, theirs):
-    timm = import_timm()
     torch.manual_seed(0)
     try:
         model = timm.create_model(theirs, pretrained="." in theirs)
@@ -195,7 +229,6 @@ def test_images_are_prepared_as_timms_config_says(
     pleat: Callable[..., object], size: tuple[int, int]
 ) -> None:
     """The weights lie in the Hugging Face cache, where they and the config are links."""
-    timm = import_timm()
     hub = pytest.importorskip("huggingface_hub")
     try:
         hub.hf_hub_download("timm/resnet18.a1_in1k", "config.json")
