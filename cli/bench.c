@@ -102,6 +102,9 @@ static pleat_status bench_problem(const arguments *args, pleat_context *context,
 
 static pleat_status run(const arguments *args, pleat_context *context, pleat_error *error)
 {
+    if (args->micro_batches != NOT_GIVEN && (args->inference || is_problem(args->operands[0])))
+        return FAILURE(error, PLEAT_ERROR_ARGUMENT,
+                       "--micro-batches goes with a MODEL's training step; give a smaller batch");
     return (is_problem(args->operands[0]) ? bench_problem : bench_model)(args, context, error);
 }
 
@@ -117,6 +120,7 @@ const command bench_command = {
     .min_operands = 1,
     .max_operands = 1,
     .flags =
-        " batch size inference freeze algo layout seconds parallel batchnorm overlap gradients ",
+        " batch micro-batches size inference freeze algo layout seconds parallel batchnorm overlap "
+        "gradients ",
     .run = run,
 };

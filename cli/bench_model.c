@@ -90,11 +90,14 @@ static pleat_status report(const arguments *args, step_times *times, const noise
     const double median =
         (times->seconds[times->count / 2] + times->seconds[(times->count - 1) / 2]) / 2;
     const double rate = (double)batch / median;
+    /* A predictor does not tell its memory. */
+    const int64_t bytes = times->last.activation_bytes;
     if (args->json)
         return print_json(
-            with_traffic(json_pack("{s:o, s:o, s:I, s:i, s:O}", "images_per_second",
+            with_traffic(json_pack("{s:o, s:o, s:I, s:i, s:o, s:O}", "images_per_second",
                                    json_number(rate), "step_ms", json_number(1e3 * median), "batch",
-                                   (json_int_t)batch, "steps", times->count, "layers",
+                                   (json_int_t)batch, "steps", times->count, "activation_bytes",
+                                   args->inference ? json_null() : json_integer(bytes), "layers",
                                    times->layers),
                          &times->last, used->split),
             error);

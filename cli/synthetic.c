@@ -110,6 +110,7 @@ pleat_status run_on_noise(const arguments *args, pleat_context *context,
     pleat_train_options options;
     pleat_train_options_init(&options, sizeof options, model);
     options.batch = used->batch = given_or(args->batch, options.batch);
+    options.micro_batches = given_or(args->micro_batches, options.micro_batches);
     options.steps = INT32_MAX;
     options.learning_rate = 1e-5; /* small, so that noise cannot make it diverge */
     options.augment = 0;

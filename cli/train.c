@@ -95,6 +95,7 @@ static pleat_train_options recipe_of(const arguments *args, const pleat_model *m
     o.steps = given_or(args->steps, args->epochs == NOT_GIVEN ? o.steps : 0);
     o.epochs = given_or(args->epochs, o.epochs);
     o.batch = given_or(args->batch, o.batch);
+    o.micro_batches = given_or(args->micro_batches, o.micro_batches);
     o.optimizer = given_or(args->optimizer, o.optimizer);
     o.learning_rate = real_given_or(args->lr, o.learning_rate);
     o.momentum = real_given_or(args->momentum, o.momentum);
@@ -234,16 +235,17 @@ static pleat_status report(const training_run *t, pleat_error *error)
         TRY(write_training_report(args, &t->history, t->model, t->held_out, t->score, error));
     if (args->json)
         return print_json(
-            with_traffic(json_pack("{s:o, s:o, s:o, s:I, s:I, s:o, s:o, s:I, s:s, s:s}", "accuracy",
-                                   json_number(t->is_unscored ? NAN : t->score->accuracy), "loss",
-                                   json_number(t->info->loss), "held_out_loss",
-                                   json_number(t->is_unscored ? NAN : t->score->loss), "steps",
-                                   (json_int_t)t->info->step, "resumed_from_step",
-                                   (json_int_t)t->first_step, "seconds", json_number(end->seconds),
-                                   "images_per_second", json_number(rate), "parameters",
-                                   (json_int_t)t->info->parameters, "device",
-                                   pleat_context_device(t->context), "split", split),
-                         end, t->info->parallel),
+            with_traffic(
+                json_pack("{s:o, s:o, s:o, s:I, s:I, s:o, s:o, s:I, s:I, s:s, s:s}", "accuracy",
+                          json_number(t->is_unscored ? NAN : t->score->accuracy), "loss",
+                          json_number(t->info->loss), "held_out_loss",
+                          json_number(t->is_unscored ? NAN : t->score->loss), "steps",
+                          (json_int_t)t->info->step, "resumed_from_step", (json_int_t)t->first_step,
+                          "seconds", json_number(end->seconds), "images_per_second",
+                          json_number(rate), "parameters", (json_int_t)t->info->parameters,
+                          "activation_bytes", (json_int_t)end->activation_bytes, "device",
+                          pleat_context_device(t->context), "split", split),
+                end, t->info->parallel),
             error);
     if (t->is_unscored)
         printf("no score, after %" PRId64 " steps", t->info->step);
@@ -320,7 +322,8 @@ const command train_command = {
         "Settings that are not given come from the model's own recipe, or from the run that is\n"
         "resumed. An --out that exists needs --resume or --overwrite. SIGINT, SIGTERM, SIGHUP and\n"
         "SIGUSR1 save and exit. Under mpirun or srun, the ranks share the work, and --batch is\n"
-        "that of all of them.\n",
+        "that of all of them. --micro-batches adds up the gradients of a batch's parts, so that a\n"
+        "large batch fits in little memory; batch norm sees each part alone.\n",
     .example =
         "pleat train lenet5 --data /usr/share/datasets/fashion-mnist --out fashion.safetensors",
     .min_operands = 1,
@@ -328,7 +331,7 @@ const command train_command = {
     .flags =
         " data! skip-bad-files out checkpoint-every resume overwrite log report init freeze size "
         "all-images exact-labels layout pixel-divisor "
-        "standardize epochs steps batch optimizer lr momentum nesterov beta2 epsilon "
+        "standardize epochs steps batch micro-batches optimizer lr momentum nesterov beta2 epsilon "
         "weight-decay schedule warmup label-smoothing clip-norm augment seed parallel "
         "batchnorm overlap gradients folders-are-classes ",
     .saves_model = true,

@@ -242,6 +242,8 @@ static void bad_input_gets_one_line_and_its_status(void **state)
         {TRAIN " --e=2", "no flag --e; see 'pleat train --help'", 2},
         {TRAIN " -epochs 2", "no flag -epochs;", 2},
         {TRAIN " -5", "no flag -5;", 2},
+        {TRAIN " --micro-batches 0", "--micro-batches takes a whole number above 0", 2},
+        {"$P bench lenet5 --inference --micro-batches 2", "goes with a MODEL's training step", 2},
         {TRAIN " --json=no", "--json takes no value, not 'no'", 2},
         {TRAIN " --lr -1", "--lr takes a finite number, 0 or more, not '-1'", 2},
         {TRAIN " --out --json", "--out needs a value: FILE", 2},
