@@ -176,7 +176,7 @@ bool program_has_variant(gpu_program program, int variant)
 /* Run-time compilers have no files, so each #include gives way to the text that it names. */
 static void append_file(text_buffer *text, slice path)
 {
-    static const char directive[] = "#include \"";
+    static const char directive[] = "#include \"backend/gpu/kernels/";
     const kernel_file *file = kernel_files;
     while (file->path && !slice_equals(path, file->path))
         file++;

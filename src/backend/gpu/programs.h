@@ -1,5 +1,5 @@
 /* Each file kernels/NAME.cl is a program, named NAME. It is compiled after kernels/params.h and
- * kernels/shared/common.cl, and may include other files by their path from kernels/. Most have one
+ * kernels/shared/common.cl, and may include other files of that folder. Most have one
  * variant; programs.c has the sets of defines of the others. Nothing else is ever compiled, so a
  * test can walk every variant. */
 #pragma once

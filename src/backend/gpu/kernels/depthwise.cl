@@ -1,7 +1,7 @@
 /* Depthwise convolution. Neighbouring threads take neighbouring channels. Each holds a strip of
  * outputs along a row; where the window moves one pixel at a time, a loaded pixel serves up to
  * STRIP_TAPS of them. */
-#include "shared/walk.cl"
+#include "backend/gpu/kernels/shared/walk.cl"
 
 /* It always loads, because a load that may be skipped costs a branch. */
 DEVICE float pixel_or_zero(product_params p, const GLOBAL float *line, int col)

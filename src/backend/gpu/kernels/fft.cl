@@ -5,7 +5,7 @@
  * and share an FFT too, so SIZE / 2 threads to a channel are all busy in both steps.
  *
  * A complex product takes three real ones, so each frequency is three points. */
-#include "shared/tiles.cl"
+#include "backend/gpu/kernels/shared/tiles.cl"
 
 #define HALF (SIZE / 2)
 #define THREADS (LANES * HALF)

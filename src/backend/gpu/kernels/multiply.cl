@@ -1,5 +1,5 @@
 /* Elementwise multiplication with broadcasting, and sums of such products. */
-#include "multiply_params.h"
+#include "backend/gpu/kernels/multiply_params.h"
 
 /* Where the first term of result `item` is in an operand. */
 DEVICE int first_term(multiply_params p, factor_strides strides, int item)

@@ -2,7 +2,7 @@
 #ifndef PLEAT_KERNEL_MULTIPLY
 #define PLEAT_KERNEL_MULTIPLY
 
-#include "params.h"
+#include "backend/gpu/kernels/params.h"
 
 /* 0 along an axis that the operand lacks. */
 typedef struct {

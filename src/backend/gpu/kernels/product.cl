@@ -11,7 +11,7 @@
  *
  * VECTOR is 4 where channels are contiguous and come in fours, and otherwise 1. With NARROW, the
  * operands are bf16, and so is the result unless it is a gradient, which is added to later. */
-#include "shared/walk.cl"
+#include "backend/gpu/kernels/shared/walk.cl"
 
 #define ACROSS (TILE_N / REG_N)
 #define THREADS (TILE_M / REG_M * ACROSS)

@@ -1,7 +1,7 @@
 /* The transforms of Winograd's F(OUTPUTS x OUTPUTS, TAPS x TAPS). A thread keeps one channel of one
  * tile in registers, and its neighbours take the next channels. The matrices come as constants, so
  * their zeros cost nothing. The weight gradient uses the transposes of the forward pass's. */
-#include "shared/tiles.cl"
+#include "backend/gpu/kernels/shared/tiles.cl"
 
 #define SIZE (OUTPUTS + TAPS - 1)
 
