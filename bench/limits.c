@@ -92,24 +92,25 @@ static void count_work(const layer *l, double n, work ways[2])
     const double x = held * (double)shape_values(l->inputs[0]),
                  y = held * (double)shape_values(l->node->shape),
                  w = (double)l->node->params[0].size, passes = 1 + l->needs_dx[0];
-    const bool product = l->op == &op_conv || l->op == &op_dense;
+    const bool product = l->node->params[WEIGHT].fan_in > 0;
     ways[0].floats = l->input_count * x + y + w;
-    ways[1].floats =
-        product ? passes * (x + y + w) : x + y * (1 + l->needs_y + (l->saved_floats > 0));
-    if (l->op == &op_batchnorm) {
+    ways[1].floats = product ? passes * (x + y + w)
+                             : x + y * (1 + l->backward_reads.output + (l->saved_floats > 0));
+    if (has_statistics(l->node)) {
         ways[0].floats += x;
-        ways[1].floats = x * (5 + l->needs_y + (l->input_count > 1));
+        ways[1].floats = x * (5 + l->backward_reads.output + (l->input_count > 1));
     }
-    if (l->op == &op_dense) {
+    if (product && !l->node->op->convolution) {
         ways[0].multiplies = n * w;
         ways[1].multiplies = passes * n * w;
     }
-    for (pleat_pass pass = PLEAT_FORWARD; l->op == &op_conv && pass <= PLEAT_GRAD_WEIGHT; pass++) {
+    for (pleat_pass pass = PLEAT_FORWARD; pass <= PLEAT_GRAD_WEIGHT; pass++) {
         const conv_plan *plan = conv_layer_plan(l, pass);
         if (plan)
             ways[pass != PLEAT_FORWARD].multiplies +=
                 plan->needs.multiplies * n / (double)l->batch /
-                (plan->variant.pairs && l->device.cpu.kernels->bf16->native ? 2 : 1);
+                (plan->variant.operands == VALUES_BF16 && l->device.cpu.kernels->bf16->native ? 2
+                                                                                              : 1);
     }
     /* A chunk in lanes never leaves the cache. */
     if (l->layout == LAYOUT_LANES)
@@ -118,11 +119,12 @@ static void count_work(const layer *l, double n, work ways[2])
 
 static void print_op(const layer *l)
 {
-    const attributes *a = &l->node->attributes;
-    printf("%s", l->op->name);
-    if (l->op == &op_conv)
-        printf(" %dx%d%s%s", (int)a->kernel[0], (int)a->kernel[1], a->groups > 1 ? " grouped" : "",
-               a->stride[0] > 1 && a->groups == 1 ? " strided" : "");
+    const conv_plan *plan = conv_layer_plan(l, PLEAT_FORWARD);
+    const conv_geometry *g = plan ? &plan->whole.geometry : NULL;
+    printf("%s", l->node->op->name);
+    if (g)
+        printf(" %dx%d%s%s", (int)g->rows.taps, (int)g->cols.taps, g->groups > 1 ? " grouped" : "",
+               g->rows.stride > 1 && g->groups == 1 ? " strided" : "");
 }
 
 int main(int argc, char **argv)
@@ -153,7 +155,7 @@ int main(int argc, char **argv)
     const pleat_layer_time *row = profile_list(&e.profile);
     puts("op,layer,way,seconds,flops,bytes,peak_flops,bandwidth");
     for (int i = 0; row && i < MAX_ROWS; row = row->next, i++) {
-        const layer *l = i > 0 && i < e.net.step_count ? &e.net.steps[i].layer : NULL;
+        const layer *l = i > 0 && i < e.net.graph.count ? &e.net.layers[i] : NULL;
         work ways[2] = {{0}};
         if (l)
             count_work(l, (double)n, ways);

@@ -14,8 +14,16 @@ typedef struct {
 
 static conv_axis window_of(const node *n, tensor_shape input)
 {
-    const attributes *a = &n->attributes;
-    return (conv_axis){input.h, n->shape.h, a->kernel[0], a->stride[0], a->dilation[0], a->pad[0]};
+    return node_window_axis(n, input, AXIS_H);
+}
+
+typedef enum { REACH_VALUE, REACH_PIXEL, REACH_WINDOW, REACH_PLANE, REACH_IMAGE } op_reach;
+
+static op_reach reach_of(const op_split *s)
+{
+    if (s->by_pixels)
+        return s->has_window ? REACH_WINDOW : s->by_channels ? REACH_VALUE : REACH_PIXEL;
+    return s->input_region == region_of_whole_input ? REACH_IMAGE : REACH_PLANE;
 }
 
 static bool suits_strips(const planner *p, const node *n, op_reach reach, tensor_shape input)
@@ -68,14 +76,16 @@ static void plan_halo(const planner *p, const node *n, node_plan *plan)
 static node_plan plan_node(const planner *p, const node *n)
 {
     const tensor_shape input = p->g->nodes[n->inputs[0]].shape;
-    const op_reach reach = node_is_identity(p->g, n, true) ? REACH_VALUE : n->op->reach;
+    const op_reach reach = node_is_identity(p->g, n, true) ? REACH_VALUE
+                           : n->op->arity == TWO_INPUTS    ? REACH_IMAGE
+                                                           : reach_of(&n->op->split);
     const bool has_parameters = n->param_count > 0;
     if (reach == REACH_VALUE && !has_parameters) {
         const spread source = p->made->nodes[n->inputs[0]].result;
         return (node_plan){.result = source, .operand = source};
     }
     const bool in_strips = suits_strips(p, n, reach, input);
-    const int64_t groups = reach == REACH_WINDOW && has_parameters ? n->attributes.groups : 0;
+    const int64_t groups = n->op->split.channel_groups ? n->op->split.channel_groups(n) : 0;
     const spread own = {.rows = in_strips ? STRIP : ALL_ROWS,
                         .channels = in_strips ? BY_SLICE : BY_PART,
                         .groups = groups > 1 ? groups : 0};

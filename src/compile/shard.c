@@ -19,8 +19,9 @@ static void cut_to(const builder *b, const spread *s, node *n)
 {
     const box held = own_box(b, s, n->share.whole);
     n->shape = box_shape(held, n->share.whole.w);
-    n->share.first_channel = held.channels.first;
-    n->share.first_row = held.rows.first;
+    n->share.held = whole_region(n->share.whole);
+    n->share.held.channels = held.channels;
+    n->share.held.axes[AXIS_H] = held.rows;
 }
 
 /* The node that gives whole node `number` under a spread. Users that want the same share one. */
@@ -65,21 +66,20 @@ static void add_node(const builder *b, const node *whole)
     for (int i = 0; i < n.input_count; i++)
         n.inputs[i] = spread_out(b, whole->inputs[i], &plan->operand);
     cut_to(b, &plan->result, &n);
-    n.attributes.outputs = n.shape.c;
-    if (plan->result.groups && n.param_count > 0)
-        n.attributes.groups = n.shape.c / (whole->shape.c / plan->result.groups);
-    if (n.op->reach == REACH_WINDOW && plan->result.rows == STRIP)
-        n = node_for_rows(&n, &plan->operand.window, whole->attributes.pad[2],
+    if (n.op->split.restrict_to)
+        n.op->split.restrict_to(&n, n.share.held);
+    if (n.op->split.has_window && plan->result.rows == STRIP)
+        n = node_for_rows(&n, &plan->operand.window, node_windows(whole)[AXIS_H].pad_after,
                           own_box(b, &plan->operand, input).rows,
                           own_box(b, &plan->result, whole->shape).rows);
     if (n.shape.c == 0) {
         n.op = &op_absent;
     } else if (plan->fetches_halo) {
-        b->made->plans[g->count] =
-            (strip_plan){{b->grid, input, plan->operand, plan->operand}, whole->attributes.pad[2]};
+        b->made->plans[g->count] = (strip_plan){{b->grid, input, plan->operand, plan->operand},
+                                                node_windows(whole)[AXIS_H].pad_after};
         n.share.runner = &op_strip;
         n.share.plan = &b->made->plans[g->count];
-    } else if (n.op == &op_batchnorm) {
+    } else if (n.op->split.sums_over_batch) {
         n.share.peers = statistics_peers(b, plan);
     }
     b->places[whole->number] = g->count;
@@ -90,6 +90,7 @@ pleat_status shard_create(const graph *whole, const rank_grid *grid, shard_optio
                           shard *made, pleat_error *error)
 {
     *made = (shard){.graph = {.count = 1,
+                              .input_count = 1,
                               .capacity = 1,
                               .arena_floats = whole->arena_floats,
                               .parameters = whole->parameters}};

@@ -9,20 +9,17 @@
 
 static pleat_status check_shape(tensor_shape shape, pleat_error *error)
 {
-    const int64_t sizes[] = {shape.c, shape.h, shape.w};
+    const int64_t sizes[] = {shape.c, shape.d, shape.h, shape.w};
     int64_t size;
-    if (!checked_product(sizes, 3, &size) || size == 0 || size > MAX_DIMENSION)
+    if (!checked_product(sizes, COUNT_OF(sizes), &size) || size == 0 || size > MAX_DIMENSION)
         return FAIL(error, PLEAT_ERROR_ARGUMENT,
                     "an image of %s is empty, or has 2^31 values or more",
-                    format_sizes(sizes, 3).chars);
+                    format_shape(shape).chars);
     return PLEAT_OK;
 }
 
-static pleat_status append(graph *g, const node *added, pleat_error *error)
+pleat_status graph_append(graph *g, const node *added, pleat_error *error)
 {
-    if (g->count == MAX_NODES)
-        return FAIL(error, PLEAT_ERROR_ARGUMENT, "a network may have at most %d layers",
-                    MAX_NODES - 1);
     if (g->count == g->capacity) {
         const int capacity = 2 * g->capacity + 16;
         node *grown = realloc(g->nodes, (size_t)capacity * sizeof *grown);
@@ -31,16 +28,52 @@ static pleat_status append(graph *g, const node *added, pleat_error *error)
         g->nodes = grown;
         g->capacity = capacity;
     }
-    g->nodes[g->count] = *added;
-    g->nodes[g->count++].share = (node_share){.whole = added->shape};
+    g->nodes[g->count++] = *added;
+    g->input_count += !added->op;
     return PLEAT_OK;
+}
+
+static pleat_status append_whole(graph *g, node *n, pleat_error *error)
+{
+    if (g->count == MAX_NODES)
+        return FAIL(error, PLEAT_ERROR_ARGUMENT, "a network may have at most %d layers",
+                    MAX_NODES - 1);
+    n->number = g->count;
+    n->share = (node_share){.whole = n->shape, .held = whole_region(n->shape)};
+    return graph_append(g, n, error);
+}
+
+static pleat_status check_name(const graph *g, const char *name, pleat_error *error)
+{
+    return graph_find(g, name) < 0
+               ? PLEAT_OK
+               : FAIL(error, PLEAT_ERROR_ARGUMENT, "the name '%s' is already taken", name);
+}
+
+/* A vector that has gained pixels is an image, and an image that has gained depth a volume. */
+static int axes_holding(tensor_shape shape, int axes)
+{
+    if (shape.d > 1)
+        return SPATIAL_AXES;
+    return (shape.h > 1 && axes < 2) || (shape.w > 1 && axes == 0) ? 2 : axes;
+}
+
+pleat_status graph_add_input(graph *g, const char *name, tensor_shape shape, int spatial_axes,
+                             pleat_error *error)
+{
+    node n = {.shape = shape, .spatial_axes = axes_holding(shape, spatial_axes)};
+    snprintf(n.name, sizeof n.name, "%s", name);
+    if (g->count > g->input_count)
+        return FAIL(error, PLEAT_ERROR_ARGUMENT, "input '%s' must come before the layers", n.name);
+    TRY(check_name(g, n.name, error));
+    TRY(check_shape(shape, error));
+    return append_whole(g, &n, error);
 }
 
 pleat_status graph_start(graph *g, tensor_shape input, pleat_error *error)
 {
     *g = (graph){0};
-    TRY(check_shape(input, error));
-    return append(g, &(node){.name = "input", .shape = input}, error);
+    return graph_add_input(g, "input", input, 2, error);
 }
 
 static pleat_status place_parameters(graph *g, node *n, pleat_error *error)
@@ -63,14 +96,14 @@ static pleat_status place_parameters(graph *g, node *n, pleat_error *error)
 /* Points a tie at the first node that has the tensor, and checks that the tensor fits. */
 static pleat_status resolve_tie(const graph *g, node *n, int role, pleat_error *error)
 {
-    attributes *a = &n->attributes;
+    parameter_use *a = &n->use;
     const node *owner = &g->nodes[a->tied_to[role]];
     if (role >= n->param_count || role >= owner->param_count)
         return FAIL(error, PLEAT_ERROR_ARGUMENT, "'%s' and '%s' do not both have a %s to share",
                     owner->name, n->name, role == WEIGHT ? "weight" : "bias");
     if (is_tied(owner, role)) {
-        a->transposed ^= role == WEIGHT && owner->attributes.transposed;
-        a->tied_to[role] = owner->attributes.tied_to[role];
+        a->transposed ^= role == WEIGHT && owner->use.transposed;
+        a->tied_to[role] = owner->use.tied_to[role];
         owner = &g->nodes[a->tied_to[role]];
     }
     const parameter *own = &n->params[role], *shared = &owner->params[role];
@@ -82,54 +115,85 @@ static pleat_status resolve_tie(const graph *g, node *n, int role, pleat_error *
                     parameter_name(n, role).chars, format_sizes(own->shape, own->rank).chars,
                     transposed ? "the transpose of " : "", parameter_name(owner, role).chars,
                     format_sizes(shared->shape, shared->rank).chars);
-    a->constant[role] = owner->attributes.constant[role];
+    a->constant[role] = owner->use.constant[role];
     return PLEAT_OK;
+}
+
+static pleat_status check_arity(const node *n, pleat_error *error)
+{
+    static const struct {
+        int least, most;
+        const char *words;
+    } arities[] = {[ONE_INPUT] = {1, 1, "one input"},
+                   [TWO_INPUTS] = {2, 2, "two inputs, as in from=a,b"},
+                   [SEVERAL_INPUTS] = {2, MAX_INPUTS, "several inputs, as in from=a,b"}};
+    return n->input_count >= arities[n->op->arity].least &&
+                   n->input_count <= arities[n->op->arity].most
+               ? PLEAT_OK
+               : FAIL(error, PLEAT_ERROR_ARGUMENT, "%s takes %s", n->op->name,
+                      arities[n->op->arity].words);
 }
 
 pleat_status graph_add(graph *g, const node *added, pleat_error *error)
 {
     node n = *added;
-    if (n.name[0] && graph_find(g, n.name) >= 0)
-        return FAIL(error, PLEAT_ERROR_ARGUMENT, "the name '%s' is already taken", n.name);
+    TRY(check_name(g, n.name, error));
     for (int number = g->count; !n.name[0] || graph_find(g, n.name) >= 0; number++)
         snprintf(n.name, sizeof n.name, "%s_%d", n.op->name, number);
-    if (n.op->joins ? n.input_count < 2 : n.input_count != 1)
-        return FAIL(error, PLEAT_ERROR_ARGUMENT, "%s takes %s", n.op->name,
-                    n.op->joins ? "several inputs, as in from=a,b" : "one input");
+    TRY(check_arity(&n, error));
 
-    tensor_shape inputs[MAX_INPUTS];
-    for (int i = 0; i < n.input_count; i++)
-        inputs[i] = g->nodes[n.inputs[i]].shape;
-    n.shape = inputs[0];
-    n.flat = g->nodes[n.inputs[0]].flat;
-    n.number = g->count;
+    const input_shapes inputs = shapes_read_by(g, &n);
+    n.shape = inputs.of[0];
+    n.spatial_axes = g->nodes[n.inputs[0]].spatial_axes;
     n.is_left_off = false;
     if (n.op->infer)
-        TRY(n.op->infer(&n, inputs, error));
+        TRY(n.op->infer(&n, inputs.of, error));
     TRY(check_shape(n.shape, error));
-    n.flat = n.flat && shape_pixels(n.shape) == 1;
-    if (n.attributes.transposed && !is_tied(&n, WEIGHT))
+    n.spatial_axes = axes_holding(n.shape, n.spatial_axes);
+    if (n.use.transposed && !is_tied(&n, WEIGHT))
         return FAIL(error, PLEAT_ERROR_ARGUMENT, "transposed goes with weight_of");
     for (int role = 0; role < LEARNT_ROLES; role++)
         if (is_tied(&n, role))
             TRY(resolve_tie(g, &n, role, error));
     TRY(place_parameters(g, &n, error));
-    return append(g, &n, error);
+    return append_whole(g, &n, error);
+}
+
+pleat_status graph_add_output(graph *g, int place, pleat_error *error)
+{
+    if (g->output_count == MAX_OUTPUTS)
+        return FAIL(error, PLEAT_ERROR_ARGUMENT, "a network may have at most %d outputs",
+                    MAX_OUTPUTS);
+    g->outputs[g->output_count++] = place;
+    return PLEAT_OK;
+}
+
+static pleat_status refit(const graph *g, tensor_shape input, int head, int64_t outputs,
+                          graph *copy, pleat_error *error)
+{
+    for (const node *n = g->nodes; n < g->nodes + g->input_count; n++)
+        TRY(graph_add_input(copy, n->name, n == g->nodes ? input : n->shape, n->spatial_axes,
+                            error));
+    for (int i = g->input_count; i < g->count; i++) {
+        node n = g->nodes[i];
+        if (i == head)
+            *setting_number(setting_of_kind(n.op->settings, SETTING_OUTPUTS), &n) = outputs;
+        const pleat_status status = graph_add(copy, &n, error);
+        if (status != PLEAT_OK) {
+            error_prefix(error, "%s", n.name);
+            return status;
+        }
+    }
+    for (int i = 0; i < g->output_count; i++)
+        TRY(graph_add_output(copy, g->outputs[i], error));
+    return PLEAT_OK;
 }
 
 pleat_status graph_refit(const graph *g, tensor_shape input, int head, int64_t outputs, graph *copy,
                          pleat_error *error)
 {
-    pleat_status status = graph_start(copy, input, error);
-    if (status == PLEAT_OK)
-        copy->nodes[0].flat = g->nodes[0].flat && shape_pixels(input) == 1;
-    for (int i = 1; i < g->count && status == PLEAT_OK; i++) {
-        node n = g->nodes[i];
-        n.attributes.outputs = i == head ? outputs : n.attributes.outputs;
-        status = graph_add(copy, &n, error);
-        if (status != PLEAT_OK)
-            error_prefix(error, "%s", n.name);
-    }
+    *copy = (graph){0};
+    const pleat_status status = refit(g, input, head, outputs, copy, error);
     if (status != PLEAT_OK)
         graph_free(copy);
     return status;
@@ -137,26 +201,37 @@ pleat_status graph_refit(const graph *g, tensor_shape input, int head, int64_t o
 
 pleat_status graph_finish(const graph *g, pleat_error *error)
 {
-    if (g->count < 2)
+    if (g->count == g->input_count)
         return FAIL(error, PLEAT_ERROR_ARGUMENT, "the network has no layers");
-    bool used[MAX_NODES] = {false};
-    for (int i = 1; i < g->count; i++)
-        for (int j = 0; j < g->nodes[i].input_count; j++)
-            used[g->nodes[i].inputs[j]] = true;
-    for (int i = 0; i < g->count - 1; i++) {
-        if (!used[i])
-            return FAIL(error, PLEAT_ERROR_ARGUMENT, "nothing uses the result of '%s'",
-                        g->nodes[i].name);
-        if (g->nodes[i].op == &op_softmax)
-            return FAIL(error, PLEAT_ERROR_ARGUMENT, "'%s' is a softmax, so it must come last",
-                        g->nodes[i].name);
+    bool is_read[MAX_NODES] = {false}, is_output[MAX_NODES] = {false};
+    for (const node *n = g->nodes; n < g->nodes + g->count; n++)
+        for (int i = 0; i < n->input_count; i++)
+            is_read[n->inputs[i]] = true;
+    for (int i = 0; i < graph_output_count(g); i++)
+        is_output[graph_output_place(g, i)] = true;
+    for (int i = 0; i < g->count; i++) {
+        const node *n = &g->nodes[i];
+        if (!is_read[i] && !is_output[i])
+            return FAIL(error, PLEAT_ERROR_ARGUMENT, "nothing uses the result of '%s'", n->name);
+        if (is_read[i] && n->op && n->op->comes_last)
+            return FAIL(error, PLEAT_ERROR_ARGUMENT, "'%s' is a %s, so it must come last", n->name,
+                        n->op->name);
     }
     return PLEAT_OK;
 }
 
-bool is_learning_norm(const node *n)
+input_shapes shapes_read_by(const graph *g, const node *n)
 {
-    return n->op == &op_batchnorm && !(is_constant(n, WEIGHT) && is_constant(n, BIAS));
+    input_shapes shapes;
+    for (int i = 0; i < max64(n->input_count, 1); i++)
+        shapes.of[i] = g->nodes[n->inputs[i]].shape;
+    return shapes;
+}
+
+bool node_is_identity(const graph *g, const node *n, bool training)
+{
+    return n->is_left_off || (n->op && n->op->is_identity &&
+                              n->op->is_identity(n, shapes_read_by(g, n).of, training));
 }
 
 bool graph_learns_norms(const graph *g)

@@ -1,159 +1,135 @@
-/* The op table. A new kind of layer is one file in ops/ and one row in op.c. */
+/* The row of an op: all that the rest of pleat knows about a kind of layer. Each op is a file in
+ * ops/. A member that is left out means "no", or what its comment says.
+ *
+ * Functions get the node, and the shapes of its inputs. */
 #pragma once
 
-#include "backend/context.h"
-#include "base/names.h"
-#include "base/text.h"
-#include "graph/graph.h"
+#include "graph/layer.h"
+#include "graph/settings.h"
 
-#define NO_INPUT (-1)
-
-/* A node, with the neighbours that are fused into it, set up to run in one network. */
-typedef struct layer {
-    const struct op *op; /* usually the node's */
-    const node *node;
-    compute_device device;          /* that runs it, and holds all its arrays */
-    const struct gpu_layer *on_gpu; /* takes the place of the op's forward and backward; optional */
-    tensor_layout layout;
-    value_type type;       /* of its inputs, its output and their gradients */
-    value_type arithmetic; /* see conv_task */
-    int64_t batch;
-    bool learns; /* its parameters change from step to step */
-    int input_count;
-    tensor_shape inputs[MAX_INPUTS];
-    bool needs_dx[MAX_INPUTS];
-    const node *norm;      /* a batch norm after a convolution, folded into its filters */
-    activation activation; /* ends the forward pass */
-
-    /* From the op, unless its `prepare` knows better. */
-    bool needs_x, needs_y; /* in backward; x is the first input */
-    int dy_heir;           /* the input whose dx is the same array as dy, or NO_INPUT */
-
-    /* Set by the op's `prepare`. */
-    void *state;             /* released with free() */
-    const char *algos[3];    /* by pleat_pass, where there is a choice */
-    int64_t saved_floats;    /* from forward to backward */
-    int64_t constant_floats; /* what `load` makes from parameters that stay as they are */
-    int64_t forward_scratch, backward_scratch;
-} layer;
-
-/* The arrays of one step of one layer, for `n` images. Tensors hold values of its type. */
+/* How ranks, or tiles, share out the result. */
 typedef struct {
-    int64_t n;
-    int64_t first_image; /* in the whole batch */
-    uint64_t noise;      /* the seed of this step */
-    const float *x[MAX_INPUTS];
-    float *y, *dy;         /* backward may spoil dy */
-    const float *more_dy;  /* see takes_raw_dy */
-    float *dx[MAX_INPUTS]; /* NULL where it is not needed */
-    float *params[MAX_NODE_PARAMS], *norm_params[MAX_NODE_PARAMS], *grads[MAX_NODE_PARAMS];
-    float *saved, *constants, *scratch;
-} layer_call;
+    /* Whether some of the pixels, or some of the channels, can be computed on their own. */
+    bool by_pixels, by_channels;
+    /* What a region of the result reads of input `index`. NULL means the same region, and all of
+     * any axis along which the input is broadcast. */
+    tensor_region (*input_region)(const node *n, const tensor_shape *inputs, int index,
+                                  tensor_region result);
+    /* Its settings start with a window for each axis, whose pads then follow a part's edges. */
+    bool has_window;
+    /* Channels are shared out in this many equal groups. NULL or 1 leaves each channel free. */
+    int64_t (*channel_groups)(const node *n);
+    /* Changes the other settings of a whole node so that it computes only `result`. */
+    void (*restrict_to)(node *n, tensor_region result);
+    /* In training, a result depends on its whole channel in all samples, so the op adds up two
+     * doubles for each channel with share.peers, once in each direction. */
+    bool sums_over_batch;
+} op_split;
 
-/* What layers may spend as they are prepared. */
+/* What the op is to its neighbours, and which of them its runners can take in. */
 typedef struct {
-    pleat_context *context;
-    int64_t workspace_limit; /* bytes, for each convolution */
-    int64_t spare_floats; /* left, in the whole network, for keeping what could be computed again */
-    const name_list *earlier_choices; /* of algorithms, to be made again where they can; optional */
-    name_list *choices;               /* gets those that are made */
-    bool estimates;                   /* the cost model makes new ones, without tuning */
-    bool guarded;                     /* see conv_task */
-} layer_budget;
+    activation function; /* it is just this, with no settings or parameters */
+    bool is_sum;         /* of inputs of one shape */
+    bool is_batch_norm;
 
-/* What one value of a result depends on, which decides how ranks can share the op. */
-typedef enum {
-    REACH_VALUE,  /* the same value of each input */
-    REACH_PIXEL,  /* any channel of the same pixel */
-    REACH_WINDOW, /* a window of its channel, or with filters of its group's channels */
-    REACH_PLANE,  /* any pixel of its channel */
-    REACH_IMAGE
-} op_reach;
+    bool takes_norm;         /* a batch norm after it, where no gradient passes */
+    bool takes_residual;     /* a sum after it, whose other input becomes its last */
+    unsigned activations;    /* ENDS_WITH each that may come after it */
+    bool commutes_with_relu; /* so it takes one that comes before it, too */
+} op_fusion;
 
-/* Of any op with parameters. */
-#define PARAMETER_SETTINGS " constant_weight constant_bias weight_of bias_of"
+#define ENDS_WITH(activation) (1U << (activation))
+
+/* The work of one pass. Values moved are those of tensors and of parameters. */
+typedef struct {
+    double flops, tensor_values, parameter_values;
+} pass_cost;
+
+typedef struct {
+    pass_cost passes[3];      /* by pleat_pass */
+    int64_t batch_rounded_to; /* its CPU kernels take a multiple of so many samples; 0 for any */
+} op_cost;
+
+/* It holds 0 too. */
+typedef struct {
+    double low, high;
+} value_range;
 
 typedef struct op {
     const char *name;
-    const char *settings; /* the keys of a description that it takes; '!' marks required ones */
-    attributes defaults;
-    op_reach reach;
-    bool joins;    /* takes several inputs */
-    bool in_lanes; /* runs in the lane layout too */
-    bool needs_x, needs_y;
-    bool reuses_dy; /* the first input's dx may be the same array as dy */
-    /* Backward sees to the fused activation, and adds more_dy, if there is one, to dy. For other
-     * ops the net does both beforehand. */
-    bool takes_raw_dy;
-    activation function; /* if the op is just that */
-    unsigned fuses;      /* a bit for each activation that its forward pass can end with */
-    /* Sets the node's shape and parameters. NULL keeps the input's shape. */
+    int version; /* of the first description format that has it, if that is not 1 */
+    const setting *settings;
+    enum { ONE_INPUT, TWO_INPUTS, SEVERAL_INPUTS } arity;
+    bool comes_last; /* nothing may read its result */
+
+    /* Checks the settings, and sets the node's shape and parameters. The shape starts as that of
+     * the first input. */
     pleat_status (*infer)(node *n, const tensor_shape *inputs, pleat_error *error);
-    /* Optional. */
-    bool (*is_identity)(const node *n, tensor_shape input, bool training);
-    bool (*takes_bf16)(const layer *l); /* asked before `prepare`; if NULL, it takes only floats */
-    pleat_status (*prepare)(layer *l, layer_budget *budget, pleat_error *error);
-    void (*release)(layer *l); /* what the state points to */
-    void (*load)(const layer *l, const layer_call *call);
-    /* These overwrite their results. */
-    void (*forward)(const layer *l, const layer_call *call);
-    void (*backward)(const layer *l, const layer_call *call);
+    bool (*is_identity)(const node *n, const tensor_shape *inputs, bool training);
+    /* Another op that does this node's work better with the same parameters, or NULL. */
+    const struct op *(*runs_as)(const node *n, const tensor_shape *inputs);
+
+    tensor_set backward_reads;
+    bool has_in_place_gradient; /* the first input's dx may be the same array as dy */
+
+    op_split split;
+    op_fusion fusion;
+
+    /* For one sample. NULL means one sweep over its tensors in each direction. */
+    op_cost (*cost)(const node *n, const tensor_shape *inputs);
+    /* If its work is a convolution, which conv/ can price exactly. */
+    pleat_status (*convolution)(const node *n, const tensor_shape *inputs, int64_t batch,
+                                conv_geometry *geometry, pleat_error *error);
+
+    /* What a classifier's last layers and its initial weights need to know. */
+    bool picks_values; /* in inference, each result is one of its input's values */
+    bool rectifies;    /* it about halves the variance of a signal */
+    /* For an op through which probabilities stay probabilities, if its constants allow: the range
+     * of its results. `weights` is the graph's arena. */
+    value_range (*result_range)(const node *n, const float *weights, const value_range *inputs);
+
+    const struct onnx_forms *onnx; /* see ops/onnx/forms.h */
+    const op_runner *run[BACKEND_COUNT];
 } op;
 
-extern const op op_conv, op_dense, op_batchnorm, op_maxpool, op_avgpool, op_global_avgpool,
-    op_adaptive_avgpool, op_relu, op_relu6, op_silu, op_sigmoid, op_tanh, op_dropout, op_add,
-    op_concat, op_flatten, op_softmax;
+/* A node of this op that reads one input, with the usual settings. */
+node node_of(const op *kind, int input);
 
-/* In no graph: a net puts these between layers of different types. Only their output has the
- * layer's type. */
-extern const op op_to_bf16, op_to_fp32;
-
-/* Row `index` of the table, or NULL past its end. */
-const op *op_at(int index);
-const op *op_named(slice name);
-
-/* The type for a layer whose first input comes as `source`. In a reduced net, convolutions take
- * bf16, and any other layer keeps the type of that input if it can. */
-value_type layer_type_after(const layer *l, value_type source);
-
-/* Values in the layer's output for `n` images. */
-static inline int64_t layer_values(const layer *l, int64_t n)
+/* The windows of a node whose op has them. */
+static inline axis_window *node_windows(const node *n)
 {
-    return batch_size(l->layout, n, l->node->shape);
+    return (axis_window *)n->settings;
 }
 
-/* The floats of memory that a whole batch of those takes. */
-static inline int64_t layer_room(const layer *l)
+conv_axis node_window_axis(const node *n, tensor_shape input, int axis);
+
+/* These two apply the row, or its default. */
+tensor_region node_input_region(const node *n, const tensor_shape *inputs, int index,
+                                tensor_region result);
+op_cost node_cost(const node *n, const tensor_shape *inputs);
+
+/* The op whose runners run the node. */
+static inline const op *node_runner(const node *n)
 {
-    return floats_holding(l->type, layer_values(l, l->batch));
+    return n->share.runner ? n->share.runner : n->op;
 }
 
-static inline const tensor_kernels *layer_kernels(const layer *l)
-{
-    return l->device.cpu.kernels->tensors[l->type];
-}
+/* Functions that many rows share. */
 
-static inline bool node_is_identity(const graph *g, const node *n, bool training)
-{
-    return n->is_left_off ||
-           (n->op->is_identity && n->op->is_identity(n, g->nodes[n->inputs[0]].shape, training));
-}
+/* The pixels under the windows, of the result's own channels. Along an axis that the result covers
+ * whole, that counts as the whole input. */
+tensor_region region_under_windows(const node *n, const tensor_shape *inputs, int index,
+                                   tensor_region result);
+tensor_region region_of_whole_input(const node *n, const tensor_shape *inputs, int index,
+                                    tensor_region result);
 
-static inline bool takes_any_type(const layer *l)
-{
-    return true;
-}
+/* Each direction goes over the tensors this many times. */
+op_cost cost_of_sweeps(const node *n, const tensor_shape *inputs, double sweeps);
 
-static inline bool layer_rectifies(const layer *l)
-{
-    return l->activation == ACTIVATION_RELU;
-}
+/* Each weight is multiplied once for each pixel of the result. */
+op_cost cost_of_product(const node *n, const tensor_shape *inputs);
 
-/* Whether the layer takes part in the backward pass. */
-static inline bool layer_needs_gradient(const layer *l)
-{
-    bool needed = l->learns;
-    for (int i = 0; i < l->input_count; i++)
-        needed = needed || l->needs_dx[i];
-    return needed;
-}
+bool keeps_its_shape(const node *n, const tensor_shape *inputs, bool training);
+
+/* For results that lie between 0 and the inputs. */
+value_range range_of_inputs(const node *n, const float *weights, const value_range *inputs);

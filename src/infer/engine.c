@@ -46,14 +46,14 @@ static chunk run_forward(const chunk_job *job, int64_t index, int thread)
                       .noise = job->goal ? job->goal->noise : 0,
                       .seconds = e->profile.seconds + thread * e->profile.pitch},
                      images.first,
-                     arena + e->net.arena_floats};
+                     arena + e->net.arena.floats};
     const float *nchw = c.nchw;
     if (job->samples->images)
         nchw = job->samples->images + images.first * shape_values(e->input);
     else
         parallel_for(setup->device.cpu.threads, c.frame.n, copy_image, &c);
     array_from_nchw(&setup->device.cpu, setup->layout, c.frame.n, e->input, nchw,
-                    net_input(&e->net, &c.frame));
+                    net_input(&e->net, &c.frame, 0));
     c.frame.seconds[0][0] += clock_seconds() - start;
     net_forward(&e->net, &c.frame);
     return c;
@@ -65,7 +65,8 @@ static void forward_chunk(const void *shared, int64_t index, int thread)
     const engine *e = job->e;
     const chunk c = run_forward(job, index, thread);
     array_to_nchw(&e->net.setup.device.cpu, e->net.setup.layout, c.frame.n, e->output,
-                  net_output(&e->net, &c.frame), job->results + c.first * shape_values(e->output));
+                  net_output(&e->net, &c.frame, 0),
+                  job->results + c.first * shape_values(e->output));
 }
 
 void engine_forward(const engine *e, const batch *samples, float *outputs)
@@ -91,7 +92,7 @@ static double take_loss(const chunk *c)
     const objective *goal = c->job->goal;
     const int64_t classes = shape_values(e->output);
     array_to_nchw(&setup->device.cpu, setup->layout, c->frame.n, e->output,
-                  net_output(&e->net, &c->frame), c->nchw);
+                  net_output(&e->net, &c->frame, 0), c->nchw);
     const float weight = e->grid.parts.rank == 0 ? 1 : 0;
     double loss = 0;
     for (int64_t i = 0; i < c->frame.n; i++) {
@@ -102,8 +103,8 @@ static double take_loss(const chunk *c)
                                     goal->smoothing, weight / (float)samples->whole, logits);
     }
     array_from_nchw(&setup->device.cpu, setup->layout, c->frame.n, e->output, c->nchw,
-                    net_output_gradient(&e->net, &c->frame));
-    c->frame.seconds[e->net.step_count][0] += clock_seconds() - start;
+                    net_output_gradient(&e->net, &c->frame, 0));
+    c->frame.seconds[e->net.graph.count][0] += clock_seconds() - start;
     return weight * loss;
 }
 

@@ -13,6 +13,7 @@
 #include "compile/shard.h"
 #include "data/feed.h"
 #include "runtime/buckets.h"
+#include "runtime/net_run.h"
 #include "runtime/profile.h"
 
 typedef struct {

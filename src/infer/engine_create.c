@@ -2,8 +2,8 @@
 #include "infer/engine.h"
 
 #include "base/memory.h"
+#include "compile/lanes.h"
 #include "infer/engine_gpu.h"
-#include "ops/ranks/ops.h"
 #include "runtime/choices.h"
 
 int64_t engine_cut_slots(int64_t chunks, int workers, int64_t *starts)
@@ -30,7 +30,7 @@ static pleat_status allocate(engine *e, pleat_error *error)
     e->frames = chunks > 1 ? e->cpu.threads : 1;
     e->nchw_floats =
         round_up(e->chunk * max64(shape_values(e->input), shape_values(e->output)), LINE);
-    e->frame_floats = e->net.arena_floats + e->nchw_floats + gradient_floats;
+    e->frame_floats = e->net.arena.floats + e->nchw_floats + gradient_floats;
     const int64_t floats = e->frames * e->frame_floats + slots * gradient_floats;
     /* The trainer's gradient is yet to be taken. */
     const int64_t bytes = float_bytes(floats + (e->setup.training ? e->gradient_floats : 0));
@@ -50,7 +50,7 @@ static pleat_status allocate(engine *e, pleat_error *error)
 static pleat_status allocate_on_gpu(const pleat_context *context, engine *e, pleat_error *error)
 {
     e->frames = 1;
-    e->frame_floats = e->net.arena_floats;
+    e->frame_floats = e->net.arena.floats;
     TRY(device_alloc(e->gpu, e->frame_floats, "a batch of this size", &e->memory, error));
     TRY(profile_create(&e->net, e->frames, &e->profile, error));
     e->profile.is_timed = context->verbose;
@@ -60,10 +60,8 @@ static pleat_status allocate_on_gpu(const pleat_context *context, engine *e, ple
 static int64_t largest_scratch_bytes(const net *network)
 {
     int64_t floats = 0;
-    for (const net_step *step = network->steps; step < network->steps + network->step_count; step++)
-        if (step->layer.node->op == &op_conv && step->layer.op != &op_dense)
-            floats =
-                max64(floats, max64(step->layer.forward_scratch, step->layer.backward_scratch));
+    for (int i = 0; network->layers && i < network->graph.count; i++)
+        floats = max64(floats, network->layers[i].workspace_floats);
     return float_bytes(floats);
 }
 
@@ -106,7 +104,7 @@ static bool cannot_fit(pleat_context *context, const engine *e, net_setup way)
     net trial;
     const bool too_large =
         net_create(context, g, &way, &trial, NULL) == PLEAT_OK &&
-        !memory_can_hold(float_bytes(trial.arena_floats) - largest_scratch_bytes(&trial));
+        !memory_can_hold(float_bytes(trial.arena.floats) - largest_scratch_bytes(&trial));
     net_free(&trial);
     return too_large;
 }
@@ -123,7 +121,7 @@ static pleat_status create_net(pleat_context *context, const name_list *choices,
     chunks.layout = LAYOUT_LANES;
     chunks.batch = LANE_IMAGES;
     chunks.arithmetic = VALUES_FP32;
-    if (!e->gpu && net_suits_lanes(&e->shard.graph, whole.batch) &&
+    if (graph_suits_lanes(&e->shard.graph, &whole.device, whole.batch) &&
         set_up(context, &chunks, e, NULL) == PLEAT_OK)
         return PLEAT_OK;
     whole.estimates = whole.estimates || cannot_fit(context, e, whole);
@@ -165,9 +163,9 @@ static const char *precision_caveat(const net *network)
         return "this network stays in fp32 at this batch: it fits in the cache, where bf16 would "
                "be slower";
     bool holds_bf16 = false;
-    for (int i = 0; i < network->step_count; i++) {
-        const layer *l = &network->steps[i].layer;
-        if (l->op == &op_strip && l->node->op == &op_conv)
+    for (int i = 0; i < network->graph.count; i++) {
+        const layer *l = &network->layers[i];
+        if (l->node->share.runner && l->node->op->convolution)
             return "layers that exchange halos keep their tensors in fp32, so bf16 saves little "
                    "memory under this split";
         holds_bf16 |= l->type == VALUES_BF16;

@@ -91,7 +91,7 @@ static net_frame run_forward(const engine *e, const batch *samples, const object
                &goal->class_map[samples->source->data->labels[sample_index(&samples->run, i)]],
                sizeof(int32_t));
     gpu_send(e->gpu, own->batch, own->host_batch, pixels + (goal ? n : 0), true);
-    gpu_from_nchw(e->gpu, n, e->input, own->batch, net_input(&e->net, &frame));
+    gpu_from_nchw(e->gpu, n, e->input, own->batch, net_input(&e->net, &frame, 0));
     e->profile.seconds[0][0] += clock_seconds() - start;
     net_forward(&e->net, &frame);
     return frame;
@@ -104,8 +104,8 @@ void gpu_engine_forward(const engine *e, const batch *samples, float *outputs)
     const net_frame frame = run_forward(e, samples, NULL);
     const bool turns = !nhwc_is_nchw(e->output);
     if (turns)
-        gpu_to_nchw(e->gpu, frame.n, e->output, net_output(&e->net, &frame), e->on_gpu->outputs);
-    gpu_download(e->gpu, outputs, turns ? e->on_gpu->outputs : net_output(&e->net, &frame),
+        gpu_to_nchw(e->gpu, frame.n, e->output, net_output(&e->net, &frame, 0), e->on_gpu->outputs);
+    gpu_download(e->gpu, outputs, turns ? e->on_gpu->outputs : net_output(&e->net, &frame, 0),
                  frame.n * shape_values(e->output), NULL);
 }
 
@@ -118,8 +118,8 @@ static void queue_loss(const engine *e, const net_frame *frame, const batch *sam
     const loss_params p = {(int)n, (int)e->output.c, (float)goal->smoothing,
                            1 / (float)samples->whole};
     GPU_LAUNCH(e->gpu, kernel_named(PROGRAM_TRAINING, "cross_entropy"), grid_of_threads(n * WARP),
-               p, net_output(&e->net, frame), own->batch + n * shape_values(e->input),
-               net_output_gradient(&e->net, frame), own->outputs);
+               p, net_output(&e->net, frame, 0), own->batch + n * shape_values(e->input),
+               net_output_gradient(&e->net, frame, 0), own->outputs);
     gpu_sum(e->gpu, plain_sum(n, 1), own->outputs, NULL, own->loss);
     gpu_fetch(e->gpu, own->host_loss, own->loss, 1, &own->loss_arrival);
 }

@@ -71,24 +71,24 @@ typedef struct {
 } conv_sizes;
 
 static void conv_and_norm(writer *w, const char *conv, const char *norm, conv_sizes s,
-                          const char *activation)
+                          const char *ending)
 {
     text_append(w->text,
                 "conv %s%s filters=%d kernel=%d stride=%d pad=%d groups=%d bias=no from=%s\n",
                 w->block, conv, s.filters, s.kernel, s.stride, s.kernel / 2, s.groups, w->last);
     text_append(w->text, "batchnorm %s%s\n", w->block, norm);
-    snprintf(w->last, sizeof w->last, "%s%s%s", w->block, norm, activation ? ".act" : "");
-    if (activation)
-        text_append(w->text, "%s %s\n", activation, w->last);
+    snprintf(w->last, sizeof w->last, "%s%s%s", w->block, norm, ending ? ".act" : "");
+    if (ending)
+        text_append(w->text, "%s %s\n", ending, w->last);
     w->channels = s.filters;
 }
 
-static void add_shortcut(writer *w, const writer *shortcut, const char *activation)
+static void add_shortcut(writer *w, const writer *shortcut, const char *ending)
 {
     text_append(w->text, "add %sadd from=%s,%s\n", w->block, w->last, shortcut->last);
-    snprintf(w->last, sizeof w->last, "%s%s", w->block, activation ? "act" : "add");
-    if (activation)
-        text_append(w->text, "%s %s\n", activation, w->last);
+    snprintf(w->last, sizeof w->last, "%s%s", w->block, ending ? "act" : "add");
+    if (ending)
+        text_append(w->text, "%s %s\n", ending, w->last);
 }
 
 /* He et al., 2016, with the stride of a bottleneck in its 3x3 layer. */

@@ -44,7 +44,7 @@ static pleat_status check_ties(const char *patterns, const graph *g, pleat_error
 {
     for (const node *n = g->nodes; n < g->nodes + g->count; n++) {
         for (int role = 0; role < LEARNT_ROLES; role++) {
-            const node *owner = &g->nodes[n->attributes.tied_to[role]];
+            const node *owner = &g->nodes[n->use.tied_to[role]];
             if (is_tied(n, role) &&
                 is_frozen(patterns, n, role) != is_frozen(patterns, owner, role))
                 return FAIL(error, PLEAT_ERROR_ARGUMENT,

@@ -52,7 +52,7 @@ static pleat_status fill_model(pleat_model *model, bool with_weights, pleat_erro
     model->recipe = general_recipe(input);
     model->info = (pleat_model_info){.input = {input.c, input.h, input.w},
                                      .output = {output.c, output.h, output.w},
-                                     .output_rank = g->nodes[g->count - 1].flat ? 2 : 4,
+                                     .output_rank = g->nodes[g->count - 1].spatial_axes + 2,
                                      .parameters = g->parameters};
     find_output_kind(model);
     model_set_split(model, (rank_split){1, 1, 1}, 0);
@@ -148,11 +148,8 @@ static bool needs_gain(const graph *g, const node *n)
     int depth = 0;
     bool rectified = false;
     for (const node *other = g->nodes + 1; other < g->nodes + g->count; other++) {
-        const activation kind = other->op->function;
         depth += other->params[0].fan_in > 0;
-        rectified |=
-            other->inputs[0] == n->number &&
-            (kind == ACTIVATION_RELU || kind == ACTIVATION_RELU6 || kind == ACTIVATION_SILU);
+        rectified |= other->inputs[0] == n->number && other->op->rectifies;
     }
     return rectified && depth > SHALLOW;
 }

@@ -14,8 +14,8 @@ typedef struct {
 static tie tie_of(const graph *g, const node *n, int role)
 {
     const parameter *p = &n->params[role];
-    const int64_t rows = role == WEIGHT && n->attributes.transposed ? p->shape[0] : 1;
-    return (tie){g->nodes[n->attributes.tied_to[role]].params[role].offset, p->offset, rows,
+    const int64_t rows = role == WEIGHT && n->use.transposed ? p->shape[0] : 1;
+    return (tie){g->nodes[n->use.tied_to[role]].params[role].offset, p->offset, rows,
                  p->size / rows};
 }
 

@@ -144,7 +144,7 @@ static pleat_status check_ties_hold(const opening *o, int end, pleat_error *erro
                 return FAIL(error, PLEAT_ERROR_DATA,
                             "%s: '%s' and '%s' differ, but they are one tensor in this network",
                             o->weights->in.path,
-                            parameter_name(&g->nodes[n->attributes.tied_to[role]], role).chars,
+                            parameter_name(&g->nodes[n->use.tied_to[role]], role).chars,
                             parameter_name(n, role).chars);
     return PLEAT_OK;
 }

@@ -10,9 +10,9 @@ int head_of(const graph *g)
     const tensor_shape output = graph_output(g);
     for (int i = g->count - 1; i > 0 && shape_pixels(output) == 1; i--) {
         const node *n = &g->nodes[i];
-        if (n->op->joins)
+        if (n->input_count > 1)
             break;
-        if (n->op == &op_dense || n->op == &op_conv)
+        if (setting_of_kind(n->op->settings, SETTING_OUTPUTS))
             return n->shape.c == output.c ? i : g->count;
     }
     return g->count;
@@ -66,23 +66,15 @@ static pleat_status fit_head(opening *o, const node *head, int64_t *outputs, ple
     return PLEAT_OK;
 }
 
-/* A new head learns, and by itself. */
-static void set_free(attributes *a)
-{
-    for (int role = 0; role < LEARNT_ROLES; role++)
-        a->constant[role] = a->tied_to[role] = 0;
-    a->transposed = 0;
-}
-
 pleat_status fit_graph(opening *o, pleat_error *error)
 {
     const int64_t *asked = o->options->input;
     const node *first = &o->graph.nodes[1];
     tensor_shape input = o->graph.nodes[0].shape;
     const stored_tensor *stem =
-        o->weights && first->op == &op_conv ? donor_find(o->weights, first, 0) : NULL;
+        o->weights && first->op->convolution ? donor_find(o->weights, first, 0) : NULL;
     if (stem && stem->rank == 4 && stem->shape[1] <= MAX_DIMENSION)
-        input.c = stem->shape[1] * first->attributes.groups;
+        input.c = stem->shape[1] * (input.c / first->params[WEIGHT].shape[1]);
     input = image_shape(asked[0] ? asked[0] : input.c, asked[1] ? asked[1] : input.h,
                         asked[2] ? asked[2] : input.w);
 
@@ -90,8 +82,9 @@ pleat_status fit_graph(opening *o, pleat_error *error)
     int64_t outputs = 0;
     if (o->weights && head < o->graph.count)
         TRY(fit_head(o, &o->graph.nodes[head], &outputs, error));
+    /* A new head learns, and by itself. */
     if (o->new_head)
-        set_free(&o->graph.nodes[head].attributes);
+        o->graph.nodes[head].use = (parameter_use){0};
     graph fitted;
     const pleat_status status =
         graph_refit(&o->graph, input, outputs > 0 ? head : 0, outputs, &fitted, error);

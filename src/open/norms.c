@@ -6,17 +6,18 @@
 
 #include "backend/cpu/arrays.h"
 #include "base/memory.h"
-#include "compile/net.h"
 #include "data/render.h"
 #include "open/opening.h"
 #include "ops/batchnorm.h"
+#include "runtime/net_run.h"
 
 /* Networks with fewer convolutions train well enough without. */
 enum { LEAST_FOLDED = 8, MEASURED_IMAGES = 64, MEASURED_BATCH = 8 };
 
 static bool may_be_folded(const node *n, int head)
 {
-    return n->op == &op_conv && n->number < head && n->attributes.bias && !is_constant(n, WEIGHT);
+    return n->op && n->op->fusion.takes_norm && n->number < head && n->param_count > BIAS &&
+           !is_constant(n, WEIGHT);
 }
 
 static bool looks_folded(const graph *g)
@@ -30,10 +31,7 @@ static bool looks_folded(const graph *g)
 
 static pleat_status add_norm(const graph *folded, const node *conv, graph *g, pleat_error *error)
 {
-    node norm = {.op = &op_batchnorm,
-                 .attributes = op_batchnorm.defaults,
-                 .input_count = 1,
-                 .inputs = {g->count - 1}};
+    node norm = batch_norm_after(g->count - 1);
     /* So that a freeze pattern for the convolution takes in its norm. */
     snprintf(norm.name, sizeof norm.name, "%.*s.norm", MAX_NAME - 18, conv->name);
     for (int i = 0; graph_find(folded, norm.name) >= 0 || graph_find(g, norm.name) >= 0; i++)
@@ -51,7 +49,7 @@ static pleat_status copy_with_norms(const graph *folded, graph *g, pleat_error *
         for (int j = 0; j < n.input_count; j++)
             n.inputs[j] = results[n.inputs[j]];
         for (int role = 0; role < LEARNT_ROLES; role++)
-            n.attributes.tied_to[role] = places[n.attributes.tied_to[role]];
+            n.use.tied_to[role] = places[n.use.tied_to[role]];
         places[i] = g->count;
         TRY(graph_add(g, &n, error));
         if (may_be_folded(&n, head))
@@ -94,7 +92,8 @@ static void add_up_channels(const layer *l, const layer_call *call)
     floats_copy(call->y, call->x[0], values);
 }
 
-static const op op_probe = {.name = "probe", .forward = add_up_channels};
+static const op_runner probe_runner = {.forward = add_up_channels};
+static const op probe = {.name = "probe", .run = {[BACKEND_CPU] = &probe_runner}};
 
 typedef struct {
     graph graph; /* up to the last norm, with probes, over the weights of the file */
@@ -114,7 +113,7 @@ static pleat_status place_probes(const opening *o, measurement *m, pleat_error *
     double *sums = m->sums;
     for (node *n = g->nodes; n < g->nodes + g->count; n++) {
         if (is_restored_norm(o, n)) {
-            n->op = &op_probe;
+            n->op = &probe;
             n->param_count = 0;
             n->share.plan = sums;
             sums += 2 * n->shape.c;
@@ -139,11 +138,11 @@ static pleat_status measure(const opening *o, measurement *m, pleat_error *error
     TRY(samples_check(&source, error));
     TRY(place_probes(o, m, error));
     TRY(net_create(o->context, &m->graph, &setup, &m->net, error));
-    const int64_t floats = m->net.arena_floats + MEASURED_BATCH * shape_values(source.shape);
+    const int64_t floats = m->net.arena.floats + MEASURED_BATCH * shape_values(source.shape);
     if (!(m->memory = floats_alloc(floats)))
         return FAIL_MEMORY(error, float_bytes(floats), "measuring the network");
     net_frame frame = {.arena = m->memory, .params = o->source.model->weights};
-    float *images = m->memory + m->net.arena_floats;
+    float *images = m->memory + m->net.arena.floats;
     net_load(&m->net, &frame);
     int64_t order[MEASURED_IMAGES];
     sample_evenly(source.data->n, m->images, order);
@@ -152,7 +151,7 @@ static pleat_status measure(const opening *o, measurement *m, pleat_error *error
         TRY(samples_render(cpu, &source, &(sample_run){order, first, frame.n, 0}, NULL, images,
                            error));
         array_from_nchw(cpu, LAYOUT_NHWC, frame.n, source.shape, images,
-                        net_input(&m->net, &frame));
+                        net_input(&m->net, &frame, 0));
         net_forward(&m->net, &frame);
     }
     return PLEAT_OK;
@@ -167,7 +166,7 @@ static void set_norm(const node *n, const double *sums, int64_t images, float *w
         const double variance = fmax(own[1] / count - mean * mean, 0);
         weights[p[NORM_BIAS].offset + i] = weights[p[NORM_MEAN].offset + i] = (float)mean;
         weights[p[NORM_VARIANCE].offset + i] = (float)variance;
-        weights[p[NORM_WEIGHT].offset + i] = (float)sqrt(variance + n->attributes.epsilon);
+        weights[p[NORM_WEIGHT].offset + i] = (float)sqrt(variance + norm_epsilon(n));
     }
 }
 

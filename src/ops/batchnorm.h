@@ -1,15 +1,16 @@
-/* What other layers need to know of batch norm. */
+/* What others need to know of batch norm. */
 #pragma once
 
-#include <math.h>
-
-#include "graph/graph.h"
+#include "graph/layer.h"
 
 /* The order of its tensors. */
 enum { NORM_WEIGHT, NORM_BIAS, NORM_MEAN, NORM_VARIANCE };
 
-/* What the running statistics multiply channel `c` by. */
-static inline double norm_running_scale(const node *norm, float *const *params, int64_t c)
-{
-    return params[NORM_WEIGHT][c] / sqrt(params[NORM_VARIANCE][c] + norm->attributes.epsilon);
-}
+/* With the usual settings. */
+node batch_norm_after(int input);
+
+double norm_epsilon(const node *norm);
+
+/* These write the filters and the bias of a layer with its fused norm folded in. */
+void fold_norm_on_cpu(const layer *l, const layer_call *call, float *w, float *bias);
+void fold_norm_on_gpu(const layer *l, const layer_call *call, float *w, float *bias);

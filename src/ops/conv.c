@@ -1,85 +1,150 @@
+/* Convolution. Its plans know their device, so both back ends run it alike. */
 #include "ops/conv.h"
 
 #include <stdio.h>
 
+#include "backend/gpu/gpu.h"
 #include "base/memory.h"
+#include "conv/algorithm.h"
 #include "ops/batchnorm.h"
-#include "ops/gpu/layers.h"
+#include "ops/dense.h"
+#include "ops/onnx/windows.h"
+
+extern const op op_conv;
 
 typedef struct {
-    conv_plan plans[3]; /* by pleat_pass */
-} conv_state;
+    axis_window window[SPATIAL_AXES];
+    int64_t filters, groups, bias;
+} conv_settings;
 
-pleat_conv_problem conv_node_problem(const node *n, tensor_shape input, int64_t batch)
+static const setting settings[] = {
+    {"filters", SETTING_OUTPUTS, SETTING_AT(conv_settings, filters), .is_required = true},
+    KERNEL_SETTING,
+    STRIDE_SETTING(1),
+    PAD_SETTING,
+    DILATION_SETTING,
+    {"groups", SETTING_SIZE, SETTING_AT(conv_settings, groups), .usual = 1},
+    {"bias", SETTING_YES_NO, SETTING_AT(conv_settings, bias), .usual = 1},
+    PARAMETER_SETTINGS,
+    {0}};
+
+static conv_settings *settings_of(const node *n)
 {
-    const attributes *a = &n->attributes;
-    return (pleat_conv_problem){.size = sizeof(pleat_conv_problem),
-                                .n = batch,
-                                .c = input.c,
-                                .h = input.h,
-                                .w = input.w,
-                                .k = a->outputs,
-                                .r = a->kernel[0],
-                                .s = a->kernel[1],
-                                .stride_h = a->stride[0],
-                                .stride_w = a->stride[1],
-                                .pad_top = a->pad[0],
-                                .pad_left = a->pad[1],
-                                .pad_bottom = a->pad[2],
-                                .pad_right = a->pad[3],
-                                .dilation_h = a->dilation[0],
-                                .dilation_w = a->dilation[1],
-                                .groups = a->groups};
+    return SETTINGS_OF(n, conv_settings);
 }
 
-pleat_status conv_node_geometry(const node *n, tensor_shape input, int64_t batch,
+static pleat_status geometry_of(const node *n, const tensor_shape *inputs, int64_t batch,
                                 conv_geometry *geometry, pleat_error *error)
 {
-    const pleat_conv_problem problem = conv_node_problem(n, input, batch);
-    return geometry_from_problem(&problem, geometry, error);
+    const conv_settings *s = settings_of(n);
+    return geometry_create(batch, inputs[0], s->filters, s->groups, s->window, geometry, error);
 }
 
-static bool covers_once(const conv_axis *a)
+bool conv_node_problem(const node *n, tensor_shape input, int64_t batch,
+                       pleat_conv_problem *problem)
 {
-    return a->out == 1 && a->pad == 0 && a->taps == a->in && axis_reach(a) == a->in;
-}
-
-static bool is_dense(const conv_geometry *g)
-{
-    return g->groups == 1 && covers_once(&g->rows) && covers_once(&g->cols);
-}
-
-bool conv_node_is_dense(const graph *g, const node *n)
-{
-    conv_geometry geometry;
-    return conv_node_geometry(n, g->nodes[n->inputs[0]].shape, 1, &geometry, NULL) == PLEAT_OK &&
-           is_dense(&geometry);
+    if (n->op != &op_conv || input.d > 1)
+        return false;
+    const conv_settings *s = settings_of(n);
+    const axis_window *rows = &s->window[AXIS_H], *cols = &s->window[AXIS_W];
+    *problem = (pleat_conv_problem){.size = sizeof *problem,
+                                    .n = batch,
+                                    .c = input.c,
+                                    .h = input.h,
+                                    .w = input.w,
+                                    .k = s->filters,
+                                    .r = rows->taps,
+                                    .s = cols->taps,
+                                    .stride_h = rows->stride,
+                                    .stride_w = cols->stride,
+                                    .pad_top = rows->pad_before,
+                                    .pad_left = cols->pad_before,
+                                    .pad_bottom = rows->pad_after,
+                                    .pad_right = cols->pad_after,
+                                    .dilation_h = rows->dilation,
+                                    .dilation_w = cols->dilation,
+                                    .groups = s->groups};
+    return true;
 }
 
 static pleat_status infer(node *n, const tensor_shape *inputs, pleat_error *error)
 {
     conv_geometry g;
-    TRY(conv_node_geometry(n, inputs[0], 1, &g, error));
-    n->shape = image_shape(g.k, g.rows.out, g.cols.out);
-    n->params[0] = (parameter){.suffix = "weight",
-                               .rank = 4,
-                               .shape = {g.k, g.c / g.groups, g.rows.taps, g.cols.taps},
-                               .fan_in = geometry_w_size(&g) / g.k};
-    n->params[1] = (parameter){.suffix = "bias", .rank = 1, .shape = {g.k}};
-    n->param_count = n->attributes.bias ? 2 : 1;
+    TRY(geometry_of(n, inputs, 1, &g, error));
+    n->shape = geometry_y_shape(&g);
+    parameter *w = &n->params[WEIGHT];
+    *w = (parameter){.suffix = "weight",
+                     .rank = 2,
+                     .shape = {g.k, g.c / g.groups},
+                     .fan_in = geometry_w_size(&g) / g.k};
+    for (int axis = n->spatial_axes == SPATIAL_AXES ? AXIS_D : AXIS_H; axis < SPATIAL_AXES; axis++)
+        w->shape[w->rank++] = g.axes[axis].taps;
+    n->params[BIAS] = (parameter){.suffix = "bias", .rank = 1, .shape = {g.k}};
+    n->param_count = settings_of(n)->bias ? 2 : 1;
     return PLEAT_OK;
 }
 
-const conv_plan *conv_layer_plan(const layer *l, pleat_pass pass)
+/* A layer whose filters each cover the whole image once is a dense one. */
+static const op *runs_as(const node *n, const tensor_shape *inputs)
 {
-    return l->algos[pass] ? &((const conv_state *)l->state)->plans[pass] : NULL;
+    bool covers_once = settings_of(n)->groups == 1;
+    for (int axis = 0; axis < SPATIAL_AXES; axis++) {
+        const conv_axis a = node_window_axis(n, inputs[0], axis);
+        covers_once =
+            covers_once && a.out == 1 && a.pad == 0 && a.taps == a.in && axis_reach(&a) == a.in;
+    }
+    return covers_once ? &op_dense : NULL;
 }
 
-static bool takes_bf16(const layer *l)
+/* A filter reads all the channels of its group. */
+static tensor_region input_region(const node *n, const tensor_shape *inputs, int index,
+                                  tensor_region result)
+{
+    const int64_t groups = settings_of(n)->groups, filters = n->shape.c / groups,
+                  channels = inputs[0].c / groups;
+    tensor_region read = region_under_windows(n, inputs, index, result);
+    read.channels = (range){result.channels.first / filters * channels,
+                            ceil_div(result.channels.end, filters) * channels};
+    return read;
+}
+
+static int64_t channel_groups(const node *n)
+{
+    return settings_of(n)->groups;
+}
+
+static void restrict_to(node *n, tensor_region result)
+{
+    conv_settings *s = settings_of(n);
+    if (s->groups > 1)
+        s->groups = range_size(result.channels) / (s->filters / s->groups);
+    s->filters = range_size(result.channels);
+}
+
+/* ---- Running ---- */
+
+typedef struct {
+    conv_plan plans[3]; /* by pleat_pass */
+} conv_state;
+
+/* Lanes pay only where channels cannot fill the vectors. */
+static bool takes_lanes(const node *n, const tensor_shape *inputs)
+{
+    enum { FEW_CHANNELS = 16 };
+    conv_task task = {.layout = LAYOUT_LANES};
+    return runs_as(n, inputs) || (geometry_of(n, inputs, 1, &task.geometry, NULL) == PLEAT_OK &&
+                                  min64(task.geometry.c, task.geometry.k) <= FEW_CHANNELS &&
+                                  !conv_direct_lanes.declines(&task));
+}
+
+/* Convolutions are what bf16 speeds up, so they convert their input if they must. */
+static value_type choose_type(const node *n, const tensor_shape *inputs, const cpu_team *cpu,
+                              value_type source)
 {
     conv_geometry g;
-    return conv_node_geometry(l->node, l->inputs[0], 1, &g, NULL) == PLEAT_OK && !is_dense(&g) &&
-           conv_takes_bf16(&l->device.cpu, &g);
+    return geometry_of(n, inputs, 1, &g, NULL) == PLEAT_OK && conv_takes_bf16(cpu, &g)
+               ? VALUES_BF16
+               : VALUES_FP32;
 }
 
 /* The rest of the choice that starts with `key`, or NULL. */
@@ -108,6 +173,7 @@ static pleat_status plan_pass(layer *l, const layer_budget *budget, conv_task ta
             budget->context, &l->device.cpu, &task, NULL, budget->workspace_limit, plan, error));
     int64_t *scratch = pass == PLEAT_FORWARD ? &l->forward_scratch : &l->backward_scratch;
     *scratch = max64(*scratch, conv_workspace_floats(plan));
+    l->workspace_floats = max64(l->workspace_floats, conv_workspace_floats(plan));
     l->algos[pass] = plan->variant.name;
     snprintf(choice + length, sizeof choice - length, "%s", plan->variant.name);
     return names_add(budget->choices, choice, error);
@@ -122,22 +188,18 @@ static int64_t bias_floats(const layer *l)
 static pleat_status prepare(layer *l, layer_budget *budget, pleat_error *error)
 {
     conv_task task = {
-        .layout = l->layout, .arithmetic = l->arithmetic, .gpu = l->device.gpu, .type = l->type};
-    TRY(conv_node_geometry(l->node, l->inputs[0], l->batch, &task.geometry, error));
-    if (is_dense(&task.geometry)) {
-        l->op = &op_dense;
-        return op_dense.prepare(l, budget, error);
-    }
+        .layout = l->layout, .arithmetic = l->arithmetic, .device = l->device, .type = l->type};
+    TRY(geometry_of(l->node, l->inputs, l->batch, &task.geometry, error));
     conv_state *state = l->state = calloc(1, sizeof *state);
     if (!state)
         return FAIL_MEMORY(error, sizeof *state, "a layer");
     TRY(plan_pass(l, budget, task, PLEAT_FORWARD, error));
     if (l->needs_dx[0])
         TRY(plan_pass(l, budget, task, PLEAT_GRAD_INPUT, error));
-    l->needs_x = l->learns;
+    l->backward_reads.inputs = l->learns ? INPUT(0) : 0;
     if (!l->learns) {
         l->constant_floats = bias_floats(l) + conv_packed_floats(&state->plans[PLEAT_FORWARD]);
-        l->forward_scratch += l->norm ? geometry_w_size(&task.geometry) : 0;
+        l->forward_scratch += l->node->fused.norm ? geometry_w_size(&task.geometry) : 0;
         return PLEAT_OK;
     }
     TRY(plan_pass(l, budget, task, PLEAT_GRAD_WEIGHT, error));
@@ -148,28 +210,26 @@ static pleat_status prepare(layer *l, layer_budget *budget, pleat_error *error)
     return PLEAT_OK;
 }
 
+static pleat_status prepare_on_gpu(layer *l, layer_budget *budget, pleat_error *error)
+{
+    if (l->node->fused.norm)
+        TRY(gpu_require_fp64(l->device.gpu, "batch norm", error));
+    return prepare(l, budget, error);
+}
+
 static void load(const layer *l, const layer_call *call)
 {
+    static void (*const fold_norm[])(const layer *, const layer_call *, float *, float *) = {
+        [BACKEND_CPU] = fold_norm_on_cpu, [BACKEND_GPU] = fold_norm_on_gpu};
     const conv_plan *plan = &((const conv_state *)l->state)->plans[PLEAT_FORWARD];
-    const int64_t filters = l->node->shape.c,
-                  filter = geometry_w_size(&plan->task.geometry) / filters;
-    float *w = l->norm ? call->scratch + conv_workspace_floats(plan) : call->params[0];
-    if (l->device.gpu && l->norm)
-        gpu_fold_norm(l, call, w, call->constants);
-    else if (l->device.gpu && call->params[1])
-        gpu_copy(l->device.gpu, call->params[1], call->constants, filters);
-    else if (l->device.gpu)
-        gpu_fill(l->device.gpu, call->constants, 0, filters);
-    for (int64_t k = 0; k < filters && !l->device.gpu; k++) {
-        float *bias = call->constants + k;
-        *bias = call->params[1] ? call->params[1][k] : 0;
-        if (!l->norm)
-            continue;
-        const double scale = norm_running_scale(l->norm, call->norm_params, k);
-        *bias = (float)(((double)*bias - call->norm_params[NORM_MEAN][k]) * scale +
-                        call->norm_params[NORM_BIAS][k]);
-        l->device.cpu.kernels->scale_floats(call->params[0] + k * filter, (float)scale, 0,
-                                            w + k * filter, filter);
+    float *w = call->params[WEIGHT], *bias = call->constants;
+    if (l->node->fused.norm) {
+        w = call->scratch + conv_workspace_floats(plan);
+        fold_norm[l->device.kind](l, call, w, bias);
+    } else if (call->params[BIAS]) {
+        device_copy(&l->device, VALUES_FP32, call->params[BIAS], bias, l->node->shape.c);
+    } else {
+        device_fill(&l->device, bias, 0, l->node->shape.c);
     }
     conv_pack(plan, w, call->constants + bias_floats(l), call->scratch);
 }
@@ -203,18 +263,74 @@ static void backward(const layer *l, const layer_call *call)
         conv_run(&state->plans[PLEAT_GRAD_INPUT], &input, call->scratch);
 }
 
+static const op_runner on_cpu = {.takes_lanes = takes_lanes,
+                                 .choose_type = choose_type,
+                                 .prepare = prepare,
+                                 .load = load,
+                                 .forward = forward,
+                                 .backward = backward};
+
+static const op_runner on_gpu = {
+    .prepare = prepare_on_gpu, .load = load, .forward = forward, .backward = backward};
+
+const conv_plan *conv_layer_plan(const layer *l, pleat_pass pass)
+{
+    return l->run && l->run->forward == forward && l->algos[pass]
+               ? &((const conv_state *)l->state)->plans[pass]
+               : NULL;
+}
+
+/* ---- ONNX ---- */
+
+static pleat_status import_conv(importer *im, pleat_error *error)
+{
+    const value *x = im->inputs[0], *filters = im->inputs[1];
+    const int rank = filters->shape.rank;
+    TRY(require_constant(filters, error));
+    if (rank != 3 && rank != 4)
+        return UNSUPPORTED(error, "only 1-D and 2-D convolutions are supported");
+    const tensor_shape filter = image_of(filters);
+    onnx_window w;
+    if (x->shape.rank != rank || shape_count(&filters->shape) == 0)
+        return MALFORMED(error, "filters of %s do not fit an input of %s",
+                         format_value(filters).chars, format_value(x).chars);
+    TRY(read_window(im, 0, filter, &w, error));
+    for (int axis = 0; axis < SPATIAL_AXES; axis++)
+        if (w.axes[axis].taps != filter.size[axis])
+            return MALFORMED(error, "attribute 'kernel_shape' contradicts the filters");
+    node n = window_layer(&op_conv, x, &w);
+    settings_of(&n)->filters = filters->shape.dims[0];
+    settings_of(&n)->groups = int_attribute(im, "group", 1);
+    settings_of(&n)->bias = im->inputs[2] != NULL;
+    return add_weighted_layer(im, &n, rank, im->inputs + 1, error);
+}
+
+static void write_conv(layer_writer *l, const char *op_type)
+{
+    write_window(l, op_type, settings_of(l->n)->window);
+    write_int(l->w, "group", settings_of(l->n)->groups);
+}
+
+static const onnx_forms in_onnx = {
+    (const onnx_operator[]){{"Conv", import_conv, 2, 3, .attributes = WINDOW_ATTRIBUTES "group:i"},
+                            {0}},
+    .written_as = "Conv", .rank = NEEDS_IMAGE, .write = write_conv};
+
 const op op_conv = {
     .name = "conv",
-    .settings = "filters! kernel! stride pad dilation groups bias" PARAMETER_SETTINGS,
-    .defaults = {.stride = {1, 1}, .dilation = {1, 1}, .groups = 1, .bias = 1},
-    .reach = REACH_WINDOW,
-    .needs_x = true,
-    .in_lanes = true,
-    .fuses = 1U << ACTIVATION_RELU,
+    .settings = settings,
     .infer = infer,
-    .takes_bf16 = takes_bf16,
-    .prepare = prepare,
-    .load = load,
-    .forward = forward,
-    .backward = backward,
+    .runs_as = runs_as,
+    .backward_reads.inputs = INPUT(0),
+    .split = {.by_pixels = true,
+              .by_channels = true,
+              .input_region = input_region,
+              .has_window = true,
+              .channel_groups = channel_groups,
+              .restrict_to = restrict_to},
+    .fusion = {.takes_norm = true, .activations = ENDS_WITH(ACTIVATION_RELU)},
+    .cost = cost_of_product,
+    .convolution = geometry_of,
+    .onnx = &in_onnx,
+    .run = {[BACKEND_CPU] = &on_cpu, [BACKEND_GPU] = &on_gpu},
 };

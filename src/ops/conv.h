@@ -1,15 +1,12 @@
-/* What other parts of the network need to know of a convolution node. */
+/* What reports need to know of a convolution. */
 #pragma once
 
 #include "conv/plan.h"
 #include "graph/op.h"
 
-pleat_conv_problem conv_node_problem(const node *n, tensor_shape input, int64_t batch);
-pleat_status conv_node_geometry(const node *n, tensor_shape input, int64_t batch,
-                                conv_geometry *geometry, pleat_error *error);
+/* False unless the node is a convolution that the public problem can describe. */
+bool conv_node_problem(const node *n, tensor_shape input, int64_t batch,
+                       pleat_conv_problem *problem);
 
-/* Whether each filter covers the whole image once, which makes the layer a dense one. */
-bool conv_node_is_dense(const graph *g, const node *n);
-
-/* Of a prepared layer of op_conv; NULL for a pass that it does not run. */
+/* Of a prepared layer; NULL if it runs no convolution in that pass. */
 const conv_plan *conv_layer_plan(const layer *l, pleat_pass pass);

@@ -1,9 +1,49 @@
 /* A fully connected layer over the flattened (CHW) image. The weights outweigh a batch, so they
  * are never repacked: the activations are turned to suit them instead. */
+#include "ops/dense.h"
+
 #include "backend/cpu/arrays.h"
+#include "backend/gpu/arrays.h"
+#include "backend/gpu/product.h"
 #include "base/memory.h"
 #include "conv/sums.h"
-#include "graph/op.h"
+#include "ops/onnx/arithmetic.h"
+#include "ops/onnx/constants.h"
+
+/* Only `infer` reads these, so the rest serves a convolution's node too. */
+typedef struct {
+    int64_t outputs, bias;
+} dense_settings;
+
+static const setting settings[] = {
+    {"outputs", SETTING_OUTPUTS, SETTING_AT(dense_settings, outputs), .is_required = true},
+    {"bias", SETTING_YES_NO, SETTING_AT(dense_settings, bias), .usual = 1},
+    PARAMETER_SETTINGS,
+    USE_SETTING("transposed", SETTING_YES_NO, transposed),
+    {0}};
+
+static pleat_status infer(node *n, const tensor_shape *inputs, pleat_error *error)
+{
+    const dense_settings *s = SETTINGS_OF(n, dense_settings);
+    const int64_t units = s->outputs, features = shape_values(inputs[0]);
+    n->shape = vector_shape(units);
+    n->spatial_axes = 0;
+    n->params[0] =
+        (parameter){.suffix = "weight", .rank = 2, .shape = {units, features}, .fan_in = features};
+    n->params[1] = (parameter){.suffix = "bias", .rank = 1, .shape = {units}};
+    n->param_count = s->bias ? 2 : 1;
+    return PLEAT_OK;
+}
+
+/* The CPU's vectors run over the images. */
+static op_cost cost(const node *n, const tensor_shape *inputs)
+{
+    op_cost product = cost_of_product(n, inputs);
+    product.batch_rounded_to = LANE_IMAGES;
+    return product;
+}
+
+/* ---- CPU ---- */
 
 enum { UNIT_BLOCK = 48, FEATURE_BLOCK = 1024 };
 
@@ -23,23 +63,11 @@ static dense_job job_of(const layer *l, const layer_call *call)
         NULL, NULL};
 }
 
-static pleat_status infer(node *n, const tensor_shape *inputs, pleat_error *error)
-{
-    const int64_t units = n->attributes.outputs, features = shape_values(inputs[0]);
-    n->shape = image_shape(units, 1, 1);
-    n->flat = true;
-    n->params[0] =
-        (parameter){.suffix = "weight", .rank = 2, .shape = {units, features}, .fan_in = features};
-    n->params[1] = (parameter){.suffix = "bias", .rank = 1, .shape = {units}};
-    n->param_count = n->attributes.bias ? 2 : 1;
-    return PLEAT_OK;
-}
-
 static pleat_status prepare(layer *l, layer_budget *budget, pleat_error *error)
 {
     const int64_t pitch = round_up(l->batch, LANE_IMAGES), features = shape_values(l->inputs[0]),
                   units = l->node->shape.c;
-    l->needs_x = l->learns;
+    l->backward_reads.inputs = l->learns ? INPUT(0) : 0;
     l->forward_scratch = l->layout == LAYOUT_LANES ? 0 : pitch * (2 * features + units);
     l->backward_scratch = max64(pitch * features, channel_sums_scratch(l->layout, units));
     return PLEAT_OK;
@@ -187,16 +215,148 @@ static void backward(const layer *l, const layer_call *call)
     array_from_nchw(&l->device.cpu, l->layout, call->n, l->inputs[0], job.result, call->dx[0]);
 }
 
+static const op_runner on_cpu = {
+    .takes_lanes = takes_any_layout, .prepare = prepare, .forward = forward, .backward = backward};
+
+/* ---- GPU. An input that has both channels and pixels is put in the weights' order, and saved so.
+ * ---- */
+
+typedef struct {
+    gpu_product forward, input, weights;
+} dense_state;
+
+static gpu_product planned(const layer *l, product_form form, int64_t left, int64_t right)
+{
+    gpu_product p = product_of_matrices(form, l->batch, left, right, 1);
+    product_choose(l->device.gpu, &p, INT32_MAX);
+    return p;
+}
+
+static int64_t turned_floats(const layer *l)
+{
+    return nhwc_is_nchw(l->inputs[0]) ? 0 : round_up(l->batch * shape_values(l->inputs[0]), LINE);
+}
+
+static pleat_status prepare_on_gpu(layer *l, layer_budget *budget, pleat_error *error)
+{
+    const int64_t features = shape_values(l->inputs[0]), units = l->node->shape.c;
+    if (features * units > GPU_MAX_FLOATS)
+        return FAIL(error, PLEAT_ERROR_UNSUPPORTED, "a device takes 2^30 weights in one layer");
+    dense_state *s = l->state = malloc(sizeof *s);
+    if (!s)
+        return FAIL_MEMORY(error, sizeof *s, "a layer");
+    *s = (dense_state){planned(l, FORM_DENSE, features, units),
+                       planned(l, FORM_CORRELATE, units, features),
+                       planned(l, FORM_GRADIENT, units, features)};
+    s->forward.params.relu = layer_rectifies(l);
+    l->saved_floats = turned_floats(l);
+    l->backward_reads.inputs = l->learns && !l->saved_floats ? INPUT(0) : 0;
+    l->forward_scratch = product_scratch_floats(&s->forward);
+    l->backward_scratch =
+        max64(turned_floats(l) + product_scratch_floats(&s->input),
+              max64(product_scratch_floats(&s->weights), gpu_channel_sums_scratch(units)));
+    return PLEAT_OK;
+}
+
+static void multiply(const layer *l, gpu_product p, int64_t n, const float *left,
+                     const float *right, const float *bias, float *result, float *scratch)
+{
+    p.params.images = (int)n;
+    product_run_whole(l->device.gpu, &p, left, right, bias, result, scratch);
+}
+
+static void forward_on_gpu(const layer *l, const layer_call *call)
+{
+    const dense_state *s = l->state;
+    if (call->saved)
+        gpu_to_nchw(l->device.gpu, call->n, l->inputs[0], call->x[0], call->saved);
+    multiply(l, s->forward, call->n, call->saved ? call->saved : call->x[0], call->params[0],
+             call->params[1], call->y, call->scratch);
+}
+
+static void backward_on_gpu(const layer *l, const layer_call *call)
+{
+    const dense_state *s = l->state;
+    if (l->learns && call->grads[1])
+        gpu_channel_sums(l->device.gpu, LAYOUT_NHWC, call->dy, call->n, l->node->shape, false,
+                         call->grads[1], call->scratch);
+    if (l->learns)
+        multiply(l, s->weights, call->n, call->dy, call->saved ? call->saved : call->x[0], NULL,
+                 call->grads[0], call->scratch);
+    if (!call->dx[0])
+        return;
+    multiply(l, s->input, call->n, call->dy, call->params[0], NULL,
+             call->saved ? call->scratch : call->dx[0], call->scratch + turned_floats(l));
+    if (call->saved)
+        gpu_from_nchw(l->device.gpu, call->n, l->inputs[0], call->scratch, call->dx[0]);
+}
+
+static const op_runner on_gpu = {
+    .prepare = prepare_on_gpu, .forward = forward_on_gpu, .backward = backward_on_gpu};
+
+/* ---- ONNX ---- */
+
+/* A dense layer's weights are units x features, which is ONNX's B transposed. */
+static pleat_status add_dense(importer *im, bool transposed, pleat_error *error)
+{
+    const value *x = im->inputs[0];
+    TRY(require_image(x, error));
+    TRY(require_constant(im->inputs[1], error));
+    value *matrix = pool_copy(&im->memory, im->inputs[1], 1, sizeof *matrix);
+    if (!matrix)
+        return FAIL_MEMORY(error, sizeof *matrix, "the graph");
+    if (x->shape.rank != 2 || matrix->shape.rank != 2 ||
+        matrix->shape.dims[transposed] != x->shape.dims[1])
+        return MALFORMED(error, "an input of %s does not fit weights of %s", format_value(x).chars,
+                         format_value(matrix).chars);
+    if (!transposed)
+        TRY(transpose_matrix(im, matrix, error));
+    node n = layer_on(&op_dense, x);
+    *SETTINGS_OF(&n, dense_settings) = (dense_settings){.outputs = matrix->shape.dims[0]};
+    return add_weighted_layer(im, &n, 2, &matrix, error);
+}
+
+static pleat_status import_gemm(importer *im, pleat_error *error)
+{
+    if (int_attribute(im, "transA", 0))
+        return UNSUPPORTED(error, "attribute 'transA' is not supported");
+    TRY(add_dense(im, int_attribute(im, "transB", 0) != 0, error));
+    return scale_and_shift_result(im, float_attribute(im, "alpha", 1),
+                                  float_attribute(im, "beta", 1), im->inputs[2], error);
+}
+
+static bool multiplies_vectors(importer *im)
+{
+    const value *a = im->inputs[0], *b = im->inputs[1];
+    return a->kind != VALUE_CONSTANT && a->shape.rank == 2 && b->shape.rank == 2;
+}
+
+static pleat_status import_matmul(importer *im, pleat_error *error)
+{
+    return add_dense(im, false, error);
+}
+
+static void write_dense(layer_writer *l, const char *op_type)
+{
+    write_main(l, op_type);
+    write_int(l->w, "transB", !l->n->use.transposed);
+}
+
+static const onnx_forms in_onnx = {
+    (const onnx_operator[]){
+        {"Gemm", import_gemm, 2, 3, .attributes = "alpha:f beta:f transA:i transB:i broadcast:i"},
+        {"MatMul", import_matmul, 2, 2, "", multiplies_vectors},
+        {0}},
+    .written_as = "Gemm", .rank = NEEDS_FLAT, .write = write_dense};
+
 const op op_dense = {
     .name = "dense",
-    .settings = "outputs! bias transposed" PARAMETER_SETTINGS,
-    .defaults = {.bias = 1},
-    .reach = REACH_IMAGE,
-    .needs_x = true,
-    .in_lanes = true,
-    .fuses = 1U << ACTIVATION_RELU,
+    .settings = settings,
     .infer = infer,
-    .prepare = prepare,
-    .forward = forward,
-    .backward = backward,
+    .backward_reads.inputs = INPUT(0),
+    .split = {.by_channels = true, .input_region = region_of_whole_input},
+    .fusion.activations = ENDS_WITH(ACTIVATION_RELU),
+    .cost = cost,
+    .onnx = &in_onnx,
+    .run = {[BACKEND_CPU] = &on_cpu, [BACKEND_GPU] = &on_gpu},
 };

@@ -1,25 +1,35 @@
-#include "graph/op.h"
+#include "ops/list.h"
+
+/* X(name) stands for the row op_name, which a file of this folder defines. */
+#define OPS(X)          \
+    X(conv)             \
+    X(dense)            \
+    X(batchnorm)        \
+    X(maxpool)          \
+    X(avgpool)          \
+    X(global_avgpool)   \
+    X(adaptive_avgpool) \
+    X(relu)             \
+    X(relu6)            \
+    X(silu)             \
+    X(sigmoid)          \
+    X(tanh)             \
+    X(dropout)          \
+    X(add)              \
+    X(mul)              \
+    X(concat)           \
+    X(flatten)          \
+    X(softmax)
+
+#define DECLARE(name) extern const op op_##name;
+#define ADDRESS(name) &op_##name,
+
+OPS(DECLARE)
 
 const op *op_at(int index)
 {
-    static const op *const table[] = {&op_conv,
-                                      &op_dense,
-                                      &op_batchnorm,
-                                      &op_maxpool,
-                                      &op_avgpool,
-                                      &op_global_avgpool,
-                                      &op_adaptive_avgpool,
-                                      &op_relu,
-                                      &op_relu6,
-                                      &op_silu,
-                                      &op_sigmoid,
-                                      &op_tanh,
-                                      &op_dropout,
-                                      &op_add,
-                                      &op_concat,
-                                      &op_flatten,
-                                      &op_softmax};
-    return index < COUNT_OF(table) ? table[index] : NULL;
+    static const op *const list[] = {OPS(ADDRESS)};
+    return index < COUNT_OF(list) ? list[index] : NULL;
 }
 
 const op *op_named(slice name)
@@ -28,11 +38,4 @@ const op *op_named(slice name)
         if (slice_equals(name, op_at(i)->name))
             return op_at(i);
     return NULL;
-}
-
-value_type layer_type_after(const layer *l, value_type source)
-{
-    if (l->arithmetic == VALUES_FP32 || !l->op || !l->op->takes_bf16 || !l->op->takes_bf16(l))
-        return VALUES_FP32;
-    return l->op == &op_conv ? VALUES_BF16 : source;
 }

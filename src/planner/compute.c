@@ -2,7 +2,7 @@
 #include <math.h>
 
 #include "base/memory.h"
-#include "compile/net.h"
+#include "compile/lanes.h"
 #include "conv/algorithm.h"
 #include "ops/conv.h"
 #include "planner/planner.h"
@@ -32,7 +32,7 @@ typedef struct {
 
 double node_flops(const node *n)
 {
-    const bool multiplies = n->op == &op_conv || n->op == &op_dense;
+    const bool multiplies = n->params[WEIGHT].fan_in > 0;
     return multiplies ? 2 * (double)n->params[0].size * (double)(shape_pixels(n->shape)) : 0;
 }
 
@@ -43,7 +43,8 @@ bool prices_kernels(const pleat_planner *p)
 
 bool runs_in_lanes(const pleat_planner *p, rank_split split, int64_t images)
 {
-    return prices_kernels(p) && split_parts(split) == 1 && net_suits_lanes(&p->graph, images);
+    return prices_kernels(p) && split_parts(split) == 1 &&
+           graph_suits_lanes(&p->graph, &(compute_device){0}, images);
 }
 
 /* Arithmetic shrinks with the batch, but the weights must be moved however few images there are. */
@@ -94,7 +95,7 @@ static void price_kernels(const pricing *at, const node *n, box operand, box res
     const double cycle = 2.0 * (double)cpu.kernels->lanes * cpu.threads / p->hardware.flops;
     conv_task task = {.layout = at->in_lanes ? LAYOUT_LANES : LAYOUT_NHWC};
     conv_geometry *g = &task.geometry;
-    conv_node_geometry(n, p->graph.nodes[n->inputs[0]].shape, 1, g, NULL);
+    n->op->convolution(n, shapes_read_by(&p->graph, n).of, 1, g, NULL);
     g->groups = range_size(operand.channels) / (g->c / g->groups);
     g->c = range_size(operand.channels);
     g->k = range_size(result.channels);
@@ -119,7 +120,7 @@ static void price_product(const pricing *at, const node *n, box operand, box res
                           layer_cost *cost)
 {
     const graph *g = &at->p->graph;
-    const bool dense = n->op == &op_dense || conv_node_is_dense(g, n);
+    const bool dense = !n->op->convolution || n->op->runs_as(n, shapes_read_by(g, n).of);
     const double share = (double)range_size(result.channels) / (double)n->shape.c;
     /* pleat's dense layers fill whole vectors with images. */
     const double images =
@@ -151,12 +152,12 @@ static void price_node(const pricing *at, const node *n, layer_cost *cost)
     /* A chunk in lanes stays in cache. */
     const double words = (results + at->images * (double)(box_area(operand) * input.w)) *
                          (at->in_lanes ? 0.25 : held);
-    const bool fused = n->op->function != ACTIVATION_NONE || n->op == &op_add;
-    if (n->op == &op_conv || n->op == &op_dense) {
+    const bool fused = n->op->fusion.function != ACTIVATION_NONE || n->op->fusion.is_sum;
+    if (n->params[WEIGHT].fan_in > 0) {
         price_product(at, n, operand, result, words, cost);
     } else {
         /* Batch norm sweeps twice each way, and a fused op shares its neighbour's sweep. */
-        const double sweeps = n->op == &op_batchnorm ? 1.5 : fused ? 0.3 : 1;
+        const double sweeps = n->op->fusion.is_batch_norm ? 1.5 : fused ? 0.3 : 1;
         cost->seconds[FORWARD] = pass_seconds(at->p, 0, sweeps * words);
         cost->seconds[BACKWARD] = 1.5 * cost->seconds[FORWARD] * at->p->needs_gradient[n->number];
     }

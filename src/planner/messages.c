@@ -166,7 +166,7 @@ static void count_sums(const counter *c, const node *n, int64_t channels, int64_
         (double)(holders * 2 * (group - 1)) * floats * (double)p->options.gradient_bytes;
     if (is_largest)
         cost->gradient = gradient_time(p, group, span, c->ranks, floats);
-    if (n->op != &op_batchnorm || channels == 0)
+    if (!n->op->split.sums_over_batch || channels == 0)
         return;
 
     /* Local statistics are summed over the strips alone, and the running ones are averaged. */

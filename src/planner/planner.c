@@ -27,13 +27,15 @@ static pleat_status check_options(const pleat_planner_options *o, pleat_error *e
 
 static value_type type_of(const pleat_planner *p, const node *n)
 {
-    const layer l = {.op = n->op,
-                     .node = n,
-                     .device.cpu = p->context->cpu,
-                     .arithmetic = p->context->arithmetic,
-                     .inputs = {p->graph.nodes[n->inputs[0]].shape}};
     const value_type source = p->types[n->inputs[0]];
-    return node_is_identity(&p->graph, n, true) ? source : layer_type_after(&l, source);
+    const op_runner *run = n->op->run[BACKEND_CPU];
+    const input_shapes inputs = shapes_read_by(&p->graph, n);
+    if (node_is_identity(&p->graph, n, true))
+        return source;
+    return p->context->arithmetic == VALUES_BF16 && run->choose_type &&
+                   !(n->op->runs_as && n->op->runs_as(n, inputs.of))
+               ? run->choose_type(n, inputs.of, &p->context->cpu, source)
+               : VALUES_FP32;
 }
 
 static void list_layer(pleat_planner *p, const node *n, listed_layer *listed)
@@ -42,10 +44,8 @@ static void list_layer(pleat_planner *p, const node *n, listed_layer *listed)
     listed->layer = (pleat_planned_layer){n->name, n->op->name, 0, node_flops(n), NULL};
     for (const parameter *w = n->params; w < n->params + n->param_count; w++)
         listed->layer.parameters += w->is_statistic ? 0 : (double)w->size;
-    if (n->op == &op_conv) {
-        listed->problem = conv_node_problem(n, g->nodes[n->inputs[0]].shape, p->options.batch);
+    if (conv_node_problem(n, g->nodes[n->inputs[0]].shape, p->options.batch, &listed->problem))
         listed->layer.problem = &listed->problem;
-    }
     p->types[n->number] = type_of(p, n);
     p->needs_gradient[n->number] = n->param_count > 0;
     for (int i = 0; i < n->input_count; i++)

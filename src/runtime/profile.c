@@ -1,43 +1,31 @@
 #include "runtime/profile.h"
 
 #include <math.h>
-#include <stdio.h>
 
 #include "base/memory.h"
 
-static const char *activation_name(activation kind)
-{
-    for (int i = 0; op_at(i) && kind != ACTIVATION_NONE; i++)
-        if (op_at(i)->function == kind)
-            return op_at(i)->name;
-    return NULL;
-}
-
 pleat_status profile_create(const net *network, int frames, profile *made, pleat_error *error)
 {
-    const int rows = network->step_count + (network->setup.training ? 2 : 0);
+    const int rows = network->graph.count + (network->setup.training ? 2 : 0);
     *made = (profile){.rows = rows, .frames = frames, .is_timed = true, .pitch = round_up(rows, 8)};
     made->seconds = memory_zeroed(frames * made->pitch, sizeof *made->seconds);
     made->list = memory_zeroed(rows, sizeof *made->list);
     made->kinds = memory_zeroed(rows, sizeof *made->kinds);
     if (!made->seconds || !made->list || !made->kinds)
         return FAIL_MEMORY(error, rows * KIB, "the profile");
+    const int inputs = network->graph.input_count;
     for (int i = 0; i < rows; i++) {
         pleat_layer_time *row = &made->list[i];
         row->next = i + 1 < rows ? row + 1 : NULL;
-        row->name = row->kind = i == 0 ? "input" : i == network->step_count ? "loss" : "optimizer";
-        if (i == 0 || i >= network->step_count)
+        row->name = row->kind = i < inputs                  ? "input"
+                                : i == network->graph.count ? "loss"
+                                                            : "optimizer";
+        if (i < inputs || i >= network->graph.count)
             continue;
-        const layer *l = &network->steps[i].layer;
-        const char *squash = activation_name(l->activation);
-        const bool halo = l->op == l->node->share.runner;
-        snprintf(made->kinds[i], sizeof made->kinds[i], "%s%s%s%s%s%s",
-                 (halo ? l->node->op : l->op)->name, halo ? "+halo" : "",
-                 l->norm ? "+batchnorm" : "",
-                 l->op == &op_batchnorm && l->input_count > 1 ? "+add" : "", squash ? "+" : "",
-                 squash ? squash : "");
+        const layer *l = &network->layers[i];
+        made->kinds[i] = kind_of(l->node);
         row->name = l->node->name;
-        row->kind = made->kinds[i];
+        row->kind = made->kinds[i].chars;
         memcpy(row->algos, l->algos, sizeof row->algos);
     }
     return PLEAT_OK;

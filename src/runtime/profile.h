@@ -4,6 +4,7 @@
 #include <pleat/train.h>
 
 #include "compile/net.h"
+#include "compile/print.h"
 
 /* Rows are the net's steps, whose first is the input, and then the loss and the optimizer. */
 typedef struct {
@@ -12,7 +13,7 @@ typedef struct {
     int64_t pitch;        /* rows of one frame, so that frames share no cache line */
     double (*seconds)[2]; /* [frame][row][forward, backward] */
     pleat_layer_time *list;
-    char (*kinds)[48];
+    node_kind *kinds;
 } profile;
 
 /* Call profile_free even on failure. */

@@ -7,11 +7,10 @@
 static int64_t move_statistics(const net *network, float *weights, float *packed, bool packs)
 {
     int64_t count = 0;
-    for (const net_step *step = network->steps; step < network->steps + network->step_count;
-         step++) {
-        const node *n = step->layer.node;
+    for (const node *n = network->graph.nodes; n < network->graph.nodes + network->graph.count;
+         n++) {
         for (const parameter *p = n->params; p < n->params + n->param_count; p++) {
-            if (!p->is_statistic || !step->layer.learns)
+            if (!p->is_statistic || !n->learns)
                 continue;
             float *const ends[] = {weights + p->offset, packed + count};
             if (network->setup.device.gpu)

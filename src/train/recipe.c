@@ -64,7 +64,7 @@ static pleat_status check_resumable(const pleat_train_options *old, const pleat_
 static const char *needs_the_cpu(const pleat_model *model)
 {
     for (int i = 0; i < model->graph.count; i++)
-        if (model->graph.nodes[i].attributes.transposed)
+        if (model->graph.nodes[i].use.transposed)
             return "ties a weight to the transpose of another";
     return model->info.output_kind == PLEAT_OUTPUT_SOFTMAX ? NULL
                                                            : "ends in a sigmoid or a single output";

@@ -10,11 +10,12 @@
 #include <math.h>
 #include <stdio.h>
 
-#include "compile/net.h"
 #include "model/model.h"
+#include "ops/cast.h"
+#include "runtime/net_run.h"
 #include "support.h"
 
-enum { MOST_LAYERS = 14, MOST_NODES = MOST_LAYERS + 2, MOST_STEPS = MOST_NODES * STEPS_PER_NODE };
+enum { MOST_LAYERS = 14, MOST_NODES = MOST_LAYERS + 2, MOST_STEPS = MOST_NODES * 2 };
 
 static int networks = 40;
 static uint64_t seed = 1;
@@ -24,8 +25,8 @@ static struct {
     char text[2048];
     float *y[MOST_NODES], *dy[MOST_NODES];
     double x_rms[MOST_NODES], dy_norm[MOST_NODES];
-    op spies[MOST_STEPS];
-    const op *real[MOST_STEPS];
+    op_runner spies[MOST_STEPS];
+    const op_runner *real[MOST_STEPS];
 } trial;
 
 static int bf16_steps;
@@ -116,7 +117,7 @@ static void compare(const node *n, const char *what, const float *actual, const 
     for (int64_t i = 0; i < count; i++)
         squares += pow(actual[i] - expected[i], 2);
     const double error = sqrt(squares) / fmax(norm_of(expected, count), least_norm);
-    if (squares != 0 && !(error < MAX_REDUCED_ERROR))
+    if (squares != 0 && !(error < MAX_BF16_ERROR))
         fail_msg("%s of %s: error %g in\n%s", what, n->name, error, trial.text);
     worst_error = fmax(worst_error, error);
 }
@@ -124,7 +125,7 @@ static void compare(const node *n, const char *what, const float *actual, const 
 static layer without_spy(const layer *l)
 {
     layer real = *l;
-    real.op = trial.real[l->op - trial.spies];
+    real.run = trial.real[l->run - trial.spies];
     return real;
 }
 
@@ -133,7 +134,7 @@ static void spy_on_forward(const layer *l, const layer_call *call)
     const layer real = without_spy(l);
     const int64_t count = layer_values(l, call->n);
     float **recorded = &trial.y[l->node->number];
-    real.op->forward(&real, call);
+    real.run->forward(&real, call);
     bf16_steps += l->type == VALUES_BF16;
     if (l->arithmetic == VALUES_BF16) {
         *recorded = widened(l, count, call->y, NULL);
@@ -160,20 +161,20 @@ static void spy_on_backward(const layer *l, const layer_call *call)
         floats_copy(call->dy, *recorded, count);
         next.more_dy = NULL;
     }
-    real.op->backward(&real, &next);
+    real.run->backward(&real, &next);
 }
 
 static void plant_spies(net *network)
 {
-    for (int i = 1; i < network->step_count; i++) {
-        layer *l = &network->steps[i].layer;
-        if (l->op == &op_to_bf16 || l->op == &op_to_fp32)
+    for (int i = 1; i < network->graph.count; i++) {
+        layer *l = &network->layers[i];
+        if (is_conversion(l->node))
             continue;
-        trial.real[i] = l->op;
-        trial.spies[i] = *l->op;
+        trial.real[i] = l->run;
+        trial.spies[i] = *l->run;
         trial.spies[i].forward = spy_on_forward;
         trial.spies[i].backward = spy_on_backward;
-        l->op = &trial.spies[i];
+        l->run = &trial.spies[i];
     }
 }
 
@@ -184,7 +185,7 @@ static float *run_step(const pleat_model *model, const net_setup *setup, rng r)
     net network;
     ASSERT_OK(net_create(plain_context(), g, setup, &network, &last_error));
     plant_spies(&network);
-    const net_frame frame = {.arena = nan_floats(network.arena_floats),
+    const net_frame frame = {.arena = nan_floats(network.arena.floats),
                              .params = nan_floats(g->arena_floats),
                              .grads = nan_floats(g->arena_floats),
                              .n = setup->batch - rng_below(&r, 2)};
@@ -193,9 +194,9 @@ static float *run_step(const pleat_model *model, const net_setup *setup, rng r)
     float *x = random_floats(inputs, &r), *dy = random_floats(outputs, &r);
     floats_copy(frame.params, model->weights, g->arena_floats);
     net_load(&network, &frame);
-    floats_copy(net_input(&network, &frame), x, inputs);
+    floats_copy(net_input(&network, &frame, 0), x, inputs);
     net_forward(&network, &frame);
-    floats_copy(net_output_gradient(&network, &frame), dy, outputs);
+    floats_copy(net_output_gradient(&network, &frame, 0), dy, outputs);
     net_backward(&network, &frame);
     free(x);
     free(dy);

@@ -116,9 +116,12 @@ static void a_saved_model_comes_back_whole(void **state)
     ASSERT_OK(pleat_model_save(plain_context(), model, "model.safetensors", NULL, &last_error));
     ASSERT_OK(pleat_model_open(plain_context(), "model.safetensors", NULL, &loaded, &last_error));
     assert_int_equal(loaded->graph.count, model->graph.count);
-    for (int i = 0; i < model->graph.count; i++)
-        assert_memory_equal(&loaded->graph.nodes[i].attributes, &model->graph.nodes[i].attributes,
-                            sizeof(attributes));
+    for (int i = 0; i < model->graph.count; i++) {
+        assert_memory_equal(loaded->graph.nodes[i].settings, model->graph.nodes[i].settings,
+                            sizeof model->graph.nodes[i].settings);
+        assert_memory_equal(&loaded->graph.nodes[i].use, &model->graph.nodes[i].use,
+                            sizeof(parameter_use));
+    }
     assert_memory_equal(loaded->weights, model->weights,
                         (size_t)float_bytes(model->graph.arena_floats));
     assert_true(loaded->preprocessing.mean[0] == model->preprocessing.mean[0] &&

@@ -3,18 +3,19 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "graph/op.h"
 #include "model/ties.h"
 #include "onnx_support.h"
+#include "ops/list.h"
 
-#define EVERY_LAYER                                                                   \
-    "input 2x11x9\n"                                                                  \
-    "conv stem filters=4 kernel=3x2 stride=1x2 pad=0x1x2x1 dilation=2x1 groups=2\n"   \
-    "batchnorm norm eps=0.001 momentum=0.01\nrelu6 a\nsilu b\nsigmoid c\n"            \
-    "add from=a,b,c\nconcat from=a,add_6\nmaxpool kernel=2 stride=1 dilation=2\n"     \
-    "avgpool kernel=2 pad=1 count_pad=no\nadaptive_avgpool size=3x4\n"                \
-    "adaptive_avgpool size=3x2\nflatten\ndropout rate=0.2\ndense outputs=6 bias=no\n" \
-    "batchnorm\ntanh\nconv filters=5 kernel=1 bias=no\nrelu\nglobal_avgpool\n"        \
+#define EVERY_LAYER                                                                               \
+    "input 2x11x9\n"                                                                              \
+    "conv stem filters=4 kernel=3x2 stride=1x2 pad=0x1x2x1 dilation=2x1 groups=2\n"               \
+    "batchnorm norm eps=0.001 momentum=0.01\nrelu6 a\nsilu b\nsigmoid c\n"                        \
+    "add from=a,b,c\nconcat from=a,add_6\nmaxpool kernel=2 stride=1 dilation=2\n"                 \
+    "avgpool kernel=2 pad=1 count_pad=no\nadaptive_avgpool size=3x4\n"                            \
+    "adaptive_avgpool pooled size=3x2\nmul from=pooled,pooled\nflatten\ndropout rate=0.2\ndense " \
+    "outputs=6 bias=no\n"                                                                         \
+    "batchnorm\ntanh\nconv filters=5 kernel=1 bias=no\nrelu\nglobal_avgpool\n"                    \
     "dense head outputs=3"
 
 /* Every weight and statistic is different, and positive. */
@@ -60,7 +61,7 @@ static void every_kind_of_layer_comes_back_the_same(void **state)
         int found = 0;
         while (found < model->graph.count && model->graph.nodes[found].op != op_at(i))
             found++;
-        assert_true(found < model->graph.count || op_at(i) == &op_softmax);
+        assert_true(found < model->graph.count || op_at(i)->comes_last);
     }
     check_same_graph_and_weights(model);
     check_same_graph_and_weights(model_of("input 3x4x4\nconv logits filters=2 kernel=4"));

@@ -5,10 +5,11 @@
 #include <stdio.h>
 
 #include "backend/cpu/arrays.h"
-#include "compile/net.h"
 #include "gpu_support.h"
 #include "model/model.h"
+#include "ops/list.h"
 #include "reference_net.h"
+#include "runtime/net_run.h"
 #include "task/loss.h"
 
 enum { IMAGES = 5, PLANNED_IMAGES = 7, PROBES = 8 };
@@ -167,11 +168,11 @@ static bool has_run_in_bf16(const op *kind)
 
 static void note_bf16_steps(const net *network)
 {
-    for (int i = 1; i < network->step_count; i++) {
-        const layer *l = &network->steps[i].layer;
+    for (int i = 1; i < network->graph.count; i++) {
+        const layer *l = &network->layers[i];
         const size_t used = strlen(ran_in_bf16);
-        if (l->type == VALUES_BF16 && layer_needs_gradient(l) && !has_run_in_bf16(l->op))
-            snprintf(ran_in_bf16 + used, sizeof ran_in_bf16 - used, "<%s>", l->op->name);
+        if (l->type == VALUES_BF16 && layer_needs_gradient(l) && !has_run_in_bf16(l->node->op))
+            snprintf(ran_in_bf16 + used, sizeof ran_in_bf16 - used, "<%s>", l->node->op->name);
     }
 }
 
@@ -182,16 +183,16 @@ static void check_net(const layer_case *c, const net_setup *setup)
     pleat_context *context = open_context();
     net network;
     ASSERT_OK(net_create(context, g, setup, &network, &last_error));
-    const net_frame frame = {.arena = nan_filled(network.arena_floats),
+    const net_frame frame = {.arena = nan_filled(network.arena.floats),
                              .params = nan_filled(g->arena_floats),
                              .grads = nan_filled(g->arena_floats),
                              .n = IMAGES};
     copy_floats(frame.params, c->model->weights, g->arena_floats);
     float *logits = floats_alloc(IMAGES * outputs);
     net_load(&network, &frame);
-    put_images(setup, g->nodes[0].shape, c->images, net_input(&network, &frame));
+    put_images(setup, g->nodes[0].shape, c->images, net_input(&network, &frame, 0));
     net_forward(&network, &frame);
-    get_images(setup, graph_output(g), net_output(&network, &frame), logits);
+    get_images(setup, graph_output(g), net_output(&network, &frame, 0), logits);
     const double *expected = c->logits[setup->training];
     for (int64_t i = 0; i < IMAGES * outputs && setup->arithmetic == VALUES_FP32; i++)
         ASSERT_NEAR(logits[i], expected[i], 3e-5);
@@ -202,7 +203,7 @@ static void check_net(const layer_case *c, const net_setup *setup)
         for (int i = 0; i < IMAGES; i++)
             cross_entropy(logits + i * outputs, outputs, c->labels[i], 0, 1.0F / IMAGES,
                           logits + i * outputs);
-        put_images(setup, graph_output(g), logits, net_output_gradient(&network, &frame));
+        put_images(setup, graph_output(g), logits, net_output_gradient(&network, &frame, 0));
         net_backward(&network, &frame);
         check_slopes(c, setup, frame.grads);
         note_bf16_steps(&network);
@@ -228,15 +229,15 @@ static void a_dense_gradient_large_enough_to_be_streamed(void **state)
                              .device.kind = device ? BACKEND_GPU : BACKEND_CPU};
     net network;
     ASSERT_OK(net_create(context, g, &setup, &network, &last_error));
-    const net_frame frame = {.arena = nan_filled(network.arena_floats),
+    const net_frame frame = {.arena = nan_filled(network.arena.floats),
                              .params = nan_filled(g->arena_floats),
                              .grads = nan_filled(g->arena_floats),
                              .n = IMAGES};
     rng r = {6};
     float *x = random_floats((int64_t)IMAGES * FEATURES, &r),
           *dy = random_floats((int64_t)IMAGES * UNITS, &r), *dw = floats_alloc(g->arena_floats);
-    copy_floats(net_input(&network, &frame), x, (int64_t)IMAGES * FEATURES);
-    copy_floats(net_output_gradient(&network, &frame), dy, (int64_t)IMAGES * UNITS);
+    copy_floats(net_input(&network, &frame, 0), x, (int64_t)IMAGES * FEATURES);
+    copy_floats(net_output_gradient(&network, &frame, 0), dy, (int64_t)IMAGES * UNITS);
     net_backward(&network, &frame);
     copy_floats(dw, frame.grads, g->arena_floats);
     int64_t wrong = 0;
@@ -404,12 +405,15 @@ static void layers_wider_than_a_vector(void **state)
                  "batchnorm\nsilu\navgpool kernel=3 stride=2\nconv filters=33 kernel=1" LAST,
                  false);
     check_layers("conv filters=35 kernel=1\nmaxpool kernel=3 stride=2 pad=1" LAST, false);
+    check_layers("conv a filters=19 kernel=1\nglobal_avgpool\nsigmoid gate\nmul from=a,gate" LAST,
+                 false);
 }
 
 static void every_layer_that_takes_bf16_has_run_in_it(void **state)
 {
     for (int i = 0; op_at(i) && !device; i++)
-        if (op_at(i)->takes_bf16 && !has_run_in_bf16(op_at(i)))
+        if (op_at(i)->run[BACKEND_CPU] && op_at(i)->run[BACKEND_CPU]->choose_type &&
+            !has_run_in_bf16(op_at(i)))
             fail_msg("%s is not among %s", op_at(i)->name, ran_in_bf16);
 }
 
@@ -426,7 +430,7 @@ static void train_once(pleat_model *model, float *values, int64_t n, uint64_t no
                              .device.kind = device ? BACKEND_GPU : BACKEND_CPU};
     net network;
     ASSERT_OK(net_create(context, g, &setup, &network, &last_error));
-    const net_frame frame = {.arena = nan_filled(network.arena_floats),
+    const net_frame frame = {.arena = nan_filled(network.arena.floats),
                              .params = nan_filled(g->arena_floats),
                              .grads = nan_filled(g->arena_floats),
                              .n = n,
@@ -437,10 +441,10 @@ static void train_once(pleat_model *model, float *values, int64_t n, uint64_t no
         ones[i] = 1;
     model->weights[0] = 1;
     copy_floats(frame.params, model->weights, g->arena_floats);
-    copy_floats(net_input(&network, &frame), values, count);
+    copy_floats(net_input(&network, &frame, 0), values, count);
     net_forward(&network, &frame);
-    copy_floats(values, net_output(&network, &frame), count);
-    copy_floats(net_output_gradient(&network, &frame), ones, count);
+    copy_floats(values, net_output(&network, &frame, 0), count);
+    copy_floats(net_output_gradient(&network, &frame, 0), ones, count);
     net_backward(&network, &frame);
     copy_floats(model->weights, frame.params, g->arena_floats);
     /* The loss is the sum of the outputs, whose slope in the bias is kept for the caller. */

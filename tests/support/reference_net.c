@@ -4,31 +4,40 @@
 #include <stdlib.h>
 
 #include "graph/op.h"
-#include "ops/conv.h"
+#include "ops/batchnorm.h"
 #include "reference_conv.h"
+
+static bool is(const node *n, const char *name)
+{
+    return n->op && strcmp(n->op->name, name) == 0;
+}
 
 static double pool_window(const node *n, tensor_shape in, const double *plane, int64_t p, int64_t q)
 {
-    const attributes *a = &n->attributes;
+    const axis_window *a = node_windows(n);
+    const setting *counts = setting_named(n->op->settings, slice_of("count_pad"));
     double largest = -INFINITY, sum = 0, count = 0;
-    for (int64_t r = 0; r < a->kernel[0]; r++) {
-        for (int64_t s = 0; s < a->kernel[1]; s++) {
-            const int64_t row = p * a->stride[0] - a->pad[0] + r * a->dilation[0],
-                          col = q * a->stride[1] - a->pad[1] + s * a->dilation[1];
+    for (int64_t r = 0; r < a[AXIS_H].taps; r++) {
+        for (int64_t s = 0; s < a[AXIS_W].taps; s++) {
+            const int64_t row =
+                              p * a[AXIS_H].stride - a[AXIS_H].pad_before + r * a[AXIS_H].dilation,
+                          col =
+                              q * a[AXIS_W].stride - a[AXIS_W].pad_before + s * a[AXIS_W].dilation;
             const bool real = row >= 0 && row < in.h && col >= 0 && col < in.w;
-            count += real || (a->count_pad && row < in.h + a->pad[2] && col < in.w + a->pad[3]);
+            count += real || (counts && *setting_number(counts, n) &&
+                              row < in.h + a[AXIS_H].pad_after && col < in.w + a[AXIS_W].pad_after);
             largest = real ? fmax(largest, plane[row * in.w + col]) : largest;
             sum += real ? plane[row * in.w + col] : 0;
         }
     }
-    return n->op == &op_maxpool ? largest : sum / count;
+    return is(n, "maxpool") ? largest : sum / count;
 }
 
 static void convolve(const node *n, tensor_shape in, int64_t images, const double *weights,
                      double *x, double *y)
 {
     conv_geometry g = geometry_of_vectors(images, shape_values(in), n->shape.c, 1);
-    if (n->op == &op_conv && conv_node_geometry(n, in, images, &g, NULL) != PLEAT_OK)
+    if (is(n, "conv") && n->op->convolution(n, &in, images, &g, NULL) != PLEAT_OK)
         abort();
     reference_conv(&g, PLEAT_FORWARD, x, (double *)weights + n->params[0].offset,
                    n->param_count > 1 ? weights + n->params[1].offset : NULL, y);
@@ -49,7 +58,7 @@ static void normalize(const node *n, int64_t images, const double *weights, bool
                 else if (pass == 1)
                     variance += (x[at] - mean) * (x[at] - mean) / (double)count;
                 else
-                    y[at] = (x[at] - mean) / sqrt(variance + n->attributes.epsilon) *
+                    y[at] = (x[at] - mean) / sqrt(variance + norm_epsilon(n)) *
                                 weights[n->params[0].offset + c] +
                             weights[n->params[1].offset + c];
             }
@@ -85,25 +94,25 @@ static double element(const graph *g, const node *n, double *const *values, int6
 {
     const double *x = values[n->inputs[0]];
     const tensor_shape in = g->nodes[n->inputs[0]].shape, out = n->shape;
-    if (n->op == &op_maxpool || n->op == &op_avgpool)
+    if (is(n, "maxpool") || is(n, "avgpool"))
         return pool_window(n, in, x + i / (shape_pixels(out)) * shape_pixels(in), i / out.w % out.h,
                            i % out.w);
-    if (n->op == &op_global_avgpool || n->op == &op_adaptive_avgpool)
+    if (is(n, "global_avgpool") || is(n, "adaptive_avgpool"))
         return cell_mean(in, out, x + i / (shape_pixels(out)) * shape_pixels(in), i / out.w % out.h,
                          i % out.w);
-    if (n->op == &op_concat)
+    if (is(n, "concat"))
         return joined(g, n, values, i);
-    if (n->op == &op_flatten || n->op == &op_dropout)
+    if (is(n, "flatten") || is(n, "dropout"))
         return x[i];
-    if (n->op == &op_relu6)
+    if (is(n, "relu6"))
         return fmin(fmax(x[i], 0), 6);
-    if (n->op == &op_silu || n->op == &op_sigmoid)
-        return (n->op == &op_silu ? x[i] : 1) / (1 + exp(-x[i]));
-    if (n->op == &op_relu)
+    if (is(n, "silu") || is(n, "sigmoid"))
+        return (is(n, "silu") ? x[i] : 1) / (1 + exp(-x[i]));
+    if (is(n, "relu"))
         return fmax(x[i], 0);
-    if (n->op == &op_tanh)
+    if (is(n, "tanh"))
         return tanh(x[i]);
-    if (n->op != &op_add)
+    if (!is(n, "add"))
         abort();
     double sum = 0;
     for (int j = 0; j < n->input_count; j++)
@@ -119,9 +128,9 @@ double *reference_forward(const graph *g, const double *weights, const float *im
         const node *at = &g->nodes[index];
         const int64_t count = n * shape_values(at->shape);
         double *y = values[index] = calloc((size_t)count, sizeof(double));
-        if (at->op == &op_conv || at->op == &op_dense)
+        if (is(at, "conv") || is(at, "dense"))
             convolve(at, g->nodes[at->inputs[0]].shape, n, weights, values[at->inputs[0]], y);
-        else if (at->op == &op_batchnorm)
+        else if (is(at, "batchnorm"))
             normalize(at, n, weights, index >= first_learning, values[at->inputs[0]], y);
         else
             for (int64_t i = 0; i < count; i++)

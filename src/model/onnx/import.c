@@ -6,9 +6,11 @@
 
 #include "formats/onnx/side_file.h"
 #include "model/model_metadata.h"
+#include "model/onnx/assemble.h"
 #include "model/onnx/onnx.h"
-#include "model/onnx/operators.h"
 #include "model/outputs.h"
+#include "ops/list.h"
+#include "ops/onnx/operators.h"
 
 enum { NEWEST_OPSET = 29, USUAL_CHANNELS = 3, USUAL_SIZE = 224 };
 
@@ -299,7 +301,7 @@ static pleat_status finish_output(importer *im, value *output, pleat_error *erro
     if (output->shape.rank <= 2 && output->layer > 0 && !im->is_pleats)
         TRY(require_flat(im, output, error));
     if (softmax && is_made_of_sigmoids(&im->draft, output->layer)) {
-        node last = layer_on(&op_softmax, output);
+        node last = layer_on(op_named(slice_of("softmax")), output);
         TRY(add_layer(im, &last, output->shape.rank, error));
         output->layer = im->result.layer;
     }

@@ -1,8 +1,6 @@
-/* Which tensors training may change. ONNX does not say, so the graph's structure decides.
- *
- * Arithmetic with a constant is fixed, and so is a tensor from Constant nodes, unless the file
+/* Arithmetic with a constant is fixed, and so is a tensor from Constant nodes, unless the file
  * keeps all of its weights in those. Layers that read one tensor share it. */
-#include "model/onnx/importer.h"
+#include "model/onnx/learning.h"
 
 /* One tensor of one layer of the draft. */
 typedef struct {
@@ -14,9 +12,9 @@ static value *tensor_at(const importer *im, slot s)
     return im->weights[s.layer].tensors[s.role];
 }
 
-static attributes *settings_at(const importer *im, slot s)
+static parameter_use *use_at(const importer *im, slot s)
 {
-    return &im->draft.nodes[s.layer].attributes;
+    return &im->draft.nodes[s.layer].use;
 }
 
 static bool have_one_origin(const importer *im, slot a, slot b)
@@ -40,7 +38,7 @@ static slot first_reader(const importer *im, const bool *live, slot s)
 static pleat_status is_shared_by_chance(importer *im, slot s, bool *by_chance, pleat_error *error)
 {
     value *v = tensor_at(im, s);
-    *by_chance = !im->is_pleats && (s.role == BIAS || im->draft.nodes[s.layer].op == &op_batchnorm);
+    *by_chance = !im->is_pleats && (s.role == BIAS || has_statistics(&im->draft.nodes[s.layer]));
     if (*by_chance)
         TRY(require_numbers(im, v, error));
     for (int64_t i = 0; *by_chance && i < shape_count(&v->shape); i++)
@@ -55,15 +53,15 @@ static bool can_tie(const importer *im, slot owner, slot s)
     if (owner.role != s.role || (a->stored ? a->stored != b->stored : a->numbers != b->numbers))
         return false;
     return a->transposed == b->transposed ||
-           (im->draft.nodes[owner.layer].op == &op_dense &&
-            im->draft.nodes[s.layer].op == &op_dense && s.role == WEIGHT &&
+           (im->draft.nodes[owner.layer].params[WEIGHT].rank == 2 &&
+            im->draft.nodes[s.layer].params[WEIGHT].rank == 2 && s.role == WEIGHT &&
             a->shape.dims[0] == b->shape.dims[1] &&
             a->shape.dims[0] == a->stored->dims[a->transposed]);
 }
 
 static pleat_status find_tie(importer *im, const bool *live, slot s, pleat_error *error)
 {
-    attributes *a = settings_at(im, s);
+    parameter_use *a = use_at(im, s);
     slot owner = {(int)a->tied_to[WEIGHT], BIAS};
     if (s.role == WEIGHT || !have_one_origin(im, owner, s)) {
         owner = first_reader(im, live, s);
@@ -78,7 +76,7 @@ static pleat_status find_tie(importer *im, const bool *live, slot s, pleat_error
         a->transposed |= tensor_at(im, owner)->transposed != tensor_at(im, s)->transposed;
         return PLEAT_OK;
     }
-    a->constant[s.role] = settings_at(im, owner)->constant[owner.role] = 1;
+    a->constant[s.role] = use_at(im, owner)->constant[owner.role] = 1;
     NOTICE(im,
            "%s: %s and %s use '%.200s' in different forms, so training leaves that tensor as it is",
            im->path, im->draft.nodes[owner.layer].name, im->draft.nodes[s.layer].name,
@@ -97,7 +95,7 @@ pleat_status decide_what_learns(importer *im, const bool live[MAX_NODES], pleat_
         for (int role = 0; live[at] && role < LEARNT_ROLES; role++) {
             const slot s = {at, role};
             const value *v = tensor_at(im, s);
-            settings_at(im, s)->constant[role] =
+            use_at(im, s)->constant[role] =
                 im->weights[at].is_arithmetic || (v && has_initializers && !v->from_initializer);
             if (v)
                 TRY(find_tie(im, live, s, error));

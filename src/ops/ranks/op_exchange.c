@@ -36,8 +36,9 @@ static void backward(const layer *l, const layer_call *call)
     run(l, &(exchange_call){EXCHANGE_GRADIENT, call->n, call->dy, call->dx[0], call->scratch});
 }
 
-const op op_exchange = {
-    .name = "exchange", .prepare = prepare, .forward = forward, .backward = backward};
+static const op_runner exchanger = {.prepare = prepare, .forward = forward, .backward = backward};
+
+const op op_exchange = {.name = "exchange", .run = {[BACKEND_CPU] = &exchanger}};
 
 static void do_nothing(const layer *l, const layer_call *call)
 {
@@ -50,4 +51,6 @@ static void zero_gradients(const layer *l, const layer_call *call)
             floats_zero(call->dx[i], call->n * shape_values(l->inputs[i]));
 }
 
-const op op_absent = {.name = "absent", .forward = do_nothing, .backward = zero_gradients};
+static const op_runner idler = {.forward = do_nothing, .backward = zero_gradients};
+
+const op op_absent = {.name = "absent", .run = {[BACKEND_CPU] = &idler}};

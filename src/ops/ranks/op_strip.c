@@ -30,8 +30,9 @@ node node_for_rows(const node *n, const conv_axis *window, int64_t pad_bottom, r
                   bottom = top + (range_size(results) - 1) * window->stride + axis_reach(window);
     node part = *n;
     part.shape.h = range_size(results);
-    part.attributes.pad[0] = inputs.first - top;
-    part.attributes.pad[2] = max64(min64(bottom, window->in + pad_bottom) - inputs.end, 0);
+    node_windows(&part)[AXIS_H].pad_before = inputs.first - top;
+    node_windows(&part)[AXIS_H].pad_after =
+        max64(min64(bottom, window->in + pad_bottom) - inputs.end, 0);
     return part;
 }
 
@@ -44,7 +45,7 @@ static int64_t reserve(int64_t *total, int64_t floats)
 
 static pleat_status prepare_inner(layer *inner, layer_budget *budget, pleat_error *error)
 {
-    return inner->op->prepare ? inner->op->prepare(inner, budget, error) : PLEAT_OK;
+    return inner->run->prepare ? inner->run->prepare(inner, budget, error) : PLEAT_OK;
 }
 
 static pleat_status prepare_edge(layer *l, edge *e, layer_budget budget, int64_t *scratch,
@@ -84,7 +85,7 @@ static pleat_status prepare(layer *l, layer_budget *budget, pleat_error *error)
     const comm *strips = &plan.grid->strips;
     const int parts = plan.grid->parts.size;
     layer plain = *l;
-    plain.op = l->node->op;
+    plain.run = l->node->op->run[l->device.kind];
     strip_state *state = l->state =
         calloc(1, sizeof *state + 4 * (size_t)parts * sizeof *state->room);
     if (!state)
@@ -93,7 +94,8 @@ static pleat_status prepare(layer *l, layer_budget *budget, pleat_error *error)
     state->results = (box){strip_results(&plan.to.window, STRIP_READS, strips->rank, strips->size),
                            {0, l->node->shape.c}};
     TRY(prepare_inner(&state->body, budget, error));
-    l->needs_x = state->body.needs_x;
+    l->backward_reads = state->body.backward_reads;
+    l->workspace_floats = state->body.workspace_floats;
     l->saved_floats = state->body.saved_floats;
     l->constant_floats = state->body.constant_floats;
     memcpy(l->algos, state->body.algos, sizeof l->algos);
@@ -150,11 +152,11 @@ static void load(const layer *l, const layer_call *call)
 {
     const strip_state *state = l->state;
     const layer_call body = body_call(state, call);
-    state->body.op->load(&state->body, &body);
+    state->body.run->load(&state->body, &body);
     for (const edge *e = state->edges; e < state->edges + 2; e++) {
         const layer_call inner = edge_call(state, e, call);
         if (e->layer.constant_floats)
-            e->layer.op->load(&e->layer, &inner);
+            e->layer.run->load(&e->layer, &inner);
     }
 }
 
@@ -169,14 +171,14 @@ static void forward(const layer *l, const layer_call *call)
         exchange_start(&e->exchange, &halos[i]);
     }
     const layer_call body = body_call(state, call);
-    state->body.op->forward(&state->body, &body);
+    state->body.run->forward(&state->body, &body);
     for (int i = 0; i < 2; i++) {
         const edge *e = &state->edges[i];
         exchange_finish(&e->exchange, &halos[i]);
         if (box_area(e->results) == 0)
             continue;
         const layer_call inner = edge_call(state, e, call);
-        e->layer.op->forward(&e->layer, &inner);
+        e->layer.run->forward(&e->layer, &inner);
         box_move(&l->device.cpu, call->n, l->node->shape.w, e->results,
                  (boxed_images){inner.y, e->results}, (boxed_images){call->y, state->results},
                  false);
@@ -193,7 +195,7 @@ static void edge_backward(const layer *l, const edge *e, const layer_call *call)
              (boxed_images){inner.dy, e->results}, false);
     box_move(&l->device.cpu, call->n, l->node->shape.w, e->results, (boxed_images){NULL, dy.held},
              dy, false);
-    e->layer.op->backward(&e->layer, &inner);
+    e->layer.run->backward(&e->layer, &inner);
 }
 
 static void backward(const layer *l, const layer_call *call)
@@ -210,7 +212,7 @@ static void backward(const layer *l, const layer_call *call)
             exchange_start(&e->exchange, &halos[i]);
     }
     const layer_call body = body_call(state, call);
-    state->body.op->backward(&state->body, &body);
+    state->body.run->backward(&state->body, &body);
     for (int i = 0; i < 2; i++) {
         const edge *e = &state->edges[i];
         for (int j = 0; j < l->node->param_count && l->learns && box_area(e->results) > 0; j++)
@@ -221,9 +223,7 @@ static void backward(const layer *l, const layer_call *call)
     }
 }
 
-const op op_strip = {.name = "strip",
-                     .prepare = prepare,
-                     .release = release,
-                     .load = load,
-                     .forward = forward,
-                     .backward = backward};
+static const op_runner on_cpu = {
+    .prepare = prepare, .release = release, .load = load, .forward = forward, .backward = backward};
+
+const op op_strip = {.name = "strip", .run = {[BACKEND_CPU] = &on_cpu}};

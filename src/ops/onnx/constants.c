@@ -2,7 +2,7 @@
 #include <math.h>
 #include <string.h>
 
-#include "model/onnx/operators.h"
+#include "ops/onnx/constants.h"
 
 /* A rearrangement of a constant: element (i, j, ...) is at[i * steps[0] + j * steps[1] + ...]. */
 typedef struct {
@@ -69,7 +69,7 @@ static pleat_status read_shape(importer *im, int input, onnx_shape *shape, pleat
     return PLEAT_OK;
 }
 
-pleat_status import_constant(importer *im, pleat_error *error)
+static pleat_status import_constant(importer *im, pleat_error *error)
 {
     if (im->node->n_attribute != 1)
         return MALFORMED(error, "it should have one attribute");
@@ -88,7 +88,7 @@ pleat_status import_constant(importer *im, pleat_error *error)
     return PLEAT_OK;
 }
 
-pleat_status import_constant_of_shape(importer *im, pleat_error *error)
+static pleat_status import_constant_of_shape(importer *im, pleat_error *error)
 {
     const Onnx__Attribute *given = find_attribute(im, "value");
     value fill = {.numbers = given ? NULL : &(double){0}};
@@ -103,7 +103,7 @@ pleat_status import_constant_of_shape(importer *im, pleat_error *error)
     return copy_strided(im, &repeated, fill.integer, &im->result, error);
 }
 
-pleat_status import_expand(importer *im, pleat_error *error)
+static pleat_status import_expand(importer *im, pleat_error *error)
 {
     onnx_shape shape;
     TRY(require_numbers(im, im->inputs[0], error));
@@ -119,7 +119,7 @@ static int64_t slice_bound(int64_t position, int64_t size, int64_t least, int64_
     return clamp64(position < 0 ? position + size : position, least, most);
 }
 
-pleat_status import_shape(importer *im, pleat_error *error)
+static pleat_status import_shape(importer *im, pleat_error *error)
 {
     const onnx_shape *s = &im->inputs[0]->shape;
     const int64_t first = slice_bound(int_attribute(im, "start", 0), s->rank, 0, s->rank);
@@ -130,7 +130,7 @@ pleat_status import_shape(importer *im, pleat_error *error)
     return PLEAT_OK;
 }
 
-pleat_status import_gather(importer *im, pleat_error *error)
+static pleat_status import_gather(importer *im, pleat_error *error)
 {
     value *x = im->inputs[0], *indices = im->inputs[1];
     const onnx_shape *old = &x->shape;
@@ -170,7 +170,7 @@ static void slice_axis(strided *s, int axis, int64_t start, int64_t end, int64_t
     s->steps[axis] *= s->shape.dims[axis] > 1 ? step : 0;
 }
 
-pleat_status import_slice(importer *im, pleat_error *error)
+static pleat_status import_slice(importer *im, pleat_error *error)
 {
     integer_list starts, ends, axes, steps;
     TRY(require_numbers(im, im->inputs[0], error));
@@ -224,7 +224,7 @@ pleat_status transpose_matrix(importer *im, value *matrix, pleat_error *error)
     return PLEAT_OK;
 }
 
-pleat_status import_transpose(importer *im, pleat_error *error)
+static pleat_status import_transpose(importer *im, pleat_error *error)
 {
     const int rank = im->inputs[0]->shape.rank;
     integer_list list;
@@ -248,7 +248,7 @@ pleat_status import_transpose(importer *im, pleat_error *error)
                      : permute(im, &im->result, order, error);
 }
 
-pleat_status fold_concat(importer *im, pleat_error *error)
+static pleat_status fold_concat(importer *im, pleat_error *error)
 {
     onnx_shape shape = im->inputs[0]->shape;
     int axis;
@@ -298,3 +298,20 @@ pleat_status fold_arithmetic(importer *im, char operation, pleat_error *error)
     }
     return PLEAT_OK;
 }
+
+static bool starts_with_constant(importer *im)
+{
+    return im->input_count > 1 && im->inputs[0]->kind == VALUE_CONSTANT;
+}
+
+const onnx_operator constant_operators[] = {
+    {"Concat", fold_concat, 1, MAX_INPUTS, "axis:i", starts_with_constant},
+    {"Constant", import_constant, 0, 0,
+     .attributes = "value:t value_float:f value_floats:F value_int:i value_ints:I"},
+    {"ConstantOfShape", import_constant_of_shape, 1, 1, .attributes = "value:t"},
+    {"Expand", import_expand, 2, 2, .attributes = ""},
+    {"Gather", import_gather, 2, 2, .attributes = "axis:i"},
+    {"Shape", import_shape, 1, 1, .attributes = "start:i end:i"},
+    {"Slice", import_slice, 1, 5, .attributes = "starts:I ends:I axes:I"},
+    {"Transpose", import_transpose, 1, 1, .attributes = "perm:I"},
+    {0}};

@@ -1,7 +1,7 @@
-/* Operators that keep their input's numbers, for images and constants alike. */
-#include <math.h>
+#include "ops/onnx/views.h"
 
-#include "model/onnx/operators.h"
+#include <math.h>
+#include <string.h>
 
 pleat_status import_identity(importer *im, pleat_error *error)
 {
@@ -19,7 +19,7 @@ static pleat_status read_cast_type(const importer *im, element_type *type, pleat
 }
 
 /* Every real type is computed as fp32, so casts among them change nothing. */
-pleat_status import_cast(importer *im, pleat_error *error)
+static pleat_status import_cast(importer *im, pleat_error *error)
 {
     value *x = im->inputs[0];
     element_type type;
@@ -62,7 +62,7 @@ static pleat_status view_as(importer *im, onnx_shape shape, pleat_error *error)
     return PLEAT_OK;
 }
 
-pleat_status import_flatten(importer *im, pleat_error *error)
+static pleat_status import_flatten(importer *im, pleat_error *error)
 {
     const value *x = im->inputs[0];
     const onnx_shape *s = &x->shape;
@@ -73,10 +73,6 @@ pleat_status import_flatten(importer *im, pleat_error *error)
     if (x->kind == VALUE_CONSTANT)
         return view_as(im, (onnx_shape){2, {shape_span(s, 0, axis), shape_span(s, axis, s->rank)}},
                        error);
-    if (x->kind == VALUE_IMAGE && axis == 1 && is_marked_as(im, &op_flatten)) {
-        node n = layer_on(&op_flatten, x);
-        return add_layer(im, &n, 2, error);
-    }
     if (axis == 0 ? s->dims[0] != 1 : shape_span(s, 1, axis) != 1)
         return refuse_mixing(error);
     return view_as(im, (onnx_shape){2, {s->dims[0], shape_span(s, 1, s->rank)}}, error);
@@ -98,7 +94,7 @@ static bool complete_shape(onnx_shape *shape, const onnx_shape *old, int first, 
     return count % known == 0;
 }
 
-pleat_status import_reshape(importer *im, pleat_error *error)
+static pleat_status import_reshape(importer *im, pleat_error *error)
 {
     const value *x = im->inputs[0];
     const int first = x->kind != VALUE_CONSTANT; /* the batch stays out of the arithmetic */
@@ -124,7 +120,7 @@ pleat_status import_reshape(importer *im, pleat_error *error)
     return view_as(im, shape, error);
 }
 
-pleat_status import_squeeze(importer *im, pleat_error *error)
+static pleat_status import_squeeze(importer *im, pleat_error *error)
 {
     const onnx_shape *old = &im->inputs[0]->shape;
     integer_list list;
@@ -145,7 +141,7 @@ pleat_status import_squeeze(importer *im, pleat_error *error)
     return view_as(im, shape, error);
 }
 
-pleat_status import_unsqueeze(importer *im, pleat_error *error)
+static pleat_status import_unsqueeze(importer *im, pleat_error *error)
 {
     const onnx_shape *old = &im->inputs[0]->shape;
     integer_list list;
@@ -160,24 +156,58 @@ pleat_status import_unsqueeze(importer *im, pleat_error *error)
     return view_as(im, shape, error);
 }
 
-pleat_status import_concat(importer *im, pleat_error *error)
+/* Sets pads[0] to the sizes of the border before each axis, and pads[1] to those after. */
+static pleat_status read_pads(importer *im, int rank, int64_t pads[2][MAX_AXES], pleat_error *error)
 {
-    const value *first = im->inputs[0];
-    if (im->input_count == 1)
-        return import_identity(im, error);
-    if (first->kind == VALUE_CONSTANT)
-        return fold_concat(im, error);
-    int axis;
-    TRY(resolve_axis(int_attribute(im, "axis", 1), first->shape.rank, &axis, error));
-    if (axis != 1)
-        return UNSUPPORTED(error, "attribute 'axis' must be that of the channels");
-    node n = layer_on(&op_concat, first);
-    for (n.input_count = 0; n.input_count < im->input_count; n.input_count++) {
-        value *x = im->inputs[n.input_count];
-        TRY(require_layer(im, x, error));
-        if (x->shape.rank != first->shape.rank)
-            return MALFORMED(error, "its inputs differ in rank");
-        n.inputs[n.input_count] = x->layer;
+    integer_list sizes, axes;
+    TRY(list_setting(im, "pads", 1, &sizes, error));
+    TRY(list_setting(im, NULL, 3, &axes, error));
+    const int count = axes.given ? axes.count : rank;
+    if (sizes.count != 2 * count)
+        return MALFORMED(error, "'pads' should have %d entries", 2 * count);
+    for (int i = 0, axis; i < sizes.count; i++) {
+        TRY(resolve_axis(axes.given ? axes.at[i % count] : i % count, rank, &axis, error));
+        if (sizes.at[i] < 0 || sizes.at[i] > MAX_DIMENSION / 4 || (axis < 2 && sizes.at[i] > 0))
+            return UNSUPPORTED(error, "its 'pads' may only add to height and width");
+        pads[i / count][axis] = sizes.at[i];
     }
-    return add_layer(im, &n, first->shape.rank, error);
+    return PLEAT_OK;
 }
+
+static pleat_status import_pad(importer *im, pleat_error *error)
+{
+    value *x = im->inputs[0], *padded = &im->result;
+    const int rank = x->shape.rank;
+    int64_t pads[2][MAX_AXES] = {{0}};
+    TRY(require_layer(im, x, error));
+    TRY(read_pads(im, rank, pads, error));
+    *padded = *x;
+    for (int axis = 2; axis < rank; axis++) {
+        const int spatial = SPATIAL_AXES - (rank - axis);
+        padded->pad_before[spatial] = pads[0][axis];
+        padded->pad_after[spatial] = pads[1][axis];
+        padded->shape.dims[axis] += pads[0][axis] + pads[1][axis];
+        padded->kind = pads[0][axis] + pads[1][axis] > 0 ? VALUE_PADDED : padded->kind;
+    }
+    int64_t size;
+    if (!checked_product(padded->shape.dims + 1, rank - 1, &size))
+        return UNSUPPORTED(error, "its 'pads' are too large");
+    const char *mode = text_attribute(im, "mode", "constant");
+    if (padded->kind == VALUE_PADDED && strcmp(mode, "constant") != 0)
+        return UNSUPPORTED(error, "mode '%s' is not supported", mode);
+    padded->fill = 0;
+    return number_setting(im, "value", 2, &padded->fill, error);
+}
+
+#define CAST_ATTRIBUTES "saturate:i round_mode:s "
+
+const onnx_operator view_operators[] = {
+    {"Cast", import_cast, 1, 1, .attributes = CAST_ATTRIBUTES "to:i"},
+    {"CastLike", import_cast, 2, 2, .attributes = CAST_ATTRIBUTES},
+    {"Flatten", import_flatten, 1, 1, .attributes = "axis:i"},
+    {"Identity", import_identity, 1, 1, .attributes = ""},
+    {"Pad", import_pad, 1, 4, .attributes = "mode:s pads:I value:f"},
+    {"Reshape", import_reshape, 2, 2, .attributes = "allowzero:i"},
+    {"Squeeze", import_squeeze, 1, 2, .attributes = "axes:I"},
+    {"Unsqueeze", import_unsqueeze, 1, 2, .attributes = "axes:I"},
+    {0}};

@@ -8,8 +8,8 @@
 
 #include "formats/onnx/pool.h"
 #include "formats/onnx/tensor.h"
+#include "graph/graph.h"
 #include "graph/op.h"
-#include "model/model.h"
 
 /* The first size of an image when the file leaves it open. In `numbers` it is NaN. */
 #define SYMBOLIC_BATCH INT64_MIN
@@ -39,7 +39,7 @@ typedef struct {
     /* The other kinds. */
     int layer;
     bool exclusive; /* one node reads this value, and nothing else sees the layer's result */
-    int64_t pad[4]; /* top, left, bottom, right */
+    int64_t pad_before[SPATIAL_AXES], pad_after[SPATIAL_AXES];
     double fill;
 } value;
 
@@ -97,6 +97,9 @@ pleat_status list_setting(importer *im, const char *attribute, int input, intege
 pleat_status number_setting(importer *im, const char *attribute, int input, double *number,
                             pleat_error *error);
 
+/* The number that was written before it became a float: 0.1, not 0.100000001. */
+double decimal_of(double rounded);
+
 /* An axis that may count from the end. */
 pleat_status resolve_axis(int64_t given, int rank, int *axis, pleat_error *error);
 /* Bit i is set if the list holds axis i. */
@@ -125,20 +128,19 @@ pleat_status require_flat(importer *im, value *v, pleat_error *error);
  */
 pleat_status require_layer(importer *im, value *v, pleat_error *error);
 
-/* A node of this kind that reads `input`, with default attributes. */
+/* A node of this kind that reads `input`, with the usual settings. */
 node layer_on(const op *kind, const value *input);
+/* The same that reads all the current node's inputs, which become layers of one rank. */
+pleat_status layer_on_all_inputs(importer *im, const op *kind, node *n, pleat_error *error);
 /* Appends the layer, and makes it the current node's result, with `rank` axes. */
 pleat_status add_layer(importer *im, node *n, int rank, pleat_error *error);
 /* The same for a layer with parameters; `tensors` has one entry, perhaps NULL, for each. */
 pleat_status add_weighted_layer(importer *im, node *n, int rank, value *const *tensors,
                                 pleat_error *error);
-/* Makes the result a layer of arithmetic that equals `x` so far. */
-pleat_status add_arithmetic_layer(importer *im, const value *x, pleat_error *error);
-/* A model of the layers that lead to `output`, with their weights. */
-pleat_status assemble_model(importer *im, int output, pleat_model **model, pleat_error *error);
-
-/* learning.c: marks the constants and the ties among the tensors of the live layers. */
-pleat_status decide_what_learns(importer *im, const bool live[MAX_NODES], pleat_error *error);
+/* Appends a layer of the first input, whose settings are the usual ones. */
+pleat_status add_plain_layer(importer *im, const op *kind, pleat_error *error);
+/* What a graph refuses is the file's doing, and not the caller's mistake. */
+pleat_status from_graph(pleat_status status, pleat_error *error);
 
 /* naming.c */
 

@@ -1,9 +1,10 @@
 #include <inttypes.h>
 #include <math.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 
-#include "model/onnx/importer.h"
+#include "ops/onnx/importer.h"
 
 const Onnx__Attribute *find_attribute(const importer *im, const char *name)
 {
@@ -67,6 +68,14 @@ pleat_status number_setting(importer *im, const char *attribute, int input, doub
         return MALFORMED(error, "'%s' should be one number", v->name);
     *number = v->numbers[0];
     return PLEAT_OK;
+}
+
+double decimal_of(double rounded)
+{
+    char text[32];
+    snprintf(text, sizeof text, "%.6g", rounded);
+    const double decimal = strtod(text, NULL);
+    return (float)decimal == (float)rounded ? decimal : rounded;
 }
 
 pleat_status resolve_axis(int64_t given, int rank, int *axis, pleat_error *error)

@@ -2,7 +2,7 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "model/onnx/importer.h"
+#include "ops/onnx/importer.h"
 
 static bool starts_with(const char *text, const char *start)
 {

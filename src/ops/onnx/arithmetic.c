@@ -1,17 +1,9 @@
-/* Matrix products, batch norm, and arithmetic. */
+#include "ops/onnx/arithmetic.h"
+
 #include <math.h>
-#include <stdio.h>
-#include <stdlib.h>
 
-#include "model/onnx/operators.h"
-
-double decimal_of(double rounded)
-{
-    char text[32];
-    snprintf(text, sizeof text, "%.6g", rounded);
-    const double decimal = strtod(text, NULL);
-    return (float)decimal == (float)rounded ? decimal : rounded;
-}
+#include "ops/list.h"
+#include "ops/onnx/constants.h"
 
 /* One number for every channel: that of channel c is at[c * step]. */
 typedef struct {
@@ -80,25 +72,25 @@ static pleat_status shift_result(importer *im, channel_numbers by, double times,
     return PLEAT_OK;
 }
 
-/* A dense layer's weights are units x features, which is ONNX's B transposed. */
-static pleat_status add_dense(importer *im, bool transposed, pleat_error *error)
+static const setting *setting_of(const node *n, const char *key)
 {
-    const value *x = im->inputs[0];
-    TRY(require_image(x, error));
-    TRY(require_constant(im->inputs[1], error));
-    value *matrix = pool_copy(&im->memory, im->inputs[1], 1, sizeof *matrix);
-    if (!matrix)
-        return FAIL_MEMORY(error, sizeof *matrix, "the graph");
-    if (x->shape.rank != 2 || matrix->shape.rank != 2 ||
-        matrix->shape.dims[transposed] != x->shape.dims[1])
-        return MALFORMED(error, "an input of %s does not fit weights of %s", format_value(x).chars,
-                         format_value(matrix).chars);
-    if (!transposed)
-        TRY(transpose_matrix(im, matrix, error));
-    node n = layer_on(&op_dense, x);
-    n.attributes.outputs = matrix->shape.dims[0];
-    n.attributes.bias = 0;
-    return add_weighted_layer(im, &n, 2, &matrix, error);
+    return setting_named(n->op->settings, slice_of(key));
+}
+
+/* A batch norm that is never measured scales each channel, and for inference folds into a
+ * convolution before it. On the input, a convolution lets a small network keep its faster layout.
+ */
+static pleat_status add_arithmetic_layer(importer *im, const value *x, pleat_error *error)
+{
+    node n = layer_on(op_named(slice_of(x->layer == 0 ? "conv" : "batchnorm")), x);
+    if (x->layer == 0)
+        *setting_number(setting_of(&n, "filters"), &n) =
+            *setting_number(setting_of(&n, "groups"), &n) = x->shape.dims[1];
+    else
+        *setting_real(setting_of(&n, "eps"), &n) = 0;
+    TRY(add_layer(im, &n, x->shape.rank, error));
+    im->weights[im->result.layer].is_arithmetic = true;
+    return PLEAT_OK;
 }
 
 /* Makes the result a layer of arithmetic that equals `x`: x's own if nothing else reads that. */
@@ -113,13 +105,15 @@ static pleat_status start_arithmetic(importer *im, value x, pleat_error *error)
 static bool is_bias_of(const importer *im, const value *x, const value *constant)
 {
     const node *n = &im->draft.nodes[x->layer];
-    return x->exclusive && (n->op == &op_conv || n->op == &op_dense) && !n->attributes.bias &&
-           constant->shape.rank > 0 && shape_count(&constant->shape) == n->shape.c;
+    const setting *bias = n->op ? setting_of(n, "bias") : NULL;
+    return x->exclusive && bias && !*setting_number(bias, n) && constant->shape.rank > 0 &&
+           shape_count(&constant->shape) == n->shape.c;
 }
 
 static void set_bias(importer *im, const value *x, value *bias)
 {
-    im->draft.nodes[x->layer].attributes.bias = 1;
+    node *n = &im->draft.nodes[x->layer];
+    *setting_number(setting_of(n, "bias"), n) = 1;
     im->weights[x->layer].tensors[BIAS] = bias;
     im->result = *x;
 }
@@ -141,13 +135,9 @@ static pleat_status set_scaled_bias(importer *im, value *bias, double times, ple
 }
 
 /* As alpha (A B + beta / alpha C), so that alpha stays a constant. */
-pleat_status import_gemm(importer *im, pleat_error *error)
+pleat_status scale_and_shift_result(importer *im, double alpha, double beta, value *addend,
+                                    pleat_error *error)
 {
-    if (int_attribute(im, "transA", 0))
-        return UNSUPPORTED(error, "attribute 'transA' is not supported");
-    TRY(add_dense(im, int_attribute(im, "transB", 0) != 0, error));
-    const double alpha = float_attribute(im, "alpha", 1), beta = float_attribute(im, "beta", 1);
-    value *addend = im->inputs[2];
     channel_numbers numbers = {0};
     if (addend)
         TRY(read_channel_numbers(im, addend, &im->result, &numbers, error));
@@ -160,30 +150,6 @@ pleat_status import_gemm(importer *im, pleat_error *error)
     TRY(start_arithmetic(im, im->result, error));
     TRY(scale_result(im, (channel_numbers){&alpha, 0}, false, error));
     return addend ? shift_result(im, numbers, beta, error) : PLEAT_OK;
-}
-
-pleat_status import_matmul(importer *im, pleat_error *error)
-{
-    const value *a = im->inputs[0], *b = im->inputs[1];
-    return a->kind != VALUE_CONSTANT && a->shape.rank == 2 && b->shape.rank == 2
-               ? add_dense(im, false, error)
-               : import_averaging_product(im, error);
-}
-
-pleat_status import_batch_norm(importer *im, pleat_error *error)
-{
-    /* Each of these has been the way to ask for the statistics of the batch. */
-    if (int_attribute(im, "training_mode", 0) || !int_attribute(im, "is_test", im->opset >= 7) ||
-        (im->opset < 14 && im->node->n_output > 1 && im->node->output[1][0]))
-        return UNSUPPORTED(error, "training_mode is not supported; export the model for inference");
-    if (!int_attribute(im, "spatial", 1))
-        return UNSUPPORTED(error, "attribute 'spatial' must be 1");
-    TRY(require_layer(im, im->inputs[0], error));
-    node n = layer_on(&op_batchnorm, im->inputs[0]);
-    n.attributes.epsilon = decimal_of(float_attribute(im, "epsilon", 1e-5F));
-    /* ONNX's momentum is the share of the old statistics; PyTorch's is that of the new. */
-    n.attributes.momentum = decimal_of(1 - decimal_of(float_attribute(im, "momentum", 0.9F)));
-    return add_weighted_layer(im, &n, im->inputs[0]->shape.rank, im->inputs + 1, error);
 }
 
 /* For two inputs, of which at least one is a constant. */
@@ -210,61 +176,37 @@ static pleat_status import_with_constant(importer *im, char operation, pleat_err
     return shift_result(im, numbers, operation == '-' && !reversed ? -1 : 1, error);
 }
 
-static bool has_constant(const importer *im)
+static bool has_constant(importer *im)
 {
     return im->inputs[0]->kind == VALUE_CONSTANT || im->inputs[1]->kind == VALUE_CONSTANT;
 }
 
-static pleat_status require_alike_layers(importer *im, pleat_error *error)
+static pleat_status import_add(importer *im, pleat_error *error)
 {
-    const value *first = im->inputs[0];
-    for (int i = 0; i < im->input_count; i++) {
-        value *x = im->inputs[i];
-        TRY(require_layer(im, x, error));
-        if (x->shape.rank != first->shape.rank || !same_shape(image_of(x), image_of(first)))
-            return UNSUPPORTED(error, "broadcasting between images of %s and %s is not supported",
-                               format_value(first).chars, format_value(x).chars);
-    }
-    return PLEAT_OK;
+    return import_with_constant(im, '+', error);
 }
 
-pleat_status import_add(importer *im, pleat_error *error)
+static pleat_status import_mul(importer *im, pleat_error *error)
 {
-    if (im->input_count == 1)
-        return import_identity(im, error);
-    if (im->input_count == 2 && has_constant(im))
-        return import_with_constant(im, '+', error);
-    TRY(require_alike_layers(im, error));
-    node n = layer_on(&op_add, im->inputs[0]);
-    for (; n.input_count < im->input_count; n.input_count++)
-        n.inputs[n.input_count] = im->inputs[n.input_count]->layer;
-    return add_layer(im, &n, im->inputs[0]->shape.rank, error);
+    return import_with_constant(im, '*', error);
 }
 
-pleat_status import_mul(importer *im, pleat_error *error)
-{
-    if (has_constant(im))
-        return import_with_constant(im, '*', error);
-    TRY(require_alike_layers(im, error));
-    for (int i = 0; i < 2; i++) {
-        const value *x = im->inputs[i];
-        const node *gate = &im->draft.nodes[im->inputs[!i]->layer];
-        if (gate->op == &op_sigmoid && gate->inputs[0] == x->layer) {
-            node n = layer_on(&op_silu, x);
-            return add_layer(im, &n, x->shape.rank, error);
-        }
-    }
-    return UNSUPPORTED(error, "a product of two images is supported only as x * Sigmoid(x)");
-}
-
-pleat_status import_sub(importer *im, pleat_error *error)
+static pleat_status import_sub(importer *im, pleat_error *error)
 {
     return has_constant(im) ? import_with_constant(im, '-', error)
                             : UNSUPPORTED(error, "a difference of two images is not supported");
 }
 
-pleat_status import_div(importer *im, pleat_error *error)
+static pleat_status import_div(importer *im, pleat_error *error)
 {
     return has_constant(im) ? import_with_constant(im, '/', error)
                             : UNSUPPORTED(error, "dividing by an image is not supported");
 }
+
+const onnx_operator arithmetic_operators[] = {
+    {"Add", import_add, 2, 2, BROADCAST_ATTRIBUTES, has_constant},
+    {"Sum", import_add, 2, 2, "", has_constant},
+    {"Mul", import_mul, 2, 2, BROADCAST_ATTRIBUTES, has_constant},
+    {"Sub", import_sub, 2, 2, .attributes = BROADCAST_ATTRIBUTES},
+    {"Div", import_div, 2, 2, .attributes = BROADCAST_ATTRIBUTES},
+    {0}};

@@ -1,0 +1,157 @@
+#include "compile/net.h"
+
+#include <inttypes.h>
+
+#include "base/memory.h"
+#include "compile/passes.h"
+#include "compile/print.h"
+
+/* `explainer` gets the graph after each pass; it is optional. */
+static pleat_status run_passes(const pleat_context *explainer, const graph *g, net *made,
+                               pleat_error *error)
+{
+    static const struct {
+        const char *name;
+        graph_pass *run;
+    } passes[PASSES_BEFORE_LAST + 1] = {
+        {"simplifying", simplify_nodes}, {"fusing", fuse_nodes}, {"choosing types", choose_types}};
+    for (int i = 0; i <= PASSES_BEFORE_LAST; i++) {
+        graph *next = i < PASSES_BEFORE_LAST ? &made->earlier[i] : &made->graph;
+        TRY(passes[i].run(g, &made->setup, next, error));
+        if (explainer && (i == 0 || next->count != g->count))
+            print_graph(explainer, passes[i].name, next);
+        g = next;
+    }
+    return PLEAT_OK;
+}
+
+static pleat_status check_size(const layer *l, pleat_error *error)
+{
+    const int64_t sample = shape_values(l->node->shape),
+                  most = device_traits(&l->device)->max_tensor_values;
+    if (sample > MAX_ELEMENTS / l->batch)
+        return FAIL_MEMORY(error, 4.0 * (double)l->batch * (double)sample, l->node->name);
+    if (layer_values(l, l->batch) > most)
+        return FAIL(error, PLEAT_ERROR_UNSUPPORTED,
+                    "%s: a batch has %" PRId64 " values here, and the device takes 2^%d; use a "
+                    "smaller one",
+                    l->node->name, layer_values(l, l->batch), __builtin_ctzll((uint64_t)most));
+    return PLEAT_OK;
+}
+
+static pleat_status make_layer(const graph *g, const node *n, const net_setup *setup, layer *l,
+                               pleat_error *error)
+{
+    *l = (layer){.node = n,
+                 .device = setup->device,
+                 .layout = setup->layout,
+                 .type = n->type,
+                 .arithmetic = setup->arithmetic,
+                 .batch = setup->batch,
+                 .learns = n->learns,
+                 .input_count = n->input_count,
+                 .activation = n->fused.activation};
+    for (int i = 0; i < n->input_count; i++) {
+        l->inputs[i] = g->nodes[n->inputs[i]].shape;
+        l->needs_dx[i] = g->nodes[n->inputs[i]].needs_gradient;
+    }
+    TRY(check_size(l, error));
+    if (!n->op)
+        return PLEAT_OK;
+    l->run = node_runner(n)->run[setup->device.kind];
+    l->backward_reads = n->op->backward_reads;
+    l->backward_reads.output |= l->activation != ACTIVATION_NONE;
+    l->in_place_gradient_input = n->op->has_in_place_gradient ? 0 : NO_INPUT;
+    return l->run ? PLEAT_OK
+                  : FAIL(error, PLEAT_ERROR_UNSUPPORTED, "%s: %s does not run on device %s",
+                         n->name, n->op->name, device_identify(&setup->device).isa);
+}
+
+static pleat_status make_layers(const pleat_context *explainer, const graph *g,
+                                const net_setup *setup, net *made, pleat_error *error)
+{
+    *made = (net){.setup = *setup};
+    TRY(run_passes(explainer, g, made, error));
+    g = &made->graph;
+    made->layers = memory_zeroed(g->count, sizeof *made->layers);
+    made->offsets = memory_zeroed(g->count, sizeof *made->offsets);
+    if (!made->layers || !made->offsets)
+        return FAIL_MEMORY(error, (size_t)g->count * sizeof *made->layers, "planning the network");
+    for (int i = 0; i < g->count; i++)
+        TRY(make_layer(g, &g->nodes[i], setup, &made->layers[i], error));
+    return PLEAT_OK;
+}
+
+/* Each result of a classifier, and each gradient, depends on the whole image anyway. */
+static bool needs_guard(const net *network)
+{
+    const graph *g = &network->graph;
+    bool has_pixels = false;
+    for (int i = 0; i < graph_output_count(g); i++)
+        has_pixels |= shape_pixels(g->nodes[graph_output_place(g, i)].share.whole) > 1;
+    return has_pixels && !network->setup.training;
+}
+
+static pleat_status prepare_layers(pleat_context *context, net *made, pleat_error *error)
+{
+    const net_setup *setup = &made->setup;
+    /* A quarter of one workspace may be kept, unless memory matters enough to halve the tensors. */
+    const int64_t spare_floats = setup->arithmetic == VALUES_FP32 ? setup->workspace_limit / 16 : 0;
+    layer_budget budget = {
+        context,        setup->workspace_limit, spare_floats,     setup->earlier_choices,
+        &made->choices, setup->estimates,       needs_guard(made)};
+    int64_t constant_floats = 0, learnt_end = 0;
+    for (int i = made->graph.input_count; i < made->graph.count; i++) {
+        layer *l = &made->layers[i];
+        const pleat_status status = l->run->prepare ? l->run->prepare(l, &budget, error) : PLEAT_OK;
+        if (status != PLEAT_OK) {
+            error_prefix(error, "%s", l->node->name);
+            return status;
+        }
+        made->offsets[i] = (layer_offsets){constant_floats, learnt_end};
+        for (const parameter *p = l->node->params;
+             l->learns && p < l->node->params + l->node->param_count; p++)
+            learnt_end = max64(learnt_end, p->offset + p->size);
+        constant_floats += round_up(l->constant_floats, LINE);
+    }
+    return device_alloc(&setup->device, constant_floats, "packing the filters", &made->constants,
+                        error);
+}
+
+pleat_status net_create(pleat_context *context, const graph *g, const net_setup *setup, net *made,
+                        pleat_error *error)
+{
+    const bool explains = context->verbose && !setup->estimates;
+    TRY(make_layers(explains ? context : NULL, g, setup, made, error));
+    TRY(prepare_layers(context, made, error));
+    TRY(place_buffers(&made->graph, made->layers, setup->training, &made->arena, error));
+    if (explains)
+        context_notice(context, "after placing: %d buffers share %.1f MiB",
+                       made->arena.buffer_count, (double)float_bytes(made->arena.floats) / MIB);
+    return PLEAT_OK;
+}
+
+pleat_status net_outline(const graph *g, const net_setup *setup, net *made, pleat_error *error)
+{
+    TRY(make_layers(NULL, g, setup, made, error));
+    return place_buffers(&made->graph, made->layers, setup->training, &made->arena, error);
+}
+
+void net_free(net *network)
+{
+    for (int i = 0; network->layers && i < network->graph.count; i++) {
+        layer *l = &network->layers[i];
+        if (l->state && l->run->release)
+            l->run->release(l);
+        free(l->state);
+    }
+    free(network->layers);
+    free(network->offsets);
+    placement_free(&network->arena);
+    device_free(&network->setup.device, network->constants);
+    names_free(&network->choices);
+    graph_free(&network->graph);
+    for (int i = 0; i < PASSES_BEFORE_LAST; i++)
+        graph_free(&network->earlier[i]);
+    *network = (net){0};
+}

@@ -1,0 +1,106 @@
+/* Times count up through the forward pass, the loss, and the backward pass. */
+#include "compile/place.h"
+
+#include "base/memory.h"
+
+static int add_buffer(placement *p, int64_t floats, int time)
+{
+    if (floats == 0)
+        return NO_BUFFER;
+    p->buffers[p->buffer_count] = (arena_buffer){floats, time, time, 0};
+    return p->buffer_count++;
+}
+
+static void use_buffer(placement *p, int buffer, int time)
+{
+    if (buffer != NO_BUFFER)
+        p->buffers[buffer].last = time;
+}
+
+static void trace_forward(const graph *g, const layer *layers, placement *p)
+{
+    for (int time = 0; time < g->count; time++) {
+        const layer *l = &layers[time];
+        layer_buffers *own = &p->of_layer[time];
+        /* All inputs are filled before the first layer runs. */
+        own->y = add_buffer(p, layer_room(l), time < g->input_count ? 0 : time);
+        use_buffer(p, own->y, time);
+        own->saved = add_buffer(p, l->saved_floats, time);
+        own->forward_scratch = add_buffer(p, l->forward_scratch, time);
+        own->dy = own->more_dy = own->backward_scratch = NO_BUFFER;
+        for (int i = 0; i < l->input_count; i++) {
+            use_buffer(p, p->of_layer[l->node->inputs[i]].y, time);
+            own->dx[i] = NO_BUFFER;
+        }
+    }
+    for (int i = 0; i < graph_output_count(g); i++)
+        use_buffer(p, p->of_layer[graph_output_place(g, i)].y, g->count);
+}
+
+static void trace_layer_backward(const layer *layers, int place, int time, placement *p)
+{
+    const layer *l = &layers[place];
+    layer_buffers *own = &p->of_layer[place];
+    use_buffer(p, own->dy, time);
+    use_buffer(p, own->more_dy, time);
+    use_buffer(p, own->saved, time);
+    if (l->backward_reads.output)
+        use_buffer(p, own->y, time);
+    own->backward_scratch = add_buffer(p, l->backward_scratch, time);
+    for (int i = 0; i < l->input_count; i++) {
+        const layer *source = &layers[l->node->inputs[i]];
+        layer_buffers *theirs = &p->of_layer[l->node->inputs[i]];
+        if (l->backward_reads.inputs & INPUT(i))
+            use_buffer(p, theirs->y, time);
+        if (!l->needs_dx[i])
+            continue;
+        own->dx[i] =
+            i == l->in_place_gradient_input ? own->dy : add_buffer(p, layer_room(source), time);
+        if (theirs->dy == NO_BUFFER)
+            theirs->dy = own->dx[i];
+        else if (theirs->more_dy == NO_BUFFER && source->run->gradient == GRADIENT_IN_PARTS)
+            theirs->more_dy = own->dx[i];
+    }
+}
+
+static void trace_backward(const graph *g, const layer *layers, placement *p)
+{
+    int time = g->count;
+    for (int i = 0; i < graph_output_count(g); i++) {
+        const int output = graph_output_place(g, i);
+        p->of_layer[output].dy = add_buffer(p, layer_room(&layers[output]), time);
+    }
+    for (int place = g->count - 1; place >= g->input_count; place--) {
+        time++;
+        if (layer_needs_gradient(&layers[place]))
+            trace_layer_backward(layers, place, time, p);
+    }
+}
+
+pleat_status place_buffers(const graph *g, const layer *layers, bool training, placement *made,
+                           pleat_error *error)
+{
+    enum { OWN_BUFFERS = 5 }; /* y, dy, saved, and the scratch of each direction */
+    int64_t most = 0;
+    for (const node *n = g->nodes; n < g->nodes + g->count; n++)
+        most += OWN_BUFFERS + n->input_count;
+    *made = (placement){.of_layer = memory_zeroed(g->count, sizeof *made->of_layer),
+                        .buffers = memory_zeroed(most, sizeof *made->buffers),
+                        .floats = -1};
+    if (made->of_layer && made->buffers) {
+        trace_forward(g, layers, made);
+        if (training)
+            trace_backward(g, layers, made);
+        made->floats = arena_place(made->buffers, made->buffer_count);
+    }
+    return made->floats >= 0
+               ? PLEAT_OK
+               : FAIL_MEMORY(error, (size_t)most * sizeof *made->buffers, "planning the network");
+}
+
+void placement_free(placement *p)
+{
+    free(p->of_layer);
+    free(p->buffers);
+    *p = (placement){0};
+}

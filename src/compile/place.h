@@ -1,0 +1,28 @@
+/* The last pass: when each tensor, gradient and scratch array is alive, and so where it can lie in
+ * one arena. */
+#pragma once
+
+#include "compile/arena.h"
+#include "graph/graph.h"
+#include "graph/layer.h"
+
+#define NO_BUFFER (-1)
+
+/* The indices of one layer's buffers. */
+typedef struct {
+    int y, dy, more_dy, saved, forward_scratch, backward_scratch;
+    /* Where backward writes: the source's dy or more_dy, or a spare that is then added to dy. */
+    int dx[MAX_INPUTS];
+} layer_buffers;
+
+typedef struct {
+    layer_buffers *of_layer; /* by place in the graph */
+    arena_buffer *buffers;
+    int buffer_count;
+    int64_t floats;
+} placement;
+
+/* `layers` has one for each node. Call placement_free even on failure. */
+pleat_status place_buffers(const graph *g, const layer *layers, bool training, placement *made,
+                           pleat_error *error);
+void placement_free(placement *p);

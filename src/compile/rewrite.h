@@ -1,0 +1,36 @@
+/* What passes share: copying nodes from one graph to the next. */
+#pragma once
+
+#include "graph/graph.h"
+
+typedef struct {
+    const graph *from;
+    graph *to;
+    int places[MAX_NODES]; /* in `to`, of the node that stands for each of `from` */
+} rewriter;
+
+/* A node of `from`, reading the nodes that stand for its inputs. */
+static inline node rewritten(const rewriter *r, const node *source)
+{
+    node n = *source;
+    for (int i = 0; i < n.input_count; i++)
+        n.inputs[i] = r->places[n.inputs[i]];
+    return n;
+}
+
+/* Appends the node that stands for `place`. */
+static inline pleat_status rewriter_add(rewriter *r, int place, const node *n, pleat_error *error)
+{
+    r->places[place] = r->to->count;
+    return graph_append(r->to, n, error);
+}
+
+/* Carries over the outputs and the parameters. */
+static inline void rewriter_finish(rewriter *r)
+{
+    r->to->arena_floats = r->from->arena_floats;
+    r->to->parameters = r->from->parameters;
+    r->to->output_count = graph_output_count(r->from);
+    for (int i = 0; i < r->to->output_count; i++)
+        r->to->outputs[i] = r->places[graph_output_place(r->from, i)];
+}

@@ -1,0 +1,17 @@
+/* What a graph is compiled for. */
+#pragma once
+
+#include "backend/backend.h"
+#include "base/names.h"
+
+typedef struct {
+    compute_device device; /* that holds the memory of every frame */
+    tensor_layout layout;  /* NHWC, or lanes for a batch of at most LANE_IMAGES */
+    int64_t batch;
+    bool training;
+    int64_t workspace_limit;
+    const bool *frozen;               /* by node number: those that do not learn; optional */
+    const name_list *earlier_choices; /* the `choices` of a net like this one; optional */
+    bool estimates;                   /* the cost model makes the other choices, without tuning */
+    value_type arithmetic; /* with bf16, convolutions and the layers after them hold that type */
+} net_setup;

@@ -1,0 +1,130 @@
+#include "graph/settings.h"
+
+enum { MOST_NUMBERS = 2 * SPATIAL_AXES };
+
+/* Descriptions spell a signal and a vector as an image, with a height and a width. */
+static int spelt_axes(int axes)
+{
+    return axes == SPATIAL_AXES ? SPATIAL_AXES : 2;
+}
+
+/* Points at the whole numbers of a setting in the order of a description, where pads come first
+ * before each axis and then after each. Returns how many there are. */
+static int numbers_of(const setting *s, const node *n, int axes, int64_t *numbers[MOST_NUMBERS])
+{
+    if (s->kind != SETTING_PER_AXIS && s->kind != SETTING_PADS) {
+        numbers[0] = setting_number(s, n);
+        return 1;
+    }
+    int count = 0;
+    for (int end = 0; end <= (s->kind == SETTING_PADS); end++)
+        for (int axis = SPATIAL_AXES - spelt_axes(axes); axis < SPATIAL_AXES; axis++)
+            numbers[count++] =
+                setting_number(s, n) + (size_t)axis * s->axis_step / sizeof(int64_t) + end;
+    return count;
+}
+
+void settings_reset(const setting *list, node *n)
+{
+    for (const setting *s = list; s && s->key; s++) {
+        int64_t *numbers[MOST_NUMBERS];
+        if (s->kind == SETTING_REAL)
+            *setting_real(s, n) = s->usual;
+        else
+            for (int i = numbers_of(s, n, SPATIAL_AXES, numbers); i-- > 0;)
+                *numbers[i] = (int64_t)s->usual;
+    }
+}
+
+const setting *setting_named(const setting *list, slice key)
+{
+    for (const setting *s = list; s && s->key; s++)
+        if (slice_equals(key, s->key))
+            return s;
+    return NULL;
+}
+
+const setting *setting_of_kind(const setting *list, setting_kind kind)
+{
+    for (const setting *s = list; s && s->key; s++)
+        if (s->kind == kind)
+            return s;
+    return NULL;
+}
+
+/* Fewer numbers than the setting has repeat, as in pad=1. */
+static pleat_status parse_numbers(const setting *s, slice value, int axes, node *n,
+                                  pleat_error *error)
+{
+    static const char *const longer_forms[MOST_NUMBERS + 1] = {"",
+                                                               "",
+                                                               ", or two as in 2x1",
+                                                               ", or three as in 1x2x2",
+                                                               ", or four as in 0x0x1x1",
+                                                               "",
+                                                               ", or six as in 0x0x0x0x1x1"};
+    int64_t *numbers[MOST_NUMBERS], given[MOST_NUMBERS];
+    const int wanted = numbers_of(s, n, axes, numbers),
+              count = slice_to_sizes(value, given, wanted);
+    bool valid = count == 1 || count == wanted || count == spelt_axes(axes);
+    for (int i = 0; i < wanted && valid; i++) {
+        *numbers[i] = given[i % count];
+        valid = s->kind == SETTING_PADS || *numbers[i] > 0;
+    }
+    return valid ? PLEAT_OK
+                 : FAIL(error, PLEAT_ERROR_ARGUMENT, "%s takes a whole number%s%s, not '%.*s'",
+                        s->key, s->kind == SETTING_PADS ? "" : " above 0", longer_forms[wanted],
+                        SLICE_ARGS(value));
+}
+
+pleat_status setting_parse(const setting *s, slice value, int axes, int64_t classes, node *n,
+                           pleat_error *error)
+{
+    if (s->kind == SETTING_REAL)
+        return slice_to_real(value, setting_real(s, n))
+                   ? PLEAT_OK
+                   : FAIL(error, PLEAT_ERROR_ARGUMENT,
+                          "%s takes a number such as 0.1 or 1e-5, not '%.*s'", s->key,
+                          SLICE_ARGS(value));
+    if (s->kind == SETTING_YES_NO) {
+        *setting_number(s, n) = slice_equals(value, "yes");
+        return slice_equals(value, "yes") || slice_equals(value, "no")
+                   ? PLEAT_OK
+                   : FAIL(error, PLEAT_ERROR_ARGUMENT, "%s is yes or no, not '%.*s'", s->key,
+                          SLICE_ARGS(value));
+    }
+    if (s->kind == SETTING_OUTPUTS && slice_equals(value, "classes")) {
+        *setting_number(s, n) = classes;
+        return classes > 0 ? PLEAT_OK
+                           : FAIL(error, PLEAT_ERROR_ARGUMENT,
+                                  "%s=classes needs labelled data; give a number instead", s->key);
+    }
+    return parse_numbers(s, value, axes, n, error);
+}
+
+bool setting_is_set(const setting *s, const node *n, int axes)
+{
+    if (s->kind == SETTING_REAL)
+        return s->is_required || *setting_real(s, n) != s->usual;
+    int64_t *numbers[MOST_NUMBERS];
+    bool differs = false;
+    for (int i = numbers_of(s, n, axes, numbers); i-- > 0;)
+        differs = differs || *numbers[i] != (int64_t)s->usual;
+    return s->is_required || differs;
+}
+
+sizes_text setting_format(const setting *s, const node *n, int axes)
+{
+    if (s->kind == SETTING_REAL)
+        return format_real(*setting_real(s, n));
+    if (s->kind == SETTING_YES_NO)
+        return *setting_number(s, n) ? (sizes_text){"yes"} : (sizes_text){"no"};
+    int64_t *numbers[MOST_NUMBERS], values[MOST_NUMBERS] = {0};
+    const int count = numbers_of(s, n, axes, numbers);
+    bool alike = true;
+    for (int i = 0; i < count; i++) {
+        values[i] = *numbers[i];
+        alike = alike && values[i] == values[0];
+    }
+    return format_sizes(values, alike ? 1 : count);
+}

@@ -1,0 +1,9 @@
+/* Finding the row that reads an ONNX node: an op's, or one that makes no layer of its own. */
+#pragma once
+
+#include "ops/onnx/importer.h"
+
+bool is_supported(const Onnx__Node *source);
+
+/* Checks the current node's inputs and attributes against its row, and imports it. */
+pleat_status import_node(importer *im, pleat_error *error);

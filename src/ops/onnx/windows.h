@@ -1,0 +1,47 @@
+/* The attributes that convolution and pooling share in ONNX. */
+#pragma once
+
+#include "ops/onnx/forms.h"
+
+#define WINDOW_ATTRIBUTES "auto_pad:s dilations:I kernel_shape:I pads:I strides:I "
+
+/* A node's own window, on its input as ONNX sees that. */
+typedef struct {
+    axis_window axes[SPATIAL_AXES];
+    bool ceil;
+} onnx_window;
+
+/* Takes an image, or one that Pad has surrounded with `fill`. `kernel` has the taps if the node
+ * gives none. */
+pleat_status read_window(importer *im, double fill, tensor_shape kernel, onnx_window *w,
+                         pleat_error *error);
+pleat_status read_pool_window(importer *im, double fill, onnx_window *w, pleat_error *error);
+
+/* A node with the window, whose pads take in those of a Pad before it. */
+node window_layer(const op *kind, const value *x, const onnx_window *w);
+
+/* For a pool of whole channels, which does not mind how their pixels have been reshaped. */
+pleat_status require_channels(importer *im, value *x, pleat_error *error);
+
+/* Writes the main node, and the attributes of these windows. */
+void write_window(const layer_writer *l, const char *op_type,
+                  const axis_window windows[SPATIAL_AXES]);
+
+static inline int64_t window_reach(const axis_window *w)
+{
+    return w->dilation * (w->taps - 1) + 1;
+}
+
+static inline bool windows_are_padded(const axis_window windows[SPATIAL_AXES])
+{
+    bool padded = false;
+    for (int axis = 0; axis < SPATIAL_AXES; axis++)
+        padded = padded || windows[axis].pad_before || windows[axis].pad_after;
+    return padded;
+}
+
+static inline bool windows_are_dilated(const axis_window windows[SPATIAL_AXES])
+{
+    return windows[AXIS_D].dilation > 1 || windows[AXIS_H].dilation > 1 ||
+           windows[AXIS_W].dilation > 1;
+}
