@@ -5,7 +5,7 @@ cd "$(dirname "$0")/.."
 build=$1
 
 echo "layering"
-scripts/check-layers.sh
+scripts/check_layers.py
 
 echo "clang-format"
 find include src cli examples tests fuzz bench \( -name '*.[ch]' -o -name '*.cl' \) -print0 | xargs -0 clang-format-14 --dry-run --Werror
