@@ -1,9 +1,7 @@
 #include "conv/nchw.h"
 
-#include <math.h>
-
 #include "base/memory.h"
-#include "conv/algorithm.h"
+#include "conv/direct/direct.h"
 #include "conv/guard/guard.h"
 #include "conv/sums.h"
 
@@ -117,34 +115,67 @@ static void move(const conv_plan *plan, int64_t images, move_job job)
     parallel_for(plan->cpu.threads, images * image_blocks(&job), move_pixels, &job);
 }
 
-/* Where a band starts in x and in y. */
+/* A band along one axis, and where it starts in x and in y. */
 typedef struct {
+    conv_axis axis;
     int64_t x, y;
-} band_start;
+} band;
 
-static band_start band_at(pleat_pass pass, const conv_axis *whole, const conv_axis *band,
-                          int64_t result)
+/* The band that starts at this result. It may reach outside the image. */
+static band band_at(const conv_plan *plan, int axis, int64_t result)
 {
-    const int64_t shift = band->pad - whole->pad;
-    return pass == PLEAT_GRAD_INPUT ? (band_start){result, (result - shift) / whole->stride}
-                                    : (band_start){result * whole->stride + shift, result};
+    const conv_axis *whole = &plan->whole.geometry.axes[axis], *a = &plan->task.geometry.axes[axis];
+    const int64_t shift = a->pad - whole->pad;
+    return is_transposed(&plan->task) ? (band){*a, result, (result - shift) / whole->stride}
+                                      : (band){*a, result * whole->stride + shift, result};
+}
+
+/* What is inside the image, or the nearest pixel if none is. */
+static range inside(int64_t first, int64_t count, int64_t size)
+{
+    const int64_t start = clamp64(first, 0, size - 1);
+    return (range){start, clamp64(first + count, start + 1, size)};
+}
+
+/* The part of a band that is inside the image. The rest becomes its padding. */
+static band cropped(const conv_axis *whole, band b)
+{
+    const range x = inside(b.x, b.axis.in, whole->in), y = inside(b.y, b.axis.out, whole->out);
+    b.axis.in = range_size(x);
+    b.axis.out = range_size(y);
+    b.axis.pad = whole->pad + x.first - y.first * whole->stride;
+    return (band){b.axis, x.first, y.first};
+}
+
+/* Direct convolution takes any size with one plan, so its bands are cropped. The other algorithms
+ * multiply their padding in any case, and theirs are filled up with zeros. */
+static bool crops(const conv_plan *plan)
+{
+    return plan->variant.algorithm == &conv_direct;
 }
 
 /* The slab that starts at this pixel of the result (of dy, for the weight gradient). */
 static void run_slab(const conv_plan *plan, const conv_call *whole, int64_t image, int64_t row,
                      int64_t col, float *scratch, float *buffers)
 {
-    const conv_geometry *g = &plan->whole.geometry, *slab = &plan->task.geometry;
+    const conv_geometry *g = &plan->whole.geometry;
     const pleat_pass pass = plan->task.pass;
-    const band_start top = band_at(pass, &g->rows, &slab->rows, row),
-                     left = band_at(pass, &g->cols, &slab->cols, col);
-    float *x = buffers, *y = x + x_buffer_floats(slab), *dw = y + y_buffer_floats(slab);
-    const move_job x_move = {
-        plan->cpu.kernels, x_side(g), x_side(slab), image, top.x, left.x, whole->x, whole->dx, x};
-    const move_job y_move = {
-        plan->cpu.kernels, y_side(g), y_side(slab), image, top.y, left.y, whole->dy, whole->y, y};
+    conv_geometry slab = plan->task.geometry;
+    float *x = buffers, *y = x + x_buffer_floats(&slab), *dw = y + y_buffer_floats(&slab);
+    band down = band_at(plan, AXIS_H, row), across = band_at(plan, AXIS_W, col);
+    if (crops(plan)) {
+        down = cropped(&g->rows, down);
+        across = cropped(&g->cols, across);
+        slab.rows = down.axis;
+        slab.cols = across.axis;
+    }
+    const kernel_table *kernels = plan->cpu.kernels;
+    const move_job x_move = {kernels,  x_side(g), x_side(&slab), image, down.x,
+                             across.x, whole->x,  whole->dx,     x};
+    const move_job y_move = {kernels,  y_side(g), y_side(&slab), image, down.y,
+                             across.y, whole->dy, whole->y,      y};
     const bool first = image == 0 && row == 0 && col == 0;
-    const conv_call call = {.n = min64(slab->n, whole->n - image),
+    const conv_call call = {.n = min64(slab.n, whole->n - image),
                             .x = x,
                             .dy = y,
                             .bias = whole->bias,
@@ -157,61 +188,39 @@ static void run_slab(const conv_plan *plan, const conv_call *whole, int64_t imag
         move(plan, call.n, x_move);
     if (pass != PLEAT_FORWARD)
         move(plan, call.n, y_move);
-    guard_run(plan, whole, &call, first, scratch);
+    if (crops(plan))
+        direct_run_part(plan, &slab, &call, scratch);
+    else
+        guard_run(plan, whole, &call, first, scratch);
     if (pass != PLEAT_GRAD_WEIGHT)
         move(plan, call.n, pass == PLEAT_FORWARD ? y_move : x_move);
     else if (!first)
         sum_arrays(&plan->cpu, dw, 1, 0, whole->dw, geometry_w_size(g), true);
 }
 
-typedef struct {
-    const conv_geometry *g;
-    const conv_call *call;
-} gradient_job;
-
-/* The plain sum for one weight. It stops at a NaN. */
-static float weight_gradient(const gradient_job *job, int64_t k, int64_t c, int64_t r, int64_t s)
+static void run_slabs(const conv_plan *plan, const conv_call *call, float *scratch, float *buffers)
 {
-    const conv_geometry *g = job->g;
-    const range rows = axis_outputs_of_tap(&g->rows, r), cols = axis_outputs_of_tap(&g->cols, s);
-    double sum = 0;
-    for (int64_t i = 0; i < job->call->n * range_size(rows) && !isnan(sum); i++) {
-        const int64_t image = i / range_size(rows), row = rows.first + i % range_size(rows);
-        const float *x = job->call->x +
-                         ((image * g->c + c) * g->rows.in + axis_input(&g->rows, row, r)) *
-                             g->cols.in,
-                    *dy = job->call->dy + ((image * g->k + k) * g->rows.out + row) * g->cols.out;
-#pragma omp simd reduction(+ : sum)
-        for (int64_t col = cols.first; col < cols.end; col++)
-            sum += (double)x[axis_input(&g->cols, col, s)] * dy[col];
-    }
-    return (float)sum;
+    const tensor_side whole = result_side(&plan->whole), slab = result_side(&plan->task);
+    for (int64_t image = 0; image < call->n; image += plan->task.geometry.n)
+        for (int64_t row = 0; row < whole.h; row += slab.h)
+            for (int64_t col = 0; col < whole.w; col += slab.w)
+                run_slab(plan, call, image, row, col, scratch, buffers);
 }
 
-/* The zeros around a band turn a NaN or an infinity that they meet into a NaN of other taps. */
-static void redo_nans_of_filter(const void *shared, int64_t k, int thread)
-{
-    const gradient_job *job = shared;
-    const conv_geometry *g = job->g;
-    const int64_t sources = g->c / g->groups, taps = geometry_taps(g),
-                  first = k / (g->k / g->groups) * sources;
-    float *dw = job->call->dw + k * sources * taps;
-    for (int64_t i = 0; i < sources * taps; i++)
-        if (isnan(dw[i]))
-            dw[i] = weight_gradient(job, k, first + i / taps, i % taps / g->cols.taps,
-                                    i % g->cols.taps);
-}
-
+/* The guard takes the zeros around a band for pixels, and zero times an infinity is a NaN. That can
+ * happen only if a weight or its gradient is not finite, and then direct convolution takes over. */
 void nchw_run(const conv_plan *plan, const conv_call *call, float *scratch, float *buffers)
 {
-    for (int64_t image = 0; image < call->n; image += plan->task.geometry.n)
-        for (int64_t row = 0; row < result_side(&plan->whole).h; row += result_side(&plan->task).h)
-            for (int64_t col = 0; col < result_side(&plan->whole).w;
-                 col += result_side(&plan->task).w)
-                run_slab(plan, call, image, row, col, scratch, buffers);
-    const conv_geometry *g = &plan->whole.geometry, *slab = &plan->task.geometry;
-    const bool banded = memcmp(&g->rows, &slab->rows, sizeof g->rows) != 0 ||
-                        memcmp(&g->cols, &slab->cols, sizeof g->cols) != 0;
-    if (banded && plan->task.pass == PLEAT_GRAD_WEIGHT)
-        parallel_for(plan->cpu.threads, g->k, redo_nans_of_filter, &(gradient_job){g, call});
+    const conv_geometry *g = &plan->whole.geometry;
+    const bool banded = memcmp(g->axes, plan->task.geometry.axes, sizeof g->axes) != 0,
+               gradient = plan->task.pass == PLEAT_GRAD_WEIGHT;
+    if (gradient)
+        run_slabs(plan, call, scratch, buffers);
+    if (banded && has_guard(plan) && !guard_weights_are_finite(plan, call)) {
+        conv_call again = *call;
+        const conv_plan direct = guard_direct_plan(plan, &again, &scratch);
+        run_slabs(&direct, &again, scratch, buffers);
+    } else if (!gradient) {
+        run_slabs(plan, call, scratch, buffers);
+    }
 }

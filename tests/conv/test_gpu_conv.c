@@ -56,7 +56,7 @@ static void every_tile_with_and_without_vectors(void **state)
 {
     check_problem("n=2,c=4,h=1,w=3,k=8,r=1,s=2,pad=0x1", LAYOUT_NHWC, "direct");
     check_problem("n=1,c=2,h=5,w=4,k=5,r=3,s=2", LAYOUT_NHWC, "direct");
-    for (int variant = 0; variant < product_variant(FORM_DENSE, 0, false, false); variant++)
+    for (int variant = 0; variant < product_variant(FORM_DENSE, 0, false, VALUES_FP32); variant++)
         assert_true(!program_has_variant(PROGRAM_PRODUCT, variant) ||
                     device_context()->gpu->modules[PROGRAM_PRODUCT][variant]);
 }
@@ -99,9 +99,8 @@ static void fft_in_bf16(void **state)
     if (!simulated) {
         check_problem("n=9,c=24,h=60,w=57,k=128,r=3,s=5,pad=2x0x1x3,groups=2", LAYOUT_NHWC,
                       "fft-bf16-16");
-        assert_non_null(
-            device_context()
-                ->gpu->modules[PROGRAM_PRODUCT][product_variant(FORM_CORRELATE, 1, true, true)]);
+        assert_non_null(device_context()->gpu->modules[PROGRAM_PRODUCT][product_variant(
+            FORM_CORRELATE, 1, true, VALUES_BF16)]);
     }
     arithmetic = VALUES_FP32;
 }

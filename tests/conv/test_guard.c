@@ -353,6 +353,40 @@ static void the_zeros_around_a_band_spread_no_nan(void **state)
     trial_free(&t);
 }
 
+/* A border result whose window leaves that weight out is finite. Bands are cut both ways, lie
+ * wholly in the padding, and end short of their size. */
+static void a_weight_that_is_not_finite_spares_the_borders_of_bands(void **state)
+{
+    static const char *const problems[] = {"n=1,c=4,h=41,w=37,k=4,r=3,s=3,pad=1",
+                                           "n=2,c=3,h=45,w=31,k=5,r=5,s=5,stride=2,pad=3x1x2x4",
+                                           "n=1,c=16,h=26,w=9,k=16,r=3,s=3,pad=14x1x15x1,groups=16",
+                                           "n=1,c=3,h=23,w=30,k=4,r=1,s=2,dilation=3,pad=2"};
+    rng r = rng_stream(seed, RNG_SYNTHETIC, 0);
+    for (int i = 0; i < 12 * COUNT_OF(problems); i++) {
+        conv_task task = {.geometry = geometry_of(problems[i / 12]),
+                          .pass = (pleat_pass)(i % 3),
+                          .layout = LAYOUT_NCHW,
+                          .arithmetic = i / 6 % 2 ? VALUES_BF16 : VALUES_FP32};
+        task.packed_once = i % 2 && task.pass != PLEAT_GRAD_WEIGHT;
+        trial t = trial_create(&task, &r);
+        const int wild = task.pass == PLEAT_GRAD_WEIGHT ? Y : W;
+        t.values[wild][0] = INFINITY;
+        t.values[wild][t.counts[wild] - 1] = NAN;
+        solve(&t);
+        const conv_task band = nchw_slab_task(&t.task, 4 * KIB);
+        assert_true(result_side(&band).h < result_side(&task).h);
+        static variant_list list;
+        list_all_variants(&band, &plain_context()->cpu, &list);
+        for (const conv_variant *v = list.items; v < list.items + list.count; v++) {
+            if (v > list.items && v->algorithm == v[-1].algorithm && v->operands == v[-1].operands)
+                continue;
+            const conv_plan plan = conv_plan_of(&plain_context()->cpu, &t.task, &band, v);
+            hold_to_bound(&t, &plan);
+        }
+        trial_free(&t);
+    }
+}
+
 /* Equal terms round the same way again and again. */
 static void long_sums_of_equal_terms_keep_the_bound(void **state)
 {
@@ -505,6 +539,7 @@ int main(int argc, char **argv)
         cmocka_unit_test(a_fill_that_one_filter_masks_leaves_its_gradient_true),
         cmocka_unit_test(a_nan_at_any_place_stays_in_its_windows),
         cmocka_unit_test(the_zeros_around_a_band_spread_no_nan),
+        cmocka_unit_test(a_weight_that_is_not_finite_spares_the_borders_of_bands),
         cmocka_unit_test(long_sums_of_equal_terms_keep_the_bound),
         cmocka_unit_test(the_bound_holds_for_random_shapes_and_sizes),
     };

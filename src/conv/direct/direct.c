@@ -276,21 +276,31 @@ static void compute_task(const void *shared, int64_t item, int thread)
                       job->scratch + thread * b->copy_floats);
 }
 
-static void direct_run(const conv_plan *plan, const conv_call *call, float *scratch)
+void direct_run_part(const conv_plan *plan, const conv_geometry *part, const conv_call *call,
+                     float *scratch)
 {
     if (plan->task.pass == PLEAT_GRAD_WEIGHT) {
-        direct_gradient_run(plan, call, scratch);
+        direct_gradient_run(plan, part, call, scratch);
         return;
     }
-    const tensor_side to = result_side(&plan->task);
+    conv_plan of_part = *plan;
+    of_part.task.geometry = *part;
+    const tensor_side to = result_side(&of_part.task);
     const bool stream = worth_streaming(plan->task.type, call_result(&plan->task, call),
                                         call->n * to.h * to.w, to.channels);
-    const direct_job job = {.plan = plan,
-                            .call = call,
-                            .b = blocking_of(plan, call->n),
-                            .scratch = scratch,
-                            .stream = stream};
+    direct_job job = {.plan = &of_part,
+                      .call = call,
+                      .b = blocking_of(plan, call->n),
+                      .scratch = scratch,
+                      .stream = stream};
+    job.b.grid.h = to.h;
+    job.b.grid.w = to.w;
     parallel_for(plan->cpu.threads, job.b.runs * job.b.panel_parts, compute_task, &job);
+}
+
+static void direct_run(const conv_plan *plan, const conv_call *call, float *scratch)
+{
+    direct_run_part(plan, &plan->task.geometry, call, scratch);
 }
 
 static conv_needs direct_needs(const conv_plan *plan)

@@ -1,5 +1,5 @@
 /* Direct convolution in NHWC, with channels in the vector lanes. It reads the tensors in place,
- * unless it must make pairs of their values. */
+ * unless it must make pairs of bf16 of their values. It never multiplies padding. */
 #pragma once
 
 #include "conv/algorithm.h"
@@ -114,6 +114,11 @@ static inline int64_t images_summed(const conv_plan *plan, int64_t n)
     return ceil_div(n, operands_per_float(plan->variant.operands));
 }
 
+/* Runs the plan on images that may be smaller than its own, and padded otherwise. It keeps the
+ * plan's tiles, so the packed filters and the scratch are the same. */
+void direct_run_part(const conv_plan *plan, const conv_geometry *part, const conv_call *call,
+                     float *scratch);
+
 /* variants.c */
 void direct_variants(const conv_task *task, const cpu_team *cpu, variant_list *list);
 tile_problem direct_tile_problem(const conv_task *task, int64_t cache_floats);
@@ -124,7 +129,8 @@ bool direct_best_tile(const conv_task *task, const cpu_team *cpu, int64_t cache_
 
 /* gradient.c */
 conv_needs direct_gradient_needs(const conv_plan *plan);
-void direct_gradient_run(const conv_plan *plan, const conv_call *call, float *scratch);
+void direct_gradient_run(const conv_plan *plan, const conv_geometry *part, const conv_call *call,
+                         float *scratch);
 
 /* cost.c and gradient_cost.c. `packed` is the floats of the packed filters. */
 double direct_cycles(const conv_plan *plan, const direct_blocking *b, double packed);

@@ -1,5 +1,5 @@
 /* The weight gradient: a matmul whose rows are taps and input channels, whose columns are filters,
- * and whose sum runs over pixels. Each slot of patches has its own partial gradient.
+ * and whose sum runs over pixels. Each *slot*, a run of patches, has its own partial gradient.
  *
  * A pair holds the same pixel of two images, so a batch of pairs is a batch of half the size. */
 #include "conv/direct/direct.h"
@@ -222,12 +222,19 @@ static void sum_slot(const void *shared, int64_t item, int thread)
     }
 }
 
-void direct_gradient_run(const conv_plan *given, const conv_call *call, float *scratch)
+void direct_gradient_run(const conv_plan *given, const conv_geometry *part, const conv_call *call,
+                         float *scratch)
 {
-    const conv_plan plan = with_rows_as_images(given);
+    const conv_plan tiled = with_rows_as_images(given);
+    conv_plan plan = *given;
+    plan.task.geometry = *part;
+    if (tiled.task.geometry.n > given->task.geometry.n)
+        plan = with_rows_as_images(&plan);
     const conv_geometry *g = &plan.task.geometry;
-    const gradient_blocking b = blocking_of(&plan);
-    const int64_t n = call->n * (g->n / given->task.geometry.n), summed = images_summed(&plan, n);
+    gradient_blocking b = blocking_of(&tiled);
+    b.grid.h = g->rows.out;
+    b.grid.w = g->cols.out;
+    const int64_t n = call->n * (g->n / part->n), summed = images_summed(&plan, n);
     const gradient_job job = {&plan,   call,
                               b,       n,
                               summed,  min64(b.slots, patch_count(&b.grid, summed)),

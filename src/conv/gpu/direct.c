@@ -38,7 +38,7 @@ static void pack(const conv_plan *plan, const float *w, float *packed, float *sc
                                 .result_stride = back ? taps : filter,
                                 .group_stride = (int)(geometry_w_size(g) / g->groups),
                                 .count = (int)packed_floats(&p)};
-    GPU_LAUNCH(plan->task.device.gpu, kernel_named(PROGRAM_FILTERS, "pack_filters"),
+    GPU_LAUNCH(plan->task.device.gpu, kernel_in("filters", "pack_filters"),
                grid_of_threads(params.count), params, w, packed);
 }
 
@@ -186,14 +186,14 @@ static void run_depthwise(const conv_plan *plan, const conv_call *call, float *s
     if (task->pass != PLEAT_GRAD_WEIGHT) {
         gpu_grid grid = grid_of_threads(strip_count(&p) * p.channels.value);
         grid.groups[1] = (int64_t)p.rows.phases * p.cols.phases;
-        GPU_LAUNCH(task->device.gpu, kernel_named(PROGRAM_DEPTHWISE, "depthwise"), grid, p,
+        GPU_LAUNCH(task->device.gpu, kernel_in("depthwise", "depthwise"), grid, p,
                    call_source(task, call), call->packed, call->bias, call_result(task, call));
         return;
     }
     const int64_t splits = plan->variant.knobs[KNOB_SPLITS];
     p.split_depth = (int)ceil_div(strip_count(&p), splits);
     p.split_stride = geometry_w_size(&task->geometry);
-    GPU_LAUNCH(task->device.gpu, kernel_named(PROGRAM_DEPTHWISE, "depthwise_gradient"),
+    GPU_LAUNCH(task->device.gpu, kernel_in("depthwise", "depthwise_gradient"),
                gradient_grid(&p, splits), p, call->x, call->dy, scratch);
     finish_gradient(plan, call, scratch);
 }

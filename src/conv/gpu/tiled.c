@@ -62,7 +62,7 @@ static int64_t block_point(const tiling *t, tensor_side side)
 /* Floats of memory. */
 static int64_t all_points(const tiling *t, int64_t point)
 {
-    return round_up(t->transform->points * point / (t->transform->narrow ? 2 : 1), WARP);
+    return round_up(t->transform->points * point / operands_per_float(t->transform->type), WARP);
 }
 
 static int64_t gradient_points(const tiling *t)
@@ -77,7 +77,7 @@ static gpu_product product_of(const tiling *t, int64_t tiles)
     gpu_product p =
         product_of_matrices(gradient ? FORM_GRADIENT : FORM_CORRELATE, t->block,
                             t->source.channels / groups, t->result.channels / groups, groups);
-    p.narrow = t->transform->narrow;
+    p.type = t->transform->type;
     p.planes = t->transform->points;
     p.params.source_plane = block_point(t, t->source);
     p.params.result_plane = block_point(t, t->result);
@@ -195,8 +195,8 @@ static void run(const conv_plan *plan, const conv_call *call, float *scratch)
     tile_params weights = filter_tiles(&t);
     weights.accumulate = call->accumulate;
     if (gradient)
-        restore(&t, fft && !t.transform->narrow ? "restore_output" : "restore_weights", weights,
-                filters, NULL, call->dw);
+        restore(&t, fft && t.transform->type == VALUES_FP32 ? "restore_output" : "restore_weights",
+                weights, filters, NULL, call->dw);
 }
 
 static conv_needs needs(const conv_plan *plan)
@@ -230,18 +230,18 @@ static void list_variants(const conv_algorithm *algorithm, const conv_task *task
         if (t.transform->size == 0)
             return;
         if (t.down == 0 || (t.transform->taps && t.transform->taps != task->geometry.rows.taps) ||
-            (t.transform->narrow && task->arithmetic == VALUES_FP32))
+            (t.transform->type == VALUES_BF16 && task->arithmetic == VALUES_FP32))
             continue;
         const int64_t tiles = gpu_slab(task).n * t.down * t.across,
                       tile_floats = t.transform->points * (t.source.channels + t.result.channels) /
-                                    (t.transform->narrow ? 2 : 1);
+                                    operands_per_float(t.transform->type);
         for (int64_t i = 0, previous = 0; i < COUNT_OF(block_floats); i++) {
             const int64_t block = even_block(tiles, block_floats[i] / tile_floats);
             if (block != previous)
                 variant_add(list, algorithm, (int64_t[KNOBS]){block, 0, variant}, "%s%d-tiles%d",
-                            t.transform->taps     ? "f"
-                            : t.transform->narrow ? "bf16-"
-                                                  : "",
+                            t.transform->taps                  ? "f"
+                            : t.transform->type == VALUES_BF16 ? "bf16-"
+                                                               : "",
                             t.transform->taps ? (int)t.step_h : t.transform->size, (int)block);
             previous = block;
         }

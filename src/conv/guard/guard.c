@@ -115,6 +115,31 @@ static bool all_finite(const conv_plan *plan, const float *weights)
     return isfinite(plan->cpu.kernels->sum_squares(weights, geometry_w_size(&plan->task.geometry)));
 }
 
+bool guard_weights_are_finite(const conv_plan *plan, const conv_call *call)
+{
+    return all_finite(plan, is_gradient(plan)        ? call->dw
+                            : plan->task.packed_once ? call->packed + guard_packed_offset(plan) +
+                                                           plain_filters_offset(plan)
+                                                     : call->w);
+}
+
+conv_plan guard_direct_plan(const conv_plan *plan, conv_call *call, float **scratch)
+{
+    conv_plan exact = standby_plan(plan, &plan->exact);
+    exact.whole = plan->whole;
+    if (is_gradient(plan))
+        return exact;
+    if (plan->task.packed_once) {
+        call->packed += guard_packed_offset(plan);
+        return exact;
+    }
+    float *packed = *scratch;
+    *scratch += exact.needs.packed_floats;
+    conv_direct.pack(&exact, call->w, packed, *scratch);
+    call->packed = packed;
+    return exact;
+}
+
 void guard_pack(const conv_plan *plan, const float *w, float *packed, float *scratch)
 {
     const conv_plan exact = standby_plan(plan, &plan->exact);

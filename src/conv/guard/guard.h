@@ -36,6 +36,14 @@ static inline int64_t guard_packed_offset(const conv_plan *plan)
 int64_t guard_packed_floats(const conv_plan *plan);
 void guard_pack(const conv_plan *plan, const float *w, float *packed, float *scratch);
 
+/* Whether the filters of a call, or the gradient that it has written, are all finite. Of large
+ * values it may say no. */
+bool guard_weights_are_finite(const conv_plan *plan, const conv_call *call);
+
+/* The guard's direct convolution, to run in place of the plan. It sets call->packed, and moves
+ * *scratch past the filters if it has to pack them there. */
+conv_plan guard_direct_plan(const conv_plan *plan, conv_call *call, float **scratch);
+
 /* Runs the algorithm on tensors in NHWC. `whole` is the call that this one is a slab of, or itself;
  * the first slab must be run first, and the scratch left alone between slabs. */
 void guard_run(const conv_plan *plan, const conv_call *whole, const conv_call *call, bool first,

@@ -1,6 +1,10 @@
 /* Winograd convolution of a block of lanes, down the rows only. With few channels, a transform in
  * both directions would cost more than it saves; here the taps along a row join the channels, and
- * keep each point's sum long enough to repay it. */
+ * keep each point's sum long enough to repay it.
+ *
+ * This is not on the driver of conv/tiled, whose vectors hold channels and would be mostly empty.
+ * Here the filters and the pixels swap places in each product, the weight gradient is dot products,
+ * and the input gradient is the transpose of the forward pass, which multiplies no padding. */
 #include "base/memory.h"
 #include "conv/cost.h"
 #include "conv/lanes/lanes.h"
