@@ -181,7 +181,6 @@ static void no_loop_nest_misses_less_than_the_bound(void **state)
 static void no_tiling_is_counted_under_the_bound(void **state)
 {
     rng r = {11};
-    double closest = INFINITY;
     for (int trial = 0; trial < 20000; trial++) {
         const conv_geometry g = random_geometry(&r, 600, 120);
         tile_problem p = {&g, rng_below(&r, 2), 64 << rng_below(&r, 14), rng_below(&r, 2)};
@@ -193,10 +192,21 @@ static void no_tiling_is_counted_under_the_bound(void **state)
         const conv_work work = conv_work_of(&g);
         const pleat_bound bound = conv_bound(&work, (double)p.words, 1);
         assert_true(tile_traffic(&p, &tile) >= bound.best);
-        if (bound.best > bound.compulsory)
-            closest = fmin(closest, tile_traffic(&p, &tile) / bound.best);
     }
-    assert_true(closest < 1.3);
+}
+
+/* A product of two N x N matrices, in tiles of B x B results, needs M = B^2 + 2B words and moves
+ * 2N^3 / B + N^2. The bound is 2N^3 / sqrt(M) - 2M, so their ratio nears 1 as 1/B + B/2N does 0. */
+static void square_tiles_of_a_matrix_product_reach_the_bound(void **state)
+{
+    enum { N = 8192, B = 128, M = B * B + 2 * B };
+    const conv_geometry g = geometry_of_vectors(N, N, N, 1);
+    const tile_problem p = {&g, false, M, false};
+    const conv_tile tile = {B, 1, B, RESULTS_STAY};
+    const conv_work work = conv_work_of(&g);
+    ASSERT_NEAR(tile_footprint(&p, &tile), M, 0);
+    ASSERT_NEAR(tile_traffic(&p, &tile), 2 * pow(N, 3) / B + pow(N, 2), 0);
+    ASSERT_NEAR(conv_bound(&work, M, 1).best, 2 * pow(N, 3) / sqrt(M) - 2 * M, 0.5);
 }
 
 /* Filters too large for the cache, so that tiles cut both kinds of channels, unevenly. */
@@ -233,6 +243,7 @@ int main(void)
         cmocka_unit_test(worked_values),
         cmocka_unit_test(no_loop_nest_misses_less_than_the_bound),
         cmocka_unit_test(no_tiling_is_counted_under_the_bound),
+        cmocka_unit_test(square_tiles_of_a_matrix_product_reach_the_bound),
         cmocka_unit_test(direct_convolution_runs_the_models_tile),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

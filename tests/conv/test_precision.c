@@ -11,6 +11,10 @@
     "pleat-model 1\nconv stem filters=19 kernel=4 stride=2\nbatchnorm norm\nrelu a\n"     \
     "conv filters=19 kernel=3 pad=1\nbatchnorm b\nadd from=a,b\nrelu\nmaxpool kernel=2\n" \
     "conv filters=19 kernel=3 groups=19\nsilu\ndropout rate=0.2\ndense outputs=classes"
+/* It has no kink, at which a small error in a value would make a large one in a gradient. */
+#define SMOOTH_NET                                                                        \
+    "pleat-model 1\nconv stem filters=19 kernel=4 stride=2\nbatchnorm norm\nsilu\ndense " \
+    "outputs=classes"
 #define DENSE_NET "pleat-model 1\ndense outputs=9\nbatchnorm\ndense outputs=classes"
 
 /* The batches are 16, 16, 16 and 1. */
@@ -24,6 +28,7 @@ static int set_up(void **state)
         return -1;
     write_toy_folder("toys", 49, 12);
     write_file("net.txt", NET, strlen(NET));
+    write_file("smooth.txt", SMOOTH_NET, strlen(SMOOTH_NET));
     write_file("dense.txt", DENSE_NET, strlen(DENSE_NET));
     return 0;
 }
@@ -75,13 +80,13 @@ static void long_sums_of_rectified_values_keep_the_bound(void **state)
     check_rectified("n=33,c=5,h=56,w=56,k=4,r=3,s=3,pad=1", PLEAT_GRAD_WEIGHT);
 }
 
-/* The share of a tensor's values that bf16 could not hold. */
-static double share_beyond_bf16(const pleat_model *model, const parameter *p)
+/* The values of a tensor that bf16 could hold. */
+static int64_t count_within_bf16(const pleat_model *model, const parameter *p)
 {
-    double count = 0;
+    int64_t count = 0;
     for (const float *w = model->weights + p->offset; w < model->weights + p->offset + p->size; w++)
-        count += bf16_to_float(bf16_from_float(*w)) != *w;
-    return count / (double)p->size;
+        count += bf16_to_float(bf16_from_float(*w)) == *w;
+    return count;
 }
 
 static pleat_model *saved_model(const char *path)
@@ -91,25 +96,48 @@ static pleat_model *saved_model(const char *path)
     return model;
 }
 
+static double distance(const pleat_model *a, const pleat_model *b, const parameter *p)
+{
+    double squares = 0;
+    for (int64_t at = p->offset; at < p->offset + p->size; at++)
+        squares += pow(a->weights[at] - b->weights[at], 2);
+    return sqrt(squares);
+}
+
+/* The sum, over the channels of a batch norm's input, of their mean squares. `share` of each
+ * running statistic has come from batches, and the rest is its start of 0 or 1. */
+static double mean_squares(const pleat_model *model, const node *norm, double share)
+{
+    const float *mean = model->weights + norm->params[2].offset,
+                *variance = model->weights + norm->params[3].offset;
+    double sum = 0;
+    for (int64_t c = 0; c < norm->params[2].size; c++)
+        sum += pow(mean[c] / share, 2) + (variance[c] - (1 - share)) / share;
+    return sum;
+}
+
 /* At this rate, a step is far less than the spacing of bf16. */
 static void weights_and_statistics_stay_fp32(void **state)
 {
-    succeed("t() { " TRAIN "--lr 1e-5 \"$@\"; }; t --steps 1 --out start && "
+    succeed("t() { $P train smooth.txt" RECIPE "--lr 1e-5 \"$@\"; }; t --steps 1 --out start && "
             "t --steps 3 --out in_fp32 && t --steps 3 --out in_bf16" BF16);
     pleat_model *start = saved_model("start"), *in_fp32 = saved_model("in_fp32"),
                 *in_bf16 = saved_model("in_bf16");
     const graph *g = &in_bf16->graph;
     const node *stem = &g->nodes[graph_find(g, "stem")], *norm = &g->nodes[graph_find(g, "norm")];
     const parameter *const tensors[] = {&stem->params[0], &norm->params[2], &norm->params[3]};
+    /* A step has the errors of the stem's forward pass and of its weight gradient. In a statistic
+     * only those of the two factors last, each under 2^-9 in the root mean square, and a variance
+     * has them twice. The momentum is 0.1. */
+    const double factors = 0x1p-8, share = 1 - pow(0.9, 3),
+                 squares = mean_squares(in_fp32, norm, share),
+                 bounds[] = {2 * MAX_BF16_ERROR * distance(in_fp32, start, tensors[0]),
+                             factors * share * sqrt(squares), 2 * factors * share * squares};
     for (int i = 0; i < COUNT_OF(tensors); i++) {
-        const parameter *p = tensors[i];
-        double moved = 0, apart = 0;
-        for (int64_t at = p->offset; at < p->offset + p->size; at++) {
-            moved += pow(in_fp32->weights[at] - start->weights[at], 2);
-            apart += pow(in_fp32->weights[at] - in_bf16->weights[at], 2);
-        }
-        assert_true(apart > 0 && sqrt(apart) < 0.3 * sqrt(moved));
-        assert_true(share_beyond_bf16(in_bf16, p) > 0.9);
+        const double apart = distance(in_fp32, in_bf16, tensors[i]);
+        assert_true(apart > 0 && apart < bounds[i]);
+        /* One float in 2^16 is a value of bf16 by chance. */
+        assert_true(count_within_bf16(in_bf16, tensors[i]) <= 1);
     }
     pleat_model_destroy(start);
     pleat_model_destroy(in_fp32);
@@ -123,7 +151,7 @@ static void a_network_learns_and_scores_as_in_fp32(void **state)
     const double loss = number(result, "held_out_loss");
     succeed("$P eval learnt --data toys --tune-seconds 0 --json");
     assert_true(number(result, "loss") != loss);
-    ASSERT_NEAR(number(result, "loss"), loss, 0.01);
+    ASSERT_NEAR(number(result, "loss"), loss, MAX_BF16_ERROR);
 }
 
 static void threads_and_resuming_change_no_bit(void **state)
