@@ -1,7 +1,6 @@
 #include "base/parallel.h"
 
 #include <stdatomic.h>
-#include <time.h>
 
 #include "base/arith.h"
 #include "base/team.h"
@@ -98,11 +97,4 @@ void parallel_for(int threads, int64_t count, parallel_task *task, const void *j
         take_items(&l, 0);
     else
         team_run(threads, take_items, &l);
-}
-
-double clock_seconds(void)
-{
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return (double)now.tv_sec + 1e-9 * (double)now.tv_nsec;
 }

@@ -3,6 +3,8 @@
 
 #include <stdint.h>
 
+#include "base/clock.h"
+
 /* `thread` is under the thread count, and no two running tasks have the same one. */
 typedef void parallel_task(const void *job, int64_t item, int thread);
 
@@ -17,6 +19,3 @@ void parallel_set_poll(void (*hook)(void *user), void *user);
 /* Runs this thread's hook, if it has one that is due. It is called between tasks, and a task that
  * may take over a millisecond calls it too. */
 void parallel_poll(void);
-
-/* Seconds on a monotonic clock. */
-double clock_seconds(void);

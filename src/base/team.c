@@ -14,7 +14,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-#include "base/parallel.h"
+#include "base/clock.h"
 
 /* Waking a thread takes tens of microseconds, so a short wait is spent awake. After SPIN_SECONDS it
  * offers its core to any thread that wants it. */

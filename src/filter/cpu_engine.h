@@ -7,6 +7,8 @@
 #include "filter/fft.h"
 #include "filter/profile.h"
 
+typedef struct filter_engine filter_engine;
+
 struct filter_engine {
     filter_method method;
     cpu_team cpu;

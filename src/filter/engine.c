@@ -1,15 +1,10 @@
+#include "filter/engine.h"
+
 #include "base/memory.h"
 #include "filter/certify.h"
 #include "formats/raster.h"
 
 enum { ENGINE, PROFILES, PROFILE_ARRAYS, WEIGHTS, SCRATCH, PARTS };
-
-void place_parts(const int64_t *bytes, int count, int64_t *start)
-{
-    start[0] = 0;
-    for (int i = 0; i < count; i++)
-        start[i + 1] = start[i] + round_up(bytes[i], 64);
-}
 
 static int64_t scratch_bytes(const filter_method *m)
 {
@@ -109,14 +104,4 @@ pleat_status filter_engine_run(filter_engine *engine, const filter_block *block,
         run_direct(engine, block);
     fesetenv(&before);
     return status;
-}
-
-filter_block block_part(const filter_method *m, const filter_block *block, range rows, range cols)
-{
-    filter_block part = *block;
-    part.in = block_pixel(m, block, rows.first, cols.first);
-    part.out = block_result(m, block, 0, rows.first, cols.first);
-    part.rows = range_size(rows);
-    part.cols = range_size(cols);
-    return part;
 }

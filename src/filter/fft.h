@@ -3,7 +3,7 @@
  * the whole pair: certify.h says which results can bear that. */
 #pragma once
 
-#include "filter/engine.h"
+#include "filter/method.h"
 
 /* The spectra of some filters, and room for tiles. Release it with free(). */
 typedef struct filter_fft filter_fft;

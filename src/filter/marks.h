@@ -1,7 +1,7 @@
 /* A bit for each pixel or result of a pair of tiles. A word holds 32 rows of one column. */
 #pragma once
 
-#include "filter/engine.h"
+#include "filter/method.h"
 
 enum { MARK_ROWS = 32 };
 

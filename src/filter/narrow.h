@@ -6,7 +6,7 @@
  * fail the comparison is done again with whole spectra. */
 #pragma once
 
-#include "filter/engine.h"
+#include "filter/method.h"
 
 /* Of some pixels spread over a block of floats. Tiles are filled up with it, because zeros would be
  * a step as high as that. */

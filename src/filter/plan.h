@@ -1,7 +1,7 @@
 /* Choosing the algorithm, and the pieces in which a job fits in memory. */
 #pragma once
 
-#include "filter/engine.h"
+#include "filter/method.h"
 #include "filter/split.h"
 
 /* A plain value, which rank 0 makes and sends to the others. Each rank takes its filters a set at

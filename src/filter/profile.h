@@ -1,7 +1,7 @@
 /* What the bounds on rounding need to know of a filter's weights. */
 #pragma once
 
-#include "filter/engine.h"
+#include "filter/method.h"
 
 enum { POSITIVE, NEGATIVE, ZERO, SIGNS };
 

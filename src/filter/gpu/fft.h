@@ -1,7 +1,7 @@
 /* Filtering by FFT on a GPU, with the tiles that the CPU would cut. */
 #pragma once
 
-#include "filter/engine.h"
+#include "filter/method.h"
 
 typedef struct gpu_fft gpu_fft;
 

@@ -1,6 +1,7 @@
 #include "formats/onnx/census.h"
 
-#include "formats/onnx/message.h"
+#include "base/limits.h"
+#include "formats/onnx/onnx.pb-c.h"
 
 typedef struct {
     int64_t nodes, fields;

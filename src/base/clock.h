@@ -1,0 +1,4 @@
+#pragma once
+
+/* Seconds on a monotonic clock. */
+double clock_seconds(void);
