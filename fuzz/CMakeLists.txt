@@ -10,8 +10,8 @@ set(PROJECT_SOURCE_DIR ${root})
 include(${root}/cmake/Onnx.cmake)
 
 set(patterns base/*.c tensor/*.c comm/*.c formats/*.c formats/onnx/*.c graph/*.c ops/*.c
-    ops/onnx/*.c model/*.c model/onnx/*.c data/*.c filter/bank*.c
-    conv/tune_cache.c)
+    ops/onnx/*.c model/*.c model/onnx/*.c data/*.c data/*/*.c
+    filter/bank*.c conv/tune_cache.c)
 list(TRANSFORM patterns PREPEND ${root}/src/)
 file(GLOB sources CONFIGURE_DEPENDS ${patterns})
 list(FILTER sources EXCLUDE REGEX "/(base/parallel|formats/(jpeg|png|picture|raster|tiff_))[^/]*$")

@@ -96,7 +96,7 @@ def watch_kinks(model: nn.Module) -> list[float]:
             window = (layer.kernel_size, 1, layer.padding, layer.stride)
             windows = functional.unfold(x.flatten(0, 1)[:, None], *window)
             best, second = windows.topk(2, 1).values.unbind(1)
-            # Both may move, and the gradient leaves one place for another. A ReLU's zeros pass none.
+            # Both may move, and a gradient leaves one place for another. A ReLU's zeros pass none.
             at_risk = 2 * ((best - second < 2 * reach) & (second != 0)).view_as(y)
             passes = y != 0
         else:

@@ -19,16 +19,19 @@ obstacle() {
     esac
 }
 
-# A later flag overrules an earlier one.
 launcher=()
+# A later flag overrules an earlier one.
 pleat() {
     local words=("${@/#\/usr\/share\/datasets\//}") bounds=(--tune-seconds 0)
+    # Merely filling VGG-16's weights on each rank would take most of the test's time.
+    words=("${words[@]/#vgg16/resnet18}")
     case "$*" in
     bench\ n=* | tune\ n=*) words[1]=n=1,${2#*,} ;;&
     bench\ *) bounds+=(--seconds 0) ;;&
     train\ * | bench\ [!n]* | tune\ [!n]*) bounds+=(--batch 4) ;;&
-    train\ *) bounds+=(--steps 1) ;;&
-    train\ vgg16* | train\ resnet50*) bounds+=(--size 64) ;;&
+    train\ *) bounds+=(--steps 1 --lr 1e-9) ;;&
+    train\ resnet50* | *--parallel*) bounds+=(--size 64) ;;&
+    *--calibrate*) bounds+=(--size 64 --batch 64) ;;&
     *--device*) bounds+=(--device cpu) ;;
     esac
     "${launcher[@]}" "$cli" "${words[@]}" "${bounds[@]}"
