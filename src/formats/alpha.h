@@ -1,7 +1,7 @@
 /* From pixels with alpha to grey or RGB. */
 #pragma once
 
-#include "formats/image.h"
+#include "formats/decoded_image.h"
 
 /* Takes the last channel out, in place. If the colour is all but constant while alpha varies, the
  * drawing is in alpha alone, and is laid over white; or over black, if that colour is light. */

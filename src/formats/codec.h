@@ -3,7 +3,9 @@
 
 #include <stdio.h>
 
-#include "formats/image.h"
+#include "base/error.h"
+#include "base/limits.h"
+#include "formats/decoded_image.h"
 
 typedef struct {
     FILE *file;

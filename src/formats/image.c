@@ -2,7 +2,6 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <inttypes.h>
 #include <unistd.h>
 
 #include "base/memory.h"
@@ -10,25 +9,6 @@
 #include "formats/signature.h"
 
 enum { HEAD_SIZE = 64 };
-
-pleat_status image_set_shape(image_job *job, tensor_shape shape, int value_bytes,
-                             pleat_error *error)
-{
-    if (shape_pixels(shape) > MAX_IMAGE_PIXELS)
-        return FAIL(error, PLEAT_ERROR_DATA,
-                    "%s: %" PRId64 "x%" PRId64 " pixels are over the limit of %" PRId64, job->path,
-                    shape.h, shape.w, MAX_IMAGE_PIXELS);
-    job->image.shape = shape;
-    job->image.value_bytes = value_bytes;
-    return PLEAT_OK;
-}
-
-pleat_status image_alloc_pixels(image_job *job, pleat_error *error)
-{
-    const int64_t bytes = shape_values(job->image.shape) * job->image.value_bytes;
-    job->image.pixels = memory_can_hold(bytes) ? malloc((size_t)bytes) : NULL;
-    return job->image.pixels ? PLEAT_OK : FAIL_MEMORY(error, bytes, job->path);
-}
 
 static bool ends_with(int fd, const char *ending, int64_t length)
 {

@@ -7,13 +7,7 @@
 
 #include "base/error.h"
 #include "base/limits.h"
-#include "tensor/layout.h"
-
-typedef struct {
-    tensor_shape shape; /* of 1 or 3 channels */
-    int value_bytes;    /* 1, or 2 for uint16_t */
-    void *pixels;       /* [h][w][c]; free it with free() */
-} decoded_image;
+#include "formats/decoded_image.h"
 
 pleat_status image_decode(const char *path, decoded_image *image, pleat_error *error);
 

@@ -62,17 +62,18 @@ typedef struct raster {
     struct tiff_reader *tiff;
 } raster;
 
-/* Of .npy, TIFF, PNG or JPEG, told by the content. Only .npy needs an `order`. Call raster_close
- * even on failure. */
+/* raster_file.c. Of .npy, TIFF, PNG or JPEG, told by the content. Only .npy needs an `order`. Call
+ * raster_close even on failure. */
 pleat_status raster_open(const char *path, pleat_channel_order order, raster *image,
                          pleat_error *error);
+void raster_close(raster *image); /* accepts {0} */
 
 /* Over the caller's pixels. `strides` are those of the four axes. */
 raster raster_of_array(raster_shape shape, element_type type, const void *pixels,
                        const int64_t strides[4]);
 
-/* Accepts {0}. */
-void raster_close(raster *image);
+/* For an array in Fortran's order, which is best read down its columns. */
+void raster_make_column_major(raster *image);
 
 /* Takes every `step`th element of `from`. */
 void raster_convert(element_type type, const char *from, int64_t step, void *to, int64_t count);
