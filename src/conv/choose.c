@@ -206,13 +206,6 @@ static pleat_status choose(search *s, conv_plan *plan, pleat_error *error)
     }
 }
 
-static conv_task with_device(const conv_task *given)
-{
-    conv_task task = *given;
-    task.device = task.gpu ? (compute_device){1, .gpu = task.gpu} : task.device;
-    return task;
-}
-
 static pleat_status create(pleat_context *context, const cpu_team *cpu, const conv_task *task,
                            const char *algo, int64_t limit, bool estimates, conv_plan *plan,
                            pleat_error *error)
@@ -222,8 +215,7 @@ static pleat_status create(pleat_context *context, const cpu_team *cpu, const co
         return FAIL_MEMORY(error, sizeof *s, "planning a convolution");
     s->context = context;
     s->cpu = cpu;
-    const conv_task whole = with_device(task);
-    s->whole = &whole;
+    s->whole = task;
     s->algo = algo && strcmp(algo, "auto") != 0 ? algo : NULL;
     s->limit = limit;
     s->estimates = estimates;
@@ -247,10 +239,9 @@ pleat_status conv_plan_estimate(pleat_context *context, const cpu_team *cpu, con
     return create(context, cpu, task, algo, limit, true, plan, error);
 }
 
-bool conv_plan_named(const cpu_team *cpu, const conv_task *given, const char *name, int64_t limit,
+bool conv_plan_named(const cpu_team *cpu, const conv_task *task, const char *name, int64_t limit,
                      conv_plan *plan)
 {
-    const conv_task whole = with_device(given), *task = &whole;
     variant_list variants = {0};
     for (int i = 0; conv_algorithm_at(task, i); i++)
         if (!conv_algorithm_at(task, i)->declines(task))

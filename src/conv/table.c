@@ -3,26 +3,28 @@
 #include "conv/gpu/gpu.h"
 #include "conv/plan.h"
 
-static const conv_algorithm *const on_cpu[] = {
+static const conv_algorithm *const cpu_rows[] = {
     &conv_direct,         &conv_direct_lanes,    &conv_direct_narrow, &conv_winograd,
     &conv_winograd_lanes, &conv_winograd_phases, &conv_winograd_rows, &conv_fft,
     &conv_fft_phases};
 
-static const conv_algorithm *const on_gpu[] = {&conv_gpu_direct, &conv_gpu_depthwise,
-                                               &conv_gpu_winograd, &conv_gpu_fft};
+static const conv_algorithm *const gpu_rows[] = {&conv_gpu_direct, &conv_gpu_depthwise,
+                                                 &conv_gpu_winograd, &conv_gpu_fft};
 
-static const struct {
+typedef struct {
     const conv_algorithm *const *rows;
     int count;
-} tables[BACKEND_COUNT] = {
-    [BACKEND_CPU] = {on_cpu, COUNT_OF(on_cpu)},
-    [BACKEND_GPU] = {on_gpu, COUNT_OF(on_gpu)},
+} algorithm_table;
+
+static const algorithm_table tables[BACKEND_COUNT] = {
+    [BACKEND_CPU] = {cpu_rows, COUNT_OF(cpu_rows)},
+    [BACKEND_GPU] = {gpu_rows, COUNT_OF(gpu_rows)},
 };
 
 const conv_algorithm *conv_algorithm_at(const conv_task *task, int index)
 {
-    const backend_kind kind = task->device.kind;
-    return index < tables[kind].count ? tables[kind].rows[index] : NULL;
+    const algorithm_table *table = &tables[task->device.kind];
+    return index < table->count ? table->rows[index] : NULL;
 }
 
 /* Pairs of channels would leave most lanes empty in a depthwise layer. */

@@ -1,5 +1,4 @@
-/* What algorithms work with: a task, a variant that can do it, their plan, and the arrays of a run.
- */
+/* What algorithms work with: a task, a variant that can do it, their plan, and a run's arrays. */
 #pragma once
 
 #include "backend/backend.h"
@@ -14,7 +13,6 @@ typedef struct {
     value_type arithmetic; /* with bf16, factors may be rounded to it, for an error under 1e-2 */
     bool packed_once;      /* the filters will be packed ahead of time, so packing costs nothing */
     compute_device device; /* holds every array; a plan's has the team that the plan is for */
-    struct gpu *gpu;       /* the older name of device.gpu */
     value_type type;       /* of x, y, dx and dy; see conv_takes_bf16 */
     bool guarded; /* no result may suffer from values outside its own window; see guard.h */
 } conv_task;
@@ -26,15 +24,12 @@ typedef struct {
     const struct conv_algorithm *algorithm;
     char name[48];
     int64_t knobs[KNOBS]; /* their meaning is the algorithm's */
-    union {
-        value_type operands; /* of its products; those of bf16 go in pairs, see bf16_kernels */
-        value_type pairs;    /* the older name */
-    };
+    value_type operands;  /* of its products; those of bf16 go in pairs, see bf16_kernels */
 } conv_variant;
 
-/* How a transform shares out its rounding errors. Along each axis, results
- * come in tiles of `step`, the first of which starts at -shift. Each feels all that its tile,
- * widened by `margin` results, reads. */
+/* How a transform shares out its rounding errors. Along each axis, results come in tiles of `step`,
+ * the first of which starts at -shift. A result's error depends on all the sources of its tile, and
+ * of `margin` more results on either side. */
 typedef struct {
     int64_t step[SPATIAL_AXES], shift[SPATIAL_AXES], margin[SPATIAL_AXES];
     /* The most that a result is off by, over the root of the sum of its terms' squares, had every

@@ -1,5 +1,5 @@
-/* Padding without copies. Along one axis, the results of a convolution fall into spans whose
- * members all use the same taps; within a span, every address moves by a fixed step. */
+/* Padding without copies. A *span* is a run of results along one axis whose windows all leave out
+ * the same taps as padding. Within a span, every address moves by a fixed step. */
 #pragma once
 
 #include "tensor/geometry.h"

@@ -62,4 +62,3 @@ int check_variants(const conv_case *c, const cpu_team *cpu, int64_t slab_bytes, 
 
 #define MAX_RELATIVE_ERROR 2e-5
 #define MAX_BF16_ERROR 1e-2
-#define MAX_REDUCED_ERROR MAX_BF16_ERROR /* the older name */

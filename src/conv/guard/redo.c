@@ -10,7 +10,7 @@ conv_variant exact_variant(const conv_task *task)
 {
     enum { PIXELS = 224, GRADIENT_SOURCES = 96, DEPTH = 2304, RESULTS = 256 };
     const conv_geometry *g = &task->geometry;
-    conv_variant v = {&conv_direct, "direct", {PIXELS, GRADIENT_SOURCES}, .operands = task->type};
+    conv_variant v = {&conv_direct, "direct", {PIXELS, GRADIENT_SOURCES}, task->type};
     if (task->pass != PLEAT_GRAD_WEIGHT) {
         v.knobs[KNOB_SOURCES] = min64(source_side(task).channels / g->groups,
                                       round_up(ceil_div(DEPTH, geometry_taps(g)), LINE));

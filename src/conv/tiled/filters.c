@@ -34,7 +34,7 @@ static filter_piece piece_at(const conv_plan *plan, const tiling *t, int64_t win
         .results = t->depthwise ? window_results(t, window)
                                 : block_range(panel % t->panels, t->width, t->results),
         .points = place * panel_floats(t) + part.first / t->channel_fold * t->width,
-        .staged = {scratch + t->transform->scratch_floats, t->piece_tap, t->width, t->width},
+        .staged = {scratch + t->transform->scratch_floats, t->tap_stride, t->width, t->width},
     };
     if (p.group >= g->groups)
         p.sources.end = p.sources.first;
@@ -60,7 +60,7 @@ void pack_piece(const conv_plan *plan, const tiling *t, int64_t window, int64_t 
     const float *staged = p.staged.start;
     /* The last phases may be a row of taps short. */
     const int64_t taps = geometry_taps(&plan->task.geometry);
-    floats_zero(p.staged.start + taps * t->piece_tap, (t->piece_taps - taps) * t->piece_tap);
+    floats_zero(p.staged.start + taps * t->tap_stride, (t->piece_taps - taps) * t->tap_stride);
     if (is_transposed(&plan->task))
         p.staged = turned_filters(&plan->task.geometry, p.staged);
     gather_filters(plan, w, p.group, p.sources, p.results, p.staged);

@@ -31,9 +31,9 @@ prefetcher pixel_prefetcher(const conv_plan *plan, const tiling *t, const conv_c
 {
     const conv_task *task = &plan->task;
     const float *source = call_source(task, call);
-    /* Narrow strips fetch the row of strips below them, in the order of memory. */
-    const bool narrow = has_strips(t) && t->across.count > 1;
-    if (narrow) {
+    /* Strips narrower than the image fetch the row below them, in the order of memory. */
+    const bool partial = has_strips(t) && t->across.count > 1;
+    if (partial) {
         next.first = min64(tiles.first + t->across.count, call->n * t->image_tiles - 1);
         next.end = next.first + 1;
     }
@@ -43,7 +43,7 @@ prefetcher pixel_prefetcher(const conv_plan *plan, const tiling *t, const conv_c
                                  steps);
     /* The transforms of whole tiles ask for the lines that they will write. */
     const range results =
-        has_strips(t) ? tile_values(t, false, narrow ? next : tiles) : (range){0, 0};
+        has_strips(t) ? tile_values(t, false, partial ? next : tiles) : (range){0, 0};
     return tensor_prefetcher(task->type, call_result(task, call), results, source, sources, steps);
 }
 

@@ -55,17 +55,18 @@ typedef struct {
      * strips have several columns, and only their sources several phases. */
     int64_t source_phase, source_tile, source_point, result_tile, result_point; /* strides */
 
-    /* Transformed filters are [window][point][group][chunk of
-     * sources][panel][summed][source][width]. */
+    /* Transformed filters are [window][point][group][chunk][panel][summed][source][width]. A chunk
+     * is the sources of one unbroken sum, and a panel the `width` results of one register tile. */
     int64_t chunk, chunks, width, panels;
-    int64_t
-        slab_panels; /* if swept, the points of only so many panels of one chunk exist at a time */
+    int64_t slab_panels; /* if swept, only so many panels of one chunk exist at a time */
     int64_t group_floats, filter_point;
-    int64_t piece; /* sources whose filters are transformed together */
-    int64_t piece_taps,
-        piece_tap;         /* a piece's taps, with those that fill up the phases; their stride */
-    int64_t thread_floats; /* scratch of the transforms, then a piece of filters as
-                              [tap][source][width], then points to be paired */
+
+    /* A piece is the filters that are transformed together, as [tap][source][width]. */
+    int64_t piece;      /* its sources */
+    int64_t piece_taps; /* with the zeros that fill up the phases */
+    int64_t tap_stride;
+
+    int64_t thread_floats; /* the transforms' scratch, then a piece, then points to be paired */
 } tiling;
 
 const tile_transform *transforms_of(const conv_algorithm *algorithm, const cpu_team *cpu,

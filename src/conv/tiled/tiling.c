@@ -86,7 +86,7 @@ static void cut_sources(const conv_plan *plan, tiling *t)
     enum { PIECE_FLOATS = 4096 };
     if (has_strips(t)) {
         t->chunk = t->piece = t->sources;
-        t->piece_tap = t->piece * t->width;
+        t->tap_stride = t->piece * t->width;
         return;
     }
     /* Chunks and pieces start on cache lines, as the transforms of whole tiles need. */
@@ -98,7 +98,7 @@ static void cut_sources(const conv_plan *plan, tiling *t)
     t->chunk = t->swept ? plan->variant.knobs[KNOB_BLOCK]
                         : round_up(even_block(t->sources, longest), together);
     t->piece = round_up(even_block(t->chunk, PIECE_FLOATS / (t->piece_taps * t->width)), together);
-    t->piece_tap = odd_lines(t->piece * t->width);
+    t->tap_stride = odd_lines(t->piece * t->width);
 }
 
 static void lay_out_filters(const conv_plan *plan, tiling *t)
@@ -114,8 +114,8 @@ static void lay_out_filters(const conv_plan *plan, tiling *t)
     t->filter_point = odd_lines((t->depthwise ? 1 : t->window_groups) * t->group_floats);
     if (multiplies_bf16(plan))
         t->stage_channels = max64(STAGE_LINES / t->transform->points, 1) * 2 * LINE;
-    t->thread_floats = t->transform->scratch_floats + round_up(t->piece_taps * t->piece_tap, LINE) +
-                       stage_floats(t);
+    t->thread_floats = t->transform->scratch_floats +
+                       round_up(t->piece_taps * t->tap_stride, LINE) + stage_floats(t);
 }
 
 static int64_t block_tiles(const conv_plan *plan, const tiling *t)
