@@ -1,0 +1,1 @@
+# The harness that holds every op to its definition.
