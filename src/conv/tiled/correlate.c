@@ -47,8 +47,7 @@ static void multiply_points(const void *shared, int64_t item, int thread)
     const range points = block_range(item, p->point_block, t->transform->points);
     const int64_t tiles = range_size(p->tiles), columns = tile_columns(t, p->tiles.first);
     const block_loops rows = loops_over(t, tiles, columns);
-    const int64_t together =
-        has_small_products(t) && rows.outer.count == 1 ? range_size(points) : 1;
+    const int64_t together = has_small_products(t) ? range_size(points) : 1;
     const matmul_repeat repeat =
         together > 1
             ? (matmul_repeat){together - 1, p->source_point, t->filter_point, t->result_point}

@@ -96,8 +96,7 @@ static void multiply_points(const void *shared, int64_t item, int thread)
     const slot_state *s = shared;
     const tiling *t = &s->job->t;
     const range points = block_range(item, s->point_block, t->transform->points);
-    const int64_t together =
-        has_small_products(t) && t->down.summed == 1 ? min64(range_size(points), 32) : 1;
+    const int64_t together = has_small_products(t) ? min64(range_size(points), 32) : 1;
     const int64_t tiles = ceil_div(range_size(s->tiles), t->tile_fold), /* or pairs of them */
         depth = has_strips(t) ? tiles : even_block(tiles, min64(t->transform->longest_sum, 128));
     const int64_t steps = matmul_steps(s->job->plan->cpu.kernels, t->summed * t->sources,

@@ -37,14 +37,15 @@ prefetcher pixel_prefetcher(const conv_plan *plan, const tiling *t, const conv_c
         next.first = min64(tiles.first + t->across.count, call->n * t->image_tiles - 1);
         next.end = next.first + 1;
     }
+    const bool gradient = task->pass == PLEAT_GRAD_WEIGHT;
     const range sources = tile_values(t, true, next);
-    if (task->pass == PLEAT_GRAD_WEIGHT)
-        return tensor_prefetcher(task->type, source, sources, call->dy, tile_values(t, false, next),
-                                 steps);
-    /* The transforms of whole tiles ask for the lines that they will write. */
-    const range results =
-        has_strips(t) ? tile_values(t, false, partial ? next : tiles) : (range){0, 0};
-    return tensor_prefetcher(task->type, call_result(task, call), results, source, sources, steps);
+    /* The transforms of square tiles ask for the lines that they will write. */
+    if (!has_strips(t))
+        return tensor_prefetcher(task->type, source, sources, gradient ? call->dy : source,
+                                 gradient ? tile_values(t, false, next) : (range){0, 0}, steps);
+    return tensor_prefetcher(task->type, gradient ? call->dy : call_result(task, call),
+                             tile_values(t, false, gradient || partial ? next : tiles), source,
+                             sources, steps);
 }
 
 typedef struct {

@@ -179,10 +179,11 @@ static inline block_loops loops_over(const tiling *t, int64_t tiles, int64_t col
     return loops;
 }
 
-/* Small products are one call for many points. */
+/* Small products are one call for many points. Strips have so many columns that only one point of
+ * theirs stays in L1. */
 static inline bool has_small_products(const tiling *t)
 {
-    return t->depthwise || t->group_floats <= 512;
+    return !has_strips(t) && (t->depthwise || t->group_floats <= 512);
 }
 
 static inline int64_t panel_floats(const tiling *t)
