@@ -12,7 +12,7 @@
 
 #include "base/memory.h"
 #include "base/random.h"
-#include "infer/engine.h"
+#include "infer/model_engine.h"
 #include "machine.h"
 #include "ops/conv.h"
 
@@ -151,7 +151,8 @@ int main(int argc, char **argv)
 
     /* The same context makes the same choices, so this engine is like the timed one. */
     engine e;
-    check(engine_create(context, model, &(engine_setup){.batch = n, .training = true}, &e, &error));
+    check(engine_create_for(context, model, &(engine_setup){.batch = n, .training = true}, &e,
+                            &error));
     const pleat_layer_time *row = profile_list(&e.profile);
     puts("op,layer,way,seconds,flops,bytes,peak_flops,bandwidth");
     for (int i = 0; row && i < MAX_ROWS; row = row->next, i++) {
@@ -160,7 +161,7 @@ int main(int argc, char **argv)
         if (l)
             count_work(l, (double)n, ways);
         else if (i == 0)
-            ways[0].floats = 2 * (double)(n * shape_values(e.input));
+            ways[0].floats = 2 * (double)(n * shape_values(engine_input(&e, 0)));
         else if (!row->next)
             ways[1].floats = UPDATE_MOVES * (double)model->info.parameters;
         for (int way = 0; way < 2; way++) {

@@ -9,7 +9,7 @@
 #include "model/input_steps.h"
 #include "model/save.h"
 #include "open/open.h"
-#include "task/loss.h"
+#include "task/list.h"
 
 void pleat_model_options_init(pleat_model_options *options, size_t size)
 {
@@ -146,8 +146,7 @@ const pleat_model_info *pleat_model_get_info(const pleat_model *model)
 
 void pleat_model_probabilities(const pleat_model *model, const float *logits, double *probabilities)
 {
-    output_probabilities((pleat_output_kind)model->info.output_kind, logits, model->info.classes,
-                         probabilities);
+    task_of(model)->decode(model, logits, probabilities);
 }
 
 static bool takes_names(const pleat_model *model, int64_t count)
@@ -204,10 +203,10 @@ pleat_status pleat_model_check_data(const pleat_model *model, const pleat_datase
 {
     REQUIRE(model);
     REQUIRE(data);
-    TRY(check_images_fit(model, data, error));
-    int32_t *class_map = NULL;
-    const pleat_status status =
-        data->labels ? match_classes(model, data, &class_map, error) : PLEAT_OK;
-    free(class_map);
+    if (!data->labels)
+        return check_images_fit(model, data, error);
+    bound_task t;
+    const pleat_status status = task_bind(model, data, &t, error);
+    task_release(&t);
     return status;
 }

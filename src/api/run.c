@@ -76,7 +76,7 @@ pleat_status pleat_predict(pleat_predictor *predictor, const pleat_dataset *imag
     TRY(comm_agree(&predictor->context->world, check_images_fit(predictor->model, images, error),
                    error));
     return predictor_run(predictor, images, false, keep_logits,
-                         &(logit_array){logits, shape_values(predictor->engine.output)}, error);
+                         &(logit_array){logits, shape_values(predictor->output)}, error);
 }
 
 static bool holds_images(const pleat_tensor *t, tensor_shape shape)
@@ -101,7 +101,7 @@ pleat_status pleat_predict_raw(pleat_predictor *predictor, const pleat_tensor *i
     REQUIRE(input);
     REQUIRE(input->values);
     REQUIRE(logits);
-    const tensor_shape shape = predictor->engine.input;
+    const tensor_shape shape = predictor->input;
     if (!holds_images(input, shape))
         return FAIL(error, PLEAT_ERROR_DATA, "the tensor is %s, but the model takes Nx%s",
                     format_sizes(input->shape, (int)clamp64(input->rank, 0, PLEAT_MAX_RANK)).chars,
@@ -109,7 +109,7 @@ pleat_status pleat_predict_raw(pleat_predictor *predictor, const pleat_tensor *i
     const pleat_dataset images = {
         .n = input->shape[0], .shape = shape, .type = PLEAT_PIXEL_F32, .pixels = input->values};
     return predictor_run(predictor, &images, true, keep_logits,
-                         &(logit_array){logits, shape_values(predictor->engine.output)}, error);
+                         &(logit_array){logits, shape_values(predictor->output)}, error);
 }
 
 const pleat_layer_time *pleat_predictor_layers(pleat_predictor *predictor)

@@ -5,7 +5,7 @@
 static bool set_raw_scaling(pleat_predictor *p)
 {
     const preprocessing *steps = &p->model->preprocessing;
-    const int64_t channels = p->engine.input.c;
+    const int64_t channels = p->input.c;
     float *numbers = floats_alloc(2 * channels);
     if (!numbers)
         return false;
@@ -23,8 +23,10 @@ static bool set_raw_scaling(pleat_predictor *p)
 
 static pleat_status set_up(pleat_predictor *p, pleat_error *error)
 {
-    TRY(engine_create(p->context, p->model, &(engine_setup){.batch = p->batch}, &p->engine, error));
-    const int64_t floats = p->batch * shape_values(p->engine.output);
+    TRY(engine_create_for(p->context, p->model, &(engine_setup){.batch = p->batch}, &p->engine, error));
+    p->input = engine_input(&p->engine, 0);
+    p->output = engine_output(&p->engine, 0);
+    const int64_t floats = p->batch * shape_values(p->output);
     p->outputs = memory_zeroed(round_up(floats, 2), sizeof(float));
     const bool ready = p->outputs && (!p->model->preprocessing.in_graph || set_raw_scaling(p));
     return comm_agree(&p->context->world,
@@ -60,38 +62,67 @@ void predictor_destroy(pleat_predictor *p)
     free(p);
 }
 
-static void request(const pleat_predictor *p, feed *f, int64_t index)
+static void request(const pleat_predictor *p, feed *f, const sample_run *run, int64_t first)
 {
-    const range images = block_range(index, p->batch, f->source.data->n);
-    if (range_size(images) > 0)
-        feed_request(f, &(sample_run){.first = images.first, .count = range_size(images)});
+    if (first < run->count)
+        feed_request(f, &(sample_run){run->order, run->first + first,
+                                      min64(p->batch, run->count - first), run->epoch});
 }
 
-/* Sums of the bits, with zeros for the other ranks' images, gather the outputs exactly. */
-static void compute_outputs(pleat_predictor *p, const batch *samples)
+static pleat_status run_batches(pleat_predictor *p, feed *f, const sample_run *run,
+                                share_sink *sink, void *user, pleat_error *error)
 {
-    const int64_t size = shape_values(p->engine.output), pairs = ceil_div(samples->whole * size, 2);
-    const comm *sharers = &p->engine.grid.data;
-    if (sharers->size > 1)
-        floats_zero(p->outputs, 2 * pairs);
-    engine_forward(&p->engine, samples, p->outputs + samples->first * size);
-    comm_all_reduce(sharers, p->outputs, pairs, SUM_INT64);
-}
-
-static pleat_status run_batches(pleat_predictor *p, feed *f, output_sink *sink, void *user,
-                                pleat_error *error)
-{
-    const int64_t images = f->source.data->n;
-    request(p, f, 0);
-    for (int64_t index = 0; index * p->batch < images; index++) {
+    request(p, f, run, 0);
+    for (int64_t first = 0; first < run->count; first += p->batch) {
         batch samples;
         TRY(comm_agree(&p->context->world, feed_take(f, &samples, error), error));
-        request(p, f, index + 1);
-        compute_outputs(p, &samples);
+        request(p, f, run, first + p->batch);
+        const fed_batch fed = {&p->engine, &samples, NULL};
+        float *own = p->outputs + samples.first * shape_values(p->output);
+        step_work work = work_on(&fed);
+        work.outputs = &own;
+        engine_step(&p->engine, schedule_forward, &work);
         TRY(engine_finish(&p->engine, error));
-        TRY(sink(user, block_range(index, p->batch, images), p->outputs, error));
+        TRY(sink(user, &samples, first, p->outputs, error));
     }
     return PLEAT_OK;
+}
+
+pleat_status predictor_run_shares(pleat_predictor *p, const pleat_dataset *data,
+                                  const preprocessing *steps, const sample_run *run,
+                                  share_sink *sink, void *user, pleat_error *error)
+{
+    const sample_source source = {.data = data, .shape = p->input, .preprocessing = steps};
+    feed f;
+    pleat_status status = comm_agree(&p->context->world,
+                                     feed_create(&p->context->cpu, &p->engine.grid.data, &source,
+                                                 min64(p->batch, run->count), &f, error),
+                                     error);
+    if (status == PLEAT_OK && !comm_all_same(&p->context->world, data->n))
+        status = FAIL(error, PLEAT_ERROR_ARGUMENT, "every rank must be given the same images");
+    if (status == PLEAT_OK)
+        status = run_batches(p, &f, run, sink, user, error);
+    feed_free(&f);
+    return status;
+}
+
+typedef struct {
+    const pleat_predictor *p;
+    output_sink *sink;
+    void *user;
+} gathering;
+
+/* Sums of the bits, with zeros for the other ranks' images, gather the outputs exactly. */
+static pleat_status gather(void *user, const batch *samples, int64_t first, float *outputs,
+                           pleat_error *error)
+{
+    const gathering *g = user;
+    const int64_t size = shape_values(g->p->output), pairs = ceil_div(samples->whole * size, 2),
+                  own_end = (samples->first + samples->run.count) * size;
+    floats_zero(outputs, samples->first * size);
+    floats_zero(outputs + own_end, 2 * pairs - own_end);
+    comm_all_reduce(&g->p->engine.grid.data, outputs, pairs, SUM_INT64);
+    return g->sink(g->user, (range){first, first + samples->whole}, outputs, error);
 }
 
 pleat_status predictor_run(pleat_predictor *p, const pleat_dataset *data, bool raw,
@@ -100,16 +131,6 @@ pleat_status predictor_run(pleat_predictor *p, const pleat_dataset *data, bool r
     const preprocessing *steps = &p->model->preprocessing;
     if (raw)
         steps = steps->in_graph ? &p->raw_scaling : NULL;
-    const sample_source source = {.data = data, .shape = p->engine.input, .preprocessing = steps};
-    feed f;
-    pleat_status status = comm_agree(&p->context->world,
-                                     feed_create(&p->context->cpu, &p->engine.grid.data, &source,
-                                                 min64(p->batch, data->n), &f, error),
-                                     error);
-    if (status == PLEAT_OK && !comm_all_same(&p->context->world, data->n))
-        status = FAIL(error, PLEAT_ERROR_ARGUMENT, "every rank must be given the same images");
-    if (status == PLEAT_OK)
-        status = run_batches(p, &f, sink, user, error);
-    feed_free(&f);
-    return status;
+    return predictor_run_shares(p, data, steps, &(sample_run){.count = data->n}, gather,
+                                &(gathering){p, sink, user}, error);
 }

@@ -265,3 +265,17 @@ bool model_is_finite(const pleat_model *model)
                 return false;
     return true;
 }
+
+pleat_status check_has_loss(const pleat_model *model, pleat_error *error)
+{
+    if (model->info.output_kind != PLEAT_OUTPUT_PROBABILITIES)
+        return PLEAT_OK;
+    const value_range span = graph_output_range(&model->graph, model->weights);
+    const double rounding = 0.01; /* of constants that were saved in 16 bits */
+    if (span.low >= -rounding && span.high <= 1 + rounding)
+        return PLEAT_OK;
+    return FAIL(error, PLEAT_ERROR_DATA,
+                "the network turns its sigmoids into values from %g to %g, which are no "
+                "probabilities; scale them to 0 to 1, or end it in a softmax if they are logits",
+                span.low, span.high);
+}

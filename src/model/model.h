@@ -112,3 +112,6 @@ static inline pleat_status model_refresh(const pleat_model *model, pleat_error *
 }
 
 bool model_is_finite(const pleat_model *model);
+
+/* Refuses a model whose constants take its sigmoids past 0 or 1, where no loss is defined. */
+pleat_status check_has_loss(const pleat_model *model, pleat_error *error);

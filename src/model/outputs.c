@@ -1,7 +1,5 @@
 #include "model/outputs.h"
 
-#include "graph/op.h"
-
 static bool is_sigmoid(const node *n)
 {
     return n->op && n->op->fusion.function == ACTIVATION_SIGMOID;
@@ -43,11 +41,8 @@ pleat_output_kind graph_output_kind(const graph *g)
     return shape_values(graph_output(g)) == 1 ? PLEAT_OUTPUT_SIGMOID : PLEAT_OUTPUT_SOFTMAX;
 }
 
-pleat_status check_has_loss(const pleat_model *model, pleat_error *error)
+value_range graph_output_range(const graph *g, const float *weights)
 {
-    if (model->info.output_kind != PLEAT_OUTPUT_PROBABILITIES)
-        return PLEAT_OK;
-    const graph *g = &model->graph;
     value_range ranges[MAX_NODES] = {0}, inputs[MAX_INPUTS];
     for (const node *n = g->nodes + g->input_count; n < g->nodes + g->count; n++) {
         for (int i = 0; i < n->input_count; i++)
@@ -55,14 +50,7 @@ pleat_status check_has_loss(const pleat_model *model, pleat_error *error)
         if (is_sigmoid(n))
             ranges[n->number] = (value_range){0, 1};
         else if (passes_probabilities(n))
-            ranges[n->number] = n->op->result_range(n, model->weights, inputs);
+            ranges[n->number] = n->op->result_range(n, weights, inputs);
     }
-    const value_range span = ranges[graph_output_place(g, 0)];
-    const double rounding = 0.01; /* of constants that were saved in 16 bits */
-    if (span.low >= -rounding && span.high <= 1 + rounding)
-        return PLEAT_OK;
-    return FAIL(error, PLEAT_ERROR_DATA,
-                "the network turns its sigmoids into values from %g to %g, which are no "
-                "probabilities; scale them to 0 to 1, or end it in a softmax if they are logits",
-                span.low, span.high);
+    return ranges[graph_output_place(g, 0)];
 }

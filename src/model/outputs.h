@@ -1,7 +1,10 @@
 /* What the output of a network that gives classes means. */
 #pragma once
 
-#include "model/model.h"
+#include <pleat/model.h>
+
+#include "graph/graph.h"
+#include "graph/op.h"
 
 /* The sigmoid whose results the graph gives as classes, perhaps picked or reshaped; else 0. */
 int graph_last_sigmoid(const graph *g, int output);
@@ -11,5 +14,5 @@ bool is_made_of_sigmoids(const graph *g, int output);
 
 pleat_output_kind graph_output_kind(const graph *g);
 
-/* Refuses a model whose constants take its sigmoids past 0 or 1, where no loss is defined. */
-pleat_status check_has_loss(const pleat_model *model, pleat_error *error);
+/* For an output that is made of sigmoids: the values that it can take with these weights. */
+value_range graph_output_range(const graph *g, const float *weights);

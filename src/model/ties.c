@@ -2,7 +2,6 @@
 
 #include <math.h>
 
-#include "backend/gpu/arrays.h"
 #include "base/memory.h"
 
 /* The copy, rows x columns, is the transpose of the original. With one row it is the same. */
@@ -24,8 +23,8 @@ static int64_t original_of(const tie *t, int64_t row, int64_t column)
     return t->original + column * t->rows + row;
 }
 
-static void for_each_tie(const graph *g, gpu *device, float *arena,
-                         void (*action)(const tie *t, gpu *device, float *arena))
+static void for_each_tie(const graph *g, const compute_device *device, float *arena,
+                         void (*action)(const tie *t, const compute_device *device, float *arena))
 {
     for (const node *n = g->nodes; n < g->nodes + g->count; n++) {
         for (int role = 0; role < LEARNT_ROLES; role++) {
@@ -45,13 +44,13 @@ const node *first_tied_node(const graph *g)
     return NULL;
 }
 
-static void sum_gradient(const tie *t, gpu *device, float *gradient)
+static void sum_gradient(const tie *t, const compute_device *device, float *gradient)
 {
     float *copy = gradient + t->copy, *original = gradient + t->original;
     const int64_t size = t->rows * t->columns;
-    if (device) {
-        gpu_activate(device, ACTIVATION_NONE, original, copy, original, size);
-        gpu_fill(device, copy, 0, size);
+    if (device && t->rows == 1) {
+        device_add(device, VALUES_FP32, original, copy, original, size, ACTIVATION_NONE);
+        device_fill(device, copy, 0, size);
         return;
     }
     for (int64_t row = 0; row < t->rows; row++)
@@ -60,16 +59,16 @@ static void sum_gradient(const tie *t, gpu *device, float *gradient)
     floats_zero(copy, size);
 }
 
-void ties_sum_gradients(const graph *g, gpu *device, float *gradient)
+void ties_sum_gradients(const graph *g, const compute_device *device, float *gradient)
 {
     for_each_tie(g, device, gradient, sum_gradient);
 }
 
-static void copy_weights(const tie *t, gpu *device, float *weights)
+static void copy_weights(const tie *t, const compute_device *device, float *weights)
 {
     float *copy = weights + t->copy;
-    if (device) {
-        gpu_copy(device, weights + t->original, copy, t->rows * t->columns);
+    if (device && t->rows == 1) {
+        device_copy(device, VALUES_FP32, weights + t->original, copy, t->rows * t->columns);
         return;
     }
     for (int64_t row = 0; row < t->rows; row++)
@@ -77,7 +76,7 @@ static void copy_weights(const tie *t, gpu *device, float *weights)
             *copy++ = weights[original_of(t, row, column)];
 }
 
-void ties_copy_weights(const graph *g, gpu *device, float *weights)
+void ties_copy_weights(const graph *g, const compute_device *device, float *weights)
 {
     for_each_tie(g, device, weights, copy_weights);
 }

@@ -60,7 +60,15 @@ char *training_to_json(const pleat_model *model)
                            f->real ? json_real(*(const double *)at)
                                    : json_integer(*(const int64_t *)at));
     }
+    if (model->recipe.micro_batches > 1)
+        object = json_with(object, "micro_batches", json_integer(model->recipe.micro_batches));
     return json_to_text(object, 17);
+}
+
+/* A reader of version 1 would overlook micro-batches, and go on with the whole batch. */
+int training_version(const pleat_model *model)
+{
+    return model->recipe.micro_batches > 1 ? 2 : 1;
 }
 
 static pleat_status take_object(json_t *object, pleat_model *model, pleat_error *error)
@@ -85,6 +93,10 @@ static pleat_status take_object(json_t *object, pleat_model *model, pleat_error 
             TRY(names_add(&model->run.choices, json_string_value(json_array_get(choices, i)),
                           error));
     pleat_train_options recipe = model->recipe;
+    const json_t *micro_batches = json_object_get(object, "micro_batches");
+    recipe.micro_batches = micro_batches ? json_integer_value(micro_batches) : 1;
+    if (recipe.micro_batches < 1)
+        return FAIL(error, PLEAT_ERROR_DATA, KEY_TRAINING " has an impossible 'micro_batches'");
     recipe.local_batchnorm = json_is_true(json_object_get(object, "local_batchnorm"));
     const char *gradients = json_string_value(json_object_get(object, "gradients"));
     recipe.gradient_dtype =

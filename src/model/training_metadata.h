@@ -8,6 +8,9 @@
 /* Free the text. NULL if memory runs out. */
 char *training_to_json(const pleat_model *model);
 
+/* The oldest version of the format whose readers understand all of that text. */
+int training_version(const pleat_model *model);
+
 /* Sets the model's recipe, and its run without the moments. */
 pleat_status training_from_json(const char *text, pleat_model *model, pleat_error *error);
 

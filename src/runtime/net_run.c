@@ -82,6 +82,37 @@ void net_forward(const net *network, const net_frame *frame)
     }
 }
 
+/* The floats of a frame's spare that a parameter's gradient takes on its way to being added. */
+static int64_t spare_for(const layer *l, int index)
+{
+    const parameter *p = &l->node->params[index];
+    return l->learns && !p->is_statistic ? round_up(p->size, LINE) : 0;
+}
+
+int64_t net_spare_floats(const net *network)
+{
+    int64_t most = 0;
+    for (const layer *l = network->layers; l < network->layers + network->graph.count; l++) {
+        int64_t floats = 0;
+        for (int i = 0; i < l->node->param_count; i++)
+            floats += spare_for(l, i);
+        most = max64(most, floats);
+    }
+    return most;
+}
+
+static void backward_and_add(const layer *l, const layer_call *call, float *spare)
+{
+    layer_call diverted = *call;
+    for (int i = 0; i < l->node->param_count; spare += spare_for(l, i++))
+        diverted.grads[i] = spare_for(l, i) ? spare : call->grads[i];
+    l->run->backward(l, &diverted);
+    for (int i = 0; i < l->node->param_count; i++)
+        if (spare_for(l, i))
+            device_add(&l->device, VALUES_FP32, call->grads[i], diverted.grads[i], call->grads[i],
+                       l->node->params[i].size, ACTIVATION_NONE);
+}
+
 static void run_backward(const net *network, const net_frame *frame, int place)
 {
     const layer *l = &network->layers[place];
@@ -90,7 +121,10 @@ static void run_backward(const net *network, const net_frame *frame, int place)
     if (l->activation != ACTIVATION_NONE && l->run->gradient == GRADIENT_FINISHED)
         device_activate_backward(&l->device, l->type, l->activation, call.y, call.dy, call.dy,
                                  layer_values(l, frame->n));
-    l->run->backward(l, &call);
+    if (frame->spare && l->learns)
+        backward_and_add(l, &call, frame->spare);
+    else
+        l->run->backward(l, &call);
     /* A source with several readers adds up their gradients. */
     for (int i = 0; i < l->input_count; i++) {
         const layer *source = &network->layers[l->node->inputs[i]];

@@ -9,6 +9,8 @@ typedef struct {
     float *arena;
     float *params; /* training updates the running statistics in it */
     float *grads;
+    /* With this, backward adds to `grads`: each layer writes here first. See net_spare_floats. */
+    float *spare;
     int64_t n, first_image;
     uint64_t noise;
     double (*seconds)[2]; /* each layer adds its forward and backward time; optional */
@@ -17,11 +19,13 @@ typedef struct {
     void *user;
 } net_frame;
 
+int64_t net_spare_floats(const net *network);
+
 /* Packs the parameters that do not learn, once before the first run. */
 void net_load(const net *network, const net_frame *frame);
 
 /* Inputs and outputs are floats. Fill the inputs and run forward. To train, then fill the outputs'
- * gradients and run backward, which overwrites the gradients of the layers that learn. With no
+ * gradients and run backward, which writes the gradients of the layers that learn. With no
  * images, only the layers that other ranks wait for are run. */
 float *net_input(const net *network, const net_frame *frame, int index);
 void net_forward(const net *network, const net_frame *frame);

@@ -20,5 +20,11 @@ typedef struct {
 pleat_status profile_create(const net *network, int frames, profile *made, pleat_error *error);
 void profile_free(profile *p);
 
+/* Adds the time since `start`, for which every frame stood still, to a row. */
+static inline void profile_charge(const profile *p, int row, int direction, double start)
+{
+    p->seconds[row][direction] += (clock_seconds() - start) * p->frames;
+}
+
 /* Frames run side by side, so each counts for its share. */
 const pleat_layer_time *profile_list(const profile *p);

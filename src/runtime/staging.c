@@ -3,7 +3,7 @@
 /* A smaller copy would not reach the speed of the bus. */
 #define LEAST_PIECE_FLOATS (128 * KIB)
 
-pleat_status(staging_create)(const compute_device *device, buckets *b, staging *made,
+pleat_status staging_create(const compute_device *device, buckets *b, staging *made,
                              pleat_error *error)
 {
     *made = (staging){.device = *device, .buckets = b};

@@ -25,7 +25,6 @@ typedef struct {
 /* Call staging_free even on failure. */
 pleat_status staging_create(const compute_device *device, buckets *b, staging *made,
                             pleat_error *error);
-#define staging_create(d, ...) staging_create(AS_DEVICE(d), __VA_ARGS__)
 void staging_free(staging *s);
 
 /* As for the buckets. Work queued after the finish sees the sum. */

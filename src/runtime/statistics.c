@@ -1,38 +1,49 @@
 #include "runtime/statistics.h"
 
-#include "backend/gpu/arrays.h"
-#include "base/memory.h"
+typedef enum { COUNT, PACK, UNPACK } direction;
 
-/* Packs the statistics, or unpacks them. Returns how many floats they are. */
-static int64_t move_statistics(const net *network, float *weights, float *packed, bool packs)
+/* Returns how many floats the statistics are. */
+static int64_t move(const net *network, direction way, const float *from, float *to)
 {
-    int64_t count = 0;
-    for (const node *n = network->graph.nodes; n < network->graph.nodes + network->graph.count;
-         n++) {
+    const graph *g = &network->graph;
+    int64_t packed = 0;
+    for (const node *n = g->nodes; n < g->nodes + g->count; n++) {
         for (const parameter *p = n->params; p < n->params + n->param_count; p++) {
             if (!p->is_statistic || !n->learns)
                 continue;
-            float *const ends[] = {weights + p->offset, packed + count};
-            if (network->setup.device.gpu)
-                gpu_copy(network->setup.device.gpu, ends[!packs], ends[packs], p->size);
-            else
-                floats_copy(ends[packs], ends[!packs], p->size);
-            count += p->size;
+            if (way != COUNT)
+                device_copy(&network->setup.device, VALUES_FP32,
+                            from + (way == PACK ? p->offset : packed),
+                            to + (way == PACK ? packed : p->offset), p->size);
+            packed += p->size;
         }
     }
-    return count;
+    return packed;
 }
 
-void average_statistics(const net *network, const comm *data, double share, float *weights,
+int64_t statistics_floats(const net *network)
+{
+    return move(network, COUNT, NULL, NULL);
+}
+
+void statistics_save(const net *network, const float *weights, float *packed)
+{
+    move(network, PACK, weights, packed);
+}
+
+void statistics_restore(const net *network, const float *packed, float *weights)
+{
+    move(network, UNPACK, packed, weights);
+}
+
+void statistics_average(const net *network, const comm *data, double share, float *weights,
                         float *scratch, float *host)
 {
-    gpu *g = network->setup.device.gpu;
-    const int64_t count = move_statistics(network, weights, scratch, true);
-    if (g)
-        gpu_download(g, host, scratch, count, NULL);
-    network->setup.device.cpu.kernels->scale_floats(host, (float)share, 0, host, count);
+    const compute_device *device = &network->setup.device;
+    const int64_t count = move(network, PACK, weights, scratch);
+    device_download(device, host, scratch, count, NULL);
+    device->cpu.kernels->scale_floats(host, (float)share, 0, host, count);
     comm_all_reduce(data, host, count, SUM_FLOATS);
-    if (g)
-        gpu_send(g, scratch, host, count, false);
-    move_statistics(network, weights, scratch, false);
+    device_send(device, scratch, host, count, SEND_IN_ORDER);
+    statistics_restore(network, scratch, weights);
 }

@@ -30,7 +30,7 @@ static double sigmoid(double logit)
     return 1 / (1 + exp(-logit));
 }
 
-static double lone_probability(pleat_output_kind kind, double output)
+double lone_probability(pleat_output_kind kind, double output)
 {
     return kind == PLEAT_OUTPUT_PROBABILITIES ? output : sigmoid(output);
 }
@@ -83,24 +83,4 @@ void output_probabilities(pleat_output_kind kind, const float *logits, int64_t o
     for (int64_t i = 0; i < outputs; i++)
         probabilities[i] = kind == PLEAT_OUTPUT_SOFTMAX ? exp(logits[i] - largest) / total
                                                         : lone_probability(kind, logits[i]);
-}
-
-verdict judge_sample(pleat_output_kind kind, const float *logits, int64_t outputs, int32_t label)
-{
-    verdict v = {.loss = classification_loss(kind, logits, outputs, label, 0, 0, NULL)};
-    if (outputs == 1) {
-        const double own = lone_probability(kind, logits[0]);
-        v.prediction = own > 0.5;
-        v.ahead = v.prediction != label;
-        v.probability = fmax(own, 1 - own);
-        return v;
-    }
-    for (int32_t i = 0; i < outputs; i++) {
-        v.prediction = logits[i] > logits[v.prediction] ? i : v.prediction;
-        v.ahead += logits[i] > logits[label] || (logits[i] == logits[label] && i < label);
-    }
-    const double best = logits[v.prediction];
-    v.probability = kind == PLEAT_OUTPUT_SOFTMAX ? exp(best - logits[label] - v.loss)
-                                                 : lone_probability(kind, best);
-    return v;
 }

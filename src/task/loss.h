@@ -17,11 +17,5 @@ double classification_loss(pleat_output_kind kind, const float *logits, int64_t 
 void output_probabilities(pleat_output_kind kind, const float *logits, int64_t outputs,
                           double *probabilities);
 
-typedef struct {
-    int32_t prediction; /* the best label; of equals, the first */
-    int32_t ahead;      /* labels that rank before the true one */
-    double probability; /* of the prediction */
-    double loss;
-} verdict;
-
-verdict judge_sample(pleat_output_kind kind, const float *logits, int64_t outputs, int32_t label);
+/* The probability that one output gives its own class, where there is no softmax. */
+double lone_probability(pleat_output_kind kind, double output);

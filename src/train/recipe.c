@@ -6,6 +6,7 @@
 
 #include "data/fingerprint.h"
 #include "model/freeze.h"
+#include "task/list.h"
 
 static bool is_amount(double value)
 {
@@ -22,6 +23,7 @@ static pleat_status check_options(const pleat_train_options *o, pleat_error *err
         {o->steps > 0 || (o->epochs > 0 && o->epochs <= MAX_DIMENSION),
          "epochs must be from 1 to 2^31 - 1"},
         {o->batch > 0, "the batch must have at least one image"},
+        {o->micro_batches >= 0, "the number of micro-batches must not be negative"},
         {o->optimizer == PLEAT_SGD || o->optimizer == PLEAT_ADAMW, "unknown optimizer"},
         {o->schedule == PLEAT_SCHEDULE_COSINE || o->schedule == PLEAT_SCHEDULE_CONSTANT,
          "unknown schedule"},
@@ -60,24 +62,27 @@ static pleat_status check_resumable(const pleat_train_options *old, const pleat_
     return PLEAT_OK;
 }
 
-/* Why a GPU cannot train the model, or NULL. */
-static const char *needs_the_cpu(const pleat_model *model)
+/* NULL if the device can train the model, or else the end of "a network that...". */
+static const char *why_not_on(const compute_device *device, const bound_task *t)
 {
-    for (int i = 0; i < model->graph.count; i++)
-        if (model->graph.nodes[i].use.transposed)
+    const graph *g = &t->model->graph;
+    for (int i = 0; i < g->count && !device_traits(device)->uses_host_memory; i++)
+        if (g->nodes[i].use.transposed)
             return "ties a weight to the transpose of another";
-    return model->info.output_kind == PLEAT_OUTPUT_SOFTMAX ? NULL
-                                                           : "ends in a sigmoid or a single output";
+    return task_declines(t, device);
 }
 
-pleat_status begin_run(const pleat_context *context, pleat_model *model, const pleat_dataset *data,
+pleat_status begin_run(const pleat_context *context, pleat_model *model, const bound_task *t,
                        const pleat_train_options *options, pleat_error *error)
 {
+    const pleat_dataset *data = t->data;
     TRY(check_options(options, error));
-    if (context->gpu && needs_the_cpu(model))
+    const compute_device device = context_device(context);
+    const char *obstacle = why_not_on(&device, t);
+    if (obstacle)
         return FAIL(error, PLEAT_ERROR_UNSUPPORTED,
                     "device %s cannot train a network that %s; use the device cpu", context->device,
-                    needs_the_cpu(model));
+                    obstacle);
     TRY(check_freeze(options->freeze, &model->graph, error));
     if (options->resume && model->run.step > 0) {
         TRY(check_resumable(&model->recipe, options, error));

@@ -4,15 +4,15 @@
 #include <math.h>
 #include <stdio.h>
 
-#include "backend/gpu/arrays.h"
 #include "base/memory.h"
 #include "base/random.h"
-#include "data/preprocess.h"
-#include "infer/engine.h"
+#include "infer/model_engine.h"
 #include "model/freeze.h"
 #include "model/ties.h"
+#include "runtime/statistics.h"
+#include "task/list.h"
 #include "train/health.h"
-#include "train/optimizer_gpu.h"
+#include "train/optimizer.h"
 #include "train/recipe.h"
 
 /* Of one step on one rank, or summed over the ranks. */
@@ -28,12 +28,12 @@ typedef struct {
     int64_t batch_images, epoch_steps;
     pleat_progress progress;
     bool frozen[MAX_NODES];
+    bound_task task;
     engine engine;
     optimizer optimizer;
     feed feed;
-    float *gradient;
-    int32_t *class_map;
-    int64_t *order, order_epoch;
+    int64_t *order, order_epoch; /* of the images in an epoch */
+    int64_t *dealt;              /* a batch's images, with this rank's where the feed takes them */
     loss_record losses;
     struct {
         bool is_taken;
@@ -42,19 +42,19 @@ typedef struct {
         pleat_error error;
     } next;
     bool moves_statistics;
-    float *statistics; /* room for those of batch norm that move, on the device */
-    step_sums carried; /* the cost of summing up the step before */
+    float *statistics;      /* room for those of batch norm that move, on the device */
+    int64_t sent_at_update; /* the bytes that this rank had sent by the last update */
+    step_sums carried;      /* the cost of summing up the step before */
     struct {
         int64_t step;
         double loss_sum;
-    } on_host; /* how far the model's own weights are, while a GPU has the latest */
+    } on_host; /* how far the model's own weights are, while the device has the latest */
 } trainer;
 
 /* The same algorithms give the same bits, so a run keeps those that it began with. */
 static pleat_status create_engine(trainer *t, pleat_error *error)
 {
     const graph *g = &t->model->graph;
-    const cpu_team *cpu = &t->context->cpu;
     training_state *run = &t->model->run;
     bool *frozen = t->frozen;
     for (const node *n = g->nodes; n < g->nodes + g->count; n++) {
@@ -64,14 +64,9 @@ static pleat_status create_engine(trainer *t, pleat_error *error)
     }
     char machine[sizeof run->machine];
     const bool alone = t->context->world.size == 1;
-    const gpu *device = t->context->gpu;
-    const char *precision = t->context->arithmetic == VALUES_FP32 ? "fp32"
-                            : cpu->kernels->bf16->native          ? "bf16"
-                                                                  : "software bf16";
-    const int length = device ? snprintf(machine, sizeof machine, "%s, %.60s", device->driver->name,
-                                         device->facts.name)
-                              : snprintf(machine, sizeof machine, "%s in %s, %d workers",
-                                         cpu->kernels->name, precision, cpu->workers);
+    const compute_device device = context_device(t->context);
+    const int length = snprintf(machine, sizeof machine, "%s",
+                                device_machine(&device, t->context->arithmetic).chars);
     if (!alone)
         snprintf(machine + length, sizeof machine - (size_t)length, ", %s",
                  t->model->info.parallel);
@@ -81,13 +76,18 @@ static pleat_status create_engine(trainer *t, pleat_error *error)
                        "the run began on %s and goes on with %s, so its rounding will differ",
                        run->machine, machine);
     const engine_setup setup = {.batch = t->batch_images,
+                                .micro_batches = t->options->micro_batches,
                                 .training = true,
+                                .loss = task_loss_needs(&t->task, &device),
                                 .frozen = frozen,
                                 .earlier_choices = same_machine ? &run->choices : NULL,
                                 .local_statistics = t->options->local_batchnorm,
                                 .no_overlap = t->options->no_overlap,
-                                .narrow_gradients = t->options->gradient_dtype == PLEAT_DTYPE_BF16};
-    TRY(engine_create(t->context, t->model, &setup, &t->engine, error));
+                                .gradient_messages = t->options->gradient_dtype == PLEAT_DTYPE_BF16
+                                                         ? VALUES_BF16
+                                                         : VALUES_FP32};
+    TRY(engine_create_for(t->context, t->model, &setup, &t->engine, error));
+    t->progress.activation_bytes = engine_activation_bytes(&t->engine);
     memcpy(run->machine, machine, sizeof machine);
     names_free(&run->choices);
     run->choices = t->engine.net.choices;
@@ -112,64 +112,24 @@ static pleat_status refresh_model(void *user, pleat_error *error)
     return status;
 }
 
-static pleat_status move_to_gpu(trainer *t, pleat_error *error)
-{
-    pleat_model *model = t->model;
-    gpu_fill(t->context->gpu, t->gradient, 0, model->graph.arena_floats);
-    TRY(optimizer_move_to_gpu(&t->optimizer, t->context->gpu, t->engine.weights, model, error));
-    t->on_host.step = model->run.step;
-    t->on_host.loss_sum = model->run.loss_sum;
-    model->refresh = refresh_model;
-    return PLEAT_OK;
-}
-
-typedef enum { STATISTICS_COUNT, STATISTICS_SAVE, STATISTICS_RESTORE } statistics_task;
-
-/* Between the weights and t->statistics. Returns the floats that they take there. */
-static int64_t copy_statistics(const trainer *t, statistics_task task)
-{
-    const graph *g = &t->model->graph;
-    int64_t floats = 0;
-    for (const node *n = g->nodes; n < g->nodes + g->count; n++) {
-        for (const parameter *p = n->params; p < n->params + n->param_count; p++) {
-            if (!p->is_statistic || t->frozen[n->number] || p->size == 0)
-                continue;
-            if (task != STATISTICS_COUNT) {
-                float *live = t->engine.weights + p->offset, *kept = t->statistics + floats;
-                float *to = task == STATISTICS_SAVE ? kept : live;
-                const float *from = task == STATISTICS_SAVE ? live : kept;
-                if (t->context->gpu)
-                    gpu_copy(t->context->gpu, from, to, p->size);
-                else
-                    floats_copy(to, from, p->size);
-            }
-            floats += round_up(p->size, 16);
-        }
-    }
-    return floats;
-}
-
 static pleat_status allocate(trainer *t, pleat_error *error)
 {
     pleat_model *model = t->model;
-    t->order = memory_zeroed(t->data->n, sizeof *t->order);
+    const engine *e = &t->engine;
+    t->order = memory_zeroed(t->data->n + t->batch_images, sizeof *t->order);
     if (!t->order)
-        return FAIL_MEMORY(error, 8 * t->data->n, "the order of the images");
-    TRY(device_alloc(t->context->gpu, model->graph.arena_floats, "the gradient", &t->gradient,
-                     error));
-    const int64_t statistics = copy_statistics(t, STATISTICS_COUNT);
+        return FAIL_MEMORY(error, 8 * (t->data->n + t->batch_images), "the order of the images");
+    t->dealt = t->order + t->data->n;
+    const int64_t statistics = statistics_floats(&e->net);
     t->moves_statistics = statistics > 0;
-    TRY(device_alloc(t->context->gpu, max64(statistics, 1), "the statistics", &t->statistics,
-                     error));
-    TRY(optimizer_create(&t->context->cpu, &t->engine.grid.parts, model, &t->optimizer, error));
-    if (t->context->gpu)
-        TRY(move_to_gpu(t, error));
-    else
-        floats_zero(t->gradient, model->graph.arena_floats);
-    const sample_source source = {t->data, t->engine.input, &model->preprocessing,
+    TRY(device_alloc(&e->device, max64(statistics, 1), "the statistics", &t->statistics, error));
+    TRY(optimizer_create(&e->device, &e->grid.parts, model, e->weights, &t->optimizer, error));
+    t->on_host.step = model->run.step;
+    t->on_host.loss_sum = model->run.loss_sum;
+    model->refresh = refresh_model;
+    const sample_source source = {t->data, engine_input(e, 0), &model->preprocessing,
                                   t->options->augment, t->options->seed};
-    return feed_create(&t->context->cpu, &t->engine.grid.data, &source, t->batch_images, &t->feed,
-                       error);
+    return feed_create(&t->context->cpu, &e->grid.data, &source, t->batch_images, &t->feed, error);
 }
 
 static range step_images(const trainer *t, int64_t step)
@@ -186,14 +146,31 @@ static void request_step(trainer *t, int64_t step)
         t->order_epoch = epoch;
     }
     const range images = step_images(t, step);
-    feed_request(&t->feed, &(sample_run){t->order, images.first, range_size(images), epoch});
+    const batch_cut cut = engine_cut(&t->engine, range_size(images));
+    pick_own_samples(&cut, t->order + images.first,
+                     t->dealt + share_range(cut.rank, cut.ranks, cut.samples).first);
+    feed_request(&t->feed, &(sample_run){t->dealt, 0, cut.samples, epoch});
 }
 
-static objective objective_of(const trainer *t, int64_t step)
+static void update_weights(void *user)
 {
-    return (objective){t->class_map, t->options->label_smoothing,
-                       rng_stream(t->options->seed, RNG_DROPOUT, (uint64_t)step).state,
-                       (pleat_output_kind)t->model->info.output_kind};
+    trainer *t = user;
+    const engine *e = &t->engine;
+    t->sent_at_update = t->context->fabric.traffic.bytes_sent;
+    ties_sum_gradients(&t->model->graph, &e->device, e->gradient);
+    optimizer_step(&t->optimizer, t->model, e->gradient, t->progress.learning_rate);
+    ties_copy_weights(&t->model->graph, &e->device, e->weights);
+}
+
+/* Runs the batch that has been taken, and returns this rank's share of its loss. */
+static double run_batch(trainer *t, schedule_writer *write)
+{
+    const fed_batch fed = {&t->engine, &t->next.samples, &t->task};
+    step_work work = work_on(&fed);
+    work.noise = rng_stream(t->options->seed, RNG_DROPOUT, (uint64_t)t->progress.step).state;
+    work.update.apply = update_weights;
+    work.update.user = t;
+    return engine_step(&t->engine, write, &work);
 }
 
 /* Of the step that comes next, which a check of the run may have taken already. */
@@ -217,10 +194,9 @@ static double coming_loss(trainer *t)
 {
     if (take_batch(t, NULL) != PLEAT_OK)
         return t->progress.step_loss;
-    const objective goal = objective_of(t, t->progress.step);
-    copy_statistics(t, STATISTICS_SAVE);
-    double loss = engine_gradient(&t->engine, &t->next.samples, &goal, t->gradient);
-    copy_statistics(t, STATISTICS_RESTORE);
+    statistics_save(&t->engine.net, t->engine.weights, t->statistics);
+    double loss = run_batch(t, schedule_forward);
+    statistics_restore(&t->engine.net, t->statistics, t->engine.weights);
     comm_all_reduce(&t->context->world, &loss, 1, SUM_DOUBLES);
     return loss;
 }
@@ -234,7 +210,7 @@ static pleat_status check_run(void *user, const pleat_context *context, pleat_er
     const run_evidence run = {&t->progress, t->losses, coming_loss(t),
                               range_size(step_images(t, t->progress.step)), t->moves_statistics};
     TRY(engine_finish(&t->engine, error));
-    return check_health(t->context, t->model, t->data, &run, error);
+    return check_health(t->context, &t->task, &run, error);
 }
 
 static void count_step(trainer *t)
@@ -275,30 +251,21 @@ static void sum_up_step(trainer *t, step_sums own)
 static pleat_status take_step(trainer *t, pleat_error *error)
 {
     pleat_progress *p = &t->progress;
-    const profile *times = &t->engine.profile;
     const pleat_traffic *traffic = &t->context->fabric.traffic, before = *traffic;
     const double start = clock_seconds();
     TRY(take_batch(t, error));
     t->next.is_taken = false;
     if (p->step + 1 < p->steps)
         request_step(t, p->step + 1);
-    times->seconds[0][0] += (clock_seconds() - start) * times->frames;
+    profile_charge(&t->engine.profile, 0, 0, start);
 
-    const objective goal = objective_of(t, p->step);
     const int64_t sent_before = traffic->bytes_sent;
-    const double loss = engine_gradient(&t->engine, &t->next.samples, &goal, t->gradient);
-    const int64_t sent = traffic->bytes_sent - sent_before;
-
-    const double computed = clock_seconds();
     p->learning_rate = scheduled_rate(t->options, p->step, p->steps);
-    ties_sum_gradients(&t->model->graph, t->context->gpu, t->gradient);
-    optimizer_step(&t->optimizer, t->model, t->gradient, p->learning_rate);
-    ties_copy_weights(&t->model->graph, t->context->gpu, t->engine.weights);
-    if (t->context->gpu && (times->is_timed || p->step + 1 == p->steps))
-        gpu_finish(t->context->gpu, NULL);
-    const double end = clock_seconds();
-    times->seconds[times->rows - 1][1] += (end - computed) * times->frames;
-    sum_up_step(t, (step_sums){loss, end - start, (double)sent,
+    const double loss = run_batch(t, schedule_training);
+    if (p->step + 1 == p->steps)
+        device_finish(&t->engine.device, NULL);
+    sum_up_step(t, (step_sums){loss, clock_seconds() - start,
+                               (double)(t->sent_at_update - sent_before),
                                traffic->communicating_seconds - before.communicating_seconds,
                                traffic->waiting_seconds - before.waiting_seconds});
     if (!isfinite(p->step_loss)) {
@@ -313,9 +280,8 @@ static pleat_status begin(trainer *t, pleat_error *error)
 {
     const pleat_train_options *options = t->options;
     pleat_progress *p = &t->progress;
-    TRY(check_images_fit(t->model, t->data, error));
-    TRY(match_classes(t->model, t->data, &t->class_map, error));
-    TRY(begin_run(t->context, t->model, t->data, options, error));
+    TRY(task_bind(t->model, t->data, &t->task, error));
+    TRY(begin_run(t->context, t->model, &t->task, options, error));
     t->batch_images = min64(options->batch, t->data->n);
     t->epoch_steps = ceil_div(t->data->n, t->batch_images);
     *p = (pleat_progress){
@@ -331,6 +297,7 @@ static pleat_status check_ranks_agree(const trainer *t, pleat_error *error)
 {
     const int64_t values[] = {t->data->n,
                               t->batch_images,
+                              clamp64(t->options->micro_batches, 1, t->batch_images),
                               t->progress.step,
                               t->progress.steps,
                               (int64_t)t->options->seed,
@@ -397,11 +364,10 @@ pleat_status train(pleat_context *context, pleat_model *model, const pleat_datas
     model->refresh = NULL;
     model->check_health = NULL;
     feed_free(&t.feed);
-    engine_free(&t.engine);
     optimizer_free(&t.optimizer);
-    device_free(context->gpu, t.gradient);
-    device_free(context->gpu, t.statistics);
-    free(t.class_map);
+    device_free(&t.engine.device, t.statistics);
+    engine_free(&t.engine);
+    task_release(&t.task);
     free(t.order);
     return status;
 }

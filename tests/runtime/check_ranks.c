@@ -5,13 +5,13 @@
 #include <pleat/mpi.h>
 #include <stdio.h>
 
-#include "backend/gpu/arrays.h"
 #include "base/hash.h"
 #include "base/memory.h"
 #include "base/random.h"
 #include "conv_check.h"
-#include "infer/engine.h"
+#include "infer/model_engine.h"
 #include "model/architectures.h"
+#include "task/list.h"
 
 /* Every kind of layer, at sizes that divide by nothing. It has fewer classes than some have ranks.
  */
@@ -68,37 +68,44 @@ static void run_engine(pleat_context *context, const example *x, const pleat_dat
     bool frozen[MAX_NODES] = {false};
     for (int i = 0; x->frozen_to && i <= graph_find(g, x->frozen_to); i++)
         frozen[i] = true;
+    pleat_dataset labelled = *data;
+    labelled.classes = result->model->classes;
+    result->model->recipe.label_smoothing = 0.1;
+    bound_task t = {task_of(result->model), result->model, .data = &labelled};
+    check(t.row->bind(&t, &error));
+    const compute_device device = context_device(context);
     engine e;
     feed f;
     batch samples;
     const engine_setup setup = {.batch = x->batch + 1,
                                 .training = training,
                                 .frozen = frozen,
-                                .narrow_gradients = x->narrow_gradients,
+                                .loss = task_loss_needs(&t, &device),
+                                .gradient_messages =
+                                    x->narrow_gradients ? VALUES_BF16 : VALUES_FP32,
                                 .halo_overlap_ratio = x->halo_overlap_ratio};
-    check(engine_create(context, result->model, &setup, &e, &error));
+    check(engine_create_for(context, result->model, &setup, &e, &error));
     check(feed_create(&context->cpu, &e.grid.data,
                       &(sample_source){.data = data, .shape = data->shape}, x->batch, &f, &error));
     feed_request(&f, &(sample_run){.count = x->batch});
     check(feed_take(&f, &samples, &error));
     result->images = (range){samples.first, samples.first + samples.run.count};
-    float *gradient = result->gradient;
-    if (e.gpu) {
-        check(gpu_alloc(e.gpu, g->arena_floats, "the gradient", &gradient, &error));
-        gpu_fill(e.gpu, gradient, 0, g->arena_floats);
+    const fed_batch fed = {&e, &samples, training ? &t : NULL};
+    float *outputs = result->outputs + samples.first * shape_values(graph_output(g));
+    step_work work = work_on(&fed);
+    work.noise = 5;
+    work.outputs = training ? NULL : &outputs;
+    if (training) {
+        /* Twice, in case the first step leaves something behind. */
+        for (int step = 0; step < 2; step++)
+            result->loss = engine_step(&e, schedule_training, &work);
+        check(device_download(&e.device, result->gradient, e.gradient, g->arena_floats, &error));
+        check(
+            device_download(&e.device, result->model->weights, e.weights, g->arena_floats, &error));
+    } else {
+        engine_step(&e, schedule_forward, &work);
     }
-    /* Twice, in case the first step leaves something behind. */
-    for (int step = 0; step < 2 && training; step++)
-        result->loss = engine_gradient(
-            &e, &samples, &(objective){(int32_t[]){0, 1}, 0.1, 5, PLEAT_OUTPUT_SOFTMAX}, gradient);
-    if (!training)
-        engine_forward(&e, &samples, result->outputs + samples.first * shape_values(e.output));
-    if (e.gpu && training) {
-        check(gpu_download(e.gpu, result->gradient, gradient, g->arena_floats, &error));
-        check(gpu_download(e.gpu, result->model->weights, e.weights, g->arena_floats, &error));
-    }
-    if (e.gpu)
-        gpu_free(e.gpu, gradient);
+    task_release(&t);
     feed_free(&f);
     engine_free(&e);
 }

@@ -4,6 +4,7 @@
 
 #include "data_files.h"
 #include "shell.h"
+#include "task/list.h"
 #include "train/health.h"
 
 #define ON_TOYS " --data toys --batch 16 --threads 1 "
@@ -142,13 +143,15 @@ static void a_loss_that_is_borne_midway_fails_a_run_that_is_over(void **state)
     ASSERT_OK(pleat_model_open(plain_context(), "linear.txt", &options, &model, &last_error));
     for (int64_t i = 0; i < model->graph.arena_floats; i++)
         model->weights[i] *= 10;
+    bound_task t;
+    ASSERT_OK(task_bind(model, data, &t, &last_error));
     pleat_progress progress = {.step = 99, .steps = 100, .epochs = 2};
     const run_evidence run = {&progress, {2.3, 15, 15, 2.3, 10000}, 15, 128, false};
-    ASSERT_OK(check_health(plain_context(), model, data, &run, &last_error));
+    ASSERT_OK(check_health(plain_context(), &t, &run, &last_error));
     progress.step++;
-    assert_int_equal(check_health(plain_context(), model, data, &run, &last_error),
-                     PLEAT_ERROR_DIVERGED);
+    assert_int_equal(check_health(plain_context(), &t, &run, &last_error), PLEAT_ERROR_DIVERGED);
     ASSERT_CONTAINS(last_error.message, "diverged, and ends with a loss of");
+    task_release(&t);
     pleat_model_destroy(model);
     pleat_dataset_destroy(data);
 }

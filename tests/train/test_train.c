@@ -2,9 +2,10 @@
 #include <math.h>
 
 #include "data/dataset.h"
-#include "infer/engine.h"
+#include "infer/model_engine.h"
 #include "reference_net.h"
 #include "support.h"
+#include "task/list.h"
 #include "train/optimizer.h"
 
 /* Too many channels for lanes, so that it trains a layer at a time. */
@@ -114,23 +115,26 @@ static void a_chunked_batch_has_the_gradient_of_the_whole(void **state)
         "pleat-model 1\ninput 1x4x4\nconv filters=2 kernel=3\ntanh\ndense outputs=3", NULL, &model,
         &last_error));
     static int32_t labels[N];
-    float *pixels = random_floats((int64_t)N * PIXELS, &(rng){1}), gradient[128] = {0};
+    float *pixels = random_floats((int64_t)N * PIXELS, &(rng){1});
     for (int64_t i = 0; i < N; i++)
         labels[i] = pixels[i * PIXELS] > 0 ? 2 : 0;
-    const pleat_dataset data = {.n = N,
-                                .shape = image_shape(1, 4, 4),
-                                .type = PLEAT_PIXEL_F32,
-                                .pixels = pixels,
-                                .labels = labels};
+    const pleat_dataset data = {.images =
+                                    array_of(N, image_shape(1, 4, 4), PLEAT_PIXEL_F32, pixels),
+                                .labels = labels,
+                                .classes = model->classes};
     pleat_context *context = test_context(2, false);
+    bound_task t;
+    ASSERT_OK(task_bind(model, &data, &t, &last_error));
     engine e;
-    ASSERT_OK(engine_create(context, model, &(engine_setup){.batch = N, .training = true}, &e,
-                            &last_error));
+    const compute_device device = context_device(context);
+    const engine_setup setup = {.batch = N, .training = true, .loss = task_loss_needs(&t, &device)};
+    ASSERT_OK(engine_create_for(context, model, &setup, &e, &last_error));
     assert_true(e.chunk < N);
     const batch samples = {
         &(sample_source){.data = &data, .shape = data.shape}, {.count = N}, NULL, 0, N};
-    const double loss =
-        engine_gradient(&e, &samples, &(objective){.class_map = (int32_t[]){0, 1, 2}}, gradient);
+    const fed_batch fed = {&e, &samples, &t};
+    const step_work work = work_on(&fed);
+    const double loss = engine_step(&e, schedule_training, &work);
     double weights[128];
     for (int64_t i = 0; i < model->graph.arena_floats; i++)
         weights[i] = model->weights[i];
@@ -138,12 +142,13 @@ static void a_chunked_batch_has_the_gradient_of_the_whole(void **state)
     ASSERT_NEAR(loss, before, 1e-6);
     for (int64_t i = 0; i < model->graph.arena_floats; i++) {
         weights[i] += 1e-7;
-        ASSERT_NEAR(gradient[i],
+        ASSERT_NEAR(e.gradient[i],
                     (reference_loss(&model->graph, weights, pixels, labels, N, 0) - before) / 1e-7,
                     2e-6);
         weights[i] = model->weights[i];
     }
     engine_free(&e);
+    task_release(&t);
     free(pixels);
     pleat_context_destroy(context);
     pleat_model_destroy(model);

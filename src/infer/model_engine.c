@@ -1,0 +1,40 @@
+#include "infer/model_engine.h"
+
+#include "task/list.h"
+
+pleat_status engine_create_for(pleat_context *context, const pleat_model *model,
+                               const engine_setup *setup, engine *made, pleat_error *error)
+{
+    const comm *world = &context->world;
+    engine_setup with_split = *setup;
+    *made = (engine){0};
+    TRY(model_split_on(model, world, &with_split.split, error));
+    TRY(comm_agree(world, model_refresh(model, error), error));
+    return engine_create(context, &model->graph, model->weights, &with_split, made, error);
+}
+
+static void read_input(const void *user, int input, int64_t sample, float *to)
+{
+    const fed_batch *fed = user;
+    const sample_run *run = &fed->samples->run;
+    sample_copy(fed->e->device.cpu.kernels, fed->samples->source, sample_index(run, sample),
+                run->epoch, to);
+}
+
+static void read_target(const void *user, int64_t sample, float *to)
+{
+    const fed_batch *fed = user;
+    fed->task->row->read_target(fed->task, fed->samples, sample, to);
+}
+
+step_work work_on(const fed_batch *fed)
+{
+    const batch *samples = fed->samples;
+    const bound_task *t = fed->task;
+    return (step_work){.samples = {.count = samples->whole,
+                                   .inputs = samples->images ? &samples->images : NULL,
+                                   .read_input = read_input,
+                                   .read_target = read_target,
+                                   .user = fed},
+                       .loss = {t ? task_loss_on(t, &fed->e->device)->take : NULL, t}};
+}

@@ -1,0 +1,181 @@
+#include "runtime/chunk.h"
+
+#include "base/memory.h"
+
+/* A sample's *fields* are the graph's inputs, and after them its target. */
+static int target_field(const engine *e)
+{
+    return e->net.graph.input_count;
+}
+
+static int64_t field_floats(const engine *e, int field)
+{
+    return field < target_field(e) ? shape_values(engine_input(e, field))
+                                   : e->setup.loss.target_floats;
+}
+
+/* Where the field starts in an uploaded batch. */
+static int64_t field_offset(const engine *e, const step_work *work, int field)
+{
+    const batch_cut cut = engine_cut(e, work->samples.count);
+    int64_t floats = 0;
+    for (int earlier = 0; earlier < field; earlier++)
+        floats += field_floats(e, earlier);
+    return floats * own_samples(&cut);
+}
+
+typedef struct {
+    const engine *e;
+    const step_samples *samples;
+    int field;
+    int64_t first;
+    float *to;
+} reading;
+
+static void read_sample(const void *shared, int64_t i, int thread)
+{
+    const reading *r = shared;
+    const step_samples *samples = r->samples;
+    const int64_t floats = field_floats(r->e, r->field), sample = r->first + i;
+    float *to = r->to + i * floats;
+    if (r->field == target_field(r->e))
+        samples->read_target(samples->user, sample, to);
+    else if (samples->inputs)
+        floats_copy(to, samples->inputs[r->field] + sample * floats, floats);
+    else
+        samples->read_input(samples->user, r->field, sample, to);
+}
+
+static void read_samples(const reading *r, int64_t count)
+{
+    const int64_t floats = field_floats(r->e, r->field);
+    /* Threads would only fight over the cache lines of labels. */
+    if (floats > 0)
+        parallel_for(floats < LINE ? 1 : r->e->net.setup.device.cpu.threads, count, read_sample, r);
+}
+
+void upload_batch(const engine *e, const step_work *work)
+{
+    const batch_cut cut = engine_cut(e, work->samples.count);
+    const int fields = target_field(e) + (work->loss.take != NULL);
+    for (int field = 0; field < fields; field++)
+        read_samples(
+            &(reading){e, &work->samples, field, 0, e->batch.on_host + field_offset(e, work, field)},
+            own_samples(&cut));
+    device_send(&e->device, e->batch.on_device, e->batch.on_host, field_offset(e, work, fields),
+                SEND_EARLY);
+}
+
+/* The chunk's values of a field, on the device: where they lie already, or else read into `room`.
+ */
+static const float *field_of(const chunk *c, int field, float *room)
+{
+    const engine *e = c->e;
+    const step_samples *samples = &c->work->samples;
+    const int64_t skipped = c->first * field_floats(e, field);
+    if (e->batch.on_device)
+        return e->batch.on_device + field_offset(e, c->work, field) + skipped;
+    if (samples->inputs && field < target_field(e))
+        return samples->inputs[field] + skipped;
+    read_samples(&(reading){e, samples, field, c->first, room}, c->frame.n);
+    return room;
+}
+
+static void fill_inputs(const chunk *c)
+{
+    const engine *e = c->e;
+    const net_setup *setup = &e->net.setup;
+    for (int i = 0; i < e->net.graph.input_count; i++)
+        device_from_nchw(&setup->device, setup->layout, c->frame.n, engine_input(e, i),
+                         field_of(c, i, c->frame.arena + e->frame.nchw),
+                         net_input(&e->net, &c->frame, i));
+}
+
+/* An output in NCDHW: the net's own array if that is in the same order, or else `room`. */
+static const float *output_in_nchw(const chunk *c, int index, float *room)
+{
+    const engine *e = c->e;
+    const net_setup *setup = &e->net.setup;
+    const float *output = net_output(&e->net, &c->frame, index);
+    if (engine_holds_nchw(e, engine_output(e, index)))
+        return output;
+    device_to_nchw(&setup->device, setup->layout, c->frame.n, engine_output(e, index), output, room);
+    return room;
+}
+
+static void deliver_outputs(const chunk *c)
+{
+    const engine *e = c->e;
+    for (int i = 0; i < graph_output_count(&e->net.graph); i++) {
+        const int64_t floats = shape_values(engine_output(e, i));
+        float *to = c->work->outputs[i] + c->first * floats;
+        float *room =
+            device_traits(&e->device)->uses_host_memory ? to : c->frame.arena + e->frame.nchw;
+        device_download(&e->device, to, output_in_nchw(c, i, room), c->frame.n * floats, NULL);
+    }
+}
+
+/* An output that must be reordered waits in the net's array for its gradient, which the loss writes
+ * to the frame's `nchw`. */
+static double take_loss(const chunk *c)
+{
+    const engine *e = c->e;
+    const net_setup *setup = &e->net.setup;
+    const int outputs = graph_output_count(&e->net.graph);
+    loss_call call = {
+        .device = &setup->device,
+        .n = c->frame.n,
+        .whole = c->work->samples.count,
+        .targets = field_of(c, target_field(e), c->frame.arena + e->frame.targets),
+        .scratch = c->frame.arena + e->frame.loss_scratch,
+        .peers = e->setup.loss.sums_over_batch ? &e->grid.data : NULL,
+        .queued_sum = e->losses.on_device ? e->losses.on_device + c->micro_batch : NULL};
+    float *room = c->frame.arena + e->frame.nchw;
+    for (int i = 0; i < outputs; i++) {
+        call.gradients[i] = net_output_gradient(&e->net, &c->frame, i);
+        call.outputs[i] = output_in_nchw(c, i, call.gradients[i]);
+        if (engine_holds_nchw(e, engine_output(e, i)))
+            continue;
+        call.gradients[i] = room;
+        room += call.n * shape_values(engine_output(e, i));
+    }
+    const double loss = c->work->loss.take(c->work->loss.user, &call);
+    for (int i = 0; i < outputs; i++)
+        if (!engine_holds_nchw(e, engine_output(e, i)))
+            device_from_nchw(&setup->device, setup->layout, call.n, engine_output(e, i),
+                             call.gradients[i], net_output_gradient(&e->net, &c->frame, i));
+    return loss;
+}
+
+/* Every part of a split network has the outputs, and backward adds up the parts' gradients of them.
+ * So the first takes the whole loss, and the others none. */
+static double take_no_loss(const chunk *c)
+{
+    const engine *e = c->e;
+    for (int i = 0; i < graph_output_count(&e->net.graph); i++)
+        device_fill(&e->net.setup.device, net_output_gradient(&e->net, &c->frame, i), 0,
+                    batch_size(e->net.setup.layout, c->frame.n, engine_output(e, i)));
+    return 0;
+}
+
+static void charge(const chunk *c, int row, double start)
+{
+    if (c->frame.seconds)
+        c->frame.seconds[row][0] += clock_seconds() - start;
+}
+
+double chunk_forward(const chunk *c)
+{
+    double start = clock_seconds();
+    fill_inputs(c);
+    charge(c, 0, start);
+    net_forward(&c->e->net, &c->frame);
+    if (c->work->outputs && c->frame.n > 0)
+        deliver_outputs(c);
+    if (!c->work->loss.take)
+        return 0;
+    start = clock_seconds();
+    const double loss = c->e->grid.parts.rank == 0 ? take_loss(c) : take_no_loss(c);
+    charge(c, c->e->net.graph.count, start);
+    return loss;
+}

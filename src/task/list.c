@@ -1,0 +1,45 @@
+#include "task/list.h"
+
+#include "data/preprocess.h"
+
+extern const task_row task_classification;
+
+static const task_row *const tasks[] = {&task_classification};
+
+const task_row *task_of(const pleat_model *model)
+{
+    for (int i = 0; i < COUNT_OF(tasks); i++)
+        if (tasks[i]->suits(model))
+            return tasks[i];
+    return &task_classification;
+}
+
+pleat_status task_bind(const pleat_model *model, const pleat_dataset *data, bound_task *made,
+                       pleat_error *error)
+{
+    *made = (bound_task){.row = task_of(model), .model = model, .data = data};
+    TRY(check_images_fit(model, data, error));
+    return made->row->bind(made, error);
+}
+
+void task_release(bound_task *t)
+{
+    if (t->state)
+        t->row->release(t->state);
+    *t = (bound_task){0};
+}
+
+const char *task_declines(const bound_task *t, const compute_device *device)
+{
+    const task_loss *loss = task_loss_on(t, device);
+    if (!loss->take)
+        return "has this task";
+    return loss->declines ? loss->declines(t->model) : NULL;
+}
+
+loss_needs task_loss_needs(const bound_task *t, const compute_device *device)
+{
+    return (loss_needs){.target_floats = shape_values(t->target),
+                        .scratch_floats = task_loss_on(t, device)->scratch_floats,
+                        .sums_over_batch = t->row->sums_over_batch};
+}
