@@ -154,8 +154,10 @@ static pleat_status hand_over(const pleat_planner *p, const pleat_step_estimate 
         return FAIL_MEMORY(error, bytes, "the result");
     double *sent = (double *)(copy + 1), *memory = sent + layers;
     for (int64_t i = 0; i < layers; i++) {
-        sent[i] = p->costs[i + 1].bytes_sent;
-        memory[i] = p->costs[i + 1].parameter_bytes + p->costs[i + 1].activation_bytes;
+        const int64_t number = p->graph.input_count + i;
+        sent[i] = p->links[number].bytes_sent;
+        memory[i] =
+            p->price.nodes[number].parameter_bytes + p->price.nodes[number].activation_bytes;
     }
     *copy = *e;
     copy->layer_bytes_sent = sent;
@@ -188,7 +190,7 @@ pleat_status pleat_planner_rehearse(pleat_planner *planner, int64_t ranks, const
 {
     REQUIRE(planner);
     TRY(check_ranks(ranks, error));
-    if (!prices_kernels(planner))
+    if (!planner->machine.runs_our_kernels)
         return FAIL(error, PLEAT_ERROR_UNSUPPORTED,
                     "only a model that pleat can run, on this processor, can be rehearsed");
     const comm *world = &planner->context->world;

@@ -8,7 +8,6 @@
  * It runs in the place of its last node, when all of its inputs are ready. */
 #include "base/memory.h"
 #include "compile/passes.h"
-#include "compile/rewrite.h"
 #include "graph/op.h"
 
 typedef struct {
@@ -118,15 +117,16 @@ static pleat_status add_chains(const chain_link *links, rewriter *r, pleat_error
     return PLEAT_OK;
 }
 
-pleat_status fuse_nodes(const graph *from, const net_setup *setup, graph *to, pleat_error *error)
+pleat_status fuse_nodes(rewriter *r, const net_setup *setup, pleat_error *error)
 {
+    const graph *from = r->from;
     chain_link *links = memory_zeroed(from->count, sizeof *links);
     if (!links)
         return FAIL_MEMORY(error, (size_t)from->count * sizeof *links, "planning the network");
     count_uses(from, links);
     for (int place = from->input_count; place < from->count; place++)
         fuse_node(from, links, place);
-    const pleat_status status = add_chains(links, &(rewriter){.from = from, .to = to}, error);
+    const pleat_status status = add_chains(links, r, error);
     free(links);
     return status;
 }

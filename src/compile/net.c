@@ -17,7 +17,11 @@ static pleat_status run_passes(const pleat_context *explainer, const graph *g, n
         {"simplifying", simplify_nodes}, {"fusing", fuse_nodes}, {"choosing types", choose_types}};
     for (int i = 0; i <= PASSES_BEFORE_LAST; i++) {
         graph *next = i < PASSES_BEFORE_LAST ? &made->earlier[i] : &made->graph;
-        TRY(passes[i].run(g, &made->setup, next, error));
+        rewriter r;
+        TRY(rewriter_start(g, next, &r, error));
+        const pleat_status status = passes[i].run(&r, &made->setup, error);
+        rewriter_free(&r);
+        TRY(status);
         if (explainer && (i == 0 || next->count != g->count))
             print_graph(explainer, passes[i].name, next);
         g = next;

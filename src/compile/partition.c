@@ -1,101 +1,85 @@
 #include "compile/partition.h"
 
-#include <inttypes.h>
-
 #include "base/memory.h"
-#include "graph/op.h"
+#include "ops/ranks/ops.h"
 
 typedef struct {
     const graph *g;
     const partition *made;
     int64_t least_rows; /* in a strip */
     int64_t halo_overlap_ratio;
-} planner;
+} cutter;
 
-static conv_axis window_of(const node *n, tensor_shape input)
+static const tensor_cut *input_cut(const cutter *c, const node *n, int input)
 {
-    return node_window_axis(n, input, AXIS_H);
+    return &c->made->nodes[n->inputs[input]].result;
 }
 
-typedef enum { REACH_VALUE, REACH_PIXEL, REACH_WINDOW, REACH_PLANE, REACH_IMAGE } op_reach;
-
-static op_reach reach_of(const op_split *s)
+/* An op that works value by value, and has no parameter to cut, runs where an input of its own
+ * shape lies. Returns that input, or NO_INPUT. */
+static int input_to_follow(const cutter *c, const node *n)
 {
-    if (s->by_pixels)
-        return s->has_window ? REACH_WINDOW : s->by_channels ? REACH_VALUE : REACH_PIXEL;
-    return s->input_region == region_of_whole_input ? REACH_IMAGE : REACH_PLANE;
+    const op_split *row = &n->op->split;
+    bool follows = row->by_pixels && row->by_channels && !row->input_region &&
+                   !row->channel_groups && !row->sums_over_batch;
+    for (int i = 0; i < n->param_count; i++)
+        follows = follows && n->params[i].split == HELD_WHOLE;
+    for (int i = 0; follows && i < n->input_count; i++)
+        if (same_shape(input_cut(c, n, i)->shape, n->shape))
+            return i;
+    return NO_INPUT;
 }
 
-static bool suits_strips(const planner *p, const node *n, op_reach reach, tensor_shape input)
+static tensor_cut cut_by_row(const node *n, bool in_strips)
 {
-    const int strips = p->made->split.spatial;
-    if (strips == 1 || reach > REACH_WINDOW || n->shape.h < strips * p->least_rows)
+    const op_split *row = &n->op->split;
+    const int64_t groups = row->channel_groups ? row->channel_groups(n) : 1;
+    tensor_cut cut = {n->shape, in_strips, ALL_CHANNELS, groups > 1 ? groups : n->shape.c};
+    if (row->by_channels)
+        cut.channels = in_strips ? BY_SLICE : BY_PART;
+    return cut;
+}
+
+static bool suits_strips(const cutter *c, const node *n)
+{
+    const rank_split split = c->made->split;
+    if (split.spatial == 1 || !n->op->split.by_pixels ||
+        n->shape.size[STRIP_AXIS] < split.spatial * c->least_rows)
         return false;
-    /* No strip may be all padding. */
-    const conv_axis window = window_of(n, input);
-    for (int strip = 0; strip < strips && reach == REACH_WINDOW; strip++)
-        if (range_size(axis_inputs(&window, share_range(strip, strips, window.out))) == 0)
-            return false;
+    /* No strip may read only padding. */
+    const tensor_cut strips = cut_by_row(n, true);
+    for (int i = 0; i < n->input_count && n->op->split.input_region; i++) {
+        const spread read = spread_read_by(c->g, n, &strips, i);
+        for (int part = 0; part < split_parts(split); part += split.filter)
+            if (region_values(spread_region(&read, split, part)) == 0)
+                return false;
+    }
     return true;
 }
 
-/* The most results at the edges of a strip, or -1 if the layer cannot run on bare strips with
- * padding in the place of their neighbours. */
-static int64_t edge_rows(const conv_axis *window, int strips)
-{
-    int64_t most = 0;
-    for (int strip = 0; strip < strips; strip++) {
-        const range own = share_range(strip, strips, window->in),
-                    results = share_range(strip, strips, window->out);
-        const int64_t above = own.first - (results.first * window->stride - window->pad),
-                      below = (results.end - 1) * window->stride - window->pad +
-                              axis_reach(window) - own.end;
-        if (above < 0 || below <= -window->stride || max64(above, below) >= axis_reach(window))
-            return -1;
-        most = max64(most, max64(range_size(strip_results(window, TOP_READS, strip, strips)),
-                                 range_size(strip_results(window, BOTTOM_READS, strip, strips))));
-    }
-    return most;
-}
-
 /* A strip that is at hand is used where it lies. Otherwise it is copied, with its halo. */
-static void plan_halo(const planner *p, const node *n, node_plan *plan)
+static void plan_halo(const cutter *c, const node *n, node_plan *plan)
 {
-    const rank_split split = p->made->split;
-    const tensor_shape input = p->g->nodes[n->inputs[0]].shape;
-    const conv_axis window = plan->operand.window = window_of(n, input);
-    const int64_t edge = edge_rows(&window, split.spatial);
-    const bool in_place =
-        edge >= 0 && n->shape.w > 1 &&
-        max64(p->halo_overlap_ratio, 2) * edge <= window.out / split.spatial &&
-        spreads_match(&p->made->nodes[n->inputs[0]].result, &plan->operand, input, split);
-    plan->operand.rows = in_place ? STRIP : STRIP_READS;
-    plan->fetches_halo = in_place && edge > 0;
+    const rank_split split = c->made->split;
+    const spread wanted = spread_read_by(c->g, n, &plan->result, 0);
+    const int64_t edge = strip_edge_rows(input_cut(c, n, 0), &wanted, split);
+    if (edge >= 0 &&
+        max64(c->halo_overlap_ratio, 2) * edge <= n->shape.size[STRIP_AXIS] / split.spatial)
+        plan->reading = edge > 0 ? FETCHES_HALO : READS_IN_PLACE;
 }
 
-static node_plan plan_node(const planner *p, const node *n)
+static node_plan plan_node(const cutter *c, const node *n)
 {
-    const tensor_shape input = p->g->nodes[n->inputs[0]].shape;
-    const op_reach reach = node_is_identity(p->g, n, true) ? REACH_VALUE
-                           : n->op->arity == TWO_INPUTS    ? REACH_IMAGE
-                                                           : reach_of(&n->op->split);
-    const bool has_parameters = n->param_count > 0;
-    if (reach == REACH_VALUE && !has_parameters) {
-        const spread source = p->made->nodes[n->inputs[0]].result;
-        return (node_plan){.result = source, .operand = source};
-    }
-    const bool in_strips = suits_strips(p, n, reach, input);
-    const int64_t groups = n->op->split.channel_groups ? n->op->split.channel_groups(n) : 0;
-    const spread own = {.rows = in_strips ? STRIP : ALL_ROWS,
-                        .channels = in_strips ? BY_SLICE : BY_PART,
-                        .groups = groups > 1 ? groups : 0};
-    node_plan plan = {.result = own, .operand = own};
-    if (reach == REACH_PIXEL || reach == REACH_IMAGE || groups == 1) {
-        plan.operand.channels = ALL_CHANNELS;
-        plan.result.channels = has_parameters ? own.channels : ALL_CHANNELS;
-    }
-    if (in_strips && reach == REACH_WINDOW)
-        plan_halo(p, n, &plan);
+    if (!n->op)
+        return (node_plan){uncut(n->shape), READS_IN_PLACE};
+    if (node_is_identity(c->g, n, true))
+        return (node_plan){*input_cut(c, n, 0), READS_IN_PLACE};
+    const int followed = input_to_follow(c, n);
+    if (followed != NO_INPUT)
+        return (node_plan){*input_cut(c, n, followed), READS_REGIONS};
+    node_plan plan = {cut_by_row(n, suits_strips(c, n)), READS_REGIONS};
+    if (plan.result.in_strips && n->op->split.has_window && n->input_count == 1)
+        plan_halo(c, n, &plan);
     return plan;
 }
 
@@ -105,12 +89,12 @@ pleat_status partition_create(const graph *g, rank_split split, int64_t halo_ove
     *made = (partition){split, memory_zeroed(g->count, sizeof *made->nodes)};
     if (!made->nodes)
         return FAIL_MEMORY(error, (size_t)g->count * sizeof *made->nodes, "splitting the network");
-    const planner p = {g, made, clamp64(g->nodes[0].shape.h / 2 / split.spatial, 1, 4),
-                       halo_overlap_ratio};
+    const int64_t rows = g->nodes[0].shape.size[STRIP_AXIS];
+    const cutter c = {g, made, clamp64(rows / 2 / split.spatial, 1, 4), halo_overlap_ratio};
     bool has_strips = false;
-    for (int i = 1; i < g->count; i++) {
-        made->nodes[i] = plan_node(&p, &g->nodes[i]);
-        has_strips |= made->nodes[i].result.rows == STRIP;
+    for (int i = 0; i < g->count; i++) {
+        made->nodes[i] = plan_node(&c, &g->nodes[i]);
+        has_strips |= made->nodes[i].result.in_strips;
     }
     if (has_strips || split.spatial == 1)
         return PLEAT_OK;
@@ -122,9 +106,31 @@ pleat_status partition_create(const graph *g, rank_split split, int64_t halo_ove
         split.spatial, format_shape(g->nodes[0].shape).chars);
 }
 
-range partition_channels(const partition *p, const node *n, int part)
+static bool is_held_whole(const partition *p, const node *n, const parameter *w)
 {
-    return spread_box(&p->nodes[n->number].result, n->shape, p->split, part).channels;
+    return w->split == HELD_WHOLE || p->nodes[n->number].result.channels == ALL_CHANNELS;
+}
+
+range partition_floats(const partition *p, const node *n, const parameter *w, int part)
+{
+    int64_t size = 1;
+    for (int i = 0; i < w->rank; i++)
+        size *= w->shape[i];
+    if (is_held_whole(p, n, w))
+        return (range){0, size};
+    const tensor_cut *cut = &p->nodes[n->number].result;
+    const range channels = cut_region(cut, p->split, part).channels;
+    return (range){size / cut->shape.c * channels.first, size / cut->shape.c * channels.end};
+}
+
+int partition_teams(const partition *p, const node *n)
+{
+    return partition_has_strips(p, n) ? p->split.filter : split_parts(p->split);
+}
+
+bool partition_sums_over_parts(const partition *p, const node *n, const parameter *w)
+{
+    return is_held_whole(p, n, w) && partition_teams(p, n) > 1;
 }
 
 pleat_status graph_keep_part(graph *g, rank_split split, int part, pleat_error *error)
@@ -133,14 +139,13 @@ pleat_status graph_keep_part(graph *g, rank_split split, int part, pleat_error *
     TRY(partition_create(g, split, HALO_OVERLAP_RATIO, &cut, error));
     g->arena_floats = 0;
     for (node *n = g->nodes; n < g->nodes + g->count; n++) {
-        const range channels = partition_channels(&cut, n, part);
-        for (parameter *p = n->params; p < n->params + n->param_count; p++) {
-            const int64_t each = p->size / n->shape.c;
-            p->first = channels.first * each;
-            p->size = range_size(channels) * each;
-            p->offset = g->arena_floats;
-            p->is_copy = cut.nodes[n->number].result.rows == STRIP && part >= split.filter;
-            g->arena_floats += round_up(p->size, LINE);
+        for (parameter *w = n->params; w < n->params + n->param_count; w++) {
+            const range floats = partition_floats(&cut, n, w, part);
+            w->first = floats.first;
+            w->size = range_size(floats);
+            w->offset = g->arena_floats;
+            w->is_copy = part >= (is_held_whole(&cut, n, w) ? 1 : partition_teams(&cut, n));
+            g->arena_floats += round_up(w->size, LINE);
         }
     }
     free(cut.nodes);

@@ -1,17 +1,19 @@
-/* Which part of each layer each rank computes.
+/* Which region of each node's result each part computes, as far as the op's row allows.
  *
- * A layer with enough rows is cut into strips by the spatial axis, and its channels into slices by
- * the filter axis. Any other is gathered, and all parts share out its channels, so that no rank
- * repeats another's work. This is arithmetic alone, and the same on every rank. */
+ * A result with enough rows is cut into strips by the spatial split, and its channels into slices
+ * by the filter split. All parts share out the channels of any other, so that no rank repeats
+ * another's work. This is arithmetic alone, and the same on every rank. */
 #pragma once
 
-#include "graph/graph.h"
 #include "ops/ranks/spread.h"
 
 typedef struct {
-    spread result;
-    spread operand;    /* where it needs its inputs */
-    bool fetches_halo; /* its operand is a bare strip, and the rest comes while it computes */
+    tensor_cut result;
+    enum {
+        READS_REGIONS,  /* each input is brought to the region that the row asks for */
+        READS_IN_PLACE, /* it works on whatever the part has of its input */
+        FETCHES_HALO    /* likewise, and its neighbours' rows come while it computes */
+    } reading;
 } node_plan;
 
 typedef struct {
@@ -27,8 +29,20 @@ typedef struct {
 pleat_status partition_create(const graph *g, rank_split split, int64_t halo_overlap_ratio,
                               partition *made, pleat_error *error);
 
-/* The channels of a node's parameters that a part holds. */
-range partition_channels(const partition *p, const node *n, int part);
+/* The floats of the whole parameter that a part holds. */
+range partition_floats(const partition *p, const node *n, const parameter *w, int part);
+
+/* A node's *team* is the ranks that share its channels and sum its gradients: the grid's `replicas`
+ * if it is in strips, and else `data`. Each of the first so many parts is in another team. */
+int partition_teams(const partition *p, const node *n);
+
+static inline bool partition_has_strips(const partition *p, const node *n)
+{
+    return p->nodes[n->number].result.in_strips;
+}
+
+/* Whether several teams hold the parameter, so that their sums must then be added up. */
+bool partition_sums_over_parts(const partition *p, const node *n, const parameter *w);
 
 /* Cuts the graph's parameters down to one part's. */
 pleat_status graph_keep_part(graph *g, rank_split split, int part, pleat_error *error);

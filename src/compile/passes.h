@@ -1,12 +1,11 @@
-/* The passes that turn one rank's graph into the one that runs. Each takes a graph, which must
- * outlive its result, and fills another that starts as {0}. Free that even on failure. */
+/* The passes that turn one rank's graph into the one that runs. Each reads the rewriter's first
+ * graph, which must outlive the result, and fills its second. */
 #pragma once
 
+#include "compile/rewrite.h"
 #include "compile/setup.h"
-#include "graph/graph.h"
 
-typedef pleat_status graph_pass(const graph *from, const net_setup *setup, graph *to,
-                                pleat_error *error);
+typedef pleat_status graph_pass(rewriter *r, const net_setup *setup, pleat_error *error);
 
 /* Marks what learns and where gradients pass, drops the nodes that change nothing, and gives each
  * node the op that runs it best. */

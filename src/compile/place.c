@@ -98,6 +98,12 @@ pleat_status place_buffers(const graph *g, const layer *layers, bool training, p
                : FAIL_MEMORY(error, (size_t)most * sizeof *made->buffers, "planning the network");
 }
 
+int64_t floats_kept(const placement *p, const graph *g, int place)
+{
+    const int y = p->of_layer[place].y;
+    return y != NO_BUFFER && p->buffers[y].last >= g->count ? p->buffers[y].floats : 0;
+}
+
 void placement_free(placement *p)
 {
     free(p->of_layer);

@@ -26,3 +26,6 @@ typedef struct {
 pleat_status place_buffers(const graph *g, const layer *layers, bool training, placement *made,
                            pleat_error *error);
 void placement_free(placement *p);
+
+/* The floats of a node's result, if that stays in memory beyond the forward pass; else 0. */
+int64_t floats_kept(const placement *p, const graph *g, int place);

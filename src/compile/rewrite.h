@@ -1,13 +1,30 @@
 /* What passes share: copying nodes from one graph to the next. */
 #pragma once
 
+#include "base/memory.h"
 #include "graph/graph.h"
 
 typedef struct {
     const graph *from;
     graph *to;
-    int places[MAX_NODES]; /* in `to`, of the node that stands for each of `from` */
+    int *places; /* in `to`, of the node that stands for each of `from` */
 } rewriter;
+
+/* `to` starts as {0}. On success, call rewriter_free. */
+static inline pleat_status rewriter_start(const graph *from, graph *to, rewriter *made,
+                                          pleat_error *error)
+{
+    *made = (rewriter){from, to, NULL};
+    TRY(graph_reserve(to, from->count, error));
+    made->places = memory_zeroed(from->count, sizeof *made->places);
+    return made->places ? PLEAT_OK
+                        : FAIL_MEMORY(error, (size_t)from->count * sizeof(int), "the graph");
+}
+
+static inline void rewriter_free(rewriter *r)
+{
+    free(r->places);
+}
 
 /* A node of `from`, reading the nodes that stand for its inputs. */
 static inline node rewritten(const rewriter *r, const node *source)

@@ -1,114 +1,112 @@
 #include "compile/shard.h"
 
 #include "base/memory.h"
+#include "compile/rewrite.h"
 
 typedef struct {
-    const graph *whole;
+    rewriter r;
     const rank_grid *grid;
     shard_options options;
     shard *made;
-    int *places; /* of each whole node in the rank's graph */
 } builder;
 
-static box own_box(const builder *b, const spread *s, tensor_shape shape)
+static const node_plan *plan_of(const builder *b, int number)
 {
-    return spread_box(s, shape, b->grid->split, b->grid->parts.rank);
+    return &b->made->partition.nodes[number];
 }
 
-static void cut_to(const builder *b, const spread *s, node *n)
+/* Finds or adds the node that has `source` under a spread. Readers that want the same share one. */
+static pleat_status bring(builder *b, int source, const spread *wanted, int reader, int *place,
+                          pleat_error *error)
 {
-    const box held = own_box(b, s, n->share.whole);
-    n->shape = box_shape(held, n->share.whole.w);
-    n->share.held = whole_region(n->share.whole);
-    n->share.held.channels = held.channels;
-    n->share.held.axes[AXIS_H] = held.rows;
-}
-
-/* The node that gives whole node `number` under a spread. Users that want the same share one. */
-static int spread_out(const builder *b, int number, const spread *wanted)
-{
-    graph *g = &b->made->graph;
-    const node *source = &b->whole->nodes[number];
-    const spread *held = &b->made->partition.nodes[number].result;
-    if (spreads_match(held, wanted, source->shape, b->grid->split))
-        return b->places[number];
-    for (int i = b->places[number] + 1; i < g->count; i++)
-        if (g->nodes[i].op == &op_exchange && g->nodes[i].number == number &&
-            spreads_match(&b->made->plans[i].halo.to, wanted, source->shape, b->grid->split))
-            return i;
-    exchange_plan *plan = &b->made->plans[g->count].halo;
-    *plan = (exchange_plan){b->grid, source->shape, *held, *wanted};
-    node *n = &g->nodes[g->count];
-    *n = (node){.op = &op_exchange,
-                .number = number,
-                .input_count = 1,
-                .inputs = {b->places[number]},
-                .share = {.whole = source->shape, .plan = plan}};
-    memcpy(n->name, source->name, sizeof n->name);
-    cut_to(b, wanted, n);
-    return g->count++;
+    graph *g = b->r.to;
+    const rank_split split = b->grid->split;
+    const tensor_cut *held = &plan_of(b, source)->result;
+    const int origin = *place = b->r.places[source];
+    if (spread_suffices(&(spread){.cut = *held}, wanted, split))
+        return PLEAT_OK;
+    while (++*place < g->count)
+        if (g->nodes[*place].op == &op_exchange && g->nodes[*place].inputs[0] == origin &&
+            spread_suffices(&b->made->plans[*place].to, wanted, split))
+            return PLEAT_OK;
+    exchange_plan *plan = &b->made->plans[*place];
+    *plan = (exchange_plan){b->grid, *held, *wanted};
+    const tensor_region region = spread_region(wanted, split, b->grid->parts.rank);
+    node n = node_of(&op_exchange, origin);
+    memcpy(n.name, g->nodes[origin].name, sizeof n.name);
+    n.number = reader;
+    n.shape = region_shape(region);
+    n.spatial_axes = g->nodes[origin].spatial_axes;
+    n.share = (node_share){.whole = held->shape, .held = region, .plan = plan};
+    return graph_append(g, &n, error);
 }
 
 static const comm *statistics_peers(const builder *b, const node_plan *plan)
 {
-    const bool in_strips = plan->result.rows == STRIP;
     if (b->options.local_statistics)
-        return in_strips ? &b->grid->strips : NULL;
-    return in_strips ? &b->grid->replicas : &b->grid->data;
+        return plan->result.in_strips ? &b->grid->strips : NULL;
+    return plan->result.in_strips ? &b->grid->replicas : &b->grid->data;
 }
 
-static void add_node(const builder *b, const node *whole)
+static pleat_status add_node(builder *b, const node *whole, pleat_error *error)
 {
-    graph *g = &b->made->graph;
-    const node_plan *plan = &b->made->partition.nodes[whole->number];
-    const tensor_shape input = b->whole->nodes[whole->inputs[0]].shape;
-    node n = *whole;
-    for (int i = 0; i < n.input_count; i++)
-        n.inputs[i] = spread_out(b, whole->inputs[i], &plan->operand);
-    cut_to(b, &plan->result, &n);
-    if (n.op->split.restrict_to)
-        n.op->split.restrict_to(&n, n.share.held);
-    if (n.op->split.has_window && plan->result.rows == STRIP)
-        n = node_for_rows(&n, &plan->operand.window, node_windows(whole)[AXIS_H].pad_after,
-                          own_box(b, &plan->operand, input).rows,
-                          own_box(b, &plan->result, whole->shape).rows);
-    if (n.shape.c == 0) {
-        n.op = &op_absent;
-    } else if (plan->fetches_halo) {
-        b->made->plans[g->count] = (strip_plan){{b->grid, input, plan->operand, plan->operand},
-                                                node_windows(whole)[AXIS_H].pad_after};
-        n.share.runner = &op_strip;
-        n.share.plan = &b->made->plans[g->count];
-    } else if (n.op->split.sums_over_batch) {
-        n.share.peers = statistics_peers(b, plan);
+    const graph *from = b->r.from, *g = b->r.to;
+    const node_plan *plan = plan_of(b, whole->number);
+    node n = rewritten(&b->r, whole);
+    for (int i = 0; i < n.input_count && plan->reading == READS_REGIONS; i++) {
+        const spread wanted = spread_read_by(from, whole, &plan->result, i);
+        TRY(bring(b, whole->inputs[i], &wanted, n.number, &n.inputs[i], error));
     }
-    b->places[whole->number] = g->count;
-    g->nodes[g->count++] = n;
+    const tensor_region own = cut_region(&plan->result, b->grid->split, b->grid->parts.rank);
+    if (region_values(own) == 0) {
+        n.op = &op_absent;
+        n.shape = region_shape(own);
+        n.share.held = own;
+    } else if (n.op) {
+        const node_share *input = &g->nodes[n.inputs[0]].share;
+        node_restrict(&n, input->whole, input->held, own);
+        n.share.peers = n.op->split.sums_over_batch ? statistics_peers(b, plan) : NULL;
+        if (plan->reading == FETCHES_HALO) {
+            b->made->plans[g->count] =
+                (exchange_plan){b->grid, plan_of(b, whole->inputs[0])->result,
+                                spread_read_by(from, whole, &plan->result, 0)};
+            n.share.runner = &op_strip;
+            n.share.plan = &b->made->plans[g->count];
+        }
+    }
+    return rewriter_add(&b->r, whole->number, &n, error);
+}
+
+static pleat_status add_nodes(builder *b, pleat_error *error)
+{
+    const graph *whole = b->r.from;
+    for (const node *n = whole->nodes; n < whole->nodes + whole->count; n++)
+        TRY(add_node(b, n, error));
+    rewriter_finish(&b->r);
+    for (int i = 0; i < graph_output_count(whole); i++) {
+        const int output = graph_output_place(whole, i);
+        TRY(bring(b, output, &(spread){.cut = uncut(whole->nodes[output].shape)}, output,
+                  &b->r.to->outputs[i], error));
+    }
+    return PLEAT_OK;
 }
 
 pleat_status shard_create(const graph *whole, const rank_grid *grid, shard_options options,
                           shard *made, pleat_error *error)
 {
-    *made = (shard){.graph = {.count = 1,
-                              .input_count = 1,
-                              .capacity = 1,
-                              .arena_floats = whole->arena_floats,
-                              .parameters = whole->parameters}};
+    *made = (shard){0};
     TRY(partition_create(whole, grid->split, options.halo_overlap_ratio, &made->partition, error));
-    graph *g = &made->graph;
+    int most = graph_output_count(whole);
     for (int i = 0; i < whole->count; i++)
-        g->capacity += 1 + whole->nodes[i].input_count;
-    g->nodes = memory_zeroed(g->capacity, sizeof *g->nodes);
-    made->plans = memory_zeroed(g->capacity, sizeof *made->plans);
-    if (!g->nodes || !made->plans)
-        return FAIL_MEMORY(error, (size_t)g->capacity * sizeof *g->nodes, "splitting the network");
-    int places[MAX_NODES] = {0};
-    const builder b = {whole, grid, options, made, places};
-    g->nodes[0] = whole->nodes[0];
-    for (int i = 1; i < whole->count; i++)
-        add_node(&b, &whole->nodes[i]);
-    spread_out(&b, whole->count - 1, &(spread){.rows = ALL_ROWS, .channels = ALL_CHANNELS});
-    return PLEAT_OK;
+        most += 1 + whole->nodes[i].input_count;
+    made->plans = memory_zeroed(most, sizeof *made->plans);
+    if (!made->plans)
+        return FAIL_MEMORY(error, (size_t)most * sizeof *made->plans, "splitting the network");
+    builder b = {.grid = grid, .options = options, .made = made};
+    TRY(rewriter_start(whole, &made->graph, &b.r, error));
+    const pleat_status status = add_nodes(&b, error);
+    rewriter_free(&b.r);
+    return status;
 }
 
 void shard_free(shard *s)

@@ -1,5 +1,6 @@
-/* One rank's own graph: each node cut down to the rank's part, with exchanges in between. It takes
- * whole images and gives whole outputs, so it runs like any other graph. */
+/* The first pass, which makes one rank's own graph: each node cut down to the rank's region, with
+ * exchanges in between. It takes whole inputs and gives whole outputs, so it runs like any other.
+ */
 #pragma once
 
 #include "compile/partition.h"
@@ -7,8 +8,8 @@
 
 typedef struct {
     partition partition;
-    graph graph;
-    strip_plan *plans; /* by node of `graph`; an exchange has only the first field */
+    graph graph;          /* an exchange has the number of the first node that needs it */
+    exchange_plan *plans; /* by place in `graph` */
 } shard;
 
 typedef struct {
@@ -16,8 +17,8 @@ typedef struct {
     int64_t halo_overlap_ratio;
 } shard_options;
 
-/* `whole` has the part's parameters, and the grid must stay in place. Call shard_free even on
- * failure. */
+/* To run, `whole` must have the part's parameters. It and the grid must stay in place. Nothing is
+ * sent, so the grid needs only its sizes and ranks. Call shard_free even on failure. */
 pleat_status shard_create(const graph *whole, const rank_grid *grid, shard_options options,
                           shard *made, pleat_error *error);
 void shard_free(shard *s);

@@ -1,18 +1,16 @@
 #include "compile/passes.h"
-#include "compile/rewrite.h"
 #include "graph/op.h"
 
-pleat_status simplify_nodes(const graph *from, const net_setup *setup, graph *to,
-                            pleat_error *error)
+pleat_status simplify_nodes(rewriter *r, const net_setup *setup, pleat_error *error)
 {
-    rewriter r = {.from = from, .to = to};
+    const graph *from = r->from, *to = r->to;
     for (int place = 0; place < from->count; place++) {
         const node *source = &from->nodes[place];
         if (node_is_identity(from, source, setup->training)) {
-            r.places[place] = r.places[source->inputs[0]];
+            r->places[place] = r->places[source->inputs[0]];
             continue;
         }
-        node n = rewritten(&r, source);
+        node n = rewritten(r, source);
         n.needs_gradient = n.learns =
             setup->training && n.param_count > 0 && !(setup->frozen && setup->frozen[n.number]);
         for (int i = 0; i < n.input_count; i++)
@@ -21,8 +19,8 @@ pleat_status simplify_nodes(const graph *from, const net_setup *setup, graph *to
                                ? n.op->runs_as(source, shapes_read_by(from, source).of)
                                : NULL;
         n.op = better ? better : n.op;
-        TRY(rewriter_add(&r, place, &n, error));
+        TRY(rewriter_add(r, place, &n, error));
     }
-    rewriter_finish(&r);
+    rewriter_finish(r);
     return PLEAT_OK;
 }

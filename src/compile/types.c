@@ -1,6 +1,5 @@
 /* Inputs and outputs are floats at any precision. */
 #include "compile/passes.h"
-#include "compile/rewrite.h"
 #include "ops/cast.h"
 
 static value_type type_of(const graph *g, const node *n, const net_setup *setup)
@@ -45,16 +44,17 @@ static pleat_status convert_outputs(graph *g, pleat_error *error)
     return PLEAT_OK;
 }
 
-pleat_status choose_types(const graph *from, const net_setup *setup, graph *to, pleat_error *error)
+pleat_status choose_types(rewriter *r, const net_setup *setup, pleat_error *error)
 {
-    rewriter r = {.from = from, .to = to};
+    const graph *from = r->from;
+    graph *to = r->to;
     for (int place = 0; place < from->count; place++) {
-        node n = rewritten(&r, &from->nodes[place]);
+        node n = rewritten(r, &from->nodes[place]);
         n.type = n.op ? type_of(to, &n, setup) : VALUES_FP32;
         for (int i = 0; i < n.input_count; i++)
             TRY(convert(to, &n.inputs[i], n.type, error));
-        TRY(rewriter_add(&r, place, &n, error));
+        TRY(rewriter_add(r, place, &n, error));
     }
-    rewriter_finish(&r);
+    rewriter_finish(r);
     return convert_outputs(to, error);
 }

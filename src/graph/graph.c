@@ -18,16 +18,22 @@ static pleat_status check_shape(tensor_shape shape, pleat_error *error)
     return PLEAT_OK;
 }
 
+pleat_status graph_reserve(graph *g, int count, pleat_error *error)
+{
+    if (count <= g->capacity)
+        return PLEAT_OK;
+    node *grown = realloc(g->nodes, (size_t)count * sizeof *grown);
+    if (!grown)
+        return FAIL_MEMORY(error, (size_t)count * sizeof *grown, "the graph");
+    g->nodes = grown;
+    g->capacity = count;
+    return PLEAT_OK;
+}
+
 pleat_status graph_append(graph *g, const node *added, pleat_error *error)
 {
-    if (g->count == g->capacity) {
-        const int capacity = 2 * g->capacity + 16;
-        node *grown = realloc(g->nodes, (size_t)capacity * sizeof *grown);
-        if (!grown)
-            return FAIL_MEMORY(error, (size_t)capacity * sizeof *grown, "the graph");
-        g->nodes = grown;
-        g->capacity = capacity;
-    }
+    if (g->count == g->capacity)
+        TRY(graph_reserve(g, 2 * g->capacity + 16, error));
     g->nodes[g->count++] = *added;
     g->input_count += !added->op;
     return PLEAT_OK;

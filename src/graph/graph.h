@@ -28,6 +28,9 @@ pleat_status graph_add(graph *g, const node *added, pleat_error *error);
 /* Appends a finished node as it is, for a pass. */
 pleat_status graph_append(graph *g, const node *added, pleat_error *error);
 
+/* Makes room for so many nodes in all, which saves moving them as the graph grows. */
+pleat_status graph_reserve(graph *g, int count, pleat_error *error);
+
 /* Until this is first called, the one output is the last node. */
 pleat_status graph_add_output(graph *g, int place, pleat_error *error);
 

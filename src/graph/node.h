@@ -21,7 +21,7 @@ typedef struct {
     /* What ranks hold when they share out the node's channels. */
     enum {
         SLICED_BY_CHANNEL, /* along its first axis, which has an entry for each output channel */
-        HELD_WHOLE         /* each has all of it, and their gradients are added up */
+        HELD_WHOLE /* each has all of it, and writes all of its gradient, which ranks add up */
     } split;
 
     /* Set by the graph. */

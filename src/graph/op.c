@@ -32,6 +32,24 @@ tensor_region node_input_region(const node *n, const tensor_shape *inputs, int i
     return result;
 }
 
+void node_restrict(node *n, tensor_shape input, tensor_region read, tensor_region result)
+{
+    for (int axis = 0; axis < SPATIAL_AXES && n->op->split.has_window; axis++) {
+        const conv_axis a = node_window_axis(n, input, axis);
+        const range results = result.axes[axis];
+        if (range_size(results) == a.out)
+            continue;
+        axis_window *window = &node_windows(n)[axis];
+        const int64_t end = axis_input(&a, results.end - 1, 0) + axis_reach(&a);
+        window->pad_before = read.axes[axis].first - axis_input(&a, results.first, 0);
+        window->pad_after = max64(min64(end, a.in + window->pad_after) - read.axes[axis].end, 0);
+    }
+    if (n->op->split.restrict_to)
+        n->op->split.restrict_to(n, result);
+    n->shape = region_shape(result);
+    n->share.held = result;
+}
+
 tensor_region region_under_windows(const node *n, const tensor_shape *inputs, int index,
                                    tensor_region result)
 {

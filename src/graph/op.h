@@ -12,7 +12,8 @@ typedef struct {
     /* Whether some of the pixels, or some of the channels, can be computed on their own. */
     bool by_pixels, by_channels;
     /* What a region of the result reads of input `index`. NULL means the same region, and all of
-     * any axis along which the input is broadcast. */
+     * any axis along which the input is broadcast. The channels that are read may not depend on
+     * which pixels the result has. */
     tensor_region (*input_region)(const node *n, const tensor_shape *inputs, int index,
                                   tensor_region result);
     /* Its settings start with a window for each axis, whose pads then follow a part's edges. */
@@ -50,6 +51,12 @@ typedef struct {
     int64_t batch_rounded_to; /* its CPU kernels take a multiple of so many samples; 0 for any */
 } op_cost;
 
+/* What one part gets from the others in the forward pass. Backward sends as much back. */
+typedef struct {
+    int64_t values; /* of each sample */
+    int64_t count;  /* about how many messages bring them */
+} part_messages;
+
 /* It holds 0 too. */
 typedef struct {
     double low, high;
@@ -80,6 +87,8 @@ typedef struct op {
     /* If its work is a convolution, which conv/ can price exactly. */
     pleat_status (*convolution)(const node *n, const tensor_shape *inputs, int64_t batch,
                                 conv_geometry *geometry, pleat_error *error);
+    /* For an op of ops/ranks/. It answers for any part, and not only for the node's own. */
+    part_messages (*messages)(const node *n, int part);
 
     /* What a classifier's last layers and its initial weights need to know. */
     bool picks_values; /* in inference, each result is one of its input's values */
@@ -107,6 +116,17 @@ conv_axis node_window_axis(const node *n, tensor_shape input, int axis);
 tensor_region node_input_region(const node *n, const tensor_shape *inputs, int index,
                                 tensor_region result);
 op_cost node_cost(const node *n, const tensor_shape *inputs);
+
+/* Cuts a whole node down to `result`. Its first input, whose whole shape is `input`, comes as the
+ * region `read`, and windows take all the rest for padding. */
+void node_restrict(node *n, tensor_shape input, tensor_region read, tensor_region result);
+
+/* The doubles that an op which sums over the batch adds up with its peers, in each direction: two
+ * rows of whole cache lines, and the number of terms. */
+static inline int64_t batch_sum_doubles(int64_t channels)
+{
+    return 2 * round_up(channels, LINE) + 1;
+}
 
 /* The op whose runners run the node. */
 static inline const op *node_runner(const node *n)

@@ -1,6 +1,7 @@
 /* The split of a new model. */
 #include <string.h>
 
+#include "backend/backend.h"
 #include "model/ties.h"
 #include "open/opening.h"
 #include "planner/planner.h"
@@ -82,8 +83,9 @@ pleat_status choose_split(const opening *o, rank_split *split, pleat_error *erro
     const char *text = o->options->parallel;
     const comm *world = &o->context->world;
     const bool automatic = text && strcmp(text, "auto") == 0;
-    /* A GPU takes only the data split, and so do tied tensors. */
-    const bool plans = world->size > 1 && !o->context->gpu && !first_tied_node(&o->graph) &&
+    const compute_device device = context_device(o->context);
+    const bool plans = world->size > 1 && device_traits(&device)->takes_model_splits &&
+                       !first_tied_node(&o->graph) &&
                        (automatic || (!text && intended_batch(o) < world->size));
     *split = (rank_split){world->size, 1, 1};
     if (!comm_any(world, plans))

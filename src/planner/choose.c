@@ -71,7 +71,7 @@ pleat_status choose_fastest(pleat_planner *p, int ranks, split_choice *choice, p
     int64_t widest = 1, tallest = 1;
     for (int i = 1; i < p->graph.count; i++) {
         widest = max64(widest, p->graph.nodes[i].shape.c);
-        tallest = max64(tallest, p->graph.nodes[i].shape.h);
+        tallest = max64(tallest, p->graph.nodes[i].shape.size[STRIP_AXIS]);
     }
     for (int filter = 1; filter <= min64(ranks, widest); filter = next_divisor(ranks, filter))
         for (int spatial = 1, rest = ranks / filter; spatial <= min64(rest, tallest);

@@ -2,12 +2,16 @@
  * micro-batches go forward and then backward. */
 #include <math.h>
 
-#include "graph/op.h"
 #include "planner/planner.h"
 
-static double layer_seconds(const layer_cost *c)
+static double layer_seconds(const node_price *c)
 {
     return c->seconds[FORWARD] + c->seconds[BACKWARD];
+}
+
+static bool is_product(const pleat_planner *p, int number)
+{
+    return p->layers[number - p->graph.input_count]->flops > 0;
 }
 
 /* Marks the layers that begin stages of at most `limit` seconds, or shorter ones where ranks would
@@ -17,13 +21,13 @@ static int cut_stages(const pleat_planner *p, int stages, int products, double l
     const graph *g = &p->graph;
     int made = 0;
     double filled = 0;
-    for (int i = 1; i < g->count; i++) {
+    for (int i = g->input_count; i < g->count; i++) {
         begins[i] = false;
-        if (node_flops(&g->nodes[i]) == 0)
+        if (!is_product(p, i))
             continue;
-        double seconds = layer_seconds(&p->costs[i]);
-        for (int next = i + 1; next < g->count && node_flops(&g->nodes[next]) == 0; next++)
-            seconds += layer_seconds(&p->costs[next]);
+        double seconds = layer_seconds(&p->price.nodes[i]);
+        for (int next = i + 1; next < g->count && !is_product(p, next); next++)
+            seconds += layer_seconds(&p->price.nodes[next]);
         begins[i] = made > 0 && (filled + seconds > limit || made + products <= stages);
         made += begins[i] || made == 0;
         filled = begins[i] ? seconds : filled + seconds;
@@ -52,8 +56,8 @@ pleat_status estimate_pipeline(pleat_planner *p, int stages, pleat_step_estimate
 {
     const graph *g = &p->graph;
     int products = 0;
-    for (int i = 1; i < g->count; i++)
-        products += node_flops(&g->nodes[i]) > 0;
+    for (int i = g->input_count; i < g->count; i++)
+        products += is_product(p, i);
     if (stages > products)
         return FAIL(error, PLEAT_ERROR_ARGUMENT,
                     "%d stages need as many convolutions or dense layers, and the model has %d",
@@ -79,10 +83,10 @@ pleat_status estimate_pipeline(pleat_planner *p, int stages, pleat_step_estimate
     const double beats = rounds + stages - 1, value_bytes = (double)p->options.activation_bytes;
     double seconds = 0, update = 0, memory = 0, widest = 0;
     for (int i = 0; i < g->count; i++) {
-        layer_cost *c = &p->costs[i];
+        node_price *c = &p->price.nodes[i];
         const double crossing = begins[i] ? 2 * value_bytes * crossing_values(g, i) : 0;
         widest = fmax(widest, crossing);
-        c->bytes_sent = crossing * (double)batch;
+        p->links[i].bytes_sent = crossing * (double)batch;
         c->activation_bytes *= rounds;
         seconds += layer_seconds(c);
         update += c->seconds[UPDATE];

@@ -25,47 +25,34 @@ static pleat_status check_options(const pleat_planner_options *o, pleat_error *e
     return check_figure("the exchanges' share", o->exchange_share, 1e-6, 0.999, error);
 }
 
-static value_type type_of(const pleat_planner *p, const node *n)
-{
-    const value_type source = p->types[n->inputs[0]];
-    const op_runner *run = n->op->run[BACKEND_CPU];
-    const input_shapes inputs = shapes_read_by(&p->graph, n);
-    if (node_is_identity(&p->graph, n, true))
-        return source;
-    return p->context->arithmetic == VALUES_BF16 && run->choose_type &&
-                   !(n->op->runs_as && n->op->runs_as(n, inputs.of))
-               ? run->choose_type(n, inputs.of, &p->context->cpu, source)
-               : VALUES_FP32;
-}
-
 static void list_layer(pleat_planner *p, const node *n, listed_layer *listed)
 {
     const graph *g = &p->graph;
-    listed->layer = (pleat_planned_layer){n->name, n->op->name, 0, node_flops(n), NULL};
+    const op_cost cost = node_cost(n, shapes_read_by(g, n).of);
+    listed->layer =
+        (pleat_planned_layer){n->name, n->op->name, 0, cost.passes[PLEAT_FORWARD].flops, NULL};
     for (const parameter *w = n->params; w < n->params + n->param_count; w++)
         listed->layer.parameters += w->is_statistic ? 0 : (double)w->size;
     if (conv_node_problem(n, g->nodes[n->inputs[0]].shape, p->options.batch, &listed->problem))
         listed->layer.problem = &listed->problem;
-    p->types[n->number] = type_of(p, n);
-    p->needs_gradient[n->number] = n->param_count > 0;
-    for (int i = 0; i < n->input_count; i++)
-        p->needs_gradient[n->number] |= p->needs_gradient[n->inputs[i]];
     p->info.parameters += listed->layer.parameters;
     p->info.forward_flops += listed->layer.flops;
-    p->info.backward_flops += listed->layer.flops * (1 + p->needs_gradient[n->inputs[0]]);
+    p->info.backward_flops += p->price.nodes[n->number].backward_flops;
 }
 
 static pleat_status take_graph(pleat_planner *p, const graph *g, pleat_error *error)
 {
     TRY(graph_refit(g, g->nodes[0].shape, 0, 0, &p->graph, error));
-    p->info.layer_count = g->count - 1;
+    p->info.layer_count = g->count - g->input_count;
     p->listed = memory_zeroed(g->count, sizeof *p->listed);
     p->info.layers = p->layers = memory_zeroed(g->count, sizeof(pleat_planned_layer *));
     if (!p->listed || !p->layers)
         return FAIL_MEMORY(error, g->count * KIB, "planning");
-    for (int i = 1; i < g->count; i++) {
+    const step_setup one_sample = {{1, 1, 1}, 1, false, ROUGH};
+    TRY(price_step(&p->machine, &p->graph, &one_sample, &p->price, error));
+    for (int i = g->input_count; i < g->count; i++) {
         list_layer(p, &p->graph.nodes[i], &p->listed[i]);
-        p->layers[i - 1] = &p->listed[i].layer;
+        p->layers[i - g->input_count] = &p->listed[i].layer;
     }
     return PLEAT_OK;
 }
@@ -86,8 +73,16 @@ static pleat_status set_up(pleat_planner *p, const graph *g, pleat_error *error)
                                    .forward_flops = o->flops_per_sample,
                                    .backward_flops = 2 * o->flops_per_sample};
     p->cost_count = g ? g->count : EQUAL_LAYERS;
-    p->costs = memory_zeroed(p->cost_count, sizeof *p->costs);
-    if (!p->costs)
+    const pleat_hardware *h = &p->hardware;
+    p->machine = (rank_machine){p->context,
+                                h->flops,
+                                h->memory_bandwidth,
+                                h->efficiency,
+                                g && h->runs_pleat && h->efficiency == 0,
+                                NULL};
+    p->price.nodes = memory_zeroed(p->cost_count, sizeof *p->price.nodes);
+    p->links = memory_zeroed(p->cost_count, sizeof *p->links);
+    if (!p->price.nodes || !p->links)
         return FAIL_MEMORY(error, p->cost_count * KIB, "planning");
     return g ? take_graph(p, g, error) : PLEAT_OK;
 }
@@ -116,8 +111,9 @@ void planner_destroy(pleat_planner *p)
     if (!p)
         return;
     graph_free(&p->graph);
-    free(p->costs);
-    free(p->prices);
+    free(p->price.nodes);
+    free(p->links);
+    free(p->machine.known);
     free(p->listed);
     free(p->layers);
     free(p);

@@ -1,10 +1,9 @@
-/* The cost of a training step under any split, without running it. */
+/* The time of a training step under any split, without running it. compile/price.h says what the
+ * busiest rank computes and sends; the planner adds the links, and searches for the best split. */
 #pragma once
 
-#include "compile/partition.h"
+#include "compile/price.h"
 #include "planner/hardware.h"
-
-enum { FORWARD, BACKWARD, UPDATE, PHASES };
 
 /* Messages that a rank waits for, or that travel while it computes. */
 typedef struct {
@@ -12,14 +11,12 @@ typedef struct {
     double latency, wire, host; /* seconds; `host` is the rank's own work on them */
 } link_time;
 
-/* One layer on the busiest rank. */
+/* The messages of one layer on the busiest rank. */
 typedef struct {
-    double seconds[PHASES];
     link_time exchanges[2], halos[2]; /* by phase; halos travel during the layer's own work */
     link_time gradient;
-    double parameter_bytes, activation_bytes; /* that the rank keeps */
-    double bytes_sent;                        /* by all ranks */
-} layer_cost;
+    double bytes_sent; /* by all ranks */
+} layer_links;
 
 /* Measured over estimated time, under a split that has been rehearsed. */
 typedef struct {
@@ -32,11 +29,13 @@ struct pleat_planner {
     pleat_planner_options options; /* with its defaults filled in */
     pleat_hardware hardware;
     graph graph; /* of no nodes, for a model of two figures */
-    bool needs_gradient[MAX_NODES];
-    value_type types[MAX_NODES]; /* of each node's tensors, if they are whole and in NHWC */
-    layer_cost *costs;           /* of the split in hand, by node number */
+    rank_machine machine;
+    /* Of the split in hand: */
+    step_price price;
+    layer_links *links; /* by node number, as are the price's nodes */
     int cost_count;
-    struct conv_price *prices; /* compute.c's memory of the cost model's answers */
+    link_time last_sum; /* of the parameters that every part holds */
+
     correction corrections[8];
     int correction_count;
 
@@ -51,24 +50,14 @@ pleat_status planner_create(pleat_context *context, const graph *g,
                             pleat_error *error);
 void planner_destroy(pleat_planner *p);
 
-/* compute.c. A rough estimate prices every convolution as a direct one, which is much quicker. */
-typedef enum { ROUGH, DETAILED } detail;
-
-double node_flops(const node *n);
-pleat_status price_compute(pleat_planner *p, const partition *cut, int64_t images, detail level,
-                           pleat_error *error);
-void price_figures(pleat_planner *p, int64_t images);
-bool prices_kernels(const pleat_planner *p);
-bool runs_in_lanes(const pleat_planner *p, rank_split split, int64_t images);
-
-/* messages.c. `span` is how many neighbouring ranks the group lies among, of `ranks` in all. */
+/* links.c. `span` is how many neighbouring ranks the group lies among, of `ranks` in all. */
 link_time link_time_of(const pleat_planner *p, int64_t span, int64_t ranks, double bytes,
                        double hops);
-link_time gradient_time(const pleat_planner *p, int64_t group, int64_t span, int64_t ranks,
-                        double floats);
-void price_messages(pleat_planner *p, const partition *cut);
+link_time gradient_time(const pleat_planner *p, int64_t group, int64_t ranks, double floats);
+/* Fills p->links from p->price. */
+void time_messages(pleat_planner *p, const step_setup *setup);
 
-/* step.c. These leave the split's layers in p->costs, and no efficiency in the estimate. */
+/* step.c. These leave the split's layers in the planner, and no efficiency in the estimate. */
 pleat_status price_layers(pleat_planner *p, rank_split split, int64_t images, detail level,
                           pleat_error *error);
 pleat_status estimate_split(pleat_planner *p, rank_split split, detail level,

@@ -36,9 +36,9 @@ static int record_step(void *user, const pleat_progress *progress)
     r->began = warm ? r->began : now;
     r->last = now;
     double sums[PHASES] = {0};
-    for (const pleat_layer_time *layer = progress->layers; layer; layer = layer->next) {
-        sums[FORWARD] += layer->forward_seconds;
-        sums[layer->next ? BACKWARD : UPDATE] += layer->backward_seconds;
+    for (const pleat_layer_time *t = progress->layers; t; t = t->next) {
+        sums[FORWARD] += t->forward_seconds;
+        sums[t->next ? BACKWARD : UPDATE] += t->backward_seconds;
     }
     for (int phase = 0; phase < PHASES; phase++)
         *(warm ? &r->phases[phase] : &r->first[phase]) = sums[phase] - r->first[phase];

@@ -21,29 +21,35 @@ static const correction *correction_for(const pleat_planner *p, rank_split split
     return found;
 }
 
+/* A model of two figures is equal layers, whose backward pass takes twice the forward's time. */
+static void price_figures(pleat_planner *p, int ranks, int64_t images)
+{
+    const double parameters = p->info.parameters / p->cost_count,
+                 flops = (double)images * p->info.forward_flops / p->cost_count,
+                 pass = pass_seconds(&p->machine, flops, parameters);
+    node_price each = {.seconds = {pass, 2 * pass}};
+    price_parameters(&p->machine, parameters, &each);
+    const link_time gradient = gradient_time(p, ranks, ranks, parameters);
+    for (int i = 0; i < p->cost_count; i++) {
+        p->price.nodes[i] = each;
+        p->links[i] = (layer_links){.gradient = gradient, .bytes_sent = gradient.bytes * ranks};
+    }
+    p->price.memory_bytes = each.parameter_bytes * p->cost_count;
+}
+
 static pleat_status price_uncorrected(pleat_planner *p, rank_split split, int64_t images,
                                       detail level, pleat_error *error)
 {
-    memset(p->costs, 0, (size_t)p->cost_count * sizeof *p->costs);
     if (p->graph.count > 0) {
-        partition cut;
-        TRY(partition_create(&p->graph, split, HALO_OVERLAP_RATIO, &cut, error));
-        const pleat_status status = price_compute(p, &cut, images, level, error);
-        if (status == PLEAT_OK)
-            price_messages(p, &cut);
-        free(cut.nodes);
-        return status;
+        const step_setup setup = {split, images, p->options.local_batchnorm, level};
+        TRY(price_step(&p->machine, &p->graph, &setup, &p->price, error));
+        time_messages(p, &setup);
+        return PLEAT_OK;
     }
     if (split_parts(split) > 1)
         return FAIL(error, PLEAT_ERROR_ARGUMENT,
                     "two figures say nothing of a model's layers, so it has only a data split");
-    price_figures(p, images);
-    const link_time gradient =
-        gradient_time(p, split.data, split.data, split.data, p->info.parameters / p->cost_count);
-    for (int i = 0; i < p->cost_count; i++) {
-        p->costs[i].gradient = gradient;
-        p->costs[i].bytes_sent = gradient.bytes * split.data;
-    }
+    price_figures(p, split.data, images);
     return PLEAT_OK;
 }
 
@@ -54,7 +60,7 @@ pleat_status price_layers(pleat_planner *p, rank_split split, int64_t images, de
     const correction *c = level == DETAILED ? correction_for(p, split) : NULL;
     for (int i = 0; c && i < p->cost_count; i++)
         for (int phase = 0; phase < PHASES; phase++)
-            p->costs[i].seconds[phase] *= c->factors[phase];
+            p->price.nodes[i].seconds[phase] *= c->factors[phase];
     return PLEAT_OK;
 }
 
@@ -62,7 +68,7 @@ double phase_seconds(const pleat_planner *p, int phase)
 {
     double seconds = 0;
     for (int i = 0; i < p->cost_count; i++)
-        seconds += p->costs[i].seconds[phase];
+        seconds += p->price.nodes[i].seconds[phase];
     return seconds;
 }
 
@@ -122,15 +128,15 @@ static void send_gradient(timeline *t, link_time m)
 static void follow_step(const pleat_planner *p, bool overlaps, timeline *t)
 {
     t->exchanging = t->summing = 0;
-    for (const layer_cost *c = p->costs; c < p->costs + p->cost_count; c++) {
-        exchange(t, c->exchanges[FORWARD], 0);
-        exchange(t, c->halos[FORWARD], c->seconds[FORWARD]);
+    for (int i = 0; i < p->cost_count; i++) {
+        exchange(t, p->links[i].exchanges[FORWARD], 0);
+        exchange(t, p->links[i].halos[FORWARD], p->price.nodes[i].seconds[FORWARD]);
     }
     link_time held_back = {0};
     double latency = 0;
     for (int i = p->cost_count - 1; i >= 0; i--) {
-        const layer_cost *c = &p->costs[i];
-        exchange(t, c->halos[BACKWARD], c->seconds[BACKWARD]);
+        const layer_links *c = &p->links[i];
+        exchange(t, c->halos[BACKWARD], p->price.nodes[i].seconds[BACKWARD]);
         if (overlaps)
             send_gradient(t, c->gradient);
         else
@@ -140,7 +146,7 @@ static void follow_step(const pleat_planner *p, bool overlaps, timeline *t)
     }
     send_gradient(t, held_back);
     /* Buckets follow each other closely, so only the last one's hops show. */
-    t->summing += t->queued + latency;
+    t->summing += t->queued + latency + p->last_sum.latency + p->last_sum.wire;
     t->queued = 0;
     let_pass(t, phase_seconds(p, UPDATE));
 }
@@ -155,7 +161,7 @@ void finish_estimate(const pleat_planner *p, link_time exchanged, pleat_step_est
                                             : INFINITY;
     e->fits = p->hardware.memory == 0 || e->memory <= (double)p->hardware.memory;
     for (int i = 0; i < p->cost_count; i++)
-        e->bytes_sent += p->costs[i].bytes_sent;
+        e->bytes_sent += p->links[i].bytes_sent;
 }
 
 pleat_status estimate_split(pleat_planner *p, rank_split split, detail level,
@@ -163,27 +169,23 @@ pleat_status estimate_split(pleat_planner *p, rank_split split, detail level,
 {
     const int64_t images = ceil_div(p->options.batch, split.data);
     TRY(price_layers(p, split, images, level, error));
-    /* A network that runs in chunks has its gradient only when the last one is through. */
-    const bool chunked = images > LANE_IMAGES && runs_in_lanes(p, split, images);
     timeline t = {.burst = 8e-9 * p->hardware.link_burst / p->hardware.link_gbps};
     for (int step = 0; step < 2; step++)
-        follow_step(p, !p->options.no_overlap && !chunked, &t);
+        follow_step(p, !p->options.no_overlap && !p->price.in_chunks, &t);
 
-    *e = (pleat_step_estimate){.exchange_seconds = t.exchanging, .gradient_seconds = t.summing};
+    *e = (pleat_step_estimate){.exchange_seconds = t.exchanging,
+                               .gradient_seconds = t.summing,
+                               .memory = p->price.memory_bytes};
     snprintf(e->parallel, sizeof e->parallel, "%s", split_format(split).chars);
     link_time exchanged = {0};
-    double largest = 0;
-    for (const layer_cost *c = p->costs; c < p->costs + p->cost_count; c++) {
-        e->compute_seconds += c->seconds[FORWARD] + c->seconds[BACKWARD] + c->seconds[UPDATE];
-        e->memory += c->parameter_bytes + c->activation_bytes;
-        largest = fmax(largest, c->activation_bytes);
+    for (int phase = 0; phase < PHASES; phase++)
+        e->compute_seconds += phase_seconds(p, phase);
+    for (const layer_links *c = p->links; c < p->links + p->cost_count; c++) {
         for (int phase = FORWARD; phase <= BACKWARD; phase++) {
             link_time_add(&exchanged, c->exchanges[phase]);
             link_time_add(&exchanged, c->halos[phase]);
         }
     }
-    /* Gradients of activations live briefly, in the room that later layers have left. */
-    e->memory += largest;
     finish_estimate(p, exchanged, e);
     return PLEAT_OK;
 }

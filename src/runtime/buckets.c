@@ -7,9 +7,6 @@
 
 #include "base/memory.h"
 
-/* A piece is one message of a ring. It stays in L2 from its arrival until it is added. Buckets with
- * tiny pieces are bound by latency, and left to MPI. */
-enum { PIECE_FLOATS = 32 * 1024, LEAST_PIECE_FLOATS = 2 * 1024 };
 enum { INBOX_FLOATS = PIECE_FLOATS + LINE };
 
 /* Few rings run during the backward pass, so that its own messages do not queue behind theirs. */
@@ -43,7 +40,7 @@ static void cut_buckets(buckets *b, const graph *g, const partition *cut, const 
         if (n->param_count == 0 && n > g->nodes)
             continue;
         const comm *group = n == g->nodes || (frozen && frozen[n->number]) ? NULL
-                            : cut->nodes[n->number].result.rows == STRIP   ? &b->replicas
+                            : partition_has_strips(cut, n)                 ? &b->replicas
                                                                            : &b->data;
         if (group != run_group) {
             if (run_group)
@@ -55,11 +52,31 @@ static void cut_buckets(buckets *b, const graph *g, const partition *cut, const 
     }
 }
 
+static pleat_status list_whole_parameters(buckets *b, const graph *g, const partition *cut,
+                                          const bool *frozen, pleat_error *error)
+{
+    b->whole = memory_zeroed((int64_t)g->count * MAX_NODE_PARAMS, sizeof *b->whole);
+    int64_t floats = 0;
+    for (const node *n = g->nodes; b->whole && n < g->nodes + g->count; n++) {
+        for (const parameter *p = n->params; p < n->params + n->param_count; p++) {
+            if ((frozen && frozen[n->number]) || !partition_sums_over_parts(cut, n, p))
+                continue;
+            b->whole[b->whole_count++] = (whole_parameter){{p->offset, p->offset + p->size},
+                                                           partition_has_strips(cut, n) &&
+                                                               b->parts.rank >= cut->split.filter};
+            floats += p->size;
+        }
+    }
+    b->packed = memory_zeroed(floats, sizeof(float));
+    return b->whole && b->packed ? PLEAT_OK
+                                 : FAIL_MEMORY(error, float_bytes(floats), "summing the gradients");
+}
+
 pleat_status buckets_create(const cpu_team *cpu, const graph *g, const partition *cut,
                             const rank_grid *grid, const bool *frozen, value_type message_type,
                             buckets *made, pleat_error *error)
 {
-    *made = (buckets){.kernels = cpu->kernels, .message_type = message_type};
+    *made = (buckets){.kernels = cpu->kernels, .message_type = message_type, .parts = grid->parts};
     made->data = comm_split(&grid->data, 0);
     made->replicas = comm_split(&grid->replicas, 0);
     cut_buckets(made, g, cut, frozen);
@@ -75,7 +92,7 @@ pleat_status buckets_create(const cpu_team *cpu, const graph *g, const partition
         item->tag = (int)(earlier[item->group == &made->data]++ % 32768);
     for (int i = 0; i < MAX_RINGS; i++)
         made->rings[i].inbox = made->inboxes + (int64_t)i * INBOX_FLOATS;
-    return PLEAT_OK;
+    return list_whole_parameters(made, g, cut, frozen, error);
 }
 
 void buckets_free(buckets *b)
@@ -85,6 +102,8 @@ void buckets_free(buckets *b)
     free(b->items);
     free(b->inboxes);
     free(b->small);
+    free(b->whole);
+    free(b->packed);
     *b = (buckets){0};
 }
 
@@ -227,6 +246,25 @@ void buckets_settle(void *user, int64_t offset)
     comm_poll(b->data.fabric);
 }
 
+/* They are few and small, so they go in one message, and always as floats. */
+static void sum_over_parts(const buckets *b)
+{
+    float *at = b->packed;
+    for (const whole_parameter *p = b->whole; p < b->whole + b->whole_count; p++) {
+        if (p->is_repeat)
+            floats_zero(at, range_size(p->floats));
+        else
+            floats_copy(at, b->gradient + p->floats.first, range_size(p->floats));
+        at += range_size(p->floats);
+    }
+    comm_all_reduce(&b->parts, b->packed, at - b->packed, SUM_FLOATS);
+    at = b->packed;
+    for (const whole_parameter *p = b->whole; p < b->whole + b->whole_count; p++) {
+        floats_copy(b->gradient + p->floats.first, at, range_size(p->floats));
+        at += range_size(p->floats);
+    }
+}
+
 void buckets_finish(buckets *b)
 {
     fabric *shared = b->data.fabric;
@@ -235,4 +273,5 @@ void buckets_finish(buckets *b)
     while (shared->active)
         comm_wait(shared->active);
     shared->background = NULL;
+    sum_over_parts(b);
 }

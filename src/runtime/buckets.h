@@ -6,6 +6,10 @@
 #include "base/bf16.h"
 #include "compile/partition.h"
 
+/* A piece is one message of a ring. It stays in L2 from its arrival until it is added. Buckets with
+ * tiny pieces are bound by latency, and left to MPI. */
+enum { PIECE_FLOATS = 32 * 1024, LEAST_PIECE_FLOATS = 2 * 1024 };
+
 enum { MAX_RINGS = 8 };
 
 typedef struct {
@@ -22,6 +26,12 @@ typedef struct {
     float *inbox; /* a piece in floats; or in bf16, the one that arrives and the one that leaves */
 } ring;
 
+/* A parameter that is summed over all parts once the buckets are through; see partition.h. */
+typedef struct {
+    range floats;
+    bool is_repeat; /* an earlier strip brings the same sum */
+} whole_parameter;
+
 typedef struct {
     const kernel_table *kernels;
     /* Their own, because ranks reach a bucket at different moments among other collectives. */
@@ -32,6 +42,10 @@ typedef struct {
     float *inboxes;
     value_type message_type;
     bf16 *small; /* with bf16, the bucket that MPI is summing */
+    comm parts;  /* the grid's */
+    whole_parameter *whole;
+    int64_t whole_count;
+    float *packed; /* those, end to end */
     /* Of the step in hand: */
     float *gradient;
     int64_t settled, started;

@@ -2,98 +2,51 @@
 
 #include "base/memory.h"
 
-typedef struct {
-    const kernel_table *kernels;
-    int64_t width, rows, task_rows; /* rows: of all images */
-    box values;
-    boxed_images from, to;
-    bool add;
-} move_job;
-
-static float *row_start(const move_job *job, const boxed_images *in, int64_t index)
+/* Side 0 is before the exchange, and side 1 after it. */
+static tensor_region region_on_side(const exchange_plan *plan, int side, int part)
 {
-    const int64_t height = range_size(job->values.rows);
-    const int64_t row = index / height * range_size(in->held.rows) + job->values.rows.first +
-                        index % height - in->held.rows.first;
-    return in->values + row * job->width * range_size(in->held.channels) +
-           job->values.channels.first - in->held.channels.first;
+    const rank_split split = plan->grid->split;
+    return side ? spread_region(&plan->to, split, part) : cut_region(&plan->from, split, part);
 }
 
-static void move_rows(const void *shared, int64_t item, int thread)
+/* Each value that a part wants and lacks comes from exactly one other. */
+part_messages exchange_messages(const exchange_plan *plan, int part)
 {
-    const move_job *job = shared;
-    const int64_t channels = range_size(job->values.channels),
-                  from_pitch = range_size(job->from.held.channels),
-                  to_pitch = range_size(job->to.held.channels);
-    const bool dense = to_pitch == channels && from_pitch == channels;
-    const int64_t runs = dense ? 1 : job->width, length = dense ? job->width * channels : channels;
-    const range rows = block_range(item, job->task_rows, job->rows);
-    for (int64_t row = rows.first; row < rows.end; row++) {
-        const float *from = job->from.values ? row_start(job, &job->from, row) : NULL;
-        float *to = row_start(job, &job->to, row);
-        for (int64_t i = 0; i < runs; i++, to += to_pitch) {
-            if (!from)
-                floats_zero(to, length);
-            else if (job->add)
-                job->kernels->add(to, from + i * from_pitch, to, length, false);
-            else
-                floats_copy(to, from + i * from_pitch, length);
-        }
-    }
-}
-
-void box_move(const cpu_team *cpu, int64_t n, int64_t width, box b, boxed_images from,
-              boxed_images to, bool add)
-{
-    enum { TASK_FLOATS = 32 * 1024 };
-    if (box_area(b) == 0)
-        return;
-    const move_job job = {cpu->kernels,
-                          width,
-                          n * range_size(b.rows),
-                          ceil_div(TASK_FLOATS, width * range_size(b.channels)),
-                          b,
-                          from,
-                          to,
-                          add};
-    parallel_for(cpu->threads, ceil_div(job.rows, job.task_rows), move_rows, &job);
-}
-
-/* A piece that is all of a side's tensor needs no packing. */
-static bool is_whole(const exchange_side *side, const exchange_piece *piece)
-{
-    return box_area(piece->values) == box_area(side->held);
-}
-
-static int64_t piece_floats(const exchange *e, const exchange_piece *piece)
-{
-    return box_area(piece->values) * e->width;
+    const tensor_region wanted = region_on_side(plan, 1, part);
+    if (region_values(wanted) == 0)
+        return (part_messages){0};
+    const int64_t lacking = region_values(wanted) -
+                            region_values(region_overlap(wanted, region_on_side(plan, 0, part)));
+    return (part_messages){lacking, ceil_div(lacking, region_values(region_on_side(plan, 0, 0)))};
 }
 
 exchange exchange_create(const exchange_plan *plan, const cpu_team *cpu, int tag,
                          exchange_piece *room)
 {
-    const rank_split split = plan->grid->split;
     const int own = plan->grid->parts.rank, parts = plan->grid->parts.size;
-    const spread *spreads[] = {&plan->from, &plan->to};
-    exchange e = {.cpu = *cpu, .parts = &plan->grid->parts, .tag = tag, .width = plan->shape.w};
+    exchange e = {.cpu = *cpu, .parts = &plan->grid->parts, .tag = tag};
     for (int i = 0; i < 2; i++) {
         exchange_side *side = &e.sides[i];
-        *side = (exchange_side){spread_box(spreads[i], plan->shape, split, own), room, 0};
+        *side = (exchange_side){region_on_side(plan, i, own), room, 0};
         /* Each starts with a different neighbour, so that no rank gets all messages at once. */
         for (int distance = 1; distance < parts; distance++) {
             const int peer = (own + (i ? parts - distance : distance)) % parts;
-            const box values =
-                box_overlap(side->held, spread_box(spreads[!i], plan->shape, split, peer));
-            if (box_area(values) == 0 ||
-                !spread_serves(&plan->from, split, i ? peer : own, i ? own : peer))
+            const tensor_region values = region_overlap(side->held, region_on_side(plan, !i, peer));
+            if (region_values(values) == 0 ||
+                !cut_serves(&plan->from, plan->grid->split, i ? peer : own, i ? own : peer))
                 continue;
             side->pieces[side->count++] = (exchange_piece){.peer = peer, .values = values};
-            e.scratch_floats += box_area(values) * e.width;
+            e.scratch_floats += region_values(values);
         }
         room += side->count;
     }
     return e;
+}
+
+/* A piece that is all of a side's tensor needs no packing. */
+static bool is_whole(const exchange_side *side, const exchange_piece *piece)
+{
+    return region_values(piece->values) == region_values(side->held);
 }
 
 void exchange_start(const exchange *e, const exchange_call *call)
@@ -105,16 +58,16 @@ void exchange_start(const exchange *e, const exchange_call *call)
     const double earlier = traffic->communicating_seconds;
     float *packed = call->scratch;
     for (exchange_piece *piece = in->pieces; piece < in->pieces + in->count; piece++) {
-        const int64_t floats = call->n * piece_floats(e, piece);
+        const int64_t floats = call->n * region_values(piece->values);
         comm_receive(e->parts, packed, float_bytes(floats), piece->peer, e->tag, &piece->message);
         packed += floats;
     }
     for (exchange_piece *piece = out->pieces; piece < out->pieces + out->count; piece++) {
-        const int64_t floats = call->n * piece_floats(e, piece);
+        const int64_t floats = call->n * region_values(piece->values);
         if (!is_whole(out, piece))
-            box_move(&e->cpu, call->n, e->width, piece->values,
-                     (boxed_images){(float *)call->source, out->held},
-                     (boxed_images){packed, piece->values}, false);
+            region_move(&e->cpu, call->n, piece->values,
+                        (region_array){(float *)call->source, out->held},
+                        (region_array){packed, piece->values}, REGION_COPY);
         comm_send(e->parts, is_whole(out, piece) ? call->source : packed, float_bytes(floats),
                   piece->peer, e->tag, &piece->message);
         packed += floats;
@@ -126,23 +79,22 @@ void exchange_finish(const exchange *e, const exchange_call *call)
 {
     const bool backward = call->direction != EXCHANGE_VALUES;
     const exchange_side *out = &e->sides[backward], *in = &e->sides[!backward];
-    const boxed_images result = {call->result, in->held};
-    const box kept = box_overlap(out->held, in->held);
+    const region_array result = {call->result, in->held};
+    const tensor_region kept = region_overlap(out->held, in->held);
     pleat_traffic *traffic = &e->parts->fabric->traffic;
     const double start = clock_seconds(),
                  earlier = traffic->communicating_seconds + traffic->waiting_seconds;
 
-    if (call->direction == EXCHANGE_GRADIENT && box_area(kept) < box_area(in->held))
-        box_move(&e->cpu, call->n, e->width, in->held, (boxed_images){NULL, in->held}, result,
-                 false);
-    box_move(&e->cpu, call->n, e->width, kept, (boxed_images){(float *)call->source, out->held},
-             result, call->direction == EXCHANGE_ADD_GRADIENT);
+    if (call->direction == EXCHANGE_GRADIENT && region_values(kept) < region_values(in->held))
+        region_zero(&e->cpu, call->n, in->held, result);
+    region_move(&e->cpu, call->n, kept, (region_array){(float *)call->source, out->held}, result,
+                call->direction == EXCHANGE_ADD_GRADIENT ? REGION_ADD : REGION_COPY);
     float *packed = call->scratch;
     for (exchange_piece *piece = in->pieces; piece < in->pieces + in->count; piece++) {
         comm_wait(&piece->message);
-        box_move(&e->cpu, call->n, e->width, piece->values, (boxed_images){packed, piece->values},
-                 result, backward);
-        packed += call->n * piece_floats(e, piece);
+        region_move(&e->cpu, call->n, piece->values, (region_array){packed, piece->values}, result,
+                    backward ? REGION_ADD : REGION_COPY);
+        packed += call->n * region_values(piece->values);
     }
     for (exchange_piece *piece = out->pieces; piece < out->pieces + out->count; piece++)
         comm_wait(&piece->message);

@@ -1,25 +1,29 @@
-/* Moving a tensor from one spread to another, and its gradient back. All tensors are NHWC. */
+/* Bringing each part the region of a tensor that it wants, and the gradient back. All tensors are
+ * channels-last. */
 #pragma once
 
-#include "backend/context.h"
+#include "graph/op.h"
+#include "ops/ranks/regions.h"
 #include "ops/ranks/spread.h"
 
 typedef struct {
     const rank_grid *grid;
-    tensor_shape shape; /* of the whole tensor */
-    spread from, to;
+    tensor_cut from;
+    spread to;
 } exchange_plan;
+
+part_messages exchange_messages(const exchange_plan *plan, int part);
 
 /* What goes to, or comes from, one other part. */
 typedef struct {
     int peer;
-    box values;
+    tensor_region values;
     transfer message;
 } exchange_piece;
 
-/* What a part holds under one of the two spreads, and the pieces of it that travel. */
+/* What a part holds before or after, and the pieces of it that travel. */
 typedef struct {
-    box held;
+    tensor_region held;
     exchange_piece *pieces;
     int count;
 } exchange_side;
@@ -28,9 +32,8 @@ typedef struct {
     cpu_team cpu;
     const comm *parts;
     int tag;
-    int64_t width;
     exchange_side sides[2]; /* from, to */
-    int64_t scratch_floats; /* for each image */
+    int64_t scratch_floats; /* for each sample */
 } exchange;
 
 /* Takes room for up to 2 * grid->parts.size pieces. */
@@ -47,13 +50,3 @@ typedef struct {
 /* Other work may come between the two, and may write the result. */
 void exchange_start(const exchange *e, const exchange_call *call);
 void exchange_finish(const exchange *e, const exchange_call *call);
-
-/* `n` images that each hold one box. */
-typedef struct {
-    float *values;
-    box held;
-} boxed_images;
-
-/* Copies or adds the values in `b`; with no source, sets them to zero. */
-void box_move(const cpu_team *cpu, int64_t n, int64_t width, box b, boxed_images from,
-              boxed_images to, bool add);

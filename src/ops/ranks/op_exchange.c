@@ -38,7 +38,20 @@ static void backward(const layer *l, const layer_call *call)
 
 static const op_runner exchanger = {.prepare = prepare, .forward = forward, .backward = backward};
 
-const op op_exchange = {.name = "exchange", .run = {[BACKEND_CPU] = &exchanger}};
+/* The result is written once, and read once where it comes from. */
+static op_cost cost(const node *n, const tensor_shape *inputs)
+{
+    const pass_cost copy = {.tensor_values = 2 * (double)shape_values(n->shape)};
+    return (op_cost){.passes = {[PLEAT_FORWARD] = copy, [PLEAT_GRAD_INPUT] = copy}};
+}
+
+static part_messages messages(const node *n, int part)
+{
+    return exchange_messages(n->share.plan, part);
+}
+
+const op op_exchange = {
+    .name = "exchange", .cost = cost, .messages = messages, .run = {[BACKEND_CPU] = &exchanger}};
 
 static void do_nothing(const layer *l, const layer_call *call)
 {
@@ -49,6 +62,9 @@ static void zero_gradients(const layer *l, const layer_call *call)
     for (int i = 0; i < l->input_count; i++)
         if (call->dx[i])
             floats_zero(call->dx[i], call->n * shape_values(l->inputs[i]));
+    /* It still has the parameters that every part holds whole. */
+    for (int i = 0; i < l->node->param_count && l->learns; i++)
+        floats_zero(call->grads[i], l->node->params[i].size);
 }
 
 static const op_runner idler = {.forward = do_nothing, .backward = zero_gradients};

@@ -1,14 +1,12 @@
 /* The whole strip is computed where it lies, with padding in the place of its halo. Meanwhile the
  * rows that its two edges read are gathered, and the edges are then computed again from those. */
-#include <stdio.h>
-
 #include "backend/cpu/arrays.h"
 #include "base/memory.h"
 #include "ops/ranks/ops.h"
 
 typedef struct {
     exchange exchange;
-    box results; /* empty at the image's own edge */
+    tensor_region results; /* empty at the image's own edge */
     node node;
     layer layer;
     /* Offsets in the saved floats, the constants and the scratch: */
@@ -17,23 +15,77 @@ typedef struct {
 
 typedef struct {
     layer body;
-    box results;
     edge edges[2];
     int64_t inner_scratch; /* offset of the scratch that the three layers take turns with */
     exchange_piece room[];
 } strip_state;
 
-node node_for_rows(const node *n, const conv_axis *window, int64_t pad_bottom, range inputs,
-                   range results)
+/* Whether the strip's windows fit its own rows, with less padding than one window spans. */
+static bool fits_bare_strip(const conv_axis *window, int strip, int strips)
 {
-    const int64_t top = results.first * window->stride - window->pad,
-                  bottom = top + (range_size(results) - 1) * window->stride + axis_reach(window);
-    node part = *n;
-    part.shape.h = range_size(results);
-    node_windows(&part)[AXIS_H].pad_before = inputs.first - top;
-    node_windows(&part)[AXIS_H].pad_after =
-        max64(min64(bottom, window->in + pad_bottom) - inputs.end, 0);
-    return part;
+    const range own = share_range(strip, strips, window->in),
+                results = share_range(strip, strips, window->out);
+    const int64_t before = own.first - axis_input(window, results.first, 0),
+                  after = axis_input(window, results.end - 1, 0) + axis_reach(window) - own.end;
+    return before >= 0 && after > -window->stride && max64(before, after) < axis_reach(window);
+}
+
+static bool holds_the_channels(const tensor_cut *held, const spread *wanted, rank_split split)
+{
+    for (int slice_part = 0; slice_part < split.filter; slice_part++) {
+        const range wants = spread_region(wanted, split, slice_part).channels,
+                    has = cut_region(held, split, slice_part).channels;
+        if (range_size(wants) > 0 && (wants.first != has.first || wants.end != has.end))
+            return false;
+    }
+    return true;
+}
+
+int64_t strip_edge_rows(const tensor_cut *held, const spread *wanted, rank_split split)
+{
+    const conv_axis window = node_window_axis(wanted->reader, held->shape, STRIP_AXIS);
+    if (!held->in_strips || shape_pixels(wanted->cut.shape) == window.out ||
+        !holds_the_channels(held, wanted, split))
+        return -1;
+    int64_t most = 0;
+    spread portion = *wanted;
+    for (int strip = 0; strip < split.spatial; strip++) {
+        if (!fits_bare_strip(&window, strip, split.spatial))
+            return -1;
+        for (portion.portion = FIRST_EDGE; portion.portion <= LAST_EDGE; portion.portion++) {
+            const tensor_region results = spread_results(&portion, split, strip * split.filter);
+            most = max64(most, range_size(results.axes[STRIP_AXIS]));
+        }
+    }
+    return most;
+}
+
+static exchange_plan plan_of_edge(const node *n, int index)
+{
+    exchange_plan plan = *(const exchange_plan *)n->share.plan;
+    plan.to.portion = index ? LAST_EDGE : FIRST_EDGE;
+    return plan;
+}
+
+static part_messages messages(const node *n, int part)
+{
+    part_messages both = {0};
+    for (int i = 0; i < 2; i++) {
+        const exchange_plan plan = plan_of_edge(n, i);
+        const part_messages halo = exchange_messages(&plan, part);
+        both = (part_messages){both.values + halo.values, both.count + halo.count};
+    }
+    return both;
+}
+
+/* The strip's node, with the settings and the shape that suit one edge. */
+static node node_of_edge(const node *strip, const exchange_plan *plan, const edge *e)
+{
+    node n = *strip;
+    memcpy(n.settings, plan->to.reader->settings, sizeof n.settings);
+    n.shape = plan->to.reader->shape;
+    node_restrict(&n, plan->from.shape, e->exchange.sides[1].held, e->results);
+    return n;
 }
 
 static int64_t reserve(int64_t *total, int64_t floats)
@@ -52,7 +104,7 @@ static pleat_status prepare_edge(layer *l, edge *e, layer_budget budget, int64_t
                                  pleat_error *error)
 {
     e->packed = reserve(scratch, l->batch * e->exchange.scratch_floats);
-    if (box_area(e->results) == 0)
+    if (region_values(e->results) == 0)
         return PLEAT_OK;
     name_list choices = {0};
     budget = (layer_budget){budget.context, budget.workspace_limit, 0, NULL, &choices,
@@ -80,10 +132,8 @@ static void release(layer *l)
 
 static pleat_status prepare(layer *l, layer_budget *budget, pleat_error *error)
 {
-    const strip_plan *given = l->node->share.plan;
-    exchange_plan plan = given->halo;
-    const comm *strips = &plan.grid->strips;
-    const int parts = plan.grid->parts.size;
+    const rank_grid *grid = ((const exchange_plan *)l->node->share.plan)->grid;
+    const int parts = grid->parts.size;
     layer plain = *l;
     plain.run = l->node->op->run[l->device.kind];
     strip_state *state = l->state =
@@ -91,8 +141,6 @@ static pleat_status prepare(layer *l, layer_budget *budget, pleat_error *error)
     if (!state)
         return FAIL_MEMORY(error, sizeof *state, "a layer");
     state->body = plain;
-    state->results = (box){strip_results(&plan.to.window, STRIP_READS, strips->rank, strips->size),
-                           {0, l->node->shape.c}};
     TRY(prepare_inner(&state->body, budget, error));
     l->backward_reads = state->body.backward_reads;
     l->workspace_floats = state->body.workspace_floats;
@@ -103,16 +151,15 @@ static pleat_status prepare(layer *l, layer_budget *budget, pleat_error *error)
     int64_t forward = state->body.forward_scratch, backward = state->body.backward_scratch;
     for (int i = 0; i < 2; i++) {
         edge *e = &state->edges[i];
-        plan.to.rows = i ? BOTTOM_READS : TOP_READS;
+        const exchange_plan plan = plan_of_edge(l->node, i);
         e->exchange =
             exchange_create(&plan, &l->device.cpu, i, state->room + (ptrdiff_t)2 * i * parts);
-        e->results = (box){strip_results(&plan.to.window, plan.to.rows, strips->rank, strips->size),
-                           state->results.channels};
-        e->node = node_for_rows(l->node, &plan.to.window, given->pad_bottom,
-                                e->exchange.sides[1].held.rows, e->results.rows);
+        e->results = spread_results(&plan.to, grid->split, grid->parts.rank);
+        if (region_values(e->results) > 0)
+            e->node = node_of_edge(l->node, &plan, e);
         e->layer = plain;
         e->layer.node = &e->node;
-        e->layer.inputs[0].h = range_size(e->exchange.sides[1].held.rows);
+        e->layer.inputs[0] = region_shape(e->exchange.sides[1].held);
         TRY(prepare_edge(l, e, *budget, &state->inner_scratch, error));
         forward = max64(forward, e->layer.forward_scratch);
         backward = max64(backward, e->layer.backward_scratch);
@@ -175,13 +222,12 @@ static void forward(const layer *l, const layer_call *call)
     for (int i = 0; i < 2; i++) {
         const edge *e = &state->edges[i];
         exchange_finish(&e->exchange, &halos[i]);
-        if (box_area(e->results) == 0)
+        if (region_values(e->results) == 0)
             continue;
         const layer_call inner = edge_call(state, e, call);
         e->layer.run->forward(&e->layer, &inner);
-        box_move(&l->device.cpu, call->n, l->node->shape.w, e->results,
-                 (boxed_images){inner.y, e->results}, (boxed_images){call->y, state->results},
-                 false);
+        region_move(&l->device.cpu, call->n, e->results, (region_array){inner.y, e->results},
+                    (region_array){call->y, l->node->share.held}, REGION_COPY);
     }
 }
 
@@ -190,11 +236,10 @@ static void edge_backward(const layer *l, const edge *e, const layer_call *call)
 {
     const strip_state *state = l->state;
     const layer_call inner = edge_call(state, e, call);
-    const boxed_images dy = {call->dy, state->results};
-    box_move(&l->device.cpu, call->n, l->node->shape.w, e->results, dy,
-             (boxed_images){inner.dy, e->results}, false);
-    box_move(&l->device.cpu, call->n, l->node->shape.w, e->results, (boxed_images){NULL, dy.held},
-             dy, false);
+    const region_array dy = {call->dy, l->node->share.held};
+    region_move(&l->device.cpu, call->n, e->results, dy, (region_array){inner.dy, e->results},
+                REGION_COPY);
+    region_zero(&l->device.cpu, call->n, e->results, dy);
     e->layer.run->backward(&e->layer, &inner);
 }
 
@@ -204,7 +249,7 @@ static void backward(const layer *l, const layer_call *call)
     exchange_call halos[2];
     for (int i = 0; i < 2; i++) {
         const edge *e = &state->edges[i];
-        if (box_area(e->results) > 0)
+        if (region_values(e->results) > 0)
             edge_backward(l, e, call);
         halos[i] = (exchange_call){EXCHANGE_ADD_GRADIENT, call->n, at(call->scratch, e->dx),
                                    call->dx[0], at(call->scratch, e->packed)};
@@ -215,7 +260,7 @@ static void backward(const layer *l, const layer_call *call)
     state->body.run->backward(&state->body, &body);
     for (int i = 0; i < 2; i++) {
         const edge *e = &state->edges[i];
-        for (int j = 0; j < l->node->param_count && l->learns && box_area(e->results) > 0; j++)
+        for (int j = 0; j < l->node->param_count && l->learns && region_values(e->results) > 0; j++)
             array_add(&l->device.cpu, VALUES_FP32, call->grads[j], call->scratch + e->grads[j],
                       call->grads[j], l->node->params[j].size, false);
         if (call->dx[0])
@@ -226,4 +271,4 @@ static void backward(const layer *l, const layer_call *call)
 static const op_runner on_cpu = {
     .prepare = prepare, .release = release, .load = load, .forward = forward, .backward = backward};
 
-const op op_strip = {.name = "strip", .run = {[BACKEND_CPU] = &on_cpu}};
+const op op_strip = {.name = "strip", .messages = messages, .run = {[BACKEND_CPU] = &on_cpu}};

@@ -1,24 +1,19 @@
-/* The ops that only a rank's own graph has. Their plan is in the node's `share`. */
+/* The ops that only a rank's own graph has. Their exchange_plan is in the node's `share`. */
 #pragma once
 
 #include "graph/op.h"
 #include "ops/ranks/exchange.h"
 
-/* Moves its input from one spread to another. The plan is an exchange_plan. */
+/* Brings each part the region of a tensor that it wants. */
 extern const op op_exchange;
 
-/* Stands for a node of which this rank has no channels. */
+/* Stands for a node of which this rank computes nothing. */
 extern const op op_absent;
 
-/* Runs a convolution or a pooling on a strip while the halo is on its way. */
+/* Runs an op with windows on a strip while the halo is on its way. The plan leads from the strips
+ * of the input to what they read. */
 extern const op op_strip;
 
-typedef struct {
-    exchange_plan halo; /* from the strip to the STRIP_READS of the node's window */
-    int64_t pad_bottom; /* of the whole image */
-} strip_plan;
-
-/* The node that makes only `results` from only the rows `inputs`, and takes all others for padding.
- * `pad_bottom` is the whole image's. */
-node node_for_rows(const node *n, const conv_axis *window, int64_t pad_bottom, range inputs,
-                   range results);
+/* The most rows in an edge of any strip; or -1 if the reader cannot run on the strips of `held` as
+ * they lie, with padding in the place of their neighbours. */
+int64_t strip_edge_rows(const tensor_cut *held, const spread *wanted, rank_split split);

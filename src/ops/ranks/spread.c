@@ -2,56 +2,100 @@
 
 #include <string.h>
 
-range strip_results(const conv_axis *window, row_cut cut, int strip, int strips)
+#include "graph/op.h"
+
+static int channel_shares(const tensor_cut *cut, rank_split split)
 {
-    const range own = share_range(strip, strips, window->in),
-                results = share_range(strip, strips, window->out);
-    if (cut == TOP_READS)
-        return strip == 0
-                   ? (range){0}
-                   : overlap(results, (range){0, axis_outputs(window, (range){0, own.first}).end});
-    if (cut == BOTTOM_READS)
-        return strip == strips - 1
-                   ? (range){0}
-                   : overlap(results,
-                             (range){axis_outputs(window, (range){own.end, window->in}).first,
-                                     window->out});
-    return results;
+    return cut->channels == BY_PART    ? split_parts(split)
+           : cut->channels == BY_SLICE ? split.filter
+                                       : 1;
 }
 
-static range rows_of(const spread *s, int64_t height, int strip, int strips)
+tensor_region cut_region(const tensor_cut *cut, rank_split split, int part)
 {
-    if (s->rows == ALL_ROWS || s->rows == STRIP)
-        return s->rows == STRIP ? share_range(strip, strips, height) : (range){0, height};
-    const range results = strip_results(&s->window, s->rows, strip, strips);
-    return range_size(results) > 0 ? axis_inputs(&s->window, results) : (range){0};
+    const int shares = channel_shares(cut, split);
+    if (part % shares >= cut->groups)
+        return (tensor_region){0};
+    const range groups = share_range(part % shares, shares, cut->groups);
+    const int64_t each = cut->shape.c / cut->groups;
+    tensor_region region = whole_region(cut->shape);
+    region.channels = (range){groups.first * each, groups.end * each};
+    if (cut->in_strips)
+        region.axes[STRIP_AXIS] =
+            share_range(part / split.filter, split.spatial, cut->shape.size[STRIP_AXIS]);
+    return region;
 }
 
-box spread_box(const spread *s, tensor_shape shape, rank_split split, int part)
+bool cut_serves(const tensor_cut *cut, rank_split split, int holder, int taker)
 {
-    const int64_t groups = s->groups ? s->groups : shape.c, size = shape.c / groups;
-    const range own = s->channels == BY_PART ? share_range(part, split_parts(split), groups)
-                      : s->channels == BY_SLICE
-                          ? share_range(part % split.filter, split.filter, groups)
-                          : (range){0, groups};
-    return (box){rows_of(s, shape.h, part / split.filter, split.spatial),
-                 {own.first * size, own.end * size}};
+    return cut->channels == BY_PART ||
+           ((cut->channels == BY_SLICE || holder % split.filter == taker % split.filter) &&
+            (cut->in_strips || holder / split.filter == taker / split.filter));
 }
 
-bool spreads_match(const spread *a, const spread *b, tensor_shape shape, rank_split split)
+spread spread_read_by(const graph *g, const node *reader, const tensor_cut *result, int input)
 {
-    for (int part = 0; part < split_parts(split); part++) {
-        const box left = spread_box(a, shape, split, part),
-                  right = spread_box(b, shape, split, part);
-        if (memcmp(&left, &right, sizeof left) != 0)
-            return false;
+    const bool reads_the_same = !reader->op->split.input_region &&
+                                same_shape(g->nodes[reader->inputs[input]].shape, reader->shape);
+    return (spread){*result, g, reads_the_same ? NULL : reader, input, ALL_RESULTS};
+}
+
+static tensor_region region_read(const spread *s, tensor_region results)
+{
+    return node_input_region(s->reader, shapes_read_by(s->graph, s->reader).of, s->input, results);
+}
+
+static range rows_read(const spread *s, tensor_region results, int64_t row)
+{
+    results.axes[STRIP_AXIS] = (range){row, row + 1};
+    return region_read(s, results).axes[STRIP_AXIS];
+}
+
+tensor_region spread_results(const spread *s, rank_split split, int part)
+{
+    tensor_region results = cut_region(&s->cut, split, part);
+    if (s->portion == ALL_RESULTS)
+        return results;
+    const tensor_shape input = s->graph->nodes[s->reader->inputs[s->input]].shape;
+    const range own = share_range(part / split.filter, split.spatial, input.size[STRIP_AXIS]),
+                strip = results.axes[STRIP_AXIS];
+    range edge = {strip.first, strip.first};
+    if (s->portion == FIRST_EDGE) {
+        while (edge.end < strip.end && rows_read(s, results, edge.end).first < own.first)
+            edge.end++;
+    } else {
+        edge = (range){strip.end, strip.end};
+        while (edge.first > strip.first && rows_read(s, results, edge.first - 1).end > own.end)
+            edge.first--;
+    }
+    results.axes[STRIP_AXIS] = edge;
+    return range_size(edge) > 0 ? results : (tensor_region){0};
+}
+
+tensor_region spread_region(const spread *s, rank_split split, int part)
+{
+    const tensor_region results = spread_results(s, split, part);
+    return s->reader && region_values(results) > 0 ? region_read(s, results) : results;
+}
+
+static bool same_cut(const tensor_cut *a, const tensor_cut *b)
+{
+    return a->in_strips == b->in_strips && a->channels == b->channels && a->groups == b->groups;
+}
+
+bool spread_suffices(const spread *held, const spread *wanted, rank_split split)
+{
+    if (!held->reader && !wanted->reader && same_cut(&held->cut, &wanted->cut))
+        return true;
+    const int shares = channel_shares(&wanted->cut, split),
+              busy = (int)min64(shares, wanted->cut.groups);
+    for (int first = 0; first < split_parts(split); first += shares) {
+        for (int part = first; part < first + busy; part++) {
+            const tensor_region has = spread_region(held, split, part),
+                                wants = spread_region(wanted, split, part);
+            if (memcmp(&has, &wants, sizeof has) != 0)
+                return false;
+        }
     }
     return true;
-}
-
-bool spread_serves(const spread *s, rank_split split, int holder, int taker)
-{
-    return s->channels == BY_PART ||
-           ((s->channels == BY_SLICE || holder % split.filter == taker % split.filter) &&
-            (s->rows != ALL_ROWS || holder / split.filter == taker / split.filter));
 }

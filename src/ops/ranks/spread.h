@@ -1,64 +1,53 @@
-/* How a tensor of a network is spread over the ranks that work on the same images.
+/* Which region of a tensor each part has. The parts are the ranks that work on the same samples.
  *
  * Where several parts hold the same values, each has only a share of their gradient, and the true
  * one is the sum. So the backward pass of any exchange is just its transpose. */
 #pragma once
 
 #include "comm/grid.h"
-#include "tensor/geometry.h"
-#include "tensor/layout.h"
+#include "graph/graph.h"
 
+/* The axis along which a spatial split cuts strips. Its entries are called rows. */
+enum { STRIP_AXIS = AXIS_H };
+
+/* How a node's result is cut up. Parts that it does not tell apart compute the same values. */
 typedef struct {
-    range rows, channels;
-} box;
+    tensor_shape shape;
+    bool in_strips;
+    enum { ALL_CHANNELS, BY_SLICE, BY_PART } channels; /* strips are never cut BY_PART */
+    int64_t groups;                                    /* of channels that stay together */
+} tensor_cut;
 
-typedef enum {
-    ALL_ROWS,
-    STRIP,
-    /* The rows that a window reads for a strip of its results, or for the edges of that strip,
-     * which are the results that read the strip above or below. */
-    STRIP_READS,
-    TOP_READS,
-    BOTTOM_READS
-} row_cut;
+/* Every part has all of it. */
+static inline tensor_cut uncut(tensor_shape shape)
+{
+    return (tensor_cut){shape, false, ALL_CHANNELS, shape.c};
+}
 
-typedef enum { ALL_CHANNELS, BY_SLICE, BY_PART } channel_cut;
-
-typedef struct {
-    row_cut rows;
-    conv_axis window;
-    channel_cut channels;
-    int64_t groups; /* of channels that stay together; 0 if each is free */
-} spread;
-
-box spread_box(const spread *s, tensor_shape shape, rank_split split, int part);
-
-/* Whether every part holds the same under both. */
-bool spreads_match(const spread *a, const spread *b, tensor_shape shape, rank_split split);
+/* It is {0} for a part that has nothing. */
+tensor_region cut_region(const tensor_cut *cut, rank_split split, int part);
 
 /* Whether `taker` gets values from `holder`, rather than from another part that has them too. */
-bool spread_serves(const spread *s, rank_split split, int holder, int taker);
+bool cut_serves(const tensor_cut *cut, rank_split split, int holder, int taker);
 
-/* The results of a window whose inputs a cut names. */
-range strip_results(const conv_axis *window, row_cut cut, int strip, int strips);
+/* The edges of a strip are its results that read rows of the strip before, or of the one after. */
+typedef enum { ALL_RESULTS, FIRST_EDGE, LAST_EDGE } strip_portion;
 
-static inline range overlap(range a, range b)
-{
-    const int64_t first = max64(a.first, b.first);
-    return (range){first, max64(first, min64(a.end, b.end))};
-}
+/* The regions of a cut; or, with a reader, those of its input that its row says they read. */
+typedef struct {
+    tensor_cut cut;
+    const graph *graph; /* whole, and the reader is one of its nodes */
+    const node *reader; /* optional */
+    int input;
+    strip_portion portion;
+} spread;
 
-static inline box box_overlap(box a, box b)
-{
-    return (box){overlap(a.rows, b.rows), overlap(a.channels, b.channels)};
-}
+/* What a node whose result is cut so needs of one input. */
+spread spread_read_by(const graph *g, const node *reader, const tensor_cut *result, int input);
 
-static inline tensor_shape box_shape(box b, int64_t width)
-{
-    return image_shape(range_size(b.channels), range_size(b.rows), width);
-}
+/* A part's portion of the cut, and the region that it has under the spread. Either may be {0}. */
+tensor_region spread_results(const spread *s, rank_split split, int part);
+tensor_region spread_region(const spread *s, rank_split split, int part);
 
-static inline int64_t box_area(box b)
-{
-    return range_size(b.rows) * range_size(b.channels);
-}
+/* Whether each part either wants nothing, or holds just what it wants. */
+bool spread_suffices(const spread *held, const spread *wanted, rank_split split);

@@ -1,0 +1,50 @@
+/* What a training step costs one rank, read off that rank's compiled graph. Nothing runs, and no
+ * other rank need exist. How long messages take is left to the caller, who knows the links. */
+#pragma once
+
+#include "compile/traffic.h"
+
+enum { FORWARD, BACKWARD, UPDATE, PHASES };
+
+typedef struct {
+    const pleat_context *context;   /* for its threads, precision and workspace limit */
+    double flops, memory_bandwidth; /* a second, at the peak */
+    double efficiency;              /* a fixed share of the peak; 0 lets the layers decide */
+    bool runs_our_kernels;          /* so their layouts and their cost model apply */
+    struct conv_price *known;       /* the cost model's answers so far; free it */
+} rank_machine;
+
+/* A rough price takes every convolution for a direct one, looks for the busiest part among only a
+ * few, and leaves out what all ranks send. It is much quicker. */
+typedef enum { ROUGH, DETAILED } detail;
+
+typedef struct {
+    rank_split split;
+    int64_t samples; /* of one rank */
+    bool local_statistics;
+    detail level;
+} step_setup;
+
+/* One node of the whole graph, with all that passes have added for it or fused into it. */
+typedef struct {
+    double seconds[PHASES];
+    double backward_flops;                    /* for one sample */
+    double parameter_bytes, activation_bytes; /* the latter are kept for backward */
+    node_traffic traffic;
+} node_price;
+
+typedef struct {
+    node_price *nodes;   /* by number; the caller gives the room */
+    double memory_bytes; /* without workspaces */
+    bool in_chunks; /* the batch runs a chunk at a time, so gradients are ready only at its end */
+} step_price;
+
+/* Time and memory are those of the first part, whose region of every result is the largest. */
+pleat_status price_step(rank_machine *machine, const graph *whole, const step_setup *setup,
+                        step_price *price, pleat_error *error);
+
+/* Of a pass that does this arithmetic, and moves this many floats to or from memory. */
+double pass_seconds(const rank_machine *machine, double flops, double floats);
+
+/* Fills in the update's time and the memory of so many parameters. */
+void price_parameters(const rank_machine *machine, double floats, node_price *price);
