@@ -84,6 +84,7 @@ if(CMOCKA_FOUND AND PLEAT_TRAINER)
   else()
     message(STATUS "No MPI: the tests of ranks are skipped")
   endif()
+  include(ops.cmake)
   include(gpu.cmake)
 endif()
 

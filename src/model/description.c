@@ -85,8 +85,6 @@ static pleat_status unknown_op(slice word, pleat_error *error)
                 SLICE_ARGS(word), names);
 }
 
-enum { MOST_SETTINGS = 32 };
-
 /* A line's values, each with a NULL start until it is given. */
 typedef struct {
     slice from, settings[MOST_SETTINGS]; /* in the order of the op's list */

@@ -6,6 +6,7 @@
 #include "graph/graph.h"
 
 #define DESCRIPTION_VERSION 2
+#define MOST_SETTINGS 32 /* of one op */
 
 /* What a description may leave to the data; zeros where there are no data. */
 typedef struct {

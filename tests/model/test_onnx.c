@@ -5,9 +5,9 @@
 
 #include "model/ties.h"
 #include "onnx_support.h"
-#include "ops/list.h"
 
-#define EVERY_LAYER                                                                               \
+/* test_ops takes each op there and back on its own. */
+#define MANY_LAYERS                                                                               \
     "input 2x11x9\n"                                                                              \
     "conv stem filters=4 kernel=3x2 stride=1x2 pad=0x1x2x1 dilation=2x1 groups=2\n"               \
     "batchnorm norm eps=0.001 momentum=0.01\nrelu6 a\nsilu b\nsigmoid c\n"                        \
@@ -54,16 +54,11 @@ static void check_same_graph_and_weights(pleat_model *model)
     pleat_model_destroy(model);
 }
 
-static void every_kind_of_layer_comes_back_the_same(void **state)
+static void networks_come_back_the_same(void **state)
 {
-    pleat_model *model = model_of(EVERY_LAYER);
-    for (int i = 0; op_at(i); i++) {
-        int found = 0;
-        while (found < model->graph.count && model->graph.nodes[found].op != op_at(i))
-            found++;
-        assert_true(found < model->graph.count || op_at(i)->comes_last);
-    }
-    check_same_graph_and_weights(model);
+    check_same_graph_and_weights(model_of(MANY_LAYERS));
+    check_same_graph_and_weights(model_of("input 3x4x4\nglobal_avgpool\ndense outputs=3\n"
+                                          "sigmoid gate\nmul from=gate,input"));
     check_same_graph_and_weights(model_of("input 3x4x4\nconv logits filters=2 kernel=4"));
     check_same_graph_and_weights(model_of("input 3x7x7\nmaxpool kernel=2 ceil=yes\nrelu"));
     check_same_graph_and_weights(
@@ -338,7 +333,7 @@ static void truncated_files_are_refused_and_gzipped_ones_read(void **state)
 
 static void a_changed_byte_gives_a_model_or_a_message(void **state)
 {
-    pleat_model *model = model_of(EVERY_LAYER);
+    pleat_model *model = model_of(MANY_LAYERS);
     size_t size;
     rng r = {4};
     int refused = 0;
@@ -385,7 +380,7 @@ static void deep_nesting_does_not_exhaust_the_stack(void **state)
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        cmocka_unit_test(every_kind_of_layer_comes_back_the_same),
+        cmocka_unit_test(networks_come_back_the_same),
         cmocka_unit_test(built_in_models_come_back_the_same),
         cmocka_unit_test(pools_in_ceil_mode_come_back_with_the_same_windows),
         cmocka_unit_test(newer_formats_and_16_bits_are_refused),

@@ -1,4 +1,5 @@
 /* What ONNX graphs become, and which are refused. onnx_support.h explains the notation. */
+#include <math.h>
 #include <stdio.h>
 
 #include "onnx_support.h"
@@ -86,6 +87,10 @@ static void operators_become_layers(void **state)
         {6, "Nx3x1x1", "y = Clip x min=0.0 max=6.0", "relu6 relu6_1;"},
         {13, "Nx3x1x1", "y = Clip x 0.0", "relu relu_1;"},
         {13, "Nx3x1x1", "s = Sigmoid x; y = Mul s x", "silu silu_2;"},
+        {17, "Nx3x1x1", "t = Tanh x; s = Sigmoid t; y = Mul x s",
+         "tanh tanh_1;sigmoid sigmoid_2;mul mul_3 from=input,sigmoid_2;"},
+        {17, "Nx3x2x2", "g = GlobalAveragePool x; y = Mul g x",
+         "global_avgpool global_avgpool_1;mul mul_2 from=global_avgpool_1,input;"},
         {24, "Nx3x1x1", "y = Swish x", "silu silu_1;"},
         {7, "Nx3x1x1", "y = Dropout x ratio=0.3", "dropout dropout_1 rate=0.3;"},
         {13, "Nx3x1x1", "dead = Erf x; unused = Tanh x; y = Relu x", "relu relu_1;"},
@@ -196,6 +201,29 @@ static void arithmetic_with_constants_keeps_its_meaning(void **state)
     }
 }
 
+/* The gate of a squeeze-and-excite block, made by convolutions as in EfficientNet, and by dense
+ * layers and a reshape as in SENet. */
+static void squeeze_and_excite_blocks_scale_each_channel(void **state)
+{
+    const char *const blocks[] = {
+        "g = GlobalAveragePool x; a = Conv g v:1x2x1x1:1,-0.25; r = Relu a; "
+        "b = Conv r w:2x1x1x1:1,-2; s = Sigmoid b; y = Mul s x",
+        "g = ReduceMean x axes=[2,3] keepdims=0; a = MatMul g v:2x1:1,-0.25; r = Relu a; "
+        "b = MatMul r w:1x2:1,-2; s = Sigmoid b; u = Reshape s [0,2,1,1]; y = Mul x u"};
+    float image[] = {1, 3, 2, 6}; /* the means are 2 and 4, so the hidden unit is 1 */
+    const double gates[] = {1 / (1 + exp(-1)), 1 / (1 + exp(2))};
+    for (int i = 0; i < COUNT_OF(blocks); i++) {
+        pleat_model *model;
+        ASSERT_OK(import_sketch(17, "Nx2x1x2", blocks[i], &model));
+        assert_true(same_shape(graph_output(&model->graph), image_shape(2, 1, 2)));
+        float *output = run_model(model, image, 1);
+        for (int j = 0; j < COUNT_OF(image); j++)
+            ASSERT_NEAR(output[j], image[j] * gates[j / 2], 4 * 0x1p-24 * image[j]);
+        free(output);
+        pleat_model_destroy(model);
+    }
+}
+
 static void open_sizes_are_filled_and_a_final_softmax_is_left_off(void **state)
 {
     pleat_model *model;
@@ -231,6 +259,8 @@ static void what_pleat_cannot_compute_is_named(void **state)
         {17, "Nx3x2x2", "y = Concat x x axis=2", "'axis'"},
         {17, "Nx3x2x2", "y = ReduceMean x axes=[1,2]", "'axes'"},
         {17, "Nx3x2x2", "g = GlobalAveragePool x; y = Add x g", "broadcasting between images"},
+        {17, "Nx2x2x2", "g = ReduceMean x axes=[2,3] keepdims=0; y = Mul x g", "differ in rank"},
+        {17, "Nx2x4x4", "p = MaxPool x kernel_shape=[1,4]; y = Mul x p", "cannot multiply"},
         {17, "Nx1x4x4", "p = Pad x [0,0,1,1,0,0,1,1] mode=reflect", "mode 'reflect'"},
         {17, "Nx1x4x4", "p = Pad x [0,0,1,1,0,0,1,1]; y = Relu p", "just before a convolution"},
         {17, "Nx1x4x4", "p = Pad x [0,0,1,1,0,0,1,1]; y = MaxPool p kernel_shape=[2,2]", "-inf"},
@@ -272,6 +302,7 @@ int main(void)
         cmocka_unit_test(constants_and_ties_are_told_from_weights),
         cmocka_unit_test(valid_pooling_takes_the_windows_that_fit),
         cmocka_unit_test(arithmetic_with_constants_keeps_its_meaning),
+        cmocka_unit_test(squeeze_and_excite_blocks_scale_each_channel),
         cmocka_unit_test(open_sizes_are_filled_and_a_final_softmax_is_left_off),
         cmocka_unit_test(what_pleat_cannot_compute_is_named),
         cmocka_unit_test(graphs_that_make_no_sense_are_refused),
