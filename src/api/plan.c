@@ -172,16 +172,17 @@ pleat_status pleat_planner_estimate(pleat_planner *planner, int64_t ranks, const
     *estimate = NULL;
     REQUIRE(planner);
     TRY(check_ranks(ranks, error));
-    pleat_step_estimate alone, e;
-    rank_split split = {1, 1, 1};
-    TRY(estimate_split(planner, split, DETAILED, &alone, error));
+    pleat_step_estimate e;
+    rank_split split;
+    double alone;
+    TRY(estimate_alone(planner, &alone, error));
     if (parallel && strcmp(parallel, "pipeline") == 0) {
         TRY(estimate_pipeline(planner, (int)ranks, &e, error));
     } else {
         TRY(find_split(planner, ranks, parallel, &split, error));
         TRY(estimate_split(planner, split, DETAILED, &e, error));
     }
-    e.efficiency = e.seconds > 0 ? alone.seconds / e.seconds / (double)ranks : 1;
+    e.efficiency = e.seconds > 0 ? alone / e.seconds / (double)ranks : 1;
     return hand_over(planner, &e, estimate, error);
 }
 

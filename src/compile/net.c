@@ -74,7 +74,7 @@ static pleat_status make_layer(const graph *g, const node *n, const net_setup *s
 static pleat_status make_layers(const pleat_context *explainer, const graph *g,
                                 const net_setup *setup, net *made, pleat_error *error)
 {
-    *made = (net){.setup = *setup};
+    made->setup = *setup;
     TRY(run_passes(explainer, g, made, error));
     g = &made->graph;
     made->layers = memory_zeroed(g->count, sizeof *made->layers);
@@ -125,6 +125,7 @@ static pleat_status prepare_layers(pleat_context *context, net *made, pleat_erro
 pleat_status net_create(pleat_context *context, const graph *g, const net_setup *setup, net *made,
                         pleat_error *error)
 {
+    *made = (net){0};
     const bool explains = context->verbose && !setup->estimates;
     TRY(make_layers(explains ? context : NULL, g, setup, made, error));
     TRY(prepare_layers(context, made, error));
@@ -135,13 +136,7 @@ pleat_status net_create(pleat_context *context, const graph *g, const net_setup 
     return PLEAT_OK;
 }
 
-pleat_status net_outline(const graph *g, const net_setup *setup, net *made, pleat_error *error)
-{
-    TRY(make_layers(NULL, g, setup, made, error));
-    return place_buffers(&made->graph, made->layers, setup->training, &made->arena, error);
-}
-
-void net_free(net *network)
+static void free_layers(net *network)
 {
     for (int i = 0; network->layers && i < network->graph.count; i++) {
         layer *l = &network->layers[i];
@@ -151,7 +146,21 @@ void net_free(net *network)
     }
     free(network->layers);
     free(network->offsets);
+    network->layers = NULL;
+    network->offsets = NULL;
     placement_free(&network->arena);
+}
+
+pleat_status net_outline(const graph *g, const net_setup *setup, net *made, pleat_error *error)
+{
+    free_layers(made);
+    TRY(make_layers(NULL, g, setup, made, error));
+    return place_buffers(&made->graph, made->layers, setup->training, &made->arena, error);
+}
+
+void net_free(net *network)
+{
+    free_layers(network);
     device_free(&network->setup.device, network->constants);
     names_free(&network->choices);
     graph_free(&network->graph);

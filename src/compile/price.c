@@ -5,7 +5,6 @@
 #include "base/hash.h"
 #include "base/memory.h"
 #include "compile/lanes.h"
-#include "compile/net.h"
 #include "compile/shard.h"
 #include "conv/algorithm.h"
 #include "conv/plan.h"
@@ -37,6 +36,12 @@ typedef struct {
     double samples;
     bool by_kernels;
 } pricing;
+
+void rank_machine_free(rank_machine *machine)
+{
+    free(machine->known);
+    net_free(&machine->outline);
+}
 
 double pass_seconds(const rank_machine *m, double flops, double floats)
 {
@@ -164,17 +169,15 @@ static pleat_status price_shard(const pricing *at, const graph *whole, const sha
                      .arithmetic = context->arithmetic};
     if (at->by_kernels && graph_suits_lanes(&own->graph, &way.device, setup->samples))
         way = setup_in_lanes(way);
-    net network;
-    const pleat_status status = net_outline(&own->graph, &way, &network, error);
-    if (status == PLEAT_OK)
-        price_net(at, &network, price);
+    net *network = &at->machine->outline;
+    TRY(net_outline(&own->graph, &way, network, error));
+    price_net(at, network, price);
     const traffic_count count = {&own->partition, setup->local_statistics,
                                  setup->level == DETAILED};
-    for (int place = 0; status == PLEAT_OK && place < network.graph.count; place++) {
-        const layer *l = &network.layers[place];
+    for (int place = 0; place < network->graph.count; place++) {
+        const layer *l = &network->layers[place];
         add_traffic(&count, l, &price->nodes[l->node->number].traffic);
     }
-    net_free(&network);
     for (const node *n = whole->nodes; n < whole->nodes + whole->count; n++) {
         int64_t floats = 0;
         for (const parameter *w = n->params; w < n->params + n->param_count; w++)
@@ -182,7 +185,7 @@ static pleat_status price_shard(const pricing *at, const graph *whole, const sha
         price_parameters(at->machine, (double)floats, &price->nodes[n->number]);
         price->memory_bytes += price->nodes[n->number].parameter_bytes;
     }
-    return status;
+    return PLEAT_OK;
 }
 
 pleat_status price_step(rank_machine *machine, const graph *whole, const step_setup *setup,

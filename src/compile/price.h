@@ -2,6 +2,7 @@
  * other rank need exist. How long messages take is left to the caller, who knows the links. */
 #pragma once
 
+#include "compile/net.h"
 #include "compile/traffic.h"
 
 enum { FORWARD, BACKWARD, UPDATE, PHASES };
@@ -11,8 +12,13 @@ typedef struct {
     double flops, memory_bandwidth; /* a second, at the peak */
     double efficiency;              /* a fixed share of the peak; 0 lets the layers decide */
     bool runs_our_kernels;          /* so their layouts and their cost model apply */
-    struct conv_price *known;       /* the cost model's answers so far; free it */
+
+    /* Kept from one price to the next. They start as zeros. */
+    struct conv_price *known; /* the cost model's answers */
+    net outline;
 } rank_machine;
+
+void rank_machine_free(rank_machine *machine);
 
 /* A rough price takes every convolution for a direct one, looks for the busiest part among only a
  * few, and leaves out what all ranks send. It is much quicker. */

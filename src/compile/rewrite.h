@@ -10,11 +10,12 @@ typedef struct {
     int *places; /* in `to`, of the node that stands for each of `from` */
 } rewriter;
 
-/* `to` starts as {0}. On success, call rewriter_free. */
+/* Empties `to`, which may be {0}. On success, call rewriter_free. */
 static inline pleat_status rewriter_start(const graph *from, graph *to, rewriter *made,
                                           pleat_error *error)
 {
     *made = (rewriter){from, to, NULL};
+    graph_empty(to);
     TRY(graph_reserve(to, from->count, error));
     made->places = memory_zeroed(from->count, sizeof *made->places);
     return made->places ? PLEAT_OK

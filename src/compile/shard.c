@@ -102,6 +102,7 @@ pleat_status shard_create(const graph *whole, const rank_grid *grid, shard_optio
     made->plans = memory_zeroed(most, sizeof *made->plans);
     if (!made->plans)
         return FAIL_MEMORY(error, (size_t)most * sizeof *made->plans, "splitting the network");
+    TRY(graph_reserve(&made->graph, most, error));
     builder b = {.grid = grid, .options = options, .made = made};
     TRY(rewriter_start(whole, &made->graph, &b.r, error));
     const pleat_status status = add_nodes(&b, error);

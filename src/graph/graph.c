@@ -226,11 +226,16 @@ pleat_status graph_finish(const graph *g, pleat_error *error)
     return PLEAT_OK;
 }
 
+void list_input_shapes(const graph *g, const node *n, tensor_shape *shapes)
+{
+    for (int i = 0; i < max64(n->input_count, 1); i++)
+        shapes[i] = g->nodes[n->inputs[i]].shape;
+}
+
 input_shapes shapes_read_by(const graph *g, const node *n)
 {
     input_shapes shapes;
-    for (int i = 0; i < max64(n->input_count, 1); i++)
-        shapes.of[i] = g->nodes[n->inputs[i]].shape;
+    list_input_shapes(g, n, shapes.of);
     return shapes;
 }
 
@@ -254,6 +259,11 @@ int graph_find(const graph *g, const char *name)
         if (strcmp(g->nodes[i].name, name) == 0)
             return i;
     return -1;
+}
+
+void graph_empty(graph *g)
+{
+    *g = (graph){.nodes = g->nodes, .capacity = g->capacity};
 }
 
 void graph_free(graph *g)

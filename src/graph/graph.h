@@ -47,6 +47,8 @@ bool graph_learns_norms(const graph *g);
 /* The place of the node with this name, or -1. */
 int graph_find(const graph *g, const char *name);
 
+/* The first keeps the memory, for the nodes that come next. */
+void graph_empty(graph *g);
 void graph_free(graph *g);
 
 static inline int graph_output_count(const graph *g)
@@ -69,7 +71,9 @@ typedef struct {
     tensor_shape of[MAX_INPUTS];
 } input_shapes;
 
+/* The second saves copying the whole struct. */
 input_shapes shapes_read_by(const graph *g, const node *n);
+void list_input_shapes(const graph *g, const node *n, tensor_shape *shapes);
 
 bool node_is_identity(const graph *g, const node *n, bool training);
 

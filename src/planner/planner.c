@@ -74,12 +74,8 @@ static pleat_status set_up(pleat_planner *p, const graph *g, pleat_error *error)
                                    .backward_flops = 2 * o->flops_per_sample};
     p->cost_count = g ? g->count : EQUAL_LAYERS;
     const pleat_hardware *h = &p->hardware;
-    p->machine = (rank_machine){p->context,
-                                h->flops,
-                                h->memory_bandwidth,
-                                h->efficiency,
-                                g && h->runs_pleat && h->efficiency == 0,
-                                NULL};
+    p->machine = (rank_machine){p->context, h->flops, h->memory_bandwidth, h->efficiency,
+                                .runs_our_kernels = g && h->runs_pleat && h->efficiency == 0};
     p->price.nodes = memory_zeroed(p->cost_count, sizeof *p->price.nodes);
     p->links = memory_zeroed(p->cost_count, sizeof *p->links);
     if (!p->price.nodes || !p->links)
@@ -113,7 +109,7 @@ void planner_destroy(pleat_planner *p)
     graph_free(&p->graph);
     free(p->price.nodes);
     free(p->links);
-    free(p->machine.known);
+    rank_machine_free(&p->machine);
     free(p->listed);
     free(p->layers);
     free(p);

@@ -38,6 +38,7 @@ struct pleat_planner {
 
     correction corrections[8];
     int correction_count;
+    double alone_seconds; /* a step of one rank; 0 until it is asked for */
 
     pleat_planner_info info;
     struct listed_layer *listed;
@@ -62,6 +63,8 @@ pleat_status price_layers(pleat_planner *p, rank_split split, int64_t images, de
                           pleat_error *error);
 pleat_status estimate_split(pleat_planner *p, rank_split split, detail level,
                             pleat_step_estimate *estimate, pleat_error *error);
+/* The time of a step on one rank, which efficiencies are measured against. */
+pleat_status estimate_alone(pleat_planner *p, double *seconds, pleat_error *error);
 double phase_seconds(const pleat_planner *p, int phase);
 /* Fills in what follows from the times, the memory and the messages that a rank waits for. */
 void finish_estimate(const pleat_planner *p, link_time exchanged, pleat_step_estimate *estimate);

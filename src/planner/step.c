@@ -82,6 +82,7 @@ pleat_status planner_correct(pleat_planner *p, rank_split split, const double se
         at++;
     p->correction_count += at == p->correction_count;
     p->corrections[at].split = split;
+    p->alone_seconds = 0;
     for (int phase = 0; phase < PHASES; phase++)
         p->corrections[at].factors[phase] =
             phase_seconds(p, phase) > 0 ? seconds[phase] / phase_seconds(p, phase) : 1;
@@ -187,5 +188,16 @@ pleat_status estimate_split(pleat_planner *p, rank_split split, detail level,
         }
     }
     finish_estimate(p, exchanged, e);
+    return PLEAT_OK;
+}
+
+pleat_status estimate_alone(pleat_planner *p, double *seconds, pleat_error *error)
+{
+    if (p->alone_seconds == 0) {
+        pleat_step_estimate alone;
+        TRY(estimate_split(p, (rank_split){1, 1, 1}, DETAILED, &alone, error));
+        p->alone_seconds = alone.seconds;
+    }
+    *seconds = p->alone_seconds;
     return PLEAT_OK;
 }

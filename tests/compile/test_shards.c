@@ -286,6 +286,7 @@ static double priced_bytes(const graph *g, rank_split split)
         bytes += sizeof(float) * (BATCH * t->sample_values + t->gradient_values) + t->other_bytes;
     }
     free(price.nodes);
+    rank_machine_free(&machine);
     return bytes;
 }
 

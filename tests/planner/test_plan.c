@@ -60,7 +60,7 @@ static void bandwidth_follows_the_formula(void **state)
     ASSERT_NEAR(number(result, "link_limit_ranks"), floor(1000 * 256 / raw) + 2, 0);
 
     succeed(TRANSFORMER "--batch 4096 --ranks 1024 --flops 500T --efficiency 0.5");
-    ASSERT_NEAR(number(result, "required_gbps") / before, 10, 0.02);
+    ASSERT_NEAR(number(result, "required_gbps") / before, 5 * 1023.0 / 511, 1e-6);
     succeed(TRANSFORMER
             "--batch 4096 --ranks 512 --flops 100T --efficiency 0.5 --gradient-bytes 2");
     ASSERT_NEAR(number(result, "required_gbps"), before / 2, 1e-6);
@@ -77,18 +77,20 @@ static void twice_the_ranks_at_five_times_the_speed_need_ten_times_the_link(void
     ASSERT_NEAR(pleat_planner_get_info(p)->forward_flops, 2 * 4089184256.0, 0);
     ASSERT_OK(pleat_planner_required_gbps(p, 512, 1, &before, NULL, &last_error));
     ASSERT_OK(pleat_planner_required_gbps(p, 1024, 5, &after, NULL, &last_error));
-    ASSERT_NEAR(after / before, 10, 0.02);
+    ASSERT_NEAR(after / before, 5 * 1023.0 / 511, 1e-12);
     pleat_planner_destroy(p);
 }
 
+/* Forward takes 0.5 s and backward 1 s, as does the sum at 32 Gbit/s. The sum starts once the last
+ * of 64 layers has run backward. */
 static void overlap_hides_the_sum_at_the_required_bandwidth(void **state)
 {
 #define AT_A_LIMIT TRANSFORMER "--batch 64 --ranks 2 --flops 128T --efficiency 1 --latency-us 1e-3 "
     succeed(AT_A_LIMIT "--link-gbps 32");
     ASSERT_NEAR(number(result, "required_gbps"), 32, 1e-6);
-    ASSERT_NEAR(number(result, "step_seconds"), 1.5, 0.02);
+    ASSERT_NEAR(number(result, "step_seconds"), 1.5 + 1.0 / 64, 1e-6);
     succeed(AT_A_LIMIT "--link-gbps 16");
-    ASSERT_NEAR(number(result, "step_seconds"), 2.5, 0.02);
+    ASSERT_NEAR(number(result, "step_seconds"), 2.5 + 1.0 / 64, 1e-6);
     succeed(AT_A_LIMIT "--link-gbps 32 --overlap no");
     ASSERT_NEAR(number(result, "step_seconds"), 2.5, 1e-6);
     succeed(AT_A_LIMIT "--link-gbps 1 --overlap no --node-ranks 2 --node-gbps 32");
@@ -112,7 +114,7 @@ static void choices_follow_the_hardware(void **state)
     pleat_planner_destroy(p);
     p = planner_of("vgg16", 4, (pleat_hardware){.link_gbps = sliced.exchange_gbps});
     const pleat_step_estimate enough = estimate(p, 2, "filter=2");
-    ASSERT_NEAR(enough.exchange_seconds / enough.seconds, 0.1, 1e-3);
+    ASSERT_NEAR(enough.exchange_seconds / enough.seconds, 0.1, 1e-12);
     pleat_planner_destroy(p);
 
     p = planner_of("vgg16", 64, (pleat_hardware){.link_gbps = 1e6, .memory = 1 << 30});
@@ -124,17 +126,34 @@ static void choices_follow_the_hardware(void **state)
     pleat_planner_destroy(p);
 }
 
-/* Three layers hold bf16, of 8x32x32 values each. The adaptive pool changes nothing and is left
- * out, and from the wide pool on all is fp32. */
-static void only_layers_that_hold_bf16_count_half(void **state)
+static double layer_memory(int index)
+{
+    const json_t *layer = json_array_get(json_object_get(result, "layers"), (size_t)index);
+    return number(json_object_get(layer, "memory_bytes"), "data");
+}
+
+/* Backward reads the inputs of batch norms and of products, and a fused ReLU's result counts for
+ * the layer that has taken it in. The adaptive pool changes nothing and is left out. From the wide
+ * pool on, all is fp32. */
+static void layers_count_what_the_compiled_graph_keeps(void **state)
 {
     write_text("mixed.txt", "pleat-model 1\ninput 3x32x32\nconv filters=8 kernel=1\nbatchnorm\n"
-                            "adaptive_avgpool size=32x32\navgpool kernel=2 stride=1 pad=1x1x0x0\n"
+                            "relu\nadaptive_avgpool size=32x32\navgpool kernel=3 stride=1 pad=1\n"
                             "maxpool kernel=5 stride=1 pad=2\nbatchnorm\ndense outputs=500");
-    succeed("$P plan mixed.txt --batch 4 --ranks 1 --json");
-    const double wide = number(result, "memory_bytes");
-    succeed("$P plan mixed.txt --batch 4 --ranks 1 --json --precision bf16");
-    ASSERT_NEAR(wide - number(result, "memory_bytes"), 3 * 4 * 8 * 32 * 32 * 2, 0);
+    enum { MAP = 4 * 8 * 32 * 32, PARAMETER_BYTES = 3 * 4, NORM = 4 * 8 * PARAMETER_BYTES };
+    for (int bytes = 4; bytes >= 2; bytes -= 2) {
+        succeed(bytes == 4 ? "$P plan mixed.txt --batch 4 --ranks 1 --json"
+                           : "$P plan mixed.txt --batch 4 --ranks 1 --json --precision bf16");
+        const int expected[] = {(3 + 1) * 8 * PARAMETER_BYTES + bytes * MAP,
+                                NORM + bytes * MAP,
+                                0,
+                                0,
+                                0,
+                                4 * MAP,
+                                NORM + 4 * MAP};
+        for (int i = 0; i < COUNT_OF(expected); i++)
+            ASSERT_NEAR(layer_memory(i), expected[i], 0);
+    }
 }
 
 static void a_pipeline_idles_while_it_fills(void **state)
@@ -287,7 +306,7 @@ int main(void)
         cmocka_unit_test(twice_the_ranks_at_five_times_the_speed_need_ten_times_the_link),
         cmocka_unit_test(overlap_hides_the_sum_at_the_required_bandwidth),
         cmocka_unit_test(choices_follow_the_hardware),
-        cmocka_unit_test(only_layers_that_hold_bf16_count_half),
+        cmocka_unit_test(layers_count_what_the_compiled_graph_keeps),
         cmocka_unit_test(a_pipeline_idles_while_it_fills),
         cmocka_unit_test(an_open_model_is_planned_like_its_source),
         cmocka_unit_test(bad_figures_are_refused_by_name),

@@ -42,7 +42,9 @@ spread spread_read_by(const graph *g, const node *reader, const tensor_cut *resu
 
 static tensor_region region_read(const spread *s, tensor_region results)
 {
-    return node_input_region(s->reader, shapes_read_by(s->graph, s->reader).of, s->input, results);
+    tensor_shape inputs[MAX_INPUTS];
+    list_input_shapes(s->graph, s->reader, inputs);
+    return node_input_region(s->reader, inputs, s->input, results);
 }
 
 static range rows_read(const spread *s, tensor_region results, int64_t row)
