@@ -47,7 +47,7 @@ struct pleat_model {
     training_record record;
     pleat_model_info info;
     name_list files; /* that it was read from */
-    /* While a GPU trains the model, this copies the weights and moments back from it. */
+    /* While it is being trained, this copies the weights and moments back from the device. */
     pleat_status (*refresh)(void *trainer, pleat_error *error);
     /* While it is being trained, this fails if the run has diverged or collapsed. Collective. */
     pleat_status (*check_health)(void *trainer, const pleat_context *context, pleat_error *error);

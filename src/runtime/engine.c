@@ -144,12 +144,9 @@ static pleat_status create_net(pleat_context *context, const name_list *choices,
                        .earlier_choices = choices,
                        .estimates = context->world.rank > 0,
                        .arithmetic = context->arithmetic};
-    net_setup chunks = whole;
-    chunks.device.cpu.threads = chunks.device.cpu.workers = 1;
-    chunks.layout = LAYOUT_LANES;
-    chunks.batch = LANE_IMAGES;
-    chunks.arithmetic = VALUES_FP32;
-    if (!e->setup.loss.sums_over_batch && graph_suits_lanes(&e->shard.graph, &whole.device, whole.batch) &&
+    const net_setup chunks = setup_in_lanes(whole);
+    if (!e->setup.loss.sums_over_batch &&
+        graph_suits_lanes(&e->shard.graph, &whole.device, whole.batch) &&
         set_up(context, &chunks, e, NULL) == PLEAT_OK)
         return PLEAT_OK;
     whole.estimates = whole.estimates || cannot_fit(context, e, whole);

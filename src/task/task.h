@@ -68,8 +68,8 @@ typedef struct task_row {
     task_loss loss[BACKEND_COUNT]; /* a back end that is left out cannot train the task */
     bool sums_over_batch;          /* see loss_needs */
 
-    /* Each sample is scored on its own, by whichever rank has it. So a result does not depend on
-     * the batches or the ranks, and only the records travel. */
+    /* Each sample is scored on its own, by whichever rank has it, into a record of zeros. So a
+     * result does not depend on the batches or the ranks, and only the records travel. */
     void (*score)(const bound_task *t, const float *output, const float *target, double *record);
     /* Makes one allocation, with at least the loss and each sample's. It fails with
      * PLEAT_ERROR_DIVERGED if a record shows an output that was not finite. */

@@ -126,6 +126,7 @@ static pleat_status allocate(trainer *t, pleat_error *error)
     TRY(optimizer_create(&e->device, &e->grid.parts, model, e->weights, &t->optimizer, error));
     t->on_host.step = model->run.step;
     t->on_host.loss_sum = model->run.loss_sum;
+    model->trainer = t;
     model->refresh = refresh_model;
     const sample_source source = {t->data, engine_input(e, 0), &model->preprocessing,
                                   t->options->augment, t->options->seed};
@@ -336,7 +337,6 @@ static pleat_status run(trainer *t, pleat_error *error)
     t->moves_statistics = comm_any(world, t->moves_statistics);
     t->losses = loss_record_start(t->model);
     t->model->check_health = check_run;
-    t->model->trainer = t;
     request_step(t, p->step);
     bool stopped = false;
     while (p->step < p->steps && !stopped) {

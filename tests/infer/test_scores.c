@@ -1,6 +1,7 @@
 /* Scores come from images that are new to the model, and from the right classes. */
 #include <png.h>
 
+#include "base/bf16.h"
 #include "data/fingerprint.h"
 #include "data_files.h"
 #include "model/model.h"
@@ -69,10 +70,23 @@ static void assert_trains_unscored(const char *arguments)
     assert_true(json_is_null(json_object_get(result, "held_out_loss")));
 }
 
+/* Of whole.st on its held-out images, with the weights that an export in bf16 has. */
+static double loss_with_rounded_weights(void)
+{
+    pleat_model *model;
+    ASSERT_OK(pleat_model_open(plain_context(), "whole.st", NULL, &model, &last_error));
+    for (int64_t i = 0; i < model->graph.arena_floats; i++)
+        model->weights[i] = bf16_to_float(bf16_from_float(model->weights[i]));
+    ASSERT_OK(pleat_model_save(plain_context(), model, "rounded.st", NULL, &last_error));
+    pleat_model_destroy(model);
+    assert_scores("rounded.st --data whole", 6);
+    return number(result, "loss");
+}
+
 static void every_format_scores_the_same_held_out_images(void **state)
 {
     succeed(TRAIN "--data whole && cp -r whole moved");
-    const double loss = number(result, "held_out_loss");
+    const double loss = number(result, "held_out_loss"), loss_in_bf16 = loss_with_rounded_weights();
     static const char *const models[] = {"whole.st",     "whole.onnx",     "whole.safetensors",
                                          "old-whole.st", "old-whole.onnx", "old-whole.safetensors"};
     for (int i = 0; i < COUNT_OF(models); i++) {
@@ -80,7 +94,7 @@ static void every_format_scores_the_same_held_out_images(void **state)
         snprintf(arguments, sizeof arguments, "%s --data moved%s", models[i],
                  i > 3 ? " --split held-out" : "");
         assert_scores(arguments, 6);
-        ASSERT_NEAR(number(result, "loss"), loss, i % 3 == 2 ? 0.02 : 1e-5);
+        ASSERT_NEAR(number(result, "loss"), i % 3 == 2 ? loss_in_bf16 : loss, 1e-5);
     }
     assert_refuses(EVAL "old-whole.onnx --data moved", "pass --split held-out if");
     assert_scores("old-whole.st --data moved --split held-out", 6);

@@ -3,8 +3,10 @@
 #include <stdio.h>
 
 #include "gpu_support.h"
+#include "model/architectures.h"
 #include "model/model.h"
 #include "reference_net.h"
+#include "rounding.h"
 #include "shell.h"
 
 /* Every kernel of the layers, at a size for the simulator. */
@@ -68,16 +70,6 @@ static pleat_model *trained(pleat_context *context, const char *text, int64_t n,
     ASSERT_OK(pleat_train(context, model, data, options, &last_error));
     pleat_dataset_destroy(data);
     return model;
-}
-
-static double relative_distance(const float *actual, const float *expected, int64_t count)
-{
-    double difference = 0, norm = 0;
-    for (int64_t i = 0; i < count; i++) {
-        difference += pow((double)actual[i] - expected[i], 2);
-        norm += pow(expected[i], 2);
-    }
-    return sqrt(difference / norm);
 }
 
 /* The weights, the statistics and the first moment, which after one step is the gradient. */
@@ -164,12 +156,22 @@ static void the_loss_and_optimizers_match_the_reference(void **state)
     }
 }
 
-/* Rounding flips a few rectifiers; check_ranks.c holds a smooth ResNet-20 to a tight bound. */
+/* With SiLU for its rectifiers, since one that rounding flips moves the gradient by far more than
+ * rounding does. */
 static void resnet20_has_the_cpus_gradient(void **state)
 {
+    text_buffer text = {0};
+    text_append(&text, "pleat-model 1\ninput 3x32x32\n");
+    describe_resnet20(image_shape(3, 32, 32), &text);
+    for (char *line = text.chars; (line = strstr(line, "\nrelu")); line++)
+        memcpy(line + 1, (char[]){'s', 'i', 'l', 'u'}, 4);
+    memcpy(strstr(text.chars, "classes"), (char[]){'3', ' ', ' ', ' ', ' ', ' ', ' '}, 7);
     pleat_train_options options = recipe(1, 3);
     options.weight_decay = 0;
-    assert_trains_alike("resnet20", 3, &options, 2e-2);
+    pleat_model *model = model_of(text.chars);
+    assert_trains_alike(text.chars, 3, &options, gradient_rounding(&model->graph, 3));
+    pleat_model_destroy(model);
+    free(text.chars);
 }
 
 static int record_counts(void *user, const pleat_progress *progress)
@@ -181,11 +183,12 @@ static int record_counts(void *user, const pleat_progress *progress)
 static void a_step_moves_the_batch_in_and_the_loss_out(void **state)
 {
     enum { STEPS = 4, BATCH = 4 };
-    const char *const networks[] = {"lenet5", ZOO};
+    const char *const networks[] = {"lenet5", ZOO, ZOO};
     for (int i = 0; i < COUNT_OF(networks); i++) {
         gpu_counts counts[STEPS + 1];
         pleat_train_options options = recipe(STEPS, BATCH);
         options.clip_norm = 1;
+        options.micro_batches = i < 2 ? 1 : 3;
         options.progress = record_counts;
         options.user = counts;
         pleat_model *model = trained(device_context(), networks[i], MOST_IMAGES, &options);
@@ -194,7 +197,8 @@ static void a_step_moves_the_batch_in_and_the_loss_out(void **state)
             assert_int_equal(c->uploaded_bytes - c[-1].uploaded_bytes,
                              float_bytes(BATCH * (shape_values(model->graph.nodes[0].shape) + 1)));
             assert_int_equal(c->downloads - c[-1].downloads, 1);
-            assert_int_equal(c->downloaded_bytes - c[-1].downloaded_bytes, 4);
+            assert_int_equal(c->downloaded_bytes - c[-1].downloaded_bytes,
+                             4 * options.micro_batches);
             assert_int_equal(c->waits - c[-1].waits, 1);
         }
         pleat_model_destroy(model);

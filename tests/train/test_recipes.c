@@ -142,7 +142,10 @@ static void a_folded_network_fine_tunes_and_resumes(void **state)
     succeed("$P train folded.onnx --data toys --steps 3 --batch 8 --out tuned --json");
     succeed("$P train folded.onnx --data toys --steps 400 --out tuned --resume --json");
     assert_true(number(result, "resumed_from_step") == 3);
-    ASSERT_NEAR(number(result, "accuracy"), 1, 0.1);
+    /* It misses one of the 16 new images at most, and none that it has seen. */
+    assert_true(16 * number(result, "accuracy") >= 15);
+    succeed("$P eval tuned --data toys --split train --json");
+    assert_true(number(result, "accuracy") == 1);
 }
 
 static void every_split_gets_the_same_norms(void **state)
