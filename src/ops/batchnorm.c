@@ -256,7 +256,7 @@ static void backward(const layer *l, const layer_call *call)
     b->result = b->addend || l->input_count > 1 ? call->dy : NULL;
     double *sums = sum_channels(l, &job);
     const float *inverses = call->saved + INVERSE_DEVIATION * job.row;
-    for (int64_t c = 0; c < b->channels; c++) {
+    for (int64_t c = 0; c < b->channels && l->learns; c++) {
         call->grads[NORM_BIAS][c] = (float)sums[c];
         call->grads[NORM_WEIGHT][c] = (float)(sums[job.row + c] * inverses[c]);
     }
