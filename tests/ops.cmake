@@ -9,3 +9,13 @@ target_include_directories(harness PUBLIC ops)
 foreach(name test_ops test_layers test_graph_ends)
   target_link_libraries(${name} PRIVATE harness)
 endforeach()
+
+if(MPI_C_FOUND)
+  add_executable(check_op_splits EXCLUDE_FROM_ALL ops/check_op_splits.c ${conv_test_objects}
+                 ${trainer_test_objects} $<TARGET_OBJECTS:pleat_mpi_objects>)
+  target_link_libraries(check_op_splits PRIVATE support harness MPI::MPI_C)
+  add_dependencies(tests check_op_splits)
+  foreach(ranks 3 4)
+    add_test(NAME op_splits_of_${ranks} COMMAND ${mpirun} ${ranks} $<TARGET_FILE:check_op_splits>)
+  endforeach()
+endif()

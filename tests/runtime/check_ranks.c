@@ -1,6 +1,6 @@
 /* Run under mpirun: every split of the ranks gives one process's gradients, statistics and outputs.
  * Each rank works out the one-process result for itself. With "data" only that split is checked,
- * and with "device" that split on a GPU. */
+ * and with "device" that split on a GPU. check_op_splits has each op alone, against fp64. */
 #include <math.h>
 #include <pleat/mpi.h>
 #include <stdio.h>
@@ -13,7 +13,7 @@
 #include "model/architectures.h"
 #include "task/list.h"
 
-/* Every kind of layer, at sizes that divide by nothing. It has fewer classes than some have ranks.
+/* Many kinds of layer, at sizes that divide by nothing. It has fewer classes than some have ranks.
  */
 #define ZOO                                                                                      \
     "pleat-model 1\ninput 3x61x9\n"                                                              \
@@ -36,12 +36,13 @@
 typedef struct {
     const char *name, *description; /* with no description, the name is a built-in's */
     int64_t batch;
-    double tolerance;      /* of the relative L2 error */
+    double tolerance;      /* of the relative L2 error in fp32; see tolerance_of */
     const char *frozen_to; /* the layers up to this one do not learn */
     int64_t halo_overlap_ratio, chunk_bytes;
     float pixel_mean;
-    bool narrow_gradients;
-    bool reduced; /* the ranks compute in bf16, and the one process still in fp32 */
+    value_type gradient_messages;
+    value_type arithmetic;    /* of the ranks; the one process computes in fp32 */
+    int64_t fewest_rectified; /* values in a layer, if so many in all that rounding flips some */
 } example;
 
 typedef struct {
@@ -81,8 +82,7 @@ static void run_engine(pleat_context *context, const example *x, const pleat_dat
                                 .training = training,
                                 .frozen = frozen,
                                 .loss = task_loss_needs(&t, &device),
-                                .gradient_messages =
-                                    x->narrow_gradients ? VALUES_BF16 : VALUES_FP32,
+                                .gradient_messages = x->gradient_messages,
                                 .halo_overlap_ratio = x->halo_overlap_ratio};
     check(engine_create_for(context, result->model, &setup, &e, &error));
     check(feed_create(&context->cpu, &e.grid.data,
@@ -163,10 +163,27 @@ static double worse(double a, double b)
     return isnan(a) || isnan(b) ? INFINITY : fmax(a, b);
 }
 
-/* The largest relative error of a tensor. A bias before a batch norm has a gradient of zero, so
- * errors are also weighed against a share of the whole gradient. */
-static double largest_error(const outcome *part, const outcome *whole, double share)
+/* In bf16, each layer rounds by up to 2^-8 in each direction, and the errors add up as a random
+ * walk. */
+static double tolerance_of(const example *x, const graph *g)
 {
+    const int layers = g->count - g->input_count;
+    return x->tolerance + (x->arithmetic == VALUES_BF16 ? 0x1p-8 * sqrt(2 * layers) : 0);
+}
+
+/* A rectifier that rounding flips adds or drops one of a gradient's terms, of which half a layer's
+ * values give one each. Errors of 1e-6 flip about one in a million, and this allows for eight. */
+static double room_for_flips(const example *x)
+{
+    return x->fewest_rectified ? sqrt(8 / ((double)x->fewest_rectified / 2)) : 0;
+}
+
+/* The largest relative error of a tensor, less the room for flips in a gradient. A bias before a
+ * batch norm has a gradient of zero, so errors are also weighed against a share of the whole
+ * gradient. */
+static double largest_error(const outcome *part, const outcome *whole, const example *x)
+{
+    const double share = x->arithmetic == VALUES_BF16 ? 0.1 : 0.01;
     const graph *g = &whole->model->graph;
     const double floor = share * norm(whole->gradient, NULL, g->arena_floats);
     double worst = fabs(part->loss / whole->loss - 1);
@@ -179,7 +196,8 @@ static double largest_error(const outcome *part, const outcome *whole, double sh
                         *actual = (all->is_statistic ? part->model->weights : part->gradient) +
                                   own->offset;
             worst = worse(worst, norm(actual, expected + own->first, own->size) /
-                                     fmax(norm(expected, NULL, all->size), floor));
+                                         fmax(norm(expected, NULL, all->size), floor) -
+                                     (all->is_statistic ? 0 : room_for_flips(x)));
         }
     }
     const int64_t size = shape_values(graph_output(g)), first = part->images.first * size;
@@ -211,24 +229,26 @@ static int check_example(pleat_context *alone, pleat_context *together, const ex
 {
     const int ranks = together->world.size;
     int failures = 0;
-    if (x->reduced && together->gpu)
+    if (x->arithmetic == VALUES_BF16 && together->gpu)
         return 0;
-    together->arithmetic = x->reduced ? VALUES_BF16 : VALUES_FP32;
+    together->arithmetic = x->arithmetic;
     outcome whole = run_example(alone, x, NULL);
+    const double tolerance = tolerance_of(x, &whole.model->graph);
     for (rank_split split = {.filter = 1}; split.filter <= ranks; split.filter++) {
         for (split.spatial = 1; split_parts(split) <= (data_only ? 1 : ranks); split.spatial++) {
             if (ranks % split_parts(split) != 0)
                 continue;
             split.data = ranks / split_parts(split);
             outcome part = run_example(together, x, split_format(split).chars);
-            double worst = largest_error(&part, &whole, x->reduced ? 0.1 : 0.01);
-            if ((x->narrow_gradients || x->reduced) && copies_differ(&part, &together->world))
+            double worst = largest_error(&part, &whole, x);
+            if ((x->gradient_messages == VALUES_BF16 || x->arithmetic == VALUES_BF16) &&
+                copies_differ(&part, &together->world))
                 worst = INFINITY;
             MPI_Allreduce(MPI_IN_PLACE, &worst, 1, MPI_DOUBLE, MPI_MAX, MPI_COMM_WORLD);
-            failures += worst > x->tolerance;
+            failures += worst > tolerance;
             if (together->world.rank == 0)
                 printf("%-24s %-22s %.1e %s\n", x->name, split_format(split).chars, worst,
-                       worst > x->tolerance ? "WRONG" : "");
+                       worst > tolerance ? "WRONG" : "");
             forget(&part);
         }
     }
@@ -277,20 +297,23 @@ int main(int argc, char **argv)
     const example examples[] = {
         {"lenet5", .batch = 3, .tolerance = 2e-5},
         {"lenet5-tanh", .batch = 70, .tolerance = 2e-5},
-        {"resnet20", .batch = 3, .tolerance = 5e-2},
+        {"resnet20", .batch = 3, .tolerance = 4e-4, .fewest_rectified = (int64_t)3 * 64 * 8 * 8},
         {"resnet20 with SiLU", smooth, 5, 4e-4, .halo_overlap_ratio = 2},
         {"halos copied", ZOO, 5, 1e-4, .halo_overlap_ratio = 1000},
         {"halos overlapped", ZOO, 5, 1e-4, .halo_overlap_ratio = 2},
         {"in small chunks", ZOO, 2, 1e-4, .halo_overlap_ratio = 2, .chunk_bytes = 1000},
         {"partly frozen", ZOO, 3, 1e-4, .frozen_to = "grouped", .halo_overlap_ratio = 2},
         {"uneven buckets", UNEVEN, 4, .tolerance = 1e-4},
-        {"bf16 round the ring", UNEVEN, 4, 6e-3, .narrow_gradients = true},
+        {"bf16 round the ring", UNEVEN, 4, 6e-3, .gradient_messages = VALUES_BF16},
         {"bf16 summed by MPI",
          "pleat-model 1\ninput 2x24x5\nconv filters=6 kernel=3 pad=1\ntanh\ndense outputs=6", 7,
-         6e-3, .chunk_bytes = 1000, .narrow_gradients = true},
-        {"bf16, halos copied", smooth_zoo, 5, 4e-2, .halo_overlap_ratio = 1000, .reduced = true},
-        {"bf16, halos overlapped", smooth_zoo, 5, 4e-2, .halo_overlap_ratio = 2, .reduced = true},
-        {"all in bf16", UNEVEN, 4, 2e-2, .narrow_gradients = true, .reduced = true},
+         6e-3, .chunk_bytes = 1000, .gradient_messages = VALUES_BF16},
+        {"bf16, halos copied", smooth_zoo, 5, 1e-4, .halo_overlap_ratio = 1000,
+         .arithmetic = VALUES_BF16},
+        {"bf16, halos overlapped", smooth_zoo, 5, 1e-4, .halo_overlap_ratio = 2,
+         .arithmetic = VALUES_BF16},
+        {"all in bf16", UNEVEN, 4, 1e-4, .gradient_messages = VALUES_BF16,
+         .arithmetic = VALUES_BF16},
         {"pixels near 1e4", "pleat-model 1\ninput 2x24x5\nbatchnorm\ntanh\ndense outputs=2", 9,
          1e-4, .pixel_mean = 1e4F},
     };

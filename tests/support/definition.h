@@ -32,7 +32,8 @@ typedef struct {
     uint64_t noise;                   /* the seed of this step */
 } op_call;
 
-/* Shapes are C for a vector, CxW for a signal, CxHxW, or CxDxHxW. */
+/* Shapes are C for a vector, CxW for a signal, CxHxW, or CxDxHxW. An op needs an example on each
+ * kind. Its first should be an image with nine rows or more, which ranks can cut into strips. */
 typedef struct {
     const char *inputs; /* as in "5x6x7,5x1x1"; NULL ends a list */
     const char *settings;

@@ -13,6 +13,8 @@ static void forward(const op_call *call)
 }
 
 static const op_example examples[] = {
+    /* Tall enough for a rank to compute while its halo is on the way. */
+    {"4x25x4", "filters=6 kernel=3 pad=1", .result = "6x25x4"},
     {"3x9x10", "filters=5 kernel=3 pad=1", .result = "5x9x10"},
     {"5x9x6", "filters=20 kernel=5x3 pad=2x0x1x1 bias=no", .result = "20x8x5"},
     {"5x13x7", "filters=6 kernel=2x3 stride=2 dilation=2x1", .result = "6x6x3"},

@@ -57,6 +57,7 @@ static void average(const op_call *call)
 }
 
 static const op_example maxima[] = {
+    {"3x25x4", "kernel=3 stride=1 pad=1", .result = "3x25x4"},
     {"5x9x10", "kernel=2", .result = "5x4x5"},
     {"35x9x5", "kernel=3 stride=2 pad=1", .result = "35x5x3"},
     {"5x9x10", "kernel=2x3 stride=3x2 pad=1 ceil=yes", .result = "5x4x6"},
@@ -72,7 +73,7 @@ static const op_example maxima[] = {
 static const op_example averages[] = {
     {"37x9x5", "kernel=2", .result = "37x4x2"},
     {"5x9x10", "kernel=7 stride=3 pad=3 ceil=yes", .result = "5x4x4"},
-    {"5x9x10", "kernel=3 stride=1 pad=1 count_pad=no", .result = "5x9x10"},
+    {"5x25x4", "kernel=3 stride=1 pad=1 count_pad=no", .result = "5x25x4"},
     {"7", "kernel=1", .result = "7"},
     /* The last window holds 3 pixels and 3 of padding, and its seventh tap is past both. */
     {"1x9", "kernel=1x7 stride=3 pad=0x3 ceil=yes", .result = "1x4"},

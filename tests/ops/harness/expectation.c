@@ -119,11 +119,8 @@ static void check_results(const expectation *e, const outcome *o)
     const graph *g = &e->trial->graph;
     for (int i = 0; i < graph_output_count(g); i++) {
         const node *n = output_node(g, i);
-        const int64_t size = shape_values(n->shape);
-        check_error(e, o, "the result", n->name,
-                    distance(o->outputs[i],
-                             e->exact.results[n->number].values + o->samples.first * size,
-                             range_size(o->samples) * size),
+        const fp64_tensor y = e->exact.results[n->number];
+        check_error(e, o, "the result", n->name, distance(o->outputs[i], y.values, tensor_count(y)),
                     roundoff(e->trial, o) * e->output_terms[i]);
     }
     for (const node *n = g->nodes; n < g->nodes + g->count; n++) {
@@ -259,14 +256,24 @@ static void check_gradient(const expectation *e, const outcome *o, const node *n
                 hypot(gradient_bound(e, o, n, index), gradient_bound(e, &e->plain, n, index)));
 }
 
+/* It stays as it started: NaN in a run on one device, and 0 in an engine. */
+static void check_no_gradient(const expectation *e, const outcome *o, const node *n, int index)
+{
+    const parameter *own = &o->held->nodes[n->number].params[index];
+    for (const float *g = o->gradients + own->offset; g < o->gradients + own->offset + own->size;
+         g++)
+        if (!isnan(*g) && *g != 0)
+            fail_msg("%s does not learn, but gets a gradient on %s, in %s of\n%s",
+                     parameter_name(n, index).chars, o->name, e->mode.name, e->trial->title);
+}
+
 void check_outcome(const expectation *e, const outcome *o)
 {
     const graph *g = &e->trial->graph;
     check_results(e, o);
     for (const node *n = g->nodes; n < g->nodes + g->count; n++)
         for (int i = 0; i < n->param_count; i++)
-            if (has_gradient(e, n, i))
-                check_gradient(e, o, n, i);
+            (has_gradient(e, n, i) ? check_gradient : check_no_gradient)(e, o, n, i);
     checked_outcomes++;
 }
 

@@ -112,7 +112,7 @@ static void check_guards(const trial *t, const net *network, const float *arena,
                          t->title);
 }
 
-bool net_has_transforms(const net *network)
+static bool net_has_transforms(const net *network)
 {
     for (const layer *l = network->layers; l < network->layers + network->graph.count; l++)
         for (int pass = 0; pass < COUNT_OF(l->algos); pass++)
@@ -158,10 +158,8 @@ outcome run_trial(const trial *t, const trial_mode *mode, const run_setup *setup
                                       .estimates = true,
                                       .arithmetic = setup->arithmetic},
                          &network, &last_error));
-    outcome o = {.held = g,
-                 .samples = {0, t->n},
-                 .arithmetic = setup->arithmetic,
-                 .has_transforms = net_has_transforms(&network)};
+    outcome o = {
+        .held = g, .arithmetic = setup->arithmetic, .has_transforms = net_has_transforms(&network)};
     snprintf(o.name, sizeof o.name, "%s in %s%s%s", device_identify(d).isa,
              setup->arithmetic == VALUES_BF16 ? "bf16" : "fp32",
              setup->layout == LAYOUT_LANES ? ", lanes" : "", guarded ? ", guarded" : "");

@@ -5,11 +5,10 @@
 #include "compile/net.h"
 #include "trial.h"
 
-/* What a run leaves, on the host. A rank has some of the samples and of the parameters. */
+/* What a run leaves, on the host. A rank may have only some of the parameters. */
 typedef struct {
     char name[128];
-    const graph *held; /* whose arena `weights` and `gradients` follow */
-    range samples;
+    const graph *held;           /* whose arena `weights` and `gradients` follow */
     float *outputs[MAX_OUTPUTS]; /* in NCDHW */
     float *weights, *gradients;
     value_type arithmetic;
@@ -32,5 +31,3 @@ typedef struct {
 
 outcome run_trial(const trial *t, const trial_mode *mode, const run_setup *setup);
 void outcome_free(outcome *o);
-
-bool net_has_transforms(const net *network);
