@@ -15,30 +15,51 @@ static const node_plan *plan_of(const builder *b, int number)
     return &b->made->partition.nodes[number];
 }
 
-/* Finds or adds the node that has `source` under a spread. Readers that want the same share one. */
+static void aim_exchange(const builder *b, int place, const spread *wanted)
+{
+    node *n = &b->r.to->nodes[place];
+    b->made->plans[place].to = *wanted;
+    n->share.held = spread_region(wanted, b->grid->split, b->grid->parts.rank);
+    n->shape = region_shape(n->share.held);
+}
+
+/* Readers that want the same share an exchange, which serves every part that any of them keeps
+ * busy. Returns whether the node at `place` is, or has become, the one for `wanted`. */
+static bool share_exchange(const builder *b, int place, int origin, const spread *wanted)
+{
+    const node *n = &b->r.to->nodes[place];
+    const spread *brought = &b->made->plans[place].to;
+    if (n->op != &op_exchange || n->inputs[0] != origin)
+        return false;
+    if (spread_suffices(brought, wanted, b->grid->split))
+        return true;
+    if (!spread_suffices(wanted, brought, b->grid->split))
+        return false;
+    aim_exchange(b, place, wanted);
+    return true;
+}
+
+/* Finds or adds the node that has `source` under a spread. */
 static pleat_status bring(builder *b, int source, const spread *wanted, int reader, int *place,
                           pleat_error *error)
 {
     graph *g = b->r.to;
-    const rank_split split = b->grid->split;
     const tensor_cut *held = &plan_of(b, source)->result;
     const int origin = *place = b->r.places[source];
-    if (spread_suffices(&(spread){.cut = *held}, wanted, split))
+    if (spread_suffices(&(spread){.cut = *held}, wanted, b->grid->split))
         return PLEAT_OK;
     while (++*place < g->count)
-        if (g->nodes[*place].op == &op_exchange && g->nodes[*place].inputs[0] == origin &&
-            spread_suffices(&b->made->plans[*place].to, wanted, split))
+        if (share_exchange(b, *place, origin, wanted))
             return PLEAT_OK;
-    exchange_plan *plan = &b->made->plans[*place];
-    *plan = (exchange_plan){b->grid, *held, *wanted};
-    const tensor_region region = spread_region(wanted, split, b->grid->parts.rank);
+    b->made->plans[*place] = (exchange_plan){b->grid, .from = *held};
     node n = node_of(&op_exchange, origin);
     memcpy(n.name, g->nodes[origin].name, sizeof n.name);
     n.number = reader;
-    n.shape = region_shape(region);
     n.spatial_axes = g->nodes[origin].spatial_axes;
-    n.share = (node_share){.whole = held->shape, .held = region, .plan = plan};
-    return graph_append(g, &n, error);
+    n.share = (node_share){.whole = held->shape, .plan = &b->made->plans[*place]};
+    TRY(graph_append(g, &n, error));
+    aim_exchange(b, *place, wanted);
+    return PLEAT_OK;
 }
 
 static const comm *statistics_peers(const builder *b, const node_plan *plan)

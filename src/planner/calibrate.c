@@ -5,10 +5,11 @@
 #include "base/memory.h"
 #include "base/system.h"
 #include "planner/hardware.h"
+#include "runtime/buckets.h"
 
 /* Messages are as large and as many as those of the gradients' rings. Each buffer is larger than
  * most caches. */
-enum { PIECE_FLOATS = 32 * 1024, IN_FLIGHT = 4, BUFFER_PIECES = 256 };
+enum { IN_FLIGHT = 4, BUFFER_PIECES = 256 };
 
 typedef struct {
     const pleat_context *context;
@@ -167,7 +168,7 @@ static void measure_all(bench *b, double seconds, pleat_hardware *h)
     floats_zero(b->to, (int64_t)BUFFER_PIECES * PIECE_FLOATS);
     const double add = time_each(b, add_pieces, seconds / 4);
     const double peak =
-        1e12 / slowest(b, 1e12 / cpu_measure_peak(&b->context->cpu, false, seconds / 8));
+        1e12 / slowest(b, 1e12 / cpu_measure_peak(&b->context->cpu, VALUES_FP32, seconds / 8));
     /* The memory of this machine says nothing of a processor that the caller describes. */
     comm node = comm_split(world, SAME_NODE);
     if (h->flops == 0) {

@@ -352,6 +352,20 @@ static void products_stay_in_strips(void **state)
     graph_free(&g);
 }
 
+/* The narrow reader keeps only one part busy. Each of 4 parts lacks three quarters of the map and
+ * of the product, one gives the mask to the others, and as much comes back as gradients. */
+static void a_narrow_and_a_wide_reader_share_an_exchange(void **state)
+{
+    const example x = {{image_shape(2, 48, 3)},
+                       .layers = {"conv map filters=8 kernel=1", "conv narrow filters=1 kernel=1",
+                                  "conv wide from=map filters=8 kernel=1", "mul from=wide,narrow"}};
+    check_splits(&x);
+    graph g = graph_of(&x);
+    const int values = BATCH * 48 * 3 * (3 * 8 + 3 * 8 + 3);
+    ASSERT_NEAR(priced_bytes(&g, (rank_split){1, 4, 1}), 2 * (double)float_bytes(values), 0);
+    graph_free(&g);
+}
+
 static void graphs_may_have_several_inputs_and_outputs(void **state)
 {
     check_splits(
@@ -375,6 +389,7 @@ int main(void)
         cmocka_unit_test(a_parameter_may_be_held_whole),
         cmocka_unit_test(broadcast_inputs_come_in_the_regions_that_are_read),
         cmocka_unit_test(products_stay_in_strips),
+        cmocka_unit_test(a_narrow_and_a_wide_reader_share_an_exchange),
         cmocka_unit_test(graphs_may_have_several_inputs_and_outputs),
         cmocka_unit_test(regions_of_volumes_are_exchanged),
     };
