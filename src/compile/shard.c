@@ -15,50 +15,32 @@ static const node_plan *plan_of(const builder *b, int number)
     return &b->made->partition.nodes[number];
 }
 
-static void aim_exchange(const builder *b, int place, const spread *wanted)
-{
-    node *n = &b->r.to->nodes[place];
-    b->made->plans[place].to = *wanted;
-    n->share.held = spread_region(wanted, b->grid->split, b->grid->parts.rank);
-    n->shape = region_shape(n->share.held);
-}
-
-/* Readers that want the same share an exchange, which serves every part that any of them keeps
- * busy. Returns whether the node at `place` is, or has become, the one for `wanted`. */
-static bool share_exchange(const builder *b, int place, int origin, const spread *wanted)
-{
-    const node *n = &b->r.to->nodes[place];
-    const spread *brought = &b->made->plans[place].to;
-    if (n->op != &op_exchange || n->inputs[0] != origin)
-        return false;
-    if (spread_suffices(brought, wanted, b->grid->split))
-        return true;
-    if (!spread_suffices(wanted, brought, b->grid->split))
-        return false;
-    aim_exchange(b, place, wanted);
-    return true;
-}
-
-/* Finds or adds the node that has `source` under a spread. */
+/* Finds or adds the node that has `source` under a spread. Readers that want the same share an
+ * exchange, which serves every part that any of them keeps busy. */
 static pleat_status bring(builder *b, int source, const spread *wanted, int reader, int *place,
                           pleat_error *error)
 {
     graph *g = b->r.to;
+    const rank_split split = b->grid->split;
     const tensor_cut *held = &plan_of(b, source)->result;
     const int origin = *place = b->r.places[source];
-    if (spread_suffices(&(spread){.cut = *held}, wanted, b->grid->split))
+    if (spread_suffices(&(spread){.cut = *held}, wanted, split))
         return PLEAT_OK;
-    while (++*place < g->count)
-        if (share_exchange(b, *place, origin, wanted))
+    while (++*place < g->count) {
+        if (!is_exchange(&g->nodes[*place]) || g->nodes[*place].inputs[0] != origin)
+            continue;
+        const spread *brought = &b->made->plans[*place].to;
+        if (spread_suffices(brought, wanted, split))
             return PLEAT_OK;
-    b->made->plans[*place] = (exchange_plan){b->grid, .from = *held};
-    node n = node_of(&op_exchange, origin);
-    memcpy(n.name, g->nodes[origin].name, sizeof n.name);
-    n.number = reader;
-    n.spatial_axes = g->nodes[origin].spatial_axes;
-    n.share = (node_share){.whole = held->shape, .plan = &b->made->plans[*place]};
-    TRY(graph_append(g, &n, error));
-    aim_exchange(b, *place, wanted);
+        if (spread_suffices(wanted, brought, split))
+            break;
+    }
+    b->made->plans[*place] = (exchange_plan){b->grid, *held, *wanted};
+    node n = exchange_node(&g->nodes[origin], origin, &b->made->plans[*place]);
+    n.number = *place < g->count ? g->nodes[*place].number : reader;
+    if (*place == g->count)
+        return graph_append(g, &n, error);
+    g->nodes[*place] = n;
     return PLEAT_OK;
 }
 
@@ -80,9 +62,7 @@ static pleat_status add_node(builder *b, const node *whole, pleat_error *error)
     }
     const tensor_region own = cut_region(&plan->result, b->grid->split, b->grid->parts.rank);
     if (region_values(own) == 0) {
-        n.op = &op_absent;
-        n.shape = region_shape(own);
-        n.share.held = own;
+        make_absent(&n);
     } else if (n.op) {
         const node_share *input = &g->nodes[n.inputs[0]].share;
         node_restrict(&n, input->whole, input->held, own);
@@ -91,8 +71,7 @@ static pleat_status add_node(builder *b, const node *whole, pleat_error *error)
             b->made->plans[g->count] =
                 (exchange_plan){b->grid, plan_of(b, whole->inputs[0])->result,
                                 spread_read_by(from, whole, &plan->result, 0)};
-            n.share.runner = &op_strip;
-            n.share.plan = &b->made->plans[g->count];
+            overlap_halo(&n, &b->made->plans[g->count]);
         }
     }
     return rewriter_add(&b->r, whole->number, &n, error);

@@ -141,11 +141,11 @@ static void fill(double *figure, double measured)
     *figure = *figure != 0 ? *figure : measured;
 }
 
-static void measure_links(bench *b, const comm *node, double seconds, pleat_hardware *h)
+static void measure_links(bench *b, const comm *neighbours, double seconds, pleat_hardware *h)
 {
     const comm *world = &b->context->world;
-    const bool two_tiers =
-        comm_all_same(world, node->size) && node->size > 1 && node->size < world->size;
+    const bool two_tiers = comm_all_same(world, neighbours->size) && neighbours->size > 1 &&
+                           neighbours->size < world->size;
     const link_figures all = measure_link(b, world, seconds / (1 + two_tiers));
     if (h->link_gbps == 0) {
         fill(&h->host_gbps, all.host_gbps);
@@ -155,8 +155,8 @@ static void measure_links(bench *b, const comm *node, double seconds, pleat_hard
     fill(&h->latency_us, all.latency_us);
     if (!two_tiers)
         return;
-    const link_figures near = measure_link(b, node, seconds / 2);
-    h->node_ranks = h->node_ranks ? h->node_ranks : node->size;
+    const link_figures near = measure_link(b, neighbours, seconds / 2);
+    h->node_ranks = h->node_ranks ? h->node_ranks : neighbours->size;
     fill(&h->node_gbps, near.gbps);
     fill(&h->node_latency_us, near.latency_us);
 }
@@ -170,16 +170,16 @@ static void measure_all(bench *b, double seconds, pleat_hardware *h)
     const double peak =
         1e12 / slowest(b, 1e12 / cpu_measure_peak(&b->context->cpu, VALUES_FP32, seconds / 8));
     /* The memory of this machine says nothing of a processor that the caller describes. */
-    comm node = comm_split(world, SAME_NODE);
+    comm neighbours = comm_split(world, SAME_NODE);
     if (h->flops == 0) {
         h->runs_pleat = 1;
         h->flops = peak;
         fill(&h->memory_bandwidth, 3 * (double)float_bytes(PIECE_FLOATS) / add);
-        h->memory = h->memory ? h->memory : machine_memory_bytes() / node.size;
+        h->memory = h->memory ? h->memory : machine_memory_bytes() / neighbours.size;
     }
     if (world->size > 1)
-        measure_links(b, &node, seconds / 2, h);
-    comm_free(&node);
+        measure_links(b, &neighbours, seconds / 2, h);
+    comm_free(&neighbours);
     comm_broadcast(world, h, sizeof *h, 0);
 }
 

@@ -302,7 +302,7 @@ static void check_splits(const example *x)
             for (int j = 0; j < alone.graph.nodes[i].param_count; j++)
                 check_parameter(ranks, &alone, i, j);
         double sent = 0;
-        for (rank *r = ranks; r < ranks + split->data * split_parts(*split); r++) {
+        for (rank *r = ranks; r < ranks + ranks->group.size; r++) {
             check_outputs(r, &alone);
             sent += (double)r->bytes_sent;
             forget(r);

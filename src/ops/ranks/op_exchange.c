@@ -50,8 +50,24 @@ static part_messages messages(const node *n, int part)
     return exchange_messages(n->share.plan, part);
 }
 
-const op op_exchange = {
+static const op op_exchange = {
     .name = "exchange", .cost = cost, .messages = messages, .run = {[BACKEND_CPU] = &exchanger}};
+
+node exchange_node(const node *source, int place, const exchange_plan *plan)
+{
+    const tensor_region held = spread_region(&plan->to, plan->grid->split, plan->grid->parts.rank);
+    node n = node_of(&op_exchange, place);
+    memcpy(n.name, source->name, sizeof n.name);
+    n.shape = region_shape(held);
+    n.spatial_axes = source->spatial_axes;
+    n.share = (node_share){.whole = plan->from.shape, .held = held, .plan = plan};
+    return n;
+}
+
+bool is_exchange(const node *n)
+{
+    return n->op == &op_exchange;
+}
 
 static void do_nothing(const layer *l, const layer_call *call)
 {
@@ -69,4 +85,11 @@ static void zero_gradients(const layer *l, const layer_call *call)
 
 static const op_runner idler = {.forward = do_nothing, .backward = zero_gradients};
 
-const op op_absent = {.name = "absent", .run = {[BACKEND_CPU] = &idler}};
+static const op op_absent = {.name = "absent", .run = {[BACKEND_CPU] = &idler}};
+
+void make_absent(node *n)
+{
+    n->op = &op_absent;
+    n->shape = (tensor_shape){0};
+    n->share.held = (tensor_region){0};
+}

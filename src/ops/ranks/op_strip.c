@@ -271,4 +271,11 @@ static void backward(const layer *l, const layer_call *call)
 static const op_runner on_cpu = {
     .prepare = prepare, .release = release, .load = load, .forward = forward, .backward = backward};
 
-const op op_strip = {.name = "strip", .messages = messages, .run = {[BACKEND_CPU] = &on_cpu}};
+static const op op_strip = {
+    .name = "strip", .messages = messages, .run = {[BACKEND_CPU] = &on_cpu}};
+
+void overlap_halo(node *n, const exchange_plan *plan)
+{
+    n->share.runner = &op_strip;
+    n->share.plan = plan;
+}

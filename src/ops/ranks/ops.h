@@ -4,15 +4,17 @@
 #include "graph/op.h"
 #include "ops/ranks/exchange.h"
 
-/* Brings each part the region of a tensor that it wants. */
-extern const op op_exchange;
+/* A node that reads `source`, which is at `place`, and gives what the plan's part wants of it.
+ * Plans must stay in place. */
+node exchange_node(const node *source, int place, const exchange_plan *plan);
+bool is_exchange(const node *n);
 
-/* Stands for a node of which this rank computes nothing. */
-extern const op op_absent;
+/* For a node of which this rank computes nothing. It keeps its inputs and parameters. */
+void make_absent(node *n);
 
-/* Runs an op with windows on a strip while the halo is on its way. The plan leads from the strips
- * of the input to what they read. */
-extern const op op_strip;
+/* Makes a node with windows run on its strip while the halo is on its way. The plan leads from the
+ * strips of the input to what they read. */
+void overlap_halo(node *n, const exchange_plan *plan);
 
 /* The most rows in an edge of any strip; or -1 if the reader cannot run on the strips of `held` as
  * they lie, with padding in the place of their neighbours. */
