@@ -9,8 +9,8 @@ if(PLEAT_TRAINER)
   target_link_libraries(limits PRIVATE pleat_trainer_objects)
 endif()
 
-add_executable(traffic EXCLUDE_FROM_ALL traffic.c layers.c)
-target_link_libraries(traffic PRIVATE pleat-conv-static)
+add_executable(traffic EXCLUDE_FROM_ALL traffic.c layers.c ${conv_test_objects})
+target_link_libraries(traffic PRIVATE pleat_conv_objects)
 
 find_path(ONEDNN_INCLUDE oneapi/dnnl/dnnl.h HINTS ${ONEDNN_PREFIX}/include NO_DEFAULT_PATH)
 find_library(ONEDNN_LIBRARY dnnl HINTS ${ONEDNN_PREFIX}/lib NO_DEFAULT_PATH)

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "conv/direct/direct.h"
 #include "layers.h"
 
 static void check(pleat_status status, const pleat_error *error)
@@ -56,10 +57,15 @@ int main(int argc, char **argv)
     settings.cache_dir = "";
     pleat_conv_options options;
     pleat_conv_options_init(&options, sizeof options);
-    options.algo = "direct";
     pleat_context *context;
     pleat_conv_plan *plan, *packed;
     check(pleat_context_create(&settings, &context, &error), &error);
+    /* The first variant is the tile model's choice for 1 MiB, whatever this machine's caches. */
+    conv_task task = {.pass = PLEAT_FORWARD};
+    static variant_list variants;
+    check(geometry_from_problem(p, &task.geometry, &error), &error);
+    direct_variants(&task, &context->cpu, &variants);
+    options.algo = variants.items[0].name;
     check(pleat_conv_plan_create(context, p, PLEAT_FORWARD, &options, &plan, &error), &error);
     float *x = noise_floats(p->n * p->c * p->h * p->w),
           *w = noise_floats(layer.floats[PLEAT_GRAD_WEIGHT]),
