@@ -84,11 +84,26 @@ static float *get_samples(const net_setup *setup, int64_t n, tensor_shape shape,
     return ncdhw;
 }
 
-static bool is_untouched(const float *array, int64_t first, int64_t end)
+/* NaN as a float and as two bf16. It varies with the place, so that copying one guard over another
+ * shows too. */
+static uint32_t nan_at(int64_t index)
 {
-    for (const uint8_t *byte = (const uint8_t *)(array + first);
-         byte < (const uint8_t *)(array + end); byte++)
-        if (*byte != UINT8_MAX)
+    return (0xffc0U | (uint32_t)(index % 61)) * 0x10001U;
+}
+
+static float *device_nans(const compute_device *d, int64_t floats)
+{
+    float *host = floats_alloc(floats);
+    for (int64_t i = 0; i < floats; i++)
+        memcpy(host + i, &(uint32_t){nan_at(i)}, sizeof(float));
+    return moved_to_device(d, host, floats);
+}
+
+static bool is_untouched(const void *array, int64_t first, int64_t end)
+{
+    for (int64_t i = first; i < end; i++)
+        if (memcmp((const char *)array + float_bytes(i), &(uint32_t){nan_at(i)}, sizeof(float)) !=
+            0)
             return false;
     return true;
 }
@@ -170,11 +185,10 @@ outcome run_trial(const trial *t, const trial_mode *mode, const run_setup *setup
     const int64_t floats = network.arena.floats;
     float *weights = floats_alloc(g->arena_floats);
     floats_copy(weights, t->weights, g->arena_floats);
-    watched.nans = moved_to_device(d, nan_floats(floats), floats);
-    const net_frame frame = {.arena = moved_to_device(d, nan_floats(floats), floats),
+    watched.nans = device_nans(d, floats);
+    const net_frame frame = {.arena = device_nans(d, floats),
                              .params = moved_to_device(d, weights, g->arena_floats),
-                             .grads =
-                                 moved_to_device(d, nan_floats(g->arena_floats), g->arena_floats),
+                             .grads = device_nans(d, g->arena_floats),
                              .n = t->n,
                              .noise = TRIAL_NOISE};
     run_passes(t, &network, &frame, &o);
