@@ -11,11 +11,13 @@ static json_t *metadata_of(const pleat_model *model, bool with_run)
 {
     text_buffer description = {0};
     description_format(&model->graph, &description);
-    json_t *metadata = json_pack("{s:o, s:s, s:o, s:o}", KEY_FORMAT,
-                                 json_sprintf("%d", format_version(model, false)), KEY_GRAPH,
-                                 description.failed ? NULL : description.chars, KEY_CLASSES,
-                                 json_from_owned_text(classes_to_json(model)), KEY_PREPROCESSING,
-                                 json_from_owned_text(preprocessing_to_json(model, false)));
+    const int version =
+        (int)max64(format_version(model, false), with_run ? training_version(model) : 1);
+    json_t *metadata =
+        json_pack("{s:o, s:s, s:o, s:o}", KEY_FORMAT, json_sprintf("%d", version), KEY_GRAPH,
+                  description.failed ? NULL : description.chars, KEY_CLASSES,
+                  json_from_owned_text(classes_to_json(model)), KEY_PREPROCESSING,
+                  json_from_owned_text(preprocessing_to_json(model, false)));
     free(description.chars);
     metadata = json_with(metadata, KEY_TRAINED_ON,
                          json_from_owned_text(record_to_json(&model->record, with_run)));

@@ -298,7 +298,10 @@ static void a_checkpoint_keeps_their_number(void **state)
     succeed(IN_THREE "--steps 4 --out straight >&2 &&" IN_THREE "--steps 1 --out halves");
     succeed(TRAIN("normed.txt") "--steps 4 --out halves --resume && cmp straight halves");
     succeed(TRAIN("normed.txt") "--steps 4 --out whole && ! cmp -s straight whole");
-    succeed("! grep -q micro_batches whole");
+    /* Release 1.0 reads only version 1, and would go on with whole batches. */
+    succeed("$P export straight --out bare.safetensors >&2 && "
+            "grep -aho 'pleat.format[^0-9]*.' straight whole bare.safetensors | tr -cd 0-9");
+    assert_string_equal(out, "211");
     succeed("LC_ALL=C sed 's/\\(micro_batches[^0-9]*\\)3/\\10/' straight >damaged");
     assert_int_equal(shell("$P eval damaged --data toys"), 1);
     ASSERT_CONTAINS(err, "impossible 'micro_batches'");
