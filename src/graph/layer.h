@@ -40,6 +40,7 @@ typedef struct layer {
     int64_t saved_floats;    /* from forward to backward */
     int64_t constant_floats; /* what `load` makes from parameters that stay as they are */
     int64_t forward_scratch, backward_scratch;
+    bool can_add_weight_gradient; /* in place; see layer_call */
     int64_t workspace_floats; /* the part of the scratch that a lower workspace limit would cut */
 } layer;
 
@@ -54,6 +55,7 @@ typedef struct {
     const float *more_dy;  /* see GRADIENT_IN_PARTS */
     float *dx[MAX_INPUTS]; /* NULL where it is not needed */
     float *params[MAX_NODE_PARAMS], *norm_params[MAX_NODE_PARAMS], *grads[MAX_NODE_PARAMS];
+    bool adds_weight_gradient; /* backward adds to grads[WEIGHT]; only for a layer that can */
     float *saved, *constants, *scratch;
 } layer_call;
 

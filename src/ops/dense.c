@@ -68,6 +68,8 @@ static pleat_status prepare(layer *l, layer_budget *budget, pleat_error *error)
     const int64_t pitch = round_up(l->batch, LANE_IMAGES), features = shape_values(l->inputs[0]),
                   units = l->node->shape.c;
     l->backward_reads.inputs = l->learns ? INPUT(0) : 0;
+    /* In lanes the weights are few, and a sum of chunks' sums is the more accurate. */
+    l->can_add_weight_gradient = l->layout != LAYOUT_LANES;
     l->forward_scratch = l->layout == LAYOUT_LANES ? 0 : pitch * (2 * features + units);
     l->backward_scratch = max64(pitch * features, channel_sums_scratch(l->layout, units));
     return PLEAT_OK;
@@ -154,7 +156,9 @@ static void weight_gradient_units(const void *shared, int64_t item, int thread)
                 .c = job->call->grads[0] + unit * job->features + first,
                 .a_row = dy_unit(job),
                 .c_row = job->features,
+                .accumulate = job->call->adds_weight_gradient,
                 .stream =
+                    !job->call->adds_weight_gradient &&
                     worth_streaming(VALUES_FP32, job->call->grads[0], job->units, job->features),
             };
             kernels->matmul(&m);
@@ -249,6 +253,7 @@ static pleat_status prepare_on_gpu(layer *l, layer_budget *budget, pleat_error *
                        planned(l, FORM_CORRELATE, units, features),
                        planned(l, FORM_GRADIENT, units, features)};
     s->forward.params.relu = layer_rectifies(l);
+    l->can_add_weight_gradient = true;
     l->saved_floats = turned_floats(l);
     l->backward_reads.inputs = l->learns && !l->saved_floats ? INPUT(0) : 0;
     l->forward_scratch = product_scratch_floats(&s->forward);
@@ -280,8 +285,10 @@ static void backward_on_gpu(const layer *l, const layer_call *call)
     if (l->learns && call->grads[1])
         gpu_channel_sums(l->device.gpu, LAYOUT_NHWC, call->dy, call->n, l->node->shape, false,
                          call->grads[1], call->scratch);
+    gpu_product weights = s->weights;
+    weights.params.accumulate = call->adds_weight_gradient;
     if (l->learns)
-        multiply(l, s->weights, call->n, call->dy, call->saved ? call->saved : call->x[0], NULL,
+        multiply(l, weights, call->n, call->dy, call->saved ? call->saved : call->x[0], NULL,
                  call->grads[0], call->scratch);
     if (!call->dx[0])
         return;

@@ -86,7 +86,8 @@ void net_forward(const net *network, const net_frame *frame)
 static int64_t spare_for(const layer *l, int index)
 {
     const parameter *p = &l->node->params[index];
-    return l->learns && !p->is_statistic ? round_up(p->size, LINE) : 0;
+    const bool in_place = index == WEIGHT && l->can_add_weight_gradient;
+    return l->learns && !p->is_statistic && !in_place ? round_up(p->size, LINE) : 0;
 }
 
 int64_t net_spare_floats(const net *network)
@@ -104,6 +105,7 @@ int64_t net_spare_floats(const net *network)
 static void backward_and_add(const layer *l, const layer_call *call, float *spare)
 {
     layer_call diverted = *call;
+    diverted.adds_weight_gradient = l->can_add_weight_gradient;
     for (int i = 0; i < l->node->param_count; spare += spare_for(l, i++))
         diverted.grads[i] = spare_for(l, i) ? spare : call->grads[i];
     l->run->backward(l, &diverted);
