@@ -25,8 +25,10 @@ const op_definition *definition_of(const op *kind)
 double setting_of(const op_call *call, const char *key)
 {
     const setting *s = setting_named(call->node->op->settings, slice_of(key));
-    if (!s)
+    if (!s) {
         fail_msg("%s has no setting '%s'", call->node->op->name, key);
+        abort();
+    }
     return s->kind == SETTING_REAL ? *setting_real(s, call->node)
                                    : (double)*setting_number(s, call->node);
 }

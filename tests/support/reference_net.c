@@ -58,6 +58,8 @@ double reference_loss(const graph *g, const double *weights, const float *images
     reference_pass pass = reference_forward(
         &(reference_setup){g, n, &images, weights, .training = true, .frozen = frozen});
     const double *logits = pass.results[graph_output_place(g, 0)].values;
+    if (!logits)
+        abort();
     const int64_t classes = shape_values(graph_output(g));
     double loss = 0;
     for (int64_t i = 0; i < n; i++) {
