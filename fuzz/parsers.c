@@ -8,7 +8,9 @@
 #include "base/hash.h"
 #include "base/memory.h"
 #include "conv/tune_cache.h"
-#include "data/formats.h"
+#include "data/layouts/arrays.h"
+#include "data/layouts/cifar.h"
+#include "data/layouts/csv_table.h"
 #include "filter/bank.h"
 #include "formats/array.h"
 #include "formats/codec.h"
@@ -49,9 +51,9 @@ static const char *as_file(const char *path, const void *bytes, size_t size)
 static bool finish_dataset(pleat_status status, pleat_dataset *data)
 {
     if (succeeded(status)) {
-        CHECK(data->n > 0 && shape_values(data->shape) > 0);
+        CHECK(data->images.count > 0 && shape_values(data->images.shape) > 0);
         dataset_identify(data, 0);
-        for (int64_t i = 0; data->labels && i < data->n; i++)
+        for (int64_t i = 0; data->labels && i < data->images.count; i++)
             CHECK(data->labels[i] >= 0 && data->labels[i] < data->classes.count);
         for (int64_t i = 0; i < data->classes.count; i++)
             CHECK(data->classes.items[i][0] && is_utf8(data->classes.items[i]));

@@ -103,13 +103,16 @@ pleat_status pleat_device_alloc(pleat_context *context, int64_t floats, float **
     REQUIRE(context);
     if (floats < 0 || floats > MAX_ELEMENTS)
         return FAIL(error, PLEAT_ERROR_ARGUMENT, "an array must have from 0 to 2^42 floats");
-    return device_alloc(context->gpu, floats, "an array", memory, error);
+    const compute_device device = context_device(context);
+    return device_alloc(&device, floats, "an array", memory, error);
 }
 
 void pleat_device_free(pleat_context *context, float *memory)
 {
-    if (memory)
-        device_free(context->gpu, memory);
+    if (!memory)
+        return;
+    const compute_device device = context_device(context);
+    device_free(&device, memory);
 }
 
 pleat_status pleat_device_copy(pleat_context *context, float *to, const float *from, int64_t floats,

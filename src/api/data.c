@@ -167,7 +167,7 @@ const pleat_dataset_info *pleat_dataset_get_info(const pleat_dataset *dataset)
 
 const char *pleat_dataset_file(const pleat_dataset *dataset, int64_t index)
 {
-    return index >= 0 && index < dataset->files.count ? dataset->files.items[index] : NULL;
+    return source_sample_path(&dataset->images, index);
 }
 
 pleat_status pleat_dataset_read(pleat_context *context, const pleat_dataset *dataset, int64_t first,
@@ -183,10 +183,10 @@ pleat_status pleat_dataset_read(pleat_context *context, const pleat_dataset *dat
         max64(shape[2], shape[3]) > MAX_DIMENSION)
         return FAIL(error, PLEAT_ERROR_ARGUMENT,
                     "the tensor is not NCHW, or is empty or too large");
-    if (first < 0 || first > dataset->n - shape[0])
+    if (first < 0 || first > dataset->images.count - shape[0])
         return FAIL(error, PLEAT_ERROR_ARGUMENT,
                     "%s has %" PRId64 " images, so %" PRId64 " cannot be read from index %" PRId64,
-                    dataset->name, dataset->n, shape[0], first);
+                    dataset->name, dataset->images.count, shape[0], first);
     const sample_source source = {.data = dataset,
                                   .shape = image_shape(shape[1], shape[2], shape[3])};
     TRY(samples_check(&source, error));

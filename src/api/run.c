@@ -107,7 +107,7 @@ pleat_status pleat_predict_raw(pleat_predictor *predictor, const pleat_tensor *i
                     format_sizes(input->shape, (int)clamp64(input->rank, 0, PLEAT_MAX_RANK)).chars,
                     format_shape(shape).chars);
     const pleat_dataset images = {
-        .n = input->shape[0], .shape = shape, .type = PLEAT_PIXEL_F32, .pixels = input->values};
+        .images = array_of(input->shape[0], shape, PLEAT_PIXEL_F32, input->values)};
     return predictor_run(predictor, &images, true, keep_logits,
                          &(logit_array){logits, shape_values(predictor->output)}, error);
 }

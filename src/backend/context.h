@@ -52,20 +52,4 @@ static inline compute_device context_device(const pleat_context *context)
     return (compute_device){context->gpu ? BACKEND_GPU : BACKEND_CPU, context->cpu, context->gpu};
 }
 
-/* For callers that name a device by its GPU, or the host by NULL. */
-#define DEVICE_OF_GPU(g)                               \
-    &(compute_device)                                  \
-    {                                                  \
-        .kind = (void *)(g) != NULL, .gpu = (gpu *)(g) \
-    }
-#define AS_DEVICE(d) \
-    _Generic((d), gpu *: DEVICE_OF_GPU(gpu_itself(d)), void *: DEVICE_OF_GPU(gpu_itself(d)), default: (d))
-#define device_alloc(d, ...) device_alloc(AS_DEVICE(d), __VA_ARGS__)
-#define device_free(d, ...) device_free(AS_DEVICE(d), __VA_ARGS__)
-
-static inline const void *gpu_itself(const void *g)
-{
-    return g;
-}
-
 PRINTF_LIKE(2) void context_notice(const pleat_context *context, const char *format, ...);

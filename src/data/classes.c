@@ -38,16 +38,17 @@ static int compare_labels(const void *left, const void *right)
 
 pleat_status dataset_number_classes(pleat_dataset *data, pleat_error *error)
 {
-    const size_t bytes = (size_t)data->n * sizeof(int32_t);
+    const size_t bytes = (size_t)data->images.count * sizeof(int32_t);
     int32_t *values = malloc(bytes);
     if (!values)
         return FAIL_MEMORY(error, bytes, data->name);
-    qsort(memcpy(values, data->labels, bytes), (size_t)data->n, sizeof *values, compare_labels);
+    qsort(memcpy(values, data->labels, bytes), (size_t)data->images.count, sizeof *values,
+          compare_labels);
     size_t count = 0;
-    for (int64_t i = 0; i < data->n; i++)
+    for (int64_t i = 0; i < data->images.count; i++)
         if (count == 0 || values[i] != values[count - 1])
             values[count++] = values[i];
-    for (int64_t i = 0; i < data->n; i++)
+    for (int64_t i = 0; i < data->images.count; i++)
         data->labels[i] = (int32_t)((int32_t *)bsearch(&data->labels[i], values, count,
                                                        sizeof *values, compare_labels) -
                                     values);
@@ -102,7 +103,7 @@ static pleat_status join_in_order(const keyed_class *sorted, int64_t count, plea
             status = names_add(&data->classes, sorted[i].key, error);
         joined[sorted[i].label] = (int32_t)data->classes.count - 1;
     }
-    for (int64_t i = 0; i < data->n && status == PLEAT_OK; i++)
+    for (int64_t i = 0; i < data->images.count && status == PLEAT_OK; i++)
         data->labels[i] = joined[data->labels[i]];
     free(joined);
     return status;

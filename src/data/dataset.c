@@ -17,10 +17,10 @@ void dataset_clear(pleat_dataset *data)
 void dataset_describe(pleat_dataset *data)
 {
     data->info = (pleat_dataset_info){
-        .n = data->n,
-        .c = data->shape.c,
-        .h = data->shape.h,
-        .w = data->shape.w,
+        .n = data->images.count,
+        .c = data->images.shape.c,
+        .h = data->images.shape.h,
+        .w = data->images.shape.w,
         .classes = data->classes.count,
         .class_names = (const char *const *)data->classes.items,
         .labels = data->labels,
@@ -37,22 +37,22 @@ void dataset_describe(pleat_dataset *data)
 
 void dataset_identify(pleat_dataset *data, size_t root_length)
 {
-    uint64_t hash =
-        kind_of_source(&data->images)->hash(&data->images, (uint64_t)data->n, root_length);
+    uint64_t hash = kind_of_source(&data->images)
+                        ->hash(&data->images, (uint64_t)data->images.count, root_length);
     if (data->labels)
-        hash = hash_content(hash, data->labels, (size_t)data->n * sizeof *data->labels);
+        hash = hash_content(hash, data->labels, (size_t)data->images.count * sizeof *data->labels);
     data->source_id = hash;
 }
 
 pleat_status dataset_alloc_labels(pleat_dataset *data, pleat_error *error)
 {
-    data->labels = memory_zeroed(data->n, sizeof *data->labels);
-    return data->labels ? PLEAT_OK : FAIL_MEMORY(error, data->n * 4, data->name);
+    data->labels = memory_zeroed(data->images.count, sizeof *data->labels);
+    return data->labels ? PLEAT_OK : FAIL_MEMORY(error, data->images.count * 4, data->name);
 }
 
 pleat_status dataset_filter(pleat_dataset *data, const bool *keep, pleat_error *error)
 {
-    const int64_t before = data->n;
+    const int64_t before = data->images.count;
     TRY(source_select(&data->images, keep, &data->images, error));
     if (data->labels)
         copy_marked(data->labels, keep, before, sizeof *data->labels, data->labels);

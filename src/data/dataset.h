@@ -7,19 +7,7 @@
 
 struct pleat_dataset {
     char name[256]; /* for messages */
-    union {
-        data_source images;
-        struct {
-            int64_t n; /* short for images.count */
-            tensor_shape shape;
-            /* For callers that reach into the storage of `images`. */
-            pleat_pixel_type type;
-            const void *pixels;
-            void *owned_pixels;
-            name_list files;
-            char rest[sizeof(data_source) - offsetof(data_source, kind)];
-        };
-    };
+    data_source images;
     int32_t *labels; /* indices into `classes`; NULL if there are none */
     name_list classes;
     /* How it was opened, so that another part can be; `path` is NULL for images in memory. */
@@ -37,25 +25,6 @@ struct pleat_dataset {
     pleat_dataset_info info;
 };
 
-_Static_assert(offsetof(pleat_dataset, shape) == offsetof(pleat_dataset, images.shape) &&
-                   offsetof(pleat_dataset, rest) == offsetof(pleat_dataset, images.kind),
-               "the short names lie over the source's fields");
-
-static inline bool dataset_is_streamed(const pleat_dataset *data)
-{
-    return !source_is_in_memory(&data->images);
-}
-
-static inline int64_t dataset_image_bytes(const pleat_dataset *data)
-{
-    return array_sample_bytes(&data->images);
-}
-
-static inline const void *dataset_image(const pleat_dataset *data, int64_t index)
-{
-    return array_sample(&data->images, index);
-}
-
 /* from_memory.c. Fills a data set that starts as {0}. Call dataset_clear even on failure. */
 pleat_status dataset_from_memory(const pleat_images *images, pleat_dataset *data,
                                  pleat_error *error);
@@ -67,7 +36,7 @@ void dataset_describe(pleat_dataset *data);
 /* Sets data->source_id. The paths of files count from their character `root_length` on. */
 void dataset_identify(pleat_dataset *data, size_t root_length);
 
-/* Takes room for data->n labels, all 0. */
+/* Takes room for a label for each image, all 0. */
 pleat_status dataset_alloc_labels(pleat_dataset *data, pleat_error *error);
 
 /* Keeps the images that `keep` marks, and their labels. The classes all stay. */

@@ -26,7 +26,7 @@ static pleat_status name_classes(const pleat_images *images, pleat_dataset *data
     if (distinct < images->classes)
         return FAIL(error, PLEAT_ERROR_ARGUMENT,
                     "class name %" PRId64 " is the same as an earlier one", distinct);
-    for (int64_t i = 0; i < data->n; i++)
+    for (int64_t i = 0; i < data->images.count; i++)
         if (data->labels[i] < 0 || data->labels[i] >= images->classes)
             return FAIL(error, PLEAT_ERROR_ARGUMENT,
                         "image %" PRId64 " has label %" PRId32 ", but there are %" PRId64
@@ -55,7 +55,7 @@ pleat_status dataset_from_memory(const pleat_images *images, pleat_dataset *data
     TRY(dataset_divide_pixels(data, error));
     if (images->labels) {
         TRY(dataset_alloc_labels(data, error));
-        memcpy(data->labels, images->labels, (size_t)data->n * sizeof *data->labels);
+        memcpy(data->labels, images->labels, (size_t)data->images.count * sizeof *data->labels);
         TRY(images->class_names ? name_classes(images, data, error)
                                 : dataset_number_classes(data, error));
     }

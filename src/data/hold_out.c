@@ -31,36 +31,38 @@ static int by_place(const void *left, const void *right)
  * file's lot comes from its name, so adding or removing others moves hardly any across the cut. */
 static void draw_lots(const pleat_dataset *data, ticket *tickets)
 {
-    for (int64_t i = 0; i < data->n; i++) {
+    for (int64_t i = 0; i < data->images.count; i++) {
         const char *path = source_sample_path(&data->images, i),
                    *name = path ? path_last(path) : NULL;
         const uint64_t identity = name ? hash_content(0, name, strlen(name)) : (uint64_t)i;
         tickets[i] = (ticket){i, data->labels[i], rng_stream(0, RNG_HOLD_OUT, identity).state, 0};
     }
-    qsort(tickets, (size_t)data->n, sizeof *tickets, by_class_then_lot);
-    for (int64_t first = 0, end = 0; first < data->n; first = end) {
-        while (end < data->n && tickets[end].label == tickets[first].label)
+    qsort(tickets, (size_t)data->images.count, sizeof *tickets, by_class_then_lot);
+    for (int64_t first = 0, end = 0; first < data->images.count; first = end) {
+        while (end < data->images.count && tickets[end].label == tickets[first].label)
             end++;
         for (int64_t i = first; i < end; i++)
             tickets[i].place = ((double)(i - first) + 0.5) / (double)(end - first);
     }
-    qsort(tickets, (size_t)data->n, sizeof *tickets, by_place);
+    qsort(tickets, (size_t)data->images.count, sizeof *tickets, by_place);
 }
 
 pleat_status dataset_keep_part(pleat_dataset *data, pleat_split part, pleat_error *error)
 {
-    if (data->n < 2)
+    if (data->images.count < 2)
         return FAIL(error, PLEAT_ERROR_DATA,
                     "%s: one image is too few to hold any out; add test files", data->name);
-    bool *keep = memory_zeroed(data->n, sizeof *keep);
-    ticket *tickets = memory_zeroed(data->n, sizeof *tickets);
-    pleat_status status = keep && tickets
-                              ? PLEAT_OK
-                              : FAIL_MEMORY(error, data->n * (int64_t)sizeof *tickets, data->name);
+    bool *keep = memory_zeroed(data->images.count, sizeof *keep);
+    ticket *tickets = memory_zeroed(data->images.count, sizeof *tickets);
+    pleat_status status =
+        keep && tickets
+            ? PLEAT_OK
+            : FAIL_MEMORY(error, data->images.count * (int64_t)sizeof *tickets, data->name);
     if (status == PLEAT_OK) {
         draw_lots(data, tickets);
-        for (int64_t i = 0; i < data->n; i++)
-            keep[tickets[i].index] = (i < ceil_div(data->n, 10)) == (part == PLEAT_SPLIT_HELD_OUT);
+        for (int64_t i = 0; i < data->images.count; i++)
+            keep[tickets[i].index] =
+                (i < ceil_div(data->images.count, 10)) == (part == PLEAT_SPLIT_HELD_OUT);
         status = dataset_filter(data, keep, error);
         data->is_part = true;
     }

@@ -89,7 +89,8 @@ static pleat_status take_findings(const inspection *job, range files, bool *good
             error_set(error, fault->status, "%s", fault->message);
             if (job->world->size > 1)
                 error_prefix(error, "rank %d", (int)(i % job->world->size));
-            return data->n > 1 ? advise_on_bad_file(fault->status, error) : fault->status;
+            return data->images.count > 1 ? advise_on_bad_file(fault->status, error)
+                                          : fault->status;
         }
     }
     return PLEAT_OK;
@@ -98,8 +99,8 @@ static pleat_status take_findings(const inspection *job, range files, bool *good
 static pleat_status inspect_all(const pleat_context *context, inspection job, bool *good,
                                 pleat_dataset *data, pleat_error *error)
 {
-    for (int64_t index = 0; index * INSPECTED_BATCH < data->n; index++) {
-        const range files = block_range(index, INSPECTED_BATCH, data->n);
+    for (int64_t index = 0; index * INSPECTED_BATCH < data->images.count; index++) {
+        const range files = block_range(index, INSPECTED_BATCH, data->images.count);
         job.first = files.first;
         job.fingerprints = data->labels ? data->images.fingerprints + files.first : NULL;
         parallel_for(context->cpu.threads, range_size(files), inspect_file, &job);
@@ -113,30 +114,32 @@ static pleat_status drop_bad_files(const pleat_context *context, const bool *goo
                                    pleat_dataset *data, pleat_error *error)
 {
     const name_list *bad = &data->skipped;
-    if (bad->count == data->n)
+    if (bad->count == data->images.count)
         return FAIL(error, PLEAT_ERROR_DATA, "%s%s", bad->items[0],
-                    data->n > 1 ? "; no other image beside it can be read either" : "");
+                    data->images.count > 1 ? "; no other image beside it can be read either" : "");
     context_notice(context,
                    "skipped %" PRId64 " of %" PRId64 " files as unreadable, starting with %s",
-                   bad->count, data->n, bad->items[0]);
+                   bad->count, data->images.count, bad->items[0]);
     return dataset_filter(data, good, error);
 }
 
 pleat_status dataset_inspect(const pleat_context *context, pleat_dataset *data, pleat_error *error)
 {
-    const int64_t most = min64(data->n, INSPECTED_BATCH);
+    const int64_t most = min64(data->images.count, INSPECTED_BATCH);
     const inspection job = {.world = &context->world,
                             .source = &data->images,
                             .depth = data->options.skip_bad_files ? INSPECT_VALUES : INSPECT_HEADER,
                             .shapes = memory_zeroed(most, sizeof *job.shapes),
                             .faults = memory_zeroed(most, sizeof *job.faults)};
-    bool *good = memory_zeroed(data->n, sizeof *good);
+    bool *good = memory_zeroed(data->images.count, sizeof *good);
     if (data->labels)
-        data->images.fingerprints = memory_zeroed(data->n, sizeof *data->images.fingerprints);
+        data->images.fingerprints =
+            memory_zeroed(data->images.count, sizeof *data->images.fingerprints);
     const bool allocated =
         job.shapes && job.faults && good && (!data->labels || data->images.fingerprints);
     pleat_status status = comm_agree(
-        job.world, allocated ? PLEAT_OK : FAIL_MEMORY(error, MIB + 9 * data->n, data->name), error);
+        job.world,
+        allocated ? PLEAT_OK : FAIL_MEMORY(error, MIB + 9 * data->images.count, data->name), error);
     if (status == PLEAT_OK)
         status = inspect_all(context, job, good, data, error);
     if (status == PLEAT_OK && data->skipped.count > 0)

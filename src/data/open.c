@@ -96,7 +96,7 @@ static pleat_status load_part(const pleat_context *context, const char *path,
     const bool divided = split_apart(where, STORED_TEST, true) != STORED_TRAIN,
                for_training = part == PLEAT_SPLIT_TRAIN || part == PLEAT_SPLIT_HELD_OUT;
     data->is_undivided = !divided && part != PLEAT_SPLIT_TRAIN;
-    data->stored_images = data->n;
+    data->stored_images = data->images.count;
     data->split = split_keys[split];
     data->has_training_part = location_has(where, STORED_TRAIN) &&
                               (split != STORED_TRAIN || part == PLEAT_SPLIT_HELD_OUT);

@@ -70,7 +70,7 @@ pleat_status check_pixel_scale(const pleat_model *model, const pleat_dataset *da
     magnitude seen = {1, 0}; /* the range of image files, which are not decoded for this */
     if (source_is_in_memory(&data->images))
         TRY(measure_magnitude(&data->images, &seen, error));
-    const bool many = data->n >= ENOUGH_IMAGES;
+    const bool many = data->images.count >= ENOUGH_IMAGES;
     const bool too_large = seen.largest > 1 ? seen.rms > TOO_LARGE * expected
                                             : many && seen.rms > TOO_LARGE_UNDER_1 * expected;
     const bool too_small =

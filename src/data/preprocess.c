@@ -36,9 +36,9 @@ static void set_channel(preprocessing *p, int64_t c, statistics s)
 static pleat_status sample_statistics(const cpu_team *cpu, const sample_source *source,
                                       float *images, statistics *channels, pleat_error *error)
 {
-    const int64_t count = min64(source->data->n, MOST_SAMPLED);
+    const int64_t count = min64(source->data->images.count, MOST_SAMPLED);
     int64_t order[MOST_SAMPLED];
-    sample_evenly(source->data->n, count, order);
+    sample_evenly(source->data->images.count, count, order);
     for (int64_t first = 0; first < count; first += SAMPLED_BATCH) {
         const sample_run run = {order, first, min64(SAMPLED_BATCH, count - first), 0};
         TRY(samples_render(cpu, source, &run, NULL, images, error));
@@ -75,7 +75,7 @@ pleat_status preprocessing_fit(const pleat_context *context, const pleat_dataset
         .standardize = PLEAT_STANDARDIZE_NONE, .resize = p->resize, .bicubic = p->bicubic};
     const sample_source source = {.data = data, .shape = shape, .preprocessing = &scale_only};
     TRY(samples_check(&source, error));
-    if (!source_is_in_memory(&data->images) || !same_shape(shape, data->shape)) {
+    if (!source_is_in_memory(&data->images) || !same_shape(shape, data->images.shape)) {
         const cpu_team cpu =
             context ? context->cpu
                     : (cpu_team){.kernels = kernels_select(NULL), .threads = 1, .workers = 1};

@@ -15,7 +15,7 @@ static bool same_size(tensor_shape a, tensor_shape b)
 pleat_status samples_check(const sample_source *source, pleat_error *error)
 {
     const pleat_dataset *data = source->data;
-    const tensor_shape have = data->shape, want = source->shape;
+    const tensor_shape have = data->images.shape, want = source->shape;
     const int64_t resize = samples_resize(source);
     if (resize < 0 || resize > MAX_DIMENSION)
         return FAIL(error, PLEAT_ERROR_ARGUMENT, "images cannot be resized to %" PRId64 " pixels",

@@ -26,24 +26,3 @@ image_view stretched_view(tensor_shape image, tensor_shape target);
  * whose channels are planes, or else RGB pixel by pixel. */
 pleat_status scale_sample(const sample_view *from, const image_view *view, int64_t h, int64_t w,
                           float *to, pleat_error *error);
-
-typedef struct {
-    const void *values; /* [h][w][c] */
-    int value_bytes;    /* 1 or 2 for unsigned integers; 4 for floats */
-    tensor_shape shape; /* of 1 or 3 channels */
-} pixel_grid;
-
-/* The same for pixels that come from no source. */
-static inline pleat_status scale_image(const pixel_grid *from, const image_view *view, int64_t h,
-                                       int64_t w, float *to, pleat_error *error)
-{
-    const tensor_shape s = from->shape;
-    const sample_view image = {.values = from->values,
-                               .type = from->value_bytes == 1   ? PLEAT_PIXEL_U8
-                                       : from->value_bytes == 2 ? PLEAT_PIXEL_U16
-                                                                : PLEAT_PIXEL_F32,
-                               .shape = s,
-                               .channel_stride = 1,
-                               .strides = {shape_values(s), s.w * s.c, s.c}};
-    return scale_sample(&image, view, h, w, to, error);
-}

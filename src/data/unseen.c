@@ -50,7 +50,7 @@ static pleat_status refuse_unlisted(const pleat_dataset *data, pleat_error *erro
 static bool left_a_tenth(const training_record *record, const pleat_dataset *data)
 {
     return record->images <= data->stored_images - ceil_div(data->stored_images, 10) &&
-           (data->is_part || record->images < data->n);
+           (data->is_part || record->images < data->images.count);
 }
 
 /* Where a model has no fingerprints, or the files were encoded anew, data with no splits can still
@@ -83,7 +83,7 @@ static pleat_status settle_undivided(const pleat_context *context, pleat_dataset
 
 static void drop_listed(const pleat_dataset *data, const training_record *record, bool *keep)
 {
-    for (int64_t i = 0; record->count > 0 && i < data->n; i++)
+    for (int64_t i = 0; record->count > 0 && i < data->images.count; i++)
         keep[i] = keep[i] && !record_holds(record, dataset_fingerprint(data, i));
 }
 
@@ -132,11 +132,11 @@ static pleat_status has_telling_marks(const pleat_dataset *data, const image_mar
                                       const bool *keep, bool *telling, pleat_error *error)
 {
     enum { DEVIATIONS = 3 };
-    uint64_t *fingerprints = memory_zeroed(data->n, sizeof *fingerprints);
+    uint64_t *fingerprints = memory_zeroed(data->images.count, sizeof *fingerprints);
     if (!fingerprints)
-        return FAIL_MEMORY(error, 8 * data->n, data->name);
+        return FAIL_MEMORY(error, 8 * data->images.count, data->name);
     int64_t kept = 0, marked = 0;
-    for (int64_t i = 0; i < data->n; i++)
+    for (int64_t i = 0; i < data->images.count; i++)
         if (keep[i])
             fingerprints[kept++] = dataset_fingerprint(data, i);
     training_record distinct = {0};
@@ -154,7 +154,7 @@ static pleat_status has_telling_marks(const pleat_dataset *data, const image_mar
 
 static pleat_status leave_out(pleat_dataset *data, const bool *keep, pleat_error *error)
 {
-    const int64_t before = data->n;
+    const int64_t before = data->images.count;
     int64_t *indices = memory_zeroed(before, sizeof *indices), kept = 0;
     if (!indices)
         return FAIL_MEMORY(error, 8 * before, data->name);
@@ -174,7 +174,7 @@ static pleat_status keep_new(const pleat_context *context, pleat_dataset *data,
                              bool *keep, pleat_error *error)
 {
     const image_marks *marks = &record->marks;
-    memset(keep, true, (size_t)data->n);
+    memset(keep, true, (size_t)data->images.count);
     drop_listed(data, record, keep);
     bool gives_marks = false;
     if (training)
@@ -187,22 +187,22 @@ static pleat_status keep_new(const pleat_context *context, pleat_dataset *data,
         TRY(comm_agree(&context->world, has_telling_marks(data, marks, keep, &by_marks, error),
                        error));
     /* Those with no mark are surely new, and a fair sample of the new ones. */
-    for (int64_t i = 0; by_marks && i < data->n; i++)
+    for (int64_t i = 0; by_marks && i < data->images.count; i++)
         keep[i] = keep[i] && !*mark_of(marks, dataset_fingerprint(data, i));
     int64_t seen = 0;
-    for (int64_t i = 0; i < data->n; i++)
+    for (int64_t i = 0; i < data->images.count; i++)
         seen += !keep[i];
     if (seen == 0)
         return PLEAT_OK;
-    if (seen == data->n && by_marks)
+    if (seen == data->images.count && by_marks)
         return FAIL(error, PLEAT_ERROR_DATA,
                     "%s: by its export's marks, the model may have been trained on all of these "
                     "images; give more or other images, or pass --all-images if they are new",
                     data->name);
-    if (seen == data->n)
+    if (seen == data->images.count)
         return refuse_trained(data, error);
     context_notice(context, "%s: %" PRId64 " of %" PRId64 " images %s, and are not scored",
-                   data->name, seen, data->n,
+                   data->name, seen, data->images.count,
                    by_marks ? "may be training images, which an export does not list exactly"
                             : "are the same as training images");
     return comm_agree(&context->world, leave_out(data, keep, error), error);
@@ -218,9 +218,10 @@ pleat_status dataset_keep_unseen(const pleat_context *context, pleat_dataset *da
     /* A new run's data need not be those of the last one. */
     if (data->is_undivided && (!training || record->source == data->source_id))
         TRY(settle_undivided(context, data, record, error));
-    bool *keep = memory_zeroed(data->n, sizeof *keep);
-    pleat_status status = comm_agree(
-        &context->world, keep ? PLEAT_OK : FAIL_MEMORY(error, data->n, data->name), error);
+    bool *keep = memory_zeroed(data->images.count, sizeof *keep);
+    pleat_status status =
+        comm_agree(&context->world,
+                   keep ? PLEAT_OK : FAIL_MEMORY(error, data->images.count, data->name), error);
     if (status == PLEAT_OK)
         status = keep_new(context, data, record, training, keep, error);
     free(keep);

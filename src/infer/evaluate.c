@@ -89,7 +89,8 @@ pleat_status evaluate(pleat_context *context, const pleat_model *model, const pl
     bound_task t;
     pleat_status status = comm_agree(&context->world, task_bind(model, data, &t, error), error);
     if (status == PLEAT_OK)
-        status = evaluate_samples(context, &t, &(sample_run){.count = data->n}, evaluation, error);
+        status = evaluate_samples(context, &t, &(sample_run){.count = data->images.count},
+                                  evaluation, error);
     task_release(&t);
     return status;
 }

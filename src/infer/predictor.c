@@ -23,7 +23,8 @@ static bool set_raw_scaling(pleat_predictor *p)
 
 static pleat_status set_up(pleat_predictor *p, pleat_error *error)
 {
-    TRY(engine_create_for(p->context, p->model, &(engine_setup){.batch = p->batch}, &p->engine, error));
+    TRY(engine_create_for(p->context, p->model, &(engine_setup){.batch = p->batch}, &p->engine,
+                          error));
     p->input = engine_input(&p->engine, 0);
     p->output = engine_output(&p->engine, 0);
     const int64_t floats = p->batch * shape_values(p->output);
@@ -98,7 +99,7 @@ pleat_status predictor_run_shares(pleat_predictor *p, const pleat_dataset *data,
                                      feed_create(&p->context->cpu, &p->engine.grid.data, &source,
                                                  min64(p->batch, run->count), &f, error),
                                      error);
-    if (status == PLEAT_OK && !comm_all_same(&p->context->world, data->n))
+    if (status == PLEAT_OK && !comm_all_same(&p->context->world, data->images.count))
         status = FAIL(error, PLEAT_ERROR_ARGUMENT, "every rank must be given the same images");
     if (status == PLEAT_OK)
         status = run_batches(p, &f, run, sink, user, error);
@@ -131,6 +132,6 @@ pleat_status predictor_run(pleat_predictor *p, const pleat_dataset *data, bool r
     const preprocessing *steps = &p->model->preprocessing;
     if (raw)
         steps = steps->in_graph ? &p->raw_scaling : NULL;
-    return predictor_run_shares(p, data, steps, &(sample_run){.count = data->n}, gather,
+    return predictor_run_shares(p, data, steps, &(sample_run){.count = data->images.count}, gather,
                                 &(gathering){p, sink, user}, error);
 }

@@ -145,7 +145,7 @@ static pleat_status measure(const opening *o, measurement *m, pleat_error *error
     float *images = m->memory + m->net.arena.floats;
     net_load(&m->net, &frame);
     int64_t order[MEASURED_IMAGES];
-    sample_evenly(source.data->n, m->images, order);
+    sample_evenly(source.data->images.count, m->images, order);
     for (int64_t first = 0; first < m->images; first += MEASURED_BATCH) {
         frame.n = min64(MEASURED_BATCH, m->images - first);
         TRY(samples_render(cpu, &source, &(sample_run){order, first, frame.n, 0}, NULL, images,
@@ -174,7 +174,7 @@ pleat_status measure_norms(const opening *o, pleat_error *error)
 {
     const comm *world = &o->context->world;
     const graph *g = &o->model->graph;
-    measurement m = {.images = min64(o->options->data->n, MEASURED_IMAGES)};
+    measurement m = {.images = min64(o->options->data->images.count, MEASURED_IMAGES)};
     for (const node *n = g->nodes; n < g->nodes + g->count; n++)
         m.sum_count += is_restored_norm(o, n) ? 2 * n->shape.c : 0;
     m.sums = memory_zeroed(m.sum_count, sizeof *m.sums);

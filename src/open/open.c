@@ -26,8 +26,8 @@ static data_outline outline_of(const opening *o)
     if (keeps_size)
         outline.input = overlaid(outline.input, o->init.config.input);
     if (data) {
-        outline.input =
-            overlaid(outline.input, keeps_size ? image_shape(data->shape.c, 0, 0) : data->shape);
+        outline.input = overlaid(outline.input, keeps_size ? image_shape(data->images.shape.c, 0, 0)
+                                                           : data->images.shape);
         outline.classes = data->labels ? data->classes.count : outline.classes;
     }
     outline.input = overlaid(outline.input, image_shape(usual[0], usual[1], usual[2]));

@@ -191,7 +191,8 @@ static double join_peers(const layer *l, const norm_job *job, double *sums)
     double *count = sums + 2 * job->row;
     *count = (double)job->block.pixels;
     if (l->learns && l->node->share.peers)
-        comm_all_reduce(l->node->share.peers, sums, 2 * job->row + 1, SUM_DOUBLES);
+        comm_all_reduce(l->node->share.peers, sums, batch_sum_doubles(l->node->shape.c),
+                        SUM_DOUBLES);
     return *count;
 }
 
@@ -299,7 +300,7 @@ void fold_norm_on_cpu(const layer *l, const layer_call *call, float *w, float *b
 
 /* ---- GPU. Where other ranks have the rest of the batch, the sums meet on the host. ---- */
 
-#define NORM(entry) kernel_named(PROGRAM_NORM, entry)
+#define NORM(entry) kernel_in("norm", entry)
 
 /* Channels to a group, in the kernels that add up the parts. */
 enum { FINISHING_LANES = 8 };

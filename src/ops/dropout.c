@@ -92,8 +92,7 @@ static void mask_on_gpu(const layer *l, const layer_call *call, const float *fro
                               .count = (int)layer_values(l, call->n),
                               .purpose = RNG_DROPOUT,
                               .gain = (float)(1 / (1 - rate_of(n)))};
-    GPU_LAUNCH(l->device.gpu, kernel_named(PROGRAM_ARRAYS, "dropout"), grid_of_items(p.count), p,
-               from, to);
+    GPU_LAUNCH(l->device.gpu, kernel_in("arrays", "dropout"), grid_of_items(p.count), p, from, to);
 }
 
 static void forward_on_gpu(const layer *l, const layer_call *call)

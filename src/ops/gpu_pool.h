@@ -17,13 +17,13 @@ static inline pool_params gpu_pool_writing(pool_params p, int64_t n, tensor_shap
 
 static inline void gpu_average_pool(const layer *l, const layer_call *call, pool_params p)
 {
-    GPU_LAUNCH(l->device.gpu, kernel_named(PROGRAM_POOL, "average_pool"), grid_of_threads(p.count),
-               p, call->x[0], call->y);
+    GPU_LAUNCH(l->device.gpu, kernel_in("pool", "average_pool"), grid_of_threads(p.count), p,
+               call->x[0], call->y);
 }
 
 /* Of a max pool if the layer has saved where its maxima were, and otherwise of an average. */
 static inline void gpu_pool_backward(const layer *l, const layer_call *call, pool_params p)
 {
-    GPU_LAUNCH(l->device.gpu, kernel_named(PROGRAM_POOL, "pool_backward"), grid_of_threads(p.count),
-               p, call->dy, call->saved, call->dx[0]);
+    GPU_LAUNCH(l->device.gpu, kernel_in("pool", "pool_backward"), grid_of_threads(p.count), p,
+               call->dy, call->saved, call->dx[0]);
 }

@@ -235,8 +235,8 @@ static void forward_on_gpu(const layer *l, const layer_call *call)
 {
     const pool_params p = gpu_params(l, call->n, l->node->shape);
     if (takes_maxima(l->node))
-        GPU_LAUNCH(l->device.gpu, kernel_named(PROGRAM_POOL, "max_pool"), grid_of_threads(p.count),
-                   p, call->x[0], call->y, call->saved);
+        GPU_LAUNCH(l->device.gpu, kernel_in("pool", "max_pool"), grid_of_threads(p.count), p,
+                   call->x[0], call->y, call->saved);
     else
         gpu_average_pool(l, call, p);
 }

@@ -20,7 +20,7 @@ static loss_levels levels(const bound_task *t)
     const int64_t classes = t->data->classes.count, outputs = t->model->info.output[0];
     double entropy = 0, of_the_rest = 0;
     for (int64_t c = 0; c < classes; c++) {
-        const double share = (double)samples_of_class(t, c) / (double)t->data->n;
+        const double share = (double)samples_of_class(t, c) / (double)t->data->images.count;
         entropy += entropy_term(share);
         of_the_rest += entropy_term(1 - share);
     }
@@ -38,7 +38,7 @@ static pleat_status draw_by_class(const bound_task *t, int64_t most, sample_draw
     int64_t *drawn = memory_zeroed(data->classes.count, sizeof *drawn);
     if (!drawn)
         return FAIL_MEMORY(error, 8 * data->classes.count, "the classes' counts");
-    for (int64_t i = 0; i < data->n && draw->count < most; i++) {
+    for (int64_t i = 0; i < data->images.count && draw->count < most; i++) {
         if (drawn[data->labels[i]] == quota)
             continue;
         drawn[data->labels[i]]++;

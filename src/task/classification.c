@@ -33,7 +33,7 @@ static pleat_status bind(bound_task *t, pleat_error *error)
     classes->samples = memory_zeroed(data->classes.count, sizeof *classes->samples);
     if (!classes->samples)
         return FAIL_MEMORY(error, 8 * data->classes.count, "the classes' counts");
-    for (int64_t i = 0; i < data->n; i++)
+    for (int64_t i = 0; i < data->images.count; i++)
         classes->samples[data->labels[i]]++;
     return PLEAT_OK;
 }

@@ -74,8 +74,7 @@ static symptoms find_symptoms(const pleat_model *model, const run_evidence *run,
                                           : fmax(losses->recent, run->loss_now) >= 0.5 * chance);
     const double ceiling = start * (young ? 1000 : step < SETTLING_STEPS ? 100 : 10);
     collapse_sign sign = SIGN_NONE;
-    if (may_be_at_chance && !young &&
-        losses->best <= chance * fmin(0.5, 1 - 0.25 / levels.entropy))
+    if (may_be_at_chance && !young && losses->best <= chance * fmin(0.5, 1 - 0.25 / levels.entropy))
         sign = SIGN_FELL_BACK;
     else if (may_be_at_chance && (rise > (young ? 300 : 5) || ended))
         sign = SIGN_STUCK;
@@ -94,9 +93,9 @@ static pleat_status draw_samples(const bound_task *t, sample_draw *draw, pleat_e
 {
     if (t->row->collapse)
         return t->row->collapse->draw(t, SAMPLE_IMAGES, draw, error);
-    draw->count = min64(SAMPLE_IMAGES, t->data->n);
+    draw->count = min64(SAMPLE_IMAGES, t->data->images.count);
     for (int64_t i = 0; i < draw->count; i++) {
-        draw->indices[i] = share_range(i, draw->count, t->data->n).first;
+        draw->indices[i] = share_range(i, draw->count, t->data->images.count).first;
         draw->weights[i] = 1;
     }
     return PLEAT_OK;

@@ -86,14 +86,14 @@ pleat_status begin_run(const pleat_context *context, pleat_model *model, const b
     TRY(check_freeze(options->freeze, &model->graph, error));
     if (options->resume && model->run.step > 0) {
         TRY(check_resumable(&model->recipe, options, error));
-        if (data->source_id != model->info.trained_on || data->n != model->run.images)
+        if (data->source_id != model->info.trained_on || data->images.count != model->run.images)
             context_notice(context, "%s: these are not quite the images that the run began with",
                            data->name);
         TRY(model_keep_recipe(model, options, error));
     } else {
         TRY(model_start_run(model, options, error));
     }
-    model->run.images = data->n;
+    model->run.images = data->images.count;
     model->info.trained_on = data->source_id;
     return record_dataset(&model->record, data, error);
 }

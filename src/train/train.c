@@ -116,10 +116,11 @@ static pleat_status allocate(trainer *t, pleat_error *error)
 {
     pleat_model *model = t->model;
     const engine *e = &t->engine;
-    t->order = memory_zeroed(t->data->n + t->batch_images, sizeof *t->order);
+    t->order = memory_zeroed(t->data->images.count + t->batch_images, sizeof *t->order);
     if (!t->order)
-        return FAIL_MEMORY(error, 8 * (t->data->n + t->batch_images), "the order of the images");
-    t->dealt = t->order + t->data->n;
+        return FAIL_MEMORY(error, 8 * (t->data->images.count + t->batch_images),
+                           "the order of the images");
+    t->dealt = t->order + t->data->images.count;
     const int64_t statistics = statistics_floats(&e->net);
     t->moves_statistics = statistics > 0;
     TRY(device_alloc(&e->device, max64(statistics, 1), "the statistics", &t->statistics, error));
@@ -135,7 +136,7 @@ static pleat_status allocate(trainer *t, pleat_error *error)
 
 static range step_images(const trainer *t, int64_t step)
 {
-    return block_range(step % t->epoch_steps, t->batch_images, t->data->n);
+    return block_range(step % t->epoch_steps, t->batch_images, t->data->images.count);
 }
 
 static void request_step(trainer *t, int64_t step)
@@ -143,7 +144,7 @@ static void request_step(trainer *t, int64_t step)
     const int64_t epoch = step / t->epoch_steps;
     if (epoch != t->order_epoch) {
         rng shuffler = rng_stream(t->options->seed, RNG_SHUFFLE, (uint64_t)epoch);
-        rng_permutation(&shuffler, t->order, t->data->n);
+        rng_permutation(&shuffler, t->order, t->data->images.count);
         t->order_epoch = epoch;
     }
     const range images = step_images(t, step);
@@ -225,7 +226,7 @@ static void count_step(trainer *t)
     t->model->info.step = run->step = ++p->step;
     t->model->info.loss = p->loss = run->loss_sum / (double)images.end;
     t->model->info.trained = 1;
-    p->epoch_ended = images.end == t->data->n || p->step == p->steps;
+    p->epoch_ended = images.end == t->data->images.count || p->step == p->steps;
     p->images += range_size(images);
     loss_record_add(&t->losses, p->step_loss, range_size(images));
     p->layers = profile_list(&t->engine.profile);
@@ -283,8 +284,8 @@ static pleat_status begin(trainer *t, pleat_error *error)
     pleat_progress *p = &t->progress;
     TRY(task_bind(t->model, t->data, &t->task, error));
     TRY(begin_run(t->context, t->model, &t->task, options, error));
-    t->batch_images = min64(options->batch, t->data->n);
-    t->epoch_steps = ceil_div(t->data->n, t->batch_images);
+    t->batch_images = min64(options->batch, t->data->images.count);
+    t->epoch_steps = ceil_div(t->data->images.count, t->batch_images);
     *p = (pleat_progress){
         .step = t->model->run.step, .first_step = t->model->run.step, .steps = options->steps};
     if (p->steps == 0 && __builtin_mul_overflow(options->epochs, t->epoch_steps, &p->steps))
@@ -296,7 +297,7 @@ static pleat_status begin(trainer *t, pleat_error *error)
 /* Ranks that differ in these would wait for each other for ever, or learn nonsense. */
 static pleat_status check_ranks_agree(const trainer *t, pleat_error *error)
 {
-    const int64_t values[] = {t->data->n,
+    const int64_t values[] = {t->data->images.count,
                               t->batch_images,
                               clamp64(t->options->micro_batches, 1, t->batch_images),
                               t->progress.step,

@@ -153,8 +153,7 @@ static gpu_counts fill_with_cache(void)
     float *source;
     ASSERT_OK(gpu_alloc(g, 1, "a value", &source, &last_error));
     ASSERT_OK(gpu_upload(g, source, &(float){3}, 1, &last_error));
-    GPU_LAUNCH(g, kernel_named(PROGRAM_FILTERS, "pack_filters"), grid_of_threads(1), one, source,
-               there);
+    GPU_LAUNCH(g, kernel_in("filters", "pack_filters"), grid_of_threads(1), one, source, there);
     ASSERT_OK(gpu_download(g, &value, there, 1, &last_error));
     ASSERT_NEAR(value, 3, 0);
     const gpu_counts counts = g->counts;

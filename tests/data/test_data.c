@@ -180,10 +180,10 @@ static void without_test_files_a_tenth_is_held_out(void **state)
     write_toy_folder("alone", 50, 0);
     ASSERT_OK(open_split("alone", PLEAT_SPLIT_TRAIN, &training));
     ASSERT_OK(open_split("alone", PLEAT_SPLIT_HELD_OUT, &held));
-    assert_true(training->n == 45 && held->n == 5);
-    for (int64_t i = 0; i < training->n * held->n; i++)
-        assert_memory_not_equal(array_sample(&training->images, i / held->n),
-                                array_sample(&held->images, i % held->n), TOY_PIXELS);
+    assert_true(training->images.count == 45 && held->images.count == 5);
+    for (int64_t i = 0; i < training->images.count * held->images.count; i++)
+        assert_memory_not_equal(array_sample(&training->images, i / held->images.count),
+                                array_sample(&held->images, i % held->images.count), TOY_PIXELS);
     pleat_dataset_destroy(training);
     pleat_dataset_destroy(held);
 }
@@ -209,7 +209,7 @@ static void channels_last_and_wide_integers(void **state)
     write_npy("wide.npy", "<u2", "False", "(1, 5, 6, 3)", pixels, sizeof pixels);
     pleat_dataset *data;
     ASSERT_OK(open_images("wide.npy", &data));
-    assert_true(data->n == 1 && same_shape(data->shape, image_shape(3, 5, 6)));
+    assert_true(data->images.count == 1 && same_shape(data->images.shape, image_shape(3, 5, 6)));
     ASSERT_NEAR(((const float *)data->images.pixels)[30 + 6 + 2], 40000.0 / 65535, 0x1p-23);
     pleat_dataset_destroy(data);
     write_npy("wide.npy", "<i2", "False", "(15, 6)", pixels, sizeof pixels);

@@ -22,8 +22,8 @@ static void standardising_by_channel_and_by_image(void **state)
     float mean[2], deviation[2], image[4];
     preprocessing p = {
         .standardize = PLEAT_STANDARDIZE_CHANNEL, .mean = mean, .deviation = deviation};
-    const sample_source source = {.data = &data, .shape = data.shape, .preprocessing = &p};
-    ASSERT_OK(preprocessing_fit(NULL, &data, data.shape, &p, &last_error));
+    const sample_source source = {.data = &data, .shape = data.images.shape, .preprocessing = &p};
+    ASSERT_OK(preprocessing_fit(NULL, &data, data.images.shape, &p, &last_error));
     render(&source, 0, 0, image);
     for (int i = 0; i < 4; i++)
         ASSERT_NEAR(image[i], ((float[]){-1, 1, 0, 0})[i], 1e-6);
@@ -85,7 +85,7 @@ static void scaling_is_antialiased_and_only_on_request(void **state)
     render(&source, 0, 0, image);
     for (int x = 0; x < 6; x++)
         assert_true(image[x] == 0 && image[72 + 6 + x] == ((float[]){0, 0, 3, 1, 0, 0})[x]);
-    source.shape = data.shape;
+    source.shape = data.images.shape;
     assert_true(samples_are_at_hand(&source));
     render(&source, 0, 0, image);
     assert_memory_equal(image, pixels, sizeof pixels);
@@ -101,8 +101,8 @@ static void flips_and_shifts_take_every_value_evenly(void **state)
                                     array_of(1, image_shape(2, H, W), PLEAT_PIXEL_F32, pixels)};
     const preprocessing p = {
         .standardize = PLEAT_STANDARDIZE_CHANNEL, .mean = mean, .deviation = deviation};
-    const sample_source source = {&data, data.shape, &p, PLEAT_AUGMENT_FLIP | PLEAT_AUGMENT_SHIFT,
-                                  5};
+    const sample_source source = {&data, data.images.shape, &p,
+                                  PLEAT_AUGMENT_FLIP | PLEAT_AUGMENT_SHIFT, 5};
     int seen[2 * 5 * 5] = {0};
     for (int epoch = 0; epoch < DRAWS; epoch++) {
         render(&source, 0, epoch, image);
@@ -164,7 +164,7 @@ static void a_crop_is_scaled_as_an_image_of_its_own_would_be(void **state)
                                     array_of(1, image_shape(C, H, W), PLEAT_PIXEL_F32, pixels)};
     const sample_source source = {&data, image_shape(C, SIDE, SIDE), NULL, PLEAT_AUGMENT_CROP, 7};
     for (int epoch = 0; epoch < 20; epoch++) {
-        const tensor_region crop = augment_crop((augment_key){7, epoch, 0}, data.shape);
+        const tensor_region crop = augment_crop((augment_key){7, epoch, 0}, data.images.shape);
         const tensor_shape s = region_shape(crop);
         for (int64_t i = 0; i < shape_values(s); i++)
             cut[i] = pixels[(i / (s.h * s.w) * H + crop.axes[AXIS_H].first + i / s.w % s.h) * W +

@@ -137,8 +137,8 @@ static void image_files_of_different_shapes(void **state)
     write_sample("mixed/2.png", 2, image_shape(3, 11, 4), 16);
     pleat_dataset *data;
     ASSERT_OK(open_images("mixed", &data));
-    assert_true(data->shape.c == 3 && shape_pixels(data->shape) == 0);
-    for (int64_t i = 0; i < data->n; i++)
+    assert_true(data->images.shape.c == 3 && shape_pixels(data->images.shape) == 0);
+    for (int64_t i = 0; i < data->images.count; i++)
         assert_reads(&data->images, i, i);
     assert_selects(&data->images);
 
@@ -155,7 +155,7 @@ static void a_jpeg_that_is_stored_on_its_side(void **state)
     write_sample("turned.jpg", 0, image_shape(3, 17, 24), 0);
     pleat_dataset *data;
     ASSERT_OK(open_images("turned.jpg", &data));
-    assert_true(same_shape(data->shape, image_shape(3, 24, 17)) && !data->images.shapes);
+    assert_true(same_shape(data->images.shape, image_shape(3, 24, 17)) && !data->images.shapes);
     assert_reads(&data->images, 0, -1);
     pleat_dataset_destroy(data);
 }

@@ -8,9 +8,9 @@ static void assert_table(const char *path, const char *labels)
 {
     pleat_dataset *data;
     ASSERT_OK(open_split(path, PLEAT_SPLIT_WHOLE_TRAIN, &data));
-    assert_true(data->n == 2 && same_shape(data->shape, image_shape(1, 2, 2)));
-    assert_int_equal(data->type, PLEAT_PIXEL_U8);
-    assert_memory_equal(data->pixels, "\0\x09\xff\4\5\6\7\1", 8);
+    assert_true(data->images.count == 2 && same_shape(data->images.shape, image_shape(1, 2, 2)));
+    assert_int_equal(data->images.type, PLEAT_PIXEL_U8);
+    assert_memory_equal(data->images.pixels, "\0\x09\xff\4\5\6\7\1", 8);
     assert_labels(data, labels);
     pleat_dataset_destroy(data);
 }
@@ -138,7 +138,7 @@ static void csv_of_fractions_keeps_its_values(void **state)
     pleat_dataset *data;
     write_text("floats.csv", "10;0;1;1;0\n9;1;0,5;-2.5e-1;,125\n");
     ASSERT_OK(open_split("floats.csv", PLEAT_SPLIT_WHOLE_TRAIN, &data));
-    assert_memory_equal(data->pixels, ((float[]){0, 1, 1, 0, 1, 0.5F, -0.25F, 0.125F}), 32);
+    assert_memory_equal(data->images.pixels, ((float[]){0, 1, 1, 0, 1, 0.5F, -0.25F, 0.125F}), 32);
     assert_memory_equal(data->labels, ((int32_t[]){1, 0}), 8);
     pleat_dataset_destroy(data);
 }
@@ -153,7 +153,7 @@ static void an_unlabelled_test_table_is_not_held_out(void **state)
     ASSERT_CONTAINS(notices, "kaggle/test.csv is not used: it has no labels");
     pleat_dataset *data;
     ASSERT_OK(open_images("kaggle/test.csv", &data));
-    assert_true(data->n == 2 && !data->labels);
+    assert_true(data->images.count == 2 && !data->labels);
     pleat_dataset_destroy(data);
     write_text("kaggle/test.csv", "1,0,0,0,0\n2,0,0,0,0\n");
     assert_int_equal(split_size("kaggle", PLEAT_SPLIT_TRAIN), 3);
@@ -191,7 +191,7 @@ static void cifar_batches_are_joined_and_named(void **state)
     ASSERT_OK(open_split("c10", PLEAT_SPLIT_TRAIN, &data));
     assert_labels(data, "j i b a");
     assert_string_equal(data->format, "cifar10");
-    assert_int_equal(((const uint8_t *)dataset_image(data, 3))[3071], (9 + 3071) % 256);
+    assert_int_equal(((const uint8_t *)array_sample(&data->images, 3))[3071], (9 + 3071) % 256);
     pleat_dataset_destroy(data);
     assert_int_equal(split_size("c10", PLEAT_SPLIT_HELD_OUT), 2);
     assert_int_equal(truncate("c10/data_batch_2.bin", 5000), 0);
@@ -203,7 +203,7 @@ static void cifar_batches_are_joined_and_named(void **state)
     ASSERT_OK(open_split("c100", PLEAT_SPLIT_TRAIN, &data));
     assert_labels(data, "98 99");
     assert_string_equal(data->format, "cifar100");
-    assert_int_equal(((const uint8_t *)dataset_image(data, 1))[5], 99 + 5);
+    assert_int_equal(((const uint8_t *)array_sample(&data->images, 1))[5], 99 + 5);
     pleat_dataset_destroy(data);
 }
 
@@ -236,7 +236,7 @@ static void npz_with_labels_in_each_form(void **state)
     ASSERT_FAILS(open_split("set.npz", PLEAT_SPLIT_HELD_OUT, &data), PLEAT_ERROR_DATA,
                  "set.npz[y_test.npy]: row 1 is not one-hot");
     ASSERT_OK(open_images("set.npz", &data));
-    assert_int_equal(data->n, 3);
+    assert_int_equal(data->images.count, 3);
     pleat_dataset_destroy(data);
 
     size_t size, at = 0;

@@ -13,7 +13,7 @@ static void decode(const char *path, tensor_shape shape, float *values)
 {
     pleat_dataset *data;
     ASSERT_OK(open_images(path, &data));
-    assert_true(data->n == 1 && same_shape(data->shape, shape));
+    assert_true(data->images.count == 1 && same_shape(data->images.shape, shape));
     pleat_context *context = test_context(1, false);
     const pleat_tensor image = {4, {1, shape.c, shape.h, shape.w}, values};
     ASSERT_OK(pleat_dataset_read(context, data, 0, &image, &last_error));
@@ -260,11 +260,11 @@ static void clutter_is_skipped_and_the_rest_is_read(void **state)
     assert_labels(data, "Dog Dog cat cat cat train");
     assert_string_equal(pleat_dataset_file(data, 2), "pets/cat/a kitten/café.png");
     assert_null(pleat_dataset_file(data, 6));
-    assert_true(same_shape(data->shape, image_shape(3, 0, 0)) && data->classes.count == 3);
-    assert_null(data->pixels);
+    assert_true(same_shape(data->images.shape, image_shape(3, 0, 0)) && data->classes.count == 3);
+    assert_null(data->images.pixels);
     pleat_dataset_destroy(data);
     ASSERT_OK(open_images("pets", &data));
-    assert_true(data->n == 6 && !data->labels);
+    assert_true(data->images.count == 6 && !data->labels);
     pleat_dataset_destroy(data);
 }
 
@@ -282,7 +282,7 @@ static void splits_are_found_under_their_usual_names(void **state)
     write_flat_png("set/valid/dog/1.png", 4, 6, 1);
     ASSERT_OK(open_split("set", PLEAT_SPLIT_HELD_OUT, &data));
     assert_labels(data, "dog");
-    assert_true(same_shape(data->shape, image_shape(1, 4, 6)) && !data->is_part);
+    assert_true(same_shape(data->images.shape, image_shape(1, 4, 6)) && !data->is_part);
     pleat_dataset_destroy(data);
     ASSERT_FAILS(open_split("set", PLEAT_SPLIT_TRAIN, &data), PLEAT_ERROR_DATA,
                  "no training images");
@@ -358,10 +358,12 @@ static void the_tenth_is_the_same_wherever_the_folder_lies(void **state)
     ASSERT_OK(open_split("here", PLEAT_SPLIT_TRAIN, &training));
     assert_int_equal(rename("here", "away"), 0);
     ASSERT_OK(open_split("away/", PLEAT_SPLIT_HELD_OUT, &held));
-    assert_true(training->n == 18 && held->n == 2 && held->classes.count == 5);
+    assert_true(training->images.count == 18 && held->images.count == 2 &&
+                held->classes.count == 5);
     assert_true(training->is_part && held->is_part && training->source_id == held->source_id);
-    for (int64_t i = 0; i < training->n * held->n; i++)
-        assert_string_not_equal(training->files.items[i / 2] + 4, held->files.items[i % 2] + 4);
+    for (int64_t i = 0; i < training->images.count * held->images.count; i++)
+        assert_string_not_equal(training->images.files.items[i / 2] + 4,
+                                held->images.files.items[i % 2] + 4);
     assert_int_equal(rename("away/a/0.png", "away/a/00.png"), 0);
     ASSERT_OK(open_split("away", PLEAT_SPLIT_WHOLE_TRAIN, &changed));
     assert_true(changed->source_id != held->source_id && !changed->is_part);
@@ -382,8 +384,8 @@ static void the_held_out_tenth_is_even_and_stable(void **state)
     }
     assert_labels(before, "a a a a b b b b c c c c");
     ASSERT_OK(open_split("growing", PLEAT_SPLIT_HELD_OUT, &after));
-    for (int64_t i = 0; i < before->n; i++)
-        assert_true(names_find(&after->files, before->files.items[i], 0) >= 0);
+    for (int64_t i = 0; i < before->images.count; i++)
+        assert_true(names_find(&after->images.files, before->images.files.items[i], 0) >= 0);
     pleat_dataset_destroy(before);
     pleat_dataset_destroy(after);
 }

@@ -33,7 +33,7 @@ static void check_readers(const char *mark, const char *line_end, const char *en
     pleat_dataset *data;
     ASSERT_OK(open_split("table", PLEAT_SPLIT_WHOLE_TRAIN, &data));
     assert_labels(data, COMPOSED " \xf0\x9f\x90\x88");
-    assert_memory_equal(data->pixels, "\0\x09\xff\4\5\6\7\1", 8);
+    assert_memory_equal(data->images.pixels, "\0\x09\xff\4\5\6\7\1", 8);
     pleat_dataset_destroy(data);
 
     write_encoded("kernel", mark, "# " COMPOSED "\n1\xc2\xa0-2\n0.5 1/4\n\n", line_end, encoding);

@@ -120,8 +120,8 @@ static void changes_to_the_folder_bring_no_training_image_in(void **state)
     pleat_dataset *held;
     succeed("cp -r whole rest");
     ASSERT_OK(open_split("rest", PLEAT_SPLIT_HELD_OUT, &held));
-    for (int64_t i = 0; i < held->n; i++)
-        assert_int_equal(remove(held->files.items[i]), 0);
+    for (int64_t i = 0; i < held->images.count; i++)
+        assert_int_equal(remove(held->images.files.items[i]), 0);
     pleat_dataset_destroy(held);
     assert_refuses(EVAL "whole.onnx --data rest", "trained on all of these images");
     assert_refuses(EVAL "whole.onnx --data rest --split held-out", "trained on all");
@@ -226,14 +226,14 @@ static void an_export_scores_no_training_image_and_names_none(void **state)
     ASSERT_OK(open_split("mixed.csv", PLEAT_SPLIT_EVALUATION, &mixed));
     ASSERT_OK(pleat_dataset_keep_unseen(plain_context(), mixed, model, NULL, &last_error));
     assert_in_range(mixed->former_indices[0], 200, 210);
-    assert_in_range(mixed->n, 280, 360);
+    assert_in_range(mixed->images.count, 280, 360);
 
     /* So many strangers look like training images that a mark proves nothing. */
     ASSERT_OK(open_split("new.csv", PLEAT_SPLIT_EVALUATION, &fresh));
     int64_t marked = 0;
-    for (int64_t i = 0; i < fresh->n; i++)
+    for (int64_t i = 0; i < fresh->images.count; i++)
         marked += *mark_of(&model->record.marks, dataset_fingerprint(fresh, i));
-    assert_in_range(marked, fresh->n / 9, fresh->n / 4);
+    assert_in_range(marked, fresh->images.count / 9, fresh->images.count / 4);
     pleat_dataset_destroy(fresh);
     pleat_dataset_destroy(mixed);
     pleat_model_destroy(model);
@@ -256,7 +256,7 @@ static void images_in_memory_are_left_as_they_are(void **state)
     const pleat_dataset_info *info = pleat_dataset_get_info(all);
     assert_true(info->n == 3 && info->left_out == 2);
     assert_memory_equal(info->former_indices, ((int64_t[]){0, 3, 4}), 24);
-    assert_memory_equal(all->pixels, "\1\4\5", 3);
+    assert_memory_equal(all->images.pixels, "\1\4\5", 3);
     assert_memory_equal(pixels, "\1\2\3\4\5", 5);
     pleat_model_destroy(model);
     pleat_dataset_destroy(all);
@@ -283,7 +283,8 @@ static void fingerprints_never_change(void **state)
     uint64_t fingerprint;
     ASSERT_OK(fingerprint_file("bytes", &fingerprint, &last_error));
     assert_int_equal(fingerprint, 0x6ede29434f);
-    const pleat_dataset array = {.n = 1, .shape = image_shape(1, 3, 7), .pixels = bytes};
+    const pleat_dataset array = {.images =
+                                     array_of(1, image_shape(1, 3, 7), PLEAT_PIXEL_U8, bytes)};
     assert_int_equal(dataset_fingerprint(&array, 0), 0x620c74584f);
 }
 

@@ -86,7 +86,8 @@ static void run_engine(pleat_context *context, const example *x, const pleat_dat
                                 .halo_overlap_ratio = x->halo_overlap_ratio};
     check(engine_create_for(context, result->model, &setup, &e, &error));
     check(feed_create(&context->cpu, &e.grid.data,
-                      &(sample_source){.data = data, .shape = data->shape}, x->batch, &f, &error));
+                      &(sample_source){.data = data, .shape = data->images.shape}, x->batch, &f,
+                      &error));
     feed_request(&f, &(sample_run){.count = x->batch});
     check(feed_take(&f, &samples, &error));
     result->images = (range){samples.first, samples.first + samples.run.count};
@@ -126,11 +127,8 @@ static outcome run_example(pleat_context *context, const example *x, const char 
         pixels[i] += x->pixel_mean;
     for (int64_t i = 0; i < x->batch; i++)
         labels[i] = (int32_t)(i % 2);
-    const pleat_dataset data = {.n = x->batch,
-                                .shape = g->nodes[0].shape,
-                                .type = PLEAT_PIXEL_F32,
-                                .pixels = pixels,
-                                .labels = labels};
+    const pleat_dataset data = {
+        .images = array_of(x->batch, g->nodes[0].shape, PLEAT_PIXEL_F32, pixels), .labels = labels};
 
     result.gradient = memory_zeroed(g->arena_floats, sizeof(float));
     result.outputs = memory_zeroed(x->batch * shape_values(graph_output(g)), sizeof(float));

@@ -78,8 +78,6 @@ pleat_status gpu_upload(gpu *g, float *to, const void *from, int64_t floats, ple
 pleat_status gpu_download(gpu *g, void *to, const float *from, int64_t floats, pleat_error *error);
 pleat_status gpu_finish(gpu *g, pleat_error *error);
 
-typedef device_event gpu_event;
-
 /* These five are as device_send, device_fetch and the functions of events. */
 void gpu_send(gpu *g, float *to, const float *pinned, int64_t floats, send_order order);
 void gpu_fetch(gpu *g, float *pinned, const float *from, int64_t floats, device_event *arrival);
@@ -122,11 +120,6 @@ void gpu_launch(gpu *g, gpu_kernel kernel, gpu_grid grid, const void *params, si
 static inline gpu_kernel kernel_in(const char *program, const char *entry)
 {
     return (gpu_kernel){program_named(program), 0, entry};
-}
-
-static inline gpu_kernel kernel_named(gpu_program program, const char *entry)
-{
-    return (gpu_kernel){program, 0, entry};
 }
 
 static inline divisor divisor_of(int64_t value)

@@ -11,11 +11,8 @@ typedef struct {
     int64_t planes;
     int tile;
     int64_t splits; /* of each sum; split i goes to the result plus i * params.split_stride */
-    union {
-        value_type
-            type; /* of the operands, and of any result but a gradient; bf16 has no bias or ReLU */
-        value_type narrow;
-    };
+    /* Of the operands, and of any result but a gradient. bf16 has no bias or ReLU. */
+    value_type type;
 } gpu_product;
 
 /* One pass of a convolution. Filters are [slot][tap][source channel][result channel]. */

@@ -12,16 +12,16 @@ const product_tile product_tiles[PRODUCT_TILES] = {
     {128, 16, 16, 4, 4, 2, 0.3},  {32, 32, 16, 4, 4, 4, 0.3},
 };
 
-const gpu_transform gpu_winograds[] = {{4, 3, 16, GROUP_THREADS, GROUP_THREADS, {VALUES_FP32}},
-                                       {6, 3, 36, GROUP_THREADS, GROUP_THREADS, {VALUES_FP32}},
-                                       {8, 5, 64, GROUP_THREADS, GROUP_THREADS, {VALUES_FP32}},
+const gpu_transform gpu_winograds[] = {{4, 3, 16, GROUP_THREADS, GROUP_THREADS, VALUES_FP32},
+                                       {6, 3, 36, GROUP_THREADS, GROUP_THREADS, VALUES_FP32},
+                                       {8, 5, 64, GROUP_THREADS, GROUP_THREADS, VALUES_FP32},
                                        {0}};
 
 /* A tile of 32 with 8 lanes fills the 32 KiB of shared memory that OpenCL promises. */
-const gpu_transform gpu_ffts[] = {{16, 0, 384, 16, 128, {VALUES_FP32}},
-                                  {32, 0, 1536, 8, 128, {VALUES_FP32}},
-                                  {16, 0, 384, 16, 128, {VALUES_BF16}},
-                                  {32, 0, 1536, 8, 128, {VALUES_BF16}},
+const gpu_transform gpu_ffts[] = {{16, 0, 384, 16, 128, VALUES_FP32},
+                                  {32, 0, 1536, 8, 128, VALUES_FP32},
+                                  {16, 0, 384, 16, 128, VALUES_BF16},
+                                  {32, 0, 1536, 8, 128, VALUES_BF16},
                                   {0}};
 
 #define DEFINE(text, name) text_append(text, "#define " #name " %d\n", name)

@@ -19,14 +19,6 @@ gpu_program program_named(const char *name); /* -1 if there is none */
 #define PROGRAM_BANK program_named("bank") /* variant 1 is fp64 */
 #define PROGRAM_SPECTRA program_named("spectra")
 
-/* For callers of kernel_named. */
-#define PROGRAM_DEPTHWISE program_named("depthwise")
-#define PROGRAM_FILTERS program_named("filters")
-#define PROGRAM_ARRAYS program_named("arrays")
-#define PROGRAM_POOL program_named("pool")
-#define PROGRAM_NORM program_named("norm")
-#define PROGRAM_TRAINING program_named("training")
-
 enum { SPECTRA_FP32, SPECTRA_FP64, SPECTRA_NARROW };
 
 #define MAX_PROGRAM_VARIANTS 64
@@ -65,10 +57,7 @@ typedef struct {
     int taps; /* 0 if any filter that fits will do */
     int points;
     int lanes, threads; /* channels and threads of a group */
-    union {
-        value_type type; /* of its points */
-        value_type narrow;
-    };
+    value_type type;    /* of its points */
 } gpu_transform;
 
 extern const gpu_transform gpu_winograds[], gpu_ffts[];

@@ -55,13 +55,13 @@ static pleat_status load_images(const char *archive, const char *name, pleat_dat
         order != PLEAT_CHANNELS_FIRST &&
         (array_seems_channels_last(&array) || (order == PLEAT_CHANNELS_LAST && array.rank == 4));
     if (channels_last)
-        data->shape = image_shape(last[0], last[-2], last[-1]);
+        data->images.shape = image_shape(last[0], last[-2], last[-1]);
     else
-        data->shape = image_shape(array.rank == 4 ? last[-2] : 1, last[-1], last[0]);
-    data->n = array.count / shape_values(data->shape);
+        data->images.shape = image_shape(array.rank == 4 ? last[-2] : 1, last[-1], last[0]);
+    data->images.count = array.count / shape_values(data->images.shape);
     if (!data->options.pixel_divisor)
         TRY(scale_integers(path, &array, error));
-    if (channels_last && data->shape.c > 1)
+    if (channels_last && data->images.shape.c > 1)
         TRY(array_move_channels_first(&data->images, data->name, error));
     return array_check_finite(&data->images, data->name, error);
 }
@@ -70,7 +70,7 @@ static pleat_status take_one_hot(const char *path, const file_array *array, plea
                                  pleat_error *error)
 {
     const int64_t classes = array->shape[1];
-    for (int64_t i = 0; i < data->n; i++) {
+    for (int64_t i = 0; i < data->images.count; i++) {
         const float *row = array->floats + i * classes;
         int64_t set = 0;
         for (int64_t j = 0; j < classes; j++) {
@@ -88,11 +88,11 @@ static pleat_status take_one_hot(const char *path, const file_array *array, plea
 /* What passed for one image is a table of flattened square ones, if each row has a label. */
 static void unflatten(pleat_dataset *data, int64_t labels)
 {
-    const tensor_shape square = square_image_of(data->shape.w);
-    if (data->n == 1 && labels > 1 && data->shape.c == 1 && data->shape.h == labels &&
-        square.c == 1) {
-        data->n = labels;
-        data->shape = square;
+    const tensor_shape square = square_image_of(data->images.shape.w);
+    if (data->images.count == 1 && labels > 1 && data->images.shape.c == 1 &&
+        data->images.shape.h == labels && square.c == 1) {
+        data->images.count = labels;
+        data->images.shape = square;
     }
 }
 
@@ -104,15 +104,16 @@ static pleat_status take_labels(const char *path, const file_array *array, pleat
         return FAIL(error, PLEAT_ERROR_DATA, "%s: holds %s values, not one label for each image",
                     path, format_sizes(array->shape, array->rank).chars);
     unflatten(data, array->shape[0]);
-    if (array->shape[0] != data->n)
+    if (array->shape[0] != data->images.count)
         return FAIL(error, PLEAT_ERROR_DATA,
                     "%s has %" PRId64 " labels, but %s has %" PRId64 " images of %s%s", path,
-                    array->shape[0], data->name, data->n, format_shape(data->shape).chars,
-                    data->n == 1 ? "; many images are NxHxW or NxCxHxW" : "");
+                    array->shape[0], data->name, data->images.count,
+                    format_shape(data->images.shape).chars,
+                    data->images.count == 1 ? "; many images are NxHxW or NxCxHxW" : "");
     TRY(dataset_alloc_labels(data, error));
     if (one_hot)
         return take_one_hot(path, array, data, error);
-    for (int64_t i = 0; i < data->n; i++) {
+    for (int64_t i = 0; i < data->images.count; i++) {
         const float label = array->floats[i];
         if (!(fabsf(label) < 0x1p24F) || label != floorf(label))
             return FAIL(error, PLEAT_ERROR_DATA,

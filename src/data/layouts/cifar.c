@@ -113,10 +113,10 @@ pleat_status load_cifar(const name_list *paths, pleat_dataset *data, pleat_error
 
     const int64_t record_bytes = kind->label_bytes + CIFAR_IMAGE_BYTES;
     data->format = kind->format;
-    data->shape = image_shape(3, 32, 32);
-    data->n = (int64_t)records.length / record_bytes;
+    data->images.shape = image_shape(3, 32, 32);
+    data->images.count = (int64_t)records.length / record_bytes;
     TRY(dataset_alloc_labels(data, error));
-    for (int64_t i = 0; i < data->n; i++) {
+    for (int64_t i = 0; i < data->images.count; i++) {
         const char *image = records.chars + i * record_bytes + kind->label_bytes;
         data->labels[i] = (uint8_t)image[-1];
         memmove(records.chars + i * CIFAR_IMAGE_BYTES, image, CIFAR_IMAGE_BYTES);

@@ -174,7 +174,7 @@ static bool hold_most_images(const folder_tree *tree, const name_list *shared)
     int64_t count = 0;
     for (int64_t label = 0; label < tree->data->classes.count; label++)
         count += count_under(tree, label, shared);
-    return 2 * count > tree->data->n;
+    return 2 * count > tree->data->images.count;
 }
 
 /* For subfolders with few of the images: classes may all have a 2024/ and a 2025/. */
@@ -251,7 +251,7 @@ static pleat_status check_nested_copies(const folder_tree *tree, pleat_error *er
 pleat_status check_class_folders(const char *path, const pleat_dataset *data, const int64_t *ends,
                                  int64_t strays, pleat_error *error)
 {
-    if (strays > data->n)
+    if (strays > data->images.count)
         return refuse(data, error, "most images, %" PRId64 ", lie outside any folder", strays);
     const folder_tree tree = {data, ends, path, strlen(path_join(path, "").chars)};
     TRY(check_subfolders(&tree, error));

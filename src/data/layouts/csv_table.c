@@ -43,10 +43,10 @@ static pleat_status reserve(table *t, int64_t capacity, pleat_error *error)
 {
     const int64_t image_bytes = array_sample_bytes(&t->data->images);
     t->capacity = min64(capacity, MAX_LOADED_BYTES / image_bytes);
-    if (t->capacity <= t->data->n)
+    if (t->capacity <= t->data->images.count)
         return FAIL(error, PLEAT_ERROR_DATA, "%s: the images are over the limit of %d GiB",
                     t->csv.path, (int)(MAX_LOADED_BYTES >> 30));
-    void *grown = memory_can_hold((t->capacity - t->data->n) * image_bytes)
+    void *grown = memory_can_hold((t->capacity - t->data->images.count) * image_bytes)
                       ? realloc(t->data->images.owned_pixels, (size_t)(t->capacity * image_bytes))
                       : NULL;
     if (!grown)
@@ -77,14 +77,14 @@ static pleat_status add_pixels(table *t, pleat_error *error)
     pleat_dataset *data = t->data;
     int64_t bytes = 0, fractions = 0;
     bool all_bytes = true;
-    if (data->n == t->capacity)
-        TRY(reserve(t, data->n + data->n / 2 + 1, error));
-    const int64_t size = shape_values(data->shape);
+    if (data->images.count == t->capacity)
+        TRY(reserve(t, data->images.count + data->images.count / 2 + 1, error));
+    const int64_t size = shape_values(data->images.shape);
     for (int64_t i = t->columns.first; i < t->columns.needed; i++) {
         if (t->columns.pixels[i] == NO_COLUMN)
             continue;
         const slice field = t->row.fields[i];
-        const int64_t at = data->n * size + t->columns.pixels[i];
+        const int64_t at = data->images.count * size + t->columns.pixels[i];
         double value;
         if (!csv_number(field, &value))
             return FAIL(error, PLEAT_ERROR_DATA,
@@ -98,7 +98,7 @@ static pleat_status add_pixels(table *t, pleat_error *error)
             continue;
         }
         if (data->images.type == PLEAT_PIXEL_U8)
-            TRY(widen(t, (data->n + 1) * size, error));
+            TRY(widen(t, (data->images.count + 1) * size, error));
         all_bytes = all_bytes && is_byte(value);
         fractions += value != floor(value);
         ((float *)data->images.owned_pixels)[at] = (float)value;
@@ -109,7 +109,7 @@ static pleat_status add_pixels(table *t, pleat_error *error)
         t->scale.first_byte_line = t->row.line;
     t->scale.fractions += fractions;
     t->scale.bytes += bytes;
-    data->n++;
+    data->images.count++;
     return PLEAT_OK;
 }
 
@@ -233,10 +233,11 @@ static pleat_status classes_from_names(const name_list *labels, pleat_dataset *d
 /* A first column of zeros is a black corner rather than a label, if the last column varies. */
 static bool label_seems_a_corner(const pleat_dataset *data)
 {
-    const int64_t size = shape_values(data->shape);
-    if (data->n < 10 || data->classes.count > 1 || strcmp(data->classes.items[0], "0") != 0)
+    const int64_t size = shape_values(data->images.shape);
+    if (data->images.count < 10 || data->classes.count > 1 ||
+        strcmp(data->classes.items[0], "0") != 0)
         return false;
-    for (int64_t i = 2; i <= data->n; i++)
+    for (int64_t i = 2; i <= data->images.count; i++)
         if (stored_value(data->images.pixels, data->images.type, i * size - 1) !=
             stored_value(data->images.pixels, data->images.type, size - 1))
             return true;
@@ -251,12 +252,12 @@ static pleat_status refuse_rare_words(const pleat_dataset *data, pleat_error *er
     int64_t *counts = memory_zeroed(classes, sizeof *counts);
     if (!counts)
         return FAIL_MEMORY(error, 8 * classes, data->name);
-    for (int64_t i = 0; i < data->n; i++)
+    for (int64_t i = 0; i < data->images.count; i++)
         counts[data->labels[i]]++;
     const char *rare = NULL;
     double number;
     for (int64_t i = 0; i < classes && !rare; i++)
-        if ((counts[i] == 1 || RARE * counts[i] * classes < data->n) &&
+        if ((counts[i] == 1 || RARE * counts[i] * classes < data->images.count) &&
             !csv_number(slice_of(data->classes.items[i]), &number))
             rare = data->classes.items[i];
     free(counts);
@@ -289,11 +290,11 @@ static pleat_status make_classes(const pleat_context *context, const table *t, p
         TRY(classes_from_names(&t->labels, data, error));
         if (!data->options.exact_labels)
             TRY(refuse_total(t, error));
-        if (2 * t->text_labels < data->n && !data->options.exact_labels)
+        if (2 * t->text_labels < data->images.count && !data->options.exact_labels)
             TRY(refuse_rare_words(data, error));
         return dataset_tidy_classes(context, false, data, error);
     }
-    for (int64_t i = 0; i < data->n; i++)
+    for (int64_t i = 0; i < data->images.count; i++)
         data->labels[i] = (int32_t)strtol(t->labels.items[i], NULL, 10);
     TRY(dataset_number_classes(data, error));
     if (!t->columns.label_is_sure && label_seems_a_corner(data))
@@ -328,19 +329,19 @@ static pleat_status read_table(const pleat_context *context, table *t, bool want
 {
     TRY(csv_find_columns(&t->csv, wants_labels, &t->row, &t->columns, error));
     const bool labelled = wants_labels && t->columns.label != NO_COLUMN;
-    t->data->shape = t->columns.shape;
-    const bool needs_order = t->data->shape.c > 1 && !t->columns.names_colours;
+    t->data->images.shape = t->columns.shape;
+    const bool needs_order = t->data->images.shape.c > 1 && !t->columns.names_colours;
     if (needs_order && t->data->options.channel_order == PLEAT_CHANNELS_AUTO)
         return FAIL(error, PLEAT_ERROR_DATA,
                     "%s: the rows hold images of %s, but nothing says in which order; pass "
                     "--layout nhwc for RGB pixel by pixel, or --layout nchw for plane by plane",
-                    t->csv.path, format_shape(t->data->shape).chars);
+                    t->csv.path, format_shape(t->data->images.shape).chars);
     while (t->row.count > 0) {
         TRY(add_row(t, labelled, error));
         TRY(csv_next_row(&t->csv, &t->row, error));
     }
     TRY(csv_check_marks(&t->csv, error));
-    if (label_seems_last(&t->clues, t->data->n))
+    if (label_seems_last(&t->clues, t->data->images.count))
         return FAIL(error, PLEAT_ERROR_DATA,
                     "%s: the first column is like a pixel, so the label may be the last; add a "
                     "header that names one column 'label'",

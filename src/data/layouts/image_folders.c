@@ -13,9 +13,10 @@ static pleat_status check_some_found(const char *path, pleat_dataset *data, plea
     snprintf(data->name, sizeof data->name, "%s", path);
     data->format = "images";
     data->images.kind = &source_image_files;
-    data->n = data->images.files.count;
-    return data->n > 0 ? PLEAT_OK
-                       : FAIL(error, PLEAT_ERROR_DATA, "%s: no PNG or JPEG images here", path);
+    data->images.count = data->images.files.count;
+    return data->images.count > 0
+               ? PLEAT_OK
+               : FAIL(error, PLEAT_ERROR_DATA, "%s: no PNG or JPEG images here", path);
 }
 
 /* Sets ends[i] to the number of files up to the end of class i. */
@@ -45,7 +46,7 @@ static pleat_status label_files(const pleat_context *context, const char *path, 
     TRY(add_classes(context, &in->folders, ends, data, error));
     TRY(check_some_found(path, data, error));
     TRY(dataset_alloc_labels(data, error));
-    for (int64_t i = 0, label = 0; i < data->n; i++) {
+    for (int64_t i = 0, label = 0; i < data->images.count; i++) {
         label += i == ends[label];
         data->labels[i] = (int32_t)label;
     }
