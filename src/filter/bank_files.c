@@ -161,8 +161,7 @@ static pleat_status read_content(reader *in, pleat_filter_bank **bank, pleat_err
 {
     if (is_npy(in))
         return read_npy(in, bank, error);
-    if (reader_looks_like(in) || !reader_is_text(in))
-        return reader_wrong_format(in, "a .npy file or a text matrix", error);
+    TRY(reader_expect_text(in, "a .npy file or a text matrix", error));
     csv_file csv;
     csv_row row = {0};
     pleat_status status = csv_read(in, &csv, error);

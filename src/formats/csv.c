@@ -59,9 +59,9 @@ pleat_status csv_open(const char *path, csv_file *csv, pleat_error *error)
     reader in;
     pleat_status status = reader_open(path, &in, error);
     if (status == PLEAT_OK)
-        status = reader_looks_like(&in) || !reader_is_text(&in)
-                     ? reader_wrong_format(&in, "a CSV file", error)
-                     : csv_read(&in, csv, error);
+        status = reader_expect_text(&in, "a CSV file", error);
+    if (status == PLEAT_OK)
+        status = csv_read(&in, csv, error);
     reader_close(&in);
     return status;
 }

@@ -40,12 +40,17 @@ static const char *wide_encoding(const reader *in)
     return starts_with(in, "\xfe\xff", 2) ? "UTF-16BE" : NULL;
 }
 
+static int64_t leading_text_bytes(const reader *in)
+{
+    int64_t count = 0;
+    while (count < in->head_size && is_text_byte(in->head[count]))
+        count++;
+    return count;
+}
+
 bool reader_is_text(const reader *in)
 {
-    int64_t plain = 0;
-    while (plain < in->head_size && is_text_byte(in->head[plain]))
-        plain++;
-    return plain >= in->head_size || wide_encoding(in) || is_text_between_nuls(in);
+    return leading_text_bytes(in) >= in->head_size || wide_encoding(in) || is_text_between_nuls(in);
 }
 
 static int64_t line_of(const char *text, const char *at)
@@ -54,6 +59,28 @@ static int64_t line_of(const char *text, const char *at)
     for (slice rest = {text, at - text}; rest.start; slice_cut_line(&rest))
         line++;
     return line;
+}
+
+/* `expected` is NULL for a file that did start as text. */
+static pleat_status refuse_byte(const reader *in, const char *expected, const char *text,
+                                const char *at, pleat_error *error)
+{
+    return FAIL(error, PLEAT_ERROR_DATA,
+                "%s: %s%s%sline %" PRId64 " has %s: the file is damaged, mixes encodings, or is "
+                "UTF-16 with no byte-order mark; save it as UTF-8, as with iconv -f UTF-16LE -t "
+                "UTF-8",
+                in->path, expected ? "not " : "", expected ? expected : "", expected ? ": " : "",
+                line_of(text, at), *at ? "a control character" : "a NUL byte");
+}
+
+pleat_status reader_expect_text(const reader *in, const char *expected, pleat_error *error)
+{
+    if (reader_looks_like(in))
+        return reader_wrong_format(in, expected, error);
+    const char *head = (const char *)in->head;
+    return reader_is_text(in)
+               ? PLEAT_OK
+               : refuse_byte(in, expected, head, head + leading_text_bytes(in), error);
 }
 
 static pleat_status convert(const char *path, const char *encoding, text_buffer *text,
@@ -121,11 +148,7 @@ pleat_status reader_text(reader *in, int64_t max_bytes, text_buffer *text, pleat
         TRY(convert(in->path, wide_encoding(in), text, error));
     const char *end = strchr(text->chars, '\0');
     if (end < text->chars + text->length)
-        return FAIL(error, PLEAT_ERROR_DATA,
-                    "%s: line %" PRId64 " has a NUL byte: the file is damaged, mixes encodings, or "
-                    "is UTF-16 with no byte-order mark; save it as UTF-8, as with iconv -f "
-                    "UTF-16LE -t UTF-8",
-                    in->path, line_of(text->chars, end));
+        return refuse_byte(in, NULL, text->chars, end, error);
     drop_invisibles(text);
     return PLEAT_OK;
 }
@@ -171,9 +194,9 @@ pleat_status read_class_list(const char *path, name_list *names, pleat_error *er
     text_buffer text = {0};
     pleat_status status = reader_open(path, &in, error);
     if (status == PLEAT_OK)
-        status = reader_looks_like(&in) || !reader_is_text(&in)
-                     ? reader_wrong_format(&in, "a text file with a name on each line", error)
-                     : reader_text(&in, MAX_CLASS_LIST_BYTES, &text, error);
+        status = reader_expect_text(&in, "a text file with a name on each line", error);
+    if (status == PLEAT_OK)
+        status = reader_text(&in, MAX_CLASS_LIST_BYTES, &text, error);
     if (status == PLEAT_OK)
         status = add_lines(path, slice_of(text.chars), names, error);
     reader_close(&in);

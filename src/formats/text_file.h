@@ -7,6 +7,9 @@
 /* Whether the content starts as text does, in UTF-16, UTF-32 or an encoding that extends ASCII. */
 bool reader_is_text(const reader *in);
 
+/* Refuses other content as "not `expected`", and names its format or its first stray byte. */
+pleat_status reader_expect_text(const reader *in, const char *expected, pleat_error *error);
+
 /* All of the content, without NULs, byte-order marks, zero-width spaces or DOS's end of file, and
  * with plain spaces for no-break ones. Marked UTF-16 and UTF-32 become UTF-8; other bytes stay as
  * they are, since a title or a comment may be in any encoding. Free the text even on failure. */

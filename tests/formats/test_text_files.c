@@ -103,6 +103,20 @@ static void damaged_text_is_refused_with_its_line(void **state)
     ones[300] = '\0';
     write_file("holed", ones, sizeof ones);
     ASSERT_FAILS(bank_open("holed", &bank, &last_error), PLEAT_ERROR_DATA, "line 151 has a NUL");
+    ones[4] = '\0';
+    write_file("holed", ones, sizeof ones);
+    ASSERT_FAILS(bank_open("holed", &bank, &last_error), PLEAT_ERROR_DATA,
+                 "or a text matrix: line 3 has a NUL");
+
+    static const char holed_table[] = "label,a,b,c,d\n1,0,\0,0,9\n0,1,2,3,4\n";
+    write_file("holed.csv", holed_table, sizeof holed_table - 1);
+    assert_int_equal(shell("$P data holed.csv"), 1);
+    ASSERT_CONTAINS(err, "holed.csv: not a CSV file: line 2 has a NUL byte");
+    assert_int_equal(shell("mkdir tables && cp holed.csv tables/train.csv && $P data tables"), 1);
+    ASSERT_CONTAINS(err, "train.csv: not a CSV file: line 2 has a NUL byte");
+    write_text("bell.csv", "1,0,\a,0,9\n");
+    assert_int_equal(shell("$P data bell.csv"), 1);
+    ASSERT_CONTAINS(err, "line 1 has a control character");
 
     write_text("net.txt", "pleat-model 1\ninput 1x2x2\ndense outputs=2\n");
     write_text("t.csv", "0,9,255,4\n");

@@ -37,6 +37,14 @@ static bool is_cifar_size(int64_t bytes)
            (bytes % (CIFAR_IMAGE_BYTES + 1) == 0 || bytes % (CIFAR_IMAGE_BYTES + 2) == 0);
 }
 
+/* A table with a stray byte does not start as text does; its loader names that byte. */
+static bool is_table(const reader *in)
+{
+    const char *name = path_last(in->path);
+    return reader_is_text(in) ||
+           (has_word(name, "csv tsv") && !has_word(name, "bin") && !is_cifar_size(in->most_bytes));
+}
+
 /* CIFAR has no signature, so it is what remains; its loader says what else a file looks like. */
 static pleat_status kind_of_content(const char *path, file_kind *kind, pleat_error *error)
 {
@@ -53,7 +61,7 @@ static pleat_status kind_of_content(const char *path, file_kind *kind, pleat_err
     else if (content == CONTENT_ZIP)
         *kind = FILE_ARCHIVE;
     else
-        *kind = content == CONTENT_UNKNOWN && reader_is_text(&in) ? FILE_TABLE : FILE_CIFAR;
+        *kind = content == CONTENT_UNKNOWN && is_table(&in) ? FILE_TABLE : FILE_CIFAR;
     reader_close(&in);
     return status;
 }
