@@ -160,5 +160,5 @@ const char *pleat_context_placement(const pleat_context *context, int64_t rank)
 
 double pleat_context_measure_peak(const pleat_context *context, double seconds)
 {
-    return cpu_measure_peak(&context->cpu, context->arithmetic == VALUES_BF16, seconds);
+    return cpu_measure_peak(&context->cpu, context->arithmetic, seconds);
 }

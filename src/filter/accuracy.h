@@ -7,7 +7,7 @@
 
 #include "base/parallel.h"
 
-#define NARROW_TOLERANCE 2e-2 /* with spectra in 16 bits */
+#define FP16_TOLERANCE 2e-2 /* with spectra in 16 bits */
 
 typedef struct {
     double tolerance, rounding;

@@ -23,7 +23,7 @@ pleat_status filter_engine_create(const cpu_team *cpu, const filter_method *meth
                                   filter_engine **engine, pleat_error *error);
 void filter_engine_destroy(filter_engine *engine);
 
-/* `circular_rms` is NULL, or another device's narrow_rms for each pair and filter. It sets
+/* `circular_rms` is NULL, or another device's fp16_circular_rms for each pair and filter. It sets
  * *met_outliers if an FFT had to work around NaN or infinite pixels. */
 pleat_status filter_engine_run(filter_engine *engine, const filter_block *block,
                                const double *circular_rms, bool *met_outliers, pleat_error *error);

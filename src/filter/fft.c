@@ -4,7 +4,7 @@
 
 #include "base/memory.h"
 #include "filter/accuracy.h"
-#include "filter/narrow.h"
+#include "filter/fp16_spectra.h"
 #include "formats/raster.h"
 
 #define LARGEST_PRIVATE_TILE (9 * MIB)
@@ -236,14 +236,14 @@ double fft_apply_and_weigh(fft_pair *pair, int64_t filter)
     return sqrt((most + 2 * (double)m->tile_w * FLT_MIN) * (double)m->tile_w);
 }
 
-double fft_apply_narrow(fft_pair *pair, int64_t filter, double largest_result)
+double fft_apply_fp16(fft_pair *pair, int64_t filter, double largest_result)
 {
     const filter_method *m = &pair->fft->method;
     const tile_job job =
         multiply(pair, filter, (float)(1 / fmin(fmax(largest_result, 0x1p-120), 0x1p120)));
     const double whole = total_squares(&job, m->tile_w) * (double)(m->tile_h * m->tile_w);
     for_rows(&job, pair->block.rows, restore_rows);
-    return narrow_rms(m, whole, total_squares(&job, pair->block.rows));
+    return fp16_circular_rms(m, whole, total_squares(&job, pair->block.rows));
 }
 
 void write_roots(void *roots, int64_t n, int value_bytes)

@@ -50,5 +50,5 @@ void fft_apply(fft_pair *pair, int64_t filter);
 double fft_apply_and_weigh(fft_pair *pair, int64_t filter);
 
 /* The same with spectra in 16 bits, where no result passes `largest_result`. Returns what
- * narrow_rms does. */
-double fft_apply_narrow(fft_pair *pair, int64_t filter, double largest_result);
+ * fp16_circular_rms does. */
+double fft_apply_fp16(fft_pair *pair, int64_t filter, double largest_result);

@@ -3,8 +3,8 @@
 #include <stdatomic.h>
 
 #include "base/memory.h"
+#include "filter/fp16_spectra.h"
 #include "filter/layers.h"
-#include "filter/narrow.h"
 
 typedef struct block_job block_job;
 typedef void pair_task(const block_job *job, int64_t pair, crew workers);
@@ -55,14 +55,14 @@ static bool apply_and_weigh(fft_pair *transform, claim *c, error_terms terms)
     return c->enough <= hoped || is_cheap_to_settle(c);
 }
 
-static bool apply_narrow(fft_pair *transform, claim *c, error_terms terms, double rms)
+static bool apply_fp16(fft_pair *transform, claim *c, error_terms terms, double rms)
 {
     if (transform->fft)
-        rms = fft_apply_narrow(transform, c->filter, terms.peak);
+        rms = fft_apply_fp16(transform, c->filter, terms.peak);
     /* Rounding leaves noise, and where a spectrum is regular also copies of the highest result.
      * Another device rounds three spectra, and the CPU one. */
     const double rounding = 0x1p-11 * (4 * rms + (transform->fft ? 0.5 : 1.5) * terms.peak);
-    c->enough = (fft_error(terms) + rounding) / NARROW_TOLERANCE;
+    c->enough = (fft_error(terms) + rounding) / FP16_TOLERANCE;
     return isfinite(c->enough) && is_cheap_to_settle(c);
 }
 
@@ -76,7 +76,7 @@ static bool try_plainly(const pair_survey *pair, fft_pair *transform, int64_t fi
     claim c = claim_of(pair, filter, 1, (marks){0});
     c.enough = least_magnitudes(m, fft_error(terms));
     const bool weighs = transform->fft && m->value_bytes == 4 && !c.one_sign && unproven_cells(&c);
-    if (!(has_fp16_spectra(m) ? apply_narrow(transform, &c, terms, rms)
+    if (!(has_fp16_spectra(m) ? apply_fp16(transform, &c, terms, rms)
           : weighs            ? apply_and_weigh(transform, &c, terms)
                               : apply_plainly(transform, &c, terms)))
         return false;

@@ -182,7 +182,7 @@ pleat_status filter_verify(const filter_request *request, const filter_plan *pla
 {
     const sink *out = &request->out;
     checker c = {request, &plan->problem, report, .fd = -1};
-    c.tolerance = has_fp16_spectra(&plan->method) ? NARROW_TOLERANCE
+    c.tolerance = has_fp16_spectra(&plan->method) ? FP16_TOLERANCE
                                                   : limits_of(plan->method.value_bytes).tolerance;
     if (!sink_is_gathered(out) && (c.fd = open(out->path, O_RDONLY | O_CLOEXEC)) < 0)
         return FAIL_ERRNO(error, errno, "open", out->path);

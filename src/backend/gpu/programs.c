@@ -127,9 +127,9 @@ static bool define_spectra(int variant, text_buffer *text)
 {
     const bool fp64 = variant == SPECTRA_FP64;
     define_value(fp64, text);
-    text_append(text, "#define NARROW %d\n#define POINTS %d\n", variant == SPECTRA_NARROW,
+    text_append(text, "#define NARROW %d\n#define POINTS %d\n", variant == SPECTRA_FP16,
                 SPECTRA_BYTES / (fp64 ? 16 : 8));
-    return variant <= SPECTRA_NARROW;
+    return variant <= SPECTRA_FP16;
 }
 
 int program_count(void)

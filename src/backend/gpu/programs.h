@@ -19,7 +19,7 @@ gpu_program program_named(const char *name); /* -1 if there is none */
 #define PROGRAM_BANK program_named("bank") /* variant 1 is fp64 */
 #define PROGRAM_SPECTRA program_named("spectra")
 
-enum { SPECTRA_FP32, SPECTRA_FP64, SPECTRA_NARROW };
+enum { SPECTRA_FP32, SPECTRA_FP64, SPECTRA_FP16 };
 
 #define MAX_PROGRAM_VARIANTS 64
 

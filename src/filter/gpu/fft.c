@@ -1,11 +1,11 @@
 /* A batch of pairs of tiles is transformed once, and then multiplied and transformed back for all
- * filters together. kernels/spectra.cl has the kernels, and filter/narrow.h the reason for the
- * measures that 16-bit spectra take. */
+ * filters together. kernels/spectra.cl has the kernels, and filter/fp16_spectra.h the reason for
+ * the measures that 16-bit spectra take. */
 #include "filter/gpu/fft.h"
 
 #include "backend/gpu/gpu.h"
 #include "base/memory.h"
-#include "filter/narrow.h"
+#include "filter/fp16_spectra.h"
 
 /* Of the products of a batch: enough to outweigh the wait that ends it. */
 #define BATCH_FLOATS (32 * MIB)
@@ -51,7 +51,7 @@ static int64_t tile_floats(const gpu_fft *f, spectrum_type type)
 static gpu_kernel kernel_of(const gpu_fft *f, spectrum_type type, const char *entry)
 {
     const int wide = f->method.value_bytes == 8 ? SPECTRA_FP64 : SPECTRA_FP32;
-    return (gpu_kernel){PROGRAM_SPECTRA, type == SPECTRUM_FP16 ? SPECTRA_NARROW : wide, entry};
+    return (gpu_kernel){PROGRAM_SPECTRA, type == SPECTRUM_FP16 ? SPECTRA_FP16 : wide, entry};
 }
 
 static spectra_params params_of(const gpu_fft *f, const filter_block *b, range pairs)
@@ -196,7 +196,7 @@ static pleat_status read_measures(const gpu_fft *f, range pairs, pleat_error *er
                      note_offset(f, NOTES - WHOLE), error));
     for (int64_t filter = 0, tile = 0; filter < f->k; filter++)
         for (int64_t pair = pairs.first; pair < pairs.end; pair++, tile++)
-            f->circular_rms[pair * f->k + filter] = narrow_rms(
+            f->circular_rms[pair * f->k + filter] = fp16_circular_rms(
                 &f->method, sum_of_squares(f, WHOLE, tile, f->strips) * (double)f->method.tile_w,
                 sum_of_squares(f, KEPT, tile, groups_of_results(f)));
     return PLEAT_OK;
@@ -205,18 +205,18 @@ static pleat_status read_measures(const gpu_fft *f, range pairs, pleat_error *er
 pleat_status gpu_fft_run(const gpu_fft *f, const filter_block *block, const float *in, float *out,
                          const double **circular_rms, pleat_error *error)
 {
-    const bool narrow = has_fp16_spectra(&f->method);
+    const bool in_fp16 = has_fp16_spectra(&f->method);
     const int64_t count = block_pairs(&f->method, block);
     for (int64_t i = 0; i * f->batch < count; i++) {
         const range pairs = block_range(i, f->batch, count);
         const spectra_params p = params_of(f, block, pairs);
-        if (narrow)
+        if (in_fp16)
             TRY(upload_fills(f, block, pairs, error));
-        transform(f, p, 1, in, narrow ? notes(f, FILLS) : NULL, f->images);
+        transform(f, p, 1, in, in_fp16 ? notes(f, FILLS) : NULL, f->images);
         multiply(f, p, out);
-        if (narrow)
+        if (in_fp16)
             TRY(read_measures(f, pairs, error));
     }
-    *circular_rms = narrow ? f->circular_rms : NULL;
+    *circular_rms = in_fp16 ? f->circular_rms : NULL;
     return PLEAT_OK;
 }

@@ -14,6 +14,6 @@ pleat_status gpu_fft_create(gpu *g, const filter_method *method, const float *we
 void gpu_fft_destroy(gpu_fft *f);
 
 /* For a block on the host, whose pixels are `in` on the device; `out` is [k][rows][cols] there.
- * With spectra in 16 bits, *circular_rms becomes the narrow_rms of each pair and filter. */
+ * With spectra in 16 bits, *circular_rms becomes the fp16_circular_rms of each pair and filter. */
 pleat_status gpu_fft_run(const gpu_fft *f, const filter_block *block, const float *in, float *out,
                          const double **circular_rms, pleat_error *error);

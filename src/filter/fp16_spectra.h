@@ -14,4 +14,4 @@ float sampled_mean(const filter_method *m, const filter_block *block);
 
 /* The root mean square of a circular result, from the sums of the squares of all of it and of
  * results that are kept; or infinity, if it dwarfs those. */
-double narrow_rms(const filter_method *m, double whole, double kept);
+double fp16_circular_rms(const filter_method *m, double whole, double kept);

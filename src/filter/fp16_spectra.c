@@ -1,4 +1,4 @@
-#include "filter/narrow.h"
+#include "filter/fp16_spectra.h"
 
 #include <math.h>
 
@@ -17,7 +17,7 @@ float sampled_mean(const filter_method *m, const filter_block *block)
 }
 
 /* A ratio of 16 between the norms bounds the relative error of one rounding by 2^-7. */
-double narrow_rms(const filter_method *m, double whole, double kept)
+double fp16_circular_rms(const filter_method *m, double whole, double kept)
 {
     return isfinite(kept) && whole <= 256 * kept ? sqrt(whole / (double)(2 * m->tile_h * m->tile_w))
                                                  : INFINITY;
