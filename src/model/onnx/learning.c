@@ -33,16 +33,18 @@ static slot first_reader(const importer *im, const bool *live, slot s)
     return s;
 }
 
-/* PyTorch's exporters store equal tensors once, so the zeros and ones that biases and batch norms
- * start with are shared by layers that have nothing to do with each other. */
+/* PyTorch's exporters store equal tensors once, so parameters with a fixed start, such as the zeros
+ * and ones of batch norms, are shared by layers that have nothing to do with each other. */
 static pleat_status is_shared_by_chance(importer *im, slot s, bool *by_chance, pleat_error *error)
 {
     value *v = tensor_at(im, s);
-    *by_chance = !im->is_pleats && (s.role == BIAS || has_statistics(&im->draft.nodes[s.layer]));
+    const parameter *p = &im->draft.nodes[s.layer].params[s.role];
+    *by_chance = !im->is_pleats && (s.role == BIAS || p->fan_in == 0);
     if (*by_chance)
         TRY(require_numbers(im, v, error));
     for (int64_t i = 0; *by_chance && i < shape_count(&v->shape); i++)
-        *by_chance = v->numbers[i] == v->numbers[0] && (v->numbers[0] == 0 || v->numbers[0] == 1);
+        *by_chance = v->numbers[i] == v->numbers[0] &&
+                     (v->numbers[0] == 0 || v->numbers[0] == 1 || v->numbers[0] == p->start);
     return PLEAT_OK;
 }
 
