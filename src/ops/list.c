@@ -11,6 +11,8 @@
     X(adaptive_avgpool) \
     X(relu)             \
     X(relu6)            \
+    X(leaky_relu)       \
+    X(prelu)            \
     X(silu)             \
     X(sigmoid)          \
     X(tanh)             \

@@ -1,0 +1,246 @@
+/* Rectifiers with a slope for negative inputs: leaky_relu's is a setting, and prelu learns its own.
+ * As in PyTorch, 0 and NaN count as negative. */
+#include <float.h>
+#include <math.h>
+
+#include "backend/cpu/slopes.h"
+#include "backend/gpu/slopes.h"
+#include "ops/onnx/forms.h"
+
+extern const op op_leaky_relu, op_prelu;
+
+typedef struct {
+    double slope;   /* of leaky_relu */
+    int64_t shared; /* prelu has one slope for all channels */
+} slope_settings;
+
+#define USUAL_SLOPE 0.01
+
+static const setting leaky_settings[] = {
+    {"slope", SETTING_REAL, SETTING_AT(slope_settings, slope), .usual = USUAL_SLOPE}, {0}};
+
+static const setting prelu_settings[] = {
+    {"shared", SETTING_YES_NO, SETTING_AT(slope_settings, shared), .usual = 0},
+    WEIGHT_SETTINGS,
+    {0}};
+
+static slope_settings *settings_of(const node *n)
+{
+    return SETTINGS_OF(n, slope_settings);
+}
+
+static bool has_weight(const node *n)
+{
+    return n->param_count > 0;
+}
+
+/* Under a split, those of the rank's own channels. */
+static int64_t slope_count(const node *n)
+{
+    return has_weight(n) && !settings_of(n)->shared ? n->shape.c : 1;
+}
+
+static pleat_status infer_leaky(node *n, const tensor_shape *inputs, pleat_error *error)
+{
+    return isfinite((float)settings_of(n)->slope)
+               ? PLEAT_OK
+               : FAIL(error, PLEAT_ERROR_ARGUMENT,
+                      "the slope must be finite as a float, so within %.2g of 0", FLT_MAX);
+}
+
+static pleat_status infer_prelu(node *n, const tensor_shape *inputs, pleat_error *error)
+{
+    const bool shared = settings_of(n)->shared;
+    n->param_count = 1;
+    n->params[WEIGHT] = (parameter){.suffix = "weight",
+                                    .rank = 1,
+                                    .shape = {shared ? 1 : n->shape.c},
+                                    .start = 0.25F,
+                                    .split = shared ? HELD_WHOLE : SLICED_BY_CHANNEL};
+    return PLEAT_OK;
+}
+
+static value_range result_range(const node *n, const float *weights, const value_range *inputs)
+{
+    value_range all = {0, inputs->high};
+    for (int64_t i = 0; i < (has_weight(n) ? n->params[WEIGHT].size : 1); i++) {
+        const double slope =
+            has_weight(n) ? weights[n->params[WEIGHT].offset + i] : settings_of(n)->slope;
+        all =
+            (value_range){fmin(all.low, slope * inputs->low), fmax(all.high, slope * inputs->low)};
+    }
+    return all;
+}
+
+/* With a fixed slope that is not negative, y is positive just where x is. The next layer is likely
+ * to keep y anyway. */
+static void plan_backward(layer *l)
+{
+    if (!has_weight(l->node) && settings_of(l->node)->slope >= 0)
+        l->backward_reads = (tensor_set){.output = true};
+}
+
+static sloped_values forward_values(const layer *l, const layer_call *call)
+{
+    return (sloped_values){call->x[0], call->x[0], call->y, layer_values(l, call->n)};
+}
+
+static sloped_values backward_values(const layer *l, const layer_call *call)
+{
+    return (sloped_values){l->backward_reads.output ? call->y : call->x[0], call->dy, call->dx[0],
+                           layer_values(l, call->n)};
+}
+
+static float *wanted_gradient(const layer *l, const layer_call *call)
+{
+    return l->learns ? call->grads[WEIGHT] : NULL;
+}
+
+/* ---- CPU ---- */
+
+static cpu_slopes_task task_of(const layer *l, sloped_values values)
+{
+    return (cpu_slopes_task){.values = values,
+                             .type = l->type,
+                             .layout = l->layout,
+                             .pixels = shape_pixels(l->node->shape),
+                             .slope_count = slope_count(l->node)};
+}
+
+static pleat_status prepare(layer *l, layer_budget *budget, pleat_error *error)
+{
+    const cpu_slopes_task task = task_of(l, (sloped_values){.count = layer_values(l, l->batch)});
+    plan_backward(l);
+    l->forward_scratch = cpu_slopes_scratch(&l->device.cpu, &task, false);
+    l->backward_scratch = cpu_slopes_scratch(&l->device.cpu, &task, l->learns);
+    return PLEAT_OK;
+}
+
+static void run_on_cpu(const layer *l, const layer_call *call, sloped_values values,
+                       float *gradient)
+{
+    const float fixed = (float)settings_of(l->node)->slope;
+    cpu_slopes_task task = task_of(l, values);
+    task.slopes = has_weight(l->node) ? call->params[WEIGHT] : &fixed;
+    task.gradient = gradient;
+    cpu_apply_slopes(&l->device.cpu, &task, call->scratch);
+}
+
+static void forward(const layer *l, const layer_call *call)
+{
+    run_on_cpu(l, call, forward_values(l, call), NULL);
+}
+
+static void backward(const layer *l, const layer_call *call)
+{
+    run_on_cpu(l, call, backward_values(l, call), wanted_gradient(l, call));
+}
+
+static const op_runner on_cpu = {.takes_lanes = takes_any_layout,
+                                 .choose_type = keeps_its_input_type,
+                                 .prepare = prepare,
+                                 .forward = forward,
+                                 .backward = backward};
+
+/* ---- GPU ---- */
+
+static pleat_status prepare_on_gpu(layer *l, layer_budget *budget, pleat_error *error)
+{
+    plan_backward(l);
+    if (l->learns)
+        l->backward_scratch = gpu_slopes_scratch(layer_values(l, l->batch), slope_count(l->node));
+    return PLEAT_OK;
+}
+
+static void run_on_gpu(const layer *l, const layer_call *call, sloped_values values,
+                       float *gradient)
+{
+    if (has_weight(l->node))
+        gpu_apply_slopes(l->device.gpu, &values, call->params[WEIGHT], slope_count(l->node),
+                         gradient, call->scratch);
+    else
+        gpu_apply_fixed_slope(l->device.gpu, &values, (float)settings_of(l->node)->slope);
+}
+
+static void forward_on_gpu(const layer *l, const layer_call *call)
+{
+    run_on_gpu(l, call, forward_values(l, call), NULL);
+}
+
+static void backward_on_gpu(const layer *l, const layer_call *call)
+{
+    run_on_gpu(l, call, backward_values(l, call), wanted_gradient(l, call));
+}
+
+static const op_runner on_gpu = {
+    .prepare = prepare_on_gpu, .forward = forward_on_gpu, .backward = backward_on_gpu};
+
+/* ---- ONNX ---- */
+
+static pleat_status import_leaky(importer *im, pleat_error *error)
+{
+    TRY(require_layer(im, im->inputs[0], error));
+    node n = layer_on(&op_leaky_relu, im->inputs[0]);
+    settings_of(&n)->slope = decimal_of(float_attribute(im, "alpha", (float)USUAL_SLOPE));
+    return add_layer(im, &n, im->inputs[0]->shape.rank, error);
+}
+
+static void write_leaky(layer_writer *l, const char *op_type)
+{
+    write_main(l, op_type);
+    write_float(l->w, "alpha", (float)settings_of(l->n)->slope);
+}
+
+/* Shapes line up at their last axes, but before opset 7 a vector lies along the channels. */
+static bool varies_only_by_channel(const importer *im, const onnx_shape *x, const onnx_shape *slope)
+{
+    const int first = im->opset < 7 && slope->rank == 1 ? 1 : x->rank - slope->rank;
+    bool fits = first >= 0;
+    for (int i = 0; fits && i < slope->rank; i++)
+        fits = slope->dims[i] == 1 || (first + i == 1 && slope->dims[i] == x->dims[1]);
+    return fits;
+}
+
+static pleat_status import_prelu(importer *im, pleat_error *error)
+{
+    value *x = im->inputs[0], *slope = im->inputs[1];
+    TRY(require_layer(im, x, error));
+    TRY(require_constant(slope, error));
+    if (!varies_only_by_channel(im, &x->shape, &slope->shape))
+        return UNSUPPORTED(error,
+                           "the slope '%s' is %s, for an input of %s; only one slope, or one for "
+                           "each channel, is supported",
+                           slope->name, format_value(slope).chars, format_value(x).chars);
+    node n = layer_on(&op_prelu, x);
+    settings_of(&n)->shared = shape_count(&slope->shape) < x->shape.dims[1];
+    return add_weighted_layer(im, &n, x->shape.rank, &slope, error);
+}
+
+/* The weight is stored as PyTorch has it, and becomes Cx1x1 for an image. */
+static void write_prelu(layer_writer *l, const char *op_type)
+{
+    if (l->rank == 4 && slope_count(l->n) > 1) {
+        const char *inputs[] = {
+            l->operands[1], write_integers(l->w, part_name(l, "axes"), (const int64_t[]){1, 2}, 2)};
+        l->operands[1] = write_part(l, "Unsqueeze", "slope", inputs, 2);
+    }
+    write_main(l, op_type);
+}
+
+static const onnx_forms leaky_relu_in_onnx = {
+    (const onnx_operator[]){{"LeakyRelu", import_leaky, 1, 1, .attributes = "alpha:f"}, {0}},
+    .written_as = "LeakyRelu", .write = write_leaky};
+
+static const onnx_forms prelu_in_onnx = {
+    (const onnx_operator[]){{"PRelu", import_prelu, 2, 2, .attributes = ""}, {0}},
+    .written_as = "PRelu", .write = write_prelu};
+
+#define SLOPED_RECTIFIER(word)                                                                     \
+    .name = #word, .version = 2, .backward_reads.inputs = INPUT(0), .has_in_place_gradient = true, \
+    .split = {.by_pixels = true, .by_channels = true}, .rectifies = true,                          \
+    .result_range = result_range, .onnx = &word##_in_onnx,                                         \
+    .run = {[BACKEND_CPU] = &on_cpu, [BACKEND_GPU] = &on_gpu}
+
+const op op_leaky_relu = {SLOPED_RECTIFIER(leaky_relu), .settings = leaky_settings,
+                          .infer = infer_leaky};
+const op op_prelu = {SLOPED_RECTIFIER(prelu), .settings = prelu_settings, .infer = infer_prelu};
