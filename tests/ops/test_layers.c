@@ -72,12 +72,17 @@ static void batch_norm_of_a_large_mean(void **state)
     check_network((trial_plan){"1x80x100", "batchnorm", .input_scale = 0.125F, .input_mean = 1e4F});
 }
 
-static outcome train_once(trial_plan plan, trial *t)
+static outcome train(const trial *t)
 {
-    ASSERT_OK(trial_create(plan, t, &last_error));
     return run_trial(t, &(trial_mode){.training = true},
                      &(run_setup){chosen_context(), context_device(chosen_context()), LAYOUT_NHWC,
                                   .memory = SHARED_ARENA});
+}
+
+static outcome train_once(trial_plan plan, trial *t)
+{
+    ASSERT_OK(trial_create(plan, t, &last_error));
+    return train(t);
 }
 
 static void batch_norm_of_one_value_keeps_its_variance(void **state)
@@ -110,6 +115,47 @@ static void a_dense_gradient_large_enough_to_be_streamed(void **state)
     assert_int_equal(wrong, 0);
     outcome_free(&o);
     trial_free(&t);
+}
+
+static void check_same_number(float actual, float expected)
+{
+    if (actual != expected && !(isnan(actual) && isnan(expected)))
+        fail_msg("%g should be %g", actual, expected);
+}
+
+/* Each channel has one pair of x and dy. The formulas are PyTorch's. */
+static void check_slope_at_edges(const char *layers, float slope)
+{
+    static const float edges[] = {NAN, INFINITY, -INFINITY, 0, 2, -2};
+    enum { EDGES = COUNT_OF(edges), PAIRS = EDGES * EDGES };
+    trial t;
+    ASSERT_OK(trial_create((trial_plan){"36", layers, .samples = 1}, &t, &last_error));
+    const node *n = output_node(&t.graph, 0), *probe = &t.graph.nodes[n->inputs[0]];
+    for (int i = 0; i < PAIRS; i++) {
+        t.inputs[0][i] = edges[i / EDGES];
+        t.dy[0][i] = edges[i % EDGES];
+        if (n->param_count > 0)
+            t.weights[n->params[WEIGHT].offset + i] = slope;
+    }
+    outcome o = train(&t);
+    for (int i = 0; i < PAIRS; i++) {
+        const float x = edges[i / EDGES], dy = edges[i % EDGES];
+        check_same_number(o.outputs[0][i], x > 0 ? x : slope * x);
+        check_same_number(o.gradients[probe->params[WEIGHT].offset + i], x > 0 ? dy : slope * dy);
+        if (n->param_count > 0)
+            check_same_number(o.gradients[n->params[WEIGHT].offset + i], x > 0 ? 0 : x * dy);
+    }
+    outcome_free(&o);
+    trial_free(&t);
+}
+
+static void slopes_at_zero_nan_and_infinity(void **state)
+{
+    check_slope_at_edges("leaky_relu slope=0.5", 0.5F);
+    check_slope_at_edges("leaky_relu slope=0", 0);
+    check_slope_at_edges("leaky_relu slope=-3", -3);
+    check_slope_at_edges("prelu", 0);
+    check_slope_at_edges("prelu", -3);
 }
 
 /* Within four standard deviations of a binomial count. */
@@ -163,6 +209,7 @@ int main(int argc, char **argv)
         cmocka_unit_test(batch_norm_of_a_large_mean),
         cmocka_unit_test(batch_norm_of_one_value_keeps_its_variance),
         cmocka_unit_test(a_dense_gradient_large_enough_to_be_streamed),
+        cmocka_unit_test(slopes_at_zero_nan_and_infinity),
         cmocka_unit_test(dropout_draws_a_new_mask_for_each_step_and_sample),
         cmocka_unit_test(the_loss_survives_huge_logits),
     };
