@@ -168,8 +168,13 @@ static void explain_estimate(const pleat_context *context, const conv_plan *plan
 
 void tuner_explain_estimates(const pleat_context *context, const conv_plan *plans, int count)
 {
-    for (int i = 0; i < count && context->verbose; i++)
+    enum { MOST_LISTED = 4 };
+    if (!context->verbose)
+        return;
+    for (int i = 0; i < min64(count, MOST_LISTED); i++)
         explain_estimate(context, plans, i);
+    if (count > MOST_LISTED)
+        context_notice(context, "  and %d more; verbose tuning lists them", count - MOST_LISTED);
 }
 
 static void explain_race(const pleat_context *context, const conv_plan *plans, int count,

@@ -11,5 +11,5 @@
  * context->tune_seconds. -1 if there was no memory to measure with. */
 int tuner_fastest(const pleat_context *context, const conv_plan *plans, int count);
 
-/* In verbose mode, says how the cost model ranks plans that are not measured. */
+/* In verbose mode, lists the few plans that the cost model ranks first. */
 void tuner_explain_estimates(const pleat_context *context, const conv_plan *plans, int count);
