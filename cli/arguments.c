@@ -18,6 +18,23 @@ static void list_options(const command *cmd, struct option *options)
                 NULL, FIRST_FLAG + i};
 }
 
+/* The flag is the first `length` bytes of `word`. */
+static pleat_status refuse_flag(const command *cmd, const char *word, int length,
+                                pleat_error *error)
+{
+    char typed[64];
+    snprintf(typed, sizeof typed, "%.*s", length, word);
+    suggestion nearest = {0};
+    for (const flag *f = flags; f->name; f++)
+        if (takes_flag(cmd, f))
+            suggestion_consider(&nearest, typed + strspn(typed, "-"), f->name);
+    if (nearest.name)
+        return FAILURE(error, PLEAT_ERROR_ARGUMENT, "%s has no flag %.*s; did you mean --%s?",
+                       cmd->name, length, word, nearest.name);
+    return FAILURE(error, PLEAT_ERROR_ARGUMENT, "%s has no flag %.*s; see 'pleat %s --help'",
+                   cmd->name, length, word, cmd->name);
+}
+
 /* `found` is getopt_long's result for `word`. */
 static pleat_status take_flag(const command *cmd, const char *word, int found, arguments *args,
                               pleat_error *error)
@@ -25,8 +42,7 @@ static pleat_status take_flag(const command *cmd, const char *word, int found, a
     const int row = (found == VALUE_MISSING ? optopt : found) - FIRST_FLAG;
     const int length = (int)strcspn(word, "=");
     if (row < 0)
-        return FAILURE(error, PLEAT_ERROR_ARGUMENT, "%s has no flag %.*s; see 'pleat %s --help'",
-                       cmd->name, length, word, cmd->name);
+        return refuse_flag(cmd, word, length, error);
     const flag *f = &flags[row];
     /* A script that abbreviated a flag could come to mean one of a later release. */
     if (length != 2 + (int)strlen(f->name))

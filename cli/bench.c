@@ -104,7 +104,8 @@ static pleat_status run(const arguments *args, pleat_context *context, pleat_err
 {
     if (args->micro_batches != NOT_GIVEN && (args->inference || is_problem(args->operands[0])))
         return FAILURE(error, PLEAT_ERROR_ARGUMENT,
-                       "--micro-batches goes with a MODEL's training step; give a smaller batch");
+                       "--micro-batches divides a training step, and %s has none; leave it out",
+                       args->inference ? "--inference" : "a single convolution");
     return (is_problem(args->operands[0]) ? bench_problem : bench_model)(args, context, error);
 }
 

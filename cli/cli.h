@@ -61,6 +61,15 @@ pleat_status parse_arguments(const command *cmd, int argc, char **argv, argument
                              pleat_error *error);
 void free_arguments(arguments *args);
 
+/* spelling.c. Start from {0}, and consider each name; `name` stays NULL if none is near the word.
+ */
+typedef struct {
+    const char *name;
+    int edits;
+} suggestion;
+
+void suggestion_consider(suggestion *best, const char *word, const char *name);
+
 /* flags.c */
 void print_command_help(const command *cmd);
 

@@ -126,6 +126,8 @@ const char *set_flag(const flag *f, const char *text, arguments *args)
         *(int64_t *)field = strtoll(text, &end, 10);
         if (end != text && !*end && !errno && *(int64_t *)field >= (f->kind == POSITIVE))
             return NULL;
+        if (errno == ERANGE && !*end && *(int64_t *)field > 0)
+            return "a smaller number, under 2^63";
         return f->kind == POSITIVE ? "a whole number above 0" : "a whole number, 0 or more";
     }
 }

@@ -39,8 +39,7 @@ const flag flags[] = {
     {"epochs", POSITIVE, AT(epochs), "N", "passes over the data"},
     {"steps", POSITIVE, AT(steps), "N", "length of the run and its schedule, in place of epochs"},
     {"batch", POSITIVE, AT(batch), "N", "images in a batch"},
-    {"micro-batches", POSITIVE, AT(micro_batches), "M",
-     "parts of a batch, run in turn (1; plan: 4 for each rank)"},
+    {"micro-batches", POSITIVE, AT(micro_batches), "M", "parts of a batch, which run in turn"},
     {"optimizer", CHOICE, AT(optimizer), "sgd|adamw",
      "as in PyTorch (adamw from trained weights, else sgd)"},
     {"lr", REAL, AT(lr), "X", "peak learning rate"},
@@ -113,7 +112,7 @@ const flag flags[] = {
     {"workspace", BYTES, AT(workspace), "BYTES", "most scratch memory for one convolution (512M)"},
     {"tune-seconds", REAL, AT(tune_seconds), "X",
      "to time one pass of one layer (0; 1 for tune and GPUs)"},
-    {"verbose", SWITCH, AT(verbose), "", "explain each choice of algorithm"},
+    {"verbose", SWITCH, AT(verbose), "", "show the compiled graph, and each choice of algorithm"},
     {"json", SWITCH, AT(json), "", "print the result as one JSON object"},
     {0},
 };

@@ -61,6 +61,22 @@ static pleat_status start(const command *cmd, const arguments *args, pleat_statu
     return launch_agree(launch_leads() ? check_files(cmd, args, error) : PLEAT_OK, error);
 }
 
+static pleat_status refuse_command(const char *name, pleat_error *error)
+{
+    if (name[0] == '-')
+        return FAILURE(error, PLEAT_ERROR_ARGUMENT,
+                       "unknown flag '%s' before the command; flags follow it, as in 'pleat "
+                       "COMMAND [OPTIONS]'",
+                       name);
+    suggestion nearest = {0};
+    for (int i = 0; commands[i]; i++)
+        suggestion_consider(&nearest, name, commands[i]->name);
+    if (nearest.name)
+        return FAILURE(error, PLEAT_ERROR_ARGUMENT, "unknown command '%s'; did you mean %s?", name,
+                       nearest.name);
+    return FAILURE(error, PLEAT_ERROR_ARGUMENT, "unknown command '%s'; see 'pleat --help'", name);
+}
+
 /* argv[0] is the command's name. */
 static pleat_status run_command(int argc, char **argv, bool help, pleat_error *error)
 {
@@ -69,8 +85,7 @@ static pleat_status run_command(int argc, char **argv, bool help, pleat_error *e
     while (*found && strcmp((*found)->name, name) != 0)
         found++;
     if (!*found)
-        return FAILURE(error, PLEAT_ERROR_ARGUMENT, "unknown %s '%s'; see 'pleat --help'",
-                       name[0] == '-' ? "flag" : "command", name);
+        return refuse_command(name, error);
     for (int i = 1; i < argc && strcmp(argv[i], "--") != 0; i++)
         help = help || is_help(argv[i]);
     if (help) {

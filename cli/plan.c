@@ -188,7 +188,8 @@ const command plan_command = {
         "A PROBLEM, written as for 'pleat conv', gets its lower bounds and pleat's tiling. A\n"
         "MODEL gets the time, bytes and memory of a training step under each split, and the\n"
         "bandwidth that it needs. With --params and --flops-per-sample, MODEL is only a name.\n"
-        "--calibrate also times a few steps of one rank's share. --parallel takes pipeline too.\n",
+        "--calibrate also times a few steps of one rank's share. --parallel takes pipeline too,\n"
+        "with 4 micro-batches for each rank unless --micro-batches is given.\n",
     .example = "pleat plan resnet50 --ranks 64 --batch 2048 --link-gbps 10 --report plan.html",
     .max_operands = 1,
     .flags =
