@@ -17,5 +17,7 @@ if(MPI_C_FOUND)
   add_dependencies(tests check_op_splits)
   foreach(ranks 3 4)
     add_test(NAME op_splits_of_${ranks} COMMAND ${mpirun} ${ranks} $<TARGET_FILE:check_op_splits>)
+    # Ranks that wait give up their core, and beside a busy test they are slow to get it back.
+    set_tests_properties(op_splits_of_${ranks} PROPERTIES PROCESSORS ${ranks})
   endforeach()
 endif()
