@@ -47,3 +47,24 @@ int64_t arena_place(arena_buffer *buffers, int count)
     free(order);
     return total;
 }
+
+int64_t arena_peak(const arena_buffer *buffers, int count)
+{
+    int64_t end = 0;
+    for (const arena_buffer *b = buffers; b < buffers + count; b++)
+        end = max64(end, b->last + 1);
+    int64_t *growth = calloc((size_t)end + 1, sizeof *growth);
+    if (!growth)
+        return -1;
+    for (const arena_buffer *b = buffers; b < buffers + count; b++) {
+        growth[b->first] += round_up(b->floats, LINE);
+        growth[b->last + 1] -= round_up(b->floats, LINE);
+    }
+    int64_t alive = 0, peak = 0;
+    for (int64_t time = 0; time < end; time++) {
+        alive += growth[time];
+        peak = max64(peak, alive);
+    }
+    free(growth);
+    return peak;
+}

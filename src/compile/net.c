@@ -129,7 +129,8 @@ pleat_status net_create(pleat_context *context, const graph *g, const net_setup 
     const bool explains = context->verbose && !setup->estimates;
     TRY(make_layers(explains ? context : NULL, g, setup, made, error));
     TRY(prepare_layers(context, made, error));
-    TRY(place_buffers(&made->graph, made->layers, setup->training, &made->arena, error));
+    TRY(trace_buffers(&made->graph, made->layers, setup->training, &made->arena, error));
+    TRY(place_buffers(&made->arena, error));
     if (explains)
         context_notice(context, "after placing: %d buffers share %.1f MiB",
                        made->arena.buffer_count, (double)float_bytes(made->arena.floats) / MIB);
@@ -155,7 +156,7 @@ pleat_status net_outline(const graph *g, const net_setup *setup, net *made, plea
 {
     free_layers(made);
     TRY(make_layers(NULL, g, setup, made, error));
-    return place_buffers(&made->graph, made->layers, setup->training, &made->arena, error);
+    return trace_buffers(&made->graph, made->layers, setup->training, &made->arena, error);
 }
 
 void net_free(net *network)

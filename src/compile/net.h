@@ -28,9 +28,9 @@ typedef struct {
 pleat_status net_create(pleat_context *context, const graph *g, const net_setup *setup, net *made,
                         pleat_error *error);
 
-/* The same without choosing algorithms, which is much quicker. It cannot run, and its arena lacks
- * the layers' workspaces and what they save for backward, but it can be priced. `made` is {0},
- * or an earlier outline whose memory is used again. */
+/* The same without choosing algorithms or offsets, which is much quicker. It cannot run, and its
+ * arena lacks the layers' workspaces and what they save for backward, but it can be priced. `made`
+ * is {0}, or an earlier outline whose memory is used again. */
 pleat_status net_outline(const graph *g, const net_setup *setup, net *made, pleat_error *error);
 
 void net_free(net *network);

@@ -77,7 +77,7 @@ static void trace_backward(const graph *g, const layer *layers, placement *p)
     }
 }
 
-pleat_status place_buffers(const graph *g, const layer *layers, bool training, placement *made,
+pleat_status trace_buffers(const graph *g, const layer *layers, bool training, placement *made,
                            pleat_error *error)
 {
     enum { OWN_BUFFERS = 5 }; /* y, dy, saved, and the scratch of each direction */
@@ -91,11 +91,19 @@ pleat_status place_buffers(const graph *g, const layer *layers, bool training, p
         trace_forward(g, layers, made);
         if (training)
             trace_backward(g, layers, made);
-        made->floats = arena_place(made->buffers, made->buffer_count);
+        made->floats = arena_peak(made->buffers, made->buffer_count);
     }
     return made->floats >= 0
                ? PLEAT_OK
                : FAIL_MEMORY(error, (size_t)most * sizeof *made->buffers, "planning the network");
+}
+
+pleat_status place_buffers(placement *p, pleat_error *error)
+{
+    p->floats = arena_place(p->buffers, p->buffer_count);
+    return p->floats >= 0 ? PLEAT_OK
+                          : FAIL_MEMORY(error, (size_t)p->buffer_count * sizeof *p->buffers,
+                                        "planning the network");
 }
 
 int64_t floats_kept(const placement *p, const graph *g, int place)

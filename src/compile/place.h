@@ -22,9 +22,13 @@ typedef struct {
     int64_t floats;
 } placement;
 
-/* `layers` has one for each node. Call placement_free even on failure. */
-pleat_status place_buffers(const graph *g, const layer *layers, bool training, placement *made,
+/* Finds the lifetimes, and sets `floats` to the most that are alive at once. `layers` has one for
+ * each node. Call placement_free even on failure. */
+pleat_status trace_buffers(const graph *g, const layer *layers, bool training, placement *made,
                            pleat_error *error);
+
+/* Gives the traced buffers their offsets, and raises `floats` to the size of the arena. */
+pleat_status place_buffers(placement *p, pleat_error *error);
 void placement_free(placement *p);
 
 /* The floats of a node's result, if that stays in memory beyond the forward pass; else 0. */

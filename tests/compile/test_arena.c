@@ -15,7 +15,7 @@ static void live_buffers_never_overlap(void **state)
         separate += buffers[i].floats;
     }
     const int64_t total = arena_place(buffers, BUFFERS);
-    assert_true(total < separate / 4);
+    assert_true(total < separate / 4 && total >= arena_peak(buffers, BUFFERS));
     for (const arena_buffer *a = buffers; a < buffers + BUFFERS; a++) {
         assert_true(a->offset % LINE == 0 && a->offset + a->floats <= total);
         for (const arena_buffer *b = buffers; b < a; b++)
@@ -24,8 +24,20 @@ static void live_buffers_never_overlap(void **state)
     }
 }
 
+/* A buffer is alive in its last step too, and takes whole cache lines. */
+static void the_peak_is_what_lives_at_once(void **state)
+{
+    arena_buffer buffers[] = {
+        {3 * LINE, 0, 1, 0}, {1, 1, 2, 0}, {2 * LINE, 2, 4, 0}, {LINE, 3, 3, 0}};
+    assert_int_equal(arena_peak(buffers, COUNT_OF(buffers)), 4 * LINE);
+    assert_int_equal(arena_place(buffers, COUNT_OF(buffers)), 4 * LINE);
+    assert_int_equal(arena_peak(buffers + 1, COUNT_OF(buffers) - 1), 3 * LINE);
+    assert_int_equal(arena_peak(buffers, 0), 0);
+}
+
 int main(void)
 {
-    const struct CMUnitTest tests[] = {cmocka_unit_test(live_buffers_never_overlap)};
+    const struct CMUnitTest tests[] = {cmocka_unit_test(live_buffers_never_overlap),
+                                       cmocka_unit_test(the_peak_is_what_lives_at_once)};
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
