@@ -140,12 +140,21 @@ static pleat_status check_arity(const node *n, pleat_error *error)
                       arities[n->op->arity].words);
 }
 
+static void give_free_name(const graph *g, node *n)
+{
+    int number = g->count;
+    do
+        snprintf(n->name, sizeof n->name, "%s_%d", n->op->name, number++);
+    while (graph_find(g, n->name) >= 0);
+}
+
 pleat_status graph_add(graph *g, const node *added, pleat_error *error)
 {
     node n = *added;
-    TRY(check_name(g, n.name, error));
-    for (int number = g->count; !n.name[0] || graph_find(g, n.name) >= 0; number++)
-        snprintf(n.name, sizeof n.name, "%s_%d", n.op->name, number);
+    if (n.name[0])
+        TRY(check_name(g, n.name, error));
+    else
+        give_free_name(g, &n);
     TRY(check_arity(&n, error));
 
     const input_shapes inputs = shapes_read_by(g, &n);
