@@ -2,7 +2,6 @@
  * op alone. With "device", on a GPU. */
 #include "harness/everywhere.h"
 #include "ops/batchnorm.h"
-#include "task/loss.h"
 
 static void check_smooth(const char *layers)
 {
@@ -191,13 +190,6 @@ static void dropout_draws_a_new_mask_for_each_step_and_sample(void **state)
     trial_free(&t);
 }
 
-static void the_loss_survives_huge_logits(void **state)
-{
-    float logits[] = {1000, -1000, 999};
-    ASSERT_NEAR(cross_entropy(logits, 3, 1, 0, 1, logits), 2000 + log(1 + exp(-1)), 1e-4);
-    ASSERT_NEAR(logits[1], -1, 0);
-}
-
 int main(int argc, char **argv)
 {
     const struct CMUnitTest tests[] = {
@@ -211,7 +203,6 @@ int main(int argc, char **argv)
         cmocka_unit_test(a_dense_gradient_large_enough_to_be_streamed),
         cmocka_unit_test(slopes_at_zero_nan_and_infinity),
         cmocka_unit_test(dropout_draws_a_new_mask_for_each_step_and_sample),
-        cmocka_unit_test(the_loss_survives_huge_logits),
     };
     if (!choose_device(argc, argv))
         return SKIPPED;

@@ -1,10 +1,11 @@
-/* Classification's scores, and a task of another kind that is nothing but its row. */
+/* Classification's scores and loss, and a task of another kind that is nothing but its row. */
 #include <math.h>
 
 #include "infer/evaluate.h"
 #include "infer/model_engine.h"
 #include "support.h"
 #include "task/list.h"
+#include "task/loss.h"
 #include "train/health.h"
 
 static pleat_model *model_of(const char *text)
@@ -41,6 +42,13 @@ static void a_class_is_scored_by_its_rank(void **state)
     assert_memory_equal(score->cells, cells, sizeof cells);
     pleat_free(score);
     pleat_model_destroy(model);
+}
+
+static void the_loss_survives_huge_logits(void **state)
+{
+    float logits[] = {1000, -1000, 999};
+    ASSERT_NEAR(cross_entropy(logits, 3, 1, 0, 1, logits), 2000 + log(1 + exp(-1)), 1e-4);
+    ASSERT_NEAR(logits[1], -1, 0);
 }
 
 /* ---- Image to image: the target is the input, and the loss the sum of squared errors. ---- */
@@ -147,6 +155,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_class_is_scored_by_its_rank),
+        cmocka_unit_test(the_loss_survives_huge_logits),
         cmocka_unit_test(another_task_is_trained_scored_and_watched),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
