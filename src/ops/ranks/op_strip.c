@@ -122,12 +122,19 @@ static pleat_status prepare_edge(layer *l, edge *e, layer_budget budget, int64_t
     return status;
 }
 
+static void release_inner(layer *inner)
+{
+    if (inner->state && inner->run->release)
+        inner->run->release(inner);
+    free(inner->state);
+}
+
 static void release(layer *l)
 {
     strip_state *state = l->state;
-    free(state->body.state);
-    free(state->edges[0].layer.state);
-    free(state->edges[1].layer.state);
+    release_inner(&state->body);
+    release_inner(&state->edges[0].layer);
+    release_inner(&state->edges[1].layer);
 }
 
 static pleat_status prepare(layer *l, layer_budget *budget, pleat_error *error)
