@@ -222,8 +222,7 @@ static void backward(const layer *l, const layer_call *call)
 static const op_runner on_cpu = {
     .takes_lanes = takes_any_layout, .prepare = prepare, .forward = forward, .backward = backward};
 
-/* ---- GPU. An input that has both channels and pixels is put in the weights' order, and saved so.
- * ---- */
+/* ---- GPU ---- */
 
 typedef struct {
     gpu_product forward, input, weights;
@@ -236,6 +235,7 @@ static gpu_product planned(const layer *l, product_form form, int64_t left, int6
     return p;
 }
 
+/* An input that has both channels and pixels is put in the weights' order, and saved so. */
 static int64_t turned_floats(const layer *l)
 {
     return nhwc_is_nchw(l->inputs[0]) ? 0 : round_up(l->batch * shape_values(l->inputs[0]), LINE);

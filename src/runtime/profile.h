@@ -1,4 +1,4 @@
-/* The time of each step of a net, in the form that callers see. */
+/* The time of each layer of a net, in the form that callers see. */
 #pragma once
 
 #include <pleat/train.h>
@@ -6,7 +6,7 @@
 #include "compile/net.h"
 #include "compile/print.h"
 
-/* Rows are the net's steps, whose first is the input, and then the loss and the optimizer. */
+/* Rows are the net's inputs and layers, and in training then the loss and the optimizer. */
 typedef struct {
     int rows, frames;
     bool is_timed;        /* if not, every time is NaN */
