@@ -27,11 +27,12 @@ static void live_buffers_never_overlap(void **state)
 /* A buffer is alive in its last step too, and takes whole cache lines. */
 static void the_peak_is_what_lives_at_once(void **state)
 {
+    const int64_t line = LINE;
     arena_buffer buffers[] = {
-        {3 * LINE, 0, 1, 0}, {1, 1, 2, 0}, {2 * LINE, 2, 4, 0}, {LINE, 3, 3, 0}};
-    assert_int_equal(arena_peak(buffers, COUNT_OF(buffers)), 4 * LINE);
-    assert_int_equal(arena_place(buffers, COUNT_OF(buffers)), 4 * LINE);
-    assert_int_equal(arena_peak(buffers + 1, COUNT_OF(buffers) - 1), 3 * LINE);
+        {3 * line, 0, 1, 0}, {1, 1, 2, 0}, {2 * line, 2, 4, 0}, {line, 3, 3, 0}};
+    assert_int_equal(arena_peak(buffers, COUNT_OF(buffers)), 4 * line);
+    assert_int_equal(arena_place(buffers, COUNT_OF(buffers)), 4 * line);
+    assert_int_equal(arena_peak(buffers + 1, COUNT_OF(buffers) - 1), 3 * line);
     assert_int_equal(arena_peak(buffers, 0), 0);
 }
 
