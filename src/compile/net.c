@@ -122,11 +122,22 @@ static pleat_status prepare_layers(pleat_context *context, net *made, pleat_erro
                         error);
 }
 
+static void explain_start(const pleat_context *context, const graph *g, const net_setup *setup)
+{
+    context_notice(context, "compiling for %s: a batch of %" PRId64 ", %s",
+                   setup->training ? "training" : "inference", setup->batch,
+                   setup->layout == LAYOUT_LANES ? "a sample in each vector lane"
+                                                 : "channels last");
+    print_graph(context, "sharding", g);
+}
+
 pleat_status net_create(pleat_context *context, const graph *g, const net_setup *setup, net *made,
                         pleat_error *error)
 {
     *made = (net){0};
     const bool explains = context->verbose && !setup->estimates;
+    if (explains)
+        explain_start(context, g, setup);
     TRY(make_layers(explains ? context : NULL, g, setup, made, error));
     TRY(prepare_layers(context, made, error));
     TRY(trace_buffers(&made->graph, made->layers, setup->training, &made->arena, error));

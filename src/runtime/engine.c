@@ -199,7 +199,7 @@ static const char *precision_caveat(const net *network)
         return "this network stays in fp32: it has no convolution that bf16 would help";
     return network->setup.device.cpu.kernels->bf16->native
                ? NULL
-               : "bf16 is converted in software here; it saves memory, but may cost time";
+               : "bf16 is converted in software here; it may save memory, but cost time";
 }
 
 /* Training makes an engine for each evaluation too, so a caveat is not repeated. */
