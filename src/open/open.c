@@ -62,8 +62,7 @@ static pleat_status parse_builtin(opening *o, pleat_error *error)
 
 static pleat_status parse_file(opening *o, reader *in, pleat_error *error)
 {
-    if (reader_looks_like(in) || !reader_is_text(in))
-        return reader_wrong_format(in, "a saved model, an ONNX file or a model description", error);
+    TRY(reader_expect_text(in, "a saved model, an ONNX file or a model description", error));
     text_buffer text = {0};
     pleat_status status = reader_text(in, MAX_DESCRIPTION_BYTES, &text, error);
     if (status == PLEAT_OK) {
