@@ -59,9 +59,9 @@ void upload_batch(const engine *e, const step_work *work)
     const batch_cut cut = engine_cut(e, work->samples.count);
     const int fields = target_field(e) + (work->loss.take != NULL);
     for (int field = 0; field < fields; field++)
-        read_samples(
-            &(reading){e, &work->samples, field, 0, e->batch.on_host + field_offset(e, work, field)},
-            own_samples(&cut));
+        read_samples(&(reading){e, &work->samples, field, 0,
+                                e->batch.on_host + field_offset(e, work, field)},
+                     own_samples(&cut));
     device_send(&e->device, e->batch.on_device, e->batch.on_host, field_offset(e, work, fields),
                 SEND_EARLY);
 }
@@ -99,7 +99,8 @@ static const float *output_in_nchw(const chunk *c, int index, float *room)
     const float *output = net_output(&e->net, &c->frame, index);
     if (engine_holds_nchw(e, engine_output(e, index)))
         return output;
-    device_to_nchw(&setup->device, setup->layout, c->frame.n, engine_output(e, index), output, room);
+    device_to_nchw(&setup->device, setup->layout, c->frame.n, engine_output(e, index), output,
+                   room);
     return room;
 }
 
@@ -122,14 +123,14 @@ static double take_loss(const chunk *c)
     const engine *e = c->e;
     const net_setup *setup = &e->net.setup;
     const int outputs = graph_output_count(&e->net.graph);
-    loss_call call = {
-        .device = &setup->device,
-        .n = c->frame.n,
-        .whole = c->work->samples.count,
-        .targets = field_of(c, target_field(e), c->frame.arena + e->frame.targets),
-        .scratch = c->frame.arena + e->frame.loss_scratch,
-        .peers = e->setup.loss.sums_over_batch ? &e->grid.data : NULL,
-        .queued_sum = e->losses.on_device ? e->losses.on_device + c->micro_batch : NULL};
+    loss_call call = {.device = &setup->device,
+                      .n = c->frame.n,
+                      .whole = c->work->samples.count,
+                      .targets = field_of(c, target_field(e), c->frame.arena + e->frame.targets),
+                      .scratch = c->frame.arena + e->frame.loss_scratch,
+                      .peers = e->setup.loss.sums_over_batch ? &e->grid.data : NULL,
+                      .queued_sum =
+                          e->losses.on_device ? e->losses.on_device + c->micro_batch : NULL};
     float *room = c->frame.arena + e->frame.nchw;
     for (int i = 0; i < outputs; i++) {
         call.gradients[i] = net_output_gradient(&e->net, &c->frame, i);

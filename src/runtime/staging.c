@@ -4,7 +4,7 @@
 #define LEAST_PIECE_FLOATS (128 * KIB)
 
 pleat_status staging_create(const compute_device *device, buckets *b, staging *made,
-                             pleat_error *error)
+                            pleat_error *error)
 {
     *made = (staging){.device = *device, .buckets = b};
     if (b->count > 0)

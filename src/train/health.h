@@ -24,7 +24,8 @@ typedef struct {
 
 /* Collective. Fails with PLEAT_ERROR_DIVERGED if the weights are of no use. Where the losses give
  * cause, it scores a sample of the training images. */
-pleat_status check_health(pleat_context *context, const bound_task *t, const run_evidence *run, pleat_error *error);
+pleat_status check_health(pleat_context *context, const bound_task *t, const run_evidence *run,
+                          pleat_error *error);
 
 /* "WHAT at step N", and what to try. */
 pleat_status run_has_failed(const pleat_model *model, const char *what, int64_t step,
