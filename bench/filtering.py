@@ -18,9 +18,8 @@ from typing import Any
 import cv2
 import numpy as np
 from harness import Bench, print_table
-from scipy import fft, signal
-
 from mpi import SHARED_MEMORY
+from scipy import fft, signal
 
 ROUNDS = 5
 PIXEL_TYPES = {4: 1, 8: 3}  # PLEAT_PIXEL_F32 and PLEAT_PIXEL_F64, by size

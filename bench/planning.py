@@ -10,7 +10,6 @@ from os import environ
 from statistics import median
 
 from harness import ROOT, Bench, output_of, print_table
-
 from mpi import SHARED_MEMORY, Link, slow_link
 
 # Cachegrind runs a few hundred million multiply-adds a second, so batches are cut to about this.

@@ -9,9 +9,8 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 from harness import ROOT, Bench, output_of, print_table
-from training import TUNED_MALLOC
-
 from mpi import SHARED_MEMORY, slow_link
+from training import TUNED_MALLOC
 
 SPLITS = {"lenet5": ["data"], "resnet18": ["data"], "vgg16": ["filter", "spatial"]}
 # The cost model chooses on both sides, so that they differ only in how the work is shared.

@@ -8,7 +8,6 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 from harness import ROOT, Bench, output_of, print_table, script
-
 from mpi import SHARED_MEMORY
 
 EPOCHS = 2
