@@ -144,5 +144,5 @@ def test_each_shape_of_slope(pleat: Pleat, image: tuple[int, ...], slope: tuple[
 @pytest.mark.parametrize("slope", [(3,), (3, 1), (3, 3, 3), (3, 1, 1, 1), (1, 1, 3, 1, 1)])
 def test_a_slope_along_other_axes_is_refused(pleat: Pleat, slope: tuple[int, ...]) -> None:
     save_prelu((3, 3, 3), noise(*slope))
-    with pytest.raises(AssertionError, match="the slope 'slope' is .* one for each channel"):
+    with pytest.raises(AssertionError, match=r"the slope 'slope' is .* one for each channel"):
         pleat("export", "model.onnx", "--out=again.onnx")
