@@ -26,18 +26,19 @@ PIXEL_TYPES = {4: 1, 8: 3}  # PLEAT_PIXEL_F32 and PLEAT_PIXEL_F64, by size
 
 
 class Image(ctypes.Structure):
-    """The fields of pleat_filter_image up to its strides."""
+    """pleat_filter_image."""
 
     _fields_ = (
         ("size", ctypes.c_size_t),
         ("pixels", ctypes.c_void_p),
         ("type", ctypes.c_int64),
         ("shape", ctypes.c_int64 * 3),
+        ("strides", ctypes.c_int64 * 3),
     )
 
 
 class ContextOptions(ctypes.Structure):
-    """The fields of pleat_context_options up to its precision."""
+    """pleat_context_options."""
 
     _fields_ = (
         ("size", ctypes.c_size_t),
@@ -47,6 +48,11 @@ class ContextOptions(ctypes.Structure):
         ("isa", ctypes.c_char_p),
         ("device", ctypes.c_char_p),
         ("precision", ctypes.c_char_p),
+        ("workspace_limit", ctypes.c_int64),
+        ("tune_seconds", ctypes.c_double),
+        ("cache_dir", ctypes.c_char_p),
+        ("notice", ctypes.c_void_p),
+        ("user", ctypes.c_void_p),
     )
 
 
@@ -58,7 +64,9 @@ def filter_array(bench: Bench, image: Any, bank: Any, out: Any, precision: str =
     pixel_type = PIXEL_TYPES[image.itemsize]
     given = Image(ctypes.sizeof(Image), image.ctypes.data, pixel_type, (1, *image.shape))
     sizes = map(ctypes.c_int64, bank.shape)
-    options = ContextOptions(ctypes.sizeof(ContextOptions), precision=precision.encode())
+    options = ContextOptions()
+    pleat.pleat_context_options_init(ctypes.byref(options), ctypes.c_size_t(ctypes.sizeof(options)))
+    options.precision = precision.encode()
     if (
         pleat.pleat_context_create(ctypes.byref(options), ctypes.byref(context), None)
         or pleat.pleat_filter_bank_create(*sizes, weights.ctypes, ctypes.byref(filters), None)
