@@ -9,8 +9,8 @@ endif()
 add_library(reference OBJECT EXCLUDE_FROM_ALL support/reference_conv.c support/conv_check.c)
 target_link_libraries(reference PUBLIC pleat_conv_objects)
 target_include_directories(reference PUBLIC support)
-if(NOT PLEAT_SIMD)
-  target_compile_definitions(reference PRIVATE PORTABLE_ONLY)
+if(TARGET pleat_kernels_avx512)
+  target_compile_definitions(reference PRIVATE WITH_AVX512)
 endif()
 
 # The tile shapes of AVX-512 in portable code, so that they run on any machine.

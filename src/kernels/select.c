@@ -7,7 +7,7 @@
 
 extern const kernel_table table_portable, table_avx2, table_avx512, native_table_avx512, table_neon;
 
-#if defined(__x86_64__) && !defined(PORTABLE_ONLY)
+#ifdef WITH_AVX512
 static const kernel_table *best_avx512(void)
 {
 #ifdef WITH_NATIVE_BF16
@@ -26,9 +26,11 @@ const kernel_table *kernels_at(int index)
 #elif defined(__x86_64__)
     if (index == 1 && __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma"))
         return &table_avx2;
+#ifdef WITH_AVX512
     if (index == 2 && __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512dq") &&
         __builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512vl"))
         return best_avx512();
+#endif
 #elif defined(__aarch64__)
     if (index == 1)
         return &table_neon;

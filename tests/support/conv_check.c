@@ -23,7 +23,7 @@ const kernel_table *test_kernels_at(int index)
 
 const kernel_table *without_bf16_instructions(const kernel_table *kernels)
 {
-#if defined(__x86_64__) && !defined(PORTABLE_ONLY)
+#ifdef WITH_AVX512
     extern const kernel_table table_avx512;
     if (kernels->bf16->native)
         return &table_avx512;
