@@ -32,11 +32,14 @@ static inline prefetcher prefetcher_of(const void *a, int64_t a_floats, const vo
                         min64(ceil_div(4 * (a_floats + b_floats), max64(steps, 1)), 32)};
 }
 
-/* c[i][j] = the sum, over up to three nested loops, of a[i * a_row + ...] * b[j + ...]. Loops that
+/* c[i][j] = the sum, over up to four nested loops, of a[i * a_row + ...] * b[j + ...]. Loops that
  * walk over filter taps make this a convolution, with no unrolled copy of the input. */
 typedef struct {
     int64_t rows, cols;
     strided_loop inner, middle, outer; /* a count of 0 is an empty sum; see ONCE */
+    struct {
+        int64_t extra, a, b;
+    } outermost; /* optional; it runs `extra` + 1 times */
     const float *a, *b;
     void *c;
     value_type c_type; /* bf16 only in a product of pairs, and never to accumulate */
@@ -76,6 +79,25 @@ static inline void join_three_loops(strided_loop *inner, strided_loop *middle, s
 static inline void matmul_join_loops(matmul *m)
 {
     join_three_loops(&m->inner, &m->middle, &m->outer);
+}
+
+/* The same for four loops, the innermost first. */
+static inline void join_four_loops(strided_loop loops[4])
+{
+    join_three_loops(&loops[1], &loops[2], &loops[3]);
+    join_two_loops(&loops[0], &loops[1]);
+    join_three_loops(&loops[1], &loops[2], &loops[3]);
+}
+
+static inline void matmul_set_loops(matmul *m, strided_loop loops[4])
+{
+    join_four_loops(loops);
+    m->inner = loops[0];
+    m->middle = loops[1];
+    m->outer = loops[2];
+    m->outermost.extra = loops[3].count - 1;
+    m->outermost.a = loops[3].a;
+    m->outermost.b = loops[3].b;
 }
 
 /* c[i][j] = the dot product of row i of a with the row of b at b_offsets[j]. A row is `runs.count`

@@ -119,7 +119,8 @@ INLINE void reduce(tile_shape shape, const matmul *m, tile_sums sums, const floa
         upcoming = NULL;
     const char *fetch = upcoming ? upcoming->next[which] : (const char *)m;
     const int64_t fetch_step = upcoming ? upcoming->step : 0;
-    for (int64_t outer = m->outer.count; outer > 0; outer--) {
+    int64_t laps = m->outermost.extra;
+    for (int64_t outer = laps < 0 ? 0 : m->outer.count; outer > 0;) {
         const float *a_run = a_tile, *b_run = b_tile;
         for (int64_t middle = m->middle.count; middle > 0; middle--) {
             operands at = {{a_run, a_run + TILE_ROWS * a_row}, b_run, a_row, inner.a, inner.b};
@@ -139,6 +140,11 @@ INLINE void reduce(tile_shape shape, const matmul *m, tile_sums sums, const floa
         }
         a_tile += m->outer.a;
         b_tile += m->outer.b;
+        if (--outer == 0 && laps-- > 0) {
+            outer = m->outer.count;
+            a_tile += m->outermost.a - outer * m->outer.a;
+            b_tile += m->outermost.b - outer * m->outer.b;
+        }
     }
     if (upcoming)
         upcoming->next[which] = fetch;
@@ -372,7 +378,7 @@ INLINE void multiply(const matmul *m)
         return;
     const int64_t panels_end = m->cols / PANEL * PANEL, vectors_end = m->cols / LANES * LANES;
     range rest = {panels_end, vectors_end}, tail = {vectors_end, m->cols};
-    const bool one_loop = m->middle.count == 1 && m->outer.count == 1;
+    const bool one_loop = m->middle.count == 1 && m->outer.count == 1 && m->outermost.extra == 0;
     cover(!one_loop                                ? widest
           : m->inner.a == 1 && m->inner.b == PANEL ? packed
                                                    : one_loop_wide,
