@@ -4,7 +4,7 @@
 #include "conv/survey.h"
 #include "conv/types.h"
 
-#define MAX_VARIANTS 400
+#define MAX_VARIANTS 600
 
 /* Terms that a guarded task may add in a row: each addition can lose 3e-8 of the sum. */
 #define LONGEST_GUARDED_SUM 3072
@@ -19,7 +19,8 @@ typedef struct {
 
 typedef struct conv_algorithm {
     const char *name;
-    /* Why the algorithm cannot do this task, or NULL if it can. */
+    /* Why the algorithm cannot do this task, or NULL if it can. One that declines a task in NCHW
+     * is still offered slabs of it in NHWC. */
     const char *(*declines)(const conv_task *task);
     void (*list_variants)(const conv_task *task, const cpu_team *cpu, variant_list *list);
     conv_needs (*needs)(const conv_plan *plan);
@@ -30,6 +31,9 @@ typedef struct conv_algorithm {
 
 /* How an algorithm for images declines a volume. */
 #define NEEDS_DEPTH_1 "it needs an input and a filter of depth 1, with no padding in depth"
+
+/* And one that has no loops for NCHW. */
+#define NEEDS_NHWC "it needs channels in the vector lanes"
 
 extern const conv_algorithm conv_direct, conv_direct_lanes, conv_direct_narrow, conv_winograd,
     conv_winograd_lanes, conv_winograd_phases, conv_winograd_rows, conv_fft, conv_fft_phases;
@@ -70,55 +74,91 @@ static inline int64_t operands_per_float(value_type operands)
 }
 
 /* The forward pass and the input gradient are the same kind of sum, from a source tensor to a
- * result. This describes either, in NHWC, for an algorithm that needs a depth of 1. */
+ * result. This describes one sample of either. */
 typedef struct {
-    int64_t h, w, channels; /* of all groups */
+    union {
+        int64_t size[SPATIAL_AXES];
+        struct {
+            int64_t d, h, w;
+        };
+    };
+    int64_t channels; /* of all groups */
 } tensor_side;
+
+static inline tensor_side image_side(int64_t h, int64_t w, int64_t channels)
+{
+    return (tensor_side){.size = {1, h, w}, channels};
+}
+
+/* Pixels, or voxels. */
+static inline int64_t side_pixels(tensor_side side)
+{
+    return side.d * side.h * side.w;
+}
 
 static inline tensor_side x_side(const conv_geometry *g)
 {
-    return (tensor_side){g->rows.in, g->cols.in, g->c};
+    return (tensor_side){.size = {g->planes.in, g->rows.in, g->cols.in}, g->c};
 }
 
 static inline tensor_side y_side(const conv_geometry *g)
 {
-    return (tensor_side){g->rows.out, g->cols.out, g->k};
+    return (tensor_side){.size = {g->planes.out, g->rows.out, g->cols.out}, g->k};
 }
 
-static inline bool is_transposed(const conv_task *task)
+static inline bool is_grad_input(const conv_task *task)
 {
     return task->pass == PLEAT_GRAD_INPUT;
 }
 
 static inline tensor_side source_side(const conv_task *task)
 {
-    return is_transposed(task) ? y_side(&task->geometry) : x_side(&task->geometry);
+    return is_grad_input(task) ? y_side(&task->geometry) : x_side(&task->geometry);
 }
 
 static inline tensor_side result_side(const conv_task *task)
 {
-    return is_transposed(task) ? x_side(&task->geometry) : y_side(&task->geometry);
+    return is_grad_input(task) ? x_side(&task->geometry) : y_side(&task->geometry);
 }
 
 static inline int64_t results_along(const conv_task *task, int axis)
 {
     const conv_axis *a = &task->geometry.axes[axis];
-    return is_transposed(task) ? a->in : a->out;
+    return is_grad_input(task) ? a->in : a->out;
+}
+
+static inline int64_t sources_along(const conv_task *task, int axis)
+{
+    const conv_axis *a = &task->geometry.axes[axis];
+    return is_grad_input(task) ? a->out : a->in;
+}
+
+/* The sources that the windows of some results span, clipped to the tensor. */
+static inline range sources_of_results(const conv_task *task, int axis, range results)
+{
+    const conv_axis *a = &task->geometry.axes[axis];
+    return is_grad_input(task) ? axis_outputs(a, results) : axis_inputs(a, results);
+}
+
+/* One sample of the tensor that dbias sums. */
+static inline tensor_shape bias_summed_shape(const conv_task *task)
+{
+    return task->transposed ? geometry_x_shape(&task->geometry) : geometry_y_shape(&task->geometry);
 }
 
 static inline const float *call_source(const conv_task *task, const conv_call *call)
 {
-    return is_transposed(task) ? call->dy : call->x;
+    return is_grad_input(task) ? call->dy : call->x;
 }
 
 static inline const tensor_survey *call_source_survey(const conv_task *task, const conv_call *call)
 {
-    return is_transposed(task) ? call->dy_survey : call->x_survey;
+    return is_grad_input(task) ? call->dy_survey : call->x_survey;
 }
 
 static inline float *call_result(const conv_task *task, const conv_call *call)
 {
-    return is_transposed(task) ? call->dx : call->y;
+    return is_grad_input(task) ? call->dx : call->y;
 }
 
 static inline const tensor_kernels *plan_tensor_kernels(const conv_plan *plan)
@@ -145,7 +185,27 @@ static inline prefetcher tensor_prefetcher(value_type type, const void *first, r
                          steps);
 }
 
+/* In NHWC. The rows of a volume are counted through its planes. */
 static inline int64_t pixel_offset(tensor_side side, int64_t image, int64_t row, int64_t col)
 {
-    return ((image * side.h + row) * side.w + col) * side.channels;
+    return ((image * side.d * side.h + row) * side.w + col) * side.channels;
+}
+
+static inline int64_t voxel_offset(tensor_side side, int64_t image, int64_t plane, int64_t row,
+                                   int64_t col)
+{
+    return pixel_offset(side, image, plane * side.h + row, col);
+}
+
+/* The steps, in values, through a tensor in NHWC or NCHW. */
+typedef struct {
+    int64_t image, channel, along[SPATIAL_AXES];
+} side_steps;
+
+static inline side_steps steps_of_side(tensor_side side, tensor_layout layout)
+{
+    const int64_t pixel = layout == LAYOUT_NCHW ? 1 : side.channels;
+    return (side_steps){side_pixels(side) * side.channels,
+                        layout == LAYOUT_NCHW ? side_pixels(side) : 1,
+                        {side.h * side.w * pixel, side.w * pixel, pixel}};
 }

@@ -12,6 +12,10 @@
 
 #define MAX_SLAB_BYTES (48 * MIB)
 
+/* Of the names of variants, where NCHW may be taken either way. */
+#define NATIVE_ENDING "-nchw"
+#define SLABS_ENDING "-slabs"
+
 /* Whether the words of `prefix`, as cut by '-', start `name`. */
 static bool starts_with_words(const char *name, const char *prefix)
 {
@@ -24,6 +28,8 @@ typedef struct {
     const cpu_team *cpu;
     const conv_task *whole;
     const char *algo;
+    char stem[64]; /* of algo: all but an ending that tells how NCHW is taken */
+    bool natively, by_slabs;
     int64_t limit;
     bool estimates;
     bool takes_any;    /* even a variant that the guard does not approve of */
@@ -60,8 +66,11 @@ static void consider(search *s, const conv_task *task, const conv_variant *varia
                            variant->name, (double)bytes / MIB);
         return;
     }
-    int at = s->count++;
-    for (; at > 0 && s->plans[at - 1].needs.cycles > plan.needs.cycles; at--)
+    if (s->count == MAX_VARIANTS && s->plans[s->count - 1].cycles <= plan.cycles)
+        return;
+    s->count = (int)min64(s->count + 1, MAX_VARIANTS);
+    int at = s->count - 1;
+    for (; at > 0 && s->plans[at - 1].cycles > plan.cycles; at--)
         s->plans[at] = s->plans[at - 1];
     s->plans[at] = plan;
 }
@@ -92,7 +101,7 @@ static conv_plan for_real_team(const search *s, const conv_plan *chosen)
 static conv_plan with_careful_standby(const search *s, const conv_plan *chosen)
 {
     for (int i = 0; i < s->count; i++) {
-        if (!guard_can_use(chosen, &s->plans[i]))
+        if (s->plans[i].task.layout != chosen->task.layout || !guard_can_use(chosen, &s->plans[i]))
             continue;
         const conv_plan plan = plan_with_standby(&chosen->cpu, chosen, &s->plans[i].variant);
         if (conv_workspace_bytes(&plan) <= s->limit)
@@ -101,29 +110,45 @@ static conv_plan with_careful_standby(const search *s, const conv_plan *chosen)
     return *chosen;
 }
 
-static void find_candidates(search *s, int64_t slab_bytes)
+static void consider_task(search *s, const conv_task *task, const char *ending)
 {
-    const conv_task task =
-        conv_takes_slabs(s->whole) ? nchw_slab_task(s->whole, slab_bytes) : *s->whole;
-    variant_list variants = {0};
-    for (int i = 0; conv_algorithm_at(&task, i); i++) {
-        const conv_algorithm *algorithm = conv_algorithm_at(&task, i);
-        if (s->algo && !starts_with_words(algorithm->name, s->algo) &&
-            !starts_with_words(s->algo, algorithm->name))
+    /* Why an algorithm has no loops for NCHW is of no interest where it can have slabs. */
+    const bool explains = task != s->whole || !s->by_slabs;
+    variant_list variants;
+    for (int i = 0; conv_algorithm_at(task, i); i++) {
+        const conv_algorithm *algorithm = conv_algorithm_at(task, i);
+        const bool is_named = !s->algo || starts_with_words(s->stem, algorithm->name);
+        if (!is_named && !starts_with_words(algorithm->name, s->stem))
             continue;
         s->algo_is_known = true;
-        const char *refusal = algorithm->declines(&task);
-        if (!refusal)
-            algorithm->list_variants(&task, s->cpu, &variants);
-        else if (s->context->verbose)
+        const char *refusal = algorithm->declines(task);
+        if (refusal && explains && s->context->verbose)
             context_notice(s->context, "  %-28s declined: %s", algorithm->name, refusal);
-        if (refusal && (!s->algo || starts_with_words(s->algo, algorithm->name)))
+        if (refusal && explains && is_named)
             s->refusal = refusal;
+        if (refusal)
+            continue;
+        variants.count = 0;
+        algorithm->list_variants(task, s->cpu, &variants);
+        for (conv_variant *v = variants.items; v < variants.items + variants.count; v++) {
+            if (s->algo && !starts_with_words(v->name, s->stem))
+                continue;
+            const size_t length = strlen(v->name);
+            snprintf(v->name + length, sizeof v->name - length, "%s", ending);
+            consider(s, task, v);
+        }
     }
+}
+
+static void find_candidates(search *s, int64_t slab_bytes)
+{
     s->count = 0;
-    for (int i = 0; i < variants.count; i++)
-        if (!s->algo || starts_with_words(variants.items[i].name, s->algo))
-            consider(s, &task, &variants.items[i]);
+    if (s->natively)
+        consider_task(s, s->whole, conv_takes_slabs(s->whole) ? NATIVE_ENDING : "");
+    if (s->by_slabs) {
+        const conv_task slab = nchw_slab_task(s->whole, slab_bytes);
+        consider_task(s, &slab, SLABS_ENDING);
+    }
 }
 
 static pleat_status explain_no_plan(const search *s, pleat_error *error)
@@ -150,7 +175,7 @@ static int pick(search *s)
         tuner_explain_estimates(context, s->plans, s->count);
         return 0;
     }
-    const tune_key key = tune_key_of(&s->plans[0].task, s->algo, s->limit);
+    const tune_key key = tune_key_of(&s->plans[0].whole, s->algo, s->limit);
     char name[sizeof s->plans[0].variant.name];
     if (tune_cache_find(context, &key, name, sizeof name)) {
         for (int i = 0; i < s->count; i++) {
@@ -186,7 +211,7 @@ static pleat_status choose(search *s, conv_plan *plan, pleat_error *error)
             context_notice(s->context, "%s:", s->subject);
         const int64_t slab_bytes = min64(s->limit / 4, MAX_SLAB_BYTES);
         find_candidates(s, slab_bytes);
-        if (s->count == 0 && conv_takes_slabs(s->whole))
+        if (s->count == 0 && s->by_slabs)
             find_candidates(s, 0);
         if (s->count == 0 && s->algo && !s->takes_any && s->whole->guarded) {
             s->takes_any = true;
@@ -206,6 +231,20 @@ static pleat_status choose(search *s, conv_plan *plan, pleat_error *error)
     }
 }
 
+static void read_algo(search *s)
+{
+    s->natively = true;
+    s->by_slabs = conv_takes_slabs(s->whole);
+    snprintf(s->stem, sizeof s->stem, "%s", s->algo ? s->algo : "");
+    char *ending = s->by_slabs ? strrchr(s->stem, '-') : NULL;
+    if (!ending)
+        return;
+    s->natively = strcmp(ending, SLABS_ENDING) != 0;
+    s->by_slabs = strcmp(ending, NATIVE_ENDING) != 0;
+    if (!s->natively || !s->by_slabs)
+        *ending = '\0';
+}
+
 static pleat_status create(pleat_context *context, const cpu_team *cpu, const conv_task *task,
                            const char *algo, int64_t limit, bool estimates, conv_plan *plan,
                            pleat_error *error)
@@ -217,6 +256,7 @@ static pleat_status create(pleat_context *context, const cpu_team *cpu, const co
     s->cpu = cpu;
     s->whole = task;
     s->algo = algo && strcmp(algo, "auto") != 0 ? algo : NULL;
+    read_algo(s);
     s->limit = limit;
     s->estimates = estimates;
     snprintf(s->subject, sizeof s->subject, "%s pass of %s", conv_pass_name(task->pass),

@@ -143,7 +143,7 @@ double cost_gathering(const conv_plan *plan, double floats)
 {
     /* The input gradient takes them one source channel at a time. */
     const double slower =
-        is_transposed(&plan->task) && geometry_taps(&plan->task.geometry) > 1 ? 1.7 : 1;
+        is_grad_input(&plan->task) && geometry_taps(&plan->task.geometry) > 1 ? 1.7 : 1;
     const double weights = (double)geometry_w_size(&plan->task.geometry);
     return slower * cost_vectors(&plan->cpu, PRICE_GATHER, floats) +
            cost_traffic(&plan->cpu, PRICE_SWEPT, weights, filter_set(weights));

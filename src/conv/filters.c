@@ -11,7 +11,7 @@ void gather_filters(const conv_plan *plan, const float *w, int64_t group, range 
     const int64_t count = range_size(results);
     w += group * (g->k / g->groups) * filter;
 
-    if (!is_transposed(&plan->task) || geometry_is_depthwise(g)) {
+    if (!is_grad_input(&plan->task) || geometry_is_depthwise(g)) {
         const transposition t = {count,   range_size(sources) * taps, filter,
                                  taps,    to.source_stride,           to.tap_stride,
                                  to.width};

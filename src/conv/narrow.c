@@ -46,7 +46,7 @@ static void move_filters(const narrow_job *job, int64_t vector, float *w, float 
     const conv_geometry *g = &task->geometry;
     const int64_t lanes = job->plan->cpu.kernels->lanes, taps = geometry_taps(g),
                   first = min64(vector * lanes, g->c - lanes);
-    const bool transposed = is_transposed(task);
+    const bool transposed = is_grad_input(task);
     for (int64_t turn = 0; turn < job->group; turn++) {
         for (int64_t lane = 0; lane < lanes; lane++) {
             const int64_t k = first + (transposed ? lane : lane ^ turn),
@@ -79,7 +79,7 @@ static narrow_row row_at(const narrow_job *job, int64_t index, const float *filt
     const conv_task *task = &job->plan->task;
     const conv_geometry *g = &task->geometry;
     const tensor_side from = source_side(task), to = result_side(task);
-    const bool transposed = is_transposed(task);
+    const bool transposed = is_grad_input(task);
     const int64_t row = index % to.h, filter_row = g->cols.taps * job->plan->cpu.kernels->lanes,
                   pitch = from.w * g->c;
     span taps = {0};

@@ -1,6 +1,7 @@
 #include "conv/nchw.h"
 
 #include "base/memory.h"
+#include "conv/cost.h"
 #include "conv/direct/direct.h"
 #include "conv/guard/guard.h"
 #include "conv/sums.h"
@@ -10,7 +11,7 @@
 static void cut_axis(const conv_task *whole, conv_axis *axis, int64_t parts)
 {
     conv_axis a = *axis;
-    if (is_transposed(whole)) {
+    if (is_grad_input(whole)) {
         a.in = round_up(ceil_div(a.in, parts), a.stride);
         a.pad -= floor_div(a.pad + 1 - axis_reach(&a), a.stride) * a.stride;
         a.out = (a.in - 1 + a.pad) / a.stride + 1;
@@ -35,10 +36,13 @@ conv_task nchw_slab_task(const conv_task *whole, int64_t bytes)
     slab.layout = LAYOUT_NHWC;
     bytes = max64(bytes, 1);
     g->n = even_block(g->n, bytes / image_bytes(g));
-    /* Bands much thinner than the filter would be mostly halo; narrower ones are better then. */
-    const int64_t most_bands = ceil_div(max64(g->rows.in, g->rows.out), 4 * axis_reach(&g->rows));
-    cut_axis(whole, &g->rows, min64(ceil_div(image_bytes(g), bytes), most_bands));
-    cut_axis(whole, &g->cols, ceil_div(image_bytes(g), bytes + bytes / 4));
+    /* Bands much thinner than the filter would be mostly halo; the next axis is cut then. */
+    for (int axis = 0; axis < SPATIAL_AXES; axis++) {
+        conv_axis *a = &g->axes[axis];
+        const int64_t parts = ceil_div(image_bytes(g), axis == AXIS_D ? bytes : bytes + bytes / 4),
+                      most = ceil_div(max64(a->in, a->out), 4 * axis_reach(a));
+        cut_axis(whole, a, axis == AXIS_W ? parts : min64(parts, most));
+    }
     return slab;
 }
 
@@ -59,12 +63,33 @@ int64_t nchw_buffer_floats(const conv_task *slab)
            (slab->pass == PLEAT_GRAD_WEIGHT ? geometry_w_size(g) : 0);
 }
 
+double nchw_cycles(const conv_plan *plan)
+{
+    const conv_geometry *g = &plan->task.geometry;
+    const cpu_team *cpu = &plan->cpu;
+    double slabs = (double)plan->whole.geometry.n / (double)g->n, each = plan->needs.cycles;
+    for (int axis = 0; axis < SPATIAL_AXES; axis++)
+        slabs *=
+            (double)ceil_div(results_along(&plan->whole, axis), results_along(&plan->task, axis));
+    if (slabs > 1 && plan->needs.packed_floats && !plan->task.packed_once) {
+        conv_plan packed = *plan;
+        packed.task.packed_once = true;
+        each = plan->variant.algorithm->needs(&packed).cycles;
+    }
+    const double floats = (double)(g->n * (geometry_x_size(g) + geometry_y_size(g))),
+                 moving = cost_vectors(cpu, PRICE_TRANSPOSE, floats) +
+                          cost_traffic(cpu, PRICE_SWEPT, floats, shared_set(floats)) +
+                          cost_traffic(cpu, PRICE_SCATTERED, floats, shared_set(slabs * floats));
+    return plan->needs.cycles + (slabs - 1) * each +
+           slabs * 2 * cost_shared(cpu, moving / 2, 8 * cpu->threads);
+}
+
 /* Moves pixels between a tensor and its slab. Pixels of the slab outside the tensor read as zero.
  */
 typedef struct {
     const kernel_table *kernels;
     tensor_side whole, slab;
-    int64_t first_image, first_row, first_col;
+    int64_t first_image, first_plane, first_row, first_col;
     const float *from; /* the tensor, when loading */
     float *to;         /* the tensor, when storing */
     float *buffer;
@@ -74,7 +99,7 @@ enum { MOVE_PIXELS = 128 };
 
 static int64_t image_blocks(const move_job *job)
 {
-    return job->slab.h * ceil_div(job->slab.w, MOVE_PIXELS);
+    return job->slab.d * job->slab.h * ceil_div(job->slab.w, MOVE_PIXELS);
 }
 
 static void move_pixels(const void *shared, int64_t item, int thread)
@@ -82,11 +107,12 @@ static void move_pixels(const void *shared, int64_t item, int thread)
     const move_job *job = shared;
     const int64_t channels = job->slab.channels, across = ceil_div(job->slab.w, MOVE_PIXELS);
     const int64_t image = item / image_blocks(job), slab_row = item % image_blocks(job) / across,
-                  row = job->first_row + slab_row;
+                  row = job->first_row + slab_row % job->slab.h,
+                  plane = job->first_plane + slab_row / job->slab.h;
     const range block = block_range(item % across, MOVE_PIXELS, job->slab.w);
     range real = {clamp64(-job->first_col, block.first, block.end),
                   clamp64(job->whole.w - job->first_col, block.first, block.end)};
-    if (row < 0 || row >= job->whole.h)
+    if (row < 0 || row >= job->whole.h || plane < 0 || plane >= job->whole.d)
         real.end = real.first;
     float *pixels = job->buffer + pixel_offset(job->slab, image, slab_row, 0);
     if (job->from && range_size(real) < range_size(block))
@@ -94,9 +120,10 @@ static void move_pixels(const void *shared, int64_t item, int thread)
     if (range_size(real) == 0)
         return;
     const transposition t =
-        plain_transposition(channels, range_size(real), job->whole.h * job->whole.w, channels);
+        plain_transposition(channels, range_size(real), side_pixels(job->whole), channels);
     const int64_t offset = pixel_offset(job->whole, job->first_image + image, 0, 0) +
-                           row * job->whole.w + job->first_col + real.first;
+                           (plane * job->whole.h + row) * job->whole.w + job->first_col +
+                           real.first;
     if (job->from)
         job->kernels->to_lines(&t, job->from + offset, pixels + real.first * channels);
     else
@@ -109,8 +136,10 @@ static void move(const conv_plan *plan, int64_t images, move_job job)
     if (job.slab.w == job.whole.w && job.first_col == 0) {
         job.first_col = job.first_row * job.whole.w;
         job.first_row = 0;
-        job.whole = (tensor_side){1, job.whole.h * job.whole.w, job.whole.channels};
-        job.slab = (tensor_side){1, job.slab.h * job.slab.w, job.slab.channels};
+        job.whole =
+            (tensor_side){.size = {job.whole.d, 1, job.whole.h * job.whole.w}, job.whole.channels};
+        job.slab =
+            (tensor_side){.size = {job.slab.d, 1, job.slab.h * job.slab.w}, job.slab.channels};
     }
     parallel_for(plan->cpu.threads, images * image_blocks(&job), move_pixels, &job);
 }
@@ -126,7 +155,7 @@ static band band_at(const conv_plan *plan, int axis, int64_t result)
 {
     const conv_axis *whole = &plan->whole.geometry.axes[axis], *a = &plan->task.geometry.axes[axis];
     const int64_t shift = a->pad - whole->pad;
-    return is_transposed(&plan->task) ? (band){*a, result, (result - shift) / whole->stride}
+    return is_grad_input(&plan->task) ? (band){*a, result, (result - shift) / whole->stride}
                                       : (band){*a, result * whole->stride + shift, result};
 }
 
@@ -155,26 +184,28 @@ static bool crops(const conv_plan *plan)
 }
 
 /* The slab that starts at this pixel of the result (of dy, for the weight gradient). */
-static void run_slab(const conv_plan *plan, const conv_call *whole, int64_t image, int64_t row,
-                     int64_t col, float *scratch, float *buffers)
+static void run_slab(const conv_plan *plan, const conv_call *whole, int64_t image,
+                     const int64_t at[SPATIAL_AXES], float *scratch, float *buffers)
 {
     const conv_geometry *g = &plan->whole.geometry;
     const pleat_pass pass = plan->task.pass;
     conv_geometry slab = plan->task.geometry;
     float *x = buffers, *y = x + x_buffer_floats(&slab), *dw = y + y_buffer_floats(&slab);
-    band down = band_at(plan, AXIS_H, row), across = band_at(plan, AXIS_W, col);
-    if (crops(plan)) {
-        down = cropped(&g->rows, down);
-        across = cropped(&g->cols, across);
-        slab.rows = down.axis;
-        slab.cols = across.axis;
+    band bands[SPATIAL_AXES];
+    for (int axis = 0; axis < SPATIAL_AXES; axis++) {
+        bands[axis] = band_at(plan, axis, at[axis]);
+        if (crops(plan))
+            bands[axis] = cropped(&g->axes[axis], bands[axis]);
+        slab.axes[axis] = bands[axis].axis;
     }
     const kernel_table *kernels = plan->cpu.kernels;
-    const move_job x_move = {kernels,  x_side(g), x_side(&slab), image, down.x,
-                             across.x, whole->x,  whole->dx,     x};
-    const move_job y_move = {kernels,  y_side(g), y_side(&slab), image, down.y,
-                             across.y, whole->dy, whole->y,      y};
-    const bool first = image == 0 && row == 0 && col == 0;
+    const move_job x_move = {
+        kernels,         x_side(g),       x_side(&slab), image,     bands[AXIS_D].x,
+        bands[AXIS_H].x, bands[AXIS_W].x, whole->x,      whole->dx, x};
+    const move_job y_move = {
+        kernels,         y_side(g),       y_side(&slab), image,    bands[AXIS_D].y,
+        bands[AXIS_H].y, bands[AXIS_W].y, whole->dy,     whole->y, y};
+    const bool first = image + at[AXIS_D] + at[AXIS_H] + at[AXIS_W] == 0;
     const conv_call call = {.n = min64(slab.n, whole->n - image),
                             .x = x,
                             .dy = y,
@@ -202,9 +233,11 @@ static void run_slabs(const conv_plan *plan, const conv_call *call, float *scrat
 {
     const tensor_side whole = result_side(&plan->whole), slab = result_side(&plan->task);
     for (int64_t image = 0; image < call->n; image += plan->task.geometry.n)
-        for (int64_t row = 0; row < whole.h; row += slab.h)
-            for (int64_t col = 0; col < whole.w; col += slab.w)
-                run_slab(plan, call, image, row, col, scratch, buffers);
+        for (int64_t plane = 0; plane < whole.d; plane += slab.d)
+            for (int64_t row = 0; row < whole.h; row += slab.h)
+                for (int64_t col = 0; col < whole.w; col += slab.w)
+                    run_slab(plan, call, image, (const int64_t[]){plane, row, col}, scratch,
+                             buffers);
 }
 
 /* The guard takes the zeros around a band for pixels, and zero times an infinity is a NaN. That can

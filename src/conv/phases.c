@@ -195,7 +195,7 @@ static void phases_run(const conv_plan *plan, const conv_call *call, float *scra
     const conv_plan inner = inner_plan(plan);
     const conv_geometry *g = &plan->task.geometry, *slab = &inner.task.geometry;
     const value_type type = plan->task.type;
-    const bool back = is_transposed(&plan->task);
+    const bool back = is_grad_input(&plan->task);
     float *images = scratch + inner.needs.scratch_floats, *dw = images + slab_floats(&inner);
     for (int64_t first = 0; first < call->n; first += slab->n) {
         const int64_t x = first * geometry_x_size(g), y = first * geometry_y_size(g);
@@ -233,7 +233,7 @@ static conv_rounding rounding_of(const conv_plan *plan, const conv_plan *inner)
     const conv_geometry *g = &plan->task.geometry;
     conv_rounding rounding = inner->needs.rounding;
     for (int axis = 0; axis < SPATIAL_AXES; axis++) {
-        const bool transposed = is_transposed(&plan->task);
+        const bool transposed = is_grad_input(&plan->task);
         const int64_t results = transposed ? g->axes[axis].stride : 1;
         rounding.step[axis] *= results;
         rounding.margin[axis] = (rounding.margin[axis] + 1) * results;
@@ -270,6 +270,8 @@ static const char *phases_decline(const conv_algorithm *base, const conv_task *t
     const conv_geometry *g = &task->geometry;
     if (geometry_has_depth(g))
         return NEEDS_DEPTH_1;
+    if (task->layout != LAYOUT_NHWC)
+        return NEEDS_NHWC;
     if (g->rows.stride == 1 && g->cols.stride == 1)
         return "it is for strided layers";
     if (g->groups > 1 || g->rows.dilation > 1 || g->cols.dilation > 1)

@@ -25,24 +25,26 @@ conv_plan conv_plan_of(const cpu_team *cpu, const conv_task *whole, const conv_t
     plan.needs.scratch_floats = round_up(plan.needs.scratch_floats, LINE);
     if (plan.needs.multiplies == 0)
         plan.needs.multiplies = geometry_multiplies(&task->geometry);
+    plan.cycles = plan_has_slabs(&plan) ? nchw_cycles(&plan) : plan.needs.cycles;
     guard_prepare(&plan);
     return plan;
 }
 
 static void cpu_conv_run(const conv_plan *plan, const conv_call *call, float *scratch)
 {
-    if (conv_takes_slabs(&plan->whole))
+    if (plan_has_slabs(plan))
         nchw_run(plan, call, scratch, scratch + guard_scratch_floats(plan));
     else
         guard_run(plan, call, call, true, scratch);
     if (call->dbias)
-        channel_sums(&plan->cpu, plan->whole.layout, plan->whole.type, call->dy, call->n,
-                     geometry_y_shape(&plan->whole.geometry), call->dbias, scratch);
+        channel_sums(&plan->cpu, plan->whole.layout, plan->whole.type,
+                     plan->whole.transposed ? call->x : call->dy, call->n,
+                     bias_summed_shape(&plan->whole), call->dbias, scratch);
 }
 
 static int64_t cpu_bias_scratch(const conv_task *whole)
 {
-    return channel_sums_scratch(whole->layout, whole->geometry.k);
+    return channel_sums_scratch(whole->layout, bias_summed_shape(whole).c);
 }
 
 /* What a back end does around its algorithms. */
@@ -62,7 +64,7 @@ static int64_t scratch_offset(const conv_plan *plan)
 
 int64_t conv_workspace_floats(const conv_plan *plan)
 {
-    const int64_t slabs = conv_takes_slabs(&plan->whole) ? nchw_buffer_floats(&plan->task) : 0;
+    const int64_t slabs = plan_has_slabs(plan) ? nchw_buffer_floats(&plan->task) : 0;
     const int64_t bias = plan->task.pass == PLEAT_GRAD_WEIGHT
                              ? runners[plan->task.device.kind].bias_scratch(&plan->whole)
                              : 0;

@@ -4,9 +4,8 @@
 #include "conv/types.h"
 
 typedef struct {
-    int size; /* of a tile, in sources */
+    int points[SPATIAL_AXES]; /* of a tile; 0 or 1 along an axis that is summed directly */
     bool is_fft;
-    int axes;      /* that are transformed */
     int64_t depth; /* products that are added in a row, at each point */
 } transform_shape;
 

@@ -84,7 +84,7 @@ void channel_sums(const cpu_team *cpu, tensor_layout layout, value_type type, co
         const sum_job job = {.kernels = cpu->kernels,
                              .from = images,
                              .sums = scratch,
-                             .count = n * shape.h * shape.w,
+                             .count = n * shape_pixels(shape),
                              .length = shape.c,
                              .type = type};
         parallel_for(cpu->threads, PIXEL_PARTS, sum_pixels, &job);
@@ -92,7 +92,7 @@ void channel_sums(const cpu_team *cpu, tensor_layout layout, value_type type, co
         return;
     }
     const int64_t together = layout == LAYOUT_LANES ? LANE_IMAGES : 1;
-    const int64_t plane = shape.h * shape.w * together;
+    const int64_t plane = shape_pixels(shape) * together;
     const sum_job job = {cpu->kernels,    images, sums,  ceil_div(n, together),
                          shape.c * plane, plane,  false, VALUES_FP32};
     parallel_for(cpu->threads, shape.c, sum_planes, &job);

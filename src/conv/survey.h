@@ -27,7 +27,7 @@ tensor_survey survey_start(const cpu_team *cpu, value_type type, const void *val
                            int64_t image_pixels, int64_t channels, bool by_channel, float *memory);
 
 /* Tells that parts [first, end) have just been read, where an image has `image_parts`, in the order
- * of memory. Each may be told only once. Does nothing if `survey` is NULL. */
+ * of its pixels. Each may be told only once. Does nothing if `survey` is NULL. */
 void survey_parts(const tensor_survey *survey, range parts, int64_t image_parts);
 
 /* Surveys what no one has told of. */

@@ -5,6 +5,7 @@
 #include "base/memory.h"
 #include "base/random.h"
 #include "conv/algorithm.h"
+#include "conv/nchw.h"
 #include "conv/plan.h"
 
 /* The cost model is trusted this far: a plan estimated at more than this many times the cheapest
@@ -26,7 +27,7 @@ typedef struct {
 /* A problem too large for the budget is measured on fewer images, then on fewer rows. */
 static conv_task sample_task(const conv_plan *cheapest, double seconds)
 {
-    conv_task task = cheapest->task;
+    conv_task task = cheapest->whole;
     /* The guard would take the noise that stands in for packed filters for its own records. */
     task.guarded = task.guarded && !task.packed_once;
     const backend_traits *traits = device_traits(&task.device);
@@ -38,7 +39,7 @@ static conv_task sample_task(const conv_plan *cheapest, double seconds)
     conv_geometry *g = &task.geometry;
     const double floats = (double)(g->n * (geometry_x_size(g) + geometry_y_size(g)));
     const double share =
-        fmin(seconds * assumed_cycles_per_second / cheapest->needs.cycles, most_floats / floats);
+        fmin(seconds * assumed_cycles_per_second / cheapest->cycles, most_floats / floats);
     if (share > 0.7)
         return task;
     const double images = share * (double)g->n;
@@ -85,9 +86,8 @@ static double time_run(const conv_plan *plan, const conv_call *call, float *work
 {
     const double start = clock_seconds(), enough_cycles = 3e-4 * CYCLES_PER_SECOND;
     const compute_device *device = &plan->task.device;
-    const int runs = device_traits(device)->queues_work
-                         ? (int)fmin(ceil(enough_cycles / plan->needs.cycles), 16)
-                         : 1;
+    const int runs =
+        device_traits(device)->queues_work ? (int)fmin(ceil(enough_cycles / plan->cycles), 16) : 1;
     for (int i = 0; i < runs; i++)
         conv_run(plan, call, workspace);
     device_finish(device, NULL);
@@ -130,7 +130,7 @@ static void race(contender *field, int count, const conv_call *call, float *work
 
 static bool measure(contender *field, int count, double deadline)
 {
-    const conv_task *task = &field[0].plan.task;
+    const conv_task *task = &field[0].plan.whole;
     const compute_device *device = &task->device;
     const conv_geometry *g = &task->geometry;
     const int64_t n = task->layout == LAYOUT_LANES ? round_up(g->n, LANE_IMAGES) : g->n;
@@ -162,8 +162,7 @@ static void explain_estimate(const pleat_context *context, const conv_plan *plan
         context_notice(context, "  %-28s chosen: the cost model's cheapest", plans[0].variant.name);
     else
         context_notice(context, "  %-28s not measured: estimated at %.2f times the cheapest",
-                       plans[index].variant.name,
-                       plans[index].needs.cycles / plans[0].needs.cycles);
+                       plans[index].variant.name, plans[index].cycles / plans[0].cycles);
 }
 
 void tuner_explain_estimates(const pleat_context *context, const conv_plan *plans, int count)
@@ -206,13 +205,17 @@ static int enter_contenders(const conv_plan *plans, int count, const conv_task *
         const conv_variant *variant = &plans[i].variant;
         int alike = 0;
         for (int j = 0; j < entered; j++)
-            alike += variants_of_a_kind(&field[j].plan.variant, variant);
+            alike += variants_of_a_kind(&field[j].plan.variant, variant) &&
+                     plan_has_slabs(&field[j].plan) == plan_has_slabs(&plans[i]);
         if (alike >= 3 + (variant->algorithm == &conv_direct) ||
-            plans[i].needs.cycles > trusted * plans[0].needs.cycles)
+            plans[i].cycles > trusted * plans[0].cycles)
             continue;
-        const conv_plan plan = conv_plan_of(&plans[i].cpu, sample, sample, variant);
-        field[entered++] =
-            (contender){i, plan, plans[i].needs.cycles / plan.needs.cycles, INFINITY, 0};
+        const conv_task part =
+            plan_has_slabs(&plans[i])
+                ? nchw_slab_task(sample, float_bytes(nchw_buffer_floats(&plans[i].task)))
+                : *sample;
+        const conv_plan plan = conv_plan_of(&plans[i].cpu, sample, &part, variant);
+        field[entered++] = (contender){i, plan, plans[i].cycles / plan.cycles, INFINITY, 0};
     }
     return entered;
 }

@@ -14,7 +14,8 @@ typedef struct {
     bool packed_once;      /* the filters will be packed ahead of time, so packing costs nothing */
     compute_device device; /* holds every array; a plan's has the team that the plan is for */
     value_type type;       /* of x, y, dx and dy; see conv_takes_bf16 */
-    bool guarded; /* no result may suffer from values outside its own window; see guard.h */
+    bool guarded;    /* no result may suffer from values outside its own window; see guard.h */
+    bool transposed; /* it mirrors a transposed convolution, whose dbias sums x and not dy */
 } conv_task;
 
 #define KNOBS 5
@@ -29,12 +30,15 @@ typedef struct {
 
 /* How a transform shares out its rounding errors. Along each axis, results come in tiles of `step`,
  * the first of which starts at -shift. A result's error depends on all the sources of its tile, and
- * of `margin` more results on either side. */
+ * of `margin` more results on either side. With a `spacing` over 1, the results that lie that far
+ * apart form a sub-image, each with its own tiles, and the other three count results of that. */
 typedef struct {
-    int64_t step[SPATIAL_AXES], shift[SPATIAL_AXES], margin[SPATIAL_AXES];
+    int64_t step[SPATIAL_AXES], shift[SPATIAL_AXES], margin[SPATIAL_AXES], spacing[SPATIAL_AXES];
     /* The most that a result is off by, over the root of the sum of its terms' squares, had every
      * source the tile's root mean square. 0 where there is no transform. */
     double error;
+    bool grows_outward; /* as in Winograd, whose inner results have about half of that error */
+    bool mixes_filters; /* a result also suffers from the weights of other result channels */
 } conv_rounding;
 
 typedef struct {
@@ -54,11 +58,12 @@ typedef struct {
 } conv_standby;
 
 typedef struct {
-    conv_task task;  /* what the algorithm runs: for NCHW, one slab in NHWC */
+    conv_task task;  /* what the algorithm runs: the whole, or one slab of it in NHWC */
     conv_task whole; /* what the caller asked for */
     cpu_team cpu;
     conv_variant variant;
     conv_needs needs;
+    double cycles;        /* of the whole: all its slabs, and their conversion */
     conv_standby exact;   /* the guard's direct convolution */
     conv_standby careful; /* a more accurate transform, for a weight gradient */
 } conv_plan;
@@ -67,7 +72,8 @@ typedef struct {
  * values of the task's type. */
 typedef struct {
     int64_t n; /* at most the plan's */
-    const float *x, *dy, *w, *bias;
+    const float *x, *dy, *w;
+    const float *bias;   /* optional: for each channel of y, or of dx; relu follows it */
     const float *packed; /* from conv_pack, in place of w */
     float *y, *dx, *dw, *dbias;
     float *kept; /* optional: the forward pass leaves x's transform here for the weight gradient */
@@ -75,8 +81,13 @@ typedef struct {
     const struct tensor_survey *x_survey, *dy_survey; /* the guard's; optional */
 } conv_call;
 
-/* Whether the plan converts NCHW to NHWC, a slab of images or rows at a time. */
+/* Whether the task may also be done in NHWC, a converted slab at a time. */
 static inline bool conv_takes_slabs(const conv_task *whole)
 {
     return whole->layout == LAYOUT_NCHW && !device_traits(&whole->device)->convolves_nchw;
+}
+
+static inline bool plan_has_slabs(const conv_plan *plan)
+{
+    return plan->task.layout != plan->whole.layout;
 }

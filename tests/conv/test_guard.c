@@ -35,10 +35,11 @@ static double normal(rng *r)
 static trial trial_create(const conv_task *task, rng *r)
 {
     const conv_geometry *g = &task->geometry;
-    trial t = {.task = *task,
-               .sides = {[X] = x_side(g),
-                         [Y] = y_side(g),
-                         [W] = {g->rows.taps, g->cols.taps, g->c / g->groups}}};
+    trial t = {
+        .task = *task,
+        .sides = {[X] = x_side(g),
+                  [Y] = y_side(g),
+                  [W] = {.size = {g->planes.taps, g->rows.taps, g->cols.taps}, g->c / g->groups}}};
     t.task.guarded = true;
     for (int i = 0; i < 3; i++) {
         t.counts[i] = pixel_offset(t.sides[i], i == W ? g->k : g->n, 0, 0);

@@ -106,7 +106,7 @@ static double *draw(const conv_case *c, value_type type, tensor_layout layout, t
         float value = (float)(rng_below(r, 7) - 3);
         if (!c->integers)
             rng_fill_uniform(r, 1, &value, 1);
-        if (c->rectified && stored == (is_transposed(&c->task) ? c->y : c->x))
+        if (c->rectified && stored == (is_grad_input(&c->task) ? c->y : c->x))
             value = fmaxf(value, 0);
         const int64_t at = position(layout, side, i);
         if (type == VALUES_BF16)
@@ -139,12 +139,11 @@ static conv_case draw_case(const conv_task *task, int64_t n, bool integers, bool
         [PLEAT_FORWARD] = draw(&c, task->type, task->layout, y_side(&g), n, c.y, r),
         [PLEAT_GRAD_INPUT] = draw(&c, task->type, task->layout, x_side(&g), n, c.x, r),
         [PLEAT_GRAD_WEIGHT] =
-            draw(&c, VALUES_FP32, LAYOUT_NCHW, (tensor_side){1, 1, geometry_w_size(&g)}, 1, c.w, r),
+            draw(&c, VALUES_FP32, LAYOUT_NCHW, image_side(1, 1, geometry_w_size(&g)), 1, c.w, r),
     };
     double *y = tensors[PLEAT_FORWARD],
-           *bias = c.bias
-                       ? draw(&c, VALUES_FP32, LAYOUT_NCHW, (tensor_side){1, 1, g.k}, 1, c.bias, r)
-                       : NULL;
+           *bias = c.bias ? draw(&c, VALUES_FP32, LAYOUT_NCHW, image_side(1, 1, g.k), 1, c.bias, r)
+                          : NULL;
     reference_conv(&g, task->pass, tensors[PLEAT_GRAD_INPUT], tensors[PLEAT_GRAD_WEIGHT], bias, y);
     for (int64_t i = 0; task->relu && i < n * g.k * plane; i++)
         y[i] = fmax(y[i], 0);
@@ -283,12 +282,12 @@ double case_error(const conv_case *c, const conv_plan *plan)
 
     double error = c->task.pass == PLEAT_GRAD_WEIGHT
                        ? relative_error(VALUES_FP32, result, c->expected, LAYOUT_NCHW,
-                                        (tensor_side){1, 1, floats}, 1)
+                                        image_side(1, 1, floats), 1)
                        : relative_error(c->task.type, result, c->expected, c->task.layout,
                                         result_side(&c->task), c->n);
     if (c->expected_dbias)
         error = fmax(error, relative_error(VALUES_FP32, c->bias, c->expected_dbias, LAYOUT_NCHW,
-                                           (tensor_side){1, 1, g->k}, 1));
+                                           image_side(1, 1, g->k), 1));
     if (!guards_intact(result, floats) || !guards_intact(workspace, conv_workspace_floats(plan)) ||
         (packed && !guards_intact(packed, conv_packed_floats(plan))))
         error = INFINITY;
@@ -305,11 +304,10 @@ void list_all_variants(const conv_task *task, const cpu_team *cpu, variant_list 
             conv_algorithm_at(task, i)->list_variants(task, cpu, list);
 }
 
-int check_variants(const conv_case *c, const cpu_team *cpu, int64_t slab_bytes, int stride, rng *r,
-                   int64_t *checked)
+/* `task` is the case's own, or a slab of it. */
+static int check_task(const conv_case *c, conv_task task, const cpu_team *cpu, int stride, rng *r,
+                      int64_t *checked)
 {
-    const conv_task task =
-        conv_takes_slabs(&c->task) ? nchw_slab_task(&c->task, slab_bytes) : c->task;
     variant_list variants;
     list_all_variants(&task, cpu, &variants);
     int failures = 0;
@@ -337,5 +335,14 @@ int check_variants(const conv_case *c, const cpu_team *cpu, int64_t slab_bytes, 
             geometry_format(&c->task.geometry).chars, (int)c->n, c->task.layout, task.type,
             cpu->threads, error);
     }
+    return failures;
+}
+
+int check_variants(const conv_case *c, const cpu_team *cpu, int64_t slab_bytes, int stride, rng *r,
+                   int64_t *checked)
+{
+    int failures = check_task(c, c->task, cpu, stride, r, checked);
+    if (conv_takes_slabs(&c->task))
+        failures += check_task(c, nchw_slab_task(&c->task, slab_bytes), cpu, stride, r, checked);
     return failures;
 }

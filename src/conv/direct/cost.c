@@ -16,7 +16,7 @@ static void classify_spans(const conv_task *task, const conv_axis *axis, int64_t
                            int64_t block, span_class classes[2])
 {
     classes[0] = classes[1] = (span_class){0};
-    for (span s = {0}; span_next(axis, is_transposed(task), (range){0, size}, &s);) {
+    for (span s = {0}; span_next(axis, is_grad_input(task), (range){0, size}, &s);) {
         span_class *alike = &classes[s.count > 1];
         const int64_t last = s.dst + (s.count - 1) * s.dst_step;
         alike->spans += (double)min64(last / block - s.dst / block + 1, s.count);
@@ -37,7 +37,7 @@ static double image_cost(const conv_plan *plan, const direct_blocking *b)
     const double sources = (double)(b->sources * operands_per_float(plan->variant.operands)) /
                            (double)b->source_blocks;
     const bool taps_join =
-        !is_transposed(task) && b->source_blocks == 1 && g->groups == 1 && g->cols.dilation == 1;
+        !is_grad_input(task) && b->source_blocks == 1 && g->groups == 1 && g->cols.dilation == 1;
     const bool rows_join = geometry_taps(g) == 1 && g->rows.stride * g->cols.stride == 1;
     double cost = 0;
     for (int i = 0; i < 4; i++) {
@@ -76,7 +76,7 @@ static double patch_traffic(const conv_plan *plan, const direct_blocking *b, dou
     if (b->depthwise)
         return cost_traffic(cpu, PRICE_AWAITED, source * (double)g->rows.taps,
                             private_set(cpu, row * (double)g->rows.taps + packed)) +
-               (is_transposed(task) && g->cols.stride > 1
+               (is_grad_input(task) && g->cols.stride > 1
                     ? cost_vectors(cpu, PRICE_COLUMNWISE_SUM, result)
                     : 0);
 
@@ -109,7 +109,7 @@ static double cold_share(const conv_plan *plan, const direct_blocking *b)
         return g->rows.stride > 1 ? 0.2 : 0;
     const double x = (double)geometry_x_size(g), y = (double)geometry_y_size(g);
     return (double)b->runs / (double)patch_count(&b->grid, g->n) *
-           (is_transposed(&plan->task) ? y : x) / (x + y);
+           (is_grad_input(&plan->task) ? y : x) / (x + y);
 }
 
 double direct_cycles(const conv_plan *plan, const direct_blocking *b, double packed)

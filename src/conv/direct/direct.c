@@ -158,8 +158,8 @@ static void multiply_panels(const direct_job *job, const patch *at, const box_vi
     const bool filters_are_near =
         b->tile.order == FILTERS_STAY || (first && last && b->result_blocks > 1);
 
-    for (span y = {0}; span_next(&g->rows, is_transposed(task), at->rows, &y);) {
-        for (span x = {0}; span_next(&g->cols, is_transposed(task), at->cols, &x);) {
+    for (span y = {0}; span_next(&g->rows, is_grad_input(task), at->rows, &y);) {
+        for (span x = {0}; span_next(&g->cols, is_grad_input(task), at->cols, &x);) {
             matmul m = {
                 .cols = range_size(results),
                 .inner = {range_size(sources), 1, b->width},
@@ -192,7 +192,7 @@ static void multiply_panels(const direct_job *job, const patch *at, const box_vi
 static patch patch_sources(const conv_task *task, const patch *at)
 {
     const conv_geometry *g = &task->geometry;
-    return is_transposed(task) ? (patch){at->images, axis_outputs(&g->rows, at->rows),
+    return is_grad_input(task) ? (patch){at->images, axis_outputs(&g->rows, at->rows),
                                          axis_outputs(&g->cols, at->cols)}
                                : patch_inputs(g, at);
 }
@@ -205,7 +205,8 @@ static box_view view_sources(const direct_job *job, const patch *at, float *copy
     const tensor_side side = source_side(task);
     const int64_t groups = task->geometry.groups, pixel = groups * job->b.sources;
     if (!job->b.copy_floats)
-        return view_of(call_source(task, job->call), (tensor_side){side.h, side.w, pixel}, &box);
+        return view_of(call_source(task, job->call),
+                       (tensor_side){.size = {side.d, side.h, side.w}, pixel}, &box);
 
     const int64_t rows = range_size(box.rows), cols = range_size(box.cols),
                   channels = side.channels / groups;
@@ -229,7 +230,7 @@ static prefetcher patch_prefetcher(const direct_job *job, int64_t index, int64_t
 {
     const conv_task *task = &job->plan->task;
     const patch at = patch_at(&job->b.grid, job->call->n, index), from = patch_sources(task, &at),
-                *windows = is_transposed(task) ? &from : &at;
+                *windows = is_grad_input(task) ? &from : &at;
     const int64_t pixels =
         range_size(at.images) * range_size(windows->rows) * range_size(windows->cols);
     const int64_t sources =
@@ -319,7 +320,7 @@ static const char *direct_declines(const conv_task *task)
 {
     if (geometry_has_depth(&task->geometry))
         return NEEDS_DEPTH_1;
-    return task->layout == LAYOUT_NHWC ? NULL : "it needs channels in the vector lanes";
+    return task->layout == LAYOUT_NHWC ? NULL : NEEDS_NHWC;
 }
 
 const conv_algorithm conv_direct = {"direct",     direct_declines, direct_variants,

@@ -77,7 +77,7 @@ static inline const float *view_pixel(const box_view *view, int64_t row, int64_t
 
 static inline int64_t most_sources(const conv_task *task, const conv_axis *axis, int64_t results)
 {
-    return is_transposed(task)
+    return is_grad_input(task)
                ? min64(ceil_div(results + axis_reach(axis) - 1, axis->stride), axis->out)
                : rows_spanned(axis, results);
 }

@@ -35,7 +35,7 @@ tile_problem direct_tile_problem(const conv_task *task, int64_t cache_floats)
 {
     /* Pixels so wide that a few would fill the cache leave no choice but to count their slices. */
     const conv_geometry *g = &task->geometry;
-    return (tile_problem){g, is_transposed(task), cache_floats,
+    return (tile_problem){g, is_grad_input(task), cache_floats,
                           2 * (g->c + g->k) * LEAST_PIXELS <= cache_floats};
 }
 
@@ -51,7 +51,7 @@ static bool choose(const conv_task *task, const cpu_team *cpu, const tile_reques
 {
     const conv_geometry *g = &task->geometry;
     const int64_t phases =
-        is_transposed(task) ? min64(g->rows.stride, g->rows.in) * min64(g->cols.stride, g->cols.in)
+        is_grad_input(task) ? min64(g->rows.stride, g->rows.in) * min64(g->cols.stride, g->cols.in)
                             : 1;
     const tile_problem problem = direct_tile_problem(task, request->cache_floats);
     const int64_t step =

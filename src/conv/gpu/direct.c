@@ -26,7 +26,7 @@ static void pack(const conv_plan *plan, const float *w, float *packed, float *sc
     const conv_geometry *g = &plan->task.geometry;
     const product_params p = product_of(&plan->task, 1, NULL).params;
     const int taps = (int)geometry_taps(g), filter = (int)(geometry_w_size(g) / g->k);
-    const bool back = is_transposed(&plan->task);
+    const bool back = is_grad_input(&plan->task);
     const pack_params params = {.rows = p.rows,
                                 .cols = p.cols,
                                 .sources = p.channels,

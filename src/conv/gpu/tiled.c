@@ -91,7 +91,7 @@ static tile_params image_tiles(const tiling *t, bool source, range tiles)
 {
     const conv_geometry *g = &t->task->geometry;
     const tensor_side side = source ? t->source : t->result;
-    const bool back = is_transposed(t->task);
+    const bool back = is_grad_input(t->task);
     tile_params p = {.at = strides_of(t->task->layout, image_shape(side.channels, side.h, side.w)),
                      .channels = divisor_of(side.channels),
                      .group_channels = divisor_of(side.channels),
@@ -124,7 +124,7 @@ static tile_params filter_tiles(const tiling *t)
     const conv_geometry *g = &t->task->geometry;
     const int taps = (int)geometry_taps(g), filter = (int)(geometry_w_size(g) / g->k);
     const int rows = (int)g->rows.taps, cols = (int)g->cols.taps;
-    const bool back = is_transposed(t->task);
+    const bool back = is_grad_input(t->task);
     return (tile_params){.at = back ? (tensor_strides){filter, -cols, -1, taps}
                                     : (tensor_strides){taps, cols, 1, filter},
                          .start = back ? taps - 1 : 0,

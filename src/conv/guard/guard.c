@@ -18,7 +18,10 @@ void guard_prepare(conv_plan *plan)
 {
     const conv_task *task = &plan->task;
     const bool has_direct = device_traits(&task->device)->uses_host_memory &&
-                            task->layout == LAYOUT_NHWC &&
+                            task->layout == LAYOUT_NHWC && !geometry_has_depth(&task->geometry) &&
+                            (!transforms(plan) || (task->geometry.rows.dilation == 1 &&
+                                                   task->geometry.cols.dilation == 1 &&
+                                                   !plan->needs.rounding.mixes_filters)) &&
                             (task->type == VALUES_FP32 ||
                              !(geometry_is_depthwise(&task->geometry) || is_gradient(plan)));
     if (!task->guarded || plan->variant.algorithm == &conv_direct || !has_direct)
@@ -43,7 +46,7 @@ static double typical_terms(const conv_task *task)
         return (double)geometry_outputs(g);
     double terms = (double)source_side(task).channels / (double)g->groups / (double)g->groups;
     for (const conv_axis *a = g->axes; a < g->axes + SPATIAL_AXES; a++)
-        terms *= (double)(is_transposed(task) ? clamp64(a->taps / a->stride, 1, a->out)
+        terms *= (double)(is_grad_input(task) ? clamp64(a->taps / a->stride, 1, a->out)
                                               : min64(a->taps, a->in));
     return terms;
 }
@@ -54,7 +57,8 @@ bool guard_approves(const conv_plan *plan)
      * room for tiles and filters that are larger than the typical ones. */
     const double headroom = 8;
     const conv_task *task = &plan->task;
-    if (!task->guarded || strncmp(plan->variant.name, "direct", strlen("direct")) == 0)
+    if (!task->guarded ||
+        (!transforms(plan) && strncmp(plan->variant.name, "direct", strlen("direct")) == 0))
         return true;
     return has_guard(plan) && headroom * plan->needs.rounding.error <=
                                   guard_tolerance(task) * sqrt(typical_terms(task));
@@ -87,7 +91,7 @@ static scratch_layout layout_of(const conv_plan *plan)
     l.x_survey =
         l.findings + (is_gradient(plan) ? weight_gradient_findings(plan) : profile_floats(task));
     l.dy_survey =
-        l.x_survey + (is_transposed(task) ? 0 : side_survey_floats(plan, x_side(&task->geometry)));
+        l.x_survey + (is_grad_input(task) ? 0 : side_survey_floats(plan, x_side(&task->geometry)));
     l.end = l.dy_survey +
             (task->pass == PLEAT_FORWARD ? 0 : side_survey_floats(plan, y_side(&task->geometry)));
     return l;
@@ -169,7 +173,7 @@ static void run_correlation(fallback *f, const conv_call *whole, filter_profile 
         survey_of(plan, call_source(task, f->call), f->call->n, source_side(task),
                   f->scratch + layout_of(plan).x_survey);
     conv_call call = *f->call;
-    *(is_transposed(task) ? &call.dy_survey : &call.x_survey) = &survey;
+    *(is_grad_input(task) ? &call.dy_survey : &call.x_survey) = &survey;
     plan->variant.algorithm->run(plan, &call, f->scratch);
     survey_finish(&plan->cpu, &survey);
     correlation_check check = {plan, f->call, profile, &survey, 0};

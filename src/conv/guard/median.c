@@ -41,7 +41,7 @@ static double draw_size(const conv_task *task, const conv_call *whole, const flo
 {
     const conv_geometry *g = &task->geometry;
     const tensor_side from = source_side(task), to = result_side(task);
-    const bool transposed = is_transposed(task), planar = task->layout == LAYOUT_NCHW;
+    const bool transposed = is_grad_input(task), planar = task->layout == LAYOUT_NCHW;
     const int64_t image = rng_below(r, whole->n), row = rng_below(r, to.h),
                   col = rng_below(r, to.w), channel = rng_below(r, to.channels);
     const int64_t sources = from.channels / g->groups, results = to.channels / g->groups,

@@ -67,7 +67,7 @@ static void sweep_part(const void *shared, int64_t item, int thread)
 {
     const sweep *s = shared;
     const tensor_kernels *kernels = s->plan->cpu.kernels->tensors[VALUES_FP32];
-    const bool transposed = is_transposed(&s->plan->task);
+    const bool transposed = is_grad_input(&s->plan->task);
     const range rows = share_range(item % s->parts, s->parts, s->group_rows);
     const int64_t first = item / s->parts * s->group_rows;
     float *sums = s->column_sums + item * s->cols, *squares = s->column_squares + item * s->cols;
@@ -156,7 +156,7 @@ void profile_filters(const conv_plan *plan, const float *w, filter_profile *prof
 {
     const conv_task *task = &plan->task;
     const conv_geometry *g = &task->geometry;
-    const bool transposed = is_transposed(task);
+    const bool transposed = is_grad_input(task);
     sweep s = sweep_of(plan);
     s.w = w;
     s.column_sums = scratch;
@@ -201,7 +201,7 @@ void profile_find_blind_spots(const conv_plan *plan, const float *w, filter_prof
     const float blind_share = 1.0F / 32;
     const conv_task *task = &plan->task;
     const conv_geometry *g = &task->geometry;
-    const bool transposed = is_transposed(task);
+    const bool transposed = is_grad_input(task);
     const int64_t taps = geometry_taps(g), filters = result_side(task).channels;
     const float *scales = profile_scales(task, profile);
     float *ones = scratch, *sums = ones + taps, *limits = sums + 2 * g->c,

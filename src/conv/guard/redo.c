@@ -48,8 +48,8 @@ static void redo_images(fallback *f, range images, range rows)
     /* Some rows of one image are a shorter image, with other padding. */
     if (range_size(rows) < result_side(task).h) {
         part.n = 1;
-        part.rows.pad += is_transposed(task) ? rows.first : -rows.first * part.rows.stride;
-        *(is_transposed(task) ? &part.rows.in : &part.rows.out) = range_size(rows);
+        part.rows.pad += is_grad_input(task) ? rows.first : -rows.first * part.rows.stride;
+        *(is_grad_input(task) ? &part.rows.in : &part.rows.out) = range_size(rows);
     }
     run_exact(f, &part, range_size(images),
               value_at(task->type, call_source(task, f->call),
@@ -105,7 +105,7 @@ static int64_t windows_together(const conv_task *task)
 
 static conv_axis window_axis(const conv_task *task, int64_t taps)
 {
-    return is_transposed(task) ? (conv_axis){1, taps, taps, 1, 1, taps - 1}
+    return is_grad_input(task) ? (conv_axis){1, taps, taps, 1, 1, taps - 1}
                                : (conv_axis){taps, 1, taps, 1, 1, 0};
 }
 
@@ -151,15 +151,15 @@ static void gather_window(const void *shared, int64_t index, int thread)
     const int64_t pixel = job->batch->pixels[index], row = pixel / to.w % to.h, col = pixel % to.w;
     float *window = room_of(job->f) + index * window_floats(task);
     span rows = {0}, cols = {0};
-    span_next(&g->rows, is_transposed(task), (range){row, row + 1}, &rows);
-    span_next(&g->cols, is_transposed(task), (range){col, col + 1}, &cols);
+    span_next(&g->rows, is_grad_input(task), (range){row, row + 1}, &rows);
+    span_next(&g->cols, is_grad_input(task), (range){col, col + 1}, &cols);
     if (rows.taps * cols.taps < geometry_taps(g))
         floats_zero(window, window_floats(task));
     for (int64_t i = 0; i < rows.taps; i++) {
         for (int64_t j = 0; j < cols.taps; j++) {
             const int64_t tap =
                 (rows.tap + i * rows.tap_step) * g->cols.taps + cols.tap + j * cols.tap_step;
-            floats_copy(window + (is_transposed(task) ? geometry_taps(g) - 1 - tap : tap) *
+            floats_copy(window + (is_grad_input(task) ? geometry_taps(g) - 1 - tap : tap) *
                                      from.channels,
                         call_source(task, job->f->call) + pixel_offset(from, pixel / to.w / to.h,
                                                                        rows.src + i * rows.src_tap,
@@ -201,7 +201,7 @@ static void take_verdict(fallback *f, const strip_verdict *verdict, int64_t imag
     const int64_t top = image * result_side(task).h, width = result_side(task).w;
     /* A lone pixel costs about two of a row, and in a strided input gradient has all the taps. */
     const int64_t price =
-        2 * (is_transposed(task) ? task->geometry.rows.stride * task->geometry.cols.stride : 1);
+        2 * (is_grad_input(task) ? task->geometry.rows.stride * task->geometry.cols.stride : 1);
     if (verdict->count <= LISTED_PIXELS && windows_together(task) > 0 &&
         price * verdict->count <= range_size(verdict->rows) * width) {
         for (int64_t i = 0; i < verdict->count; i++) {

@@ -20,7 +20,7 @@ static range tile_sources(const conv_plan *plan, int axis, range tiles)
     const conv_rounding *r = &plan->needs.rounding;
     const range felt = {tiles.first * r->step[axis] - r->shift[axis] - r->margin[axis],
                         tiles.end * r->step[axis] - r->shift[axis] + r->margin[axis]};
-    return (is_transposed(&plan->task) ? axis_outputs
+    return (is_grad_input(&plan->task) ? axis_outputs
                                        : axis_inputs)(&plan->task.geometry.axes[axis], felt);
 }
 
@@ -36,7 +36,7 @@ static int64_t most_sources(const conv_plan *plan, int axis, int64_t tiles)
     const conv_rounding *r = &plan->needs.rounding;
     const conv_axis *a = &plan->task.geometry.axes[axis];
     const int64_t results = tiles * r->step[axis] + 2 * r->margin[axis];
-    return is_transposed(&plan->task) ? min64(results + axis_reach(a), a->out)
+    return is_grad_input(&plan->task) ? min64(results + axis_reach(a), a->out)
                                       : min64(results * a->stride + axis_reach(a), a->in);
 }
 
@@ -172,8 +172,8 @@ static void judge_row(const correlation_check *check, const pixel_sizes *sizes, 
     if (in_row <= bearable)
         return;
     span rows = {0};
-    span_next(&task->geometry.rows, is_transposed(task), (range){row, row + 1}, &rows);
-    for (span cols = {0}; span_next(&task->geometry.cols, is_transposed(task), results, &cols);) {
+    span_next(&task->geometry.rows, is_grad_input(task), (range){row, row + 1}, &rows);
+    for (span cols = {0}; span_next(&task->geometry.cols, is_grad_input(task), results, &cols);) {
         for (int64_t i = 0; i < cols.count; i++) {
             const int64_t col = cols.dst + i * cols.dst_step;
             const double own = in_row * transform_error_share(plan, AXIS_W, col);

@@ -183,7 +183,7 @@ conv_needs lanes_needs(const conv_plan *plan, conv_needs per_block)
     double work = per_block.cycles + cost_traffic(cpu, PRICE_SPILLED, moved,
                                                   private_set(cpu, moved + (double)thread_floats));
     /* Each column of taps adds to all of dx. */
-    if (is_transposed(&plan->task))
+    if (is_grad_input(&plan->task))
         work += cost_vectors(cpu, PRICE_COPY,
                              (double)(LANE_IMAGES * geometry_x_size(g) * g->cols.taps) / 3);
     if (plan->task.layout == LAYOUT_NHWC)
@@ -199,6 +199,8 @@ conv_needs lanes_needs(const conv_plan *plan, conv_needs per_block)
 const char *lanes_declines(const conv_task *task)
 {
     const conv_geometry *g = &task->geometry;
+    if (task->layout == LAYOUT_NCHW)
+        return NEEDS_NHWC;
     if (task->type != VALUES_FP32)
         return "it needs tensors of floats";
     if (g->cols.stride != 1)

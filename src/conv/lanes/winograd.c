@@ -206,11 +206,13 @@ static void run(const conv_plan *plan, const conv_call *call, float *scratch)
 /* The input gradient's strips are those of dy, and overlap in dx. */
 static conv_rounding rounding_of(const conv_plan *plan, const strip_layout *l)
 {
-    const bool overlap = is_transposed(&plan->task);
+    const bool overlap = is_grad_input(&plan->task);
     return (conv_rounding){
         .step = {1, overlap ? 1 : l->step, 1},
+        .grows_outward = true,
         .margin = {[AXIS_H] = overlap ? l->step - 1 : 0},
-        .error = transform_error(plan, (transform_shape){l->transform->size, false, 1,
+        .error = transform_error(plan, (transform_shape){{[AXIS_H] = l->transform->size},
+                                                         false,
                                                          source_side(&plan->task).channels *
                                                              plan->task.geometry.cols.taps})};
 }

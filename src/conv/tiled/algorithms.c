@@ -12,7 +12,7 @@ static const char *tiled_declines(const conv_task *task)
     if (geometry_has_depth(g))
         return NEEDS_DEPTH_1;
     if (task->layout != LAYOUT_NHWC)
-        return "it needs channels in the vector lanes";
+        return NEEDS_NHWC;
     return axis_reach(&g->rows) != g->rows.taps || axis_reach(&g->cols) != g->cols.taps
                ? "it needs a dilation of 1"
                : NULL;
@@ -57,7 +57,7 @@ static const char *strips_decline(const conv_task *task)
     if (task->pass != PLEAT_GRAD_WEIGHT &&
         g->rows.stride * g->cols.taps * source_side(task).channels > LONGEST_SUM)
         return "its sums would be too long to be accurate";
-    return is_transposed(task) && g->rows.stride * g->cols.stride > 1
+    return is_grad_input(task) && g->rows.stride * g->cols.stride > 1
                ? "its input gradient needs a stride of 1"
                : NULL;
 }
@@ -147,15 +147,14 @@ static void strip_variants(const conv_task *task, const cpu_team *cpu, variant_l
 
 static conv_rounding rounding_of(const conv_plan *plan, const tiling *t)
 {
-    transform_shape shape = {.size = t->transform->size,
-                             .is_fft = t->transform->taps == 0,
+    transform_shape shape = {.is_fft = t->transform->taps == 0,
                              .depth = t->summed * min64(t->chunk, t->sources)};
-    conv_rounding rounding = {.step = {1, 1, 1}};
+    conv_rounding rounding = {.step = {1, 1, 1}, .grows_outward = !shape.is_fft};
     for (int axis = 0; axis < SPATIAL_AXES; axis++) {
         const tile_axis *a = &t->axes[axis];
         if (!a->transformed)
             continue;
-        shape.axes++;
+        shape.points[axis] = t->transform->size;
         rounding.step[axis] = a->step;
         /* A tile that is larger than the image may hold sources that no result reads, and the zeros
          * that fill up the last phases make a filter reach one result further. */
@@ -188,7 +187,7 @@ static conv_needs tiled_needs(const conv_plan *plan)
         .cycles = has_strips(&t) ? strip_cycles(plan, &t) : tiled_cycles(plan, &t),
         /* A block that stays in L2 is made again faster than it is fetched from memory. */
         .kept_floats =
-            !can_keep || is_transposed(&plan->task) || multiplies_bf16(plan) || !outgrows_l2(&t)
+            !can_keep || is_grad_input(&plan->task) || multiplies_bf16(plan) || !outgrows_l2(&t)
                 ? 0
                 : t.windows * t.transform->points * kept_point_stride(&t, plan->task.geometry.n),
         .reads_kept = can_keep,

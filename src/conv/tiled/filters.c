@@ -61,7 +61,7 @@ void pack_piece(const conv_plan *plan, const tiling *t, int64_t window, int64_t 
     /* The last phases may be a row of taps short. */
     const int64_t taps = geometry_taps(&plan->task.geometry);
     floats_zero(p.staged.start + taps * t->tap_stride, (t->piece_taps - taps) * t->tap_stride);
-    if (is_transposed(&plan->task))
+    if (is_grad_input(&plan->task))
         p.staged = turned_filters(&plan->task.geometry, p.staged);
     gather_filters(plan, w, p.group, p.sources, p.results, p.staged);
     if (t->channel_fold == 1) {

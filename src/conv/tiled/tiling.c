@@ -13,14 +13,14 @@ const tile_transform *transforms_of(const conv_algorithm *algorithm, const cpu_t
 /* The input gradient is a correlation too, with the filter turned round. */
 static int64_t source_pad(const conv_task *task, const conv_axis *a)
 {
-    return is_transposed(task) ? a->taps - 1 - a->pad : a->pad;
+    return is_grad_input(task) ? a->taps - 1 - a->pad : a->pad;
 }
 
 tile_axis transformed_axis(const conv_task *task, int axis, const tile_transform *transform)
 {
     const conv_axis *a = &task->geometry.axes[axis];
     const int64_t size = transform->size, taps = phase_taps(a), pad = source_pad(task, a),
-                  sources = is_transposed(task) ? a->out : a->in,
+                  sources = is_grad_input(task) ? a->out : a->in,
                   results = results_along(task, axis);
     if (taps > size)
         return (tile_axis){0};
