@@ -5,6 +5,8 @@
 #include <stdbool.h>
 #include <stdio.h>
 
+#include "tensor/problem.h"
+
 typedef struct {
     char suite[32], name[32];
     pleat_conv_problem problem;

@@ -15,6 +15,7 @@
 #include "candidates.h"
 #include "conv/prices.h"
 #include "layers.h"
+#include "tensor/problem.h"
 
 enum {
     TASK_WORDS = 7,

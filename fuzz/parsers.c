@@ -18,6 +18,7 @@
 #include "formats/text_file.h"
 #include "model/model_file.h"
 #include "model/onnx/onnx.h"
+#include "tensor/problem.h"
 
 #define CHECK(rule) ((rule) ? (void)0 : broken(#rule, __LINE__))
 
@@ -222,20 +223,21 @@ static bool accepts_description(const uint8_t *bytes, size_t size)
     return accepted;
 }
 
-static bool read_problem(const char *text, conv_geometry *g)
+static bool read_problem(const char *text, pleat_conv_problem *problem, conv_geometry *g)
 {
-    pleat_conv_problem problem;
-    return succeeded(problem_parse(text, &problem, &error)) &&
-           succeeded(geometry_from_problem(&problem, g, &error));
+    return succeeded(problem_parse(text, problem, &error)) &&
+           succeeded(geometry_from_problem(problem, g, &error));
 }
 
 static bool accepts_problem(const uint8_t *bytes, size_t size)
 {
     char *text = strndup((const char *)bytes, size);
+    pleat_conv_problem problem;
     conv_geometry g, again;
-    const bool accepted = read_problem(text, &g);
+    const bool accepted = read_problem(text, &problem, &g);
     if (accepted)
-        CHECK(read_problem(geometry_format(&g).chars, &again) && !memcmp(&g, &again, sizeof g));
+        CHECK(read_problem(geometry_format_as(&g, problem.transposed).chars, &problem, &again) &&
+              !memcmp(&g, &again, sizeof g));
     free(text);
     return accepted;
 }

@@ -1,7 +1,9 @@
-/* Two-dimensional convolution (cross-correlation, as in PyTorch) and its gradients, on floats.
+/* Convolution (cross-correlation, as in PyTorch) of signals, images and volumes, its transpose, and
+ * the gradients of both, on floats.
  *
- * x and dx hold n images of c channels and h x w pixels. y and dy hold n images of k channels and
- * p x q pixels. Filters w and dw are always [k][c / groups][r][s].
+ * x and dx hold n samples of c channels and [d x] h x w pixels; a signal has h = r = 1. y and dy
+ * hold n samples of k channels. Filters w and dw are [k][c / groups][t][r][s] in either layout, and
+ * those of a transposed convolution [c][k / groups][t][r][s].
  *
  * With S the sum of |w||x| over a result's window, the result is within 1e-4 times the greater of S
  * and the median S, however large other values are. A NaN reaches only its own windows. */
@@ -18,6 +20,13 @@ typedef struct pleat_conv_problem {
     int64_t pad_top, pad_left, pad_bottom, pad_right;
     int64_t dilation_h, dilation_w;
     int64_t groups;
+    int64_t d, t; /* the depths of the input and the filters; both 0 for images */
+    int64_t stride_d, pad_front, pad_back, dilation_d;
+    /* 1: PyTorch's conv_transpose. Along an axis it makes (in - 1) * stride + dilation * (taps - 1)
+     * + 1 outputs, less the two pads, plus the output pad, which is under the stride or dilation.
+     */
+    int64_t transposed;
+    int64_t output_pad_d, output_pad_h, output_pad_w;
 } pleat_conv_problem;
 
 /* Sets strides, dilations and groups to 1, and the rest to 0. */
@@ -31,13 +40,23 @@ PLEAT_API pleat_status pleat_conv_problem_parse(const char *text, pleat_conv_pro
 PLEAT_API pleat_status pleat_conv_output_size(const pleat_conv_problem *problem, int64_t *p,
                                               int64_t *q, pleat_error *error);
 
+/* A problem's arrays, channels first. `rank` is 4, or 5 with d and t; later sizes are 1. */
+typedef struct pleat_conv_shapes {
+    int64_t rank;
+    int64_t x[5], w[5], y[5];
+} pleat_conv_shapes;
+
+/* Checks the problem, and gives the shapes of its arrays. */
+PLEAT_API pleat_status pleat_conv_get_shapes(const pleat_conv_problem *problem,
+                                             pleat_conv_shapes *shapes, pleat_error *error);
+
 typedef enum pleat_pass {
     PLEAT_FORWARD = 0,
     PLEAT_GRAD_INPUT = 1,
     PLEAT_GRAD_WEIGHT = 2
 } pleat_pass;
 
-/* The order of x, y, dx and dy in memory. NHWC is the faster one. */
+/* The order of x, y, dx and dy in memory: channels last or first, for volumes too. */
 typedef enum pleat_layout { PLEAT_NHWC = 0, PLEAT_NCHW = 1 } pleat_layout;
 
 typedef struct pleat_conv_options {

@@ -5,6 +5,7 @@
 #include "base/memory.h"
 #include "conv/gpu/staged.h"
 #include "conv/plan.h"
+#include "tensor/problem.h"
 
 struct pleat_conv_plan {
     conv_plan plan;
@@ -43,16 +44,40 @@ pleat_status pleat_conv_problem_parse(const char *text, pleat_conv_problem *prob
     return status;
 }
 
+/* `sizes` is [count][c]([d])[h][w], and then ones. */
+static void list_sizes(int64_t count, tensor_shape shape, bool volume, int64_t sizes[5])
+{
+    const int64_t of_volume[] = {count, shape.c, shape.d, shape.h, shape.w},
+                  of_image[] = {count, shape.c, shape.h, shape.w, 1};
+    memcpy(sizes, volume ? of_volume : of_image, sizeof of_volume);
+}
+
+pleat_status pleat_conv_get_shapes(const pleat_conv_problem *problem, pleat_conv_shapes *shapes,
+                                   pleat_error *error)
+{
+    REQUIRE(problem);
+    REQUIRE(shapes);
+    conv_geometry g;
+    TRY(take_problem(problem, &g, error));
+    const bool volume = problem_is_volume(problem);
+    const tensor_shape filter = {g.c / g.groups, .size = {g.planes.taps, g.rows.taps, g.cols.taps}};
+    shapes->rank = volume ? 5 : 4;
+    list_sizes(g.n, geometry_x_shape(&g), volume, problem->transposed ? shapes->y : shapes->x);
+    list_sizes(g.n, geometry_y_shape(&g), volume, problem->transposed ? shapes->x : shapes->y);
+    list_sizes(g.k, filter, volume, shapes->w);
+    return PLEAT_OK;
+}
+
 pleat_status pleat_conv_output_size(const pleat_conv_problem *problem, int64_t *p, int64_t *q,
                                     pleat_error *error)
 {
     REQUIRE(problem);
     REQUIRE(p);
     REQUIRE(q);
-    conv_geometry geometry;
-    TRY(take_problem(problem, &geometry, error));
-    *p = geometry.rows.out;
-    *q = geometry.cols.out;
+    pleat_conv_shapes shapes;
+    TRY(pleat_conv_get_shapes(problem, &shapes, error));
+    *p = shapes.y[shapes.rank - 2];
+    *q = shapes.y[shapes.rank - 1];
     return PLEAT_OK;
 }
 
@@ -87,13 +112,14 @@ pleat_status pleat_conv_plan_create(pleat_context *context, const pleat_conv_pro
     TRY(sized_struct_take(options, &taken, sizeof taken, "pleat_conv_options", error));
     if ((unsigned)pass > PLEAT_GRAD_WEIGHT || (uint64_t)taken.layout > PLEAT_NCHW)
         return FAIL(error, PLEAT_ERROR_ARGUMENT, "unknown pass or layout");
-    conv_task task = {.pass = pass,
-                      .arithmetic = context->arithmetic,
+    conv_task task = {.arithmetic = context->arithmetic,
                       .layout = taken.layout == PLEAT_NCHW ? LAYOUT_NCHW : LAYOUT_NHWC,
                       .relu = taken.relu && pass == PLEAT_FORWARD,
                       .device = context_device(context),
                       .guarded = true};
     TRY(take_problem(problem, &task.geometry, error));
+    task.transposed = problem->transposed;
+    task.pass = mirrored_pass(pass, task.transposed);
     conv_plan chosen;
     TRY(conv_plan_create(context, &context->cpu, &task, taken.algo, context->workspace_limit,
                          &chosen, error));
@@ -152,13 +178,25 @@ int64_t pleat_conv_plan_workspace(const pleat_conv_plan *plan)
     return conv_workspace_bytes(&plan->plan);
 }
 
+/* The same arrays, as the mirror of a transposed convolution names them. */
+static conv_call mirrored_call(const conv_call *call)
+{
+    conv_call mirrored = *call;
+    mirrored.x = call->dy;
+    mirrored.dy = call->x;
+    mirrored.y = call->dx;
+    mirrored.dx = call->y;
+    return mirrored;
+}
+
 static pleat_status run(const pleat_conv_plan *plan, pleat_pass pass, conv_call call,
                         void *workspace, pleat_error *error)
 {
     const conv_task *task = &plan->plan.whole;
-    if (task->pass != pass)
+    const pleat_pass planned = mirrored_pass(task->pass, task->transposed);
+    if (planned != pass)
         return FAIL(error, PLEAT_ERROR_ARGUMENT, "a %s plan cannot run the %s pass",
-                    conv_pass_name(task->pass), conv_pass_name(pass));
+                    conv_pass_name(planned), conv_pass_name(pass));
     if (call.n < 1 || call.n > task->geometry.n)
         return FAIL(error, PLEAT_ERROR_ARGUMENT,
                     "n is %" PRId64 ", but the plan is for 1 to %" PRId64 " images", call.n,
@@ -167,6 +205,8 @@ static pleat_status run(const pleat_conv_plan *plan, pleat_pass pass, conv_call 
         return FAIL(error, PLEAT_ERROR_ARGUMENT, "%s",
                     call.w ? "this plan holds its filters, so w must be NULL" : "w is NULL");
     call.packed = plan->filters;
+    if (task->transposed)
+        call = mirrored_call(&call);
     char *aligned = (char *)workspace + -(uintptr_t)workspace % (LINE * sizeof(float));
     if (!device_traits(&task->device)->uses_host_memory)
         return conv_run_staged(&plan->plan, &call, (float *)aligned, error);

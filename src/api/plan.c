@@ -9,6 +9,7 @@
 #include "open/open.h"
 #include "planner/problem.h"
 #include "planner/rehearse.h"
+#include "tensor/problem.h"
 
 void pleat_hardware_init(pleat_hardware *hardware, size_t size)
 {

@@ -130,15 +130,21 @@ pleat_status geometry_create(int64_t n, tensor_shape input, int64_t filters, int
                              const axis_window windows[SPATIAL_AXES], conv_geometry *geometry,
                              pleat_error *error);
 
-pleat_conv_problem problem_defaults(void);
-pleat_status problem_parse(const char *text, pleat_conv_problem *problem, pleat_error *error);
-pleat_status geometry_from_problem(const pleat_conv_problem *problem, conv_geometry *geometry,
-                                   pleat_error *error);
+/* The mirror of the transposed convolution from `input` to `channels` channels: the convolution
+ * whose input gradient that is. Its x is the transposed one's output. */
+pleat_status geometry_create_mirror(int64_t n, tensor_shape input, int64_t channels, int64_t groups,
+                                    const axis_window windows[SPATIAL_AXES],
+                                    const int64_t output_pads[SPATIAL_AXES],
+                                    conv_geometry *geometry, pleat_error *error);
 
-/* The shortest text that tells this geometry from any other. Without depth, problem_parse reads it.
- */
 typedef struct {
-    char chars[256];
+    char chars[384];
 } geometry_text;
 
-geometry_text geometry_format(const conv_geometry *g);
+/* The shortest problem with this geometry; if `transposed`, with this geometry as its mirror. */
+geometry_text geometry_format_as(const conv_geometry *g, bool transposed);
+
+static inline geometry_text geometry_format(const conv_geometry *g)
+{
+    return geometry_format_as(g, false);
+}

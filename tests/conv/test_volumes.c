@@ -1,4 +1,4 @@
-/* A geometry with depth is sized, named and bounded like any other, and no algorithm takes it. */
+/* A geometry with depth is sized, named and bounded like any other. */
 #include "conv/bounds.h"
 #include "reference_conv.h"
 #include "support.h"
@@ -72,28 +72,6 @@ static void the_bound_counts_the_multiplies_of_the_definition(void **state)
     free(y);
 }
 
-static void every_algorithm_declines_depth(void **state)
-{
-    const tensor_shape image = image_shape(4, 9, 8);
-    const conv_geometry geometries[] = {
-        volume_of(volume, three, three), volume_of(volume, UNIT_WINDOW, strided),
-        volume_of(image, three, three), volume_of(image, (axis_window){1, 1, 1, 0, 1}, three),
-        volume_of(image, (axis_window){1, 2, 1, 1, 0}, three)};
-    for (int i = 0; i < 6 * COUNT_OF(geometries); i++) {
-        conv_task task = {.geometry = geometries[i / 6],
-                          .pass = (pleat_pass)(i % 3),
-                          .layout = i % 2 ? LAYOUT_NCHW : LAYOUT_NHWC};
-        conv_plan plan;
-        assert_int_equal(conv_plan_estimate(plain_context(), &plain_context()->cpu, &task, NULL,
-                                            MIB, &plan, &last_error),
-                         PLEAT_ERROR_UNSUPPORTED);
-        ASSERT_CONTAINS(last_error.message, "depth 1");
-        for (task.device.kind = 0; task.device.kind < BACKEND_COUNT; task.device.kind++)
-            for (int row = 0; conv_algorithm_at(&task, row); row++)
-                assert_string_equal(conv_algorithm_at(&task, row)->declines(&task), NEEDS_DEPTH_1);
-    }
-}
-
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -101,7 +79,6 @@ int main(void)
         cmocka_unit_test(a_stride_in_depth_leaves_an_image_an_image),
         cmocka_unit_test(bad_depths_are_named),
         cmocka_unit_test(the_bound_counts_the_multiplies_of_the_definition),
-        cmocka_unit_test(every_algorithm_declines_depth),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

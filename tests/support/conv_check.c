@@ -80,11 +80,11 @@ static bool guards_intact(const float *array, int64_t floats)
 }
 
 /* Where element `i` of an NCHW tensor is in another layout. */
-static int64_t position(tensor_layout layout, tensor_side side, int64_t i)
+static int64_t position(tensor_layout layout, tensor_shape shape, int64_t i)
 {
-    const int64_t plane = side.h * side.w, size = plane * side.channels, image = i / size;
+    const int64_t plane = shape_pixels(shape), size = shape_values(shape), image = i / size;
     if (layout == LAYOUT_NHWC)
-        return image * size + i % plane * side.channels + i % size / plane;
+        return image * size + i % plane * shape.c + i % size / plane;
     if (layout == LAYOUT_LANES)
         return (image / LANE_IMAGES * size + i % size) * LANE_IMAGES + image % LANE_IMAGES;
     return i;
@@ -96,19 +96,19 @@ float value_of(value_type type, const float *values, int64_t index)
 }
 
 /* Fills `stored` at random, and returns the same values in NCHW and fp64. */
-static double *draw(const conv_case *c, value_type type, tensor_layout layout, tensor_side side,
+static double *draw(const conv_case *c, value_type type, tensor_layout layout, tensor_shape shape,
                     int64_t n, float *stored, rng *r)
 {
-    const int64_t count = pixel_offset(side, n, 0, 0);
+    const int64_t count = n * shape_values(shape);
     double *values = calloc((size_t)count, sizeof *values);
-    values_zero(type, stored, batch_size(layout, n, image_shape(side.channels, side.h, side.w)));
+    values_zero(type, stored, batch_size(layout, n, shape));
     for (int64_t i = 0; i < count; i++) {
         float value = (float)(rng_below(r, 7) - 3);
         if (!c->integers)
             rng_fill_uniform(r, 1, &value, 1);
-        if (c->rectified && stored == (is_grad_input(&c->task) ? c->y : c->x))
+        if (c->rectified && stored == (c->task.pass == PLEAT_GRAD_INPUT ? c->y : c->x))
             value = fmaxf(value, 0);
-        const int64_t at = position(layout, side, i);
+        const int64_t at = position(layout, shape, i);
         if (type == VALUES_BF16)
             ((bf16 *)stored)[at] = bf16_from_float(value);
         else
@@ -118,13 +118,45 @@ static double *draw(const conv_case *c, value_type type, tensor_layout layout, t
     return values;
 }
 
+/* Of y or dx. */
+static tensor_shape written_shape(const conv_task *task)
+{
+    return task->pass == PLEAT_GRAD_INPUT ? geometry_x_shape(&task->geometry)
+                                          : geometry_y_shape(&task->geometry);
+}
+
+/* The layer's output, which has a bias for each channel. */
+static tensor_shape biased_shape(const conv_task *task)
+{
+    return task->transposed ? geometry_x_shape(&task->geometry) : geometry_y_shape(&task->geometry);
+}
+
+static double *channel_totals(const double *values, int64_t n, tensor_shape shape)
+{
+    double *totals = calloc((size_t)shape.c, sizeof *totals);
+    for (int64_t i = 0; i < n * shape_values(shape); i++)
+        totals[i / shape_pixels(shape) % shape.c] += values[i];
+    return totals;
+}
+
+static void finish_result(const conv_case *c, double *result)
+{
+    for (int64_t i = 0; i < c->n * shape_values(written_shape(&c->task)); i++) {
+        if (c->task.relu)
+            result[i] = fmax(result[i], 0);
+        /* Whole sums are exact, so a result in bf16 must be their one rounding. */
+        if (c->integers && c->task.type == VALUES_BF16)
+            result[i] = bf16_to_float(bf16_from_float((float)result[i]));
+    }
+}
+
 static conv_case draw_case(const conv_task *task, int64_t n, bool integers, bool rectified,
                            bool with_bias, rng *r)
 {
     conv_geometry g = task->geometry;
     g.n = n;
     const int64_t stored = task->layout == LAYOUT_LANES ? round_up(n, LANE_IMAGES) : n,
-                  plane = g.rows.out * g.cols.out;
+                  biases = biased_shape(task).c;
     conv_case c = {.task = *task,
                    .n = n,
                    .integers = integers,
@@ -134,30 +166,20 @@ static conv_case draw_case(const conv_task *task, int64_t n, bool integers, bool
     c.x = guarded(c.x_floats);
     c.y = guarded(c.y_floats);
     c.w = guarded(geometry_w_size(&g));
-    c.bias = with_bias && task->pass != PLEAT_GRAD_INPUT ? guarded(g.k) : NULL;
-    double *tensors[] = {
-        [PLEAT_FORWARD] = draw(&c, task->type, task->layout, y_side(&g), n, c.y, r),
-        [PLEAT_GRAD_INPUT] = draw(&c, task->type, task->layout, x_side(&g), n, c.x, r),
-        [PLEAT_GRAD_WEIGHT] =
-            draw(&c, VALUES_FP32, LAYOUT_NCHW, image_side(1, 1, geometry_w_size(&g)), 1, c.w, r),
-    };
-    double *y = tensors[PLEAT_FORWARD],
-           *bias = c.bias ? draw(&c, VALUES_FP32, LAYOUT_NCHW, image_side(1, 1, g.k), 1, c.bias, r)
-                          : NULL;
-    reference_conv(&g, task->pass, tensors[PLEAT_GRAD_INPUT], tensors[PLEAT_GRAD_WEIGHT], bias, y);
-    for (int64_t i = 0; task->relu && i < n * g.k * plane; i++)
-        y[i] = fmax(y[i], 0);
-    /* Whole sums are exact, so a result in bf16 must be their one rounding. */
-    double *result = tensors[task->pass];
-    if (integers && task->type == VALUES_BF16 && task->pass != PLEAT_GRAD_WEIGHT)
-        for (int64_t i = 0; i < pixel_offset(result_side(task), n, 0, 0); i++)
-            result[i] = bf16_to_float(bf16_from_float((float)result[i]));
-    if (bias && task->pass == PLEAT_GRAD_WEIGHT) {
-        c.expected_dbias = calloc((size_t)g.k, sizeof(double));
-        for (int64_t i = 0; i < n * g.k * plane; i++)
-            c.expected_dbias[i / plane % g.k] += y[i];
-    }
-    c.expected = result;
+    if (with_bias && mirrored_pass(task->pass, task->transposed) != PLEAT_GRAD_INPUT)
+        c.bias = guarded(biases);
+    double *y = draw(&c, task->type, task->layout, geometry_y_shape(&g), n, c.y, r);
+    double *x = draw(&c, task->type, task->layout, geometry_x_shape(&g), n, c.x, r);
+    double *w = draw(&c, VALUES_FP32, LAYOUT_NCHW, vector_shape(geometry_w_size(&g)), 1, c.w, r);
+    double *bias =
+        c.bias ? draw(&c, VALUES_FP32, LAYOUT_NCHW, vector_shape(biases), 1, c.bias, r) : NULL;
+    reference_conv(&g, task->pass, x, w, bias, y);
+    double *tensors[] = {[PLEAT_FORWARD] = y, [PLEAT_GRAD_INPUT] = x, [PLEAT_GRAD_WEIGHT] = w};
+    c.expected = tensors[task->pass];
+    if (task->pass != PLEAT_GRAD_WEIGHT)
+        finish_result(&c, c.expected);
+    else if (bias)
+        c.expected_dbias = channel_totals(task->transposed ? x : y, n, biased_shape(task));
     free(tensors[(task->pass + 1) % 3]);
     free(tensors[(task->pass + 2) % 3]);
     free(bias);
@@ -195,12 +217,12 @@ float *case_result(const conv_case *c, int64_t *floats)
 
 /* A result of a few values may be tiny by chance, so the norm is at least that of one product. */
 static double relative_error(value_type type, const float *actual, const double *expected,
-                             tensor_layout layout, tensor_side side, int64_t n)
+                             tensor_layout layout, tensor_shape shape, int64_t n)
 {
-    const int64_t count = pixel_offset(side, n, 0, 0);
+    const int64_t count = n * shape_values(shape);
     double difference = 0, norm = 0;
     for (int64_t i = 0; i < count; i++) {
-        difference += pow(value_of(type, actual, position(layout, side, i)) - expected[i], 2);
+        difference += pow(value_of(type, actual, position(layout, shape, i)) - expected[i], 2);
         norm += pow(expected[i], 2);
     }
     return isnan(difference) ? INFINITY
@@ -242,7 +264,7 @@ static void run_plan(const conv_case *c, const conv_plan *plan, float *const a[A
 {
     conv_call call = {.n = c->n, .x = a[X], .w = a[W], .bias = a[BIAS], .y = a[Y]};
     if (c->task.pass == PLEAT_GRAD_INPUT)
-        call = (conv_call){.n = c->n, .dy = a[Y], .w = a[W], .dx = a[X]};
+        call = (conv_call){.n = c->n, .dy = a[Y], .w = a[W], .bias = a[BIAS], .dx = a[X]};
     else if (c->task.pass == PLEAT_GRAD_WEIGHT)
         call = (conv_call){.n = c->n, .x = a[X], .dy = a[Y], .dw = a[W], .dbias = a[BIAS]};
     if (plan->task.packed_once) {
@@ -258,9 +280,12 @@ static void run_on_its_device(const conv_case *c, const conv_plan *plan, float *
 {
     const compute_device *device = &plan->task.device;
     float *const arrays[ARRAYS] = {c->x, c->w, c->y, c->bias, workspace, packed};
-    const int64_t sizes[ARRAYS] = {
-        c->x_floats,        geometry_w_size(&c->task.geometry), c->y_floats,
-        c->task.geometry.k, conv_workspace_floats(plan),        conv_packed_floats(plan)};
+    const int64_t sizes[ARRAYS] = {c->x_floats,
+                                   geometry_w_size(&c->task.geometry),
+                                   c->y_floats,
+                                   biased_shape(&c->task).c,
+                                   conv_workspace_floats(plan),
+                                   conv_packed_floats(plan)};
     float *placed[ARRAYS];
     for (int i = 0; i < ARRAYS; i++)
         placed[i] = to_device(device, arrays[i], sizes[i]);
@@ -271,23 +296,23 @@ static void run_on_its_device(const conv_case *c, const conv_plan *plan, float *
 
 double case_error(const conv_case *c, const conv_plan *plan)
 {
-    const conv_geometry *g = &c->task.geometry;
+    const int64_t biases = biased_shape(&c->task).c;
     int64_t floats;
     float *result = case_result(c, &floats), *workspace = guarded(conv_workspace_floats(plan)),
           *packed = plan->task.packed_once ? guarded(conv_packed_floats(plan)) : NULL;
     memset(result, GUARD_BYTE, (size_t)float_bytes(floats));
     if (c->expected_dbias)
-        memset(c->bias, GUARD_BYTE, (size_t)float_bytes(g->k));
+        memset(c->bias, GUARD_BYTE, (size_t)float_bytes(biases));
     run_on_its_device(c, plan, workspace, packed);
 
-    double error = c->task.pass == PLEAT_GRAD_WEIGHT
-                       ? relative_error(VALUES_FP32, result, c->expected, LAYOUT_NCHW,
-                                        image_side(1, 1, floats), 1)
-                       : relative_error(c->task.type, result, c->expected, c->task.layout,
-                                        result_side(&c->task), c->n);
+    double error =
+        c->task.pass == PLEAT_GRAD_WEIGHT
+            ? relative_error(VALUES_FP32, result, c->expected, LAYOUT_NCHW, vector_shape(floats), 1)
+            : relative_error(c->task.type, result, c->expected, c->task.layout,
+                             written_shape(&c->task), c->n);
     if (c->expected_dbias)
         error = fmax(error, relative_error(VALUES_FP32, c->bias, c->expected_dbias, LAYOUT_NCHW,
-                                           image_side(1, 1, g->k), 1));
+                                           vector_shape(biases), 1));
     if (!guards_intact(result, floats) || !guards_intact(workspace, conv_workspace_floats(plan)) ||
         (packed && !guards_intact(packed, conv_packed_floats(plan))))
         error = INFINITY;
@@ -304,6 +329,20 @@ void list_all_variants(const conv_task *task, const cpu_team *cpu, variant_list 
             conv_algorithm_at(task, i)->list_variants(task, cpu, list);
 }
 
+static void print_outcome(const conv_case *c, const conv_plan *plan, bool right, double error)
+{
+    static const char *const layouts[] = {
+        [LAYOUT_NHWC] = "NHWC", [LAYOUT_NCHW] = "NCHW", [LAYOUT_LANES] = "lanes"};
+    const conv_task *task = &c->task;
+    printf("%s %s%s on %s: %s%s of %s with %d images, %s%s%s%s%s, %d threads: error %g\n",
+           right ? "ok" : "FAILED", plan->variant.name, plan_has_slabs(plan) ? " in slabs" : "", device_identify(&plan->task.device).isa,
+           task->transposed ? "the mirror's " : "", conv_pass_name(task->pass),
+           geometry_format_as(&task->geometry, task->transposed).chars, (int)c->n,
+           layouts[task->layout], task->type == VALUES_BF16 ? ", bf16 tensors" : "",
+           c->bias ? ", bias" : "", task->relu ? ", ReLU" : "",
+           task->packed_once ? ", packed once" : "", plan->cpu.threads, error);
+}
+
 /* `task` is the case's own, or a slab of it. */
 static int check_task(const conv_case *c, conv_task task, const cpu_team *cpu, int stride, rng *r,
                       int64_t *checked)
@@ -313,6 +352,8 @@ static int check_task(const conv_case *c, conv_task task, const cpu_team *cpu, i
     int failures = 0;
     for (const conv_variant *variant = variants.items; variant < variants.items + variants.count;
          variant++) {
+        if (c->algo && strncmp(variant->name, c->algo, strlen(c->algo)) != 0)
+            continue;
         const bool direct = strncmp(variant->name, "direct", 6) == 0;
         const int skip =
             strncmp(variant->name, "fft", 3) == 0 ? 4 * stride - 3
@@ -326,14 +367,12 @@ static int check_task(const conv_case *c, conv_task task, const cpu_team *cpu, i
         ++*checked;
         const bool rounds = variant->operands == VALUES_BF16 ||
                             (task.type == VALUES_BF16 && task.pass != PLEAT_GRAD_WEIGHT);
-        if (error <= (direct && c->integers ? 0 : rounds ? MAX_BF16_ERROR : MAX_RELATIVE_ERROR))
-            continue;
-        failures++;
-        printf(
-            "FAILED %s on %s: %s of %s with %d images, layout %d, type %d, %d threads: error %g\n",
-            variant->name, device_identify(&plan.task.device).isa, conv_pass_name(task.pass),
-            geometry_format(&c->task.geometry).chars, (int)c->n, c->task.layout, task.type,
-            cpu->threads, error);
+        const bool right = error <= (direct && c->integers ? 0
+                                     : rounds              ? MAX_BF16_ERROR
+                                                           : MAX_RELATIVE_ERROR);
+        failures += !right;
+        if (!right || c->verbose)
+            print_outcome(c, &plan, right, error);
     }
     return failures;
 }

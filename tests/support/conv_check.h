@@ -6,6 +6,7 @@
 #include "base/random.h"
 #include "conv/algorithm.h"
 #include "conv/plan.h"
+#include "tensor/problem.h"
 
 /* Every table that this machine can run, then NULL. */
 const kernel_table *test_kernels_at(int index);
@@ -19,7 +20,7 @@ const char *test_device(void);
 /* The exit status of a test that lacks what it needs. */
 enum { SKIPPED = 77 };
 
-/* Aborts if the text is not a valid problem. */
+/* Aborts if the text is not a valid problem. A transposed one gives its mirror. */
 conv_geometry geometry_of(const char *problem);
 
 /* Either bound may be drawn. */
@@ -38,7 +39,9 @@ typedef struct {
     bool rectified;          /* the source is as a ReLU leaves it, with a mean above 0 */
     float *x, *w, *y, *bias; /* in the task's layout, between guards; the result starts as NaN */
     int64_t x_floats, y_floats;
-    double *expected, *expected_dbias; /* NCHW or KCRS */
+    double *expected, *expected_dbias; /* NCDHW or KCTRS */
+    const char *algo; /* if set, check_variants takes only the names that start so */
+    bool verbose;     /* it also prints what passes */
 } conv_case;
 
 conv_case case_create(const conv_task *task, int64_t n, bool integers, bool with_bias, rng *r);

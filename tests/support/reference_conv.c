@@ -37,7 +37,7 @@ void reference_conv(const conv_geometry *g, pleat_pass pass, double *x, double *
     for (int64_t i = 0; pass == PLEAT_FORWARD && i < g->n * g->k * y_plane; i++)
         y[i] = bias ? bias[i / y_plane % g->k] : 0;
     for (int64_t i = 0; pass == PLEAT_GRAD_INPUT && i < g->n * g->c * x_plane; i++)
-        x[i] = 0;
+        x[i] = bias ? bias[i / x_plane % g->c] : 0;
     for (int64_t i = 0; pass == PLEAT_GRAD_WEIGHT && i < geometry_w_size(g); i++)
         w[i] = 0;
 
