@@ -15,7 +15,7 @@ target_link_libraries(traffic PRIVATE pleat_conv_objects)
 find_path(ONEDNN_INCLUDE oneapi/dnnl/dnnl.h HINTS ${ONEDNN_PREFIX}/include NO_DEFAULT_PATH)
 find_library(ONEDNN_LIBRARY dnnl HINTS ${ONEDNN_PREFIX}/lib NO_DEFAULT_PATH)
 if(ONEDNN_INCLUDE AND ONEDNN_LIBRARY)
-  add_executable(versus_onednn EXCLUDE_FROM_ALL versus_onednn.c layers.c machine.c
+  add_executable(versus_onednn EXCLUDE_FROM_ALL versus_onednn.c onednn.c layers.c machine.c
                  ${conv_test_objects})
   target_include_directories(versus_onednn SYSTEM PRIVATE ${ONEDNN_INCLUDE})
   target_link_libraries(versus_onednn PRIVATE pleat_conv_objects ${ONEDNN_LIBRARY})

@@ -1,4 +1,4 @@
-/* The benchmark layers of layers.csv. */
+/* The benchmark layers of the CSV files in this folder. */
 #pragma once
 
 #include <pleat/conv.h>
@@ -8,11 +8,15 @@
 #include "tensor/problem.h"
 
 typedef struct {
-    char suite[32], name[32];
+    char suite[32], name[64];
     pleat_conv_problem problem;
-    int64_t p, q;
-    int64_t floats[3]; /* of y, x and w: the result of each pass */
+    geometry_text text;
+    pleat_conv_shapes shapes;
+    conv_geometry geometry; /* the mirror, if the problem is transposed */
+    int64_t floats[3];      /* of y, x and w: the result of each pass */
 } bench_layer;
+
+void set_layer_problem(bench_layer *layer, const char *text);
 
 /* Reads the next layer whose suite or name is among `wanted`, or any if there are none. */
 bool next_layer(FILE *csv, char **wanted, int wanted_count, bench_layer *layer);
@@ -22,6 +26,10 @@ static inline bool pass_counts(const bench_layer *layer, int pass)
 {
     return pass != PLEAT_GRAD_INPUT || layer->problem.c > 3;
 }
+
+/* oneDNN has no fast path for these passes, so they would flatter a ratio: the input gradient of 1
+ * to 3 channels, and of depthwise layers, the gradients in 3-D and that of filters over 3 wide. */
+bool is_peers_weak_spot(const bench_layer *layer, pleat_pass pass);
 
 /* Uniform from -1 to 1. */
 float *noise_floats(int64_t count);

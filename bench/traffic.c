@@ -18,7 +18,8 @@ static void run_loops(const bench_layer *l, const volatile float *x, const volat
                       volatile float *y)
 {
     const pleat_conv_problem *p = &l->problem;
-    const int64_t in = p->h * p->w, out = l->p * l->q, taps = p->r * p->s;
+    const int64_t in = p->h * p->w, out = shape_pixels(geometry_y_shape(&l->geometry)),
+                  taps = p->r * p->s;
     for (int64_t n = 0; n < p->n; n++) {
         for (int64_t k = 0; k < p->k; k++) {
             for (int64_t c = 0; c < p->c; c++) {
@@ -69,7 +70,7 @@ int main(int argc, char **argv)
     check(pleat_conv_plan_create(context, p, PLEAT_FORWARD, &options, &plan, &error), &error);
     float *x = noise_floats(p->n * p->c * p->h * p->w),
           *w = noise_floats(layer.floats[PLEAT_GRAD_WEIGHT]),
-          *y = noise_floats(p->n * p->k * layer.p * layer.q);
+          *y = noise_floats(p->n * geometry_y_size(&layer.geometry));
     check(pleat_conv_plan_with_filters(plan, w, &packed, &error), &error);
     void *workspace = pleat_alloc(pleat_conv_plan_workspace(packed));
 

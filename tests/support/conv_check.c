@@ -335,10 +335,10 @@ static void print_outcome(const conv_case *c, const conv_plan *plan, bool right,
         [LAYOUT_NHWC] = "NHWC", [LAYOUT_NCHW] = "NCHW", [LAYOUT_LANES] = "lanes"};
     const conv_task *task = &c->task;
     printf("%s %s%s on %s: %s%s of %s with %d images, %s%s%s%s%s, %d threads: error %g\n",
-           right ? "ok" : "FAILED", plan->variant.name, plan_has_slabs(plan) ? " in slabs" : "", device_identify(&plan->task.device).isa,
-           task->transposed ? "the mirror's " : "", conv_pass_name(task->pass),
-           geometry_format_as(&task->geometry, task->transposed).chars, (int)c->n,
-           layouts[task->layout], task->type == VALUES_BF16 ? ", bf16 tensors" : "",
+           right ? "ok" : "FAILED", plan->variant.name, plan_has_slabs(plan) ? " in slabs" : "",
+           device_identify(&plan->task.device).isa, task->transposed ? "the mirror's " : "",
+           conv_pass_name(task->pass), geometry_format_as(&task->geometry, task->transposed).chars,
+           (int)c->n, layouts[task->layout], task->type == VALUES_BF16 ? ", bf16 tensors" : "",
            c->bias ? ", bias" : "", task->relu ? ", ReLU" : "",
            task->packed_once ? ", packed once" : "", plan->cpu.threads, error);
 }
