@@ -26,8 +26,8 @@ static group_size group_of(const tile_problem *p)
 patch_grid tile_grid(const tile_problem *p, const conv_tile *tile)
 {
     const conv_geometry *g = p->geometry;
-    return p->transposed ? patch_grid_of(g->n, g->rows.in, g->cols.in, tile->pixels)
-                         : patch_grid_of(g->n, g->rows.out, g->cols.out, tile->pixels);
+    return patch_grid_of(g->n, p->transposed ? geometry_x_shape(g) : geometry_y_shape(g),
+                         tile->pixels);
 }
 
 /* The most sources that `results` neighbours read along an axis. */
@@ -57,12 +57,13 @@ static double footprint_on(const tile_problem *p, const patch_grid *grid, int64_
 {
     const conv_geometry *g = p->geometry;
     const group_size group = group_of(p);
-    const double source_pixels = (double)axis_sources(&g->rows, p->transposed, grid->rows) *
-                                 (double)axis_sources(&g->cols, p->transposed, grid->cols);
-    const double image =
-        source_pixels *
-            slice_words(p, sources * ceil_div(results, group.results), group.sources * g->groups) +
-        (double)(grid->rows * grid->cols) * slice_words(p, results, group.results * g->groups);
+    double source_pixels = 1;
+    for (int axis = 0; axis < SPATIAL_AXES; axis++)
+        source_pixels *= (double)axis_sources(&g->axes[axis], p->transposed, grid->size[axis]);
+    const double image = source_pixels * slice_words(p, sources * ceil_div(results, group.results),
+                                                     group.sources * g->groups) +
+                         (double)(grid->planes * grid->rows * grid->cols) *
+                             slice_words(p, results, group.results * g->groups);
     return ((double)grid->images * image + (double)(geometry_taps(g) * sources * results)) /
            (p->has_sets ? USABLE_SHARE : 1);
 }
@@ -80,12 +81,15 @@ static double weighted_traffic(const tile_problem *p, const conv_tile *tile, dou
     const patch_grid grid = tile_grid(p, tile);
     const int64_t between_patches = tile->order == FILTERS_STAY ? tile->sources : group.sources;
     const bool kept = footprint_on(p, &grid, between_patches, tile->results) <= (double)p->words;
-    /* Rows that two patches share are then kept too. */
-    const int64_t rows = kept && grid.cols == grid.w ? grid.h : grid.rows;
-    const double source = (double)(g->n * g->groups * group.sources) *
-                          axis_loads(&g->rows, p->transposed, grid.h, rows) *
-                          axis_loads(&g->cols, p->transposed, grid.w, grid.cols);
-    const double result = (double)(g->n * grid.h * grid.w * g->groups * group.results);
+    /* What one patch shares with the next is then kept too; see patch_at for their order. */
+    const int next = patches_along(&grid, AXIS_D) > 1   ? AXIS_D
+                     : patches_along(&grid, AXIS_W) > 1 ? -1
+                                                        : AXIS_H;
+    double source = (double)(g->n * g->groups * group.sources);
+    for (int axis = 0; axis < SPATIAL_AXES; axis++)
+        source *= axis_loads(&g->axes[axis], p->transposed, grid.whole.size[axis],
+                             kept && axis == next ? grid.whole.size[axis] : grid.size[axis]);
+    const double result = (double)(g->n * shape_values(grid.whole));
     const double visits = (double)ceil_div(group.sources, between_patches);
     return (double)geometry_w_size(g) * (kept ? 1 : (double)patch_count(&grid, g->n)) +
            source * (double)ceil_div(group.results, tile->results) +
@@ -136,8 +140,8 @@ bool tile_choose(const tile_problem *p, const tile_limits *limits, conv_tile *ti
         const patch_grid grid = tile_grid(p, &(conv_tile){.pixels = pixels});
         const int64_t patches = patch_count(&grid, g->n);
         for (int64_t most = limits->most_sources; most > 0 && patches != last_patches;) {
-            conv_tile t = {grid.images * grid.rows * grid.cols,
-                           even_multiple(group.sources, most, step), 0, RESULTS_STAY};
+            conv_tile t = {grid_pixels(&grid), even_multiple(group.sources, most, step), 0,
+                           RESULTS_STAY};
             const bool fits = widen(p, limits->result_step, &t);
             const bool has_choice = t.sources < group.sources && !limits->results_stay;
             for (int order = RESULTS_STAY; fits && order <= has_choice; order++) {

@@ -6,28 +6,45 @@
 
 #include "tensor/geometry.h"
 
-/* The size of the patches, and of the images that they cut up. */
+/* The size of the patches, and of the images or volumes that they cut up. */
 typedef struct {
-    int64_t images, rows, cols;
-    int64_t h, w;
+    int64_t images;
+    union {
+        int64_t size[SPATIAL_AXES];
+        struct {
+            int64_t planes, rows, cols;
+        };
+    };
+    tensor_shape whole;
 } patch_grid;
 
-/* Whole rows where they fit in about `pixels`, and whole images where those do. */
-static inline patch_grid patch_grid_of(int64_t n, int64_t h, int64_t w, int64_t pixels)
+/* Whole rows where they fit in about `pixels`, and whole planes and images where those do. */
+static inline patch_grid patch_grid_of(int64_t n, tensor_shape whole, int64_t pixels)
 {
     return (patch_grid){
-        .images = even_block(n, pixels / (h * w)),
-        .rows = even_block(h, (pixels + w / 2) / w),
-        .cols = even_block(w, pixels),
-        .h = h,
-        .w = w,
+        .images = even_block(n, pixels / shape_pixels(whole)),
+        .planes = even_block(whole.d, pixels / (whole.h * whole.w)),
+        .rows = even_block(whole.h, (pixels + whole.w / 2) / whole.w),
+        .cols = even_block(whole.w, pixels),
+        .whole = whole,
     };
+}
+
+static inline int64_t patches_along(const patch_grid *grid, int axis)
+{
+    return ceil_div(grid->whole.size[axis], grid->size[axis]);
 }
 
 static inline int64_t patch_count(const patch_grid *grid, int64_t n)
 {
-    return ceil_div(n, grid->images) * ceil_div(grid->h, grid->rows) *
-           ceil_div(grid->w, grid->cols);
+    return ceil_div(n, grid->images) * patches_along(grid, AXIS_D) * patches_along(grid, AXIS_H) *
+           patches_along(grid, AXIS_W);
+}
+
+/* Of a whole patch. */
+static inline int64_t grid_pixels(const patch_grid *grid)
+{
+    return grid->images * grid->planes * grid->rows * grid->cols;
 }
 
 /* Blocks of results are always the outermost loop. */

@@ -31,30 +31,34 @@ static double image_cost(const conv_plan *plan, const direct_blocking *b)
     const conv_task *task = &plan->task;
     const conv_geometry *g = &task->geometry;
     const cpu_team *cpu = &plan->cpu;
-    span_class down[2], across[2];
-    classify_spans(task, &g->rows, b->grid.h, b->grid.rows, down);
-    classify_spans(task, &g->cols, b->grid.w, b->grid.cols, across);
+    span_class classes[SPATIAL_AXES][2];
+    for (int axis = 0; axis < SPATIAL_AXES; axis++)
+        classify_spans(task, &g->axes[axis], b->grid.whole.size[axis], b->grid.size[axis],
+                       classes[axis]);
     const double sources = (double)(b->sources * operands_per_float(plan->variant.operands)) /
                            (double)b->source_blocks;
     const bool taps_join =
         !is_grad_input(task) && b->source_blocks == 1 && g->groups == 1 && g->cols.dilation == 1;
-    const bool rows_join = geometry_taps(g) == 1 && g->rows.stride * g->cols.stride == 1;
+    const bool rows_join =
+        geometry_taps(g) == 1 && g->planes.stride * g->rows.stride * g->cols.stride == 1;
     double cost = 0;
-    for (int i = 0; i < 4; i++) {
-        const span_class *y = &down[i / 2], *x = &across[i % 2];
-        if (y->spans == 0 || x->spans == 0)
+    for (int i = 0; i < 8; i++) {
+        const span_class *z = &classes[AXIS_D][i / 4], *y = &classes[AXIS_H][i / 2 % 2],
+                         *x = &classes[AXIS_W][i % 2];
+        const double boxes = z->spans * y->spans * x->spans,
+                     results = z->results * y->results * x->results;
+        if (boxes == 0)
             continue;
-        const double height = y->results / y->spans, width = x->results / x->spans,
-                     y_taps = y->taps / y->results, x_taps = x->taps / x->results,
-                     images = (double)b->grid.images;
-        double along = width < (double)cpu->kernels->tile_rows ? fmax(width, height) : width;
-        if (rows_join || height * width == 1)
-            along = height * width * images;
-        const double loops = y_taps * (taps_join ? 1 : x_taps);
-        cost += y->results * x->results / along *
-                    cost_product(plan, along, b->results, y_taps * x_taps * sources,
-                                 loops > 1 ? loops : 0) +
-                y->spans * x->spans * (double)b->panels_per_group *
+        const double width = x->results / x->spans, images = (double)b->grid.images,
+                     longest = fmax(width, fmax(y->results / y->spans, z->results / z->spans)),
+                     taps = z->taps * y->taps * x->taps / results;
+        double along = width < (double)cpu->kernels->tile_rows ? longest : width;
+        if (rows_join || results == boxes)
+            along = results / boxes * images;
+        const double loops = taps_join && x->taps > 0 ? taps * x->results / x->taps : taps;
+        cost += results / along *
+                    cost_product(plan, along, b->results, taps * sources, loops > 1 ? loops : 0) +
+                boxes * (double)b->panels_per_group *
                     (price(cpu, PRICE_SPAN) / images + price(cpu, PRICE_CALL));
     }
     return cost;
@@ -69,13 +73,12 @@ static double patch_traffic(const conv_plan *plan, const direct_blocking *b, dou
     const cpu_team *cpu = &plan->cpu;
     const double row =
         (double)(most_sources(task, &g->cols, b->grid.cols) * b->sources * g->groups);
-    const double source =
-        (double)(b->grid.images * most_sources(task, &g->rows, b->grid.rows)) * row;
-    const double result =
-        (double)(b->grid.images * b->grid.rows * b->grid.cols * result_side(task).channels);
+    const double source = (double)(most_source_pixels(task, &b->grid) * b->sources * g->groups);
+    const double result = (double)(grid_pixels(&b->grid) * b->grid.whole.c);
     if (b->depthwise)
-        return cost_traffic(cpu, PRICE_AWAITED, source * (double)g->rows.taps,
-                            private_set(cpu, row * (double)g->rows.taps + packed)) +
+        return cost_traffic(
+                   cpu, PRICE_AWAITED, source * (double)g->rows.taps,
+                   private_set(cpu, row * (double)(g->planes.taps * g->rows.taps) + packed)) +
                (is_grad_input(task) && g->cols.stride > 1
                     ? cost_vectors(cpu, PRICE_COLUMNWISE_SUM, result)
                     : 0);

@@ -15,9 +15,7 @@ static void count_in_pairs(const conv_task *task, direct_blocking *b)
     b->tile.sources = b->sources = ceil_div(b->sources, 2);
     if (!in_place)
         b->copy_floats =
-            round_up(b->grid.images * most_sources(task, &g->rows, b->grid.rows) *
-                         most_sources(task, &g->cols, b->grid.cols) * g->groups * b->sources,
-                     LINE);
+            round_up(most_source_pixels(task, &b->grid) * g->groups * b->sources, LINE);
 }
 
 static direct_blocking blocking_of(const conv_plan *plan, int64_t n)
@@ -25,19 +23,19 @@ static direct_blocking blocking_of(const conv_plan *plan, int64_t n)
     const conv_task *task = &plan->task;
     const conv_geometry *g = &task->geometry;
     const kernel_table *kernels = plan->cpu.kernels;
-    const tensor_side to = result_side(task);
+    const tensor_shape to = results_shape(task);
     direct_blocking b = {.depthwise = geometry_is_depthwise(g),
                          .sources = source_side(task).channels / g->groups,
                          .tile = direct_variant_tile(&plan->variant)};
-    b.results = b.depthwise ? g->k : to.channels / g->groups;
+    b.results = b.depthwise ? g->k : to.c / g->groups;
     b.width = round_up(b.depthwise ? b.results : min64(b.results, kernels->panel), kernels->lanes);
     b.panels_per_group = ceil_div(b.results, b.width);
     b.panels = b.depthwise ? 1 : g->groups * b.panels_per_group;
-    b.grid = patch_grid_of(g->n, to.h, to.w, b.tile.pixels);
+    b.grid = patch_grid_of(g->n, to, b.tile.pixels);
     if (multiplies_bf16(plan))
         count_in_pairs(task, &b);
     b.source_blocks = ceil_div(b.sources, b.tile.sources);
-    b.result_blocks = min64(ceil_div(to.channels, b.tile.results), b.panels);
+    b.result_blocks = min64(ceil_div(to.c, b.tile.results), b.panels);
 
     const int64_t threads = plan->cpu.threads, wanted = threads > 1 ? 6 * threads : 1,
                   patches = patch_count(&b.grid, n);
@@ -119,25 +117,63 @@ static void direct_pack(const conv_plan *plan, const float *w, float *packed, fl
                  multiplies_bf16(plan) ? pack_panel_of_pairs : pack_panel, &job);
 }
 
-/* Runs `m` over a box of pixels, given as loops over the source and the result. Tiles lie along a
- * row, or along a longer direction when the box is a narrow strip at the image's edge. */
-static void cover_box(const direct_job *job, matmul m, strided_loop across, strided_loop down,
-                      strided_loop images)
+/* Runs `m` over a box of pixels, given as loops over the source and the result, from columns to
+ * images. Tiles lie along a row, or along a longer direction when the box is a narrow strip. */
+static void cover_box(const direct_job *job, matmul m, strided_loop box[4])
 {
-    join_three_loops(&across, &down, &images);
+    join_four_loops(box);
     const kernel_table *kernels = job->plan->cpu.kernels;
-    const bool turn = across.count < kernels->tile_rows && down.count > across.count;
-    const strided_loop along = turn ? down : across, beside = turn ? across : down;
-    m.rows = along.count;
-    m.a_row = along.a;
-    m.c_row = along.b;
+    for (int i = 1; i < 3 && box[0].count < kernels->tile_rows; i++) {
+        const strided_loop other = box[i];
+        if (other.count > box[0].count) {
+            box[i] = box[0];
+            box[0] = other;
+        }
+    }
+    m.rows = box[0].count;
+    m.a_row = box[0].a;
+    m.c_row = box[0].b;
     /* Only the last row of taps reaches pixels that the tiles above have not read. */
-    m.a_ahead = (m.outer.count - 1) * m.outer.a + (m.middle.count - 1) * m.middle.a + 12 * along.a;
-    m.c_ahead = m.stream ? 0 : kernels->tile_rows * along.b;
-    m.repeat = (matmul_repeat){beside.count - 1, beside.a, 0, beside.b};
-    for (int64_t i = 0; i < images.count;
-         i++, m.a += images.a, m.c = value_at(m.c_type, m.c, images.b))
-        plan_matmul(job->plan)(&m);
+    m.a_ahead = m.outermost.extra * m.outermost.a + (m.outer.count - 1) * m.outer.a +
+                (m.middle.count - 1) * m.middle.a + 12 * box[0].a;
+    m.c_ahead = m.stream ? 0 : kernels->tile_rows * box[0].b;
+    m.repeat = (matmul_repeat){box[1].count - 1, box[1].a, 0, box[1].b};
+    const float *a = m.a;
+    void *c = m.c;
+    for (int64_t i = 0; i < box[3].count; i++) {
+        for (int64_t j = 0; j < box[2].count; j++) {
+            m.a = a + i * box[3].a + j * box[2].a;
+            m.c = value_at(m.c_type, c, i * box[3].b + j * box[2].b);
+            plan_matmul(job->plan)(&m);
+        }
+    }
+}
+
+/* Runs `m`, whose arrays start at pixel and tap 0, on the results of one span along each axis. */
+static void multiply_spans(const direct_job *job, matmul m, const span spans[SPATIAL_AXES],
+                           const patch *at, const box_view *from, int64_t channel)
+{
+    const conv_geometry *g = &job->plan->task.geometry;
+    const tensor_shape to = results_shape(&job->plan->task);
+    const int64_t source_steps[] = {from->plane, from->row, from->col};
+    strided_loop sum[4] = {m.inner}, box[4];
+    int64_t tap_floats = m.inner.count * m.inner.b, result_step = to.c;
+    for (int i = 0; i < SPATIAL_AXES; i++) {
+        const int axis = AXIS_W - i;
+        const span *s = &spans[axis];
+        sum[i + 1] =
+            (strided_loop){s->taps, s->src_tap * source_steps[axis], s->tap_step * tap_floats};
+        box[i] =
+            (strided_loop){s->count, s->src_step * source_steps[axis], s->dst_step * result_step};
+        m.b += s->tap * tap_floats;
+        m.c = value_at(m.c_type, m.c, s->dst * result_step);
+        tap_floats *= g->axes[axis].taps;
+        result_step *= to.size[axis];
+    }
+    box[3] = (strided_loop){range_size(at->images), from->image, result_step};
+    m.a = view_pixel(from, spans[AXIS_D].src, spans[AXIS_H].src, spans[AXIS_W].src) + channel;
+    matmul_set_loops(&m, sum);
+    cover_box(job, m, box);
 }
 
 /* Adds the share of some source channels to `count` panels of one group, over a patch. */
@@ -147,99 +183,82 @@ static void multiply_panels(const direct_job *job, const patch *at, const box_vi
     const conv_task *task = &job->plan->task;
     const conv_geometry *g = &task->geometry;
     const direct_blocking *b = &job->b;
-    const tensor_side to = result_side(task);
-    const int64_t group = panel / b->panels_per_group, tap_floats = range_size(sources) * b->width,
-                  panel_floats = geometry_taps(g) * tap_floats;
+    const int64_t group = panel / b->panels_per_group,
+                  panel_floats = geometry_taps(g) * range_size(sources) * b->width;
     const int64_t start = panel % b->panels_per_group * b->width;
     const range results = {start, min64(start + count * b->width, b->results)};
     const int64_t channel = group * b->results + results.first;
-    const float *filters = job->call->packed + panel_offset(b, geometry_taps(g), sources, panel);
     const bool first = sources.first == 0, last = sources.end == b->sources;
     const bool filters_are_near =
         b->tile.order == FILTERS_STAY || (first && last && b->result_blocks > 1);
-
-    for (span y = {0}; span_next(&g->rows, is_grad_input(task), at->rows, &y);) {
-        for (span x = {0}; span_next(&g->cols, is_grad_input(task), at->cols, &x);) {
-            matmul m = {
-                .cols = range_size(results),
-                .inner = {range_size(sources), 1, b->width},
-                .middle = {x.taps, x.src_tap * from->col, x.tap_step * tap_floats},
-                .outer = {y.taps, y.src_tap * from->row, y.tap_step * g->cols.taps * tap_floats},
-                .a = view_pixel(from, y.src, x.src) + group * b->sources + sources.first,
-                .b = filters + (y.tap * g->cols.taps + x.tap) * tap_floats,
-                .c = value_at(task->type, call_result(task, job->call),
-                              pixel_offset(to, at->images.first, y.dst, x.dst) + channel),
-                .c_type = task->type,
-                .b_panel = count > 1 ? panel_floats : 0,
-                .b_ahead = count > 1 || filters_are_near ? 8 * b->width : panel_floats,
-                .across = count > 1,
-                .upcoming = upcoming,
-                .col_bias = last && job->call->bias ? job->call->bias + channel : NULL,
-                .accumulate = !first,
-                .relu = last && task->relu,
-                .stream = first && last && job->stream &&
-                          floats_holding(task->type, channel) % LINE == 0 && channel % 2 == 0,
-            };
-            matmul_join_loops(&m);
-            cover_box(
-                job, m, (strided_loop){x.count, x.src_step * from->col, x.dst_step * to.channels},
-                (strided_loop){y.count, y.src_step * from->row, pixel_offset(to, 0, y.dst_step, 0)},
-                (strided_loop){range_size(at->images), from->image, pixel_offset(to, 1, 0, 0)});
-        }
-    }
-}
-
-static patch patch_sources(const conv_task *task, const patch *at)
-{
-    const conv_geometry *g = &task->geometry;
-    return is_grad_input(task) ? (patch){at->images, axis_outputs(&g->rows, at->rows),
-                                         axis_outputs(&g->cols, at->cols)}
-                               : patch_inputs(g, at);
+    const matmul m = {
+        .cols = range_size(results),
+        .inner = {range_size(sources), 1, b->width},
+        .b = job->call->packed + panel_offset(b, geometry_taps(g), sources, panel),
+        .c = value_at(task->type, call_result(task, job->call),
+                      at->images.first * shape_values(results_shape(task)) + channel),
+        .c_type = task->type,
+        .b_panel = count > 1 ? panel_floats : 0,
+        .b_ahead = count > 1 || filters_are_near ? 8 * b->width : panel_floats,
+        .across = count > 1,
+        .upcoming = upcoming,
+        .col_bias = last && job->call->bias ? job->call->bias + channel : NULL,
+        .accumulate = !first,
+        .relu = last && task->relu,
+        .stream = first && last && job->stream && floats_holding(task->type, channel) % LINE == 0 &&
+                  channel % 2 == 0,
+    };
+    const bool transposed = is_grad_input(task);
+    for (span z = {0}; span_next(&g->planes, transposed, at->planes, &z);)
+        for (span y = {0}; span_next(&g->rows, transposed, at->rows, &y);)
+            for (span x = {0}; span_next(&g->cols, transposed, at->cols, &x);)
+                multiply_spans(job, m, (span[]){z, y, x}, at, from,
+                               group * b->sources + sources.first);
 }
 
 /* The sources of a patch, where they lie or as pairs in `copy`. */
 static box_view view_sources(const direct_job *job, const patch *at, float *copy)
 {
     const conv_task *task = &job->plan->task;
-    const patch box = patch_sources(task, at);
-    const tensor_side side = source_side(task);
+    const patch box = patch_sources(&task->geometry, is_grad_input(task), at);
+    tensor_side side = source_side(task);
     const int64_t groups = task->geometry.groups, pixel = groups * job->b.sources;
-    if (!job->b.copy_floats)
-        return view_of(call_source(task, job->call),
-                       (tensor_side){.size = {side.d, side.h, side.w}, pixel}, &box);
+    if (!job->b.copy_floats) {
+        side.channels = pixel;
+        return view_of(call_source(task, job->call), side, &box);
+    }
 
-    const int64_t rows = range_size(box.rows), cols = range_size(box.cols),
-                  channels = side.channels / groups;
+    const int64_t cols = range_size(box.cols), channels = side.channels / groups;
     /* Only groups of an odd size need a zero between them. */
     value_matrix run = {NULL, task->type, cols * groups, channels, channels};
     if (channels % 2 == 0)
         run = (value_matrix){NULL, task->type, 1, cols * side.channels, 0};
-    for (int64_t i = 0; i < range_size(box.images) * rows; i++) {
-        run.start = value_at(task->type, call_source(task, job->call),
-                             pixel_offset(side, box.images.first + i / rows,
-                                          box.rows.first + i % rows, box.cols.first));
+    for (int64_t i = 0; i * cols < patch_pixels(&box); i++) {
+        run.start =
+            value_at(task->type, call_source(task, job->call), patch_row_offset(side, &box, i));
         job->plan->cpu.kernels->bf16->pair_columns(&run, copy + i * cols * pixel, job->b.sources,
                                                    false);
     }
-    return (box_view){copy,         box.rows.first, box.cols.first, rows * cols * pixel,
-                      cols * pixel, pixel};
+    return view_of_copy(copy, pixel, &box);
 }
 
 /* Fetches the source of patch `index` during the work on one like it. */
 static prefetcher patch_prefetcher(const direct_job *job, int64_t index, int64_t panels)
 {
     const conv_task *task = &job->plan->task;
-    const patch at = patch_at(&job->b.grid, job->call->n, index), from = patch_sources(task, &at),
-                *windows = is_grad_input(task) ? &from : &at;
-    const int64_t pixels =
-        range_size(at.images) * range_size(windows->rows) * range_size(windows->cols);
+    const conv_geometry *g = &task->geometry;
+    const patch at = patch_at(&job->b.grid, job->call->n, index),
+                from = patch_sources(g, is_grad_input(task), &at);
+    const int64_t pixels = patch_pixels(is_grad_input(task) ? &from : &at);
     const int64_t sources =
         job->b.tile.order == FILTERS_STAY ? job->b.tile.sources : job->b.sources;
     const float *source = call_source(task, job->call);
-    return tensor_prefetcher(task->type, source, patch_values(source_side(task), &from), source,
-                             (range){0, 0},
+    const bool skips_planes = !is_grad_input(task) && g->planes.stride > 1;
+    return tensor_prefetcher(task->type, source, patch_values(source_side(task), &from, 0), source,
+                             skips_planes ? patch_values(source_side(task), &from, 1)
+                                          : (range){0, 0},
                              matmul_steps(job->plan->cpu.kernels, pixels, panels * job->b.width,
-                                          sources * geometry_taps(&task->geometry)));
+                                          sources * geometry_taps(g)));
 }
 
 /* Adds some blocks of sources to some panels, a patch at a time. */
@@ -286,16 +305,15 @@ void direct_run_part(const conv_plan *plan, const conv_geometry *part, const con
     }
     conv_plan of_part = *plan;
     of_part.task.geometry = *part;
-    const tensor_side to = result_side(&of_part.task);
+    const tensor_shape to = results_shape(&of_part.task);
     const bool stream = worth_streaming(plan->task.type, call_result(&plan->task, call),
-                                        call->n * to.h * to.w, to.channels);
+                                        call->n * shape_pixels(to), to.c);
     direct_job job = {.plan = &of_part,
                       .call = call,
                       .b = blocking_of(plan, call->n),
                       .scratch = scratch,
                       .stream = stream};
-    job.b.grid.h = to.h;
-    job.b.grid.w = to.w;
+    job.b.grid.whole = to;
     parallel_for(plan->cpu.threads, job.b.runs * job.b.panel_parts, compute_task, &job);
 }
 
@@ -318,8 +336,6 @@ static conv_needs direct_needs(const conv_plan *plan)
 
 static const char *direct_declines(const conv_task *task)
 {
-    if (geometry_has_depth(&task->geometry))
-        return NEEDS_DEPTH_1;
     return task->layout == LAYOUT_NHWC ? NULL : NEEDS_NHWC;
 }
 

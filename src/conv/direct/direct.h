@@ -19,67 +19,130 @@ enum {
  * finds its variants anywhere, and the cost model picks the one that suits the real cache. */
 #define DIRECT_CACHE_FLOATS (MIB / 4)
 
-/* A box of pixels of the result (of dy, in the weight gradient). */
+/* A box of pixels. */
 typedef struct {
-    range images, rows, cols;
+    range images;
+    union {
+        range along[SPATIAL_AXES];
+        struct {
+            range planes, rows, cols;
+        };
+    };
 } patch;
 
+/* Successive patches of a volume lie behind each other, so the planes they share stay in cache. */
 static inline patch patch_at(const patch_grid *grid, int64_t n, int64_t index)
 {
-    const int64_t across = ceil_div(grid->w, grid->cols), down = ceil_div(grid->h, grid->rows);
-    return (patch){block_range(index / across / down, grid->images, n),
-                   block_range(index / across % down, grid->rows, grid->h),
-                   block_range(index % across, grid->cols, grid->w)};
+    static const int order[] = {AXIS_D, AXIS_W, AXIS_H};
+    patch at;
+    for (int i = 0; i < SPATIAL_AXES; i++) {
+        const int axis = order[i];
+        const int64_t count = patches_along(grid, axis);
+        at.along[axis] = block_range(index % count, grid->size[axis], grid->whole.size[axis]);
+        index /= count;
+    }
+    at.images = block_range(index, grid->images, n);
+    return at;
 }
 
-/* The values from a patch's first pixel to its last; none if it is empty or lacks most of them. */
-static inline range patch_values(tensor_side side, const patch *p)
+static inline int64_t patch_pixels(const patch *p)
 {
-    if (range_size(p->rows) == 0 || 2 * range_size(p->cols) <= side.w)
+    return range_size(p->images) * range_size(p->planes) * range_size(p->rows) *
+           range_size(p->cols);
+}
+
+/* Where row `index` of a patch starts, counting through its planes and images. */
+static inline int64_t patch_row_offset(tensor_side s, const patch *p, int64_t index)
+{
+    const int64_t rows = range_size(p->rows), planes = range_size(p->planes);
+    return voxel_offset(s, p->images.first + index / rows / planes,
+                        p->planes.first + index / rows % planes, p->rows.first + index % rows,
+                        p->cols.first);
+}
+
+/* The values from a patch's first pixel to its last; none if it is empty or lacks most of them.
+ * Parts of planes lie apart, and give the plane that is `back` before the last. */
+static inline range patch_values(tensor_side s, const patch *p, int64_t back)
+{
+    const bool apart = range_size(p->rows) < s.h && range_size(p->images) == 1;
+    if (patch_pixels(p) == 0 || 2 * range_size(p->cols) <= s.w ||
+        back >= (apart ? range_size(p->planes) : 1))
         return (range){0, 0};
-    return (range){pixel_offset(side, p->images.first, p->rows.first, 0),
-                   pixel_offset(side, p->images.end - 1, p->rows.end, 0)};
+    const int64_t last = p->planes.end - 1 - back;
+    return (range){
+        voxel_offset(s, p->images.first, apart ? last : p->planes.first, p->rows.first, 0),
+        voxel_offset(s, p->images.end - 1, last, p->rows.end, 0)};
 }
 
-static inline patch patch_inputs(const conv_geometry *g, const patch *outputs)
+/* The inputs of a patch of outputs, or if `transposed` the outputs of a patch of inputs. */
+static inline patch patch_sources(const conv_geometry *g, bool transposed, const patch *results)
 {
-    return (patch){outputs->images, axis_inputs(&g->rows, outputs->rows),
-                   axis_inputs(&g->cols, outputs->cols)};
+    patch box = {.images = results->images};
+    for (int axis = 0; axis < SPATIAL_AXES; axis++)
+        box.along[axis] = transposed ? axis_outputs(&g->axes[axis], results->along[axis])
+                                     : axis_inputs(&g->axes[axis], results->along[axis]);
+    return box;
 }
 
-static inline int64_t rows_spanned(const conv_axis *axis, int64_t outputs)
+static inline tensor_shape results_shape(const conv_task *task)
 {
-    return min64((outputs - 1) * axis->stride + axis_reach(axis), axis->in);
+    return is_grad_input(task) ? geometry_x_shape(&task->geometry)
+                               : geometry_y_shape(&task->geometry);
 }
 
-/* A box of pixels in memory. `start` is its first pixel, at (first_row, first_col) of the image. */
+/* A box of pixels in memory. `start` is its first pixel, at `first` in the image. */
 typedef struct {
     const float *start;
-    int64_t first_row, first_col;
-    int64_t image, row, col; /* strides */
+    int64_t first[SPATIAL_AXES];
+    int64_t image, plane, row, col; /* strides */
 } box_view;
 
-static inline box_view view_of(const float *tensor, tensor_side side, const patch *box)
+/* Of a box that is stored with the sizes of `s`. */
+static inline box_view view_at(const float *start, tensor_side s, const patch *box)
 {
-    return (box_view){tensor +
-                          pixel_offset(side, box->images.first, box->rows.first, box->cols.first),
-                      box->rows.first,
-                      box->cols.first,
-                      pixel_offset(side, 1, 0, 0),
-                      pixel_offset(side, 0, 1, 0),
-                      side.channels};
+    return (box_view){start,
+                      {box->planes.first, box->rows.first, box->cols.first},
+                      pixel_offset(s, 1, 0, 0),
+                      s.h * s.w * s.channels,
+                      s.w * s.channels,
+                      s.channels};
 }
 
-static inline const float *view_pixel(const box_view *view, int64_t row, int64_t col)
+static inline box_view view_of(const float *tensor, tensor_side s, const patch *box)
 {
-    return view->start + (row - view->first_row) * view->row + (col - view->first_col) * view->col;
+    return view_at(tensor + voxel_offset(s, box->images.first, box->planes.first, box->rows.first,
+                                         box->cols.first),
+                   s, box);
+}
+
+/* Of a copy of just the box, with `width` floats to a pixel. */
+static inline box_view view_of_copy(const float *copy, int64_t width, const patch *box)
+{
+    const tensor_side s = {
+        .size = {range_size(box->planes), range_size(box->rows), range_size(box->cols)}, width};
+    return view_at(copy, s, box);
+}
+
+static inline const float *view_pixel(const box_view *view, int64_t plane, int64_t row, int64_t col)
+{
+    return view->start + (plane - view->first[AXIS_D]) * view->plane +
+           (row - view->first[AXIS_H]) * view->row + (col - view->first[AXIS_W]) * view->col;
 }
 
 static inline int64_t most_sources(const conv_task *task, const conv_axis *axis, int64_t results)
 {
     return is_grad_input(task)
                ? min64(ceil_div(results + axis_reach(axis) - 1, axis->stride), axis->out)
-               : rows_spanned(axis, results);
+               : min64((results - 1) * axis->stride + axis_reach(axis), axis->in);
+}
+
+/* The most pixels of the source (of x, in the weight gradient) that a patch reads. */
+static inline int64_t most_source_pixels(const conv_task *task, const patch_grid *grid)
+{
+    int64_t pixels = grid->images;
+    for (int axis = 0; axis < SPATIAL_AXES; axis++)
+        pixels *= most_sources(task, &task->geometry.axes[axis], grid->size[axis]);
+    return pixels;
 }
 
 /* Filters are packed as [source block][panel][tap][source channel][width], so that those of a tile

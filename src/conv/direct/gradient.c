@@ -11,18 +11,22 @@
 /* Floats that a thread may spend on its copy of a patch of x. */
 #define MAX_X_COPY ((int64_t)1 << 18)
 
-/* If no window spans rows, each may count as an image. Then pairs come from neighbouring rows. */
-static conv_plan with_rows_as_images(const conv_plan *plan)
+/* If no window spans planes, each may count as an image, and then the same goes for rows. So pairs
+ * come from neighbouring planes or rows. It folds at most `axes` axes, and returns how many. */
+static int fold_into_images(conv_plan *plan, int axes)
 {
-    conv_plan made = *plan;
-    conv_axis *rows = &made.task.geometry.rows;
-    if (multiplies_bf16(plan) && rows->taps == 1 && rows->pad == 0 &&
-        rows->in == rows->out * rows->stride) {
-        made.task.geometry.n *= rows->out;
-        rows->in = rows->stride;
-        rows->out = 1;
+    conv_geometry *g = &plan->task.geometry;
+    int folded = 0;
+    for (; folded < axes && multiplies_bf16(plan); folded++) {
+        conv_axis *a = &g->axes[folded];
+        if (a->taps > 1 || a->pad != 0 || a->in != a->out * a->stride ||
+            (folded > 0 && g->planes.in > 1))
+            break;
+        g->n *= a->out;
+        a->in = a->stride;
+        a->out = 1;
     }
-    return made;
+    return folded;
 }
 
 static gradient_blocking blocking_of(const conv_plan *plan)
@@ -34,7 +38,7 @@ static gradient_blocking blocking_of(const conv_plan *plan)
     b.results = g->k / b.groups;
     b.window = even_block(b.sources, plan->variant.knobs[KNOB_SOURCES]);
     const int64_t n = images_summed(plan, g->n);
-    b.grid = patch_grid_of(n, g->rows.out, g->cols.out, plan->variant.knobs[KNOB_PIXELS]);
+    b.grid = patch_grid_of(n, geometry_y_shape(g), plan->variant.knobs[KNOB_PIXELS]);
 
     /* Partial gradients cost memory and a final sum, so large filter banks are shared out instead.
      */
@@ -49,9 +53,8 @@ static gradient_blocking blocking_of(const conv_plan *plan)
         b.part_filters = b.results;
     b.filter_parts = ceil_div(b.results, b.part_filters);
 
-    const int64_t pixels = b.grid.images * b.grid.rows * b.grid.cols;
-    const int64_t x_pixels =
-        b.grid.images * rows_spanned(&g->rows, b.grid.rows) * rows_spanned(&g->cols, b.grid.cols);
+    const int64_t pixels = grid_pixels(&b.grid),
+                  x_pixels = most_source_pixels(&plan->task, &b.grid);
     const bool copies = !b.depthwise && plan->variant.knobs[KNOB_KIND] != IN_PLACE;
     b.x_width = g->c < 64 && b.window == g->c ? g->c : odd_lines(b.window);
     if (multiplies_bf16(plan) || (copies && g->k > panel))
@@ -78,18 +81,20 @@ static box_view copy_box(const gradient_job *job, const float *tensor, tensor_si
     const kernel_table *kernels = job->plan->cpu.kernels;
     const value_type type = job->plan->task.type;
     const value_type operands = job->plan->variant.operands;
-    const int64_t rows = range_size(box->rows), cols = range_size(box->cols),
-                  count = range_size(box->images) * rows, panel = count * cols * width;
+    const int64_t rows = range_size(box->planes) * range_size(box->rows),
+                  cols = range_size(box->cols), count = range_size(box->images) * rows,
+                  panel = count * cols * width;
     /* Whole pixels that keep their spacing are one run. */
     const bool run = width == side.channels && width == range_size(channels);
     value_matrix m = {NULL, type, run ? 1 : cols, run ? cols * width : range_size(channels),
                       side.channels};
     const int64_t pitch = run ? round_up(m.cols, kernels->lanes) : width;
     for (int64_t i = 0; i < count; i++) {
-        const int64_t image = (box->images.first + i / rows) * operands_per_float(operands);
+        const int64_t index = box->images.first + i / rows,
+                      image = index * operands_per_float(operands);
         m.start = value_at(type, tensor,
-                           pixel_offset(side, image, box->rows.first + i % rows, box->cols.first) +
-                               channels.first);
+                           patch_row_offset(side, box, i) +
+                               (image - index) * pixel_offset(side, 1, 0, 0) + channels.first);
         const void *next =
             image + 1 < job->n ? value_at(type, m.start, pixel_offset(side, 1, 0, 0)) : NULL;
         if (operands == VALUES_BF16)
@@ -98,8 +103,14 @@ static box_view copy_box(const gradient_job *job, const float *tensor, tensor_si
             kernels->copy_panels(m.start, m.rows, m.row_stride, m.cols, to + i * cols * width,
                                  pitch, panel);
     }
-    return (box_view){to,   box->rows.first, box->cols.first, rows * cols * width, cols * width,
-                      width};
+    return view_of_copy(to, width, box);
+}
+
+/* The outputs among `some` for which a tap is not in the padding. */
+static range outputs_of_tap(const conv_axis *axis, int64_t tap, range some)
+{
+    const range met = axis_outputs_of_tap(axis, tap);
+    return (range){max64(some.first, met.first), min64(some.end, met.end)};
 }
 
 /* Adds one patch to `dw`, a block of `sources` x `filters` in each tap of a partial gradient. */
@@ -112,28 +123,33 @@ static void multiply_block(const gradient_job *job, const patch *at, const box_v
     /* With few channels, the taps of a row join them to fill the rows of a tile. */
     const bool joined = job->b.depthwise || (tap_step == sources && sources == job->b.sources);
 
-    for (int64_t r = 0; r < g->rows.taps; r++) {
-        const range met = axis_outputs_of_tap(&g->rows, r);
-        const int64_t first = max64(at->rows.first, met.first), end = min64(at->rows.end, met.end);
-        for (span s = {0}; first < end && span_next(&g->cols, false, at->cols, &s);) {
+    for (int64_t line = 0; line < g->planes.taps * g->rows.taps; line++) {
+        const int64_t t = line / g->rows.taps, r = line % g->rows.taps;
+        const range planes = outputs_of_tap(&g->planes, t, at->planes),
+                    rows = outputs_of_tap(&g->rows, r, at->rows);
+        if (planes.first >= planes.end || rows.first >= rows.end)
+            continue;
+        for (span s = {0}; span_next(&g->cols, false, at->cols, &s);) {
             if (s.taps == 0)
                 continue;
             matmul m = {
                 .rows = joined ? s.taps * sources : sources,
                 .cols = filters,
-                .inner = {s.count, s.src_step * x->col, dy->col},
-                .middle = {end - first, g->rows.stride * x->row, dy->row},
-                .outer = {range_size(at->images), x->image, dy->image},
-                .a = view_pixel(x, axis_input(&g->rows, first, r), s.src),
-                .b = view_pixel(dy, first, s.dst),
-                .c = dw + (r * g->cols.taps + s.tap) * tap_floats,
+                .a = view_pixel(x, axis_input(&g->planes, planes.first, t),
+                                axis_input(&g->rows, rows.first, r), s.src),
+                .b = view_pixel(dy, planes.first, rows.first, s.dst),
+                .c = dw + (line * g->cols.taps + s.tap) * tap_floats,
                 .a_row = job->b.depthwise ? tap_step : 1,
                 .c_row = g->k,
                 .repeat = {joined ? 0 : s.taps - 1, tap_step, 0, tap_floats},
                 .upcoming = upcoming,
                 .accumulate = true,
             };
-            matmul_join_loops(&m);
+            strided_loop sum[] = {{s.count, s.src_step * x->col, dy->col},
+                                  {range_size(rows), g->rows.stride * x->row, dy->row},
+                                  {range_size(planes), g->planes.stride * x->plane, dy->plane},
+                                  {range_size(at->images), x->image, dy->image}};
+            matmul_set_loops(&m, sum);
             plan_matmul(job->plan)(&m);
         }
     }
@@ -145,8 +161,8 @@ static void add_patch(const gradient_job *job, const patch *at, int64_t group, r
     const conv_geometry *g = &job->plan->task.geometry;
     const kernel_table *kernels = job->plan->cpu.kernels;
     const gradient_blocking *b = &job->b;
-    const patch inputs = patch_inputs(g, at);
-    if (range_size(inputs.rows) == 0 || range_size(inputs.cols) == 0)
+    const patch inputs = patch_sources(g, false, at);
+    if (patch_pixels(&inputs) == 0)
         return;
     const int64_t first_filter = group * b->results + filters.first;
     const int64_t width = b->dy_floats ? round_up(min64(kernels->panel, b->results), kernels->lanes)
@@ -177,15 +193,19 @@ static prefetcher patch_prefetcher(const gradient_job *job, int64_t index, int64
     const conv_geometry *g = &job->plan->task.geometry;
     const value_type type = job->plan->task.type;
     patch at = patch_at(&job->b.grid, job->summed, index);
-    const int64_t pixels = range_size(at.images) * range_size(at.rows) * range_size(at.cols),
+    const int64_t pixels = patch_pixels(&at),
                   steps = job->b.groups * matmul_steps(job->plan->cpu.kernels,
                                                        job->b.sources * geometry_taps(g), filters,
                                                        pixels);
-    const bool apart = multiplies_bf16(job->plan) && range_size(at.rows) < g->rows.out;
+    const bool apart = multiplies_bf16(job->plan) &&
+                       range_size(at.planes) * range_size(at.rows) < g->planes.out * g->rows.out;
     if (multiplies_bf16(job->plan))
         at.images = (range){2 * at.images.first, min64(2 * at.images.end - apart, job->n)};
-    const patch inputs = patch_inputs(g, &at);
-    const range x = patch_values(x_side(g), &inputs), dy = patch_values(y_side(g), &at);
+    const patch inputs = patch_sources(g, false, &at);
+    const range x = patch_values(x_side(g), &inputs, 0), dy = patch_values(y_side(g), &at, 0),
+                more_x = g->planes.stride > 1 ? patch_values(x_side(g), &inputs, 1) : (range){0, 0};
+    if (!apart && range_size(more_x) > range_size(dy))
+        return tensor_prefetcher(type, job->call->x, more_x, job->call->x, x, steps);
     if (!apart)
         return tensor_prefetcher(type, job->call->x, x, job->call->dy,
                                  job->b.filter_parts > 1 ? (range){0, 0} : dy, steps);
@@ -225,15 +245,12 @@ static void sum_slot(const void *shared, int64_t item, int thread)
 void direct_gradient_run(const conv_plan *given, const conv_geometry *part, const conv_call *call,
                          float *scratch)
 {
-    const conv_plan tiled = with_rows_as_images(given);
-    conv_plan plan = *given;
+    conv_plan tiled = *given, plan = *given;
     plan.task.geometry = *part;
-    if (tiled.task.geometry.n > given->task.geometry.n)
-        plan = with_rows_as_images(&plan);
+    fold_into_images(&plan, fold_into_images(&tiled, AXIS_W));
     const conv_geometry *g = &plan.task.geometry;
     gradient_blocking b = blocking_of(&tiled);
-    b.grid.h = g->rows.out;
-    b.grid.w = g->cols.out;
+    b.grid.whole = geometry_y_shape(g);
     const int64_t n = call->n * (g->n / part->n), summed = images_summed(&plan, n);
     const gradient_job job = {&plan,   call,
                               b,       n,
@@ -245,7 +262,8 @@ void direct_gradient_run(const conv_plan *given, const conv_geometry *part, cons
 
 conv_needs direct_gradient_needs(const conv_plan *given)
 {
-    const conv_plan plan = with_rows_as_images(given);
+    conv_plan plan = *given;
+    fold_into_images(&plan, AXIS_W);
     const gradient_blocking b = blocking_of(&plan);
     return (conv_needs){.scratch_floats = b.slots * partial_gradient_floats(&plan.task.geometry) +
                                           plan.cpu.threads * (b.x_floats + b.dy_floats),

@@ -66,12 +66,15 @@ static double patch_cost(const conv_plan *plan, const gradient_blocking *b, doub
 {
     const conv_geometry *g = &plan->task.geometry;
     const cpu_team *cpu = &plan->cpu;
-    double tap_rows = 0; /* that are not in the padding */
-    for (span s = {0}; span_next(&g->rows, false, (range){0, g->rows.out}, &s);)
-        tap_rows += (double)(s.count * s.taps) / (double)g->rows.out;
+    double tap_rows = 1; /* that are not in the padding */
+    for (const conv_axis *axis = g->axes; axis < g->axes + AXIS_W; axis++) {
+        int64_t terms = 0;
+        for (span s = {0}; span_next(axis, false, (range){0, axis->out}, &s);)
+            terms += s.count * s.taps;
+        tap_rows *= (double)terms / (double)axis->out;
+    }
     const double parts = (double)b->filter_parts, weights = (double)geometry_w_size(g),
-                 x = (double)(b->grid.images * rows_spanned(&g->rows, b->grid.rows) *
-                              rows_spanned(&g->cols, b->grid.cols) * g->c),
+                 x = (double)(most_source_pixels(&plan->task, &b->grid) * g->c),
                  dy = pixels * (double)g->k,
                  copied = (b->x_floats ? x * parts : 0) + (b->dy_floats ? dy : 0);
     const working_set set =
@@ -96,8 +99,8 @@ double direct_gradient_cycles(const conv_plan *plan, const gradient_blocking *b)
     const cpu_team *cpu = &plan->cpu;
     const int64_t n = images_summed(plan, g->n);
     const double patches = (double)patch_count(&b->grid, n), weights = (double)geometry_w_size(g),
-                 work = patches *
-                            patch_cost(plan, b, (double)(n * g->rows.out * g->cols.out) / patches) +
+                 work = patches * patch_cost(plan, b,
+                                             (double)(n * shape_pixels(b->grid.whole)) / patches) +
                         cost_tensors(plan, PRICE_SWEPT) +
                         (double)b->slots / patches * cost_tensors(plan, PRICE_COLD),
                  finish =

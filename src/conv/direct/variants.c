@@ -50,9 +50,9 @@ static bool choose(const conv_task *task, const cpu_team *cpu, const tile_reques
                    conv_tile *tile)
 {
     const conv_geometry *g = &task->geometry;
-    const int64_t phases =
-        is_grad_input(task) ? min64(g->rows.stride, g->rows.in) * min64(g->cols.stride, g->cols.in)
-                            : 1;
+    int64_t phases = 1;
+    for (int axis = 0; axis < SPATIAL_AXES && is_grad_input(task); axis++)
+        phases *= min64(g->axes[axis].stride, g->axes[axis].in);
     const tile_problem problem = direct_tile_problem(task, request->cache_floats);
     const int64_t step =
         request->depth == WHOLE_DEPTH ? source_side(task).channels / g->groups : LINE;

@@ -97,6 +97,19 @@ static const float *load_block(const lanes_job *job, const block_shape *shape, i
     return buffer;
 }
 
+/* The input gradient's products only add, so its bias and ReLU come after them. */
+static void finish_gradient(const lanes_job *job, float *dx)
+{
+    const kernel_table *kernels = job->plan->cpu.kernels;
+    const int64_t plane = job->x.plane;
+    for (int64_t c = 0; c < job->plan->task.geometry.c; c++, dx += plane) {
+        if (job->call->bias)
+            kernels->scale_floats(dx, 1, job->call->bias[c], dx, plane);
+        if (job->plan->task.relu)
+            kernels->activate(ACTIVATION_RELU, dx, dx, plane);
+    }
+}
+
 static void run_block(const lanes_job *job, int64_t block, float *dw, bool accumulate, int thread)
 {
     const conv_call *call = job->call;
@@ -116,6 +129,7 @@ static void run_block(const lanes_job *job, int64_t block, float *dw, bool accum
     } else {
         floats_zero(result, shape->side.channels * shape->plane);
         job->method->grad_input(&work, load_block(job, &job->y, block, call->dy, y), result);
+        finish_gradient(job, result);
     }
     if (!shape->in_place)
         move_block(job, shape, block, false, NULL, result, tensor);
