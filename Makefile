@@ -68,7 +68,7 @@ fuzz: ## Fuzz each parser for CPU_SECONDS (600) with Clang; ONLY=csv, onnx... pi
 	@cmake --build $(BUILD)/fuzz --parallel $(JOBS)
 	@fuzz/run.sh $(BUILD)/fuzz $(or $(CPU_SECONDS),600) $(JOBS) $(ONLY)
 
-bench: ## Run pleat beside PyTorch, oneDNN and FFTW; ONLY=lenet, conv, fft... picks parts
+bench: ## Run pleat beside PyTorch, oneDNN and FFTW; ONLY=lenet, conv, sweep... picks parts
 	@scripts/setup.sh build mpi bench
 	@$(MAKE) all
 	@python=$$(scripts/peers.sh python) && "$$python" bench/run.py --build $(BUILD) $(ONLY)

@@ -1,17 +1,14 @@
-"""Convolution beside oneDNN, FFTs beside FFTW, and how well algorithms are chosen."""
+"""FFTs beside FFTW, how well algorithms are chosen, and how time grows with a problem."""
 
-import os
 import re
 from collections import defaultdict
 from collections.abc import Callable, Iterable
 from statistics import geometric_mean, median
 
-from harness import Bench, print_table, script
+from harness import Bench, print_table
 
 Row = dict[str, str]
 
-# oneDNN has no fast path for some pass of these, so they would flatter a mean.
-LEFT_OUT_OF_MEANS = {"depthwise_31", "depthwise_7"}
 PASSES = ["forward", "grad_input", "grad_weight"]
 
 
@@ -39,37 +36,6 @@ def family(row: Row) -> str:
     """The algorithm and its transform, without block sizes."""
     sizes = r"-(fused|staged|swept|\d+x)\d+.*$|(?<=lanes)-16$|(?<=rows-f\d)-\d+$"
     return re.sub(sizes, "", row["algo"])
-
-
-def versus_onednn(bench: Bench) -> None:
-    prefix = script("peers.sh", "onednn")
-    if prefix is None:
-        print("skipped the comparison with oneDNN, which is not installed")
-        return
-    if os.environ.get("PLEAT_ISA") == "avx2":
-        os.environ["ONEDNN_MAX_CPU_ISA"] = "AVX2"
-    configure = [f"-DONEDNN_PREFIX={prefix}"]
-    rows = bench.program("versus_onednn", bench.layers, *bench.models, configure=configure)
-    print_rates("Limits", rows[0])
-    shares: dict[str, float] = {}
-    table = []
-    suites: dict[str, dict[str, float]] = defaultdict(dict)
-    for layer, passes in grouped(rows, lambda row: row["layer"]).items():
-        ours, theirs = (sum(float(row[key]) for row in passes) for key in ("pleat_ms", "onednn_ms"))
-        suite = passes[0]["suite"]
-        suites[suite][layer] = theirs / ours
-        algos = ", ".join(dict.fromkeys(map(family, passes)))
-        shares[layer] = 1e3 * sum(max(limits_of(row)) for row in passes) / ours
-        figures = [f"{ours:.1f}", f"{theirs:.1f}", f"{theirs / ours:.2f}", f"{shares[layer]:.0%}"]
-        table.append([suite, layer, *figures, algos])
-    peer = f"oneDNN {rows[0]['onednn_version']} ms"
-    print_table(["Suite", "Layer", "pleat ms", peer, "Ratio", "Share", "pleat's choice"], table)
-    summary = []
-    for suite, ratios in suites.items():
-        counted = [layer for layer in ratios if layer not in LEFT_OUT_OF_MEANS] or list(ratios)
-        mean, share = (geometric_mean(of[layer] for layer in counted) for of in (ratios, shares))
-        summary.append([suite, f"{mean:.2f}", f"{min(ratios.values()):.2f}", f"{share:.0%}"])
-    print_table(["Suite", "Geometric mean", "Lowest layer", "Share of the limit"], summary)
 
 
 def versus_fftw(bench: Bench) -> None:
@@ -133,3 +99,22 @@ def growth(bench: Bench) -> None:
                 ]
             )
     print_table(["Filter", "32 channels", "ms", "Times the first", "Workspace MiB"], table)
+
+
+def large_volume(bench: Bench) -> None:
+    """Needs 5 GB of memory."""
+    table = []
+    for layout in ("nhwc", "nchw"):
+        first = 0.0
+        for d, h, w in ((64, 96, 96), (256, 256, 256)):
+            problem = f"n=1,c=32,d={d},h={h},w={w},k=32,t=3,r=3,s=3,pad=1"
+            result = bench.pleat("bench", problem, "--layout", layout)
+            total = sum(result[name]["ms"] for name in PASSES)
+            per_voxel = 1e6 * total / (d * h * w)
+            first = first or per_voxel
+            space = max(result[name]["workspace_bytes"] for name in PASSES) / 2**20
+            times = [f"{total:.0f}", f"{per_voxel:.1f}", f"{per_voxel / first:.2f}"]
+            table.append([layout, f"{d}x{h}x{w}", *times, f"{space:.1f}"])
+    print_table(
+        ["Layout", "32 channels", "ms", "ns a voxel", "Times the small", "Workspace MiB"], table
+    )

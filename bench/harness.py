@@ -41,14 +41,14 @@ class Bench:
         return json.loads(output_of(self.build / "pleat", *arguments, "--json"))
 
     def program(
-        self, name: str, *arguments: object, configure: Sequence[str] = ()
+        self, name: str, *arguments: object, configure: Sequence[str] = (), kept_as: str = ""
     ) -> list[dict[str, str]]:
         """Builds and runs one of the C benchmarks. Its rows are also kept in the build folder."""
         print(f"running {name}; this takes some minutes", file=sys.stderr)
         output_of("cmake", "-S", ROOT, "-B", self.build, *configure)
         output_of("cmake", "--build", self.build, "--target", name)
         text = output_of(self.build / "bench" / name, *arguments)
-        (self.build / f"{name}.csv").write_text(text)
+        (self.build / f"{kept_as or name}.csv").write_text(text)
         return list(csv.DictReader(text.splitlines()))
 
 

@@ -16,6 +16,7 @@ import networks
 import planning
 import ranks
 import scaling
+import suites
 import training
 import untuned
 from harness import Bench
@@ -27,7 +28,8 @@ PARTS: dict[str, Callable[[Bench], None]] = {
     "limits": limits.table,
     "limits-bf16": lambda bench: limits.table(bench, "bf16"),
     "inference": networks.inference,
-    "conv": convolution.versus_onednn,
+    "conv": suites.listed_layers,
+    "sweep": suites.drawn_layers,
     "fft": convolution.versus_fftw,
     "filter-bank": filtering.bank,
     "filter-kernel": filtering.large_kernel,
@@ -39,6 +41,7 @@ PARTS: dict[str, Callable[[Bench], None]] = {
     "untuned-networks": untuned.networks,
     "untuned-layers": untuned.layers,
     "growth": convolution.growth,
+    "volume": convolution.large_volume,
     "ranks": ranks.versus_threads,
     "overlap": ranks.overlap,
     "gradients": ranks.gradients,
@@ -50,12 +53,12 @@ PARTS: dict[str, Callable[[Bench], None]] = {
     "gpu": cudnn.compare,
     "map": algorithm_map.draw,
 }
-USUAL_PARTS = ["lenet", "networks", "inference", "conv", "fft"]
+USUAL_PARTS = ["lenet", "networks", "inference", "conv", "sweep", "fft"]
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("parts", nargs="*", help=f"of {', '.join(PARTS)}; the first five if none")
+    parser.add_argument("parts", nargs="*", help=f"of {', '.join(PARTS)}; the main ones if none")
     parser.add_argument("--build", type=Path, default=Path("build"))
     parser.add_argument("--threads", type=int, default=2)
     parser.add_argument("--layers", type=Path, default=Path(__file__).with_name("layers.csv"))

@@ -20,7 +20,7 @@ static const char usage[] =
     "  --alone              without oneDNN\n"
     "  --weak-spots         also times oneDNN on the passes that ratios leave out\n"
     "  --from=I --count=N   a part of the chosen layers, from 0\n"
-    "  --csv                rows for convolution.py, with the machine's limits\n"
+    "  --csv                rows for suites.py, with the machine's limits\n"
     "  --verbose            explains pleat's choices";
 
 static struct {
