@@ -72,17 +72,17 @@ static pleat_status bench_pass(const arguments *args, pleat_context *context, pr
 static pleat_status bench_passes(const arguments *args, pleat_context *context, problem_bench *b,
                                  pleat_error *error)
 {
-    pleat_conv_problem *p = &b->problem;
-    int64_t rows, cols;
     if (args->batch != NOT_GIVEN)
         return FAILURE(error, PLEAT_ERROR_ARGUMENT, "--batch goes with a MODEL; a PROBLEM has n=");
-    pleat_conv_problem_init(p, sizeof *p);
-    TRY(pleat_conv_problem_parse(args->operands[0], p, error));
-    TRY(pleat_conv_output_size(p, &rows, &cols, error));
-    b->sizes[0] = p->n * p->c * p->h * p->w;
-    b->sizes[1] = p->k * (p->c / p->groups) * p->r * p->s;
-    b->sizes[2] = p->n * p->k * rows * cols;
-    b->operations = 2 * (double)b->sizes[1] * (double)(p->n * rows * cols);
+    pleat_conv_shapes shapes;
+    TRY(read_problem(args->operands[0], &b->problem, &shapes, error));
+    b->sizes[0] = product_of(shapes.x, shapes.rank);
+    b->sizes[1] = product_of(shapes.w, shapes.rank);
+    b->sizes[2] = product_of(shapes.y, shapes.rank);
+    /* Every weight meets each pixel of y once, or in a transposed convolution, each of x. */
+    const int64_t windows =
+        b->problem.transposed ? b->sizes[0] / b->problem.c : b->sizes[2] / b->problem.k;
+    b->operations = 2 * (double)b->sizes[1] * (double)windows;
     for (int i = 0; i < 3; i++)
         TRY(pleat_device_alloc(context, b->sizes[i], &b->tensors[i], error));
     for (pleat_pass pass = PLEAT_FORWARD; pass <= PLEAT_GRAD_WEIGHT; pass++)

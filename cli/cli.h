@@ -21,7 +21,7 @@ typedef struct {
     int file_count;
     bool json, verbose, deterministic, raw, relu, skip_bad_files;
     bool all_images, folders_are_classes, exact_labels;
-    const char *device, *precision, *data, *out, *logits, *algo, *x, *w, *dy, *bias, *dump;
+    const char *device, *precision, *data, *out, *logits, *algo, *x, *w, *dy, *bias, *dbias, *dump;
     int64_t threads, workspace, epochs, steps, batch, seed, top;
     bool resume, overwrite, inference, preprocess;
     const char *init, *freeze, *log, *report, *classes, *parallel;
@@ -268,10 +268,14 @@ pleat_status bench_model(const arguments *args, pleat_context *context, pleat_er
 /* passes.c */
 extern const char *const pass_keys[3]; /* by pleat_pass, as JSON keys */
 bool is_problem(const char *operand);
+/* `shapes` may be NULL. */
+pleat_status read_problem(const char *text, pleat_conv_problem *problem, pleat_conv_shapes *shapes,
+                          pleat_error *error);
+int64_t product_of(const int64_t *sizes, int64_t count);
 pleat_status plan_pass(const arguments *args, pleat_context *context,
                        const pleat_conv_problem *problem, pleat_pass pass, pleat_layout layout,
                        pleat_conv_plan **plan, pleat_error *error);
-/* `tensors` are x, w and y, or their gradients, and the bias. */
+/* `tensors` are x, w, y and the bias, or their gradients. */
 pleat_status run_pass(const pleat_conv_plan *plan, pleat_pass pass, int64_t n,
                       float *const tensors[4], void *workspace, pleat_error *error);
 

@@ -19,6 +19,7 @@ static const char *const tensor_flags[TENSORS] = {"--x", "--w", "--dy", "--bias"
 
 typedef struct {
     pleat_pass pass;
+    pleat_layout layout;
     pleat_conv_problem problem;
     pleat_tensor tensors[TENSORS];
     pleat_conv_plan *plan;
@@ -34,9 +35,9 @@ static const char *shape_text(const pleat_tensor *t, char text[static 200])
     return text;
 }
 
-/* `tensor` comes with the shape that the file must have. */
-static pleat_status load_tensor(const char *flag, const char *path, pleat_tensor *tensor,
-                                pleat_error *error)
+/* `tensor` comes with the shape that the file must have, whose axes `order` names. */
+static pleat_status load_tensor(const char *flag, const char *path, const char *order,
+                                pleat_tensor *tensor, pleat_error *error)
 {
     const pleat_tensor wanted = *tensor;
     TRY(pleat_tensor_load(path, tensor, error));
@@ -44,8 +45,32 @@ static pleat_status load_tensor(const char *flag, const char *path, pleat_tensor
         memcmp(tensor->shape, wanted.shape, (size_t)wanted.rank * sizeof(int64_t)) == 0)
         return PLEAT_OK;
     char actual[200], expected[200];
-    return FAILURE(error, PLEAT_ERROR_DATA, "%s is %s, but the problem needs %s for %s", path,
-                   shape_text(tensor, actual), shape_text(&wanted, expected), flag);
+    return FAILURE(error, PLEAT_ERROR_DATA, "%s is %s, but the problem needs %s for %s (%s)", path,
+                   shape_text(tensor, actual), shape_text(&wanted, expected), flag, order);
+}
+
+static const char *axis_order(const convolution *c, int tensor)
+{
+    const bool volume = c->tensors[X].rank == 5;
+    if (tensor == BIAS)
+        return "K";
+    if (tensor == W && c->problem.transposed)
+        return volume ? "CKTRS, as it is transposed" : "CKRS, as it is transposed";
+    if (tensor == W)
+        return volume ? "KCTRS" : "KCRS";
+    if (c->layout == PLEAT_NHWC)
+        return volume ? "NDHWC, by --layout" : "NHWC, by --layout";
+    return volume ? "NCDHW, or NDHWC with --layout nhwc" : "NCHW, or NHWC with --layout nhwc";
+}
+
+static pleat_tensor shaped(int64_t rank, const int64_t *channels_first, pleat_layout layout)
+{
+    pleat_tensor tensor = {rank, {channels_first[0]}, NULL};
+    for (int axis = 1; axis < rank; axis++) {
+        const int64_t moved = axis == 1 ? rank - 1 : axis - 1;
+        tensor.shape[layout == PLEAT_NCHW ? axis : moved] = channels_first[axis];
+    }
+    return tensor;
 }
 
 static pleat_status read_request(const arguments *args, convolution *c, pleat_error *error)
@@ -56,28 +81,34 @@ static pleat_status read_request(const arguments *args, convolution *c, pleat_er
         return FAILURE(error, PLEAT_ERROR_ARGUMENT,
                        "the pass is forward, grad-input or grad-weight, not '%s'",
                        args->operands[0]);
-    pleat_conv_problem *p = &c->problem;
-    int64_t rows, cols;
-    pleat_conv_problem_init(p, sizeof *p);
-    TRY(pleat_conv_problem_parse(args->operands[1], p, error));
-    TRY(pleat_conv_output_size(p, &rows, &cols, error));
-    c->tensors[X] = (pleat_tensor){4, {p->n, p->c, p->h, p->w}, NULL};
-    c->tensors[W] = (pleat_tensor){4, {p->k, p->c / p->groups, p->r, p->s}, NULL};
-    c->tensors[Y] = (pleat_tensor){4, {p->n, p->k, rows, cols}, NULL};
-    c->tensors[BIAS] = (pleat_tensor){1, {p->k}, NULL};
+    pleat_conv_shapes shapes;
+    TRY(read_problem(args->operands[1], &c->problem, &shapes, error));
+    c->layout = (pleat_layout)given_or(args->layout, PLEAT_NCHW);
+    c->tensors[X] = shaped(shapes.rank, shapes.x, c->layout);
+    c->tensors[W] = shaped(shapes.rank, shapes.w, PLEAT_NCHW);
+    c->tensors[Y] = shaped(shapes.rank, shapes.y, c->layout);
+    c->tensors[BIAS] = (pleat_tensor){1, {c->problem.k}, NULL};
 
     const char *const paths[TENSORS] = {args->x, args->w, args->dy, args->bias};
     const int result = passes[c->pass].result;
     if (c->pass != PLEAT_FORWARD && (args->bias || args->relu))
         return FAILURE(error, PLEAT_ERROR_ARGUMENT, "--bias and --relu belong to the forward pass");
+    if (c->pass != PLEAT_GRAD_WEIGHT && args->dbias)
+        return FAILURE(error, PLEAT_ERROR_ARGUMENT, "--dbias belongs to the grad-weight pass");
     for (int i = X; i <= Y; i++)
         if (i != result && !paths[i])
             return FAILURE(error, PLEAT_ERROR_ARGUMENT, "conv %s needs %s FILE",
                            passes[c->pass].name, tensor_flags[i]);
     for (int i = 0; i < TENSORS; i++)
         if (i != result && paths[i])
-            TRY(load_tensor(tensor_flags[i], paths[i], &c->tensors[i], error));
+            TRY(load_tensor(tensor_flags[i], paths[i], axis_order(c, i), &c->tensors[i], error));
     return PLEAT_OK;
+}
+
+static pleat_status allocate_result(pleat_tensor *result, pleat_error *error)
+{
+    result->values = pleat_alloc(4 * product_of(result->shape, result->rank));
+    return result->values ? PLEAT_OK : OUT_OF_MEMORY(error, "the result");
 }
 
 static pleat_status convolve(const arguments *args, pleat_context *context, convolution *c,
@@ -85,11 +116,10 @@ static pleat_status convolve(const arguments *args, pleat_context *context, conv
 {
     TRY(read_request(args, c, error));
     pleat_tensor *result = &c->tensors[passes[c->pass].result];
-    result->values =
-        pleat_alloc(4 * result->shape[0] * result->shape[1] * result->shape[2] * result->shape[3]);
-    if (!result->values)
-        return OUT_OF_MEMORY(error, "the result");
-    TRY(plan_pass(args, context, &c->problem, c->pass, PLEAT_NCHW, &c->plan, error));
+    TRY(allocate_result(result, error));
+    if (args->dbias)
+        TRY(allocate_result(&c->tensors[BIAS], error));
+    TRY(plan_pass(args, context, &c->problem, c->pass, c->layout, &c->plan, error));
     c->workspace = pleat_alloc(pleat_conv_plan_workspace(c->plan));
     if (!c->workspace)
         return OUT_OF_MEMORY(error, "the workspace; try a smaller --workspace");
@@ -98,6 +128,8 @@ static pleat_status convolve(const arguments *args, pleat_context *context, conv
     TRY(run_pass(c->plan, c->pass, c->problem.n, tensors, c->workspace, error));
     if (launch_leads())
         TRY(pleat_tensor_save(args->out, result, error));
+    if (launch_leads() && args->dbias)
+        TRY(pleat_tensor_save(args->dbias, &c->tensors[BIAS], error));
 
     const char *algo = pleat_conv_plan_algo(c->plan);
     if (args->json)
@@ -129,11 +161,15 @@ const command conv_command = {
         "--dy).\n"
         "PROBLEM gives n, c, h, w, k, r and s, and may give stride, pad, dilation and groups.\n"
         "Per-axis values are stride=2x1 (height first) and pad=0x0x1x1 (top, left, bottom, "
-        "right).\n",
+        "right).\n"
+        "A signal has h=1 and r=1. A volume adds the depths d and t: its values have three parts,\n"
+        "as in stride=1x2x2, and six pads are front, top, left, back, bottom and right.\n"
+        "transposed=1, with output_pad, is PyTorch's transposed convolution from c to k channels.\n"
+        "Files have their channels first, unless --layout is nhwc.\n",
     .example =
         "pleat conv forward n=1,c=3,h=32,w=32,k=8,r=3,s=3,pad=1 --x x.npy --w w.npy --out y.npy",
     .min_operands = 2,
     .max_operands = 2,
-    .flags = " x w dy bias relu out! algo ",
+    .flags = " x w dy bias relu out! dbias algo layout ",
     .run = run,
 };

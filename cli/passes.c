@@ -15,6 +15,22 @@ bool is_problem(const char *operand)
     return strchr(operand, '=') && !strchr(operand, '/') && access(operand, F_OK) != 0;
 }
 
+pleat_status read_problem(const char *text, pleat_conv_problem *problem, pleat_conv_shapes *shapes,
+                          pleat_error *error)
+{
+    pleat_conv_problem_init(problem, sizeof *problem);
+    TRY(pleat_conv_problem_parse(text, problem, error));
+    return shapes ? pleat_conv_get_shapes(problem, shapes, error) : PLEAT_OK;
+}
+
+int64_t product_of(const int64_t *sizes, int64_t count)
+{
+    int64_t product = 1;
+    for (int64_t i = 0; i < count; i++)
+        product *= sizes[i];
+    return product;
+}
+
 pleat_status plan_pass(const arguments *args, pleat_context *context,
                        const pleat_conv_problem *problem, pleat_pass pass, pleat_layout layout,
                        pleat_conv_plan **plan, pleat_error *error)
@@ -35,5 +51,5 @@ pleat_status run_pass(const pleat_conv_plan *plan, pleat_pass pass, int64_t n,
         return pleat_conv_forward(plan, n, x, w, tensors[3], y, workspace, error);
     if (pass == PLEAT_GRAD_INPUT)
         return pleat_conv_grad_input(plan, n, y, w, x, workspace, error);
-    return pleat_conv_grad_weight(plan, n, x, y, w, NULL, workspace, error);
+    return pleat_conv_grad_weight(plan, n, x, y, w, tensors[3], workspace, error);
 }

@@ -36,11 +36,12 @@ static json_t *tile_json(const pleat_conv_traffic *t)
 {
     if (t->tile_words == 0)
         return json_null();
-    return json_pack("{s:I, s:I, s:I, s:I, s:I, s:s, s:b, s:o, s:o}", "images",
-                     (json_int_t)t->tile_images, "rows", (json_int_t)t->tile_rows, "cols",
-                     (json_int_t)t->tile_cols, "channels", (json_int_t)t->tile_channels, "filters",
-                     (json_int_t)t->tile_filters, "stays", t->filters_stay ? "filters" : "outputs",
-                     "is_run", (int)t->tile_is_run, "words", json_number(t->tile_words), "ratio",
+    return json_pack("{s:I, s:I, s:I, s:I, s:I, s:I, s:s, s:b, s:o, s:o}", "images",
+                     (json_int_t)t->tile_images, "planes", (json_int_t)t->tile_planes, "rows",
+                     (json_int_t)t->tile_rows, "cols", (json_int_t)t->tile_cols, "channels",
+                     (json_int_t)t->tile_channels, "filters", (json_int_t)t->tile_filters, "stays",
+                     t->filters_stay ? "filters" : "outputs", "is_run", (int)t->tile_is_run,
+                     "words", json_number(t->tile_words), "ratio",
                      json_number(t->tile_words / t->per_rank.best));
 }
 
@@ -72,7 +73,7 @@ static json_t *problem_json(const level *levels, int count, const level *main, i
     return object;
 }
 
-static void print_level(const level *l, int64_t ranks)
+static void print_level(const level *l, int64_t ranks, bool volume)
 {
     const pleat_conv_traffic *t = l->traffic;
     printf("\n%s, %.10g KiB\n  %-14s %16s %16s %16s\n", l->name, (double)l->bytes / 1024,
@@ -89,10 +90,13 @@ static void print_level(const level *l, int64_t ranks)
         puts("  no tile fits: this memory cannot hold one window and its weights");
         return;
     }
-    printf("  tile: %" PRId64 "x%" PRId64 "x%" PRId64 " output pixels, %" PRId64
-           " channels, %" PRId64 " filters; the %s stay%s\n",
-           t->tile_images, t->tile_rows, t->tile_cols, t->tile_channels, t->tile_filters,
-           t->filters_stay ? "filters" : "outputs",
+    printf("  tile: %" PRId64 "x", t->tile_images);
+    if (volume)
+        printf("%" PRId64 "x", t->tile_planes);
+    printf("%" PRId64 "x%" PRId64 " output %s, %" PRId64 " channels, %" PRId64
+           " filters; the %s stay%s\n",
+           t->tile_rows, t->tile_cols, volume ? "voxels" : "pixels", t->tile_channels,
+           t->tile_filters, t->filters_stay ? "filters" : "outputs",
            t->tile_is_run ? " (direct convolution runs this one)" : "");
     printf("  it moves %.0f words", t->tile_words);
     if (t->per_rank.best > 0)
@@ -101,13 +105,16 @@ static void print_level(const level *l, int64_t ranks)
            limiter(t), duration(t->compute_seconds).chars, duration(t->memory_seconds).chars);
 }
 
-static void print_problem(const level *levels, int count, int64_t ranks)
+static void print_problem(const pleat_conv_problem *problem, const level *levels, int count,
+                          int64_t ranks)
 {
     const pleat_conv_traffic *t = levels[0].traffic;
     printf("%smultiply-adds on %" PRId64 " rank%s; a word is 4 bytes\n",
            figure(t->multiplies, " ").chars, ranks, ranks > 1 ? "s" : "");
+    if (problem->transposed)
+        puts("Tiles are those of its input gradient, which is an ordinary convolution.");
     for (int i = 0; i < count; i++)
-        print_level(&levels[i], ranks);
+        print_level(&levels[i], ranks, problem->d > 0);
     putchar('\n');
     if (ranks > 1)
         printf("Over the network, some rank must receive %.0f words%s.\n", t->network_words,
@@ -137,8 +144,7 @@ pleat_status plan_problem(const arguments *args, pleat_context *context,
         return FAILURE(error, PLEAT_ERROR_ARGUMENT,
                        "--batch, --parallel, --params and --report go with a MODEL, not a PROBLEM");
     pleat_conv_problem problem;
-    pleat_conv_problem_init(&problem, sizeof problem);
-    TRY(pleat_conv_problem_parse(args->operands[0], &problem, error));
+    TRY(read_problem(args->operands[0], &problem, NULL, error));
     level levels[MOST_LEVELS] = {0};
     const int count = list_levels(args, levels);
     pleat_status status = PLEAT_OK;
@@ -148,7 +154,7 @@ pleat_status plan_problem(const arguments *args, pleat_context *context,
     if (status == PLEAT_OK && args->json)
         status = print_json(problem_json(levels, count, &levels[count > 1], ranks), error);
     else if (status == PLEAT_OK)
-        print_problem(levels, count, ranks);
+        print_problem(&problem, levels, count, ranks);
     for (int i = 0; i < count; i++)
         pleat_free(levels[i].traffic);
     return status;

@@ -7,8 +7,7 @@ static pleat_status tune_problem(const arguments *args, pleat_context *context, 
                                  pleat_error *error)
 {
     pleat_conv_problem problem;
-    pleat_conv_problem_init(&problem, sizeof problem);
-    TRY(pleat_conv_problem_parse(args->operands[0], &problem, error));
+    TRY(read_problem(args->operands[0], &problem, NULL, error));
     for (pleat_pass pass = PLEAT_FORWARD; pass <= PLEAT_GRAD_WEIGHT; pass++) {
         pleat_conv_plan *plan;
         TRY(plan_pass(args, context, &problem, pass, PLEAT_NHWC, &plan, error));

@@ -58,10 +58,12 @@ typedef struct pleat_conv_traffic {
     double tile_words;    /* that it loads and stores */
     /* At the rank's peak, and for the tile's words, or else the bound's, at its bandwidth. */
     double compute_seconds, memory_seconds;
+    int64_t tile_planes; /* the tile's depth; 1 for images */
 } pleat_conv_traffic;
 
 /* For `ranks` processors that each have `fast_memory` bytes; 0 is the size that pleat tiles for.
- * `hardware` may be NULL. Free the result with pleat_free. */
+ * A transposed problem is counted as the convolution from its output to its input, which does the
+ * same work. `hardware` may be NULL. Free the result with pleat_free. */
 PLEAT_API pleat_status pleat_conv_count_traffic(pleat_context *context,
                                                 const pleat_conv_problem *problem,
                                                 int64_t fast_memory, int64_t ranks,

@@ -9,6 +9,7 @@
 #include "conv/plan.h"
 #include "conv/tune_cache.h"
 #include "conv/tuner.h"
+#include "tensor/problem.h"
 
 #define MAX_SLAB_BYTES (48 * MIB)
 
@@ -259,8 +260,9 @@ static pleat_status create(pleat_context *context, const cpu_team *cpu, const co
     read_algo(s);
     s->limit = limit;
     s->estimates = estimates;
-    snprintf(s->subject, sizeof s->subject, "%s pass of %s", conv_pass_name(task->pass),
-             geometry_format(&task->geometry).chars);
+    snprintf(s->subject, sizeof s->subject, "%s pass of %s",
+             conv_pass_name(mirrored_pass(task->pass, task->transposed)),
+             geometry_format_as(&task->geometry, task->transposed).chars);
     const pleat_status status = choose(s, plan, error);
     free(s);
     return status;

@@ -5,15 +5,17 @@
 #include "conv/bounds.h"
 #include "conv/direct/direct.h"
 
-/* The largest share of the work when ranks take images, then rows, and then filters. */
+/* The largest share of the work when ranks take images, then planes and rows, and then filters. */
 static conv_geometry share_of(conv_geometry g, int64_t ranks)
 {
     const int64_t images = ceil_div(g.n, ranks);
     ranks /= ceil_div(g.n, images);
     g.n = images;
-    const int64_t rows = ceil_div(g.rows.out, ranks);
-    ranks /= ceil_div(g.rows.out, rows);
-    g.rows.out = rows;
+    for (int axis = AXIS_D; axis <= AXIS_H; axis++) {
+        const int64_t outputs = ceil_div(g.axes[axis].out, ranks);
+        ranks /= ceil_div(g.axes[axis].out, outputs);
+        g.axes[axis].out = outputs;
+    }
     const int64_t groups = ceil_div(g.groups, ranks);
     ranks /= ceil_div(g.groups, groups);
     g.c = g.c / g.groups * groups;
@@ -37,6 +39,7 @@ static void choose_tile(const cpu_team *cpu, const conv_task *task, int64_t word
         return;
     const patch_grid grid = tile_grid(&problem, &tile);
     t->tile_images = grid.images;
+    t->tile_planes = grid.planes;
     t->tile_rows = grid.rows;
     t->tile_cols = grid.cols;
     t->tile_channels = tile.sources;
@@ -53,8 +56,9 @@ pleat_status count_traffic(const cpu_team *cpu, const conv_geometry *g, int64_t 
 {
     TRY(check_figure("the fast memory, in bytes,", (double)fast_memory, sizeof(float), 0x1p52,
                      error));
-    TRY(check_figure("the filters' longer side", (double)max64(g->rows.taps, g->cols.taps), 1,
-                     (double)MIB, error));
+    for (int axis = 0; axis < SPATIAL_AXES; axis++)
+        TRY(check_figure("a side of the filters", (double)g->axes[axis].taps, 1, (double)MIB,
+                         error));
     const pleat_hardware h = hardware_completed(cpu, *hardware);
     const int64_t words = fast_memory ? fast_memory / (int64_t)sizeof(float) : DIRECT_CACHE_FLOATS;
     const conv_work work = conv_work_of(g);

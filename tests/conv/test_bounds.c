@@ -26,6 +26,10 @@ static void worked_values(void **state)
          1,
          {15262912, 1961414, 328184, 9513513},
          "compulsory"},
+        {"n=1,c=32,d=64,h=96,w=96,k=32,t=3,r=3,s=3,pad=1",
+         1,
+         {37776384, 6326892, 2901694, 55233166},
+         "small_filter"},
     };
     for (int i = 0; i < COUNT_OF(rows); i++) {
         pleat_conv_problem problem;
@@ -39,7 +43,9 @@ static void worked_values(void **state)
         ASSERT_NEAR(t->per_rank.large_filter, rows[i].terms[2], 0.5);
         ASSERT_NEAR(t->per_rank.small_filter, rows[i].terms[3], 0.5);
         assert_string_equal(t->per_rank.binding, rows[i].binding);
-        assert_true(t->tile_words >= t->per_rank.best && t->tile_words < 2 * t->per_rank.best);
+        assert_true(t->tile_words >= t->per_rank.best);
+        /* With 27 taps, this memory holds the weights of few channels, and outputs move often. */
+        assert_true(t->tile_words < (problem.d ? 3 : 2) * t->per_rank.best);
         pleat_free(t);
     }
 }
@@ -66,9 +72,10 @@ static conv_geometry random_geometry(rng *r, int64_t channels, int64_t pixels)
     conv_geometry g = {.n = from_one_to(r, 3), .groups = rng_below(r, 4) ? 1 : 3};
     g.c = g.groups * from_one_to(r, channels / g.groups);
     g.k = g.groups * from_one_to(r, channels / g.groups);
-    g.planes = UNIT_AXIS;
-    g.rows = random_axis(r, pixels);
-    g.cols = random_axis(r, pixels);
+    const bool volume = rng_below(r, 3) == 0;
+    g.planes = volume ? random_axis(r, pixels / 2) : UNIT_AXIS;
+    g.rows = random_axis(r, volume ? pixels / 2 : pixels);
+    g.cols = random_axis(r, volume ? pixels / 2 : pixels);
     return g;
 }
 
@@ -82,7 +89,7 @@ static conv_tile random_tile(rng *r, const tile_problem *p)
 }
 
 /* A fully associative cache of single words, which drops the one that was used longest ago. */
-enum { MOST_WORDS = 1 << 14, HEAD = MOST_WORDS };
+enum { MOST_WORDS = 1 << 15, HEAD = MOST_WORDS };
 typedef struct {
     int64_t capacity, held, misses, distinct;
     double multiplies;
@@ -119,14 +126,15 @@ static void run_window(cache *c, const conv_geometry *g, int64_t n, int64_t pixe
     const int64_t x = geometry_w_size(g), y = x + g->n * geometry_x_size(g);
     const int64_t channel = k / (g->k / g->groups) * sources + source;
     for (int64_t tap = 0; tap < taps; tap++) {
-        const int64_t row = pixel / g->cols.out * g->rows.stride - g->rows.pad +
-                            tap / g->cols.taps * g->rows.dilation,
-                      col = pixel % g->cols.out * g->cols.stride - g->cols.pad +
-                            tap % g->cols.taps * g->cols.dilation;
-        if (row < 0 || row >= g->rows.in || col < 0 || col >= g->cols.in)
+        const int64_t line = pixel / g->cols.out, tap_line = tap / g->cols.taps;
+        const int64_t plane = axis_input(&g->planes, line / g->rows.out, tap_line / g->rows.taps),
+                      row = axis_input(&g->rows, line % g->rows.out, tap_line % g->rows.taps),
+                      col = axis_input(&g->cols, pixel % g->cols.out, tap % g->cols.taps);
+        if (plane < 0 || plane >= g->planes.in || row < 0 || row >= g->rows.in || col < 0 ||
+            col >= g->cols.in)
             continue;
         touch(c, (k * sources + source) * taps + tap);
-        touch(c, x + pixel_offset(x_side(g), n, row, col) + channel);
+        touch(c, x + pixel_offset(x_side(g), n, plane * g->rows.in + row, col) + channel);
         touch(c, y + n * geometry_y_size(g) + pixel * g->k + k);
         c->multiplies++;
     }
@@ -136,10 +144,12 @@ static void run_tile(cache *c, const conv_geometry *g, patch at, range results, 
 {
     for (int64_t source = sources.first; source < sources.end; source++)
         for (int64_t n = at.images.first; n < at.images.end; n++)
-            for (int64_t row = at.rows.first; row < at.rows.end; row++)
-                for (int64_t col = at.cols.first; col < at.cols.end; col++)
-                    for (int64_t k = results.first; k < results.end; k++)
-                        run_window(c, g, n, row * g->cols.out + col, k, source);
+            for (int64_t plane = at.planes.first; plane < at.planes.end; plane++)
+                for (int64_t row = at.rows.first; row < at.rows.end; row++)
+                    for (int64_t col = at.cols.first; col < at.cols.end; col++)
+                        for (int64_t k = results.first; k < results.end; k++)
+                            run_window(c, g, n, (plane * g->rows.out + row) * g->cols.out + col, k,
+                                       source);
 }
 
 static void no_loop_nest_misses_less_than_the_bound(void **state)
