@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
+from random_convolutions import KINDS, compare
 from safetensors import safe_open
 from safetensors.torch import load_file
 from torch.nn import functional
@@ -58,6 +59,12 @@ def test_convolution(pleat, algo, kernel, stride, dilation, groups):
     for name, expected in {"forward": y, "grad-input": x.grad, "grad-weight": w.grad}.items():
         assert pleat("conv", name, problem, *files, "--algo", algo)["algo"].startswith(algo)
         assert relative_error(np.load("out.npy"), expected) < 2e-5
+
+
+@pytest.mark.parametrize(("axes", "transposed"), KINDS)
+@pytest.mark.parametrize("seed", range(4))
+def test_random_convolution(pleat, seed: int, axes: int, transposed: bool) -> None:
+    compare(pleat, seed, axes, transposed)
 
 
 @pytest.mark.parametrize("name", ["lenet5", "lenet5-tanh"])
