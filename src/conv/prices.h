@@ -20,8 +20,8 @@ typedef enum {
     PRICE_DOT_MULTIPLY,   /* a multiply-add in dot_products */
     PRICE_DOT,            /* summing the lanes of its result */
     PRICE_NARROW_MULTIPLY,
-    PRICE_NARROW_TURN, /* swapping the lanes of a sum */
-    PRICE_NARROW_SUM,
+    PRICE_NARROW_TURN,  /* swapping the lanes of a sum */
+    PRICE_NARROW_CHORE, /* about a cycle of what narrow kernels do besides */
 
     /* Transforms, by the vector that goes into a pass along one axis. */
     PRICE_WINOGRAD,

@@ -31,6 +31,5 @@ const conv_algorithm *conv_algorithm_at(const conv_task *task, int index)
 bool conv_takes_bf16(const cpu_team *cpu, const conv_geometry *g)
 {
     const conv_task task = {.geometry = *g, .layout = LAYOUT_NHWC};
-    return !geometry_is_depthwise(g) ||
-           (!conv_direct_narrow.declines(&task) && g->c >= cpu->kernels->lanes);
+    return !geometry_is_depthwise(g) || !conv_direct_narrow.declines(&task);
 }

@@ -10,8 +10,6 @@ static const kernel_family families[] = {FAMILIES{NULL, NULL}};
 
 const tensor_build TYPED(tensors) = {
     .families = families,
-    .common.narrow_correlate = TYPED(narrow_correlate),
-    .common.narrow_gradient = TYPED(narrow_gradient),
     .common.winograd_tiles = TYPED(winograd_tiles),
     .common.winograd_rows = TYPED(winograd_rows),
     .common.fft_tiles = TYPED(fft_tiles),
