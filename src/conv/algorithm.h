@@ -55,6 +55,11 @@ static inline bool variants_of_a_kind(const conv_variant *a, const conv_variant 
            a->operands == b->operands;
 }
 
+static inline bool is_plain_direct(const conv_plan *plan)
+{
+    return plan->variant.algorithm == &conv_direct && plan->needs.rounding.error == 0;
+}
+
 /* An algorithm that packs nothing is given a plain copy. */
 static inline int64_t algorithm_packed_floats(const conv_plan *plan)
 {

@@ -11,8 +11,6 @@
 #include "conv/tuner.h"
 #include "tensor/problem.h"
 
-#define MAX_SLAB_BYTES (48 * MIB)
-
 /* Of the names of variants, where NCHW may be taken either way. */
 #define NATIVE_ENDING "-nchw"
 #define SLABS_ENDING "-slabs"
@@ -43,14 +41,15 @@ typedef struct {
     bool algo_is_known;
 } search;
 
-static void consider(search *s, const conv_task *task, const conv_variant *variant)
+static void consider(search *s, const conv_task *task, const conv_variant *variant,
+                     conv_standby *exact)
 {
     /* A deterministic choice is made for one small team, whatever the real one. */
     enum { REFERENCE_THREADS = 2 };
     cpu_team team = *s->cpu;
     if (s->context->deterministic)
         team.threads = (int)min64(REFERENCE_THREADS, team.workers);
-    const conv_plan plan = conv_plan_of(&team, s->whole, task, variant);
+    const conv_plan plan = conv_plan_beside(&team, s->whole, task, variant, exact);
     if (!s->takes_any && !guard_approves(&plan)) {
         if (s->context->verbose)
             context_notice(s->context, "  %-28s declined: %s", variant->name,
@@ -76,22 +75,19 @@ static void consider(search *s, const conv_task *task, const conv_variant *varia
     s->plans[at] = plan;
 }
 
-/* The plan of a candidate for a team. `careful` is the guard's standby, if it has an algorithm. */
-static conv_plan plan_with_standby(const cpu_team *team, const conv_plan *candidate,
-                                   const conv_variant *careful)
-{
-    const conv_task *whole = &candidate->whole, *task = &candidate->task;
-    conv_plan plan = conv_plan_of(team, whole, task, &candidate->variant);
-    if (careful->algorithm)
-        plan.careful = (conv_standby){*careful, conv_plan_of(team, whole, task, careful).needs};
-    return plan;
-}
-
 /* The same plan, on as many of the real threads as the limit leaves room for. */
 static conv_plan for_real_team(const search *s, const conv_plan *chosen)
 {
     for (cpu_team team = *s->cpu; team.threads > 0; team.threads--) {
-        const conv_plan plan = plan_with_standby(&team, chosen, &chosen->careful.variant);
+        if (team.threads == chosen->cpu.threads)
+            return *chosen;
+        conv_plan plan = conv_plan_of(&team, &chosen->whole, &chosen->task, &chosen->variant);
+        if (chosen->careful.variant.algorithm) {
+            const conv_plan before = standby_plan(chosen, &chosen->careful),
+                            careful =
+                                conv_plan_of(&team, &before.whole, &before.task, &before.variant);
+            plan.careful = standby_of(&careful);
+        }
         if (conv_workspace_bytes(&plan) <= s->limit)
             return plan;
     }
@@ -101,11 +97,10 @@ static conv_plan for_real_team(const search *s, const conv_plan *chosen)
 /* Gives the guard the cheapest of the accurate candidates that there is room for. */
 static conv_plan with_careful_standby(const search *s, const conv_plan *chosen)
 {
+    conv_plan plan = *chosen;
     for (int i = 0; i < s->count; i++) {
-        if (s->plans[i].task.layout != chosen->task.layout || !guard_can_use(chosen, &s->plans[i]))
-            continue;
-        const conv_plan plan = plan_with_standby(&chosen->cpu, chosen, &s->plans[i].variant);
-        if (conv_workspace_bytes(&plan) <= s->limit)
+        plan.careful = standby_of(&s->plans[i]);
+        if (guard_can_use(chosen, &s->plans[i]) && conv_workspace_bytes(&plan) <= s->limit)
             return plan;
     }
     return *chosen;
@@ -116,6 +111,7 @@ static void consider_task(search *s, const conv_task *task, const char *ending)
     /* Why an algorithm has no loops for NCHW is of no interest where it can have slabs. */
     const bool explains = task != s->whole || !s->by_slabs;
     variant_list variants;
+    conv_standby exact = {0};
     for (int i = 0; conv_algorithm_at(task, i); i++) {
         const conv_algorithm *algorithm = conv_algorithm_at(task, i);
         const bool is_named = !s->algo || starts_with_words(s->stem, algorithm->name);
@@ -136,7 +132,7 @@ static void consider_task(search *s, const conv_task *task, const char *ending)
                 continue;
             const size_t length = strlen(v->name);
             snprintf(v->name + length, sizeof v->name - length, "%s", ending);
-            consider(s, task, v);
+            consider(s, task, v, &exact);
         }
     }
 }
@@ -210,7 +206,7 @@ static pleat_status choose(search *s, conv_plan *plan, pleat_error *error)
     for (pleat_status status = PLEAT_OK;;) {
         if (s->context->verbose)
             context_notice(s->context, "%s:", s->subject);
-        const int64_t slab_bytes = min64(s->limit / 4, MAX_SLAB_BYTES);
+        const int64_t slab_bytes = min64(s->limit / 4, nchw_slab_bytes(s->whole));
         find_candidates(s, slab_bytes);
         if (s->count == 0 && s->by_slabs)
             find_candidates(s, 0);

@@ -15,8 +15,9 @@ void gather_filters(const conv_plan *plan, const float *w, int64_t group, range 
         const transposition t = {count,   range_size(sources) * taps, filter,
                                  taps,    to.source_stride,           to.tap_stride,
                                  to.width};
-        plan->cpu.kernels->to_lines(&t, w + results.first * filter + sources.first * taps,
-                                    to.start);
+        const float *from = w + results.first * filter + sources.first * taps;
+        plan->cpu.kernels->to_lines(&t, from, to.start);
+        survey_filters(plan, from, count, t.cols, filter);
         return;
     }
     const transposition t = {count, taps, taps, taps, 0, to.tap_stride, to.width};
@@ -29,6 +30,8 @@ void gather_filters(const conv_plan *plan, const float *w, int64_t group, range 
             plan->cpu.kernels->to_lines(&t, from, to.start);
         }
     }
+    survey_filters(plan, w + sources.first * filter + results.first * taps, range_size(sources),
+                   count * taps, filter);
 }
 
 void scatter_filters(const conv_plan *plan, filter_block from, int64_t group, range sources,

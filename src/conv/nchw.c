@@ -3,8 +3,27 @@
 #include "base/memory.h"
 #include "conv/cost.h"
 #include "conv/direct/direct.h"
-#include "conv/guard/guard.h"
+#include "conv/rounding.h"
 #include "conv/sums.h"
+#include "tensor/region.h"
+
+/* The size of band, near `wanted`, that wastes least on halos and on tiles of 4 or 6 results. */
+static int64_t band_size(int64_t results, int64_t wanted, int64_t multiple, int64_t halo)
+{
+    enum { TRIES = 12 };
+    int64_t best = 0, least = INT64_MAX;
+    const int64_t most = ceil_div(wanted + min64(wanted / 8, TRIES / 2), multiple);
+    for (int64_t units = most; units > max64(most - TRIES, most / 2); units--) {
+        const int64_t size = units * multiple,
+                      work =
+                          ceil_div(results, size) * (round_up(size, 4) + round_up(size, 6) + halo);
+        if (work < least) {
+            least = work;
+            best = size;
+        }
+    }
+    return best;
+}
 
 /* Shortens an axis to about one of `parts` bands, if that makes it any shorter. A band's source
  * includes its padding, so that one plan serves every band. */
@@ -12,11 +31,11 @@ static void cut_axis(const conv_task *whole, conv_axis *axis, int64_t parts)
 {
     conv_axis a = *axis;
     if (is_grad_input(whole)) {
-        a.in = round_up(ceil_div(a.in, parts), a.stride);
+        a.in = band_size(a.in, ceil_div(a.in, parts), a.stride, axis_reach(&a) - 1);
         a.pad -= floor_div(a.pad + 1 - axis_reach(&a), a.stride) * a.stride;
         a.out = (a.in - 1 + a.pad) / a.stride + 1;
     } else {
-        a.out = ceil_div(a.out, parts);
+        a.out = band_size(a.out, ceil_div(a.out, parts), 1, (axis_reach(&a) - 1) / a.stride);
         a.in = (a.out - 1) * a.stride + axis_reach(&a);
         a.pad = 0;
     }
@@ -39,11 +58,25 @@ conv_task nchw_slab_task(const conv_task *whole, int64_t bytes)
     /* Bands much thinner than the filter would be mostly halo; the next axis is cut then. */
     for (int axis = 0; axis < SPATIAL_AXES; axis++) {
         conv_axis *a = &g->axes[axis];
-        const int64_t parts = ceil_div(image_bytes(g), axis == AXIS_D ? bytes : bytes + bytes / 4),
-                      most = ceil_div(max64(a->in, a->out), 4 * axis_reach(a));
-        cut_axis(whole, a, axis == AXIS_W ? parts : min64(parts, most));
+        const int64_t parts = ceil_div(image_bytes(g), bytes + bytes / 2),
+                      thinnest = axis_reach(a) == 1 ? 1 : 4 * axis_reach(a);
+        cut_axis(whole, a,
+                 axis == AXIS_W ? parts : min64(parts, ceil_div(max64(a->in, a->out), thinnest)));
     }
+    if (!geometry_has_depth(g))
+        g->planes = UNIT_AXIS;
     return slab;
+}
+
+/* A slab should stay in the last cache, but each reads all the filters or writes their gradient,
+ * and the gradients of the slabs are added up in a row. */
+int64_t nchw_slab_bytes(const conv_task *whole)
+{
+    const conv_geometry *g = &whole->geometry;
+    const bool gradient = whole->pass == PLEAT_GRAD_WEIGHT;
+    return clamp64(max64((gradient ? 32 : 8) * float_bytes(geometry_w_size(g)),
+                         gradient ? g->n * image_bytes(g) / (LONGEST_GUARDED_SUM / 4) : 0),
+                   4 * MIB, 48 * MIB);
 }
 
 static int64_t x_buffer_floats(const conv_geometry *g)
@@ -60,10 +93,10 @@ int64_t nchw_buffer_floats(const conv_task *slab)
 {
     const conv_geometry *g = &slab->geometry;
     return x_buffer_floats(g) + y_buffer_floats(g) +
-           (slab->pass == PLEAT_GRAD_WEIGHT ? geometry_w_size(g) : 0);
+           (slab->pass == PLEAT_GRAD_WEIGHT ? round_up(geometry_w_size(g), LINE) : 0);
 }
 
-double nchw_cycles(const conv_plan *plan)
+static double whole_cycles(const conv_plan *plan)
 {
     const conv_geometry *g = &plan->task.geometry;
     const cpu_team *cpu = &plan->cpu;
@@ -76,12 +109,20 @@ double nchw_cycles(const conv_plan *plan)
         packed.task.packed_once = true;
         each = plan->variant.algorithm->needs(&packed).cycles;
     }
+    if (plan->task.pass == PLEAT_GRAD_WEIGHT)
+        each += cost_shared(cpu, cost_copy(cpu, (double)geometry_w_size(g)), cpu->threads);
     const double floats = (double)(g->n * (geometry_x_size(g) + geometry_y_size(g))),
                  moving = cost_vectors(cpu, PRICE_TRANSPOSE, floats) +
                           cost_traffic(cpu, PRICE_SWEPT, floats, shared_set(floats)) +
                           cost_traffic(cpu, PRICE_SCATTERED, floats, shared_set(slabs * floats));
     return plan->needs.cycles + (slabs - 1) * each +
-           slabs * 2 * cost_shared(cpu, moving / 2, 8 * cpu->threads);
+           slabs * 2 * cost_shared(cpu, moving / 2, 8 * (int64_t)cpu->threads);
+}
+
+void nchw_prepare(conv_plan *plan)
+{
+    plan->cycles = whole_cycles(plan);
+    plan->needs.rounding = rounding_of_slabs(plan);
 }
 
 /* Moves pixels between a tensor and its slab. Pixels of the slab outside the tensor read as zero.
@@ -89,13 +130,13 @@ double nchw_cycles(const conv_plan *plan)
 typedef struct {
     const kernel_table *kernels;
     tensor_side whole, slab;
-    int64_t first_image, first_plane, first_row, first_col;
-    const float *from; /* the tensor, when loading */
-    float *to;         /* the tensor, when storing */
-    float *buffer;
+    int64_t first[BOX_AXES];
+    bool loads;
+    float *tensor, *buffer;
+    const tensor_survey *survey;
 } move_job;
 
-enum { MOVE_PIXELS = 128 };
+enum { MOVE_PIXELS = 256 };
 
 static int64_t image_blocks(const move_job *job)
 {
@@ -105,41 +146,48 @@ static int64_t image_blocks(const move_job *job)
 static void move_pixels(const void *shared, int64_t item, int thread)
 {
     const move_job *job = shared;
-    const int64_t channels = job->slab.channels, across = ceil_div(job->slab.w, MOVE_PIXELS);
-    const int64_t image = item / image_blocks(job), slab_row = item % image_blocks(job) / across,
-                  row = job->first_row + slab_row % job->slab.h,
-                  plane = job->first_plane + slab_row / job->slab.h;
-    const range block = block_range(item % across, MOVE_PIXELS, job->slab.w);
-    range real = {clamp64(-job->first_col, block.first, block.end),
-                  clamp64(job->whole.w - job->first_col, block.first, block.end)};
-    if (row < 0 || row >= job->whole.h || plane < 0 || plane >= job->whole.d)
+    const tensor_side whole = job->whole, slab = job->slab;
+    const int64_t channels = slab.channels, across = ceil_div(slab.w, MOVE_PIXELS);
+    const int64_t image = item / image_blocks(job), line = item % image_blocks(job) / across,
+                  plane = job->first[AXIS_D] + line / slab.h,
+                  row = job->first[AXIS_H] + line % slab.h, col = job->first[AXIS_W];
+    const range block = block_range(item % across, MOVE_PIXELS, slab.w);
+    range real = range_overlap(block, (range){-col, whole.w - col});
+    if (row < 0 || row >= whole.h || plane < 0 || plane >= whole.d)
         real.end = real.first;
-    float *pixels = job->buffer + pixel_offset(job->slab, image, slab_row, 0);
-    if (job->from && range_size(real) < range_size(block))
+    float *pixels = job->buffer + pixel_offset(slab, image, line, 0);
+    if (job->loads && range_size(real) < range_size(block))
         floats_zero(pixels + block.first * channels, range_size(block) * channels);
     if (range_size(real) == 0)
         return;
+    const int64_t before = (job->first[BOX_IMAGES] + image) * side_pixels(whole),
+                  pixel = (plane * whole.h + row) * whole.w + col + real.first;
     const transposition t =
-        plain_transposition(channels, range_size(real), side_pixels(job->whole), channels);
-    const int64_t offset = pixel_offset(job->whole, job->first_image + image, 0, 0) +
-                           (plane * job->whole.h + row) * job->whole.w + job->first_col +
-                           real.first;
-    if (job->from)
-        job->kernels->to_lines(&t, job->from + offset, pixels + real.first * channels);
-    else
-        job->kernels->from_lines(&t, pixels + real.first * channels, job->to + offset);
+        plain_transposition(channels, range_size(real), side_pixels(whole), channels);
+    float *planar = job->tensor + before * channels + pixel;
+    if (!job->loads) {
+        job->kernels->from_lines(&t, pixels + real.first * channels, planar);
+        return;
+    }
+    job->kernels->to_lines(&t, planar, pixels + real.first * channels);
+    survey_parts(job->survey, (range){before + pixel, before + pixel + range_size(real)},
+                 side_pixels(whole));
+}
+
+static tensor_side with_longer_rows(tensor_side side)
+{
+    return (tensor_side){.size = {1, side.d, side.h * side.w}, side.channels};
 }
 
 static void move(const conv_plan *plan, int64_t images, move_job job)
 {
-    /* Whole rows follow each other in both, and count as one long row. */
-    if (job.slab.w == job.whole.w && job.first_col == 0) {
-        job.first_col = job.first_row * job.whole.w;
-        job.first_row = 0;
-        job.whole =
-            (tensor_side){.size = {job.whole.d, 1, job.whole.h * job.whole.w}, job.whole.channels};
-        job.slab =
-            (tensor_side){.size = {job.slab.d, 1, job.slab.h * job.slab.w}, job.slab.channels};
+    /* Whole rows follow each other in both, and count as one long row; then so do whole planes. */
+    for (int i = 0; i < 2 && job.slab.w == job.whole.w && job.first[AXIS_W] == 0; i++) {
+        job.first[AXIS_W] = job.first[AXIS_H] * job.whole.w;
+        job.first[AXIS_H] = job.first[AXIS_D];
+        job.first[AXIS_D] = 0;
+        job.whole = with_longer_rows(job.whole);
+        job.slab = with_longer_rows(job.slab);
     }
     parallel_for(plan->cpu.threads, images * image_blocks(&job), move_pixels, &job);
 }
@@ -150,8 +198,8 @@ typedef struct {
     int64_t x, y;
 } band;
 
-/* The band that starts at this result. It may reach outside the image. */
-static band band_at(const conv_plan *plan, int axis, int64_t result)
+/* The band of the plan's own size that starts at this result. It may reach outside the image. */
+static band filled_band(const conv_plan *plan, int axis, int64_t result)
 {
     const conv_axis *whole = &plan->whole.geometry.axes[axis], *a = &plan->task.geometry.axes[axis];
     const int64_t shift = a->pad - whole->pad;
@@ -159,54 +207,66 @@ static band band_at(const conv_plan *plan, int axis, int64_t result)
                                       : (band){*a, result * whole->stride + shift, result};
 }
 
-/* What is inside the image, or the nearest pixel if none is. */
-static range inside(int64_t first, int64_t count, int64_t size)
+/* The band of these results, with only the sources that are inside the image, or the nearest one if
+ * none is. The rest becomes its padding. */
+static band cropped_band(const conv_plan *plan, int axis, range results)
 {
-    const int64_t start = clamp64(first, 0, size - 1);
-    return (range){start, clamp64(first + count, start + 1, size)};
-}
-
-/* The part of a band that is inside the image. The rest becomes its padding. */
-static band cropped(const conv_axis *whole, band b)
-{
-    const range x = inside(b.x, b.axis.in, whole->in), y = inside(b.y, b.axis.out, whole->out);
-    b.axis.in = range_size(x);
-    b.axis.out = range_size(y);
-    b.axis.pad = whole->pad + x.first - y.first * whole->stride;
-    return (band){b.axis, x.first, y.first};
+    const conv_task *whole = &plan->whole;
+    conv_axis a = whole->geometry.axes[axis];
+    if (results_along(whole, axis) == range_size(results) &&
+        sources_along(whole, axis) == sources_along(&plan->task, axis))
+        return (band){a, 0, 0};
+    range sources = sources_of_results(whole, axis, results);
+    sources.first = min64(sources.first, sources_along(whole, axis) - 1);
+    sources.end = max64(sources.end, sources.first + 1);
+    const range x = is_grad_input(whole) ? results : sources,
+                y = is_grad_input(whole) ? sources : results;
+    a.in = range_size(x);
+    a.out = range_size(y);
+    a.pad += x.first - y.first * a.stride;
+    return (band){a, x.first, y.first};
 }
 
 /* Direct convolution takes any size with one plan, so its bands are cropped. The other algorithms
  * multiply their padding in any case, and theirs are filled up with zeros. */
 static bool crops(const conv_plan *plan)
 {
-    return plan->variant.algorithm == &conv_direct;
+    return is_plain_direct(plan);
 }
 
-/* The slab that starts at this pixel of the result (of dy, for the weight gradient). */
-static void run_slab(const conv_plan *plan, const conv_call *whole, int64_t image,
-                     const int64_t at[SPATIAL_AXES], float *scratch, float *buffers)
+static void run_slab(const conv_plan *plan, const conv_call *whole, const result_box *box,
+                     bool first, float *scratch)
 {
     const conv_geometry *g = &plan->whole.geometry;
     const pleat_pass pass = plan->task.pass;
     conv_geometry slab = plan->task.geometry;
-    float *x = buffers, *y = x + x_buffer_floats(&slab), *dw = y + y_buffer_floats(&slab);
-    band bands[SPATIAL_AXES];
+    float *x = scratch, *y = x + x_buffer_floats(&slab), *dw = y + y_buffer_floats(&slab);
+    scratch += nchw_buffer_floats(&plan->task);
+    const range images = box->along[BOX_IMAGES];
+    move_job x_move = {.kernels = plan->cpu.kernels,
+                       .whole = x_side(g),
+                       .first = {[BOX_IMAGES] = images.first},
+                       .loads = pass != PLEAT_GRAD_INPUT,
+                       .tensor = pass == PLEAT_GRAD_INPUT ? whole->dx : (float *)whole->x,
+                       .buffer = x,
+                       .survey = whole->x_survey},
+             y_move = {.kernels = plan->cpu.kernels,
+                       .whole = y_side(g),
+                       .first = {[BOX_IMAGES] = images.first},
+                       .loads = pass != PLEAT_FORWARD,
+                       .tensor = pass == PLEAT_FORWARD ? whole->y : (float *)whole->dy,
+                       .buffer = y,
+                       .survey = whole->dy_survey};
     for (int axis = 0; axis < SPATIAL_AXES; axis++) {
-        bands[axis] = band_at(plan, axis, at[axis]);
-        if (crops(plan))
-            bands[axis] = cropped(&g->axes[axis], bands[axis]);
-        slab.axes[axis] = bands[axis].axis;
+        const band b = crops(plan) ? cropped_band(plan, axis, box->along[axis])
+                                   : filled_band(plan, axis, box->along[axis].first);
+        slab.axes[axis] = b.axis;
+        x_move.first[axis] = b.x;
+        y_move.first[axis] = b.y;
     }
-    const kernel_table *kernels = plan->cpu.kernels;
-    const move_job x_move = {
-        kernels,         x_side(g),       x_side(&slab), image,     bands[AXIS_D].x,
-        bands[AXIS_H].x, bands[AXIS_W].x, whole->x,      whole->dx, x};
-    const move_job y_move = {
-        kernels,         y_side(g),       y_side(&slab), image,    bands[AXIS_D].y,
-        bands[AXIS_H].y, bands[AXIS_W].y, whole->dy,     whole->y, y};
-    const bool first = image + at[AXIS_D] + at[AXIS_H] + at[AXIS_W] == 0;
-    const conv_call call = {.n = min64(slab.n, whole->n - image),
+    x_move.slab = x_side(&slab);
+    y_move.slab = y_side(&slab);
+    const conv_call call = {.n = range_size(images),
                             .x = x,
                             .dy = y,
                             .bias = whole->bias,
@@ -215,45 +275,41 @@ static void run_slab(const conv_plan *plan, const conv_call *whole, int64_t imag
                             .dx = x,
                             .dw = first ? whole->dw : dw};
 
-    if (pass != PLEAT_GRAD_INPUT)
+    if (x_move.loads)
         move(plan, call.n, x_move);
-    if (pass != PLEAT_FORWARD)
+    if (y_move.loads)
         move(plan, call.n, y_move);
     if (crops(plan))
         direct_run_part(plan, &slab, &call, scratch);
     else
-        guard_run(plan, whole, &call, first, scratch);
+        plan->variant.algorithm->run(plan, &call, scratch);
     if (pass != PLEAT_GRAD_WEIGHT)
         move(plan, call.n, pass == PLEAT_FORWARD ? y_move : x_move);
     else if (!first)
         sum_arrays(&plan->cpu, dw, 1, 0, whole->dw, geometry_w_size(g), true);
 }
 
-static void run_slabs(const conv_plan *plan, const conv_call *call, float *scratch, float *buffers)
+void nchw_run(const conv_plan *plan, const conv_call *call, result_box box, float *scratch)
 {
-    const tensor_side whole = result_side(&plan->whole), slab = result_side(&plan->task);
-    for (int64_t image = 0; image < call->n; image += plan->task.geometry.n)
-        for (int64_t plane = 0; plane < whole.d; plane += slab.d)
-            for (int64_t row = 0; row < whole.h; row += slab.h)
-                for (int64_t col = 0; col < whole.w; col += slab.w)
-                    run_slab(plan, call, image, (const int64_t[]){plane, row, col}, scratch,
-                             buffers);
-}
-
-/* The guard takes the zeros around a band for pixels, and zero times an infinity is a NaN. That can
- * happen only if a weight or its gradient is not finite, and then direct convolution takes over. */
-void nchw_run(const conv_plan *plan, const conv_call *call, float *scratch, float *buffers)
-{
-    const conv_geometry *g = &plan->whole.geometry;
-    const bool banded = memcmp(g->axes, plan->task.geometry.axes, sizeof g->axes) != 0,
-               gradient = plan->task.pass == PLEAT_GRAD_WEIGHT;
-    if (gradient)
-        run_slabs(plan, call, scratch, buffers);
-    if (banded && has_guard(plan) && !guard_weights_are_finite(plan, call)) {
-        conv_call again = *call;
-        const conv_plan direct = guard_direct_plan(plan, &again, &scratch);
-        run_slabs(&direct, &again, scratch, buffers);
-    } else if (!gradient) {
-        run_slabs(plan, call, scratch, buffers);
+    const result_box most = all_results(&plan->task, plan->task.geometry.n);
+    int64_t counts[BOX_AXES], slabs = 1;
+    for (int axis = 0; axis < BOX_AXES; axis++) {
+        /* The buffers are sized for bands that start on the first phase of the stride. */
+        if (axis < SPATIAL_AXES && is_grad_input(&plan->task))
+            box.along[axis].first -= box.along[axis].first % plan->whole.geometry.axes[axis].stride;
+        counts[axis] = ceil_div(range_size(box.along[axis]), most.along[axis].end);
+        slabs *= counts[axis];
+    }
+    for (int64_t index = 0; index < slabs; index++) {
+        static const int innermost_first[BOX_AXES] = {AXIS_W, AXIS_H, AXIS_D, BOX_IMAGES};
+        result_box part;
+        for (int64_t i = 0, rest = index; i < BOX_AXES; i++) {
+            const int axis = innermost_first[i];
+            const int64_t size = most.along[axis].end,
+                          first = box.along[axis].first + rest % counts[axis] * size;
+            part.along[axis] = (range){first, min64(first + size, box.along[axis].end)};
+            rest /= counts[axis];
+        }
+        run_slab(plan, call, &part, index == 0, scratch);
     }
 }

@@ -15,8 +15,8 @@ const char *conv_pass_name(pleat_pass pass)
                                       : "grad-weight";
 }
 
-conv_plan conv_plan_of(const cpu_team *cpu, const conv_task *whole, const conv_task *task,
-                       const conv_variant *variant)
+conv_plan conv_plan_beside(const cpu_team *cpu, const conv_task *whole, const conv_task *task,
+                           const conv_variant *variant, conv_standby *exact)
 {
     conv_plan plan = {.task = *task, .whole = *whole, .cpu = *cpu, .variant = *variant};
     plan.task.device.cpu = plan.whole.device.cpu = *cpu;
@@ -25,21 +25,26 @@ conv_plan conv_plan_of(const cpu_team *cpu, const conv_task *whole, const conv_t
     plan.needs.scratch_floats = round_up(plan.needs.scratch_floats, LINE);
     if (plan.needs.multiplies == 0)
         plan.needs.multiplies = geometry_multiplies(&task->geometry);
-    plan.cycles = plan_has_slabs(&plan) ? nchw_cycles(&plan) : plan.needs.cycles;
-    guard_prepare(&plan);
+    plan.cycles = plan.needs.cycles;
+    if (plan_has_slabs(&plan))
+        nchw_prepare(&plan);
+    guard_prepare(&plan, exact);
     return plan;
+}
+
+conv_plan conv_plan_of(const cpu_team *cpu, const conv_task *whole, const conv_task *task,
+                       const conv_variant *variant)
+{
+    return conv_plan_beside(cpu, whole, task, variant, &(conv_standby){0});
 }
 
 static void cpu_conv_run(const conv_plan *plan, const conv_call *call, float *scratch)
 {
-    if (plan_has_slabs(plan))
-        nchw_run(plan, call, scratch, scratch + guard_scratch_floats(plan));
-    else
-        guard_run(plan, call, call, true, scratch);
+    const conv_task *whole = &plan->whole;
+    guard_run(plan, call, scratch);
     if (call->dbias)
-        channel_sums(&plan->cpu, plan->whole.layout, plan->whole.type,
-                     plan->whole.transposed ? call->x : call->dy, call->n,
-                     bias_summed_shape(&plan->whole), call->dbias, scratch);
+        channel_sums(&plan->cpu, whole->layout, whole->type, whole->transposed ? call->x : call->dy,
+                     call->n, bias_summed_shape(whole), call->dbias, scratch);
 }
 
 static int64_t cpu_bias_scratch(const conv_task *whole)
@@ -56,7 +61,7 @@ static const struct {
     [BACKEND_GPU] = {gpu_conv_run, gpu_bias_scratch},
 };
 
-/* The workspace is [packed filters, unless packed ahead of time][scratch][NCHW slabs]. */
+/* The workspace is [packed filters, unless packed ahead of time][scratch]. */
 static int64_t scratch_offset(const conv_plan *plan)
 {
     return plan->task.packed_once ? 0 : plan->needs.packed_floats;
@@ -64,11 +69,10 @@ static int64_t scratch_offset(const conv_plan *plan)
 
 int64_t conv_workspace_floats(const conv_plan *plan)
 {
-    const int64_t slabs = plan_has_slabs(plan) ? nchw_buffer_floats(&plan->task) : 0;
     const int64_t bias = plan->task.pass == PLEAT_GRAD_WEIGHT
                              ? runners[plan->task.device.kind].bias_scratch(&plan->whole)
                              : 0;
-    return max64(scratch_offset(plan) + guard_scratch_floats(plan) + slabs, bias);
+    return max64(scratch_offset(plan) + guard_scratch_floats(plan), bias);
 }
 
 int64_t conv_workspace_bytes(const conv_plan *plan)
@@ -104,7 +108,15 @@ void conv_pack(const conv_plan *plan, const float *w, float *packed, float *work
 void conv_run(const conv_plan *plan, const conv_call *request, float *workspace)
 {
     conv_call call = *request;
+    conv_plan surveying;
+    filter_survey survey;
     if (!plan->task.packed_once && plan->task.pass != PLEAT_GRAD_WEIGHT) {
+        if (has_guard(plan)) {
+            filter_survey_start(plan, call.w, &survey);
+            surveying = *plan;
+            surveying.w_survey = &survey;
+            plan = &surveying;
+        }
         if (plan->needs.packed_floats)
             conv_pack(plan, call.w, workspace, workspace);
         call.packed = plan->needs.packed_floats ? workspace : call.w;

@@ -23,6 +23,10 @@ bool conv_plan_named(const cpu_team *cpu, const conv_task *task, const char *nam
 conv_plan conv_plan_of(const cpu_team *cpu, const conv_task *whole, const conv_task *task,
                        const conv_variant *variant);
 
+/* The same for one of several variants, whose guards share `exact`. That starts as {0}. */
+conv_plan conv_plan_beside(const cpu_team *cpu, const conv_task *whole, const conv_task *task,
+                           const conv_variant *variant, conv_standby *exact);
+
 /* Whether a task of this geometry, in NHWC on the CPU, is fast with tensors of bf16. */
 bool conv_takes_bf16(const cpu_team *cpu, const conv_geometry *g);
 

@@ -12,5 +12,8 @@ typedef struct {
 /* For conv_rounding. */
 double transform_error(const conv_plan *plan, transform_shape shape);
 
+/* How the whole task is rounded, given that plan->needs tells it of one slab. */
+conv_rounding rounding_of_slabs(const conv_plan *plan);
+
 /* The share of that error that a result has along one axis, by its place in its tile. */
 double transform_error_share(const conv_plan *plan, int axis, int64_t result);

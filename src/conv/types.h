@@ -49,12 +49,15 @@ typedef struct {
     bool reads_kept;     /* of a weight gradient */
     double multiplies; /* in the products of one run; an algorithm that saves none may leave it 0 */
     conv_rounding rounding;
+    bool skips_padding; /* it has no transform and multiplies no padding, and so needs no guard */
 } conv_needs;
 
 /* Another way to do a plan's task. It has no algorithm if there is none. */
 typedef struct {
     conv_variant variant;
     conv_needs needs;
+    conv_geometry geometry; /* of what its algorithm runs: the whole, or a slab */
+    tensor_layout layout;
 } conv_standby;
 
 typedef struct {
@@ -63,9 +66,10 @@ typedef struct {
     cpu_team cpu;
     conv_variant variant;
     conv_needs needs;
-    double cycles;        /* of the whole: all its slabs, and their conversion */
-    conv_standby exact;   /* the guard's direct convolution */
-    conv_standby careful; /* a more accurate transform, for a weight gradient */
+    double cycles;                  /* of the whole: all its slabs, and their conversion */
+    conv_standby exact;             /* the guard's direct convolution */
+    conv_standby careful;           /* a more accurate transform, for a weight gradient */
+    struct filter_survey *w_survey; /* only in a guarded run's own copy of the plan */
 } conv_plan;
 
 /* The arrays of one run. Each pass uses the fields that its formula names. The four tensors hold

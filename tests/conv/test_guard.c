@@ -19,7 +19,8 @@ typedef struct {
     int64_t counts[3];
     double *values[3];
     double *sizes, median; /* S of each result, and the median of those that are finite and not 0 */
-    char story[256];       /* what was done to the inputs */
+    float *bias;           /* optional */
+    char story[384];       /* what was done to the inputs */
 } trial;
 
 static double uniform(rng *r)
@@ -55,6 +56,7 @@ static void trial_free(trial *t)
     for (int i = 0; i < 3; i++)
         free(t->values[i]);
     free(t->sizes);
+    free(t->bias);
 }
 
 static value_type type_of(const trial *t, int tensor)
@@ -96,10 +98,24 @@ static void solve(trial *t)
     free(magnitudes[(pass + 2) % 3]);
 }
 
+/* Gives a solved trial a bias of about the size of its results, and then ReLU. */
+static void add_bias_and_relu(trial *t, rng *r)
+{
+    const tensor_side side = t->sides[t->task.pass];
+    t->task.relu = true;
+    t->bias = floats_alloc(side.channels);
+    rng_fill_uniform(r, (float)fmin(t->median / 8, 1e30), t->bias, side.channels);
+    for (int64_t j = 0; j < t->counts[t->task.pass]; j++) {
+        double *result = &t->values[t->task.pass][j];
+        *result += t->bias[j / side_pixels(side) % side.channels];
+        *result = *result < 0 ? 0 : *result;
+    }
+}
+
 static int64_t stored_at(const trial *t, int tensor, int64_t i)
 {
     const tensor_side side = t->sides[tensor];
-    const int64_t plane = side.h * side.w, size = plane * side.channels;
+    const int64_t plane = side_pixels(side), size = plane * side.channels;
     return tensor == W || t->task.layout == LAYOUT_NCHW
                ? i
                : i / size * size + i % plane * side.channels + i % size / plane;
@@ -126,6 +142,7 @@ static float *run(const trial *t, const conv_plan *plan)
         call = (conv_call){.n = call.n, .dy = arrays[Y], .w = arrays[W], .dx = arrays[X]};
     if (pass == W)
         call = (conv_call){.n = call.n, .x = arrays[X], .dy = arrays[Y], .dw = arrays[W]};
+    call.bias = t->bias;
     if (plan->task.packed_once) {
         conv_pack(plan, call.w, packed, workspace);
         call.packed = packed;
@@ -172,36 +189,44 @@ static void hold_to_bound(const trial *t, const conv_plan *plan)
                  share);
 }
 
-/* One variant of each algorithm, on a random instruction set. */
-static int hold_algorithms(const trial *t, rng *r)
+/* One variant of each algorithm. `task` is the trial's own, or a slab of it. */
+static int hold_task(const trial *t, const conv_task *task, const cpu_team *cpu, rng *r)
 {
-    int tables = 0, held = 0;
-    while (test_kernels_at(tables))
-        tables++;
-    const int threads = (int)between(r, 1, 2);
-    const cpu_team cpu = {.kernels = test_kernels_at((int)rng_below(r, tables)),
-                          .threads = threads,
-                          .workers = threads};
-    const conv_geometry *g = &t->task.geometry;
-    const int64_t slab_bytes =
-        float_bytes(geometry_x_size(g) + geometry_y_size(g)) * between(r, 1, 4);
-    const conv_task task =
-        conv_takes_slabs(&t->task) ? nchw_slab_task(&t->task, slab_bytes) : t->task;
-    for (int i = 0; conv_algorithm_at(&task, i); i++) {
+    int held = 0;
+    for (int i = 0; conv_algorithm_at(task, i); i++) {
         static variant_list list;
         list.count = 0;
-        if (!conv_algorithm_at(&task, i)->declines(&task))
-            conv_algorithm_at(&task, i)->list_variants(&task, &cpu, &list);
+        if (!conv_algorithm_at(task, i)->declines(task))
+            conv_algorithm_at(task, i)->list_variants(task, cpu, &list);
         if (list.count == 0)
             continue;
         const conv_plan plan =
-            conv_plan_of(&cpu, &t->task, &task, &list.items[rng_below(r, list.count)]);
+            conv_plan_of(cpu, &t->task, task, &list.items[rng_below(r, list.count)]);
         if ((has_guard(&plan) || guard_approves(&plan)) && conv_workspace_floats(&plan) < 2 * MIB) {
             hold_to_bound(t, &plan);
             held += has_guard(&plan);
         }
     }
     return held;
+}
+
+/* On a random instruction set. Returns how many plans had a guard. */
+static int hold_algorithms(const trial *t, rng *r)
+{
+    int tables = 0;
+    while (test_kernels_at(tables))
+        tables++;
+    const int threads = (int)between(r, 1, 2);
+    const cpu_team cpu = {.kernels = test_kernels_at((int)rng_below(r, tables)),
+                          .threads = threads,
+                          .workers = threads};
+    const int held = hold_task(t, &t->task, &cpu, r);
+    if (!conv_takes_slabs(&t->task))
+        return held;
+    const conv_geometry *g = &t->task.geometry;
+    const conv_task slab = nchw_slab_task(
+        &t->task, float_bytes(geometry_x_size(g) + geometry_y_size(g)) << rng_below(r, 5) >> 2);
+    return held + hold_task(t, &slab, &cpu, r);
 }
 
 static conv_plan plan_for(const conv_task *task, const char *algo)
@@ -309,24 +334,41 @@ static void a_fill_that_one_filter_masks_leaves_its_gradient_true(void **state)
     }
 }
 
+/* An image or a volume, with a stride or with a dilation. */
+static conv_geometry draw_padded_geometry(rng *r)
+{
+    const bool volume = rng_below(r, 3) == 0;
+    const int64_t taps = between(r, 2, volume ? 4 : 7), stride = between(r, 1, min64(3, taps - 1)),
+                  dilation = stride == 1 ? max64(between(r, 0, 3), 1) : 1,
+                  reach = (taps - 1) * dilation + 1;
+    tensor_shape shape = image_shape(4, 1, 1);
+    axis_window windows[SPATIAL_AXES] = {UNIT_WINDOW};
+    for (int axis = volume ? AXIS_D : AXIS_H; axis < SPATIAL_AXES; axis++) {
+        shape.size[axis] = between(r, reach, volume ? 11 : 36);
+        windows[axis] =
+            (axis_window){taps, stride, dilation, rng_below(r, taps + 3), rng_below(r, taps + 3)};
+    }
+    conv_geometry g;
+    ASSERT_OK(geometry_create(1, shape, 4, 1, windows, &g, &last_error));
+    return g;
+}
+
 /* Wide padding and strides leave sources that no result reads, and tiles at odd offsets. */
 static void a_nan_at_any_place_stays_in_its_windows(void **state)
 {
-    rng r = rng_stream(seed, RNG_SYNTHETIC, 0);
     for (int i = 0; i < random_trials; i++) {
-        const int taps = (int)between(&r, 2, 7), stride = (int)between(&r, 1, min64(3, taps - 1));
-        char text[128];
-        snprintf(text, sizeof text, "n=1,c=4,h=%d,w=%d,k=4,r=%d,s=%d,stride=%d,pad=%dx%dx%dx%d",
-                 (int)between(&r, taps, 40), (int)between(&r, taps, 24), taps, taps, stride,
-                 (int)rng_below(&r, taps + 3), (int)rng_below(&r, taps + 3),
-                 (int)rng_below(&r, taps + 3), (int)rng_below(&r, taps + 3));
-        trial t = trial_create(
-            &(conv_task){.geometry = geometry_of(text), .pass = (pleat_pass)(i % 2)}, &r);
+        rng r = rng_stream(seed, RNG_AUGMENT, (uint64_t)i);
+        trial t = trial_create(&(conv_task){.geometry = draw_padded_geometry(&r),
+                                            .pass = (pleat_pass)(i % 2),
+                                            .layout = i / 2 % 3 ? LAYOUT_NHWC : LAYOUT_NCHW},
+                               &r);
         const int source = i % 2 ? Y : X;
-        const tensor_side side = t.sides[source];
-        const int64_t row = clamp64(between(&r, -side.h / 2, side.h * 3 / 2), 0, side.h - 1),
-                      col = clamp64(between(&r, -side.w / 2, side.w * 3 / 2), 0, side.w - 1);
-        t.values[source][row * side.w + col] = NAN;
+        int64_t pixel = 0;
+        for (int axis = 0; axis < SPATIAL_AXES; axis++) {
+            const int64_t size = t.sides[source].size[axis];
+            pixel = pixel * size + clamp64(between(&r, -size / 2, size * 3 / 2), 0, size - 1);
+        }
+        t.values[source][pixel] = NAN;
         solve(&t);
         hold_algorithms(&t, &r);
         trial_free(&t);
@@ -442,7 +484,8 @@ static double changed(change kind, double value, double amount, rng *r)
                                    : value * amount;
 }
 
-/* Changes a box of one input. Most sizes are near where the guard must start to act. */
+/* Changes a box of one input, or every few of its columns. Most sizes are near where the guard must
+ * start to act. */
 static void spoil(trial *t, rng *r)
 {
     static const char *const names[CHANGES] = {"scale",    "fill",    "rectify",     "offset",
@@ -450,28 +493,30 @@ static void spoil(trial *t, rng *r)
     static const double fills[] = {0, 0, 0, NAN, INFINITY, -3.3e38, 1e20, -9999};
     const int tensor = (int)((t->task.pass + between(r, 1, 2)) % 3);
     const tensor_side side = t->sides[tensor];
-    const int64_t sizes[4] = {t->counts[tensor] / pixel_offset(side, 1, 0, 0), side.channels,
-                              side.h, side.w};
+    enum { AXES = 2 + SPATIAL_AXES };
+    const int64_t sizes[AXES] = {t->counts[tensor] / pixel_offset(side, 1, 0, 0), side.channels,
+                                 side.d, side.h, side.w};
     const change kind = (change)rng_below(r, CHANGES);
     const bool everywhere = kind > FILL && rng_below(r, 2);
-    range box[4];
-    for (int axis = 0; axis < 4; axis++)
+    range box[AXES];
+    for (int axis = 0; axis < AXES; axis++)
         box[axis] = everywhere ? (range){0, sizes[axis]} : draw_places(r, sizes[axis]);
     double amount = kind == FILL ? fills[rng_below(r, COUNT_OF(fills))]
                                  : pow(10, rng_below(r, 4) ? 5 * uniform(r) : 20 * uniform(r) - 10);
     const size_t length = strlen(t->story);
     snprintf(t->story + length, sizeof t->story - length,
-             "%s %c[%d:%d, %d:%d, %d:%d, %d:%d] %.2g; ", names[kind], "yxw"[tensor],
+             "%s %c[%d:%d, %d:%d, %d:%d, %d:%d, %d:%d] %.2g; ", names[kind], "yxw"[tensor],
              (int)box[0].first, (int)box[0].end, (int)box[1].first, (int)box[1].end,
-             (int)box[2].first, (int)box[2].end, (int)box[3].first, (int)box[3].end, amount);
-    const int scaled_axis = (int)rng_below(r, 4);
+             (int)box[2].first, (int)box[2].end, (int)box[3].first, (int)box[3].end,
+             (int)box[4].first, (int)box[4].end, amount);
+    const int scaled_axis = (int)rng_below(r, AXES), comb = (int)max64(between(r, -4, 4), 1);
     const uint64_t scales = rng_next(r);
     for (int64_t j = 0; j < t->counts[tensor]; j++) {
-        const int64_t at[4] = {j / pixel_offset(side, 1, 0, 0),
-                               j / (side.h * side.w) % side.channels, j / side.w % side.h,
-                               j % side.w};
-        bool inside = true;
-        for (int axis = 0; axis < 4; axis++)
+        const int64_t at[AXES] = {j / pixel_offset(side, 1, 0, 0),
+                                  j / side_pixels(side) % side.channels,
+                                  j / side.w / side.h % side.d, j / side.w % side.h, j % side.w};
+        bool inside = (at[AXES - 1] - box[AXES - 1].first) % comb == 0;
+        for (int axis = 0; axis < AXES; axis++)
             inside = inside && at[axis] >= box[axis].first && at[axis] < box[axis].end;
         if (kind == SCALE_PLANES) {
             rng own = rng_stream(scales, RNG_SYNTHETIC, (uint64_t)at[scaled_axis]);
@@ -482,26 +527,45 @@ static void spoil(trial *t, rng *r)
     }
 }
 
-static conv_task draw_task(rng *r)
+/* A signal, an image or a volume, of a size that the reference sums quickly. */
+static conv_geometry draw_geometry(rng *r)
 {
-    static const int taps[] = {2, 3, 3, 3, 3, 4, 5, 7, 9},
-                     channels[] = {1, 2, 3, 8, 16, 17, 24, 48};
-    const int size = taps[rng_below(r, COUNT_OF(taps))], kind = (int)rng_below(r, 8),
+    static const int taps[] = {1, 2, 3, 3, 3, 3, 3, 4, 5, 7, 9},
+                     channels[] = {1, 2, 3, 8, 16, 17, 24, 48},
+                     first_axes[] = {AXIS_D, AXIS_D, AXIS_H, AXIS_H, AXIS_H, AXIS_H, AXIS_W};
+    const int first = first_axes[rng_below(r, COUNT_OF(first_axes))],
+              size = taps[rng_below(r, COUNT_OF(taps) - (first == AXIS_D ? 2 : 0))],
+              kind = (int)rng_below(r, 8),
               groups = kind == 0   ? 16
                        : kind == 1 ? 2
                                    : 1,
-              c = kind == 0 ? 1 : channels[rng_below(r, COUNT_OF(channels) - (size > 5 ? 3 : 0))],
-              k = kind == 0 ? 1 : channels[rng_below(r, COUNT_OF(channels) - 2)];
-    const bool wide = size < 5 && rng_below(r, 16) == 0;
-    char text[160];
-    snprintf(text, sizeof text, "n=%d,c=%d,h=%d,w=%d,k=%d,r=%d,s=%d,pad=%d,stride=%d,groups=%d",
-             (int)between(r, 1, 4), c * groups, (int)between(r, size, wide ? 5 : 32),
-             (int)between(r, size, 32) + wide * 600, k * groups, size, size,
-             (int)rng_below(r, size / 2 + 2), kind == 2 || kind == 3 ? (int)between(r, 2, 3) : 1,
-             groups);
-    conv_task task = {.geometry = geometry_of(text),
+              fewer = size > (first == AXIS_D ? 3 : 5) ? 4
+                      : first == AXIS_D                ? 2
+                                                       : 0,
+              c = kind == 0 ? 1 : channels[rng_below(r, COUNT_OF(channels) - fewer)],
+              k = kind == 0 ? 1 : channels[rng_below(r, COUNT_OF(channels) - 2)],
+              stride = kind == 2 || kind == 3 ? (int)between(r, 2, 3) : 1,
+              dilation = kind == 4 || kind == 5 ? (int)between(r, 2, 3) : 1;
+    const bool wide = first == AXIS_W || (first == AXIS_H && size < 5 && rng_below(r, 16) == 0);
+    const int64_t pad = rng_below(r, size / 2 * dilation + 2), reach = (size - 1) * dilation + 1;
+    tensor_shape shape = image_shape((int64_t)c * groups, 1, 1);
+    axis_window windows[SPATIAL_AXES] = {UNIT_WINDOW, UNIT_WINDOW};
+    for (int axis = first; axis < SPATIAL_AXES; axis++) {
+        windows[axis] = (axis_window){size, stride, dilation, pad, pad};
+        shape.size[axis] = between(r, reach, max64(reach, wide ? 5 : first == AXIS_D ? 12 : 32));
+    }
+    shape.w += wide ? (first == AXIS_W ? 4500 : 700) : 0;
+    conv_geometry g;
+    ASSERT_OK(geometry_create(between(r, 1, wide || first == AXIS_D ? 2 : 4), shape,
+                              (int64_t)k * groups, groups, windows, &g, &last_error));
+    return g;
+}
+
+static conv_task draw_task(rng *r)
+{
+    conv_task task = {.geometry = draw_geometry(r),
                       .pass = (pleat_pass)rng_below(r, 3),
-                      .layout = rng_below(r, 4) ? LAYOUT_NHWC : LAYOUT_NCHW,
+                      .layout = rng_below(r, 3) ? LAYOUT_NHWC : LAYOUT_NCHW,
                       .arithmetic = rng_below(r, 8) == 0 ? VALUES_BF16 : VALUES_FP32};
     task.packed_once = task.pass != PLEAT_GRAD_WEIGHT && rng_below(r, 3) == 0;
     if (task.arithmetic == VALUES_BF16 && task.pass == PLEAT_FORWARD &&
@@ -520,6 +584,9 @@ static void the_bound_holds_for_random_shapes_and_sizes(void **state)
         for (int64_t changes = between(&r, 1, 3); changes > 0; changes--)
             spoil(&t, &r);
         solve(&t);
+        if (task.pass != PLEAT_GRAD_WEIGHT && task.geometry.cols.stride == 1 &&
+            rng_below(&r, 3) == 0)
+            add_bias_and_relu(&t, &r);
         held += hold_algorithms(&t, &r);
         const conv_plan usual = plan_for(&t.task, "auto");
         hold_to_bound(&t, &usual);

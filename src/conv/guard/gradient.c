@@ -1,4 +1,4 @@
-/* Judging and mending a weight gradient. Each weight sums over the whole batch, so its error is
+/* Judging a weight gradient. Each weight sums over the whole batch, so its error is
  * estimated as a factor for its channel of x times one for its channel of dy, and so is its S. */
 #include "base/memory.h"
 #include "base/random.h"
@@ -15,33 +15,23 @@ typedef struct {
     double *sizes;         /* likely to be too low, for any tap */
     float *scales;         /* that make the channels alike */
     float *sums, *squares; /* of a sample's terms */
+    float *pixel;          /* one of a sample's */
     bool *doubtful;
 } factor;
 
-enum { X, DY, FACTOR_FLOATS = 8 /* for each channel */ };
+enum { FACTOR_FLOATS = 10 /* for each channel */ };
 
 typedef struct {
     const conv_plan *plan;
     const conv_call *call;
     factor factors[2];
     double *totals; /* of a sample, for each group */
-    float *scratch; /* for each thread */
 } gradient_check;
-
-static int64_t thread_floats(const conv_geometry *g)
-{
-    return round_up((2 * geometry_taps(g) + 1) * (max64(g->c, g->k) / g->groups), LINE);
-}
 
 int64_t weight_gradient_findings(const conv_plan *plan)
 {
-    const conv_geometry *g = &plan->task.geometry;
+    const conv_geometry *g = &plan->whole.geometry;
     return round_up(FACTOR_FLOATS * (g->c + g->k) + 2 * g->groups, LINE);
-}
-
-int64_t mend_weight_gradient_scratch(const conv_plan *plan)
-{
-    return plan->cpu.threads * thread_floats(&plan->task.geometry);
 }
 
 static factor factor_of(const conv_geometry *g, const float *values, tensor_side side,
@@ -56,19 +46,23 @@ static factor factor_of(const conv_geometry *g, const float *values, tensor_side
                     .scales = memory + 4 * channels,
                     .sums = memory + 5 * channels,
                     .squares = memory + 6 * channels,
-                    .doubtful = (bool *)(memory + 7 * channels)};
+                    .pixel = memory + 7 * channels,
+                    .doubtful = (bool *)(memory + 8 * channels)};
 }
 
-static gradient_check check_of(const conv_plan *plan, const conv_call *call, float *findings,
-                               float *scratch)
+static gradient_check check_of(const conv_plan *plan, const conv_call *call, float *findings)
 {
-    const conv_geometry *g = &plan->task.geometry;
+    const conv_geometry *g = &plan->whole.geometry;
     return (gradient_check){plan,
                             call,
                             {factor_of(g, call->x, x_side(g), findings),
                              factor_of(g, call->dy, y_side(g), findings + FACTOR_FLOATS * g->c)},
-                            (double *)(findings + FACTOR_FLOATS * (g->c + g->k)),
-                            scratch};
+                            (double *)(findings + FACTOR_FLOATS * (g->c + g->k))};
+}
+
+const bool *doubtful_channels(const conv_plan *plan, float *findings, int which)
+{
+    return check_of(plan, &(conv_call){0}, findings).factors[which].doubtful;
 }
 
 /* By Cauchy and Schwarz, the sum over stretches of x's squares times dy's is at most the product of
@@ -115,7 +109,7 @@ static float scaled_sum(const factor *f, const float *pixel, range channels)
 /* A channel counts only where the other tensor is large, so a masked dy gets no credit for x. */
 static void add_terms(const gradient_check *check, const float *const pixels[2])
 {
-    for (int64_t group = 0; group < check->plan->task.geometry.groups; group++) {
+    for (int64_t group = 0; group < check->plan->whole.geometry.groups; group++) {
         range channels[2];
         float sums[2];
         for (int i = 0; i < 2; i++) {
@@ -136,14 +130,44 @@ static void add_terms(const gradient_check *check, const float *const pixels[2])
     }
 }
 
+/* Term `index` of a tap that meets these outputs. */
+static void add_term(const gradient_check *check, const int64_t tap[SPATIAL_AXES],
+                     const range outputs[SPATIAL_AXES], int64_t index)
+{
+    const conv_task *task = &check->plan->whole;
+    int64_t places[2][SPATIAL_AXES];
+    for (int axis = AXIS_W; axis >= 0; axis--) {
+        places[DY][axis] = outputs[axis].first + index % range_size(outputs[axis]);
+        places[X][axis] = axis_input(&task->geometry.axes[axis], places[DY][axis], tap[axis]);
+        index /= range_size(outputs[axis]);
+    }
+    const float *pixels[2];
+    for (int i = 0; i < 2; i++) {
+        const factor *f = &check->factors[i];
+        const side_steps steps = steps_of_side(f->side, task->layout);
+        pixels[i] = f->values + index * steps.image;
+        for (int axis = 0; axis < SPATIAL_AXES; axis++)
+            pixels[i] += places[i][axis] * steps.along[axis];
+        if (steps.channel > 1) {
+            copy_spaced(f->pixel, 1, pixels[i], steps.channel, f->side.channels);
+            pixels[i] = f->pixel;
+        }
+    }
+    add_terms(check, pixels);
+}
+
 /* Lowers the sizes to those of one tap. Taking off the terms' norm leaves nothing of a sum that one
  * term rules, since that term may be small in any other pair of channels. */
-static void sample_tap(const gradient_check *check, int64_t r, int64_t s, int64_t count)
+static void sample_tap(const gradient_check *check, const int64_t tap[SPATIAL_AXES], int64_t count)
 {
-    const conv_geometry *g = &check->plan->task.geometry;
+    const conv_geometry *g = &check->plan->whole.geometry;
     const factor *x = &check->factors[X], *dy = &check->factors[DY];
-    const range rows = axis_outputs_of_tap(&g->rows, r), cols = axis_outputs_of_tap(&g->cols, s);
-    const int64_t terms = check->call->n * range_size(rows) * range_size(cols);
+    range outputs[SPATIAL_AXES];
+    int64_t terms = check->call->n;
+    for (int axis = 0; axis < SPATIAL_AXES; axis++) {
+        outputs[axis] = axis_outputs_of_tap(&g->axes[axis], tap[axis]);
+        terms *= range_size(outputs[axis]);
+    }
     count = min64(count, terms);
     memset(check->totals, 0, (size_t)g->groups * sizeof *check->totals);
     for (const factor *f = x; f <= dy; f++)
@@ -151,14 +175,7 @@ static void sample_tap(const gradient_check *check, int64_t r, int64_t s, int64_
     rng random = rng_stream(0, RNG_SYNTHETIC, 0);
     for (int64_t i = 0; i < count; i++) {
         const range stratum = share_range(i, count, terms);
-        const int64_t term = stratum.first + rng_below(&random, range_size(stratum)),
-                      col = cols.first + term % range_size(cols),
-                      row = rows.first + term / range_size(cols) % range_size(rows),
-                      image = term / range_size(cols) / range_size(rows);
-        add_terms(check, (const float *[]){x->values + pixel_offset(x->side, image,
-                                                                    axis_input(&g->rows, row, r),
-                                                                    axis_input(&g->cols, col, s)),
-                                           dy->values + pixel_offset(dy->side, image, row, col)});
+        add_term(check, tap, outputs, stratum.first + rng_below(&random, range_size(stratum)));
     }
     for (int64_t group = 0; group < g->groups; group++) {
         const double weight = sqrt((double)terms / (double)count / check->totals[group]);
@@ -171,20 +188,35 @@ static void sample_tap(const gradient_check *check, int64_t r, int64_t s, int64_
     }
 }
 
+static int64_t count_useful_taps(const conv_geometry *g)
+{
+    return range_size(useful_taps(&g->planes)) * range_size(useful_taps(&g->rows)) *
+           range_size(useful_taps(&g->cols));
+}
+
 /* The middle tap and the corners stand for all. */
 static void sample_sizes(const gradient_check *check, int64_t count)
 {
-    const conv_geometry *g = &check->plan->task.geometry;
-    const range rows = useful_taps(&g->rows), cols = useful_taps(&g->cols);
-    const bool any = range_size(rows) > 0 && range_size(cols) > 0;
+    const conv_geometry *g = &check->plan->whole.geometry;
+    const bool any = count_useful_taps(g) > 0;
     for (const factor *f = check->factors; f < check->factors + 2; f++)
         for (int64_t c = 0; c < f->side.channels; c++)
             f->sizes[c] = any ? INFINITY : 0;
-    for (int corner = 0; any && corner < 4; corner++)
-        sample_tap(check, corner / 2 ? rows.end - 1 : rows.first,
-                   corner % 2 ? cols.end - 1 : cols.first, count);
-    if (any)
-        sample_tap(check, (rows.first + rows.end) / 2, (cols.first + cols.end) / 2, count);
+    enum { MIDDLE = 1 << SPATIAL_AXES };
+    for (int corner = 0; any && corner <= MIDDLE; corner++) {
+        int64_t tap[SPATIAL_AXES];
+        bool is_new = corner < MIDDLE || count_useful_taps(g) > 1;
+        for (int axis = 0; axis < SPATIAL_AXES; axis++) {
+            const range taps = useful_taps(&g->axes[axis]);
+            const bool last = corner >> axis & 1;
+            tap[axis] = corner == MIDDLE ? (taps.first + taps.end) / 2
+                        : last           ? taps.end - 1
+                                         : taps.first;
+            is_new = is_new && (!last || range_size(taps) > 1);
+        }
+        if (is_new)
+            sample_tap(check, tap, count);
+    }
 }
 
 /* Of the weights whose channels are neither empty nor spoiled. The quantile of so many is over the
@@ -239,7 +271,7 @@ static int64_t mark_channels(const gradient_check *check, const standard *s, int
 {
     const factor *own = &check->factors[which], *other = &check->factors[1 - which];
     int64_t marked = 0;
-    for (int64_t group = 0; group < check->plan->task.geometry.groups; group++) {
+    for (int64_t group = 0; group < check->plan->whole.geometry.groups; group++) {
         const range others = block_range(group, other->group_channels, other->side.channels);
         double worst, ratio;
         find_worst(other, others, &worst, &ratio);
@@ -256,107 +288,57 @@ static int64_t mark_channels(const gradient_check *check, const standard *s, int
     return marked;
 }
 
-static double judge(const gradient_check *check, double error)
+/* Where any weight may have the error of any other. */
+static bool all_pass_with_the_worst(const gradient_check *check, const standard *s)
+{
+    double errors = 1, sizes = 1;
+    for (const factor *f = check->factors; f < check->factors + 2; f++) {
+        double worst, ratio, least = INFINITY;
+        find_worst(f, (range){0, f->side.channels}, &worst, &ratio);
+        for (int64_t c = 0; c < f->side.channels; c++)
+            least = f->sizes[c] < least ? f->sizes[c] : least;
+        errors *= worst;
+        sizes *= least;
+    }
+    return passes(s, errors, sizes);
+}
+
+static double judge(const gradient_check *check, const conv_rounding *rounding)
 {
     const conv_plan *plan = check->plan;
-    const conv_geometry *g = &plan->task.geometry;
+    const conv_geometry *g = &plan->whole.geometry;
     const factor *x = &check->factors[X], *dy = &check->factors[DY];
-    const standard s = {error, guard_tolerance(&plan->task), low_median_of_weights(check),
-                        range_size(useful_taps(&g->rows)) * range_size(useful_taps(&g->cols)) <
-                            geometry_taps(g)};
+    const standard s = {rounding->error, guard_tolerance(&plan->whole),
+                        low_median_of_weights(check), count_useful_taps(g) < geometry_taps(g)};
+    if (rounding->mixes_filters)
+        return all_pass_with_the_worst(check, &s) ? 0 : INFINITY;
     memset(x->doubtful, 0, (size_t)g->c);
     const int64_t filters = mark_channels(check, &s, DY, 0.5),
                   sources = mark_channels(check, &s, X, 0);
-    /* A product of one row runs at half the speed, and no faster than a panel wide. */
+    /* A product of one row runs at half the speed, and no faster than a panel wide. In NCHW it is
+     * slower still. */
     const int64_t panel = plan->cpu.kernels->panel;
-    return 2 *
+    return (plan->whole.layout == LAYOUT_NCHW ? 16 : 2) *
            (double)(filters * max64(x->group_channels, panel) +
                     sources * max64(dy->group_channels, panel)) /
            (double)(g->c * max64(dy->group_channels, 1));
 }
 
-double judge_weight_gradient(const conv_plan *plan, const conv_call *call, double error, bool again,
-                             float *findings)
+double judge_weight_gradient(const conv_plan *plan, const conv_call *call,
+                             const conv_rounding *rounding, bool again, float *findings)
 {
-    const gradient_check check = check_of(plan, call, findings, NULL);
+    const gradient_check check = check_of(plan, call, findings);
     if (again)
-        return judge(&check, error);
+        return judge(&check, rounding);
     find_errors(check.factors[X], call->x_survey);
     find_errors(check.factors[DY], call->dy_survey);
     /* Each sample is larger, until judging would cost as much as it might save. */
-    const int64_t terms = call->n * check.factors[DY].side.h * check.factors[DY].side.w;
+    const int64_t terms = call->n * side_pixels(check.factors[DY].side);
     double cost = INFINITY;
     for (int64_t sample = QUICK_SAMPLE;
          cost > 0 && sample <= clamp64(terms / 16, THOROUGH_SAMPLE, 512); sample *= 8) {
         sample_sizes(&check, sample);
-        cost = judge(&check, error);
+        cost = judge(&check, rounding);
     }
     return cost;
-}
-
-/* Adds one row of pixels to the sums of one channel with those of the other factor in its group. */
-static void add_row(const gradient_check *check, int which, int64_t channel, int64_t image,
-                    int64_t row, double *sums, float *products)
-{
-    const conv_geometry *g = &check->plan->task.geometry;
-    const factor *own = &check->factors[which], *other = &check->factors[1 - which];
-    const int64_t steps[2] = {g->cols.stride * g->c, g->k}, count = other->group_channels;
-    for (int64_t tap = 0; tap < geometry_taps(g); tap++) {
-        const int64_t s = tap % g->cols.taps, top = axis_input(&g->rows, row, tap / g->cols.taps);
-        const range cols = axis_outputs_of_tap(&g->cols, s);
-        if (top < 0 || top >= g->rows.in || range_size(cols) == 0)
-            continue;
-        const int64_t starts[2] = {
-            pixel_offset(x_side(g), image, top, axis_input(&g->cols, cols.first, s)),
-            pixel_offset(y_side(g), image, row, cols.first)};
-        const matmul m = {.rows = 1,
-                          .cols = count,
-                          .inner = {range_size(cols), steps[which], steps[1 - which]},
-                          .middle = ONCE,
-                          .outer = ONCE,
-                          .a = own->values + starts[which] + channel,
-                          .b = other->values + starts[1 - which] +
-                               channel / own->group_channels * count,
-                          .c = products};
-        check->plan->cpu.kernels->matmul(&m);
-#pragma omp simd
-        for (int64_t i = 0; i < count; i++)
-            sums[tap * count + i] += products[i];
-    }
-}
-
-typedef struct {
-    const gradient_check *check;
-    int which;
-} redo_job;
-
-static void redo_channel(const void *shared, int64_t channel, int thread)
-{
-    const redo_job *job = shared;
-    const gradient_check *check = job->check;
-    const conv_geometry *g = &check->plan->task.geometry;
-    if (!check->factors[job->which].doubtful[channel])
-        return;
-    const int64_t taps = geometry_taps(g), count = check->factors[1 - job->which].group_channels,
-                  sources = g->c / g->groups;
-    double *sums = (double *)(check->scratch + thread * thread_floats(g));
-    memset(sums, 0, (size_t)(taps * count) * sizeof *sums);
-    for (int64_t row = 0; row < check->call->n * g->rows.out; row++)
-        add_row(check, job->which, channel, row / g->rows.out, row % g->rows.out, sums,
-                (float *)(sums + taps * count));
-    for (int64_t i = 0; i < count; i++) {
-        const int64_t k = job->which == DY ? channel : channel / sources * count + i,
-                      c = job->which == DY ? i : channel % sources;
-        for (int64_t tap = 0; tap < taps; tap++)
-            check->call->dw[(k * sources + c) * taps + tap] = (float)sums[tap * count + i];
-    }
-}
-
-void mend_weight_gradient(const conv_plan *plan, const conv_call *call, float *findings,
-                          float *scratch)
-{
-    const gradient_check check = check_of(plan, call, findings, scratch);
-    for (int which = 0; which < 2; which++)
-        parallel_for(plan->cpu.threads, check.factors[which].side.channels, redo_channel,
-                     &(redo_job){&check, which});
 }

@@ -14,22 +14,43 @@ static bool is_gradient(const conv_plan *plan)
     return plan->task.pass == PLEAT_GRAD_WEIGHT;
 }
 
-void guard_prepare(conv_plan *plan)
+/* Gives each axis a spacing of at least 1, and tells whether the guard can follow the tiles. A
+ * window that is summed directly counts as a tile of a sub-image. */
+static bool settle_spacing(conv_plan *plan)
 {
-    const conv_task *task = &plan->task;
+    conv_rounding *r = &plan->needs.rounding;
+    for (int axis = 0; axis < SPATIAL_AXES; axis++) {
+        const conv_axis *a = &plan->whole.geometry.axes[axis];
+        const bool is_window = r->step[axis] == 1 && r->margin[axis] == 0;
+        r->spacing[axis] =
+            is_window ? (a->taps > 1 && (a->stride == 1 || axis == AXIS_W) ? a->dilation : 1)
+                      : max64(r->spacing[axis], 1);
+        if (r->spacing[axis] > 1 && (a->stride > 1 || a->dilation % r->spacing[axis] != 0))
+            return false;
+    }
+    return true;
+}
+
+static bool needs_guard(const conv_plan *plan)
+{
+    /* Slabs are filled up with zeros. */
+    const bool skips_padding = plan->needs.skips_padding && !plan_has_slabs(plan);
+    return plan->whole.guarded && (transforms(plan) || !(is_plain_direct(plan) || skips_padding));
+}
+
+void guard_prepare(conv_plan *plan, conv_standby *shared)
+{
+    const conv_task *task = &plan->whole;
     const bool has_direct = device_traits(&task->device)->uses_host_memory &&
-                            task->layout == LAYOUT_NHWC && !geometry_has_depth(&task->geometry) &&
-                            (!transforms(plan) || (task->geometry.rows.dilation == 1 &&
-                                                   task->geometry.cols.dilation == 1 &&
-                                                   !plan->needs.rounding.mixes_filters)) &&
+                            task->layout != LAYOUT_LANES &&
                             (task->type == VALUES_FP32 ||
                              !(geometry_is_depthwise(&task->geometry) || is_gradient(plan)));
-    if (!task->guarded || plan->variant.algorithm == &conv_direct || !has_direct)
+    if (!has_direct || !needs_guard(plan) ||
+        (transforms(plan) && !is_gradient(plan) && !settle_spacing(plan)))
         return;
-    plan->exact.variant = exact_variant(task);
-    const conv_plan exact = standby_plan(plan, &plan->exact);
-    plan->exact.needs = conv_direct.needs(&exact);
-    plan->exact.needs.packed_floats = round_up(plan->exact.needs.packed_floats, LINE);
+    if (!shared->variant.algorithm)
+        *shared = exact_standby(plan);
+    plan->exact = *shared;
 }
 
 bool guard_can_use(const conv_plan *plan, const conv_plan *other)
@@ -56,7 +77,7 @@ bool guard_approves(const conv_plan *plan)
     /* The sum of |w||x| is 0.64 of the root of the terms times that of their squares. The rest is
      * room for tiles and filters that are larger than the typical ones. */
     const double headroom = 8;
-    const conv_task *task = &plan->task;
+    const conv_task *task = &plan->whole;
     if (!task->guarded ||
         (!transforms(plan) && strncmp(plan->variant.name, "direct", strlen("direct")) == 0))
         return true;
@@ -73,20 +94,20 @@ typedef struct {
 
 static int64_t side_survey_floats(const conv_plan *plan, tensor_side side)
 {
-    return survey_floats(plan->task.geometry.n * side.h * side.w, side.channels, is_gradient(plan));
+    return survey_floats(plan->whole.geometry.n * side_pixels(side), side.channels,
+                         is_gradient(plan));
 }
 
 static scratch_layout layout_of(const conv_plan *plan)
 {
-    const conv_task *task = &plan->task;
-    int64_t work = max64(plan->needs.scratch_floats,
-                         plan->exact.needs.packed_floats + plan->exact.needs.scratch_floats);
+    const conv_task *task = &plan->whole;
+    int64_t work = max64(scratch_with_slabs(plan), exact_floats(plan));
     if (!transforms(plan))
         return (scratch_layout){.end = round_up(work, LINE)};
-    work = max64(work,
-                 is_gradient(plan)
-                     ? max64(plan->careful.needs.scratch_floats, mend_weight_gradient_scratch(plan))
-                     : max64(profile_scratch(plan), redo_doubtful_scratch(plan)));
+    work =
+        max64(work, is_gradient(plan) ? max64(standby_scratch(plan, &plan->careful),
+                                              mend_weight_gradient_scratch(plan))
+                                      : max64(profile_scratch(plan), redo_doubtful_scratch(plan)));
     scratch_layout l = {.findings = round_up(work, LINE)};
     l.x_survey =
         l.findings + (is_gradient(plan) ? weight_gradient_findings(plan) : profile_floats(task));
@@ -99,7 +120,7 @@ static scratch_layout layout_of(const conv_plan *plan)
 
 int64_t guard_scratch_floats(const conv_plan *plan)
 {
-    return has_guard(plan) ? layout_of(plan).end : plan->needs.scratch_floats;
+    return has_guard(plan) ? layout_of(plan).end : scratch_with_slabs(plan);
 }
 
 /* What is packed: the filters as direct convolution takes them, their profile, and a plain copy. */
@@ -113,35 +134,11 @@ int64_t guard_packed_floats(const conv_plan *plan)
     return has_guard(plan) ? plain_filters_offset(plan) + geometry_w_size(&plan->task.geometry) : 0;
 }
 
-/* Of large values it may say no. */
 static bool all_finite(const conv_plan *plan, const float *weights)
 {
-    return isfinite(plan->cpu.kernels->sum_squares(weights, geometry_w_size(&plan->task.geometry)));
-}
-
-bool guard_weights_are_finite(const conv_plan *plan, const conv_call *call)
-{
-    return all_finite(plan, is_gradient(plan)        ? call->dw
-                            : plan->task.packed_once ? call->packed + guard_packed_offset(plan) +
-                                                           plain_filters_offset(plan)
-                                                     : call->w);
-}
-
-conv_plan guard_direct_plan(const conv_plan *plan, conv_call *call, float **scratch)
-{
-    conv_plan exact = standby_plan(plan, &plan->exact);
-    exact.whole = plan->whole;
-    if (is_gradient(plan))
-        return exact;
-    if (plan->task.packed_once) {
-        call->packed += guard_packed_offset(plan);
-        return exact;
-    }
-    float *packed = *scratch;
-    *scratch += exact.needs.packed_floats;
-    conv_direct.pack(&exact, call->w, packed, *scratch);
-    call->packed = packed;
-    return exact;
+    filter_survey survey;
+    filter_survey_start(plan, weights, &survey);
+    return isfinite(filter_survey_finish(&plan->cpu, &survey));
 }
 
 void guard_pack(const conv_plan *plan, const float *w, float *packed, float *scratch)
@@ -158,30 +155,78 @@ void guard_pack(const conv_plan *plan, const float *w, float *packed, float *scr
     profile_find_blind_spots(plan, w, profile, scratch);
 }
 
+static void run_unguarded(const conv_plan *plan, const conv_call *call, float *scratch)
+{
+    if (plan_has_slabs(plan))
+        nchw_run(plan, call, all_results(&plan->whole, call->n), scratch);
+    else
+        plan->variant.algorithm->run(plan, call, scratch);
+}
+
 static tensor_survey survey_of(const conv_plan *plan, const float *values, int64_t n,
                                tensor_side side, float *memory)
 {
-    return survey_start(&plan->cpu, plan->task.type, values, n, side.h * side.w, side.channels,
-                        is_gradient(plan), memory);
+    const conv_rounding *r = &plan->needs.rounding;
+    /* An algorithm that mixes filters may pair any few pixels. */
+    tensor_survey survey = {.type = plan->whole.type,
+                            .layout = plan->whole.layout,
+                            .values = values,
+                            .images = n,
+                            .image_pixels = side_pixels(side),
+                            .channels = side.channels,
+                            .by_channel = is_gradient(plan),
+                            .spacing = r->mixes_filters ? INT64_MAX : r->spacing[AXIS_W]};
+    survey_start(&plan->cpu, &survey, memory);
+    return survey;
 }
 
-static void run_correlation(fallback *f, const conv_call *whole, filter_profile *profile)
+/* Whether the median alone makes this error tolerable. If not, check->median is all that the sample
+ * can tell. */
+static bool median_allows(correlation_check *check, const float *w, double error, bool thorough)
+{
+    const double tolerance = guard_tolerance(&check->plan->whole);
+    check->median = low_median(check->plan, check->call, w, thorough, 1.001 * error / tolerance);
+    return is_tolerable(error, tolerance * check->median);
+}
+
+/* No filter is worse than one whose weights are all as large as the largest, and that is often good
+ * enough. It spares a second reading of the filters, which at a batch of 1 outweigh the image. */
+static bool largest_weight_is_tame(correlation_check *check, const float *w, double peak)
+{
+    const conv_plan *plan = check->plan;
+    const double largest = filter_survey_finish(&plan->cpu, plan->w_survey),
+                 gain = sqrt((double)geometry_taps(&plan->whole.geometry) *
+                             (largest * largest + LEAST_SQUARE));
+    return gain * gain < FLT_MAX &&
+           median_allows(check, w, gain * relative_error(plan, peak), false);
+}
+
+/* `profile` is yet to be filled in, unless the filters were packed ahead of time. */
+static void run_correlation(fallback *f, filter_profile *profile)
 {
     const conv_plan *plan = f->plan;
-    const conv_task *task = &plan->task;
+    const conv_task *task = &plan->whole;
     const tensor_survey survey =
         survey_of(plan, call_source(task, f->call), f->call->n, source_side(task),
                   f->scratch + layout_of(plan).x_survey);
     conv_call call = *f->call;
     *(is_grad_input(task) ? &call.dy_survey : &call.x_survey) = &survey;
-    plan->variant.algorithm->run(plan, &call, f->scratch);
+    run_unguarded(plan, &call, f->scratch);
     survey_finish(&plan->cpu, &survey);
+    const double peak = survey_peak(&survey, (range){0, survey.stretches});
     correlation_check check = {plan, f->call, profile, &survey, 0};
-    for (int thorough = 0; thorough < 2; thorough++) {
-        check.median = low_median(plan, whole, f->w, thorough);
-        if (all_stretches_are_tame(&check))
+    if (!plan->task.packed_once) {
+        if (largest_weight_is_tame(&check, f->w, peak))
             return;
+        profile_filters(plan, f->w, profile, f->scratch);
     }
+    if (isnan(profile->gain)) {
+        redo_all(f);
+        return;
+    }
+    const double error = profile->gain * relative_error(plan, peak * profile->heaviest);
+    if (median_allows(&check, f->w, error, false) || median_allows(&check, f->w, error, true))
+        return;
     if (profile->blind_terms < 0)
         profile_find_blind_spots(plan, f->w, profile, f->scratch);
     redo_doubtful(f, &check);
@@ -189,15 +234,15 @@ static void run_correlation(fallback *f, const conv_call *whole, filter_profile 
 
 /* As a share of direct convolution's. Transforms take about as long as the products. The cost model
  * would know better, but its answer, and so the bits, would depend on the threads. */
-static double cost_of(const conv_plan *plan, const conv_needs *needs)
+static double cost_of(const conv_plan *plan)
 {
-    return 1.7 * needs->multiplies / geometry_multiplies(&plan->task.geometry);
+    return 1.7 * plan->needs.multiplies / geometry_multiplies(&plan->task.geometry);
 }
 
 static void run_gradient(fallback *f)
 {
     const conv_plan *plan = f->plan;
-    const conv_geometry *g = &plan->task.geometry;
+    const conv_geometry *g = &plan->whole.geometry;
     const scratch_layout l = layout_of(plan);
     conv_call call = *f->call;
     const tensor_survey x = survey_of(plan, call.x, call.n, x_side(g), f->scratch + l.x_survey),
@@ -208,28 +253,26 @@ static void run_gradient(fallback *f)
     const bool runs_first = min64(g->c, g->k) / g->groups < 256 ||
                             call.n * (geometry_x_size(g) + geometry_y_size(g)) > 2 * MIB;
     if (runs_first)
-        plan->variant.algorithm->run(plan, &call, f->scratch);
+        run_unguarded(plan, &call, f->scratch);
     survey_finish(&plan->cpu, &x);
     survey_finish(&plan->cpu, &dy);
-    const double careful_cost = cost_of(plan, &plan->careful.needs);
     float *findings = f->scratch + l.findings;
-    conv_plan chosen = *plan;
+    const conv_plan careful = standby_plan(plan, &plan->careful), *chosen = plan;
     bool has_run = runs_first;
-    double cost = has_run ? 0 : cost_of(plan, &plan->needs),
-           mending =
-               judge_weight_gradient(plan, &call, plan->needs.rounding.error, false, findings);
-    if (plan->careful.variant.algorithm && mending > 0 && cost + mending > careful_cost) {
-        chosen = standby_plan(plan, &plan->careful);
+    double cost = has_run ? 0 : cost_of(plan),
+           mending = judge_weight_gradient(plan, &call, &plan->needs.rounding, false, findings);
+    if (careful.variant.algorithm && mending > 0 && cost + mending > cost_of(&careful)) {
+        chosen = &careful;
         has_run = false;
-        cost = careful_cost;
-        mending = judge_weight_gradient(plan, &call, chosen.needs.rounding.error, true, findings);
+        cost = cost_of(&careful);
+        mending = judge_weight_gradient(plan, &call, &careful.needs.rounding, true, findings);
     }
     if (mending > 0 && cost + mending > 1) {
         redo_all(f);
         return;
     }
     if (!has_run)
-        chosen.variant.algorithm->run(&chosen, f->call, f->scratch);
+        run_unguarded(chosen, f->call, f->scratch);
     if (mending > 0)
         mend_weight_gradient(plan, &call, findings, f->scratch);
 }
@@ -238,40 +281,36 @@ static void run_gradient(fallback *f)
  * spreads a NaN or an infinity among the weights or their gradient. */
 static void run_padded(fallback *f)
 {
-    f->plan->variant.algorithm->run(f->plan, f->call, f->scratch);
-    const float *weights = is_gradient(f->plan) ? f->call->dw : f->w;
-    if (!all_finite(f->plan, weights))
+    const conv_plan *plan = f->plan;
+    run_unguarded(plan, f->call, f->scratch);
+    if (is_gradient(plan)
+            ? !all_finite(plan, f->call->dw)
+            : plan->w_survey && !isfinite(filter_survey_finish(&plan->cpu, plan->w_survey)))
         redo_all(f);
 }
 
-void guard_run(const conv_plan *plan, const conv_call *whole, const conv_call *call, bool first,
-               float *scratch)
+void guard_run(const conv_plan *plan, const conv_call *call, float *scratch)
 {
     if (!has_guard(plan)) {
-        plan->variant.algorithm->run(plan, call, scratch);
+        run_unguarded(plan, call, scratch);
         return;
     }
-    fallback f = {plan, call, whole->w, NULL, scratch};
-    if (is_gradient(plan)) {
-        (transforms(plan) ? run_gradient : run_padded)(&f);
-        return;
-    }
+    fallback f = {plan, call, call->w, NULL, scratch};
     filter_profile *profile = (filter_profile *)(scratch + layout_of(plan).findings);
-    if (plan->task.packed_once) {
-        f.packed = whole->packed + guard_packed_offset(plan);
+    if (plan->task.packed_once && !is_gradient(plan)) {
+        f.packed = call->packed + guard_packed_offset(plan);
         f.w = f.packed + plain_filters_offset(plan);
         /* It is whole, and so is never written. */
         profile = (filter_profile *)(f.packed + plan->exact.needs.packed_floats);
-    } else if (!transforms(plan)) {
-        run_padded(&f);
-        return;
-    } else if (first) {
-        profile_filters(plan, whole->w, profile, scratch);
+        if (isnan(profile->gain)) {
+            redo_all(&f);
+            return;
+        }
     }
-    if (isnan(profile->gain))
-        redo_all(&f);
-    else if (transforms(plan))
-        run_correlation(&f, whole, profile);
+    if (!transforms(plan))
+        run_padded(&f);
+    else if (is_gradient(plan))
+        run_gradient(&f);
     else
-        plan->variant.algorithm->run(plan, call, scratch);
+        run_correlation(&f, profile);
 }

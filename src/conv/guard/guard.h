@@ -4,13 +4,15 @@
  * largest values of a whole tile, and a NaN spoils all of it. So the guard surveys the inputs as
  * the algorithm reads them, estimates each tile's error, and has direct convolution redo the
  * results where that may pass a tolerance times the greater of S and the median of the non-zero S.
+ * It judges the whole task in the caller's layout, also where the algorithm is given slabs.
  * The estimates are statistical: they take rounding errors to be independent. */
 #pragma once
 
 #include "conv/algorithm.h"
 
-/* Fills in plan->exact if the plan needs a guard and can have one. */
-void guard_prepare(conv_plan *plan);
+/* Fills in plan->exact if the plan needs a guard and can have one. It is taken from `shared`,
+ * which is filled in first if it is still {0}. */
+void guard_prepare(conv_plan *plan, conv_standby *shared);
 
 /* Whether `other`, a plan of the same task, is so much more accurate that it can be plan->careful.
  */
@@ -22,6 +24,24 @@ bool guard_approves(const conv_plan *plan);
 static inline bool has_guard(const conv_plan *plan)
 {
     return plan->exact.variant.algorithm;
+}
+
+static inline conv_standby standby_of(const conv_plan *plan)
+{
+    return (conv_standby){plan->variant, plan->needs, plan->task.geometry, plan->task.layout};
+}
+
+/* The plan, with no guard, of one of another's standbys. */
+static inline conv_plan standby_plan(const conv_plan *plan, const conv_standby *standby)
+{
+    conv_plan made = {.task = plan->task,
+                      .whole = plan->whole,
+                      .cpu = plan->cpu,
+                      .variant = standby->variant,
+                      .needs = standby->needs};
+    made.task.geometry = standby->geometry;
+    made.task.layout = standby->layout;
+    return made;
 }
 
 /* The algorithm's scratch, with all that the guard adds. */
@@ -36,15 +56,5 @@ static inline int64_t guard_packed_offset(const conv_plan *plan)
 int64_t guard_packed_floats(const conv_plan *plan);
 void guard_pack(const conv_plan *plan, const float *w, float *packed, float *scratch);
 
-/* Whether the filters of a call, or the gradient that it has written, are all finite. Of large
- * values it may say no. */
-bool guard_weights_are_finite(const conv_plan *plan, const conv_call *call);
-
-/* The guard's direct convolution, to run in place of the plan. It sets call->packed, and moves
- * *scratch past the filters if it has to pack them there. */
-conv_plan guard_direct_plan(const conv_plan *plan, conv_call *call, float **scratch);
-
-/* Runs the algorithm on tensors in NHWC. `whole` is the call that this one is a slab of, or itself;
- * the first slab must be run first, and the scratch left alone between slabs. */
-void guard_run(const conv_plan *plan, const conv_call *whole, const conv_call *call, bool first,
-               float *scratch);
+/* Runs the algorithm, on slabs if the plan has them, and under the guard if it has one. */
+void guard_run(const conv_plan *plan, const conv_call *call, float *scratch);

@@ -4,7 +4,11 @@
 #include <float.h>
 #include <math.h>
 
-#include "conv/algorithm.h"
+#include "base/memory.h"
+#include "conv/guard/guard.h"
+#include "conv/guard/window.h"
+#include "conv/nchw.h"
+#include "tensor/region.h"
 
 static inline double guard_tolerance(const conv_task *task)
 {
@@ -24,13 +28,29 @@ static inline bool is_tolerable(double error, double allowance)
 /* The value that `share` of the others are under, or 0 if there are none. Sorts them. */
 double quantile(double *values, int64_t count, double share);
 
-static inline conv_plan standby_plan(const conv_plan *plan, const conv_standby *standby)
+static inline int64_t standby_scratch(const conv_plan *plan, const conv_standby *standby)
 {
-    return (conv_plan){.task = plan->task,
-                       .whole = plan->task,
-                       .cpu = plan->cpu,
-                       .variant = standby->variant,
-                       .needs = standby->needs};
+    const conv_plan made = standby_plan(plan, standby);
+    return standby->variant.algorithm ? scratch_with_slabs(&made) : 0;
+}
+
+/* For the channels of a pixel, in either layout. */
+static inline void copy_spaced(float *to, int64_t to_step, const float *from, int64_t from_step,
+                               int64_t count)
+{
+    if (to_step == 1 && from_step == 1)
+        floats_copy(to, from, count);
+    else
+        for (int64_t i = 0; i < count; i++)
+            to[i * to_step] = from[i * from_step];
+}
+
+static inline int64_t box_pixels(const result_box *box)
+{
+    int64_t pixels = 1;
+    for (int axis = 0; axis < BOX_AXES; axis++)
+        pixels *= range_size(box->along[axis]);
+    return pixels;
 }
 
 /* profile.c. The filters, as seen from the forward pass or the input gradient: a filter is all that
@@ -69,9 +89,10 @@ void profile_filters(const conv_plan *plan, const float *w, filter_profile *prof
 void profile_find_blind_spots(const conv_plan *plan, const float *w, filter_profile *profile,
                               float *scratch);
 
-/* median.c. From a sample of the results of a call in the caller's layout, a value that is very
- * likely under the median of their non-zero S. A thorough one is closer to it. */
-double low_median(const conv_plan *plan, const conv_call *whole, const float *w, bool thorough);
+/* median.c. From a sample of the results of a call, a value that is very likely under the median of
+ * their non-zero S. A thorough one is closer to it. No sum is followed further than to `enough`. */
+double low_median(const conv_plan *plan, const conv_call *call, const float *w, bool thorough,
+                  double enough);
 
 /* strips.c. The forward pass and the input gradient, judged a row of tiles at a time. */
 typedef struct {
@@ -82,31 +103,26 @@ typedef struct {
     double median;
 } correlation_check;
 
-/* Whether the error is tolerable by the median alone. */
-bool all_stretches_are_tame(const correlation_check *check);
+/* The error of a tile whose pixels' squares add up to this on average, over a filter's gain. */
+double relative_error(const conv_plan *plan, double square);
 
-enum { LISTED_PIXELS = 125 };
+enum { LISTED_PIXELS = 375 };
 
 /* The pixels of results that are in doubt in one strip. */
 typedef struct {
-    range rows; /* that hold them all */
+    result_box box; /* that holds them all */
     int64_t count;
-    int64_t pixels[LISTED_PIXELS]; /* of their image; of no use if there are more */
+    int64_t pixels[LISTED_PIXELS]; /* counted through all images; of no use if there are more */
 } strip_verdict;
+
+int64_t image_strips(const conv_plan *plan);
 
 /* Strips are counted through all images. The scratch is for each thread. */
 void judge_strips(const correlation_check *check, range strips, strip_verdict *verdicts,
                   float *scratch);
 int64_t judge_strips_scratch(const conv_plan *plan);
 
-/* The tiles along one axis of an image. Those down the rows are its strips. */
-static inline int64_t tiles_along(const conv_plan *plan, int axis)
-{
-    const conv_rounding *r = &plan->needs.rounding;
-    return ceil_div(results_along(&plan->task, axis) + r->shift[axis], r->step[axis]);
-}
-
-/* redo.c. Direct convolution, whose filters are packed when it is first needed. */
+/* exact.c. Direct convolution, whose filters are packed when it is first needed. */
 typedef struct {
     const conv_plan *plan;
     const conv_call *call;
@@ -114,20 +130,45 @@ typedef struct {
     float *scratch;
 } fallback;
 
-conv_variant exact_variant(const conv_task *task);
+/* It has no algorithm if direct convolution cannot do the task. */
+conv_standby exact_standby(const conv_plan *plan);
+
+/* Its packed filters and its scratch, which start the guard's. */
+int64_t exact_floats(const conv_plan *plan);
+
 void redo_all(fallback *f);
+void redo_box(fallback *f, const result_box *box);
+
+enum { MOST_WINDOWS = 192 };
+
+/* The most that exact_windows takes; 0 if the task has no use for it. */
+int64_t windows_together(const conv_task *task);
+
+/* From windows as [window][tap][channel] to [window][channel]. An input gradient's taps go
+ * backward.
+ */
+void exact_windows(fallback *f, int64_t count, const float *windows, float *results);
+
+/* redo.c */
 void redo_doubtful(fallback *f, const correlation_check *check);
 int64_t redo_doubtful_scratch(const conv_plan *plan);
 
 /* gradient.c. The call must have both surveys, and they must be finished. */
 
-/* Finds the channels that are in doubt under a transform with this error, and returns the cost of
+/* Finds the channels that are in doubt under a transform that rounds so, and returns the cost of
  * redoing them, as a share of direct convolution's. `findings` gets them. If `again`, it holds
- * those of the same call for another error. */
-double judge_weight_gradient(const conv_plan *plan, const conv_call *call, double error, bool again,
-                             float *findings);
+ * those of the same call for another transform. */
+double judge_weight_gradient(const conv_plan *plan, const conv_call *call,
+                             const conv_rounding *rounding, bool again, float *findings);
 int64_t weight_gradient_findings(const conv_plan *plan);
 
+/* The two tensors of a weight gradient. */
+enum { X, DY };
+
+/* For each channel of one of them. */
+const bool *doubtful_channels(const conv_plan *plan, float *findings, int which);
+
+/* mend.c. Redoes the weights of the channels that are in doubt. */
 void mend_weight_gradient(const conv_plan *plan, const conv_call *call, float *findings,
                           float *scratch);
 int64_t mend_weight_gradient_scratch(const conv_plan *plan);

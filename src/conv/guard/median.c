@@ -1,7 +1,6 @@
 /* The typical S of the forward pass or the input gradient, from a fixed sample of its results. */
 #include "base/random.h"
 #include "conv/guard/internal.h"
-#include "tensor/span.h"
 
 /* The least of a quick sample is over the median once in 1,000 times, as is the quantile of a
  * thorough one. That matters only if the S fall into two far-apart halves. */
@@ -37,48 +36,77 @@ static float size_of_pixel(value_type type, const void *x, int64_t x_step, const
     return sum;
 }
 
-static double draw_size(const conv_task *task, const conv_call *whole, const float *w, rng *r)
+typedef struct {
+    const conv_task *task;
+    const void *source;
+    const float *w;
+    double enough;
+    int64_t round;
+    double *sizes;
+} sample_job;
+
+/* A few channels at a time, whose weights stay in cache from tap to tap. */
+static double size_of_result(const sample_job *job, const result_window *window, int64_t channel)
 {
+    const conv_task *task = job->task;
     const conv_geometry *g = &task->geometry;
-    const tensor_side from = source_side(task), to = result_side(task);
-    const bool transposed = is_grad_input(task), planar = task->layout == LAYOUT_NCHW;
-    const int64_t image = rng_below(r, whole->n), row = rng_below(r, to.h),
-                  col = rng_below(r, to.w), channel = rng_below(r, to.channels);
-    const int64_t sources = from.channels / g->groups, results = to.channels / g->groups,
+    const side_steps steps = steps_of_side(source_side(task), task->layout);
+    const int64_t sources = source_side(task).channels / g->groups,
+                  results = result_side(task).channels / g->groups,
                   first = channel / results * sources, taps = geometry_taps(g),
-                  pixel_step = planar ? 1 : from.channels,
-                  channel_step = planar ? from.h * from.w : 1;
+                  w_step = is_grad_input(task) ? results * taps : taps;
     const float *filter =
-        w + (transposed ? first * results + channel % results : channel * sources) * taps;
-    span rows = {0}, cols = {0};
-    span_next(&g->rows, transposed, (range){row, row + 1}, &rows);
-    span_next(&g->cols, transposed, (range){col, col + 1}, &cols);
+        job->w +
+        (is_grad_input(task) ? first * results + channel % results : channel * sources) * taps;
+    const span *cols = &window->spans[AXIS_W];
     double size = 0;
-    for (int64_t i = 0; i < rows.taps; i++) {
-        for (int64_t j = 0; j < cols.taps; j++) {
-            const int64_t pixel =
-                              (rows.src + i * rows.src_tap) * from.w + cols.src + j * cols.src_tap,
-                          tap = (rows.tap + i * rows.tap_step) * g->cols.taps + cols.tap +
-                                j * cols.tap_step,
-                          at = pixel_offset(from, image, 0, 0) + pixel * pixel_step +
-                               first * channel_step;
-            size += size_of_pixel(task->type, value_at(task->type, call_source(task, whole), at),
-                                  channel_step, filter + tap, transposed ? results * taps : taps,
-                                  sources);
+    for (int64_t c = 0; c < sources; c += LINE) {
+        const int64_t start = window->image * steps.image + (first + c) * steps.channel;
+        for (int64_t i = 0; i < window_lines(window); i++) {
+            const window_line line = line_of_window(g, window, i, steps.along);
+            for (int64_t j = 0; j < cols->taps; j++)
+                size += size_of_pixel(
+                    task->type,
+                    value_at(task->type, job->source,
+                             start + line.source + j * cols->src_tap * steps.along[AXIS_W]),
+                    steps.channel, filter + c * w_step + line.tap + j * cols->tap_step, w_step,
+                    min64(LINE, sources - c));
+            if (size > job->enough)
+                return size;
         }
     }
     return size;
 }
 
-double low_median(const conv_plan *plan, const conv_call *whole, const float *w, bool thorough)
+static void draw_size(const void *shared, int64_t item, int thread)
 {
+    const sample_job *job = shared;
+    const tensor_side to = result_side(job->task);
+    rng r = rng_stream(0, RNG_SYNTHETIC, (uint64_t)(job->round * THOROUGH_SAMPLE + item));
+    const result_window window =
+        window_of(job->task, rng_below(&r, job->task->geometry.n * side_pixels(to)));
+    job->sizes[item] = size_of_result(job, &window, rng_below(&r, to.channels));
+}
+
+double low_median(const conv_plan *plan, const conv_call *call, const float *w, bool thorough,
+                  double enough)
+{
+    enum { TERMS_WORTH_THREADS = 8192 };
+    conv_task task = plan->whole;
+    task.geometry.n = call->n;
     const int64_t wanted = thorough ? THOROUGH_SAMPLE : QUICK_SAMPLE;
-    double sizes[THOROUGH_SAMPLE] = {0};
+    const int threads = wanted * window_floats(&task) / task.geometry.groups < TERMS_WORTH_THREADS
+                            ? 1
+                            : plan->cpu.threads;
+    double sizes[THOROUGH_SAMPLE] = {0}, drawn[THOROUGH_SAMPLE];
+    sample_job job = {&task, call_source(&task, call), w, enough, 0, drawn};
     int64_t count = 0;
-    rng r = rng_stream(0, RNG_SYNTHETIC, 0);
-    for (int64_t tries = 0; count < wanted && tries < wanted * TRIES_PER_VALUE; tries++) {
-        sizes[count] = draw_size(&plan->whole, whole, w, &r);
-        count += sizes[count] > 0 && isfinite(sizes[count]);
+    for (; count < wanted && job.round < TRIES_PER_VALUE; job.round++) {
+        parallel_for(threads, wanted, draw_size, &job);
+        for (int64_t i = 0; i < wanted && count < wanted; i++) {
+            sizes[count] = drawn[i];
+            count += drawn[i] > 0 && isfinite(drawn[i]);
+        }
     }
     if (count < QUICK_SAMPLE)
         return 0;
