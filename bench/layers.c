@@ -52,7 +52,8 @@ bool is_peers_weak_spot(const bench_layer *layer, pleat_pass pass)
         return true;
     if (!geometry_is_depthwise(g) || pass == PLEAT_FORWARD)
         return false;
-    return geometry_has_depth(g) || g->cols.taps > (pass == PLEAT_GRAD_WEIGHT ? 3 : 15);
+    return geometry_has_depth(g) || g->rows.dilation > 1 || g->cols.dilation > 1 ||
+           g->cols.taps > (pass == PLEAT_GRAD_WEIGHT ? 3 : 15);
 }
 
 bool next_layer(FILE *csv, char **wanted, int wanted_count, bench_layer *layer)

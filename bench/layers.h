@@ -28,7 +28,7 @@ static inline bool pass_counts(const bench_layer *layer, int pass)
 }
 
 /* oneDNN has no fast path for these passes, so they would flatter a ratio: the input gradient of 1
- * to 3 channels, and the gradients of depthwise layers in 3-D or with wide filters. */
+ * to 3 channels, and the gradients of depthwise layers in 3-D or with wide or dilated filters. */
 bool is_peers_weak_spot(const bench_layer *layer, pleat_pass pass);
 
 /* Uniform from -1 to 1. */

@@ -1,7 +1,10 @@
+/* For the affinity of threads. */
+#define _GNU_SOURCE /* NOLINT(bugprone-reserved-identifier) */
 #include "onednn.h"
 
 #include <omp.h>
 #include <oneapi/dnnl/dnnl.h>
+#include <sched.h>
 #include <stdlib.h>
 
 struct onednn_pass {
@@ -161,9 +164,16 @@ void onednn_release_cores(void)
 
 void onednn_take_cores(void)
 {
+    /* A new thread may start on its parent's core, and stay there for longer than a turn. */
+    const int parents_core = sched_getcpu();
 #pragma omp parallel
     {
-#pragma omp barrier
+        cpu_set_t cores;
+        if (omp_get_thread_num() > 0 && parents_core >= 0 &&
+            sched_getaffinity(0, sizeof cores, &cores) == 0 && CPU_COUNT(&cores) > 1) {
+            CPU_CLR((size_t)parents_core, &cores);
+            sched_setaffinity(0, sizeof cores, &cores);
+        }
     }
 }
 
