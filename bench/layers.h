@@ -24,7 +24,7 @@ bool next_layer(FILE *csv, char **wanted, int wanted_count, bench_layer *layer);
 /* Training never needs the input gradient of a first layer. */
 static inline bool pass_counts(const bench_layer *layer, int pass)
 {
-    return pass != PLEAT_GRAD_INPUT || layer->problem.c > 3;
+    return pass != PLEAT_GRAD_INPUT || layer->geometry.c > 3;
 }
 
 /* oneDNN has no fast path for these passes, so they would flatter a ratio: the input gradient of 1

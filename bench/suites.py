@@ -118,6 +118,9 @@ def report(rows: Sequence[Row]) -> None:
         print("no layer has that name")
         return
     print_rates(f"oneDNN {rows[0]['onednn_version']}. Limits", rows[0])
+    worst = max(rows, key=lambda row: float(row["error"]))
+    where = f"{PASSES[int(worst['pass'])]} of {worst['problem']}"
+    print(f"Largest relative L2 error at sampled results: {worst['error']}, in {where}\n")
     if listed := [row for row in rows if row["suite"] not in FAMILIES]:
         print_listed(listed)
     if drawn := [row for row in rows if row["suite"] in FAMILIES]:

@@ -4,16 +4,17 @@
  *     survey LAYERS.csv [SUITE or LAYER]...
  *
  * It covers everything estimated at up to twice the cheapest, which is more than the tuner may
- * pick, but only the four cheapest of one transform. */
+ * pick, but only the four cheapest of one transform. A transposed layer's passes are its mirror's.
+ */
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
-#include "base/random.h"
 #include "candidates.h"
 #include "layers.h"
+#include "spot_check.h"
 
-enum { SAMPLES = 400, MAX_ENTRIES = 64 };
+enum { MAX_ENTRIES = 64 };
 
 typedef struct {
     conv_plan plan;
@@ -23,60 +24,10 @@ typedef struct {
 typedef struct {
     conv_task task;
     float *tensors[3]; /* y, x and w */
-    int64_t positions[SAMPLES];
-    double expected[SAMPLES];
+    spot_check check;
     entry entries[MAX_ENTRIES];
     int count;
 } survey;
-
-/* The share of element `at` of the result that goes through one tap and one output pixel. */
-static double products(const survey *s, int64_t at, int64_t tap, int64_t image, int64_t p,
-                       int64_t q)
-{
-    const conv_geometry *g = &s->task.geometry;
-    const int64_t row = p * g->rows.stride - g->rows.pad + tap / g->cols.taps,
-                  col = q * g->cols.stride - g->cols.pad + tap % g->cols.taps;
-    if (row < 0 || row >= g->rows.in || col < 0 || col >= g->cols.in || p < 0 || p >= g->rows.out ||
-        q < 0 || q >= g->cols.out)
-        return 0;
-    const float *y = s->tensors[0] + pixel_offset(y_side(g), image, p, q),
-                *x = s->tensors[1] + pixel_offset(x_side(g), image, row, col);
-    const int64_t taps = geometry_taps(g), channels = g->c / g->groups, filters = g->k / g->groups;
-    if (s->task.pass == PLEAT_GRAD_WEIGHT)
-        return (double)y[at / taps / channels] *
-               x[at / taps / channels / filters * channels + at / taps % channels];
-    double sum = 0;
-    for (int64_t c = 0, k = at % g->k; s->task.pass == PLEAT_FORWARD && c < channels; c++)
-        sum +=
-            (double)x[k / filters * channels + c] * s->tensors[2][(k * channels + c) * taps + tap];
-    for (int64_t c = at % g->c, k = c / channels * filters;
-         s->task.pass == PLEAT_GRAD_INPUT && k < (c / channels + 1) * filters; k++)
-        sum += (double)y[k] * s->tensors[2][(k * channels + c % channels) * taps + tap];
-    return sum;
-}
-
-/* One element of the result, in fp64. */
-static double exact_element(const survey *s, int64_t at)
-{
-    const conv_geometry *g = &s->task.geometry;
-    const tensor_side side = result_side(&s->task);
-    const int64_t pixel = at / side.channels, image = pixel / side.w / side.h,
-                  row = pixel / side.w % side.h, col = pixel % side.w;
-    double sum = 0;
-    for (int64_t tap = 0; s->task.pass != PLEAT_GRAD_WEIGHT && tap < geometry_taps(g); tap++) {
-        const int64_t p = row + g->rows.pad - tap / g->cols.taps,
-                      q = col + g->cols.pad - tap % g->cols.taps;
-        if (s->task.pass == PLEAT_FORWARD)
-            sum += products(s, at, tap, image, row, col);
-        else if (p % g->rows.stride == 0 && q % g->cols.stride == 0)
-            sum += products(s, at, tap, image, p / g->rows.stride, q / g->cols.stride);
-    }
-    for (int64_t n = 0; s->task.pass == PLEAT_GRAD_WEIGHT && n < g->n; n++)
-        for (int64_t p = 0; p < g->rows.out; p++)
-            for (int64_t q = 0; q < g->cols.out; q++)
-                sum += products(s, at, at % geometry_taps(g), n, p, q);
-    return sum;
-}
 
 static void run_entry(const survey *s, entry *e, float *workspace)
 {
@@ -91,12 +42,7 @@ static void run_entry(const survey *s, entry *e, float *workspace)
     const double start = seconds_now();
     conv_run(&e->plan, &call, workspace);
     e->seconds = fmin(e->seconds, seconds_now() - start);
-    double difference = 0, norm = 0;
-    for (int i = 0; i < SAMPLES; i++) {
-        difference += pow(t[s->task.pass][s->positions[i]] - s->expected[i], 2);
-        norm += pow(s->expected[i], 2);
-    }
-    e->error = sqrt(difference / norm);
+    e->error = spot_check_error(&s->check, t[s->task.pass]);
 }
 
 static void enter_candidates(survey *s, const pleat_context *context, const conv_plan chosen[2])
@@ -133,12 +79,9 @@ static void survey_pass(pleat_context *const contexts[2], const bench_layer *lay
         most = max64(most, conv_workspace_floats(&s->entries[i].plan));
     float *workspace = noise_floats(most + 1);
     for (int i = 0; i < 3; i++)
-        s->tensors[i] = noise_floats(layer->floats[i]);
-    rng r = rng_stream(0, RNG_SYNTHETIC, 0);
-    for (int i = 0; i < SAMPLES; i++) {
-        s->positions[i] = rng_below(&r, layer->floats[s->task.pass]);
-        s->expected[i] = exact_element(s, s->positions[i]);
-    }
+        s->tensors[i] =
+            noise_floats(layer->floats[mirrored_pass((pleat_pass)i, s->task.transposed)]);
+    s->check = spot_check_of(&s->task.geometry, s->task.pass, s->task.layout, s->tensors, 1 << 27);
 
     /* After a first round, only the two choices and their close rivals run again. */
     double best = INFINITY;
@@ -181,8 +124,8 @@ int main(int argc, char **argv)
     static survey s = {.task.layout = LAYOUT_NHWC};
     printf("suite,layer,pass,algo,chosen_by,ms,megacycles,error,tuning_seconds\n");
     for (bench_layer layer; next_layer(csv, argv + 2, argc - 2, &layer);) {
-        if (geometry_from_problem(&layer.problem, &s.task.geometry, &error))
-            give_up(layer.name, error.message);
+        s.task.geometry = layer.geometry;
+        s.task.transposed = layer.problem.transposed;
         for (s.task.pass = PLEAT_FORWARD; s.task.pass <= PLEAT_GRAD_WEIGHT; s.task.pass++)
             if (pass_counts(&layer, (int)s.task.pass))
                 survey_pass(contexts, &layer, &s);

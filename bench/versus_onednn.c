@@ -2,7 +2,8 @@
  *
  * oneDNN picks its own memory formats and algorithm, and its reorders are not timed. pleat goes
  * through its public API, takes KC[T]RS filters, and transforms them in every run. Both get the
- * same arrays, on huge pages, and OMP_NUM_THREADS threads. */
+ * same arrays, on huge pages, and OMP_NUM_THREADS threads. Some of pleat's results are checked in
+ * fp64 too. */
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
@@ -10,6 +11,7 @@
 #include "conv/plan.h"
 #include "machine.h"
 #include "onednn.h"
+#include "spot_check.h"
 
 static const char usage[] =
     "versus_onednn [OPTION]... PROBLEM... | FILE.csv... [SUITE or LAYER]...\n"
@@ -45,6 +47,7 @@ typedef struct {
     onednn_pass *peer;
     float *arrays[PASS_ARRAYS];
     double seconds[SIDES];
+    double error; /* the larger of the two layouts' */
 } contest;
 
 /* Sources are never written, so all the layers can share arrays that only grow. */
@@ -109,6 +112,23 @@ static void take_turn(contest *c, int side)
         onednn_release_cores();
 }
 
+static void take_checked_turn(contest *c, int side)
+{
+    /* As y, x and w of the problem, and then of its geometry. */
+    float *const *a = c->arrays;
+    const bool transposed = c->layer->problem.transposed;
+    float *const y = c->pass == PLEAT_GRAD_INPUT ? a[FIRST_SOURCE] : a[SECOND_SOURCE];
+    float *const x = a[FIRST_SOURCE];
+    float *const tensors[] = {transposed ? x : y, transposed ? y : x, a[SECOND_SOURCE]};
+    const spot_check check =
+        spot_check_of(&c->layer->geometry, mirrored_pass(c->pass, transposed),
+                      side == NCHW ? LAYOUT_NCHW : LAYOUT_NHWC, tensors, 1 << 17);
+    for (int i = 0; i < check.count; i++)
+        a[RESULT][check.places[i]] = NAN;
+    take_turn(c, side);
+    c->error = fmax(c->error, spot_check_error(&check, a[RESULT]));
+}
+
 static contest hold_contest(pleat_context *context, const bench_layer *layer, pleat_pass pass)
 {
     contest c = {.layer = layer, .pass = pass, .seconds = {NAN, NAN, NAN}};
@@ -126,7 +146,7 @@ static contest hold_contest(pleat_context *context, const bench_layer *layer, pl
     for (int round = 0; round < options.least_rounds || seconds_now() < deadline; round++)
         for (int side = ONEDNN; side >= NHWC; side--)
             if (side == ONEDNN ? c.peer != NULL : c.plans[side] != NULL)
-                take_turn(&c, side);
+                (round == 0 && side != ONEDNN ? take_checked_turn : take_turn)(&c, side);
     return c;
 }
 
@@ -159,14 +179,14 @@ static void print_csv_row(pleat_context *context, const contest *c)
         bandwidth = memory_bandwidth(&context->cpu);
         peak = best_peak(context);
         puts("suite,layer,problem,pass,weak_spot,pleat_ms,algo,nchw_ms,nchw_algo,onednn_ms,"
-             "onednn_algo,onednn_version,flops,bytes,peak_flops,bandwidth");
+             "onednn_algo,onednn_version,error,flops,bytes,peak_flops,bandwidth");
     }
     const bench_layer *l = c->layer;
     printf("%s,%s,\"%s\",%d,%d", l->suite, l->name, l->text.chars, c->pass,
            is_peers_weak_spot(l, c->pass));
     for (int side = 0; side < SIDES; side++)
         printf(",%.5g,%s", 1e3 * c->seconds[side], algo_of(c, side));
-    printf(",%s,%g,%g,%g,%g\n", onednn_version(), least_flops(context, c),
+    printf(",%s,%.2g,%g,%g,%g,%g\n", onednn_version(), c->error, least_flops(context, c),
            4 * (double)(l->floats[0] + l->floats[1] + l->floats[2]), peak, bandwidth);
 }
 
@@ -200,7 +220,8 @@ static void compare_layer(pleat_context *context, const bench_layer *layer)
             print_csv_row(context, &c);
         } else {
             print_times(conv_pass_name(pass), c.seconds);
-            printf(" %s %s%s\n", algo_of(&c, NHWC), algo_of(&c, NCHW), counts ? "" : " (left out)");
+            printf(" error %.0e  %s %s%s\n", c.error, algo_of(&c, NHWC), algo_of(&c, NCHW),
+                   counts ? "" : " (left out)");
         }
         fflush(stdout);
         pleat_conv_plan_destroy(c.plans[NHWC]);

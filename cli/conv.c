@@ -35,23 +35,9 @@ static const char *shape_text(const pleat_tensor *t, char text[static 200])
     return text;
 }
 
-/* `tensor` comes with the shape that the file must have, whose axes `order` names. */
-static pleat_status load_tensor(const char *flag, const char *path, const char *order,
-                                pleat_tensor *tensor, pleat_error *error)
-{
-    const pleat_tensor wanted = *tensor;
-    TRY(pleat_tensor_load(path, tensor, error));
-    if (tensor->rank == wanted.rank &&
-        memcmp(tensor->shape, wanted.shape, (size_t)wanted.rank * sizeof(int64_t)) == 0)
-        return PLEAT_OK;
-    char actual[200], expected[200];
-    return FAILURE(error, PLEAT_ERROR_DATA, "%s is %s, but the problem needs %s for %s (%s)", path,
-                   shape_text(tensor, actual), shape_text(&wanted, expected), flag, order);
-}
-
 static const char *axis_order(const convolution *c, int tensor)
 {
-    const bool volume = c->tensors[X].rank == 5;
+    const bool volume = c->problem.d > 0;
     if (tensor == BIAS)
         return "K";
     if (tensor == W && c->problem.transposed)
@@ -61,6 +47,37 @@ static const char *axis_order(const convolution *c, int tensor)
     if (c->layout == PLEAT_NHWC)
         return volume ? "NDHWC, by --layout" : "NHWC, by --layout";
     return volume ? "NCDHW, or NDHWC with --layout nhwc" : "NCHW, or NHWC with --layout nhwc";
+}
+
+static bool same_sizes(const pleat_tensor *a, const pleat_tensor *b)
+{
+    return a->rank == b->rank && memcmp(a->shape, b->shape, (size_t)a->rank * sizeof(int64_t)) == 0;
+}
+
+/* A signal's arrays may do without their height of 1, as PyTorch's do. */
+static pleat_tensor without_height(const convolution *c, int index, pleat_tensor tensor)
+{
+    const int height = index == W || c->layout == PLEAT_NCHW ? 2 : 1;
+    if (tensor.rank == 4 && tensor.shape[height] == 1) {
+        for (int axis = height; axis < 3; axis++)
+            tensor.shape[axis] = tensor.shape[axis + 1];
+        tensor.rank = 3;
+    }
+    return tensor;
+}
+
+/* The tensor comes with the shape that its file must have. */
+static pleat_status load_tensor(convolution *c, int index, const char *path, pleat_error *error)
+{
+    pleat_tensor *tensor = &c->tensors[index];
+    const pleat_tensor wanted = *tensor, signal = without_height(c, index, wanted);
+    TRY(pleat_tensor_load(path, tensor, error));
+    if (same_sizes(tensor, &wanted) || same_sizes(tensor, &signal))
+        return PLEAT_OK;
+    char actual[200], expected[200];
+    return FAILURE(error, PLEAT_ERROR_DATA, "%s is %s, but the problem needs %s for %s (%s)", path,
+                   shape_text(tensor, actual), shape_text(&wanted, expected), tensor_flags[index],
+                   axis_order(c, index));
 }
 
 static pleat_tensor shaped(int64_t rank, const int64_t *channels_first, pleat_layout layout)
@@ -101,7 +118,9 @@ static pleat_status read_request(const arguments *args, convolution *c, pleat_er
                            passes[c->pass].name, tensor_flags[i]);
     for (int i = 0; i < TENSORS; i++)
         if (i != result && paths[i])
-            TRY(load_tensor(tensor_flags[i], paths[i], axis_order(c, i), &c->tensors[i], error));
+            TRY(load_tensor(c, i, paths[i], error));
+    if (c->tensors[result == X ? Y : X].rank == 3)
+        c->tensors[result] = without_height(c, result, c->tensors[result]);
     return PLEAT_OK;
 }
 

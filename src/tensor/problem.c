@@ -7,7 +7,7 @@
 /* A key of the text form sets one field, one for each axis, or one for each end of each axis. */
 typedef struct {
     const char *key;
-    enum { REQUIRED, OF_DEPTH, OPTIONAL, PER_AXIS, PER_END } kind;
+    enum { REQUIRED, OF_DEPTH, OPTIONAL, SWITCH, PER_AXIS, PER_END } kind;
     size_t offsets[2 * SPATIAL_AXES];
 } problem_key;
 
@@ -28,7 +28,7 @@ static const problem_key keys[] = {
      {AT(pad_front), AT(pad_top), AT(pad_left), AT(pad_back), AT(pad_bottom), AT(pad_right)}},
     {"dilation", PER_AXIS, {AT(dilation_d), AT(dilation_h), AT(dilation_w)}},
     {"groups", OPTIONAL, {AT(groups)}},
-    {"transposed", OPTIONAL, {AT(transposed)}},
+    {"transposed", SWITCH, {AT(transposed)}},
     {"output_pad", PER_AXIS, {AT(output_pad_d), AT(output_pad_h), AT(output_pad_w)}},
 };
 
@@ -91,6 +91,9 @@ static pleat_status apply_setting(const problem_key *key, slice setting, bool vo
     slice_cut(&value, "=");
     int64_t sizes[2 * SPATIAL_AXES];
     const int count = slice_to_sizes(value, sizes, fields);
+    if (count == 0 && key->kind == SWITCH)
+        return FAIL(error, PLEAT_ERROR_ARGUMENT, "'%.*s': %s must be 0 or 1", SLICE_ARGS(setting),
+                    key->key);
     if (count != 1 && count != axes && count != fields)
         return FAIL(error, PLEAT_ERROR_ARGUMENT, "'%.*s': %s takes a whole number under 2^31%s",
                     SLICE_ARGS(setting), key->key, longer_forms(key, volume));

@@ -54,6 +54,7 @@ static void bad_problems_say_what_is_wrong(void **state)
         {IMAGE ",stride=1x2x2", "three need d and t"},
         {IMAGE ",d=4,t=3,stride=2x2", "(depth, height, width)"},
         {IMAGE ",d=4,t=3,pad=1x1x1x1", "front, top, left, back, bottom, right"},
+        {IMAGE ",transposed=true", "must be 0 or 1"},
         {IMAGE ",transposed=2", "must be 0 or 1"},
         {IMAGE ",stride=2,output_pad=1", "add transposed=1"},
         {IMAGE ",stride=2,transposed=1,output_pad=0x2", "output_pad is 2 for the columns"},
@@ -163,7 +164,9 @@ static void check_passes(const trial *t)
                  PLEAT_ERROR_ARGUMENT, "a forward plan cannot run the grad-input pass");
     for (int i = 0; i < ARRAYS; i++) {
         for (int64_t j = 0; j < t->floats[i]; j++)
-            ASSERT_NEAR(out[i][j], t->expected[i][j], 1e-3);
+            if (!(fabs(out[i][j] - t->expected[i][j]) < 1e-3))
+                fail_msg("value %d of array %d is %g, not %g; the forward pass is %s", (int)j, i,
+                         out[i][j], t->expected[i][j], pleat_conv_plan_algo(bound));
         free(out[i]);
     }
     for (int i = 0; i < COUNT_OF(plans); i++)

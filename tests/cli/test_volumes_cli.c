@@ -58,6 +58,14 @@ static void conv_runs_each_pass_of_a_transposed_convolution(void **state)
     assert_file("dbias.npy", "1", (float[]){10}, 1);
 }
 
+static void a_signal_needs_no_height(void **state)
+{
+    save("signal.npy", (pleat_tensor){3, {1, 1, 3}, (float[]){1, 2, 3}});
+    save("taps.npy", (pleat_tensor){3, {1, 1, 2}, (float[]){1, 10}});
+    succeed("$P conv forward n=1,c=1,h=1,w=3,k=1,r=1,s=2 --x signal.npy --w taps.npy" RESULT);
+    assert_file("result.npy", "1x1x2", (float[]){21, 32}, 2);
+}
+
 static void mistakes_are_named(void **state)
 {
     static const char *const cases[][2] = {
@@ -95,6 +103,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(conv_takes_volumes_in_either_layout),
         cmocka_unit_test(conv_runs_each_pass_of_a_transposed_convolution),
+        cmocka_unit_test(a_signal_needs_no_height),
         cmocka_unit_test(mistakes_are_named),
         cmocka_unit_test(bench_tune_and_plan_take_them),
     };

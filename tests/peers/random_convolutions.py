@@ -127,10 +127,8 @@ def compare(pleat, seed: int, axes: int, transposed: bool) -> None:
     }
     for layout in ("nchw", "nhwc"):
         arrays = {name: tensor.numpy() for name, tensor in tensors.items()}
-        for name in ("x", "w", "y", "dy", "dx", "dw"):
-            arrays[name] = arrays[name][:, :, None] if axes == 1 else arrays[name]
-            if layout == "nhwc" and "w" not in name:
-                arrays[name] = np.moveaxis(arrays[name], 1, -1)
+        if layout == "nhwc":
+            arrays |= {name: np.moveaxis(arrays[name], 1, -1) for name in ("x", "y", "dy", "dx")}
         for name in ("x", "w", "bias", "dy"):
             np.save(name, arrays[name].astype(np.float32))
         for name, (flags, results) in passes.items():
