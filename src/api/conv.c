@@ -147,8 +147,10 @@ pleat_status pleat_conv_plan_with_filters(const pleat_conv_plan *plan, const flo
     REQUIRE(w);
     if (plan->plan.task.pass == PLEAT_GRAD_WEIGHT)
         return FAIL(error, PLEAT_ERROR_ARGUMENT, "a grad-weight plan reads no filters");
-    conv_plan copy = plan->plan;
-    copy.task.packed_once = true;
+    /* A variant may need other memory when its filters are packed ahead of time. */
+    conv_task whole = plan->plan.whole, task = plan->plan.task;
+    whole.packed_once = task.packed_once = true;
+    const conv_plan copy = conv_plan_of(&plan->plan.cpu, &whole, &task, &plan->plan.variant);
     float *filters;
     TRY(device_alloc(&copy.task.device, conv_packed_floats(&copy), "transforming the filters",
                      &filters, error));

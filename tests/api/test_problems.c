@@ -153,9 +153,10 @@ static void check_passes(const trial *t)
     }
     for (int i = 0; i < ARRAYS; i++)
         out[i] = nan_floats(t->floats[i]);
+    ASSERT_OK(pleat_conv_plan_with_filters(plans[PLEAT_FORWARD], in[W], &bound, &last_error));
+    assert_true(pleat_conv_plan_workspace(bound) <= pleat_conv_plan_workspace(plans[0]));
     void *space = pleat_alloc(bytes);
     const int64_t n = t->problem.n;
-    ASSERT_OK(pleat_conv_plan_with_filters(plans[PLEAT_FORWARD], in[W], &bound, &last_error));
     ASSERT_OK(pleat_conv_forward(bound, n, in[X], NULL, in[BIAS], out[Y], space, &last_error));
     ASSERT_OK(pleat_conv_grad_input(plans[1], n, in[Y], in[W], out[X], space, &last_error));
     ASSERT_OK(
