@@ -7,7 +7,7 @@
  *     --algo=PREFIX          only the variants whose names start so
  *     --axes=1|2|3           only signals, images or volumes
  *     --transposed=0|1       --pass=0|1|2 (of the geometry)       --layout=nhwc|nchw
- *     --bf16=0|1             --isa=NAME                           --verbose=1
+ *     --bf16=0|1             --guarded=0|1        --isa=NAME      --verbose=1
  */
 #include <inttypes.h>
 #include <stdio.h>
@@ -17,10 +17,24 @@
 #include "conv_check.h"
 
 /* An option that is not given is NULL, and its choice is left to chance. */
-enum { SHAPES, SEED, ISA, PROBLEM, ALGO, AXES, TRANSPOSED, PASS, LAYOUT, BF16, VERBOSE, OPTIONS };
+enum {
+    SHAPES,
+    SEED,
+    ISA,
+    PROBLEM,
+    ALGO,
+    AXES,
+    TRANSPOSED,
+    PASS,
+    LAYOUT,
+    BF16,
+    GUARDED,
+    VERBOSE,
+    OPTIONS
+};
 static const char *const option_names[OPTIONS] = {
-    "--shapes=",     "--seed=", "--isa=",    "--problem=", "--algo=",   "--axes=",
-    "--transposed=", "--pass=", "--layout=", "--bf16=",    "--verbose="};
+    "--shapes=",     "--seed=", "--isa=",    "--problem=", "--algo=",    "--axes=",
+    "--transposed=", "--pass=", "--layout=", "--bf16=",    "--guarded=", "--verbose="};
 static const char *options[OPTIONS];
 
 static int64_t option_or(int option, int64_t otherwise)
@@ -155,6 +169,8 @@ static int check_pass(rng *r, conv_task task, int64_t shape, int64_t *checked)
         task.arithmetic = VALUES_BF16;
     if (task.arithmetic == VALUES_BF16 && task.layout == LAYOUT_NHWC && !on_gpu && rng_below(r, 3))
         task.type = VALUES_BF16;
+    task.guarded =
+        option_or(GUARDED, rng_below(r, 4) == 0 && !given) && task.layout != LAYOUT_LANES;
     const int64_t n = rng_below(r, 4) || given ? task.geometry.n : between(r, 1, task.geometry.n),
                   slab_bytes = (int64_t)1 << between(r, 6, 22);
     const bool integers = rng_below(r, 4) && !given, with_bias = rng_below(r, 2) || given;

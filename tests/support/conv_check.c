@@ -334,13 +334,14 @@ static void print_outcome(const conv_case *c, const conv_plan *plan, bool right,
     static const char *const layouts[] = {
         [LAYOUT_NHWC] = "NHWC", [LAYOUT_NCHW] = "NCHW", [LAYOUT_LANES] = "lanes"};
     const conv_task *task = &c->task;
-    printf("%s %s%s on %s: %s%s of %s with %d images, %s%s%s%s%s, %d threads: error %g\n",
+    printf("%s %s%s on %s: %s%s of %s with %d images, %s%s%s%s%s%s, %d threads: error %g\n",
            right ? "ok" : "FAILED", plan->variant.name, plan_has_slabs(plan) ? " in slabs" : "",
            device_identify(&plan->task.device).isa, task->transposed ? "the mirror's " : "",
            conv_pass_name(task->pass), geometry_format_as(&task->geometry, task->transposed).chars,
            (int)c->n, layouts[task->layout], task->type == VALUES_BF16 ? ", bf16 tensors" : "",
            c->bias ? ", bias" : "", task->relu ? ", ReLU" : "",
-           task->packed_once ? ", packed once" : "", plan->cpu.threads, error);
+           task->packed_once ? ", packed once" : "", task->guarded ? ", guarded" : "",
+           plan->cpu.threads, error);
 }
 
 /* `task` is the case's own, or a slab of it. */
@@ -348,7 +349,10 @@ static int check_task(const conv_case *c, conv_task task, const cpu_team *cpu, i
                       int64_t *checked)
 {
     variant_list variants;
-    list_all_variants(&task, cpu, &variants);
+    /* pleat_conv_plan_with_filters packs for a variant that was chosen without that in mind. */
+    conv_task listed = task;
+    listed.packed_once = task.packed_once && rng_below(r, 2);
+    list_all_variants(&listed, cpu, &variants);
     int failures = 0;
     for (const conv_variant *variant = variants.items; variant < variants.items + variants.count;
          variant++) {
