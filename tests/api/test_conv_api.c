@@ -74,7 +74,7 @@ static void a_forced_algorithm_is_used_or_refused(void **state)
     }
     ASSERT_FAILS(try_forward(SMALL ",stride=3", "winograd", &plan), PLEAT_ERROR_UNSUPPORTED,
                  "larger than the stride");
-    ASSERT_FAILS(try_forward(SMALL ",dilation=2", "fft", &plan), PLEAT_ERROR_UNSUPPORTED,
+    ASSERT_FAILS(try_forward(SMALL ",dilation=2", "winograd-rows", &plan), PLEAT_ERROR_UNSUPPORTED,
                  "dilation of 1");
     ASSERT_FAILS(try_forward(SMALL, "fft-3", &plan), PLEAT_ERROR_UNSUPPORTED, "no such variant");
     ASSERT_FAILS(try_forward(SMALL, "fft-bf16", &plan), PLEAT_ERROR_UNSUPPORTED,

@@ -2,54 +2,65 @@
 #include <math.h>
 #include <stdio.h>
 
+#include "conv/nested/variants.h"
 #include "conv/rounding.h"
 #include "conv/tiled/tiled.h"
 
-/* What every transform needs. */
-static const char *tiled_declines(const conv_task *task)
+/* What every transform of planes needs. */
+static const char *planes_decline(const conv_task *task)
 {
     const conv_geometry *g = &task->geometry;
-    if (geometry_has_depth(g))
-        return NEEDS_DEPTH_1;
+    if (g->planes.taps > 1 || g->planes.pad > 0 || g->planes.out != g->planes.in ||
+        g->planes.stride > 1)
+        return "it needs a filter of depth 1, with no stride or padding in depth";
     if (task->layout != LAYOUT_NHWC)
         return NEEDS_NHWC;
-    return axis_reach(&g->rows) != g->rows.taps || axis_reach(&g->cols) != g->cols.taps
-               ? "it needs a dilation of 1"
+    return max64(g->rows.dilation, g->cols.dilation) > MOST_TILED_DILATION
+               ? "it needs a dilation of at most 1024"
                : NULL;
 }
 
-static const char *square_tiles_decline(const conv_task *task)
+static const char *square_tiles_decline(const conv_algorithm *algorithm, const conv_task *task)
 {
     const conv_geometry *g = &task->geometry;
-    const char *refusal = tiled_declines(task);
-    return refusal || (g->rows.stride == 1 && g->cols.stride == 1)
-               ? refusal
-               : "it needs a stride of 1, or else one group and filters larger than the stride";
+    const int64_t r = g->rows.taps, s = g->cols.taps;
+    const char *refusal = planes_decline(task);
+    if (refusal)
+        return refusal;
+    if (g->rows.stride > 1 || g->cols.stride > 1)
+        return "it needs a stride of 1, or else one group and filters larger than the stride";
+    if (algorithm == &conv_fft)
+        return max64(r, s) <= 64 ? NULL : "it needs a filter of at most 64x64";
+    return r == s && r >= 2 && r <= 5 ? NULL : "it needs a square filter from 2x2 to 5x5";
+}
+
+/* The reason is that of the driver which the task is meant for. */
+static const char *both_decline(const conv_algorithm *algorithm, const conv_task *task)
+{
+    const char *square = square_tiles_decline(algorithm, task),
+               *nested = nested_declines(algorithm, task);
+    return !square || !nested ? NULL : task->geometry.planes.taps > 1 ? nested : square;
 }
 
 static const char *winograd_declines(const conv_task *task)
 {
-    const int64_t r = task->geometry.rows.taps, s = task->geometry.cols.taps;
-    const char *refusal = square_tiles_decline(task);
-    return refusal || (r == s && r >= 2 && r <= 5) ? refusal
-                                                   : "it needs a square filter from 2x2 to 5x5";
+    return both_decline(&conv_winograd, task);
 }
 
 static const char *fft_declines(const conv_task *task)
 {
-    const char *refusal = square_tiles_decline(task);
-    return refusal || max64(task->geometry.rows.taps, task->geometry.cols.taps) <= 64
-               ? refusal
-               : "it needs a filter of at most 64x64";
+    return both_decline(&conv_fft, task);
 }
 
 static const char *strips_decline(const conv_task *task)
 {
     enum { MOST_CHANNEL_PAIRS = 96 * 96, LONGEST_SUM = 1024 };
     const conv_geometry *g = &task->geometry;
-    const char *refusal = tiled_declines(task);
+    const char *refusal = planes_decline(task);
     if (refusal)
         return refusal;
+    if (axis_reach(&g->rows) != g->rows.taps || axis_reach(&g->cols) != g->cols.taps)
+        return "it needs a dilation of 1";
     if (phase_taps(&g->rows) < 2 || phase_taps(&g->rows) > 5)
         return "it needs a filter higher than the stride, and at most 5 strides high";
     if (g->groups > 1 || g->c * g->k > MOST_CHANNEL_PAIRS)
@@ -67,8 +78,9 @@ static const char *strips_decline(const conv_task *task)
 static double image_products(const conv_task *task, const tile_transform *transform)
 {
     const conv_geometry *g = &task->geometry;
-    const double tiles = (double)transformed_axis(task, AXIS_H, transform).count *
-                         (double)transformed_axis(task, AXIS_W, transform).count;
+    double tiles = (double)g->planes.out;
+    for (int axis = AXIS_H; axis <= AXIS_W; axis++)
+        tiles *= (double)transformed_axis(task, axis, transform->size, transform->taps == 0).count;
     return tiles == 0 || (transform->taps && transform->taps != g->rows.taps)
                ? INFINITY
                : tiles * transform->points;
@@ -117,6 +129,10 @@ static void list_tiles(const conv_algorithm *algorithm, const conv_task *task, c
 static void list_variants(const conv_algorithm *algorithm, const conv_task *task,
                           const cpu_team *cpu, variant_list *list)
 {
+    if (!nested_declines(algorithm, task))
+        list_nested(algorithm, task, cpu, list);
+    if (square_tiles_decline(algorithm, task))
+        return;
     list_tiles(algorithm, task, cpu, VALUES_FP32, list);
     const int first = list->count;
     if (task->arithmetic == VALUES_BF16 && task->geometry.groups == 1)
@@ -156,10 +172,8 @@ static conv_rounding rounding_of(const conv_plan *plan, const tiling *t)
             continue;
         shape.points[axis] = t->transform->size;
         rounding.step[axis] = a->step;
-        /* A tile that is larger than the image may hold sources that no result reads, and the zeros
-         * that fill up the last phases make a filter reach one result further. */
-        const int64_t room = a->size - phase_taps(&plan->task.geometry.axes[axis]) + 1;
-        rounding.margin[axis] = max64(room - a->step, 0) + (a->stride > 1);
+        rounding.spacing[axis] = a->dilation;
+        rounding.margin[axis] = tile_margin(&plan->task, axis, a);
     }
     rounding.error = transform_error(plan, shape);
     return rounding;
@@ -176,6 +190,8 @@ static double multiplies_of(const conv_plan *plan, const tiling *t)
 
 static conv_needs tiled_needs(const conv_plan *plan)
 {
+    if (is_nested(&plan->variant))
+        return nested_needs(plan);
     const tiling t = tiling_of(plan);
     const bool gradient = plan->task.pass == PLEAT_GRAD_WEIGHT,
                can_keep = !t.swept && !has_strips(&t);
@@ -196,16 +212,22 @@ static conv_needs tiled_needs(const conv_plan *plan)
     };
 }
 
+static void tiled_pack(const conv_plan *plan, const float *w, float *packed, float *scratch)
+{
+    (is_nested(&plan->variant) ? nested_pack : correlate_pack)(plan, w, packed, scratch);
+}
+
 static void tiled_run(const conv_plan *plan, const conv_call *call, float *scratch)
 {
-    (plan->variant.knobs[KNOB_ORDER] == SWEPT ? swept_run
-     : plan->task.pass == PLEAT_GRAD_WEIGHT   ? gradient_run
-                                              : correlate_run)(plan, call, scratch);
+    (is_nested(&plan->variant)                  ? nested_run
+     : plan->variant.knobs[KNOB_ORDER] == SWEPT ? swept_run
+     : plan->task.pass == PLEAT_GRAD_WEIGHT     ? gradient_run
+                                                : correlate_run)(plan, call, scratch);
 }
 
 const conv_algorithm conv_winograd = {"winograd",  winograd_declines, winograd_variants,
-                                      tiled_needs, correlate_pack,    tiled_run};
+                                      tiled_needs, tiled_pack,        tiled_run};
 const conv_algorithm conv_winograd_rows = {"winograd-rows", strips_decline, strip_variants,
-                                           tiled_needs,     correlate_pack, tiled_run};
-const conv_algorithm conv_fft = {"fft",       fft_declines,   fft_variants,
-                                 tiled_needs, correlate_pack, tiled_run};
+                                           tiled_needs,     tiled_pack,     tiled_run};
+const conv_algorithm conv_fft = {"fft",       fft_declines, fft_variants,
+                                 tiled_needs, tiled_pack,   tiled_run};

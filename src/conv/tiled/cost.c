@@ -16,29 +16,39 @@ static bool is_gradient(const conv_plan *plan)
     return plan->task.pass == PLEAT_GRAD_WEIGHT;
 }
 
+static double tile_vectors(const cpu_team *cpu, double size, double channels, double rows)
+{
+    return size * (size + rows) * ceil(channels / (double)cpu->kernels->lanes);
+}
+
+double cost_fft_tile(const cpu_team *cpu, int size, double channels, double rows)
+{
+    return price(cpu, PRICE_FFT_PASS) * ceil(channels / LINE) * (size + rows) +
+           tile_vectors(cpu, size, channels, rows) *
+               (price(cpu, PRICE_FFT) + price(cpu, PRICE_FFT_SIZE) * size +
+                price(cpu, PRICE_FFT_RADIX_7) * (size % 7 == 0));
+}
+
 /* One transform of some channels, between the points and `rows` rows of pixels. `whole` is the
  * share of such transforms that have every pixel. */
 static double transform_cost(const cpu_team *cpu, const tile_transform *transform, double channels,
                              double rows, double whole)
 {
-    const double size = transform->size, lines = ceil(channels / LINE),
-                 vectors = size * (size + rows) * ceil(channels / (double)cpu->kernels->lanes);
-    if (transform->taps) {
-        const double partial = 1 - whole * floor(channels / LINE) / lines;
-        return price(cpu, PRICE_TRANSFORM) +
-               vectors *
-                   (price(cpu, PRICE_WINOGRAD) + price(cpu, PRICE_WINOGRAD_PARTIAL) * partial);
-    }
-    return price(cpu, PRICE_TRANSFORM) + price(cpu, PRICE_FFT_PASS) * lines * (size + rows) +
-           vectors * (price(cpu, PRICE_FFT) + price(cpu, PRICE_FFT_SIZE) * size +
-                      price(cpu, PRICE_FFT_RADIX_7) * (transform->size % 7 == 0));
+    if (!transform->taps)
+        return price(cpu, PRICE_TRANSFORM) + cost_fft_tile(cpu, transform->size, channels, rows);
+    const double partial = 1 - whole * floor(channels / LINE) / ceil(channels / LINE);
+    return price(cpu, PRICE_TRANSFORM) +
+           tile_vectors(cpu, transform->size, channels, rows) *
+               (price(cpu, PRICE_WINOGRAD) + price(cpu, PRICE_WINOGRAD_PARTIAL) * partial);
 }
 
 /* The share of an axis's tiles whose `size` positions, from `pad` before their step, are pixels. */
 static double share_inside(const tile_axis *axis, int64_t size, int64_t pad, int64_t pixels)
 {
-    const int64_t end = min64(floor_div(pixels + pad - size, axis->step) + 1, axis->count);
-    return (double)max64(end - ceil_div(max64(pad, 0), axis->step), 0) / (double)axis->count;
+    const int64_t count = ceil_div(axis->count, axis->dilation), before = pad / axis->dilation,
+                  end = min64(floor_div(pixels / axis->dilation + before - size, axis->step) + 1,
+                              count);
+    return (double)max64(end - ceil_div(max64(before, 0), axis->step), 0) / (double)count;
 }
 
 /* The transform of one tile of the source or of the result, with a window's channels in `parts`. */
@@ -48,7 +58,8 @@ static double side_cost(const cpu_team *cpu, const tiling *t, bool source, int64
     const int64_t height = source ? t->transform->size : t->down.step,
                   width = source ? t->transform->size : t->across.step,
                   channels = t->window_groups * (source ? t->sources : t->results),
-                  shared_rows = (t->down.count - 1) * (height - t->down.step);
+                  shared_rows =
+                      max64(t->down.count - t->down.dilation, 0) * (height - t->down.step);
     const double rows =
                      fmin((double)height, (double)(side.h + shared_rows) / (double)t->down.count),
                  whole = share_inside(&t->down, height, source * t->down.pad, side.h) *

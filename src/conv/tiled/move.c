@@ -11,14 +11,14 @@ static range tile_values(const tiling *t, bool source, range tiles)
     const int64_t step = source ? down->step * down->stride : down->step,
                   size = source ? down->size * down->stride : down->step,
                   pad = source ? down->pad : 0;
-    if (range_size(tiles) == 0 || t->windows > 1 ||
+    if (range_size(tiles) == 0 || t->windows > 1 || down->dilation > 1 ||
         (!has_strips(t) && 2 * range_size(tiles) < t->across.count))
         return (range){0, 0};
     const int64_t first = tiles.first / t->across.count, last = (tiles.end - 1) / t->across.count;
     const int64_t top = first % down->count * step - pad,
                   bottom = last % down->count * step - pad + size;
-    const range rows = {pixel_offset(side, first / down->count, clamp64(top, 0, side.h), 0),
-                        pixel_offset(side, last / down->count, clamp64(bottom, 0, side.h), 0)};
+    const range rows = {voxel_offset(side, 0, first / down->count, clamp64(top, 0, side.h), 0),
+                        voxel_offset(side, 0, last / down->count, clamp64(bottom, 0, side.h), 0)};
     if (!has_strips(t))
         return rows;
     const range share =
@@ -60,24 +60,6 @@ typedef struct {
     int64_t tile_block, channel_block, channel_blocks; /* of one task */
 } move_job;
 
-/* The positions of a phase of tile `index` that have pixels, and through *first the first of those
- * pixels. */
-static inline range tile_positions(const move_job *job, const tile_axis *axis, int64_t index,
-                                   int64_t phase, int64_t pixels, int64_t *first)
-{
-    const bool source = job->move == SOURCE_TO_POINTS;
-    const int64_t size = source ? axis->size : axis->step,
-                  apart = source && axis->transformed ? axis->stride : 1,
-                  origin = source ? index * axis->step * axis->stride + phase - axis->pad
-                                  : index * axis->step;
-    range real = {max64(-origin, 0), max64(pixels - origin, 0)};
-    if (apart > 1)
-        real = (range){ceil_div(real.first, apart), ceil_div(real.end, apart)};
-    const range positions = {min64(real.first, size), min64(real.end, size)};
-    *first = range_size(positions) > 0 ? origin + positions.first * apart : 0;
-    return positions;
-}
-
 /* Down the rows, a strip's columns and channels are all alike: one long run. The transform skips
  * the columns of padding, whose points are zeros. */
 static void move_strip(const move_job *job, int64_t strip)
@@ -88,7 +70,7 @@ static void move_strip(const move_job *job, int64_t strip)
     const tensor_side side = source ? t->source : t->result;
     const int64_t line = strip / t->across.count, phases = source ? t->down.stride : 1;
     int64_t row, col;
-    const range cols = tile_positions(job, &t->across, strip % t->across.count, 0, side.w, &col),
+    const range cols = tile_positions(&t->across, source, strip % t->across.count, 0, side.w, &col),
                 run = {cols.first * side.channels, cols.end * side.channels};
     float *points = (float *)(job->move == POINTS_TO_RESULT ? job->from : job->to) +
                     (strip - job->batch->tiles.first) * job->batch->tile;
@@ -96,7 +78,7 @@ static void move_strip(const move_job *job, int64_t strip)
     for (int64_t phase = 0; phase < phases; phase++, points += t->source_phase) {
         const tile_view view = {
             .channels = range_size(run),
-            .rows = tile_positions(job, &t->down, line % t->down.count, phase, side.h, &row),
+            .rows = tile_positions(&t->down, source, line % t->down.count, phase, side.h, &row),
             .row = phases * side.w * side.channels,
             .point = job->batch->point,
             .bias = job->bias,
@@ -106,7 +88,7 @@ static void move_strip(const move_job *job, int64_t strip)
             floats_zero(points + i * view.point, run.first);
             floats_zero(points + i * view.point + run.end, t->source_phase - run.end);
         }
-        const int64_t at = pixel_offset(side, line / t->down.count, row, col);
+        const int64_t at = voxel_offset(side, 0, line / t->down.count, row, col);
         if (job->move == POINTS_TO_RESULT)
             t->of_pixels->output(&view, points, value_at(type, job->to, at));
         else
@@ -121,30 +103,31 @@ static inline tile_view view_of_tile(const move_job *job, int64_t tile, range ch
 {
     const tiling *t = job->t;
     const tile_batch *batch = job->batch;
-    const tensor_side side = job->move == SOURCE_TO_POINTS ? t->source : t->result;
-    const int64_t image = tile / t->image_tiles, place = tile - image * t->image_tiles;
+    const bool source = job->move == SOURCE_TO_POINTS;
+    const tensor_side side = source ? t->source : t->result;
+    const int64_t plane = tile / t->plane_tiles, place = tile - plane * t->plane_tiles;
     const int64_t down = place / t->across.count, across = place % t->across.count;
     int64_t row, col, next_row = 0, next_col = 0;
     tile_view view = {
         .channels = range_size(channels),
-        .rows = tile_positions(job, &t->down, down, 0, side.h, &row),
-        .cols = tile_positions(job, &t->across, across, 0, side.w, &col),
+        .rows = tile_positions(&t->down, source, down, 0, side.h, &row),
+        .cols = tile_positions(&t->across, source, across, 0, side.w, &col),
         .next_points = batch->tile,
-        .row = side.w * side.channels,
-        .col = side.channels,
+        .row = t->down.dilation * side.w * side.channels,
+        .col = t->across.dilation * side.channels,
         .point = batch->point,
         .stream = batch->stream,
         .bias = job->bias ? job->bias + channels.first : NULL,
         .relu = job->plan->task.relu,
         .scratch = scratch,
     };
-    const bool ends_row = across + 1 == t->across.count, ends_image = place + 1 == t->image_tiles;
-    if (!ends_image)
-        tile_positions(job, &t->down, down + ends_row, 0, side.h, &next_row);
+    const bool ends_row = across + 1 == t->across.count, ends_plane = place + 1 == t->plane_tiles;
+    if (!ends_plane)
+        tile_positions(&t->down, source, down + ends_row, 0, side.h, &next_row);
     if (!ends_row)
-        tile_positions(job, &t->across, across + 1, 0, side.w, &next_col);
-    *pixels = pixel_offset(side, image, row, col) + channels.first;
-    view.next_pixels = pixel_offset(side, ends_image, next_row - row, next_col - col);
+        tile_positions(&t->across, source, across + 1, 0, side.w, &next_col);
+    *pixels = voxel_offset(side, 0, plane, row, col) + channels.first;
+    view.next_pixels = voxel_offset(side, 0, ends_plane, next_row - row, next_col - col);
     return view;
 }
 

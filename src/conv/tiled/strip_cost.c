@@ -6,7 +6,7 @@ static double block_cost(const conv_plan *plan, const tiling *t)
 {
     const cpu_team *cpu = &plan->cpu;
     const bool gradient = plan->task.pass == PLEAT_GRAD_WEIGHT;
-    const int64_t lines = plan->task.geometry.n * t->down.count;
+    const int64_t lines = plan->task.geometry.n * t->deep.count * t->down.count;
     const double strips = (double)lines / (double)ceil_div(lines, t->block),
                  columns = (double)t->result.w / (double)t->across.count,
                  phases = (double)t->down.summed, depth = (double)(t->across.summed * t->sources),

@@ -13,23 +13,12 @@
  * by source channel, or in the weight gradient by tile. Products stay floats. */
 #pragma once
 
-#include "conv/algorithm.h"
+#include "conv/tiled/axis.h"
 
 /* KNOB_BLOCK is the tiles of a block, or the columns of a block of strips, or if swept the sources
  * of a chunk. */
 enum { KNOB_BLOCK, KNOB_ORDER };
 enum { FUSED, STAGED, SWEPT };
-
-/* Tile i gives `step` results from i * step on, and reads the source from i * step * stride - pad.
- *
- * A transform needs a stride of 1, so it deals the source and the taps into `stride` phases, each a
- * convolution of its own, and reads `size` positions of each. An axis that is left as it is reads
- * `size` positions in a row. */
-typedef struct {
-    bool transformed;
-    int64_t size, step, count, stride, pad;
-    int64_t summed; /* what the products sum over: the phases if transformed, and else the taps */
-} tile_axis;
 
 /* Grouped layers are taken a window of groups at a time, so that the transforms fill their vectors.
  * The groups of a depthwise window count as one, whose product is taken channel by channel. */
@@ -45,8 +34,8 @@ typedef struct {
             tile_axis deep, down, across;
         };
     };
-    int64_t summed;             /* of all the axes */
-    int64_t image_tiles, block; /* tiles */
+    int64_t summed;                          /* of all the axes */
+    int64_t plane_tiles, image_tiles, block; /* tiles; the planes of a volume are like images */
 
     int64_t sources, results; /* channels of a group */
     int64_t window_groups, windows;
@@ -72,14 +61,6 @@ typedef struct {
 const tile_transform *transforms_of(const conv_algorithm *algorithm, const cpu_team *cpu,
                                     value_type type);
 
-/* The taps of one phase. */
-static inline int64_t phase_taps(const conv_axis *a)
-{
-    return ceil_div(a->taps, a->stride);
-}
-
-/* With a count of 0 if the transform is too small for the filter. */
-tile_axis transformed_axis(const conv_task *task, int axis, const tile_transform *transform);
 tiling tiling_of(const conv_plan *plan);
 
 /* The channels of a window, in the source and in the result. */
@@ -149,6 +130,9 @@ void gradient_run(const conv_plan *plan, const conv_call *call, float *scratch);
 
 int64_t swept_scratch(const conv_plan *plan, const tiling *t);
 void swept_run(const conv_plan *plan, const conv_call *call, float *scratch);
+
+/* One FFT of `size` x `size`, between the points and `rows` rows of pixels. */
+double cost_fft_tile(const cpu_team *cpu, int size, double channels, double rows);
 
 double tiled_cycles(const conv_plan *plan, const tiling *t);
 double strip_cycles(const conv_plan *plan, const tiling *t);

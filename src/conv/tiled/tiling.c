@@ -10,48 +10,17 @@ const tile_transform *transforms_of(const conv_algorithm *algorithm, const cpu_t
                                               : kernels->winograd_tiles;
 }
 
-/* The input gradient is a correlation too, with the filter turned round. */
-static int64_t source_pad(const conv_task *task, const conv_axis *a)
-{
-    return is_grad_input(task) ? a->taps - 1 - a->pad : a->pad;
-}
-
-tile_axis transformed_axis(const conv_task *task, int axis, const tile_transform *transform)
-{
-    const conv_axis *a = &task->geometry.axes[axis];
-    const int64_t size = transform->size, taps = phase_taps(a), pad = source_pad(task, a),
-                  sources = is_grad_input(task) ? a->out : a->in,
-                  results = results_along(task, axis);
-    if (taps > size)
-        return (tile_axis){0};
-    /* In a circular correlation, the leading zeros also serve as the trailing ones. */
-    const bool wraps = transform->taps == 0 && results <= size && pad + sources <= size &&
-                       results + taps - 1 - size <= pad;
-    const int64_t step = wraps ? results : size - taps + 1;
-    return (tile_axis){true, size, step, ceil_div(results, step), a->stride, pad, a->stride};
-}
-
-/* Equal tiles of at most `most` results. */
-static tile_axis untransformed_axis(const conv_task *task, int axis, int64_t most)
-{
-    const conv_axis *a = &task->geometry.axes[axis];
-    const int64_t results = results_along(task, axis), step = even_block(results, most);
-    return (tile_axis){.size = (step - 1) * a->stride + a->taps,
-                       .step = step,
-                       .count = ceil_div(results, step),
-                       .stride = a->stride,
-                       .pad = source_pad(task, a),
-                       .summed = a->taps};
-}
-
 static void lay_out_axes(const conv_plan *plan, tiling *t)
 {
     const conv_task *task = &plan->task;
+    const int64_t size = t->transform->size;
+    const bool circular = t->transform->taps == 0;
     t->deep = untransformed_axis(task, AXIS_D, 1);
-    t->down = transformed_axis(task, AXIS_H, t->transform);
+    t->down = transformed_axis(task, AXIS_H, size, circular);
     t->across = plan->variant.algorithm == &conv_winograd_rows
                     ? untransformed_axis(task, AXIS_W, plan->variant.knobs[KNOB_BLOCK])
-                    : transformed_axis(task, AXIS_W, t->transform);
+                    : transformed_axis(task, AXIS_W, size, circular);
+    t->plane_tiles = t->down.count * t->across.count;
     t->image_tiles = t->summed = 1;
     for (const tile_axis *a = t->axes; a < t->axes + SPATIAL_AXES; a++) {
         t->image_tiles *= a->count;

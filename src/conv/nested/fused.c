@@ -1,0 +1,141 @@
+/* Each thread takes blocks of strips through all the stages. The weight gradient is summed while it
+ * is still transformed, and transformed back once for each *slot*: a run of blocks with a partial
+ * gradient of its own. */
+#include "conv/filters.h"
+#include "conv/nested/nested.h"
+#include "conv/nested/variants.h"
+#include "conv/sums.h"
+
+typedef struct {
+    const nesting *n;
+    const conv_call *call;
+    int64_t runs;    /* of blocks, in each group */
+    float *scratch;  /* each thread's */
+    float *partials; /* [slot] KCRS; NULL unless there are several */
+} fused_job;
+
+static filter_section whole_group(const nesting *n, int64_t group)
+{
+    return (filter_section){group, {0, n->chunks}, {0, n->panels}};
+}
+
+typedef struct {
+    nesting n;
+    const float *w;
+    float *packed, *scratch;
+    int64_t pieces; /* of a group */
+} pack_job;
+
+static void pack_piece(const void *shared, int64_t item, int thread)
+{
+    const pack_job *job = shared;
+    const filter_section section = whole_group(&job->n, item / job->pieces);
+    const int64_t piece = item % job->pieces;
+    pack_section(&job->n, &section, (range){piece, piece + 1}, job->w,
+                 job->packed + section.group * filter_floats(&job->n),
+                 job->scratch + thread * job->n.at.end);
+}
+
+void nested_pack(const conv_plan *plan, const float *w, float *packed, float *scratch)
+{
+    pack_job job = {nesting_of(plan), w, packed, scratch, 0};
+    const filter_section first = whole_group(&job.n, 0);
+    job.pieces = section_pieces(&job.n, &first);
+    parallel_for(plan->cpu.threads, plan->task.geometry.groups * job.pieces, pack_piece, &job);
+}
+
+int64_t nested_runs(const nesting *n, int64_t blocks)
+{
+    /* A sum over very many blocks would gather rounding errors. */
+    enum { SLOT_BLOCKS = 48, MOST_SLOTS = 256, MOST_PARTIAL_FLOATS = 1 << 23, THREAD_RUNS = 16 };
+    const conv_plan *plan = n->plan;
+    const conv_geometry *g = &plan->task.geometry;
+    if (!n->gradient)
+        return min64(blocks, (int64_t)THREAD_RUNS * plan->cpu.threads);
+    const int64_t most = clamp64(MOST_PARTIAL_FLOATS / geometry_w_size(g), 1, MOST_SLOTS);
+    return min64(blocks, round_up(min64(ceil_div(blocks, SLOT_BLOCKS), most),
+                                  ceil_div(plan->cpu.workers, g->groups)));
+}
+
+static int64_t runs_for(const nesting *n, int64_t images)
+{
+    return nested_runs(n, ceil_div(all_strips(n, images), n->block));
+}
+
+int64_t fused_nesting_scratch(const nesting *n)
+{
+    const conv_geometry *g = &n->plan->task.geometry;
+    const int64_t slots = n->gradient ? runs_for(n, g->n) : 1;
+    return n->plan->cpu.threads * n->at.end + (slots > 1 ? slots * partial_gradient_floats(g) : 0);
+}
+
+static void run_block(const fused_job *job, block_product *p, range strips, range next)
+{
+    const nesting *n = job->n;
+    strip_move move = {job->call, OF_DATA, strips, p->section.group, .scratch = p->scratch};
+    for (int64_t strip = strips.first; strip < strips.end; strip++) {
+        move.strips = (range){strip, strip + 1};
+        for (move.part = 0; move.part < n->chunks; move.part++) {
+            move.points = p->scratch + n->at.sources + move.part * n->source.part_floats +
+                          (strip - strips.first) * n->source.columns * n->chunk;
+            move_strips(n, &move);
+        }
+        survey_strips(n, job->call, true, move.strips);
+    }
+    move = (strip_move){
+        job->call, n->gradient ? OF_GRADIENT : TO_OUTPUT, strips, p->section.group, 0, p->results,
+        p->scratch};
+    if (n->gradient) {
+        move_strips(n, &move);
+        survey_strips(n, job->call, false, strips);
+    }
+    p->strips = range_size(strips);
+    p->upcoming = (run_list){.runs = (byte_run *)(p->scratch + n->at.runs)};
+    list_pixels(n, job->call, true, next, &p->upcoming);
+    list_pixels(n, job->call, false, n->gradient ? next : strips, &p->upcoming);
+    multiply_block(n, p);
+    if (!n->gradient)
+        move_strips(n, &move);
+}
+
+static void run_blocks(const void *shared, int64_t item, int thread)
+{
+    const fused_job *job = shared;
+    const nesting *n = job->n;
+    const int64_t group = item / job->runs, run = item % job->runs,
+                  strips = all_strips(n, job->call->n);
+    const range blocks = share_range(run, job->runs, ceil_div(strips, n->block));
+    float *scratch = job->scratch + thread * n->at.end;
+    block_product p = {.section = whole_group(n, group),
+                       .sources = scratch + n->at.sources,
+                       .results = scratch + n->at.results,
+                       .filters = n->gradient
+                                      ? scratch + n->at.filters
+                                      : (float *)job->call->packed + group * filter_floats(n),
+                       .scratch = scratch};
+    for (int64_t block = blocks.first; block < blocks.end; block++) {
+        p.adds = n->gradient && block > blocks.first;
+        run_block(job, &p, block_range(block, n->block, strips),
+                  block + 1 < blocks.end ? block_range(block + 1, n->block, strips)
+                                         : (range){0, 0});
+    }
+    if (n->gradient)
+        unpack_section(n, &p.section, p.filters,
+                       job->partials
+                           ? job->partials + run * partial_gradient_floats(&n->plan->task.geometry)
+                           : job->call->dw,
+                       scratch);
+}
+
+void run_fused_nesting(const nesting *n, const conv_call *call, float *scratch)
+{
+    const conv_plan *plan = n->plan;
+    const conv_geometry *g = &plan->task.geometry;
+    fused_job job = {n, call, runs_for(n, call->n), scratch, NULL};
+    if (n->gradient && job.runs > 1)
+        job.partials = scratch + plan->cpu.threads * n->at.end;
+    parallel_for(plan->cpu.threads, g->groups * job.runs, run_blocks, &job);
+    if (job.partials)
+        sum_arrays(&plan->cpu, job.partials, job.runs, partial_gradient_floats(g), call->dw,
+                   geometry_w_size(g), false);
+}

@@ -1,0 +1,166 @@
+/* Winograd and FFT with a transform of its own for each axis, which also serves volumes and NCHW.
+ *
+ * The transforms are nested. A *strip* is a row of tiles, and is first transformed along the two
+ * *outer* axes, depth and height, where whole runs of pixels are alike. That leaves a convolution
+ * along the row at each outer point. Those are done one at a time: the transform along the row, the
+ * products and the inverse transform all stay in the nearest cache. So only the outer points ever
+ * travel, in the order of memory, and the products fetch them ahead.
+ *
+ * Fused, each thread takes a block of strips past all the filters. Swept is for filters that
+ * outweigh the tiles: the threads share a block, and each takes a *slab* of result channels, whose
+ * filters it transforms as it goes. */
+#pragma once
+
+#include "conv/tiled/axis.h"
+#include "kernels/axis_transforms.h"
+#include "kernels/point_products.h"
+
+/* What a variant's knobs say. */
+typedef struct {
+    int rows[SPATIAL_AXES]; /* of the list of axis transforms */
+    int fft;                /* if not negative, the row of an FFT that takes both outer axes */
+    int64_t tiles;          /* of a block, roughly */
+    int64_t slab;           /* result channels if swept, and else 0 */
+    int64_t section;    /* if swept, the sources whose filters are transformed at once; 0 for all */
+    bool whole_filters; /* they are kept as points along the row too, and not as taps */
+} nesting_choice;
+
+nesting_choice nesting_choice_of(const conv_variant *variant);
+
+/* A block of strips is [outer point][part][strip][column][channel of the part]. */
+typedef struct {
+    tensor_side side;
+    side_steps steps;
+    int64_t channels; /* of a group */
+    int64_t part;     /* channels, in whole cache lines: a chunk of sources, or a slab of results */
+    int64_t columns;
+    int64_t part_floats, point;
+} strip_layout;
+
+typedef struct {
+    const conv_plan *plan;
+    nesting_choice choice;
+    bool gradient;
+    tile_axis axes[SPATIAL_AXES];
+    const axis_transform *of_floats[SPATIAL_AXES], *of_pixels[SPATIAL_AXES];
+    const tile_transform *fft_of_floats, *fft_of_pixels; /* NULL for Winograd */
+    const point_products_kernels *products;
+    axis_function *clear; /* of a view without pixels */
+    int64_t points;       /* outer ones */
+
+    /* A row is cut into `segments` strips, of `rounds` tiles in each sub-image. */
+    int64_t segments, rounds, strip_tiles, image_strips;
+    int64_t block;               /* strips */
+    strip_layout source, result; /* x and dy, in the weight gradient */
+
+    /* A chunk is the sources of one unbroken sum, and a panel the results of one register tile. */
+    int64_t chunk, chunks, section_chunks;
+    int64_t width, panels, slab_panels;
+
+    /* The filters of one section and one slab are [outer point][chunk][panel], of cells that are
+     * [matrix][source][width]. A cell has a matrix for each tap or each point along the row. */
+    int64_t matrices, matrix, cell, filter_point;
+    int64_t piece, tap_stride; /* sources that are gathered together, as [tap][source][width] */
+
+    /* Along the row, sources become [point][tile][chunk], and results [point][tile][width]. */
+    int64_t source_row_point, result_row_point;
+    int64_t results_per_panel, results_per_point; /* 0 where the next may take the same place */
+
+    /* Offsets in a thread's scratch. */
+    struct {
+        int64_t piece, runs, row_sources, row_results, row_filters, sources, results, filters, end;
+    } at;
+} nesting;
+
+nesting nesting_of(const conv_plan *plan);
+
+enum { MOST_FETCHED_RUNS = 2048 };
+
+static inline bool is_swept(const nesting *n)
+{
+    return n->choice.slab > 0;
+}
+
+static inline int64_t filter_floats(const nesting *n)
+{
+    return n->points * n->filter_point;
+}
+
+static inline int64_t all_strips(const nesting *n, int64_t images)
+{
+    return images * n->image_strips;
+}
+
+/* outer.c. Some columns of pixels along the outer axes, and their place among the points. */
+typedef struct {
+    range real[2];    /* see axis_view */
+    int64_t pixel[2]; /* strides */
+    strided_loop columns;
+    int64_t channels, point;
+    bool typed; /* the pixels have the tensors' type, and are not floats */
+    const float *bias;
+    bool relu;
+} outer_view;
+
+void transform_outer(const nesting *n, transform_role role, const outer_view *view,
+                     const void *pixels, float *points, float *scratch);
+
+/* strips.c. Moves one part of some strips between a tensor and their block. */
+typedef struct {
+    const conv_call *call;
+    transform_role role;
+    range strips;
+    int64_t group, part;
+    float *points; /* at the first strip of the part */
+    float *scratch;
+} strip_move;
+
+void move_strips(const nesting *n, const strip_move *move);
+
+/* Tells the survey of the source, or of dy in the weight gradient, that these strips were read. */
+void survey_strips(const nesting *n, const conv_call *call, bool source, range strips);
+
+/* Runs of memory for the products to fetch. Those past MOST_FETCHED_RUNS are dropped. */
+typedef struct {
+    byte_run *runs;
+    int64_t count, bytes;
+} run_list;
+
+void list_run(run_list *list, const void *first, int64_t bytes);
+void list_pixels(const nesting *n, const conv_call *call, bool source, range strips,
+                 run_list *list);
+
+/* filters.c. The filters that join some chunks to a slab, and their gradient. */
+typedef struct {
+    int64_t group;
+    range chunks, panels;
+} filter_section;
+
+int64_t section_pieces(const nesting *n, const filter_section *section);
+void pack_section(const nesting *n, const filter_section *section, range pieces, const float *w,
+                  float *filters, float *scratch);
+void unpack_section(const nesting *n, const filter_section *section, float *filters, float *dw,
+                    float *scratch);
+void list_weights(const nesting *n, const filter_section *section, const float *w, run_list *list);
+
+/* rows.c. A block of strips meets a section of filters. */
+typedef struct {
+    filter_section section;
+    int64_t strips;
+    const float *sources;
+    float *results, *filters;
+    bool adds; /* to the gradient that is in `filters` */
+    run_list upcoming;
+    float *scratch;
+} block_product;
+
+void multiply_block(const nesting *n, const block_product *product);
+
+/* fused.c and swept.c. */
+int64_t nested_runs(const nesting *n, int64_t blocks);
+int64_t fused_nesting_scratch(const nesting *n);
+void run_fused_nesting(const nesting *n, const conv_call *call, float *scratch);
+int64_t swept_nesting_scratch(const nesting *n);
+void run_swept_nesting(const nesting *n, const conv_call *call, float *scratch);
+
+double nested_cycles(const nesting *n);

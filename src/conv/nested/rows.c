@@ -1,0 +1,197 @@
+/* The convolution along the rows of a block of strips, at one outer point after another. */
+#include "conv/nested/nested.h"
+
+typedef struct {
+    const nesting *n;
+    const block_product *block;
+    int64_t tiles;
+    fetch_stream streams[FETCH_STREAMS];
+    byte_run next_results;
+    /* In hand: */
+    int64_t point, chunk, sources;
+} row_work;
+
+static byte_run run_of(const float *first, int64_t floats)
+{
+    return (byte_run){(const char *)first, (const char *)(first + floats)};
+}
+
+/* Of the products of so many sources with one panel, at one outer point. */
+static int64_t turns_of(const row_work *w, int64_t sources)
+{
+    const nesting *n = w->n;
+    return n->axes[AXIS_W].size * w->tiles * sources * (n->width / n->plan->cpu.kernels->lanes) /
+           TURN_MULTIPLIES;
+}
+
+/* Between some channels of the strips, and their points along the row, `tile` floats to a tile. */
+static void transform_rows(const row_work *w, transform_role role, const float *strips,
+                           int64_t channels, float *points)
+{
+    const nesting *n = w->n;
+    const tile_axis *across = &n->axes[AXIS_W];
+    const bool source = role == OF_DATA;
+    const strip_layout *s = source ? &n->source : &n->result;
+    const int64_t tile = source ? n->chunk : n->width, pixel = across->dilation * s->part;
+    axis_view view = {.channels = channels,
+                      .inner = {n->rounds, across->step * pixel, across->dilation * tile},
+                      .outer = {w->block->strips, s->columns * s->part, n->strip_tiles * tile},
+                      .pixel = pixel,
+                      .point = source ? n->source_row_point : n->result_row_point,
+                      .size = across->size,
+                      .real = {0, source ? across->size : across->step}};
+    axis_function *transform = n->of_floats[AXIS_W]->roles[role];
+    for (int64_t phase = 0; phase < across->dilation; phase++, strips += s->part, points += tile) {
+        if (role == TO_OUTPUT)
+            transform(&view, points, (float *)strips);
+        else
+            transform(&view, strips, points);
+    }
+}
+
+static axis_view filters_along_row(const row_work *w)
+{
+    const nesting *n = w->n;
+    return (axis_view){.channels = w->sources * n->width,
+                       .inner = ONCE,
+                       .outer = ONCE,
+                       .pixel = n->matrix,
+                       .point = n->matrix,
+                       .size = n->axes[AXIS_W].size,
+                       .real = {0, n->matrices},
+                       .accumulate = w->block->adds};
+}
+
+/* Whole filters are fetched a little ahead of their products. Taps are needed all at once, before
+ * the products of the next cell or after those of this one. */
+static void fetch_filters(row_work *w, const float *cell)
+{
+    const nesting *n = w->n;
+    const int64_t ahead = n->choice.whole_filters ? min64(n->cell, max64(n->matrix, 4 * KIB))
+                          : n->gradient           ? 0
+                                                  : n->cell;
+    w->streams[FETCH_FILTERS] =
+        (fetch_stream){.now = run_of(cell + ahead, n->cell),
+                       .step = fetch_step(FETCH_FILTERS, 4 * n->cell, turns_of(w, w->sources))};
+}
+
+/* The next chunk of sources, and after the last the results that are touched next. */
+static void fetch_strips(row_work *w)
+{
+    const nesting *n = w->n;
+    const block_product *b = w->block;
+    const bool last = w->chunk + 1 == b->section.chunks.end;
+    const int64_t sources = b->strips * n->source.columns * n->chunk,
+                  results = last && b->results != b->sources && n->results_per_point == 0
+                                ? b->strips * n->result.columns * n->result.part
+                                : 0;
+    const float *next = b->sources + (w->point + last) * n->source.point +
+                        (last ? b->section.chunks.first : w->chunk + 1) * n->source.part_floats;
+    w->next_results = run_of(b->results + (w->point + 1) * n->result.point, results);
+    w->streams[FETCH_STRIPS] =
+        (fetch_stream){run_of(next, sources),
+                       fetch_step(FETCH_STRIPS, 4 * (sources + results),
+                                  range_size(b->section.panels) * turns_of(w, w->sources)),
+                       &w->next_results, results > 0};
+}
+
+static point_product product_of(row_work *w)
+{
+    const nesting *n = w->n;
+    return (point_product){.points = n->axes[AXIS_W].size,
+                           .width = n->width,
+                           .a = w->block->scratch + n->at.row_sources,
+                           .a_point = n->source_row_point,
+                           .a_stride = n->chunk,
+                           .streams = w->streams};
+}
+
+/* results[tile][k] += sources[tile][c] filters[c][k]. */
+static void correlate_cell(row_work *w, const float *cell, float *strips, float *results)
+{
+    const nesting *n = w->n;
+    point_product p = product_of(w);
+    p.rows = w->tiles;
+    p.depth = w->sources;
+    p.b = cell;
+    p.b_point = n->matrix;
+    p.c = results;
+    p.c_point = n->result_row_point;
+    p.accumulate = w->chunk > 0;
+    if (!n->choice.whole_filters) {
+        const axis_view view = filters_along_row(w);
+        float *points = w->block->scratch + n->at.row_filters;
+        n->of_floats[AXIS_W]->roles[OF_FILTER](&view, cell, points);
+        p.b = points;
+    }
+    n->products->multiply(&p);
+    if (w->chunk + 1 == n->chunks)
+        transform_rows(w, TO_OUTPUT, strips, n->width, results);
+}
+
+/* sums[c][k] += x[tile][c] dy[tile][k]. */
+static void differentiate_cell(row_work *w, float *cell, const float *strips, float *gradients)
+{
+    const nesting *n = w->n;
+    if (w->chunk == 0)
+        transform_rows(w, OF_GRADIENT, strips, n->width, gradients);
+    point_product p = product_of(w);
+    p.transposed = true;
+    p.rows = w->sources;
+    p.depth = w->tiles;
+    p.b = gradients;
+    p.b_point = n->result_row_point;
+    p.c = n->choice.whole_filters ? cell : w->block->scratch + n->at.row_filters;
+    p.c_point = n->matrix;
+    p.accumulate = n->choice.whole_filters && w->block->adds;
+    n->products->multiply(&p);
+    if (!n->choice.whole_filters) {
+        const axis_view view = filters_along_row(w);
+        n->of_floats[AXIS_W]->roles[TO_WEIGHTS](&view, p.c, cell);
+    }
+}
+
+static void multiply_chunk(row_work *w)
+{
+    const nesting *n = w->n;
+    const block_product *b = w->block;
+    w->sources = range_size(block_range(w->chunk, n->chunk, n->source.channels));
+    transform_rows(
+        w, OF_DATA, b->sources + w->point * n->source.point + w->chunk * n->source.part_floats,
+        round_up(w->sources, n->plan->cpu.kernels->lanes), b->scratch + n->at.row_sources);
+    fetch_strips(w);
+    for (int64_t panel = 0; panel < range_size(b->section.panels); panel++) {
+        float *cell = b->filters + w->point * n->filter_point +
+                      ((w->chunk - b->section.chunks.first) * n->slab_panels + panel) * n->cell,
+              *strips = b->results + w->point * n->result.point + panel * n->width,
+              *points = b->scratch + n->at.row_results + w->point * n->results_per_point +
+                        panel * n->results_per_panel;
+        fetch_filters(w, cell);
+        if (n->gradient)
+            differentiate_cell(w, cell, strips, points);
+        else
+            correlate_cell(w, cell, strips, points);
+    }
+}
+
+void multiply_block(const nesting *n, const block_product *product)
+{
+    const filter_section *section = &product->section;
+    const run_list *upcoming = &product->upcoming;
+    row_work w = {.n = n, .block = product, .tiles = product->strips * n->strip_tiles};
+    const int64_t turns =
+        n->points * range_size(section->panels) *
+        turns_of(&w, min64(range_size(section->chunks) * n->chunk, n->source.channels));
+    /* A register tile stays with one run, so that each run takes longer than its share. */
+    const int64_t tile_turns = min64(n->gradient ? w.tiles : n->chunk, 64) / 2;
+    w.streams[FETCH_PIXELS] = (fetch_stream){
+        .step = fetch_step(FETCH_PIXELS, upcoming->bytes,
+                           max64(turns - upcoming->count * tile_turns / 2, turns / 4)),
+        .later = upcoming->runs,
+        .later_count = upcoming->count};
+    for (w.point = 0; w.point < n->points; w.point++) {
+        for (w.chunk = section->chunks.first; w.chunk < section->chunks.end; w.chunk++)
+            multiply_chunk(&w);
+        parallel_poll();
+    }
+}

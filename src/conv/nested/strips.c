@@ -1,0 +1,200 @@
+/* Moving strips between tensors and blocks. NCHW is transposed into the block, or out of it, and
+ * the transform then works in place. */
+#include "conv/nested/nested.h"
+
+/* Where a strip is in a tensor. Along the row, its positions are its columns. */
+typedef struct {
+    int64_t image, tile[SPATIAL_AXES];
+    range real[SPATIAL_AXES];
+    int64_t first[SPATIAL_AXES]; /* pixel */
+} strip_place;
+
+static strip_place place_of(const nesting *n, bool source, int64_t strip)
+{
+    const strip_layout *s = source ? &n->source : &n->result;
+    const int64_t row = strip / n->segments, plane = row / n->axes[AXIS_H].count;
+    strip_place p = {
+        .image = plane / n->axes[AXIS_D].count,
+        .tile = {plane % n->axes[AXIS_D].count, row % n->axes[AXIS_H].count, strip % n->segments}};
+    const tile_axis whole_row = {.size = s->columns,
+                                 .step = n->result.columns,
+                                 .stride = 1,
+                                 .dilation = 1,
+                                 .pad = n->axes[AXIS_W].pad};
+    for (int axis = 0; axis < SPATIAL_AXES; axis++)
+        p.real[axis] = tile_positions(axis == AXIS_W ? &whole_row : &n->axes[axis], source,
+                                      p.tile[axis], 0, s->side.size[axis], &p.first[axis]);
+    return p;
+}
+
+static const void *first_value(const nesting *n, const conv_call *call, bool source,
+                               const strip_place *p, int64_t channel)
+{
+    const conv_task *task = &n->plan->task;
+    const side_steps *steps = source ? &n->source.steps : &n->result.steps;
+    int64_t offset = p->image * steps->image + channel * steps->channel;
+    for (int axis = 0; axis < SPATIAL_AXES; axis++)
+        offset += p->first[axis] * steps->along[axis];
+    return value_at(task->type,
+                    source        ? call_source(task, call)
+                    : n->gradient ? call->dy
+                                  : call_result(task, call),
+                    offset);
+}
+
+/* At every outer point. */
+static void clear_columns(const nesting *n, const strip_layout *s, float *strip, range columns)
+{
+    const axis_view nothing = {.channels = range_size(columns) * s->part,
+                               .inner = ONCE,
+                               .outer = ONCE,
+                               .point = s->point,
+                               .size = n->points};
+    if (nothing.channels > 0)
+        n->clear(&nothing, strip, strip + columns.first * s->part);
+}
+
+/* `in_tensor` describes NCHW, and `in_block` the same pixels with their channels last. */
+static void transpose_rows(const nesting *n, const strip_layout *s, const outer_view *in_tensor,
+                           const outer_view *in_block, bool back, float *tensor, float *block)
+{
+    const kernel_table *kernels = n->plan->cpu.kernels;
+    const transposition t = plain_transposition(in_tensor->channels, in_tensor->columns.count,
+                                                s->steps.channel, s->part);
+    for (int64_t i = 0; i < range_size(in_tensor->real[AXIS_D]); i++) {
+        for (int64_t j = 0; j < range_size(in_tensor->real[AXIS_H]); j++) {
+            float *matrix = tensor + i * in_tensor->pixel[AXIS_D] + j * in_tensor->pixel[AXIS_H],
+                  *lines = block + i * in_block->pixel[AXIS_D] + j * in_block->pixel[AXIS_H];
+            if (back)
+                kernels->from_lines(&t, lines, matrix);
+            else
+                kernels->to_lines(&t, matrix, lines);
+        }
+    }
+}
+
+static void move_channels_first(const nesting *n, const strip_move *move, const strip_layout *s,
+                                const outer_view *view, float *pixels, float *points)
+{
+    outer_view in_block = *view;
+    in_block.pixel[AXIS_D] = n->axes[AXIS_H].size * s->point;
+    in_block.pixel[AXIS_H] = s->point;
+    in_block.columns.a = s->part;
+    float *staged = points + view->real[AXIS_D].first * in_block.pixel[AXIS_D] +
+                    view->real[AXIS_H].first * in_block.pixel[AXIS_H];
+    if (move->role != TO_OUTPUT)
+        transpose_rows(n, s, view, &in_block, false, pixels, staged);
+    transform_outer(n, move->role, &in_block, staged, points, move->scratch);
+    if (move->role == TO_OUTPUT)
+        transpose_rows(n, s, view, &in_block, true, pixels, staged);
+}
+
+static void move_strip(const nesting *n, const strip_move *move, int64_t strip)
+{
+    const conv_task *task = &n->plan->task;
+    const bool source = move->role == OF_DATA, back = move->role == TO_OUTPUT;
+    const strip_layout *s = source ? &n->source : &n->result;
+    const strip_place p = place_of(n, source, strip);
+    const range channels = block_range(move->part, s->part, s->channels), columns = p.real[AXIS_W];
+    const int64_t channel = move->group * s->channels + channels.first;
+    const outer_view view = {.real = {p.real[AXIS_D], p.real[AXIS_H]},
+                             .pixel = {s->steps.along[AXIS_D] * n->axes[AXIS_D].dilation,
+                                       s->steps.along[AXIS_H] * n->axes[AXIS_H].dilation},
+                             .columns = {range_size(columns), s->steps.along[AXIS_W], s->part},
+                             .channels = range_size(channels),
+                             .point = s->point,
+                             .typed = true,
+                             .bias = back && move->call->bias ? move->call->bias + channel : NULL,
+                             .relu = back && task->relu};
+    float *points = move->points + (strip - move->strips.first) * s->columns * s->part;
+    const void *pixels = first_value(n, move->call, source, &p, channel);
+    if (!back) {
+        clear_columns(n, s, points, (range){0, columns.first});
+        clear_columns(n, s, points, (range){columns.end, s->columns});
+    }
+    points += columns.first * s->part;
+    if (task->layout == LAYOUT_NCHW)
+        move_channels_first(n, move, s, &view, (float *)pixels, points);
+    else
+        transform_outer(n, move->role, &view, pixels, points, move->scratch);
+}
+
+void move_strips(const nesting *n, const strip_move *move)
+{
+    for (int64_t strip = move->strips.first; strip < move->strips.end; strip++)
+        move_strip(n, move, strip);
+}
+
+/* A strip tells of the rows that have the numbers of its results, and of its share of each. */
+void survey_strips(const nesting *n, const conv_call *call, bool source, range strips)
+{
+    const tensor_survey *survey =
+        source ? call_source_survey(&n->plan->task, call) : call->dy_survey;
+    const tensor_side side = source ? n->source.side : n->result.side;
+    if (!survey || n->plan->task.geometry.groups > 1)
+        return;
+    for (int64_t strip = strips.first; strip < strips.end; strip++) {
+        const strip_place p = place_of(n, false, strip);
+        for (int64_t i = 0; i < p.real[AXIS_D].end; i++) {
+            for (int64_t j = 0; j < p.real[AXIS_H].end; j++) {
+                const int64_t plane = p.first[AXIS_D] + i * n->axes[AXIS_D].dilation,
+                              row = p.first[AXIS_H] + j * n->axes[AXIS_H].dilation,
+                              part = ((p.image * side.d + plane) * side.h + row) * n->segments +
+                                     p.tile[AXIS_W];
+                if (plane < side.d && row < side.h)
+                    survey_parts(survey, (range){part, part + 1}, side.d * side.h * n->segments);
+            }
+        }
+    }
+}
+
+void list_run(run_list *list, const void *first, int64_t bytes)
+{
+    if (list->count > 0 && list->runs[list->count - 1].end == first)
+        list->runs[list->count - 1].end += bytes;
+    else if (list->count < MOST_FETCHED_RUNS)
+        list->runs[list->count++] = (byte_run){first, (const char *)first + bytes};
+    else
+        return;
+    list->bytes += bytes;
+}
+
+/* Rows that the strip above has just read are left out. */
+static void list_strip(const nesting *n, const conv_call *call, bool source, int64_t strip,
+                       run_list *list)
+{
+    const conv_task *task = &n->plan->task;
+    const strip_layout *s = source ? &n->source : &n->result;
+    const tile_axis *down = &n->axes[AXIS_H];
+    strip_place p = place_of(n, source, strip);
+    if (source && down->dilation == 1 && p.tile[AXIS_H] > 0) {
+        const int64_t shared = max64(down->size - down->step - p.real[AXIS_H].first, 0);
+        p.real[AXIS_H].first += shared;
+        p.first[AXIS_H] += shared;
+    }
+    int64_t rows = range_size(p.real[AXIS_H]),
+            run = range_size(p.real[AXIS_W]) * s->steps.along[AXIS_W];
+    if (rows > 0 && run == s->steps.along[AXIS_H] * down->dilation) {
+        run *= rows;
+        rows = 1;
+    }
+    const void *first = first_value(n, call, source, &p, 0);
+    for (int64_t c = 0; c < (task->layout == LAYOUT_NCHW ? s->channels : 1); c++)
+        for (int64_t i = 0; i < range_size(p.real[AXIS_D]); i++)
+            for (int64_t j = 0; j < rows; j++)
+                list_run(list,
+                         value_at(task->type, first,
+                                  c * s->steps.channel +
+                                      i * s->steps.along[AXIS_D] * n->axes[AXIS_D].dilation +
+                                      j * s->steps.along[AXIS_H] * down->dilation),
+                         value_bytes(task->type, run));
+}
+
+void list_pixels(const nesting *n, const conv_call *call, bool source, range strips, run_list *list)
+{
+    if (n->plan->task.geometry.groups > 1)
+        return;
+    for (int64_t strip = strips.first; strip < strips.end && list->count < MOST_FETCHED_RUNS;
+         strip++)
+        list_strip(n, call, source, strip, list);
+}
