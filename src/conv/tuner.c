@@ -24,7 +24,22 @@ typedef struct {
     int runs;
 } contender;
 
-/* A problem too large for the budget is measured on fewer images, then on fewer rows. */
+/* Keeps about `share` of the results, but along each axis enough for its edges to matter little. */
+static void shorten_axes(conv_geometry *g, double share)
+{
+    const int64_t of_volume[] = {24, 48, 256}, of_image[] = {1, 192, 8192},
+                  *least = g->planes.out > 1 ? of_volume : of_image;
+    for (int axis = 0; axis < SPATIAL_AXES; axis++) {
+        conv_axis *a = &g->axes[axis];
+        const int64_t kept = max64((int64_t)(share * (double)a->out), max64(least[axis], 4 * axis_reach(a))),
+                      dropped = clamp64(a->out - kept, 0, (a->in - 1) / a->stride);
+        share *= (double)a->out / (double)(a->out - dropped);
+        a->out -= dropped;
+        a->in -= dropped * a->stride;
+    }
+}
+
+/* A problem too large for the budget is measured on fewer images, then on smaller ones. */
 static conv_task sample_task(const conv_plan *cheapest, double seconds)
 {
     conv_task task = cheapest->whole;
@@ -47,12 +62,8 @@ static conv_task sample_task(const conv_plan *cheapest, double seconds)
      */
     const int64_t enough = ceil_div(6000, shape_pixels(geometry_y_shape(g)));
     g->n = min64(g->n, max64((int64_t)ceil(images), enough));
-    if (g->n == 1 && images < 0.5) {
-        const int64_t rows = max64((int64_t)(images * (double)g->rows.out), 192);
-        const int64_t dropped = clamp64(g->rows.out - rows, 0, (g->rows.in - 1) / g->rows.stride);
-        g->rows.out -= dropped;
-        g->rows.in -= dropped * g->rows.stride;
-    }
+    if (g->n == 1 && images < 0.5)
+        shorten_axes(g, images);
     return task;
 }
 
@@ -214,6 +225,8 @@ static int enter_contenders(const conv_plan *plans, int count, const conv_task *
             plan_has_slabs(&plans[i])
                 ? nchw_slab_task(sample, float_bytes(nchw_buffer_floats(&plans[i].task)))
                 : *sample;
+        if (variant->algorithm->declines(&part))
+            continue;
         const conv_plan plan = conv_plan_of(&plans[i].cpu, sample, &part, variant);
         field[entered++] = (contender){i, plan, plans[i].cycles / plan.cycles, INFINITY, 0};
     }

@@ -97,12 +97,16 @@ static range useful_taps(const conv_axis *a)
     return taps;
 }
 
+/* A channel that holds a NaN or an infinity has a scale of 0, and adds nothing. */
 static float scaled_sum(const factor *f, const float *pixel, range channels)
 {
+    const float *scales = f->scales;
     float sum = 0;
 #pragma omp simd reduction(+ : sum)
-    for (int64_t c = channels.first; c < channels.end; c++)
-        sum += f->scales[c] > 0 ? f->scales[c] * fabsf(pixel[c]) : 0;
+    for (int64_t c = channels.first; c < channels.end; c++) {
+        const float term = scales[c] * fabsf(pixel[c]);
+        sum += term > 0 ? term : 0;
+    }
     return sum;
 }
 
@@ -259,8 +263,9 @@ static void find_worst(const factor *f, range channels, double *error, double *s
     *error = 0;
     *size_to_error = INFINITY;
     for (int64_t c = channels.first; c < channels.end; c++) {
-        *error = isnan(f->errors[c]) ? INFINITY : fmax(*error, f->errors[c]);
-        *size_to_error = fmin(*size_to_error, f->sizes[c] / f->errors[c]);
+        const double own = isnan(f->errors[c]) ? INFINITY : f->errors[c], ratio = f->sizes[c] / own;
+        *error = own > *error ? own : *error;
+        *size_to_error = ratio < *size_to_error ? ratio : *size_to_error;
     }
 }
 
