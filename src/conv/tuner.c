@@ -31,7 +31,8 @@ static void shorten_axes(conv_geometry *g, double share)
                   *least = g->planes.out > 1 ? of_volume : of_image;
     for (int axis = 0; axis < SPATIAL_AXES; axis++) {
         conv_axis *a = &g->axes[axis];
-        const int64_t kept = max64((int64_t)(share * (double)a->out), max64(least[axis], 4 * axis_reach(a))),
+        const int64_t kept = max64((int64_t)(share * (double)a->out),
+                                   max64(least[axis], 4 * axis_reach(a))),
                       dropped = clamp64(a->out - kept, 0, (a->in - 1) / a->stride);
         share *= (double)a->out / (double)(a->out - dropped);
         a->out -= dropped;

@@ -4,7 +4,7 @@
 #include "base/random.h"
 #include "conv/guard/internal.h"
 
-enum { QUICK_SAMPLE = 8, THOROUGH_SAMPLE = 64, MOST_MEDIANS = 8 };
+enum { QUICK_SAMPLE = 8, LARGEST_SAMPLE = 512, MOST_MEDIANS = 8 };
 
 /* The channels of x, or of dy. */
 typedef struct {
@@ -15,6 +15,7 @@ typedef struct {
     double *sizes;         /* likely to be too low, for any tap */
     float *scales;         /* that make the channels alike */
     float *sums, *squares; /* of a sample's terms */
+    float *failures;       /* weights of each that are in doubt */
     float *pixel;          /* one of a sample's */
     bool *doubtful;
 } factor;
@@ -25,13 +26,14 @@ typedef struct {
     const conv_plan *plan;
     const conv_call *call;
     factor factors[2];
+    double *median; /* likely to be too low */
     double *totals; /* of a sample, for each group */
 } gradient_check;
 
 int64_t weight_gradient_findings(const conv_plan *plan)
 {
     const conv_geometry *g = &plan->whole.geometry;
-    return round_up(FACTOR_FLOATS * (g->c + g->k) + 2 * g->groups, LINE);
+    return round_up(FACTOR_FLOATS * (g->c + g->k) + 2 * (1 + g->groups), LINE);
 }
 
 static factor factor_of(const conv_geometry *g, const float *values, tensor_side side,
@@ -47,17 +49,20 @@ static factor factor_of(const conv_geometry *g, const float *values, tensor_side
                     .sums = memory + 5 * channels,
                     .squares = memory + 6 * channels,
                     .pixel = memory + 7 * channels,
-                    .doubtful = (bool *)(memory + 8 * channels)};
+                    .failures = memory + 8 * channels,
+                    .doubtful = (bool *)(memory + 9 * channels)};
 }
 
 static gradient_check check_of(const conv_plan *plan, const conv_call *call, float *findings)
 {
     const conv_geometry *g = &plan->whole.geometry;
+    double *rest = (double *)(findings + FACTOR_FLOATS * (g->c + g->k));
     return (gradient_check){plan,
                             call,
                             {factor_of(g, call->x, x_side(g), findings),
                              factor_of(g, call->dy, y_side(g), findings + FACTOR_FLOATS * g->c)},
-                            (double *)(findings + FACTOR_FLOATS * (g->c + g->k))};
+                            rest,
+                            rest + 1};
 }
 
 const bool *doubtful_channels(const conv_plan *plan, float *findings, int which)
@@ -134,26 +139,17 @@ static void add_terms(const gradient_check *check, const float *const pixels[2])
     }
 }
 
-/* Term `index` of a tap that meets these outputs. */
-static void add_term(const gradient_check *check, const int64_t tap[SPATIAL_AXES],
-                     const range outputs[SPATIAL_AXES], int64_t index)
+static void add_term(const gradient_check *check, const tap_terms *terms, int64_t index)
 {
     const conv_task *task = &check->plan->whole;
-    int64_t places[2][SPATIAL_AXES];
-    for (int axis = AXIS_W; axis >= 0; axis--) {
-        places[DY][axis] = outputs[axis].first + index % range_size(outputs[axis]);
-        places[X][axis] = axis_input(&task->geometry.axes[axis], places[DY][axis], tap[axis]);
-        index /= range_size(outputs[axis]);
-    }
+    int64_t at[2];
+    place_term(task, terms, index, at);
     const float *pixels[2];
     for (int i = 0; i < 2; i++) {
         const factor *f = &check->factors[i];
-        const side_steps steps = steps_of_side(f->side, task->layout);
-        pixels[i] = f->values + index * steps.image;
-        for (int axis = 0; axis < SPATIAL_AXES; axis++)
-            pixels[i] += places[i][axis] * steps.along[axis];
-        if (steps.channel > 1) {
-            copy_spaced(f->pixel, 1, pixels[i], steps.channel, f->side.channels);
+        pixels[i] = f->values + at[i];
+        if (task->layout == LAYOUT_NCHW) {
+            copy_spaced(f->pixel, 1, pixels[i], side_pixels(f->side), f->side.channels);
             pixels[i] = f->pixel;
         }
     }
@@ -162,16 +158,12 @@ static void add_term(const gradient_check *check, const int64_t tap[SPATIAL_AXES
 
 /* Lowers the sizes to those of one tap. Taking off the terms' norm leaves nothing of a sum that one
  * term rules, since that term may be small in any other pair of channels. */
-static void sample_tap(const gradient_check *check, const int64_t tap[SPATIAL_AXES], int64_t count)
+static void sample_tap(const gradient_check *check, int64_t tap, int64_t count)
 {
     const conv_geometry *g = &check->plan->whole.geometry;
     const factor *x = &check->factors[X], *dy = &check->factors[DY];
-    range outputs[SPATIAL_AXES];
-    int64_t terms = check->call->n;
-    for (int axis = 0; axis < SPATIAL_AXES; axis++) {
-        outputs[axis] = axis_outputs_of_tap(&g->axes[axis], tap[axis]);
-        terms *= range_size(outputs[axis]);
-    }
+    const tap_terms met = terms_of_tap(g, check->call->n, tap);
+    const int64_t terms = met.count;
     count = min64(count, terms);
     memset(check->totals, 0, (size_t)g->groups * sizeof *check->totals);
     for (const factor *f = x; f <= dy; f++)
@@ -179,7 +171,7 @@ static void sample_tap(const gradient_check *check, const int64_t tap[SPATIAL_AX
     rng random = rng_stream(0, RNG_SYNTHETIC, 0);
     for (int64_t i = 0; i < count; i++) {
         const range stratum = share_range(i, count, terms);
-        add_term(check, tap, outputs, stratum.first + rng_below(&random, range_size(stratum)));
+        add_term(check, &met, stratum.first + rng_below(&random, range_size(stratum)));
     }
     for (int64_t group = 0; group < g->groups; group++) {
         const double weight = sqrt((double)terms / (double)count / check->totals[group]);
@@ -208,14 +200,14 @@ static void sample_sizes(const gradient_check *check, int64_t count)
             f->sizes[c] = any ? INFINITY : 0;
     enum { MIDDLE = 1 << SPATIAL_AXES };
     for (int corner = 0; any && corner <= MIDDLE; corner++) {
-        int64_t tap[SPATIAL_AXES];
+        int64_t tap = 0;
         bool is_new = corner < MIDDLE || count_useful_taps(g) > 1;
         for (int axis = 0; axis < SPATIAL_AXES; axis++) {
             const range taps = useful_taps(&g->axes[axis]);
             const bool last = corner >> axis & 1;
-            tap[axis] = corner == MIDDLE ? (taps.first + taps.end) / 2
-                        : last           ? taps.end - 1
-                                         : taps.first;
+            tap = tap * g->axes[axis].taps + (corner == MIDDLE ? (taps.first + taps.end) / 2
+                                              : last           ? taps.end - 1
+                                                               : taps.first);
             is_new = is_new && (!last || range_size(taps) > 1);
         }
         if (is_new)
@@ -269,28 +261,71 @@ static void find_worst(const factor *f, range channels, double *error, double *s
     }
 }
 
-/* Marks each channel of one factor that fails with more than `share` of the other's unmarked ones,
- * and returns how many it marked. */
-static int64_t mark_channels(const gradient_check *check, const standard *s, int which,
-                             double share)
+static bool weight_passes(const gradient_check *check, const standard *s, int64_t c, int64_t k)
 {
-    const factor *own = &check->factors[which], *other = &check->factors[1 - which];
+    const factor *x = &check->factors[X], *dy = &check->factors[DY];
+    return passes(s, x->errors[c] * dy->errors[k], x->sizes[c] * dy->sizes[k]);
+}
+
+/* Marks the filters that would fail with the worst of their sources, and returns their count. */
+static int64_t mark_suspects(const gradient_check *check, const standard *s)
+{
+    const factor *x = &check->factors[X], *dy = &check->factors[DY];
     int64_t marked = 0;
     for (int64_t group = 0; group < check->plan->whole.geometry.groups; group++) {
-        const range others = block_range(group, other->group_channels, other->side.channels);
         double worst, ratio;
-        find_worst(other, others, &worst, &ratio);
-        for (int64_t c = group * own->group_channels; c < (group + 1) * own->group_channels; c++) {
-            const bool surely = passes(s, own->errors[c] * worst, own->sizes[c] * ratio * worst);
-            int64_t failures = 0;
-            for (int64_t i = others.first; !surely && i < others.end; i++)
-                failures += !other->doubtful[i] && !passes(s, own->errors[c] * other->errors[i],
-                                                           own->sizes[c] * other->sizes[i]);
-            own->doubtful[c] = (double)failures > share * (double)range_size(others);
-            marked += own->doubtful[c];
+        find_worst(x, block_range(group, x->group_channels, x->side.channels), &worst, &ratio);
+        for (int64_t k = group * dy->group_channels; k < (group + 1) * dy->group_channels; k++) {
+            dy->doubtful[k] = !passes(s, dy->errors[k] * worst, dy->sizes[k] * ratio * worst);
+            marked += dy->doubtful[k];
         }
     }
     return marked;
+}
+
+/* Counts the weights of the suspects that fail. False once it is plain that most channels would
+ * have to be redone. */
+static bool count_failures(const gradient_check *check, const standard *s)
+{
+    const factor *x = &check->factors[X], *dy = &check->factors[DY];
+    floats_zero(x->failures, x->side.channels);
+    floats_zero(dy->failures, dy->side.channels);
+    int64_t total = 0;
+    for (int64_t k = 0; k < dy->side.channels; k++) {
+        const range sources =
+            block_range(k / dy->group_channels, x->group_channels, x->side.channels);
+        int64_t failures = 0;
+        for (int64_t c = sources.first; dy->doubtful[k] && c < sources.end; c++) {
+            const bool fails = !weight_passes(check, s, c, k);
+            x->failures[c] += (float)fails;
+            failures += fails;
+        }
+        dy->failures[k] = (float)failures;
+        total += failures;
+        if (2 * total > dy->side.channels * x->group_channels)
+            return false;
+    }
+    return true;
+}
+
+/* Marks a channel of each weight that fails: of its two, the one that fails more often. */
+static void mark_channels(const gradient_check *check, const standard *s, int64_t marked[2])
+{
+    const factor *x = &check->factors[X], *dy = &check->factors[DY];
+    for (int64_t k = 0; k < dy->side.channels; k++) {
+        const range sources =
+            block_range(k / dy->group_channels, x->group_channels, x->side.channels);
+        dy->doubtful[k] = false;
+        for (int64_t c = sources.first; dy->failures[k] > 0 && c < sources.end; c++) {
+            if (x->doubtful[c] || weight_passes(check, s, c, k))
+                continue;
+            const int which = x->failures[c] > dy->failures[k] ? X : DY;
+            check->factors[which].doubtful[which == X ? c : k] = true;
+            marked[which]++;
+            if (which == DY)
+                break;
+        }
+    }
 }
 
 /* Where any weight may have the error of any other. */
@@ -308,25 +343,34 @@ static bool all_pass_with_the_worst(const gradient_check *check, const standard 
     return passes(s, errors, sizes);
 }
 
+static standard standard_of(const gradient_check *check, const conv_rounding *rounding)
+{
+    const conv_task *task = &check->plan->whole;
+    return (standard){rounding->error, guard_tolerance(task), *check->median,
+                      count_useful_taps(&task->geometry) < geometry_taps(&task->geometry)};
+}
+
 static double judge(const gradient_check *check, const conv_rounding *rounding)
 {
     const conv_plan *plan = check->plan;
     const conv_geometry *g = &plan->whole.geometry;
-    const factor *x = &check->factors[X], *dy = &check->factors[DY];
-    const standard s = {rounding->error, guard_tolerance(&plan->whole),
-                        low_median_of_weights(check), count_useful_taps(g) < geometry_taps(g)};
+    const standard s = standard_of(check, rounding);
     if (rounding->mixes_filters)
         return all_pass_with_the_worst(check, &s) ? 0 : INFINITY;
-    memset(x->doubtful, 0, (size_t)g->c);
-    const int64_t filters = mark_channels(check, &s, DY, 0.5),
-                  sources = mark_channels(check, &s, X, 0);
-    /* A product of one row runs at half the speed, and no faster than a panel wide. In NCHW it is
-     * slower still. */
-    const int64_t panel = plan->cpu.kernels->panel;
-    return (plan->whole.layout == LAYOUT_NCHW ? 16 : 2) *
-           (double)(filters * max64(x->group_channels, panel) +
-                    sources * max64(dy->group_channels, panel)) /
-           (double)(g->c * max64(dy->group_channels, 1));
+    if (mark_suspects(check, &s) == 0)
+        return 0;
+    if (!count_failures(check, &s))
+        return INFINITY;
+    int64_t marked[2] = {0};
+    memset(check->factors[X].doubtful, 0, (size_t)g->c);
+    mark_channels(check, &s, marked);
+    return mending_cost(plan, marked);
+}
+
+static void take_sample(const gradient_check *check, int64_t count)
+{
+    sample_sizes(check, count);
+    *check->median = fmax(*check->median, low_median_of_weights(check));
 }
 
 double judge_weight_gradient(const conv_plan *plan, const conv_call *call,
@@ -337,12 +381,21 @@ double judge_weight_gradient(const conv_plan *plan, const conv_call *call,
         return judge(&check, rounding);
     find_errors(check.factors[X], call->x_survey);
     find_errors(check.factors[DY], call->dy_survey);
-    /* Each sample is larger, until judging would cost as much as it might save. */
-    const int64_t terms = call->n * side_pixels(check.factors[DY].side);
-    double cost = INFINITY;
-    for (int64_t sample = QUICK_SAMPLE;
-         cost > 0 && sample <= clamp64(terms / 16, THOROUGH_SAMPLE, 512); sample *= 8) {
-        sample_sizes(&check, sample);
+    *check.median = 0;
+    take_sample(&check, QUICK_SAMPLE);
+    const standard first = standard_of(&check, rounding);
+    if (!rounding->mixes_filters && mark_suspects(&check, &first) == 0)
+        return 0;
+    *check.median = fmax(*check.median, low_weight_median(plan, call));
+    double cost = judge(&check, rounding);
+    /* Each sample is larger, until it would cost as much as it might save. A value of one costs
+     * about as much as 100 multiplications of direct convolution, at each of 5 taps. */
+    conv_geometry g = plan->whole.geometry;
+    g.n = call->n;
+    const double each = 500 * (double)(g.c + g.k) / geometry_multiplies(&g);
+    for (int64_t count = (int64_t)8 * QUICK_SAMPLE;
+         count <= LARGEST_SAMPLE && each * (double)count < fmin(cost, 0.15); count *= 8) {
+        take_sample(&check, count);
         cost = judge(&check, rounding);
     }
     return cost;

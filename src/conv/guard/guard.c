@@ -56,7 +56,7 @@ void guard_prepare(conv_plan *plan, conv_standby *shared)
 bool guard_can_use(const conv_plan *plan, const conv_plan *other)
 {
     return has_guard(plan) && is_gradient(plan) && transforms(other) &&
-           8 * other->needs.rounding.error < plan->needs.rounding.error;
+           other->needs.rounding.error < plan->needs.rounding.error / 2;
 }
 
 /* The terms of a typical result's sum. */

@@ -94,6 +94,9 @@ void profile_find_blind_spots(const conv_plan *plan, const float *w, filter_prof
 double low_median(const conv_plan *plan, const conv_call *call, const float *w, bool thorough,
                   double enough);
 
+/* The same for a weight gradient, and always thorough. */
+double low_weight_median(const conv_plan *plan, const conv_call *call);
+
 /* strips.c. The forward pass and the input gradient, judged a row of tiles at a time. */
 typedef struct {
     const conv_plan *plan;
@@ -162,13 +165,13 @@ double judge_weight_gradient(const conv_plan *plan, const conv_call *call,
                              const conv_rounding *rounding, bool again, float *findings);
 int64_t weight_gradient_findings(const conv_plan *plan);
 
-/* The two tensors of a weight gradient. */
-enum { X, DY };
-
-/* For each channel of one of them. */
+/* For each channel of X or of DY. */
 const bool *doubtful_channels(const conv_plan *plan, float *findings, int which);
 
 /* mend.c. Redoes the weights of the channels that are in doubt. */
 void mend_weight_gradient(const conv_plan *plan, const conv_call *call, float *findings,
                           float *scratch);
 int64_t mend_weight_gradient_scratch(const conv_plan *plan);
+
+/* For so many channels of X and of DY, as a share of direct convolution's. */
+double mending_cost(const conv_plan *plan, const int64_t marked[2]);

@@ -1,4 +1,4 @@
-/* The typical S of the forward pass or the input gradient, from a fixed sample of its results. */
+/* The typical S of a pass, from a fixed sample of its results. */
 #include "base/random.h"
 #include "conv/guard/internal.h"
 
@@ -36,9 +36,11 @@ static float size_of_pixel(value_type type, const void *x, int64_t x_step, const
     return sum;
 }
 
-typedef struct {
+typedef struct sample_job {
     const conv_task *task;
-    const void *source;
+    const conv_call *call;
+    /* The S of a random result; a NaN if that does not count towards the median. */
+    double (*draw)(const struct sample_job *job, rng *r);
     const float *w;
     double enough;
     int64_t round;
@@ -67,7 +69,7 @@ static double size_of_result(const sample_job *job, const result_window *window,
             for (int64_t j = 0; j < cols->taps; j++)
                 size += size_of_pixel(
                     task->type,
-                    value_at(task->type, job->source,
+                    value_at(task->type, call_source(task, job->call),
                              start + line.source + j * cols->src_tap * steps.along[AXIS_W]),
                     steps.channel, filter + c * w_step + line.tap + j * cols->tap_step, w_step,
                     min64(LINE, sources - c));
@@ -78,37 +80,91 @@ static double size_of_result(const sample_job *job, const result_window *window,
     return size;
 }
 
+static double draw_result(const sample_job *job, rng *r)
+{
+    const tensor_side to = result_side(job->task);
+    const result_window window = window_of(job->task, rng_below(r, job->call->n * side_pixels(to)));
+    const double size = size_of_result(job, &window, rng_below(r, to.channels));
+    return size > 0 ? size : NAN;
+}
+
+/* A weight's terms are taken in runs along the rows: all of them, or if there are too many, one run
+ * of each stratum. Taking off the norm then leaves nothing of a sum that one run rules. */
+static double draw_weight(const sample_job *job, rng *r)
+{
+    enum { RUN_TERMS = 16, SAMPLED_RUNS = 96, MOST_RUNS = 128 };
+    const conv_geometry *g = &job->task->geometry;
+    const side_steps x = steps_of_side(x_side(g), job->task->layout),
+                     dy = steps_of_side(y_side(g), job->task->layout);
+    const int64_t k = rng_below(r, g->k), sources = g->c / g->groups,
+                  c = k / (g->k / g->groups) * sources + rng_below(r, sources);
+    const tap_terms terms = terms_of_tap(g, job->call->n, rng_below(r, geometry_taps(g)));
+    const int64_t width = range_size(terms.outputs[AXIS_W]), across = ceil_div(width, RUN_TERMS);
+    if (terms.count == 0)
+        return NAN;
+    const int64_t runs = terms.count / width * across,
+                  taken = runs > MOST_RUNS ? SAMPLED_RUNS : runs;
+    /* All weights get nearly the same places, which then stay in cache. */
+    rng places = rng_stream(0, RNG_SYNTHETIC, 0);
+    double sum = 0, square = 0;
+    for (int64_t i = 0; i < taken; i++) {
+        const range stratum = share_range(i, taken, runs);
+        const int64_t run =
+            taken < runs ? stratum.first + rng_below(&places, range_size(stratum)) : i;
+        const range cols = block_range(run % across, RUN_TERMS, width);
+        int64_t at[2];
+        place_term(job->task, &terms, run / across * width + cols.first, at);
+        const double size = size_of_pixel(
+            VALUES_FP32, job->call->x + at[X] + c * x.channel, g->cols.stride * x.along[AXIS_W],
+            job->call->dy + at[DY] + k * dy.channel, dy.along[AXIS_W], range_size(cols));
+        sum += size;
+        square += size * size;
+    }
+    if (taken == runs)
+        return sum > 0 ? sum : NAN;
+    return (sum - sqrt(square)) * (double)runs / (double)taken;
+}
+
 static void draw_size(const void *shared, int64_t item, int thread)
 {
     const sample_job *job = shared;
-    const tensor_side to = result_side(job->task);
     rng r = rng_stream(0, RNG_SYNTHETIC, (uint64_t)(job->round * THOROUGH_SAMPLE + item));
-    const result_window window =
-        window_of(job->task, rng_below(&r, job->task->geometry.n * side_pixels(to)));
-    job->sizes[item] = size_of_result(job, &window, rng_below(&r, to.channels));
+    job->sizes[item] = job->draw(job, &r);
+}
+
+static double sample_median(sample_job job, int64_t wanted, int threads)
+{
+    double sizes[THOROUGH_SAMPLE] = {0}, drawn[THOROUGH_SAMPLE];
+    job.sizes = drawn;
+    int64_t count = 0;
+    for (; count < wanted && job.round < TRIES_PER_VALUE; job.round++) {
+        /* What is missing, and as many more as were lost before. */
+        const int64_t tries = min64((wanted - count) << job.round, THOROUGH_SAMPLE);
+        parallel_for(threads, tries, draw_size, &job);
+        for (int64_t i = 0; i < tries && count < wanted; i++) {
+            sizes[count] = drawn[i];
+            count += isfinite(drawn[i]) != 0;
+        }
+    }
+    if (count < QUICK_SAMPLE)
+        return 0;
+    return quantile(sizes, count, count == THOROUGH_SAMPLE ? THOROUGH_QUANTILE : 0);
 }
 
 double low_median(const conv_plan *plan, const conv_call *call, const float *w, bool thorough,
                   double enough)
 {
     enum { TERMS_WORTH_THREADS = 8192 };
-    conv_task task = plan->whole;
-    task.geometry.n = call->n;
-    const int64_t wanted = thorough ? THOROUGH_SAMPLE : QUICK_SAMPLE;
-    const int threads = wanted * window_floats(&task) / task.geometry.groups < TERMS_WORTH_THREADS
-                            ? 1
-                            : plan->cpu.threads;
-    double sizes[THOROUGH_SAMPLE] = {0}, drawn[THOROUGH_SAMPLE];
-    sample_job job = {&task, call_source(&task, call), w, enough, 0, drawn};
-    int64_t count = 0;
-    for (; count < wanted && job.round < TRIES_PER_VALUE; job.round++) {
-        parallel_for(threads, wanted, draw_size, &job);
-        for (int64_t i = 0; i < wanted && count < wanted; i++) {
-            sizes[count] = drawn[i];
-            count += drawn[i] > 0 && isfinite(drawn[i]);
-        }
-    }
-    if (count < QUICK_SAMPLE)
-        return 0;
-    return quantile(sizes, count, count == THOROUGH_SAMPLE ? THOROUGH_QUANTILE : 0);
+    const conv_task *task = &plan->whole;
+    const int64_t wanted = thorough ? THOROUGH_SAMPLE : QUICK_SAMPLE,
+                  terms = wanted * window_floats(task) / task->geometry.groups;
+    return sample_median(
+        (sample_job){.task = task, .call = call, .draw = draw_result, .w = w, .enough = enough},
+        wanted, terms < TERMS_WORTH_THREADS ? 1 : plan->cpu.threads);
+}
+
+double low_weight_median(const conv_plan *plan, const conv_call *call)
+{
+    return sample_median((sample_job){.task = &plan->whole, .call = call, .draw = draw_weight},
+                         THOROUGH_SAMPLE, plan->cpu.threads);
 }

@@ -2,7 +2,7 @@
 #include "base/memory.h"
 #include "conv/guard/internal.h"
 
-enum { MOST_PARTS = 4, PART_FLOATS = 1 << 15, ROWS_TOGETHER = 8 };
+enum { MOST_PARTS = 4, PART_FLOATS = 1 << 15, ROWS_TOGETHER = 8, FILTERS_TOGETHER = 32 };
 
 /* The filters are a matrix with a row for each k. A part is some rows of one group. */
 typedef struct {
@@ -41,12 +41,18 @@ int64_t profile_floats(const conv_task *task)
                     LINE);
 }
 
+/* For each thread, in the search for blind spots. */
+static int64_t blind_floats(const conv_task *task)
+{
+    return (FILTERS_TOGETHER + 1) * source_side(task).channels + FILTERS_TOGETHER;
+}
+
 int64_t profile_scratch(const conv_plan *plan)
 {
     const conv_geometry *g = &plan->task.geometry;
     const sweep s = sweep_of(plan);
     return 2 * column_floats(&s) + g->k + g->c + result_side(&plan->task).channels * s.taps +
-           max64(plan->cpu.threads * spare_floats(g), s.taps + 4 * g->c + 2 * g->k);
+           plan->cpu.threads * max64(spare_floats(g), blind_floats(&plan->task));
 }
 
 /* Several channels go side by side, to fill the vectors. */
@@ -185,14 +191,52 @@ void profile_filters(const conv_plan *plan, const float *w, filter_profile *prof
     }
 }
 
-/* Writes the sum of the absolute weights that join filter k of the forward pass to each channel. */
-static void measure_kernels(const conv_plan *plan, const float *w, int64_t k, const float *ones,
-                            float *sums)
+typedef struct {
+    const conv_plan *plan;
+    const float *w, *scales, *ones;
+    float unit;    /* a kernel is blind under this share of its filter's sum, times its scale */
+    float *counts; /* for each block of filters, the most blind kernels of one */
+    float *scratch;
+} blind_job;
+
+/* A kernel is the weights that join one source to one result. This writes the absolute sums of
+ * those of some filters, as [filter][source] in the forward pass and else as [source][filter]. */
+static void measure_kernels(const blind_job *job, range filters, float *sums, float *spare)
 {
-    const conv_geometry *g = &plan->task.geometry;
+    const conv_task *task = &job->plan->task;
+    const conv_geometry *g = &task->geometry;
+    const range ks = is_grad_input(task) ? (range){0, g->k} : filters,
+                cs = is_grad_input(task) ? filters : (range){0, g->c};
     const int64_t taps = geometry_taps(g);
-    const value_matrix kernels = {w + k * g->c * taps, VALUES_FP32, g->c, taps, taps};
-    plan->cpu.kernels->tensors[VALUES_FP32]->row_magnitudes(&kernels, ones, sums, sums + g->c);
+    for (int64_t k = ks.first; k < ks.end; k++, sums += range_size(cs))
+        job->plan->cpu.kernels->tensors[VALUES_FP32]->row_magnitudes(
+            &(value_matrix){job->w + (k * g->c + cs.first) * taps, VALUES_FP32, range_size(cs),
+                            taps, taps},
+            job->ones, sums, spare);
+}
+
+static void count_blind_kernels(const void *shared, int64_t item, int thread)
+{
+    const blind_job *job = shared;
+    const conv_task *task = &job->plan->task;
+    const range filters = block_range(item, FILTERS_TOGETHER, result_side(task).channels);
+    const int64_t sources = source_side(task).channels,
+                  step = is_grad_input(task) ? range_size(filters) : 1;
+    float *sums = job->scratch + thread * blind_floats(task);
+    measure_kernels(job, filters, sums, sums + FILTERS_TOGETHER * sources);
+    job->counts[item] = 0;
+    for (int64_t j = 0; j < range_size(filters); j++) {
+        const float *own = sums + j * (is_grad_input(task) ? 1 : sources);
+        float limit = 0;
+#pragma omp simd reduction(+ : limit)
+        for (int64_t i = 0; i < sources; i++)
+            limit += own[i * step] * job->unit;
+        int count = 0;
+#pragma omp simd reduction(+ : count)
+        for (int64_t i = 0; i < sources; i++)
+            count += own[i * step] < limit * job->scales[i];
+        job->counts[item] = fmaxf(job->counts[item], (float)count);
+    }
 }
 
 void profile_find_blind_spots(const conv_plan *plan, const float *w, filter_profile *profile,
@@ -200,38 +244,22 @@ void profile_find_blind_spots(const conv_plan *plan, const float *w, filter_prof
 {
     const float blind_share = 1.0F / 32;
     const conv_task *task = &plan->task;
-    const conv_geometry *g = &task->geometry;
-    const bool transposed = is_grad_input(task);
-    const int64_t taps = geometry_taps(g), filters = result_side(task).channels;
-    const float *scales = profile_scales(task, profile);
-    float *ones = scratch, *sums = ones + taps, *limits = sums + 2 * g->c,
-          *counts = limits + filters;
+    const int64_t taps = geometry_taps(&task->geometry),
+                  blocks = ceil_div(result_side(task).channels, FILTERS_TOGETHER);
     profile->blind_terms = 0;
-    if (g->groups > 1)
+    if (task->geometry.groups > 1)
         return;
     for (int64_t tap = 0; tap < taps; tap++)
-        ones[tap] = 1;
-    floats_zero(limits, 2 * filters);
-    const float unit = blind_share / plan->cpu.kernels->sum(scales, source_side(task).channels);
-    for (int64_t k = 0; transposed && k < g->k; k++) {
-        measure_kernels(plan, w, k, ones, sums);
-        plan->cpu.kernels->add(limits, sums, limits, g->c, false);
-    }
-    for (int64_t k = 0; k < g->k; k++) {
-        measure_kernels(plan, w, k, ones, sums);
-        if (transposed) {
-#pragma omp simd
-            for (int64_t c = 0; c < g->c; c++)
-                counts[c] += (float)(sums[c] < limits[c] * unit * scales[k]);
-            continue;
-        }
-        const float limit = plan->cpu.kernels->sum(sums, g->c) * unit;
-        int count = 0;
-#pragma omp simd reduction(+ : count)
-        for (int64_t c = 0; c < g->c; c++)
-            count += sums[c] < limit * scales[c];
-        counts[k] = (float)count;
-    }
-    for (int64_t j = 0; j < filters; j++)
-        profile->blind_terms = fmaxf(profile->blind_terms, counts[j] * (float)taps);
+        scratch[tap] = 1;
+    const float *scales = profile_scales(task, profile);
+    const blind_job job = {plan,
+                           w,
+                           scales,
+                           scratch,
+                           blind_share / plan->cpu.kernels->sum(scales, source_side(task).channels),
+                           scratch + taps,
+                           scratch + taps + blocks};
+    parallel_for(plan->cpu.threads, blocks, count_blind_kernels, &job);
+    for (int64_t i = 0; i < blocks; i++)
+        profile->blind_terms = fmaxf(profile->blind_terms, job.counts[i] * (float)taps);
 }

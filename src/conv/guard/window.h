@@ -1,4 +1,4 @@
-/* The sources and the taps of one result of the forward pass or the input gradient. */
+/* The terms of one result: the window of a pixel, or all that one weight meets. */
 #pragma once
 
 #include "conv/algorithm.h"
@@ -55,4 +55,45 @@ static inline window_line line_of_window(const conv_geometry *g, const result_wi
 static inline int64_t window_floats(const conv_task *task)
 {
     return geometry_taps(&task->geometry) * source_side(task).channels;
+}
+
+/* The two tensors of a weight gradient. */
+enum { X, DY };
+
+/* The pixels of dy for which one tap is not in the padding. */
+typedef struct {
+    int64_t tap[SPATIAL_AXES];
+    range outputs[SPATIAL_AXES];
+    int64_t count; /* in all images */
+} tap_terms;
+
+static inline tap_terms terms_of_tap(const conv_geometry *g, int64_t n, int64_t tap)
+{
+    tap_terms terms = {.count = n};
+    for (int axis = AXIS_W; axis >= 0; axis--) {
+        terms.tap[axis] = tap % g->axes[axis].taps;
+        terms.outputs[axis] = axis_outputs_of_tap(&g->axes[axis], terms.tap[axis]);
+        terms.count *= range_size(terms.outputs[axis]);
+        tap /= g->axes[axis].taps;
+    }
+    return terms;
+}
+
+/* Where the first channel of term `index` is, in X and in DY. */
+static inline void place_term(const conv_task *task, const tap_terms *terms, int64_t index,
+                              int64_t at[2])
+{
+    const conv_geometry *g = &task->geometry;
+    const side_steps x = steps_of_side(x_side(g), task->layout),
+                     dy = steps_of_side(y_side(g), task->layout);
+    at[X] = at[DY] = 0;
+    for (int axis = AXIS_W; axis >= 0; axis--) {
+        const int64_t output =
+            terms->outputs[axis].first + index % range_size(terms->outputs[axis]);
+        at[X] += axis_input(&g->axes[axis], output, terms->tap[axis]) * x.along[axis];
+        at[DY] += output * dy.along[axis];
+        index /= range_size(terms->outputs[axis]);
+    }
+    at[X] += index * x.image;
+    at[DY] += index * dy.image;
 }
