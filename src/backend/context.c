@@ -7,6 +7,7 @@
 #include <string.h>
 
 #include "backend/cpu/placement.h"
+#include "backend/cpu/processor.h"
 #include "backend/gpu/gpu.h"
 #include "base/arith.h"
 #include "base/memory.h"
@@ -97,6 +98,7 @@ static pleat_status take_options(const pleat_context_options *options, const pla
     if (!options->deterministic) {
         made->cpu.workers = threads;
         made->cpu.caches = machine_caches();
+        made->cpu.has_spare_adders = cpu_has_spare_adders();
     }
     made->deterministic = options->deterministic;
     made->arithmetic =

@@ -44,6 +44,13 @@ typedef enum {
     PRICE_SCALAR,    /* a float */
     PRICE_RUN,       /* a few floats in a row */
 
+    /* Products of strands, by the vector. */
+    PRICE_STRAND_MULTIPLY,
+    PRICE_TRIO,           /* a third of one, with spare adders */
+    PRICE_STRAND_LOAD,    /* gathering across the lines */
+    PRICE_STRAND_TURN,    /* and along them */
+    PRICE_STRAND_BALANCE, /* more for trios */
+
     /* Threads. */
     PRICE_BARRIER,
     PRICE_SHARED_LINE, /* reading a cache line that another core wrote */

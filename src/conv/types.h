@@ -49,7 +49,7 @@ typedef struct {
     bool reads_kept;     /* of a weight gradient */
     double multiplies; /* in the products of one run; an algorithm that saves none may leave it 0 */
     conv_rounding rounding;
-    bool skips_padding; /* it has no transform and multiplies no padding, and so needs no guard */
+    bool skips_padding; /* it multiplies no padding, and has no errors for the guard to judge */
 } conv_needs;
 
 /* Another way to do a plan's task. It has no algorithm if there is none. */

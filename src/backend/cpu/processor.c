@@ -4,6 +4,10 @@
 #include <stdio.h>
 #include <string.h>
 
+#ifdef __x86_64__
+#include <cpuid.h>
+#endif
+
 #include "base/text.h"
 
 enum { PEAK_ROUNDS = 1 << 16 };
@@ -27,6 +31,18 @@ double cpu_measure_peak(const cpu_team *cpu, value_type arithmetic, double secon
         operations += loop(1) * PEAK_ROUNDS * (double)items;
     } while (clock_seconds() - start < seconds);
     return operations / (clock_seconds() - start);
+}
+
+/* AMD's can from Zen 5 on. Earlier ones have such adders too, but are not known to feed them. */
+bool cpu_has_spare_adders(void)
+{
+#ifdef __x86_64__
+    enum { ZEN_5 = 0x1a };
+    unsigned version, other[3];
+    if (__builtin_cpu_is("amd") && __get_cpuid(1, &version, &other[0], &other[1], &other[2]))
+        return (version >> 8 & 0xf) + (version >> 20 & 0xff) >= ZEN_5;
+#endif
+    return false;
 }
 
 static cpu_name model_name = {"unknown"};

@@ -78,7 +78,7 @@ bool guard_approves(const conv_plan *plan)
      * room for tiles and filters that are larger than the typical ones. */
     const double headroom = 8;
     const conv_task *task = &plan->whole;
-    if (!task->guarded ||
+    if (!needs_guard(plan) ||
         (!transforms(plan) && strncmp(plan->variant.name, "direct", strlen("direct")) == 0))
         return true;
     return has_guard(plan) && headroom * plan->needs.rounding.error <=

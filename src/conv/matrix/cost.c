@@ -1,0 +1,87 @@
+/* The cost model of a product of matrices. */
+#include "conv/cost.h"
+
+#include <math.h>
+
+#include "conv/matrix/matrix.h"
+
+/* Making the strands of all of one factor, once. */
+static double gathering_cost(const conv_plan *plan, const matrix_product *p,
+                             const matrix_blocking *b, int side)
+{
+    const cpu_team *cpu = &plan->cpu;
+    const product_side *s = &p->sides[side];
+    if (plan->task.packed_once && s->tensor == PLEAT_GRAD_WEIGHT)
+        return 0;
+    const place_list lines = list_places(&s->lines, (range){0, 0}, NULL),
+                     terms = list_places(&s->terms, (range){0, 0}, NULL);
+    const int64_t width = strand_lines(b, side, b->trios),
+                  reach = places_in_reach(&lines, b->lanes);
+    double each = price(cpu, PRICE_STRAND_LOAD);
+    if (gathers_along(&lines, &terms, b->lanes))
+        each = price(cpu, PRICE_STRAND_TURN) * (double)round_up(terms.longest, b->lanes) /
+               (double)terms.longest;
+    else if (lines.step > 1 || (lines.longest < s->count && lines.longest % width != 0))
+        each *= (double)ceil_div(min64(width, s->count), reach) +
+                2.0 * (double)min64(width, lines.longest) / (double)lines.longest;
+    return (double)(ceil_div(s->count, width) * p->terms) *
+           (each + b->trios * price(cpu, PRICE_STRAND_BALANCE));
+}
+
+static double multiplying_cost(const conv_plan *plan, const matrix_product *p,
+                               const matrix_blocking *b)
+{
+    const cpu_team *cpu = &plan->cpu;
+    const int64_t height = b->kernels->tile_rows[b->trios], cols = p->sides[COLUMNS].count,
+                  vectors = ceil_div(cols, b->lanes);
+    const double rows = (double)round_up(p->sides[ROWS].count, max64(height / 2, 1)),
+                 tiles = ceil(rows / (double)height) * (double)ceil_div(vectors, 2);
+    /* A tile of one vector waits for its loads, and one of few rows for its sums. */
+    const double sums = rows * ((double)vectors + (double)(vectors % 2) * (b->trios ? 0.7 : 0.1)) *
+                        (height < 6 ? 1.25 : 1);
+    const double multiply = !b->trios               ? price(cpu, PRICE_STRAND_MULTIPLY)
+                            : cpu->has_spare_adders ? price(cpu, PRICE_TRIO)
+                                                    : 1.4 * price(cpu, PRICE_STRAND_MULTIPLY);
+    const strided_loop run = p->sides[COLUMNS].results.loops[0];
+    const double ragged =
+        run.count % b->lanes == 0 ? 0 : fmin(2.0 * (double)b->lanes / (double)run.count, 2);
+    const double storing = run.a > 1 ? price(cpu, PRICE_SCALAR) * (double)b->lanes
+                                     : ragged * price(cpu, PRICE_STRAND_TURN);
+    return sums * (double)p->terms * multiply +
+           (double)b->blocks * (tiles * price(cpu, PRICE_TILE) * (b->trios ? 2 : 1) +
+                                rows * (double)vectors * storing);
+}
+
+double matrix_cycles(const conv_plan *plan, const matrix_product *p, const matrix_blocking *b)
+{
+    const cpu_team *cpu = &plan->cpu;
+    const int64_t tasks = matrix_tasks(b);
+    const double terms = (double)p->terms, held = (double)p->sides[b->held].count,
+                 passing = (double)p->sides[b->passing].count, results = held * passing,
+                 block = (double)(b->at_once[b->held] * b->terms),
+                 strips = ceil(passing / (double)b->at_once[b->passing]) *
+                          (double)(b->parts[b->held] * b->blocks);
+    const working_set of_block =
+        private_set(cpu, (b->blocks > b->slots ? 2 : 1) * block +
+                             4 * (double)(b->at_once[b->passing] * b->terms));
+    double work =
+        multiplying_cost(plan, p, b) + strips * price(cpu, PRICE_SPAN) +
+        cache_misses(cpu, 1, of_block.own) * price(cpu, PRICE_SWEPT + 1) * strips * block / LINE +
+        cost_tensors(plan, PRICE_SWEPT) +
+        cost_traffic(cpu, PRICE_FETCHED, results * (double)(b->blocks - b->slots),
+                     private_set(cpu, results * (double)b->slots / (double)tasks + of_block.own)) +
+        cost_traffic(cpu, PRICE_SWEPT, (double)tasks * block, filter_set(held * terms));
+    for (int side = 0; side < SIDES; side++) {
+        const double floats = (double)p->sides[side].count * terms,
+                     again = (double)b->parts[1 - side];
+        work += again * gathering_cost(plan, p, b, side) +
+                cost_traffic(cpu, PRICE_FETCHED,
+                             floats * (again - (p->sides[side].tensor != PLEAT_GRAD_WEIGHT)),
+                             shared_set(floats));
+    }
+    const double gaps = (double)gap_values(&plan->task),
+                 after = (double)(b->slots - 1 + p->reorders) * results;
+    return cost_shared(cpu, work, tasks) +
+           (gaps + after > 0 ? cost_shared(cpu, cost_copy(cpu, gaps / 2 + after), cpu->threads)
+                             : 0);
+}

@@ -1,0 +1,90 @@
+/* Products of matrices whose values may lie anywhere. Both factors are first gathered in *strands*:
+ * a few *lines* (rows of a, or columns of b) side by side in the lanes, with a vector for each term
+ * of the sum.
+ *
+ * A product in *trios* takes three terms with two multiplications, after Winograd (1968):
+ *
+ *   a0 b0 + a1 b1 + a2 b2 = (a0 + b1)(a1 + b0) + a2 b2 - a0 a1 - b0 b1
+ *
+ * The last two products belong to one line each, and are summed once. That is up to half as fast
+ * again where additions have units of their own. Its lines are scaled to a length near 1, so a
+ * result's error follows the lengths of its two lines, and not the size of its own terms. */
+#pragma once
+
+#include "kernels/family.h"
+
+/* Where an index is in memory, and how many from it on are evenly spaced. */
+typedef struct {
+    int64_t offset, run;
+} place;
+
+typedef struct {
+    const place *at;
+    int64_t count;
+    int64_t step, longest; /* within a run, and of the runs */
+} place_list;
+
+/* How many of the indices one load of a vector reaches. */
+static inline int64_t places_in_reach(const place_list *list, int64_t lanes)
+{
+    return min64(list->longest, (lanes - 1) / list->step + 1);
+}
+
+/* Whether a matrix is better read along its lines, and transposed, than across them. */
+static inline bool gathers_along(const place_list *lines, const place_list *terms, int64_t lanes)
+{
+    const int64_t across = places_in_reach(lines, lanes);
+    return terms->step == 1 && places_in_reach(terms, lanes) > across + across / 2;
+}
+
+/* The vectors that come before a strand's terms. Only trios have them. */
+enum {
+    STRAND_CORRECTION, /* minus the sum of the line's own products */
+    STRAND_SCALE,      /* the power of two that it was divided by; over MAX_LINE_SCALE if in vain */
+    STRAND_RISK,       /* its share of a result's error is this, times the other line's scale */
+    STRAND_HEADER
+};
+
+#define MAX_LINE_SCALE 0x1p50F
+
+/* Lines, cut into strands that lie `stride` floats apart. */
+typedef struct {
+    float *start;
+    int64_t lines; /* in each */
+    int64_t stride;
+} strand_array;
+
+/* Places in memory that will be needed soon, each FETCHED_FLOATS long. */
+typedef struct {
+    const float **at;
+    int64_t count;
+} fetch_list;
+
+enum { FETCHED_FLOATS = 2 * LINE };
+
+/* c[rows[i] + cols[j]] = the sum over the terms of line i of a times line j of b. */
+typedef struct {
+    strand_array a, b;
+    int64_t terms;
+    bool trios;
+    float *c;
+    place_list rows, cols;
+    const float *row_bias, *col_bias; /* optional */
+    bool accumulate, relu;
+    bool across; /* finish each strand of a in turn, and otherwise each pair of those of b */
+    bool stream; /* write past the cache; runs of columns must be whole cache lines */
+    fetch_list upcoming;
+} strand_product;
+
+typedef struct strands_kernels {
+    int64_t tile_rows[2], a_lines[2]; /* without and with trios; a strand of b fills the lanes */
+    /* Gathers matrix[lines[i] + terms[j]]. */
+    void (*gather)(const float *matrix, const place_list *lines, const place_list *terms,
+                   bool trios, const strand_array *to);
+    void (*multiply)(const strand_product *p);
+} strands_kernels;
+
+static inline const strands_kernels *strands_kernels_for(const kernel_table *table)
+{
+    return kernels_of_family(table, VALUES_FP32, "strands");
+}
