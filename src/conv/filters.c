@@ -20,6 +20,9 @@ void gather_filters(const conv_plan *plan, const float *w, int64_t group, range 
         survey_filters(plan, from, count, t.cols, filter);
         return;
     }
+    /* This comes first because it fetches the rows faster than the transpositions would. */
+    survey_filters(plan, w + sources.first * filter + results.first * taps, range_size(sources),
+                   count * taps, filter);
     const transposition t = {count, taps, taps, taps, 0, to.tap_stride, to.width};
     for (int64_t k = sources.first; k < sources.end; k++, to.start += to.source_stride) {
         const float *from = w + k * filter + results.first * taps;
@@ -30,8 +33,6 @@ void gather_filters(const conv_plan *plan, const float *w, int64_t group, range 
             plan->cpu.kernels->to_lines(&t, from, to.start);
         }
     }
-    survey_filters(plan, w + sources.first * filter + results.first * taps, range_size(sources),
-                   count * taps, filter);
 }
 
 void scatter_filters(const conv_plan *plan, filter_block from, int64_t group, range sources,

@@ -156,7 +156,8 @@ static void sum_planes(const tensor_survey *s, range pixels, float *squares)
 static void sum_by_channel(const tensor_survey *s, range pixels, float *squares)
 {
     enum { WIDE = 64, MOST_COLUMNS = WIDE * LINE };
-    const int64_t run = s->channels < WIDE ? LINE : 1, rows = range_size(pixels) / run;
+    const int64_t run = s->channels < WIDE ? LINE / greatest_common_divisor(s->channels, LINE) : 1,
+                  rows = range_size(pixels) / run;
     float side_by_side[MOST_COLUMNS], *columns = run > 1 ? side_by_side : squares;
     floats_zero(squares, s->channels);
     floats_zero(columns, run * s->channels);
