@@ -28,6 +28,7 @@ INLINE double pair_point(int t, int64_t pair)
 {
     static const double points[MAX_TILE + 1][MAX_PAIRS] = {
         [4] = {1},
+        [5] = {0.375, 1.25},
         [6] = {0.625, 1.5},
         [7] = {0.25, 0.875, 1.75},
         [8] = {0.5, 1, 2},

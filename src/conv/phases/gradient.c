@@ -1,0 +1,129 @@
+/* The weight gradient: at each point, matrix[c][k] is the sum over tiles of sources[tile][c]
+ * results[tile][k]. Fused, each share of the blocks has a partial gradient of its own. Swept, a
+ * piece is summed over a block and transformed back at once. */
+#include "base/memory.h"
+#include "conv/filters.h"
+#include "conv/phases/phases.h"
+#include "conv/sums.h"
+
+int64_t phases_partials(const conv_plan *plan, const phasing *p, int64_t n)
+{
+    /* A sum over very many batches would gather rounding errors. Small gradients are cheap enough
+     * to have several for each worker, which evens out the work. */
+    enum { MOST_BATCHES = 256, MOST_PARTIALS = 256, SMALL_FLOATS = 16 * KIB };
+    const int64_t blocks = phases_blocks(p, n),
+                  batches = blocks * ceil_div(box_tiles(p->block), box_tiles(p->batch)),
+                  least = plan->cpu.workers * (packed_matrix_floats(p) <= SMALL_FLOATS ? 4 : 1);
+    return min64(blocks,
+                 p->swept ? 2
+                          : round_up(min64(ceil_div(batches, MOST_BATCHES), MOST_PARTIALS), least));
+}
+
+static void add_to_piece(const phases_job *job, const staged_batch *batch,
+                         const filter_piece *piece, float *matrices, offset_pair *rows)
+{
+    const phasing *p = &job->p;
+    const part_tables *t = &job->tables;
+    listed_product product = {.a = batch->sources + piece->sources.first * p->source.channel,
+                              .b = batch->results + piece->results.first,
+                              .c = matrices,
+                              .rows = rows,
+                              .terms = batch->list,
+                              .term_count = batch->listed,
+                              .cols = range_size(piece->results),
+                              .run = {batch->row_tiles,
+                                      p->source.axes[AXIS_W].advance * p->source.slot[AXIS_W],
+                                      p->result.slot[AXIS_W]},
+                              .b_ahead = p->in_place ? box_tiles(p->batch) * p->result.channels : 0,
+                              .upcoming = batch->upcoming,
+                              .accumulate = true};
+    const int64_t sources = range_size(piece->sources), channel = p->source.channel,
+                  width = p->width;
+    for (int64_t point = 0; point < p->points; point++) {
+        offset_pair *row = rows;
+        for (int64_t i = t->starts[point]; i < t->starts[point + 1]; i++) {
+            const offset_pair term = t->terms[i];
+            for (int64_t c = 0; c < sources; c++)
+                *row++ = (offset_pair){term.a + c * channel, term.other + c * width};
+        }
+        product.row_count = row - rows;
+        add_spare_rows(row);
+        multiply_point(job, &product, sources, point + 1 == p->points);
+        product.a += p->source.point;
+        product.b += p->in_place ? 0 : p->result.point;
+    }
+}
+
+static void add_fused(const phases_job *job, const staged_batch *batch, int thread)
+{
+    const workbench bench = phases_workbench(job, thread);
+    for (int64_t index = 0; index < job->p.panels * job->p.chunks; index++) {
+        const filter_piece piece = filter_piece_at(&job->p, index);
+        add_to_piece(job, batch, &piece, bench.matrices + group_offset(job, index, 0), bench.rows);
+    }
+}
+
+static float *partial_at(const phases_job *job, int64_t index)
+{
+    return index == 0
+               ? job->call->dw
+               : job->partials + (index - 1) * partial_gradient_floats(&job->plan->task.geometry);
+}
+
+static void sum_share(const void *shared, int64_t share, int thread)
+{
+    const phases_job *job = shared;
+    const phasing *p = &job->p;
+    const workbench bench = phases_workbench(job, thread);
+    floats_zero(bench.matrices, packed_matrix_floats(p));
+    phases_walk(job, share_range(share, job->shares, phases_blocks(p, job->call->n)), add_fused,
+                thread);
+    for (int64_t index = 0; index < p->panels * p->chunks; index++) {
+        const filter_piece piece = filter_piece_at(p, index);
+        matrices_to_gradient(job, &piece, bench.matrices + group_offset(job, index, 0), bench.taps,
+                             partial_at(job, share));
+    }
+}
+
+static void sweep_piece(const void *shared, int64_t index, int thread)
+{
+    const swept_batch *swept = shared;
+    const phases_job *job = swept->job;
+    const workbench bench = phases_workbench(job, thread);
+    const filter_piece piece = filter_piece_at(&job->p, index);
+    floats_zero(bench.matrices, job->p.matrices * job->p.matrix_floats);
+    add_to_piece(job, swept->batch, &piece, bench.matrices, bench.rows);
+    matrices_to_gradient(job, &piece, bench.matrices, bench.taps, partial_at(job, job->shares - 1));
+}
+
+static void add_swept(const phases_job *job, const staged_batch *batch, int thread)
+{
+    parallel_for(job->plan->cpu.threads, job->p.panels * job->p.chunks, sweep_piece,
+                 &(swept_batch){job, batch});
+}
+
+static void add_partials(const phases_job *job)
+{
+    const conv_geometry *g = &job->plan->task.geometry;
+    if (job->shares > 1)
+        sum_arrays(&job->plan->cpu, job->partials, job->shares - 1, partial_gradient_floats(g),
+                   job->call->dw, geometry_w_size(g), true);
+}
+
+void phases_gradient(const conv_plan *plan, const conv_call *call, float *scratch)
+{
+    phases_job job;
+    phases_start(&job, plan, call, scratch);
+    if (!job.p.swept) {
+        job.shares = phases_partials(plan, &job.p, call->n);
+        parallel_for(plan->cpu.threads, job.shares, sum_share, &job);
+        add_partials(&job);
+        return;
+    }
+    /* The first block writes dw, and each of the others a second gradient that is added to it. */
+    for (int64_t block = 0; block < phases_blocks(&job.p, call->n); block++) {
+        job.shares = 1 + (block > 0);
+        phases_walk(&job, (range){block, block + 1}, add_swept, 0);
+        add_partials(&job);
+    }
+}
