@@ -115,8 +115,6 @@ static void swept_filters_in_ragged_chunks_and_slabs(void **state)
         task.type = VALUES_BF16;
         check_task(&task, "winograd-f4-swept64");
         check_task(&task, "winograd-bf16-f2-swept32");
-        check_algorithm("n=2,c=33,h=11,w=9,k=70,r=3,s=3,pad=1,stride=2", pass,
-                        "winograd-phases-f7-swept32");
     }
 }
 

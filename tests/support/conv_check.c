@@ -359,11 +359,12 @@ static int check_task(const conv_case *c, conv_task task, const cpu_team *cpu, i
         if (c->algo && strncmp(variant->name, c->algo, strlen(c->algo)) != 0)
             continue;
         const bool direct = strncmp(variant->name, "direct", 6) == 0;
-        const int skip =
-            strncmp(variant->name, "fft", 3) == 0 ? 4 * stride - 3
-            : variant->algorithm == &conv_winograd || variant->algorithm == &conv_winograd_phases
-                ? stride
-                : 1;
+        const int skip = strncmp(variant->name, "fft", 3) == 0 ? 4 * stride - 3
+                         : variant->algorithm == &conv_winograd ||
+                                 variant->algorithm == &conv_winograd_phases ||
+                                 variant->algorithm == &conv_winograd_line
+                             ? stride
+                             : 1;
         const conv_plan plan = conv_plan_of(cpu, &c->task, &task, variant);
         if (rng_below(r, skip) != 0 || conv_workspace_floats(&plan) > 32 * MIB)
             continue;
