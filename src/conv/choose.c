@@ -1,5 +1,6 @@
 /* Choosing a plan: from the tuning cache, by measuring, or by the cost model. */
 #include <inttypes.h>
+#include <math.h>
 #include <stdio.h>
 
 #include "base/memory.h"
@@ -97,10 +98,15 @@ static conv_plan for_real_team(const search *s, const conv_plan *chosen)
 /* Gives the guard the cheapest of the accurate candidates that there is room for. */
 static conv_plan with_careful_standby(const search *s, const conv_plan *chosen)
 {
+    double least_error = INFINITY;
+    for (int i = 0; i < s->count; i++)
+        if (s->plans[i].needs.rounding.error > 0)
+            least_error = fmin(least_error, s->plans[i].needs.rounding.error);
     conv_plan plan = *chosen;
     for (int i = 0; i < s->count; i++) {
         plan.careful = standby_of(&s->plans[i]);
-        if (guard_can_use(chosen, &s->plans[i]) && conv_workspace_bytes(&plan) <= s->limit)
+        if (guard_can_use(chosen, &s->plans[i], least_error) &&
+            conv_workspace_bytes(&plan) <= s->limit)
             return plan;
     }
     return *chosen;

@@ -4,6 +4,9 @@
 
 enum { ARRAY_BLOCK = 2048, PIXEL_PARTS = 32, PIXEL_BLOCK = 32 };
 
+/* Pixels that are summed by themselves first, so that a large volume's sum loses no more digits. */
+enum { LONGEST_RUN = 1 << 14 };
+
 typedef struct {
     const kernel_table *kernels;
     const float *from;
@@ -45,12 +48,8 @@ static void add_bf16_pixels(const sum_job *job, range pixels, float *sums)
     }
 }
 
-/* NHWC: one part of the `count` pixels, into its own partial sums. */
-static void sum_pixels(const void *shared, int64_t part, int thread)
+static void sum_run(const sum_job *job, range pixels, float *sums)
 {
-    const sum_job *job = shared;
-    const range pixels = share_range(part, PIXEL_PARTS, job->count);
-    float *sums = job->sums + part * round_up(job->length, LINE);
     floats_zero(sums, job->length);
     if (job->type == VALUES_BF16) {
         add_bf16_pixels(job, pixels, sums);
@@ -62,19 +61,35 @@ static void sum_pixels(const void *shared, int64_t part, int thread)
                                job->length, true);
 }
 
+/* NHWC: one part of the `count` pixels, into its own partial sums. */
+static void sum_pixels(const void *shared, int64_t part, int thread)
+{
+    const sum_job *job = shared;
+    const range pixels = share_range(part, PIXEL_PARTS, job->count);
+    float *sums = job->sums + part * round_up(job->length, LINE),
+          *more = sums + PIXEL_PARTS * round_up(job->length, LINE);
+    sum_run(job, (range){pixels.first, min64(pixels.first + LONGEST_RUN, pixels.end)}, sums);
+    for (int64_t first = pixels.first + LONGEST_RUN; first < pixels.end; first += LONGEST_RUN) {
+        sum_run(job, (range){first, min64(first + LONGEST_RUN, pixels.end)}, more);
+        job->kernels->add(sums, more, sums, job->length, false);
+    }
+}
+
 /* NCHW and lanes: the `count` planes of one channel. */
 static void sum_planes(const void *shared, int64_t channel, int thread)
 {
     const sum_job *job = shared;
     double sum = 0;
     for (int64_t i = 0; i < job->count; i++)
-        sum += job->kernels->sum(job->from + i * job->stride + channel * job->length, job->length);
+        for (int64_t first = 0; first < job->length; first += LONGEST_RUN)
+            sum += job->kernels->sum(job->from + i * job->stride + channel * job->length + first,
+                                     min64(LONGEST_RUN, job->length - first));
     job->sums[channel] = (float)sum;
 }
 
 int64_t channel_sums_scratch(tensor_layout layout, int64_t channels)
 {
-    return layout == LAYOUT_NHWC ? PIXEL_PARTS * round_up(channels, LINE) : 0;
+    return layout == LAYOUT_NHWC ? 2 * round_up(channels, LINE) * PIXEL_PARTS : 0;
 }
 
 void channel_sums(const cpu_team *cpu, tensor_layout layout, value_type type, const float *images,

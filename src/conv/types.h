@@ -38,7 +38,6 @@ typedef struct {
      * source the tile's root mean square. 0 where there is no transform. */
     double error;
     bool grows_outward; /* as in Winograd, whose inner results have about half of that error */
-    bool mixes_filters; /* a result also suffers from the weights of other result channels */
 } conv_rounding;
 
 typedef struct {

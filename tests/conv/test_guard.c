@@ -2,241 +2,11 @@
 #include <math.h>
 #include <stdio.h>
 
-#include "conv/guard/guard.h"
 #include "conv/nchw.h"
-#include "reference_conv.h"
-#include "support.h"
+#include "guard_trial.h"
 
 static int random_trials = 250;
 static uint64_t seed = 1;
-
-enum { Y = PLEAT_FORWARD, X = PLEAT_GRAD_INPUT, W = PLEAT_GRAD_WEIGHT };
-
-/* A pass's three tensors, by the pass that writes each, in NCHW. Filters are K images. */
-typedef struct {
-    conv_task task;
-    tensor_side sides[3];
-    int64_t counts[3];
-    double *values[3];
-    double *sizes, median; /* S of each result, and the median of those that are finite and not 0 */
-    float *bias;           /* optional */
-    char story[384];       /* what was done to the inputs */
-} trial;
-
-static double uniform(rng *r)
-{
-    return ((double)rng_below(r, 1 << 30) + 0.5) / (1 << 30);
-}
-
-static double normal(rng *r)
-{
-    return sqrt(-2 * log(uniform(r))) * cos(2 * M_PI * uniform(r));
-}
-
-static trial trial_create(const conv_task *task, rng *r)
-{
-    const conv_geometry *g = &task->geometry;
-    trial t = {
-        .task = *task,
-        .sides = {[X] = x_side(g),
-                  [Y] = y_side(g),
-                  [W] = {.size = {g->planes.taps, g->rows.taps, g->cols.taps}, g->c / g->groups}}};
-    t.task.guarded = true;
-    for (int i = 0; i < 3; i++) {
-        t.counts[i] = pixel_offset(t.sides[i], i == W ? g->k : g->n, 0, 0);
-        t.values[i] = calloc((size_t)t.counts[i], sizeof(double));
-        for (int64_t j = 0; j < t.counts[i]; j++)
-            t.values[i][j] = normal(r);
-    }
-    return t;
-}
-
-static void trial_free(trial *t)
-{
-    for (int i = 0; i < 3; i++)
-        free(t->values[i]);
-    free(t->sizes);
-    free(t->bias);
-}
-
-static value_type type_of(const trial *t, int tensor)
-{
-    return tensor == W ? VALUES_FP32 : t->task.type;
-}
-
-static int ascending(const void *a, const void *b)
-{
-    return (*(const double *)a > *(const double *)b) - (*(const double *)a < *(const double *)b);
-}
-
-/* Rounds the inputs to their type, and finds the exact results and their S. */
-static void solve(trial *t)
-{
-    const pleat_pass pass = t->task.pass;
-    double *magnitudes[3];
-    for (int i = 0; i < 3; i++) {
-        magnitudes[i] = calloc((size_t)t->counts[i], sizeof(double));
-        for (int64_t j = 0; j < t->counts[i]; j++) {
-            const float value = (float)t->values[i][j];
-            t->values[i][j] =
-                type_of(t, i) == VALUES_BF16 ? bf16_to_float(bf16_from_float(value)) : value;
-            magnitudes[i][j] = fabs(t->values[i][j]);
-        }
-    }
-    reference_conv(&t->task.geometry, pass, t->values[X], t->values[W], NULL, t->values[Y]);
-    reference_conv(&t->task.geometry, pass, magnitudes[X], magnitudes[W], NULL, magnitudes[Y]);
-    t->sizes = magnitudes[pass];
-    double *sorted = calloc((size_t)t->counts[pass], sizeof(double));
-    size_t count = 0;
-    for (int64_t j = 0; j < t->counts[pass]; j++)
-        if (t->sizes[j] > 0 && isfinite(t->sizes[j]))
-            sorted[count++] = t->sizes[j];
-    qsort(sorted, count, sizeof *sorted, ascending);
-    t->median = count ? sorted[(count - 1) / 2] : 0;
-    free(sorted);
-    free(magnitudes[(pass + 1) % 3]);
-    free(magnitudes[(pass + 2) % 3]);
-}
-
-/* Gives a solved trial a bias of about the size of its results, and then ReLU. */
-static void add_bias_and_relu(trial *t, rng *r)
-{
-    const tensor_side side = t->sides[t->task.pass];
-    t->task.relu = true;
-    t->bias = floats_alloc(side.channels);
-    rng_fill_uniform(r, (float)fmin(t->median / 8, 1e30), t->bias, side.channels);
-    for (int64_t j = 0; j < t->counts[t->task.pass]; j++) {
-        double *result = &t->values[t->task.pass][j];
-        *result += t->bias[j / side_pixels(side) % side.channels];
-        *result = *result < 0 ? 0 : *result;
-    }
-}
-
-static int64_t stored_at(const trial *t, int tensor, int64_t i)
-{
-    const tensor_side side = t->sides[tensor];
-    const int64_t plane = side_pixels(side), size = plane * side.channels;
-    return tensor == W || t->task.layout == LAYOUT_NCHW
-               ? i
-               : i / size * size + i % plane * side.channels + i % size / plane;
-}
-
-/* The plan's results, in NCHW; free them. */
-static float *run(const trial *t, const conv_plan *plan)
-{
-    const int pass = (int)t->task.pass;
-    float *arrays[3];
-    for (int i = 0; i < 3; i++) {
-        arrays[i] = nan_floats(t->counts[i]);
-        for (int64_t j = 0; i != pass && j < t->counts[i]; j++) {
-            if (type_of(t, i) == VALUES_BF16)
-                ((bf16 *)arrays[i])[stored_at(t, i, j)] = bf16_from_float((float)t->values[i][j]);
-            else
-                arrays[i][stored_at(t, i, j)] = (float)t->values[i][j];
-        }
-    }
-    float *workspace = nan_floats(conv_workspace_floats(plan)),
-          *packed = nan_floats(conv_packed_floats(plan)), *results = floats_alloc(t->counts[pass]);
-    conv_call call = {.n = t->task.geometry.n, .x = arrays[X], .w = arrays[W], .y = arrays[Y]};
-    if (pass == X)
-        call = (conv_call){.n = call.n, .dy = arrays[Y], .w = arrays[W], .dx = arrays[X]};
-    if (pass == W)
-        call = (conv_call){.n = call.n, .x = arrays[X], .dy = arrays[Y], .dw = arrays[W]};
-    call.bias = t->bias;
-    if (plan->task.packed_once) {
-        conv_pack(plan, call.w, packed, workspace);
-        call.packed = packed;
-        call.w = NULL;
-    }
-    conv_run(plan, &call, workspace);
-    for (int64_t j = 0; j < t->counts[pass]; j++)
-        results[j] = value_of(type_of(t, pass), arrays[pass], stored_at(t, pass, j));
-    for (int i = 0; i < 3; i++)
-        free(arrays[i]);
-    free(workspace);
-    free(packed);
-    return results;
-}
-
-/* The largest error over its bound; infinite if a result is finite where it should not be, or the
- * reverse. Sums that may overflow a float, in one order of addition or another, are left out. */
-static double worst_share(const trial *t, const conv_plan *plan)
-{
-    const double tolerance = t->task.arithmetic == VALUES_BF16 ? 1e-2 : 1e-4,
-                 *exact = t->values[t->task.pass];
-    float *results = run(t, plan);
-    double worst = 0;
-    for (int64_t j = 0; j < t->counts[t->task.pass]; j++) {
-        if (isfinite(exact[j]) && t->sizes[j] > 1e38)
-            continue;
-        if (!isfinite(exact[j]) != !isfinite(results[j]))
-            worst = INFINITY;
-        else if (isfinite(exact[j]) && results[j] != exact[j])
-            worst =
-                fmax(worst, fabs(results[j] - exact[j]) / tolerance / fmax(t->sizes[j], t->median));
-    }
-    free(results);
-    return worst;
-}
-
-static void hold_to_bound(const trial *t, const conv_plan *plan)
-{
-    const double share = worst_share(t, plan);
-    if (share > 1)
-        fail_msg("%s on %s, %s of %s, layout %d, type %d, %s: %g times the bound",
-                 plan->variant.name, plan->cpu.kernels->name, conv_pass_name(t->task.pass),
-                 geometry_format(&t->task.geometry).chars, t->task.layout, t->task.type, t->story,
-                 share);
-}
-
-/* One variant of each algorithm. `task` is the trial's own, or a slab of it. */
-static int hold_task(const trial *t, const conv_task *task, const cpu_team *cpu, rng *r)
-{
-    int held = 0;
-    for (int i = 0; conv_algorithm_at(task, i); i++) {
-        static variant_list list;
-        list.count = 0;
-        if (!conv_algorithm_at(task, i)->declines(task))
-            conv_algorithm_at(task, i)->list_variants(task, cpu, &list);
-        if (list.count == 0)
-            continue;
-        const conv_plan plan =
-            conv_plan_of(cpu, &t->task, task, &list.items[rng_below(r, list.count)]);
-        if ((has_guard(&plan) || guard_approves(&plan)) && conv_workspace_floats(&plan) < 2 * MIB) {
-            hold_to_bound(t, &plan);
-            held += has_guard(&plan);
-        }
-    }
-    return held;
-}
-
-/* On a random instruction set. Returns how many plans had a guard. */
-static int hold_algorithms(const trial *t, rng *r)
-{
-    int tables = 0;
-    while (test_kernels_at(tables))
-        tables++;
-    const int threads = (int)between(r, 1, 2);
-    const cpu_team cpu = {.kernels = test_kernels_at((int)rng_below(r, tables)),
-                          .threads = threads,
-                          .workers = threads};
-    const int held = hold_task(t, &t->task, &cpu, r);
-    if (!conv_takes_slabs(&t->task))
-        return held;
-    const conv_geometry *g = &t->task.geometry;
-    const conv_task slab = nchw_slab_task(
-        &t->task, float_bytes(geometry_x_size(g) + geometry_y_size(g)) << rng_below(r, 5) >> 2);
-    return held + hold_task(t, &slab, &cpu, r);
-}
-
-static conv_plan plan_for(const conv_task *task, const char *algo)
-{
-    pleat_context *context = plain_context();
-    conv_plan plan;
-    ASSERT_OK(
-        conv_plan_estimate(context, &context->cpu, task, algo, 512 * MIB, &plan, &last_error));
-    return plan;
-}
 
 static void a_spike_and_a_nan_spoil_only_their_windows(void **state)
 {
@@ -248,7 +18,7 @@ static void a_spike_and_a_nan_spoil_only_their_windows(void **state)
         const int wild = pass == PLEAT_GRAD_INPUT ? Y : X;
         t.values[wild][(3 * 28 + 10) * 28 + 10] = 1e10;
         t.values[wild][t.counts[wild] / 2 + (int64_t)5 * 28 * 28 + 17] = NAN;
-        solve(&t);
+        trial_solve(&t);
         for (const char *const *algo = (const char *[]){"auto", "winograd", "fft", NULL}; *algo;
              algo++) {
             const conv_plan guarded = plan_for(&t.task, *algo), bare = plan_for(&task, *algo);
@@ -278,7 +48,7 @@ static void ordinary_data_is_left_to_the_transforms(void **state)
         const conv_plan guarded = plan_for(&t.task, problems[i / 6][1]),
                         bare = conv_plan_of(&guarded.cpu, &task, &task, &guarded.variant);
         assert_true(has_guard(&guarded) && guard_approves(&guarded));
-        float *with = run(&t, &guarded), *without = run(&t, &bare);
+        float *with = trial_run(&t, &guarded), *without = trial_run(&t, &bare);
         if (memcmp(with, without, (size_t)float_bytes(t.counts[task.pass])) != 0)
             fail_msg("the %s pass of %s was redone", conv_pass_name(task.pass), problems[i / 6][0]);
         free(with);
@@ -308,7 +78,7 @@ static void pruned_filters_are_judged_by_the_channels_that_they_read(void **stat
         for (int64_t j = 0; j < large * plane; j++)
             source[j] *= 1e5;
         source[large * plane + 20 * g->cols.in + 20] = 1e5;
-        solve(&t);
+        trial_solve(&t);
         const conv_plan plan = plan_for(&t.task, g->rows.taps == 3 ? "winograd" : "fft");
         hold_to_bound(&t, &plan);
         trial_free(&t);
@@ -327,7 +97,7 @@ static void a_fill_that_one_filter_masks_leaves_its_gradient_true(void **state)
             t.values[X][j] *= first_channel && j % 28 < 10 ? pow(10, power) : 1;
             t.values[Y][j] *= !(first_channel && j % 28 < 11);
         }
-        solve(&t);
+        trial_solve(&t);
         const conv_plan plan = plan_for(&t.task, "winograd-f7");
         hold_to_bound(&t, &plan);
         trial_free(&t);
@@ -369,7 +139,7 @@ static void a_nan_at_any_place_stays_in_its_windows(void **state)
             pixel = pixel * size + clamp64(between(&r, -size / 2, size * 3 / 2), 0, size - 1);
         }
         t.values[source][pixel] = NAN;
-        solve(&t);
+        trial_solve(&t);
         hold_algorithms(&t, &r);
         trial_free(&t);
     }
@@ -384,7 +154,7 @@ static void the_zeros_around_a_band_spread_no_nan(void **state)
     trial t = trial_create(&task, &r);
     t.values[X][100 * 64 + 5] = NAN;
     t.values[Y][t.counts[Y] / 2 + 5] = INFINITY;
-    solve(&t);
+    trial_solve(&t);
     const conv_task band = nchw_slab_task(&t.task, 64 * KIB);
     assert_true(band.geometry.rows.out < 101);
     static variant_list list;
@@ -415,7 +185,7 @@ static void a_weight_that_is_not_finite_spares_the_borders_of_bands(void **state
         const int wild = task.pass == PLEAT_GRAD_WEIGHT ? Y : W;
         t.values[wild][0] = INFINITY;
         t.values[wild][t.counts[wild] - 1] = NAN;
-        solve(&t);
+        trial_solve(&t);
         const conv_task band = nchw_slab_task(&t.task, 4 * KIB);
         assert_true(result_side(&band).h < result_side(&task).h);
         static variant_list list;
@@ -445,7 +215,7 @@ static void long_sums_of_equal_terms_keep_the_bound(void **state)
         for (int tensor = 0; tensor < 3; tensor++)
             for (int64_t j = 0; j < t.counts[tensor]; j++)
                 t.values[tensor][j] = tensor == X ? 0.1 : 0.3;
-        solve(&t);
+        trial_solve(&t);
         for (const char *const *algo = (const char *[]){"auto", "direct", NULL}; *algo; algo++) {
             const conv_plan plan = plan_for(&t.task, *algo);
             hold_to_bound(&t, &plan);
@@ -479,8 +249,8 @@ static double changed(change kind, double value, double amount, rng *r)
            : kind == FILL          ? amount
            : kind == RECTIFY       ? fmax(value, 0)
            : kind == OFFSET        ? value + amount
-           : kind == THIN_OUT      ? value * (uniform(r) < 0.03)
-           : kind == SCATTER_SIZES ? value * pow(10, 6 * uniform(r) - 3)
+           : kind == THIN_OUT      ? value * (draw_uniform(r) < 0.03)
+           : kind == SCATTER_SIZES ? value * pow(10, 6 * draw_uniform(r) - 3)
                                    : value * amount;
 }
 
@@ -501,8 +271,9 @@ static void spoil(trial *t, rng *r)
     range box[AXES];
     for (int axis = 0; axis < AXES; axis++)
         box[axis] = everywhere ? (range){0, sizes[axis]} : draw_places(r, sizes[axis]);
-    double amount = kind == FILL ? fills[rng_below(r, COUNT_OF(fills))]
-                                 : pow(10, rng_below(r, 4) ? 5 * uniform(r) : 20 * uniform(r) - 10);
+    double amount =
+        kind == FILL ? fills[rng_below(r, COUNT_OF(fills))]
+                     : pow(10, rng_below(r, 4) ? 5 * draw_uniform(r) : 20 * draw_uniform(r) - 10);
     const size_t length = strlen(t->story);
     snprintf(t->story + length, sizeof t->story - length,
              "%s %c[%d:%d, %d:%d, %d:%d, %d:%d, %d:%d] %.2g; ", names[kind], "yxw"[tensor],
@@ -520,7 +291,7 @@ static void spoil(trial *t, rng *r)
             inside = inside && at[axis] >= box[axis].first && at[axis] < box[axis].end;
         if (kind == SCALE_PLANES) {
             rng own = rng_stream(scales, RNG_SYNTHETIC, (uint64_t)at[scaled_axis]);
-            amount = pow(10, 6 * uniform(&own) - 3);
+            amount = pow(10, 6 * draw_uniform(&own) - 3);
         }
         if (inside)
             t->values[tensor][j] = changed(kind, t->values[tensor][j], amount, r);
@@ -583,10 +354,9 @@ static void the_bound_holds_for_random_shapes_and_sizes(void **state)
         trial t = trial_create(&task, &r);
         for (int64_t changes = between(&r, 1, 3); changes > 0; changes--)
             spoil(&t, &r);
-        solve(&t);
-        if (task.pass != PLEAT_GRAD_WEIGHT && task.geometry.cols.stride == 1 &&
-            rng_below(&r, 3) == 0)
-            add_bias_and_relu(&t, &r);
+        trial_solve(&t);
+        if (task.pass != PLEAT_GRAD_WEIGHT && rng_below(&r, 3) == 0)
+            trial_add_bias_and_relu(&t, &r);
         held += hold_algorithms(&t, &r);
         const conv_plan usual = plan_for(&t.task, "auto");
         hold_to_bound(&t, &usual);

@@ -328,35 +328,18 @@ static void mark_channels(const gradient_check *check, const standard *s, int64_
     }
 }
 
-/* Where any weight may have the error of any other. */
-static bool all_pass_with_the_worst(const gradient_check *check, const standard *s)
-{
-    double errors = 1, sizes = 1;
-    for (const factor *f = check->factors; f < check->factors + 2; f++) {
-        double worst, ratio, least = INFINITY;
-        find_worst(f, (range){0, f->side.channels}, &worst, &ratio);
-        for (int64_t c = 0; c < f->side.channels; c++)
-            least = f->sizes[c] < least ? f->sizes[c] : least;
-        errors *= worst;
-        sizes *= least;
-    }
-    return passes(s, errors, sizes);
-}
-
-static standard standard_of(const gradient_check *check, const conv_rounding *rounding)
+static standard standard_of(const gradient_check *check, double error)
 {
     const conv_task *task = &check->plan->whole;
-    return (standard){rounding->error, guard_tolerance(task), *check->median,
+    return (standard){error, guard_tolerance(task), *check->median,
                       count_useful_taps(&task->geometry) < geometry_taps(&task->geometry)};
 }
 
-static double judge(const gradient_check *check, const conv_rounding *rounding)
+static double judge(const gradient_check *check, double error)
 {
     const conv_plan *plan = check->plan;
     const conv_geometry *g = &plan->whole.geometry;
-    const standard s = standard_of(check, rounding);
-    if (rounding->mixes_filters)
-        return all_pass_with_the_worst(check, &s) ? 0 : INFINITY;
+    const standard s = standard_of(check, error);
     if (mark_suspects(check, &s) == 0)
         return 0;
     if (!count_failures(check, &s))
@@ -373,21 +356,21 @@ static void take_sample(const gradient_check *check, int64_t count)
     *check->median = fmax(*check->median, low_median_of_weights(check));
 }
 
-double judge_weight_gradient(const conv_plan *plan, const conv_call *call,
-                             const conv_rounding *rounding, bool again, float *findings)
+double judge_weight_gradient(const conv_plan *plan, const conv_call *call, double error, bool again,
+                             float *findings)
 {
     const gradient_check check = check_of(plan, call, findings);
     if (again)
-        return judge(&check, rounding);
+        return judge(&check, error);
     find_errors(check.factors[X], call->x_survey);
     find_errors(check.factors[DY], call->dy_survey);
     *check.median = 0;
     take_sample(&check, QUICK_SAMPLE);
-    const standard first = standard_of(&check, rounding);
-    if (!rounding->mixes_filters && mark_suspects(&check, &first) == 0)
+    const standard first = standard_of(&check, error);
+    if (mark_suspects(&check, &first) == 0)
         return 0;
     *check.median = fmax(*check.median, low_weight_median(plan, call));
-    double cost = judge(&check, rounding);
+    double cost = judge(&check, error);
     /* Each sample is larger, until it would cost as much as it might save. A value of one costs
      * about as much as 100 multiplications of direct convolution, at each of 5 taps. */
     conv_geometry g = plan->whole.geometry;
@@ -396,7 +379,7 @@ double judge_weight_gradient(const conv_plan *plan, const conv_call *call,
     for (int64_t count = (int64_t)8 * QUICK_SAMPLE;
          count <= LARGEST_SAMPLE && each * (double)count < fmin(cost, 0.15); count *= 8) {
         take_sample(&check, count);
-        cost = judge(&check, rounding);
+        cost = judge(&check, error);
     }
     return cost;
 }

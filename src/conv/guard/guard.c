@@ -33,8 +33,11 @@ static bool settle_spacing(conv_plan *plan)
 
 static bool needs_guard(const conv_plan *plan)
 {
-    /* Slabs are filled up with zeros. */
-    const bool skips_padding = plan->needs.skips_padding && !plan_has_slabs(plan);
+    /* Bands are filled up with zeros. */
+    const conv_axis *axes = plan->task.geometry.axes;
+    const bool skips_padding =
+        plan->needs.skips_padding &&
+        memcmp(axes, plan->whole.geometry.axes, SPATIAL_AXES * sizeof *axes) == 0;
     return plan->whole.guarded && (transforms(plan) || !(is_plain_direct(plan) || skips_padding));
 }
 
@@ -53,10 +56,12 @@ void guard_prepare(conv_plan *plan, conv_standby *shared)
     plan->exact = *shared;
 }
 
-bool guard_can_use(const conv_plan *plan, const conv_plan *other)
+/* An error has a part that no tile avoids, so the most accurate tile is seldom worth its cost. */
+bool guard_can_use(const conv_plan *plan, const conv_plan *other, double least_error)
 {
+    const double error = other->needs.rounding.error;
     return has_guard(plan) && is_gradient(plan) && transforms(other) &&
-           other->needs.rounding.error < plan->needs.rounding.error / 2;
+           error < plan->needs.rounding.error / 2 && error <= 1.3 * least_error;
 }
 
 /* The terms of a typical result's sum. */
@@ -166,8 +171,6 @@ static void run_unguarded(const conv_plan *plan, const conv_call *call, float *s
 static tensor_survey survey_of(const conv_plan *plan, const float *values, int64_t n,
                                tensor_side side, float *memory)
 {
-    const conv_rounding *r = &plan->needs.rounding;
-    /* An algorithm that mixes filters may pair any few pixels. */
     tensor_survey survey = {.type = plan->whole.type,
                             .layout = plan->whole.layout,
                             .values = values,
@@ -175,7 +178,7 @@ static tensor_survey survey_of(const conv_plan *plan, const float *values, int64
                             .image_pixels = side_pixels(side),
                             .channels = side.channels,
                             .by_channel = is_gradient(plan),
-                            .spacing = r->mixes_filters ? INT64_MAX : r->spacing[AXIS_W]};
+                            .spacing = plan->needs.rounding.spacing[AXIS_W]};
     survey_start(&plan->cpu, &survey, memory);
     return survey;
 }
@@ -260,12 +263,13 @@ static void run_gradient(fallback *f)
     const conv_plan careful = standby_plan(plan, &plan->careful), *chosen = plan;
     bool has_run = runs_first;
     double cost = has_run ? 0 : cost_of(plan),
-           mending = judge_weight_gradient(plan, &call, &plan->needs.rounding, false, findings);
+           mending =
+               judge_weight_gradient(plan, &call, plan->needs.rounding.error, false, findings);
     if (careful.variant.algorithm && mending > 0 && cost + mending > cost_of(&careful)) {
         chosen = &careful;
         has_run = false;
         cost = cost_of(&careful);
-        mending = judge_weight_gradient(plan, &call, &careful.needs.rounding, true, findings);
+        mending = judge_weight_gradient(plan, &call, careful.needs.rounding.error, true, findings);
     }
     if (mending > 0 && cost + mending > 1) {
         redo_all(f);

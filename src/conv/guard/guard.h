@@ -15,8 +15,8 @@
 void guard_prepare(conv_plan *plan, conv_standby *shared);
 
 /* Whether `other`, a plan of the same task, is so much more accurate that it can be plan->careful.
- */
-bool guard_can_use(const conv_plan *plan, const conv_plan *other);
+ * `least_error` is that of the most accurate transform. */
+bool guard_can_use(const conv_plan *plan, const conv_plan *other, double least_error);
 
 /* Whether the plan is safe, and would leave ordinary data to its own algorithm. */
 bool guard_approves(const conv_plan *plan);

@@ -158,11 +158,11 @@ int64_t redo_doubtful_scratch(const conv_plan *plan);
 
 /* gradient.c. The call must have both surveys, and they must be finished. */
 
-/* Finds the channels that are in doubt under a transform that rounds so, and returns the cost of
+/* Finds the channels that are in doubt under a transform with this error, and returns the cost of
  * redoing them, as a share of direct convolution's. `findings` gets them. If `again`, it holds
- * those of the same call for another transform. */
-double judge_weight_gradient(const conv_plan *plan, const conv_call *call,
-                             const conv_rounding *rounding, bool again, float *findings);
+ * those of the same call for another error. */
+double judge_weight_gradient(const conv_plan *plan, const conv_call *call, double error, bool again,
+                             float *findings);
 int64_t weight_gradient_findings(const conv_plan *plan);
 
 /* For each channel of X or of DY. */

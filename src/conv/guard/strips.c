@@ -162,11 +162,9 @@ static pixel_sizes measure_box(const correlation_check *check, int64_t image,
             measure_run(check, image, pixel + i, min64(most, run - i), &sizes, at + i,
                         scratch + 3 * count);
     }
-    /* A pixel counts for more where its large values may meet large weights. */
-    const float *met =
-        check->plan->needs.rounding.mixes_filters ? sizes.squares : sizes.scaled_squares;
+    /* A pixel counts for more where its large values are in channels with large weights. */
     for (int64_t i = 0; i < count; i++) {
-        const float weighted = met[i] * check->profile->heaviest;
+        const float weighted = sizes.scaled_squares[i] * check->profile->heaviest;
         sizes.squares[i] = weighted > sizes.squares[i] ? weighted : sizes.squares[i];
     }
     return sizes;
@@ -307,10 +305,9 @@ static void judge_tile(const hearing *h, const spaced_tile *tile)
                  error = relative_error(plan, square);
     if (square == 0 || is_tame(h->check, square))
         return;
-    /* A pixel's sum over all channels says nothing of one group's S, nor a filter's own S of the
-     * errors that others bring. */
-    const bool hopeless = plan->whole.geometry.groups > 1 || r->mixes_filters ||
-                          !is_tolerable(h->check->profile->gain * error, INFINITY);
+    /* A pixel's sum over all channels says nothing of one group's S. */
+    const bool hopeless =
+        plan->whole.geometry.groups > 1 || !is_tolerable(h->check->profile->gain * error, INFINITY);
     const range planes = tile->results[AXIS_D], rows = tile->results[AXIS_H];
     for (int64_t plane = planes.first; plane < planes.end; plane += r->spacing[AXIS_D])
         for (int64_t row = rows.first; row < rows.end; row += r->spacing[AXIS_H])
