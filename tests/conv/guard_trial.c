@@ -83,6 +83,7 @@ void trial_add_bias_and_relu(trial *t, rng *r)
 {
     const tensor_side side = t->sides[t->task.pass];
     t->task.relu = true;
+    strncat(t->story, "bias and ReLU", sizeof t->story - strlen(t->story) - 1);
     t->bias = floats_alloc(side.channels);
     rng_fill_uniform(r, (float)fmin(t->median / 8, 1e30), t->bias, side.channels);
     for (int64_t j = 0; j < t->counts[t->task.pass]; j++) {
