@@ -126,25 +126,6 @@ static inline transposition plain_transposition(int64_t rows, int64_t cols, int6
     return (transposition){rows, cols, row_stride, cols, 0, line_stride, 0};
 }
 
-/* One row of a convolution whose groups are narrower than a vector, as in a depthwise layer. Each
- * vector of channels is a layer of its own, whose filters are [turn][tap row][tap][lane]. In turn
- * t, lane l of the source meets lane l ^ t of the result. A last, partial vector starts early. */
-typedef struct {
-    int64_t channels, group; /* group: channels, a power of two up to the lanes */
-    int64_t taps, stride;    /* along the row: 3, or if depthwise 5 or 7; and 1 or 2 */
-    bool spreads;            /* the stride spaces out the source, as in an input gradient */
-    int64_t pad, source_cols, result_cols;
-    strided_loop tap_rows; /* through the source and the filters */
-    int64_t turn_floats;
-    const void *source;
-    float *filters;    /* at the first of the tap rows; the weight gradient adds to them */
-    void *result;      /* which the weight gradient reads */
-    const float *bias; /* optional */
-    bool relu, stream;
-    const void *next_source; /* rows to fetch meanwhile */
-    int64_t next_source_rows;
-} narrow_row;
-
 /* A rectangle of pooling windows of one shape, with `channels` values to a pixel. */
 typedef struct {
     int64_t out_rows, out_cols, window_rows, window_cols, channels;
@@ -211,9 +192,6 @@ typedef struct {
 /* The kernels that read and write a network's tensors, for one type of value. Their arithmetic,
  * filters and sums are in floats. */
 typedef struct {
-    void (*narrow_correlate)(const narrow_row *row);
-    void (*narrow_gradient)(const narrow_row *row);
-
     /* Each list ends with a row of size 0. Only those of floats transform filters. */
     const tile_transform *winograd_tiles, *winograd_rows, *fft_tiles;
 

@@ -7,6 +7,9 @@
  *
  * A vector's filters are [turn][sheet][tap][lane]. Padding is skipped, never multiplied. The weight
  * gradient takes the same arguments as the forward pass, but reads `result` and adds to `filters`.
+ *
+ * *Planar* tiles turn this around, for depthwise layers in NCHW: the lanes hold neighbouring pixels
+ * of a row, and the results of a tile lie under each other. They multiply the padding at the sides.
  */
 #pragma once
 
@@ -28,44 +31,57 @@ typedef struct {
     const float *bias; /* optional; a whole vector */
     bool relu, stream;
     fetch_list *upcoming; /* optional */
+    int64_t planes;       /* for planar tiles: so many channels follow each other */
 } narrow_vector;
 
-/* A row of taps that is not in the padding. Offsets count floats. */
+/* A line of taps that is not in the padding: a row, or for planar tiles a column. Offsets count
+ * floats. */
 typedef struct {
-    int64_t source, filters;
+    int64_t source;
+    int32_t filters;
+    uint32_t lanes; /* for planar tiles: a bit for each whose source exists */
 } tap_line;
 
-/* A row of results. Its lines start where those of the row before end. */
+/* A row of results, or for planar tiles a strip. Its lines start where those before end. */
 typedef struct {
     int64_t result;
     const tap_line *lines_end;
+    int64_t lanes; /* of a strip */
 } result_row;
 
-/* Taps along a row, of which tap t takes source i + t to result i. */
-enum { LONGEST_TAP_RUN = 7 };
+/* Taps along a line, of which tap t takes source i + t to result i; or in a dense tile with a
+ * stride, source i * stride + t. */
+enum { LONGEST_TAP_RUN = 7, LONGEST_SPLIT_RUN = 5, WIDEST_NARROW_TILE = 14 };
 
 typedef struct {
-    int64_t taps; /* up to the longest, but not 6 */
-    int64_t source, filters;
+    int64_t taps, source, filters;
     range inside; /* the sources that are not padding */
 } tap_run;
 
-/* Evenly spaced results along a row, which all have the same runs. */
-typedef struct {
-    int64_t result, count;
-    const tap_run *runs, *runs_end;
-} result_phase;
-
-/* A box of results, for any filter, stride and dilation. */
-enum { WIDEST_NARROW_TILE = 8 };
-
+/* A box of results, as rows and columns of tiles. */
 typedef struct {
     const result_row *rows, *rows_end;
     const tap_line *lines;
-    const result_phase *phases, *phases_end;
-    int64_t source_step, result_step, tap_step; /* within a phase and a run */
+    const struct tile_column *columns, *columns_end;
+    int64_t source_step, result_step, tap_step; /* within a tile and a run */
     int64_t turns, turn_floats;
+    int64_t source_plane, result_plane, plane_filters; /* from one channel to the next, if planar */
 } tiled_box;
+
+typedef void tile_kernel(const tiled_box *box, const struct tile_column *column,
+                         const narrow_vector *v);
+
+typedef struct tile_column {
+    tile_kernel *kernel;
+    int64_t result;
+    int64_t shift; /* of its sources along the runs, which other columns share */
+    const tap_run *runs, *runs_end;
+} tile_column;
+
+/* General tiles take any runs of up to LONGEST_SPLIT_RUN taps. The others take one run of an odd
+ * length, of whose sources at most taps / 2 at either end are padding. Dense ones need sources and
+ * taps that follow each other without gaps. */
+typedef enum { TILE_GENERAL, TILE_DENSE, TILE_DENSE_BY_2, TILE_PLANAR } tile_style;
 
 /* A box of results, for one turn and one sheet of a 3x3 filter. */
 typedef struct {
@@ -73,7 +89,7 @@ typedef struct {
     int64_t stride;     /* 1 or 2 */
     int64_t source_row, source_col, result_row, result_col;
     bool top, bottom, left, right; /* whether the outermost sources there are padding */
-    bool flipped;                  /* the taps are taken backward */
+
 } swept_box;
 
 /* Copies between a tensor and a *stage*, which holds floats as [pixel][lane]. In the loops, `a` is
@@ -85,19 +101,23 @@ typedef struct {
     int64_t channel_step;    /* 1 for pixels */
     const int32_t *channels; /* of each lane, in the order of their groups; NULL for 0, 1, 2... */
     int64_t lanes;           /* in use; the others are filled from those */
+    /* For pixels with plain channels: so many vectors that follow each other go to as many stages.
+     */
+    int64_t vectors, stage_floats;
     bool stream;
     fetch_list *upcoming; /* optional */
 } stage_copy;
 
 typedef struct narrow_kernels {
-    /* Indexed by whether it is the weight gradient. Tiles take floats only. */
-    void (*tiles[2])(const tiled_box *box, const narrow_vector *v);
-    void (*sweep[2])(const swept_box *box, const narrow_vector *v);
+    /* NULL if there is no kernel for tiles of this width. They take floats only. */
+    tile_kernel *(*find_tiles)(tile_style style, int64_t taps, int64_t width, bool gradient);
+    void (*sweep[2])(const swept_box *box, const narrow_vector *v); /* [is the weight gradient] */
     void (*pixels_to_stage)(const stage_copy *copy);
     void (*pixels_from_stage)(const stage_copy *copy); /* of channels 0, 1, 2... */
-    /* Floats only, with a step of 1 between pixels. */
+    /* Floats only, with a step of 1 between pixels. A stage may be filled backward. */
     void (*planes_to_stage)(const stage_copy *copy);
     void (*planes_from_stage)(const stage_copy *copy);
+    void (*sum_lanes)(const float *vectors, float *sums, int64_t count);
     void (*end_streaming)(void); /* before another thread reads what was streamed */
 } narrow_kernels;
 

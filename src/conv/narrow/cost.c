@@ -1,9 +1,14 @@
-/* The cost of a narrow variant. *Chores* are counted in cycles, as found by reading the kernels. */
+/* The cost of a narrow variant. *Chores* are counted in cycles, of which an instruction that is no
+ * multiply-add takes about a fifth. Unless said otherwise, they are those of one vector of one box.
+ */
 #include "conv/cost.h"
 
 #include <math.h>
 
+#include "base/memory.h"
 #include "conv/narrow/narrow.h"
+
+#define INSTRUCTION 0.2
 
 /* The taps that a result has along an axis, on average, without those in the padding. */
 static double mean_taps(const conv_task *task, int axis)
@@ -15,85 +20,159 @@ static double mean_taps(const conv_task *task, int axis)
     return (double)terms / (double)results_along(task, axis);
 }
 
-static double source_channels_each(const narrow_job *job)
+/* What the chores and the cost both need. */
+typedef struct {
+    const narrow_job *job;
+    double taps[SPATIAL_AXES];
+    double results, sources; /* pixels of a box */
+    double multiplies;       /* for one result */
+    double l1_vectors;       /* that L1 can be counted on to hold */
+} box_facts;
+
+static box_facts facts_of(const narrow_job *job)
 {
-    return (double)job->source.channels / (double)job->result.channels;
+    box_facts f = {.job = job,
+                   .results = (double)box_pixels(job->box),
+                   .sources = (double)box_pixels(job->source_box),
+                   .multiplies = (double)job->lanes.source_group,
+                   .l1_vectors = 0.7 * (double)narrow_cache_bytes(&job->plan->cpu, 0) /
+                                 (double)float_bytes(job->plan->cpu.kernels->lanes)};
+    for (int axis = 0; axis < SPATIAL_AXES; axis++) {
+        f.taps[axis] = mean_taps(&job->plan->task, axis);
+        f.multiplies *= f.taps[axis];
+    }
+    return f;
 }
 
-/* The vectors that L1 can hold of what the kernels read. In place, pixels that lie a power of two
- * apart fall into only a few of its sets. */
-static double l1_vectors(const narrow_job *job)
+static double sweep_chores(const box_facts *f)
 {
-    enum { SETS = 64, LINE_BYTES = 64 };
-    const double room = 0.7 * (double)narrow_cache_bytes(&job->plan->cpu, 0);
-    if (job->stages_source)
-        return room / sizeof(float) / (double)job->lanes.lanes;
-    const int64_t step =
-        value_bytes(job->plan->task.type, job->source.channels) * job->pattern.source_step;
-    return room /
-           (double)max64(greatest_common_divisor(step, (int64_t)SETS * LINE_BYTES), LINE_BYTES);
-}
-
-/* This and the next two are for one vector of one box. */
-static double sweep_chores(const narrow_job *job)
-{
+    const narrow_job *job = f->job;
     const int64_t stride = job->plan->task.geometry.cols.stride,
                   tallest = stride == 1 && job->lanes.lanes != 8 ? 4 : 2;
     const double strips = (double)ceil_div(job->box[AXIS_H], tallest),
                  rows = (double)(job->box[AXIS_H] * stride) + strips * (double)(3 - stride);
-    return 25 * strips + (job->stages_source ? 0.2 : 0.6) * rows * (double)job->source_box[AXIS_W];
+    return 20 * strips + (job->stages_source ? 0.4 : 0.7) * rows * (double)job->source_box[AXIS_W];
 }
 
-static double tile_chores(const narrow_job *job)
+/* Of one tile in one turn, whose `taps` in each of its lines come in so many runs. */
+static double turn_chores(const narrow_job *job, int64_t width, double lines, double taps,
+                          double runs)
 {
+    const bool is_general = !job->tiles.special[width];
+    const double stride = is_general ? 1 : (double)job->pattern.source_step,
+                 sources = (is_general ? runs : 1) * (double)(width - 1) * stride + taps;
+    const double loads = sources + (job->gradient ? 3 : 1) * taps,
+                 idle = fmax(2 - 0.5 * (double)width, 0) * taps;
+    return lines * idle + INSTRUCTION * (is_general ? runs * (40 + 2 * (double)width) +
+                                                          lines * (2 * loads + 10 * runs)
+                                                    : 8 + lines * (loads + 8));
+}
+
+static double tile_chores(const box_facts *f)
+{
+    const narrow_job *job = f->job;
     const conv_task *task = &job->plan->task;
     const lane_plan *l = &job->lanes;
     const row_pattern *p = &job->pattern;
-    const int64_t cols = job->box[AXIS_W], phases = min64(p->phases, cols),
-                  columns = phases * ceil_div(ceil_div(cols, phases), WIDEST_NARROW_TILE);
-    const double width = (double)cols / (double)columns,
-                 tiles = (double)(columns * job->box[AXIS_D] * job->box[AXIS_H]),
-                 lines = mean_taps(task, AXIS_D) * mean_taps(task, AXIS_H);
-    const double taps = (double)task->geometry.cols.taps /
-                        (double)(is_grad_input(task) ? task->geometry.cols.stride : 1),
+    const conv_axis *cols = &task->geometry.cols;
+    const double lines = (double)l->sheets * f->taps[AXIS_D] * f->taps[AXIS_H],
+                 taps = (double)cols->taps / (double)(is_grad_input(task) ? cols->stride : 1),
                  chains = is_grad_input(task) ? 1 : fmin(taps, (double)p->tap_step),
-                 runs = p->has_runs ? chains * ceil(taps / chains / LONGEST_TAP_RUN) : taps;
-    /* A line is bound by its multiply-adds, its loads, or the latency of a narrow tile. */
-    const double sources = runs * (width - 1) + taps, loads = sources + (1 + job->gradient) * taps,
-                 line = runs + fmax(fmax(0.7 * loads, 2 * taps) - 0.5 * width * taps, 0);
-    const double window = (double)l->sheets * lines * sources,
-                 fresh = window / (double)task->geometry.rows.taps,
-                 misses = window > l1_vectors(job) ? window * (double)l->turns
-                          : job->stages_source     ? 0
-                                                   : fresh;
-    return 25 * (double)columns +
-           tiles * (8 + (double)l->source_group * (2 * runs + lines * line) + 0.6 * misses);
+                 runs = p->has_runs ? chains * ceil(taps / chains / LONGEST_SPLIT_RUN) : taps,
+                 rows = (double)(job->box[AXIS_D] * job->box[AXIS_H]);
+    /* In place, a tile's window must stay in the sets that it falls into. */
+    const double room = f->l1_vectors *
+                        (double)sets_reached(task->type, job->source.channels * p->source_step) /
+                        64;
+    const int64_t phases = min64(p->phases, job->box[AXIS_W]);
+    double chores = 0;
+    for (int64_t left = ceil_div(job->box[AXIS_W], phases), width, alike; left > 0;
+         left -= alike * width) {
+        width = next_tile_width(&job->tiles, left);
+        alike = max64((left - LONGEST_COVERED) / width, 1);
+        const double window = lines * (runs * (double)(width - 1) + taps),
+                     misses = job->stages_source ? 0
+                              : window > room    ? window * (double)l->turns
+                                                 : window / f->taps[AXIS_H];
+        chores += (double)(alike * phases) *
+                  (15 + rows * (INSTRUCTION * (25 + 3 * (double)width) + 0.5 * misses +
+                                (double)l->turns * turn_chores(job, width, lines, taps, runs)));
+    }
+    return chores;
 }
 
-static double staging_chores(const narrow_job *job)
+/* Of one channel, with the multiply-adds of its spare lanes. Most loads cross a cache line. */
+static double planar_chores(const box_facts *f)
 {
+    const narrow_job *job = f->job;
+    const int64_t lanes = job->plan->cpu.kernels->lanes;
+    const double strips = (double)(job->box[AXIS_D] * ceil_div(job->box[AXIS_W], lanes)),
+                 lines = f->taps[AXIS_D] * (double)job->plan->task.geometry.cols.taps,
+                 taps = f->taps[AXIS_H], load = lanes < 8 ? 8 : 0.45;
+    double chores = 0;
+    for (int64_t left = job->box[AXIS_H], height; left > 0; left -= height) {
+        height = next_tile_width(&job->tiles, left);
+        const double rows = (double)height;
+        chores +=
+            strips * (6 + rows + lines * (2 + load * (rows + taps) + 0.5 * taps * fmax(rows, 4)));
+    }
+    return chores + (job->box[AXIS_H] > WIDEST_NARROW_TILE ? 25 : 0) -
+           0.5 * f->multiplies * f->results / (double)lanes;
+}
+
+static double staging_chores(const box_facts *f)
+{
+    const narrow_job *job = f->job;
     const bool planes = job->plan->task.layout == LAYOUT_NCHW;
-    const int64_t lanes = job->lanes.lanes;
     double chores = 0, vectors = 0;
-    for (int side = 0; side < job->stages_source + job->stages_result; side++) {
+    for (int side = !job->stages_source; side < 1 + job->stages_result; side++) {
         const int64_t *box = side ? job->box : job->source_box,
                       *whole = side ? job->result.size : job->source.size;
         const int64_t run = box[AXIS_W] < whole[AXIS_W]   ? box[AXIS_W]
                             : box[AXIS_H] < whole[AXIS_H] ? box[AXIS_H] * box[AXIS_W]
                                                           : box_pixels(box);
         const double copies = side ? 1 : (double)job->lanes.sheets,
-                     runs = (double)box_pixels(box) / (double)run,
-                     each = planes                          ? 3.5 * (double)round_up(run, lanes)
-                            : side || job->lanes.is_aligned ? 1.5 * (double)run
+                     pixels = side ? f->results : f->sources,
+                     each = planes ? 4 * (double)round_up(run - 1, job->lanes.lanes) + 10
+                            : side || job->lanes.is_aligned ? 1.6 * (double)run
                                                             : 3 * (double)run;
-        chores += copies * (30 + runs * (8 + each));
-        vectors += copies * (double)box_pixels(box);
+        chores += copies * (30 / (double)job->bundle + pixels / (double)run * (6 + each));
+        vectors += copies * pixels;
     }
-    return chores + 2 * fmax(vectors - l1_vectors(job), 0);
+    /* What L1 cannot hold goes to L2 and back. */
+    const double held =
+        vectors * (double)job->bundle + (double)(job->lanes.source_group * job->lanes.taps);
+    return chores + 2.5 * vectors * fmax(1 - f->l1_vectors / held, 0);
+}
+
+/* Misses in the same few sets of L1 wait for each other, stores most of all. Beside arithmetic that
+ * shows less. */
+static double crowding_chores(const box_facts *f)
+{
+    const narrow_job *job = f->job;
+    const conv_task *task = &job->plan->task;
+    if (task->layout != LAYOUT_NHWC)
+        return 0;
+    const double lines =
+                     fmax((double)value_bytes(task->type, job->bundle * job->lanes.lanes) / 64, 1),
+                 hidden = 1 + f->multiplies / 30;
+    double chores = 0;
+    for (int side = 0; side < 2; side++) {
+        const bool staged = side ? job->stages_result : job->stages_source,
+                   stores = side && !job->gradient;
+        const int64_t step =
+            side ? job->result.channels * (staged ? 1 : job->pattern.phases)
+                 : job->source.channels * (staged || job->sweeps ? 1 : job->pattern.source_step);
+        const double sets = (double)sets_reached(task->type, step) * (staged ? lines : 1),
+                     each = (stores ? 32 : 12) * fmax(1 / sets - (stores ? 1.0 / 8 : 1.0 / 16), 0);
+        if (!stores || !narrow_may_stream(job))
+            chores += (side ? f->results : f->sources) * each / (staged ? 1 : hidden);
+    }
+    return chores;
 }
 
 /* Memory is slower in short runs, and gives a box's halo again along all but the first axis that is
- * cut. Whatever a task's first box reads is waited for. */
+ * cut. A task's first box is not fetched ahead, and a result that is not streamed is read first. */
 static double cost_memory(const narrow_job *job)
 {
     const conv_task *task = &job->plan->task;
@@ -114,9 +193,30 @@ static double cost_memory(const narrow_job *job)
         is_whole = job->cuts[axis] == 1;
     }
     run *= is_whole && task->layout == LAYOUT_NCHW ? channels : 1;
-    const double waited = (double)job->tasks / (double)(job->blocks * job->block_boxes);
-    return cost_tensors(job->plan, PRICE_FETCHED) * (0.5 + 0.5 * halo) * (1 + 512 / run) *
-           (1 + waited);
+    const double waited = job->fetches
+                              ? (double)job->tasks / (double)(job->blocks * job->block_boxes)
+                              : 0,
+                 sources = (double)(side_pixels(job->source) * job->source.channels),
+                 results = (double)(side_pixels(job->result) * job->result.channels),
+                 visits = job->fetches && !job->gradient && !narrow_may_stream(job) ? 1.8 : 1;
+    return cost_tensors(job->plan, PRICE_FETCHED) * (halo * sources + visits * results) /
+           (sources + results) * (1 + 512 / run) * (0.7 + waited);
+}
+
+/* A box, its filters and what is fetched beside them should fit in L2. Without fetching, it is
+ * enough that the rows of one window do, for the halo of the next box. */
+static double cost_overflow(const box_facts *f)
+{
+    const narrow_job *job = f->job;
+    const double values =
+                     (double)(job->largest_block * job->lanes.lanes) *
+                     (f->sources * (double)job->source.channels / (double)job->result.channels +
+                      f->results),
+                 box = values * (double)value_bytes(job->plan->task.type, 1) / sizeof(float),
+                 filters = (double)(job->largest_block * job->lanes.vector_floats),
+                 boxes = (double)(job->blocks * job->block_boxes);
+    return cost_traffic(&job->plan->cpu, PRICE_SWEPT, boxes * (box + filters),
+                        (working_set){(job->fetches ? 3 : 1) * box + filters, 0});
 }
 
 double narrow_cycles(const narrow_job *job)
@@ -124,37 +224,37 @@ double narrow_cycles(const narrow_job *job)
     const conv_task *task = &job->plan->task;
     const cpu_team *cpu = &job->plan->cpu;
     const lane_plan *l = &job->lanes;
-    const double results = (double)(task->geometry.n * side_pixels(job->result) * l->vectors),
+    const box_facts f = facts_of(job);
+    const double results =
+                     (double)(task->geometry.n * side_pixels(job->result) * l->vectors * l->lanes) /
+                     (double)cpu->kernels->lanes,
                  boxes = (double)(job->blocks * job->block_boxes),
                  visits = (double)(job->block_boxes * l->vectors),
-                 multiplies = results * (double)l->source_group * mean_taps(task, AXIS_D) *
-                              mean_taps(task, AXIS_H) * mean_taps(task, AXIS_W);
-    /* A box, the next one and their filters should fit in L2. */
-    const double channels = (double)(job->largest_block * l->lanes),
-                 box_floats = (double)value_bytes(task->type, 1) / sizeof(float) * channels *
-                              (source_channels_each(job) * (double)box_pixels(job->source_box) +
-                               (double)box_pixels(job->box)),
-                 filter_floats = (double)(job->largest_block * l->vector_floats),
-                 held = (job->fetches ? 3 : 1) * box_floats + filter_floats;
-    const double packings =
-                     task->packed_once ? 0 : (double)(job->parts * l->vectors * l->source_group),
-                 box_rows = (double)(job->box[AXIS_D] * job->box[AXIS_H]);
-    const double chores =
-        visits * (15 + (job->sweeps ? sweep_chores(job) : tile_chores(job)) + staging_chores(job) +
-                  0.7 * (double)(l->source_group * l->taps)) +
-        boxes * (200 + (job->sweeps ? 0 : 15 * box_rows)) +
-        packings * (25 + 3 * (double)round_up(l->taps, l->lanes));
-    const double work = price(cpu, PRICE_NARROW_MULTIPLY) * multiplies +
+                 filters = (double)(l->source_group * l->taps);
+    const double visit = l->is_planar ? planar_chores(&f) + (job->gradient ? 0.7 * filters : 0)
+                                      : 15 + 0.7 * filters +
+                                            (job->sweeps ? sweep_chores(&f) : tile_chores(&f)) +
+                                            staging_chores(&f) + crowding_chores(&f),
+                 packing = task->packed_once ? 0
+                           : l->is_planar    ? 1.5 * job->gradient * filters
+                                             : (double)l->source_group *
+                                                (25 + 3 * (double)round_up(l->taps, l->lanes)),
+                 tables = job->sweeps ? 0 : 15 * (double)(job->box[AXIS_D] * job->box[AXIS_H]);
+    /* Boxes are not all of the largest size. */
+    const double filled =
+                     (double)side_pixels(job->result) / f.results / (double)box_pixels(job->cuts),
+                 chores = visits * visit * (0.2 + 0.8 * filled) + boxes * (200 + tables) +
+                          (double)(job->parts * l->vectors) * packing;
+    const double work = price(cpu, PRICE_NARROW_MULTIPLY) * results * f.multiplies +
                         price(cpu, PRICE_NARROW_TURN) * results * (double)(l->turns - 1) +
                         price(cpu, PRICE_NARROW_CHORE) * chores + cost_memory(job) +
-                        cost_traffic(cpu, PRICE_SCATTERED, boxes * (box_floats + filter_floats),
-                                     (working_set){held, 0});
+                        cost_overflow(&f);
     /* The longest task sets the time. */
     const double tasks = (double)job->tasks, whole = (double)whole_vectors(l),
-                 blocks_each = (double)job->blocks / tasks,
-                 uneven = job->parts == 1 ? ceil(ceil(blocks_each) * whole / (double)job->blocks) *
-                                                tasks / whole
-                                          : ceil(boxes / tasks) * tasks / boxes;
+                 blocks_each = ceil((double)job->blocks / tasks),
+                 uneven = job->parts == 1
+                              ? ceil(blocks_each * whole / (double)job->blocks) * tasks / whole
+                              : ceil(boxes / tasks) * tasks / boxes;
     return cost_shared(cpu, work * uneven, job->tasks) +
            cost_crossing(cpu, PRICE_SHARED_LINE, (double)job->totals_floats);
 }

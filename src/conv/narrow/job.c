@@ -1,4 +1,5 @@
 /* What follows from a variant's knobs: its boxes, its tasks and its scratch. */
+#include "base/memory.h"
 #include "conv/narrow/narrow.h"
 
 int64_t narrow_cache_bytes(const cpu_team *cpu, int level)
@@ -7,36 +8,38 @@ int64_t narrow_cache_bytes(const cpu_team *cpu, int level)
     return cpu->caches.bytes[level] > 0 ? cpu->caches.bytes[level] : usual.bytes[level];
 }
 
-bool narrow_can_sweep(const conv_task *task, const lane_plan *l)
+int64_t sets_reached(value_type type, int64_t step)
 {
-    const conv_geometry *g = &task->geometry;
-    const int64_t stride = g->cols.stride;
-    bool can = l->source_group == 1 && l->taps == 9 && g->planes.stride == 1 &&
-               g->planes.pad == 0 && g->planes.in == g->planes.out &&
-               stride <= (is_grad_input(task) ? 1 : 2) && results_along(task, AXIS_W) > 1;
-    for (int axis = AXIS_H; axis <= AXIS_W; axis++) {
-        const conv_axis *a = &g->axes[axis];
-        const int64_t first = is_grad_input(task) ? a->pad - 2 : -a->pad,
-                      last = first + (results_along(task, axis) - 1) * stride + 2;
-        can = can && a->taps == 3 && a->dilation == 1 && a->stride == stride && first >= -1 &&
-              last <= sources_along(task, axis);
-    }
-    return can;
+    enum { WAY_BYTES = 4096, LINE_BYTES = 64 };
+    return WAY_BYTES /
+           max64(greatest_common_divisor(value_bytes(type, step), WAY_BYTES), LINE_BYTES);
 }
 
-row_pattern row_pattern_of(const conv_task *task, int64_t box_cols)
+/* Only a quarter of the last level counts, as in the cost model. */
+bool narrow_may_stream(const narrow_job *job)
 {
-    /* Narrower phases gain less from runs than they lose to small tiles. */
-    enum { LEAST_PHASE_COLS = 4 };
-    const conv_axis *a = &task->geometry.cols;
-    const int64_t common = greatest_common_divisor(a->stride, a->dilation),
-                  by_stride = is_grad_input(task) ? a->stride : 1,
-                  by_dilation = a->dilation / common;
-    const bool has_runs =
-        by_dilation == 1 || (a->taps > 1 && box_cols / by_stride / by_dilation >= LEAST_PHASE_COLS);
-    const int64_t spread = has_runs ? by_dilation : 1;
-    return (row_pattern){by_stride * spread, is_grad_input(task) ? spread : spread * a->stride,
-                         (is_grad_input(task) ? -a->stride : a->stride) / common, has_runs};
+    const conv_task *task = &job->plan->task;
+    const int64_t pixels = side_pixels(job->result), channels = job->result.channels,
+                  step = value_bytes(task->type, task->layout == LAYOUT_NCHW ? pixels : channels),
+                  stored = value_bytes(task->type, job->lanes.lanes) *
+                           (job->stages_result ? job->bundle : 1);
+    return !job->gradient && step % float_bytes(LINE) == 0 && stored >= float_bytes(LINE) &&
+           value_bytes(task->type, task->geometry.n * pixels * channels) >
+               min64(narrow_cache_bytes(&job->plan->cpu, 2), 32 * MIB) / 4;
+}
+
+/* Copies take whole cache lines, from enough sets of L1 to keep many misses in flight. */
+static int64_t bundle_of(const narrow_job *job)
+{
+    enum { ENOUGH_SETS = 16, MOST_LINES = 8 };
+    const conv_task *task = &job->plan->task;
+    const lane_plan *l = &job->lanes;
+    if (task->layout != LAYOUT_NHWC || !(job->stages_source || job->stages_result) ||
+        !l->is_aligned || l->source_group != l->turns || l->result_group != l->turns)
+        return 1;
+    const int64_t lines =
+        clamp64(ENOUGH_SETS / sets_reached(task->type, l->channels), 1, MOST_LINES);
+    return min64(lines * float_bytes(LINE) / value_bytes(task->type, l->lanes), job->largest_block);
 }
 
 /* Sets aside room for `count` items, and returns where it starts. */
@@ -51,20 +54,25 @@ static thread_layout layout_of(const narrow_job *job)
 {
     const conv_geometry *g = &job->plan->task.geometry;
     const lane_plan *lanes = &job->lanes;
-    const size_t vector = (size_t)lanes->lanes * sizeof(float);
-    const int64_t filters = job->largest_block * lanes->vector_floats,
-                  rows = job->sweeps ? 0 : job->box[AXIS_D] * job->box[AXIS_H],
-                  phases = job->sweeps ? 0 : min64(job->pattern.phases, job->box[AXIS_W]);
+    const bool planar = lanes->is_planar;
+    const int64_t *box = job->box, filters = job->largest_block * lanes->vector_floats,
+                  strips = ceil_div(box[AXIS_W], job->plan->cpu.kernels->lanes),
+                  rows = job->sweeps ? 0 : box[AXIS_D] * (planar ? strips : box[AXIS_H]),
+                  lines = lanes->sheets * g->planes.taps * (planar ? g->cols.taps : g->rows.taps),
+                  columns = job->sweeps ? 0 : box[planar ? AXIS_H : AXIS_W],
+                  source_stages = job->stages_source ? job->bundle * lanes->sheets : 0,
+                  result_stages = job->stages_result ? job->bundle : 0;
     thread_layout l = {0};
     l.filters = reserve(&l, job->plan->task.packed_once ? 0 : filters, sizeof(float));
     l.band = reserve(&l, job->gradient ? filters : 0, sizeof(float));
-    l.source_stage =
-        reserve(&l, job->stages_source ? lanes->sheets * box_pixels(job->source_box) : 0, vector);
-    l.result_stage = reserve(&l, job->stages_result ? box_pixels(job->box) : 0, vector);
+    l.source_stage = reserve(
+        &l, source_stages * odd_lines(box_pixels(job->source_box) * lanes->lanes), sizeof(float));
+    l.result_stage =
+        reserve(&l, result_stages * odd_lines(box_pixels(box) * lanes->lanes), sizeof(float));
     l.rows = reserve(&l, rows, sizeof(result_row));
-    l.lines = reserve(&l, rows * g->planes.taps * g->rows.taps, sizeof(tap_line));
-    l.phases = reserve(&l, phases, sizeof(result_phase));
-    l.runs = reserve(&l, phases * lanes->sheets * g->cols.taps, sizeof(tap_run));
+    l.lines = reserve(&l, rows * lines, sizeof(tap_line));
+    l.columns = reserve(&l, columns, sizeof(tile_column));
+    l.runs = reserve(&l, min64(job->pattern.phases, columns) * g->cols.taps + 1, sizeof(tap_run));
     l.chunks = reserve(&l, job->fetches ? MOST_FETCHED_CHUNKS : 0, sizeof(void *));
     return l;
 }
@@ -112,18 +120,17 @@ narrow_job narrow_job_of(const conv_plan *plan, int64_t n)
     const conv_task *task = &plan->task;
     const int64_t kind = plan->variant.knobs[KNOB_KIND];
     narrow_job job = {.plan = plan,
-                      .lanes = lane_plan_of(task, plan->cpu.kernels->lanes),
+                      .lanes = lane_plan_of(task, plan->cpu.kernels->lanes, kind & NARROW_PLANAR),
                       .source = source_side(task),
                       .result = result_side(task),
                       .gradient = task->pass == PLEAT_GRAD_WEIGHT,
                       .sweeps = kind & NARROW_SWEEPS,
-                      .stages_source = kind & NARROW_STAGES};
-    job.stages_result =
-        job.stages_source && (task->layout == LAYOUT_NCHW || task->type != VALUES_FP32 ||
-                              job.lanes.channels < job.lanes.lanes);
+                      .stages_source = kind & NARROW_STAGES_SOURCE,
+                      .stages_result = kind & NARROW_STAGES_RESULT};
     const conv_geometry *g = &task->geometry;
+    /* From the last level of cache, the processor's own prefetching is faster. */
     job.fetches = value_bytes(task->type, g->n * (geometry_x_size(g) + geometry_y_size(g))) >
-                  plan->cpu.threads * narrow_cache_bytes(&plan->cpu, 1) * 3 / 4;
+                  min64(narrow_cache_bytes(&plan->cpu, 2), 32 * MIB) / 2;
     /* A smaller batch has the same parts as the plan's, as far as its boxes go. */
     cut_into_boxes(&job, g->n);
     share_out(&job, g->n);
@@ -133,6 +140,9 @@ narrow_job narrow_job_of(const conv_plan *plan, int64_t n)
     job.parts = min64(job.parts, job.block_boxes);
     job.tasks = min64(job.tasks, job.blocks * job.parts);
     job.pattern = row_pattern_of(task, job.box[AXIS_W]);
+    if (!job.sweeps)
+        job.tiles = tile_set_of(&job);
+    job.bundle = bundle_of(&job);
     job.layout = layout_of(&job);
     return job;
 }

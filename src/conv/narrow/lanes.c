@@ -1,20 +1,23 @@
 /* Which channels and filters each lane holds. */
 #include "conv/narrow/narrow.h"
 
-lane_plan lane_plan_of(const conv_task *task, int64_t lanes)
+lane_plan lane_plan_of(const conv_task *task, int64_t lanes, bool is_planar)
 {
     const conv_geometry *g = &task->geometry;
+    const int64_t tap_floats = is_planar && task->pass != PLEAT_GRAD_WEIGHT ? 1 : lanes;
+    lanes = is_planar ? 1 : lanes;
     lane_plan l = {.lanes = lanes,
                    .channels = result_side(task).channels,
                    .source_group = source_side(task).channels / g->groups,
                    .result_group = result_side(task).channels / g->groups,
-                   .taps = geometry_taps(g)};
+                   .taps = geometry_taps(g),
+                   .is_planar = is_planar};
     /* The largest power of two that divides all three. */
     const int64_t bits = l.source_group | l.result_group | lanes;
     l.turns = bits & -bits;
     l.sheets = l.source_group / l.turns;
     l.vectors = ceil_div(l.channels, lanes);
-    l.vector_floats = l.source_group * l.taps * lanes;
+    l.vector_floats = l.source_group * l.taps * tap_floats;
     l.is_aligned = l.turns == lanes || (l.sheets == 1 && l.result_group == l.turns);
     return l;
 }
@@ -53,6 +56,10 @@ void find_source_channels(const lane_plan *l, int64_t vector, int32_t channels[M
 void move_filters(const conv_task *task, const lane_plan *l, const narrow_kernels *kernels,
                   range vectors, float *w, float *packed)
 {
+    if (l->is_planar) {
+        kernels->sum_lanes(packed, w + vectors.first * l->taps, range_size(vectors) * l->taps);
+        return;
+    }
     void (*const move)(const stage_copy *) =
         task->pass == PLEAT_GRAD_WEIGHT ? kernels->planes_from_stage : kernels->planes_to_stage;
     const int64_t group_planes = l->source_group * l->result_group,
@@ -60,8 +67,9 @@ void move_filters(const conv_task *task, const lane_plan *l, const narrow_kernel
     const int32_t per_source = is_grad_input(task) ? (int32_t)l->result_group : 1,
                   turns = (int32_t)l->turns;
     int32_t of_result[MOST_LANES] = {0}, planes[MOST_LANES];
-    stage_copy copy = {.stage = packed,
-                       .inner = {l->taps, 1, l->lanes},
+    const bool reversed = is_grad_input(task);
+    stage_copy copy = {.stage = packed + (reversed ? (l->taps - 1) * l->lanes : 0),
+                       .inner = {l->taps, 1, reversed ? -l->lanes : l->lanes},
                        .middle = ONCE,
                        .outer = ONCE,
                        .channel_step = l->taps,

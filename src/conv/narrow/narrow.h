@@ -3,7 +3,10 @@
  * The results are cut into *boxes*: a range along each axis of one image, in a *block* of vectors
  * of channels. A thread takes boxes in order, each a vector at a time, and fetches the next box
  * meanwhile. A vector is read and written in place, or copied through a *stage* where the tensor's
- * layout, type or groups do not suit the kernels. */
+ * layout, type or groups do not suit the kernels, or its pixels crowd into a few sets of the cache.
+ *
+ * The input gradient is the forward pass with every axis of the filter reversed, and taps are
+ * numbered that way throughout. */
 #pragma once
 
 #include "conv/algorithm.h"
@@ -12,24 +15,21 @@
 enum { KNOB_BLOCK_VECTORS = 0, KNOB_BOX_PLANES = 1, KNOB_BOX_ROWS = 3, KNOB_BOX_COLS = 4 };
 
 /* The bits of KNOB_KIND. */
-enum { NARROW_SWEEPS = 1, NARROW_STAGES = 2 };
+enum { NARROW_SWEEPS = 1, NARROW_STAGES_SOURCE = 2, NARROW_STAGES_RESULT = 4, NARROW_PLANAR = 8 };
 
 enum { MOST_LANES = 16, MOST_FETCHED_CHUNKS = 4096 };
 
-/* The weight gradient is summed over this many pixels, or up to twice that, before it is added to a
- * total, so that no one sum is long. */
-enum { BAND_PIXELS = 1024 };
-
-/* How channels meet in the lanes. */
+/* How channels meet in the lanes. With planar tiles, a "vector" is a single channel. */
 typedef struct {
     int64_t lanes, channels;            /* of the result */
     int64_t source_group, result_group; /* channels */
     int64_t turns, sheets, taps;
     int64_t vectors, vector_floats; /* of the result's channels, and of the filters of each */
     bool is_aligned;                /* every sheet is a vector of the source as it lies */
+    bool is_planar;
 } lane_plan;
 
-lane_plan lane_plan_of(const conv_task *task, int64_t lanes);
+lane_plan lane_plan_of(const conv_task *task, int64_t lanes, bool is_planar);
 
 /* A last, partial vector starts early. */
 static inline int64_t first_channel(const lane_plan *l, int64_t vector)
@@ -74,23 +74,40 @@ void move_filters(const conv_task *task, const lane_plan *l, const narrow_kernel
  */
 typedef struct {
     int64_t phases, source_step; /* columns */
-    int64_t tap_step;            /* negative in the input gradient */
-    bool has_runs;               /* or else each tap is a run of its own */
+    int64_t tap_step;
+    bool has_runs; /* or else each tap is a run of its own */
 } row_pattern;
 
 row_pattern row_pattern_of(const conv_task *task, int64_t box_cols);
 
+/* The kernels for a task's tiles, by width, and the best way to cover a line of results with them.
+ */
+enum { LONGEST_COVERED = 3 * WIDEST_NARROW_TILE };
+
+typedef struct {
+    tile_kernel *general[WIDEST_NARROW_TILE + 1], *special[WIDEST_NARROW_TILE + 1];
+    uint8_t widest, first_width[LONGEST_COVERED + 1];
+} tile_set;
+
+/* Of the first of the tiles that cover so many results. */
+static inline int64_t next_tile_width(const tile_set *tiles, int64_t results)
+{
+    return results > LONGEST_COVERED ? tiles->widest : tiles->first_width[results];
+}
+
 /* Where the parts of a thread's scratch start. */
 typedef struct {
-    int64_t filters, band, source_stage, result_stage, rows, lines, phases, runs, chunks, end;
+    int64_t filters, band, source_stage, result_stage, rows, lines, columns, runs, chunks, end;
 } thread_layout;
 
 typedef struct {
     const conv_plan *plan;
     lane_plan lanes;
     row_pattern pattern;
+    tile_set tiles;
     tensor_side source, result; /* x and dy, in the weight gradient */
     bool gradient, sweeps, stages_source, stages_result, fetches;
+    int64_t bundle; /* neighbouring vectors that are staged together */
     int64_t box[SPATIAL_AXES], source_box[SPATIAL_AXES]; /* the largest */
     int64_t cuts[SPATIAL_AXES];                          /* boxes along each axis */
     int64_t blocks, largest_block, block_boxes;
@@ -104,8 +121,24 @@ typedef struct {
 
 narrow_job narrow_job_of(const conv_plan *plan, int64_t n);
 
-/* Whether the sweeping kernels can do the task. */
-bool narrow_can_sweep(const conv_task *task, const lane_plan *l);
+/* The weight gradient is summed over this many pixels, or up to twice that, before it is added to a
+ * total, so that no one sum is long. */
+static inline int64_t band_pixels(const narrow_job *job)
+{
+    return job->lanes.is_planar ? 4096 : 1024;
+}
+
+/* Whether those kernels can do the task. */
+bool narrow_can_sweep(const conv_task *task);
+bool narrow_can_be_planar(const conv_task *task, const cpu_team *cpu);
+
+tile_set tile_set_of(const narrow_job *job);
+
+/* The sets of L1 that pixels fall into, when they lie so many values apart. */
+int64_t sets_reached(value_type type, int64_t step);
+
+/* Whether a result is too large to be found in the cache again, and is made of whole lines. */
+bool narrow_may_stream(const narrow_job *job);
 
 /* A cache's size, or a usual one if it is unknown; level 0 is L1. */
 int64_t narrow_cache_bytes(const cpu_team *cpu, int level);

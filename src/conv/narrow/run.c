@@ -8,6 +8,7 @@ typedef struct {
     const narrow_kernels *of_tensors, *of_floats;
     const void *source;
     void *result;
+    const float *bias;
     side_steps source_steps, result_steps;
     bool stream;
     float *scratch;
@@ -21,13 +22,16 @@ typedef struct {
     tiled_box tiled;
     swept_box swept;
     stage_copy source_copy, result_copy;
+    int32_t channels[MOST_LANES];
+    const void *staged_source;
     fetch_list upcoming;
 } box_work;
 
 static side_steps stage_steps(const range along[SPATIAL_AXES], int64_t lanes)
 {
     const int64_t row = range_size(along[AXIS_W]) * lanes, plane = range_size(along[AXIS_H]) * row;
-    return (side_steps){.channel = range_size(along[AXIS_D]) * plane, .along = {plane, row, lanes}};
+    return (side_steps){.channel = odd_lines(range_size(along[AXIS_D]) * plane),
+                        .along = {plane, row, lanes}};
 }
 
 static stage_copy copy_of(const narrow_pass *pass, const side_steps *tensor,
@@ -48,6 +52,7 @@ static stage_copy copy_of(const narrow_pass *pass, const side_steps *tensor,
                         .outer = loops[AXIS_D],
                         .channel_step = tensor->channel,
                         .lanes = used_lanes(&pass->job.lanes),
+                        .stage_floats = stage->channel,
                         .stream = pass->stream};
 }
 
@@ -55,7 +60,6 @@ static void describe_box(const narrow_pass *pass, box_work *w)
 {
     const narrow_job *job = &pass->job;
     w->steps = (box_steps){pass->source_steps, pass->result_steps};
-    w->steps.source.channel = job->lanes.turns;
     if (job->stages_source) {
         w->steps.source = stage_steps(w->box.sources, job->lanes.lanes);
         w->source_copy = copy_of(pass, &pass->source_steps, &w->steps.source, w->box.sources);
@@ -77,25 +81,78 @@ static void to_stage(const narrow_pass *pass, const stage_copy *copy)
                                                 : pass->of_tensors->pixels_to_stage)(copy);
 }
 
-/* Returns the stage. `source` is the first channel of the box's first pixel. */
-static float *stage_source(const narrow_pass *pass, const box_work *w, int64_t vector,
-                           const void *source)
+/* `source` is the first sheet of the first of `count` vectors, at the box's first pixel. */
+static void stage_source(const narrow_pass *pass, box_work *w, int64_t vector, int64_t count,
+                         void *source)
 {
+    const conv_task *task = &pass->job.plan->task;
     const lane_plan *l = &pass->job.lanes;
-    float *stage = w->scratch + pass->job.layout.source_stage;
-    stage_copy copy = w->source_copy;
-    int32_t channels[MOST_LANES];
+    stage_copy *copy = &w->source_copy;
     if (!l->is_aligned) {
-        find_source_channels(l, vector, channels);
-        copy.channels = channels;
+        find_source_channels(l, vector, w->channels);
+        copy->channels = w->channels;
     }
-    for (int64_t sheet = 0; sheet < l->sheets; sheet++) {
-        copy.tensor =
-            value_at(pass->job.plan->task.type, source, sheet * l->turns * copy.channel_step);
-        copy.stage = stage + sheet * w->steps.source.channel;
-        to_stage(pass, &copy);
+    const bool at_once = l->is_aligned && task->layout == LAYOUT_NHWC;
+    copy->vectors = at_once ? count * l->sheets : 1;
+    for (int64_t sheet = 0; sheet < (at_once ? 1 : l->sheets); sheet++) {
+        copy->tensor = value_at(task->type, source, sheet * l->turns * copy->channel_step);
+        copy->stage = w->scratch + pass->job.layout.source_stage + sheet * copy->stage_floats;
+        to_stage(pass, copy);
     }
-    return stage;
+}
+
+static void from_stage(const narrow_pass *pass, stage_copy *copy)
+{
+    const conv_task *task = &pass->job.plan->task;
+    if (task->layout == LAYOUT_NCHW) {
+        pass->of_tensors->planes_from_stage(copy);
+        return;
+    }
+    const int64_t bytes = value_bytes(task->type, copy->vectors * copy->lanes);
+    copy->stream = pass->stream && ((intptr_t)copy->tensor | bytes) % float_bytes(LINE) == 0;
+    pass->of_tensors->pixels_from_stage(copy);
+}
+
+static void run_kernels(const narrow_pass *pass, const box_work *w, const narrow_vector *v)
+{
+    const narrow_job *job = &pass->job;
+    if (job->sweeps)
+        (job->stages_source ? pass->of_floats : pass->of_tensors)
+            ->sweep[job->gradient](&w->swept, v);
+    else
+        for (const tile_column *column = w->tiled.columns; column < w->tiled.columns_end; column++)
+            column->kernel(&w->tiled, column, v);
+}
+
+/* `v` has the first of `count` vectors, in the tensors. */
+static void run_bundle(const narrow_pass *pass, box_work *w, int64_t vector, int64_t count,
+                       narrow_vector v)
+{
+    const narrow_job *job = &pass->job;
+    const lane_plan *l = &job->lanes;
+    if (job->stages_source) {
+        /* The vectors of a wide group have the same sources. */
+        if (!l->is_aligned || v.source != w->staged_source)
+            stage_source(pass, w, vector, count, v.source);
+        w->staged_source = v.source;
+        v.source = w->scratch + job->layout.source_stage;
+    }
+    if (job->stages_result) {
+        w->result_copy.tensor = v.result;
+        w->result_copy.vectors = count;
+        v.result = w->result_copy.stage;
+        if (job->gradient)
+            to_stage(pass, &w->result_copy);
+    }
+    for (int64_t i = 0; i < count; i++) {
+        run_kernels(pass, w, &v);
+        v.source = (float *)v.source + (job->stages_source ? w->steps.source.channel : l->lanes);
+        v.result = (float *)v.result + (job->stages_result ? w->steps.result.channel : l->lanes);
+        v.filters += l->vector_floats;
+        v.bias = v.bias ? v.bias + l->lanes : NULL;
+    }
+    if (job->stages_result && !job->gradient)
+        from_stage(pass, &w->result_copy);
 }
 
 /* `filters` are those of the box's first vector. */
@@ -105,40 +162,30 @@ static void run_box(const narrow_pass *pass, box_work *w, float *filters)
     const conv_task *task = &job->plan->task;
     const lane_plan *l = &job->lanes;
     const narrow_box *box = &w->box;
-    const narrow_kernels *kernels = job->stages_source ? pass->of_floats : pass->of_tensors;
     const int64_t source = box_offset(&pass->source_steps, box->image, box->sources),
-                  result = box_offset(&pass->result_steps, box->image, box->results);
-    const float *bias = job->gradient ? NULL : pass->call->bias;
-    float few_biases[MOST_LANES] = {0};
-    if (bias && l->channels < l->lanes)
-        bias = memcpy(few_biases, bias, (size_t)float_bytes(l->channels));
-    narrow_vector v = {.filters = filters,
-                       .relu = task->relu,
+                  result = box_offset(&pass->result_steps, box->image, box->results),
+                  whole_end = min64(box->vectors.end, l->channels / l->lanes);
+    /* Planes of one column of tiles are all taken in one call. */
+    const bool at_once = l->is_planar && w->tiled.columns + 1 == w->tiled.columns_end;
+    narrow_vector v = {.relu = task->relu,
                        .stream = pass->stream && !job->stages_result,
-                       .upcoming = w->upcoming.count > 0 ? &w->upcoming : NULL};
+                       .upcoming = w->upcoming.count > 0 ? &w->upcoming : NULL,
+                       .planes = at_once ? range_size(box->vectors) : 1};
     w->source_copy.upcoming = w->result_copy.upcoming = v.upcoming;
-    for (int64_t vector = box->vectors.first; vector < box->vectors.end; vector++) {
+    w->staged_source = NULL;
+    for (int64_t vector = box->vectors.first, count; vector < box->vectors.end;
+         vector += count * v.planes) {
         const int64_t first = first_channel(l, vector);
-        v.bias = bias ? bias + first : NULL;
+        count = clamp64(whole_end - vector, 1, job->bundle);
+        v.filters = filters + (vector - box->vectors.first) * l->vector_floats;
+        v.bias = pass->bias ? pass->bias + first : NULL;
         v.source = value_at(task->type, pass->source,
                             source + first_source_channel(l, vector) * pass->source_steps.channel);
         v.result = value_at(task->type, pass->result, result + first * pass->result_steps.channel);
-        if (job->stages_source)
-            v.source = stage_source(pass, w, vector, v.source);
-        if (job->stages_result) {
-            w->result_copy.tensor = v.result;
-            v.result = w->result_copy.stage;
-        }
-        if (job->stages_result && job->gradient)
-            to_stage(pass, &w->result_copy);
-        if (job->sweeps)
-            kernels->sweep[job->gradient](&w->swept, &v);
+        if (job->stages_source || job->stages_result)
+            run_bundle(pass, w, vector, count, v);
         else
-            kernels->tiles[job->gradient](&w->tiled, &v);
-        if (job->stages_result && !job->gradient)
-            (task->layout == LAYOUT_NCHW ? pass->of_tensors->planes_from_stage
-                                         : pass->of_tensors->pixels_from_stage)(&w->result_copy);
-        v.filters += l->vector_floats;
+            run_kernels(pass, w, &v);
     }
 }
 
@@ -175,7 +222,7 @@ static void correlate_share(const narrow_pass *pass, box_walk *walk, int64_t end
     const conv_task *task = &job->plan->task;
     const range vectors = walk->next.vectors, held = walk->work.box.vectors;
     float *filters = walk->work.scratch + job->layout.filters;
-    if (task->packed_once)
+    if (task->packed_once || job->lanes.is_planar)
         filters = (float *)pass->call->packed + vectors.first * job->lanes.vector_floats;
     else if (held.end != vectors.end)
         move_filters(task, &job->lanes, pass->of_floats, vectors, (float *)pass->call->packed,
@@ -195,7 +242,7 @@ static void sum_share(const narrow_pass *pass, box_walk *walk, int64_t end, int6
                                           vectors.first * job->lanes.vector_floats;
     for (float *sums = totals; walk->index < end; sums = band) {
         floats_zero(sums, floats);
-        for (int64_t pixels = 0; pixels < BAND_PIXELS && walk->index < end;) {
+        for (int64_t pixels = 0; pixels < band_pixels(job) && walk->index < end;) {
             pixels += ranges_pixels(walk->next.results);
             run_next_box(pass, walk, sums);
         }
@@ -251,17 +298,6 @@ static void finish_gradient(const void *shared, int64_t item, int thread)
     move_filters(&job->plan->task, &job->lanes, pass->of_floats, vectors, pass->call->dw, totals);
 }
 
-/* Only whole cache lines are streamed. */
-static bool streams(const narrow_job *job, const void *result, int64_t n)
-{
-    const conv_task *task = &job->plan->task;
-    const int64_t pixels = side_pixels(job->result), channels = job->result.channels;
-    if (job->gradient || job->lanes.lanes < LINE || task->type != VALUES_FP32)
-        return false;
-    return task->layout == LAYOUT_NCHW ? worth_streaming(task->type, result, n * channels, pixels)
-                                       : worth_streaming(task->type, result, n * pixels, channels);
-}
-
 void narrow_run(const conv_plan *plan, const conv_call *call, float *scratch)
 {
     const conv_task *task = &plan->task;
@@ -275,7 +311,12 @@ void narrow_run(const conv_plan *plan, const conv_call *call, float *scratch)
                         .scratch = scratch};
     const narrow_job *job = &pass.job;
     pass.result = job->gradient ? (float *)call->dy : call_result(task, call);
-    pass.stream = streams(job, pass.result, call->n);
+    pass.stream = narrow_may_stream(job) && (intptr_t)pass.result % float_bytes(LINE) == 0;
+    /* A bias is read in whole vectors. */
+    float few_biases[MOST_LANES] = {0};
+    pass.bias = job->gradient ? NULL : call->bias;
+    if (pass.bias && job->lanes.channels < job->lanes.lanes)
+        pass.bias = memcpy(few_biases, pass.bias, (size_t)float_bytes(job->lanes.channels));
     parallel_for(plan->cpu.threads, job->tasks, run_task, &pass);
     if (job->gradient && job->parts > 1)
         parallel_for(plan->cpu.threads, finishing_tasks(job), finish_gradient, &pass);

@@ -24,14 +24,16 @@ static const char *narrow_declines(const conv_task *task)
 static conv_needs narrow_needs(const conv_plan *plan)
 {
     const narrow_job job = narrow_job_of(plan, plan->task.geometry.n);
-    return (conv_needs){.packed_floats = plan->task.packed_once ? job.packed_floats : 0,
+    return (conv_needs){.packed_floats =
+                            plan->task.packed_once && !job.lanes.is_planar ? job.packed_floats : 0,
+                        .skips_padding = !job.lanes.is_planar,
                         .scratch_floats = job.totals_floats + plan->cpu.threads * job.layout.end,
                         .cycles = narrow_cycles(&job)};
 }
 
 static void narrow_pack(const conv_plan *plan, const float *w, float *packed, float *scratch)
 {
-    const lane_plan l = lane_plan_of(&plan->task, plan->cpu.kernels->lanes);
+    const lane_plan l = lane_plan_of(&plan->task, plan->cpu.kernels->lanes, false);
     move_filters(&plan->task, &l, narrow_kernels_for(plan->cpu.kernels, VALUES_FP32),
                  (range){0, l.vectors}, (float *)w, packed);
 }
@@ -41,7 +43,7 @@ static double box_cycles(const conv_plan *trial)
 {
     const narrow_job job = narrow_job_of(trial, trial->task.geometry.n);
     const int64_t pixels = box_pixels(job.box);
-    const bool fits = pixels <= (job.gradient ? BAND_PIXELS : MOST_BOX_PIXELS) &&
+    const bool fits = pixels <= (job.gradient ? band_pixels(&job) : MOST_BOX_PIXELS) &&
                       (pixels <= 4 || !job.stages_source ||
                        job.lanes.sheets * box_pixels(job.source_box) <= MOST_STAGED_VECTORS);
     return fits ? narrow_cycles(&job) : INFINITY;
@@ -93,7 +95,7 @@ static void add_kind(const conv_task *task, const cpu_team *cpu, int64_t kind, v
     conv_plan trial = {.task = *task, .cpu = *cpu};
     trial.cpu.threads = cpu->workers;
     trial.cpu.trial_prices = NULL;
-    const lane_plan l = lane_plan_of(task, cpu->kernels->lanes);
+    const lane_plan l = lane_plan_of(task, cpu->kernels->lanes, kind & NARROW_PLANAR);
     const tensor_side to = result_side(task);
     const knob_sizes cols = sizes_of(KNOB_BOX_COLS, to.w, 4, MOST_BOX_PIXELS),
                      rows = sizes_of(KNOB_BOX_ROWS, to.h, 1, 256),
@@ -110,22 +112,31 @@ static void add_kind(const conv_task *task, const cpu_team *cpu, int64_t kind, v
     double best = INFINITY;
     for (int i = 0; i < COUNT_OF(pairs); i++)
         best = improve_pair(&trial, pairs[i][0], pairs[i][1], best);
+    static const char *const stages[] = {"", "in-", "out-", "io-"};
     variant_add(list, &conv_direct_narrow, knobs, "rows-%s%s%dx%dx%dx%d",
-                kind & NARROW_SWEEPS ? "3x3-" : "", kind & NARROW_STAGES ? "copy-" : "",
-                (int)knobs[KNOB_BOX_PLANES], (int)knobs[KNOB_BOX_ROWS], (int)knobs[KNOB_BOX_COLS],
+                kind & NARROW_SWEEPS   ? "3x3-"
+                : kind & NARROW_PLANAR ? "planar-"
+                                       : "",
+                stages[kind / NARROW_STAGES_SOURCE % 4], (int)knobs[KNOB_BOX_PLANES],
+                (int)knobs[KNOB_BOX_ROWS], (int)knobs[KNOB_BOX_COLS],
                 (int)knobs[KNOB_BLOCK_VECTORS]);
 }
 
 static void narrow_variants(const conv_task *task, const cpu_team *cpu, variant_list *list)
 {
-    const lane_plan l = lane_plan_of(task, cpu->kernels->lanes);
-    const bool sweeps = narrow_can_sweep(task, &l),
-               in_place = task->layout == LAYOUT_NHWC && l.is_aligned && l.channels >= l.lanes &&
-                          (sweeps || task->type == VALUES_FP32);
-    if (in_place)
-        add_kind(task, cpu, sweeps ? NARROW_SWEEPS : 0, list);
-    if (!in_place || !sweeps)
-        add_kind(task, cpu, sweeps ? NARROW_SWEEPS | NARROW_STAGES : NARROW_STAGES, list);
+    const lane_plan l = lane_plan_of(task, cpu->kernels->lanes, false);
+    const int64_t sweeps = narrow_can_sweep(task) ? NARROW_SWEEPS : 0;
+    const bool has_vectors = task->layout == LAYOUT_NHWC && l.channels >= l.lanes,
+               has_floats = task->type == VALUES_FP32;
+    if (has_vectors && l.is_aligned && (has_floats || sweeps))
+        add_kind(task, cpu, sweeps, list);
+    if (has_vectors && l.is_aligned && has_floats && sweeps && task->pass != PLEAT_GRAD_WEIGHT)
+        add_kind(task, cpu, sweeps | NARROW_STAGES_RESULT, list);
+    if (has_vectors && has_floats)
+        add_kind(task, cpu, sweeps | NARROW_STAGES_SOURCE, list);
+    add_kind(task, cpu, sweeps | NARROW_STAGES_SOURCE | NARROW_STAGES_RESULT, list);
+    if (narrow_can_be_planar(task, cpu))
+        add_kind(task, cpu, NARROW_PLANAR, list);
 }
 
 const conv_algorithm conv_direct_narrow = {"direct-narrow", narrow_declines, narrow_variants,

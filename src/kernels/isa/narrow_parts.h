@@ -18,17 +18,38 @@ INLINE void fetch_beside(fetch_list *list, int64_t pixels)
     list->done = i;
 }
 
-/* Walks evenly spaced vectors, with an addition for only every third. */
-INLINE const char *stepped(const char **walker, int64_t i, int64_t step_bytes)
+/* 0 to 3 times a step, in bytes. */
+typedef struct {
+    int64_t times[4];
+} step_multiples;
+
+INLINE step_multiples multiples_of(int64_t step)
 {
-    if (i > 0 && i % 3 == 0) {
-        *walker += 3 * step_bytes;
-        OPAQUE(*walker);
-    }
-    return *walker + i % 3 * step_bytes;
+    return (step_multiples){{0, step, 2 * step, 3 * step}};
 }
 
-void KERNEL(narrow_tiles)(const tiled_box *box, const narrow_vector *v);
-void KERNEL(narrow_tiles_gradient)(const tiled_box *box, const narrow_vector *v);
+/* Hidden from the compiler, they become index registers and not a chain of additions. */
+INLINE step_multiples hidden_multiples_of(int64_t step)
+{
+    int64_t twice = 2 * step, thrice = 3 * step;
+    OPAQUE(twice);
+    OPAQUE(thrice);
+    return (step_multiples){{0, step, twice, thrice}};
+}
+
+/* Place i of a walk over evenly spaced places, which must visit them in order. */
+INLINE void *stepped(const char **walker, int64_t i, step_multiples step)
+{
+    if (i % 3 == 0) {
+        *walker += i > 0 ? step.times[3] : 0;
+        OPAQUE(*walker);
+    }
+    return (void *)(*walker + step.times[i % 3]);
+}
+
+tile_kernel *KERNEL(find_general_tiles)(int64_t width, bool gradient);
+tile_kernel *KERNEL(find_dense_tiles)(int64_t taps, int64_t stride, int64_t width, bool gradient);
+tile_kernel *KERNEL(find_planar_tiles)(int64_t taps, int64_t width, bool gradient);
 void KERNEL(planes_to_stage)(const stage_copy *copy);
 void KERNEL(planes_from_stage)(const stage_copy *copy);
+void KERNEL(sum_lanes)(const float *vectors, float *sums, int64_t count);

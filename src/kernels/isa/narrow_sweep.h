@@ -16,7 +16,8 @@ typedef struct {
 /* Steps are in bytes. */
 typedef struct {
     const char *source, *result; /* the next column of each */
-    int64_t source_row, source_col, result_row, result_col;
+    step_multiples source_row, result_row;
+    int64_t source_col, result_col;
     bool top, bottom, relu, stream;
     vec bias;
 } strip;
@@ -24,11 +25,20 @@ typedef struct {
 /* For each tap across, the column of results that it is adding to; or of dy, that it multiplies. */
 typedef vec result_column[TALLEST_STRIP];
 
+/* Asks for the next cache line of channels, which a later strip will need. */
+INLINE void *fetching_next(void *pixel)
+{
+    __builtin_prefetch((const value *)pixel + LINE_VALUES);
+    return pixel;
+}
+
 INLINE void begin_column(strip_shape shape, strip *s, result_column column)
 {
     const char *pixel = s->result;
     FOR_UNROLLED (r, shape.rows)
-        column[r] = shape.gradient ? values_load_once(stepped(&pixel, r, s->result_row)) : s->bias;
+        column[r] = shape.gradient
+                        ? values_load_once(fetching_next(stepped(&pixel, r, s->result_row)))
+                        : s->bias;
     if (shape.gradient)
         s->result += s->result_col;
 }
@@ -43,10 +53,10 @@ INLINE void end_column(strip_shape shape, strip *s, result_column column)
             column[r] = vec_relu(column[r]);
     if (LANES == LINE_VALUES && s->stream)
         FOR_UNROLLED (r, shape.rows)
-            values_stream((void *)stepped(&pixel, r, s->result_row), column[r]);
+            values_stream(stepped(&pixel, r, s->result_row), column[r]);
     else
         FOR_UNROLLED (r, shape.rows)
-            values_store_n((void *)stepped(&pixel, r, s->result_row), column[r], LANES);
+            values_store_n(fetching_next(stepped(&pixel, r, s->result_row)), column[r], LANES);
     s->result += s->result_col;
 }
 
@@ -60,10 +70,10 @@ INLINE void take_column(strip_shape shape, strip *s, bool is_padding, int taps,
     if (is_padding)
         return;
     FOR_UNROLLED (i, last + 1) {
-        const char *from = stepped(&pixel, i, s->source_row);
+        void *from = stepped(&pixel, i, s->source_row);
         if ((i == 0 && s->top) || (i == last && s->bottom))
             continue;
-        const vec x = values_load_once(from);
+        const vec x = values_load_once(i > 0 ? fetching_next(from) : from);
         FOR_UNROLLED (tap, SIDE * SIDE) {
             const int64_t down = tap / SIDE, across = tap % SIDE, r = (i - down) / shape.stride;
             if (!(taps >> across & 1) || r * shape.stride + down != i || r < 0 || r >= shape.rows)
@@ -144,9 +154,9 @@ INLINE void run_strip(strip_shape shape, const swept_box *box, const narrow_vect
                                 box->left * box->source_col) *
                                    size,
                      .result = (const char *)v->result + first * box->result_row * size,
-                     .source_row = box->source_row * size,
+                     .source_row = hidden_multiples_of(box->source_row * size),
                      .source_col = box->source_col * size,
-                     .result_row = box->result_row * size,
+                     .result_row = hidden_multiples_of(box->result_row * size),
                      .result_col = box->result_col * size,
                      .top = box->top && first == 0,
                      .bottom = box->bottom && first + shape.rows == box->rows,
@@ -155,13 +165,9 @@ INLINE void run_strip(strip_shape shape, const swept_box *box, const narrow_vect
                      .bias = !shape.gradient && v->bias ? vec_load(v->bias) : vec_zero()};
     float *const weights = v->filters;
     vec filter[SIDE][SIDE];
-    if (shape.stride == 1 && !shape.gradient && box->flipped)
-        FOR_UNROLLED (tap, SIDE * SIDE)
-            filter[tap / SIDE][tap % SIDE] = vec_load(weights + (SIDE * SIDE - 1 - tap) * LANES);
-    else
-        FOR_UNROLLED (tap, SIDE * SIDE)
-            filter[tap / SIDE][tap % SIDE] =
-                shape.gradient ? vec_zero() : vec_load(weights + tap * LANES);
+    FOR_UNROLLED (tap, SIDE * SIDE)
+        filter[tap / SIDE][tap % SIDE] =
+            shape.gradient ? vec_zero() : vec_load(weights + tap * LANES);
     sweep_strip(shape, box, s, v->upcoming, filter);
     FOR_UNROLLED (tap, shape.gradient ? SIDE * SIDE : 0)
         vec_store(weights + tap * LANES,

@@ -53,8 +53,6 @@ INLINE void values_stream(void *to, vec v)
 
 extern const tile_transform TYPED(winograd_tiles)[], TYPED(winograd_rows)[], TYPED(fft_tiles)[];
 
-void TYPED(narrow_correlate)(const narrow_row *row);
-void TYPED(narrow_gradient)(const narrow_row *row);
 void TYPED(max_pool)(const pool_block *p, const void *x, void *y, void *argmax);
 void TYPED(max_pool_backward)(const pool_block *p, const void *dy, const void *argmax, void *dx);
 void TYPED(average_pool)(const pool_block *p, const void *x, void *y);

@@ -41,6 +41,20 @@ INLINE vec vec_load_first(const float *from, int64_t n)
     return _mm256_maskload_ps(from, _mm256_cmpgt_epi32(_mm256_set1_epi32((int)n), lane));
 }
 
+typedef ivec lane_mask;
+
+/* Only the sign of each lane counts. */
+INLINE lane_mask mask_of_bits(uint32_t bits)
+{
+    return (ivec)_mm256_sllv_epi32(_mm256_set1_epi32((int)bits),
+                                   _mm256_setr_epi32(31, 30, 29, 28, 27, 26, 25, 24));
+}
+
+INLINE vec vec_load_masked(const float *from, lane_mask mask)
+{
+    return _mm256_maskload_ps(from, (__m256i)mask);
+}
+
 /* In pieces, because a masked store takes dozens of cycles on AMD processors. */
 INLINE void vec_store_first(float *to, vec v, int64_t n)
 {

@@ -50,6 +50,18 @@ INLINE void vec_store_first(float *to, vec v, int64_t n)
     _mm512_mask_storeu_ps(to, first_lanes(n), v);
 }
 
+typedef __mmask16 lane_mask;
+
+INLINE lane_mask mask_of_bits(uint32_t bits)
+{
+    return (lane_mask)bits;
+}
+
+INLINE vec vec_load_masked(const float *from, lane_mask mask)
+{
+    return _mm512_maskz_loadu_ps(mask, from);
+}
+
 INLINE void vec_stream(float *to, vec v)
 {
     _mm512_stream_ps(to, v);
@@ -69,19 +81,31 @@ INLINE float4 vec_sum4(vec a, vec b, vec c, vec d)
     return _mm256_castps256_ps128(half) + _mm256_extractf128_ps(half, 1);
 }
 
-/* Interleaving rows i and i + 8 rotates the 8 bits of (row, lane) by one; four rounds swap them. */
+/* First each square of 4 x 4 floats, and then the squares. None of these shuffles needs a copy of
+ * an operand, or a register of indices. */
 INLINE void vec_transpose(vec v[LANES])
 {
-    const __m512i low = _mm512_setr_epi32(0, 16, 1, 17, 2, 18, 3, 19, 4, 20, 5, 21, 6, 22, 7, 23);
-    const __m512i high = _mm512_add_epi32(low, _mm512_set1_epi32(8));
-    FOR_UNROLLED (round, 4) {
-        vec mixed[LANES];
-        FOR_UNROLLED (i, 8) {
-            mixed[2 * i] = _mm512_permutex2var_ps(v[i], low, v[i + 8]);
-            mixed[2 * i + 1] = _mm512_permutex2var_ps(v[i], high, v[i + 8]);
+    vec quads[LANES];
+    FOR_UNROLLED (band, 4) {
+        FOR_UNROLLED (half, 2) {
+            const vec *row = v + 4 * band;
+            const vec a = half ? _mm512_unpackhi_ps(row[0], row[1])
+                               : _mm512_unpacklo_ps(row[0], row[1]),
+                      b = half ? _mm512_unpackhi_ps(row[2], row[3])
+                               : _mm512_unpacklo_ps(row[2], row[3]);
+            quads[4 * band + 2 * half] = _mm512_shuffle_ps(a, b, 0x44);
+            quads[4 * band + 2 * half + 1] = _mm512_shuffle_ps(a, b, 0xee);
         }
-        FOR_UNROLLED (i, LANES)
-            v[i] = mixed[i];
+    }
+    FOR_UNROLLED (i, 4) {
+        const vec even01 = _mm512_shuffle_f32x4(quads[i], quads[i + 4], 0x88),
+                  odd01 = _mm512_shuffle_f32x4(quads[i], quads[i + 4], 0xdd),
+                  even23 = _mm512_shuffle_f32x4(quads[i + 8], quads[i + 12], 0x88),
+                  odd23 = _mm512_shuffle_f32x4(quads[i + 8], quads[i + 12], 0xdd);
+        v[i] = _mm512_shuffle_f32x4(even01, even23, 0x88);
+        v[i + 4] = _mm512_shuffle_f32x4(odd01, odd23, 0x88);
+        v[i + 8] = _mm512_shuffle_f32x4(even01, even23, 0xdd);
+        v[i + 12] = _mm512_shuffle_f32x4(odd01, odd23, 0xdd);
     }
 }
 

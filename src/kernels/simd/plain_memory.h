@@ -17,6 +17,22 @@ static inline void vec_store_first(float *to, vec v, int64_t n)
         to[i] = v[i];
 }
 
+typedef uint32_t lane_mask;
+
+INLINE lane_mask mask_of_bits(uint32_t bits)
+{
+    return bits;
+}
+
+static __attribute__((noinline, unused)) vec vec_load_masked(const float *from, lane_mask mask)
+{
+    vec v = {0};
+    for (int i = 0; i < LANES; i++)
+        if (mask >> i & 1)
+            v[i] = from[i];
+    return v;
+}
+
 INLINE void vec_stream(float *to, vec v)
 {
     memcpy(to, &v, sizeof v);

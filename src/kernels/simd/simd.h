@@ -7,6 +7,8 @@
  *   vec_set, vec_fma, vec_max      broadcast; a * b + c; a > b ? a : b, so b if either is NaN
  *   vec_sqrt
  *   vec_load_first, vec_store_first   the first n lanes, 0 < n <= LANES, touching no other memory
+ *   lane_mask, mask_of_bits        a set of lanes; the one with a lane for each bit that is set
+ *   vec_load_masked                those lanes and zeros, touching no other memory
  *   vec_stream, vec_stream_end     an aligned store that bypasses the cache, and its fence
  *   vec_permute                    lane l of the result is lane from[l] of v
  *   vec_transpose                  of LANES vectors, in place

@@ -15,16 +15,17 @@ INLINE void find_planes(const stage_copy *copy, float *planes[LANES])
                 tensor + (channels ? channels[min64(lane, last)] : min64(lane, last)) * step;
 }
 
-INLINE void square_to_stage(float *const planes[LANES], int64_t at, float *stage, int64_t pixels)
+INLINE void square_to_stage(float *const planes[LANES], int64_t at, float *stage, int64_t step,
+                            int64_t pixels, bool is_whole)
 {
     vec square[LANES];
     FOR_UNROLLED (lane, LANES)
-        square[lane] = pixels < LANES ? vec_load_first(planes[lane] + at, pixels)
-                                      : vec_load_once(planes[lane] + at);
+        square[lane] =
+            is_whole ? vec_load_once(planes[lane] + at) : vec_load_first(planes[lane] + at, pixels);
     vec_transpose(square);
     FOR_UNROLLED (i, LANES)
         if (i < pixels)
-            vec_store(stage + i * LANES, square[i]);
+            vec_store(stage + i * step, square[i]);
 }
 
 /* Spare lanes share the last plane, whose own lane is stored after them. */
@@ -44,22 +45,36 @@ INLINE void square_from_stage(float *const planes[LANES], int64_t at, const floa
     }
 }
 
+/* For the one pixel that whole squares leave of a plane such as 7 x 7. */
+INLINE void copy_pixel(bool to_stage, float *const planes[LANES], int64_t at, float *stage)
+{
+    FOR_UNROLLED (i, LANES) {
+        const int64_t lane = LANES - 1 - i;
+        if (to_stage)
+            stage[lane] = planes[lane][at];
+        else
+            planes[lane][at] = stage[lane];
+    }
+}
+
 /* A long run starts with a partial square, so that the others meet whole cache lines. */
 INLINE void copy_run(const stage_copy *copy, bool to_stage, float *const planes[LANES], int64_t at,
                      float *stage)
 {
-    const int64_t end = at + copy->inner.count;
+    const int64_t end = at + copy->inner.count, step = copy->inner.b;
     const bool aligns = copy->channel_step % LANES == 0 && copy->inner.count >= 8 * (int64_t)LANES,
                stream = LANES == LINE && aligns && copy->stream;
     int64_t pixels =
         aligns ? LANES - (int64_t)((uintptr_t)(planes[0] + at) / sizeof(float) % LANES) : LANES;
-    for (; at < end; at += pixels, stage += pixels * LANES, pixels = LANES) {
+    for (; at < end; at += pixels, stage += pixels * step, pixels = LANES) {
         pixels = min64(pixels, end - at);
         fetch_beside(copy->upcoming, pixels);
-        if (to_stage && pixels >= LANES)
-            square_to_stage(planes, at, stage, LANES);
+        if (pixels == 1)
+            copy_pixel(to_stage, planes, at, stage);
+        else if (to_stage && pixels >= LANES && step == LANES)
+            square_to_stage(planes, at, stage, LANES, LANES, true);
         else if (to_stage)
-            square_to_stage(planes, at, stage, pixels);
+            square_to_stage(planes, at, stage, step, pixels, false);
         else if (pixels < LANES)
             square_from_stage(planes, at, stage, pixels, false);
         else if (stream)

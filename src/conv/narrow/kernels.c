@@ -1,0 +1,96 @@
+/* Which kernels can do a task, and how their tiles cover a row. */
+#include "conv/narrow/narrow.h"
+
+/* Whether no window has more than half of its taps in the padding at one end of an axis. The axis
+ * has no dilation, and in the input gradient no stride. */
+static bool has_modest_padding(const conv_task *task, int axis)
+{
+    const conv_axis *a = &task->geometry.axes[axis];
+    const int64_t first = is_grad_input(task) ? a->pad - (a->taps - 1) : -a->pad,
+                  end = first + (results_along(task, axis) - 1) * a->stride + a->taps;
+    return -first <= a->taps / 2 && end - sources_along(task, axis) <= a->taps / 2;
+}
+
+bool narrow_can_sweep(const conv_task *task)
+{
+    const conv_geometry *g = &task->geometry;
+    const int64_t stride = g->cols.stride;
+    bool can = source_side(task).channels == g->groups && g->planes.taps == 1 &&
+               g->planes.stride == 1 && g->planes.pad == 0 && g->planes.in == g->planes.out &&
+               stride <= (is_grad_input(task) ? 1 : 2) && results_along(task, AXIS_W) > 1;
+    for (int axis = AXIS_H; axis <= AXIS_W; axis++) {
+        const conv_axis *a = &g->axes[axis];
+        can = can && a->taps == 3 && a->dilation == 1 && a->stride == stride &&
+              has_modest_padding(task, axis);
+    }
+    return can;
+}
+
+bool narrow_can_be_planar(const conv_task *task, const cpu_team *cpu)
+{
+    const conv_geometry *g = &task->geometry;
+    return task->layout == LAYOUT_NCHW && geometry_is_depthwise(g) && g->cols.stride == 1 &&
+           g->rows.stride == 1 && (g->rows.dilation == 1 || g->rows.taps == 1) &&
+           has_modest_padding(task, AXIS_H) &&
+           narrow_kernels_for(cpu->kernels, VALUES_FP32)
+               ->find_tiles(TILE_PLANAR, g->rows.taps, 1, false);
+}
+
+row_pattern row_pattern_of(const conv_task *task, int64_t box_cols)
+{
+    /* Narrower phases gain less from runs than they lose to small tiles. */
+    enum { LEAST_PHASE_COLS = 4 };
+    const conv_axis *a = &task->geometry.cols;
+    const int64_t common = greatest_common_divisor(a->stride, a->dilation),
+                  by_stride = is_grad_input(task) ? a->stride : 1,
+                  by_dilation = a->dilation / common;
+    const bool has_runs =
+        by_dilation == 1 || (a->taps > 1 && box_cols / by_stride / by_dilation >= LEAST_PHASE_COLS);
+    const int64_t spread = has_runs ? by_dilation : 1;
+    return (row_pattern){by_stride * spread, is_grad_input(task) ? spread : spread * a->stride,
+                         a->stride / common, has_runs};
+}
+
+static tile_kernel *find_special(const narrow_job *job, const narrow_kernels *kernels,
+                                 int64_t width)
+{
+    const conv_task *task = &job->plan->task;
+    const conv_axis *cols = &task->geometry.cols;
+    if (job->lanes.is_planar)
+        return kernels->find_tiles(TILE_PLANAR, task->geometry.rows.taps, width, job->gradient);
+    if (!job->stages_source || cols->dilation > 1 || cols->stride > (is_grad_input(task) ? 1 : 2))
+        return NULL;
+    return kernels->find_tiles(cols->stride == 1 ? TILE_DENSE : TILE_DENSE_BY_2, cols->taps, width,
+                               job->gradient);
+}
+
+tile_set tile_set_of(const narrow_job *job)
+{
+    const narrow_kernels *kernels = narrow_kernels_for(job->plan->cpu.kernels, VALUES_FP32);
+    const int64_t longest =
+        min64(job->box[job->lanes.is_planar ? AXIS_H : AXIS_W], LONGEST_COVERED);
+    tile_set set = {0};
+    int costs[WIDEST_NARROW_TILE], least[LONGEST_COVERED + 1] = {0}, count = 0;
+    uint8_t widths[WIDEST_NARROW_TILE];
+    for (int width = (int)min64(longest, WIDEST_NARROW_TILE); width > 0; width--) {
+        set.special[width] = find_special(job, kernels, width);
+        if (!job->lanes.is_planar)
+            set.general[width] = kernels->find_tiles(TILE_GENERAL, 1, width, job->gradient);
+        if (!set.special[width] && !set.general[width])
+            continue;
+        /* A tile takes about as long to start as for 4 results, and a general one is slower. */
+        costs[count] = (set.special[width] ? 2 : 3) * (width + 4);
+        widths[count++] = (uint8_t)width;
+    }
+    set.widest = widths[0];
+    for (int results = 1; results <= longest; results++) {
+        least[results] = INT32_MAX;
+        for (int i = 0; i < count; i++) {
+            if (widths[i] <= results && costs[i] + least[results - widths[i]] < least[results]) {
+                least[results] = costs[i] + least[results - widths[i]];
+                set.first_width[results] = widths[i];
+            }
+        }
+    }
+    return set;
+}

@@ -1,0 +1,226 @@
+/* Describing a box to the kernels. */
+#include "conv/narrow/narrow.h"
+
+/* Whether a tap takes any source to a result; if so, which, counted from the box's first. It may be
+ * in the padding. */
+static bool find_source(const narrow_job *job, const narrow_box *box, int axis, int64_t result,
+                        int64_t tap, int64_t *source)
+{
+    const conv_axis *a = &job->plan->task.geometry.axes[axis];
+    int64_t at = axis_input(a, result, tap);
+    if (is_grad_input(&job->plan->task)) {
+        at = result + a->pad - (a->taps - 1 - tap) * a->dilation;
+        if (a->stride > 1 && at % a->stride != 0)
+            return false;
+        at = a->stride > 1 ? at / a->stride : at;
+    }
+    *source = at - box->sources[axis].first;
+    return true;
+}
+
+static bool find_real_source(const narrow_job *job, const narrow_box *box, int axis, int64_t result,
+                             int64_t tap, int64_t *source)
+{
+    return find_source(job, box, axis, result, tap, source) && *source >= 0 &&
+           *source < range_size(box->sources[axis]);
+}
+
+swept_box swept_box_of(const narrow_job *job, const narrow_box *box, const box_steps *steps)
+{
+    const range rows = box->results[AXIS_H], cols = box->results[AXIS_W];
+    int64_t source;
+    return (swept_box){.rows = range_size(rows),
+                       .cols = range_size(cols),
+                       .stride = job->plan->task.geometry.cols.stride,
+                       .source_row = steps->source.along[AXIS_H],
+                       .source_col = steps->source.along[AXIS_W],
+                       .result_row = steps->result.along[AXIS_H],
+                       .result_col = steps->result.along[AXIS_W],
+                       .top = !find_real_source(job, box, AXIS_H, rows.first, 0, &source),
+                       .bottom = !find_real_source(job, box, AXIS_H, rows.end - 1, 2, &source),
+                       .left = !find_real_source(job, box, AXIS_W, cols.first, 0, &source),
+                       .right = !find_real_source(job, box, AXIS_W, cols.end - 1, 2, &source)};
+}
+
+/* The tables of a box, each at its next free place. */
+typedef struct {
+    const narrow_job *job;
+    const narrow_box *box;
+    const box_steps *steps;
+    result_row *row;
+    tap_line *line;
+    tile_column *column;
+    tap_run *run;
+} box_tables;
+
+/* Rows and columns count from the box's first. */
+static void add_row(box_tables *t, int64_t plane, int64_t row)
+{
+    const conv_geometry *g = &t->job->plan->task.geometry;
+    const lane_plan *l = &t->job->lanes;
+    const range *results = t->box->results;
+    const side_steps *steps = &t->steps->source;
+    const int64_t sheet_step = t->job->stages_source ? steps->channel : l->turns;
+    for (int64_t deep = 0, d, h; deep < g->planes.taps; deep++) {
+        if (!find_real_source(t->job, t->box, AXIS_D, results[AXIS_D].first + plane, deep, &d))
+            continue;
+        for (int64_t down = 0; down < g->rows.taps; down++) {
+            if (!find_real_source(t->job, t->box, AXIS_H, results[AXIS_H].first + row, down, &h))
+                continue;
+            const int64_t source = d * steps->along[AXIS_D] + h * steps->along[AXIS_H],
+                          tap = (deep * g->rows.taps + down) * g->cols.taps;
+            for (int64_t sheet = 0; sheet < l->sheets; sheet++)
+                *t->line++ = (tap_line){.source = source + sheet * sheet_step,
+                                        .filters = (int32_t)((sheet * l->taps + tap) * l->lanes)};
+        }
+    }
+    const int64_t *along = t->steps->result.along;
+    *t->row++ = (result_row){.result = plane * along[AXIS_D] + row * along[AXIS_H], t->line};
+}
+
+static void add_runs(box_tables *t, int64_t col)
+{
+    const row_pattern *p = &t->job->pattern;
+    const int64_t taps = t->job->plan->task.geometry.cols.taps,
+                  apart = p->has_runs ? min64(p->tap_step, taps) : taps,
+                  cols = range_size(t->box->sources[AXIS_W]);
+    for (int64_t start = 0, source; start < apart; start++) {
+        if (!find_source(t->job, t->box, AXIS_W, t->box->results[AXIS_W].first + col, start,
+                         &source))
+            continue;
+        for (int64_t left = ceil_div(taps - start, apart), tap = start, count; left > 0;
+             left -= count) {
+            count = even_block(left, LONGEST_SPLIT_RUN);
+            *t->run++ = (tap_run){
+                count,
+                source * t->steps->source.along[AXIS_W],
+                tap * t->job->lanes.lanes,
+                {-floor_div(source, p->source_step), -floor_div(source - cols, p->source_step)}};
+            tap += count * p->tap_step;
+            source += count * p->source_step;
+        }
+    }
+}
+
+/* All the taps along an axis as one run, for the special tiles. */
+static const tap_run *add_whole_run(box_tables *t, int axis)
+{
+    int64_t source = 0;
+    find_source(t->job, t->box, axis, t->box->results[axis].first, 0, &source);
+    *t->run = (tap_run){.taps = t->job->plan->task.geometry.axes[axis].taps,
+                        .source = source * t->steps->source.along[axis],
+                        .inside = {-source, range_size(t->box->sources[axis]) - source}};
+    return t->run++;
+}
+
+/* The results of one phase, from column `col` on. */
+static void add_columns(box_tables *t, int64_t col, const tap_run *whole)
+{
+    const tile_set *tiles = &t->job->tiles;
+    const int64_t phases = t->job->pattern.phases, stride = t->job->pattern.source_step,
+                  count = ceil_div(range_size(t->box->results[AXIS_W]) - col, phases);
+    const tap_run *runs = t->run;
+    add_runs(t, col);
+    for (int64_t first = 0, width; first < count; first += width) {
+        width = next_tile_width(tiles, count - first);
+        const int64_t result = (col + first * phases) * t->steps->result.along[AXIS_W],
+                      shift = first * stride, end = shift + (width - 1) * stride + whole->taps;
+        if (tiles->special[width] && whole->inside.first - shift <= whole->taps / 2 &&
+            end - whole->inside.end <= whole->taps / 2) {
+            *t->column++ = (tile_column){tiles->special[width], result, shift, whole, whole + 1};
+            continue;
+        }
+        while (!tiles->general[width])
+            width--;
+        *t->column++ = (tile_column){tiles->general[width], result, first, runs, t->run};
+    }
+}
+
+/* Planar tiles read the filters as they are given, and so the input gradient from their end. */
+static int64_t planar_tap_step(const narrow_job *job)
+{
+    return is_grad_input(&job->plan->task) ? -1 : job->lanes.vector_floats / job->lanes.taps;
+}
+
+static void add_strip(box_tables *t, int64_t plane, int64_t col, int64_t lanes)
+{
+    const conv_geometry *g = &t->job->plan->task.geometry;
+    const range *results = t->box->results;
+    const int64_t step = planar_tap_step(t->job), first_tap = step < 0 ? t->job->lanes.taps - 1 : 0;
+    for (int64_t deep = 0, d, w = 0; deep < g->planes.taps; deep++) {
+        if (!find_real_source(t->job, t->box, AXIS_D, results[AXIS_D].first + plane, deep, &d))
+            continue;
+        for (int64_t across = 0; across < g->cols.taps; across++) {
+            find_source(t->job, t->box, AXIS_W, results[AXIS_W].first + col, across, &w);
+            const int64_t first = clamp64(-w, 0, lanes),
+                          end = clamp64(range_size(t->box->sources[AXIS_W]) - w, first, lanes),
+                          tap = deep * g->rows.taps * g->cols.taps + across;
+            if (end > first)
+                *t->line++ =
+                    (tap_line){d * t->steps->source.along[AXIS_D] + w,
+                               (int32_t)(first_tap + tap * step), (1U << end) - (1U << first)};
+        }
+    }
+    *t->row++ = (result_row){plane * t->steps->result.along[AXIS_D] + col, t->line, lanes};
+}
+
+static void describe_planar(box_tables *t, tiled_box *tiled)
+{
+    const narrow_job *job = t->job;
+    const int64_t rows = range_size(t->box->results[AXIS_H]),
+                  cols = range_size(t->box->results[AXIS_W]),
+                  lanes = min64(job->plan->cpu.kernels->lanes, cols);
+    /* A last strip starts early, unless it would then add some pixels twice. */
+    for (int64_t plane = 0; plane < range_size(t->box->results[AXIS_D]); plane++)
+        for (int64_t col = 0; col < cols; col += lanes)
+            add_strip(t, plane, job->gradient ? col : min64(col, cols - lanes),
+                      job->gradient ? min64(lanes, cols - col) : lanes);
+    tiled->source_step = t->steps->source.along[AXIS_H];
+    tiled->result_step = t->steps->result.along[AXIS_H];
+    tiled->tap_step = planar_tap_step(job) * job->plan->task.geometry.cols.taps;
+    tiled->source_plane = t->steps->source.channel;
+    tiled->result_plane = t->steps->result.channel;
+    tiled->plane_filters = job->lanes.vector_floats;
+    const tap_run *whole = add_whole_run(t, AXIS_H);
+    for (int64_t first = 0, height; first < rows; first += height) {
+        height = next_tile_width(&job->tiles, rows - first);
+        *t->column++ = (tile_column){job->tiles.special[height], first * tiled->result_step, first,
+                                     whole, whole + 1};
+    }
+}
+
+static void describe_rows(box_tables *t, tiled_box *tiled)
+{
+    const row_pattern *p = &t->job->pattern;
+    const lane_plan *l = &t->job->lanes;
+    const range *results = t->box->results;
+    for (int64_t plane = 0; plane < range_size(results[AXIS_D]); plane++)
+        for (int64_t row = 0; row < range_size(results[AXIS_H]); row++)
+            add_row(t, plane, row);
+    const tap_run *whole = add_whole_run(t, AXIS_W);
+    for (int64_t col = 0; col < min64(p->phases, range_size(results[AXIS_W])); col++)
+        add_columns(t, col, whole);
+    tiled->source_step = p->source_step * t->steps->source.along[AXIS_W];
+    tiled->result_step = p->phases * t->steps->result.along[AXIS_W];
+    tiled->tap_step = p->tap_step * l->lanes;
+    tiled->turns = l->turns;
+    tiled->turn_floats = l->sheets * l->taps * l->lanes;
+}
+
+tiled_box tiled_box_of(const narrow_job *job, const narrow_box *box, const box_steps *steps,
+                       float *scratch)
+{
+    const thread_layout *at = &job->layout;
+    box_tables t = {job,
+                    box,
+                    steps,
+                    (result_row *)(scratch + at->rows),
+                    (tap_line *)(scratch + at->lines),
+                    (tile_column *)(scratch + at->columns),
+                    (tap_run *)(scratch + at->runs)};
+    tiled_box tiled = {.rows = t.row, .lines = t.line, .columns = t.column};
+    (job->lanes.is_planar ? describe_planar : describe_rows)(&t, &tiled);
+    tiled.rows_end = t.row;
+    tiled.columns_end = t.column;
+    return tiled;
+}
