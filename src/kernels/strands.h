@@ -18,6 +18,7 @@ typedef struct {
     int64_t offset, run;
 } place;
 
+/* A list of terms has only the first place of each run filled in. */
 typedef struct {
     const place *at;
     int64_t count;
@@ -37,22 +38,29 @@ static inline bool gathers_along(const place_list *lines, const place_list *term
     return terms->step == 1 && places_in_reach(terms, lanes) > across + across / 2;
 }
 
-/* The vectors that come before a strand's terms. Only trios have them. */
+/* The vectors that come before a strand's terms. Only trios fill them in. */
 enum {
-    STRAND_CORRECTION, /* minus the sum of the line's own products */
-    STRAND_SCALE,      /* the power of two that it was divided by; over MAX_LINE_SCALE if in vain */
-    STRAND_RISK,       /* its share of a result's error is this, times the other line's scale */
-    STRAND_HEADER
+    STRAND_CORRECTION = -1, /* minus the sum of the line's own products */
+    STRAND_SCALE = -2, /* the power of two that it was divided by; over MAX_LINE_SCALE if in vain */
+    STRAND_RISK = -3,  /* its share of a result's error is this, times the other line's scale */
+    STRAND_HEADER = 3
 };
 
 #define MAX_LINE_SCALE 0x1p50F
 
-/* Lines, cut into strands that lie `stride` floats apart. */
+/* Lines, cut into strands. The plain sum can also take a matrix as it lies, if its terms are evenly
+ * spaced and, in b, its lines are neighbours that fill the lanes. */
 typedef struct {
-    float *start;
-    int64_t lines; /* in each */
-    int64_t stride;
+    float *start;          /* the first term */
+    int64_t lines;         /* in each strand */
+    int64_t stride, step;  /* from strand to strand, and from term to term */
+    const place *in_place; /* of each line of such an a, in place of the stride */
 } strand_array;
+
+/* The greatest among some lines. */
+typedef struct {
+    float scale, risk;
+} line_extremes;
 
 /* Places in memory that will be needed soon, each FETCHED_FLOATS long. */
 typedef struct {
@@ -73,6 +81,7 @@ typedef struct {
     bool accumulate, relu;
     bool across; /* finish each strand of a in turn, and otherwise each pair of those of b */
     bool stream; /* write past the cache; runs of columns must be whole cache lines */
+    bool fetches_results;
     fetch_list upcoming;
 } strand_product;
 
@@ -81,6 +90,7 @@ typedef struct strands_kernels {
     /* Gathers matrix[lines[i] + terms[j]]. */
     void (*gather)(const float *matrix, const place_list *lines, const place_list *terms,
                    bool trios, const strand_array *to);
+    line_extremes (*extremes)(const strand_array *strands, int64_t lines);
     void (*multiply)(const strand_product *p);
 } strands_kernels;
 

@@ -5,6 +5,9 @@
 #include "conv/matrix/matrix.h"
 #include "conv/sums.h"
 
+/* A matrix with no more than this for each thread is likely in its L2. */
+enum { NEAR_FLOATS = 1 << 16 };
+
 enum { STRIP_FLOATS = 6144, MOST_STRIP_LINES = 512, MOST_PARTIAL_FLOATS = 4 << 20 };
 
 static bool in_trios(const conv_plan *plan)
@@ -38,11 +41,41 @@ static int64_t slot_count(const conv_plan *plan, const matrix_product *p, const 
                               : slots;
 }
 
+/* A factor is worth gathering if its lines are needed often, and would fight over L1's sets. */
+static bool stays_in_place(const conv_plan *plan, const matrix_product *p, const matrix_blocking *b,
+                           int side)
+{
+    enum { L1_FLOATS = 8192, PAGE_FLOATS = 1024 };
+    const product_side *s = &p->sides[side];
+    const strided_loop lines = s->lines.loops[0], terms = s->terms.loops[0];
+    if (b->trios || (plan->task.packed_once && s->tensor == PLEAT_GRAD_WEIGHT) ||
+        (terms.count < p->terms && terms.count % b->terms != 0))
+        return false;
+    if (side == ROWS && terms.a == 1)
+        return true;
+    const bool is_used_once = p->sides[1 - side].count <= b->unit[1 - side],
+               suits_l1 = b->terms * min64(terms.a & -terms.a, PAGE_FLOATS) <= L1_FLOATS;
+    if (side == ROWS)
+        return lines.a == 1 && (is_used_once || suits_l1);
+    return lines.a == 1 && (lines.count == s->count || lines.count >= MOST_STRIP_LINES) &&
+           (is_used_once || (suits_l1 && terms.a % b->lanes == 0 && side == b->passing));
+}
+
+/* Waking another thread takes as long as some thousands of vector operations. */
+static int64_t worthwhile_workers(const conv_plan *plan, const matrix_product *p)
+{
+    const double rows = (double)p->sides[ROWS].count + 4,
+                 cols = (double)p->sides[COLUMNS].count + LINE,
+                 vectors = rows * cols * (double)(p->terms + 4) / (double)plan->cpu.kernels->lanes;
+    return vectors < 1e4 * plan->cpu.workers ? max64((int64_t)(vectors / 1e4), 1)
+                                             : plan->cpu.workers;
+}
+
 static matrix_blocking blocking_of(const conv_plan *plan, const matrix_product *p)
 {
     /* A task starts with nothing fetched, so it should have about so many multiply-adds. */
     const double task_size = 1e8;
-    const int64_t *knobs = plan->variant.knobs, workers = plan->cpu.workers;
+    const int64_t *knobs = plan->variant.knobs, workers = worthwhile_workers(plan, p);
     matrix_blocking b = {.kernels = strands_kernels_for(plan->cpu.kernels),
                          .lanes = plan->cpu.kernels->lanes,
                          .trios = in_trios(plan),
@@ -78,6 +111,11 @@ static matrix_blocking blocking_of(const conv_plan *plan, const matrix_product *
         b.unit[b.passing] *
         clamp64(min64(STRIP_FLOATS / b.terms, MOST_STRIP_LINES) / b.unit[b.passing],
                 ceil_div(least, b.unit[b.passing]), INT64_MAX);
+    for (int side = 0; side < SIDES; side++) {
+        b.in_place[side] = stays_in_place(plan, p, &b, side);
+        b.fetches[side] = p->sides[side].count * p->terms > NEAR_FLOATS * workers;
+    }
+    b.fetches[RESULT] = p->sides[ROWS].count * p->sides[COLUMNS].count > NEAR_FLOATS * workers;
     return b;
 }
 
@@ -102,6 +140,7 @@ static matrix_job job_of(const conv_plan *plan, int64_t n, float *scratch)
     matrix_blocking *b = &job.b;
     *b = blocking_of(plan, &job.product);
     job.buffers = scratch + partial_floats(plan, &job.product, b) + findings_floats(b);
+    job.buffer_floats = piece_buffer_floats(b);
     if (n == plan->task.geometry.n)
         return job;
     job.product = plan_product(plan, n);
@@ -141,8 +180,13 @@ static void compute_task(const void *shared, int64_t task, int thread)
 {
     const matrix_job *job = shared;
     const piece p = piece_of_task(job, task);
-    compute_piece(job, &p, job->b.trios,
-                  job->found ? job->found->variances + task * STRETCHES : NULL, thread);
+    if (!job->found) {
+        compute_piece(job, &p, job->b.trios, NULL, thread);
+        return;
+    }
+    watch w = watch_start(job, &p);
+    compute_piece(job, &p, true, &w, thread);
+    watch_finish(&w, task);
 }
 
 static void reorder_filter(const void *shared, int64_t filter, int thread)

@@ -11,10 +11,10 @@ static double gathering_cost(const conv_plan *plan, const matrix_product *p,
 {
     const cpu_team *cpu = &plan->cpu;
     const product_side *s = &p->sides[side];
-    if (plan->task.packed_once && s->tensor == PLEAT_GRAD_WEIGHT)
+    if (b->in_place[side] || (plan->task.packed_once && s->tensor == PLEAT_GRAD_WEIGHT))
         return 0;
-    const place_list lines = list_places(&s->lines, (range){0, 0}, NULL),
-                     terms = list_places(&s->terms, (range){0, 0}, NULL);
+    const place_list lines = list_lines(&s->lines, (range){0, 0}, NULL),
+                     terms = list_terms(&s->terms, (range){0, 0}, NULL);
     const int64_t width = strand_lines(b, side, b->trios),
                   reach = places_in_reach(&lines, b->lanes);
     double each = price(cpu, PRICE_STRAND_LOAD);

@@ -3,7 +3,6 @@
  * large for that, or a value is not finite, the plain sum is run after all. */
 #include <math.h>
 
-#include "base/memory.h"
 #include "base/random.h"
 #include "conv/guard/internal.h"
 #include "conv/matrix/matrix.h"
@@ -24,40 +23,34 @@ findings findings_start(const matrix_job *job, float *memory)
                           (int64_t)ceil((double)job->b.terms * fmin(fmax(affordable, least), 1)),
                       .sizes = (double *)memory,
                       .variances = (double *)memory + job->b.slots * SAMPLES};
-    memset(memory, 0, (size_t)float_bytes(findings_floats(&job->b)));
     rng r = rng_stream(0, RNG_SYNTHETIC, 0);
-    for (int i = 0; i < SAMPLES * SIDES; i++)
-        found.at[i / SIDES][i % SIDES] = rng_below(&r, sides[i % SIDES].count);
+    const int held = job->b.held, passing = job->b.passing;
+    for (int i = 0; i < SAMPLES; i++) {
+        found.at[i][held] = rng_below(&r, sides[held].count);
+        found.at[i][passing] =
+            (i * sides[passing].count + rng_below(&r, sides[passing].count)) / SAMPLES;
+    }
     return found;
 }
 
-line_extremes extremes_of(const strand_array *strands, int64_t lines, int64_t lanes)
+watch watch_start(const matrix_job *job, const piece *p)
 {
-    float scale = 0, risk = 0;
-    for (const float *strand = strands->start; lines > 0;
-         lines -= lanes, strand += strands->stride) {
-        for (int64_t i = 0; i < min64(lines, lanes); i++) {
-            const float its_scale = strand[STRAND_SCALE * lanes + i],
-                        its_risk = strand[STRAND_RISK * lanes + i];
-            scale = its_scale > scale ? its_scale : scale;
-            risk = its_risk > risk ? its_risk : risk;
-        }
+    watch w = {.job = job, .piece = p, .stretch_lines = range_size(stretch_of(&job->b, p, 0))};
+    for (int i = 0; i < SAMPLES; i++) {
+        const int64_t *at = job->found->at[i];
+        bool inside = true;
+        for (int side = 0; side < SIDES; side++)
+            inside &= (at[side] >= p->lines[side].first) & (at[side] < p->lines[side].end);
+        w.samples[w.count] = i;
+        w.count += inside;
     }
-    return (line_extremes){scale, risk};
-}
-
-double greater_error(double error, line_extremes a, line_extremes b)
-{
-    if (a.scale > MAX_LINE_SCALE || b.scale > MAX_LINE_SCALE)
-        return INFINITY;
-    const double theirs = a.risk * b.scale + a.scale * b.risk;
-    return theirs > error ? theirs : error;
+    return w;
 }
 
 static float size_of_terms(const float *a, const float *b, range terms, int64_t lanes)
 {
     float sums[2] = {0};
-    int64_t at = (STRAND_HEADER + terms.first) * lanes;
+    int64_t at = terms.first * lanes;
     for (int64_t left = range_size(terms); left >= 2; left -= 2, at += 2 * lanes) {
         sums[0] += fabsf(a[at] * b[at]);
         sums[1] += fabsf(a[at + lanes] * b[at + lanes]);
@@ -65,25 +58,60 @@ static float size_of_terms(const float *a, const float *b, range terms, int64_t 
     return sums[0] + sums[1] + (range_size(terms) % 2 ? fabsf(a[at] * b[at]) : 0);
 }
 
-void sample_block(const matrix_job *job, const strand_product *block, const range lines[SIDES],
-                  int64_t slot)
+/* No more than the block's share of the S of a result, and 0 only if that is. */
+static double size_of_result(const matrix_job *job, const strand_product *m,
+                             const int64_t at[SIDES])
 {
-    const findings *found = job->found;
-    const int64_t lanes = job->b.lanes, some = min64(found->sampled_terms, block->terms);
-    for (int i = 0; i < SAMPLES; i++) {
-        const int64_t row = found->at[i][ROWS] - lines[ROWS].first,
-                      col = found->at[i][COLUMNS] - lines[COLUMNS].first;
-        if (((uint64_t)row >= (uint64_t)block->rows.count) |
-            ((uint64_t)col >= (uint64_t)block->cols.count))
-            continue;
-        const float *a = block->a.start + row / lanes * block->a.stride + row % lanes,
-                    *b = block->b.start + col / lanes * block->b.stride + col % lanes;
-        float size = size_of_terms(a, b, (range){0, some}, lanes);
-        if (size == 0)
-            size = size_of_terms(a, b, (range){some, block->terms}, lanes);
-        found->sizes[slot * SAMPLES + i] +=
-            (double)size * a[STRAND_SCALE * lanes] * b[STRAND_SCALE * lanes];
+    const int64_t lanes = job->b.lanes, some = min64(job->found->sampled_terms, m->terms);
+    const float *a = m->a.start + at[ROWS] / lanes * m->a.stride + at[ROWS] % lanes,
+                *b = m->b.start + at[COLUMNS] / lanes * m->b.stride + at[COLUMNS] % lanes;
+    float size = size_of_terms(a, b, (range){0, some}, lanes);
+    if (size == 0)
+        size = size_of_terms(a, b, (range){some, m->terms}, lanes);
+    return (double)size * a[STRAND_SCALE * lanes] * b[STRAND_SCALE * lanes];
+}
+
+static line_extremes side_extremes(const matrix_blocking *b, const strand_product *m, int side)
+{
+    return side == ROWS ? b->kernels->extremes(&m->a, m->rows.count)
+                        : b->kernels->extremes(&m->b, m->cols.count);
+}
+
+void watch_strip(watch *w, const strand_product *m, range strip)
+{
+    const matrix_blocking *b = &w->job->b;
+    const range all = w->piece->lines[b->passing];
+    if (strip.first == all.first) {
+        w->held = side_extremes(b, m, b->held);
+        w->next = 0;
     }
+    for (; w->next < w->count; w->next++) {
+        const int64_t *sample = w->job->found->at[w->samples[w->next]];
+        if (sample[b->passing] >= strip.end)
+            break;
+        int64_t at[SIDES];
+        at[b->held] = sample[b->held] - w->piece->lines[b->held].first;
+        at[b->passing] = sample[b->passing] - strip.first;
+        w->sizes[w->next] += size_of_result(w->job, m, at);
+    }
+    const line_extremes held = w->held, passing = side_extremes(b, m, b->passing);
+    const double error =
+        held.scale > MAX_LINE_SCALE || passing.scale > MAX_LINE_SCALE
+            ? INFINITY
+            : (double)held.risk * passing.scale + (double)held.scale * passing.risk;
+    w->worst = error > w->worst ? error : w->worst;
+    if (strip.end == all.end || (strip.end - all.first) % w->stretch_lines == 0) {
+        w->variances[(strip.first - all.first) / w->stretch_lines] += w->worst * w->worst;
+        w->worst = 0;
+    }
+}
+
+void watch_finish(const watch *w, int64_t task)
+{
+    const findings *found = w->job->found;
+    for (int i = 0; i < w->count; i++)
+        found->sizes[w->piece->slot * SAMPLES + w->samples[i]] = w->sizes[i];
+    memcpy(found->variances + task * STRETCHES, w->variances, sizeof w->variances);
 }
 
 /* It is over the median of the non-zero S no more than once in 1,000 times. */

@@ -90,7 +90,7 @@ matrix_product product_of(const conv_task *task, int64_t n, bool filter_order)
     return p;
 }
 
-place_list list_places(const index_map *map, range indices, place *room)
+static inline place_list list_places(const index_map *map, range indices, bool every, place *room)
 {
     const strided_loop *loops = map->loops;
     const int64_t count = range_size(indices), step = loops[0].a, longest = loops[0].count;
@@ -102,9 +102,11 @@ place_list list_places(const index_map *map, range indices, place *room)
         offset += digits[level] * loops[level].a;
     }
     for (int64_t i = 0; i < count;) {
-        int64_t run = longest - digits[0];
-        for (const int64_t end = min64(i + run, count); i < end; i++, offset += step)
-            room[i] = (place){offset, run--};
+        const int64_t run = longest - digits[0];
+        for (int64_t j = 0; j < (every ? min64(run, count - i) : 1); j++)
+            room[i + j] = (place){offset + j * step, run - j};
+        i += run;
+        offset += run * step;
         digits[0] = longest;
         for (int level = 0; level < 3 && digits[level] == loops[level].count; level++) {
             offset += loops[level + 1].a - digits[level] * loops[level].a;
@@ -113,6 +115,16 @@ place_list list_places(const index_map *map, range indices, place *room)
         }
     }
     return (place_list){room, count, step, longest};
+}
+
+place_list list_lines(const index_map *map, range indices, place *room)
+{
+    return list_places(map, indices, true, room);
+}
+
+place_list list_terms(const index_map *map, range indices, place *room)
+{
+    return list_places(map, indices, false, room);
 }
 
 void list_fetches(const float *matrix, const place_list *lines, const place_list *terms,
@@ -136,12 +148,18 @@ void list_fetches(const float *matrix, const place_list *lines, const place_list
              at += max64(along->step, FETCHED_FLOATS))
             pieces[count++] = at;
     }
-    const float **to = list->at + list->count;
-    const int64_t apart = across->step < LINE ? min64(LINE / across->step, across->longest) : 1;
-    for (int64_t i = 0; i < across->count && to + count <= list->at + most; i += apart) {
-        const float *start = matrix + across->at[i].offset;
-        for (int64_t j = 0; j < count; j++)
-            *to++ = start + pieces[j];
+    const int64_t apart = across->step < LINE ? LINE / across->step : 1,
+                  step = apart * across->step;
+    for (int64_t i = 0, run; i < across->count; i += run) {
+        run = min64(across->at[i].run, across->count - i);
+        const int64_t length = apart > 1 ? ceil_div(run, apart) : run;
+        for (int64_t j = 0; j < count && list->count + length <= most; j++) {
+            const float *start = matrix + across->at[i].offset + pieces[j],
+                        **to = list->at + list->count;
+#pragma omp simd
+            for (int64_t k = 0; k < length; k++)
+                to[k] = start + k * step;
+            list->count += length;
+        }
     }
-    list->count = to - list->at;
 }

@@ -21,7 +21,7 @@ typedef struct {
     strided_loop loops[4];
 } index_map;
 
-enum { ROWS, COLUMNS, SIDES };
+enum { ROWS, COLUMNS, SIDES, RESULT = SIDES };
 
 /* The rows of the result and its first factor, or its columns and the second. */
 typedef struct {
@@ -49,7 +49,9 @@ typedef struct {
     int64_t terms, blocks; /* of a block, and their count */
     int64_t unit[SIDES];   /* parts and strips are multiples of these lines */
     int64_t parts[SIDES], slots;
-    int64_t at_once[SIDES]; /* the most lines in strands: a held part, or a strip */
+    bool in_place[SIDES];    /* the plain sum reads that factor where it lies */
+    bool fetches[SIDES + 1]; /* each factor, and the result, is fetched ahead */
+    int64_t at_once[SIDES];  /* the most lines in strands: a held part, or a strip */
 } matrix_blocking;
 
 /* A task's lines are judged, and redone, in so many stretches of its strips. */
@@ -57,7 +59,7 @@ enum { STRETCHES = 16, SAMPLES = 32 };
 
 /* What a guarded run in trios learns of its own accuracy. */
 typedef struct {
-    int64_t at[SAMPLES][SIDES]; /* some results */
+    int64_t at[SAMPLES][SIDES]; /* some results, in the order of their passing lines */
     int64_t sampled_terms;      /* of each block */
     double *sizes;              /* [slot][sample]: no more than its S, and 0 only if that is */
     double *variances;          /* [task][stretch]: the square of the greatest error */
@@ -70,6 +72,7 @@ typedef struct {
     const float *factors[SIDES], *bias;
     const float *packed; /* the filters' strands, or NULL */
     float *result, *partials, *buffers;
+    int64_t buffer_floats; /* of each thread */
     bool stream;
     findings *found; /* optional */
 } matrix_job;
@@ -79,6 +82,18 @@ typedef struct {
     range lines[SIDES], blocks;
     int64_t slot;
 } piece;
+
+/* What a task gathers for the findings. */
+typedef struct {
+    const matrix_job *job;
+    const piece *piece;
+    int64_t stretch_lines;
+    int count, next; /* of the samples in the piece */
+    int samples[SAMPLES];
+    double sizes[SAMPLES], variances[STRETCHES];
+    line_extremes held; /* in this block */
+    double worst;       /* error in this block and stretch */
+} watch;
 
 static inline int64_t strand_floats(const matrix_blocking *b)
 {
@@ -108,8 +123,9 @@ static inline int64_t matrix_tasks(const matrix_blocking *b)
 
 /* maps.c */
 matrix_product product_of(const conv_task *task, int64_t n, bool filter_order);
-/* With no `room`, it only describes the map's runs. */
-place_list list_places(const index_map *map, range indices, place *room);
+/* Of no indices, it only describes the map's runs. */
+place_list list_lines(const index_map *map, range indices, place *room);
+place_list list_terms(const index_map *map, range indices, place *room);
 /* Appends what a block of a matrix lies in, as far as the list has room for `most`. */
 void list_fetches(const float *matrix, const place_list *lines, const place_list *terms,
                   int64_t most, fetch_list *list);
@@ -117,23 +133,17 @@ void list_fetches(const float *matrix, const place_list *lines, const place_list
 /* pieces.c */
 int64_t piece_buffer_floats(const matrix_blocking *b);
 piece piece_of_task(const matrix_job *job, int64_t task);
-/* `variances` is for each stretch, and NULL to leave no findings. */
-void compute_piece(const matrix_job *job, const piece *p, bool trios, double *variances,
-                   int thread);
+/* A watched piece is one in trios. */
+void compute_piece(const matrix_job *job, const piece *p, bool trios, watch *watched, int thread);
 void pack_filter_strands(const matrix_job *job, float *packed);
 
 /* doubts.c */
 int64_t findings_floats(const matrix_blocking *b);
 findings findings_start(const matrix_job *job, float *memory);
-/* The greatest scale and risk among some lines. */
-typedef struct {
-    double scale, risk;
-} line_extremes;
-line_extremes extremes_of(const strand_array *strands, int64_t lines, int64_t lanes);
-/* The greater of `error` and that of a product of such lines. */
-double greater_error(double error, line_extremes a, line_extremes b);
-void sample_block(const matrix_job *job, const strand_product *block, const range lines[SIDES],
-                  int64_t slot);
+watch watch_start(const matrix_job *job, const piece *p);
+/* Takes note of a product of strips, which come in order. */
+void watch_strip(watch *w, const strand_product *m, range strip);
+void watch_finish(const watch *w, int64_t task);
 void redo_doubtful_pieces(const matrix_job *job);
 
 /* gaps.c. The pixels of dx that no window reaches. */

@@ -79,6 +79,7 @@ typedef struct {
 typedef struct {
     const matrix_job *job;
     bool trios;
+    watch *watched;
     side_buffers buffers[SIDES];
 } worker;
 
@@ -103,26 +104,38 @@ static factor_block locate(const worker *w, int side, range indices, int64_t blo
         return f;
     }
     if (!f.lines.at || indices.first != before->indices.first)
-        f.lines = list_places(&s->lines, indices, room->lines[f.lines.at == room->lines[0]]);
+        f.lines = list_lines(&s->lines, indices, room->lines[f.lines.at == room->lines[0]]);
     if (!f.terms.at || block != before->block)
-        f.terms = list_places(&s->terms, block_range(block, job->b.terms, job->product.terms),
-                              room->terms[f.terms.at == room->terms[0]]);
+        f.terms = list_terms(&s->terms, block_range(block, job->b.terms, job->product.terms),
+                             room->terms[f.terms.at == room->terms[0]]);
     return f;
 }
 
 static strand_array strands_of(const worker *w, int side, const factor_block *f)
 {
     const matrix_blocking *b = &w->job->b;
-    const strand_array strands = {f->packed ? (float *)f->packed : w->buffers[side].strands,
-                                  strand_lines(b, side, w->trios), strand_floats(b)};
+    const float *factor = w->job->factors[side];
+    const int64_t lines = strand_lines(b, side, w->trios);
+    if (!f->packed && b->in_place[side] && f->terms.at->run >= f->terms.count) {
+        float *start = (float *)factor + f->terms.at->offset;
+        if (side == ROWS)
+            return (strand_array){start, lines, 0, f->terms.step, f->lines.at};
+        if (f->lines.at->run >= round_up(f->lines.count, lines))
+            return (strand_array){start + f->lines.at->offset, lines, lines, f->terms.step, NULL};
+    }
+    float *room = f->packed ? (float *)f->packed : w->buffers[side].strands;
+    const strand_array strands = {room + STRAND_HEADER * b->lanes, lines, strand_floats(b),
+                                  b->lanes, NULL};
     if (!f->packed)
-        b->kernels->gather(w->job->factors[side], &f->lines, &f->terms, w->trios, &strands);
+        b->kernels->gather(factor, &f->lines, &f->terms, w->trios, &strands);
     return strands;
 }
 
 static fetch_list fetches_of(const worker *w, int side, const factor_block *f, int64_t most)
 {
     fetch_list list = {w->buffers[side].fetches, 0};
+    if (!w->job->b.fetches[side])
+        return list;
     if (!f->packed) {
         list_fetches(w->job->factors[side], &f->lines, &f->terms, most, &list);
         return list;
@@ -141,19 +154,13 @@ static void take_side(const worker *w, int side, const factor_block *f, bool las
     const product_side *s = &job->product.sides[side];
     const side_buffers *room = &w->buffers[side];
     if (last && job->bias && s->has_bias) {
-        const place_list channels = list_places(&s->channels, f->indices, room->results);
+        const place_list channels = list_lines(&s->channels, f->indices, room->results);
         for (int64_t i = 0; i < channels.count; i++)
             room->bias[i] = job->bias[channels.at[i].offset];
         *(side == ROWS ? &m->row_bias : &m->col_bias) = room->bias;
     }
-    *(side == ROWS ? &m->rows : &m->cols) = list_places(&s->results, f->indices, room->results);
+    *(side == ROWS ? &m->rows : &m->cols) = list_lines(&s->results, f->indices, room->results);
     *(side == ROWS ? &m->a : &m->b) = strands_of(w, side, f);
-}
-
-static line_extremes side_extremes(const worker *w, int side, const strand_product *m)
-{
-    return extremes_of(side == ROWS ? &m->a : &m->b, side == ROWS ? m->rows.count : m->cols.count,
-                       w->job->b.lanes);
 }
 
 static float *slot_result(const matrix_job *job, int64_t slot)
@@ -164,63 +171,65 @@ static float *slot_result(const matrix_job *job, int64_t slot)
                : job->partials + partial * partial_gradient_floats(&job->plan->task.geometry);
 }
 
-void compute_piece(const matrix_job *job, const piece *p, bool trios, double *variances, int thread)
+/* Passes the piece's strips over the held side of `m`, from `strip` on. Returns the first strip of
+ * the next block, if there is one. `later` is the held factor's next block. */
+static factor_block pass_strips(const worker *w, const piece *p, factor_block strip,
+                                fetch_list later, strand_product *m)
+{
+    const matrix_blocking *b = &w->job->b;
+    const range all = p->lines[b->passing], opening = strip.indices;
+    const int64_t width = b->at_once[b->passing], block = strip.block,
+                  share = ceil_div(later.count, ceil_div(range_size(all), width));
+    const bool last = block + 1 == p->blocks.end;
+    for (int64_t done = 0; strip.block == block;) {
+        take_side(w, b->passing, &strip, last, m);
+        if (w->watched)
+            watch_strip(w->watched, m, strip.indices);
+        const range next = {strip.indices.end, min64(strip.indices.end + width, all.end)};
+        m->upcoming = (fetch_list){w->buffers[b->passing].fetches, 0};
+        if (next.first == all.end && last) {
+            strip.block++;
+        } else {
+            strip = next.first < all.end ? locate(w, b->passing, next, block, &strip)
+                                         : locate(w, b->passing, opening, block + 1, &strip);
+            m->upcoming = fetches_of(w, b->passing, &strip,
+                                     most_fetches(b, b->passing) - most_fetches(b, b->held));
+        }
+        for (const int64_t end = min64(done + share, later.count); done < end; done++)
+            m->upcoming.at[m->upcoming.count++] = later.at[done];
+        b->kernels->multiply(m);
+    }
+    return strip;
+}
+
+void compute_piece(const matrix_job *job, const piece *p, bool trios, watch *watched, int thread)
 {
     const matrix_blocking *b = &job->b;
-    worker w = {.job = job, .trios = trios};
-    lay_out(b, job->buffers + thread * piece_buffer_floats(b), w.buffers);
-    const range all = p->lines[b->passing];
-    const int64_t width = b->at_once[b->passing], strips = ceil_div(range_size(all), width),
-                  per_stretch = ceil_div(range_size(stretch_of(b, p, 0)), width),
-                  most_held = most_fetches(b, b->held);
-    const range opening = {all.first, min64(all.first + width, all.end)};
-    factor_block held = locate(&w, b->held, p->lines[b->held], p->blocks.first, &(factor_block){0}),
-                 strip = locate(&w, b->passing, opening, p->blocks.first, &(factor_block){0});
+    const conv_task *task = &job->plan->task;
+    worker w = {.job = job, .trios = trios, .watched = watched};
+    lay_out(b, job->buffers + thread * job->buffer_floats, w.buffers);
+    const range all = p->lines[b->passing],
+                opening = {all.first, min64(all.first + b->at_once[b->passing], all.end)};
+    const factor_block none = {0};
+    factor_block held = locate(&w, b->held, p->lines[b->held], p->blocks.first, &none),
+                 strip = locate(&w, b->passing, opening, p->blocks.first, &none);
     for (int64_t block = p->blocks.first; block < p->blocks.end; block++) {
         const bool last = block + 1 == p->blocks.end;
         strand_product m = {.terms = range_size(block_range(block, b->terms, job->product.terms)),
                             .trios = trios,
                             .c = slot_result(job, p->slot),
                             .accumulate = block > p->blocks.first,
-                            .relu = last && job->plan->task.relu &&
-                                    job->plan->task.pass != PLEAT_GRAD_WEIGHT,
+                            .relu = last && task->relu && task->pass != PLEAT_GRAD_WEIGHT,
                             .across = b->held == COLUMNS,
-                            .stream = job->stream};
+                            .stream = job->stream,
+                            .fetches_results = b->fetches[RESULT] && !job->stream};
         take_side(&w, b->held, &held, last, &m);
-        const line_extremes of_held =
-            variances ? side_extremes(&w, b->held, &m) : (line_extremes){0};
         fetch_list later = {0};
         if (!last) {
             held = locate(&w, b->held, held.indices, block + 1, &held);
-            later = fetches_of(&w, b->held, &held, most_held);
+            later = fetches_of(&w, b->held, &held, most_fetches(b, b->held));
         }
-        double worst = 0;
-        for (int64_t i = 0; i < strips; i++) {
-            take_side(&w, b->passing, &strip, last, &m);
-            if (variances) {
-                range lines[SIDES];
-                lines[b->held] = held.indices;
-                lines[b->passing] = strip.indices;
-                sample_block(job, &m, lines, p->slot);
-                worst = greater_error(worst, of_held, side_extremes(&w, b->passing, &m));
-                if ((i + 1) % per_stretch == 0 || i + 1 == strips) {
-                    variances[i / per_stretch] += worst * worst;
-                    worst = 0;
-                }
-            }
-            m.upcoming = (fetch_list){w.buffers[b->passing].fetches, 0};
-            if (i + 1 < strips || !last) {
-                const range next = {strip.indices.end, min64(strip.indices.end + width, all.end)};
-                strip = locate(&w, b->passing, i + 1 < strips ? next : opening,
-                               block + (i + 1 == strips), &strip);
-                m.upcoming =
-                    fetches_of(&w, b->passing, &strip, most_fetches(b, b->passing) - most_held);
-            }
-            const range share = share_range(i, strips, later.count);
-            for (int64_t j = share.first; j < share.end; j++)
-                m.upcoming.at[m.upcoming.count++] = later.at[j];
-            b->kernels->multiply(&m);
-        }
+        strip = pass_strips(&w, p, strip, later, &m);
         parallel_poll();
     }
 }
@@ -237,7 +246,7 @@ static void pack_block(const void *shared, int64_t block, int thread)
     const int side = filters_side(&job->product);
     const int64_t count = job->product.sides[side].count, width = job->b.at_once[side];
     worker w = {.job = job, .trios = job->b.trios};
-    lay_out(&job->b, job->buffers + thread * piece_buffer_floats(&job->b), w.buffers);
+    lay_out(&job->b, job->buffers + thread * job->buffer_floats, w.buffers);
     factor_block f = {0};
     for (int64_t i = 0; i * width < count; i++) {
         f = locate(&w, side, block_range(i, width, count), block, &f);

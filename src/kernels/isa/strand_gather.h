@@ -14,77 +14,97 @@ INLINE ivec lane_numbers(void)
     return lanes;
 }
 
-/* For lines that are neighbours in memory, or nearly: a load fills as many lanes as it reaches. */
-static void gather_across(const float *matrix, const place_list *lines, const place_list *terms,
-                          float *to)
+/* Each way of gathering returns the sums of the squares of the lines. */
+enum { CHAINS = 4 };
+
+INLINE void put_term(float *to, vec term, vec *squares)
 {
-    const place *term = terms->at;
-    const int64_t count = terms->count, step = lines->step, most = places_in_reach(lines, LANES);
-    if (step == 1 && lines->at->run >= LANES) {
-        const float *from = matrix + lines->at->offset;
-#pragma GCC unroll 4
-        for (int64_t i = 0; i < count; i++)
-            vec_store(to + i * LANES, vec_load(from + term[i].offset));
-        return;
+    vec_store(to, term);
+    *squares = vec_fma(term, term, *squares);
+}
+
+INLINE vec total_of(const vec squares[CHAINS])
+{
+    return (squares[0] + squares[1]) + (squares[2] + squares[3]);
+}
+
+/* For lines that fill a vector in memory. */
+static vec gather_whole(const float *first, const place_list *terms, float *to)
+{
+    const int64_t step = terms->step;
+    vec squares[CHAINS] = {0};
+    for (int64_t i = 0; i < terms->count;) {
+        const float *from = first + terms->at[i].offset;
+        const int64_t end = min64(i + terms->at[i].run, terms->count);
+        for (; i + CHAINS <= end; i += CHAINS, from += CHAINS * step)
+            FOR_UNROLLED (j, CHAINS)
+                put_term(to + (i + j) * LANES, vec_load_once(from + j * step), &squares[j]);
+        for (; i < end; i++, from += step)
+            put_term(to + i * LANES, vec_load_once(from), &squares[0]);
     }
+    return total_of(squares);
+}
+
+/* For any lines: a load fills as many lanes as it reaches. */
+static vec gather_across(const float *matrix, const place_list *lines, const place_list *terms,
+                         float *to)
+{
+    const int64_t step = lines->step, most = places_in_reach(lines, LANES), term_step = terms->step;
     for (int64_t lane = 0, filled; lane < lines->count; lane += filled) {
         filled = min64(min64(lines->at[lane].run, lines->count - lane), most);
-        const float *from = matrix + lines->at[lane].offset;
         const int64_t reach = (filled - 1) * step + 1;
         const ivec place_in_run = lane_numbers() - (int32_t)lane,
                    order = place_in_run * (int32_t)min64(step, LANES) & (LANES - 1),
-                   is_new = place_in_run >= 0;
-        for (int64_t i = 0; i < count; i++) {
-            const vec some = vec_permute(vec_load_first(from + term[i].offset, reach), order);
-            vec_store(to + i * LANES,
-                      lane ? vec_select(is_new, some, vec_load(to + i * LANES)) : some);
+                   is_new = (place_in_run >= 0) & (place_in_run < (int32_t)filled);
+        for (int64_t i = 0; i < terms->count;) {
+            const float *from = matrix + lines->at[lane].offset + terms->at[i].offset;
+            for (const int64_t end = min64(i + terms->at[i].run, terms->count); i < end;
+                 i++, from += term_step)
+                vec_store(to + i * LANES,
+                          vec_select(is_new, vec_permute(vec_load_first(from, reach), order),
+                                     lane ? vec_load(to + i * LANES) : vec_zero()));
         }
     }
+    vec squares[CHAINS] = {0};
+    for (int64_t i = 0; i < terms->count; i += CHAINS)
+        FOR_UNROLLED (j, CHAINS)
+            if (i + j < terms->count)
+                squares[j] += vec_load(to + (i + j) * LANES) * vec_load(to + (i + j) * LANES);
+    return total_of(squares);
 }
 
-INLINE void transpose_square(const float *from, const int64_t *offsets, int64_t terms, float *to)
+INLINE void transpose_square(const float *from, const int64_t *offsets, int64_t terms, float *to,
+                             vec squares[CHAINS])
 {
     vec square[LANES];
+    OPAQUE(offsets);
     FOR_UNROLLED (i, LANES)
-        square[i] = terms < LANES ? vec_load_first(from + offsets[i], terms) : vec_load_once(from + offsets[i]);
+        square[i] = terms < LANES ? vec_load_first(from + offsets[i], terms)
+                                  : vec_load_once(from + offsets[i]);
     vec_transpose(square);
     FOR_UNROLLED (j, LANES)
         if (j < terms)
-            vec_store(to + j * LANES, square[j]);
+            put_term(to + j * LANES, square[j], &squares[j % CHAINS]);
 }
 
 /* For terms that are neighbours in memory. */
-static void gather_along(const float *matrix, const place_list *lines, const place_list *terms,
-                         float *to)
+static vec gather_along(const float *matrix, const place_list *lines, const place_list *terms,
+                        float *to)
 {
     int64_t offsets[LANES];
     for (int64_t i = 0; i < LANES; i++)
         offsets[i] = lines->at[min64(i, lines->count - 1)].offset;
+    vec squares[CHAINS] = {0};
     for (int64_t i = 0; i < terms->count;) {
         const float *from = matrix + terms->at[i].offset;
         const int64_t end = min64(i + terms->at[i].run, terms->count);
         for (; i + LANES <= end; i += LANES, from += LANES)
-            transpose_square(from, offsets, LANES, to + i * LANES);
+            transpose_square(from, offsets, LANES, to + i * LANES, squares);
         if (i < end)
-            transpose_square(from, offsets, end - i, to + i * LANES);
+            transpose_square(from, offsets, end - i, to + i * LANES, squares);
         i = end;
     }
-}
-
-static vec sum_of_squares(const float *terms, int64_t count)
-{
-    enum { CHAINS = 8 };
-    vec sums[CHAINS] = {0};
-    int64_t i = 0;
-    for (; i + CHAINS <= count; i += CHAINS)
-        FOR_UNROLLED (j, CHAINS)
-            sums[j] = vec_fma(vec_load(terms + (i + j) * LANES), vec_load(terms + (i + j) * LANES),
-                              sums[j]);
-    for (; i < count; i++)
-        sums[0] = vec_fma(vec_load(terms + i * LANES), vec_load(terms + i * LANES), sums[0]);
-    FOR_UNROLLED (j, CHAINS - 1)
-        sums[0] += sums[j + 1];
-    return sums[0];
+    return total_of(squares);
 }
 
 /* Scales one term, and notes its bits. */
@@ -105,12 +125,11 @@ INLINE vec shrink_trio(float *trio, vec factor, uvec *bits, vec products)
 }
 
 /* Scales a strand's lines, and fills in its header. */
-static void balance(float *strand, int64_t count)
+static void balance(float *terms, int64_t count, vec squares)
 {
     enum { MANTISSA = 23 };
-    float *terms = strand + STRAND_HEADER * LANES;
     /* From 0 to 128, for a length from 2^-64 to 2^64. */
-    const uvec half_exponent = (((uvec)sum_of_squares(terms, count) >> MANTISSA & 0xff) + 1) >> 1;
+    const uvec half_exponent = (((uvec)squares >> MANTISSA & 0xff) + 1) >> 1;
     const vec factor = (vec)((191 - half_exponent) << MANTISSA);
     uvec bits = {0};
     vec even = vec_zero(), odd = vec_zero(), peak = vec_zero();
@@ -132,9 +151,9 @@ static void balance(float *strand, int64_t count)
     /* Each addition rounds a sum that holds the line's own products, and each trio its factors. The
      * constants are for five standard deviations, and for lines whose squares underflow. */
     const vec risk = scale * (1.4e-7F * sqrtf((float)count) * peak + 1.5e-7F) + 0x1p-70F;
-    vec_store(strand + STRAND_CORRECTION * LANES, -(even + odd));
-    vec_store(strand + STRAND_SCALE * LANES, scale);
-    vec_store(strand + STRAND_RISK * LANES, vec_keep(scale > 0, risk));
+    vec_store(terms + STRAND_CORRECTION * LANES, -(even + odd));
+    vec_store(terms + STRAND_SCALE * LANES, scale);
+    vec_store(terms + STRAND_RISK * LANES, vec_keep(scale > 0, risk));
 }
 
 static void gather_strands(const float *matrix, const place_list *lines, const place_list *terms,
@@ -145,9 +164,29 @@ static void gather_strands(const float *matrix, const place_list *lines, const p
     for (int64_t first = 0; first < lines->count; first += to->lines, strand += to->stride) {
         const place_list some = {lines->at + first, min64(to->lines, lines->count - first),
                                  lines->step, lines->longest};
-        (along ? gather_along : gather_across)(matrix, &some, terms,
-                                               strand + STRAND_HEADER * LANES);
+        const vec squares = along ? gather_along(matrix, &some, terms, strand)
+                            : some.step == 1 && some.at->run >= LANES
+                                ? gather_whole(matrix + some.at->offset, terms, strand)
+                                : gather_across(matrix, &some, terms, strand);
         if (trios)
-            balance(strand, terms->count);
+            balance(strand, terms->count, squares);
     }
+}
+
+INLINE float greatest_lane(vec v)
+{
+    FOR_UNROLLED (round, __builtin_ctz(LANES))
+        v = vec_max(v, vec_swap_lanes(v, 1 << round));
+    return v[0];
+}
+
+static line_extremes extremes_of(const strand_array *strands, int64_t lines)
+{
+    vec scales = vec_zero(), risks = vec_zero();
+    for (const float *strand = strands->start; lines > 0;
+         lines -= LANES, strand += strands->stride) {
+        scales = vec_max(scales, vec_load_n(strand + STRAND_SCALE * LANES, lines));
+        risks = vec_max(risks, vec_load_n(strand + STRAND_RISK * LANES, lines));
+    }
+    return (line_extremes){greatest_lane(scales), greatest_lane(risks)};
 }

@@ -9,23 +9,29 @@
 #define PLAIN_ROWS (LANES == 16 ? 8 : LANES == 8 ? 6 : 4)
 #define PLAIN_LINES (LANES == 16 ? 16 : PLAIN_ROWS)
 
-enum { MOST_ROWS = 8, CELL_VECTORS = 2, CELL_COLS = CELL_VECTORS * LANES, PACE_BITS = 16 };
+enum { MOST_ROWS = 8, CELL_VECTORS = 2, CELL_COLS = CELL_VECTORS * LANES };
 
 typedef vec cell_sums[MOST_ROWS][CELL_VECTORS];
 
 /* Constant in every instance. */
 typedef struct {
     int rows, vectors;
-    bool trios;
+    enum { PLAIN, IN_PLACE, TRIOS } kind;
 } strand_tile;
 
-/* What goes from tile to tile. Each trio of terms fetches entry `fetched` >> PACE_BITS of a list.
- */
+/* One tile's work. Meanwhile it fetches some places, one with each three terms. */
 typedef struct {
-    const strand_product *p;
+    const float *a, *b; /* at the tile's first line, unless a is in place */
+    int64_t row, col;
     const float *const *upcoming;
-    int64_t fetched, pace;
+    int64_t fetches;
 } tile_work;
+
+/* The operands in the inner loop. */
+typedef struct {
+    const float *a, *b[CELL_VECTORS];
+    int64_t rows[MOST_ROWS], a_step, b_step;
+} term_cursor;
 
 INLINE void fetch_place(const float *at)
 {
@@ -33,31 +39,45 @@ INLINE void fetch_place(const float *at)
     __builtin_prefetch(at + LINE, 0, 2);
 }
 
-INLINE void add_term(strand_tile tile, cell_sums sums, const float *a, const float *b,
-                     int64_t apart)
+INLINE void move_on(strand_tile tile, term_cursor *at, int64_t terms)
+{
+    at->a += terms * at->a_step;
+    if (tile.kind == IN_PLACE)
+        OPAQUE(at->a);
+    FOR_UNROLLED (j, tile.vectors)
+        at->b[j] += terms * at->b_step;
+}
+
+INLINE void add_term(strand_tile tile, cell_sums sums, term_cursor *at)
 {
     vec of_b[CELL_VECTORS];
     FOR_UNROLLED (j, tile.vectors)
-        of_b[j] = vec_load(b + j * apart);
+        of_b[j] = vec_load(at->b[j]);
     FOR_UNROLLED (i, tile.rows)
         FOR_UNROLLED (j, tile.vectors)
-            sums[i][j] = vec_fma(vec_set(a[i]), of_b[j], sums[i][j]);
+            sums[i][j] = vec_fma(vec_set(at->a[at->rows[i]]), of_b[j], sums[i][j]);
+    move_on(tile, at, 1);
 }
 
-INLINE void add_trio(strand_tile tile, cell_sums sums, const float *a, const float *b,
-                     int64_t apart)
+INLINE void add_three(strand_tile tile, cell_sums sums, term_cursor *at)
 {
+    if (tile.kind != TRIOS) {
+        FOR_UNROLLED (term, 3)
+            add_term(tile, sums, at);
+        return;
+    }
     vec of_b[3][CELL_VECTORS];
     FOR_UNROLLED (term, 3)
         FOR_UNROLLED (j, tile.vectors)
-            of_b[term][j] = vec_load_once(b + j * apart + term * LANES);
+            of_b[term][j] = vec_load(at->b[j] + term * LANES);
     FOR_UNROLLED (i, tile.rows) {
-        const vec first = vec_set(a[i]), second = vec_set(a[i + LANES]),
-                  third = vec_set(a[i + 2 * LANES]);
+        const vec first = vec_set(at->a[i]), second = vec_set(at->a[i + LANES]),
+                  third = vec_set(at->a[i + 2 * LANES]);
         FOR_UNROLLED (j, tile.vectors)
             sums[i][j] = vec_fma(first + of_b[1][j], second + of_b[0][j],
                                  vec_fma(third, of_b[2][j], sums[i][j]));
     }
+    move_on(tile, at, 3);
 }
 
 /* What is left to do for one vector of results, of which `count` exist. */
@@ -132,37 +152,52 @@ INLINE void store_whole_tile(strand_tile tile, const strand_product *p, cell_sum
     }
 }
 
-/* `a` points into its strand's header, at the lane of `row`. */
-INLINE void compute_strand_tile(strand_tile tile, tile_work *work, const float *a, const float *b,
-                                int64_t row, int64_t col)
+INLINE term_cursor first_term(strand_tile tile, const strand_product *p, const tile_work *work)
 {
-    const strand_product *p = work->p;
-    const int64_t apart = p->b.stride, pace = work->pace;
+    term_cursor at = {
+        .a = work->a, .b = {work->b, work->b + p->b.stride}, .a_step = LANES, .b_step = LANES};
+    FOR_UNROLLED (i, tile.rows)
+        at.rows[i] = i;
+    if (tile.kind == IN_PLACE) {
+        at.a_step = p->a.step;
+        at.b_step = p->b.step;
+    }
+    if (tile.kind == IN_PLACE && p->a.in_place) {
+        const place *lines = p->a.in_place + work->row;
+        const int64_t last = p->rows.count - 1 - work->row;
+        at.a += lines->offset;
+        FOR_UNROLLED (i, tile.rows - 1)
+            at.rows[i + 1] = lines[min64(i + 1, last)].offset - lines->offset;
+    }
+    return at;
+}
+
+INLINE void compute_strand_tile(strand_tile tile, const strand_product *p, const tile_work *work)
+{
+    const term_cursor first = first_term(tile, p, work);
+    term_cursor at = first;
     cell_sums sums;
     FOR_UNROLLED (i, tile.rows)
         FOR_UNROLLED (j, tile.vectors)
-            sums[i][j] = tile.trios ? vec_set(a[STRAND_CORRECTION * LANES + i]) +
-                                          vec_load(b + j * apart + STRAND_CORRECTION * LANES)
-                                    : vec_zero();
-    const float *a_term = a + STRAND_HEADER * LANES, *b_term = b + STRAND_HEADER * LANES;
-    const float *const *upcoming = work->upcoming;
-    int64_t fetched = work->fetched, left = p->terms;
-    for (; left >= 3; left -= 3, a_term += 3 * LANES, b_term += 3 * LANES, fetched += pace) {
-        fetch_place(upcoming[fetched >> PACE_BITS]);
-        if (tile.trios)
-            add_trio(tile, sums, a_term, b_term, apart);
-        else
-            FOR_UNROLLED (term, 3)
-                add_term(tile, sums, a_term + term * LANES, b_term + term * LANES, apart);
+            sums[i][j] = tile.kind == TRIOS ? vec_set(at.a[STRAND_CORRECTION * LANES + i]) +
+                                                  vec_load(at.b[j] + STRAND_CORRECTION * LANES)
+                                            : vec_zero();
+    for (const float *const *next = work->upcoming, *const *end = next + work->fetches; next < end;
+         next++) {
+        fetch_place(*next);
+        add_three(tile, sums, &at);
     }
-    for (; left > 0; left--, a_term += LANES, b_term += LANES)
-        add_term(tile, sums, a_term, b_term, apart);
-    work->fetched = fetched;
-    FOR_UNROLLED (i, tile.trios ? tile.rows : 0)
+    int64_t left = p->terms - 3 * work->fetches;
+    for (; left >= 3; left -= 3)
+        add_three(tile, sums, &at);
+    for (; left > 0; left--)
+        add_term(tile, sums, &at);
+    FOR_UNROLLED (i, tile.kind == TRIOS ? tile.rows : 0)
         FOR_UNROLLED (j, tile.vectors)
-            sums[i][j] = sums[i][j] * vec_set(a[STRAND_SCALE * LANES + i]) *
-                         vec_load(b + j * apart + STRAND_SCALE * LANES);
+            sums[i][j] = sums[i][j] * vec_set(first.a[STRAND_SCALE * LANES + i]) *
+                         vec_load(first.b[j] + STRAND_SCALE * LANES);
 
+    const int64_t row = work->row, col = work->col;
     const int64_t last = col + (tile.vectors - 1) * LANES;
     if (row + tile.rows <= p->rows.count && last + LANES <= p->cols.count && p->cols.step == 1 &&
         p->cols.at[col].run >= LANES && p->cols.at[last].run >= LANES) {
@@ -178,20 +213,21 @@ INLINE void compute_strand_tile(strand_tile tile, tile_work *work, const float *
     scatter_tile(p, spilled, row, tile.rows, col);
 }
 
-typedef void strand_tile_function(tile_work *work, const float *a, const float *b, int64_t row,
-                                  int64_t col);
+typedef void strand_tile_function(const strand_product *p, const tile_work *work);
 
-#define STRAND_TILE(name, ...)                                                                  \
-    static void name(tile_work *work, const float *a, const float *b, int64_t row, int64_t col) \
-    {                                                                                           \
-        compute_strand_tile((strand_tile){__VA_ARGS__}, work, a, b, row, col);                  \
+#define STRAND_TILE(name, ...)                                       \
+    static void name(const strand_product *p, const tile_work *work) \
+    {                                                                \
+        compute_strand_tile((strand_tile){__VA_ARGS__}, p, work);    \
     }
-STRAND_TILE(plain_whole, PLAIN_ROWS, 2, false)
-STRAND_TILE(plain_thin, PLAIN_ROWS, 1, false)
-STRAND_TILE(plain_short, PLAIN_ROWS / 2, 2, false)
-STRAND_TILE(trio_whole, TRIO_ROWS, 2, true)
-STRAND_TILE(trio_thin, TRIO_ROWS, 1, true)
-STRAND_TILE(trio_short, TRIO_ROWS / 2, 2, true)
+#define STRAND_TILES(family, rows, kind)             \
+    STRAND_TILE(family##_whole, rows, 2, kind)       \
+    STRAND_TILE(family##_thin, rows, 1, kind)        \
+    STRAND_TILE(family##_short, (rows) / 2, 2, kind) \
+    static strand_tile_function *const family[] = {family##_whole, family##_thin, family##_short}
+STRAND_TILES(plain_tiles, PLAIN_ROWS, PLAIN);
+STRAND_TILES(in_place_tiles, PLAIN_ROWS, IN_PLACE);
+STRAND_TILES(trio_tiles, TRIO_ROWS, TRIOS);
 
 /* The lines of c that a tile will write, which may be any that exist. */
 INLINE void fetch_results(const strand_product *p, int64_t row, int64_t rows, int64_t col)
@@ -210,34 +246,38 @@ INLINE void fetch_results(const strand_product *p, int64_t row, int64_t rows, in
 
 static void multiply_strands(const strand_product *p)
 {
-    static strand_tile_function *const tiles[2][3] = {{plain_whole, plain_thin, plain_short},
-                                                      {trio_whole, trio_thin, trio_short}};
-    const int64_t height = p->trios ? TRIO_ROWS : PLAIN_ROWS, lines = p->a.lines,
-                  down = ceil_div(p->rows.count, lines),
+    strand_tile_function *const *tiles = p->trios                              ? trio_tiles
+                                         : p->a.in_place || p->b.step != LANES ? in_place_tiles
+                                                                               : plain_tiles;
+    const int64_t height = p->trios ? TRIO_ROWS : PLAIN_ROWS,
+                  lines = p->trios ? LANES : PLAIN_LINES, down = ceil_div(p->rows.count, lines),
                   across = ceil_div(p->cols.count, CELL_COLS),
-                  steps = ceil_div(p->rows.count, height) * across * (p->terms / 3),
-                  paced = min64(p->upcoming.count, steps);
-    const float *const idle = p->b.start;
-    tile_work work = {p, paced ? p->upcoming.at : &idle, 0,
-                      paced ? (paced << PACE_BITS) / steps : 0};
+                  share =
+                      min64(ceil_div(p->upcoming.count, ceil_div(p->rows.count, height) * across),
+                            p->terms / 3);
+    const float *const *const listed = p->upcoming.at + p->upcoming.count;
+    tile_work work = {.upcoming = p->upcoming.at};
     for (int64_t cell = 0, i = 0, j = 0; cell < down * across; cell++) {
-        const float *a = p->a.start + i * p->a.stride,
-                    *b = p->b.start + CELL_VECTORS * j * p->b.stride;
-        const int64_t first = i * lines, end = min64(first + lines, p->rows.count),
-                      col = j * CELL_COLS;
+        const float *a = p->a.start + i * p->a.stride;
+        const int64_t first = i * lines, end = min64(first + lines, p->rows.count);
+        work.b = p->b.start + CELL_VECTORS * j * p->b.stride;
+        work.col = j * CELL_COLS;
         if (p->across ? ++j == across : ++i == down) {
             i = p->across ? i + 1 : 0;
             j = p->across ? 0 : j + 1;
         }
-        for (int64_t row = first; row < end; row += height) {
-            if (!p->stream && i < down && j < across)
-                fetch_results(p, i * lines + row - first, height, j * CELL_COLS);
-            const int kind = col + LANES >= p->cols.count ? 1 : 2 * (end - row) <= height ? 2 : 0;
-            tiles[p->trios][kind](&work, a + (row - first), b, row, col);
+        for (work.row = first; work.row < end; work.row += height, work.upcoming += work.fetches) {
+            if (p->fetches_results && i < down && j < across)
+                fetch_results(p, i * lines + work.row - first, height, j * CELL_COLS);
+            work.a = p->a.in_place ? a : a + (work.row - first);
+            work.fetches = min64(share, listed - work.upcoming);
+            tiles[work.col + LANES >= p->cols.count ? 1
+                  : 2 * (end - work.row) <= height  ? 2
+                                                    : 0](p, &work);
         }
     }
-    for (int64_t i = paced; i < p->upcoming.count; i++)
-        fetch_place(p->upcoming.at[i]);
+    for (; work.upcoming < listed; work.upcoming++)
+        fetch_place(*work.upcoming);
     if (p->stream)
         vec_stream_end();
 }

@@ -10,5 +10,5 @@ const strands_kernels TYPED(strands) = {0};
 #include "kernels/isa/strand_product.h"
 
 const strands_kernels TYPED(strands) = {
-    {PLAIN_ROWS, TRIO_ROWS}, {PLAIN_LINES, LANES}, gather_strands, multiply_strands};
+    {PLAIN_ROWS, TRIO_ROWS}, {PLAIN_LINES, LANES}, gather_strands, extremes_of, multiply_strands};
 #endif
