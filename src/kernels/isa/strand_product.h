@@ -39,6 +39,17 @@ INLINE void fetch_place(const float *at)
     __builtin_prefetch(at + LINE, 0, 2);
 }
 
+/* Trios use every slot that the processor has for instructions. Left to itself, GCC adds moves. */
+INLINE vec add_product(vec sum, vec a, vec b)
+{
+#if defined(__AVX512F__) && LANES == 16
+    __asm__ volatile("vfmadd231ps %2, %1, %0" : "+v"(sum) : "v"(a), "v"(b));
+    return sum;
+#else
+    return vec_fma(a, b, sum);
+#endif
+}
+
 INLINE void move_on(strand_tile tile, term_cursor *at, int64_t terms)
 {
     at->a += terms * at->a_step;
@@ -74,8 +85,7 @@ INLINE void add_three(strand_tile tile, cell_sums sums, term_cursor *at)
         const vec first = vec_set(at->a[i]), second = vec_set(at->a[i + LANES]),
                   third = vec_set(at->a[i + 2 * LANES]);
         FOR_UNROLLED (j, tile.vectors)
-            sums[i][j] = vec_fma(first + of_b[1][j], second + of_b[0][j],
-                                 vec_fma(third, of_b[2][j], sums[i][j]));
+            sums[i][j] = add_product(add_product(sums[i][j], third, of_b[2][j]), first + of_b[1][j], second + of_b[0][j]);
     }
     move_on(tile, at, 3);
 }
