@@ -35,7 +35,7 @@ static inline int64_t places_in_reach(const place_list *list, int64_t lanes)
 static inline bool gathers_along(const place_list *lines, const place_list *terms, int64_t lanes)
 {
     const int64_t across = places_in_reach(lines, lanes);
-    return terms->step == 1 && places_in_reach(terms, lanes) > across + across / 2;
+    return terms->step <= 2 && min64(terms->longest, lanes) > across + across / 2;
 }
 
 /* The vectors that come before a strand's terms. Only trios fill them in. */

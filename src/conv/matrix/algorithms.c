@@ -258,8 +258,8 @@ static conv_needs needs(const conv_plan *plan)
 static void list_variants(const conv_algorithm *algorithm, const conv_task *task,
                           variant_list *list)
 {
-    static const int64_t sizes[][2] = {{128, 256}, {256, 128}, {256, 256},  {512, 192},
-                                       {512, 128}, {256, 384}, {1024, 128}, {512, 256}};
+    static const int64_t sizes[][2] = {{128, 256}, {256, 128}, {256, 256}, {256, 384},
+                                       {512, 192}, {512, 256}, {1024, 128}};
     const conv_geometry *g = &task->geometry;
     const bool has_orders = geometry_taps(g) > 1 && g->c > 1;
     const matrix_product p = product_of(task, g->n, false);

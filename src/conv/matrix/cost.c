@@ -20,10 +20,10 @@ static double gathering_cost(const conv_plan *plan, const matrix_product *p,
     double each = price(cpu, PRICE_STRAND_LOAD);
     if (gathers_along(&lines, &terms, b->lanes))
         each = price(cpu, PRICE_STRAND_TURN) * (double)round_up(terms.longest, b->lanes) /
-               (double)terms.longest;
+               (double)terms.longest * (terms.step > 1 ? 1.6 : 1);
     else if (lines.step > 1 || (lines.longest < s->count && lines.longest % width != 0))
-        each *= (double)ceil_div(min64(width, s->count), reach) +
-                2.0 * (double)min64(width, lines.longest) / (double)lines.longest;
+        each *= 0.5 + 0.6 * (double)ceil_div(min64(width, s->count), reach) +
+                0.6 * (double)min64(width, lines.longest) / (double)lines.longest;
     return (double)(ceil_div(s->count, width) * p->terms) *
            (each + b->trios * price(cpu, PRICE_STRAND_BALANCE));
 }
@@ -43,12 +43,17 @@ static double multiplying_cost(const conv_plan *plan, const matrix_product *p,
                             : cpu->has_spare_adders ? price(cpu, PRICE_TRIO)
                                                     : 1.4 * price(cpu, PRICE_STRAND_MULTIPLY);
     const strided_loop run = p->sides[COLUMNS].results.loops[0];
-    const double ragged =
-        run.count % b->lanes == 0 ? 0 : fmin(2.0 * (double)b->lanes / (double)run.count, 2);
-    const double storing = run.a > 1 ? price(cpu, PRICE_SCALAR) * (double)b->lanes
-                                     : ragged * price(cpu, PRICE_STRAND_TURN);
+    const bool interleaves = run.a == 2 && p->sides[ROWS].results.loops[0].a == 1;
+    const double broken = run.count == cols || run.count % b->lanes == 0
+                              ? 0
+                              : fmin(2.0 * (double)b->lanes / (double)run.count, 1);
+    const double storing =
+        run.a > 1 && !interleaves
+            ? price(cpu, PRICE_SCALAR) * (double)b->lanes
+            : (interleaves + broken * (1 + (double)b->lanes / (double)run.count)) *
+                  price(cpu, PRICE_STRAND_TURN);
     return sums * (double)p->terms * multiply +
-           (double)b->blocks * (tiles * price(cpu, PRICE_TILE) * (b->trios ? 2 : 1) +
+           (double)b->blocks * (tiles * price(cpu, PRICE_TILE) * (b->trios ? 1.3 : 0.8) +
                                 rows * (double)vectors * storing);
 }
 
@@ -62,8 +67,8 @@ double matrix_cycles(const conv_plan *plan, const matrix_product *p, const matri
                  strips = ceil(passing / (double)b->at_once[b->passing]) *
                           (double)(b->parts[b->held] * b->blocks);
     const working_set of_block =
-        private_set(cpu, (b->blocks > b->slots ? 2 : 1) * block +
-                             4 * (double)(b->at_once[b->passing] * b->terms));
+        private_set(cpu, (b->blocks > b->slots && b->fetches[b->held] ? 1.5 : 1) * block +
+                             2 * (double)(b->at_once[b->passing] * b->terms));
     double work =
         multiplying_cost(plan, p, b) + strips * price(cpu, PRICE_SPAN) +
         cache_misses(cpu, 1, of_block.own) * price(cpu, PRICE_SWEPT + 1) * strips * block / LINE +
@@ -74,7 +79,8 @@ double matrix_cycles(const conv_plan *plan, const matrix_product *p, const matri
     for (int side = 0; side < SIDES; side++) {
         const double floats = (double)p->sides[side].count * terms,
                      again = (double)b->parts[1 - side];
-        work += again * gathering_cost(plan, p, b, side) +
+        work += again * (gathering_cost(plan, p, b, side) +
+                         b->fetches[side] * price(cpu, PRICE_FETCHED + 1) * floats / LINE) +
                 cost_traffic(cpu, PRICE_FETCHED,
                              floats * (again - (p->sides[side].tensor != PLEAT_GRAD_WEIGHT)),
                              shared_set(floats));

@@ -14,8 +14,9 @@ int64_t findings_floats(const matrix_blocking *b)
 
 findings findings_start(const matrix_job *job, float *memory)
 {
-    /* A sampled term takes as long as this many of the product's, and all get 2% of its time. */
-    const double slowness = 48, share = 0.02, least = 0.125;
+    /* A sampled term takes as long as this many of the product's, and all get that share of its
+     * time. */
+    const double slowness = 96, share = 0.015, least = 0.125;
     const product_side *sides = job->product.sides;
     const double affordable =
         share * (double)sides[ROWS].count * (double)sides[COLUMNS].count / (slowness * SAMPLES);

@@ -73,21 +73,34 @@ static vec gather_across(const float *matrix, const place_list *lines, const pla
     return total_of(squares);
 }
 
-INLINE void transpose_square(const float *from, const int64_t *offsets, int64_t terms, float *to,
-                             vec squares[CHAINS])
+/* Some terms that are 1 or 2 apart. */
+INLINE vec load_terms(const float *from, int64_t terms, int64_t step)
+{
+    if (step == 1)
+        return terms < LANES ? vec_load_first(from, terms) : vec_load_once(from);
+    const int64_t reach = 2 * terms - 1;
+    const ivec evens = lane_numbers() * 2 & (LANES - 1);
+    const vec low = vec_permute(vec_load_n(from, reach), evens);
+    return reach <= LANES
+               ? low
+               : vec_select(lane_numbers() < LANES / 2, low,
+                            vec_permute(vec_load_first(from + LANES, reach - LANES), evens));
+}
+
+INLINE void transpose_square(const float *from, const int64_t *offsets, int64_t terms, int64_t step,
+                             float *to, vec squares[CHAINS])
 {
     vec square[LANES];
     OPAQUE(offsets);
     FOR_UNROLLED (i, LANES)
-        square[i] = terms < LANES ? vec_load_first(from + offsets[i], terms)
-                                  : vec_load_once(from + offsets[i]);
+        square[i] = load_terms(from + offsets[i], terms, step);
     vec_transpose(square);
     FOR_UNROLLED (j, LANES)
         if (j < terms)
             put_term(to + j * LANES, square[j], &squares[j % CHAINS]);
 }
 
-/* For terms that are neighbours in memory. */
+/* For terms that are neighbours in memory, or nearly. */
 static vec gather_along(const float *matrix, const place_list *lines, const place_list *terms,
                         float *to)
 {
@@ -98,10 +111,12 @@ static vec gather_along(const float *matrix, const place_list *lines, const plac
     for (int64_t i = 0; i < terms->count;) {
         const float *from = matrix + terms->at[i].offset;
         const int64_t end = min64(i + terms->at[i].run, terms->count);
+        for (; terms->step == 2 && i < end; i += LANES, from += 2 * LANES)
+            transpose_square(from, offsets, min64(end - i, LANES), 2, to + i * LANES, squares);
         for (; i + LANES <= end; i += LANES, from += LANES)
-            transpose_square(from, offsets, LANES, to + i * LANES, squares);
+            transpose_square(from, offsets, LANES, 1, to + i * LANES, squares);
         if (i < end)
-            transpose_square(from, offsets, end - i, to + i * LANES, squares);
+            transpose_square(from, offsets, end - i, 1, to + i * LANES, squares);
         i = end;
     }
     return total_of(squares);

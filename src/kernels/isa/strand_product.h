@@ -2,8 +2,7 @@
  * or two register tiles. */
 #pragma once
 
-#include "kernels/isa/isa.h"
-#include "kernels/strands.h"
+#include "kernels/isa/strand_gather.h"
 
 #define TRIO_ROWS (LANES / 2)
 #define PLAIN_ROWS (LANES == 16 ? 8 : LANES == 8 ? 6 : 4)
@@ -85,7 +84,8 @@ INLINE void add_three(strand_tile tile, cell_sums sums, term_cursor *at)
         const vec first = vec_set(at->a[i]), second = vec_set(at->a[i + LANES]),
                   third = vec_set(at->a[i + 2 * LANES]);
         FOR_UNROLLED (j, tile.vectors)
-            sums[i][j] = add_product(add_product(sums[i][j], third, of_b[2][j]), first + of_b[1][j], second + of_b[0][j]);
+            sums[i][j] = add_product(add_product(sums[i][j], third, of_b[2][j]), first + of_b[1][j],
+                                     second + of_b[0][j]);
     }
     move_on(tile, at, 3);
 }
@@ -101,6 +101,20 @@ INLINE vec finished(const strand_product *p, vec sum, const float *old, int64_t 
     if (p->row_bias)
         sum += vec_set(p->row_bias[row]);
     return p->relu ? vec_relu(sum) : sum;
+}
+
+/* Stores two rows whose columns take turns in memory, as those of two taps do in NCHW. */
+INLINE void store_interleaved(const strand_product *p, const float *sums, float *to, int64_t row,
+                              int64_t count)
+{
+    const ivec is_odd = (lane_numbers() & 1) != 0;
+    for (int64_t done = 0; done < 2 * count; done += LANES) {
+        const ivec order = (lane_numbers() + (int32_t)done) >> 1;
+        const vec mixed = vec_select(is_odd, vec_permute(vec_load(sums + CELL_COLS), order),
+                                     vec_permute(vec_load(sums), order));
+        vec_store_n(to + done, finished(p, mixed, to + done, row, 0, 2 * count - done),
+                    2 * count - done);
+    }
 }
 
 /* Stores a tile that lacks rows or columns, or whose columns are not one run. */
@@ -120,6 +134,12 @@ static void scatter_tile(const strand_product *product, const float *sums, int64
                 vec_store_first(to, finished(&p, vec_load(from), to, row + i, col, count), count);
                 continue;
             }
+            if (p.cols.step == 2 && !p.col_bias && i + 1 < rows &&
+                down[i + 1].offset == down[i].offset + 1) {
+                store_interleaved(&p, from, to, row + i++, count);
+                from += CELL_COLS;
+                continue;
+            }
             float values[LANES] = {0};
             for (int64_t j = 0; j < count && p.accumulate; j++)
                 values[j] = to[j * p.cols.step];
@@ -130,9 +150,11 @@ static void scatter_tile(const strand_product *product, const float *sums, int64
     }
 }
 
-INLINE void store_whole_tile(strand_tile tile, const strand_product *p, cell_sums sums, int64_t row,
-                             int64_t col)
+/* For all the rows, and vectors that are each one run. The last has `width` columns. */
+INLINE void store_tile(strand_tile tile, const strand_product *p, cell_sums sums, int64_t row,
+                       int64_t col, int64_t width)
 {
+    const int64_t widths[] = {tile.vectors > 1 ? LANES : width, width};
     const place *down = p->rows.at + row;
     float *c[CELL_VECTORS];
     FOR_UNROLLED (j, tile.vectors)
@@ -140,24 +162,27 @@ INLINE void store_whole_tile(strand_tile tile, const strand_product *p, cell_sum
     if (p->accumulate)
         FOR_UNROLLED (i, tile.rows)
             FOR_UNROLLED (j, tile.vectors)
-                sums[i][j] += vec_load(c[j] + down[i].offset);
-    if (p->col_bias || p->row_bias)
+                sums[i][j] += vec_load_n(c[j] + down[i].offset, widths[j]);
+    if (p->col_bias)
+        FOR_UNROLLED (j, tile.vectors)
+            FOR_UNROLLED (i, tile.rows)
+                sums[i][j] += vec_load_n(p->col_bias + col + j * LANES, widths[j]);
+    if (p->row_bias)
         FOR_UNROLLED (i, tile.rows)
             FOR_UNROLLED (j, tile.vectors)
-                sums[i][j] += p->col_bias ? vec_load(p->col_bias + col + j * LANES)
-                                          : vec_set(p->row_bias[row + i]);
+                sums[i][j] += vec_set(p->row_bias[row + i]);
     if (p->relu)
         FOR_UNROLLED (i, tile.rows)
             FOR_UNROLLED (j, tile.vectors)
                 sums[i][j] = vec_relu(sums[i][j]);
-    const bool stream = p->stream;
+    const bool stream = width == LANES && p->stream;
     FOR_UNROLLED (i, tile.rows) {
         const int64_t offset = down[i].offset;
         FOR_UNROLLED (j, tile.vectors) {
             if (stream)
                 vec_stream(c[j] + offset, sums[i][j]);
             else
-                vec_store(c[j] + offset, sums[i][j]);
+                vec_store_n(c[j] + offset, sums[i][j], widths[j]);
         }
     }
 }
@@ -208,10 +233,14 @@ INLINE void compute_strand_tile(strand_tile tile, const strand_product *p, const
                          vec_load(first.b[j] + STRAND_SCALE * LANES);
 
     const int64_t row = work->row, col = work->col;
-    const int64_t last = col + (tile.vectors - 1) * LANES;
-    if (row + tile.rows <= p->rows.count && last + LANES <= p->cols.count && p->cols.step == 1 &&
-        p->cols.at[col].run >= LANES && p->cols.at[last].run >= LANES) {
-        store_whole_tile(tile, p, sums, row, col);
+    const int64_t last = col + (tile.vectors - 1) * LANES,
+                  width = min64(p->cols.count - last, LANES);
+    if (row + tile.rows <= p->rows.count && p->cols.step == 1 && p->cols.at[last].run >= width &&
+        (tile.vectors == 1 || p->cols.at[col].run >= LANES)) {
+        if (width == LANES)
+            store_tile(tile, p, sums, row, col, LANES);
+        else
+            store_tile(tile, p, sums, row, col, width);
         return;
     }
     /* The spare row is read, and not used. */
@@ -242,14 +271,17 @@ STRAND_TILES(trio_tiles, TRIO_ROWS, TRIOS);
 /* The lines of c that a tile will write, which may be any that exist. */
 INLINE void fetch_results(const strand_product *p, int64_t row, int64_t rows, int64_t col)
 {
-    const int64_t last = min64(col + CELL_COLS, p->cols.count) - 1;
-    const float *left = p->c + p->cols.at[col].offset, *right = p->c + p->cols.at[last].offset;
-    const float *middle = p->c + p->cols.at[(col + last + 1) / 2].offset;
+    const place *across = p->cols.at + col;
+    const int64_t last = min64(CELL_COLS, p->cols.count - col) - 1;
+    const float *left = p->c + across->offset, *right = p->c + across[last].offset,
+                *middle = p->c + across[(last + 1) / 2].offset;
+    /* Rows that take turns in memory share out its lines. */
+    const int64_t shift = p->cols.step == 2 ? LINE : 0;
     for (int64_t i = row; i < min64(row + rows, p->rows.count); i++) {
-        const int64_t offset = p->rows.at[i].offset;
-        __builtin_prefetch(left + offset, 1);
+        const int64_t offset = p->rows.at[i].offset, shifted = offset + (i & 1) * shift;
+        __builtin_prefetch(left + shifted, 1);
         if (CELL_COLS > LINE)
-            __builtin_prefetch(middle + offset, 1);
+            __builtin_prefetch(middle + shifted, 1);
         __builtin_prefetch(right + offset, 1);
     }
 }
