@@ -42,6 +42,21 @@ typedef struct {
     bool algo_is_known;
 } search;
 
+/* A variant that is tried on slabs of two sizes keeps the cheaper, so a name tells the plan. */
+static void add_candidate(search *s, const conv_plan *plan)
+{
+    int at = plan_has_slabs(plan) ? 0 : s->count;
+    while (at < s->count && strcmp(s->plans[at].variant.name, plan->variant.name) != 0)
+        at++;
+    at = (int)min64(at, MAX_VARIANTS - 1);
+    if (at < s->count && s->plans[at].cycles <= plan->cycles)
+        return;
+    s->count += at == s->count;
+    for (; at > 0 && s->plans[at - 1].cycles > plan->cycles; at--)
+        s->plans[at] = s->plans[at - 1];
+    s->plans[at] = *plan;
+}
+
 static void consider(search *s, const conv_task *task, const conv_variant *variant,
                      conv_standby *exact)
 {
@@ -67,13 +82,7 @@ static void consider(search *s, const conv_task *task, const conv_variant *varia
                            variant->name, (double)bytes / MIB);
         return;
     }
-    if (s->count == MAX_VARIANTS && s->plans[s->count - 1].cycles <= plan.cycles)
-        return;
-    s->count = (int)min64(s->count + 1, MAX_VARIANTS);
-    int at = s->count - 1;
-    for (; at > 0 && s->plans[at - 1].cycles > plan.cycles; at--)
-        s->plans[at] = s->plans[at - 1];
-    s->plans[at] = plan;
+    add_candidate(s, &plan);
 }
 
 /* The same plan, on as many of the real threads as the limit leaves room for. */
@@ -143,15 +152,22 @@ static void consider_task(search *s, const conv_task *task, const char *ending)
     }
 }
 
-static void find_candidates(search *s, int64_t slab_bytes)
+static void find_candidates(search *s)
 {
     s->count = 0;
     if (s->natively)
         consider_task(s, s->whole, conv_takes_slabs(s->whole) ? NATIVE_ENDING : "");
-    if (s->by_slabs) {
-        const conv_task slab = nchw_slab_task(s->whole, slab_bytes);
-        consider_task(s, &slab, SLABS_ENDING);
-    }
+    if (!s->by_slabs)
+        return;
+    const conv_task usual =
+                        nchw_slab_task(s->whole, min64(s->limit / 4, nchw_slab_bytes(s->whole))),
+                    large = nchw_slab_task(s->whole, min64(s->limit / 4, LARGEST_SLAB_BYTES)),
+                    least = nchw_slab_task(s->whole, 0);
+    consider_task(s, &usual, SLABS_ENDING);
+    if (nchw_buffer_floats(&large) > 2 * nchw_buffer_floats(&usual))
+        consider_task(s, &large, SLABS_ENDING);
+    if (s->count == 0)
+        consider_task(s, &least, SLABS_ENDING);
 }
 
 static pleat_status explain_no_plan(const search *s, pleat_error *error)
@@ -212,10 +228,7 @@ static pleat_status choose(search *s, conv_plan *plan, pleat_error *error)
     for (pleat_status status = PLEAT_OK;;) {
         if (s->context->verbose)
             context_notice(s->context, "%s:", s->subject);
-        const int64_t slab_bytes = min64(s->limit / 4, nchw_slab_bytes(s->whole));
-        find_candidates(s, slab_bytes);
-        if (s->count == 0 && s->by_slabs)
-            find_candidates(s, 0);
+        find_candidates(s);
         if (s->count == 0 && s->algo && !s->takes_any && s->whole->guarded) {
             s->takes_any = true;
             continue;

@@ -76,7 +76,7 @@ int64_t nchw_slab_bytes(const conv_task *whole)
     const bool gradient = whole->pass == PLEAT_GRAD_WEIGHT;
     return clamp64(max64((gradient ? 32 : 8) * float_bytes(geometry_w_size(g)),
                          gradient ? g->n * image_bytes(g) / (LONGEST_GUARDED_SUM / 4) : 0),
-                   4 * MIB, 48 * MIB);
+                   4 * MIB, LARGEST_SLAB_BYTES);
 }
 
 static int64_t x_buffer_floats(const conv_geometry *g)
@@ -131,27 +131,26 @@ typedef struct {
     const kernel_table *kernels;
     tensor_side whole, slab;
     int64_t first[BOX_AXES];
+    int64_t block; /* pixels of a row that one task moves */
     bool loads;
     float *tensor, *buffer;
     const tensor_survey *survey;
 } move_job;
 
-enum { MOVE_PIXELS = 256 };
-
 static int64_t image_blocks(const move_job *job)
 {
-    return job->slab.d * job->slab.h * ceil_div(job->slab.w, MOVE_PIXELS);
+    return job->slab.d * job->slab.h * ceil_div(job->slab.w, job->block);
 }
 
 static void move_pixels(const void *shared, int64_t item, int thread)
 {
     const move_job *job = shared;
     const tensor_side whole = job->whole, slab = job->slab;
-    const int64_t channels = slab.channels, across = ceil_div(slab.w, MOVE_PIXELS);
+    const int64_t channels = slab.channels, across = ceil_div(slab.w, job->block);
     const int64_t image = item / image_blocks(job), line = item % image_blocks(job) / across,
                   plane = job->first[AXIS_D] + line / slab.h,
                   row = job->first[AXIS_H] + line % slab.h, col = job->first[AXIS_W];
-    const range block = block_range(item % across, MOVE_PIXELS, slab.w);
+    const range block = block_range(item % across, job->block, slab.w);
     range real = range_overlap(block, (range){-col, whole.w - col});
     if (row < 0 || row >= whole.h || plane < 0 || plane >= whole.d)
         real.end = real.first;
@@ -189,6 +188,10 @@ static void move(const conv_plan *plan, int64_t images, move_job job)
         job.whole = with_longer_rows(job.whole);
         job.slab = with_longer_rows(job.slab);
     }
+    /* Memory is fastest where each channel's run is long. */
+    enum { LEAST_PIXELS = 128, MOST_PIXELS = 2048 };
+    const int64_t share = images * side_pixels(job.slab) / (4 * (int64_t)plan->cpu.threads);
+    job.block = round_up(even_block(job.slab.w, clamp64(share, LEAST_PIXELS, MOST_PIXELS)), LINE);
     parallel_for(plan->cpu.threads, images * image_blocks(&job), move_pixels, &job);
 }
 

@@ -8,7 +8,10 @@
 /* The NHWC task of one slab, whose buffers take about `bytes`, or the least that they can. */
 conv_task nchw_slab_task(const conv_task *whole, int64_t bytes);
 
-/* The bytes that a slab should have, where nothing limits it. */
+/* For the algorithms whose transformed filters would outweigh a smaller slab. */
+#define LARGEST_SLAB_BYTES (48 * MIB)
+
+/* The bytes that suit the others, where nothing limits them. */
 int64_t nchw_slab_bytes(const conv_task *whole);
 
 /* Sets the cycles and the rounding of a plan with slabs to those of the whole task. */
