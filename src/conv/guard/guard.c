@@ -72,8 +72,9 @@ static double typical_terms(const conv_task *task)
         return (double)geometry_outputs(g);
     double terms = (double)source_side(task).channels / (double)g->groups / (double)g->groups;
     for (const conv_axis *a = g->axes; a < g->axes + SPATIAL_AXES; a++)
-        terms *= (double)(is_grad_input(task) ? clamp64(a->taps / a->stride, 1, a->out)
-                                              : min64(a->taps, a->in));
+        terms *= is_grad_input(task)
+                     ? fmin(fmax((double)a->taps / (double)a->stride, 1), (double)a->out)
+                     : (double)min64(a->taps, a->in);
     return terms;
 }
 
