@@ -71,6 +71,24 @@ typedef struct {
     struct filter_survey *w_survey; /* only in a guarded run's own copy of the plan */
 } conv_plan;
 
+static inline conv_standby standby_of(const conv_plan *plan)
+{
+    return (conv_standby){plan->variant, plan->needs, plan->task.geometry, plan->task.layout};
+}
+
+/* The plan, with no guard, of one of another's standbys. */
+static inline conv_plan standby_plan(const conv_plan *plan, const conv_standby *standby)
+{
+    conv_plan made = {.task = plan->task,
+                      .whole = plan->whole,
+                      .cpu = plan->cpu,
+                      .variant = standby->variant,
+                      .needs = standby->needs};
+    made.task.geometry = standby->geometry;
+    made.task.layout = standby->layout;
+    return made;
+}
+
 /* The arrays of one run. Each pass uses the fields that its formula names. The four tensors hold
  * values of the task's type. */
 typedef struct {

@@ -26,24 +26,6 @@ static inline bool has_guard(const conv_plan *plan)
     return plan->exact.variant.algorithm;
 }
 
-static inline conv_standby standby_of(const conv_plan *plan)
-{
-    return (conv_standby){plan->variant, plan->needs, plan->task.geometry, plan->task.layout};
-}
-
-/* The plan, with no guard, of one of another's standbys. */
-static inline conv_plan standby_plan(const conv_plan *plan, const conv_standby *standby)
-{
-    conv_plan made = {.task = plan->task,
-                      .whole = plan->whole,
-                      .cpu = plan->cpu,
-                      .variant = standby->variant,
-                      .needs = standby->needs};
-    made.task.geometry = standby->geometry;
-    made.task.layout = standby->layout;
-    return made;
-}
-
 /* The algorithm's scratch, with all that the guard adds. */
 int64_t guard_scratch_floats(const conv_plan *plan);
 

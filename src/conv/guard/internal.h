@@ -5,7 +5,6 @@
 #include <math.h>
 
 #include "base/memory.h"
-#include "conv/guard/guard.h"
 #include "conv/guard/window.h"
 #include "conv/nchw.h"
 #include "tensor/region.h"
