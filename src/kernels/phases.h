@@ -1,5 +1,6 @@
-/* The kernels of conv/phases/: copies between a tensor and a staged row, transforms along one axis,
- * and a product that follows lists of offsets. Only the copies touch a tensor's own values. */
+/* The kernels of conv/phases/ and conv/thin_planes.c: copies between a tensor and a staged row,
+ * transforms along one axis, and a product that follows lists of offsets. Only the copies touch a
+ * tensor's own values. */
 #pragma once
 
 #include "kernels/family.h"
@@ -10,9 +11,21 @@ typedef struct {
     int64_t pixels, channels;
     int64_t pixel, channel; /* steps through the tensor; one of them is 1 */
     int64_t phase, period, major, minor;
+    int64_t ahead;     /* each pixel of a plane prefetches the one this far on */
     const float *bias; /* on the way back; optional */
     bool relu;
+    bool stream; /* to planes, whose whole vectors must then be cache lines */
 } staged_row;
+
+/* Copies of a plane of `rows` x `cols` floats, as the taps along a row see it. Pixel (i, j) of copy
+ * s is the plane's (i * row_step + row_origin, j * col_step + col_origin + s), or else 0. A copy is
+ * `count` such pixels in rows of `width`, from (first_row, first_col) on, and a vector of zeros. */
+typedef struct {
+    int64_t rows, cols, width;
+    int64_t row_step, row_origin, col_step, col_origin;
+    int64_t first_row, first_col, count;
+    int64_t copies, copy_floats;
+} unrolled_plane;
 
 /* `runs` transforms, each between `pixels` pixels and the points, of `floats` floats side by side.
  * It reads and writes whole vectors, and may work in place. */
@@ -24,6 +37,7 @@ typedef struct {
 
     /* Where the pixels are a tensor's own: */
     int64_t step;      /* pixels from one run to the next; 0 if they all exist */
+    int64_t ahead;     /* each pixel prefetches this far on, unless it is 0 */
     range inside;      /* those that exist; others read as zero, and are not written */
     const float *bias; /* optional */
     bool relu, stream; /* streaming needs whole cache lines */
@@ -88,6 +102,9 @@ typedef struct {
 typedef struct phases_kernels {
     void (*stage)(const staged_row *row, const void *values, float *staged);
     void (*unstage)(const staged_row *row, const float *staged, void *values);
+
+    /* `plane` is NULL for one of zeros. */
+    void (*unroll)(const unrolled_plane *u, const float *plane, float *copies);
 
     /* Each list is in order of size, and ends with a row of size 0. */
     const line_transform *winograd, *fft;

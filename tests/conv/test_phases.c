@@ -8,12 +8,13 @@ typedef struct {
 
 static void note_ways(const conv_plan *plan, ways_taken *ways)
 {
-    const phasing p = phasing_of(plan);
+    const conv_plan own = plan_of_a_group(plan);
+    const phasing p = phasing_of(&own);
     ways->plans++;
     ways->swept += p.swept;
     ways->dots += p.dots;
     ways->joint += p.joint;
-    ways->in_place += p.in_place;
+    ways->in_place += p.result.in_place;
     ways->spills += p.spills;
     ways->late += p.source.axes[AXIS_W].phases > p.source.axes[AXIS_W].stride;
     ways->segments += p.is_fft && p.axes[AXIS_W].segments > 1;
@@ -119,15 +120,52 @@ static void many_filters_are_swept(void **state)
     assert_true(ways.swept > 0 && ways.spills > 0);
 }
 
+static void groups_are_layers_of_their_own(void **state)
+{
+    check_problem("n=2,c=48,h=1,w=40,k=51,r=1,s=32,pad=0x16,groups=3", "fft-line", 2);
+    check_problem("n=1,c=34,h=9,w=8,k=64,r=3,s=3,stride=2,pad=1,groups=2", "phases", 2);
+}
+
 static void stems_and_heads(void **state)
 {
     assert_true(check_problem("n=1,c=3,h=30,w=41,k=32,r=7,s=7,stride=2,pad=3", "phases", 3).joint >
                 0);
+    assert_true(check_problem("n=1,c=2,h=23,w=20,k=3,r=9,s=9,stride=3,pad=5", "x1-", 1).joint > 0);
     const ways_taken stem = check_problem("n=2,c=2,d=5,h=9,w=33,k=32,t=3,r=3,s=3,pad=1", "thin", 2);
     assert_true(stem.in_place > 0 && stem.dots > 0 && stem.by_plane > 0);
     check_problem("n=2,c=3,h=20,w=45,k=45,r=3,s=3,stride=2,pad=1", "thin", 2);
     assert_true(check_problem("n=2,c=35,h=12,w=19,k=4,r=3,s=3,pad=1", "", 4).backward_gradient > 0);
+    check_problem("n=2,c=32,h=9,w=35,k=3,r=1,s=1", "thin", 2);
     check_problem("n=2,c=300,h=4,w=5,k=1,r=1,s=1,pad=1", "thin", 1);
+}
+
+static void check_planes(const char *problem)
+{
+    rng r = {23};
+    int64_t checked = 0;
+    for (pleat_pass pass = PLEAT_FORWARD; pass <= PLEAT_GRAD_WEIGHT; pass++) {
+        const conv_task task = {.geometry = geometry_of(problem),
+                                .pass = pass,
+                                .layout = LAYOUT_NCHW,
+                                .relu = pass == PLEAT_FORWARD,
+                                .transposed = pass == PLEAT_GRAD_INPUT};
+        conv_case c = case_create(&task, task.geometry.n, true, true, &r);
+        c.algo = "direct-planes";
+        for (int isa = 0; test_kernels_at(isa); isa++) {
+            const cpu_team cpu = {.kernels = test_kernels_at(isa), .threads = 2, .workers = 2};
+            assert_int_equal(check_variants(&c, &cpu, MIB, 1, &r, &checked), 0);
+        }
+        case_free(&c);
+    }
+    assert_true(checked > 0);
+}
+
+static void thin_layers_with_pixels_in_the_lanes(void **state)
+{
+    check_planes("n=2,c=3,d=3,h=41,w=37,k=13,t=2,r=3,s=3,stride=1x2x2,pad=1");
+    check_planes("n=1,c=26,h=21,w=33,k=2,r=3,s=5,pad=0x6x4x1");
+    check_planes("n=2,c=1,h=4,w=1503,k=7,r=3,s=10,stride=1x5,pad=1");
+    check_planes("n=1,c=2,h=1,w=900,k=5,r=1,s=40,stride=1x17");
 }
 
 static void results_large_enough_to_be_streamed(void **state)
@@ -152,7 +190,9 @@ int main(void)
         cmocka_unit_test(phases_of_unequal_length),
         cmocka_unit_test(late_phases_read_a_second_copy),
         cmocka_unit_test(many_filters_are_swept),
+        cmocka_unit_test(groups_are_layers_of_their_own),
         cmocka_unit_test(stems_and_heads),
+        cmocka_unit_test(thin_layers_with_pixels_in_the_lanes),
         cmocka_unit_test(results_large_enough_to_be_streamed),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

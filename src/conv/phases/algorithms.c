@@ -26,8 +26,8 @@ static const char *driver_declines(const conv_task *task)
     const conv_geometry *g = &task->geometry;
     if (task->layout == LAYOUT_LANES || (task->layout == LAYOUT_NCHW && is_dilated(&g->cols)))
         return NEEDS_NHWC;
-    if (g->groups > 1)
-        return "it needs one group";
+    if (g->groups > 1 && min64(g->c, g->k) / g->groups < LINE)
+        return "it needs one group, or at least 16 channels in each";
     int64_t phases = 1;
     for (const conv_axis *a = g->axes; a < g->axes + SPATIAL_AXES; a++) {
         if (is_dilated(a) && a->stride > 1)
@@ -108,11 +108,12 @@ static void list_blocks(const conv_algorithm *algorithm, const conv_task *task, 
             return;
     if (!has_few_parts(&task->geometry, sizes, phases_use_fft(algorithm)))
         return;
+    plan = plan_of_a_group(&plan);
     const phasing p = phasing_of(&plan);
     for (int i = 0; i < COUNT_OF(blocks); i++) {
         const bool swept = blocks[i][1], first = i == 0 || blocks[i - 1][1] != swept;
         /* A block past the first that holds every tile would be the same plan again. */
-        if ((first || blocks[i - 1][0] * (swept ? 1 : cpu->workers) < box_tiles(p.tiles)) &&
+        if ((first || blocks[i - 1][0] * (swept ? 1 : plan.cpu.workers) < box_tiles(p.tiles)) &&
             (!swept || packed_matrix_floats(&p) >= LEAST_SWEPT_FLOATS))
             variant_add(list, algorithm, (int64_t[KNOBS]){blocks[i][0], swept, kind_of(sizes)},
                         "%s-%s%d", name, swept ? "swept" : "fused", (int)blocks[i][0]);
@@ -232,7 +233,7 @@ static conv_rounding rounding_of(const conv_plan *plan, const phasing *p)
     return rounding;
 }
 
-static conv_needs phases_needs(const conv_plan *plan)
+static conv_needs needs_of_one_group(const conv_plan *plan)
 {
     const phasing p = phasing_of(plan);
     const bool packs = plan->task.pass != PLEAT_GRAD_WEIGHT && !p.swept;
@@ -244,10 +245,19 @@ static conv_needs phases_needs(const conv_plan *plan)
                             p.is_direct ? (conv_rounding){.error = 0} : rounding_of(plan, &p)};
 }
 
+static conv_needs phases_needs(const conv_plan *plan)
+{
+    if (plan->task.geometry.groups == 1)
+        return needs_of_one_group(plan);
+    const conv_plan own = plan_of_a_group(plan);
+    return needs_of_groups(plan, needs_of_one_group(&own));
+}
+
 static void phases_run(const conv_plan *plan, const conv_call *call, float *scratch)
 {
-    (plan->task.pass == PLEAT_GRAD_WEIGHT ? phases_gradient : phases_correlate)(plan, call,
-                                                                                scratch);
+    (plan->task.geometry.groups > 1         ? run_groups
+     : plan->task.pass == PLEAT_GRAD_WEIGHT ? phases_gradient
+                                            : phases_correlate)(plan, call, scratch);
 }
 
 #define TRANSFORM_ROW(row, name, is_fft, for_strides)                                          \

@@ -8,7 +8,7 @@ static void multiply_group(const phases_job *job, const staged_batch *batch,
     const phasing *p = &job->p;
     const part_tables *t = &job->tables;
     const int64_t depth = range_size(piece->sources), *starts = t->starts + group * p->points;
-    const bool finishes = p->in_place && piece->sources.end == p->source.channels;
+    const bool finishes = p->result.in_place && piece->sources.end == p->source.channels;
     listed_product product = {
         .a = batch->sources + piece->sources.first * p->source.channel,
         .b = matrices,
@@ -24,14 +24,14 @@ static void multiply_group(const phases_job *job, const staged_batch *batch,
         .bias = finishes && job->call->bias ? job->call->bias + piece->results.first : NULL,
         .accumulate = piece->sources.first > 0,
         .relu = finishes && job->plan->task.relu,
-        .stream = p->in_place && job->stream};
+        .stream = p->result.in_place && job->stream};
     for (int64_t point = 0; point < p->points; point++) {
         product.terms = t->terms + starts[point];
         product.term_count = starts[point + 1] - starts[point];
         if (product.term_count > 0 || !product.accumulate || finishes)
-            multiply_point(job, &product, depth, point + 1 == p->points);
+            multiply_point(job, &product, depth, point + 1 < p->points);
         product.a += p->source.point;
-        product.c += p->in_place ? 0 : p->result.point;
+        product.c += p->result.in_place ? 0 : p->result.point;
     }
 }
 

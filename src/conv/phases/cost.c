@@ -145,7 +145,8 @@ static double fused_cycles(const conv_plan *plan, const phasing *p, double stagi
         const double uneven = (double)(ceil_div(blocks, shares) * shares) / (double)blocks;
         return cost_shared(cpu, work * (shares > cpu->threads ? 1 : uneven), blocks) +
                cost_shared(cpu,
-                           (double)shares * (filters + cost_copy(cpu, (double)geometry_w_size(g))),
+                           (double)max64(shares, blocks / blocks_summed_together(p)) *
+                               (filters + cost_copy(cpu, (double)geometry_w_size(g))),
                            shares);
     }
     return cost_shared(cpu, work, blocks) +
@@ -163,8 +164,8 @@ double phases_cycles(const conv_plan *plan, const phasing *p)
                  fill = tiles / (double)box_tiles(p->block),
                  batches = (double)box_tiles(p->block) / (double)box_tiles(p->batch);
     const double staging =
-        fill * (staging_cost(cpu, p, &p->source, p->block) +
-                (p->in_place ? 0 : batches * staging_cost(cpu, p, &p->result, p->batch))) +
+        fill * ((p->source.in_place ? 0 : staging_cost(cpu, p, &p->source, p->block)) +
+                (p->result.in_place ? 0 : batches * staging_cost(cpu, p, &p->result, p->batch))) +
         batches * price(cpu, PRICE_SPAN);
     return (p->swept ? swept_cycles : fused_cycles)(
         plan, p, staging, batches * product_cost(plan, p, tiles / batches));

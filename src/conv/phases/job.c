@@ -45,20 +45,36 @@ int64_t phases_scratch(const conv_plan *plan, const phasing *p)
 {
     const conv_geometry *g = &plan->task.geometry;
     const int64_t partials =
-        plan->task.pass == PLEAT_GRAD_WEIGHT ? phases_partials(plan, p, g->n) : 1;
+        plan->task.pass == PLEAT_GRAD_WEIGHT
+            ? phases_partials(plan, p, g->n) + (p->swept ? 0 : plan->cpu.threads)
+            : 1;
     return part_table_floats(p) + plan->cpu.threads * layout_of(plan, p).end +
            (p->swept ? block_floats(p) : 0) + (partials - 1) * partial_gradient_floats(g);
 }
 
-/* The last kernel that the results go through must write whole cache lines, and only once. */
+/* Whether the last kernel that the results go through writes whole cache lines, and only once. */
+static bool writes_lines(const conv_plan *plan, const phasing *p)
+{
+    const staged_side *side = &p->result;
+    const side_axis *across = &side->axes[AXIS_W];
+    if (p->result.in_place)
+        return p->chunks == 1 && p->panel % LINE == 0 && side->channels % LINE == 0;
+    if (plan->cpu.kernels->lanes < LINE || side->channels % LINE != 0)
+        return false;
+    const int64_t tile = across->span * across->stride;
+    const bool whole_rows = side->row_slots == p->tiles[AXIS_W],
+               whole_lines =
+                   side->row_slots * tile % LINE == 0 && p->batch[AXIS_W] * tile % LINE == 0;
+    return side->unstaged || (side->tensor.channel > 1 && across->extent % LINE == 0 &&
+                              (whole_rows || (whole_lines && across->origin == 0)));
+}
+
 static bool streams(const conv_plan *plan, const phasing *p, const conv_call *call)
 {
-    const int64_t channels = p->result.channels;
-    const bool can = p->in_place ? p->chunks == 1 && p->panel % LINE == 0
-                                 : p->result.unstaged && plan->cpu.kernels->lanes == LINE;
-    return can && call && plan->task.pass != PLEAT_GRAD_WEIGHT &&
+    return call && plan->task.pass != PLEAT_GRAD_WEIGHT &&
+           plan->variant.knobs[KNOB_TENSOR_GROUPS] <= 1 && writes_lines(plan, p) &&
            worth_streaming(VALUES_FP32, call_result(&plan->task, call),
-                           call->n * p->result.tensor.image / channels, channels);
+                           call->n * p->result.tensor.image / LINE, LINE);
 }
 
 void phases_start(phases_job *job, const conv_plan *plan, const conv_call *call, float *scratch)

@@ -62,21 +62,23 @@ static filter_part part_at(const conv_plan *plan, const phasing *p, int64_t inde
     return part;
 }
 
-/* Appends the terms of a group at one point. */
+/* Appends the terms of a group at one point: those whose matrices are `fresh` there, or the others.
+ */
 static offset_pair *list_terms(const phasing *p, const filter_part *parts, int64_t point,
-                               offset_pair *terms)
+                               bool fresh, offset_pair *terms)
 {
     const int64_t across = p->axes[AXIS_W].points, down = p->axes[AXIS_H].points,
                   at[] = {point / across / down, point / across % down, point % across};
     for (const filter_part *part = parts; part < parts + p->group_parts; part++) {
         int64_t matrix = 0;
-        bool used = true;
+        bool used = true, is_first = true;
         for (int axis = 0; axis < SPATIAL_AXES; axis++) {
             const axis_part *along = &part->along[axis];
             used = used && at[axis] < along->used_points;
+            is_first = is_first && (along->points > 1 || at[axis] == 0);
             matrix = matrix * along->points + (along->points > 1 ? at[axis] : 0);
         }
-        for (int64_t c = 0; used && c < p->term_channels; c++)
+        for (int64_t c = 0; used && is_first == fresh && c < p->term_channels; c++)
             *terms++ = (offset_pair){part->source + c * p->source.channel,
                                      (part->matrix + matrix) * p->matrix_floats + c * p->width};
     }
@@ -94,7 +96,7 @@ int64_t part_table_floats(const phasing *p)
                   bytes = all_parts(p) * (int64_t)sizeof(filter_part) +
                           p->groups * (int64_t)sizeof(part_group) +
                           sums * p->group_parts * p->term_channels * (int64_t)sizeof(offset_pair) +
-                          (sums + 1) * (int64_t)sizeof(int64_t);
+                          (2 * sums + 1) * (int64_t)sizeof(int64_t);
     return round_up(bytes / (int64_t)sizeof(float), LINE);
 }
 
@@ -104,6 +106,7 @@ part_tables list_parts(const conv_plan *plan, const phasing *p, float *memory)
     t.groups = (part_group *)(t.parts + all_parts(p));
     t.terms = (offset_pair *)(t.groups + p->groups);
     t.starts = (int64_t *)(t.terms + p->groups * p->points * p->group_parts * p->term_channels);
+    t.repeats = t.starts + p->groups * p->points + 1;
     offset_pair *end = t.terms;
     for (int64_t phase = 0, first_matrix = 0; phase < side_phases(&p->result); phase++) {
         filter_part *parts = t.parts + phase * p->group_parts;
@@ -122,7 +125,9 @@ part_tables list_parts(const conv_plan *plan, const phasing *p, float *memory)
         first_matrix += matrices;
         for (int64_t point = 0; point < p->points; point++) {
             t.starts[phase * p->points + point] = end - t.terms;
-            end = list_terms(p, parts, point, end);
+            end = list_terms(p, parts, point, true, end);
+            t.repeats[phase * p->points + point] = end - t.terms;
+            end = list_terms(p, parts, point, false, end);
         }
     }
     t.starts[p->groups * p->points] = end - t.terms;

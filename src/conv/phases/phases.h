@@ -20,8 +20,9 @@
 #include "conv/algorithm.h"
 #include "kernels/phases.h"
 
-/* KNOB_KIND holds the size of each axis' transform in a byte, D lowest; 0 if it has none. */
-enum { KNOB_TILES, KNOB_SWEPT };
+/* KNOB_KIND holds the size of each axis' transform in a byte, D lowest; 0 if it has none.
+ * KNOB_TENSOR_GROUPS is set only in the plan of one group: how many such the tensors hold. */
+enum { KNOB_TILES, KNOB_SWEPT, KNOB_TENSOR_GROUPS = KNOB_KIND + 1 };
 
 /* Boxes of tiles have one more axis: the images, or with a dilation their sub-images. */
 enum { AXIS_IMAGES = SPATIAL_AXES, BOX_AXES };
@@ -55,6 +56,8 @@ typedef struct {
     int64_t slot[BOX_AXES], phase, channel, point; /* strides */
     int64_t floats;                                /* of all the points */
     int64_t row_slots;                             /* along W, that are staged together */
+    int64_t ahead; /* from a pixel of the tensor to one that is moved a little later */
+    bool in_place; /* nothing is staged: the products find the pixels in their tensor */
     bool by_plane; /* W comes last instead, as it does in the tensor */
     bool unstaged; /* the transform along W takes the tensor's own pixels */
 } staged_side;
@@ -66,8 +69,9 @@ typedef struct {
     bool backward; /* dy is the source, and the filters are turned round */
     bool dots;     /* results are so few that source channels fill the lanes */
     bool joint;    /* results are so few that all their phases share vectors, as one group */
-    bool in_place; /* the products find the results in their tensor */
-    bool spills;   /* a block outgrows L2 */
+
+    bool spills;           /* a block outgrows L2 */
+    bool queues_pixels;    /* the products fetch the pixels of the next block */
     int64_t term_channels; /* that have terms of their own, being too few for a loop; else 1 */
     int64_t points, groups, group_parts; /* group_parts: at most */
 
@@ -149,6 +153,7 @@ typedef struct {
     part_group *groups;
     offset_pair *terms;
     int64_t *starts;
+    int64_t *repeats; /* like starts: the terms from here on use matrices that earlier points did */
 } part_tables;
 
 /* The terms of all groups at all points. */
@@ -255,7 +260,7 @@ typedef struct {
 } staged_batch;
 
 /* Runs a product, during which a block that spills fetches the operands of its next point. */
-void multiply_point(const phases_job *job, listed_product *product, int64_t sources, bool is_last);
+void multiply_point(const phases_job *job, listed_product *product, int64_t sources, bool has_next);
 
 /* What the threads of a swept job share. */
 typedef struct {
@@ -272,7 +277,13 @@ int64_t phases_blocks(const phasing *p, int64_t n);
 /* correlate.c and gradient.c */
 void phases_correlate(const conv_plan *plan, const conv_call *call, float *scratch);
 void phases_gradient(const conv_plan *plan, const conv_call *call, float *scratch);
+int64_t blocks_summed_together(const phasing *p);
 int64_t phases_partials(const conv_plan *plan, const phasing *p, int64_t n);
+
+/* groups.c */
+conv_plan plan_of_a_group(const conv_plan *plan);
+conv_needs needs_of_groups(const conv_plan *plan, conv_needs own);
+void run_groups(const conv_plan *plan, const conv_call *call, float *scratch);
 
 /* cost.c */
 double phases_multiplies(const conv_plan *plan, const phasing *p);

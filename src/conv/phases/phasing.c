@@ -17,6 +17,13 @@ static bool is_gradient(const conv_plan *plan)
     return plan->task.pass == PLEAT_GRAD_WEIGHT;
 }
 
+/* The L2 that is usual beside this width of vector. A plan's bits must not depend on the real one.
+ */
+static int64_t l2_floats(const conv_plan *plan)
+{
+    return 16 * KIB * max64(plan->cpu.kernels->lanes, 8);
+}
+
 static phased_axis cut_taps(const conv_plan *plan, const phasing *p, int axis)
 {
     const conv_axis *a = &plan->task.geometry.axes[axis];
@@ -121,8 +128,11 @@ static void grow_box(const phasing *p, const int64_t limits[BOX_AXES], int64_t m
         for (int axis = 1; axis < BOX_AXES; axis++)
             if (overheads[axis] * (double)sizes[best] > overheads[best] * (double)sizes[axis])
                 best = axis;
-        const int64_t room = most / (box_tiles(sizes) / sizes[best]),
-                      size = even_block(limits[best], min64(2 * sizes[best] + 1, room));
+        const int64_t room = most / (box_tiles(sizes) / sizes[best]);
+        int64_t size = even_block(limits[best], has_halo ? min64(2 * sizes[best] + 1, room) : room);
+        /* Batches of one shape share their list. */
+        while (!has_halo && best != AXIS_W && limits[best] % size != 0)
+            size--;
         if (size > sizes[best]) {
             sizes[best] = size;
         } else {
@@ -134,12 +144,14 @@ static void grow_box(const phasing *p, const int64_t limits[BOX_AXES], int64_t m
 
 static void lay_out_boxes(const conv_plan *plan, phasing *p)
 {
-    enum { BATCH_TILES = 192, LONG_BATCH_TILES = 512 };
+    enum { L1_FLOATS = 6 * KIB, LEAST_BATCH = 96, LONGEST_BATCH = 512 };
     const int64_t shared = ceil_div(box_tiles(p->tiles), p->swept ? 1 : plan->cpu.workers);
     grow_box(p, p->tiles, min64(plan->variant.knobs[KNOB_TILES], shared), true, p->block);
     memcpy(p->batch, p->block, sizeof p->batch);
+    /* Results that are written in place need not wait in L1. */
+    const int64_t floats = (p->result.in_place && !is_gradient(plan) ? 4 : 1) * (int64_t)L1_FLOATS;
     if (p->is_direct)
-        grow_box(p, p->block, p->in_place && !is_gradient(plan) ? LONG_BATCH_TILES : BATCH_TILES,
+        grow_box(p, p->block, clamp64(floats / p->result.channels, LEAST_BATCH, LONGEST_BATCH),
                  false, p->batch);
 }
 
@@ -150,6 +162,20 @@ static bool fills_vectors(const conv_plan *plan, const staged_side *side)
            side->channels % plan->cpu.kernels->lanes == 0;
 }
 
+/* Rows are moved from the top down, and a lone row from left to right. */
+static int64_t pixels_ahead(const phasing *p, const staged_side *side)
+{
+    enum { VALUES_AHEAD = 2048, PLANE_VALUES_AHEAD = 4 * LINE };
+    const int64_t *steps = side->tensor.along, pixel = steps[AXIS_W] * p->axes[AXIS_W].spacing;
+    if (side->axes[AXIS_H].extent > 1)
+        return max64(steps[AXIS_H] * p->axes[AXIS_H].spacing, LINE);
+    if (side->tensor.channel > 1)
+        return PLANE_VALUES_AHEAD;
+    return max64(ceil_div(VALUES_AHEAD, side->channels),
+                 p->axes[AXIS_W].step * side->axes[AXIS_W].stride) *
+           pixel;
+}
+
 /* `phase_lanes`: each phase starts on a vector. */
 static void lay_out_side(const conv_plan *plan, const phasing *p, const int64_t box[BOX_AXES],
                          bool phase_lanes, staged_side *side)
@@ -157,10 +183,16 @@ static void lay_out_side(const conv_plan *plan, const phasing *p, const int64_t 
     enum { ROW_FLOATS = 4096, ALIASING_FLOATS = 8 * LINE };
     const int64_t lanes = plan->cpu.kernels->lanes,
                   slots = slots_for(&side->axes[AXIS_W], box[AXIS_W]);
+    if (side->in_place) {
+        memcpy(side->slot, side->tensor.along, sizeof side->tensor.along);
+        side->slot[AXIS_IMAGES] = side->tensor.image;
+        side->channel = 1;
+        return;
+    }
     side->channel = side->by_plane ? slots : 1;
     side->phase = round_up(side->channels * side->channel, phase_lanes ? lanes : 1);
     int64_t pixel = side_phases(side) * side->phase;
-    if (p->axes[AXIS_W].transform)
+    if (p->axes[AXIS_W].transform || (p->joint && side == &p->result))
         pixel = round_up(pixel, lanes);
     /* The weight gradient walks from slot to slot, which must not share a few cache sets. */
     if (is_gradient(plan) && !side->by_plane && pixel % ALIASING_FLOATS == 0)
@@ -172,28 +204,28 @@ static void lay_out_side(const conv_plan *plan, const phasing *p, const int64_t 
     side->point = odd_lines(box[AXIS_IMAGES] * side->slot[AXIS_IMAGES]);
     side->floats = p->points * side->point;
     side->row_slots = slots;
+    side->ahead = pixels_ahead(p, side);
     if (p->axes[AXIS_W].transform) {
         side->unstaged = fills_vectors(plan, side);
-        /* A transposition wants a few vectors of each channel. */
-        const int64_t least = plan->task.layout == LAYOUT_NCHW ? 3 * LINE : 1,
-                      pixels = max64(ROW_FLOATS / pixel, least / side->axes[AXIS_W].stride);
-        side->row_slots = even_block(slots, ceil_div(pixels, p->axes[AXIS_W].step));
+        /* A transposition wants whole rows, or else a few vectors of each channel. */
+        const bool planes = side->tensor.channel > 1;
+        const int64_t step = p->axes[AXIS_W].step,
+                      pixels = max64(ROW_FLOATS / pixel,
+                                     planes ? 3 * LINE / side->axes[AXIS_W].stride : 1);
+        if (!planes || slots * step > 2 * pixels)
+            side->row_slots = even_block(slots, ceil_div(pixels, step));
     }
 }
 
 static void lay_out_sides(const conv_plan *plan, phasing *p)
 {
-    enum { L2_FLOATS = 192 * KIB };
+
     p->source.by_plane = plan->task.layout == LAYOUT_NCHW && !p->axes[AXIS_W].transform &&
                          !p->dots && p->source.channels < LINE;
     lay_out_side(plan, p, p->block, p->dots, &p->source);
     lay_out_side(plan, p, p->batch, !p->dots && !p->joint, &p->result);
-    p->spills = p->source.floats + p->result.floats > L2_FLOATS && !p->is_direct;
-    if (p->in_place) {
-        memcpy(p->result.slot, p->result.tensor.along, sizeof p->result.tensor.along);
-        p->result.slot[AXIS_IMAGES] = p->result.tensor.image;
-        p->result.floats = 0;
-    }
+    p->spills = p->source.floats + p->result.floats > l2_floats(plan) * 3 / 4 && !p->is_direct;
+    p->queues_pixels = !p->swept && !p->spills && plan->variant.knobs[KNOB_TENSOR_GROUPS] <= 1;
 }
 
 static void count_matrices(const conv_plan *plan, phasing *p)
@@ -215,12 +247,12 @@ static void count_matrices(const conv_plan *plan, phasing *p)
 /* The most sources of a piece. Its sums must stay accurate, and swept, it must stay in L2. */
 static int64_t longest_chunk(const conv_plan *plan, const phasing *p)
 {
-    enum { USUAL_SUM = 256, LONGEST_SUM = 1024, SWEPT_FLOATS = 112 * KIB };
+    enum { USUAL_SUM = 256, LONGEST_SUM = 1024 };
     const int64_t lanes = plan->cpu.kernels->lanes;
     int64_t most =
         (p->dots ? USUAL_SUM * lanes : USUAL_SUM) / (is_gradient(plan) ? 1 : p->group_parts);
     if (p->swept)
-        most = min64(most, SWEPT_FLOATS / (p->group_matrices * p->panel));
+        most = min64(most, l2_floats(plan) * 7 / 16 / (p->group_matrices * p->panel));
     return most >= LINE ? most / LINE * LINE
            : p->dots    ? LINE
                         : clamp64(LONGEST_SUM / p->group_parts, 1, LINE);
@@ -248,11 +280,14 @@ static void lay_out_pieces(const conv_plan *plan, phasing *p)
     p->matrix_floats = odd_lines((p->dots ? results : p->chunk) * p->width);
 }
 
-static staged_side side_of(tensor_side side, tensor_layout layout)
+static staged_side side_of(const conv_plan *plan, tensor_side side)
 {
+    const int64_t channels = side.channels;
+    side.channels *= max64(plan->variant.knobs[KNOB_TENSOR_GROUPS], 1);
     /* One channel is the same in both layouts. */
-    return (staged_side){.channels = side.channels,
-                         .tensor = steps_of_side(side, side.channels > 1 ? layout : LAYOUT_NHWC)};
+    return (staged_side){
+        .channels = channels,
+        .tensor = steps_of_side(side, side.channels > 1 ? plan->task.layout : LAYOUT_NHWC)};
 }
 
 phasing phasing_of(const conv_plan *plan)
@@ -268,15 +303,21 @@ phasing phasing_of(const conv_plan *plan)
     /* The weight gradient's lanes hold the results, so those had better be the many channels. */
     p.backward =
         is_gradient(plan) ? strides == 1 && g->k < min64(g->c, lanes) : is_grad_input(task);
-    p.source = side_of(p.backward ? y_side(g) : x_side(g), task->layout);
-    p.result = side_of(p.backward ? x_side(g) : y_side(g), task->layout);
+    p.source = side_of(plan, p.backward ? y_side(g) : x_side(g));
+    p.result = side_of(plan, p.backward ? x_side(g) : y_side(g));
     const int64_t results = p.result.channels, phased = results * (p.backward ? strides : 1);
     p.dots = !is_gradient(plan) && results <= min64(THIN_CHANNELS, lanes - 1) &&
              p.source.channels > results && (p.is_direct || 2 * phased <= lanes);
     /* Joint phases multiply zeros, which would spread a NaN where no guard looks for it. */
     p.joint = !p.dots && !p.is_direct && phased > results && results < lanes &&
               phased <= MOST_JOINT_RESULTS;
-    p.in_place = p.is_direct && (!p.backward || strides == 1) && fills_vectors(plan, &p.result);
+    p.result.in_place =
+        p.is_direct && (!p.backward || strides == 1) && fills_vectors(plan, &p.result);
+    const bool pointwise = strides == 1 && geometry_taps(g) == 1 &&
+                           geometry_x_size(g) / g->c == geometry_y_size(g) / g->k &&
+                           g->planes.pad == 0 && g->rows.pad == 0 && g->cols.pad == 0;
+    p.source.in_place = p.is_direct && pointwise && task->type == VALUES_FP32 &&
+                        p.source.tensor.channel == 1 && (!p.dots || fills_vectors(plan, &p.source));
     lay_out_axes(plan, &p);
     lay_out_boxes(plan, &p);
     lay_out_sides(plan, &p);

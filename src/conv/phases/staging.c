@@ -88,8 +88,10 @@ static row_copy copy_of(const move_job *move, slot_stretch *s, int64_t start, in
                        .period = a->stride,
                        .major = side->slot[AXIS_W],
                        .minor = side->by_plane ? 1 : side->phase,
+                       .ahead = side->ahead,
                        .bias = job->call->bias,
-                       .relu = job->plan->task.relu},
+                       .relu = job->plan->task.relu,
+                       .stream = job->stream},
                       (start + first * spacing) * side->tensor.along[AXIS_W],
                       first / a->stride * side->slot[AXIS_W] + first_phase * side->phase,
                       start,
@@ -177,7 +179,8 @@ static void transform_unstaged(const move_job *move, const slot_stretch *s, line
     const phases_job *job = move->job;
     const staged_side *side = move->side;
     const phased_axis *across = &job->p.axes[AXIS_W];
-    const int64_t stride = side->axes[AXIS_W].stride, apart = across->spacing * side->channels;
+    const int64_t stride = side->axes[AXIS_W].stride,
+                  apart = across->spacing * side->tensor.along[AXIS_W];
     const bool back = move->step == UNSTAGE_RESULTS;
     pass.floats = side->channels;
     pass.pixel = stride * apart;
@@ -186,8 +189,10 @@ static void transform_unstaged(const move_job *move, const slot_stretch *s, line
     pass.bias = back ? job->call->bias : NULL;
     pass.relu = back && job->plan->task.relu;
     pass.stream = job->stream;
+    pass.ahead = job->stream && back ? 0 : side->ahead;
     for (const row_copy *copy = s->copies; copy < s->copies + s->copy_count; copy++) {
-        float *pixels = (float *)move->tensor + first_value + copy->start * side->channels;
+        float *pixels =
+            (float *)move->tensor + first_value + copy->start * side->tensor.along[AXIS_W];
         for (int64_t phase = 0; phase < stride; phase++, pixels += apart, points += side->phase) {
             if (inside)
                 pass.inside = (range){copy->periods.first + (phase < copy->phases.first),

@@ -7,13 +7,14 @@ int64_t phases_blocks(const phasing *p, int64_t n)
     return tile_box_count(&all, p->block);
 }
 
-void multiply_point(const phases_job *job, listed_product *product, int64_t sources, bool is_last)
+void multiply_point(const phases_job *job, listed_product *product, int64_t sources, bool has_next)
 {
+    enum { LEAST_TILES = 12 }; /* fewer take longer to queue than to wait for */
     const phasing *p = &job->p;
     fetch_queue *const usual = product->upcoming;
     fetch_queue queues[2];
     line_runs runs[2][MOST_FETCHED_RUNS];
-    if (p->spills && !is_last) {
+    if (p->spills && has_next && box_tiles(p->block) >= LEAST_TILES) {
         const int64_t tiles = max64(product->row_count / 8, 1);
         const float *results = job->plan->task.pass == PLEAT_GRAD_WEIGHT ? product->b : product->c;
         queues[0] = queue_point(&p->source, product->a + p->source.point, sources,
@@ -84,12 +85,13 @@ static void place_batch(walker *walk, const tile_box *block, const tile_box *box
 {
     const phasing *p = &walk->job->p;
     list_tiles(walk, box);
-    walk->batch.sources = walk->bench.sources;
-    walk->batch.results = p->in_place ? (float *)walk->result : walk->bench.results;
+    walk->batch.sources = p->source.in_place ? walk->source : walk->bench.sources;
+    walk->batch.results = p->result.in_place ? (float *)walk->result : walk->bench.results;
     for (int axis = 0; axis < BOX_AXES; axis++) {
         const offset_pair step = tile_step(p, axis);
-        walk->batch.sources += (box->along[axis].first - block->along[axis].first) * step.a;
-        walk->batch.results += p->in_place ? box->along[axis].first * step.other : 0;
+        walk->batch.sources +=
+            (box->along[axis].first - (p->source.in_place ? 0 : block->along[axis].first)) * step.a;
+        walk->batch.results += p->result.in_place ? box->along[axis].first * step.other : 0;
     }
 }
 
@@ -100,7 +102,8 @@ static void walk_block(walker *walk, const tile_box *block, const tile_box *next
     const phases_job *job = walk->job;
     const phasing *p = &job->p;
     const int64_t batches = tile_box_count(block, p->batch);
-    move_tile_box(job, STAGE_SOURCES, block, walk->source, walk->thread);
+    if (!p->source.in_place)
+        move_tile_box(job, STAGE_SOURCES, block, walk->source, walk->thread);
     survey_tile_box(p, &p->source, block, walk->source_survey);
     if (next)
         walk->queues[0] = queue_tile_box(job, &p->source, next, walk->source,
@@ -112,16 +115,16 @@ static void walk_block(walker *walk, const tile_box *block, const tile_box *next
                     : next              ? tile_box_at(next, p->batch, 0)
                                         : box;
         place_batch(walk, block, &box);
-        if (walk->gradient && !p->in_place)
+        if (walk->gradient && !p->result.in_place)
             move_tile_box(job, STAGE_GRADIENTS, &box, walk->result, walk->thread);
-        if (!p->swept && !p->spills && !p->in_place && !job->stream)
+        if (p->queues_pixels && !p->result.in_place && !job->stream)
             walk->queues[1] =
                 queue_tile_box(job, &p->result, walk->gradient || p->is_direct ? &following : &box,
                                walk->result, walk->register_tiles, walk->runs[1]);
         multiply(job, &walk->batch, walk->thread);
         if (walk->gradient)
             survey_tile_box(p, &p->result, &box, walk->result_survey);
-        else if (!p->in_place)
+        else if (!p->result.in_place)
             move_tile_box(job, UNSTAGE_RESULTS, &box, walk->result, walk->thread);
     }
     parallel_poll();
@@ -160,7 +163,7 @@ void phases_walk(const phases_job *job, range blocks, batch_function *multiply, 
     for (int64_t index = blocks.first; index < blocks.end; index++) {
         const tile_box block = tile_box_at(&all, p->block, index),
                        next = tile_box_at(&all, p->block, index + 1);
-        walk_block(&walk, &block, index + 1 < blocks.end && !p->swept && !p->spills ? &next : NULL,
+        walk_block(&walk, &block, index + 1 < blocks.end && p->queues_pixels ? &next : NULL,
                    multiply);
     }
     if (job->stream)

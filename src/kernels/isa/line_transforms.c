@@ -134,6 +134,13 @@ INLINE void copy_edge(bool back, const line_pass *pass, range inside, float *pix
     }
 }
 
+INLINE void fetch_column(const line_pass *pass, const float *pixel)
+{
+#pragma GCC unroll 2
+    for (int64_t i = 0; i < pass->step; i++, pixel += pass->pixel)
+        __builtin_prefetch(pixel, 0, 2);
+}
+
 /* Without an FFT, it is Winograd's of this size. */
 INLINE void run_pass(line_kind kind, int size, bool is_fft, fft_function *fft,
                      const line_pass *shape, const float *from, float *to)
@@ -155,6 +162,8 @@ INLINE void run_pass(line_kind kind, int size, bool is_fft, fft_function *fft,
         column.stream = whole && pass.stream;
         for (int64_t at = 0; at < pass.floats; at += LANES) {
             column.start = whole ? pixels + at : (float *)edge;
+            if (pass.ahead && at % LINE == 0)
+                fetch_column(&pass, pixels + at + pass.ahead);
             if (back && pass.bias)
                 column.bias = vec_load(pass.bias + at);
             if (!back && !whole)

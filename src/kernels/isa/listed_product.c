@@ -69,8 +69,7 @@ INLINE void sum_terms(listed_shape shape, const listed_product *p, const offset_
                       b_step = shape.dots ? LANES : p->run.b;
         const float *b_end = b + p->run.count * b_step;
         do {
-            if (!shape.dots)
-                __builtin_prefetch(b + ahead, 0, 2);
+            __builtin_prefetch(b + ahead, 0, 2);
             add_step(shape, a, rows, b, p->run.b, sums);
             a += a_step;
             b += b_step;
@@ -130,8 +129,9 @@ INLINE void store_dots(listed_shape shape, const listed_product *p, const offset
 INLINE void multiply_tiles(listed_shape shape, const listed_product *p, range rows, int64_t col)
 {
     const float *b = p->b + col * (shape.dots ? p->run.b : 1);
-    /* Successive tiles share out the prefetching of the lines in one row of b. */
-    const uint64_t lines = (uint64_t)ceil_div((int64_t)shape.width * LANES, LINE);
+    /* Successive tiles share out the prefetching of the lines in one step of b. */
+    const uint64_t lines =
+        (uint64_t)(shape.dots ? shape.width : ceil_div((int64_t)shape.width * LANES, LINE));
     uint64_t turn = (uint64_t)ceil_div(rows.first, TILE_ROWS);
     for (const offset_pair *row = p->rows + rows.first; row < p->rows + rows.end;
          row += shape.height, turn++) {
@@ -143,7 +143,8 @@ INLINE void multiply_tiles(listed_shape shape, const listed_product *p, range ro
                 FOR_UNROLLED (line, (int64_t)lines)
                     __builtin_prefetch(p->c + col + row[i].other + line * LINE);
         listed_sums sums;
-        sum_terms(shape, p, row, b, p->b_ahead + (int64_t)(turn % lines) * LINE, sums);
+        sum_terms(shape, p, row, b,
+                  p->b_ahead + (int64_t)(turn % lines) * (shape.dots ? p->run.b : LINE), sums);
         if (shape.dots)
             store_dots(shape, p, row, col, sums);
         else

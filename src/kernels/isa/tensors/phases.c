@@ -114,44 +114,90 @@ INLINE void move_floats(bool back, const staged_row *row, float *planes, float *
     }
 }
 
-/* At most LANES channels of as many pixels. */
-INLINE void move_square(bool back, const staged_row *row, float *planes, float *staged,
-                        staged_cursor *cursor, int64_t channels, int64_t pixels, vec bias)
+/* At most LANES channels of as many pixels, which are staged at `offsets`. */
+INLINE void stage_square(const staged_row *row, const float *plane, float *staged,
+                         const int64_t *offsets, int64_t channels, int64_t pixels)
 {
     vec square[LANES];
     FOR_UNROLLED (i, LANES) {
         square[i] = vec_zero();
-        if (back && i < pixels)
-            square[i] =
-                finished(vec_load_n(staged + take_pixel(row, cursor), channels), bias, row->relu);
-        if (!back && i < channels)
-            square[i] = vec_load_n(planes + i * row->channel, pixels);
+        if (i < channels) {
+            square[i] = vec_load_n(plane, pixels);
+            __builtin_prefetch(plane + row->ahead, 0, 2);
+            plane += row->channel;
+            OPAQUE(plane);
+        }
     }
     vec_transpose(square);
+    FOR_UNROLLED (i, LANES)
+        if (i < pixels)
+            vec_store_n(staged + offsets[i], square[i], channels);
+}
+
+INLINE void unstage_square(const staged_row *row, float *plane, const float *staged,
+                           const int64_t *offsets, int64_t channels, int64_t pixels, vec bias)
+{
+    vec square[LANES];
+    FOR_UNROLLED (i, LANES)
+        square[i] = vec_load_n(staged + offsets[i], channels);
+    if (row->bias || row->relu)
+        FOR_UNROLLED (i, LANES)
+            square[i] = vec_max(vec_set(row->relu ? 0 : -__builtin_inff()), square[i] + bias);
+    vec_transpose(square);
     FOR_UNROLLED (i, LANES) {
-        if (back && i < channels)
-            vec_store_n(planes + i * row->channel, square[i], pixels);
-        if (!back && i < pixels)
-            vec_store_n(staged + take_pixel(row, cursor), square[i], channels);
+        if (i >= channels)
+            break;
+        if (row->stream && pixels >= LANES) {
+            vec_stream(plane, square[i]);
+        } else {
+            vec_store_n(plane, square[i], pixels);
+            __builtin_prefetch(plane + row->ahead, 0, 2);
+        }
+        plane += row->channel;
+        OPAQUE(plane);
+    }
+}
+
+INLINE void move_square(bool back, const staged_row *row, float *plane, float *staged,
+                        const int64_t *offsets, int64_t channels, int64_t pixels, vec bias)
+{
+    if (back)
+        unstage_square(row, plane, staged, offsets, channels, pixels, bias);
+    else
+        stage_square(row, plane, staged, offsets, channels, pixels);
+}
+
+INLINE void move_squares(bool back, const staged_row *row, float *planes, float *staged,
+                         const int64_t *offsets, int64_t pixels)
+{
+    for (int64_t c = 0; c < row->channels; c += LANES, planes += LANES * row->channel) {
+        const int64_t channels = row->channels - c;
+        const vec bias = back && row->bias ? vec_load_n(row->bias + c, channels) : vec_zero();
+        int64_t i = 0;
+        for (; channels >= LANES && i + LANES <= pixels; i += LANES)
+            move_square(back, row, planes + i, staged + c, offsets + i, LANES, LANES, bias);
+        for (; i < pixels; i += LANES)
+            move_square(back, row, planes + i, staged + c, offsets + i, channels, pixels - i, bias);
     }
 }
 
 INLINE void move_planes(bool back, const staged_row *row, float *planes, float *staged)
 {
+    enum { TOGETHER = 256 };
     if (row->channels < LEAST_TRANSPOSED) {
         move_floats(back, row, planes, staged);
         return;
     }
-    for (int64_t c = 0; c < row->channels; c += LANES, planes += LANES * row->channel) {
-        const int64_t channels = row->channels - c;
-        const vec bias = back && row->bias ? vec_load_n(row->bias + c, channels) : vec_zero();
-        staged_cursor cursor = first_pixel(row);
-        int64_t i = 0;
-        for (; channels >= LANES && i + LANES <= row->pixels; i += LANES)
-            move_square(back, row, planes + i, staged + c, &cursor, LANES, LANES, bias);
-        for (; i < row->pixels; i += LANES)
-            move_square(back, row, planes + i, staged + c, &cursor, channels, row->pixels - i,
-                        bias);
+    staged_cursor cursor = first_pixel(row);
+    for (int64_t first = 0; first < row->pixels; first += TOGETHER) {
+        const int64_t pixels = min64(row->pixels - first, TOGETHER);
+        /* A last square reads the last pixel again. */
+        int64_t offsets[TOGETHER + LANES];
+        for (int64_t i = 0; i < pixels; i++)
+            offsets[i] = take_pixel(row, &cursor);
+        FOR_UNROLLED (i, LANES)
+            offsets[pixels + i] = offsets[pixels - 1];
+        move_squares(back, row, planes + first, staged, offsets, pixels);
     }
 }
 
@@ -180,6 +226,7 @@ static void end_stream(void)
 
 const phases_kernels TYPED(phases) = {stage,
                                       unstage,
+                                      KERNEL(unroll_plane),
                                       KERNEL(winograd_lines),
                                       KERNEL(fft_lines),
                                       KERNEL(multiply_listed),
