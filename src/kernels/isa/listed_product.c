@@ -38,11 +38,12 @@ INLINE void add_step(listed_shape shape, const float *a, const int64_t rows[MOST
                      const float *b, int64_t b_col, listed_sums sums)
 {
     vec factors[MOST_WIDTH];
+    OPAQUE(b);
     FOR_UNROLLED (j, shape.width)
-        factors[j] = vec_load_once(b + j * (shape.dots ? b_col : LANES));
+        factors[j] = vec_load(b + j * (shape.dots ? b_col : LANES));
     OPAQUE(a);
     FOR_UNROLLED (i, shape.height) {
-        const vec own = shape.dots ? vec_load(a + rows[i]) : vec_set(a[rows[i]]);
+        const vec own = shape.dots ? vec_load_once(a + rows[i]) : vec_set(a[rows[i]]);
         FOR_UNROLLED (j, shape.width)
             sums[i][j] = vec_fma(own, factors[j], sums[i][j]);
     }
@@ -53,18 +54,21 @@ INLINE void sum_terms(listed_shape shape, const listed_product *p, const offset_
 {
     int64_t rows[MOST_ROWS];
     FOR_UNROLLED (i, shape.height) {
-        rows[i] = row[i].a;
+        rows[i] = row[i].a - row[0].a;
         FOR_UNROLLED (j, shape.width)
             sums[i][j] = vec_zero();
     }
+    const float *a_tile = p->a + row[0].a;
     const offset_pair *term = p->terms, *end = term + p->term_count;
     if (!shape.dots && p->run.count == 1) {
-        for (const float *a = p->a; term < end; term++)
-            add_step(shape, a + term->a, rows, b_tile + term->other, 0, sums);
+        OPAQUE(a_tile);
+        OPAQUE(b_tile);
+        for (; term < end; term++)
+            add_step(shape, a_tile + term->a, rows, b_tile + term->other, 0, sums);
         return;
     }
     for (; term < end; term++) {
-        const float *a = p->a + term->a, *b = b_tile + term->other;
+        const float *a = a_tile + term->a, *b = b_tile + term->other;
         const int64_t a_step = shape.dots ? LANES : p->run.a,
                       b_step = shape.dots ? LANES : p->run.b;
         const float *b_end = b + p->run.count * b_step;

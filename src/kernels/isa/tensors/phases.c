@@ -84,6 +84,22 @@ INLINE void unstage_vector(const staged_row *row, const float *from, value *to, 
 INLINE void unstage_pixels(const staged_row *row, const float *from, value *to)
 {
     staged_cursor cursor = first_pixel(row);
+    const int64_t channels = row->channels;
+    if (!row->bias && !row->relu && row->pixel == channels && row->minor == channels &&
+        row->major == row->period * channels) {
+        for (int64_t at = 0, count = row->pixels * channels; at < count; at += LANES)
+            values_store_n(to + at, vec_load_n(from + cursor.offset + at, count - at), count - at);
+        return;
+    }
+    if (channels < LANES) {
+        const vec bias = row->bias ? vec_load_first(row->bias, channels) : vec_zero();
+        for (int64_t i = 0; i < row->pixels; i++, to += row->pixel)
+            values_store_n(to,
+                           finished(vec_load_first(from + take_pixel(row, &cursor), channels), bias,
+                                    row->relu),
+                           channels);
+        return;
+    }
     for (int64_t i = 0; i < row->pixels; i++, to += row->pixel) {
         const float *pixel = from + take_pixel(row, &cursor);
         int64_t c = 0;
