@@ -51,6 +51,23 @@ typedef enum {
     PRICE_STRAND_TURN,    /* and along them */
     PRICE_STRAND_BALANCE, /* more for trios */
 
+    /* The driver of phases/. */
+    PRICE_LISTED_MULTIPLY, /* a multiply-add of vectors */
+    PRICE_LISTED_LOAD,     /* loading one of its factors */
+    PRICE_DOTS_LOAD,       /* the same in dots */
+    PRICE_LISTED_SUM,      /* starting and storing a vector of sums */
+    PRICE_LISTED_TERM,     /* starting the run of a term */
+    PRICE_LISTED_ROW,      /* listing a row of a weight gradient, and adding to it */
+    PRICE_LISTED_CALL,     /* one product */
+    PRICE_LINE_WINOGRAD,   /* a vector of points, times log2 of the size */
+    PRICE_LINE_FFT,        /* likewise */
+    PRICE_MATRIX,          /* a vector of the filters' points */
+    PRICE_STAGED_VECTOR,   /* copying one */
+    PRICE_STAGED_TURN,     /* transposing one */
+    PRICE_STAGED_RUN,      /* a few floats in a row */
+    PRICE_STAGED_ROW,      /* starting on a row */
+    PRICE_UNROLLED,        /* a vector that is read to unroll a plane */
+
     /* Threads. */
     PRICE_BARRIER,
     PRICE_SHARED_LINE, /* reading a cache line that another core wrote */
@@ -65,7 +82,11 @@ typedef enum {
     PRICE_SUMMED = PRICE_AWAITED + CACHE_LEVELS,  /* added to */
     PRICE_SPILLED = PRICE_SUMMED + CACHE_LEVELS,  /* needed over and over */
     PRICE_COLD = PRICE_SPILLED + CACHE_LEVELS,    /* an operand that nothing has asked for */
-    PRICES = PRICE_COLD + CACHE_LEVELS
+    PRICE_STAGED = PRICE_COLD + CACHE_LEVELS,     /* staged, and read back */
+    PRICE_STAGED_AGAIN = PRICE_STAGED + CACHE_LEVELS,   /* read by another piece of the filters */
+    PRICE_MATRICES = PRICE_STAGED_AGAIN + CACHE_LEVELS, /* of the filters' points */
+    PRICE_UNSTAGED = PRICE_MATRICES + CACHE_LEVELS,     /* of a tensor that is staged */
+    PRICES = PRICE_UNSTAGED + CACHE_LEVELS
 } priced;
 
 /* For AVX2, which stands in for narrower vectors too, and for AVX-512. */

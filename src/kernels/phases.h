@@ -1,4 +1,4 @@
-/* The kernels of conv/phases/ and conv/thin_planes.c: copies between a tensor and a staged row,
+/* The kernels of conv/phases/ : copies between a tensor and a staged row,
  * transforms along one axis, and a product that follows lists of offsets. Only the copies touch a
  * tensor's own values. */
 #pragma once

@@ -286,5 +286,9 @@ conv_needs needs_of_groups(const conv_plan *plan, conv_needs own);
 void run_groups(const conv_plan *plan, const conv_call *call, float *scratch);
 
 /* cost.c */
+/* One call of each product. A sum is `loops` terms of `depth` steps, or `vectors`, in all. */
+double cost_listed(const cpu_team *cpu, double rows, int64_t cols, double depth, double loops);
+double cost_listed_dots(const cpu_team *cpu, double rows, int64_t cols, double vectors,
+                        double loops);
 double phases_multiplies(const conv_plan *plan, const phasing *p);
 double phases_cycles(const conv_plan *plan, const phasing *p);

@@ -5,13 +5,13 @@
  * Taps that are whole rows of results apart share one unrolled *copy*, unless rows are very long.
  */
 #include "base/memory.h"
-#include "conv/algorithm.h"
+
 #include "conv/cost.h"
+#include "conv/phases/phases.h"
 #include "conv/sums.h"
-#include "kernels/phases.h"
 
 enum { KNOB_PIXELS };
-enum { MOST_THIN_CHANNELS = 4, MOST_TERMS = 1024, ROWS_TOGETHER = 12, DOT_COLS = 3 };
+enum { MOST_TERMS = 1024, ROWS_TOGETHER = 12, DOT_COLS = 3 };
 
 typedef struct {
     bool backward;                /* dy is the thin one, and the filters are turned round */
@@ -25,8 +25,7 @@ typedef struct {
 
 static bool is_backward(const conv_task *task)
 {
-    return task->pass == PLEAT_GRAD_WEIGHT ? task->geometry.c > MOST_THIN_CHANNELS
-                                           : is_grad_input(task);
+    return task->pass == PLEAT_GRAD_WEIGHT ? task->geometry.c > THIN_CHANNELS : is_grad_input(task);
 }
 
 static unrolling unrolling_of(const conv_plan *plan)
@@ -297,26 +296,21 @@ static double planes_cycles(const conv_plan *plan, const unrolling *u)
     const int64_t runs = all_runs(u, plan->task.geometry.n);
     const double copied = (double)(u->copies * u->copy_floats),
                  rows = copied / (double)u->axes[AXIS_W].out;
-    const double unrolled = cost_vectors(cpu, PRICE_SCALAR, copied) *
-                                (0.3 + 0.4 * (double)min64(u->axes[AXIS_W].stride, 16)) +
-                            (rows + (double)u->copies) * 0.5 * price(cpu, PRICE_RUN);
-    const double products =
-        plan->task.pass == PLEAT_GRAD_WEIGHT
-            ? cost_dot_products(cpu, round_up(u->terms, 4), u->wide, u->run)
-            : cost_matmul(cpu, (double)u->wide, round_up(u->run, cpu->kernels->lanes),
-                          (double)u->terms, 0);
-    const double rereading =
-        cost_traffic(cpu, PRICE_AWAITED,
-                     copied * (double)u->wide /
-                         (plan->task.pass == PLEAT_GRAD_WEIGHT ? DOT_COLS : ROWS_TOGETHER),
-                     private_set(cpu, copied));
-    /* Short runs of many planes are more than the hardware's prefetcher can follow. */
-    const double starting = (double)u->wide * price(cpu, PRICE_RUN);
-    return cost_shared(cpu,
-                       (double)runs * (unrolled + products + rereading + starting +
-                                       price(cpu, PRICE_SPAN)) +
-                           0.5 * cost_tensors(plan, PRICE_SWEPT),
-                       runs) +
+    const double unrolled =
+        cost_vectors(cpu, PRICE_UNROLLED, copied) * (double)min64(u->axes[AXIS_W].stride, LINE) +
+        (rows + (double)u->copies) * 0.5 * price(cpu, PRICE_STAGED_ROW);
+    const bool gradient = plan->task.pass == PLEAT_GRAD_WEIGHT;
+    const int64_t together = min64(gradient ? DOT_COLS : ROWS_TOGETHER, u->wide);
+    const double product = gradient
+                               ? cost_listed_dots(cpu, (double)u->terms, together,
+                                                  (double)ceil_div(u->run, cpu->kernels->lanes), 1)
+                               : cost_listed(cpu, (double)together, u->run, (double)u->terms, 0),
+                 rereading =
+                     cost_traffic(cpu, PRICE_STAGED_AGAIN, copied, private_set(cpu, copied));
+    /* The hardware's prefetcher starts anew on each plane. */
+    const double each = unrolled + (product + rereading) * (double)u->wide / (double)together +
+                        (double)u->wide * price(cpu, PRICE_RUN) + price(cpu, PRICE_SPAN);
+    return cost_shared(cpu, (double)runs * each + cost_tensors(plan, PRICE_UNSTAGED), runs) +
            (double)(u->terms * u->wide) * 0.5 * price(cpu, PRICE_SCALAR);
 }
 
@@ -337,7 +331,7 @@ static const char *planes_decline(const conv_task *task)
     const int64_t thin = backward ? g->k : g->c;
     if (task->layout != LAYOUT_NCHW)
         return "it is for NCHW";
-    if (g->groups > 1 || thin > MOST_THIN_CHANNELS || thin * geometry_taps(g) > MOST_TERMS)
+    if (g->groups > 1 || thin > THIN_CHANNELS || thin * geometry_taps(g) > MOST_TERMS)
         return "it is for one group, with at most 4 channels of sources and 1,024 terms in a sum";
     for (const conv_axis *a = g->axes; a < g->axes + SPATIAL_AXES; a++)
         if (axis_reach(a) != a->taps || (backward && a->stride > 1))
