@@ -5,7 +5,9 @@
  *   turns    in turn t, lane l of the source adds to lane l ^ t of the result
  *   sheets   vectors of source channels, for groups that the turns do not cover
  *
- * A vector's filters are [turn][sheet][tap][lane]. Padding is skipped, never multiplied. The weight
+ * Groups of whole vectors may *broadcast* instead: in turn t, lane t of the source adds to all.
+ *
+ * A vector's filters are [sheet][turn][tap][lane]. Padding is skipped, never multiplied. The weight
  * gradient takes the same arguments as the forward pass, but reads `result` and adds to `filters`.
  *
  * *Planar* tiles turn this around, for depthwise layers in NCHW: the lanes hold neighbouring pixels
@@ -24,14 +26,14 @@ typedef struct {
     int64_t due, due_a_pixel; /* chunks, in fixed point */
 } fetch_list;
 
-/* One vector of channels, in a tensor or in a copy of it. */
+/* Neighbouring vectors of channels, in a tensor or in a copy of it. */
 typedef struct {
+    int64_t count;
     void *source, *result; /* at the first pixel that the box holds of each */
     float *filters;
     const float *bias; /* optional; a whole vector */
     bool relu, stream;
     fetch_list *upcoming; /* optional */
-    int64_t planes;       /* for planar tiles: so many channels follow each other */
 } narrow_vector;
 
 /* A line of taps that is not in the padding: a row, or for planar tiles a column. Offsets count
@@ -46,7 +48,11 @@ typedef struct {
 typedef struct {
     int64_t result;
     const tap_line *lines_end;
-    int64_t lanes; /* of a strip */
+    int32_t lanes; /* of a strip */
+    /* For tiles of 3x3: 2 rows or, with a stride or at the end, 1; and whether their first or last
+     * row of sources is padding. */
+    uint8_t height;
+    bool no_top, no_bottom;
 } result_row;
 
 /* Taps along a line, of which tap t takes source i + t to result i; or in a dense tile with a
@@ -65,7 +71,8 @@ typedef struct {
     const struct tile_column *columns, *columns_end;
     int64_t source_step, result_step, tap_step; /* within a tile and a run */
     int64_t turns, turn_floats;
-    int64_t source_plane, result_plane, plane_filters; /* from one channel to the next, if planar */
+    int64_t source_row, result_row;                 /* for tiles of 3x3 */
+    int64_t next_source, next_result, next_filters; /* from one vector to the next */
 } tiled_box;
 
 typedef void tile_kernel(const tiled_box *box, const struct tile_column *column,
@@ -79,11 +86,30 @@ typedef struct tile_column {
 } tile_column;
 
 /* General tiles take any runs of up to LONGEST_SPLIT_RUN taps. The others take one run of an odd
- * length, of whose sources at most taps / 2 at either end are padding. Dense ones need sources and
- * taps that follow each other without gaps. */
-typedef enum { TILE_GENERAL, TILE_DENSE, TILE_DENSE_BY_2, TILE_PLANAR } tile_style;
+ * length, of whose sources at most taps / 2 at either end are padding. */
+typedef enum {
+    TILE_GENERAL,
+    TILE_DENSE, /* for sources and taps that follow each other without gaps */
+    TILE_3X3,   /* a line is a whole plane of taps */
+    TILE_3X3_BROADCAST,
+    /* For an input gradient with a stride of 2: tap t takes source i to result 2 * i - t + 1, or
+     * without the 1. That is chosen by a "stride" of 1 or 2. */
+    TILE_SPREAD,
+    TILE_SPREAD_BROADCAST,
+    TILE_PLANAR,
+    TILE_STYLES
+} tile_style;
 
-/* A box of results, for one turn and one sheet of a 3x3 filter. */
+#define IS_3X3(style) ((style) == TILE_3X3 || (style) == TILE_3X3_BROADCAST)
+#define IS_SPREAD(style) ((style) == TILE_SPREAD || (style) == TILE_SPREAD_BROADCAST)
+
+/* A box of results, for one turn and one sheet of a 3x3 filter. It is swept in strips of rows. */
+static inline int64_t next_strip_rows(int64_t rows, int64_t stride, bool has_32_registers)
+{
+    const int64_t tallest = has_32_registers && stride == 1 ? 4 : 2;
+    return rows > tallest && rows < 2 * tallest ? (rows + 1) / 2 : min64(rows, tallest);
+}
+
 typedef struct {
     int64_t rows, cols; /* at least 2 columns */
     int64_t stride;     /* 1 or 2 */
@@ -110,7 +136,8 @@ typedef struct {
 
 typedef struct narrow_kernels {
     /* NULL if there is no kernel for tiles of this width. They take floats only. */
-    tile_kernel *(*find_tiles)(tile_style style, int64_t taps, int64_t width, bool gradient);
+    tile_kernel *(*find_tiles[TILE_STYLES])(int64_t taps, int64_t stride, int64_t width,
+                                            bool gradient);
     void (*sweep[2])(const swept_box *box, const narrow_vector *v); /* [is the weight gradient] */
     void (*pixels_to_stage)(const stage_copy *copy);
     void (*pixels_from_stage)(const stage_copy *copy); /* of channels 0, 1, 2... */

@@ -47,56 +47,89 @@ static box_facts facts_of(const narrow_job *job)
 static double sweep_chores(const box_facts *f)
 {
     const narrow_job *job = f->job;
-    const int64_t stride = job->plan->task.geometry.cols.stride,
-                  tallest = stride == 1 && job->lanes.lanes != 8 ? 4 : 2;
-    const double strips = (double)ceil_div(job->box[AXIS_H], tallest),
-                 rows = (double)(job->box[AXIS_H] * stride) + strips * (double)(3 - stride);
-    return 20 * strips + (job->stages_source ? 0.4 : 0.7) * rows * (double)job->source_box[AXIS_W];
+    const int64_t stride = job->plan->task.geometry.cols.stride;
+    double chores = 0;
+    for (int64_t left = job->box[AXIS_H], rows; left > 0; left -= rows) {
+        rows = next_strip_rows(left, stride, job->plan->cpu.kernels->panel > 2 * job->lanes.lanes);
+        chores += 20 + (job->stages_source ? 0.5 : 0.9) *
+                           (double)(((rows - 1) * stride + 3) * job->source_box[AXIS_W]);
+    }
+    return chores;
 }
 
-/* Of one tile in one turn, whose `taps` in each of its lines come in so many runs. */
-static double turn_chores(const narrow_job *job, int64_t width, double lines, double taps,
-                          double runs)
+/* A column of tiles, in one row of results and one turn. */
+typedef struct {
+    double instructions; /* besides multiply-adds */
+    double window,
+        fresh;   /* the sources that it reads, and those of them that the row before did not */
+    double idle; /* cycles in which a narrow tile waits for its sums */
+} tile_counts;
+
+static tile_counts count_tile(const box_facts *f, int64_t tile_width)
 {
-    const bool is_general = !job->tiles.special[width];
-    const double stride = is_general ? 1 : (double)job->pattern.source_step,
-                 sources = (is_general ? runs : 1) * (double)(width - 1) * stride + taps;
-    const double loads = sources + (job->gradient ? 3 : 1) * taps,
-                 idle = fmax(2 - 0.5 * (double)width, 0) * taps;
-    return lines * idle + INSTRUCTION * (is_general ? runs * (40 + 2 * (double)width) +
-                                                          lines * (2 * loads + 10 * runs)
-                                                    : 8 + lines * (loads + 8));
+    const narrow_job *job = f->job;
+    const conv_task *task = &job->plan->task;
+    const conv_axis *cols = &task->geometry.cols;
+    const tile_style style = job->tiles.special[tile_width] ? job->tiles.style : TILE_GENERAL;
+    const double width = (double)tile_width, stride = (double)cols->stride,
+                 planes = (double)job->lanes.sheets * f->taps[AXIS_D],
+                 lines = planes * f->taps[AXIS_H],
+                 taps = (double)cols->taps / (is_grad_input(task) ? stride : 1),
+                 per_weight = job->gradient ? 4 : 1;
+    tile_counts c = {.idle = lines * taps * fmax(2 - 0.5 * width, 0)};
+    if (IS_3X3(style)) {
+        const double height = stride == 1 && job->box[AXIS_H] > 1 ? 2 : 1,
+                     sources = (width - 1) * stride + 3;
+        c.window = planes * (height + 2) * sources;
+        c.instructions = (1.3 * c.window + planes * (9 * per_weight + 15)) / height;
+        c.fresh = planes * stride * sources;
+        return c;
+    }
+    if (style == TILE_GENERAL) {
+        const double chains = is_grad_input(task) ? 1 : fmin(taps, (double)job->pattern.tap_step),
+                     runs = job->pattern.has_runs ? chains * ceil(taps / chains / LONGEST_SPLIT_RUN)
+                                                  : taps;
+        c.window = lines * (runs * (width - 1) + taps);
+        c.instructions =
+            runs * (35 + 2 * width + 10 * lines) + 1.7 * (c.window + lines * taps * per_weight);
+    } else {
+        c.window = lines * (IS_SPREAD(style) ? width / 2 + taps : (width - 1) * stride + taps);
+        c.instructions = 8 + c.window + lines * (10 + (double)cols->taps * per_weight);
+    }
+    c.fresh =
+        c.window /
+        fmax(f->taps[AXIS_H] / (is_grad_input(task) ? 1 : (double)task->geometry.rows.stride), 1);
+    return c;
 }
 
 static double tile_chores(const box_facts *f)
 {
     const narrow_job *job = f->job;
-    const conv_task *task = &job->plan->task;
-    const lane_plan *l = &job->lanes;
-    const row_pattern *p = &job->pattern;
-    const conv_axis *cols = &task->geometry.cols;
-    const double lines = (double)l->sheets * f->taps[AXIS_D] * f->taps[AXIS_H],
-                 taps = (double)cols->taps / (double)(is_grad_input(task) ? cols->stride : 1),
-                 chains = is_grad_input(task) ? 1 : fmin(taps, (double)p->tap_step),
-                 runs = p->has_runs ? chains * ceil(taps / chains / LONGEST_SPLIT_RUN) : taps,
+    const double turns = (double)job->lanes.turns,
                  rows = (double)(job->box[AXIS_D] * job->box[AXIS_H]);
-    /* In place, a tile's window must stay in the sets that it falls into. */
-    const double room = f->l1_vectors *
-                        (double)sets_reached(task->type, job->source.channels * p->source_step) /
-                        64;
-    const int64_t phases = min64(p->phases, job->box[AXIS_W]);
+    const bool is_general = job->tiles.style == TILE_GENERAL;
+    /* In place, a tile's window must stay in the sets of L1 that it falls into. */
+    const double room = f->l1_vectors / 64 *
+                        (double)sets_reached(job->plan->task.type,
+                                             job->source.channels *
+                                                 (is_general ? job->pattern.source_step : 1)),
+                 start = IS_3X3(job->tiles.style) ? 20 : 45;
+    const int64_t phases =
+        IS_SPREAD(job->tiles.style) ? 1 : min64(job->pattern.phases, job->box[AXIS_W]);
     double chores = 0;
     for (int64_t left = ceil_div(job->box[AXIS_W], phases), width, alike; left > 0;
          left -= alike * width) {
         width = next_tile_width(&job->tiles, left);
         alike = max64((left - LONGEST_COVERED) / width, 1);
-        const double window = lines * (runs * (double)(width - 1) + taps),
-                     misses = job->stages_source ? 0
-                              : window > room    ? window * (double)l->turns
-                                                 : window / f->taps[AXIS_H];
-        chores += (double)(alike * phases) *
-                  (15 + rows * (INSTRUCTION * (25 + 3 * (double)width) + 0.5 * misses +
-                                (double)l->turns * turn_chores(job, width, lines, taps, runs)));
+        const tile_counts c = count_tile(f, width);
+        const double crowded = fmax(fmin(2 * c.window / room - 1.5, 1), 0),
+                     misses =
+                         job->stages_source ? 0 : c.fresh + crowded * (turns * c.window - c.fresh);
+        chores +=
+            (double)(alike * phases) *
+            (20 / (double)job->bundle + (job->stages_source ? 0 : 0.4 * (c.window - c.fresh)) +
+             rows * (INSTRUCTION * (start + 2 * (double)width + turns * c.instructions) +
+                     turns * c.idle + 0.4 * misses));
     }
     return chores;
 }
@@ -153,18 +186,30 @@ static double crowding_chores(const box_facts *f)
     const conv_task *task = &job->plan->task;
     if (task->layout != LAYOUT_NHWC)
         return 0;
+    const conv_geometry *g = &task->geometry;
     const double lines =
                      fmax((double)value_bytes(task->type, job->bundle * job->lanes.lanes) / 64, 1),
-                 hidden = 1 + f->multiplies / 30;
+                 hidden = 1 + f->multiplies / 30,
+                 floats = (double)floats_holding(task->type,
+                                                 g->n * (geometry_x_size(g) + geometry_y_size(g))),
+                 /* From beyond L2, single lines of long pixels come slowly. */
+        lone = g->c > 4 * job->lanes.lanes
+                   ? cache_misses(&job->plan->cpu, 1, floats / job->plan->cpu.threads) / lines
+                   : 0;
+    const bool is_general = !job->sweeps && job->tiles.style == TILE_GENERAL;
     double chores = 0;
     for (int side = 0; side < 2; side++) {
         const bool staged = side ? job->stages_result : job->stages_source,
                    stores = side && !job->gradient;
         const int64_t step =
-            side ? job->result.channels * (staged ? 1 : job->pattern.phases)
-                 : job->source.channels * (staged || job->sweeps ? 1 : job->pattern.source_step);
-        const double sets = (double)sets_reached(task->type, step) * (staged ? lines : 1),
-                     each = (stores ? 32 : 12) * fmax(1 / sets - (stores ? 1.0 / 8 : 1.0 / 16), 0);
+            side ? job->result.channels * (staged || !is_general ? 1 : job->pattern.phases)
+                 : job->source.channels * (staged || !is_general ? 1 : job->pattern.source_step);
+        const double sets =
+                         (double)sets_reached(task->type, step) * (staged        ? lines
+                                                                   : job->sweeps ? 1
+                                                                                 : fmin(lines, 4)),
+                     each = lone +
+                            (stores ? 32 : 12) * fmax(1 / sets - (stores ? 1.0 / 8 : 1.0 / 16), 0);
         if (!stores || !narrow_may_stream(job))
             chores += (side ? f->results : f->sources) * each / (staged ? 1 : hidden);
     }
@@ -203,8 +248,8 @@ static double cost_memory(const narrow_job *job)
            (sources + results) * (1 + 512 / run) * (0.7 + waited);
 }
 
-/* A box, its filters and what is fetched beside them should fit in L2. Without fetching, it is
- * enough that the rows of one window do, for the halo of the next box. */
+/* A box, its filters and what is fetched beside them should fit in L2. Without fetching, that
+ * matters little. */
 static double cost_overflow(const box_facts *f)
 {
     const narrow_job *job = f->job;
@@ -215,7 +260,8 @@ static double cost_overflow(const box_facts *f)
                  box = values * (double)value_bytes(job->plan->task.type, 1) / sizeof(float),
                  filters = (double)(job->largest_block * job->lanes.vector_floats),
                  boxes = (double)(job->blocks * job->block_boxes);
-    return cost_traffic(&job->plan->cpu, PRICE_SWEPT, boxes * (box + filters),
+    return cost_traffic(&job->plan->cpu, PRICE_SWEPT,
+                        boxes * ((job->fetches ? 1 : 0.1) * box + filters),
                         (working_set){(job->fetches ? 3 : 1) * box + filters, 0});
 }
 
@@ -232,7 +278,7 @@ double narrow_cycles(const narrow_job *job)
                  visits = (double)(job->block_boxes * l->vectors),
                  filters = (double)(l->source_group * l->taps);
     const double visit = l->is_planar ? planar_chores(&f) + (job->gradient ? 0.7 * filters : 0)
-                                      : 15 + 0.7 * filters +
+                                      : 15 / (double)job->bundle + 0.5 * filters +
                                             (job->sweeps ? sweep_chores(&f) : tile_chores(&f)) +
                                             staging_chores(&f) + crowding_chores(&f),
                  packing = task->packed_once ? 0
@@ -245,10 +291,10 @@ double narrow_cycles(const narrow_job *job)
                      (double)side_pixels(job->result) / f.results / (double)box_pixels(job->cuts),
                  chores = visits * visit * (0.2 + 0.8 * filled) + boxes * (200 + tables) +
                           (double)(job->parts * l->vectors) * packing;
-    const double work = price(cpu, PRICE_NARROW_MULTIPLY) * results * f.multiplies +
-                        price(cpu, PRICE_NARROW_TURN) * results * (double)(l->turns - 1) +
-                        price(cpu, PRICE_NARROW_CHORE) * chores + cost_memory(job) +
-                        cost_overflow(&f);
+    const double work =
+        price(cpu, PRICE_NARROW_MULTIPLY) * results * f.multiplies +
+        price(cpu, PRICE_NARROW_TURN) * results * (double)(l->broadcasts ? 0 : l->turns - 1) +
+        price(cpu, PRICE_NARROW_CHORE) * chores + cost_memory(job) + cost_overflow(&f);
     /* The longest task sets the time. */
     const double tasks = (double)job->tasks, whole = (double)whole_vectors(l),
                  blocks_each = ceil((double)job->blocks / tasks),

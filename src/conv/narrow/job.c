@@ -28,18 +28,25 @@ bool narrow_may_stream(const narrow_job *job)
                min64(narrow_cache_bytes(&job->plan->cpu, 2), 32 * MIB) / 4;
 }
 
-/* Copies take whole cache lines, from enough sets of L1 to keep many misses in flight. */
+/* Copies and tiles take whole cache lines, from enough sets of L1 to keep many misses in flight.
+ * Light filters in place need little of L1, and gain from still longer runs of memory. */
 static int64_t bundle_of(const narrow_job *job)
 {
     enum { ENOUGH_SETS = 16, MOST_LINES = 8 };
     const conv_task *task = &job->plan->task;
     const lane_plan *l = &job->lanes;
-    if (task->layout != LAYOUT_NHWC || !(job->stages_source || job->stages_result) ||
-        !l->is_aligned || l->source_group != l->turns || l->result_group != l->turns)
+    if (task->layout != LAYOUT_NHWC ||
+        (job->sweeps && !job->stages_source && !job->stages_result) || !l->is_aligned ||
+        l->source_group != l->turns || l->result_group != l->turns)
         return 1;
-    const int64_t lines =
-        clamp64(ENOUGH_SETS / sets_reached(task->type, l->channels), 1, MOST_LINES);
-    return min64(lines * float_bytes(LINE) / value_bytes(task->type, l->lanes), job->largest_block);
+    const bool is_light = !job->stages_source && !job->stages_result && l->turns == 1 &&
+                          l->taps <= (IS_SPREAD(job->tiles.style) ? 27 : 9);
+    const int64_t lines = is_light ? MOST_LINES
+                                   : clamp64(ENOUGH_SETS / sets_reached(task->type, l->channels), 1,
+                                             MOST_LINES),
+                  vectors = lines * float_bytes(LINE) / value_bytes(task->type, l->lanes);
+    return is_light ? even_block(job->largest_block, vectors * 3 / 2)
+                    : min64(vectors, job->largest_block);
 }
 
 /* Sets aside room for `count` items, and returns where it starts. */
@@ -72,7 +79,8 @@ static thread_layout layout_of(const narrow_job *job)
     l.rows = reserve(&l, rows, sizeof(result_row));
     l.lines = reserve(&l, rows * lines, sizeof(tap_line));
     l.columns = reserve(&l, columns, sizeof(tile_column));
-    l.runs = reserve(&l, min64(job->pattern.phases, columns) * g->cols.taps + 1, sizeof(tap_run));
+    l.runs =
+        reserve(&l, min64(job->pattern.phases, columns) * g->cols.taps + columns, sizeof(tap_run));
     l.chunks = reserve(&l, job->fetches ? MOST_FETCHED_CHUNKS : 0, sizeof(void *));
     return l;
 }
@@ -128,9 +136,9 @@ narrow_job narrow_job_of(const conv_plan *plan, int64_t n)
                       .stages_source = kind & NARROW_STAGES_SOURCE,
                       .stages_result = kind & NARROW_STAGES_RESULT};
     const conv_geometry *g = &task->geometry;
-    /* From the last level of cache, the processor's own prefetching is faster. */
-    job.fetches = value_bytes(task->type, g->n * (geometry_x_size(g) + geometry_y_size(g))) >
-                  min64(narrow_cache_bytes(&plan->cpu, 2), 32 * MIB) / 2;
+    /* From the last level of cache the processor's own prefetching is faster. */
+    const int64_t bytes = value_bytes(task->type, g->n * (geometry_x_size(g) + geometry_y_size(g)));
+    job.fetches = bytes > min64(narrow_cache_bytes(&plan->cpu, 2), 32 * MIB) / 2;
     /* A smaller batch has the same parts as the plan's, as far as its boxes go. */
     cut_into_boxes(&job, g->n);
     share_out(&job, g->n);

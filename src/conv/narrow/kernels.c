@@ -26,6 +26,29 @@ bool narrow_can_sweep(const conv_task *task)
     return can;
 }
 
+static bool is_3x3(const conv_task *task)
+{
+    const conv_geometry *g = &task->geometry;
+    bool is = g->rows.stride == g->cols.stride && g->cols.stride <= (is_grad_input(task) ? 1 : 2);
+    for (int axis = AXIS_H; axis <= AXIS_W; axis++)
+        is = is && g->axes[axis].taps == 3 && g->axes[axis].dilation == 1 &&
+             has_modest_padding(task, axis);
+    return is;
+}
+
+static bool spreads(const conv_task *task)
+{
+    const conv_axis *a = &task->geometry.cols;
+    return is_grad_input(task) && a->stride == 2 && a->dilation == 1 &&
+           (a->taps == 3 || a->taps == 5) && a->pad >= 0 &&
+           (a->in - 1 + a->pad) / 2 - (a->out - 1) <= a->taps / 2;
+}
+
+bool narrow_can_broadcast(const conv_task *task)
+{
+    return is_3x3(task) || (spreads(task) && task->geometry.cols.taps == 3);
+}
+
 bool narrow_can_be_planar(const conv_task *task, const cpu_team *cpu)
 {
     const conv_geometry *g = &task->geometry;
@@ -33,7 +56,7 @@ bool narrow_can_be_planar(const conv_task *task, const cpu_team *cpu)
            g->rows.stride == 1 && (g->rows.dilation == 1 || g->rows.taps == 1) &&
            has_modest_padding(task, AXIS_H) &&
            narrow_kernels_for(cpu->kernels, VALUES_FP32)
-               ->find_tiles(TILE_PLANAR, g->rows.taps, 1, false);
+               ->find_tiles[TILE_PLANAR](g->rows.taps, 1, 1, false);
 }
 
 row_pattern row_pattern_of(const conv_task *task, int64_t box_cols)
@@ -51,31 +74,40 @@ row_pattern row_pattern_of(const conv_task *task, int64_t box_cols)
                          a->stride / common, has_runs};
 }
 
-static tile_kernel *find_special(const narrow_job *job, const narrow_kernels *kernels,
-                                 int64_t width)
+static tile_style style_of(const narrow_job *job)
 {
     const conv_task *task = &job->plan->task;
     const conv_axis *cols = &task->geometry.cols;
     if (job->lanes.is_planar)
-        return kernels->find_tiles(TILE_PLANAR, task->geometry.rows.taps, width, job->gradient);
-    if (!job->stages_source || cols->dilation > 1 || cols->stride > (is_grad_input(task) ? 1 : 2))
-        return NULL;
-    return kernels->find_tiles(cols->stride == 1 ? TILE_DENSE : TILE_DENSE_BY_2, cols->taps, width,
-                               job->gradient);
+        return TILE_PLANAR;
+    if (spreads(task))
+        return job->lanes.broadcasts ? TILE_SPREAD_BROADCAST : TILE_SPREAD;
+    if (is_3x3(task))
+        return job->lanes.broadcasts ? TILE_3X3_BROADCAST : TILE_3X3;
+    return job->stages_source && cols->dilation == 1 && (cols->stride == 1 || !is_grad_input(task))
+               ? TILE_DENSE
+               : TILE_GENERAL;
 }
 
 tile_set tile_set_of(const narrow_job *job)
 {
     const narrow_kernels *kernels = narrow_kernels_for(job->plan->cpu.kernels, VALUES_FP32);
-    const int64_t longest =
-        min64(job->box[job->lanes.is_planar ? AXIS_H : AXIS_W], LONGEST_COVERED);
-    tile_set set = {0};
+    tile_set set = {.style = style_of(job)};
+    const int axis = set.style == TILE_PLANAR ? AXIS_H : AXIS_W;
+    const conv_axis *a = &job->plan->task.geometry.axes[axis];
+    const int64_t longest = min64(job->box[axis], LONGEST_COVERED);
+    const int64_t stride = IS_SPREAD(set.style) ? 2 - a->taps / 2 % 2 : a->stride;
+    if (IS_SPREAD(set.style))
+        set.leading = kernels->find_tiles[set.style](a->taps, 3 - stride, 1, false);
     int costs[WIDEST_NARROW_TILE], least[LONGEST_COVERED + 1] = {0}, count = 0;
     uint8_t widths[WIDEST_NARROW_TILE];
     for (int width = (int)min64(longest, WIDEST_NARROW_TILE); width > 0; width--) {
-        set.special[width] = find_special(job, kernels, width);
-        if (!job->lanes.is_planar)
-            set.general[width] = kernels->find_tiles(TILE_GENERAL, 1, width, job->gradient);
+        if (set.style != TILE_GENERAL)
+            set.special[width] =
+                kernels->find_tiles[set.style](a->taps, stride, width, job->gradient);
+        /* The other styles have tiles of every width that they need. */
+        if (set.style == TILE_GENERAL || set.style == TILE_DENSE)
+            set.general[width] = kernels->find_tiles[TILE_GENERAL](1, 1, width, job->gradient);
         if (!set.special[width] && !set.general[width])
             continue;
         /* A tile takes about as long to start as for 4 results, and a general one is slower. */

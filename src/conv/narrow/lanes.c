@@ -19,6 +19,7 @@ lane_plan lane_plan_of(const conv_task *task, int64_t lanes, bool is_planar)
     l.vectors = ceil_div(l.channels, lanes);
     l.vector_floats = l.source_group * l.taps * tap_floats;
     l.is_aligned = l.turns == lanes || (l.sheets == 1 && l.result_group == l.turns);
+    l.broadcasts = l.turns == lanes && !is_planar && narrow_can_broadcast(task);
     return l;
 }
 
@@ -70,10 +71,16 @@ void move_filters(const conv_task *task, const lane_plan *l, const narrow_kernel
     const bool reversed = is_grad_input(task);
     stage_copy copy = {.stage = packed + (reversed ? (l->taps - 1) * l->lanes : 0),
                        .inner = {l->taps, 1, reversed ? -l->lanes : l->lanes},
-                       .middle = ONCE,
+
                        .outer = ONCE,
                        .channel_step = l->taps,
                        .lanes = used_lanes(l)};
+    /* A copy takes one turn of every sheet; or all the turns, if they have the same lanes. */
+    const int64_t apart = l->broadcasts ? 1 : l->turns;
+    copy.middle = (strided_loop){l->source_group / apart, apart * per_source * l->taps,
+                                 apart * l->taps * l->lanes};
+    if (l->broadcasts)
+        join_two_loops(&copy.inner, &copy.middle);
     for (int64_t vector = vectors.first; vector < vectors.end; vector++) {
         if (group_planes == 1) {
             copy.tensor = w + first_channel(l, vector) * l->taps;
@@ -83,15 +90,19 @@ void move_filters(const conv_task *task, const lane_plan *l, const narrow_kernel
         }
         number_lanes(l, vector, group_planes, per_result, of_result);
         copy.tensor = w + first_channel(l, vector) / l->result_group * group_planes * l->taps;
-        copy.channels = planes;
-        /* The sheets follow from each other by a fixed step. */
-        copy.middle =
-            (strided_loop){l->sheets, l->turns * per_source * l->taps, l->taps * l->lanes};
-        for (int32_t turn = 0; turn < turns; turn++) {
+
+        if (l->broadcasts) {
+            copy.channels = of_result;
+            move(&copy);
+        }
+        for (int32_t turn = 0; turn < turns && !l->broadcasts; turn++) {
             for (int32_t lane = 0; lane < MOST_LANES; lane++)
                 planes[lane] = of_result[lane ^ turn] + (lane & (turns - 1)) * per_source;
-            move(&copy);
-            copy.stage += l->sheets * l->taps * l->lanes;
+            stage_copy of_turn = copy;
+            of_turn.channels = planes;
+            of_turn.stage += turn * l->taps * l->lanes;
+            move(&of_turn);
         }
+        copy.stage += l->vector_floats;
     }
 }

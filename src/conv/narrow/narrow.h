@@ -26,7 +26,7 @@ typedef struct {
     int64_t turns, sheets, taps;
     int64_t vectors, vector_floats; /* of the result's channels, and of the filters of each */
     bool is_aligned;                /* every sheet is a vector of the source as it lies */
-    bool is_planar;
+    bool broadcasts, is_planar;
 } lane_plan;
 
 lane_plan lane_plan_of(const conv_task *task, int64_t lanes, bool is_planar);
@@ -86,6 +86,9 @@ enum { LONGEST_COVERED = 3 * WIDEST_NARROW_TILE };
 
 typedef struct {
     tile_kernel *general[WIDEST_NARROW_TILE + 1], *special[WIDEST_NARROW_TILE + 1];
+    tile_kernel
+        *leading;     /* of spread tiles: for a first result that the middle tap does not reach */
+    tile_style style; /* of the special ones */
     uint8_t widest, first_width[LONGEST_COVERED + 1];
 } tile_set;
 
@@ -130,6 +133,7 @@ static inline int64_t band_pixels(const narrow_job *job)
 
 /* Whether those kernels can do the task. */
 bool narrow_can_sweep(const conv_task *task);
+bool narrow_can_broadcast(const conv_task *task);
 bool narrow_can_be_planar(const conv_task *task, const cpu_team *cpu);
 
 tile_set tile_set_of(const narrow_job *job);

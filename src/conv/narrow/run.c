@@ -144,7 +144,7 @@ static void run_bundle(const narrow_pass *pass, box_work *w, int64_t vector, int
         if (job->gradient)
             to_stage(pass, &w->result_copy);
     }
-    for (int64_t i = 0; i < count; i++) {
+    for (int64_t i = 0; i < (job->sweeps ? count : 1); i++) {
         run_kernels(pass, w, &v);
         v.source = (float *)v.source + (job->stages_source ? w->steps.source.channel : l->lanes);
         v.result = (float *)v.result + (job->stages_result ? w->steps.result.channel : l->lanes);
@@ -167,16 +167,17 @@ static void run_box(const narrow_pass *pass, box_work *w, float *filters)
                   whole_end = min64(box->vectors.end, l->channels / l->lanes);
     /* Planes of one column of tiles are all taken in one call. */
     const bool at_once = l->is_planar && w->tiled.columns + 1 == w->tiled.columns_end;
-    narrow_vector v = {.relu = task->relu,
-                       .stream = pass->stream && !job->stages_result,
-                       .upcoming = w->upcoming.count > 0 ? &w->upcoming : NULL,
-                       .planes = at_once ? range_size(box->vectors) : 1};
+    narrow_vector v = {
+        .relu = task->relu,
+        .stream = pass->stream && !job->stages_result,
+        .upcoming = w->upcoming.count > 0 ? &w->upcoming : NULL,
+    };
     w->source_copy.upcoming = w->result_copy.upcoming = v.upcoming;
     w->staged_source = NULL;
-    for (int64_t vector = box->vectors.first, count; vector < box->vectors.end;
-         vector += count * v.planes) {
+    for (int64_t vector = box->vectors.first, count; vector < box->vectors.end; vector += count) {
         const int64_t first = first_channel(l, vector);
-        count = clamp64(whole_end - vector, 1, job->bundle);
+        v.count = count =
+            at_once ? range_size(box->vectors) : clamp64(whole_end - vector, 1, job->bundle);
         v.filters = filters + (vector - box->vectors.first) * l->vector_floats;
         v.bias = pass->bias ? pass->bias + first : NULL;
         v.source = value_at(task->type, pass->source,

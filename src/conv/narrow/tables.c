@@ -53,29 +53,47 @@ typedef struct {
     tap_run *run;
 } box_tables;
 
-/* Rows and columns count from the box's first. */
-static void add_row(box_tables *t, int64_t plane, int64_t row)
+/* For each sheet, the line that starts at a row of taps and of sources. */
+static void add_lines(box_tables *t, int64_t tap_plane, int64_t tap_row, int64_t plane, int64_t row)
 {
     const conv_geometry *g = &t->job->plan->task.geometry;
     const lane_plan *l = &t->job->lanes;
-    const range *results = t->box->results;
     const side_steps *steps = &t->steps->source;
-    const int64_t sheet_step = t->job->stages_source ? steps->channel : l->turns;
-    for (int64_t deep = 0, d, h; deep < g->planes.taps; deep++) {
+    const int64_t sheet_step = t->job->stages_source ? steps->channel : l->turns,
+                  source = plane * steps->along[AXIS_D] + row * steps->along[AXIS_H],
+                  tap = (tap_plane * g->rows.taps + tap_row) * g->cols.taps;
+    for (int64_t sheet = 0; sheet < l->sheets; sheet++)
+        *t->line++ =
+            (tap_line){.source = source + sheet * sheet_step,
+                       .filters = (int32_t)((sheet * l->turns * l->taps + tap) * l->lanes)};
+}
+
+/* Planes, rows and columns count from the box's first. */
+static void add_row(box_tables *t, int64_t plane, int64_t row)
+{
+    const conv_geometry *g = &t->job->plan->task.geometry;
+    const range *results = t->box->results;
+    const int64_t *along = t->steps->result.along, first = results[AXIS_H].first + row;
+    const bool is_3x3 = IS_3X3(t->job->tiles.style);
+    result_row *added = t->row++;
+    *added = (result_row){.result = plane * along[AXIS_D] + row * along[AXIS_H], .height = 1};
+    int64_t top = 0, d, h;
+    if (is_3x3) {
+        added->height = (uint8_t)min64(results[AXIS_H].end - first, g->rows.stride == 1 ? 2 : 1);
+        added->no_top = !find_real_source(t->job, t->box, AXIS_H, first, 0, &top);
+        added->no_bottom =
+            !find_real_source(t->job, t->box, AXIS_H, first + added->height - 1, 2, &h);
+    }
+    for (int64_t deep = 0; deep < g->planes.taps; deep++) {
         if (!find_real_source(t->job, t->box, AXIS_D, results[AXIS_D].first + plane, deep, &d))
             continue;
-        for (int64_t down = 0; down < g->rows.taps; down++) {
-            if (!find_real_source(t->job, t->box, AXIS_H, results[AXIS_H].first + row, down, &h))
-                continue;
-            const int64_t source = d * steps->along[AXIS_D] + h * steps->along[AXIS_H],
-                          tap = (deep * g->rows.taps + down) * g->cols.taps;
-            for (int64_t sheet = 0; sheet < l->sheets; sheet++)
-                *t->line++ = (tap_line){.source = source + sheet * sheet_step,
-                                        .filters = (int32_t)((sheet * l->taps + tap) * l->lanes)};
-        }
+        if (is_3x3)
+            add_lines(t, deep, 0, d, top);
+        for (int64_t down = 0; down < g->rows.taps && !is_3x3; down++)
+            if (find_real_source(t->job, t->box, AXIS_H, first, down, &h))
+                add_lines(t, deep, down, d, h);
     }
-    const int64_t *along = t->steps->result.along;
-    *t->row++ = (result_row){.result = plane * along[AXIS_D] + row * along[AXIS_H], t->line};
+    added->lines_end = t->line;
 }
 
 static void add_runs(box_tables *t, int64_t col)
@@ -136,6 +154,27 @@ static void add_columns(box_tables *t, int64_t col, const tap_run *whole)
     }
 }
 
+/* Each tile has a run of its own, which starts at its first source. */
+static void add_spread_columns(box_tables *t)
+{
+    const tile_set *tiles = &t->job->tiles;
+    const range cols = t->box->results[AXIS_W];
+    const int64_t taps = t->job->plan->task.geometry.cols.taps;
+    for (int64_t col = cols.first, width, source = 0; col < cols.end; col += width) {
+        const bool leads = !find_source(t->job, t->box, AXIS_W, col, taps / 2, &source);
+        width = leads ? 1 : next_tile_width(tiles, cols.end - col);
+        if (!find_source(t->job, t->box, AXIS_W, col, 0, &source))
+            find_source(t->job, t->box, AXIS_W, col, 1, &source);
+        *t->run = (tap_run){.taps = taps,
+                            .source = source * t->steps->source.along[AXIS_W],
+                            .inside = {-source, range_size(t->box->sources[AXIS_W]) - source}};
+        *t->column++ = (tile_column){leads ? tiles->leading : tiles->special[width],
+                                     (col - cols.first) * t->steps->result.along[AXIS_W], 0, t->run,
+                                     t->run + 1};
+        t->run++;
+    }
+}
+
 /* Planar tiles read the filters as they are given, and so the input gradient from their end. */
 static int64_t planar_tap_step(const narrow_job *job)
 {
@@ -161,7 +200,8 @@ static void add_strip(box_tables *t, int64_t plane, int64_t col, int64_t lanes)
                                (int32_t)(first_tap + tap * step), (1U << end) - (1U << first)};
         }
     }
-    *t->row++ = (result_row){plane * t->steps->result.along[AXIS_D] + col, t->line, lanes};
+    *t->row++ = (result_row){plane * t->steps->result.along[AXIS_D] + col, t->line,
+                             .lanes = (int32_t)lanes};
 }
 
 static void describe_planar(box_tables *t, tiled_box *tiled)
@@ -178,9 +218,6 @@ static void describe_planar(box_tables *t, tiled_box *tiled)
     tiled->source_step = t->steps->source.along[AXIS_H];
     tiled->result_step = t->steps->result.along[AXIS_H];
     tiled->tap_step = planar_tap_step(job) * job->plan->task.geometry.cols.taps;
-    tiled->source_plane = t->steps->source.channel;
-    tiled->result_plane = t->steps->result.channel;
-    tiled->plane_filters = job->lanes.vector_floats;
     const tap_run *whole = add_whole_run(t, AXIS_H);
     for (int64_t first = 0, height; first < rows; first += height) {
         height = next_tile_width(&job->tiles, rows - first);
@@ -195,16 +232,23 @@ static void describe_rows(box_tables *t, tiled_box *tiled)
     const lane_plan *l = &t->job->lanes;
     const range *results = t->box->results;
     for (int64_t plane = 0; plane < range_size(results[AXIS_D]); plane++)
-        for (int64_t row = 0; row < range_size(results[AXIS_H]); row++)
+        for (int64_t row = 0; row < range_size(results[AXIS_H]); row += t->row[-1].height)
             add_row(t, plane, row);
-    const tap_run *whole = add_whole_run(t, AXIS_W);
-    for (int64_t col = 0; col < min64(p->phases, range_size(results[AXIS_W])); col++)
-        add_columns(t, col, whole);
-    tiled->source_step = p->source_step * t->steps->source.along[AXIS_W];
-    tiled->result_step = p->phases * t->steps->result.along[AXIS_W];
+    const tile_style style = t->job->tiles.style;
+    if (IS_SPREAD(style)) {
+        add_spread_columns(t);
+    } else {
+        const tap_run *whole = add_whole_run(t, AXIS_W);
+        for (int64_t col = 0; col < min64(p->phases, range_size(results[AXIS_W])); col++)
+            add_columns(t, col, whole);
+    }
+    tiled->source_row = t->steps->source.along[AXIS_H];
+    tiled->result_row = t->steps->result.along[AXIS_H];
+    tiled->source_step = (IS_3X3(style) ? 1 : p->source_step) * t->steps->source.along[AXIS_W];
+    tiled->result_step = (IS_SPREAD(style) ? 1 : p->phases) * t->steps->result.along[AXIS_W];
     tiled->tap_step = p->tap_step * l->lanes;
     tiled->turns = l->turns;
-    tiled->turn_floats = l->sheets * l->taps * l->lanes;
+    tiled->turn_floats = l->taps * l->lanes;
 }
 
 tiled_box tiled_box_of(const narrow_job *job, const narrow_box *box, const box_steps *steps,
@@ -218,7 +262,13 @@ tiled_box tiled_box_of(const narrow_job *job, const narrow_box *box, const box_s
                     (tap_line *)(scratch + at->lines),
                     (tile_column *)(scratch + at->columns),
                     (tap_run *)(scratch + at->runs)};
-    tiled_box tiled = {.rows = t.row, .lines = t.line, .columns = t.column};
+    tiled_box tiled = {
+        .rows = t.row,
+        .lines = t.line,
+        .columns = t.column,
+        .next_source = steps->source.channel * (job->stages_source ? 1 : job->lanes.lanes),
+        .next_result = steps->result.channel * (job->stages_result ? 1 : job->lanes.lanes),
+        .next_filters = job->lanes.vector_floats};
     (job->lanes.is_planar ? describe_planar : describe_rows)(&t, &tiled);
     tiled.rows_end = t.row;
     tiled.columns_end = t.column;

@@ -114,7 +114,7 @@ static void add_kind(const conv_task *task, const cpu_team *cpu, int64_t kind, v
         best = improve_pair(&trial, pairs[i][0], pairs[i][1], best);
     static const char *const stages[] = {"", "in-", "out-", "io-"};
     variant_add(list, &conv_direct_narrow, knobs, "rows-%s%s%dx%dx%dx%d",
-                kind & NARROW_SWEEPS   ? "3x3-"
+                kind & NARROW_SWEEPS   ? "swept-"
                 : kind & NARROW_PLANAR ? "planar-"
                                        : "",
                 stages[kind / NARROW_STAGES_SOURCE % 4], (int)knobs[KNOB_BOX_PLANES],
@@ -128,9 +128,13 @@ static void narrow_variants(const conv_task *task, const cpu_team *cpu, variant_
     const int64_t sweeps = narrow_can_sweep(task) ? NARROW_SWEEPS : 0;
     const bool has_vectors = task->layout == LAYOUT_NHWC && l.channels >= l.lanes,
                has_floats = task->type == VALUES_FP32;
-    if (has_vectors && l.is_aligned && (has_floats || sweeps))
+    if (has_vectors && l.is_aligned && sweeps)
         add_kind(task, cpu, sweeps, list);
-    if (has_vectors && l.is_aligned && has_floats && sweeps && task->pass != PLEAT_GRAD_WEIGHT)
+    if (has_vectors && l.is_aligned && has_floats)
+        add_kind(task, cpu, 0, list);
+    /* With half a line in a vector, only a stage can stream. */
+    if (has_vectors && l.is_aligned && has_floats && l.lanes < LINE &&
+        task->pass != PLEAT_GRAD_WEIGHT)
         add_kind(task, cpu, sweeps | NARROW_STAGES_RESULT, list);
     if (has_vectors && has_floats)
         add_kind(task, cpu, sweeps | NARROW_STAGES_SOURCE, list);

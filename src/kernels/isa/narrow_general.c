@@ -55,14 +55,7 @@ INLINE void run_tiles(tile_shape shape, const tiled_box *box, const tile_column 
     run_column(shape, box, column, v, at, all_runs);
 }
 
-#define SHAPES(X)         \
-    X(TILE_GENERAL, 1, 1) \
-    X(TILE_GENERAL, 1, 2) X(TILE_GENERAL, 1, 4) X(TILE_GENERAL, 1, 7) X(TILE_GENERAL, 1, 8)
+#define STYLE TILE_GENERAL
+#define SHAPES(X) X(1, 1, 1) X(1, 1, 2) X(1, 1, 4) X(1, 1, 7) X(1, 1, 8)
 
-SHAPES(TILE_KERNELS)
-
-tile_kernel *KERNEL(find_general_tiles)(int64_t width, bool gradient)
-{
-    static tile_table table = {SHAPES(TILE_ROW)};
-    return find_in(table, 1, 1, width, gradient);
-}
+TILE_FINDER(find_general_tiles, SHAPES)

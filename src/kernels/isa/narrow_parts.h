@@ -47,9 +47,31 @@ INLINE void *stepped(const char **walker, int64_t i, step_multiples step)
     return (void *)(*walker + step.times[i % 3]);
 }
 
-tile_kernel *KERNEL(find_general_tiles)(int64_t width, bool gradient);
-tile_kernel *KERNEL(find_dense_tiles)(int64_t taps, int64_t stride, int64_t width, bool gradient);
-tile_kernel *KERNEL(find_planar_tiles)(int64_t taps, int64_t width, bool gradient);
+/* A load that the compiler does not repeat as an operand of every instruction that uses it. Unlike
+ * a volatile one, it needs no instruction of its own for its address. */
+INLINE vec load_held(const float *from)
+{
+    vec v = vec_load(from);
+#ifdef __AVX2__
+    __asm__("" : "+v"(v));
+#endif
+    return v;
+}
+
+/* Keeps a factor's register until here. GCC otherwise moves sums into it, and later back again. */
+INLINE void hold_until_here(vec v)
+{
+#ifdef __AVX2__
+    __asm__("" : : "v"(v));
+#endif
+}
+
+/* By the style of their tiles. */
+typedef tile_kernel *tile_finder(int64_t taps, int64_t stride, int64_t width, bool gradient);
+tile_finder KERNEL(find_general_tiles), KERNEL(find_dense_tiles), KERNEL(find_3x3_tiles),
+    KERNEL(find_broadcast_tiles), KERNEL(find_spread_tiles), KERNEL(find_spread_broadcast_tiles),
+    KERNEL(find_planar_tiles);
+
 void KERNEL(planes_to_stage)(const stage_copy *copy);
 void KERNEL(planes_from_stage)(const stage_copy *copy);
 void KERNEL(sum_lanes)(const float *vectors, float *sums, int64_t count);

@@ -6,12 +6,14 @@
 /* Constant in every instance. */
 typedef struct {
     tile_style style;
-    int width, taps;
+    int taps, stride, width;
     bool gradient;
+    int height;  /* rows */
+    bool single; /* there is one turn, of one line */
     bool ragged; /* any source may be padding, and not only taps / 2 of them at either end */
 } tile_shape;
 
-typedef vec tile_results[WIDEST_NARROW_TILE];
+typedef vec tile_results[16];
 
 /* One run of one tile. */
 typedef struct {
@@ -20,28 +22,36 @@ typedef struct {
     const tap_line *lines, *lines_end;
     step_multiples source_step, tap_step;
     range inside;
+    const result_row *row;
 } run_place;
-
-INLINE bool is_dense(tile_shape shape)
-{
-    return shape.style == TILE_DENSE || shape.style == TILE_DENSE_BY_2;
-}
-
-INLINE int tile_stride(tile_shape shape)
-{
-    return shape.style == TILE_DENSE_BY_2 ? 2 : 1;
-}
 
 INLINE int tile_sources(tile_shape shape)
 {
-    return (shape.width - 1) * tile_stride(shape) + shape.taps;
+    return IS_SPREAD(shape.style) ? (shape.width + shape.taps + shape.stride - 2) / 2
+                                  : (shape.width - 1) * shape.stride + shape.taps;
 }
 
 /* The result that a tap takes source i to, or -1. */
 INLINE int64_t result_reached(tile_shape shape, int64_t i, int64_t tap)
 {
-    const int64_t o = (i - tap) / tile_stride(shape);
-    return i >= tap && o < shape.width && o * tile_stride(shape) + tap == i ? o : -1;
+    const int64_t o = IS_SPREAD(shape.style)          ? 2 * i - tap + shape.stride % 2
+                      : (i - tap) % shape.stride == 0 ? (i - tap) / shape.stride
+                                                      : -1;
+    return o >= 0 && o < shape.width ? o : -1;
+}
+
+/* A source that is used only once is best left to be an operand of that multiply-add. */
+INLINE bool is_reused(tile_shape shape, int64_t i)
+{
+    int uses = 0;
+    FOR_UNROLLED (tap, shape.taps)
+        uses += result_reached(shape, i, tap) >= 0;
+    return uses * shape.height > 1;
+}
+
+INLINE bool broadcasts(tile_shape shape)
+{
+    return shape.style == TILE_3X3_BROADCAST || shape.style == TILE_SPREAD_BROADCAST;
 }
 
 INLINE bool is_inside(tile_shape shape, range inside, int64_t i)
@@ -50,23 +60,32 @@ INLINE bool is_inside(tile_shape shape, range inside, int64_t i)
     return (i >= edge || i >= inside.first) && (i < tile_sources(shape) - edge || i < inside.end);
 }
 
-INLINE float *place_in_line(tile_shape shape, const char **walker, int64_t i, step_multiples step)
+INLINE float *source_in_line(tile_shape shape, const char **walker, int64_t i, step_multiples step)
 {
-    return is_dense(shape) ? (float *)*walker + i * LANES : stepped(walker, i, step);
+    return shape.style == TILE_DENSE ? (float *)*walker + i * LANES : stepped(walker, i, step);
 }
 
-INLINE vec load_source(tile_shape shape, const float *from, lane_mask lanes)
+INLINE float *weight_in_line(tile_shape shape, const char **walker, int64_t tap,
+                             step_multiples step)
+{
+    return shape.style == TILE_GENERAL || shape.style == TILE_PLANAR
+               ? stepped(walker, tap, step)
+               : (float *)*walker + tap * LANES;
+}
+
+INLINE vec load_source(tile_shape shape, const float *from, int64_t i, lane_mask lanes)
 {
     return shape.style == TILE_PLANAR ? vec_load_masked(from, lanes)
-           : shape.taps > 1           ? vec_load_once(from)
+           : broadcasts(shape)        ? vec_set(*from)
+           : is_reused(shape, i)      ? load_held(from)
                                       : vec_load(from);
 }
 
 /* In a small tile, a second chain for each sum hides the latency of the multiply-adds. */
 INLINE void correlate_run(tile_shape shape, run_place at, tile_results sums)
 {
-    const bool two_chains =
-        shape.taps > 1 && shape.width < 8 && 2 * shape.width + shape.taps + 1 < REGISTERS;
+    const bool two_chains = shape.taps > 1 && !IS_SPREAD(shape.style) && shape.width < 8 &&
+                            2 * shape.width + shape.taps + 1 < REGISTERS;
     vec weights[LONGEST_TAP_RUN];
     tile_results second;
     FOR_UNROLLED (o, shape.width)
@@ -76,14 +95,14 @@ INLINE void correlate_run(tile_shape shape, run_place at, tile_results sums)
                    *filters = (const char *)(at.filters + line->filters);
         const lane_mask lanes = mask_of_bits(line->lanes);
         FOR_UNROLLED (tap, shape.taps) {
-            const float *weight = place_in_line(shape, &filters, tap, at.tap_step);
-            weights[tap] = shape.style == TILE_PLANAR ? vec_set(*weight) : vec_load_once(weight);
+            const float *weight = weight_in_line(shape, &filters, tap, at.tap_step);
+            weights[tap] = shape.style == TILE_PLANAR ? vec_set(*weight) : load_held(weight);
         }
         FOR_UNROLLED (i, tile_sources(shape)) {
-            const float *from = place_in_line(shape, &pixel, i, at.source_step);
+            const float *from = source_in_line(shape, &pixel, i, at.source_step);
             if (!__builtin_expect(is_inside(shape, at.inside, i), 1))
                 continue;
-            const vec x = load_source(shape, from, lanes);
+            const vec x = load_source(shape, from, i, lanes);
             FOR_UNROLLED (tap, shape.taps) {
                 const int64_t o = result_reached(shape, i, tap);
                 if (o >= 0 && two_chains && tap % 2 == 0)
@@ -91,7 +110,11 @@ INLINE void correlate_run(tile_shape shape, run_place at, tile_results sums)
                 else if (o >= 0)
                     sums[o] = vec_fma(x, weights[tap], sums[o]);
             }
+            if (is_reused(shape, i))
+                hold_until_here(x);
         }
+        FOR_UNROLLED (tap, shape.taps)
+            hold_until_here(weights[tap]);
     }
     FOR_UNROLLED (o, two_chains ? shape.width : 0)
         sums[o] += second[o];
@@ -111,18 +134,20 @@ INLINE void gradient_run(tile_shape shape, run_place at, const tile_results dy)
         FOR_UNROLLED (tap, shape.taps)
             sums[tap][0] = sums[tap][1] = vec_zero();
         FOR_UNROLLED (i, tile_sources(shape)) {
-            const float *from = place_in_line(shape, &pixel, i, at.source_step);
+            const float *from = source_in_line(shape, &pixel, i, at.source_step);
             if (!__builtin_expect(is_inside(shape, at.inside, i), 1))
                 continue;
-            const vec x = load_source(shape, from, lanes);
+            const vec x = load_source(shape, from, i, lanes);
             FOR_UNROLLED (tap, shape.taps) {
                 const int64_t o = result_reached(shape, i, tap);
                 if (o >= 0)
                     sums[tap][o % chains] = vec_fma(x, dy[o], sums[tap][o % chains]);
             }
+            if (is_reused(shape, i))
+                hold_until_here(x);
         }
         FOR_UNROLLED (tap, shape.taps) {
-            float *total = place_in_line(shape, &totals, tap, at.tap_step);
+            float *total = weight_in_line(shape, &totals, tap, at.tap_step);
             vec_store(total,
                       vec_load(total) + (chains > 1 ? sums[tap][0] + sums[tap][1] : sums[tap][0]));
         }
@@ -142,99 +167,166 @@ INLINE range inside_of(const tap_run *run, const tile_column *column)
     return (range){run->inside.first - column->shift, run->inside.end - column->shift};
 }
 
-/* The sums start as the bias. The weight gradient holds dy in their place. */
-INLINE void begin_tile(tile_shape shape, const float *first, step_multiples step, int64_t lanes,
-                       vec bias, tile_results results)
+/* Where a tile's results are. */
+typedef struct {
+    const char *walker, *second_row;
+    step_multiples step;
+} result_place;
+
+INLINE result_place result_place_of(const tiled_box *box, const float *first)
 {
-    const char *pixel = (const char *)first;
-    FOR_UNROLLED (o, shape.width)
-        results[o] = !shape.gradient              ? bias
-                     : shape.style == TILE_PLANAR ? vec_load_first(stepped(&pixel, o, step), lanes)
-                                                  : vec_load(stepped(&pixel, o, step));
+    return (result_place){(const char *)first, (const char *)(first + box->result_row),
+                          hidden_multiples_of(box->result_step * (int64_t)sizeof(float))};
 }
 
-INLINE void end_tile(tile_shape shape, const narrow_vector *v, float *first, step_multiples step,
+/* They must be taken in order. */
+INLINE float *result_at(tile_shape shape, result_place *at, int64_t o)
+{
+    if (o == shape.width)
+        at->walker = at->second_row;
+    return stepped(&at->walker, o % shape.width, at->step);
+}
+
+#define FOR_RESULTS(o, shape) FOR_UNROLLED (o, (int64_t)(shape).height * (shape).width)
+
+/* The sums start as the bias. The weight gradient holds dy in their place. */
+INLINE void begin_tile(tile_shape shape, const tiled_box *box, const float *first, int64_t lanes,
+                       vec bias, tile_results results)
+{
+    if (!shape.gradient) {
+        FOR_RESULTS(o, shape)
+        results[o] = bias;
+        return;
+    }
+    result_place at = result_place_of(box, first);
+    FOR_RESULTS(o, shape)
+    results[o] = shape.style == TILE_PLANAR ? vec_load_first(result_at(shape, &at, o), lanes)
+                                            : load_held(result_at(shape, &at, o));
+}
+
+INLINE void end_tile(tile_shape shape, const tiled_box *box, const narrow_vector *v, float *first,
                      int64_t lanes, tile_results results)
 {
-    const char *pixel = (const char *)first;
     if (shape.gradient)
         return;
+    result_place at = result_place_of(box, first);
     if (v->relu)
-        FOR_UNROLLED (o, shape.width)
-            results[o] = vec_relu(results[o]);
+        FOR_RESULTS(o, shape)
+    results[o] = vec_relu(results[o]);
     if (lanes < LANES)
-        FOR_UNROLLED (o, shape.width)
-            vec_store_first(stepped(&pixel, o, step), results[o], lanes);
-    else if (shape.style != TILE_PLANAR && LANES == LINE && v->stream)
-        FOR_UNROLLED (o, shape.width)
-            vec_stream(stepped(&pixel, o, step), results[o]);
-    else
-        FOR_UNROLLED (o, shape.width)
-            vec_store(stepped(&pixel, o, step), results[o]);
+        FOR_RESULTS(o, shape)
+    vec_store_first(result_at(shape, &at, o), results[o], lanes);
+    else if (shape.style != TILE_PLANAR && LANES == LINE && v->stream) FOR_RESULTS(o, shape)
+        vec_stream(result_at(shape, &at, o), results[o]);
+    else FOR_RESULTS(o, shape) vec_store(result_at(shape, &at, o), results[o]);
 }
 
 /* What a kernel does to a tile in one turn. */
 typedef void turn_work(tile_shape shape, const tiled_box *box, const tile_column *column,
                        run_place at, tile_results results);
 
-/* Takes a column of tiles down the box, so that rows of sources are reused from L1. `at` is that of
- * turn 0. The turns count down to that, which leaves each sum in its own lane. */
-INLINE void run_column(tile_shape shape, const tiled_box *box, const tile_column *column,
-                       const narrow_vector *v, run_place at, turn_work *work)
+/* One tile in each vector. `at` is that of the first, in turn 0. The turns count down to that,
+ * which leaves each sum in its own lane. */
+INLINE void run_vectors(tile_shape shape, const tiled_box *box, const tile_column *column,
+                        const narrow_vector *v, run_place at, turn_work *work)
 {
-    const int last_turn = (int)box->turns - 1;
-    const vec bias =
-        !shape.gradient && v->bias ? vec_swap_lanes(vec_load(v->bias), last_turn) : vec_zero();
-    float *const last_filters = at.filters + last_turn * box->turn_floats;
-    at.lines_end = box->lines;
-    for (const result_row *row = box->rows; row < box->rows_end; row++) {
-        fetch_beside(v->upcoming, shape.width);
-        at.lines = at.lines_end;
-        at.lines_end = row->lines_end;
-        at.filters = last_filters;
+    const bool swaps = !broadcasts(shape);
+    float *result = (float *)v->result + column->result + at.row->result;
+    for (int64_t i = 0; i < v->count; i++) {
+        fetch_beside(v->upcoming, (int64_t)shape.height * shape.width);
+        int turn = shape.single ? 0 : (int)box->turns - 1;
+        vec bias = !shape.gradient && v->bias ? vec_load(v->bias + i * LANES) : vec_zero();
+        if (swaps && turn > 0)
+            bias = vec_swap_lanes(bias, turn);
         tile_results results;
-        begin_tile(shape, (float *)v->result + column->result + row->result,
-                   hidden_multiples_of(box->result_step * (int64_t)sizeof(float)), LANES, bias,
-                   results);
-        FOR_UNROLLED (o, shape.gradient ? shape.width : 0)
-            results[o] = last_turn ? vec_swap_lanes(results[o], last_turn) : results[o];
-        for (int turn = last_turn;; turn--, at.filters -= box->turn_floats) {
+        begin_tile(shape, box, result, LANES, bias, results);
+        if (swaps && shape.gradient && turn > 0)
+            FOR_RESULTS(o, shape)
+        results[o] = vec_swap_lanes(results[o], turn);
+        at.source += swaps ? 0 : turn;
+        for (at.filters += turn * box->turn_floats;; turn--, at.filters -= box->turn_floats) {
             work(shape, box, column, at, results);
             if (turn == 0)
                 break;
-            FOR_UNROLLED (o, shape.width)
-                results[o] = vec_swap_lanes(results[o], turn ^ (turn - 1));
+            at.source -= !swaps;
+            FOR_RESULTS(o, shape)
+            results[o] = swaps ? vec_swap_lanes(results[o], turn ^ (turn - 1)) : results[o];
         }
-        end_tile(shape, v, (float *)v->result + column->result + row->result,
-                 hidden_multiples_of(box->result_step * (int64_t)sizeof(float)), LANES, results);
+        end_tile(shape, box, v, result, LANES, results);
+        at.source += box->next_source;
+        at.filters += box->next_filters;
+        result += box->next_result;
     }
 }
 
-/* A file lists its shapes as X(style, taps, width), and has a function run_tiles. Expanding the
+/* Takes a column of tiles down the box, so that rows of sources are reused from L1. */
+INLINE void run_column(tile_shape shape, const tiled_box *box, const tile_column *column,
+                       const narrow_vector *v, run_place at, turn_work *work)
+{
+    at.lines_end = box->lines;
+    for (at.row = box->rows; at.row < box->rows_end; at.row++) {
+        at.lines = at.lines_end;
+        at.lines_end = at.row->lines_end;
+        tile_shape tall = shape;
+        tall.height = 2;
+        if (!IS_3X3(shape.style) || shape.stride > 1 || at.row->height == 1) {
+            run_vectors(shape, box, column, v, at, work);
+        } else if (shape.style == TILE_3X3 && shape.width >= (REGISTERS > 16 ? 7 : 4) &&
+                   box->turns == 1 && at.lines + 1 == at.lines_end) {
+            tall.single = true;
+            run_vectors(tall, box, column, v, at, work);
+        } else {
+            run_vectors(tall, box, column, v, at, work);
+        }
+    }
+}
+
+/* Where a column's one run starts, with steps that are not constant. */
+INLINE run_place place_of_run(const tiled_box *box, const tile_column *column,
+                              const narrow_vector *v)
+{
+    return (run_place){.source = (const float *)v->source + column->runs->source +
+                                 column->shift * box->source_step,
+                       .filters = v->filters,
+                       .source_step =
+                           hidden_multiples_of(box->source_step * (int64_t)sizeof(float)),
+                       .inside = inside_of(column->runs, column)};
+}
+
+INLINE void one_run(tile_shape shape, const tiled_box *box, const tile_column *column, run_place at,
+                    tile_results results)
+{
+    apply_run(shape, at, results);
+}
+
+/* A file defines STYLE and run_tiles, and lists its shapes as X(taps, stride, width). Expanding the
  * list with these gives the kernels, and the rows of their table. A shape that the registers cannot
  * hold is never compiled. */
-#define TILE_FITS(style, taps, width) ((width) + (taps) + ((style) == TILE_PLANAR) < REGISTERS)
-#define TILE_KERNEL(name, style, taps, width, gradient)                               \
-    static inline void name(const tiled_box *box, const tile_column *column,          \
-                            const narrow_vector *v)                                   \
-    {                                                                                 \
-        run_tiles((tile_shape){style, width, taps, gradient, false}, box, column, v); \
+#define TILE_FITS(taps, stride, width) \
+    (((width) + (taps)) * (IS_3X3(STYLE) && (stride) == 1 ? 2 : 1) + 1 < REGISTERS)
+#define TILE_NAME(pass, taps, stride, width) JOIN(pass##_##taps##_by_##stride##_##width, STYLE)
+#define TILE_KERNEL(name, taps, stride, width, gradient)                                        \
+    static inline void name(const tiled_box *box, const tile_column *column,                    \
+                            const narrow_vector *v)                                             \
+    {                                                                                           \
+        run_tiles((tile_shape){STYLE, taps, stride, width, gradient, .height = 1}, box, column, \
+                  v);                                                                           \
     }
-#define TILE_KERNELS(style, taps, width)                                         \
-    TILE_KERNEL(correlate_##style##_##taps##_##width, style, taps, width, false) \
-    TILE_KERNEL(gradient_##style##_##taps##_##width, style, taps, width, true)
-#define TILE_ROW(style, taps, width)                                                 \
-    [(taps) / 2 + 4 * ((style) == TILE_DENSE_BY_2)][width] = {                       \
-        TILE_FITS(style, taps, width) ? correlate_##style##_##taps##_##width : NULL, \
-        TILE_FITS(style, taps, width) ? gradient_##style##_##taps##_##width : NULL},
-
-/* By taps / 2, with a stride of 2 after the others; by width; and by whether it is the gradient. */
-typedef tile_kernel *const tile_table[8][WIDEST_NARROW_TILE + 1][2];
-
-INLINE tile_kernel *find_in(tile_table table, int64_t taps, int64_t stride, int64_t width,
-                            bool gradient)
-{
-    return taps % 2 == 1 && taps <= LONGEST_TAP_RUN
-               ? table[taps / 2 + 4 * (stride - 1)][width][gradient]
-               : NULL;
-}
+#define TILE_KERNELS(taps, stride, width)                                              \
+    TILE_KERNEL(TILE_NAME(correlate, taps, stride, width), taps, stride, width, false) \
+    TILE_KERNEL(TILE_NAME(gradient, taps, stride, width), taps, stride, width, true)
+#define TILE_ROW(taps, stride, width)                                                      \
+    [taps][stride][width] = {                                                              \
+        TILE_FITS(taps, stride, width) ? TILE_NAME(correlate, taps, stride, width) : NULL, \
+        TILE_FITS(taps, stride, width) && !IS_SPREAD(STYLE)                                \
+            ? TILE_NAME(gradient, taps, stride, width)                                     \
+            : NULL},
+#define TILE_FINDER(name, shapes)                                                               \
+    shapes(TILE_KERNELS) tile_kernel *KERNEL(name)(int64_t taps, int64_t stride, int64_t width, \
+                                                   bool gradient)                               \
+    {                                                                                           \
+        static tile_kernel *const table[LONGEST_TAP_RUN + 1][3][WIDEST_NARROW_TILE + 1][2] = {  \
+            shapes(TILE_ROW)};                                                                  \
+        return taps <= LONGEST_TAP_RUN && stride <= 2 ? table[taps][stride][width][gradient]    \
+                                                      : NULL;                                   \
+    }

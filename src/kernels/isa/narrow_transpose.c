@@ -21,7 +21,7 @@ INLINE void square_to_stage(float *const planes[LANES], int64_t at, float *stage
     vec square[LANES];
     FOR_UNROLLED (lane, LANES)
         square[lane] =
-            is_whole ? vec_load_once(planes[lane] + at) : vec_load_first(planes[lane] + at, pixels);
+            is_whole ? load_held(planes[lane] + at) : vec_load_first(planes[lane] + at, pixels);
     vec_transpose(square);
     FOR_UNROLLED (i, LANES)
         if (i < pixels)
@@ -34,7 +34,7 @@ INLINE void square_from_stage(float *const planes[LANES], int64_t at, const floa
 {
     vec square[LANES];
     FOR_UNROLLED (i, LANES)
-        square[i] = i < pixels ? vec_load_once(stage + i * LANES) : vec_zero();
+        square[i] = i < pixels ? load_held(stage + i * LANES) : vec_zero();
     vec_transpose(square);
     FOR_UNROLLED (i, LANES) {
         const int64_t lane = LANES - 1 - i;

@@ -99,21 +99,19 @@ static void pixels_from_stage(const stage_copy *copy)
         copy_whole_vectors(WHOLE_OUT, copy);
 }
 
-static tile_kernel *find_tiles(tile_style style, int64_t taps, int64_t width, bool gradient)
-{
-    return style == TILE_GENERAL ? KERNEL(find_general_tiles)(width, gradient)
-           : style == TILE_PLANAR
-               ? KERNEL(find_planar_tiles)(taps, width, gradient)
-               : KERNEL(find_dense_tiles)(taps, style == TILE_DENSE ? 1 : 2, width, gradient);
-}
-
 static void end_streaming(void)
 {
     vec_stream_end();
 }
 
 const narrow_kernels TYPED(narrow) = {
-    .find_tiles = find_tiles,
+    .find_tiles = {[TILE_GENERAL] = KERNEL(find_general_tiles),
+                   [TILE_DENSE] = KERNEL(find_dense_tiles),
+                   [TILE_3X3] = KERNEL(find_3x3_tiles),
+                   [TILE_3X3_BROADCAST] = KERNEL(find_broadcast_tiles),
+                   [TILE_SPREAD] = KERNEL(find_spread_tiles),
+                   [TILE_SPREAD_BROADCAST] = KERNEL(find_spread_broadcast_tiles),
+                   [TILE_PLANAR] = KERNEL(find_planar_tiles)},
     .sweep = {sweep, sweep_gradient},
     .pixels_to_stage = pixels_to_stage,
     .pixels_from_stage = pixels_from_stage,
