@@ -139,18 +139,18 @@ static void stems_and_heads(void **state)
     check_problem("n=2,c=300,h=4,w=5,k=1,r=1,s=1,pad=1", "thin", 1);
 }
 
-static void check_planes(const char *problem)
+static void check_exactly(const char *problem, const char *algo, tensor_layout layout)
 {
     rng r = {23};
     int64_t checked = 0;
     for (pleat_pass pass = PLEAT_FORWARD; pass <= PLEAT_GRAD_WEIGHT; pass++) {
         const conv_task task = {.geometry = geometry_of(problem),
                                 .pass = pass,
-                                .layout = LAYOUT_NCHW,
+                                .layout = layout,
                                 .relu = pass == PLEAT_FORWARD,
                                 .transposed = pass == PLEAT_GRAD_INPUT};
         conv_case c = case_create(&task, task.geometry.n, true, true, &r);
-        c.algo = "direct-planes";
+        c.algo = algo;
         for (int isa = 0; test_kernels_at(isa); isa++) {
             const cpu_team cpu = {.kernels = test_kernels_at(isa), .threads = 2, .workers = 2};
             assert_int_equal(check_variants(&c, &cpu, MIB, 1, &r, &checked), 0);
@@ -160,12 +160,26 @@ static void check_planes(const char *problem)
     assert_true(checked > 0);
 }
 
+static void check_planes(const char *problem)
+{
+    check_exactly(problem, "direct-planes", LAYOUT_NCHW);
+}
+
 static void thin_layers_with_pixels_in_the_lanes(void **state)
 {
     check_planes("n=2,c=3,d=3,h=41,w=37,k=13,t=2,r=3,s=3,stride=1x2x2,pad=1");
     check_planes("n=1,c=26,h=21,w=33,k=2,r=3,s=5,pad=0x6x4x1");
     check_planes("n=2,c=1,h=4,w=1503,k=7,r=3,s=10,stride=1x5,pad=1");
     check_planes("n=1,c=2,h=1,w=900,k=5,r=1,s=40,stride=1x17");
+}
+
+static void few_outputs_leave_the_filters_where_they_are(void **state)
+{
+    for (tensor_layout layout = LAYOUT_NHWC; layout <= LAYOUT_NCHW; layout++) {
+        check_exactly("n=2,c=80,h=2,w=3,k=110,r=4,s=4,stride=2,pad=1", "direct-unrolled", layout);
+        check_exactly("n=1,c=80,d=3,h=4,w=9,k=70,t=3,r=3,s=3,stride=2,pad=1,dilation=1x1x2",
+                      "direct-unrolled", layout);
+    }
 }
 
 static void results_large_enough_to_be_streamed(void **state)
@@ -193,6 +207,7 @@ int main(void)
         cmocka_unit_test(groups_are_layers_of_their_own),
         cmocka_unit_test(stems_and_heads),
         cmocka_unit_test(thin_layers_with_pixels_in_the_lanes),
+        cmocka_unit_test(few_outputs_leave_the_filters_where_they_are),
         cmocka_unit_test(results_large_enough_to_be_streamed),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

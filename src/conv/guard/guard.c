@@ -282,12 +282,29 @@ static void run_gradient(fallback *f)
         mend_weight_gradient(plan, &call, findings, f->scratch);
 }
 
+/* Whether tensors that are much smaller than the weights show that padding has spread nothing. */
+static bool small_tensors_are_finite(const conv_plan *plan, const conv_call *call)
+{
+    const conv_task *task = &plan->whole;
+    const int64_t x = call->n * geometry_x_size(&task->geometry),
+                  y = call->n * geometry_y_size(&task->geometry);
+    if (task->type != VALUES_FP32 || task->layout == LAYOUT_LANES ||
+        4 * (x + y) > geometry_w_size(&task->geometry))
+        return false;
+    float (*sum_squares)(const float *, int64_t) = plan->cpu.kernels->sum_squares;
+    return isfinite(is_gradient(plan)
+                        ? sum_squares(call->x, x) + sum_squares(call->dy, y)
+                        : sum_squares(call_result(task, call), is_grad_input(task) ? x : y));
+}
+
 /* The other kinds of direct convolution differ only in that they multiply the padding, which
  * spreads a NaN or an infinity among the weights or their gradient. */
 static void run_padded(fallback *f)
 {
     const conv_plan *plan = f->plan;
     run_unguarded(plan, f->call, f->scratch);
+    if (small_tensors_are_finite(plan, f->call))
+        return;
     if (is_gradient(plan)
             ? !all_finite(plan, f->call->dw)
             : plan->w_survey && !isfinite(filter_survey_finish(&plan->cpu, plan->w_survey)))

@@ -111,6 +111,10 @@ static void list_blocks(const conv_algorithm *algorithm, const conv_task *task, 
     plan = plan_of_a_group(&plan);
     const phasing p = phasing_of(&plan);
     for (int i = 0; i < COUNT_OF(blocks); i++) {
+        const int64_t depth =
+            task->pass == PLEAT_GRAD_WEIGHT ? blocks[i][0] : p.group_parts * p.chunk;
+        if (amplifies_most(&p) && depth > DELICATE_SUM)
+            continue;
         const bool swept = blocks[i][1], first = i == 0 || blocks[i - 1][1] != swept;
         /* A block past the first that holds every tile would be the same plan again. */
         if ((first || blocks[i - 1][0] * (swept ? 1 : plan.cpu.workers) < box_tiles(p.tiles)) &&

@@ -69,12 +69,15 @@ static bool writes_lines(const conv_plan *plan, const phasing *p)
                               (whole_rows || (whole_lines && across->origin == 0)));
 }
 
+/* Nothing fetches the lines of a result that is written in place, so half the usual size will do.
+ */
 static bool streams(const conv_plan *plan, const phasing *p, const conv_call *call)
 {
     return call && plan->task.pass != PLEAT_GRAD_WEIGHT &&
            plan->variant.knobs[KNOB_TENSOR_GROUPS] <= 1 && writes_lines(plan, p) &&
            worth_streaming(VALUES_FP32, call_result(&plan->task, call),
-                           call->n * p->result.tensor.image / LINE, LINE);
+                           (1 + p->result.in_place) * call->n * p->result.tensor.image / LINE,
+                           LINE);
 }
 
 void phases_start(phases_job *job, const conv_plan *plan, const conv_call *call, float *scratch)

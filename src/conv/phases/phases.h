@@ -98,6 +98,15 @@ static inline int64_t taps_of_a_phase(const conv_axis *a)
 /* At most so many channels are too few for the lanes. */
 enum { THIN_CHANNELS = 4 };
 
+/* The largest tiles amplify rounding errors so much that only this many terms may be added in a
+ * row. */
+enum { DELICATE_SUM = 64 };
+
+static inline bool amplifies_most(const phasing *p)
+{
+    return !p->is_fft && p->axes[AXIS_D].points == 1 && p->points > 64;
+}
+
 static inline int64_t box_tiles(const int64_t sizes[BOX_AXES])
 {
     return sizes[AXIS_D] * sizes[AXIS_H] * sizes[AXIS_W] * sizes[AXIS_IMAGES];

@@ -144,14 +144,22 @@ static void grow_box(const phasing *p, const int64_t limits[BOX_AXES], int64_t m
 
 static void lay_out_boxes(const conv_plan *plan, phasing *p)
 {
-    enum { L1_FLOATS = 6 * KIB, LEAST_BATCH = 96, LONGEST_BATCH = 512 };
+    enum {
+        L1_FLOATS = 6 * KIB,
+        LEAST_BATCH = 32,
+        LEAST_TRANSPOSED_BATCH = 96,
+        LONGEST_BATCH = 512
+    };
     const int64_t shared = ceil_div(box_tiles(p->tiles), p->swept ? 1 : plan->cpu.workers);
     grow_box(p, p->tiles, min64(plan->variant.knobs[KNOB_TILES], shared), true, p->block);
     memcpy(p->batch, p->block, sizeof p->batch);
     /* Results that are written in place need not wait in L1. */
     const int64_t floats = (p->result.in_place && !is_gradient(plan) ? 4 : 1) * (int64_t)L1_FLOATS;
     if (p->is_direct)
-        grow_box(p, p->block, clamp64(floats / p->result.channels, LEAST_BATCH, LONGEST_BATCH),
+        grow_box(p, p->block,
+                 clamp64(floats / p->result.channels,
+                         p->result.tensor.channel > 1 ? LEAST_TRANSPOSED_BATCH : LEAST_BATCH,
+                         LONGEST_BATCH),
                  false, p->batch);
 }
 
@@ -251,6 +259,8 @@ static int64_t longest_chunk(const conv_plan *plan, const phasing *p)
     const int64_t lanes = plan->cpu.kernels->lanes;
     int64_t most =
         (p->dots ? USUAL_SUM * lanes : USUAL_SUM) / (is_gradient(plan) ? 1 : p->group_parts);
+    if (amplifies_most(p) && !is_gradient(plan))
+        most = DELICATE_SUM / p->group_parts;
     if (p->swept)
         most = min64(most, l2_floats(plan) * 7 / 16 / (p->group_matrices * p->panel));
     return most >= LINE ? most / LINE * LINE

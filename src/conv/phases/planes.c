@@ -278,8 +278,9 @@ static void planes_run(const conv_plan *plan, const conv_call *call, float *scra
         move_weights(u, (float *)call->packed, job.matrices, false);
         if (call->bias)
             floats_copy(job.matrices + u->terms * u->wide, call->bias, u->wide);
+        /* As for the results that the driver writes in place. */
         job.stream = worth_streaming(VALUES_FP32, call_result(&plan->task, call),
-                                     call->n * u->wide * u->axes[AXIS_D].out, u->plane);
+                                     2 * call->n * u->wide * u->axes[AXIS_D].out, u->plane);
     }
     parallel_for(plan->cpu.threads, job.shares, run_share, &job);
     if (!gradient)
