@@ -48,13 +48,11 @@ enum {
 
 #define MAX_LINE_SCALE 0x1p50F
 
-/* Lines, cut into strands. The plain sum can also take a matrix as it lies, if its terms are evenly
- * spaced and, in b, its lines are neighbours that fill the lanes. */
+/* Lines, cut into strands. */
 typedef struct {
-    float *start;          /* the first term */
-    int64_t lines;         /* in each strand */
-    int64_t stride, step;  /* from strand to strand, and from term to term */
-    const place *in_place; /* of each line of such an a, in place of the stride */
+    float *start;   /* the first term */
+    int64_t lines;  /* in each strand */
+    int64_t stride; /* from strand to strand */
 } strand_array;
 
 /* The greatest among some lines. */
@@ -62,10 +60,16 @@ typedef struct {
     float scale, risk;
 } line_extremes;
 
-/* Places in memory that will be needed soon, each FETCHED_FLOATS long. */
+/* Evenly spaced places in memory that will be needed soon, each FETCHED_FLOATS long. */
 typedef struct {
-    const float **at;
-    int64_t count;
+    const float *next;
+    int64_t step, count;
+} fetch_run;
+
+/* No run is empty. A product uses them up. */
+typedef struct {
+    fetch_run *runs;
+    int64_t count, places; /* places: of all the runs */
 } fetch_list;
 
 enum { FETCHED_FLOATS = 2 * LINE };

@@ -254,11 +254,11 @@ static prefetcher patch_prefetcher(const direct_job *job, int64_t index, int64_t
         job->b.tile.order == FILTERS_STAY ? job->b.tile.sources : job->b.sources;
     const float *source = call_source(task, job->call);
     const bool skips_planes = !is_grad_input(task) && g->planes.stride > 1;
-    return tensor_prefetcher(task->type, source, patch_values(source_side(task), &from, 0), source,
-                             skips_planes ? patch_values(source_side(task), &from, 1)
-                                          : (range){0, 0},
-                             matmul_steps(job->plan->cpu.kernels, pixels, panels * job->b.width,
-                                          sources * geometry_taps(g)));
+    return product_prefetcher(
+        job->plan, source, patch_values(source_side(task), &from, 0), source,
+        skips_planes ? patch_values(source_side(task), &from, 1) : (range){0, 0}, job->b.width,
+        matmul_steps(job->plan->cpu.kernels, pixels, panels * job->b.width,
+                     sources * geometry_taps(g)));
 }
 
 /* Adds some blocks of sources to some panels, a patch at a time. */

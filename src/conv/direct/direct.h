@@ -145,6 +145,18 @@ static inline int64_t most_source_pixels(const conv_task *task, const patch_grid
     return pixels;
 }
 
+/* Fetches two ranges of values during products of this shape. Tiles of up to half a panel can
+ * fetch a cache line at every step, twice as much as the others. */
+static inline prefetcher product_prefetcher(const conv_plan *plan, const void *first, range a,
+                                            const void *second, range b, int64_t cols,
+                                            int64_t steps)
+{
+    const bool is_narrow = 2 * cols <= plan->cpu.kernels->panel;
+    prefetcher made = tensor_prefetcher(plan->task.type, first, a, second, b, steps << is_narrow);
+    made.step <<= is_narrow;
+    return made;
+}
+
 /* Filters are packed as [source block][panel][tap][source channel][width], so that those of a tile
  * are contiguous and spread over all cache sets. A panel holds result channels of one group; a
  * depthwise layer is one panel. With pairs, a "source" is two channels, and there is one block of

@@ -191,7 +191,6 @@ static void add_patch(const gradient_job *job, const patch *at, int64_t group, r
 static prefetcher patch_prefetcher(const gradient_job *job, int64_t index, int64_t filters)
 {
     const conv_geometry *g = &job->plan->task.geometry;
-    const value_type type = job->plan->task.type;
     patch at = patch_at(&job->b.grid, job->summed, index);
     const int64_t pixels = patch_pixels(&at),
                   steps = job->b.groups * matmul_steps(job->plan->cpu.kernels,
@@ -205,17 +204,17 @@ static prefetcher patch_prefetcher(const gradient_job *job, int64_t index, int64
     const range x = patch_values(x_side(g), &inputs, 0), dy = patch_values(y_side(g), &at, 0),
                 more_x = g->planes.stride > 1 ? patch_values(x_side(g), &inputs, 1) : (range){0, 0};
     if (!apart && range_size(more_x) > range_size(dy))
-        return tensor_prefetcher(type, job->call->x, more_x, job->call->x, x, steps);
+        return product_prefetcher(job->plan, job->call->x, more_x, job->call->x, x, filters, steps);
     if (!apart)
-        return tensor_prefetcher(type, job->call->x, x, job->call->dy,
-                                 job->b.filter_parts > 1 ? (range){0, 0} : dy, steps);
+        return product_prefetcher(job->plan, job->call->x, x, job->call->dy,
+                                  job->b.filter_parts > 1 ? (range){0, 0} : dy, filters, steps);
     /* Parts of two images are two runs, so only the larger tensor is fetched. */
     const bool of_x = range_size(x) > range_size(dy);
     const float *tensor = of_x ? job->call->x : job->call->dy;
     const int64_t image = of_x ? geometry_x_size(g) : geometry_y_size(g);
     const range first = of_x ? x : dy, second = {first.first + image, first.end + image};
-    return tensor_prefetcher(type, tensor, first, tensor,
-                             at.images.end < job->n ? second : (range){0, 0}, steps);
+    return product_prefetcher(job->plan, tensor, first, tensor,
+                              at.images.end < job->n ? second : (range){0, 0}, filters, steps);
 }
 
 static void sum_slot(const void *shared, int64_t item, int thread)

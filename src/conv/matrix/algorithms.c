@@ -5,11 +5,6 @@
 #include "conv/matrix/matrix.h"
 #include "conv/sums.h"
 
-/* A matrix with no more than this for each thread is likely in its L2. */
-enum { NEAR_FLOATS = 1 << 16 };
-
-enum { STRIP_FLOATS = 6144, MOST_STRIP_LINES = 512, MOST_PARTIAL_FLOATS = 4 << 20 };
-
 static bool in_trios(const conv_plan *plan)
 {
     /* A slab knows nothing of the median of the whole. */
@@ -24,99 +19,6 @@ static bool checks_itself(const conv_plan *plan)
 static matrix_product plan_product(const conv_plan *plan, int64_t n)
 {
     return product_of(&plan->task, n, plan->variant.knobs[KNOB_KIND] & FILTER_ORDER);
-}
-
-/* Partial results cost memory and a last sum, but then no block is gathered twice. */
-static int64_t slot_count(const conv_plan *plan, const matrix_product *p, const matrix_blocking *b,
-                          int64_t wanted)
-{
-    if (plan->task.pass != PLEAT_GRAD_WEIGHT)
-        return 1;
-    const int64_t workers = plan->cpu.workers,
-                  affordable = min64(MOST_PARTIAL_FLOATS / geometry_w_size(&plan->task.geometry),
-                                     p->terms / max64(p->sides[b->passing].count, 64));
-    int64_t slots = clamp64(min64(wanted, affordable), 1, b->blocks);
-    slots -= slots > workers ? slots % workers : 0;
-    return plan->task.guarded ? max64(slots, ceil_div(b->blocks, LONGEST_GUARDED_SUM - b->terms))
-                              : slots;
-}
-
-/* A factor is worth gathering if its lines are needed often, and would fight over L1's sets. */
-static bool stays_in_place(const conv_plan *plan, const matrix_product *p, const matrix_blocking *b,
-                           int side)
-{
-    enum { L1_FLOATS = 8192, PAGE_FLOATS = 1024 };
-    const product_side *s = &p->sides[side];
-    const strided_loop lines = s->lines.loops[0], terms = s->terms.loops[0];
-    if (b->trios || (plan->task.packed_once && s->tensor == PLEAT_GRAD_WEIGHT) ||
-        (terms.count < p->terms && terms.count % b->terms != 0))
-        return false;
-    if (side == ROWS && terms.a == 1)
-        return true;
-    const bool is_used_once = p->sides[1 - side].count <= b->unit[1 - side],
-               suits_l1 = b->terms * min64(terms.a & -terms.a, PAGE_FLOATS) <= L1_FLOATS;
-    if (side == ROWS)
-        return lines.a == 1 && (is_used_once || suits_l1);
-    return lines.a == 1 && (lines.count == s->count || lines.count >= MOST_STRIP_LINES) &&
-           (is_used_once || (suits_l1 && terms.a % b->lanes == 0 && side == b->passing));
-}
-
-/* Waking another thread takes as long as some thousands of vector operations. */
-static int64_t worthwhile_workers(const conv_plan *plan, const matrix_product *p)
-{
-    const double rows = (double)p->sides[ROWS].count + 4,
-                 cols = (double)p->sides[COLUMNS].count + LINE,
-                 vectors = rows * cols * (double)(p->terms + 4) / (double)plan->cpu.kernels->lanes;
-    return vectors < 1e4 * plan->cpu.workers ? max64((int64_t)(vectors / 1e4), 1)
-                                             : plan->cpu.workers;
-}
-
-static matrix_blocking blocking_of(const conv_plan *plan, const matrix_product *p)
-{
-    /* A task starts with nothing fetched, so it should have about so many multiply-adds. */
-    const double task_size = 1e8;
-    const int64_t *knobs = plan->variant.knobs, workers = worthwhile_workers(plan, p);
-    matrix_blocking b = {.kernels = strands_kernels_for(plan->cpu.kernels),
-                         .lanes = plan->cpu.kernels->lanes,
-                         .trios = in_trios(plan),
-                         .held = knobs[KNOB_KIND] & COLUMNS_HELD ? COLUMNS : ROWS};
-    b.passing = 1 - b.held;
-    b.terms = min64(round_up(even_block(p->terms, knobs[KNOB_TERMS]), LINE), p->terms);
-    b.blocks = ceil_div(p->terms, b.terms);
-    b.unit[ROWS] = strand_lines(&b, ROWS, b.trios);
-    b.unit[COLUMNS] = 2 * b.lanes;
-    const int64_t held = ceil_div(p->sides[b.held].count, b.unit[b.held]),
-                  passing = ceil_div(p->sides[b.passing].count, b.unit[b.passing]);
-    const double turns = geometry_multiplies(&plan->task.geometry) / task_size / (double)workers;
-    const int64_t wanted = workers > 1 ? workers * (turns < 8 ? max64((int64_t)turns, 1) : 8) : 1;
-    b.parts[b.held] = ceil_div(held, ceil_div(knobs[KNOB_HELD], b.unit[b.held]));
-    b.slots = slot_count(plan, p, &b, ceil_div(wanted, b.parts[b.held]));
-    /* Each cut of one side has the other gathered again, so the longer parts are cut first. */
-    b.parts[b.passing] = 1;
-    while (matrix_tasks(&b) % workers != 0 && matrix_tasks(&b) < 4 * workers) {
-        const bool cuts_held = held * b.unit[b.held] * b.parts[b.passing] >
-                               passing * b.unit[b.passing] * b.parts[b.held];
-        const int side = cuts_held ? b.held : b.passing;
-        if (b.parts[side] == (cuts_held ? held : passing))
-            break;
-        b.parts[side]++;
-    }
-    const int64_t long_parts = p->sides[b.passing].count / (16 * knobs[KNOB_HELD] / 4);
-    const int64_t more = min64(wanted / matrix_tasks(&b), long_parts / b.parts[b.passing]);
-    b.parts[b.passing] *= max64(more, 1);
-    b.at_once[b.held] = ceil_div(held, b.parts[b.held]) * b.unit[b.held];
-    /* A strip across memory takes at least two cache lines of each term. */
-    const int64_t least = p->sides[b.passing].lines.loops[0].a == 1 ? FETCHED_FLOATS : 1;
-    b.at_once[b.passing] =
-        b.unit[b.passing] *
-        clamp64(min64(STRIP_FLOATS / b.terms, MOST_STRIP_LINES) / b.unit[b.passing],
-                ceil_div(least, b.unit[b.passing]), INT64_MAX);
-    for (int side = 0; side < SIDES; side++) {
-        b.in_place[side] = stays_in_place(plan, p, &b, side);
-        b.fetches[side] = p->sides[side].count * p->terms > NEAR_FLOATS * workers;
-    }
-    b.fetches[RESULT] = p->sides[ROWS].count * p->sides[COLUMNS].count > NEAR_FLOATS * workers;
-    return b;
 }
 
 /* The scratch is [partial results][findings][each thread's buffers]. */
@@ -138,7 +40,7 @@ static matrix_job job_of(const conv_plan *plan, int64_t n, float *scratch)
     matrix_job job = {
         .plan = plan, .product = plan_product(plan, plan->task.geometry.n), .partials = scratch};
     matrix_blocking *b = &job.b;
-    *b = blocking_of(plan, &job.product);
+    *b = matrix_blocking_of(plan, &job.product, in_trios(plan));
     job.buffers = scratch + partial_floats(plan, &job.product, b) + findings_floats(b);
     job.buffer_floats = piece_buffer_floats(b);
     if (n == plan->task.geometry.n)
@@ -152,13 +54,18 @@ static matrix_job job_of(const conv_plan *plan, int64_t n, float *scratch)
     return job;
 }
 
-/* Filters are packed only ahead of time, and a guard keeps a plain copy after their strands. */
+/* Filters that are packed ahead of time have a plain copy after their strands, for the guard. */
+static bool keeps_plain_filters(const conv_plan *plan)
+{
+    return plan->task.packed_once && checks_itself(plan);
+}
+
 static void pack(const conv_plan *plan, const float *w, float *packed, float *scratch)
 {
     matrix_job job = job_of(plan, plan->task.geometry.n, scratch);
     job.factors[filters_side(&job.product)] = w;
     pack_filter_strands(&job, packed);
-    if (checks_itself(plan))
+    if (keeps_plain_filters(plan))
         floats_copy(packed + strand_filter_floats(&job.product, &job.b), w,
                     geometry_w_size(&plan->task.geometry));
 }
@@ -180,6 +87,10 @@ static void compute_task(const void *shared, int64_t task, int thread)
 {
     const matrix_job *job = shared;
     const piece p = piece_of_task(job, task);
+    if (job->b.affine) {
+        compute_affine_piece(job, &p, thread);
+        return;
+    }
     if (!job->found) {
         compute_piece(job, &p, job->b.trios, NULL, thread);
         return;
@@ -218,9 +129,10 @@ static void run(const conv_plan *plan, const conv_call *call, float *scratch)
     const float *tensors[] = {[PLEAT_FORWARD] = call->dy,
                               [PLEAT_GRAD_INPUT] = call->x,
                               [PLEAT_GRAD_WEIGHT] = call->packed};
-    if (task->packed_once) {
+    if (job.b.packs) {
         job.packed = call->packed;
-        tensors[PLEAT_GRAD_WEIGHT] += strand_filter_floats(&job.product, &job.b);
+        tensors[PLEAT_GRAD_WEIGHT] =
+            task->packed_once ? call->packed + strand_filter_floats(&job.product, &job.b) : call->w;
     }
     for (int side = 0; side < SIDES; side++)
         job.factors[side] = tensors[job.product.sides[side].tensor];
@@ -243,10 +155,10 @@ static conv_needs needs(const conv_plan *plan)
 {
     const conv_geometry *g = &plan->task.geometry;
     const matrix_product p = plan_product(plan, g->n);
-    const matrix_blocking b = blocking_of(plan, &p);
-    return (conv_needs){.packed_floats = plan->task.packed_once
+    const matrix_blocking b = matrix_blocking_of(plan, &p, in_trios(plan));
+    return (conv_needs){.packed_floats = b.packs
                                              ? strand_filter_floats(&p, &b) +
-                                                   checks_itself(plan) * geometry_w_size(g)
+                                                   keeps_plain_filters(plan) * geometry_w_size(g)
                                              : 0,
                         .scratch_floats = partial_floats(plan, &p, &b) + findings_floats(&b) +
                                           plan->cpu.threads * piece_buffer_floats(&b),
@@ -255,26 +167,43 @@ static conv_needs needs(const conv_plan *plan)
                         .skips_padding = true};
 }
 
-static void list_variants(const conv_algorithm *algorithm, const conv_task *task,
-                          variant_list *list)
+static void list_kind(const conv_algorithm *algorithm, const matrix_product *p, int kind,
+                      variant_list *list)
 {
-    static const int64_t sizes[][2] = {{128, 256}, {256, 128}, {256, 256}, {256, 384},
-                                       {512, 192}, {512, 256}, {1024, 128}};
-    const conv_geometry *g = &task->geometry;
-    const bool has_orders = geometry_taps(g) > 1 && g->c > 1;
-    const matrix_product p = product_of(task, g->n, false);
-    const int first = list->count;
-    for (int i = 0; i < COUNT_OF(sizes) * (has_orders ? 4 : 2); i++) {
-        const int kind = i / COUNT_OF(sizes);
-        const int64_t *size = sizes[i % COUNT_OF(sizes)], held = p.sides[kind & COLUMNS_HELD].count;
-        const int64_t knobs[KNOBS] = {min64(size[0], held), min64(size[1], p.terms), kind};
-        bool is_new = held <= 4 * p.sides[!(kind & COLUMNS_HELD)].count;
+    static const int64_t sizes[][2] = {{128, 256}, {128, 768}, {256, 128}, {256, 256},
+                                       {256, 384}, {512, 192}, {512, 256}, {1024, 128}};
+    const int held = kind & COLUMNS_HELD ? COLUMNS : ROWS, first = list->count;
+    if (p->sides[held].count > 4 * p->sides[1 - held].count ||
+        (kind & AFFINE && !is_affine(p, held)))
+        return;
+    for (int i = 0; i < COUNT_OF(sizes); i++) {
+        const int64_t knobs[KNOBS] = {min64(sizes[i][0], p->sides[held].count),
+                                      min64(sizes[i][1], p->terms), kind};
+        /* Strips of strands must fit in L1. */
+        bool is_new = kind & AFFINE || knobs[KNOB_TERMS] <= 384;
         for (int j = first; j < list->count; j++)
             is_new = is_new && memcmp(list->items[j].knobs, knobs, sizeof knobs) != 0;
         if (is_new)
             variant_add(list, algorithm, knobs, "%dx%d-%s%s", (int)knobs[KNOB_HELD],
-                        (int)knobs[KNOB_TERMS], kind & COLUMNS_HELD ? "cols" : "rows",
-                        kind & FILTER_ORDER ? "-crs" : "");
+                        (int)knobs[KNOB_TERMS], held == ROWS ? "rows" : "cols",
+                        kind & AFFINE         ? "-inplace"
+                        : kind & FILTER_ORDER ? "-crs"
+                                              : "");
+    }
+}
+
+static void list_variants(const conv_algorithm *algorithm, const conv_task *task,
+                          variant_list *list)
+{
+    const conv_geometry *g = &task->geometry;
+    const bool has_orders = geometry_taps(g) > 1 && g->c > 1;
+    const matrix_product p = product_of(task, g->n, false);
+    for (int held = 0; held <= COLUMNS_HELD; held++) {
+        list_kind(algorithm, &p, held, list);
+        if (has_orders)
+            list_kind(algorithm, &p, held | FILTER_ORDER, list);
+        else if (algorithm == &conv_direct_matrix)
+            list_kind(algorithm, &p, held | AFFINE, list);
     }
 }
 

@@ -11,8 +11,12 @@ static double gathering_cost(const conv_plan *plan, const matrix_product *p,
 {
     const cpu_team *cpu = &plan->cpu;
     const product_side *s = &p->sides[side];
-    if (b->in_place[side] || (plan->task.packed_once && s->tensor == PLEAT_GRAD_WEIGHT))
+    if (b->in_place[side])
         return 0;
+    if (b->affine)
+        return cost_vectors(cpu, s->lines.loops[0].a > 1 ? PRICE_STRAND_TURN : PRICE_STRAND_LOAD,
+                            (double)(round_up(s->count, b->lanes) *
+                                     round_up(p->terms, s->lines.loops[0].a > 1 ? b->lanes : 1)));
     const place_list lines = list_lines(&s->lines, (range){0, 0}, NULL),
                      terms = list_terms(&s->terms, (range){0, 0}, NULL);
     const int64_t width = strand_lines(b, side, b->trios),
@@ -24,8 +28,24 @@ static double gathering_cost(const conv_plan *plan, const matrix_product *p,
     else if (lines.step > 1 || (lines.longest < s->count && lines.longest % width != 0))
         each *= 0.5 + 0.6 * (double)ceil_div(min64(width, s->count), reach) +
                 0.6 * (double)min64(width, lines.longest) / (double)lines.longest;
+    /* Strands that are written past L1 are read from L2 first. */
+    each += price(cpu, PRICE_STRAND_BALANCE) *
+            cache_misses(cpu, 0, (double)(b->at_once[side] * b->terms));
     return (double)(ceil_div(s->count, width) * p->terms) *
            (each + b->trios * price(cpu, PRICE_STRAND_BALANCE));
+}
+
+static double affine_cost(const conv_plan *plan, const matrix_product *p, const matrix_blocking *b)
+{
+    const product_side *rows = &p->sides[ROWS], *cols = &p->sides[COLUMNS];
+    const int64_t run = cols->lines.loops[0].count,
+                  width = b->held == COLUMNS ? even_block(run, b->at_once[COLUMNS]) : run;
+    const double height = (double)rows->count /
+                          (double)max64(ceil_div(rows->count, b->at_once[ROWS]), b->parts[ROWS]),
+                 products = (double)rows->count / height * (double)cols->count / (double)width *
+                            (double)b->blocks;
+    return products *
+           cost_matmul(&plan->cpu, height, width, (double)p->terms / (double)b->blocks, 0);
 }
 
 static double multiplying_cost(const conv_plan *plan, const matrix_product *p,
@@ -70,24 +90,29 @@ double matrix_cycles(const conv_plan *plan, const matrix_product *p, const matri
         private_set(cpu, (b->blocks > b->slots && b->fetches[b->held] ? 1.5 : 1) * block +
                              2 * (double)(b->at_once[b->passing] * b->terms));
     double work =
-        multiplying_cost(plan, p, b) + strips * price(cpu, PRICE_SPAN) +
+        (b->affine ? affine_cost : multiplying_cost)(plan, p, b) + strips * price(cpu, PRICE_SPAN) +
         cache_misses(cpu, 1, of_block.own) * price(cpu, PRICE_SWEPT + 1) * strips * block / LINE +
         cost_tensors(plan, PRICE_SWEPT) +
         cost_traffic(cpu, PRICE_FETCHED, results * (double)(b->blocks - b->slots),
                      private_set(cpu, results * (double)b->slots / (double)tasks + of_block.own)) +
         cost_traffic(cpu, PRICE_SWEPT, (double)tasks * block, filter_set(held * terms));
+    double packing = 0;
     for (int side = 0; side < SIDES; side++) {
+        const bool is_filters = p->sides[side].tensor == PLEAT_GRAD_WEIGHT,
+                   is_packed = is_filters && b->packs;
         const double floats = (double)p->sides[side].count * terms,
-                     again = (double)b->parts[1 - side];
-        work += again * (gathering_cost(plan, p, b, side) +
-                         b->fetches[side] * price(cpu, PRICE_FETCHED + 1) * floats / LINE) +
-                cost_traffic(cpu, PRICE_FETCHED,
-                             floats * (again - (p->sides[side].tensor != PLEAT_GRAD_WEIGHT)),
-                             shared_set(floats));
+                     again = (double)b->parts[1 - side],
+                     gathering = gathering_cost(plan, p, b, side);
+        work +=
+            again * !is_packed * gathering +
+            cost_traffic(cpu, PRICE_FETCHED, floats * (again - !is_filters), shared_set(floats));
+        if (is_packed && !plan->task.packed_once)
+            packing = cost_shared(cpu, gathering, cpu->threads) +
+                      cost_crossing(cpu, PRICE_SHARED_LINE, floats) / 4;
     }
     const double gaps = (double)gap_values(&plan->task),
                  after = (double)(b->slots - 1 + p->reorders) * results;
-    return cost_shared(cpu, work, tasks) +
+    return packing + cost_shared(cpu, work, tasks) +
            (gaps + after > 0 ? cost_shared(cpu, cost_copy(cpu, gaps / 2 + after), cpu->threads)
                              : 0);
 }

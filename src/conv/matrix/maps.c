@@ -1,5 +1,4 @@
 /* Where the values of the three matrices lie in the tensors. */
-#include "base/memory.h"
 #include "conv/matrix/matrix.h"
 
 enum { PIXELS, FEATURES, FILTERS, DIMENSIONS };
@@ -127,39 +126,44 @@ place_list list_terms(const index_map *map, range indices, place *room)
     return list_places(map, indices, false, room);
 }
 
-void list_fetches(const float *matrix, const place_list *lines, const place_list *terms,
-                  int64_t most, fetch_list *list)
+void add_fetches(fetch_list *list, fetch_run run)
 {
-    enum { MOST_PIECES = 128 };
+    if (list->count == MOST_FETCH_RUNS || run.count == 0)
+        return;
+    list->runs[list->count++] = run;
+    list->places += run.count;
+}
+
+/* `lines` pieces of memory, `pitch` apart, each of `count` floats that are `step` apart. */
+static void add_box(fetch_list *list, const float *start, int64_t count, int64_t step,
+                    int64_t lines, int64_t pitch)
+{
+    const int64_t span = (count - 1) * step + 1,
+                  skew = (int64_t)((uintptr_t)start / sizeof *start % LINE);
+    if (pitch <= span + LINE && step <= FETCHED_FLOATS) {
+        add_fetches(list, (fetch_run){start, FETCHED_FLOATS,
+                                      ceil_div(skew + (lines - 1) * pitch + span, FETCHED_FLOATS)});
+        return;
+    }
+    /* A piece that does not start a cache line may reach into one more. */
+    const int64_t stride = max64(step, FETCHED_FLOATS),
+                  places = step >= FETCHED_FLOATS
+                               ? count
+                               : ceil_div(span + (pitch % LINE ? LINE - 1 : skew), FETCHED_FLOATS);
+    for (int64_t i = 0; i < min64(places, lines); i++)
+        add_fetches(list, places > lines ? (fetch_run){start + i * pitch, stride, places}
+                                         : (fetch_run){start + i * stride, pitch, lines});
+}
+
+void list_fetches(const float *matrix, const place_list *lines, const place_list *terms,
+                  fetch_list *list)
+{
     const bool by_terms =
         places_in_reach(terms, FETCHED_FLOATS) > places_in_reach(lines, FETCHED_FLOATS);
     const place_list *along = by_terms ? terms : lines, *across = by_terms ? lines : terms;
-    /* A run that does not start a cache line reaches into one more. */
-    const int64_t spill =
-        (intptr_t)(matrix + across->at[0].offset + along->at[0].offset) % float_bytes(LINE) ||
-                (across->count > 1 && across->step % LINE)
-            ? LINE - 1
-            : 0;
-    int64_t pieces[MOST_PIECES], count = 0;
-    for (int64_t i = 0, run; i < along->count; i += run) {
-        run = min64(along->at[i].run, along->count - i);
-        const int64_t first = along->at[i].offset, last = first + (run - 1) * along->step + spill;
-        for (int64_t at = first; at <= last && count < MOST_PIECES;
-             at += max64(along->step, FETCHED_FLOATS))
-            pieces[count++] = at;
-    }
-    const int64_t apart = across->step < LINE ? LINE / across->step : 1,
-                  step = apart * across->step;
-    for (int64_t i = 0, run; i < across->count; i += run) {
-        run = min64(across->at[i].run, across->count - i);
-        const int64_t length = apart > 1 ? ceil_div(run, apart) : run;
-        for (int64_t j = 0; j < count && list->count + length <= most; j++) {
-            const float *start = matrix + across->at[i].offset + pieces[j],
-                        **to = list->at + list->count;
-#pragma omp simd
-            for (int64_t k = 0; k < length; k++)
-                to[k] = start + k * step;
-            list->count += length;
-        }
-    }
+    for (int64_t i = 0; i < across->count && list->count < MOST_FETCH_RUNS; i += across->at[i].run)
+        for (int64_t j = 0; j < along->count; j += along->at[j].run)
+            add_box(list, matrix + across->at[i].offset + along->at[j].offset,
+                    min64(along->at[j].run, along->count - j), along->step,
+                    min64(across->at[i].run, across->count - i), across->step);
 }

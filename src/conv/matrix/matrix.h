@@ -13,7 +13,8 @@ enum { KNOB_HELD, KNOB_TERMS };
 /* Bits of a variant's kind. */
 enum {
     COLUMNS_HELD = 1, /* and otherwise the rows; the other factor passes in strips */
-    FILTER_ORDER = 2  /* features are counted as in w, and otherwise as in NHWC */
+    FILTER_ORDER = 2, /* features are counted as in w, and otherwise as in NHWC */
+    AFFINE = 4        /* there are no strands; see affine.c */
 };
 
 /* From an index to an offset: nested loops, the innermost first, of which only `a` is used. */
@@ -43,13 +44,14 @@ typedef struct {
  * terms, which has its own partial result. */
 typedef struct {
     const strands_kernels *kernels;
-    int64_t lanes;
-    bool trios;
+    int64_t lanes, panel;
+    bool trios, affine;
+    bool packs;            /* the filters are gathered beforehand, for all tasks */
     int held, passing;     /* sides */
     int64_t terms, blocks; /* of a block, and their count */
     int64_t unit[SIDES];   /* parts and strips are multiples of these lines */
     int64_t parts[SIDES], slots;
-    bool in_place[SIDES];    /* the plain sum reads that factor where it lies */
+    bool in_place[SIDES];    /* an affine product reads that factor where it lies */
     bool fetches[SIDES + 1]; /* each factor, and the result, is fetched ahead */
     int64_t at_once[SIDES];  /* the most lines in strands: a held part, or a strip */
 } matrix_blocking;
@@ -126,16 +128,27 @@ matrix_product product_of(const conv_task *task, int64_t n, bool filter_order);
 /* Of no indices, it only describes the map's runs. */
 place_list list_lines(const index_map *map, range indices, place *room);
 place_list list_terms(const index_map *map, range indices, place *room);
-/* Appends what a block of a matrix lies in, as far as the list has room for `most`. */
+/* These append to a list for as long as it has room. */
+enum { MOST_FETCH_RUNS = 512 };
+void add_fetches(fetch_list *list, fetch_run run);
 void list_fetches(const float *matrix, const place_list *lines, const place_list *terms,
-                  int64_t most, fetch_list *list);
+                  fetch_list *list);
+
+/* blocking.c */
+matrix_blocking matrix_blocking_of(const conv_plan *plan, const matrix_product *p, bool trios);
 
 /* pieces.c */
 int64_t piece_buffer_floats(const matrix_blocking *b);
 piece piece_of_task(const matrix_job *job, int64_t task);
+float *slot_result(const matrix_job *job, int64_t slot);
 /* A watched piece is one in trios. */
 void compute_piece(const matrix_job *job, const piece *p, bool trios, watch *watched, int thread);
 void pack_filter_strands(const matrix_job *job, float *packed);
+
+/* affine.c */
+bool is_affine(const matrix_product *p, int held);
+int64_t affine_copy_floats(const matrix_blocking *b, int side);
+void compute_affine_piece(const matrix_job *job, const piece *p, int thread);
 
 /* doubts.c */
 int64_t findings_floats(const matrix_blocking *b);

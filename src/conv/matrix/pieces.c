@@ -10,14 +10,8 @@ typedef struct {
     float *strands, *bias;
     place *lines[2], *terms[2]; /* those in use and the next, by turns */
     place *results;
-    const float **fetches;
+    fetch_run *fetches;
 } side_buffers;
-
-static int64_t most_fetches(const matrix_blocking *b, int side)
-{
-    const int64_t lines = b->at_once[b->held] + (side == b->passing ? b->at_once[side] : 0);
-    return (lines + LINE) * (b->terms + FETCHED_FLOATS) / LINE;
-}
 
 static void *take(float *start, int64_t *used, int64_t count, size_t size)
 {
@@ -40,13 +34,15 @@ static int64_t lay_out(const matrix_blocking *b, float *start, side_buffers buff
             to->terms[turn] = take(start, &used, b->terms, sizeof(place));
         }
         to->results = take(start, &used, lines, sizeof(place));
-        to->fetches = take(start, &used, most_fetches(b, side), sizeof(float *));
+        to->fetches = take(start, &used, MOST_FETCH_RUNS, sizeof(fetch_run));
     }
     return used;
 }
 
 int64_t piece_buffer_floats(const matrix_blocking *b)
 {
+    if (b->affine)
+        return affine_copy_floats(b, ROWS) + affine_copy_floats(b, COLUMNS);
     side_buffers unused[SIDES];
     return lay_out(b, NULL, unused);
 }
@@ -114,36 +110,41 @@ static factor_block locate(const worker *w, int side, range indices, int64_t blo
 static strand_array strands_of(const worker *w, int side, const factor_block *f)
 {
     const matrix_blocking *b = &w->job->b;
-    const float *factor = w->job->factors[side];
-    const int64_t lines = strand_lines(b, side, w->trios);
-    if (!f->packed && b->in_place[side] && f->terms.at->run >= f->terms.count) {
-        float *start = (float *)factor + f->terms.at->offset;
-        if (side == ROWS)
-            return (strand_array){start, lines, 0, f->terms.step, f->lines.at};
-        if (f->lines.at->run >= round_up(f->lines.count, lines))
-            return (strand_array){start + f->lines.at->offset, lines, lines, f->terms.step, NULL};
-    }
     float *room = f->packed ? (float *)f->packed : w->buffers[side].strands;
-    const strand_array strands = {room + STRAND_HEADER * b->lanes, lines, strand_floats(b),
-                                  b->lanes, NULL};
+    const strand_array strands = {room + STRAND_HEADER * b->lanes, strand_lines(b, side, w->trios),
+                                  strand_floats(b)};
     if (!f->packed)
-        b->kernels->gather(factor, &f->lines, &f->terms, w->trios, &strands);
+        b->kernels->gather(w->job->factors[side], &f->lines, &f->terms, w->trios, &strands);
     return strands;
 }
 
-static fetch_list fetches_of(const worker *w, int side, const factor_block *f, int64_t most)
+/* Of no block, it is an empty list. */
+static fetch_list fetches_of(const worker *w, int side, const factor_block *f)
 {
-    fetch_list list = {w->buffers[side].fetches, 0};
-    if (!w->job->b.fetches[side])
+    fetch_list list = {.runs = w->buffers[side].fetches};
+    if (!f || !w->job->b.fetches[side])
         return list;
-    if (!f->packed) {
-        list_fetches(w->job->factors[side], &f->lines, &f->terms, most, &list);
-        return list;
+    if (f->packed) {
+        const int64_t floats = strands_floats(&w->job->b, side, w->trios, range_size(f->indices));
+        add_fetches(&list, (fetch_run){f->packed, FETCHED_FLOATS, floats / FETCHED_FLOATS});
+    } else {
+        list_fetches(w->job->factors[side], &f->lines, &f->terms, &list);
     }
-    const int64_t floats = strands_floats(&w->job->b, side, w->trios, range_size(f->indices));
-    for (; list.count < min64(floats / FETCHED_FLOATS, most); list.count++)
-        list.at[list.count] = f->packed + list.count * FETCHED_FLOATS;
     return list;
+}
+
+static void move_fetches(fetch_list *from, int64_t places, fetch_list *to)
+{
+    while (places > 0 && from->count > 0) {
+        fetch_run *run = from->runs;
+        const int64_t some = min64(places, run->count);
+        add_fetches(to, (fetch_run){run->next, run->step, some});
+        places -= some;
+        run->next += some * run->step;
+        run->count -= some;
+        from->runs += run->count == 0;
+        from->count -= run->count == 0;
+    }
 }
 
 /* Makes some lines one side of the product `m`. */
@@ -163,7 +164,7 @@ static void take_side(const worker *w, int side, const factor_block *f, bool las
     *(side == ROWS ? &m->a : &m->b) = strands_of(w, side, f);
 }
 
-static float *slot_result(const matrix_job *job, int64_t slot)
+float *slot_result(const matrix_job *job, int64_t slot)
 {
     const int64_t partial = slot - !job->product.reorders;
     return partial < 0
@@ -179,24 +180,20 @@ static factor_block pass_strips(const worker *w, const piece *p, factor_block st
     const matrix_blocking *b = &w->job->b;
     const range all = p->lines[b->passing], opening = strip.indices;
     const int64_t width = b->at_once[b->passing], block = strip.block,
-                  share = ceil_div(later.count, ceil_div(range_size(all), width));
+                  share = ceil_div(later.places, ceil_div(range_size(all), width));
     const bool last = block + 1 == p->blocks.end;
-    for (int64_t done = 0; strip.block == block;) {
+    while (strip.block == block) {
         take_side(w, b->passing, &strip, last, m);
         if (w->watched)
             watch_strip(w->watched, m, strip.indices);
         const range next = {strip.indices.end, min64(strip.indices.end + width, all.end)};
-        m->upcoming = (fetch_list){w->buffers[b->passing].fetches, 0};
-        if (next.first == all.end && last) {
+        const bool ends = next.first == all.end;
+        if (ends && last)
             strip.block++;
-        } else {
-            strip = next.first < all.end ? locate(w, b->passing, next, block, &strip)
-                                         : locate(w, b->passing, opening, block + 1, &strip);
-            m->upcoming = fetches_of(w, b->passing, &strip,
-                                     most_fetches(b, b->passing) - most_fetches(b, b->held));
-        }
-        for (const int64_t end = min64(done + share, later.count); done < end; done++)
-            m->upcoming.at[m->upcoming.count++] = later.at[done];
+        else
+            strip = locate(w, b->passing, ends ? opening : next, block + ends, &strip);
+        m->upcoming = fetches_of(w, b->passing, ends && last ? NULL : &strip);
+        move_fetches(&later, share, &m->upcoming);
         b->kernels->multiply(m);
     }
     return strip;
@@ -224,12 +221,9 @@ void compute_piece(const matrix_job *job, const piece *p, bool trios, watch *wat
                             .stream = job->stream,
                             .fetches_results = b->fetches[RESULT] && !job->stream};
         take_side(&w, b->held, &held, last, &m);
-        fetch_list later = {0};
-        if (!last) {
+        if (!last)
             held = locate(&w, b->held, held.indices, block + 1, &held);
-            later = fetches_of(&w, b->held, &held, most_fetches(b, b->held));
-        }
-        strip = pass_strips(&w, p, strip, later, &m);
+        strip = pass_strips(&w, p, strip, fetches_of(&w, b->held, last ? NULL : &held), &m);
         parallel_poll();
     }
 }
@@ -239,24 +233,25 @@ typedef struct {
     float *packed;
 } pack_job;
 
-static void pack_block(const void *shared, int64_t block, int thread)
+static void pack_part(const void *shared, int64_t item, int thread)
 {
     const pack_job *packing = shared;
     const matrix_job *job = packing->job;
+    const matrix_blocking *b = &job->b;
     const int side = filters_side(&job->product);
-    const int64_t count = job->product.sides[side].count, width = job->b.at_once[side];
-    worker w = {.job = job, .trios = job->b.trios};
-    lay_out(&job->b, job->buffers + thread * job->buffer_floats, w.buffers);
-    factor_block f = {0};
-    for (int64_t i = 0; i * width < count; i++) {
-        f = locate(&w, side, block_range(i, width, count), block, &f);
-        w.buffers[side].strands =
-            packing->packed + packed_offset(job, side, block, f.indices.first);
-        strands_of(&w, side, &f);
-    }
+    const range lines =
+        block_range(item / b->blocks, b->at_once[side], job->product.sides[side].count);
+    worker w = {.job = job, .trios = b->trios};
+    lay_out(b, job->buffers + thread * job->buffer_floats, w.buffers);
+    const factor_block f = locate(&w, side, lines, item % b->blocks, &(factor_block){0});
+    w.buffers[side].strands = packing->packed + packed_offset(job, side, f.block, lines.first);
+    strands_of(&w, side, &f);
 }
 
 void pack_filter_strands(const matrix_job *job, float *packed)
 {
-    parallel_for(job->plan->cpu.threads, job->b.blocks, pack_block, &(pack_job){job, packed});
+    const int side = filters_side(&job->product);
+    const int64_t parts = ceil_div(job->product.sides[side].count, job->b.at_once[side]);
+    parallel_for(job->plan->cpu.threads, parts * job->b.blocks, pack_part,
+                 &(pack_job){job, packed});
 }

@@ -130,6 +130,8 @@ INLINE void reduce(tile_shape shape, const matmul *m, tile_sums sums, const floa
                 FOR_UNROLLED (i, 2) {
                     if (wide && !shape.columnwise)
                         __builtin_prefetch(at.b + ahead, 0, 2);
+                    if (i == 1 && shape.vectors * 2 <= PANEL_VECTORS)
+                        __builtin_prefetch(fetch + fetch_step, 0, 2);
                     add_step(shape, sums, &at, width);
                 }
             }

@@ -122,21 +122,28 @@ static vec gather_along(const float *matrix, const place_list *lines, const plac
     return total_of(squares);
 }
 
-/* Scales one term, and notes its bits. */
-INLINE vec shrink_term(float *term, vec factor, uvec *bits)
+INLINE vec scale_term(float *term, vec factor)
 {
     const vec scaled = vec_load(term) * factor;
     vec_store(term, scaled);
-    *bits |= (uvec)scaled;
     return scaled;
 }
 
-INLINE vec shrink_trio(float *trio, vec factor, uvec *bits, vec products)
+INLINE vec scale_trio(float *trio, vec factor, vec products)
 {
-    const vec first = shrink_term(trio, factor, bits),
-              second = shrink_term(trio + LANES, factor, bits);
-    shrink_term(trio + 2 * LANES, factor, bits);
+    const vec first = scale_term(trio, factor), second = scale_term(trio + LANES, factor);
+    scale_term(trio + 2 * LANES, factor);
     return vec_fma(first, second, products);
+}
+
+/* The lines that are not all zeros. Their squares may have underflowed. */
+INLINE ivec lines_with_values(const float *terms, int64_t count, vec squares)
+{
+    uvec bits = (uvec)squares;
+    if (vec_sum(vec_keep(squares == 0, vec_set(1))) > 0)
+        for (int64_t i = 0; i < count; i++)
+            bits |= (uvec)vec_load(terms + i * LANES);
+    return bits << 1 != 0;
 }
 
 /* Scales a strand's lines, and fills in its header. */
@@ -146,23 +153,23 @@ static void balance(float *terms, int64_t count, vec squares)
     /* From 0 to 128, for a length from 2^-64 to 2^64. */
     const uvec half_exponent = (((uvec)squares >> MANTISSA & 0xff) + 1) >> 1;
     const vec factor = (vec)((191 - half_exponent) << MANTISSA);
-    uvec bits = {0};
     vec even = vec_zero(), odd = vec_zero(), peak = vec_zero();
     int64_t i = 0;
     for (; i + 6 <= count; i += 6) {
-        even = shrink_trio(terms + i * LANES, factor, &bits, even);
-        odd = shrink_trio(terms + (i + 3) * LANES, factor, &bits, odd);
+        even = scale_trio(terms + i * LANES, factor, even);
+        odd = scale_trio(terms + (i + 3) * LANES, factor, odd);
         peak = vec_max(peak, (vec)((uvec)(even + odd) << 1 >> 1));
     }
     if (i + 3 <= count) {
-        even = shrink_trio(terms + i * LANES, factor, &bits, even);
+        even = scale_trio(terms + i * LANES, factor, even);
         peak = vec_max(peak, (vec)((uvec)(even + odd) << 1 >> 1));
         i += 3;
     }
     for (; i < count; i++)
-        shrink_term(terms + i * LANES, factor, &bits);
+        scale_term(terms + i * LANES, factor);
     /* A line of zeros gives exact zeros. */
-    const vec scale = vec_keep(bits << 1 != 0, (vec)((63 + half_exponent) << MANTISSA));
+    const vec scale =
+        vec_keep(lines_with_values(terms, count, squares), (vec)((63 + half_exponent) << MANTISSA));
     /* Each addition rounds a sum that holds the line's own products, and each trio its factors. The
      * constants are for five standard deviations, and for lines whose squares underflow. */
     const vec risk = scale * (1.4e-7F * sqrtf((float)count) * peak + 1.5e-7F) + 0x1p-70F;

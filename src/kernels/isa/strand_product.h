@@ -15,30 +15,34 @@ typedef vec cell_sums[MOST_ROWS][CELL_VECTORS];
 /* Constant in every instance. */
 typedef struct {
     int rows, vectors;
-    enum { PLAIN, IN_PLACE, TRIOS } kind;
+    bool trios;
 } strand_tile;
 
-/* One tile's work. Meanwhile it fetches some places, one with each three terms. */
+/* One tile's work. Meanwhile it fetches some places: one with each three terms, or two if `dense`.
+ */
 typedef struct {
-    const float *a, *b; /* at the tile's first line, unless a is in place */
+    const float *a, *b; /* at the tile's first line */
     int64_t row, col;
-    const float *const *upcoming;
-    int64_t fetches;
+    fetch_run *upcoming;
+    int64_t fetches, unfetched;
+    bool dense;
 } tile_work;
 
 /* The operands in the inner loop. */
 typedef struct {
     const float *a, *b[CELL_VECTORS];
-    int64_t rows[MOST_ROWS], a_step, b_step;
 } term_cursor;
 
-INLINE void fetch_place(const float *at)
+INLINE void fetch_next(fetch_run *run)
 {
-    __builtin_prefetch(at, 0, 2);
-    __builtin_prefetch(at + LINE, 0, 2);
+    __builtin_prefetch(run->next, 0, 2);
+    __builtin_prefetch(run->next + LINE, 0, 2);
+    run->next += run->step;
+    run->count--;
 }
 
-/* Trios use every slot that the processor has for instructions. Left to itself, GCC adds moves. */
+/* These tiles take nearly all the slots that a core has for instructions, which it may share with
+ * another thread. Left to itself, GCC adds moves, and loads every factor apart. */
 INLINE vec add_product(vec sum, vec a, vec b)
 {
 #if defined(__AVX512F__) && LANES == 16
@@ -49,13 +53,21 @@ INLINE vec add_product(vec sum, vec a, vec b)
 #endif
 }
 
+INLINE vec add_loaded_product(vec sum, const float *a, vec b)
+{
+#if defined(__AVX512F__) && LANES == 16
+    __asm__ volatile("vfmadd231ps %1%{1to16%}, %2, %0" : "+v"(sum) : "m"(*a), "v"(b));
+    return sum;
+#else
+    return vec_fma(vec_set(*a), b, sum);
+#endif
+}
+
 INLINE void move_on(strand_tile tile, term_cursor *at, int64_t terms)
 {
-    at->a += terms * at->a_step;
-    if (tile.kind == IN_PLACE)
-        OPAQUE(at->a);
+    at->a += terms * LANES;
     FOR_UNROLLED (j, tile.vectors)
-        at->b[j] += terms * at->b_step;
+        at->b[j] += terms * LANES;
 }
 
 INLINE void add_term(strand_tile tile, cell_sums sums, term_cursor *at)
@@ -65,13 +77,15 @@ INLINE void add_term(strand_tile tile, cell_sums sums, term_cursor *at)
         of_b[j] = vec_load(at->b[j]);
     FOR_UNROLLED (i, tile.rows)
         FOR_UNROLLED (j, tile.vectors)
-            sums[i][j] = vec_fma(vec_set(at->a[at->rows[i]]), of_b[j], sums[i][j]);
+            sums[i][j] = i % 2 || tile.vectors == 1
+                             ? add_loaded_product(sums[i][j], at->a + i, of_b[j])
+                             : add_product(sums[i][j], vec_set(at->a[i]), of_b[j]);
     move_on(tile, at, 1);
 }
 
 INLINE void add_three(strand_tile tile, cell_sums sums, term_cursor *at)
 {
-    if (tile.kind != TRIOS) {
+    if (!tile.trios) {
         FOR_UNROLLED (term, 3)
             add_term(tile, sums, at);
         return;
@@ -187,47 +201,38 @@ INLINE void store_tile(strand_tile tile, const strand_product *p, cell_sums sums
     }
 }
 
-INLINE term_cursor first_term(strand_tile tile, const strand_product *p, const tile_work *work)
+INLINE void compute_strand_tile(strand_tile tile, const strand_product *p, tile_work *work)
 {
-    term_cursor at = {
-        .a = work->a, .b = {work->b, work->b + p->b.stride}, .a_step = LANES, .b_step = LANES};
-    FOR_UNROLLED (i, tile.rows)
-        at.rows[i] = i;
-    if (tile.kind == IN_PLACE) {
-        at.a_step = p->a.step;
-        at.b_step = p->b.step;
-    }
-    if (tile.kind == IN_PLACE && p->a.in_place) {
-        const place *lines = p->a.in_place + work->row;
-        const int64_t last = p->rows.count - 1 - work->row;
-        at.a += lines->offset;
-        FOR_UNROLLED (i, tile.rows - 1)
-            at.rows[i + 1] = lines[min64(i + 1, last)].offset - lines->offset;
-    }
-    return at;
-}
-
-INLINE void compute_strand_tile(strand_tile tile, const strand_product *p, const tile_work *work)
-{
-    const term_cursor first = first_term(tile, p, work);
+    const term_cursor first = {work->a, {work->b, work->b + p->b.stride}};
     term_cursor at = first;
     cell_sums sums;
     FOR_UNROLLED (i, tile.rows)
         FOR_UNROLLED (j, tile.vectors)
-            sums[i][j] = tile.kind == TRIOS ? vec_set(at.a[STRAND_CORRECTION * LANES + i]) +
-                                                  vec_load(at.b[j] + STRAND_CORRECTION * LANES)
-                                            : vec_zero();
-    for (const float *const *next = work->upcoming, *const *end = next + work->fetches; next < end;
-         next++) {
-        fetch_place(*next);
-        add_three(tile, sums, &at);
+            sums[i][j] = tile.trios ? vec_set(at.a[STRAND_CORRECTION * LANES + i]) +
+                                          vec_load(at.b[j] + STRAND_CORRECTION * LANES)
+                                    : vec_zero();
+    int64_t left = p->terms;
+    const bool dense = work->dense;
+    for (int64_t wanted = work->fetches; wanted > 0 && left >= 3;) {
+        fetch_run run = *work->upcoming;
+        const int64_t some = min64(min64(wanted, run.count), left / 3 << dense),
+                      rest = run.count - some;
+        for (; run.count > rest; left -= 3) {
+            fetch_next(&run);
+            if (dense && run.count > rest)
+                fetch_next(&run);
+            add_three(tile, sums, &at);
+        }
+        wanted -= some;
+        work->unfetched -= some;
+        *work->upcoming = run;
+        work->upcoming += rest == 0;
     }
-    int64_t left = p->terms - 3 * work->fetches;
     for (; left >= 3; left -= 3)
         add_three(tile, sums, &at);
     for (; left > 0; left--)
         add_term(tile, sums, &at);
-    FOR_UNROLLED (i, tile.kind == TRIOS ? tile.rows : 0)
+    FOR_UNROLLED (i, tile.trios ? tile.rows : 0)
         FOR_UNROLLED (j, tile.vectors)
             sums[i][j] = sums[i][j] * vec_set(first.a[STRAND_SCALE * LANES + i]) *
                          vec_load(first.b[j] + STRAND_SCALE * LANES);
@@ -252,21 +257,20 @@ INLINE void compute_strand_tile(strand_tile tile, const strand_product *p, const
     scatter_tile(p, spilled, row, tile.rows, col);
 }
 
-typedef void strand_tile_function(const strand_product *p, const tile_work *work);
+typedef void strand_tile_function(const strand_product *p, tile_work *work);
 
-#define STRAND_TILE(name, ...)                                       \
-    static void name(const strand_product *p, const tile_work *work) \
-    {                                                                \
-        compute_strand_tile((strand_tile){__VA_ARGS__}, p, work);    \
+#define STRAND_TILE(name, ...)                                    \
+    static void name(const strand_product *p, tile_work *work)    \
+    {                                                             \
+        compute_strand_tile((strand_tile){__VA_ARGS__}, p, work); \
     }
-#define STRAND_TILES(family, rows, kind)             \
-    STRAND_TILE(family##_whole, rows, 2, kind)       \
-    STRAND_TILE(family##_thin, rows, 1, kind)        \
-    STRAND_TILE(family##_short, (rows) / 2, 2, kind) \
+#define STRAND_TILES(family, rows, trios)             \
+    STRAND_TILE(family##_whole, rows, 2, trios)       \
+    STRAND_TILE(family##_thin, rows, 1, trios)        \
+    STRAND_TILE(family##_short, (rows) / 2, 2, trios) \
     static strand_tile_function *const family[] = {family##_whole, family##_thin, family##_short}
-STRAND_TILES(plain_tiles, PLAIN_ROWS, PLAIN);
-STRAND_TILES(in_place_tiles, PLAIN_ROWS, IN_PLACE);
-STRAND_TILES(trio_tiles, TRIO_ROWS, TRIOS);
+STRAND_TILES(plain_tiles, PLAIN_ROWS, false);
+STRAND_TILES(trio_tiles, TRIO_ROWS, true);
 
 /* The lines of c that a tile will write, which may be any that exist. */
 INLINE void fetch_results(const strand_product *p, int64_t row, int64_t rows, int64_t col)
@@ -288,17 +292,14 @@ INLINE void fetch_results(const strand_product *p, int64_t row, int64_t rows, in
 
 static void multiply_strands(const strand_product *p)
 {
-    strand_tile_function *const *tiles = p->trios                              ? trio_tiles
-                                         : p->a.in_place || p->b.step != LANES ? in_place_tiles
-                                                                               : plain_tiles;
+    strand_tile_function *const *tiles = p->trios ? trio_tiles : plain_tiles;
     const int64_t height = p->trios ? TRIO_ROWS : PLAIN_ROWS,
                   lines = p->trios ? LANES : PLAIN_LINES, down = ceil_div(p->rows.count, lines),
                   across = ceil_div(p->cols.count, CELL_COLS),
-                  share =
-                      min64(ceil_div(p->upcoming.count, ceil_div(p->rows.count, height) * across),
-                            p->terms / 3);
-    const float *const *const listed = p->upcoming.at + p->upcoming.count;
-    tile_work work = {.upcoming = p->upcoming.at};
+                  share = ceil_div(p->upcoming.places, ceil_div(p->rows.count, height) * across);
+    tile_work work = {.upcoming = p->upcoming.runs,
+                      .unfetched = p->upcoming.places,
+                      .dense = share > p->terms / 3};
     for (int64_t cell = 0, i = 0, j = 0; cell < down * across; cell++) {
         const float *a = p->a.start + i * p->a.stride;
         const int64_t first = i * lines, end = min64(first + lines, p->rows.count);
@@ -308,18 +309,18 @@ static void multiply_strands(const strand_product *p)
             i = p->across ? i + 1 : 0;
             j = p->across ? 0 : j + 1;
         }
-        for (work.row = first; work.row < end; work.row += height, work.upcoming += work.fetches) {
+        for (work.row = first; work.row < end; work.row += height) {
             if (p->fetches_results && i < down && j < across)
                 fetch_results(p, i * lines + work.row - first, height, j * CELL_COLS);
-            work.a = p->a.in_place ? a : a + (work.row - first);
-            work.fetches = min64(share, listed - work.upcoming);
+            work.a = a + (work.row - first);
+            work.fetches = min64(share, work.unfetched);
             tiles[work.col + LANES >= p->cols.count ? 1
                   : 2 * (end - work.row) <= height  ? 2
                                                     : 0](p, &work);
         }
     }
-    for (; work.upcoming < listed; work.upcoming++)
-        fetch_place(*work.upcoming);
+    for (; work.unfetched > 0; work.unfetched--, work.upcoming += work.upcoming->count == 0)
+        fetch_next(work.upcoming);
     if (p->stream)
         vec_stream_end();
 }
