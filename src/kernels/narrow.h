@@ -5,7 +5,8 @@
  *   turns    in turn t, lane l of the source adds to lane l ^ t of the result
  *   sheets   vectors of source channels, for groups that the turns do not cover
  *
- * Groups of whole vectors may *broadcast* instead: in turn t, lane t of the source adds to all.
+ * Groups of whole vectors may *broadcast* instead: each source channel then has lines of its own,
+ * and there are no turns.
  *
  * A vector's filters are [sheet][turn][tap][lane]. Padding is skipped, never multiplied. The weight
  * gradient takes the same arguments as the forward pass, but reads `result` and adds to `filters`.
@@ -83,6 +84,7 @@ typedef struct tile_column {
     int64_t result;
     int64_t shift; /* of its sources along the runs, which other columns share */
     const tap_run *runs, *runs_end;
+    range strips; /* planar tiles take only these of the box's rows */
 } tile_column;
 
 /* General tiles take any runs of up to LONGEST_SPLIT_RUN taps. The others take one run of an odd
@@ -97,6 +99,7 @@ typedef enum {
     TILE_SPREAD,
     TILE_SPREAD_BROADCAST,
     TILE_PLANAR,
+    TILE_PLANAR_3X3, /* a line is a plane of taps, and a strip leaves two lanes for its halo */
     TILE_STYLES
 } tile_style;
 
@@ -144,6 +147,7 @@ typedef struct narrow_kernels {
     /* Floats only, with a step of 1 between pixels. A stage may be filled backward. */
     void (*planes_to_stage)(const stage_copy *copy);
     void (*planes_from_stage)(const stage_copy *copy);
+    void (*stream_planes)(const stage_copy *copy); /* from the stage of planar tiles */
     void (*sum_lanes)(const float *vectors, float *sums, int64_t count);
     void (*end_streaming)(void); /* before another thread reads what was streamed */
 } narrow_kernels;

@@ -51,7 +51,7 @@ static double sweep_chores(const box_facts *f)
     double chores = 0;
     for (int64_t left = job->box[AXIS_H], rows; left > 0; left -= rows) {
         rows = next_strip_rows(left, stride, job->plan->cpu.kernels->panel > 2 * job->lanes.lanes);
-        chores += 20 + (job->stages_source ? 0.5 : 0.9) *
+        chores += 20 + (job->stages_source || stride > 1 ? 0.5 : 0.9) *
                            (double)(((rows - 1) * stride + 3) * job->source_box[AXIS_W]);
     }
     return chores;
@@ -113,7 +113,8 @@ static double tile_chores(const box_facts *f)
                         (double)sets_reached(job->plan->task.type,
                                              job->source.channels *
                                                  (is_general ? job->pattern.source_step : 1)),
-                 start = IS_3X3(job->tiles.style) ? 20 : 45;
+                 start = IS_3X3(job->tiles.style) && job->plan->task.geometry.cols.stride == 1 ? 20
+                                                                                               : 55;
     const int64_t phases =
         IS_SPREAD(job->tiles.style) ? 1 : min64(job->pattern.phases, job->box[AXIS_W]);
     double chores = 0;
@@ -139,18 +140,27 @@ static double planar_chores(const box_facts *f)
 {
     const narrow_job *job = f->job;
     const int64_t lanes = job->plan->cpu.kernels->lanes;
-    const double strips = (double)(job->box[AXIS_D] * ceil_div(job->box[AXIS_W], lanes)),
+    const bool shifts = job->tiles.style == TILE_PLANAR_3X3;
+    const double strips = (double)(job->box[AXIS_D] * ceil_div(job->box[AXIS_W], strip_lanes(job))),
                  lines = f->taps[AXIS_D] * (double)job->plan->task.geometry.cols.taps,
-                 taps = f->taps[AXIS_H], load = lanes < 8 ? 8 : 0.45;
+                 taps = f->taps[AXIS_H],
+                 load = lanes < 8 ? 8
+                        : shifts  ? 0.35
+                                  : 0.7;
     double chores = 0;
     for (int64_t left = job->box[AXIS_H], height; left > 0; left -= height) {
         height = next_tile_width(&job->tiles, left);
-        const double rows = (double)height;
-        chores +=
-            strips * (6 + rows + lines * (2 + load * (rows + taps) + 0.5 * taps * fmax(rows, 4)));
+        const double folded = job->tiles.signal ? fmax(fmin(strips / 4, SIGNAL_TILE), 1) : 1,
+                     rows = (double)height * folded;
+        chores += strips / folded *
+                      (6 + rows + lines * (2 + load * (rows + taps) + 0.5 * taps * fmax(rows, 4))) +
+                  25 / (double)job->bundle;
     }
-    return chores + (job->box[AXIS_H] > WIDEST_NARROW_TILE ? 25 : 0) -
-           0.5 * f->multiplies * f->results / (double)lanes;
+    const double runs = job->cuts[AXIS_W] > 1   ? (double)(job->box[AXIS_D] * job->box[AXIS_H])
+                        : job->cuts[AXIS_H] > 1 ? (double)job->box[AXIS_D]
+                                                : 1 / (double)job->bundle,
+                 streaming = job->stages_result ? 100 * runs + 1.5 * f->results / (double)lanes : 0;
+    return chores + streaming - 0.5 * f->multiplies * f->results / (double)lanes;
 }
 
 static double staging_chores(const box_facts *f)
@@ -281,11 +291,15 @@ double narrow_cycles(const narrow_job *job)
                                       : 15 / (double)job->bundle + 0.5 * filters +
                                             (job->sweeps ? sweep_chores(&f) : tile_chores(&f)) +
                                             staging_chores(&f) + crowding_chores(&f),
-                 packing = task->packed_once ? 0
-                           : l->is_planar    ? 1.5 * job->gradient * filters
-                                             : (double)l->source_group *
-                                                (25 + 3 * (double)round_up(l->taps, l->lanes)),
-                 tables = job->sweeps ? 0 : 15 * (double)(job->box[AXIS_D] * job->box[AXIS_H]);
+                 packing =
+                     task->packed_once ? 0
+                     : l->is_planar    ? 1.5 * job->gradient * filters
+                     : l->broadcasts && !is_grad_input(task)
+                         ? 4 * filters
+                         : (double)l->source_group * (25 + 3 * (double)round_up(l->taps, l->lanes)),
+                 tables = job->sweeps ? 0
+                                      : (15 + (l->broadcasts ? 2 * (double)l->source_group : 0)) *
+                                            (double)(job->box[AXIS_D] * job->box[AXIS_H]);
     /* Boxes are not all of the largest size. */
     const double filled =
                      (double)side_pixels(job->result) / f.results / (double)box_pixels(job->cuts),

@@ -16,6 +16,14 @@ int64_t sets_reached(value_type type, int64_t step)
 }
 
 /* Only a quarter of the last level counts, as in the cost model. */
+bool narrow_has_large_result(const conv_task *task, const cpu_team *cpu)
+{
+    const tensor_side result = result_side(task);
+    return task->pass != PLEAT_GRAD_WEIGHT &&
+           value_bytes(task->type, task->geometry.n * side_pixels(result) * result.channels) >
+               min64(narrow_cache_bytes(cpu, 2), 32 * MIB) / 4;
+}
+
 bool narrow_may_stream(const narrow_job *job)
 {
     const conv_task *task = &job->plan->task;
@@ -23,18 +31,21 @@ bool narrow_may_stream(const narrow_job *job)
                   step = value_bytes(task->type, task->layout == LAYOUT_NCHW ? pixels : channels),
                   stored = value_bytes(task->type, job->lanes.lanes) *
                            (job->stages_result ? job->bundle : 1);
-    return !job->gradient && step % float_bytes(LINE) == 0 && stored >= float_bytes(LINE) &&
-           value_bytes(task->type, task->geometry.n * pixels * channels) >
-               min64(narrow_cache_bytes(&job->plan->cpu, 2), 32 * MIB) / 4;
+    const bool has_lines = job->lanes.is_planar
+                               ? job->stages_result
+                               : step % float_bytes(LINE) == 0 && stored >= float_bytes(LINE);
+    return has_lines && narrow_has_large_result(task, &job->plan->cpu);
 }
 
 /* Copies and tiles take whole cache lines, from enough sets of L1 to keep many misses in flight.
  * Light filters in place need little of L1, and gain from still longer runs of memory. */
 static int64_t bundle_of(const narrow_job *job)
 {
-    enum { ENOUGH_SETS = 16, MOST_LINES = 8 };
+    enum { ENOUGH_SETS = 16, MOST_LINES = 8, PLANAR_PIXELS = 2048 };
     const conv_task *task = &job->plan->task;
     const lane_plan *l = &job->lanes;
+    if (l->is_planar)
+        return clamp64(PLANAR_PIXELS / box_pixels(job->box), 1, job->largest_block);
     if (task->layout != LAYOUT_NHWC ||
         (job->sweeps && !job->stages_source && !job->stages_result) || !l->is_aligned ||
         l->source_group != l->turns || l->result_group != l->turns)
@@ -63,10 +74,11 @@ static thread_layout layout_of(const narrow_job *job)
     const lane_plan *lanes = &job->lanes;
     const bool planar = lanes->is_planar;
     const int64_t *box = job->box, filters = job->largest_block * lanes->vector_floats,
-                  strips = ceil_div(box[AXIS_W], job->plan->cpu.kernels->lanes),
+                  strips = planar ? ceil_div(box[AXIS_W], strip_lanes(job)) : 0,
                   rows = job->sweeps ? 0 : box[AXIS_D] * (planar ? strips : box[AXIS_H]),
-                  lines = lanes->sheets * g->planes.taps * (planar ? g->cols.taps : g->rows.taps),
-                  columns = job->sweeps ? 0 : box[planar ? AXIS_H : AXIS_W],
+                  lines = (lanes->broadcasts ? lanes->source_group : lanes->sheets) *
+                          g->planes.taps * (planar ? g->cols.taps : g->rows.taps),
+                  columns = job->sweeps ? 0 : box[planar ? AXIS_H : AXIS_W] + 1,
                   source_stages = job->stages_source ? job->bundle * lanes->sheets : 0,
                   result_stages = job->stages_result ? job->bundle : 0;
     thread_layout l = {0};

@@ -78,8 +78,12 @@ static tile_style style_of(const narrow_job *job)
 {
     const conv_task *task = &job->plan->task;
     const conv_axis *cols = &task->geometry.cols;
+    const int64_t lanes = job->plan->cpu.kernels->lanes, width = job->box[AXIS_W];
     if (job->lanes.is_planar)
-        return TILE_PLANAR;
+        return lanes >= 16 && is_3x3(task) &&
+                       3 * ceil_div(width, lanes - 2) <= 4 * ceil_div(width, lanes)
+                   ? TILE_PLANAR_3X3
+                   : TILE_PLANAR;
     if (spreads(task))
         return job->lanes.broadcasts ? TILE_SPREAD_BROADCAST : TILE_SPREAD;
     if (is_3x3(task))
@@ -93,12 +97,14 @@ tile_set tile_set_of(const narrow_job *job)
 {
     const narrow_kernels *kernels = narrow_kernels_for(job->plan->cpu.kernels, VALUES_FP32);
     tile_set set = {.style = style_of(job)};
-    const int axis = set.style == TILE_PLANAR ? AXIS_H : AXIS_W;
+    const int axis = job->lanes.is_planar ? AXIS_H : AXIS_W;
     const conv_axis *a = &job->plan->task.geometry.axes[axis];
     const int64_t longest = min64(job->box[axis], LONGEST_COVERED);
     const int64_t stride = IS_SPREAD(set.style) ? 2 - a->taps / 2 % 2 : a->stride;
     if (IS_SPREAD(set.style))
         set.leading = kernels->find_tiles[set.style](a->taps, 3 - stride, 1, false);
+    if (job->lanes.is_planar && a->taps == 1 && job->result.h == 1)
+        set.signal = kernels->find_tiles[TILE_PLANAR](1, 1, SIGNAL_TILE, job->gradient);
     int costs[WIDEST_NARROW_TILE], least[LONGEST_COVERED + 1] = {0}, count = 0;
     uint8_t widths[WIDEST_NARROW_TILE];
     for (int width = (int)min64(longest, WIDEST_NARROW_TILE); width > 0; width--) {

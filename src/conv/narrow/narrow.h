@@ -87,8 +87,9 @@ enum { LONGEST_COVERED = 3 * WIDEST_NARROW_TILE };
 typedef struct {
     tile_kernel *general[WIDEST_NARROW_TILE + 1], *special[WIDEST_NARROW_TILE + 1];
     tile_kernel
-        *leading;     /* of spread tiles: for a first result that the middle tap does not reach */
-    tile_style style; /* of the special ones */
+        *leading; /* of spread tiles: for a first result that the middle tap does not reach */
+    tile_kernel *signal; /* optional, of planar tiles */
+    tile_style style;    /* of the special ones */
     uint8_t widest, first_width[LONGEST_COVERED + 1];
 } tile_set;
 
@@ -97,6 +98,9 @@ static inline int64_t next_tile_width(const tile_set *tiles, int64_t results)
 {
     return results > LONGEST_COVERED ? tiles->widest : tiles->first_width[results];
 }
+
+/* A signal's planar tiles are this many vectors that follow each other. */
+enum { SIGNAL_TILE = 8 };
 
 /* Where the parts of a thread's scratch start. */
 typedef struct {
@@ -131,6 +135,12 @@ static inline int64_t band_pixels(const narrow_job *job)
     return job->lanes.is_planar ? 4096 : 1024;
 }
 
+/* The results in a strip of planar tiles. */
+static inline int64_t strip_lanes(const narrow_job *job)
+{
+    return job->plan->cpu.kernels->lanes - (job->tiles.style == TILE_PLANAR_3X3 ? 2 : 0);
+}
+
 /* Whether those kernels can do the task. */
 bool narrow_can_sweep(const conv_task *task);
 bool narrow_can_broadcast(const conv_task *task);
@@ -141,7 +151,8 @@ tile_set tile_set_of(const narrow_job *job);
 /* The sets of L1 that pixels fall into, when they lie so many values apart. */
 int64_t sets_reached(value_type type, int64_t step);
 
-/* Whether a result is too large to be found in the cache again, and is made of whole lines. */
+/* Whether a result is too large to be found in the cache again; and also written in whole lines. */
+bool narrow_has_large_result(const conv_task *task, const cpu_team *cpu);
 bool narrow_may_stream(const narrow_job *job);
 
 /* A cache's size, or a usual one if it is unknown; level 0 is L1. */

@@ -27,11 +27,12 @@ typedef struct {
     fetch_list upcoming;
 } box_work;
 
-static side_steps stage_steps(const range along[SPATIAL_AXES], int64_t lanes)
+static side_steps stage_steps(const lane_plan *l, const range along[SPATIAL_AXES])
 {
-    const int64_t row = range_size(along[AXIS_W]) * lanes, plane = range_size(along[AXIS_H]) * row;
-    return (side_steps){.channel = odd_lines(range_size(along[AXIS_D]) * plane),
-                        .along = {plane, row, lanes}};
+    const int64_t row = range_size(along[AXIS_W]) * l->lanes,
+                  plane = range_size(along[AXIS_H]) * row, all = range_size(along[AXIS_D]) * plane;
+    return (side_steps){.channel = l->is_planar ? all : odd_lines(all),
+                        .along = {plane, row, l->lanes}};
 }
 
 static stage_copy copy_of(const narrow_pass *pass, const side_steps *tensor,
@@ -61,11 +62,11 @@ static void describe_box(const narrow_pass *pass, box_work *w)
     const narrow_job *job = &pass->job;
     w->steps = (box_steps){pass->source_steps, pass->result_steps};
     if (job->stages_source) {
-        w->steps.source = stage_steps(w->box.sources, job->lanes.lanes);
+        w->steps.source = stage_steps(&job->lanes, w->box.sources);
         w->source_copy = copy_of(pass, &pass->source_steps, &w->steps.source, w->box.sources);
     }
     if (job->stages_result) {
-        w->steps.result = stage_steps(w->box.results, job->lanes.lanes);
+        w->steps.result = stage_steps(&job->lanes, w->box.results);
         w->result_copy = copy_of(pass, &pass->result_steps, &w->steps.result, w->box.results);
         w->result_copy.stage = w->scratch + job->layout.result_stage;
     }
@@ -105,7 +106,8 @@ static void from_stage(const narrow_pass *pass, stage_copy *copy)
 {
     const conv_task *task = &pass->job.plan->task;
     if (task->layout == LAYOUT_NCHW) {
-        pass->of_tensors->planes_from_stage(copy);
+        (pass->job.lanes.is_planar ? pass->of_tensors->stream_planes
+                                   : pass->of_tensors->planes_from_stage)(copy);
         return;
     }
     const int64_t bytes = value_bytes(task->type, copy->vectors * copy->lanes);
@@ -165,8 +167,6 @@ static void run_box(const narrow_pass *pass, box_work *w, float *filters)
     const int64_t source = box_offset(&pass->source_steps, box->image, box->sources),
                   result = box_offset(&pass->result_steps, box->image, box->results),
                   whole_end = min64(box->vectors.end, l->channels / l->lanes);
-    /* Planes of one column of tiles are all taken in one call. */
-    const bool at_once = l->is_planar && w->tiled.columns + 1 == w->tiled.columns_end;
     narrow_vector v = {
         .relu = task->relu,
         .stream = pass->stream && !job->stages_result,
@@ -176,8 +176,7 @@ static void run_box(const narrow_pass *pass, box_work *w, float *filters)
     w->staged_source = NULL;
     for (int64_t vector = box->vectors.first, count; vector < box->vectors.end; vector += count) {
         const int64_t first = first_channel(l, vector);
-        v.count = count =
-            at_once ? range_size(box->vectors) : clamp64(whole_end - vector, 1, job->bundle);
+        v.count = count = clamp64(whole_end - vector, 1, job->bundle);
         v.filters = filters + (vector - box->vectors.first) * l->vector_floats;
         v.bias = pass->bias ? pass->bias + first : NULL;
         v.source = value_at(task->type, pass->source,
@@ -312,7 +311,8 @@ void narrow_run(const conv_plan *plan, const conv_call *call, float *scratch)
                         .scratch = scratch};
     const narrow_job *job = &pass.job;
     pass.result = job->gradient ? (float *)call->dy : call_result(task, call);
-    pass.stream = narrow_may_stream(job) && (intptr_t)pass.result % float_bytes(LINE) == 0;
+    pass.stream = narrow_may_stream(job) &&
+                  (job->lanes.is_planar || (intptr_t)pass.result % float_bytes(LINE) == 0);
     /* A bias is read in whole vectors. */
     float few_biases[MOST_LANES] = {0};
     pass.bias = job->gradient ? NULL : call->bias;

@@ -53,7 +53,8 @@ typedef struct {
     tap_run *run;
 } box_tables;
 
-/* For each sheet, the line that starts at a row of taps and of sources. */
+/* For each sheet, or each channel that is broadcast, the line that starts at a row of taps and of
+ * sources. */
 static void add_lines(box_tables *t, int64_t tap_plane, int64_t tap_row, int64_t plane, int64_t row)
 {
     const conv_geometry *g = &t->job->plan->task.geometry;
@@ -63,9 +64,10 @@ static void add_lines(box_tables *t, int64_t tap_plane, int64_t tap_row, int64_t
                   source = plane * steps->along[AXIS_D] + row * steps->along[AXIS_H],
                   tap = (tap_plane * g->rows.taps + tap_row) * g->cols.taps;
     for (int64_t sheet = 0; sheet < l->sheets; sheet++)
-        *t->line++ =
-            (tap_line){.source = source + sheet * sheet_step,
-                       .filters = (int32_t)((sheet * l->turns * l->taps + tap) * l->lanes)};
+        for (int64_t lane = 0; lane < (l->broadcasts ? l->lanes : 1); lane++)
+            *t->line++ = (tap_line){
+                .source = source + sheet * sheet_step + lane,
+                .filters = (int32_t)(((sheet * l->turns + lane) * l->taps + tap) * l->lanes)};
 }
 
 /* Planes, rows and columns count from the box's first. */
@@ -145,12 +147,14 @@ static void add_columns(box_tables *t, int64_t col, const tap_run *whole)
                       shift = first * stride, end = shift + (width - 1) * stride + whole->taps;
         if (tiles->special[width] && whole->inside.first - shift <= whole->taps / 2 &&
             end - whole->inside.end <= whole->taps / 2) {
-            *t->column++ = (tile_column){tiles->special[width], result, shift, whole, whole + 1};
+            *t->column++ =
+                (tile_column){tiles->special[width], result, shift, whole, .runs_end = whole + 1};
             continue;
         }
         while (!tiles->general[width])
             width--;
-        *t->column++ = (tile_column){tiles->general[width], result, first, runs, t->run};
+        *t->column++ =
+            (tile_column){tiles->general[width], result, first, runs, .runs_end = t->run};
     }
 }
 
@@ -170,7 +174,7 @@ static void add_spread_columns(box_tables *t)
                             .inside = {-source, range_size(t->box->sources[AXIS_W]) - source}};
         *t->column++ = (tile_column){leads ? tiles->leading : tiles->special[width],
                                      (col - cols.first) * t->steps->result.along[AXIS_W], 0, t->run,
-                                     t->run + 1};
+                                     .runs_end = t->run + 1};
         t->run++;
     }
 }
@@ -186,13 +190,15 @@ static void add_strip(box_tables *t, int64_t plane, int64_t col, int64_t lanes)
     const conv_geometry *g = &t->job->plan->task.geometry;
     const range *results = t->box->results;
     const int64_t step = planar_tap_step(t->job), first_tap = step < 0 ? t->job->lanes.taps - 1 : 0;
+    const bool shifts = t->job->tiles.style == TILE_PLANAR_3X3;
+    const int64_t loaded = shifts ? lanes + 2 : lanes;
     for (int64_t deep = 0, d, w = 0; deep < g->planes.taps; deep++) {
         if (!find_real_source(t->job, t->box, AXIS_D, results[AXIS_D].first + plane, deep, &d))
             continue;
-        for (int64_t across = 0; across < g->cols.taps; across++) {
+        for (int64_t across = 0; across < (shifts ? 1 : g->cols.taps); across++) {
             find_source(t->job, t->box, AXIS_W, results[AXIS_W].first + col, across, &w);
-            const int64_t first = clamp64(-w, 0, lanes),
-                          end = clamp64(range_size(t->box->sources[AXIS_W]) - w, first, lanes),
+            const int64_t first = clamp64(-w, 0, loaded),
+                          end = clamp64(range_size(t->box->sources[AXIS_W]) - w, first, loaded),
                           tap = deep * g->rows.taps * g->cols.taps + across;
             if (end > first)
                 *t->line++ =
@@ -204,25 +210,59 @@ static void add_strip(box_tables *t, int64_t plane, int64_t col, int64_t lanes)
                              .lanes = (int32_t)lanes};
 }
 
+/* Strips for the columns [first, end). A last one starts early, unless it would add pixels twice.
+ */
+static void add_strips(box_tables *t, int64_t plane, int64_t first, int64_t end)
+{
+    const int64_t lanes = min64(strip_lanes(t->job), end - first);
+    for (int64_t col = first; col < end; col += lanes)
+        add_strip(t, plane, t->job->gradient ? col : min64(col, end - lanes),
+                  t->job->gradient ? min64(lanes, end - col) : lanes);
+}
+
+/* The columns of a signal that its long tiles take: whole vectors, far from the padding. */
+static range signal_tile_cols(const box_tables *t)
+{
+    const conv_axis *a = &t->job->plan->task.geometry.cols;
+    const range cols = t->box->results[AXIS_W];
+    const int64_t lanes = strip_lanes(t->job), tile = SIGNAL_TILE * lanes;
+    int64_t source = 0;
+    find_source(t->job, t->box, AXIS_W, cols.first, 0, &source);
+    const int64_t first = round_up(max64(-source, 0), lanes),
+                  end = min64(range_size(t->box->sources[AXIS_W]) - source - axis_reach(a) + 1,
+                              range_size(cols));
+    return t->job->tiles.signal && end - first >= tile
+               ? (range){first, first + (end - first) / tile * tile}
+               : (range){0, 0};
+}
+
 static void describe_planar(box_tables *t, tiled_box *tiled)
 {
     const narrow_job *job = t->job;
-    const int64_t rows = range_size(t->box->results[AXIS_H]),
-                  cols = range_size(t->box->results[AXIS_W]),
-                  lanes = min64(job->plan->cpu.kernels->lanes, cols);
-    /* A last strip starts early, unless it would then add some pixels twice. */
-    for (int64_t plane = 0; plane < range_size(t->box->results[AXIS_D]); plane++)
-        for (int64_t col = 0; col < cols; col += lanes)
-            add_strip(t, plane, job->gradient ? col : min64(col, cols - lanes),
-                      job->gradient ? min64(lanes, cols - col) : lanes);
-    tiled->source_step = t->steps->source.along[AXIS_H];
-    tiled->result_step = t->steps->result.along[AXIS_H];
-    tiled->tap_step = planar_tap_step(job) * job->plan->task.geometry.cols.taps;
+    const range *results = t->box->results, middle = signal_tile_cols(t);
+    const int64_t planes = range_size(results[AXIS_D]), rows = range_size(results[AXIS_H]),
+                  lanes = strip_lanes(job);
     const tap_run *whole = add_whole_run(t, AXIS_H);
+    tiled->source_step = job->tiles.signal ? lanes : t->steps->source.along[AXIS_H];
+    tiled->result_step = job->tiles.signal ? lanes : t->steps->result.along[AXIS_H];
+    tiled->tap_step =
+        planar_tap_step(job) *
+        (job->tiles.style == TILE_PLANAR_3X3 ? 1 : job->plan->task.geometry.cols.taps);
+    for (int64_t plane = 0; plane < planes; plane++)
+        for (int64_t col = middle.first; col < middle.end; col += SIGNAL_TILE * lanes)
+            add_strip(t, plane, col, lanes);
+    const int64_t long_strips = t->row - tiled->rows;
+    if (long_strips > 0)
+        *t->column++ = (tile_column){job->tiles.signal, 0, 0, whole, whole + 1, {0, long_strips}};
+    for (int64_t plane = 0; plane < planes; plane++) {
+        add_strips(t, plane, 0, middle.first);
+        add_strips(t, plane, middle.end, range_size(results[AXIS_W]));
+    }
     for (int64_t first = 0, height; first < rows; first += height) {
         height = next_tile_width(&job->tiles, rows - first);
-        *t->column++ = (tile_column){job->tiles.special[height], first * tiled->result_step, first,
-                                     whole, whole + 1};
+        *t->column++ = (tile_column){
+            job->tiles.special[height],         first * tiled->result_step, first, whole, whole + 1,
+            {long_strips, t->row - tiled->rows}};
     }
 }
 

@@ -134,13 +134,15 @@ static void narrow_variants(const conv_task *task, const cpu_team *cpu, variant_
         add_kind(task, cpu, 0, list);
     /* With half a line in a vector, only a stage can stream. */
     if (has_vectors && l.is_aligned && has_floats && l.lanes < LINE &&
-        task->pass != PLEAT_GRAD_WEIGHT)
+        narrow_has_large_result(task, cpu))
         add_kind(task, cpu, sweeps | NARROW_STAGES_RESULT, list);
     if (has_vectors && has_floats)
         add_kind(task, cpu, sweeps | NARROW_STAGES_SOURCE, list);
     add_kind(task, cpu, sweeps | NARROW_STAGES_SOURCE | NARROW_STAGES_RESULT, list);
     if (narrow_can_be_planar(task, cpu))
         add_kind(task, cpu, NARROW_PLANAR, list);
+    if (narrow_can_be_planar(task, cpu) && narrow_has_large_result(task, cpu))
+        add_kind(task, cpu, NARROW_PLANAR | NARROW_STAGES_RESULT, list);
 }
 
 const conv_algorithm conv_direct_narrow = {"direct-narrow", narrow_declines, narrow_variants,

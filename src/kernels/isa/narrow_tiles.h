@@ -49,6 +49,11 @@ INLINE bool is_reused(tile_shape shape, int64_t i)
     return uses * shape.height > 1;
 }
 
+INLINE bool is_planar(tile_shape shape)
+{
+    return shape.style == TILE_PLANAR || shape.style == TILE_PLANAR_3X3;
+}
+
 INLINE bool broadcasts(tile_shape shape)
 {
     return shape.style == TILE_3X3_BROADCAST || shape.style == TILE_SPREAD_BROADCAST;
@@ -200,8 +205,8 @@ INLINE void begin_tile(tile_shape shape, const tiled_box *box, const float *firs
     }
     result_place at = result_place_of(box, first);
     FOR_RESULTS(o, shape)
-    results[o] = shape.style == TILE_PLANAR ? vec_load_first(result_at(shape, &at, o), lanes)
-                                            : load_held(result_at(shape, &at, o));
+    results[o] = is_planar(shape) ? vec_load_first(result_at(shape, &at, o), lanes)
+                                  : load_held(result_at(shape, &at, o));
 }
 
 INLINE void end_tile(tile_shape shape, const tiled_box *box, const narrow_vector *v, float *first,
@@ -216,7 +221,7 @@ INLINE void end_tile(tile_shape shape, const tiled_box *box, const narrow_vector
     if (lanes < LANES)
         FOR_RESULTS(o, shape)
     vec_store_first(result_at(shape, &at, o), results[o], lanes);
-    else if (shape.style != TILE_PLANAR && LANES == LINE && v->stream) FOR_RESULTS(o, shape)
+    else if (!is_planar(shape) && LANES == LINE && v->stream) FOR_RESULTS(o, shape)
         vec_stream(result_at(shape, &at, o), results[o]);
     else FOR_RESULTS(o, shape) vec_store(result_at(shape, &at, o), results[o]);
 }
@@ -230,27 +235,27 @@ typedef void turn_work(tile_shape shape, const tiled_box *box, const tile_column
 INLINE void run_vectors(tile_shape shape, const tiled_box *box, const tile_column *column,
                         const narrow_vector *v, run_place at, turn_work *work)
 {
-    const bool swaps = !broadcasts(shape);
+
     float *result = (float *)v->result + column->result + at.row->result;
     for (int64_t i = 0; i < v->count; i++) {
         fetch_beside(v->upcoming, (int64_t)shape.height * shape.width);
-        int turn = shape.single ? 0 : (int)box->turns - 1;
+        int turn = shape.single || broadcasts(shape) ? 0 : (int)box->turns - 1;
         vec bias = !shape.gradient && v->bias ? vec_load(v->bias + i * LANES) : vec_zero();
-        if (swaps && turn > 0)
+        if (turn > 0)
             bias = vec_swap_lanes(bias, turn);
         tile_results results;
         begin_tile(shape, box, result, LANES, bias, results);
-        if (swaps && shape.gradient && turn > 0)
+        if (shape.gradient && turn > 0)
             FOR_RESULTS(o, shape)
         results[o] = vec_swap_lanes(results[o], turn);
-        at.source += swaps ? 0 : turn;
+
         for (at.filters += turn * box->turn_floats;; turn--, at.filters -= box->turn_floats) {
             work(shape, box, column, at, results);
             if (turn == 0)
                 break;
-            at.source -= !swaps;
+
             FOR_RESULTS(o, shape)
-            results[o] = swaps ? vec_swap_lanes(results[o], turn ^ (turn - 1)) : results[o];
+            results[o] = vec_swap_lanes(results[o], turn ^ (turn - 1));
         }
         end_tile(shape, box, v, result, LANES, results);
         at.source += box->next_source;
