@@ -1,10 +1,10 @@
-/* Winograd's transforms along one axis, of many runs of channels at once. A tile with a size of its
- * own for each axis is one of these after another. */
+/* Transforms along one axis, of many runs of channels at once. A tile with a size of its own for
+ * each axis is one of these after another. */
 #pragma once
 
 #include "kernels/family.h"
 
-/* With m = size - taps + 1, what is transformed and how many pixels it has. */
+/* With m results to a tile, what is transformed and how many pixels it has. */
 typedef enum {
     OF_DATA,     /* size of x */
     OF_FILTER,   /* taps of w */
@@ -19,32 +19,41 @@ typedef struct {
     int64_t channels;
     strided_loop inner, outer; /* over runs of channels: a among the pixels, b among the points */
     int64_t pixel, point;      /* strides along the axis */
-    int64_t size;              /* points */
+    int64_t ahead;             /* if not 0, each of Winograd's loads asks for what is this far on */
+    int64_t imaginary;         /* from a complex pixel's real part */
+    int64_t size; /* the points of a plain sum; at most 64 if it has that many pixels */
     /* The positions that have pixels; others read as zero, and are not written. The pointer is at
      * the first, which is 0 in an inverse transform. */
     range real;
-    const float *bias;     /* of an inverse transform, for each channel of a run; optional */
-    bool relu, accumulate; /* likewise */
+    const float *bias; /* of an inverse transform, for each channel of a run; optional */
+    bool relu;
+    bool accumulate; /* in place of those two */
 } axis_view;
 
-/* Points are floats, with room for whole vectors. Pixels are values of the family's type. */
+/* Points are floats, with room for whole cache lines. Pixels are values of the family's type. */
 typedef void axis_function(const axis_view *view, const void *from, void *to);
 
 typedef struct {
-    int size, taps;
+    int size, points;
+    int taps;                              /* 0 if any filter that fits will do */
     axis_function *roles[TRANSFORM_ROLES]; /* only those of floats transform filters */
 } axis_transform;
 
-/* Row 0 is the plain sum of any number of taps, as a transform with one result and a point for each
- * tap. The list ends with the next row of size 0. */
+/* Row 0 of Winograd's list is the plain sum of any number of taps, as a transform with one result
+ * and a point for each tap. */
 enum { PLAIN_SUM };
 
+/* Each list ends with a row of size 0, after row 0. */
 typedef struct axis_transforms_kernels {
-    const axis_transform *rows;
+    const axis_transform *winograd;
+    /* The FFT of a plane. Down the columns it makes complex numbers, each of which is two points.
+     * Along the rows it takes those as its pixels, which must be floats in whole cache lines, and
+     * makes three points of each frequency. The correlation is circular, but for its sign. */
+    const axis_transform *fft_down, *fft_across;
 } axis_transforms_kernels;
 
-static inline const axis_transform *axis_transforms_for(const kernel_table *table, value_type type)
+static inline const axis_transforms_kernels *axis_transforms_for(const kernel_table *table,
+                                                                 value_type type)
 {
-    return ((const axis_transforms_kernels *)kernels_of_family(table, type, "axis_transforms"))
-        ->rows;
+    return kernels_of_family(table, type, "axis_transforms");
 }

@@ -4,7 +4,6 @@
 #include <math.h>
 
 #include "conv/nested/nested.h"
-#include "conv/tiled/tiled.h"
 
 /* The multiply-adds on each line of filters that hide the wait for the next. */
 #define HIDING_MULTIPLIES 32
@@ -21,8 +20,6 @@ static double axis_cost(const nesting *n, int axis)
 static double outer_cost(const nesting *n, int64_t planes)
 {
     const double deep = (double)n->axes[AXIS_D].size, down = (double)n->axes[AXIS_H].size;
-    if (n->fft_of_floats)
-        return cost_fft_tile(&n->plan->cpu, n->fft_of_floats->size, LINE, (double)planes) / LINE;
     return (down > 1 || deep == 1 ? (double)planes * axis_cost(n, AXIS_H) : 0) +
            (deep > 1 ? down * axis_cost(n, AXIS_D) : 0);
 }

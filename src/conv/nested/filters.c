@@ -70,7 +70,7 @@ void pack_section(const nesting *n, const filter_section *section, range pieces,
                        is_grad_input(task) ? turned_filters(&task->geometry, p.taps) : p.taps);
         if (n->choice.whole_filters)
             n->of_floats[AXIS_W]->roles[OF_FILTER](&p.along_row, p.taps.start, p.matrices);
-        transform_outer(n, OF_FILTER, &p.outer, p.matrices, filters + p.place, scratch);
+        transform_outer(n, OF_FILTER, &p.outer, p.matrices, filters + p.place);
     }
 }
 
@@ -79,7 +79,7 @@ void unpack_section(const nesting *n, const filter_section *section, float *filt
 {
     for (int64_t index = 0; index < section_pieces(n, section); index++) {
         const filter_piece p = piece_at(n, section, index, scratch);
-        transform_outer(n, TO_WEIGHTS, &p.outer, p.matrices, filters + p.place, scratch);
+        transform_outer(n, TO_WEIGHTS, &p.outer, p.matrices, filters + p.place);
         if (n->choice.whole_filters)
             n->of_floats[AXIS_W]->roles[TO_WEIGHTS](&p.along_row, p.matrices, p.taps.start);
         scatter_filters(n->plan, p.taps, section->group, p.sources, p.results, dw);

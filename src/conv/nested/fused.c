@@ -72,7 +72,7 @@ int64_t fused_nesting_scratch(const nesting *n)
 static void run_block(const fused_job *job, block_product *p, range strips, range next)
 {
     const nesting *n = job->n;
-    strip_move move = {job->call, OF_DATA, strips, p->section.group, .scratch = p->scratch};
+    strip_move move = {job->call, OF_DATA, strips, p->section.group, 0, NULL};
     for (int64_t strip = strips.first; strip < strips.end; strip++) {
         move.strips = (range){strip, strip + 1};
         for (move.part = 0; move.part < n->chunks; move.part++) {
@@ -83,8 +83,7 @@ static void run_block(const fused_job *job, block_product *p, range strips, rang
         survey_strips(n, job->call, true, move.strips);
     }
     move = (strip_move){
-        job->call, n->gradient ? OF_GRADIENT : TO_OUTPUT, strips, p->section.group, 0, p->results,
-        p->scratch};
+        job->call, n->gradient ? OF_GRADIENT : TO_OUTPUT, strips, p->section.group, 0, p->results};
     if (n->gradient) {
         move_strips(n, &move);
         survey_strips(n, job->call, false, strips);

@@ -5,26 +5,16 @@ static void lay_out_axes(nesting *n)
 {
     const conv_task *task = &n->plan->task;
     const kernel_table *kernels = n->plan->cpu.kernels;
-    const axis_transform *of_floats = axis_transforms_for(kernels, VALUES_FP32),
-                         *of_pixels = axis_transforms_for(kernels, task->type);
-    n->clear = of_floats[PLAIN_SUM].roles[OF_DATA];
-    if (n->choice.fft >= 0) {
-        n->fft_of_floats = &kernels->tensors[VALUES_FP32]->fft_tiles[n->choice.fft];
-        n->fft_of_pixels = &kernels->tensors[task->type]->fft_tiles[n->choice.fft];
-    }
     for (int axis = 0; axis < SPATIAL_AXES; axis++) {
         const int row = n->choice.rows[axis];
-        const bool circular = n->fft_of_floats && axis != AXIS_W;
-        n->of_floats[axis] = &of_floats[row];
-        n->of_pixels[axis] = &of_pixels[row];
-        n->axes[axis] = transformed_axis(task, axis,
-                                         circular           ? n->fft_of_floats->size
-                                         : row == PLAIN_SUM ? task->geometry.axes[axis].taps
-                                                            : of_floats[row].size,
-                                         circular);
+        n->of_floats[axis] = transforms_along(kernels, VALUES_FP32, n->choice.fft, axis) + row;
+        n->of_pixels[axis] = transforms_along(kernels, task->type, n->choice.fft, axis) + row;
+        n->axes[axis] = axis_under(task, axis, n->of_floats[axis]);
     }
-    n->points =
-        n->fft_of_floats ? n->fft_of_floats->points : n->axes[AXIS_D].size * n->axes[AXIS_H].size;
+    n->clear = axis_transforms_for(kernels, VALUES_FP32)->winograd[PLAIN_SUM].roles[OF_GRADIENT];
+    n->points = n->axes[AXIS_D].size * n->axes[AXIS_H].size;
+    n->row_points = max64(n->of_floats[AXIS_W]->points, n->axes[AXIS_W].size);
+    n->fold = n->choice.fft ? 2 : 1;
 }
 
 /* A strip may be a third longer than a block should be, rather than be cut in two. */
@@ -78,18 +68,17 @@ static strip_layout strips_of(const nesting *n, tensor_side side, int64_t part, 
 
 static void cut_channels(nesting *n)
 {
-    enum { LONGEST_CHUNK = 64 };
     const conv_task *task = &n->plan->task;
     const int64_t sources = source_side(task).channels / task->geometry.groups,
-                  results = result_side(task).channels / task->geometry.groups,
-                  section = n->choice.section;
-    n->chunk = round_up(even_block(sources, section ? section : LONGEST_CHUNK), LINE);
+                  results = result_side(task).channels / task->geometry.groups;
+    n->chunk = round_up(even_block(sources, n->choice.chunk), LINE);
     n->chunks = ceil_div(sources, n->chunk);
-    n->section_chunks = section ? 1 : n->chunks;
+    n->section_chunks = n->choice.sectioned ? 1 : n->chunks;
     n->width = panel_width(n->plan->cpu.kernels, results, is_swept(n) ? n->choice.slab : INT32_MAX);
     n->panels = ceil_div(results, n->width);
     n->slab_panels = is_swept(n) ? min64(n->choice.slab / n->width, n->panels) : n->panels;
-    n->source = strips_of(n, source_side(task), n->chunk, n->chunks, task->geometry.cols.taps - 1);
+    n->source = strips_of(n, source_side(task), n->chunk, n->chunks,
+                          n->axes[AXIS_W].size - n->axes[AXIS_W].step);
     n->result = strips_of(n, result_side(task), n->slab_panels * n->width, 1, 0);
 }
 
@@ -97,7 +86,7 @@ static void lay_out_filters(nesting *n)
 {
     enum { PIECE_FLOATS = 32768 };
     const conv_geometry *g = &n->plan->task.geometry;
-    n->matrices = n->choice.whole_filters ? n->axes[AXIS_W].size : g->cols.taps;
+    n->matrices = n->choice.whole_filters ? n->row_points : g->cols.taps;
     n->matrix = odd_lines(n->chunk * n->width);
     n->cell = n->matrices * n->matrix;
     n->filter_point = odd_lines(n->section_chunks * n->slab_panels * n->cell);
@@ -118,7 +107,7 @@ static int64_t take(int64_t *end, int64_t floats)
  * in L1. */
 static void lay_out_rows(nesting *n)
 {
-    const int64_t tiles = round_up(n->block * n->strip_tiles, 2), size = n->axes[AXIS_W].size;
+    const int64_t tiles = round_up(n->block * n->strip_tiles, 2), size = n->row_points;
     n->source_row_point = odd_lines(tiles * n->chunk);
     n->result_row_point = odd_lines(tiles * n->width);
     if (!n->gradient && n->chunks == 1 && n->slab_panels == 1) {
@@ -130,18 +119,17 @@ static void lay_out_rows(nesting *n)
         n->results_per_point = n->section_chunks < n->chunks ? n->slab_panels * panel : 0;
         n->at.row_results =
             take(&n->at.end, max64(max64(panel, n->slab_panels * n->results_per_panel),
-                                   n->points * n->results_per_point));
+                                   n->points / n->fold * n->results_per_point));
     }
     n->at.row_sources = take(&n->at.end, size * n->source_row_point);
     n->at.row_filters = take(&n->at.end, n->choice.whole_filters ? 0 : size * n->matrix);
 }
 
-/* An FFT's own scratch comes first. A fused block's results take the place of its sources. */
+/* A fused block's results take the place of its sources. */
 static void lay_out_scratch(nesting *n)
 {
     const conv_geometry *g = &n->plan->task.geometry;
     const int64_t piece_taps = geometry_taps(g) + g->planes.taps * g->rows.taps * n->matrices;
-    take(&n->at.end, n->fft_of_floats ? n->fft_of_floats->scratch_floats : 0);
     n->at.piece = take(&n->at.end, piece_taps * n->tap_stride);
     n->at.runs = take(&n->at.end, MOST_FETCHED_RUNS * (int64_t)(sizeof(byte_run) / sizeof(float)));
     lay_out_rows(n);

@@ -17,13 +17,30 @@
 
 /* What a variant's knobs say. */
 typedef struct {
-    int rows[SPATIAL_AXES]; /* of the list of axis transforms */
-    int fft;                /* if not negative, the row of an FFT that takes both outer axes */
+    bool fft;               /* down the columns and along the rows; depth is always Winograd's */
+    int rows[SPATIAL_AXES]; /* of the lists of axis transforms */
     int64_t tiles;          /* of a block, roughly */
+    int64_t chunk;          /* the most sources of one unbroken sum */
     int64_t slab;           /* result channels if swept, and else 0 */
-    int64_t section;    /* if swept, the sources whose filters are transformed at once; 0 for all */
-    bool whole_filters; /* they are kept as points along the row too, and not as taps */
+    bool sectioned;         /* if swept: only the filters of one chunk are transformed at a time */
+    bool whole_filters;     /* they are kept as points along the row too, and not as taps */
 } nesting_choice;
+
+/* The list that an axis takes its transform from. */
+static inline const axis_transform *transforms_along(const kernel_table *table, value_type type,
+                                                     bool fft, int axis)
+{
+    const axis_transforms_kernels *k =
+        axis_transforms_for(table, axis == AXIS_W ? VALUES_FP32 : type);
+    return !fft || axis == AXIS_D ? k->winograd : axis == AXIS_H ? k->fft_down : k->fft_across;
+}
+
+static inline tile_axis axis_under(const conv_task *task, int axis, const axis_transform *transform)
+{
+    return transformed_axis(task, axis,
+                            transform->size ? transform->size : task->geometry.axes[axis].taps,
+                            transform->size > 0 && transform->taps == 0);
+}
 
 nesting_choice nesting_choice_of(const conv_variant *variant);
 
@@ -43,10 +60,10 @@ typedef struct {
     bool gradient;
     tile_axis axes[SPATIAL_AXES];
     const axis_transform *of_floats[SPATIAL_AXES], *of_pixels[SPATIAL_AXES];
-    const tile_transform *fft_of_floats, *fft_of_pixels; /* NULL for Winograd */
     const point_products_kernels *products;
-    axis_function *clear; /* of a view without pixels */
-    int64_t points;       /* outer ones */
+    axis_function *clear;       /* of a view without pixels */
+    int64_t points, row_points; /* outer ones, and those along the row */
+    int64_t fold; /* outer points that go along the row together: 2 if they are a complex number */
 
     /* A row is cut into `segments` strips, of `rounds` tiles in each sub-image. */
     int64_t segments, rounds, strip_tiles, image_strips;
@@ -76,6 +93,9 @@ nesting nesting_of(const conv_plan *plan);
 
 enum { MOST_FETCHED_RUNS = 2048 };
 
+/* An array of more floats than this is fetched ahead, as it will not be found in L2. */
+enum { L2_FLOATS = 160 * 1024 };
+
 static inline bool is_swept(const nesting *n)
 {
     return n->choice.slab > 0;
@@ -103,7 +123,7 @@ typedef struct {
 } outer_view;
 
 void transform_outer(const nesting *n, transform_role role, const outer_view *view,
-                     const void *pixels, float *points, float *scratch);
+                     const void *pixels, float *points);
 
 /* strips.c. Moves one part of some strips between a tensor and their block. */
 typedef struct {
@@ -112,7 +132,6 @@ typedef struct {
     range strips;
     int64_t group, part;
     float *points; /* at the first strip of the part */
-    float *scratch;
 } strip_move;
 
 void move_strips(const nesting *n, const strip_move *move);

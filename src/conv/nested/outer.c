@@ -1,32 +1,7 @@
 /* Transforms along the two outer axes, of tensors and of filters. */
 #include "conv/nested/nested.h"
 
-static void transform_by_fft(const nesting *n, transform_role role, const outer_view *v,
-                             const void *pixels, float *points, float *scratch)
-{
-    const tile_transform *t = v->typed ? n->fft_of_pixels : n->fft_of_floats;
-    const value_type type = v->typed ? n->plan->task.type : VALUES_FP32;
-    tile_function *const roles[TRANSFORM_ROLES] = {t->data, t->filter, t->gradient, t->output,
-                                                   t->weights};
-    const tile_view tile = {.channels = v->channels,
-                            .rows = v->real[AXIS_D],
-                            .cols = v->real[AXIS_H],
-                            .row = v->pixel[AXIS_D],
-                            .col = v->pixel[AXIS_H],
-                            .point = v->point,
-                            .bias = v->bias,
-                            .relu = v->relu,
-                            .scratch = scratch};
-    for (int64_t col = 0; col < v->columns.count; col++, points += v->columns.b) {
-        void *pixel = value_at(type, pixels, col * v->columns.a);
-        if (role >= TO_OUTPUT)
-            roles[role](&tile, points, pixel);
-        else
-            roles[role](&tile, pixel, points);
-    }
-}
-
-/* Winograd takes two steps. That along the `near` axis joins the pixels to the points, and that
+/* There are two steps. That along the `near` axis joins the pixels to the points, and that
  * along the other works in place. */
 typedef struct {
     axis_function *near, *far; /* far is NULL if it would change nothing */
@@ -70,19 +45,23 @@ static void take_steps(const outer_steps *s, bool inverse, void *pixels, float *
 }
 
 void transform_outer(const nesting *n, transform_role role, const outer_view *view,
-                     const void *pixels, float *points, float *scratch)
+                     const void *pixels, float *points)
 {
     /* Between the two steps, so many floats wait in L1. */
     enum { WAITING_FLOATS = 4608 };
-    if (n->fft_of_floats) {
-        transform_by_fft(n, role, view, pixels, points, scratch);
-        return;
-    }
     const value_type type = view->typed ? n->plan->task.type : VALUES_FP32;
     outer_steps s = steps_of(n, role, view);
     const int64_t room = s.far ? max64(WAITING_FLOATS / n->points, LINE) : INT32_MAX,
                   channels = round_up(even_block(view->channels, room), LINE),
                   columns = max64(room / channels, 1);
+    /* Each step fetches what it will read next time, unless the points stay in L2. */
+    if (s.far && n->points * view->point > L2_FLOATS) {
+        const bool same_column = channels < view->channels;
+        s.far_view.ahead = same_column ? channels : columns * view->columns.b;
+        s.near_view.ahead = role >= TO_OUTPUT ? 0
+                            : same_column     ? channels
+                                              : columns * view->columns.a;
+    }
     for (int64_t col = 0; col < view->columns.count; col += columns) {
         s.near_view.inner.count = s.far_view.inner.count =
             min64(columns, view->columns.count - col);

@@ -6,21 +6,16 @@ typedef struct {
     const block_product *block;
     int64_t tiles;
     fetch_stream streams[FETCH_STREAMS];
-    byte_run next_results;
+    byte_run filter_runs[2], strip_runs[4];
     /* In hand: */
     int64_t point, chunk, sources;
 } row_work;
-
-static byte_run run_of(const float *first, int64_t floats)
-{
-    return (byte_run){(const char *)first, (const char *)(first + floats)};
-}
 
 /* Of the products of so many sources with one panel, at one outer point. */
 static int64_t turns_of(const row_work *w, int64_t sources)
 {
     const nesting *n = w->n;
-    return n->axes[AXIS_W].size * w->tiles * sources * (n->width / n->plan->cpu.kernels->lanes) /
+    return n->row_points * w->tiles * sources * (n->width / n->plan->cpu.kernels->lanes) /
            TURN_MULTIPLIES;
 }
 
@@ -37,6 +32,7 @@ static void transform_rows(const row_work *w, transform_role role, const float *
                       .inner = {n->rounds, across->step * pixel, across->dilation * tile},
                       .outer = {w->block->strips, s->columns * s->part, n->strip_tiles * tile},
                       .pixel = pixel,
+                      .imaginary = s->point,
                       .point = source ? n->source_row_point : n->result_row_point,
                       .size = across->size,
                       .real = {0, source ? across->size : across->step}};
@@ -56,23 +52,39 @@ static axis_view filters_along_row(const row_work *w)
                        .inner = ONCE,
                        .outer = ONCE,
                        .pixel = n->matrix,
+                       .imaginary = n->filter_point,
                        .point = n->matrix,
                        .size = n->axes[AXIS_W].size,
                        .real = {0, n->matrices},
                        .accumulate = w->block->adds};
 }
 
+/* Lists the same floats of each outer point that goes along the row. */
+static void list_points(const nesting *n, const float *first, int64_t floats, int64_t point,
+                        run_list *list)
+{
+    for (int64_t i = 0; i < n->fold; i++)
+        list_run(list, first + i * point, value_bytes(VALUES_FP32, floats));
+}
+
+static void start_fetching(row_work *w, int stream, const run_list *list, int64_t turns)
+{
+    w->streams[stream] = (fetch_stream){.step = fetch_step(stream, list->bytes, turns),
+                                        .later = list->runs,
+                                        .later_count = list->count};
+}
+
 /* Whole filters are fetched a little ahead of their products. Taps are needed all at once, before
  * the products of the next cell or after those of this one. */
-static void fetch_filters(row_work *w, const float *cell)
+static void fetch_filters(row_work *w, const float *cell, bool last)
 {
     const nesting *n = w->n;
     const int64_t ahead = n->choice.whole_filters ? min64(n->cell, max64(n->matrix, 4 * KIB))
                           : n->gradient           ? 0
-                                                  : n->cell;
-    w->streams[FETCH_FILTERS] =
-        (fetch_stream){.now = run_of(cell + ahead, n->cell),
-                       .step = fetch_step(FETCH_FILTERS, 4 * n->cell, turns_of(w, w->sources))};
+                                        : n->cell + last * (n->fold - 1) * n->filter_point;
+    run_list list = {.runs = w->filter_runs};
+    list_points(n, cell + ahead, n->cell, n->filter_point, &list);
+    start_fetching(w, FETCH_FILTERS, &list, turns_of(w, w->sources));
 }
 
 /* The next chunk of sources, and after the last the results that are touched next. */
@@ -81,24 +93,21 @@ static void fetch_strips(row_work *w)
     const nesting *n = w->n;
     const block_product *b = w->block;
     const bool last = w->chunk + 1 == b->section.chunks.end;
-    const int64_t sources = b->strips * n->source.columns * n->chunk,
-                  results = last && b->results != b->sources && n->results_per_point == 0
-                                ? b->strips * n->result.columns * n->result.part
-                                : 0;
-    const float *next = b->sources + (w->point + last) * n->source.point +
-                        (last ? b->section.chunks.first : w->chunk + 1) * n->source.part_floats;
-    w->next_results = run_of(b->results + (w->point + 1) * n->result.point, results);
-    w->streams[FETCH_STRIPS] =
-        (fetch_stream){run_of(next, sources),
-                       fetch_step(FETCH_STRIPS, 4 * (sources + results),
-                                  range_size(b->section.panels) * turns_of(w, w->sources)),
-                       &w->next_results, results > 0};
+    const int64_t point = w->point + last * n->fold,
+                  chunk = last ? b->section.chunks.first : w->chunk + 1;
+    run_list list = {.runs = w->strip_runs};
+    list_points(n, b->sources + point * n->source.point + chunk * n->source.part_floats,
+                b->strips * n->source.columns * n->chunk, n->source.point, &list);
+    if (last && b->results != b->sources && n->results_per_point == 0)
+        list_points(n, b->results + point * n->result.point,
+                    b->strips * n->result.columns * n->result.part, n->result.point, &list);
+    start_fetching(w, FETCH_STRIPS, &list, range_size(b->section.panels) * turns_of(w, w->sources));
 }
 
 static point_product product_of(row_work *w)
 {
     const nesting *n = w->n;
-    return (point_product){.points = n->axes[AXIS_W].size,
+    return (point_product){.points = n->row_points,
                            .width = n->width,
                            .a = w->block->scratch + n->at.row_sources,
                            .a_point = n->source_row_point,
@@ -164,9 +173,11 @@ static void multiply_chunk(row_work *w)
         float *cell = b->filters + w->point * n->filter_point +
                       ((w->chunk - b->section.chunks.first) * n->slab_panels + panel) * n->cell,
               *strips = b->results + w->point * n->result.point + panel * n->width,
-              *points = b->scratch + n->at.row_results + w->point * n->results_per_point +
+              *points = b->scratch + n->at.row_results + w->point / n->fold * n->results_per_point +
                         panel * n->results_per_panel;
-        fetch_filters(w, cell);
+        fetch_filters(w, cell,
+                      w->chunk + 1 == b->section.chunks.end &&
+                          panel + 1 == range_size(b->section.panels));
         if (n->gradient)
             differentiate_cell(w, cell, strips, points);
         else
@@ -180,16 +191,13 @@ void multiply_block(const nesting *n, const block_product *product)
     const run_list *upcoming = &product->upcoming;
     row_work w = {.n = n, .block = product, .tiles = product->strips * n->strip_tiles};
     const int64_t turns =
-        n->points * range_size(section->panels) *
+        n->points / n->fold * range_size(section->panels) *
         turns_of(&w, min64(range_size(section->chunks) * n->chunk, n->source.channels));
     /* A register tile stays with one run, so that each run takes longer than its share. */
     const int64_t tile_turns = min64(n->gradient ? w.tiles : n->chunk, 64) / 2;
-    w.streams[FETCH_PIXELS] = (fetch_stream){
-        .step = fetch_step(FETCH_PIXELS, upcoming->bytes,
-                           max64(turns - upcoming->count * tile_turns / 2, turns / 4)),
-        .later = upcoming->runs,
-        .later_count = upcoming->count};
-    for (w.point = 0; w.point < n->points; w.point++) {
+    start_fetching(&w, FETCH_PIXELS, upcoming,
+                   max64(turns - upcoming->count * tile_turns / 2, turns / 4));
+    for (w.point = 0; w.point < n->points; w.point += n->fold) {
         for (w.chunk = section->chunks.first; w.chunk < section->chunks.end; w.chunk++)
             multiply_chunk(&w);
         parallel_poll();

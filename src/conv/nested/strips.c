@@ -84,7 +84,7 @@ static void move_channels_first(const nesting *n, const strip_move *move, const 
                     view->real[AXIS_H].first * in_block.pixel[AXIS_H];
     if (move->role != TO_OUTPUT)
         transpose_rows(n, s, view, &in_block, false, pixels, staged);
-    transform_outer(n, move->role, &in_block, staged, points, move->scratch);
+    transform_outer(n, move->role, &in_block, staged, points);
     if (move->role == TO_OUTPUT)
         transpose_rows(n, s, view, &in_block, true, pixels, staged);
 }
@@ -116,7 +116,7 @@ static void move_strip(const nesting *n, const strip_move *move, int64_t strip)
     if (task->layout == LAYOUT_NCHW)
         move_channels_first(n, move, s, &view, (float *)pixels, points);
     else
-        transform_outer(n, move->role, &view, pixels, points, move->scratch);
+        transform_outer(n, move->role, &view, pixels, points);
 }
 
 void move_strips(const nesting *n, const strip_move *move)

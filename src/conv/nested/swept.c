@@ -41,8 +41,7 @@ static void transform_sources(const void *shared, int64_t item, int thread)
                              job->group,
                              chunk,
                              job->sources + chunk * n->source.part_floats +
-                                 some.first * n->source.columns * n->chunk,
-                             job->scratch + thread * n->at.end};
+                                 some.first * n->source.columns * n->chunk};
     move_strips(n, &move);
     if (chunk + 1 == n->chunks)
         survey_strips(n, job->call, true, move.strips);
@@ -80,8 +79,7 @@ static void sweep_slab(const void *shared, int64_t slab, int thread)
         .filters = scratch + n->at.filters,
         .scratch = scratch};
     const strip_move move = {
-        job->call, n->gradient ? OF_GRADIENT : TO_OUTPUT, job->strips, job->group, slab, p.results,
-        scratch};
+        job->call, n->gradient ? OF_GRADIENT : TO_OUTPUT, job->strips, job->group, slab, p.results};
     if (n->gradient)
         move_strips(n, &move);
     for (int64_t section = 0; section * n->section_chunks < n->chunks; section++) {

@@ -6,10 +6,10 @@
 #include "conv/nested/nested.h"
 #include "conv/rounding.h"
 
-/* KNOB_KIND has a digit for the transform of each axis and one for the FFT, over a leading 1 that
- * no other kind has. */
-enum { KNOB_TILES, KNOB_SLAB, KNOB_SECTION = KNOB_KIND + 1, KNOB_WHOLE_FILTERS };
-enum { DIGIT = 32, FIRST_KIND = DIGIT * DIGIT * DIGIT * DIGIT };
+/* KNOB_KIND has a digit for the transform of each axis, over a leading 1 that no other kind has. */
+enum { KNOB_TILES, KNOB_SLAB, KNOB_CHUNK = KNOB_KIND + 1, KNOB_FILTERS };
+enum { DIGIT = 32, FIRST_KIND = DIGIT * DIGIT * DIGIT };
+enum { AS_TAPS, WHOLE, SECTIONED };
 
 bool is_nested(const conv_variant *variant)
 {
@@ -19,23 +19,16 @@ bool is_nested(const conv_variant *variant)
 nesting_choice nesting_choice_of(const conv_variant *variant)
 {
     const int64_t *knobs = variant->knobs;
-    nesting_choice c = {.tiles = knobs[KNOB_TILES],
+    nesting_choice c = {.fft = variant->algorithm == &conv_fft,
+                        .tiles = knobs[KNOB_TILES],
+                        .chunk = knobs[KNOB_CHUNK],
                         .slab = knobs[KNOB_SLAB],
-                        .section = knobs[KNOB_SECTION],
-                        .whole_filters = knobs[KNOB_WHOLE_FILTERS]};
+                        .sectioned = knobs[KNOB_FILTERS] == SECTIONED,
+                        .whole_filters = knobs[KNOB_FILTERS] == WHOLE};
     int64_t kind = knobs[KNOB_KIND];
     for (int axis = 0; axis < SPATIAL_AXES; axis++, kind /= DIGIT)
         c.rows[axis] = (int)(kind % DIGIT);
-    c.fft = (int)(kind % DIGIT) - 1;
     return c;
-}
-
-static int64_t kind_of(const nesting_choice *c)
-{
-    int64_t kind = DIGIT + c->fft + 1;
-    for (int axis = SPATIAL_AXES - 1; axis >= 0; axis--)
-        kind = kind * DIGIT + c->rows[axis];
-    return kind;
 }
 
 const char *nested_declines(const conv_algorithm *algorithm, const conv_task *task)
@@ -55,178 +48,168 @@ const char *nested_declines(const conv_algorithm *algorithm, const conv_task *ta
     if (g->groups > 1 && min64(g->c, g->k) / g->groups < LINE / 2)
         return "its groups need at least 8 channels";
     if (algorithm == &conv_fft)
-        return g->planes.taps > 1 && g->rows.taps > 1 ? NULL
-                                                      : "it needs a filter with depth and height";
+        return min64(g->rows.taps, g->cols.taps) > 1
+                   ? NULL
+                   : "it needs a filter of at least 2x2 in each plane";
     return suits_winograd ? NULL : "it needs 3 or 5 taps along some axis";
 }
 
-/* A transform for each axis, and what that comes to for one pair of channels of one image. */
+/* Transforms for some axes, and what they come to for one pair of channels of one image. */
 typedef struct {
-    nesting_choice choice;
-    double tiles, points;
-    char name[16];
+    int64_t kind;
+    double tiles, points, amplification;
+    int sizes[SPATIAL_AXES]; /* as the name gives them */
 } tile_shape;
 
-/* How much a Winograd transform of this size amplifies the errors of the other axes. */
-static double amplification(int size)
-{
-    static const double of_size[] = {
-        [0] = 1, [4] = 1.2, [6] = 2.4, [7] = 4, [8] = 6.2, [9] = 8.5, [10] = 18};
-    return of_size[size];
-}
-
-/* With 0 tiles if it does not suit the task. */
-static tile_shape shape_of(const conv_task *task, const cpu_team *cpu, nesting_choice choice)
-{
-    const double most_amplification = 75; /* that of F(7x7) */
-    const axis_transform *rows = axis_transforms_for(cpu->kernels, VALUES_FP32);
-    const tile_transform *fft =
-        choice.fft >= 0 ? &cpu->kernels->tensors[VALUES_FP32]->fft_tiles[choice.fft] : NULL;
-    tile_shape s = {choice, .tiles = 1, .points = fft ? fft->points : 1};
-    double amplified = 1;
-    int steps[SPATIAL_AXES];
-    for (int axis = 0; axis < SPATIAL_AXES; axis++) {
-        const int64_t taps = task->geometry.axes[axis].taps;
-        const axis_transform *row = &rows[choice.rows[axis]];
-        const bool circular = fft && axis != AXIS_W;
-        const tile_axis a = transformed_axis(task, axis,
-                                             circular    ? fft->size
-                                             : row->size ? row->size
-                                                         : taps,
-                                             circular);
-        s.tiles *= (double)a.count;
-        s.points *= circular ? 1 : (double)a.size;
-        steps[axis] = (int)a.step;
-        amplified *= amplification(row->size);
-    }
-    if (amplified > most_amplification || (!fft && amplified == 1))
-        s.tiles = 0;
-    if (fft)
-        snprintf(s.name, sizeof s.name, "%dx%dxf%d", fft->size, fft->size, steps[AXIS_W]);
-    else if (geometry_has_depth(&task->geometry))
-        snprintf(s.name, sizeof s.name, "f%dx%dx%d", steps[AXIS_D], steps[AXIS_H], steps[AXIS_W]);
-    else
-        snprintf(s.name, sizeof s.name, "f%dx%d", steps[AXIS_H], steps[AXIS_W]);
-    return s;
-}
-
-enum { MOST_SHAPES = 256 };
+enum { MOST_SHAPES = 384 };
 
 typedef struct {
     tile_shape items[MOST_SHAPES];
     int count;
 } shape_list;
 
-/* The next row of transforms after `row` that suits so many taps, or 0. */
-static int next_row(const axis_transform *rows, int row, int64_t taps)
+static double products_of(const tile_shape *s)
 {
-    for (row++; rows[row].size; row++)
-        if (rows[row].taps == taps)
-            return row;
-    return PLAIN_SUM;
+    return s->tiles * s->points;
 }
 
-/* Counts through the transforms of the axes from `first_axis` on. */
-static void add_shapes(const conv_task *task, const cpu_team *cpu, int fft, int first_axis,
-                       shape_list *list)
-{
-    const axis_transform *rows = axis_transforms_for(cpu->kernels, VALUES_FP32);
-    nesting_choice choice = {.fft = fft};
-    for (int axis = 0; axis < SPATIAL_AXES && list->count < MOST_SHAPES;) {
-        list->items[list->count] = shape_of(task, cpu, choice);
-        list->count += list->items[list->count].tiles > 0;
-        for (axis = first_axis; axis < SPATIAL_AXES; axis++) {
-            choice.rows[axis] = next_row(rows, choice.rows[axis], task->geometry.axes[axis].taps);
-            if (choice.rows[axis] != PLAIN_SUM)
-                break;
-        }
-    }
-}
-
-/* A shape must save some products over every shape with fewer points. Of equals the last is kept,
- * whose largest tile is along the row. */
-static bool is_worth_listing(const shape_list *list, int index)
+/* A shape must save some products over every shape with fewer points. */
+static void keep_best(const shape_list *all, shape_list *best)
 {
     const double least_saving = 1.04;
-    const tile_shape *s = &list->items[index];
-    for (const tile_shape *other = list->items; other < list->items + list->count; other++) {
-        const double products = other->tiles * other->points, own = s->tiles * s->points;
-        if (other->points < s->points    ? products < least_saving * own
-            : other->points == s->points ? products < own || (products == own && other > s)
-                                         : false)
-            return false;
+    best->count = 0;
+    for (const tile_shape *s = all->items, *end = s + all->count; s < end; s++) {
+        const tile_shape *other = all->items;
+        while (
+            other < end &&
+            !(other->points <= s->points &&
+              products_of(other) < (other->points < s->points ? least_saving : 1) * products_of(s)))
+            other++;
+        if (other == end)
+            best->items[best->count++] = *s;
     }
-    return true;
 }
 
-static void add_variant(const conv_algorithm *algorithm, const tile_shape *s, nesting_choice order,
-                        variant_list *list)
+/* How much a transform amplifies the rounding errors of the other axes. */
+static double amplification(const axis_transform *t)
 {
-    const int64_t knobs[KNOBS] = {order.tiles, order.slab, kind_of(&s->choice), order.section,
-                                  order.whole_filters};
+    static const double of_size[] = {
+        [4] = 1.15, [6] = 2.4, [7] = 4, [8] = 6.2, [9] = 8.5, [10] = 18};
+    return t->taps ? of_size[t->size] : t->size ? of_size[4] : 1;
+}
+
+/* Each of the shapes, with each transform along one more axis. FFTs end with the first that takes
+ * the whole axis. */
+static void add_axis(const conv_task *task, const cpu_team *cpu, bool fft, int axis,
+                     const shape_list *shapes, shape_list *longer)
+{
+    const double most_amplification = 75; /* that of F(7x7) */
+    const axis_transform *rows = transforms_along(cpu->kernels, VALUES_FP32, fft, axis);
+    const int64_t taps = task->geometry.axes[axis].taps;
+    longer->count = 0;
+    for (int row = 0; row == 0 || rows[row].size; row++) {
+        const axis_transform *t = &rows[row];
+        const tile_axis a = axis_under(task, axis, t);
+        const bool circular = fft && axis != AXIS_D;
+        if (a.count == 0 || (t->taps && t->taps != taps))
+            continue;
+        for (int i = 0; i < shapes->count && longer->count < MOST_SHAPES; i++) {
+            tile_shape s = shapes->items[i];
+            s.kind = s.kind * DIGIT + row;
+            s.tiles *= (double)a.count;
+            s.points *= (double)max64(t->points, a.size);
+            s.amplification *= amplification(t);
+            s.sizes[axis] = (int)(circular ? a.size : a.step);
+            if (s.amplification <= most_amplification && (axis > AXIS_D || s.amplification > 1))
+                longer->items[longer->count++] = s;
+        }
+        if (circular && a.count <= a.dilation)
+            break;
+    }
+}
+
+static void add_variant(const conv_algorithm *algorithm, const char *tile, int64_t kind,
+                        nesting_choice order, variant_list *list)
+{
+    const int64_t knobs[KNOBS] = {order.tiles, order.slab, kind, order.chunk,
+                                  order.whole_filters ? WHOLE
+                                  : order.sectioned   ? SECTIONED
+                                                      : AS_TAPS};
     if (order.slab)
-        variant_add(list, algorithm, knobs, "%s-swept%dx%dx%d", s->name, (int)order.tiles,
-                    (int)order.section, (int)order.slab);
+        variant_add(list, algorithm, knobs, "%s-%s%dx%dx%d", tile,
+                    order.sectioned ? "chunked" : "swept", (int)order.tiles, (int)order.chunk,
+                    (int)order.slab);
     else
-        variant_add(list, algorithm, knobs, "%s-%s%d", s->name,
-                    order.whole_filters ? "fused" : "lean", (int)order.tiles);
+        variant_add(list, algorithm, knobs, "%s-%s%d", tile, order.whole_filters ? "fused" : "lean",
+                    (int)order.tiles);
 }
 
 /* A block past the first that holds every tile would be the same plan again. */
 static void add_variants(const conv_algorithm *algorithm, const conv_task *task,
                          const cpu_team *cpu, const tile_shape *s, variant_list *list)
 {
-    enum { LEAST_LEAN_FLOATS = 1 << 18, LEAST_SWEPT_FLOATS = 1 << 16, MOST_SWEPT_TILES = 1024 };
+    enum {
+        CHUNK = 64,
+        LEAST_LEAN_FLOATS = 1 << 18,
+        LEAST_SWEPT_FLOATS = 1 << 16,
+        MOST_SWEPT_TILES = 1024
+    };
     const conv_geometry *g = &task->geometry;
-    const int64_t sources = source_side(task).channels / g->groups;
+    const bool fft = algorithm == &conv_fft, plain_rows = !fft && s->sizes[AXIS_W] == 1;
     const double tiles = s->tiles * (double)g->n,
                  filters = s->points * (double)(g->c / g->groups) * (double)(g->k / g->groups);
+    char depth[16] = "", tile[32];
+    if (geometry_has_depth(g))
+        snprintf(depth, sizeof depth, "%dx", s->sizes[AXIS_D]);
+    snprintf(tile, sizeof tile, "%s%s%dx%d", fft && !depth[0] ? "" : "f", depth, s->sizes[AXIS_H],
+             s->sizes[AXIS_W]);
     for (int64_t block = 12; block <= 96; block *= 2) {
-        if (block < 96)
-            add_variant(algorithm, s, (nesting_choice){.tiles = block, .whole_filters = true},
-                        list);
-        if (filters >= LEAST_LEAN_FLOATS && g->cols.taps > 1 && s->choice.rows[AXIS_W] != PLAIN_SUM)
-            add_variant(algorithm, s, (nesting_choice){.tiles = block}, list);
+        nesting_choice order = {.tiles = block, .chunk = CHUNK};
+        if (fft ? block < 96 : filters >= LEAST_LEAN_FLOATS && !plain_rows)
+            add_variant(algorithm, tile, s->kind, order, list);
+        order.whole_filters = true;
+        if (!fft && block < 96)
+            add_variant(algorithm, tile, s->kind, order, list);
         if ((double)(block * cpu->workers) >= tiles)
             break;
     }
     if (filters < LEAST_SWEPT_FLOATS || tiles > MOST_SWEPT_TILES)
         return;
-    for (int64_t slab = tiles <= 64 ? 16 : 32; slab <= 64; slab *= 2) {
-        nesting_choice order = {.tiles = 128,
-                                .slab = slab,
-                                .section = tiles <= 16   ? 16
-                                           : tiles <= 64 ? 64
-                                                         : 0,
-                                .whole_filters = s->choice.rows[AXIS_W] == PLAIN_SUM};
-        order.section = order.section < sources ? order.section : 0;
-        add_variant(algorithm, s, order, list);
+    for (int64_t slab = 32; slab <= 64; slab *= 2) {
+        nesting_choice order = {.tiles = 128, .chunk = tiles <= 16 ? 16 : CHUNK, .slab = slab};
+        order.sectioned = tiles <= 64;
+        add_variant(algorithm, tile, s->kind, order, list);
     }
 }
 
 void list_nested(const conv_algorithm *algorithm, const conv_task *task, const cpu_team *cpu,
                  variant_list *list)
 {
-    shape_list shapes = {.count = 0};
-    const tile_transform *ffts = cpu->kernels->tensors[VALUES_FP32]->fft_tiles;
-    if (algorithm != &conv_fft)
-        add_shapes(task, cpu, -1, AXIS_D, &shapes);
-    for (int fft = 0; algorithm == &conv_fft && ffts[fft].size; fft++)
-        add_shapes(task, cpu, fft, AXIS_W, &shapes);
-    for (int i = 0; i < shapes.count; i++)
-        if (is_worth_listing(&shapes, i))
-            add_variants(algorithm, task, cpu, &shapes.items[i], list);
+    const bool fft = algorithm == &conv_fft;
+    shape_list lists[2];
+    lists[0].items[0] = (tile_shape){.kind = 1, .tiles = 1, .points = 1, .amplification = 1};
+    lists[0].count = 1;
+    add_axis(task, cpu, fft, AXIS_W, &lists[0], &lists[1]);
+    add_axis(task, cpu, fft, AXIS_H, &lists[1], &lists[0]);
+    if (fft) {
+        keep_best(&lists[0], &lists[1]);
+        lists[0] = lists[1];
+    }
+    add_axis(task, cpu, fft, AXIS_D, &lists[0], &lists[1]);
+    keep_best(&lists[1], &lists[0]);
+    for (int i = 0; i < lists[0].count; i++)
+        add_variants(algorithm, task, cpu, &lists[0].items[i], list);
 }
 
 /* Beside a Winograd transform, an FFT's axes amplify errors as those of F(2, 3) do. */
 static conv_rounding rounding_of(const nesting *n)
 {
-    transform_shape shape = {.is_fft = n->fft_of_floats && n->choice.rows[AXIS_W] == PLAIN_SUM,
+    transform_shape shape = {.is_fft = n->choice.fft && n->choice.rows[AXIS_D] == PLAIN_SUM,
                              .depth = min64(n->chunk, n->source.channels) + n->chunks};
-    conv_rounding rounding = {.grows_outward = !n->fft_of_floats};
+    conv_rounding rounding = {.grows_outward = !n->choice.fft};
     for (int axis = 0; axis < SPATIAL_AXES; axis++) {
         const tile_axis *a = &n->axes[axis];
-        shape.points[axis] = n->fft_of_floats && axis != AXIS_W ? 4 : n->of_floats[axis]->size;
+        shape.points[axis] = n->choice.fft && axis != AXIS_D ? 4 : n->of_floats[axis]->size;
         rounding.step[axis] = a->step;
         rounding.spacing[axis] = a->dilation;
         rounding.margin[axis] = tile_margin(&n->plan->task, axis, a);
@@ -244,7 +227,7 @@ conv_needs nested_needs(const conv_plan *plan)
         .scratch_floats = is_swept(&n) ? swept_nesting_scratch(&n) : fused_nesting_scratch(&n),
         .cycles = nested_cycles(&n),
         .multiplies = (double)all_strips(&n, g->n) *
-                      (double)(n.strip_tiles * n.points * n.axes[AXIS_W].size) *
+                      (double)(n.strip_tiles * n.points / n.fold * n.row_points) *
                       (double)n.source.channels * (double)n.result.side.channels,
         .rounding = rounding_of(&n)};
 }

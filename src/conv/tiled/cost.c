@@ -16,30 +16,22 @@ static bool is_gradient(const conv_plan *plan)
     return plan->task.pass == PLEAT_GRAD_WEIGHT;
 }
 
-static double tile_vectors(const cpu_team *cpu, double size, double channels, double rows)
-{
-    return size * (size + rows) * ceil(channels / (double)cpu->kernels->lanes);
-}
-
-double cost_fft_tile(const cpu_team *cpu, int size, double channels, double rows)
-{
-    return price(cpu, PRICE_FFT_PASS) * ceil(channels / LINE) * (size + rows) +
-           tile_vectors(cpu, size, channels, rows) *
-               (price(cpu, PRICE_FFT) + price(cpu, PRICE_FFT_SIZE) * size +
-                price(cpu, PRICE_FFT_RADIX_7) * (size % 7 == 0));
-}
-
 /* One transform of some channels, between the points and `rows` rows of pixels. `whole` is the
  * share of such transforms that have every pixel. */
 static double transform_cost(const cpu_team *cpu, const tile_transform *transform, double channels,
                              double rows, double whole)
 {
-    if (!transform->taps)
-        return price(cpu, PRICE_TRANSFORM) + cost_fft_tile(cpu, transform->size, channels, rows);
-    const double partial = 1 - whole * floor(channels / LINE) / ceil(channels / LINE);
-    return price(cpu, PRICE_TRANSFORM) +
-           tile_vectors(cpu, transform->size, channels, rows) *
-               (price(cpu, PRICE_WINOGRAD) + price(cpu, PRICE_WINOGRAD_PARTIAL) * partial);
+    const double size = transform->size, lines = ceil(channels / LINE),
+                 vectors = size * (size + rows) * ceil(channels / (double)cpu->kernels->lanes);
+    if (transform->taps) {
+        const double partial = 1 - whole * floor(channels / LINE) / lines;
+        return price(cpu, PRICE_TRANSFORM) +
+               vectors *
+                   (price(cpu, PRICE_WINOGRAD) + price(cpu, PRICE_WINOGRAD_PARTIAL) * partial);
+    }
+    return price(cpu, PRICE_TRANSFORM) + price(cpu, PRICE_FFT_PASS) * lines * (size + rows) +
+           vectors * (price(cpu, PRICE_FFT) + price(cpu, PRICE_FFT_SIZE) * size +
+                      price(cpu, PRICE_FFT_RADIX_7) * (transform->size % 7 == 0));
 }
 
 /* The share of an axis's tiles whose `size` positions, from `pad` before their step, are pixels. */

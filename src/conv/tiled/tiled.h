@@ -131,9 +131,6 @@ void gradient_run(const conv_plan *plan, const conv_call *call, float *scratch);
 int64_t swept_scratch(const conv_plan *plan, const tiling *t);
 void swept_run(const conv_plan *plan, const conv_call *call, float *scratch);
 
-/* One FFT of `size` x `size`, between the points and `rows` rows of pixels. */
-double cost_fft_tile(const cpu_team *cpu, int size, double channels, double rows);
-
 double tiled_cycles(const conv_plan *plan, const tiling *t);
 double strip_cycles(const conv_plan *plan, const tiling *t);
 
