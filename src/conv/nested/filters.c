@@ -94,10 +94,11 @@ void list_weights(const nesting *n, const filter_section *section, const float *
                            min64(section->panels.end * n->width, n->result.channels)};
     const bool back = is_grad_input(&n->plan->task);
     const range filters = back ? sources : results, channels = back ? results : sources;
-    for (int64_t k = filters.first; k < filters.end; k++)
-        list_run(
-            list,
-            w + ((section->group * (g->k / g->groups) + k) * (g->c / g->groups) + channels.first) *
-                    geometry_taps(g),
-            value_bytes(VALUES_FP32, range_size(channels) * geometry_taps(g)));
+    const int64_t taps = geometry_taps(g), filter = g->c / g->groups * taps,
+                  run = range_size(channels) * taps;
+    w += (section->group * (g->k / g->groups) + filters.first) * filter + channels.first * taps;
+    list->count = min64(range_size(filters), MOST_FETCHED_RUNS);
+    list->bytes = value_bytes(VALUES_FP32, list->count * run);
+    for (int64_t i = 0; i < list->count; i++, w += filter)
+        list->runs[i] = (byte_run){(const char *)w, (const char *)(w + run)};
 }

@@ -42,20 +42,31 @@ INLINE void add_terms(product_shape shape, product_sums sums, const float *a[2],
     *b += row_floats(shape);
 }
 
-/* The fetches of two steps. */
-INLINE void fetch_some(product_shape shape, const char *next[FETCH_STREAMS],
-                       const int64_t steps[FETCH_STREAMS])
+/* The streams' places, and how far each moves in two steps of a tile. */
+typedef struct {
+    const char *next[FETCH_STREAMS];
+    int64_t steps[FETCH_STREAMS];
+} fetch_state;
+
+INLINE void fetch_some(product_shape shape, fetch_state *f)
 {
     FOR_UNROLLED (i, FETCH_STREAMS) {
-        __builtin_prefetch(next[i], 0, 2);
+        __builtin_prefetch(f->next[i], 0, 2);
         if (i != FETCH_STRIPS && 4 * shape.rows * shape.vectors > TURN_MULTIPLIES)
-            __builtin_prefetch(next[i] + LINE_BYTES, 0, 2);
-        next[i] += steps[i];
+            __builtin_prefetch(f->next[i] + LINE_BYTES, 0, 2);
+        f->next[i] += f->steps[i];
     }
 }
 
-/* A stream that has ended stays on its last line. */
-static void start_next_run(fetch_stream *s)
+INLINE void resume_stream(product_shape shape, const fetch_stream *streams, int64_t i, fetch_state *f)
+{
+    const int64_t sixty_fourths = 64 * 2 * shape.rows * shape.vectors / TURN_MULTIPLIES;
+    f->next[i] = streams[i].now.first;
+    f->steps[i] = (streams[i].step * sixty_fourths + 63) >> 6;
+}
+
+/* A stream that has ended asks for itself. */
+INLINE void start_next_run(fetch_stream *s)
 {
     if (s->later_count > 0) {
         s->now = *s->later++;
@@ -67,32 +78,25 @@ static void start_next_run(fetch_stream *s)
 }
 
 INLINE void multiply_tile(product_shape shape, const point_product *p, const float *a_tile,
-                          const float *b, float *c)
+                          const float *b, float *c, fetch_state *f)
 {
-    fetch_stream *streams = p->streams;
     const int64_t a_stride = p->a_stride;
     const float *a[2] = {a_tile, a_tile + ROWS_PER_POINTER * a_stride};
-    const char *next[FETCH_STREAMS];
-    FOR_UNROLLED (i, FETCH_STREAMS)
-        if (__builtin_expect(streams[i].now.first >= streams[i].now.end, 0))
-            start_next_run(&streams[i]);
-    int64_t steps[FETCH_STREAMS];
     FOR_UNROLLED (i, FETCH_STREAMS) {
-        next[i] = streams[i].now.first;
-        steps[i] =
-            (streams[i].step * (2 * 64 * shape.rows * shape.vectors / TURN_MULTIPLIES) + 63) >> 6;
+        if (__builtin_expect(f->next[i] >= p->streams[i].now.end, 0)) {
+            start_next_run(&p->streams[i]);
+            resume_stream(shape, p->streams, i, f);
+        }
     }
     product_sums sums;
     FOR_UNROLLED (i, shape.rows)
         FOR_UNROLLED (j, shape.vectors)
             sums[i][j] = vec_zero();
     for (int64_t pairs = p->depth >> 1; pairs > 0; pairs--) {
-        fetch_some(shape, next, steps);
+        fetch_some(shape, f);
         add_terms(shape, sums, a, a_stride, &b);
         add_terms(shape, sums, a, a_stride, &b);
     }
-    FOR_UNROLLED (i, FETCH_STREAMS)
-        streams[i].now.first = next[i];
     if (p->depth & 1)
         add_terms(shape, sums, a, a_stride, &b);
     if (p->accumulate)
@@ -109,16 +113,21 @@ INLINE void multiply_tiles(product_shape shape, const point_product *p, range po
                            int64_t tiles)
 {
     const int64_t a_row = shape.transposed ? 1 : p->a_stride;
+    fetch_state f;
+    FOR_UNROLLED (i, FETCH_STREAMS)
+        resume_stream(shape, p->streams, i, &f);
     for (int64_t point = points.first; point < points.end; point++) {
         const float *a = p->a + point * p->a_point + row * a_row, *b = p->b + point * p->b_point;
         float *c = p->c + point * p->c_point + row * row_floats(shape);
         for (int64_t i = 0; i < tiles; i++) {
             for (int64_t col = 0; col < row_floats(shape); col += (int64_t)shape.vectors * LANES)
-                multiply_tile(shape, p, a, b + col, c + col);
+                multiply_tile(shape, p, a, b + col, c + col, &f);
             a += shape.rows * a_row;
             c += shape.rows * row_floats(shape);
         }
     }
+    FOR_UNROLLED (i, FETCH_STREAMS)
+        p->streams[i].now.first = f.next[i];
 }
 
 typedef void tiles_function(const point_product *p, range points, int64_t row, int64_t tiles);
@@ -160,14 +169,13 @@ static void multiply(const point_product *p)
                                                      : 2 * vectors > PANEL_VECTORS ? 3
                                                                                    : 6;
     const int tiles = (pairs + most - 1) / most, height = pairs / tiles, taller = pairs % tiles;
-    if (taller == 0) {
-        family[height - 1](p, (range){0, p->points}, 0, tiles);
-        return;
-    }
-    for (int64_t point = 0; point < p->points; point++) {
-        family[height](p, (range){point, point + 1}, 0, taller);
-        family[height - 1](p, (range){point, point + 1}, (int64_t)2 * taller * (height + 1),
-                           tiles - taller);
+    /* The tiles of each height take all the points in turn, if those are in L1. */
+    const int64_t together = taller == 0 || (p->transposed && p->points * (p->b_point + p->a_point) <= 6 * KIB) ? p->points : 1;
+    for (int64_t point = 0; point < p->points; point += together) {
+        const range points = {point, point + together};
+        if (taller > 0)
+            family[height](p, points, 0, taller);
+        family[height - 1](p, points, (int64_t)2 * taller * (height + 1), tiles - taller);
     }
 }
 
