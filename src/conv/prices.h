@@ -36,6 +36,21 @@ typedef enum {
     PRICE_TRANSFORM,   /* starting on a tile */
     PRICE_STRIP,       /* starting on one point of a strip */
 
+    /* The driver of nested/. */
+    PRICE_PANEL_MULTIPLY, /* a multiply-add of vectors in point_products */
+    PRICE_PANEL_LOAD,     /* loading one of its factors */
+    PRICE_PANEL_SUM,      /* starting and storing a vector of sums */
+    PRICE_AXIS_POINT,     /* a vector of Winograd's points */
+    PRICE_AXIS_SIZE,      /* more for each point of its transform */
+    PRICE_AXIS_PLAIN,     /* a vector of a plain sum's */
+    PRICE_FFT_DOWN,       /* a vector of an FFT's, down the columns */
+    PRICE_FFT_ACROSS,     /* and along the rows */
+    PRICE_AXIS_PIXEL,     /* a vector of a tensor, each time it is read or written */
+    PRICE_AXIS_TURN,      /* transposing one */
+    PRICE_AXIS_GATHER,    /* a vector of weights */
+    PRICE_AXIS_CALL,      /* one transform or product along a row */
+    PRICE_AXIS_STRIP,     /* starting on a strip, or a piece of the filters */
+
     /* Moving what is in cache. */
     PRICE_COPY,      /* a vector */
     PRICE_PAIRING,   /* a vector */
@@ -83,10 +98,20 @@ typedef enum {
     PRICE_SPILLED = PRICE_SUMMED + CACHE_LEVELS,  /* needed over and over */
     PRICE_COLD = PRICE_SPILLED + CACHE_LEVELS,    /* an operand that nothing has asked for */
     PRICE_STAGED = PRICE_COLD + CACHE_LEVELS,     /* staged, and read back */
-    PRICE_STAGED_AGAIN = PRICE_STAGED + CACHE_LEVELS,   /* read by another piece of the filters */
-    PRICE_MATRICES = PRICE_STAGED_AGAIN + CACHE_LEVELS, /* of the filters' points */
-    PRICE_UNSTAGED = PRICE_MATRICES + CACHE_LEVELS,     /* of a tensor that is staged */
-    PRICES = PRICE_UNSTAGED + CACHE_LEVELS
+    PRICE_STAGED_AGAIN = PRICE_STAGED + CACHE_LEVELS,    /* read by another piece of the filters */
+    PRICE_MATRICES = PRICE_STAGED_AGAIN + CACHE_LEVELS,  /* of the filters' points */
+    PRICE_UNSTAGED = PRICE_MATRICES + CACHE_LEVELS,      /* of a tensor that is staged */
+    PRICE_PIXEL_LINE = PRICE_UNSTAGED + CACHE_LEVELS,    /* of a tensor, for nested transforms */
+    PRICE_STRIP_LINE = PRICE_PIXEL_LINE + CACHE_LEVELS,  /* of their strips */
+    PRICE_STRIP_AGAIN = PRICE_STRIP_LINE + CACHE_LEVELS, /* and read by another slab */
+    PRICE_ROW_LINE = PRICE_STRIP_AGAIN + CACHE_LEVELS,   /* of their points along a row */
+    PRICE_ROW_AGAIN = PRICE_ROW_LINE + CACHE_LEVELS,     /* and used by another cell */
+    PRICE_PIECE_LINE =
+        PRICE_ROW_AGAIN + CACHE_LEVELS, /* of their filters, as it is made or undone */
+    PRICE_CELL_LINE = PRICE_PIECE_LINE + CACHE_LEVELS,  /* as it meets a block */
+    PRICE_CELL_SUM = PRICE_CELL_LINE + CACHE_LEVELS,    /* as a block is added to it */
+    PRICE_CELL_AWAITED = PRICE_CELL_SUM + CACHE_LEVELS, /* more if the block is small */
+    PRICES = PRICE_CELL_AWAITED + CACHE_LEVELS
 } priced;
 
 /* For AVX2, which stands in for narrower vectors too, and for AVX-512. */

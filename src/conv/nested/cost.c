@@ -6,14 +6,19 @@
 #include "conv/nested/nested.h"
 
 /* The multiply-adds on each line of filters that hide the wait for the next. */
-#define HIDING_MULTIPLIES 32
+#define HIDING_MULTIPLIES 48
 
-/* One transform along an axis, of one float. Its arithmetic grows with the square of its size. */
+/* One transform along an axis, of one float. Winograd's arithmetic grows with its size. */
 static double axis_cost(const nesting *n, int axis)
 {
-    const double size = (double)n->axes[axis].size;
-    return cost_vectors(&n->plan->cpu, PRICE_WINOGRAD,
-                        size * (n->of_floats[axis]->size ? 0.2 + 0.04 * size : 0.5));
+    const cpu_team *cpu = &n->plan->cpu;
+    const axis_transform *t = n->of_floats[axis];
+    const double points = (double)max64(t->points, n->axes[axis].size);
+    if (t->size && !t->taps)
+        return cost_vectors(cpu, axis == AXIS_W ? PRICE_FFT_ACROSS : PRICE_FFT_DOWN, points);
+    return t->size ? cost_vectors(cpu, PRICE_AXIS_POINT, points) +
+                         cost_vectors(cpu, PRICE_AXIS_SIZE, points * points)
+                   : cost_vectors(cpu, PRICE_AXIS_PLAIN, points);
 }
 
 /* Both outer axes, for one float of a column that has so many planes of pixels. */
@@ -24,26 +29,32 @@ static double outer_cost(const nesting *n, int64_t planes)
            (deep > 1 ? down * axis_cost(n, AXIS_D) : 0);
 }
 
-/* What a thread touches between two visits to its strips, and to the points of a row. */
+/* What is touched between two visits to a strip, to the points of a row, and to a cell. */
 typedef struct {
-    working_set strips, row;
-    double filters; /* floats of one section and one slab */
+    working_set strips, row, cells;
 } working_sets;
 
 static working_sets sets_of(const nesting *n)
 {
     const cpu_team *cpu = &n->plan->cpu;
-    const double filters = (double)filter_floats(n), own = (double)(n->at.end - n->at.sources),
-                 row = (double)(n->at.sources - n->at.row_results),
+    const double tiles = (double)(n->block * n->strip_tiles), points = (double)n->row_points,
+                 cell = (double)(n->fold * n->cell), filters = (double)filter_floats(n);
+    const double row =
+        points * tiles * (double)(n->chunk + (n->chunks > 1 ? n->result.part : n->width)) +
+        (n->choice.whole_filters ? 0 : points * (double)n->matrix);
+    const double held = (double)(n->points / n->fold * n->results_per_point),
+                 strips = (double)(n->at.filters - n->at.sources),
+                 own = row + held + strips + (is_swept(n) || n->gradient ? filters : 0),
                  shared = is_swept(n)   ? (double)(n->points * n->source.point)
                           : n->gradient ? 0
                                         : filters;
-    return (working_sets){{row + own + shared / 2, private_set(cpu, row + own).all + shared},
-                          private_set(cpu, row + (double)n->filter_point / (double)n->chunks),
-                          filters};
+    const working_set all = {own + shared, private_set(cpu, own).all + shared};
+    const double section = row + held + filters + shared / (double)n->chunks;
+    return (working_sets){all, private_set(cpu, row + cell),
+                          n->choice.sectioned ? private_set(cpu, section) : all};
 }
 
-/* One strip of a tensor through the outer transform, for some channels. */
+/* One strip of a tensor through the outer transform, for some parts of its channels. */
 static double strip_cost(const nesting *n, const strip_layout *s, int64_t parts, working_set set)
 {
     const cpu_team *cpu = &n->plan->cpu;
@@ -52,54 +63,75 @@ static double strip_cost(const nesting *n, const strip_layout *s, int64_t parts,
     const int64_t planes = min64(source ? deep->size : deep->step, s->side.d),
                   rows = min64(source ? down->size : down->step, s->side.h),
                   columns = min64(s->columns, s->side.w);
-    const double floats = (double)(parts * s->part * columns);
-    double cost = floats * outer_cost(n, planes) +
-                  cost_traffic(cpu, PRICE_POINT, floats * (double)n->points, set) +
-                  2 * price(cpu, PRICE_TRANSFORM) * (double)parts;
+    const double channels = (double)(parts * s->part), floats = channels * (double)columns,
+                 pixels = (double)(planes * rows);
+    double cost =
+        floats * outer_cost(n, planes) + price(cpu, PRICE_AXIS_STRIP) * (double)parts +
+        cost_traffic(cpu, PRICE_STRIP_LINE, channels * (double)(s->columns * n->points), set) +
+        cost_vectors(cpu, PRICE_AXIS_PIXEL, floats * pixels);
     if (n->plan->task.layout == LAYOUT_NCHW)
-        cost += cost_vectors(cpu, PRICE_TRANSPOSE,
-                             (double)(planes * rows * parts * s->part) *
-                                 (double)round_up(columns, cpu->kernels->lanes));
+        cost += cost_vectors(cpu, PRICE_AXIS_TURN,
+                             pixels * channels * (double)round_up(columns, cpu->kernels->lanes));
     return cost;
 }
 
 /* Between the taps of all the filters and their outer points. */
 static double packing_cost(const nesting *n, working_set set)
 {
+    const cpu_team *cpu = &n->plan->cpu;
     const conv_geometry *g = &n->plan->task.geometry;
-    const double pairs = (double)(g->groups * n->source.channels * n->panels * n->width),
+    const double pairs = (double)g->groups * (double)n->source.channels *
+                         (double)(n->panels * n->width),
+                 weights = (double)geometry_w_size(g),
                  along_row = n->choice.whole_filters
                                  ? (double)(g->planes.taps * g->rows.taps) * axis_cost(n, AXIS_W)
                                  : 0;
     return pairs * (along_row + (double)n->matrices * outer_cost(n, g->planes.taps)) +
-           cost_traffic(&n->plan->cpu, PRICE_POINT, pairs * (double)(n->points * n->matrices),
-                        set) +
-           0.6 * cost_gathering(n->plan, pairs * (double)geometry_taps(g));
+           cost_traffic(cpu, PRICE_PIECE_LINE, pairs * (double)(n->points * n->matrices), set) +
+           price(cpu, PRICE_AXIS_STRIP) * pairs / (double)(n->piece * n->width) +
+           cost_vectors(cpu, PRICE_AXIS_GATHER, pairs * (double)geometry_taps(g)) +
+           cost_traffic(cpu, PRICE_SWEPT, weights, filter_set(weights));
 }
 
-/* One slab of one block, at one outer point. */
+/* One product of a cell at one point; see point_products.h. */
+static double product_cost(const nesting *n, double rows, double depth)
+{
+    const cpu_team *cpu = &n->plan->cpu;
+    const kernel_table *kernels = cpu->kernels;
+    const double lanes = (double)kernels->lanes, vectors = (double)n->width / lanes,
+                 even = 2 * ceil(rows / 2), in_flight = 8,
+                 tiles = ceil(even /
+                              floor((double)(kernels->tile_rows * kernels->panel) /
+                                    (double)clamp64(n->width, kernels->panel / 2, kernels->panel)));
+    return depth * (price(cpu, PRICE_PANEL_MULTIPLY) * fmax(even * vectors, in_flight) +
+                    price(cpu, PRICE_PANEL_LOAD) * (even + tiles * vectors)) +
+           price(cpu, PRICE_PANEL_SUM) * even * vectors;
+}
+
+/* One slab of one block, at one outer point or complex pair of them. */
 static double row_cost(const nesting *n, double tiles, const working_sets *sets)
 {
     const cpu_team *cpu = &n->plan->cpu;
-    const double size = (double)n->axes[AXIS_W].size, chunks = (double)n->chunks,
+    const double size = (double)n->row_points, chunks = (double)n->chunks,
                  panels = (double)n->slab_panels, sources = (double)n->source.channels / chunks,
                  cells = chunks * panels, width = (double)n->width,
                  channels = chunks * (double)n->chunk + panels * width,
-                 made = n->choice.whole_filters ? 0 : cells * sources * width;
-    const double product = n->gradient
-                               ? cost_matmul(cpu, sources, n->width, tiles, 0)
-                               : cost_matmul(cpu, 2 * ceil(tiles / 2), n->width, sources, 0);
+                 made = n->choice.whole_filters ? 0 : cells * sources * width,
+                 filters = cells * sources * width * (double)(n->fold * n->matrices);
     const double calls = cells * (n->choice.whole_filters ? 1 : 2) +
-                         (chunks + panels) * (double)n->axes[AXIS_W].dilation;
-    const double filters = cells * (double)n->cell,
-                 multiplies =
-                     tiles * size / (double)n->matrices * LINE / (double)cpu->kernels->lanes;
-    return cells * size * 1.3 * product + calls * price(cpu, PRICE_CALL) +
-           (tiles * channels + made) * axis_cost(n, AXIS_W) +
-           cost_traffic(cpu, PRICE_POINT, size * (tiles * channels + made), sets->row) +
-           cost_traffic(cpu, n->gradient ? PRICE_SUMMED : PRICE_FETCHED, filters, sets->strips) +
-           cost_traffic(cpu, PRICE_AWAITED, filters * fmax(1 - multiplies / HIDING_MULTIPLIES, 0),
-                        sets->strips);
+                         (chunks + panels) * (double)n->axes[AXIS_W].dilation,
+                 multiplies = tiles * size / (double)(n->fold * n->matrices) * LINE /
+                              (double)cpu->kernels->lanes;
+    const double revisited = size * tiles * ((cells - chunks) * sources + (cells - panels) * width);
+    return cells * size *
+               (n->gradient ? product_cost(n, sources, tiles) : product_cost(n, tiles, sources)) +
+           calls * price(cpu, PRICE_AXIS_CALL) + (tiles * channels + made) * axis_cost(n, AXIS_W) +
+           cost_traffic(cpu, PRICE_ROW_LINE, size * (tiles * channels + made), sets->row) +
+           cost_traffic(cpu, PRICE_ROW_AGAIN, revisited,
+                        n->choice.sectioned ? sets->cells : sets->row) +
+           cost_traffic(cpu, n->gradient ? PRICE_CELL_SUM : PRICE_CELL_LINE, filters, sets->cells) +
+           cost_traffic(cpu, PRICE_CELL_AWAITED,
+                        filters * fmax(1 - multiplies / HIDING_MULTIPLIES, 0), sets->cells);
 }
 
 double nested_cycles(const nesting *n)
@@ -110,35 +142,35 @@ double nested_cycles(const nesting *n)
     const working_sets sets = sets_of(n);
     const int64_t blocks = ceil_div(all_strips(n, g->n), n->block),
                   slabs = ceil_div(n->panels, n->slab_panels);
-    const double strips = (double)(all_strips(n, g->n) * g->groups),
-                 tiles = (double)all_strips(n, g->n) * (double)n->strip_tiles / (double)blocks,
-                 visits = (double)(blocks * g->groups), weights = (double)geometry_w_size(g);
+    const double strips = (double)all_strips(n, g->n) * (double)g->groups,
+                 visits = (double)blocks * (double)g->groups,
+                 tiles = strips * (double)n->strip_tiles / visits,
+                 weights = (double)geometry_w_size(g), filters = (double)filter_floats(n);
     const double sources = strips * strip_cost(n, &n->source, n->chunks, sets.strips),
                  rest = (strips * strip_cost(n, &n->result, 1, sets.strips) +
-                         visits * (double)n->points * row_cost(n, tiles, &sets)) *
+                         visits * (double)n->points / (double)n->fold * row_cost(n, tiles, &sets)) *
                             (double)n->panels / (double)n->slab_panels +
-                        cost_tensors(plan, PRICE_SWEPT);
+                        cost_tensors(plan, PRICE_PIXEL_LINE);
     if (is_swept(n)) {
         const double shared =
-                         strips * (double)(n->points * n->chunks * n->chunk * n->source.columns),
-                     sections = private_set(cpu, sets.filters).all;
+            strips * (double)(n->points * n->chunks * n->chunk * n->source.columns);
         const double sweeping =
-            rest + (double)blocks * packing_cost(n, (working_set){sets.filters, sections}) +
-            cost_traffic(cpu, PRICE_FETCHED, shared * (double)slabs, sets.strips) +
-            cost_crossing(cpu, PRICE_SHARED_LINE, shared) / 2 +
+            rest + (double)blocks * packing_cost(n, sets.cells) +
+            cost_traffic(cpu, PRICE_STRIP_AGAIN, shared * (double)slabs, sets.strips) +
+            cost_crossing(cpu, PRICE_SHARED_LINE, shared) / 4 +
             (n->gradient ? cost_copy(cpu, weights) * (double)(blocks - 1) : 0);
         return visits * (cost_shared(cpu, sources / visits, n->block * n->chunks) +
                          cost_shared(cpu, sweeping / visits, slabs));
     }
     const int64_t runs = nested_runs(n, blocks);
-    const double packing = packing_cost(n, n->gradient ? sets.strips : shared_set(sets.filters));
+    const double packing = packing_cost(n, n->gradient ? sets.strips : shared_set(filters));
     if (n->gradient)
         return cost_shared(cpu, sources + rest + (double)runs * packing, g->groups * runs) +
                (runs > 1 ? cost_shared(cpu, cost_copy(cpu, (double)runs * weights), cpu->threads)
                          : 0);
     return cost_shared(cpu, sources + rest, g->groups * blocks) +
            (plan->task.packed_once
-                ? cost_traffic(cpu, PRICE_FETCHED, sets.filters, filter_set(sets.filters))
+                ? cost_traffic(cpu, PRICE_FETCHED, filters, filter_set(filters))
                 : cost_shared(cpu, packing, n->chunks * n->panels * ceil_div(n->chunk, n->piece)) +
-                      cost_crossing(cpu, PRICE_SHARED_LINE, sets.filters) / 2);
+                      cost_crossing(cpu, PRICE_SHARED_LINE, filters) / 4);
 }

@@ -144,40 +144,57 @@ static void add_variant(const conv_algorithm *algorithm, const char *tile, int64
                     (int)order.tiles);
 }
 
-/* A block past the first that holds every tile would be the same plan again. */
-static void add_variants(const conv_algorithm *algorithm, const conv_task *task,
-                         const cpu_team *cpu, const tile_shape *s, variant_list *list)
+static void name_tile(const conv_task *task, bool fft, const tile_shape *s, char *name, size_t size)
 {
-    enum {
-        CHUNK = 64,
-        LEAST_LEAN_FLOATS = 1 << 18,
-        LEAST_SWEPT_FLOATS = 1 << 16,
-        MOST_SWEPT_TILES = 1024
-    };
+    if (geometry_has_depth(&task->geometry))
+        snprintf(name, size, "f%dx%dx%d", s->sizes[AXIS_D], s->sizes[AXIS_H], s->sizes[AXIS_W]);
+    else
+        snprintf(name, size, "%s%dx%d", fft ? "" : "f", s->sizes[AXIS_H], s->sizes[AXIS_W]);
+}
+
+/* `least_products` are those of the best shape. One that has far more, on many tiles, is of use
+ * only for its accuracy, and gets one variant of each order. */
+static void add_variants(const conv_algorithm *algorithm, const conv_task *task,
+                         const cpu_team *cpu, const tile_shape *s, double least_products,
+                         variant_list *list)
+{
+    enum { CHUNK = 64, FEW_TILES = 16, SOME_TILES = 64, MOST_SWEPT_TILES = 1024 };
+    enum { LEAST_LEAN_FLOATS = 1 << 18, LEAST_SWEPT_FLOATS = 1 << 16, MOST_WHOLE_FLOATS = 1 << 23 };
     const conv_geometry *g = &task->geometry;
     const bool fft = algorithm == &conv_fft, plain_rows = !fft && s->sizes[AXIS_W] == 1;
     const double tiles = s->tiles * (double)g->n,
                  filters = s->points * (double)(g->c / g->groups) * (double)(g->k / g->groups);
-    char depth[16] = "", tile[32];
-    if (geometry_has_depth(g))
-        snprintf(depth, sizeof depth, "%dx", s->sizes[AXIS_D]);
-    snprintf(tile, sizeof tile, "%s%s%dx%d", fft && !depth[0] ? "" : "f", depth, s->sizes[AXIS_H],
-             s->sizes[AXIS_W]);
-    for (int64_t block = 12; block <= 96; block *= 2) {
-        nesting_choice order = {.tiles = block, .chunk = CHUNK};
-        if (fft ? block < 96 : filters >= LEAST_LEAN_FLOATS && !plain_rows)
-            add_variant(algorithm, tile, s->kind, order, list);
-        order.whole_filters = true;
-        if (!fft && block < 96)
-            add_variant(algorithm, tile, s->kind, order, list);
-        if ((double)(block * cpu->workers) >= tiles)
+    const bool standby = tiles > SOME_TILES && products_of(s) > 1.4 * least_products,
+               lean = fft || (filters >= LEAST_LEAN_FLOATS && !plain_rows),
+               whole = !lean || (!fft && !standby && filters <= MOST_WHOLE_FLOATS);
+    char tile[32];
+    name_tile(task, fft, s, tile, sizeof tile);
+    for (int64_t block = standby ? 24
+                         : fft   ? 6
+                                 : 12;
+         block <= (standby ? 24
+                   : fft   ? 48
+                           : 96);
+         block *= 2) {
+        /* A block past the first that holds every tile would be the same plan again. */
+        const bool last = (double)(block * cpu->workers) >= tiles;
+        if (lean && (fft || block > 12 || last))
+            add_variant(algorithm, tile, s->kind, (nesting_choice){.tiles = block, .chunk = CHUNK},
+                        list);
+        if (whole && block < 96)
+            add_variant(algorithm, tile, s->kind,
+                        (nesting_choice){.tiles = block, .chunk = CHUNK, .whole_filters = true},
+                        list);
+        if (last)
             break;
     }
     if (filters < LEAST_SWEPT_FLOATS || tiles > MOST_SWEPT_TILES)
         return;
-    for (int64_t slab = 32; slab <= 64; slab *= 2) {
-        nesting_choice order = {.tiles = 128, .chunk = tiles <= 16 ? 16 : CHUNK, .slab = slab};
-        order.sectioned = tiles <= 64;
+    for (int64_t slab = standby ? 64 : 32; slab <= 64; slab *= 2) {
+        const nesting_choice order = {.tiles = fft ? 64 : 128,
+                                      .chunk = tiles <= FEW_TILES ? 16 : CHUNK,
+                                      .slab = slab,
+                                      .sectioned = tiles <= (fft ? FEW_TILES : SOME_TILES)};
         add_variant(algorithm, tile, s->kind, order, list);
     }
 }
@@ -197,8 +214,11 @@ void list_nested(const conv_algorithm *algorithm, const conv_task *task, const c
     }
     add_axis(task, cpu, fft, AXIS_D, &lists[0], &lists[1]);
     keep_best(&lists[1], &lists[0]);
+    double least = INFINITY;
     for (int i = 0; i < lists[0].count; i++)
-        add_variants(algorithm, task, cpu, &lists[0].items[i], list);
+        least = fmin(least, products_of(&lists[0].items[i]));
+    for (int i = 0; i < lists[0].count; i++)
+        add_variants(algorithm, task, cpu, &lists[0].items[i], least, list);
 }
 
 /* Beside a Winograd transform, an FFT's axes amplify errors as those of F(2, 3) do. */

@@ -129,9 +129,12 @@ static void list_tiles(const conv_algorithm *algorithm, const conv_task *task, c
 static void list_variants(const conv_algorithm *algorithm, const conv_task *task,
                           const cpu_team *cpu, variant_list *list)
 {
-    if (!nested_declines(algorithm, task))
+    const bool square = !square_tiles_decline(algorithm, task);
+    /* Whoever asks for an FFT of so few taps needs no more than one way to have it. */
+    const bool hopeless = square && algorithm == &conv_fft && geometry_taps(&task->geometry) <= 9;
+    if (!hopeless && !nested_declines(algorithm, task))
         list_nested(algorithm, task, cpu, list);
-    if (square_tiles_decline(algorithm, task))
+    if (!square)
         return;
     list_tiles(algorithm, task, cpu, VALUES_FP32, list);
     const int first = list->count;

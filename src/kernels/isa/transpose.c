@@ -61,7 +61,8 @@ INLINE void nine_columns_to_lines(const float *matrix, float *lines, int64_t lin
             v[i] = turned[i];
     }
     FOR_UNROLLED (i, NINE)
-        vec_store(lines + i * line_stride, vec_permute(v[i], (lane * NINE + (int32_t)i) & (LANES - 1)));
+        vec_store(lines + i * line_stride,
+                  vec_permute(v[i], (lane * NINE + (int32_t)i) & (LANES - 1)));
 }
 
 void KERNEL(to_lines)(const transposition *shape, const float *matrix, float *lines)

@@ -58,7 +58,8 @@ INLINE void fetch_some(product_shape shape, fetch_state *f)
     }
 }
 
-INLINE void resume_stream(product_shape shape, const fetch_stream *streams, int64_t i, fetch_state *f)
+INLINE void resume_stream(product_shape shape, const fetch_stream *streams, int64_t i,
+                          fetch_state *f)
 {
     const int64_t sixty_fourths = 64 * 2 * shape.rows * shape.vectors / TURN_MULTIPLIES;
     f->next[i] = streams[i].now.first;
@@ -170,7 +171,10 @@ static void multiply(const point_product *p)
                                                                                    : 6;
     const int tiles = (pairs + most - 1) / most, height = pairs / tiles, taller = pairs % tiles;
     /* The tiles of each height take all the points in turn, if those are in L1. */
-    const int64_t together = taller == 0 || (p->transposed && p->points * (p->b_point + p->a_point) <= 6 * KIB) ? p->points : 1;
+    const int64_t together =
+        taller == 0 || (p->transposed && p->points * (p->b_point + p->a_point) <= 6 * KIB)
+            ? p->points
+            : 1;
     for (int64_t point = 0; point < p->points; point += together) {
         const range points = {point, point + together};
         if (taller > 0)
