@@ -1,0 +1,132 @@
+"""Finds libpleat, and declares the functions that the package calls. Each call releases the GIL."""
+
+import ctypes
+import os
+from collections.abc import Callable
+from ctypes import POINTER, c_char_p, c_int, c_int64, c_size_t, c_void_p
+from pathlib import Path
+from typing import Any, TypeVar
+
+from . import _structs as c
+from ._errors import OutOfMemoryError, error_of
+
+PATH = Path(
+    os.environ.get("PLEAT_LIBRARY") or Path(__file__).parent / "_native" / "libpleat.so"
+).absolute()
+
+try:
+    lib = ctypes.CDLL(str(PATH))
+except OSError as cause:
+    raise ImportError(
+        f"cannot load pleat's library: {cause}; install the package with pip, "
+        "or set PLEAT_LIBRARY to the libpleat.so that 'make' built"
+    ) from cause
+
+_made = POINTER(c_void_p)  # where a call puts a new handle
+_size = POINTER(c_int64)
+_pointers = [c_void_p] * 5
+
+# The result, and then the parameters.
+PLAIN: dict[str, list[Any]] = {
+    "pleat_version": [c_char_p],
+    "pleat_alloc": [c_void_p, c_int64],
+    "pleat_free": [None, c_void_p],
+    "pleat_context_destroy": [None, c_void_p],
+    "pleat_context_threads": [c_int64, c_void_p],
+    "pleat_context_isa": [c_char_p, c_void_p],
+    "pleat_conv_plan_destroy": [None, c_void_p],
+    "pleat_conv_plan_algo": [c_char_p, c_void_p],
+    "pleat_conv_plan_workspace": [c_int64, c_void_p],
+}
+
+# The parameters of those that return a status, without the pleat_error at the end.
+FALLIBLE: dict[str, list[Any]] = {
+    "pleat_context_create": [POINTER(c.ContextOptions), _made],
+    "pleat_conv_get_shapes": [POINTER(c.ConvProblem), POINTER(c.ConvShapes)],
+    "pleat_conv_plan_create": [
+        c_void_p,
+        POINTER(c.ConvProblem),
+        c_int,
+        POINTER(c.ConvOptions),
+        _made,
+    ],
+    "pleat_conv_plan_with_filters": [c_void_p, c_void_p, _made],
+    "pleat_conv_forward": [c_void_p, c_int64, *_pointers],
+    "pleat_conv_grad_input": [c_void_p, c_int64, *_pointers[:4]],
+    "pleat_conv_grad_weight": [c_void_p, c_int64, *_pointers],
+}
+
+PROTOTYPES = (
+    PLAIN
+    | {name: [c_int, *parameters, POINTER(c.Error)] for name, parameters in FALLIBLE.items()}
+    | {
+        f"{kind.c_name()}_init": [None, POINTER(kind), c_size_t]
+        for kind in c.Struct.__subclasses__()
+        if hasattr(kind, "size")
+    }
+)
+
+for _name, (_result, *_parameters) in PROTOTYPES.items():
+    try:
+        _function = getattr(lib, _name)
+    except AttributeError as cause:
+        raise ImportError(f"{PATH} is older than this package: it has no {_name}") from cause
+    _function.restype, _function.argtypes = _result, _parameters
+
+SomeStruct = TypeVar("SomeStruct", bound=c.Struct)
+
+
+def call(function: Callable[..., int], *arguments: object) -> None:
+    """Calls a function of FALLIBLE, and raises its failure."""
+    error = c.Error()
+    if status := function(*arguments, error):
+        raise error_of(status, error.message.decode(errors="replace"))
+
+
+def initialised(kind: type[SomeStruct], **fields: object) -> SomeStruct:
+    """A struct with the library's defaults, but for those `fields` that are not None."""
+    struct = kind()
+    getattr(lib, f"{kind.c_name()}_init")(struct, ctypes.sizeof(kind))
+    for name, value in fields.items():
+        getattr(kind, name)  # a misspelt field would else become a plain attribute
+        if value is not None:
+            setattr(struct, name, c_text(value) if isinstance(value, str | os.PathLike) else value)
+    return struct
+
+
+def c_text(text: str | os.PathLike[str]) -> bytes:
+    """A name or a path as C takes it."""
+    encoded = os.fsencode(text)
+    if b"\0" in encoded:
+        raise error_of(1, f"{text!r} holds a null character")
+    return encoded
+
+
+class Handle:
+    """Something that the library made, which ends with this object. Calls take it as a pointer."""
+
+    def __init__(self, destroy: Callable[[c_void_p], None]) -> None:
+        self._as_parameter_ = c_void_p()
+        self._destroy = destroy
+        self._maker = os.getpid()
+
+    def create(self, function: Callable[..., int], *arguments: object) -> None:
+        """Calls a function whose last parameters are the new handle and the error."""
+        call(function, *arguments, self._as_parameter_)
+
+    def __del__(self, getpid: Callable[[], int] = os.getpid) -> None:
+        # What a fork's child inherited may hold its parent's GPU.
+        if getpid() == self._maker:
+            self._destroy(self._as_parameter_)
+
+
+class Memory(Handle):
+    """`size` bytes at `address`, aligned, and on huge pages when they are many."""
+
+    def __init__(self, size: int) -> None:
+        super().__init__(lib.pleat_free)
+        self.size = size
+        self.address: int = lib.pleat_alloc(size)
+        if not self.address:
+            raise OutOfMemoryError(f"out of memory for {size} bytes of workspace")
+        self._as_parameter_.value = self.address
