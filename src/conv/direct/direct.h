@@ -4,6 +4,7 @@
 
 #include "conv/algorithm.h"
 #include "conv/cache_tiles.h"
+#include "tensor/span.h"
 
 /* The sizes of a conv_tile. The weight gradient has only the first two. */
 enum { KNOB_PIXELS, KNOB_SOURCES, KNOB_RESULTS = KNOB_KIND + 1 };
@@ -183,6 +184,40 @@ typedef struct {
     int64_t x_floats, dy_floats; /* of a thread's copies; 0 to read in place */
     int64_t x_width;             /* floats to a pixel in the copy */
 } gradient_blocking;
+
+/* With few channels, the taps of a row join them to fill the rows of a tile. But then each output
+ * at a padded edge is a product of its own, and long filters have many of those. */
+static inline bool joins_taps(const conv_geometry *g, const gradient_blocking *b)
+{
+    const int64_t tap_step = g->cols.dilation * (b->x_floats ? b->x_width : g->c);
+    return b->depthwise || (tap_step == b->window && b->window == b->sources &&
+                            (b->sources < 12 || g->cols.pad < 4));
+}
+
+/* The outputs among `some` for which a tap is not in the padding. */
+static inline range outputs_of_tap(const conv_axis *axis, int64_t tap, range some)
+{
+    const range met = axis_outputs_of_tap(axis, tap);
+    return (range){max64(some.first, met.first), min64(some.end, met.end)};
+}
+
+/* As span_next, for the products of a weight gradient along a row. Taps that are not joined have a
+ * span each. Some spans have no taps. */
+static inline bool next_gradient_span(const conv_axis *axis, bool joined, range outputs, span *s)
+{
+    if (joined)
+        return span_next(axis, false, outputs, s);
+    const int64_t tap = s->tap + s->tap_step;
+    const range met = outputs_of_tap(axis, tap, outputs);
+    *s = (span){.count = range_size(met),
+                .taps = met.first < met.end,
+                .dst = met.first,
+                .src = axis_input(axis, met.first, tap),
+                .src_step = axis->stride,
+                .tap = tap,
+                .tap_step = 1};
+    return tap < axis->taps;
+}
 
 static inline int64_t images_summed(const conv_plan *plan, int64_t n)
 {

@@ -6,7 +6,6 @@
 
 #include "base/memory.h"
 #include "conv/filters.h"
-#include "tensor/span.h"
 
 /* Floats that a thread may spend on its copy of a patch of x. */
 #define MAX_X_COPY ((int64_t)1 << 18)
@@ -106,13 +105,6 @@ static box_view copy_box(const gradient_job *job, const float *tensor, tensor_si
     return view_of_copy(to, width, box);
 }
 
-/* The outputs among `some` for which a tap is not in the padding. */
-static range outputs_of_tap(const conv_axis *axis, int64_t tap, range some)
-{
-    const range met = axis_outputs_of_tap(axis, tap);
-    return (range){max64(some.first, met.first), min64(some.end, met.end)};
-}
-
 /* Adds one patch to `dw`, a block of `sources` x `filters` in each tap of a partial gradient. */
 static void multiply_block(const gradient_job *job, const patch *at, const box_view *x,
                            const box_view *dy, int64_t sources, int64_t filters, float *dw,
@@ -120,8 +112,7 @@ static void multiply_block(const gradient_job *job, const patch *at, const box_v
 {
     const conv_geometry *g = &job->plan->task.geometry;
     const int64_t tap_floats = job->b.sources * g->k, tap_step = g->cols.dilation * x->col;
-    /* With few channels, the taps of a row join them to fill the rows of a tile. */
-    const bool joined = job->b.depthwise || (tap_step == sources && sources == job->b.sources);
+    const bool joined = joins_taps(g, &job->b);
 
     for (int64_t line = 0; line < g->planes.taps * g->rows.taps; line++) {
         const int64_t t = line / g->rows.taps, r = line % g->rows.taps;
@@ -129,11 +120,11 @@ static void multiply_block(const gradient_job *job, const patch *at, const box_v
                     rows = outputs_of_tap(&g->rows, r, at->rows);
         if (planes.first >= planes.end || rows.first >= rows.end)
             continue;
-        for (span s = {0}; span_next(&g->cols, false, at->cols, &s);) {
+        for (span s = {0}; next_gradient_span(&g->cols, joined, at->cols, &s);) {
             if (s.taps == 0)
                 continue;
             matmul m = {
-                .rows = joined ? s.taps * sources : sources,
+                .rows = s.taps * sources,
                 .cols = filters,
                 .a = view_pixel(x, axis_input(&g->planes, planes.first, t),
                                 axis_input(&g->rows, rows.first, r), s.src),
@@ -141,7 +132,6 @@ static void multiply_block(const gradient_job *job, const patch *at, const box_v
                 .c = dw + (line * g->cols.taps + s.tap) * tap_floats,
                 .a_row = job->b.depthwise ? tap_step : 1,
                 .c_row = g->k,
-                .repeat = {joined ? 0 : s.taps - 1, tap_step, 0, tap_floats},
                 .upcoming = upcoming,
                 .accumulate = true,
             };

@@ -35,29 +35,27 @@ static double tap_row_cost(const conv_plan *plan, const gradient_blocking *b, do
 {
     const conv_geometry *g = &plan->task.geometry;
     const cpu_team *cpu = &plan->cpu;
-    const int64_t panels = ceil_div(b->results, cpu->kernels->panel),
-                  tap_step = g->cols.dilation * (b->x_floats ? b->x_width : g->c);
-    const bool joined = b->depthwise || (tap_step == b->window && b->window == b->sources);
+    const int64_t panels = ceil_div(b->results, cpu->kernels->panel);
+    const bool joined = joins_taps(g, b);
     const double window = (double)b->sources / (double)ceil_div(b->sources, b->window);
     const double across = (double)ceil_div(g->cols.out, b->grid.cols);
     const double lines = pixels * across / (double)g->cols.out;
     const double calls = (double)(b->dy_floats ? panels : b->filter_parts) *
                          (price(cpu, PRICE_CALL) + price(cpu, PRICE_SPAN));
     double cost = 0;
-    for (span s = {0}; span_next(&g->cols, false, (range){0, g->cols.out}, &s);) {
+    for (span s = {0}; next_gradient_span(&g->cols, joined, (range){0, g->cols.out}, &s);) {
         if (s.taps == 0)
             continue;
         const bool one_loop = s.count == 1 || (geometry_taps(g) == 1 && g->rows.stride == 1);
         const double pieces = (double)ceil_div(s.count, b->grid.cols),
-                     depth = lines * (double)s.count / pieces,
-                     rows = window * (joined ? (double)s.taps : 1);
+                     depth = lines * (double)s.count / pieces, rows = window * (double)s.taps;
         double product =
             cost_product(plan, rows, b->results, multiplies_bf16(plan) ? 2 * depth : depth,
                          one_loop ? 0 : lines);
         if (!b->depthwise)
             product += ceil(rows / (double)cpu->kernels->tile_rows) * (double)panels * depth *
                        step_cost(plan, b, depth);
-        cost += pieces / across * (product * (joined ? 1 : (double)s.taps) + calls);
+        cost += pieces / across * (product + calls);
     }
     return cost;
 }

@@ -77,6 +77,23 @@ static double multiplying_cost(const conv_plan *plan, const matrix_product *p,
                                 rows * (double)vectors * storing);
 }
 
+/* The gaps in dx, and the partial results of dw. */
+static double finishing_cost(const conv_plan *plan, const matrix_product *p,
+                             const matrix_blocking *b)
+{
+    const cpu_team *cpu = &plan->cpu;
+    const conv_geometry *g = &plan->task.geometry;
+    const double moved = (double)gap_values(&plan->task) / 2 +
+                         (double)((b->slots - 1 + p->reorders) * geometry_w_size(g)),
+                 turned =
+                     p->reorders ? (double)(g->k * g->c * round_up(geometry_taps(g), b->lanes)) : 0;
+    return moved > 0
+               ? cost_shared(cpu,
+                             cost_copy(cpu, moved) + cost_vectors(cpu, PRICE_TRANSPOSE, turned),
+                             cpu->threads)
+               : 0;
+}
+
 double matrix_cycles(const conv_plan *plan, const matrix_product *p, const matrix_blocking *b)
 {
     const cpu_team *cpu = &plan->cpu;
@@ -91,6 +108,7 @@ double matrix_cycles(const conv_plan *plan, const matrix_product *p, const matri
                              2 * (double)(b->at_once[b->passing] * b->terms));
     double work =
         (b->affine ? affine_cost : multiplying_cost)(plan, p, b) + strips * price(cpu, PRICE_SPAN) +
+        (double)(tasks - 1) * (b->trios ? 1 : 0.6) * price(cpu, PRICE_BARRIER) +
         cache_misses(cpu, 1, of_block.own) * price(cpu, PRICE_SWEPT + 1) * strips * block / LINE +
         cost_tensors(plan, PRICE_SWEPT) +
         cost_traffic(cpu, PRICE_FETCHED, results * (double)(b->blocks - b->slots),
@@ -110,9 +128,5 @@ double matrix_cycles(const conv_plan *plan, const matrix_product *p, const matri
             packing = cost_shared(cpu, gathering, cpu->threads) +
                       cost_crossing(cpu, PRICE_SHARED_LINE, floats) / 4;
     }
-    const double gaps = (double)gap_values(&plan->task),
-                 after = (double)(b->slots - 1 + p->reorders) * results;
-    return packing + cost_shared(cpu, work, tasks) +
-           (gaps + after > 0 ? cost_shared(cpu, cost_copy(cpu, gaps / 2 + after), cpu->threads)
-                             : 0);
+    return packing + cost_shared(cpu, work, tasks) + finishing_cost(plan, p, b);
 }
