@@ -365,6 +365,28 @@ static void the_bound_holds_for_random_shapes_and_sizes(void **state)
     assert_true(held > random_trials);
 }
 
+/* They have a guard of their own. */
+static void trios_keep_the_bound_for_random_sizes(void **state)
+{
+    static const char *const problems[] = {"n=2,c=280,h=5,w=6,k=20,r=1,s=1",
+                                           "n=3,c=12,h=19,w=20,k=24,r=1,s=1",
+                                           "n=2,c=18,h=9,w=12,k=33,r=2,s=2,stride=2"};
+    for (int i = 0; i < random_trials; i++) {
+        rng r = rng_stream(seed, RNG_DROPOUT, (uint64_t)i);
+        conv_task task = {.geometry = geometry_of(problems[rng_below(&r, COUNT_OF(problems))]),
+                          .pass = (pleat_pass)(i % 3),
+                          .layout = i % 2 ? LAYOUT_NHWC : LAYOUT_NCHW};
+        task.packed_once = task.pass != PLEAT_GRAD_WEIGHT && rng_below(&r, 3) == 0;
+        trial t = trial_create(&task, &r);
+        for (int64_t changes = between(&r, 1, 3); changes > 0; changes--)
+            spoil(&t, &r);
+        trial_solve(&t);
+        const conv_plan plan = plan_for(&t.task, "trios");
+        hold_to_bound(&t, &plan);
+        trial_free(&t);
+    }
+}
+
 /* test_guard [TRIALS [SEED]] */
 int main(int argc, char **argv)
 {
@@ -380,6 +402,7 @@ int main(int argc, char **argv)
         cmocka_unit_test(a_weight_that_is_not_finite_spares_the_borders_of_bands),
         cmocka_unit_test(long_sums_of_equal_terms_keep_the_bound),
         cmocka_unit_test(the_bound_holds_for_random_shapes_and_sizes),
+        cmocka_unit_test(trios_keep_the_bound_for_random_sizes),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

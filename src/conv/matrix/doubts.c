@@ -16,7 +16,8 @@ findings findings_start(const matrix_job *job, float *memory)
 {
     /* A sampled term takes as long as this many of the product's, and all get that share of its
      * time. */
-    const double slowness = 96, share = 0.015, least = 0.125;
+    const double slowness = 96, share = 0.015,
+                 least = fmax(0.125, 128 / (double)job->product.terms);
     const product_side *sides = job->product.sides;
     const double affordable =
         share * (double)sides[ROWS].count * (double)sides[COLUMNS].count / (slowness * SAMPLES);
