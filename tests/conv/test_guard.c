@@ -369,7 +369,7 @@ static void the_bound_holds_for_random_shapes_and_sizes(void **state)
 static void trios_keep_the_bound_for_random_sizes(void **state)
 {
     static const char *const problems[] = {"n=2,c=280,h=5,w=6,k=20,r=1,s=1",
-                                           "n=3,c=12,h=19,w=20,k=24,r=1,s=1",
+                                           "n=3,c=12,h=29,w=20,k=24,r=1,s=1",
                                            "n=2,c=18,h=9,w=12,k=33,r=2,s=2,stride=2"};
     for (int i = 0; i < random_trials; i++) {
         rng r = rng_stream(seed, RNG_DROPOUT, (uint64_t)i);

@@ -110,6 +110,37 @@ static void a_large_value_that_meets_a_zero_spoils_only_unguarded_trios(void **s
     }
 }
 
+/* The first block's trios round differently from the plain sum, which a redoing would have run. */
+static void a_gradient_of_very_unequal_channels_turns_plain_and_is_not_redone(void **state)
+{
+    rng r = {7};
+    trial t =
+        trial_create(&(conv_task){.geometry = geometry_of("n=1,c=32,h=100,w=100,k=32,r=1,s=1"),
+                                  .pass = PLEAT_GRAD_WEIGHT},
+                     &r);
+    for (int64_t j = 0; j < 10000; j++)
+        t.values[X][j] *= 500;
+    trial_solve(&t);
+    const cpu_team alone = {.kernels = plain_context()->cpu.kernels, .threads = 1, .workers = 1};
+    conv_task unguarded = t.task;
+    unguarded.guarded = false;
+    const conv_variant trios = plan_for(&t.task, "trios").variant;
+    conv_variant plain = trios;
+    plain.algorithm = &conv_direct_matrix;
+    const conv_plan guarded = conv_plan_of(&alone, &t.task, &t.task, &trios),
+                    others[] = {conv_plan_of(&alone, &unguarded, &unguarded, &trios),
+                                conv_plan_of(&alone, &t.task, &t.task, &plain)};
+    hold_to_bound(&t, &guarded);
+    float *mixed = trial_run(&t, &guarded);
+    for (int i = 0; i < COUNT_OF(others); i++) {
+        float *pure = trial_run(&t, &others[i]);
+        assert_memory_not_equal(mixed, pure, (size_t)float_bytes(t.counts[W]));
+        free(pure);
+    }
+    free(mixed);
+    trial_free(&t);
+}
+
 static void trios_are_chosen_only_for_spare_adders(void **state)
 {
     const conv_task task = {.geometry = geometry_of("n=32,c=1024,h=14,w=14,k=1024,r=1,s=1"),
@@ -134,6 +165,7 @@ int main(void)
         cmocka_unit_test(results_that_no_cache_holds_are_streamed_whole),
         cmocka_unit_test(rectified_channels_of_unequal_sizes_are_left_to_the_trios),
         cmocka_unit_test(a_large_value_that_meets_a_zero_spoils_only_unguarded_trios),
+        cmocka_unit_test(a_gradient_of_very_unequal_channels_turns_plain_and_is_not_redone),
         cmocka_unit_test(trios_are_chosen_only_for_spare_adders),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -14,8 +14,8 @@ int64_t findings_floats(const matrix_blocking *b)
 
 findings findings_start(const matrix_job *job, float *memory)
 {
-    /* A sampled term takes as long as this many of the product's, and all get that share of its
-     * time. */
+    /* A sampled term takes as long as so many of the product's, and all get a share of its time.
+     * But some terms of each sum always count, and all of a short one. */
     const double slowness = 96, share = 0.015,
                  least = fmax(0.125, 128 / (double)job->product.terms);
     const product_side *sides = job->product.sides;
@@ -65,12 +65,12 @@ static double size_of_result(const matrix_job *job, const strand_product *m,
                              const int64_t at[SIDES])
 {
     const int64_t lanes = job->b.lanes, some = min64(job->found->sampled_terms, m->terms);
-    const float *a = m->a.start + at[ROWS] / lanes * m->a.stride + at[ROWS] % lanes,
+    const float *a = m->a.start + at[ROWS] / m->a.lines * m->a.stride + at[ROWS] % m->a.lines,
                 *b = m->b.start + at[COLUMNS] / lanes * m->b.stride + at[COLUMNS] % lanes;
     float size = size_of_terms(a, b, (range){0, some}, lanes);
     if (size == 0)
         size = size_of_terms(a, b, (range){some, m->terms}, lanes);
-    return (double)size * a[STRAND_SCALE * lanes] * b[STRAND_SCALE * lanes];
+    return m->trios ? (double)size * a[STRAND_SCALE * lanes] * b[STRAND_SCALE * lanes] : size;
 }
 
 static line_extremes side_extremes(const matrix_blocking *b, const strand_product *m, int side)
@@ -83,10 +83,8 @@ void watch_strip(watch *w, const strand_product *m, range strip)
 {
     const matrix_blocking *b = &w->job->b;
     const range all = w->piece->lines[b->passing];
-    if (strip.first == all.first) {
-        w->held = side_extremes(b, m, b->held);
+    if (strip.first == all.first)
         w->next = 0;
-    }
     for (; w->next < w->count; w->next++) {
         const int64_t *sample = w->job->found->at[w->samples[w->next]];
         if (sample[b->passing] >= strip.end)
@@ -96,6 +94,10 @@ void watch_strip(watch *w, const strand_product *m, range strip)
         at[b->passing] = sample[b->passing] - strip.first;
         w->sizes[w->next] += size_of_result(w->job, m, at);
     }
+    if (!m->trios)
+        return;
+    if (strip.first == all.first)
+        w->held = side_extremes(b, m, b->held);
     const line_extremes held = w->held, passing = side_extremes(b, m, b->passing);
     const double error =
         held.scale > MAX_LINE_SCALE || passing.scale > MAX_LINE_SCALE
@@ -106,6 +108,22 @@ void watch_strip(watch *w, const strand_product *m, range strip)
         w->variances[(strip.first - all.first) / w->stretch_lines] += w->worst * w->worst;
         w->worst = 0;
     }
+}
+
+bool watch_foresees_doubt(const watch *w)
+{
+    double sizes[SAMPLES], variance = 0;
+    int64_t count = 0;
+    for (int i = 0; i < w->count; i++) {
+        sizes[count] = w->sizes[i];
+        count += w->sizes[i] > 0 && isfinite(w->sizes[i]);
+    }
+    for (int i = 0; i < STRETCHES; i++)
+        variance = fmax(variance, w->variances[i]);
+    /* Errors grow with the root of the blocks, and S with their count. */
+    const double allowance =
+        0.7 * guard_tolerance(&w->job->plan->task) * quantile(sizes, count, 0.25);
+    return count > 0 && variance > allowance * allowance * (double)w->job->b.blocks;
 }
 
 void watch_finish(const watch *w, int64_t task)

@@ -141,7 +141,7 @@ matrix_blocking matrix_blocking_of(const conv_plan *plan, const matrix_product *
 int64_t piece_buffer_floats(const matrix_blocking *b);
 piece piece_of_task(const matrix_job *job, int64_t task);
 float *slot_result(const matrix_job *job, int64_t slot);
-/* A watched piece is one in trios. */
+/* A watched piece starts in trios, and may go on with the plain sum. */
 void compute_piece(const matrix_job *job, const piece *p, bool trios, watch *watched, int thread);
 void pack_filter_strands(const matrix_job *job, float *packed);
 
@@ -156,6 +156,8 @@ findings findings_start(const matrix_job *job, float *memory);
 watch watch_start(const matrix_job *job, const piece *p);
 /* Takes note of a product of strips, which come in order. */
 void watch_strip(watch *w, const strand_product *m, range strip);
+/* From a piece's first block, whether more like it would have to be redone. */
+bool watch_foresees_doubt(const watch *w);
 void watch_finish(const watch *w, int64_t task);
 void redo_doubtful_pieces(const matrix_job *job);
 

@@ -213,7 +213,7 @@ void compute_piece(const matrix_job *job, const piece *p, bool trios, watch *wat
     for (int64_t block = p->blocks.first; block < p->blocks.end; block++) {
         const bool last = block + 1 == p->blocks.end;
         strand_product m = {.terms = range_size(block_range(block, b->terms, job->product.terms)),
-                            .trios = trios,
+                            .trios = w.trios,
                             .c = slot_result(job, p->slot),
                             .accumulate = block > p->blocks.first,
                             .relu = last && task->relu && task->pass != PLEAT_GRAD_WEIGHT,
@@ -224,6 +224,8 @@ void compute_piece(const matrix_job *job, const piece *p, bool trios, watch *wat
         if (!last)
             held = locate(&w, b->held, held.indices, block + 1, &held);
         strip = pass_strips(&w, p, strip, fetches_of(&w, b->held, last ? NULL : &held), &m);
+        if (watched && block == p->blocks.first && !last && !job->packed)
+            w.trios = !watch_foresees_doubt(watched);
         parallel_poll();
     }
 }
