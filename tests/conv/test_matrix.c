@@ -53,21 +53,29 @@ static void several_blocks_parts_and_slots_give_the_exact_sums(void **state)
 
 static void results_that_no_cache_holds_are_streamed_whole(void **state)
 {
+    const conv_task tasks[] = {
+        {.geometry = geometry_of("n=1,c=2,h=260,w=256,k=128,r=1,s=1")},
+        {.geometry = geometry_of("n=1,c=2,h=260,w=256,k=32,r=2,s=2,stride=2,transposed=1"),
+         .pass = PLEAT_GRAD_INPUT,
+         .layout = LAYOUT_NCHW,
+         .transposed = true}};
+    static const char *const algos[][2] = {
+        {"trios", "direct-matrix-128x2-cols-inplace"},
+        {"trios-128x2-rows-crs-nchw", "direct-matrix-128x2-rows-crs-nchw"}};
     rng r = {4};
-    const conv_task task = {.geometry = geometry_of("n=1,c=3,h=260,w=256,k=128,r=1,s=1")};
-    conv_case c = case_create(&task, 1, true, true, &r);
-    for (const char *const *algo =
-             (const char *[]){"trios", "direct-matrix-128x3-cols-inplace", NULL};
-         *algo; algo++) {
-        const conv_plan plan = plan_for(&task, *algo);
-        ASSERT_NEAR(case_error(&c, &plan), 0, 0);
+    for (int i = 0; i < COUNT_OF(tasks); i++) {
+        conv_case c = case_create(&tasks[i], 1, true, true, &r);
+        for (int j = 0; j < 2; j++) {
+            const conv_plan plan = plan_for(&tasks[i], algos[i][j]);
+            ASSERT_NEAR(case_error(&c, &plan), 0, 0);
+        }
+        case_free(&c);
     }
-    case_free(&c);
 }
 
-static conv_task pointwise_task(int index)
+static conv_task task_of(const char *problem, int index)
 {
-    return (conv_task){.geometry = geometry_of("n=2,c=96,h=14,w=14,k=80,r=1,s=1"),
+    return (conv_task){.geometry = geometry_of(problem),
                        .pass = (pleat_pass)(index % 3),
                        .layout = index < 3 ? LAYOUT_NHWC : LAYOUT_NCHW};
 }
@@ -77,7 +85,7 @@ static void rectified_channels_of_unequal_sizes_are_left_to_the_trios(void **sta
 {
     rng r = {5};
     for (int i = 0; i < 6; i++) {
-        const conv_task task = pointwise_task(i);
+        const conv_task task = task_of("n=4,c=320,h=14,w=14,k=288,r=1,s=1", i);
         trial t = trial_create(&task, &r);
         for (int tensor = Y; tensor <= X; tensor++)
             for (int64_t j = 0; j < t.counts[tensor]; j++)
@@ -98,7 +106,7 @@ static void a_large_value_that_meets_a_zero_spoils_only_unguarded_trios(void **s
 {
     rng r = {6};
     for (int i = 0; i < 6; i++) {
-        const conv_task task = pointwise_task(i);
+        const conv_task task = task_of("n=2,c=96,h=14,w=14,k=80,r=1,s=1", i);
         trial t = trial_create(&task, &r);
         t.values[task.pass == PLEAT_GRAD_INPUT ? Y : X][0] = 1e8;
         t.values[task.pass == PLEAT_GRAD_WEIGHT ? Y : W][0] = 0;

@@ -74,9 +74,10 @@ static bool can_stream(const matrix_job *job)
 {
     const product_side *rows = &job->product.sides[ROWS], *cols = &job->product.sides[COLUMNS];
     const strided_loop run = cols->results.loops[0];
-    bool aligned = run.a == 1;
+    const bool interleaves = rows_interleave(&job->product);
+    bool aligned = run.a == 1 || interleaves;
     for (int i = 0; i < 4; i++)
-        aligned = aligned && rows->results.loops[i].a % LINE == 0 &&
+        aligned = aligned && (i < interleaves || rows->results.loops[i].a % LINE == 0) &&
                   (i == 0 || cols->results.loops[i].a % LINE == 0);
     return aligned && job->b.blocks == 1 &&
            worth_streaming(VALUES_FP32, job->result, rows->count * cols->count / run.count,

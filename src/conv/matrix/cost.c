@@ -25,9 +25,11 @@ static double gathering_cost(const conv_plan *plan, const matrix_product *p,
     if (gathers_along(&lines, &terms, b->lanes))
         each = price(cpu, PRICE_STRAND_TURN) * (double)round_up(terms.longest, b->lanes) /
                (double)terms.longest * (terms.step > 1 ? 1.6 : 1);
-    else if (lines.step > 1 || (lines.longest < s->count && lines.longest % width != 0))
+    else if (lines.step > 2 || (lines.longest < s->count && lines.longest % width != 0))
         each *= 0.5 + 0.6 * (double)ceil_div(min64(width, s->count), reach) +
                 0.6 * (double)min64(width, lines.longest) / (double)lines.longest;
+    else if (lines.step == 2)
+        each *= 1.5;
     /* Strands that are written past L1 are read from L2 first. */
     each += price(cpu, PRICE_STRAND_BALANCE) *
             cache_misses(cpu, 0, (double)(b->at_once[side] * b->terms));
@@ -63,7 +65,7 @@ static double multiplying_cost(const conv_plan *plan, const matrix_product *p,
                             : cpu->has_spare_adders ? price(cpu, PRICE_TRIO)
                                                     : 1.4 * price(cpu, PRICE_STRAND_MULTIPLY);
     const strided_loop run = p->sides[COLUMNS].results.loops[0];
-    const bool interleaves = run.a == 2 && p->sides[ROWS].results.loops[0].a == 1;
+    const bool interleaves = rows_interleave(p);
     const double broken = run.count == cols || run.count % b->lanes == 0
                               ? 0
                               : fmin(2.0 * (double)b->lanes / (double)run.count, 1);

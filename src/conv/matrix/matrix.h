@@ -118,6 +118,13 @@ static inline int filters_side(const matrix_product *p)
     return p->sides[ROWS].tensor == PLEAT_GRAD_WEIGHT ? ROWS : COLUMNS;
 }
 
+/* Whether each two rows of the result take turns in memory. */
+static inline bool rows_interleave(const matrix_product *p)
+{
+    const strided_loop rows = p->sides[ROWS].results.loops[0];
+    return p->sides[COLUMNS].results.loops[0].a == 2 && rows.a == 1 && rows.count == 2;
+}
+
 static inline int64_t matrix_tasks(const matrix_blocking *b)
 {
     return b->parts[ROWS] * b->parts[COLUMNS] * b->slots;

@@ -28,8 +28,22 @@ INLINE vec total_of(const vec squares[CHAINS])
     return (squares[0] + squares[1]) + (squares[2] + squares[3]);
 }
 
-/* For lines that fill a vector in memory. */
-static vec gather_whole(const float *first, const place_list *terms, float *to)
+/* Some floats that are 1 or 2 apart. */
+INLINE vec load_spaced(const float *from, int64_t count, int64_t step)
+{
+    if (step == 1)
+        return count < LANES ? vec_load_first(from, count) : vec_load_once(from);
+    const int64_t reach = 2 * count - 1;
+    const ivec evens = lane_numbers() * 2 & (LANES - 1);
+    const vec low = vec_permute(vec_load_n(from, reach), evens);
+    return reach <= LANES
+               ? low
+               : vec_select(lane_numbers() < LANES / 2, low,
+                            vec_permute(vec_load_first(from + LANES, reach - LANES), evens));
+}
+
+/* For lines that are 1 or 2 apart, and fill a vector. */
+INLINE vec gather_whole(const float *first, int64_t spacing, const place_list *terms, float *to)
 {
     const int64_t step = terms->step;
     vec squares[CHAINS] = {0};
@@ -38,9 +52,10 @@ static vec gather_whole(const float *first, const place_list *terms, float *to)
         const int64_t end = min64(i + terms->at[i].run, terms->count);
         for (; i + CHAINS <= end; i += CHAINS, from += CHAINS * step)
             FOR_UNROLLED (j, CHAINS)
-                put_term(to + (i + j) * LANES, vec_load_once(from + j * step), &squares[j]);
+                put_term(to + (i + j) * LANES, load_spaced(from + j * step, LANES, spacing),
+                         &squares[j]);
         for (; i < end; i++, from += step)
-            put_term(to + i * LANES, vec_load_once(from), &squares[0]);
+            put_term(to + i * LANES, load_spaced(from, LANES, spacing), &squares[0]);
     }
     return total_of(squares);
 }
@@ -73,27 +88,13 @@ static vec gather_across(const float *matrix, const place_list *lines, const pla
     return total_of(squares);
 }
 
-/* Some terms that are 1 or 2 apart. */
-INLINE vec load_terms(const float *from, int64_t terms, int64_t step)
-{
-    if (step == 1)
-        return terms < LANES ? vec_load_first(from, terms) : vec_load_once(from);
-    const int64_t reach = 2 * terms - 1;
-    const ivec evens = lane_numbers() * 2 & (LANES - 1);
-    const vec low = vec_permute(vec_load_n(from, reach), evens);
-    return reach <= LANES
-               ? low
-               : vec_select(lane_numbers() < LANES / 2, low,
-                            vec_permute(vec_load_first(from + LANES, reach - LANES), evens));
-}
-
 INLINE void transpose_square(const float *from, const int64_t *offsets, int64_t terms, int64_t step,
                              float *to, vec squares[CHAINS])
 {
     vec square[LANES];
     OPAQUE(offsets);
     FOR_UNROLLED (i, LANES)
-        square[i] = load_terms(from + offsets[i], terms, step);
+        square[i] = load_spaced(from + offsets[i], terms, step);
     vec_transpose(square);
     FOR_UNROLLED (j, LANES)
         if (j < terms)
@@ -186,10 +187,12 @@ static void gather_strands(const float *matrix, const place_list *lines, const p
     for (int64_t first = 0; first < lines->count; first += to->lines, strand += to->stride) {
         const place_list some = {lines->at + first, min64(to->lines, lines->count - first),
                                  lines->step, lines->longest};
+        const float *start = matrix + some.at->offset;
         const vec squares = along ? gather_along(matrix, &some, terms, strand)
-                            : some.step == 1 && some.at->run >= LANES
-                                ? gather_whole(matrix + some.at->offset, terms, strand)
-                                : gather_across(matrix, &some, terms, strand);
+                            : some.step > 2 || some.at->run < LANES
+                                ? gather_across(matrix, &some, terms, strand)
+                            : some.step == 2 ? gather_whole(start, 2, terms, strand)
+                                             : gather_whole(start, 1, terms, strand);
         if (trios)
             balance(strand, terms->count, squares);
     }

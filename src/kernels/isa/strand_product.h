@@ -126,8 +126,11 @@ INLINE void store_interleaved(const strand_product *p, const float *sums, float 
         const ivec order = (lane_numbers() + (int32_t)done) >> 1;
         const vec mixed = vec_select(is_odd, vec_permute(vec_load(sums + CELL_COLS), order),
                                      vec_permute(vec_load(sums), order));
-        vec_store_n(to + done, finished(p, mixed, to + done, row, 0, 2 * count - done),
-                    2 * count - done);
+        const vec results = finished(p, mixed, to + done, row, 0, 2 * count - done);
+        if (p->stream)
+            vec_stream(to + done, results);
+        else
+            vec_store_n(to + done, results, 2 * count - done);
     }
 }
 
