@@ -58,7 +58,7 @@ typedef struct {
 
 /* Taps along a line, of which tap t takes source i + t to result i; or in a dense tile with a
  * stride, source i * stride + t. */
-enum { LONGEST_TAP_RUN = 7, LONGEST_SPLIT_RUN = 5, WIDEST_NARROW_TILE = 14 };
+enum { LONGEST_TAP_RUN = 7, LONGEST_SPLIT_RUN = 5, WIDEST_NARROW_TILE = 14, FOLDED_ROWS = 8 };
 
 typedef struct {
     int64_t taps, source, filters;
@@ -100,6 +100,8 @@ typedef enum {
     TILE_SPREAD_BROADCAST,
     TILE_PLANAR,
     TILE_PLANAR_3X3, /* a line is a plane of taps, and a strip leaves two lanes for its halo */
+    TILE_FOLDED, /* one for a whole padded plane of up to FOLDED_ROWS rows, which are its `strips`
+                  */
     TILE_STYLES
 } tile_style;
 

@@ -22,19 +22,20 @@ static conv_geometry random_geometry(rng *r)
 {
     for (;;) {
         const int64_t axes = DRAW(r, 1, 2, 2, 2, 2, 3), taps = DRAW(r, 3, 3, 3, 5, 7),
-                      stride = DRAW(r, 1, 1, 2),
+                      side = DRAW(r, 8, 33, 33), stride = DRAW(r, 1, 1, 2),
                       sources = DRAW(r, 1, 1, 1, 1, 1, 3, 4, 8, 16, 24, 32),
                       results = rng_below(r, 6) ? sources : DRAW(r, 1, 2, 6, 16),
                       groups = sources == 1 ? DRAW(r, 3, 16, 21, 32, 56, 128) : between(r, 2, 5);
         tensor_shape x = vector_shape(groups * sources);
         axis_window windows[SPATIAL_AXES] = {UNIT_WINDOW, UNIT_WINDOW, UNIT_WINDOW};
         for (int64_t axis = SPATIAL_AXES - axes; axis < SPATIAL_AXES; axis++) {
-            x.size[axis] = between(r, 1, axes == 1 ? 400 : axis == AXIS_D ? 4 : 33);
+            x.size[axis] = between(r, 1, axes == 1 ? 400 : axis == AXIS_D ? 4 : side);
             windows[axis] = random_window(r, taps, stride);
         }
         conv_geometry g;
         if (geometry_create(between(r, 1, 3), x, groups * results, groups, windows, &g, NULL) ==
                 PLEAT_OK &&
+            geometry_taps(&g) * max64(sources, results) < LONGEST_GUARDED_SUM &&
             geometry_multiplies(&g) < 1.5e6 && g.n * geometry_x_size(&g) < 40000)
             return g;
     }
@@ -84,12 +85,14 @@ static void every_variant_is_exact_on_whole_numbers(void **state)
 {
     rng r = {16};
     unsigned kinds = 0, styles = 0;
-    for (int trial = 0; trial < 500; trial++) {
+    bool has_wide_vectors = false;
+    for (int trial = 0; trial < 1500; trial++) {
         const conv_task task = random_task(&r);
         conv_case c =
             case_create(&task, between(&r, 1, task.geometry.n), true, rng_below(&r, 2), &r);
         for (int isa = 0; test_kernels_at(isa); isa++) {
             const cpu_team cpu = random_team(test_kernels_at(isa), &r);
+            has_wide_vectors = cpu.kernels->lanes == 16;
             variant_list list = variants_of(&task, &cpu);
             for (conv_variant *v = list.items; v < list.items + list.count; v++) {
                 if (rng_below(&r, 2))
@@ -105,7 +108,8 @@ static void every_variant_is_exact_on_whole_numbers(void **state)
         case_free(&c);
     }
     assert_int_equal(__builtin_popcount(kinds), 10);
-    assert_int_equal(styles | 1U << TILE_PLANAR_3X3, (1U << TILE_STYLES) - 1);
+    assert_int_equal(styles | (has_wide_vectors ? 0 : 1U << TILE_PLANAR_3X3 | 1U << TILE_FOLDED),
+                     (1U << TILE_STYLES) - 1);
 }
 
 /* Those variants run without the guard. Plain direct convolution skips padding too. */

@@ -143,17 +143,20 @@ static double planar_chores(const box_facts *f)
     const bool shifts = job->tiles.style == TILE_PLANAR_3X3;
     const double strips = (double)(job->box[AXIS_D] * ceil_div(job->box[AXIS_W], strip_lanes(job))),
                  lines = f->taps[AXIS_D] * (double)job->plan->task.geometry.cols.taps,
-                 taps = f->taps[AXIS_H],
+                 stride = (double)job->plan->task.geometry.rows.stride, taps = f->taps[AXIS_H],
                  load = lanes < 8 ? 8
-                        : shifts  ? 0.35
+                        : shifts  ? 0.3 * stride
                                   : 0.7;
-    double chores = 0;
-    for (int64_t left = job->box[AXIS_H], height; left > 0; left -= height) {
+    double chores = job->tiles.folded ? 36 : 0;
+    for (int64_t left = job->tiles.folded ? 0 : job->box[AXIS_H], height; left > 0;
+         left -= height) {
         height = next_tile_width(&job->tiles, left);
-        const double folded = job->tiles.signal ? fmax(fmin(strips / 4, SIGNAL_TILE), 1) : 1,
-                     rows = (double)height * folded;
-        chores += strips / folded *
-                      (6 + rows + lines * (2 + load * (rows + taps) + 0.5 * taps * fmax(rows, 4))) +
+        const double joined = job->tiles.signal ? fmax(fmin(strips / 4, SIGNAL_TILE), 1) : 1,
+                     rows = (double)height * joined;
+        chores += strips / joined *
+                      (6 + rows +
+                       lines * (2 + load * (stride * stride * rows + taps) +
+                                0.5 * taps * fmax(rows, 4))) +
                   25 / (double)job->bundle;
     }
     const double runs = job->cuts[AXIS_W] > 1   ? (double)(job->box[AXIS_D] * job->box[AXIS_H])
@@ -286,14 +289,16 @@ double narrow_cycles(const narrow_job *job)
                      (double)cpu->kernels->lanes,
                  boxes = (double)(job->blocks * job->block_boxes),
                  visits = (double)(job->block_boxes * l->vectors),
-                 filters = (double)(l->source_group * l->taps);
-    const double visit = l->is_planar ? planar_chores(&f) + (job->gradient ? 0.7 * filters : 0)
+                 filters = (double)(l->source_group * l->taps),
+                 spilled = fmax(1 - 0.5 * f.l1_vectors / (filters * (double)job->largest_block), 0);
+    const double visit = l->is_planar ? planar_chores(&f) +
+                                            (job->gradient ? (0.5 + 2 * spilled) * filters : 0)
                                       : 15 / (double)job->bundle + 0.5 * filters +
                                             (job->sweeps ? sweep_chores(&f) : tile_chores(&f)) +
                                             staging_chores(&f) + crowding_chores(&f),
                  packing =
                      task->packed_once ? 0
-                     : l->is_planar    ? 1.5 * job->gradient * filters
+                     : l->is_planar    ? (3 + 2 * spilled) * job->gradient * filters
                      : l->broadcasts && !is_grad_input(task)
                          ? 4 * filters
                          : (double)l->source_group * (25 + 3 * (double)round_up(l->taps, l->lanes)),

@@ -52,11 +52,26 @@ bool narrow_can_broadcast(const conv_task *task)
 bool narrow_can_be_planar(const conv_task *task, const cpu_team *cpu)
 {
     const conv_geometry *g = &task->geometry;
-    return task->layout == LAYOUT_NCHW && geometry_is_depthwise(g) && g->cols.stride == 1 &&
-           g->rows.stride == 1 && (g->rows.dilation == 1 || g->rows.taps == 1) &&
-           has_modest_padding(task, AXIS_H) &&
-           narrow_kernels_for(cpu->kernels, VALUES_FP32)
-               ->find_tiles[TILE_PLANAR](g->rows.taps, 1, 1, false);
+    if (task->layout != LAYOUT_NCHW || !geometry_is_depthwise(g))
+        return false;
+    const narrow_kernels *kernels = narrow_kernels_for(cpu->kernels, VALUES_FP32);
+    if (g->cols.stride > 1 || g->rows.stride > 1)
+        return is_3x3(task) && kernels->find_tiles[TILE_PLANAR_3X3](3, 2, 1, false);
+    return (g->rows.dilation == 1 || g->rows.taps == 1) && has_modest_padding(task, AXIS_H) &&
+           kernels->find_tiles[TILE_PLANAR](g->rows.taps, 1, 1, false);
+}
+
+/* NULL unless a box is one whole small plane, which keeps its size. */
+static tile_kernel *find_folded(const narrow_job *job, const narrow_kernels *kernels)
+{
+    const conv_geometry *g = &job->plan->task.geometry;
+    bool can = job->lanes.is_planar && !geometry_has_depth(g) && box_pixels(job->cuts) == 1 &&
+               g->rows.in <= FOLDED_ROWS;
+    for (const conv_axis *a = g->axes + AXIS_H; a < g->axes + SPATIAL_AXES; a++)
+        can = can && a->in == a->out && a->taps == g->rows.taps && a->pad == a->taps / 2 &&
+              a->dilation == 1 && a->stride == 1;
+    return can ? kernels->find_tiles[TILE_FOLDED](g->rows.taps, 1, g->cols.in, job->gradient)
+               : NULL;
 }
 
 row_pattern row_pattern_of(const conv_task *task, int64_t box_cols)
@@ -81,7 +96,8 @@ static tile_style style_of(const narrow_job *job)
     const int64_t lanes = job->plan->cpu.kernels->lanes, width = job->box[AXIS_W];
     if (job->lanes.is_planar)
         return lanes >= 16 && is_3x3(task) &&
-                       3 * ceil_div(width, lanes - 2) <= 4 * ceil_div(width, lanes)
+                       (cols->stride > 1 ||
+                        3 * ceil_div(width, lanes - 2) <= 4 * ceil_div(width, lanes))
                    ? TILE_PLANAR_3X3
                    : TILE_PLANAR;
     if (spreads(task))
@@ -96,6 +112,9 @@ static tile_style style_of(const narrow_job *job)
 tile_set tile_set_of(const narrow_job *job)
 {
     const narrow_kernels *kernels = narrow_kernels_for(job->plan->cpu.kernels, VALUES_FP32);
+    tile_kernel *folded = find_folded(job, kernels);
+    if (folded)
+        return (tile_set){.folded = folded, .style = TILE_FOLDED};
     tile_set set = {.style = style_of(job)};
     const int axis = job->lanes.is_planar ? AXIS_H : AXIS_W;
     const conv_axis *a = &job->plan->task.geometry.axes[axis];

@@ -88,8 +88,8 @@ typedef struct {
     tile_kernel *general[WIDEST_NARROW_TILE + 1], *special[WIDEST_NARROW_TILE + 1];
     tile_kernel
         *leading; /* of spread tiles: for a first result that the middle tap does not reach */
-    tile_kernel *signal; /* optional, of planar tiles */
-    tile_style style;    /* of the special ones */
+    tile_kernel *signal, *folded; /* optional, of planar tiles */
+    tile_style style;             /* of the special ones */
     uint8_t widest, first_width[LONGEST_COVERED + 1];
 } tile_set;
 

@@ -191,7 +191,7 @@ static void add_strip(box_tables *t, int64_t plane, int64_t col, int64_t lanes)
     const range *results = t->box->results;
     const int64_t step = planar_tap_step(t->job), first_tap = step < 0 ? t->job->lanes.taps - 1 : 0;
     const bool shifts = t->job->tiles.style == TILE_PLANAR_3X3;
-    const int64_t loaded = shifts ? lanes + 2 : lanes;
+    const int64_t loaded = shifts ? (lanes - 1) * g->cols.stride + 3 : lanes;
     for (int64_t deep = 0, d, w = 0; deep < g->planes.taps; deep++) {
         if (!find_real_source(t->job, t->box, AXIS_D, results[AXIS_D].first + plane, deep, &d))
             continue;
@@ -248,6 +248,10 @@ static void describe_planar(box_tables *t, tiled_box *tiled)
     tiled->tap_step =
         planar_tap_step(job) *
         (job->tiles.style == TILE_PLANAR_3X3 ? 1 : job->plan->task.geometry.cols.taps);
+    if (job->tiles.folded) {
+        *t->column++ = (tile_column){job->tiles.folded, .strips = {0, rows}};
+        return;
+    }
     for (int64_t plane = 0; plane < planes; plane++)
         for (int64_t col = middle.first; col < middle.end; col += SIGNAL_TILE * lanes)
             add_strip(t, plane, col, lanes);
@@ -260,9 +264,12 @@ static void describe_planar(box_tables *t, tiled_box *tiled)
     }
     for (int64_t first = 0, height; first < rows; first += height) {
         height = next_tile_width(&job->tiles, rows - first);
-        *t->column++ = (tile_column){
-            job->tiles.special[height],         first * tiled->result_step, first, whole, whole + 1,
-            {long_strips, t->row - tiled->rows}};
+        *t->column++ = (tile_column){job->tiles.special[height],
+                                     first * tiled->result_step,
+                                     first * job->plan->task.geometry.rows.stride,
+                                     whole,
+                                     whole + 1,
+                                     {long_strips, t->row - tiled->rows}};
     }
 }
 

@@ -70,7 +70,7 @@ INLINE void hold_until_here(vec v)
 typedef tile_kernel *tile_finder(int64_t taps, int64_t stride, int64_t width, bool gradient);
 tile_finder KERNEL(find_general_tiles), KERNEL(find_dense_tiles), KERNEL(find_3x3_tiles),
     KERNEL(find_broadcast_tiles), KERNEL(find_spread_tiles), KERNEL(find_spread_broadcast_tiles),
-    KERNEL(find_planar_tiles), KERNEL(find_planar_3x3_tiles);
+    KERNEL(find_planar_tiles), KERNEL(find_planar_3x3_tiles), KERNEL(find_folded_tiles);
 
 void KERNEL(planes_to_stage)(const stage_copy *copy);
 void KERNEL(planes_from_stage)(const stage_copy *copy);

@@ -4,16 +4,29 @@
 
 enum { SIDE = 3 };
 
+/* For each lane of the results, the source that a tap takes to it, from a row of two vectors. */
+INLINE vec sources_of_tap(tile_shape shape, const vec row[2], int64_t across)
+{
+    ivec from;
+    FOR_UNROLLED (lane, LANES)
+        from[lane] = (int32_t)((lane * shape.stride + across) % ((int64_t)shape.stride * LANES));
+    if (shape.stride == 1)
+        return across > 0 ? vec_permute(row[0], from) : row[0];
+#ifdef __clang__
+    return vec_select(from < LANES, vec_permute(row[0], from % LANES),
+                      vec_permute(row[1], from % LANES));
+#else
+    return __builtin_shuffle(row[0], row[1], from);
+#endif
+}
+
 /* A row of sources is loaded once, and its lanes are shifted for the other two taps. That costs
  * less than two more loads, which would cross cache lines. */
-INLINE void take_shifted_row(tile_shape shape, vec row, int64_t i, vec filter[SIDE][SIDE],
+INLINE void take_shifted_row(tile_shape shape, const vec row[2], int64_t i, vec filter[SIDE][SIDE],
                              tile_results results)
 {
     FOR_UNROLLED (across, SIDE) {
-        ivec from;
-        FOR_UNROLLED (lane, LANES)
-            from[lane] = (int32_t)((lane + across) % LANES);
-        const vec x = across > 0 ? vec_permute(row, from) : row;
+        const vec x = sources_of_tap(shape, row, across);
         FOR_UNROLLED (down, SIDE) {
             const int64_t o = result_reached(shape, i, down);
             if (o >= 0 && shape.gradient)
@@ -32,16 +45,23 @@ INLINE void shifted_run(tile_shape shape, run_place at, tile_results results)
         const char *pixel = (const char *)(at.source + line->source);
         float *weights = at.filters + line->filters;
         const char *weight = (const char *)weights;
-        const lane_mask lanes = mask_of_bits(line->lanes);
+        const lane_mask lanes[2] = {mask_of_bits(line->lanes), mask_of_bits(line->lanes >> LANES)};
         vec filter[SIDE][SIDE];
         FOR_UNROLLED (tap, SIDE * SIDE)
             filter[tap / SIDE][tap % SIDE] =
                 shape.gradient ? vec_zero()
                                : vec_set(*(const float *)stepped(&weight, tap, at.tap_step));
-        FOR_UNROLLED (i, tile_sources(shape)) {
-            const float *from = stepped(&pixel, i, at.source_step);
-            if (__builtin_expect(is_inside(shape, at.inside, i), 1))
-                take_shifted_row(shape, vec_load_masked(from, lanes), i, filter, results);
+        const char *from = pixel;
+        FOR_UNROLLED (step, tile_sources(shape)) {
+            const int64_t i = spaced_source(shape, step);
+            from = i < SIDE ? pixel + at.source_step.times[i] : from + at.source_step.times[SIDE];
+            OPAQUE(from);
+            if (!__builtin_expect(is_inside(shape, at.inside, i), 1))
+                continue;
+            vec row[2] = {0};
+            FOR_UNROLLED (half, shape.stride)
+                row[half] = vec_load_masked((const float *)from + half * LANES, lanes[half]);
+            take_shifted_row(shape, row, i, filter, results);
         }
         FOR_UNROLLED (tap, SIDE * SIDE) {
             if (shape.gradient)
@@ -87,7 +107,7 @@ INLINE void run_tiles(tile_shape shape, const tiled_box *box, const tile_column 
 #define HEIGHTS(X, taps) X(taps, 1, 1) X(taps, 1, 4) X(taps, 1, 7)
 #if LANES >= 16
 #define SHAPES(X) X(1, 1, 1) X(1, 1, 8) HEIGHTS(X, 3) X(3, 1, 8) HEIGHTS(X, 5) X(5, 1, 14)
-#define SHIFTED_SHAPES(X) HEIGHTS(X, 3) X(3, 1, 14)
+#define SHIFTED_SHAPES(X) HEIGHTS(X, 3) X(3, 1, 14) X(3, 2, 1) X(3, 2, 4) X(3, 2, 7)
 #elif LANES >= 8
 #define SHAPES(X) X(1, 1, 1) X(1, 1, 8) HEIGHTS(X, 3) X(3, 1, 8) HEIGHTS(X, 5)
 #define SHIFTED_SHAPES(X) X(3, 1, 1)

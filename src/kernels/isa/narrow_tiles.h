@@ -49,6 +49,16 @@ INLINE bool is_reused(tile_shape shape, int64_t i)
     return uses * shape.height > 1;
 }
 
+/* An order of the sources in which neighbours reach different results, and so do not wait for each
+ * other: 0, taps, 2 * taps and so on, then 1, taps + 1... */
+INLINE int64_t spaced_source(tile_shape shape, int64_t step)
+{
+    const int64_t shorter = tile_sources(shape) / shape.taps, longer = shorter + 1,
+                  in_longer = tile_sources(shape) % shape.taps * longer, rest = step - in_longer;
+    return step < in_longer ? step % longer * shape.taps + step / longer
+                            : rest % shorter * shape.taps + in_longer / longer + rest / shorter;
+}
+
 INLINE bool is_planar(tile_shape shape)
 {
     return shape.style == TILE_PLANAR || shape.style == TILE_PLANAR_3X3;
@@ -103,7 +113,8 @@ INLINE void correlate_run(tile_shape shape, run_place at, tile_results sums)
             const float *weight = weight_in_line(shape, &filters, tap, at.tap_step);
             weights[tap] = shape.style == TILE_PLANAR ? vec_set(*weight) : load_held(weight);
         }
-        FOR_UNROLLED (i, tile_sources(shape)) {
+        FOR_UNROLLED (step, tile_sources(shape)) {
+            const int64_t i = shape.style == TILE_DENSE ? spaced_source(shape, step) : step;
             const float *from = source_in_line(shape, &pixel, i, at.source_step);
             if (!__builtin_expect(is_inside(shape, at.inside, i), 1))
                 continue;
