@@ -35,7 +35,7 @@ static workbench_layout layout_of(const conv_plan *plan, const phasing *p)
     l.list = l.matrices + (p->swept   ? p->group_matrices * p->matrix_floats
                            : gradient ? packed_matrix_floats(p)
                                       : 0);
-    l.rows = l.list + list_floats(box_tiles(p->batch));
+    l.rows = l.list + LINE + list_floats(box_tiles(p->batch));
     l.block = l.rows + (gradient ? list_floats(p->group_parts * p->chunk) : 0);
     l.end = l.block + (p->swept ? 0 : block_floats(p));
     return l;
@@ -97,10 +97,12 @@ void phases_start(phases_job *job, const conv_plan *plan, const conv_call *call,
     job->first_bench = (workbench){.row = threads,
                                    .taps = threads + l.taps,
                                    .matrices = threads + l.matrices,
-                                   .list = (offset_pair *)(threads + l.list),
+                                   .list = (tile_list *)(threads + l.list),
                                    .rows = (offset_pair *)(threads + l.rows),
                                    .sources = block,
                                    .results = block + job->p.source.floats};
+    for (int thread = 0; thread < plan->cpu.threads; thread++)
+        phases_workbench(job, thread).list->sizes[AXIS_W] = 0;
     for (int axis = 0; job->p.is_fft && axis < SPATIAL_AXES; axis++) {
         const line_transform *fft = job->p.axes[axis].transform;
         for (int64_t j = 0; fft && j < fft->size / 2; j++) {
@@ -117,7 +119,7 @@ workbench phases_workbench(const phases_job *job, int thread)
     return (workbench){first->row + own,
                        first->taps + own,
                        first->matrices + own,
-                       (offset_pair *)((float *)first->list + own),
+                       (tile_list *)((float *)first->list + own),
                        (offset_pair *)((float *)first->rows + own),
                        first->sources + block,
                        first->results + block};

@@ -170,12 +170,18 @@ int64_t count_terms(const conv_plan *plan, const phasing *p);
 int64_t part_table_floats(const phasing *p);
 part_tables list_parts(const conv_plan *plan, const phasing *p, float *memory);
 
+/* The tiles of a batch of these sizes. The weight gradient takes `run` of them at each entry. */
+typedef struct {
+    int64_t sizes[BOX_AXES], count, run;
+    offset_pair entries[];
+} tile_list;
+
 /* job.c. A thread's scratch. */
 typedef struct {
     float *row;               /* staged, before or after its transform along W */
     float *taps;              /* of a piece, as [tap] matrices */
     float *matrices;          /* swept, one group's; in a fused weight gradient, all */
-    offset_pair *list;        /* the tiles of a batch */
+    tile_list *list;          /* of its last batch */
     offset_pair *rows;        /* of a weight gradient's product */
     float *sources, *results; /* swept, these are the same for all threads */
 } workbench;
@@ -263,8 +269,7 @@ void phases_pack(const conv_plan *plan, const float *w, float *packed, float *sc
 typedef struct {
     const float *sources;
     float *results;
-    const offset_pair *list; /* of its tiles; in the weight gradient, of its rows of tiles */
-    int64_t listed, row_tiles;
+    const tile_list *list;
     fetch_queue *upcoming; /* two */
 } staged_batch;
 

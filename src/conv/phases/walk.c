@@ -34,8 +34,8 @@ typedef struct {
     const void *source, *result; /* tensors */
     const tensor_survey *source_survey, *result_survey;
     workbench bench;
-    int64_t register_tiles;   /* of a batch, roughly */
-    int64_t listed[BOX_AXES]; /* the sizes of the batch that the list is of */
+    int64_t register_tiles; /* of a batch, roughly */
+
     staged_batch batch;
     fetch_queue queues[2]; /* of sources and of results */
     line_runs runs[2][MOST_FETCHED_RUNS];
@@ -54,20 +54,21 @@ static void list_tiles(walker *walk, const tile_box *box)
     int64_t sizes[BOX_AXES], count = 1;
     for (int axis = 0; axis < BOX_AXES; axis++)
         sizes[axis] = range_size(box->along[axis]);
-    if (memcmp(sizes, walk->listed, sizeof sizes) == 0)
+    tile_list *tiles = walk->bench.list;
+    if (memcmp(sizes, tiles->sizes, sizeof sizes) == 0)
         return;
-    memcpy(walk->listed, sizes, sizeof sizes);
-    offset_pair *list = walk->bench.list;
+    memcpy(tiles->sizes, sizes, sizeof sizes);
+    offset_pair *list = tiles->entries;
     list[0] = (offset_pair){0, 0};
     /* The weight gradient runs through the tiles for as long as they are evenly spaced. */
     const offset_pair first = tile_step(&walk->job->p, AXIS_W);
     int i = 0;
-    for (walk->batch.row_tiles = 1; walk->gradient && i < BOX_AXES; i++) {
+    for (tiles->run = 1; walk->gradient && i < BOX_AXES; i++) {
         const offset_pair step = tile_step(&walk->job->p, order[i]);
-        const int64_t run = walk->batch.row_tiles;
+        const int64_t run = tiles->run;
         if (sizes[order[i]] > 1 && (step.a != run * first.a || step.other != run * first.other))
             break;
-        walk->batch.row_tiles *= sizes[order[i]];
+        tiles->run *= sizes[order[i]];
     }
     for (; i < BOX_AXES; i++) {
         const offset_pair step = tile_step(&walk->job->p, order[i]);
@@ -76,7 +77,7 @@ static void list_tiles(walker *walk, const tile_box *box)
                 (offset_pair){list[at - count].a + step.a, list[at - count].other + step.other};
         count *= sizes[order[i]];
     }
-    walk->batch.listed = count;
+    tiles->count = count;
     add_spare_rows(list + count);
 }
 
