@@ -145,6 +145,22 @@ static void a_nan_at_any_place_stays_in_its_windows(void **state)
     }
 }
 
+/* Where the weights outweigh the tensors, the guard looks at those instead. */
+static void few_outputs_spread_no_nan_through_the_padding(void **state)
+{
+    rng r = rng_stream(seed, RNG_SYNTHETIC, 0);
+    for (pleat_pass pass = PLEAT_FORWARD; pass <= PLEAT_GRAD_WEIGHT; pass++) {
+        const conv_task task = {.geometry = geometry_of("n=2,c=128,h=2,w=2,k=128,r=3,s=3,pad=1"),
+                                .pass = pass};
+        trial t = trial_create(&task, &r);
+        t.values[pass == PLEAT_GRAD_WEIGHT ? Y : W][0] = INFINITY;
+        trial_solve(&t);
+        const conv_plan plan = plan_for(&t.task, "direct-unrolled");
+        hold_to_bound(&t, &plan);
+        trial_free(&t);
+    }
+}
+
 static void the_zeros_around_a_band_spread_no_nan(void **state)
 {
     rng r = rng_stream(seed, RNG_SYNTHETIC, 0);
@@ -398,6 +414,7 @@ int main(int argc, char **argv)
         cmocka_unit_test(pruned_filters_are_judged_by_the_channels_that_they_read),
         cmocka_unit_test(a_fill_that_one_filter_masks_leaves_its_gradient_true),
         cmocka_unit_test(a_nan_at_any_place_stays_in_its_windows),
+        cmocka_unit_test(few_outputs_spread_no_nan_through_the_padding),
         cmocka_unit_test(the_zeros_around_a_band_spread_no_nan),
         cmocka_unit_test(a_weight_that_is_not_finite_spares_the_borders_of_bands),
         cmocka_unit_test(long_sums_of_equal_terms_keep_the_bound),

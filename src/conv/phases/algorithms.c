@@ -4,7 +4,13 @@
 #include "conv/phases/phases.h"
 #include "conv/rounding.h"
 
-enum { MOST_PHASES = 512, MOST_PARTS = 1024, MOST_TERMS = 1 << 15, LONGEST_WINOGRAD = 7 };
+enum {
+    MOST_PHASES = 512,
+    MOST_DILATION = 1 << 18,
+    MOST_PARTS = 1024,
+    MOST_TERMS = 1 << 15,
+    LONGEST_WINOGRAD = 7
+};
 
 static bool is_strided(const conv_geometry *g)
 {
@@ -33,8 +39,8 @@ static const char *driver_declines(const conv_task *task)
         if (is_dilated(a) && a->stride > 1)
             return "with a stride it needs a dilation of 1";
         phases *= a->stride;
-        if (phases > MOST_PHASES)
-            return "its strides are too long";
+        if (phases > MOST_PHASES || (is_dilated(a) && a->dilation > MOST_DILATION))
+            return "its strides or dilations are too long";
     }
     return NULL;
 }
@@ -112,7 +118,7 @@ static void list_blocks(const conv_algorithm *algorithm, const conv_task *task, 
     const phasing p = phasing_of(&plan);
     for (int i = 0; i < COUNT_OF(blocks); i++) {
         const int64_t depth =
-            task->pass == PLEAT_GRAD_WEIGHT ? blocks[i][0] : p.group_parts * p.chunk;
+            task->pass == PLEAT_GRAD_WEIGHT ? blocks[i][0] : p.branch_parts * p.chunk;
         if (amplifies_most(&p) && depth > DELICATE_SUM)
             continue;
         const bool swept = blocks[i][1], first = i == 0 || blocks[i - 1][1] != swept;
@@ -217,7 +223,7 @@ static void thin_variants(const conv_task *task, const cpu_team *cpu, variant_li
 
 static conv_rounding rounding_of(const conv_plan *plan, const phasing *p)
 {
-    transform_shape shape = {.is_fft = p->is_fft, .depth = p->group_parts * p->chunk};
+    transform_shape shape = {.is_fft = p->is_fft, .depth = p->branch_parts * p->chunk};
     conv_rounding rounding = {.error = 0};
     for (int axis = 0; axis < SPATIAL_AXES; axis++) {
         const phased_axis *cut = &p->axes[axis];

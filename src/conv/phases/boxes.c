@@ -142,10 +142,10 @@ fetch_queue queue_tile_box(const phases_job *job, const staged_side *side, const
 }
 
 fetch_queue queue_point(const staged_side *side, const float *point, int64_t channels,
-                        int64_t phases, int64_t register_tiles, line_runs room[MOST_FETCHED_RUNS])
+                        int64_t register_tiles, line_runs room[MOST_FETCHED_RUNS])
 {
     const int64_t pixel = side->slot[AXIS_W];
-    phases = pixel < LINE ? 0 : min64(phases, MOST_FETCHED_RUNS);
+    const int64_t phases = pixel < LINE ? 0 : min64(side_phases(side), MOST_FETCHED_RUNS);
     for (int64_t phase = 0; phase < phases; phase++)
         room[phase] =
             (line_runs){(const char *)(point + phase * side->phase), side->point / pixel,

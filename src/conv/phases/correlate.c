@@ -2,18 +2,18 @@
  * of sources[tile][c] matrix[c][k]. */
 #include "conv/phases/phases.h"
 
-static void multiply_group(const phases_job *job, const staged_batch *batch,
-                           const filter_piece *piece, int64_t group, const float *matrices)
+static void multiply_branch(const phases_job *job, const staged_batch *batch,
+                            const filter_piece *piece, int64_t branch, const float *matrices)
 {
     const phasing *p = &job->p;
     const part_tables *t = &job->tables;
-    const int64_t depth = range_size(piece->sources), *starts = t->starts + group * p->points;
+    const int64_t depth = range_size(piece->sources), *starts = t->starts + branch * p->points;
     const bool finishes = p->result.in_place && piece->sources.end == p->source.channels;
     listed_product product = {
         .a = batch->sources + piece->sources.first * p->source.channel,
         .b = matrices,
         .c = batch->results + piece->results.first +
-             (p->joint ? 0 : t->parts[t->groups[group].parts.first].result),
+             (p->joint ? 0 : t->parts[t->branches[branch].parts.first].result),
         .rows = batch->list->entries,
         .row_count = batch->list->count,
         .cols = range_size(piece->results),
@@ -39,9 +39,9 @@ static void multiply_fused(const phases_job *job, const staged_batch *batch, int
 {
     for (int64_t index = 0; index < job->p.panels * job->p.chunks; index++) {
         const filter_piece piece = filter_piece_at(&job->p, index);
-        for (int64_t group = 0; group < job->p.groups; group++)
-            multiply_group(job, batch, &piece, group,
-                           job->call->packed + group_offset(job, index, group));
+        for (int64_t branch = 0; branch < job->p.branches; branch++)
+            multiply_branch(job, batch, &piece, branch,
+                            job->call->packed + branch_offset(job, index, branch));
     }
 }
 
@@ -53,9 +53,9 @@ static void sweep_panel(const void *shared, int64_t panel, int thread)
     for (int64_t chunk = 0; chunk < job->p.chunks; chunk++) {
         const filter_piece piece = filter_piece_at(&job->p, panel * job->p.chunks + chunk);
         gather_piece_taps(job, &piece, job->call->packed, bench.taps);
-        for (int64_t group = 0; group < job->p.groups; group++) {
-            taps_to_matrices(job, group, bench.taps, bench.matrices);
-            multiply_group(job, swept->batch, &piece, group, bench.matrices);
+        for (int64_t branch = 0; branch < job->p.branches; branch++) {
+            taps_to_matrices(job, branch, bench.taps, bench.matrices);
+            multiply_branch(job, swept->batch, &piece, branch, bench.matrices);
         }
         parallel_poll();
     }

@@ -8,7 +8,7 @@
 double phases_multiplies(const conv_plan *plan, const phasing *p)
 {
     return (double)box_tiles(p->tiles) * (double)count_terms(plan, p) *
-           (double)(p->source.channels * group_results(p));
+           (double)(p->source.channels * branch_results(p));
 }
 
 static double vectors_of(const cpu_team *cpu, int64_t floats)
@@ -109,10 +109,10 @@ static double staging_cost(const cpu_team *cpu, const phasing *p, const staged_s
 static double product_cost(const conv_plan *plan, const phasing *p, double tiles)
 {
     const cpu_team *cpu = &plan->cpu;
-    const double sums = (double)(p->groups * p->points),
+    const double sums = (double)(p->branches * p->points),
                  terms = (double)count_terms(plan, p) / sums,
                  sources = (double)p->source.channels / (double)p->chunks,
-                 calls = sums * (double)p->chunks * vectors_of(cpu, group_results(p)) /
+                 calls = sums * (double)p->chunks * vectors_of(cpu, branch_results(p)) /
                          vectors_of(cpu, p->panel);
     if (p->dots)
         return calls *
@@ -141,6 +141,23 @@ static double filter_cost(const conv_plan *plan, const phasing *p)
            (pass + price(cpu, PRICE_MATRIX)) * matrices / (double)cpu->kernels->lanes;
 }
 
+/* A visit to x and y. In NCHW, each piece of a plane that is staged starts with lines that nothing
+ * has asked for. */
+static double tensor_cost(const conv_plan *plan, const phasing *p)
+{
+    enum { LATE_FLOATS = 6 * LINE };
+    const staged_side *wider = p->source.channels > p->result.channels ? &p->source : &p->result;
+    const side_axis *across = &wider->axes[AXIS_W], *down = &wider->axes[AXIS_H];
+    const int64_t *box = wider == &p->source ? p->block : p->batch,
+                  row = box[AXIS_W] * p->axes[AXIS_W].step * across->stride * across->advance,
+                  rows = row < across->extent
+                             ? 1
+                             : box[AXIS_H] * p->axes[AXIS_H].step * down->stride * down->advance;
+    const double late =
+        wider->tensor.channel > 1 ? LATE_FLOATS / (double)max64(row * rows, LATE_FLOATS / 2) : 0;
+    return (1 + late) * cost_tensors(plan, PRICE_UNSTAGED);
+}
+
 /* Each panel reads the sources, and each chunk the results. */
 static double rereading_cost(const cpu_team *cpu, const phasing *p, working_set block)
 {
@@ -158,11 +175,10 @@ static double swept_cycles(const conv_plan *plan, const phasing *p, double stagi
     const working_set block = shared_set(staged);
     const double adding =
         gradient ? (blocks - 1) * cost_copy(cpu, (double)geometry_w_size(&plan->task.geometry)) : 0;
-    staging += cost_traffic(cpu, PRICE_STAGED, staged, block) +
-               cost_tensors(plan, PRICE_UNSTAGED) / blocks;
-    products +=
-        filter_cost(plan, p) +
-        rereading_cost(cpu, p, shared_set(staged + (double)(p->group_matrices * p->matrix_floats)));
+    staging += cost_traffic(cpu, PRICE_STAGED, staged, block) + tensor_cost(plan, p) / blocks;
+    products += filter_cost(plan, p) +
+                rereading_cost(
+                    cpu, p, shared_set(staged + (double)(p->branch_matrices * p->matrix_floats)));
     return blocks * (2 * cost_shared(cpu, staging / 2, (int64_t)8 * cpu->threads) +
                      cost_shared(cpu, products, gradient ? p->panels * p->chunks : p->panels)) +
            adding / cpu->threads;
@@ -181,8 +197,7 @@ static double fused_cycles(const conv_plan *plan, const phasing *p, double stagi
     const double traffic = cost_traffic(cpu, PRICE_STAGED, staged, private_set(cpu, 1.5 * staged)) +
                            rereading_cost(cpu, p, all) +
                            (gradient ? 2 : 1) * cost_traffic(cpu, PRICE_MATRICES, matrices, all);
-    const double work = (double)blocks * (staging + products + traffic) +
-                        cost_tensors(plan, PRICE_UNSTAGED),
+    const double work = (double)blocks * (staging + products + traffic) + tensor_cost(plan, p),
                  filters = filter_cost(plan, p) + cost_traffic(cpu, PRICE_STAGED, matrices, all);
     if (gradient) {
         const int64_t shares = phases_partials(plan, p, g->n),

@@ -55,7 +55,7 @@ static void add_to_piece(const phases_job *job, const staged_batch *batch,
         .cols = range_size(piece->results),
         .run = {batch->list->run, p->source.axes[AXIS_W].advance * p->source.slot[AXIS_W],
                 p->result.slot[AXIS_W]},
-        .b_ahead = p->result.in_place ? box_tiles(p->batch) * p->result.channels : 0,
+        .b_ahead = p->result.in_place ? box_tiles(p->batch) * p->result.channels : p->result.point,
         .upcoming = batch->upcoming};
     const int64_t sources = range_size(piece->sources);
     for (int64_t point = 0; point < p->points; point++) {
@@ -79,7 +79,7 @@ static void add_fused(const phases_job *job, const staged_batch *batch, int thre
     const workbench bench = phases_workbench(job, thread);
     for (int64_t index = 0; index < job->p.panels * job->p.chunks; index++) {
         const filter_piece piece = filter_piece_at(&job->p, index);
-        add_to_piece(job, batch, &piece, bench.matrices + group_offset(job, index, 0), bench.rows);
+        add_to_piece(job, batch, &piece, bench.matrices + branch_offset(job, index, 0), bench.rows);
     }
 }
 
@@ -98,7 +98,7 @@ static void sum_blocks(const phases_job *job, range blocks, float *dw, int threa
     phases_walk(job, blocks, add_fused, thread);
     for (int64_t index = 0; index < p->panels * p->chunks; index++) {
         const filter_piece piece = filter_piece_at(p, index);
-        matrices_to_gradient(job, &piece, bench.matrices + group_offset(job, index, 0), bench.taps,
+        matrices_to_gradient(job, &piece, bench.matrices + branch_offset(job, index, 0), bench.taps,
                              dw);
     }
 }

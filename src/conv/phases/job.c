@@ -32,11 +32,11 @@ static workbench_layout layout_of(const conv_plan *plan, const phasing *p)
     const bool gradient = plan->task.pass == PLEAT_GRAD_WEIGHT;
     workbench_layout l = {.taps = max64(row_floats(p, &p->source), row_floats(p, &p->result))};
     l.matrices = l.taps + geometry_taps(&plan->task.geometry) * p->matrix_floats;
-    l.list = l.matrices + (p->swept   ? p->group_matrices * p->matrix_floats
+    l.list = l.matrices + (p->swept   ? p->branch_matrices * p->matrix_floats
                            : gradient ? packed_matrix_floats(p)
                                       : 0);
     l.rows = l.list + LINE + list_floats(box_tiles(p->batch));
-    l.block = l.rows + (gradient ? list_floats(p->group_parts * p->chunk) : 0);
+    l.block = l.rows + (gradient ? list_floats(p->branch_parts * p->chunk) : 0);
     l.end = l.block + (p->swept ? 0 : block_floats(p));
     return l;
 }

@@ -44,7 +44,7 @@ int64_t count_terms(const conv_plan *plan, const phasing *p)
 static filter_part part_at(const conv_plan *plan, const phasing *p, int64_t index)
 {
     filter_part part = {0};
-    int64_t outer = index / p->group_parts, inner = index % p->group_parts;
+    int64_t outer = index / p->branch_parts, inner = index % p->branch_parts;
     int64_t source_phase = p->source.phase, result_phase = p->result.phase;
     for (int axis = AXIS_W; axis >= AXIS_D; axis--) {
         const phased_axis *cut = &p->axes[axis];
@@ -62,14 +62,15 @@ static filter_part part_at(const conv_plan *plan, const phasing *p, int64_t inde
     return part;
 }
 
-/* Appends the terms of a group at one point: those whose matrices are `fresh` there, or the others.
+/* Appends the terms of a branch at one point: those whose matrices are `fresh` there, or the
+ * others.
  */
 static offset_pair *list_terms(const phasing *p, const filter_part *parts, int64_t point,
                                bool fresh, offset_pair *terms)
 {
     const int64_t across = p->axes[AXIS_W].points, down = p->axes[AXIS_H].points,
                   at[] = {point / across / down, point / across % down, point % across};
-    for (const filter_part *part = parts; part < parts + p->group_parts; part++) {
+    for (const filter_part *part = parts; part < parts + p->branch_parts; part++) {
         int64_t matrix = 0;
         bool used = true, is_first = true;
         for (int axis = 0; axis < SPATIAL_AXES; axis++) {
@@ -87,15 +88,15 @@ static offset_pair *list_terms(const phasing *p, const filter_part *parts, int64
 
 static int64_t all_parts(const phasing *p)
 {
-    return side_phases(&p->result) * p->group_parts;
+    return side_phases(&p->result) * p->branch_parts;
 }
 
 int64_t part_table_floats(const phasing *p)
 {
-    const int64_t sums = p->groups * p->points,
+    const int64_t sums = p->branches * p->points,
                   bytes = all_parts(p) * (int64_t)sizeof(filter_part) +
-                          p->groups * (int64_t)sizeof(part_group) +
-                          sums * p->group_parts * p->term_channels * (int64_t)sizeof(offset_pair) +
+                          p->branches * (int64_t)sizeof(part_branch) +
+                          sums * p->branch_parts * p->term_channels * (int64_t)sizeof(offset_pair) +
                           (2 * sums + 1) * (int64_t)sizeof(int64_t);
     return round_up(bytes / (int64_t)sizeof(float), LINE);
 }
@@ -103,25 +104,25 @@ int64_t part_table_floats(const phasing *p)
 part_tables list_parts(const conv_plan *plan, const phasing *p, float *memory)
 {
     part_tables t = {.parts = (filter_part *)memory};
-    t.groups = (part_group *)(t.parts + all_parts(p));
-    t.terms = (offset_pair *)(t.groups + p->groups);
-    t.starts = (int64_t *)(t.terms + p->groups * p->points * p->group_parts * p->term_channels);
-    t.repeats = t.starts + p->groups * p->points + 1;
+    t.branches = (part_branch *)(t.parts + all_parts(p));
+    t.terms = (offset_pair *)(t.branches + p->branches);
+    t.starts = (int64_t *)(t.terms + p->branches * p->points * p->branch_parts * p->term_channels);
+    t.repeats = t.starts + p->branches * p->points + 1;
     offset_pair *end = t.terms;
     for (int64_t phase = 0, first_matrix = 0; phase < side_phases(&p->result); phase++) {
-        filter_part *parts = t.parts + phase * p->group_parts;
+        filter_part *parts = t.parts + phase * p->branch_parts;
         int64_t matrices = 0;
-        for (int64_t i = 0; i < p->group_parts; i++) {
-            parts[i] = part_at(plan, p, phase * p->group_parts + i);
+        for (int64_t i = 0; i < p->branch_parts; i++) {
+            parts[i] = part_at(plan, p, phase * p->branch_parts + i);
             parts[i].matrix = matrices;
             matrices += parts[i].along[AXIS_D].points * parts[i].along[AXIS_H].points *
                         parts[i].along[AXIS_W].points;
         }
-        if (phase >= p->groups)
+        if (phase >= p->branches)
             continue;
-        const range own = {phase * p->group_parts,
-                           p->joint ? all_parts(p) : (phase + 1) * p->group_parts};
-        t.groups[phase] = (part_group){own, first_matrix, matrices};
+        const range own = {phase * p->branch_parts,
+                           p->joint ? all_parts(p) : (phase + 1) * p->branch_parts};
+        t.branches[phase] = (part_branch){own, first_matrix, matrices};
         first_matrix += matrices;
         for (int64_t point = 0; point < p->points; point++) {
             t.starts[phase * p->points + point] = end - t.terms;
@@ -130,6 +131,6 @@ part_tables list_parts(const conv_plan *plan, const phasing *p, float *memory)
             end = list_terms(p, parts, point, false, end);
         }
     }
-    t.starts[p->groups * p->points] = end - t.terms;
+    t.starts[p->branches * p->points] = end - t.terms;
     return t;
 }

@@ -1,5 +1,5 @@
 /* The sizes of tiles, of blocks of them, of what is staged, and of the filters' pieces. */
-#include "conv/phases/phases.h"
+#include "conv/phases/phasing.h"
 
 const line_transform *line_transforms(const cpu_team *cpu, bool is_fft)
 {
@@ -91,7 +91,7 @@ static void lay_out_axes(const conv_plan *plan, phasing *p)
 {
     const conv_geometry *g = &plan->task.geometry;
     p->tiles[AXIS_IMAGES] = g->n;
-    p->points = p->group_parts = 1;
+    p->points = p->branch_parts = 1;
     for (int axis = 0; axis < SPATIAL_AXES; axis++) {
         phased_axis *cut = &p->axes[axis];
         side_axis *source = &p->source.axes[axis], *result = &p->result.axes[axis];
@@ -106,9 +106,9 @@ static void lay_out_axes(const conv_plan *plan, phasing *p)
             ceil_div(result->extent - result->origin, cut->step * result->stride * cut->spacing);
         p->tiles[AXIS_IMAGES] *= cut->sub_images;
         p->points *= cut->points;
-        p->group_parts *= cut->segments * (p->backward ? 1 : cut->phases);
+        p->branch_parts *= cut->segments * (p->backward ? 1 : cut->phases);
     }
-    p->groups = p->joint ? 1 : side_phases(&p->result);
+    p->branches = p->joint ? 1 : side_phases(&p->result);
 }
 
 /* Grows a box to at most `most` tiles, along whichever axis has the most overhead to spread: a
@@ -116,7 +116,10 @@ static void lay_out_axes(const conv_plan *plan, phasing *p)
 static void grow_box(const phasing *p, const int64_t limits[BOX_AXES], int64_t most, bool has_halo,
                      int64_t sizes[BOX_AXES])
 {
-    double overheads[BOX_AXES] = {1e-6, 1e-3, 32.0 / (double)p->axes[AXIS_W].step, 1e-9};
+    /* In NCHW a row starts in every plane. */
+    const double row_pixels =
+        max64(p->source.tensor.channel, p->result.tensor.channel) > 1 ? 256 : 32;
+    double overheads[BOX_AXES] = {1e-6, 1e-3, row_pixels / (double)p->axes[AXIS_W].step, 1e-9};
     for (int axis = 0; axis < BOX_AXES; axis++)
         sizes[axis] = 1;
     for (int axis = 0; has_halo && axis < SPATIAL_AXES; axis++) {
@@ -238,7 +241,7 @@ static void lay_out_sides(const conv_plan *plan, phasing *p)
 
 static void count_matrices(const conv_plan *plan, phasing *p)
 {
-    p->matrices = p->group_matrices = 1;
+    p->matrices = p->branch_matrices = 1;
     for (int axis = 0; axis < SPATIAL_AXES; axis++) {
         const phased_axis *cut = &p->axes[axis];
         int64_t all = 0, of_first = 0;
@@ -248,7 +251,7 @@ static void count_matrices(const conv_plan *plan, phasing *p)
             of_first = phase == 0 || !p->backward ? all : of_first;
         }
         p->matrices *= all;
-        p->group_matrices *= of_first;
+        p->branch_matrices *= of_first;
     }
 }
 
@@ -258,20 +261,20 @@ static int64_t longest_chunk(const conv_plan *plan, const phasing *p)
     enum { USUAL_SUM = 256, LONGEST_SUM = 1024 };
     const int64_t lanes = plan->cpu.kernels->lanes;
     int64_t most =
-        (p->dots ? USUAL_SUM * lanes : USUAL_SUM) / (is_gradient(plan) ? 1 : p->group_parts);
+        (p->dots ? USUAL_SUM * lanes : USUAL_SUM) / (is_gradient(plan) ? 1 : p->branch_parts);
     if (amplifies_most(p) && !is_gradient(plan))
-        most = DELICATE_SUM / p->group_parts;
+        most = DELICATE_SUM / p->branch_parts;
     if (p->swept)
-        most = min64(most, l2_floats(plan) * 7 / 16 / (p->group_matrices * p->panel));
+        most = min64(most, l2_floats(plan) * 5 / 8 / (p->branch_matrices * p->panel));
     return most >= LINE ? most / LINE * LINE
            : p->dots    ? LINE
-                        : clamp64(LONGEST_SUM / p->group_parts, 1, LINE);
+                        : clamp64(LONGEST_SUM / p->branch_parts, 1, LINE);
 }
 
 static void lay_out_pieces(const conv_plan *plan, phasing *p)
 {
     const kernel_table *kernels = plan->cpu.kernels;
-    const int64_t results = group_results(p), sources = p->source.channels;
+    const int64_t results = branch_results(p), sources = p->source.channels;
     count_matrices(plan, p);
     /* Swept, a panel is all that a thread has to itself. */
     const int64_t widest = p->swept && !is_gradient(plan)
@@ -300,6 +303,19 @@ static staged_side side_of(const conv_plan *plan, tensor_side side)
         .tensor = steps_of_side(side, side.channels > 1 ? plan->task.layout : LAYOUT_NHWC)};
 }
 
+/* Direct sums need not stage results that fill their vectors, nor sources without a window. */
+static void choose_in_place(const conv_plan *plan, phasing *p, int64_t strides)
+{
+    const conv_geometry *g = &plan->task.geometry;
+    bool pointwise = strides == 1;
+    for (const conv_axis *a = g->axes; a < g->axes + SPATIAL_AXES; a++)
+        pointwise = pointwise && a->taps == 1 && a->in == a->out;
+    p->result.in_place = (!p->backward || strides == 1) && fills_vectors(plan, &p->result);
+    p->source.in_place = pointwise && plan->task.type == VALUES_FP32 &&
+                         p->source.tensor.channel == 1 &&
+                         (!p->dots || fills_vectors(plan, &p->source));
+}
+
 phasing phasing_of(const conv_plan *plan)
 {
     enum { MOST_JOINT_RESULTS = 256 };
@@ -321,13 +337,8 @@ phasing phasing_of(const conv_plan *plan)
     /* Joint phases multiply zeros, which would spread a NaN where no guard looks for it. */
     p.joint = !p.dots && !p.is_direct && phased > results && results < lanes &&
               phased <= MOST_JOINT_RESULTS;
-    p.result.in_place =
-        p.is_direct && (!p.backward || strides == 1) && fills_vectors(plan, &p.result);
-    const bool pointwise = strides == 1 && geometry_taps(g) == 1 &&
-                           geometry_x_size(g) / g->c == geometry_y_size(g) / g->k &&
-                           g->planes.pad == 0 && g->rows.pad == 0 && g->cols.pad == 0;
-    p.source.in_place = p.is_direct && pointwise && task->type == VALUES_FP32 &&
-                        p.source.tensor.channel == 1 && (!p.dots || fills_vectors(plan, &p.source));
+    if (p.is_direct)
+        choose_in_place(plan, &p, strides);
     lay_out_axes(plan, &p);
     lay_out_boxes(plan, &p);
     lay_out_sides(plan, &p);

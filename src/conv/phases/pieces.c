@@ -6,7 +6,7 @@
 filter_piece filter_piece_at(const phasing *p, int64_t index)
 {
     return (filter_piece){block_range(index % p->chunks, p->chunk, p->source.channels),
-                          block_range(index / p->chunks, p->panel, group_results(p))};
+                          block_range(index / p->chunks, p->panel, branch_results(p))};
 }
 
 void gather_piece_taps(const phases_job *job, const filter_piece *piece, const float *w,
@@ -63,17 +63,17 @@ static void copy_taps(const phases_job *job, const filter_part *part, const poin
     }
 }
 
-void taps_to_matrices(const phases_job *job, int64_t group, const float *taps, float *matrices)
+void taps_to_matrices(const phases_job *job, int64_t branch, const float *taps, float *matrices)
 {
     const phasing *p = &job->p;
-    const part_group *own = &job->tables.groups[group];
+    const part_branch *own = &job->tables.branches[branch];
     if (p->joint)
         floats_zero(matrices, own->matrices * p->matrix_floats);
     /* Joint phases share the matrices of the first, which therefore comes last. */
     for (int64_t i = own->parts.end - 1; i >= own->parts.first; i--) {
         const point_array array = array_of(p, &job->tables.parts[i], matrices);
         copy_taps(job, &job->tables.parts[i], &array, (float *)taps, false);
-        if (has_taps(&array) && i < own->parts.first + p->group_parts)
+        if (has_taps(&array) && i < own->parts.first + p->branch_parts)
             transform_array(job, STAGE_GRADIENTS, &array);
     }
 }
@@ -83,7 +83,7 @@ void matrices_to_gradient(const phases_job *job, const filter_piece *piece, floa
 {
     const phasing *p = &job->p;
     const conv_geometry *g = &job->plan->task.geometry;
-    for (const filter_part *part = job->tables.parts; part < job->tables.parts + p->group_parts;
+    for (const filter_part *part = job->tables.parts; part < job->tables.parts + p->branch_parts;
          part++) {
         const point_array array = array_of(p, part, matrices);
         if (has_taps(&array))
@@ -116,8 +116,8 @@ static void pack_piece(const void *shared, int64_t index, int thread)
     const filter_piece piece = filter_piece_at(&job->p, index);
     float *taps = phases_workbench(job, thread).taps;
     gather_piece_taps(job, &piece, pack->w, taps);
-    for (int64_t group = 0; group < job->p.groups; group++)
-        taps_to_matrices(job, group, taps, pack->packed + group_offset(job, index, group));
+    for (int64_t branch = 0; branch < job->p.branches; branch++)
+        taps_to_matrices(job, branch, taps, pack->packed + branch_offset(job, index, branch));
 }
 
 void phases_pack(const conv_plan *plan, const float *w, float *packed, float *scratch)

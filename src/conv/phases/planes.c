@@ -11,7 +11,7 @@
 #include "conv/sums.h"
 
 enum { KNOB_PIXELS };
-enum { MOST_TERMS = 1024, ROWS_TOGETHER = 12, DOT_COLS = 3 };
+enum { MOST_TERMS = 1024, ROWS_TOGETHER = 12 };
 
 typedef struct {
     bool backward;                /* dy is the thin one, and the filters are turned round */
@@ -21,6 +21,7 @@ typedef struct {
     int64_t plane_runs, run;      /* run: the most pixels in one */
     int64_t row_copies, copies, copy_floats;
     int64_t matrix_floats, thread_floats;
+    int64_t dot_cols; /* wide channels in a weight gradient's product; each 4 terms prefetch one */
 } unrolling;
 
 static bool is_backward(const conv_task *task)
@@ -50,6 +51,7 @@ static unrolling unrolling_of(const conv_plan *plan)
     u.copies = u.terms / rows->taps * u.row_copies;
     u.copy_floats =
         odd_lines(u.run + LINE + (shares ? (rows->taps - 1) / rows->stride * cols->out : 0));
+    u.dot_cols = min64(ceil_div(u.terms, 4), 3);
     u.matrix_floats = round_up((u.terms + 1) * u.wide, LINE);
     u.thread_floats = (u.copies + 1) * u.copy_floats + u.wide * LINE;
     return u;
@@ -87,7 +89,7 @@ typedef struct {
         *matrices; /* the filters and the bias as [term][wide]; or such a gradient for each share */
     float *threads; /* each one's copies, a run of ones, and a last vector of each wide channel */
     int64_t shares;
-    bool stream;
+    bool stream, fetches; /* of results that outgrow the caches */
 } planes_job;
 
 /* Where the weight of a term and a wide channel is in KCRS. */
@@ -173,23 +175,32 @@ static range unroll_run(const planes_job *job, int64_t index, float *copies)
 /* A few channels at a time, so that few lines are open for writing. */
 static void write_run(const planes_job *job, const float *copies, range pixels)
 {
-    const int64_t lanes = job->plan->cpu.kernels->lanes, over = range_size(pixels) % lanes;
-    fetch_queue idle[2] = {{0}};
+    const kernel_table *kernels = job->plan->cpu.kernels;
+    const int64_t lanes = kernels->lanes, over = range_size(pixels) % lanes;
+    const int64_t channel_floats = job->u.axes[AXIS_D].out * job->u.plane;
+    float *result = call_result(&job->plan->task, job->call) + pixels.first;
+    fetch_queue upcoming[2] = {{0}};
     listed_product product = {.a = job->matrices,
                               .terms = job->terms,
                               .term_count = job->u.terms + (job->call->bias != NULL),
                               .run = ONCE,
-                              .upcoming = idle,
+                              .upcoming = upcoming,
                               .relu = job->plan->task.relu,
                               .stream = job->stream};
     for (int64_t channel = 0; channel < job->u.wide; channel += ROWS_TOGETHER) {
         product.rows = job->channels + channel;
         product.row_count = min64(ROWS_TOGETHER, job->u.wide - channel);
+        const int64_t next = channel + product.row_count;
+        line_runs lines = {(const char *)(result + next * channel_floats),
+                           range_size(pixels) / LINE, float_bytes(LINE),
+                           min64(ROWS_TOGETHER, job->u.wide - next), float_bytes(channel_floats)};
+        upcoming[0] = (fetch_queue){&lines, &lines + (job->fetches && lines.runs > 0), 0,
+                                    kernels->tile_rows * kernels->panel / LINE};
         /* A last, partial vector starts early. */
         for (int64_t last = 0; last <= (over > 0); last++) {
             const int64_t first = last ? range_size(pixels) - lanes : 0;
             product.b = copies + first;
-            product.c = call_result(&job->plan->task, job->call) + pixels.first + first;
+            product.c = result + first;
             product.cols = last ? lanes : range_size(pixels) - over;
             job->kernels->multiply(&product);
         }
@@ -211,13 +222,13 @@ static void add_run(const planes_job *job, float *copies, range pixels, float *s
                               .run = {range_size(pixels) / lanes, 0, channel_floats},
                               .upcoming = idle,
                               .accumulate = true};
-    for (int64_t channel = 0; channel < u->wide; channel += DOT_COLS) {
+    for (int64_t channel = 0; channel < u->wide; channel += u->dot_cols) {
         product.b = wide + channel * channel_floats;
         product.c = sums + channel;
-        product.cols = min64(DOT_COLS, u->wide - channel);
+        product.cols = min64(u->dot_cols, u->wide - channel);
         /* After the last channels come the first of the next run. */
-        product.b_ahead = channel + DOT_COLS < u->wide
-                              ? DOT_COLS * channel_floats
+        product.b_ahead = channel + u->dot_cols < u->wide
+                              ? u->dot_cols * channel_floats
                               : range_size(pixels) - channel * channel_floats;
         job->kernels->multiply_dots(&product);
     }
@@ -278,9 +289,11 @@ static void planes_run(const conv_plan *plan, const conv_call *call, float *scra
         move_weights(u, (float *)call->packed, job.matrices, false);
         if (call->bias)
             floats_copy(job.matrices + u->terms * u->wide, call->bias, u->wide);
-        /* As for the results that the driver writes in place. */
-        job.stream = worth_streaming(VALUES_FP32, call_result(&plan->task, call),
-                                     2 * call->n * u->wide * u->axes[AXIS_D].out, u->plane);
+        /* Nothing else fetches these lines, so they count twice. */
+        const int64_t planes = 2 * call->n * u->wide * u->axes[AXIS_D].out;
+        job.stream = worth_streaming(VALUES_FP32, call_result(&plan->task, call), planes, u->plane);
+        job.fetches =
+            !job.stream && worth_streaming(VALUES_FP32, NULL, planes * u->plane / LINE, LINE);
     }
     parallel_for(plan->cpu.threads, job.shares, run_share, &job);
     if (!gradient)
@@ -301,7 +314,7 @@ static double planes_cycles(const conv_plan *plan, const unrolling *u)
         cost_vectors(cpu, PRICE_UNROLLED, copied) * (double)min64(u->axes[AXIS_W].stride, LINE) +
         (rows + (double)u->copies) * 0.5 * price(cpu, PRICE_STAGED_ROW);
     const bool gradient = plan->task.pass == PLEAT_GRAD_WEIGHT;
-    const int64_t together = min64(gradient ? DOT_COLS : ROWS_TOGETHER, u->wide);
+    const int64_t together = min64(gradient ? u->dot_cols : ROWS_TOGETHER, u->wide);
     const double product = gradient
                                ? cost_listed_dots(cpu, (double)u->terms, together,
                                                   (double)ceil_div(u->run, cpu->kernels->lanes), 1)

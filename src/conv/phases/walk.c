@@ -11,16 +11,11 @@ void multiply_point(const phases_job *job, listed_product *product, int64_t sour
 {
     enum { LEAST_TILES = 12 }; /* fewer take longer to queue than to wait for */
     const phasing *p = &job->p;
-    fetch_queue *const usual = product->upcoming;
-    fetch_queue queues[2];
-    line_runs runs[2][MOST_FETCHED_RUNS];
+    fetch_queue *const usual = product->upcoming, queues[2] = {{0}};
+    line_runs runs[MOST_FETCHED_RUNS];
     if (p->spills && has_next && box_tiles(p->block) >= LEAST_TILES) {
-        const int64_t tiles = max64(product->row_count / 8, 1);
-        const float *results = job->plan->task.pass == PLEAT_GRAD_WEIGHT ? product->b : product->c;
         queues[0] = queue_point(&p->source, product->a + p->source.point, sources,
-                                side_phases(&p->source), tiles, runs[0]);
-        queues[1] =
-            queue_point(&p->result, results + p->result.point, product->cols, 1, tiles, runs[1]);
+                                max64(product->row_count / 8, 1), runs);
         product->upcoming = queues;
     }
     (p->dots ? job->kernels->multiply_dots : job->kernels->multiply)(product);
@@ -139,7 +134,7 @@ static int64_t register_tiles_of(const phases_job *job)
                   rows = job->plan->task.pass == PLEAT_GRAD_WEIGHT
                              ? job->tables.starts[p->points] / p->points * p->chunk
                              : box_tiles(p->batch);
-    return p->panels * p->chunks * p->groups * p->points * max64(rows / height, 1);
+    return p->panels * p->chunks * p->branches * p->points * max64(rows / height, 1);
 }
 
 void phases_walk(const phases_job *job, range blocks, batch_function *multiply, int thread)
