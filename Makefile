@@ -8,10 +8,11 @@ TEST_FLAGS ?=
 DEVICE ?= cuda
 PYTHON ?= python3
 COMPILE = cmake --build $(BUILD) --parallel $(JOBS)
+IN_BUILD = PLEAT="$(abspath $(BUILD))/pleat" PLEAT_LIBRARY="$(abspath $(BUILD))/libpleat.so"
 MAKEFLAGS += --no-print-directory
 
 .PHONY: all configure setup demo test test-threads test-neon test-torch test-peers lint fuzz bench \
-	gpu-check install deb dist clean help
+	gpu-check install deb wheel test-wheel dist clean help
 
 all: configure ## Build build/pleat and the libraries; installs nothing
 	@$(COMPILE)
@@ -51,7 +52,7 @@ test-neon: ## Cross-compile the Arm kernels, and test them under QEMU
 
 test-torch: setup ## Install PyTorch outside the system; compare convolutions and training steps
 	@$(MAKE) all
-	@python=$$(scripts/peers.sh torch) && PLEAT="$(abspath $(BUILD))/pleat" "$$python" -m pytest tests/peers/test_torch.py
+	@python=$$(scripts/peers.sh torch) && $(IN_BUILD) "$$python" -m pytest tests/peers/test_torch.py $(wildcard tests/python/torch)
 
 test-peers: setup ## The same for every model, and with ONNX Runtime, timm, SciPy and others
 	@$(MAKE) all
@@ -88,6 +89,15 @@ deb: ## Set up, build, and make a Debian package in build/
 	@scripts/setup.sh build deb
 	@$(MAKE) all
 	@cd $(BUILD) && cpack
+
+wheel: ## Make the Python package, with the libraries that it needs, in build/dist/
+	@scripts/setup.sh build python
+	@scripts/wheel.sh $(BUILD)
+
+test-wheel: ## Make it, and try it and a git URL of the last commit in fresh environments
+	@scripts/setup.sh ci
+	@$(MAKE) wheel
+	@tests/release/wheel.sh $(BUILD)
 
 dist: configure ## Make a source archive in build/
 	@cd $(BUILD) && cpack --config CPackSourceConfig.cmake

@@ -19,7 +19,7 @@ typedef struct {
     int operand_count;
     named_file *files;
     int file_count;
-    bool json, verbose, deterministic, raw, relu, skip_bad_files;
+    bool json, events, verbose, deterministic, raw, relu, skip_bad_files;
     bool all_images, folders_are_classes, exact_labels;
     const char *device, *precision, *data, *out, *logits, *algo, *x, *w, *dy, *bias, *dbias, *dump;
     int64_t threads, workspace, epochs, steps, batch, seed, top;
@@ -127,6 +127,7 @@ __attribute__((format(printf, 3, 4))) void describe_error(pleat_error *error, pl
 
 void print_notice(void *unused, const char *text);
 __attribute__((format(printf, 1, 2))) void notice(const char *format, ...);
+void print_failure(pleat_status status, const char *text); /* on any rank */
 
 /* These come before and after all else. Output that nobody reads any more is no failure. */
 void prepare_streams(void);
@@ -147,6 +148,11 @@ json_t *json_text(const char *text);
 
 /* Prints the object on one line, and frees it. NULL stands for a lack of memory. */
 pleat_status print_json(json_t *object, pleat_error *error);
+
+/* events.c. An event takes over `details`, an object of further keys, or NULL. */
+void enable_events(void);
+bool events_are_enabled(void);
+void print_event(const char *kind, const char *text, json_t *details);
 
 /* progress.c: a display starts as {0}. */
 typedef struct {
@@ -258,7 +264,8 @@ pleat_status write_training_report(const arguments *args, const history *h,
                                    const pleat_evaluation *score, pleat_error *error);
 
 /* signals.c. Until stop_signal is first called there is nothing to save, and a signal ends the
- * process at once; so does a second SIGINT. It gives the name of the one that came, or NULL. */
+ * process at once; so does a second SIGINT. It gives the name of the one that came, or NULL.
+ * Under --events, the end of their reader counts as one. */
 void catch_stop_signals(void);
 const char *stop_signal(void);
 

@@ -115,6 +115,7 @@ const flag flags[] = {
      "to time one pass of one layer (0; 1 for tune and GPUs)"},
     {"verbose", SWITCH, AT(verbose), "", "show the compiled graph, and each choice of algorithm"},
     {"json", SWITCH, AT(json), "", "print the result as one JSON object"},
+    {"events", SWITCH, AT(events), "", "write progress, remarks and errors as lines of JSON"},
     {0},
 };
 const size_t flag_rows = sizeof flags / sizeof flags[0];
@@ -134,7 +135,7 @@ bool needs_flag(const command *cmd, const flag *f)
 bool takes_flag(const command *cmd, const flag *f)
 {
     static const char of_every_command[] =
-        " threads deterministic device precision workspace tune-seconds verbose json ";
+        " threads deterministic device precision workspace tune-seconds verbose json events ";
     return listed(cmd->flags, f, "") || needs_flag(cmd, f) || listed(of_every_command, f, "");
 }
 

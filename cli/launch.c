@@ -104,8 +104,8 @@ static int exit_status(pleat_status status)
 
 static int end_alone(pleat_status status, const pleat_error *error)
 {
-    if (status != PLEAT_OK)
-        print_notice(NULL, error->message);
+    if (status != PLEAT_OK && launch_leads())
+        print_failure(status, error->message);
     return exit_status(status);
 }
 
@@ -173,10 +173,13 @@ int launch_end(pleat_status status, const pleat_error *error)
         MPI_Test(&barrier, &come, MPI_STATUS_IGNORE);
     if (come)
         MPI_Bcast(&leader_status, 1, MPI_INT, 0, MPI_COMM_WORLD);
-    if (status != PLEAT_OK && come && leader_status != PLEAT_OK)
-        print_notice(NULL, error->message);
-    else if (status != PLEAT_OK)
-        fprintf(stderr, "pleat: rank %d: %s\n", rank, printable(error->message).chars);
+    if (status != PLEAT_OK && come && leader_status != PLEAT_OK) {
+        end_alone(status, error);
+    } else if (status != PLEAT_OK) {
+        printable_text text;
+        snprintf(text.chars, sizeof text.chars, "rank %d: %s", rank, error->message);
+        print_failure(status, text.chars);
+    }
     if (!come)
         MPI_Abort(MPI_COMM_WORLD, exit_status(status));
     MPI_Finalize();

@@ -94,6 +94,8 @@ static pleat_status run_command(int argc, char **argv, bool help, pleat_error *e
     }
     arguments args;
     const pleat_status parsed = parse_arguments(*found, argc, argv, &args, error);
+    if (args.events)
+        enable_events();
     pleat_status status = start(*found, &args, parsed, error);
     if (status == PLEAT_OK)
         status = run_in_context(*found, &args, error);

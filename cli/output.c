@@ -21,7 +21,17 @@ void describe_error(pleat_error *error, pleat_status status, const char *format,
 
 void print_notice(void *unused, const char *text)
 {
-    if (launch_leads())
+    if (launch_leads() && events_are_enabled())
+        print_event("notice", text, NULL);
+    else if (launch_leads())
+        fprintf(stderr, "pleat: %s\n", printable(text).chars);
+}
+
+void print_failure(pleat_status status, const char *text)
+{
+    if (events_are_enabled())
+        print_event("error", text, json_pack("{s:i}", "status", (int)status));
+    else
         fprintf(stderr, "pleat: %s\n", printable(text).chars);
 }
 

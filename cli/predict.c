@@ -80,13 +80,6 @@ static pleat_status check_sizes_are_kept(const arguments *args, const prediction
     return PLEAT_OK;
 }
 
-/* Past 256x256 the batch shrinks, so that memory does not grow with it. */
-static int64_t usual_batch(const pleat_model_info *info)
-{
-    const int64_t pixels = info->input[1] * info->input[2], fitting = (1 << 20) / pixels;
-    return pixels <= 4096 ? 256 : fitting > 16 ? 16 : fitting > 1 ? fitting : 1;
-}
-
 static pleat_status compute(const arguments *args, pleat_context *context, prediction *p,
                             pleat_error *error)
 {
@@ -106,7 +99,7 @@ static pleat_status compute(const arguments *args, pleat_context *context, predi
         !(p->logits = pleat_alloc(bytes)) ||
         !(p->probabilities = calloc((size_t)p->info->classes + 1, sizeof *p->probabilities)))
         return OUT_OF_MEMORY(error, "the network's output");
-    const int64_t batch = given_or(args->batch, usual_batch(p->info));
+    const int64_t batch = given_or(args->batch, pleat_predictor_usual_batch(p->model));
     TRY(pleat_predictor_create(context, p->model,
                                p->images > 0 && p->images < batch ? p->images : batch,
                                &p->predictor, error));

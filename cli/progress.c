@@ -16,9 +16,17 @@ static int terminal_columns(void)
 {
     const char *term = getenv("TERM");
     struct winsize window;
-    if (!isatty(STDERR_FILENO) || (term && strcmp(term, "dumb") == 0))
+    if (events_are_enabled() || !isatty(STDERR_FILENO) || (term && strcmp(term, "dumb") == 0))
         return 0;
     return ioctl(STDERR_FILENO, TIOCGWINSZ, &window) == 0 && window.ws_col > 0 ? window.ws_col : 80;
+}
+
+static json_t *json_progress(const pleat_progress *p)
+{
+    return json_pack("{s:I, s:I, s:I, s:I, s:o, s:o, s:o}", "step", (json_int_t)p->step, "steps",
+                     (json_int_t)p->steps, "epoch", (json_int_t)p->epoch, "epochs",
+                     (json_int_t)p->epochs, "loss", json_number(p->loss), "learning_rate",
+                     json_number(p->learning_rate), "seconds", json_number(p->seconds));
 }
 
 static void draw_bar(const pleat_progress *p, int columns)
@@ -34,7 +42,10 @@ static void draw_bar(const pleat_progress *p, int columns)
              ":%02d left",
              p->epoch, p->epochs, filled, "====================", BAR_WIDTH - filled, "", p->loss,
              (double)p->images / p->seconds, left / 60, (int)(left % 60));
-    fprintf(stderr, "\r%.*s\033[K", columns - 1, line);
+    if (events_are_enabled())
+        print_event("progress", line, json_progress(p));
+    else if (columns > 0)
+        fprintf(stderr, "\r%.*s\033[K", columns - 1, line);
 }
 
 void clear_progress(progress_display *display)
@@ -52,17 +63,22 @@ void show_progress(progress_display *display, const pleat_progress *p)
     if (p->epoch_ended) {
         const double seconds = p->seconds - display->epoch_started_at;
         clear_progress(display);
-        fprintf(stderr, "epoch %" PRId64 "/%" PRId64 ": loss %.4f, %.0f images/s, %.1f s\n",
-                p->epoch, p->epochs, p->loss,
-                (double)(p->images - display->epoch_first_image) / seconds, seconds);
+        char line[160];
+        snprintf(line, sizeof line,
+                 "epoch %" PRId64 "/%" PRId64 ": loss %.4f, %.0f images/s, %.1f s", p->epoch,
+                 p->epochs, p->loss, (double)(p->images - display->epoch_first_image) / seconds,
+                 seconds);
+        if (events_are_enabled())
+            print_event("epoch", line, json_progress(p));
+        else
+            fprintf(stderr, "%s\n", line);
         display->epoch_started_at = p->seconds;
         display->epoch_first_image = p->images;
     } else if (p->step == p->first_step + 1 || p->seconds - display->drawn_at >= REDRAW_SECONDS) {
         const int columns = terminal_columns();
         display->drawn_at = p->seconds;
         display->bar_showing = columns > 0;
-        if (display->bar_showing)
-            draw_bar(p, columns);
+        draw_bar(p, columns);
     }
 }
 
@@ -99,7 +115,8 @@ json_t *with_traffic(json_t *object, const pleat_progress *p, const char *split)
 void show_share_done(progress_display *display, double done, double seconds)
 {
     const int columns = terminal_columns();
-    const double pause = columns ? REDRAW_SECONDS : 2 + display->drawn_at / 4;
+    const double pause =
+        columns || events_are_enabled() ? REDRAW_SECONDS : 2 + display->drawn_at / 4;
     if (seconds < 0.5 || seconds - display->drawn_at < pause || done <= 0 || done >= 1)
         return;
     const int filled = (int)(done * BAR_WIDTH);
@@ -108,7 +125,9 @@ void show_share_done(progress_display *display, double done, double seconds)
     snprintf(line, sizeof line, "[%.*s%*s] %2d%%  %" PRId64 ":%02d left", filled,
              "====================", BAR_WIDTH - filled, "", (int)(100 * done), left / 60,
              (int)(left % 60));
-    if (columns)
+    if (events_are_enabled())
+        print_event("progress", line, json_pack("{s:f}", "done", done));
+    else if (columns)
         fprintf(stderr, "\r%.*s\033[K", columns - 1, line);
     else
         fprintf(stderr, "%s\n", line);

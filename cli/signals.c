@@ -42,6 +42,6 @@ const char *stop_signal(void)
     case SIGUSR1:
         return "SIGUSR1";
     default:
-        return NULL;
+        return events_are_enabled() && has_lost_its_reader(stderr) ? "the end of its reader" : NULL;
     }
 }

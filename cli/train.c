@@ -166,8 +166,9 @@ static pleat_status record_step(training_run *t, const pleat_progress *p, pleat_
 static int after_step(void *user, const pleat_progress *p)
 {
     training_run *t = user;
-    show_progress(&t->display, p);
+    /* First, so that a signal saves every step that has been shown. */
     const bool signalled = stop_signal();
+    show_progress(&t->display, p);
     return record_step(t, p, &t->trouble) != PLEAT_OK || (signalled && p->step < p->steps);
 }
 

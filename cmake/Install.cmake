@@ -45,7 +45,7 @@ function(pleat_install_library name component static_flags requires description)
 endfunction()
 
 pleat_install_library(pleat-conv conv "${conv_flags}" "" "Two-dimensional convolution and its gradients")
-set(headers core.h conv.h)
+set(headers core.h conv.h stop.h)
 
 if(TARGET pleat)
   file(RELATIVE_PATH to_libraries ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_LIBDIR})

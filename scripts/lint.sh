@@ -12,9 +12,10 @@ find include src cli examples tests fuzz bench \( -name '*.[ch]' -o -name '*.cl'
 
 echo "ruff and mypy"
 tools=$build/lint-tools
-if [ ! -x "$tools/bin/mypy" ]; then
+if ! cmp -s scripts/lint-requirements.txt "$tools/requirements.txt"; then
     python3 -m venv --clear "$tools"
     "$tools/bin/pip" install --quiet -r scripts/lint-requirements.txt
+    cp scripts/lint-requirements.txt "$tools/requirements.txt"
 fi
 "$tools/bin/ruff" check --quiet
 "$tools/bin/ruff" format --quiet --diff

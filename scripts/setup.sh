@@ -48,6 +48,8 @@ for group in "$@"; do
             need libonnx-testdata "ONNX's test models" test -d /usr/share/libonnx-testdata
             need ocl-icd-libopencl1 "the OpenCL loader" compgen -G '/usr/lib/*/libOpenCL.so.1' >/dev/null
             need pocl-opencl-icd "PoCL, which runs GPU kernels on the CPU" test -e /etc/OpenCL/vendors/pocl.icd
+            need python3-numpy NumPy /usr/bin/python3 -c 'import numpy' 2>/dev/null
+            need python3-pytest pytest /usr/bin/python3 -c 'import pytest' 2>/dev/null
             need oclgrind Oclgrind has oclgrind
             need opencl-c-headers "OpenCL's headers" test -e /usr/include/CL/cl.h
         fi

@@ -17,6 +17,13 @@ if(PLEAT_INSTALL AND NOT PLEAT_SANITIZE)
   pleat_release_test(subproject)
 endif()
 
+# Nor can Python load them.
+if(NOT PLEAT_SANITIZE)
+  add_test(NAME python COMMAND ${CMAKE_COMMAND} -E env ${release_test_settings}
+                               bash ${CMAKE_CURRENT_SOURCE_DIR}/python/run.sh ${PROJECT_BINARY_DIR})
+  set_tests_properties(python PROPERTIES SKIP_REGULAR_EXPRESSION "skipped: there is no Python")
+endif()
+
 target_sources(test_allocations PRIVATE support/failing_heap.c)
 
 if(PLEAT_SANITIZE STREQUAL thread)

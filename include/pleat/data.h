@@ -119,6 +119,24 @@ typedef struct pleat_images {
 PLEAT_API void pleat_images_init(pleat_images *images, size_t size);
 PLEAT_API pleat_status pleat_dataset_from_memory(const pleat_images *images,
                                                  pleat_dataset **dataset, pleat_error *error);
+
+/* A row-major array of any real type, as a .npy file holds one. */
+typedef struct pleat_array {
+    size_t size;
+    const void *values;
+    const char *dtype; /* NumPy's name for their type, such as "<f4", ">i2" or "|u1" */
+    int64_t rank;
+    int64_t shape[PLEAT_MAX_RANK];
+} pleat_array;
+
+PLEAT_API void pleat_array_init(pleat_array *array, size_t size);
+
+/* What pleat_dataset_open_images makes of a .npy file with this array. Bytes and floats with their
+ * channels first are not copied, so the values must outlive the data set. */
+PLEAT_API pleat_status pleat_dataset_from_array(const pleat_array *array,
+                                                const pleat_dataset_options *options,
+                                                pleat_dataset **dataset, pleat_error *error);
+
 PLEAT_API void pleat_dataset_destroy(pleat_dataset *dataset);
 
 /* It belongs to the data set, as do all that it points to. Later releases may add fields. */

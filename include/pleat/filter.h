@@ -28,6 +28,10 @@ PLEAT_API pleat_status pleat_filter_bank_open(const char *source, pleat_filter_b
                                               pleat_error *error);
 PLEAT_API void pleat_filter_bank_destroy(pleat_filter_bank *bank);
 
+/* The size of the axis that the bank puts in front of an image's in a file: k, or 0 for a lone
+ * r x s kernel, which puts none. */
+PLEAT_API int64_t pleat_filter_bank_axis(const pleat_filter_bank *bank);
+
 /* The weights, which the bank owns. Any of k, r and s may be NULL. A gaussian or a box is kept as a
  * column and a row until this asks for all r x s, and gives NULL if there is no memory for them. */
 PLEAT_API const double *pleat_filter_bank_weights(const pleat_filter_bank *bank, int64_t *k,
@@ -99,6 +103,7 @@ typedef struct pleat_filter_image {
     int64_t type; /* a pleat_pixel_type; integers keep their raw values */
     int64_t planes, h, w;
     int64_t plane_stride, row_stride, column_stride;
+    const char *dtype; /* in place of `type`, any that a pleat_array may have; or NULL */
 } pleat_filter_image;
 
 /* Sets `type` to PLEAT_PIXEL_F32, `planes` to 1, and the rest to 0. */

@@ -133,6 +133,9 @@ PLEAT_API pleat_status pleat_evaluate(pleat_context *context, const pleat_model 
  * The context and the model must outlive it, and the model must not be trained meanwhile. */
 typedef struct pleat_predictor pleat_predictor;
 
+/* A batch that runs fast in modest memory, as `pleat predict` takes. */
+PLEAT_API int64_t pleat_predictor_usual_batch(const pleat_model *model);
+
 /* `batch` is the number of images to plan for; longer inputs run a batch at a time. */
 PLEAT_API pleat_status pleat_predictor_create(pleat_context *context, const pleat_model *model,
                                               int64_t batch, pleat_predictor **predictor,

@@ -2,25 +2,40 @@
 
 import ctypes
 import os
+import sys
 from collections.abc import Callable
 from ctypes import POINTER, c_char_p, c_int, c_int64, c_size_t, c_void_p
 from pathlib import Path
 from typing import Any, TypeVar
 
 from . import _structs as c
-from ._errors import OutOfMemoryError, error_of
+from ._errors import ArgumentError, OutOfMemoryError, error_of
 
-PATH = Path(
-    os.environ.get("PLEAT_LIBRARY") or Path(__file__).parent / "_native" / "libpleat.so"
-).absolute()
 
-try:
-    lib = ctypes.CDLL(str(PATH))
-except OSError as cause:
-    raise ImportError(
-        f"cannot load pleat's library: {cause}; install the package with pip, "
-        "or set PLEAT_LIBRARY to the libpleat.so that 'make' built"
-    ) from cause
+def _find() -> Path:
+    # An editable install has one folder for the sources, and another for what was built.
+    places = [Path(folder, "_native", "libpleat.so") for folder in sys.modules["pleat"].__path__]
+    found = os.environ.get("PLEAT_LIBRARY") or max(places, key=Path.exists)
+    return Path(found).absolute()
+
+
+def _load(path: Path) -> ctypes.CDLL:
+    cores = os.sched_getaffinity(0)
+    try:
+        return ctypes.CDLL(str(path))
+    except OSError as cause:
+        raise ImportError(
+            f"cannot load pleat's library: {cause}; install the package with pip, "
+            "or set PLEAT_LIBRARY to the libpleat.so that 'make' built"
+        ) from cause
+    finally:
+        # Under OMP_PROC_BIND, OpenMP binds the thread that loads it, and so all that it starts.
+        if os.sched_getaffinity(0) != cores:
+            os.sched_setaffinity(0, cores)
+
+
+PATH = _find()
+lib = _load(PATH)
 
 _made = POINTER(c_void_p)  # where a call puts a new handle
 _size = POINTER(c_int64)
@@ -37,6 +52,18 @@ PLAIN: dict[str, list[Any]] = {
     "pleat_conv_plan_destroy": [None, c_void_p],
     "pleat_conv_plan_algo": [c_char_p, c_void_p],
     "pleat_conv_plan_workspace": [c_int64, c_void_p],
+    "pleat_watch_stop_flag": [None, _size],
+    "pleat_filter_bank_axis": [c_int64, c_void_p],
+    "pleat_filter_bank_destroy": [None, c_void_p],
+    "pleat_dataset_get_info": [POINTER(c.DatasetInfo), c_void_p],
+    "pleat_dataset_file": [c_char_p, c_void_p, c_int64],
+    "pleat_dataset_destroy": [None, c_void_p],
+    "pleat_model_builtin_name": [c_char_p, c_int64],
+    "pleat_model_get_info": [POINTER(c.ModelInfo), c_void_p],
+    "pleat_model_probabilities": [None, *_pointers[:3]],
+    "pleat_model_destroy": [None, c_void_p],
+    "pleat_predictor_usual_batch": [c_int64, c_void_p],
+    "pleat_predictor_destroy": [None, c_void_p],
 }
 
 # The parameters of those that return a status, without the pleat_error at the end.
@@ -54,6 +81,25 @@ FALLIBLE: dict[str, list[Any]] = {
     "pleat_conv_forward": [c_void_p, c_int64, *_pointers],
     "pleat_conv_grad_input": [c_void_p, c_int64, *_pointers[:4]],
     "pleat_conv_grad_weight": [c_void_p, c_int64, *_pointers],
+    "pleat_filter_bank_create": [c_int64, c_int64, c_int64, c_void_p, _made],
+    "pleat_filter_bank_open": [c_char_p, _made],
+    "pleat_filter_output_size": [c_void_p, c_int64, c_int64, c_int, _size, _size],
+    "pleat_filter_array": [
+        c_void_p,
+        POINTER(c.FilterImage),
+        c_void_p,
+        c_void_p,
+        POINTER(c.FilterOptions),
+        c_void_p,
+    ],
+    "pleat_dataset_open_images": [c_void_p, c_char_p, POINTER(c.DatasetOptions), _made],
+    "pleat_dataset_from_array": [POINTER(c.Array), POINTER(c.DatasetOptions), _made],
+    "pleat_model_open": [c_void_p, c_char_p, POINTER(c.ModelOptions), _made],
+    "pleat_model_name_classes": [c_void_p, POINTER(c_char_p), c_int64],
+    "pleat_model_load_class_names": [c_void_p, c_char_p],
+    "pleat_predictor_create": [c_void_p, c_void_p, c_int64, _made],
+    "pleat_predict": _pointers[:3],
+    "pleat_predict_raw": [c_void_p, POINTER(c.Tensor), c_void_p],
 }
 
 PROTOTYPES = (
@@ -98,7 +144,7 @@ def c_text(text: str | os.PathLike[str]) -> bytes:
     """A name or a path as C takes it."""
     encoded = os.fsencode(text)
     if b"\0" in encoded:
-        raise error_of(1, f"{text!r} holds a null character")
+        raise ArgumentError(f"{text!r} holds a null character")
     return encoded
 
 

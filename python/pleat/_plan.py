@@ -96,3 +96,7 @@ class Plan(Handle):
         GRAD_WEIGHT  x, dy, dw, dbias or None
         """
         call(self._pass, self, n, *addresses, thread_workspace(self.workspace))
+
+    def run_in(self, workspace: Memory, n: int, *addresses: int | None) -> None:
+        """The same with a workspace that no other call is using."""
+        call(self._pass, self, n, *addresses, workspace)

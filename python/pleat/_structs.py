@@ -86,11 +86,22 @@ class FilterImage(Struct):
         (c_size_t, "size"),
         (c_void_p, "pixels"),
         (c_int64, "type planes h w plane_stride row_stride column_stride"),
+        (c_char_p, "dtype"),
     )
 
 
 class Tensor(Struct):
     _fields_ = _fields((c_int64, "rank"), (c_int64 * MAX_RANK, "shape"), (c_void_p, "values"))
+
+
+class Array(Struct):
+    _fields_ = _fields(
+        (c_size_t, "size"),
+        (c_void_p, "values"),
+        (c_char_p, "dtype"),
+        (c_int64, "rank"),
+        (c_int64 * MAX_RANK, "shape"),
+    )
 
 
 class DatasetOptions(Struct):

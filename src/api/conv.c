@@ -3,6 +3,7 @@
 #include "api/api.h"
 #include "backend/gpu/gpu.h"
 #include "base/memory.h"
+#include "base/stop.h"
 #include "conv/gpu/staged.h"
 #include "conv/plan.h"
 #include "tensor/problem.h"
@@ -191,6 +192,18 @@ static conv_call mirrored_call(const conv_call *call)
     return mirrored;
 }
 
+typedef struct {
+    const conv_plan *plan;
+    const conv_call *call;
+    float *workspace;
+} host_run;
+
+static void run_on_host(void *user)
+{
+    const host_run *r = user;
+    conv_run(r->plan, r->call, r->workspace);
+}
+
 static pleat_status run(const pleat_conv_plan *plan, pleat_pass pass, conv_call call,
                         void *workspace, pleat_error *error)
 {
@@ -212,8 +225,10 @@ static pleat_status run(const pleat_conv_plan *plan, pleat_pass pass, conv_call 
     char *aligned = (char *)workspace + -(uintptr_t)workspace % (LINE * sizeof(float));
     if (!device_traits(&task->device)->uses_host_memory)
         return conv_run_staged(&plan->plan, &call, (float *)aligned, error);
-    conv_run(&plan->plan, &call, (float *)aligned);
-    return PLEAT_OK;
+    host_run whole = {&plan->plan, &call, (float *)aligned};
+    return stop_attempt(stop_watched_flag(), run_on_host, &whole)
+               ? PLEAT_OK
+               : FAIL(error, PLEAT_ERROR_STOPPED, "the convolution was stopped");
 }
 
 pleat_status pleat_conv_forward(const pleat_conv_plan *plan, int64_t n, const float *x,

@@ -1,7 +1,10 @@
+#include <pleat/stop.h>
+
 #include "api/api.h"
 #include "backend/context.h"
 #include "backend/gpu/arrays.h"
 #include "base/memory.h"
+#include "base/stop.h"
 
 void sized_struct_give(void *theirs, size_t size, const void *ours, size_t our_size)
 {
@@ -40,6 +43,11 @@ void *pleat_alloc(int64_t bytes)
 void pleat_free(void *memory)
 {
     free(memory);
+}
+
+void pleat_watch_stop_flag(const int64_t *flag)
+{
+    stop_watch(flag);
 }
 
 void pleat_context_options_init(pleat_context_options *options, size_t size)

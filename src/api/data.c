@@ -141,6 +141,27 @@ pleat_status pleat_dataset_from_memory(const pleat_images *images, pleat_dataset
     return deliver(dataset_from_memory(&taken, &data, error), &data, dataset, error);
 }
 
+void pleat_array_init(pleat_array *array, size_t size)
+{
+    sized_struct_give(array, size, &(pleat_array){0}, sizeof *array);
+}
+
+pleat_status pleat_dataset_from_array(const pleat_array *array,
+                                      const pleat_dataset_options *options, pleat_dataset **dataset,
+                                      pleat_error *error)
+{
+    REQUIRE(dataset);
+    *dataset = NULL;
+    REQUIRE(array);
+    pleat_array taken;
+    TRY(sized_struct_take(array, &taken, sizeof taken, "pleat_array", error));
+    REQUIRE(array->values);
+    REQUIRE(array->dtype);
+    pleat_dataset data = {0};
+    TRY(take_options(options, &data.options, error));
+    return deliver(dataset_from_array(&taken, &data, error), &data, dataset, error);
+}
+
 pleat_status pleat_dataset_keep_unseen(pleat_context *context, pleat_dataset *data,
                                        const pleat_model *model, const pleat_dataset *training,
                                        pleat_error *error)

@@ -3,6 +3,7 @@
 #include "api/api.h"
 #include "base/memory.h"
 #include "filter/run.h"
+#include "formats/array.h"
 
 /* Hands over a bank only if all went well. */
 static pleat_status keep_bank(pleat_status status, pleat_filter_bank **bank)
@@ -39,6 +40,11 @@ void pleat_filter_bank_destroy(pleat_filter_bank *bank)
     if (bank)
         free(bank->products);
     free(bank);
+}
+
+int64_t pleat_filter_bank_axis(const pleat_filter_bank *bank)
+{
+    return bank->is_matrix ? 0 : bank->k;
 }
 
 const double *pleat_filter_bank_weights(const pleat_filter_bank *bank, int64_t *k, int64_t *r,
@@ -142,6 +148,9 @@ static pleat_status take_image(const pleat_filter_image *image, const void *resu
         return FAIL(error, PLEAT_ERROR_ARGUMENT, "the image, its pixels or the result is NULL");
     if (in.type < 0 || in.type >= COUNT_OF(types))
         return FAIL(error, PLEAT_ERROR_ARGUMENT, "there is no pixel type %" PRId64, in.type);
+    element_type type = types[in.type];
+    if (in.dtype)
+        TRY(npy_take_type(in.dtype, &type, error));
     int64_t count;
     if (!checked_product((int64_t[]){in.planes, in.h, in.w}, 3, &count))
         return FAIL(error, PLEAT_ERROR_ARGUMENT, "the image's size is negative or too large");
@@ -149,8 +158,8 @@ static pleat_status take_image(const pleat_filter_image *image, const void *resu
                                in.row_stride ? in.row_stride : in.w,
                                in.column_stride ? in.column_stride : 1};
     *taken = raster_of_array((raster_shape){in.planes, 1, in.h, in.w, .has_pages = in.planes > 1},
-                             types[in.type], in.pixels, strides);
-    return PLEAT_OK;
+                             type, in.pixels, strides);
+    return raster_check_array(taken, error);
 }
 
 pleat_status pleat_filter_array(pleat_context *context, const pleat_filter_image *image,

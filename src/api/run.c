@@ -37,6 +37,13 @@ pleat_status pleat_evaluate(pleat_context *context, const pleat_model *model,
     return evaluate(context, model, data, evaluation, error);
 }
 
+/* Past 256x256 the batch shrinks, so that memory does not grow with it. */
+int64_t pleat_predictor_usual_batch(const pleat_model *model)
+{
+    const int64_t pixels = model->info.input[1] * model->info.input[2];
+    return pixels <= 4096 ? 256 : clamp64((1 << 20) / pixels, 1, 16);
+}
+
 pleat_status pleat_predictor_create(pleat_context *context, const pleat_model *model,
                                     int64_t batch_images, pleat_predictor **predictor,
                                     pleat_error *error)

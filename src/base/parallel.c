@@ -3,6 +3,7 @@
 #include <stdatomic.h>
 
 #include "base/arith.h"
+#include "base/stop.h"
 #include "base/team.h"
 
 #if defined(__x86_64__)
@@ -61,6 +62,8 @@ void parallel_set_poll(void (*hook)(void *user), void *user)
 void parallel_poll(void)
 {
     const double interval = 100e-6;
+    if (stop_is_set(stop_attempt_flag()))
+        stop_abandon_attempt();
     if (!polling.hook || clock_seconds() < polling.due)
         return;
     polling.hook(polling.user);
@@ -72,29 +75,46 @@ typedef struct {
     int64_t count;
     parallel_task *task;
     const void *job;
+    const int64_t *stop_flag; /* of the attempt that the loop is in, or NULL */
+    atomic_bool abandoned;
 } loop;
 
-static void take_items(void *shared, int thread)
+typedef struct {
+    loop *l;
+    int thread;
+} share;
+
+static void take_items(void *user)
+{
+    const share *own = user;
+    loop *l = own->l;
+    for (int64_t item;
+         (item = atomic_fetch_add_explicit(&l->next, 1, memory_order_relaxed)) < l->count;) {
+        l->task(l->job, item, own->thread);
+        parallel_poll();
+    }
+}
+
+static void join_loop(void *shared, int thread)
 {
     loop *l = shared;
     const uint64_t mode = float_mode();
     const bool switches = (mode & FLUSH_DENORMALS) != FLUSH_DENORMALS;
     if (switches)
         set_float_mode(mode | FLUSH_DENORMALS);
-    for (int64_t item;
-         (item = atomic_fetch_add_explicit(&l->next, 1, memory_order_relaxed)) < l->count;) {
-        l->task(l->job, item, thread);
-        parallel_poll();
-    }
+    if (!stop_attempt(l->stop_flag, take_items, &(share){l, thread}))
+        l->abandoned = true;
     if (switches)
         set_float_mode(mode);
 }
 
 void parallel_for(int threads, int64_t count, parallel_task *task, const void *job)
 {
-    loop l = {0, count, task, job};
+    loop l = {0, count, task, job, stop_attempt_flag(), false};
     if (threads <= 1 || count <= 1)
-        take_items(&l, 0);
+        join_loop(&l, 0);
     else
-        team_run(threads, take_items, &l);
+        team_run(threads, join_loop, &l);
+    if (l.abandoned)
+        stop_abandon_attempt();
 }

@@ -3,6 +3,7 @@
 #include "base/memory.h"
 #include "data/hold_out.h"
 #include "data/inspect.h"
+#include "data/layouts/arrays.h"
 #include "data/layouts/image_folders.h"
 #include "data/layouts/locate.h"
 #include "data/pixel_scale.h"
@@ -173,4 +174,12 @@ pleat_status dataset_open_images(const pleat_context *context, const char *path,
 {
     data->options = *options;
     return inspect(context, load_images(context, path, data, error), data, error);
+}
+
+pleat_status dataset_from_array(const pleat_array *array, pleat_dataset *data, pleat_error *error)
+{
+    TRY(adopt_images(array, data, error));
+    TRY(dataset_divide_pixels(data, error));
+    dataset_identify(data, 0);
+    return PLEAT_OK;
 }

@@ -13,3 +13,5 @@ pleat_status dataset_open(const pleat_context *context, const char *path,
 pleat_status dataset_open_images(const pleat_context *context, const char *path,
                                  const pleat_dataset_options *options, pleat_dataset *data,
                                  pleat_error *error);
+/* The data set's options must be set. */
+pleat_status dataset_from_array(const pleat_array *array, pleat_dataset *data, pleat_error *error);

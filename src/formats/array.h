@@ -29,6 +29,9 @@ pleat_status idx_read_header(reader *in, file_array *array, pleat_error *error);
 bool is_npy(const reader *in);
 pleat_status npy_read_header(reader *in, file_array *array, pleat_error *error);
 
+/* From a caller's name for a type, which is NumPy's, such as "<f4". */
+pleat_status npy_take_type(const char *dtype, element_type *type, pleat_error *error);
+
 /* What comes before the values of a row-major array of floats or doubles. */
 typedef struct {
     char bytes[160 + 24 * PLEAT_MAX_RANK];

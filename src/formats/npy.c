@@ -37,6 +37,14 @@ static bool parse_type(slice text, element_type *type)
     return type->kind != ELEMENT_FLOAT || (kind == 'f' && type->size > 1);
 }
 
+pleat_status npy_take_type(const char *dtype, element_type *type, pleat_error *error)
+{
+    return parse_type(slice_of(dtype), type)
+               ? PLEAT_OK
+               : FAIL(error, PLEAT_ERROR_ARGUMENT,
+                      "elements of type '%.40s' are not real numbers of up to 64 bits", dtype);
+}
+
 static bool parse_shape(slice text, file_array *array)
 {
     if (text.length == 0 || slice_cut(&text, "(").length != 0)

@@ -185,6 +185,17 @@ raster raster_of_array(raster_shape shape, element_type type, const void *pixels
                     .column_stride = strides[3]};
 }
 
+pleat_status raster_check_array(const raster *image, pleat_error *error)
+{
+    for (int64_t plane = 0; image->type.size == 8 && plane < raster_planes(&image->shape); plane++)
+        for (int64_t y = 0; y < image->shape.h; y++)
+            TRY(raster_check_exact("the image", image->type,
+                                   image->pixels +
+                                       8 * (plane_start(image, plane) + y * image->row_stride),
+                                   image->column_stride, image->shape.w, NAN, error));
+    return PLEAT_OK;
+}
+
 void raster_make_column_major(raster *image)
 {
     image->column_major = true;

@@ -72,6 +72,9 @@ void raster_close(raster *image); /* accepts {0} */
 raster raster_of_array(raster_shape shape, element_type type, const void *pixels,
                        const int64_t strides[4]);
 
+/* Fails if reading an array in memory would. */
+pleat_status raster_check_array(const raster *image, pleat_error *error);
+
 /* For an array in Fortran's order, which is best read down its columns. */
 void raster_make_column_major(raster *image);
 

@@ -1,6 +1,7 @@
 #include "infer/predictor.h"
 
 #include "base/memory.h"
+#include "base/stop.h"
 
 static bool set_raw_scaling(pleat_predictor *p)
 {
@@ -70,13 +71,21 @@ static void request(const pleat_predictor *p, feed *f, const sample_run *run, in
                                       min64(p->batch, run->count - first), run->epoch});
 }
 
+static pleat_status take_batch(feed *f, batch *samples, pleat_error *error)
+{
+    TRY(feed_take(f, samples, error));
+    return stop_is_set(stop_watched_flag())
+               ? FAIL(error, PLEAT_ERROR_STOPPED, "the network was stopped")
+               : PLEAT_OK;
+}
+
 static pleat_status run_batches(pleat_predictor *p, feed *f, const sample_run *run,
                                 share_sink *sink, void *user, pleat_error *error)
 {
     request(p, f, run, 0);
     for (int64_t first = 0; first < run->count; first += p->batch) {
         batch samples;
-        TRY(comm_agree(&p->context->world, feed_take(f, &samples, error), error));
+        TRY(comm_agree(&p->context->world, take_batch(f, &samples, error), error));
         request(p, f, run, first + p->batch);
         const fed_batch fed = {&p->engine, &samples, NULL};
         float *own = p->outputs + samples.first * shape_values(p->output);

@@ -34,36 +34,80 @@ static pleat_status load_array(const char *archive, const char *name, bool keep_
                    : array_load(name, keep_bytes, array, error);
 }
 
+static bool has_channels_last(const file_array *array, int64_t order)
+{
+    return order != PLEAT_CHANNELS_FIRST &&
+           (array_seems_channels_last(array) || (order == PLEAT_CHANNELS_LAST && array->rank == 4));
+}
+
+/* Values that are to be scaled or moved must be the data set's own. */
+static pleat_status take_images(file_array *array, pleat_dataset *data, pleat_error *error)
+{
+    const char *path = data->name;
+    data->images.pixels = array->bytes ? (void *)array->bytes : array->floats;
+    data->images.type = array->bytes ? PLEAT_PIXEL_U8 : PLEAT_PIXEL_F32;
+    if (array->rank < 2 || array->rank > 4 || array->count == 0)
+        return FAIL(error, PLEAT_ERROR_DATA, "%s: holds %s values, not images%s", path,
+                    format_sizes(array->shape, array->rank).chars,
+                    array->rank == 1 ? "; is it a file of labels?" : "");
+
+    const int64_t *last = &array->shape[array->rank - 1];
+    const bool channels_last = has_channels_last(array, data->options.channel_order);
+    if (channels_last)
+        data->images.shape = image_shape(last[0], last[-2], last[-1]);
+    else
+        data->images.shape = image_shape(array->rank == 4 ? last[-2] : 1, last[-1], last[0]);
+    data->images.count = array->count / shape_values(data->images.shape);
+    if (!data->options.pixel_divisor)
+        TRY(scale_integers(path, array, error));
+    if (channels_last && data->images.shape.c > 1)
+        TRY(array_move_channels_first(&data->images, data->name, error));
+    return array_check_finite(&data->images, data->name, error);
+}
+
 static pleat_status load_images(const char *archive, const char *name, pleat_dataset *data,
                                 pleat_error *error)
 {
     file_array array;
     TRY(load_array(archive, name, true, &array, error));
     snprintf(data->name, sizeof data->name, "%s", npz_name(archive, name).chars);
-    const char *path = data->name;
     data->format = archive ? "npz" : array.format;
-    data->images.pixels = data->images.owned_pixels =
-        array.bytes ? (void *)array.bytes : array.floats;
-    data->images.type = array.bytes ? PLEAT_PIXEL_U8 : PLEAT_PIXEL_F32;
-    if (array.rank < 2 || array.rank > 4 || array.count == 0)
-        return FAIL(error, PLEAT_ERROR_DATA, "%s: holds %s values, not images%s", path,
-                    format_sizes(array.shape, array.rank).chars,
-                    array.rank == 1 ? "; is it a file of labels?" : "");
+    data->images.owned_pixels = array.bytes ? (void *)array.bytes : array.floats;
+    return take_images(&array, data, error);
+}
 
-    const int64_t *last = &array.shape[array.rank - 1], order = data->options.channel_order;
-    const bool channels_last =
-        order != PLEAT_CHANNELS_FIRST &&
-        (array_seems_channels_last(&array) || (order == PLEAT_CHANNELS_LAST && array.rank == 4));
-    if (channels_last)
-        data->images.shape = image_shape(last[0], last[-2], last[-1]);
+pleat_status adopt_images(const pleat_array *given, pleat_dataset *data, pleat_error *error)
+{
+    snprintf(data->name, sizeof data->name, "the array");
+    data->format = "memory";
+    file_array array = {.rank = (int)given->rank};
+    memcpy(array.shape, given->shape, sizeof array.shape);
+    TRY(npy_take_type(given->dtype, &array.type, error));
+    if ((uint64_t)given->rank > PLEAT_MAX_RANK ||
+        !checked_product(array.shape, array.rank, &array.count))
+        return FAIL(error, PLEAT_ERROR_ARGUMENT, "the array's shape is negative or too large");
+    const element_type type = array.type;
+    const bool bytes = type.kind == ELEMENT_UNSIGNED && type.size == 1,
+               floats = type.kind == ELEMENT_FLOAT && type.size == 4 && !type.big_endian &&
+                        (uintptr_t)given->values % sizeof(float) == 0,
+               moves = has_channels_last(&array, data->options.channel_order) &&
+                       array.shape[array.rank - 1] > 1;
+    void *values = (void *)given->values;
+    if (moves || !(bytes || floats)) {
+        const int64_t size = bytes ? array.count : float_bytes(array.count);
+        values = data->images.owned_pixels = memory_alloc(size);
+        if (!values)
+            return FAIL_MEMORY(error, size, "a copy of the images");
+        if (bytes)
+            memcpy(values, given->values, (size_t)size);
+        else
+            elements_to_floats(type, given->values, values, array.count);
+    }
+    if (bytes)
+        array.bytes = values;
     else
-        data->images.shape = image_shape(array.rank == 4 ? last[-2] : 1, last[-1], last[0]);
-    data->images.count = array.count / shape_values(data->images.shape);
-    if (!data->options.pixel_divisor)
-        TRY(scale_integers(path, &array, error));
-    if (channels_last && data->images.shape.c > 1)
-        TRY(array_move_channels_first(&data->images, data->name, error));
-    return array_check_finite(&data->images, data->name, error);
+        array.floats = values;
+    return take_images(&array, data, error);
 }
 
 static pleat_status take_one_hot(const char *path, const file_array *array, pleat_dataset *data,

@@ -14,5 +14,8 @@ pleat_status load_arrays(const char *archive, const char *images, const char *la
 pleat_status load_array_split(const split_request *request, pleat_dataset *data,
                               pleat_error *error);
 
+/* Takes a caller's array as load_arrays takes a file of images, without a copy where it can. */
+pleat_status adopt_images(const pleat_array *given, pleat_dataset *data, pleat_error *error);
+
 /* The square grey or RGB image that has so many values; all 0 if there is none. */
 tensor_shape square_image_of(int64_t values);

@@ -1,0 +1,346 @@
+"""Running, scoring and exporting a network."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import os
+import re
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any, Literal, TypedDict
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from . import _arrays as arrays
+from . import _command
+from . import _structs as c
+from ._command import PathLike
+from ._context import Compute, context_for
+from ._display import show_notice
+from ._errors import ArgumentError, DataError, DivergedError
+from ._filter import LAYOUTS
+from ._library import initialised
+from ._network import Floats, Images, Network, builtin_names
+from ._scratch import Data, Scratch
+
+if TYPE_CHECKING:
+    from typing_extensions import Unpack
+
+STANDARDIZATIONS = (None, "channel", "image", "none", "imagenet")
+
+Inputs = ArrayLike | PathLike | Sequence[PathLike]
+
+
+class Reading(TypedDict, total=False):
+    """How images are read and run: the flags of `pleat predict` of these names."""
+
+    batch: int | None
+    layout: Literal["nhwc", "nchw"] | None
+    pixel_divisor: Literal[1, 255] | None
+    skip_bad_files: bool
+
+
+def _anchored(path: PathLike) -> str:
+    """Still the same file after os.chdir."""
+    name = os.fsdecode(path)
+    return os.path.join(os.getcwd(), name) if os.path.exists(name) else name
+
+
+def _input_size(size: int | Sequence[int] | str | None) -> tuple[int, ...]:
+    """Channels, height and width, with 0 for those that are not given."""
+    if size is None:
+        return (0, 0, 0)
+    if isinstance(size, str):
+        size = [int(part) if part.isdecimal() else 0 for part in size.split("x")]
+    sizes = [arrays.whole_number(n, "size") for n in np.atleast_1d(size)]
+    if not 1 <= len(sizes) <= 3 or min(sizes) < 1:
+        raise ArgumentError("size takes a size such as 224, (96, 128) or (1, 96, 128)")
+    return (0, sizes[0], sizes[0]) if len(sizes) == 1 else (0, *sizes)[-3:]
+
+
+def _batch_size(batch: int | None) -> int | None:
+    if batch is not None and arrays.whole_number(batch, "batch") < 1:
+        raise ArgumentError(f"batch takes a whole number above 0, not {batch}")
+    return batch
+
+
+def _file_state(path: str) -> tuple[int, ...] | None:
+    with contextlib.suppress(OSError):
+        state = os.stat(path)
+        return (state.st_ino, state.st_size, state.st_mtime_ns)
+    return None
+
+
+class Model:
+    """A network and its weights. It never changes, and threads may share it.
+
+    Args:
+        source: A saved model, an ONNX file, a model description, or a built-in name.
+        init: A safetensors or ONNX file with the network's weights.
+        size: Of the network's input: a side, (height, width) or (channels, height, width).
+        standardize: How pixels are scaled, if not as in training.
+        classes: Names for the outputs, or a file with one on each line.
+        **compute: threads, deterministic, device, precision, workspace, tune_seconds and verbose.
+
+    Attributes:
+        summary: After train, what `pleat train --json` prints, such as "accuracy" and "loss".
+        history: After train, "epoch", "step", "loss", "learning_rate" and "seconds" for each epoch.
+    """
+
+    def __init__(
+        self,
+        source: PathLike,
+        *,
+        init: PathLike | None = None,
+        size: int | Sequence[int] | str | None = None,
+        standardize: Literal["channel", "image", "none", "imagenet"] | None = None,
+        classes: PathLike | Sequence[str] | None = None,
+        **compute: Unpack[Compute],
+    ) -> None:
+        self.source = source if source in builtin_names() else _anchored(source)
+        self.summary: dict[str, Any] = {}
+        self.history: list[dict[str, Any]] = []
+        self._init = None if init is None else _anchored(init)
+        self._size = _input_size(size)
+        self._standardize = standardize
+        self._classes: str | tuple[str, ...] | None = None
+        if isinstance(classes, str | os.PathLike):
+            self._classes = _anchored(classes)
+        elif classes is not None:
+            self._classes = tuple(map(str, classes))
+        self._compute = compute
+        self._scratch: Scratch | None = None  # holds the source, if no file of the user's does
+        self._states: dict[str, tuple[int, ...] | None] = {}
+        self._shown: set[str] = set()
+        self._resized: tuple[object, Network] | None = None
+        self._network = self._open()
+        files = self._network.files + ([self._classes] if isinstance(self._classes, str) else [])
+        self._states = {path: _file_state(path) for path in files}
+        # What is said of a size that is left open holds only until an input settles it.
+        if not self._network.info.free_size:
+            self._network.show_notices(self._shown)
+        if not self._network.info.trained:
+            show_notice(
+                "this model is untrained, and its weights are random; "
+                "give the file that training saved, or init=WEIGHTS"
+            )
+
+    @property
+    def classes(self) -> tuple[str, ...]:
+        """The name of each output of a classifier. A network that gives a feature map has none."""
+        info = self._network.info
+        return tuple(name.decode() for name in info.class_names[: info.classes])
+
+    @property
+    def input_shape(self) -> tuple[int, ...]:
+        """Channels, height and width of one image; the usual ones where a file leaves them open."""
+        return self._network.input
+
+    @property
+    def output_shape(self) -> tuple[int, ...]:
+        """Of the result for one image of input_shape."""
+        return self._network.output
+
+    @property
+    def parameters(self) -> int:
+        """How many numbers training can change."""
+        return int(self._network.info.parameters)
+
+    def __repr__(self) -> str:
+        return (
+            f"<pleat.Model {os.fsdecode(self.source)}: {self.input_shape} to {self.output_shape}, "
+            f"{self.parameters:,} parameters>"
+        )
+
+    def __call__(self, x: ArrayLike, *, batch: int | None = None) -> Floats:
+        """The network's output for (images, channels, height, width), as `pleat predict --raw`.
+
+        Nothing is scaled or resized, and a last softmax or sigmoid over classes is left off.
+        """
+        x, network = arrays.real_array(x, "x"), self._network
+        if x.ndim == 4 and x.shape[1:] != network.input and 0 in self._size:
+            network = self._at_size(usual_input=x.shape[1:])
+        return network.run_raw(context_for(self._compute), x, _batch_size(batch))
+
+    def predict(self, images: Inputs, **reading: Unpack[Reading]) -> NDArray[Any]:
+        """The class of each image, which is prepared as in training, as by `pleat predict`.
+
+        Args:
+            images: An array of one image or many; a file of either; a folder; or a list of paths.
+                Integer pixels are divided by 255, or by 65535 for uint16.
+            **reading: batch, layout, pixel_divisor and skip_bad_files.
+
+        Returns:
+            Names from `classes`, as integers if they all are. From a network that has no classes,
+            its output, as (images, channels, height, width).
+        """
+        _, network, logits = self._run(images, reading, needs_classes=False)
+        info = network.info
+        if info.classes == 0:
+            return logits
+        names = [name.decode() for name in info.label_names[: info.labels]]
+        if info.labels > info.classes:  # a single output tells two classes apart
+            best = (network.probabilities(logits)[:, 0] > 0.5).astype(np.intp)
+        else:
+            best = logits.argmax(axis=1)
+        if all(re.fullmatch(r"0|-?[1-9][0-9]{0,17}", name) for name in names):
+            return np.array([int(name) for name in names])[best]
+        return np.array(names)[best]
+
+    def probabilities(self, images: Inputs, **reading: Unpack[Reading]) -> NDArray[np.float64]:
+        """The probability of each of `classes`, as (images, classes). Arguments as predict."""
+        _, network, logits = self._run(images, reading, needs_classes=True)
+        return network.probabilities(logits)
+
+    def classify(
+        self, images: Inputs, top: int = 1, **reading: Unpack[Reading]
+    ) -> list[dict[str, Any]]:
+        """The "predictions" of `pleat predict --json`, which say what file each image came from.
+
+        Each has "input" (None for an array) and "index"; "class", "label" and "probability"; and
+        "top", which lists those three for the `top` likeliest classes.
+        """
+        if arrays.whole_number(top, "top") < 1:
+            raise ArgumentError(f"top takes a whole number above 0, not {top}")
+        inputs, network, logits = self._run(images, reading, needs_classes=True)
+        origins = [part.origin(i) for part in inputs for i in range(part.count)]
+        ranks = np.argsort(-logits, axis=1, kind="stable")[:, :top].tolist()
+        names, entries = self.classes, []
+        for (file, index), labels, row in zip(
+            origins, ranks, network.probabilities(logits), strict=True
+        ):
+            best = [{"class": names[i], "label": i, "probability": float(row[i])} for i in labels]
+            entries.append({"input": file, "index": index, **best[0], "top": best})
+        return entries
+
+    def evaluate(self, data: Data, **flags: object) -> dict[str, Any]:
+        """Runs `pleat eval`, and returns its --json: "accuracy", "confusion", "mistakes" and more.
+
+        `data` is as for train, and the other keywords are the command's flags.
+        """
+        with Scratch() as scratch:
+            return self._run_command("eval", scratch, {**flags, "data": scratch.data_path(data)})
+
+    def export(self, out: PathLike, **flags: object) -> dict[str, Any]:
+        """Runs `pleat export`, and returns its --json. `out` ends in .onnx or .safetensors."""
+        with Scratch() as scratch:
+            return self._run_command("export", scratch, {**flags, "out": out})
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Another process opens the same files, and refuses them if they have changed."""
+        if self._scratch:
+            raise TypeError("this model is in no lasting file; export it, or train with out=FILE")
+        keywords = {**self.opening_flags(), "classes": self._classes, **self._compute}
+        results = {"summary": self.summary, "history": self.history}
+        return _reopened, (self.source, keywords, self._states), results
+
+    def opening_flags(self) -> dict[str, Any]:
+        """The flags with which a command opens `source` as this model, but for its class names."""
+        self._check_files()
+        size = [n for n in self._size if n] or None
+        return {"init": self._init, "size": size, "standardize": self._standardize}
+
+    def _run_command(
+        self, command: str, scratch: Scratch, flags: dict[str, object]
+    ) -> dict[str, Any]:
+        classes: PathLike | tuple[str, ...] | None = self._classes
+        if isinstance(classes, tuple):
+            quoted = "".join('"' + name.replace('"', '""') + '"\n' for name in classes)
+            classes = scratch.path("classes.txt")
+            classes.write_text(quoted, encoding="utf-8")
+        flags = {**self.opening_flags(), "classes": classes, **self._compute, **flags}
+        return _command.run(command, [self.source], flags, scratches=[scratch])[0]
+
+    def _check_files(self) -> None:
+        for path, state in self._states.items():
+            if _file_state(path) != state:
+                raise DataError(f"{path} has changed since this model was opened; open it again")
+
+    def _open(self, **sizes: tuple[int, ...]) -> Network:
+        options = initialised(
+            c.ModelOptions,
+            weights=self._init,
+            input=self._size,
+            standardize=arrays.choice(self._standardize, STANDARDIZATIONS, "standardize"),
+            **sizes,
+        )
+        self._check_files()
+        network = Network(context_for(self._compute), os.fsdecode(self.source), options)
+        if self._classes is not None:
+            network.name_classes(self._classes)
+        return network
+
+    def _at_size(self, **sizes: tuple[int, ...]) -> Network:
+        """The network for inputs of another size, if its source leaves that open."""
+        resized = self._resized
+        if resized is None or resized[0] != sizes:
+            resized = self._resized = (sizes, self._open(**sizes))
+        resized[1].show_notices(self._shown)
+        return resized[1]
+
+    def _read(self, images: Inputs, reading: Reading) -> list[Images]:
+        if unknown := reading.keys() - Reading.__annotations__.keys():
+            raise TypeError(f"unexpected keyword argument {unknown.pop()!r}")
+        divisor = reading.get("pixel_divisor")
+        arrays.choice(divisor, (None, 1, 255), "pixel_divisor")
+        options = initialised(
+            c.DatasetOptions,
+            channel_order=arrays.choice(reading.get("layout"), LAYOUTS, "layout"),
+            pixel_divisor=divisor,
+            skip_bad_files=bool(reading.get("skip_bad_files")),
+        )
+        read = functools.partial(Images, context_for(self._compute), options=options)
+        if isinstance(images, str | os.PathLike):
+            return [read(images)]
+        paths: Any = images
+        if isinstance(paths, Sequence) and all(isinstance(p, str | os.PathLike) for p in paths):
+            return [read(path) for path in paths]
+        array = arrays.real_array(paths, "images")
+        part = read(array)
+        if array.ndim == 3 and 1 < part.count == self.input_shape[0]:
+            raise ArgumentError(
+                f"an array of shape {array.shape} could be one image or {part.count} grey ones; "
+                "give images[None] for one, or images[:, None] for several"
+            )
+        return [part]
+
+    def _network_for(self, inputs: list[Images]) -> Network:
+        network = self._network
+        keeps_sizes = network.info.free_size and network.info.classes == 0
+        if not keeps_sizes or self._size[1] or not inputs:
+            network.show_notices(self._shown)
+            return network
+        sizes = {part.shape[1:] for part in inputs}
+        if len(sizes) > 1 or (0, 0) in sizes:
+            raise DataError(
+                "the images differ in size, so their results do not fit one array; "
+                "run each size by itself, or scale them all with Model(..., size=(H, W))"
+            )
+        return self._at_size(image_size=inputs[0].shape)
+
+    def _run(
+        self, images: Inputs, reading: Reading, needs_classes: bool
+    ) -> tuple[list[Images], Network, Floats]:
+        """A classifier's logits come as (images, classes)."""
+        classes = self._network.info.classes
+        if needs_classes and classes == 0:
+            raise ArgumentError("this network's output is a feature map, not classes; use predict")
+        inputs = self._read(images, reading)
+        network = self._network_for(inputs)
+        outputs = network.run(context_for(self._compute), inputs, _batch_size(reading.get("batch")))
+        if classes == 0:
+            return inputs, network, outputs
+        logits = outputs.reshape(-1, classes)
+        if len(spoilt := np.flatnonzero(~np.isfinite(logits).all(axis=1))):
+            raise DivergedError(f"the network's output for image {spoilt[0]} is NaN or infinite")
+        return inputs, network, logits
+
+
+def _reopened(
+    source: PathLike, keywords: dict[str, Any], states: dict[str, tuple[int, ...] | None]
+) -> Model:
+    model = Model(source, **keywords)
+    model._states = states
+    model._check_files()
+    return model

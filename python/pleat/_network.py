@@ -1,0 +1,160 @@
+"""The library's models, data sets and predictors, as objects."""
+
+import contextlib
+import functools
+import os
+from collections.abc import Callable
+from ctypes import c_char_p
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from . import _arrays as arrays
+from . import _structs as c
+from ._context import Context
+from ._display import held_notices, show_notice
+from ._errors import ArgumentError
+from ._interrupt import run_interruptibly
+from ._library import Handle, c_text, call, initialised, lib
+
+Floats = NDArray[np.float32]
+
+KEPT_PREDICTORS = 4
+
+
+@functools.cache
+def builtin_names() -> tuple[str, ...]:
+    names: list[str] = []
+    while name := lib.pleat_model_builtin_name(len(names)):
+        names.append(name.decode())
+    return tuple(names)
+
+
+def _c_shape(array: NDArray[Any]) -> dict[str, object]:
+    if array.ndim > c.MAX_RANK:
+        raise ArgumentError(f"an array of shape {array.shape} has too many axes to be images")
+    return {"rank": array.ndim, "shape": array.shape}
+
+
+class Images(Handle):
+    """A pleat_dataset without labels, of a path or an array."""
+
+    def __init__(
+        self,
+        context: Context,
+        source: str | os.PathLike[str] | NDArray[Any],
+        options: c.DatasetOptions,
+    ) -> None:
+        super().__init__(lib.pleat_dataset_destroy)
+        self.path: str | None = None
+        if isinstance(source, np.ndarray):
+            self._values = values = source if source.flags.c_contiguous else source.copy()
+            array = initialised(
+                c.Array, values=arrays.address(values), dtype=values.dtype.str, **_c_shape(values)
+            )
+            self.create(lib.pleat_dataset_from_array, array, options)
+        else:
+            self.path = os.fsdecode(source)
+            self.create(lib.pleat_dataset_open_images, context, c_text(source), options)
+        info = lib.pleat_dataset_get_info(self).contents
+        self.count: int = info.n
+        self.shape: tuple[int, int, int] = (info.c, info.h, info.w)  # 0 for sizes that differ
+
+    def origin(self, index: int) -> tuple[str | None, int]:
+        """An image's file, and its place in that."""
+        file = lib.pleat_dataset_file(self, index)
+        return (os.fsdecode(file), 0) if file else (self.path, index)
+
+
+class _Predictor(Handle):
+    """Serves one thread at a time."""
+
+    def __init__(self, context: Context, model: Handle, batch: int) -> None:
+        super().__init__(lib.pleat_predictor_destroy)
+        self.context, self.model, self.batch = context, model, batch
+        self.create(lib.pleat_predictor_create, context, model, batch)
+
+
+class Network:
+    """A pleat_model, at one size of input. Threads may share it."""
+
+    def __init__(self, context: Context, source: str, options: c.ModelOptions) -> None:
+        self._model = Handle(lib.pleat_model_destroy)
+        with held_notices() as self._notices:
+            self._model.create(lib.pleat_model_open, context, c_text(source), options)
+        self.info: c.ModelInfo = lib.pleat_model_get_info(self._model).contents
+        self.input: tuple[int, ...] = tuple(self.info.input)
+        self.output: tuple[int, ...] = tuple(self.info.output[: self.info.output_rank - 1])
+        self.files = [os.fsdecode(path) for path in self.info.file_paths[: self.info.files]]
+        self._idle: list[_Predictor] = []
+
+    def show_notices(self, shown: set[str]) -> None:
+        """Those of its opening that are not among `shown`, which gains them."""
+        for text in self._notices:
+            if text not in shown:
+                shown.add(text)
+                show_notice(text)
+
+    def name_classes(self, classes: str | tuple[str, ...]) -> None:
+        if isinstance(classes, str):
+            call(lib.pleat_model_load_class_names, self._model, c_text(classes))
+        else:
+            names = (c_char_p * len(classes))(*map(c_text, classes))
+            call(lib.pleat_model_name_classes, self._model, names, len(names))
+
+    def probabilities(self, logits: Floats) -> NDArray[np.float64]:
+        """Of dense logits of (images, classes)."""
+        result = np.empty(logits.shape)
+        source, target = arrays.address(logits), arrays.address(result)
+        for first in range(0, logits.size, logits.shape[1]):
+            lib.pleat_model_probabilities(self._model, source + 4 * first, target + 8 * first)
+        return result
+
+    def run(self, context: Context, inputs: list[Images], batch: int | None) -> Floats:
+        """The outputs for images, which are prepared as in training."""
+        outputs = arrays.empty((sum(images.count for images in inputs), *self.output))
+
+        def work(predictor: _Predictor) -> None:
+            first = 0
+            for images in inputs:
+                call(lib.pleat_predict, predictor, images, arrays.address(outputs[first:]))
+                first += images.count
+
+        self._with_predictor(context, len(outputs), batch, work)
+        return outputs
+
+    def run_raw(self, context: Context, x: NDArray[Any], batch: int | None) -> Floats:
+        """The outputs for a tensor, as it is."""
+        x = arrays.dense(x)
+        tensor = c.Tensor(values=arrays.address(x), **_c_shape(x))
+        outputs = arrays.empty((len(x) if x.ndim > 1 else 1, *self.output))
+
+        def work(predictor: _Predictor) -> None:
+            call(lib.pleat_predict_raw, predictor, tensor, arrays.address(outputs))
+
+        self._with_predictor(context, len(outputs), batch, work)
+        return outputs
+
+    def _with_predictor(
+        self, context: Context, count: int, batch: int | None, work: Callable[[_Predictor], None]
+    ) -> None:
+        if count == 0:
+            return
+        batch = min(count, batch or lib.pleat_predictor_usual_batch(self._model))
+        predictor = self._take_idle(context, batch) or _Predictor(context, self._model, batch)
+        if count > batch:
+            run_interruptibly(lambda: work(predictor))
+        else:
+            work(predictor)
+        self._idle.append(predictor)
+        del self._idle[:-KEPT_PREDICTORS]
+
+    def _take_idle(self, context: Context, batch: int) -> _Predictor | None:
+        # Only one thread's remove succeeds. A lock might be held for ever after a fork.
+        for predictor in self._idle[::-1]:
+            if predictor.context is context and predictor.batch == batch:
+                with contextlib.suppress(ValueError):
+                    self._idle.remove(predictor)
+                    return predictor
+        return None

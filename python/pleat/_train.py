@@ -1,0 +1,57 @@
+"""Training, through the `pleat train` command."""
+
+from typing import Any
+
+from . import _command
+from ._command import PathLike, Progress
+from ._model import Model
+from ._scratch import Data, Scratch
+
+# The flags that also say how the trained model runs.
+_OF_INFERENCE = ("threads", "deterministic", "device", "precision")
+
+
+def train(model: PathLike | Model, data: Data, *, progress: Progress = True, **flags: Any) -> Model:
+    """Runs `pleat train`, with its defaults, checks and results, and returns the trained model.
+
+    Ctrl-C saves the run to `out` and raises KeyboardInterrupt; resume=True goes on from there.
+
+    Args:
+        model: A built-in name, a model description, an ONNX file, a saved model, or a Model.
+        data: A path; (images, labels) as arrays; or a dict of such pairs under "train", "val" and
+            "test". Arrays reach the command through temporary files.
+        progress: True shows a bar and a line for each epoch. A function is called instead, some
+            times a second, with a dict of "event" ("progress" or "epoch"), "text", "step", "steps",
+            "epoch", "epochs", "loss", "learning_rate" and "seconds". If it raises, the run is
+            saved and stopped as by Ctrl-C.
+        **flags: Those of `pleat train --help`, with _ for -, as in out="m.safetensors", epochs=5,
+            overwrite=True, size=(96, 128) or augment=["flip", "shift"]. None is as not given.
+
+    Returns:
+        The model, with the run's `summary` and `history`. Without `out` it lasts as long as this
+        object, unless it is exported.
+    """
+    flags = {name: value for name, value in flags.items() if _is_given(name, value)}
+    if isinstance(model, Model):
+        flags = {**model.opening_flags(), **flags}
+    home = Scratch()
+    # The command refuses these two without an --out, and must still do so.
+    if "out" not in flags and not flags.get("resume") and "checkpoint_every" not in flags:
+        flags["out"] = home.path("model.safetensors")
+    try:
+        with Scratch() as scratch:
+            flags["data"] = scratch.data_path(data)
+            source = model.source if isinstance(model, Model) else model
+            summary, history = _command.run("train", [source], flags, progress, [scratch, home])
+        trained = Model(flags["out"], **{k: v for k, v in flags.items() if k in _OF_INFERENCE})
+    except BaseException:
+        home.remove()
+        raise
+    trained.summary, trained.history = summary, history
+    trained._scratch = home if home.folder else None
+    return trained
+
+
+def _is_given(name: str, value: object) -> bool:
+    """A misspelt keyword counts whatever its value, so that it is refused."""
+    return value is not None or name not in _command.flags_of("train")

@@ -1,0 +1,40 @@
+#!/usr/bin/env bash
+# Installs the wheel in BUILD/dist, and then the last commit from a git URL, each in a fresh
+# environment outside the checkout. With ccache, the second compiles nothing anew.
+# shellcheck source=tests/support/script_support.sh
+source "$(dirname "$0")/../support/script_support.sh"
+unset PLEAT_LIBRARY PYTHONPATH LD_LIBRARY_PATH
+
+wheel=$(echo "$build"/dist/libpleat-*-py3-none-manylinux*.whl)
+says "is consistent with" "$build/wheel-tools/bin/auditwheel" show "$wheel"
+bytes=$(stat -c %s "$wheel")
+((bytes < 10000000)) || fail "the wheel has $bytes bytes, which is not under 10 MB"
+echo "${wheel##*/}: $bytes bytes"
+
+write_csv data.csv
+cat >use.py <<'END'
+import numpy as np
+import pleat
+
+assert pleat.conv([[1, 2, 3]], [[[1, 10]]]).tolist() == [[21, 32]]
+assert pleat.filter(np.ones((5, 5)), np.ones((3, 3)))[0].tolist() == [4, 6, 6, 6, 4]
+assert pleat.train("lenet5", data="data.csv", steps=2).predict("data.csv").shape == (40,)
+END
+
+# try_install FOLDER REQUIREMENT
+try_install() {
+    echo "pip install $2"
+    quietly python3 -m venv "$1"
+    quietly "$1/bin/pip" install "$2"
+    quietly "$1/bin/pip" freeze
+    [ "$(sed 's/[ =].*//' output | xargs)" = "libpleat numpy" ] || fail "it needs more: $(cat output)"
+    quietly "$1/bin/python" use.py
+    says '"steps": 2' "$1/bin/pleat" train lenet5 --data data.csv --steps 2 --json
+}
+
+try_install from-wheel "$wheel"
+quietly ldd from-wheel/lib/python*/site-packages/pleat/_native/*
+if grep '=>' output | grep -Ev "=> $scratch/|lib(c|m|z|dl|pthread|gcc_s|stdc\+\+)\.so"; then
+    fail "the wheel takes these libraries from the system"
+fi
+try_install from-git "git+file://$source_folder"
