@@ -78,7 +78,7 @@ def test_every_flag_of_the_command_is_a_keyword() -> None:
         ({"out": "no/folder/m.safetensors"}, pleat.FileError, "no/folder"),
         ({"resume": True}, pleat.ArgumentError, "needs --out"),
         ({"checkpoint_every": 5}, pleat.ArgumentError, "needs --out"),
-        ({"lr": 1e9}, pleat.DivergedError, "diverged|collapsed"),
+        ({"lr": 1e9}, pleat.DivergedError, "learning rate"),
         ({"data": "nowhere"}, OSError, "nowhere"),
         ({"data": DATA[0]}, TypeError, r"\(images, labels\)"),
         ({"data": {"dev": DATA}}, ValueError, "'train', 'val', 'test'"),
