@@ -81,15 +81,21 @@ static void cut_into_tasks(const conv_plan *plan, const matrix_product *p, int64
     b->at_once[held] = ceil_div(units[held], b->parts[held]) * b->unit[held];
 }
 
-/* A strip across memory takes at least two cache lines of each term. */
+/* A strip across memory takes at least two cache lines of each term. Where few lines are held,
+ * memory is the limit, and it serves the planes of NCHW best in longer runs than L1 has room for.
+ */
 static int64_t strip_lines(const matrix_product *p, const matrix_blocking *b)
 {
+    enum { L2_STRIP_FLOATS = 4 * STRIP_FLOATS, FEW_LINES = 128, LONG_PLANE = 8192 };
     if (b->affine && b->passing == ROWS)
-        return b->unit[ROWS] * clamp64(4 * STRIP_FLOATS / b->terms / b->unit[ROWS], 8, 64);
+        return b->unit[ROWS] * clamp64(L2_STRIP_FLOATS / b->terms / b->unit[ROWS], 8, 64);
+    const product_side *s = &p->sides[b->passing];
+    const bool is_across = s->lines.loops[0].a <= 2,
+               is_long = is_across && s->count >= LONG_PLANE && b->at_once[b->held] <= FEW_LINES;
     const int64_t unit = b->affine ? b->panel : b->unit[b->passing],
-                  least = p->sides[b->passing].lines.loops[0].a == 1 ? FETCHED_FLOATS : 1;
-    return unit *
-           max64(min64(STRIP_FLOATS / b->terms, MOST_STRIP_LINES) / unit, ceil_div(least, unit));
+                  lines = is_long ? L2_STRIP_FLOATS / max64(b->terms, 2 * LINE)
+                                  : min64(STRIP_FLOATS / b->terms, MOST_STRIP_LINES);
+    return unit * max64(lines / unit, is_across ? ceil_div(FETCHED_FLOATS, unit) : 1);
 }
 
 /* A factor is worth copying if its lines are needed often, and would fight over a few cache sets.

@@ -79,6 +79,23 @@ static double multiplying_cost(const conv_plan *plan, const matrix_product *p,
                                 rows * (double)vectors * storing);
 }
 
+/* Planes that lie a multiple of L2's way apart share its sets, so a strip that takes more planes
+ * than there are ways loses some of what it has fetched. */
+static double crowding_cost(const conv_plan *plan, const matrix_product *p,
+                            const matrix_blocking *b)
+{
+    enum { WAY_FLOATS = 16384, WAYS = 16 };
+    const product_side *s = &p->sides[b->passing];
+    double planes = (double)b->terms;
+    for (const strided_loop *loop = s->terms.loops;
+         loop < s->terms.loops + 4 && loop->a % WAY_FLOATS != 0; loop++)
+        planes /= (double)loop->count;
+    const double floats = (double)(s->count * p->terms * b->parts[b->held]);
+    return planes > WAYS ? cost_traffic(&plan->cpu, PRICE_SCATTERED, floats * (1 - WAYS / planes),
+                                        shared_set(floats))
+                         : 0;
+}
+
 /* The gaps in dx, and the partial results of dw. */
 static double finishing_cost(const conv_plan *plan, const matrix_product *p,
                              const matrix_blocking *b)
@@ -112,7 +129,7 @@ double matrix_cycles(const conv_plan *plan, const matrix_product *p, const matri
         (b->affine ? affine_cost : multiplying_cost)(plan, p, b) + strips * price(cpu, PRICE_SPAN) +
         (double)(tasks - 1) * (b->trios ? 1 : 0.6) * price(cpu, PRICE_BARRIER) +
         cache_misses(cpu, 1, of_block.own) * price(cpu, PRICE_SWEPT + 1) * strips * block / LINE +
-        cost_tensors(plan, PRICE_SWEPT) +
+        cost_tensors(plan, PRICE_SWEPT) + crowding_cost(plan, p, b) +
         cost_traffic(cpu, PRICE_FETCHED, results * (double)(b->blocks - b->slots),
                      private_set(cpu, results * (double)b->slots / (double)tasks + of_block.own)) +
         cost_traffic(cpu, PRICE_SWEPT, (double)tasks * block, filter_set(held * terms));
