@@ -43,6 +43,7 @@ static void several_blocks_parts_and_slots_give_the_exact_sums(void **state)
         "n=4,c=19,h=33,w=20,k=32,r=1,s=1",
         "n=3,c=140,h=14,w=15,k=70,r=1,s=1,stride=2",
         "n=3,c=300,h=1,w=1,k=20,r=1,s=1",
+        "n=2,c=20,h=1,w=30,k=1,r=1,s=20,stride=1x20,transposed=1",
         "n=2,c=3,h=50,w=48,k=40,r=16,s=16,stride=16",
         "n=2,c=40,d=3,h=4,w=19,k=36,t=2,r=2,s=2,stride=2,transposed=1",
         "n=2,c=24,h=6,w=17,k=20,r=2,s=2,stride=3,transposed=1,output_pad=2"};

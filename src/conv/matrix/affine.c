@@ -9,6 +9,11 @@ static bool is_one_run(const index_map *map)
     return map->loops[1].count == 1;
 }
 
+static bool has_plain_bias(const product_side *s)
+{
+    return !s->has_bias || (is_one_run(&s->channels) && s->channels.loops[0].a == 1);
+}
+
 bool is_affine(const matrix_product *p, int held)
 {
     const product_side *a = &p->sides[ROWS], *b = &p->sides[COLUMNS];
@@ -16,7 +21,7 @@ bool is_affine(const matrix_product *p, int held)
     return is_one_run(&a->lines) && is_one_run(&a->terms) && is_one_run(&a->results) &&
            is_one_run(&b->terms) && (lines.a == 1 || b->terms.loops[0].a == 1) && results.a == 1 &&
            lines.count == results.count && (held == ROWS || is_one_run(&b->lines)) &&
-           is_one_run(&a->channels) && is_one_run(&b->channels);
+           has_plain_bias(a) && has_plain_bias(b);
 }
 
 int64_t affine_copy_floats(const matrix_blocking *b, int side)

@@ -1,7 +1,7 @@
 /* A convolution without padding as one product of matrices, in NHWC or NCHW: x is pixels by
  * features (a window's channels and taps), y is pixels by filters, and w is filters by features.
- * Blocks of both factors are gathered in strands (kernels/strands.h) as they are needed, so nothing
- * is ever unrolled, transposed or converted as a whole. */
+ * Blocks of both factors are gathered in strands (kernels/strands.h) as they are needed, or read in
+ * place, so no tensor is ever unrolled or converted as a whole. */
 #pragma once
 
 #include "conv/algorithm.h"
@@ -53,7 +53,7 @@ typedef struct {
     int64_t parts[SIDES], slots;
     bool in_place[SIDES];    /* an affine product reads that factor where it lies */
     bool fetches[SIDES + 1]; /* each factor, and the result, is fetched ahead */
-    int64_t at_once[SIDES];  /* the most lines in strands: a held part, or a strip */
+    int64_t at_once[SIDES];  /* the most lines in use: a held part, or a strip */
 } matrix_blocking;
 
 /* A task's lines are judged, and redone, in so many stretches of its strips. */
