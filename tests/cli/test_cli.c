@@ -283,8 +283,9 @@ static void bad_input_gets_one_line_and_its_status(void **state)
         {"$P conv forward" PROBLEM "--x w.npy --w w.npy --out y.npy",
          "w.npy is 1x1x1x2, but the problem needs 1x1x2x3", 1},
         {"$P conv forward" PROBLEM "--x x.npy --out y.npy", "needs --w", 2},
-        {"$P conv forward" PROBLEM "--x x.npy --w w.npy --out y.npy --algo winograd",
-         "from 2x2 to 5x5", 1},
+        {"$P conv forward n=1,c=1,h=2,w=3,k=1,r=1,s=2,stride=2 --x x.npy --w w.npy --out y.npy "
+         "--algo winograd",
+         "larger than the stride", 1},
         {"$P bench n=1,c=1,h=2,w=2,k=1,r=3,s=3,stride=2", "spans 3 rows", 2},
         {"PLEAT_ISA=mmx $P info", "PLEAT_ISA 'mmx'", 2},
         {"$P info >/dev/full", "standard output", 1},
