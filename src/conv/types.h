@@ -16,6 +16,7 @@ typedef struct {
     value_type type;       /* of x, y, dx and dy; see conv_takes_bf16 */
     bool guarded;    /* no result may suffer from values outside its own window; see guard.h */
     bool transposed; /* it mirrors a transposed convolution, whose dbias sums x and not dy */
+    bool training;   /* other layers run in between, and push its tensors out of the caches */
 } conv_task;
 
 #define KNOBS 5

@@ -162,6 +162,7 @@ static pleat_status plan_pass(layer *l, const layer_budget *budget, conv_task ta
     conv_plan *plan = &((conv_state *)l->state)->plans[pass];
     task.pass = pass;
     task.guarded = budget->guarded;
+    task.training = l->learns;
     task.relu = pass == PLEAT_FORWARD && layer_rectifies(l);
     task.packed_once = pass == PLEAT_FORWARD && !l->learns;
     char choice[MAX_NAME + 96];

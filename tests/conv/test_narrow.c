@@ -30,6 +30,8 @@ static conv_geometry random_geometry(rng *r)
         axis_window windows[SPATIAL_AXES] = {UNIT_WINDOW, UNIT_WINDOW, UNIT_WINDOW};
         for (int64_t axis = SPATIAL_AXES - axes; axis < SPATIAL_AXES; axis++) {
             x.size[axis] = between(r, 1, axes == 1 ? 400 : axis == AXIS_D ? 4 : side);
+            if (axis == AXIS_W && rng_below(r, 8) == 0)
+                x.size[axis] = round_up(x.size[axis], LINE);
             windows[axis] = random_window(r, taps, stride);
         }
         conv_geometry g;

@@ -86,8 +86,9 @@ fetch_list fetch_list_of(const narrow_job *job, const narrow_box *box, const nar
     if (result)
         count = list_chunks(task, job->result, result, next->image, next->results, results, chunks,
                             count);
-    const int64_t pixels = (1 + job->stages_result) * ranges_pixels(box->results) +
-                           job->stages_source * l->sheets * ranges_pixels(box->sources);
+    const int64_t pixels =
+        (1 + (job->stages_result && !l->is_planar)) * ranges_pixels(box->results) +
+        job->stages_source * l->sheets * ranges_pixels(box->sources);
     return (fetch_list){
         .chunks = chunks,
         .count = count,

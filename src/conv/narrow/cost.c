@@ -54,7 +54,14 @@ static double sweep_chores(const box_facts *f)
         chores += 20 + (job->stages_source || stride > 1 ? 0.5 : 0.9) *
                            (double)(((rows - 1) * stride + 3) * job->source_box[AXIS_W]);
     }
-    return chores;
+    /* A vector that is part of a cache line finds the line again only if L1 has kept the box. */
+    const value_type type = job->plan->task.type;
+    const double lines = f->sources + f->results,
+                 room = (double)(narrow_cache_bytes(&job->plan->cpu, 0) / 4096 *
+                                 sets_reached(type, job->source.channels));
+    const bool shares_lines =
+        !job->stages_source && value_bytes(type, job->lanes.lanes) < float_bytes(LINE);
+    return chores + (shares_lines ? 0.5 * lines * fmin(lines / room, 1) : 0);
 }
 
 /* A column of tiles, in one row of results and one turn. */
@@ -82,7 +89,8 @@ static tile_counts count_tile(const box_facts *f, int64_t tile_width)
                      sources = (width - 1) * stride + 3;
         c.window = planes * (height + 2) * sources;
         c.instructions = (1.3 * c.window + planes * (9 * per_weight + 15)) / height;
-        c.fresh = planes * stride * sources;
+        /* With one row of results, the misses come too close together to be hidden. */
+        c.fresh = planes * stride * sources * (height == 1 && job->lanes.turns == 1 ? 2.5 : 1);
         return c;
     }
     if (style == TILE_GENERAL) {

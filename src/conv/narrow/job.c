@@ -15,13 +15,18 @@ int64_t sets_reached(value_type type, int64_t step)
            max64(greatest_common_divisor(value_bytes(type, step), WAY_BYTES), LINE_BYTES);
 }
 
-/* Only a quarter of the last level counts, as in the cost model. */
+/* A larger one serves too many cores to count as more. */
+static int64_t last_level_bytes(const cpu_team *cpu)
+{
+    return min64(narrow_cache_bytes(cpu, 2), 32 * MIB);
+}
+
 bool narrow_has_large_result(const conv_task *task, const cpu_team *cpu)
 {
     const tensor_side result = result_side(task);
     return task->pass != PLEAT_GRAD_WEIGHT &&
            value_bytes(task->type, task->geometry.n * side_pixels(result) * result.channels) >
-               min64(narrow_cache_bytes(cpu, 2), 32 * MIB) / 4;
+               last_level_bytes(cpu) / 4;
 }
 
 bool narrow_may_stream(const narrow_job *job)
@@ -31,9 +36,10 @@ bool narrow_may_stream(const narrow_job *job)
                   step = value_bytes(task->type, task->layout == LAYOUT_NCHW ? pixels : channels),
                   stored = value_bytes(task->type, job->lanes.lanes) *
                            (job->stages_result ? job->bundle : 1);
-    const bool has_lines = job->lanes.is_planar
-                               ? job->stages_result
-                               : step % float_bytes(LINE) == 0 && stored >= float_bytes(LINE);
+    const bool has_lines =
+        job->lanes.is_planar
+            ? job->stages_result || (job->tiles.style == TILE_PLANAR && has_strips_of_lines(job))
+            : step % float_bytes(LINE) == 0 && stored >= float_bytes(LINE);
     return has_lines && narrow_has_large_result(task, &job->plan->cpu);
 }
 
@@ -150,7 +156,7 @@ narrow_job narrow_job_of(const conv_plan *plan, int64_t n)
     const conv_geometry *g = &task->geometry;
     /* From the last level of cache the processor's own prefetching is faster. */
     const int64_t bytes = value_bytes(task->type, g->n * (geometry_x_size(g) + geometry_y_size(g)));
-    job.fetches = bytes > min64(narrow_cache_bytes(&plan->cpu, 2), 32 * MIB) / 2;
+    job.fetches = bytes > last_level_bytes(&plan->cpu) / (task->training ? 8 : 2);
     /* A smaller batch has the same parts as the plan's, as far as its boxes go. */
     cut_into_boxes(&job, g->n);
     share_out(&job, g->n);

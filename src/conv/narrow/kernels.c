@@ -94,12 +94,14 @@ static tile_style style_of(const narrow_job *job)
     const conv_task *task = &job->plan->task;
     const conv_axis *cols = &task->geometry.cols;
     const int64_t lanes = job->plan->cpu.kernels->lanes, width = job->box[AXIS_W];
-    if (job->lanes.is_planar)
-        return lanes >= 16 && is_3x3(task) &&
-                       (cols->stride > 1 ||
-                        3 * ceil_div(width, lanes - 2) <= 4 * ceil_div(width, lanes))
-                   ? TILE_PLANAR_3X3
-                   : TILE_PLANAR;
+    if (job->lanes.is_planar) {
+        /* Strips with a halo are narrower, and so cannot be streamed as they are. */
+        const bool streams = has_strips_of_lines(job) && !job->stages_result &&
+                             narrow_has_large_result(task, &job->plan->cpu),
+                   shifts = lanes >= 16 && is_3x3(task) && !streams &&
+                            3 * ceil_div(width, lanes - 2) <= 4 * ceil_div(width, lanes);
+        return shifts || cols->stride > 1 ? TILE_PLANAR_3X3 : TILE_PLANAR;
+    }
     if (spreads(task))
         return job->lanes.broadcasts ? TILE_SPREAD_BROADCAST : TILE_SPREAD;
     if (is_3x3(task))

@@ -141,6 +141,12 @@ static inline int64_t strip_lanes(const narrow_job *job)
     return job->plan->cpu.kernels->lanes - (job->tiles.style == TILE_PLANAR_3X3 ? 2 : 0);
 }
 
+static inline bool has_strips_of_lines(const narrow_job *job)
+{
+    return job->plan->cpu.kernels->lanes == LINE && job->cuts[AXIS_W] == 1 &&
+           job->result.w % LINE == 0;
+}
+
 /* Whether those kernels can do the task. */
 bool narrow_can_sweep(const conv_task *task);
 bool narrow_can_broadcast(const conv_task *task);

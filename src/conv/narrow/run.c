@@ -311,8 +311,8 @@ void narrow_run(const conv_plan *plan, const conv_call *call, float *scratch)
                         .scratch = scratch};
     const narrow_job *job = &pass.job;
     pass.result = job->gradient ? (float *)call->dy : call_result(task, call);
-    pass.stream = narrow_may_stream(job) &&
-                  (job->lanes.is_planar || (intptr_t)pass.result % float_bytes(LINE) == 0);
+    pass.stream = narrow_may_stream(job) && ((job->lanes.is_planar && job->stages_result) ||
+                                             (intptr_t)pass.result % float_bytes(LINE) == 0);
     /* A bias is read in whole vectors. */
     float few_biases[MOST_LANES] = {0};
     pass.bias = job->gradient ? NULL : call->bias;

@@ -4,11 +4,23 @@
 
 #include "kernels/isa/narrow_tiles.h"
 
-enum { SIDE = 3 };
+enum { SIDE = 3, MOST_CHAINS = 3 };
+
+/* Weights, or for their gradients a few chains of sums each. */
+typedef vec tile_filter[SIDE][SIDE][MOST_CHAINS];
+
+/* Enough to hide the latency of the multiply-adds, if the registers allow. */
+INLINE int chains_of(tile_shape shape)
+{
+    const int room = (REGISTERS - 1 - shape.height * shape.width) / (SIDE * shape.height);
+    return shape.gradient && shape.width >= 5
+               ? (int)clamp64(room, 1, 1 + MOST_CHAINS - shape.height)
+               : 1;
+}
 
 /* Takes row i of the sources to each row of results that it reaches. */
 INLINE void take_row(tile_shape shape, run_place at, const char *pixel, int64_t i,
-                     vec filter[SIDE][SIDE], tile_results results)
+                     tile_filter filter, tile_results results)
 {
     FOR_UNROLLED (j, tile_sources(shape)) {
         const float *from = stepped(&pixel, j, at.source_step);
@@ -16,13 +28,14 @@ INLINE void take_row(tile_shape shape, run_place at, const char *pixel, int64_t 
             continue;
         const vec x = load_source(shape, from, j, mask_of_bits(0));
         FOR_UNROLLED (r, shape.height) {
-            const int64_t down = i - r * shape.stride;
-            FOR_UNROLLED (across, down >= 0 && down < SIDE ? SIDE : 0) {
+            FOR_UNROLLED (across, i >= r && i - r < SIDE ? SIDE : 0) {
                 const int64_t o = result_reached(shape, j, across), place = r * shape.width + o;
+                vec *tap = filter[i - r][across];
                 if (o >= 0 && shape.gradient)
-                    filter[down][across] = vec_fma(x, results[place], filter[down][across]);
+                    tap[o % chains_of(shape)] =
+                        vec_fma(x, results[place], tap[o % chains_of(shape)]);
                 else if (o >= 0)
-                    results[place] = vec_fma(x, filter[down][across], results[place]);
+                    results[place] = vec_fma(x, tap[0], results[place]);
             }
         }
         if (is_reused(shape, j))
@@ -30,35 +43,43 @@ INLINE void take_row(tile_shape shape, run_place at, const char *pixel, int64_t 
     }
 }
 
-/* A row of weights, or of their gradients, is in registers only while sources meet it. Where all
- * nine gradients fit, the second and third rows of sources change places, so that neighbours in
- * that order do not wait for each other's sums. */
+INLINE void begin_taps(tile_shape shape, const float *weights, vec taps[SIDE][MOST_CHAINS])
+{
+    FOR_UNROLLED (across, SIDE)
+        FOR_UNROLLED (chain, chains_of(shape))
+            taps[across][chain] = shape.gradient ? vec_zero() : load_held(weights + across * LANES);
+}
+
+INLINE void end_taps(tile_shape shape, float *totals, vec taps[SIDE][MOST_CHAINS])
+{
+    FOR_UNROLLED (across, SIDE) {
+        FOR_UNROLLED (chain, chains_of(shape) - 1)
+            taps[across][0] += taps[across][chain + 1];
+        if (shape.gradient)
+            vec_store(totals + across * LANES, vec_load(totals + across * LANES) + taps[across][0]);
+        else
+            hold_until_here(taps[across][0]);
+    }
+}
+
+/* A row of taps is in registers only while sources meet it. Only a stride of 1 has two rows. */
 INLINE void all_planes(tile_shape shape, const tiled_box *box, const tile_column *column,
                        run_place at, tile_results results)
 {
-    const int64_t lag = (int64_t)(shape.height - 1) * shape.stride, last = lag + SIDE - 1;
-    const bool mixes = shape.gradient && shape.height == 2 && REGISTERS > 16;
+    const int64_t lag = shape.height - 1, last = lag + SIDE - 1;
     for (const tap_line *line = at.lines; line < (shape.single ? at.lines + 1 : at.lines_end);
          line++) {
+        const float *source = at.source + line->source;
         float *weights = at.filters + line->filters;
-        vec filter[SIDE][SIDE];
-        FOR_UNROLLED (step, last + 1) {
-            const int64_t i = mixes && (step == 1 || step == 2) ? 3 - step : step;
-            FOR_UNROLLED (tap, SIDE * SIDE)
-                if (mixes ? step == 0 : tap / SIDE == i)
-                    filter[tap / SIDE][tap % SIDE] =
-                        shape.gradient ? vec_zero() : load_held(weights + tap * LANES);
+        tile_filter filter;
+        FOR_UNROLLED (i, last + 1) {
+            if (i < SIDE)
+                begin_taps(shape, weights + i * SIDE * LANES, filter[i]);
             if (!(i == 0 && at.row->no_top) && !(i == last && at.row->no_bottom))
-                take_row(shape, at, (const char *)(at.source + line->source + i * box->source_row),
-                         i, filter, results);
-            FOR_UNROLLED (tap, SIDE * SIDE) {
-                float *total = weights + tap * LANES;
-                const bool is_done = mixes ? step == last : tap / SIDE == i - lag;
-                if (is_done && shape.gradient)
-                    vec_store(total, vec_load(total) + filter[tap / SIDE][tap % SIDE]);
-                else if (is_done)
-                    hold_until_here(filter[tap / SIDE][tap % SIDE]);
-            }
+                take_row(shape, at, (const char *)source, i, filter, results);
+            source += box->source_row;
+            if (i >= lag)
+                end_taps(shape, weights + (i - lag) * SIDE * LANES, filter[i - lag]);
         }
     }
 }

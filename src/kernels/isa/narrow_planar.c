@@ -123,14 +123,14 @@ TILE_FINDER(find_planar_tiles, SHAPES)
 TILE_FINDER(find_planar_3x3_tiles, SHIFTED_SHAPES)
 
 /* Streams the whole cache lines of a run, and stores the floats around them. */
-static void stream_run(float *to, const float *from, int64_t count, fetch_list *upcoming)
+static void stream_run(float *to, const float *from, int64_t count)
 {
     const int64_t head = min64((int64_t)(-(uintptr_t)to / sizeof(float) % LINE), count),
                   tail = head + (count - head) / LINE * LINE;
     for (int64_t i = 0; i < head; i += LANES)
         vec_store_n(to + i, vec_load_n(from + i, head - i), head - i);
     for (int64_t i = head; i < tail; i += LINE) {
-        fetch_beside(upcoming, LINE);
+
         FOR_UNROLLED (part, LINE / LANES)
             vec_stream(to + i + part * LANES, vec_load(from + i + part * LANES));
     }
@@ -148,7 +148,7 @@ void KERNEL(stream_planes)(const stage_copy *copy)
                                j * copy->middle.a,
                            copy->stage + plane * copy->stage_floats + i * copy->outer.b +
                                j * copy->middle.b,
-                           joined * copy->inner.count, copy->upcoming);
+                           joined * copy->inner.count);
 }
 
 void KERNEL(sum_lanes)(const float *vectors, float *sums, int64_t count)

@@ -43,10 +43,7 @@ INLINE int64_t result_reached(tile_shape shape, int64_t i, int64_t tap)
 /* A source that is used only once is best left to be an operand of that multiply-add. */
 INLINE bool is_reused(tile_shape shape, int64_t i)
 {
-    int uses = 0;
-    FOR_UNROLLED (tap, shape.taps)
-        uses += result_reached(shape, i, tap) >= 0;
-    return uses * shape.height > 1;
+    return shape.taps > 1 && !(IS_3X3(shape.style) && shape.stride == 2 && i % 2 == 1);
 }
 
 /* An order of the sources in which neighbours reach different results, and so do not wait for each
@@ -232,7 +229,7 @@ INLINE void end_tile(tile_shape shape, const tiled_box *box, const narrow_vector
     if (lanes < LANES)
         FOR_RESULTS(o, shape)
     vec_store_first(result_at(shape, &at, o), results[o], lanes);
-    else if (!is_planar(shape) && LANES == LINE && v->stream) FOR_RESULTS(o, shape)
+    else if (shape.style != TILE_PLANAR_3X3 && LANES == LINE && v->stream) FOR_RESULTS(o, shape)
         vec_stream(result_at(shape, &at, o), results[o]);
     else FOR_RESULTS(o, shape) vec_store(result_at(shape, &at, o), results[o]);
 }
