@@ -31,11 +31,18 @@ static inline int64_t places_in_reach(const place_list *list, int64_t lanes)
     return min64(list->longest, (lanes - 1) / list->step + 1);
 }
 
+/* The steps that have a quick way into a vector: those of a 2x2 filter's taps, and of its stride.
+ */
+static inline bool is_close(int64_t step)
+{
+    return step == 1 || step == 2 || step == 4;
+}
+
 /* Whether a matrix is better read along its lines, and transposed, than across them. */
 static inline bool gathers_along(const place_list *lines, const place_list *terms, int64_t lanes)
 {
     const int64_t across = places_in_reach(lines, lanes);
-    return terms->step <= 2 && min64(terms->longest, lanes) > across + across / 2;
+    return is_close(terms->step) && min64(terms->longest, lanes) > across + across / 2;
 }
 
 /* The vectors that come before a strand's terms. Only trios fill them in. */

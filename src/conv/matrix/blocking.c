@@ -112,7 +112,8 @@ static bool stays_in_place(const matrix_product *p, const matrix_blocking *b, in
         step <= 2 * b->panel || b->terms * min64(step & -step, PAGE_FLOATS) <= L1_FLOATS;
     if (side == COLUMNS && step % b->lanes != 0)
         return users <= 2 * b->unit[ROWS];
-    return suits_l1 || users <= FEW_LINES;
+    return suits_l1 ||
+           users <= ((step & -step) <= 2 * b->panel ? FEW_LINES : 2 * b->unit[1 - side]);
 }
 
 matrix_blocking matrix_blocking_of(const conv_plan *plan, const matrix_product *p, bool trios)

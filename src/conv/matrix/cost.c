@@ -24,12 +24,12 @@ static double gathering_cost(const conv_plan *plan, const matrix_product *p,
     double each = price(cpu, PRICE_STRAND_LOAD);
     if (gathers_along(&lines, &terms, b->lanes))
         each = price(cpu, PRICE_STRAND_TURN) * (double)round_up(terms.longest, b->lanes) /
-               (double)terms.longest * (terms.step > 1 ? 1.6 : 1);
-    else if (lines.step > 2 || (lines.longest < s->count && lines.longest % width != 0))
+               (double)terms.longest * (0.5 + 0.5 * (double)terms.step);
+    else if (!is_close(lines.step) || (lines.longest < s->count && lines.longest % width != 0))
         each *= 0.5 + 0.6 * (double)ceil_div(min64(width, s->count), reach) +
                 0.6 * (double)min64(width, lines.longest) / (double)lines.longest;
-    else if (lines.step == 2)
-        each *= 1.5;
+    else
+        each *= 0.5 + 0.5 * (double)lines.step;
     /* Strands that are written past L1 are read from L2 first. */
     each += price(cpu, PRICE_STRAND_BALANCE) *
             cache_misses(cpu, 0, (double)(b->at_once[side] * b->terms));
@@ -46,7 +46,8 @@ static double affine_cost(const conv_plan *plan, const matrix_product *p, const 
                           (double)max64(ceil_div(rows->count, b->at_once[ROWS]), b->parts[ROWS]),
                  products = (double)rows->count / height * (double)cols->count / (double)width *
                             (double)b->blocks;
-    return products *
+    /* The prices of a product are fitted to direct convolution, whose rows are shorter. */
+    return 0.94 * products *
            cost_matmul(&plan->cpu, height, width, (double)p->terms / (double)b->blocks, 0);
 }
 

@@ -28,21 +28,23 @@ INLINE vec total_of(const vec squares[CHAINS])
     return (squares[0] + squares[1]) + (squares[2] + squares[3]);
 }
 
-/* Some floats that are 1 or 2 apart. */
+/* Some floats whose step is_close. */
 INLINE vec load_spaced(const float *from, int64_t count, int64_t step)
 {
     if (step == 1)
         return count < LANES ? vec_load_first(from, count) : vec_load_once(from);
-    const int64_t reach = 2 * count - 1;
-    const ivec evens = lane_numbers() * 2 & (LANES - 1);
-    const vec low = vec_permute(vec_load_n(from, reach), evens);
-    return reach <= LANES
-               ? low
-               : vec_select(lane_numbers() < LANES / 2, low,
-                            vec_permute(vec_load_first(from + LANES, reach - LANES), evens));
+    const int64_t reach = (count - 1) * step + 1;
+    const ivec order = lane_numbers() * (int32_t)step & (LANES - 1);
+    vec loaded = vec_zero();
+    FOR_UNROLLED (part, step)
+        if (part * LANES < reach)
+            loaded = vec_select(
+                lane_numbers() < (int32_t)(part * LANES / step), loaded,
+                vec_permute(vec_load_n(from + part * LANES, reach - part * LANES), order));
+    return loaded;
 }
 
-/* For lines that are 1 or 2 apart, and fill a vector. */
+/* For lines that are close, and fill a vector. */
 INLINE vec gather_whole(const float *first, int64_t spacing, const place_list *terms, float *to)
 {
     const int64_t step = terms->step;
@@ -101,7 +103,7 @@ INLINE void transpose_square(const float *from, const int64_t *offsets, int64_t 
             put_term(to + j * LANES, square[j], &squares[j % CHAINS]);
 }
 
-/* For terms that are neighbours in memory, or nearly. */
+/* For terms that are close. */
 static vec gather_along(const float *matrix, const place_list *lines, const place_list *terms,
                         float *to)
 {
@@ -114,6 +116,8 @@ static vec gather_along(const float *matrix, const place_list *lines, const plac
         const int64_t end = min64(i + terms->at[i].run, terms->count);
         for (; terms->step == 2 && i < end; i += LANES, from += 2 * LANES)
             transpose_square(from, offsets, min64(end - i, LANES), 2, to + i * LANES, squares);
+        for (; terms->step == 4 && i < end; i += LANES, from += 4 * LANES)
+            transpose_square(from, offsets, min64(end - i, LANES), 4, to + i * LANES, squares);
         for (; i + LANES <= end; i += LANES, from += LANES)
             transpose_square(from, offsets, LANES, 1, to + i * LANES, squares);
         if (i < end)
@@ -189,8 +193,9 @@ static void gather_strands(const float *matrix, const place_list *lines, const p
                                  lines->step, lines->longest};
         const float *start = matrix + some.at->offset;
         const vec squares = along ? gather_along(matrix, &some, terms, strand)
-                            : some.step > 2 || some.at->run < LANES
+                            : !is_close(some.step) || some.at->run < LANES
                                 ? gather_across(matrix, &some, terms, strand)
+                            : some.step == 4 ? gather_whole(start, 4, terms, strand)
                             : some.step == 2 ? gather_whole(start, 2, terms, strand)
                                              : gather_whole(start, 1, terms, strand);
         if (trios)

@@ -45,7 +45,7 @@ INLINE void fetch_next(fetch_run *run)
  * another thread. Left to itself, GCC adds moves, and loads every factor apart. */
 INLINE vec add_product(vec sum, vec a, vec b)
 {
-#if defined(__AVX512F__) && LANES == 16
+#if (defined(__AVX512F__) && LANES == 16) || (defined(__FMA__) && LANES == 8)
     __asm__ volatile("vfmadd231ps %2, %1, %0" : "+v"(sum) : "v"(a), "v"(b));
     return sum;
 #else
@@ -59,7 +59,7 @@ INLINE vec add_loaded_product(vec sum, const float *a, vec b)
     __asm__ volatile("vfmadd231ps %1%{1to16%}, %2, %0" : "+v"(sum) : "m"(*a), "v"(b));
     return sum;
 #else
-    return vec_fma(vec_set(*a), b, sum);
+    return add_product(sum, vec_set(*a), b);
 #endif
 }
 
