@@ -33,7 +33,7 @@ typedef struct {
     int64_t points, rows, depth;
     int64_t width; /* whole cache lines, and at most one panel or one line */
     const float *a, *b;
-    float *c;
+    float *c; /* unless transposed, a point of c may take the place of an earlier one of a */
     int64_t a_point, b_point, c_point;
     int64_t a_stride;
     bool transposed; /* a is [depth][rows] */

@@ -59,10 +59,17 @@ static void transpose_rows(const nesting *n, const strip_layout *s, const outer_
                            const outer_view *in_block, bool back, float *tensor, float *block)
 {
     const kernel_table *kernels = n->plan->cpu.kernels;
-    const transposition t = plain_transposition(in_tensor->channels, in_tensor->columns.count,
-                                                s->steps.channel, s->part);
+    const int64_t rows = range_size(in_tensor->real[AXIS_H]), columns = in_tensor->columns.count;
+    /* Rows that follow each other fill the vectors better together. */
+    const int64_t together = in_tensor->pixel[AXIS_H] == columns ? rows : 1;
+    const transposition t = {.rows = in_tensor->channels,
+                             .cols = together * columns,
+                             .row_stride = s->steps.channel,
+                             .period = columns,
+                             .major = in_block->pixel[AXIS_H],
+                             .minor = s->part};
     for (int64_t i = 0; i < range_size(in_tensor->real[AXIS_D]); i++) {
-        for (int64_t j = 0; j < range_size(in_tensor->real[AXIS_H]); j++) {
+        for (int64_t j = 0; j < rows; j += together) {
             float *matrix = tensor + i * in_tensor->pixel[AXIS_D] + j * in_tensor->pixel[AXIS_H],
                   *lines = block + i * in_block->pixel[AXIS_D] + j * in_block->pixel[AXIS_H];
             if (back)
