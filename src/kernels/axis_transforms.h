@@ -19,7 +19,6 @@ typedef struct {
     int64_t channels;
     strided_loop inner, outer; /* over runs of channels: a among the pixels, b among the points */
     int64_t pixel, point;      /* strides along the axis */
-    int64_t ahead;             /* if not 0, each of Winograd's loads asks for what is this far on */
     int64_t imaginary;         /* from a complex pixel's real part */
     int64_t size; /* the points of a plain sum; at most 64 if it has that many pixels */
     /* The positions that have pixels; others read as zero, and are not written. The pointer is at

@@ -47,7 +47,7 @@ void nested_pack(const conv_plan *plan, const float *w, float *packed, float *sc
 int64_t nested_runs(const nesting *n, int64_t blocks)
 {
     /* A sum over very many blocks would gather rounding errors. */
-    enum { SLOT_BLOCKS = 48, MOST_SLOTS = 256, MOST_PARTIAL_FLOATS = 1 << 23, THREAD_RUNS = 16 };
+    enum { SLOT_BLOCKS = 48, MOST_SLOTS = 256, MOST_PARTIAL_FLOATS = 1 << 23, THREAD_RUNS = 4 };
     const conv_plan *plan = n->plan;
     const conv_geometry *g = &plan->task.geometry;
     if (!n->gradient)
@@ -97,13 +97,26 @@ static void run_block(const fused_job *job, block_product *p, range strips, rang
         move_strips(n, &move);
 }
 
+/* Only the first block of a run is not fetched ahead, so runs are long. Those of a correlation get
+ * shorter, so that the threads finish together. */
+static range blocks_of_run(const fused_job *job, int64_t run, int64_t blocks)
+{
+    const int64_t runs = job->runs, left = runs - run;
+    if (job->n->gradient)
+        return share_range(run, runs, blocks);
+    /* Each run has one block, and a share of the rest. */
+    const int64_t rest = blocks - runs;
+    return (range){run + rest - rest * left / runs * left / runs,
+                   run + 1 + rest - rest * (left - 1) / runs * (left - 1) / runs};
+}
+
 static void run_blocks(const void *shared, int64_t item, int thread)
 {
     const fused_job *job = shared;
     const nesting *n = job->n;
     const int64_t group = item / job->runs, run = item % job->runs,
                   strips = all_strips(n, job->call->n);
-    const range blocks = share_range(run, job->runs, ceil_div(strips, n->block));
+    const range blocks = blocks_of_run(job, run, ceil_div(strips, n->block));
     float *scratch = job->scratch + thread * n->at.end;
     block_product p = {.section = whole_group(n, group),
                        .sources = scratch + n->at.sources,

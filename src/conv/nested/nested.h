@@ -93,9 +93,6 @@ nesting nesting_of(const conv_plan *plan);
 
 enum { MOST_FETCHED_RUNS = 2048 };
 
-/* An array of more floats than this is fetched ahead, as it will not be found in L2. */
-enum { L2_FLOATS = 160 * 1024 };
-
 static inline bool is_swept(const nesting *n)
 {
     return n->choice.slab > 0;

@@ -185,20 +185,34 @@ static void multiply_chunk(row_work *w)
     }
 }
 
+/* What is fetched too early is pushed out again by the filters. So the upcoming runs take only the
+ * last outer points, at about a line to a turn. Returns how many, and sets the turns to spread the
+ * runs over: a register tile stays with one run, which makes each take longer than its share. */
+static int64_t points_for_upcoming(const row_work *w, int64_t *turns)
+{
+    enum { TURN_BYTES = 64 };
+    const nesting *n = w->n;
+    const filter_section *section = &w->block->section;
+    const run_list *upcoming = &w->block->upcoming;
+    const int64_t sources = min64(range_size(section->chunks) * n->chunk, n->source.channels),
+                  each = max64(range_size(section->panels) * turns_of(w, sources), 1),
+                  lost = upcoming->count * min64(n->gradient ? w->tiles : n->chunk, 64) / 4,
+                  groups = clamp64(ceil_div(upcoming->bytes / TURN_BYTES + lost, each), 1,
+                                   n->points / n->fold);
+    *turns = max64(groups * each - lost, groups * each / 4);
+    return groups * n->fold;
+}
+
 void multiply_block(const nesting *n, const block_product *product)
 {
-    const filter_section *section = &product->section;
-    const run_list *upcoming = &product->upcoming;
+    const range chunks = product->section.chunks;
     row_work w = {.n = n, .block = product, .tiles = product->strips * n->strip_tiles};
-    const int64_t turns =
-        n->points / n->fold * range_size(section->panels) *
-        turns_of(&w, min64(range_size(section->chunks) * n->chunk, n->source.channels));
-    /* A register tile stays with one run, so that each run takes longer than its share. */
-    const int64_t tile_turns = min64(n->gradient ? w.tiles : n->chunk, 64) / 2;
-    start_fetching(&w, FETCH_PIXELS, upcoming,
-                   max64(turns - upcoming->count * tile_turns / 2, turns / 4));
+    int64_t turns;
+    const int64_t fetching_from = n->points - points_for_upcoming(&w, &turns);
     for (w.point = 0; w.point < n->points; w.point += n->fold) {
-        for (w.chunk = section->chunks.first; w.chunk < section->chunks.end; w.chunk++)
+        if (w.point == fetching_from)
+            start_fetching(&w, FETCH_PIXELS, &product->upcoming, turns);
+        for (w.chunk = chunks.first; w.chunk < chunks.end; w.chunk++)
             multiply_chunk(&w);
         parallel_poll();
     }

@@ -32,7 +32,7 @@ typedef struct {
 } vector_loops;
 
 typedef struct {
-    int64_t pixel, point, size, ahead;
+    int64_t pixel, point, size;
     uint64_t real; /* a bit for each position */
     bool accumulate;
     vec floor;
@@ -43,12 +43,6 @@ INLINE bool has_pixel(generality g, const axis_steps *s, int64_t position)
     return g == BARE || s->real >> position & 1;
 }
 
-INLINE void fetch(generality g, const void *line)
-{
-    if (g == GENERAL)
-        __builtin_prefetch(line, 0, 2);
-}
-
 INLINE void forward_vector(winograd_step step, generality g, const axis_steps *s,
                            const value *pixel, float *point, int64_t width)
 {
@@ -57,7 +51,6 @@ INLINE void forward_vector(winograd_step step, generality g, const axis_steps *s
         in[i] = vec_zero();
         if (__builtin_expect(has_pixel(g, s, i), 1)) {
             in[i] = g == RAGGED ? values_load_n(pixel, width) : values_load_once(pixel);
-            fetch(g, pixel + s->ahead);
             pixel += s->pixel;
             OPAQUE(pixel);
         }
@@ -87,7 +80,6 @@ INLINE void inverse_vector(winograd_step step, generality g, const axis_steps *s
     vec in[MAX_TILE], out[MAX_TILE];
     FOR_UNROLLED (i, step.t) {
         in[i] = vec_load_once(point);
-        fetch(g, point + s->ahead);
         point += s->point;
         OPAQUE(point);
     }
@@ -125,13 +117,10 @@ INLINE void transform_vectors(transform_kind kind, generality g, const axis_view
                               const vector_loops *l)
 {
     const int64_t real = range_size(view->real), width = g == RAGGED ? l->width : LANES;
-    const axis_steps s = {view->pixel,
-                          view->point,
-                          view->size,
-                          view->ahead,
-                          real > 0 ? UINT64_MAX >> (64 - real) << view->real.first : 0,
-                          view->accumulate,
-                          vec_set(view->relu ? 0 : -__builtin_inff())};
+    const axis_steps s = {
+        view->pixel,      view->point,
+        view->size,       real > 0 ? UINT64_MAX >> (64 - real) << view->real.first : 0,
+        view->accumulate, vec_set(view->relu ? 0 : -__builtin_inff())};
     const bool finishes =
         g != BARE && (kind.plain ? kind.plain >= ADD_UP : is_inverse(kind.winograd));
     const strided_loop tight = l->tight;
@@ -159,7 +148,7 @@ INLINE void transform_loops(transform_kind kind, const axis_view *v, const vecto
 {
     if (loops->width < LANES)
         transform_vectors(kind, RAGGED, v, loops);
-    else if (kind.plain || v->ahead || range_size(v->real) < kind.winograd.n ||
+    else if (kind.plain || range_size(v->real) < kind.winograd.n ||
              (is_inverse(kind.winograd) && (v->bias || v->relu || v->accumulate)))
         transform_vectors(kind, GENERAL, v, loops);
     else
