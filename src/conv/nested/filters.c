@@ -54,6 +54,7 @@ static filter_piece piece_at(const nesting *n, const filter_section *section, in
                     .real = {0, g->cols.taps}};
     p.outer = (outer_view){.real = {{0, g->planes.taps}, {0, g->rows.taps}},
                            .pixel = {g->rows.taps * row, row},
+                           .parts = ONCE,
                            .columns = {n->matrices, n->tap_stride, n->matrix},
                            .channels = channels,
                            .point = n->filter_point};

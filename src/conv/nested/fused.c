@@ -72,29 +72,22 @@ int64_t fused_nesting_scratch(const nesting *n)
 static void run_block(const fused_job *job, block_product *p, range strips, range next)
 {
     const nesting *n = job->n;
-    strip_move move = {job->call, OF_DATA, strips, p->section.group, 0, NULL};
-    for (int64_t strip = strips.first; strip < strips.end; strip++) {
-        move.strips = (range){strip, strip + 1};
-        for (move.part = 0; move.part < n->chunks; move.part++) {
-            move.points = p->scratch + n->at.sources + move.part * n->source.part_floats +
-                          (strip - strips.first) * n->source.columns * n->chunk;
-            move_strips(n, &move);
-        }
-        survey_strips(n, job->call, true, move.strips);
-    }
-    move = (strip_move){
-        job->call, n->gradient ? OF_GRADIENT : TO_OUTPUT, strips, p->section.group, 0, p->results};
-    if (n->gradient) {
-        move_strips(n, &move);
-        survey_strips(n, job->call, false, strips);
-    }
+    const int64_t group = p->section.group;
+    const strip_move sources = {job->call, OF_DATA,        group,
+                                strips,    {0, n->chunks}, p->scratch + n->at.sources},
+                     results = {job->call, n->gradient ? OF_GRADIENT : TO_OUTPUT,
+                                group,     strips,
+                                {0, 1},    p->results};
+    move_strips(n, &sources);
+    if (n->gradient)
+        move_strips(n, &results);
     p->strips = range_size(strips);
     p->upcoming = (run_list){.runs = (byte_run *)(p->scratch + n->at.runs)};
     list_pixels(n, job->call, true, next, &p->upcoming);
     list_pixels(n, job->call, false, n->gradient ? next : strips, &p->upcoming);
     multiply_block(n, p);
     if (!n->gradient)
-        move_strips(n, &move);
+        move_strips(n, &results);
 }
 
 /* Only the first block of a run is not fetched ahead, so runs are long. Those of a correlation get

@@ -110,11 +110,11 @@ static inline int64_t all_strips(const nesting *n, int64_t images)
 
 /* outer.c. Some columns of pixels along the outer axes, and their place among the points. */
 typedef struct {
-    range real[2];    /* see axis_view */
-    int64_t pixel[2]; /* strides */
-    strided_loop columns;
-    int64_t channels, point;
-    bool typed; /* the pixels have the tensors' type, and are not floats */
+    range real[2];               /* see axis_view */
+    int64_t pixel[2];            /* strides */
+    strided_loop columns, parts; /* a: among the pixels, b: among the points */
+    int64_t channels, point;     /* channels: of each part */
+    bool typed;                  /* the pixels have the tensors' type, and are not floats */
     const float *bias;
     bool relu;
 } outer_view;
@@ -122,19 +122,16 @@ typedef struct {
 void transform_outer(const nesting *n, transform_role role, const outer_view *view,
                      const void *pixels, float *points);
 
-/* strips.c. Moves one part of some strips between a tensor and their block. */
+/* strips.c. Moves some parts of some strips between a tensor and their block. */
 typedef struct {
     const conv_call *call;
     transform_role role;
-    range strips;
-    int64_t group, part;
-    float *points; /* at the first strip of the part */
+    int64_t group;
+    range strips, parts; /* of the results, only one part */
+    float *points;       /* at the first of each */
 } strip_move;
 
 void move_strips(const nesting *n, const strip_move *move);
-
-/* Tells the survey of the source, or of dy in the weight gradient, that these strips were read. */
-void survey_strips(const nesting *n, const conv_call *call, bool source, range strips);
 
 /* Runs of memory for the products to fetch. Those past MOST_FETCHED_RUNS are dropped. */
 typedef struct {

@@ -43,10 +43,11 @@ static const void *first_value(const nesting *n, const conv_call *call, bool sou
 }
 
 /* At every outer point. */
-static void clear_columns(const nesting *n, const strip_layout *s, float *strip, range columns)
+static void clear_columns(const nesting *n, const strip_layout *s, int64_t parts, float *strip,
+                          range columns)
 {
     const axis_view nothing = {.channels = range_size(columns) * s->part,
-                               .inner = ONCE,
+                               .inner = {parts, 0, s->part_floats},
                                .outer = ONCE,
                                .point = s->point,
                                .size = n->points};
@@ -80,78 +81,96 @@ static void transpose_rows(const nesting *n, const strip_layout *s, const outer_
     }
 }
 
-static void move_channels_first(const nesting *n, const strip_move *move, const strip_layout *s,
+static void move_channels_first(const nesting *n, transform_role role, const strip_layout *s,
                                 const outer_view *view, float *pixels, float *points)
 {
     outer_view in_block = *view;
     in_block.pixel[AXIS_D] = n->axes[AXIS_H].size * s->point;
     in_block.pixel[AXIS_H] = s->point;
     in_block.columns.a = s->part;
-    float *staged = points + view->real[AXIS_D].first * in_block.pixel[AXIS_D] +
-                    view->real[AXIS_H].first * in_block.pixel[AXIS_H];
-    if (move->role != TO_OUTPUT)
-        transpose_rows(n, s, view, &in_block, false, pixels, staged);
-    transform_outer(n, move->role, &in_block, staged, points);
-    if (move->role == TO_OUTPUT)
-        transpose_rows(n, s, view, &in_block, true, pixels, staged);
+    in_block.parts = ONCE;
+    for (int64_t i = 0; i < view->parts.count;
+         i++, pixels += view->parts.a, points += view->parts.b) {
+        float *staged = points + view->real[AXIS_D].first * in_block.pixel[AXIS_D] +
+                        view->real[AXIS_H].first * in_block.pixel[AXIS_H];
+        if (role != TO_OUTPUT)
+            transpose_rows(n, s, view, &in_block, false, pixels, staged);
+        transform_outer(n, role, &in_block, staged, points);
+        if (role == TO_OUTPUT)
+            transpose_rows(n, s, view, &in_block, true, pixels, staged);
+    }
 }
 
-static void move_strip(const nesting *n, const strip_move *move, int64_t strip)
+/* The parts must be equally wide. */
+static void move_strip(const nesting *n, const strip_move *move, int64_t strip, range parts)
 {
     const conv_task *task = &n->plan->task;
     const bool source = move->role == OF_DATA, back = move->role == TO_OUTPUT;
     const strip_layout *s = source ? &n->source : &n->result;
     const strip_place p = place_of(n, source, strip);
-    const range channels = block_range(move->part, s->part, s->channels), columns = p.real[AXIS_W];
+    const range channels = block_range(parts.first, s->part, s->channels), columns = p.real[AXIS_W];
     const int64_t channel = move->group * s->channels + channels.first;
-    const outer_view view = {.real = {p.real[AXIS_D], p.real[AXIS_H]},
-                             .pixel = {s->steps.along[AXIS_D] * n->axes[AXIS_D].dilation,
-                                       s->steps.along[AXIS_H] * n->axes[AXIS_H].dilation},
-                             .columns = {range_size(columns), s->steps.along[AXIS_W], s->part},
-                             .channels = range_size(channels),
-                             .point = s->point,
-                             .typed = true,
-                             .bias = back && move->call->bias ? move->call->bias + channel : NULL,
-                             .relu = back && task->relu};
-    float *points = move->points + (strip - move->strips.first) * s->columns * s->part;
+    const outer_view view = {
+        .real = {p.real[AXIS_D], p.real[AXIS_H]},
+        .pixel = {s->steps.along[AXIS_D] * n->axes[AXIS_D].dilation,
+                  s->steps.along[AXIS_H] * n->axes[AXIS_H].dilation},
+        .columns = {range_size(columns), s->steps.along[AXIS_W], s->part},
+        .parts = {range_size(parts), s->part * s->steps.channel, s->part_floats},
+        .channels = range_size(channels),
+        .point = s->point,
+        .typed = true,
+        .bias = back && move->call->bias ? move->call->bias + channel : NULL,
+        .relu = back && task->relu};
+    float *points = move->points + (parts.first - move->parts.first) * s->part_floats +
+                    (strip - move->strips.first) * s->columns * s->part;
     const void *pixels = first_value(n, move->call, source, &p, channel);
     if (!back) {
-        clear_columns(n, s, points, (range){0, columns.first});
-        clear_columns(n, s, points, (range){columns.end, s->columns});
+        clear_columns(n, s, view.parts.count, points, (range){0, columns.first});
+        clear_columns(n, s, view.parts.count, points, (range){columns.end, s->columns});
     }
     points += columns.first * s->part;
     if (task->layout == LAYOUT_NCHW)
-        move_channels_first(n, move, s, &view, (float *)pixels, points);
+        move_channels_first(n, move->role, s, &view, (float *)pixels, points);
     else
         transform_outer(n, move->role, &view, pixels, points);
 }
 
-void move_strips(const nesting *n, const strip_move *move)
+/* A strip tells of the rows that have the numbers of its results, and of its share of each. */
+static void survey_strip(const nesting *n, const tensor_survey *survey, tensor_side side,
+                         int64_t strip)
 {
-    for (int64_t strip = move->strips.first; strip < move->strips.end; strip++)
-        move_strip(n, move, strip);
+    const strip_place p = place_of(n, false, strip);
+    for (int64_t i = 0; i < p.real[AXIS_D].end; i++) {
+        for (int64_t j = 0; j < p.real[AXIS_H].end; j++) {
+            const int64_t plane = p.first[AXIS_D] + i * n->axes[AXIS_D].dilation,
+                          row = p.first[AXIS_H] + j * n->axes[AXIS_H].dilation,
+                          part = ((p.image * side.d + plane) * side.h + row) * n->segments +
+                                 p.tile[AXIS_W];
+            if (plane < side.d && row < side.h)
+                survey_parts(survey, (range){part, part + 1}, side.d * side.h * n->segments);
+        }
+    }
 }
 
-/* A strip tells of the rows that have the numbers of its results, and of its share of each. */
-void survey_strips(const nesting *n, const conv_call *call, bool source, range strips)
+void move_strips(const nesting *n, const strip_move *move)
 {
-    const tensor_survey *survey =
-        source ? call_source_survey(&n->plan->task, call) : call->dy_survey;
-    const tensor_side side = source ? n->source.side : n->result.side;
-    if (!survey || n->plan->task.geometry.groups > 1)
-        return;
-    for (int64_t strip = strips.first; strip < strips.end; strip++) {
-        const strip_place p = place_of(n, false, strip);
-        for (int64_t i = 0; i < p.real[AXIS_D].end; i++) {
-            for (int64_t j = 0; j < p.real[AXIS_H].end; j++) {
-                const int64_t plane = p.first[AXIS_D] + i * n->axes[AXIS_D].dilation,
-                              row = p.first[AXIS_H] + j * n->axes[AXIS_H].dilation,
-                              part = ((p.image * side.d + plane) * side.h + row) * n->segments +
-                                     p.tile[AXIS_W];
-                if (plane < side.d && row < side.h)
-                    survey_parts(survey, (range){part, part + 1}, side.d * side.h * n->segments);
-            }
-        }
+    const strip_layout *s = move->role == OF_DATA ? &n->source : &n->result;
+    const range parts = move->parts;
+    const int64_t full_end = clamp64(s->channels / s->part, parts.first, parts.end);
+    const tensor_survey *survey = move->role == OF_DATA
+                                      ? call_source_survey(&n->plan->task, move->call)
+                                  : n->gradient ? move->call->dy_survey
+                                                : NULL;
+    /* The survey reads every channel. */
+    const bool tells = survey && n->plan->task.geometry.groups == 1 && parts.first == 0 &&
+                       parts.end * s->part >= s->channels;
+    for (int64_t strip = move->strips.first; strip < move->strips.end; strip++) {
+        if (parts.first < full_end)
+            move_strip(n, move, strip, (range){parts.first, full_end});
+        if (full_end < parts.end)
+            move_strip(n, move, strip, (range){full_end, parts.end});
+        if (tells)
+            survey_strip(n, survey, s->side, strip);
     }
 }
 

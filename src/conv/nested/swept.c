@@ -12,7 +12,7 @@ typedef struct {
     /* In hand: */
     int64_t group;
     range strips;
-    int64_t runs; /* of strips, that tasks transform */
+    int64_t runs, chunk_runs; /* of strips and of their chunks, that tasks transform */
     float *dw;
 } swept_job;
 
@@ -33,18 +33,16 @@ static void transform_sources(const void *shared, int64_t item, int thread)
 {
     const swept_job *job = shared;
     const nesting *n = job->n;
-    const range some = share_range(item / n->chunks, job->runs, range_size(job->strips));
-    const int64_t chunk = item % n->chunks;
+    const range some = share_range(item / job->chunk_runs, job->runs, range_size(job->strips)),
+                chunks = share_range(item % job->chunk_runs, job->chunk_runs, n->chunks);
     const strip_move move = {job->call,
                              OF_DATA,
-                             {job->strips.first + some.first, job->strips.first + some.end},
                              job->group,
-                             chunk,
-                             job->sources + chunk * n->source.part_floats +
+                             {job->strips.first + some.first, job->strips.first + some.end},
+                             chunks,
+                             job->sources + chunks.first * n->source.part_floats +
                                  some.first * n->source.columns * n->chunk};
     move_strips(n, &move);
-    if (chunk + 1 == n->chunks)
-        survey_strips(n, job->call, true, move.strips);
 }
 
 /* Meanwhile it fetches the weights that it will touch next, if they are few enough to stay. */
@@ -78,8 +76,9 @@ static void sweep_slab(const void *shared, int64_t slab, int thread)
         .results = scratch + n->at.results,
         .filters = scratch + n->at.filters,
         .scratch = scratch};
-    const strip_move move = {
-        job->call, n->gradient ? OF_GRADIENT : TO_OUTPUT, job->strips, job->group, slab, p.results};
+    const strip_move move = {job->call,        n->gradient ? OF_GRADIENT : TO_OUTPUT,
+                             job->group,       job->strips,
+                             {slab, slab + 1}, p.results};
     if (n->gradient)
         move_strips(n, &move);
     for (int64_t section = 0; section * n->section_chunks < n->chunks; section++) {
@@ -99,11 +98,11 @@ void run_swept_nesting(const nesting *n, const conv_call *call, float *scratch)
     swept_job job = {n, call, scratch, .sources = scratch + cpu->threads * n->at.end};
     for (int64_t block = 0; block * n->block < strips; block++) {
         job.strips = block_range(block, n->block, strips);
-        job.runs = min64(range_size(job.strips),
-                         ceil_div((int64_t)THREAD_TASKS * cpu->threads, n->chunks));
+        job.runs = min64(range_size(job.strips), (int64_t)THREAD_TASKS * cpu->threads);
+        job.chunk_runs = min64(ceil_div((int64_t)2 * cpu->threads, job.runs), n->chunks);
         job.dw = n->gradient && block > 0 ? scratch + partial_offset(n) : call->dw;
         for (job.group = 0; job.group < g->groups; job.group++) {
-            parallel_for(cpu->threads, job.runs * n->chunks, transform_sources, &job);
+            parallel_for(cpu->threads, job.runs * job.chunk_runs, transform_sources, &job);
             parallel_for(cpu->threads, ceil_div(n->panels, n->slab_panels), sweep_slab, &job);
         }
         if (job.dw != call->dw)
