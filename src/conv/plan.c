@@ -6,6 +6,7 @@
 #include "conv/gpu/gpu.h"
 #include "conv/guard/guard.h"
 #include "conv/nchw.h"
+#include "conv/prices.h"
 #include "conv/sums.h"
 
 const char *conv_pass_name(pleat_pass pass)
@@ -29,6 +30,9 @@ conv_plan conv_plan_beside(const cpu_team *cpu, const conv_task *whole, const co
     if (plan_has_slabs(&plan))
         nchw_prepare(&plan);
     guard_prepare(&plan, exact);
+    /* However small the task, judging a transform takes about as long as so many barriers. */
+    if (has_guard(&plan) && plan.needs.rounding.error > 0)
+        plan.cycles += (task->pass == PLEAT_GRAD_WEIGHT ? 12 : 7) * price(cpu, PRICE_BARRIER);
     return plan;
 }
 

@@ -49,6 +49,7 @@ typedef enum {
     PRICE_AXIS_TURN,      /* transposing one */
     PRICE_AXIS_GATHER,    /* a vector of weights */
     PRICE_AXIS_CALL,      /* one transform or product along a row */
+    PRICE_AXIS_HANDED,    /* a line of points that another core wrote */
     PRICE_AXIS_STRIP,     /* starting on a strip, or a piece of the filters */
 
     /* Moving what is in cache. */

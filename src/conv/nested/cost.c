@@ -69,9 +69,11 @@ static double strip_cost(const nesting *n, const strip_layout *s, int64_t parts,
         floats * outer_cost(n, planes) + price(cpu, PRICE_AXIS_STRIP) * (double)parts +
         cost_traffic(cpu, PRICE_STRIP_LINE, channels * (double)(s->columns * n->points), set) +
         cost_vectors(cpu, PRICE_AXIS_PIXEL, floats * pixels);
+    const int64_t together = n->segments == 1 && down->dilation == 1 ? rows : 1;
     if (n->plan->task.layout == LAYOUT_NCHW)
         cost += cost_vectors(cpu, PRICE_AXIS_TURN,
-                             pixels * channels * (double)round_up(columns, cpu->kernels->lanes));
+                             pixels / (double)together * channels *
+                                 (double)round_up(together * columns, cpu->kernels->lanes));
     return cost;
 }
 
@@ -157,7 +159,7 @@ double nested_cycles(const nesting *n)
         const double sweeping =
             rest + (double)blocks * packing_cost(n, sets.cells) +
             cost_traffic(cpu, PRICE_STRIP_AGAIN, shared * (double)slabs, sets.strips) +
-            cost_crossing(cpu, PRICE_SHARED_LINE, shared) / 4 +
+            cost_crossing(cpu, PRICE_AXIS_HANDED, shared) +
             (n->gradient ? cost_copy(cpu, weights) * (double)(blocks - 1) : 0);
         return visits * (cost_shared(cpu, sources / visits, n->block * n->chunks) +
                          cost_shared(cpu, sweeping / visits, slabs));
@@ -172,5 +174,5 @@ double nested_cycles(const nesting *n)
            (plan->task.packed_once
                 ? cost_traffic(cpu, PRICE_FETCHED, filters, filter_set(filters))
                 : cost_shared(cpu, packing, n->chunks * n->panels * ceil_div(n->chunk, n->piece)) +
-                      cost_crossing(cpu, PRICE_SHARED_LINE, filters) / 4);
+                      cost_crossing(cpu, PRICE_AXIS_HANDED, filters));
 }

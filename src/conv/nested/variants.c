@@ -51,7 +51,8 @@ const char *nested_declines(const conv_algorithm *algorithm, const conv_task *ta
         return min64(g->rows.taps, g->cols.taps) > 1
                    ? NULL
                    : "it needs a filter of at least 2x2 in each plane";
-    return suits_winograd ? NULL : "it needs 3 or 5 taps along some axis";
+    return suits_winograd ? NULL
+                          : "it needs 3 or 5 taps along some axis, or a filter of 2x2 or 4x4";
 }
 
 /* Transforms for some axes, and what they come to for one pair of channels of one image. */

@@ -34,12 +34,14 @@ static const char *square_tiles_decline(const conv_algorithm *algorithm, const c
     return r == s && r >= 2 && r <= 5 ? NULL : "it needs a square filter from 2x2 to 5x5";
 }
 
-/* The reason is that of the driver which the task is meant for. */
+/* The nested driver takes more, so its reason is given unless the other's is about strides. */
 static const char *both_decline(const conv_algorithm *algorithm, const conv_task *task)
 {
     const char *square = square_tiles_decline(algorithm, task),
                *nested = nested_declines(algorithm, task);
-    return !square || !nested ? NULL : task->geometry.planes.taps > 1 ? nested : square;
+    if (!square || !nested)
+        return NULL;
+    return task->geometry.rows.stride > 1 || task->geometry.cols.stride > 1 ? square : nested;
 }
 
 static const char *winograd_declines(const conv_task *task)
