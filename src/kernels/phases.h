@@ -116,6 +116,12 @@ typedef struct phases_kernels {
     void (*end_stream)(void); /* after streaming, before others read the results */
 } phases_kernels;
 
+/* The columns of the widest tile of dots. */
+static inline int64_t most_dot_cols(const kernel_table *table)
+{
+    return table->panel == 4 * table->lanes ? 6 : 3;
+}
+
 static inline const phases_kernels *phases_kernels_for(const kernel_table *table, value_type type)
 {
     return kernels_of_family(table, type, "phases");

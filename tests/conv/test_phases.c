@@ -1,4 +1,4 @@
-/* The driver of src/conv/phases/, on shapes that reach each of its ways. */
+/* The algorithms of src/conv/phases/ and unrolled.c, on shapes that reach each of their ways. */
 #include "conv/phases/phases.h"
 #include "support.h"
 
@@ -182,6 +182,37 @@ static void few_outputs_leave_the_filters_where_they_are(void **state)
     }
 }
 
+static void check_bits(const char *problem, const char *algo, tensor_layout layout)
+{
+    const conv_task task = {
+        .geometry = geometry_of(problem), .pass = PLEAT_GRAD_WEIGHT, .layout = layout};
+    conv_case c = case_create(&task, task.geometry.n, false, false, &(rng){24});
+    int64_t floats;
+    const float *dw = case_result(&c, &floats);
+    float *first = nan_floats(floats);
+    for (int threads = 1; threads <= 3; threads += 2) {
+        pleat_context *context = test_context(threads, true);
+        conv_plan plan;
+        ASSERT_OK(conv_plan_create(context, &context->cpu, &task, algo, context->workspace_limit,
+                                   &plan, &last_error));
+        ASSERT_NEAR(case_error(&c, &plan), 0, MAX_RELATIVE_ERROR);
+        if (threads == 1)
+            memcpy(first, dw, (size_t)floats * sizeof *dw);
+        assert_memory_equal(first, dw, (size_t)floats * sizeof *dw);
+        pleat_context_destroy(context);
+    }
+    free(first);
+    case_free(&c);
+}
+
+/* The first has so many blocks that each share sums them in several rounds. */
+static void long_sums_do_not_depend_on_threads_when_deterministic(void **state)
+{
+    check_bits("n=2,c=2,h=1,w=60000,k=3,r=1,s=3", "winograd-line-f4-fused12", LAYOUT_NHWC);
+    check_bits("n=9,c=17,h=20,w=20,k=18,r=3,s=3,stride=2", "winograd-phases", LAYOUT_NCHW);
+    check_bits("n=9,c=3,h=40,w=40,k=18,r=3,s=3", "direct-planes", LAYOUT_NCHW);
+}
+
 static void results_large_enough_to_be_streamed(void **state)
 {
     const conv_task task = {.geometry = geometry_of("n=1,c=1,h=1,w=140000,k=64,r=1,s=2"),
@@ -208,6 +239,7 @@ int main(void)
         cmocka_unit_test(stems_and_heads),
         cmocka_unit_test(thin_layers_with_pixels_in_the_lanes),
         cmocka_unit_test(few_outputs_leave_the_filters_where_they_are),
+        cmocka_unit_test(long_sums_do_not_depend_on_threads_when_deterministic),
         cmocka_unit_test(results_large_enough_to_be_streamed),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -35,7 +35,7 @@ double cost_listed_dots(const cpu_team *cpu, double rows, int64_t cols, double v
                         double loops)
 {
     const double height = cols == 1 ? 8 : 4,
-                 tiles = ceil(rows / height) * (double)ceil_div(cols, 3),
+                 tiles = ceil(rows / height) * (double)ceil_div(cols, most_dot_cols(cpu->kernels)),
                  sums = ceil(rows / height) * height * (double)cols;
     return vectors * (sums * price(cpu, PRICE_LISTED_MULTIPLY) +
                       tiles * (height + 3) * price(cpu, PRICE_DOTS_LOAD)) +

@@ -276,11 +276,15 @@ static void lay_out_pieces(const conv_plan *plan, phasing *p)
     const kernel_table *kernels = plan->cpu.kernels;
     const int64_t results = branch_results(p), sources = p->source.channels;
     count_matrices(plan, p);
+    int64_t widest = kernels->panel;
     /* Swept, a panel is all that a thread has to itself. */
-    const int64_t widest = p->swept && !is_gradient(plan)
-                               ? clamp64(round_up(results / plan->cpu.workers, kernels->lanes),
-                                         2 * kernels->lanes, kernels->panel)
-                               : kernels->panel;
+    if (p->swept && !is_gradient(plan))
+        widest = clamp64(round_up(results / plan->cpu.workers, kernels->lanes), 2 * kernels->lanes,
+                         widest);
+    /* Each register tile fetches one line of a panel, and a gradient of few rows has few tiles. */
+    if (is_gradient(plan) && p->result.in_place && results > widest &&
+        p->branch_parts * sources <= 2 * kernels->tile_rows)
+        widest = 2 * kernels->lanes;
     p->panel = p->dots ? results
                        : round_up(p->joint ? results : even_block(results, widest), kernels->lanes);
     p->panels = ceil_div(results, p->panel);

@@ -51,7 +51,8 @@ static unrolling unrolling_of(const conv_plan *plan)
     u.copies = u.terms / rows->taps * u.row_copies;
     u.copy_floats =
         odd_lines(u.run + LINE + (shares ? (rows->taps - 1) / rows->stride * cols->out : 0));
-    u.dot_cols = min64(ceil_div(u.terms, 4), 3);
+    const int64_t widest = most_dot_cols(plan->cpu.kernels), tiles = ceil_div(u.terms, 4);
+    u.dot_cols = tiles >= widest ? widest : min64(tiles, 3);
     u.matrix_floats = round_up((u.terms + 1) * u.wide, LINE);
     u.thread_floats = (u.copies + 1) * u.copy_floats + u.wide * LINE;
     return u;

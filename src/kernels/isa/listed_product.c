@@ -4,7 +4,7 @@
 
 #include "kernels/isa/phases.h"
 
-enum { MOST_ROWS = 8, MOST_DOT_COLS = 3, MOST_WIDTH = 4 };
+enum { MOST_ROWS = 8, MOST_WIDTH = 6 };
 
 /* Constant in every instance. `width` counts vectors, or with dots columns. */
 typedef struct {
@@ -113,7 +113,7 @@ INLINE void store_vectors(listed_shape shape, const listed_product *p, const off
 INLINE void store_dots(listed_shape shape, const listed_product *p, const offset_pair *row,
                        int64_t col, listed_sums sums)
 {
-    float4 totals[MOST_ROWS / 4][MOST_DOT_COLS];
+    float4 totals[MOST_ROWS / 4][MOST_WIDTH];
     float *c = p->c + col;
     FOR_UNROLLED (quad, shape.height / 4) {
         const offset_pair *own = row + 4 * quad;
@@ -171,7 +171,7 @@ typedef void tiles_function(const listed_product *p, range rows, int64_t col);
 /* By width, then by height: 4, 6 and 8. */
 /* clang-format off */
 #if PANEL_VECTORS == 4
-TALL_INSTANCES(1) TALL_INSTANCES(2) TALL_INSTANCES(3) SHORT_INSTANCES(4)
+TALL_INSTANCES(1) TALL_INSTANCES(2) TALL_INSTANCES(3) SHORT_INSTANCES(4) INSTANCE(dots, true, 4, 6)
 static tiles_function *const by_shape[][3] = {{TALL(1)}, {TALL(2)}, {TALL(3)}, {SHORT(4)}};
 #else
 TALL_INSTANCES(1) SHORT_INSTANCES(2)
@@ -203,7 +203,13 @@ INSTANCE(dots, true, 8, 1) INSTANCE(dots, true, 4, 2) INSTANCE(dots, true, 4, 3)
 void KERNEL(multiply_listed_dots)(const listed_product *p)
 {
     static tiles_function *const by_cols[] = {dots_8_1, dots_4_2, dots_4_3};
-    const int64_t width = p->cols == 4 ? 2 : MOST_DOT_COLS;
-    for (int64_t col = 0; col < p->cols; col += width)
-        by_cols[min64(width, p->cols - col) - 1](p, (range){0, p->row_count}, col);
+    const range rows = {0, p->row_count};
+    int64_t col = 0;
+#if PANEL_VECTORS == 4
+    for (; col + MOST_WIDTH <= p->cols; col += MOST_WIDTH)
+        dots_4_6(p, rows, col);
+#endif
+    const int64_t width = p->cols - col == 4 ? 2 : COUNT_OF(by_cols);
+    for (; col < p->cols; col += width)
+        by_cols[min64(width, p->cols - col) - 1](p, rows, col);
 }

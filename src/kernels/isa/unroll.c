@@ -49,7 +49,8 @@ INLINE void unroll_copy(const unrolled_plane *u, int64_t step, const float *plan
         const int64_t end = min64(u->width, col + left), first = clamp64(inside.first, col, end),
                       last = plane && row >= 0 && row < u->rows ? clamp64(inside.end, first, end)
                                                                 : first;
-        clear(to, first - col);
+        if (first > col)
+            clear(to, first - col);
         if (last > first) {
             const float *from = plane + row * u->cols + origin + first * step;
             if (step < LANES)
