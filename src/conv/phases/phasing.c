@@ -222,7 +222,7 @@ static void lay_out_side(const conv_plan *plan, const phasing *p, const int64_t 
         const bool planes = side->tensor.channel > 1;
         const int64_t step = p->axes[AXIS_W].step,
                       pixels = max64(ROW_FLOATS / pixel,
-                                     planes ? 3 * LINE / side->axes[AXIS_W].stride : 1);
+                                     planes ? (int64_t)3 * LINE / side->axes[AXIS_W].stride : 1);
         if (!planes || slots * step > 2 * pixels)
             side->row_slots = even_block(slots, ceil_div(pixels, step));
     }

@@ -224,9 +224,10 @@ static void move_row(const move_job *move, const slot_stretch *s, int64_t plane,
                             .pixel_run = across->step * pixel,
                             .point_run = pixel,
                             .turns = move->job->turns};
-    const bool in_room = across->transform && !side->unstaged;
+    const bool unstaged = across->transform && side->unstaged,
+               in_room = across->transform && !unstaged;
     float *staged = in_room ? room : points;
-    if (!back && !side->unstaged)
+    if (!back && !unstaged)
         clear_padding(move, s, inside == axes[AXIS_D].phases * axes[AXIS_H].phases, staged);
     if (back && in_room && inside > 0)
         across->transform->interpolate(&pass, points, staged);
@@ -240,7 +241,7 @@ static void move_row(const move_job *move, const slot_stretch *s, int64_t plane,
                                       ? s->image_value + (plane + d) * side->tensor.along[AXIS_D] +
                                             (row + h) * side->tensor.along[AXIS_H]
                                       : 0;
-            if (side->unstaged)
+            if (unstaged)
                 transform_unstaged(move, s, pass, exists, first, phase);
             else if (exists)
                 copy_phase(move, s, first, phase);

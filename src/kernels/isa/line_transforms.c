@@ -27,6 +27,8 @@ INLINE void put_pixel(const pixel_column *column, float *pixel, vec v)
 INLINE void winograd_to_points(line_kind kind, int t, const line_pass *pass,
                                const pixel_column *column, float *point)
 {
+    if (t < 4 || t > MAX_TILE)
+        __builtin_unreachable();
     const float *pixel = column->start;
     vec in[MAX_TILE], out[MAX_TILE], scales[MAX_TILE], last = vec_zero();
     FOR_UNROLLED (i, t) {
