@@ -86,14 +86,19 @@ static void cut_into_tasks(const conv_plan *plan, const matrix_product *p, int64
  */
 static int64_t strip_lines(const matrix_product *p, const matrix_blocking *b)
 {
-    enum { L2_STRIP_FLOATS = 4 * STRIP_FLOATS, FEW_LINES = 128, LONG_PLANE = 8192 };
+    enum {
+        L2_STRIP_FLOATS = 4 * STRIP_FLOATS,
+        FEW_LINES = 128,
+        LONG_PLANE = 8192,
+        LEAST_TERMS = 32
+    };
     if (b->affine && b->passing == ROWS)
         return b->unit[ROWS] * clamp64(L2_STRIP_FLOATS / b->terms / b->unit[ROWS], 8, 64);
     const product_side *s = &p->sides[b->passing];
     const bool is_across = s->lines.loops[0].a <= 2,
                is_long = is_across && s->count >= LONG_PLANE && b->at_once[b->held] <= FEW_LINES;
     const int64_t unit = b->affine ? b->panel : b->unit[b->passing],
-                  lines = is_long ? L2_STRIP_FLOATS / max64(b->terms, 2 * LINE)
+                  lines = is_long ? L2_STRIP_FLOATS / max64(b->terms, LEAST_TERMS)
                                   : min64(STRIP_FLOATS / b->terms, MOST_STRIP_LINES);
     return unit * max64(lines / unit, is_across ? ceil_div(FETCHED_FLOATS, unit) : 1);
 }

@@ -6,6 +6,8 @@
 #include "kernels/isa/isa.h"
 #include "kernels/strands.h"
 
+#define TERM_FLOATS ((int64_t)LANES)
+
 INLINE ivec lane_numbers(void)
 {
     ivec lanes;
@@ -114,9 +116,9 @@ static vec gather_along(const float *matrix, const place_list *lines, const plac
     for (int64_t i = 0; i < terms->count;) {
         const float *from = matrix + terms->at[i].offset;
         const int64_t end = min64(i + terms->at[i].run, terms->count);
-        for (; terms->step == 2 && i < end; i += LANES, from += 2 * LANES)
+        for (; terms->step == 2 && i < end; i += LANES, from += terms->step * LANES)
             transpose_square(from, offsets, min64(end - i, LANES), 2, to + i * LANES, squares);
-        for (; terms->step == 4 && i < end; i += LANES, from += 4 * LANES)
+        for (; terms->step == 4 && i < end; i += LANES, from += terms->step * LANES)
             transpose_square(from, offsets, min64(end - i, LANES), 4, to + i * LANES, squares);
         for (; i + LANES <= end; i += LANES, from += LANES)
             transpose_square(from, offsets, LANES, 1, to + i * LANES, squares);
@@ -137,7 +139,7 @@ INLINE vec scale_term(float *term, vec factor)
 INLINE vec scale_trio(float *trio, vec factor, vec products)
 {
     const vec first = scale_term(trio, factor), second = scale_term(trio + LANES, factor);
-    scale_term(trio + 2 * LANES, factor);
+    scale_term(trio + 2 * TERM_FLOATS, factor);
     return vec_fma(first, second, products);
 }
 
@@ -178,9 +180,9 @@ static void balance(float *terms, int64_t count, vec squares)
     /* Each addition rounds a sum that holds the line's own products, and each trio its factors. The
      * constants are for five standard deviations, and for lines whose squares underflow. */
     const vec risk = scale * (1.4e-7F * sqrtf((float)count) * peak + 1.5e-7F) + 0x1p-70F;
-    vec_store(terms + STRAND_CORRECTION * LANES, -(even + odd));
-    vec_store(terms + STRAND_SCALE * LANES, scale);
-    vec_store(terms + STRAND_RISK * LANES, vec_keep(scale > 0, risk));
+    vec_store(terms + STRAND_CORRECTION * TERM_FLOATS, -(even + odd));
+    vec_store(terms + STRAND_SCALE * TERM_FLOATS, scale);
+    vec_store(terms + STRAND_RISK * TERM_FLOATS, vec_keep(scale > 0, risk));
 }
 
 static void gather_strands(const float *matrix, const place_list *lines, const place_list *terms,
@@ -215,8 +217,8 @@ static line_extremes extremes_of(const strand_array *strands, int64_t lines)
     vec scales = vec_zero(), risks = vec_zero();
     for (const float *strand = strands->start; lines > 0;
          lines -= LANES, strand += strands->stride) {
-        scales = vec_max(scales, vec_load_n(strand + STRAND_SCALE * LANES, lines));
-        risks = vec_max(risks, vec_load_n(strand + STRAND_RISK * LANES, lines));
+        scales = vec_max(scales, vec_load_n(strand + STRAND_SCALE * TERM_FLOATS, lines));
+        risks = vec_max(risks, vec_load_n(strand + STRAND_RISK * TERM_FLOATS, lines));
     }
     return (line_extremes){greatest_lane(scales), greatest_lane(risks)};
 }

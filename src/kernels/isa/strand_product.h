@@ -96,7 +96,7 @@ INLINE void add_three(strand_tile tile, cell_sums sums, term_cursor *at)
             of_b[term][j] = vec_load(at->b[j] + term * LANES);
     FOR_UNROLLED (i, tile.rows) {
         const vec first = vec_set(at->a[i]), second = vec_set(at->a[i + LANES]),
-                  third = vec_set(at->a[i + 2 * LANES]);
+                  third = vec_set(at->a[i + 2 * TERM_FLOATS]);
         FOR_UNROLLED (j, tile.vectors)
             sums[i][j] = add_product(add_product(sums[i][j], third, of_b[2][j]), first + of_b[1][j],
                                      second + of_b[0][j]);
@@ -188,18 +188,16 @@ INLINE void store_tile(strand_tile tile, const strand_product *p, cell_sums sums
         FOR_UNROLLED (i, tile.rows)
             FOR_UNROLLED (j, tile.vectors)
                 sums[i][j] += vec_set(p->row_bias[row + i]);
-    if (p->relu)
-        FOR_UNROLLED (i, tile.rows)
-            FOR_UNROLLED (j, tile.vectors)
-                sums[i][j] = vec_relu(sums[i][j]);
+    const vec least = vec_set(p->relu ? 0 : -INFINITY);
     const bool stream = width == LANES && p->stream;
     FOR_UNROLLED (i, tile.rows) {
         const int64_t offset = down[i].offset;
         FOR_UNROLLED (j, tile.vectors) {
+            const vec result = vec_max(least, sums[i][j]);
             if (stream)
-                vec_stream(c[j] + offset, sums[i][j]);
+                vec_stream(c[j] + offset, result);
             else
-                vec_store_n(c[j] + offset, sums[i][j], widths[j]);
+                vec_store_n(c[j] + offset, result, widths[j]);
         }
     }
 }
@@ -211,8 +209,8 @@ INLINE void compute_strand_tile(strand_tile tile, const strand_product *p, tile_
     cell_sums sums;
     FOR_UNROLLED (i, tile.rows)
         FOR_UNROLLED (j, tile.vectors)
-            sums[i][j] = tile.trios ? vec_set(at.a[STRAND_CORRECTION * LANES + i]) +
-                                          vec_load(at.b[j] + STRAND_CORRECTION * LANES)
+            sums[i][j] = tile.trios ? vec_set(at.a[STRAND_CORRECTION * TERM_FLOATS + i]) +
+                                          vec_load(at.b[j] + STRAND_CORRECTION * TERM_FLOATS)
                                     : vec_zero();
     int64_t left = p->terms;
     const bool dense = work->dense;
@@ -237,11 +235,11 @@ INLINE void compute_strand_tile(strand_tile tile, const strand_product *p, tile_
         add_term(tile, sums, &at);
     FOR_UNROLLED (i, tile.trios ? tile.rows : 0)
         FOR_UNROLLED (j, tile.vectors)
-            sums[i][j] = sums[i][j] * vec_set(first.a[STRAND_SCALE * LANES + i]) *
-                         vec_load(first.b[j] + STRAND_SCALE * LANES);
+            sums[i][j] = sums[i][j] * vec_set(first.a[STRAND_SCALE * TERM_FLOATS + i]) *
+                         vec_load(first.b[j] + STRAND_SCALE * TERM_FLOATS);
 
     const int64_t row = work->row, col = work->col;
-    const int64_t last = col + (tile.vectors - 1) * LANES,
+    const int64_t last = col + (int64_t)(tile.vectors - 1) * LANES,
                   width = min64(p->cols.count - last, LANES);
     if (row + tile.rows <= p->rows.count && p->cols.step == 1 && p->cols.at[last].run >= width &&
         (tile.vectors == 1 || p->cols.at[col].run >= LANES)) {
@@ -280,15 +278,14 @@ INLINE void fetch_results(const strand_product *p, int64_t row, int64_t rows, in
 {
     const place *across = p->cols.at + col;
     const int64_t last = min64(CELL_COLS, p->cols.count - col) - 1;
-    const float *left = p->c + across->offset, *right = p->c + across[last].offset,
-                *middle = p->c + across[(last + 1) / 2].offset;
+    const float *left = p->c + across->offset, *right = p->c + across[last].offset;
     /* Rows that take turns in memory share out its lines. */
     const int64_t shift = p->cols.step == 2 ? LINE : 0;
     for (int64_t i = row; i < min64(row + rows, p->rows.count); i++) {
         const int64_t offset = p->rows.at[i].offset, shifted = offset + (i & 1) * shift;
         __builtin_prefetch(left + shifted, 1);
         if (CELL_COLS > LINE)
-            __builtin_prefetch(middle + shifted, 1);
+            __builtin_prefetch(p->c + across[(last + 1) / 2].offset + shifted, 1);
         __builtin_prefetch(right + offset, 1);
     }
 }
