@@ -32,7 +32,7 @@ typedef struct {
     int64_t count;
     void *source, *result; /* at the first pixel that the box holds of each */
     float *filters;
-    const float *bias; /* optional; a whole vector */
+    const float *bias; /* optional; whole vectors */
     bool relu, stream;
     fetch_list *upcoming; /* optional */
 } narrow_vector;
@@ -56,10 +56,10 @@ typedef struct {
     bool no_top, no_bottom;
 } result_row;
 
-/* Taps along a line, of which tap t takes source i + t to result i; or in a dense tile with a
- * stride, source i * stride + t. */
 enum { LONGEST_TAP_RUN = 7, LONGEST_SPLIT_RUN = 5, WIDEST_NARROW_TILE = 14, FOLDED_ROWS = 8 };
 
+/* Taps along a line. Tap t takes source i + t to result i, or in a tile with a stride, source
+ * i * stride + t. */
 typedef struct {
     int64_t taps, source, filters;
     range inside; /* the sources that are not padding */
@@ -100,27 +100,26 @@ typedef enum {
     TILE_SPREAD_BROADCAST,
     TILE_PLANAR,
     TILE_PLANAR_3X3, /* a line is a plane of taps, and a strip leaves two lanes for its halo */
-    TILE_FOLDED, /* one for a whole padded plane of up to FOLDED_ROWS rows, which are its `strips`
-                  */
+    TILE_FOLDED,     /* a whole plane, whose rows (up to FOLDED_ROWS) are its `strips` */
     TILE_STYLES
 } tile_style;
 
 #define IS_3X3(style) ((style) == TILE_3X3 || (style) == TILE_3X3_BROADCAST)
 #define IS_SPREAD(style) ((style) == TILE_SPREAD || (style) == TILE_SPREAD_BROADCAST)
 
-/* A box of results, for one turn and one sheet of a 3x3 filter. It is swept in strips of rows. */
+/* A swept box is cut into strips of a few rows, about equally tall. */
 static inline int64_t next_strip_rows(int64_t rows, int64_t stride, bool has_32_registers)
 {
     const int64_t tallest = has_32_registers && stride == 1 ? 4 : 2;
     return rows > tallest && rows < 2 * tallest ? (rows + 1) / 2 : min64(rows, tallest);
 }
 
+/* A box of results, for one vector of a depthwise 3x3 filter. */
 typedef struct {
     int64_t rows, cols; /* at least 2 columns */
     int64_t stride;     /* 1 or 2 */
     int64_t source_row, source_col, result_row, result_col;
     bool top, bottom, left, right; /* whether the outermost sources there are padding */
-
 } swept_box;
 
 /* Copies between a tensor and a *stage*, which holds floats as [pixel][lane]. In the loops, `a` is
@@ -132,8 +131,7 @@ typedef struct {
     int64_t channel_step;    /* 1 for pixels */
     const int32_t *channels; /* of each lane, in the order of their groups; NULL for 0, 1, 2... */
     int64_t lanes;           /* in use; the others are filled from those */
-    /* For pixels with plain channels: so many vectors that follow each other go to as many stages.
-     */
+    /* With plain channels, so many vectors that follow each other go to as many stages. */
     int64_t vectors, stage_floats;
     bool stream;
     fetch_list *upcoming; /* optional */

@@ -10,9 +10,8 @@ int64_t narrow_cache_bytes(const cpu_team *cpu, int level)
 
 int64_t sets_reached(value_type type, int64_t step)
 {
-    enum { WAY_BYTES = 4096, LINE_BYTES = 64 };
-    return WAY_BYTES /
-           max64(greatest_common_divisor(value_bytes(type, step), WAY_BYTES), LINE_BYTES);
+    const int64_t line = float_bytes(LINE), way = L1_SETS * line;
+    return way / max64(greatest_common_divisor(value_bytes(type, step), way), line);
 }
 
 /* A larger one serves too many cores to count as more. */
@@ -154,7 +153,8 @@ narrow_job narrow_job_of(const conv_plan *plan, int64_t n)
                       .stages_source = kind & NARROW_STAGES_SOURCE,
                       .stages_result = kind & NARROW_STAGES_RESULT};
     const conv_geometry *g = &task->geometry;
-    /* From the last level of cache the processor's own prefetching is faster. */
+    /* While the tensors are in the last level of cache, the processor's own prefetching is faster.
+     */
     const int64_t bytes = value_bytes(task->type, g->n * (geometry_x_size(g) + geometry_y_size(g)));
     job.fetches = bytes > last_level_bytes(&plan->cpu) / (task->training ? 8 : 2);
     /* A smaller batch has the same parts as the plan's, as far as its boxes go. */

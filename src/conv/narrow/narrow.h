@@ -1,9 +1,10 @@
 /* Direct convolution for depthwise layers and narrow groups; kernels/narrow.h has the arithmetic.
  *
  * The results are cut into *boxes*: a range along each axis of one image, in a *block* of vectors
- * of channels. A thread takes boxes in order, each a vector at a time, and fetches the next box
- * meanwhile. A vector is read and written in place, or copied through a *stage* where the tensor's
- * layout, type or groups do not suit the kernels, or its pixels crowd into a few sets of the cache.
+ * of channels. A thread takes boxes in order, each a few vectors at a time, and may fetch the next
+ * box meanwhile. A vector is read and written in place, or copied through a *stage* where the
+ * tensor's layout, type or groups do not suit the kernels, or its pixels crowd into a few sets of
+ * the cache.
  *
  * The input gradient is the forward pass with every axis of the filter reversed, and taps are
  * numbered that way throughout. */
@@ -70,8 +71,7 @@ void find_source_channels(const lane_plan *l, int64_t vector, int32_t channels[M
 void move_filters(const conv_task *task, const lane_plan *l, const narrow_kernels *kernels,
                   range vectors, float *w, float *packed);
 
-/* Results along a row fall into phases, in each of which a run of taps meets evenly spaced sources.
- */
+/* A row's results fall into phases, in each of which a run of taps meets evenly spaced sources. */
 typedef struct {
     int64_t phases, source_step; /* columns */
     int64_t tap_step;
@@ -80,14 +80,12 @@ typedef struct {
 
 row_pattern row_pattern_of(const conv_task *task, int64_t box_cols);
 
-/* The kernels for a task's tiles, by width, and the best way to cover a line of results with them.
- */
 enum { LONGEST_COVERED = 3 * WIDEST_NARROW_TILE };
 
+/* A task's tiles by their width, and the best way to cover a line of results with them. */
 typedef struct {
     tile_kernel *general[WIDEST_NARROW_TILE + 1], *special[WIDEST_NARROW_TILE + 1];
-    tile_kernel
-        *leading; /* of spread tiles: for a first result that the middle tap does not reach */
+    tile_kernel *leading; /* a spread tile, for a result that the middle tap does not reach */
     tile_kernel *signal, *folded; /* optional, of planar tiles */
     tile_style style;             /* of the special ones */
     uint8_t widest, first_width[LONGEST_COVERED + 1];
@@ -114,7 +112,7 @@ typedef struct {
     tile_set tiles;
     tensor_side source, result; /* x and dy, in the weight gradient */
     bool gradient, sweeps, stages_source, stages_result, fetches;
-    int64_t bundle; /* neighbouring vectors that are staged together */
+    int64_t bundle; /* neighbouring vectors that are taken together */
     int64_t box[SPATIAL_AXES], source_box[SPATIAL_AXES]; /* the largest */
     int64_t cuts[SPATIAL_AXES];                          /* boxes along each axis */
     int64_t blocks, largest_block, block_boxes;
@@ -155,6 +153,7 @@ bool narrow_can_be_planar(const conv_task *task, const cpu_team *cpu);
 tile_set tile_set_of(const narrow_job *job);
 
 /* The sets of L1 that pixels fall into, when they lie so many values apart. */
+enum { L1_SETS = 64 };
 int64_t sets_reached(value_type type, int64_t step);
 
 /* Whether a result is too large to be found in the cache again; and also written in whole lines. */
@@ -184,9 +183,7 @@ narrow_box box_at(const narrow_job *job, int64_t index);
 /* Where a box's first pixel is in its tensor. */
 int64_t box_offset(const side_steps *steps, int64_t image, const range along[SPATIAL_AXES]);
 
-/* The steps of what the kernels see: the tensor, or a stage, whose `channel` leads to the next
- * sheet.
- */
+/* Of what the kernels see: a tensor, or a stage, whose `channel` leads to the next stage. */
 typedef struct {
     side_steps source, result;
 } box_steps;
@@ -202,5 +199,10 @@ fetch_list fetch_list_of(const narrow_job *job, const narrow_box *box, const nar
                          const void *source, const void *result, float *scratch);
 
 void narrow_run(const conv_plan *plan, const conv_call *call, float *scratch);
+
+/* In cycles: for one vector of one box, given the taps that a result has on average outside the
+ * padding; and for one vector's filters. */
+double narrow_box_chores(const narrow_job *job, const double mean_taps[SPATIAL_AXES]);
+double narrow_packing_chores(const narrow_job *job);
 
 double narrow_cycles(const narrow_job *job);

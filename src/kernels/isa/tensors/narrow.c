@@ -1,5 +1,5 @@
 /* Copying between a stage and a tensor in NHWC, and the table of the narrow kernels. */
-#include "kernels/isa/narrow_sweep.h"
+#include "kernels/isa/narrow/sweep.h"
 
 typedef enum { WHOLE_IN, WHOLE_OUT, STREAMED_OUT, PART_OUT, FIRST_PIECE, LATER_PIECE } copy_kind;
 

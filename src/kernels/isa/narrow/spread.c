@@ -1,5 +1,5 @@
 /* Tiles for the input gradient of a stride of 2, which take both phases of a row at once. */
-#include "kernels/isa/narrow_tiles.h"
+#include "kernels/isa/narrow/instances.h"
 
 INLINE void run_tiles(tile_shape shape, const tiled_box *box, const tile_column *column,
                       const narrow_vector *v)

@@ -1,7 +1,7 @@
 /* A tile is a few results, held in registers. It loads each source once for a whole run of taps. */
 #pragma once
 
-#include "kernels/isa/narrow_parts.h"
+#include "kernels/isa/narrow/parts.h"
 
 /* Constant in every instance. */
 typedef struct {
@@ -25,6 +25,12 @@ typedef struct {
     const result_row *row;
 } run_place;
 
+INLINE int tile_size(tile_shape shape)
+{
+    return shape.height * shape.width;
+}
+
+/* Along a line. */
 INLINE int tile_sources(tile_shape shape)
 {
     return IS_SPREAD(shape.style) ? (shape.width + shape.taps + shape.stride - 2) / 2
@@ -200,21 +206,19 @@ INLINE float *result_at(tile_shape shape, result_place *at, int64_t o)
     return stepped(&at->walker, o % shape.width, at->step);
 }
 
-#define FOR_RESULTS(o, shape) FOR_UNROLLED (o, (int64_t)(shape).height * (shape).width)
-
 /* The sums start as the bias. The weight gradient holds dy in their place. */
 INLINE void begin_tile(tile_shape shape, const tiled_box *box, const float *first, int64_t lanes,
                        vec bias, tile_results results)
 {
     if (!shape.gradient) {
-        FOR_RESULTS(o, shape)
-        results[o] = bias;
+        FOR_UNROLLED (o, tile_size(shape))
+            results[o] = bias;
         return;
     }
     result_place at = result_place_of(box, first);
-    FOR_RESULTS(o, shape)
-    results[o] = is_planar(shape) ? vec_load_first(result_at(shape, &at, o), lanes)
-                                  : load_held(result_at(shape, &at, o));
+    FOR_UNROLLED (o, tile_size(shape))
+        results[o] = is_planar(shape) ? vec_load_first(result_at(shape, &at, o), lanes)
+                                      : load_held(result_at(shape, &at, o));
 }
 
 INLINE void end_tile(tile_shape shape, const tiled_box *box, const narrow_vector *v, float *first,
@@ -224,14 +228,17 @@ INLINE void end_tile(tile_shape shape, const tiled_box *box, const narrow_vector
         return;
     result_place at = result_place_of(box, first);
     if (v->relu)
-        FOR_RESULTS(o, shape)
-    results[o] = vec_relu(results[o]);
+        FOR_UNROLLED (o, tile_size(shape))
+            results[o] = vec_relu(results[o]);
     if (lanes < LANES)
-        FOR_RESULTS(o, shape)
-    vec_store_first(result_at(shape, &at, o), results[o], lanes);
-    else if (shape.style != TILE_PLANAR_3X3 && LANES == LINE && v->stream) FOR_RESULTS(o, shape)
-        vec_stream(result_at(shape, &at, o), results[o]);
-    else FOR_RESULTS(o, shape) vec_store(result_at(shape, &at, o), results[o]);
+        FOR_UNROLLED (o, tile_size(shape))
+            vec_store_first(result_at(shape, &at, o), results[o], lanes);
+    else if (shape.style != TILE_PLANAR_3X3 && LANES == LINE && v->stream)
+        FOR_UNROLLED (o, tile_size(shape))
+            vec_stream(result_at(shape, &at, o), results[o]);
+    else
+        FOR_UNROLLED (o, tile_size(shape))
+            vec_store(result_at(shape, &at, o), results[o]);
 }
 
 /* What a kernel does to a tile in one turn. */
@@ -243,10 +250,9 @@ typedef void turn_work(tile_shape shape, const tiled_box *box, const tile_column
 INLINE void run_vectors(tile_shape shape, const tiled_box *box, const tile_column *column,
                         const narrow_vector *v, run_place at, turn_work *work)
 {
-
     float *result = (float *)v->result + column->result + at.row->result;
     for (int64_t i = 0; i < v->count; i++) {
-        fetch_beside(v->upcoming, (int64_t)shape.height * shape.width);
+        fetch_beside(v->upcoming, tile_size(shape));
         int turn = shape.single || broadcasts(shape) ? 0 : (int)box->turns - 1;
         vec bias = !shape.gradient && v->bias ? vec_load(v->bias + i * LANES) : vec_zero();
         if (turn > 0)
@@ -254,16 +260,14 @@ INLINE void run_vectors(tile_shape shape, const tiled_box *box, const tile_colum
         tile_results results;
         begin_tile(shape, box, result, LANES, bias, results);
         if (shape.gradient && turn > 0)
-            FOR_RESULTS(o, shape)
-        results[o] = vec_swap_lanes(results[o], turn);
-
+            FOR_UNROLLED (o, tile_size(shape))
+                results[o] = vec_swap_lanes(results[o], turn);
         for (at.filters += turn * box->turn_floats;; turn--, at.filters -= box->turn_floats) {
             work(shape, box, column, at, results);
             if (turn == 0)
                 break;
-
-            FOR_RESULTS(o, shape)
-            results[o] = vec_swap_lanes(results[o], turn ^ (turn - 1));
+            FOR_UNROLLED (o, tile_size(shape))
+                results[o] = vec_swap_lanes(results[o], turn ^ (turn - 1));
         }
         end_tile(shape, box, v, result, LANES, results);
         at.source += box->next_source;
@@ -311,35 +315,3 @@ INLINE void one_run(tile_shape shape, const tiled_box *box, const tile_column *c
 {
     apply_run(shape, at, results);
 }
-
-/* A file defines STYLE and run_tiles, and lists its shapes as X(taps, stride, width). Expanding the
- * list with these gives the kernels, and the rows of their table. A shape that the registers cannot
- * hold is never compiled. */
-#define TILE_FITS(taps, stride, width) \
-    (((width) + (taps)) * (IS_3X3(STYLE) && (stride) == 1 ? 2 : 1) + 1 < REGISTERS)
-#define TILE_NAME(pass, taps, stride, width) JOIN(pass##_##taps##_by_##stride##_##width, STYLE)
-#define TILE_KERNEL(name, taps, stride, width, gradient)                                        \
-    static inline void name(const tiled_box *box, const tile_column *column,                    \
-                            const narrow_vector *v)                                             \
-    {                                                                                           \
-        run_tiles((tile_shape){STYLE, taps, stride, width, gradient, .height = 1}, box, column, \
-                  v);                                                                           \
-    }
-#define TILE_KERNELS(taps, stride, width)                                              \
-    TILE_KERNEL(TILE_NAME(correlate, taps, stride, width), taps, stride, width, false) \
-    TILE_KERNEL(TILE_NAME(gradient, taps, stride, width), taps, stride, width, true)
-#define TILE_ROW(taps, stride, width)                                                      \
-    [taps][stride][width] = {                                                              \
-        TILE_FITS(taps, stride, width) ? TILE_NAME(correlate, taps, stride, width) : NULL, \
-        TILE_FITS(taps, stride, width) && !IS_SPREAD(STYLE)                                \
-            ? TILE_NAME(gradient, taps, stride, width)                                     \
-            : NULL},
-#define TILE_FINDER(name, shapes)                                                               \
-    shapes(TILE_KERNELS) tile_kernel *KERNEL(name)(int64_t taps, int64_t stride, int64_t width, \
-                                                   bool gradient)                               \
-    {                                                                                           \
-        static tile_kernel *const table[LONGEST_TAP_RUN + 1][3][WIDEST_NARROW_TILE + 1][2] = {  \
-            shapes(TILE_ROW)};                                                                  \
-        return taps <= LONGEST_TAP_RUN && stride <= 2 ? table[taps][stride][width][gradient]    \
-                                                      : NULL;                                   \
-    }

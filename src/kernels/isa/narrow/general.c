@@ -1,5 +1,5 @@
 /* Tiles for any filter, stride and dilation, on a stage or in place. */
-#include "kernels/isa/narrow_tiles.h"
+#include "kernels/isa/narrow/instances.h"
 
 INLINE void run_of_length(tile_shape shape, int taps, run_place at, tile_results results)
 {

@@ -2,7 +2,7 @@
  * for a loop over their rows. */
 #pragma once
 
-#include "kernels/isa/narrow_tiles.h"
+#include "kernels/isa/narrow/instances.h"
 
 enum { SIDE = 3, MOST_CHAINS = 3 };
 

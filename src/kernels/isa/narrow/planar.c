@@ -1,6 +1,6 @@
 /* Planar tiles. Their weights are single floats, but their gradients are summed in whole vectors.
  */
-#include "kernels/isa/narrow_tiles.h"
+#include "kernels/isa/narrow/instances.h"
 
 enum { SIDE = 3 };
 

@@ -1,6 +1,6 @@
 /* Planar 3x3 tiles for whole planes so narrow that a vector holds two of their rows. Each column of
  * taps is summed where its sources lie, and only the sum, or dy, is shifted across. */
-#include "kernels/isa/narrow_parts.h"
+#include "kernels/isa/narrow/parts.h"
 
 enum { SIDE = 3, PAIRS = FOLDED_ROWS / 2, SOURCES = FOLDED_ROWS + 1 };
 

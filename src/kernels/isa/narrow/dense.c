@@ -1,5 +1,5 @@
 /* Tiles for the usual filters on a stage, where every address within a line is a constant. */
-#include "kernels/isa/narrow_tiles.h"
+#include "kernels/isa/narrow/instances.h"
 
 INLINE void run_tiles(tile_shape shape, const tiled_box *box, const tile_column *column,
                       const narrow_vector *v)

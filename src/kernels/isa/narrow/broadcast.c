@@ -1,5 +1,5 @@
 /* Tiles of 3x3 for groups of whole vectors. */
-#include "kernels/isa/narrow_3x3.h"
+#include "kernels/isa/narrow/square.h"
 
 #define STYLE TILE_3X3_BROADCAST
 

@@ -1,5 +1,5 @@
 /* Transposing between a stage and a plane for each lane: channels in NCHW, or filters. */
-#include "kernels/isa/narrow_parts.h"
+#include "kernels/isa/narrow/parts.h"
 
 INLINE void find_planes(const stage_copy *copy, float *planes[LANES])
 {

@@ -2,7 +2,7 @@
  * gradients, stay in registers while a strip of a few rows is swept from left to right. */
 #pragma once
 
-#include "kernels/isa/narrow_parts.h"
+#include "kernels/isa/narrow/parts.h"
 #include "kernels/isa/values.h"
 
 enum { SIDE = 3, TALLEST_STRIP = 4 };
