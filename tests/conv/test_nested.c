@@ -108,7 +108,7 @@ static void dilations_interleave_sub_images(void **state)
 
 static void long_rows_are_cut_and_groups_kept_apart(void **state)
 {
-    check_problem("n=1,c=2,d=2,h=3,w=230,k=3," VOLUME, "-fused12", 1);
+    check_problem("n=1,c=2,d=2,h=3,w=230,k=3," VOLUME, "-fused24", 1);
     check_problem("n=1,c=18,d=3,h=5,w=6,k=20,groups=2," VOLUME, "winograd-", 1);
 }
 
@@ -125,7 +125,7 @@ static void long_sums_keep_the_error_small(void **state)
 {
     static const char *const problems[][2] = {
         {"n=1,c=320,d=4,h=5,w=6,k=4," VOLUME, "winograd-f4x5x6-"},
-        {"n=1,c=2,d=40,h=60,w=96,k=2," VOLUME, "winograd-f4x5x6-fused12"}};
+        {"n=1,c=2,d=40,h=60,w=96,k=2," VOLUME, "winograd-f4x5x6-fused24"}};
     rng r = {3};
     for (int i = 0; i < COUNT_OF(problems); i++) {
         const conv_task task = {.geometry = geometry_of(problems[i][0]),

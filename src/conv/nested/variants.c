@@ -75,9 +75,9 @@ static double products_of(const tile_shape *s)
 }
 
 /* A shape must save some products over every shape with fewer points. */
-static void keep_best(const shape_list *all, shape_list *best)
+static void keep_best(const shape_list *all, bool fft, shape_list *best)
 {
-    const double least_saving = 1.04;
+    const double least_saving = fft ? 1.04 : 1.01;
     best->count = 0;
     for (const tile_shape *s = all->items, *end = s + all->count; s < end; s++) {
         const tile_shape *other = all->items;
@@ -129,22 +129,6 @@ static void add_axis(const conv_task *task, const cpu_team *cpu, bool fft, int a
     }
 }
 
-static void add_variant(const conv_algorithm *algorithm, const char *tile, int64_t kind,
-                        nesting_choice order, variant_list *list)
-{
-    const int64_t knobs[KNOBS] = {order.tiles, order.slab, kind, order.chunk,
-                                  order.whole_filters ? WHOLE
-                                  : order.sectioned   ? SECTIONED
-                                                      : AS_TAPS};
-    if (order.slab)
-        variant_add(list, algorithm, knobs, "%s-%s%dx%dx%d", tile,
-                    order.sectioned ? "chunked" : "swept", (int)order.tiles, (int)order.chunk,
-                    (int)order.slab);
-    else
-        variant_add(list, algorithm, knobs, "%s-%s%d", tile, order.whole_filters ? "fused" : "lean",
-                    (int)order.tiles);
-}
-
 static void name_tile(const conv_task *task, bool fft, const tile_shape *s, char *name, size_t size)
 {
     if (geometry_has_depth(&task->geometry))
@@ -153,51 +137,90 @@ static void name_tile(const conv_task *task, bool fft, const tile_shape *s, char
         snprintf(name, size, "%s%dx%d", fft ? "" : "f", s->sizes[AXIS_H], s->sizes[AXIS_W]);
 }
 
-/* `least_products` are those of the best shape. One that has far more, on many tiles, is of use
- * only for its accuracy, and gets one variant of each order. */
+/* The variants of one shape that are worth a try. */
+typedef struct {
+    const conv_algorithm *algorithm;
+    variant_list *list;
+    int64_t kind;
+    char tile[32];
+    bool fft;
+    bool standby;          /* it is of use only for its accuracy, so one of each order will do */
+    double tiles, filters; /* of the batch; floats of a group's points */
+} shape_offer;
+
+enum { CHUNK = 64, FEW_TILES = 16, SOME_TILES = 64 };
+
+static void add_variant(const shape_offer *o, nesting_choice order)
+{
+    const int64_t knobs[KNOBS] = {order.tiles, order.slab, o->kind, order.chunk,
+                                  order.whole_filters ? WHOLE
+                                  : order.sectioned   ? SECTIONED
+                                                      : AS_TAPS};
+    if (order.slab)
+        variant_add(o->list, o->algorithm, knobs, "%s-%s%dx%dx%d", o->tile,
+                    order.sectioned ? "chunked" : "swept", (int)order.tiles, (int)order.chunk,
+                    (int)order.slab);
+    else
+        variant_add(o->list, o->algorithm, knobs, "%s-%s%d", o->tile,
+                    order.whole_filters ? "fused" : "lean", (int)order.tiles);
+}
+
+/* Only the largest filters repay the largest blocks, and the smallest are too short a sum for a
+ * weight gradient. A block past the first that holds every tile would be the same plan again. */
+static void add_fused(const shape_offer *o, const conv_task *task, const cpu_team *cpu,
+                      bool plain_rows)
+{
+    enum { LEAST_LEAN_FLOATS = 1 << 18, LARGE_FLOATS = 5000000, MOST_WHOLE_FLOATS = 1 << 23 };
+    const bool lean = o->fft || (o->filters >= LEAST_LEAN_FLOATS && !plain_rows),
+               whole = !lean || (!o->fft && !o->standby && o->filters <= MOST_WHOLE_FLOATS);
+    const int64_t least = o->standby                        ? 24
+                          : o->fft                          ? 6
+                          : task->pass == PLEAT_GRAD_WEIGHT ? 24
+                                                            : 12,
+                  most = o->standby                              ? 24
+                         : !o->fft && o->filters >= LARGE_FLOATS ? 96
+                                                                 : 48;
+    for (int64_t block = least; block <= most; block *= 2) {
+        const bool last = (double)(block * cpu->workers) >= o->tiles;
+        if (lean && (o->fft || block > 12 || last))
+            add_variant(o, (nesting_choice){.tiles = block, .chunk = CHUNK});
+        if (whole && block <= 48)
+            add_variant(o, (nesting_choice){.tiles = block, .chunk = CHUNK, .whole_filters = true});
+        if (last)
+            break;
+    }
+}
+
+static void add_swept(const shape_offer *o)
+{
+    enum { LEAST_FLOATS = 1 << 16, MOST_TILES = 1024 };
+    if (o->filters < LEAST_FLOATS || o->tiles > MOST_TILES)
+        return;
+    for (int64_t slab = o->standby ? 64 : 32; slab <= 64; slab *= 2)
+        add_variant(o,
+                    (nesting_choice){.tiles = o->fft ? 64 : 128,
+                                     .chunk = o->tiles <= FEW_TILES ? LINE : CHUNK,
+                                     .slab = slab,
+                                     .sectioned = o->tiles <= (o->fft ? FEW_TILES : SOME_TILES)});
+}
+
+/* `least_products` are those of the best shape. */
 static void add_variants(const conv_algorithm *algorithm, const conv_task *task,
                          const cpu_team *cpu, const tile_shape *s, double least_products,
                          variant_list *list)
 {
-    enum { CHUNK = 64, FEW_TILES = 16, SOME_TILES = 64, MOST_SWEPT_TILES = 1024 };
-    enum { LEAST_LEAN_FLOATS = 1 << 18, LEAST_SWEPT_FLOATS = 1 << 16, MOST_WHOLE_FLOATS = 1 << 23 };
     const conv_geometry *g = &task->geometry;
-    const bool fft = algorithm == &conv_fft, plain_rows = !fft && s->sizes[AXIS_W] == 1;
-    const double tiles = s->tiles * (double)g->n,
-                 filters = s->points * (double)(g->c / g->groups) * (double)(g->k / g->groups);
-    const bool standby = tiles > SOME_TILES && products_of(s) > 1.4 * least_products,
-               lean = fft || (filters >= LEAST_LEAN_FLOATS && !plain_rows),
-               whole = !lean || (!fft && !standby && filters <= MOST_WHOLE_FLOATS);
-    char tile[32];
-    name_tile(task, fft, s, tile, sizeof tile);
-    for (int64_t block = standby ? 24
-                         : fft   ? 6
-                                 : 12;
-         block <= (standby ? 24
-                   : fft   ? 48
-                           : 96);
-         block *= 2) {
-        /* A block past the first that holds every tile would be the same plan again. */
-        const bool last = (double)(block * cpu->workers) >= tiles;
-        if (lean && (fft || block > 12 || last))
-            add_variant(algorithm, tile, s->kind, (nesting_choice){.tiles = block, .chunk = CHUNK},
-                        list);
-        if (whole && block < 96)
-            add_variant(algorithm, tile, s->kind,
-                        (nesting_choice){.tiles = block, .chunk = CHUNK, .whole_filters = true},
-                        list);
-        if (last)
-            break;
-    }
-    if (filters < LEAST_SWEPT_FLOATS || tiles > MOST_SWEPT_TILES)
-        return;
-    for (int64_t slab = standby ? 64 : 32; slab <= 64; slab *= 2) {
-        const nesting_choice order = {.tiles = fft ? 64 : 128,
-                                      .chunk = tiles <= FEW_TILES ? 16 : CHUNK,
-                                      .slab = slab,
-                                      .sectioned = tiles <= (fft ? FEW_TILES : SOME_TILES)};
-        add_variant(algorithm, tile, s->kind, order, list);
-    }
+    const int64_t pairs = g->c / g->groups * (g->k / g->groups);
+    shape_offer o = {algorithm,
+                     list,
+                     s->kind,
+                     .fft = algorithm == &conv_fft,
+                     .tiles = s->tiles * (double)g->n,
+                     .filters = s->points * (double)pairs};
+    o.standby = o.tiles > SOME_TILES && products_of(s) > 1.4 * least_products;
+    name_tile(task, o.fft, s, o.tile, sizeof o.tile);
+    add_fused(&o, task, cpu, !o.fft && s->sizes[AXIS_W] == 1);
+    add_swept(&o);
 }
 
 void list_nested(const conv_algorithm *algorithm, const conv_task *task, const cpu_team *cpu,
@@ -210,11 +233,11 @@ void list_nested(const conv_algorithm *algorithm, const conv_task *task, const c
     add_axis(task, cpu, fft, AXIS_W, &lists[0], &lists[1]);
     add_axis(task, cpu, fft, AXIS_H, &lists[1], &lists[0]);
     if (fft) {
-        keep_best(&lists[0], &lists[1]);
+        keep_best(&lists[0], fft, &lists[1]);
         lists[0] = lists[1];
     }
     add_axis(task, cpu, fft, AXIS_D, &lists[0], &lists[1]);
-    keep_best(&lists[1], &lists[0]);
+    keep_best(&lists[1], fft, &lists[0]);
     double least = INFINITY;
     for (int i = 0; i < lists[0].count; i++)
         least = fmin(least, products_of(&lists[0].items[i]));
@@ -239,6 +262,17 @@ static conv_rounding rounding_of(const nesting *n)
     return rounding;
 }
 
+/* A volume has many tiles of nearly one speed. The guard has less to redo after the more accurate.
+ */
+static double redoing_factor(const nesting *n)
+{
+    const double per_amplification = 0.001;
+    double amplified = n->of_floats[AXIS_D]->size > 0;
+    for (int axis = 0; axis < SPATIAL_AXES; axis++)
+        amplified *= amplification(n->of_floats[axis]);
+    return 1 + per_amplification * amplified;
+}
+
 conv_needs nested_needs(const conv_plan *plan)
 {
     const nesting n = nesting_of(plan);
@@ -246,7 +280,7 @@ conv_needs nested_needs(const conv_plan *plan)
     return (conv_needs){
         .packed_floats = n.gradient || is_swept(&n) ? 0 : g->groups * filter_floats(&n),
         .scratch_floats = is_swept(&n) ? swept_nesting_scratch(&n) : fused_nesting_scratch(&n),
-        .cycles = nested_cycles(&n),
+        .cycles = nested_cycles(&n) * redoing_factor(&n),
         .multiplies = (double)all_strips(&n, g->n) *
                       (double)(n.strip_tiles * n.points / n.fold * n.row_points) *
                       (double)n.source.channels * (double)n.result.side.channels,

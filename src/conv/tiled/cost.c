@@ -217,8 +217,10 @@ double tiled_cycles(const conv_plan *plan, const tiling *t)
     const double work = count * block_cost(plan, t, block) +
                         (fetches_pixels ? 1 : UNFETCHED) * cost_tensors(plan, PRICE_SCATTERED),
                  filters = filter_cycles(plan, t, block, blocks);
+    /* A correlation's results are written and read back out of every core's own cache. */
     if (t->staged)
-        return work / cpu->threads + 3 * count * cost_shared(cpu, 0, cpu->threads) + filters;
+        return (is_gradient(plan) ? 1 : 1.12) * work / cpu->threads +
+               3 * count * cost_shared(cpu, 0, cpu->threads) + filters;
     return cost_shared(cpu, work,
                        t->windows * (is_gradient(plan) ? gradient_slots(plan, t) : blocks)) +
            filters;
