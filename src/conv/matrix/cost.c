@@ -134,6 +134,11 @@ double matrix_cycles(const conv_plan *plan, const matrix_product *p, const matri
         cost_traffic(cpu, PRICE_FETCHED, results * (double)(b->blocks - b->slots),
                      private_set(cpu, results * (double)b->slots / (double)tasks + of_block.own)) +
         cost_traffic(cpu, PRICE_SWEPT, (double)tasks * block, filter_set(held * terms));
+    /* Many parts of the columns leave each task short runs of the result. */
+    if (b->parts[COLUMNS] > cpu->threads)
+        work += cost_traffic(cpu, PRICE_SCATTERED,
+                             (double)(b->parts[COLUMNS] * 6 * LINE) * (double)p->sides[ROWS].count,
+                             shared_set(results));
     double packing = 0;
     for (int side = 0; side < SIDES; side++) {
         const bool is_filters = p->sides[side].tensor == PLEAT_GRAD_WEIGHT,
