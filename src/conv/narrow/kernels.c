@@ -83,7 +83,7 @@ row_pattern row_pattern_of(const conv_task *task, int64_t box_cols)
                   by_stride = is_grad_input(task) ? a->stride : 1,
                   by_dilation = a->dilation / common;
     const bool has_runs =
-        by_dilation == 1 || (a->taps > 1 && box_cols / by_stride / by_dilation >= LEAST_PHASE_COLS);
+        by_dilation == 1 || (a->taps > 1 && box_cols / LEAST_PHASE_COLS / by_stride >= by_dilation);
     const int64_t spread = has_runs ? by_dilation : 1;
     return (row_pattern){by_stride * spread, is_grad_input(task) ? spread : spread * a->stride,
                          a->stride / common, has_runs};
@@ -127,7 +127,7 @@ tile_set tile_set_of(const narrow_job *job)
     if (job->lanes.is_planar && a->taps == 1 && job->result.h == 1)
         set.signal = kernels->find_tiles[TILE_PLANAR](1, 1, SIGNAL_TILE, job->gradient);
     int costs[WIDEST_NARROW_TILE], least[LONGEST_COVERED + 1] = {0}, count = 0;
-    uint8_t widths[WIDEST_NARROW_TILE];
+    uint8_t widths[WIDEST_NARROW_TILE] = {0};
     for (int width = (int)min64(longest, WIDEST_NARROW_TILE); width > 0; width--) {
         if (set.style != TILE_GENERAL)
             set.special[width] =

@@ -5,9 +5,11 @@
 
 /* A file defines STYLE and run_tiles, and lists its shapes as X(taps, stride, width). Expanding the
  * list with these gives the kernels, and the rows of their table. A shape that the registers cannot
- * hold is never compiled. */
+ * hold is never compiled, and the portable kernels have only a few widths. */
+#define IS_WORTH_COMPILING(width) (LANES * REGISTERS > 64 || (width) == 1 || (width) % 4 == 0)
 #define TILE_FITS(taps, stride, width) \
-    (((width) + (taps)) * (IS_3X3(STYLE) && (stride) == 1 ? 2 : 1) + 1 < REGISTERS)
+    (IS_WORTH_COMPILING(width) &&      \
+     ((width) + (taps)) * (IS_3X3(STYLE) && (stride) == 1 ? 2 : 1) + 1 < REGISTERS)
 #define TILE_NAME(pass, taps, stride, width) JOIN(pass##_##taps##_by_##stride##_##width, STYLE)
 #define TILE_KERNEL(name, taps, stride, width, gradient)                                        \
     static inline void name(const tiled_box *box, const tile_column *column,                    \

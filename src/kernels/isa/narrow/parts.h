@@ -47,12 +47,17 @@ INLINE void *stepped(const char **walker, int64_t i, step_multiples step)
     return (void *)(*walker + step.times[i % 3]);
 }
 
+/* Whether `vec` is an x86 register, which inline assembly can name. */
+#if (LANES == 8 && defined(__AVX2__)) || (LANES == 16 && defined(__AVX512F__))
+#define HAS_VECTOR_CONSTRAINT
+#endif
+
 /* A load that the compiler does not repeat as an operand of every instruction that uses it. Unlike
  * a volatile one, it needs no instruction of its own for its address. */
 INLINE vec load_held(const float *from)
 {
     vec v = vec_load(from);
-#ifdef __AVX2__
+#ifdef HAS_VECTOR_CONSTRAINT
     __asm__("" : "+v"(v));
 #endif
     return v;
@@ -61,7 +66,7 @@ INLINE vec load_held(const float *from)
 /* Keeps a factor's register until here. GCC otherwise moves sums into it, and later back again. */
 INLINE void hold_until_here(vec v)
 {
-#ifdef __AVX2__
+#ifdef HAS_VECTOR_CONSTRAINT
     __asm__("" : : "v"(v));
 #endif
 }

@@ -2,7 +2,7 @@
  */
 #include "kernels/isa/narrow/instances.h"
 
-enum { SIDE = 3 };
+enum { SIDE = 3, TAPS = SIDE * SIDE };
 
 /* For each lane of the results, the source that a tap takes to it, from a row of two vectors. */
 INLINE vec sources_of_tap(tile_shape shape, const vec row[2], int64_t across)
@@ -47,7 +47,7 @@ INLINE void shifted_run(tile_shape shape, run_place at, tile_results results)
         const char *weight = (const char *)weights;
         const lane_mask lanes[2] = {mask_of_bits(line->lanes), mask_of_bits(line->lanes >> LANES)};
         vec filter[SIDE][SIDE];
-        FOR_UNROLLED (tap, SIDE * SIDE)
+        FOR_UNROLLED (tap, TAPS)
             filter[tap / SIDE][tap % SIDE] =
                 shape.gradient ? vec_zero()
                                : vec_set(*(const float *)stepped(&weight, tap, at.tap_step));
@@ -63,7 +63,7 @@ INLINE void shifted_run(tile_shape shape, run_place at, tile_results results)
                 row[half] = vec_load_masked((const float *)from + half * LANES, lanes[half]);
             take_shifted_row(shape, row, i, filter, results);
         }
-        FOR_UNROLLED (tap, SIDE * SIDE) {
+        FOR_UNROLLED (tap, TAPS) {
             if (shape.gradient)
                 vec_store(weights + tap * LANES,
                           vec_load(weights + tap * LANES) + filter[tap / SIDE][tap % SIDE]);

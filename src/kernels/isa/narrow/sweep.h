@@ -5,7 +5,7 @@
 #include "kernels/isa/narrow/parts.h"
 #include "kernels/isa/values.h"
 
-enum { SIDE = 3, TALLEST_STRIP = 4 };
+enum { SIDE = 3, TAPS = SIDE * SIDE, TALLEST_STRIP = 4 };
 
 /* Constant in every instance. */
 typedef struct {
@@ -74,7 +74,7 @@ INLINE void take_column(strip_shape shape, strip *s, bool is_padding, int taps,
         if ((i == 0 && s->extras & NO_TOP) || (i == last && s->extras & NO_BOTTOM))
             continue;
         const vec x = load_pixel(from);
-        FOR_UNROLLED (tap, SIDE * SIDE) {
+        FOR_UNROLLED (tap, TAPS) {
             const int64_t down = tap / SIDE, across = tap % SIDE, r = (i - down) / shape.stride;
             if (!(taps >> across & 1) || r * shape.stride + down != i || r < 0 || r >= shape.rows)
                 continue;
@@ -180,11 +180,11 @@ INLINE void run_strip(strip_shape shape, const swept_box *box, const narrow_vect
         .bias = !shape.gradient && v->bias ? vec_load(v->bias) : vec_zero()};
     float *const weights = v->filters;
     vec filter[SIDE][SIDE];
-    FOR_UNROLLED (tap, SIDE * SIDE)
+    FOR_UNROLLED (tap, TAPS)
         filter[tap / SIDE][tap % SIDE] =
             shape.gradient ? vec_zero() : vec_load(weights + tap * LANES);
     sweep_strip(shape, box, s, v, filter);
-    FOR_UNROLLED (tap, shape.gradient ? SIDE * SIDE : 0)
+    FOR_UNROLLED (tap, shape.gradient ? TAPS : 0)
         vec_store(weights + tap * LANES,
                   vec_load(weights + tap * LANES) + filter[tap / SIDE][tap % SIDE]);
 }

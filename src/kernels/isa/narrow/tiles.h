@@ -99,76 +99,79 @@ INLINE vec load_source(tile_shape shape, const float *from, int64_t i, lane_mask
                                       : vec_load(from);
 }
 
-/* In a small tile, a second chain for each sum hides the latency of the multiply-adds. */
+/* Weights, or for their gradients one or two chains of sums each. */
+typedef vec line_filter[LONGEST_TAP_RUN][2];
+
+/* A second chain for each sum hides the latency of the multiply-adds, where there are few sums. */
+INLINE bool has_two_chains(tile_shape shape)
+{
+    if (shape.gradient)
+        return shape.width > 4 && shape.width + 2 * shape.taps + 1 < REGISTERS &&
+               (shape.taps <= 3 || shape.width > 8);
+    return shape.taps > 1 && !IS_SPREAD(shape.style) && shape.width < 8 &&
+           2 * shape.width + shape.taps + 1 < REGISTERS;
+}
+
+/* Takes each source of a line through its taps. `second` has the results' second chains. */
+INLINE void take_line(tile_shape shape, run_place at, const tap_line *line, line_filter filter,
+                      tile_results results, tile_results second)
+{
+    const char *pixel = (const char *)(at.source + line->source);
+    const lane_mask lanes = mask_of_bits(line->lanes);
+    const int chains = 1 + has_two_chains(shape);
+    FOR_UNROLLED (step, tile_sources(shape)) {
+        const int64_t i =
+            shape.style == TILE_DENSE && !shape.gradient ? spaced_source(shape, step) : step;
+        const float *from = source_in_line(shape, &pixel, i, at.source_step);
+        if (!__builtin_expect(is_inside(shape, at.inside, i), 1))
+            continue;
+        const vec x = load_source(shape, from, i, lanes);
+        FOR_UNROLLED (tap, shape.taps) {
+            const int64_t o = result_reached(shape, i, tap);
+            if (o >= 0 && shape.gradient)
+                filter[tap][o % chains] = vec_fma(x, results[o], filter[tap][o % chains]);
+            else if (o >= 0 && chains > 1 && tap % 2 == 0)
+                second[o] = vec_fma(x, filter[tap][0], second[o]);
+            else if (o >= 0)
+                results[o] = vec_fma(x, filter[tap][0], results[o]);
+        }
+        if (is_reused(shape, i))
+            hold_until_here(x);
+    }
+}
+
 INLINE void correlate_run(tile_shape shape, run_place at, tile_results sums)
 {
-    const bool two_chains = shape.taps > 1 && !IS_SPREAD(shape.style) && shape.width < 8 &&
-                            2 * shape.width + shape.taps + 1 < REGISTERS;
-    vec weights[LONGEST_TAP_RUN];
     tile_results second;
     FOR_UNROLLED (o, shape.width)
         second[o] = vec_zero();
     for (const tap_line *line = at.lines; line < at.lines_end; line++) {
-        const char *pixel = (const char *)(at.source + line->source),
-                   *filters = (const char *)(at.filters + line->filters);
-        const lane_mask lanes = mask_of_bits(line->lanes);
+        const char *filters = (const char *)(at.filters + line->filters);
+        line_filter weights;
         FOR_UNROLLED (tap, shape.taps) {
             const float *weight = weight_in_line(shape, &filters, tap, at.tap_step);
-            weights[tap] = shape.style == TILE_PLANAR ? vec_set(*weight) : load_held(weight);
+            weights[tap][0] = shape.style == TILE_PLANAR ? vec_set(*weight) : load_held(weight);
         }
-        FOR_UNROLLED (step, tile_sources(shape)) {
-            const int64_t i = shape.style == TILE_DENSE ? spaced_source(shape, step) : step;
-            const float *from = source_in_line(shape, &pixel, i, at.source_step);
-            if (!__builtin_expect(is_inside(shape, at.inside, i), 1))
-                continue;
-            const vec x = load_source(shape, from, i, lanes);
-            FOR_UNROLLED (tap, shape.taps) {
-                const int64_t o = result_reached(shape, i, tap);
-                if (o >= 0 && two_chains && tap % 2 == 0)
-                    second[o] = vec_fma(x, weights[tap], second[o]);
-                else if (o >= 0)
-                    sums[o] = vec_fma(x, weights[tap], sums[o]);
-            }
-            if (is_reused(shape, i))
-                hold_until_here(x);
-        }
+        take_line(shape, at, line, weights, sums, second);
         FOR_UNROLLED (tap, shape.taps)
-            hold_until_here(weights[tap]);
+            hold_until_here(weights[tap][0]);
     }
-    FOR_UNROLLED (o, two_chains ? shape.width : 0)
+    FOR_UNROLLED (o, has_two_chains(shape) ? shape.width : 0)
         sums[o] += second[o];
 }
 
-INLINE void gradient_run(tile_shape shape, run_place at, const tile_results dy)
+INLINE void gradient_run(tile_shape shape, run_place at, tile_results dy)
 {
-    const int chains = shape.width > 4 && shape.width + 2 * shape.taps + 1 < REGISTERS &&
-                               (shape.taps <= 3 || shape.width > 8)
-                           ? 2
-                           : 1;
     for (const tap_line *line = at.lines; line < at.lines_end; line++) {
-        const char *pixel = (const char *)(at.source + line->source),
-                   *totals = (const char *)(at.filters + line->filters);
-        const lane_mask lanes = mask_of_bits(line->lanes);
-        vec sums[LONGEST_TAP_RUN][2];
+        const char *totals = (const char *)(at.filters + line->filters);
+        line_filter sums;
         FOR_UNROLLED (tap, shape.taps)
             sums[tap][0] = sums[tap][1] = vec_zero();
-        FOR_UNROLLED (i, tile_sources(shape)) {
-            const float *from = source_in_line(shape, &pixel, i, at.source_step);
-            if (!__builtin_expect(is_inside(shape, at.inside, i), 1))
-                continue;
-            const vec x = load_source(shape, from, i, lanes);
-            FOR_UNROLLED (tap, shape.taps) {
-                const int64_t o = result_reached(shape, i, tap);
-                if (o >= 0)
-                    sums[tap][o % chains] = vec_fma(x, dy[o], sums[tap][o % chains]);
-            }
-            if (is_reused(shape, i))
-                hold_until_here(x);
-        }
+        take_line(shape, at, line, sums, dy, NULL);
         FOR_UNROLLED (tap, shape.taps) {
             float *total = weight_in_line(shape, &totals, tap, at.tap_step);
-            vec_store(total,
-                      vec_load(total) + (chains > 1 ? sums[tap][0] + sums[tap][1] : sums[tap][0]));
+            const vec sum = has_two_chains(shape) ? sums[tap][0] + sums[tap][1] : sums[tap][0];
+            vec_store(total, vec_load(total) + sum);
         }
     }
 }
