@@ -91,7 +91,8 @@ def medians_in_turn(jobs: Mapping[str, Callable[[], object]], rounds: int) -> di
 
 def make_job(folder: Path, size: int, shape: tuple[int, int, int], dtype: str) -> tuple[Any, Any]:
     rng = np.random.default_rng(1)
-    image, bank = rng.random((size, size), dtype), rng.random(shape, dtype)
+    kind: Any = np.dtype(dtype)
+    image, bank = rng.random((size, size), kind), rng.random(shape, kind)
     np.save(folder / "image.npy", image)
     np.save(folder / "bank.npy", bank)
     return image, bank

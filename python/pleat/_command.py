@@ -51,8 +51,8 @@ def _spelled(name: str, value: object) -> str:
     if isinstance(value, numbers.Real) and not isinstance(value, bool):
         return str(value)
     if isinstance(value, Sequence | set | frozenset):
-        parts = [_spelled(name, part) for part in value]
-        return ("x" if all(part.isdigit() for part in parts) else ",").join(parts) or "none"
+        joint = "x" if all(isinstance(part, numbers.Integral) for part in value) else ","
+        return joint.join(_spelled(name, part) for part in value) or "none"
     raise TypeError(f"{name} cannot be {value!r:.60}")
 
 

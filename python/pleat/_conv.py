@@ -14,18 +14,7 @@ from numpy.typing import ArrayLike, NDArray
 from . import _arrays as arrays
 from ._context import Compute, Context, context_for
 from ._errors import ArgumentError
-from ._interrupt import run_interruptibly
-from ._plan import (
-    FORWARD,
-    GRAD_INPUT,
-    GRAD_WEIGHT,
-    NCHW,
-    NHWC,
-    Plan,
-    make_problem,
-    output_shape,
-    thread_workspace,
-)
+from ._plan import FORWARD, GRAD_INPUT, GRAD_WEIGHT, NCHW, NHWC, Plan, make_problem, output_shape
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
@@ -160,11 +149,8 @@ def _batched(array: NDArray[Any], layer: _Layer) -> NDArray[Any]:
 def _run(plan: Plan, layer: _Layer, *tensors: NDArray[Any] | None) -> None:
     addresses = [None if array is None else arrays.address(array) for array in tensors]
     windows = layer.x if layer.transposed else _y_shape(layer)
-    if layer.x[0] * math.prod(windows[2:]) * math.prod(layer.w) < LONG_MULTIPLIES:
-        plan.run(layer.x[0], *addresses)
-    else:
-        workspace = thread_workspace(plan.workspace)
-        run_interruptibly(lambda: plan.run_in(workspace, layer.x[0], *addresses))
+    is_long = layer.x[0] * math.prod(windows[2:]) * math.prod(layer.w) >= LONG_MULTIPLIES
+    (plan.run_interruptibly if is_long else plan.run)(layer.x[0], *addresses)
 
 
 def _through_filters(

@@ -48,6 +48,10 @@ BY_STATUS: dict[int, type[Error]] = {
     8: DeviceError,
 }
 
+# Tracebacks show the names that users catch.
+for _kind in (Error, *BY_STATUS.values()):
+    _kind.__module__ = "pleat"
+
 
 def error_of(status: int, message: str) -> Error:
     """The exception for a pleat_status."""

@@ -3,6 +3,7 @@
 import ctypes
 import os
 import sys
+import weakref
 from collections.abc import Callable
 from ctypes import POINTER, c_char_p, c_int, c_int64, c_size_t, c_void_p
 from pathlib import Path
@@ -148,22 +149,27 @@ def c_text(text: str | os.PathLike[str]) -> bytes:
     return encoded
 
 
-class Handle:
-    """Something that the library made, which ends with this object. Calls take it as a pointer."""
+def _end(destroy: Callable[[c_void_p], None], pointer: c_void_p, maker: int, _: object) -> None:
+    # What a fork's child inherited may hold its parent's GPU.
+    if os.getpid() == maker:
+        destroy(pointer)
+    pointer.value = None
 
-    def __init__(self, destroy: Callable[[c_void_p], None]) -> None:
+
+class Handle:
+    """Something that the library made, which ends with this object. Calls take it as a pointer.
+
+    The handles that it `needs` end after it, even where all are garbage at once.
+    """
+
+    def __init__(self, destroy: Callable[[c_void_p], None], *needs: "Handle") -> None:
         self._as_parameter_ = c_void_p()
-        self._destroy = destroy
-        self._maker = os.getpid()
+        ending = weakref.finalize(self, _end, destroy, self._as_parameter_, os.getpid(), needs)
+        ending.atexit = False  # a daemon thread may still be using it
 
     def create(self, function: Callable[..., int], *arguments: object) -> None:
         """Calls a function whose last parameters are the new handle and the error."""
         call(function, *arguments, self._as_parameter_)
-
-    def __del__(self, getpid: Callable[[], int] = os.getpid) -> None:
-        # What a fork's child inherited may hold its parent's GPU.
-        if getpid() == self._maker:
-            self._destroy(self._as_parameter_)
 
 
 class Memory(Handle):

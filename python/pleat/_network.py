@@ -71,8 +71,8 @@ class _Predictor(Handle):
     """Serves one thread at a time."""
 
     def __init__(self, context: Context, model: Handle, batch: int) -> None:
-        super().__init__(lib.pleat_predictor_destroy)
-        self.context, self.model, self.batch = context, model, batch
+        super().__init__(lib.pleat_predictor_destroy, context, model)
+        self.context, self.batch = context, batch
         self.create(lib.pleat_predictor_create, context, model, batch)
 
 

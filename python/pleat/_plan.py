@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 from . import _structs as c
 from ._context import Context
+from ._interrupt import run_interruptibly
 from ._library import Handle, Memory, call, initialised, lib
 
 FORWARD, GRAD_INPUT, GRAD_WEIGHT = range(3)
@@ -97,6 +98,11 @@ class Plan(Handle):
         """
         call(self._pass, self, n, *addresses, thread_workspace(self.workspace))
 
-    def run_in(self, workspace: Memory, n: int, *addresses: int | None) -> None:
-        """The same with a workspace that no other call is using."""
-        call(self._pass, self, n, *addresses, workspace)
+    def run_interruptibly(self, n: int, *addresses: int | None) -> None:
+        """The same for a long pass, which Ctrl-C ends."""
+        workspace = thread_workspace(self.workspace)
+        _scratch.memory = None  # a signal's handler may convolve on this thread meanwhile
+        try:
+            run_interruptibly(lambda: call(self._pass, self, n, *addresses, workspace))
+        finally:
+            _scratch.memory = workspace

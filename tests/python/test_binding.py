@@ -1,6 +1,7 @@
 """Holds what the package declares to the C headers, and its choices to the command's."""
 
 import ctypes
+import gc
 import os
 import pickle
 import re
@@ -110,6 +111,17 @@ def test_each_status_has_an_exception() -> None:
         error = pickle.loads(pickle.dumps(_errors.error_of(status, "why")))
         assert type(error) is getattr(pleat, f"{names.get(word, word.title())}Error")
         assert str(error) == "why"
+
+
+def test_a_handle_ends_before_those_that_it_needs() -> None:
+    ended: list[str] = []
+    model = _library.Handle(lambda _: ended.append("model"))
+    cycle: list[object] = [model, _library.Handle(lambda _: ended.append("predictor"), model)]
+    cycle.append(cycle)
+    del model, cycle
+    gc.collect()
+    gc.collect()
+    assert ended == ["predictor", "model"]
 
 
 def python(*words: str, **environment: str) -> subprocess.CompletedProcess[str]:
