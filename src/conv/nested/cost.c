@@ -42,7 +42,7 @@ static working_sets sets_of(const nesting *n)
     const double row =
         points * tiles * (double)(n->chunk + (n->chunks > 1 ? n->result.part : n->width)) +
         (n->choice.whole_filters ? 0 : points * (double)n->matrix);
-    const double held = (double)(n->points / n->fold * n->results_per_point),
+    const double held = (double)(n->folded_points * n->results_per_point),
                  strips = (double)(n->at.filters - n->at.sources),
                  own = row + held + strips + (is_swept(n) || n->gradient ? filters : 0),
                  shared = is_swept(n)   ? (double)(n->points * n->source.point)
@@ -150,7 +150,7 @@ double nested_cycles(const nesting *n)
                  weights = (double)geometry_w_size(g), filters = (double)filter_floats(n);
     const double sources = strips * strip_cost(n, &n->source, n->chunks, sets.strips),
                  rest = (strips * strip_cost(n, &n->result, 1, sets.strips) +
-                         visits * (double)n->points / (double)n->fold * row_cost(n, tiles, &sets)) *
+                         visits * (double)n->folded_points * row_cost(n, tiles, &sets)) *
                             (double)n->panels / (double)n->slab_panels +
                         cost_tensors(plan, PRICE_PIXEL_LINE);
     if (is_swept(n)) {

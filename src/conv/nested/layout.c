@@ -15,6 +15,7 @@ static void lay_out_axes(nesting *n)
     n->points = n->axes[AXIS_D].size * n->axes[AXIS_H].size;
     n->row_points = max64(n->of_floats[AXIS_W]->points, n->axes[AXIS_W].size);
     n->fold = n->choice.fft ? 2 : 1;
+    n->folded_points = n->points / n->fold;
 }
 
 /* A strip may be a third longer than a block should be, rather than be cut in two. */
@@ -40,7 +41,7 @@ static void cut_rows(nesting *n)
  * as often as it multiplies, so it counts as a quarter wider. */
 static int64_t panel_width(const kernel_table *kernels, int64_t results, int64_t most)
 {
-    int64_t best = 0, least = INT64_MAX;
+    int64_t best = LINE, least = INT64_MAX;
     for (int64_t width = max64(min64(kernels->panel, most), LINE); width > 0; width -= LINE) {
         const int64_t columns = round_up(results, width) * (width == kernels->lanes ? 5 : 4);
         if (columns < least) {
@@ -119,7 +120,7 @@ static void lay_out_rows(nesting *n)
         n->results_per_point = n->section_chunks < n->chunks ? n->slab_panels * panel : 0;
         n->at.row_results =
             take(&n->at.end, max64(max64(panel, n->slab_panels * n->results_per_panel),
-                                   n->points / n->fold * n->results_per_point));
+                                   n->folded_points * n->results_per_point));
     }
     n->at.row_sources = take(&n->at.end, size * n->source_row_point);
     n->at.row_filters = take(&n->at.end, n->choice.whole_filters ? 0 : size * n->matrix);

@@ -64,6 +64,7 @@ typedef struct {
     axis_function *clear;       /* of a view without pixels */
     int64_t points, row_points; /* outer ones, and those along the row */
     int64_t fold; /* outer points that go along the row together: 2 if they are a complex number */
+    int64_t folded_points; /* the number of such groups */
 
     /* A row is cut into `segments` strips, of `rounds` tiles in each sub-image. */
     int64_t segments, rounds, strip_tiles, image_strips;
@@ -74,7 +75,8 @@ typedef struct {
     int64_t chunk, chunks, section_chunks;
     int64_t width, panels, slab_panels;
 
-    /* The filters of one section and one slab are [outer point][chunk][panel], of cells that are
+    /* A section is the chunks whose filters exist at once: all, unless the choice is sectioned.
+     * The filters of one section and one slab are [outer point][chunk][panel], of cells that are
      * [matrix][source][width]. A cell has a matrix for each tap or each point along the row. */
     int64_t matrices, matrix, cell, filter_point;
     int64_t piece, tap_stride; /* sources that are gathered together, as [tap][source][width] */

@@ -198,7 +198,7 @@ static int64_t points_for_upcoming(const row_work *w, int64_t *turns)
                   each = max64(range_size(section->panels) * turns_of(w, sources), 1),
                   lost = upcoming->count * min64(n->gradient ? w->tiles : n->chunk, 64) / 4,
                   groups = clamp64(ceil_div(upcoming->bytes / TURN_BYTES + lost, each), 1,
-                                   n->points / n->fold);
+                                   n->folded_points);
     *turns = max64(groups * each - lost, groups * each / 4);
     return groups * n->fold;
 }

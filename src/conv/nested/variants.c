@@ -74,21 +74,24 @@ static double products_of(const tile_shape *s)
     return s->tiles * s->points;
 }
 
-/* A shape must save some products over every shape with fewer points. */
-static void keep_best(const shape_list *all, bool fft, shape_list *best)
+/* A shape must save some products over every shape with fewer points. FFTs have many sizes, and so
+ * must save more. */
+static bool is_outdone(const tile_shape *s, const shape_list *all, bool fft)
 {
     const double least_saving = fft ? 1.04 : 1.01;
+    for (const tile_shape *other = all->items; other < all->items + all->count; other++)
+        if (other->points <= s->points &&
+            products_of(other) < (other->points < s->points ? least_saving : 1) * products_of(s))
+            return true;
+    return false;
+}
+
+static void keep_best(const shape_list *all, bool fft, shape_list *best)
+{
     best->count = 0;
-    for (const tile_shape *s = all->items, *end = s + all->count; s < end; s++) {
-        const tile_shape *other = all->items;
-        while (
-            other < end &&
-            !(other->points <= s->points &&
-              products_of(other) < (other->points < s->points ? least_saving : 1) * products_of(s)))
-            other++;
-        if (other == end)
-            best->items[best->count++] = *s;
-    }
+    for (int i = 0; i < all->count; i++)
+        if (!is_outdone(&all->items[i], all, fft))
+            best->items[best->count++] = all->items[i];
 }
 
 /* How much a transform amplifies the rounding errors of the other axes. */
@@ -217,7 +220,8 @@ static void add_variants(const conv_algorithm *algorithm, const conv_task *task,
                      .fft = algorithm == &conv_fft,
                      .tiles = s->tiles * (double)g->n,
                      .filters = s->points * (double)pairs};
-    o.standby = o.tiles > SOME_TILES && products_of(s) > 1.4 * least_products;
+    o.standby = (o.tiles > SOME_TILES && products_of(s) > 1.4 * least_products) ||
+                (o.fft && g->rows.taps * g->cols.taps <= 9);
     name_tile(task, o.fft, s, o.tile, sizeof o.tile);
     add_fused(&o, task, cpu, !o.fft && s->sizes[AXIS_W] == 1);
     add_swept(&o);
@@ -282,7 +286,7 @@ conv_needs nested_needs(const conv_plan *plan)
         .scratch_floats = is_swept(&n) ? swept_nesting_scratch(&n) : fused_nesting_scratch(&n),
         .cycles = nested_cycles(&n) * redoing_factor(&n),
         .multiplies = (double)all_strips(&n, g->n) *
-                      (double)(n.strip_tiles * n.points / n.fold * n.row_points) *
+                      (double)(n.strip_tiles * n.folded_points * n.row_points) *
                       (double)n.source.channels * (double)n.result.side.channels,
         .rounding = rounding_of(&n)};
 }

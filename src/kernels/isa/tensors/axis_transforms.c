@@ -13,7 +13,7 @@ typedef enum {
     RAGGED   /* part of a vector */
 } generality;
 
-/* The plain sum's transforms, which join those of step_kind. */
+/* The plain sum copies data and filters, repeats a gradient, and adds its points up. */
 typedef enum { WINOGRAD, COPY, REPEAT, ADD_UP, COPY_BACK } plain_kind;
 
 typedef struct {
@@ -144,11 +144,12 @@ INLINE void transform_vectors(transform_kind kind, generality g, const axis_view
 
 typedef void loops_function(const axis_view *view, const vector_loops *loops);
 
+/* Tensors of bf16 do without the bare loops, which would save little and take long to compile. */
 INLINE void transform_loops(transform_kind kind, const axis_view *v, const vector_loops *loops)
 {
     if (loops->width < LANES)
         transform_vectors(kind, RAGGED, v, loops);
-    else if (kind.plain || range_size(v->real) < kind.winograd.n ||
+    else if (kind.plain || IS_BF16 || range_size(v->real) < kind.winograd.n ||
              (is_inverse(kind.winograd) && (v->bias || v->relu || v->accumulate)))
         transform_vectors(kind, GENERAL, v, loops);
     else

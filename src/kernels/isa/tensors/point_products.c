@@ -140,11 +140,11 @@ typedef void tiles_function(const point_product *p, range points, int64_t row, i
         multiply_tiles((product_shape){rows, vectors, transposed}, p, points, row, tiles);    \
     }
 #define INSTANCES(rows, vectors) INSTANCE(rows, vectors, 0) INSTANCE(rows, vectors, 1)
-#define ENTRIES(rows, vectors)                                       \
-    [(vectors)-1][0][(rows) / 2 - 1] = tiles_##rows##_##vectors##_0, \
-                                  [(vectors)-1][1][(rows) / 2 - 1] = tiles_##rows##_##vectors##_1,
-
 /* clang-format off */
+#define ENTRIES(rows, vectors)                                         \
+    [(vectors) - 1][0][(rows) / 2 - 1] = tiles_##rows##_##vectors##_0, \
+    [(vectors) - 1][1][(rows) / 2 - 1] = tiles_##rows##_##vectors##_1,
+
 #define SHORT(X, vectors) X(2, vectors) X(4, vectors) X(6, vectors)
 #define TALL(X, vectors) SHORT(X, vectors) X(8, vectors) X(10, vectors) X(12, vectors)
 #if LANES == LINE
@@ -166,9 +166,8 @@ static void multiply(const point_product *p)
 {
     const int vectors = (int)min64(p->width, PANEL) / LANES;
     tiles_function *const *family = instances[vectors - 1][p->transposed];
-    const int pairs = (int)(p->rows + 1) / 2, most = vectors == 3                  ? 4
-                                                     : 2 * vectors > PANEL_VECTORS ? 3
-                                                                                   : 6;
+    const int pairs = (int)(p->rows + 1) / 2,
+              most = (int)min64(MOST_ROWS, TILE_ROWS * PANEL_VECTORS / vectors) / 2;
     const int tiles = (pairs + most - 1) / most, height = pairs / tiles, taller = pairs % tiles;
     /* The tiles of each height take all the points in turn, if those are in L1. */
     const int64_t together =
