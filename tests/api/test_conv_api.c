@@ -221,7 +221,7 @@ static void a_failed_allocation_takes_the_next_plan_that_fits(void **state)
     print_message("skipped: AddressSanitizer cannot run under a limit on address space\n");
     skip();
 #endif
-    const char *problem = "n=64,c=128,h=32,w=32,k=128,r=9,s=9";
+    const char *problem = "n=256,c=256,h=32,w=32,k=256,r=9,s=9";
     const pleat_context_options settings = test_options();
     assert_true(workspace_of(&settings, problem, PLEAT_FORWARD, PLEAT_NHWC, NULL) > 64 * MIB);
     char pages[64];

@@ -44,17 +44,20 @@ void nested_pack(const conv_plan *plan, const float *w, float *packed, float *sc
     parallel_for(plan->cpu.threads, plan->task.geometry.groups * job.pieces, pack_piece, &job);
 }
 
+/* Several runs for each thread let the faster ones take more. A slot must be long enough to repay
+ * its inverse transform, and short enough not to gather rounding errors. */
 int64_t nested_runs(const nesting *n, int64_t blocks)
 {
-    /* A sum over very many blocks would gather rounding errors. */
-    enum { SLOT_BLOCKS = 48, MOST_SLOTS = 256, MOST_PARTIAL_FLOATS = 1 << 23, THREAD_RUNS = 4 };
-    const conv_plan *plan = n->plan;
-    const conv_geometry *g = &plan->task.geometry;
+    enum { THREAD_RUNS = 4, SHORT_SLOT = 12, LONG_SLOT = 48 };
+    enum { MOST_SLOTS = 256, MOST_PARTIAL_FLOATS = 1 << 23 };
+    const cpu_team *cpu = &n->plan->cpu;
+    const conv_geometry *g = &n->plan->task.geometry;
     if (!n->gradient)
-        return min64(blocks, (int64_t)THREAD_RUNS * plan->cpu.threads);
-    const int64_t most = clamp64(MOST_PARTIAL_FLOATS / geometry_w_size(g), 1, MOST_SLOTS);
-    return min64(blocks, round_up(min64(ceil_div(blocks, SLOT_BLOCKS), most),
-                                  ceil_div(plan->cpu.workers, g->groups)));
+        return min64(blocks, (int64_t)THREAD_RUNS * cpu->threads);
+    const int64_t wanted = max64(ceil_div(blocks, LONG_SLOT),
+                                 min64(blocks / SHORT_SLOT, (int64_t)THREAD_RUNS * cpu->workers)),
+                  most = clamp64(MOST_PARTIAL_FLOATS / geometry_w_size(g), 1, MOST_SLOTS);
+    return min64(blocks, round_up(min64(wanted, most), ceil_div(cpu->workers, g->groups)));
 }
 
 static int64_t runs_for(const nesting *n, int64_t images)
