@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from typing import Any, TypedDict
 
 from . import _structs as c
-from ._arrays import whole_number
+from ._arrays import choice, whole_number
 from ._display import show_notice
 from ._library import Handle, initialised, lib
 
@@ -55,5 +55,7 @@ def context_for(compute: Mapping[str, Any]) -> Context:
             raise TypeError(f"unexpected keyword argument {name!r}")
         if name in ("threads", "workspace") and value is not None:
             value = whole_number(value, name)
+        if name in ("deterministic", "verbose") and value is not None:
+            value = choice(value, (False, True), name)
         options["workspace_limit" if name == "workspace" else name] = value
     return shared_context(**options)

@@ -120,6 +120,10 @@ for _name, (_result, *_parameters) in PROTOTYPES.items():
         raise ImportError(f"{PATH} is older than this package: it has no {_name}") from cause
     _function.restype, _function.argtypes = _result, _parameters
 
+_FIELD_TYPES = {
+    kind: {field[0]: field[1] for field in kind._fields_} for kind in c.Struct.__subclasses__()
+}
+
 SomeStruct = TypeVar("SomeStruct", bound=c.Struct)
 
 
@@ -130,14 +134,17 @@ def call(function: Callable[..., int], *arguments: object) -> None:
         raise error_of(status, error.message.decode(errors="replace"))
 
 
-def initialised(kind: type[SomeStruct], **fields: object) -> SomeStruct:
+def initialised(kind: type[SomeStruct], **fields: Any) -> SomeStruct:
     """A struct with the library's defaults, but for those `fields` that are not None."""
     struct = kind()
     getattr(lib, f"{kind.c_name()}_init")(struct, ctypes.sizeof(kind))
     for name, value in fields.items():
-        getattr(kind, name)  # a misspelt field would else become a plain attribute
+        # ctypes would take a misspelt field for an attribute, and a number for a text's address.
+        is_text = _FIELD_TYPES[kind][name] is c_char_p
+        if is_text and not isinstance(value, str | bytes | os.PathLike | None):
+            raise TypeError(f"{name} takes a string, not {value!r}")
         if value is not None:
-            setattr(struct, name, c_text(value) if isinstance(value, str | os.PathLike) else value)
+            setattr(struct, name, c_text(value) if is_text else value)
     return struct
 
 

@@ -37,7 +37,8 @@ static void run_loops(void *user)
 static void nothing_runs_after_an_abandoned_loop(void **state)
 {
     for (int round = 0; round < 50; round++) {
-        flag = begun = 0;
+        flag = 0;
+        begun = 0;
         assert_false(stop_attempt(&flag, run_loops, NULL));
         assert_in_range(begun, LAST_ITEM + 1, LAST_ITEM + THREADS);
         assert_int_equal(ran_on, 0);
@@ -50,10 +51,10 @@ static void nothing_runs_after_an_abandoned_loop(void **state)
 
 static void a_stopped_plan_runs_again(void **state)
 {
-    enum { SIZE = 2 * 16 * 20 * 20 };
+    enum { SIZE = 2 * 16 * 20 * 20, WEIGHTS = 16 * 16 * 9 };
     static float first[SIZE], again[SIZE];
     pleat_context *context = test_context(THREADS, false);
-    float *x = random_floats(SIZE, &(rng){1}), *w = random_floats(16 * 16 * 9, &(rng){2});
+    float *x = random_floats(SIZE, &(rng){1}), *w = random_floats(WEIGHTS, &(rng){2});
     pleat_conv_problem problem;
     pleat_conv_problem_init(&problem, sizeof problem);
     ASSERT_OK(pleat_conv_problem_parse("n=2,c=16,h=20,w=20,k=16,r=3,s=3,pad=1", &problem, NULL));
