@@ -10,10 +10,11 @@
     ((const int64_t[]){__VA_ARGS__})[rng_below(r, COUNT_OF(((const int64_t[]){__VA_ARGS__})))]
 
 /* Mostly the windows that have kernels of their own. */
-static axis_window random_window(rng *r, int64_t taps, int64_t stride)
+static axis_window random_window(rng *r, int64_t taps, int64_t stride, int64_t dilation)
 {
+    const int64_t half = taps / 2 * dilation;
     if (rng_below(r, 4))
-        return (axis_window){taps, stride, 1, taps / 2 * (rng_below(r, 6) > 0), taps / 2};
+        return (axis_window){taps, stride, dilation, half * (rng_below(r, 6) > 0), half};
     return (axis_window){between(r, 1, 9), between(r, 1, 3), DRAW(r, 1, 1, 2, 3), between(r, 0, 6),
                          between(r, 0, 6)};
 }
@@ -23,6 +24,7 @@ static conv_geometry random_geometry(rng *r)
     for (;;) {
         const int64_t axes = DRAW(r, 1, 2, 2, 2, 2, 3), taps = DRAW(r, 3, 3, 3, 5, 7),
                       side = DRAW(r, 8, 33, 33), stride = DRAW(r, 1, 1, 2),
+                      dilation = DRAW(r, 1, 1, 1, 1, 1, 2, 3),
                       sources = DRAW(r, 1, 1, 1, 1, 1, 3, 4, 8, 16, 24, 32),
                       results = rng_below(r, 6) ? sources : DRAW(r, 1, 2, 6, 16),
                       groups = sources == 1 ? DRAW(r, 3, 16, 21, 32, 56, 128) : between(r, 2, 5);
@@ -32,7 +34,7 @@ static conv_geometry random_geometry(rng *r)
             x.size[axis] = between(r, 1, axes == 1 ? 400 : axis == AXIS_D ? 4 : side);
             if (axis == AXIS_W && rng_below(r, 8) == 0)
                 x.size[axis] = round_up(x.size[axis], LINE);
-            windows[axis] = random_window(r, taps, stride);
+            windows[axis] = random_window(r, taps, stride, dilation);
         }
         conv_geometry g;
         if (geometry_create(between(r, 1, 3), x, groups * results, groups, windows, &g, NULL) ==

@@ -26,6 +26,13 @@ static double l1_vectors(const narrow_job *job, bool in_place, int64_t step)
            sets / L1_SETS;
 }
 
+/* Whether a tile's neighbouring results are not neighbours in the tensor. */
+static bool goes_by_phases(const narrow_job *job)
+{
+    return !job->sweeps &&
+           (job->tiles.style == TILE_GENERAL || job->plan->task.geometry.cols.dilation > 1);
+}
+
 static double sweep_chores(const narrow_job *job)
 {
     const cpu_team *cpu = &job->plan->cpu;
@@ -69,7 +76,7 @@ static tile_counts count_tile(const narrow_job *job, const double mean_taps[SPAT
                  per_weight = job->gradient ? 4 : 1;
     tile_counts c = {.idle = lines * taps * fmax(2 - 0.5 * width, 0)};
     if (IS_3X3(style)) {
-        const double height = stride == 1 && job->box[AXIS_H] > 1 ? 2 : 1;
+        const double height = stride == 1 && job->box[AXIS_H] > cols->dilation ? 2 : 1;
         const double sources = (width - 1) * stride + 3;
         c.window = planes * (height + 2) * sources;
         c.instructions = (1.3 * c.window + planes * (9 * per_weight + 15)) / height;
@@ -98,7 +105,7 @@ static double tile_chores(const narrow_job *job, const double mean_taps[SPATIAL_
     const tile_style style = job->tiles.style;
     const double turns = (double)job->lanes.turns,
                  rows = (double)(job->box[AXIS_D] * job->box[AXIS_H]);
-    const double room = l1_vectors(job, true, style == TILE_GENERAL ? job->pattern.source_step : 1);
+    const double room = l1_vectors(job, true, goes_by_phases(job) ? job->pattern.source_step : 1);
     const double start = IS_3X3(style) && job->plan->task.geometry.cols.stride == 1 ? 20 : 55;
     const int64_t phases = IS_SPREAD(style) ? 1 : min64(job->pattern.phases, job->box[AXIS_W]);
     double chores = 0;
@@ -193,7 +200,8 @@ static double staging_chores(const narrow_job *job)
 }
 
 /* For each pixel, when they lie `step` values apart. Misses in the same few sets of L1 wait for
- * each other, stores most of all; and from beyond L2, single lines of long pixels come slowly. */
+ * each other, stores most of all; and from beyond L2, single lines of long pixels come slowly
+ * unless they are fetched ahead. */
 static double crowding(const narrow_job *job, int64_t step, bool staged, bool stores)
 {
     const conv_task *task = &job->plan->task;
@@ -206,8 +214,9 @@ static double crowding(const narrow_job *job, int64_t step, bool staged, bool st
                                                                                 : fmin(lines, 4));
     const double floats =
         (double)floats_holding(task->type, g->n * (geometry_x_size(g) + geometry_y_size(g)));
-    const double lone =
-        g->c > 4 * job->lanes.lanes ? cache_misses(cpu, 1, floats / cpu->threads) / lines : 0;
+    const double lone = g->c > 4 * job->lanes.lanes && !job->fetches
+                            ? cache_misses(cpu, 1, floats / cpu->threads) / lines
+                            : 0;
     return lone + fmax(stores ? 32 / sets - 4 : 12 / sets - 0.75, 0);
 }
 
@@ -216,7 +225,7 @@ static double crowding_chores(const narrow_job *job, double multiplies)
 {
     if (job->plan->task.layout != LAYOUT_NHWC)
         return 0;
-    const bool in_phases = !job->sweeps && job->tiles.style == TILE_GENERAL;
+    const bool in_phases = goes_by_phases(job);
     const double shown = 1 / (1 + multiplies / 30);
     const double source =
         job->stages_source

@@ -42,8 +42,15 @@ bool narrow_may_stream(const narrow_job *job)
     return has_lines && narrow_has_large_result(task, &job->plan->cpu);
 }
 
+/* Whether tiles work in place on filters that need little of L1. */
+static bool has_light_tiles(const narrow_job *job)
+{
+    return job->plan->variant.knobs[KNOB_KIND] == 0 && job->lanes.source_group == 1 &&
+           job->lanes.taps <= (IS_SPREAD(job->tiles.style) ? 27 : 9);
+}
+
 /* Copies and tiles take whole cache lines, from enough sets of L1 to keep many misses in flight.
- * Light filters in place need little of L1, and gain from still longer runs of memory. */
+ * Light tiles gain from still longer runs of memory. */
 static int64_t bundle_of(const narrow_job *job)
 {
     enum { ENOUGH_SETS = 16, MOST_LINES = 8, PLANAR_PIXELS = 2048 };
@@ -51,18 +58,33 @@ static int64_t bundle_of(const narrow_job *job)
     const lane_plan *l = &job->lanes;
     if (l->is_planar)
         return clamp64(PLANAR_PIXELS / box_pixels(job->box), 1, job->largest_block);
-    if (task->layout != LAYOUT_NHWC ||
-        (job->sweeps && !job->stages_source && !job->stages_result) || !l->is_aligned ||
+    if (task->layout != LAYOUT_NHWC || job->plan->variant.knobs[KNOB_KIND] == NARROW_SWEEPS ||
         l->source_group != l->turns || l->result_group != l->turns)
         return 1;
-    const bool is_light = !job->stages_source && !job->stages_result && l->turns == 1 &&
-                          l->taps <= (IS_SPREAD(job->tiles.style) ? 27 : 9);
-    const int64_t lines = is_light ? MOST_LINES
-                                   : clamp64(ENOUGH_SETS / sets_reached(task->type, l->channels), 1,
-                                             MOST_LINES),
-                  vectors = lines * float_bytes(LINE) / value_bytes(task->type, l->lanes);
-    return is_light ? even_block(job->largest_block, vectors * 3 / 2)
-                    : min64(vectors, job->largest_block);
+    const int64_t line_vectors = float_bytes(LINE) / value_bytes(task->type, l->lanes);
+    if (has_light_tiles(job))
+        return even_block(job->largest_block, (MOST_LINES + 1) * line_vectors);
+    const int64_t lines =
+        clamp64(ENOUGH_SETS / sets_reached(task->type, l->channels), 1, MOST_LINES);
+    return min64(lines * line_vectors, job->largest_block);
+}
+
+static int64_t tensor_bytes(const conv_task *task)
+{
+    const conv_geometry *g = &task->geometry;
+    return value_bytes(task->type, g->n * (geometry_x_size(g) + geometry_y_size(g)));
+}
+
+/* While the tensors are in the last level of cache, the processor's own prefetching is faster. It
+ * keeps up longest with light tiles on long pixels. */
+static bool is_worth_fetching(const narrow_job *job)
+{
+    const conv_task *task = &job->plan->task;
+    const conv_geometry *g = &task->geometry;
+    const int64_t share = task->training                                       ? 8
+                          : has_light_tiles(job) && g->c >= 16 * (int64_t)LINE ? 1
+                                                                               : 2;
+    return tensor_bytes(task) > last_level_bytes(&job->plan->cpu) / share;
 }
 
 /* Sets aside room for `count` items, and returns where it starts. */
@@ -123,14 +145,16 @@ static void cut_into_boxes(narrow_job *job, int64_t n)
     job->block_boxes = n * box_pixels(job->cuts);
 }
 
-/* Every task starts with a box that nothing has fetched, so only long work is cut finer than the
- * threads need. */
+/* Work that fits in L2 stays on one core from run to run. Longer work is cut finer than the threads
+ * need, as far as that leaves few boxes, those that begin a task, unfetched. */
 static void share_out(narrow_job *job, int64_t n)
 {
     enum { TASK_BOXES = 24, MOST_TASKS_EACH = 4, PART_PIXELS = 1 << 21 };
     const cpu_team *cpu = &job->plan->cpu;
-    const int64_t each =
-        clamp64(job->blocks * job->block_boxes / cpu->workers / TASK_BOXES, 1, MOST_TASKS_EACH);
+    const int64_t in_all = job->fetches
+                               ? job->blocks * job->block_boxes / TASK_BOXES
+                               : tensor_bytes(&job->plan->task) / (2 * narrow_cache_bytes(cpu, 1)),
+                  each = clamp64(in_all / cpu->workers, 1, MOST_TASKS_EACH);
     const int64_t wanted = each * cpu->workers;
     job->parts =
         job->blocks >= 4 * wanted ? 1 : wanted / greatest_common_divisor(wanted, job->blocks);
@@ -153,22 +177,19 @@ narrow_job narrow_job_of(const conv_plan *plan, int64_t n)
                       .stages_source = kind & NARROW_STAGES_SOURCE,
                       .stages_result = kind & NARROW_STAGES_RESULT};
     const conv_geometry *g = &task->geometry;
-    /* While the tensors are in the last level of cache, the processor's own prefetching is faster.
-     */
-    const int64_t bytes = value_bytes(task->type, g->n * (geometry_x_size(g) + geometry_y_size(g)));
-    job.fetches = bytes > last_level_bytes(&plan->cpu) / (task->training ? 8 : 2);
-    /* A smaller batch has the same parts as the plan's, as far as its boxes go. */
     cut_into_boxes(&job, g->n);
-    share_out(&job, g->n);
-    job.packed_floats = round_up(job.lanes.vectors * job.lanes.vector_floats, LINE);
-    job.totals_floats = job.gradient && job.parts > 1 ? job.parts * job.packed_floats : 0;
-    job.block_boxes = n * box_pixels(job.cuts);
-    job.parts = min64(job.parts, job.block_boxes);
-    job.tasks = min64(job.tasks, job.blocks * job.parts);
     job.pattern = row_pattern_of(task, job.box[AXIS_W]);
     if (!job.sweeps)
         job.tiles = tile_set_of(&job);
     job.bundle = bundle_of(&job);
+    job.fetches = is_worth_fetching(&job);
+    share_out(&job, g->n);
+    job.packed_floats = round_up(job.lanes.vectors * job.lanes.vector_floats, LINE);
+    job.totals_floats = job.gradient && job.parts > 1 ? job.parts * job.packed_floats : 0;
     job.layout = layout_of(&job);
+    /* A smaller batch has the same parts as the plan's, as far as its boxes go. */
+    job.block_boxes = n * box_pixels(job.cuts);
+    job.parts = min64(job.parts, job.block_boxes);
+    job.tasks = min64(job.tasks, job.blocks * job.parts);
     return job;
 }

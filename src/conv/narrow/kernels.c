@@ -1,39 +1,42 @@
 /* Which kernels can do a task, and how their tiles cover a row. */
 #include "conv/narrow/narrow.h"
 
-/* Whether no window has more than half of its taps in the padding at one end of an axis. The axis
- * has no dilation, and in the input gradient no stride. */
+/* Narrower phases gain less from runs than they lose to small tiles. */
+enum { LEAST_PHASE_COLS = 4 };
+
+/* Whether no window has more than half of its taps in the padding at one end of an axis. In the
+ * input gradient, the axis has no stride. */
 static bool has_modest_padding(const conv_task *task, int axis)
 {
     const conv_axis *a = &task->geometry.axes[axis];
-    const int64_t first = is_grad_input(task) ? a->pad - (a->taps - 1) : -a->pad,
-                  end = first + (results_along(task, axis) - 1) * a->stride + a->taps;
-    return -first <= a->taps / 2 && end - sources_along(task, axis) <= a->taps / 2;
+    const int64_t first = is_grad_input(task) ? a->pad - (axis_reach(a) - 1) : -a->pad,
+                  end = first + (results_along(task, axis) - 1) * a->stride + axis_reach(a),
+                  half = a->taps / 2 * a->dilation;
+    return -first <= half && end - sources_along(task, axis) <= half;
+}
+
+/* With a dilation, each of its phases is an image of its own. */
+static bool is_3x3(const conv_task *task)
+{
+    const conv_geometry *g = &task->geometry;
+    const int64_t stride = g->cols.stride, dilation = g->cols.dilation;
+    bool is = dilation > 1
+                  ? stride == 1 && results_along(task, AXIS_W) >= LEAST_PHASE_COLS * dilation
+                  : stride <= (is_grad_input(task) ? 1 : 2);
+    for (int axis = AXIS_H; axis <= AXIS_W; axis++) {
+        const conv_axis *a = &g->axes[axis];
+        is = is && a->taps == 3 && a->stride == stride && a->dilation == dilation &&
+             has_modest_padding(task, axis);
+    }
+    return is;
 }
 
 bool narrow_can_sweep(const conv_task *task)
 {
     const conv_geometry *g = &task->geometry;
-    const int64_t stride = g->cols.stride;
-    bool can = source_side(task).channels == g->groups && g->planes.taps == 1 &&
-               g->planes.stride == 1 && g->planes.pad == 0 && g->planes.in == g->planes.out &&
-               stride <= (is_grad_input(task) ? 1 : 2) && results_along(task, AXIS_W) > 1;
-    for (int axis = AXIS_H; axis <= AXIS_W; axis++) {
-        const conv_axis *a = &g->axes[axis];
-        can = can && a->taps == 3 && a->dilation == 1 && a->stride == stride &&
-              has_modest_padding(task, axis);
-    }
-    return can;
-}
-
-static bool is_3x3(const conv_task *task)
-{
-    const conv_geometry *g = &task->geometry;
-    bool is = g->rows.stride == g->cols.stride && g->cols.stride <= (is_grad_input(task) ? 1 : 2);
-    for (int axis = AXIS_H; axis <= AXIS_W; axis++)
-        is = is && g->axes[axis].taps == 3 && g->axes[axis].dilation == 1 &&
-             has_modest_padding(task, axis);
-    return is;
+    return is_3x3(task) && g->cols.dilation == 1 && results_along(task, AXIS_W) > 1 &&
+           source_side(task).channels == g->groups && g->planes.taps == 1 &&
+           g->planes.stride == 1 && g->planes.pad == 0 && g->planes.in == g->planes.out;
 }
 
 static bool spreads(const conv_task *task)
@@ -76,14 +79,12 @@ static tile_kernel *find_folded(const narrow_job *job, const narrow_kernels *ker
 
 row_pattern row_pattern_of(const conv_task *task, int64_t box_cols)
 {
-    /* Narrower phases gain less from runs than they lose to small tiles. */
-    enum { LEAST_PHASE_COLS = 4 };
     const conv_axis *a = &task->geometry.cols;
     const int64_t common = greatest_common_divisor(a->stride, a->dilation),
                   by_stride = is_grad_input(task) ? a->stride : 1,
                   by_dilation = a->dilation / common;
-    const bool has_runs =
-        by_dilation == 1 || (a->taps > 1 && box_cols / LEAST_PHASE_COLS / by_stride >= by_dilation);
+    const bool has_runs = by_dilation == 1 || is_3x3(task) ||
+                          (a->taps > 1 && box_cols / LEAST_PHASE_COLS / by_stride >= by_dilation);
     const int64_t spread = has_runs ? by_dilation : 1;
     return (row_pattern){by_stride * spread, is_grad_input(task) ? spread : spread * a->stride,
                          a->stride / common, has_runs};

@@ -81,10 +81,11 @@ static void add_row(box_tables *t, int64_t plane, int64_t row)
     *added = (result_row){.result = plane * along[AXIS_D] + row * along[AXIS_H], .height = 1};
     int64_t top = 0, d, h;
     if (is_3x3) {
-        added->height = (uint8_t)min64(results[AXIS_H].end - first, g->rows.stride == 1 ? 2 : 1);
+        added->height =
+            g->rows.stride == 1 && first + g->rows.dilation < results[AXIS_H].end ? 2 : 1;
         added->no_top = !find_real_source(t->job, t->box, AXIS_H, first, 0, &top);
-        added->no_bottom =
-            !find_real_source(t->job, t->box, AXIS_H, first + added->height - 1, 2, &h);
+        added->no_bottom = !find_real_source(t->job, t->box, AXIS_H,
+                                             first + (added->height - 1) * g->rows.dilation, 2, &h);
     }
     for (int64_t deep = 0; deep < g->planes.taps; deep++) {
         if (!find_real_source(t->job, t->box, AXIS_D, results[AXIS_D].first + plane, deep, &d))
@@ -98,12 +99,18 @@ static void add_row(box_tables *t, int64_t plane, int64_t row)
     added->lines_end = t->line;
 }
 
+/* Of a run whose first source is `source`, and whose others follow `step` columns apart. */
+static range sources_inside(const box_tables *t, int64_t source, int64_t step)
+{
+    const int64_t cols = range_size(t->box->sources[AXIS_W]);
+    return (range){-floor_div(source, step), -floor_div(source - cols, step)};
+}
+
 static void add_runs(box_tables *t, int64_t col)
 {
     const row_pattern *p = &t->job->pattern;
     const int64_t taps = t->job->plan->task.geometry.cols.taps,
-                  apart = p->has_runs ? min64(p->tap_step, taps) : taps,
-                  cols = range_size(t->box->sources[AXIS_W]);
+                  apart = p->has_runs ? min64(p->tap_step, taps) : taps;
     for (int64_t start = 0, source; start < apart; start++) {
         if (!find_source(t->job, t->box, AXIS_W, t->box->results[AXIS_W].first + col, start,
                          &source))
@@ -111,11 +118,9 @@ static void add_runs(box_tables *t, int64_t col)
         for (int64_t left = ceil_div(taps - start, apart), tap = start, count; left > 0;
              left -= count) {
             count = even_block(left, LONGEST_SPLIT_RUN);
-            *t->run++ = (tap_run){
-                count,
-                source * t->steps->source.along[AXIS_W],
-                tap * t->job->lanes.lanes,
-                {-floor_div(source, p->source_step), -floor_div(source - cols, p->source_step)}};
+            *t->run++ =
+                (tap_run){count, source * t->steps->source.along[AXIS_W], tap * t->job->lanes.lanes,
+                          sources_inside(t, source, p->source_step)};
             tap += count * p->tap_step;
             source += count * p->source_step;
         }
@@ -158,6 +163,24 @@ static void add_columns(box_tables *t, int64_t col, const tap_run *whole)
     }
 }
 
+static void add_3x3_columns(box_tables *t, int64_t col)
+{
+    const conv_axis *a = &t->job->plan->task.geometry.cols;
+    const range cols = t->box->results[AXIS_W];
+    const int64_t count = ceil_div(range_size(cols) - col, a->dilation);
+    int64_t source = 0;
+    find_source(t->job, t->box, AXIS_W, cols.first + col, 0, &source);
+    tap_run *run = t->run++;
+    *run = (tap_run){a->taps, source * t->steps->source.along[AXIS_W], 0,
+                     sources_inside(t, source, a->dilation)};
+    for (int64_t first = 0, width; first < count; first += width) {
+        width = next_tile_width(&t->job->tiles, count - first);
+        *t->column++ = (tile_column){t->job->tiles.special[width],
+                                     (col + first * a->dilation) * t->steps->result.along[AXIS_W],
+                                     first * a->stride, run, .runs_end = run + 1};
+    }
+}
+
 /* Each tile has a run of its own, which starts at its first source. */
 static void add_spread_columns(box_tables *t)
 {
@@ -171,7 +194,7 @@ static void add_spread_columns(box_tables *t)
             find_source(t->job, t->box, AXIS_W, col, 1, &source);
         *t->run = (tap_run){.taps = taps,
                             .source = source * t->steps->source.along[AXIS_W],
-                            .inside = {-source, range_size(t->box->sources[AXIS_W]) - source}};
+                            .inside = sources_inside(t, source, 1)};
         *t->column++ = (tile_column){leads ? tiles->leading : tiles->special[width],
                                      (col - cols.first) * t->steps->result.along[AXIS_W], 0, t->run,
                                      .runs_end = t->run + 1};
@@ -278,20 +301,27 @@ static void describe_rows(box_tables *t, tiled_box *tiled)
     const row_pattern *p = &t->job->pattern;
     const lane_plan *l = &t->job->lanes;
     const range *results = t->box->results;
-    for (int64_t plane = 0; plane < range_size(results[AXIS_D]); plane++)
-        for (int64_t row = 0; row < range_size(results[AXIS_H]); row += t->row[-1].height)
-            add_row(t, plane, row);
     const tile_style style = t->job->tiles.style;
+    const int64_t rows = range_size(results[AXIS_H]),
+                  phases = min64(p->phases, range_size(results[AXIS_W])),
+                  apart = IS_3X3(style) ? t->job->plan->task.geometry.rows.dilation : 1;
+    for (int64_t plane = 0; plane < range_size(results[AXIS_D]); plane++)
+        for (int64_t phase = 0; phase < min64(apart, rows); phase++)
+            for (int64_t row = phase; row < rows; row += t->row[-1].height * apart)
+                add_row(t, plane, row);
     if (IS_SPREAD(style)) {
         add_spread_columns(t);
+    } else if (IS_3X3(style)) {
+        for (int64_t col = 0; col < phases; col++)
+            add_3x3_columns(t, col);
     } else {
         const tap_run *whole = add_whole_run(t, AXIS_W);
-        for (int64_t col = 0; col < min64(p->phases, range_size(results[AXIS_W])); col++)
+        for (int64_t col = 0; col < phases; col++)
             add_columns(t, col, whole);
     }
-    tiled->source_row = t->steps->source.along[AXIS_H];
-    tiled->result_row = t->steps->result.along[AXIS_H];
-    tiled->source_step = (IS_3X3(style) ? 1 : p->source_step) * t->steps->source.along[AXIS_W];
+    tiled->source_row = apart * t->steps->source.along[AXIS_H];
+    tiled->result_row = apart * t->steps->result.along[AXIS_H];
+    tiled->source_step = (IS_3X3(style) ? apart : p->source_step) * t->steps->source.along[AXIS_W];
     tiled->result_step = (IS_SPREAD(style) ? 1 : p->phases) * t->steps->result.along[AXIS_W];
     tiled->tap_step = p->tap_step * l->lanes;
     tiled->turns = l->turns;
