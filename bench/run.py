@@ -28,6 +28,7 @@ PARTS: dict[str, Callable[[Bench], None]] = {
     "limits": limits.table,
     "limits-bf16": lambda bench: limits.table(bench, "bf16"),
     "inference": networks.inference,
+    "torch": training.under_torch,
     "conv": suites.listed_layers,
     "sweep": suites.drawn_layers,
     "fft": convolution.versus_fftw,
@@ -53,7 +54,7 @@ PARTS: dict[str, Callable[[Bench], None]] = {
     "gpu": cudnn.compare,
     "map": algorithm_map.draw,
 }
-USUAL_PARTS = ["lenet", "networks", "inference", "conv", "sweep", "fft"]
+USUAL_PARTS = ["lenet", "networks", "inference", "torch", "conv", "sweep", "fft"]
 
 
 def main() -> None:

@@ -1,6 +1,8 @@
-"""Real epochs of LeNet-5 beside PyTorch's steps, and what more threads bring."""
+"""Real epochs of LeNet-5 beside PyTorch's steps, and PyTorch itself with pleat under it."""
 
 import json
+import os
+import subprocess
 import sys
 from statistics import median
 
@@ -50,3 +52,11 @@ def lenet(bench: Bench) -> None:
     print(f"pleat over PyTorch's best setting: {by_median:.2f} by medians, {by_best:.2f} by bests")
     gain, loop_gain = median(rates) / median(single_rates), median(loop_gains)
     print(f"{bench.threads} threads over 1: pleat {gain:.2f}, a bare FMA loop {loop_gain:.2f}")
+
+
+def under_torch(bench: Bench) -> None:
+    """In a process of its own, which has this build's library."""
+    paths = [str(ROOT / "python"), *filter(None, [os.environ.get("PYTHONPATH")])]
+    env = {"PYTHONPATH": os.pathsep.join(paths), "PLEAT_LIBRARY": str(bench.build / "libpleat.so")}
+    command = [sys.executable, str(ROOT / "bench" / "under_torch.py"), f"--threads={bench.threads}"]
+    subprocess.run([*command, *bench.models], env={**os.environ, **env}, check=True)

@@ -133,7 +133,7 @@ static contest hold_contest(pleat_context *context, const bench_layer *layer, pl
 {
     contest c = {.layer = layer, .pass = pass, .seconds = {NAN, NAN, NAN}};
     for (int side = NHWC; side <= NCHW; side++) {
-        const pleat_conv_options wishes = {sizeof wishes, side, 0, options.algo};
+        const pleat_conv_options wishes = {sizeof wishes, side, .algo = options.algo};
         pleat_error error;
         if (options.layouts[side] &&
             pleat_conv_plan_create(context, &layer->problem, pass, &wishes, &c.plans[side], &error))

@@ -59,6 +59,12 @@ typedef enum pleat_pass {
 /* The order of x, y, dx and dy in memory: channels last or first, for volumes too. */
 typedef enum pleat_layout { PLEAT_NHWC = 0, PLEAT_NCHW = 1 } pleat_layout;
 
+/* Calls work(shared) on the calling thread and on up to threads - 1 others at once, and returns
+ * when all those calls have. `flags` is 0. OpenMP runtimes export such a function as GOMP_parallel.
+ */
+typedef void pleat_launcher(void (*work)(void *shared), void *shared, unsigned threads,
+                            unsigned flags);
+
 typedef struct pleat_conv_options {
     size_t size;
     int64_t layout; /* a pleat_layout */
@@ -66,6 +72,11 @@ typedef struct pleat_conv_options {
     /* NULL or "auto" takes the fastest. "direct", "winograd" or "fft", with or without a variant
      * as in "winograd-f4", is used or refused, never swapped. */
     const char *algo;
+    /* Nonzero: w and dw have their second axis last, as in [k][t][r][s][c / groups]. CPU only. */
+    int64_t filters_channels_last;
+    /* Each run on a CPU borrows its threads from this, so that a program's own pool does not spin
+     * on the cores that pleat needs. NULL: pleat keeps threads of its own. */
+    pleat_launcher *launcher;
 } pleat_conv_options;
 
 PLEAT_API void pleat_conv_options_init(pleat_conv_options *options, size_t size);

@@ -50,6 +50,7 @@ PLAIN: dict[str, list[Any]] = {
     "pleat_context_destroy": [None, c_void_p],
     "pleat_context_threads": [c_int64, c_void_p],
     "pleat_context_isa": [c_char_p, c_void_p],
+    "pleat_context_measure_peak": [ctypes.c_double, c_void_p, ctypes.c_double],
     "pleat_conv_plan_destroy": [None, c_void_p],
     "pleat_conv_plan_algo": [c_char_p, c_void_p],
     "pleat_conv_plan_workspace": [c_int64, c_void_p],

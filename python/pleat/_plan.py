@@ -81,9 +81,10 @@ class Plan(Handle):
         which_pass: int,
         layout: int,
         algo: str | None = None,
+        **more_options: object,
     ) -> None:
         super().__init__(lib.pleat_conv_plan_destroy)
-        options = initialised(c.ConvOptions, layout=layout, algo=algo)
+        options = initialised(c.ConvOptions, layout=layout, algo=algo, **more_options)
         self.create(lib.pleat_conv_plan_create, context, problem, which_pass, options)
         self.algo: str = lib.pleat_conv_plan_algo(self).decode()
         self.workspace: int = lib.pleat_conv_plan_workspace(self)

@@ -66,7 +66,13 @@ class ConvShapes(Struct):
 
 
 class ConvOptions(Struct):
-    _fields_ = _fields((c_size_t, "size"), (c_int64, "layout relu"), (c_char_p, "algo"))
+    _fields_ = _fields(
+        (c_size_t, "size"),
+        (c_int64, "layout relu"),
+        (c_char_p, "algo"),
+        (c_int64, "filters_channels_last"),
+        (c_void_p, "launcher"),
+    )
 
 
 class FilterOptions(Struct):

@@ -1,9 +1,11 @@
 #include <inttypes.h>
 
 #include "api/api.h"
+#include "backend/cpu/arrays.h"
 #include "backend/gpu/gpu.h"
 #include "base/memory.h"
 #include "base/stop.h"
+#include "base/team.h"
 #include "conv/gpu/staged.h"
 #include "conv/plan.h"
 #include "tensor/problem.h"
@@ -11,7 +13,28 @@
 struct pleat_conv_plan {
     conv_plan plan;
     float *filters; /* packed; NULL if each run is given them */
+    bool reorders;  /* each run turns w from channels last, or dw to it, in the workspace */
+    pleat_launcher *launcher;
+    int launched_threads; /* the context's: OpenMP ends the threads that a smaller team leaves out
+                           */
 };
+
+static tensor_shape filter_shape(const conv_geometry *g)
+{
+    return (tensor_shape){g->c / g->groups, .size = {g->planes.taps, g->rows.taps, g->cols.taps}};
+}
+
+/* They start the workspace. */
+static int64_t reordered_floats(const pleat_conv_plan *plan)
+{
+    return plan->reorders ? round_up(geometry_w_size(&plan->plan.whole.geometry), LINE) : 0;
+}
+
+static void filters_to_channels_first(const conv_plan *plan, const float *from, float *to)
+{
+    const conv_geometry *g = &plan->whole.geometry;
+    array_to_nchw(&plan->cpu, LAYOUT_NHWC, g->k, filter_shape(g), from, to);
+}
 
 void pleat_conv_problem_init(pleat_conv_problem *problem, size_t size)
 {
@@ -61,11 +84,10 @@ pleat_status pleat_conv_get_shapes(const pleat_conv_problem *problem, pleat_conv
     conv_geometry g;
     TRY(take_problem(problem, &g, error));
     const bool volume = problem_is_volume(problem);
-    const tensor_shape filter = {g.c / g.groups, .size = {g.planes.taps, g.rows.taps, g.cols.taps}};
     shapes->rank = volume ? 5 : 4;
     list_sizes(g.n, geometry_x_shape(&g), volume, problem->transposed ? shapes->y : shapes->x);
     list_sizes(g.n, geometry_y_shape(&g), volume, problem->transposed ? shapes->x : shapes->y);
-    list_sizes(g.k, filter, volume, shapes->w);
+    list_sizes(g.k, filter_shape(&g), volume, shapes->w);
     return PLEAT_OK;
 }
 
@@ -87,17 +109,16 @@ void pleat_conv_options_init(pleat_conv_options *options, size_t size)
     sized_struct_give(options, size, &(pleat_conv_options){0}, sizeof *options);
 }
 
-/* Takes over `filters`. */
-static pleat_status wrap(const conv_plan *plan, float *filters, pleat_conv_plan **handle,
-                         pleat_error *error)
+/* Takes over the plan's filters. */
+static pleat_status wrap(const pleat_conv_plan *plan, pleat_conv_plan **handle, pleat_error *error)
 {
     *handle = malloc(sizeof **handle);
     if (!*handle) {
-        device_free(&plan->task.device, filters);
+        device_free(&plan->plan.task.device, plan->filters);
         return FAIL_MEMORY(error, sizeof **handle, "a plan");
     }
-    **handle = (pleat_conv_plan){*plan, filters};
-    gpu_retain(plan->task.device.gpu);
+    **handle = *plan;
+    gpu_retain(plan->plan.task.device.gpu);
     return PLEAT_OK;
 }
 
@@ -121,20 +142,32 @@ pleat_status pleat_conv_plan_create(pleat_context *context, const pleat_conv_pro
     TRY(take_problem(problem, &task.geometry, error));
     task.transposed = problem->transposed;
     task.pass = mirrored_pass(pass, task.transposed);
-    conv_plan chosen;
-    TRY(conv_plan_create(context, &context->cpu, &task, taken.algo, context->workspace_limit,
-                         &chosen, error));
-    return wrap(&chosen, NULL, plan, error);
+    if (taken.filters_channels_last && !device_traits(&task.device)->uses_host_memory)
+        return FAIL(error, PLEAT_ERROR_UNSUPPORTED, "a GPU takes no filters with channels last");
+    const tensor_shape filter = filter_shape(&task.geometry);
+    pleat_conv_plan made = {.plan.whole = task,
+                            .reorders = taken.filters_channels_last && filter.c > 1 &&
+                                        shape_pixels(filter) > 1,
+                            .launcher = taken.launcher,
+                            .launched_threads = context->cpu.threads};
+    const int64_t limit = context->workspace_limit - float_bytes(reordered_floats(&made));
+    TRY(conv_plan_create(context, &context->cpu, &task, taken.algo, max64(limit, 0), &made.plan,
+                         error));
+    return wrap(&made, plan, error);
 }
 
-static pleat_status pack(const conv_plan *plan, const float *w, float *packed, pleat_error *error)
+static pleat_status pack(const pleat_conv_plan *bound, const float *w, pleat_error *error)
 {
+    const conv_plan *plan = &bound->plan;
     if (!device_traits(&plan->task.device)->uses_host_memory)
-        return conv_pack_staged(plan, w, packed, error);
+        return conv_pack_staged(plan, w, bound->filters, error);
     float *workspace;
-    TRY(device_alloc(&plan->task.device, conv_workspace_floats(plan), "transforming the filters",
-                     &workspace, error));
-    conv_pack(plan, w, packed, workspace);
+    TRY(device_alloc(&plan->task.device, reordered_floats(bound) + conv_workspace_floats(plan),
+                     "transforming the filters", &workspace, error));
+    if (bound->reorders)
+        filters_to_channels_first(plan, w, workspace);
+    conv_pack(plan, bound->reorders ? workspace : w, bound->filters,
+              workspace + reordered_floats(bound));
     device_free(&plan->task.device, workspace);
     return PLEAT_OK;
 }
@@ -151,14 +184,14 @@ pleat_status pleat_conv_plan_with_filters(const pleat_conv_plan *plan, const flo
     /* A variant may need other memory when its filters are packed ahead of time. */
     conv_task whole = plan->plan.whole, task = plan->plan.task;
     whole.packed_once = task.packed_once = true;
-    const conv_plan copy = conv_plan_of(&plan->plan.cpu, &whole, &task, &plan->plan.variant);
-    float *filters;
-    TRY(device_alloc(&copy.task.device, conv_packed_floats(&copy), "transforming the filters",
-                     &filters, error));
-    const pleat_status status = pack(&copy, w, filters, error);
+    pleat_conv_plan copy = *plan;
+    copy.plan = conv_plan_of(&plan->plan.cpu, &whole, &task, &plan->plan.variant);
+    TRY(device_alloc(&task.device, conv_packed_floats(&copy.plan), "transforming the filters",
+                     &copy.filters, error));
+    const pleat_status status = pack(&copy, w, error);
     if (status == PLEAT_OK)
-        return wrap(&copy, filters, bound, error);
-    device_free(&copy.task.device, filters);
+        return wrap(&copy, bound, error);
+    device_free(&task.device, copy.filters);
     return status;
 }
 
@@ -178,7 +211,7 @@ const char *pleat_conv_plan_algo(const pleat_conv_plan *plan)
 
 int64_t pleat_conv_plan_workspace(const pleat_conv_plan *plan)
 {
-    return conv_workspace_bytes(&plan->plan);
+    return float_bytes(reordered_floats(plan)) + conv_workspace_bytes(&plan->plan);
 }
 
 /* The same arrays, as the mirror of a transposed convolution names them. */
@@ -193,15 +226,34 @@ static conv_call mirrored_call(const conv_call *call)
 }
 
 typedef struct {
-    const conv_plan *plan;
-    const conv_call *call;
+    const pleat_conv_plan *plan;
+    conv_call call;
     float *workspace;
+    bool finished;
 } host_run;
 
-static void run_on_host(void *user)
+static void run_on_host(void *shared)
 {
-    const host_run *r = user;
-    conv_run(r->plan, r->call, r->workspace);
+    const host_run *run = shared;
+    const conv_plan *plan = &run->plan->plan;
+    const conv_geometry *g = &plan->whole.geometry;
+    conv_call call = run->call;
+    if (run->plan->reorders && call.w) {
+        filters_to_channels_first(plan, call.w, run->workspace);
+        call.w = run->workspace;
+    }
+    if (run->plan->reorders && call.dw)
+        call.dw = run->workspace;
+    conv_run(plan, &call, run->workspace + reordered_floats(run->plan));
+    if (call.dw != run->call.dw)
+        array_from_nchw(&plan->cpu, LAYOUT_NHWC, g->k, filter_shape(g), call.dw, run->call.dw);
+}
+
+/* A stop jumps no further than to here, and so never out of a launcher. */
+static void attempt_on_host(void *shared, int thread)
+{
+    host_run *run = shared;
+    run->finished = stop_attempt(stop_watched_flag(), run_on_host, run);
 }
 
 static pleat_status run(const pleat_conv_plan *plan, pleat_pass pass, conv_call call,
@@ -225,10 +277,13 @@ static pleat_status run(const pleat_conv_plan *plan, pleat_pass pass, conv_call 
     char *aligned = (char *)workspace + -(uintptr_t)workspace % (LINE * sizeof(float));
     if (!device_traits(&task->device)->uses_host_memory)
         return conv_run_staged(&plan->plan, &call, (float *)aligned, error);
-    host_run whole = {&plan->plan, &call, (float *)aligned};
-    return stop_attempt(stop_watched_flag(), run_on_host, &whole)
-               ? PLEAT_OK
-               : FAIL(error, PLEAT_ERROR_STOPPED, "the convolution was stopped");
+    host_run work = {plan, call, (float *)aligned, false};
+    if (plan->launcher && plan->launched_threads > 1)
+        team_borrow(plan->launcher, plan->launched_threads, attempt_on_host, &work);
+    else
+        attempt_on_host(&work, 0);
+    return work.finished ? PLEAT_OK
+                         : FAIL(error, PLEAT_ERROR_STOPPED, "the convolution was stopped");
 }
 
 pleat_status pleat_conv_forward(const pleat_conv_plan *plan, int64_t n, const float *x,

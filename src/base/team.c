@@ -35,10 +35,11 @@ typedef struct {
     atomic_bool ending;
     bool busy, passive;
     int helpers;
-    pthread_t handles[MAX_THREADS];
 } team;
 
 static _Thread_local team own_team;
+static _Thread_local pthread_t own_helpers[MAX_THREADS];
+static _Thread_local team *borrowed_team; /* in its place, during team_borrow */
 
 static void relax(void)
 {
@@ -93,12 +94,15 @@ static void take_place(int number)
     sched_setaffinity(0, sizeof mask, &mask);
 }
 
-static void *help(void *argument)
+static int take_number(team *t)
 {
-    team *t = argument;
-    const int number = atomic_fetch_add(&t->numbered, 1) + 1;
+    return atomic_fetch_add(&t->numbered, 1) + 1;
+}
+
+static void serve(team *t, int number)
+{
+    const bool was_busy = own_team.busy;
     own_team.busy = true;
-    take_place(number);
     for (unsigned round = atomic_load(&t->round) & ~SLEEPER; !atomic_load(&t->ending);
          round = await_change(t, &t->round, round)) {
         if (atomic_fetch_add(&t->gate, 1) & OPEN && number < t->threads)
@@ -106,16 +110,29 @@ static void *help(void *argument)
         if (atomic_fetch_sub(&t->gate, 1) == (SLEEPER | 1))
             wake_sleepers(&t->gate);
     }
+    own_team.busy = was_busy;
+}
+
+static void *help(void *argument)
+{
+    const int number = take_number(argument);
+    take_place(number);
+    serve(argument, number);
     return NULL;
+}
+
+static void end_service(team *t)
+{
+    atomic_store(&t->ending, true);
+    start_round(t);
 }
 
 static void dismiss(void *argument)
 {
     team *t = argument;
-    atomic_store(&t->ending, true);
-    start_round(t);
+    end_service(t);
     for (int i = 0; i < t->helpers; i++)
-        pthread_join(t->handles[i], NULL);
+        pthread_join(own_helpers[i], NULL);
     *t = (team){0};
 }
 
@@ -144,18 +161,18 @@ static void recruit(team *t, int helpers)
         const char *policy = getenv("OMP_WAIT_POLICY");
         t->passive = policy && strcasecmp(policy, "passive") == 0;
     }
-    while (t->helpers < helpers && pthread_create(&t->handles[t->helpers], NULL, help, t) == 0)
+    while (t->helpers < helpers && pthread_create(&own_helpers[t->helpers], NULL, help, t) == 0)
         t->helpers++;
 }
 
 void team_run(int threads, team_work *work, void *shared)
 {
-    team *t = &own_team;
-    if (t->busy || omp_in_parallel()) {
+    team *t = borrowed_team ? borrowed_team : &own_team;
+    if (t->busy || (!borrowed_team && omp_in_parallel())) {
         work(shared, 0);
         return;
     }
-    if (t->helpers < threads - 1)
+    if (!borrowed_team && t->helpers < threads - 1)
         recruit(t, threads - 1);
     t->busy = true;
     t->work = work;
@@ -169,4 +186,31 @@ void team_run(int threads, team_work *work, void *shared)
         inside = await_change(t, &t->gate, inside);
     atomic_fetch_and(&t->gate, ~SLEEPER);
     t->busy = false;
+}
+
+typedef struct {
+    team team;
+    pthread_t borrower;
+    team_work *work;
+    void *shared;
+} loan;
+
+static void join_loan(void *argument)
+{
+    loan *l = argument;
+    if (!pthread_equal(pthread_self(), l->borrower)) {
+        serve(&l->team, take_number(&l->team));
+        return;
+    }
+    team *const before = borrowed_team;
+    borrowed_team = &l->team;
+    l->work(l->shared, 0);
+    borrowed_team = before;
+    end_service(&l->team);
+}
+
+void team_borrow(pleat_launcher *launcher, int threads, team_work *work, void *shared)
+{
+    loan l = {.borrower = pthread_self(), .work = work, .shared = shared};
+    launcher(join_loan, &l, (unsigned)threads, 0);
 }

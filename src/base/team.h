@@ -6,6 +6,8 @@
  * still waited for, after a fork. */
 #pragma once
 
+#include <pleat/conv.h>
+
 #define MAX_THREADS 1024
 
 /* Must return at once if it is called again after all the work has been taken. */
@@ -15,3 +17,7 @@ typedef void team_work(void *shared, int thread);
  * returns. It waits for these alone. None come inside other work or an OpenMP parallel region, or
  * if the system refuses to start them. */
 void team_run(int threads, team_work *work, void *shared);
+
+/* Calls `work` as thread 0 alone. Until it returns, team_run takes its helpers from the threads
+ * that the launcher lends, which are at most threads - 1. */
+void team_borrow(pleat_launcher *launcher, int threads, team_work *work, void *shared);

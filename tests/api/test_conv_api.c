@@ -20,7 +20,7 @@ static pleat_status try_plan(const pleat_context_options *settings, const char *
     TRY(pleat_conv_problem_parse(text, &problem, &last_error));
     pleat_context *context;
     TRY(pleat_context_create(settings, &context, &last_error));
-    const pleat_conv_options options = {sizeof options, layout, 0, algo};
+    const pleat_conv_options options = {.size = sizeof options, .layout = layout, .algo = algo};
     const pleat_status status =
         pleat_conv_plan_create(context, &problem, pass, &options, plan, &last_error);
     pleat_context_destroy(context);
@@ -151,6 +151,72 @@ static void threads_share_a_plan_that_holds_its_filters(void **state)
                      PLEAT_ERROR_ARGUMENT, "cannot run the grad-input");
         pleat_conv_plan_destroy(plan);
         pleat_conv_plan_destroy(bound);
+    }
+    free(x);
+    free(w);
+}
+
+static int launches;
+
+/* A launcher whose helper comes late, when the work may be over. */
+typedef struct {
+    void (*work)(void *shared);
+    void *shared;
+} launch;
+
+static void *help_launch(void *argument)
+{
+    const launch *l = argument;
+    usleep(launches % 2 ? 0 : 5000);
+    l->work(l->shared);
+    return NULL;
+}
+
+static void launch_with_one_helper(void (*work)(void *), void *shared, unsigned threads,
+                                   unsigned flags)
+{
+    pthread_t helper;
+    launch l = {work, shared};
+    launches++;
+    assert_int_equal(threads, 3);
+    assert_int_equal(pthread_create(&helper, NULL, help_launch, &l), 0);
+    work(shared);
+    pthread_join(helper, NULL);
+}
+
+static pleat_conv_plan *small_plan(pleat_pass pass, pleat_conv_options options)
+{
+    pleat_conv_problem problem;
+    pleat_conv_problem_init(&problem, sizeof problem);
+    ASSERT_OK(pleat_conv_problem_parse(SMALL, &problem, &last_error));
+    pleat_context *context = test_context(3, false);
+    pleat_conv_plan *plan;
+    options.size = sizeof options;
+    ASSERT_OK(pleat_conv_plan_create(context, &problem, pass, &options, &plan, &last_error));
+    pleat_context_destroy(context);
+    return plan;
+}
+
+static void borrowed_threads_and_filters_with_channels_last_give_the_same_bits(void **state)
+{
+    rng r = {1};
+    float *x = random_floats(X_FLOATS, &r), *w = random_floats(W_FLOATS, &r);
+    static float last[W_FLOATS];
+    for (int i = 0; i < W_FLOATS; i++)
+        last[i / (24 * 9) * (24 * 9) + i % 9 * 24 + i / 9 % 24] = w[i];
+    pleat_conv_plan *plans[] = {
+        small_plan(PLEAT_FORWARD, (pleat_conv_options){0}),
+        small_plan(PLEAT_FORWARD, (pleat_conv_options){.filters_channels_last = 1,
+                                                       .launcher = launch_with_one_helper}),
+        NULL};
+    ASSERT_OK(pleat_conv_plan_with_filters(plans[1], last, &plans[2], &last_error));
+    static forward_run runs[3];
+    for (int i = 0; i < 3; i++) {
+        runs[i] = (forward_run){plans[i], x, (const float *[]){w, last, NULL}[i], {0}};
+        assert_non_null(run_forward(&runs[i]));
+        assert_memory_equal(runs[i].y, runs[0].y, sizeof runs[0].y);
+        assert_int_equal(launches, 5 * i);
+        pleat_conv_plan_destroy(plans[i]);
     }
     free(x);
     free(w);
@@ -343,6 +409,7 @@ int main(void)
         cmocka_unit_test(a_struct_of_another_size_is_refused),
         cmocka_unit_test(a_failed_allocation_takes_the_next_plan_that_fits),
         cmocka_unit_test(threads_share_a_plan_that_holds_its_filters),
+        cmocka_unit_test(borrowed_threads_and_filters_with_channels_last_give_the_same_bits),
         cmocka_unit_test(denormal_weights_are_flushed_and_the_callers_mode_is_kept),
         cmocka_unit_test(workspace_stays_within_the_limit_as_problems_grow),
         cmocka_unit_test(a_tight_limit_takes_the_next_plan_that_fits),
