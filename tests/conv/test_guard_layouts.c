@@ -123,6 +123,28 @@ static void only_the_spoiled_channels_of_a_gradient_are_redone(void **state)
     }
 }
 
+/* As in the last layers of a trained network. An infinity makes a NaN of the zeros that it meets.
+ */
+static void a_gradient_of_mostly_zeros_keeps_its_bound(void **state)
+{
+    rng r = rng_stream(6, RNG_SYNTHETIC, 0);
+    for (int i = 0; i < 4; i++) {
+        trial t = trial_of("n=6,c=96,h=7,w=7,k=96,r=3,s=3,pad=1", W, &r);
+        const int sparse = i % 2 ? Y : X;
+        for (int64_t j = 0; j < t.counts[sparse]; j++)
+            t.values[sparse][j] *= rng_below(&r, 12) ? 0 : exp(16 * draw_uniform(&r));
+        if (i >= 2)
+            t.values[X + Y - sparse][24] = INFINITY;
+        trial_solve(&t);
+        for (int way = 0; way < WAYS; way++) {
+            const conv_plan plan = plan_in_way(&t, way);
+            hold_to_bound(&t, &plan);
+            assert_true(count_redone(&t, &plan) > 0);
+        }
+        trial_free(&t);
+    }
+}
+
 /* These filters are so many that they are surveyed as they are transformed. The large weight meets
  * only zeros and padding in half of the image. */
 static void one_wild_weight_among_many_is_found(void **state)
@@ -196,6 +218,7 @@ int main(void)
         cmocka_unit_test(a_spike_and_a_nan_are_mended_where_they_lie),
         cmocka_unit_test(one_sub_image_is_judged_apart_from_the_others),
         cmocka_unit_test(only_the_spoiled_channels_of_a_gradient_are_redone),
+        cmocka_unit_test(a_gradient_of_mostly_zeros_keeps_its_bound),
         cmocka_unit_test(one_wild_weight_among_many_is_found),
         cmocka_unit_test(a_large_volume_needs_little_workspace),
         cmocka_unit_test(the_bias_gradient_of_a_large_volume_keeps_its_digits),

@@ -70,6 +70,21 @@ const bool *doubtful_channels(const conv_plan *plan, float *findings, int which)
     return check_of(plan, &(conv_call){0}, findings).factors[which].doubtful;
 }
 
+static bool errors_are_finite(const gradient_check *check)
+{
+    double sum = 0;
+    for (const factor *f = check->factors; f < check->factors + 2; f++)
+        for (int64_t c = 0; c < f->side.channels; c++)
+            sum += f->errors[c];
+    return isfinite(sum);
+}
+
+bool inputs_are_finite(const conv_plan *plan, float *findings)
+{
+    const gradient_check check = check_of(plan, &(conv_call){0}, findings);
+    return errors_are_finite(&check);
+}
+
 /* By Cauchy and Schwarz, the sum over stretches of x's squares times dy's is at most the product of
  * their two norms. */
 static void find_errors(factor f, const tensor_survey *survey)
@@ -347,7 +362,7 @@ static double judge(const gradient_check *check, double error)
     int64_t marked[2] = {0};
     memset(check->factors[X].doubtful, 0, (size_t)g->c);
     mark_channels(check, &s, marked);
-    return mending_cost(plan, marked);
+    return mending_cost(plan, marked, errors_are_finite(check));
 }
 
 static void take_sample(const gradient_check *check, int64_t count)
@@ -372,10 +387,12 @@ double judge_weight_gradient(const conv_plan *plan, const conv_call *call, doubl
     *check.median = fmax(*check.median, low_weight_median(plan, call));
     double cost = judge(&check, error);
     /* Each sample is larger, until it would cost as much as it might save. A value of one costs
-     * about as much as 100 multiplications of direct convolution, at each of 5 taps. */
+     * about as much as 100 multiplications of direct convolution, at each of 5 taps, and 1,000 if
+     * it has a cache line to itself. */
     conv_geometry g = plan->whole.geometry;
     g.n = call->n;
-    const double each = 500 * (double)(g.c + g.k) / geometry_multiplies(&g);
+    const double each = (plan->whole.layout == LAYOUT_NCHW ? 5000 : 500) * (double)(g.c + g.k) /
+                        geometry_multiplies(&g);
     for (int64_t count = (int64_t)8 * QUICK_SAMPLE;
          count <= LARGEST_SAMPLE && each * (double)count < fmin(cost, 0.15); count *= 8) {
         take_sample(&check, count);

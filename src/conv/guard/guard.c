@@ -243,6 +243,25 @@ static double cost_of(const conv_plan *plan)
     return 1.7 * plan->needs.multiplies / geometry_multiplies(&plan->task.geometry);
 }
 
+/* The cheapest way to all weights that needs no judging. */
+typedef struct {
+    double cost; /* as a share of direct convolution's */
+    int listed;  /* X or DY, or -1 for direct convolution */
+} plain_way;
+
+static plain_way find_plain_way(const conv_plan *plan, const conv_call *call, float *findings)
+{
+    const conv_geometry *g = &plan->whole.geometry;
+    plain_way way = {1, -1};
+    for (int own = X; own <= DY && inputs_are_finite(plan, findings); own++) {
+        const double cost =
+            lists_cost(plan, own, own == X ? g->c : g->k, sampled_density(plan, call, own));
+        if (cost < way.cost)
+            way = (plain_way){cost, own};
+    }
+    return way;
+}
+
 static void run_gradient(fallback *f)
 {
     const conv_plan *plan = f->plan;
@@ -266,14 +285,18 @@ static void run_gradient(fallback *f)
     double cost = has_run ? 0 : cost_of(plan),
            mending =
                judge_weight_gradient(plan, &call, plan->needs.rounding.error, false, findings);
-    if (careful.variant.algorithm && mending > 0 && cost + mending > cost_of(&careful)) {
+    const plain_way plain = mending > 0 ? find_plain_way(plan, &call, findings) : (plain_way){0};
+    if (careful.variant.algorithm && fmin(cost + mending, plain.cost) > cost_of(&careful)) {
         chosen = &careful;
         has_run = false;
         cost = cost_of(&careful);
         mending = judge_weight_gradient(plan, &call, careful.needs.rounding.error, true, findings);
     }
-    if (mending > 0 && cost + mending > 1) {
-        redo_all(f);
+    if (mending > 0 && cost + mending > plain.cost) {
+        if (plain.listed < 0)
+            redo_all(f);
+        else
+            redo_from_lists(plan, f->call, plain.listed, NULL, f->scratch);
         return;
     }
     if (!has_run)

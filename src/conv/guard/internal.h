@@ -167,10 +167,23 @@ int64_t weight_gradient_findings(const conv_plan *plan);
 /* For each channel of X or of DY. */
 const bool *doubtful_channels(const conv_plan *plan, float *findings, int which);
 
+/* Whether the surveys of a judged call show that no value is a NaN, infinite or huge. */
+bool inputs_are_finite(const conv_plan *plan, float *findings);
+
 /* mend.c. Redoes the weights of the channels that are in doubt. */
 void mend_weight_gradient(const conv_plan *plan, const conv_call *call, float *findings,
                           float *scratch);
 int64_t mend_weight_gradient_scratch(const conv_plan *plan);
 
 /* For so many channels of X and of DY, as a share of direct convolution's. */
-double mending_cost(const conv_plan *plan, const int64_t marked[2]);
+double mending_cost(const conv_plan *plan, const int64_t marked[2], bool finite);
+
+/* lists.c. Redoes the weights of the picked channels of X or DY, or if that is NULL all weights. */
+void redo_from_lists(const conv_plan *plan, const conv_call *call, int own, const bool *picked,
+                     float *scratch);
+int64_t lists_scratch(const conv_plan *plan);
+
+/* As a share of direct convolution's, for channels with this share of non-zero values. Infinite if
+ * the task cannot be done so. */
+double lists_cost(const conv_plan *plan, int own, int64_t channels, double density);
+double sampled_density(const conv_plan *plan, const conv_call *call, int which);

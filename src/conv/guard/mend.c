@@ -49,7 +49,8 @@ static int64_t thread_floats(const conv_geometry *g)
 int64_t mend_weight_gradient_scratch(const conv_plan *plan)
 {
     const conv_geometry *g = &plan->whole.geometry;
-    return 2 * slot_sums(g) * MOST_SLOTS + plan->cpu.threads * thread_floats(g);
+    return max64(2 * slot_sums(g) * MOST_SLOTS + plan->cpu.threads * thread_floats(g),
+                 lists_scratch(plan));
 }
 
 /* The vectors hold the other tensor's channels if those are neighbours, and else the picked ones.
@@ -59,20 +60,29 @@ static bool picked_in_lanes(const conv_plan *plan)
     return plan->whole.layout == LAYOUT_NCHW;
 }
 
-double mending_cost(const conv_plan *plan, const int64_t marked[2])
+static double products_cost(const conv_plan *plan, int own, int64_t marked)
 {
     /* Beside its products, a run costs as much as this many channels, to read the other tensor. */
     const double of_run = picked_in_lanes(plan) ? 24 : 3,
                  of_channel = picked_in_lanes(plan) ? 0.5 : 1.5;
     const conv_geometry *g = &plan->whole.geometry;
+    const int64_t runs = g->groups > 1 ? marked : ceil_div(marked, channels_together(g));
+    return (of_run * (double)runs + of_channel * (double)marked) *
+           (double)max64(group_channels(g, 1 - own), LINE) / (double)(g->c * group_channels(g, DY));
+}
+
+static bool takes_lists(const conv_plan *plan, int own, int64_t marked, bool finite)
+{
+    return finite && lists_cost(plan, own, marked, 1) < products_cost(plan, own, marked);
+}
+
+double mending_cost(const conv_plan *plan, const int64_t marked[2], bool finite)
+{
     double cost = 0;
-    for (int own = X; own <= DY; own++) {
-        const int64_t runs =
-            g->groups > 1 ? marked[own] : ceil_div(marked[own], channels_together(g));
-        cost += (of_run * (double)runs + of_channel * (double)marked[own]) *
-                (double)max64(group_channels(g, 1 - own), LINE);
-    }
-    return cost / (double)(g->c * group_channels(g, DY));
+    for (int own = X; own <= DY; own++)
+        cost += takes_lists(plan, own, marked[own], finite) ? lists_cost(plan, own, marked[own], 1)
+                                                            : products_cost(plan, own, marked[own]);
+    return cost;
 }
 
 /* Adds a box of a tap's terms, from term `first` on. It has several planes only if they are of one
@@ -207,6 +217,13 @@ void mend_weight_gradient(const conv_plan *plan, const conv_call *call, float *f
         clamp64(call->n * side_pixels(y_side(g)) / (2 * (int64_t)LONGEST_SUM), 1, MOST_SLOTS);
     for (int own = X; own <= DY; own++) {
         const bool *doubtful = doubtful_channels(plan, findings, own);
+        int64_t marked = 0;
+        for (int64_t channel = 0; channel < g->groups * group_channels(g, own); channel++)
+            marked += doubtful[channel];
+        if (takes_lists(plan, own, marked, inputs_are_finite(plan, findings))) {
+            redo_from_lists(plan, call, own, doubtful, scratch);
+            continue;
+        }
         mend_job job = {.plan = plan,
                         .call = call,
                         .own = own,
