@@ -34,7 +34,7 @@ def print_rates(title: str, row: Row) -> None:
 
 def family(row: Row) -> str:
     """The algorithm and its transform, without block sizes."""
-    sizes = r"-(fused|staged|swept|\d+x)\d+.*$|(?<=lanes)-16$|(?<=rows-f\d)-\d+$"
+    sizes = r"-(fused|staged|swept|lean|chunked|\d+x)\d+.*$|(?<=lanes)-16$|(?<=rows-f\d)-\d+$"
     return re.sub(sizes, "", row["algo"])
 
 
