@@ -161,4 +161,15 @@ def _stock_way(call: Call, x: Tensor, w: Tensor, bias: Tensor | None) -> tuple[b
 
 def _saves_enough(passes: Forward | Backward) -> bool:
     """To make up for widening the tensors, and for multiplying half as many values at once."""
-    return not any(plan.algo.startswith("direct") for plan in passes.plans)
+    call, problem = passes.call, passes.problem
+    taps = math.prod(call.w_shape[2:])
+    if problem.groups == problem.c > 1:
+        # oneDNN is many times as slow at the weight gradient of a large depthwise filter.
+        return taps >= 25 and call.wanted is not None and call.wanted[1]
+    pixels = passes.y.size // problem.k
+    return (
+        max(call.stride) == 1
+        and min(problem.c, problem.k) // problem.groups * taps >= 64 * 9
+        and pixels >= 1.5 * max(problem.c, problem.k)
+        and all(plan.algo.startswith(("winograd", "fft")) for plan in passes.plans)
+    )
