@@ -71,6 +71,11 @@ def thread_workspace(size: int) -> Memory:
     return memory
 
 
+def drop_thread_workspace() -> None:
+    """The next call in this thread makes a new one."""
+    _scratch.memory = None
+
+
 class Plan(Handle):
     """One pass of one problem, with its algorithm chosen. Threads may share it."""
 

@@ -6,9 +6,20 @@ Call `enable()`, or run `python -m pleat.torch script.py`.
 from collections import Counter
 from typing import NamedTuple, TypedDict
 
+from .._plan import drop_thread_workspace
 from ._routes import TAKEN, table
 
-__all__ = ["Enabled", "Layer", "Stats", "disable", "enable", "is_enabled", "layers", "stats"]
+__all__ = [
+    "Enabled",
+    "Layer",
+    "Stats",
+    "disable",
+    "empty_cache",
+    "enable",
+    "is_enabled",
+    "layers",
+    "stats",
+]
 
 
 class Stats(TypedDict):
@@ -73,6 +84,14 @@ def disable() -> None:
 def is_enabled() -> bool:
     """Whether PyTorch's convolutions come to pleat."""
     return table.enabled
+
+
+def empty_cache() -> None:
+    """Frees the memory that is kept for later results, and this thread's workspace."""
+    from ._memory import pool
+
+    pool.empty()
+    drop_thread_workspace()
 
 
 def stats(*, reset: bool = False) -> Stats:

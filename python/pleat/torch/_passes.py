@@ -3,9 +3,7 @@
 Nothing of a tensor's values is kept from call to call, so no change to the weights can be missed.
 """
 
-import ctypes
 import math
-import mmap
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -14,13 +12,9 @@ from torch import Tensor
 
 from .. import _plan
 from .._context import shared_context
+from ._memory import LEAST_KEPT, fresh, pool
 from ._routes import Call
 from ._threads import launcher
-
-HUGE_PAGE = 2 << 20
-_madvise = ctypes.CDLL(None).madvise
-_madvise.argtypes = [ctypes.c_void_p, ctypes.c_size_t, ctypes.c_int]
-_CPU = torch.device("cpu")
 
 
 class Formats(NamedTuple):
@@ -41,6 +35,7 @@ class Form:
             strides[axis] = self.size
             self.size *= shape[axis]
         self.strides = tuple(strides)
+        self.was_made = False
 
     def fits(self, tensor: Tensor) -> bool:
         """Whether pleat can read the tensor where it is."""
@@ -48,12 +43,11 @@ class Form:
         return tensor.dtype == torch.float32 and all(n == 1 or a == b for n, a, b in steps)
 
     def new(self, dtype: torch.dtype = torch.float32) -> Tensor:
-        """An ordinary tensor. A large one is on huge pages, which fault in many times as fast."""
-        tensor = torch.empty_strided(self.shape, self.strides, dtype=dtype, device=_CPU)
-        if self.size >= HUGE_PAGE // 2:
-            start = tensor.data_ptr()
-            _madvise(start - start % mmap.PAGESIZE, tensor.nbytes, mmap.MADV_HUGEPAGE)
-        return tensor
+        """An unfilled tensor. The first leaves nothing in the pool: its shape may never return."""
+        size, is_repeated, self.was_made = self.size * dtype.itemsize, self.was_made, True
+        if is_repeated and size >= LEAST_KEPT:
+            return pool.take(self.shape, self.strides, dtype, size)
+        return fresh(self.shape, self.strides, dtype)
 
     def copy(self, tensor: Tensor, dtype: torch.dtype = torch.float32) -> Tensor:
         """The tensor's values, in this form."""

@@ -13,6 +13,7 @@ def fresh_start() -> Iterator[None]:
     torch.set_num_threads(2)
     torch.manual_seed(0)
     table.clear()
+    pleat.torch.empty_cache()
     pleat.torch.stats(reset=True)
     yield
     pleat.torch.disable()

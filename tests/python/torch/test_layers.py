@@ -158,14 +158,6 @@ def test_lazily_negated_and_offset_tensors() -> None:
     assert_near(through_pleat(lambda: functional.conv2d(*views)), functional.conv2d(-x, w))
 
 
-def test_results_are_ordinary_tensors() -> None:
-    x, w = torch.randn(2, 8, 256, 256), torch.randn(16, 8, 1, 1)
-    y = through_pleat(lambda: functional.conv2d(x, w))
-    expected = y.clone()
-    assert y._base is None and y.untyped_storage().nbytes() == y.nbytes
-    assert torch.equal(y.resize_(3, 16, 256, 256)[:2].share_memory_(), expected)
-
-
 def test_a_layer_that_has_a_route_still_refuses_faulty_arguments() -> None:
     x, w = layer_inputs()
     pleat.torch.enable()
