@@ -250,3 +250,24 @@ float filter_survey_finish(const cpu_team *cpu, filter_survey *survey)
     memcpy(&peak, &bits, sizeof peak);
     return peak;
 }
+
+static float greatest_square(const tensor_survey *s)
+{
+    return peak_of(s->squares, s->stretches * stretch_floats(s->channels, s->by_channel));
+}
+
+bool survey_is_finite(const tensor_survey *survey)
+{
+    return isfinite(greatest_square(survey));
+}
+
+/* The squares of tiny values are 0 too, so the values are read again, as filters would be. */
+bool survey_is_blank(const cpu_team *cpu, const tensor_survey *survey)
+{
+    if (survey->type != VALUES_FP32 || greatest_square(survey) != 0)
+        return false;
+    filter_survey values = {.kernels = peak_kernels_for(cpu->kernels, VALUES_FP32),
+                            .w = survey->values,
+                            .size = survey->pixels * survey->channels};
+    return filter_survey_finish(cpu, &values) == 0;
+}

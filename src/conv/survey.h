@@ -41,6 +41,10 @@ void survey_finish(const cpu_team *cpu, const tensor_survey *survey);
 /* The greatest of some stretches' means, or a NaN if one is. Not for a survey by channel. */
 float survey_peak(const tensor_survey *survey, range stretches);
 
+/* Of a finished survey: whether no square overflows or is a NaN, and whether all values are 0. */
+bool survey_is_finite(const tensor_survey *survey);
+bool survey_is_blank(const cpu_team *cpu, const tensor_survey *survey);
+
 /* Of the filters, only the largest weight is surveyed. */
 typedef struct filter_survey {
     const struct peak_kernels *kernels;

@@ -145,6 +145,26 @@ static void a_gradient_of_mostly_zeros_keeps_its_bound(void **state)
     }
 }
 
+/* A tensor of zeros needs no judging, unless it meets an infinity. One whose squares are 0 does. */
+static void zeros_are_told_from_tiny_values(void **state)
+{
+    rng r = rng_stream(7, RNG_SYNTHETIC, 0);
+    for (int i = 0; i < 9; i++) {
+        const int pass = i % 3, blank = pass == Y ? X : Y, other = pass == W ? X : W;
+        trial t = trial_of("n=2,c=32,h=14,w=14,k=32,r=3,s=3,pad=1", pass, &r);
+        for (int64_t j = 0; j < t.counts[blank]; j++)
+            t.values[blank][j] *= i / 3 < 2 ? 0 : j % 1000 ? 1e-30 : 1e-23;
+        if (i / 3 == 1)
+            t.values[other][40] = INFINITY;
+        trial_solve(&t);
+        for (int way = 0; way < WAYS; way++) {
+            const conv_plan plan = plan_in_way(&t, way);
+            hold_to_bound(&t, &plan);
+        }
+        trial_free(&t);
+    }
+}
+
 /* These filters are so many that they are surveyed as they are transformed. The large weight meets
  * only zeros and padding in half of the image. */
 static void one_wild_weight_among_many_is_found(void **state)
@@ -219,6 +239,7 @@ int main(void)
         cmocka_unit_test(one_sub_image_is_judged_apart_from_the_others),
         cmocka_unit_test(only_the_spoiled_channels_of_a_gradient_are_redone),
         cmocka_unit_test(a_gradient_of_mostly_zeros_keeps_its_bound),
+        cmocka_unit_test(zeros_are_told_from_tiny_values),
         cmocka_unit_test(one_wild_weight_among_many_is_found),
         cmocka_unit_test(a_large_volume_needs_little_workspace),
         cmocka_unit_test(the_bias_gradient_of_a_large_volume_keeps_its_digits),

@@ -219,8 +219,11 @@ static void run_correlation(fallback *f, filter_profile *profile)
     survey_finish(&plan->cpu, &survey);
     const double peak = survey_peak(&survey, (range){0, survey.stretches});
     correlation_check check = {plan, f->call, profile, &survey, 0};
+    /* Zeros, as in the gradient of a branch whose scale starts at 0, are exact and have no median.
+     */
+    const bool blank = survey_is_blank(&plan->cpu, &survey);
     if (!plan->task.packed_once) {
-        if (largest_weight_is_tame(&check, f->w, peak))
+        if (!blank && largest_weight_is_tame(&check, f->w, peak))
             return;
         profile_filters(plan, f->w, profile, f->scratch);
     }
@@ -229,7 +232,8 @@ static void run_correlation(fallback *f, filter_profile *profile)
         return;
     }
     const double error = profile->gain * relative_error(plan, peak * profile->heaviest);
-    if (median_allows(&check, f->w, error, false) || median_allows(&check, f->w, error, true))
+    if (blank || median_allows(&check, f->w, error, false) ||
+        median_allows(&check, f->w, error, true))
         return;
     if (profile->blind_terms < 0)
         profile_find_blind_spots(plan, f->w, profile, f->scratch);
@@ -279,6 +283,11 @@ static void run_gradient(fallback *f)
         run_unguarded(plan, &call, f->scratch);
     survey_finish(&plan->cpu, &x);
     survey_finish(&plan->cpu, &dy);
+    if ((survey_is_blank(&plan->cpu, &dy) && survey_is_finite(&x)) ||
+        (survey_is_blank(&plan->cpu, &x) && survey_is_finite(&dy))) {
+        floats_zero(call.dw, geometry_w_size(g));
+        return;
+    }
     float *findings = f->scratch + l.findings;
     const conv_plan careful = standby_plan(plan, &plan->careful), *chosen = plan;
     bool has_run = runs_first;
