@@ -110,10 +110,12 @@ static void visit_dx(const unrolled_job *job, range channels, bool starts)
     }
 }
 
-/* The filters of a chunk lie a power of two apart, so L1 holds only a few of them. */
+/* The filters of a chunk lie a power of two apart, so L1 holds only a few of them. But the sums of
+ * those few are added in a row, and too many such would gather rounding errors. */
 static int64_t filters_together(const conv_plan *plan, int64_t outputs)
 {
-    return outputs <= plan->cpu.kernels->tile_rows ? 8 : 32;
+    return max64(outputs <= plan->cpu.kernels->tile_rows ? 8 : 32,
+                 ceil_div(plan->task.geometry.k, LONGEST_GUARDED_SUM / 2));
 }
 
 static void find_input_gradient(const unrolled_job *job, range channels, float *unrolled)

@@ -219,20 +219,26 @@ static void a_weight_that_is_not_finite_spares_the_borders_of_bands(void **state
 /* Equal terms round the same way again and again. */
 static void long_sums_of_equal_terms_keep_the_bound(void **state)
 {
-    static const char *const problems[] = {
-        "n=16,c=1,h=200,w=200,k=1,r=2,s=2", "n=4,c=16,h=300,w=300,k=16,r=1,s=1",
-        "n=2,c=16,h=300,w=300,k=16,r=3,s=3,groups=16", "n=1,c=1,h=2,w=300000,k=2,r=2,s=2",
-        "n=1,c=2048,h=7,w=7,k=2,r=7,s=7"};
+    static const struct {
+        const char *problem;
+        pleat_pass pass;
+        const char *algo;
+    } sums[] = {{"n=16,c=1,h=200,w=200,k=1,r=2,s=2", PLEAT_GRAD_WEIGHT, "direct"},
+                {"n=4,c=16,h=300,w=300,k=16,r=1,s=1", PLEAT_GRAD_WEIGHT, "direct"},
+                {"n=2,c=16,h=300,w=300,k=16,r=3,s=3,groups=16", PLEAT_GRAD_WEIGHT, "direct"},
+                {"n=1,c=1,h=2,w=300000,k=2,r=2,s=2", PLEAT_GRAD_WEIGHT, "direct"},
+                {"n=1,c=2048,h=7,w=7,k=2,r=7,s=7", PLEAT_FORWARD, "direct"},
+                {"n=1,c=16,h=1,w=1,k=260000,r=1,s=1", PLEAT_GRAD_INPUT, "direct-unrolled"}};
     rng r = rng_stream(seed, RNG_SYNTHETIC, 0);
-    for (int i = 0; i < COUNT_OF(problems); i++) {
-        conv_task task = {.geometry = geometry_of(problems[i])};
-        task.pass = task.geometry.c > 1000 ? PLEAT_FORWARD : PLEAT_GRAD_WEIGHT;
+    for (int i = 0; i < COUNT_OF(sums); i++) {
+        const conv_task task = {.geometry = geometry_of(sums[i].problem), .pass = sums[i].pass};
         trial t = trial_create(&task, &r);
         for (int tensor = 0; tensor < 3; tensor++)
             for (int64_t j = 0; j < t.counts[tensor]; j++)
                 t.values[tensor][j] = tensor == X ? 0.1 : 0.3;
         trial_solve(&t);
-        for (const char *const *algo = (const char *[]){"auto", "direct", NULL}; *algo; algo++) {
+        for (const char *const *algo = (const char *[]){"auto", sums[i].algo, NULL}; *algo;
+             algo++) {
             const conv_plan plan = plan_for(&t.task, *algo);
             hold_to_bound(&t, &plan);
         }

@@ -52,7 +52,7 @@ static int check_kinds_of_bf16(const conv_case *c, const cpu_team *cpu)
     return kinds;
 }
 
-static void check_rectified(const char *problem, pleat_pass pass)
+static void check_rectified(const char *problem, pleat_pass pass, int least_kinds)
 {
     for (value_type type = VALUES_FP32; type <= VALUES_BF16; type++) {
         const conv_task task = {.geometry = geometry_of(problem),
@@ -61,11 +61,12 @@ static void check_rectified(const char *problem, pleat_pass pass)
                                 .arithmetic = VALUES_BF16,
                                 .type = type};
         conv_case c = case_create_rectified(&task, &(rng){9});
-        /* Software rounds alike on every instruction set, so the in_fp32st stands for all. */
+        /* Software rounds alike on every instruction set, so the fastest stands for all. */
         const kernel_table *best = plain_context()->cpu.kernels,
                            *software = without_bf16_instructions(best);
         assert_true(
-            check_kinds_of_bf16(&c, &(cpu_team){.kernels = best, .threads = 2, .workers = 2}) >= 3);
+            check_kinds_of_bf16(&c, &(cpu_team){.kernels = best, .threads = 2, .workers = 2}) >=
+            least_kinds);
         if (software != best && type == VALUES_BF16)
             check_kinds_of_bf16(&c, &(cpu_team){.kernels = software, .threads = 2, .workers = 2});
         case_free(&c);
@@ -74,10 +75,12 @@ static void check_rectified(const char *problem, pleat_pass pass)
 
 static void long_sums_of_rectified_values_keep_the_bound(void **state)
 {
-    check_rectified("n=1,c=513,h=14,w=14,k=4,r=3,s=3,pad=1", PLEAT_FORWARD);
-    check_rectified("n=1,c=33,h=30,w=30,k=4,r=11,s=11,stride=2", PLEAT_FORWARD);
-    check_rectified("n=1,c=4,h=14,w=14,k=513,r=3,s=3,pad=1", PLEAT_GRAD_INPUT);
-    check_rectified("n=33,c=5,h=56,w=56,k=4,r=3,s=3,pad=1", PLEAT_GRAD_WEIGHT);
+    check_rectified("n=1,c=513,h=14,w=14,k=4,r=3,s=3,pad=1", PLEAT_FORWARD, 3);
+    check_rectified("n=1,c=132,h=15,w=15,k=4,r=6,s=6", PLEAT_FORWARD, 3);
+    /* With a stride, only the plain sum multiplies bf16. */
+    check_rectified("n=1,c=33,h=30,w=30,k=4,r=11,s=11,stride=2", PLEAT_FORWARD, 1);
+    check_rectified("n=1,c=4,h=14,w=14,k=513,r=3,s=3,pad=1", PLEAT_GRAD_INPUT, 3);
+    check_rectified("n=33,c=5,h=56,w=56,k=4,r=3,s=3,pad=1", PLEAT_GRAD_WEIGHT, 3);
 }
 
 /* The values of a tensor that bf16 could hold. */
