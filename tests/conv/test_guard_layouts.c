@@ -128,12 +128,16 @@ static void only_the_spoiled_channels_of_a_gradient_are_redone(void **state)
 static void a_gradient_of_mostly_zeros_keeps_its_bound(void **state)
 {
     rng r = rng_stream(6, RNG_SYNTHETIC, 0);
-    for (int i = 0; i < 4; i++) {
-        trial t = trial_of("n=6,c=96,h=7,w=7,k=96,r=3,s=3,pad=1", W, &r);
+    /* The second has pixels past its last window. */
+    static const char *const problems[] = {
+        "n=6,c=96,h=7,w=7,k=96,r=3,s=3,pad=1",
+        "n=6,c=96,h=6,w=6,k=96,r=3,s=3,dilation=2,transposed=1,output_pad=1"};
+    for (int i = 0; i < 6; i++) {
+        trial t = trial_of(problems[i / 4], W, &r);
         const int sparse = i % 2 ? Y : X;
         for (int64_t j = 0; j < t.counts[sparse]; j++)
             t.values[sparse][j] *= rng_below(&r, 12) ? 0 : exp(16 * draw_uniform(&r));
-        if (i >= 2)
+        if (i / 2 == 1)
             t.values[X + Y - sparse][24] = INFINITY;
         trial_solve(&t);
         for (int way = 0; way < WAYS; way++) {
@@ -224,8 +228,8 @@ static void a_large_volume_is_tuned_on_a_part_of_it(void **state)
         task.layout = i % 2 ? LAYOUT_NHWC : LAYOUT_NCHW;
         conv_plan plan;
         notices[0] = '\0';
-        ASSERT_OK(conv_plan_create(context, &context->cpu, &task, "winograd-f2x2x4", 512 * MIB,
-                                   &plan, &last_error));
+        ASSERT_OK(conv_plan_create(context, &context->cpu, &task, "winograd", 512 * MIB, &plan,
+                                   &last_error));
         ASSERT_CONTAINS(notices, i < 2 ? "times the winner" : "won an earlier tuning");
     }
     pleat_context_destroy(context);

@@ -32,7 +32,8 @@ static grid grid_of(const conv_plan *plan)
         return made;
     for (int axis = AXIS_W; axis >= 0; axis--) {
         const conv_axis *a = &g->axes[axis];
-        const int64_t padded = a->out + axis_reach(a) - 1;
+        /* The output padding of a transposed layer lies past the last window. */
+        const int64_t padded = max64(a->out + axis_reach(a) - 1, a->pad + a->in);
         if (a->stride > 1 || padded > MOST_PLACES)
             return made;
         made.steps[axis] = made.image;
