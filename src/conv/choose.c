@@ -37,7 +37,7 @@ typedef struct {
 
     conv_plan plans[MAX_VARIANTS]; /* the candidates that fit, cheapest first */
     int count;
-    const char *refusal;     /* from the last algorithm that declined */
+    const char *refusal;     /* of the named algorithm, if it declined */
     int64_t least_workspace; /* of those that did not fit; 0 if there were none */
     bool algo_is_known;
 } search;
@@ -136,7 +136,8 @@ static void consider_task(search *s, const conv_task *task, const char *ending)
         const char *refusal = algorithm->declines(task);
         if (refusal && explains && s->context->verbose)
             context_notice(s->context, "  %-28s declined: %s", algorithm->name, refusal);
-        if (refusal && explains && is_named)
+        /* Of the rows that a name starts with, the last is the one that it means. */
+        if (explains && is_named)
             s->refusal = refusal;
         if (refusal)
             continue;

@@ -77,6 +77,8 @@ static void a_forced_algorithm_is_used_or_refused(void **state)
     ASSERT_FAILS(try_forward(SMALL ",dilation=2", "winograd-rows", &plan), PLEAT_ERROR_UNSUPPORTED,
                  "dilation of 1");
     ASSERT_FAILS(try_forward(SMALL, "fft-3", &plan), PLEAT_ERROR_UNSUPPORTED, "no such variant");
+    ASSERT_FAILS(try_forward(SMALL ",stride=2", "fft-phases-3", &plan), PLEAT_ERROR_UNSUPPORTED,
+                 "no such variant");
     ASSERT_FAILS(try_forward(SMALL, "fft-bf16", &plan), PLEAT_ERROR_UNSUPPORTED,
                  "needs the precision bf16");
     ASSERT_FAILS(try_forward(SMALL, "wino", &plan), PLEAT_ERROR_ARGUMENT, "unknown algorithm");
