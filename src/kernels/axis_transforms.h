@@ -11,8 +11,18 @@ typedef enum {
     OF_GRADIENT, /* m of dy */
     TO_OUTPUT,   /* back to m of y */
     TO_WEIGHTS,  /* back to taps of dw */
+    /* Only an FFT along the rows has these two, which also multiply; see thin_sources. */
+    THIN_OUTPUT,   /* from the filters' spectra to m of y */
+    THIN_GRADIENT, /* from m of dy, adding to the spectra of dw */
     TRANSFORM_ROLES
 } transform_role;
+
+/* The spectra of a few channels, as OF_DATA leaves them: [outer][point][inner][channel]. The view's
+ * own points are then [frequency][re, im][channel][LINE]. No product is scaled. */
+typedef struct {
+    const float *points;
+    int64_t channels, point;
+} thin_sources;
 
 /* Pixels and points may be the same array, if their strides are the same. */
 typedef struct {
@@ -27,6 +37,8 @@ typedef struct {
     const float *bias; /* of an inverse transform, for each channel of a run; optional */
     bool relu;
     bool accumulate; /* in place of those two */
+    bool streams;    /* an FFT down the columns may write past the cache, in whole aligned lines */
+    thin_sources thin;
 } axis_view;
 
 /* Points are floats, with room for whole cache lines. Pixels are values of the family's type. */

@@ -99,6 +99,36 @@ static void every_size_of_fft(void **state)
     }
 }
 
+static void thin_sources_share_their_lanes(void **state)
+{
+    check_problem("n=2,c=3,h=23,w=37,k=5,r=7,s=6,pad=3x2", "-thin", 2);
+    check_problem("n=1,c=2,d=2,h=12,w=9,k=8,t=1,r=4,s=5,pad=1x4x0,dilation=1x2x1", "-thin", 1);
+}
+
+/* Caches this small make every block spill. The thin layer has several slabs. */
+static void streams_what_no_cache_holds(void **state)
+{
+    static const char *const problems[][2] = {
+        {"n=2,c=19,h=14,w=13,k=32,r=5,s=5,pad=1", "fft-16x16-lean6"},
+        {"n=2,c=3,h=14,w=13,k=37,r=5,s=5,pad=1", "fft-16x16-thin4"}};
+    rng r = {7};
+    for (int i = 0; i < 2 * COUNT_OF(problems); i++) {
+        const conv_task task = {.geometry = geometry_of(problems[i / 2][0]),
+                                .pass = i % 2 ? PLEAT_GRAD_WEIGHT : PLEAT_FORWARD};
+        conv_case c = case_create(&task, task.geometry.n, false, true, &r);
+        for (int isa = 0; test_kernels_at(isa); isa++) {
+            const cpu_team cpu = {.kernels = test_kernels_at(isa),
+                                  .threads = 2,
+                                  .workers = 2,
+                                  .caches = {{KIB, 2 * KIB, 4 * KIB}}};
+            conv_plan plan;
+            assert_true(conv_plan_named(&cpu, &task, problems[i / 2][1], 512 * MIB, &plan));
+            check_plan(&c, &plan);
+        }
+        case_free(&c);
+    }
+}
+
 static void dilations_interleave_sub_images(void **state)
 {
     check_problem("n=1,c=4,d=7,h=11,w=13,k=5,t=3,r=3,s=3,pad=2x3x4,dilation=2x3x4", "winograd-", 2);
@@ -158,6 +188,8 @@ int main(void)
         cmocka_unit_test(tiles_of_each_size_on_each_axis),
         cmocka_unit_test(axes_that_are_summed_plainly),
         cmocka_unit_test(every_size_of_fft),
+        cmocka_unit_test(thin_sources_share_their_lanes),
+        cmocka_unit_test(streams_what_no_cache_holds),
         cmocka_unit_test(dilations_interleave_sub_images),
         cmocka_unit_test(long_rows_are_cut_and_groups_kept_apart),
         cmocka_unit_test(filters_are_transformed_as_they_are_used),

@@ -136,8 +136,38 @@ static double row_cost(const nesting *n, double tiles, const working_sets *sets)
                         filters * fmax(1 - multiplies / HIDING_MULTIPLIES, 0), sets->cells);
 }
 
+static double thin_cycles(const nesting *n)
+{
+    const cpu_team *cpu = &n->plan->cpu;
+    const int64_t all = all_strips(n, n->plan->task.geometry.n), blocks = ceil_div(all, n->block),
+                  runs = n->gradient ? nested_runs(n, blocks) : 0;
+    const double strips = (double)all, tiles = strips * (double)n->strip_tiles,
+                 points = (double)(n->points * n->axes[AXIS_W].size),
+                 sources = (double)n->source.channels, filters = (double)filter_floats(n),
+                 rows = (double)n->folded_points * axis_cost(n, AXIS_W),
+                 whole_tile = rows + (double)n->axes[AXIS_W].size * axis_cost(n, AXIS_H);
+    const double held = (double)(n->points * n->result.point) + points * (double)n->lanes +
+                        (double)thin_slab_floats(n);
+    const working_set set = private_set(cpu, held);
+    const double staging = (double)(blocks * n->lanes) * whole_tile +
+                           price(cpu, PRICE_SCALAR) * tiles * points * sources,
+                 slab =
+                     strips * strip_cost(n, &n->result, 1, set) + tiles * LINE * rows +
+                     cost_vectors(cpu, PRICE_PANEL_MULTIPLY, 2 * tiles * LINE * points * sources),
+                 fetching = cost_traffic(cpu, n->gradient ? PRICE_CELL_SUM : PRICE_CELL_LINE,
+                                         (double)blocks * filters, shared_set(held + filters)),
+                 packing = filters / points * whole_tile + cost_copy(cpu, filters);
+    return cost_shared(cpu,
+                       staging + (double)n->panels * slab + fetching + (double)runs * packing +
+                           cost_tensors(n->plan, PRICE_PIXEL_LINE),
+                       n->gradient ? runs : blocks) +
+           (n->gradient || n->plan->task.packed_once ? 0 : cost_shared(cpu, packing, n->panels));
+}
+
 double nested_cycles(const nesting *n)
 {
+    if (n->choice.thin)
+        return thin_cycles(n);
     const conv_plan *plan = n->plan;
     const cpu_team *cpu = &plan->cpu;
     const conv_geometry *g = &plan->task.geometry;

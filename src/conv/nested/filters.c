@@ -12,6 +12,18 @@ typedef struct {
     outer_view outer;
 } filter_piece;
 
+axis_view filters_along_row(const nesting *n, int64_t sources)
+{
+    return (axis_view){.channels = sources * n->width,
+                       .inner = ONCE,
+                       .outer = ONCE,
+                       .pixel = n->matrix,
+                       .imaginary = n->filter_point,
+                       .point = n->matrix,
+                       .size = n->axes[AXIS_W].size,
+                       .real = {0, n->matrices}};
+}
+
 static range section_sources(const nesting *n, const filter_section *section)
 {
     return (range){section->chunks.first * n->chunk,

@@ -36,12 +36,21 @@ static void pack_piece(const void *shared, int64_t item, int thread)
                  job->scratch + thread * job->n.at.end);
 }
 
+static void pack_slab(const void *shared, int64_t slab, int thread)
+{
+    const pack_job *job = shared;
+    pack_thin_slab(&job->n, slab, job->w, job->packed, job->scratch + thread * job->n.at.end);
+}
+
 void nested_pack(const conv_plan *plan, const float *w, float *packed, float *scratch)
 {
     pack_job job = {nesting_of(plan), w, packed, scratch, 0};
     const filter_section first = whole_group(&job.n, 0);
     job.pieces = section_pieces(&job.n, &first);
-    parallel_for(plan->cpu.threads, plan->task.geometry.groups * job.pieces, pack_piece, &job);
+    if (job.n.choice.thin)
+        parallel_for(plan->cpu.threads, job.n.panels, pack_slab, &job);
+    else
+        parallel_for(plan->cpu.threads, plan->task.geometry.groups * job.pieces, pack_piece, &job);
 }
 
 /* Several runs for each thread let the faster ones take more. A slot must be long enough to repay
@@ -87,7 +96,8 @@ static void run_block(const fused_job *job, block_product *p, range strips, rang
     p->strips = range_size(strips);
     p->upcoming = (run_list){.runs = (byte_run *)(p->scratch + n->at.runs)};
     list_pixels(n, job->call, true, next, &p->upcoming);
-    list_pixels(n, job->call, false, n->gradient ? next : strips, &p->upcoming);
+    if (!n->streams_results)
+        list_pixels(n, job->call, false, n->gradient ? next : strips, &p->upcoming);
     multiply_block(n, p);
     if (!n->gradient)
         move_strips(n, &results);
@@ -104,6 +114,19 @@ static range blocks_of_run(const fused_job *job, int64_t run, int64_t blocks)
     const int64_t rest = blocks - runs;
     return (range){run + rest - rest * left / runs * left / runs,
                    run + 1 + rest - rest * (left - 1) / runs * (left - 1) / runs};
+}
+
+static void finish_slot(const fused_job *job, int64_t slot, const block_product *p)
+{
+    const nesting *n = job->n;
+    float *dw = job->partials
+                    ? job->partials + slot * partial_gradient_floats(&n->plan->task.geometry)
+                    : job->call->dw;
+    if (n->choice.thin)
+        for (int64_t slab = 0; slab < n->panels; slab++)
+            unpack_thin_slab(n, slab, p->filters, dw, p->scratch);
+    else
+        unpack_section(n, &p->section, p->filters, dw, p->scratch);
 }
 
 static void run_blocks(const void *shared, int64_t item, int thread)
@@ -123,16 +146,16 @@ static void run_blocks(const void *shared, int64_t item, int thread)
                        .scratch = scratch};
     for (int64_t block = blocks.first; block < blocks.end; block++) {
         p.adds = n->gradient && block > blocks.first;
-        run_block(job, &p, block_range(block, n->block, strips),
-                  block + 1 < blocks.end ? block_range(block + 1, n->block, strips)
-                                         : (range){0, 0});
+        const range these = block_range(block, n->block, strips);
+        if (n->choice.thin)
+            run_thin_block(n, job->call, these, &p);
+        else
+            run_block(job, &p, these,
+                      block + 1 < blocks.end ? block_range(block + 1, n->block, strips)
+                                             : (range){0, 0});
     }
     if (n->gradient)
-        unpack_section(n, &p.section, p.filters,
-                       job->partials
-                           ? job->partials + run * partial_gradient_floats(&n->plan->task.geometry)
-                           : job->call->dw,
-                       scratch);
+        finish_slot(job, run, &p);
 }
 
 void run_fused_nesting(const nesting *n, const conv_call *call, float *scratch)

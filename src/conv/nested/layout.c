@@ -1,4 +1,6 @@
 /* The sizes of strips, of blocks of them, of the transformed filters and of the scratch. */
+#include "conv/cost.h"
+
 #include "conv/nested/nested.h"
 
 static void lay_out_axes(nesting *n)
@@ -75,9 +77,10 @@ static void cut_channels(nesting *n)
     n->chunk = round_up(even_block(sources, n->choice.chunk), LINE);
     n->chunks = ceil_div(sources, n->chunk);
     n->section_chunks = n->choice.sectioned ? 1 : n->chunks;
-    n->width = panel_width(n->plan->cpu.kernels, results, is_swept(n) ? n->choice.slab : INT32_MAX);
+    const int64_t slab = n->choice.thin ? LINE : is_swept(n) ? n->choice.slab : INT32_MAX;
+    n->width = panel_width(n->plan->cpu.kernels, results, slab);
     n->panels = ceil_div(results, n->width);
-    n->slab_panels = is_swept(n) ? min64(n->choice.slab / n->width, n->panels) : n->panels;
+    n->slab_panels = min64(slab / n->width, n->panels);
     n->source = strips_of(n, source_side(task), n->chunk, n->chunks,
                           n->axes[AXIS_W].size - n->axes[AXIS_W].step);
     n->result = strips_of(n, result_side(task), n->slab_panels * n->width, 1, 0);
@@ -88,7 +91,7 @@ static void lay_out_filters(nesting *n)
     enum { PIECE_FLOATS = 32768 };
     const conv_geometry *g = &n->plan->task.geometry;
     n->matrices = n->choice.whole_filters ? n->row_points : g->cols.taps;
-    n->matrix = odd_lines(n->chunk * n->width);
+    n->matrix = odd_lines((n->choice.thin ? n->source.channels : n->chunk) * n->width);
     n->cell = n->matrices * n->matrix;
     n->filter_point = odd_lines(n->section_chunks * n->slab_panels * n->cell);
     n->piece = LINE;
@@ -126,6 +129,18 @@ static void lay_out_rows(nesting *n)
     n->at.row_filters = take(&n->at.end, n->choice.whole_filters ? 0 : size * n->matrix);
 }
 
+/* Staged sources, the taps of a slab and the results take turns in one place. */
+static void lay_out_thin(nesting *n)
+{
+    n->lanes = round_up(n->block * n->strip_tiles * n->source.channels, LINE);
+    n->staged_row = odd_lines(n->axes[AXIS_W].size * n->lanes);
+    n->at.row_sources = take(&n->at.end, n->folded_points * n->row_points * n->lanes);
+    n->at.row_filters = take(&n->at.end, n->row_points * n->matrix);
+    n->at.results =
+        take(&n->at.end, n->points * max64(max64(n->staged_row, n->filter_point), n->result.point));
+    n->at.filters = take(&n->at.end, n->gradient ? filter_floats(n) : 0);
+}
+
 /* A fused block's results take the place of its sources. */
 static void lay_out_scratch(nesting *n)
 {
@@ -133,6 +148,10 @@ static void lay_out_scratch(nesting *n)
     const int64_t piece_taps = geometry_taps(g) + g->planes.taps * g->rows.taps * n->matrices;
     n->at.piece = take(&n->at.end, piece_taps * n->tap_stride);
     n->at.runs = take(&n->at.end, MOST_FETCHED_RUNS * (int64_t)(sizeof(byte_run) / sizeof(float)));
+    if (n->choice.thin) {
+        lay_out_thin(n);
+        return;
+    }
     lay_out_rows(n);
     const bool in_place = !is_swept(n) && !n->gradient;
     if (in_place)
@@ -140,6 +159,26 @@ static void lay_out_scratch(nesting *n)
     n->at.sources = take(&n->at.end, is_swept(n) || in_place ? 0 : n->points * n->source.point);
     n->at.results = take(&n->at.end, n->points * n->result.point);
     n->at.filters = take(&n->at.end, in_place ? 0 : filter_floats(n));
+}
+
+/* Blocks that the last cache cannot keep push the results out of it too. Strips are streamed only
+ * if nothing reads them back at once. */
+static void choose_streams(nesting *n)
+{
+    const conv_task *task = &n->plan->task;
+    const cpu_team *cpu = &n->plan->cpu;
+    const tensor_side *side = &n->result.side;
+    if (!n->choice.fft || task->layout != LAYOUT_NHWC)
+        return;
+    const working_set own = private_set(cpu, (double)(n->at.filters - n->at.sources));
+    const double shared = is_swept(n) ? (double)(n->points * n->source.point) : 0;
+    const bool spills =
+        !n->choice.thin && cache_misses(cpu, CACHE_LEVELS - 1, own.all + shared) > 0;
+    n->streams_strips = spills && n->axes[AXIS_D].size == 1;
+    n->streams_results =
+        !n->gradient && task->type == VALUES_FP32 && n->result.channels % LINE == 0 &&
+        (spills || worth_streaming(task->type, NULL, task->geometry.n * side->d * side->h * side->w,
+                                   side->channels));
 }
 
 nesting nesting_of(const conv_plan *plan)
@@ -153,5 +192,6 @@ nesting nesting_of(const conv_plan *plan)
     cut_channels(&n);
     lay_out_filters(&n);
     lay_out_scratch(&n);
+    choose_streams(&n);
     return n;
 }

@@ -24,6 +24,7 @@ typedef struct {
     int64_t slab;           /* result channels if swept, and else 0 */
     bool sectioned;         /* if swept: only the filters of one chunk are transformed at a time */
     bool whole_filters;     /* they are kept as points along the row too, and not as taps */
+    bool thin;              /* see thin.c */
 } nesting_choice;
 
 /* The list that an axis takes its transform from. */
@@ -68,8 +69,9 @@ typedef struct {
 
     /* A row is cut into `segments` strips, of `rounds` tiles in each sub-image. */
     int64_t segments, rounds, strip_tiles, image_strips;
-    int64_t block;               /* strips */
-    strip_layout source, result; /* x and dy, in the weight gradient */
+    int64_t block;                        /* strips */
+    strip_layout source, result;          /* x and dy, in the weight gradient */
+    bool streams_strips, streams_results; /* they are written past the cache */
 
     /* A chunk is the sources of one unbroken sum, and a panel the results of one register tile. */
     int64_t chunk, chunks, section_chunks;
@@ -84,6 +86,9 @@ typedef struct {
     /* Along the row, sources become [point][tile][chunk], and results [point][tile][width]. */
     int64_t source_row_point, result_row_point;
     int64_t results_per_panel, results_per_point; /* 0 where the next may take the same place */
+
+    /* Thin sources are staged as [row][column][lane], with a lane for each tile and channel. */
+    int64_t lanes, staged_row;
 
     /* Offsets in a thread's scratch. */
     struct {
@@ -100,9 +105,15 @@ static inline bool is_swept(const nesting *n)
     return n->choice.slab > 0;
 }
 
+/* The spectra for one line of result channels. */
+static inline int64_t thin_slab_floats(const nesting *n)
+{
+    return n->points * n->axes[AXIS_W].size * n->source.channels * LINE;
+}
+
 static inline int64_t filter_floats(const nesting *n)
 {
-    return n->points * n->filter_point;
+    return n->choice.thin ? n->panels * thin_slab_floats(n) : n->points * n->filter_point;
 }
 
 static inline int64_t all_strips(const nesting *n, int64_t images)
@@ -118,13 +129,24 @@ typedef struct {
     int64_t channels, point;     /* channels: of each part */
     bool typed;                  /* the pixels have the tensors' type, and are not floats */
     const float *bias;
-    bool relu;
+    bool relu, streams;
 } outer_view;
 
 void transform_outer(const nesting *n, transform_role role, const outer_view *view,
                      const void *pixels, float *points);
 
-/* strips.c. Moves some parts of some strips between a tensor and their block. */
+/* strips.c. Where a strip is in a tensor. Along the row, its positions are its columns. */
+typedef struct {
+    int64_t image, tile[SPATIAL_AXES];
+    range real[SPATIAL_AXES];
+    int64_t first[SPATIAL_AXES]; /* pixel */
+} strip_place;
+
+strip_place place_of_strip(const nesting *n, bool source, int64_t strip);
+const void *first_value(const nesting *n, const conv_call *call, bool source, const strip_place *p,
+                        int64_t channel);
+
+/* Moves some parts of some strips between a tensor and their block. */
 typedef struct {
     const conv_call *call;
     transform_role role;
@@ -134,6 +156,7 @@ typedef struct {
 } strip_move;
 
 void move_strips(const nesting *n, const strip_move *move);
+void survey_strips(const nesting *n, const conv_call *call, transform_role role, range strips);
 
 /* Runs of memory for the products to fetch. Those past MOST_FETCHED_RUNS are dropped. */
 typedef struct {
@@ -150,6 +173,9 @@ typedef struct {
     int64_t group;
     range chunks, panels;
 } filter_section;
+
+/* Between the taps of a cell and their points. */
+axis_view filters_along_row(const nesting *n, int64_t sources);
 
 int64_t section_pieces(const nesting *n, const filter_section *section);
 void pack_section(const nesting *n, const filter_section *section, range pieces, const float *w,
@@ -170,6 +196,13 @@ typedef struct {
 } block_product;
 
 void multiply_block(const nesting *n, const block_product *product);
+
+/* thin.c. Their filters are spectra, a slab after another. */
+void pack_thin_slab(const nesting *n, int64_t slab, const float *w, float *spectra, float *scratch);
+void unpack_thin_slab(const nesting *n, int64_t slab, const float *spectra, float *dw,
+                      float *scratch);
+void run_thin_block(const nesting *n, const conv_call *call, range strips,
+                    const block_product *product);
 
 /* fused.c and swept.c. */
 int64_t nested_runs(const nesting *n, int64_t blocks);

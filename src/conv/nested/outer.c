@@ -23,7 +23,8 @@ static void step_near(const nesting *n, transform_role role, const outer_view *v
                             .size = n->axes[near].size,
                             .real = v->real[near],
                             .bias = v->bias,
-                            .relu = v->relu};
+                            .relu = v->relu,
+                            .streams = v->streams};
     axis_function *transform = (v->typed ? n->of_pixels : n->of_floats)[near]->roles[role];
     points += v->real[far].first * planes.b;
     for (int64_t i = 0; i < (parted ? planes.count : 1); i++, points += planes.b) {

@@ -45,20 +45,6 @@ static void transform_rows(const row_work *w, transform_role role, const float *
     }
 }
 
-static axis_view filters_along_row(const row_work *w)
-{
-    const nesting *n = w->n;
-    return (axis_view){.channels = w->sources * n->width,
-                       .inner = ONCE,
-                       .outer = ONCE,
-                       .pixel = n->matrix,
-                       .imaginary = n->filter_point,
-                       .point = n->matrix,
-                       .size = n->axes[AXIS_W].size,
-                       .real = {0, n->matrices},
-                       .accumulate = w->block->adds};
-}
-
 /* Lists the same floats of each outer point that goes along the row. */
 static void list_points(const nesting *n, const float *first, int64_t floats, int64_t point,
                         run_list *list)
@@ -128,7 +114,7 @@ static void correlate_cell(row_work *w, const float *cell, float *strips, float 
     p.c_point = n->result_row_point;
     p.accumulate = w->chunk > 0;
     if (!n->choice.whole_filters) {
-        const axis_view view = filters_along_row(w);
+        const axis_view view = filters_along_row(n, w->sources);
         float *points = w->block->scratch + n->at.row_filters;
         n->of_floats[AXIS_W]->roles[OF_FILTER](&view, cell, points);
         p.b = points;
@@ -155,7 +141,8 @@ static void differentiate_cell(row_work *w, float *cell, const float *strips, fl
     p.accumulate = n->choice.whole_filters && w->block->adds;
     n->products->multiply(&p);
     if (!n->choice.whole_filters) {
-        const axis_view view = filters_along_row(w);
+        axis_view view = filters_along_row(n, w->sources);
+        view.accumulate = w->block->adds;
         n->of_floats[AXIS_W]->roles[TO_WEIGHTS](&view, p.c, cell);
     }
 }

@@ -2,14 +2,7 @@
  * the transform then works in place. */
 #include "conv/nested/nested.h"
 
-/* Where a strip is in a tensor. Along the row, its positions are its columns. */
-typedef struct {
-    int64_t image, tile[SPATIAL_AXES];
-    range real[SPATIAL_AXES];
-    int64_t first[SPATIAL_AXES]; /* pixel */
-} strip_place;
-
-static strip_place place_of(const nesting *n, bool source, int64_t strip)
+strip_place place_of_strip(const nesting *n, bool source, int64_t strip)
 {
     const strip_layout *s = source ? &n->source : &n->result;
     const int64_t row = strip / n->segments, plane = row / n->axes[AXIS_H].count;
@@ -27,8 +20,8 @@ static strip_place place_of(const nesting *n, bool source, int64_t strip)
     return p;
 }
 
-static const void *first_value(const nesting *n, const conv_call *call, bool source,
-                               const strip_place *p, int64_t channel)
+const void *first_value(const nesting *n, const conv_call *call, bool source, const strip_place *p,
+                        int64_t channel)
 {
     const conv_task *task = &n->plan->task;
     const side_steps *steps = source ? &n->source.steps : &n->result.steps;
@@ -107,9 +100,13 @@ static void move_strip(const nesting *n, const strip_move *move, int64_t strip, 
     const conv_task *task = &n->plan->task;
     const bool source = move->role == OF_DATA, back = move->role == TO_OUTPUT;
     const strip_layout *s = source ? &n->source : &n->result;
-    const strip_place p = place_of(n, source, strip);
+    const strip_place p = place_of_strip(n, source, strip);
     const range channels = block_range(parts.first, s->part, s->channels), columns = p.real[AXIS_W];
     const int64_t channel = move->group * s->channels + channels.first;
+    const void *pixels = first_value(n, move->call, source, &p, channel);
+    float *points = move->points + (parts.first - move->parts.first) * s->part_floats +
+                    (strip - move->strips.first) * s->columns * s->part;
+    const bool aligned = (uintptr_t)(back ? pixels : points) % (LINE * sizeof(float)) == 0;
     const outer_view view = {
         .real = {p.real[AXIS_D], p.real[AXIS_H]},
         .pixel = {s->steps.along[AXIS_D] * n->axes[AXIS_D].dilation,
@@ -120,10 +117,8 @@ static void move_strip(const nesting *n, const strip_move *move, int64_t strip, 
         .point = s->point,
         .typed = true,
         .bias = back && move->call->bias ? move->call->bias + channel : NULL,
-        .relu = back && task->relu};
-    float *points = move->points + (parts.first - move->parts.first) * s->part_floats +
-                    (strip - move->strips.first) * s->columns * s->part;
-    const void *pixels = first_value(n, move->call, source, &p, channel);
+        .relu = back && task->relu,
+        .streams = aligned && (back ? n->streams_results : n->streams_strips)};
     if (!back) {
         clear_columns(n, s, view.parts.count, points, (range){0, columns.first});
         clear_columns(n, s, view.parts.count, points, (range){columns.end, s->columns});
@@ -139,7 +134,7 @@ static void move_strip(const nesting *n, const strip_move *move, int64_t strip, 
 static void survey_strip(const nesting *n, const tensor_survey *survey, tensor_side side,
                          int64_t strip)
 {
-    const strip_place p = place_of(n, false, strip);
+    const strip_place p = place_of_strip(n, false, strip);
     for (int64_t i = 0; i < p.real[AXIS_D].end; i++) {
         for (int64_t j = 0; j < p.real[AXIS_H].end; j++) {
             const int64_t plane = p.first[AXIS_D] + i * n->axes[AXIS_D].dilation,
@@ -152,17 +147,22 @@ static void survey_strip(const nesting *n, const tensor_survey *survey, tensor_s
     }
 }
 
+void survey_strips(const nesting *n, const conv_call *call, transform_role role, range strips)
+{
+    const tensor_survey *survey = role == OF_DATA ? call_source_survey(&n->plan->task, call)
+                                  : n->gradient   ? call->dy_survey
+                                                  : NULL;
+    for (int64_t strip = strips.first; survey && strip < strips.end; strip++)
+        survey_strip(n, survey, role == OF_DATA ? n->source.side : n->result.side, strip);
+}
+
 void move_strips(const nesting *n, const strip_move *move)
 {
     const strip_layout *s = move->role == OF_DATA ? &n->source : &n->result;
     const range parts = move->parts;
     const int64_t full_end = clamp64(s->channels / s->part, parts.first, parts.end);
-    const tensor_survey *survey = move->role == OF_DATA
-                                      ? call_source_survey(&n->plan->task, move->call)
-                                  : n->gradient ? move->call->dy_survey
-                                                : NULL;
     /* The survey reads every channel. */
-    const bool tells = survey && n->plan->task.geometry.groups == 1 && parts.first == 0 &&
+    const bool tells = n->plan->task.geometry.groups == 1 && !n->choice.thin && parts.first == 0 &&
                        parts.end * s->part >= s->channels;
     for (int64_t strip = move->strips.first; strip < move->strips.end; strip++) {
         if (parts.first < full_end)
@@ -170,7 +170,7 @@ void move_strips(const nesting *n, const strip_move *move)
         if (full_end < parts.end)
             move_strip(n, move, strip, (range){full_end, parts.end});
         if (tells)
-            survey_strip(n, survey, s->side, strip);
+            survey_strips(n, move->call, move->role, (range){strip, strip + 1});
     }
 }
 
@@ -192,7 +192,7 @@ static void list_strip(const nesting *n, const conv_call *call, bool source, int
     const conv_task *task = &n->plan->task;
     const strip_layout *s = source ? &n->source : &n->result;
     const tile_axis *down = &n->axes[AXIS_H];
-    strip_place p = place_of(n, source, strip);
+    strip_place p = place_of_strip(n, source, strip);
     if (source && down->dilation == 1 && p.tile[AXIS_H] > 0) {
         const int64_t shared = max64(down->size - down->step - p.real[AXIS_H].first, 0);
         p.real[AXIS_H].first += shared;

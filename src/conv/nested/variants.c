@@ -9,7 +9,7 @@
 /* KNOB_KIND has a digit for the transform of each axis, over a leading 1 that no other kind has. */
 enum { KNOB_TILES, KNOB_SLAB, KNOB_CHUNK = KNOB_KIND + 1, KNOB_FILTERS };
 enum { DIGIT = 32, FIRST_KIND = DIGIT * DIGIT * DIGIT };
-enum { AS_TAPS, WHOLE, SECTIONED };
+enum { AS_TAPS, WHOLE, SECTIONED, THIN };
 
 bool is_nested(const conv_variant *variant)
 {
@@ -24,7 +24,8 @@ nesting_choice nesting_choice_of(const conv_variant *variant)
                         .chunk = knobs[KNOB_CHUNK],
                         .slab = knobs[KNOB_SLAB],
                         .sectioned = knobs[KNOB_FILTERS] == SECTIONED,
-                        .whole_filters = knobs[KNOB_FILTERS] == WHOLE};
+                        .whole_filters = knobs[KNOB_FILTERS] == WHOLE,
+                        .thin = knobs[KNOB_FILTERS] == THIN};
     int64_t kind = knobs[KNOB_KIND];
     for (int axis = 0; axis < SPATIAL_AXES; axis++, kind /= DIGIT)
         c.rows[axis] = (int)(kind % DIGIT);
@@ -158,6 +159,7 @@ static void add_variant(const shape_offer *o, nesting_choice order)
     const int64_t knobs[KNOBS] = {order.tiles, order.slab, o->kind, order.chunk,
                                   order.whole_filters ? WHOLE
                                   : order.sectioned   ? SECTIONED
+                                  : order.thin        ? THIN
                                                       : AS_TAPS};
     if (order.slab)
         variant_add(o->list, o->algorithm, knobs, "%s-%s%dx%dx%d", o->tile,
@@ -165,7 +167,10 @@ static void add_variant(const shape_offer *o, nesting_choice order)
                     (int)order.slab);
     else
         variant_add(o->list, o->algorithm, knobs, "%s-%s%d", o->tile,
-                    order.whole_filters ? "fused" : "lean", (int)order.tiles);
+                    order.thin            ? "thin"
+                    : order.whole_filters ? "fused"
+                                          : "lean",
+                    (int)order.tiles);
 }
 
 /* Only the largest filters repay the largest blocks, and the smallest are too short a sum for a
@@ -207,6 +212,14 @@ static void add_swept(const shape_offer *o)
                                      .sectioned = o->tiles <= (o->fft ? FEW_TILES : SOME_TILES)});
 }
 
+static bool has_thin_sources(const conv_task *task)
+{
+    enum { MOST_CHANNELS = 8 };
+    const conv_geometry *g = &task->geometry;
+    return source_side(task).channels <= MOST_CHANNELS && g->groups == 1 && g->planes.taps == 1 &&
+           g->cols.dilation == 1;
+}
+
 /* `least_products` are those of the best shape. */
 static void add_variants(const conv_algorithm *algorithm, const conv_task *task,
                          const cpu_team *cpu, const tile_shape *s, double least_products,
@@ -223,6 +236,10 @@ static void add_variants(const conv_algorithm *algorithm, const conv_task *task,
     o.standby = (o.tiles > SOME_TILES && products_of(s) > 1.4 * least_products) ||
                 (o.fft && g->rows.taps * g->cols.taps <= 9);
     name_tile(task, o.fft, s, o.tile, sizeof o.tile);
+    if (o.fft && has_thin_sources(task)) {
+        for (int64_t block = 4; block <= (o.standby ? 4 : 8); block *= 2)
+            add_variant(&o, (nesting_choice){.tiles = block, .chunk = CHUNK, .thin = true});
+    }
     add_fused(&o, task, cpu, !o.fft && s->sizes[AXIS_W] == 1);
     add_swept(&o);
 }

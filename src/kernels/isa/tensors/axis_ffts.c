@@ -14,7 +14,7 @@
 #include "kernels/isa/butterflies.h"
 #include "kernels/isa/values.h"
 
-typedef enum { DOWN, ACROSS_DATA, ACROSS_FILTER, UP, BACK } fft_role;
+typedef enum { DOWN, ACROSS_DATA, ACROSS_FILTER, UP, BACK, THIN } fft_role;
 
 typedef struct {
     int64_t pixel_radix, point_radix;
@@ -25,17 +25,28 @@ typedef struct {
     int64_t pixels, points;
 } vector_offsets;
 
+/* Offsets of the two parts of a complex pixel. Along the rows, only the first is marked ABSENT. */
+typedef struct {
+    int64_t re, im;
+} pixel_places;
+
+enum { ABSENT = -1, MOST_POINTS = MAX_RADIX * MAX_RADIX };
+
 /* Pixel i * point_radix + j meets frequency k of the pixels' stage at [j][k]. */
 typedef struct {
     cvec middle[MAX_RADIX][MAX_RADIX];
     float twiddles[MAX_RADIX][MAX_RADIX][2];
+    pixel_places places[MOST_POINTS];
     axis_view view;
     fft_size size;
     /* In hand. The hardware cannot follow so many streams, so each access asks for a later one. */
     vector_offsets ahead;
-    int64_t width;
     vec bias;
+    const float *sources; /* thin ones, of this tile */
 } staged_fft;
+
+/* Narrower vectors would leave many lines half written. */
+enum { CAN_STREAM = LANES == LINE && !IS_BF16 };
 
 INLINE bool has_real_pixels(fft_role role)
 {
@@ -53,29 +64,26 @@ INLINE cvec times(cvec z, const float factor[2])
     return (cvec){z.re * factor[0] - z.im * factor[1], z.re * factor[1] + z.im * factor[0]};
 }
 
-INLINE vec load_pixel(const value *pixel, int64_t position, range present, int64_t width,
-                      int64_t ahead)
+INLINE vec load_pixel(const value *pixels, const value *later, int64_t place)
 {
-    if ((uint64_t)(position - present.first) >= (uint64_t)range_size(present))
-        return vec_zero();
-    __builtin_prefetch(pixel + ahead, 0, 2);
-    return values_load_n(pixel, width);
+    __builtin_prefetch(later + place, 0, 2);
+    return values_load_once(pixels + place);
 }
 
 INLINE void stage_from_pixels(fft_role role, int radix, staged_fft *f, const value *pixels)
 {
-    const int64_t apart = f->size.point_radix, n = radix * apart, stride = f->view.pixel,
-                  second = role == DOWN ? n * stride : f->view.imaginary, ahead = f->ahead.pixels,
-                  width = role == DOWN ? f->width : LANES;
-    const range present = {role == DOWN ? f->view.real.first : 0, f->view.real.end};
-    for (int64_t j = 0; j < apart; j++) {
+    const value *later = pixels + f->ahead.pixels;
+    const pixel_places *places = f->places;
+    OPAQUE(later);
+    for (int64_t j = 0, count = f->size.point_radix; j < count; j++) {
         cvec in[MAX_RADIX], out[MAX_RADIX];
         FOR_UNROLLED (i, radix) {
-            const int64_t at = i * apart + j;
-            const value *pixel = pixels + (at - present.first) * stride;
-            in[i] = (cvec){
-                load_pixel(pixel, at, present, width, ahead),
-                load_pixel(pixel + second, role == DOWN ? at + n : at, present, width, ahead)};
+            const pixel_places at = *places++;
+            in[i] = (cvec){vec_zero(), vec_zero()};
+            if (__builtin_expect(at.re != ABSENT, 1))
+                in[i].re = load_pixel(pixels, later, at.re);
+            if (__builtin_expect((role == DOWN ? at.im : at.re) != ABSENT, 1))
+                in[i].im = load_pixel(pixels, later, at.im);
             if (role == DOWN)
                 in[i] = twiddle((cvec){in[i].re, -in[i].im}, i, (int64_t)4 * radix);
         }
@@ -85,35 +93,48 @@ INLINE void stage_from_pixels(fft_role role, int radix, staged_fft *f, const val
     }
 }
 
-INLINE void store_pixel(fft_role role, const staged_fft *f, value *pixel, vec v, vec floor)
+typedef struct {
+    value *pixels, *later;
+    vec bias, floor;
+    bool streams, accumulate;
+} pixel_store;
+
+INLINE void store_pixel(fft_role role, const pixel_store *s, int64_t place, vec v)
 {
-    __builtin_prefetch(pixel + f->ahead.pixels, 0, 2);
     if (role == UP)
-        values_store_n(pixel, vec_max(floor, v + f->bias), f->width);
-    else
-        values_store_n(pixel, f->view.accumulate ? v + values_load_n(pixel, LANES) : v, LANES);
+        v = vec_max(s->floor, v + s->bias);
+    if (CAN_STREAM && role == UP && s->streams) {
+        values_stream(s->pixels + place, v);
+        return;
+    }
+    __builtin_prefetch(s->later + place, 0, 2);
+    if (role != UP && s->accumulate)
+        v += values_load_n(s->pixels + place, LANES);
+    values_store_n(s->pixels + place, v, LANES);
 }
 
 INLINE void stage_to_pixels(fft_role role, int radix, const staged_fft *f, value *pixels)
 {
-    const int64_t apart = f->size.point_radix, n = radix * apart, stride = f->view.pixel,
-                  second = role == UP ? n * stride : f->view.imaginary, end = f->view.real.end;
-    const vec floor = vec_set(f->view.relu ? 0 : -INFINITY);
-    for (int64_t j = 0; j < min64(apart, end); j++) {
+    pixel_store s = {pixels,          pixels + f->ahead.pixels,
+                     f->bias,         vec_set(f->view.relu ? 0 : -INFINITY),
+                     f->view.streams, f->view.accumulate};
+    const pixel_places *places = f->places;
+    OPAQUE(s.later);
+    for (int64_t j = 0, count = min64(f->size.point_radix, f->view.real.end); j < count;
+         j++, places += radix) {
         cvec in[MAX_RADIX], out[MAX_RADIX];
         FOR_UNROLLED (k, radix)
             in[k] =
                 role == UP || k > 0 ? times(f->middle[j][k], f->twiddles[j][k]) : f->middle[j][k];
         dft(radix, in, out);
         FOR_UNROLLED (i, radix) {
-            const int64_t at = i * apart + j;
-            if (at >= end)
+            const pixel_places at = places[i];
+            if (at.re == ABSENT)
                 break;
             const cvec z = swapped(role == UP ? twiddle(out[i], i, (int64_t)4 * radix) : out[i]);
-            store_pixel(role, f, pixels + at * stride, z.re, floor);
-            if (role == BACK || at + n < end)
-                store_pixel(role, f, pixels + at * stride + second, role == UP ? -z.im : z.im,
-                            floor);
+            store_pixel(role, &s, at.re, z.re);
+            if (role == BACK || at.im != ABSENT)
+                store_pixel(role, &s, at.im, role == UP ? -z.im : z.im);
         }
     }
 }
@@ -133,6 +154,7 @@ INLINE void stage_to_points(fft_role role, int radix, const staged_fft *f, float
 {
     const int64_t count = f->size.pixel_radix, stride = f->view.point, ahead = f->ahead.points;
     const float scale = 1 / (float)(count * radix);
+    const bool streams = f->view.streams;
     for (int64_t k = 0; k < count; k++) {
         cvec in[MAX_RADIX], out[MAX_RADIX];
         FOR_UNROLLED (j, radix)
@@ -142,6 +164,12 @@ INLINE void stage_to_points(fft_role role, int radix, const staged_fft *f, float
             const cvec z = out[j];
             const vec scaled = z.re * scale, of_data[] = {z.re + z.im, z.re, z.im},
                       of_filter[] = {scaled, z.im * -scale - scaled, z.im * -scale + scaled};
+            if (CAN_STREAM && role == DOWN && streams) {
+                vec_stream(points, z.re);
+                vec_stream(points + stride, z.im);
+                points += 2 * stride;
+                continue;
+            }
             FOR_UNROLLED (i, role == DOWN ? 2 : 3)
                 vec_store(next_point(&points, stride, ahead),
                           role == ACROSS_FILTER ? of_filter[i] : of_data[i + (role == DOWN)]);
@@ -161,6 +189,53 @@ INLINE void stage_from_points(fft_role role, int radix, staged_fft *f, float *po
                 p[i] = vec_load_once(next_point(&points, stride, ahead));
             in[j] = swapped(role == UP ? (cvec){p[0], p[1]} : (cvec){p[0] - p[2], p[0] + p[1]});
         }
+        dft(radix, in, out);
+        FOR_UNROLLED (j, radix)
+            f->middle[j][k] = out[j];
+    }
+}
+
+/* sum + x conj(z), where x is the next frequency of one thin source. */
+INLINE cvec add_thin_product(cvec sum, const float **x, int64_t stride, cvec z)
+{
+    const vec re = vec_set((*x)[stride]), im = vec_set((*x)[2 * stride]);
+    *x += 3 * stride;
+    OPAQUE(*x);
+    return (cvec){sum.re + re * z.re + im * z.im, sum.im + im * z.re - re * z.im};
+}
+
+/* With `gradient` it ends a transform, and else it starts an inverse one, with the parts swapped.
+ */
+INLINE void thin_stage(fft_role role, int radix, staged_fft *f, float *spectra, bool gradient)
+{
+    const int64_t count = f->size.pixel_radix, stride = f->view.point,
+                  channels = f->view.thin.channels, apart = f->view.thin.point,
+                  ahead = f->ahead.points;
+    for (int64_t k = 0; k < count; k++) {
+        cvec in[MAX_RADIX], out[MAX_RADIX];
+        FOR_UNROLLED (j, radix)
+            in[j] = gradient ? f->middle[j][k] : (cvec){vec_zero(), vec_zero()};
+        if (gradient)
+            dft(radix, in, out);
+        for (int64_t c = 0; c < channels; c++) {
+            const float *x = f->sources + k * radix * 3 * apart + c;
+            float *point = spectra + k * radix * 2 * stride + c * LINE;
+            FOR_UNROLLED (j, radix) {
+                __builtin_prefetch(point + ahead, 0, 2);
+                const cvec z = {vec_load_once(point), vec_load_once(point + stride)};
+                if (gradient) {
+                    const cvec sum = add_thin_product(z, &x, apart, out[j]);
+                    vec_store(point, sum.re);
+                    vec_store(point + stride, sum.im);
+                } else {
+                    in[j] = swapped(add_thin_product(swapped(in[j]), &x, apart, z));
+                }
+                point += 2 * stride;
+                OPAQUE(point);
+            }
+        }
+        if (gradient)
+            continue;
         dft(radix, in, out);
         FOR_UNROLLED (j, radix)
             f->middle[j][k] = out[j];
@@ -212,11 +287,31 @@ static void filter_vector(staged_fft *f, value *pixels, float *points)
     RUN_STAGE(POINT_RADICES, f->size.point_radix, stage_to_points, f, points)
 }
 
+__attribute__((noinline)) static void end_across(staged_fft *f, value *pixels)
+{
+    const fft_role role = BACK;
+    RUN_STAGE(PIXEL_RADICES, f->size.pixel_radix, stage_to_pixels, f, pixels)
+}
+
 static void back_vector(staged_fft *f, value *pixels, float *points)
 {
     const fft_role role = BACK;
     RUN_STAGE(POINT_RADICES, f->size.point_radix, stage_from_points, f, points)
-    RUN_STAGE(PIXEL_RADICES, f->size.pixel_radix, stage_to_pixels, f, pixels)
+    end_across(f, pixels);
+}
+
+static void thin_output_vector(staged_fft *f, value *pixels, float *points)
+{
+    const fft_role role = THIN;
+    RUN_STAGE(POINT_RADICES, f->size.point_radix, thin_stage, f, points, false)
+    end_across(f, pixels);
+}
+
+static void thin_gradient_vector(staged_fft *f, value *pixels, float *points)
+{
+    const fft_role role = THIN;
+    start_across(f, pixels);
+    RUN_STAGE(POINT_RADICES, f->size.point_radix, thin_stage, f, points, true)
 }
 #endif
 
@@ -246,25 +341,67 @@ static void find_twiddles(fft_role role, staged_fft *f)
     }
 }
 
-typedef struct {
-    int64_t channel, inner, outer;
-} vector_cursor;
-
-INLINE void next_vector(const axis_view *v, vector_cursor *at)
+static int64_t place_of(range present, int64_t position, int64_t stride)
 {
-    if ((at->channel += LANES) < v->channels)
-        return;
-    at->channel = 0;
-    if (++at->inner < v->inner.count)
-        return;
-    at->inner = 0;
-    at->outer++;
+    return position >= present.first && position < present.end ? (position - present.first) * stride
+                                                               : ABSENT;
 }
 
-INLINE vector_offsets offsets_of(const axis_view *v, vector_cursor at)
+/* In the order in which the stage of the pixels takes them. */
+static void find_places(fft_role role, const staged_fft *f, int64_t stride, pixel_places *places)
 {
-    return (vector_offsets){at.outer * v->outer.a + at.inner * v->inner.a + at.channel,
-                            at.outer * v->outer.b + at.inner * v->inner.b + at.channel};
+    const int64_t apart = f->size.point_radix, n = f->size.pixel_radix * apart;
+    for (int64_t j = 0; j < apart; j++) {
+        for (int64_t at = j; at < n; at += apart, places++) {
+            places->re = place_of(f->view.real, at, stride);
+            places->im = has_real_pixels(role) ? place_of(f->view.real, at + n, stride)
+                                               : places->re + f->view.imaginary;
+        }
+    }
+}
+
+/* The last channels of real pixels do not fill a vector, and go through a copy that does. */
+static void transform_ragged(fft_role role, vector_function *function, staged_fft *f, value *pixels,
+                             float *points)
+{
+    const int64_t count = range_size(f->view.real), stride = f->view.pixel,
+                  whole = f->view.channels / LANES * LANES, width = f->view.channels - whole;
+    const strided_loop inner = f->view.inner, outer = f->view.outer;
+    _Alignas(vec) value copy[MOST_POINTS][LANES];
+    find_places(role, f, LANES, f->places);
+    f->ahead = (vector_offsets){0, inner.b};
+    f->bias = f->view.bias ? vec_load_n(f->view.bias + whole, width) : vec_zero();
+    f->view.streams = f->view.streams && role == DOWN;
+    for (int64_t o = 0; o < outer.count; o++) {
+        for (int64_t i = 0; i < inner.count; i++) {
+            value *run = pixels + o * outer.a + i * inner.a + whole;
+            for (int64_t j = 0; role == DOWN && j < count; j++)
+                values_store_n(copy[j], values_load_n(run + j * stride, width), LANES);
+            function(f, copy[0], points + o * outer.b + i * inner.b + whole);
+            for (int64_t j = 0; role == UP && j < count; j++)
+                values_store_n(run + j * stride, values_load_n(copy[j], LANES), width);
+        }
+    }
+}
+
+/* The whole vectors of a view. */
+typedef struct {
+    int64_t channel, inner, outer;
+    vector_offsets at;
+} vector_cursor;
+
+INLINE void next_vector(const axis_view *v, vector_cursor *c)
+{
+    c->at = (vector_offsets){c->at.pixels + LANES, c->at.points + LANES};
+    if ((c->channel += LANES) + LANES <= v->channels)
+        return;
+    c->channel = 0;
+    if (++c->inner >= v->inner.count) {
+        c->inner = 0;
+        c->outer++;
+    }
+    c->at = (vector_offsets){c->outer * v->outer.a + c->inner * v->inner.a,
+                             c->outer * v->outer.b + c->inner * v->inner.b};
 }
 
 __attribute__((noinline)) static void transform(fft_role role, vector_function *function,
@@ -275,18 +412,29 @@ __attribute__((noinline)) static void transform(fft_role role, vector_function *
     staged_fft f;
     f.view = *v;
     f.size = *size;
+    f.bias = vec_zero();
     find_twiddles(role, &f);
+    find_places(role, &f, v->pixel, f.places);
     vector_cursor later = {0};
     for (int i = 0; i < VECTORS_AHEAD; i++)
         next_vector(v, &later);
-    for (vector_cursor at = {0}; at.outer < v->outer.count && v->inner.count > 0;
-         next_vector(v, &at), next_vector(v, &later)) {
-        const vector_offsets here = offsets_of(v, at), there = offsets_of(v, later);
-        f.ahead = (vector_offsets){there.pixels - here.pixels, there.points - here.points};
-        f.width = v->channels - at.channel;
-        f.bias = v->bias ? vec_load_n(v->bias + at.channel, f.width) : vec_zero();
-        function(&f, pixels + here.pixels, points + here.points);
+    const int64_t end = v->inner.count > 0 && v->channels >= LANES ? v->outer.count : 0;
+    for (vector_cursor c = {0}; c.outer < end; next_vector(v, &c), next_vector(v, &later)) {
+        f.ahead = (vector_offsets){later.at.pixels - c.at.pixels, later.at.points - c.at.points};
+        if (v->bias)
+            f.bias = vec_load(v->bias + c.channel);
+        if (role == THIN) {
+            f.sources = v->thin.points + c.inner * v->thin.channels +
+                        c.outer * 3 * size->pixel_radix * size->point_radix * v->thin.point;
+            /* The tiles take turns at fetching the next real and imaginary parts. */
+            f.ahead.points = v->outer.b + (c.inner & 1) * v->point;
+        }
+        function(&f, pixels + c.at.pixels, points + c.at.points);
     }
+    if (v->channels % LANES)
+        transform_ragged(role, function, &f, pixels, points);
+    if (CAN_STREAM && v->streams)
+        vec_stream_end();
 }
 
 /* Each n, and its radices for the pixels and the points. */
@@ -317,9 +465,14 @@ const axis_transform TYPED(fft_down)[] = {SHORT_SIZES(DOWN_ROW){0}};
 #define ACROSS_INSTANCES(...)                              \
     INSTANCE(data, ACROSS_DATA, __VA_ARGS__, from, to)     \
     INSTANCE(filter, ACROSS_FILTER, __VA_ARGS__, from, to) \
-    INSTANCE(back, BACK, __VA_ARGS__, to, from)
+    INSTANCE(back, BACK, __VA_ARGS__, to, from)            \
+    INSTANCE(thin_output, THIN, __VA_ARGS__, to, from)     \
+    INSTANCE(thin_gradient, THIN, __VA_ARGS__, from, to)
 #define ACROSS_ROW(n, first, second) \
-    {n, 3 * (n), 0, {data_##n, filter_##n, filter_##n, back_##n, back_##n}},
+    {n,                              \
+     3 * (n),                        \
+     0,                              \
+     {data_##n, filter_##n, filter_##n, back_##n, back_##n, thin_output_##n, thin_gradient_##n}},
 
 SIZES(ACROSS_INSTANCES)
 
