@@ -82,15 +82,20 @@ working_set filter_set(double floats)
     return shared_set(LAYERS * floats);
 }
 
-/* Of a cache, what a working set can count on. Sets fill unevenly, and the last level also serves
- * other cores; one of more than 32 MiB serves too many, or too slowly, to count as more. */
-static double usable_floats(const cpu_team *cpu, int level)
+/* One of more than 32 MiB serves too many cores, or too slowly, to count as more. */
+int64_t cache_bytes(const cpu_team *cpu, int level)
 {
     static const cache_sizes reference = {{32 * KIB, MIB, 32 * MIB}};
-    static const double usable[CACHE_LEVELS] = {0.6, 0.8, 0.25};
     const int64_t known = cpu->caches.bytes[level];
-    return usable[level] * (double)min64(known > 0 ? known : reference.bytes[level], 32 * MIB) /
-           sizeof(float);
+    return min64(known > 0 ? known : reference.bytes[level], 32 * MIB);
+}
+
+/* Of a cache, what a working set can count on. Sets fill unevenly, and the last level also serves
+ * other cores. */
+static double usable_floats(const cpu_team *cpu, int level)
+{
+    static const double usable[CACHE_LEVELS] = {0.6, 0.8, 0.25};
+    return usable[level] * (double)cache_bytes(cpu, level) / sizeof(float);
 }
 
 double cache_misses(const cpu_team *cpu, int level, double floats)

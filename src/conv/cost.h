@@ -30,7 +30,10 @@ working_set private_set(const cpu_team *cpu, double floats);
 /* Of a layer's filters, which the other layers of a network push out of the caches. */
 working_set filter_set(double floats);
 
-/* The share of a working set of this many floats that a cache fails to keep; level 0 is L1. */
+/* A cache's size, or a usual one if it is unknown; level 0 is L1. */
+int64_t cache_bytes(const cpu_team *cpu, int level);
+
+/* The share of a working set of this many floats that a cache fails to keep. */
 double cache_misses(const cpu_team *cpu, int level, double floats);
 
 /* Reading or writing `floats` of a working set, beyond the cost of the instructions themselves.

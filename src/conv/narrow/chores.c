@@ -22,8 +22,8 @@ static double l1_vectors(const narrow_job *job, bool in_place, int64_t step)
     const double sets =
         in_place ? (double)sets_reached(job->plan->task.type, job->source.channels * step)
                  : L1_SETS;
-    return 0.7 * (double)narrow_cache_bytes(cpu, 0) / (double)float_bytes(cpu->kernels->lanes) *
-           sets / L1_SETS;
+    return 0.7 * (double)cache_bytes(cpu, 0) / (double)float_bytes(cpu->kernels->lanes) * sets /
+           L1_SETS;
 }
 
 /* Whether a tile's neighbouring results are not neighbours in the tensor. */
@@ -48,7 +48,7 @@ static double sweep_chores(const narrow_job *job)
     if (job->stages_source || value_bytes(type, job->lanes.lanes) >= float_bytes(LINE))
         return chores;
     /* A vector that is part of a cache line finds the line again only if L1 has kept the box. */
-    const int64_t ways = narrow_cache_bytes(cpu, 0) / (L1_SETS * float_bytes(LINE));
+    const int64_t ways = cache_bytes(cpu, 0) / (L1_SETS * float_bytes(LINE));
     const double lines = (double)(box_pixels(job->source_box) + box_pixels(job->box));
     return chores +
            0.5 * lines * fmin(lines / (double)(ways * sets_reached(type, job->source.channels)), 1);

@@ -1,12 +1,7 @@
 /* What follows from a variant's knobs: its boxes, its tasks and its scratch. */
 #include "base/memory.h"
+#include "conv/cost.h"
 #include "conv/narrow/narrow.h"
-
-int64_t narrow_cache_bytes(const cpu_team *cpu, int level)
-{
-    static const cache_sizes usual = {{32 * KIB, MIB, 32 * MIB}};
-    return cpu->caches.bytes[level] > 0 ? cpu->caches.bytes[level] : usual.bytes[level];
-}
 
 int64_t sets_reached(value_type type, int64_t step)
 {
@@ -14,18 +9,12 @@ int64_t sets_reached(value_type type, int64_t step)
     return way / max64(greatest_common_divisor(value_bytes(type, step), way), line);
 }
 
-/* A larger one serves too many cores to count as more. */
-static int64_t last_level_bytes(const cpu_team *cpu)
-{
-    return min64(narrow_cache_bytes(cpu, 2), 32 * MIB);
-}
-
 bool narrow_has_large_result(const conv_task *task, const cpu_team *cpu)
 {
     const tensor_side result = result_side(task);
     return task->pass != PLEAT_GRAD_WEIGHT &&
            value_bytes(task->type, task->geometry.n * side_pixels(result) * result.channels) >
-               last_level_bytes(cpu) / 4;
+               cache_bytes(cpu, CACHE_LEVELS - 1) / 4;
 }
 
 bool narrow_may_stream(const narrow_job *job)
@@ -84,7 +73,7 @@ static bool is_worth_fetching(const narrow_job *job)
     const int64_t share = task->training                                       ? 8
                           : has_light_tiles(job) && g->c >= 16 * (int64_t)LINE ? 1
                                                                                : 2;
-    return tensor_bytes(task) > last_level_bytes(&job->plan->cpu) / share;
+    return tensor_bytes(task) > cache_bytes(&job->plan->cpu, CACHE_LEVELS - 1) / share;
 }
 
 /* Sets aside room for `count` items, and returns where it starts. */
@@ -153,7 +142,7 @@ static void share_out(narrow_job *job, int64_t n)
     const cpu_team *cpu = &job->plan->cpu;
     const int64_t in_all = job->fetches
                                ? job->blocks * job->block_boxes / TASK_BOXES
-                               : tensor_bytes(&job->plan->task) / (2 * narrow_cache_bytes(cpu, 1)),
+                               : tensor_bytes(&job->plan->task) / (2 * cache_bytes(cpu, 1)),
                   each = clamp64(in_all / cpu->workers, 1, MOST_TASKS_EACH);
     const int64_t wanted = each * cpu->workers;
     job->parts =

@@ -160,9 +160,6 @@ int64_t sets_reached(value_type type, int64_t step);
 bool narrow_has_large_result(const conv_task *task, const cpu_team *cpu);
 bool narrow_may_stream(const narrow_job *job);
 
-/* A cache's size, or a usual one if it is unknown; level 0 is L1. */
-int64_t narrow_cache_bytes(const cpu_team *cpu, int level);
-
 static inline int64_t box_pixels(const int64_t size[SPATIAL_AXES])
 {
     return size[AXIS_D] * size[AXIS_H] * size[AXIS_W];
