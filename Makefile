@@ -12,7 +12,7 @@ IN_BUILD = PLEAT="$(abspath $(BUILD))/pleat" PLEAT_LIBRARY="$(abspath $(BUILD))/
 MAKEFLAGS += --no-print-directory
 
 .PHONY: all configure setup demo test test-threads test-neon test-torch test-peers lint fuzz bench \
-	gpu-check install deb wheel test-wheel dist clean help
+	gpu-kit gpu-check install deb wheel test-wheel dist clean help
 
 all: configure ## Build build/pleat and the libraries; installs nothing
 	@$(COMPILE)
@@ -74,12 +74,13 @@ bench: ## Run pleat beside PyTorch, oneDNN and FFTW; ONLY=lenet, conv, sweep... 
 	@$(MAKE) all
 	@python=$$(scripts/peers.sh python) && "$$python" bench/run.py --build $(BUILD) $(ONLY)
 
-gpu-check: all ## Test DEVICE, and time it beside PYTHON's PyTorch; needs no network
-	@$(BUILD)/pleat info --device $(DEVICE)
-	@$(COMPILE) --target tests
-	@cd $(BUILD) && PLEAT_TEST_DEVICE=$(DEVICE) ctest -L gpu --output-on-failure --no-tests=error \
-		--parallel $(JOBS) || { echo "the tests failed, or cmocka is missing"; exit 1; }
-	@$(PYTHON) bench/run.py --build $(BUILD) --threads $(JOBS) --device $(DEVICE) $(BENCH_FLAGS) gpu
+gpu-kit: ## Make build/gpu-kit, a folder that checks a GPU on a machine with nothing installed
+	@scripts/setup.sh build test
+	@$(MAKE) configure
+	@$(COMPILE) --target gpu-kit
+
+gpu-check: gpu-kit ## Run that kit here on DEVICE, beside PYTHON's PyTorch; ONLY=ops... picks parts
+	@cd $(BUILD) && PYTHON="$(PYTHON)" gpu-kit/check $(DEVICE) $(ONLY)
 
 install: all ## Install the CLI, libraries, headers and docs under PREFIX
 	@cmake --install $(BUILD) --prefix "$(patsubst ~/%,$(HOME)/%,$(PREFIX))"

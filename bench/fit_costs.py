@@ -132,7 +132,7 @@ def main() -> None:
     build = args.build.resolve()
     output_of("cmake", "--build", build, "--target", "pleat-cli", "time_variants")
     program, layers = build / "bench/time_variants", Path(__file__).with_name("layers.csv")
-    info = Bench(build, 1, layers, None, [], "cpu").pleat("info", "--threads=1", "--seconds=1")
+    info = Bench(build, 1, layers, None, []).pleat("info", "--threads=1", "--seconds=1")
     if info["isa"] != args.isa:
         parser.error(f"this processor lacks {args.isa}")
 

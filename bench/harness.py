@@ -35,7 +35,6 @@ class Bench:
     layers: Path
     data: str | None
     models: Sequence[str]
-    device: str
 
     def pleat(self, *arguments: object) -> Any:
         return json.loads(output_of(self.build / "pleat", *arguments, "--json"))

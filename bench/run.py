@@ -8,7 +8,6 @@ from pathlib import Path
 
 import algorithm_map
 import convolution
-import cudnn
 import filtering
 import limits
 import loading
@@ -51,7 +50,6 @@ PARTS: dict[str, Callable[[Bench], None]] = {
     "traffic": planning.traffic,
     "plan": planning.predictions,
     "loading": loading.growth,
-    "gpu": cudnn.compare,
     "map": algorithm_map.draw,
 }
 USUAL_PARTS = ["lenet", "networks", "inference", "torch", "conv", "sweep", "fft"]
@@ -67,7 +65,6 @@ def main() -> None:
     parser.add_argument(
         "--model", "--suite", action="append", default=[], help="only this network, or suite"
     )
-    parser.add_argument("--device", default="cuda", help="of the part gpu")
     parser.add_argument("--cache", help="a folder of tuning results; else the defaults are timed")
     args = parser.parse_args()
     if unknown := set(args.parts) - set(PARTS):
@@ -77,7 +74,7 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as cache:
         os.environ.update(PLEAT_CACHE_DIR=args.cache or cache, OMP_NUM_THREADS=str(args.threads))
         build = args.build.resolve()
-        bench = Bench(build, args.threads, args.layers, args.data, args.model, args.device)
+        bench = Bench(build, args.threads, args.layers, args.data, args.model)
         info = bench.pleat("info", "--seconds=0.5")
         print(f"{info['isa']}, {args.threads} threads, FMA peak {info['peak_gflops']:.0f} GFLOP/s")
         for part in args.parts or USUAL_PARTS:

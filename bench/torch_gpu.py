@@ -2,7 +2,6 @@
 
 import argparse
 import csv
-import itertools
 import json
 import statistics
 import time
@@ -28,8 +27,7 @@ def times_of(run: Callable[[], object], seconds: float) -> list[float]:
 
 def run_and_wait(run: Callable[[], torch.Tensor], device: str) -> None:
     run()
-    if device != "cpu":
-        torch.cuda.synchronize(device)
+    torch.cuda.synchronize(device)
 
 
 def layer_ms(layer: Mapping[str, str], device: str) -> list[float]:
@@ -54,8 +52,7 @@ def images_per_second(name: str, batch: int, device: str, layout: torch.memory_f
     """The median step. Like pleat's, each uploads a pinned batch and reads its loss."""
     spec = MODELS[name]
     model = spec.build().to(device, memory_format=layout)
-    images = torch.randn(batch, *spec.input).contiguous(memory_format=layout)
-    images = images if device == "cpu" else images.pin_memory()
+    images = torch.randn(batch, *spec.input).contiguous(memory_format=layout).pin_memory()
     labels = (torch.arange(batch) % spec.classes).to(device)
     optimizer = torch.optim.SGD(
         model.parameters(), lr=1e-5, momentum=0.9, weight_decay=5e-4, nesterov=True, fused=True
@@ -76,21 +73,23 @@ def images_per_second(name: str, batch: int, device: str, layout: torch.memory_f
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("device", help="as PyTorch spells it")
-    parser.add_argument("layers", type=Path)
-    parser.add_argument("networks", nargs="*", help="each as NAME:BATCH")
-    parser.add_argument("--tf32", action="store_true", help="round the operands to 10 bits")
+    parser.add_argument("--layers", type=Path)
+    parser.add_argument("--networks", nargs="*", default=[], help="each as NAME:BATCH")
     args = parser.parse_args()
     torch.backends.cudnn.benchmark = True
-    torch.backends.cudnn.allow_tf32 = torch.backends.cuda.matmul.allow_tf32 = args.tf32
-    rows = csv.DictReader(args.layers.read_text().splitlines())
-    layers = {row["name"]: layer_ms(row, args.device) for row in rows}
-    rates: dict[str, float] = {}
-    for network, layout in itertools.product(args.networks, LAYOUTS):
-        name, batch = network.split(":")
-        rate = images_per_second(name, int(batch), args.device, layout)
-        rates[name] = max(rates.get(name, 0), rate)
-    peer = "on the CPU" if args.device == "cpu" else f"cuDNN {torch.backends.cudnn.version()}"
-    print(json.dumps({"peer": f"PyTorch {torch.__version__}, {peer}", "layers": layers, **rates}))
+    rows = list(csv.DictReader(args.layers.read_text().splitlines())) if args.layers else []
+    results: dict[str, object] = {
+        "peer": f"PyTorch {torch.__version__}, cuDNN {torch.backends.cudnn.version()}"
+    }
+    for precision in ("fp32", "tf32"):
+        torch.backends.cudnn.allow_tf32 = precision == "tf32"
+        torch.backends.cuda.matmul.allow_tf32 = precision == "tf32"
+        figures: dict[str, object] = {row["name"]: layer_ms(row, args.device) for row in rows}
+        for name, batch in (network.split(":") for network in args.networks):
+            rates = (images_per_second(name, int(batch), args.device, each) for each in LAYOUTS)
+            figures[name] = max(rates)
+        results[precision] = figures
+    print(json.dumps(results))
 
 
 if __name__ == "__main__":

@@ -48,3 +48,5 @@ set_tests_properties(test_gpu_conv PROPERTIES COST 1000)
 set_tests_properties(gpu_filter_accuracy PROPERTIES DEPENDS gpu_filter)
 set_tests_properties(${after_convolutions} gpu_ops test_gpu_train PROPERTIES DEPENDS test_gpu_conv)
 set_tests_properties(gpu_layers gpu_graph_ends PROPERTIES DEPENDS gpu_ops)
+
+add_subdirectory(kit)

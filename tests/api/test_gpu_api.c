@@ -216,7 +216,7 @@ static void the_commands_take_a_device(void **state)
     ASSERT_CONTAINS(err, "device opencl: no OpenCL driver");
 }
 
-int main(void)
+int main(int argc, char **argv)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(arrays_may_be_the_hosts_or_the_devices),

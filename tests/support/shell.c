@@ -15,9 +15,14 @@ static void forget_run(void)
 
 int shell(const char *line)
 {
+    if (!system(NULL)) {
+        print_message("skipped: there is no shell\n");
+        skip();
+    }
+    const char *kit = getenv("PLEAT_KIT");
     char command[4096];
     snprintf(command, sizeof command, "export PATH='%s':\"$PATH\" P=pleat; (%s) >stdout 2>stderr",
-             PROGRAM_PATH, line);
+             kit ? kit : PROGRAM_PATH, line);
     const int status = system(command);
     forget_run();
     out = read_file("stdout", NULL);
@@ -46,10 +51,12 @@ const char *text(const json_t *object, const char *key)
 
 void need_mpi(void)
 {
-#ifndef WITH_MPI
+#ifdef WITH_MPI
+    if (!getenv("PLEAT_KIT"))
+        return;
+#endif
     print_message("skipped: this build has no MPI\n");
     skip();
-#endif
 }
 
 int leave_shell_folder(void **state)

@@ -341,10 +341,7 @@ static void a_network_in_bf16_is_refused(void **state)
 /* The last batch of an epoch has one image, so one rank has none. */
 static void two_ranks_match_one(void **state)
 {
-#ifndef WITH_MPI
-    print_message("skipped: this build has no MPI\n");
-    skip();
-#endif
+    need_mpi();
     succeed(MPIRUN " 2" TRAIN "--out two --device $DEVICE");
     assert_string_equal(text(result, "parallel"), "data=2");
     ASSERT_NEAR(distance("two", "one"), 0, 1e-5);

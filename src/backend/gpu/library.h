@@ -9,6 +9,9 @@
 pleat_status library_load(const char *const *files, const char *const *symbols, void *table,
                           pleat_error *error);
 
+/* Opens the file `name`, if it is in the folder of the library that filled `table`. */
+void library_load_beside(const void *table, const char *name);
+
 /* For lists of F(result, name, parameters). */
 #define LIBRARY_POINTER(result, name, parameters) result(*name) parameters; /* NOLINT */
 #define LIBRARY_SYMBOL(result, name, parameters) #name,

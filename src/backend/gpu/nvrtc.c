@@ -5,6 +5,15 @@
 #include <stdlib.h>
 #include <string.h>
 
+/* NVRTC asks for this library by its bare name, which finds it only on the library path, or if it
+ * is loaded already. */
+static void load_builtins(const nvrtc *compiler)
+{
+    char name[64];
+    snprintf(name, sizeof name, "libnvrtc-builtins.so.%d.%d", compiler->major, compiler->minor);
+    library_load_beside(&compiler->api, name);
+}
+
 pleat_status nvrtc_load(int driver_major, nvrtc *compiler, pleat_error *error)
 {
     static const char *const symbols[] = {NVRTC_FUNCTIONS(LIBRARY_SYMBOL) NULL};
@@ -27,6 +36,12 @@ pleat_status nvrtc_load(int driver_major, nvrtc *compiler, pleat_error *error)
                     "or name its file in PLEAT_NVRTC",
                     cause.message);
     compiler->api.nvrtcVersion(&compiler->major, &compiler->minor);
+    if (compiler->major > driver_major)
+        return FAIL(error, PLEAT_ERROR_UNSUPPORTED,
+                    "NVRTC %d.%d makes code that a driver of CUDA %d cannot load; update the "
+                    "driver, or name an older NVRTC in PLEAT_NVRTC",
+                    compiler->major, compiler->minor, driver_major);
+    load_builtins(compiler);
     return PLEAT_OK;
 }
 
@@ -68,12 +83,14 @@ pleat_status nvrtc_compile(const nvrtc *compiler, int arch, const char *source,
     char target[48];
     snprintf(target, sizeof target, "--gpu-architecture=%s_%d", nearest == arch ? "sm" : "compute",
              nearest);
-    const char *const options[] = {target, "--ftz=true", "--ptxas-options=--verbose"};
+    /* From 12.9 on NVRTC has a cache, which would repeat pleat's and gives no report. */
+    const char *const options[] = {target, "--ftz=true", "--ptxas-options=--verbose", "--no-cache"};
+    const bool has_cache = compiler->major > 12 || compiler->minor >= 9;
     nvrtc_program program;
     unsigned result = api->nvrtcCreateProgram(&program, source, "pleat.cu", 0, NULL, NULL);
     if (result)
         return FAIL(error, PLEAT_ERROR_MEMORY, "NVRTC: %s", api->nvrtcGetErrorString(result));
-    result = api->nvrtcCompileProgram(program, COUNT_OF(options), options);
+    result = api->nvrtcCompileProgram(program, (int)COUNT_OF(options) - !has_cache, options);
     char *report = take(program, api->nvrtcGetProgramLogSize, api->nvrtcGetProgramLog).bytes;
     *binary = result            ? (kernel_binary){0}
               : nearest == arch ? take(program, api->nvrtcGetCUBINSize, api->nvrtcGetCUBIN)
