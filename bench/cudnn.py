@@ -3,6 +3,7 @@
 import argparse
 import csv
 import json
+import math
 import os
 import re
 import subprocess
@@ -19,6 +20,7 @@ HERE = Path(__file__).parent
 BATCHES = {"lenet5": 300, "resnet18": 128}
 PASSES = ("forward", "grad_input", "grad_weight")
 PRECISIONS = ("fp32", "tf32")
+RATIOS = ("over fp32", "over TF32")
 SIZES = ("n", "c", "h", "w", "k", "r", "s", "stride", "pad", "groups")
 SKIPPED = 77
 
@@ -28,8 +30,8 @@ class Contest:
     pleat: Path
     device: str
 
-    def own(self, subject: str, precision: str, *flags: str) -> Any:
-        settings = (f"--device={self.device}", f"--precision={precision}", "--tune-seconds=0.05")
+    def own(self, subject: str, *flags: str) -> Any:
+        settings = (f"--device={self.device}", "--tune-seconds=0.05")
         return json.loads(output_of(self.pleat, "bench", subject, *settings, *flags, "--json"))
 
     def peer(self, *arguments: object) -> Any:
@@ -40,43 +42,44 @@ class Contest:
             return None
         device = self.device if self.device.startswith("cuda") else "cuda"
         figures = json.loads(output_of(sys.executable, HERE / "torch_gpu.py", device, *arguments))
-        print(f"Beside {figures['peer']} at the same precision. Over 1, pleat is faster.\n")
+        print(f"pleat in fp32 beside {figures['peer']}. Over 1, pleat is faster.\n")
         return figures
+
+
+def shown(ratio: float) -> str:
+    return "-" if math.isnan(ratio) else f"{ratio:.2f}"
 
 
 def layers(contest: Contest) -> None:
     """A layer's ratio is that of its passes added up. A first layer has no input gradient."""
     peer = contest.peer("--layers", HERE / "layers.csv")
-    for precision in PRECISIONS:
-        rows = []
-        suites: dict[str, list[float]] = {}
-        for layer in csv.DictReader((HERE / "layers.csv").read_text().splitlines()):
-            problem = ",".join(f"{key}={layer[key]}" for key in SIZES)
-            own = contest.own(problem, precision, "--seconds=0.06")
-            passes = [name for name in PASSES if name != "grad_input" or int(layer["c"]) > 3]
-            ms, shown = sum(own[name]["ms"] for name in passes), "-"
-            if peer:
-                theirs = dict(zip(PASSES, peer[precision][layer["name"]], strict=True))
-                ratio = sum(theirs[name] for name in passes) / ms
-                suites.setdefault(layer["suite"], []).append(ratio)
-                shown = f"{ratio:.2f}"
-            rows.append([layer["name"], f"{ms:.3f}", shown, *(own[n]["algo"] for n in PASSES)])
-        print_table([precision, "ms", "ratio", *PASSES], rows)
-        print_table(
-            ["suite", "geometric mean", "least"],
-            ([name, f"{geometric_mean(r):.2f}", f"{min(r):.2f}"] for name, r in suites.items()),
-        )
+    rows = []
+    suites: dict[str, list[list[float]]] = {}
+    for layer in csv.DictReader((HERE / "layers.csv").read_text().splitlines()):
+        own = contest.own(",".join(f"{key}={layer[key]}" for key in SIZES), "--seconds=0.06")
+        passes = [i for i, name in enumerate(PASSES) if name != "grad_input" or int(layer["c"]) > 3]
+        ms = sum(own[PASSES[i]]["ms"] for i in passes)
+        ratios = [
+            sum(peer[precision][layer["name"]][i] for i in passes) / ms if peer else math.nan
+            for precision in PRECISIONS
+        ]
+        suites.setdefault(layer["suite"], []).append(ratios)
+        algorithms = (own[name]["algo"] for name in PASSES)
+        rows.append([layer["name"], f"{ms:.3f}", *map(shown, ratios), *algorithms])
+    print_table(["layer", "ms", *RATIOS, *PASSES], rows)
+    if peer:
+        means = {name: map(geometric_mean, zip(*r, strict=True)) for name, r in suites.items()}
+        print_table(["geometric mean", *RATIOS], ([n, *map(shown, m)] for n, m in means.items()))
 
 
 def networks(contest: Contest) -> None:
     peer = contest.peer("--networks", *(f"{name}:{batch}" for name, batch in BATCHES.items()))
     rows = []
     for name, batch in BATCHES.items():
-        for precision in PRECISIONS:
-            rate = contest.own(name, precision, f"--batch={batch}")["images_per_second"]
-            ratio = f"{rate / peer[precision][name]:.2f}" if peer else "-"
-            rows.append([name, batch, precision, f"{rate:,.0f}", ratio])
-    print_table(["training", "batch", "precision", "images/s", "ratio"], rows)
+        rate = contest.own(name, f"--batch={batch}")["images_per_second"]
+        ratios = (rate / peer[precision][name] if peer else math.nan for precision in PRECISIONS)
+        rows.append([name, batch, f"{rate:,.0f}", *map(shown, ratios)])
+    print_table(["training", "batch", "images/s", *RATIOS], rows)
 
 
 def main() -> None:

@@ -50,6 +50,7 @@ typedef struct {
     double multiplies; /* in the products of one run; an algorithm that saves none may leave it 0 */
     conv_rounding rounding;
     bool skips_padding; /* it multiplies no padding, and has no errors for the guard to judge */
+    bool guards_itself; /* on a GPU, and ordinary data would pass */
 } conv_needs;
 
 /* Another way to do a plan's task. It has no algorithm if there is none. */

@@ -283,8 +283,8 @@ static void backward_on_gpu(const layer *l, const layer_call *call)
 {
     const dense_state *s = l->state;
     if (l->learns && call->grads[1])
-        gpu_channel_sums(l->device.gpu, LAYOUT_NHWC, call->dy, call->n, l->node->shape, false,
-                         call->grads[1], call->scratch);
+        gpu_channel_sums(l->device.gpu, LAYOUT_NHWC, call->dy, call->n, l->node->shape,
+                         SUMS_OF_VALUES, call->grads[1], call->scratch);
     gpu_product weights = s->weights;
     weights.params.accumulate = call->adds_weight_gradient;
     if (l->learns)

@@ -112,6 +112,7 @@ static void the_tuner_measures_and_memory_is_a_limit(void **state)
     pleat_context *context = device_context();
     pleat_conv_plan *plan;
     context->tune_seconds = 0.1;
+    context->cache_dir[0] = '\0';
     context->verbose = true;
     notices[0] = '\0';
     ASSERT_OK(make_plan(context, PROBLEM, "winograd", &plan));
@@ -143,13 +144,9 @@ static gpu_counts fill_with_cache(void)
     gpu *g = context->gpu;
     g->facts.is_cpu = false;
     ASSERT_OK(gpu_alloc(g, 1, "a value", &there, &last_error));
-    const pack_params one = {.rows = {.taps = 1, .tap_step = 1, .slots = 1},
-                             .cols = {.taps = 1, .tap_step = 1, .slots = 1},
-                             divisor_of(1),
-                             divisor_of(1),
-                             divisor_of(1),
-                             divisor_of(1),
-                             .count = 1};
+    const walk_axis unit = {.taps = 1, .tap_step = 1, .slots = 1};
+    const pack_params one = {{unit, unit, unit}, divisor_of(1), divisor_of(1),
+                             divisor_of(1),      divisor_of(1), .count = 1};
     float *source;
     ASSERT_OK(gpu_alloc(g, 1, "a value", &source, &last_error));
     ASSERT_OK(gpu_upload(g, source, &(float){3}, 1, &last_error));

@@ -225,7 +225,7 @@ int main(int argc, char **argv)
     gpu *device = NULL;
     pleat_error error;
     if (isa && strcmp(isa, "device") == 0 &&
-        gpu_open(test_device(), 0, "", &device, &error) != PLEAT_OK) {
+        gpu_open(test_device(), 0, test_kernel_cache(), &device, &error) != PLEAT_OK) {
         printf("skipped: %s\n", error.message);
         return SKIPPED;
     }

@@ -4,6 +4,7 @@
 #include <math.h>
 #include <stdio.h>
 
+#include "backend/gpu/product_tiles.h"
 #include "gpu_support.h"
 #include "reference_conv.h"
 
@@ -29,7 +30,7 @@ static void check_problem(const char *problem, tensor_layout layout, const char 
         const conv_task task = {.geometry = geometry_of(problem),
                                 .pass = pass,
                                 .layout = layout,
-                                .relu = pass == PLEAT_FORWARD,
+                                .relu = pass != PLEAT_GRAD_WEIGHT,
                                 .arithmetic = arithmetic,
                                 .device = context_device(context)};
         conv_case c = case_create(&task, task.geometry.n, true, true, &r);
@@ -174,6 +175,15 @@ static void several_tiles_groups_and_blocks(void **state)
     check_problem("n=2,c=6,h=30,w=41,k=9,r=5,s=5,pad=2x0x1x3,groups=3", LAYOUT_NCHW, "");
 }
 
+static void volumes(void **state)
+{
+    check_problem("n=2,c=4,d=5,h=4,w=6,k=8,t=3,r=2,s=3,pad=1", LAYOUT_NHWC, "direct");
+    check_problem("n=1,c=3,d=7,h=5,w=6,k=2,t=4,r=3,s=2,stride=3x2x1,dilation=1x2x2,pad=2x1x0",
+                  LAYOUT_NCHW, "direct");
+    check_problem("n=2,c=5,d=6,h=4,w=11,k=5,t=3,r=2,s=3,stride=2x1x1,pad=1,groups=5", LAYOUT_NHWC,
+                  "direct");
+}
+
 static void launches_and_batches_are_split_at_their_limits(void **state)
 {
     const char *const problem = "n=5,c=8,h=9,w=9,k=8,r=3,s=3,pad=1,groups=2";
@@ -222,6 +232,7 @@ int main(int argc, char **argv)
         cmocka_unit_test(bf16_bears_any_scale_and_a_large_mean),
         cmocka_unit_test(shapes_that_break_other_tools),
         cmocka_unit_test(several_tiles_groups_and_blocks),
+        cmocka_unit_test(volumes),
         cmocka_unit_test(launches_and_batches_are_split_at_their_limits),
     };
     const char *mode = argc > 1 ? argv[1] : "";

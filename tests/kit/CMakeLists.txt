@@ -4,7 +4,7 @@ set(kit ${PROJECT_BINARY_DIR}/gpu-kit)
 # One program holds all the tests, each of which would otherwise bring its own copy of pleat.
 set(sources conv/check_random_convs.c conv/test_gpu_conv.c api/test_gpu_api.c ops/test_ops.c
     ops/test_layers.c graph/test_graph_ends.c backend/test_backend.c filter/test_filter.c
-    filter/test_filter_accuracy.c train/test_gpu_train.c)
+    filter/test_filter_accuracy.c train/test_gpu_train.c conv/test_gpu_guard.c)
 list(TRANSFORM sources PREPEND ../)
 set(declarations)
 foreach(source ${sources})

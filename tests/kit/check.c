@@ -42,6 +42,7 @@ static const part parts[] = {
      false,
      {{{"test_gpu_conv"}, test_gpu_conv_main},
       {{"check_random_convs", "24", "1", "device"}, check_random_convs_main},
+      {{"test_gpu_guard"}, test_gpu_guard_main},
       {{"test_gpu_api"}, test_gpu_api_main}}},
     {"ops",
      false,
@@ -181,6 +182,10 @@ static void set_up_environment(const char *kit, const char *device)
     setenv("DEVICE", device, true);
     setenv("PLEAT_TEST_DEVICE", device, true);
     setenv("PYTHON", "python3", false);
+    char here[PATH_MAX];
+    if (strncmp(device, "cuda", 4) == 0 && !getenv("PLEAT_TEST_KERNELS") &&
+        getcwd(here, sizeof here))
+        set_path("PLEAT_TEST_KERNELS", here, "compiled");
     setenv("PLEAT_CACHE_DIR", "", true);
     setenv("OMP_WAIT_POLICY", "passive", false);
     set_path("PLEAT", kit, "pleat");

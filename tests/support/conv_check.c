@@ -31,6 +31,12 @@ const kernel_table *without_bf16_instructions(const kernel_table *kernels)
     return kernels;
 }
 
+const char *test_kernel_cache(void)
+{
+    const char *folder = getenv("PLEAT_TEST_KERNELS");
+    return folder ? folder : "";
+}
+
 const char *test_device(void)
 {
     const char *name = getenv("PLEAT_TEST_DEVICE");

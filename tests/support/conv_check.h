@@ -17,6 +17,9 @@ const kernel_table *without_bf16_instructions(const kernel_table *kernels);
 /* The device that the GPU tests run on: PLEAT_TEST_DEVICE, or else "opencl". */
 const char *test_device(void);
 
+/* Where tests may share compiled kernels: PLEAT_TEST_KERNELS, or else nowhere. */
+const char *test_kernel_cache(void);
+
 /* The exit status of a test that lacks what it needs. */
 enum { SKIPPED = 77 };
 

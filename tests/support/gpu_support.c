@@ -9,6 +9,7 @@ bool device_is_missing(void)
     enum { LARGE_GPU_UNITS = 132 };
     pleat_context_options options = test_options();
     options.device = test_device();
+    options.cache_dir = test_kernel_cache();
     if (pleat_context_create(&options, &shared, &last_error) != PLEAT_OK) {
         printf("skipped: %s\n", last_error.message);
         return true;

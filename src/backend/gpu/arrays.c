@@ -108,11 +108,12 @@ int64_t gpu_channel_sums_scratch(int64_t channels)
 }
 
 void gpu_channel_sums(gpu *g, tensor_layout layout, const float *images, int64_t n,
-                      tensor_shape shape, bool accumulate, float *sums, float *scratch)
+                      tensor_shape shape, channel_sums_kind kind, float *sums, float *scratch)
 {
     enum { SHORT_SUM = 1024 };
     const int64_t plane = shape_pixels(shape);
     sum_params p = plain_sum(n * plane, shape.c);
+    p.squares = kind == SUMS_OF_SQUARES;
     if (layout == LAYOUT_NCHW) {
         p.run = divisor_of(plane);
         p.run_stride = shape_values(shape);
@@ -125,6 +126,6 @@ void gpu_channel_sums(gpu *g, tensor_layout layout, const float *images, int64_t
         p = plain_sum(ceil_div(p.parts, p.chunk), shape.c);
         images = scratch;
     }
-    p.accumulate = accumulate;
+    p.accumulate = kind == SUMS_ADDED_ON;
     gpu_sum(g, p, images, NULL, sums);
 }

@@ -42,7 +42,9 @@ int gpu_lanes_of_sum(int64_t terms, int64_t neighbours);
 /* It chooses the lanes. The bias is optional. */
 void gpu_sum(gpu *g, sum_params p, const float *parts, const float *bias, float *sums);
 
+typedef enum { SUMS_OF_VALUES, SUMS_ADDED_ON, SUMS_OF_SQUARES } channel_sums_kind;
+
 /* The sum of each channel over `n` images. */
 int64_t gpu_channel_sums_scratch(int64_t channels);
 void gpu_channel_sums(gpu *g, tensor_layout layout, const float *images, int64_t n,
-                      tensor_shape shape, bool accumulate, float *sums, float *scratch);
+                      tensor_shape shape, channel_sums_kind kind, float *sums, float *scratch);

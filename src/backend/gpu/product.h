@@ -2,17 +2,19 @@
 #pragma once
 
 #include "backend/gpu/gpu.h"
+#include "backend/gpu/product_tiles.h"
 #include "tensor/geometry.h"
 #include "tensor/layout.h"
 
 typedef struct {
     product_form form;
     product_params params;
-    int64_t planes;
+    int64_t matrices; /* independent products */
     int tile;
     int64_t splits; /* of each sum; split i goes to the result plus i * params.split_stride */
-    /* Of the operands, and of any result but a gradient. bf16 has no bias or ReLU. */
+    /* Of the operands, and of any result but a gradient. bf16 is complex, with no bias or ReLU. */
     value_type type;
+    int64_t longest_sum; /* additions in a row, as far as splits can keep to that */
 } gpu_product;
 
 /* One pass of a convolution. Filters are [slot][tap][source channel][result channel]. */
@@ -24,18 +26,28 @@ gpu_product product_of_pass(const conv_geometry *g, pleat_pass pass, tensor_layo
 gpu_product product_of_matrices(product_form form, int64_t rows, int64_t left, int64_t right,
                                 int64_t groups);
 
+/* From a product of 2 `left` and 2 `right` reals to one of so many complex numbers. */
+void product_make_complex(gpu_product *p);
+
 tensor_strides strides_of(tensor_layout layout, tensor_shape shape);
 
-/* Floats of the result of one plane. */
+/* Terms of each sum, and the launch. */
+int64_t product_depth(const gpu_product *p);
+gpu_grid product_grid(const gpu_product *p);
+bool product_takes_vectors(const gpu_product *p);
+
+/* Floats of the result of one matrix. */
 int64_t product_result_floats(const gpu_product *p);
 
 bool product_has_tile(const gpu_product *p, int tile);
 
-/* Splits that would fill the device, with p->tile; at most `most`. */
+/* With p->tile: the fewest splits that keep a sum accurate, and those that also fill the device,
+ * which are at most `most`. */
+int64_t product_fewest_splits(const gpu_product *p);
 int64_t product_splits(const gpu *g, const gpu_product *p, int64_t most);
 
 /* Sets the tile and the splits that the cost model likes best. */
-void product_choose(const gpu *g, gpu_product *p, int64_t most_splits);
+void product_choose(const gpu *g, gpu_product *p, int64_t most);
 
 /* `right` is the filters, or for FORM_GRADIENT dy. The bias is optional. */
 void product_run(gpu *g, const gpu_product *p, const float *source, const float *right,

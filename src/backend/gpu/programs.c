@@ -4,49 +4,21 @@
 #include <stdlib.h>
 
 #include "backend/gpu/kernels/params.h"
+#include "backend/gpu/product_tiles.h"
 #include "backend/gpu/sources.h"
 #include "kernels/kernels.h"
 
-const product_tile product_tiles[PRODUCT_TILES] = {
-    {128, 128, 8, 8, 8, 2, 0.75}, {128, 64, 16, 8, 8, 2, 0.7}, {64, 64, 16, 4, 4, 2, 0.5},
-    {128, 16, 16, 4, 4, 2, 0.3},  {32, 32, 16, 4, 4, 4, 0.3},
-};
-
-const gpu_transform gpu_winograds[] = {{4, 3, 16, GROUP_THREADS, GROUP_THREADS, VALUES_FP32},
-                                       {6, 3, 36, GROUP_THREADS, GROUP_THREADS, VALUES_FP32},
-                                       {8, 5, 64, GROUP_THREADS, GROUP_THREADS, VALUES_FP32},
+const gpu_transform gpu_winograds[] = {{4, 3, 16, 1, GROUP_THREADS, GROUP_THREADS, VALUES_FP32},
+                                       {6, 3, 36, 1, GROUP_THREADS, GROUP_THREADS, VALUES_FP32},
+                                       {8, 5, 64, 1, GROUP_THREADS, GROUP_THREADS, VALUES_FP32},
                                        {0}};
 
 /* A tile of 32 with 8 lanes fills the 32 KiB of shared memory that OpenCL promises. */
-const gpu_transform gpu_ffts[] = {{16, 0, 384, 16, 128, VALUES_FP32},
-                                  {32, 0, 1536, 8, 128, VALUES_FP32},
-                                  {16, 0, 384, 16, 128, VALUES_BF16},
-                                  {32, 0, 1536, 8, 128, VALUES_BF16},
+const gpu_transform gpu_ffts[] = {{16, 0, 130, 2, 16, 128, VALUES_FP32},
+                                  {32, 0, 514, 2, 8, 128, VALUES_FP32},
+                                  {16, 0, 130, 2, 16, 128, VALUES_BF16},
+                                  {32, 0, 514, 2, 8, 128, VALUES_BF16},
                                   {0}};
-
-#define DEFINE(text, name) text_append(text, "#define " #name " %d\n", name)
-
-static bool define_product(int variant, text_buffer *text)
-{
-    const int form = variant / 2 / PRODUCT_TILES % FORM_COUNT;
-    const int type = variant / 2 / PRODUCT_TILES / FORM_COUNT;
-    const product_tile *t = &product_tiles[variant / 2 % PRODUCT_TILES];
-    const bool vectors = variant % 2;
-    DEFINE(text, FORM_CORRELATE);
-    DEFINE(text, FORM_GRADIENT);
-    DEFINE(text, FORM_DENSE);
-    text_append(text,
-                "#define FORM %d\n#define VECTOR %d\n#define TILE_M %d\n#define TILE_N %d\n"
-                "#define TILE_K %d\n#define REG_M %d\n#define REG_N %d\n#define RESIDENT %d\n",
-                form, vectors ? 4 : 1, t->m, t->n, t->k, t->reg_m, t->reg_n, t->resident);
-    text_append(text, "#define NARROW %d\n", type == VALUES_BF16);
-    /* Each variant takes seconds to compile, so 16 bits have only a large tile and a small one. */
-    if (type != VALUES_FP32)
-        return type == VALUES_BF16 && form != FORM_DENSE &&
-               (t->m == 32 || (vectors && t->m == 128 && t->n == 64));
-    /* Scalar loads would not fit in the registers of the largest tile. */
-    return form == FORM_DENSE ? t->m == 64 : vectors || t->n < 128;
-}
 
 /* In hexadecimal, which is exact and the same in every locale. */
 static void append_float(text_buffer *text, double value)
@@ -198,11 +170,11 @@ char *program_source(const char *prelude, gpu_program program, int variant)
 {
     text_buffer text = {0};
     define_variant(program, variant, &text);
-    DEFINE(&text, ACTIVATION_RELU);
-    DEFINE(&text, ACTIVATION_RELU6);
-    DEFINE(&text, ACTIVATION_SILU);
-    DEFINE(&text, ACTIVATION_SIGMOID);
-    DEFINE(&text, ACTIVATION_TANH);
+    DEFINE_CONSTANT(&text, ACTIVATION_RELU);
+    DEFINE_CONSTANT(&text, ACTIVATION_RELU6);
+    DEFINE_CONSTANT(&text, ACTIVATION_SILU);
+    DEFINE_CONSTANT(&text, ACTIVATION_SIGMOID);
+    DEFINE_CONSTANT(&text, ACTIVATION_TANH);
     const char *const paths[] = {prelude, "params.h", "shared/common.cl",
                                  kernel_files[program].path};
     for (int64_t i = 0; i < COUNT_OF(paths); i++)

@@ -26,36 +26,16 @@ enum { SPECTRA_FP32, SPECTRA_FP64, SPECTRA_FP16 };
 const char *program_name(gpu_program program);
 bool program_has_variant(gpu_program program, int variant);
 
+#define DEFINE_CONSTANT(text, name) text_append(text, "#define " #name " %d\n", name)
+
 /* All that the compiler gets. Free it; NULL if there is no memory. */
 char *program_source(const char *prelude, gpu_program program, int variant);
-
-typedef enum { FORM_CORRELATE, FORM_GRADIENT, FORM_DENSE, FORM_COUNT } product_form;
-
-typedef struct {
-    int m, n, k;      /* of a group of threads */
-    int reg_m, reg_n; /* of one thread */
-    int resident;     /* groups that must fit in one multiprocessor */
-    double speed;     /* the cost model's guess at its share of the peak */
-} product_tile;
-
-enum { PRODUCT_TILES = 5 };
-extern const product_tile product_tiles[PRODUCT_TILES];
-
-static inline int product_variant(product_form form, int tile, bool vectors, value_type type)
-{
-    return (((int)type * FORM_COUNT + (int)form) * PRODUCT_TILES + tile) * 2 + vectors;
-}
-
-static inline int product_threads(const product_tile *t)
-{
-    return t->m / t->reg_m * (t->n / t->reg_n);
-}
 
 /* A variant of Winograd's transforms or of the FFT. Each list ends with a size of 0. */
 typedef struct {
     int size;
-    int taps; /* 0 if any filter that fits will do */
-    int points;
+    int taps;           /* 0 if any filter that fits will do */
+    int points, parts;  /* a complex point has two parts */
     int lanes, threads; /* channels and threads of a group */
     value_type type;    /* of its points */
 } gpu_transform;

@@ -11,6 +11,7 @@ static gpu_product product_of(const conv_task *task, int64_t n, const conv_varia
     g.n = n;
     gpu_product p = product_of_pass(&g, task->pass, task->layout);
     p.params.relu = task->relu;
+    p.longest_sum = task->guarded ? LONGEST_GUARDED_SUM : p.longest_sum;
     p.splits = variant ? variant->knobs[KNOB_SPLITS] : 1;
     p.tile = variant ? (int)variant->knobs[KNOB_TILE] : 0;
     return p;
@@ -18,7 +19,8 @@ static gpu_product product_of(const conv_task *task, int64_t n, const conv_varia
 
 static int64_t packed_floats(const product_params *p)
 {
-    return (int64_t)p->rows.slots * p->cols.slots * p->filter_slot;
+    return (int64_t)p->axes[AXIS_D].slots * p->axes[AXIS_H].slots * p->axes[AXIS_W].slots *
+           p->filter_slot;
 }
 
 static void pack(const conv_plan *plan, const float *w, float *packed, float *scratch)
@@ -27,8 +29,7 @@ static void pack(const conv_plan *plan, const float *w, float *packed, float *sc
     const product_params p = product_of(&plan->task, 1, NULL).params;
     const int taps = (int)geometry_taps(g), filter = (int)(geometry_w_size(g) / g->k);
     const bool back = is_grad_input(&plan->task);
-    const pack_params params = {.rows = p.rows,
-                                .cols = p.cols,
+    const pack_params params = {.axes = {p.axes[0], p.axes[1], p.axes[2]},
                                 .sources = p.channels,
                                 .results = divisor_of(p.filter_row),
                                 .width = divisor_of(p.width),
@@ -84,19 +85,14 @@ static void add_tile(const gpu_product *p, int64_t splits, variant_list *list)
 /* Each tile with splits that fill the device, and with the fewest that keep a sum accurate. */
 static void product_variants(const conv_task *task, const cpu_team *cpu, variant_list *list)
 {
-    enum { MOST_PIXELS_IN_SUM = 65536 };
-    const conv_geometry g = gpu_slab(task);
-    gpu_product p = product_of(task, g.n, NULL);
-    const bool gradient = task->pass == PLEAT_GRAD_WEIGHT;
-    const int64_t lean = gradient ? ceil_div(g.n * g.rows.out * g.cols.out, MOST_PIXELS_IN_SUM) : 1;
+    gpu_product p = product_of(task, gpu_slab(task).n, NULL);
+    const bool can_split = task->pass == PLEAT_GRAD_WEIGHT || task->layout == LAYOUT_NHWC;
     for (p.tile = 0; p.tile < PRODUCT_TILES; p.tile++) {
         if (!product_has_tile(&p, p.tile))
             continue;
-        const int64_t splits = gradient || task->layout == LAYOUT_NHWC
-                                   ? product_splits(task->device.gpu, &p, INT32_MAX)
-                                   : 1;
-        if (lean < splits)
-            add_tile(&p, lean, list);
+        const int64_t splits = product_splits(task->device.gpu, &p, can_split ? INT32_MAX : 1);
+        if (product_fewest_splits(&p) < splits)
+            add_tile(&p, product_fewest_splits(&p), list);
         add_tile(&p, splits, list);
     }
 }
@@ -136,19 +132,21 @@ static product_params depthwise_params(const conv_task *task, int64_t n)
 {
     product_params p = product_of(task, n, NULL).params;
     p.channels = divisor_of(task->geometry.c);
-    p.cols.positions = divisor_of(ceil_div(p.cols.positions.value, STRIP_WIDTH));
+    p.axes[AXIS_W].positions = divisor_of(ceil_div(p.axes[AXIS_W].positions.value, STRIP_WIDTH));
     return p;
 }
 
 static int64_t strip_count(const product_params *p)
 {
-    return (int64_t)p->images * p->rows.positions.value * p->cols.positions.value;
+    return (int64_t)p->images * p->axes[AXIS_D].positions.value * p->axes[AXIS_H].positions.value *
+           p->axes[AXIS_W].positions.value;
 }
 
 static gpu_grid gradient_grid(const product_params *p, int64_t splits)
 {
-    return (gpu_grid){{p->rows.taps * ceil_div(p->cols.taps, STRIP_TAPS), splits,
-                       ceil_div(p->channels.value, WARP)},
+    return (gpu_grid){{(int64_t)p->axes[AXIS_D].taps * p->axes[AXIS_H].taps *
+                           ceil_div(p->axes[AXIS_W].taps, STRIP_TAPS),
+                       splits, ceil_div(p->channels.value, WARP)},
                       GROUP_THREADS};
 }
 
@@ -185,7 +183,7 @@ static void run_depthwise(const conv_plan *plan, const conv_call *call, float *s
     product_params p = depthwise_params(task, call->n);
     if (task->pass != PLEAT_GRAD_WEIGHT) {
         gpu_grid grid = grid_of_threads(strip_count(&p) * p.channels.value);
-        grid.groups[1] = (int64_t)p.rows.phases * p.cols.phases;
+        grid.groups[1] = p.phases.value;
         GPU_LAUNCH(task->device.gpu, kernel_in("depthwise", "depthwise"), grid, p,
                    call_source(task, call), call->packed, call->bias, call_result(task, call));
         return;

@@ -48,11 +48,11 @@ pleat_status conv_run_staged(const conv_plan *plan, const conv_call *call, float
         [X] = {"x", call->x, x, READ, NULL},
         [DY] = {"dy", call->dy, y, READ, NULL},
         [W] = {"w", call->w, geometry_w_size(shape), READ, NULL},
-        [BIAS] = {"the bias", call->bias, shape->k, READ, NULL},
+        [BIAS] = {"the bias", call->bias, result_side(&plan->task).channels, READ, NULL},
         [Y] = {"y", call->y, y, WRITTEN, NULL},
         [DX] = {"dx", call->dx, x, WRITTEN, NULL},
         [DW] = {"dw", call->dw, geometry_w_size(shape), WRITTEN, NULL},
-        [DBIAS] = {"dbias", call->dbias, shape->k, WRITTEN, NULL},
+        [DBIAS] = {"dbias", call->dbias, bias_summed_shape(&plan->task).c, WRITTEN, NULL},
         [WORKSPACE] = {"the workspace", workspace, conv_workspace_floats(plan), SCRATCH, NULL},
     };
     pleat_status status = PLEAT_OK;

@@ -5,9 +5,7 @@
  *
  * A task with bf16 arithmetic may keep an FFT's points in bf16, but for the sums of a weight
  * gradient. */
-#include <stdio.h>
-
-#include "conv/gpu/gpu.h"
+#include "conv/gpu/guard.h"
 
 enum { KNOB_BLOCK };
 
@@ -51,12 +49,12 @@ static tiling tiling_of(const conv_plan *plan)
 /* Values of one point: of the filters, and of a block. */
 static int64_t filter_point(const tiling *t)
 {
-    return t->source.channels / t->task->geometry.groups * t->result.channels;
+    return t->source.channels / t->task->geometry.groups * t->result.channels * t->transform->parts;
 }
 
 static int64_t block_point(const tiling *t, tensor_side side)
 {
-    return round_up(t->block * side.channels, WARP);
+    return round_up(t->block * side.channels * t->transform->parts, WARP);
 }
 
 /* Floats of memory. */
@@ -74,14 +72,17 @@ static gpu_product product_of(const tiling *t, int64_t tiles)
 {
     const int64_t groups = t->task->geometry.groups;
     const bool gradient = t->task->pass == PLEAT_GRAD_WEIGHT;
-    gpu_product p =
-        product_of_matrices(gradient ? FORM_GRADIENT : FORM_CORRELATE, t->block,
-                            t->source.channels / groups, t->result.channels / groups, groups);
+    const int parts = t->transform->parts;
+    gpu_product p = product_of_matrices(gradient ? FORM_GRADIENT : FORM_CORRELATE, t->block,
+                                        parts * t->source.channels / groups,
+                                        parts * t->result.channels / groups, groups);
+    if (parts == 2)
+        product_make_complex(&p);
     p.type = t->transform->type;
-    p.planes = t->transform->points;
-    p.params.source_plane = block_point(t, t->source);
-    p.params.result_plane = block_point(t, t->result);
-    p.params.filter_plane = filter_point(t);
+    p.matrices = t->transform->points;
+    p.params.source_matrix = block_point(t, t->source);
+    p.params.result_matrix = block_point(t, t->result);
+    p.params.filter_matrix = filter_point(t);
     product_choose(t->task->device.gpu, &p, gradient ? INT32_MAX : 1);
     p.params.images = (int)tiles;
     return p;
@@ -92,7 +93,9 @@ static tile_params image_tiles(const tiling *t, bool source, range tiles)
     const conv_geometry *g = &t->task->geometry;
     const tensor_side side = source ? t->source : t->result;
     const bool back = is_grad_input(t->task);
-    tile_params p = {.at = strides_of(t->task->layout, image_shape(side.channels, side.h, side.w)),
+    const side_steps steps = steps_of_side(side, t->task->layout);
+    tile_params p = {.at = {(int)steps.image, (int)steps.along[AXIS_H], (int)steps.along[AXIS_W],
+                            (int)steps.channel},
                      .channels = divisor_of(side.channels),
                      .group_channels = divisor_of(side.channels),
                      .across = divisor_of(t->across),
@@ -125,15 +128,15 @@ static tile_params filter_tiles(const tiling *t)
     const int taps = (int)geometry_taps(g), filter = (int)(geometry_w_size(g) / g->k);
     const int rows = (int)g->rows.taps, cols = (int)g->cols.taps;
     const bool back = is_grad_input(t->task);
-    return (tile_params){.at = back ? (tensor_strides){filter, -cols, -1, taps}
-                                    : (tensor_strides){taps, cols, 1, filter},
+    return (tile_params){.at = back ? (image_strides){filter, -cols, -1, taps}
+                                    : (image_strides){taps, cols, 1, filter},
                          .start = back ? taps - 1 : 0,
                          .group_stride = (int)(geometry_w_size(g) / g->groups),
                          .channels = divisor_of(t->result.channels),
                          .group_channels = divisor_of(t->result.channels / g->groups),
                          .across = divisor_of(1),
                          .down = divisor_of(1),
-                         .items = (int)filter_point(t),
+                         .items = (int)(filter_point(t) / t->transform->parts),
                          .window_h = (short)rows,
                          .window_w = (short)cols,
                          .height = rows,
@@ -160,13 +163,36 @@ static void restore(const tiling *t, const char *entry, tile_params p, const flo
     GPU_LAUNCH(t->task->device.gpu, kernel, grid_of(t, &p), p, points, bias, pixels);
 }
 
+static guarded_transform for_guard(const tiling *t, const gpu_product *p)
+{
+    const range no_tiles = {0, 0};
+    return (guarded_transform){t->task, t->transform, p, image_tiles(t, true, no_tiles),
+                               t->task->pass == PLEAT_GRAD_WEIGHT ? image_tiles(t, false, no_tiles)
+                                                                  : filter_tiles(t)};
+}
+
+/* Spectra in bf16 would never pass, so they run only when they are forced, and then unchecked. */
+static bool is_guarded(const tiling *t)
+{
+    return t->task->guarded && t->transform->type == VALUES_FP32;
+}
+
+/* The guard needs the filters themselves. Those packed ahead of time have a copy after them. */
+static bool keeps_filters(const tiling *t)
+{
+    return is_guarded(t) && t->task->packed_once;
+}
+
 static void pack(const conv_plan *plan, const float *w, float *packed, float *scratch)
 {
     const tiling t = tiling_of(plan);
     transform(&t, "transform_filter", filter_tiles(&t), w, packed);
+    if (keeps_filters(&t))
+        gpu_copy(t.task->device.gpu, w, packed + all_points(&t, filter_point(&t)),
+                 geometry_w_size(&t.task->geometry));
 }
 
-static void run(const conv_plan *plan, const conv_call *call, float *scratch)
+static void run_transforms(const conv_plan *plan, const conv_call *call, float *scratch)
 {
     const tiling t = tiling_of(plan);
     const conv_task *task = &plan->task;
@@ -199,6 +225,35 @@ static void run(const conv_plan *plan, const conv_call *call, float *scratch)
                 weights, filters, NULL, call->dw);
 }
 
+static void run(const conv_plan *plan, const conv_call *call, float *scratch)
+{
+    const tiling t = tiling_of(plan);
+    if (is_guarded(&t)) {
+        const gpu_product p = product_of(&t, t.block);
+        const guarded_transform guarded = for_guard(&t, &p);
+        conv_call plain = *call;
+        if (keeps_filters(&t))
+            plain.w = call->packed + all_points(&t, filter_point(&t));
+        if (!gpu_guard_passes(&guarded, &plain, scratch)) {
+            gpu_run_standby(plan, plain, scratch);
+            return;
+        }
+    }
+    run_transforms(plan, call, scratch);
+}
+
+static conv_needs with_guard(const conv_plan *plan, const tiling *t, const gpu_product *p,
+                             conv_needs needs)
+{
+    const guarded_transform guarded = for_guard(t, p);
+    needs.guards_itself = gpu_guard_is_worth_trying(&guarded);
+    needs.packed_floats += keeps_filters(t) ? geometry_w_size(&t->task->geometry) : 0;
+    needs.scratch_floats = max64(
+        needs.scratch_floats, max64(gpu_guard_scratch_floats(t->task), gpu_standby_floats(plan)));
+    needs.cycles += gpu_cycles(t->task, gpu_guard_seconds(t->task));
+    return needs;
+}
+
 static conv_needs needs(const conv_plan *plan)
 {
     const tiling t = tiling_of(plan);
@@ -213,10 +268,11 @@ static conv_needs needs(const conv_plan *plan)
                          gpu_sweep_seconds(g, 1.5 * (double)results);
     const int64_t blocks = ceil_div(gpu_slab(&plan->task).n * t.down * t.across, t.block);
     const double once = plan->task.packed_once ? 0 : gpu_sweep_seconds(g, 1.5 * (double)filters);
-    return (conv_needs){.packed_floats = gradient ? 0 : filters,
-                        .scratch_floats = sources + results +
-                                          (gradient ? filters + product_scratch_floats(&p) : 0),
-                        .cycles = gpu_cycles(&plan->task, block * (double)blocks + once)};
+    const conv_needs bare = {
+        .packed_floats = gradient ? 0 : filters,
+        .scratch_floats = sources + results + (gradient ? filters + product_scratch_floats(&p) : 0),
+        .cycles = gpu_cycles(&plan->task, block * (double)blocks + once)};
+    return is_guarded(&t) ? with_guard(plan, &t, &p, bare) : bare;
 }
 
 /* Blocks are as large as a workspace is likely to allow, about the size of an L2 cache, or small.
@@ -233,7 +289,8 @@ static void list_variants(const conv_algorithm *algorithm, const conv_task *task
             (t.transform->type == VALUES_BF16 && task->arithmetic == VALUES_FP32))
             continue;
         const int64_t tiles = gpu_slab(task).n * t.down * t.across,
-                      tile_floats = t.transform->points * (t.source.channels + t.result.channels) /
+                      tile_floats = t.transform->points * t.transform->parts *
+                                    (t.source.channels + t.result.channels) /
                                     operands_per_float(t.transform->type);
         for (int64_t i = 0, previous = 0; i < COUNT_OF(block_floats); i++) {
             const int64_t block = even_block(tiles, block_floats[i] / tile_floats);

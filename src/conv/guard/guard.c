@@ -84,7 +84,7 @@ bool guard_approves(const conv_plan *plan)
      * room for tiles and filters that are larger than the typical ones. */
     const double headroom = 8;
     const conv_task *task = &plan->whole;
-    if (!needs_guard(plan) ||
+    if (!needs_guard(plan) || plan->needs.guards_itself ||
         (!transforms(plan) && strncmp(plan->variant.name, "direct", strlen("direct")) == 0))
         return true;
     return has_guard(plan) && headroom * plan->needs.rounding.error <=

@@ -72,7 +72,8 @@ KERNEL(GROUP_THREADS) sum_parts(IN(parts), IN(bias), OUT(sums), PARAMS(sum_param
     FOR_STEPS (part, GROUP_Y * p.chunk + lane, end, p.lanes) {
         int run = part;
         const int inner = peel(&run, p.run);
-        sum += parts[run * p.run_stride + inner * p.part_stride + item * p.item_stride];
+        const float term = parts[run * p.run_stride + inner * p.part_stride + item * p.item_stride];
+        sum += p.squares ? term * term : term;
     }
     shares[THREAD] = sum;
     BARRIER();
@@ -85,15 +86,6 @@ KERNEL(GROUP_THREADS) sum_parts(IN(parts), IN(bias), OUT(sums), PARAMS(sum_param
         sum += (bias ? bias[c] : 0) + (p.accumulate ? *sums : 0);
         *sums = p.relu ? rectify(sum) : sum;
     }
-}
-
-/* SplitMix64's value number `index`, from 1. */
-DEVICE uint64_t random_bits(uint64_t state, uint64_t index)
-{
-    uint64_t bits = state + index * 0x9e3779b97f4a7c15UL;
-    bits = (bits ^ (bits >> 30)) * 0xbf58476d1ce4e5b9UL;
-    bits = (bits ^ (bits >> 27)) * 0x94d049bb133111ebUL;
-    return bits ^ (bits >> 31);
 }
 
 /* It draws from the streams of base/random.h, and so drops the values that the host would. */

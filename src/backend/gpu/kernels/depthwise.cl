@@ -6,8 +6,8 @@
 /* It always loads, because a load that may be skipped costs a branch. */
 DEVICE float pixel_or_zero(product_params p, const GLOBAL float *line, int col)
 {
-    const bool exists = within(col, p.cols.sources);
-    const float value = line[exists ? (unsigned)(col * p.source.col) : 0];
+    const bool exists = within(col, p.axes[COLS].sources);
+    const float value = line[exists ? (unsigned)(col * p.source.along[COLS]) : 0];
     return exists ? value : 0;
 }
 
@@ -17,10 +17,10 @@ DEVICE void load_window(product_params p, walk cols, const GLOBAL float *line, i
 {
     if (cols.src_step == 1 && cols.src_tap == 1) {
         float run[STRIP_WIDTH + STRIP_TAPS - 1];
-        if (first >= 0 && first + STRIP_WIDTH + STRIP_TAPS - 1 <= p.cols.sources) {
-            const GLOBAL float *pixel = line + first * p.source.col;
+        if (first >= 0 && first + STRIP_WIDTH + STRIP_TAPS - 1 <= p.axes[COLS].sources) {
+            const GLOBAL float *pixel = line + first * p.source.along[COLS];
             FOR_UNROLLED (i, STRIP_WIDTH + STRIP_TAPS - 1)
-                run[i] = pixel[(int64_t)i * p.source.col];
+                run[i] = pixel[(int64_t)i * p.source.along[COLS]];
         } else {
             FOR_UNROLLED (i, STRIP_WIDTH + STRIP_TAPS - 1)
                 run[i] = pixel_or_zero(p, line, first + i);
@@ -36,48 +36,89 @@ DEVICE void load_window(product_params p, walk cols, const GLOBAL float *line, i
     }
 }
 
-/* The grid is (image, row, strip, channel), by phases. `channels` counts all of them, and the
- * positions of `cols` are strips. */
+/* A line is one row of one plane of an image. */
+typedef struct {
+    int image, plane, row; /* positions in the phase */
+} line_place;
+
+DEVICE line_place line_place_of(product_params p, int line)
+{
+    line_place at;
+    at.row = peel(&line, p.axes[ROWS].positions);
+    at.plane = peel(&line, p.axes[PLANES].positions);
+    at.image = line;
+    return at;
+}
+
+/* Where a line of results meets taps t and r in the source; -1 if in the padding. */
+DEVICE int source_line(product_params p, phase f, line_place at, int t, int r)
+{
+    const walk planes = f.along[PLANES], rows = f.along[ROWS];
+    const int plane = planes.src + at.plane * planes.src_step + t * planes.src_tap;
+    const int row = rows.src + at.row * rows.src_step + r * rows.src_tap;
+    return within(plane, p.axes[PLANES].sources) && within(row, p.axes[ROWS].sources)
+               ? at.image * p.source.image + plane * p.source.along[PLANES] +
+                     row * p.source.along[ROWS]
+               : -1;
+}
+
+/* And where it is in the result; -1 if the phase has no such line. */
+DEVICE int result_line(product_params p, phase f, line_place at)
+{
+    const int plane = f.along[PLANES].dst + at.plane * p.axes[PLANES].phases.value;
+    const int row = f.along[ROWS].dst + at.row * p.axes[ROWS].phases.value;
+    return at.image < p.images && plane < p.axes[PLANES].results && row < p.axes[ROWS].results
+               ? at.image * p.result.image + plane * p.result.along[PLANES] +
+                     row * p.result.along[ROWS]
+               : -1;
+}
+
+/* The grid is (line, strip, channel), by phases. `channels` counts all of them, and the positions
+ * along a row are strips. */
 DENSE_KERNEL(GROUP_THREADS, 2)
 depthwise(IN(source), IN(filters), IN(bias), OUT(result), PARAMS(product_params))
 {
     LOCATE(source), LOCATE(filters), LOCATE(bias), LOCATE(result);
-    const walk rows = walk_of(p.rows, GROUP_Y / p.cols.phases);
-    const walk cols = walk_of(p.cols, GROUP_Y % p.cols.phases);
-    int image = GROUP_X * GROUP_THREADS + THREAD;
-    const int channel = peel(&image, p.channels),
-              first = peel(&image, p.cols.positions) * STRIP_WIDTH;
-    const int y = peel(&image, p.rows.positions), row = rows.dst + y * p.rows.phases;
-    if (image >= p.images || row >= p.rows.results)
+    const phase f = phase_of(p.axes, GROUP_Y);
+    const walk cols = f.along[COLS];
+    int line = GROUP_X * GROUP_THREADS + THREAD;
+    const int channel = peel(&line, p.channels),
+              first = peel(&line, p.axes[COLS].positions) * STRIP_WIDTH;
+    const line_place at = line_place_of(p, line);
+    const int to = result_line(p, f, at);
+    if (to < 0)
         return;
-    source += image * p.source.image + channel * p.source.channel;
-    filters += (rows.slot * p.cols.slots + cols.slot) * p.filter_slot + channel;
+    source += channel * p.source.channel;
+    filters += f.slot * p.filter_slot + channel;
 
     float sums[STRIP_WIDTH];
     FOR_UNROLLED (i, STRIP_WIDTH)
         sums[i] = bias ? bias[channel] : 0;
-    FOR_ROLLED (r, rows.taps) {
-        const int from = rows.src + y * rows.src_step + r * rows.src_tap;
-        FOR_ROLLED (run,
-                    within(from, p.rows.sources) ? (cols.taps + STRIP_TAPS - 1) / STRIP_TAPS : 0) {
-            const int s = run * STRIP_TAPS;
-            float window[STRIP_TAPS][STRIP_WIDTH];
-            load_window(p, cols, source + from * p.source.row,
-                        cols.src + first * cols.src_step + s * cols.src_tap, cols.taps - s, window);
-            FOR_UNROLLED (t, STRIP_TAPS) {
-                if (s + t < cols.taps) {
-                    const float weight = filters[(r * cols.taps + s + t) * p.filter_row];
-                    FOR_UNROLLED (i, STRIP_WIDTH)
-                        sums[i] += weight * window[t][i];
+    FOR_ROLLED (plane_tap, f.along[PLANES].taps) {
+        FOR_ROLLED (r, f.along[ROWS].taps) {
+            const int from = source_line(p, f, at, plane_tap, r);
+            FOR_ROLLED (run, from < 0 ? 0 : (cols.taps + STRIP_TAPS - 1) / STRIP_TAPS) {
+                const int s = run * STRIP_TAPS;
+                float window[STRIP_TAPS][STRIP_WIDTH];
+                load_window(p, cols, source + from,
+                            cols.src + first * cols.src_step + s * cols.src_tap, cols.taps - s,
+                            window);
+                FOR_UNROLLED (t, STRIP_TAPS) {
+                    if (s + t < cols.taps) {
+                        const float weight = filters[(s + t) * p.filter_row];
+                        FOR_UNROLLED (i, STRIP_WIDTH)
+                            sums[i] += weight * window[t][i];
+                    }
                 }
             }
+            filters += cols.taps * p.filter_row;
         }
     }
-    result += image * p.result.image + row * p.result.row + channel * p.result.channel;
+    result += to + channel * p.result.channel;
     FOR_UNROLLED (i, STRIP_WIDTH) {
-        const int col = cols.dst + (first + i) * p.cols.phases;
-        if (col < p.cols.results)
-            result[col * p.result.col] = p.relu ? rectify(sums[i]) : sums[i];
+        const int col = cols.dst + (first + i) * p.axes[COLS].phases.value;
+        if (col < p.axes[COLS].results)
+            result[col * p.result.along[COLS]] = p.relu ? rectify(sums[i]) : sums[i];
     }
 }
 
@@ -87,31 +128,34 @@ KERNEL(GROUP_THREADS) depthwise_gradient(IN(x), IN(dy), OUT(partials), PARAMS(pr
 {
     SHARED float shares[STRIP_TAPS][GROUP_THREADS];
     LOCATE(x), LOCATE(dy), LOCATE(partials);
-    const walk cols = walk_of(p.cols, 0);
-    const int runs = (p.cols.taps + STRIP_TAPS - 1) / STRIP_TAPS;
-    const int r = GROUP_X / runs, s = GROUP_X % runs * STRIP_TAPS, warp = THREAD / WARP;
+    const phase f = phase_of(p.axes, 0);
+    const walk cols = f.along[COLS];
+    const int runs = (p.axes[COLS].taps + STRIP_TAPS - 1) / STRIP_TAPS;
+    const int tap_row = GROUP_X / runs, s = GROUP_X % runs * STRIP_TAPS, warp = THREAD / WARP;
     const int channel = GROUP_Z * WARP + THREAD % WARP;
-    const int strips = p.images * p.rows.positions.value * p.cols.positions.value;
+    const int plane_tap = tap_row / p.axes[ROWS].taps, r = tap_row % p.axes[ROWS].taps;
+    int strips = p.images;
+    FOR_UNROLLED (a, WALK_AXES)
+        strips *= p.axes[a].positions.value;
     const int end = channel < p.channels.value ? min((GROUP_Y + 1) * p.split_depth, strips) : 0;
 
     float sums[STRIP_TAPS];
     FOR_UNROLLED (t, STRIP_TAPS)
         sums[t] = 0;
     for (int strip = GROUP_Y * p.split_depth + warp; strip < end; strip += GROUP_THREADS / WARP) {
-        int image = strip;
-        const int first = peel(&image, p.cols.positions) * STRIP_WIDTH;
-        const int y = peel(&image, p.rows.positions);
-        const int from = y * p.rows.stride - p.rows.pad + r * p.rows.dilation;
-        if (!within(from, p.rows.sources))
+        int line = strip;
+        const int first = peel(&line, p.axes[COLS].positions) * STRIP_WIDTH;
+        const line_place place = line_place_of(p, line);
+        const int from = source_line(p, f, place, plane_tap, r);
+        if (from < 0)
             continue;
         float window[STRIP_TAPS][STRIP_WIDTH];
-        load_window(p, cols,
-                    x + image * p.source.image + from * p.source.row + channel * p.source.channel,
+        load_window(p, cols, x + from + channel * p.source.channel,
                     cols.src + first * cols.src_step + s * cols.src_tap, cols.taps - s, window);
-        const int at = image * p.result.image + y * p.result.row + channel * p.result.channel;
+        const int at = result_line(p, f, place) + channel * p.result.channel;
         FOR_UNROLLED (i, STRIP_WIDTH) {
-            if (first + i < p.cols.results) {
-                const float slope = dy[at + (first + i) * p.result.col];
+            if (first + i < p.axes[COLS].results) {
+                const float slope = dy[at + (first + i) * p.result.along[COLS]];
                 FOR_UNROLLED (t, STRIP_TAPS)
                     sums[t] += slope * window[t][i];
             }
@@ -120,11 +164,11 @@ KERNEL(GROUP_THREADS) depthwise_gradient(IN(x), IN(dy), OUT(partials), PARAMS(pr
     FOR_UNROLLED (t, STRIP_TAPS)
         shares[t][THREAD] = sums[t];
     BARRIER();
-    if (warp < min(STRIP_TAPS, p.cols.taps - s) && channel < p.channels.value) {
+    if (warp < min(STRIP_TAPS, p.axes[COLS].taps - s) && channel < p.channels.value) {
         float total = 0;
         FOR_UNROLLED (other, GROUP_THREADS / WARP)
             total += shares[warp][other * WARP + THREAD % WARP];
-        partials[GROUP_Y * p.split_stride + (r * p.cols.taps + s + warp) * p.filter_row + channel] =
-            total;
+        partials[GROUP_Y * p.split_stride + (tap_row * cols.taps + s + warp) * p.filter_row +
+                 channel] = total;
     }
 }

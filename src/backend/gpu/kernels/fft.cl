@@ -4,7 +4,8 @@
  * exchange through shared memory, of one column. The columns of frequency 0 and SIZE / 2 are real,
  * and share an FFT too, so SIZE / 2 threads to a channel are all busy in both steps.
  *
- * A complex product takes three real ones, so each frequency is three points. */
+ * A point is a complex number. Frequencies 0 and SIZE / 2 of those two columns are real too, and
+ * are found in pairs. The second of each pair is stored after all the other points. */
 #include "backend/gpu/kernels/shared/tiles.cl"
 
 #define HALF (SIZE / 2)
@@ -93,6 +94,31 @@ DEVICE float read_or_repeat(bool repeats, tile_params p, tile t, int i, int j,
                       repeats ? min(j, p.last_col - t.col) : j, pixels);
 }
 
+/* Where an item has its point of row u and column `part`, counted in points. */
+DEVICE int64_t point_at(tile_params p, int item, int u, int part)
+{
+    return (u * HALF + part) * (p.point_stride / 2) + item;
+}
+
+DEVICE void write_point(float re, float im, int64_t at, GLOBAL float *points)
+{
+#if NARROW
+    ((GLOBAL unsigned *)points)[at] = narrowed(re) | (unsigned)narrowed(im) << 16;
+#else
+    const float2 point = {re, im};
+    ((GLOBAL float2 *)points)[at] = point;
+#endif
+}
+
+DEVICE float2 read_point(bool narrow, const GLOBAL float *points, int64_t at)
+{
+    if (!narrow)
+        return ((const GLOBAL float2 *)points)[at];
+    const unsigned bits = ((const GLOBAL unsigned *)points)[at];
+    const float2 point = {as_float(bits << 16), as_float(bits & 0xffff0000U)};
+    return point;
+}
+
 DEVICE void spread(bool conjugate, tile_params p, int item, const GLOBAL float *pixels,
                    LOCAL float *cells, GLOBAL float *points)
 {
@@ -115,12 +141,14 @@ DEVICE void spread(bool conjugate, tile_params p, int item, const GLOBAL float *
         separate(re, im);
     if (item < p.items) {
         FOR_UNROLLED (u, SIZE) {
-            GLOBAL stored *to =
-                (GLOBAL stored *)points + (u * HALF + part) * 3 * p.point_stride + item;
             const bool reals = u % HALF == 0 && part == 0;
-            to[0] = narrowed(reals || conjugate ? re[u] : re[u] + im[u]);
-            to[p.point_stride] = narrowed(reals ? im[u] : conjugate ? -im[u] - re[u] : re[u]);
-            to[2 * p.point_stride] = narrowed(reals ? 0 : conjugate ? re[u] - im[u] : im[u]);
+            write_point(re[u],
+                        reals       ? 0
+                        : conjugate ? -im[u]
+                                    : im[u],
+                        point_at(p, item, u, part), points);
+            if (reals)
+                write_point(im[u], 0, point_at(p, item, SIZE, u / HALF), points);
         }
     }
 }
@@ -138,22 +166,16 @@ KERNEL(THREADS) transform_filter(IN(pixels), OUT(points), PARAMS(tile_params))
     spread(true, p, GROUP_X * LANES + THREAD % LANES, LOCATE(pixels), cells, LOCATE(points));
 }
 
-DEVICE float point_at(bool wide, const GLOBAL float *points, int64_t at)
-{
-    return wide ? points[at] : widened(((const GLOBAL stored *)points)[at]);
-}
-
-DEVICE void restore(bool wide, tile_params p, int item, const GLOBAL float *points,
+DEVICE void restore(bool narrow, tile_params p, int item, const GLOBAL float *points,
                     LOCAL float *cells, const GLOBAL float *bias, GLOBAL float *pixels)
 {
-    const int part = THREAD / LANES;
+    const int part = THREAD / LANES, last = min(item, p.items - 1);
     float re[SIZE], im[SIZE];
     FOR_UNROLLED (u, SIZE) {
-        const int64_t at = (u * HALF + part) * 3 * p.point_stride + min(item, p.items - 1);
-        const bool reals = u % HALF == 0 && part == 0;
-        const float first = point_at(wide, points, at);
-        re[u] = first - (reals ? 0 : point_at(wide, points, at + 2 * p.point_stride));
-        im[u] = point_at(wide, points, at + p.point_stride) + (reals ? 0 : first);
+        const float2 point = read_point(narrow, points, point_at(p, last, u, part));
+        re[u] = point.x, im[u] = point.y;
+        if (u % HALF == 0 && part == 0)
+            im[u] = read_point(narrow, points, point_at(p, last, SIZE, u / HALF)).x;
     }
     if (part == 0)
         combine(re, im);
@@ -178,7 +200,7 @@ DEVICE void restore(bool wide, tile_params p, int item, const GLOBAL float *poin
 KERNEL(THREADS) restore_output(IN(points), IN(bias), OUT(pixels), PARAMS(tile_params))
 {
     SHARED float cells[SIZE * SIZE * LANES];
-    restore(false, p, GROUP_X * LANES + THREAD % LANES, LOCATE(points), cells, LOCATE(bias),
+    restore(NARROW, p, GROUP_X * LANES + THREAD % LANES, LOCATE(points), cells, LOCATE(bias),
             LOCATE(pixels));
 }
 
@@ -187,7 +209,7 @@ KERNEL(THREADS) restore_output(IN(points), IN(bias), OUT(pixels), PARAMS(tile_pa
 KERNEL(THREADS) restore_weights(IN(points), IN(bias), OUT(pixels), PARAMS(tile_params))
 {
     SHARED float cells[SIZE * SIZE * LANES];
-    restore(true, p, GROUP_X * LANES + THREAD % LANES, LOCATE(points), cells, LOCATE(bias),
+    restore(false, p, GROUP_X * LANES + THREAD % LANES, LOCATE(points), cells, LOCATE(bias),
             LOCATE(pixels));
 }
 #endif

@@ -1,4 +1,5 @@
 /* From KCRS to the order that direct convolution reads. */
+#include "backend/gpu/kernels/shared/walk.cl"
 
 DEVICE int slot_taps(walk_axis a, int slot)
 {
@@ -19,11 +20,14 @@ KERNEL(GROUP_THREADS) pack_filters(IN(w), OUT(packed), PARAMS(pack_params))
     int slot = item;
     int group = peel(&slot, p.results);
     const int result = peel(&group, p.width), source = peel(&slot, p.sources);
-    const int tap = peel(&slot, p.slot_taps);
-    const int row_slot = slot / p.cols.slots, col_slot = slot % p.cols.slots;
-    const int across = slot_taps(p.cols, col_slot), r = tap / across;
+    int tap = peel(&slot, p.slot_taps), step = 1;
     w += group * p.group_stride + result * p.result_stride + source * p.source_stride;
-    packed[item] = r < slot_taps(p.rows, row_slot) ? w[slot_tap(p.rows, row_slot, r) * p.cols.taps +
-                                                       slot_tap(p.cols, col_slot, tap - r * across)]
-                                                   : 0;
+    FOR_AXES_BACKWARD(a)
+    {
+        const walk_axis axis = p.axes[a];
+        const int own_slot = slot % axis.slots, taps = slot_taps(axis, own_slot);
+        w += slot_tap(axis, own_slot, tap % taps) * step;
+        slot /= axis.slots, tap /= taps, step *= axis.taps;
+    }
+    packed[item] = tap == 0 ? *w : 0;
 }

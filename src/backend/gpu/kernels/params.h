@@ -34,8 +34,10 @@ typedef struct {
     unsigned multiplier, shift;
 } divisor;
 
+#define WALK_AXES 3
+
 typedef struct {
-    int image, row, col, channel;
+    int image, channel, along[WALK_AXES];
 } tensor_strides;
 
 /* One axis of a convolution, from a source to a result. Transposed, as in the input gradient, the
@@ -43,30 +45,36 @@ typedef struct {
  * tap share a slot of the packed filters. */
 typedef struct {
     int sources, results, taps, stride, dilation, pad;
-    int transposed, phases, tap_step, slots;
-    int src_step, src_tap; /* in the source, from result to result and from tap to tap */
-    divisor positions;     /* results in one phase, at most */
+    int transposed, tap_step, slots;
+    int src_step, src_tap;     /* in the source, from result to result and from tap to tap */
+    divisor phases, positions; /* positions: results in one phase, at most */
 } walk_axis;
 
 typedef struct {
-    walk_axis rows, cols;
+    walk_axis axes[WALK_AXES];
     tensor_strides source, result;
     divisor channels; /* of the source, in one group */
-    int width;        /* channels of the result, in one group */
-    int groups, images;
+    divisor groups, phases, tiles_across;
+    int width; /* channels of the result, in one group */
+    int images;
     int filter_row, filter_slot; /* strides of the filters, [slot][tap][source][group][result] */
     int split_depth;             /* terms of the sum that one group of threads takes */
     int relu, accumulate;
-    int64_t source_plane, filter_plane, result_plane; /* between independent products */
-    int64_t split_stride;                             /* between their partial sums */
+    int is_complex; /* 1: channels are pairs of parts, and the filters have a row for each pair */
+    int64_t source_matrix, filter_matrix, result_matrix; /* between independent products */
+    int64_t split_stride;                                /* between their partial sums */
 } product_params;
 
 typedef struct {
-    walk_axis rows, cols;
+    walk_axis axes[WALK_AXES];
     divisor sources, results, width, slot_taps;
     int source_stride, result_stride, group_stride; /* in KCRS */
     int count;
 } pack_params;
+
+typedef struct {
+    int image, row, col, channel;
+} image_strides;
 
 /* Result (a, b, c) sums `parts` values. Part p is at
  * p / run * run_stride + p % run * part_stride + ((a * middle + b) * inner + c) * item_stride. */
@@ -75,14 +83,14 @@ typedef struct {
     int lanes;               /* threads that share a sum; a power of two */
     divisor run, middle, inner;
     int item_stride, to[3];
-    int relu, accumulate;
+    int relu, accumulate, squares;
     int64_t run_stride, part_stride;
 } sum_params;
 
 /* A tensor cut into tiles, and their points, [point][tile][channel]. Past its 128 bytes, NVRTC
  * spills registers. */
 typedef struct {
-    tensor_strides at;
+    image_strides at;
     int start, group_stride; /* of the first pixel, and between groups of channels */
     divisor channels, group_channels, across, down;
     int first_tile, items; /* items are tiles times channels */

@@ -1,21 +1,5 @@
 /* The loss, gradient clipping and the optimizers. */
-
-DEVICE float warp_sum(float value, LOCAL float *exchange)
-{
-    FOR_UNROLLED (step, 5)
-        value += shuffle_xor(value, WARP / 2 >> step, exchange);
-    return value;
-}
-
-/* The first warp gets the sum. */
-DEVICE float group_sum(float value, LOCAL float *exchange, LOCAL float *warps)
-{
-    value = warp_sum(value, exchange);
-    if (THREAD % WARP == 0)
-        warps[THREAD / WARP] = value;
-    BARRIER();
-    return warp_sum(THREAD < GROUP_THREADS / WARP ? warps[THREAD] : 0, exchange);
-}
+#include "backend/gpu/kernels/shared/reduce.cl"
 
 /* Softmax cross-entropy, a warp to each sample. Spare warps take part in the shuffles only. */
 KERNEL(GROUP_THREADS)
@@ -28,14 +12,13 @@ cross_entropy(IN(logits), IN(labels), OUT(gradient), OUT(losses), PARAMS(loss_pa
     float largest = -INFINITY, total = 0, gaps = 0;
     for (int i = lane; i < classes; i += WARP)
         largest = fmax(largest, logits[at + i]);
-    FOR_UNROLLED (step, 5)
-        largest = fmax(largest, shuffle_xor(largest, WARP / 2 >> step, exchange));
+    largest = over_warp(LARGEST, largest, exchange);
     for (int i = lane; i < classes; i += WARP) {
         total += expf(logits[at + i] - largest);
         gaps += largest - logits[at + i];
     }
-    total = warp_sum(total, exchange);
-    gaps = warp_sum(gaps, exchange);
+    total = over_warp(SUM, total, exchange);
+    gaps = over_warp(SUM, gaps, exchange);
     if (sample >= p.samples)
         return;
     const int label = ((const GLOBAL int *)labels)[sample];
@@ -62,7 +45,7 @@ KERNEL(GROUP_THREADS) block_squares(IN(blocks), IN(gradient), OUT(squares), PARA
     float sum = 0;
     FOR_BLOCK (i)
         sum += gradient[i] * gradient[i];
-    sum = group_sum(sum, exchange, warps);
+    sum = over_group(SUM, sum, exchange, warps);
     if (THREAD == 0)
         squares[GROUP_X] = sum;
 }
@@ -75,7 +58,7 @@ KERNEL(GROUP_THREADS) clipping_scale(IN(squares), OUT(scale), PARAMS(update_para
     float sum = 0;
     for (int i = THREAD; i < p.blocks; i += GROUP_THREADS)
         sum += squares[i];
-    sum = group_sum(sum, exchange, warps);
+    sum = over_group(SUM, sum, exchange, warps);
     const float ratio = p.clip_norm / (sqrtf(sum) + 1e-6F);
     if (THREAD == 0)
         *scale = ratio < 1 ? ratio : 1;

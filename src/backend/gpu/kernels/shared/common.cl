@@ -90,3 +90,12 @@ DEVICE float derived(int kind, float at, float dy)
            : kind == ACTIVATION_TANH    ? dy * (1 - at * at)
                                         : dy;
 }
+
+/* SplitMix64's value number `index`, from 1. */
+DEVICE uint64_t random_bits(uint64_t state, uint64_t index)
+{
+    uint64_t bits = state + index * 0x9e3779b97f4a7c15UL;
+    bits = (bits ^ (bits >> 30)) * 0xbf58476d1ce4e5b9UL;
+    bits = (bits ^ (bits >> 27)) * 0x94d049bb133111ebUL;
+    return bits ^ (bits >> 31);
+}
