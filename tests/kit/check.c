@@ -58,7 +58,7 @@ static const part parts[] = {
      false,
      {{{"test_gpu_train"}, test_gpu_train_main},
       {.words = {TRAIN, "lenet5", "--epochs=5", "--batch=32"}},
-      {.words = {TRAIN, "resnet18", "--epochs=2", "--batch=32"}}}},
+      {.words = {TRAIN, "resnet18", "--size=32", "--steps=3", "--batch=16"}}}},
     {"layers", true, {{.words = {BENCH, "layers"}}}},
     {"networks", true, {{.words = {BENCH, "networks"}}}},
 };

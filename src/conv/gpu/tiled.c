@@ -300,6 +300,7 @@ static void list_variants(const conv_algorithm *algorithm, const conv_task *task
                             : t.transform->type == VALUES_BF16 ? "bf16-"
                                                                : "",
                             t.transform->taps ? (int)t.step_h : t.transform->size, (int)block);
+            list->items[list->count - 1].operands = t.transform->type;
             previous = block;
         }
     }

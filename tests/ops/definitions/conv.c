@@ -27,8 +27,8 @@ static const op_example examples[] = {
     {"7", "filters=3 kernel=1", .result = "3"},
     {"2x3x4x5", "filters=3 kernel=3x4x5", .result = "3x1x1x1"},
     {"3x11", "filters=4 kernel=1x3 pad=0x1", .result = "4x11"},
-    {"2x3x4x5", "filters=3 kernel=2", .refusal = "of depth 1"},
-    {"2x3x4x5", "filters=3 kernel=1x3x3", .refusal = "of depth 1"},
+    {"2x3x4x5", "filters=3 kernel=2", .result = "3x2x3x4"},
+    {"2x3x4x5", "filters=3 kernel=1x3x3", .result = "3x3x2x3"},
     {0}};
 
 DEFINE_OP(conv, forward, examples)
