@@ -205,6 +205,32 @@ static bool largest_weight_is_tame(correlation_check *check, const float *w, dou
            median_allows(check, w, gain * relative_error(plan, peak), false);
 }
 
+/* As a share of direct convolution's. Transforms take about as long as the products. The cost model
+ * would know better, but its answer, and so the bits, would depend on the threads. */
+static double cost_of(const conv_plan *plan)
+{
+    return 1.7 * plan->needs.multiplies / geometry_multiplies(&plan->task.geometry);
+}
+
+/* Whether so much would be redone that the transform is not worth running. That happens to spikes
+ * in every tile, as in a gradient that has come through strided shortcuts alone. */
+static bool is_hopeless(const fallback *f, correlation_check check, filter_profile *profile)
+{
+    const double least_multiplies = 1 << 28;
+    const conv_plan *plan = f->plan;
+    if (plan->whole.type != VALUES_FP32 ||
+        geometry_multiplies(&plan->whole.geometry) < least_multiplies ||
+        !source_is_spiky(plan, f->call))
+        return false;
+    survey_finish(&plan->cpu, check.survey);
+    if (!plan->task.packed_once) {
+        profile_filters(plan, f->w, profile, f->scratch);
+        profile->blind_terms = 0;
+    }
+    check.median = low_median(plan, f->call, f->w, true, INFINITY);
+    return isnan(profile->gain) || cost_of(plan) + sampled_redoing(f, &check) > 1;
+}
+
 /* `profile` is yet to be filled in, unless the filters were packed ahead of time. */
 static void run_correlation(fallback *f, filter_profile *profile)
 {
@@ -215,10 +241,14 @@ static void run_correlation(fallback *f, filter_profile *profile)
                   f->scratch + layout_of(plan).x_survey);
     conv_call call = *f->call;
     *(is_grad_input(task) ? &call.dy_survey : &call.x_survey) = &survey;
+    correlation_check check = {plan, f->call, profile, &survey, 0};
+    if (is_hopeless(f, check, profile)) {
+        redo_all(f);
+        return;
+    }
     run_unguarded(plan, &call, f->scratch);
     survey_finish(&plan->cpu, &survey);
     const double peak = survey_peak(&survey, (range){0, survey.stretches});
-    correlation_check check = {plan, f->call, profile, &survey, 0};
     /* Zeros, as in the gradient of a branch whose scale starts at 0, are exact and have no median.
      */
     const bool blank = survey_is_blank(&plan->cpu, &survey);
@@ -238,13 +268,6 @@ static void run_correlation(fallback *f, filter_profile *profile)
     if (profile->blind_terms < 0)
         profile_find_blind_spots(plan, f->w, profile, f->scratch);
     redo_doubtful(f, &check);
-}
-
-/* As a share of direct convolution's. Transforms take about as long as the products. The cost model
- * would know better, but its answer, and so the bits, would depend on the threads. */
-static double cost_of(const conv_plan *plan)
-{
-    return 1.7 * plan->needs.multiplies / geometry_multiplies(&plan->task.geometry);
 }
 
 /* The cheapest way to all weights that needs no judging. */

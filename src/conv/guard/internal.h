@@ -93,8 +93,12 @@ void profile_find_blind_spots(const conv_plan *plan, const float *w, filter_prof
 double low_median(const conv_plan *plan, const conv_call *call, const float *w, bool thorough,
                   double enough);
 
-/* The same for a weight gradient, and always thorough. */
-double low_weight_median(const conv_plan *plan, const conv_call *call);
+/* The same for a weight gradient, and always thorough. Each S is from about so many of its terms.
+ */
+double low_weight_median(const conv_plan *plan, const conv_call *call, int64_t terms);
+
+/* Whether most non-zero values in a sample of the source are far under its root mean square. */
+bool source_is_spiky(const conv_plan *plan, const conv_call *call);
 
 /* strips.c. The forward pass and the input gradient, judged a row of tiles at a time. */
 typedef struct {
@@ -154,6 +158,9 @@ void exact_windows(fallback *f, int64_t count, const float *windows, float *resu
 /* redo.c */
 void redo_doubtful(fallback *f, const correlation_check *check);
 int64_t redo_doubtful_scratch(const conv_plan *plan);
+
+/* What redo_doubtful would cost, as a share of redo_all, from a few strips. */
+double sampled_redoing(const fallback *f, const correlation_check *check);
 
 /* gradient.c. The call must have both surveys, and they must be finished. */
 

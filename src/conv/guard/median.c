@@ -43,6 +43,7 @@ typedef struct sample_job {
     double (*draw)(const struct sample_job *job, rng *r);
     const float *w;
     double enough;
+    int64_t terms; /* of a weight, to sample */
     int64_t round;
     double *sizes;
 } sample_job;
@@ -92,7 +93,7 @@ static double draw_result(const sample_job *job, rng *r)
  * of each stratum. Taking off the norm then leaves nothing of a sum that one run rules. */
 static double draw_weight(const sample_job *job, rng *r)
 {
-    enum { RUN_TERMS = 16, SAMPLED_RUNS = 96, MOST_RUNS = 128 };
+    enum { RUN_TERMS = 16 };
     const conv_geometry *g = &job->task->geometry;
     const side_steps x = steps_of_side(x_side(g), job->task->layout),
                      dy = steps_of_side(y_side(g), job->task->layout);
@@ -102,8 +103,8 @@ static double draw_weight(const sample_job *job, rng *r)
     const int64_t width = range_size(terms.outputs[AXIS_W]), across = ceil_div(width, RUN_TERMS);
     if (terms.count == 0)
         return NAN;
-    const int64_t runs = terms.count / width * across,
-                  taken = runs > MOST_RUNS ? SAMPLED_RUNS : runs;
+    const int64_t runs = terms.count / width * across, wanted = job->terms / RUN_TERMS,
+                  taken = 3 * runs > 4 * wanted ? wanted : runs;
     /* All weights get nearly the same places, which then stay in cache. */
     rng places = rng_stream(0, RNG_SYNTHETIC, 0);
     double sum = 0, square = 0;
@@ -163,8 +164,28 @@ double low_median(const conv_plan *plan, const conv_call *call, const float *w, 
         wanted, terms < TERMS_WORTH_THREADS ? 1 : plan->cpu.threads);
 }
 
-double low_weight_median(const conv_plan *plan, const conv_call *call)
+double low_weight_median(const conv_plan *plan, const conv_call *call, int64_t terms)
 {
-    return sample_median((sample_job){.task = &plan->whole, .call = call, .draw = draw_weight},
-                         THOROUGH_SAMPLE, plan->cpu.threads);
+    return sample_median(
+        (sample_job){.task = &plan->whole, .call = call, .draw = draw_weight, .terms = terms},
+        THOROUGH_SAMPLE, plan->cpu.threads);
+}
+
+bool source_is_spiky(const conv_plan *plan, const conv_call *call)
+{
+    enum { SAMPLE = 512, CONTRAST = 16 };
+    const conv_task *task = &plan->whole;
+    const tensor_side side = source_side(task);
+    const float *source = call_source(task, call);
+    rng r = rng_stream(0, RNG_SYNTHETIC, 0);
+    double squares[SAMPLE], sum = 0;
+    for (int i = 0; i < SAMPLE; i++) {
+        const double value = source[rng_below(&r, call->n * side_pixels(side) * side.channels)];
+        sum += squares[i] = value * value;
+    }
+    int balance = 0;
+    for (int i = 0; i < SAMPLE; i++)
+        if (squares[i] > 0)
+            balance += squares[i] * CONTRAST * CONTRAST < sum / SAMPLE ? 1 : -1;
+    return balance > 0;
 }

@@ -1,6 +1,7 @@
 /* Gathering the results that are in doubt into pieces that are worth a run of direct convolution:
  * boxes of pixels, or batches of lone ones. */
 #include "base/memory.h"
+#include "base/random.h"
 #include "conv/guard/internal.h"
 
 enum { STRIPS_TOGETHER = 64, MOST_BOXES = 8 };
@@ -153,4 +154,21 @@ void redo_doubtful(fallback *f, const correlation_check *check)
     }
     redo_boxes(f, &waiting);
     redo_windows(f, &waiting.windows);
+}
+
+double sampled_redoing(const fallback *f, const correlation_check *check)
+{
+    enum { SAMPLE = 12 };
+    const conv_task *task = &f->plan->whole;
+    const int64_t each = image_strips(f->plan);
+    rng r = rng_stream(0, RNG_SYNTHETIC, 0);
+    int64_t pixels = 0;
+    for (int i = 0; i < SAMPLE; i++) {
+        const int64_t strip = rng_below(&r, f->call->n * each);
+        strip_verdict verdict;
+        judge_strips(check, (range){strip, strip + 1}, &verdict, f->scratch + room_offset(f->plan));
+        if (verdict.count > 0)
+            pixels += min64(window_price(task) * verdict.count, box_pixels(&verdict.box));
+    }
+    return (double)(pixels * each) / (double)(SAMPLE * side_pixels(result_side(task)));
 }
