@@ -36,6 +36,7 @@ const double fitted_prices[PRICES][2] = {
     [PRICE_PANEL_SUM] = {1.87, 3.37},
     [PRICE_AXIS_POINT] = {1.87, 4.5},
     [PRICE_AXIS_SIZE] = {0.16, 0.15},
+    [PRICE_AXIS_PAIRED] = {1, 2.4},
     [PRICE_AXIS_PLAIN] = {6.53, 10.6},
     [PRICE_FFT_DOWN] = {9.67, 20.5},
     [PRICE_FFT_ACROSS] = {10.6, 11.4},

@@ -42,6 +42,7 @@ typedef enum {
     PRICE_PANEL_SUM,      /* starting and storing a vector of sums */
     PRICE_AXIS_POINT,     /* a vector of Winograd's points */
     PRICE_AXIS_SIZE,      /* more for each point of its transform */
+    PRICE_AXIS_PAIRED,    /* more in a weight gradient, which holds two transformed tensors */
     PRICE_AXIS_PLAIN,     /* a vector of a plain sum's */
     PRICE_FFT_DOWN,       /* a vector of an FFT's, down the columns */
     PRICE_FFT_ACROSS,     /* and along the rows */

@@ -37,9 +37,12 @@ typedef struct {
     const float *bias; /* of an inverse transform, for each channel of a run; optional */
     bool relu;
     bool accumulate; /* in place of those two */
-    bool streams;    /* an FFT down the columns may write past the cache, in whole aligned lines */
+    bool streams;    /* it may write past the cache, in whole aligned lines */
     thin_sources thin;
 } axis_view;
+
+/* In a kernel. Vectors of less than a line would leave many lines half written. */
+#define CAN_STREAM(type) (LANES * sizeof(type) == LINE * sizeof(float))
 
 /* Points are floats, with room for whole cache lines. Pixels are values of the family's type. */
 typedef void axis_function(const axis_view *view, const void *from, void *to);

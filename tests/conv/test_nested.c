@@ -2,6 +2,7 @@
 #include <stdio.h>
 
 #include "conv/nested/variants.h"
+#include "kernels/axis_transforms.h"
 #include "support.h"
 
 #define VOLUME "t=3,r=3,s=3,pad=1"
@@ -129,6 +130,33 @@ static void streams_what_no_cache_holds(void **state)
     }
 }
 
+/* The tensors would have to be huge, so the kernel is told directly. */
+static void streamed_results_equal_stored_ones(void **state)
+{
+    enum { CHANNELS = 2 * LINE, POINTS = 10, FLOATS = POINTS * CHANNELS };
+    _Alignas(LINE * sizeof(float)) float points[FLOATS], results[2][FLOATS];
+    for (int i = 0; i < FLOATS; i++)
+        points[i] = (float)(i * 7 % 11 - 5);
+    for (int isa = 0; test_kernels_at(isa); isa++) {
+        const axis_transform *t = axis_transforms_for(test_kernels_at(isa), VALUES_FP32)->winograd;
+        for (t++; t->size; t++) {
+            memset(results, 0, sizeof results);
+            for (int streams = 0; streams < 2; streams++)
+                t->roles[TO_OUTPUT](&(axis_view){.channels = CHANNELS,
+                                                 .inner = ONCE,
+                                                 .outer = ONCE,
+                                                 .pixel = CHANNELS,
+                                                 .point = CHANNELS,
+                                                 .real = {0, t->size - t->taps},
+                                                 .bias = points,
+                                                 .relu = true,
+                                                 .streams = streams},
+                                    points, results[streams]);
+            assert_memory_equal(results[0], results[1], sizeof results[0]);
+        }
+    }
+}
+
 static void dilations_interleave_sub_images(void **state)
 {
     check_problem("n=1,c=4,d=7,h=11,w=13,k=5,t=3,r=3,s=3,pad=2x3x4,dilation=2x3x4", "winograd-", 2);
@@ -190,6 +218,7 @@ int main(void)
         cmocka_unit_test(every_size_of_fft),
         cmocka_unit_test(thin_sources_share_their_lanes),
         cmocka_unit_test(streams_what_no_cache_holds),
+        cmocka_unit_test(streamed_results_equal_stored_ones),
         cmocka_unit_test(dilations_interleave_sub_images),
         cmocka_unit_test(long_rows_are_cut_and_groups_kept_apart),
         cmocka_unit_test(filters_are_transformed_as_they_are_used),

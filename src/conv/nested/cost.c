@@ -17,7 +17,8 @@ static double axis_cost(const nesting *n, int axis)
     if (t->size && !t->taps)
         return cost_vectors(cpu, axis == AXIS_W ? PRICE_FFT_ACROSS : PRICE_FFT_DOWN, points);
     return t->size ? cost_vectors(cpu, PRICE_AXIS_POINT, points) +
-                         cost_vectors(cpu, PRICE_AXIS_SIZE, points * points)
+                         cost_vectors(cpu, PRICE_AXIS_SIZE, points * points) +
+                         cost_vectors(cpu, PRICE_AXIS_PAIRED, n->gradient ? points : 0)
                    : cost_vectors(cpu, PRICE_AXIS_PLAIN, points);
 }
 

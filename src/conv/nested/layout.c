@@ -161,19 +161,19 @@ static void lay_out_scratch(nesting *n)
     n->at.filters = take(&n->at.end, in_place ? 0 : filter_floats(n));
 }
 
-/* Blocks that the last cache cannot keep push the results out of it too. Strips are streamed only
- * if nothing reads them back at once. */
+/* An FFT's blocks that the last cache cannot keep push the results out of it too. Strips are
+ * streamed only if nothing reads them back at once. */
 static void choose_streams(nesting *n)
 {
     const conv_task *task = &n->plan->task;
     const cpu_team *cpu = &n->plan->cpu;
     const tensor_side *side = &n->result.side;
-    if (!n->choice.fft || task->layout != LAYOUT_NHWC)
+    if (cpu->kernels->lanes < LINE || task->layout != LAYOUT_NHWC)
         return;
     const working_set own = private_set(cpu, (double)(n->at.filters - n->at.sources));
     const double shared = is_swept(n) ? (double)(n->points * n->source.point) : 0;
-    const bool spills =
-        !n->choice.thin && cache_misses(cpu, CACHE_LEVELS - 1, own.all + shared) > 0;
+    const bool spills = n->choice.fft && !n->choice.thin &&
+                        cache_misses(cpu, CACHE_LEVELS - 1, own.all + shared) > 0;
     n->streams_strips = spills && n->axes[AXIS_D].size == 1;
     n->streams_results =
         !n->gradient && task->type == VALUES_FP32 && n->result.channels % LINE == 0 &&

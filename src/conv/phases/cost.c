@@ -197,6 +197,8 @@ static double fused_cycles(const conv_plan *plan, const phasing *p, double stagi
     const double traffic = cost_traffic(cpu, PRICE_STAGED, staged, private_set(cpu, 1.5 * staged)) +
                            rereading_cost(cpu, p, all) +
                            (gradient ? 2 : 1) * cost_traffic(cpu, PRICE_MATRICES, matrices, all);
+    for (int axis = 0; gradient && !p->is_fft && axis < SPATIAL_AXES; axis++)
+        staging += p->axes[axis].transform ? cost_vectors(cpu, PRICE_AXIS_PAIRED, staged) : 0;
     const double work = (double)blocks * (staging + products + traffic) + tensor_cost(plan, p),
                  filters = filter_cost(plan, p) + cost_traffic(cpu, PRICE_STAGED, matrices, all);
     if (gradient) {

@@ -45,9 +45,6 @@ typedef struct {
     const float *sources; /* thin ones, of this tile */
 } staged_fft;
 
-/* Narrower vectors would leave many lines half written. */
-enum { CAN_STREAM = LANES == LINE && !IS_BF16 };
-
 INLINE bool has_real_pixels(fft_role role)
 {
     return role == DOWN || role == UP;
@@ -103,7 +100,7 @@ INLINE void store_pixel(fft_role role, const pixel_store *s, int64_t place, vec 
 {
     if (role == UP)
         v = vec_max(s->floor, v + s->bias);
-    if (CAN_STREAM && role == UP && s->streams) {
+    if (CAN_STREAM(value) && role == UP && s->streams) {
         values_stream(s->pixels + place, v);
         return;
     }
@@ -164,7 +161,7 @@ INLINE void stage_to_points(fft_role role, int radix, const staged_fft *f, float
             const cvec z = out[j];
             const vec scaled = z.re * scale, of_data[] = {z.re + z.im, z.re, z.im},
                       of_filter[] = {scaled, z.im * -scale - scaled, z.im * -scale + scaled};
-            if (CAN_STREAM && role == DOWN && streams) {
+            if (CAN_STREAM(value) && role == DOWN && streams) {
                 vec_stream(points, z.re);
                 vec_stream(points + stride, z.im);
                 points += 2 * stride;
@@ -433,7 +430,7 @@ __attribute__((noinline)) static void transform(fft_role role, vector_function *
     }
     if (v->channels % LANES)
         transform_ragged(role, function, &f, pixels, points);
-    if (CAN_STREAM && v->streams)
+    if (CAN_STREAM(value) && v->streams)
         vec_stream_end();
 }
 

@@ -34,7 +34,7 @@ typedef struct {
 typedef struct {
     int64_t pixel, point, size;
     uint64_t real; /* a bit for each position */
-    bool accumulate;
+    bool accumulate, streams;
     vec floor;
 } axis_steps;
 
@@ -68,6 +68,8 @@ INLINE void finish_vector(generality g, const axis_steps *s, value *pixel, vec s
 {
     if (g == BARE)
         values_store_n(pixel, sum, LANES);
+    else if (CAN_STREAM(value) && g == GENERAL && s->streams)
+        values_stream(pixel, vec_max(s->floor, sum + bias));
     else if (!IS_BF16 && s->accumulate)
         values_store_n(pixel, sum + values_load_n(pixel, width), width);
     else
@@ -117,10 +119,13 @@ INLINE void transform_vectors(transform_kind kind, generality g, const axis_view
                               const vector_loops *l)
 {
     const int64_t real = range_size(view->real), width = g == RAGGED ? l->width : LANES;
-    const axis_steps s = {
-        view->pixel,      view->point,
-        view->size,       real > 0 ? UINT64_MAX >> (64 - real) << view->real.first : 0,
-        view->accumulate, vec_set(view->relu ? 0 : -__builtin_inff())};
+    const axis_steps s = {view->pixel,
+                          view->point,
+                          view->size,
+                          real > 0 ? UINT64_MAX >> (64 - real) << view->real.first : 0,
+                          view->accumulate,
+                          view->streams,
+                          vec_set(view->relu ? 0 : -__builtin_inff())};
     const bool finishes =
         g != BARE && (kind.plain ? kind.plain >= ADD_UP : is_inverse(kind.winograd));
     const strided_loop tight = l->tight;
@@ -150,7 +155,7 @@ INLINE void transform_loops(transform_kind kind, const axis_view *v, const vecto
     if (loops->width < LANES)
         transform_vectors(kind, RAGGED, v, loops);
     else if (kind.plain || IS_BF16 || range_size(v->real) < kind.winograd.n ||
-             (is_inverse(kind.winograd) && (v->bias || v->relu || v->accumulate)))
+             (is_inverse(kind.winograd) && (v->bias || v->relu || v->accumulate || v->streams)))
         transform_vectors(kind, GENERAL, v, loops);
     else
         transform_vectors(kind, BARE, v, loops);
@@ -179,6 +184,8 @@ __attribute__((noinline)) static void transform(loops_function *function, const 
         loops = (vector_loops){inner, vectors, 0, LANES, LANES, pixels, points, v->bias};
     for (int64_t i = 0; i < outer.count; i++, loops.pixels += outer.a, loops.points += outer.b)
         function(v, &loops);
+    if (CAN_STREAM(value) && v->streams)
+        vec_stream_end();
 }
 
 #define INSTANCE(name, pixels, points, ...)                                    \
