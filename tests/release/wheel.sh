@@ -1,6 +1,9 @@
 #!/usr/bin/env bash
 # Installs the wheel in BUILD/dist, and then the last commit from a git URL, each in a fresh
 # environment outside the checkout. With ccache, the second compiles nothing anew.
+
+# ccache tells compilers and locales apart, so pip gets those that the wheel was built with.
+as_given=(env -u CC -u LC_ALL ${CC:+"CC=$CC"} ${LC_ALL:+"LC_ALL=$LC_ALL"})
 # shellcheck source=tests/support/script_support.sh
 source "$(dirname "$0")/../support/script_support.sh"
 unset PLEAT_LIBRARY PYTHONPATH LD_LIBRARY_PATH
@@ -25,7 +28,7 @@ END
 try_install() {
     echo "pip install $2"
     quietly python3 -m venv "$1"
-    quietly "$1/bin/pip" install "$2"
+    quietly "${as_given[@]}" "$1/bin/pip" install "$2"
     quietly "$1/bin/pip" freeze
     [ "$(sed 's/[ =].*//' output | xargs)" = "libpleat numpy" ] || fail "it needs more: $(cat output)"
     quietly "$1/bin/python" use.py
