@@ -2,6 +2,7 @@
  * or two register tiles. */
 #pragma once
 
+#include "kernels/isa/add_product.h"
 #include "kernels/isa/strand_gather.h"
 
 #define TRIO_ROWS (LANES / 2)
@@ -39,18 +40,6 @@ INLINE void fetch_next(fetch_run *run)
     __builtin_prefetch(run->next + LINE, 0, 2);
     run->next += run->step;
     run->count--;
-}
-
-/* These tiles take nearly all the slots that a core has for instructions, which it may share with
- * another thread. Left to itself, GCC adds moves, and loads every factor apart. */
-INLINE vec add_product(vec sum, vec a, vec b)
-{
-#if (defined(__AVX512F__) && LANES == 16) || (defined(__FMA__) && LANES == 8)
-    __asm__ volatile("vfmadd231ps %2, %1, %0" : "+v"(sum) : "v"(a), "v"(b));
-    return sum;
-#else
-    return vec_fma(a, b, sum);
-#endif
 }
 
 INLINE vec add_loaded_product(vec sum, const float *a, vec b)

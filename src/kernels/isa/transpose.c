@@ -1,5 +1,5 @@
 /* Rearranging matrices. Transposition goes a square of LANES x LANES at a time. */
-#include "kernels/isa/isa.h"
+#include "kernels/isa/nines.h"
 
 /* Walks the lines of a transposition without dividing. */
 typedef struct {
@@ -42,27 +42,12 @@ INLINE void square_from_lines(const transposition *t, float *matrix, int64_t row
             vec_store_n(matrix + i * t->row_stride, square[i], cols);
 }
 
-enum { NINE = 9 };
-
-/* LANES rows of nine floats that follow each other, such as 3x3 filters. Nine is odd, so a column's
- * floats are all in different lanes. Rotating lane l by l vectors brings them into one. */
 INLINE void nine_columns_to_lines(const float *matrix, float *lines, int64_t line_stride)
 {
-    ivec lane;
-    FOR_UNROLLED (l, LANES)
-        lane[l] = (int32_t)l;
-    vec v[NINE], turned[NINE];
+    vec columns[NINE];
+    load_nine_columns(matrix, columns);
     FOR_UNROLLED (i, NINE)
-        v[i * LANES % NINE] = vec_load_once(matrix + i * LANES);
-    FOR_UNROLLED (bit, __builtin_ctz(LANES)) {
-        FOR_UNROLLED (i, NINE)
-            turned[i] = vec_select((lane & 1 << bit) != 0, v[(i + NINE - (1 << bit)) % NINE], v[i]);
-        FOR_UNROLLED (i, NINE)
-            v[i] = turned[i];
-    }
-    FOR_UNROLLED (i, NINE)
-        vec_store(lines + i * line_stride,
-                  vec_permute(v[i], (lane * NINE + (int32_t)i) & (LANES - 1)));
+        vec_store(lines + i * line_stride, columns[i]);
 }
 
 void KERNEL(to_lines)(const transposition *shape, const float *matrix, float *lines)
