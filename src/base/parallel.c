@@ -70,9 +70,17 @@ void parallel_poll(void)
     polling.due = clock_seconds() + interval;
 }
 
+enum { MOST_STRETCHES = 64 };
+
+/* Items that are yet to be taken. */
 typedef struct {
     _Alignas(64) atomic_int_fast64_t next;
-    int64_t count;
+    int64_t end;
+} stretch;
+
+typedef struct {
+    stretch *stretches;
+    int count; /* of the stretches */
     parallel_task *task;
     const void *job;
     const int64_t *stop_flag; /* of the attempt that the loop is in, or NULL */
@@ -88,10 +96,13 @@ static void take_items(void *user)
 {
     const share *own = user;
     loop *l = own->l;
-    for (int64_t item;
-         (item = atomic_fetch_add_explicit(&l->next, 1, memory_order_relaxed)) < l->count;) {
-        l->task(l->job, item, own->thread);
-        parallel_poll();
+    for (int turn = 0; turn < l->count; turn++) {
+        stretch *s = &l->stretches[(own->thread + turn) % l->count];
+        for (int64_t item;
+             (item = atomic_fetch_add_explicit(&s->next, 1, memory_order_relaxed)) < s->end;) {
+            l->task(l->job, item, own->thread);
+            parallel_poll();
+        }
     }
 }
 
@@ -108,13 +119,29 @@ static void join_loop(void *shared, int thread)
         set_float_mode(mode);
 }
 
-void parallel_for(int threads, int64_t count, parallel_task *task, const void *job)
+static void run_loop(int threads, int64_t count, int parts, parallel_task *task, const void *job)
 {
-    loop l = {0, count, task, job, stop_attempt_flag(), false};
+    stretch stretches[MOST_STRETCHES];
+    for (int i = 0; i < parts; i++) {
+        const range items = share_range(i, parts, count);
+        atomic_init(&stretches[i].next, items.first);
+        stretches[i].end = items.end;
+    }
+    loop l = {stretches, parts, task, job, stop_attempt_flag(), false};
     if (threads <= 1 || count <= 1)
         join_loop(&l, 0);
     else
         team_run(threads, join_loop, &l);
     if (l.abandoned)
         stop_abandon_attempt();
+}
+
+void parallel_for(int threads, int64_t count, parallel_task *task, const void *job)
+{
+    run_loop(threads, count, 1, task, job);
+}
+
+void parallel_for_nearby(int threads, int64_t count, parallel_task *task, const void *job)
+{
+    run_loop(threads, count, (int)clamp64(min64(threads, count), 1, MOST_STRETCHES), task, job);
 }

@@ -13,6 +13,10 @@ typedef void parallel_task(const void *job, int64_t item, int thread);
  * floating-point mode back. */
 void parallel_for(int threads, int64_t count, parallel_task *task, const void *job);
 
+/* The same, but each thread starts on a stretch of the items of its own, and then helps the others.
+ * So neighbouring items meet in one core's cache, and in the same core's as in the loop before. */
+void parallel_for_nearby(int threads, int64_t count, parallel_task *task, const void *job);
+
 /* Gives this thread something to do now and then as it computes; NULL ends that. */
 void parallel_set_poll(void (*hook)(void *user), void *user);
 

@@ -29,7 +29,7 @@ void sum_arrays(const cpu_team *cpu, const float *arrays, int64_t count, int64_t
 {
     const sum_job job = {cpu->kernels, arrays, sums,       count,
                          stride,       length, accumulate, VALUES_FP32};
-    parallel_for(cpu->threads, ceil_div(length, ARRAY_BLOCK), sum_block, &job);
+    parallel_for_nearby(cpu->threads, ceil_div(length, ARRAY_BLOCK), sum_block, &job);
 }
 
 static void add_bf16_pixels(const sum_job *job, range pixels, float *sums)

@@ -11,8 +11,8 @@ enum { PANEL_WIDTH = 3, MOST_WINDOW_TAPS = 128 };
 /* Some channels of a small tensor as [pixel][channel], and where each window lies in them. */
 typedef struct {
     float *pixels;
-    const int32_t *places; /* [tap][output] */
-    int64_t tap_stride;    /* of the places */
+    const int32_t *places;  /* [tap][output] */
+    int64_t tap_stride;     /* of the places */
     int64_t taps, channels; /* channels: a multiple of LINE */
 } window_source;
 
@@ -24,7 +24,8 @@ typedef struct {
     int64_t a_row, c_row;
     bool accumulate;
     bool stream; /* write past the cache */
-    /* At most lanes / 4 more columns of b, each stored as a row. They need a depth of whole lines. */
+    /* At most lanes / 4 more columns of b, each stored as a row. They need a depth of whole lines.
+     */
     const float *extra;
     int64_t extras, extra_row;
 } window_product;

@@ -47,7 +47,9 @@ static int64_t sum_under(int threads, int64_t count)
 {
     total = 0;
     parallel_for(threads, count, add_item, NULL);
-    return total;
+    const int64_t sum = total;
+    parallel_for_nearby(threads, count, add_item, NULL);
+    return total == 2 * sum ? sum : -1;
 }
 
 static void every_item_runs_once_as_the_team_grows_and_shrinks(void **state)

@@ -1,4 +1,5 @@
-/* The algorithms of src/conv/phases/ and unrolled.c, on shapes that reach each of their ways. */
+/* The algorithms of src/conv/phases/ and src/conv/unrolled/, on shapes that reach each of their
+ * ways. */
 #include "conv/phases/phases.h"
 #include "support.h"
 
@@ -179,6 +180,9 @@ static void few_outputs_leave_the_filters_where_they_are(void **state)
         check_exactly("n=2,c=80,h=2,w=3,k=110,r=4,s=4,stride=2,pad=1", "direct-unrolled", layout);
         check_exactly("n=1,c=80,d=3,h=4,w=9,k=70,t=3,r=3,s=3,stride=2,pad=1,dilation=1x1x2",
                       "direct-unrolled", layout);
+        check_exactly("n=1,c=160,h=7,w=7,k=21,r=3,s=3,pad=1", "direct-unrolled", layout);
+        check_exactly("n=4,c=208,h=5,w=5,k=139,r=1,s=1", "direct-unrolled", layout);
+        check_exactly("n=3,c=48,h=5,w=9,k=37,r=2,s=3,stride=2", "direct-unrolled", layout);
     }
 }
 

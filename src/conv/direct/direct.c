@@ -314,7 +314,7 @@ void direct_run_part(const conv_plan *plan, const conv_geometry *part, const con
                       .scratch = scratch,
                       .stream = stream};
     job.b.grid.whole = to;
-    parallel_for(plan->cpu.threads, job.b.runs * job.b.panel_parts, compute_task, &job);
+    parallel_for_nearby(plan->cpu.threads, job.b.runs * job.b.panel_parts, compute_task, &job);
 }
 
 static void direct_run(const conv_plan *plan, const conv_call *call, float *scratch)

@@ -245,7 +245,7 @@ void direct_gradient_run(const conv_plan *given, const conv_geometry *part, cons
                               b,       n,
                               summed,  min64(b.slots, patch_count(&b.grid, summed)),
                               scratch, scratch + b.slots * partial_gradient_floats(g)};
-    parallel_for(plan.cpu.threads, job.slots * b.filter_parts, sum_slot, &job);
+    parallel_for_nearby(plan.cpu.threads, job.slots * b.filter_parts, sum_slot, &job);
     finish_weight_gradient(&plan, job.partials, job.slots, call->dw);
 }
 

@@ -146,7 +146,7 @@ static void run(const conv_plan *plan, const conv_call *call, float *scratch)
         job.found = &found;
     }
     fill_gaps(plan, call);
-    parallel_for(plan->cpu.threads, matrix_tasks(&job.b), compute_task, &job);
+    parallel_for_nearby(plan->cpu.threads, matrix_tasks(&job.b), compute_task, &job);
     if (job.found)
         redo_doubtful_pieces(&job);
     finish_gradient(&job);

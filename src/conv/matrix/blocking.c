@@ -48,6 +48,20 @@ static int64_t slot_count(const conv_plan *plan, const matrix_product *p, const 
                               : slots;
 }
 
+/* Each cut of one side has the other gathered again, so the longer parts are cut first. But cores
+ * that share the rows of a result in their caches fight over its lines; see cost.c. */
+static int side_to_cut(const matrix_product *p, const matrix_blocking *b, int64_t workers)
+{
+    enum { RIVALRY_TERMS = 640, LEAST_ROWS = 24 };
+    const int64_t rows = p->sides[ROWS].count, cols = p->sides[COLUMNS].count;
+    const bool fights =
+        rows * cols <= 4 * workers * NEAR_FLOATS && rows > LEAST_ROWS * (b->parts[ROWS] + 1);
+    const double weight = fights ? 1 + RIVALRY_TERMS / (double)p->terms : 1;
+    const double lean =
+        weight * (double)(rows * b->parts[COLUMNS]) - (double)(cols * b->parts[ROWS]);
+    return lean == 0 ? b->passing : lean > 0 ? ROWS : COLUMNS;
+}
+
 static void cut_into_tasks(const conv_plan *plan, const matrix_product *p, int64_t workers,
                            matrix_blocking *b)
 {
@@ -60,12 +74,8 @@ static void cut_into_tasks(const conv_plan *plan, const matrix_product *p, int64
     b->parts[held] = ceil_div(units[held], ceil_div(plan->variant.knobs[KNOB_HELD], b->unit[held]));
     b->parts[passing] = 1;
     b->slots = slot_count(plan, p, b, workers);
-    /* Each cut of one side has the other gathered again, so the longer parts are cut first. */
     while (matrix_tasks(b) % workers != 0 && matrix_tasks(b) < 4 * workers) {
-        const int side =
-            p->sides[held].count * b->parts[passing] > p->sides[passing].count * b->parts[held]
-                ? held
-                : passing;
+        const int side = side_to_cut(p, b, workers);
         if (b->parts[side] == units[side])
             break;
         b->parts[side]++;

@@ -97,6 +97,24 @@ static double crowding_cost(const conv_plan *plan, const matrix_product *p,
                          : 0;
 }
 
+/* Cores fetch ahead of what they write. Where two share a row of a result that their caches hold,
+ * they take lines from each other each time that they pass along it. */
+static double rivalry_cost(const conv_plan *plan, const matrix_product *p, const matrix_blocking *b)
+{
+    enum { LINES_AT_STAKE = 12 };
+    const cpu_team *cpu = &plan->cpu;
+    const double rows = (double)p->sides[ROWS].count,
+                 own = rows * (double)p->sides[COLUMNS].count / cpu->threads;
+    if (b->parts[COLUMNS] == 1 || b->slots >= cpu->threads)
+        return 0;
+    /* Where each core starts on its own rows, they meet only as one helps the other. */
+    const double meetings = b->held == COLUMNS && b->parts[ROWS] >= cpu->threads ? 0.3 : 1;
+    return meetings * fmax(1 - 2 * cache_misses(cpu, 1, own), 0) *
+           cost_crossing(cpu, PRICE_HANDED_LINE,
+                         rows * sqrt((double)b->blocks) * LINES_AT_STAKE * LINE *
+                             (double)min64(b->parts[COLUMNS], cpu->threads));
+}
+
 /* The gaps in dx, and the partial results of dw. */
 static double finishing_cost(const conv_plan *plan, const matrix_product *p,
                              const matrix_blocking *b)
@@ -112,6 +130,17 @@ static double finishing_cost(const conv_plan *plan, const matrix_product *p,
                              cost_copy(cpu, moved) + cost_vectors(cpu, PRICE_TRANSPOSE, turned),
                              cpu->threads)
                : 0;
+}
+
+/* A product that stays in the cores' own caches gains less from even shares than it loses when a
+ * task changes hands. Its few tasks are as good as so many times more. */
+static int64_t evenness(const cpu_team *cpu, const matrix_product *p, int64_t tasks)
+{
+    const double rows = (double)p->sides[ROWS].count, cols = (double)p->sides[COLUMNS].count,
+                 floats = rows * cols + (rows + cols) * (double)p->terms;
+    return tasks % cpu->threads == 0 && cache_misses(cpu, 1, floats / cpu->threads) < 0.4
+               ? max64(4 * cpu->threads / tasks, 1)
+               : 1;
 }
 
 double matrix_cycles(const conv_plan *plan, const matrix_product *p, const matrix_blocking *b)
@@ -139,6 +168,7 @@ double matrix_cycles(const conv_plan *plan, const matrix_product *p, const matri
         work += cost_traffic(cpu, PRICE_SCATTERED,
                              (double)(b->parts[COLUMNS] * 6 * LINE) * (double)p->sides[ROWS].count,
                              shared_set(results));
+    work += rivalry_cost(plan, p, b);
     double packing = 0;
     for (int side = 0; side < SIDES; side++) {
         const bool is_filters = p->sides[side].tensor == PLEAT_GRAD_WEIGHT,
@@ -153,5 +183,6 @@ double matrix_cycles(const conv_plan *plan, const matrix_product *p, const matri
             packing = cost_shared(cpu, gathering, cpu->threads) +
                       cost_crossing(cpu, PRICE_SHARED_LINE, floats) / 4;
     }
-    return packing + cost_shared(cpu, work, tasks) + finishing_cost(plan, p, b);
+    return packing + cost_shared(cpu, work, tasks * evenness(cpu, p, tasks)) +
+           finishing_cost(plan, p, b);
 }

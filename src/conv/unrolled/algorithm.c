@@ -21,17 +21,20 @@ static int64_t chunk_channels(const conv_task *task, int64_t shares)
     return min64(round_up(ceil_div(own, ceil_div(own, max64(wanted / unit, 1) * unit)), unit), own);
 }
 
-/* A panel's rows must fit L1, and the next one's the few sets of L2 that they may fall in. */
+/* A panel's rows must fit L1, and the next one's the few sets of L2 that they may fall in. But
+ * the blocks' sums are added in a row, and too many would gather rounding errors. */
 static int64_t filters_in_block(const conv_plan *plan, const unrolled_sizes *s)
 {
     enum { MOST = 128, L2_FLOATS = 128 * KIB };
     const bool is_light = s->outputs <= windows_kernels_for(plan->cpu.kernels)->tile_rows;
-    return is_light ? LINE / 2 : clamp64(L2_FLOATS / (s->features & -s->features), LINE, MOST);
+    return max64(is_light ? LINE / 2
+                          : clamp64(L2_FLOATS / (s->features & -s->features), LINE, MOST),
+                 ceil_div(plan->task.geometry.k, LONGEST_GUARDED_SUM / 2));
 }
 
 static int64_t outputs_in_lanes(int64_t outputs, int64_t lanes)
 {
-    return 2 * outputs <= lanes           ? 0
+    return 2 * outputs <= lanes             ? 0
            : 4 * (outputs % lanes) <= lanes ? outputs / lanes * lanes
                                             : round_up(outputs, lanes);
 }
@@ -66,8 +69,12 @@ unrolled_sizes unrolled_sizes_of(const conv_plan *plan, int64_t n)
     s.pixel_row = s.reads_in_place ? g->c : odd_lines(s.chunk);
     s.feature_row = odd_lines(s.chunk * s.taps);
     s.y_row = back ? odd_lines(g->k) : forward ? s.place_row : most_outputs;
-    const int64_t y_rows = back ? most_outputs : forward ? ceil_div(lines, s.shares) * LINE : g->k,
-                  rows = back ? most_outputs : forward ? lanes / 2 : 0,
+    const int64_t y_rows = back      ? most_outputs
+                           : forward ? ceil_div(lines, s.shares) * LINE
+                                     : g->k,
+                  rows = back      ? most_outputs
+                         : forward ? lanes / 2
+                                   : 0,
                   panels = back      ? s.block * width
                            : forward ? s.chunk * s.taps * round_up(most_outputs, width)
                                      : most_outputs * round_up(s.chunk * s.taps, width);
@@ -103,11 +110,11 @@ static double product_cost(const conv_plan *plan, const unrolled_sizes *s)
         return tiles_cost(plan, k, length, s->outputs);
     if (is_grad_input(&plan->task))
         return (double)k / (double)s->block * tiles_cost(plan, s->outputs, length, s->block);
-    return s->in_lanes == 0 ? cost_dot_products(cpu, k, s->outputs, length)
-                            : tiles_cost(plan, k, s->in_lanes, length) +
-                                  2 * cost_vectors(cpu, PRICE_DOT_MULTIPLY,
-                                                   (double)(max64(s->outputs - s->in_lanes, 0) * k *
-                                                            length));
+    return s->in_lanes == 0
+               ? cost_dot_products(cpu, k, s->outputs, length)
+               : tiles_cost(plan, k, s->in_lanes, length) +
+                     2 * cost_vectors(cpu, PRICE_DOT_MULTIPLY,
+                                      (double)(max64(s->outputs - s->in_lanes, 0) * k * length));
 }
 
 /* Staging the tensors, and unrolling x. What is not shared out is repeated by every share. */
@@ -116,9 +123,8 @@ static double moving_cost(const conv_plan *plan, const unrolled_sizes *s)
     const cpu_team *cpu = &plan->cpu;
     const conv_geometry *g = &plan->task.geometry;
     const bool forward = plan->task.pass == PLEAT_FORWARD;
-    const int64_t taps = forward || s->taps == 1 || s->taps == 9
-                             ? s->taps
-                             : round_up(s->taps, cpu->kernels->lanes);
+    const int64_t taps =
+        forward || s->taps == 1 || s->taps == 9 ? s->taps : round_up(s->taps, cpu->kernels->lanes);
     const double x = (double)(s->pixels * g->c), y = (double)(s->outputs * g->k),
                  shares = (double)s->shares;
     return (forward ? shares : 1) *
@@ -137,9 +143,9 @@ static conv_needs needs(const conv_plan *plan)
                  product = chunks * product_cost(plan, &s),
                  reading = cost_traffic(cpu, PRICE_SWEPT, weights, filter_set(weights)),
                  /* The filters are fetched while others are multiplied. */
-                 work = fmax(product, reading) + 0.2 * fmin(product, reading) + moving_cost(plan, &s) +
-                        cost_traffic(cpu, PRICE_FETCHED, chunks * (double)(s.outputs * g->k),
-                                     private_set(cpu, (double)s.floats));
+        work = fmax(product, reading) + 0.1 * fmin(product, reading) + moving_cost(plan, &s) +
+               cost_traffic(cpu, PRICE_FETCHED, chunks * (double)(s.outputs * g->k),
+                            private_set(cpu, (double)s.floats));
     return (conv_needs){.scratch_floats = cpu->threads * s.floats,
                         .cycles = cost_shared(cpu, work, s.shares),
                         .skips_padding = is_grad_input(&plan->task) || !has_padding(g)};
@@ -163,5 +169,5 @@ static void list_variants(const conv_task *task, const cpu_team *cpu, variant_li
     variant_add(list, &conv_direct_unrolled, (int64_t[KNOBS]){0}, "windows");
 }
 
-const conv_algorithm conv_direct_unrolled = {"direct-unrolled", declines, list_variants,
-                                             needs,             NULL,     unrolled_run};
+const conv_algorithm conv_direct_unrolled = {
+    "direct-unrolled", declines, list_variants, needs, NULL, unrolled_run};

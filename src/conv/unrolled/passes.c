@@ -180,7 +180,8 @@ static void find_output(worker *w, range filters)
                                   .extra_row = s->feature_row};
         job->kernels->to_columns(&w->x, s->in_lanes, w->panels);
         for (int64_t i = 0; i < p.extras; i++)
-            job->kernels->to_row(&w->x, s->in_lanes + i, w->rows + i * s->feature_row, PANEL_WIDTH * job->plan->cpu.kernels->lanes);
+            job->kernels->to_row(&w->x, s->in_lanes + i, w->rows + i * s->feature_row,
+                                 PANEL_WIDTH * job->plan->cpu.kernels->lanes);
         if (s->in_lanes > 0)
             job->kernels->multiply_panels(&p, true);
         else
@@ -240,17 +241,17 @@ static void find_weight_gradient(worker *w, range channels)
     const view dy = read_dy(w, true);
     for (int64_t first = channels.first; first < channels.end; first += s->chunk) {
         read_x(w, chunk_at(s, first, channels.end));
-        const window_product p = {
-            .rows = k,
-            .cols = w->x.channels * s->taps,
-            .depth = s->outputs,
-            .a = dy.start,
-            .b = w->panels,
-            .c = job->call->dw + first * s->taps,
-            .a_row = dy.row,
-            .c_row = s->features,
-            .stream = table->lanes == LINE &&
-                      worth_streaming(VALUES_FP32, job->call->dw, k, s->features)};
+        const window_product p = {.rows = k,
+                                  .cols = w->x.channels * s->taps,
+                                  .depth = s->outputs,
+                                  .a = dy.start,
+                                  .b = w->panels,
+                                  .c = job->call->dw + first * s->taps,
+                                  .a_row = dy.row,
+                                  .c_row = s->features,
+                                  .stream =
+                                      table->lanes == LINE &&
+                                      worth_streaming(VALUES_FP32, job->call->dw, k, s->features)};
         for (int64_t output = 0; output < s->outputs; output++)
             job->kernels->to_row(&w->x, output, w->panels + output * width, s->outputs * width);
         job->kernels->multiply_panels(&p, false);

@@ -3,8 +3,8 @@
 
 #include "kernels/isa/isa.h"
 
-/* Register tiles take nearly all the slots that a core has for instructions, which it may share with
- * another thread. Left to itself, GCC adds moves, and loads every factor apart. */
+/* Register tiles take nearly all the slots that a core has for instructions, which it may share
+ * with another thread. Left to itself, GCC adds moves, and loads every factor apart. */
 INLINE vec add_product(vec sum, vec a, vec b)
 {
 #if (defined(__AVX512F__) && LANES == 16) || (defined(__FMA__) && LANES == 8)

@@ -36,12 +36,13 @@ typedef vec window_sums[WINDOW_ROWS][PANEL_WIDTH];
 typedef struct {
     const float *a[2], *b;
     float *panel;
-    int64_t a_row, b_row, b_ahead;
+    int64_t a_row, three_rows, b_row, b_ahead;
 } window_cursor;
 
 INLINE const float *row_of_a(const window_cursor *at, int64_t row)
 {
-    return at->a[row / HALF_ROWS] + row % HALF_ROWS * at->a_row;
+    return at->a[row / HALF_ROWS] +
+           (row % HALF_ROWS == 3 ? at->three_rows : row % HALF_ROWS * at->a_row);
 }
 
 INLINE void add_terms(window_tile tile, window_sums sums, window_cursor *at, int terms)
@@ -72,13 +73,17 @@ INLINE void add_extra_lap(window_tile tile, const window_cursor *at, const float
 {
     FOR_UNROLLED (part, LINE / LANES) {
         const vec of_extra = vec_load_once(extra + part * LANES);
-        FOR_UNROLLED (i, tile.rows)
-            sums[i] = add_product(sums[i], vec_load_once(row_of_a(at, i) + part * LANES), of_extra);
+        const float *a = at->a[0] + part * LANES;
+        FOR_UNROLLED (i, tile.rows) {
+            __asm__ volatile("" : "+r"(a)); /* or each row takes a register all through the lap */
+            sums[i] = add_product(sums[i], vec_load_once(a), of_extra);
+            a += at->a_row;
+        }
     }
 }
 
-static __attribute__((noinline)) void store_extras(const window_product *p, vec (*sums)[WINDOW_ROWS],
-                                                   int64_t rows, float *c)
+static __attribute__((noinline)) void store_extras(const window_product *p,
+                                                   vec (*sums)[WINDOW_ROWS], int64_t rows, float *c)
 {
     for (int64_t e = 0; e < p->extras; e++) {
         for (int64_t first = 0; first < rows; first += 4) {
@@ -120,8 +125,14 @@ INLINE void compute_window_tile(window_tile tile, const window_product *p, const
     FOR_UNROLLED (i, tile.rows)
         FOR_UNROLLED (j, tile.vectors)
             sums[i][j] = vec_zero();
-    window_cursor at = {{w->a, w->a + HALF_ROWS * p->a_row}, w->b, w->panel, p->a_row, w->b_row,
+    window_cursor at = {{w->a, w->a + HALF_ROWS * p->a_row},
+                        w->b,
+                        w->panel,
+                        p->a_row,
+                        3 * p->a_row,
+                        w->b_row,
                         w->b_ahead};
+    OPAQUE(at.three_rows);
     for (int64_t lap = 0; lap * LINE < depth; lap++) {
         if (!tile.copies && lap < w->fetch_laps) {
             const float *line = w->fetch + lap * w->fetch_step;
@@ -188,7 +199,8 @@ static void multiply_panels(const window_product *p, bool a_is_filters)
                 w.fetch_laps = is_last && has_more ? p->depth / LINE : 0;
             } else {
                 w.fetch = is_last ? w.c - col + rows * p->c_row : w.c + PANEL_FLOATS;
-                w.fetch_laps = p->stream || (is_last && !has_more) ? 0 : ceil_div(PANEL_FLOATS, LINE);
+                w.fetch_laps =
+                    p->stream || (is_last && !has_more) ? 0 : ceil_div(PANEL_FLOATS, LINE);
             }
             tile_for(rows, p->cols - col, false)(p, &w);
         }
@@ -197,17 +209,19 @@ static void multiply_panels(const window_product *p, bool a_is_filters)
         vec_stream_end();
 }
 
-/* The tiles under the first share out the fetching of the next panel, if there are enough. */
+/* The tiles under the first share out the fetching of the next panel, if there are enough.
+ * A lone tile is too quick for that distance, and fetches from the next product. */
 static void multiply_filters(const window_product *p, int64_t b_row, const float *next,
                              float *panel)
 {
     enum { TURNS = LINE / LAP_FETCHES, FETCHERS = TURNS * ((PANEL_FLOATS + LINE - 1) / LINE) };
     const int64_t tiles = ceil_div(p->rows, WINDOW_ROWS), height = p->rows / tiles,
                   taller = p->rows % tiles;
-    window_work w = {.fetch_row = b_row, .fetch_step = LINE * b_row, .b_row = b_row, .panel = panel};
+    window_work w = {
+        .fetch_row = b_row, .fetch_step = LINE * b_row, .b_row = b_row, .panel = panel};
     for (int64_t col = 0; col < p->cols; col += PANEL_FLOATS) {
         const float *upcoming = col + PANEL_FLOATS < p->cols ? p->b + col + PANEL_FLOATS : next;
-        w.b_ahead = tiles > FETCHERS ? 0 : upcoming - (p->b + col);
+        w.b_ahead = tiles > FETCHERS ? 0 : tiles > 1 ? upcoming - (p->b + col) : next - p->b;
         for (int64_t tile = 0, row = 0; tile < tiles; tile++) {
             const int64_t rows = height + (tile < taller), turn = max64(tile - 1, 0);
             w.a = p->a + row * p->a_row;

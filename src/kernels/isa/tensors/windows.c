@@ -9,6 +9,6 @@ const windows_kernels TYPED(windows) = {0};
 #include "kernels/isa/window_moves.h"
 #include "kernels/isa/window_product.h"
 
-const windows_kernels TYPED(windows) = {
-    WINDOW_ROWS, copy_rows, to_columns, to_row, add_row, multiply_panels, multiply_filters};
+const windows_kernels TYPED(windows) = {WINDOW_ROWS, copy_rows,       to_columns,      to_row,
+                                        add_row,     multiply_panels, multiply_filters};
 #endif
