@@ -72,8 +72,17 @@ static pleat_status load_tensor(convolution *c, int index, const char *path, ple
     pleat_tensor *tensor = &c->tensors[index];
     const pleat_tensor wanted = *tensor, signal = without_height(c, index, wanted);
     TRY(pleat_tensor_load(path, tensor, error));
-    if (same_sizes(tensor, &wanted) || same_sizes(tensor, &signal))
+    if (same_sizes(tensor, &wanted))
         return PLEAT_OK;
+    if (same_sizes(tensor, &signal)) {
+        const pleat_conv_problem *p = &c->problem;
+        return index == W || p->pad_top + p->pad_bottom + p->output_pad_h == 0
+                   ? PLEAT_OK
+                   : FAILURE(error, PLEAT_ERROR_DATA,
+                             "%s holds signals, but the problem pads their height too; pad only "
+                             "their length, as in pad=0x1 or output_pad=0x1",
+                             path);
+    }
     char actual[200], expected[200];
     return FAILURE(error, PLEAT_ERROR_DATA, "%s is %s, but the problem needs %s for %s (%s)", path,
                    shape_text(tensor, actual), shape_text(&wanted, expected), tensor_flags[index],

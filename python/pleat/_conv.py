@@ -46,12 +46,14 @@ def _per_axis(value: Any, axes: int, name: str) -> list[Any]:
     values = list(value) if isinstance(value, Sequence) or np.ndim(value) > 0 else [value]
     if len(values) not in (1, axes):
         raise ArgumentError(
-            f"{name} has {len(values)} values, but needs one for all {axes} axes or for each"
+            f"{name} has {len(values)} values, but takes one, or one for each axis: {axes} here"
         )
     return values * (axes // len(values))
 
 
 def _numbers(values: Sequence[Any], name: str) -> Shape:
+    if isinstance(values, np.ndarray) and values.ndim > 1:
+        raise ArgumentError(f"{name} is a whole array; pass its .shape")
     return tuple([arrays.whole_number(value, name) for value in values])
 
 
@@ -94,9 +96,10 @@ def _layer_of(
     groups = arrays.whole_number(groups, "groups")
     channels = w[0] if transposed else w[1] * groups
     if groups > 0 and batched[1] != channels:
+        order = "channels, filters / groups" if transposed else "filters, channels / groups"
         raise ArgumentError(
             f"x has {batched[1]} channels, but w of shape {w} with groups={groups} takes "
-            f"{channels}; channels come before the sizes, as in np.moveaxis(x, -1, 1)"
+            f"{channels}; x is (samples, channels, *sizes), and w ({order}, *taps)"
         )
     strides, dilations, output_pads = (
         _numbers(_per_axis(value, axes, name), name)
@@ -106,6 +109,8 @@ def _layer_of(
             (output_padding, "output_padding"),
         )
     )
+    if any(output_pads) and not transposed:
+        raise ArgumentError("output_padding needs transposed=True")
     pads = _pads(padding, w[2:], dilations, max(strides) == 1 and not transposed)
     return _Layer(batched, w, strides, *pads, dilations, groups, bool(transposed), output_pads)
 

@@ -64,6 +64,11 @@ static void a_signal_needs_no_height(void **state)
     save("taps.npy", (pleat_tensor){3, {1, 1, 2}, (float[]){1, 10}});
     succeed("$P conv forward n=1,c=1,h=1,w=3,k=1,r=1,s=2 --x signal.npy --w taps.npy" RESULT);
     assert_file("result.npy", "1x1x2", (float[]){21, 32}, 2);
+    assert_int_equal(
+        shell(
+            "$P conv forward n=1,c=1,h=1,w=3,k=1,r=1,s=2,pad=1 --x signal.npy --w taps.npy" RESULT),
+        1);
+    ASSERT_CONTAINS(err, "as in pad=0x1");
 }
 
 static void mistakes_are_named(void **state)

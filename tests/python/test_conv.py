@@ -182,6 +182,8 @@ def test_bad_arguments(change: dict[str, Any], error: type[Exception], message: 
 
 
 def test_dy_must_have_the_outputs_shape() -> None:
+    with pytest.raises(ValueError, match="x_shape is a whole array"):
+        pleat.conv_grad_input(X, W, DY)
     with pytest.raises(ValueError, match="dy has the shape"):
         pleat.conv_grad_input(X.shape, W, DY, padding=1)
     with pytest.raises(ValueError, match="dy has the shape"):
