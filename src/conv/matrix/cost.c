@@ -139,7 +139,7 @@ static int64_t evenness(const cpu_team *cpu, const matrix_product *p, int64_t ta
     const double rows = (double)p->sides[ROWS].count, cols = (double)p->sides[COLUMNS].count,
                  floats = rows * cols + (rows + cols) * (double)p->terms;
     return tasks % cpu->threads == 0 && cache_misses(cpu, 1, floats / cpu->threads) < 0.4
-               ? max64(4 * cpu->threads / tasks, 1)
+               ? max64((int64_t)4 * cpu->threads / tasks, 1)
                : 1;
 }
 
