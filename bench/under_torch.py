@@ -135,7 +135,7 @@ def main() -> None:
     parser.add_argument("--setting", action="append", choices=SETTINGS, help="all if not given")
     parser.add_argument("--mode", action="append", choices=MODES, help="both if not given")
     parser.add_argument("--threads", type=int, default=2)
-    parser.add_argument("--quick", action="store_true", help="time one round, and not five")
+    parser.add_argument("--quick", action="store_true", help="time two rounds, and not five")
     args = parser.parse_args()
     if unknown := set(args.networks) - set(NETWORKS):
         parser.error(f"no such network: {', '.join(unknown)}")
@@ -149,7 +149,7 @@ def main() -> None:
         rows.append([name])
         for setting, mode in columns:
             step = make_step(NETWORKS[name], setting, mode)
-            stock, ours = in_turn(step, *((1, 0.7) if args.quick else (5, 3)))
+            stock, ours = in_turn(step, *((2, 0.7) if args.quick else (5, 3)))
             rows[-1].append(f"{stock / ours:.2f}")
             figures = f"{1e3 * stock:.1f} ms without pleat, {1e3 * ours:.1f} with it"
             print(f"{name}, {setting}, {mode}: {figures}: {rows[-1][-1]}", file=sys.stderr)

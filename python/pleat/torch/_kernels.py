@@ -17,8 +17,17 @@ if torch.__version__ < "2.9":
 # PyTorch has one kernel for all back ends, so another back end's key leads to it. That releases the
 # GIL, which a kernel from torch.library.get_kernel would hold for the whole convolution.
 _OTHER_BACKEND = torch._C.DispatchKeySet(torch._C._parse_dispatch_key("MkldnnCPU"))
-_stock_forward = partial(torch.ops.aten.convolution.default.redispatch, _OTHER_BACKEND)
-_stock_backward = partial(torch.ops.aten.convolution_backward.default.redispatch, _OTHER_BACKEND)
+_recorded_forward, _stock_backward = (
+    partial(operator.default._handle.redispatch_boxed, _OTHER_BACKEND)
+    for operator in (torch.ops.aten.convolution, torch.ops.aten.convolution_backward)
+)
+
+
+def _stock_forward(*arguments: Any) -> Any:
+    """The one call that PyTorch's kernel makes, for half the overhead. The flags are cuDNN's."""
+    with torch._C.DisableTorchFunction():
+        return torch._convolution(*arguments, False, False, True, True)
+
 
 _routes = table.routes
 _is_tracing = torch._C._is_tracing
@@ -35,7 +44,7 @@ def _fall_through(reason: str, stock: Callable[..., Any], *arguments: object) ->
 def _forward(x: Tensor, w: Tensor, bias: Tensor | None, *settings: Any) -> Any:
     # torch.jit.trace records what this operator's kernel calls, and would miss pleat's work.
     if _is_tracing():
-        return _fall_through(TRACING, _stock_forward, x, w, bias, *settings)
+        return _fall_through(TRACING, _recorded_forward, x, w, bias, *settings)
     stride, padding, dilation, transposed, output_padding, groups = settings
     # fmt: off
     key = (

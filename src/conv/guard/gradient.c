@@ -5,7 +5,6 @@
 #include "conv/guard/internal.h"
 
 enum { QUICK_SAMPLE = 8, LARGEST_SAMPLE = 512, MOST_MEDIANS = 8 };
-enum { MEDIAN_TERMS = 1536, MOST_MEDIAN_TERMS = 16 * MEDIAN_TERMS };
 
 /* The channels of x, or of dy. */
 typedef struct {
@@ -385,26 +384,18 @@ double judge_weight_gradient(const conv_plan *plan, const conv_call *call, doubl
     const standard first = standard_of(&check, error);
     if (mark_suspects(&check, &first) == 0)
         return 0;
-    *check.median = fmax(*check.median, low_weight_median(plan, call, MEDIAN_TERMS));
+    *check.median = fmax(*check.median, low_weight_median(plan, call));
     double cost = judge(&check, error);
-    conv_geometry g = plan->whole.geometry;
-    g.n = call->n;
     /* Each sample is larger, until it would cost as much as it might save. A value of one costs
      * about as much as 100 multiplications of direct convolution, at each of 5 taps, and 1,000 if
      * it has a cache line to itself. */
+    conv_geometry g = plan->whole.geometry;
+    g.n = call->n;
     const double each = (plan->whole.layout == LAYOUT_NCHW ? 5000 : 500) * (double)(g.c + g.k) /
                         geometry_multiplies(&g);
     for (int64_t count = (int64_t)8 * QUICK_SAMPLE;
          count <= LARGEST_SAMPLE && each * (double)count < fmin(cost, 0.15); count *= 8) {
         take_sample(&check, count);
-        cost = judge(&check, error);
-    }
-    /* Sums that a few terms rule are far too low in a small sample. A term of each of the median's
-     * weights costs about 4,000 multiplications of direct convolution. */
-    const int64_t terms = min64(MOST_MEDIAN_TERMS, geometry_outputs(&g));
-    if (terms > MEDIAN_TERMS &&
-        4000 * (double)terms / geometry_multiplies(&g) < fmin(cost / 4, 0.15)) {
-        *check.median = fmax(*check.median, low_weight_median(plan, call, MOST_MEDIAN_TERMS));
         cost = judge(&check, error);
     }
     return cost;

@@ -93,9 +93,8 @@ void profile_find_blind_spots(const conv_plan *plan, const float *w, filter_prof
 double low_median(const conv_plan *plan, const conv_call *call, const float *w, bool thorough,
                   double enough);
 
-/* The same for a weight gradient, and always thorough. Each S is from about so many of its terms.
- */
-double low_weight_median(const conv_plan *plan, const conv_call *call, int64_t terms);
+/* The same for a weight gradient, and always thorough. */
+double low_weight_median(const conv_plan *plan, const conv_call *call);
 
 /* Whether most non-zero values in a sample of the source are far under its root mean square. */
 bool source_is_spiky(const conv_plan *plan, const conv_call *call);

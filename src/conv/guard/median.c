@@ -43,7 +43,6 @@ typedef struct sample_job {
     double (*draw)(const struct sample_job *job, rng *r);
     const float *w;
     double enough;
-    int64_t terms; /* of a weight, to sample */
     int64_t round;
     double *sizes;
 } sample_job;
@@ -93,7 +92,7 @@ static double draw_result(const sample_job *job, rng *r)
  * of each stratum. Taking off the norm then leaves nothing of a sum that one run rules. */
 static double draw_weight(const sample_job *job, rng *r)
 {
-    enum { RUN_TERMS = 16 };
+    enum { RUN_TERMS = 16, SAMPLED_RUNS = 96, MOST_RUNS = 128 };
     const conv_geometry *g = &job->task->geometry;
     const side_steps x = steps_of_side(x_side(g), job->task->layout),
                      dy = steps_of_side(y_side(g), job->task->layout);
@@ -103,8 +102,8 @@ static double draw_weight(const sample_job *job, rng *r)
     const int64_t width = range_size(terms.outputs[AXIS_W]), across = ceil_div(width, RUN_TERMS);
     if (terms.count == 0)
         return NAN;
-    const int64_t runs = terms.count / width * across, wanted = job->terms / RUN_TERMS,
-                  taken = 3 * runs > 4 * wanted ? wanted : runs;
+    const int64_t runs = terms.count / width * across,
+                  taken = runs > MOST_RUNS ? SAMPLED_RUNS : runs;
     /* All weights get nearly the same places, which then stay in cache. */
     rng places = rng_stream(0, RNG_SYNTHETIC, 0);
     double sum = 0, square = 0;
@@ -164,11 +163,10 @@ double low_median(const conv_plan *plan, const conv_call *call, const float *w, 
         wanted, terms < TERMS_WORTH_THREADS ? 1 : plan->cpu.threads);
 }
 
-double low_weight_median(const conv_plan *plan, const conv_call *call, int64_t terms)
+double low_weight_median(const conv_plan *plan, const conv_call *call)
 {
-    return sample_median(
-        (sample_job){.task = &plan->whole, .call = call, .draw = draw_weight, .terms = terms},
-        THOROUGH_SAMPLE, plan->cpu.threads);
+    return sample_median((sample_job){.task = &plan->whole, .call = call, .draw = draw_weight},
+                         THOROUGH_SAMPLE, plan->cpu.threads);
 }
 
 bool source_is_spiky(const conv_plan *plan, const conv_call *call)
