@@ -16,7 +16,7 @@ INLINE ivec lanes_in_order(void)
 }
 
 /* `direction` is 1 or -1. */
-INLINE void rotate_nine(vec v[NINE], int direction)
+INLINE void rotate_nine(vec v[NINE], int64_t direction)
 {
     vec turned[NINE];
     FOR_UNROLLED (bit, __builtin_ctz(LANES)) {
