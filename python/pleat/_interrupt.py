@@ -49,7 +49,7 @@ def run_interruptibly(
     finally:
         flag.value = 1
         while worker.ident is not None and not ended.is_set():
-            with contextlib.suppress(KeyboardInterrupt):
+            with contextlib.suppress(BaseException):  # any signal's handler may raise again
                 ended.wait()
     if failures:
         raise failures.pop()

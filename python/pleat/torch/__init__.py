@@ -3,6 +3,7 @@
 Call `enable()`, or run `python -m pleat.torch script.py`.
 """
 
+import importlib
 from collections import Counter
 from typing import NamedTuple, TypedDict
 
@@ -54,8 +55,13 @@ class Enabled:
         _switch(*self._before)
 
 
+def _import_torch() -> None:
+    """Only when needed, since a script may first want to set its variables; and before the modules
+    that import it, since under python -m pleat.torch its import calls `enable`."""
+    importlib.import_module("torch")
+
+
 def _switch(enabled: bool, forced: bool) -> None:
-    # PyTorch is imported only now, since a script may first want to set its variables.
     from . import _kernels
 
     _kernels.register(enabled)
@@ -70,6 +76,7 @@ def enable(*, force: bool = False) -> Enabled:
     With `force`, pleat runs all that it can, even where PyTorch is faster; that is for tests.
     No other thread may be in a convolution during this call.
     """
+    _import_torch()
     before = Enabled(table.enabled, table.forced)
     _switch(True, force)
     return before
@@ -88,6 +95,7 @@ def is_enabled() -> bool:
 
 def empty_cache() -> None:
     """Frees the memory that is kept for later results, and this thread's workspace."""
+    _import_torch()
     from ._memory import pool
 
     pool.empty()

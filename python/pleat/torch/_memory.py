@@ -69,13 +69,18 @@ class Pool:
     """Blocks by their size, with the one that was used last at the end."""
 
     def __init__(self) -> None:
-        self.empty()
+        self.start_afresh()
 
-    def empty(self) -> None:
-        """Lets go of all blocks. Those in use end with their tensors."""
+    def start_afresh(self) -> None:
+        """Also for a fork's child, where a lost thread may hold the lock."""
         self._lock = threading.RLock()
         self._blocks: defaultdict[int, list[Block]] = defaultdict(list)
         self._requests = 0
+
+    def empty(self) -> None:
+        """Lets go of all blocks. Those in use end with their tensors."""
+        with self._lock:
+            self._blocks.clear()
 
     def size(self) -> int:
         """In bytes."""
@@ -120,4 +125,4 @@ def _may_keep(size: int) -> bool:
 
 
 pool = Pool()
-os.register_at_fork(after_in_child=pool.empty)
+os.register_at_fork(after_in_child=pool.start_afresh)

@@ -150,6 +150,13 @@ def test_a_script_runs_unchanged(tmp_path: Path) -> None:
     assert "1  PyTorch  forward float32 1x1x1 * 1x1x1: it is too small" in done.stderr
 
 
+def test_a_script_may_enable_pleat_before_it_imports_torch(tmp_path: Path) -> None:
+    script = "import pleat.torch\nwith pleat.torch.enable(): pass\nprint(pleat.torch.is_enabled())"
+    (tmp_path / "script.py").write_text(script)
+    done = run_python("-m", "pleat.torch", tmp_path / "script.py")
+    assert done.stdout == "True\n", done.stderr
+
+
 def test_a_module_and_faulty_command_lines(tmp_path: Path) -> None:
     (tmp_path / "tool.py").write_text("import sys; print(__name__, sys.argv[1:]); 1 / 0")
     done = run_python("-m", "pleat.torch", "-m", "tool", "-x", cwd=tmp_path)
