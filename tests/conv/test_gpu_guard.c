@@ -112,8 +112,41 @@ static void fft_in_groups(void **state)
     check_algorithm("n=2,c=8,h=15,w=19,k=12,r=4,s=7,pad=1,groups=2", "fft-16");
 }
 
+/* Equal terms round the same way again and again. */
+static void long_direct_sums_keep_the_bound(void **state)
+{
+    pleat_context *context = device_context();
+    const conv_task task = {geometry_of("n=1,c=512,d=3,h=3,w=4,k=2,t=3,r=3,s=3"), PLEAT_FORWARD,
+                            LAYOUT_NCHW, .device = context_device(context), .guarded = true};
+    conv_plan plan;
+    ASSERT_OK(
+        conv_plan_create(context, &context->cpu, &task, "direct-32x32", MIB, &plan, &last_error));
+    conv_case c = case_create(&task, 1, false, false, &(rng){1});
+    ASSERT_NEAR(case_error(&c, &plan), 0, MAX_RELATIVE_ERROR);
+    for (int trial = 1; trial < 8; trial++) {
+        for (int64_t i = 0; i < c.x_floats; i++)
+            c.x[i] = 0.1F * (float)trial;
+        for (int64_t i = 0; i < geometry_w_size(&task.geometry); i++)
+            c.w[i] = 1;
+        case_error(&c, &plan);
+        assert_true(keeps_the_bound(&c));
+    }
+    case_free(&c);
+}
+
+static void a_large_volume_is_taken(void **state)
+{
+    pleat_context *context = device_context();
+    const conv_task task = {geometry_of("n=1,c=32,d=256,h=256,w=256,k=32,t=3,r=3,s=3,pad=1"),
+                            .device = context_device(context), .guarded = true};
+    conv_plan plan;
+    ASSERT_OK(conv_plan_create(context, &context->cpu, &task, NULL, MIB, &plan, &last_error));
+}
+
 int main(int argc, char **argv)
 {
-    const struct CMUnitTest tests[] = {cmocka_unit_test(winograd), cmocka_unit_test(fft_in_groups)};
+    const struct CMUnitTest tests[] = {cmocka_unit_test(winograd), cmocka_unit_test(fft_in_groups),
+                                       cmocka_unit_test(long_direct_sums_keep_the_bound),
+                                       cmocka_unit_test(a_large_volume_is_taken)};
     return device_is_missing() ? SKIPPED : cmocka_run_group_tests(tests, NULL, NULL);
 }

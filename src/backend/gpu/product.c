@@ -137,11 +137,21 @@ void product_run(gpu *g, const gpu_product *planned, const float *source, const 
     while (!program_has_variant(PROGRAM_PRODUCT, product_variant(p.form, p.tile, vectors, p.type)))
         p.tile++;
     const product_tile *t = &product_tiles[p.tile];
-    p.params.split_depth = (int)round_up(ceil_div(product_depth(&p), p.splits), t->k);
+    /* Sums that are still too long take several launches, each of which adds to the last. */
+    const int64_t depth = product_depth(&p),
+                  launches = p.type == VALUES_BF16 ? 1 : ceil_div(depth, p.splits * p.longest_sum);
+    p.params.split_depth = (int)round_up(ceil_div(depth, p.splits * launches), t->k);
     p.params.tiles_across = divisor_of(ceil_div(p.params.width, t->n));
     const gpu_kernel kernel = {PROGRAM_PRODUCT, product_variant(p.form, p.tile, vectors, p.type),
                                "product"};
-    GPU_LAUNCH(g, kernel, product_grid(&p), p.params, source, right, bias, result);
+    for (int64_t i = 0; i < launches; i++) {
+        const bool is_last = i == launches - 1;
+        p.params.first_term = (int)(i * p.splits * p.params.split_depth);
+        p.params.accumulate = planned->params.accumulate || i > 0;
+        p.params.relu = planned->params.relu && is_last;
+        GPU_LAUNCH(g, kernel, product_grid(&p), p.params, source, right, is_last ? bias : NULL,
+                   result);
+    }
 }
 
 int64_t product_scratch_floats(const gpu_product *p)

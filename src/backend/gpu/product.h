@@ -14,7 +14,7 @@ typedef struct {
     int64_t splits; /* of each sum; split i goes to the result plus i * params.split_stride */
     /* Of the operands, and of any result but a gradient. bf16 is complex, with no bias or ReLU. */
     value_type type;
-    int64_t longest_sum; /* additions in a row, as far as splits can keep to that */
+    int64_t longest_sum; /* additions in a row */
 } gpu_product;
 
 /* One pass of a convolution. Filters are [slot][tap][source channel][result channel]. */
@@ -41,8 +41,8 @@ int64_t product_result_floats(const gpu_product *p);
 
 bool product_has_tile(const gpu_product *p, int tile);
 
-/* With p->tile: the fewest splits that keep a sum accurate, and those that also fill the device,
- * which are at most `most`. */
+/* With p->tile: the fewest splits that do a long sum in one launch, and those that also fill the
+ * device, which are at most `most`. */
 int64_t product_fewest_splits(const gpu_product *p);
 int64_t product_splits(const gpu *g, const gpu_product *p, int64_t most);
 

@@ -82,7 +82,7 @@ static void add_tile(const gpu_product *p, int64_t splits, variant_list *list)
                 splits > 1 ? "%dx%d-split%d" : "%dx%d", t->m, t->n, (int)splits);
 }
 
-/* Each tile with splits that fill the device, and with the fewest that keep a sum accurate. */
+/* Each tile with splits that fill the device, and with the fewest that a long sum needs. */
 static void product_variants(const conv_task *task, const cpu_team *cpu, variant_list *list)
 {
     gpu_product p = product_of(task, gpu_slab(task).n, NULL);

@@ -20,7 +20,8 @@ static double least_sum(const guarded_transform *t)
 {
     const conv_geometry *g = &t->task->geometry;
     const int size = t->transform->size;
-    const double additions = (double)ceil_div(product_depth(t->product), t->product->splits);
+    const double additions = (double)min64(ceil_div(product_depth(t->product), t->product->splits),
+                                           t->product->longest_sum);
     const double of_transform = !t->transform->taps ? 1 : size == 4 ? 1 : size == 6 ? 4 : 27;
     const double of_any_sign = of_transform * 1.5e-6 * sqrt(1 + additions / 40);
     const double of_one_sign = (size == 8 ? 1.5e-6 : 0.75e-6) * sqrt(1 + additions / 16);

@@ -1,4 +1,6 @@
 /* Keeping each launch within its 32-bit indices. */
+#include <math.h>
+
 #include "conv/gpu/gpu.h"
 #include "conv/tuner.h"
 
@@ -8,8 +10,8 @@ static double padded_extent(const conv_axis *a, bool has_strips)
     enum { OVERHANG = 32 };
     if (a->in == 1 && a->out == 1 && a->taps == 1 && a->pad == 0 && !has_strips)
         return 1;
-    return (double)a->in + (double)a->pad + (double)axis_reach(a) +
-           (double)(a->out + OVERHANG) * (double)a->stride + STRIP_TAPS * (double)a->dilation;
+    return fmax((double)(a->in + a->pad), (double)a->out * (double)a->stride) +
+           OVERHANG * (double)a->stride + (double)axis_reach(a) + STRIP_TAPS * (double)a->dilation;
 }
 
 const char *gpu_conv_declines(const conv_task *task)

@@ -319,7 +319,7 @@ static const char *tiled_declines(const conv_task *task)
 static const char *winograd_declines(const conv_task *task)
 {
     if (geometry_has_depth(&task->geometry))
-        return NEEDS_DEPTH_1;
+        return gpu_conv_declines(task) ? gpu_conv_declines(task) : NEEDS_DEPTH_1;
     const int64_t r = task->geometry.rows.taps;
     return r != task->geometry.cols.taps || (r != 3 && r != 5)
                ? "on a device it needs a filter of 3x3 or 5x5"
@@ -329,7 +329,7 @@ static const char *winograd_declines(const conv_task *task)
 static const char *fft_declines(const conv_task *task)
 {
     if (geometry_has_depth(&task->geometry))
-        return NEEDS_DEPTH_1;
+        return gpu_conv_declines(task) ? gpu_conv_declines(task) : NEEDS_DEPTH_1;
     return max64(task->geometry.rows.taps, task->geometry.cols.taps) > 32
                ? "on a device it needs a filter of at most 32x32"
                : tiled_declines(task);

@@ -59,6 +59,7 @@ typedef struct {
     int images;
     int filter_row, filter_slot; /* strides of the filters, [slot][tap][source][group][result] */
     int split_depth;             /* terms of the sum that one group of threads takes */
+    int first_term;              /* of this launch */
     int relu, accumulate;
     int is_complex; /* 1: channels are pairs of parts, and the filters have a row for each pair */
     int64_t source_matrix, filter_matrix, result_matrix; /* between independent products */

@@ -25,7 +25,7 @@ DEVICE share share_of(product_params p, int x, int y, int z)
     s.terms = s.walks.taps * p.channels.value;
     s.first_n = peel(&x, p.tiles_across) * TILE_N;
     s.first_m = x * TILE_M;
-    s.first_k = y * p.split_depth;
+    s.first_k = p.first_term + y * p.split_depth;
     s.end_k = min(s.first_k + p.split_depth, FORM == FORM_GRADIENT ? s.pixels : s.terms);
     const int group = peel(&z, p.groups);
     s.first_channel = group * p.width;
@@ -157,8 +157,8 @@ DEVICE void store_four(product_params p, bool as_vector, const float *sums, cons
     FOR_UNROLLED (i, 4) {
         const bool exists = n + (as_vector ? 0 : i) < p.width;
         v[i] = sums[i] + bias[i];
-        if (FORM == FORM_GRADIENT && p.accumulate && exists)
-            v[i] += to[n + i];
+        if (p.accumulate && exists)
+            v[i] += to[(n + i) * step];
         v[i] = FORM != FORM_GRADIENT && p.relu ? rectify(v[i]) : v[i];
         if (!as_vector && exists)
             to[(n + i) * step] = v[i];
