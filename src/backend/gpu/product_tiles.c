@@ -1,5 +1,7 @@
 #include "backend/gpu/product_tiles.h"
 
+#include "backend/gpu/sources.h"
+
 const product_tile product_tiles[PRODUCT_TILES] = {
     {128, 128, 8, 8, 8, 2, 0.75}, {128, 64, 16, 8, 8, 2, 0.7}, {64, 64, 16, 4, 4, 2, 0.5},
     {128, 16, 16, 4, 4, 2, 0.3},  {32, 32, 16, 4, 4, 4, 0.3},

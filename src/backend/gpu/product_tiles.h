@@ -1,7 +1,8 @@
 /* The variants of the product kernel. */
 #pragma once
 
-#include "backend/gpu/programs.h"
+#include "base/bf16.h"
+#include "base/text.h"
 
 typedef enum { FORM_CORRELATE, FORM_GRADIENT, FORM_DENSE, FORM_COUNT } product_form;
 

@@ -26,8 +26,6 @@ enum { SPECTRA_FP32, SPECTRA_FP64, SPECTRA_FP16 };
 const char *program_name(gpu_program program);
 bool program_has_variant(gpu_program program, int variant);
 
-#define DEFINE_CONSTANT(text, name) text_append(text, "#define " #name " %d\n", name)
-
 /* All that the compiler gets. Free it; NULL if there is no memory. */
 char *program_source(const char *prelude, gpu_program program, int variant);
 

@@ -152,7 +152,7 @@ static gpu_grid gradient_grid(const product_params *p, int64_t splits)
 
 static void depthwise_variants(const conv_task *task, const cpu_team *cpu, variant_list *list)
 {
-    enum { GROUPS_PER_UNIT = 8, FEWEST_STRIPS = 32, MOST_STRIPS = 8192 };
+    enum { GROUPS_PER_UNIT = 8, FEWEST_STRIPS = 32, MOST_STRIPS = LONGEST_GUARDED_SUM };
     const product_params p = depthwise_params(task, gpu_slab(task).n);
     const gpu_grid grid = gradient_grid(&p, 1);
     const int64_t filling =
@@ -162,7 +162,8 @@ static void depthwise_variants(const conv_task *task, const cpu_team *cpu, varia
     if (task->pass == PLEAT_GRAD_WEIGHT && splits > 1)
         variant_add(list, &conv_gpu_depthwise, (int64_t[KNOBS]){splits, 0, 1}, "depthwise-split%d",
                     (int)splits);
-    variant_add(list, &conv_gpu_depthwise, (int64_t[KNOBS]){1, 0, 0}, "depthwise");
+    if (task->pass != PLEAT_GRAD_WEIGHT || strip_count(&p) <= MOST_STRIPS)
+        variant_add(list, &conv_gpu_depthwise, (int64_t[KNOBS]){1, 0, 0}, "depthwise");
 }
 
 static conv_needs depthwise_needs(const conv_plan *plan)
