@@ -3,6 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "backend/context.h"
 #include "conv/direct/direct.h"
 #include "layers.h"
 

@@ -80,8 +80,9 @@ static _Noreturn void become(const step *s)
     }
     if (s->test)
         exit(s->test(argc, argv));
-    execvp(argv[0], argv);
-    perror(argv[0]);
+    const char *named = getenv(s->words[0]), *program = named ? named : s->words[0];
+    execvp(program, argv);
+    perror(program);
     exit(strcmp(s->words[0], "PYTHON") == 0 ? SKIPPED : EXIT_FAILURE);
 }
 

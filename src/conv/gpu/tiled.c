@@ -30,10 +30,8 @@ static tiling tiling_for(const conv_task *task, const conv_algorithm *algorithm,
                 .result = result_side(task)};
     t.step_h = t.transform->size - task->geometry.rows.taps + 1;
     t.step_w = t.transform->size - task->geometry.cols.taps + 1;
-    if (t.step_h > 0 && t.step_w > 0) {
-        t.down = ceil_div(t.result.h, t.step_h);
-        t.across = ceil_div(t.result.w, t.step_w);
-    }
+    t.down = ceil_div(t.result.h, max64(t.step_h, 1));
+    t.across = ceil_div(t.result.w, max64(t.step_w, 1));
     return t;
 }
 
@@ -285,11 +283,12 @@ static void list_variants(const conv_algorithm *algorithm, const conv_task *task
         const tiling t = tiling_for(task, algorithm, variant);
         if (t.transform->size == 0)
             return;
-        if (t.down == 0 || (t.transform->taps && t.transform->taps != task->geometry.rows.taps) ||
+        if (min64(t.step_h, t.step_w) < 1 ||
+            (t.transform->taps && t.transform->taps != task->geometry.rows.taps) ||
             (t.transform->type == VALUES_BF16 && task->arithmetic == VALUES_FP32))
             continue;
         const int64_t tiles = gpu_slab(task).n * t.down * t.across,
-                      tile_floats = t.transform->points * t.transform->parts *
+                      tile_floats = (int64_t)t.transform->points * t.transform->parts *
                                     (t.source.channels + t.result.channels) /
                                     operands_per_float(t.transform->type);
         for (int64_t i = 0, previous = 0; i < COUNT_OF(block_floats); i++) {

@@ -142,7 +142,7 @@ INLINE void stage_to_points(fft_role role, int radix, const staged_fft *f, float
 {
     const int64_t count = f->size.pixel_radix, stride = f->view.point, ahead = f->ahead.points;
     const float scale = 1 / (float)(count * radix);
-    const bool streams = f->view.streams;
+    const bool streams = f->view.streams; /* NOLINT(clang-analyzer-deadcode.DeadStores) */
     for (int64_t k = 0; k < count; k++) {
         cvec in[MAX_RADIX], out[MAX_RADIX];
         FOR_UNROLLED (j, radix)
