@@ -48,7 +48,7 @@ test-neon: ## Cross-compile the Arm kernels, and test them under QEMU
 		-DCMAKE_TOOLCHAIN_FILE="$(CURDIR)/cmake/aarch64.cmake" $(CMAKE_FLAGS)
 	@cmake --build $(BUILD)/neon --parallel $(JOBS) --target check_random_convs
 	OMP_WAIT_POLICY=passive qemu-aarch64 -L /usr/aarch64-linux-gnu \
-		$(BUILD)/neon/tests/check_random_convs 36 1 neon
+		$(BUILD)/neon/tests/check_random_convs 36 1 neon --multiplies=60000
 
 test-torch: setup ## Install PyTorch outside the system; compare convolutions and training steps
 	@$(MAKE) all

@@ -8,6 +8,7 @@
  *     --axes=1|2|3           only signals, images or volumes
  *     --transposed=0|1       --pass=0|1|2 (of the geometry)       --layout=nhwc|nchw
  *     --bf16=0|1             --guarded=0|1        --isa=NAME      --verbose=1
+ *     --multiplies=N         the most in a drawn problem
  */
 #include <inttypes.h>
 #include <stdio.h>
@@ -30,11 +31,13 @@ enum {
     BF16,
     GUARDED,
     VERBOSE,
+    MULTIPLIES,
     OPTIONS
 };
 static const char *const option_names[OPTIONS] = {
-    "--shapes=",     "--seed=", "--isa=",    "--problem=", "--algo=",    "--axes=",
-    "--transposed=", "--pass=", "--layout=", "--bf16=",    "--guarded=", "--verbose="};
+    "--shapes=",  "--seed=",       "--isa=",       "--problem=", "--algo=",
+    "--axes=",    "--transposed=", "--pass=",      "--layout=",  "--bf16=",
+    "--guarded=", "--verbose=",    "--multiplies="};
 static const char *options[OPTIONS];
 
 static int64_t option_or(int option, int64_t otherwise)
@@ -140,7 +143,8 @@ static conv_geometry random_geometry(rng *r, bool transposed)
             transposed
                 ? geometry_create_mirror(n, input, g.c, g.groups, windows, output_pads, &g, NULL)
                 : geometry_create(n, input, g.k, g.groups, windows, &g, NULL);
-        if (status == PLEAT_OK && geometry_multiplies(&g) < 6e6 &&
+        if (status == PLEAT_OK &&
+            geometry_multiplies(&g) < (double)option_or(MULTIPLIES, 6000000) &&
             g.n * geometry_x_size(&g) < 300000)
             return g;
     }
