@@ -23,6 +23,5 @@ double gpu_cycles(const conv_task *task, double slab_seconds);
 
 /* The *standby* is the direct convolution that takes over a run which the plan's own algorithm
  * cannot do. It reads call->w, and needs so much scratch. */
-conv_plan gpu_standby(const conv_plan *plan);
 int64_t gpu_standby_floats(const conv_plan *plan);
 void gpu_run_standby(const conv_plan *plan, conv_call call, float *scratch);

@@ -2,7 +2,7 @@
 #include "conv/gpu/gpu.h"
 #include "conv/plan.h"
 
-conv_plan gpu_standby(const conv_plan *plan)
+static conv_plan cheapest_direct(const conv_plan *plan)
 {
     conv_task task = plan->task;
     task.packed_once = false;
@@ -22,13 +22,13 @@ conv_plan gpu_standby(const conv_plan *plan)
 
 int64_t gpu_standby_floats(const conv_plan *plan)
 {
-    const conv_needs needs = gpu_standby(plan).needs;
+    const conv_needs needs = cheapest_direct(plan).needs;
     return needs.packed_floats + needs.scratch_floats;
 }
 
 void gpu_run_standby(const conv_plan *plan, conv_call call, float *scratch)
 {
-    const conv_plan standby = gpu_standby(plan);
+    const conv_plan standby = cheapest_direct(plan);
     if (standby.needs.packed_floats)
         standby.variant.algorithm->pack(&standby, call.w, scratch, NULL);
     call.packed = scratch;
