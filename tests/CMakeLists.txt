@@ -31,7 +31,11 @@ add_executable(check_random_convs EXCLUDE_FROM_ALL conv/check_random_convs.c ${c
 target_link_libraries(check_random_convs PRIVATE pleat_conv_objects)
 target_include_directories(check_random_convs PRIVATE support)
 add_dependencies(tests check_random_convs)
-add_test(NAME random_convs COMMAND check_random_convs $<IF:$<BOOL:${PLEAT_SANITIZE}>,40,120>)
+set(random_shapes 120)
+if(PLEAT_SANITIZE)
+  set(random_shapes 40)
+endif()
+add_test(NAME random_convs COMMAND check_random_convs ${random_shapes})
 
 if(CMOCKA_FOUND AND PLEAT_TRAINER)
   file(GLOB support_sources CONFIGURE_DEPENDS support/*.c)
