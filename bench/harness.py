@@ -5,9 +5,11 @@ import json
 import os
 import subprocess
 import sys
-from collections.abc import Iterable, Mapping, Sequence
+import time
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from statistics import median
 from typing import Any
 
 ROOT = Path(__file__).resolve().parents[1]
@@ -49,6 +51,16 @@ class Bench:
         text = output_of(self.build / "bench" / name, *arguments)
         (self.build / f"{kept_as or name}.csv").write_text(text)
         return list(csv.DictReader(text.splitlines()))
+
+
+def median_seconds(run: Callable[[], object], seconds: float, fewest: int = 1) -> float:
+    """Of as many runs as fill the time."""
+    times: list[float] = []
+    while len(times) < fewest or sum(times) < seconds:
+        start = time.perf_counter()
+        run()
+        times.append(time.perf_counter() - start)
+    return median(times)
 
 
 def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:

@@ -3,7 +3,6 @@
 from convolution import Row, grouped, limits_of, print_rates
 from harness import Bench, print_table
 from networks import BATCHES
-from training import BATCH
 
 SMALLEST_SHARE = 0.02  # of the step; lesser ops are listed together
 
@@ -23,7 +22,7 @@ def table_row(model: str, op: str, rows: list[Row]) -> list[str]:
 
 def table(bench: Bench, precision: str = "fp32") -> None:
     lines = []
-    for model, batch in {"lenet5": BATCH, **BATCHES}.items():
+    for model, batch in BATCHES.items():
         if bench.models and model not in bench.models:
             continue
         rows = bench.program("limits", model, batch, 3, precision)

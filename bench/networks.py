@@ -1,60 +1,98 @@
-"""Whole networks beside PyTorch's training steps and ONNX Runtime's inference."""
+"""Training steps of whole networks beside PyTorch's."""
 
 import json
+import os
+import subprocess
 import sys
 import tempfile
-from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager
 from functools import partial
 from pathlib import Path
 from statistics import median
 
 from harness import ROOT, Bench, output_of, print_table
-from training import TORCH_SETTINGS
+from training import BATCH, TORCH_SETTINGS
 
-BATCHES = {"resnet20": 128, "resnet18": 32, "vgg16": 16, "mobilenet_v2": 32}
+BATCHES = {"lenet5": BATCH, "resnet20": 128, "resnet18": 32, "resnet50": 32, "vgg16": 16}
+BATCHES |= {"mobilenet_v2": 32, "efficientnet_b0": 32, "convnext_atto": 32}
+USUAL_MODELS = ["lenet5", "resnet20", "resnet18", "resnet50", "efficientnet_b0", "convnext_atto"]
 ROUNDS = 3
+SECONDS = 0.7  # of each contender in a round
+AVX2_ALONE = {"PLEAT_ISA": "avx2", "ATEN_CPU_CAPABILITY": "avx2", "ONEDNN_MAX_CPU_ISA": "AVX2"}
+AVX2_ALONE |= {"MKL_ENABLE_INSTRUCTIONS": "AVX2"}
+
+# From a model and a precision to images/s.
+Contender = Callable[[str, str], float]
 
 
-def peer_rate(program: str, *arguments: object, env: dict[str, str] | None = None) -> float:
-    text = output_of(sys.executable, ROOT / "bench" / program, *arguments, env=env)
-    return float(json.loads(text)["images_per_second"])
+def ask(worker: subprocess.Popen[str], channels_last: bool, model: str, precision: str) -> float:
+    assert worker.stdin and worker.stdout
+    step = [model, BATCHES[model], channels_last, precision == "bf16"]
+    print(json.dumps([step, SECONDS]), file=worker.stdin, flush=True)
+    return BATCHES[model] / float(worker.stdout.readline() or sys.exit("PyTorch has failed"))
+
+
+@contextmanager
+def pytorch(bench: Bench, cap: Mapping[str, str]) -> Iterator[dict[str, Contender]]:
+    """PyTorch at each of its settings. Those with one allocator share a process."""
+    command = [sys.executable, str(ROOT / "bench" / "torch_worker.py"), str(bench.threads)]
+    start = partial(subprocess.Popen[str], command, stdin=subprocess.PIPE, stdout=subprocess.PIPE)
+    workers: dict[str, subprocess.Popen[str]] = {}
+    settings: dict[str, Contender] = {}
+    with ExitStack() as stack:
+        for setting, (flags, env) in TORCH_SETTINGS.items():
+            if str(env) not in workers:
+                worker = start(text=True, env={**os.environ, **env, **cap})
+                workers[str(env)] = stack.enter_context(worker)
+                assert worker.stdout
+                worker.stdout.readline()  # it is ready, and disturbs no timing
+            settings[setting] = partial(ask, workers[str(env)], "--channels-last" in flags)
+        yield settings
+
+
+def pleat_rate(bench: Bench, cap: Mapping[str, str], model: str, precision: str) -> float:
+    step = [model, f"--batch={BATCHES[model]}", f"--precision={precision}", f"--seconds={SECONDS}"]
+    command = [bench.build / "pleat", "bench", *step, f"--threads={bench.threads}", "--json"]
+    return float(json.loads(output_of(*command, env=cap))["images_per_second"])
 
 
 def beside_pytorch(
-    bench: Bench, model: str, precision: str, contenders: Sequence[Callable[[list[str]], float]]
+    settings: Mapping[str, Contender], pleat: Contender, model: str, precisions: Sequence[str]
 ) -> tuple[list[float], float, str]:
-    """The contenders' median rates, then PyTorch's at its best setting, and that setting."""
-    sizes = [f"--batch={BATCHES[model]}", f"--threads={bench.threads}", "--seconds=3"]
+    """pleat's median rate in each precision; then PyTorch's in the first at its best setting, and
+    that setting."""
     ours = []
-    theirs: dict[str, list[float]] = defaultdict(list)
-    settings = list(TORCH_SETTINGS)
+    theirs: dict[str, list[float]] = {setting: [] for setting in settings}
+    leaders = list(settings)
     for _ in range(ROUNDS):
-        for setting in settings:
-            flags, env = TORCH_SETTINGS[setting]
-            step = [model, *sizes, f"--precision={precision}", *flags]
-            theirs[setting].append(peer_rate("torch_step.py", *step, env=env))
-        ours.append([contender(["bench", model, *sizes]) for contender in contenders])
-        # Settings that are far behind are not worth their minutes again.
+        for setting in leaders:
+            theirs[setting].append(settings[setting](model, precisions[0]))
+        ours.append([pleat(model, precision) for precision in precisions])
+        # Settings that are far behind are not worth their time again.
         lead = max(max(seen) for seen in theirs.values())
-        settings = [setting for setting in settings if max(theirs[setting]) > 0.85 * lead]
-    best = max(settings, key=lambda setting: median(theirs[setting]))
+        leaders = [setting for setting in leaders if max(theirs[setting]) > 0.92 * lead]
+    best = max(leaders, key=lambda setting: median(theirs[setting]))
     return [median(rates) for rates in zip(*ours, strict=True)], median(theirs[best]), best
 
 
-def rate_in(bench: Bench, precision: str, command: list[str]) -> float:
-    return float(bench.pleat(*command, f"--precision={precision}")["images_per_second"])
+def training_rows(bench: Bench, models: Sequence[str], cap: Mapping[str, str]) -> list[list[str]]:
+    rows = []
+    with pytorch(bench, cap) as settings:
+        for model in models:
+            pleat = partial(pleat_rate, bench, cap)
+            [ours], theirs, best = beside_pytorch(settings, pleat, model, ["fp32"])
+            figures = [f"{BATCHES[model]}", f"{ours:.1f}", f"{theirs:.1f}", f"{ours / theirs:.2f}"]
+            rows.append([f"{model}, AVX2 alone" if cap else model, *figures, best])
+            print(*rows[-1], file=sys.stderr)
+    return rows
 
 
 def training(bench: Bench) -> None:
-    table = []
-    for model, batch in BATCHES.items():
-        if bench.models and model not in bench.models:
-            continue
-        [ours], theirs, best = beside_pytorch(
-            bench, model, "fp32", [partial(rate_in, bench, "fp32")]
-        )
-        table.append([model, batch, f"{ours:.1f}", f"{theirs:.1f}", f"{ours / theirs:.2f}", best])
+    models = bench.models or USUAL_MODELS
+    table = training_rows(bench, models, {})
+    if "lenet5" in models and "avx512f" in Path("/proc/cpuinfo").read_text():
+        table += training_rows(bench, ["lenet5"], AVX2_ALONE)
     print_table(
         ["Training", "Batch", "pleat images/s", "PyTorch", "Ratio", "PyTorch's best setting"], table
     )
@@ -73,32 +111,12 @@ def in_bf16(bench: Bench) -> None:
     table = []
     precisions = ["bf16", "fp32"]
     for model in bench.models or ["resnet18"]:
-        contenders = [partial(rate_in, bench, precision) for precision in precisions]
-        (ours, full), theirs, best = beside_pytorch(bench, model, "bf16", contenders)
+        with pytorch(bench, {}) as settings:
+            pleat = partial(pleat_rate, bench, {})
+            (ours, full), theirs, best = beside_pytorch(settings, pleat, model, precisions)
         small, large = (peak_megabytes(bench, model, precision) for precision in precisions)
         rates = [f"{rate:.1f} ({ours / rate:.2f})" for rate in (theirs, full)]
         memory = [f"{small:.0f}", f"{large:.0f} ({small / large:.2f})"]
         table.append([model, BATCHES[model], f"{ours:.1f}", *rates, *memory, best])
     peers = ["PyTorch's autocast", "pleat in fp32", "MB", "In fp32", "PyTorch's best setting"]
     print_table(["bf16", "Batch", "Images/s", *peers], table)
-
-
-def inference(bench: Bench) -> None:
-    table = []
-    with tempfile.TemporaryDirectory() as folder:
-        for model in bench.models or ["resnet18"]:
-            exported = Path(folder) / f"{model}.onnx"
-            bench.pleat("export", model, f"--out={exported}")
-            for batch in (32, 1):
-                sizes = [f"--batch={batch}", f"--threads={bench.threads}", "--seconds=2"]
-                ours, theirs = [], []
-                for _ in range(2 * ROUNDS - 1):
-                    theirs.append(peer_rate("ort_run.py", exported, *sizes))
-                    ours.append(
-                        bench.pleat("bench", model, "--inference", *sizes)["images_per_second"]
-                    )
-                rates = median(ours), median(theirs)
-                table.append(
-                    [model, batch, *(f"{rate:.1f}" for rate in rates), f"{rates[0] / rates[1]:.2f}"]
-                )
-    print_table(["Inference", "Batch", "pleat images/s", "ONNX Runtime", "Ratio"], table)

@@ -9,6 +9,7 @@ from pathlib import Path
 import algorithm_map
 import convolution
 import filtering
+import inference
 import limits
 import loading
 import networks
@@ -26,7 +27,7 @@ PARTS: dict[str, Callable[[Bench], None]] = {
     "bf16": networks.in_bf16,
     "limits": limits.table,
     "limits-bf16": lambda bench: limits.table(bench, "bf16"),
-    "inference": networks.inference,
+    "inference": inference.whole_zoo,
     "torch": training.under_torch,
     "conv": suites.listed_layers,
     "sweep": suites.drawn_layers,

@@ -157,3 +157,9 @@ MODELS = {
     "resnet50": ModelSpec(lambda: resnet([3, 4, 6, 3], bottleneck=True), *IMAGENET),
     "mobilenet_v2": ModelSpec(mobilenet_v2, *IMAGENET),
 }
+# The built-in models that timm defines, and its names for them.
+TIMM_MODELS = {
+    "efficientnet_b0": "efficientnet_b0",
+    "mobilenet_v3_large": "mobilenetv3_large_100",
+    "convnext_atto": "convnext_atto",
+}

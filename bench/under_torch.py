@@ -3,7 +3,7 @@
 import argparse
 import sys
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from statistics import median
@@ -11,34 +11,9 @@ from statistics import median
 import torch
 from harness import print_table
 from torch import Tensor, nn
+from zoo import from_timm, monai_unet, nnunet
 
 import pleat.torch
-
-
-def from_timm(name: str) -> nn.Module:
-    import timm
-
-    return timm.create_model(name)
-
-
-def nnunet(axes: int, widths: Sequence[int], classes: int) -> nn.Module:
-    from dynamic_network_architectures.architectures.unet import PlainConvUNet
-
-    return PlainConvUNet(
-        *(1, len(widths), widths, getattr(nn, f"Conv{axes}d"), 3, [1] + [2] * (len(widths) - 1)),
-        *(2, classes, 2),
-        conv_bias=True,
-        norm_op=getattr(nn, f"InstanceNorm{axes}d"),
-        norm_op_kwargs={"affine": True},
-        nonlin=nn.LeakyReLU,
-        nonlin_kwargs={"inplace": True},
-    )
-
-
-def monai_unet(axes: int) -> nn.Module:
-    from monai.networks.nets import UNet
-
-    return UNet(axes, 1, 2, (16, 32, 64, 128, 256), (2, 2, 2, 2), num_res_units=2)
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,8 @@
 
 #include "cli.h"
 
-enum { MIN_STEPS = 3, MAX_STEPS = 4096 };
+/* Steps that overrun the budget by LONG_SECONDS need not number MIN_STEPS. */
+enum { MIN_STEPS = 3, MAX_STEPS = 4096, LONG_SECONDS = 4 };
 
 typedef struct {
     double budget;
@@ -44,8 +45,9 @@ static int record_step(void *user, const pleat_progress *progress)
     if (progress->step > 1)
         times->seconds[times->count++] = progress->seconds - times->last.seconds;
     times->last = *progress;
+    const int fewest = progress->seconds >= times->budget + LONG_SECONDS ? 1 : MIN_STEPS;
     const bool done = launch_any(times->count == MAX_STEPS ||
-                                 (times->count >= MIN_STEPS && progress->seconds >= times->budget));
+                                 (times->count >= fewest && progress->seconds >= times->budget));
     if (progress->step == 1 || done) {
         json_t *first = times->layers;
         times->layers = list_layers(progress->layers, first, done ? times->count : 1);

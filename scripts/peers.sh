@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # Installs a peer under the user's cache folder, once, and prints where it is.
-#   peers.sh python   an interpreter with PyTorch, torchvision, timm, MONAI, ONNX Runtime, OpenCV and pytest
+#   peers.sh python   an interpreter with PyTorch, torchvision, timm, MONAI, ONNX Runtime, OpenVINO, OpenCV and pytest
 #   peers.sh torch    a small one, with only what the quick comparison with PyTorch needs
 #   peers.sh onednn   the prefix of oneDNN, from conda-forge
 # PEERS_PYTHON and ONEDNN_PREFIX name installations that you already have.
@@ -27,9 +27,9 @@ case ${1:-} in
 python)
     # PyPI's torchvision loads only beside PyPI's PyTorch, and pip pairs them only in one request.
     python=${PEERS_PYTHON:-$peers/python/bin/python}
-    if [ -z "${PEERS_PYTHON:-}" ] && ! "$python" -c 'import timm, onnxruntime, cv2, monai' 2>/dev/null; then
+    if [ -z "${PEERS_PYTHON:-}" ] && ! "$python" -c 'import timm, onnxruntime, openvino, cv2, monai' 2>/dev/null; then
         from_pypi "$peers/python" "torch==$torch_version" torchvision timm numpy safetensors pytest expecttest \
-            matplotlib onnx onnxscript onnxruntime scipy opencv-python-headless tifffile \
+            matplotlib onnx onnxscript onnxruntime openvino scipy opencv-python-headless tifffile \
             monai dynamic-network-architectures
     fi
     echo "$python"
