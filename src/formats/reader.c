@@ -121,6 +121,8 @@ pleat_status reader_floats(reader *in, element_type type, float *to, int64_t cou
                            pleat_error *error)
 {
     enum { CHUNK = 4096 };
+    if (type.kind == ELEMENT_FLOAT && type.size == sizeof(float) && !type.big_endian)
+        return reader_bytes(in, to, float_bytes(count), error);
     uint8_t bytes[CHUNK * sizeof(double)];
     for (int64_t done = 0; done < count; done += CHUNK) {
         const int64_t some = min64(CHUNK, count - done);
@@ -180,8 +182,11 @@ pleat_status reader_rest(reader *in, int64_t max_bytes, text_buffer *bytes, plea
             return too_long(in, max_bytes, error);
         TRY(check_expansion(in, error));
         wanted = min64(wanted, max_bytes + 1 - length);
-        char *grown =
-            memory_can_hold(wanted) ? realloc(bytes->chars, (size_t)(length + wanted + 1)) : NULL;
+        /* A first block gets huge pages, which take a large file in several times as fast. */
+        char *grown = !bytes->chars ? memory_alloc(wanted + 1)
+                      : memory_can_hold(wanted)
+                          ? realloc(bytes->chars, (size_t)(length + wanted + 1))
+                          : NULL;
         if (!grown)
             return FAIL_MEMORY(error, length + wanted, in->path);
         const int64_t got = read_some(in, (uint8_t *)grown + length, wanted);

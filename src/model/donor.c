@@ -149,7 +149,7 @@ pleat_status donor_read_claimed(donor *d, pleat_error *error)
     if (!is_onnx_donor(d))
         return safetensors_read_values(&d->in, &d->file, error);
     for (const stored_tensor *t = d->file.tensors; t < d->file.tensors + d->file.count; t++)
-        if (t->values)
+        if (t->values && d->model->weights)
             floats_copy(t->values, d->model->weights + t->begin + t->part.first,
                         range_size(t->part));
     return PLEAT_OK;

@@ -17,7 +17,7 @@ typedef struct {
 
 bool is_donor(const reader *in);
 
-/* If so, d->model has all its weights. */
+/* If so, d->model has all its weights, until another model takes over that arena. */
 static inline bool is_onnx_donor(const donor *d)
 {
     return d->names;

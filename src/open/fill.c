@@ -186,13 +186,28 @@ static pleat_status note_files(const donor *d, pleat_model *model, pleat_error *
     return PLEAT_OK;
 }
 
+/* An ONNX file that is the network as it stands already has its weights in such an arena. */
+static pleat_status create_model(opening *o, rank_split split, pleat_error *error)
+{
+    pleat_model *read = o->source.model;
+    if (o->weights != &o->source || !is_onnx_donor(&o->source) || o->new_head ||
+        o->measures_norms || split_parts(split) > 1 ||
+        o->graph.arena_floats != read->graph.arena_floats)
+        return model_create(&o->graph, &o->model, error);
+    TRY(model_create_empty(&o->graph, &o->model, error));
+    free(o->model->weights);
+    o->model->weights = read->weights;
+    read->weights = NULL;
+    return PLEAT_OK;
+}
+
 pleat_status fill_model(opening *o, pleat_error *error)
 {
     rank_split split;
     TRY(choose_split(o, &split, error));
     const int part = o->context->world.rank % split_parts(split);
     TRY(graph_keep_part(&o->graph, split, part, error));
-    TRY(model_create(&o->graph, &o->model, error));
+    TRY(create_model(o, split, error));
     model_set_split(o->model, split, part);
     TRY(fill_classes(o, error));
     fill_recipe(o);

@@ -2,7 +2,7 @@
 
 #include "base/memory.h"
 #include "base/save.h"
-#include "formats/onnx/census.h"
+#include "formats/onnx/skim.h"
 #include "formats/safetensors.h"
 
 /* ONNX has no magic number, but writers put fields in order: first the IR version, a small number,
@@ -22,28 +22,81 @@ static void *watched_alloc(void *exhausted, size_t size)
     return memory;
 }
 
-static void watched_free(void *exhausted, void *memory)
+static void plain_free(void *unused, void *memory)
 {
     free(memory);
 }
 
-pleat_status message_read(reader *in, Onnx__Model **message, pleat_error *error)
+/* Raw data are part of the file's bytes. */
+static void free_unless_borrowed(void *user, void *memory)
 {
-    text_buffer bytes = {0};
+    const text_buffer *bytes = user;
+    if ((uintptr_t)memory - (uintptr_t)bytes->chars > bytes->length)
+        free(memory);
+}
+
+static bool borrow_raw_data(const text_buffer *bytes, Onnx__Tensor *tensor)
+{
+    raw_place place;
+    if (!tensor || !tensor->has_raw_data)
+        return true;
+    if (tensor->raw_data.len != sizeof place)
+        return false;
+    memcpy(&place, tensor->raw_data.data, sizeof place);
+    if ((size_t)place.offset > bytes->length ||
+        (size_t)place.size > bytes->length - (size_t)place.offset)
+        return false;
+    free(tensor->raw_data.data);
+    tensor->raw_data =
+        (ProtobufCBinaryData){(size_t)place.size, (uint8_t *)bytes->chars + place.offset};
+    return true;
+}
+
+static bool borrow_all_raw_data(const onnx_file *file)
+{
+    const Onnx__Graph *g = file->model->graph;
+    bool valid = true;
+    for (size_t i = 0; g && i < g->n_initializer; i++)
+        valid = valid && borrow_raw_data(&file->bytes, g->initializer[i]);
+    for (size_t i = 0; g && i < g->n_node; i++)
+        for (size_t j = 0; j < g->node[i]->n_attribute; j++)
+            valid = valid && borrow_raw_data(&file->bytes, g->node[i]->attribute[j]->t);
+    return valid;
+}
+
+static pleat_status unpack(reader *in, onnx_file *file, pleat_error *error)
+{
+    uint8_t *outline;
+    int64_t size;
+    TRY(reader_rest(in, MAX_ONNX_BYTES, &file->bytes, error));
+    TRY(skim_file(in->path, (slice){file->bytes.chars, (int64_t)file->bytes.length}, &outline,
+                  &size, error));
     bool exhausted = false;
-    ProtobufCAllocator allocator = {watched_alloc, watched_free, &exhausted};
-    pleat_status status = reader_rest(in, MAX_ONNX_BYTES, &bytes, error);
-    if (status == PLEAT_OK)
-        status = check_census(in->path, (slice){bytes.chars, (int64_t)bytes.length}, error);
-    if (status == PLEAT_OK)
-        *message = onnx__model__unpack(&allocator, bytes.length, (const uint8_t *)bytes.chars);
-    free(bytes.chars);
-    TRY(status);
-    if (*message)
+    ProtobufCAllocator allocator = {watched_alloc, plain_free, &exhausted};
+    file->model = outline ? onnx__model__unpack(&allocator, (size_t)size, outline) : NULL;
+    free(outline);
+    if (file->model && borrow_all_raw_data(file))
         return PLEAT_OK;
-    return exhausted ? FAIL_MEMORY(error, 2 * bytes.length, in->path)
+    return exhausted ? FAIL_MEMORY(error, file->bytes.length + 2 * (size_t)size, in->path)
                      : FAIL(error, PLEAT_ERROR_DATA,
                             "%s: truncated or damaged ONNX; fetch the file again", in->path);
+}
+
+pleat_status message_read(reader *in, onnx_file *file, pleat_error *error)
+{
+    *file = (onnx_file){0};
+    const pleat_status status = unpack(in, file, error);
+    if (status != PLEAT_OK)
+        message_free(file);
+    return status;
+}
+
+void message_free(onnx_file *file)
+{
+    ProtobufCAllocator allocator = {.free = free_unless_borrowed, .allocator_data = &file->bytes};
+    onnx__model__free_unpacked(file->model, &allocator);
+    free(file->bytes.chars);
+    *file = (onnx_file){0};
 }
 
 /* Collects a packed message as parts of a file: the weights where they lie, and copies of all that

@@ -41,8 +41,13 @@ enum {
 /* The value that a graph's own scaling of pixels ends in. */
 #define SCALED_INPUT "input#scaled"
 
-/* Release the message with onnx__model__free_unpacked. */
-pleat_status message_read(reader *in, Onnx__Model **message, pleat_error *error);
+typedef struct {
+    Onnx__Model *model;
+    text_buffer bytes; /* where its tensors' raw data lie, at any alignment */
+} onnx_file;
+
+pleat_status message_read(reader *in, onnx_file *file, pleat_error *error);
+void message_free(onnx_file *file);
 
 /* Tensors that lie within the `size` bytes at `weights` are written from there, without a copy. */
 pleat_status message_save(const Onnx__Model *message, const void *weights, size_t size,

@@ -338,16 +338,16 @@ static pleat_status import_model(importer *im, const Onnx__Model *file, scope *s
 pleat_status onnx_read(const pleat_context *context, reader *in, tensor_shape input,
                        pleat_model **model, pleat_error *error)
 {
-    Onnx__Model *file;
+    onnx_file file;
     TRY(message_read(in, &file, error));
     importer im = {.context = context, .path = in->path};
     scope s = {.places = json_object()};
     pleat_model *made = NULL;
-    const pleat_status status = import_model(&im, file, &s, input, &made, error);
+    const pleat_status status = import_model(&im, file.model, &s, input, &made, error);
     json_decref(s.places);
     graph_free(&im.draft);
     pool_free(&im.memory);
-    onnx__model__free_unpacked(file, NULL);
+    message_free(&file);
     if (status == PLEAT_OK) {
         *model = made;
     } else {
