@@ -21,6 +21,9 @@ import pleat
 
 assert pleat.conv([[1, 2, 3]], [[[1, 10]]]).tolist() == [[21, 32]]
 assert pleat.filter(np.ones((5, 5)), np.ones((3, 3)))[0].tolist() == [4, 6, 6, 6, 4]
+np.save("ones.npy", np.ones((5, 5)))
+pleat.filter_file("ones.npy", "sobel", "edges.tif")
+assert pleat.filter("edges.tif", np.ones((1, 1))).shape[-2:] == (5, 5)
 assert pleat.train("lenet5", data="data.csv", steps=2).predict("data.csv").shape == (40,)
 END
 
@@ -35,7 +38,29 @@ try_install() {
     says '"steps": 2' "$1/bin/pleat" train lenet5 --data data.csv --steps 2 --json
 }
 
+# check_licences SITE_PACKAGES
+check_licences() {
+    local licences library name licence
+    licences=$(echo "$1"/libpleat-*.dist-info/licenses/bundled)
+    for library in "$1"/libpleat.libs/*; do
+        # JBIG-KIT, under any name, and also if it is linked into another.
+        ! grep -qaE 'JBIG-KIT|arith_decode_init' "$library" || fail "$library holds JBIG-KIT"
+        name=${library##*/}
+        [ "$name" != libpleat-no-jbig.so ] || continue
+        name=${name%-*}
+        grep -qi copyright "$licences/$name.txt" || fail "the wheel has no notice for $name"
+        licence=$(grep "^$name " "$licences/README.txt") || fail "$name has no stated licence"
+        [[ $licence != *GPL* || $licence == *"WITH GCC-exception"* ]] || fail "it holds $licence"
+    done
+    says "GCC RUNTIME LIBRARY EXCEPTION" cat "$licences/libgomp.txt"
+    says "GNU GENERAL PUBLIC LICENSE" cat "$licences/GPL-3.txt"
+    if grep -q ' Apache-2.0' "$licences/README.txt"; then
+        says "Apache License" cat "$licences/Apache-2.0.txt"
+    fi
+}
+
 try_install from-wheel "$wheel"
+check_licences from-wheel/lib/python*/site-packages
 quietly ldd from-wheel/lib/python*/site-packages/pleat/_native/*
 if grep '=>' output | grep -Ev "=> $scratch/|lib(c|m|z|dl|pthread|gcc_s|stdc\+\+)\.so"; then
     fail "the wheel takes these libraries from the system"

@@ -1,0 +1,70 @@
+#!/usr/bin/env bash
+# Adds to a wheel the libraries that it needs, and their licences: bundle.sh WHEEL OUTPUT_FOLDER.
+# It takes auditwheel, patchelf and wheel from the PATH, and the licences from Debian's packages.
+set -euo pipefail
+shopt -s inherit_errexit
+here=$(dirname "$0")
+work=$(mktemp -d)
+trap 'rm -rf "$work"' EXIT
+
+fail() {
+    echo "bundle.sh: $*" >&2
+    exit 1
+}
+
+# Of the package that a library of the system came from, which may know it without /usr.
+notice_of() {
+    local path owner
+    path=$(realpath "$1")
+    owner=$(dpkg-query -S "$path" 2>/dev/null || dpkg-query -S "${path#/usr}") ||
+        fail "$1 is from no Debian package, so its licence cannot be found; use 'pip wheel .'"
+    echo "/usr/share/doc/${owner%%:*}/copyright"
+}
+
+# add_licence NAME FOLDER
+add_licence() {
+    local row texts origin notice
+    row=$(grep "^$1 " "$here/libraries.txt") ||
+        fail "$1 is not in $here/libraries.txt; add it there if its licence allows that"
+    IFS=: read -r row texts <<<"$row"
+    origin=$(awk -v start="$1." 'index($1, start) == 1 { print $3; exit }' "$work/needed")
+    notice=$(notice_of "$origin")
+    cp "$notice" "$2/$1.txt"
+    for text in $texts; do
+        cp "/usr/share/common-licenses/$text" "$2/$text.txt"
+    done
+    echo "${row% }" >>"$2/README.txt"
+}
+
+wheel unpack --dest "$work/plain" "$1"
+ldd "$work"/plain/*/pleat/_native/* >"$work/needed"
+auditwheel repair --exclude 'libjbig.so*' --wheel-dir "$work" "$1"
+wheel unpack --dest "$work/whole" "$work"/*.whl
+root=$(echo "$work"/whole/*)
+libraries=$root/libpleat.libs
+licences=$(echo "$root"/*.dist-info)/licenses/bundled
+
+mkdir -p "$licences"
+cat >"$licences/README.txt" <<'END'
+The libraries in libpleat.libs/ are Debian's or Ubuntu's builds, whose sources are in those systems'
+archives. Each is passed on under the licence below. Its notice, in NAME.txt, covers its whole source
+package, and so may also name licences of files that are not here.
+
+This software is based in part on the work of the Independent JPEG Group.
+libpleat-no-jbig, if it is there, is part of pleat.
+
+END
+for library in "$libraries"/*; do
+    name=${library##*/}
+    add_licence "${name%-*}" "$licences" # auditwheel names it NAME-HASH.so.VERSION
+done
+
+for library in "$libraries"/*; do
+    jbig=$(patchelf --print-needed "$library" | grep '^libjbig') || continue
+    "${CC:-cc}" -O2 -shared -fPIC -o "$libraries/libpleat-no-jbig.so" "$here/no_jbig.c"
+    patchelf --replace-needed "$jbig" libpleat-no-jbig.so "$library"
+    patchelf --set-rpath "\$ORIGIN" "$library"
+done
+
+mkdir -p "$2"
+wheel pack --dest-dir "$2" "$root"
