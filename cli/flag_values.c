@@ -51,9 +51,10 @@ static bool parse_set(const char *choices, const char *text, int64_t *bits)
     return true;
 }
 
-static bool parse_shape(const char *text, int64_t shape[3])
+/* Gives channels, height, width and depth. */
+static bool parse_shape(const char *text, int64_t shape[4])
 {
-    int64_t sizes[3];
+    int64_t sizes[4];
     int count = 0;
     char *end;
     do {
@@ -61,8 +62,9 @@ static bool parse_shape(const char *text, int64_t shape[3])
         if (sizes[count++] < 1)
             return false;
         text = end + 1;
-    } while (*end == 'x' && count < 3);
-    shape[0] = count == 3 ? sizes[0] : 0;
+    } while (*end == 'x' && count < 4);
+    shape[3] = count == 4 ? sizes[1] : 0;
+    shape[0] = count >= 3 ? sizes[0] : 0;
     shape[1] = sizes[count > 1 ? count - 2 : 0];
     shape[2] = sizes[count - 1];
     return !*end;
@@ -114,7 +116,8 @@ const char *set_flag(const flag *f, const char *text, arguments *args)
                    ? NULL
                    : "none, or some of the choices in --help joined by commas";
     case SHAPE:
-        return parse_shape(text, field) ? NULL : "a size such as 224, 96x128 or 1x96x128";
+        return parse_shape(text, field) ? NULL
+                                        : "a size such as 224, 96x128, 1x96x128 or 1x64x96x96";
     case FIGURE:
         return parse_figure(text, field) ? NULL : "a finite number above 0, such as 0.5, 2e9 or 2G";
     case REAL:

@@ -38,6 +38,7 @@ pleat_model_options model_options(const arguments *args, const pleat_dataset *da
     options.batch = given_or(args->batch, 0);
     options.gradient_dtype = dtype_or(args->gradients, PLEAT_DTYPE_DEFAULT);
     memcpy(options.input, args->size, sizeof options.input);
+    options.input_depth = args->size[3];
     return options;
 }
 

@@ -54,6 +54,7 @@ static pleat_status check_report(const arguments *args, pleat_error *error)
     pleat_model_options options;
     pleat_model_options_init(&options, sizeof options);
     memcpy(options.input, args->size, sizeof options.input);
+    options.input_depth = args->size[3];
     pleat_model *model = NULL;
     const pleat_status status =
         is_regular_file(args->operands[0]) &&
@@ -81,6 +82,7 @@ static pleat_status create_planner(const arguments *args, const pleat_hardware *
     o.hardware = hardware;
     o.batch = given_or(args->batch, 0);
     memcpy(o.input, args->size, sizeof o.input);
+    o.input_depth = args->size[3];
     o.parameters = real_given_or(args->params, 0);
     o.flops_per_sample = real_given_or(args->flops_per_sample, 0);
     o.activation_bytes = given_or(args->activation_bytes, 0);

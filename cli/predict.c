@@ -6,10 +6,13 @@
 
 #include "cli.h"
 
+enum { MOST_EXAMPLES = 64 };
+
+/* The images of one operand. With --raw, the arrays of as many operands as the model has inputs. */
 typedef struct {
     const char *path;
-    pleat_dataset *images; /* or, with --raw: */
-    pleat_tensor tensor;
+    pleat_dataset *images;
+    const pleat_tensor *tensors;
     int64_t count;
 } input;
 
@@ -19,46 +22,79 @@ typedef struct {
     pleat_predictor *predictor;
     input *inputs;
     int input_count;
-    int64_t images, outputs; /* in all; of one image */
-    float *logits;
-    double *probabilities; /* of one image */
+    pleat_tensor *tensors;   /* with --raw, one for each operand */
+    int64_t images, outputs; /* in all; values in the first output of one image */
+    pleat_tensor *results;   /* by output, with no values if it is not wanted */
+    double *probabilities;   /* of one image */
 } prediction;
 
-static pleat_status load_input(const arguments *args, pleat_context *context, input *in,
-                               pleat_error *error)
+static pleat_status load_inputs(const arguments *args, pleat_context *context, prediction *p,
+                                pleat_error *error)
 {
     if (args->raw && (args->layout != NOT_GIVEN || args->pixel_divisor != NOT_GIVEN))
         return FAILURE(error, PLEAT_ERROR_ARGUMENT,
                        "--raw feeds an array as it is, so it takes no --layout or --pixel-divisor");
-    if (args->raw) {
-        TRY(pleat_tensor_load(in->path, &in->tensor, error));
-        in->count = in->tensor.rank > 1 ? in->tensor.shape[0] : 1;
-        return PLEAT_OK;
-    }
+    if (args->outputs && !args->raw)
+        return FAILURE(error, PLEAT_ERROR_ARGUMENT,
+                       "--outputs goes with --raw; for images, --logits saves the first output");
     const pleat_dataset_options options = dataset_options(args, PLEAT_SPLIT_TEST);
-    TRY(pleat_dataset_open_images(context, in->path, &options, &in->images, error));
-    in->count = pleat_dataset_get_info(in->images)->n;
+    for (int i = 0; i < p->input_count; i++) {
+        input *in = &p->inputs[i];
+        in->path = args->operands[1 + i];
+        TRY(args->raw ? pleat_tensor_load(in->path, &p->tensors[i], error)
+                      : pleat_dataset_open_images(context, in->path, &options, &in->images, error));
+        in->count = args->raw ? 0 : pleat_dataset_get_info(in->images)->n;
+    }
     return PLEAT_OK;
 }
 
-static pleat_status run_input(const prediction *p, const input *in, float *logits,
+static pleat_status group_tensors(const arguments *args, prediction *p, pleat_error *error)
+{
+    const int64_t each = p->info->input_count;
+    const pleat_model_end *first = p->info->inputs;
+    if (p->input_count % each != 0)
+        return FAILURE(error, PLEAT_ERROR_ARGUMENT,
+                       "the model has %" PRId64 " inputs, '%s' to '%s'; give an array for each, in "
+                       "that order",
+                       each, first->name, first[each - 1].name);
+    p->input_count /= (int)each;
+    if (p->input_count > 1 && !p->info->outputs->has_batch)
+        return FAILURE(error, PLEAT_ERROR_ARGUMENT,
+                       "the model's output has no batch, so run one input at a time");
+    for (int64_t i = 0; i < p->input_count; i++) {
+        const pleat_tensor *t = p->tensors + i * each;
+        const bool counts = first->has_batch && t->rank >= (first->rank > 1 ? 2 : 1);
+        p->inputs[i] = (input){args->operands[1 + i * each], NULL, t, counts ? t->shape[0] : 1};
+    }
+    return PLEAT_OK;
+}
+
+static pleat_status run_input(const prediction *p, const input *in, int64_t first,
                               pleat_error *error)
 {
     if (in->images)
-        return pleat_predict(p->predictor, in->images, logits, error);
+        return pleat_predict(p->predictor, in->images, p->results->values + first * p->outputs,
+                             error);
+    float **outputs = calloc((size_t)p->info->output_count, sizeof *outputs);
+    if (!outputs)
+        return OUT_OF_MEMORY(error, "the network's output");
+    for (int64_t i = 0; i < p->info->output_count && p->results[i].values; i++)
+        outputs[i] = p->results[i].values + first * p->info->outputs[i].values;
     pleat_error cause;
-    const pleat_status status = pleat_predict_raw(p->predictor, &in->tensor, logits, &cause);
+    const pleat_status status = pleat_predict_tensors(p->predictor, in->tensors, outputs, &cause);
+    free(outputs);
     return status == PLEAT_OK ? status : FAILURE(error, status, "%s: %s", in->path, cause.message);
 }
 
 /* To a network that leaves its own size open. */
-static void offer_size(const input *first, pleat_model_options *options)
+static void offer_size(const prediction *p, pleat_model_options *options)
 {
-    if (first->tensor.rank == 4)
-        memcpy(options->usual_input, first->tensor.shape + 1, sizeof options->usual_input);
-    if (!first->images)
+    if (!p->inputs->images) {
+        options->examples = p->tensors;
+        options->example_count = p->input_count < MOST_EXAMPLES ? p->input_count : MOST_EXAMPLES;
         return;
-    const pleat_dataset_info *images = pleat_dataset_get_info(first->images);
+    }
+    const pleat_dataset_info *images = pleat_dataset_get_info(p->inputs->images);
     memcpy(options->image_size, (const int64_t[]){images->c, images->h, images->w},
            sizeof options->image_size);
 }
@@ -67,7 +103,7 @@ static void offer_size(const input *first, pleat_model_options *options)
 static pleat_status check_sizes_are_kept(const arguments *args, const prediction *p,
                                          pleat_error *error)
 {
-    if (p->info->classes > 0 || !p->info->free_size || args->size[1] > 0 || args->raw)
+    if (p->info->classes > 0 || !p->info->free_size || args->size[1] > 0)
         return PLEAT_OK;
     for (const input *in = p->inputs; in < p->inputs + p->input_count; in++) {
         const pleat_dataset_info *images = pleat_dataset_get_info(in->images);
@@ -80,40 +116,52 @@ static pleat_status check_sizes_are_kept(const arguments *args, const prediction
     return PLEAT_OK;
 }
 
+static pleat_status allocate_results(const arguments *args, prediction *p, pleat_error *error)
+{
+    p->results = calloc((size_t)p->info->output_count, sizeof *p->results);
+    p->probabilities = calloc((size_t)p->info->classes + 1, sizeof *p->probabilities);
+    bool allocated = p->results && p->probabilities;
+    for (int64_t i = 0; allocated && i < (args->outputs ? p->info->output_count : 1); i++) {
+        const pleat_model_end *end = &p->info->outputs[i];
+        pleat_tensor *result = &p->results[i];
+        int64_t bytes;
+        result->rank = end->rank;
+        memcpy(result->shape, end->shape, sizeof result->shape);
+        if (end->has_batch)
+            result->shape[0] = p->images;
+        if (!__builtin_mul_overflow(p->images, 4 * end->values, &bytes))
+            result->values = pleat_alloc(bytes);
+        allocated = result->values;
+    }
+    return allocated ? PLEAT_OK : OUT_OF_MEMORY(error, "the network's output");
+}
+
 static pleat_status compute(const arguments *args, pleat_context *context, prediction *p,
                             pleat_error *error)
 {
-    for (int i = 0; i < p->input_count; i++) {
-        p->inputs[i].path = args->operands[1 + i];
-        TRY(load_input(args, context, &p->inputs[i], error));
-        p->images += p->inputs[i].count;
-    }
+    TRY(load_inputs(args, context, p, error));
     pleat_model_options options = model_options(args, NULL);
-    offer_size(p->inputs, &options);
+    offer_size(p, &options);
     TRY(open_for_inference(args, context, &options, &p->model, error));
     p->info = pleat_model_get_info(p->model);
-    TRY(check_sizes_are_kept(args, p, error));
-    p->outputs = p->info->output[0] * p->info->output[1] * p->info->output[2];
-    int64_t bytes;
-    if (__builtin_mul_overflow(p->images, 4 * p->outputs, &bytes) ||
-        !(p->logits = pleat_alloc(bytes)) ||
-        !(p->probabilities = calloc((size_t)p->info->classes + 1, sizeof *p->probabilities)))
-        return OUT_OF_MEMORY(error, "the network's output");
+    TRY(args->raw ? group_tensors(args, p, error) : check_sizes_are_kept(args, p, error));
+    for (int i = 0; i < p->input_count; i++)
+        p->images += p->inputs[i].count;
+    p->outputs = p->info->outputs->values;
+    TRY(allocate_results(args, p, error));
     const int64_t batch = given_or(args->batch, pleat_predictor_usual_batch(p->model));
     TRY(pleat_predictor_create(context, p->model,
                                p->images > 0 && p->images < batch ? p->images : batch,
                                &p->predictor, error));
-    float *logits = p->logits;
-    for (const input *in = p->inputs; in < p->inputs + p->input_count;
-         logits += in++->count * p->outputs)
-        TRY(run_input(p, in, logits, error));
+    for (int64_t i = 0, first = 0; i < p->input_count; first += p->inputs[i++].count)
+        TRY(run_input(p, &p->inputs[i], first, error));
     return PLEAT_OK;
 }
 
 /* Such an output can be saved with --logits, but has no best class. */
 static pleat_status refuse_non_finite(const prediction *p, pleat_error *error)
 {
-    const float *logit = p->logits;
+    const float *logit = p->results->values;
     for (const input *in = p->inputs; in < p->inputs + p->input_count; in++)
         for (int64_t i = 0; i < in->count * p->info->classes; i++)
             if (!isfinite(*logit++))
@@ -169,26 +217,59 @@ static void report_image(const prediction *p, const input *in, int64_t index, co
     json_decref(ranking);
 }
 
+static pleat_status save_outputs(const char *path, const prediction *p, pleat_error *error)
+{
+    const char **names = calloc((size_t)p->info->output_count, sizeof *names);
+    if (!names)
+        return OUT_OF_MEMORY(error, "the outputs' names");
+    for (int64_t i = 0; i < p->info->output_count; i++)
+        names[i] = p->info->outputs[i].name;
+    const pleat_status status =
+        pleat_tensors_save(path, names, p->results, p->info->output_count, error);
+    free(names);
+    return status;
+}
+
+static void print_shape(const pleat_tensor *t, const pleat_model_end *end)
+{
+    static const char *const orders[][3] = {{"NCW", "NCHW", "NCDHW"}, {"NWC", "NHWC", "NDHWC"}};
+    for (int64_t axis = 0; axis < t->rank; axis++)
+        printf("%s%" PRId64, axis ? "x" : "", t->shape[axis]);
+    if (end->has_batch && t->rank >= 3 && t->rank <= 5)
+        printf(" in %s order", orders[end->channels_last != 0][t->rank - 3]);
+    puts(t->rank ? "" : "a scalar");
+}
+
+static void tell_what_was_saved(const arguments *args, const prediction *p)
+{
+    if (p->info->classes == 0 && args->logits && is_regular_file(args->logits)) {
+        printf("saved %s: the network's output, ", printable(args->logits).chars);
+        print_shape(p->results, p->info->outputs);
+    }
+    const bool has_archive = args->outputs && is_regular_file(args->outputs);
+    for (int64_t i = 0; has_archive && i < p->info->output_count; i++) {
+        printf("saved %s[%s]: ", printable(args->outputs).chars, p->info->outputs[i].name);
+        print_shape(&p->results[i], &p->info->outputs[i]);
+    }
+}
+
 static pleat_status report(const arguments *args, const prediction *p, pleat_error *error)
 {
-    const int64_t *output = p->info->output;
-    const pleat_tensor tensor = {
-        p->info->output_rank, {p->images, output[0], output[1], output[2]}, p->logits};
     if (!launch_leads())
         return PLEAT_OK;
+    if (args->outputs)
+        TRY(save_outputs(args->outputs, p, error));
     if (args->logits)
-        TRY(pleat_tensor_save(args->logits, &tensor, error));
-    else if (p->info->classes == 0)
+        TRY(pleat_tensor_save(args->logits, p->results, error));
+    else if (p->info->classes == 0 && !args->outputs)
         return FAILURE(
             error, PLEAT_ERROR_ARGUMENT,
             "this network's output is a feature map, not classes; save it with --logits FILE");
     TRY(refuse_non_finite(p, error));
-    if (p->info->classes == 0 && !args->json && is_regular_file(args->logits))
-        printf("saved %s: the network's output, %" PRId64 "x%" PRId64 "x%" PRId64 "x%" PRId64
-               " in NCHW order\n",
-               printable(args->logits).chars, p->images, output[0], output[1], output[2]);
+    if (!args->json)
+        tell_what_was_saved(args, p);
     json_t *list = args->json ? json_array() : NULL;
-    const float *logits = p->logits;
+    const float *logits = p->results->values;
     for (const input *in = p->inputs; in < p->inputs + p->input_count && p->info->classes > 0; in++)
         for (int64_t i = 0; i < in->count; i++, logits += p->outputs)
             report_image(p, in, i, logits, given_or(args->top, 1), list);
@@ -199,17 +280,20 @@ static pleat_status run(const arguments *args, pleat_context *context, pleat_err
 {
     prediction p = {.input_count = args->operand_count - 1};
     p.inputs = calloc((size_t)p.input_count, sizeof *p.inputs);
-    if (!p.inputs)
-        return OUT_OF_MEMORY(error, "the inputs");
-    pleat_status status = compute(args, context, &p, error);
+    p.tensors = calloc((size_t)p.input_count, sizeof *p.tensors);
+    pleat_status status = p.inputs && p.tensors ? compute(args, context, &p, error)
+                                                : OUT_OF_MEMORY(error, "the inputs");
     if (status == PLEAT_OK)
         status = report(args, &p, error);
-    for (int i = 0; i < p.input_count; i++) {
+    for (int i = 0; p.inputs && p.tensors && i < args->operand_count - 1; i++) {
         pleat_dataset_destroy(p.inputs[i].images);
-        pleat_free(p.inputs[i].tensor.values);
+        pleat_free(p.tensors[i].values);
     }
+    for (int64_t i = 0; p.results && i < p.info->output_count; i++)
+        pleat_free(p.results[i].values);
     free(p.inputs);
-    pleat_free(p.logits);
+    free(p.tensors);
+    free(p.results);
     free(p.probabilities);
     pleat_predictor_destroy(p.predictor);
     pleat_model_destroy(p.model);
@@ -223,11 +307,12 @@ const command predict_command = {
     .details = "Each INPUT is a PNG or JPEG file, a folder of them, or an array file of images. "
                "Each image\n"
                "gets a line: its file, then classes and their probabilities, separated by tabs.\n"
-               "A model with a single output gives the probability of that output's class.\n",
+               "A model with a single output gives the probability of that output's class.\n"
+               "With --raw, a model of several inputs takes an array for each, in its own order.\n",
     .example = "pleat predict resnet18 --init model.safetensors photo.jpg --top 3",
     .min_operands = 2,
     .max_operands = INT32_MAX,
     .flags = " init size standardize classes skip-bad-files layout pixel-divisor top raw logits "
-             "batch parallel ",
+             "outputs batch parallel ",
     .run = run,
 };

@@ -23,6 +23,11 @@ PLEAT_API pleat_status pleat_tensor_load(const char *path, pleat_tensor *tensor,
 PLEAT_API pleat_status pleat_tensor_save(const char *path, const pleat_tensor *tensor,
                                          pleat_error *error);
 
+/* Writes several as one .npz file, each under its name. */
+PLEAT_API pleat_status pleat_tensors_save(const char *path, const char *const *names,
+                                          const pleat_tensor *tensors, int64_t count,
+                                          pleat_error *error);
+
 /* The same for any bytes. */
 PLEAT_API pleat_status pleat_file_save(const char *path, const void *bytes, int64_t size,
                                        pleat_error *error);
@@ -114,6 +119,7 @@ typedef struct pleat_images {
     const char *const *class_names;
     int64_t classes;
     int64_t pixel_divisor; /* as in pleat_dataset_options; the pixels may then be copied */
+    int64_t d;             /* the depth of volumes, whose pixels are [n][c][d][h][w]; else 0 */
 } pleat_images;
 
 PLEAT_API void pleat_images_init(pleat_images *images, size_t size);

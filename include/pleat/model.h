@@ -1,4 +1,4 @@
-/* Image classifiers: create, save, export. */
+/* Networks and their weights: create, save, export. */
 #ifndef PLEAT_MODEL_H
 #define PLEAT_MODEL_H
 
@@ -53,6 +53,11 @@ typedef struct pleat_model_options {
     /* Channels, height and width of the images that are to be run. An ONNX network that leaves its
      * size open and gives a feature map takes them, so that no image is scaled. */
     int64_t image_size[3];
+    int64_t input_depth; /* goes with `input`, for a volume */
+    /* Arrays like those that are to be run, one for each of the first `example_count` inputs. Only
+     * their shapes are read: they settle the sizes that an ONNX file leaves open. */
+    const pleat_tensor *examples;
+    int64_t example_count;
 } pleat_model_options;
 
 PLEAT_API void pleat_model_options_init(pleat_model_options *options, size_t size);
@@ -112,10 +117,19 @@ typedef enum pleat_output_kind {
     PLEAT_OUTPUT_PROBABILITIES = 2
 } pleat_output_kind;
 
+/* An input or an output, as pleat_predict_tensors takes or gives it. */
+typedef struct pleat_model_end {
+    const char *name;
+    int64_t rank, shape[PLEAT_MAX_RANK]; /* of an array that holds one sample */
+    int64_t values;                      /* the product of those sizes */
+    int64_t has_batch;     /* nonzero: the first axis counts samples, and may have any size */
+    int64_t channels_last; /* nonzero: the order is N[D]HWC, as in Keras */
+} pleat_model_end;
+
 /* Owned by the model. Later releases may add fields at the end. */
 typedef struct pleat_model_info {
-    int64_t input[3], output[3]; /* channels, height and width of one image */
-    int64_t output_rank;         /* of a batch: 2 after a dense layer, else 4 */
+    int64_t input[3], output[3]; /* channels, height and width of the first input and output */
+    int64_t output_rank;         /* of a batch: 2 for NxC, 4 for NCHW, and 3 or 5 in 1-D or 3-D */
     int64_t parameters;
     int64_t classes;
     const char *const *class_names;
@@ -136,6 +150,9 @@ typedef struct pleat_model_info {
     /* The peak rate and the decay that suit it under each pleat_optimizer. Its recipe has SGD;
      * trained weights fine-tune better with AdamW, which `pleat train` takes for them. */
     double learning_rates[2], weight_decays[2];
+    int64_t input_depth, output_depth; /* they go with `input` and `output`; 1 but for a volume */
+    int64_t input_count, output_count;
+    const pleat_model_end *inputs, *outputs;
 } pleat_model_info;
 
 PLEAT_API const pleat_model_info *pleat_model_get_info(const pleat_model *model);
@@ -161,10 +178,14 @@ typedef struct pleat_network pleat_network;
 
 PLEAT_API pleat_status pleat_network_create(int64_t channels, int64_t height, int64_t width,
                                             pleat_network **network, pleat_error *error);
+PLEAT_API pleat_status pleat_network_create_3d(int64_t channels, int64_t depth, int64_t height,
+                                               int64_t width, pleat_network **network,
+                                               pleat_error *error);
 PLEAT_API void pleat_network_destroy(pleat_network *network);
 
 /* Appends a layer, given as a line of a description with printf's conversions, as in
- * pleat_network_add(network, &error, "conv filters=%d kernel=3", 64). A failure adds nothing. */
+ * pleat_network_add(network, &error, "conv filters=%d kernel=3", 64). The line may also be a
+ * further `input`, or an `output`. A failure adds nothing. */
 PLEAT_API pleat_status pleat_network_add(pleat_network *network, pleat_error *error,
                                          const char *format, ...)
     __attribute__((format(printf, 3, 4)));

@@ -78,7 +78,7 @@ typedef struct pleat_planner_options {
     size_t size;
     const pleat_hardware *hardware; /* may be NULL */
     int64_t batch;                  /* of all ranks; 0 for the recipe's, or else 1024 */
-    int64_t input[3];               /* as in pleat_model_options */
+    int64_t input[3], input_depth;  /* as in pleat_model_options */
     /* In place of a source: a model that is open, or two figures. The FLOPs are those of the
      * forward pass, and the backward pass takes twice as many. */
     const pleat_model *model;

@@ -142,15 +142,21 @@ PLEAT_API pleat_status pleat_predictor_create(pleat_context *context, const plea
                                               pleat_error *error);
 PLEAT_API void pleat_predictor_destroy(pleat_predictor *predictor);
 
-/* Preprocesses the images as in training, and writes the network's output, NCHW, to `logits`. A
+/* Preprocesses the images as in training, and writes the network's first output to `logits`. A
  * last sigmoid over classes is left off; see pleat_model_probabilities. */
 PLEAT_API pleat_status pleat_predict(pleat_predictor *predictor, const pleat_dataset *images,
                                      float *logits, pleat_error *error);
 
-/* The same for an NCHW tensor, which goes into the network as it is. Axes of size 1 after the first
- * may be left out. */
+/* The same for a tensor, which goes into the network as it is. The tensor and the output have the
+ * shapes of info->inputs and info->outputs, where axes of size 1 after the first may be left out.
+ */
 PLEAT_API pleat_status pleat_predict_raw(pleat_predictor *predictor, const pleat_tensor *input,
                                          float *logits, pleat_error *error);
+
+/* The same with a tensor for each of the model's inputs, and an array for each of its outputs, or
+ * NULL for one that is not wanted. */
+PLEAT_API pleat_status pleat_predict_tensors(pleat_predictor *predictor, const pleat_tensor *inputs,
+                                             float *const *outputs, pleat_error *error);
 
 /* Owned by the predictor. */
 PLEAT_API const pleat_layer_time *pleat_predictor_layers(pleat_predictor *predictor);

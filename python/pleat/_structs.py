@@ -136,6 +136,18 @@ class ModelOptions(Struct):
         (c_char_p, "checkpoint parallel"),
         (c_int64, "batch gradient_dtype"),
         (c_int64 * 3, "image_size"),
+        (c_int64, "input_depth"),
+        (POINTER(Tensor), "examples"),
+        (c_int64, "example_count"),
+    )
+
+
+class ModelEnd(Struct):
+    _fields_ = _fields(
+        (c_char_p, "name"),
+        (c_int64, "rank"),
+        (c_int64 * MAX_RANK, "shape"),
+        (c_int64, "values has_batch channels_last"),
     )
 
 
@@ -155,4 +167,6 @@ class ModelInfo(Struct):
         (POINTER(c_char_p), "file_paths"),
         (c_int64, "free_size"),
         (c_double * 2, "learning_rates weight_decays"),
+        (c_int64, "input_depth output_depth input_count output_count"),
+        (POINTER(ModelEnd), "inputs outputs"),
     )

@@ -8,6 +8,7 @@
 #include "data/render.h"
 #include "data/unseen.h"
 #include "formats/array.h"
+#include "formats/npz.h"
 
 pleat_status pleat_tensor_load(const char *path, pleat_tensor *tensor, pleat_error *error)
 {
@@ -28,6 +29,22 @@ pleat_status pleat_tensor_save(const char *path, const pleat_tensor *tensor, ple
     REQUIRE(tensor);
     REQUIRE(tensor->values);
     return npy_save(path, tensor, error);
+}
+
+pleat_status pleat_tensors_save(const char *path, const char *const *names,
+                                const pleat_tensor *tensors, int64_t count, pleat_error *error)
+{
+    REQUIRE(path);
+    REQUIRE(names);
+    REQUIRE(tensors);
+    if (count < 1 || count > MAX_TENSORS)
+        return FAIL(error, PLEAT_ERROR_ARGUMENT, "%s: it takes from 1 to %d tensors", path,
+                    MAX_TENSORS);
+    for (int64_t i = 0; i < count; i++) {
+        REQUIRE(names[i]);
+        REQUIRE(tensors[i].values);
+    }
+    return npz_save(path, names, tensors, count, error);
 }
 
 pleat_status pleat_file_save(const char *path, const void *bytes, int64_t size, pleat_error *error)

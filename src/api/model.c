@@ -16,6 +16,14 @@ void pleat_model_options_init(pleat_model_options *options, size_t size)
     sized_struct_give(options, size, &(pleat_model_options){0}, sizeof *options);
 }
 
+static bool has_valid_shape(const pleat_tensor *t)
+{
+    bool valid = (uint64_t)t->rank <= PLEAT_MAX_RANK;
+    for (int64_t axis = 0; valid && axis < t->rank; axis++)
+        valid = (uint64_t)t->shape[axis] <= MAX_DIMENSION;
+    return valid;
+}
+
 static pleat_status take_options(const pleat_model_options *options, pleat_model_options *taken,
                                  pleat_error *error)
 {
@@ -27,8 +35,17 @@ static pleat_status take_options(const pleat_model_options *options, pleat_model
         return FAIL(error, PLEAT_ERROR_ARGUMENT, "the batch must be from 0 to 2^31 - 1");
     if ((uint64_t)taken->gradient_dtype > PLEAT_DTYPE_BF16)
         return FAIL(error, PLEAT_ERROR_ARGUMENT, "gradients travel as fp32 or bf16");
+    if ((uint64_t)taken->example_count > (taken->examples ? MAX_INPUTS : 0))
+        return FAIL(error, PLEAT_ERROR_ARGUMENT,
+                    "example_count must be from 0 to %d, and needs examples", MAX_INPUTS);
+    for (int64_t i = 0; i < taken->example_count; i++)
+        if (!has_valid_shape(&taken->examples[i]))
+            return FAIL(error, PLEAT_ERROR_ARGUMENT,
+                        "an input's rank must be at most %d, and its sizes from 0 to 2^31 - 1",
+                        PLEAT_MAX_RANK);
     for (int i = 0; i < 3; i++)
         if ((uint64_t)taken->input[i] > MAX_DIMENSION ||
+            (uint64_t)taken->input_depth > MAX_DIMENSION ||
             (uint64_t)taken->usual_input[i] > MAX_DIMENSION ||
             (uint64_t)taken->image_size[i] > MAX_DIMENSION)
             return FAIL(error, PLEAT_ERROR_ARGUMENT,

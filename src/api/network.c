@@ -18,15 +18,13 @@ static pleat_status keep_last_name(pleat_network *network, pleat_error *error)
     return names_add(&network->names, network->graph.nodes[network->graph.count - 1].name, error);
 }
 
-pleat_status pleat_network_create(int64_t channels, int64_t height, int64_t width,
-                                  pleat_network **network, pleat_error *error)
+static pleat_status create(tensor_shape input, int spatial_axes, pleat_network **network,
+                           pleat_error *error)
 {
-    REQUIRE(network);
     *network = calloc(1, sizeof **network);
     if (!*network)
         return FAIL_MEMORY(error, sizeof **network, "a network");
-    pleat_status status =
-        graph_start(&(*network)->graph, image_shape(channels, height, width), error);
+    pleat_status status = graph_add_input(&(*network)->graph, "input", input, spatial_axes, error);
     if (status == PLEAT_OK)
         status = keep_last_name(*network, error);
     if (status != PLEAT_OK) {
@@ -34,6 +32,21 @@ pleat_status pleat_network_create(int64_t channels, int64_t height, int64_t widt
         *network = NULL;
     }
     return status;
+}
+
+pleat_status pleat_network_create(int64_t channels, int64_t height, int64_t width,
+                                  pleat_network **network, pleat_error *error)
+{
+    REQUIRE(network);
+    return create(image_shape(channels, height, width), 2, network, error);
+}
+
+pleat_status pleat_network_create_3d(int64_t channels, int64_t depth, int64_t height, int64_t width,
+                                     pleat_network **network, pleat_error *error)
+{
+    REQUIRE(network);
+    return create((tensor_shape){channels, .size = {depth, height, width}}, SPATIAL_AXES, network,
+                  error);
 }
 
 void pleat_network_destroy(pleat_network *network)
@@ -57,10 +70,13 @@ pleat_status pleat_network_add(pleat_network *network, pleat_error *error, const
     if (length < 0 || length > MAX_DESCRIPTION_LINE)
         return FAIL(error, PLEAT_ERROR_ARGUMENT, "a layer takes at most %d characters",
                     MAX_DESCRIPTION_LINE);
-    pleat_status status = description_add_layer(slice_of(line), &network->graph, error);
-    if (status == PLEAT_OK) {
+    graph *g = &network->graph;
+    const int count = g->count;
+    pleat_status status = description_add_layer(slice_of(line), g, error);
+    if (status == PLEAT_OK && g->count > count) {
         status = keep_last_name(network, error);
-        network->graph.count -= status != PLEAT_OK;
+        g->count -= status != PLEAT_OK;
+        g->input_count = (int)min64(g->input_count, g->count);
     }
     if (status != PLEAT_OK)
         error_prefix(error, "%.200s", line);
@@ -69,7 +85,7 @@ pleat_status pleat_network_add(pleat_network *network, pleat_error *error, const
 
 const char *pleat_network_last(const pleat_network *network, int64_t shape[3])
 {
-    const tensor_shape last = graph_output(&network->graph);
+    const tensor_shape last = network->graph.nodes[network->graph.count - 1].shape;
     if (shape)
         memcpy(shape, (const int64_t[]){last.c, last.h, last.w}, 3 * sizeof *shape);
     return network->names.items[network->names.count - 1];

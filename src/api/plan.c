@@ -85,6 +85,9 @@ static pleat_status plan_source(pleat_context *context, const char *source,
                                 pleat_error *error)
 {
     pleat_model_options opening = {.batch = options->batch};
+    opening.input_depth = options->input_depth;
+    TRY(check_figure("the depth of the input", (double)options->input_depth, 1,
+                     (double)MAX_DIMENSION, error));
     for (int i = 0; i < 3; i++) {
         opening.input[i] = options->input[i];
         TRY(check_figure("a size of the input", (double)options->input[i], 1, (double)MAX_DIMENSION,

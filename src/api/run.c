@@ -1,9 +1,11 @@
 /* Training, evaluation and prediction. */
+#include <inttypes.h>
+
 #include "api/api.h"
 #include "base/memory.h"
 #include "data/preprocess.h"
 #include "infer/evaluate.h"
-#include "infer/predictor.h"
+#include "infer/raw.h"
 #include "model/builtin.h"
 #include "train/train.h"
 
@@ -40,7 +42,7 @@ pleat_status pleat_evaluate(pleat_context *context, const pleat_model *model,
 /* Past 256x256 the batch shrinks, so that memory does not grow with it. */
 int64_t pleat_predictor_usual_batch(const pleat_model *model)
 {
-    const int64_t pixels = model->info.input[1] * model->info.input[2];
+    const int64_t pixels = shape_pixels(model->graph.nodes[0].shape);
     return pixels <= 4096 ? 256 : clamp64((1 << 20) / pixels, 1, 16);
 }
 
@@ -82,23 +84,19 @@ pleat_status pleat_predict(pleat_predictor *predictor, const pleat_dataset *imag
     REQUIRE(logits);
     TRY(comm_agree(&predictor->context->world, check_images_fit(predictor->model, images, error),
                    error));
-    return predictor_run(predictor, images, false, keep_logits,
+    return predictor_run(predictor, images, keep_logits,
                          &(logit_array){logits, shape_values(predictor->output)}, error);
 }
 
-static bool holds_images(const pleat_tensor *t, tensor_shape shape)
+pleat_status pleat_predict_tensors(pleat_predictor *predictor, const pleat_tensor *inputs,
+                                   float *const *outputs, pleat_error *error)
 {
-    if (t->rank < 2 || t->rank > 4 || t->shape[0] < 1)
-        return false;
-    const int64_t sizes[] = {shape.c, shape.h, shape.w};
-    int axis = 1;
-    for (int i = 0; i < 3; i++) {
-        if (axis < t->rank && t->shape[axis] == sizes[i])
-            axis++;
-        else if (sizes[i] != 1)
-            return false;
-    }
-    return axis == t->rank;
+    REQUIRE(predictor);
+    REQUIRE(inputs);
+    REQUIRE(outputs);
+    for (int64_t i = 0; i < predictor->model->info.input_count; i++)
+        REQUIRE(inputs[i].values);
+    return predictor_run_raw(predictor, inputs, outputs, error);
 }
 
 pleat_status pleat_predict_raw(pleat_predictor *predictor, const pleat_tensor *input, float *logits,
@@ -108,15 +106,11 @@ pleat_status pleat_predict_raw(pleat_predictor *predictor, const pleat_tensor *i
     REQUIRE(input);
     REQUIRE(input->values);
     REQUIRE(logits);
-    const tensor_shape shape = predictor->input;
-    if (!holds_images(input, shape))
-        return FAIL(error, PLEAT_ERROR_DATA, "the tensor is %s, but the model takes Nx%s",
-                    format_sizes(input->shape, (int)clamp64(input->rank, 0, PLEAT_MAX_RANK)).chars,
-                    format_shape(shape).chars);
-    const pleat_dataset images = {
-        .images = array_of(input->shape[0], shape, PLEAT_PIXEL_F32, input->values)};
-    return predictor_run(predictor, &images, true, keep_logits,
-                         &(logit_array){logits, shape_values(predictor->output)}, error);
+    if (predictor->model->info.input_count > 1)
+        return FAIL(error, PLEAT_ERROR_ARGUMENT,
+                    "the model has %" PRId64 " inputs; give them to pleat_predict_tensors",
+                    predictor->model->info.input_count);
+    return predictor_run_raw(predictor, input, (float *[MAX_OUTPUTS]){logits}, error);
 }
 
 const pleat_layer_time *pleat_predictor_layers(pleat_predictor *predictor)

@@ -38,19 +38,20 @@ static pleat_status name_classes(const pleat_images *images, pleat_dataset *data
 pleat_status dataset_from_memory(const pleat_images *images, pleat_dataset *data,
                                  pleat_error *error)
 {
-    const int64_t sizes[] = {images->n, images->c, images->h, images->w};
+    const tensor_shape shape = {images->c,
+                                .size = {images->d ? images->d : 1, images->h, images->w}};
+    const int64_t sizes[] = {images->n, shape.c, shape.d, shape.h, shape.w};
     int64_t count;
-    if (!checked_product(sizes, 4, &count) || count == 0)
-        return FAIL(error, PLEAT_ERROR_ARGUMENT, "images of %s are empty or too large",
-                    format_sizes(sizes, 4).chars);
+    if (!checked_product(sizes, COUNT_OF(sizes), &count) || count == 0)
+        return FAIL(error, PLEAT_ERROR_ARGUMENT, "images of %" PRId64 "x%s are empty or too large",
+                    images->n, format_shape(shape).chars);
     if (!images->pixels || (images->type != PLEAT_PIXEL_U8 && images->type != PLEAT_PIXEL_F32))
         return FAIL(error, PLEAT_ERROR_ARGUMENT, "the pixels are NULL, or are neither U8 nor F32");
-    *data =
-        (pleat_dataset){.name = "the images in memory",
-                        .images = array_of(images->n, image_shape(images->c, images->h, images->w),
-                                           (pleat_pixel_type)images->type, images->pixels),
-                        .options.pixel_divisor = images->pixel_divisor,
-                        .format = "memory"};
+    *data = (pleat_dataset){
+        .name = "the images in memory",
+        .images = array_of(images->n, shape, (pleat_pixel_type)images->type, images->pixels),
+        .options.pixel_divisor = images->pixel_divisor,
+        .format = "memory"};
     TRY(array_check_finite(&data->images, data->name, error));
     TRY(dataset_divide_pixels(data, error));
     if (images->labels) {

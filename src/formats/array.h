@@ -3,6 +3,7 @@
 
 #include <pleat/data.h>
 
+#include "base/save.h"
 #include "formats/reader.h"
 
 typedef struct {
@@ -39,6 +40,9 @@ typedef struct {
 } npy_header;
 
 npy_header npy_make_header(int value_bytes, int rank, const int64_t *shape);
+/* The bytes of a tensor's file: `header`, which this fills, and then its values. */
+pleat_status npy_parts(const char *path, const pleat_tensor *tensor, npy_header *header,
+                       file_part parts[2], pleat_error *error);
 pleat_status npy_save(const char *path, const pleat_tensor *tensor, pleat_error *error);
 
 /* Whether it ends in HxWxC, going by its shape: images are seldom as narrow as 4 pixels. */

@@ -123,17 +123,24 @@ npy_header npy_make_header(int value_bytes, int rank, const int64_t *shape)
     return header;
 }
 
-pleat_status npy_save(const char *path, const pleat_tensor *tensor, pleat_error *error)
+pleat_status npy_parts(const char *path, const pleat_tensor *tensor, npy_header *header,
+                       file_part parts[2], pleat_error *error)
 {
     int64_t count;
     if (tensor->rank < 0 || tensor->rank > PLEAT_MAX_RANK ||
         !checked_product(tensor->shape, (int)tensor->rank, &count))
         return FAIL(error, PLEAT_ERROR_ARGUMENT, "%s: the tensor's rank or shape is impossible",
                     path);
-    const npy_header header = npy_make_header(sizeof(float), (int)tensor->rank, tensor->shape);
-    const file_part parts[] = {
-        {header.bytes, (size_t)header.size},
-        {tensor->values, (size_t)float_bytes(count)},
-    };
+    *header = npy_make_header(sizeof(float), (int)tensor->rank, tensor->shape);
+    parts[0] = (file_part){header->bytes, (size_t)header->size};
+    parts[1] = (file_part){tensor->values, (size_t)float_bytes(count)};
+    return PLEAT_OK;
+}
+
+pleat_status npy_save(const char *path, const pleat_tensor *tensor, pleat_error *error)
+{
+    npy_header header;
+    file_part parts[2];
+    TRY(npy_parts(path, tensor, &header, parts, error));
     return save_file(path, parts, COUNT_OF(parts), error);
 }

@@ -5,7 +5,7 @@
 #include <string.h>
 #include <zip.h>
 
-#include "base/arith.h"
+#include "base/memory.h"
 
 /* The file is opened here, because zip_open leaves it open if it then runs out of memory. */
 static pleat_status open_archive(const char *path, zip_t **archive, pleat_error *error)
@@ -72,6 +72,60 @@ pleat_status npz_load(const char *path, const char *member, bool keep_bytes, fil
     status = unless_out_of_memory(status, name.chars, error);
     reader_close(&in);
     zip_discard(archive);
+    return status;
+}
+
+/* The header and the values must last until the archive is closed. */
+static pleat_status add_member(zip_t *archive, const char *path, const char *name,
+                               const pleat_tensor *tensor, npy_header *header, pleat_error *error)
+{
+    file_part parts[2];
+    TRY(npy_parts(path, tensor, header, parts, error));
+    const zip_buffer_fragment_t fragments[] = {{(zip_uint8_t *)parts[0].bytes, parts[0].size},
+                                               {(zip_uint8_t *)parts[1].bytes, parts[1].size}};
+    member_name member;
+    snprintf(member.chars, sizeof member.chars, "%s.npy", name);
+    zip_source_t *source = zip_source_buffer_fragment(archive, fragments, 2, 0);
+    const int64_t index = source ? zip_file_add(archive, member.chars, source, 0) : -1;
+    if (index < 0)
+        zip_source_free(source);
+    return index >= 0 && zip_set_file_compression(archive, (uint64_t)index, ZIP_CM_STORE, 0) == 0
+               ? PLEAT_OK
+               : FAIL(error, PLEAT_ERROR_IO, "%s: cannot add %s: %s", path, member.chars,
+                      zip_strerror(archive));
+}
+
+/* A failed write shows when the stream is closed. */
+static pleat_status copy_archive(void *memory, FILE *file, pleat_error *error)
+{
+    char block[16 * KIB];
+    int64_t size = zip_source_open(memory);
+    while (size >= 0 && (size = zip_source_read(memory, block, sizeof block)) > 0)
+        fwrite(block, 1, (size_t)size, file);
+    zip_source_close(memory);
+    return size == 0 ? PLEAT_OK : FAIL_MEMORY(error, sizeof block, "an archive");
+}
+
+/* libzip would write the file in its own way, so the archive is made in memory. */
+pleat_status npz_save(const char *path, const char *const *names, const pleat_tensor *tensors,
+                      int64_t count, pleat_error *error)
+{
+    npy_header *headers = memory_zeroed(count, sizeof *headers);
+    zip_source_t *memory = headers ? zip_source_buffer_create(NULL, 0, 0, NULL) : NULL;
+    zip_t *archive = memory ? zip_open_from_source(memory, ZIP_TRUNCATE, NULL) : NULL;
+    pleat_status status = archive ? PLEAT_OK : FAIL_MEMORY(error, KIB, path);
+    if (archive)
+        zip_source_keep(memory);
+    for (int64_t i = 0; i < count && status == PLEAT_OK; i++)
+        status = add_member(archive, path, names[i], &tensors[i], &headers[i], error);
+    if (status == PLEAT_OK && zip_close(archive) != 0)
+        status = FAIL(error, PLEAT_ERROR_IO, "%s: %s", path, zip_strerror(archive));
+    if (status == PLEAT_OK)
+        status = save_stream(path, copy_archive, memory, error);
+    else if (archive)
+        zip_discard(archive);
+    zip_source_free(memory);
+    free(headers);
     return status;
 }
 

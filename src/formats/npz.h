@@ -11,6 +11,10 @@ pleat_status npz_list(const char *path, name_list *members, pleat_error *error);
 pleat_status npz_load(const char *path, const char *member, bool keep_bytes, file_array *array,
                       pleat_error *error);
 
+/* Stores each tensor as NAME.npy, without compression. */
+pleat_status npz_save(const char *path, const char *const *names, const pleat_tensor *tensors,
+                      int64_t count, pleat_error *error);
+
 /* "PATH[MEMBER]" for messages, or just the member if `path` is NULL. */
 typedef struct {
     char chars[768];

@@ -71,6 +71,9 @@ pleat_status graph_add_input(graph *g, const char *name, tensor_shape shape, int
     snprintf(n.name, sizeof n.name, "%s", name);
     if (g->count > g->input_count)
         return FAIL(error, PLEAT_ERROR_ARGUMENT, "input '%s' must come before the layers", n.name);
+    if (g->input_count == MAX_INPUTS)
+        return FAIL(error, PLEAT_ERROR_ARGUMENT, "a network may have at most %d inputs",
+                    MAX_INPUTS);
     TRY(check_name(g, n.name, error));
     TRY(check_shape(shape, error));
     return append_whole(g, &n, error);
@@ -148,6 +151,13 @@ static void give_free_name(const graph *g, node *n)
     while (graph_find(g, n->name) >= 0);
 }
 
+/* Such a window takes a signal for an image of one row. */
+static bool has_window_with_height(const node *n)
+{
+    const axis_window *rows = &node_windows(n)[AXIS_H];
+    return n->op->split.has_window && (rows->taps > 1 || rows->pad_before || rows->pad_after);
+}
+
 pleat_status graph_add(graph *g, const node *added, pleat_error *error)
 {
     node n = *added;
@@ -160,6 +170,8 @@ pleat_status graph_add(graph *g, const node *added, pleat_error *error)
     const input_shapes inputs = shapes_read_by(g, &n);
     n.shape = inputs.of[0];
     n.spatial_axes = g->nodes[n.inputs[0]].spatial_axes;
+    if (n.spatial_axes == 1 && has_window_with_height(&n))
+        n.spatial_axes = 2;
     n.is_left_off = false;
     if (n.op->infer)
         TRY(n.op->infer(&n, inputs.of, error));
@@ -183,12 +195,51 @@ pleat_status graph_add_output(graph *g, int place, pleat_error *error)
     return PLEAT_OK;
 }
 
+pleat_status graph_add_named_output(graph *g, int place, const char *name, const graph_end *end,
+                                    pleat_error *error)
+{
+    bool is_taken = graph_find(g, name) >= 0 && graph_find(g, name) < g->input_count;
+    for (int i = 0; i < g->output_count; i++)
+        is_taken |= strcmp(g->output_names[i], name) == 0;
+    if (name[0] && is_taken)
+        return FAIL(error, PLEAT_ERROR_ARGUMENT, "an input or another output is named '%s'", name);
+    TRY(graph_add_output(g, place, error));
+    snprintf(g->output_names[g->output_count - 1], MAX_NAME, "%s", name);
+    g->output_ends[g->output_count - 1] = *end;
+    return PLEAT_OK;
+}
+
+/* Declared sizes hold only for the shape that they were declared for. */
+static graph_end end_for(graph_end end, const node *old, const node *now)
+{
+    end.is_reshaped &= same_shape(old->shape, now->shape);
+    return end;
+}
+
+pleat_status graph_copy_inputs(const graph *g, tensor_shape input, graph *copy, pleat_error *error)
+{
+    for (int i = 0; i < g->input_count; i++) {
+        const node *n = &g->nodes[i];
+        TRY(graph_add_input(copy, n->name, i == 0 ? input : n->shape, n->spatial_axes, error));
+        copy->input_ends[i] = end_for(g->input_ends[i], n, &copy->nodes[i]);
+    }
+    return PLEAT_OK;
+}
+
+pleat_status graph_copy_outputs(const graph *g, const int *places, graph *copy, pleat_error *error)
+{
+    for (int i = 0; i < g->output_count; i++) {
+        const int old = g->outputs[i], place = places ? places[old] : old;
+        const graph_end end = end_for(g->output_ends[i], &g->nodes[old], &copy->nodes[place]);
+        TRY(graph_add_named_output(copy, place, g->output_names[i], &end, error));
+    }
+    return PLEAT_OK;
+}
+
 static pleat_status refit(const graph *g, tensor_shape input, int head, int64_t outputs,
                           graph *copy, pleat_error *error)
 {
-    for (const node *n = g->nodes; n < g->nodes + g->input_count; n++)
-        TRY(graph_add_input(copy, n->name, n == g->nodes ? input : n->shape, n->spatial_axes,
-                            error));
+    TRY(graph_copy_inputs(g, input, copy, error));
     for (int i = g->input_count; i < g->count; i++) {
         node n = g->nodes[i];
         if (i == head)
@@ -199,9 +250,7 @@ static pleat_status refit(const graph *g, tensor_shape input, int head, int64_t 
             return status;
         }
     }
-    for (int i = 0; i < g->output_count; i++)
-        TRY(graph_add_output(copy, g->outputs[i], error));
-    return PLEAT_OK;
+    return graph_copy_outputs(g, NULL, copy, error);
 }
 
 pleat_status graph_refit(const graph *g, tensor_shape input, int head, int64_t outputs, graph *copy,

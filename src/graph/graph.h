@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/error.h"
-#include "graph/node.h"
+#include "graph/ends.h"
 
 #define MAX_OUTPUTS 16
 
@@ -13,6 +13,9 @@ typedef struct {
     int output_count, outputs[MAX_OUTPUTS]; /* see graph_output_place */
     int64_t arena_floats;                   /* parameters, each padded to a cache line */
     int64_t parameters;                     /* that can be learnt, counting a tied tensor once */
+    /* Of a model's own graph; passes leave them out. An input is named as its node is. */
+    graph_end input_ends[MAX_INPUTS], output_ends[MAX_OUTPUTS];
+    char output_names[MAX_OUTPUTS][MAX_NAME]; /* "" leaves the name to the model */
 } graph;
 
 /* Makes a graph of one input, an image or a volume named "input". */
@@ -33,6 +36,15 @@ pleat_status graph_reserve(graph *g, int count, pleat_error *error);
 
 /* Until this is first called, the one output is the last node. */
 pleat_status graph_add_output(graph *g, int place, pleat_error *error);
+
+/* The same with a name, which may be "", and an end. */
+pleat_status graph_add_named_output(graph *g, int place, const char *name, const graph_end *end,
+                                    pleat_error *error);
+
+/* These give a copy, which starts as {0}, the ends of `g`. Its first input has the shape `input`,
+ * and `places` has its node for each of `g`'s, or is NULL if they are the same. */
+pleat_status graph_copy_inputs(const graph *g, tensor_shape input, graph *copy, pleat_error *error);
+pleat_status graph_copy_outputs(const graph *g, const int *places, graph *copy, pleat_error *error);
 
 /* A copy whose first input has another shape, and in which node `head`, unless that is 0, has
  * `outputs` channels. On failure the copy is empty. */

@@ -52,6 +52,12 @@ const setting *setting_of_kind(const setting *list, setting_kind kind)
     return NULL;
 }
 
+/* One number for a signal is for its length alone, and its height keeps the usual value. */
+static bool is_signal_height(const setting *s, int axes, int index)
+{
+    return axes == 1 && (s->kind == SETTING_PER_AXIS || s->kind == SETTING_PADS) && index % 2 == 0;
+}
+
 /* Fewer numbers than the setting has repeat, as in pad=1. */
 static pleat_status parse_numbers(const setting *s, slice value, int axes, node *n,
                                   pleat_error *error)
@@ -68,6 +74,8 @@ static pleat_status parse_numbers(const setting *s, slice value, int axes, node 
               count = slice_to_sizes(value, given, wanted);
     bool valid = count == 1 || count == wanted || count == spelt_axes(axes);
     for (int i = 0; i < wanted && valid; i++) {
+        if (count == 1 && is_signal_height(s, axes, i))
+            continue;
         *numbers[i] = given[i % count];
         valid = s->kind == SETTING_PADS || *numbers[i] > 0;
     }
@@ -122,9 +130,10 @@ sizes_text setting_format(const setting *s, const node *n, int axes)
     int64_t *numbers[MOST_NUMBERS], values[MOST_NUMBERS] = {0};
     const int count = numbers_of(s, n, axes, numbers);
     bool alike = true;
-    for (int i = 0; i < count; i++) {
+    for (int i = count; i-- > 0;) {
         values[i] = *numbers[i];
-        alike = alike && values[i] == values[0];
+        const int64_t unit = s->kind == SETTING_PER_AXIS;
+        alike = alike && values[i] == (is_signal_height(s, axes, i) ? unit : values[count - 1]);
     }
-    return format_sizes(values, alike ? 1 : count);
+    return alike ? format_sizes(values + count - 1, 1) : format_sizes(values, count);
 }

@@ -28,9 +28,14 @@ static pleat_status set_up(pleat_predictor *p, pleat_error *error)
                           error));
     p->input = engine_input(&p->engine, 0);
     p->output = engine_output(&p->engine, 0);
-    const int64_t floats = p->batch * shape_values(p->output);
-    p->outputs = memory_zeroed(round_up(floats, 2), sizeof(float));
-    const bool ready = p->outputs && (!p->model->preprocessing.in_graph || set_raw_scaling(p));
+    const int kept = p->engine.grid.data.size > 1 ? graph_output_count(&p->model->graph) : 1;
+    bool ready = !p->model->preprocessing.in_graph || set_raw_scaling(p);
+    int64_t floats = 0;
+    for (int i = 0; i < kept && ready; i++) {
+        floats = p->batch * shape_values(engine_output(&p->engine, i));
+        p->outputs[i] = memory_zeroed(round_up(floats, 2), sizeof(float));
+        ready = p->outputs[i];
+    }
     return comm_agree(&p->context->world,
                       ready ? PLEAT_OK
                             : FAIL_MEMORY(error, 4.0 * (double)floats, "the outputs of a batch"),
@@ -58,7 +63,8 @@ void predictor_destroy(pleat_predictor *p)
 {
     if (p) {
         engine_free(&p->engine);
-        free(p->outputs);
+        for (int i = 0; i < MAX_OUTPUTS; i++)
+            free(p->outputs[i]);
         free(p->raw_scaling.mean);
     }
     free(p);
@@ -71,12 +77,24 @@ static void request(const pleat_predictor *p, feed *f, const sample_run *run, in
                                       min64(p->batch, run->count - first), run->epoch});
 }
 
-static pleat_status take_batch(feed *f, batch *samples, pleat_error *error)
+pleat_status check_not_stopped(pleat_error *error)
 {
-    TRY(feed_take(f, samples, error));
     return stop_is_set(stop_watched_flag())
                ? FAIL(error, PLEAT_ERROR_STOPPED, "the network was stopped")
                : PLEAT_OK;
+}
+
+pleat_status check_same_samples(const comm *world, int64_t count, pleat_error *error)
+{
+    return comm_all_same(world, count)
+               ? PLEAT_OK
+               : FAIL(error, PLEAT_ERROR_ARGUMENT, "every rank must be given the same images");
+}
+
+static pleat_status take_batch(feed *f, batch *samples, pleat_error *error)
+{
+    TRY(feed_take(f, samples, error));
+    return check_not_stopped(error);
 }
 
 static pleat_status run_batches(pleat_predictor *p, feed *f, const sample_run *run,
@@ -88,12 +106,13 @@ static pleat_status run_batches(pleat_predictor *p, feed *f, const sample_run *r
         TRY(comm_agree(&p->context->world, take_batch(f, &samples, error), error));
         request(p, f, run, first + p->batch);
         const fed_batch fed = {&p->engine, &samples, NULL};
-        float *own = p->outputs + samples.first * shape_values(p->output);
+        float *own[MAX_OUTPUTS] = {p->outputs[0] + samples.first * shape_values(p->output)};
         step_work work = work_on(&fed);
-        work.outputs = &own;
+        work.outputs = own;
+        work.outputs_channels_last = p->model->graph.output_ends[0].channels_last;
         engine_step(&p->engine, schedule_forward, &work);
         TRY(engine_finish(&p->engine, error));
-        TRY(sink(user, &samples, first, p->outputs, error));
+        TRY(sink(user, &samples, first, p->outputs[0], error));
     }
     return PLEAT_OK;
 }
@@ -108,8 +127,8 @@ pleat_status predictor_run_shares(pleat_predictor *p, const pleat_dataset *data,
                                      feed_create(&p->context->cpu, &p->engine.grid.data, &source,
                                                  min64(p->batch, run->count), &f, error),
                                      error);
-    if (status == PLEAT_OK && !comm_all_same(&p->context->world, data->images.count))
-        status = FAIL(error, PLEAT_ERROR_ARGUMENT, "every rank must be given the same images");
+    if (status == PLEAT_OK)
+        status = check_same_samples(&p->context->world, data->images.count, error);
     if (status == PLEAT_OK)
         status = run_batches(p, &f, run, sink, user, error);
     feed_free(&f);
@@ -122,25 +141,30 @@ typedef struct {
     void *user;
 } gathering;
 
-/* Sums of the bits, with zeros for the other ranks' images, gather the outputs exactly. */
+/* Sums of the bits, with zeros for the other ranks' samples, gather the outputs exactly. */
+void predictor_gather(const pleat_predictor *p, int index, range own, int64_t count)
+{
+    float *outputs = p->outputs[index];
+    const int64_t size = shape_values(engine_output(&p->engine, index)),
+                  pairs = ceil_div(count * size, 2);
+    floats_zero(outputs, own.first * size);
+    floats_zero(outputs + own.end * size, 2 * pairs - own.end * size);
+    comm_all_reduce(&p->engine.grid.data, outputs, pairs, SUM_INT64);
+}
+
 static pleat_status gather(void *user, const batch *samples, int64_t first, float *outputs,
                            pleat_error *error)
 {
     const gathering *g = user;
-    const int64_t size = shape_values(g->p->output), pairs = ceil_div(samples->whole * size, 2),
-                  own_end = (samples->first + samples->run.count) * size;
-    floats_zero(outputs, samples->first * size);
-    floats_zero(outputs + own_end, 2 * pairs - own_end);
-    comm_all_reduce(&g->p->engine.grid.data, outputs, pairs, SUM_INT64);
+    predictor_gather(g->p, 0, (range){samples->first, samples->first + samples->run.count},
+                     samples->whole);
     return g->sink(g->user, (range){first, first + samples->whole}, outputs, error);
 }
 
-pleat_status predictor_run(pleat_predictor *p, const pleat_dataset *data, bool raw,
-                           output_sink *sink, void *user, pleat_error *error)
+pleat_status predictor_run(pleat_predictor *p, const pleat_dataset *data, output_sink *sink,
+                           void *user, pleat_error *error)
 {
-    const preprocessing *steps = &p->model->preprocessing;
-    if (raw)
-        steps = steps->in_graph ? &p->raw_scaling : NULL;
-    return predictor_run_shares(p, data, steps, &(sample_run){.count = data->images.count}, gather,
+    return predictor_run_shares(p, data, &p->model->preprocessing,
+                                &(sample_run){.count = data->images.count}, gather,
                                 &(gathering){p, sink, user}, error);
 }

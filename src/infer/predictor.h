@@ -8,23 +8,28 @@ struct pleat_predictor {
     const pleat_model *model;
     int64_t batch;
     engine engine;
-    tensor_shape input, output;
-    float *outputs;            /* of one batch, of all ranks */
-    preprocessing raw_scaling; /* of pixels from 0 to 255, if the model's graph did that */
+    tensor_shape input, output;  /* the first of each */
+    float *outputs[MAX_OUTPUTS]; /* of one batch, of all ranks; a lone rank has only the first */
+    preprocessing raw_scaling;   /* of pixels from 0 to 255, if the model's graph did that */
 };
 
 pleat_status predictor_create(pleat_context *context, const pleat_model *model,
                               int64_t batch_images, pleat_predictor **made, pleat_error *error);
 void predictor_destroy(pleat_predictor *p);
 
-/* Is handed the outputs of the samples in `images`, in NCHW. */
+/* Fills in the other ranks' samples around `own`, in a batch of `count` in p->outputs[index]. */
+void predictor_gather(const pleat_predictor *p, int index, range own, int64_t count);
+
+pleat_status check_same_samples(const comm *world, int64_t count, pleat_error *error);
+pleat_status check_not_stopped(pleat_error *error);
+
+/* Is handed the first output of the samples in `images`, in the order of its end. */
 typedef pleat_status output_sink(void *user, range images, const float *outputs,
                                  pleat_error *error);
 
-/* Every rank gets every output. With `raw`, the images have the input's shape and are not
- * preprocessed, except as the graph in the model's file would. */
-pleat_status predictor_run(pleat_predictor *p, const pleat_dataset *data, bool raw,
-                           output_sink *sink, void *user, pleat_error *error);
+/* Prepares the images as in training. Every rank gets the results of all. */
+pleat_status predictor_run(pleat_predictor *p, const pleat_dataset *data, output_sink *sink,
+                           void *user, pleat_error *error);
 
 /* Is handed this rank's share of a batch that starts at place `first` of the run. `outputs` has
  * room for the whole batch's, and holds the share's in their place. */

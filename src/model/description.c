@@ -4,46 +4,9 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "model/description_ends.h"
+#include "model/description_words.h"
 #include "ops/list.h"
-
-/* Empty at the end of the line. Blanks around '=' and after ',' do not end a word. */
-static slice next_word(slice *rest)
-{
-    const slice line = slice_trim(*rest);
-    int64_t end = 0;
-    for (; end < line.length; end++) {
-        const slice after = slice_trim((slice){line.start + end, line.length - end});
-        const bool blank = after.start != line.start + end;
-        if (blank && after.start[0] != '=' && !strchr("=,", line.start[end - 1]))
-            break;
-        end = after.start - line.start;
-    }
-    *rest = (slice){line.start + end, line.length - end};
-    return (slice){line.start, end};
-}
-
-static pleat_status copy_name(slice word, char name[MAX_NAME], pleat_error *error)
-{
-    bool valid = word.length > 0 && word.length < MAX_NAME;
-    for (int64_t i = 0; i < word.length && valid; i++)
-        valid = word.start[i] > ' ' && word.start[i] <= '~' && !strchr("=,#", word.start[i]);
-    if (!valid)
-        return FAIL(
-            error, PLEAT_ERROR_ARGUMENT,
-            "'%.*s' is not a name: use up to %d ASCII characters, without blanks, '=' or ','",
-            SLICE_ARGS(word), MAX_NAME - 1);
-    snprintf(name, MAX_NAME, "%.*s", (int)word.length, word.start);
-    return PLEAT_OK;
-}
-
-static pleat_status find_layer(const graph *g, slice word, int *number, pleat_error *error)
-{
-    char name[MAX_NAME];
-    TRY(copy_name(slice_trim(word), name, error));
-    *number = graph_find(g, name);
-    return *number >= 0 ? PLEAT_OK
-                        : FAIL(error, PLEAT_ERROR_ARGUMENT, "no earlier layer is named '%s'", name);
-}
 
 static pleat_status parse_inputs(const graph *g, slice names, node *n, pleat_error *error)
 {
@@ -155,13 +118,10 @@ static pleat_status parse_version(slice word, slice rest, pleat_error *error)
 static pleat_status parse_line(slice word, slice rest, const data_outline *data, graph *g,
                                pleat_error *error)
 {
-    if (slice_equals(word, "input")) {
-        int64_t sizes[3];
-        if (g->count > 0 || slice_to_sizes(rest, sizes, 3) != 3)
-            return FAIL(error, PLEAT_ERROR_ARGUMENT,
-                        "input comes once, before the layers, as in 'input 3x32x32'");
-        return graph_start(g, image_shape(sizes[0], sizes[1], sizes[2]), error);
-    }
+    if (slice_equals(word, "input"))
+        return parse_input_line(rest, g, error);
+    if (slice_equals(word, "output"))
+        return parse_output_line(rest, g, error);
     const op *kind = op_named(word);
     if (!kind)
         return unknown_op(word, error);
@@ -210,13 +170,12 @@ pleat_status description_parse(slice text, const data_outline *data, graph *g, p
 pleat_status description_add_layer(slice line, graph *g, pleat_error *error)
 {
     const slice word = next_word(&line);
-    return op_named(word) ? parse_layer(op_named(word), line, &(data_outline){0}, g, error)
-                          : unknown_op(word, error);
+    return parse_line(word, line, &(data_outline){0}, g, error);
 }
 
 int description_version(const graph *g)
 {
-    int64_t version = 1;
+    int64_t version = has_ends_of_version_1(g) ? 1 : 2;
     for (const node *n = g->nodes + g->input_count; n < g->nodes + g->count; n++) {
         version = max64(version, n->op->version);
         for (const setting *s = n->op->settings; s && s->key; s++)
@@ -237,9 +196,9 @@ static void format_settings(const graph *g, const node *n, text_buffer *text)
 
 void description_format(const graph *g, text_buffer *text)
 {
-    text_append(text, "pleat-model %d\ninput %s\n", description_version(g),
-                format_shape(g->nodes[0].shape).chars);
-    for (int i = 1; i < g->count; i++) {
+    text_append(text, "pleat-model %d\n", description_version(g));
+    format_input_lines(g, text);
+    for (int i = g->input_count; i < g->count; i++) {
         const node *n = &g->nodes[i];
         text_append(text, "%s %s", n->op->name, n->name);
         format_settings(g, n, text);
@@ -247,4 +206,5 @@ void description_format(const graph *g, text_buffer *text)
             text_append(text, "%s%s", j ? "," : " from=", g->nodes[n->inputs[j]].name);
         text_append(text, "\n");
     }
+    format_output_lines(g, text);
 }

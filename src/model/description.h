@@ -17,7 +17,7 @@ typedef struct {
 /* On failure the graph is empty, and the message gives the line. */
 pleat_status description_parse(slice text, const data_outline *data, graph *g, pleat_error *error);
 
-/* Appends the layer of one line to a graph that has been started. */
+/* Appends the layer, input or output of one line to a graph that has been started. */
 pleat_status description_add_layer(slice line, graph *g, pleat_error *error);
 
 /* The oldest version that can describe the graph, which is the one that is written. */

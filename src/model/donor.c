@@ -134,8 +134,13 @@ pleat_status donor_claim(const donor *d, stored_tensor *tensor, const char *name
     /* A dense layer may have been stored as a convolution over its whole input. */
     const bool flattens = p->rank == 2 && tensor->rank == 4 && tensor->shape[0] == p->shape[0] &&
                           tensor->count == p->shape[0] * p->shape[1];
-    if (!flattens && (tensor->rank != p->rank ||
-                      memcmp(tensor->shape, p->shape, (size_t)p->rank * sizeof *p->shape) != 0))
+    /* And a signal's filters as those of an image with one row. */
+    const bool has_row = p->rank == 3 && tensor->rank == 4 && tensor->shape[2] == 1 &&
+                         tensor->shape[3] == p->shape[2] &&
+                         memcmp(tensor->shape, p->shape, 2 * sizeof *p->shape) == 0;
+    if (!flattens && !has_row &&
+        (tensor->rank != p->rank ||
+         memcmp(tensor->shape, p->shape, (size_t)p->rank * sizeof *p->shape) != 0))
         return FAIL(error, PLEAT_ERROR_DATA, "%s: tensor '%s' is %s, but the network needs %s",
                     d->in.path, tensor->name, format_sizes(tensor->shape, tensor->rank).chars,
                     format_sizes(p->shape, p->rank).chars);

@@ -31,6 +31,8 @@ static void describe_geometry(const pleat_model *model, text_buffer *text)
     const sizes_text size = format_sizes(model->info.input + 1, 2);
     if (channels == 1 || channels == 3)
         text_append(text, "read it as %s\n", channels == 1 ? "grey" : "RGB");
+    if (model->graph.nodes[0].spatial_axes != 2)
+        return;
     if (p->resize > 0)
         text_append(text, "resize it to a shorter side of %" PRId64, p->resize);
     else
@@ -56,5 +58,10 @@ void describe_input_steps(const pleat_model *model, bool scaling_in_graph, text_
     } else if (p->standardize == PLEAT_STANDARDIZE_IMAGE) {
         text_append(text, "subtract the mean of all its values, and divide by their std\n");
     }
-    text_append(text, "pass it as float32 in NCHW order\n");
+    const pleat_model_end *input = model->info.inputs;
+    if (end_is_plain(model->graph.input_ends) && input->rank == 4)
+        text_append(text, "pass it as float32 in NCHW order\n");
+    else
+        text_append(text, "pass it as float32 in an array of %s, with channels %s\n",
+                    format_end(input).chars, input->channels_last ? "last" : "first");
 }

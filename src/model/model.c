@@ -24,7 +24,7 @@ static pleat_status check_room(const char *what, int64_t bytes, int64_t taken, p
 static void find_output_kind(pleat_model *model)
 {
     graph *g = &model->graph;
-    const int sigmoid = graph_last_sigmoid(g, g->count - 1);
+    const int sigmoid = graph_last_sigmoid(g);
     if (sigmoid)
         g->nodes[sigmoid].is_left_off = true;
     model->info.output_kind = graph_output_kind(g);
@@ -33,7 +33,7 @@ static void find_output_kind(pleat_model *model)
 static pleat_status fill_model(pleat_model *model, bool with_weights, pleat_error *error)
 {
     const graph *g = &model->graph;
-    const tensor_shape input = g->nodes[0].shape, output = graph_output(g);
+    const tensor_shape input = g->nodes[0].shape;
     if (input.c > MAX_INPUT_CHANNELS)
         return FAIL(error, PLEAT_ERROR_UNSUPPORTED,
                     "an input of %" PRId64 " channels is over the limit of %d", input.c,
@@ -50,10 +50,8 @@ static pleat_status fill_model(pleat_model *model, bool with_weights, pleat_erro
     for (int64_t c = 0; c < input.c; c++)
         p->deviation[c] = 1;
     model->recipe = general_recipe(input);
-    model->info = (pleat_model_info){.input = {input.c, input.h, input.w},
-                                     .output = {output.c, output.h, output.w},
-                                     .output_rank = g->nodes[g->count - 1].spatial_axes + 2,
-                                     .parameters = g->parameters};
+    model->info = (pleat_model_info){.parameters = g->parameters};
+    describe_ends(g, &model->ends, &model->info);
     find_output_kind(model);
     model_set_split(model, (rank_split){1, 1, 1}, 0);
     return PLEAT_OK;
@@ -147,7 +145,7 @@ static bool needs_gain(const graph *g, const node *n)
     enum { SHALLOW = 4 };
     int depth = 0;
     bool rectified = false;
-    for (const node *other = g->nodes + 1; other < g->nodes + g->count; other++) {
+    for (const node *other = g->nodes + g->input_count; other < g->nodes + g->count; other++) {
         depth += other->params[0].fan_in > 0;
         rectified |= other->inputs[0] == n->number && other->op->rectifies;
     }

@@ -7,6 +7,7 @@
 #include "base/names.h"
 #include "comm/grid.h"
 #include "model/description.h"
+#include "model/model_ends.h"
 #include "model/training_record.h"
 
 /* From pixels, as 0 to 1, to the network's input. */
@@ -46,6 +47,7 @@ struct pleat_model {
     training_state run;
     training_record record;
     pleat_model_info info;
+    model_ends ends; /* that the info points to */
     name_list files; /* that it was read from */
     /* While it is being trained, this copies the weights and moments back from the device. */
     pleat_status (*refresh)(void *trainer, pleat_error *error);

@@ -5,14 +5,26 @@ static bool is_sigmoid(const node *n)
     return n->op && n->op->fusion.function == ACTIVATION_SIGMOID;
 }
 
-int graph_last_sigmoid(const graph *g, int output)
+/* Whether more than one layer or output takes the node's result. */
+static bool is_shared(const graph *g, int place)
 {
-    const node *n = &g->nodes[output];
-    if (shape_pixels(n->shape) > 1)
+    int uses = 0;
+    for (const node *n = g->nodes + place; n < g->nodes + g->count; n++)
+        for (int i = 0; i < n->input_count; i++)
+            uses += n->inputs[i] == place;
+    for (int i = 0; i < graph_output_count(g); i++)
+        uses += graph_output_place(g, i) == place;
+    return uses > 1;
+}
+
+int graph_last_sigmoid(const graph *g)
+{
+    const node *n = &g->nodes[graph_output_place(g, 0)];
+    if (shape_pixels(n->shape) > 1 || g->output_ends[0].has_no_batch)
         return 0;
-    while (n->op && n->op->picks_values)
+    while (n->op && n->op->picks_values && !is_shared(g, n->number))
         n = &g->nodes[n->inputs[0]];
-    return is_sigmoid(n) ? n->number : 0;
+    return is_sigmoid(n) && !is_shared(g, n->number) ? n->number : 0;
 }
 
 static bool passes_probabilities(const node *n)
@@ -23,7 +35,7 @@ static bool passes_probabilities(const node *n)
 bool is_made_of_sigmoids(const graph *g, int output)
 {
     bool made[MAX_NODES] = {false};
-    for (const node *n = g->nodes + 1; n <= g->nodes + output; n++) {
+    for (const node *n = g->nodes + g->input_count; n <= g->nodes + output; n++) {
         bool passed = passes_probabilities(n);
         for (int i = 0; i < n->input_count; i++)
             passed = passed && made[n->inputs[i]];
@@ -34,9 +46,9 @@ bool is_made_of_sigmoids(const graph *g, int output)
 
 pleat_output_kind graph_output_kind(const graph *g)
 {
-    if (graph_last_sigmoid(g, g->count - 1))
+    if (graph_last_sigmoid(g))
         return PLEAT_OUTPUT_SIGMOID;
-    if (is_made_of_sigmoids(g, g->count - 1))
+    if (is_made_of_sigmoids(g, graph_output_place(g, 0)))
         return PLEAT_OUTPUT_PROBABILITIES;
     return shape_values(graph_output(g)) == 1 ? PLEAT_OUTPUT_SIGMOID : PLEAT_OUTPUT_SOFTMAX;
 }

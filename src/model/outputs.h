@@ -7,7 +7,7 @@
 #include "graph/op.h"
 
 /* The sigmoid whose results the graph gives as classes, perhaps picked or reshaped; else 0. */
-int graph_last_sigmoid(const graph *g, int output);
+int graph_last_sigmoid(const graph *g);
 
 /* Whether node `output` gives classes that sigmoids made, with nothing that learns after those. */
 bool is_made_of_sigmoids(const graph *g, int output);

@@ -8,7 +8,8 @@
 int head_of(const graph *g)
 {
     const tensor_shape output = graph_output(g);
-    for (int i = g->count - 1; i > 0 && shape_pixels(output) == 1; i--) {
+    const bool classifies = shape_pixels(output) == 1 && graph_output_count(g) == 1;
+    for (int i = g->count - 1; i >= g->input_count && classifies; i--) {
         const node *n = &g->nodes[i];
         if (n->input_count > 1)
             break;
@@ -68,15 +69,14 @@ static pleat_status fit_head(opening *o, const node *head, int64_t *outputs, ple
 
 pleat_status fit_graph(opening *o, pleat_error *error)
 {
-    const int64_t *asked = o->options->input;
-    const node *first = &o->graph.nodes[1];
+    const node *first = &o->graph.nodes[o->graph.input_count];
     tensor_shape input = o->graph.nodes[0].shape;
-    const stored_tensor *stem =
-        o->weights && first->op->convolution ? donor_find(o->weights, first, 0) : NULL;
-    if (stem && stem->rank == 4 && stem->shape[1] <= MAX_DIMENSION)
+    const stored_tensor *stem = o->weights && first->op->convolution && first->inputs[0] == 0
+                                    ? donor_find(o->weights, first, 0)
+                                    : NULL;
+    if (stem && stem->rank == first->params[WEIGHT].rank && stem->shape[1] <= MAX_DIMENSION)
         input.c = stem->shape[1] * (input.c / first->params[WEIGHT].shape[1]);
-    input = image_shape(asked[0] ? asked[0] : input.c, asked[1] ? asked[1] : input.h,
-                        asked[2] ? asked[2] : input.w);
+    input = with_asked_sizes(o, input);
 
     const int head = head_of(&o->graph);
     int64_t outputs = 0;

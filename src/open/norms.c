@@ -26,7 +26,8 @@ static bool looks_folded(const graph *g)
     int folded = 0;
     for (const node *n = g->nodes; n < g->nodes + g->count; n++)
         folded += may_be_folded(n, head);
-    return !graph_learns_norms(g) && folded >= LEAST_FOLDED && g->count + folded <= MAX_NODES;
+    return g->input_count == 1 && !graph_learns_norms(g) && folded >= LEAST_FOLDED &&
+           g->count + folded <= MAX_NODES;
 }
 
 static pleat_status add_norm(const graph *folded, const node *conv, graph *g, pleat_error *error)
@@ -43,7 +44,7 @@ static pleat_status copy_with_norms(const graph *folded, graph *g, pleat_error *
 {
     const int head = head_of(folded);
     int places[MAX_NODES] = {0}, results[MAX_NODES] = {0}; /* of each node, and of its norm */
-    TRY(graph_start(g, folded->nodes[0].shape, error));
+    TRY(graph_copy_inputs(folded, folded->nodes[0].shape, g, error));
     for (int i = 1; i < folded->count; i++) {
         node n = folded->nodes[i];
         for (int j = 0; j < n.input_count; j++)
@@ -56,7 +57,7 @@ static pleat_status copy_with_norms(const graph *folded, graph *g, pleat_error *
             TRY(add_norm(folded, &n, g, error));
         results[i] = g->count - 1;
     }
-    return PLEAT_OK;
+    return graph_copy_outputs(folded, results, g, error);
 }
 
 pleat_status restore_norms(opening *o, pleat_error *error)
@@ -108,6 +109,7 @@ static pleat_status place_probes(const opening *o, measurement *m, pleat_error *
     const graph *model = &o->model->graph;
     graph *g = &m->graph;
     TRY(graph_refit(model, model->nodes[0].shape, 0, 0, g, error));
+    g->output_count = 0;
     while (!is_restored_norm(o, &g->nodes[g->count - 1]))
         g->count--;
     double *sums = m->sums;

@@ -11,8 +11,21 @@
 
 static tensor_shape overlaid(tensor_shape under, tensor_shape over)
 {
-    return image_shape(over.c ? over.c : under.c, over.h ? over.h : under.h,
-                       over.w ? over.w : under.w);
+    under.c = over.c ? over.c : under.c;
+    for (int axis = 0; axis < SPATIAL_AXES; axis++)
+        under.size[axis] = over.size[axis] ? over.size[axis] : under.size[axis];
+    return under;
+}
+
+/* Channels, height and width, of which any may be 0. */
+static tensor_shape partial_shape(const int64_t sizes[3], int64_t depth)
+{
+    return (tensor_shape){sizes[0], .size = {depth, sizes[1], sizes[2]}};
+}
+
+tensor_shape with_asked_sizes(const opening *o, tensor_shape input)
+{
+    return overlaid(input, partial_shape(o->options->input, o->options->input_depth));
 }
 
 /* For a source that does not state its input: by rising precedence, what is usual, what the data
@@ -20,20 +33,23 @@ static tensor_shape overlaid(tensor_shape under, tensor_shape over)
 static data_outline outline_of(const opening *o)
 {
     const pleat_dataset *data = o->options->data;
-    const int64_t *asked = o->options->input, *usual = o->options->usual_input;
     data_outline outline = o->builtin ? o->builtin->usual : (data_outline){0};
     const bool keeps_size = o->builtin && o->builtin->imagenet;
     if (keeps_size)
         outline.input = overlaid(outline.input, o->init.config.input);
     if (data) {
-        outline.input = overlaid(outline.input, keeps_size ? image_shape(data->images.shape.c, 0, 0)
-                                                           : data->images.shape);
+        outline.input =
+            overlaid(outline.input,
+                     keeps_size ? (tensor_shape){.c = data->images.shape.c} : data->images.shape);
         outline.classes = data->labels ? data->classes.count : outline.classes;
     }
-    outline.input = overlaid(outline.input, image_shape(usual[0], usual[1], usual[2]));
+    outline.input = overlaid(outline.input, partial_shape(o->options->usual_input, 0));
+    const pleat_tensor *example = o->options->example_count > 0 ? o->options->examples : NULL;
+    if (example && example->rank >= 4 && example->rank <= 2 + SPATIAL_AXES)
+        outline.input = shape_of_sizes(example->shape + 1, (int)example->rank - 1);
     if (o->init.model)
         outline.input = o->init.model->graph.nodes[0].shape;
-    outline.input = overlaid(outline.input, image_shape(asked[0], asked[1], asked[2]));
+    outline.input = with_asked_sizes(o, outline.input);
     /* fit_graph reads them off the weights. */
     outline.classes = max64(outline.classes, o->weights ? 1 : 0);
     return outline;
@@ -41,7 +57,8 @@ static data_outline outline_of(const opening *o)
 
 static pleat_status parse_text(opening *o, slice text, pleat_error *error)
 {
-    const data_outline outline = outline_of(o);
+    data_outline outline = outline_of(o);
+    outline.input.d = max64(outline.input.d, 1);
     return description_parse(text, &outline, &o->graph, error);
 }
 
@@ -97,10 +114,9 @@ static pleat_status settle_free_size(opening *o, pleat_error *error)
 {
     donor *d = &o->source;
     const char *path = d->in.path;
-    const int64_t *images = o->options->image_size;
     const tensor_shape output = graph_output(&d->model->graph), given = outline_of(o).input;
     const tensor_shape wanted = overlaid(
-        shape_pixels(output) > 1 ? image_shape(images[0], images[1], images[2]) : d->config.input,
+        shape_pixels(output) > 1 ? partial_shape(o->options->image_size, 0) : d->config.input,
         given);
     if (wanted.w == 0)
         context_notice(o->context, "%s leaves the size of its input open; using %s", path,

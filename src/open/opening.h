@@ -16,6 +16,9 @@ typedef struct {
     pleat_model *model;
 } opening;
 
+/* open.c: the input with the sizes that the options ask for. */
+tensor_shape with_asked_sizes(const opening *o, tensor_shape input);
+
 /* fit.c: gives the graph the input and the classes that the options, weights and data call for. */
 pleat_status fit_graph(opening *o, pleat_error *error);
 

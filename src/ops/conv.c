@@ -77,7 +77,7 @@ static pleat_status infer(node *n, const tensor_shape *inputs, pleat_error *erro
                      .rank = 2,
                      .shape = {g.k, g.c / g.groups},
                      .fan_in = geometry_w_size(&g) / g.k};
-    for (int axis = n->spatial_axes == SPATIAL_AXES ? AXIS_D : AXIS_H; axis < SPATIAL_AXES; axis++)
+    for (int axis = first_filter_axis(n); axis < SPATIAL_AXES; axis++)
         w->shape[w->rank++] = g.axes[axis].taps;
     n->params[BIAS] = (parameter){.suffix = "bias", .rank = 1, .shape = {g.k}};
     n->param_count = settings_of(n)->bias ? 2 : 1;

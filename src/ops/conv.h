@@ -4,6 +4,12 @@
 #include "conv/plan.h"
 #include "graph/op.h"
 
+/* Filters have the axes of their input. Those of a vector have an image's. */
+static inline int first_filter_axis(const node *n)
+{
+    return n->spatial_axes > 0 ? SPATIAL_AXES - n->spatial_axes : AXIS_H;
+}
+
 /* False unless the node is a convolution that the public problem can describe. */
 bool conv_node_problem(const node *n, tensor_shape input, int64_t batch,
                        pleat_conv_problem *problem);

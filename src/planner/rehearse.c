@@ -100,7 +100,8 @@ static pleat_status create_images(int64_t n, rehearsal *r, pleat_error *error)
                                  .labels = r->labels,
                                  .class_names = info->class_names,
                                  .classes = info->classes,
-                                 .pixel_divisor = 1};
+                                 .pixel_divisor = 1,
+                                 .d = info->input_depth};
     return dataset_from_memory(&images, &r->data, error);
 }
 

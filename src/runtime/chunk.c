@@ -81,14 +81,22 @@ static const float *field_of(const chunk *c, int field, float *room)
     return room;
 }
 
-static void fill_inputs(const chunk *c)
+static void fill_input(const chunk *c, int index)
 {
     const engine *e = c->e;
     const net_setup *setup = &e->net.setup;
-    for (int i = 0; i < e->net.graph.input_count; i++)
-        device_from_nchw(&setup->device, setup->layout, c->frame.n, engine_input(e, i),
-                         field_of(c, i, c->frame.arena + e->frame.nchw),
-                         net_input(&e->net, &c->frame, i));
+    const tensor_shape shape = engine_input(e, index);
+    float *room = c->frame.arena + e->frame.nchw, *to = net_input(&e->net, &c->frame, index);
+    const float *given = field_of(c, index, room);
+    if (c->work->samples.channels_last & INPUT(index)) {
+        if (setup->layout == LAYOUT_NHWC) {
+            device_copy(&setup->device, VALUES_FP32, given, to, c->frame.n * shape_values(shape));
+            return;
+        }
+        device_to_nchw(&setup->device, LAYOUT_NHWC, c->frame.n, shape, given, room);
+        given = room;
+    }
+    device_from_nchw(&setup->device, setup->layout, c->frame.n, shape, given, to);
 }
 
 /* An output in NCDHW: the net's own array if that is in the same order, or else `room`. */
@@ -104,16 +112,22 @@ static const float *output_in_nchw(const chunk *c, int index, float *room)
     return room;
 }
 
-static void deliver_outputs(const chunk *c)
+static void deliver_output(const chunk *c, int index)
 {
     const engine *e = c->e;
-    for (int i = 0; i < graph_output_count(&e->net.graph); i++) {
-        const int64_t floats = shape_values(engine_output(e, i));
-        float *to = c->work->outputs[i] + c->first * floats;
-        float *room =
-            device_traits(&e->device)->uses_host_memory ? to : c->frame.arena + e->frame.nchw;
-        device_download(&e->device, to, output_in_nchw(c, i, room), c->frame.n * floats, NULL);
+    const net_setup *setup = &e->net.setup;
+    const tensor_shape shape = engine_output(e, index);
+    float *to = c->work->outputs[index] + c->first * shape_values(shape),
+          *room = c->frame.arena + e->frame.nchw;
+    const float *from = net_output(&e->net, &c->frame, index);
+    if (!(c->work->outputs_channels_last >> index & 1)) {
+        from = output_in_nchw(c, index, device_traits(&e->device)->uses_host_memory ? to : room);
+    } else if (setup->layout != LAYOUT_NHWC) {
+        device_from_nchw(&setup->device, LAYOUT_NHWC, c->frame.n, shape,
+                         output_in_nchw(c, index, room), to);
+        return;
     }
+    device_download(&e->device, to, from, c->frame.n * shape_values(shape), NULL);
 }
 
 /* An output that must be reordered waits in the net's array for its gradient, which the loss writes
@@ -140,6 +154,10 @@ static double take_loss(const chunk *c)
         call.gradients[i] = room;
         room += call.n * shape_values(engine_output(e, i));
     }
+    /* A task's loss may be of the first output alone. */
+    for (int i = 1; i < outputs; i++)
+        device_fill(&setup->device, call.gradients[i], 0,
+                    call.n * shape_values(engine_output(e, i)));
     const double loss = c->work->loss.take(c->work->loss.user, &call);
     for (int i = 0; i < outputs; i++)
         if (!engine_holds_nchw(e, engine_output(e, i)))
@@ -168,11 +186,15 @@ static void charge(const chunk *c, int row, double start)
 double chunk_forward(const chunk *c)
 {
     double start = clock_seconds();
-    fill_inputs(c);
+    for (int i = 0; i < c->e->net.graph.input_count; i++)
+        fill_input(c, i);
     charge(c, 0, start);
     net_forward(&c->e->net, &c->frame);
-    if (c->work->outputs && c->frame.n > 0)
-        deliver_outputs(c);
+    start = clock_seconds();
+    for (int i = 0; c->work->outputs && i < graph_output_count(&c->e->net.graph); i++)
+        if (c->work->outputs[i] && c->frame.n > 0)
+            deliver_output(c, i);
+    charge(c, 0, start);
     if (!c->work->loss.take)
         return 0;
     start = clock_seconds();

@@ -11,13 +11,16 @@ typedef struct {
     void (*read_input)(const void *user, int input, int64_t sample, float *to);
     void (*read_target)(const void *user, int64_t sample, float *to); /* if the loss has targets */
     const void *user;
+    uint64_t channels_last; /* a bit for each of `inputs` that is in NDHWC instead */
 } step_samples;
 
 /* All but the samples may be left out, except that a backward pass needs a loss. */
 typedef struct {
     step_samples samples;
-    uint64_t noise;        /* the seed of dropout */
-    float *const *outputs; /* by output of the graph: host arrays for this rank's, in NCDHW */
+    uint64_t noise; /* the seed of dropout */
+    float *const
+        *outputs; /* by output of the graph: NULL, or a host array for this rank's, in NCDHW */
+    unsigned outputs_channels_last; /* a bit for each that is in NDHWC instead */
     struct {
         loss_function *take;
         const void *user;

@@ -131,43 +131,51 @@ typedef struct {
     const float *from;
     float *to;
     bool to_nchw;
+    int64_t piece_pixels, pieces; /* of an image */
 } layout_job;
 
-/* One image, or one block of lanes. Either is a matrix in NCHW, and its transpose in the other. */
+/* Some pixels of an image, or one block of lanes. Either is a matrix in NCHW, and its transpose in
+ * the other. */
 static void convert_item(const void *shared, int64_t item, int thread)
 {
     const layout_job *job = shared;
-    const int64_t size = shape_values(job->shape), plane = shape_pixels(job->shape);
-    transposition t = plain_transposition(job->shape.c, plane, plane, job->shape.c);
-    int64_t at = item * size;
+    const int64_t size = shape_values(job->shape), plane = shape_pixels(job->shape),
+                  channels = job->shape.c, start = item / job->pieces * size;
+    const range pixels = block_range(item % job->pieces, job->piece_pixels, plane);
+    transposition t = plain_transposition(channels, range_size(pixels), plane, channels);
+    int64_t matrix = start + pixels.first, lines = start + pixels.first * channels;
     if (job->layout == LAYOUT_LANES) {
         t = plain_transposition(min64(LANE_IMAGES, job->n - item * LANE_IMAGES), size, size,
                                 LANE_IMAGES);
         t.padded_rows = LANE_IMAGES;
-        at *= LANE_IMAGES;
+        matrix = lines = start * LANE_IMAGES;
     }
-    if (job->layout != LAYOUT_LANES && (job->layout == LAYOUT_NCHW || t.rows == 1 || t.cols == 1))
-        floats_copy(job->to + at, job->from + at, size);
+    if (job->layout != LAYOUT_LANES && (job->layout == LAYOUT_NCHW || channels == 1 || plane == 1))
+        floats_copy(job->to + lines, job->from + lines, range_size(pixels) * channels);
     else if (job->to_nchw)
-        job->kernels->from_lines(&t, job->from + at, job->to + at);
+        job->kernels->from_lines(&t, job->from + lines, job->to + matrix);
     else
-        job->kernels->to_lines(&t, job->from + at, job->to + at);
+        job->kernels->to_lines(&t, job->from + matrix, job->to + lines);
 }
 
-static void convert(const cpu_team *cpu, const layout_job *job)
+static void convert(const cpu_team *cpu, layout_job job)
 {
-    parallel_for(cpu->threads, job->layout == LAYOUT_LANES ? ceil_div(job->n, LANE_IMAGES) : job->n,
-                 convert_item, job);
+    const bool in_lanes = job.layout == LAYOUT_LANES;
+    const int64_t plane = shape_pixels(job.shape);
+    job.piece_pixels = in_lanes ? plane : round_up(ceil_div(2 * BLOCK, job.shape.c), 4 * LINE);
+    job.pieces = ceil_div(plane, job.piece_pixels);
+    parallel_for_nearby(cpu->threads, in_lanes ? ceil_div(job.n, LANE_IMAGES) : job.n * job.pieces,
+                        convert_item, &job);
 }
 
 void array_from_nchw(const cpu_team *cpu, tensor_layout layout, int64_t n, tensor_shape shape,
                      const float *nchw, float *to)
 {
-    convert(cpu, &(layout_job){cpu->kernels, layout, n, shape, nchw, to, false});
+    convert(cpu, (layout_job){cpu->kernels, layout, n, shape, nchw, to, .to_nchw = false});
 }
 
 void array_to_nchw(const cpu_team *cpu, tensor_layout layout, int64_t n, tensor_shape shape,
                    const float *from, float *nchw)
 {
-    convert(cpu, &(layout_job){cpu->kernels, layout, n, shape, from, nchw, true});
+    convert(cpu, (layout_job){cpu->kernels, layout, n, shape, from, nchw, .to_nchw = true});
 }

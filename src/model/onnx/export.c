@@ -6,9 +6,9 @@
 #include "graph/op.h"
 #include "model/input_steps.h"
 #include "model/model_metadata.h"
+#include "model/onnx/export_ends.h"
 #include "model/onnx/export_scaling.h"
 #include "model/onnx/onnx.h"
-#include "model/outputs.h"
 #include "ops/onnx/forms.h"
 
 /* Those of ONNX 1.12, from 2022. */
@@ -16,31 +16,30 @@ enum { IR_VERSION = 8, OPSET = 17 };
 
 typedef struct {
     const char *name;
-    bool flat; /* NxF, not NxCxHxW */
+    int rank; /* 2 for NxC, and one more for each spatial axis */
 } written_value;
 
-/* A flat value is Fx1x1 to pleat, but ONNX wants the rank changed in so many words. */
-static const char *with_rank(const layer_writer *l, written_value x, bool flat)
+/* A vector is Cx1x1 to pleat, but ONNX wants the rank changed in so many words. */
+static const char *with_rank(const layer_writer *l, written_value x, int rank)
 {
-    if (x.flat == flat)
+    if (x.rank == rank)
         return x.name;
-    if (flat)
+    if (rank == 2)
         return write_part(l, "Flatten", "flat", &x.name, 1);
     const char *axes = part_name(l, writer_text(l->w, "axes%d", l->operand_count));
-    const char *inputs[] = {x.name, write_integers(l->w, axes, (const int64_t[]){2, 3}, 2)};
+    const char *inputs[] = {x.name,
+                            write_integers(l->w, axes, (const int64_t[]){2, 3, 4}, rank - x.rank)};
     return write_part(l, "Unsqueeze", writer_text(l->w, "image%d", l->operand_count), inputs, 2);
 }
 
-static bool classifies(const graph *g)
+static int rank_of_operands(const node *n, const written_value *values)
 {
-    return shape_pixels(graph_output(g)) == 1;
-}
-
-static const char *output_name(const graph *g)
-{
-    const int last = g->count - 1;
-    return is_made_of_sigmoids(g, last) || g->nodes[last].op->comes_last ? "probabilities"
-                                                                         : "logits";
+    if (n->op->onnx->rank == NEEDS_FLAT || n->op->onnx->rank == FLATTENS)
+        return 2;
+    int64_t rank = 2 + n->spatial_axes;
+    for (int i = 0; i < n->input_count; i++)
+        rank = max64(rank, values[n->inputs[i]].rank);
+    return rank == 2 && n->op->onnx->rank == NEEDS_IMAGE ? 4 : (int)rank;
 }
 
 /* Constants are Constant nodes, which import does not train either. Returns the tensor's name. */
@@ -71,27 +70,20 @@ static pleat_status write_layer(writer *w, const pleat_model *model, int index,
     if (!form)
         return FAIL(error, PLEAT_ERROR_UNSUPPORTED, "layer '%s': %s has no form in ONNX", n->name,
                     n->op->name);
-    bool flat = form->rank != NEEDS_IMAGE;
-    for (int i = 0; i < n->input_count && form->rank == KEEPS_RANK; i++)
-        flat = flat && values[n->inputs[i]].flat;
-
-    layer_writer l = {.w = w, .n = n, .input = g->nodes[n->inputs[0]].shape, .rank = flat ? 2 : 4};
+    const int rank = rank_of_operands(n, values);
+    layer_writer l = {.w = w, .n = n, .input = g->nodes[n->inputs[0]].shape, .rank = rank};
     for (; l.operand_count < n->input_count; l.operand_count++) {
         const written_value x = values[n->inputs[l.operand_count]];
-        l.operands[l.operand_count] = form->rank == FLATTENS ? x.name : with_rank(&l, x, flat);
+        l.operands[l.operand_count] = form->rank == FLATTENS ? x.name : with_rank(&l, x, rank);
     }
     for (int i = 0; i < n->param_count; i++)
         l.operands[l.operand_count++] = write_parameter(&l, model, i);
-    /* The logits of a classifier are NxF, whichever layer gives them. */
-    const bool last = index == g->count - 1, needs_flatten = last && classifies(g) && !flat;
-    l.output = last && !needs_flatten ? output_name(g) : part_name(&l, "out");
+    l.output = name_of_result(&l, model);
     if (form->write)
         form->write(&l, form->written_as);
     else
         write_main(&l, form->written_as);
-    if (needs_flatten)
-        write_node(w, "Flatten", part_name(&l, "logits"), output_name(g), &l.output, 1);
-    values[index] = (written_value){l.output, flat};
+    values[index] = (written_value){l.output, rank};
     return PLEAT_OK;
 }
 
@@ -99,18 +91,21 @@ static pleat_status write_graph(writer *w, const pleat_model *model, bool with_s
                                 pleat_error *error)
 {
     const graph *g = &model->graph;
-    const tensor_shape in = g->nodes[0].shape, out = graph_output(g);
-    write_graph_input(w, "input", (onnx_shape){4, {-1, in.c, in.h, in.w}});
-    write_graph_output(w, output_name(g),
-                       (onnx_shape){classifies(g) ? 2 : 4, {-1, out.c, out.h, out.w}});
     written_value *values = pool_alloc(&w->memory, g->count, sizeof *values);
     if (!values)
         return FAIL_MEMORY(error, MIB, "the ONNX graph");
-    if (with_scaling)
-        write_scaling(w, model, "input");
-    values[0] = (written_value){with_scaling ? SCALED_INPUT : "input", false};
-    for (int i = 1; i < g->count; i++)
+    for (int i = 0; i < g->input_count; i++)
+        values[i] = (written_value){write_input(w, model, i), 2 + g->nodes[i].spatial_axes};
+    if (with_scaling) {
+        TRY(write_scaling(w, model, values[0].name, error));
+        values[0].name = SCALED_INPUT;
+    }
+    for (int i = g->input_count; i < g->count; i++)
         TRY(write_layer(w, model, i, values, error));
+    for (int i = 0; i < graph_output_count(g); i++) {
+        const written_value result = values[graph_output_place(g, i)];
+        write_output(w, model, i, result.name, result.rank);
+    }
     return PLEAT_OK;
 }
 

@@ -41,17 +41,24 @@ static const char *write_in_pixels(writer *w, const char *name, const float *sha
     return write_tensor(w, name, ONNX_FLOAT, (onnx_shape){3, {count, 1, 1}}, values);
 }
 
-void write_scaling(writer *w, const pleat_model *model, const char *pixels)
+pleat_status write_scaling(writer *w, const pleat_model *model, const char *pixels,
+                           pleat_error *error)
 {
+    const graph *g = &model->graph;
+    if (g->input_count > 1 || g->nodes[0].spatial_axes != 2 || !end_is_plain(g->input_ends))
+        return FAIL(error, PLEAT_ERROR_UNSUPPORTED,
+                    "only a graph whose one input is NxCxHxW can scale its pixels; export this one "
+                    "without --preprocess");
     const preprocessing *p = &model->preprocessing;
     const int64_t channels = model->info.input[0];
     if (p->standardize == PLEAT_STANDARDIZE_IMAGE) {
         write_scaling_by_image(w, pixels);
-        return;
+        return PLEAT_OK;
     }
     if (p->standardize == PLEAT_STANDARDIZE_CHANNEL)
         pixels = write_step(w, "Sub", "input#centred", pixels,
                             write_in_pixels(w, "input#mean", p->mean, channels));
     write_step(w, "Div", SCALED_INPUT, pixels,
                write_in_pixels(w, "input#deviation", p->deviation, channels));
+    return PLEAT_OK;
 }

@@ -5,4 +5,5 @@
 #include "model/model.h"
 
 /* From `pixels`, which are 0 to 255, to SCALED_INPUT. */
-void write_scaling(writer *w, const pleat_model *model, const char *pixels);
+pleat_status write_scaling(writer *w, const pleat_model *model, const char *pixels,
+                           pleat_error *error);

@@ -9,7 +9,7 @@ typedef struct {
     writer *w;
     const node *n;
     tensor_shape input; /* of its first input */
-    int rank;           /* of its operands in ONNX: 2 for NxC, or 4 */
+    int rank;           /* of its operands in ONNX: 2 for NxC, and 3 to 5 with spatial axes */
     const char *output;
     /* Of its main node: the layer's inputs, then its parameters. */
     const char *operands[MAX_INPUTS + MAX_NODE_PARAMS];
