@@ -101,7 +101,7 @@ FALLIBLE: dict[str, list[Any]] = {
     "pleat_model_load_class_names": [c_void_p, c_char_p],
     "pleat_predictor_create": [c_void_p, c_void_p, c_int64, _made],
     "pleat_predict": _pointers[:3],
-    "pleat_predict_raw": [c_void_p, POINTER(c.Tensor), c_void_p],
+    "pleat_predict_tensors": [c_void_p, POINTER(c.Tensor), POINTER(c_void_p)],
 }
 
 PROTOTYPES = (

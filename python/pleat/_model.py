@@ -21,7 +21,7 @@ from ._display import show_notice
 from ._errors import ArgumentError, DataError, DivergedError
 from ._filter import LAYOUTS
 from ._library import initialised
-from ._network import Floats, Images, Network, builtin_names
+from ._network import Floats, Images, Network, builtin_names, c_tensors
 from ._scratch import Data, Scratch
 
 if TYPE_CHECKING:
@@ -48,15 +48,18 @@ def _anchored(path: PathLike) -> str:
 
 
 def _input_size(size: int | Sequence[int] | str | None) -> tuple[int, ...]:
-    """Channels, height and width, with 0 for those that are not given."""
+    """Channels, depth, height and width, with 0 for those that are not given."""
     if size is None:
-        return (0, 0, 0)
+        return (0, 0, 0, 0)
     if isinstance(size, str):
         size = [int(part) if part.isdecimal() else 0 for part in size.split("x")]
     sizes = [arrays.whole_number(n, "size") for n in np.atleast_1d(size)]
-    if not 1 <= len(sizes) <= 3 or min(sizes) < 1:
-        raise ArgumentError("size takes a size such as 224, (96, 128) or (1, 96, 128)")
-    return (0, sizes[0], sizes[0]) if len(sizes) == 1 else (0, *sizes)[-3:]
+    if not 1 <= len(sizes) <= 4 or min(sizes) < 1:
+        raise ArgumentError(
+            "size takes a size such as 224, (96, 128), (1, 96, 128) or (1, 64, 96, 96)"
+        )
+    channels, depth = sizes[0] if len(sizes) > 2 else 0, sizes[1] if len(sizes) > 3 else 0
+    return (channels, depth, *(sizes * 2)[-2:])
 
 
 def _batch_size(batch: int | None) -> int | None:
@@ -78,7 +81,8 @@ class Model:
     Args:
         source: A saved model, an ONNX file, a model description, or a built-in name.
         init: A safetensors or ONNX file with the network's weights.
-        size: Of the network's input: a side, (height, width) or (channels, height, width).
+        size: Of the network's input: a side, (height, width), (channels, height, width) or
+            (channels, depth, height, width).
         standardize: How pixels are scaled, if not as in training.
         classes: Names for the outputs, or a file with one on each line.
         **compute: threads, deterministic, device, precision, workspace, tune_seconds and verbose.
@@ -134,13 +138,23 @@ class Model:
 
     @property
     def input_shape(self) -> tuple[int, ...]:
-        """Channels, height and width of one image; the usual ones where a file leaves them open."""
+        """Of one sample of the first input, with the usual sizes where a file leaves them open."""
         return self._network.input
 
     @property
     def output_shape(self) -> tuple[int, ...]:
-        """Of the result for one image of input_shape."""
+        """Of the first output, for one sample of input_shape."""
         return self._network.output
+
+    @property
+    def inputs(self) -> dict[str, tuple[int, ...]]:
+        """The shape of one sample of each input, by name and in order."""
+        return dict(self._network.inputs)
+
+    @property
+    def outputs(self) -> dict[str, tuple[int, ...]]:
+        """The same for each output."""
+        return dict(self._network.outputs)
 
     @property
     def parameters(self) -> int:
@@ -153,15 +167,29 @@ class Model:
             f"{self.parameters:,} parameters>"
         )
 
-    def __call__(self, x: ArrayLike, *, batch: int | None = None) -> Floats:
-        """The network's output for (images, channels, height, width), as `pleat predict --raw`.
+    def __call__(self, x: ArrayLike, *others: ArrayLike, batch: int | None = None) -> Floats:
+        """The network's first output for an array of each input, as `pleat predict --raw`.
 
         Nothing is scaled or resized, and a last softmax or sigmoid over classes is left off.
         """
-        x, network = arrays.real_array(x, "x"), self._network
-        if x.ndim == 4 and x.shape[1:] != network.input and 0 in self._size:
-            network = self._at_size(usual_input=x.shape[1:])
-        return network.run_raw(context_for(self._compute), x, _batch_size(batch))
+        return next(iter(self.run(x, *others, batch=batch).values()))
+
+    def run(self, *inputs: ArrayLike, batch: int | None = None) -> dict[str, Floats]:
+        """The same with every output, by name."""
+        network, names = self._network, list(self._network.inputs)
+        if len(inputs) != len(names):
+            raise ArgumentError(
+                f"the model takes an array for each of {', '.join(names)}, not {len(inputs)}"
+            )
+        given = [
+            arrays.real_array(x, name if len(names) > 1 else "x")
+            for x, name in zip(inputs, names, strict=True)
+        ]
+        if not network.fits(given) and not self._size[0]:
+            shapes = [x.shape[network.info.inputs[0].has_batch :] for x in given]
+            network = self._at_size(shapes, examples=c_tensors(given), example_count=len(given))
+        results = network.run_raw(context_for(self._compute), given, _batch_size(batch))
+        return dict(zip(network.outputs, results, strict=True))
 
     def predict(self, images: Inputs, **reading: Unpack[Reading]) -> NDArray[Any]:
         """The class of each image, which is prepared as in training, as by `pleat predict`.
@@ -257,11 +285,12 @@ class Model:
             if _file_state(path) != state:
                 raise DataError(f"{path} has changed since this model was opened; open it again")
 
-    def _open(self, **sizes: tuple[int, ...]) -> Network:
+    def _open(self, **sizes: object) -> Network:
         options = initialised(
             c.ModelOptions,
             weights=self._init,
-            input=self._size,
+            input=(self._size[0], *self._size[2:]),
+            input_depth=self._size[1],
             standardize=arrays.choice(self._standardize, STANDARDIZATIONS, "standardize"),
             **sizes,
         )
@@ -271,11 +300,11 @@ class Model:
             network.name_classes(self._classes)
         return network
 
-    def _at_size(self, **sizes: tuple[int, ...]) -> Network:
+    def _at_size(self, key: object, **sizes: object) -> Network:
         """The network for inputs of another size, if its source leaves that open."""
         resized = self._resized
-        if resized is None or resized[0] != sizes:
-            resized = self._resized = (sizes, self._open(**sizes))
+        if resized is None or resized[0] != key:
+            resized = self._resized = (key, self._open(**sizes))
         resized[1].show_notices(self._shown)
         return resized[1]
 
@@ -298,7 +327,7 @@ class Model:
             return [read(path) for path in paths]
         array = arrays.real_array(paths, "images")
         part = read(array)
-        if array.ndim == 3 and 1 < part.count == self.input_shape[0]:
+        if array.ndim == 3 and 1 < part.count == self._network.info.input[0]:
             raise ArgumentError(
                 f"an array of shape {array.shape} could be one image or {part.count} grey ones; "
                 "give images[None] for one, or images[:, None] for several"
@@ -308,7 +337,7 @@ class Model:
     def _network_for(self, inputs: list[Images]) -> Network:
         network = self._network
         keeps_sizes = network.info.free_size and network.info.classes == 0
-        if not keeps_sizes or self._size[1] or not inputs:
+        if not keeps_sizes or self._size[2] or not inputs:
             network.show_notices(self._shown)
             return network
         sizes = {part.shape[1:] for part in inputs}
@@ -317,7 +346,7 @@ class Model:
                 "the images differ in size, so their results do not fit one array; "
                 "run each size by itself, or scale them all with Model(..., size=(H, W))"
             )
-        return self._at_size(image_size=inputs[0].shape)
+        return self._at_size(inputs[0].shape, image_size=inputs[0].shape)
 
     def _run(
         self, images: Inputs, reading: Reading, needs_classes: bool

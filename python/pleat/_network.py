@@ -3,8 +3,8 @@
 import contextlib
 import functools
 import os
-from collections.abc import Callable
-from ctypes import c_char_p
+from collections.abc import Callable, Sequence
+from ctypes import Array, c_char_p, c_void_p
 from typing import Any
 
 import numpy as np
@@ -35,6 +35,16 @@ def _c_shape(array: NDArray[Any]) -> dict[str, object]:
     if array.ndim > c.MAX_RANK:
         raise ArgumentError(f"an array of shape {array.shape} has too many axes to be images")
     return {"rank": array.ndim, "shape": array.shape}
+
+
+def c_tensors(inputs: Sequence[NDArray[Any]]) -> "Array[c.Tensor]":
+    """Of arrays, which must outlive the result."""
+    tensors = [c.Tensor(values=arrays.address(x), **_c_shape(x)) for x in inputs]
+    return (c.Tensor * len(inputs))(*tensors)
+
+
+def _sample_shapes(ends: Sequence[c.ModelEnd]) -> dict[str, tuple[int, ...]]:
+    return {end.name.decode(): tuple(end.shape[end.has_batch : end.rank]) for end in ends}
 
 
 class Images(Handle):
@@ -84,8 +94,11 @@ class Network:
         with held_notices() as self._notices:
             self._model.create(lib.pleat_model_open, context, c_text(source), options)
         self.info: c.ModelInfo = lib.pleat_model_get_info(self._model).contents
-        self.input: tuple[int, ...] = tuple(self.info.input)
-        self.output: tuple[int, ...] = tuple(self.info.output[: self.info.output_rank - 1])
+        self._inputs: list[c.ModelEnd] = self.info.inputs[: self.info.input_count]
+        self._outputs: list[c.ModelEnd] = self.info.outputs[: self.info.output_count]
+        self.inputs, self.outputs = _sample_shapes(self._inputs), _sample_shapes(self._outputs)
+        self.input = next(iter(self.inputs.values()))
+        self.output = next(iter(self.outputs.values()))
         self.files = [os.fsdecode(path) for path in self.info.file_paths[: self.info.files]]
         self._idle: list[_Predictor] = []
 
@@ -124,16 +137,27 @@ class Network:
         self._with_predictor(context, len(outputs), batch, work)
         return outputs
 
-    def run_raw(self, context: Context, x: NDArray[Any], batch: int | None) -> Floats:
-        """The outputs for a tensor, as it is."""
-        x = arrays.dense(x)
-        tensor = c.Tensor(values=arrays.address(x), **_c_shape(x))
-        outputs = arrays.empty((len(x) if x.ndim > 1 else 1, *self.output))
+    def fits(self, inputs: Sequence[NDArray[Any]]) -> bool:
+        """Whether the arrays have just the shapes of its inputs."""
+        pairs = zip(inputs, self._inputs, self.inputs.values(), strict=True)
+        return all(x.shape[end.has_batch :] == shape for x, end, shape in pairs)
+
+    def run_raw(
+        self, context: Context, inputs: Sequence[NDArray[Any]], batch: int | None
+    ) -> list[Floats]:
+        """Every output for an array of each input, as it is."""
+        inputs = [arrays.dense(x) for x in inputs]
+        tensors, first = c_tensors(inputs), self._inputs[0]
+        counts = first.has_batch and inputs[0].ndim >= min(first.rank, 2)
+        count = len(inputs[0]) if counts else 1
+        pairs = zip(self._outputs, self.outputs.values(), strict=True)
+        outputs = [arrays.empty((count,) * end.has_batch + shape) for end, shape in pairs]
+        addresses = (c_void_p * len(outputs))(*map(arrays.address, outputs))
 
         def work(predictor: _Predictor) -> None:
-            call(lib.pleat_predict_raw, predictor, tensor, arrays.address(outputs))
+            call(lib.pleat_predict_tensors, predictor, tensors, addresses)
 
-        self._with_predictor(context, len(outputs), batch, work)
+        self._with_predictor(context, count, batch, work)
         return outputs
 
     def _with_predictor(
