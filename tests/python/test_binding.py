@@ -101,6 +101,7 @@ def test_keywords_cover_the_flags() -> None:
     common = _command.flags_of("conv").keys() & _command.flags_of("info").keys()
     assert common - {"json", "events"} == pleat.Compute.__annotations__.keys()
     elsewhere = {"init", "size", "standardize", "classes", "top", "raw", "logits", "parallel"}
+    elsewhere.add("outputs")
     reading = _command.flags_of("predict").keys() - common - elsewhere
     assert reading == _model.Reading.__annotations__.keys()
 

@@ -223,14 +223,14 @@ def test_ctrl_c_stops_between_batches(monkeypatch: pytest.MonkeyPatch) -> None:
     layers = ["input 1x32x32", *["conv filters=64 kernel=3 pad=1", "relu"] * 8, "dense outputs=2"]
     model, x = pleat.Model(describe("deep.txt", *layers)), np.zeros((4000, 1, 32, 32), np.float32)
     statuses: list[int | None] = []
-    predict = lib.pleat_predict_raw
+    predict = lib.pleat_predict_tensors
 
     def watched(*arguments: object) -> int:
         statuses.append(None)
         statuses.append(status := predict(*arguments))
         return status
 
-    monkeypatch.setattr(lib, "pleat_predict_raw", watched)
+    monkeypatch.setattr(lib, "pleat_predict_tensors", watched)
     interrupt_when(lambda: statuses)
     with pytest.raises(KeyboardInterrupt):
         model(x, batch=4)
