@@ -178,6 +178,22 @@ static void filters_are_transformed_as_they_are_used(void **state)
     check_problem("n=1,c=34,h=6,w=7,k=40,r=4,s=4", "fft-16x8-chunked", 1);
 }
 
+/* The last slab and the last chunk are short, and the second problem has two blocks. */
+static void filters_are_stored_by_slab(void **state)
+{
+    static const char *const problems[] = {"n=1,c=140,d=3,h=4,w=4,k=132,groups=2," VOLUME,
+                                           "n=22,c=70,d=3,h=3,w=9,k=48," VOLUME};
+    rng r = {9};
+    for (int i = 0; i < COUNT_OF(problems); i++) {
+        const conv_task task = {.geometry = geometry_of(problems[i]),
+                                .pass = i ? PLEAT_FORWARD : PLEAT_GRAD_INPUT,
+                                .packed_once = true};
+        conv_case c = case_create(&task, task.geometry.n, false, true, &r);
+        check_case(&c, "-stored", 1, &r);
+        case_free(&c);
+    }
+}
+
 /* The least accurate tiles, on sums of many terms with a mean. */
 static void long_sums_keep_the_error_small(void **state)
 {
@@ -222,6 +238,7 @@ int main(void)
         cmocka_unit_test(dilations_interleave_sub_images),
         cmocka_unit_test(long_rows_are_cut_and_groups_kept_apart),
         cmocka_unit_test(filters_are_transformed_as_they_are_used),
+        cmocka_unit_test(filters_are_stored_by_slab),
         cmocka_unit_test(long_sums_keep_the_error_small),
         cmocka_unit_test(a_huge_volume_needs_little_workspace),
     };

@@ -173,8 +173,7 @@ double nested_cycles(const nesting *n)
     const cpu_team *cpu = &plan->cpu;
     const conv_geometry *g = &plan->task.geometry;
     const working_sets sets = sets_of(n);
-    const int64_t blocks = ceil_div(all_strips(n, g->n), n->block),
-                  slabs = ceil_div(n->panels, n->slab_panels);
+    const int64_t blocks = ceil_div(all_strips(n, g->n), n->block), slabs = slab_count(n);
     const double strips = (double)all_strips(n, g->n) * (double)g->groups,
                  visits = (double)blocks * (double)g->groups,
                  tiles = strips * (double)n->strip_tiles / visits,
@@ -188,12 +187,15 @@ double nested_cycles(const nesting *n)
         const double shared =
             strips * (double)(n->points * n->chunks * n->chunk * n->source.columns);
         const double sweeping =
-            rest + (double)blocks * packing_cost(n, sets.cells) +
+            rest + (double)blocks * (n->choice.stored ? 0 : packing_cost(n, sets.cells)) +
             cost_traffic(cpu, PRICE_STRIP_AGAIN, shared * (double)slabs, sets.strips) +
             cost_crossing(cpu, PRICE_AXIS_HANDED, shared) +
             (n->gradient ? cost_copy(cpu, weights) * (double)(blocks - 1) : 0);
+        /* Stored filters arrive during the products, so the slower of the two counts most. */
+        const double stored = n->choice.stored ? (double)slabs * filters : 0,
+                     fetching = visits * cost_traffic(cpu, PRICE_SWEPT, stored, filter_set(stored));
         return visits * (cost_shared(cpu, sources / visits, n->block * n->chunks) +
-                         cost_shared(cpu, sweeping / visits, slabs));
+                         cost_shared(cpu, hypot(sweeping, fetching) / visits, slabs));
     }
     const int64_t runs = nested_runs(n, blocks);
     const double packing = packing_cost(n, n->gradient ? sets.strips : shared_set(filters));

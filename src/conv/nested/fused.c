@@ -14,26 +14,22 @@ typedef struct {
     float *partials; /* [slot] KCRS; NULL unless there are several */
 } fused_job;
 
-static filter_section whole_group(const nesting *n, int64_t group)
-{
-    return (filter_section){group, {0, n->chunks}, {0, n->panels}};
-}
-
 typedef struct {
     nesting n;
     const float *w;
     float *packed, *scratch;
-    int64_t pieces; /* of a group */
+    int64_t pieces; /* of a slab, at most */
 } pack_job;
 
 static void pack_piece(const void *shared, int64_t item, int thread)
 {
     const pack_job *job = shared;
-    const filter_section section = whole_group(&job->n, item / job->pieces);
-    const int64_t piece = item % job->pieces;
-    pack_section(&job->n, &section, (range){piece, piece + 1}, job->w,
-                 job->packed + section.group * filter_floats(&job->n),
-                 job->scratch + thread * job->n.at.end);
+    const nesting *n = &job->n;
+    const int64_t slab = item / job->pieces, piece = item % job->pieces;
+    const filter_section section = whole_slab(n, slab / slab_count(n), slab % slab_count(n));
+    if (piece < section_pieces(n, &section))
+        pack_section(n, &section, (range){piece, piece + 1}, job->w,
+                     job->packed + slab * filter_floats(n), job->scratch + thread * n->at.end);
 }
 
 static void pack_slab(const void *shared, int64_t slab, int thread)
@@ -45,12 +41,14 @@ static void pack_slab(const void *shared, int64_t slab, int thread)
 void nested_pack(const conv_plan *plan, const float *w, float *packed, float *scratch)
 {
     pack_job job = {nesting_of(plan), w, packed, scratch, 0};
-    const filter_section first = whole_group(&job.n, 0);
+    const filter_section first = whole_slab(&job.n, 0, 0);
     job.pieces = section_pieces(&job.n, &first);
     if (job.n.choice.thin)
         parallel_for(plan->cpu.threads, job.n.panels, pack_slab, &job);
     else
-        parallel_for(plan->cpu.threads, plan->task.geometry.groups * job.pieces, pack_piece, &job);
+        parallel_for(plan->cpu.threads,
+                     plan->task.geometry.groups * slab_count(&job.n) * job.pieces, pack_piece,
+                     &job);
 }
 
 /* Several runs for each thread let the faster ones take more. A slot must be long enough to repay
@@ -137,7 +135,7 @@ static void run_blocks(const void *shared, int64_t item, int thread)
                   strips = all_strips(n, job->call->n);
     const range blocks = blocks_of_run(job, run, ceil_div(strips, n->block));
     float *scratch = job->scratch + thread * n->at.end;
-    block_product p = {.section = whole_group(n, group),
+    block_product p = {.section = whole_slab(n, group, 0),
                        .sources = scratch + n->at.sources,
                        .results = scratch + n->at.results,
                        .filters = n->gradient

@@ -158,7 +158,7 @@ static void lay_out_scratch(nesting *n)
         n->source.point = n->result.point = max64(n->source.point, n->result.point);
     n->at.sources = take(&n->at.end, is_swept(n) || in_place ? 0 : n->points * n->source.point);
     n->at.results = take(&n->at.end, n->points * n->result.point);
-    n->at.filters = take(&n->at.end, in_place ? 0 : filter_floats(n));
+    n->at.filters = take(&n->at.end, in_place || n->choice.stored ? 0 : filter_floats(n));
 }
 
 /* An FFT's blocks that the last cache cannot keep push the results out of it too. Strips are

@@ -8,7 +8,7 @@
  *
  * Fused, each thread takes a block of strips past all the filters. Swept is for filters that
  * outweigh the tiles: the threads share a block, and each takes a *slab* of result channels, whose
- * filters it transforms as it goes. */
+ * filters it transforms as it goes, unless they were *stored* ahead of time. */
 #pragma once
 
 #include "conv/tiled/axis.h"
@@ -23,6 +23,7 @@ typedef struct {
     int64_t chunk;          /* the most sources of one unbroken sum */
     int64_t slab;           /* result channels if swept, and else 0 */
     bool sectioned;         /* if swept: only the filters of one chunk are transformed at a time */
+    bool stored;            /* if swept: the filters are packed as outer points, slab by slab */
     bool whole_filters;     /* they are kept as points along the row too, and not as taps */
     bool thin;              /* see thin.c */
 } nesting_choice;
@@ -116,6 +117,17 @@ static inline int64_t filter_floats(const nesting *n)
     return n->choice.thin ? n->panels * thin_slab_floats(n) : n->points * n->filter_point;
 }
 
+static inline int64_t slab_count(const nesting *n)
+{
+    return ceil_div(n->panels, n->slab_panels);
+}
+
+/* Whether the filters come as they are, and each task transforms its own. */
+static inline bool transforms_filters(const nesting *n)
+{
+    return is_swept(n) && !n->choice.stored;
+}
+
 static inline int64_t all_strips(const nesting *n, int64_t images)
 {
     return images * n->image_strips;
@@ -173,6 +185,12 @@ typedef struct {
     int64_t group;
     range chunks, panels;
 } filter_section;
+
+/* Unless it is swept or thin, a group is one slab. */
+static inline filter_section whole_slab(const nesting *n, int64_t group, int64_t slab)
+{
+    return (filter_section){group, {0, n->chunks}, block_range(slab, n->slab_panels, n->panels)};
+}
 
 /* Between the taps of a cell and their points. */
 axis_view filters_along_row(const nesting *n, int64_t sources);

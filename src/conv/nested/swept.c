@@ -56,7 +56,7 @@ static void sweep_section(const swept_job *job, block_product *p)
         list_weights(n, &p->section, job->dw, &p->upcoming);
     if (!n->gradient && next.chunks.end <= n->chunks)
         list_weights(n, &next, job->call->packed, &p->upcoming);
-    if (!n->gradient)
+    if (!n->gradient && !n->choice.stored)
         pack_section(n, &p->section, (range){0, section_pieces(n, &p->section)}, job->call->packed,
                      p->filters, p->scratch);
     multiply_block(n, p);
@@ -69,13 +69,15 @@ static void sweep_slab(const void *shared, int64_t slab, int thread)
     const swept_job *job = shared;
     const nesting *n = job->n;
     float *scratch = job->scratch + thread * n->at.end;
-    block_product p = {
-        .section = {.group = job->group, .panels = block_range(slab, n->slab_panels, n->panels)},
-        .strips = range_size(job->strips),
-        .sources = job->sources,
-        .results = scratch + n->at.results,
-        .filters = scratch + n->at.filters,
-        .scratch = scratch};
+    block_product p = {.section = whole_slab(n, job->group, slab),
+                       .strips = range_size(job->strips),
+                       .sources = job->sources,
+                       .results = scratch + n->at.results,
+                       .filters = n->choice.stored
+                                      ? (float *)job->call->packed +
+                                            (job->group * slab_count(n) + slab) * filter_floats(n)
+                                      : scratch + n->at.filters,
+                       .scratch = scratch};
     const strip_move move = {job->call,        n->gradient ? OF_GRADIENT : TO_OUTPUT,
                              job->group,       job->strips,
                              {slab, slab + 1}, p.results};
@@ -103,7 +105,7 @@ void run_swept_nesting(const nesting *n, const conv_call *call, float *scratch)
         job.dw = n->gradient && block > 0 ? scratch + partial_offset(n) : call->dw;
         for (job.group = 0; job.group < g->groups; job.group++) {
             parallel_for(cpu->threads, job.runs * job.chunk_runs, transform_sources, &job);
-            parallel_for(cpu->threads, ceil_div(n->panels, n->slab_panels), sweep_slab, &job);
+            parallel_for(cpu->threads, slab_count(n), sweep_slab, &job);
         }
         if (job.dw != call->dw)
             sum_arrays(cpu, job.dw, 1, 0, call->dw, geometry_w_size(g), true);

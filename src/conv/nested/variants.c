@@ -9,7 +9,7 @@
 /* KNOB_KIND has a digit for the transform of each axis, over a leading 1 that no other kind has. */
 enum { KNOB_TILES, KNOB_SLAB, KNOB_CHUNK = KNOB_KIND + 1, KNOB_FILTERS };
 enum { DIGIT = 32, FIRST_KIND = DIGIT * DIGIT * DIGIT };
-enum { AS_TAPS, WHOLE, SECTIONED, THIN };
+enum { AS_TAPS, WHOLE, SECTIONED, THIN, STORED };
 
 bool is_nested(const conv_variant *variant)
 {
@@ -24,6 +24,7 @@ nesting_choice nesting_choice_of(const conv_variant *variant)
                         .chunk = knobs[KNOB_CHUNK],
                         .slab = knobs[KNOB_SLAB],
                         .sectioned = knobs[KNOB_FILTERS] == SECTIONED,
+                        .stored = knobs[KNOB_FILTERS] == STORED,
                         .whole_filters = knobs[KNOB_FILTERS] == WHOLE,
                         .thin = knobs[KNOB_FILTERS] == THIN};
     int64_t kind = knobs[KNOB_KIND];
@@ -159,12 +160,15 @@ static void add_variant(const shape_offer *o, nesting_choice order)
     const int64_t knobs[KNOBS] = {order.tiles, order.slab, o->kind, order.chunk,
                                   order.whole_filters ? WHOLE
                                   : order.sectioned   ? SECTIONED
+                                  : order.stored      ? STORED
                                   : order.thin        ? THIN
                                                       : AS_TAPS};
     if (order.slab)
         variant_add(o->list, o->algorithm, knobs, "%s-%s%dx%dx%d", o->tile,
-                    order.sectioned ? "chunked" : "swept", (int)order.tiles, (int)order.chunk,
-                    (int)order.slab);
+                    order.sectioned ? "chunked"
+                    : order.stored  ? "stored"
+                                    : "swept",
+                    (int)order.tiles, (int)order.chunk, (int)order.slab);
     else
         variant_add(o->list, o->algorithm, knobs, "%s-%s%d", o->tile,
                     order.thin            ? "thin"
@@ -212,6 +216,18 @@ static void add_swept(const shape_offer *o)
                                      .sectioned = o->tiles <= (o->fft ? FEW_TILES : SOME_TILES)});
 }
 
+/* Filters that are packed ahead of time come from memory in every run. Where they outweigh the
+ * tiles, the threads share them out, so that each is fetched once. */
+static void add_stored(const shape_offer *o)
+{
+    enum { LEAST_FLOATS = 1 << 19, MOST_FLOATS = 1 << 25, MOST_TILES = 256 };
+    if (o->filters < LEAST_FLOATS || o->filters > MOST_FLOATS || o->tiles > MOST_TILES)
+        return;
+    for (int64_t slab = 32; slab <= 64; slab *= 2)
+        add_variant(
+            o, (nesting_choice){.tiles = SOME_TILES, .chunk = CHUNK, .slab = slab, .stored = true});
+}
+
 static bool has_thin_sources(const conv_task *task)
 {
     enum { MOST_CHANNELS = 8 };
@@ -242,6 +258,8 @@ static void add_variants(const conv_algorithm *algorithm, const conv_task *task,
     }
     add_fused(&o, task, cpu, !o.fft && s->sizes[AXIS_W] == 1);
     add_swept(&o);
+    if (task->packed_once && !o.fft && !o.standby)
+        add_stored(&o);
 }
 
 void list_nested(const conv_algorithm *algorithm, const conv_task *task, const cpu_team *cpu,
@@ -299,7 +317,9 @@ conv_needs nested_needs(const conv_plan *plan)
     const nesting n = nesting_of(plan);
     const conv_geometry *g = &plan->task.geometry;
     return (conv_needs){
-        .packed_floats = n.gradient || is_swept(&n) ? 0 : g->groups * filter_floats(&n),
+        .packed_floats = n.gradient || transforms_filters(&n)
+                             ? 0
+                             : g->groups * (is_swept(&n) ? slab_count(&n) : 1) * filter_floats(&n),
         .scratch_floats = is_swept(&n) ? swept_nesting_scratch(&n) : fused_nesting_scratch(&n),
         .cycles = nested_cycles(&n) * redoing_factor(&n),
         .multiplies = (double)all_strips(&n, g->n) *
