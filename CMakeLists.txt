@@ -107,6 +107,8 @@ if(PLEAT_TRAINER)
   pleat_add_folders(pleat_trainer_objects formats graph ops compile runtime model data task infer train
                     planner open filter)
   pleat_add_onnx(pleat_trainer_objects)
+  # A node holds its op's struct of settings as bytes, and GCC would copy it before they are written.
+  target_compile_options(pleat_trainer_objects PRIVATE -fno-strict-aliasing)
   set(all_parts ${conv_parts} pleat_trainer_objects)
   pleat_library(pleat "${all_parts}" "${all_dependencies}")
 

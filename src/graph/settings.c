@@ -1,5 +1,7 @@
 #include "graph/settings.h"
 
+#include <stdio.h>
+
 enum { MOST_NUMBERS = 2 * SPATIAL_AXES };
 
 /* Descriptions spell a signal and a vector as an image, with a height and a width. */
@@ -85,6 +87,42 @@ static pleat_status parse_numbers(const setting *s, slice value, int axes, node 
                         SLICE_ARGS(value));
 }
 
+static pleat_status parse_word(const setting *s, slice value, node *n, pleat_error *error)
+{
+    *setting_number(s, n) = 0;
+    for (slice rest = slice_of(s->words); rest.start; ++*setting_number(s, n)) {
+        const slice word = slice_cut(&rest, " ");
+        if (word.length == value.length &&
+            memcmp(word.start, value.start, (size_t)word.length) == 0)
+            return PLEAT_OK;
+    }
+    return FAIL(error, PLEAT_ERROR_ARGUMENT, "%s is not '%.*s', but one of: %s", s->key,
+                SLICE_ARGS(value), s->words);
+}
+
+static sizes_text format_word(const setting *s, const node *n)
+{
+    slice rest = slice_of(s->words), word = slice_cut(&rest, " ");
+    for (int64_t i = 0; i < *setting_number(s, n); i++)
+        word = slice_cut(&rest, " ");
+    sizes_text text;
+    snprintf(text.chars, sizeof text.chars, "%.*s", SLICE_ARGS(word));
+    return text;
+}
+
+static pleat_status parse_list(const setting *s, slice value, node *n, pleat_error *error)
+{
+    number_list *list = (number_list *)setting_number(s, n);
+    list->count = slice_to_sizes(value, list->at, MAX_LIST_NUMBERS);
+    bool valid = list->count > 0;
+    for (int i = 0; i < list->count; i++)
+        valid = valid && list->at[i] > 0;
+    return valid ? PLEAT_OK
+                 : FAIL(error, PLEAT_ERROR_ARGUMENT,
+                        "%s takes up to %d whole numbers above 0, as in 2x3x1, not '%.*s'", s->key,
+                        MAX_LIST_NUMBERS, SLICE_ARGS(value));
+}
+
 pleat_status setting_parse(const setting *s, slice value, int axes, int64_t classes, node *n,
                            pleat_error *error)
 {
@@ -94,6 +132,8 @@ pleat_status setting_parse(const setting *s, slice value, int axes, int64_t clas
                    : FAIL(error, PLEAT_ERROR_ARGUMENT,
                           "%s takes a number such as 0.1 or 1e-5, not '%.*s'", s->key,
                           SLICE_ARGS(value));
+    if (s->kind == SETTING_WORD || s->kind == SETTING_LIST)
+        return (s->kind == SETTING_WORD ? parse_word : parse_list)(s, value, n, error);
     if (s->kind == SETTING_YES_NO) {
         *setting_number(s, n) = slice_equals(value, "yes");
         return slice_equals(value, "yes") || slice_equals(value, "no")
@@ -125,6 +165,10 @@ sizes_text setting_format(const setting *s, const node *n, int axes)
 {
     if (s->kind == SETTING_REAL)
         return format_real(*setting_real(s, n));
+    if (s->kind == SETTING_WORD)
+        return format_word(s, n);
+    if (s->kind == SETTING_LIST)
+        return format_sizes(setting_number(s, n) + 1, (int)*setting_number(s, n));
     if (s->kind == SETTING_YES_NO)
         return *setting_number(s, n) ? (sizes_text){"yes"} : (sizes_text){"no"};
     int64_t *numbers[MOST_NUMBERS], values[MOST_NUMBERS] = {0};

@@ -14,8 +14,16 @@ typedef enum {
     SETTING_REAL,
     SETTING_NODE,     /* an earlier node, by name */
     SETTING_PER_AXIS, /* a size for each spatial axis */
-    SETTING_PADS      /* 0 or more before and after each spatial axis */
+    SETTING_PADS,     /* 0 or more before and after each spatial axis */
+    SETTING_WORD,     /* the place of one among the setting's `words` */
+    SETTING_LIST      /* sizes, in a number_list that starts empty */
 } setting_kind;
+
+enum { MAX_LIST_NUMBERS = 7 };
+
+typedef struct {
+    int64_t count, at[MAX_LIST_NUMBERS];
+} number_list;
 
 typedef struct {
     const char *key; /* NULL ends a list */
@@ -23,8 +31,9 @@ typedef struct {
     size_t offset; /* in the node */
     double usual;
     bool is_required;
-    size_t axis_step; /* bytes from one axis to the next */
-    int version;      /* of the first description format that has it, unless that is the op's */
+    size_t axis_step;  /* bytes from one axis to the next */
+    int version;       /* of the first description format that has it, unless that is the op's */
+    const char *words; /* as in "nearest linear cubic" */
 } setting;
 
 /* The offset of a member of an op's struct. It does not compile if the struct is too large. */

@@ -62,11 +62,11 @@ static const value *gated_input(const importer *im)
     for (int i = 0; i < 2; i++) {
         const value *x = im->inputs[i], *gate = im->inputs[!i];
         if (x->kind != VALUE_IMAGE || gate->kind != VALUE_IMAGE ||
-            x->shape.rank != gate->shape.rank || !same_shape(image_of(x), image_of(gate)))
+            x->shape.rank != gate->shape.rank || !same_view(&x->view, &gate->view) ||
+            memcmp(x->shape.dims, gate->shape.dims, (size_t)x->shape.rank * sizeof(int64_t)) != 0)
             return NULL;
         const node *made_by = &im->draft.nodes[gate->layer];
-        if (made_by->op == &op_sigmoid && made_by->inputs[0] == x->layer &&
-            same_shape(image_of(x), made_by->shape))
+        if (made_by->op == &op_sigmoid && made_by->inputs[0] == x->layer)
             return x;
     }
     return NULL;
@@ -80,7 +80,7 @@ static bool is_gated(importer *im)
 static pleat_status import_gated(importer *im, pleat_error *error)
 {
     node n = layer_on(&op_silu, gated_input(im));
-    return add_layer(im, &n, im->inputs[0]->shape.rank, error);
+    return add_elementwise_layer(im, &n, im->inputs[0], error);
 }
 
 static void write_relu6(layer_writer *l, const char *op_type)

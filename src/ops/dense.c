@@ -9,6 +9,7 @@
 #include "conv/sums.h"
 #include "ops/onnx/arithmetic.h"
 #include "ops/onnx/constants.h"
+#include "ops/onnx/order.h"
 
 /* Only `infer` reads these, so the rest serves a convolution's node too. */
 typedef struct {
@@ -306,7 +307,7 @@ static const op_runner on_gpu = {
 /* A dense layer's weights are units x features, which is ONNX's B transposed. */
 static pleat_status add_dense(importer *im, bool transposed, pleat_error *error)
 {
-    const value *x = im->inputs[0];
+    value *x = im->inputs[0];
     TRY(require_image(x, error));
     TRY(require_constant(im->inputs[1], error));
     value *matrix = pool_copy(&im->memory, im->inputs[1], 1, sizeof *matrix);
@@ -318,6 +319,10 @@ static pleat_status add_dense(importer *im, bool transposed, pleat_error *error)
                          format_value(matrix).chars);
     if (!transposed)
         TRY(transpose_matrix(im, matrix, error));
+    if (sample_shape(im, x).dims[0] != 1)
+        return UNSUPPORTED(error, "only one row of each sample can be multiplied");
+    if (!is_plain_view(x))
+        TRY(require_flat(im, x, error));
     node n = layer_on(&op_dense, x);
     *SETTINGS_OF(&n, dense_settings) = (dense_settings){.outputs = matrix->shape.dims[0]};
     return add_weighted_layer(im, &n, 2, &matrix, error);

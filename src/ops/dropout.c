@@ -114,10 +114,9 @@ static pleat_status import_dropout(importer *im, pleat_error *error)
     TRY(number_setting(im, NULL, 2, &training, error));
     if (training != 0 && ratio > 0)
         return UNSUPPORTED(error, "training_mode is not supported; export the model for inference");
-    TRY(require_layer(im, im->inputs[0], error));
     node n = layer_on(&op_dropout, im->inputs[0]);
     SETTINGS_OF(&n, dropout_settings)->rate = decimal_of(ratio);
-    return add_layer(im, &n, im->inputs[0]->shape.rank, error);
+    return add_elementwise_layer(im, &n, im->inputs[0], error);
 }
 
 static void write_dropout(layer_writer *l, const char *op_type)

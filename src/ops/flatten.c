@@ -31,6 +31,7 @@ static bool is_own_layer(importer *im)
 
 static pleat_status import_flatten(importer *im, pleat_error *error)
 {
+    TRY(require_layer(im, im->inputs[0], error));
     node n = layer_on(&op_flatten, im->inputs[0]);
     return add_layer(im, &n, 2, error);
 }

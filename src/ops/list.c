@@ -21,6 +21,7 @@
     X(mul)              \
     X(concat)           \
     X(flatten)          \
+    X(rearrange)        \
     X(softmax)
 
 #define DECLARE(name) extern const op op_##name;

@@ -50,7 +50,7 @@ static void every_spelling_of_flatten_is_free(void **state)
         {13, "1x3x2x2", "f = Reshape x [1,12]" THEN_DENSE},
         {13, "Nx3x2x2", "i = Identity x; f = Flatten i axis=-3" THEN_DENSE},
         {13, "Nx12x1x1", "f = Squeeze x [2,-1]" THEN_DENSE},
-        {13, "Nx3x2x2", "f = Flatten x; y = Relu f", "flatten flatten_1;relu relu_2;"},
+        {13, "Nx3x2x2", "f = Flatten x; y = Relu f", "relu relu_1;flatten flatten_2;"},
     };
     check_layers(cases, COUNT_OF(cases));
 }
@@ -64,14 +64,14 @@ static void operators_become_layers(void **state)
         {17, "Nx3x4x5", "g = GlobalAveragePool x; y = Flatten g",
          "global_avgpool global_avgpool_1;flatten flatten_2;"},
         {18, "Nx3x4x5", "r = Reshape x [0,3,-1]; y = ReduceMean r [2]",
-         "global_avgpool global_avgpool_1;"},
+         "global_avgpool global_avgpool_1;rearrange rearrange_2 shape=3x1;"},
         {17, "Nx3x4x5", "y = GlobalMaxPool x", "maxpool maxpool_1 kernel=4x5 stride=4x5;"},
         {17, "Nx1x22x22", "y = Conv x w:1x1x3x3 auto_pad=SAME_UPPER dilations=[2,2]",
          "conv y filters=1 kernel=3 pad=2 dilation=2 bias=no;"},
         {17, "Nx1x6x6", "y = Conv x w:1x1x3x3 auto_pad=SAME_UPPER strides=[2,2]",
          "conv y filters=1 kernel=3 stride=2 pad=0x0x1x1 bias=no;"},
         {17, "Nx1x6", "y = Conv x w:1x1x2 b:1 auto_pad=SAME_LOWER",
-         "conv y filters=1 kernel=1x2 pad=0x1x0x0;"},
+         "conv y filters=1 kernel=2 pad=0x1x0x0;"},
         {17, "Nx1x6x6", "p = Pad x [0,0,1,2,0,0,3,4]; y = Conv p w:1x1x3x3 pads=[1,0,0,0]",
          "conv y filters=1 kernel=3 pad=2x2x3x4 bias=no;"},
         {18, "Nx1x6x6", "p = Pad x [1,2] - [-1]; y = AveragePool p kernel_shape=[3,3]",
@@ -94,7 +94,7 @@ static void operators_become_layers(void **state)
         {24, "Nx3x1x1", "y = Swish x", "silu silu_1;"},
         {7, "Nx3x1x1", "y = Dropout x ratio=0.3", "dropout dropout_1 rate=0.3;"},
         {13, "Nx3x1x1", "dead = Erf x; unused = Tanh x; y = Relu x", "relu relu_1;"},
-        {13, "Nx3", "y = Relu x", "relu relu_1;flatten flatten_2;"},
+        {13, "Nx3", "y = Relu x", "relu relu_1;"},
     };
     check_layers(cases, COUNT_OF(cases));
 }
@@ -251,11 +251,9 @@ static void what_pleat_cannot_compute_is_named(void **state)
         {17, "Nx3", "s = Softmax x; y = Relu s", "only at the end"},
         {17, "Nx1", "s = Squeeze x [1]; y = Softmax s", "does not hold classes"},
         {17, "Nx3x2x2", "y = Softmax x axis=1", "does not hold classes"},
-        {17, "Nx3x2x2", "r = Reshape x [0,2,3,2]; y = Relu r", "only flattening"},
         {17, "Nx3x2x2", "r = Reshape x [-1,6]; y = Relu r", "keep the batch"},
         {17, "Nx3x2x2", "r = Reshape x [1,-1]; y = Relu r", "keep the batch"},
         {17, "Nx4", "s = Shape x; t = Mul s [2,1]; y = Reshape x t", "size of the batch"},
-        {17, "Nx3x2x2", "y = Transpose x perm=[0,2,3,1]", "NCHW"},
         {17, "Nx3x2x2", "y = Concat x x axis=2", "'axis'"},
         {17, "Nx3x2x2", "y = ReduceMean x axes=[1,2]", "'axes'"},
         {17, "Nx3x2x2", "g = GlobalAveragePool x; y = Add x g", "broadcasting between images"},
@@ -272,7 +270,6 @@ static void what_pleat_cannot_compute_is_named(void **state)
         {17, "Nx3", "y = Dropout x 0.5 1", "training_mode"},
         {17, "Nx3", "y = Cast x to=7", "depends on the image"},
         {17, "Nx3", "c = ConstantOfShape [99999,99999]; y = Add x c", "too large to fold"},
-        {17, "Nx1x2x2x2", "y = Relu x", "5 axes"},
     };
     check_refusals(cases, COUNT_OF(cases), PLEAT_ERROR_UNSUPPORTED);
 }

@@ -146,13 +146,15 @@ pleat_status import_sketch(int opset, const char *input, const char *nodes, plea
 
 float *run_model(const pleat_model *model, float *images, int64_t n)
 {
-    const int64_t *in = model->info.input;
+    const pleat_model_end *end = model->info.inputs;
+    pleat_tensor input = {.rank = end->rank, .values = images};
+    memcpy(input.shape, end->shape, sizeof input.shape);
+    input.shape[0] = end->has_batch ? n : input.shape[0];
     pleat_context *context = test_context(1, true);
     pleat_predictor *predictor;
     float *output = floats_alloc(n * shape_values(graph_output(&model->graph)));
     ASSERT_OK(pleat_predictor_create(context, model, n, &predictor, &last_error));
-    ASSERT_OK(pleat_predict_raw(predictor, &(pleat_tensor){4, {n, in[0], in[1], in[2]}, images},
-                                output, &last_error));
+    ASSERT_OK(pleat_predict_raw(predictor, &input, output, &last_error));
     pleat_predictor_destroy(predictor);
     pleat_context_destroy(context);
     return output;

@@ -179,6 +179,13 @@ void write_ints(writer *w, const char *attribute, const int64_t *numbers, int co
     write_attribute(w, attribute, ATTRIBUTE_INTS, content);
 }
 
+void write_string(writer *w, const char *attribute, const char *text)
+{
+    Onnx__Attribute content = ONNX__ATTRIBUTE__INIT;
+    content.s = TEXT(text);
+    write_attribute(w, attribute, ATTRIBUTE_STRING, content);
+}
+
 void write_float(writer *w, const char *attribute, float number)
 {
     Onnx__Attribute content = ONNX__ATTRIBUTE__INIT;

@@ -40,4 +40,5 @@ void write_node(writer *w, const char *op_type, const char *name, const char *ou
 void write_doc_string(writer *w, const char *text);
 void write_int(writer *w, const char *attribute, int64_t number);
 void write_ints(writer *w, const char *attribute, const int64_t *numbers, int count);
+void write_string(writer *w, const char *attribute, const char *text);
 void write_float(writer *w, const char *attribute, float number);

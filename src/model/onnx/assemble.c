@@ -4,18 +4,20 @@
 
 /* Sets places[i] to the index in `g` of layer i of the draft, or leaves it 0 if that is left out,
  * as the sigmoid of a SiLU is. */
-static pleat_status copy_live_layers(importer *im, int output, int *places, graph *g,
-                                     pleat_error *error)
+static pleat_status copy_live_layers(importer *im, int *places, graph *g, pleat_error *error)
 {
     const node *drafts = im->draft.nodes;
     bool live[MAX_NODES] = {false};
-    live[output] = true;
-    for (int i = output; i > 0; i--)
+    for (int i = 0; i < im->draft.output_count; i++)
+        live[im->draft.outputs[i]] = true;
+    for (int i = im->draft.count - 1; i > 0; i--)
         for (int j = 0; live[i] && j < drafts[i].input_count; j++)
             live[drafts[i].inputs[j]] = true;
     TRY(decide_what_learns(im, live, error));
-    TRY(graph_start(g, drafts[0].shape, error));
-    for (int i = 1; i <= output; i++) {
+    TRY(graph_copy_inputs(&im->draft, drafts[0].shape, g, error));
+    for (int i = 0; i < g->input_count; i++)
+        places[i] = i;
+    for (int i = g->input_count; i < im->draft.count; i++) {
         if (!live[i])
             continue;
         node n = drafts[i];
@@ -26,6 +28,7 @@ static pleat_status copy_live_layers(importer *im, int output, int *places, grap
         places[i] = g->count;
         TRY(graph_add(g, &n, error));
     }
+    TRY(graph_copy_outputs(&im->draft, places, g, error));
     return graph_finish(g, error);
 }
 
@@ -52,17 +55,17 @@ static pleat_status load_layer(const importer *im, const layer_weights *from, co
     return PLEAT_OK;
 }
 
-pleat_status assemble_model(importer *im, int output, pleat_model **model, pleat_error *error)
+pleat_status assemble_model(importer *im, pleat_model **model, pleat_error *error)
 {
     int places[MAX_NODES] = {0};
     graph g = {0};
-    const pleat_status status = copy_live_layers(im, output, places, &g, error);
+    const pleat_status status = copy_live_layers(im, places, &g, error);
     if (status != PLEAT_OK) {
         graph_free(&g);
         return from_graph(status, error);
     }
     TRY(model_create(&g, model, error));
-    for (int i = 1; i <= output; i++)
+    for (int i = 1; i < im->draft.count; i++)
         if (places[i] > 0)
             TRY(load_layer(im, &im->weights[i], &(*model)->graph.nodes[places[i]],
                            (*model)->weights, error));

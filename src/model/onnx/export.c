@@ -37,7 +37,7 @@ static int rank_of_operands(const node *n, const written_value *values)
     if (n->op->onnx->rank == NEEDS_FLAT || n->op->onnx->rank == FLATTENS)
         return 2;
     int64_t rank = 2 + n->spatial_axes;
-    for (int i = 0; i < n->input_count; i++)
+    for (int i = 0; i < n->input_count && n->op->onnx->rank != RESHAPES; i++)
         rank = max64(rank, values[n->inputs[i]].rank);
     return rank == 2 && n->op->onnx->rank == NEEDS_IMAGE ? 4 : (int)rank;
 }
@@ -74,7 +74,8 @@ static pleat_status write_layer(writer *w, const pleat_model *model, int index,
     layer_writer l = {.w = w, .n = n, .input = g->nodes[n->inputs[0]].shape, .rank = rank};
     for (; l.operand_count < n->input_count; l.operand_count++) {
         const written_value x = values[n->inputs[l.operand_count]];
-        l.operands[l.operand_count] = form->rank == FLATTENS ? x.name : with_rank(&l, x, rank);
+        l.operands[l.operand_count] =
+            form->rank == FLATTENS || form->rank == RESHAPES ? x.name : with_rank(&l, x, rank);
     }
     for (int i = 0; i < n->param_count; i++)
         l.operands[l.operand_count++] = write_parameter(&l, model, i);

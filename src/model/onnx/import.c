@@ -7,12 +7,13 @@
 #include "formats/onnx/side_file.h"
 #include "model/model_metadata.h"
 #include "model/onnx/assemble.h"
+#include "model/onnx/import_ends.h"
 #include "model/onnx/onnx.h"
 #include "model/outputs.h"
 #include "ops/list.h"
 #include "ops/onnx/operators.h"
 
-enum { NEWEST_OPSET = 29, USUAL_CHANNELS = 3, USUAL_SIZE = 224 };
+enum { NEWEST_OPSET = 29 };
 
 /* Every value that the graph defines. */
 typedef struct {
@@ -118,50 +119,22 @@ static pleat_status check_operators(const Onnx__Graph *g, const scope *s, pleat_
                                     (int)strlen(list) - 1, list);
 }
 
-static pleat_status read_input_shape(importer *im, const Onnx__ValueInfo *info, tensor_shape known,
-                                     value *input, pleat_error *error)
-{
-    const Onnx__TensorType *type = info->type ? info->type->tensor_type : NULL;
-    if (!type || !is_real(element_of(type->elem_type)))
-        return UNSUPPORTED(error, "input '%s' is not a tensor of real numbers", info->name);
-    const size_t rank = type->shape ? type->shape->n_dim : 0;
-    if (rank < 2 || rank > 4)
-        return UNSUPPORTED(error, "input '%s' has %zu axes; NxC, NxCxL and NxCxHxW are supported",
-                           info->name, rank);
-    const tensor_shape s =
-        image_shape(known.c ? known.c : USUAL_CHANNELS, known.h ? known.h : USUAL_SIZE,
-                    known.w ? known.w : USUAL_SIZE);
-    input->shape = (onnx_shape){(int)rank, {SYMBOLIC_BATCH, s.c, rank == 4 ? s.h : s.w, s.w}};
-    for (size_t i = 0; i < rank; i++) {
-        const int64_t size = type->shape->dim[i]->dim_value;
-        if (size > 0)
-            input->shape.dims[i] = size;
-        im->has_free_size |= size <= 0 && i > 0;
-    }
-    return PLEAT_OK;
-}
-
 static pleat_status start_draft(importer *im, const Onnx__Graph *g, const scope *s,
                                 tensor_shape known, pleat_error *error)
 {
-    value *input = NULL;
+    graph_input inputs[MAX_INPUTS];
+    int count = 0;
     for (size_t i = 0; i < g->n_input; i++) {
         value *v = find_value(s, g->input[i]->name);
-        if (v && !v->stored && v->readers == 0 && !input)
+        if (v && !v->stored && v->readers == 0 && count == 0)
             v = s->scaled_input;
         if (!v || v->stored || v->readers == 0)
             continue;
-        if (input)
-            return UNSUPPORTED(error, "'%s' and '%s' are both inputs; only one is supported",
-                               input->name, v->name);
-        input = v;
-        input->kind = VALUE_IMAGE;
-        TRY(read_input_shape(im, g->input[i], known, input, error));
+        if (count == MAX_INPUTS)
+            return UNSUPPORTED(error, "the graph has more than %d inputs", MAX_INPUTS);
+        inputs[count++] = (graph_input){g->input[i], v};
     }
-    if (!input)
-        return UNSUPPORTED(error, "the output depends on no input");
-    const pleat_status status = graph_start(&im->draft, image_of(input), error);
-    return status == PLEAT_ERROR_ARGUMENT ? error_as(error, PLEAT_ERROR_UNSUPPORTED) : status;
+    return import_inputs(im, g, inputs, count, known, error);
 }
 
 /* Initializers are checked as they are first read, so that unused ones do no harm. */
@@ -193,13 +166,51 @@ static void trace_origin(importer *im)
     }
 }
 
+/* The output is NULL if it has no name. */
+static void define_value(value *output, const value *result)
+{
+    if (!output)
+        return;
+    const value declared = *output;
+    *output = *result;
+    output->name = declared.name;
+    output->readers = declared.readers;
+    output->exclusive = result->exclusive && declared.readers == 1;
+}
+
+/* Defines all outputs but the first. The node's inputs go back to the views that they had, which
+ * may suit their other readers better. */
+static pleat_status import_with_outputs(importer *im, const scope *s, pleat_error *error)
+{
+    const Onnx__Node *source = im->node;
+    value *inputs[MAX_INPUTS], before[MAX_INPUTS];
+    const int count = im->input_count;
+    for (int i = 0; i < count; i++)
+        before[i] = (inputs[i] = im->inputs[i]) ? *inputs[i] : (value){0};
+    im->wanted_outputs = 0;
+    for (size_t i = 0; i < source->n_output; i++) {
+        const value *v = find_value(s, source->output[i]);
+        im->wanted_outputs |= (uint64_t)(v && v->readers > 0) << i;
+        im->later_results[i] = (value){0};
+    }
+    TRY(import_node(im, error));
+    trace_origin(im);
+    for (int i = 0; i < count; i++)
+        if (before[i].kind == VALUE_IMAGE)
+            *inputs[i] = before[i];
+    for (size_t i = 1; i < source->n_output; i++) {
+        if (im->wanted_outputs >> i & 1 && im->later_results[i].kind == VALUE_UNKNOWN)
+            return UNSUPPORTED(error, "its output '%.200s' is not supported", source->output[i]);
+        define_value(find_value(s, source->output[i]), &im->later_results[i]);
+    }
+    return PLEAT_OK;
+}
+
 static pleat_status interpret(importer *im, const scope *s, const Onnx__Node *source,
                               pleat_error *error)
 {
-    if (is_read(s, source, 1))
-        return UNSUPPORTED(error, "only its first output is supported");
-    if (source->n_input > MAX_INPUTS)
-        return UNSUPPORTED(error, "it has more than %d inputs", MAX_INPUTS);
+    if (source->n_input > MAX_INPUTS || source->n_output > MAX_INPUTS)
+        return UNSUPPORTED(error, "it has more than %d inputs or outputs", MAX_INPUTS);
     im->node = source;
     im->input_count = (int)source->n_input;
     for (int i = 0; i < MAX_INPUTS; i++) {
@@ -207,13 +218,8 @@ static pleat_status interpret(importer *im, const scope *s, const Onnx__Node *so
         if (i < im->input_count && source->input[i][0])
             TRY(fetch_input(im, s, source->input[i], &im->inputs[i], error));
     }
-    TRY(import_node(im, error));
-    trace_origin(im);
-    value *output = find_value(s, source->output[0]);
-    im->result.name = output->name;
-    im->result.readers = output->readers;
-    im->result.exclusive = im->result.exclusive && output->readers == 1;
-    *output = im->result;
+    TRY(import_with_outputs(im, s, error));
+    define_value(find_value(s, source->output[0]), &im->result);
     return PLEAT_OK;
 }
 
@@ -289,21 +295,37 @@ static pleat_status note_side_files(const importer *im, const scope *s, pleat_mo
 }
 
 /* A last softmax needs no layer, unless sigmoids before it would pass for the probabilities. */
-static pleat_status finish_output(importer *im, value *output, pleat_error *error)
+static pleat_status finish_output(importer *im, value *output, graph_end *end, pleat_error *error)
 {
     const bool softmax = output->kind == VALUE_PROBABILITIES;
     if (softmax) {
         output->kind = VALUE_IMAGE;
         NOTICE(im, "%s ends in a softmax, which is left off: pleat's outputs are logits", im->path);
     }
-    TRY(require_layer(im, output, error));
-    /* Export gives every classifier NxC, though its model may have had NxCx1x1. */
-    if (output->shape.rank <= 2 && output->layer > 0 && !im->is_pleats)
-        TRY(require_flat(im, output, error));
+    TRY(settle_output(im, output, end, error));
     if (softmax && is_made_of_sigmoids(&im->draft, output->layer)) {
         node last = layer_on(op_named(slice_of("softmax")), output);
         TRY(add_layer(im, &last, output->shape.rank, error));
         output->layer = im->result.layer;
+    }
+    return PLEAT_OK;
+}
+
+/* A single output leaves its name to the model. */
+static pleat_status add_outputs(importer *im, const Onnx__Graph *g, const scope *s,
+                                pleat_error *error)
+{
+    for (size_t i = 0; i < g->n_output; i++) {
+        value output = *find_value(s, g->output[i]->name);
+        graph_end end;
+        char name[MAX_NAME] = "";
+        if (output.kind == VALUE_IMAGE && output.layer < im->draft.input_count && output.was_cast)
+            return UNSUPPORTED(
+                error, "the graph only converts between types, and pleat computes all in fp32");
+        TRY(finish_output(im, &output, &end, error));
+        if (g->n_output > 1)
+            name_end(im, output.name, true, name);
+        TRY(from_graph(graph_add_named_output(&im->draft, output.layer, name, &end, error), error));
     }
     return PLEAT_OK;
 }
@@ -322,17 +344,27 @@ static pleat_status import_model(importer *im, const Onnx__Model *file, scope *s
     s->scaled_input = im->is_pleats ? find_value(s, SCALED_INPUT) : NULL;
     TRY(count_readers(g, s, error));
     TRY(check_operators(g, s, error));
-    if (g->n_output != 1)
-        return UNSUPPORTED(error, "the graph has %zu outputs; only one is supported", g->n_output);
+    if (g->n_output == 0)
+        return UNSUPPORTED(error, "the graph has 0 outputs");
     TRY(start_draft(im, g, s, input, error));
     TRY(interpret_all(im, g, s, error));
-
-    value *output = find_value(s, g->output[0]->name);
-    TRY(finish_output(im, output, error));
-    TRY(assemble_model(im, output->layer, model, error));
+    TRY(add_outputs(im, g, s, error));
+    TRY(assemble_model(im, model, error));
     (*model)->info.free_size = im->has_free_size;
     TRY(note_side_files(im, s, *model, error));
     return read_metadata(file, s, *model, error);
+}
+
+/* Frees all that the importer holds. */
+static pleat_status try_import(importer *im, const Onnx__Model *file, tensor_shape input,
+                               pleat_model **model, pleat_error *error)
+{
+    scope s = {.places = json_object()};
+    const pleat_status status = import_model(im, file, &s, input, model, error);
+    json_decref(s.places);
+    graph_free(&im->draft);
+    pool_free(&im->memory);
+    return status;
 }
 
 pleat_status onnx_read(const pleat_context *context, reader *in, tensor_shape input,
@@ -341,12 +373,12 @@ pleat_status onnx_read(const pleat_context *context, reader *in, tensor_shape in
     onnx_file file;
     TRY(message_read(in, &file, error));
     importer im = {.context = context, .path = in->path};
-    scope s = {.places = json_object()};
     pleat_model *made = NULL;
-    const pleat_status status = import_model(&im, file.model, &s, input, &made, error);
-    json_decref(s.places);
-    graph_free(&im.draft);
-    pool_free(&im.memory);
+    pleat_status status = try_import(&im, file.model, input, &made, error);
+    if (status == PLEAT_ERROR_UNSUPPORTED && !made && im.mixes_samples && !is_symbolic(im.batch)) {
+        im = (importer){.context = context, .path = in->path, .is_one_sample = true};
+        status = try_import(&im, file.model, input, &made, error);
+    }
     message_free(&file);
     if (status == PLEAT_OK) {
         *model = made;

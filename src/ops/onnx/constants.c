@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "ops/onnx/constants.h"
+#include "ops/onnx/order.h"
 
 /* A rearrangement of a constant: element (i, j, ...) is at[i * steps[0] + j * steps[1] + ...]. */
 typedef struct {
@@ -64,7 +65,7 @@ static pleat_status read_shape(importer *im, int input, onnx_shape *shape, pleat
     if (sizes.count > MAX_AXES)
         return UNSUPPORTED(error, "a shape of %d axes is not supported", sizes.count);
     for (*shape = (onnx_shape){0}; shape->rank < sizes.count; shape->rank++)
-        if ((shape->dims[shape->rank] = sizes.at[shape->rank]) == SYMBOLIC_BATCH)
+        if (is_symbolic(shape->dims[shape->rank] = sizes.at[shape->rank]))
             return refuse_batch(error);
     return PLEAT_OK;
 }
@@ -126,7 +127,7 @@ static pleat_status import_shape(importer *im, pleat_error *error)
     const int64_t end = slice_bound(int_attribute(im, "end", s->rank), s->rank, first, s->rank);
     TRY(new_constant(im, (onnx_shape){1, {end - first}}, true, &im->result, error));
     for (int64_t i = first; i < end; i++)
-        im->result.numbers[i - first] = s->dims[i] == SYMBOLIC_BATCH ? NAN : (double)s->dims[i];
+        im->result.numbers[i - first] = size_as_number(s->dims[i]);
     return PLEAT_OK;
 }
 
@@ -185,7 +186,7 @@ static pleat_status import_slice(importer *im, pleat_error *error)
     for (int i = 0, axis; i < starts.count; i++) {
         const int64_t step = steps.given ? steps.at[i] : 1;
         TRY(resolve_axis(axes.given ? axes.at[i] : i, s.shape.rank, &axis, error));
-        if (min64(min64(starts.at[i], ends.at[i]), step) == SYMBOLIC_BATCH)
+        if (is_symbolic(min64(min64(starts.at[i], ends.at[i]), step)))
             return refuse_batch(error);
         if (step == 0)
             return MALFORMED(error, "a step is 0");
@@ -197,18 +198,11 @@ static pleat_status import_slice(importer *im, pleat_error *error)
 /* Axis i becomes what axis order[i] was. */
 static pleat_status permute(importer *im, value *v, const int *order, pleat_error *error)
 {
-    TRY(require_numbers(im, v, error));
-    const value old = *v;
-    const strided plain = strided_of(v);
-    strided s = plain;
-    for (int i = 0; i < s.shape.rank; i++) {
-        s.shape.dims[i] = plain.shape.dims[order[i]];
-        s.steps[i] = plain.steps[order[i]];
-    }
-    TRY(copy_strided(im, &s, old.integer, v, error));
-    v->name = old.name;
-    v->origin = old.origin;
-    v->from_initializer = old.from_initializer;
+    const onnx_shape old = v->shape;
+    const tensor_view view = transposed_view(old.rank, old.dims, order);
+    TRY(reorder_constant(im, v, &view, error));
+    for (int i = 0; i < old.rank; i++)
+        v->shape.dims[i] = old.dims[order[i]];
     return PLEAT_OK;
 }
 
@@ -243,7 +237,7 @@ static pleat_status import_transpose(importer *im, pleat_error *error)
     if (!moves)
         return PLEAT_OK;
     if (im->result.kind != VALUE_CONSTANT)
-        return UNSUPPORTED(error, "images must stay in NCHW order; export the model that way");
+        return transpose_image(im, &im->result, order, error);
     return rank == 2 ? transpose_matrix(im, &im->result, error)
                      : permute(im, &im->result, order, error);
 }

@@ -1,13 +1,12 @@
-#include <string.h>
-
-#include "ops/list.h"
-#include "ops/onnx/importer.h"
+#include "ops/onnx/order.h"
 
 tensor_shape image_of(const value *v)
 {
     const onnx_shape *s = &v->shape;
-    return image_shape(s->dims[1], s->rank == 4 ? s->dims[2] : 1,
-                       s->rank > 2 ? s->dims[s->rank - 1] : 1);
+    tensor_shape shape = vector_shape(s->rank > 1 ? s->dims[1] : 1);
+    for (int back = 1; back <= min64(s->rank - 2, SPATIAL_AXES); back++)
+        shape.size[SPATIAL_AXES - back] = s->dims[s->rank - back];
+    return shape;
 }
 
 pleat_status require_image(const value *v, pleat_error *error)
@@ -48,37 +47,12 @@ pleat_status layer_on_all_inputs(importer *im, const op *kind, node *n, pleat_er
     return PLEAT_OK;
 }
 
-pleat_status require_flat(importer *im, value *v, pleat_error *error)
-{
-    if (im->draft.nodes[v->layer].spatial_axes == 0)
-        return PLEAT_OK;
-    const node flatten = layer_on(op_named(slice_of("flatten")), v);
-    v->layer = im->draft.count;
-    return from_graph(graph_add(&im->draft, &flatten, error), error);
-}
-
-pleat_status require_layer(importer *im, value *v, pleat_error *error)
-{
-    TRY(require_image(v, error));
-    const tensor_shape held = im->draft.nodes[v->layer].shape;
-    if (v->shape.rank <= 4 && same_shape(image_of(v), held))
-        return PLEAT_OK;
-    if (v->shape.rank > 4 || v->shape.dims[1] != shape_values(held))
-        return UNSUPPORTED(error, "'%s' is a Reshape of Nx%s to %s; only flattening is supported",
-                           v->name, format_shape(held).chars, format_value(v).chars);
-    return require_flat(im, v, error);
-}
-
 static pleat_status append_layer(importer *im, const node *n, int rank, pleat_error *error)
 {
     TRY(from_graph(graph_add(&im->draft, n, error), error));
-    const tensor_shape s = graph_output(&im->draft);
-    /* Every image has the same batch, and an operator's image may be either of its first inputs. */
-    const value *image = im->inputs[im->inputs[0]->kind == VALUE_CONSTANT];
-    im->result = (value){.kind = VALUE_IMAGE,
-                         .shape = {rank, {image->shape.dims[0], s.c, rank == 4 ? s.h : s.w, s.w}},
-                         .layer = im->draft.count - 1,
-                         .exclusive = true};
+    im->result = (value){.kind = VALUE_IMAGE, .layer = im->draft.count - 1, .exclusive = true};
+    const axis_order order = usual_order((int)min64(rank, 1 + LAYER_AXES));
+    result_in_order(im, &order);
     return PLEAT_OK;
 }
 
@@ -110,9 +84,17 @@ pleat_status add_weighted_layer(importer *im, node *n, int rank, value *const *t
     return PLEAT_OK;
 }
 
+pleat_status add_elementwise_layer(importer *im, node *n, const value *x, pleat_error *error)
+{
+    const value seen = *x;
+    TRY(require_image(x, error));
+    TRY(add_layer(im, n, x->shape.rank, error));
+    result_like(im, &seen);
+    return PLEAT_OK;
+}
+
 pleat_status add_plain_layer(importer *im, const op *kind, pleat_error *error)
 {
-    TRY(require_layer(im, im->inputs[0], error));
     node n = layer_on(kind, im->inputs[0]);
-    return add_layer(im, &n, im->inputs[0]->shape.rank, error);
+    return add_elementwise_layer(im, &n, im->inputs[0], error);
 }

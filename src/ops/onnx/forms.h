@@ -26,6 +26,6 @@ typedef struct onnx_forms {
     const onnx_operator *reads;
     const char *written_as;
     /* What the written node takes. The exporter reshapes inputs between NxC and NxCx1x1. */
-    enum { KEEPS_RANK, NEEDS_IMAGE, NEEDS_FLAT, FLATTENS } rank;
+    enum { KEEPS_RANK, NEEDS_IMAGE, NEEDS_FLAT, FLATTENS, RESHAPES } rank;
     void (*write)(layer_writer *l, const char *op_type); /* NULL for one plain node */
 } onnx_forms;

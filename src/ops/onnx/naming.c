@@ -66,11 +66,33 @@ static void suggest_name(const Onnx__Node *source, const value *weight, char nam
         append(name, slice_of(source->name));
 }
 
+static bool names_an_output(const graph *g, const char *name)
+{
+    for (int i = 0; i < g->output_count; i++)
+        if (name[0] && strcmp(g->output_names[i], name) == 0)
+            return true;
+    return false;
+}
+
+static void number_until_free(const graph *g, bool among_outputs, char name[MAX_NAME])
+{
+    char stem[MAX_NAME];
+    memcpy(stem, name, MAX_NAME);
+    for (int number = g->count; among_outputs ? names_an_output(g, name) : graph_find(g, name) >= 0;
+         number++)
+        snprintf(name, MAX_NAME, "%.*s_%d", MAX_NAME - 13, stem, number);
+}
+
 void choose_name(const importer *im, const value *weight, char name[MAX_NAME])
 {
-    char stem[MAX_NAME] = "";
-    suggest_name(im->node, weight, stem);
-    memcpy(name, stem, MAX_NAME);
-    for (int number = im->draft.count; graph_find(&im->draft, name) >= 0; number++)
-        snprintf(name, MAX_NAME, "%.*s_%d", MAX_NAME - 13, stem, number);
+    memset(name, 0, MAX_NAME);
+    suggest_name(im->node, weight, name);
+    number_until_free(&im->draft, false, name);
+}
+
+void name_end(const importer *im, const char *declared, bool is_output, char name[MAX_NAME])
+{
+    memset(name, 0, MAX_NAME);
+    append(name, slice_of(declared));
+    number_until_free(&im->draft, is_output, name);
 }

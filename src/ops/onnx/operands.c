@@ -32,6 +32,25 @@ const char *text_attribute(const importer *im, const char *name, const char *oth
     return found ? found->s : otherwise;
 }
 
+/* A quiet NaN, whose payload counts the batches. */
+#define BATCH_NAN UINT64_C(0x7ff8000000000000)
+
+double size_as_number(int64_t size)
+{
+    double number = (double)size;
+    if (is_symbolic(size))
+        memcpy(&number, &(uint64_t){BATCH_NAN | (uint64_t)(batches_in(size) - 1)}, sizeof number);
+    return number;
+}
+
+int64_t number_as_size(double number)
+{
+    uint64_t bits;
+    memcpy(&bits, &number, sizeof bits);
+    return isnan(number) ? SYMBOLIC_BATCH + (int64_t)(bits & MAX_DIMENSION)
+                         : (int64_t)fmax(-(double)MAX_ELEMENTS, fmin(number, MAX_ELEMENTS));
+}
+
 pleat_status list_setting(importer *im, const char *attribute, int input, integer_list *list,
                           pleat_error *error)
 {
@@ -47,9 +66,7 @@ pleat_status list_setting(importer *im, const char *attribute, int input, intege
         return UNSUPPORTED(error, "'%s' has too many entries", found ? attribute : v->name);
     for (list->count = 0; list->count < count; list->count++) {
         const double number = found ? (double)found->ints[list->count] : v->numbers[list->count];
-        list->at[list->count] =
-            isnan(number) ? SYMBOLIC_BATCH
-                          : (int64_t)fmax(-(double)MAX_ELEMENTS, fmin(number, MAX_ELEMENTS));
+        list->at[list->count] = number_as_size(number);
     }
     return PLEAT_OK;
 }
@@ -101,11 +118,13 @@ pleat_status resolve_axes(const integer_list *list, int rank, unsigned *axes, pl
 sizes_text format_value(const value *v)
 {
     sizes_text text = {"a scalar"};
-    if (v->kind != VALUE_CONSTANT)
-        snprintf(text.chars, sizeof text.chars, "Nx%.170s",
-                 format_sizes(v->shape.dims + 1, v->shape.rank - 1).chars);
-    else if (v->shape.rank > 0)
-        text = format_sizes(v->shape.dims, v->shape.rank);
+    const onnx_shape *s = &v->shape;
+    if (s->rank > 0 && is_symbolic(s->dims[0]))
+        snprintf(text.chars, sizeof text.chars, "%.0" PRId64 "N%s%.150s",
+                 s->dims[0] == SYMBOLIC_BATCH ? 0 : batches_in(s->dims[0]), s->rank > 1 ? "x" : "",
+                 format_sizes(s->dims + 1, s->rank - 1).chars);
+    else if (s->rank > 0)
+        text = format_sizes(s->dims, s->rank);
     return text;
 }
 
@@ -145,6 +164,24 @@ pleat_status new_constant(importer *im, onnx_shape shape, bool integer, value *v
 {
     *v = (value){.kind = VALUE_CONSTANT, .shape = shape, .integer = integer};
     return allocate_numbers(im, v, error);
+}
+
+pleat_status reorder_constant(importer *im, value *v, const tensor_view *view, pleat_error *error)
+{
+    if (view->count == 0 || shape_count(&v->shape) == 0)
+        return PLEAT_OK;
+    TRY(require_numbers(im, v, error));
+    const double *old = v->numbers;
+    v->stored = NULL;
+    v->transposed = false;
+    TRY(allocate_numbers(im, v, error));
+    for (int64_t i = 0, count = shape_count(&v->shape); i < count; i++) {
+        int64_t at = 0;
+        for (int64_t j = view->count - 1, rest = i; j >= 0; rest /= view->loops[j--].size)
+            at += rest % view->loops[j].size * view->loops[j].step;
+        v->numbers[i] = old[at];
+    }
+    return PLEAT_OK;
 }
 
 pleat_status stored_constant(const importer *im, const Onnx__Tensor *tensor, value *v,

@@ -3,6 +3,8 @@
 #include <math.h>
 #include <string.h>
 
+#include "ops/onnx/order.h"
+
 pleat_status import_identity(importer *im, pleat_error *error)
 {
     im->result = *im->inputs[0];
@@ -24,8 +26,11 @@ static pleat_status import_cast(importer *im, pleat_error *error)
     value *x = im->inputs[0];
     element_type type;
     TRY(read_cast_type(im, &type, error));
-    if (is_real(type) && !x->integer)
-        return import_identity(im, error);
+    if (is_real(type) && !x->integer) {
+        im->result = *x;
+        im->result.was_cast = true;
+        return PLEAT_OK;
+    }
     TRY(require_numbers(im, x, error));
     TRY(new_constant(im, x->shape, !is_real(type), &im->result, error));
     const double limit = ldexp(1, 8 * type.size - (type.kind == ELEMENT_SIGNED));
@@ -41,83 +46,98 @@ static pleat_status import_cast(importer *im, pleat_error *error)
     return PLEAT_OK;
 }
 
-static pleat_status refuse_mixing(pleat_error *error)
-{
-    return UNSUPPORTED(error, "only shapes that keep the batch as their first axis are supported");
-}
-
 /* Makes the result the first input, seen with another shape of as many elements. */
 static pleat_status view_as(importer *im, onnx_shape shape, pleat_error *error)
 {
     value *x = im->inputs[0];
     if (x->kind == VALUE_PADDED)
         return require_image(x, error);
-    if (x->kind != VALUE_CONSTANT && (shape.rank < 1 || shape.dims[0] != x->shape.dims[0]))
-        return refuse_mixing(error);
+    if (x->kind != VALUE_CONSTANT) {
+        const bool holds_batches =
+            shape.rank > 0 &&
+            (is_symbolic(im->batch) ? is_symbolic(shape.dims[0]) : shape.dims[0] % im->batch == 0);
+        TRY(spare_the_batch(im, !holds_batches, error));
+        /* A single output that has been squeezed to N still has its one channel. */
+        for (int i = shape.rank; i < 2; i++)
+            shape.dims[i] = 1;
+    }
     im->result = *x;
     im->result.shape = shape;
-    /* A single output that has been squeezed to N still has its one channel. */
-    if (x->kind != VALUE_CONSTANT && shape.rank == 1)
-        im->result.shape.dims[1] = 1;
     return PLEAT_OK;
+}
+
+/* The shape whose sizes multiply: that of a constant, or of one sample of an image. */
+static onnx_shape countable_shape(const importer *im, const value *x)
+{
+    return x->kind == VALUE_CONSTANT ? x->shape : sample_shape(im, x);
+}
+
+static pleat_status view_as_countable(importer *im, onnx_shape shape, pleat_error *error)
+{
+    if (im->inputs[0]->kind != VALUE_CONSTANT && shape.rank > 0)
+        shape.dims[0] = times_batch(im, shape.dims[0]);
+    return view_as(im, shape, error);
 }
 
 static pleat_status import_flatten(importer *im, pleat_error *error)
 {
-    const value *x = im->inputs[0];
-    const onnx_shape *s = &x->shape;
+    const onnx_shape s = countable_shape(im, im->inputs[0]);
     const int64_t given = int_attribute(im, "axis", 1);
-    int axis = s->rank;
-    if (given != s->rank)
-        TRY(resolve_axis(given, s->rank, &axis, error));
-    if (x->kind == VALUE_CONSTANT)
-        return view_as(im, (onnx_shape){2, {shape_span(s, 0, axis), shape_span(s, axis, s->rank)}},
-                       error);
-    if (axis == 0 ? s->dims[0] != 1 : shape_span(s, 1, axis) != 1)
-        return refuse_mixing(error);
-    return view_as(im, (onnx_shape){2, {s->dims[0], shape_span(s, 1, s->rank)}}, error);
+    int axis = s.rank;
+    if (given != s.rank)
+        TRY(resolve_axis(given, s.rank, &axis, error));
+    if (im->inputs[0]->kind != VALUE_CONSTANT)
+        TRY(spare_the_batch(im, axis == 0 && im->batch != 1, error));
+    return view_as_countable(
+        im, (onnx_shape){2, {shape_span(&s, 0, axis), shape_span(&s, axis, s.rank)}}, error);
 }
 
-/* Gives the axes from `first` on as many elements as they have in `old`, by working out the size
- * of axis `open` if that is one of them. */
-static bool complete_shape(onnx_shape *shape, const onnx_shape *old, int first, int open)
+/* Gives the shape `count` elements, by working out the size of axis `open` if there is one. */
+static bool complete_shape(onnx_shape *shape, int64_t count, int open)
 {
-    const int64_t count = shape_span(old, first, old->rank);
     int64_t known;
-    if (open >= first)
+    if (open != NO_AXIS)
         shape->dims[open] = 1;
-    if (!checked_product(shape->dims + first, shape->rank - first, &known))
+    if (!checked_product(shape->dims, shape->rank, &known))
         return false;
-    if (open < first || known == 0)
-        return open < first && known == count && (first > 0 || shape_is_valid(shape));
+    if (open == NO_AXIS || known == 0)
+        return open == NO_AXIS && known == count && shape_is_valid(shape);
     shape->dims[open] = count / known;
     return count % known == 0;
 }
 
-static pleat_status import_reshape(importer *im, pleat_error *error)
+/* Turns the first size into one sample's share of it. False if it is no multiple of the batch. */
+static bool take_out_batch(const importer *im, int64_t *size)
+{
+    if (is_symbolic(*size) != is_symbolic(im->batch) || (*size > 0 && *size % im->batch != 0))
+        return false;
+    *size = is_symbolic(*size) ? batches_in(*size) : *size / im->batch;
+    return true;
+}
+
+pleat_status import_reshape(importer *im, pleat_error *error)
 {
     const value *x = im->inputs[0];
-    const int first = x->kind != VALUE_CONSTANT; /* the batch stays out of the arithmetic */
+    const bool is_image = x->kind != VALUE_CONSTANT;
+    const onnx_shape old = countable_shape(im, x);
     integer_list sizes;
     TRY(list_setting(im, NULL, 1, &sizes, error));
-    if (sizes.count > MAX_AXES || sizes.count < first)
+    if (sizes.count > MAX_AXES)
         return UNSUPPORTED(error, "a shape of %d axes is not supported", sizes.count);
     onnx_shape shape = {.rank = sizes.count};
-    int open = -1;
+    int open = NO_AXIS;
     for (int i = 0; i < shape.rank; i++) {
-        const bool copied =
-            sizes.at[i] == 0 && i < x->shape.rank && !int_attribute(im, "allowzero", 0);
+        const bool copied = sizes.at[i] == 0 && i < old.rank && !int_attribute(im, "allowzero", 0);
         shape.dims[i] = copied ? x->shape.dims[i] : sizes.at[i];
-        if (shape.dims[i] == -1 && open < 0)
+        if (shape.dims[i] == -1 && open == NO_AXIS)
             open = i;
     }
-    if (first > 0 && open == 0)
-        shape.dims[0] = x->shape.dims[0];
-    if (!complete_shape(&shape, &x->shape, first, open))
-        return first > 0 ? refuse_mixing(error)
-                         : MALFORMED(error, "%s cannot become %s", format_value(x).chars,
-                                     format_sizes(sizes.at, sizes.count).chars);
-    return view_as(im, shape, error);
+    if ((!is_image || open == 0 || shape.rank == 0 || take_out_batch(im, shape.dims)) &&
+        complete_shape(&shape, shape_count(&old), open))
+        return view_as_countable(im, shape, error);
+    TRY(spare_the_batch(im, is_image, error));
+    return MALFORMED(error, "%s cannot become %s", format_value(x).chars,
+                     format_sizes(sizes.at, sizes.count).chars);
 }
 
 static pleat_status import_squeeze(importer *im, pleat_error *error)
@@ -130,8 +150,7 @@ static pleat_status import_squeeze(importer *im, pleat_error *error)
     onnx_shape shape = {0};
     for (int i = 0; i < old->rank; i++) {
         const bool dropped = axes ? axes >> i & 1 : old->dims[i] == 1;
-        if (dropped && i == 0 && im->inputs[0]->kind != VALUE_CONSTANT)
-            return refuse_mixing(error);
+        TRY(spare_the_batch(im, dropped && is_symbolic(old->dims[i]), error));
         if (dropped && old->dims[i] != 1)
             return MALFORMED(error, "axis %d of %s is not of size 1", i,
                              format_value(im->inputs[0]).chars);
@@ -151,6 +170,8 @@ static pleat_status import_unsqueeze(importer *im, pleat_error *error)
     if (shape.rank > MAX_AXES)
         return UNSUPPORTED(error, "a shape of %d axes is not supported", shape.rank);
     TRY(resolve_axes(&list, shape.rank, &axes, error));
+    if (im->inputs[0]->kind != VALUE_CONSTANT && im->batch != 1)
+        TRY(spare_the_batch(im, axes, error));
     for (int i = 0, next = 0; i < shape.rank; i++)
         shape.dims[i] = axes >> i & 1 ? 1 : old->dims[next++];
     return view_as(im, shape, error);

@@ -5,4 +5,4 @@
 
 extern const onnx_operator view_operators[];
 
-import_function import_identity;
+import_function import_identity, import_reshape;

@@ -2,6 +2,8 @@
 
 #include <string.h>
 
+#include "ops/onnx/order.h"
+
 /* The attributes that list numbers by axis. Pads list those before each axis, then those after. */
 typedef enum { KERNEL_SHAPE, STRIDES, PADS, DILATIONS, LIST_COUNT } window_list;
 
@@ -92,6 +94,8 @@ pleat_status read_pool_window(importer *im, double fill, onnx_window *w, pleat_e
 {
     if (!find_attribute(im, "kernel_shape"))
         return MALFORMED(error, "attribute 'kernel_shape' is missing");
+    if (im->inputs[0]->shape.rank > 4)
+        return UNSUPPORTED(error, "only 1-D and 2-D images can be pooled");
     return read_window(im, fill, vector_shape(1), w, error);
 }
 
@@ -112,8 +116,10 @@ pleat_status require_channels(importer *im, value *x, pleat_error *error)
     TRY(require_image(x, error));
     if (x->shape.rank < 3 || x->shape.rank > 4)
         return UNSUPPORTED(error, "only 1-D and 2-D images can be pooled");
-    return x->shape.dims[1] == im->draft.nodes[x->layer].shape.c ? PLEAT_OK
-                                                                 : require_layer(im, x, error);
+    return is_plain_view(x) && x->shape.dims[0] == im->batch &&
+                   x->shape.dims[1] == im->draft.nodes[x->layer].shape.c
+               ? PLEAT_OK
+               : require_layer(im, x, error);
 }
 
 void write_window(const layer_writer *l, const char *op_type,
