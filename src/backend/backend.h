@@ -94,10 +94,11 @@ typedef struct {
                  int64_t count);
     void (*add)(const compute_device *d, value_type type, const float *a, const float *b,
                 float *sum, int64_t count, activation then);
-    void (*activate)(const compute_device *d, value_type type, activation kind, const float *x,
-                     float *y, int64_t count);
+    void (*activate)(const compute_device *d, value_type type, activation kind,
+                     activation_settings s, const float *x, float *y, int64_t count);
     void (*activate_backward)(const compute_device *d, value_type type, activation kind,
-                              const float *at, const float *dy, float *dx, int64_t count);
+                              activation_settings s, const float *at, const float *dy, float *dx,
+                              int64_t count);
     void (*from_nchw)(const compute_device *d, tensor_layout layout, int64_t n, tensor_shape shape,
                       const float *nchw, float *to);
     void (*to_nchw)(const compute_device *d, tensor_layout layout, int64_t n, tensor_shape shape,
@@ -192,7 +193,7 @@ static inline void device_copy(const compute_device *d, value_type type, const f
     backends[d->kind]->copy(d, type, from, to, count);
 }
 
-/* sum = then(a + b). */
+/* sum = then(a + b), for a function without settings. */
 static inline void device_add(const compute_device *d, value_type type, const float *a,
                               const float *b, float *sum, int64_t count, activation then)
 {
@@ -200,17 +201,17 @@ static inline void device_add(const compute_device *d, value_type type, const fl
 }
 
 static inline void device_activate(const compute_device *d, value_type type, activation kind,
-                                   const float *x, float *y, int64_t count)
+                                   activation_settings s, const float *x, float *y, int64_t count)
 {
-    backends[d->kind]->activate(d, type, kind, x, y, count);
+    backends[d->kind]->activate(d, type, kind, s, x, y, count);
 }
 
-/* `at` is x for SiLU, and y for the others. */
+/* For `at`, see derives_from_output. */
 static inline void device_activate_backward(const compute_device *d, value_type type,
-                                            activation kind, const float *at, const float *dy,
-                                            float *dx, int64_t count)
+                                            activation kind, activation_settings s, const float *at,
+                                            const float *dy, float *dx, int64_t count)
 {
-    backends[d->kind]->activate_backward(d, type, kind, at, dy, dx, count);
+    backends[d->kind]->activate_backward(d, type, kind, s, at, dy, dx, count);
 }
 
 /* Between NCHW and `layout`, for `n` samples of floats. Spare lanes are set to zero. */

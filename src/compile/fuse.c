@@ -69,7 +69,9 @@ static void fuse_activation(const graph *g, chain_link *links, int place)
         links[place].role = TAKEN_BY_USER;
         links[links[place].user].fused.activation = kind;
     } else if (before.activations & ENDS_WITH(kind)) {
-        extend(links, source, place)->fused.activation = kind;
+        fused_neighbours *fused = &extend(links, source, place)->fused;
+        fused->activation = kind;
+        fused->settings = node_activation_settings(&g->nodes[place]);
     }
 }
 

@@ -54,7 +54,8 @@ static pleat_status make_layer(const graph *g, const node *n, const net_setup *s
                  .batch = setup->batch,
                  .learns = n->learns,
                  .input_count = n->input_count,
-                 .activation = n->fused.activation};
+                 .activation = n->fused.activation,
+                 .activation_settings = n->fused.settings};
     for (int i = 0; i < n->input_count; i++) {
         l->inputs[i] = g->nodes[n->inputs[i]].shape;
         l->needs_dx[i] = g->nodes[n->inputs[i]].needs_gradient;

@@ -29,6 +29,7 @@ typedef struct layer {
     tensor_shape inputs[MAX_INPUTS];
     bool needs_dx[MAX_INPUTS];
     activation activation; /* ends the forward pass */
+    activation_settings activation_settings;
 
     /* From the op, unless the runner's `prepare` knows better. */
     tensor_set backward_reads;

@@ -52,6 +52,7 @@ typedef struct {
     const struct node *norm; /* a batch norm that is folded into its filters; optional */
     bool has_residual;       /* its last input is added to its result */
     activation activation;
+    activation_settings settings; /* the activation's */
 } fused_neighbours;
 
 typedef struct node {

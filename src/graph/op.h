@@ -29,7 +29,7 @@ typedef struct {
 
 /* What the op is to its neighbours, and which of them its runners can take in. */
 typedef struct {
-    activation function; /* it is just this, with no settings or parameters */
+    activation function; /* it is just this; see node_activation_settings */
     bool is_sum;         /* of inputs of one shape */
     bool is_batch_norm;
 
@@ -40,6 +40,7 @@ typedef struct {
 } op_fusion;
 
 #define ENDS_WITH(activation) (1U << (activation))
+_Static_assert(ACTIVATION_COUNT <= 32, "each activation has a bit");
 
 /* The work of one pass. Values moved are those of tensors and of parameters. */
 typedef struct {
@@ -108,6 +109,13 @@ node node_of(const op *kind, int input);
 static inline axis_window *node_windows(const node *n)
 {
     return (axis_window *)n->settings;
+}
+
+/* Of a node whose op is a `fusion.function`, whose settings are up to two doubles. */
+static inline activation_settings node_activation_settings(const node *n)
+{
+    const double *numbers = SETTINGS_OF(n, const double);
+    return (activation_settings){(float)numbers[0], (float)numbers[1]};
 }
 
 conv_axis node_window_axis(const node *n, tensor_shape input, int axis);

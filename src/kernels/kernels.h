@@ -3,6 +3,7 @@
 #pragma once
 
 #include "base/bf16.h"
+#include "kernels/activation.h"
 #include "kernels/filter.h"
 #include "kernels/transforms.h"
 
@@ -137,15 +138,6 @@ typedef struct {
     bool accumulate; /* backward: add to dx, because windows overlap */
 } pool_block;
 
-typedef enum {
-    ACTIVATION_NONE,
-    ACTIVATION_RELU,
-    ACTIVATION_RELU6,
-    ACTIVATION_SILU,
-    ACTIVATION_SIGMOID,
-    ACTIVATION_TANH
-} activation;
-
 /* Pixels of a batch norm, each `channels` values. With z = (x - mean) * scale + shift, f the
  * activation (no sigmoid or tanh), and dz = f'(z) * dy:
  *
@@ -162,6 +154,7 @@ typedef struct {
     const float *mean, *scale, *shift;
     float *first, *second; /* with room for whole cache lines */
     activation activation;
+    activation_settings settings;
     bool stream; /* see worth_streaming */
 } norm_block;
 
@@ -256,10 +249,11 @@ typedef struct {
                         float *panels, int64_t width, int64_t panel_stride);
 
     /* From here on, a result may be the same array as an input. */
-    void (*activate)(activation kind, const float *x, float *y, int64_t count);
-    /* `at` is x for SiLU, and y for the others. */
-    void (*activate_backward)(activation kind, const float *at, const float *dy, float *dx,
-                              int64_t count);
+    void (*activate)(activation kind, activation_settings s, const float *x, float *y,
+                     int64_t count);
+    /* For `at`, see derives_from_output. */
+    void (*activate_backward)(activation kind, activation_settings s, const float *at,
+                              const float *dy, float *dx, int64_t count);
     void (*add)(const float *a, const float *b, float *sum, int64_t count, bool relu);
     /* sums[j] = (accumulate ? sums[j] : 0) + the sum over i of matrix[i * row_stride + j]. */
     void (*sum_rows)(const float *matrix, int64_t rows, int64_t row_stride, float *sums,

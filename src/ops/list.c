@@ -16,6 +16,31 @@
     X(silu)             \
     X(sigmoid)          \
     X(tanh)             \
+    X(clip)             \
+    X(hard_sigmoid)     \
+    X(hard_swish)       \
+    X(gelu)             \
+    X(gelu_tanh)        \
+    X(mish)             \
+    X(elu)              \
+    X(softplus)         \
+    X(selu)             \
+    X(celu)             \
+    X(softsign)         \
+    X(abs)              \
+    X(neg)              \
+    X(sqrt)             \
+    X(reciprocal)       \
+    X(power)            \
+    X(exp)              \
+    X(log)              \
+    X(erf)              \
+    X(sin)              \
+    X(cos)              \
+    X(floor)            \
+    X(ceil)             \
+    X(round)            \
+    X(sign)             \
     X(dropout)          \
     X(add)              \
     X(mul)              \

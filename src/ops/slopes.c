@@ -1,23 +1,16 @@
-/* Rectifiers with a slope for negative inputs: leaky_relu's is a setting, and prelu learns its own.
- * As in PyTorch, 0 and NaN count as negative. */
-#include <float.h>
+/* PReLU: a rectifier that learns its slopes for negative inputs. As in PyTorch, 0 and NaN count as
+ * negative. */
 #include <math.h>
 
 #include "backend/cpu/slopes.h"
 #include "backend/gpu/slopes.h"
 #include "ops/onnx/forms.h"
 
-extern const op op_leaky_relu, op_prelu;
+extern const op op_prelu;
 
 typedef struct {
-    double slope;   /* of leaky_relu */
-    int64_t shared; /* prelu has one slope for all channels */
+    int64_t shared; /* one slope for all channels */
 } slope_settings;
-
-#define USUAL_SLOPE 0.01
-
-static const setting leaky_settings[] = {
-    {"slope", SETTING_REAL, SETTING_AT(slope_settings, slope), .usual = USUAL_SLOPE}, {0}};
 
 static const setting prelu_settings[] = {
     {"shared", SETTING_YES_NO, SETTING_AT(slope_settings, shared), .usual = 0},
@@ -29,23 +22,10 @@ static slope_settings *settings_of(const node *n)
     return SETTINGS_OF(n, slope_settings);
 }
 
-static bool has_weight(const node *n)
-{
-    return n->param_count > 0;
-}
-
 /* Under a split, those of the rank's own channels. */
 static int64_t slope_count(const node *n)
 {
-    return has_weight(n) && !settings_of(n)->shared ? n->shape.c : 1;
-}
-
-static pleat_status infer_leaky(node *n, const tensor_shape *inputs, pleat_error *error)
-{
-    return isfinite((float)settings_of(n)->slope)
-               ? PLEAT_OK
-               : FAIL(error, PLEAT_ERROR_ARGUMENT,
-                      "the slope must be finite as a float, so within %.2g of 0", FLT_MAX);
+    return settings_of(n)->shared ? 1 : n->shape.c;
 }
 
 static pleat_status infer_prelu(node *n, const tensor_shape *inputs, pleat_error *error)
@@ -63,21 +43,12 @@ static pleat_status infer_prelu(node *n, const tensor_shape *inputs, pleat_error
 static value_range result_range(const node *n, const float *weights, const value_range *inputs)
 {
     value_range all = {0, inputs->high};
-    for (int64_t i = 0; i < (has_weight(n) ? n->params[WEIGHT].size : 1); i++) {
-        const double slope =
-            has_weight(n) ? weights[n->params[WEIGHT].offset + i] : settings_of(n)->slope;
+    for (int64_t i = 0; i < n->params[WEIGHT].size; i++) {
+        const double slope = weights[n->params[WEIGHT].offset + i];
         all =
             (value_range){fmin(all.low, slope * inputs->low), fmax(all.high, slope * inputs->low)};
     }
     return all;
-}
-
-/* With a fixed slope that is not negative, y is positive just where x is. The next layer is likely
- * to keep y anyway. */
-static void plan_backward(layer *l)
-{
-    if (!has_weight(l->node) && settings_of(l->node)->slope >= 0)
-        l->backward_reads = (tensor_set){.output = true};
 }
 
 static sloped_values forward_values(const layer *l, const layer_call *call)
@@ -87,8 +58,7 @@ static sloped_values forward_values(const layer *l, const layer_call *call)
 
 static sloped_values backward_values(const layer *l, const layer_call *call)
 {
-    return (sloped_values){l->backward_reads.output ? call->y : call->x[0], call->dy, call->dx[0],
-                           layer_values(l, call->n)};
+    return (sloped_values){call->x[0], call->dy, call->dx[0], layer_values(l, call->n)};
 }
 
 static float *wanted_gradient(const layer *l, const layer_call *call)
@@ -110,7 +80,6 @@ static cpu_slopes_task task_of(const layer *l, sloped_values values)
 static pleat_status prepare(layer *l, layer_budget *budget, pleat_error *error)
 {
     const cpu_slopes_task task = task_of(l, (sloped_values){.count = layer_values(l, l->batch)});
-    plan_backward(l);
     l->forward_scratch = cpu_slopes_scratch(&l->device.cpu, &task, false);
     l->backward_scratch = cpu_slopes_scratch(&l->device.cpu, &task, l->learns);
     return PLEAT_OK;
@@ -119,9 +88,8 @@ static pleat_status prepare(layer *l, layer_budget *budget, pleat_error *error)
 static void run_on_cpu(const layer *l, const layer_call *call, sloped_values values,
                        float *gradient)
 {
-    const float fixed = (float)settings_of(l->node)->slope;
     cpu_slopes_task task = task_of(l, values);
-    task.slopes = has_weight(l->node) ? call->params[WEIGHT] : &fixed;
+    task.slopes = call->params[WEIGHT];
     task.gradient = gradient;
     cpu_apply_slopes(&l->device.cpu, &task, call->scratch);
 }
@@ -146,7 +114,6 @@ static const op_runner on_cpu = {.takes_lanes = takes_any_layout,
 
 static pleat_status prepare_on_gpu(layer *l, layer_budget *budget, pleat_error *error)
 {
-    plan_backward(l);
     if (l->learns)
         l->backward_scratch = gpu_slopes_scratch(layer_values(l, l->batch), slope_count(l->node));
     return PLEAT_OK;
@@ -155,11 +122,8 @@ static pleat_status prepare_on_gpu(layer *l, layer_budget *budget, pleat_error *
 static void run_on_gpu(const layer *l, const layer_call *call, sloped_values values,
                        float *gradient)
 {
-    if (has_weight(l->node))
-        gpu_apply_slopes(l->device.gpu, &values, call->params[WEIGHT], slope_count(l->node),
-                         gradient, call->scratch);
-    else
-        gpu_apply_fixed_slope(l->device.gpu, &values, (float)settings_of(l->node)->slope);
+    gpu_apply_slopes(l->device.gpu, &values, call->params[WEIGHT], slope_count(l->node), gradient,
+                     call->scratch);
 }
 
 static void forward_on_gpu(const layer *l, const layer_call *call)
@@ -176,20 +140,6 @@ static const op_runner on_gpu = {
     .prepare = prepare_on_gpu, .forward = forward_on_gpu, .backward = backward_on_gpu};
 
 /* ---- ONNX ---- */
-
-static pleat_status import_leaky(importer *im, pleat_error *error)
-{
-    TRY(require_layer(im, im->inputs[0], error));
-    node n = layer_on(&op_leaky_relu, im->inputs[0]);
-    settings_of(&n)->slope = decimal_of(float_attribute(im, "alpha", (float)USUAL_SLOPE));
-    return add_layer(im, &n, im->inputs[0]->shape.rank, error);
-}
-
-static void write_leaky(layer_writer *l, const char *op_type)
-{
-    write_main(l, op_type);
-    write_float(l->w, "alpha", (float)settings_of(l->n)->slope);
-}
 
 /* Shapes line up at their last axes, but before opset 7 a vector lies along the channels. */
 static bool varies_only_by_channel(const importer *im, const onnx_shape *x, const onnx_shape *slope)
@@ -227,20 +177,20 @@ static void write_prelu(layer_writer *l, const char *op_type)
     write_main(l, op_type);
 }
 
-static const onnx_forms leaky_relu_in_onnx = {
-    (const onnx_operator[]){{"LeakyRelu", import_leaky, 1, 1, .attributes = "alpha:f"}, {0}},
-    .written_as = "LeakyRelu", .write = write_leaky};
-
 static const onnx_forms prelu_in_onnx = {
     (const onnx_operator[]){{"PRelu", import_prelu, 2, 2, .attributes = ""}, {0}},
     .written_as = "PRelu", .write = write_prelu};
 
-#define SLOPED_RECTIFIER(word)                                                                     \
-    .name = #word, .version = 2, .backward_reads.inputs = INPUT(0), .has_in_place_gradient = true, \
-    .split = {.by_pixels = true, .by_channels = true}, .rectifies = true,                          \
-    .result_range = result_range, .onnx = &word##_in_onnx,                                         \
-    .run = {[BACKEND_CPU] = &on_cpu, [BACKEND_GPU] = &on_gpu}
-
-const op op_leaky_relu = {SLOPED_RECTIFIER(leaky_relu), .settings = leaky_settings,
-                          .infer = infer_leaky};
-const op op_prelu = {SLOPED_RECTIFIER(prelu), .settings = prelu_settings, .infer = infer_prelu};
+const op op_prelu = {
+    .name = "prelu",
+    .version = 2,
+    .settings = prelu_settings,
+    .infer = infer_prelu,
+    .backward_reads.inputs = INPUT(0),
+    .has_in_place_gradient = true,
+    .split = {.by_pixels = true, .by_channels = true},
+    .rectifies = true,
+    .result_range = result_range,
+    .onnx = &prelu_in_onnx,
+    .run = {[BACKEND_CPU] = &on_cpu, [BACKEND_GPU] = &on_gpu},
+};

@@ -121,8 +121,8 @@ static void run_backward(const net *network, const net_frame *frame, int place)
     const layer_buffers *own = buffers_of(network, place);
     const layer_call call = call_of(network, frame, place, own->backward_scratch);
     if (l->activation != ACTIVATION_NONE && l->run->gradient == GRADIENT_FINISHED)
-        device_activate_backward(&l->device, l->type, l->activation, call.y, call.dy, call.dy,
-                                 layer_values(l, frame->n));
+        device_activate_backward(&l->device, l->type, l->activation, l->activation_settings, call.y,
+                                 call.dy, call.dy, layer_values(l, frame->n));
     if (frame->spare && l->learns)
         backward_and_add(l, &call, frame->spare);
     else

@@ -114,11 +114,11 @@ static void tanh_is_accurate_everywhere(void **state)
     x[2] = INFINITY;
     x[COUNT - 1] = NAN;
     for (int isa = 0; test_kernels_at(isa); isa++) {
-        test_kernels_at(isa)->activate(ACTIVATION_TANH, x, y, COUNT);
+        test_kernels_at(isa)->activate(ACTIVATION_TANH, NO_SETTINGS, x, y, COUNT);
         for (int i = 0; i < COUNT - 1; i++)
             ASSERT_NEAR(y[i], tanh((double)x[i]), 3e-7 * fabs(tanh((double)x[i])));
         assert_true(isnan(y[COUNT - 1]));
-        test_kernels_at(isa)->activate(ACTIVATION_RELU, x, y, COUNT);
+        test_kernels_at(isa)->activate(ACTIVATION_RELU, NO_SETTINGS, x, y, COUNT);
         assert_true(y[1] == 0 && y[2] == INFINITY && isnan(y[COUNT - 1]));
     }
 }

@@ -86,14 +86,14 @@ static void operators_become_layers(void **state)
          "conv y filters=1 kernel=1 pad=3x1x4x2 bias=no;"},
         {6, "Nx3x1x1", "y = Clip x min=0.0 max=6.0", "relu6 relu6_1;"},
         {13, "Nx3x1x1", "y = Clip x 0.0", "relu relu_1;"},
-        {13, "Nx3x1x1", "s = Sigmoid x; y = Mul s x", "silu silu_2;"},
+        {13, "Nx3x1x1", "s = Sigmoid x; y = Mul s x", "silu silu_1;"},
         {17, "Nx3x1x1", "t = Tanh x; s = Sigmoid t; y = Mul x s",
          "tanh tanh_1;sigmoid sigmoid_2;mul mul_3 from=input,sigmoid_2;"},
         {17, "Nx3x2x2", "g = GlobalAveragePool x; y = Mul g x",
          "global_avgpool global_avgpool_1;mul mul_2 from=global_avgpool_1,input;"},
         {24, "Nx3x1x1", "y = Swish x", "silu silu_1;"},
         {7, "Nx3x1x1", "y = Dropout x ratio=0.3", "dropout dropout_1 rate=0.3;"},
-        {13, "Nx3x1x1", "dead = Erf x; unused = Tanh x; y = Relu x", "relu relu_1;"},
+        {13, "Nx3x1x1", "dead = Acosh x; unused = Tanh x; y = Relu x", "relu relu_1;"},
         {13, "Nx3", "y = Relu x", "relu relu_1;"},
     };
     check_layers(cases, COUNT_OF(cases));
@@ -241,9 +241,8 @@ static void open_sizes_are_filled_and_a_final_softmax_is_left_off(void **state)
 static void what_pleat_cannot_compute_is_named(void **state)
 {
     const graph_case cases[] = {
-        {17, "Nx3", "a = Erf x; b = Elu a; c = Erf b; y = Relu c", "operators: Erf, Elu"},
+        {17, "Nx3", "a = Acosh x; b = Det a; c = Acosh b; y = Relu c", "operators: Acosh, Det"},
         {17, "Nx3", "y = Relu x slope=0.1", "Relu 'y': attribute 'slope' is not supported"},
-        {17, "Nx3", "y = Clip x -1.0 1.0", "min -1 and max 1"},
         {17, "3x3", "y = Gemm x w:3x3 transA=1", "'transA'"},
         {17, "3x3", "y = Gemm x w:3x3 c:3x1", "not one number for each channel"},
         {17, "Nx3x3x3", "y = Add x c:3", "not one number for each channel"},

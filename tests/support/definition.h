@@ -41,6 +41,7 @@ typedef struct {
     const char *refusal; /* in place of a result: words of the error */
     /* Inputs lie within 2 of 0, and are never whole numbers. A power of two widens that. */
     float input_scale;
+    bool is_positive;   /* the inputs' signs are dropped */
     bool onnx_respells; /* it comes back from ONNX as other lines that compute the same */
 } op_example;
 

@@ -12,6 +12,7 @@ typedef struct {
     const float *a, *b;
     float *result;
     activation kind;
+    activation_settings settings;
     bool relu;
 } array_job;
 
@@ -19,9 +20,9 @@ static void compute(const array_job *job, const float *a, const float *b, float 
                     int64_t count)
 {
     if (job->operation == ACTIVATE)
-        job->kernels->activate(job->kind, a, result, count);
+        job->kernels->activate(job->kind, job->settings, a, result, count);
     else if (job->operation == ACTIVATE_BACKWARD)
-        job->kernels->activate_backward(job->kind, a, b, result, count);
+        job->kernels->activate_backward(job->kind, job->settings, a, b, result, count);
     else
         job->kernels->add(a, b, result, count, job->relu);
 }
@@ -86,15 +87,17 @@ void array_fill(const cpu_team *cpu, float *to, float value, int64_t count)
     parallel_for(cpu->threads, ceil_div(count, BLOCK), fill_block, &(fill_job){to, value, count});
 }
 
-void array_activate(const cpu_team *cpu, value_type type, activation kind, const float *x, float *y,
-                    int64_t count)
+void array_activate(const cpu_team *cpu, value_type type, activation kind, activation_settings s,
+                    const float *x, float *y, int64_t count)
 {
     run(cpu, count,
-        (array_job){.type = type, .operation = ACTIVATE, .a = x, .result = y, .kind = kind});
+        (array_job){
+            .type = type, .operation = ACTIVATE, .a = x, .result = y, .kind = kind, .settings = s});
 }
 
-void array_activate_backward(const cpu_team *cpu, value_type type, activation kind, const float *at,
-                             const float *dy, float *dx, int64_t count)
+void array_activate_backward(const cpu_team *cpu, value_type type, activation kind,
+                             activation_settings s, const float *at, const float *dy, float *dx,
+                             int64_t count)
 {
     run(cpu, count,
         (array_job){.type = type,
@@ -102,7 +105,8 @@ void array_activate_backward(const cpu_team *cpu, value_type type, activation ki
                     .a = at,
                     .b = dy,
                     .result = dx,
-                    .kind = kind});
+                    .kind = kind,
+                    .settings = s});
 }
 
 void array_add(const cpu_team *cpu, value_type type, const float *a, const float *b, float *sum,

@@ -7,10 +7,11 @@
 void array_fill(const cpu_team *cpu, float *to, float value, int64_t count);
 
 /* These take `count` values of `type`. */
-void array_activate(const cpu_team *cpu, value_type type, activation kind, const float *x, float *y,
-                    int64_t count);
-void array_activate_backward(const cpu_team *cpu, value_type type, activation kind, const float *at,
-                             const float *dy, float *dx, int64_t count);
+void array_activate(const cpu_team *cpu, value_type type, activation kind, activation_settings s,
+                    const float *x, float *y, int64_t count);
+void array_activate_backward(const cpu_team *cpu, value_type type, activation kind,
+                             activation_settings s, const float *at, const float *dy, float *dx,
+                             int64_t count);
 void array_add(const cpu_team *cpu, value_type type, const float *a, const float *b, float *sum,
                int64_t count, bool relu);
 void array_copy(const cpu_team *cpu, value_type type, const float *from, float *to, int64_t count);

@@ -81,10 +81,10 @@ static void copy(const compute_device *d, value_type type, const float *from, fl
     array_copy(&d->cpu, type, from, to, count);
 }
 
-static void activate(const compute_device *d, value_type type, activation kind, const float *x,
-                     float *y, int64_t count)
+static void activate(const compute_device *d, value_type type, activation kind,
+                     activation_settings s, const float *x, float *y, int64_t count)
 {
-    array_activate(&d->cpu, type, kind, x, y, count);
+    array_activate(&d->cpu, type, kind, s, x, y, count);
 }
 
 static void add(const compute_device *d, value_type type, const float *a, const float *b,
@@ -92,13 +92,14 @@ static void add(const compute_device *d, value_type type, const float *a, const 
 {
     array_add(&d->cpu, type, a, b, sum, count, then == ACTIVATION_RELU);
     if (then != ACTIVATION_NONE && then != ACTIVATION_RELU)
-        activate(d, type, then, sum, sum, count);
+        activate(d, type, then, NO_SETTINGS, sum, sum, count);
 }
 
 static void activate_backward(const compute_device *d, value_type type, activation kind,
-                              const float *at, const float *dy, float *dx, int64_t count)
+                              activation_settings s, const float *at, const float *dy, float *dx,
+                              int64_t count)
 {
-    array_activate_backward(&d->cpu, type, kind, at, dy, dx, count);
+    array_activate_backward(&d->cpu, type, kind, s, at, dy, dx, count);
 }
 
 static void from_nchw(const compute_device *d, tensor_layout layout, int64_t n, tensor_shape shape,

@@ -2,37 +2,52 @@
 
 #define ARRAYS(entry) kernel_in("arrays", entry)
 
-static array_params run_at(const gpu *g, int64_t first, int64_t count, activation kind)
+static array_params run_at(const gpu *g, int64_t first, int64_t count, activation kind,
+                           activation_settings s)
 {
-    return (array_params){.count = (int)min64(g->max_floats, count - first), .kind = (int)kind};
+    return (array_params){.count = (int)min64(g->max_floats, count - first),
+                          .kind = (int)kind,
+                          .alpha = s.alpha,
+                          .beta = s.beta};
 }
 
 void gpu_fill(gpu *g, float *to, float value, int64_t count)
 {
     for (int64_t at = 0; at < count; at += g->max_floats) {
-        array_params p = run_at(g, at, count, ACTIVATION_NONE);
+        array_params p = run_at(g, at, count, ACTIVATION_NONE, NO_SETTINGS);
         p.value = value;
         GPU_LAUNCH(g, ARRAYS("fill"), grid_of_items(p.count), p, to + at);
     }
 }
 
-void gpu_activate(gpu *g, activation kind, const float *x, const float *addend, float *y,
-                  int64_t count)
+static bool is_other(activation kind)
+{
+    return kind > ACTIVATION_LAST_INLINE;
+}
+
+static gpu_grid grid_of_function(activation kind, int64_t count)
+{
+    return is_other(kind) ? grid_of_threads(count) : grid_of_items(count);
+}
+
+void gpu_activate(gpu *g, activation kind, activation_settings s, const float *x,
+                  const float *addend, float *y, int64_t count)
 {
     for (int64_t at = 0; at < count; at += g->max_floats) {
-        const array_params p = run_at(g, at, count, kind);
-        GPU_LAUNCH(g, ARRAYS("activate"), grid_of_items(p.count), p, x + at,
-                   addend ? addend + at : NULL, y + at);
+        const array_params p = run_at(g, at, count, kind, s);
+        GPU_LAUNCH(g, is_other(kind) ? kernel_in("unary", "activate_other") : ARRAYS("activate"),
+                   grid_of_function(kind, p.count), p, x + at, addend ? addend + at : NULL, y + at);
     }
 }
 
-void gpu_activate_backward(gpu *g, activation kind, const float *at, const float *dy, float *dx,
-                           int64_t count)
+void gpu_activate_backward(gpu *g, activation kind, activation_settings s, const float *at,
+                           const float *dy, float *dx, int64_t count)
 {
     for (int64_t first = 0; first < count; first += g->max_floats) {
-        const array_params p = run_at(g, first, count, kind);
-        GPU_LAUNCH(g, ARRAYS("activate_backward"), grid_of_items(p.count), p, at + first,
-                   dy + first, dx + first);
+        const array_params p = run_at(g, first, count, kind, s);
+        GPU_LAUNCH(
+            g, is_other(kind) ? kernel_in("unary", "derive_other") : ARRAYS("activate_backward"),
+            grid_of_function(kind, p.count), p, at + first, dy + first, dx + first);
     }
 }
 

@@ -8,14 +8,14 @@
 void gpu_fill(gpu *g, float *to, float value, int64_t count);
 
 /* y = f(x + addend). The addend is optional, and any of the three may be the same array. */
-void gpu_activate(gpu *g, activation kind, const float *x, const float *addend, float *y,
-                  int64_t count);
-void gpu_activate_backward(gpu *g, activation kind, const float *at, const float *dy, float *dx,
-                           int64_t count);
+void gpu_activate(gpu *g, activation kind, activation_settings s, const float *x,
+                  const float *addend, float *y, int64_t count);
+void gpu_activate_backward(gpu *g, activation kind, activation_settings s, const float *at,
+                           const float *dy, float *dx, int64_t count);
 
 static inline void gpu_copy(gpu *g, const float *from, float *to, int64_t count)
 {
-    gpu_activate(g, ACTIVATION_NONE, from, NULL, to, count);
+    gpu_activate(g, ACTIVATION_NONE, NO_SETTINGS, from, NULL, to, count);
 }
 
 void gpu_copy_columns(gpu *g, int64_t rows, int64_t width, const float *from, int64_t from_pitch,

@@ -170,11 +170,9 @@ char *program_source(const char *prelude, gpu_program program, int variant)
 {
     text_buffer text = {0};
     define_variant(program, variant, &text);
-    DEFINE_CONSTANT(&text, ACTIVATION_RELU);
-    DEFINE_CONSTANT(&text, ACTIVATION_RELU6);
-    DEFINE_CONSTANT(&text, ACTIVATION_SILU);
-    DEFINE_CONSTANT(&text, ACTIVATION_SIGMOID);
-    DEFINE_CONSTANT(&text, ACTIVATION_TANH);
+#define DEFINE_ACTIVATION(kind) DEFINE_CONSTANT(&text, kind);
+    INLINE_ACTIVATIONS(DEFINE_ACTIVATION)
+    OTHER_ACTIVATIONS(DEFINE_ACTIVATION)
     const char *const paths[] = {prelude, "params.h", "shared/common.cl",
                                  kernel_files[program].path};
     for (int64_t i = 0; i < COUNT_OF(paths); i++)

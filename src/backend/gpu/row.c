@@ -94,19 +94,20 @@ static void copy(const compute_device *d, value_type type, const float *from, fl
 static void add(const compute_device *d, value_type type, const float *a, const float *b,
                 float *sum, int64_t count, activation then)
 {
-    gpu_activate(d->gpu, then, a, b, sum, count);
+    gpu_activate(d->gpu, then, NO_SETTINGS, a, b, sum, count);
 }
 
-static void activate(const compute_device *d, value_type type, activation kind, const float *x,
-                     float *y, int64_t count)
+static void activate(const compute_device *d, value_type type, activation kind,
+                     activation_settings s, const float *x, float *y, int64_t count)
 {
-    gpu_activate(d->gpu, kind, x, NULL, y, count);
+    gpu_activate(d->gpu, kind, s, x, NULL, y, count);
 }
 
 static void activate_backward(const compute_device *d, value_type type, activation kind,
-                              const float *at, const float *dy, float *dx, int64_t count)
+                              activation_settings s, const float *at, const float *dy, float *dx,
+                              int64_t count)
 {
-    gpu_activate_backward(d->gpu, kind, at, dy, dx, count);
+    gpu_activate_backward(d->gpu, kind, s, at, dy, dx, count);
 }
 
 static void from_nchw(const compute_device *d, tensor_layout layout, int64_t n, tensor_shape shape,

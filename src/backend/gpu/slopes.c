@@ -7,18 +7,6 @@
 
 enum { CHUNK_THREADS = 1024 };
 
-static void apply(gpu *g, const sloped_values *s, const float *slopes, slopes_params p)
-{
-    p.count = (int)s->count;
-    GPU_LAUNCH(g, kernel_in("slopes", "apply_slopes"), grid_of_items(p.count), p, s->x, s->v,
-               slopes, s->result);
-}
-
-void gpu_apply_fixed_slope(gpu *g, const sloped_values *s, float slope)
-{
-    apply(g, s, NULL, (slopes_params){.slope = slope});
-}
-
 static int64_t threads_per_slope(int64_t count, int64_t slope_count)
 {
     return ceil_div(count / slope_count, SLOPE_RUN_TERMS);
@@ -38,7 +26,8 @@ void gpu_apply_slopes(gpu *g, const sloped_values *s, const float *slopes, int64
                              .slope_count = divisor_of(slope_count),
                              .threads = (int)(threads * slope_count)};
     if (!gradient) {
-        apply(g, s, slopes, p);
+        GPU_LAUNCH(g, kernel_in("slopes", "apply_slopes"), grid_of_items(p.count), p, s->x, s->v,
+                   slopes, s->result);
         return;
     }
     GPU_LAUNCH(g, kernel_in("slopes", "sum_slope_terms"), grid_of_threads(p.threads), p, s->x, s->v,

@@ -5,8 +5,6 @@
 #include "backend/gpu/gpu.h"
 #include "kernels/slopes.h"
 
-void gpu_apply_fixed_slope(gpu *g, const sloped_values *s, float slope);
-
 /* In floats, for a gradient from `count` values or fewer. */
 int64_t gpu_slopes_scratch(int64_t count, int64_t slope_count);
 

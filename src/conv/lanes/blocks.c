@@ -106,7 +106,7 @@ static void finish_gradient(const lanes_job *job, float *dx)
         if (job->call->bias)
             kernels->scale_floats(dx, 1, job->call->bias[c], dx, plane);
         if (job->plan->task.relu)
-            kernels->activate(ACTIVATION_RELU, dx, dx, plane);
+            kernels->activate(ACTIVATION_RELU, NO_SETTINGS, dx, dx, plane);
     }
 }
 

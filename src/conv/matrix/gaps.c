@@ -33,7 +33,7 @@ static void fill_pixels(const gap_job *job, float *to, int64_t pixels)
     for (int64_t i = 0; i < pixels; i++)
         floats_copy(to + i * channels, job->call->bias, channels);
     if (task->relu)
-        job->plan->cpu.kernels->activate(ACTIVATION_RELU, to, to, pixels * channels);
+        job->plan->cpu.kernels->activate(ACTIVATION_RELU, NO_SETTINGS, to, to, pixels * channels);
 }
 
 static void fill_row(const gap_job *job, int64_t line)

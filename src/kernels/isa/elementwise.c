@@ -1,36 +1,5 @@
-/* Activations, sums and weight updates over plain arrays. */
-#include "kernels/isa/activations.h"
-
-/* Runs `statement` for each vector at index i, with `width` floats from there on. */
-#define EACH_VECTOR(count, statement)                                       \
-    do {                                                                    \
-        int64_t i = 0;                                                      \
-        for (const int64_t width = LANES; i + LANES <= (count); i += LANES) \
-            (statement);                                                    \
-        const int64_t width = (count)-i;                                    \
-        if (width > 0)                                                      \
-            (statement);                                                    \
-    } while (0)
-
-void KERNEL(activate)(activation kind, const float *x, float *y, int64_t count)
-{
-    EACH_VECTOR(count, vec_store_n(y + i, vec_activate(kind, vec_load_n(x + i, width)), width));
-}
-
-INLINE void derive_vector(activation kind, const float *at, const float *dy, float *dx,
-                          int64_t width)
-{
-    vec_store_n(dx, vec_derive(kind, vec_load_n(at, width), vec_load_n(dy, width)), width);
-}
-
-void KERNEL(activate_backward)(activation kind, const float *at, const float *dy, float *dx,
-                               int64_t count)
-{
-    if (kind == ACTIVATION_RELU)
-        EACH_VECTOR(count, derive_vector(ACTIVATION_RELU, at + i, dy + i, dx + i, width));
-    else
-        EACH_VECTOR(count, derive_vector(kind, at + i, dy + i, dx + i, width));
-}
+/* Sums and weight updates over plain arrays. */
+#include "kernels/isa/each_vector.h"
 
 INLINE void add_vector(const float *a, const float *b, float *sum, bool relu, int64_t width)
 {

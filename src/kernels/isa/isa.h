@@ -29,9 +29,10 @@ void KERNEL(to_lines)(const transposition *t, const float *matrix, float *lines)
 void KERNEL(from_lines)(const transposition *t, const float *lines, float *matrix);
 void KERNEL(copy_panels)(const float *matrix, int64_t rows, int64_t row_stride, int64_t cols,
                          float *panels, int64_t width, int64_t panel_stride);
-void KERNEL(activate)(activation kind, const float *x, float *y, int64_t count);
-void KERNEL(activate_backward)(activation kind, const float *at, const float *dy, float *dx,
-                               int64_t count);
+void KERNEL(activate)(activation kind, activation_settings s, const float *x, float *y,
+                      int64_t count);
+void KERNEL(activate_backward)(activation kind, activation_settings s, const float *at,
+                               const float *dy, float *dx, int64_t count);
 void KERNEL(add)(const float *a, const float *b, float *sum, int64_t count, bool relu);
 void KERNEL(sum_rows)(const float *matrix, int64_t rows, int64_t row_stride, float *sums,
                       int64_t cols, bool accumulate);

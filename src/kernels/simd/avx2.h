@@ -30,6 +30,11 @@ INLINE vec vec_sqrt(vec v)
     return _mm256_sqrt_ps(v);
 }
 
+INLINE vec vec_min(vec a, vec b)
+{
+    return _mm256_min_ps(a, b);
+}
+
 INLINE vec vec_max(vec a, vec b)
 {
     return _mm256_max_ps(a, b);

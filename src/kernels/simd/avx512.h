@@ -30,9 +30,28 @@ INLINE vec vec_sqrt(vec v)
     return _mm512_sqrt_ps(v);
 }
 
+INLINE vec vec_min(vec a, vec b)
+{
+    return _mm512_min_ps(a, b);
+}
+
 INLINE vec vec_max(vec a, vec b)
 {
     return _mm512_max_ps(a, b);
+}
+
+#define SCALING_INSTRUCTIONS
+
+/* x - floor(x), or 0 if x is infinite. */
+INLINE vec vec_fraction(vec x)
+{
+    return _mm512_reduce_ps(x, _MM_FROUND_TO_NEG_INF | _MM_FROUND_NO_EXC);
+}
+
+/* v * 2^floor(x). */
+INLINE vec vec_scale(vec v, vec x)
+{
+    return _mm512_scalef_ps(v, x);
 }
 
 INLINE __mmask16 first_lanes(int64_t n)

@@ -31,6 +31,11 @@ INLINE vec vec_sqrt(vec v)
     return vsqrtq_f32(v);
 }
 
+INLINE vec vec_min(vec a, vec b)
+{
+    return vbslq_f32(vcltq_f32(a, b), a, b);
+}
+
 INLINE vec vec_max(vec a, vec b)
 {
     return vbslq_f32(vcgtq_f32(a, b), a, b);

@@ -36,6 +36,12 @@ INLINE vec vec_sqrt(vec v)
     return v;
 }
 
+INLINE vec vec_min(vec a, vec b)
+{
+    const ivec less = a < b;
+    return (vec)((less & (ivec)a) | (~less & (ivec)b));
+}
+
 INLINE vec vec_max(vec a, vec b)
 {
     const ivec greater = a > b;

@@ -5,7 +5,7 @@
  *   vec                            a GNU C vector of floats, so + - * / and comparisons work
  *   ivec                           as many int32_t; -1 where a comparison holds, and else 0
  *   vec_set, vec_fma, vec_max      broadcast; a * b + c; a > b ? a : b, so b if either is NaN
- *   vec_sqrt
+ *   vec_min, vec_sqrt              a < b ? a : b; the square root
  *   vec_load_first, vec_store_first   the first n lanes, 0 < n <= LANES, touching no other memory
  *   lane_mask, mask_of_bits        a set of lanes; the one with a lane for each bit that is set
  *   vec_load_masked                those lanes and zeros, touching no other memory
@@ -17,7 +17,8 @@
  *   vec_upper_halves               of the lanes of two vectors, in order, in one
  *   vec_store_halves, vec_stream_halves   the first n, or LANES, 16-bit parts of a vector
  *
- * and, if it defines BF16_INSTRUCTIONS, its own vec_narrow, vec_pair and vec_dot_pairs.
+ * and, if it defines BF16_INSTRUCTIONS, its own vec_narrow, vec_pair and vec_dot_pairs; if it
+ * defines SCALING_INSTRUCTIONS, vec_fraction and vec_scale.
  */
 #pragma once
 
@@ -105,6 +106,11 @@ INLINE vec vec_keep(ivec mask, vec v)
 INLINE vec vec_select(ivec mask, vec yes, vec no)
 {
     return (vec)((mask & (ivec)yes) | (~mask & (ivec)no));
+}
+
+INLINE vec vec_abs(vec v)
+{
+    return (vec)((ivec)v & INT32_MAX);
 }
 
 /* Keeps NaN, so that a diverged network shows in its loss. */

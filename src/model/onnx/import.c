@@ -11,6 +11,7 @@
 #include "model/onnx/onnx.h"
 #include "model/outputs.h"
 #include "ops/list.h"
+#include "ops/onnx/forms.h"
 #include "ops/onnx/operators.h"
 
 enum { NEWEST_OPSET = 29 };
@@ -22,8 +23,9 @@ typedef struct {
     value *scaled_input; /* where pleat's own scaling of pixels ends, and the network starts */
 } scope;
 
-static value *find_value(const scope *s, const char *name)
+static value *find_value(const void *all, const char *name)
 {
+    const scope *s = all;
     const json_t *place = json_object_get(s->places, name);
     return place ? &s->values[json_integer_value(place)] : NULL;
 }
@@ -58,9 +60,13 @@ static pleat_status declare_values(importer *im, const Onnx__Graph *g, scope *s,
     for (size_t i = 0; i < g->n_input; i++)
         if (!find_value(s, g->input[i]->name))
             TRY(declare(s, g->input[i]->name, NULL, error));
-    for (size_t i = 0; i < g->n_node; i++)
-        for (size_t j = 0; j < g->node[i]->n_output; j++)
+    for (size_t i = 0; i < g->n_node; i++) {
+        for (size_t j = 0; j < g->node[i]->n_output; j++) {
             TRY(declare(s, g->node[i]->output[j], NULL, error));
+            if (g->node[i]->output[j][0])
+                find_value(s, g->node[i]->output[j])->maker = g->node[i];
+        }
+    }
     return PLEAT_OK;
 }
 
@@ -137,11 +143,18 @@ static pleat_status start_draft(importer *im, const Onnx__Graph *g, const scope 
     return import_inputs(im, g, inputs, count, known, error);
 }
 
+static pleat_status interpret_named(importer *im, const scope *s, const Onnx__Node *source,
+                                    pleat_error *error);
+
 /* Initializers are checked as they are first read, so that unused ones do no harm. */
-static pleat_status fetch_input(const importer *im, const scope *s, const char *name, value **input,
+static pleat_status fetch_input(importer *im, const void *s, const char *name, value **input,
                                 pleat_error *error)
 {
     value *v = *input = find_value(s, name);
+    if (v && v->postponed_depth) {
+        v->postponed_depth = 0;
+        return interpret_named(im, s, v->maker, error);
+    }
     if (!v || (v->kind == VALUE_UNKNOWN && !v->stored))
         return MALFORMED(error, "'%s' is read before it is computed", name);
     if (v->kind != VALUE_UNKNOWN)
@@ -211,31 +224,43 @@ static pleat_status interpret(importer *im, const scope *s, const Onnx__Node *so
 {
     if (source->n_input > MAX_INPUTS || source->n_output > MAX_INPUTS)
         return UNSUPPORTED(error, "it has more than %d inputs or outputs", MAX_INPUTS);
-    im->node = source;
-    im->input_count = (int)source->n_input;
-    for (int i = 0; i < MAX_INPUTS; i++) {
-        im->inputs[i] = NULL;
-        if (i < im->input_count && source->input[i][0])
-            TRY(fetch_input(im, s, source->input[i], &im->inputs[i], error));
+    bool ends_chain;
+    TRY(import_chain(im, &(value_lookup){find_value, fetch_input, s}, source, &ends_chain, error));
+    if (!ends_chain) {
+        /* Fetching may import other nodes. */
+        value *inputs[MAX_INPUTS] = {0};
+        for (size_t i = 0; i < source->n_input; i++)
+            if (source->input[i][0])
+                TRY(fetch_input(im, s, source->input[i], &inputs[i], error));
+        im->node = source;
+        im->input_count = (int)source->n_input;
+        memcpy(im->inputs, inputs, sizeof inputs);
+        TRY(import_with_outputs(im, s, error));
     }
-    TRY(import_with_outputs(im, s, error));
     define_value(find_value(s, source->output[0]), &im->result);
     return PLEAT_OK;
+}
+
+static pleat_status interpret_named(importer *im, const scope *s, const Onnx__Node *source,
+                                    pleat_error *error)
+{
+    const pleat_status status = interpret(im, s, source, error);
+    if (status != PLEAT_OK)
+        error_prefix(error, "%s '%.200s'", source->op_type,
+                     source->name[0] ? source->name : source->output[0]);
+    return status;
 }
 
 static pleat_status interpret_all(importer *im, const Onnx__Graph *g, const scope *s,
                                   pleat_error *error)
 {
-    for (size_t i = 0; i < g->n_node; i++) {
-        const Onnx__Node *source = g->node[i];
-        const pleat_status status =
-            is_read(s, source, 0) ? interpret(im, s, source, error) : PLEAT_OK;
-        if (status != PLEAT_OK) {
-            error_prefix(error, "%s '%.200s'", source->op_type,
-                         source->name[0] ? source->name : source->output[0]);
-            return status;
-        }
-    }
+    const value_lookup values = {find_value, fetch_input, s};
+    for (size_t i = 0; i < g->n_node; i++)
+        if (is_read(s, g->node[i], 0))
+            mark_chain_links(&values, g->node[i]);
+    for (size_t i = 0; i < g->n_node; i++)
+        if (is_read(s, g->node[i], 0) && !postpone_node(&values, g->node[i]))
+            TRY(interpret_named(im, s, g->node[i], error));
     return PLEAT_OK;
 }
 

@@ -1,7 +1,7 @@
 /* What an op's row says of ONNX: the operators that it reads, and how it is written. */
 #pragma once
 
-#include "ops/onnx/importer.h"
+#include "ops/onnx/chains.h"
 #include "ops/onnx/layer_writer.h"
 
 /* Sets im->result from im->node and im->inputs. */
@@ -28,4 +28,5 @@ typedef struct onnx_forms {
     /* What the written node takes. The exporter reshapes inputs between NxC and NxCx1x1. */
     enum { KEEPS_RANK, NEEDS_IMAGE, NEEDS_FLAT, FLATTENS, RESHAPES } rank;
     void (*write)(layer_writer *l, const char *op_type); /* NULL for one plain node */
+    const onnx_chain *chains;                            /* optional */
 } onnx_forms;

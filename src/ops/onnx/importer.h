@@ -41,6 +41,11 @@ typedef struct {
     const char *name;
     int64_t readers; /* inputs of live nodes, and the graph's output */
 
+    /* Until it is computed; see chains.h. */
+    const Onnx__Node *maker;
+    bool is_chain_link;
+    int postponed_depth; /* of the postponed nodes that lead to it, with its own */
+
     /* Constants. They have `numbers` once they have been folded or loaded. */
     const Onnx__Tensor *stored;
     bool transposed; /* relative to `stored` */

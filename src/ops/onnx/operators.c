@@ -62,6 +62,20 @@ static pleat_status check_attribute(const onnx_operator *row, const Onnx__Attrib
     return UNSUPPORTED(error, "attribute '%s' is not supported", attribute->name);
 }
 
+bool has_known_attributes(const Onnx__Node *source)
+{
+    const onnx_operator *row;
+    for (cursor at = {0}; (row = next_row(source, &at));) {
+        size_t known = 0;
+        while (known < source->n_attribute &&
+               check_attribute(row, source->attribute[known], NULL) == PLEAT_OK)
+            known++;
+        if (known == source->n_attribute)
+            return true;
+    }
+    return false;
+}
+
 static pleat_status check_node(const importer *im, const onnx_operator *row, pleat_error *error)
 {
     for (size_t i = 0; i < im->node->n_attribute; i++)

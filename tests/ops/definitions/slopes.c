@@ -1,24 +1,5 @@
 #include "definition.h"
 
-static void leaky_relu(const op_call *call)
-{
-    const double slope = setting_of(call, "slope");
-    FOR_EACH (p, call->y) {
-        const double x = *at(call->x[0], p);
-        *at(call->y, p) = x > 0 ? x : slope * x;
-    }
-}
-
-static const op_example leaky_examples[] = {{"19x9x7", "", .result = "19x9x7"},
-                                            {"3x9x7", "slope=-1.5", .result = "3x9x7"},
-                                            {"37", "slope=0", .result = "37"},
-                                            {"3x11", "slope=3", .result = "3x11"},
-                                            {"2x3x4x5", "slope=0.2", .result = "2x3x4x5"},
-                                            {"37", "slope=1e39", .refusal = "must be finite"},
-                                            {0}};
-
-DEFINE_OP(leaky_relu, leaky_relu, leaky_examples)
-
 static void prelu(const op_call *call)
 {
     const bool shared = setting_of(call, "shared") != 0;

@@ -55,9 +55,12 @@ static reference_pass inference_of(const pleat_model *model, const float *sample
 }
 
 /* ONNX holds real settings as floats. */
-static void check_same_result(const pleat_model *model, const pleat_model *back)
+static void check_same_result(const pleat_model *model, const pleat_model *back,
+                              const op_example *example)
 {
     float *sample = random_floats(shape_values(model->graph.nodes[0].shape), &(rng){10});
+    for (int64_t i = 0; example->is_positive && i < shape_values(model->graph.nodes[0].shape); i++)
+        sample[i] = fabsf(sample[i]);
     reference_pass before = inference_of(model, sample), after = inference_of(back, sample);
     const fp64_tensor expected = before.results[before.count - 1],
                       actual = after.results[after.count - 1];
@@ -81,7 +84,7 @@ static void check_onnx(const pleat_model *model, const op_example *example)
     assert_int_equal(back->graph.arena_floats, model->graph.arena_floats);
     assert_memory_equal(back->weights, model->weights,
                         (size_t)float_bytes(model->graph.arena_floats));
-    check_same_result(model, back);
+    check_same_result(model, back, example);
     free(written);
     pleat_model_destroy(back);
 }

@@ -108,6 +108,9 @@ pleat_status trial_of_example(const op *kind, const op_example *example, const c
     text_append(&layers, "\n%s", more_layers);
     const pleat_status status = trial_create(
         (trial_plan){inputs.chars, layers.chars, .input_scale = example->input_scale}, made, error);
+    for (int i = 0; status == PLEAT_OK && example->is_positive && i < made->graph.input_count; i++)
+        for (int64_t j = 0; j < made->n * shape_values(made->graph.nodes[i].shape); j++)
+            made->inputs[i][j] = fabsf(made->inputs[i][j]);
     made->plan.inputs = made->plan.layers = NULL;
     free(inputs.chars);
     free(layers.chars);

@@ -1,5 +1,6 @@
 /* Whole-array operations. A thread loads all its values before it stores any, because the arrays
  * may be the same, and the compiler could not overlap the loads otherwise. */
+#include "backend/gpu/kernels/shared/activations.cl"
 
 KERNEL(GROUP_THREADS) fill(OUT(to), PARAMS(array_params))
 {
@@ -16,7 +17,7 @@ KERNEL(GROUP_THREADS) activate(INOUT(x), INOUT(addend), INOUT(y), PARAMS(array_p
     FOR_ITEMS (j, p.count)
         values[j] = addend ? x[ITEM(j)] + addend[ITEM(j)] : x[ITEM(j)];
     FOR_ITEMS (j, p.count)
-        y[ITEM(j)] = activated(p.kind, values[j]);
+        y[ITEM(j)] = activated(p.kind, p.alpha, p.beta, values[j]);
 }
 
 KERNEL(GROUP_THREADS) activate_backward(IN(at), INOUT(dy), INOUT(dx), PARAMS(array_params))
@@ -24,7 +25,7 @@ KERNEL(GROUP_THREADS) activate_backward(IN(at), INOUT(dy), INOUT(dx), PARAMS(arr
     LOCATE(at), LOCATE(dy), LOCATE(dx);
     float values[THREAD_ITEMS];
     FOR_ITEMS (j, p.count)
-        values[j] = derived(p.kind, at[ITEM(j)], dy[ITEM(j)]);
+        values[j] = derived(p.kind, p.alpha, p.beta, at[ITEM(j)], dy[ITEM(j)]);
     FOR_ITEMS (j, p.count)
         dx[ITEM(j)] = values[j];
 }

@@ -3,6 +3,7 @@
  *
  * A thread sums a short run in floats, about its first value, and the runs are added in doubles. So
  * a mean of 1e4 does not drown a deviation of 0.1. Sums are [part][2][channel]. */
+#include "backend/gpu/kernels/shared/activations.cl"
 
 typedef struct {
     double first, second;
@@ -110,7 +111,7 @@ KERNEL(GROUP_THREADS) norm_forward(IN(x), IN(addend), IN(stats), OUT(y), PARAMS(
         int pixel = ITEM(j);
         const int c = peel(&pixel, p.channels);
         const float value = normalized(p, stats, c, x[ITEM(j)] - stat(p, stats, STAT_MEAN, c));
-        y[ITEM(j)] = activated(p.kind, addend ? value + addend[ITEM(j)] : value);
+        y[ITEM(j)] = activated(p.kind, p.alpha, p.beta, addend ? value + addend[ITEM(j)] : value);
     }
 }
 
@@ -126,8 +127,9 @@ norm_gradient_sums(IN(x), IN(y), IN(more_dy), IN(stats), OUT(dy), OUT(sums), PAR
     FOR_STEPS (pixel, GROUP_Y * p.part_pixels + THREAD / p.lanes, end, step) {
         const int at = pixel * p.channels.value + c;
         const float centred = x[at] - stat(p, stats, STAT_MEAN, c);
-        const float slope = derived(p.kind, y ? y[at] : normalized(p, stats, c, centred),
-                                    more_dy ? dy[at] + more_dy[at] : dy[at]);
+        const float slope =
+            derived(p.kind, p.alpha, p.beta, y ? y[at] : normalized(p, stats, c, centred),
+                    more_dy ? dy[at] + more_dy[at] : dy[at]);
         if (p.keeps_dy)
             dy[at] = slope;
         first += slope;
@@ -165,9 +167,9 @@ KERNEL(GROUP_THREADS) norm_backward(IN(x), IN(stats), INOUT(dy), INOUT(dx), PARA
         int pixel = ITEM(j);
         const int c = peel(&pixel, p.channels);
         const float centred = x[ITEM(j)] - stat(p, stats, STAT_MEAN, c);
-        const float slope = p.keeps_dy
-                                ? dy[ITEM(j)]
-                                : derived(p.kind, normalized(p, stats, c, centred), dy[ITEM(j)]);
+        const float slope = p.keeps_dy ? dy[ITEM(j)]
+                                       : derived(p.kind, p.alpha, p.beta,
+                                                 normalized(p, stats, c, centred), dy[ITEM(j)]);
         values[j] = slope * stat(p, stats, STAT_SCALE, c) + stat(p, stats, STAT_OFFSET, c) +
                     centred * stat(p, stats, STAT_SLOPE, c);
     }

@@ -104,7 +104,8 @@ typedef struct {
 } tile_params;
 
 typedef struct {
-    int count, kind; /* kind: an activation */
+    int count, kind;   /* kind: an activation */
+    float alpha, beta; /* its settings */
     float value;
 } array_params;
 
@@ -147,6 +148,7 @@ typedef struct {
     int kind, learns; /* kind: an activation */
     int keeps_dy;     /* the gradient at the activation's input replaces dy */
     float epsilon, momentum;
+    float alpha, beta;  /* the activation's settings */
     int64_t population; /* pixels of the whole batch, on all ranks */
 } norm_params;
 

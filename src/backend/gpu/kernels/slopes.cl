@@ -13,7 +13,7 @@ apply_slopes(INOUT(x), INOUT(v), IN(slopes), INOUT(result), PARAMS(slopes_params
     float values[THREAD_ITEMS];
     FOR_ITEMS (j, p.count) {
         int pixel = ITEM(j);
-        const float slope = slopes ? slopes[peel(&pixel, p.slope_count)] : p.slope;
+        const float slope = slopes[peel(&pixel, p.slope_count)];
         values[j] = sloped(x[ITEM(j)], v[ITEM(j)], slope);
     }
     FOR_ITEMS (j, p.count)

@@ -8,7 +8,6 @@ typedef struct {
     int count;
     divisor slope_count;
     int threads; /* that share a sum's terms; a multiple of slope_count */
-    float slope; /* where there is no array of them */
 } slopes_params;
 
 #endif

@@ -1,11 +1,6 @@
 /* Sums of absolute values and of squares, along the rows or down the columns of a matrix. */
 #include "kernels/isa/values.h"
 
-INLINE vec vec_abs(vec v)
-{
-    return (vec)((uvec)v & 0x7fffffff);
-}
-
 enum { ROWS_TOGETHER = 4, ROWS_PER_VISIT = 8 };
 
 typedef struct {

@@ -26,14 +26,15 @@ INLINE void sweep_vectors(sweep mode, activation kind, const norm_block *b, int6
         const vec centred = values_load_n(AT(b->x, i), width) - mean;
         vec z = vec_fma(centred, scale, shift), term = centred;
         if (mode == NORMALIZE) {
-            z = vec_activate(kind, b->addend ? z + values_load_n(AT(b->addend, i), width) : z);
+            z = vec_activate(kind, b->settings,
+                             b->addend ? z + values_load_n(AT(b->addend, i), width) : z);
         } else if (mode != MOMENTS) {
             term = values_load_n(AT(b->dy, i), width);
             if (mode == GRADIENT_SUMS && b->addend)
                 term += values_load_n(AT(b->addend, i), width);
             if (mode == GRADIENT_SUMS && b->y)
                 z = values_load_n(AT(b->y, i), width);
-            z = term = vec_derive(kind, z, term);
+            z = term = vec_derive(kind, b->settings, z, term);
         }
         if (mode == BACKWARD)
             z = vec_fma(term, scale, vec_fma(centred, second, first));

@@ -65,32 +65,6 @@ DEVICE float rectify(float x)
     return x < 0 ? 0 : x;
 }
 
-DEVICE float sigmoid(float x)
-{
-    return 1 / (1 + expf(-x));
-}
-
-DEVICE float activated(int kind, float x)
-{
-    return kind == ACTIVATION_RELU      ? rectify(x)
-           : kind == ACTIVATION_RELU6   ? (x > 6 ? 6 : rectify(x))
-           : kind == ACTIVATION_SILU    ? x * sigmoid(x)
-           : kind == ACTIVATION_SIGMOID ? sigmoid(x)
-           : kind == ACTIVATION_TANH    ? tanhf(x)
-                                        : x;
-}
-
-/* `at` is the input of SiLU, the output of tanh and sigmoid, and either for the rectifiers. */
-DEVICE float derived(int kind, float at, float dy)
-{
-    return kind == ACTIVATION_RELU      ? (at > 0 ? dy : 0)
-           : kind == ACTIVATION_RELU6   ? (at > 0 && at < 6 ? dy : 0)
-           : kind == ACTIVATION_SILU    ? dy * sigmoid(at) * (1 + at * (1 - sigmoid(at)))
-           : kind == ACTIVATION_SIGMOID ? dy * at * (1 - at)
-           : kind == ACTIVATION_TANH    ? dy * (1 - at * at)
-                                        : dy;
-}
-
 /* SplitMix64's value number `index`, from 1. */
 DEVICE uint64_t random_bits(uint64_t state, uint64_t index)
 {
