@@ -116,7 +116,8 @@ const command bench_command = {
     .details =
         "The data are generated. A MODEL reports its median step, and the mean time of each\n"
         "layer. A PROBLEM, written as for 'pleat conv', reports the best run of each pass,\n"
-        "with the filter transform included. A GPU's layers are timed only with --verbose.\n",
+        "with the filter transform included. A GPU's layers are timed only with --verbose.\n"
+        "A network that gives no classes is trained on the squared error of its first output.\n",
     .example = "pleat bench n=16,c=256,h=56,w=56,k=256,r=3,s=3,pad=1",
     .min_operands = 1,
     .max_operands = 1,

@@ -107,9 +107,12 @@ static json_t *json_split(const survey *s, const split *part)
     for (size_t i = 0; i < json_array_size(s->classes); i++)
         json_array_append_new(counts, json_integer(part->counts[i]));
     const pleat_dataset_info *info = part->info;
-    return json_pack("{s:I, s:[I, I, I], s:b, s:o}", "samples", (json_int_t)info->n, "shape",
-                     (json_int_t)info->c, (json_int_t)info->h, (json_int_t)info->w, "labelled",
-                     info->labels != NULL, "counts", counts);
+    json_t *shape =
+        json_pack("[I, I, I]", (json_int_t)info->c, (json_int_t)info->h, (json_int_t)info->w);
+    if (info->d > 1)
+        json_array_insert_new(shape, 1, json_integer(info->d));
+    return json_pack("{s:I, s:o, s:b, s:o}", "samples", (json_int_t)info->n, "shape", shape,
+                     "labelled", info->labels || info->has_targets, "counts", counts);
 }
 
 static pleat_status report_json(const survey *s, pleat_error *error)
@@ -147,11 +150,14 @@ static void report_text(const survey *s)
         if (!info)
             continue;
         printf("%-7s %" PRId64 " image%s", split_keys[i], info->n, info->n == 1 ? "" : "s");
-        if (info->h > 0)
+        if (info->d > 1)
+            printf(" of %" PRId64 "x%" PRId64 "x%" PRId64 "x%" PRId64, info->c, info->d, info->h,
+                   info->w);
+        else if (info->h > 0)
             printf(" of %" PRId64 "x%" PRId64 "x%" PRId64, info->c, info->h, info->w);
         else
             printf(" of several sizes, in %s", info->c == 1 ? "grey" : "colour");
-        puts(info->labels ? "" : ", with no labels");
+        puts(info->labels ? "" : info->has_targets ? ", with targets" : ", with no labels");
     }
     if (classes > 0)
         print_counts(s);

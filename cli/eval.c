@@ -107,10 +107,16 @@ static void print_confusion(const evaluation *e)
 static void print_as_text(const evaluation *e)
 {
     const pleat_evaluation *score = e->score;
-    printf("accuracy %.2f%%, top-5 %.2f%%, loss %.4f, on %" PRId64 " images", 100 * score->accuracy,
-           100 * score->top5_accuracy, score->loss, score->samples);
+    if (score->classes > 0)
+        printf("accuracy %.2f%%, top-5 %.2f%%, loss %.4f,", 100 * score->accuracy,
+               100 * score->top5_accuracy, score->loss);
+    else
+        printf("mean squared error %.4g", score->loss);
+    printf(" on %" PRId64 " images", score->samples);
     const char *split = pleat_dataset_get_info(e->data)->split;
     printf(strcmp(split, "train") == 0 ? "\n" : " of the %s split\n", split);
+    if (score->classes == 0)
+        return;
     print_classes(e);
     print_confusion(e);
     if (e->worst.count > 0)

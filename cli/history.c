@@ -146,8 +146,10 @@ pleat_status history_add(history *h, const pleat_progress *p, const pleat_evalua
         TRY(open_log(h, error));
     fprintf(h->log, "%" PRId64 ",%" PRId64 ",%.6g,%.6g,%.3f", p->step, p->epoch, row.loss,
             p->learning_rate, row.seconds);
-    if (score)
+    if (score && score->classes > 0)
         fprintf(h->log, ",%.6g,%.6g\n", score->loss, score->accuracy);
+    else if (score)
+        fprintf(h->log, ",%.6g,\n", score->loss);
     else
         fputs(",,\n", h->log);
     return fflush(h->log) == 0 || has_lost_its_reader(h->log) ? PLEAT_OK : cannot_write(h, error);

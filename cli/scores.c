@@ -56,7 +56,7 @@ pleat_status worst_mistakes(const pleat_evaluation *score, int64_t most, mistake
     *worst = (mistake_list){.items = calloc((size_t)score->samples, sizeof *worst->items)};
     if (!worst->items)
         return OUT_OF_MEMORY(error, "the list of mistakes");
-    for (int64_t i = 0; i < score->samples; i++)
+    for (int64_t i = 0; score->classes > 0 && i < score->samples; i++)
         if (score->predictions[i] != score->labels[i])
             worst->items[worst->count++] = (mistake){i, score->losses[i]};
     qsort(worst->items, (size_t)worst->count, sizeof *worst->items, by_falling_loss);

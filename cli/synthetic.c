@@ -37,50 +37,91 @@ static pleat_status train_on(const pleat_images *images, pleat_context *context,
 }
 
 /* Each input is noise, and each output has an array of its own, all in one allocation. */
-static pleat_status lay_out_batch(const pleat_model_info *info, int64_t batch, pleat_tensor *inputs,
-                                  float **outputs, float **memory, pleat_error *error)
+typedef struct {
+    pleat_tensor *inputs;
+    float **outputs, *memory;
+} noise_batch;
+
+static pleat_tensor batch_of(const pleat_model_end *end, int64_t batch, float *values)
+{
+    /* With no batch, one sample gets an axis of size 1, which a model overlooks. */
+    const int64_t added = !end->has_batch && end->rank < PLEAT_MAX_RANK;
+    pleat_tensor tensor = {.rank = end->rank + added, .shape = {1}, .values = values};
+    memcpy(tensor.shape + added, end->shape, (size_t)end->rank * sizeof *end->shape);
+    tensor.shape[0] = end->has_batch ? batch : tensor.shape[0];
+    return tensor;
+}
+
+static pleat_status lay_out_batch(const pleat_model_info *info, int64_t batch, noise_batch *noise,
+                                  pleat_error *error)
 {
     int64_t values = 0, bytes;
     for (int64_t i = 0; i < info->input_count + info->output_count; i++)
         values += i < info->input_count ? info->inputs[i].values
                                         : info->outputs[i - info->input_count].values;
-    if (!inputs || !outputs || __builtin_mul_overflow(batch, 4 * values, &bytes) ||
-        !(*memory = pleat_alloc(bytes)))
+    noise->inputs = calloc((size_t)info->input_count, sizeof *noise->inputs);
+    noise->outputs = calloc((size_t)info->output_count, sizeof *noise->outputs);
+    if (!noise->inputs || !noise->outputs || __builtin_mul_overflow(batch, 4 * values, &bytes) ||
+        !(noise->memory = pleat_alloc(bytes)))
         return OUT_OF_MEMORY(error, "a batch of this size");
-    float *next = *memory;
+    float *next = noise->memory;
     for (int64_t i = 0; i < info->output_count; next += batch * info->outputs[i++].values)
-        outputs[i] = next;
+        noise->outputs[i] = next;
     for (int64_t i = 0; i < info->input_count; next += batch * info->inputs[i++].values) {
-        inputs[i] = (pleat_tensor){.rank = info->inputs[i].rank, .values = next};
-        memcpy(inputs[i].shape, info->inputs[i].shape, sizeof inputs[i].shape);
-        if (info->inputs[i].has_batch)
-            inputs[i].shape[0] = batch;
+        noise->inputs[i] = batch_of(&info->inputs[i], batch, next);
         fill_with_noise(next, batch * info->inputs[i].values);
     }
     return PLEAT_OK;
 }
 
 static pleat_status predict_on_noise(pleat_context *context, const pleat_model *model,
-                                     const pleat_train_options *options, pleat_error *error)
+                                     const pleat_train_options *options, const noise_batch *noise,
+                                     pleat_error *error)
 {
-    const pleat_model_info *info = pleat_model_get_info(model);
-    pleat_tensor *inputs = calloc((size_t)info->input_count, sizeof *inputs);
-    float **outputs = calloc((size_t)info->output_count, sizeof *outputs), *memory = NULL;
-    pleat_predictor *predictor = NULL;
-    pleat_status status = pleat_predictor_create(context, model, options->batch, &predictor, error);
-    if (status == PLEAT_OK)
-        status = lay_out_batch(info, options->batch, inputs, outputs, &memory, error);
+    pleat_predictor *predictor;
+    TRY(pleat_predictor_create(context, model, options->batch, &predictor, error));
+    pleat_status status = PLEAT_OK;
     for (pleat_progress p = {0};
          status == PLEAT_OK && (p.step == 0 || !options->progress(options->user, &p)); p.step++) {
         const double start = now_seconds();
-        status = pleat_predict_tensors(predictor, inputs, outputs, error);
+        status = pleat_predict_tensors(predictor, noise->inputs, noise->outputs, error);
         p.seconds += now_seconds() - start;
         p.layers = pleat_predictor_layers(predictor);
     }
-    pleat_free(memory);
-    free(inputs);
-    free(outputs);
     pleat_predictor_destroy(predictor);
+    return status;
+}
+
+/* A network with no classes is fitted to noise, where its first output would have gone. */
+static pleat_status train_on_noise(pleat_context *context, pleat_model *model,
+                                   const pleat_train_options *options, const noise_batch *noise,
+                                   bool evaluate, pleat_error *error)
+{
+    const pleat_model_info *info = pleat_model_get_info(model);
+    int32_t *labels = pleat_alloc(4 * options->batch);
+    if (!labels)
+        return OUT_OF_MEMORY(error, "a batch of this size");
+    for (int64_t i = 0; i < options->batch && info->classes > 0; i++)
+        labels[i] = (int32_t)(i % info->classes);
+    const pleat_tensor targets = batch_of(info->outputs, options->batch, noise->outputs[0]);
+    fill_with_noise(targets.values, options->batch * info->outputs->values);
+    const pleat_images images = {sizeof images,
+                                 options->batch,
+                                 info->input[0],
+                                 info->input[1],
+                                 info->input[2],
+                                 .type = PLEAT_PIXEL_F32,
+                                 .pixels = noise->inputs->values,
+                                 .labels = info->classes > 0 ? labels : NULL,
+                                 .class_names = info->class_names,
+                                 .classes = info->classes,
+                                 .pixel_divisor = 1,
+                                 .d = info->input_depth,
+                                 .targets = info->classes > 0 ? NULL : &targets,
+                                 .other_inputs = noise->inputs + 1,
+                                 .other_input_count = info->input_count - 1};
+    const pleat_status status = train_on(&images, context, model, options, evaluate, error);
+    pleat_free(labels);
     return status;
 }
 
@@ -88,40 +129,14 @@ static pleat_status generate_and_run(const arguments *args, pleat_context *conte
                                      pleat_model *model, const pleat_train_options *options,
                                      bool evaluate, pleat_error *error)
 {
-    const pleat_model_info *info = pleat_model_get_info(model);
-    if (args->inference)
-        return predict_on_noise(context, model, options, error);
-    if (info->classes == 0)
-        return FAILURE(
-            error, PLEAT_ERROR_DATA,
-            "this network's output is a feature map, so it cannot be trained on classes");
-    int64_t bytes;
-    if (__builtin_mul_overflow(options->batch, 4 * info->inputs->values, &bytes))
-        return OUT_OF_MEMORY(error, "a batch of this size");
-    float *pixels = pleat_alloc(bytes);
-    int32_t *labels = pleat_alloc(4 * options->batch);
-    pleat_status status =
-        pixels && labels ? PLEAT_OK : OUT_OF_MEMORY(error, "a batch of this size");
-    if (status == PLEAT_OK) {
-        fill_with_noise(pixels, bytes / 4);
-        for (int64_t i = 0; i < options->batch; i++)
-            labels[i] = (int32_t)(i % info->classes);
-        const pleat_images images = {sizeof images,
-                                     options->batch,
-                                     info->input[0],
-                                     info->input[1],
-                                     info->input[2],
-                                     .type = PLEAT_PIXEL_F32,
-                                     .pixels = pixels,
-                                     .labels = labels,
-                                     .class_names = info->class_names,
-                                     .classes = info->classes,
-                                     .pixel_divisor = 1,
-                                     .d = info->input_depth};
-        status = train_on(&images, context, model, options, evaluate, error);
-    }
-    pleat_free(pixels);
-    pleat_free(labels);
+    noise_batch noise = {0};
+    pleat_status status = lay_out_batch(pleat_model_get_info(model), options->batch, &noise, error);
+    if (status == PLEAT_OK)
+        status = args->inference ? predict_on_noise(context, model, options, &noise, error)
+                                 : train_on_noise(context, model, options, &noise, evaluate, error);
+    pleat_free(noise.memory);
+    free(noise.inputs);
+    free(noise.outputs);
     return status;
 }
 

@@ -214,7 +214,7 @@ static void point_out_one_class(const training_run *t)
 {
     const pleat_evaluation *score = t->score;
     bool classes_differ = false;
-    for (int64_t i = 1; i < score->samples; i++) {
+    for (int64_t i = 1; score->classes > 0 && i < score->samples; i++) {
         if (score->predictions[i] != score->predictions[0])
             return;
         classes_differ |= score->labels[i] != score->labels[0];
@@ -250,6 +250,9 @@ static pleat_status report(const training_run *t, pleat_error *error)
             error);
     if (t->is_unscored)
         printf("no score, after %" PRId64 " steps", t->info->step);
+    else if (t->score->classes == 0)
+        printf("mean squared error %.4g on %" PRId64 " %s images, after %" PRId64 " steps",
+               t->score->loss, t->score->samples, split, t->info->step);
     else
         printf("accuracy %.2f%% on %" PRId64 " %s images, after %" PRId64 " steps",
                100 * t->score->accuracy, t->score->samples, split, t->info->step);

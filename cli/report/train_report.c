@@ -42,7 +42,8 @@ static void write_curves(FILE *out, const history *h)
         curve_of(h, offsetof(history_row, held_out_loss), 1, "held-out", &curves[1]),
         curve_of(h, offsetof(history_row, held_out_accuracy), 100, "held-out", &curves[2])};
     html_chart(out, &(chart){"Loss", "step", lines, 2, false});
-    html_chart(out, &(chart){"Accuracy, %", "step", lines + 2, 1, false});
+    if (lines[2].count > 0)
+        html_chart(out, &(chart){"Accuracy, %", "step", lines + 2, 1, false});
 }
 
 /* The classes with the most mistakes, in their own order. */
@@ -131,14 +132,18 @@ pleat_status write_training_report(const arguments *args, const history *h,
         free(worst.items);
         return status;
     }
+    if (score->classes > 0)
+        fprintf(page.out, "<p><b>%.2f%%</b> accuracy (top-5 %.2f%%, loss %.4f)",
+                100 * score->accuracy, 100 * score->top5_accuracy, score->loss);
+    else
+        fprintf(page.out, "<p>A mean squared error of <b>%.4g</b>", score->loss);
     fprintf(page.out,
-            "<p><b>%.2f%%</b> accuracy (top-5 %.2f%%, loss %.4f) on %" PRId64
-            " held-out images, after %" PRId64 " steps. The model has %" PRId64
+            " on %" PRId64 " held-out images, after %" PRId64 " steps. The model has %" PRId64
             " parameters and %" PRId64 " classes.</p>\n",
-            100 * score->accuracy, 100 * score->top5_accuracy, score->loss, score->samples,
-            info->step, info->parameters, info->labels);
+            score->samples, info->step, info->parameters, score->classes);
     write_curves(page.out, h);
-    write_confusion(page.out, score, info->label_names);
+    if (score->classes > 0)
+        write_confusion(page.out, score, info->label_names);
     write_mistakes(page.out, score, held_out, info->label_names, worst);
     free(worst.items);
     return html_save(&page, args->report, error);

@@ -120,6 +120,12 @@ typedef struct pleat_images {
     int64_t classes;
     int64_t pixel_divisor; /* as in pleat_dataset_options; the pixels may then be copied */
     int64_t d;             /* the depth of volumes, whose pixels are [n][c][d][h][w]; else 0 */
+    /* In place of labels: for each image, what the network's first output should be. Training then
+     * lowers the mean squared error. May be NULL; copied. */
+    const pleat_tensor *targets;
+    /* For a network with several inputs: those after the first, which go in as they are; copied. */
+    const pleat_tensor *other_inputs;
+    int64_t other_input_count;
 } pleat_images;
 
 PLEAT_API void pleat_images_init(pleat_images *images, size_t size);
@@ -160,7 +166,9 @@ typedef struct pleat_dataset_info {
     const char *const *skipped_messages; /* each "PATH: cause" */
     int64_t left_out; /* training images that pleat_dataset_keep_unseen found and took out */
     const int64_t *former_indices; /* [n] from before it did; NULL if left_out is 0 */
-    const char *split; /* that it is, or was cut from: train, val or test; NULL if it has none */
+    const char *split;   /* that it is, or was cut from: train, val or test; NULL if it has none */
+    int64_t d;           /* the depth of volumes, and otherwise 1 */
+    int64_t has_targets; /* nonzero: in place of a label, each image has an array to fit */
 } pleat_dataset_info;
 
 PLEAT_API const pleat_dataset_info *pleat_dataset_get_info(const pleat_dataset *dataset);

@@ -108,11 +108,12 @@ typedef struct pleat_confusion_cell {
     int64_t count;
 } pleat_confusion_cell;
 
-/* Later releases may add fields at the end. */
+/* Data with targets have no classes: then the accuracies are NaN, and of the arrays there are only
+ * the losses. Later releases may add fields at the end. */
 typedef struct pleat_evaluation {
     int64_t samples, classes;
     double accuracy, top5_accuracy; /* 0 to 1 */
-    double loss;                    /* mean cross-entropy; binary for sigmoids */
+    double loss;                    /* mean cross-entropy, binary for sigmoids; or squared error */
     int64_t *confusion; /* [true class][predicted class]; NULL above PLEAT_MAX_DENSE_CLASSES */
     /* For each sample: */
     int32_t *labels, *predictions; /* indices into the model's label_names */

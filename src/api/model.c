@@ -163,7 +163,7 @@ const pleat_model_info *pleat_model_get_info(const pleat_model *model)
 
 void pleat_model_probabilities(const pleat_model *model, const float *logits, double *probabilities)
 {
-    task_of(model)->decode(model, logits, probabilities);
+    task_of(model, NULL)->decode(model, logits, probabilities);
 }
 
 static bool takes_names(const pleat_model *model, int64_t count)
@@ -220,7 +220,7 @@ pleat_status pleat_model_check_data(const pleat_model *model, const pleat_datase
 {
     REQUIRE(model);
     REQUIRE(data);
-    if (!data->labels)
+    if (!dataset_has_answers(data))
         return check_images_fit(model, data, error);
     bound_task t;
     const pleat_status status = task_bind(model, data, &t, error);

@@ -3,10 +3,21 @@
 #include "base/memory.h"
 #include "data/sources/content_hash.h"
 
+int64_t companion_floats(const pleat_tensor *companion)
+{
+    int64_t floats = 1;
+    for (int64_t axis = 1; axis < companion->rank; axis++)
+        floats *= companion->shape[axis];
+    return floats;
+}
+
 void dataset_clear(pleat_dataset *data)
 {
     source_clear(&data->images);
     free(data->labels);
+    for (int i = 0; i < data->companion_count; i++)
+        free(data->companions[i].values);
+    free(data->companions);
     free(data->path);
     free(data->former_indices);
     names_free(&data->classes);
@@ -32,6 +43,8 @@ void dataset_describe(pleat_dataset *data)
         .left_out = data->left_out,
         .former_indices = data->former_indices,
         .split = data->split,
+        .d = max64(data->images.shape.d, 1),
+        .has_targets = dataset_has_targets(data),
     };
 }
 
@@ -41,6 +54,10 @@ void dataset_identify(pleat_dataset *data, size_t root_length)
                         ->hash(&data->images, (uint64_t)data->images.count, root_length);
     if (data->labels)
         hash = hash_content(hash, data->labels, (size_t)data->images.count * sizeof *data->labels);
+    for (int i = !dataset_has_targets(data); i < data->companion_count; i++)
+        hash = hash_content(
+            hash, data->companions[i].values,
+            (size_t)float_bytes(data->images.count * companion_floats(&data->companions[i])));
     data->source_id = hash;
 }
 
@@ -56,5 +73,10 @@ pleat_status dataset_filter(pleat_dataset *data, const bool *keep, pleat_error *
     TRY(source_select(&data->images, keep, &data->images, error));
     if (data->labels)
         copy_marked(data->labels, keep, before, sizeof *data->labels, data->labels);
+    for (int i = !dataset_has_targets(data); i < data->companion_count; i++) {
+        pleat_tensor *c = &data->companions[i];
+        copy_marked(c->values, keep, before, float_bytes(companion_floats(c)), c->values);
+        c->shape[0] = data->images.count;
+    }
     return PLEAT_OK;
 }

@@ -10,6 +10,9 @@ struct pleat_dataset {
     data_source images;
     int32_t *labels; /* indices into `classes`; NULL if there are none */
     name_list classes;
+    /* See companions.h: the targets, whose values are NULL if there are none, then other inputs. */
+    pleat_tensor *companions;
+    int companion_count;
     /* How it was opened, so that another part can be; `path` is NULL for images in memory. */
     char *path;
     pleat_dataset_options options;
@@ -25,6 +28,20 @@ struct pleat_dataset {
     pleat_dataset_info info;
 };
 
+static inline bool dataset_has_targets(const pleat_dataset *data)
+{
+    return data->companion_count > 0 && data->companions->values;
+}
+
+/* Whether there is anything to learn from it. */
+static inline bool dataset_has_answers(const pleat_dataset *data)
+{
+    return data->labels || dataset_has_targets(data);
+}
+
+/* Of one image. */
+int64_t companion_floats(const pleat_tensor *companion);
+
 /* from_memory.c. Fills a data set that starts as {0}. Call dataset_clear even on failure. */
 pleat_status dataset_from_memory(const pleat_images *images, pleat_dataset *data,
                                  pleat_error *error);
@@ -39,5 +56,5 @@ void dataset_identify(pleat_dataset *data, size_t root_length);
 /* Takes room for a label for each image, all 0. */
 pleat_status dataset_alloc_labels(pleat_dataset *data, pleat_error *error);
 
-/* Keeps the images that `keep` marks, and their labels. The classes all stay. */
+/* Keeps the images that `keep` marks, and their labels and companions. The classes all stay. */
 pleat_status dataset_filter(pleat_dataset *data, const bool *keep, pleat_error *error);

@@ -3,6 +3,7 @@
 
 #include "base/memory.h"
 #include "data/classes.h"
+#include "data/companions.h"
 #include "data/pixel_scale.h"
 #include "formats/class_name.h"
 #include "formats/directory.h"
@@ -35,6 +36,21 @@ static pleat_status name_classes(const pleat_images *images, pleat_dataset *data
     return PLEAT_OK;
 }
 
+static pleat_status take_companions(const pleat_images *images, pleat_dataset *data,
+                                    pleat_error *error)
+{
+    if (images->targets && images->labels)
+        return FAIL(error, PLEAT_ERROR_ARGUMENT, "images have labels or targets, not both");
+    if (images->other_input_count < 0 || (images->other_input_count > 0 && !images->other_inputs))
+        return FAIL(error, PLEAT_ERROR_ARGUMENT,
+                    "the other inputs are NULL, or their count negative");
+    if (images->targets || images->other_input_count > 0)
+        TRY(dataset_add_companion(data, images->targets, "the targets", error));
+    for (int64_t i = 0; i < images->other_input_count; i++)
+        TRY(dataset_add_companion(data, &images->other_inputs[i], "another input", error));
+    return PLEAT_OK;
+}
+
 pleat_status dataset_from_memory(const pleat_images *images, pleat_dataset *data,
                                  pleat_error *error)
 {
@@ -60,6 +76,7 @@ pleat_status dataset_from_memory(const pleat_images *images, pleat_dataset *data
         TRY(images->class_names ? name_classes(images, data, error)
                                 : dataset_number_classes(data, error));
     }
+    TRY(take_companions(images, data, error));
     dataset_identify(data, 0);
     return PLEAT_OK;
 }

@@ -35,7 +35,8 @@ static void draw_lots(const pleat_dataset *data, ticket *tickets)
         const char *path = source_sample_path(&data->images, i),
                    *name = path ? path_last(path) : NULL;
         const uint64_t identity = name ? hash_content(0, name, strlen(name)) : (uint64_t)i;
-        tickets[i] = (ticket){i, data->labels[i], rng_stream(0, RNG_HOLD_OUT, identity).state, 0};
+        tickets[i] = (ticket){i, data->labels ? data->labels[i] : 0,
+                              rng_stream(0, RNG_HOLD_OUT, identity).state, 0};
     }
     qsort(tickets, (size_t)data->images.count, sizeof *tickets, by_class_then_lot);
     for (int64_t first = 0, end = 0; first < data->images.count; first = end) {

@@ -65,7 +65,7 @@ static pleat_status check_trainable(const data_location *where, stored_split spl
 {
     if (where->layout->check_trainable)
         TRY(where->layout->check_trainable(data, error));
-    return data->labels ? PLEAT_OK : refuse_missing(where, split, "labels", error);
+    return dataset_has_answers(data) ? PLEAT_OK : refuse_missing(where, split, "labels", error);
 }
 
 static stored_split stored_split_of(const data_location *where, pleat_split part)

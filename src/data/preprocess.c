@@ -2,6 +2,7 @@
 
 #include "base/memory.h"
 #include "data/classes.h"
+#include "data/companions.h"
 #include "data/pixel_scale.h"
 #include "data/render.h"
 #include "data/statistics.h"
@@ -89,20 +90,10 @@ pleat_status preprocessing_fit(const pleat_context *context, const pleat_dataset
     return PLEAT_OK;
 }
 
-static pleat_status check_one_input(const pleat_model *model, pleat_error *error)
-{
-    return model->graph.input_count == 1
-               ? PLEAT_OK
-               : FAIL(error, PLEAT_ERROR_DATA,
-                      "the network has %d inputs, and images fill only one; give 'pleat predict "
-                      "--raw' an array for each",
-                      model->graph.input_count);
-}
-
 pleat_status check_images_fit(const pleat_model *model, const pleat_dataset *data,
                               pleat_error *error)
 {
-    TRY(check_one_input(model, error));
+    TRY(check_companions_fit(model, data, error));
     const preprocessing *p = &model->preprocessing;
     const sample_source source = {
         .data = data, .shape = model->graph.nodes[0].shape, .preprocessing = p};
@@ -113,7 +104,6 @@ pleat_status check_images_fit(const pleat_model *model, const pleat_dataset *dat
 pleat_status match_classes(const pleat_model *model, const pleat_dataset *data, int32_t **class_map,
                            pleat_error *error)
 {
-    TRY(check_one_input(model, error));
     TRY(check_has_loss(model, error));
     name_list known = model->classes;
     /* A single output that names only its own class sets that against the data's other one. */

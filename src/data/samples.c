@@ -30,6 +30,11 @@ pleat_status samples_check(const sample_source *source, pleat_error *error)
             error, PLEAT_ERROR_DATA, "%s: the images are %s, but the model takes %s%s", data->name,
             any_size ? "grey or RGB" : format_shape(have).chars, format_shape(want).chars,
             volumes && !size_fits ? "; volumes are not resized, so give data of that size" : "");
+    if (data->companion_count > 0 && source->augment)
+        return FAIL(error, PLEAT_ERROR_ARGUMENT,
+                    "%s: flips, shifts and crops would not move the targets or other inputs along "
+                    "with the images; pass --augment none",
+                    data->name);
     if (volumes && source->augment)
         return FAIL(error, PLEAT_ERROR_ARGUMENT,
                     "%s: flips, shifts and crops are only for images, and these are volumes of %s; "

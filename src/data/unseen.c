@@ -212,9 +212,9 @@ pleat_status dataset_keep_unseen(const pleat_context *context, pleat_dataset *da
                                  const training_record *record, const pleat_dataset *training,
                                  pleat_error *error)
 {
-    if (!data->labels || (training && !training->labels))
+    if (!dataset_has_answers(data) || (training && !dataset_has_answers(training)))
         return FAIL(error, PLEAT_ERROR_DATA, "%s: there are no labels",
-                    data->labels ? training->name : data->name);
+                    dataset_has_answers(data) ? training->name : data->name);
     /* A new run's data need not be those of the last one. */
     if (data->is_undivided && (!training || record->source == data->source_id))
         TRY(settle_undivided(context, data, record, error));

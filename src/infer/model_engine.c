@@ -1,5 +1,7 @@
 #include "infer/model_engine.h"
 
+#include "base/memory.h"
+#include "data/companions.h"
 #include "task/list.h"
 
 pleat_status engine_create_for(pleat_context *context, const pleat_model *model,
@@ -16,9 +18,15 @@ pleat_status engine_create_for(pleat_context *context, const pleat_model *model,
 static void read_input(const void *user, int input, int64_t sample, float *to)
 {
     const fed_batch *fed = user;
-    const sample_run *run = &fed->samples->run;
-    sample_copy(fed->e->device.cpu.kernels, fed->samples->source, sample_index(run, sample),
-                run->epoch, to);
+    const batch *samples = fed->samples;
+    const int64_t index = sample_index(&samples->run, sample),
+                  floats = shape_values(samples->source->shape);
+    if (input > 0)
+        companion_read(samples->source->data, input, index, fed->e->source, to);
+    else if (samples->images)
+        floats_copy(to, samples->images + sample * floats, floats);
+    else
+        sample_copy(fed->e->device.cpu.kernels, samples->source, index, samples->run.epoch, to);
 }
 
 static void read_target(const void *user, int64_t sample, float *to)
@@ -32,7 +40,9 @@ step_work work_on(const fed_batch *fed)
     const batch *samples = fed->samples;
     const bound_task *t = fed->task;
     return (step_work){.samples = {.count = samples->whole,
-                                   .inputs = samples->images ? &samples->images : NULL,
+                                   .inputs = samples->images && fed->e->source->input_count == 1
+                                                 ? &samples->images
+                                                 : NULL,
                                    .read_input = read_input,
                                    .read_target = read_target,
                                    .user = fed},

@@ -4,23 +4,13 @@
 
 #include "base/memory.h"
 
-/* Axes of size 1 after the batch's may be left out, or added. */
 static bool holds_samples(const pleat_tensor *t, const pleat_model_end *end)
 {
     const int64_t first = end->has_batch;
     if (t->rank < first || t->rank > PLEAT_MAX_RANK || (first && t->shape[0] < 1) ||
         (t->rank == 1 && end->rank > 1 && first))
         return false;
-    for (int64_t theirs = first, ours = first;; theirs++, ours++) {
-        while (theirs < t->rank && t->shape[theirs] == 1)
-            theirs++;
-        while (ours < end->rank && end->shape[ours] == 1)
-            ours++;
-        if (theirs == t->rank || ours == end->rank)
-            return theirs == t->rank && ours == end->rank;
-        if (t->shape[theirs] != end->shape[ours])
-            return false;
-    }
+    return end_takes_sample(end, t->shape + first, t->rank - first);
 }
 
 static pleat_status count_samples(const pleat_model_info *info, const pleat_tensor *inputs,

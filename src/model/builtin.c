@@ -48,7 +48,9 @@ pleat_train_options general_recipe(tensor_shape input)
     return (pleat_train_options){
         .size = sizeof(pleat_train_options),
         .epochs = 10,
-        .batch = shape_pixels(input) > 16384 ? 32 : 128,
+        .batch = shape_pixels(input) <= 16384 ? 128
+                 : input.d > 1                ? 2
+                                              : 32,
         .learning_rate = 0.03,
         .momentum = 0.9,
         .beta2 = 0.999,

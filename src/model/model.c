@@ -182,10 +182,10 @@ pleat_status model_set_classes(pleat_model *model, const name_list *names, pleat
                     output.c, MAX_CLASSES);
     const bool classifies = shape_pixels(output) == 1 && output.c <= MAX_CLASSES;
     if (names->count > 0 && !classifies)
-        return FAIL(
-            error, PLEAT_ERROR_DATA,
-            "the network ends in a feature map of %s, not in classes; add 'dense outputs=classes'",
-            format_shape(output).chars);
+        return FAIL(error, PLEAT_ERROR_DATA,
+                    "the network ends in a feature map of %s, not in classes; add 'dense "
+                    "outputs=classes', or give arrays of that shape as targets",
+                    format_shape(output).chars);
     const int64_t labels = classifies ? labels_of(output.c) : 0;
     if (names->count > labels)
         return FAIL(error, PLEAT_ERROR_DATA,

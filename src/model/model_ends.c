@@ -76,3 +76,17 @@ sizes_text format_end(const pleat_model_end *end)
         text.chars[0] = 'N';
     return text;
 }
+
+bool end_takes_sample(const pleat_model_end *end, const int64_t *sizes, int64_t rank)
+{
+    for (int64_t theirs = 0, ours = end->has_batch;; theirs++, ours++) {
+        while (theirs < rank && sizes[theirs] == 1)
+            theirs++;
+        while (ours < end->rank && end->shape[ours] == 1)
+            ours++;
+        if (theirs == rank || ours == end->rank)
+            return theirs == rank && ours == end->rank;
+        if (sizes[theirs] != end->shape[ours])
+            return false;
+    }
+}

@@ -82,8 +82,9 @@ static pleat_status create_images(int64_t n, rehearsal *r, pleat_error *error)
     const pleat_model_info *info = &r->model->info;
     const int64_t floats = n * shape_values(r->model->graph.nodes[0].shape);
     if (info->classes == 0)
-        return FAIL(error, PLEAT_ERROR_UNSUPPORTED,
-                    "this network's output is a feature map, so pleat cannot train it");
+        return FAIL(
+            error, PLEAT_ERROR_UNSUPPORTED,
+            "this network's output is a feature map, and only a classifier's step is rehearsed");
     r->pixels = floats <= MAX_ELEMENTS ? floats_alloc(floats) : NULL;
     r->labels = r->pixels ? memory_zeroed(n, sizeof *r->labels) : NULL;
     if (!r->labels)

@@ -296,7 +296,7 @@ pleat_status engine_create(pleat_context *context, const graph *g, float *weight
                            const engine_setup *setup, engine *made, pleat_error *error)
 {
     const comm *world = &context->world;
-    *made = (engine){.setup = *setup, .device = context_device(context)};
+    *made = (engine){.setup = *setup, .source = g, .device = context_device(context)};
     if (setup->split.data == 0)
         made->setup.split = (rank_split){.data = world->size, .filter = 1, .spatial = 1};
     TRY(check_device(context, made, error));

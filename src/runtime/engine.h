@@ -45,6 +45,7 @@ typedef struct {
 
 typedef struct {
     engine_setup setup;
+    const graph *source; /* as the caller gave it */
     compute_device device;
     rank_grid grid;
     shard shard;

@@ -1,5 +1,4 @@
 /* One class for each sample. A target is the model's label, as an int32 in the place of a float. */
-#include <inttypes.h>
 #include <math.h>
 
 #include "base/memory.h"
@@ -16,7 +15,7 @@ static pleat_output_kind output_kind(const pleat_model *model)
     return (pleat_output_kind)model->info.output_kind;
 }
 
-static bool suits(const pleat_model *model)
+static bool suits(const pleat_model *model, const pleat_dataset *data)
 {
     return model->info.classes > 0;
 }
@@ -162,10 +161,7 @@ static pleat_status sum_up(const bound_task *t, const double *records, int64_t c
 {
     for (int64_t i = 0; i < count; i++)
         if (!isfinite(records[i * RECORD_LENGTH + LOSS]))
-            return FAIL(error, PLEAT_ERROR_DIVERGED,
-                        "%s: the network's output for image %" PRId64
-                        " is NaN or infinite; train it with a lower learning rate",
-                        t->data->name, i);
+            return output_is_not_finite(t, i, error);
     TRY(allocate_result(count, t->model->classes.count, made, error));
     pleat_evaluation *result = *made;
     for (int64_t i = 0; i < count; i++) {

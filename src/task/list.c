@@ -2,14 +2,14 @@
 
 #include "data/preprocess.h"
 
-extern const task_row task_classification;
+extern const task_row task_regression, task_classification;
 
-static const task_row *const tasks[] = {&task_classification};
+static const task_row *const tasks[] = {&task_regression, &task_classification};
 
-const task_row *task_of(const pleat_model *model)
+const task_row *task_of(const pleat_model *model, const pleat_dataset *data)
 {
     for (int i = 0; i < COUNT_OF(tasks); i++)
-        if (tasks[i]->suits(model))
+        if (tasks[i]->suits(model, data))
             return tasks[i];
     return &task_classification;
 }
@@ -17,7 +17,7 @@ const task_row *task_of(const pleat_model *model)
 pleat_status task_bind(const pleat_model *model, const pleat_dataset *data, bound_task *made,
                        pleat_error *error)
 {
-    *made = (bound_task){.row = task_of(model), .model = model, .data = data};
+    *made = (bound_task){.row = task_of(model, data), .model = model, .data = data};
     TRY(check_images_fit(model, data, error));
     return made->row->bind(made, error);
 }

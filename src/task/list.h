@@ -3,8 +3,9 @@
 
 #include "task/task.h"
 
-/* The first that suits the model. If none does it is classification, whose `bind` tells why. */
-const task_row *task_of(const pleat_model *model);
+/* The first that suits the model and the data, which may be NULL. If none does it is
+ * classification, whose `bind` tells why. */
+const task_row *task_of(const pleat_model *model, const pleat_dataset *data);
 
 /* Checks that the data's samples and targets fit the model. Both must outlive `made`. Call
  * task_release even on failure. */

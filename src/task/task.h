@@ -57,7 +57,7 @@ typedef struct {
 
 typedef struct task_row {
     const char *name;
-    bool (*suits)(const pleat_model *model);
+    bool (*suits)(const pleat_model *model, const pleat_dataset *data); /* `data` may be NULL */
     /* Refuses a model and data that do not go together, or else sets the rest of *t. */
     pleat_status (*bind)(bound_task *t, pleat_error *error);
     void (*release)(void *state); /* even after a failure; it is not called for NULL */
@@ -76,8 +76,12 @@ typedef struct task_row {
     pleat_status (*sum_up)(const bound_task *t, const double *records, int64_t count,
                            pleat_evaluation **made, pleat_error *error);
 
-    /* From one sample's output to what it means, such as probabilities. */
+    /* From one sample's output to what it means, such as probabilities. Optional for a task that
+     * suits no model without data. */
     void (*decode)(const pleat_model *model, const float *output, double *values);
 
     const collapse_check *collapse; /* optional */
 } task_row;
+
+/* For a row's sum_up. */
+pleat_status output_is_not_finite(const bound_task *t, int64_t sample, pleat_error *error);

@@ -6,6 +6,7 @@
 
 #include "base/memory.h"
 #include "data/classes.h"
+#include "data/companions.h"
 #include "formats/npz.h"
 
 /* Integers are scaled to 0..1 by the range of the narrowest image type that holds them. */
@@ -37,7 +38,7 @@ static pleat_status load_array(const char *archive, const char *name, bool keep_
 static bool has_channels_last(const file_array *array, int64_t order)
 {
     return order != PLEAT_CHANNELS_FIRST &&
-           (array_seems_channels_last(array) || (order == PLEAT_CHANNELS_LAST && array->rank == 4));
+           (array_seems_channels_last(array) || (order == PLEAT_CHANNELS_LAST && array->rank >= 4));
 }
 
 /* Values that are to be scaled or moved must be the data set's own. */
@@ -46,7 +47,7 @@ static pleat_status take_images(file_array *array, pleat_dataset *data, pleat_er
     const char *path = data->name;
     data->images.pixels = array->bytes ? (void *)array->bytes : array->floats;
     data->images.type = array->bytes ? PLEAT_PIXEL_U8 : PLEAT_PIXEL_F32;
-    if (array->rank < 2 || array->rank > 4 || array->count == 0)
+    if (array->rank < 2 || array->rank > 5 || array->count == 0)
         return FAIL(error, PLEAT_ERROR_DATA, "%s: holds %s values, not images%s", path,
                     format_sizes(array->shape, array->rank).chars,
                     array->rank == 1 ? "; is it a file of labels?" : "");
@@ -57,6 +58,10 @@ static pleat_status take_images(file_array *array, pleat_dataset *data, pleat_er
         data->images.shape = image_shape(last[0], last[-2], last[-1]);
     else
         data->images.shape = image_shape(array->rank == 4 ? last[-2] : 1, last[-1], last[0]);
+    if (array->rank == 5) {
+        data->images.shape.c = channels_last ? last[0] : last[-3];
+        data->images.shape.d = channels_last ? last[-3] : last[-2];
+    }
     data->images.count = array->count / shape_values(data->images.shape);
     if (!data->options.pixel_divisor)
         TRY(scale_integers(path, array, error));
@@ -143,10 +148,17 @@ static void unflatten(pleat_dataset *data, int64_t labels)
 static pleat_status take_labels(const char *path, const file_array *array, pleat_dataset *data,
                                 pleat_error *error)
 {
+    if (array->rank > 2 && array->type.kind == ELEMENT_FLOAT && array->count != array->shape[0]) {
+        pleat_tensor targets = {.rank = array->rank, .values = array->floats};
+        memcpy(targets.shape, array->shape, sizeof targets.shape);
+        return dataset_add_companion(data, &targets, path, error);
+    }
     const bool one_hot = array->rank == 2 && array->shape[1] > 1;
     if (array->rank == 0 || (!one_hot && array->count != array->shape[0]))
-        return FAIL(error, PLEAT_ERROR_DATA, "%s: holds %s values, not one label for each image",
-                    path, format_sizes(array->shape, array->rank).chars);
+        return FAIL(error, PLEAT_ERROR_DATA, "%s: holds %s values, not one label for each image%s",
+                    path, format_sizes(array->shape, array->rank).chars,
+                    array->rank > 2 ? "; to fit a network's output to them, save them as floats"
+                                    : "");
     unflatten(data, array->shape[0]);
     if (array->shape[0] != data->images.count)
         return FAIL(error, PLEAT_ERROR_DATA,

@@ -1,0 +1,111 @@
+"""Well-known networks from both of PyTorch's exporters: their outputs against ONNX Runtime, before
+and after pleat exports them, and their gradients against PyTorch."""
+
+import numpy as np
+import onnx
+import onnxruntime
+import pytest
+import torch
+import zoo
+from safetensors.numpy import load_file
+from test_onnx import pleat_logits, relative_error
+from torch import nn
+from torch.nn import functional
+
+pytestmark = pytest.mark.filterwarnings("ignore")
+BATCH = 4
+# Smaller inputs than the zoo's own, so that gradients in fp64 take seconds.
+SHAPES = {"lraspp": (3, 72, 104), "deeplabv3": (3, 41, 41), "espcn": (1, 36, 50)}
+SHAPES |= {"nnunet2d": (1, 48, 64), "nnunet3d": (1, 16, 32, 32), "monai_unet3d": (1, 16, 24, 16)}
+
+
+def build(name):
+    net, x = zoo.build(name, SHAPES.get(name, (3, 96, 96)))
+    return net, torch.randn(BATCH, *x.shape[1:])
+
+
+def runtime_output(path, x):
+    session = onnxruntime.InferenceSession(path, providers=["CPUExecutionProvider"])
+    return session.run(None, {session.get_inputs()[0].name: x})[0]
+
+
+@pytest.mark.parametrize("dynamo", [False, True])
+@pytest.mark.parametrize("name", zoo.ZOO)
+def test_outputs_and_round_trips(pleat, name, dynamo):
+    net, x = build(name)
+    zoo.export(net, x[:1], "net.onnx", dynamo)
+    expected = runtime_output("net.onnx", x.numpy())
+    assert relative_error(pleat_logits(pleat, "net.onnx", x.numpy()), expected) < 1e-4
+
+    pleat("export", "net.onnx", "--out=saved.safetensors")
+    pleat("export", "saved.safetensors", "--out=again.onnx")
+    onnx.checker.check_model("again.onnx", full_check=True)
+    assert relative_error(runtime_output("again.onnx", x.numpy()), expected) < 1e-4
+    assert relative_error(pleat_logits(pleat, "again.onnx", x.numpy()), expected) < 1e-4
+
+
+def gradients_by_weight(checkpoint):
+    """With no decay, SGD's first velocity is the gradient. Exporters rename, reshape and transpose
+    tensors, so each is known by its sorted values, and its gradient is put in that order."""
+    tensors = load_file(checkpoint)
+    found = {}
+    for key, weight in tensors.items():
+        if (gradient := tensors.get(f"optimizer.momentum_buffer.{key}")) is not None:
+            found[np.sort(weight, None).tobytes()] = in_order_of(weight, gradient)
+    return found
+
+
+def in_order_of(weight, gradient):
+    """Where weights are equal, their gradients are added up."""
+    return np.bincount(np.unique(weight.ravel(), return_inverse=True)[1], gradient.ravel())
+
+
+def check_gradients(pleat, model, net, x, *flags):
+    """One step of classification, or of regression for a feature map."""
+    with torch.no_grad():
+        shape = net.eval()(x).shape
+    labels = torch.arange(BATCH)
+    y = torch.randn(shape) if len(shape) > 2 else functional.one_hot(labels, shape[1])
+    for split in ("train", "test"):
+        np.save(f"x_{split}", x)
+        np.save(f"y_{split}", y)
+    recipe = ["--steps=1", "--optimizer=sgd", "--lr=0", "--weight-decay=0", "--augment=none"]
+    fixed = ["--data=.", "--standardize=none", "--layout=nchw", "--all-images", "--out=end"]
+    result = pleat("train", model, *flags, *recipe, *fixed, f"--batch={BATCH}")
+    ours = gradients_by_weight("end")
+
+    for layer in net.modules():
+        if isinstance(layer, nn.Dropout):
+            layer.p = 0
+    output = net.double().train()(x.double())
+    loss_of = functional.mse_loss if len(shape) > 2 else functional.cross_entropy
+    loss = loss_of(output, y.double())
+    loss.backward()
+    assert result["loss"] == pytest.approx(loss.item(), rel=1e-4)
+    learnt = {key: p for key, p in net.named_parameters() if p.grad is not None}
+    whole = torch.cat([p.grad.flatten() for p in learnt.values()]).norm().item()
+    worst = 0
+    for key, p in learnt.items():
+        weight = p.detach().float().numpy()
+        assert np.sort(weight, None).tobytes() in ours, f"{key} does not learn"
+        expected = in_order_of(weight, p.grad.numpy())
+        miss = np.linalg.norm(ours[np.sort(weight, None).tobytes()] - expected)
+        worst = max(worst, miss / (np.linalg.norm(expected) + 1e-3 * whole))
+    print("WORST", model, worst)
+    assert worst < 3e-2
+
+
+def make_distinct(net):
+    with torch.no_grad():
+        for p in net.parameters():
+            p += 0.01 * p.abs().mean() * torch.randn_like(p)
+
+
+@pytest.mark.parametrize("dynamo", [False, True])
+@pytest.mark.parametrize("name", zoo.ZOO)
+def test_gradients(pleat, name, dynamo):
+    net, x = build(name)
+    make_distinct(net)
+    keep_norms = {"optimize": False} if dynamo else {"do_constant_folding": False}
+    zoo.export(net, x[:1], "net.onnx", dynamo, **keep_norms)
+    check_gradients(pleat, "net.onnx", net, x)
