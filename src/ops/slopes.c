@@ -169,9 +169,10 @@ static pleat_status import_prelu(importer *im, pleat_error *error)
 /* The weight is stored as PyTorch has it, and becomes Cx1x1 for an image. */
 static void write_prelu(layer_writer *l, const char *op_type)
 {
-    if (l->rank == 4 && slope_count(l->n) > 1) {
+    if (l->rank > 2 && slope_count(l->n) > 1) {
         const char *inputs[] = {
-            l->operands[1], write_integers(l->w, part_name(l, "axes"), (const int64_t[]){1, 2}, 2)};
+            l->operands[1],
+            write_integers(l->w, part_name(l, "axes"), (const int64_t[]){1, 2, 3}, l->rank - 2)};
         l->operands[1] = write_part(l, "Unsqueeze", "slope", inputs, 2);
     }
     write_main(l, op_type);

@@ -12,6 +12,7 @@
 
 #define SUITE "/usr/share/libonnx-testdata/data"
 
+static pleat_context *context;
 static const char *chosen; /* a pattern of names, or NULL */
 
 /* NULL if the file is missing, or holds something other than a tensor. */
@@ -28,15 +29,17 @@ static Onnx__Tensor *read_tensor(const char *folder, const char *role, size_t in
     return tensor;
 }
 
-static float *read_floats(const char *folder, const char *role, onnx_shape *shape)
+static pleat_tensor read_floats(const char *folder, const char *role, size_t index)
 {
-    Onnx__Tensor *tensor = read_tensor(folder, role, 0);
+    Onnx__Tensor *tensor = read_tensor(folder, role, index);
+    onnx_shape shape;
     assert_non_null(tensor);
-    ASSERT_OK(tensor_check(tensor, "", shape, &last_error));
-    float *values = floats_alloc(shape_count(shape));
-    ASSERT_OK(tensor_floats(tensor, "", false, values, &last_error));
+    ASSERT_OK(tensor_check(tensor, "", &shape, &last_error));
+    pleat_tensor read = {.rank = shape.rank, .values = floats_alloc(shape_count(&shape))};
+    memcpy(read.shape, shape.dims, sizeof read.shape);
+    ASSERT_OK(tensor_floats(tensor, "", false, read.values, &last_error));
     onnx__tensor__free_unpacked(tensor, NULL);
-    return values;
+    return read;
 }
 
 static bool holds_floats(const Onnx__ValueInfo *info)
@@ -53,19 +56,33 @@ static bool is_in_scope(const Onnx__Graph *g)
     return is;
 }
 
-/* Copies the model, with every input after the first turned into an initializer. Returns whether
- * pleat ought to take it. */
-static bool bind_weights(const char *folder, const char *copy)
+/* A test's model, with some inputs turned into initializers. */
+typedef struct {
+    const char *folder;
+    bool feeds_all; /* of its floats, rather than only its first input */
+    bool is_in_scope, lacks_softmax;
+    int float_inputs, fed_count;
+    size_t fed[MAX_INPUTS]; /* the numbers of the inputs that are left */
+} trial;
+
+static void bind_inputs(trial *t, const char *copy)
 {
     char path[PATH_MAX];
     size_t size;
-    snprintf(path, sizeof path, "%s/model.onnx", folder);
+    snprintf(path, sizeof path, "%s/model.onnx", t->folder);
     char *bytes = read_file(path, &size);
     Onnx__Model *file = onnx__model__unpack(NULL, size, (uint8_t *)bytes);
     assert_non_null(file);
     Onnx__Graph *g = file->graph;
     Onnx__Tensor *tensor;
-    for (size_t i = 1; i < g->n_input && (tensor = read_tensor(folder, "input", i)); i++) {
+    t->fed_count = t->float_inputs = 1;
+    for (size_t i = 1; i < g->n_input && (tensor = read_tensor(t->folder, "input", i)); i++) {
+        t->float_inputs += holds_floats(g->input[i]);
+        if (t->feeds_all && holds_floats(g->input[i])) {
+            t->fed[t->fed_count++] = i;
+            onnx__tensor__free_unpacked(tensor, NULL);
+            continue;
+        }
         if (tensor->name != onnx__tensor__name__default_value)
             free(tensor->name);
         tensor->name = strdup(g->input[i]->name);
@@ -76,9 +93,8 @@ static bool bind_weights(const char *folder, const char *copy)
     bytes = malloc(onnx__model__get_packed_size(file));
     write_file(copy, bytes, onnx__model__pack(file, (uint8_t *)bytes));
     free(bytes);
-    const bool in_scope = is_in_scope(g);
+    t->is_in_scope = is_in_scope(g);
     onnx__model__free_unpacked(file, NULL);
-    return in_scope;
 }
 
 /* Softmax and its logarithm keep the differences between logits, so those are compared. */
@@ -93,6 +109,14 @@ static void undo_softmax(float *expected, float *logits, int64_t classes)
     }
 }
 
+static bool lacks_sigmoid(const graph *g)
+{
+    bool lacks = false;
+    for (int i = 0; i < g->count; i++)
+        lacks |= g->nodes[i].is_left_off;
+    return lacks;
+}
+
 static pleat_status compare(const float *actual, const float *expected, int64_t count,
                             pleat_error *error)
 {
@@ -104,43 +128,105 @@ static pleat_status compare(const float *actual, const float *expected, int64_t 
     return PLEAT_OK;
 }
 
-static pleat_status check_output(const char *folder, const pleat_model *model, pleat_error *error)
+static pleat_status check_output(const trial *t, const pleat_model *model, int64_t index, int64_t n,
+                                 float *actual, pleat_error *error)
 {
-    const bool softmax = strstr(notices, "ends in a softmax");
-    const tensor_shape output = graph_output(&model->graph);
-    onnx_shape in, out;
-    float *images = read_floats(folder, "input", &in),
-          *expected = read_floats(folder, "output", &out), *actual = NULL;
-    const int64_t n = shape_count(&in) / shape_values(model->graph.nodes[0].shape);
+    pleat_model_end end = model->info.outputs[index];
+    end.shape[0] = end.has_batch ? n : end.shape[0];
+    const pleat_tensor expected = read_floats(t->folder, "output", (size_t)index);
+    /* A single logit is Nx1, even if the graph squeezes it. */
+    end.rank -= expected.rank == 1 && end.rank == 2 && end.values == 1;
+    const sizes_text ours = format_sizes(end.shape, (int)end.rank),
+                     theirs = format_sizes(expected.shape, (int)expected.rank);
+    const int64_t count = n * end.values;
     pleat_status status = PLEAT_OK;
-    if (shape_count(&out) != n * shape_values(output)) {
-        status = FAIL(error, PLEAT_ERROR_DATA, "the output is %dx%s, not %s", (int)n,
-                      format_shape(output).chars, format_sizes(out.dims, out.rank).chars);
-    } else {
-        actual = run_model(model, images, n);
-        for (int64_t i = 0; softmax && i < shape_count(&out); i += output.c)
-            undo_softmax(expected + i, actual + i, output.c);
-        status = compare(actual, expected, shape_count(&out), error);
+    if (strcmp(ours.chars, theirs.chars) != 0)
+        status =
+            FAIL(error, PLEAT_ERROR_DATA, "the output is %s, not %s", ours.chars, theirs.chars);
+    for (int64_t i = 0; status == PLEAT_OK && t->lacks_softmax && i < count; i += end.values)
+        undo_softmax(expected.values + i, actual + i, end.values);
+    for (int64_t i = 0; index == 0 && lacks_sigmoid(&model->graph) && i < count; i++)
+        actual[i] = 1 / (1 + expf(-actual[i]));
+    if (status == PLEAT_OK)
+        status = compare(actual, expected.values, count, error);
+    free(expected.values);
+    return status;
+}
+
+static pleat_status check_model(const trial *t, const pleat_model *model, pleat_error *error)
+{
+    const pleat_model_info *info = &model->info;
+    pleat_tensor inputs[MAX_INPUTS] = {0};
+    float *outputs[MAX_OUTPUTS] = {0};
+    if (info->input_count != t->fed_count)
+        return FAIL(error, PLEAT_ERROR_DATA, "it takes %d inputs", (int)info->input_count);
+    for (int i = 0; i < t->fed_count; i++)
+        inputs[i] = read_floats(t->folder, "input", t->fed[i]);
+    const int64_t n = info->inputs->has_batch ? inputs->shape[0] : 1;
+    for (int64_t i = 0; i < info->output_count; i++)
+        outputs[i] = floats_alloc(n * info->outputs[i].values);
+    pleat_predictor *predictor;
+    pleat_status status = pleat_predictor_create(context, model, n, &predictor, error);
+    if (status == PLEAT_OK)
+        status = pleat_predict_tensors(predictor, inputs, outputs, error);
+    pleat_predictor_destroy(predictor);
+    for (int64_t i = 0; i < info->output_count; i++) {
+        if (status == PLEAT_OK)
+            status = check_output(t, model, i, n, outputs[i], error);
+        free(outputs[i]);
     }
-    free(images);
-    free(expected);
-    free(actual);
+    for (int i = 0; i < t->fed_count; i++)
+        free(inputs[i].values);
+    return status;
+}
+
+/* As a saved model, which is then exported and opened once more. */
+static pleat_status check_round_trip(const trial *t, const pleat_model *model, pleat_error *error)
+{
+    pleat_model *saved = NULL, *again = NULL;
+    pleat_status status = pleat_model_save(context, model, "saved.safetensors", NULL, error);
+    if (status == PLEAT_OK)
+        status = pleat_model_open(context, "saved.safetensors", NULL, &saved, error);
+    if (status == PLEAT_OK)
+        status = pleat_model_export_onnx(context, saved, "again.onnx", NULL, error);
+    if (status == PLEAT_OK)
+        status = pleat_model_open(context, "again.onnx", NULL, &again, error);
+    if (status == PLEAT_OK)
+        status = check_model(t, again, error);
+    pleat_model_destroy(saved);
+    pleat_model_destroy(again);
+    if (status != PLEAT_OK)
+        error_prefix(error, "after saving and export");
     return status;
 }
 
 typedef enum { MATCHES, OUT_OF_SCOPE, REFUSED, WRONG, VERDICTS } verdict;
 
-static verdict try_model(const char *folder, pleat_error *error)
+static verdict run_trial(trial *t, pleat_error *error)
 {
     pleat_model *model;
-    const bool in_scope = bind_weights(folder, "bound.onnx");
-    const pleat_status status = import_file("bound.onnx", (tensor_shape){0}, &model);
-    *error = last_error;
+    bind_inputs(t, "bound.onnx");
+    notices[0] = '\0';
+    const pleat_status status = pleat_model_open(context, "bound.onnx", NULL, &model, error);
     if (status != PLEAT_OK)
-        return status != PLEAT_ERROR_UNSUPPORTED ? WRONG : in_scope ? REFUSED : OUT_OF_SCOPE;
-    const bool matches = check_output(folder, model, error) == PLEAT_OK;
+        return status != PLEAT_ERROR_UNSUPPORTED ? WRONG : t->is_in_scope ? REFUSED : OUT_OF_SCOPE;
+    t->lacks_softmax = strstr(notices, "ends in a softmax");
+    const bool matches =
+        check_model(t, model, error) == PLEAT_OK && check_round_trip(t, model, error) == PLEAT_OK;
     pleat_model_destroy(model);
     return matches ? MATCHES : WRONG;
+}
+
+/* Weights and settings must be constants, so a model need not take all of its floats as inputs. */
+static verdict try_model(const char *folder, pleat_error *error)
+{
+    trial t = {.folder = folder};
+    const verdict bound = run_trial(&t, error);
+    if (bound != MATCHES || t.float_inputs == 1 ||
+        run_trial(&(trial){.folder = folder, .feeds_all = true}, error) != WRONG)
+        return bound;
+    error_prefix(error, "with all inputs fed");
+    return WRONG;
 }
 
 static void every_model_matches_or_is_out_of_scope(void **state)
@@ -152,6 +238,7 @@ static void every_model_matches_or_is_out_of_scope(void **state)
         skip();
     }
     int counts[VERDICTS] = {0};
+    context = test_context(1, true);
     for (size_t i = 0; i < folders.gl_pathc; i++) {
         const char *name = strrchr(folders.gl_pathv[i], '/') + 1;
         if (chosen && fnmatch(chosen, name, 0) != 0)
@@ -163,6 +250,7 @@ static void every_model_matches_or_is_out_of_scope(void **state)
             print_message("%s: %s %s\n", name, words[v], v == MATCHES ? "" : error.message);
     }
     globfree(&folders);
+    pleat_context_destroy(context);
     print_message("%d match, %d are out of scope, %d refused and %d wrong\n", counts[MATCHES],
                   counts[OUT_OF_SCOPE], counts[REFUSED], counts[WRONG]);
     assert_int_equal(counts[WRONG], 0);

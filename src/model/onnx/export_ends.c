@@ -2,12 +2,17 @@
 
 #include <string.h>
 
-/* As the file declares it. */
-static onnx_shape declared_shape(const pleat_model_end *end)
+/* As the file declares it. The batch is open only if every end has one. */
+static onnx_shape declared_shape(const pleat_model_info *info, const pleat_model_end *end)
 {
     onnx_shape shape = {.rank = (int)end->rank};
     memcpy(shape.dims, end->shape, sizeof shape.dims);
-    if (end->has_batch)
+    bool is_open = true;
+    for (int64_t i = 0; i < info->input_count; i++)
+        is_open = is_open && info->inputs[i].has_batch;
+    for (int64_t i = 0; i < info->output_count; i++)
+        is_open = is_open && info->outputs[i].has_batch;
+    if (is_open)
         shape.dims[0] = -1;
     return shape;
 }
@@ -35,7 +40,7 @@ const char *write_input(writer *w, const pleat_model *model, int index)
     const node *n = &model->graph.nodes[index];
     const graph_end *end = &model->graph.input_ends[index];
     const char *name = n->name;
-    write_graph_input(w, name, declared_shape(&model->info.inputs[index]));
+    write_graph_input(w, name, declared_shape(&model->info, &model->info.inputs[index]));
     onnx_shape own = {.dims = {end->has_no_batch ? 1 : -1}};
     own.rank = 1 + node_sizes(n, end->channels_last, own.dims + 1);
     if (end->is_reshaped || end->has_no_batch) {
@@ -58,7 +63,7 @@ static bool gives_classes(const graph *g)
 
 static onnx_shape output_shape(const pleat_model *model, int index)
 {
-    onnx_shape shape = declared_shape(&model->info.outputs[index]);
+    onnx_shape shape = declared_shape(&model->info, &model->info.outputs[index]);
     shape.rank = gives_classes(&model->graph) ? 2 : shape.rank;
     return shape;
 }
