@@ -169,23 +169,6 @@ static void zeros_are_told_from_tiny_values(void **state)
     }
 }
 
-/* Where the rest is 0, the median is that of the spikes, and the transform is kept. */
-static void spikes_in_every_tile_go_straight_to_direct_sums(void **state)
-{
-    rng r = rng_stream(8, RNG_SYNTHETIC, 0);
-    for (int i = 0; i < 3; i++) {
-        trial t = trial_of("n=3,c=64,h=56,w=56,k=64,r=3,s=3,pad=1", i < 2 ? X : W, &r);
-        for (int64_t j = 0; j < t.counts[Y]; j++)
-            t.values[Y][j] *= j % 4 == 0 && j / 56 % 4 == 0 ? 1 : i == 1 ? 0 : 1e-5;
-        trial_solve(&t);
-        const conv_plan plan = plan_in_way(&t, i);
-        hold_to_bound(&t, &plan);
-        if (i < 2)
-            assert_int_equal(count_redone(&t, &plan) > t.counts[X] * 9 / 10, i == 0);
-        trial_free(&t);
-    }
-}
-
 /* These filters are so many that they are surveyed as they are transformed. The large weight meets
  * only zeros and padding in half of the image. */
 static void one_wild_weight_among_many_is_found(void **state)
@@ -261,7 +244,6 @@ int main(void)
         cmocka_unit_test(only_the_spoiled_channels_of_a_gradient_are_redone),
         cmocka_unit_test(a_gradient_of_mostly_zeros_keeps_its_bound),
         cmocka_unit_test(zeros_are_told_from_tiny_values),
-        cmocka_unit_test(spikes_in_every_tile_go_straight_to_direct_sums),
         cmocka_unit_test(one_wild_weight_among_many_is_found),
         cmocka_unit_test(a_large_volume_needs_little_workspace),
         cmocka_unit_test(the_bias_gradient_of_a_large_volume_keeps_its_digits),

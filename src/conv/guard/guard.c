@@ -114,6 +114,7 @@ static scratch_layout layout_of(const conv_plan *plan)
         max64(work, is_gradient(plan) ? max64(standby_scratch(plan, &plan->careful),
                                               mend_weight_gradient_scratch(plan))
                                       : max64(profile_scratch(plan), redo_doubtful_scratch(plan)));
+    work = max64(work, spikes_scratch(plan));
     scratch_layout l = {.findings = round_up(work, LINE)};
     l.x_survey =
         l.findings + (is_gradient(plan) ? weight_gradient_findings(plan) : profile_floats(task));
@@ -161,14 +162,6 @@ void guard_pack(const conv_plan *plan, const float *w, float *packed, float *scr
     profile_find_blind_spots(plan, w, profile, scratch);
 }
 
-static void run_unguarded(const conv_plan *plan, const conv_call *call, float *scratch)
-{
-    if (plan_has_slabs(plan))
-        nchw_run(plan, call, all_results(&plan->whole, call->n), scratch);
-    else
-        plan->variant.algorithm->run(plan, call, scratch);
-}
-
 static tensor_survey survey_of(const conv_plan *plan, const float *values, int64_t n,
                                tensor_side side, float *memory)
 {
@@ -212,23 +205,31 @@ static double cost_of(const conv_plan *plan)
     return 1.7 * plan->needs.multiplies / geometry_multiplies(&plan->task.geometry);
 }
 
-/* Whether so much would be redone that the transform is not worth running. That happens to spikes
- * in every tile, as in a gradient that has come through strided shortcuts alone. */
-static bool is_hopeless(const fallback *f, correlation_check check, filter_profile *profile)
+/* Spikes in every tile, as in a gradient that has come through strided shortcuts alone, would have
+ * most results redone. Returns whether it has taken a cheaper way to them. */
+static bool run_if_spiky(fallback *f, correlation_check check, filter_profile *profile)
 {
-    const double least_multiplies = 1 << 28;
     const conv_plan *plan = f->plan;
-    if (plan->whole.type != VALUES_FP32 ||
-        geometry_multiplies(&plan->whole.geometry) < least_multiplies ||
-        !source_is_spiky(plan, f->call))
+    if (!may_look_first(&plan->whole) || !source_is_spiky(plan, f->call))
         return false;
-    survey_finish(&plan->cpu, check.survey);
     if (!plan->task.packed_once) {
         profile_filters(plan, f->w, profile, f->scratch);
         profile->blind_terms = 0;
     }
     check.median = low_median(plan, f->call, f->w, true, INFINITY);
-    return isnan(profile->gain) || cost_of(plan) + sampled_redoing(f, &check) > 1;
+    if (isnan(profile->gain)) {
+        redo_all(f);
+        return true;
+    }
+    survey_finish(&plan->cpu, check.survey);
+    const double redoing = sampled_redoing(f, &check), apart = spikes_cost(&check);
+    if (cost_of(plan) + fmin(redoing, apart) > 1)
+        redo_all(f);
+    else if (apart < redoing)
+        run_around_spikes(&check, f->w, f->scratch);
+    else
+        return false;
+    return true;
 }
 
 /* `profile` is yet to be filled in, unless the filters were packed ahead of time. */
@@ -242,10 +243,8 @@ static void run_correlation(fallback *f, filter_profile *profile)
     conv_call call = *f->call;
     *(is_grad_input(task) ? &call.dy_survey : &call.x_survey) = &survey;
     correlation_check check = {plan, f->call, profile, &survey, 0};
-    if (is_hopeless(f, check, profile)) {
-        redo_all(f);
+    if (run_if_spiky(f, check, profile))
         return;
-    }
     run_unguarded(plan, &call, f->scratch);
     survey_finish(&plan->cpu, &survey);
     const double peak = survey_peak(&survey, (range){0, survey.stretches});

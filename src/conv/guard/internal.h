@@ -33,6 +33,20 @@ static inline int64_t standby_scratch(const conv_plan *plan, const conv_standby 
     return standby->variant.algorithm ? scratch_with_slabs(&made) : 0;
 }
 
+static inline void run_unguarded(const conv_plan *plan, const conv_call *call, float *scratch)
+{
+    if (plan_has_slabs(plan))
+        nchw_run(plan, call, all_results(&plan->whole, call->n), scratch);
+    else
+        plan->variant.algorithm->run(plan, call, scratch);
+}
+
+/* Smaller tasks are not searched for spikes before they run. */
+static inline bool may_look_first(const conv_task *task)
+{
+    return task->type == VALUES_FP32 && geometry_multiplies(&task->geometry) >= 1 << 28;
+}
+
 /* For the channels of a pixel, in either layout. */
 static inline void copy_spaced(float *to, int64_t to_step, const float *from, int64_t from_step,
                                int64_t count)
@@ -111,6 +125,9 @@ typedef struct {
 /* The error of a tile whose pixels' squares add up to this on average, over a filter's gain. */
 double relative_error(const conv_plan *plan, double square);
 
+/* Whether the median alone makes that error tolerable. */
+bool is_tame(const correlation_check *check, double square);
+
 enum { LISTED_PIXELS = 375 };
 
 /* The pixels of results that are in doubt in one strip. */
@@ -119,8 +136,6 @@ typedef struct {
     int64_t count;
     int64_t pixels[LISTED_PIXELS]; /* counted through all images; of no use if there are more */
 } strip_verdict;
-
-int64_t image_strips(const conv_plan *plan);
 
 /* Strips are counted through all images. The scratch is for each thread. */
 void judge_strips(const correlation_check *check, range strips, strip_verdict *verdicts,
@@ -161,7 +176,18 @@ int64_t redo_doubtful_scratch(const conv_plan *plan);
 /* What redo_doubtful would cost, as a share of redo_all, from a few strips. */
 double sampled_redoing(const fallback *f, const correlation_check *check);
 
-/* gradient.c. The call must have both surveys, and they must be finished. */
+/* spikes.c. An input gradient whose source has a few pixels that are far larger than the others. */
+
+/* Runs the transform without those pixels, and adds their plain products. Nothing is left in doubt.
+ */
+void run_around_spikes(const correlation_check *check, const float *w, float *scratch);
+int64_t spikes_scratch(const conv_plan *plan);
+
+/* What that adds to the transform's cost, as a share of direct convolution's, from a sample.
+ * Infinite if the task cannot be done so. */
+double spikes_cost(const correlation_check *check);
+
+/* gradient.c and factors.c. The call must have both surveys, and they must be finished. */
 
 /* Finds the channels that are in doubt under a transform with this error, and returns the cost of
  * redoing them, as a share of direct convolution's. `findings` gets them. If `again`, it holds

@@ -3,6 +3,7 @@
 #include "base/memory.h"
 #include "base/random.h"
 #include "conv/guard/internal.h"
+#include "conv/guard/tiles.h"
 
 enum { STRIPS_TOGETHER = 64, MOST_BOXES = 8 };
 

@@ -79,6 +79,21 @@ static inline tap_terms terms_of_tap(const conv_geometry *g, int64_t n, int64_t 
     return terms;
 }
 
+/* The index among them of a pixel of dy, which is counted through all images; -1 if it is none. */
+static inline int64_t term_of_pixel(const conv_geometry *g, const tap_terms *terms, int64_t pixel)
+{
+    int64_t index = 0, step = 1;
+    for (int axis = AXIS_W; axis >= 0; axis--) {
+        const int64_t place = pixel % g->axes[axis].out - terms->outputs[axis].first;
+        if (place < 0 || place >= range_size(terms->outputs[axis]))
+            return -1;
+        index += place * step;
+        step *= range_size(terms->outputs[axis]);
+        pixel /= g->axes[axis].out;
+    }
+    return index + pixel * step;
+}
+
 /* Where the first channel of term `index` is, in X and in DY. */
 static inline void place_term(const conv_task *task, const tap_terms *terms, int64_t index,
                               int64_t at[2])
