@@ -90,21 +90,26 @@ pixel_sizes measure_box(const correlation_check *check, int64_t image,
 double tile_square(const pixel_sizes *sizes, const range box[SPATIAL_AXES],
                    const int64_t spacing[SPATIAL_AXES])
 {
+    const double width = (double)ceil_div(max64(range_size(box[AXIS_W]), 1), spacing[AXIS_W]);
     double peak = 0;
     for (int64_t plane = box[AXIS_D].first; plane < box[AXIS_D].end; plane += spacing[AXIS_D]) {
         for (int64_t row = box[AXIS_H].first; row < box[AXIS_H].end; row += spacing[AXIS_H]) {
             const int64_t line =
                 sizes->origin + plane * sizes->steps[AXIS_D] + row * sizes->steps[AXIS_H];
-            double sum = 0;
+            double sum = 0, largest = 0;
             for (int64_t at = line + box[AXIS_W].first; at < line + box[AXIS_W].end;
-                 at += spacing[AXIS_W])
+                 at += spacing[AXIS_W]) {
                 sum += sizes->squares[at] + (sizes->scaled_sums[at] > 0 ? LEAST_SQUARE : 0);
+                largest = sizes->squares[at] > largest ? sizes->squares[at] : largest;
+            }
             if (isnan(sum))
                 return NAN;
+            /* A transform magnifies some places of a tile more than it does the average one. */
+            sum += 2 * fmax(largest - 2 * sum / width, 0);
             peak = sum > peak ? sum : peak;
         }
     }
-    return peak / (double)ceil_div(max64(range_size(box[AXIS_W]), 1), spacing[AXIS_W]);
+    return peak / width;
 }
 
 double least_size(const correlation_check *check, const pixel_sizes *sizes, const result_window *w,

@@ -17,7 +17,8 @@ pixel_sizes measure_box(const correlation_check *check, int64_t image,
                         const range box[SPATIAL_AXES], float *scratch);
 int64_t measure_box_scratch(const conv_task *task, int64_t pixels);
 
-/* The greatest mean over a row of the tile, as in the survey; 0 only if all its pixels are. */
+/* The greatest mean over a row of the tile, in which a lone large pixel counts for more; 0 only if
+ * all its pixels are. */
 double tile_square(const pixel_sizes *sizes, const range box[SPATIAL_AXES],
                    const int64_t spacing[SPATIAL_AXES]);
 
