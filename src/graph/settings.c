@@ -10,11 +10,16 @@ static int spelt_axes(int axes)
     return axes == SPATIAL_AXES ? SPATIAL_AXES : 2;
 }
 
+static bool is_per_axis(const setting *s)
+{
+    return s->axis_step > 0;
+}
+
 /* Points at the whole numbers of a setting in the order of a description, where pads come first
  * before each axis and then after each. Returns how many there are. */
 static int numbers_of(const setting *s, const node *n, int axes, int64_t *numbers[MOST_NUMBERS])
 {
-    if (s->kind != SETTING_PER_AXIS && s->kind != SETTING_PADS) {
+    if (!is_per_axis(s)) {
         numbers[0] = setting_number(s, n);
         return 1;
     }
@@ -26,12 +31,24 @@ static int numbers_of(const setting *s, const node *n, int axes, int64_t *number
     return count;
 }
 
+/* The same for real numbers. */
+static int reals_of(const setting *s, const node *n, int axes, double *reals[MOST_NUMBERS])
+{
+    int64_t *places[MOST_NUMBERS];
+    const int count = numbers_of(s, n, axes, places);
+    for (int i = 0; i < count; i++)
+        reals[i] = (double *)places[i];
+    return count;
+}
+
 void settings_reset(const setting *list, node *n)
 {
     for (const setting *s = list; s && s->key; s++) {
         int64_t *numbers[MOST_NUMBERS];
+        double *reals[MOST_NUMBERS];
         if (s->kind == SETTING_REAL)
-            *setting_real(s, n) = s->usual;
+            for (int i = reals_of(s, n, SPATIAL_AXES, reals); i-- > 0;)
+                *reals[i] = s->usual;
         else
             for (int i = numbers_of(s, n, SPATIAL_AXES, numbers); i-- > 0;)
                 *numbers[i] = (int64_t)s->usual;
@@ -57,7 +74,7 @@ const setting *setting_of_kind(const setting *list, setting_kind kind)
 /* One number for a signal is for its length alone, and its height keeps the usual value. */
 static bool is_signal_height(const setting *s, int axes, int index)
 {
-    return axes == 1 && (s->kind == SETTING_PER_AXIS || s->kind == SETTING_PADS) && index % 2 == 0;
+    return axes == 1 && is_per_axis(s) && index % 2 == 0;
 }
 
 /* Fewer numbers than the setting has repeat, as in pad=1. */
@@ -74,17 +91,53 @@ static pleat_status parse_numbers(const setting *s, slice value, int axes, node 
     int64_t *numbers[MOST_NUMBERS], given[MOST_NUMBERS];
     const int wanted = numbers_of(s, n, axes, numbers),
               count = slice_to_sizes(value, given, wanted);
+    const bool takes_zero = s->kind == SETTING_PADS || s->may_be_zero;
     bool valid = count == 1 || count == wanted || count == spelt_axes(axes);
     for (int i = 0; i < wanted && valid; i++) {
         if (count == 1 && is_signal_height(s, axes, i))
             continue;
         *numbers[i] = given[i % count];
-        valid = s->kind == SETTING_PADS || *numbers[i] > 0;
+        valid = takes_zero || *numbers[i] > 0;
     }
     return valid ? PLEAT_OK
                  : FAIL(error, PLEAT_ERROR_ARGUMENT, "%s takes a whole number%s%s, not '%.*s'",
-                        s->key, s->kind == SETTING_PADS ? "" : " above 0", longer_forms[wanted],
+                        s->key, takes_zero ? "" : " above 0", longer_forms[wanted],
                         SLICE_ARGS(value));
+}
+
+static pleat_status parse_reals(const setting *s, slice value, int axes, node *n,
+                                pleat_error *error)
+{
+    double *reals[MOST_NUMBERS], given[MOST_NUMBERS];
+    const int wanted = reals_of(s, n, axes, reals);
+    int count = 0;
+    bool valid = true;
+    for (slice rest = value; rest.start && valid; count++)
+        valid = count < wanted && slice_to_real(slice_cut(&rest, "x"), &given[count]);
+    if (!valid || (count != 1 && count != wanted))
+        return FAIL(error, PLEAT_ERROR_ARGUMENT,
+                    "%s takes a number such as 0.1 or 1e-5%s, not '%.*s'", s->key,
+                    wanted > 1 ? ", or one for each axis as in 2x1.5" : "", SLICE_ARGS(value));
+    for (int i = 0; i < wanted; i++)
+        if (count > 1 || !is_signal_height(s, axes, i))
+            *reals[i] = given[i % count];
+    return PLEAT_OK;
+}
+
+static sizes_text format_reals(const setting *s, const node *n, int axes)
+{
+    double *reals[MOST_NUMBERS];
+    const int count = reals_of(s, n, axes, reals);
+    bool alike = true;
+    for (int i = 0; i < count; i++)
+        alike = alike && *reals[i] == (is_signal_height(s, axes, i) ? s->usual : *reals[count - 1]);
+    sizes_text text = {""};
+    for (int i = alike ? count - 1 : 0; i < count; i++) {
+        const size_t length = strlen(text.chars);
+        snprintf(text.chars + length, sizeof text.chars - length, "%s%.40s", length ? "x" : "",
+                 format_real(*reals[i]).chars);
+    }
+    return text;
 }
 
 static pleat_status parse_word(const setting *s, slice value, node *n, pleat_error *error)
@@ -127,11 +180,7 @@ pleat_status setting_parse(const setting *s, slice value, int axes, int64_t clas
                            pleat_error *error)
 {
     if (s->kind == SETTING_REAL)
-        return slice_to_real(value, setting_real(s, n))
-                   ? PLEAT_OK
-                   : FAIL(error, PLEAT_ERROR_ARGUMENT,
-                          "%s takes a number such as 0.1 or 1e-5, not '%.*s'", s->key,
-                          SLICE_ARGS(value));
+        return parse_reals(s, value, axes, n, error);
     if (s->kind == SETTING_WORD || s->kind == SETTING_LIST)
         return (s->kind == SETTING_WORD ? parse_word : parse_list)(s, value, n, error);
     if (s->kind == SETTING_YES_NO) {
@@ -152,19 +201,18 @@ pleat_status setting_parse(const setting *s, slice value, int axes, int64_t clas
 
 bool setting_is_set(const setting *s, const node *n, int axes)
 {
-    if (s->kind == SETTING_REAL)
-        return s->is_required || *setting_real(s, n) != s->usual;
     int64_t *numbers[MOST_NUMBERS];
     bool differs = false;
     for (int i = numbers_of(s, n, axes, numbers); i-- > 0;)
-        differs = differs || *numbers[i] != (int64_t)s->usual;
+        differs |= s->kind == SETTING_REAL ? *(double *)numbers[i] != s->usual
+                                           : *numbers[i] != (int64_t)s->usual;
     return s->is_required || differs;
 }
 
 sizes_text setting_format(const setting *s, const node *n, int axes)
 {
     if (s->kind == SETTING_REAL)
-        return format_real(*setting_real(s, n));
+        return format_reals(s, n, axes);
     if (s->kind == SETTING_WORD)
         return format_word(s, n);
     if (s->kind == SETTING_LIST)
@@ -176,7 +224,7 @@ sizes_text setting_format(const setting *s, const node *n, int axes)
     bool alike = true;
     for (int i = count; i-- > 0;) {
         values[i] = *numbers[i];
-        const int64_t unit = s->kind == SETTING_PER_AXIS;
+        const int64_t unit = s->kind == SETTING_PER_AXIS && !s->may_be_zero;
         alike = alike && values[i] == (is_signal_height(s, axes, i) ? unit : values[count - 1]);
     }
     return alike ? format_sizes(values + count - 1, 1) : format_sizes(values, count);

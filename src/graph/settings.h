@@ -11,7 +11,7 @@ typedef enum {
     SETTING_SIZE,    /* above 0 */
     SETTING_OUTPUTS, /* the channels of the result: a size, or "classes" */
     SETTING_YES_NO,
-    SETTING_REAL,
+    SETTING_REAL,     /* with an axis_step, one for each spatial axis */
     SETTING_NODE,     /* an earlier node, by name */
     SETTING_PER_AXIS, /* a size for each spatial axis */
     SETTING_PADS,     /* 0 or more before and after each spatial axis */
@@ -31,6 +31,7 @@ typedef struct {
     size_t offset; /* in the node */
     double usual;
     bool is_required;
+    bool may_be_zero;  /* though it is a size */
     size_t axis_step;  /* bytes from one axis to the next */
     int version;       /* of the first description format that has it, unless that is the op's */
     const char *words; /* as in "nearest linear cubic" */

@@ -9,6 +9,7 @@
 #include "ops/batchnorm.h"
 #include "ops/dense.h"
 #include "ops/onnx/windows.h"
+#include "tensor/problem.h"
 
 extern const op op_conv;
 
@@ -123,10 +124,6 @@ static void restrict_to(node *n, tensor_region result)
 
 /* ---- Running ---- */
 
-typedef struct {
-    conv_plan plans[3]; /* by pleat_pass */
-} conv_state;
-
 /* Lanes pay only where channels cannot fill the vectors. */
 static bool takes_lanes(const node *n, const tensor_shape *inputs)
 {
@@ -160,7 +157,7 @@ static pleat_status plan_pass(layer *l, const layer_budget *budget, conv_task ta
                               pleat_error *error)
 {
     conv_plan *plan = &((conv_state *)l->state)->plans[pass];
-    task.pass = pass;
+    task.pass = mirrored_pass(pass, task.transposed);
     task.guarded = budget->guarded;
     task.training = l->learns;
     task.relu = pass == PLEAT_FORWARD && layer_rectifies(l);
@@ -180,6 +177,18 @@ static pleat_status plan_pass(layer *l, const layer_budget *budget, conv_task ta
     return names_add(budget->choices, choice, error);
 }
 
+pleat_status plan_conv_passes(layer *l, const layer_budget *budget, conv_task task,
+                              pleat_error *error)
+{
+    if (!(l->state = calloc(1, sizeof(conv_state))))
+        return FAIL_MEMORY(error, sizeof(conv_state), "a layer");
+    TRY(plan_pass(l, budget, task, PLEAT_FORWARD, error));
+    if (l->needs_dx[0])
+        TRY(plan_pass(l, budget, task, PLEAT_GRAD_INPUT, error));
+    l->backward_reads.inputs = l->learns ? INPUT(0) : 0;
+    return l->learns ? plan_pass(l, budget, task, PLEAT_GRAD_WEIGHT, error) : PLEAT_OK;
+}
+
 /* The constants are the bias, then the packed filters. */
 static int64_t bias_floats(const layer *l)
 {
@@ -191,19 +200,13 @@ static pleat_status prepare(layer *l, layer_budget *budget, pleat_error *error)
     conv_task task = {
         .layout = l->layout, .arithmetic = l->arithmetic, .device = l->device, .type = l->type};
     TRY(geometry_of(l->node, l->inputs, l->batch, &task.geometry, error));
-    conv_state *state = l->state = calloc(1, sizeof *state);
-    if (!state)
-        return FAIL_MEMORY(error, sizeof *state, "a layer");
-    TRY(plan_pass(l, budget, task, PLEAT_FORWARD, error));
-    if (l->needs_dx[0])
-        TRY(plan_pass(l, budget, task, PLEAT_GRAD_INPUT, error));
-    l->backward_reads.inputs = l->learns ? INPUT(0) : 0;
+    TRY(plan_conv_passes(l, budget, task, error));
+    const conv_state *state = l->state;
     if (!l->learns) {
         l->constant_floats = bias_floats(l) + conv_packed_floats(&state->plans[PLEAT_FORWARD]);
         l->forward_scratch += l->node->fused.norm ? geometry_w_size(&task.geometry) : 0;
         return PLEAT_OK;
     }
-    TRY(plan_pass(l, budget, task, PLEAT_GRAD_WEIGHT, error));
     const int64_t kept =
         conv_kept_floats(&state->plans[PLEAT_FORWARD], &state->plans[PLEAT_GRAD_WEIGHT]);
     l->saved_floats = kept <= budget->spare_floats ? kept : 0;
@@ -287,19 +290,12 @@ static pleat_status import_conv(importer *im, pleat_error *error)
 {
     const value *x = im->inputs[0], *filters = im->inputs[1];
     const int rank = filters->shape.rank;
-    TRY(require_constant(filters, error));
-    if (rank != 3 && rank != 4)
-        return UNSUPPORTED(error, "only 1-D and 2-D convolutions are supported");
-    const tensor_shape filter = image_of(filters);
     onnx_window w;
-    if (x->shape.rank != rank || shape_count(&filters->shape) == 0)
-        return MALFORMED(error, "filters of %s do not fit an input of %s",
-                         format_value(filters).chars, format_value(x).chars);
-    TRY(read_window(im, 0, filter, &w, error));
-    for (int axis = 0; axis < SPATIAL_AXES; axis++)
-        if (w.axes[axis].taps != filter.size[axis])
-            return MALFORMED(error, "attribute 'kernel_shape' contradicts the filters");
+    TRY(read_filter_window(im, &w, error));
+    TRY(apply_auto_pad(im, &w, error));
     node n = window_layer(&op_conv, x, &w);
+    if (take_in_pad(im, 0, &n))
+        drop_pad(im, x);
     settings_of(&n)->filters = filters->shape.dims[0];
     settings_of(&n)->groups = int_attribute(im, "group", 1);
     settings_of(&n)->bias = im->inputs[2] != NULL;

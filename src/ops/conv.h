@@ -1,4 +1,4 @@
-/* What reports need to know of a convolution. */
+/* What transposed convolutions share with plain ones, and what reports need to know. */
 #pragma once
 
 #include "conv/plan.h"
@@ -9,6 +9,14 @@ static inline int first_filter_axis(const node *n)
 {
     return n->spatial_axes > 0 ? SPATIAL_AXES - n->spatial_axes : AXIS_H;
 }
+
+typedef struct {
+    conv_plan plans[3]; /* by the layer's own pleat_pass */
+} conv_state;
+
+/* Makes the layer's state, with a plan for each pass that it runs, and sets its scratch. */
+pleat_status plan_conv_passes(layer *l, const layer_budget *budget, conv_task task,
+                              pleat_error *error);
 
 /* False unless the node is a convolution that the public problem can describe. */
 bool conv_node_problem(const node *n, tensor_shape input, int64_t batch,

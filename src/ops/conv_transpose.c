@@ -58,7 +58,7 @@ static pleat_status infer(node *n, const tensor_shape *inputs, pleat_error *erro
 static conv_axis mirror_axis(const node *n, int axis, int64_t input_size)
 {
     const axis_window *w = &settings_of(n)->window[axis];
-    return (conv_axis){n->shape.size[axis], input_size, w->taps,
+    return (conv_axis){n->shape.size[axis], input_size,  w->taps,
                        w->stride,           w->dilation, w->pad_before};
 }
 
@@ -96,8 +96,7 @@ static void restrict_to(node *n, tensor_region result)
 
 static conv_geometry mirror_of(const node *n, tensor_shape input, int64_t batch)
 {
-    conv_geometry g = {
-        .n = batch, .c = n->shape.c, .k = input.c, .groups = settings_of(n)->groups};
+    conv_geometry g = {.n = batch, .c = n->shape.c, .k = input.c, .groups = settings_of(n)->groups};
     for (int axis = 0; axis < SPATIAL_AXES; axis++)
         g.axes[axis] = mirror_axis(n, axis, input.size[axis]);
     if (!geometry_has_depth(&g))

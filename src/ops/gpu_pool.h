@@ -1,5 +1,4 @@
-/* The GPU kernels that pools with fixed and with adaptive windows share. Each plane of a volume is
- * an image to them. */
+/* The GPU kernels that pools of windows and of whole channels share. They take images. */
 #pragma once
 
 #include "backend/gpu/gpu.h"
@@ -15,15 +14,15 @@ static inline pool_params gpu_pool_writing(pool_params p, int64_t n, tensor_shap
     return p;
 }
 
-static inline void gpu_average_pool(const layer *l, const layer_call *call, pool_params p)
+static inline void gpu_average_pool(const layer *l, pool_params p, const float *x, float *y)
 {
-    GPU_LAUNCH(l->device.gpu, kernel_in("pool", "average_pool"), grid_of_threads(p.count), p,
-               call->x[0], call->y);
+    GPU_LAUNCH(l->device.gpu, kernel_in("pool", "average_pool"), grid_of_threads(p.count), p, x, y);
 }
 
-/* Of a max pool if the layer has saved where its maxima were, and otherwise of an average. */
-static inline void gpu_pool_backward(const layer *l, const layer_call *call, pool_params p)
+/* Of a max pool if there is an `argmax`, and otherwise of an average. */
+static inline void gpu_pool_backward(const layer *l, pool_params p, const float *dy,
+                                     const float *argmax, float *dx)
 {
-    GPU_LAUNCH(l->device.gpu, kernel_in("pool", "pool_backward"), grid_of_threads(p.count), p,
-               call->dy, call->saved, call->dx[0]);
+    GPU_LAUNCH(l->device.gpu, kernel_in("pool", "pool_backward"), grid_of_threads(p.count), p, dy,
+               argmax, dx);
 }

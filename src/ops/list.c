@@ -3,12 +3,16 @@
 /* X(name) stands for the row op_name, which a file of this folder defines. */
 #define OPS(X)          \
     X(conv)             \
+    X(conv_transpose)   \
     X(dense)            \
     X(batchnorm)        \
     X(maxpool)          \
     X(avgpool)          \
     X(global_avgpool)   \
     X(adaptive_avgpool) \
+    X(resize)           \
+    X(pad)              \
+    X(pad_channels)     \
     X(relu)             \
     X(relu6)            \
     X(leaky_relu)       \

@@ -137,8 +137,8 @@ static pleat_status prepare(layer *l, layer_budget *budget, pleat_error *error)
         error);
 }
 
-static const op_runner of_pixels = {.takes_lanes = takes_lanes, RESAMPLING_RUNNER(prepare)};
-static const op_runner of_channels = {RESAMPLING_RUNNER(prepare)};
+static const op_runner pixel_runner = {.takes_lanes = takes_lanes, RESAMPLING_RUNNER(prepare)};
+static const op_runner channel_runner = {RESAMPLING_RUNNER(prepare)};
 
 /* ---- ONNX ---- */
 
@@ -245,7 +245,7 @@ static void write_pad(layer_writer *l, const char *op_type)
     if (fills(s))
         add_scalar_operand(l, "fill", fill_of(s));
     write_main(l, op_type);
-    write_text(l->w, "mode", modes[s->mode]);
+    write_string(l->w, "mode", modes[s->mode]);
     if (s->mode == PAD_WRAP)
         writer_need_opset_19(l->w);
 }
@@ -264,7 +264,7 @@ const op op_pad = {
     .is_identity = is_identity,
     .split = {.by_pixels = true, .by_channels = true, .input_region = input_region},
     .onnx = &pixels_in_onnx,
-    .run = {[BACKEND_CPU] = &of_pixels, [BACKEND_GPU] = &of_pixels},
+    .run = {[BACKEND_CPU] = &pixel_runner, [BACKEND_GPU] = &pixel_runner},
 };
 
 const op op_pad_channels = {
@@ -275,5 +275,5 @@ const op op_pad_channels = {
     .is_identity = is_identity,
     .split = {.by_pixels = true},
     .onnx = &channels_in_onnx,
-    .run = {[BACKEND_CPU] = &of_channels, [BACKEND_GPU] = &of_channels},
+    .run = {[BACKEND_CPU] = &channel_runner, [BACKEND_GPU] = &channel_runner},
 };

@@ -29,6 +29,6 @@ void load_resampling(const layer *l, const layer_call *call);
 void resample_forward(const layer *l, const layer_call *call);
 void resample_backward(const layer *l, const layer_call *call);
 
-#define RESAMPLING_RUNNER(prepare_function)                                               \
+#define RESAMPLING_RUNNER(prepare_function)                                                      \
     .choose_type = keeps_its_input_type, .prepare = (prepare_function), .load = load_resampling, \
     .forward = resample_forward, .backward = resample_backward

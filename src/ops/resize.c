@@ -78,7 +78,8 @@ static pleat_status infer(node *n, const tensor_shape *inputs, pleat_error *erro
                         "a crop goes with a size, and with coordinates=tf_crop_and_resize");
         if (!(size >= 1 && size <= MAX_DIMENSION))
             return FAIL(error, PLEAT_ERROR_ARGUMENT,
-                        "it gives an axis %g pixels; the scale must leave from 1 to 2^31 - 1", size);
+                        "it gives an axis %g pixels; the scale must leave from 1 to 2^31 - 1",
+                        size);
         n->shape.size[axis] = (int64_t)size;
     }
     return PLEAT_OK;
@@ -114,7 +115,8 @@ static double place_of(const resize_settings *s, int axis, double result)
     case TF_HALF_PIXEL:
         return centre;
     case CROP_AND_RESIZE:
-        return s->crop_start[axis] * (in - 1) + (out > 1 ? result * extent / (out - 1) : extent / 2);
+        return s->crop_start[axis] * (in - 1) +
+               (out > 1 ? result * extent / (out - 1) : extent / 2);
     default:
         return centre - 0.5;
     }
@@ -140,7 +142,9 @@ static double weight_at(const resize_settings *s, double distance)
     const double x = fabs(distance), a = s->cubic_a;
     if (s->mode == RESIZE_LINEAR)
         return fmax(1 - x, 0);
-    return x < 1 ? 1 + x * x * ((a + 2) * x - (a + 3)) : x < 2 ? a * (x - 1) * (x - 2) * (x - 2) : 0;
+    return x < 1   ? 1 + x * x * ((a + 2) * x - (a + 3))
+           : x < 2 ? a * (x - 1) * (x - 2) * (x - 2)
+                   : 0;
 }
 
 static void list_taps(const node *n, int axis, int64_t size, int64_t result, tap_list *taps)

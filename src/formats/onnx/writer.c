@@ -203,3 +203,36 @@ const char *write_constant(writer *w, const char *name, onnx_shape shape, const 
     write_attribute(w, "value", ATTRIBUTE_TENSOR, content);
     return name;
 }
+
+void writer_need_opset_19(writer *w)
+{
+    if (w->memory.failed)
+        return;
+    w->model.opset_import[0]->version = 19;
+    w->model.ir_version = 9;
+}
+
+/* From opset 18, reductions take their axes as an input. */
+static void move_axes_to_input(writer *w, Onnx__Node *reduction)
+{
+    for (size_t i = 0; i < reduction->n_attribute; i++) {
+        const Onnx__Attribute *axes = reduction->attribute[i];
+        if (strcmp(axes->name, "axes") != 0)
+            continue;
+        const char *inputs[] = {reduction->input[0],
+                                write_integers(w, writer_text(w, "%s#axes", reduction->output[0]),
+                                               axes->ints, (int)axes->n_ints)};
+        reduction->input = pool_copy(&w->memory, inputs, 2, sizeof *inputs);
+        reduction->n_input = 2;
+        reduction->attribute[i] = reduction->attribute[--reduction->n_attribute];
+        return;
+    }
+}
+
+void writer_finish(writer *w)
+{
+    for (size_t i = 0; i < w->graph.n_node && !w->memory.failed; i++)
+        if (w->model.opset_import[0]->version >= 18 &&
+            strncmp(w->graph.node[i]->op_type, "Reduce", strlen("Reduce")) == 0)
+            move_axes_to_input(w, w->graph.node[i]);
+}

@@ -14,6 +14,11 @@ typedef struct {
 /* The writer must not move afterwards. Texts and values are not copied, and must outlive it. */
 void writer_start(writer *w, int64_t ir_version, int64_t opset);
 
+/* Declares the newer opset, for a node that needs it. Nodes are written as opset 17 has them, and
+ * writer_finish respells those that differ. */
+void writer_need_opset_19(writer *w);
+void writer_finish(writer *w);
+
 /* A text that lives as long as the writer. */
 PRINTF_LIKE(2) const char *writer_text(writer *w, const char *format, ...);
 

@@ -126,6 +126,7 @@ pleat_status onnx_save(const pleat_model *model, const char *path, bool with_sca
     write_metadata(&w, KEY_PREPROCESSING, steps);
     write_metadata(&w, KEY_TRAINED_ON, record);
     pleat_status status = write_graph(&w, model, with_scaling, error);
+    writer_finish(&w);
     if (status == PLEAT_OK && (w.memory.failed || !classes || !steps || !record || manual.failed))
         status = FAIL_MEMORY(error, MIB, "the ONNX graph");
     if (status == PLEAT_OK)

@@ -362,6 +362,7 @@ static pleat_status import_model(importer *im, const Onnx__Model *file, scope *s
     if (metadata_of(file, KEY_FORMAT))
         TRY(check_format_version(metadata_of(file, KEY_FORMAT), error));
     im->is_pleats = metadata_of(file, KEY_PREPROCESSING);
+    im->is_pytorchs = strcmp(file->producer_name, "pytorch") == 0;
     TRY(read_opset(im, file, error));
     if (g->n_sparse_initializer > 0)
         return UNSUPPORTED(error, "sparse weights are not supported");

@@ -14,8 +14,6 @@ pleat_status require_image(const value *v, pleat_error *error)
     switch (v->kind) {
     case VALUE_IMAGE:
         return PLEAT_OK;
-    case VALUE_PADDED:
-        return UNSUPPORTED(error, "Pad is supported only just before a convolution or a pool");
     case VALUE_PROBABILITIES:
         return UNSUPPORTED(error, "Softmax is supported only at the end of the network");
     default:

@@ -31,7 +31,6 @@ typedef enum {
     VALUE_UNKNOWN, /* not computed yet */
     VALUE_CONSTANT,
     VALUE_IMAGE,
-    VALUE_PADDED,       /* an image with a border that the next window has to take over */
     VALUE_PROBABILITIES /* the softmax of an image, which only the graph's output may be */
 } value_kind;
 
@@ -59,8 +58,6 @@ typedef struct {
     tensor_view view; /* one sample's numbers in row-major order, from the layer's CxDxHxW */
     bool was_cast;    /* since its layer */
     bool exclusive;   /* one node reads this value, and nothing else sees the layer's result */
-    int64_t pad_before[SPATIAL_AXES], pad_after[SPATIAL_AXES];
-    double fill;
 } value;
 
 /* Where a layer's parameters come from: tensors, or else arithmetic with constants, which
@@ -77,7 +74,8 @@ typedef struct {
     const char *path;
     int64_t opset;
     bool has_free_size;
-    bool is_pleats;     /* pleat wrote the file */
+    bool is_pleats; /* pleat wrote the file */
+    bool is_pytorchs;
     int64_t batch;      /* as the file has it, or SYMBOLIC_BATCH */
     bool is_one_sample; /* no axis is a batch, so `batch` is 1 */
     bool mixes_samples; /* import failed for want of that */

@@ -221,8 +221,8 @@ static void write_resize(layer_writer *l, const char *op_type)
     write_main(l, op_type);
     for (int i = 0; i < COUNT_OF(worded); i++)
         if (setting_is_set(worded_setting(i), l->n, 0))
-            write_text(l->w, worded[i].attribute,
-                       writer_text(l->w, "%s", setting_format(worded_setting(i), l->n, 0).chars));
+            write_string(l->w, worded[i].attribute,
+                         writer_text(l->w, "%s", setting_format(worded_setting(i), l->n, 0).chars));
     write_int(l->w, "exclude_outside", s->exclude_outside);
     write_float(l->w, "cubic_coeff_a", (float)s->cubic_a);
     write_float(l->w, "extrapolation_value", (float)s->outside);

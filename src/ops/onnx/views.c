@@ -50,8 +50,6 @@ static pleat_status import_cast(importer *im, pleat_error *error)
 static pleat_status view_as(importer *im, onnx_shape shape, pleat_error *error)
 {
     value *x = im->inputs[0];
-    if (x->kind == VALUE_PADDED)
-        return require_image(x, error);
     if (x->kind != VALUE_CONSTANT) {
         const bool holds_batches =
             shape.rank > 0 &&
@@ -177,49 +175,6 @@ static pleat_status import_unsqueeze(importer *im, pleat_error *error)
     return view_as(im, shape, error);
 }
 
-/* Sets pads[0] to the sizes of the border before each axis, and pads[1] to those after. */
-static pleat_status read_pads(importer *im, int rank, int64_t pads[2][MAX_AXES], pleat_error *error)
-{
-    integer_list sizes, axes;
-    TRY(list_setting(im, "pads", 1, &sizes, error));
-    TRY(list_setting(im, NULL, 3, &axes, error));
-    const int count = axes.given ? axes.count : rank;
-    if (sizes.count != 2 * count)
-        return MALFORMED(error, "'pads' should have %d entries", 2 * count);
-    for (int i = 0, axis; i < sizes.count; i++) {
-        TRY(resolve_axis(axes.given ? axes.at[i % count] : i % count, rank, &axis, error));
-        if (sizes.at[i] < 0 || sizes.at[i] > MAX_DIMENSION / 4 || (axis < 2 && sizes.at[i] > 0))
-            return UNSUPPORTED(error, "its 'pads' may only add to height and width");
-        pads[i / count][axis] = sizes.at[i];
-    }
-    return PLEAT_OK;
-}
-
-static pleat_status import_pad(importer *im, pleat_error *error)
-{
-    value *x = im->inputs[0], *padded = &im->result;
-    const int rank = x->shape.rank;
-    int64_t pads[2][MAX_AXES] = {{0}};
-    TRY(require_layer(im, x, error));
-    TRY(read_pads(im, rank, pads, error));
-    *padded = *x;
-    for (int axis = 2; axis < rank; axis++) {
-        const int spatial = SPATIAL_AXES - (rank - axis);
-        padded->pad_before[spatial] = pads[0][axis];
-        padded->pad_after[spatial] = pads[1][axis];
-        padded->shape.dims[axis] += pads[0][axis] + pads[1][axis];
-        padded->kind = pads[0][axis] + pads[1][axis] > 0 ? VALUE_PADDED : padded->kind;
-    }
-    int64_t size;
-    if (!checked_product(padded->shape.dims + 1, rank - 1, &size))
-        return UNSUPPORTED(error, "its 'pads' are too large");
-    const char *mode = text_attribute(im, "mode", "constant");
-    if (padded->kind == VALUE_PADDED && strcmp(mode, "constant") != 0)
-        return UNSUPPORTED(error, "mode '%s' is not supported", mode);
-    padded->fill = 0;
-    return number_setting(im, "value", 2, &padded->fill, error);
-}
-
 #define CAST_ATTRIBUTES "saturate:i round_mode:s "
 
 const onnx_operator view_operators[] = {
@@ -227,7 +182,6 @@ const onnx_operator view_operators[] = {
     {"CastLike", import_cast, 2, 2, .attributes = CAST_ATTRIBUTES},
     {"Flatten", import_flatten, 1, 1, .attributes = "axis:i"},
     {"Identity", import_identity, 1, 1, .attributes = ""},
-    {"Pad", import_pad, 1, 4, .attributes = "mode:s pads:I value:f"},
     {"Reshape", import_reshape, 2, 2, .attributes = "allowzero:i"},
     {"Squeeze", import_squeeze, 1, 2, .attributes = "axes:I"},
     {"Unsqueeze", import_unsqueeze, 1, 2, .attributes = "axes:I"},

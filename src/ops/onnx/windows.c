@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "ops/onnx/order.h"
+#include "ops/pad.h"
 
 /* The attributes that list numbers by axis. Pads list those before each axis, then those after. */
 typedef enum { KERNEL_SHAPE, STRIDES, PADS, DILATIONS, LIST_COUNT } window_list;
@@ -40,14 +41,29 @@ static pleat_status read_list(importer *im, window_list list, onnx_window *w, pl
     return PLEAT_OK;
 }
 
-static pleat_status apply_auto_pad(const char *mode, tensor_shape input, onnx_window *w,
-                                   pleat_error *error)
+pleat_status read_auto_pad(const importer *im, auto_pad *mode, pleat_error *error)
 {
-    const bool upper = strcmp(mode, "SAME_UPPER") == 0, lower = strcmp(mode, "SAME_LOWER") == 0;
-    if (!mode[0] || strcmp(mode, "NOTSET") == 0)
+    static const char *const names[] = {"NOTSET", "VALID", "SAME_UPPER", "SAME_LOWER"};
+    const char *name = text_attribute(im, "auto_pad", "");
+    for (*mode = PADS_AS_GIVEN; *mode < COUNT_OF(names); ++*mode)
+        if (!name[0] || strcmp(name, names[*mode]) == 0)
+            return PLEAT_OK;
+    return UNSUPPORTED(error, "auto_pad '%s' is not supported", name);
+}
+
+pleat_status apply_auto_pad(importer *im, onnx_window *w, pleat_error *error)
+{
+    const tensor_shape input = image_of(im->inputs[0]);
+    auto_pad mode;
+    TRY(read_auto_pad(im, &mode, error));
+    const bool upper = mode == PADS_SAME_UPPER, lower = mode == PADS_SAME_LOWER;
+    if (mode == PADS_AS_GIVEN)
         return PLEAT_OK;
-    if (!upper && !lower && strcmp(mode, "VALID") != 0)
-        return UNSUPPORTED(error, "auto_pad '%s' is not supported", mode);
+    if (w->ceil && mode == PADS_VALID)
+        NOTICE(im,
+               "%s: with auto_pad VALID, '%.200s' takes only the windows that fit, as ONNX defines "
+               "it; ONNX Runtime lets ceil_mode add one that overhangs",
+               im->path, im->node->output[0]);
     /* The operator's text gives one size with ceil_mode or without: for VALID, that of the windows
      * that fit. */
     w->ceil = false;
@@ -63,14 +79,12 @@ static pleat_status apply_auto_pad(const char *mode, tensor_shape input, onnx_wi
     return PLEAT_OK;
 }
 
-pleat_status read_window(importer *im, double fill, tensor_shape kernel, onnx_window *w,
-                         pleat_error *error)
+/* `kernel` has the taps if the node gives none. */
+static pleat_status read_window(importer *im, tensor_shape kernel, onnx_window *w,
+                                pleat_error *error)
 {
     value *x = im->inputs[0];
-    if (x->kind != VALUE_PADDED)
-        TRY(require_layer(im, x, error));
-    else if (x->fill != fill)
-        return UNSUPPORTED(error, "the Pad before it must fill with %g", fill);
+    TRY(require_layer(im, x, error));
     if (x->shape.rank < 3)
         return MALFORMED(error, "its input, %s, has no spatial axes", format_value(x).chars);
     w->ceil = int_attribute(im, "ceil_mode", 0);
@@ -81,41 +95,69 @@ pleat_status read_window(importer *im, double fill, tensor_shape kernel, onnx_wi
     for (int axis = 0; axis < SPATIAL_AXES; axis++)
         if (window_reach(&w->axes[axis]) > MAX_DIMENSION)
             return UNSUPPORTED(error, "the window is too large");
-    if (w->ceil && strcmp(text_attribute(im, "auto_pad", ""), "VALID") == 0)
-        NOTICE(im,
-               "%s: with auto_pad VALID, '%.200s' takes only the windows that fit, as ONNX defines "
-               "it; "
-               "ONNX Runtime lets ceil_mode add one that overhangs",
-               im->path, im->node->output[0]);
-    return apply_auto_pad(text_attribute(im, "auto_pad", ""), image_of(x), w, error);
+    return PLEAT_OK;
 }
 
-pleat_status read_pool_window(importer *im, double fill, onnx_window *w, pleat_error *error)
+pleat_status read_filter_window(importer *im, onnx_window *w, pleat_error *error)
+{
+    const value *x = im->inputs[0], *filters = im->inputs[1];
+    TRY(require_constant(filters, error));
+    if (filters->shape.rank < 3 || filters->shape.rank > 2 + SPATIAL_AXES)
+        return UNSUPPORTED(error, "only 1-D, 2-D and 3-D convolutions are supported");
+    if (x->shape.rank != filters->shape.rank || shape_count(&filters->shape) == 0 ||
+        filters->shape.dims[1] > MAX_DIMENSION)
+        return MALFORMED(error, "filters of %s do not fit an input of %s",
+                         format_value(filters).chars, format_value(x).chars);
+    const tensor_shape filter = image_of(filters);
+    if (max64(filter.d, max64(filter.h, filter.w)) > MAX_DIMENSION)
+        return UNSUPPORTED(error, "the window is too large");
+    TRY(read_window(im, filter, w, error));
+    for (int axis = 0; axis < SPATIAL_AXES; axis++)
+        if (w->axes[axis].taps != filter.size[axis])
+            return MALFORMED(error, "attribute 'kernel_shape' contradicts the filters");
+    return PLEAT_OK;
+}
+
+pleat_status read_pool_window(importer *im, onnx_window *w, pleat_error *error)
 {
     if (!find_attribute(im, "kernel_shape"))
         return MALFORMED(error, "attribute 'kernel_shape' is missing");
-    if (im->inputs[0]->shape.rank > 4)
-        return UNSUPPORTED(error, "only 1-D and 2-D images can be pooled");
-    return read_window(im, fill, vector_shape(1), w, error);
+    TRY(read_window(im, vector_shape(1), w, error));
+    return apply_auto_pad(im, w, error);
 }
 
 node window_layer(const op *kind, const value *x, const onnx_window *w)
 {
     node n = layer_on(kind, x);
-    for (int axis = 0; axis < SPATIAL_AXES; axis++) {
-        axis_window *own = &node_windows(&n)[axis];
-        *own = w->axes[axis];
-        own->pad_before += x->pad_before[axis];
-        own->pad_after += x->pad_after[axis];
-    }
+    memcpy(node_windows(&n), w->axes, sizeof w->axes);
     return n;
+}
+
+bool take_in_pad(const importer *im, double fill, node *n)
+{
+    const node *pad = &im->draft.nodes[n->inputs[0]];
+    const axis_margins *margins = margins_filled_with(pad, fill);
+    if (!margins)
+        return false;
+    for (int axis = 0; axis < SPATIAL_AXES; axis++) {
+        node_windows(n)[axis].pad_before += margins[axis].before;
+        node_windows(n)[axis].pad_after += margins[axis].after;
+    }
+    n->inputs[0] = pad->inputs[0];
+    return true;
+}
+
+/* Later layers are then numbered as if the pad had never been one. */
+void drop_pad(importer *im, const value *padded)
+{
+    im->draft.count -= padded->exclusive && padded->layer == im->draft.count - 1;
 }
 
 pleat_status require_channels(importer *im, value *x, pleat_error *error)
 {
     TRY(require_image(x, error));
-    if (x->shape.rank < 3 || x->shape.rank > 4)
-        return UNSUPPORTED(error, "only 1-D and 2-D images can be pooled");
+    if (x->shape.rank < 3 || x->shape.rank > 2 + SPATIAL_AXES)
+        return UNSUPPORTED(error, "only signals, images and volumes can be pooled");
     return is_plain_view(x) && x->shape.dims[0] == im->batch &&
                    x->shape.dims[1] == im->draft.nodes[x->layer].shape.c
                ? PLEAT_OK

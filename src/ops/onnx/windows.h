@@ -11,14 +11,22 @@ typedef struct {
     bool ceil;
 } onnx_window;
 
-/* Takes an image, or one that Pad has surrounded with `fill`. `kernel` has the taps if the node
- * gives none. */
-pleat_status read_window(importer *im, double fill, tensor_shape kernel, onnx_window *w,
-                         pleat_error *error);
-pleat_status read_pool_window(importer *im, double fill, onnx_window *w, pleat_error *error);
+typedef enum { PADS_AS_GIVEN, PADS_VALID, PADS_SAME_UPPER, PADS_SAME_LOWER } auto_pad;
 
-/* A node with the window, whose pads take in those of a Pad before it. */
+pleat_status read_auto_pad(const importer *im, auto_pad *mode, pleat_error *error);
+
+/* These make the first input a layer. The first takes its taps from the second input, and leaves
+ * auto_pad to its caller. */
+pleat_status read_filter_window(importer *im, onnx_window *w, pleat_error *error);
+pleat_status read_pool_window(importer *im, onnx_window *w, pleat_error *error);
+pleat_status apply_auto_pad(importer *im, onnx_window *w, pleat_error *error);
+
 node window_layer(const op *kind, const value *x, const onnx_window *w);
+
+/* If a window's node reads a pad that only adds `fill`, this moves that into its own pads. */
+bool take_in_pad(const importer *im, double fill, node *n);
+/* Once such a node is certain to be added: forgets the pad, if nothing else can read it. */
+void drop_pad(importer *im, const value *padded);
 
 /* For a pool of whole channels, which does not mind how their pixels have been reshaped. */
 pleat_status require_channels(importer *im, value *x, pleat_error *error);

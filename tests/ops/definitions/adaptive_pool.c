@@ -39,7 +39,7 @@ static const op_example adaptive[] = {{"5x9x10", "size=4x5", .result = "5x4x5"},
                                       {"3x11", "size=1x4", .result = "3x4"},
                                       {"2x3x4x5", "size=3x2x2", .result = "2x3x2x2"},
                                       {"2x3x4x5", "size=1x1x2", .result = "2x1x1x2"},
-                                      {"2x4x4x4", "size=2", .refusal = "along the depth"},
+                                      {"2x4x4x4", "size=3x2x3", .result = "2x3x2x3"},
                                       {0}};
 
 DEFINE_OP(global_avgpool, forward, global)

@@ -67,7 +67,8 @@ static const op_example maxima[] = {
     {"7", "kernel=1", .result = "7"},
     {"3x11", "kernel=1x3 stride=1", .result = "3x9"},
     {"2x3x4x5", "kernel=1x2x2", .result = "2x3x2x2"},
-    {"2x4x4x4", "kernel=2", .refusal = "along the depth"},
+    {"2x4x4x4", "kernel=2", .result = "2x2x2x2"},
+    {"3x5x3x2", "kernel=3x2x1 stride=2x1x1 pad=1x0x0", .result = "3x3x2x2"},
     {0}};
 
 static const op_example averages[] = {
@@ -79,7 +80,9 @@ static const op_example averages[] = {
     {"1x9", "kernel=1x7 stride=3 pad=0x3 ceil=yes", .result = "1x4"},
     {"3x11", "kernel=1x3 stride=2 pad=0x1", .result = "3x6"},
     {"2x3x4x5", "kernel=1x3x3 stride=1x2x2 pad=0x1x1", .result = "2x3x2x3"},
-    {"2x4x4x4", "kernel=2", .refusal = "along the depth"},
+    {"2x4x3x2", "kernel=3x2x2 stride=2x1x2 pad=1x0x0 count_pad=no", .result = "2x2x2x1"},
+    /* The last windows have the same taps in the image, but not in its padding. */
+    {"2x6x8", "kernel=2x3 stride=2 dilation=3 pad=2 ceil=yes", .result = "2x4x4"},
     {0}};
 
 DEFINE_OP(maxpool, maximum, maxima)

@@ -42,8 +42,9 @@ static double original_place(const op_call *call, int axis, double x)
 static double kernel_at(const resize_settings *s, double offset)
 {
     const double x = fabs(offset), a = s->cubic_a;
-    const bool is_nearest[] = {[PREFER_FLOOR] = offset >= -0.5 && offset < 0.5,
-                               [PREFER_CEIL] = offset > -0.5 && offset <= 0.5,
+    const bool is_nearest[] = {[PREFER_FLOOR] = offset >= -0.5 &&
+                                                offset<0.5, [PREFER_CEIL] = offset> - 0.5 &&
+                                                offset <= 0.5,
                                [ROUND_DOWN] = offset > -1 && offset <= 0,
                                [ROUND_UP] = offset >= 0 && offset < 1};
     if (s->mode == RESIZE_NEAREST)
@@ -71,7 +72,8 @@ static pixel_weights weights_of(const op_call *call, int axis, int64_t result)
     if (s->coordinates == CROP_AND_RESIZE && (place < 0 || place > (double)(in - 1)))
         return w;
     double total = 0;
-    for (int64_t i = s->exclude_outside ? 0 : -in; i < (s->exclude_outside ? in : 2 * in + 2); i++) {
+    for (int64_t i = s->exclude_outside ? 0 : -in; i < (s->exclude_outside ? in : 2 * in + 2);
+         i++) {
         const double weight = kernel_at(s, ((double)i - place) * narrowing);
         const int64_t pixel = clamp64(i, 0, in - 1);
         w.of[pixel] += weight;

@@ -3,19 +3,21 @@
 #include "onnx_support.h"
 #include "trial.h"
 
-/* Every input of the layer is the model's one. NULL if they differ, or are volumes. */
+/* Every input of the layer is the model's one. NULL if they differ. */
 static pleat_model *model_of(const op *kind, const op_example *example)
 {
     int axes;
     slice rest = slice_of(example->inputs);
     const tensor_shape shape = shape_from_text(slice_cut(&rest, ","), &axes);
+    const node input = {.shape = shape, .spatial_axes = axes > 0 ? axes : 2};
+    int64_t sizes[1 + SPATIAL_AXES];
     text_buffer text = {0};
     /* ONNX import leaves off a last op, unless sigmoids come before it. */
     text_append(&text, "pleat-model %d\ninput %s\n%s%s tested %s", DESCRIPTION_VERSION,
-                format_shape(shape).chars, kind->comes_last ? "sigmoid\n" : "", kind->name,
-                example->settings);
+                format_sizes(sizes, node_sizes(&input, false, sizes)).chars,
+                kind->comes_last ? "sigmoid\n" : "", kind->name, example->settings);
     text_append(&text, "%s", rest.start ? " from=input" : "");
-    bool fits = axes < SPATIAL_AXES;
+    bool fits = true;
     while (rest.start && fits) {
         fits = same_shape(shape_from_text(slice_cut(&rest, ","), &axes), shape);
         text_append(&text, ",input");

@@ -128,7 +128,7 @@ typedef struct {
 } dropout_params;
 
 typedef struct {
-    int in, out, taps, dilation, pad, pad_after; /* no taps: adaptive windows */
+    int in, out, taps, dilation, pad, pad_after;
     divisor stride;
 } pool_axis;
 

@@ -24,17 +24,12 @@ typedef struct {
 DEVICE window inputs_of(pool_axis a, int count_pad, int out)
 {
     window w;
-    if (a.taps == 0) {
-        w.first = (int)((int64_t)out * a.in / a.out);
-        w.end = (int)(((int64_t)(out + 1) * a.in + a.out - 1) / a.out);
-        w.counted = w.end - w.first;
-        return w;
-    }
     const int start = out * a.stride.value - a.pad;
     for (w.first = start; w.first < 0;)
         w.first += a.dilation;
     w.end = min(start + (a.taps - 1) * a.dilation + 1, a.in);
-    w.counted = count_pad ? min(a.taps, a.in + a.pad_after - start) : w.end - w.first;
+    const int spanned = count_pad ? a.in + a.pad_after - start : w.end - w.first;
+    w.counted = min(a.taps, a.dilation > 1 ? (spanned + a.dilation - 1) / a.dilation : spanned);
     return w;
 }
 
@@ -42,11 +37,6 @@ DEVICE window inputs_of(pool_axis a, int count_pad, int out)
 DEVICE window outputs_of(pool_axis a, int in)
 {
     window w = {0, 0, 0};
-    if (a.taps == 0) {
-        w.first = (int)((int64_t)in * a.out / a.in);
-        w.end = (int)(((int64_t)(in + 1) * a.out + a.in - 1) / a.in);
-        return w;
-    }
     const int past = in + a.pad - (a.taps - 1) * a.dilation - 1;
     w.first = past < 0 ? 0 : quotient(past, a.stride) + 1;
     w.end = min(quotient(in + a.pad, a.stride) + 1, a.out);
@@ -88,13 +78,19 @@ KERNEL(GROUP_THREADS) average_pool(IN(x), OUT(y), PARAMS(pool_params))
     const window cols = inputs_of(p.cols, p.count_pad, at.col);
     x += at.image * p.rows.in * p.cols.in * p.channels.value + at.channel;
     float sum = 0;
-    for (int i = rows.first; i < rows.end; i++) {
+    for (int i = rows.first; i < rows.end; i += p.rows.dilation) {
         float line = 0;
-        for (int j = cols.first; j < cols.end; j++)
+        for (int j = cols.first; j < cols.end; j += p.cols.dilation)
             line += x[(i * p.cols.in + j) * p.channels.value];
         sum += line;
     }
     y[item] = sum / ((float)rows.counted * (float)cols.counted);
+}
+
+/* Of an input that the output's window spans. */
+DEVICE bool is_tap(pool_axis a, int out, int in)
+{
+    return a.dilation == 1 || (in + a.pad - out * a.stride.value) % a.dilation == 0;
 }
 
 /* Of a max pool if there are `winners`, else of an average. */
@@ -111,11 +107,12 @@ KERNEL(GROUP_THREADS) pool_backward(IN(dy), IN(winners), OUT(dx), PARAMS(pool_pa
         for (int j = cols.first; j < cols.end; j++) {
             const int from =
                 ((at.image * p.rows.out + i) * p.cols.out + j) * p.channels.value + at.channel;
-            if (!winners)
+            if (winners)
+                sum += ((const GLOBAL int *)winners)[from] == at.row * p.cols.in + at.col ? dy[from]
+                                                                                          : 0;
+            else if (is_tap(p.rows, i, at.row) && is_tap(p.cols, j, at.col))
                 sum += dy[from] / ((float)inputs_of(p.rows, p.count_pad, i).counted *
                                    (float)inputs_of(p.cols, p.count_pad, j).counted);
-            else if (((const GLOBAL int *)winners)[from] == at.row * p.cols.in + at.col)
-                sum += dy[from];
         }
     }
     dx[item] = sum;
