@@ -40,10 +40,10 @@ typedef struct {
     int axis;
     int64_t size; /* of the whole input */
     range results;
-} stretch;
+} result_run;
 
 /* `starts` is optional. */
-static void list_stretch(const stretch *s, tap_list *taps, int32_t *starts)
+static void list_run(const result_run *s, tap_list *taps, int32_t *starts)
 {
     for (int64_t i = s->results.first; i < s->results.end; i++) {
         taps->is_new_result = true;
@@ -64,8 +64,8 @@ tensor_region region_under_taps(const node *n, tensor_shape input, tensor_region
         tap_list taps = {.reach = {0, input.size[axis]}};
         if (range_size(result.axes[axis]) < n->share.whole.size[axis]) {
             taps.reach = (range){0, 0};
-            list_stretch(&(stretch){n, list_taps, axis, input.size[axis], result.axes[axis]}, &taps,
-                         NULL);
+            list_run(&(result_run){n, list_taps, axis, input.size[axis], result.axes[axis]}, &taps,
+                     NULL);
         }
         result.axes[axis] = taps.reach;
     }
@@ -126,16 +126,17 @@ static axis_taps transposed_table(const axis_taps *a, table_room room)
 }
 
 /* Also gives the size of the layer's own input along the axis. */
-static stretch stretch_of(const layer *l, const resampler *how, int axis, int64_t *in)
+static result_run run_along(const layer *l, const resampler *how, int axis, int64_t *in)
 {
     const node *n = l->node;
     if (!how->along_channels) {
         *in = l->inputs[0].size[axis];
-        return (stretch){n, how->list_taps, axis, how->whole_input[axis], n->share.held.axes[axis]};
+        return (result_run){n, how->list_taps, axis, how->whole_input[axis],
+                            n->share.held.axes[axis]};
     }
     *in = axis == AXIS_W ? l->inputs[0].c : 1;
-    return axis == AXIS_W ? (stretch){n, how->list_taps, axis, *in, {0, n->shape.c}}
-                          : (stretch){.results = {0, 1}};
+    return axis == AXIS_W ? (result_run){n, how->list_taps, axis, *in, {0, n->shape.c}}
+                          : (result_run){.results = {0, 1}};
 }
 
 static void fill_tables(const layer *l, const resampler *how, const tap_list *counted,
@@ -143,13 +144,13 @@ static void fill_tables(const layer *l, const resampler *how, const tap_list *co
 {
     for (int axis = 0; axis < SPATIAL_AXES; axis++) {
         int64_t in;
-        const stretch s = stretch_of(l, how, axis, &in);
+        const result_run s = run_along(l, how, axis, &in);
         const int64_t out = range_size(s.results), count = counted[axis].count;
         const table_room room = take_room(state, out, count);
         tap_list taps = {.origin = in < s.size ? counted[axis].reach.first : 0,
                          .sources = room.sources,
                          .weights = room.weights};
-        list_stretch(&s, &taps, room.starts);
+        list_run(&s, &taps, room.starts);
         state->ways[0].axes[axis] = table_in(room, in, out);
         if (l->needs_dx[0])
             state->ways[1].axes[axis] =
@@ -162,8 +163,8 @@ pleat_status prepare_resampling(layer *l, resampler how, pleat_error *error)
     tap_list counted[SPATIAL_AXES] = {0};
     int64_t words = 0, in;
     for (int axis = 0; axis < SPATIAL_AXES; axis++) {
-        const stretch s = stretch_of(l, &how, axis, &in);
-        list_stretch(&s, &counted[axis], NULL);
+        const result_run s = run_along(l, &how, axis, &in);
+        list_run(&s, &counted[axis], NULL);
         words += table_words(range_size(s.results), counted[axis].count) +
                  (l->needs_dx[0] ? table_words(in, counted[axis].count) : 0);
     }
