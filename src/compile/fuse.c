@@ -1,7 +1,7 @@
 /* A *chain* is a run of nodes whose values in between nobody else reads. Its first node, the head,
  * takes in the others, as far as its op's row allows:
  *
- *   conv [batchnorm, where no gradient passes] [relu]
+ *   conv [relu], and where no gradient passes, conv [batchnorm] [add] [activation]
  *   batchnorm [add] [activation]
  *   [relu] maxpool, and dense, add or maxpool [relu]
  *
@@ -18,7 +18,7 @@ typedef struct {
     fused_neighbours fused;
 } chain_link;
 
-static void count_uses(const graph *g, chain_link *links)
+static void start_links(const graph *g, chain_link *links)
 {
     for (int i = 0; i < g->count; i++) {
         links[i].head = i;
@@ -31,8 +31,8 @@ static void count_uses(const graph *g, chain_link *links)
         links[graph_output_place(g, i)].uses++;
 }
 
-/* What the chain that ends at `place` can still take in. */
-static op_fusion open_end(const graph *g, const chain_link *links, int place)
+/* What the chain that ends at `place` can still take in of `next`. */
+static op_fusion open_end(const graph *g, const chain_link *links, int place, const node *next)
 {
     const chain_link *end = &links[place];
     const op *head = g->nodes[end->head].op;
@@ -41,10 +41,16 @@ static op_fusion open_end(const graph *g, const chain_link *links, int place)
         return (op_fusion){0};
     op_fusion open = head->fusion;
     open.takes_norm = open.takes_norm && end->head == place;
-    open.takes_residual = open.takes_residual && !end->fused.has_residual;
     /* SiLU's derivative needs its input, which x alone does not give after a residual sum. */
     if (end->fused.has_residual)
         open.activations &= ~ENDS_WITH(ACTIVATION_SILU);
+    /* A layer that exchanges halos computes its edges again, without the other input. */
+    if (!next->needs_gradient && !g->nodes[end->head].share.runner) {
+        open.takes_residual |= open.frozen_takes_residual;
+        if (open.frozen_takes_any_activation)
+            open.activations = ENDS_WITH(ACTIVATION_LAST_INLINE + 1) - 1;
+    }
+    open.takes_residual = open.takes_residual && !end->fused.has_residual;
     return open;
 }
 
@@ -61,7 +67,7 @@ static void fuse_activation(const graph *g, chain_link *links, int place)
 {
     const activation kind = g->nodes[place].op->fusion.function;
     const int source = g->nodes[place].inputs[0];
-    const op_fusion before = open_end(g, links, source);
+    const op_fusion before = open_end(g, links, source, &g->nodes[place]);
     const op *after = links[place].uses == 1 ? g->nodes[links[place].user].op : NULL;
     /* A ReLU is cheaper on a pool's smaller output, except where batch norm applies it for free. */
     if (kind == ACTIVATION_RELU && after && after->fusion.commutes_with_relu &&
@@ -78,8 +84,11 @@ static void fuse_activation(const graph *g, chain_link *links, int place)
 static void fuse_sum(const graph *g, chain_link *links, int place)
 {
     const int *inputs = g->nodes[place].inputs;
-    for (int i = 0; i < 2; i++) {
-        if (open_end(g, links, inputs[i]).takes_residual) {
+    /* In inference, a shortcut's 1x1 layer comes later, and adds more cheaply. */
+    const int first = !g->nodes[place].needs_gradient && inputs[1] > inputs[0];
+    for (int turn = 0; turn < 2; turn++) {
+        const int i = first ^ turn;
+        if (open_end(g, links, inputs[i], &g->nodes[place]).takes_residual) {
             chain_link *chain = extend(links, inputs[i], place);
             chain->fused.has_residual = true;
             chain->residual = inputs[!i];
@@ -96,7 +105,8 @@ static void fuse_node(const graph *g, chain_link *links, int place)
         fuse_activation(g, links, place);
     else if (is->is_sum && n->input_count == 2)
         fuse_sum(g, links, place);
-    else if (is->is_batch_norm && !n->needs_gradient && open_end(g, links, n->inputs[0]).takes_norm)
+    else if (is->is_batch_norm && !n->needs_gradient &&
+             open_end(g, links, n->inputs[0], n).takes_norm)
         extend(links, n->inputs[0], place)->fused.norm = n;
 }
 
@@ -125,7 +135,7 @@ pleat_status fuse_nodes(rewriter *r, const net_setup *setup, pleat_error *error)
     chain_link *links = memory_zeroed(from->count, sizeof *links);
     if (!links)
         return FAIL_MEMORY(error, (size_t)from->count * sizeof *links, "planning the network");
-    count_uses(from, links);
+    start_links(from, links);
     for (int place = from->input_count; place < from->count; place++)
         fuse_node(from, links, place);
     const pleat_status status = add_chains(links, r, error);

@@ -14,5 +14,8 @@ graph_pass simplify_nodes;
 /* Merges chains of nodes into one, so that the values between them never go to memory. */
 graph_pass fuse_nodes;
 
+/* Where no gradient passes, merges the layers that can run back to back on a band of pixels. */
+graph_pass merge_blocks;
+
 /* Gives each node its type, and adds a conversion wherever neighbours differ. */
 graph_pass choose_types;

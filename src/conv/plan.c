@@ -3,6 +3,7 @@
 
 #include "base/memory.h"
 #include "conv/algorithm.h"
+#include "conv/ending.h"
 #include "conv/gpu/gpu.h"
 #include "conv/guard/guard.h"
 #include "conv/nchw.h"
@@ -125,5 +126,10 @@ void conv_run(const conv_plan *plan, const conv_call *request, float *workspace)
             conv_pack(plan, call.w, workspace, workspace);
         call.packed = plan->needs.packed_floats ? workspace : call.w;
     }
+    const bool ends_later = has_ending(request) && !ends_its_results(plan);
+    if (ends_later)
+        call.ending = (conv_ending){0};
     runners[plan->task.device.kind].run(plan, &call, workspace + scratch_offset(plan));
+    if (ends_later)
+        end_all_results(plan, request);
 }

@@ -68,6 +68,12 @@ typedef enum {
     PRICE_STRAND_TURN,    /* and along them */
     PRICE_STRAND_BALANCE, /* more for trios */
 
+    /* Inference with packed filters, by the vector. */
+    PRICE_BAND_MULTIPLY,
+    PRICE_TAP_MULTIPLY,
+    PRICE_TAP_POINT,     /* making one of a filter's points */
+    PRICE_TAP_TRANSFORM, /* and one of a tile's, along both axes */
+
     /* The driver of phases/. */
     PRICE_LISTED_MULTIPLY, /* a multiply-add of vectors */
     PRICE_LISTED_LOAD,     /* loading one of its factors */

@@ -51,6 +51,7 @@ typedef struct {
     conv_rounding rounding;
     bool skips_padding; /* it multiplies no padding, and has no errors for the guard to judge */
     bool guards_itself; /* on a GPU, and ordinary data would pass */
+    bool ends_results;  /* it applies a call's ending to floats in NHWC; see ending.h */
 } conv_needs;
 
 /* Another way to do a plan's task. It has no algorithm if there is none. */
@@ -91,6 +92,13 @@ static inline conv_plan standby_plan(const conv_plan *plan, const conv_standby *
     return made;
 }
 
+/* What follows the bias in a task without a ReLU: result = activation(result + residual). */
+typedef struct {
+    const float *residual; /* optional; laid out as the result, and not the same array */
+    activation kind;       /* one of INLINE_ACTIVATIONS, or none */
+    activation_settings settings;
+} conv_ending;
+
 /* The arrays of one run. Each pass uses the fields that its formula names. The four tensors hold
  * values of the task's type. */
 typedef struct {
@@ -99,6 +107,7 @@ typedef struct {
     const float *bias;   /* optional: for each channel of y, or of dx; relu follows it */
     const float *packed; /* from conv_pack, in place of w */
     float *y, *dx, *dw, *dbias;
+    conv_ending ending; /* of y or dx */
     float *kept; /* optional: the forward pass leaves x's transform here for the weight gradient */
     bool accumulate;                                  /* for a GPU's algorithms: add to dw */
     const struct tensor_survey *x_survey, *dy_survey; /* the guard's; optional */

@@ -56,6 +56,7 @@ typedef struct {
     const float *more_dy;  /* see GRADIENT_IN_PARTS */
     float *dx[MAX_INPUTS]; /* NULL where it is not needed */
     float *params[MAX_NODE_PARAMS], *norm_params[MAX_NODE_PARAMS], *grads[MAX_NODE_PARAMS];
+    float *weights; /* the arena that those lie in, for a layer that stands for several nodes */
     bool adds_weight_gradient; /* backward adds to grads[WEIGHT]; only for a layer that can */
     float *saved, *constants, *scratch;
 } layer_call;

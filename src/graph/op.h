@@ -37,6 +37,8 @@ typedef struct {
     bool takes_residual;     /* a sum after it, whose other input becomes its last */
     unsigned activations;    /* ENDS_WITH each that may come after it */
     bool commutes_with_relu; /* so it takes one that comes before it, too */
+    /* Where no gradient passes, it also takes a sum, or any of INLINE_ACTIVATIONS. */
+    bool frozen_takes_residual, frozen_takes_any_activation;
 } op_fusion;
 
 #define ENDS_WITH(activation) (1U << (activation))

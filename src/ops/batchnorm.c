@@ -285,7 +285,7 @@ static const op_runner on_cpu = {.choose_type = keeps_its_input_type,
                                  .forward = forward,
                                  .backward = backward};
 
-void fold_norm_on_cpu(const layer *l, const layer_call *call, float *w, float *bias)
+static void fold_norm_on_cpu(const layer *l, const layer_call *call, float *w, float *bias)
 {
     float *const *norm = call->norm_params;
     const int64_t filter = l->node->params[WEIGHT].fan_in;
@@ -428,7 +428,7 @@ static const op_runner on_gpu = {.gradient = GRADIENT_IN_PARTS,
                                  .forward = forward_on_gpu,
                                  .backward = backward_on_gpu};
 
-void fold_norm_on_gpu(const layer *l, const layer_call *call, float *w, float *bias)
+static void fold_norm_on_gpu(const layer *l, const layer_call *call, float *w, float *bias)
 {
     const int64_t weights = l->node->params[0].size;
     const fold_params p = {divisor_of(weights / l->node->shape.c), (int)weights,
@@ -437,6 +437,21 @@ void fold_norm_on_gpu(const layer *l, const layer_call *call, float *w, float *b
     GPU_LAUNCH(l->device.gpu, NORM("fold_norm"), grid_of_threads(weights), p, call->params[0],
                call->params[1], norm[NORM_WEIGHT], norm[NORM_BIAS], norm[NORM_MEAN],
                norm[NORM_VARIANCE], w, bias);
+}
+
+const float *fold_filters(const layer *l, const layer_call *call, float *room, float *bias)
+{
+    static void (*const fold_norm[])(const layer *, const layer_call *, float *, float *) = {
+        [BACKEND_CPU] = fold_norm_on_cpu, [BACKEND_GPU] = fold_norm_on_gpu};
+    if (l->node->fused.norm) {
+        fold_norm[l->device.kind](l, call, room, bias);
+        return room;
+    }
+    if (call->params[BIAS])
+        device_copy(&l->device, VALUES_FP32, call->params[BIAS], bias, l->node->shape.c);
+    else
+        device_fill(&l->device, bias, 0, l->node->shape.c);
+    return call->params[WEIGHT];
 }
 
 /* ---- ONNX ---- */

@@ -11,6 +11,6 @@ node batch_norm_after(int input);
 
 double norm_epsilon(const node *norm);
 
-/* These write the filters and the bias of a layer with its fused norm folded in. */
-void fold_norm_on_cpu(const layer *l, const layer_call *call, float *w, float *bias);
-void fold_norm_on_gpu(const layer *l, const layer_call *call, float *w, float *bias);
+/* Writes the bias of a convolution that does not learn, and returns its filters. If it has a fused
+ * norm, that is folded into both, and the filters are written to `room`. */
+const float *fold_filters(const layer *l, const layer_call *call, float *room, float *bias);

@@ -153,6 +153,11 @@ static const char *earlier_choice(const name_list *choices, const char *key)
     return NULL;
 }
 
+static bool only_rectifies(const layer *l)
+{
+    return layer_rectifies(l) && !l->node->fused.has_residual;
+}
+
 static pleat_status plan_pass(layer *l, const layer_budget *budget, conv_task task, pleat_pass pass,
                               pleat_error *error)
 {
@@ -160,7 +165,7 @@ static pleat_status plan_pass(layer *l, const layer_budget *budget, conv_task ta
     task.pass = mirrored_pass(pass, task.transposed);
     task.guarded = budget->guarded;
     task.training = l->learns;
-    task.relu = pass == PLEAT_FORWARD && layer_rectifies(l);
+    task.relu = pass == PLEAT_FORWARD && only_rectifies(l);
     task.packed_once = pass == PLEAT_FORWARD && !l->learns;
     char choice[MAX_NAME + 96];
     const size_t length =
@@ -223,19 +228,18 @@ static pleat_status prepare_on_gpu(layer *l, layer_budget *budget, pleat_error *
 
 static void load(const layer *l, const layer_call *call)
 {
-    static void (*const fold_norm[])(const layer *, const layer_call *, float *, float *) = {
-        [BACKEND_CPU] = fold_norm_on_cpu, [BACKEND_GPU] = fold_norm_on_gpu};
     const conv_plan *plan = &((const conv_state *)l->state)->plans[PLEAT_FORWARD];
-    float *w = call->params[WEIGHT], *bias = call->constants;
-    if (l->node->fused.norm) {
-        w = call->scratch + conv_workspace_floats(plan);
-        fold_norm[l->device.kind](l, call, w, bias);
-    } else if (call->params[BIAS]) {
-        device_copy(&l->device, VALUES_FP32, call->params[BIAS], bias, l->node->shape.c);
-    } else {
-        device_fill(&l->device, bias, 0, l->node->shape.c);
-    }
+    const float *w =
+        fold_filters(l, call, call->scratch + conv_workspace_floats(plan), call->constants);
     conv_pack(plan, w, call->constants + bias_floats(l), call->scratch);
+}
+
+static conv_ending ending_of(const layer *l, const layer_call *call)
+{
+    return only_rectifies(l)
+               ? (conv_ending){0}
+               : (conv_ending){l->node->fused.has_residual ? call->x[l->input_count - 1] : NULL,
+                               l->activation, l->activation_settings};
 }
 
 static void forward(const layer *l, const layer_call *call)
@@ -247,6 +251,7 @@ static void forward(const layer *l, const layer_call *call)
                            .packed = l->learns ? NULL : call->constants + bias_floats(l),
                            .bias = l->learns ? call->params[1] : call->constants,
                            .y = call->y,
+                           .ending = ending_of(l, call),
                            .kept = call->saved};
     conv_run(&state->plans[PLEAT_FORWARD], &run, call->scratch);
 }
@@ -325,7 +330,10 @@ const op op_conv = {
               .has_window = true,
               .channel_groups = channel_groups,
               .restrict_to = restrict_to},
-    .fusion = {.takes_norm = true, .activations = ENDS_WITH(ACTIVATION_RELU)},
+    .fusion = {.takes_norm = true,
+               .activations = ENDS_WITH(ACTIVATION_RELU),
+               .frozen_takes_residual = true,
+               .frozen_takes_any_activation = true},
     .cost = cost_of_product,
     .convolution = geometry_of,
     .onnx = &in_onnx,

@@ -6,6 +6,7 @@
 #include "backend/gpu/arrays.h"
 #include "backend/gpu/product.h"
 #include "base/memory.h"
+#include "conv/bands/vectors.h"
 #include "conv/sums.h"
 #include "ops/onnx/arithmetic.h"
 #include "ops/onnx/constants.h"
@@ -44,9 +45,17 @@ static op_cost cost(const node *n, const tensor_shape *inputs)
     return product;
 }
 
+/* The products apply a ReLU themselves. */
+static void apply_other_activation(const layer *l, const layer_call *call)
+{
+    if (l->activation != ACTIVATION_NONE && !layer_rectifies(l))
+        device_activate(&l->device, l->type, l->activation, l->activation_settings, call->y,
+                        call->y, layer_values(l, call->n));
+}
+
 /* ---- CPU ---- */
 
-enum { UNIT_BLOCK = 48, FEATURE_BLOCK = 1024 };
+enum { UNIT_BLOCK = 48, FEATURE_BLOCK = 1024, FEW_IMAGES = 4 };
 
 typedef struct {
     const layer *l;
@@ -105,8 +114,30 @@ static void forward_units(const void *shared, int64_t item, int thread)
     }
 }
 
+/* So few images would leave most lanes empty, so the lanes hold features. */
+static void forward_few(const layer *l, const layer_call *call)
+{
+    const bool is_flat = nhwc_is_nchw(l->inputs[0]);
+    if (!is_flat)
+        array_to_nchw(&l->device.cpu, l->layout, call->n, l->inputs[0], call->x[0], call->scratch);
+    const matrix_vectors product = {.vectors = call->n,
+                                    .rows = l->node->shape.c,
+                                    .cols = shape_values(l->inputs[0]),
+                                    .matrix = call->params[WEIGHT],
+                                    .x = is_flat ? call->x[0] : call->scratch,
+                                    .bias = call->params[BIAS],
+                                    .y = call->y,
+                                    .y_vector = l->node->shape.c};
+    multiply_vectors(&l->device.cpu, &product,
+                     (band_function){l->activation, l->activation_settings});
+}
+
 static void forward(const layer *l, const layer_call *call)
 {
+    if (l->layout == LAYOUT_NHWC && l->batch <= FEW_IMAGES) {
+        forward_few(l, call);
+        return;
+    }
     dense_job job = job_of(l, call);
     job.x = call->x[0];
     job.result = call->y;
@@ -124,6 +155,7 @@ static void forward(const layer *l, const layer_call *call)
         const transposition t = plain_transposition(call->n, job.units, job.units, job.pitch);
         l->device.cpu.kernels->from_lines(&t, job.result, call->y);
     }
+    apply_other_activation(l, call);
 }
 
 /* The strides of dy from unit to unit, and from image to image. */
@@ -278,6 +310,7 @@ static void forward_on_gpu(const layer *l, const layer_call *call)
         gpu_to_nchw(l->device.gpu, call->n, l->inputs[0], call->x[0], call->saved);
     multiply(l, s->forward, call->n, call->saved ? call->saved : call->x[0], call->params[0],
              call->params[1], call->y, call->scratch);
+    apply_other_activation(l, call);
 }
 
 static void backward_on_gpu(const layer *l, const layer_call *call)
@@ -367,7 +400,7 @@ const op op_dense = {
     .infer = infer,
     .backward_reads.inputs = INPUT(0),
     .split = {.by_channels = true, .input_region = region_of_whole_input},
-    .fusion.activations = ENDS_WITH(ACTIVATION_RELU),
+    .fusion = {.activations = ENDS_WITH(ACTIVATION_RELU), .frozen_takes_any_activation = true},
     .cost = cost,
     .onnx = &in_onnx,
     .run = {[BACKEND_CPU] = &on_cpu, [BACKEND_GPU] = &on_gpu},

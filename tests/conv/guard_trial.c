@@ -39,6 +39,7 @@ void trial_free(trial *t)
         free(t->values[i]);
     free(t->sizes);
     free(t->bias);
+    free((float *)t->ending.residual);
 }
 
 static value_type type_of(const trial *t, int tensor)
@@ -102,6 +103,18 @@ static int64_t stored_at(const trial *t, int tensor, int64_t i)
                : i / size * size + i % plane * side.channels + i % size / plane;
 }
 
+void trial_add_ending(trial *t, rng *r)
+{
+    const int pass = (int)t->task.pass;
+    float *residual = floats_alloc(t->counts[pass]);
+    rng_fill_uniform(r, (float)(t->median / 8), residual, t->counts[pass]);
+    t->ending = (conv_ending){residual, ACTIVATION_LEAKY_RELU, {.alpha = 0.5F}};
+    for (int64_t j = 0; j < t->counts[pass]; j++) {
+        const double sum = t->values[pass][j] + residual[stored_at(t, pass, j)];
+        t->values[pass][j] = sum < 0 ? sum / 2 : sum;
+    }
+}
+
 float *trial_run(const trial *t, const conv_plan *plan)
 {
     const int pass = (int)t->task.pass;
@@ -123,6 +136,7 @@ float *trial_run(const trial *t, const conv_plan *plan)
     if (pass == W)
         call = (conv_call){.n = call.n, .x = arrays[X], .dy = arrays[Y], .dw = arrays[W]};
     call.bias = t->bias;
+    call.ending = t->ending;
     if (plan->task.packed_once) {
         conv_pack(plan, call.w, packed, workspace);
         call.packed = packed;

@@ -14,7 +14,8 @@ typedef struct {
     double *values[3];
     double *sizes, median; /* S of each result, and the median of those that are finite and not 0 */
     float *bias;           /* optional */
-    char story[384];       /* what was done to the inputs */
+    conv_ending ending;
+    char story[384]; /* what was done to the inputs */
 } trial;
 
 double draw_uniform(rng *r);
@@ -26,6 +27,9 @@ void trial_solve(trial *t);
 
 /* Gives a solved trial a bias of about the size of its results, and then ReLU. */
 void trial_add_bias_and_relu(trial *t, rng *r);
+
+/* Or a residual of that size, and then a leaky ReLU. Its tensors must be floats. */
+void trial_add_ending(trial *t, rng *r);
 
 /* The plan's results, in NCHW; free them. */
 float *trial_run(const trial *t, const conv_plan *plan);

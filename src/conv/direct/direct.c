@@ -3,6 +3,7 @@
 #include "conv/direct/direct.h"
 
 #include "base/memory.h"
+#include "conv/ending.h"
 #include "conv/filters.h"
 #include "tensor/span.h"
 
@@ -176,6 +177,18 @@ static void multiply_spans(const direct_job *job, matmul m, const span spans[SPA
     cover_box(job, m, box);
 }
 
+/* Whole rows follow each other, and are ended together. */
+static void end_patch(const direct_job *job, const patch *at, int64_t channel, int64_t channels)
+{
+    const conv_task *task = &job->plan->task;
+    const tensor_side side = result_side(task);
+    const int64_t cols = range_size(at->cols), together = cols == side.w ? range_size(at->rows) : 1;
+    for (int64_t row = 0; row * cols < patch_pixels(at); row += together)
+        end_pixels(job->plan, job->call,
+                   call_result(task, job->call) + patch_row_offset(side, at, row) + channel,
+                   together * cols, channels);
+}
+
 /* Adds the share of some source channels to `count` panels of one group, over a patch. */
 static void multiply_panels(const direct_job *job, const patch *at, const box_view *from,
                             int64_t panel, int64_t count, range sources, prefetcher *upcoming)
@@ -214,6 +227,8 @@ static void multiply_panels(const direct_job *job, const patch *at, const box_vi
             for (span x = {0}; span_next(&g->cols, transposed, at->cols, &x);)
                 multiply_spans(job, m, (span[]){z, y, x}, at, from,
                                group * b->sources + sources.first);
+    if (last && has_ending(job->call))
+        end_patch(job, at, channel, m.cols);
 }
 
 /* The sources of a patch, where they lie or as pairs in `copy`. */
@@ -306,8 +321,9 @@ void direct_run_part(const conv_plan *plan, const conv_geometry *part, const con
     conv_plan of_part = *plan;
     of_part.task.geometry = *part;
     const tensor_shape to = results_shape(&of_part.task);
-    const bool stream = worth_streaming(plan->task.type, call_result(&plan->task, call),
-                                        call->n * shape_pixels(to), to.c);
+    const bool stream =
+        !has_ending(call) && worth_streaming(plan->task.type, call_result(&plan->task, call),
+                                             call->n * shape_pixels(to), to.c);
     direct_job job = {.plan = &of_part,
                       .call = call,
                       .b = blocking_of(plan, call->n),
@@ -331,7 +347,8 @@ static conv_needs direct_needs(const conv_plan *plan)
     return (conv_needs){.packed_floats = packed,
                         .scratch_floats =
                             plan->cpu.threads * max64(b.copy_floats, pack_floats(plan, &b)),
-                        .cycles = direct_cycles(plan, &b, (double)packed)};
+                        .cycles = direct_cycles(plan, &b, (double)packed),
+                        .ends_results = true};
 }
 
 static const char *direct_declines(const conv_task *task)

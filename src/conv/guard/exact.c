@@ -1,5 +1,6 @@
 /* The direct convolution that the guard falls back on. It works in NHWC, on slabs if it must. */
 #include "conv/direct/direct.h"
+#include "conv/ending.h"
 #include "conv/guard/internal.h"
 
 /* A fixed tile, since the tile model would take longer than the rest of planning. */
@@ -77,6 +78,7 @@ static conv_call exact_call(fallback *f, const conv_plan *exact)
     call.packed = f->packed;
     call.x_survey = call.dy_survey = NULL;
     call.kept = NULL;
+    call.ending = (conv_ending){0};
     return call;
 }
 
@@ -110,6 +112,7 @@ static void redo_run(fallback *f, const conv_plan *exact, const result_box *box)
                                 voxel_offset(result_side(task), image, box->along[AXIS_D].first,
                                              box->along[AXIS_H].first, box->along[AXIS_W].first));
     direct_run_part(exact, &part, &call, exact_scratch(f));
+    end_run_of_pixels(f->plan, f->call, call.y, box_pixels(box));
 }
 
 static void redo_runs(fallback *f, const conv_plan *exact, const result_box *box)

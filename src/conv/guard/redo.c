@@ -2,6 +2,7 @@
  * boxes of pixels, or batches of lone ones. */
 #include "base/memory.h"
 #include "base/random.h"
+#include "conv/ending.h"
 #include "conv/guard/internal.h"
 #include "conv/guard/tiles.h"
 
@@ -68,10 +69,13 @@ static void redo_windows(fallback *f, window_batch *batch)
     exact_windows(f, batch->count, windows, job.results);
     const tensor_side to = result_side(task);
     const side_steps steps = steps_of_side(to, task->layout);
-    for (int64_t i = 0; i < batch->count; i++)
-        copy_spaced(call_result(task, f->call) + batch->pixels[i] / side_pixels(to) * steps.image +
-                        batch->pixels[i] % side_pixels(to) * steps.along[AXIS_W],
-                    steps.channel, job.results + i * to.channels, 1, to.channels);
+    for (int64_t i = 0; i < batch->count; i++) {
+        float *pixel = call_result(task, f->call) +
+                       batch->pixels[i] / side_pixels(to) * steps.image +
+                       batch->pixels[i] % side_pixels(to) * steps.along[AXIS_W];
+        copy_spaced(pixel, steps.channel, job.results + i * to.channels, 1, to.channels);
+        end_run_of_pixels(f->plan, f->call, pixel, 1);
+    }
     batch->count = 0;
 }
 

@@ -1,6 +1,7 @@
 /* Each thread takes blocks of strips through all the stages. The weight gradient is summed while it
  * is still transformed, and transformed back once for each *slot*: a run of blocks with a partial
  * gradient of its own. */
+#include "conv/ending.h"
 #include "conv/filters.h"
 #include "conv/nested/nested.h"
 #include "conv/nested/variants.h"
@@ -94,8 +95,11 @@ static void run_block(const fused_job *job, block_product *p, range strips, rang
     p->strips = range_size(strips);
     p->upcoming = (run_list){.runs = (byte_run *)(p->scratch + n->at.runs)};
     list_pixels(n, job->call, true, next, &p->upcoming);
-    if (!n->streams_results)
+    if (!n->streams_results || has_ending(job->call))
         list_pixels(n, job->call, false, n->gradient ? next : strips, &p->upcoming);
+    float *residual = (float *)job->call->ending.residual;
+    if (residual)
+        list_pixels(n, &(conv_call){.y = residual, .dx = residual}, false, strips, &p->upcoming);
     multiply_block(n, p);
     if (!n->gradient)
         move_strips(n, &results);

@@ -1,5 +1,6 @@
 /* Moving strips between tensors and blocks. NCHW is transposed into the block, or out of it, and
  * the transform then works in place. */
+#include "conv/ending.h"
 #include "conv/nested/nested.h"
 
 strip_place place_of_strip(const nesting *n, bool source, int64_t strip)
@@ -94,6 +95,15 @@ static void move_channels_first(const nesting *n, transform_role role, const str
     }
 }
 
+static void end_strip(const nesting *n, const conv_call *call, const outer_view *view,
+                      float *results)
+{
+    for (int64_t i = 0; i < range_size(view->real[AXIS_D]); i++)
+        for (int64_t j = 0; j < range_size(view->real[AXIS_H]); j++)
+            end_pixels(n->plan, call, results + i * view->pixel[AXIS_D] + j * view->pixel[AXIS_H],
+                       view->columns.count, view->channels);
+}
+
 /* The parts must be equally wide. */
 static void move_strip(const nesting *n, const strip_move *move, int64_t strip, range parts)
 {
@@ -118,7 +128,8 @@ static void move_strip(const nesting *n, const strip_move *move, int64_t strip, 
         .typed = true,
         .bias = back && move->call->bias ? move->call->bias + channel : NULL,
         .relu = back && task->relu,
-        .streams = aligned && (back ? n->streams_results : n->streams_strips)};
+        .streams =
+            aligned && (back ? n->streams_results && !has_ending(move->call) : n->streams_strips)};
     if (!back) {
         clear_columns(n, s, view.parts.count, points, (range){0, columns.first});
         clear_columns(n, s, view.parts.count, points, (range){columns.end, s->columns});
@@ -128,6 +139,8 @@ static void move_strip(const nesting *n, const strip_move *move, int64_t strip, 
         move_channels_first(n, move->role, s, &view, (float *)pixels, points);
     else
         transform_outer(n, move->role, &view, pixels, points);
+    if (back && has_ending(move->call))
+        end_strip(n, move->call, &view, (float *)pixels);
 }
 
 /* A strip tells of the rows that have the numbers of its results, and of its share of each. */

@@ -325,7 +325,8 @@ conv_needs nested_needs(const conv_plan *plan)
         .multiplies = (double)all_strips(&n, g->n) *
                       (double)(n.strip_tiles * n.folded_points * n.row_points) *
                       (double)n.source.channels * (double)n.result.side.channels,
-        .rounding = rounding_of(&n)};
+        .rounding = rounding_of(&n),
+        .ends_results = !n.choice.thin};
 }
 
 void nested_run(const conv_plan *plan, const conv_call *call, float *scratch)
