@@ -200,8 +200,10 @@ static bool accepts_onnx(const uint8_t *bytes, size_t size)
     as_file("side", weights, sizeof weights);
     reader in;
     pleat_model *model = NULL;
-    const bool accepted = succeeded(reader_open(as_file("input", bytes, size), &in, &error)) &&
-                          succeeded(onnx_read(&silent, &in, image_shape(3, 8, 8), &model, &error));
+    const bool accepted =
+        succeeded(reader_open(as_file("input", bytes, size), &in, &error)) &&
+        succeeded(
+            onnx_read(&silent, &in, (known_sizes){.image = image_shape(3, 8, 8)}, &model, &error));
     reader_close(&in);
     return finish_model(accepted, model);
 }

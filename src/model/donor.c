@@ -34,7 +34,7 @@ static pleat_status list_onnx_tensors(donor *d, pleat_error *error)
     return PLEAT_OK;
 }
 
-pleat_status donor_start(const pleat_context *context, donor *d, tensor_shape input,
+pleat_status donor_start(const pleat_context *context, donor *d, known_sizes input,
                          pleat_error *error)
 {
     if (!is_donor(&d->in))

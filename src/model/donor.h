@@ -4,7 +4,7 @@
 
 #include "backend/context.h"
 #include "formats/safetensors.h"
-#include "model/model.h"
+#include "model/onnx/onnx.h"
 #include "model/timm_config.h"
 
 typedef struct {
@@ -25,7 +25,7 @@ static inline bool is_onnx_donor(const donor *d)
 
 /* Reads what d->in, which is open, holds. `input` fills the sizes that an ONNX file leaves open.
  * Call donor_close even on failure. */
-pleat_status donor_start(const pleat_context *context, donor *d, tensor_shape input,
+pleat_status donor_start(const pleat_context *context, donor *d, known_sizes input,
                          pleat_error *error);
 void donor_close(donor *d);
 

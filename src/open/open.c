@@ -55,6 +55,13 @@ static data_outline outline_of(const opening *o)
     return outline;
 }
 
+/* A size that was asked for goes before the arrays that are to be run. */
+static known_sizes sizes_for_source(const opening *o, tensor_shape image)
+{
+    const bool was_asked = o->options->input[2] > 0;
+    return (known_sizes){image, o->options->examples, was_asked ? 0 : o->options->example_count};
+}
+
 static pleat_status parse_text(opening *o, slice text, pleat_error *error)
 {
     data_outline outline = outline_of(o);
@@ -118,14 +125,14 @@ static pleat_status settle_free_size(opening *o, pleat_error *error)
     const tensor_shape wanted = overlaid(
         shape_pixels(output) > 1 ? partial_shape(o->options->image_size, 0) : d->config.input,
         given);
-    if (wanted.w == 0)
+    if (wanted.w == 0 && o->options->example_count == 0)
         context_notice(o->context, "%s leaves the size of its input open; using %s", path,
                        format_shape(d->model->graph.nodes[0].shape).chars);
     if (same_shape(wanted, given))
         return PLEAT_OK;
     donor_close(d);
     TRY(reader_open(path, &d->in, error));
-    TRY(donor_start(NULL, d, wanted, error));
+    TRY(donor_start(NULL, d, sizes_for_source(o, wanted), error));
     return read_timm_config(o, d, error);
 }
 
@@ -138,7 +145,7 @@ static pleat_status read_source(opening *o, const char *source, pleat_error *err
     TRY(reader_open(source, &o->source.in, error));
     if (!is_donor(&o->source.in))
         return parse_file(o, &o->source.in, error);
-    TRY(donor_start(o->context, &o->source, outline_of(o).input, error));
+    TRY(donor_start(o->context, &o->source, sizes_for_source(o, outline_of(o).input), error));
     if (!o->source.model)
         return FAIL(error, PLEAT_ERROR_DATA,
                     "%s: these are bare weights, not a model that pleat saved; name their network, "
@@ -155,7 +162,7 @@ static pleat_status read_source(opening *o, const char *source, pleat_error *err
 static pleat_status open_donor(opening *o, donor *d, const char *path, pleat_error *error)
 {
     TRY(reader_open(path, &d->in, error));
-    TRY(donor_start(o->context, d, outline_of(o).input, error));
+    TRY(donor_start(o->context, d, (known_sizes){.image = outline_of(o).input}, error));
     o->weights = d;
     return read_timm_config(o, d, error);
 }

@@ -130,7 +130,8 @@ pleat_status import_file(const char *path, tensor_shape input, pleat_model **mod
     notices[0] = '\0';
     *model = NULL;
     ASSERT_OK(reader_open(path, &in, &last_error));
-    const pleat_status status = onnx_read(context, &in, input, model, &last_error);
+    const pleat_status status =
+        onnx_read(context, &in, (known_sizes){.image = input}, model, &last_error);
     reader_close(&in);
     pleat_context_destroy(context);
     return status;

@@ -126,7 +126,7 @@ static pleat_status check_operators(const Onnx__Graph *g, const scope *s, pleat_
 }
 
 static pleat_status start_draft(importer *im, const Onnx__Graph *g, const scope *s,
-                                tensor_shape known, pleat_error *error)
+                                known_sizes known, pleat_error *error)
 {
     graph_input inputs[MAX_INPUTS];
     int count = 0;
@@ -355,8 +355,8 @@ static pleat_status add_outputs(importer *im, const Onnx__Graph *g, const scope 
     return PLEAT_OK;
 }
 
-static pleat_status import_model(importer *im, const Onnx__Model *file, scope *s,
-                                 tensor_shape input, pleat_model **model, pleat_error *error)
+static pleat_status import_model(importer *im, const Onnx__Model *file, scope *s, known_sizes input,
+                                 pleat_model **model, pleat_error *error)
 {
     const Onnx__Graph *g = file->graph;
     if (metadata_of(file, KEY_FORMAT))
@@ -382,7 +382,7 @@ static pleat_status import_model(importer *im, const Onnx__Model *file, scope *s
 }
 
 /* Frees all that the importer holds. */
-static pleat_status try_import(importer *im, const Onnx__Model *file, tensor_shape input,
+static pleat_status try_import(importer *im, const Onnx__Model *file, known_sizes input,
                                pleat_model **model, pleat_error *error)
 {
     scope s = {.places = json_object()};
@@ -393,7 +393,7 @@ static pleat_status try_import(importer *im, const Onnx__Model *file, tensor_sha
     return status;
 }
 
-pleat_status onnx_read(const pleat_context *context, reader *in, tensor_shape input,
+pleat_status onnx_read(const pleat_context *context, reader *in, known_sizes input,
                        pleat_model **model, pleat_error *error)
 {
     onnx_file file;

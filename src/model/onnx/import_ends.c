@@ -4,7 +4,7 @@
 
 #include "ops/onnx/order.h"
 
-enum { USUAL_CHANNELS = 3, USUAL_SIZE = 224 };
+enum { USUAL_CHANNELS = 3, USUAL_SIZE = 224, USUAL_SIZE_OF_VOLUME = 128 };
 
 static bool is_one_of(const char *words, const char *word)
 {
@@ -85,16 +85,42 @@ static pleat_status read_declared_shape(const Onnx__ValueInfo *info, onnx_shape 
     return PLEAT_OK;
 }
 
-static void fill_open_sizes(importer *im, bool channels_last, tensor_shape known, onnx_shape *shape)
+static const char *size_name(graph_input input, int axis)
 {
+    return input.declared->type->tensor_type->shape->dim[axis]->dim_param;
+}
+
+/* That of an earlier input's axis with the same symbolic name, or 0. */
+static int64_t size_of_namesake(const graph_input *inputs, int index, int axis)
+{
+    const char *name = size_name(inputs[index], axis);
+    for (int i = 0; i < index && name[0]; i++)
+        for (int other = 1; other < inputs[i].image->shape.rank; other++)
+            if (strcmp(size_name(inputs[i], other), name) == 0)
+                return inputs[i].image->shape.dims[other];
+    return 0;
+}
+
+static void fill_open_sizes(importer *im, const graph_input *inputs, int index, bool channels_last,
+                            known_sizes known)
+{
+    onnx_shape *shape = &inputs[index].image->shape;
     const int rank = (int)min64(shape->rank, 1 + LAYER_AXES);
     const axis_order order = channels_last ? channels_last_order(rank) : usual_order(rank);
+    const bool has_example =
+        index < known.example_count && known.examples[index].rank == shape->rank;
     for (int i = 1; i < shape->rank; i++) {
         if (shape->dims[i] > 0)
             continue;
         const int axis = i < rank ? order.of[i] : LAYER_AXES - 1;
-        const int64_t size = *shape_axis(&known, axis);
-        shape->dims[i] = size ? size : axis == LAYER_CHANNELS ? USUAL_CHANNELS : USUAL_SIZE;
+        const int64_t choices[] = {has_example ? known.examples[index].shape[i] : 0,
+                                   size_of_namesake(inputs, index, i),
+                                   *shape_axis(&known.image, axis),
+                                   axis == LAYER_CHANNELS ? USUAL_CHANNELS
+                                   : rank > LAYER_AXES    ? USUAL_SIZE_OF_VOLUME
+                                                          : USUAL_SIZE};
+        for (int choice = 0; shape->dims[i] == 0; choice++)
+            shape->dims[i] = choices[choice];
         im->has_free_size = true;
     }
 }
@@ -126,9 +152,10 @@ static pleat_status settle_batch(importer *im, value *input, bool is_first, plea
                            error);
 }
 
-static pleat_status import_input(importer *im, const Onnx__Graph *g, graph_input input,
-                                 bool keeps_name, tensor_shape known, pleat_error *error)
+static pleat_status import_input(importer *im, const Onnx__Graph *g, const graph_input *inputs,
+                                 int index, bool keeps_name, known_sizes known, pleat_error *error)
 {
+    const graph_input input = inputs[index];
     value *v = input.image;
     graph_end *end = &im->draft.input_ends[im->draft.count];
     TRY(read_declared_shape(input.declared, &v->shape, error));
@@ -137,7 +164,7 @@ static pleat_status import_input(importer *im, const Onnx__Graph *g, graph_input
     TRY(settle_batch(im, v, v->layer == 0, error));
     end->has_no_batch = has_no_batch(im, v);
     end->channels_last = !end->has_no_batch && takes_channels_last(im, g, v->name, &v->shape);
-    fill_open_sizes(im, end->channels_last, known, &v->shape);
+    fill_open_sizes(im, inputs, index, end->channels_last, known);
     const onnx_shape sizes = sizes_at_end(&v->shape, end->has_no_batch);
     if (!shape_is_valid(&sizes) || im->batch > MAX_DIMENSION / 2)
         return UNSUPPORTED(error, "input '%s' is too large", v->name);
@@ -157,12 +184,12 @@ static pleat_status import_input(importer *im, const Onnx__Graph *g, graph_input
 }
 
 pleat_status import_inputs(importer *im, const Onnx__Graph *g, const graph_input *inputs, int count,
-                           tensor_shape known, pleat_error *error)
+                           known_sizes known, pleat_error *error)
 {
     if (count == 0)
         return UNSUPPORTED(error, "the output depends on no input");
     for (int i = 0; i < count; i++)
-        TRY(import_input(im, g, inputs[i], count > 1 || im->is_pleats, known, error));
+        TRY(import_input(im, g, inputs, i, count > 1 || im->is_pleats, known, error));
     return PLEAT_OK;
 }
 
