@@ -41,9 +41,6 @@ static op_fusion open_end(const graph *g, const chain_link *links, int place, co
         return (op_fusion){0};
     op_fusion open = head->fusion;
     open.takes_norm = open.takes_norm && end->head == place;
-    /* SiLU's derivative needs its input, which x alone does not give after a residual sum. */
-    if (end->fused.has_residual)
-        open.activations &= ~ENDS_WITH(ACTIVATION_SILU);
     /* A layer that exchanges halos computes its edges again, without the other input. */
     if (!next->needs_gradient && !g->nodes[end->head].share.runner) {
         open.takes_residual |= open.frozen_takes_residual;
@@ -63,6 +60,7 @@ static chain_link *extend(chain_link *links, int from, int to)
     return &links[to];
 }
 
+/* After a residual sum, x alone does not give the input that some derivatives need. */
 static void fuse_activation(const graph *g, chain_link *links, int place)
 {
     const activation kind = g->nodes[place].op->fusion.function;
@@ -74,7 +72,9 @@ static void fuse_activation(const graph *g, chain_link *links, int place)
         !before.is_batch_norm) {
         links[place].role = TAKEN_BY_USER;
         links[links[place].user].fused.activation = kind;
-    } else if (before.activations & ENDS_WITH(kind)) {
+    } else if ((before.activations & ENDS_WITH(kind)) &&
+               (!links[source].fused.has_residual || !g->nodes[place].needs_gradient ||
+                derives_from_output(kind, node_activation_settings(&g->nodes[place])))) {
         fused_neighbours *fused = &extend(links, source, place)->fused;
         fused->activation = kind;
         fused->settings = node_activation_settings(&g->nodes[place]);

@@ -21,7 +21,7 @@ static int input_to_follow(const cutter *c, const node *n)
 {
     const op_split *row = &n->op->split;
     bool follows = row->by_pixels && row->by_channels && !row->input_region &&
-                   !row->channel_groups && !row->sums_over_batch;
+                   !row->channel_groups && !row->sums_over_batch && !row->sums_over_pixels;
     for (int i = 0; i < n->param_count; i++)
         follows = follows && n->params[i].split == HELD_WHOLE;
     for (int i = 0; follows && i < n->input_count; i++)

@@ -44,9 +44,11 @@ static pleat_status bring(builder *b, int source, const spread *wanted, int read
     return PLEAT_OK;
 }
 
-static const comm *statistics_peers(const builder *b, const node_plan *plan)
+static const comm *statistics_peers(const builder *b, const op_split *row, const node_plan *plan)
 {
-    if (b->options.local_statistics)
+    if (!row->sums_over_batch && !row->sums_over_pixels)
+        return NULL;
+    if (b->options.local_statistics || row->sums_over_pixels)
         return plan->result.in_strips ? &b->grid->strips : NULL;
     return plan->result.in_strips ? &b->grid->replicas : &b->grid->data;
 }
@@ -66,7 +68,7 @@ static pleat_status add_node(builder *b, const node *whole, pleat_error *error)
     } else if (n.op) {
         const node_share *input = &g->nodes[n.inputs[0]].share;
         node_restrict(&n, input->whole, input->held, own);
-        n.share.peers = n.op->split.sums_over_batch ? statistics_peers(b, plan) : NULL;
+        n.share.peers = statistics_peers(b, &n.op->split, plan);
         if (plan->reading == FETCHES_HALO) {
             b->made->plans[g->count] =
                 (exchange_plan){b->grid, plan_of(b, whole->inputs[0])->result,

@@ -46,10 +46,12 @@ static void add_batch_sums(const traffic_count *count, const layer *l, node_traf
         const range channels = cut_region(&cut->nodes[n->number].result, cut->split, team).channels;
         if (range_size(channels) == 0)
             break;
-        doubles += (double)(groups_in_team * batch_sum_doubles(range_size(channels)));
+        doubles +=
+            (double)(groups_in_team * shared_sum_doubles(n->op, l->batch, range_size(channels)));
     }
     for (int direction = 0; direction <= l->needs_dx[0]; direction++) {
-        sum->batch_sums[direction] = (all_reduce){peers, batch_sum_doubles(n->shape.c)};
+        sum->batch_sums[direction] =
+            (all_reduce){peers, shared_sum_doubles(n->op, l->batch, n->shape.c)};
         sum->other_bytes += sends_per_value(peers) * doubles * sizeof(double);
     }
 }
@@ -84,7 +86,7 @@ void add_traffic(const traffic_count *count, const layer *l, node_traffic *sum)
     const node *n = l->node;
     if (n->op && node_runner(n)->messages)
         add_messages(count, l, sum);
-    if (l->learns && n->share.peers)
+    if (n->share.peers && (l->learns || n->op->split.sums_over_pixels))
         add_batch_sums(count, l, sum);
     for (int i = 0; l->learns && i < n->param_count; i++)
         add_parameter(count, n, &n->params[i], sum);

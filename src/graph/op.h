@@ -25,6 +25,9 @@ typedef struct {
     /* In training, a result depends on its whole channel in all samples, so the op adds up two
      * doubles for each channel with share.peers, once in each direction. */
     bool sums_over_batch;
+    /* A result depends on all the pixels of its own sample, so the op adds up two doubles for each
+     * channel and sample with share.peers, once in each direction. */
+    bool sums_over_pixels;
 } op_split;
 
 /* What the op is to its neighbours, and which of them its runners can take in. */
@@ -131,11 +134,12 @@ op_cost node_cost(const node *n, const tensor_shape *inputs);
  * region `read`, and windows take all the rest for padding. */
 void node_restrict(node *n, tensor_shape input, tensor_region read, tensor_region result);
 
-/* The doubles that an op which sums over the batch adds up with its peers, in each direction: two
- * rows of whole cache lines, and the number of terms. */
-static inline int64_t batch_sum_doubles(int64_t channels)
+/* The doubles that an op adds up with its peers, in each direction: two rows of whole cache lines
+ * for the batch, and the number of terms; or two such rows for each of `samples`. */
+static inline int64_t shared_sum_doubles(const op *kind, int64_t samples, int64_t channels)
 {
-    return 2 * round_up(channels, LINE) + 1;
+    const int64_t rows = 2 * round_up(channels, LINE);
+    return kind->split.sums_over_pixels ? samples * rows : rows + 1;
 }
 
 /* The op whose runners run the node. */

@@ -6,6 +6,10 @@
     X(conv_transpose)   \
     X(dense)            \
     X(batchnorm)        \
+    X(instancenorm)     \
+    X(groupnorm)        \
+    X(layernorm)        \
+    X(lrn)              \
     X(maxpool)          \
     X(avgpool)          \
     X(global_avgpool)   \

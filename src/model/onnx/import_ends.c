@@ -49,7 +49,8 @@ static bool takes_channels_last(const importer *im, const Onnx__Graph *g, const 
         if (!reads_one_of(source, alike, count) || !source->n_output || is_one_of("Shape", type))
             continue;
         if (!reshaped && is_one_of("Transpose", type))
-            return puts_last_axis_second(source, declared->rank);
+            return puts_last_axis_second(source, declared->rank) &&
+                   strcmp(source->doc_string, LAYER_MARK "part") != 0;
         if (!is_one_of("Add Sub Mul Div Cast Identity Pad Min Max Clip Slice Split Gather Concat "
                        "Reshape",
                        type))

@@ -7,6 +7,9 @@
 #include "ops/onnx/constants.h"
 #include "ops/onnx/views.h"
 
+/* A product that gives a norm its weight, in norms/chains.c. It goes before other arithmetic. */
+extern const onnx_operator norm_weight_operators[];
+
 /* A place among the rows of all lists. Start from {0}. */
 typedef struct {
     int list;
@@ -17,7 +20,7 @@ typedef struct {
 static bool start_list(cursor *at)
 {
     static const onnx_operator *const shared[] = {constant_operators, view_operators,
-                                                  arithmetic_operators};
+                                                  norm_weight_operators, arithmetic_operators};
     const int index = at->list++, first_op = (int)COUNT_OF(shared);
     const op *kind = index < first_op ? NULL : op_at(index - first_op);
     at->row = index < first_op ? shared[index] : kind && kind->onnx ? kind->onnx->reads : NULL;

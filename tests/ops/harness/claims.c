@@ -102,7 +102,7 @@ static batch_part random_part(const node *n, int64_t samples, bool learns, rng *
                        whole_region(n->shape)};
     if (split->by_channels || split->input_region)
         part.region.channels = random_range(n->shape.c, r);
-    for (int axis = 0; axis < SPATIAL_AXES && !whole_channels; axis++)
+    for (int axis = 0; axis < SPATIAL_AXES && !whole_channels && !split->sums_over_pixels; axis++)
         if (split->by_pixels || split->input_region)
             part.region.axes[axis] = random_range(n->shape.size[axis], r);
     return part;

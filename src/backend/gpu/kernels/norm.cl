@@ -1,13 +1,20 @@
-/* Batch norm in NHWC, with its residual sum and activation. Each pass sums over parts of the
- * pixels, turns the sums into a few numbers for each channel, and applies those to every pixel.
+/* Batch, instance and group norm in NHWC, with their residual sum and activation. Each pass sums
+ * over parts of a set of pixels, turns the sums into a few numbers for each channel, and applies
+ * those to every pixel. GROUP_Z is the set.
  *
  * A thread sums a short run in floats, about its first value, and the runs are added in doubles. So
- * a mean of 1e4 does not drown a deviation of 0.1. Sums are [part][2][channel]. */
+ * a mean of 1e4 does not drown a deviation of 0.1. Sums are [set][part][2][channel]. */
 #include "backend/gpu/kernels/shared/activations.cl"
 
 typedef struct {
     double first, second;
 } two_sums;
+
+/* As LOCATE, but at the set's own share of an array. */
+#define IN_SET(name, floats) name += name##_at + (name ? (int64_t)GROUP_Z * (floats) : 0)
+#define TENSOR(name) IN_SET(name, p.pixels *p.channels.value)
+#define SUMS(name, parts) IN_SET(name, 4 * (parts)*p.channels.value)
+#define STATS(name) IN_SET(name, STAT_ROWS *p.channels.value)
 
 DEVICE float stat(norm_params p, const GLOBAL float *stats, int row, int channel)
 {
@@ -54,7 +61,7 @@ DEVICE two_sums add_parts(norm_params p, int channel, const GLOBAL float *sums,
 KERNEL(GROUP_THREADS) norm_moments(IN(x), OUT(sums), PARAMS(norm_params))
 {
     SHARED double shares[2 * GROUP_THREADS];
-    LOCATE(x), LOCATE(sums);
+    TENSOR(x), SUMS(sums, p.parts);
     const int channel = GROUP_X * p.lanes + THREAD % p.lanes, step = GROUP_THREADS / p.lanes;
     const int start = GROUP_Y * p.part_pixels + THREAD / p.lanes;
     const int end = channel < p.channels.value ? min((GROUP_Y + 1) * p.part_pixels, p.pixels) : 0;
@@ -69,6 +76,16 @@ KERNEL(GROUP_THREADS) norm_moments(IN(x), OUT(sums), PARAMS(norm_params))
     const double shifted = (double)base * count;
     const two_sums own = {shifted + first, base * (shifted + 2.0 * first) + second};
     store_part(p, GROUP_Y, channel, own, shares, sums);
+}
+
+DEVICE void store_norm(norm_params p, int c, double mean, double variance, float weight, float bias,
+                       GLOBAL float *stats)
+{
+    const double inverse = 1 / sqrt(variance + p.epsilon), scale = weight * inverse;
+    stats[STAT_MEAN * p.channels.value + c] = (float)mean;
+    stats[STAT_SCALE * p.channels.value + c] = (float)scale;
+    stats[STAT_SHIFT * p.channels.value + c] = (float)(bias + ((float)mean - mean) * scale);
+    stats[STAT_INVERSE * p.channels.value + c] = (float)inverse;
 }
 
 KERNEL(GROUP_THREADS)
@@ -92,11 +109,7 @@ norm_statistics(IN(sums), IN(weight), IN(bias), OUT(means), OUT(variances), OUT(
     /* One value has no unbiased variance, and leaves the estimate alone. */
     if (p.learns && count > 1)
         variances[c] += (float)(p.momentum * (variance * count / (count - 1) - variances[c]));
-    const double inverse = 1 / sqrt(variance + p.epsilon), scale = weight[c] * inverse;
-    stats[STAT_MEAN * p.channels.value + c] = (float)mean;
-    stats[STAT_SCALE * p.channels.value + c] = (float)scale;
-    stats[STAT_SHIFT * p.channels.value + c] = (float)(bias[c] + ((float)mean - mean) * scale);
-    stats[STAT_INVERSE * p.channels.value + c] = (float)inverse;
+    store_norm(p, c, mean, variance, weight[c], bias[c], stats);
 }
 
 DEVICE float normalized(norm_params p, const GLOBAL float *stats, int channel, float centred)
@@ -106,7 +119,7 @@ DEVICE float normalized(norm_params p, const GLOBAL float *stats, int channel, f
 
 KERNEL(GROUP_THREADS) norm_forward(IN(x), IN(addend), IN(stats), OUT(y), PARAMS(norm_params))
 {
-    LOCATE(x), LOCATE(addend), LOCATE(stats), LOCATE(y);
+    TENSOR(x), TENSOR(addend), STATS(stats), TENSOR(y);
     FOR_ITEMS (j, p.pixels * p.channels.value) {
         int pixel = ITEM(j);
         const int c = peel(&pixel, p.channels);
@@ -120,7 +133,7 @@ KERNEL(GROUP_THREADS)
 norm_gradient_sums(IN(x), IN(y), IN(more_dy), IN(stats), OUT(dy), OUT(sums), PARAMS(norm_params))
 {
     SHARED double shares[2 * GROUP_THREADS];
-    LOCATE(x), LOCATE(y), LOCATE(more_dy), LOCATE(stats), LOCATE(dy), LOCATE(sums);
+    TENSOR(x), TENSOR(y), TENSOR(more_dy), STATS(stats), TENSOR(dy), SUMS(sums, p.parts);
     const int c = GROUP_X * p.lanes + THREAD % p.lanes, step = GROUP_THREADS / p.lanes;
     const int end = c < p.channels.value ? min((GROUP_Y + 1) * p.part_pixels, p.pixels) : 0;
     float first = 0, second = 0;
@@ -161,7 +174,7 @@ norm_gradients(IN(sums), OUT(stats), OUT(dweight), OUT(dbias), PARAMS(norm_param
 
 KERNEL(GROUP_THREADS) norm_backward(IN(x), IN(stats), INOUT(dy), INOUT(dx), PARAMS(norm_params))
 {
-    LOCATE(x), LOCATE(stats), LOCATE(dy), LOCATE(dx);
+    TENSOR(x), STATS(stats), TENSOR(dy), TENSOR(dx);
     float values[THREAD_ITEMS];
     FOR_ITEMS (j, p.pixels * p.channels.value) {
         int pixel = ITEM(j);
@@ -175,6 +188,79 @@ KERNEL(GROUP_THREADS) norm_backward(IN(x), IN(stats), INOUT(dy), INOUT(dx), PARA
     }
     FOR_ITEMS (j, p.pixels * p.channels.value)
         dx[ITEM(j)] = values[j];
+}
+
+/* ---- Instance and group norm first add up the parts. Then a thread takes a channel. ---- */
+
+KERNEL(GROUP_THREADS) norm_totals(IN(sums), OUT(totals), PARAMS(norm_params))
+{
+    SHARED double shares[2 * GROUP_THREADS];
+    SUMS(sums, p.parts), SUMS(totals, 1);
+    const int c = GROUP_X * p.lanes + THREAD % p.lanes;
+    const two_sums total = add_parts(p, c, sums, shares);
+    if (THREAD < p.lanes && c < p.channels.value) {
+        ((GLOBAL double *)totals)[c] = total.first;
+        ((GLOBAL double *)totals)[p.channels.value + c] = total.second;
+    }
+}
+
+/* The means over the group of channel c. The weights are optional. */
+DEVICE two_sums group_means(norm_params p, int c, const GLOBAL float *totals,
+                            const GLOBAL float *weight)
+{
+    const GLOBAL double *from = (const GLOBAL double *)totals;
+    const int first = c - c % p.group_channels;
+    two_sums sum = {0, 0};
+    for (int i = first; i < first + p.group_channels; i++) {
+        const double share = (weight ? weight[i] : 1) / (double)p.population;
+        sum.first += share * from[i];
+        sum.second += share * from[p.channels.value + i];
+    }
+    return sum;
+}
+
+KERNEL(GROUP_THREADS)
+group_statistics(IN(totals), IN(weight), IN(bias), OUT(stats), PARAMS(norm_params))
+{
+    SUMS(totals, 1), LOCATE(weight), LOCATE(bias), STATS(stats);
+    const int c = GROUP_X * GROUP_THREADS + THREAD;
+    if (c >= p.channels.value)
+        return;
+    const two_sums means = group_means(p, c, totals, 0);
+    const double variance = means.second - means.first * means.first;
+    store_norm(p, c, means.first, variance < 0 ? 0 : variance, weight ? weight[c] : 1,
+               bias ? bias[c] : 0, stats);
+}
+
+KERNEL(GROUP_THREADS) group_gradients(IN(totals), IN(weight), OUT(stats), PARAMS(norm_params))
+{
+    SUMS(totals, 1), LOCATE(weight), STATS(stats);
+    const int c = GROUP_X * GROUP_THREADS + THREAD;
+    if (c >= p.channels.value)
+        return;
+    const two_sums means = group_means(p, c, totals, weight);
+    const double inverse = stat(p, stats, STAT_INVERSE, c);
+    stats[STAT_OFFSET * p.channels.value + c] = (float)(-inverse * means.first);
+    stats[STAT_SLOPE * p.channels.value + c] = (float)(-inverse * inverse * inverse * means.second);
+}
+
+KERNEL(GROUP_THREADS)
+group_parameter_gradients(IN(totals), IN(stats), OUT(dweight), OUT(dbias), PARAMS(norm_params))
+{
+    LOCATE(totals), LOCATE(stats), LOCATE(dweight), LOCATE(dbias);
+    const GLOBAL double *from = (const GLOBAL double *)totals;
+    const int c = GROUP_X * GROUP_THREADS + THREAD;
+    if (c >= p.channels.value)
+        return;
+    two_sums sum = {0, 0};
+    for (int set = 0; set < p.sets; set++, from += 2 * p.channels.value) {
+        sum.first += from[c];
+        sum.second +=
+            from[p.channels.value + c] * stat(p, stats, set * STAT_ROWS + STAT_INVERSE, c);
+    }
+    dweight[c] = (float)sum.second;
+    if (dbias)
+        dbias[c] = (float)sum.first;
 }
 
 /* Running statistics become part of the filters and the bias before them. */

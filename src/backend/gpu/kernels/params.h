@@ -138,18 +138,20 @@ typedef struct {
     int count, count_pad, relu;
 } pool_params;
 
-/* Rows of a float for each channel, that batch norm keeps from forward to backward. */
+/* Rows of a float for each channel, and set, that a norm keeps from forward to backward. */
 enum { STAT_MEAN, STAT_SCALE, STAT_SHIFT, STAT_INVERSE, STAT_OFFSET, STAT_SLOPE, STAT_ROWS };
 
 typedef struct {
     divisor channels;
-    int pixels, parts, part_pixels;
-    int lanes;        /* channels that one group sums; a power of two */
-    int kind, learns; /* kind: an activation */
-    int keeps_dy;     /* the gradient at the activation's input replaces dy */
+    int sets;                       /* of pixels: 1 for the batch, or the samples */
+    int pixels, parts, part_pixels; /* of a set */
+    int group_channels;             /* that share their statistics, in a sample */
+    int lanes;                      /* channels that one group sums; a power of two */
+    int kind, learns;               /* kind: an activation */
+    int keeps_dy;                   /* the gradient at the activation's input replaces dy */
     float epsilon, momentum;
     float alpha, beta;  /* the activation's settings */
-    int64_t population; /* pixels of the whole batch, on all ranks */
+    int64_t population; /* values that share their statistics, on all ranks */
 } norm_params;
 
 typedef struct {

@@ -105,6 +105,8 @@ INLINE void sweep_any(sweep mode, const norm_block *b)
         sweep_block(mode, ACTIVATION_RELU6, b);
     else if (b->activation == ACTIVATION_SILU)
         sweep_block(mode, ACTIVATION_SILU, b);
+    else if (b->activation == ACTIVATION_LEAKY_RELU)
+        sweep_block(mode, ACTIVATION_LEAKY_RELU, b);
     else
         sweep_block(mode, ACTIVATION_NONE, b);
 }
