@@ -205,19 +205,26 @@ static pleat_status import_reduce_mean(importer *im, pleat_error *error)
 
 /* The form in which export writes adaptive pooling: a matrix on the left averages rows, and one on
  * the right averages columns. */
-static pleat_status import_averaging_product(importer *im, pleat_error *error)
+static bool is_averaging_product(importer *im)
 {
     const int axis = im->inputs[0]->kind != VALUE_CONSTANT;
     value *x = im->inputs[!axis], *matrix = im->inputs[axis];
-    TRY(require_numbers(im, matrix, error));
     const int64_t in = matrix->shape.dims[!axis], out = matrix->shape.dims[axis];
     const int along = x->shape.rank - 2 + axis;
-    bool averages = along >= 2 && matrix->shape.rank == 2 && out > 0 && in == x->shape.dims[along];
+    bool averages = im->is_pleats && x->kind == VALUE_IMAGE && along >= 2 &&
+                    matrix->shape.rank == 2 && out > 0 && in == x->shape.dims[along] &&
+                    require_numbers(im, matrix, NULL) == PLEAT_OK;
     for (int64_t i = 0; averages && i < in * out; i++)
         averages = matrix->numbers[i] == averaging_matrix(axis, in, out, i);
-    if (!averages)
-        return UNSUPPORTED(error, "only a flat input times a constant matrix is supported");
+    return averages;
+}
 
+static pleat_status import_averaging_product(importer *im, pleat_error *error)
+{
+    const int axis = im->inputs[0]->kind != VALUE_CONSTANT;
+    value *x = im->inputs[!axis];
+    const int along = x->shape.rank - 2 + axis;
+    const int64_t in = x->shape.dims[along], out = im->inputs[axis]->shape.dims[axis];
     axis_order order;
     TRY(require_channels_on(im, x, 1, 1U << along, &order, error));
     const int own = order.of[along] - LAYER_PIXELS;
@@ -322,7 +329,7 @@ static const onnx_forms global_in_onnx = {
 static const onnx_forms adaptive_in_onnx = {
     (const onnx_operator[]){{"AveragePool", import_even_pool, 1, 1,
                              WINDOW_ATTRIBUTES "ceil_mode:i count_include_pad:i", is_own_even_pool},
-                            {"MatMul", import_averaging_product, 2, 2, .attributes = ""},
+                            {"MatMul", import_averaging_product, 2, 2, "", is_averaging_product},
                             {0}},
     .written_as = "AveragePool", .rank = NEEDS_IMAGE, .write = write_adaptive_pool};
 

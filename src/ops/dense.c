@@ -8,9 +8,7 @@
 #include "base/memory.h"
 #include "conv/bands/vectors.h"
 #include "conv/sums.h"
-#include "ops/onnx/arithmetic.h"
-#include "ops/onnx/constants.h"
-#include "ops/onnx/order.h"
+#include "ops/onnx/products.h"
 
 /* Only `infer` reads these, so the rest serves a convolution's node too. */
 typedef struct {
@@ -337,62 +335,16 @@ static const op_runner on_gpu = {
 
 /* ---- ONNX ---- */
 
-/* A dense layer's weights are units x features, which is ONNX's B transposed. */
-static pleat_status add_dense(importer *im, bool transposed, pleat_error *error)
-{
-    value *x = im->inputs[0];
-    TRY(require_image(x, error));
-    TRY(require_constant(im->inputs[1], error));
-    value *matrix = pool_copy(&im->memory, im->inputs[1], 1, sizeof *matrix);
-    if (!matrix)
-        return FAIL_MEMORY(error, sizeof *matrix, "the graph");
-    if (x->shape.rank != 2 || matrix->shape.rank != 2 ||
-        matrix->shape.dims[transposed] != x->shape.dims[1])
-        return MALFORMED(error, "an input of %s does not fit weights of %s", format_value(x).chars,
-                         format_value(matrix).chars);
-    if (!transposed)
-        TRY(transpose_matrix(im, matrix, error));
-    if (sample_shape(im, x).dims[0] != 1)
-        return UNSUPPORTED(error, "only one row of each sample can be multiplied");
-    if (!is_plain_view(x))
-        TRY(require_flat(im, x, error));
-    node n = layer_on(&op_dense, x);
-    *SETTINGS_OF(&n, dense_settings) = (dense_settings){.outputs = matrix->shape.dims[0]};
-    return add_weighted_layer(im, &n, 2, &matrix, error);
-}
-
-static pleat_status import_gemm(importer *im, pleat_error *error)
-{
-    if (int_attribute(im, "transA", 0))
-        return UNSUPPORTED(error, "attribute 'transA' is not supported");
-    TRY(add_dense(im, int_attribute(im, "transB", 0) != 0, error));
-    return scale_and_shift_result(im, float_attribute(im, "alpha", 1),
-                                  float_attribute(im, "beta", 1), im->inputs[2], error);
-}
-
-static bool multiplies_vectors(importer *im)
-{
-    const value *a = im->inputs[0], *b = im->inputs[1];
-    return a->kind != VALUE_CONSTANT && a->shape.rank == 2 && b->shape.rank == 2;
-}
-
-static pleat_status import_matmul(importer *im, pleat_error *error)
-{
-    return add_dense(im, false, error);
-}
-
+/* The weights are units x features, which is B transposed.
+ */
 static void write_dense(layer_writer *l, const char *op_type)
 {
     write_main(l, op_type);
     write_int(l->w, "transB", !l->n->use.transposed);
 }
 
-static const onnx_forms in_onnx = {
-    (const onnx_operator[]){
-        {"Gemm", import_gemm, 2, 3, .attributes = "alpha:f beta:f transA:i transB:i broadcast:i"},
-        {"MatMul", import_matmul, 2, 2, "", multiplies_vectors},
-        {0}},
-    .written_as = "Gemm", .rank = NEEDS_FLAT, .write = write_dense};
+static const onnx_forms in_onnx = {product_operators, .written_as = "Gemm", .rank = NEEDS_FLAT,
+                                   .write = write_dense};
 
 const op op_dense = {
     .name = "dense",

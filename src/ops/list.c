@@ -55,6 +55,12 @@
     X(concat)           \
     X(flatten)          \
     X(rearrange)        \
+    X(slice)            \
+    X(tile)             \
+    X(constant)         \
+    X(shuffle)          \
+    X(depth_to_space)   \
+    X(space_to_depth)   \
     X(softmax)
 
 #define DECLARE(name) extern const op op_##name;

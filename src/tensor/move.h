@@ -17,6 +17,14 @@ typedef struct {
     int64_t from_start, to_start;
 } strided_move;
 
+static inline int64_t move_turns(const strided_move *move)
+{
+    int64_t turns = 1;
+    for (int i = 0; i < move->count; i++)
+        turns *= move->loops[i].size;
+    return turns;
+}
+
 /* Reads `n` samples of so many values through a view, and writes them in that order. */
 strided_move move_of_view(const tensor_view *view, int64_t n, int64_t values);
 

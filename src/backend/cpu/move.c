@@ -22,14 +22,6 @@ typedef struct {
     int64_t from, to;
 } move_place;
 
-static int64_t turns_of(const strided_move *move)
-{
-    int64_t turns = 1;
-    for (int i = 0; i < move->count; i++)
-        turns *= move->loops[i].size;
-    return turns;
-}
-
 static move_place place_of(const strided_move *move, int64_t turn)
 {
     move_place at = {move->from_start, move->to_start};
@@ -109,7 +101,7 @@ static void cut_into_tiles(move_job *job)
     job->rows = take_loop(outer, rows);
     job->tile_cols = min64(job->cols.size, transposes ? LINE : TASK_VALUES);
     job->tile_rows = min64(job->rows.size, transposes ? 256 : TASK_VALUES / job->tile_cols);
-    job->tiles = turns_of(outer) * ceil_div(job->rows.size, job->tile_rows) *
+    job->tiles = move_turns(outer) * ceil_div(job->rows.size, job->tile_rows) *
                  ceil_div(job->cols.size, job->tile_cols);
     job->task_tiles = TASK_VALUES / (job->tile_rows * job->tile_cols);
 }
@@ -119,7 +111,7 @@ static void sum_tiles(const void *shared, int64_t item, int thread)
 {
     const move_job *job = shared;
     const range tiles = block_range(item, job->task_tiles, job->tiles);
-    const int64_t across = ceil_div(job->cols.size, LINE), terms = turns_of(&job->terms);
+    const int64_t across = ceil_div(job->cols.size, LINE), terms = move_turns(&job->terms);
     for (int64_t tile = tiles.first; tile < tiles.end; tile++) {
         const move_place at = place_of(&job->outer, tile / across);
         const range cols = block_range(tile % across, LINE, job->cols.size);
@@ -138,7 +130,7 @@ static void sum_tiles(const void *shared, int64_t item, int thread)
 void cpu_move(const cpu_team *cpu, value_type type, const strided_move *move, const void *from,
               void *to)
 {
-    if (turns_of(move) == 0)
+    if (move_turns(move) == 0)
         return;
     move_job job = {move_simplified(move), .type = type, .from = from, .to = to};
     while (job.outer.count > 0 && job.outer.loops[job.outer.count - 1].to == 0)
@@ -147,8 +139,8 @@ void cpu_move(const cpu_team *cpu, value_type type, const strided_move *move, co
         cut_into_tiles(&job);
     } else {
         job.cols = take_loop(&job.outer, job.outer.count - 1);
-        job.tiles = turns_of(&job.outer) * ceil_div(job.cols.size, LINE);
-        job.task_tiles = ceil_div(TASK_VALUES, LINE * turns_of(&job.terms));
+        job.tiles = move_turns(&job.outer) * ceil_div(job.cols.size, LINE);
+        job.task_tiles = ceil_div(TASK_VALUES, LINE * move_turns(&job.terms));
     }
     parallel_for_nearby(cpu->threads, ceil_div(job.tiles, job.task_tiles),
                         job.terms.count ? sum_tiles : copy_tiles, &job);

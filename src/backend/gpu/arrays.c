@@ -51,14 +51,6 @@ void gpu_activate_backward(gpu *g, activation kind, activation_settings s, const
     }
 }
 
-void gpu_copy_columns(gpu *g, int64_t rows, int64_t width, const float *from, int64_t from_pitch,
-                      float *to, int64_t to_pitch)
-{
-    const columns_params p = {divisor_of(width), (int)(rows * width), (int)from_pitch,
-                              (int)to_pitch};
-    GPU_LAUNCH(g, ARRAYS("copy_columns"), grid_of_items(p.count), p, from, to);
-}
-
 static void transpose(gpu *g, int64_t n, int64_t rows, int64_t cols, const float *from, float *to)
 {
     const transpose_params p = {(int)rows, (int)cols};

@@ -18,9 +18,6 @@ static inline void gpu_copy(gpu *g, const float *from, float *to, int64_t count)
     gpu_activate(g, ACTIVATION_NONE, NO_SETTINGS, from, NULL, to, count);
 }
 
-void gpu_copy_columns(gpu *g, int64_t rows, int64_t width, const float *from, int64_t from_pitch,
-                      float *to, int64_t to_pitch);
-
 /* Between NHWC and NCHW, for `n` images. */
 void gpu_to_nchw(gpu *g, int64_t n, tensor_shape shape, const float *from, float *nchw);
 void gpu_from_nchw(gpu *g, int64_t n, tensor_shape shape, const float *nchw, float *to);

@@ -343,6 +343,8 @@ static pleat_status add_outputs(importer *im, const Onnx__Graph *g, const scope 
     for (size_t i = 0; i < g->n_output; i++) {
         value output = *find_value(s, g->output[i]->name);
         graph_end end;
+        if (output.kind == VALUE_UNKNOWN)
+            return UNSUPPORTED(error, "no node computes the output '%.200s'", output.name);
         char name[MAX_NAME] = "";
         if (output.kind == VALUE_IMAGE && output.layer < im->draft.input_count && output.was_cast)
             return UNSUPPORTED(

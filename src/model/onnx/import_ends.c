@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-#include "ops/onnx/order.h"
+#include "ops/moves/constant.h"
 
 enum { USUAL_CHANNELS = 3, USUAL_SIZE = 224, USUAL_SIZE_OF_VOLUME = 128 };
 
@@ -35,8 +35,7 @@ static bool puts_last_axis_second(const Onnx__Node *transpose, int rank)
 /* Keras's graphs take NHWC, perhaps scale or pad it, and then transpose it for their first
  * convolution; a single channel is reshaped instead. Either answer computes the same, but only the
  * right one lets the model take images. */
-static bool takes_channels_last(const importer *im, const Onnx__Graph *g, const char *name,
-                                const onnx_shape *declared)
+static bool takes_channels_last(const Onnx__Graph *g, const char *name, const onnx_shape *declared)
 {
     const char *alike[32] = {name};
     bool reshaped = false;
@@ -48,14 +47,16 @@ static bool takes_channels_last(const importer *im, const Onnx__Graph *g, const 
         const char *type = source->op_type;
         if (!reads_one_of(source, alike, count) || !source->n_output || is_one_of("Shape", type))
             continue;
+        if (strncmp(source->doc_string, LAYER_MARK, strlen(LAYER_MARK)) == 0)
+            return false;
         if (!reshaped && is_one_of("Transpose", type))
             return puts_last_axis_second(source, declared->rank) &&
                    strcmp(source->doc_string, LAYER_MARK "part") != 0;
         if (!is_one_of("Add Sub Mul Div Cast Identity Pad Min Max Clip Slice Split Gather Concat "
                        "Reshape",
                        type))
-            return reshaped && is_one_of("Conv", type) && !im->is_pleats &&
-                   declared->dims[declared->rank - 1] == 1 && declared->dims[1] != 1;
+            return reshaped && is_one_of("Conv", type) && declared->dims[declared->rank - 1] == 1 &&
+                   declared->dims[1] != 1;
         reshaped |= is_one_of("Reshape", type);
         alike[count++] = source->output[0];
     }
@@ -164,7 +165,7 @@ static pleat_status import_input(importer *im, const Onnx__Graph *g, const graph
     v->layer = im->draft.count;
     TRY(settle_batch(im, v, v->layer == 0, error));
     end->has_no_batch = has_no_batch(im, v);
-    end->channels_last = !end->has_no_batch && takes_channels_last(im, g, v->name, &v->shape);
+    end->channels_last = !end->has_no_batch && takes_channels_last(g, v->name, &v->shape);
     fill_open_sizes(im, inputs, index, end->channels_last, known);
     const onnx_shape sizes = sizes_at_end(&v->shape, end->has_no_batch);
     if (!shape_is_valid(&sizes) || im->batch > MAX_DIMENSION / 2)
@@ -207,6 +208,12 @@ static bool gives_channels_last(const importer *im, const value *output)
 
 pleat_status settle_output(importer *im, value *output, graph_end *end, pleat_error *error)
 {
+    if (output->kind == VALUE_CONSTANT) {
+        TRY(spare_the_batch(im, 1, error));
+        im->result = *output;
+        TRY(give_each_sample(im, error));
+        *output = im->result;
+    }
     TRY(require_image(output, error));
     TRY(spare_the_batch(im, output->shape.dims[0] != im->batch, error));
     *end = (graph_end){.channels_last = gives_channels_last(im, output),
@@ -228,7 +235,7 @@ pleat_status settle_output(importer *im, value *output, graph_end *end, pleat_er
         TRY(rearrange_into(im, output, input.shape, input.spatial_axes, error));
     }
     /* A single logit that has been squeezed to N is still a classifier's. */
-    if (!keeps_axes && (declared.shape.rank != 1 || end->has_no_batch))
+    if (!keeps_axes && (declared.shape.rank != 1 || im->is_one_sample))
         graph_declare_end(end, &im->draft.nodes[output->layer], sizes.rank, sizes.dims);
     return PLEAT_OK;
 }

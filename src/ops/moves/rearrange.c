@@ -1,14 +1,7 @@
 /* Reshaping and transposing: a sample is cut into the axes of `split`, those change places, and the
  * result is read as `shape`. */
-#include "ops/moves/rearrange.h"
-
+#include "ops/moves/patterns.h"
 #include "ops/moves/reorder.h"
-
-extern const op op_rearrange, op_flatten;
-
-typedef struct {
-    number_list split, order, shape;
-} rearrange_settings;
 
 static const setting settings[] = {
     {"split", SETTING_LIST, SETTING_AT(rearrange_settings, split), .usual = 0},
@@ -19,15 +12,6 @@ static const setting settings[] = {
 static rearrange_settings *settings_of(const node *n)
 {
     return SETTINGS_OF(n, rearrange_settings);
-}
-
-/* The channels, and the last of the spatial axes. */
-static number_list sizes_of(tensor_shape shape, int64_t spatial_axes)
-{
-    number_list sizes = {0};
-    sizes.count =
-        node_sizes(&(node){.shape = shape, .spatial_axes = (int)spatial_axes}, false, sizes.at);
-    return sizes;
 }
 
 /* The settings as one transposition of a row-major array. */
@@ -41,7 +25,7 @@ static transposition_plan plan_of(const node *n, tensor_shape input)
     const rearrange_settings *s = settings_of(n);
     transposition_plan plan = {.sizes = s->split};
     if (!s->split.count)
-        plan.sizes = s->order.count ? sizes_of(input, min64(s->order.count - 1, SPATIAL_AXES))
+        plan.sizes = s->order.count ? listed_sizes(input, min64(s->order.count - 1, SPATIAL_AXES))
                                     : (number_list){1, {shape_values(input)}};
     for (int i = 0; i < plan.sizes.count; i++)
         plan.perm[i] = s->order.count ? (int)s->order.at[i] - 1 : i;
@@ -102,22 +86,6 @@ static pleat_status prepare(layer *l, layer_budget *budget, pleat_error *error)
 static const op_runner on_cpu = {.choose_type = keeps_its_input_type, REORDERING(prepare)};
 static const op_runner on_gpu = {REORDERING(prepare)};
 
-node rearranging_node(const node *source, const tensor_view *view, tensor_shape shape,
-                      int spatial_axes)
-{
-    if (view->count == 0 && shape_pixels(shape) == 1 && spatial_axes < SPATIAL_AXES &&
-        (spatial_axes == 0 || shape_pixels(source->shape) > 1))
-        return node_of(&op_flatten, source->number);
-    node n = node_of(&op_rearrange, source->number);
-    rearrange_settings *s = settings_of(&n);
-    s->split.count = s->order.count = view->count;
-    view_as_transposition(view, s->split.at, s->order.at);
-    for (int i = 0; i < view->count; i++)
-        s->order.at[i]++;
-    s->shape = sizes_of(shape, spatial_axes);
-    return n;
-}
-
 static void write_rearrange(layer_writer *l, const char *op_type)
 {
     write_reordering(l, view_of(l->n, l->input));
@@ -125,7 +93,8 @@ static void write_rearrange(layer_writer *l, const char *op_type)
 
 static bool is_own_layer(importer *im)
 {
-    return is_marked_as(im, &op_rearrange);
+    return is_marked_as(im, &op_rearrange) || is_marked_as(im, &op_shuffle) ||
+           is_marked_as(im, &op_depth_to_space) || is_marked_as(im, &op_space_to_depth);
 }
 
 static const onnx_forms in_onnx = {
@@ -139,6 +108,7 @@ const op op_rearrange = {
     .infer = infer,
     .is_identity = is_identity,
     .split.input_region = region_of_whole_input,
+    .picks_values = true,
     .result_range = range_of_inputs,
     .onnx = &in_onnx,
     .run = {[BACKEND_CPU] = &on_cpu, [BACKEND_GPU] = &on_gpu},

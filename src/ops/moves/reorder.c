@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 
+#include "ops/moves/patterns.h"
 #include "ops/onnx/order.h"
 #include "ops/onnx/views.h"
 
@@ -58,16 +59,6 @@ void reorder_backward(const layer *l, const layer_call *call)
     reorder(l, call, true);
 }
 
-void view_as_transposition(const tensor_view *view, int64_t *sizes, int64_t *perm)
-{
-    for (int i = 0; i < view->count; i++) {
-        perm[i] = 0;
-        for (int j = 0; j < view->count; j++)
-            perm[i] += view->loops[j].step > view->loops[i].step;
-        sizes[perm[i]] = view->loops[i].size;
-    }
-}
-
 void write_reordering(layer_writer *l, tensor_view view)
 {
     /* A size of 0 keeps the batch. */
@@ -82,7 +73,7 @@ void write_reordering(layer_writer *l, tensor_view view)
         l->operands[0] = write_part(l, "Transpose", "turned", inputs, 1);
         write_ints(l->w, "perm", perm, 1 + view.count);
     }
-    node_sizes(l->n, false, sizes + 1);
+    node_sizes(&(node){.shape = l->n->shape, .spatial_axes = l->rank - 2}, false, sizes + 1);
     l->operands[l->operand_count++] = write_integers(l->w, part_name(l, "shape"), sizes, l->rank);
     write_main(l, "Reshape");
 }

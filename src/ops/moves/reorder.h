@@ -17,6 +17,3 @@ void reorder_backward(const layer *l, const layer_call *call);
 void write_reordering(layer_writer *l, tensor_view view);
 /* The last of those nodes, which is a layer again, and not only a view. */
 import_function import_reordering;
-
-/* The input that `view` reads as a row-major array: loop i runs along axis perm[i] of `sizes`. */
-void view_as_transposition(const tensor_view *view, int64_t *sizes, int64_t *perm);

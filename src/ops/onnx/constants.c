@@ -28,15 +28,6 @@ static double strided_element(const strided *s, int64_t index)
     return s->at[offset];
 }
 
-static pleat_status copy_strided(importer *im, const strided *from, bool integer, value *to,
-                                 pleat_error *error)
-{
-    TRY(new_constant(im, from->shape, integer, to, error));
-    for (int64_t i = 0, count = shape_count(&to->shape); i < count; i++)
-        to->numbers[i] = strided_element(from, i);
-    return PLEAT_OK;
-}
-
 /* Stretches `s` to the shape that it shares with `other`, by NumPy's rules. */
 static pleat_status broadcast(strided *s, const onnx_shape *other, pleat_error *error)
 {
@@ -53,21 +44,22 @@ static pleat_status broadcast(strided *s, const onnx_shape *other, pleat_error *
     return PLEAT_OK;
 }
 
-static pleat_status refuse_batch(pleat_error *error)
+pleat_status refuse_batch_size(pleat_error *error)
 {
     return UNSUPPORTED(error, "computing with the size of the batch is not supported");
 }
 
-static pleat_status read_shape(importer *im, int input, onnx_shape *shape, pleat_error *error)
+bool compute_with_batch(double a, char operation, double b, double *result)
 {
-    integer_list sizes;
-    TRY(list_setting(im, NULL, input, &sizes, error));
-    if (sizes.count > MAX_AXES)
-        return UNSUPPORTED(error, "a shape of %d axes is not supported", sizes.count);
-    for (*shape = (onnx_shape){0}; shape->rank < sizes.count; shape->rank++)
-        if (is_symbolic(shape->dims[shape->rank] = sizes.at[shape->rank]))
-            return refuse_batch(error);
-    return PLEAT_OK;
+    const double x = isnan(a) ? (double)batches_in(number_as_size(a)) : a,
+                 y = isnan(b) ? (double)batches_in(number_as_size(b)) : b;
+    const int batches = !!isnan(a) + (operation == '*' ? 1 : -1) * !!isnan(b);
+    *result = operation == '*' ? x * y : x / y;
+    if ((operation != '*' && operation != '/') || batches < 0 || batches > 1 ||
+        !(*result >= 1 && *result <= MAX_DIMENSION) || *result != trunc(*result))
+        return false;
+    *result = batches ? size_as_number(SYMBOLIC_BATCH + ((int64_t)*result - 1)) : *result;
+    return true;
 }
 
 static pleat_status import_constant(importer *im, pleat_error *error)
@@ -89,112 +81,6 @@ static pleat_status import_constant(importer *im, pleat_error *error)
     return PLEAT_OK;
 }
 
-static pleat_status import_constant_of_shape(importer *im, pleat_error *error)
-{
-    const Onnx__Attribute *given = find_attribute(im, "value");
-    value fill = {.numbers = given ? NULL : &(double){0}};
-    if (given) {
-        TRY(stored_constant(im, given->t, &fill, error));
-        TRY(require_numbers(im, &fill, error));
-    }
-    if (shape_count(&fill.shape) != 1)
-        return MALFORMED(error, "attribute 'value' should be one number");
-    strided repeated = {.at = fill.numbers};
-    TRY(read_shape(im, 0, &repeated.shape, error));
-    return copy_strided(im, &repeated, fill.integer, &im->result, error);
-}
-
-static pleat_status import_expand(importer *im, pleat_error *error)
-{
-    onnx_shape shape;
-    TRY(require_numbers(im, im->inputs[0], error));
-    TRY(read_shape(im, 1, &shape, error));
-    strided s = strided_of(im->inputs[0]);
-    TRY(broadcast(&s, &shape, error));
-    return copy_strided(im, &s, im->inputs[0]->integer, &im->result, error);
-}
-
-/* A position that may count from the end, clamped as Python's slices are. */
-static int64_t slice_bound(int64_t position, int64_t size, int64_t least, int64_t most)
-{
-    return clamp64(position < 0 ? position + size : position, least, most);
-}
-
-static pleat_status import_shape(importer *im, pleat_error *error)
-{
-    const onnx_shape *s = &im->inputs[0]->shape;
-    const int64_t first = slice_bound(int_attribute(im, "start", 0), s->rank, 0, s->rank);
-    const int64_t end = slice_bound(int_attribute(im, "end", s->rank), s->rank, first, s->rank);
-    TRY(new_constant(im, (onnx_shape){1, {end - first}}, true, &im->result, error));
-    for (int64_t i = first; i < end; i++)
-        im->result.numbers[i - first] = size_as_number(s->dims[i]);
-    return PLEAT_OK;
-}
-
-static pleat_status import_gather(importer *im, pleat_error *error)
-{
-    value *x = im->inputs[0], *indices = im->inputs[1];
-    const onnx_shape *old = &x->shape;
-    int axis;
-    TRY(require_numbers(im, x, error));
-    TRY(require_numbers(im, indices, error));
-    TRY(resolve_axis(int_attribute(im, "axis", 0), old->rank, &axis, error));
-    if (old->rank - 1 + indices->shape.rank > MAX_AXES)
-        return UNSUPPORTED(error, "its result has more than %d axes", MAX_AXES);
-    onnx_shape shape = {0};
-    for (int i = 0; i < old->rank; i++)
-        for (int j = 0; j < (i == axis ? indices->shape.rank : 1); j++)
-            shape.dims[shape.rank++] = i == axis ? indices->shape.dims[j] : old->dims[i];
-    TRY(new_constant(im, shape, x->integer, &im->result, error));
-
-    const int64_t size = old->dims[axis], picks = shape_count(&indices->shape),
-                  inner = shape_span(old, axis + 1, old->rank), count = shape_count(&shape);
-    for (int64_t i = 0; i < count; i++) {
-        const double index = indices->numbers[i / inner % picks];
-        if (!(index >= (double)-size && index < (double)size))
-            return MALFORMED(error, "index %g is out of range", index);
-        const int64_t row = i / inner / picks * size + (int64_t)index + (index <= -1 ? size : 0);
-        im->result.numbers[i] = x->numbers[row * inner + i % inner];
-    }
-    return PLEAT_OK;
-}
-
-static void slice_axis(strided *s, int axis, int64_t start, int64_t end, int64_t step)
-{
-    const int64_t size = s->shape.dims[axis], backward = step < 0;
-    const int64_t first = slice_bound(start, size, 0, size - backward);
-    const int64_t stop = slice_bound(end, size, -backward, size - backward);
-    const int64_t length = size == 0 ? 0 : max64(backward ? first - stop : stop - first, 0);
-    s->shape.dims[axis] = ceil_div(length, backward ? -step : step);
-    if (shape_count(&s->shape) > 0)
-        s->at += first * s->steps[axis];
-    s->steps[axis] *= s->shape.dims[axis] > 1 ? step : 0;
-}
-
-static pleat_status import_slice(importer *im, pleat_error *error)
-{
-    integer_list starts, ends, axes, steps;
-    TRY(require_numbers(im, im->inputs[0], error));
-    TRY(list_setting(im, "starts", 1, &starts, error));
-    TRY(list_setting(im, "ends", 2, &ends, error));
-    TRY(list_setting(im, "axes", 3, &axes, error));
-    TRY(list_setting(im, NULL, 4, &steps, error));
-    if (ends.count != starts.count || (axes.given && axes.count != starts.count) ||
-        (steps.given && steps.count != starts.count))
-        return MALFORMED(error, "its lists differ in length");
-    strided s = strided_of(im->inputs[0]);
-    for (int i = 0, axis; i < starts.count; i++) {
-        const int64_t step = steps.given ? steps.at[i] : 1;
-        TRY(resolve_axis(axes.given ? axes.at[i] : i, s.shape.rank, &axis, error));
-        if (is_symbolic(min64(min64(starts.at[i], ends.at[i]), step)))
-            return refuse_batch(error);
-        if (step == 0)
-            return MALFORMED(error, "a step is 0");
-        slice_axis(&s, axis, starts.at[i], ends.at[i], step);
-    }
-    return copy_strided(im, &s, im->inputs[0]->integer, &im->result, error);
-}
-
 /* Axis i becomes what axis order[i] was. */
 static pleat_status permute(importer *im, value *v, const int *order, pleat_error *error)
 {
@@ -206,7 +92,8 @@ static pleat_status permute(importer *im, value *v, const int *order, pleat_erro
     return PLEAT_OK;
 }
 
-pleat_status transpose_matrix(importer *im, value *matrix, pleat_error *error)
+/* A stored one is not read for this. */
+static pleat_status transpose_matrix(importer *im, value *matrix, pleat_error *error)
 {
     const int64_t rows = matrix->shape.dims[0], cols = matrix->shape.dims[1];
     const Onnx__Tensor *stored = matrix->stored;
@@ -216,6 +103,14 @@ pleat_status transpose_matrix(importer *im, value *matrix, pleat_error *error)
     matrix->transposed = !matrix->transposed;
     matrix->numbers = NULL;
     return PLEAT_OK;
+}
+
+pleat_status transpose_value(importer *im, value *v, const int *order, pleat_error *error)
+{
+    if (v->kind != VALUE_CONSTANT)
+        return transpose_image(im, v, order, error);
+    return v->shape.rank == 2 && order[0] == 1 ? transpose_matrix(im, v, error)
+                                               : permute(im, v, order, error);
 }
 
 static pleat_status import_transpose(importer *im, pleat_error *error)
@@ -234,12 +129,7 @@ static pleat_status import_transpose(importer *im, pleat_error *error)
         moves = moves || order[i] != i;
     }
     im->result = *im->inputs[0];
-    if (!moves)
-        return PLEAT_OK;
-    if (im->result.kind != VALUE_CONSTANT)
-        return transpose_image(im, &im->result, order, error);
-    return rank == 2 ? transpose_matrix(im, &im->result, error)
-                     : permute(im, &im->result, order, error);
+    return moves ? transpose_value(im, &im->result, order, error) : PLEAT_OK;
 }
 
 static pleat_status fold_concat(importer *im, pleat_error *error)
@@ -268,6 +158,26 @@ static pleat_status fold_concat(importer *im, pleat_error *error)
     return PLEAT_OK;
 }
 
+pleat_status fold_elements(importer *im, bool integer, element_function *compute,
+                           pleat_error *error)
+{
+    strided operands[MOST_FOLDED_INPUTS] = {0};
+    for (int i = 0; i < im->input_count; i++) {
+        TRY(require_numbers(im, im->inputs[i], error));
+        operands[i] = strided_of(im->inputs[i]);
+        for (int j = 0; j < im->input_count; j++)
+            TRY(broadcast(&operands[i], &im->inputs[j]->shape, error));
+    }
+    TRY(new_constant(im, operands[0].shape, integer, &im->result, error));
+    for (int64_t i = 0, count = shape_count(&im->result.shape); i < count; i++) {
+        double numbers[MOST_FOLDED_INPUTS];
+        for (int j = 0; j < im->input_count; j++)
+            numbers[j] = strided_element(&operands[j], i);
+        TRY(compute(im, numbers, &im->result.numbers[i], error));
+    }
+    return PLEAT_OK;
+}
+
 pleat_status fold_arithmetic(importer *im, char operation, pleat_error *error)
 {
     if (find_attribute(im, "axis"))
@@ -286,26 +196,26 @@ pleat_status fold_arithmetic(importer *im, char operation, pleat_error *error)
                               : operation == '-' ? a - b
                               : operation == '*' ? a * b
                                                  : a / b;
+        if (integer && isnan(a + b) && compute_with_batch(a, operation, b, &im->result.numbers[i]))
+            continue;
         if (integer && !isfinite(number))
-            return isnan(a + b) ? refuse_batch(error) : MALFORMED(error, "it divides by zero");
+            return isnan(a + b) ? refuse_batch_size(error) : MALFORMED(error, "it divides by zero");
         im->result.numbers[i] = integer ? trunc(number) : number;
     }
     return PLEAT_OK;
 }
 
-static bool starts_with_constant(importer *im)
+static bool has_only_constants(importer *im)
 {
-    return im->input_count > 1 && im->inputs[0]->kind == VALUE_CONSTANT;
+    for (int i = 0; i < im->input_count; i++)
+        if (im->inputs[i]->kind != VALUE_CONSTANT)
+            return false;
+    return im->input_count > 1;
 }
 
 const onnx_operator constant_operators[] = {
-    {"Concat", fold_concat, 1, MAX_INPUTS, "axis:i", starts_with_constant},
+    {"Concat", fold_concat, 1, MAX_INPUTS, "axis:i", has_only_constants},
     {"Constant", import_constant, 0, 0,
      .attributes = "value:t value_float:f value_floats:F value_int:i value_ints:I"},
-    {"ConstantOfShape", import_constant_of_shape, 1, 1, .attributes = "value:t"},
-    {"Expand", import_expand, 2, 2, .attributes = ""},
-    {"Gather", import_gather, 2, 2, .attributes = "axis:i"},
-    {"Shape", import_shape, 1, 1, .attributes = "start:i end:i"},
-    {"Slice", import_slice, 1, 5, .attributes = "starts:I ends:I axes:I"},
     {"Transpose", import_transpose, 1, 1, .attributes = "perm:I"},
     {0}};

@@ -5,6 +5,7 @@
 #include "ops/list.h"
 #include "ops/onnx/arithmetic.h"
 #include "ops/onnx/constants.h"
+#include "ops/onnx/sizes.h"
 #include "ops/onnx/views.h"
 
 /* A product that gives a norm its weight, in norms/chains.c. It goes before other arithmetic. */
@@ -20,7 +21,8 @@ typedef struct {
 static bool start_list(cursor *at)
 {
     static const onnx_operator *const shared[] = {constant_operators, view_operators,
-                                                  norm_weight_operators, arithmetic_operators};
+                                                  size_operators, norm_weight_operators,
+                                                  arithmetic_operators};
     const int index = at->list++, first_op = (int)COUNT_OF(shared);
     const op *kind = index < first_op ? NULL : op_at(index - first_op);
     at->row = index < first_op ? shared[index] : kind && kind->onnx ? kind->onnx->reads : NULL;

@@ -2,8 +2,7 @@
 
 #include <string.h>
 
-#include "ops/list.h"
-#include "ops/moves/rearrange.h"
+#include "ops/moves/patterns.h"
 
 onnx_shape sample_shape(const importer *im, const value *v)
 {
@@ -32,6 +31,17 @@ tensor_shape shape_holding(onnx_shape sizes, int *spatial_axes)
     return s;
 }
 
+int fold_around(const importer *im, value *v, int axis)
+{
+    const onnx_shape s = v->shape;
+    if (s.rank <= LAYER_AXES + (axis > 0 && s.dims[0] == im->batch))
+        return axis;
+    const int64_t after = shape_span(&s, axis + 1, s.rank);
+    v->shape = axis ? (onnx_shape){4, {s.dims[0], shape_span(&s, 1, axis), s.dims[axis], after}}
+                    : (onnx_shape){2, {s.dims[0], after}};
+    return axis ? 2 : 0;
+}
+
 /* ---- Orders ---- */
 
 unsigned layer_axes_of(const axis_order *order, unsigned axes)
@@ -57,7 +67,7 @@ axis_order usual_order(int rank)
     return order_with_channels(rank, ~1U, 1);
 }
 
-static int spatial_axes_of(const axis_order *order)
+int spatial_axes_of(const axis_order *order)
 {
     const unsigned spatial = layer_axes_of(order, ~0U) >> LAYER_PIXELS;
     return spatial ? SPATIAL_AXES - __builtin_ctz(spatial) : 0;
@@ -316,7 +326,7 @@ pleat_status require_any_order(importer *im, value *v, unsigned axes, axis_order
     return require_channels_on(im, v, NO_AXIS, axes, order, error);
 }
 
-static onnx_shape with_rank(const onnx_shape *s, int rank)
+onnx_shape shape_with_rank(const onnx_shape *s, int rank)
 {
     onnx_shape longer = {.rank = rank};
     for (int i = 0, added = rank - s->rank; i < rank; i++)
@@ -334,7 +344,7 @@ static pleat_status align_ranks(importer *im, value *const *values, int count, u
     const value *first = NULL;
     for (int i = 0; i < count; i++) {
         value *v = values[i];
-        onnx_shape s = with_rank(&v->shape, rank);
+        onnx_shape s = shape_with_rank(&v->shape, rank);
         if (v->kind == VALUE_CONSTANT) {
             TRY(spare_the_batch(im, long_axes(&s), error));
         } else {
@@ -387,7 +397,8 @@ pleat_status constant_in_order(importer *im, const value *constant, const axis_o
                                value *laid, tensor_shape *shape, pleat_error *error)
 {
     TRY(require_constant(constant, error));
-    const onnx_shape s = with_rank(&constant->shape, (int)max64(order->rank, constant->shape.rank));
+    const onnx_shape s =
+        shape_with_rank(&constant->shape, (int)max64(order->rank, constant->shape.rank));
     tensor_view view;
     if (s.rank == order->rank)
         *shape = shape_in_order(&s, order, &view);
@@ -417,6 +428,15 @@ void result_in_order(importer *im, const axis_order *order)
     s.dims[0] = times_batch(im, s.dims[0]);
     im->result.shape = s;
     im->result.view = view_in_order(shape, order);
+}
+
+pleat_status add_layer_seen_as(importer *im, node *n, const axis_order *order, onnx_shape shape,
+                               pleat_error *error)
+{
+    TRY(add_layer(im, n, order->rank, error));
+    result_in_order(im, order);
+    im->result.shape = shape;
+    return PLEAT_OK;
 }
 
 void squeeze_result(importer *im, unsigned axes)

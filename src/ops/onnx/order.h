@@ -29,6 +29,9 @@ typedef struct {
  * layer's axes that they are. */
 unsigned layer_axes_of(const axis_order *order, unsigned axes);
 
+/* As a node that lies in this order counts them. */
+int spatial_axes_of(const axis_order *order);
+
 /* Channels on axis 1, and then the last of the spatial axes; for a rank of up to 5. */
 axis_order usual_order(int rank);
 
@@ -68,6 +71,9 @@ pleat_status require_shape(importer *im, value *v, tensor_shape shape, int spati
 void result_like(importer *im, const value *x);
 /* With the layer's sizes on the axes of this order. */
 void result_in_order(importer *im, const axis_order *order);
+/* add_layer, result_in_order, and a reshape. */
+pleat_status add_layer_seen_as(importer *im, node *n, const axis_order *order, onnx_shape shape,
+                               pleat_error *error);
 /* Drops axes of size 1, as keepdims=0 does. */
 void squeeze_result(importer *im, unsigned axes);
 
@@ -77,6 +83,11 @@ void squeeze_result(importer *im, unsigned axes);
 onnx_shape sample_shape(const importer *im, const value *v);
 /* Fails if `axes` has that of the batch, and asks for the import as one sample. */
 pleat_status spare_the_batch(importer *im, unsigned axes, pleat_error *error);
+/* With leading axes of size 1. */
+onnx_shape shape_with_rank(const onnx_shape *s, int rank);
+/* If the value has more axes than a layer, merges those before this one, and those after it.
+ * Returns the axis's new number. */
+int fold_around(const importer *im, value *v, int axis);
 bool lies_in_order(const importer *im, const value *v, const axis_order *order);
 /* Gives the value a layer of this shape and a plain view, even if it has them already. */
 pleat_status rearrange_into(importer *im, value *v, tensor_shape shape, int spatial_axes,

@@ -34,9 +34,9 @@ static const op_example examples[] = {
     /* These take two passes, and three. */
     {"3x2x5", "shape=2x3x5", .result = "2x3x5"},
     {"3x2x5", "split=5x6 order=2x1 shape=10x1x3", .result = "10x1x3"},
-    {"36", "shape=4x3x3", .result = "4x3x3"},
+    {"36", "shape=4x9", .result = "4x9"},
     {"3x11", "split=3x11 order=2x1 shape=11x3", .result = "11x3"},
-    {"2x3x4x5", "order=4x1x3x2", .result = "5x2x4x3"},
+    {"2x3x4x5", "order=4x1x3x2", .result = "5x2x4x3", .onnx_respells = true},
     {"3x4x5", "order=1x2x2", .refusal = "each axis from 1 to 3 once"},
     {"3x4x5", "shape=7x8", .refusal = "the shape 7x8 has not as many values as 3x4x5"},
     {"4x4x4", "split=2x2x2x2x4", .refusal = "at most 4 axes"},

@@ -30,16 +30,6 @@ KERNEL(GROUP_THREADS) activate_backward(IN(at), INOUT(dy), INOUT(dx), PARAMS(arr
         dx[ITEM(j)] = values[j];
 }
 
-KERNEL(GROUP_THREADS) copy_columns(IN(from), OUT(to), PARAMS(columns_params))
-{
-    LOCATE(from), LOCATE(to);
-    FOR_ITEMS (j, p.count) {
-        int row = ITEM(j);
-        const int col = peel(&row, p.width);
-        to[row * p.to_pitch + col] = from[row * p.from_pitch + col];
-    }
-}
-
 /* The grid is tiles across, by tiles down, by matrices. */
 KERNEL(GROUP_THREADS) transpose(IN(from), OUT(to), PARAMS(transpose_params))
 {

@@ -115,11 +115,6 @@ typedef struct {
 } transpose_params;
 
 typedef struct {
-    divisor width;
-    int count, from_pitch, to_pitch;
-} columns_params;
-
-typedef struct {
     uint64_t noise, threshold;
     int64_t first_stream, stream_step; /* of the first image, and from one to the next */
     divisor image;

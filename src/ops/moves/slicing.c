@@ -1,0 +1,210 @@
+/* ONNX's operators that take some indices along an axis. Of an image, those are slices, which
+ * Gather then joins. */
+#include <inttypes.h>
+#include <string.h>
+
+#include "ops/moves/concat.h"
+#include "ops/moves/slice.h"
+#include "ops/onnx/constants.h"
+
+/* Into im->result. */
+static pleat_status take_run(importer *im, value x, int axis, index_run run, pleat_error *error)
+{
+    if (x.kind != VALUE_CONSTANT)
+        return slice_image(im, x, axis, run, error);
+    onnx_shape shape = x.shape;
+    shape.dims[axis] = run.count;
+    TRY(new_constant(im, shape, x.integer, &im->result, error));
+    const int64_t inner = shape_span(&shape, axis + 1, shape.rank), count = shape_count(&shape);
+    for (int64_t row = 0; row * inner < count; row++) {
+        const int64_t from =
+            row / run.count * x.shape.dims[axis] + run.first + row % run.count * run.step;
+        memcpy(im->result.numbers + row * inner, x.numbers + from * inner,
+               (size_t)inner * sizeof(double));
+    }
+    im->result.from_initializer = x.from_initializer;
+    return PLEAT_OK;
+}
+
+static pleat_status require_data(importer *im, value *x, pleat_error *error)
+{
+    return x->kind == VALUE_CONSTANT ? require_numbers(im, x, error) : require_image(x, error);
+}
+
+/* A symbolic size has no indices to count. */
+static pleat_status resolve_cut_axis(importer *im, int64_t given, int *axis, pleat_error *error)
+{
+    TRY(resolve_axis(given, im->inputs[0]->shape.rank, axis, error));
+    return spare_the_batch(im, is_symbolic(im->inputs[0]->shape.dims[*axis]), error);
+}
+
+static index_run run_of_slice(int64_t size, int64_t start, int64_t end, int64_t step)
+{
+    const int64_t backward = step < 0, first = slice_bound(start, size, 0, size - backward),
+                  stop = slice_bound(end, size, -backward, size - backward),
+                  length = size == 0 ? 0 : max64(backward ? first - stop : stop - first, 0);
+    return (index_run){first, ceil_div(length, backward ? -step : step), step};
+}
+
+/* Exporters spell out the batch's axis too, from 0 to its size or beyond any. */
+static bool takes_whole_batch(int64_t size, int64_t start, int64_t end, int64_t step)
+{
+    return is_symbolic(size) && start == 0 && step == 1 && (end == size || end >= INT32_MAX);
+}
+
+static pleat_status import_slice(importer *im, pleat_error *error)
+{
+    integer_list starts, ends, axes, steps;
+    TRY(require_data(im, im->inputs[0], error));
+    TRY(list_setting(im, "starts", 1, &starts, error));
+    TRY(list_setting(im, "ends", 2, &ends, error));
+    TRY(list_setting(im, "axes", 3, &axes, error));
+    TRY(list_setting(im, NULL, 4, &steps, error));
+    if (ends.count != starts.count || (axes.given && axes.count != starts.count) ||
+        (steps.given && steps.count != starts.count))
+        return MALFORMED(error, "its lists differ in length");
+    im->result = *im->inputs[0];
+    for (int i = 0, axis; i < starts.count; i++) {
+        const int64_t step = steps.given ? steps.at[i] : 1;
+        TRY(resolve_axis(axes.given ? axes.at[i] : i, im->result.shape.rank, &axis, error));
+        const int64_t size = im->result.shape.dims[axis];
+        if (takes_whole_batch(size, starts.at[i], ends.at[i], step))
+            continue;
+        TRY(spare_the_batch(im, is_symbolic(size), error));
+        if (is_symbolic(min64(min64(starts.at[i], ends.at[i]), step)))
+            return refuse_batch_size(error);
+        if (step == 0)
+            return MALFORMED(error, "a step is 0");
+        im->result.name = im->inputs[0]->name;
+        TRY(take_run(im, im->result, axis, run_of_slice(size, starts.at[i], ends.at[i], step),
+                     error));
+    }
+    return PLEAT_OK;
+}
+
+/* Without sizes the parts are equal, but for a last one that may be smaller. */
+static pleat_status read_part_sizes(importer *im, int64_t size, int64_t sizes[MAX_INPUTS],
+                                    pleat_error *error)
+{
+    const int64_t parts = (int64_t)im->node->n_output, each = ceil_div(size, parts);
+    const Onnx__Attribute *listed = find_attribute(im, "split");
+    value *given = im->inputs[1];
+    if (given)
+        TRY(require_numbers(im, given, error));
+    bool fits = parts == (listed  ? (int64_t)listed->n_ints
+                          : given ? shape_count(&given->shape)
+                                  : int_attribute(im, "num_outputs", parts));
+    int64_t rest = size;
+    for (int i = 0; fits && i < parts; i++) {
+        sizes[i] = listed  ? listed->ints[i]
+                   : given ? number_as_size(given->numbers[i])
+                           : min64(each, rest);
+        fits = sizes[i] >= 0 && sizes[i] <= rest;
+        rest -= fits ? sizes[i] : 0;
+    }
+    return fits && rest == 0
+               ? PLEAT_OK
+               : MALFORMED(error, "its %d outputs do not share out an axis of %" PRId64, (int)parts,
+                           size);
+}
+
+static pleat_status import_split(importer *im, pleat_error *error)
+{
+    value *x = im->inputs[0];
+    int64_t sizes[MAX_INPUTS], first = 0;
+    int axis;
+    TRY(require_data(im, x, error));
+    TRY(resolve_cut_axis(im, int_attribute(im, "axis", 0), &axis, error));
+    TRY(read_part_sizes(im, x->shape.dims[axis], sizes, error));
+    for (size_t i = 0; i < im->node->n_output; first += sizes[i++]) {
+        if (!(im->wanted_outputs >> i & 1))
+            continue;
+        TRY(take_run(im, *x, axis, (index_run){first, sizes[i], 1}, error));
+        im->later_results[i] = im->result;
+    }
+    im->result = im->later_results[0];
+    return PLEAT_OK;
+}
+
+/* The longest run that starts with index number `at`. */
+static index_run run_from(const int64_t *indices, int64_t at, int64_t count)
+{
+    index_run run = {indices[at], 1, at + 1 < count ? indices[at + 1] - indices[at] : 0};
+    while (run.step != 0 && at + run.count < count &&
+           indices[at + run.count] == run.first + run.count * run.step)
+        run.count++;
+    return run;
+}
+
+static pleat_status gather_image(importer *im, int axis, const int64_t *indices, int64_t count,
+                                 pleat_error *error)
+{
+    value parts[MAX_INPUTS], *listed[MAX_INPUTS];
+    int held = 0;
+    for (int64_t at = 0; at < count;) {
+        const index_run run = run_from(indices, at, count);
+        TRY(slice_image(im, *im->inputs[0], axis, run, error));
+        at += run.count;
+        listed[held] = &parts[held];
+        parts[held++] = im->result;
+        if (held > 1 && (held == MAX_INPUTS || at == count)) {
+            TRY(join_values(im, listed, held, axis, error));
+            parts[0] = im->result;
+            held = 1;
+        }
+    }
+    return count > 0 ? PLEAT_OK : slice_image(im, *im->inputs[0], axis, (index_run){0}, error);
+}
+
+static pleat_status gather_constant(importer *im, int axis, const int64_t *indices, int64_t picks,
+                                    pleat_error *error)
+{
+    const value *x = im->inputs[0];
+    onnx_shape shape = x->shape;
+    shape.dims[axis] = picks;
+    TRY(new_constant(im, shape, x->integer, &im->result, error));
+    const int64_t inner = shape_span(&shape, axis + 1, shape.rank);
+    for (int64_t i = 0, count = shape_count(&shape); i < count; i++) {
+        const int64_t row = i / inner / picks * x->shape.dims[axis] + indices[i / inner % picks];
+        im->result.numbers[i] = x->numbers[row * inner + i % inner];
+    }
+    return PLEAT_OK;
+}
+
+static pleat_status import_gather(importer *im, pleat_error *error)
+{
+    value *x = im->inputs[0], *given = im->inputs[1];
+    int axis;
+    TRY(require_data(im, x, error));
+    TRY(require_numbers(im, given, error));
+    TRY(resolve_cut_axis(im, int_attribute(im, "axis", 0), &axis, error));
+    const onnx_shape old = x->shape;
+    if (old.rank - 1 + given->shape.rank > MAX_AXES)
+        return UNSUPPORTED(error, "its result has more than %d axes", MAX_AXES);
+    const int64_t size = old.dims[axis], count = shape_count(&given->shape);
+    int64_t *indices = pool_alloc(&im->memory, count, sizeof *indices);
+    if (!indices)
+        return FAIL_MEMORY(error, 8 * count, "a constant");
+    for (int64_t i = 0; i < count; i++) {
+        const double index = given->numbers[i];
+        if (!(index >= (double)-size && index < (double)size))
+            return MALFORMED(error, "index %g is out of range", index);
+        indices[i] = (int64_t)index + (index <= -1 ? size : 0);
+    }
+    if (x->kind != VALUE_CONSTANT)
+        TRY(spare_the_batch(im, axis == 0, error));
+    TRY((x->kind == VALUE_CONSTANT ? gather_constant : gather_image)(im, axis, indices, count,
+                                                                     error));
+    onnx_shape shape = {0, {1, 1}};
+    for (int i = 0; i < old.rank; i++)
+        for (int j = 0; j < (i == axis ? given->shape.rank : 1); j++)
+            shape.dims[shape.rank++] = i == axis ? given->shape.dims[j] : old.dims[i];
+    im->result.shape = shape;
+    return PLEAT_OK;
+}
+
+const onnx_operator slicing_operators[] = {
+    {"Gather", import_gather, 2, 2, .attributes = "axis:i"},
+    {"Slice", import_slice, 1, 5, .attributes = "starts:I ends:I axes:I"},
+    {"Split", import_split, 1, 2, .attributes = "axis:i split:I num_outputs:i"},
+    {0}};
