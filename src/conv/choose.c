@@ -74,6 +74,12 @@ static void consider(search *s, const conv_task *task, const conv_variant *varia
                                : "its errors cannot be checked here");
         return;
     }
+    if (s->whole->error_limit > 0 && plan.needs.rounding.magnification > s->whole->error_limit) {
+        if (s->context->verbose)
+            context_notice(s->context, "  %-28s declined: later layers would magnify its errors",
+                           variant->name);
+        return;
+    }
     const int64_t bytes = conv_workspace_bytes(&plan);
     if (bytes > s->limit) {
         s->least_workspace = s->least_workspace ? min64(s->least_workspace, bytes) : bytes;

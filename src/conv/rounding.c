@@ -47,6 +47,11 @@ double transform_error(const conv_plan *plan, transform_shape shape)
     return ERROR_UNIT * hypot(of_any_sign, of_one_sign * sqrt(terms));
 }
 
+double transform_magnification(transform_shape shape)
+{
+    return shape.is_fft ? 1 : winograd_error(shape.points);
+}
+
 conv_rounding rounding_of_slabs(const conv_plan *plan)
 {
     conv_rounding r = plan->needs.rounding;

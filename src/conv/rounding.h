@@ -11,6 +11,7 @@ typedef struct {
 
 /* For conv_rounding. */
 double transform_error(const conv_plan *plan, transform_shape shape);
+double transform_magnification(transform_shape shape);
 
 /* How the whole task is rounded, given that plan->needs tells it of one slab. */
 conv_rounding rounding_of_slabs(const conv_plan *plan);

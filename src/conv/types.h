@@ -14,9 +14,10 @@ typedef struct {
     bool packed_once;      /* the filters will be packed ahead of time, so packing costs nothing */
     compute_device device; /* holds every array; a plan's has the team that the plan is for */
     value_type type;       /* of x, y, dx and dy; see conv_takes_bf16 */
-    bool guarded;    /* no result may suffer from values outside its own window; see guard.h */
-    bool transposed; /* it mirrors a transposed convolution, whose dbias sums x and not dy */
-    bool training;   /* other layers run in between, and push its tensors out of the caches */
+    bool guarded;       /* no result may suffer from values outside its own window; see guard.h */
+    bool transposed;    /* it mirrors a transposed convolution, whose dbias sums x and not dy */
+    bool training;      /* other layers run in between, and push its tensors out of the caches */
+    double error_limit; /* the most that a variant's rounding.magnification may be; 0 for any */
 } conv_task;
 
 #define KNOBS 5
@@ -38,7 +39,8 @@ typedef struct {
     /* The most that a result is off by, over the root of the sum of its terms' squares, had every
      * source the tile's root mean square. 0 where there is no transform. */
     double error;
-    bool grows_outward; /* as in Winograd, whose inner results have about half of that error */
+    double magnification; /* the tiles' own factor in that: about 4 for F(4x4), 37 for F(6x7) */
+    bool grows_outward;   /* as in Winograd, whose inner results have about half of that error */
 } conv_rounding;
 
 typedef struct {

@@ -70,6 +70,7 @@ typedef struct {
     name_list *choices;               /* gets those that are made */
     bool estimates;                   /* the cost model makes new ones, without tuning */
     bool guarded;                     /* see conv_task */
+    double error_limit;               /* the same, for the layer that is being prepared */
 } layer_budget;
 
 /* How backward wants the gradient of its output. */

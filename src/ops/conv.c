@@ -164,6 +164,7 @@ static pleat_status plan_pass(layer *l, const layer_budget *budget, conv_task ta
     conv_plan *plan = &((conv_state *)l->state)->plans[pass];
     task.pass = mirrored_pass(pass, task.transposed);
     task.guarded = budget->guarded;
+    task.error_limit = budget->error_limit;
     task.training = l->learns;
     task.relu = pass == PLEAT_FORWARD && only_rectifies(l);
     task.packed_once = pass == PLEAT_FORWARD && !l->learns;

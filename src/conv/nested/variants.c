@@ -297,6 +297,7 @@ static conv_rounding rounding_of(const nesting *n)
         rounding.spacing[axis] = a->dilation;
         rounding.margin[axis] = tile_margin(&n->plan->task, axis, a);
     }
+    rounding.magnification = transform_magnification(shape);
     rounding.error = transform_error(n->plan, shape);
     return rounding;
 }

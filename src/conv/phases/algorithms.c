@@ -239,6 +239,7 @@ static conv_rounding rounding_of(const conv_plan *plan, const phasing *p)
         rounding.margin[axis] = cut->transform || p->joint ? beyond * result->stride : 0;
         rounding.spacing[axis] = cut->spacing;
     }
+    rounding.magnification = transform_magnification(shape);
     rounding.error = transform_error(plan, shape);
     return rounding;
 }

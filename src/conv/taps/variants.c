@@ -137,6 +137,7 @@ static conv_needs needs(const conv_plan *plan)
                         .rounding = {.step = {1, t.down.step, t.across.step},
                                      .spacing = {1, 1, 1},
                                      .error = transform_error(plan, shape),
+                                     .magnification = transform_magnification(shape),
                                      .grows_outward = true},
                         .ends_results = true};
 }

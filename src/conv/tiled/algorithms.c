@@ -180,6 +180,7 @@ static conv_rounding rounding_of(const conv_plan *plan, const tiling *t)
         rounding.spacing[axis] = a->dilation;
         rounding.margin[axis] = tile_margin(&plan->task, axis, a);
     }
+    rounding.magnification = transform_magnification(shape);
     rounding.error = transform_error(plan, shape);
     return rounding;
 }

@@ -107,8 +107,8 @@ static pleat_status prepare_edge(layer *l, edge *e, layer_budget budget, int64_t
     if (region_values(e->results) == 0)
         return PLEAT_OK;
     name_list choices = {0};
-    budget = (layer_budget){budget.context, budget.workspace_limit, 0, NULL, &choices,
-                            true,           budget.guarded};
+    budget = (layer_budget){budget.context, budget.workspace_limit, 0, NULL, &choices, true,
+                            budget.guarded, budget.error_limit};
     const pleat_status status = prepare_inner(&e->layer, &budget, error);
     names_free(&choices);
     const int64_t x_floats = l->batch * shape_values(e->layer.inputs[0]);
