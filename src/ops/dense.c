@@ -76,8 +76,7 @@ static pleat_status prepare(layer *l, layer_budget *budget, pleat_error *error)
     const int64_t pitch = round_up(l->batch, LANE_IMAGES), features = shape_values(l->inputs[0]),
                   units = l->node->shape.c;
     l->backward_reads.inputs = l->learns ? INPUT(0) : 0;
-    /* In lanes the weights are few, and a sum of chunks' sums is the more accurate. */
-    l->can_add_weight_gradient = l->layout != LAYOUT_LANES;
+    l->can_add_weight_gradient = true;
     l->forward_scratch = l->layout == LAYOUT_LANES ? 0 : pitch * (2 * features + units);
     l->backward_scratch = max64(pitch * features, channel_sums_scratch(l->layout, units));
     return PLEAT_OK;
@@ -188,6 +187,7 @@ static void weight_gradient_units(const void *shared, int64_t item, int thread)
                 .a_row = dy_unit(job),
                 .c_row = job->features,
                 .accumulate = job->call->adds_weight_gradient,
+                .across = true,
                 .stream =
                     !job->call->adds_weight_gradient &&
                     worth_streaming(VALUES_FP32, job->call->grads[0], job->units, job->features),

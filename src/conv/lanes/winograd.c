@@ -9,11 +9,13 @@
 #include "conv/cost.h"
 #include "conv/lanes/lanes.h"
 #include "conv/rounding.h"
+#include "kernels/lane_rows.h"
 
 /* Transformed filters are [point][k][c][s]. A strip is `step` rows of y; transformed, it is
  * [point][channel][strip][row of pixels]. */
 typedef struct {
     const strip_transform *transform;
+    const lane_filter *along; /* the kernels for a row's taps; NULL where general products do it */
     int64_t step, strips, together; /* strips that the weight gradient sums at once */
     int64_t filter, filter_point;   /* floats of one filter at a point, and of all */
     int64_t x_plane, x_point, y_plane, y_point;
@@ -22,17 +24,19 @@ typedef struct {
 
 static strip_layout layout_of(const conv_plan *plan, const block_shape *x, const block_shape *y)
 {
-    enum { L1_FLOATS = 4096, L2_FLOATS = 64 * 1024 };
+    enum { L1_FLOATS = 4096, L2_FLOATS = 64 * 1024, LONG_SUM = 320 };
     const conv_geometry *g = &plan->task.geometry;
     const kernel_table *kernels = plan->cpu.kernels;
     strip_layout l = {.transform = &kernels->winograd_strips[plan->variant.knobs[KNOB_KIND]],
                       .together = 1,
                       .columns = y->row};
     const int64_t size = l.transform->size;
+    l.along = g->cols.dilation == 1 ? lane_filter_for(kernels, g->cols.taps) : NULL;
     l.step = size - l.transform->taps + 1;
     l.strips = ceil_div(g->rows.out, l.step);
     if (plan->task.pass == PLEAT_GRAD_WEIGHT)
-        l.together = even_block(l.strips, L2_FLOATS / (size * g->k * y->row));
+        l.together = even_block(
+            l.strips, min64(L2_FLOATS / (size * g->k * y->row), ceil_div(LONG_SUM, y->row)));
     if (plan->task.pass == PLEAT_FORWARD)
         l.columns =
             round_up(even_block(y->row, L1_FLOATS / (size * g->k)), max64(kernels->panel, LINE));
@@ -95,9 +99,42 @@ static strip_view y_view(const block_job *job, const strip_layout *l, int64_t st
                         l->y_plane,           job->call->bias, job->plan->task.relu};
 }
 
-static void forward(const block_job *job, const float *x, float *y)
+static lane_rows rows_of(const block_job *job, const strip_layout *l, int64_t floats)
 {
     const conv_geometry *g = &job->plan->task.geometry;
+    return (lane_rows){g->c, g->k, floats / LANE_IMAGES, l->x_plane, l->y_plane};
+}
+
+/* At all points, for `floats` of a row of y. */
+static void correlate_points(const block_job *job, const strip_layout *l, int64_t floats,
+                             const float *x_points, float *y_points)
+{
+    const conv_geometry *g = &job->plan->task.geometry;
+    if (l->along) {
+        const lane_rows rows = rows_of(job, l, floats);
+        for (int64_t point = 0; point < l->transform->size; point++)
+            l->along->correlate(&rows, job->call->packed + point * l->filter_point,
+                                x_points + point * l->x_point, y_points + point * l->y_point);
+        return;
+    }
+    const matmul m = {
+        .rows = g->k,
+        .cols = floats,
+        .inner = {g->cols.taps, 1, g->cols.dilation * LANE_IMAGES},
+        .middle = {g->c, g->cols.taps, l->x_plane},
+        .outer = ONCE,
+        .a = job->call->packed,
+        .b = x_points,
+        .c = y_points,
+        .a_row = l->filter,
+        .c_row = l->y_plane,
+        .repeat = {l->transform->size - 1, l->filter_point, l->x_point, l->y_point},
+    };
+    job->plan->cpu.kernels->matmul(&m);
+}
+
+static void forward(const block_job *job, const float *x, float *y)
+{
     const strip_layout l = layout_of(job->plan, &job->x, &job->y);
     float *x_points = job->scratch, *y_points = x_points + l.transform->size * l.x_point;
     for (int64_t strip = 0; strip < l.strips; strip++) {
@@ -106,20 +143,7 @@ static void forward(const block_job *job, const float *x, float *y)
         l.transform->data(&in, x + strip * l.step * job->x.row, x_points);
         for (int64_t col = 0; col < job->y.row; col += l.columns) {
             out.cols = min64(l.columns, job->y.row - col);
-            const matmul m = {
-                .rows = g->k,
-                .cols = out.cols,
-                .inner = {g->cols.taps, 1, g->cols.dilation * LANE_IMAGES},
-                .middle = {g->c, g->cols.taps, l.x_plane},
-                .outer = ONCE,
-                .a = job->call->packed,
-                .b = x_points + col,
-                .c = y_points,
-                .a_row = l.filter,
-                .c_row = l.y_plane,
-                .repeat = {l.transform->size - 1, l.filter_point, l.x_point, l.y_point},
-            };
-            job->plan->cpu.kernels->matmul(&m);
+            correlate_points(job, &l, out.cols, x_points + col, y_points);
             l.transform->output(&out, y_points, y + strip * l.step * job->y.row + col);
         }
     }
@@ -130,10 +154,16 @@ static void grad_input(const block_job *job, const float *dy, float *dx)
     const conv_geometry *g = &job->plan->task.geometry;
     const strip_layout l = layout_of(job->plan, &job->x, &job->y);
     float *x_points = job->scratch, *y_points = x_points + l.transform->size * l.x_point;
+    const lane_rows rows = rows_of(job, &l, job->y.row);
     for (int64_t strip = 0; strip < l.strips; strip++) {
         const strip_view in = y_view(job, &l, strip), out = x_view(job, &l, strip);
         l.transform->spread(&in, dy + strip * l.step * job->y.row, y_points);
         for (int64_t point = 0; point < l.transform->size; point++) {
+            if (l.along) {
+                l.along->spread(&rows, job->call->packed + point * l.filter_point,
+                                y_points + point * l.y_point, x_points + point * l.x_point);
+                continue;
+            }
             const matmul m = {
                 .rows = g->c,
                 .cols = job->y.row,
@@ -165,6 +195,8 @@ static void grad_weight(const block_job *job, const float *x, const float *dy, f
           *sums = y_points + size * l.y_point;
     int32_t *offsets = (int32_t *)(sums + size * l.filter_point);
     list_tap_offsets(g, g->c, 1, l.x_plane, 0, offsets);
+    const lane_rows rows = rows_of(job, &l, job->y.row);
+    floats_zero(sums, size * l.filter_point);
     for (int64_t first = 0; first < l.strips; first += l.together) {
         const int64_t count = min64(l.together, l.strips - first);
         for (int64_t i = 0; i < count; i++) {
@@ -176,6 +208,11 @@ static void grad_weight(const block_job *job, const float *x, const float *dy, f
                                   y_points + i * job->y.row);
         }
         for (int64_t point = 0; point < size; point++) {
+            if (l.along) {
+                l.along->add_gradient(&rows, count, x_points + point * l.x_point,
+                                      y_points + point * l.y_point, sums + point * l.filter_point);
+                continue;
+            }
             const dot_products d = {
                 .rows = g->k,
                 .cols = l.filter,
@@ -187,7 +224,7 @@ static void grad_weight(const block_job *job, const float *x, const float *dy, f
                 .a_row = l.y_plane,
                 .c_row = l.filter,
                 .b_offsets = offsets,
-                .accumulate = first > 0,
+                .accumulate = true,
             };
             job->plan->cpu.kernels->dot_products(&d);
         }
