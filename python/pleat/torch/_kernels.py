@@ -1,6 +1,6 @@
 """The two kernels that PyTorch's dispatcher calls. Every microsecond here is paid by each layer."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from functools import partial
 from typing import Any
 
@@ -8,8 +8,8 @@ import torch
 from torch import Tensor
 
 from .._errors import OutOfMemoryError, UnsupportedError
-from ._choice import NO_MEMORY, TRACING, choose
-from ._routes import Call, table
+from ._choice import NO_MEMORY, SMALL, TRACING, choose
+from ._routes import Call, Route, table
 
 if torch.__version__ < "2.9":
     raise UnsupportedError(f"pleat.torch needs PyTorch 2.9 or later, not {torch.__version__}")
@@ -41,23 +41,36 @@ def _fall_through(reason: str, stock: Callable[..., Any], *arguments: object) ->
     return stock(*arguments)
 
 
+def _new_route(
+    sizes: Hashable, key: Hashable, call: Call, stock: Callable[..., Any], *tensors: Any
+) -> Route:
+    """A call that is too small is known by its `sizes`, half of the `key` that the others need."""
+    route = choose(call, stock, *tensors)
+    return table.add(sizes if route.reason == SMALL else key, route)
+
+
 def _forward(x: Tensor, w: Tensor, bias: Tensor | None, *settings: Any) -> Any:
     # torch.jit.trace records what this operator's kernel calls, and would miss pleat's work.
     if _is_tracing():
         return _fall_through(TRACING, _recorded_forward, x, w, bias, *settings)
     stride, padding, dilation, transposed, output_padding, groups = settings
     # fmt: off
-    key = (
-        x.shape, x.stride(), x.dtype, w.shape, w.stride(), w.dtype,
-        None if bias is None else (bias.shape, bias.stride(), bias.dtype),
+    sizes = (
+        x.shape, w.shape, x.dtype,
         tuple(stride), tuple(padding), tuple(dilation), transposed, tuple(output_padding), groups,
-        _threads(), _is_deterministic(), _has_onednn(),
     )
+    route = _routes.get(sizes)
+    if route is None:
+        key = (
+            sizes, x.stride(), w.stride(), w.dtype,
+            None if bias is None else (bias.shape, bias.stride(), bias.dtype),
+            _threads(), _is_deterministic(), _has_onednn(),
+        )
+        route = _routes.get(key)
     # fmt: on
-    route = _routes.get(key)
     if route is None:
         call = Call(x.shape, w.shape, x.dtype, None, *settings)
-        route = table.add(key, choose(call, _stock_forward, x, w, bias, None))
+        route = _new_route(sizes, key, call, _stock_forward, x, w, bias, None)
     try:
         y = route.run(x, w, bias, *settings)
     except OutOfMemoryError:
@@ -66,26 +79,30 @@ def _forward(x: Tensor, w: Tensor, bias: Tensor | None, *settings: Any) -> Any:
     return y
 
 
-def _backward(dy: Tensor, x: Tensor, w: Tensor, *rest: Any) -> Any:
+def _backward(*arguments: Any) -> Any:
     if _is_tracing():
-        return _fall_through(TRACING, _stock_backward, dy, x, w, *rest)
-    _, stride, padding, dilation, transposed, output_padding, groups, wanted = rest
+        return _fall_through(TRACING, _stock_backward, *arguments)
+    dy, x, w, _, stride, padding, dilation, transposed, output_padding, groups, wanted = arguments
     # fmt: off
-    key = (
-        x.shape, x.stride(), x.dtype, w.shape, w.stride(), w.dtype,
-        dy.shape, dy.stride(), dy.dtype, tuple(wanted),
+    sizes = (
+        x.shape, w.shape, x.dtype, tuple(wanted),
         tuple(stride), tuple(padding), tuple(dilation), transposed, tuple(output_padding), groups,
-        _threads(), _is_deterministic(), _has_onednn(),
     )
-    # fmt: on
-    route = _routes.get(key)
+    route = _routes.get(sizes)
     if route is None:
-        call = Call(x.shape, w.shape, x.dtype, wanted, *rest[1:-1])
-        route = table.add(key, choose(call, _stock_backward, x, w, None, dy))
+        key = (
+            sizes, x.stride(), w.stride(), w.dtype, dy.shape, dy.stride(), dy.dtype,
+            _threads(), _is_deterministic(), _has_onednn(),
+        )
+        route = _routes.get(key)
+    # fmt: on
+    if route is None:
+        call = Call(x.shape, w.shape, x.dtype, wanted, *arguments[4:-1])
+        route = _new_route(sizes, key, call, _stock_backward, x, w, None, dy)
     try:
-        gradients = route.run(dy, x, w, *rest)
+        gradients = route.run(*arguments)
     except OutOfMemoryError:
-        return _fall_through(NO_MEMORY, _stock_backward, dy, x, w, *rest)
+        return _fall_through(NO_MEMORY, _stock_backward, *arguments)
     route.calls += 1
     return gradients
 
