@@ -205,19 +205,44 @@ static void pool_row_span(const pool_job *job, int64_t image, const span *y)
         pool_spans(job, image, y, &x);
 }
 
+static void pool_rows(const pool_job *job, int64_t image, range rows)
+{
+    const conv_axis *axis = &job->stage.rows;
+    const int64_t last = rows.end - (axis->dilation > 1);
+    for (span y = {0}; span_next(axis, false, (range){rows.first, last}, &y);)
+        pool_row_span(job, image, &y);
+    for (span y = {0}; span_next(axis, false, (range){last, rows.end}, &y);)
+        pool_row_span(job, image, &y);
+}
+
+/* Backward, windows that overlap or leave gaps add to zeros. Those are written a few rows ahead,
+ * and so are still in cache. */
+static void pool_into_zeros(const pool_job *job, int64_t image)
+{
+    enum { VALUES_TOGETHER = 16384 };
+    const pool_stage *s = &job->stage;
+    const int64_t row = s->cols.in * s->channels,
+                  together = max64(VALUES_TOGETHER / row / s->rows.stride, 1);
+    for (int64_t first = 0, zeroed = 0; first < s->rows.out; first += together) {
+        const range rows = {first, min64(first + together, s->rows.out)};
+        const int64_t end =
+            rows.end == s->rows.out ? s->rows.in : max64(axis_inputs(&s->rows, rows).end, zeroed);
+        values_zero(job->l->type,
+                    value_at(job->l->type, s->input, (image * s->rows.in + zeroed) * row),
+                    (end - zeroed) * row);
+        zeroed = end;
+        pool_rows(job, image, rows);
+    }
+}
+
 static void pool_band(const void *shared, int64_t item, int thread)
 {
     const pool_job *job = shared;
-    const pool_stage *s = &job->stage;
-    const int64_t image = item / job->bands, x_size = s->rows.in * s->cols.in * s->channels;
-    if (job->backward && !stage_tiles(s))
-        values_zero(job->l->type, value_at(job->l->type, s->input, image * x_size), x_size);
-    const range band = share_range(item % job->bands, job->bands, s->rows.out);
-    const int64_t last = band.end - (s->rows.dilation > 1);
-    for (span y = {0}; span_next(&s->rows, false, (range){band.first, last}, &y);)
-        pool_row_span(job, image, &y);
-    for (span y = {0}; span_next(&s->rows, false, (range){last, band.end}, &y);)
-        pool_row_span(job, image, &y);
+    if (job->backward && !stage_tiles(&job->stage))
+        pool_into_zeros(job, item);
+    else
+        pool_rows(job, item / job->bands,
+                  share_range(item % job->bands, job->bands, job->stage.rows.out));
 }
 
 static void pool(const layer *l, const layer_call *call, bool backward)

@@ -57,6 +57,15 @@ INLINE void pool_window(pool_mode mode, const pool_block *p, int64_t rows, int64
         values_store_n(arrays.argmax_out + y, (vec)best, width);
 }
 
+/* The next row of windows' share of the rows that are new to it. The processor's own prefetcher
+ * loses track of wide pixels that take turns. */
+INLINE void fetch_below(const pool_block *p, int64_t rows, const value *window)
+{
+    for (int64_t r = max64(rows - 2, 0); r < rows; r++)
+        for (int64_t at = 0; at < p->x_col_step; at += LINE_VALUES)
+            __builtin_prefetch(window + p->x_row_step + r * p->x_row + at, 0, 2);
+}
+
 INLINE void pool_windows(pool_mode mode, const pool_block *p, int64_t rows, int64_t cols,
                          pool_arrays arrays)
 {
@@ -64,6 +73,8 @@ INLINE void pool_windows(pool_mode mode, const pool_block *p, int64_t rows, int6
         for (int64_t j = 0; j < p->out_cols; j++) {
             const int64_t x = i * p->x_row_step + j * p->x_col_step,
                           y = i * p->y_row + j * p->channels;
+            if (mode == MAX_FORWARD && p->channels > LINE && i + 1 < p->out_rows)
+                fetch_below(p, rows, arrays.from + x);
             int64_t c = 0;
             for (; c + LANES <= p->channels; c += LANES)
                 pool_window(mode, p, rows, cols, arrays, x + c, y + c, LANES);
