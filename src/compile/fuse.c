@@ -105,7 +105,7 @@ static void fuse_node(const graph *g, chain_link *links, int place)
         fuse_activation(g, links, place);
     else if (is->is_sum && n->input_count == 2)
         fuse_sum(g, links, place);
-    else if (is->is_batch_norm && !n->needs_gradient &&
+    else if ((is->is_batch_norm || is->is_scale) && !n->needs_gradient &&
              open_end(g, links, n->inputs[0], n).takes_norm)
         extend(links, n->inputs[0], place)->fused.norm = n;
 }

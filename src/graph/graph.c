@@ -277,9 +277,6 @@ pleat_status graph_finish(const graph *g, pleat_error *error)
         const node *n = &g->nodes[i];
         if (!is_read[i] && !is_output[i])
             return FAIL(error, PLEAT_ERROR_ARGUMENT, "nothing uses the result of '%s'", n->name);
-        if (is_read[i] && n->op && n->op->comes_last)
-            return FAIL(error, PLEAT_ERROR_ARGUMENT, "'%s' is a %s, so it must come last", n->name,
-                        n->op->name);
     }
     return PLEAT_OK;
 }

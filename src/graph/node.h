@@ -66,7 +66,7 @@ typedef struct node {
     int number; /* its place in the model's graph, which passes leave as it is */
     tensor_shape shape;
     int spatial_axes; /* that users see: 0 in NxC, 2 in NxCxHxW */
-    bool is_left_off; /* the sigmoid that a model's logits come before */
+    bool is_left_off; /* the sigmoid or softmax that a model's logits come before */
     int param_count;
     parameter params[MAX_NODE_PARAMS];
 

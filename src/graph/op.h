@@ -35,6 +35,7 @@ typedef struct {
     activation function; /* it is just this; see node_activation_settings */
     bool is_sum;         /* of inputs of one shape */
     bool is_batch_norm;
+    bool is_scale; /* a WEIGHT and perhaps a BIAS for each channel, which `takes_norm` takes too */
 
     bool takes_norm;         /* a batch norm after it, where no gradient passes */
     bool takes_residual;     /* a sum after it, whose other input becomes its last */
@@ -68,12 +69,13 @@ typedef struct {
     double low, high;
 } value_range;
 
+typedef enum { NO_SOFTMAX, SOFTMAX, LOG_SOFTMAX } softmax_kind;
+
 typedef struct op {
     const char *name;
     int version; /* of the first description format that has it, if that is not 1 */
     const setting *settings;
     enum { ONE_INPUT, TWO_INPUTS, SEVERAL_INPUTS } arity;
-    bool comes_last; /* nothing may read its result */
 
     /* Checks the settings, and sets the node's shape and parameters. The shape starts as that of
      * the first input. */
@@ -99,6 +101,7 @@ typedef struct op {
     /* What a classifier's last layers and its initial weights need to know. */
     bool picks_values; /* in inference, each result is one of its input's values */
     bool rectifies;    /* it about halves the variance of a signal */
+    softmax_kind (*softmax_of_sample)(const node *n); /* if that is over all of its values */
     /* For an op through which probabilities stay probabilities, if its constants allow: the range
      * of its results. `weights` is the graph's arena. */
     value_range (*result_range)(const node *n, const float *weights, const value_range *inputs);

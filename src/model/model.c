@@ -24,9 +24,9 @@ static pleat_status check_room(const char *what, int64_t bytes, int64_t taken, p
 static void find_output_kind(pleat_model *model)
 {
     graph *g = &model->graph;
-    const int sigmoid = graph_last_sigmoid(g);
-    if (sigmoid)
-        g->nodes[sigmoid].is_left_off = true;
+    const int last = graph_last_softmax(g) ? graph_last_softmax(g) : graph_last_sigmoid(g);
+    if (last)
+        g->nodes[last].is_left_off = true;
     model->info.output_kind = graph_output_kind(g);
 }
 

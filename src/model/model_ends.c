@@ -37,7 +37,7 @@ static void name_output(const graph *g, int index, model_ends *ends)
         return;
     const node *n = &g->nodes[graph_output_place(g, index)];
     const char *stem = graph_output_count(g) > 1 ? n->name
-                       : is_made_of_sigmoids(g, n->number) || (n->op && n->op->comes_last)
+                       : is_made_of_sigmoids(g, n->number) || (index == 0 && graph_last_softmax(g))
                            ? "probabilities"
                            : "logits";
     snprintf(name, MAX_NAME, "%s", stem);

@@ -27,6 +27,17 @@ int graph_last_sigmoid(const graph *g)
     return is_sigmoid(n) && !is_shared(g, n->number) ? n->number : 0;
 }
 
+int graph_last_softmax(const graph *g)
+{
+    const node *n = &g->nodes[graph_output_place(g, 0)];
+    const bool is_softmax =
+        n->op && n->op->softmax_of_sample && n->op->softmax_of_sample(n) == SOFTMAX;
+    return is_softmax && shape_pixels(n->shape) == 1 && !g->output_ends[0].has_no_batch &&
+                   !is_shared(g, n->number)
+               ? n->number
+               : 0;
+}
+
 static bool passes_probabilities(const node *n)
 {
     return n->op->result_range && !is_learning_norm(n);

@@ -9,6 +9,9 @@
 /* The sigmoid whose results the graph gives as classes, perhaps picked or reshaped; else 0. */
 int graph_last_sigmoid(const graph *g);
 
+/* The same for a softmax, which must be the output itself. */
+int graph_last_softmax(const graph *g);
+
 /* Whether node `output` gives classes that sigmoids made, with nothing that learns after those. */
 bool is_made_of_sigmoids(const graph *g, int output);
 

@@ -186,23 +186,6 @@ static pleat_status import_global_average_pool(importer *im, pleat_error *error)
     return add_layer(im, &n, im->inputs[0]->shape.rank, error);
 }
 
-static pleat_status import_reduce_mean(importer *im, pleat_error *error)
-{
-    const int rank = im->inputs[0]->shape.rank;
-    integer_list list;
-    unsigned axes;
-    TRY(list_setting(im, "axes", 1, &list, error));
-    TRY(resolve_axes(&list, rank, &axes, error));
-    if (!axes && int_attribute(im, "noop_with_empty_axes", 0))
-        return import_identity(im, error);
-    if (!axes || axes != (1U << rank) - 4)
-        return UNSUPPORTED(error, "its 'axes' must be height and width");
-    TRY(import_global_average_pool(im, error));
-    if (!int_attribute(im, "keepdims", 1))
-        im->result.shape.rank = 2;
-    return PLEAT_OK;
-}
-
 /* The form in which export writes adaptive pooling: a matrix on the left averages rows, and one on
  * the right averages columns. */
 static bool is_averaging_product(importer *im)
@@ -320,10 +303,7 @@ static void write_adaptive_pool(layer_writer *l, const char *op_type)
 
 static const onnx_forms global_in_onnx = {
     (const onnx_operator[]){
-        {"GlobalAveragePool", import_global_average_pool, 1, 1, .attributes = ""},
-        {"ReduceMean", import_reduce_mean, 1, 2,
-         .attributes = "axes:I keepdims:i noop_with_empty_axes:i"},
-        {0}},
+        {"GlobalAveragePool", import_global_average_pool, 1, 1, .attributes = ""}, {0}},
     .written_as = "GlobalAveragePool", .rank = NEEDS_IMAGE};
 
 static const onnx_forms adaptive_in_onnx = {

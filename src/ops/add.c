@@ -1,5 +1,6 @@
 /* The sum of tensors of one shape: a residual connection. */
-#include "ops/onnx/views.h"
+#include "ops/onnx/forms.h"
+#include "ops/onnx/order.h"
 
 extern const op op_add;
 
@@ -7,7 +8,8 @@ static pleat_status infer(node *n, const tensor_shape *inputs, pleat_error *erro
 {
     for (int i = 1; i < n->input_count; i++)
         if (!same_shape(inputs[i], inputs[0]))
-            return FAIL(error, PLEAT_ERROR_ARGUMENT, "cannot add %s to %s",
+            return FAIL(error, PLEAT_ERROR_ARGUMENT,
+                        "cannot add %s to %s; broadcast_add takes shapes that differ",
                         format_shape(inputs[i]).chars, format_shape(inputs[0]).chars);
     return PLEAT_OK;
 }
@@ -40,20 +42,27 @@ static const op_runner runner = {.takes_lanes = takes_any_layout,
                                  .forward = forward,
                                  .backward = backward};
 
-static pleat_status import_add(importer *im, pleat_error *error)
+/* onnx/arithmetic.c reads all other sums. */
+static bool has_many_alike(importer *im)
 {
-    if (im->input_count == 1)
-        return import_identity(im, error);
+    const value *first = im->inputs[0];
     for (int i = 0; i < im->input_count; i++) {
-        const value *first = im->inputs[0], *x = im->inputs[i];
-        TRY(require_layer(im, im->inputs[i], error));
-        if (x->shape.rank != first->shape.rank || !same_shape(image_of(x), image_of(first)))
-            return UNSUPPORTED(error, "broadcasting between images of %s and %s is not supported",
-                               format_value(first).chars, format_value(x).chars);
+        const value *x = im->inputs[i];
+        if (x->kind != VALUE_IMAGE || x->shape.rank != first->shape.rank ||
+            memcmp(x->shape.dims, first->shape.dims, (size_t)x->shape.rank * sizeof(int64_t)) != 0)
+            return false;
     }
-    node n;
-    TRY(layer_on_all_inputs(im, &op_add, &n, error));
-    return add_layer(im, &n, im->inputs[0]->shape.rank, error);
+    return im->input_count > 2;
+}
+
+static pleat_status import_sum(importer *im, pleat_error *error)
+{
+    axis_order order;
+    TRY(require_one_order(im, im->inputs, im->input_count, 0, &order, error));
+    node n = node_of(&op_add, 0);
+    for (n.input_count = 0; n.input_count < im->input_count; n.input_count++)
+        n.inputs[n.input_count] = im->inputs[n.input_count]->layer;
+    return add_elementwise_layer(im, &n, im->inputs[0], error);
 }
 
 static void write_add(layer_writer *l, const char *op_type)
@@ -62,9 +71,7 @@ static void write_add(layer_writer *l, const char *op_type)
 }
 
 static const onnx_forms in_onnx = {
-    (const onnx_operator[]){{"Add", import_add, 2, 2, .attributes = BROADCAST_ATTRIBUTES},
-                            {"Sum", import_add, 1, MAX_INPUTS, .attributes = ""},
-                            {0}},
+    (const onnx_operator[]){{"Sum", import_sum, 1, MAX_INPUTS, "", has_many_alike}, {0}},
     .written_as = "Add", .write = write_add};
 
 const op op_add = {

@@ -149,10 +149,13 @@ static void fold_norm_on_cpu(const layer *l, const layer_call *call, float *w, f
     float *const *norm = call->norm_params;
     const int64_t filter = l->node->params[WEIGHT].fan_in;
     for (int64_t k = 0; k < l->node->shape.c; k++) {
-        const double scale =
-            norm[NORM_WEIGHT][k] / sqrt(norm[NORM_VARIANCE][k] + norm_epsilon(l->node->fused.norm));
-        const double own_bias = call->params[BIAS] ? call->params[BIAS][k] : 0;
-        bias[k] = (float)((own_bias - norm[NORM_MEAN][k]) * scale + norm[NORM_BIAS][k]);
+        double scale = norm[NORM_WEIGHT][k],
+               centred = call->params[BIAS] ? call->params[BIAS][k] : 0;
+        if (has_statistics(l->node->fused.norm)) {
+            scale /= sqrt(norm[NORM_VARIANCE][k] + norm_epsilon(l->node->fused.norm));
+            centred -= norm[NORM_MEAN][k];
+        }
+        bias[k] = (float)(centred * scale + (norm[NORM_BIAS] ? norm[NORM_BIAS][k] : 0));
         l->device.cpu.kernels->scale_floats(call->params[WEIGHT] + k * filter, (float)scale, 0,
                                             w + k * filter, filter);
     }
@@ -246,8 +249,9 @@ static const op_runner on_gpu = {.gradient = GRADIENT_IN_PARTS,
 static void fold_norm_on_gpu(const layer *l, const layer_call *call, float *w, float *bias)
 {
     const int64_t weights = l->node->params[0].size;
-    const fold_params p = {divisor_of(weights / l->node->shape.c), (int)weights,
-                           (float)norm_epsilon(l->node->fused.norm)};
+    const fold_params p = {
+        divisor_of(weights / l->node->shape.c), (int)weights,
+        has_statistics(l->node->fused.norm) ? (float)norm_epsilon(l->node->fused.norm) : 0};
     float *const *norm = call->norm_params;
     GPU_LAUNCH(l->device.gpu, NORM("fold_norm"), grid_of_threads(weights), p, call->params[0],
                call->params[1], norm[NORM_WEIGHT], norm[NORM_BIAS], norm[NORM_MEAN],

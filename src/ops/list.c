@@ -51,7 +51,23 @@
     X(sign)             \
     X(dropout)          \
     X(add)              \
+    X(broadcast_add)    \
+    X(sub)              \
     X(mul)              \
+    X(div)              \
+    X(pow)              \
+    X(min)              \
+    X(max)              \
+    X(scale)            \
+    X(reduce_sum)       \
+    X(reduce_mean)      \
+    X(reduce_max)       \
+    X(reduce_min)       \
+    X(reduce_prod)      \
+    X(reduce_l2)        \
+    X(argmax)           \
+    X(argmin)           \
+    X(log_softmax)      \
     X(concat)           \
     X(flatten)          \
     X(rearrange)        \

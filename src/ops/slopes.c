@@ -1,10 +1,13 @@
 /* PReLU: a rectifier that learns its slopes for negative inputs. As in PyTorch, 0 and NaN count as
  * negative. */
+#include <float.h>
 #include <math.h>
 
 #include "backend/cpu/slopes.h"
 #include "backend/gpu/slopes.h"
-#include "ops/onnx/forms.h"
+#include "ops/moves/constant.h"
+#include "ops/onnx/arithmetic.h"
+#include "ops/onnx/functions.h"
 
 extern const op op_prelu;
 
@@ -141,29 +144,40 @@ static const op_runner on_gpu = {
 
 /* ---- ONNX ---- */
 
-/* Shapes line up at their last axes, but before opset 7 a vector lies along the channels. */
-static bool varies_only_by_channel(const importer *im, const onnx_shape *x, const onnx_shape *slope)
+/* Slopes that vary over the pixels, or that depend on the image: relu(x) + slope min(x, 0). */
+static pleat_status add_as_arithmetic(importer *im, value x, value slope, const axis_order *order,
+                                      pleat_error *error)
 {
-    const int first = im->opset < 7 && slope->rank == 1 ? 1 : x->rank - slope->rank;
-    bool fits = first >= 0;
-    for (int i = 0; fits && i < slope->rank; i++)
-        fits = slope->dims[i] == 1 || (first + i == 1 && slope->dims[i] == x->dims[1]);
-    return fits;
+    TRY(require_computed(im, &slope, order, error));
+    TRY(apply_function(im, ACTIVATION_CLIP, (function_settings){-FLT_MAX, 0}, &x, error));
+    TRY(combine_values(im, '*', im->result, slope, error));
+    const value negatives = im->result;
+    TRY(apply_function(im, ACTIVATION_RELU, WITHOUT_SETTINGS, &x, error));
+    return combine_values(im, '+', im->result, negatives, error);
 }
 
 static pleat_status import_prelu(importer *im, pleat_error *error)
 {
-    value *x = im->inputs[0], *slope = im->inputs[1];
-    TRY(require_layer(im, x, error));
-    TRY(require_constant(slope, error));
-    if (!varies_only_by_channel(im, &x->shape, &slope->shape))
-        return UNSUPPORTED(error,
-                           "the slope '%s' is %s, for an input of %s; only one slope, or one for "
-                           "each channel, is supported",
-                           slope->name, format_value(slope).chars, format_value(x).chars);
+    value *x = im->inputs[0], slope = *im->inputs[1], laid;
+    TRY(require_image(x, error));
+    /* Shapes line up at their last axes, but before opset 7 a vector lies along the channels. */
+    if (im->opset < 7 && slope.shape.rank == 1)
+        while (slope.shape.rank < x->shape.rank - 1)
+            slope.shape.dims[slope.shape.rank++] = 1;
+    axis_order order;
+    tensor_shape shape;
+    TRY(require_one_order(im, (value *[]){x, &slope}, 2, 0, &order, error));
+    if (slope.kind != VALUE_CONSTANT)
+        return add_as_arithmetic(im, *x, slope, &order, error);
+    TRY(constant_in_order(im, &slope, &order, &laid, &shape, error));
+    const int64_t channels = im->draft.nodes[x->layer].shape.c;
+    if (shape_values(shape) > 1 && !same_shape(shape, vector_shape(channels)))
+        return add_as_arithmetic(im, *x, slope, &order, error);
     node n = layer_on(&op_prelu, x);
-    settings_of(&n)->shared = shape_count(&slope->shape) < x->shape.dims[1];
-    return add_weighted_layer(im, &n, x->shape.rank, &slope, error);
+    settings_of(&n)->shared = shape.c < channels;
+    TRY(add_weighted_layer(im, &n, x->shape.rank, im->inputs + 1, error));
+    result_like(im, x);
+    return PLEAT_OK;
 }
 
 /* The weight is stored as PyTorch has it, and becomes Cx1x1 for an image. */

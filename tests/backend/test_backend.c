@@ -1,10 +1,9 @@
-/* The back-end table and the multiplication kernels against plain arithmetic: on the host with
+/* The back-end table and sweeps of products against plain arithmetic: on the host with
  * every instruction set, or with the argument `device` on a GPU. */
 #include <math.h>
 
 #include "backend/context.h"
-#include "backend/cpu/multiply.h"
-#include "backend/gpu/multiply.h"
+#include "backend/terms.h"
 #include "gpu_support.h"
 
 static compute_device devices[8];
@@ -83,17 +82,32 @@ static void an_update_clips_by_the_blocks_that_count(void **state)
     }
 }
 
-static int64_t index_in(const multiplication *m, broadcast_axes axes, int64_t whole)
+/* Which axes of [sample][pixel][channel] a tensor has, besides the samples. */
+typedef enum { AXES_NEITHER, AXES_PIXELS, AXES_CHANNELS, AXES_BOTH } broadcast_axes;
+
+/* result = a * b, summed over the axes that the result lacks. */
+typedef struct {
+    int64_t n, pixels, channels;
+    broadcast_axes a_axes, b_axes, result_axes;
+} multiplication;
+
+static tensor_shape shape_with(const multiplication *m, broadcast_axes axes)
 {
-    int64_t index = whole / m->channels / m->pixels;
-    if (axes & AXES_PIXELS)
-        index = index * m->pixels + whole / m->channels % m->pixels;
-    return axes & AXES_CHANNELS ? index * m->channels + whole % m->channels : index;
+    return image_shape(axes & AXES_CHANNELS ? m->channels : 1, 1,
+                       axes & AXES_PIXELS ? m->pixels : 1);
+}
+
+/* Where a tensor has its value for term `i`. */
+static int64_t index_in(const multiplication *m, broadcast_axes axes, int64_t i)
+{
+    const tensor_shape s = shape_with(m, axes);
+    const int64_t pixel = i / m->channels;
+    return (pixel / m->pixels * s.w + pixel % s.w) * s.c + i % s.c;
 }
 
 static int64_t values_in(const multiplication *m, broadcast_axes axes)
 {
-    return index_in(m, axes, m->n * m->pixels * m->channels);
+    return m->n * shape_values(shape_with(m, axes));
 }
 
 static double widened_value(value_type type, const float *values, int64_t i)
@@ -130,13 +144,11 @@ static void check_multiplication(const compute_device *d, value_type type, multi
         expected[index_in(&m, m.result_axes, i)] +=
             widened_value(type, host[0], index_in(&m, m.a_axes, i)) *
             widened_value(type, host[1], index_in(&m, m.b_axes, i));
-    m.a = there[0];
-    m.b = there[1];
-    m.result = there[2];
-    if (d->kind == BACKEND_GPU)
-        gpu_multiply(d->gpu, &m);
-    else
-        cpu_multiply(&d->cpu, type, &m);
+    device_sweep(d, m.n,
+                 (term_sweep){TERM_PRODUCT,
+                              {there[0], type, .shape = shape_with(&m, m.a_axes)},
+                              {there[1], type, .shape = shape_with(&m, m.b_axes)},
+                              .result = {there[2], type, .shape = shape_with(&m, m.result_axes)}});
     for (int i = 0; i < 3; i++)
         bring_back(d, host[i], there[i], counts[i] + 1);
     for (int64_t i = 0; i <= counts[2]; i++)
@@ -149,6 +161,9 @@ static void check_multiplication(const compute_device *d, value_type type, multi
 
 static void check_on_all_devices(multiplication m, rng *r)
 {
+    const tensor_shape swept = shape_with(&m, m.a_axes | m.b_axes | m.result_axes);
+    m.pixels = swept.w;
+    m.channels = swept.c;
     for (const compute_device *d = devices; d < devices + device_count; d++) {
         check_multiplication(d, VALUES_FP32, m, r);
         if (device_traits(d)->takes_bf16_tensors)
@@ -186,9 +201,13 @@ static void an_infinite_factor_makes_no_nan(void **state)
     for (int isa = 0; test_kernels_at(isa); isa++) {
         const float a[] = {1, 2, 3}, b = INFINITY;
         float sum = 0;
-        cpu_multiply(
-            &(cpu_team){.kernels = test_kernels_at(isa), .threads = 1}, VALUES_FP32,
-            &(multiplication){1, 1, 3, a, &b, &sum, AXES_BOTH, AXES_NEITHER, AXES_NEITHER});
+        const compute_device d =
+            host_device((cpu_team){.kernels = test_kernels_at(isa), .threads = 1});
+        device_sweep(&d, 1,
+                     (term_sweep){TERM_PRODUCT,
+                                  {a, .shape = vector_shape(3)},
+                                  {&b, .shape = vector_shape(1)},
+                                  .result = {&sum, .shape = vector_shape(1)}});
         assert_true(sum == INFINITY);
     }
 }

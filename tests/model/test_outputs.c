@@ -117,11 +117,6 @@ static void a_sigmoid_that_gives_no_probabilities_stays(void **state)
     check_probability(THREE_LOGITS "; y = Softmax l; z = Reshape y [0,3,1,1]",
                       exp(2) / (exp(-4) + exp(1) + exp(2)));
     pleat_model *model;
-    ASSERT_FAILS(import_sketch(17, "Nx3", "s = Softmax x; y = Mul s 100.0", &model),
-                 PLEAT_ERROR_UNSUPPORTED, "only at the end");
-    ASSERT_FAILS(pleat_model_parse(plain_context(), "pleat-model 2\ninput 3x1x1\nsoftmax\nrelu",
-                                   NULL, &model, &last_error),
-                 PLEAT_ERROR_ARGUMENT, "must come last");
     ASSERT_OK(import_sketch(17, "Nx1x1x2", "y = Sigmoid x", &model));
     float *mask = run_model(model, (float[]){0, -4}, 1);
     ASSERT_NEAR(mask[1], sigmoid(-4), 1e-6);

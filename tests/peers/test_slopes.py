@@ -127,6 +127,7 @@ def save_prelu(image: tuple[int, ...], slope: np.ndarray) -> None:
     ("image", "slope"),
     [
         *[((3, 3, 3), slope) for slope in [(3, 1, 1), (1, 3, 1, 1), (), (1,), (1, 1, 1, 1)]],
+        *[((3, 3, 3), slope) for slope in [(3,), (3, 1), (3, 3, 3)]],
         ((3, 3), (3, 1)),
         ((3,), (3,)),
         ((3,), (1, 3)),
@@ -139,10 +140,3 @@ def test_each_shape_of_slope(pleat: Pleat, image: tuple[int, ...], slope: tuple[
     as_images = images.reshape(2, 3, -1, image[-1] if len(image) > 1 else 1)
     actual = pleat_logits(pleat, "model.onnx", as_images)
     np.testing.assert_array_equal(actual.ravel(), expected.ravel())
-
-
-@pytest.mark.parametrize("slope", [(3,), (3, 1), (3, 3, 3), (3, 1, 1, 1), (1, 1, 3, 1, 1)])
-def test_a_slope_along_other_axes_is_refused(pleat: Pleat, slope: tuple[int, ...]) -> None:
-    save_prelu((3, 3, 3), noise(*slope))
-    with pytest.raises(AssertionError, match=r"the slope 'slope' is .* one for each channel"):
-        pleat("export", "model.onnx", "--out=again.onnx")

@@ -7,6 +7,7 @@
 #include "backend/gpu/product_tiles.h"
 #include "backend/gpu/sources.h"
 #include "kernels/kernels.h"
+#include "kernels/terms.h"
 
 const gpu_transform gpu_winograds[] = {{4, 3, 16, 1, GROUP_THREADS, GROUP_THREADS, VALUES_FP32},
                                        {6, 3, 36, 1, GROUP_THREADS, GROUP_THREADS, VALUES_FP32},
@@ -104,6 +105,14 @@ static bool define_spectra(int variant, text_buffer *text)
     return variant <= SPECTRA_FP16;
 }
 
+static bool define_terms(int variant, text_buffer *text)
+{
+#define DEFINE_KIND(kind) DEFINE_CONSTANT(text, kind);
+    TERMS(DEFINE_KIND)
+    FOLDS(DEFINE_KIND)
+    return variant == 0;
+}
+
 int program_count(void)
 {
     return kernel_program_count;
@@ -128,11 +137,9 @@ static bool define_variant(gpu_program program, int variant, text_buffer *text)
     static const struct {
         const char *name;
         bool (*define)(int variant, text_buffer *text);
-    } with_variants[] = {{"product", define_product},
-                         {"winograd", define_winograd},
-                         {"fft", define_fft},
-                         {"bank", define_value},
-                         {"spectra", define_spectra}};
+    } with_variants[] = {{"product", define_product}, {"winograd", define_winograd},
+                         {"fft", define_fft},         {"bank", define_value},
+                         {"terms", define_terms},     {"spectra", define_spectra}};
     for (int64_t i = 0; i < COUNT_OF(with_variants); i++)
         if (strcmp(with_variants[i].name, program_name(program)) == 0)
             return with_variants[i].define(variant, text);

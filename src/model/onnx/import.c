@@ -11,7 +11,7 @@
 #include "model/onnx/onnx.h"
 #include "model/outputs.h"
 #include "ops/list.h"
-#include "ops/onnx/forms.h"
+#include "ops/onnx/matcher.h"
 #include "ops/onnx/operators.h"
 
 enum { NEWEST_OPSET = 29 };
@@ -319,12 +319,22 @@ static pleat_status note_side_files(const importer *im, const scope *s, pleat_mo
     return PLEAT_OK;
 }
 
+/* Whether the value is NxC, perhaps with more axes of size 1, and a softmax over C. */
+static bool is_softmax_of_classes(const importer *im, const value *v)
+{
+    const node *n = &im->draft.nodes[v->layer];
+    return v->kind == VALUE_IMAGE && n->op && n->op->softmax_of_sample &&
+           n->op->softmax_of_sample(n) && v->shape.dims[0] == im->batch &&
+           (v->shape.rank < 2 ? !im->is_one_sample : v->shape.dims[1] == shape_values(n->shape));
+}
+
 /* A last softmax needs no layer, unless sigmoids before it would pass for the probabilities. */
 static pleat_status finish_output(importer *im, value *output, graph_end *end, pleat_error *error)
 {
-    const bool softmax = output->kind == VALUE_PROBABILITIES;
+    const bool softmax =
+        !im->is_pleats && im->draft.output_count == 0 && is_softmax_of_classes(im, output);
     if (softmax) {
-        output->kind = VALUE_IMAGE;
+        output->layer = im->draft.nodes[output->layer].inputs[0];
         NOTICE(im, "%s ends in a softmax, which is left off: pleat's outputs are logits", im->path);
     }
     TRY(settle_output(im, output, end, error));

@@ -1,212 +1,221 @@
 #include "ops/onnx/arithmetic.h"
 
+#include <float.h>
 #include <math.h>
+#include <string.h>
 
-#include "ops/list.h"
+#include "ops/moves/constant.h"
+#include "ops/onnx/channel_constants.h"
 #include "ops/onnx/constants.h"
+#include "ops/onnx/functions.h"
 
-/* One number for every channel: that of channel c is at[c * step]. */
-typedef struct {
-    const double *at;
-    int64_t step;
-} channel_numbers;
-
-static pleat_status read_channel_numbers(importer *im, value *constant, const value *x,
-                                         channel_numbers *numbers, pleat_error *error)
+static const op *op_between(const importer *im, char operation, const value *a, const value *b)
 {
-    TRY(require_numbers(im, constant, error));
-    const onnx_shape *s = &constant->shape;
-    /* Shapes line up at their ends, unless a node from before opset 7 names the axis. */
-    const int64_t first = int_attribute(im, "axis", x->shape.rank - s->rank);
-    const int64_t count = shape_count(s);
-    const bool fits = first >= 0 && first <= x->shape.rank - s->rank;
-    const bool by_channel = fits && first <= 1 && first + s->rank > 1 &&
-                            s->dims[1 - first] == count && count == x->shape.dims[1];
-    if (!fits || (count != 1 && !by_channel))
-        return UNSUPPORTED(error, "'%s' is %s, which is not one number for each channel of %s",
-                           constant->name, format_value(constant).chars, format_value(x).chars);
-    for (int64_t i = 0; i < count; i++)
-        if (!isfinite(constant->numbers[i]))
-            return UNSUPPORTED(error, "'%s' is not finite", constant->name);
-    *numbers = (channel_numbers){constant->numbers, count > 1};
-    return PLEAT_OK;
+    static const char operations[] = "+-*/^<>";
+    static const op *const kinds[] = {&op_broadcast_add, &op_sub, &op_mul, &op_div,
+                                      &op_pow,           &op_min, &op_max};
+    if (operation == '+' && !is_marked_as(im, &op_broadcast_add) &&
+        same_shape(im->draft.nodes[a->layer].shape, im->draft.nodes[b->layer].shape))
+        return &op_add;
+    return kinds[strchr(operations, operation) - operations];
 }
 
-/* Gives the result's layer a scale or a shift that changes nothing, unless it has one. */
-static pleat_status start_channels(importer *im, double **numbers, double neutral,
-                                   pleat_error *error)
+/* The operands lie in this order. A constant among them gets a layer that never learns. */
+static pleat_status add_binary_layer(importer *im, char operation, value *const operands[2],
+                                     const axis_order *order, pleat_error *error)
 {
-    if (*numbers)
-        return PLEAT_OK;
-    value made;
-    TRY(new_constant(im, (onnx_shape){1, {im->result.shape.dims[1]}}, false, &made, error));
-    for (int64_t c = 0; c < made.shape.dims[0]; c++)
-        made.numbers[c] = neutral;
-    *numbers = made.numbers;
-    return PLEAT_OK;
-}
-
-/* These two change a result whose layer is arithmetic. */
-
-static pleat_status scale_result(importer *im, channel_numbers by, bool divide, pleat_error *error)
-{
-    layer_weights *w = &im->weights[im->result.layer];
-    TRY(start_channels(im, &w->scale, 1, error));
-    for (int64_t c = 0; c < im->result.shape.dims[1]; c++) {
-        const double number = by.at[c * by.step];
-        if (divide && number == 0)
-            return UNSUPPORTED(error, "it divides by zero");
-        w->scale[c] *= divide ? 1 / number : number;
-        if (w->shift)
-            w->shift[c] *= divide ? 1 / number : number;
+    bool has_constant = false;
+    for (int i = 0; i < 2; i++) {
+        const bool is_constant = operands[i]->kind == VALUE_CONSTANT;
+        TRY(require_computed(im, operands[i], order, error));
+        im->weights[operands[i]->layer].is_arithmetic |= is_constant;
+        has_constant |= is_constant;
     }
+    node n = layer_on(op_between(im, operation, operands[0], operands[1]), operands[0]);
+    n.inputs[n.input_count++] = operands[1]->layer;
+    for (int i = 0; i < 2 && n.op == &op_add && !has_constant; i++)
+        TRY(find_layer_scale(im, operands[i], error));
+    TRY(add_layer(im, &n, order->rank, error));
+    result_in_order(im, order);
     return PLEAT_OK;
 }
 
-static pleat_status shift_result(importer *im, channel_numbers by, double times, pleat_error *error)
+/* One number needs no order, and with it most operations are functions of one value. */
+static pleat_status combine_with_number(importer *im, char operation, value *x,
+                                        const value *constant, bool comes_first, bool *done,
+                                        pleat_error *error)
 {
-    layer_weights *w = &im->weights[im->result.layer];
-    TRY(start_channels(im, &w->shift, 0, error));
-    for (int64_t c = 0; c < im->result.shape.dims[1]; c++)
-        w->shift[c] += times * by.at[c * by.step];
+    const double number = decimal_of(constant->numbers[0]);
+    *done = true;
+    if (suits_channels(operation, constant, comes_first))
+        return combine_by_channel(im, operation, x, constant, comes_first, error);
+    if (operation == '^' && !comes_first && fabs(number) <= FLT_MAX)
+        return apply_function(im, ACTIVATION_POWER, (function_settings){number, 0}, x, error);
+    if (operation == '>' && number == 0)
+        return apply_function(im, ACTIVATION_RELU, WITHOUT_SETTINGS, x, error);
+    *done = false;
     return PLEAT_OK;
 }
 
-static const setting *setting_of(const node *n, const char *key)
+static pleat_status fold_power(const importer *im, const double *numbers, double *result,
+                               pleat_error *error)
 {
-    return setting_named(n->op->settings, slice_of(key));
+    *result = pow(numbers[0], numbers[1]);
+    if (im->result.integer)
+        *result = trunc(*result);
+    const bool is_unknown =
+        isnan(numbers[0] + numbers[1]) && (im->inputs[0]->integer || im->inputs[1]->integer);
+    return is_unknown ? refuse_batch_size(error) : PLEAT_OK;
 }
 
-/* A batch norm that is never measured scales each channel, and for inference folds into a
- * convolution before it. On the input, a convolution lets a small network keep its faster layout.
- */
-static pleat_status add_arithmetic_layer(importer *im, const value *x, pleat_error *error)
+static pleat_status fold_extreme(const importer *im, const double *numbers, double *result,
+                                 pleat_error *error)
 {
-    node n = layer_on(op_named(slice_of(x->layer == 0 ? "conv" : "batchnorm")), x);
-    if (x->layer == 0)
-        *setting_number(setting_of(&n, "filters"), &n) =
-            *setting_number(setting_of(&n, "groups"), &n) = x->shape.dims[1];
-    else
-        *setting_real(setting_of(&n, "eps"), &n) = 0;
-    TRY(add_layer(im, &n, x->shape.rank, error));
-    im->weights[im->result.layer].is_arithmetic = true;
-    return PLEAT_OK;
+    const bool least = strcmp(im->node->op_type, "Min") == 0;
+    *result =
+        numbers[isnan(numbers[1]) || (least ? numbers[1] < numbers[0] : numbers[1] > numbers[0])];
+    return im->result.integer && isnan(*result) ? refuse_batch_size(error) : PLEAT_OK;
 }
 
-/* Makes the result a layer of arithmetic that equals `x`: x's own if nothing else reads that. */
-static pleat_status start_arithmetic(importer *im, value x, pleat_error *error)
+/* The operands stand in for the node's inputs. */
+static pleat_status fold_values(importer *im, char operation, value *const operands[2],
+                                pleat_error *error)
+{
+    value *const before[] = {im->inputs[0], im->inputs[1]};
+    const int count = im->input_count;
+    memcpy(im->inputs, operands, sizeof before);
+    im->input_count = 2;
+    const pleat_status status =
+        strchr("+-*/", operation)
+            ? fold_arithmetic(im, operation, error)
+            : fold_elements(im, operands[0]->integer, operation == '^' ? fold_power : fold_extreme,
+                            error);
+    memcpy(im->inputs, before, sizeof before);
+    im->input_count = count;
+    return status;
+}
+
+pleat_status combine_values(importer *im, char operation, value a, value b, pleat_error *error)
+{
+    value *const operands[] = {&a, &b};
+    const bool comes_first = a.kind == VALUE_CONSTANT;
+    value *x = operands[comes_first], *other = operands[!comes_first];
+    if (x->kind == VALUE_CONSTANT)
+        return fold_values(im, operation, operands, error);
+    const bool has_constant = other->kind == VALUE_CONSTANT;
+    TRY(require_image(x, error));
+    if (has_constant && other->integer && operation == '/')
+        return UNSUPPORTED(error, "division of integers is supported only between constants");
+    if (has_constant)
+        TRY(require_numbers(im, other, error));
+    bool done = false;
+    if (has_constant && shape_count(&other->shape) == 1 && other->shape.rank <= x->shape.rank)
+        TRY(combine_with_number(im, operation, x, other, comes_first, &done, error));
+    if (done)
+        return PLEAT_OK;
+
+    axis_order order;
+    TRY(require_one_order(im, operands, 2, 0, &order, error));
+    if (has_constant && suits_channels(operation, other, comes_first)) {
+        value laid;
+        tensor_shape shape;
+        TRY(constant_in_order(im, other, &order, &laid, &shape, error));
+        if (same_shape(shape, vector_shape(im->draft.nodes[x->layer].shape.c)))
+            return combine_by_channel(im, operation, x, other, comes_first, error);
+    }
+    return add_binary_layer(im, operation, operands, &order, error);
+}
+
+static pleat_status scale_value(importer *im, value x, double factor, pleat_error *error)
 {
     im->result = x;
-    return x.exclusive && im->weights[x.layer].is_arithmetic ? PLEAT_OK
-                                                             : add_arithmetic_layer(im, &x, error);
-}
-
-/* A number for each output of a layer that has no bias yet is that layer's bias. */
-static bool is_bias_of(const importer *im, const value *x, const value *constant)
-{
-    const node *n = &im->draft.nodes[x->layer];
-    const setting *bias = n->op ? setting_of(n, "bias") : NULL;
-    return x->exclusive && bias && !*setting_number(bias, n) && constant->shape.rank > 0 &&
-           shape_count(&constant->shape) == n->shape.c;
-}
-
-static void set_bias(importer *im, const value *x, value *bias)
-{
-    node *n = &im->draft.nodes[x->layer];
-    *setting_number(setting_of(n, "bias"), n) = 1;
-    im->weights[x->layer].tensors[BIAS] = bias;
-    im->result = *x;
-}
-
-static pleat_status set_scaled_bias(importer *im, value *bias, double times, pleat_error *error)
-{
-    value *scaled = times == 1 ? bias : pool_alloc(&im->memory, 1, sizeof *scaled);
-    if (!scaled)
-        return FAIL_MEMORY(error, sizeof *scaled, "the graph");
-    if (scaled != bias) {
-        TRY(new_constant(im, bias->shape, false, scaled, error));
-        scaled->origin = bias->origin;
-        scaled->from_initializer = bias->from_initializer;
-        for (int64_t i = 0; i < shape_count(&bias->shape); i++)
-            scaled->numbers[i] = times * bias->numbers[i];
+    if (factor == 1)
+        return PLEAT_OK;
+    value number;
+    TRY(new_constant(im, (onnx_shape){0}, false, &number, error));
+    number.numbers[0] = factor;
+    TRY(combine_values(im, '*', x, number, error));
+    if (x.kind == VALUE_CONSTANT) {
+        im->result.origin = x.origin;
+        im->result.from_initializer = x.from_initializer;
+        im->result.name = x.name;
     }
-    set_bias(im, &im->result, scaled);
     return PLEAT_OK;
 }
 
-/* As alpha (A B + beta / alpha C), so that alpha stays a constant. */
+/* A bias goes in as alpha (A B + beta / alpha C), so that alpha stays a constant. */
 pleat_status scale_and_shift_result(importer *im, double alpha, double beta, value *addend,
                                     pleat_error *error)
 {
-    channel_numbers numbers = {0};
-    if (addend)
-        TRY(read_channel_numbers(im, addend, &im->result, &numbers, error));
-    if (addend && alpha != 0 && beta != 0 && is_bias_of(im, &im->result, addend)) {
-        TRY(set_scaled_bias(im, addend, beta / alpha, error));
-        addend = NULL;
+    value product = im->result;
+    if (!addend)
+        return scale_value(im, product, alpha, error);
+    if (addend->kind == VALUE_CONSTANT)
+        TRY(require_numbers(im, addend, error));
+    const bool is_bias = alpha != 0 && beta != 0 && addend->kind == VALUE_CONSTANT &&
+                         is_bias_of(im, &product, addend);
+    if (!is_bias) {
+        /* Beside a beta of 0, even a number for each output is no bias. */
+        product.exclusive = false;
+        TRY(scale_value(im, product, alpha, error));
+        product = im->result;
     }
-    if (alpha == 1 && !addend)
-        return PLEAT_OK;
-    TRY(start_arithmetic(im, im->result, error));
-    TRY(scale_result(im, (channel_numbers){&alpha, 0}, false, error));
-    return addend ? shift_result(im, numbers, beta, error) : PLEAT_OK;
+    TRY(scale_value(im, *addend, is_bias ? beta / alpha : beta, error));
+    TRY(combine_values(im, '+', product, im->result, error));
+    return is_bias ? scale_value(im, im->result, alpha, error) : PLEAT_OK;
 }
 
-/* For two inputs, of which at least one is a constant. */
-static pleat_status import_with_constant(importer *im, char operation, pleat_error *error)
+/* Shapes line up at their ends, unless a node from before opset 7 names the axis. */
+static pleat_status align_to_axis(const importer *im, value *second, pleat_error *error)
 {
-    const bool reversed = im->inputs[0]->kind == VALUE_CONSTANT;
-    value *x = im->inputs[reversed], *constant = im->inputs[!reversed];
-    if (x->kind == VALUE_CONSTANT)
-        return fold_arithmetic(im, operation, error);
-    if (reversed && operation == '/')
-        return UNSUPPORTED(error, "dividing by an image is not supported");
-    channel_numbers numbers;
-    TRY(require_layer(im, x, error));
-    TRY(read_channel_numbers(im, constant, x, &numbers, error));
-    if (operation == '+' && is_bias_of(im, x, constant)) {
-        set_bias(im, x, constant);
+    if (!find_attribute(im, "axis"))
         return PLEAT_OK;
+    const int64_t axis = int_attribute(im, "axis", 0), rank = im->inputs[0]->shape.rank;
+    if (axis < 0 || axis > rank - second->shape.rank)
+        return MALFORMED(error, "'%s' does not fit from its 'axis' on", second->name);
+    while (second->shape.rank < rank - axis)
+        second->shape.dims[second->shape.rank++] = 1;
+    return PLEAT_OK;
+}
+
+static char operation_of(const char *type)
+{
+    static const char *const types[] = {"Sub", "Mul", "Div", "Pow", "Min", "Max"};
+    for (int i = 0; i < COUNT_OF(types); i++)
+        if (strcmp(type, types[i]) == 0)
+            return "-*/^<>"[i];
+    return '+';
+}
+
+static pleat_status import_arithmetic(importer *im, pleat_error *error)
+{
+    /* Layers that share a constant must share its numbers, to be tied. */
+    for (int i = 0; i < im->input_count; i++)
+        if (im->inputs[i]->kind == VALUE_CONSTANT)
+            TRY(require_numbers(im, im->inputs[i], error));
+    im->result = *im->inputs[0];
+    for (int i = 1; i < im->input_count; i++) {
+        value next = *im->inputs[i];
+        TRY(align_to_axis(im, &next, error));
+        TRY(combine_values(im, operation_of(im->node->op_type), im->result, next, error));
     }
-    TRY(start_arithmetic(im, *x, error));
-    if (operation == '*' || operation == '/')
-        return scale_result(im, numbers, operation == '/', error);
-    if (reversed && operation == '-')
-        TRY(scale_result(im, (channel_numbers){&(double){-1}, 0}, false, error));
-    return shift_result(im, numbers, operation == '-' && !reversed ? -1 : 1, error);
+    return PLEAT_OK;
 }
 
-static bool has_constant(importer *im)
+static pleat_status import_mean(importer *im, pleat_error *error)
 {
-    return im->inputs[0]->kind == VALUE_CONSTANT || im->inputs[1]->kind == VALUE_CONSTANT;
-}
-
-static pleat_status import_add(importer *im, pleat_error *error)
-{
-    return import_with_constant(im, '+', error);
-}
-
-static pleat_status import_mul(importer *im, pleat_error *error)
-{
-    return import_with_constant(im, '*', error);
-}
-
-static pleat_status import_sub(importer *im, pleat_error *error)
-{
-    return has_constant(im) ? import_with_constant(im, '-', error)
-                            : UNSUPPORTED(error, "a difference of two images is not supported");
-}
-
-static pleat_status import_div(importer *im, pleat_error *error)
-{
-    return has_constant(im) ? import_with_constant(im, '/', error)
-                            : UNSUPPORTED(error, "dividing by an image is not supported");
+    TRY(import_arithmetic(im, error));
+    return scale_value(im, im->result, 1.0 / im->input_count, error);
 }
 
 const onnx_operator arithmetic_operators[] = {
-    {"Add", import_add, 2, 2, BROADCAST_ATTRIBUTES, has_constant},
-    {"Sum", import_add, 2, 2, "", has_constant},
-    {"Mul", import_mul, 2, 2, BROADCAST_ATTRIBUTES, has_constant},
-    {"Sub", import_sub, 2, 2, .attributes = BROADCAST_ATTRIBUTES},
-    {"Div", import_div, 2, 2, .attributes = BROADCAST_ATTRIBUTES},
+    {"Add", import_arithmetic, 2, 2, .attributes = BROADCAST_ATTRIBUTES},
+    {"Sub", import_arithmetic, 2, 2, .attributes = BROADCAST_ATTRIBUTES},
+    {"Mul", import_arithmetic, 2, 2, .attributes = BROADCAST_ATTRIBUTES},
+    {"Div", import_arithmetic, 2, 2, .attributes = BROADCAST_ATTRIBUTES},
+    {"Pow", import_arithmetic, 2, 2, .attributes = BROADCAST_ATTRIBUTES},
+    {"Sum", import_arithmetic, 1, MAX_INPUTS, .attributes = ""},
+    {"Min", import_arithmetic, 1, MAX_INPUTS, .attributes = ""},
+    {"Max", import_arithmetic, 1, MAX_INPUTS, .attributes = ""},
+    {"Mean", import_mean, 1, MAX_INPUTS, .attributes = ""},
     {0}};

@@ -35,7 +35,7 @@ void chain_focus(importer *im, const chain_match *match, const char *name);
 
 bool is_nearly(double number, double wanted);
 
-/* ---- For the loop over the file's nodes ---- */
+/* ---- For matcher.c ---- */
 
 typedef struct {
     value *(*find)(const void *scope, const char *name); /* NULL if nothing defines it */
@@ -45,12 +45,25 @@ typedef struct {
     const void *scope;
 } value_lookup;
 
-/* Before any node is imported: marks what may be inside a chain that ends in `last`. */
-void mark_chain_links(const value_lookup *values, const Onnx__Node *last);
+enum { MOST_TERMS = 48 }; /* of one pattern */
 
-/* Puts off the import of a marked node until its result is fetched. False if it cannot wait. */
-bool postpone_node(const value_lookup *values, const Onnx__Node *source);
+typedef struct {
+    slice word; /* a name, or a number */
+    value *value;
+    const char *source; /* the value's name in the file */
+    bool is_node;
+} chain_binding;
 
-/* Sets *found, and im->result if a chain ends in `last`. */
-pleat_status import_chain(importer *im, const value_lookup *values, const Onnx__Node *last,
-                          bool *found, pleat_error *error);
+struct chain_match {
+    const value_lookup *values;
+    const Onnx__Node *last;
+    bool is_survey;   /* no node has been imported or postponed yet */
+    const char *text; /* the rest of the pattern */
+    int choice_count, node_count, binding_count;
+    bool choices[MOST_TERMS];
+    const Onnx__Node *nodes[MOST_TERMS]; /* each once; the last of the chain comes first */
+    chain_binding bindings[MOST_TERMS];
+};
+
+value *value_named(const value_lookup *values, const char *name);
+const chain_binding *binding_of(const chain_match *m, slice name);

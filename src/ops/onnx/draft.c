@@ -14,8 +14,6 @@ pleat_status require_image(const value *v, pleat_error *error)
     switch (v->kind) {
     case VALUE_IMAGE:
         return PLEAT_OK;
-    case VALUE_PROBABILITIES:
-        return UNSUPPORTED(error, "Softmax is supported only at the end of the network");
     default:
         return UNSUPPORTED(error, "'%s' is a constant; only an image is supported here", v->name);
     }

@@ -6,9 +6,8 @@
 
 #include "kernels/plain_functions.h"
 #include "ops/list.h"
+#include "ops/onnx/constants.h"
 #include "ops/onnx/views.h"
-
-#define WITHOUT_SETTINGS ((function_settings){0, 0})
 
 static const op *op_of(activation kind)
 {
@@ -40,7 +39,7 @@ static pleat_status fold_function(importer *im, activation kind, function_settin
     TRY(new_constant(im, x->shape, x->integer, &im->result, error));
     for (int64_t i = 0; i < shape_count(&x->shape); i++) {
         if (x->integer && isnan(x->numbers[i]))
-            return UNSUPPORTED(error, "computing with the size of the batch is not supported");
+            return refuse_batch_size(error);
         const double number = folded(kind, settings, x->numbers[i]);
         im->result.numbers[i] = x->integer ? trunc(number) : (float)number;
     }
@@ -149,21 +148,6 @@ static void write_clip(layer_writer *l, const char *op_type)
     add_scalar_operand(l, "min", ends.alpha);
     add_scalar_operand(l, "max", ends.beta);
     write_main(l, op_type);
-}
-
-static bool has_one_exponent(importer *im)
-{
-    const value *exponent = im->inputs[1];
-    return exponent->kind == VALUE_CONSTANT && shape_count(&exponent->shape) == 1 &&
-           exponent->shape.rank <= im->inputs[0]->shape.rank;
-}
-
-static pleat_status import_power(importer *im, pleat_error *error)
-{
-    double exponent = 1;
-    TRY(number_setting(im, NULL, 1, &exponent, error));
-    return apply_function(im, ACTIVATION_POWER, (function_settings){decimal_of(exponent), 0},
-                          im->inputs[0], error);
 }
 
 static void write_power(layer_writer *l, const char *op_type)
@@ -304,8 +288,7 @@ const onnx_forms function_forms[ACTIVATION_COUNT] = {
     [ACTIVATION_NEG] = {PLAIN("Neg")},
     [ACTIVATION_SQRT] = {PLAIN("Sqrt")},
     [ACTIVATION_RECIPROCAL] = {PLAIN("Reciprocal")},
-    [ACTIVATION_POWER] = {READS("Pow", import_power, 2, 2, BROADCAST_ATTRIBUTES, has_one_exponent),
-                          .written_as = "Pow", .write = write_power},
+    [ACTIVATION_POWER] = {.written_as = "Pow", .write = write_power},
     [ACTIVATION_EXP] = {PLAIN("Exp")},
     [ACTIVATION_LOG] = {PLAIN("Log")},
     [ACTIVATION_ERF] = {PLAIN("Erf")},

@@ -7,6 +7,8 @@ typedef struct {
     double alpha, beta;
 } function_settings;
 
+#define WITHOUT_SETTINGS ((function_settings){0, 0})
+
 extern const onnx_forms function_forms[ACTIVATION_COUNT];
 
 /* Makes im->result this function of `x`. That of a constant is folded. */

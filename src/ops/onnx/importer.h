@@ -30,8 +30,7 @@ static inline int64_t batches_in(int64_t symbolic)
 typedef enum {
     VALUE_UNKNOWN, /* not computed yet */
     VALUE_CONSTANT,
-    VALUE_IMAGE,
-    VALUE_PROBABILITIES /* the softmax of an image, which only the graph's output may be */
+    VALUE_IMAGE
 } value_kind;
 
 typedef struct {
@@ -61,12 +60,12 @@ typedef struct {
 } value;
 
 /* Where a layer's parameters come from: tensors, or else arithmetic with constants, which
- * multiplies each channel by its `scale` and moves it by its `shift`. Either of those may be NULL.
- */
+ * multiplies each channel by its `scale` and moves it by its `shift`. */
 typedef struct {
     value *tensors[MAX_NODE_PARAMS];
     bool is_arithmetic;
     double *scale, *shift;
+    value *lone_factors; /* an initializer, if the arithmetic is just a product with that */
 } layer_weights;
 
 typedef struct {

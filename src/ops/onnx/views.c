@@ -3,6 +3,7 @@
 #include <math.h>
 #include <string.h>
 
+#include "ops/list.h"
 #include "ops/onnx/order.h"
 
 pleat_status import_identity(importer *im, pleat_error *error)
@@ -21,12 +22,24 @@ static pleat_status read_cast_type(const importer *im, element_type *type, pleat
 }
 
 /* Every real type is computed as fp32, so casts among them change nothing. */
+/* The places that ArgMax gives stay floats, in any integer type that could hold them. */
+static bool fits_as_places(const importer *im, const value *x, element_type type)
+{
+    const node *n = x->kind == VALUE_IMAGE ? &im->draft.nodes[x->layer] : NULL;
+    if (!n || (n->op != op_named(slice_of("argmax")) && n->op != op_named(slice_of("argmin"))))
+        return false;
+    const int64_t places =
+        shape_values(im->draft.nodes[n->inputs[0]].shape) / shape_values(n->shape);
+    return type.kind != ELEMENT_BOOL &&
+           (double)places <= ldexp(1, 8 * type.size - (type.kind == ELEMENT_SIGNED));
+}
+
 static pleat_status import_cast(importer *im, pleat_error *error)
 {
     value *x = im->inputs[0];
     element_type type;
     TRY(read_cast_type(im, &type, error));
-    if (is_real(type) && !x->integer) {
+    if ((is_real(type) && !x->integer) || fits_as_places(im, x, type)) {
         im->result = *x;
         im->result.was_cast = true;
         return PLEAT_OK;

@@ -90,7 +90,7 @@ void for_each_chain(const op *kind, const op_example *example, trial_check *chec
         check_relu_before(kind, example, check);
     for (int i = 0; op_at(i); i++) {
         const op_fusion *next = &op_at(i)->fusion;
-        if ((kind->fusion.takes_norm && next->is_batch_norm) ||
+        if ((kind->fusion.takes_norm && (next->is_batch_norm || next->is_scale)) ||
             (kind->fusion.takes_residual && next->is_sum)) {
             check_chain(kind, example, op_at(i), NULL, check);
             check_activations(kind, example, op_at(i), check);

@@ -12,10 +12,9 @@ static pleat_model *model_of(const op *kind, const op_example *example)
     const node input = {.shape = shape, .spatial_axes = axes > 0 ? axes : 2};
     int64_t sizes[1 + SPATIAL_AXES];
     text_buffer text = {0};
-    /* ONNX import leaves off a last op, unless sigmoids come before it. */
-    text_append(&text, "pleat-model %d\ninput %s\n%s%s tested %s", DESCRIPTION_VERSION,
-                format_sizes(sizes, node_sizes(&input, false, sizes)).chars,
-                kind->comes_last ? "sigmoid\n" : "", kind->name, example->settings);
+    text_append(&text, "pleat-model %d\ninput %s\n%s tested %s", DESCRIPTION_VERSION,
+                format_sizes(sizes, node_sizes(&input, false, sizes)).chars, kind->name,
+                example->settings);
     text_append(&text, "%s", rest.start ? " from=input" : "");
     bool fits = true;
     while (rest.start && fits) {

@@ -274,8 +274,9 @@ fold_norm(IN(w), IN(bias), IN(weight), IN(shift), IN(means), IN(variances), OUT(
     if (item >= p.count)
         return;
     const int k = quotient(item, p.filter);
-    const double scale = weight[k] / sqrt((double)variances[k] + p.epsilon);
+    const double scale = variances ? weight[k] / sqrt((double)variances[k] + p.epsilon) : weight[k];
     new_w[item] = w[item] * (float)scale;
     if (item == k * p.filter.value)
-        new_bias[k] = (float)(((double)(bias ? bias[k] : 0) - means[k]) * scale + shift[k]);
+        new_bias[k] = (float)(((double)(bias ? bias[k] : 0) - (means ? means[k] : 0)) * scale +
+                              (shift ? shift[k] : 0));
 }
