@@ -16,6 +16,7 @@ static pleat_status run_passes(const pleat_context *explainer, const graph *g, n
         graph_pass *run;
     } passes[PASSES_BEFORE_LAST + 1] = {{"simplifying", simplify_nodes},
                                         {"fusing", fuse_nodes},
+                                        {"merging picks", merge_picks},
                                         {"merging blocks", merge_blocks},
                                         {"choosing types", choose_types}};
     for (int i = 0; i <= PASSES_BEFORE_LAST; i++) {

@@ -14,6 +14,9 @@ graph_pass simplify_nodes;
 /* Merges chains of nodes into one, so that the values between them never go to memory. */
 graph_pass fuse_nodes;
 
+/* Where no gradient passes, merges the concats, slices and shuffles that move only channels. */
+graph_pass merge_picks;
+
 /* Where no gradient passes, merges the layers that can run back to back on a band of pixels. */
 graph_pass merge_blocks;
 

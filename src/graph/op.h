@@ -71,6 +71,12 @@ typedef struct {
 
 typedef enum { NO_SOFTMAX, SOFTMAX, LOG_SOFTMAX } softmax_kind;
 
+/* One channel of one of a graph's nodes. */
+typedef struct {
+    int place;
+    int64_t channel;
+} channel_place;
+
 typedef struct op {
     const char *name;
     int version; /* of the first description format that has it, if that is not 1 */
@@ -89,6 +95,9 @@ typedef struct op {
 
     op_split split;
     op_fusion fusion;
+    /* If each channel of the result is one of an input's, pixel by pixel: which. Otherwise the
+     * place is NO_INPUT. `nodes` are the graph's. */
+    channel_place (*channel_source)(const node *n, const node *nodes, int64_t channel);
 
     /* For one sample. NULL means one sweep over its tensors in each direction. */
     op_cost (*cost)(const node *n, const tensor_shape *inputs);

@@ -71,6 +71,8 @@ typedef struct {
     float *to, *sums; /* optional; each column's results are added to the second */
     int64_t from_row, addend_row, to_row;
     band_function function;
+    float share;      /* unless it is 0, results are multiplied by it, */
+    bool accumulates; /* and may then be added to what `to` holds */
 } band_map;
 
 /* y[vectors][rows] = x[vectors][cols] times the transpose of matrix[rows][cols], plus the bias. */

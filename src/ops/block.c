@@ -23,7 +23,8 @@ static bool is_convolution(const node *n)
 
 static pleat_status describe_stages(const layer *l, block_problem *problem, pleat_error *error)
 {
-    tensor_shape shape = l->inputs[0];
+    const node *norm = stage_node(l, STAGE_NORM), *pool = SETTINGS_OF(l->node, block_nodes)->pool;
+    tensor_shape shape = norm ? norm->shape : l->inputs[0];
     for (block_stage stage = 0; stage < BLOCK_STAGES; stage++) {
         const node *n = stage_node(l, stage);
         problem->has[stage] = n != NULL;
@@ -35,6 +36,11 @@ static pleat_status describe_stages(const layer *l, block_problem *problem, plea
             TRY(n->op->convolution(n, &shape, l->batch, &problem->of[stage], error));
             shape = n->shape;
         }
+    }
+    problem->averages = pool != NULL;
+    for (int axis = 0; pool && axis < SPATIAL_AXES; axis++) {
+        problem->of[STAGE_PROJECT].axes[axis].stride = node_windows(pool)[axis].stride;
+        problem->of[STAGE_PROJECT].axes[axis].out = pool->shape.size[axis];
     }
     return PLEAT_OK;
 }
@@ -112,13 +118,18 @@ static void load(const layer *l, const layer_call *call)
 
 static void forward(const layer *l, const layer_call *call)
 {
+    const int joined = l->input_count - l->node->fused.has_residual;
+    channel_part parts[MAX_INPUTS];
+    for (int i = 0; i < joined; i++)
+        parts[i] = (channel_part){call->x[i], l->inputs[i].c, l->inputs[i].c};
     block_call run = {.tensors = {.n = call->n,
                                   .x = call->x[0],
-                                  .residual = call->x[1],
+                                  .residual = joined < l->input_count ? call->x[joined] : NULL,
                                   .y = call->y,
                                   .x_pixel = l->inputs[0].c,
                                   .residual_pixel = l->node->shape.c,
-                                  .y_pixel = l->node->shape.c},
+                                  .y_pixel = l->node->shape.c,
+                                  .parts = joined > 1 ? parts : NULL},
                       .constants = call->constants,
                       .scratch = call->scratch};
     for (int role = 0; role < LEARNT_ROLES; role++) {

@@ -9,6 +9,7 @@
 /* The settings of a block: the node of each stage, or NULL. */
 typedef struct {
     const node *stages[BLOCK_STAGES];
+    const node *pool; /* an average after `project`; optional */
 } block_nodes;
 
 /* If a block can start with the node at `place`, makes its node, whose inputs are places in `g`,

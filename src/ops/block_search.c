@@ -1,7 +1,8 @@
 /* Finding the blocks of a graph whose chains are already fused. */
 #include "ops/block.h"
 
-extern const op op_block, op_conv, op_dense, op_global_avgpool, op_mul;
+extern const op op_block, op_conv, op_dense, op_global_avgpool, op_concat, op_batchnorm, op_avgpool,
+    op_mul;
 
 typedef struct {
     const graph *g;
@@ -102,17 +103,43 @@ static bool find_from_product(search *s, const node *expand, const cpu_team *cpu
     return is_unstrided_product(s, next) && block_joins_products(cpu, &first, &second);
 }
 
+/* Means of whole windows that tile the image are the same before a 1x1 layer as after it. */
+static bool commutes_with(const search *s, const node *project, const node *pool)
+{
+    bool tiles = pool && is_unstrided_product(s, project) &&
+                 project->fused.activation == ACTIVATION_NONE &&
+                 pool->fused.activation == ACTIVATION_NONE &&
+                 shape_pixels(pool->shape) < shape_pixels(project->shape);
+    for (int axis = 0; tiles && axis < SPATIAL_AXES; axis++) {
+        const conv_axis a = node_window_axis(pool, project->shape, axis);
+        tiles = a.taps == a.stride && a.dilation == 1 && a.pad == 0 && a.out * a.taps <= a.in;
+    }
+    return tiles;
+}
+
 static bool find_from_norm(search *s, const node *norm)
 {
+    const node *project = only_reader(s, norm, &op_conv),
+               *pool = only_reader(s, project, &op_avgpool);
     s->found.stages[STAGE_NORM] = norm;
-    s->found.stages[STAGE_PROJECT] = only_reader(s, norm, &op_conv);
-    return is_product(s, s->found.stages[STAGE_PROJECT]);
+    s->found.stages[STAGE_PROJECT] = project;
+    s->found.pool = commutes_with(s, project, pool) ? pool : NULL;
+    return is_product(s, project);
+}
+
+/* Its inputs and a residual must fit one node. */
+static bool joins_channels(const search *s, const node *n)
+{
+    return n->op == &op_concat && n->input_count < MAX_INPUTS &&
+           shape_pixels(n->shape) == shape_pixels(s->g->nodes[n->inputs[0]].shape);
 }
 
 static bool find_stages(search *s, const node *first, const cpu_team *cpu)
 {
     if (!first->op || first->needs_gradient || first->share.runner)
         return false;
+    if (joins_channels(s, first))
+        return find_from_norm(s, only_reader(s, first, &op_batchnorm));
     if (first->op->fusion.is_batch_norm)
         return find_from_norm(s, first);
     if (first->op == &op_global_avgpool)
@@ -137,8 +164,17 @@ int find_block(const graph *g, const int *uses, int place, const compute_device 
     if (s.pool)
         taken[place_of(&s, s.pool)] = taken[place_of(&s, s.product)] = true;
     *made = *last;
+    if (s.found.pool) {
+        last = s.found.pool;
+        made->shape = last->shape;
+        made->share = last->share;
+    }
+    taken[place] = taken[place_of(&s, last)] = true;
     made->op = &op_block;
-    made->inputs[0] = first->inputs[0];
+    made->input_count = first->op == &op_concat ? first->input_count : 1;
+    memcpy(made->inputs, first->inputs, sizeof made->inputs);
+    if (last->fused.has_residual)
+        made->inputs[made->input_count++] = last->inputs[last->input_count - 1];
     made->param_count = 0;
     made->fused.norm = NULL;
     *SETTINGS_OF(made, block_nodes) = s.found;

@@ -182,6 +182,47 @@ static void windows_may_have_any_stride_dilation_and_padding(void **state)
     }
 }
 
+#define NORM_AND_PROJECT "batchnorm\nrelu\nconv filters=9 kernel=1\n"
+
+static void dense_blocks_join_and_pool_on_the_way_in(void **state)
+{
+    static const char *const cases[][2] = {
+        {"19x9x11\nsigmoid a\nconcat ab from=input,a\n" NORM_AND_PROJECT
+         "tanh c\nconcat from=ab,c\n" NORM_AND_PROJECT "avgpool kernel=2",
+         "sigmoid norm+project norm+project"},
+        {"9x4x5\ntanh a\nconcat from=a,input\nbatchnorm\nconv last filters=9 kernel=1\n"
+         "add from=last,a",
+         "tanh norm+project"},
+        {"5x5x7x9\n" NORM_AND_PROJECT "avgpool kernel=2x1x3", "norm+project"},
+        /* These pools cannot come first. */
+        {"5x7x7\n" NORM_AND_PROJECT "avgpool kernel=2 ceil=yes", "norm+project avgpool"},
+        {"5x7x7\n" NORM_AND_PROJECT "avgpool kernel=3 stride=2", "norm+project avgpool"},
+        {"5x6x6\n" NORM_AND_PROJECT "tanh\navgpool kernel=2", "norm+project avgpool"},
+        {"5x6x6\ntanh a\nconcat axis=w from=a,input\n" NORM_AND_PROJECT,
+         "tanh concat norm+project"}};
+    rng r = {4};
+    for (int i = 0; i < COUNT_OF(cases); i++)
+        check_network(cases[i][0], cases[i][1], 16 * KIB, false, &r);
+}
+
+static void moves_of_channels_become_one_pick(void **state)
+{
+    static const char *const cases[][2] = {
+        /* Two units of ShuffleNet. */
+        {"58x5x5\nslice kept count=29\nslice start=29 from=input\ntanh a\nconcat from=kept,a\n"
+         "shuffle mixed groups=2\nslice left count=29\nslice start=29 from=mixed\nsigmoid b\n"
+         "concat from=left,b\nshuffle groups=2",
+         "pick tanh pick sigmoid pick"},
+        {"3x3x7\ntanh a\nconcat from=a,input,a\nslice step=2 reverse=yes", "tanh pick"},
+        {"70x20x20\nshuffle groups=7", "pick"},
+        {"6x3x3\ntanh a\nconcat ab from=a,input\nelu c from=a\nconcat from=ab,c",
+         "tanh elu concat"},
+        {"6x4x3\nslice axis=h count=2\nslice start=1", "slice pick"}};
+    rng r = {5};
+    for (int i = 0; i < COUNT_OF(cases); i++)
+        check_network(cases[i][0], cases[i][1], MIB, false, &r);
+}
+
 static void padding_adds_no_terms(void **state)
 {
     check_network("5x6x6\nconv filters=5 kernel=3 pad=1 groups=5", "depthwise", MIB, true,
@@ -193,6 +234,8 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(each_kind_of_block_is_found_and_right),
         cmocka_unit_test(windows_may_have_any_stride_dilation_and_padding),
+        cmocka_unit_test(dense_blocks_join_and_pool_on_the_way_in),
+        cmocka_unit_test(moves_of_channels_become_one_pick),
         cmocka_unit_test(padding_adds_no_terms),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

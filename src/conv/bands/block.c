@@ -240,7 +240,8 @@ void block_run(const block_plan *plan, const block_call *call)
     if (has[STAGE_NORM])
         last.prelude = (pointwise_prelude){.scale = filters_of(plan, call, STAGE_NORM),
                                            .shift = bias_of(plan, call, STAGE_NORM),
-                                           .function = plan->problem.functions[STAGE_NORM]};
+                                           .function = plan->problem.functions[STAGE_NORM],
+                                           .averages = plan->problem.averages};
     else
         parallel_for_nearby(plan->cpu.threads, last.n * plan->strips * plan->parts, run_task, &job);
     if (!has[STAGE_PROJECT] || plan->projects_at_once)

@@ -1,7 +1,8 @@
 /* A *block* is a few layers that run back to back in inference, while a band of pixels is in cache.
  * It has some of these stages, in this order:
  *
- *   norm        a scale, a shift and a function for each channel; only right before `project`
+ *   norm        a scale, a shift and a function for each channel; only right before `project`.
+ *               It may read the inputs of a concat, and average windows, as DenseNet needs
  *   expand      a 1x1 layer
  *   depthwise
  *   gate        squeeze-and-excite: two dense layers on each image's means scale its channels
@@ -29,6 +30,7 @@ typedef struct {
     bool has[BLOCK_STAGES];
     conv_geometry of[BLOCK_STAGES]; /* a dense layer's is that of vectors; the norm has none */
     band_function functions[BLOCK_STAGES];
+    bool averages; /* a pool after `project` has become that stage's stride, and comes before it */
 } block_problem;
 
 typedef struct {

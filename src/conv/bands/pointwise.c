@@ -91,25 +91,54 @@ static int64_t source_pixel(const conv_geometry *g, int64_t result)
     return source + result * step;
 }
 
-static void stage_band(const pointwise_job *job, range pixels, float *to)
+/* Maps the pixel at m.from and those that the strides pass over, and averages the results. */
+static void stage_means(const pointwise_plan *plan, band_map m, int64_t x_pixel)
+{
+    const conv_geometry *g = &plan->geometry;
+    const float *corner = m.from;
+    const int64_t area = g->rows.stride * g->cols.stride, taps = g->axes[AXIS_D].stride * area;
+    m.share = 1 / (float)taps;
+    for (int64_t tap = 0; tap < taps; tap++) {
+        const int64_t row = tap / area * g->rows.in + tap % area / g->cols.stride;
+        m.from = corner + (row * g->cols.in + tap % g->cols.stride) * x_pixel;
+        m.accumulates = tap > 0;
+        plan->layer.kernels->map(&m);
+    }
+}
+
+/* The part's channels start at `first` among those of x. */
+static void stage_part(const pointwise_job *job, range pixels, channel_part part, int64_t first,
+                       float *to)
 {
     const conv_geometry *g = &job->plan->geometry;
-    const pointwise_call *call = job->call;
-    const pointwise_prelude *prelude = &call->prelude;
+    const pointwise_prelude *prelude = &job->call->prelude;
     const int64_t image = shape_pixels(geometry_y_shape(g)),
                   run = is_strided(g) ? g->cols.out : image;
-    band_map m = {.cols = g->c,
-                  .shift = prelude->shift,
-                  .from_row = (is_strided(g) ? g->cols.stride : 1) * call->x_pixel,
+    band_map m = {.cols = part.channels,
+                  .shift = prelude->shift ? prelude->shift + first : NULL,
+                  .from_row = (is_strided(g) ? g->cols.stride : 1) * part.pixel,
                   .to_row = staged_pixel(job->plan),
                   .function = prelude->function};
     for (int64_t at = pixels.first; at < pixels.end; at += m.rows) {
         m.rows = min64(run - at % run, pixels.end - at);
-        m.from = call->x + source_pixel(g, at) * call->x_pixel;
-        m.scale = prelude->scale ? prelude->scale + at / image * prelude->scale_image : NULL;
-        m.to = to + (at - pixels.first) * m.to_row;
-        job->plan->layer.kernels->map(&m);
+        m.from = part.x + source_pixel(g, at) * part.pixel;
+        m.scale =
+            prelude->scale ? prelude->scale + at / image * prelude->scale_image + first : NULL;
+        m.to = to + (at - pixels.first) * m.to_row + first;
+        if (prelude->averages)
+            stage_means(job->plan, m, part.pixel);
+        else
+            job->plan->layer.kernels->map(&m);
     }
+}
+
+static void stage_band(const pointwise_job *job, range pixels, float *to)
+{
+    const pointwise_call *call = job->call;
+    const channel_part whole = {call->x, call->x_pixel, job->plan->geometry.c},
+                       *part = call->parts ? call->parts : &whole;
+    for (int64_t first = 0; first < whole.channels; first += part++->channels)
+        stage_part(job, pixels, *part, first, to);
 }
 
 /* A task fetches its share of the next band. */

@@ -16,7 +16,14 @@ typedef struct {
     const float *scale, *shift; /* optional */
     int64_t scale_image;        /* from one image's scales to the next's; 0 if they are the same */
     band_function function;
+    bool averages; /* the results for all the pixels that a stride passes over */
 } pointwise_prelude;
+
+/* Some of the channels of x, as a tensor of their own. */
+typedef struct {
+    const float *x;
+    int64_t pixel, channels;
+} channel_part;
 
 typedef struct {
     int64_t n;
@@ -24,6 +31,8 @@ typedef struct {
     const float *x, *residual; /* the residual is optional */
     float *y;
     int64_t x_pixel, residual_pixel, y_pixel;
+    /* Optional, for a plan that stages: tensors that lie side by side in x, the first at x. */
+    const channel_part *parts;
 } pointwise_call;
 
 /* One group, one tap and no padding, with any stride. */

@@ -31,6 +31,14 @@ static pleat_status infer(node *n, const tensor_shape *inputs, pleat_error *erro
     return check_axis(n, axis, error);
 }
 
+static channel_place channel_source(const node *n, const node *nodes, int64_t channel)
+{
+    const int *input = n->inputs;
+    for (; channel >= nodes[*input].shape.c; input++)
+        channel -= nodes[*input].shape.c;
+    return (channel_place){axis_of(n) == LAYER_CHANNELS ? *input : NO_INPUT, channel};
+}
+
 /* A rank has all of each input along the axis, even if it holds only a strip of the result. */
 static void copy_parts(const layer *l, const layer_call *call, bool backward)
 {
@@ -189,6 +197,7 @@ const op op_concat = {
     .arity = SEVERAL_INPUTS,
     .infer = infer,
     .split.by_pixels = true,
+    .channel_source = channel_source,
     .result_range = range_of_inputs,
     .onnx = &in_onnx,
     .run = {[BACKEND_CPU] = &on_cpu, [BACKEND_GPU] = &on_gpu},

@@ -63,6 +63,13 @@ static tensor_region input_region(const node *n, const tensor_shape *inputs, int
     return result;
 }
 
+static channel_place channel_source(const node *n, const node *nodes, int64_t channel)
+{
+    const int64_t groups = settings_of(n)->groups;
+    return (channel_place){n->inputs[0],
+                           channel % groups * (n->shape.c / groups) + channel / groups};
+}
+
 static pleat_status prepare(layer *l, layer_budget *budget, pleat_error *error)
 {
     return prepare_reordering(l, shuffle_view(l->node, l->inputs[0]), error);
@@ -124,6 +131,7 @@ static const onnx_forms space_to_depth_in_onnx = {
     .run = {[BACKEND_CPU] = &on_cpu, [BACKEND_GPU] = &on_gpu}
 
 const op op_shuffle = {SHUFFLE(shuffle), .settings = group_settings, .infer = infer_groups,
+                       .channel_source = channel_source,
                        .split = {.by_pixels = true, .input_region = input_region}};
 const op op_depth_to_space = {SHUFFLE(depth_to_space), .settings = block_settings,
                               .infer = infer_blocks, .split.input_region = input_region};

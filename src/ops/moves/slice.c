@@ -59,6 +59,13 @@ static tensor_region input_region(const node *n, const tensor_shape *inputs, int
     return result;
 }
 
+static channel_place channel_source(const node *n, const node *nodes, int64_t channel)
+{
+    const index_run run = run_of(n);
+    return (channel_place){settings_of(n)->axis == LAYER_CHANNELS ? n->inputs[0] : NO_INPUT,
+                           run.first + channel * run.step};
+}
+
 static strided_move move_of(const layer *l, int64_t n)
 {
     const int axis = (int)settings_of(l->node)->axis;
@@ -135,6 +142,7 @@ const op op_slice = {
     .is_identity = is_identity,
     .split = {.by_pixels = true, .input_region = input_region},
     .picks_values = true,
+    .channel_source = channel_source,
     .result_range = range_of_inputs,
     .onnx = &in_onnx,
     .run = {[BACKEND_CPU] = &on_cpu, [BACKEND_GPU] = &on_gpu},

@@ -30,6 +30,11 @@ INLINE void map_vectors(activation kind, const band_map *m, const int64_t rows[R
             v[i] += vec_load_n(m->addend + rows[i] * m->addend_row + col, width);
     FOR_UNROLLED (i, ROWS_TOGETHER)
         v[i] = vec_activate(kind, m->function.settings, v[i]);
+    if (m->share != 0)
+        FOR_UNROLLED (i, ROWS_TOGETHER)
+            v[i] = vec_fma(v[i], vec_set(m->share),
+                           m->accumulates ? vec_load_n(m->to + rows[i] * m->to_row + col, width)
+                                          : vec_zero());
     if (m->to)
         FOR_UNROLLED (i, ROWS_TOGETHER)
             vec_store_n(m->to + rows[i] * m->to_row + col, v[i], width);
