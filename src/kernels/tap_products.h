@@ -4,30 +4,41 @@
 
 #include "kernels/family.h"
 
-enum { FILTER_TAPS = 3, MOST_TAP_POINTS = 9 };
+enum { FILTER_TAPS = 3, MOST_TAP_POINTS = 9, MOST_TAP_TILES = 6 };
 
-/* Along one axis; see isa/winograd_1d.h. */
+/* One register tile: all the tiles at two points. Along the row they are a pair +a and -a (see
+ * isa/winograd_1d.h), or else each takes a single tap. The two may be the same. */
 typedef struct {
-    int size;
-    float pairs[MOST_TAP_POINTS / 2]; /* the points +a and -a */
-    float scales[MOST_TAP_POINTS];    /* of the products at each point */
-} tap_points;
+    /* If not 0, the taps are first evaluated down the column at this point and its negative, which
+     * makes two more rows of taps. */
+    float new_rows;
+    float pair;               /* a, or 0 */
+    int32_t rows[2], taps[2]; /* a pair has only the first row, and all of its taps */
+    int32_t points[2];
+    float scales[2]; /* of the products */
+} two_points;
 
-/* At each point, results[tile][lane] = the sum over some sources, for one vector of filters. */
 typedef struct {
-    const tap_points *down, *across;
-    int64_t tiles, depth; /* the depth is whole cache lines */
-    const float *taps;    /* [tap down][source][tap across][lane]; it fetches as many after them */
-    const float *sources; /* [point][line of sources][tile][source] */
+    int count;
+    two_points steps[MOST_TAP_POINTS * MOST_TAP_POINTS / 2 + 2]; /* the first is also the last */
+} tap_schedule;
+
+/* At each point, results[tile][filter] = the sum over some sources, for `width` filters. It
+ * fetches the taps and the sources that follow its own. */
+typedef struct {
+    const tap_schedule *schedule;
+    int64_t tiles, depth, width; /* the depth is whole cache lines, and the width vectors */
+    const float *taps;           /* [tap down][source][tap across][filter] */
+    const float *sources;        /* [point][line of sources][tile][source] */
     float *results;
-    int64_t source_point, result_point, result_tile;
-    bool accumulate;
-    float *scratch; /* two thirds of the size of the taps */
+    int64_t source_point, result_point;
+    bool accumulate, is_last; /* of the products that make up a sum */
+    float *scratch;           /* two thirds of the size of the taps */
 } tap_product;
 
 typedef struct tap_products_kernels {
-    int64_t most_tiles;
-    tap_points (*points_of)(int size);
+    int64_t widest;
+    void (*schedule)(int points_down, int points_across, tap_schedule *made);
     void (*multiply)(const tap_product *p);
 } tap_products_kernels;
 

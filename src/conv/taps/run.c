@@ -7,25 +7,26 @@ typedef struct {
     float *packed;
 } packing;
 
-static void pack_vector(const void *shared, int64_t item, int thread)
+static void pack_panel(const void *shared, int64_t item, int thread)
 {
     const packing *job = shared;
     const tap_tiling *t = &job->t;
     const kernel_table *kernels = t->plan->cpu.kernels;
-    const int64_t lanes = kernels->lanes, vectors = ceil_div(t->results, lanes),
+    const int64_t panels = ceil_div(t->results, t->width),
                   taps = (int64_t)FILTER_TAPS * FILTER_TAPS, filter = t->sources * taps,
-                  source_floats = FILTER_TAPS * lanes;
-    const range results = block_range(item % vectors, lanes, t->results);
-    const float *w = job->w + (item / vectors * t->results + results.first) * filter;
-    _Alignas(64) float lines[TAPS_CHUNK * FILTER_TAPS * FILTER_TAPS * LINE];
-    for (int64_t first = 0; first < t->sources; first += TAPS_CHUNK) {
-        const int64_t count = min64(TAPS_CHUNK, t->sources - first);
-        transposition turn = plain_transposition(range_size(results), count * taps, filter, lanes);
-        turn.padded_rows = lanes;
+                  tap_row = FILTER_TAPS * t->width;
+    const range results = block_range(item % panels, t->width, t->results);
+    const float *w = job->w + (item / panels * t->results + results.first) * filter;
+    _Alignas(64) float lines[CHUNK_FILTERS * FILTER_TAPS * FILTER_TAPS];
+    for (int64_t first = 0; first < t->sources; first += t->chunk) {
+        const int64_t count = min64(t->chunk, t->sources - first);
+        transposition turn =
+            plain_transposition(range_size(results), count * taps, filter, t->width);
+        turn.padded_rows = t->width;
         kernels->to_lines(&turn, w + first * taps, lines);
-        kernels->copy_panels(lines, count, taps * lanes, taps * lanes,
-                             job->packed + (item * filter + first * taps) * lanes, source_floats,
-                             count * source_floats);
+        kernels->copy_panels(lines, count, taps * t->width, taps * t->width,
+                             job->packed + (item * filter + first * taps) * t->width, tap_row,
+                             count * tap_row);
     }
 }
 
@@ -33,15 +34,15 @@ void taps_pack(const conv_plan *plan, const float *w, float *packed, float *scra
 {
     const packing job = {tap_tiling_of(plan), w, packed};
     parallel_for(plan->cpu.threads,
-                 plan->task.geometry.groups * ceil_div(job.t.results, plan->cpu.kernels->lanes),
-                 pack_vector, &job);
+                 plan->task.geometry.groups * ceil_div(job.t.results, job.t.width), pack_panel,
+                 &job);
 }
 
 typedef struct {
     tap_tiling t;
     const conv_call *call;
     const tap_products_kernels *kernels;
-    tap_points down, across;
+    tap_schedule schedule;
     int64_t tiles, blocks;
     float *scratch;
 } taps_job;
@@ -101,11 +102,12 @@ static void transform_block(const taps_job *job, range block, int64_t group, flo
     const tap_tiling *t = &job->t;
     for (int64_t place = 0; place < range_size(block);) {
         const tile_run run = run_from(t, block, place);
-        for (int64_t first = 0; first < t->sources; first += TAPS_CHUNK)
-            transform_sources(job, &run,
-                              (range){group * t->sources + first,
-                                      group * t->sources + min64(first + TAPS_CHUNK, t->sources)},
-                              own + t->at.half_way, own + t->at.sources + first * run.block);
+        for (int64_t first = 0; first < t->sources; first += TRANSFORMED_TOGETHER)
+            transform_sources(
+                job, &run,
+                (range){group * t->sources + first,
+                        group * t->sources + min64(first + TRANSFORMED_TOGETHER, t->sources)},
+                own + t->at.half_way, own + t->at.sources + first * run.block);
         place += range_size(run.cols);
     }
 }
@@ -117,15 +119,17 @@ static void transform_results(const taps_job *job, const tile_run *run, range ch
     const conv_geometry *g = &plan->task.geometry;
     const int64_t tiles = range_size(run->cols), step = t->across.step,
                   point = odd_lines(tiles * step * t->slab), col = run->cols.first * step;
-    const axis_view across = {.channels = round_up(range_size(channels), plan->cpu.kernels->lanes),
+    const axis_view across = {.channels = t->width,
                               .inner = {t->down.size, point, t->across.size * t->result_point},
-                              .outer = {tiles, step * t->slab, t->slab},
+                              .outer = {tiles, step * t->slab, t->width},
                               .pixel = t->slab,
                               .point = t->result_point,
                               .size = t->across.size,
                               .real = {0, step}};
-    t->of_cols->roles[TO_OUTPUT](&across, own + t->at.results + run->place * t->slab,
-                                 own + t->at.half_way);
+    for (int64_t first = 0; first < range_size(channels); first += t->width)
+        t->of_cols->roles[TO_OUTPUT](
+            &across, own + t->at.results + first * run->block + run->place * t->width,
+            own + t->at.half_way + first);
     int64_t row;
     const axis_view down = {.channels = range_size(channels),
                             .inner = {min64(tiles * step, g->cols.out - col), g->k, t->slab},
@@ -146,24 +150,24 @@ static void multiply_slab(const taps_job *job, int64_t tiles, int64_t group, ran
                           float *own)
 {
     const tap_tiling *t = &job->t;
-    const int64_t lanes = t->plan->cpu.kernels->lanes, taps = (int64_t)FILTER_TAPS * FILTER_TAPS;
-    tap_product p = {.down = &job->down,
-                     .across = &job->across,
+    const int64_t taps = (int64_t)FILTER_TAPS * FILTER_TAPS;
+    tap_product p = {.schedule = &job->schedule,
                      .tiles = tiles,
                      .taps = job->call->packed + group * group_tap_floats(t) +
                              results.first * t->sources * taps,
                      .source_point = t->source_point,
                      .result_point = t->result_point,
-                     .result_tile = t->slab,
+                     .width = t->width,
                      .scratch = own + t->at.filters};
-    for (int64_t result = 0; result < range_size(results); result += lanes) {
-        for (int64_t first = 0; first < t->sources; first += TAPS_CHUNK) {
-            p.depth = min64(TAPS_CHUNK, t->sources - first);
+    for (int64_t result = 0; result < range_size(results); result += t->width) {
+        for (int64_t first = 0; first < t->sources; first += t->chunk) {
+            p.depth = min64(t->chunk, t->sources - first);
             p.sources = own + t->at.sources + first * tiles;
-            p.results = own + t->at.results + result;
+            p.results = own + t->at.results + result * tiles;
             p.accumulate = first > 0;
+            p.is_last = first + p.depth == t->sources;
             job->kernels->multiply(&p);
-            p.taps += p.depth * taps * lanes;
+            p.taps += p.depth * taps * t->width;
         }
     }
 }
@@ -197,8 +201,7 @@ void taps_run(const conv_plan *plan, const conv_call *call, float *scratch)
 {
     taps_job job = {tap_tiling_of(plan), call, tap_products_for(plan->cpu.kernels),
                     .scratch = scratch};
-    job.down = job.kernels->points_of(job.t.of_rows->size);
-    job.across = job.kernels->points_of(job.t.of_cols->size);
+    job.kernels->schedule(job.t.of_rows->size, job.t.of_cols->size, &job.schedule);
     job.tiles = call->n * job.t.image_tiles;
     job.blocks = ceil_div(job.tiles, job.t.block);
     for (int thread = 0; thread < plan->cpu.threads; thread++)

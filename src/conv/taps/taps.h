@@ -14,7 +14,8 @@
 /* The first two are rows of the list of Winograd's transforms. */
 enum { KNOB_DOWN, KNOB_ACROSS, KNOB_TILES = KNOB_KIND + 1 };
 
-enum { TAPS_CHUNK = 64 }; /* sources whose filters are in L1 at once */
+/* The filters of one product, which stay in L1, and the sources that are transformed together. */
+enum { CHUNK_FILTERS = 1024, TRANSFORMED_TOGETHER = 64 };
 
 typedef struct {
     const conv_plan *plan;
@@ -22,8 +23,10 @@ typedef struct {
     tile_axis down, across;
     int64_t points, image_tiles;
     int64_t sources, results; /* channels of a group */
+    int64_t width, chunk;     /* the results and the sources of one product */
     int64_t block, slab, group_slabs;
-    /* Sources are [point][line of channels][tile][channel], and results [point][tile][slab]. */
+    /* Sources are [point][line of channels][tile][channel], and results
+     * [point][panel][tile][width]. */
     int64_t source_point, result_point;
     /* Offsets in a thread's scratch, which starts with the number of the sources that it holds. */
     struct {
@@ -33,11 +36,10 @@ typedef struct {
 
 tap_tiling tap_tiling_of(const conv_plan *plan);
 
-/* Filters are packed as [group][vector of results][chunk][tap down][source][tap across][lane]. */
+/* Filters are packed as [group][panel][chunk][tap down][source][tap across][width]. */
 static inline int64_t group_tap_floats(const tap_tiling *t)
 {
-    return t->sources * FILTER_TAPS * FILTER_TAPS *
-           round_up(t->results, t->plan->cpu.kernels->lanes);
+    return t->sources * FILTER_TAPS * FILTER_TAPS * round_up(t->results, t->width);
 }
 
 void taps_pack(const conv_plan *plan, const float *w, float *packed, float *scratch);

@@ -5,7 +5,7 @@
 #include "conv/rounding.h"
 #include "conv/taps/taps.h"
 
-enum { WIDEST_SLAB = 64, THREAD_TASKS = 4, LEAST_POINTS = 6 };
+enum { WIDEST_SLAB = 64, THREAD_TASKS = 4, LEAST_POINTS = 6, LEAST_BLOCK = 4 };
 
 static const axis_transform *transforms_of(const cpu_team *cpu)
 {
@@ -28,15 +28,20 @@ tap_tiling tap_tiling_of(const conv_plan *plan)
     t.image_tiles = t.down.count * t.across.count;
     const int64_t parts = ceil_div(threads > 1 ? THREAD_TASKS * threads : 1,
                                    ceil_div(g->n * t.image_tiles, t.block) * g->groups);
-    t.slab = round_up(even_block(t.results, clamp64(t.results / parts, LINE, WIDEST_SLAB)), LINE);
+    const int64_t lanes = plan->cpu.kernels->lanes,
+                  widest = tap_products_for(plan->cpu.kernels)->widest;
+    t.width = t.results > 4 * widest || round_up(t.results, lanes) % widest == 0 ? widest : lanes;
+    t.chunk = min64(CHUNK_FILTERS / max64(t.width, LINE), t.sources);
+    t.slab = round_up(even_block(t.results, clamp64(t.results / parts, LINE, WIDEST_SLAB)),
+                      max64(t.width, LINE));
     t.group_slabs = ceil_div(t.results, t.slab);
     t.source_point = odd_lines(t.block * t.sources);
     t.result_point = odd_lines(t.block * t.slab);
     t.at.filters = LINE;
-    t.at.half_way = t.at.filters + (int64_t)2 * FILTER_TAPS * TAPS_CHUNK * LINE;
+    t.at.half_way = t.at.filters + (int64_t)2 * FILTER_TAPS * t.chunk * t.width;
     t.at.results = t.at.half_way +
                    t.down.size * odd_lines((min64(t.block, t.across.count) * t.across.step + 2) *
-                                           max64(t.slab, min64(t.sources, TAPS_CHUNK)));
+                                           max64(t.slab, min64(t.sources, TRANSFORMED_TOGETHER)));
     t.at.sources = t.at.results + t.points * t.result_point;
     t.at.end = t.at.sources + t.points * t.source_point;
     return t;
@@ -70,13 +75,12 @@ static void list_variants(const conv_task *task, const cpu_team *cpu, variant_li
 {
     const conv_geometry *g = &task->geometry;
     const axis_transform *all = transforms_of(cpu);
-    const int64_t most = tap_products_for(cpu->kernels)->most_tiles;
     for (int down = PLAIN_SUM + 1; all[down].size > 0; down++) {
         for (int across = PLAIN_SUM + 1; all[across].size > 0; across++) {
             const int64_t tiles =
                 g->n * tiles_along(&g->rows, &all[down]) * tiles_along(&g->cols, &all[across]);
-            for (int64_t limit = most, before = 0; tiles > 0 && 3 * limit >= most;
-                 limit -= most / 3) {
+            for (int64_t limit = MOST_TAP_TILES, before = 0; tiles > 0 && limit >= LEAST_BLOCK;
+                 limit -= 2) {
                 const int64_t block = even_block(tiles, limit);
                 if (block != before)
                     variant_add(list, &conv_winograd_taps, (int64_t[KNOBS]){down, across, 0, block},
@@ -98,7 +102,7 @@ static double product_cost(const tap_tiling *t)
            evaluated * price(cpu, PRICE_TAP_POINT) +
            points * (double)max64(SUMS_IN_FLIGHT - 1 - t->block, 0) +
            points * ((double)t->block * price(cpu, PRICE_PANEL_SUM) + price(cpu, PRICE_TILE) / 2) /
-               (double)min64(t->sources, TAPS_CHUNK);
+               (double)t->chunk;
 }
 
 static double cycles_of(const tap_tiling *t)
@@ -128,7 +132,7 @@ static conv_needs needs(const conv_plan *plan)
     const tap_tiling t = tap_tiling_of(plan);
     const conv_geometry *g = &plan->task.geometry;
     const transform_shape shape = {.points = {0, t.of_rows->size, t.of_cols->size},
-                                   .depth = min64(t.sources, TAPS_CHUNK) + t.sources / TAPS_CHUNK};
+                                   .depth = t.chunk + t.sources / t.chunk};
     return (conv_needs){.packed_floats = g->groups * group_tap_floats(&t),
                         .scratch_floats = plan->cpu.threads * t.at.end,
                         .cycles = cycles_of(&t),

@@ -5,8 +5,7 @@
 #include "kernels/isa/activations.h"
 #include "kernels/isa/add_product.h"
 
-/* A tile has at most TILE_SUMS sums, and TALLEST_TILE rows. */
-enum { TILE_SUMS = TILE_ROWS * PANEL_VECTORS, TALLEST_TILE = 12, ROWS_PER_POINTER = 6 };
+enum { TALLEST_TILE = 12, ROWS_PER_POINTER = 6 };
 
 /* Constant in every instance, so that the sums live in registers. */
 typedef struct {
@@ -16,29 +15,39 @@ typedef struct {
 typedef vec panel_sums[TALLEST_TILE][WIDEST_PANEL];
 
 typedef struct {
-    const float *a[2], *b; /* a tall tile has a second pointer for its lower rows */
-    int64_t a_row;
+    const float *a[2], *b;          /* a tall tile has a second pointer for its lower rows */
+    int64_t rows[ROWS_PER_POINTER]; /* bytes from a pointer to each of its rows */
 } panel_operands;
 
-INLINE void add_panel_terms(panel_tile tile, panel_sums sums, panel_operands *at, int64_t terms)
+INLINE void add_panel_term(panel_tile tile, panel_sums sums, panel_operands *at)
 {
-    FOR_UNROLLED (term, terms) {
-        vec of_b[WIDEST_PANEL];
+    vec of_b[WIDEST_PANEL];
+    FOR_UNROLLED (j, tile.vectors)
+        of_b[j] = vec_load(at->b + j * LANES);
+    FOR_UNROLLED (i, tile.rows) {
+        const char *a = (const char *)at->a[i / ROWS_PER_POINTER];
+        const vec factor = vec_set(*(const float *)(a + at->rows[i % ROWS_PER_POINTER]));
         FOR_UNROLLED (j, tile.vectors)
-            of_b[j] = vec_load(at->b + (term * tile.vectors + j) * LANES);
-        FOR_UNROLLED (i, tile.rows) {
-            const vec factor =
-                vec_set(at->a[i / ROWS_PER_POINTER][i % ROWS_PER_POINTER * at->a_row + term]);
-            FOR_UNROLLED (j, tile.vectors)
-                sums[i][j] = tile.vectors > 1 ? add_product(sums[i][j], factor, of_b[j])
-                                              : vec_fma(factor, of_b[j], sums[i][j]);
-        }
+            sums[i][j] = tile.vectors > 1 ? add_product(sums[i][j], factor, of_b[j])
+                                          : vec_fma(factor, of_b[j], sums[i][j]);
     }
     FOR_UNROLLED (half, ceil_div(tile.rows, ROWS_PER_POINTER)) {
-        at->a[half] += terms;
+        at->a[half]++;
         OPAQUE(at->a[half]);
     }
-    at->b += terms * tile.vectors * LANES;
+    at->b += (int64_t)tile.vectors * LANES;
+}
+
+/* The offsets of rows 2 and 4 are left to the scaling of an address, which saves two registers. */
+INLINE panel_operands operands_at(const panel_product *p, int64_t row)
+{
+    const float *a = p->a + row * p->a_row;
+    int64_t one = p->a_row * (int64_t)sizeof *a, three = 3 * one, five = 5 * one;
+    OPAQUE(one);
+    OPAQUE(three);
+    OPAQUE(five);
+    return (panel_operands){
+        {a, a + ROWS_PER_POINTER * p->a_row}, p->b, {0, one, 2 * one, three, 4 * one, five}};
 }
 
 INLINE void fetch_panel_tile(panel_tile tile, const float *first, int64_t row_stride)
@@ -100,17 +109,17 @@ INLINE void multiply_panel_tiles(panel_tile tile, panel_product *p, range rows)
                 fetch_panel_tile(tile, p->addend + row * p->addend_row, p->addend_row);
             fetch_panel_tile(tile, p->c + row * p->c_row, p->c_row);
         }
-        const float *a = p->a + row * p->a_row;
-        panel_operands at = {{a, a + ROWS_PER_POINTER * p->a_row}, p->b, p->a_row};
+        panel_operands at = operands_at(p, row);
         for (const float *end = at.b + (p->depth & ~1) * tile.vectors * LANES; at.b < end;) {
             __builtin_prefetch(first.next, 0, 2);
             __builtin_prefetch(second.next, 0, 2);
             first.next += first.step;
             second.next += second.step;
-            add_panel_terms(tile, sums, &at, 2);
+            add_panel_term(tile, sums, &at);
+            add_panel_term(tile, sums, &at);
         }
         if (p->depth & 1)
-            add_panel_terms(tile, sums, &at, 1);
+            add_panel_term(tile, sums, &at);
         store_panel_tile(tile, p, sums, row, width);
     }
     p->fetches[0].next = first.next;

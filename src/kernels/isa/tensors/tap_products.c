@@ -6,14 +6,21 @@
 #ifdef BF16_VALUES
 const tap_products_kernels TYPED(tap_products) = {0};
 #else
+#include "kernels/isa/add_product.h"
 #include "kernels/isa/winograd_1d.h"
 
-enum { MOST_TILES = REGISTERS * 3 / 8, SOURCE_FLOATS = FILTER_TAPS * LANES };
+enum { MOST_VECTORS = REGISTERS / 16 };
 
-static tap_points points_of(int size)
+typedef struct {
+    int size;
+    float pairs[MAX_PAIRS], scales[MAX_TILE];
+} axis_points;
+
+INLINE axis_points points_of_size(int size)
 {
-    tap_points p = {.size = size, .scales[0] = (float)(1 / pairs_polynomial(size, -1, 0))};
-    for (int pair = 0, at = first_pair(size); pair < pair_count(size); pair++, at += 2) {
+    axis_points p = {.size = size, .scales[0] = (float)(1 / pairs_polynomial(size, -1, 0))};
+    FOR_UNROLLED (pair, pair_count(size)) {
+        const int64_t at = first_pair(size) + 2 * pair;
         p.pairs[pair] = (float)pair_point(size, pair);
         p.scales[at] = (float)(1 / pair_weight(size, pair));
         p.scales[at + 1] = first_pair(size) ? p.scales[at] : -p.scales[at];
@@ -22,157 +29,221 @@ static tap_points points_of(int size)
     return p;
 }
 
-/* A register tile is all the tiles at two points: a pair, or two whose filters are single taps. */
-typedef struct {
-    const float *taps[2]; /* a pair has only the first */
-    float pair;
-    int64_t down[2], across[2];
-    const char *fetch;
-    int64_t fetch_step; /* bytes, for every two sources */
-} two_points;
+static axis_points points_of(int size)
+{
+    return size == 6   ? points_of_size(6)
+           : size == 7 ? points_of_size(7)
+           : size == 8 ? points_of_size(8)
+                       : points_of_size(9);
+}
 
+static void set_point(two_points *step, int side, const axis_points axes[2], int down, int across)
+{
+    step->points[side] = down * axes[1].size + across;
+    step->scales[side] = axes[0].scales[down] * axes[1].scales[across];
+}
+
+/* All the points along the row, for two points down the column. The two may be the same. */
+static void schedule_rows(const axis_points axes[2], const int rows[2], const int down[2],
+                          float new_rows, tap_schedule *s)
+{
+    const int size = axes[1].size;
+    for (int row = 0; row < 1 + (down[1] != down[0]); row++) {
+        for (int pair = 0; pair < pair_count(size); pair++) {
+            two_points *step = &s->steps[s->count++];
+            *step = (two_points){.new_rows = row + pair == 0 ? new_rows : 0,
+                                 .pair = axes[1].pairs[pair],
+                                 .rows = {rows[row]}};
+            for (int side = 0; side < 2; side++)
+                set_point(step, side, axes, down[row], first_pair(size) + 2 * pair + side);
+        }
+    }
+    /* Infinity takes the last tap, and 0 the first. */
+    for (int end = 0; end <= first_pair(size); end++) {
+        two_points *step = &s->steps[s->count++];
+        *step = (two_points){.rows = {rows[0], rows[1]}, .taps = {2 - 2 * end, 2 - 2 * end}};
+        for (int side = 0; side < 2; side++)
+            set_point(step, side, axes, down[side], end ? 0 : size - 1);
+    }
+}
+
+static void schedule(int size, int points_across, tap_schedule *made)
+{
+    const axis_points axes[] = {points_of(size), points_of(points_across)};
+    made->count = 0;
+    schedule_rows(axes, (int[]){first_pair(size) ? 0 : 2, 2},
+                  (int[]){first_pair(size) ? 0 : size - 1, size - 1}, 0, made);
+    for (int pair = 0, plus = first_pair(size); pair < pair_count(size); pair++, plus += 2)
+        schedule_rows(axes, (int[]){FILTER_TAPS, FILTER_TAPS + 1}, (int[]){plus, plus + 1},
+                      axes[0].pairs[pair], made);
+    made->steps[made->count] = made->steps[0];
+}
+
+/* The product is kept apart from the sum and the difference, which some processors have other
+ * units for. */
 INLINE void evaluate_pair(const float *taps, int64_t tap_stride, vec a, vec squared, vec at[2])
 {
-    const vec even = vec_fma(vec_load(taps + 2 * tap_stride), squared, vec_load(taps)),
-              odd = vec_load(taps + tap_stride) * a;
+    const vec even = vec_fma(vec_load(taps + 2 * tap_stride), squared, vec_load(taps));
+    vec odd = vec_load(taps + tap_stride) * a;
+#if defined(__x86_64__) && LANES >= 8 && defined(__FMA__)
+    __asm__("" : "+v"(odd));
+#endif
     at[0] = even + odd;
     at[1] = even - odd;
 }
 
-INLINE void store_points(int tiles, const tap_product *p, const two_points *at,
-                         vec sums[2][MOST_TILES])
+static void evaluate_rows(const float *taps, int64_t row, float pair, float *points)
 {
-    float *results[2];
-    FOR_UNROLLED (side, 2) {
-        const vec scale =
-            vec_set(p->down->scales[at->down[side]] * p->across->scales[at->across[side]]);
-        results[side] =
-            p->results + (at->down[side] * p->across->size + at->across[side]) * p->result_point;
-        FOR_UNROLLED (i, tiles)
-            sums[side][i] *= scale;
-        if (p->accumulate)
-            FOR_UNROLLED (i, tiles)
-                sums[side][i] += vec_load(results[side] + i * p->result_tile);
+    const vec a = vec_set(pair), squared = a * a;
+    for (int64_t at = 0; at < row; at += (int64_t)FILTER_TAPS * LANES) {
+        FOR_UNROLLED (i, FILTER_TAPS) {
+            vec filters[2];
+            evaluate_pair(taps + at + i * LANES, row, a, squared, filters);
+            vec_store(points + at + i * LANES, filters[0]);
+            vec_store(points + row + at + i * LANES, filters[1]);
+        }
     }
-    /* The two may be the same point. */
-    const int64_t result_tile = p->result_tile;
-    FOR_UNROLLED (side, 2)
-        FOR_UNROLLED (i, tiles)
-            vec_store(results[side] + i * result_tile, sums[side][i]);
 }
 
-INLINE void multiply_points(int tiles, bool is_pair, const tap_product *p, two_points *at)
+/* Constant in every instance, so that the sums live in registers. */
+typedef struct {
+    int tiles, vectors;
+    bool is_pair;
+} points_tile;
+
+typedef vec points_sums[2][MOST_TAP_TILES][MOST_VECTORS];
+
+/* Moves on with every two sources. */
+typedef struct {
+    const float *taps[2], *sources[2];
+    const float *next_sources[2]; /* of the next step, which are fetched into L1 */
+    const char *next_taps;        /* of the next product, into L2 */
+    int64_t fetch_step;           /* bytes */
+} point_cursor;
+
+INLINE void add_source(points_tile tile, vec a, vec squared, const point_cursor *at, int64_t term,
+                       points_sums sums)
 {
-    const vec a = vec_set(at->pair), squared = a * a;
-    const float *taps[2] = {at->taps[0], at->taps[1]}, *sources[2];
-    const char *fetch = at->fetch;
-    const int64_t fetch_step = at->fetch_step;
-    vec sums[2][MOST_TILES];
+    const int64_t width = (int64_t)tile.vectors * LANES, first = term * FILTER_TAPS * width;
+    vec filters[MOST_VECTORS][2];
+    FOR_UNROLLED (j, tile.vectors) {
+        if (tile.is_pair)
+            evaluate_pair(at->taps[0] + first + j * LANES, width, a, squared, filters[j]);
+        else
+            FOR_UNROLLED (side, 2)
+                filters[j][side] = vec_load_once(at->taps[side] + first + j * LANES);
+    }
     FOR_UNROLLED (side, 2) {
-        sources[side] =
-            p->sources + (at->down[side] * p->across->size + at->across[side]) * p->source_point;
-        FOR_UNROLLED (i, tiles)
-            sums[side][i] = vec_zero();
+        FOR_UNROLLED (i, tile.tiles) {
+            const vec source = vec_set(at->sources[side][i * LINE + term]);
+            FOR_UNROLLED (j, tile.vectors)
+                sums[side][i][j] = tile.vectors > 1
+                                       ? add_product(sums[side][i][j], source, filters[j][side])
+                                       : vec_fma(source, filters[j][side], sums[side][i][j]);
+        }
+    }
+}
+
+INLINE void add_two_sources(points_tile tile, vec a, vec squared, point_cursor *at,
+                            points_sums sums)
+{
+    FOR_UNROLLED (term, 2) {
+        if (term < tile.vectors) {
+            __builtin_prefetch(at->next_taps, 0, 2);
+            at->next_taps += at->fetch_step;
+        }
+        add_source(tile, a, squared, at, term, sums);
+    }
+    FOR_UNROLLED (side, 2) {
+        __builtin_prefetch(at->next_sources[side]);
+        at->next_sources[side] += (int64_t)2 * tile.tiles;
+        at->taps[side] += (int64_t)2 * FILTER_TAPS * tile.vectors * LANES;
+        at->sources[side] += 2;
+        OPAQUE(at->sources[side]);
+    }
+}
+
+INLINE void multiply_points(points_tile tile, const tap_product *p, const two_points *step,
+                            point_cursor *at)
+{
+    const vec a = vec_set(step->pair), squared = a * a;
+    const int64_t count = (int64_t)tile.tiles * tile.vectors;
+    float *results[2];
+    points_sums sums;
+    FOR_UNROLLED (side, 2) {
+        results[side] = p->results + step->points[side] * p->result_point;
+        FOR_UNROLLED (i, count)
+            sums[side][i / tile.vectors][i % tile.vectors] = vec_zero();
+        FOR_UNROLLED (line, ceil_div(count * LANES, LINE))
+            __builtin_prefetch(results[side] + line * LINE);
     }
     for (int64_t lines = p->depth / LINE; lines > 0; lines--) {
-        for (const float *end = sources[0] + LINE; sources[0] < end; fetch += fetch_step) {
-            __builtin_prefetch(fetch, 0, 2);
-            FOR_UNROLLED (term, 2) {
-                vec filters[2];
-                if (is_pair)
-                    evaluate_pair(taps[0] + term * SOURCE_FLOATS, LANES, a, squared, filters);
-                FOR_UNROLLED (side, 2) {
-                    if (!is_pair)
-                        filters[side] = vec_load_once(taps[side] + term * SOURCE_FLOATS);
-                    FOR_UNROLLED (i, tiles)
-                        sums[side][i] = vec_fma(vec_set(sources[side][i * LINE + term]),
-                                                filters[side], sums[side][i]);
-                }
-            }
-            FOR_UNROLLED (side, 2) {
-                taps[side] += (int64_t)2 * SOURCE_FLOATS;
-                sources[side] += 2;
-                OPAQUE(sources[side]);
-            }
-        }
+        for (const float *end = at->sources[0] + LINE; at->sources[0] < end;)
+            add_two_sources(tile, a, squared, at, sums);
         FOR_UNROLLED (side, 2)
-            sources[side] += (int64_t)(tiles - 1) * LINE;
+            at->sources[side] += (int64_t)(tile.tiles - 1) * LINE;
     }
-    at->fetch = fetch;
-    store_points(tiles, p, at, sums);
+    if (p->accumulate)
+        FOR_UNROLLED (side, 2)
+            FOR_UNROLLED (i, count)
+                sums[side][i / tile.vectors][i % tile.vectors] +=
+                    vec_load(results[side] + i * LANES);
+    FOR_UNROLLED (side, 2) {
+        if (p->is_last)
+            FOR_UNROLLED (i, count)
+                sums[side][i / tile.vectors][i % tile.vectors] *= step->scales[side];
+        FOR_UNROLLED (i, count)
+            vec_store(results[side] + i * LANES, sums[side][i / tile.vectors][i % tile.vectors]);
+    }
 }
 
-typedef void points_function(const tap_product *p, two_points *at);
-
-#define INSTANCE(tiles, is_pair)                                                 \
-    static void points_##tiles##_##is_pair(const tap_product *p, two_points *at) \
-    {                                                                            \
-        multiply_points(tiles, is_pair, p, at);                                  \
-    }
-#define INSTANCES(tiles) INSTANCE(tiles, 0) INSTANCE(tiles, 1)
-#define ENTRIES(tiles) {points_##tiles##_0, points_##tiles##_1},
-#if REGISTERS == 32
-#define HEIGHTS(X) X(1) X(2) X(3) X(4) X(5) X(6) X(7) X(8) X(9) X(10) X(11) X(12)
-#else
-#define HEIGHTS(X) X(1) X(2) X(3) X(4) X(5) X(6)
-#endif
-
-HEIGHTS(INSTANCES)
-
-/* All the points along the row, for two points down the column, whose taps are `rows`. The two may
- * be the same. */
-static void multiply_rows(const tap_product *p, const float *const rows[2], const int64_t down[2],
-                          two_points *at)
+INLINE void multiply_tiles(int tiles, int vectors, const tap_product *p)
 {
-    static points_function *const instances[][2] = {HEIGHTS(ENTRIES)};
-    points_function *const *multiply = instances[p->tiles - 1];
-    const int size = p->across->size;
-    for (int side = 0; side < 1 + (down[1] != down[0]); side++) {
-        at->down[0] = at->down[1] = down[side];
-        at->taps[0] = at->taps[1] = rows[side];
-        for (int pair = 0; pair < pair_count(size); pair++) {
-            at->pair = p->across->pairs[pair];
-            at->across[0] = first_pair(size) + 2 * pair;
-            at->across[1] = at->across[0] + 1;
-            multiply[1](p, at);
+    const int count = p->schedule->count;
+    const int64_t width = (int64_t)vectors * LANES, row = p->depth * FILTER_TAPS * width;
+    const float *const rows[] = {p->taps, NULL, p->taps + 2 * row, p->scratch, p->scratch + row};
+    point_cursor at = {.next_taps = (const char *)(p->taps + FILTER_TAPS * row),
+                       .fetch_step = ceil_div(2 * sizeof(vec) * FILTER_TAPS * FILTER_TAPS, count)};
+    for (int i = 0; i < count; i++) {
+        const two_points *step = &p->schedule->steps[i];
+        if (step->new_rows != 0)
+            evaluate_rows(p->taps, row, step->new_rows, p->scratch);
+        FOR_UNROLLED (side, 2) {
+            at.taps[side] = rows[step->rows[side]] + step->taps[side] * width;
+            at.sources[side] = p->sources + step->points[side] * p->source_point;
+            at.next_sources[side] = p->sources + step[1].points[side] * p->source_point +
+                                    (i + 1 < count ? 0 : p->depth * tiles);
         }
-    }
-    /* Infinity takes the last tap, and 0 the first. */
-    for (int64_t end = 0; end <= first_pair(size); end++) {
-        for (int side = 0; side < 2; side++) {
-            at->down[side] = down[side];
-            at->across[side] = end ? 0 : size - 1;
-            at->taps[side] = rows[side] + (end ? 0 : 2 * LANES);
-        }
-        multiply[0](p, at);
+        if (step->pair != 0)
+            multiply_points((points_tile){tiles, vectors, true}, p, step, &at);
+        else
+            multiply_points((points_tile){tiles, vectors, false}, p, step, &at);
     }
 }
+
+#define INSTANCE(tiles, vectors)                                   \
+    static void multiply_##tiles##_##vectors(const tap_product *p) \
+    {                                                              \
+        multiply_tiles(tiles, vectors, p);                         \
+    }
+#define ENTRY(tiles, vectors) [(vectors)-1][(tiles)-1] = multiply_##tiles##_##vectors,
+/* clang-format off */
+#define HEIGHTS(X, vectors) X(1, vectors) X(2, vectors) X(3, vectors) X(4, vectors) X(5, vectors) X(6, vectors)
+#if REGISTERS == 32
+#define TILES(X) HEIGHTS(X, 1) HEIGHTS(X, 2)
+#else
+#define TILES(X) HEIGHTS(X, 1)
+#endif
+/* clang-format on */
+
+TILES(INSTANCE)
 
 static void multiply(const tap_product *p)
 {
-    const int size = p->down->size;
-    const int64_t row = p->depth * SOURCE_FLOATS, turns = (int64_t)size * p->across->size / 2;
-    two_points at = {.fetch = (const char *)(p->taps + FILTER_TAPS * row),
-                     .fetch_step =
-                         ceil_div(2 * sizeof(float) * FILTER_TAPS * SOURCE_FLOATS, turns)};
-    const float *last = p->taps + 2 * row, *taps = p->taps;
-    float *points = p->scratch;
-    for (int pair = 0; pair < pair_count(size); pair++) {
-        const vec a = vec_set(p->down->pairs[pair]), squared = a * a;
-        for (int64_t source = 0; source < row; source += SOURCE_FLOATS) {
-            FOR_UNROLLED (tap, FILTER_TAPS) {
-                vec filters[2];
-                evaluate_pair(taps + source + tap * LANES, row, a, squared, filters);
-                vec_store(points + source + tap * LANES, filters[0]);
-                vec_store(points + row + source + tap * LANES, filters[1]);
-            }
-        }
-        const int64_t plus = first_pair(size) + 2 * pair;
-        multiply_rows(p, (const float *[]){points, points + row}, (int64_t[]){plus, plus + 1}, &at);
-    }
-    multiply_rows(p, (const float *[]){first_pair(size) ? taps : last, last},
-                  (int64_t[]){first_pair(size) ? 0 : size - 1, size - 1}, &at);
+    static void (*const instances[][MOST_TAP_TILES])(const tap_product *) = {TILES(ENTRY)};
+    instances[p->width / LANES - 1][p->tiles - 1](p);
 }
 
-const tap_products_kernels TYPED(tap_products) = {MOST_TILES, points_of, multiply};
+const tap_products_kernels TYPED(tap_products) = {(int64_t)MOST_VECTORS * LANES, schedule,
+                                                  multiply};
 #endif
