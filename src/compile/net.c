@@ -4,6 +4,7 @@
 #include <math.h>
 
 #include "base/memory.h"
+#include "compile/front.h"
 #include "compile/passes.h"
 #include "compile/print.h"
 
@@ -86,8 +87,13 @@ static pleat_status make_layers(const pleat_context *explainer, const graph *g,
     made->offsets = memory_zeroed(g->count, sizeof *made->offsets);
     if (!made->layers || !made->offsets)
         return FAIL_MEMORY(error, (size_t)g->count * sizeof *made->layers, "planning the network");
-    for (int i = 0; i < g->count; i++)
+    const net_setup of_front = setup_of_front(*setup);
+    made->front_end = front_end(g, setup);
+    for (int i = 0; i < g->count; i++) {
         TRY(make_layer(g, &g->nodes[i], setup, &made->layers[i], error));
+        if (i >= g->input_count && i < made->front_end)
+            TRY(make_layer(g, &g->nodes[i], &of_front, &made->layers[i], error));
+    }
     return PLEAT_OK;
 }
 
@@ -170,7 +176,12 @@ pleat_status net_create(pleat_context *context, const graph *g, const net_setup 
     TRY(make_layers(explains ? context : NULL, g, setup, made, error));
     TRY(prepare_layers(context, made, error));
     TRY(trace_buffers(&made->graph, made->layers, setup->training, &made->arena, error));
-    TRY(place_buffers(&made->arena, error));
+    TRY(made->front_end ? place_with_front(&made->graph, made->layers, made->front_end,
+                                           setup->device.cpu.threads, &made->arena, error)
+                        : place_buffers(&made->arena, error));
+    if (explains && made->front_end)
+        context_notice(context, "each thread takes one sample at a time up to %%%d",
+                       made->front_end - 1);
     if (explains)
         context_notice(context, "after placing: %d buffers share %.1f MiB",
                        made->arena.buffer_count, (double)float_bytes(made->arena.floats) / MIB);

@@ -18,6 +18,7 @@ typedef struct {
     graph graph;                       /* that runs */
     graph earlier[PASSES_BEFORE_LAST]; /* which its nodes may point into */
     layer *layers;                     /* by place in `graph`; an input's has no runner */
+    int front_end;                     /* see front.h */
     placement arena;
     float *constants; /* what layers that do not learn made of their parameters */
     layer_offsets *offsets;

@@ -106,6 +106,48 @@ pleat_status place_buffers(placement *p, pleat_error *error)
                                         "planning the network");
 }
 
+/* Threads are at different times of the front, so what they share lives through all of it. */
+static void share_buffers(const graph *g, const layer *layers, int end, placement *p)
+{
+    for (int place = 0; place < end; place++) {
+        arena_buffer *y = &p->buffers[p->of_layer[place].y];
+        if (place >= g->input_count && y->last < end)
+            continue;
+        const layer *l = &layers[place];
+        *y = (arena_buffer){floats_holding(l->type, layer_values(l, layers[0].batch)), 0,
+                            (int)max64(y->last, end), 0};
+    }
+}
+
+/* Places the buffers that die in the front, or else the others, from `start` on. */
+static int64_t place_part(placement *p, int end, bool in_front, int64_t start, arena_buffer *part)
+{
+    int count = 0;
+    for (const arena_buffer *b = p->buffers; b < p->buffers + p->buffer_count; b++)
+        if ((b->last < end) == in_front)
+            part[count++] = *b;
+    const int64_t floats = arena_place(part, count);
+    for (arena_buffer *b = p->buffers; b < p->buffers + p->buffer_count; b++)
+        if ((b->last < end) == in_front)
+            b->offset = start + part++->offset;
+    return floats;
+}
+
+pleat_status place_with_front(const graph *g, const layer *layers, int end, int threads,
+                              placement *p, pleat_error *error)
+{
+    share_buffers(g, layers, end, p);
+    arena_buffer *part = memory_zeroed(p->buffer_count, sizeof *part);
+    p->front_floats = part ? place_part(p, end, true, 0, part) : -1;
+    const int64_t rest =
+        p->front_floats < 0 ? -1 : place_part(p, end, false, threads * p->front_floats, part);
+    free(part);
+    p->floats = threads * p->front_floats + rest;
+    return rest >= 0
+               ? PLEAT_OK
+               : FAIL_MEMORY(error, (size_t)p->buffer_count * sizeof *part, "planning the network");
+}
+
 int64_t floats_kept(const placement *p, const graph *g, int place)
 {
     const int y = p->of_layer[place].y;

@@ -20,6 +20,9 @@ typedef struct {
     arena_buffer *buffers;
     int buffer_count;
     int64_t floats;
+    /* With a front (see front.h), the arena starts with so many floats for each thread. A buffer
+     * whose offset is under that is the first thread's. */
+    int64_t front_floats;
 } placement;
 
 /* Finds the lifetimes, and sets `floats` to the most that are alive at once. `layers` has one for
@@ -29,6 +32,11 @@ pleat_status trace_buffers(const graph *g, const layer *layers, bool training, p
 
 /* Gives the traced buffers their offsets, and raises `floats` to the size of the arena. */
 pleat_status place_buffers(placement *p, pleat_error *error);
+
+/* The same where the layers before `end` were traced for one sample, and are a front. */
+pleat_status place_with_front(const graph *g, const layer *layers, int end, int threads,
+                              placement *p, pleat_error *error);
+
 void placement_free(placement *p);
 
 /* The floats of a node's result, if that stays in memory beyond the forward pass; else 0. */

@@ -149,6 +149,9 @@ static op_cost cost(const node *n, const tensor_shape *inputs)
         const pass_cost own =
             part ? cost_of_product(part, inputs).passes[PLEAT_FORWARD] : (pass_cost){0};
         all.passes[PLEAT_FORWARD].flops += own.flops;
+        /* The tensor that `project` reads may be written out. */
+        if (part && part->number != n->number && stage == STAGE_DEPTHWISE)
+            all.passes[PLEAT_FORWARD].tensor_values += 2 * (double)shape_values(part->shape);
         all.passes[PLEAT_FORWARD].parameter_values += own.parameter_values;
     }
     return all;

@@ -2,12 +2,25 @@
 
 static float *buffer(const net *network, const net_frame *frame, int index)
 {
-    return index == NO_BUFFER ? NULL : frame->arena + network->arena.buffers[index].offset;
+    if (index == NO_BUFFER)
+        return NULL;
+    const int64_t offset = network->arena.buffers[index].offset, own = network->arena.front_floats;
+    return frame->arena + offset + (offset < own ? frame->thread * own : 0);
 }
 
 static const layer_buffers *buffers_of(const net *network, int place)
 {
     return &network->arena.of_layer[place];
+}
+
+/* In the front, a tensor that holds the whole batch is taken from the frame's sample on. */
+static float *result_of(const net *network, const net_frame *frame, int place)
+{
+    const layer *l = &network->layers[place];
+    const int y = buffers_of(network, place)->y;
+    const bool is_shared = network->arena.buffers[y].offset >= network->arena.front_floats;
+    return value_at(l->type, buffer(network, frame, y),
+                    is_shared * frame->sample * shape_values(l->node->shape));
 }
 
 static layer_call call_of(const net *network, const net_frame *frame, int place, int scratch)
@@ -18,7 +31,7 @@ static layer_call call_of(const net *network, const net_frame *frame, int place,
         .n = frame->n,
         .first_image = frame->first_image,
         .noise = frame->noise,
-        .y = buffer(network, frame, own->y),
+        .y = result_of(network, frame, place),
         .dy = buffer(network, frame, own->dy),
         .more_dy = buffer(network, frame, own->more_dy),
         .weights = frame->params,
@@ -27,7 +40,7 @@ static layer_call call_of(const net *network, const net_frame *frame, int place,
         .scratch = buffer(network, frame, scratch),
     };
     for (int i = 0; i < n->input_count; i++) {
-        call.x[i] = buffer(network, frame, buffers_of(network, n->inputs[i])->y);
+        call.x[i] = result_of(network, frame, n->inputs[i]);
         call.dx[i] = buffer(network, frame, own->dx[i]);
     }
     for (int i = 0; i < n->param_count; i++) {
@@ -71,16 +84,43 @@ static bool takes_part(const net_frame *frame, const layer *l)
     return frame->n > 0 || l->node->share.peers;
 }
 
-void net_forward(const net *network, const net_frame *frame)
+static void run_forward(const net *network, const net_frame *frame, int first, int end)
 {
     double time = clock_seconds();
-    for (int place = network->graph.input_count; place < network->graph.count; place++) {
+    for (int place = first; place < end; place++) {
         const layer *l = &network->layers[place];
         const layer_call call = forward_call(network, frame, place);
         if (takes_part(frame, l))
             l->run->forward(l, &call);
         time = charge(network, frame, place, 0, time);
     }
+}
+
+typedef struct {
+    const net *network;
+    const net_frame *whole;
+} front_job;
+
+/* The first thread's times stand for those of all. */
+static void run_front(const void *shared, int64_t sample, int thread)
+{
+    const front_job *job = shared;
+    net_frame frame = *job->whole;
+    frame.n = 1;
+    frame.first_image += sample;
+    frame.sample = sample;
+    frame.thread = thread;
+    frame.seconds = thread == 0 ? frame.seconds : NULL;
+    run_forward(job->network, &frame, job->network->graph.input_count, job->network->front_end);
+}
+
+void net_forward(const net *network, const net_frame *frame)
+{
+    if (network->front_end)
+        parallel_for_nearby(network->setup.device.cpu.threads, frame->n, run_front,
+                            &(front_job){network, frame});
+    run_forward(network, frame, (int)max64(network->front_end, network->graph.input_count),
+                network->graph.count);
 }
 
 /* The floats of a frame's spare that a parameter's gradient takes on its way to being added. */

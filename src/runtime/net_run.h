@@ -17,6 +17,9 @@ typedef struct {
     /* Is told, as backward goes, that the gradients from `offset` on are final; optional. */
     void (*on_settled)(void *user, int64_t offset);
     void *user;
+    /* Of a part of the batch in the net's front, and otherwise 0. */
+    int64_t sample;
+    int thread;
 } net_frame;
 
 int64_t net_spare_floats(const net *network);

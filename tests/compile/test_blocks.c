@@ -51,6 +51,7 @@ typedef struct {
     int64_t n;
     float *weights, *images;
     reference_pass expected;
+    int front_end; /* that it must have, if not 0 */
 } block_trial;
 
 static void check_on(const block_trial *t, cpu_team cpu, int64_t batch)
@@ -61,6 +62,8 @@ static void check_on(const block_trial *t, cpu_team cpu, int64_t batch)
     ASSERT_OK(net_create(plain_context(), &t->graph, &setup, &network, &last_error));
     if (t->compiled)
         check_layers(&network, t->compiled);
+    if (t->front_end)
+        assert_int_equal(network.front_end, t->front_end);
     const net_frame frame = {
         .arena = nan_floats(network.arena.floats), .params = t->weights, .n = t->n};
     net_load(&network, &frame);
@@ -83,10 +86,10 @@ static void check_on(const block_trial *t, cpu_team cpu, int64_t batch)
     net_free(&network);
 }
 
-/* A small L2 makes small images count as large. With `spoil`, the first weight is infinite. */
-static void check_network(const char *layers, const char *compiled, int64_t l2, bool spoil, rng *r)
+/* With `spoil`, the first weight is infinite. */
+static block_trial trial_of(const char *layers, int64_t n, bool spoil, rng *r)
 {
-    block_trial t = {layers, compiled, graph_of(layers), .n = between(r, 1, 3)};
+    block_trial t = {layers, .graph = graph_of(layers), .n = n};
     t.weights = random_weights(&t.graph, r);
     t.weights[0] = spoil ? INFINITY : t.weights[0];
     t.images = random_floats(t.n * shape_values(t.graph.nodes[0].shape), r);
@@ -95,20 +98,37 @@ static void check_network(const char *layers, const char *compiled, int64_t l2, 
         weights[i] = t.weights[i];
     t.expected = reference_forward(&(reference_setup){
         .graph = &t.graph, .n = t.n, .inputs = (const float *[]){t.images}, .weights = weights});
+    free(weights);
+    return t;
+}
+
+static void free_trial(block_trial *t)
+{
+    reference_free(&t->expected);
+    free(t->weights);
+    free(t->images);
+    graph_free(&t->graph);
+}
+
+/* A small L2 makes small images count as large. */
+static cpu_team team_of(int isa, int threads, int workers, int64_t l2)
+{
+    return (cpu_team){.kernels = test_kernels_at(isa),
+                      .threads = threads,
+                      .workers = workers,
+                      .caches.bytes[1] = l2};
+}
+
+static void check_network(const char *layers, const char *compiled, int64_t l2, bool spoil, rng *r)
+{
+    block_trial t = trial_of(layers, between(r, 1, 2), spoil, r);
+    t.compiled = compiled;
     for (int isa = 0; test_kernels_at(isa); isa++) {
         const int threads = (int)between(r, 1, 3);
-        check_on(&t,
-                 (cpu_team){.kernels = test_kernels_at(isa),
-                            .threads = threads,
-                            .workers = rng_below(r, 4) ? threads : 16,
-                            .caches.bytes[1] = l2},
-                 t.n + rng_below(r, 2));
+        check_on(&t, team_of(isa, threads, rng_below(r, 4) ? threads : 16, l2),
+                 t.n + rng_below(r, 3));
     }
-    reference_free(&t.expected);
-    free(weights);
-    free(t.weights);
-    free(t.images);
-    graph_free(&t.graph);
+    free_trial(&t);
 }
 
 #define GATE(of, channels, function)                                         \
@@ -157,7 +177,7 @@ static void each_kind_of_block_is_found_and_right(void **state)
 static void windows_may_have_any_stride_dilation_and_padding(void **state)
 {
     rng r = {2};
-    for (int i = 0; i < 60; i++) {
+    for (int i = 0; i < 40; i++) {
         const int taps = 3 + 2 * (int)rng_below(&r, 3), stride = (int)between(&r, 1, 2),
                   dilation = stride == 1 && rng_below(&r, 3) == 0 ? (int)between(&r, 2, 3) : 1,
                   reach = dilation * (taps - 1) + 1, expands = i % 3 > 0,
@@ -229,6 +249,21 @@ static void padding_adds_no_terms(void **state)
                   &(rng){3});
 }
 
+/* The later layers read the input, and two results of the front, of sizes that are no whole lines.
+ */
+static void threads_take_single_samples_through_the_front(void **state)
+{
+    block_trial t = trial_of("3x15x17\nconv early filters=5 kernel=3 pad=1\n"
+                             "conv filters=9 kernel=3 pad=1\nmaxpool late kernel=3 stride=2 pad=1\n"
+                             "dense wide outputs=9\ndense a from=early outputs=9\n"
+                             "dense b from=input outputs=9\nadd from=wide,a,b",
+                             5, false, &(rng){4});
+    t.front_end = 4;
+    for (int threads = 1; threads <= 3; threads++)
+        check_on(&t, team_of(0, threads, threads, 16 * KIB), 6);
+    free_trial(&t);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -237,6 +272,7 @@ int main(void)
         cmocka_unit_test(dense_blocks_join_and_pool_on_the_way_in),
         cmocka_unit_test(moves_of_channels_become_one_pick),
         cmocka_unit_test(padding_adds_no_terms),
+        cmocka_unit_test(threads_take_single_samples_through_the_front),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

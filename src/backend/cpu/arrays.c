@@ -138,16 +138,6 @@ typedef struct {
     int64_t piece_pixels, pieces; /* of an image */
 } layout_job;
 
-/* Three rows would leave most of a square transposition empty. */
-static void interleave_colours(const float *planes, int64_t plane, int64_t pixels, float *to)
-{
-    for (int64_t i = 0; i < pixels; i++, to += 3) {
-        to[0] = planes[i];
-        to[1] = planes[i + plane];
-        to[2] = planes[i + 2 * plane];
-    }
-}
-
 /* Some pixels of an image, or one block of lanes. Either is a matrix in NCHW, and its transpose in
  * the other. */
 static void convert_item(const void *shared, int64_t item, int thread)
@@ -168,8 +158,6 @@ static void convert_item(const void *shared, int64_t item, int thread)
         floats_copy(job->to + lines, job->from + lines, range_size(pixels) * channels);
     else if (job->to_nchw)
         job->kernels->from_lines(&t, job->from + lines, job->to + matrix);
-    else if (job->layout == LAYOUT_NHWC && channels == 3)
-        interleave_colours(job->from + matrix, plane, range_size(pixels), job->to + lines);
     else
         job->kernels->to_lines(&t, job->from + matrix, job->to + lines);
 }

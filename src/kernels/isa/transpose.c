@@ -50,8 +50,38 @@ INLINE void nine_columns_to_lines(const float *matrix, float *lines, int64_t lin
         vec_store(lines + i * line_stride, columns[i]);
 }
 
+enum { COLOURS = 3 };
+
+/* Three rows would leave most of a square empty. The last pixels may be done twice. */
+static void colours_to_pixels(const float *planes, int64_t plane, int64_t count, float *pixels)
+{
+    ivec places[COLOURS], colours[COLOURS];
+    FOR_UNROLLED (i, COLOURS) {
+        FOR_UNROLLED (lane, LANES) {
+            places[i][lane] = (int32_t)(i * LANES + lane) / COLOURS;
+            colours[i][lane] = (int32_t)(i * LANES + lane) % COLOURS;
+        }
+    }
+    for (int64_t done = 0; done < count; done += LANES) {
+        const int64_t at = min64(done, count - LANES);
+        FOR_UNROLLED (i, COLOURS) {
+            vec mixed = vec_permute(vec_load(planes + at), places[i]);
+            FOR_UNROLLED (c, COLOURS - 1)
+                mixed = vec_select(colours[i] == (int32_t)c + 1,
+                                   vec_permute(vec_load(planes + (c + 1) * plane + at), places[i]),
+                                   mixed);
+            vec_store(pixels + at * COLOURS + i * LANES, mixed);
+        }
+    }
+}
+
 void KERNEL(to_lines)(const transposition *shape, const float *matrix, float *lines)
 {
+    if (shape->rows == COLOURS && shape->minor == COLOURS && shape->padded_rows <= COLOURS &&
+        shape->period == shape->cols && shape->cols >= LANES) {
+        colours_to_pixels(matrix, shape->row_stride, shape->cols, lines);
+        return;
+    }
     if (shape->cols == NINE && shape->row_stride == NINE && shape->period == NINE &&
         shape->rows % LANES == 0 && shape->padded_rows <= shape->rows) {
         for (int64_t row = 0; row < shape->rows; row += LANES)

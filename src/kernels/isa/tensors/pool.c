@@ -3,7 +3,8 @@
 
 #include <stddef.h>
 
-typedef enum { MAX_FORWARD, MAX_BACKWARD, AVERAGE_FORWARD, AVERAGE_BACKWARD } pool_mode;
+/* MAX_ALONE is the forward pass without positions. */
+typedef enum { MAX_ALONE, MAX_FORWARD, MAX_BACKWARD, AVERAGE_FORWARD, AVERAGE_BACKWARD } pool_mode;
 
 /* An index is stored as the bits of a value. Those of bf16 count up from 1.0, and so never round.
  */
@@ -53,7 +54,7 @@ INLINE void pool_window(pool_mode mode, const pool_block *p, int64_t rows, int64
         result *= p->scale;
     if (forward)
         values_store_n(arrays.to + y, p->relu ? vec_relu(result) : result, width);
-    if (mode == MAX_FORWARD && arrays.argmax_out)
+    if (mode == MAX_FORWARD)
         values_store_n(arrays.argmax_out + y, (vec)best, width);
 }
 
@@ -66,6 +67,32 @@ INLINE void fetch_below(const pool_block *p, int64_t rows, const value *window)
             __builtin_prefetch(window + p->x_row_step + r * p->x_row + at, 0, 2);
 }
 
+/* vec_max would lose a NaN, which a sum of squares keeps. */
+INLINE void window_maximum(const pool_block *p, int64_t rows, int64_t cols, pool_arrays arrays,
+                           int64_t x, int64_t y, int64_t width)
+{
+    vec most = vec_set(p->relu ? 0 : -__builtin_inff()), squares = vec_zero();
+#pragma GCC unroll 3
+    for (int64_t r = 0; r < rows; r++) {
+#pragma GCC unroll 3
+        for (int64_t s = 0; s < cols; s++) {
+            const vec next = values_load_n(arrays.from + x + r * p->x_row + s * p->x_col, width);
+            most = vec_max(next, most);
+            squares = vec_fma(next, next, squares);
+        }
+    }
+    values_store_n(arrays.to + y, vec_select(vec_is_nan(squares), squares, most), width);
+}
+
+INLINE void pool_vector(pool_mode mode, const pool_block *p, int64_t rows, int64_t cols,
+                        pool_arrays arrays, int64_t x, int64_t y, int64_t width)
+{
+    if (mode == MAX_ALONE)
+        window_maximum(p, rows, cols, arrays, x, y, width);
+    else
+        pool_window(mode, p, rows, cols, arrays, x, y, width);
+}
+
 INLINE void pool_windows(pool_mode mode, const pool_block *p, int64_t rows, int64_t cols,
                          pool_arrays arrays)
 {
@@ -73,13 +100,13 @@ INLINE void pool_windows(pool_mode mode, const pool_block *p, int64_t rows, int6
         for (int64_t j = 0; j < p->out_cols; j++) {
             const int64_t x = i * p->x_row_step + j * p->x_col_step,
                           y = i * p->y_row + j * p->channels;
-            if (mode == MAX_FORWARD && p->channels > LINE && i + 1 < p->out_rows)
+            if (mode <= MAX_FORWARD && p->channels > LINE && i + 1 < p->out_rows)
                 fetch_below(p, rows, arrays.from + x);
             int64_t c = 0;
             for (; c + LANES <= p->channels; c += LANES)
-                pool_window(mode, p, rows, cols, arrays, x + c, y + c, LANES);
+                pool_vector(mode, p, rows, cols, arrays, x + c, y + c, LANES);
             if (c < p->channels)
-                pool_window(mode, p, rows, cols, arrays, x + c, y + c, p->channels - c);
+                pool_vector(mode, p, rows, cols, arrays, x + c, y + c, p->channels - c);
         }
     }
 }
@@ -97,7 +124,10 @@ INLINE void pool(pool_mode mode, const pool_block *block, pool_arrays arrays)
 
 void TYPED(max_pool)(const pool_block *p, const void *x, void *y, void *argmax)
 {
-    pool(MAX_FORWARD, p, (pool_arrays){x, y, NULL, argmax});
+    if (argmax)
+        pool(MAX_FORWARD, p, (pool_arrays){x, y, NULL, argmax});
+    else
+        pool(MAX_ALONE, p, (pool_arrays){x, y, NULL, NULL});
 }
 
 void TYPED(max_pool_backward)(const pool_block *p, const void *dy, const void *argmax, void *dx)
