@@ -2,6 +2,8 @@
 
 #include <stdio.h>
 
+#include "model/architecture_writer.h"
+
 /* LeCun et al., 1998, without the last hidden layer. Smaller images are padded to 32x32. */
 static void describe_lenet(tensor_shape input, const char *squash, const char *pool,
                            text_buffer *text)
@@ -58,43 +60,10 @@ void describe_vgg16(tensor_shape input, text_buffer *text)
                       "dense classifier.6 outputs=classes\n");
 }
 
-/* A network that is being written out, a convolution and its batch norm at a time. */
-typedef struct {
-    text_buffer *text;
-    char block[32];      /* starts the names of its layers */
-    char last[MAX_NAME]; /* the layer that the next one reads */
-    int channels;
-} writer;
-
-typedef struct {
-    int filters, kernel, stride, groups;
-} conv_sizes;
-
-static void conv_and_norm(writer *w, const char *conv, const char *norm, conv_sizes s,
-                          const char *ending)
-{
-    text_append(w->text,
-                "conv %s%s filters=%d kernel=%d stride=%d pad=%d groups=%d bias=no from=%s\n",
-                w->block, conv, s.filters, s.kernel, s.stride, s.kernel / 2, s.groups, w->last);
-    text_append(w->text, "batchnorm %s%s\n", w->block, norm);
-    snprintf(w->last, sizeof w->last, "%s%s%s", w->block, norm, ending ? ".act" : "");
-    if (ending)
-        text_append(w->text, "%s %s\n", ending, w->last);
-    w->channels = s.filters;
-}
-
-static void add_shortcut(writer *w, const writer *shortcut, const char *ending)
-{
-    text_append(w->text, "add %sadd from=%s,%s\n", w->block, w->last, shortcut->last);
-    snprintf(w->last, sizeof w->last, "%s%s", w->block, ending ? "act" : "add");
-    if (ending)
-        text_append(w->text, "%s %s\n", ending, w->last);
-}
-
 /* He et al., 2016, with the stride of a bottleneck in its 3x3 layer. */
-static void residual_block(writer *w, int width, int stride, bool bottleneck)
+static void residual_block(architecture_writer *w, int width, int stride, bool bottleneck)
 {
-    writer shortcut = *w;
+    architecture_writer shortcut = *w;
     if (bottleneck) {
         conv_and_norm(w, "conv1", "bn1", (conv_sizes){width, 1, 1, 1}, "relu");
         conv_and_norm(w, "conv2", "bn2", (conv_sizes){width, 3, stride, 1}, "relu");
@@ -110,7 +79,7 @@ static void residual_block(writer *w, int width, int stride, bool bottleneck)
 }
 
 /* `depths` has the blocks of each stage, then 0. */
-static void residual_stages(writer *w, const int *depths, bool bottleneck)
+static void residual_stages(architecture_writer *w, const int *depths, bool bottleneck)
 {
     const int width = w->channels;
     for (int stage = 0; depths[stage]; stage++) {
@@ -124,10 +93,9 @@ static void residual_stages(writer *w, const int *depths, bool bottleneck)
 
 static void describe_resnet(const int *depths, bool bottleneck, text_buffer *text)
 {
-    writer w = {.text = text, .last = "input"};
+    architecture_writer w = {.text = text, .last = "input"};
     conv_and_norm(&w, "conv1", "bn1", (conv_sizes){64, 7, 2, 1}, "relu");
-    snprintf(w.last, sizeof w.last, "maxpool");
-    text_append(text, "maxpool %s kernel=3 stride=2 pad=1\n", w.last);
+    append_layer(&w, "maxpool", "maxpool kernel=3 stride=2 pad=1");
     residual_stages(&w, depths, bottleneck);
 }
 
@@ -143,14 +111,14 @@ void describe_resnet50(tensor_shape input, text_buffer *text)
 
 void describe_resnet20(tensor_shape input, text_buffer *text)
 {
-    writer w = {.text = text, .last = "input"};
+    architecture_writer w = {.text = text, .last = "input"};
     conv_and_norm(&w, "conv1", "bn1", (conv_sizes){16, 3, 1, 1}, "relu");
     residual_stages(&w, (const int[]){3, 3, 3, 0}, false);
 }
 
-static void inverted_block(writer *w, int expansion, int filters, int stride)
+static void inverted_block(architecture_writer *w, int expansion, int filters, int stride)
 {
-    const writer shortcut = *w;
+    const architecture_writer shortcut = *w;
     const int hidden = expansion * w->channels;
     const conv_sizes depthwise = {hidden, 3, stride, hidden}, projection = {filters, 1, 1, 1};
     if (expansion > 1) {
@@ -172,7 +140,7 @@ void describe_mobilenet_v2(tensor_shape input, text_buffer *text)
         int expansion, filters, depth, stride;
     } stages[] = {{1, 16, 1, 1}, {6, 24, 2, 2},  {6, 32, 3, 2}, {6, 64, 4, 2},
                   {6, 96, 3, 1}, {6, 160, 3, 2}, {6, 320, 1, 1}};
-    writer w = {.text = text, .last = "input"};
+    architecture_writer w = {.text = text, .last = "input"};
     conv_and_norm(&w, "features.0.0", "features.0.1", (conv_sizes){32, 3, 2, 1}, "relu6");
     for (int stage = 0, index = 1; stage < COUNT_OF(stages); stage++) {
         for (int i = 0; i < stages[stage].depth; i++) {

@@ -5,6 +5,7 @@
 #include "base/memory.h"
 #include "model/model_file.h"
 #include "model/onnx/onnx.h"
+#include "model/weight_names.h"
 
 bool is_donor(const reader *in)
 {
@@ -59,67 +60,19 @@ void donor_close(donor *d)
     *d = (donor){0};
 }
 
-static const char *renamed(const char *name, const char *const (*pairs)[2])
-{
-    while ((*pairs)[0] && strcmp(name, (*pairs)[0]) != 0)
-        pairs++;
-    return (*pairs)[1];
-}
-
-/* What timm calls a layer of VGG or MobileNetV2; empty if nothing else. Its ResNets have
- * torchvision's names. */
-static tensor_name timm_name(const char *layer)
-{
-    static const char *const ends[][2] = {{"classifier.0", "pre_logits.fc1"},
-                                          {"classifier.3", "pre_logits.fc2"},
-                                          {"classifier.6", "head.fc"},
-                                          {"features.0.0", "conv_stem"},
-                                          {"features.0.1", "bn1"},
-                                          {"features.18.0", "conv_head"},
-                                          {"features.18.1", "bn2"},
-                                          {"classifier.1", "classifier"},
-                                          {0}};
-    static const char *const first_block[][2] = {{"conv.0.0", "conv_dw"},
-                                                 {"conv.0.1", "bn1"},
-                                                 {"conv.1", "conv_pw"},
-                                                 {"conv.2", "bn2"},
-                                                 {0}};
-    static const char *const later_blocks[][2] = {{"conv.0.0", "conv_pw"},
-                                                  {"conv.0.1", "bn1"},
-                                                  {"conv.1.0", "conv_dw"},
-                                                  {"conv.1.1", "bn2"},
-                                                  {"conv.2", "conv_pwl"},
-                                                  {"conv.3", "bn3"},
-                                                  {0}};
-    static const int stage_starts[] = {1, 2, 4, 7, 11, 14, 17, 18};
-    tensor_name name = {""};
-    slice rest = slice_of(layer);
-    int64_t block;
-    if (renamed(layer, ends)) {
-        snprintf(name.chars, sizeof name.chars, "%s", renamed(layer, ends));
-    } else if (slice_equals(slice_cut(&rest, "."), "features") &&
-               slice_to_sizes(slice_cut(&rest, "."), &block, 1) && rest.start) {
-        const char *part = renamed(rest.start, block == 1 ? first_block : later_blocks);
-        for (int stage = 0; part && stage + 1 < COUNT_OF(stage_starts); stage++)
-            if (block >= stage_starts[stage] && block < stage_starts[stage + 1])
-                snprintf(name.chars, sizeof name.chars, "blocks.%d.%d.%s", stage,
-                         (int)block - stage_starts[stage], part);
-    }
-    return name;
-}
-
 stored_tensor *donor_find(const donor *d, const node *n, int index)
 {
     /* DataParallel, torch.compile and Lightning put these in front. */
     static const char *const wrappers[] = {"", "module.", "_orig_mod.", "model."};
-    const tensor_name other = timm_name(n->name);
-    for (int i = 0; i < (other.chars[0] ? 2 : 1) * COUNT_OF(wrappers); i++) {
-        char name[2 * sizeof other];
-        snprintf(name, sizeof name, "%s%s.%s", wrappers[i % COUNT_OF(wrappers)],
-                 i < COUNT_OF(wrappers) ? n->name : other.chars, n->params[index].suffix);
-        stored_tensor *tensor = safetensors_find(&d->file, name);
-        if (tensor)
-            return tensor;
+    for (int naming = 0; naming < NAMINGS; naming++) {
+        const tensor_name own = weight_name(n, index, naming);
+        for (int i = 0; own.chars[0] && i < COUNT_OF(wrappers); i++) {
+            char name[2 * sizeof own];
+            snprintf(name, sizeof name, "%s%s", wrappers[i], own.chars);
+            stored_tensor *tensor = safetensors_find(&d->file, name);
+            if (tensor)
+                return tensor;
+        }
     }
     return NULL;
 }

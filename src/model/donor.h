@@ -29,7 +29,7 @@ pleat_status donor_start(const pleat_context *context, donor *d, known_sizes inp
                          pleat_error *error);
 void donor_close(donor *d);
 
-/* The tensor for parameter `index` of a node, under torchvision's name or timm's; or NULL. */
+/* The tensor for parameter `index` of a node, under any of its weight_names; or NULL. */
 stored_tensor *donor_find(const donor *d, const node *n, int index);
 
 /* Sets the tensor to be read into an arena, if it is there and has the parameter's shape. */

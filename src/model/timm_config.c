@@ -8,7 +8,6 @@
 #include "formats/text_file.h"
 #include "model/model_metadata.h"
 
-#define FILE_NAME "config.json"
 #define USUAL_CROP_SHARE 0.875 /* timm's */
 
 static pleat_status unusable(const char *key, const char *wanted, pleat_error *error)
@@ -59,7 +58,7 @@ static pleat_status take_steps(const json_t *steps, timm_config *config, pleat_e
 }
 
 /* Older files have the steps at the top level. */
-static pleat_status parse(slice text, timm_config *config, pleat_error *error)
+static pleat_status parse_timms(slice text, timm_config *config, pleat_error *error)
 {
     json_t *root;
     TRY(json_parse(text, "its JSON", &root, error));
@@ -73,16 +72,48 @@ static pleat_status parse(slice text, timm_config *config, pleat_error *error)
     return status;
 }
 
-static bool is_timms(const char *text)
+/* A processor of Transformers with a crop_pct scales and crops as timm does, but only for sizes
+ * under 384. Others are passed over. */
+static pleat_status parse_processor(slice text, timm_config *config, pleat_error *error)
 {
-    return strstr(text, "\"pretrained_cfg\"") ||
-           (strstr(text, "\"architecture\"") && strstr(text, "\"crop_pct\""));
+    enum { PILLOW_BICUBIC = 3, LEAST_UNCROPPED = 384 };
+    json_t *root, *size, *mean, *deviation, *share;
+    json_int_t resample = 0;
+    int normalizes = true;
+    TRY(json_parse(text, "its JSON", &root, error));
+    pleat_status status = PLEAT_OK;
+    if (json_unpack(root, "{s:o, s:o, s:o, s:o, s?I, s?b}", "size", &size, "image_mean", &mean,
+                    "image_std", &deviation, "crop_pct", &share, "resample", &resample,
+                    "do_normalize", &normalizes) == 0) {
+        const json_int_t side = json_integer_value(
+            json_is_object(size) ? json_object_get(size, "shortest_edge") : size);
+        json_t *steps =
+            json_pack("{s:[III], s:O, s:O, s:O, s:s}", "input_size", (json_int_t)3, side, side,
+                      "mean", mean, "std", deviation, "crop_pct", share, "interpolation",
+                      resample == PILLOW_BICUBIC ? "bicubic" : "bilinear");
+        if (normalizes && side > 0 && side < LEAST_UNCROPPED)
+            status =
+                steps ? take_steps(steps, config, error) : FAIL_MEMORY(error, KIB, "its steps");
+        json_decref(steps);
+    }
+    json_decref(root);
+    return status;
 }
 
-pleat_status timm_config_read(const char *weights_path, timm_config *config, pleat_error *error)
+static pleat_status parse_known(slice text, timm_config *config, pleat_error *error)
 {
-    *config = (timm_config){
-        .path = path_join(folder_with_sibling(weights_path, FILE_NAME).chars, FILE_NAME)};
+    const char *chars = text.start;
+    const bool crops = strstr(chars, "\"crop_pct\"");
+    if (strstr(chars, "\"pretrained_cfg\"") || (crops && strstr(chars, "\"architecture\"")))
+        return parse_timms(text, config, error);
+    return crops && strstr(chars, "\"image_mean\"") ? parse_processor(text, config, error)
+                                                    : PLEAT_OK;
+}
+
+static pleat_status read_sibling(const char *weights_path, const char *name, timm_config *config,
+                                 pleat_error *error)
+{
+    *config = (timm_config){.path = path_join(folder_with_sibling(weights_path, name).chars, name)};
     const char *path = config->path.chars;
     struct stat file;
     if (stat(path, &file) != 0 || !S_ISREG(file.st_mode) || file.st_size > MAX_CLASS_LIST_BYTES)
@@ -98,11 +129,19 @@ pleat_status timm_config_read(const char *weights_path, timm_config *config, ple
     if (status == PLEAT_OK && reader_is_text(&in))
         status = reader_text(&in, MAX_CLASS_LIST_BYTES, &text, error);
     reader_close(&in);
-    if (status == PLEAT_OK && text.chars && is_timms(text.chars)) {
-        status = parse((slice){text.chars, (int64_t)text.length}, config, error);
+    if (status == PLEAT_OK && text.chars) {
+        status = parse_known((slice){text.chars, (int64_t)text.length}, config, error);
         if (status != PLEAT_OK)
             error_prefix(error, "%s", path);
     }
     free(text.chars);
     return status;
+}
+
+pleat_status timm_config_read(const char *weights_path, timm_config *config, pleat_error *error)
+{
+    TRY(read_sibling(weights_path, "config.json", config, error));
+    return config->input.c > 0
+               ? PLEAT_OK
+               : read_sibling(weights_path, "preprocessor_config.json", config, error);
 }

@@ -16,5 +16,5 @@ typedef struct {
     bool bicubic;
 } timm_config;
 
-/* A config.json that is not timm's is passed over. */
+/* A config.json that is not timm's is passed over, for Transformers' preprocessor_config.json. */
 pleat_status timm_config_read(const char *weights_path, timm_config *config, pleat_error *error);

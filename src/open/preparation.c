@@ -13,14 +13,20 @@ static bool says_nothing_of_pixels(const pleat_model *m)
     return !m || (!m->preprocessing.is_stated && !is_constant(&m->graph.nodes[1], WEIGHT));
 }
 
+static tensor_name without_underscores(const char *name)
+{
+    tensor_name plain = {""};
+    for (size_t length = 0; *name; name++)
+        if (*name != '_')
+            plain.chars[length++] = *name;
+    return plain;
+}
+
 /* As "resnet18" is in "gluon_resnet18_v1b", and "mobilenet_v2" in "mobilenetv2_100". */
 static bool is_architecture(const char *builtin, const char *architecture)
 {
-    char plain[MAX_NAME] = "";
-    for (size_t length = 0; *builtin; builtin++)
-        if (*builtin != '_')
-            plain[length++] = *builtin;
-    return !architecture[0] || strstr(architecture, plain);
+    return !architecture[0] ||
+           strstr(without_underscores(architecture).chars, without_underscores(builtin).chars);
 }
 
 pleat_status read_timm_config(const opening *o, donor *d, pleat_error *error)

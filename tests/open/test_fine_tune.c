@@ -4,6 +4,7 @@
 
 #include "formats/safetensors.h"
 #include "model/builtin.h"
+#include "model/donor.h"
 #include "model/freeze.h"
 #include "model/model.h"
 #include "support.h"
@@ -76,19 +77,38 @@ static pleat_status open_with(const char *text, const char *weights, bool fine_t
     return pleat_model_parse(context, text, &options, model, &last_error);
 }
 
-static void built_in_models_have_torchvisions_sizes(void **state)
+static void built_in_models_have_their_namesakes_sizes(void **state)
 {
-    static const int64_t parameters[] = {51902,    51902,  61100840, 138357544,
-                                         11689512, 272474, 25557032, 3504872};
+    static const int64_t parameters[] = {51902,    51902,   61100840, 138357544, 11689512, 272474,
+                                         25557032, 3504872, 5483032,  5288548,   3695520};
     for (int i = 0; builtin_at(i); i++) {
         text_buffer text = {0};
         graph g;
-        text_append(&text, "pleat-model 1\n");
+        text_append(&text, "pleat-model 2\n");
         builtin_at(i)->describe(builtin_at(i)->usual.input, &text);
         ASSERT_OK(description_parse(slice_of(text.chars), &builtin_at(i)->usual, &g, &last_error));
         assert_int_equal(g.parameters, parameters[i]);
         graph_free(&g);
         free(text.chars);
+    }
+}
+
+static void tensors_are_known_by_other_libraries_names(void **state)
+{
+    static const char *const pairs[][2] = {
+        {"bn1", "resnet.embedder.embedder.normalization.weight"},
+        {"layer3.5.conv3", "resnet.encoder.stages.2.layers.5.layer.2.convolution.weight"},
+        {"layer1.0.downsample.1", "resnet.encoder.stages.0.layers.0.shortcut.normalization.weight"},
+        {"features.5.conv.2", "blocks.2.1.conv_pwl.weight"},
+        {"stages.0.blocks.1.gamma", "stages.0.blocks.1.gamma"}};
+    for (int i = 0; i < COUNT_OF(pairs); i++) {
+        node n = {.param_count = 1, .params = {{.suffix = "weight"}}};
+        snprintf(n.name, sizeof n.name, "%s", pairs[i][0]);
+        stored_tensor tensor = {.name = pairs[i][1]};
+        const donor file = {.file = {.tensors = &tensor, .count = 1}};
+        assert_ptr_equal(donor_find(&file, &n, 0), &tensor);
+        n.name[1] = '_';
+        assert_null(donor_find(&file, &n, 0));
     }
 }
 
@@ -233,7 +253,8 @@ static void a_network_is_built_a_layer_at_a_time(void **state)
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        cmocka_unit_test(built_in_models_have_torchvisions_sizes),
+        cmocka_unit_test(built_in_models_have_their_namesakes_sizes),
+        cmocka_unit_test(tensors_are_known_by_other_libraries_names),
         cmocka_unit_test(built_in_models_fit_their_data),
         cmocka_unit_test(the_head_is_replaced_only_for_other_classes),
         cmocka_unit_test(weights_of_another_network_are_refused),

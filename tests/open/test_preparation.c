@@ -134,6 +134,21 @@ static void built_in_networks_take_only_their_own_config(void **state)
     pleat_model_destroy(model);
 }
 
+static void transformers_processor_is_followed(void **state)
+{
+    make_parents("hub/model.safetensors");
+    write_bare_weights("net.txt", "hub/model.safetensors");
+    write_text("hub/config.json", "{\"model_type\": \"resnet\"}");
+    write_text("hub/preprocessor_config.json",
+               "{\"crop_pct\": 0.8, \"image_mean\": [0.5, 0.4, 0.3], \"image_std\": [1, 2, 3], "
+               "\"resample\": 3, \"size\": {\"shortest_edge\": 20}}");
+    pleat_model *model;
+    ASSERT_OK(open_weights("net.txt", "hub/model.safetensors", 0, &model));
+    const preprocessing *p = &model->preprocessing;
+    assert_true(p->resize == 25 && p->bicubic && p->mean[1] == 0.4F && p->deviation[2] == 3);
+    pleat_model_destroy(model);
+}
+
 static void a_config_that_cannot_be_followed_is_refused(void **state)
 {
     const char *const cases[][2] = {
@@ -277,6 +292,7 @@ int main(void)
         cmocka_unit_test(they_are_found_through_links),
         cmocka_unit_test(onnx_takes_them_unless_it_scales_its_input),
         cmocka_unit_test(built_in_networks_take_only_their_own_config),
+        cmocka_unit_test(transformers_processor_is_followed),
         cmocka_unit_test(a_config_that_cannot_be_followed_is_refused),
         cmocka_unit_test(bicubic_scaling_is_pillows),
         cmocka_unit_test(export_prints_the_steps),
