@@ -111,6 +111,7 @@ typedef struct op {
     bool picks_values; /* in inference, each result is one of its input's values */
     bool rectifies;    /* it about halves the variance of a signal */
     softmax_kind (*softmax_of_sample)(const node *n); /* if that is over all of its values */
+    bool normalizes; /* within each sample, so its network has had no batch norm to fold */
     /* For an op through which probabilities stay probabilities, if its constants allow: the range
      * of its results. `weights` is the graph's arena. */
     value_range (*result_range)(const node *n, const float *weights, const value_range *inputs);

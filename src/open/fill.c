@@ -49,7 +49,7 @@ static void fill_recipe(const opening *o)
         recipe->augment = known->recipe.augment;
     }
     if (o->measures_norms)
-        recipe->batch = RESTORED_BATCH;
+        recipe->batch = min64(recipe->batch, RESTORED_BATCH);
     double *rates = o->model->info.learning_rates, *decays = o->model->info.weight_decays;
     rates[PLEAT_SGD] = fmin(recipe->learning_rate, o->weights ? SGD_FINE_TUNING_RATE : INFINITY);
     decays[PLEAT_SGD] = recipe->weight_decay;

@@ -14,18 +14,32 @@
 /* Networks with fewer convolutions train well enough without. */
 enum { LEAST_FOLDED = 8, MEASURED_IMAGES = 64, MEASURED_BATCH = 8 };
 
+/* The layer that gives the classes, or else the last convolution. */
+static int last_unfolded(const graph *g)
+{
+    int last = head_of(g);
+    if (last == g->count)
+        while (--last >= g->input_count && !g->nodes[last].op->convolution)
+            continue;
+    return last;
+}
+
+/* On a single pixel, as in squeeze-and-excite, statistics would be those of a few values. */
 static bool may_be_folded(const node *n, int head)
 {
     return n->op && n->op->fusion.takes_norm && n->number < head && n->param_count > BIAS &&
-           !is_constant(n, WEIGHT);
+           !is_constant(n, WEIGHT) && shape_pixels(n->shape) > 1;
 }
 
 static bool looks_folded(const graph *g)
 {
-    const int head = head_of(g);
+    const int head = last_unfolded(g);
     int folded = 0;
-    for (const node *n = g->nodes; n < g->nodes + g->count; n++)
+    for (const node *n = g->nodes + g->input_count; n < g->nodes + g->count; n++) {
+        if (n->op->normalizes)
+            return false;
         folded += may_be_folded(n, head);
+    }
     return g->input_count == 1 && !graph_learns_norms(g) && folded >= LEAST_FOLDED &&
            g->count + folded <= MAX_NODES;
 }
@@ -42,7 +56,7 @@ static pleat_status add_norm(const graph *folded, const node *conv, graph *g, pl
 
 static pleat_status copy_with_norms(const graph *folded, graph *g, pleat_error *error)
 {
-    const int head = head_of(folded);
+    const int head = last_unfolded(folded);
     int places[MAX_NODES] = {0}, results[MAX_NODES] = {0}; /* of each node, and of its norm */
     TRY(graph_copy_inputs(folded, folded->nodes[0].shape, g, error));
     for (int i = 1; i < folded->count; i++) {

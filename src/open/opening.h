@@ -27,7 +27,7 @@ int head_of(const graph *g);
 
 /* norms.c: changes the graph, if it is to be fine-tuned and looks as if batch norm was folded into
  * it. Once the model is filled, measure_norms sets the new layers; that is collective. */
-enum { RESTORED_BATCH = 32 }; /* its recipe's, as for the built-in ImageNet networks */
+enum { RESTORED_BATCH = 32 }; /* its recipe's at most, as for the built-in ImageNet networks */
 pleat_status restore_norms(opening *o, pleat_error *error);
 bool is_restored_norm(const opening *o, const node *n);
 pleat_status measure_norms(const opening *o, pleat_error *error);

@@ -15,9 +15,9 @@ int64_t intended_batch(const opening *o)
     if (o->weights && o->weights->model && o->weights->model->run.step > 0 &&
         (!o->builtin || o->weights == &o->checkpoint))
         return o->weights->model->recipe.batch;
-    if (o->measures_norms)
-        return RESTORED_BATCH;
-    return o->builtin ? o->builtin->batch : general_recipe(o->graph.nodes[0].shape).batch;
+    const int64_t usual =
+        o->builtin ? o->builtin->batch : general_recipe(o->graph.nodes[0].shape).batch;
+    return o->measures_norms ? min64(usual, RESTORED_BATCH) : usual;
 }
 
 static int64_t intended_gradient_bytes(const opening *o)

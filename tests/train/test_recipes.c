@@ -9,9 +9,10 @@
 #define BLOCK(in, out)                                                              \
     "conv filters=8 kernel=3 pad=1\nrelu\nconv " out "c filters=8 kernel=3 pad=1\n" \
     "add from=" in "," out "c\nrelu " out "\n"
-#define FOLDED                                                                        \
-    "pleat-model 1\nconv conv1 filters=8 kernel=4 stride=4\nrelu a\n" BLOCK("a", "b") \
-        BLOCK("b", "c") BLOCK("c", "d") BLOCK("d", "e") "dense fc outputs=classes"
+#define TRUNK                                                                         \
+    "pleat-model 2\nconv conv1 filters=8 kernel=4 stride=4\nrelu a\n" BLOCK("a", "b") \
+        BLOCK("b", "c") BLOCK("c", "d") BLOCK("d", "e")
+#define FOLDED TRUNK "dense fc outputs=classes"
 
 static pleat_context *context;
 static pleat_dataset *toys;
@@ -137,6 +138,25 @@ static void restored_norms_start_by_changing_nothing(void **state)
     pleat_model_destroy(model);
 }
 
+static void gates_and_networks_with_other_norms_get_none(void **state)
+{
+    const struct {
+        const char *description;
+        int norms;
+    } cases[] = {{TRUNK "global_avgpool\nconv gate filters=8 kernel=1\nmul from=e,gate\n"
+                        "dense outputs=classes",
+                  9},
+                 {TRUNK "instancenorm\ndense outputs=classes", 0}};
+    for (int i = 0; i < COUNT_OF(cases); i++) {
+        save_as_trained(cases[i].description, "other.onnx");
+        pleat_model *plain = opened("other.onnx", NULL, false),
+                    *tuned = opened("other.onnx", NULL, true);
+        assert_int_equal(tuned->graph.count, plain->graph.count + cases[i].norms);
+        pleat_model_destroy(plain);
+        pleat_model_destroy(tuned);
+    }
+}
+
 static void a_folded_network_fine_tunes_and_resumes(void **state)
 {
     succeed("$P train folded.onnx --data toys --steps 3 --batch 8 --out tuned --json");
@@ -164,6 +184,7 @@ int main(void)
         cmocka_unit_test(the_library_leaves_adamw_to_its_caller),
         cmocka_unit_test(a_flag_alone_gets_the_rest_of_a_recipe),
         cmocka_unit_test(restored_norms_start_by_changing_nothing),
+        cmocka_unit_test(gates_and_networks_with_other_norms_get_none),
         cmocka_unit_test(a_folded_network_fine_tunes_and_resumes),
         cmocka_unit_test(every_split_gets_the_same_norms),
     };

@@ -44,7 +44,7 @@ static pleat_status infer(node *n, const tensor_shape *inputs, pleat_error *erro
 
 #define NORM_ROW(word)                                                              \
     .name = #word, .version = 2, .infer = infer, .backward_reads.inputs = INPUT(0), \
-    .onnx = &word##_in_onnx
+    .normalizes = true, .onnx = &word##_in_onnx
 
 #define OVER_PIXELS                                                                            \
     .fusion = {.takes_residual = true, .activations = NORM_ACTIVATIONS}, .cost = cost_of_norm, \
