@@ -12,6 +12,18 @@
 
 #define SUITE "/usr/share/libonnx-testdata/data"
 
+/* The models in fp32 that are out of scope for other reasons than an operator's name. */
+static const char *const exceptions[] = {
+    /* Training mode, which is random or moves statistics. */
+    "test_batchnorm_*_training_mode", "test_training_dropout*",
+    /* Results that are not fp32. */
+    "test_cast*_FLOAT_to_*", "test_dropout_default_mask*", "test_maxpool_with_argmax_*",
+    /* Empty tensors. */
+    "test_reshape_allowzero_reordered", "test_slice_start_out_of_bounds",
+    "test_split_zero_size_splits",
+    /* Operators that pleat has only for shapes and constants. */
+    "test_mod_*", "test_range_*"};
+
 static pleat_context *context;
 static const char *chosen; /* a pattern of names, or NULL */
 
@@ -48,9 +60,11 @@ static bool holds_floats(const Onnx__ValueInfo *info)
            info->type->tensor_type->elem_type == ONNX_FLOAT;
 }
 
-static bool is_in_scope(const Onnx__Graph *g)
+static bool is_in_scope(const char *name, const Onnx__Graph *g)
 {
     bool is = g->n_input > 0 && holds_floats(g->input[0]);
+    for (int i = 0; i < COUNT_OF(exceptions); i++)
+        is = is && fnmatch(exceptions[i], name, 0) != 0;
     for (size_t i = 0; i < g->n_node; i++)
         is = is && is_supported(g->node[i]);
     return is;
@@ -93,7 +107,7 @@ static void bind_inputs(trial *t, const char *copy)
     bytes = malloc(onnx__model__get_packed_size(file));
     write_file(copy, bytes, onnx__model__pack(file, (uint8_t *)bytes));
     free(bytes);
-    t->is_in_scope = is_in_scope(g);
+    t->is_in_scope = is_in_scope(strrchr(t->folder, '/') + 1, g);
     onnx__model__free_unpacked(file, NULL);
 }
 
@@ -253,8 +267,8 @@ static void every_model_matches_or_is_out_of_scope(void **state)
     pleat_context_destroy(context);
     print_message("%d match, %d are out of scope, %d refused and %d wrong\n", counts[MATCHES],
                   counts[OUT_OF_SCOPE], counts[REFUSED], counts[WRONG]);
-    assert_int_equal(counts[WRONG], 0);
-    assert_true(chosen || counts[MATCHES] >= 100);
+    assert_int_equal(counts[REFUSED] + counts[WRONG], 0);
+    assert_true(chosen || counts[MATCHES] >= 500);
 }
 
 int main(int argc, char **argv)

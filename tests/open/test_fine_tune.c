@@ -4,9 +4,9 @@
 
 #include "formats/safetensors.h"
 #include "model/builtin.h"
-#include "model/donor.h"
 #include "model/freeze.h"
 #include "model/model.h"
+#include "model/weight_names.h"
 #include "support.h"
 
 #define BODY                                                                                     \
@@ -104,11 +104,10 @@ static void tensors_are_known_by_other_libraries_names(void **state)
     for (int i = 0; i < COUNT_OF(pairs); i++) {
         node n = {.param_count = 1, .params = {{.suffix = "weight"}}};
         snprintf(n.name, sizeof n.name, "%s", pairs[i][0]);
-        stored_tensor tensor = {.name = pairs[i][1]};
-        const donor file = {.file = {.tensors = &tensor, .count = 1}};
-        assert_ptr_equal(donor_find(&file, &n, 0), &tensor);
-        n.name[1] = '_';
-        assert_null(donor_find(&file, &n, 0));
+        int found = 0;
+        for (int naming = 0; naming < NAMINGS; naming++)
+            found += strcmp(weight_name(&n, 0, naming).chars, pairs[i][1]) == 0;
+        assert_int_equal(found, 1);
     }
 }
 
