@@ -19,14 +19,18 @@ const char *jbg_strerror(int status)
     return "pleat has no JBIG decoder; save the image with another compression";
 }
 
-void jbg_dec_init(void *state) {}
-void jbg_dec_free(void *state) {}
+void jbg_dec_init(void *state)
+{
+}
+void jbg_dec_free(void *state)
+{
+}
 
 /* These are only for the linker. They would follow a decoding that succeeded, or write JBIG. */
-#define NEVER_CALLED(name)                                                                         \
-    void name(void)                                                                                \
-    {                                                                                              \
-        __builtin_trap();                                                                          \
+#define NEVER_CALLED(name) \
+    void name(void)        \
+    {                      \
+        __builtin_trap();  \
     }
 
 NEVER_CALLED(jbg_dec_getimage)

@@ -60,8 +60,9 @@ static void an_input_gradient_is_transformed_without_its_spikes(void **state)
             hold_to_bound(&t, &plan);
             assert_true(share_of_direct(&t, &plan) < 0.2);
         }
-        /* Nothing can be added after a ReLU. */
-        trial_add_bias_and_relu(&t, &r);
+        /* Nothing can be added after an activation. */
+        t.task.layout = LAYOUT_NHWC;
+        (i == 2 ? trial_add_bias_and_relu : trial_add_ending)(&t, &r);
         const conv_plan rectified = plan_for(&t.task, "winograd");
         hold_to_bound(&t, &rectified);
         trial_free(&t);

@@ -166,7 +166,8 @@ static void convert(const cpu_team *cpu, layout_job job)
 {
     const bool in_lanes = job.layout == LAYOUT_LANES;
     const int64_t plane = shape_pixels(job.shape);
-    job.piece_pixels = in_lanes ? plane : round_up(ceil_div(2 * BLOCK, job.shape.c), 4 * LINE);
+    job.piece_pixels =
+        in_lanes ? plane : round_up(ceil_div((int64_t)2 * BLOCK, job.shape.c), (int64_t)4 * LINE);
     job.pieces = ceil_div(plane, job.piece_pixels);
     parallel_for_nearby(cpu->threads, in_lanes ? ceil_div(job.n, LANE_IMAGES) : job.n * job.pieces,
                         convert_item, &job);

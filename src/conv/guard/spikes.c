@@ -3,6 +3,7 @@
  * a time, and so has only tame tiles. Each spike then adds its plain products to the results that
  * it reaches. */
 #include "base/random.h"
+#include "conv/ending.h"
 #include "conv/guard/pixels.h"
 
 enum {
@@ -105,8 +106,8 @@ static void copy_run(const void *shared, int64_t item, int thread)
     int64_t count = 0, places[RUN_PIXELS];
     for (int64_t i = run.first; i < run.end; i++) {
         marks[i] = is_spike(job->check, squares[i - run.first]);
-        places[count] = i * job->y.along[AXIS_W];
-        count += marks[i];
+        if (marks[i])
+            places[count++] = i * job->y.along[AXIS_W];
     }
     const int64_t start = run.first * job->y.along[AXIS_W];
     if (job->check->plan->whole.layout == LAYOUT_NHWC) {
@@ -211,6 +212,7 @@ void run_around_spikes(const correlation_check *check, const float *w, float *sc
                      .products = work};
     conv_call call = *check->call;
     call.dy = job.copy;
+    call.ending = (conv_ending){0};
     for (int64_t first = 0; first < check->call->n; first += call.n) {
         call.n = min64(images_together(task), check->call->n - first);
         job.dy = check->call->dy + first * job.y.image;
@@ -221,4 +223,6 @@ void run_around_spikes(const correlation_check *check, const float *w, float *sc
         parallel_for(threads, call.n, gather_spikes, &job);
         parallel_for(threads, call.n * ceil_div(g->c, LINE), add_spikes, &job);
     }
+    if (has_ending(check->call))
+        end_all_results(plan, check->call);
 }
