@@ -6,7 +6,7 @@
 #include "compile/setup.h"
 #include "graph/op.h"
 
-enum { PASSES_BEFORE_LAST = 4 };
+enum { PASSES_BEFORE_LAST = 5 };
 
 typedef struct {
     int64_t constants; /* in the net's */

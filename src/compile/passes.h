@@ -20,5 +20,8 @@ graph_pass merge_picks;
 /* Where no gradient passes, merges the layers that can run back to back on a band of pixels. */
 graph_pass merge_blocks;
 
+/* Moves the work of instance and group norm into the convolutions on either side. */
+graph_pass defer_norms;
+
 /* Gives each node its type, and adds a conversion wherever neighbours differ. */
 graph_pass choose_types;

@@ -26,6 +26,9 @@ static void trace_forward(const graph *g, const layer *layers, placement *p)
         own->y = add_buffer(p, layer_room(l), time < g->input_count ? 0 : time);
         use_buffer(p, own->y, time);
         own->saved = add_buffer(p, l->saved_floats, time);
+        own->moments = add_buffer(p, l->moment_floats, time);
+        if (l->run && l->run->table_floats)
+            use_buffer(p, p->of_layer[l->node->inputs[0]].moments, time);
         own->forward_scratch = add_buffer(p, l->forward_scratch, time);
         own->dy = own->more_dy = own->backward_scratch = NO_BUFFER;
         for (int i = 0; i < l->input_count; i++) {
@@ -80,7 +83,7 @@ static void trace_backward(const graph *g, const layer *layers, placement *p)
 pleat_status trace_buffers(const graph *g, const layer *layers, bool training, placement *made,
                            pleat_error *error)
 {
-    enum { OWN_BUFFERS = 5 }; /* y, dy, saved, and the scratch of each direction */
+    enum { OWN_BUFFERS = 6 }; /* y, dy, saved, moments, and the scratch of each direction */
     int64_t most = 0;
     for (const node *n = g->nodes; n < g->nodes + g->count; n++)
         most += OWN_BUFFERS + n->input_count;

@@ -10,7 +10,7 @@
 
 /* The indices of one layer's buffers. */
 typedef struct {
-    int y, dy, more_dy, saved, forward_scratch, backward_scratch;
+    int y, dy, more_dy, saved, moments, forward_scratch, backward_scratch;
     /* Where backward writes: the source's dy or more_dy, or a spare that is then added to dy. */
     int dx[MAX_INPUTS];
 } layer_buffers;

@@ -17,10 +17,11 @@ node_kind kind_of(const node *n)
 {
     const fused_neighbours *fused = &n->fused;
     node_kind kind;
-    snprintf(kind.chars, sizeof kind.chars, "%s%s%s%s%s%s%s", n->op ? n->op->name : "input",
-             n->share.runner ? "+halo" : "", fused->norm ? "+" : "",
-             fused->norm ? fused->norm->op->name : "", fused->has_residual ? "+add" : "",
-             fused->activation != ACTIVATION_NONE ? "+" : "", activation_name(fused->activation));
+    snprintf(kind.chars, sizeof kind.chars, "%s%s%s%s%s%s%s%s", n->op ? n->op->name : "input",
+             fused->gives_table ? " table" : "", n->share.runner ? "+halo" : "",
+             fused->norm ? "+" : "", fused->norm ? fused->norm->op->name : "",
+             fused->has_residual ? "+add" : "", fused->activation != ACTIVATION_NONE ? "+" : "",
+             activation_name(fused->activation));
     return kind;
 }
 

@@ -3,6 +3,7 @@
 
 #include "base/memory.h"
 #include "conv/algorithm.h"
+#include "conv/deferred.h"
 #include "conv/ending.h"
 #include "conv/gpu/gpu.h"
 #include "conv/guard/guard.h"
@@ -27,7 +28,7 @@ conv_plan conv_plan_beside(const cpu_team *cpu, const conv_task *whole, const co
     plan.needs.scratch_floats = round_up(plan.needs.scratch_floats, LINE);
     if (plan.needs.multiplies == 0)
         plan.needs.multiplies = geometry_multiplies(&task->geometry);
-    plan.cycles = plan.needs.cycles;
+    plan.cycles = plan.needs.cycles + cycles_of_norm_sweeps(&plan);
     if (plan_has_slabs(&plan))
         nchw_prepare(&plan);
     guard_prepare(&plan, exact);
@@ -46,6 +47,10 @@ conv_plan conv_plan_of(const cpu_team *cpu, const conv_task *whole, const conv_t
 static void cpu_conv_run(const conv_plan *plan, const conv_call *call, float *scratch)
 {
     const conv_task *whole = &plan->whole;
+    if (!plan->needs.takes_deferred)
+        make_source(plan, call);
+    if (call->moments)
+        call->moments->shares = plan->needs.moment_shares;
     guard_run(plan, call, scratch);
     if (call->dbias)
         channel_sums(&plan->cpu, whole->layout, whole->type, whole->transposed ? call->x : call->dy,

@@ -18,6 +18,7 @@ typedef struct {
     bool transposed;    /* it mirrors a transposed convolution, whose dbias sums x and not dy */
     bool training;      /* other layers run in between, and push its tensors out of the caches */
     double error_limit; /* the most that a variant's rounding.magnification may be; 0 for any */
+    bool is_deferred, wants_moments; /* so its calls will be; see deferred.h */
 } conv_task;
 
 #define KNOBS 5
@@ -54,6 +55,8 @@ typedef struct {
     bool skips_padding; /* it multiplies no padding, and has no errors for the guard to judge */
     bool guards_itself; /* on a GPU, and ordinary data would pass */
     bool ends_results;  /* it applies a call's ending to floats in NHWC; see ending.h */
+    bool takes_deferred;
+    int64_t moment_shares; /* of a sample; 0 if it gathers no moments */
 } conv_needs;
 
 /* Another way to do a plan's task. It has no algorithm if there is none. */
@@ -113,6 +116,8 @@ typedef struct {
     float *kept; /* optional: the forward pass leaves x's transform here for the weight gradient */
     bool accumulate;                                  /* for a GPU's algorithms: add to dw */
     const struct tensor_survey *x_survey, *dy_survey; /* the guard's; optional */
+    struct deferred_source *deferred; /* optional: x is only room for this; see deferred.h */
+    struct result_moments *moments;   /* optional; only if the plan has moment_shares */
 } conv_call;
 
 /* Whether the task may also be done in NHWC, a converted slab at a time. */

@@ -39,6 +39,7 @@ typedef struct layer {
     void *state;             /* released with free() */
     const char *algos[3];    /* by pleat_pass, where there is a choice */
     int64_t saved_floats;    /* from forward to backward */
+    int64_t moment_floats;   /* for the norm that reads its result; see conv/deferred.h */
     int64_t constant_floats; /* what `load` makes from parameters that stay as they are */
     int64_t forward_scratch, backward_scratch;
     bool can_add_weight_gradient; /* in place; see layer_call */
@@ -59,6 +60,7 @@ typedef struct {
     float *weights; /* the arena that those lie in, for a layer that stands for several nodes */
     bool adds_weight_gradient; /* backward adds to grads[WEIGHT]; only for a layer that can */
     float *saved, *constants, *scratch;
+    struct result_moments *moments, *input_moments; /* its own and its first input's; optional */
 } layer_call;
 
 /* What layers may spend as they are prepared. */
@@ -87,6 +89,10 @@ typedef struct op_runner {
     value_type (*choose_type)(const node *n, const tensor_shape *inputs, const cpu_team *cpu,
                               value_type source);
     gradient_form gradient;
+    /* For compile/defer.c. A norm that can give a table in place of its result tells its size. */
+    int64_t (*table_floats)(int64_t channels);
+    bool (*takes_deferred)(const node *n);
+    bool gathers_moments;
     pleat_status (*prepare)(layer *l, layer_budget *budget, pleat_error *error);
     void (*release)(layer *l); /* what the state points to */
     void (*load)(const layer *l, const layer_call *call);

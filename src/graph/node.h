@@ -7,6 +7,7 @@
 #include "tensor/region.h"
 
 #define MAX_NODE_PARAMS 4
+#define MAX_DEFERRED_INPUTS 2
 
 /* The first parameters of any node that has some. Only they can be learnt. */
 enum { WEIGHT, BIAS, LEARNT_ROLES };
@@ -47,12 +48,23 @@ typedef struct {
     const void *plan;        /* the runner's */
 } node_share;
 
+/* A node's first `count` inputs, side by side, stand for one; see compile/defer.c. Each may be
+ * normalised by the table in a later input, and then be rectified with a slope. */
+typedef struct {
+    int count;
+    int tables[MAX_DEFERRED_INPUTS]; /* the numbers of those inputs; 0 for none */
+    float slopes[MAX_DEFERRED_INPUTS];
+} deferred_inputs;
+
 /* The neighbours that a node has taken in, in the order in which they apply. */
 typedef struct {
+    deferred_inputs deferred;
     const struct node *norm; /* a batch norm that is folded into its filters; optional */
     bool has_residual;       /* its last input is added to its result */
     activation activation;
     activation_settings settings; /* the activation's */
+    bool gathers_moments;         /* of its result, for the norm after it */
+    bool gives_table; /* it is a norm that its readers apply, and that table is its result */
 } fused_neighbours;
 
 typedef struct node {

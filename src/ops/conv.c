@@ -8,6 +8,7 @@
 #include "conv/algorithm.h"
 #include "ops/batchnorm.h"
 #include "ops/dense.h"
+#include "ops/norms/sweeps.h"
 #include "ops/onnx/windows.h"
 #include "tensor/problem.h"
 
@@ -38,7 +39,10 @@ static pleat_status geometry_of(const node *n, const tensor_shape *inputs, int64
                                 conv_geometry *geometry, pleat_error *error)
 {
     const conv_settings *s = settings_of(n);
-    return geometry_create(batch, inputs[0], s->filters, s->groups, s->window, geometry, error);
+    tensor_shape x = inputs[0];
+    for (int i = 1; i < n->fused.deferred.count; i++)
+        x.c += inputs[i].c;
+    return geometry_create(batch, x, s->filters, s->groups, s->window, geometry, error);
 }
 
 bool conv_node_problem(const node *n, tensor_shape input, int64_t batch,
@@ -167,6 +171,8 @@ static pleat_status plan_pass(layer *l, const layer_budget *budget, conv_task ta
     task.error_limit = budget->error_limit;
     task.training = l->learns;
     task.relu = pass == PLEAT_FORWARD && only_rectifies(l);
+    task.is_deferred = l->node->fused.deferred.count > 0;
+    task.wants_moments = pass == PLEAT_FORWARD && l->node->fused.gathers_moments;
     task.packed_once = pass == PLEAT_FORWARD && !l->learns;
     char choice[MAX_NAME + 96];
     const size_t length =
@@ -208,6 +214,11 @@ static pleat_status prepare(layer *l, layer_budget *budget, pleat_error *error)
     TRY(geometry_of(l->node, l->inputs, l->batch, &task.geometry, error));
     TRY(plan_conv_passes(l, budget, task, error));
     const conv_state *state = l->state;
+    l->moment_floats = conv_moment_floats(&state->plans[PLEAT_FORWARD]);
+    /* A deferred input has room after the workspace, in case it must be made. */
+    if (l->node->fused.deferred.count > 0)
+        l->forward_scratch =
+            round_up(l->forward_scratch, LINE) + l->batch * geometry_x_size(&task.geometry);
     if (!l->learns) {
         l->constant_floats = bias_floats(l) + conv_packed_floats(&state->plans[PLEAT_FORWARD]);
         l->forward_scratch += l->node->fused.norm ? geometry_w_size(&task.geometry) : 0;
@@ -243,18 +254,40 @@ static conv_ending ending_of(const layer *l, const layer_call *call)
                                l->activation, l->activation_settings};
 }
 
+_Static_assert(MAX_DEFERRED_INPUTS <= MOST_DEFERRED, "a source has room for them all");
+
+static void describe_source(const layer *l, const layer_call *call, deferred_source *source)
+{
+    const deferred_inputs *inputs = &l->node->fused.deferred;
+    source->count = inputs->count;
+    for (int i = 0; i < inputs->count; i++) {
+        const int64_t channels = l->inputs[i].c;
+        source->tensors[i] =
+            (deferred_tensor){call->x[i], channels, .sample_norms = norm_table_floats(channels)};
+        if (inputs->tables[i])
+            source->tensors[i].norms =
+                norms_in_table(call->x[inputs->tables[i]], channels, inputs->slopes[i]);
+    }
+}
+
 static void forward(const layer *l, const layer_call *call)
 {
-    const conv_state *state = l->state;
+    const conv_plan *plan = &((const conv_state *)l->state)->plans[PLEAT_FORWARD];
+    deferred_source source = {0};
+    describe_source(l, call, &source);
     const conv_call run = {.n = call->n,
-                           .x = call->x[0],
+                           .x = source.count
+                                    ? call->scratch + round_up(conv_workspace_floats(plan), LINE)
+                                    : call->x[0],
+                           .deferred = source.count ? &source : NULL,
+                           .moments = call->moments,
                            .w = call->params[0],
                            .packed = l->learns ? NULL : call->constants + bias_floats(l),
                            .bias = l->learns ? call->params[1] : call->constants,
                            .y = call->y,
                            .ending = ending_of(l, call),
                            .kept = call->saved};
-    conv_run(&state->plans[PLEAT_FORWARD], &run, call->scratch);
+    conv_run(plan, &run, call->scratch);
 }
 
 static void backward(const layer *l, const layer_call *call)
@@ -273,7 +306,14 @@ static void backward(const layer *l, const layer_call *call)
         conv_run(&state->plans[PLEAT_GRAD_INPUT], &input, call->scratch);
 }
 
+static bool takes_deferred(const node *n)
+{
+    return settings_of(n)->groups == 1;
+}
+
 static const op_runner on_cpu = {.takes_lanes = takes_lanes,
+                                 .takes_deferred = takes_deferred,
+                                 .gathers_moments = true,
                                  .choose_type = choose_type,
                                  .prepare = prepare,
                                  .load = load,

@@ -36,6 +36,8 @@ static layer_call call_of(const net *network, const net_frame *frame, int place,
         .more_dy = buffer(network, frame, own->more_dy),
         .weights = frame->params,
         .saved = buffer(network, frame, own->saved),
+        .moments = (void *)buffer(network, frame, own->moments),
+        .input_moments = (void *)buffer(network, frame, buffers_of(network, n->inputs[0])->moments),
         .constants = network->constants + network->offsets[place].constants,
         .scratch = buffer(network, frame, scratch),
     };

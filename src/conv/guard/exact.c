@@ -74,6 +74,9 @@ static conv_call exact_call(fallback *f, const conv_plan *exact)
         conv_direct.pack(exact, f->w, f->scratch, exact_scratch(f));
         f->packed = f->scratch;
     }
+    make_source(f->plan, f->call);
+    if (f->call->moments)
+        f->call->moments->shares = 0;
     conv_call call = *f->call;
     call.packed = f->packed;
     call.x_survey = call.dy_survey = NULL;

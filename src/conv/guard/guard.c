@@ -232,6 +232,14 @@ static bool run_if_spiky(fallback *f, correlation_check check, filter_profile *p
     return true;
 }
 
+/* `peak` is that of the source. */
+static bool profile_is_tame(correlation_check *check, const float *w, double peak)
+{
+    const filter_profile *profile = check->profile;
+    const double error = profile->gain * relative_error(check->plan, peak * profile->heaviest);
+    return median_allows(check, w, error, false) || median_allows(check, w, error, true);
+}
+
 /* `profile` is yet to be filled in, unless the filters were packed ahead of time. */
 static void run_correlation(fallback *f, filter_profile *profile)
 {
@@ -243,9 +251,17 @@ static void run_correlation(fallback *f, filter_profile *profile)
     conv_call call = *f->call;
     *(is_grad_input(task) ? &call.dy_survey : &call.x_survey) = &survey;
     correlation_check check = {plan, f->call, profile, &survey, 0};
-    if (run_if_spiky(f, check, profile))
+    if (still_deferred(f->call)) {
+        /* The source is only made, and surveyed, if the algorithm's own measure leaves a doubt. */
+        run_unguarded(plan, f->call, f->scratch);
+        if (profile_is_tame(&check, f->w, source_peak(f->call->deferred)))
+            return;
+        make_source(plan, f->call);
+    } else if (run_if_spiky(f, check, profile)) {
         return;
-    run_unguarded(plan, &call, f->scratch);
+    } else {
+        run_unguarded(plan, &call, f->scratch);
+    }
     survey_finish(&plan->cpu, &survey);
     const double peak = survey_peak(&survey, (range){0, survey.stretches});
     /* Zeros, as in the gradient of a branch whose scale starts at 0, are exact and have no median.
@@ -260,9 +276,7 @@ static void run_correlation(fallback *f, filter_profile *profile)
         redo_all(f);
         return;
     }
-    const double error = profile->gain * relative_error(plan, peak * profile->heaviest);
-    if (blank || median_allows(&check, f->w, error, false) ||
-        median_allows(&check, f->w, error, true))
+    if (blank || profile_is_tame(&check, f->w, peak))
         return;
     if (profile->blind_terms < 0)
         profile_find_blind_spots(plan, f->w, profile, f->scratch);

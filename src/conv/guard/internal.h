@@ -5,6 +5,7 @@
 #include <math.h>
 
 #include "base/memory.h"
+#include "conv/deferred.h"
 #include "conv/guard/window.h"
 #include "conv/nchw.h"
 #include "tensor/region.h"

@@ -66,13 +66,18 @@ static double size_of_result(const sample_job *job, const result_window *window,
         const int64_t start = window->image * steps.image + (first + c) * steps.channel;
         for (int64_t i = 0; i < window_lines(window); i++) {
             const window_line line = line_of_window(g, window, i, steps.along);
-            for (int64_t j = 0; j < cols->taps; j++)
-                size += size_of_pixel(
-                    task->type,
-                    value_at(task->type, call_source(task, job->call),
-                             start + line.source + j * cols->src_tap * steps.along[AXIS_W]),
-                    steps.channel, filter + c * w_step + line.tap + j * cols->tap_step, w_step,
-                    min64(LINE, sources - c));
+            for (int64_t j = 0; j < cols->taps; j++) {
+                const int64_t at = start + line.source + j * cols->src_tap * steps.along[AXIS_W];
+                const void *x = value_at(task->type, call_source(task, job->call), at);
+                float made[LINE];
+                if (still_deferred(job->call)) {
+                    deferred_values(task, job->call->deferred, at, LINE, made);
+                    x = made;
+                }
+                size += size_of_pixel(task->type, x, steps.channel,
+                                      filter + c * w_step + line.tap + j * cols->tap_step, w_step,
+                                      min64(LINE, sources - c));
+            }
             if (size > job->enough)
                 return size;
         }

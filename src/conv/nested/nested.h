@@ -11,6 +11,7 @@
  * filters it transforms as it goes, unless they were *stored* ahead of time. */
 #pragma once
 
+#include "conv/deferred.h"
 #include "conv/tiled/axis.h"
 #include "kernels/axis_transforms.h"
 #include "kernels/point_products.h"
@@ -144,8 +145,29 @@ typedef struct {
     bool relu, streams;
 } outer_view;
 
+/* The outer axis whose transform meets the pixels. The other, the far one, works in place. */
+static inline int near_axis(const nesting *n)
+{
+    return n->axes[AXIS_H].size > 1 ? AXIS_H : AXIS_D;
+}
+
+/* From one point to the next along an outer axis. */
+static inline int64_t outer_step(const nesting *n, const outer_view *view, int axis)
+{
+    return axis == AXIS_D ? n->axes[AXIS_H].size * view->point : view->point;
+}
+
+void transform_far(const nesting *n, transform_role role, const outer_view *view, float *points);
 void transform_outer(const nesting *n, transform_role role, const outer_view *view,
                      const void *pixels, float *points);
+
+/* norms.c. In place of transform_outer, if the tile allows. The first returns the peak of these
+ * channels; the view of the second has one part. */
+bool does_norms(const nesting *n);
+float normalize_outer(const nesting *n, const deferred_source *source, int64_t first_value,
+                      outer_view view, float *points);
+void gather_outer(const nesting *n, const conv_call *call, int64_t strip, int64_t channel,
+                  const outer_view *view, float *pixels, float *points);
 
 /* strips.c. Where a strip is in a tensor. Along the row, its positions are its columns. */
 typedef struct {

@@ -3,23 +3,18 @@
  * at once: long runs in L2 are faster than short ones in L1. */
 #include "conv/nested/nested.h"
 
-typedef struct {
-    int near, far;
-    int64_t point[2]; /* strides along each outer axis */
-} outer_axes;
-
 /* The pixels are taken in the order of memory, which the hardware fetches best. */
 static void step_near(const nesting *n, transform_role role, const outer_view *v,
-                      const outer_axes *axes, const void *pixels, float *points)
+                      const void *pixels, float *points)
 {
-    const int near = axes->near, far = axes->far;
-    const strided_loop planes = {range_size(v->real[far]), v->pixel[far], axes->point[far]};
+    const int near = near_axis(n), far = AXIS_D + AXIS_H - near;
+    const strided_loop planes = {range_size(v->real[far]), v->pixel[far], outer_step(n, v, far)};
     const bool parted = v->parts.count > 1;
     const axis_view view = {.channels = v->channels,
                             .inner = parted ? v->parts : v->columns,
                             .outer = parted ? v->columns : planes,
                             .pixel = v->pixel[near],
-                            .point = axes->point[near],
+                            .point = outer_step(n, v, near),
                             .size = n->axes[near].size,
                             .real = v->real[near],
                             .bias = v->bias,
@@ -36,19 +31,19 @@ static void step_near(const nesting *n, transform_role role, const outer_view *v
     }
 }
 
-static void step_far(const nesting *n, transform_role role, const outer_view *v,
-                     const outer_axes *axes, float *points)
+void transform_far(const nesting *n, transform_role role, const outer_view *v, float *points)
 {
-    const int near = axes->near, far = axes->far;
+    const int near = near_axis(n), far = AXIS_D + AXIS_H - near;
     if (n->axes[far].size == 1 && range_size(v->real[far]) == 1)
         return;
-    const axis_view view = {.channels = round_up(v->channels, LINE),
-                            .inner = {v->columns.count, v->columns.b, v->columns.b},
-                            .outer = {n->axes[near].size, axes->point[near], axes->point[near]},
-                            .pixel = axes->point[far],
-                            .point = axes->point[far],
-                            .size = n->axes[far].size,
-                            .real = v->real[far]};
+    const axis_view view = {
+        .channels = round_up(v->channels, LINE),
+        .inner = {v->columns.count, v->columns.b, v->columns.b},
+        .outer = {n->axes[near].size, outer_step(n, v, near), outer_step(n, v, near)},
+        .pixel = outer_step(n, v, far),
+        .point = outer_step(n, v, far),
+        .size = n->axes[far].size,
+        .real = v->real[far]};
     for (int64_t part = 0; part < v->parts.count; part++, points += v->parts.b)
         n->of_floats[far]->roles[role](&view, points + v->real[far].first * view.pixel, points);
 }
@@ -56,12 +51,9 @@ static void step_far(const nesting *n, transform_role role, const outer_view *v,
 void transform_outer(const nesting *n, transform_role role, const outer_view *view,
                      const void *pixels, float *points)
 {
-    const int near = n->axes[AXIS_H].size > 1 ? AXIS_H : AXIS_D;
-    const outer_axes axes = {
-        near, AXIS_D + AXIS_H - near, {n->axes[AXIS_H].size * view->point, view->point}};
     if (role >= TO_OUTPUT)
-        step_far(n, role, view, &axes, points);
-    step_near(n, role, view, &axes, pixels, points);
+        transform_far(n, role, view, points);
+    step_near(n, role, view, pixels, points);
     if (role < TO_OUTPUT)
-        step_far(n, role, view, &axes, points);
+        transform_far(n, role, view, points);
 }

@@ -104,8 +104,8 @@ static void end_strip(const nesting *n, const conv_call *call, const outer_view 
                        view->columns.count, view->channels);
 }
 
-/* The parts must be equally wide. */
-static void move_strip(const nesting *n, const strip_move *move, int64_t strip, range parts)
+/* The parts must be equally wide. Returns their peak, if they are of a deferred source. */
+static float move_strip(const nesting *n, const strip_move *move, int64_t strip, range parts)
 {
     const conv_task *task = &n->plan->task;
     const bool source = move->role == OF_DATA, back = move->role == TO_OUTPUT;
@@ -135,12 +135,18 @@ static void move_strip(const nesting *n, const strip_move *move, int64_t strip, 
         clear_columns(n, s, view.parts.count, points, (range){columns.end, s->columns});
     }
     points += columns.first * s->part;
-    if (task->layout == LAYOUT_NCHW)
+    if (source && still_deferred(move->call))
+        return normalize_outer(n, move->call->deferred, (const float *)pixels - move->call->x, view,
+                               points);
+    if (back && move->call->moments)
+        gather_outer(n, move->call, strip, channel, &view, (float *)pixels, points);
+    else if (task->layout == LAYOUT_NCHW)
         move_channels_first(n, move->role, s, &view, (float *)pixels, points);
     else
         transform_outer(n, move->role, &view, pixels, points);
     if (back && has_ending(move->call))
         end_strip(n, move->call, &view, (float *)pixels);
+    return 0;
 }
 
 /* A strip tells of the rows that have the numbers of its results, and of its share of each. */
@@ -178,10 +184,13 @@ void move_strips(const nesting *n, const strip_move *move)
     const bool tells = n->plan->task.geometry.groups == 1 && !n->choice.thin && parts.first == 0 &&
                        parts.end * s->part >= s->channels;
     for (int64_t strip = move->strips.first; strip < move->strips.end; strip++) {
+        float peak = 0;
         if (parts.first < full_end)
-            move_strip(n, move, strip, (range){parts.first, full_end});
+            peak += move_strip(n, move, strip, (range){parts.first, full_end});
         if (full_end < parts.end)
-            move_strip(n, move, strip, (range){full_end, parts.end});
+            peak += move_strip(n, move, strip, (range){full_end, parts.end});
+        if (move->role == OF_DATA && still_deferred(move->call))
+            raise_source_peak(move->call->deferred, peak);
         if (tells)
             survey_strips(n, move->call, move->role, (range){strip, strip + 1});
     }
@@ -196,6 +205,21 @@ void list_run(run_list *list, const void *first, int64_t bytes)
     else
         return;
     list->bytes += bytes;
+}
+
+/* `call` is given if they are of its source, whose pixels may lie in other tensors. */
+static void list_values(const nesting *n, const conv_call *call, const void *first, int64_t count,
+                        run_list *list)
+{
+    const deferred_source *deferred = call ? still_deferred(call) : NULL;
+    const int64_t channels = n->source.channels;
+    if (!deferred)
+        list_run(list, first, value_bytes(n->plan->task.type, count));
+    for (int i = 0; deferred && i < deferred->count; i++) {
+        const deferred_tensor *t = &deferred->tensors[i];
+        list_run(list, t->values + ((const float *)first - call->x) / channels * t->channels,
+                 value_bytes(VALUES_FP32, count / channels * t->channels));
+    }
 }
 
 /* Rows that the strip above has just read are left out. */
@@ -221,12 +245,12 @@ static void list_strip(const nesting *n, const conv_call *call, bool source, int
     for (int64_t c = 0; c < (task->layout == LAYOUT_NCHW ? s->channels : 1); c++)
         for (int64_t i = 0; i < range_size(p.real[AXIS_D]); i++)
             for (int64_t j = 0; j < rows; j++)
-                list_run(list,
-                         value_at(task->type, first,
-                                  c * s->steps.channel +
-                                      i * s->steps.along[AXIS_D] * n->axes[AXIS_D].dilation +
-                                      j * s->steps.along[AXIS_H] * down->dilation),
-                         value_bytes(task->type, run));
+                list_values(n, source ? call : NULL,
+                            value_at(task->type, first,
+                                     c * s->steps.channel +
+                                         i * s->steps.along[AXIS_D] * n->axes[AXIS_D].dilation +
+                                         j * s->steps.along[AXIS_H] * down->dilation),
+                            run, list);
 }
 
 void list_pixels(const nesting *n, const conv_call *call, bool source, range strips, run_list *list)

@@ -101,7 +101,10 @@ void run_swept_nesting(const nesting *n, const conv_call *call, float *scratch)
     for (int64_t block = 0; block * n->block < strips; block++) {
         job.strips = block_range(block, n->block, strips);
         job.runs = min64(range_size(job.strips), (int64_t)THREAD_TASKS * cpu->threads);
-        job.chunk_runs = min64(ceil_div((int64_t)2 * cpu->threads, job.runs), n->chunks);
+        /* The peak of a deferred source is a sum over all the chunks. */
+        job.chunk_runs = still_deferred(call)
+                             ? 1
+                             : min64(ceil_div((int64_t)2 * cpu->threads, job.runs), n->chunks);
         job.dw = n->gradient && block > 0 ? scratch + partial_offset(n) : call->dw;
         for (job.group = 0; job.group < g->groups; job.group++) {
             parallel_for(cpu->threads, job.runs * job.chunk_runs, transform_sources, &job);

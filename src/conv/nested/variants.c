@@ -326,6 +326,8 @@ conv_needs nested_needs(const conv_plan *plan)
         .multiplies = (double)all_strips(&n, g->n) *
                       (double)(n.strip_tiles * n.folded_points * n.row_points) *
                       (double)n.source.channels * (double)n.result.side.channels,
+        .takes_deferred = may_take_deferred(&plan->task) && does_norms(&n),
+        .moment_shares = may_gather_moments(&plan->task) && does_norms(&n) ? n.image_strips : 0,
         .rounding = rounding_of(&n),
         .ends_results = !n.choice.thin};
 }

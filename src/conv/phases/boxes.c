@@ -112,12 +112,24 @@ static fetch_queue queue_of(line_runs *first, line_runs *end, int64_t register_t
     return (fetch_queue){first, end, 0, min64(ceil_div(lines, register_tiles), MOST_QUOTA)};
 }
 
+/* What stands for some runs of x, from its value `first` on. Returns the end of the list. */
+static line_runs *add_deferred_runs(const deferred_source *source, int64_t channels, int64_t first,
+                                    line_runs of_x, line_runs *end)
+{
+    for (const deferred_tensor *t = source->tensors; t < source->tensors + source->count; t++)
+        *end++ = (line_runs){(const char *)(t->values + first / channels * t->channels),
+                             of_x.lines * t->channels / channels, of_x.line_step, of_x.runs,
+                             of_x.run_step / channels * t->channels};
+    return end;
+}
+
 fetch_queue queue_tile_box(const phases_job *job, const staged_side *side, const tile_box *box,
                            const void *tensor, int64_t register_tiles,
                            line_runs room[MOST_FETCHED_RUNS])
 {
     const value_type type = job->plan->task.type;
     const side_steps *steps = &side->tensor;
+    const deferred_source *deferred = side == &job->p.source ? still_deferred(job->call) : NULL;
     pixel_runs runs = runs_under(&job->p, side, box, false);
     line_runs each = {.lines =
                           value_bytes(type, runs.pixels * steps->along[AXIS_W]) / LINE_BYTES + 1,
@@ -131,12 +143,15 @@ fetch_queue queue_tile_box(const phases_job *job, const staged_side *side, const
         each.runs = range_size(runs.along[axis]);
         each.run_step = value_bytes(type, axis == AXIS_IMAGES ? steps->image : steps->along[axis]);
     }
-    for (; !runs.done && end < room + MOST_FETCHED_RUNS; next_run(&runs)) {
+    for (; !runs.done && end + MOST_DEFERRED <= room + MOST_FETCHED_RUNS; next_run(&runs)) {
         int64_t first = runs.at[AXIS_IMAGES] * steps->image;
         for (int axis = 0; axis < SPATIAL_AXES; axis++)
             first += runs.at[axis] * steps->along[axis];
         each.start = value_at(type, tensor, first);
-        *end++ = each;
+        if (deferred)
+            end = add_deferred_runs(deferred, side->channels, first, each, end);
+        else
+            *end++ = each;
     }
     return queue_of(room, end, register_tiles);
 }

@@ -65,8 +65,9 @@ static bool writes_lines(const conv_plan *plan, const phasing *p)
     const bool whole_rows = side->row_slots == p->tiles[AXIS_W],
                whole_lines =
                    side->row_slots * tile % LINE == 0 && p->batch[AXIS_W] * tile % LINE == 0;
-    return side->unstaged || (side->tensor.channel > 1 && across->extent % LINE == 0 &&
-                              (whole_rows || (whole_lines && across->origin == 0)));
+    return side->unstaged || side->for_norm ||
+           (side->tensor.channel > 1 && across->extent % LINE == 0 &&
+            (whole_rows || (whole_lines && across->origin == 0)));
 }
 
 /* Nothing fetches the lines of a result that is written in place, so half the usual size will do.

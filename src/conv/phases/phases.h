@@ -69,8 +69,8 @@ workbench phases_workbench(const phases_job *job, int thread);
 /* staging.c */
 typedef enum { STAGE_SOURCES, STAGE_GRADIENTS, UNSTAGE_RESULTS } staging_step;
 
-/* Swept, all threads share the work. */
-void move_tile_box(const phases_job *job, staging_step step, const tile_box *box,
+/* The box is in the block with this number. Swept, all threads share the work. */
+void move_tile_box(const phases_job *job, staging_step step, const tile_box *box, int64_t block,
                    const void *tensor, int thread);
 
 /* Transforms some axes of an array [D][H][W] in place, between `pixels` and `points` of each. An
@@ -148,6 +148,9 @@ typedef void batch_function(const phases_job *job, const staged_batch *batch, in
 /* Stages each batch of some blocks, has it multiplied, and puts any results in their place. */
 void phases_walk(const phases_job *job, range blocks, batch_function *multiply, int thread);
 int64_t phases_blocks(const phasing *p, int64_t n);
+
+/* A block is one share of the moments, unless it has several images. */
+int64_t phases_moment_shares(const phasing *p);
 
 /* correlate.c and gradient.c */
 void phases_correlate(const conv_plan *plan, const conv_call *call, float *scratch);

@@ -217,7 +217,7 @@ static void lay_out_side(const conv_plan *plan, const phasing *p, const int64_t 
     side->row_slots = slots;
     side->ahead = pixels_ahead(p, side);
     if (p->axes[AXIS_W].transform) {
-        side->unstaged = fills_vectors(plan, side);
+        side->unstaged = fills_vectors(plan, side) && !side->for_norm;
         /* A transposition wants whole rows, or else a few vectors of each channel. */
         const bool planes = side->tensor.channel > 1;
         const int64_t step = p->axes[AXIS_W].step,
@@ -314,8 +314,9 @@ static void choose_in_place(const conv_plan *plan, phasing *p, int64_t strides)
     bool pointwise = strides == 1;
     for (const conv_axis *a = g->axes; a < g->axes + SPATIAL_AXES; a++)
         pointwise = pointwise && a->taps == 1 && a->in == a->out;
-    p->result.in_place = (!p->backward || strides == 1) && fills_vectors(plan, &p->result);
-    p->source.in_place = pointwise && plan->task.type == VALUES_FP32 &&
+    p->result.in_place =
+        !p->result.for_norm && (!p->backward || strides == 1) && fills_vectors(plan, &p->result);
+    p->source.in_place = pointwise && !p->source.for_norm && plan->task.type == VALUES_FP32 &&
                          p->source.tensor.channel == 1 &&
                          (!p->dots || fills_vectors(plan, &p->source));
 }
@@ -341,6 +342,9 @@ phasing phasing_of(const conv_plan *plan)
     /* Joint phases multiply zeros, which would spread a NaN where no guard looks for it. */
     p.joint = !p.dots && !p.is_direct && phased > results && results < lanes &&
               phased <= MOST_JOINT_RESULTS;
+    const bool is_whole = plan->variant.knobs[KNOB_TENSOR_GROUPS] <= 1;
+    p.source.for_norm = is_whole && may_take_deferred(task);
+    p.result.for_norm = is_whole && may_gather_moments(task) && !p.swept;
     if (p.is_direct)
         choose_in_place(plan, &p, strides);
     lay_out_axes(plan, &p);

@@ -18,6 +18,7 @@
 #pragma once
 
 #include "conv/algorithm.h"
+#include "conv/deferred.h"
 #include "kernels/phases.h"
 
 /* KNOB_KIND holds the size of each axis' transform in a byte, D lowest; 0 if it has none.
@@ -59,6 +60,7 @@ typedef struct {
     int64_t ahead; /* from a pixel of the tensor to one that is moved a little later */
     bool in_place; /* nothing is staged: the products find the pixels in their tensor */
     bool by_plane; /* W comes last instead, as it does in the tensor */
+    bool for_norm; /* it is staged, since a norm's work is done in the copy; see deferred.h */
     bool unstaged; /* the transform along W takes the tensor's own pixels */
 } staged_side;
 

@@ -47,6 +47,7 @@ typedef struct {
     staging_step step;
     const staged_side *side;
     const tile_box *box;
+    int64_t block;
     const void *tensor;
     int thread; /* whose block it is */
     /* The work comes in *stretches* of at most row_slots slots along W. */
@@ -155,16 +156,41 @@ static void clear_padding(const move_job *move, const slot_stretch *s, bool has_
     floats_zero(row + s->covered.end * pixel, (s->pixels - s->covered.end) * pixel);
 }
 
+/* A phase of the stride after another. */
+static void stage_deferred(const phases_job *job, const staged_row *row, int64_t first_value,
+                           float *staged)
+{
+    const int64_t channels = job->p.source.channels, step = row->pixel / channels;
+    for (int64_t i = 0; i < min64(row->period, row->pixels); i++) {
+        const int64_t place = row->phase + i;
+        const strided_loop run = {ceil_div(row->pixels - i, row->period), row->period * step,
+                                  row->major};
+        raise_source_peak(job->call->deferred,
+                          make_pixels(job->plan, job->call->deferred,
+                                      first_value / channels + i * step, run,
+                                      staged + place / row->period * row->major +
+                                          place % row->period * row->minor));
+    }
+}
+
 static void copy_phase(const move_job *move, const slot_stretch *s, int64_t first_value,
                        float *staged)
 {
     const staged_side *side = move->side;
     const phases_kernels *kernels = move->job->kernels;
+    const conv_call *call = move->job->call;
     for (const row_copy *copy = s->copies; copy < s->copies + s->copy_count; copy++) {
         for (int64_t c = 0; copy->row.pixels > 0 && c < side->channels; c += copy->row.channels) {
             void *values = value_at(move->job->plan->task.type, move->tensor,
                                     first_value + copy->first_value + c * side->tensor.channel);
-            if (move->step == UNSTAGE_RESULTS)
+            if (move->step == UNSTAGE_RESULTS && call->moments)
+                gather_pixels(move->job->plan, call, move->block, staged + copy->first_staged,
+                              (strided_loop){copy->row.pixels, copy->row.pixel, copy->row.major},
+                              values, copy->row.stream);
+            else if (move->step == STAGE_SOURCES && still_deferred(call))
+                stage_deferred(move->job, &copy->row, first_value + copy->first_value,
+                               staged + copy->first_staged);
+            else if (move->step == UNSTAGE_RESULTS)
                 kernels->unstage(&copy->row, staged + copy->first_staged, values);
             else
                 kernels->stage(&copy->row, values, staged + copy->first_staged + c * side->channel);
@@ -299,11 +325,11 @@ static void move_stretches(const void *shared, int64_t task, int thread)
         move->job->kernels->end_stream();
 }
 
-void move_tile_box(const phases_job *job, staging_step step, const tile_box *box,
+void move_tile_box(const phases_job *job, staging_step step, const tile_box *box, int64_t block,
                    const void *tensor, int thread)
 {
     const staged_side *side = step == STAGE_SOURCES ? &job->p.source : &job->p.result;
-    move_job move = {job, step, side, box, tensor, thread, .tasks = 1};
+    move_job move = {job, step, side, box, block, tensor, thread, .tasks = 1};
     move.stretches[AXIS_IMAGES] = range_size(box->along[AXIS_IMAGES]);
     for (int axis = 0; axis < SPATIAL_AXES; axis++)
         move.stretches[axis] = slots_for(&side->axes[axis], range_size(box->along[axis]));

@@ -7,6 +7,11 @@ int64_t phases_blocks(const phasing *p, int64_t n)
     return tile_box_count(&all, p->block);
 }
 
+int64_t phases_moment_shares(const phasing *p)
+{
+    return p->result.for_norm && p->block[AXIS_IMAGES] == 1 ? phases_blocks(p, 1) : 0;
+}
+
 void multiply_point(const phases_job *job, listed_product *product, int64_t sources, bool has_next)
 {
     enum { LEAST_TILES = 12 }; /* fewer take longer to queue than to wait for */
@@ -31,6 +36,7 @@ typedef struct {
     workbench bench;
     int64_t register_tiles; /* of a batch, roughly */
 
+    int64_t block; /* in hand */
     staged_batch batch;
     fetch_queue queues[2]; /* of sources and of results */
     line_runs runs[2][MOST_FETCHED_RUNS];
@@ -99,7 +105,7 @@ static void walk_block(walker *walk, const tile_box *block, const tile_box *next
     const phasing *p = &job->p;
     const int64_t batches = tile_box_count(block, p->batch);
     if (!p->source.in_place)
-        move_tile_box(job, STAGE_SOURCES, block, walk->source, walk->thread);
+        move_tile_box(job, STAGE_SOURCES, block, walk->block, walk->source, walk->thread);
     survey_tile_box(p, &p->source, block, walk->source_survey);
     if (next)
         walk->queues[0] = queue_tile_box(job, &p->source, next, walk->source,
@@ -112,7 +118,7 @@ static void walk_block(walker *walk, const tile_box *block, const tile_box *next
                                         : box;
         place_batch(walk, block, &box);
         if (walk->gradient && !p->result.in_place)
-            move_tile_box(job, STAGE_GRADIENTS, &box, walk->result, walk->thread);
+            move_tile_box(job, STAGE_GRADIENTS, &box, walk->block, walk->result, walk->thread);
         if (p->queues_pixels && !p->result.in_place && !job->stream)
             walk->queues[1] =
                 queue_tile_box(job, &p->result, walk->gradient || p->is_direct ? &following : &box,
@@ -121,7 +127,7 @@ static void walk_block(walker *walk, const tile_box *block, const tile_box *next
         if (walk->gradient)
             survey_tile_box(p, &p->result, &box, walk->result_survey);
         else if (!p->result.in_place)
-            move_tile_box(job, UNSTAGE_RESULTS, &box, walk->result, walk->thread);
+            move_tile_box(job, UNSTAGE_RESULTS, &box, walk->block, walk->result, walk->thread);
     }
     parallel_poll();
 }
@@ -159,6 +165,9 @@ void phases_walk(const phases_job *job, range blocks, batch_function *multiply, 
     for (int64_t index = blocks.first; index < blocks.end; index++) {
         const tile_box block = tile_box_at(&all, p->block, index),
                        next = tile_box_at(&all, p->block, index + 1);
+        walk.block = index;
+        if (call->moments)
+            *share_pixels(call->moments, p->result.channels, index) = 0;
         walk_block(&walk, &block, index + 1 < blocks.end && p->queues_pixels ? &next : NULL,
                    multiply);
     }

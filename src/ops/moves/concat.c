@@ -198,6 +198,7 @@ const op op_concat = {
     .infer = infer,
     .split.by_pixels = true,
     .channel_source = channel_source,
+    .fusion.joins_inputs = true,
     .result_range = range_of_inputs,
     .onnx = &in_onnx,
     .run = {[BACKEND_CPU] = &on_cpu, [BACKEND_GPU] = &on_gpu},

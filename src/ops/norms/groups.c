@@ -7,10 +7,16 @@
 #include "ops/norms/norms.h"
 #include "ops/norms/sweeps.h"
 
+/* The channels that share their statistics. */
+static int64_t group_channels(const layer *l)
+{
+    return l->node->op == &op_groupnorm ? l->inputs[0].c / norm_settings_of(l->node)->groups : 1;
+}
+
 /* The values of a sample that share their statistics, on all ranks. */
 static int64_t population(const layer *l)
 {
-    return norm_group_channels(l->node) * shape_pixels(l->node->share.whole);
+    return group_channels(l) * shape_pixels(l->node->share.whole);
 }
 
 /* ---- CPU ---- */
@@ -69,7 +75,7 @@ static void set_group_gradient(const norm_sweeps *s, int64_t sample, range chann
 static void for_each_group(const norm_sweeps *s,
                            void (*set)(const norm_sweeps *s, int64_t sample, range channels))
 {
-    const int64_t width = norm_group_channels(s->l->node);
+    const int64_t width = group_channels(s->l);
     for (int64_t sample = s->sets.first; sample < s->sets.end; sample++)
         for (int64_t c = 0; c < s->channels; c += width)
             set(s, sample, (range){c, c + width});
@@ -80,7 +86,8 @@ static void forward_samples(const norm_sweeps *s)
     sum_moments(s);
     join_peers(s);
     for_each_group(s, set_group_norm);
-    normalize(s);
+    if (!s->l->node->fused.gives_table)
+        normalize(s);
 }
 
 /* A sample's terms of the gradients, as [role][channel]. They end the scratch. */
@@ -162,6 +169,7 @@ static void backward(const layer *l, const layer_call *call)
 
 const op_runner groups_on_cpu = {.choose_type = keeps_its_input_type,
                                  .gradient = GRADIENT_IN_PARTS,
+                                 .table_floats = norm_table_floats,
                                  .prepare = prepare,
                                  .forward = forward,
                                  .backward = backward};
@@ -172,7 +180,7 @@ static norm_params params_of(const layer *l, int64_t n)
 {
     norm_params p = norm_params_of(l, n);
     p.epsilon = (float)norm_settings_of(l->node)->epsilon;
-    p.group_channels = (int)norm_group_channels(l->node);
+    p.group_channels = (int)group_channels(l);
     p.population = population(l);
     return p;
 }

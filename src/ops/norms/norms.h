@@ -23,12 +23,6 @@ static inline norm_settings *norm_settings_of(const node *n)
     return SETTINGS_OF(n, norm_settings);
 }
 
-/* The channels that share their statistics, in instance and group norm. */
-static inline int64_t norm_group_channels(const node *n)
-{
-    return n->op == &op_groupnorm ? n->shape.c / norm_settings_of(n)->groups : 1;
-}
-
 /* groups.c and pixels.c */
 extern const op_runner groups_on_cpu, groups_on_gpu, pixels_on_cpu, pixels_on_gpu;
 

@@ -20,8 +20,9 @@ void plan_norm_backward(layer *l)
  * doubles. So a mean of 1e4 does not drown a deviation of 0.1. */
 enum { RUN_PIXELS = 256, PART_FLOATS = 16 * 1024, PARTS_PER_WORKER = 8 };
 
-/* A set's rows that are kept from forward to backward. */
-enum { MEAN, SCALE, SHIFT, INVERSE_DEVIATION, SAVED_ROWS };
+/* A set's rows that are kept from forward to backward. MEAN_REST is what a float loses of the mean.
+ */
+enum { MEAN, SCALE, SHIFT, INVERSE_DEVIATION, MEAN_REST, SAVED_ROWS };
 
 /* The scratch has the totals, then each set's offsets and slopes, and then rows for each part: two
  * of doubles, two of float sums, their origin and a spare. */
@@ -31,7 +32,7 @@ enum { RUN_SUMS = 4, RUN_ORIGIN = 6, PART_ROWS = 8 };
 static norm_sweeps sweeps_for(const layer *l, int64_t n)
 {
     enum { WIDEST_FOLD = 256 };
-    const tensor_shape shape = l->node->shape;
+    const tensor_shape shape = l->inputs[0];
     const bool by_sample = l->node->op->split.sums_over_pixels;
     const int64_t sets = by_sample ? n : 1, pixels = (by_sample ? 1 : n) * shape_pixels(shape),
                   filling = LINE / greatest_common_divisor(shape.c, LINE),
@@ -69,7 +70,7 @@ static int64_t part_offset(const norm_sweeps *s, int64_t set, int64_t part)
 void prepare_sweeps(layer *l)
 {
     const norm_sweeps s = sweeps_for(l, l->batch);
-    l->saved_floats = s.all_sets * SAVED_ROWS * s.row;
+    l->saved_floats = l->node->fused.gives_table ? 0 : s.all_sets * SAVED_ROWS * s.row;
     l->forward_scratch = l->backward_scratch = part_offset(&s, s.all_sets, 0);
     plan_norm_backward(l);
 }
@@ -83,7 +84,19 @@ channel_totals totals_of(const norm_sweeps *s, int64_t set)
 
 static float *saved_row(const norm_sweeps *s, int64_t set, int row)
 {
-    return s->call->saved + (set * SAVED_ROWS + row) * s->row;
+    float *table = s->l->node->fused.gives_table ? s->call->y : s->call->saved;
+    return table + (set * SAVED_ROWS + row) * s->row;
+}
+
+int64_t norm_table_floats(int64_t channels)
+{
+    return SAVED_ROWS * channels;
+}
+
+channel_norms norms_in_table(const float *table, int64_t channels, float slope)
+{
+    return (channel_norms){table + MEAN * channels, table + SCALE * channels,
+                           table + SHIFT * channels, slope};
 }
 
 static float *gradient_row(const norm_sweeps *s, int64_t set, int row)
@@ -105,6 +118,7 @@ void set_channel_norm(const norm_sweeps *s, int64_t set, int64_t channel, channe
     set_in_each_pixel(s, saved_row(s, set, SHIFT), channel,
                       norm.bias + ((float)norm.mean - norm.mean) * scale);
     saved_row(s, set, INVERSE_DEVIATION)[channel] = (float)norm.inverse_deviation;
+    saved_row(s, set, MEAN_REST)[channel] = (float)(norm.mean - (float)norm.mean);
 }
 
 double inverse_deviation(const norm_sweeps *s, int64_t set, int64_t channel)
@@ -115,7 +129,8 @@ double inverse_deviation(const norm_sweeps *s, int64_t set, int64_t channel)
 void set_channel_gradient(const norm_sweeps *s, int64_t set, int64_t channel, double offset,
                           double slope)
 {
-    set_in_each_pixel(s, gradient_row(s, set, OFFSET), channel, offset);
+    set_in_each_pixel(s, gradient_row(s, set, OFFSET), channel,
+                      offset - slope * saved_row(s, set, MEAN_REST)[channel]);
     set_in_each_pixel(s, gradient_row(s, set, SLOPE), channel, slope);
 }
 
@@ -155,6 +170,17 @@ static norm_block take_pixels(const sweep_job *job, int64_t set, range *left, in
     return b;
 }
 
+/* Adds sums of `count` values and of their squares, which were taken about an origin. */
+static void add_moments(running_moments from, double count, int64_t channels, channel_totals to)
+{
+#pragma omp simd
+    for (int64_t c = 0; c < channels; c++) {
+        const double origin = from.origin[c], shifted = origin * count;
+        to.first[c] += shifted + from.first[c];
+        to.second[c] += origin * (shifted + 2.0 * from.first[c]) + from.second[c];
+    }
+}
+
 /* The parts are summed last to first: the layer before has just left the last ones in cache, and
  * the sweep that follows starts with the first ones. */
 static void sum_part(const void *shared, int64_t item, int thread)
@@ -164,30 +190,45 @@ static void sum_part(const void *shared, int64_t item, int thread)
     const int64_t set = s->sets.end - 1 - item / s->parts, part = s->parts - 1 - item % s->parts,
                   row = s->row;
     const bool moments = !job->tensors.dy, widens = moments && s->l->type == VALUES_BF16;
-    float *scratch = s->call->scratch + part_offset(s, set, part);
+    float *scratch = s->call->scratch + part_offset(s, set, part),
+          *origin = scratch + RUN_ORIGIN * row;
+    floats_zero(origin, row);
     double *totals = memset(scratch, 0, 2 * (size_t)row * sizeof(double));
     for (range left = pixels_of_part(s, part); range_size(left) > 0;) {
         norm_block b = take_pixels(job, set, &left, RUN_PIXELS);
         for (int64_t c = 0; widens && c < b.channels; c++)
-            scratch[RUN_ORIGIN * row + c] = bf16_to_float(((const bf16 *)b.x)[c]);
+            origin[c] = bf16_to_float(((const bf16 *)b.x)[c]);
         if (moments)
-            b.mean = widens ? scratch + RUN_ORIGIN * row : b.x;
+            b.mean = widens ? origin : b.x;
         b.first = scratch + RUN_SUMS * row;
         b.second = b.first + row;
         floats_zero(b.first, 2 * row);
         job->kernel(&b);
-        for (int64_t c = 0; c < b.channels; c++) {
-            const double origin = moments ? b.mean[c] : 0, shifted = origin * (double)b.pixels;
-            totals[c] += shifted + b.first[c];
-            totals[row + c] += origin * (shifted + 2.0 * b.first[c]) + b.second[c];
-        }
+        add_moments((running_moments){moments ? (float *)b.mean : origin, b.first, b.second, false},
+                    (double)b.pixels, b.channels, (channel_totals){totals, totals + row});
+    }
+}
+
+static channel_totals cleared_totals(const norm_sweeps *s, int64_t set)
+{
+    const channel_totals totals = totals_of(s, set);
+    memset(totals.first, 0, 2 * (size_t)(totals.second - totals.first) * sizeof(double));
+    return totals;
+}
+
+static void add_shares(const norm_sweeps *s, const result_moments *gathered, int64_t sample)
+{
+    const channel_totals to = cleared_totals(s, sample);
+    for (int64_t i = sample * gathered->shares; i < (sample + 1) * gathered->shares; i++) {
+        const double pixels = *share_pixels(gathered, s->channels, i);
+        if (pixels > 0)
+            add_moments(share_moments(gathered, s->channels, i, 0), pixels, s->channels, to);
     }
 }
 
 static void add_parts(const norm_sweeps *s, int64_t set)
 {
-    const channel_totals to = totals_of(s, set);
-    memset(to.first, 0, 2 * (size_t)(to.second - to.first) * sizeof(double));
+    const channel_totals to = cleared_totals(s, set);
     for (int64_t part = 0; part < s->parts; part++) {
         const double *from = (const double *)(s->call->scratch + part_offset(s, set, part));
         for (int64_t i = 0; i < s->fold; i++, from += s->channels) {
@@ -230,7 +271,12 @@ static void map_sets(const sweep_job *job)
 
 void sum_moments(const norm_sweeps *s)
 {
-    sum_sets(&(sweep_job){s, layer_kernels(s->l)->norm_moments, {0}});
+    const result_moments *gathered = s->l->run->table_floats ? s->call->input_moments : NULL;
+    if (gathered && gathered->shares > 0)
+        for (int64_t sample = s->sets.first; sample < s->sets.end; sample++)
+            add_shares(s, gathered, sample);
+    else
+        sum_sets(&(sweep_job){s, layer_kernels(s->l)->norm_moments, {0}});
 }
 
 void normalize(const norm_sweeps *s)
@@ -257,6 +303,11 @@ void sum_gradients(const norm_sweeps *s)
                            .y = s->l->backward_reads.output ? call->y : NULL,
                            .result = replaces_dy(s) ? call->dy : NULL,
                            .activation = s->l->activation}});
+    for (int64_t set = s->sets.first; set < s->sets.end; set++) {
+        const channel_totals totals = totals_of(s, set);
+        for (int64_t c = 0; c < s->channels; c++)
+            totals.second[c] -= saved_row(s, set, MEAN_REST)[c] * totals.first[c];
+    }
 }
 
 void propagate_gradient(const norm_sweeps *s)

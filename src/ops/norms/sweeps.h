@@ -4,6 +4,7 @@
  * second input) and an activation. */
 #pragma once
 
+#include "conv/deferred.h"
 #include "graph/op.h"
 
 #define NORM_ACTIVATIONS                                                                     \
@@ -48,6 +49,11 @@ typedef struct {
 
 void set_channel_norm(const norm_sweeps *s, int64_t set, int64_t channel, channel_norm norm);
 void normalize(const norm_sweeps *s);
+
+/* A layer that gives a table sets each sample's norms there, and does not apply them. Its channels
+ * are a multiple of LINE. */
+int64_t norm_table_floats(int64_t channels);
+channel_norms norms_in_table(const float *table, int64_t channels, float slope);
 
 /* Backward. With dz the gradient at the activation's input, the totals become those of dz and of
  * dz (x - mean). */
