@@ -15,12 +15,10 @@ static pleat_status run_passes(const pleat_context *explainer, const graph *g, n
     static const struct {
         const char *name;
         graph_pass *run;
-    } passes[PASSES_BEFORE_LAST + 1] = {{"simplifying", simplify_nodes},
-                                        {"fusing", fuse_nodes},
-                                        {"merging picks", merge_picks},
-                                        {"merging blocks", merge_blocks},
-                                        {"deferring norms", defer_norms},
-                                        {"choosing types", choose_types}};
+    } passes[PASSES_BEFORE_LAST + 1] = {
+        {"simplifying", simplify_nodes},  {"fusing", fuse_nodes},
+        {"merging picks", merge_picks},   {"merging blocks", merge_blocks},
+        {"deferring norms", defer_norms}, {"choosing types", choose_types}};
     for (int i = 0; i <= PASSES_BEFORE_LAST; i++) {
         graph *next = i < PASSES_BEFORE_LAST ? &made->earlier[i] : &made->graph;
         rewriter r;

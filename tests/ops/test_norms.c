@@ -97,6 +97,14 @@ static void products_and_sums_become_its_parameters(void **state)
                  "groupnorm norm groups=2;");
     check_import("Nx6x4x5", MOMENTS("[1]") DIVIDED "; z = Mul norm.weight:1x6x1x1 y",
                  "layernorm norm eps=0.5 bias=no;");
+    check_import("Nx3x4x5x6",
+                 "t = Transpose x perm=[0,4,1,2,3]; a = Relu t; b = Transpose a perm=[0,2,3,4,1]; "
+                 "g = Reshape b [-1,3,4,5,2,3]; m = ReduceMean g axes=[1,2,3,5]; d = Sub g m; "
+                 "q = Mul d d; v = ReduceMean q axes=[1,2,3,5]; r = ReduceMean d axes=[1,2,3,5]; "
+                 "p = Mul r r; l = Sub v p; c = Max l 0.0; e = Add c 0.5; s = Sqrt e; "
+                 "i = Reciprocal s; w = Mul i norm.weight:1x1x1x1x2x3; n = Mul d w; "
+                 "z = Add n norm.bias:1x1x1x1x2x3; y = Reshape z [-1,3,4,5,6]",
+                 "relu relu_1;groupnorm norm groups=2 eps=0.5;");
     check_import("Nx6",
                  MOMENTS("[-1]") "e = Add v 0.5; s = Sqrt e; i = Reciprocal s; "
                                  "g = Mul i norm.weight:6; a = Mul x g; b = Mul m g; "

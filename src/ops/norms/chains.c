@@ -118,6 +118,7 @@ static bool understand(importer *im, const chain_match *match, chained_norm *nor
     const unsigned axes = axes_of_mean(im, match, "v");
     return norm->epsilon >= 0 && isfinite(norm->epsilon) && axes && !(axes & 1) &&
            (!norm->center || axes_of_mean(im, match, "m") == axes) &&
+           (!chain_value(match, "r") || axes_of_mean(im, match, "r") == axes) &&
            choose_kind(im, x, axes, norm);
 }
 
@@ -152,16 +153,21 @@ static pleat_status read_chain(importer *im, const chain_match *match, pleat_err
                : add_group_norm(im, &x, norm.groups, norm.epsilon, tensors, error);
 }
 
-#define DEVIATION(of) "Sqrt(Add(v=ReduceMean(Pow(" of ",2)|Mul(" of "," of ")),eps))"
+#define MEAN_SQUARE(of) "v=ReduceMean(Pow(" of ",2)|Mul(" of "," of "))"
+/* Keras takes off the square of what rounding has left of the mean. */
+#define VARIANCE(of) \
+    MEAN_SQUARE(of) "|Max(Sub(" MEAN_SQUARE(of) ",Mul(r=ReduceMean(Sub(x,m)),r)),0)"
+#define DEVIATION(of) "Sqrt(Add(" VARIANCE(of) ",eps))"
 #define INVERSE(of) "Reciprocal(" DEVIATION(of) ")|Div(1," DEVIATION(of) ")"
 #define CENTRED "Sub(x,m=ReduceMean(x))"
 
 const onnx_chain norm_chains[] = {
     {"Div(" CENTRED "," DEVIATION("Sub(x,m)") ")", read_chain, fits},
     {"Mul(" CENTRED "," INVERSE("Sub(x,m)") ")", read_chain, fits},
-    {"Div(x," DEVIATION("x") ")", read_chain, fits},
-    {"Mul(x," INVERSE("x") ")", read_chain, fits},
-    /* TensorFlow's and Keras's. */
+    {"Div(x,Sqrt(Add(" MEAN_SQUARE("x") ",eps)))", read_chain, fits},
+    {"Mul(x,Reciprocal(Sqrt(Add(" MEAN_SQUARE("x") ",eps))))", read_chain, fits},
+    /* Keras's, and TensorFlow's. */
+    {"Add(Mul(" CENTRED ",Mul(weight," INVERSE("Sub(x,m)") ")),bias)", read_chain, fits},
     {"Add(Mul(x,scale=Mul(weight," INVERSE(
          CENTRED) ")),"
                   "Sub(bias,Mul(m,scale))|Add(bias,Mul(Neg(m),scale)))",
