@@ -104,7 +104,7 @@ static void products_and_sums_become_its_parameters(void **state)
                  "p = Mul r r; l = Sub v p; c = Max l 0.0; e = Add c 0.5; s = Sqrt e; "
                  "i = Reciprocal s; w = Mul i norm.weight:1x1x1x1x2x3; n = Mul d w; "
                  "z = Add n norm.bias:1x1x1x1x2x3; y = Reshape z [-1,3,4,5,6]",
-                 "relu relu_1;groupnorm norm groups=2 eps=0.5;");
+                 "relu relu_1;groupnorm norm groups=2 eps=0.5;output from=norm channels_last=yes;");
     check_import("Nx6",
                  MOMENTS("[-1]") "e = Add v 0.5; s = Sqrt e; i = Reciprocal s; "
                                  "g = Mul i norm.weight:6; a = Mul x g; b = Mul m g; "
