@@ -3,6 +3,7 @@
 #include "backend/gpu/gpu.h"
 #include "base/random.h"
 #include "ops/onnx/forms.h"
+#include "ops/onnx/order.h"
 
 extern const op op_dropout;
 
@@ -114,6 +115,14 @@ static pleat_status import_dropout(importer *im, pleat_error *error)
     TRY(number_setting(im, NULL, 2, &training, error));
     if (training != 0 && ratio > 0)
         return UNSUPPORTED(error, "training_mode is not supported; export the model for inference");
+    /* In inference the mask keeps everything. */
+    value *mask = &im->later_results[1];
+    if (im->wanted_outputs & 2) {
+        TRY(spare_the_batch(im, 1, error));
+        TRY(new_constant(im, im->inputs[0]->shape, true, mask, error));
+        for (int64_t i = 0; i < shape_count(&mask->shape); i++)
+            mask->numbers[i] = 1;
+    }
     node n = layer_on(&op_dropout, im->inputs[0]);
     SETTINGS_OF(&n, dropout_settings)->rate = decimal_of(ratio);
     return add_elementwise_layer(im, &n, im->inputs[0], error);

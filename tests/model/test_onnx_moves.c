@@ -166,6 +166,35 @@ static void multiply(chain *c)
     text_append(&c->nodes, " w%d:%dx%d", c->count, (int)features, (int)units);
 }
 
+/* Takes off the sums over some axes, which broadcasts them. */
+static void centre(chain *c)
+{
+    const array old = c->now;
+    const onnx_shape *s = &old.shape;
+    array sums = {0};
+    int64_t axes[MAX_AXES], count = 0, places[MOST_VALUES] = {0};
+    double total = 0;
+    const int first = any_axis(c), end = (int)between(&c->r, first + 1, s->rank);
+    for (int axis = first; axis < end; axis++)
+        axes[count++] = axis;
+    const int64_t inner = shape_span(s, end, s->rank), run = shape_span(s, first, s->rank);
+    for (int64_t i = 0; i < shape_count(s); i++) {
+        places[i] = i / run * inner + i % inner;
+        sums.values[places[i]] += old.values[i];
+        total += fabsf(old.values[i]);
+    }
+    if (total > 0x1p22)
+        return;
+    for (int64_t i = 0; i < shape_count(s); i++)
+        c->now.values[i] = sums.values[places[i]] - old.values[i];
+    char source[sizeof c->name];
+    memcpy(source, c->name, sizeof source);
+    start_node(c, "ReduceSum");
+    text_append(&c->nodes, " %s", listed(axes, count).chars);
+    start_node(c, "Sub");
+    text_append(&c->nodes, " %s", source);
+}
+
 static void check_output(const chain *c, const char *input, const pleat_model *model, float *x)
 {
     const pleat_model_end *end = model->info.outputs;
@@ -188,8 +217,8 @@ static void check_output(const chain *c, const char *input, const pleat_model *m
 
 static void check_chain(uint64_t seed, int first_axis)
 {
-    static void (*const steps[])(chain *) = {transpose, transpose, reshape,     reshape,
-                                             cut,       gather,    double_axis, multiply};
+    static void (*const steps[])(chain *) = {transpose, transpose,   reshape,  reshape, cut,
+                                             gather,    double_axis, multiply, centre};
     chain c = {{seed}, first_axis, .name = "x"};
     onnx_shape *s = &c.now.shape;
     *s = (onnx_shape){(int)between(&c.r, 2, 5), {SAMPLES}};
@@ -266,6 +295,15 @@ static void only_real_moves_become_layers(void **state)
         {"Nx1x4x6",
          "r = Reshape x [0,1,2,2,3,2]; t = Transpose r perm=[0,1,3,5,2,4]; y = Reshape t [0,4,2,3]",
          "input 1x4x6;space_to_depth space_to_depth_1 block=2;"},
+        {"Nx5x3",
+         "u = Unsqueeze x [1]; t = Transpose u perm=[0,3,1,2]; c = Conv t w:2x3x1x1; y = Flatten c",
+         "input 3x5 channels_last=yes;rearrange rearrange_1 shape=3x1x5;conv c filters=2 kernel=1 "
+         "bias=no;flatten flatten_3;"},
+        /* Keras's upsampling, and PyTorch's expand_as. */
+        {"Nx3x4x5", "u = Unsqueeze x [3]; t = Tile u [1,1,1,2,1]; y = Reshape t [0,3,8,5]",
+         "input 3x4x5;tile tile_1 axis=h repeats=2 each=yes;"},
+        {"Nx3x4x5", "g = GlobalAveragePool x; s = Shape x; e = Expand g s; y = Mul x e",
+         "input 3x4x5;global_avgpool global_avgpool_1;mul mul_4 from=input,global_avgpool_1;"},
         /* TorchScript's expand(n, -1, -1), of a token that is learnt. */
         {"Nx2x3",
          SIZES_OF_X "e = Concat n [-1,-1] axis=0; q = Equal e -1; f = Where q 1 e; "

@@ -23,10 +23,11 @@ static bool reads_one_of(const Onnx__Node *source, const char *const *names, int
     return false;
 }
 
-static bool puts_last_axis_second(const Onnx__Node *transpose, int rank)
+static bool puts_last_axis_second(const Onnx__Node *transpose)
 {
     const Onnx__Attribute *perm = transpose->n_attribute == 1 ? transpose->attribute[0] : NULL;
-    bool does = perm && perm->n_ints == (size_t)rank && perm->ints[0] == 0;
+    const int64_t rank = perm ? (int64_t)perm->n_ints : 0;
+    bool does = rank > 2 && perm->ints[0] == 0;
     for (int i = 1; does && i < rank; i++)
         does = perm->ints[i] == (i == 1 ? rank - 1 : i - 1);
     return does;
@@ -50,10 +51,10 @@ static bool takes_channels_last(const Onnx__Graph *g, const char *name, const on
         if (strncmp(source->doc_string, LAYER_MARK, strlen(LAYER_MARK)) == 0)
             return false;
         if (!reshaped && is_one_of("Transpose", type))
-            return puts_last_axis_second(source, declared->rank) &&
+            return puts_last_axis_second(source) &&
                    strcmp(source->doc_string, LAYER_MARK "part") != 0;
         if (!is_one_of("Add Sub Mul Div Cast Identity Pad Min Max Clip Slice Split Gather Concat "
-                       "Reshape",
+                       "Unsqueeze Reshape",
                        type))
             return reshaped && is_one_of("Conv", type) && declared->dims[declared->rank - 1] == 1 &&
                    declared->dims[1] != 1;

@@ -1,17 +1,20 @@
-/* A tensor repeated along one axis. */
+/* A tensor repeated along one axis: as a whole, or each index in turn. */
+#include "ops/moves/tile.h"
+
 #include "ops/moves/constant.h"
-#include "ops/moves/move.h"
+#include "ops/moves/reorder.h"
 #include "ops/onnx/constants.h"
 
 extern const op op_tile;
 
 typedef struct {
-    int64_t axis, repeats;
+    int64_t axis, repeats, each;
 } tile_settings;
 
 static const setting settings[] = {
     AXIS_SETTING(tile_settings, axis),
     {"repeats", SETTING_SIZE, SETTING_AT(tile_settings, repeats), .is_required = true},
+    {"each", SETTING_YES_NO, SETTING_AT(tile_settings, each), .usual = 0},
     {0}};
 
 static tile_settings *settings_of(const node *n)
@@ -30,8 +33,9 @@ static strided_move move_of(const layer *l, int64_t n)
 {
     const tile_settings *s = settings_of(l->node);
     strided_move move = move_of_box(n, l->inputs[0], l->inputs[0], l->node->shape);
-    const move_loop *once = &move.loops[1 + s->axis];
-    move.loops[move.count++] = (move_loop){s->repeats, 0, once->size * once->to};
+    move_loop *once = &move.loops[1 + s->axis];
+    move.loops[move.count++] = (move_loop){s->repeats, 0, (s->each ? 1 : once->size) * once->to};
+    once->to *= s->each ? s->repeats : 1;
     return move;
 }
 
@@ -49,6 +53,34 @@ static const op_runner runner = {.forward = forward, .backward = backward};
 
 /* ---- ONNX ---- */
 
+void skip_repeats(const importer *im, value *v, const value *other)
+{
+    for (;;) {
+        const node *n = &im->draft.nodes[v->layer];
+        const int axis = (int)settings_of(n)->axis;
+        if (n->op != &op_tile || *shape_axis(&im->draft.nodes[n->inputs[0]].shape, axis) != 1 ||
+            *shape_axis(&im->draft.nodes[other->layer].shape, axis) != *shape_axis(&n->shape, axis))
+            return;
+        v->layer = n->inputs[0];
+        v->exclusive = false;
+    }
+}
+
+/* Keras upsamples by repeating a new axis of size 1, and merging it into the one before. Drops the
+ * axes of size 1, and returns the number of that one, or 0 if it is only the batch. */
+static int drop_new_axes(value *x, int axis)
+{
+    const onnx_shape old = x->shape;
+    int before = 0;
+    x->shape.rank = 1;
+    for (int i = 1; i < old.rank; i++) {
+        before = i == axis ? x->shape.rank - 1 : before;
+        if (old.dims[i] != 1)
+            x->shape.dims[x->shape.rank++] = old.dims[i];
+    }
+    return before;
+}
+
 /* Repeats im->result, an image. */
 static pleat_status repeat_axis(importer *im, int axis, int64_t repeats, pleat_error *error)
 {
@@ -61,12 +93,18 @@ static pleat_status repeat_axis(importer *im, int axis, int64_t repeats, pleat_e
     if (repeats < 1 || repeats > MAX_DIMENSION)
         return UNSUPPORTED(error, "its result is empty, or too large");
     TRY(spare_the_batch(im, axis == 0, error));
+    const int axes = im->draft.nodes[x.layer].spatial_axes;
+    value merged = x;
+    const int before = shape.dims[axis] == 1 && shape.rank > 2 + (axes ? axes : 2)
+                           ? drop_new_axes(&merged, axis)
+                           : 0;
     shape.dims[axis] *= repeats;
-    axis = fold_around(im, &x, axis);
+    x = before ? merged : x;
+    axis = fold_around(im, &x, before ? before : axis);
     axis_order order;
     TRY(require_any_order(im, &x, 1U << axis, &order, error));
     node n = layer_on(&op_tile, &x);
-    *settings_of(&n) = (tile_settings){order.of[axis], repeats};
+    *settings_of(&n) = (tile_settings){order.of[axis], repeats, before > 0};
     return add_layer_seen_as(im, &n, &order, shape, error);
 }
 
@@ -171,13 +209,31 @@ static pleat_status import_constant_of_shape(importer *im, pleat_error *error)
     return expand_result(im, 0, error);
 }
 
+static void add_integers(layer_writer *l, const char *role, const int64_t *numbers, int count)
+{
+    l->operands[1] = write_integers(l->w, part_name(l, role), numbers, count);
+    l->operand_count = 2;
+}
+
+/* Each index is repeated along a new axis. */
 static void write_tile(layer_writer *l, const char *op_type)
 {
-    int64_t repeats[] = {1, 1, 1, 1, 1};
-    repeats[onnx_axis(settings_of(l->n)->axis, l->rank)] = settings_of(l->n)->repeats;
-    l->operands[l->operand_count++] =
-        write_integers(l->w, part_name(l, "repeats"), repeats, l->rank);
-    write_main(l, op_type);
+    const tile_settings *s = settings_of(l->n);
+    const int64_t axis = onnx_axis(s->axis, l->rank) + s->each;
+    int64_t repeats[] = {1, 1, 1, 1, 1, 1};
+    repeats[axis] = s->repeats;
+    if (s->each) {
+        add_integers(l, "axes", &axis, 1);
+        l->operands[0] = write_part(l, "Unsqueeze", "wider", l->operands, 2);
+    }
+    add_integers(l, "repeats", repeats, l->rank + (int)s->each);
+    if (!s->each) {
+        write_main(l, op_type);
+        return;
+    }
+    l->operands[0] = write_part(l, op_type, "repeated", l->operands, 2);
+    l->operand_count = 1;
+    write_reordering(l, (tensor_view){0});
 }
 
 static const onnx_forms in_onnx = {

@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "ops/moves/constant.h"
+#include "ops/moves/tile.h"
 #include "ops/onnx/channel_constants.h"
 #include "ops/onnx/constants.h"
 #include "ops/onnx/functions.h"
@@ -31,6 +32,8 @@ static pleat_status add_binary_layer(importer *im, char operation, value *const 
         im->weights[operands[i]->layer].is_arithmetic |= is_constant;
         has_constant |= is_constant;
     }
+    for (int i = 0; i < 2; i++)
+        skip_repeats(im, operands[i], operands[!i]);
     node n = layer_on(op_between(im, operation, operands[0], operands[1]), operands[0]);
     n.inputs[n.input_count++] = operands[1]->layer;
     for (int i = 0; i < 2 && n.op == &op_add && !has_constant; i++)
@@ -114,6 +117,12 @@ pleat_status combine_values(importer *im, char operation, value a, value b, plea
     if (done)
         return PLEAT_OK;
 
+    onnx_shape shape_before;
+    if (merge_like_axes(im, operands, 2, &(unsigned){0}, &shape_before)) {
+        TRY(combine_values(im, operation, a, b, error));
+        im->result.shape = shape_before;
+        return PLEAT_OK;
+    }
     axis_order order;
     TRY(require_one_order(im, operands, 2, 0, &order, error));
     if (has_constant && suits_channels(operation, other, comes_first)) {

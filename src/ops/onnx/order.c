@@ -21,27 +21,6 @@ pleat_status spare_the_batch(importer *im, unsigned axes, pleat_error *error)
                               "supported; export the model with a fixed batch");
 }
 
-tensor_shape shape_holding(onnx_shape sizes, int *spatial_axes)
-{
-    tensor_shape s = vector_shape(1);
-    *spatial_axes = (int)clamp64(sizes.rank - 1, 0, SPATIAL_AXES);
-    s.c = shape_span(&sizes, 0, sizes.rank - *spatial_axes);
-    for (int back = 1; back <= *spatial_axes; back++)
-        s.size[SPATIAL_AXES - back] = sizes.dims[sizes.rank - back];
-    return s;
-}
-
-int fold_around(const importer *im, value *v, int axis)
-{
-    const onnx_shape s = v->shape;
-    if (s.rank <= LAYER_AXES + (axis > 0 && s.dims[0] == im->batch))
-        return axis;
-    const int64_t after = shape_span(&s, axis + 1, s.rank);
-    v->shape = axis ? (onnx_shape){4, {s.dims[0], shape_span(&s, 1, axis), s.dims[axis], after}}
-                    : (onnx_shape){2, {s.dims[0], after}};
-    return axis ? 2 : 0;
-}
-
 /* ---- Orders ---- */
 
 unsigned layer_axes_of(const axis_order *order, unsigned axes)
@@ -324,14 +303,6 @@ pleat_status require_any_order(importer *im, value *v, unsigned axes, axis_order
                                pleat_error *error)
 {
     return require_channels_on(im, v, NO_AXIS, axes, order, error);
-}
-
-onnx_shape shape_with_rank(const onnx_shape *s, int rank)
-{
-    onnx_shape longer = {.rank = rank};
-    for (int i = 0, added = rank - s->rank; i < rank; i++)
-        longer.dims[i] = i < added ? 1 : s->dims[i - added];
-    return longer;
 }
 
 /* Adds to *axes those along which any of the values is long. */

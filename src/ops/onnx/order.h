@@ -15,7 +15,7 @@
  * then imported again as one sample, in which axis 0 is like any other. */
 #pragma once
 
-#include "ops/onnx/importer.h"
+#include "ops/onnx/merging.h"
 
 enum { NO_AXIS = -1 };
 
@@ -83,16 +83,9 @@ void squeeze_result(importer *im, unsigned axes);
 onnx_shape sample_shape(const importer *im, const value *v);
 /* Fails if `axes` has that of the batch, and asks for the import as one sample. */
 pleat_status spare_the_batch(importer *im, unsigned axes, pleat_error *error);
-/* With leading axes of size 1. */
-onnx_shape shape_with_rank(const onnx_shape *s, int rank);
-/* If the value has more axes than a layer, merges those before this one, and those after it.
- * Returns the axis's new number. */
-int fold_around(const importer *im, value *v, int axis);
 bool lies_in_order(const importer *im, const value *v, const axis_order *order);
 /* Gives the value a layer of this shape and a plain view, even if it has them already. */
 pleat_status rearrange_into(importer *im, value *v, tensor_shape shape, int spatial_axes,
                             pleat_error *error);
 /* Axis i becomes what axis perm[i] was. */
 pleat_status transpose_image(importer *im, value *v, const int *perm, pleat_error *error);
-/* A layer's shape for so many values, which keeps the last axes apart. */
-tensor_shape shape_holding(onnx_shape sizes, int *spatial_axes);

@@ -68,6 +68,12 @@ static pleat_status reduce(importer *im, const op *kind, value x, unsigned axes,
                    ? apply_function(im, ACTIVATION_ABS, WITHOUT_SETTINGS, &x, error)
                    : PLEAT_OK;
     }
+    onnx_shape shape_before;
+    if (merge_like_axes(im, (value *[]){&x}, 1, &axes, &shape_before)) {
+        TRY(reduce(im, kind, x, axes, error));
+        im->result.shape = shape_before;
+        return PLEAT_OK;
+    }
     axis_order order;
     const tensor_shape held = im->draft.nodes[x.layer].shape;
     /* However a reshape has cut up the pixels. */

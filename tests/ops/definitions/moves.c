@@ -70,16 +70,19 @@ static void repeat(const op_call *call)
     const int64_t axis = whole(call, "axis");
     FOR_EACH (p, call->y) {
         position from = p;
-        *coordinate(&from, axis) %= size_along(call->x[0], axis);
+        int64_t *i = coordinate(&from, axis);
+        *i = whole(call, "each") ? *i / whole(call, "repeats") : *i % size_along(call->x[0], axis);
         *at(call->y, p) = *at(call->x[0], from);
     }
 }
 
-static const op_example tiles[] = {{"19x9x1", "axis=w repeats=5", .result = "19x9x5"},
-                                   {"7", "repeats=3", .result = "21"},
-                                   {"3x4", "axis=w repeats=2", .result = "3x8"},
-                                   {"2x2x3x2", "axis=d repeats=2", .result = "2x4x3x2"},
-                                   {0}};
+static const op_example tiles[] = {
+    {"19x9x1", "axis=w repeats=5", .result = "19x9x5"},
+    {"7", "repeats=3", .result = "21"},
+    {"9x3x2", "axis=h repeats=3 each=yes", .result = "9x9x2", .onnx_respells = true},
+    {"3x4", "axis=w repeats=2", .result = "3x8"},
+    {"2x2x3x2", "axis=d repeats=2", .result = "2x4x3x2"},
+    {0}};
 
 DEFINE_OP(tile, repeat, tiles)
 
