@@ -42,6 +42,7 @@ typedef struct layer {
     int64_t moment_floats;   /* for the norm that reads its result; see conv/deferred.h */
     int64_t constant_floats; /* what `load` makes from parameters that stay as they are */
     int64_t forward_scratch, backward_scratch;
+    bool can_write_planes;        /* see layer_call */
     bool can_add_weight_gradient; /* in place; see layer_call */
     int64_t workspace_floats; /* the part of the scratch that a lower workspace limit would cut */
 } layer;
@@ -53,7 +54,8 @@ typedef struct {
     int64_t first_image; /* in the whole batch */
     uint64_t noise;      /* the seed of this step */
     const float *x[MAX_INPUTS];
-    float *y, *dy;         /* backward may spoil dy */
+    float *y, *dy; /* backward may spoil dy */
+    float *planes; /* for a layer that can: forward writes here in NCDHW, and leaves y alone */
     const float *more_dy;  /* see GRADIENT_IN_PARTS */
     float *dx[MAX_INPUTS]; /* NULL where it is not needed */
     float *params[MAX_NODE_PARAMS], *norm_params[MAX_NODE_PARAMS], *grads[MAX_NODE_PARAMS];

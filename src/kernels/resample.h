@@ -19,12 +19,24 @@ typedef struct {
     float fill;
 } resampling;
 
+enum { MOST_BLENDED_ROWS = 32 };
+
+typedef struct {
+    const float *const *rows;
+    const float *weights;
+    int64_t terms, count, planes, pitch, plane;
+    float *to;
+    bool stream; /* whole cache lines go past the cache */
+} plane_blend;
+
 typedef struct resample_kernels {
     /* Resamples some pixels of one row along W. It may spoil a cache line past their end. */
     void (*along_row)(const resampling *r, range pixels, const void *row, float *to);
     /* to = the sum of rows[i] * weights[i], for one term or more. It may be one of the rows. */
     void (*blend_rows)(const float *const *rows, const float *weights, int64_t terms, void *to,
                        int64_t count);
+    /* The same for each of some planes, whose rows lie `pitch` apart and results `plane` apart. */
+    void (*blend_planes)(const plane_blend *b);
 } resample_kernels;
 
 static inline const resample_kernels *resample_kernels_for(const kernel_table *table,

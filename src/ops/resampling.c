@@ -185,9 +185,12 @@ pleat_status prepare_resampling(layer *l, resampler how, pleat_error *error)
         l->constant_floats = words;
         return PLEAT_OK;
     }
-    l->forward_scratch = cpu_resample_scratch(&l->device.cpu, &state->ways[0]);
+    l->can_write_planes = l->type == VALUES_FP32 && !in_lanes && resamples_to_planes(state->ways);
+    l->forward_scratch =
+        max64(cpu_resample_scratch(&l->device.cpu, &state->ways[0], false),
+              cpu_resample_scratch(&l->device.cpu, &state->ways[0], l->can_write_planes));
     if (l->needs_dx[0])
-        l->backward_scratch = cpu_resample_scratch(&l->device.cpu, &state->ways[1]);
+        l->backward_scratch = cpu_resample_scratch(&l->device.cpu, &state->ways[1], false);
     return PLEAT_OK;
 }
 
@@ -202,7 +205,7 @@ void load_resampling(const layer *l, const layer_call *call)
 static void resample_on_cpu(const layer *l, const layer_call *call, const resampling *r,
                             int64_t images, const float *from, float *to)
 {
-    cpu_resample(&l->device.cpu, l->type, r, images, from, to, call->scratch);
+    cpu_resample(&l->device.cpu, l->type, r, images, from, to, call->planes != NULL, call->scratch);
 }
 
 static void resample_on_gpu(const layer *l, const layer_call *call, const resampling *r,
@@ -234,7 +237,7 @@ static void resample(const layer *l, const layer_call *call, int way, const floa
 
 void resample_forward(const layer *l, const layer_call *call)
 {
-    resample(l, call, 0, call->x[0], call->y);
+    resample(l, call, 0, call->x[0], call->planes ? call->planes : call->y);
 }
 
 void resample_backward(const layer *l, const layer_call *call)

@@ -112,6 +112,17 @@ static const float *output_in_nchw(const chunk *c, int index, float *room)
     return room;
 }
 
+/* The caller's array for the first output, if the last layer can write it there itself. */
+static float *planes_for_last_layer(const chunk *c)
+{
+    const graph *g = &c->e->net.graph;
+    const step_work *work = c->work;
+    const bool can = graph_output_place(g, 0) == g->count - 1 &&
+                     c->e->net.layers[g->count - 1].can_write_planes && !work->loss.take &&
+                     work->outputs && work->outputs[0] && !(work->outputs_channels_last & 1);
+    return can ? work->outputs[0] + c->first * shape_values(graph_output(g)) : NULL;
+}
+
 static void deliver_output(const chunk *c, int index)
 {
     const engine *e = c->e;
@@ -189,10 +200,12 @@ double chunk_forward(const chunk *c)
     for (int i = 0; i < c->e->net.graph.input_count; i++)
         fill_input(c, i);
     charge(c, 0, start);
-    net_forward(&c->e->net, &c->frame);
+    net_frame frame = c->frame;
+    frame.last_planes = planes_for_last_layer(c);
+    net_forward(&c->e->net, &frame);
     start = clock_seconds();
     for (int i = 0; c->work->outputs && i < graph_output_count(&c->e->net.graph); i++)
-        if (c->work->outputs[i] && c->frame.n > 0)
+        if (c->work->outputs[i] && c->frame.n > 0 && !(i == 0 && frame.last_planes))
             deliver_output(c, i);
     charge(c, 0, start);
     if (!c->work->loss.take)

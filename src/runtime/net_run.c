@@ -91,7 +91,8 @@ static void run_forward(const net *network, const net_frame *frame, int first, i
     double time = clock_seconds();
     for (int place = first; place < end; place++) {
         const layer *l = &network->layers[place];
-        const layer_call call = forward_call(network, frame, place);
+        layer_call call = forward_call(network, frame, place);
+        call.planes = place == network->graph.count - 1 ? frame->last_planes : NULL;
         if (takes_part(frame, l))
             l->run->forward(l, &call);
         time = charge(network, frame, place, 0, time);

@@ -20,6 +20,7 @@ typedef struct {
     /* Of a part of the batch in the net's front, and otherwise 0. */
     int64_t sample;
     int thread;
+    float *last_planes; /* the last layer's layer_call.planes */
 } net_frame;
 
 int64_t net_spare_floats(const net *network);

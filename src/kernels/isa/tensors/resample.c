@@ -102,4 +102,47 @@ static void blend_rows(const float *const *rows, const float *weights, int64_t t
         blend(rows, weights, terms, to, count);
 }
 
-const resample_kernels TYPED(resample) = {along_row, blend_rows};
+#ifndef BF16_VALUES
+INLINE void stream_blend(const float *const *rows, const float *weights, int64_t terms, int64_t at,
+                         float *to, int64_t count)
+{
+    const int64_t head = min64((int64_t)(-(uintptr_t)to / sizeof(float) % LINE), count),
+                  end = head + (count - head) / LINE * LINE;
+    /* The line in which the next row ends, unless that is streamed too. */
+    if ((uintptr_t)(to + 2 * count) / sizeof(float) % LINE != 0)
+        __builtin_prefetch(to + 2 * count, 1);
+    for (int64_t i = 0; i < head; i += LANES)
+        vec_store_n(to + i, blend_at(rows, weights, terms, at + i), head - i);
+    for (int64_t i = head; i < end; i += LANES)
+        vec_stream(to + i, blend_at(rows, weights, terms, at + i));
+    for (int64_t i = end; i < count; i += LANES)
+        vec_store_n(to + i, blend_at(rows, weights, terms, at + i), count - i);
+}
+
+INLINE void blend_each_plane(plane_blend b, const float *const *rows, const float *weights,
+                             int64_t terms)
+{
+    for (int64_t at = 0; at < b.planes * b.pitch; at += b.pitch, b.to += b.plane) {
+        if (b.stream)
+            stream_blend(rows, weights, terms, at, b.to, b.count);
+        for (int64_t i = 0; i < b.count && !b.stream; i += LANES) {
+            vec_store_n(b.to + i, blend_at(rows, weights, terms, at + i), b.count - i);
+        }
+    }
+}
+
+static void blend_planes(const plane_blend *b)
+{
+    if (b->terms == 2)
+        blend_each_plane(*b, (const float *[]){b->rows[0], b->rows[1]},
+                         (float[]){b->weights[0], b->weights[1]}, 2);
+    else
+        blend_each_plane(*b, b->rows, b->weights, b->terms);
+    if (b->stream)
+        vec_stream_end();
+}
+#else
+#define blend_planes NULL
+#endif
+
+const resample_kernels TYPED(resample) = {along_row, blend_rows, blend_planes};

@@ -161,6 +161,7 @@ INLINE void transform_tile(winograd_step step, const tile_view *view, const void
 
 /* clang-format off */
 DATA_INSTANCE(4) INSTANCES(4, 2)
+DATA_INSTANCE(5) INSTANCES(5, 3)
 DATA_INSTANCE(6) INSTANCES(6, 4)
 DATA_INSTANCE(7) INSTANCES(7, 5)
 DATA_INSTANCE(8) INSTANCES(8, 4) INSTANCES(8, 5) INSTANCES(8, 6) INSTANCES(8, 7)
@@ -172,6 +173,7 @@ INSTANCES(4, 3) INSTANCES(6, 3) INSTANCES(7, 3) INSTANCES(8, 2) INSTANCES(8, 3) 
 const tile_transform TYPED(winograd_tiles)[] = {
     ROW(8, 2, 7, 128),
     ROW(4, 3, 2, 256),
+    ROW(5, 3, 3, 256),
     ROW(6, 3, 4, 256),
     ROW(7, 3, 5, 256),
     ROW(8, 3, 6, 128),
