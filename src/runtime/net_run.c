@@ -92,7 +92,8 @@ static void run_forward(const net *network, const net_frame *frame, int first, i
     for (int place = first; place < end; place++) {
         const layer *l = &network->layers[place];
         layer_call call = forward_call(network, frame, place);
-        call.planes = place == network->graph.count - 1 ? frame->last_planes : NULL;
+        if (place == network->graph.count - 1 && frame->last_planes)
+            call.planes = frame->last_planes + frame->sample * shape_values(l->node->shape);
         if (takes_part(frame, l))
             l->run->forward(l, &call);
         time = charge(network, frame, place, 0, time);

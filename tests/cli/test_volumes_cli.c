@@ -1,4 +1,6 @@
-/* The commands that take a PROBLEM, on volumes and transposed convolutions. */
+/* The commands that take a PROBLEM, on volumes and transposed convolutions; and `predict` on a
+ * model of volumes. */
+#include "formats/npz.h"
 #include "shell.h"
 
 /* x has two channels and two planes: (1, 2) and (3, 4). */
@@ -103,12 +105,55 @@ static void bench_tune_and_plan_take_them(void **state)
     assert_true(number(json_object_get(result, "tile"), "planes") >= 1);
 }
 
+#define PAIR "pair.txt --raw x.npy x-last.npy"
+
+static void write_pair_model(void)
+{
+    static const char model[] =
+        "pleat-model 2\ninput a 2x2x1x1\ninput b 2x2x1x1 channels_last=yes\n"
+        "add sum from=a,b\nmaxpool most kernel=2x1x1\n"
+        "output from=sum\noutput from=most\n";
+    write_file("pair.txt", model, strlen(model));
+}
+
+static void predict_takes_an_array_for_each_input(void **state)
+{
+    write_pair_model();
+    succeed("$P predict " PAIR " x.npy x-last.npy --logits result.npy --outputs all.npz");
+    ASSERT_CONTAINS(out, "all.npz[most]: 2x2x1x1x1");
+    assert_file("result.npy", "2x2x2x1x1", (float[]){2, 4, 6, 8, 2, 4, 6, 8}, 8);
+    file_array most;
+    ASSERT_OK(npz_load("all.npz", "most.npy", false, &most, &last_error));
+    assert_memory_equal(most.floats, ((float[]){4, 8, 4, 8}), 4 * sizeof(float));
+    free(most.floats);
+    assert_int_not_equal(shell("$P predict pair.txt --raw x.npy --logits result.npy"), 0);
+    ASSERT_CONTAINS(err, "2 inputs, 'a' to 'b'");
+    succeed("$P bench pair.txt --inference --batch 2 --seconds 0.01");
+}
+
+static void ranks_share_out_the_arrays(void **state)
+{
+    need_mpi();
+    write_pair_model();
+    save("three.npy", (pleat_tensor){3, {3, 2, 2}, (float[]){1, 2, 3, 4, 5, 6, 7, 8, 9, 0, 1, 2}});
+    succeed("$P predict pair.txt --raw three.npy three.npy --outputs alone.npz");
+    succeed(MPIRUN " 2 $P predict pair.txt --raw three.npy three.npy --outputs shared.npz");
+    file_array alone, shared;
+    ASSERT_OK(npz_load("alone.npz", "most.npy", false, &alone, &last_error));
+    ASSERT_OK(npz_load("shared.npz", "most.npy", false, &shared, &last_error));
+    assert_memory_equal(shared.floats, alone.floats, 6 * sizeof(float));
+    free(alone.floats);
+    free(shared.floats);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(conv_takes_volumes_in_either_layout),
         cmocka_unit_test(conv_runs_each_pass_of_a_transposed_convolution),
         cmocka_unit_test(a_signal_needs_no_height),
+        cmocka_unit_test(predict_takes_an_array_for_each_input),
+        cmocka_unit_test(ranks_share_out_the_arrays),
         cmocka_unit_test(mistakes_are_named),
         cmocka_unit_test(bench_tune_and_plan_take_them),
     };

@@ -149,6 +149,22 @@ def test_a_size_that_is_left_open_follows_the_input(caplog: pytest.LogCaptureFix
     assert pleat.Model("free.onnx", size=(8, 10)).predict("a.png").shape == (1, 1, 6, 8)
 
 
+def test_several_inputs_and_outputs() -> None:
+    Path("pair.txt").write_text(
+        "pleat-model 2\ninput a 2x3x4x5\ninput b 2x3x4x5 channels_last=yes\n"
+        "add sum from=a,b\nresize large scale=2\noutput from=sum\noutput from=large\n"
+    )
+    model, a, b = pleat.Model("pair.txt"), noise(3, 2, 3, 4, 5), noise(3, 3, 4, 5, 2)
+    assert model.inputs == {"a": (2, 3, 4, 5), "b": (3, 4, 5, 2)}
+    assert model.outputs == {"sum": (2, 3, 4, 5), "large": (2, 6, 8, 10)}
+    results, total = model.run(a, b, batch=2), a + np.moveaxis(b, -1, 1)
+    np.testing.assert_array_equal(results["sum"], total)
+    np.testing.assert_array_equal(results["large"], total.repeat(2, 2).repeat(2, 3).repeat(2, 4))
+    np.testing.assert_array_equal(model(a, b), total)
+    with pytest.raises(pleat.ArgumentError, match="each of a, b"):
+        model(a)
+
+
 def test_other_weights_never_slip_in(saved: Path) -> None:
     model = pleat.Model(shutil.copy(saved, "m.safetensors"))
     sent = pickle.dumps(model)
