@@ -60,6 +60,7 @@ if(CMOCKA_FOUND AND PLEAT_TRAINER)
   foreach(name test_guard test_guard_layouts test_guard_spikes test_matrix test_packed)
     target_sources(${name} PRIVATE conv/guard_trial.c)
   endforeach()
+  target_compile_definitions(test_onnx_table PRIVATE ONNX_MANUAL="${PROJECT_SOURCE_DIR}/docs/onnx.md")
   target_sources(test_fuzz_inputs PRIVATE ../fuzz/parsers.c)
   target_compile_definitions(test_fuzz_inputs PRIVATE FUZZ_INPUTS="${PROJECT_SOURCE_DIR}/fuzz/inputs")
 

@@ -356,6 +356,27 @@ static void an_open_batch_is_never_mixed(void **state)
     }
 }
 
+#define GATHER_FLAT "f = Reshape r [-1]; y = Gather f i"
+#define OVER_BATCH(step)                                                             \
+    "r = Relu x; s = Shape x; n = Gather s 0; k = Range 0 n 1; m = Mul k " step "; " \
+    "u = Unsqueeze m [1]; i = Add u [0,1,2]; "
+
+static void as_strided_that_changes_nothing_is_dropped(void **state)
+{
+    pleat_model *model;
+    ASSERT_OK(import_sketch(17, "Nx3", OVER_BATCH("3") GATHER_FLAT, &model));
+    assert_int_equal(model->graph.count, 2);
+    pleat_model_destroy(model);
+    ASSERT_OK(import_sketch(17, "2x3", OVER_BATCH("3") GATHER_FLAT, &model));
+    assert_true(model->graph.count == 2 && model->info.inputs->has_batch);
+    pleat_model_destroy(model);
+    const char *const others[] = {OVER_BATCH("2") GATHER_FLAT,
+                                  OVER_BATCH("3") "y = Gather r k axis=1",
+                                  OVER_BATCH("3") "c = Cast k to=1; y = Identity c"};
+    for (int i = 0; i < COUNT_OF(others); i++)
+        ASSERT_FAILS(import_sketch(17, "Nx3", others[i], &model), PLEAT_ERROR_UNSUPPORTED, "batch");
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -363,6 +384,7 @@ int main(void)
         cmocka_unit_test(chains_that_mix_a_fixed_batch_are_exact),
         cmocka_unit_test(only_real_moves_become_layers),
         cmocka_unit_test(constants_multiply_from_either_side),
+        cmocka_unit_test(as_strided_that_changes_nothing_is_dropped),
         cmocka_unit_test(an_open_batch_is_never_mixed),
     };
     return cmocka_run_group_tests(tests, enter_scratch_folder, leave_scratch_folder);

@@ -11,6 +11,7 @@
 #include "model/onnx/onnx.h"
 #include "model/outputs.h"
 #include "ops/list.h"
+#include "ops/onnx/constants.h"
 #include "ops/onnx/matcher.h"
 #include "ops/onnx/operators.h"
 
@@ -179,6 +180,19 @@ static void trace_origin(importer *im)
     }
 }
 
+/* Indices for a batch of two serve only to recognise a chain that changes nothing. */
+static pleat_status trace_stand_ins(importer *im, pleat_error *error)
+{
+    for (int i = 0; i < im->input_count; i++) {
+        if (!im->inputs[i] || !im->inputs[i]->stands_for_batch)
+            continue;
+        if (im->result.kind != VALUE_CONSTANT || !im->result.integer || im->node->n_output > 1)
+            return refuse_batch_size(error);
+        im->result.stands_for_batch = true;
+    }
+    return PLEAT_OK;
+}
+
 /* The output is NULL if it has no name. */
 static void define_value(value *output, const value *result)
 {
@@ -207,6 +221,7 @@ static pleat_status import_with_outputs(importer *im, const scope *s, pleat_erro
         im->later_results[i] = (value){0};
     }
     TRY(import_node(im, error));
+    TRY(trace_stand_ins(im, error));
     trace_origin(im);
     for (int i = 0; i < count; i++)
         if (before[i].kind == VALUE_IMAGE)

@@ -132,7 +132,8 @@ static void write_slice(layer_writer *l, const char *op_type)
     write_main(l, op_type);
 }
 
-static const onnx_forms in_onnx = {slicing_operators, .written_as = "Slice", .write = write_slice};
+static const onnx_forms in_onnx = {slicing_operators, .written_as = "Slice", .write = write_slice,
+                                   .chains = slicing_chains};
 
 const op op_slice = {
     .name = "slice",

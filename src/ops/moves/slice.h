@@ -13,3 +13,4 @@ pleat_status slice_image(importer *im, value x, int axis, index_run run, pleat_e
 
 /* Slice, Split and Gather, of images and of constants. */
 extern const onnx_operator slicing_operators[];
+extern const onnx_chain slicing_chains[];

@@ -6,6 +6,7 @@
 #include "ops/moves/concat.h"
 #include "ops/moves/slice.h"
 #include "ops/onnx/constants.h"
+#include "ops/onnx/views.h"
 
 /* Into im->result. */
 static pleat_status take_run(importer *im, value x, int axis, index_run run, pleat_error *error)
@@ -208,3 +209,30 @@ const onnx_operator slicing_operators[] = {
     {"Slice", import_slice, 1, 5, .attributes = "starts:I ends:I axes:I"},
     {"Split", import_split, 1, 2, .attributes = "axis:i split:I num_outputs:i"},
     {0}};
+
+/* PyTorch's as_strided, where it only says how the values lie in memory. */
+static bool takes_all_in_order(importer *im, const chain_match *match)
+{
+    const value *x = chain_value(match, "x");
+    value *indices = chain_value(match, "indices"), *sizes = chain_value(match, "sizes");
+    onnx_shape shape = x->shape;
+    if (shape.rank > 0 && shape.dims[0] == SYMBOLIC_BATCH && indices->stands_for_batch)
+        shape.dims[0] = 2;
+    bool does =
+        indices->kind == VALUE_CONSTANT && sizes->kind == VALUE_CONSTANT &&
+        sizes->shape.rank == 1 && sizes->shape.dims[0] == 1 &&
+        indices->stands_for_batch == is_symbolic(im->batch) && indices->shape.rank == shape.rank &&
+        memcmp(indices->shape.dims, shape.dims, (size_t)shape.rank * sizeof *shape.dims) == 0 &&
+        require_numbers(im, indices, NULL) == PLEAT_OK;
+    for (int64_t i = 0; does && i < shape_count(&shape); i++)
+        does = indices->numbers[i] == (double)i;
+    return does;
+}
+
+static pleat_status keep_as_it_is(importer *im, const chain_match *match, pleat_error *error)
+{
+    return import_identity(im, error);
+}
+
+const onnx_chain slicing_chains[] = {
+    {"g=Gather(r=Reshape(x, sizes), indices)", keep_as_it_is, takes_all_in_order}, {0}};

@@ -51,6 +51,8 @@ typedef struct {
     double *numbers;
     const Onnx__Tensor *origin; /* the stored tensor of its size that it was computed from */
     bool from_initializer;      /* and not from Constant nodes alone */
+    /* It comes from a range over an open batch, and has the numbers of a batch of two. */
+    bool stands_for_batch;
 
     /* The other kinds. */
     int layer;

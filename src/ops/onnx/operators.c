@@ -41,6 +41,15 @@ static const onnx_operator *next_row(const Onnx__Node *source, cursor *at)
     return NULL;
 }
 
+const onnx_operator *operator_at(int index)
+{
+    for (cursor at = {0}; start_list(&at);)
+        for (; at.row && at.row->name; at.row++)
+            if (index-- == 0)
+                return at.row;
+    return NULL;
+}
+
 bool is_supported(const Onnx__Node *source)
 {
     return is_standard_domain(source->domain) && next_row(source, &(cursor){0});

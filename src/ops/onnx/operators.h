@@ -1,7 +1,10 @@
 /* Finding the row that reads an ONNX node: an op's, or one that makes no layer of its own. */
 #pragma once
 
-#include "ops/onnx/importer.h"
+#include "ops/onnx/forms.h"
+
+/* Every row in turn, and NULL past the last. */
+const onnx_operator *operator_at(int index);
 
 bool is_supported(const Onnx__Node *source);
 

@@ -54,6 +54,9 @@ static pleat_status fold_range(importer *im, pleat_error *error)
     if (step == 0)
         return MALFORMED(error, "its step is 0");
     const bool integer = im->inputs[0]->integer;
+    const bool over_batch = integer && isnan(limit) && number_as_size(limit) == SYMBOLIC_BATCH &&
+                            start == 0 && step == 1;
+    limit = over_batch ? 2 : limit;
     const double count =
         ceil(integer ? (limit - start) / step : (float)(limit - start) / (float)step);
     if (isnan(count))
@@ -62,6 +65,7 @@ static pleat_status fold_range(importer *im, pleat_error *error)
                      error));
     for (int64_t i = 0; i < im->result.shape.dims[0]; i++)
         im->result.numbers[i] = start + (double)i * step;
+    im->result.stands_for_batch = over_batch;
     return PLEAT_OK;
 }
 
