@@ -2,6 +2,7 @@
 
 #include <stddef.h>
 
+#include "kernels/isa/add_product.h"
 #include "kernels/isa/values.h"
 
 #ifndef BF16_VALUES
@@ -33,7 +34,8 @@ INLINE void add_terms(product_shape shape, product_sums sums, const float *a[2],
         const vec factor = vec_set(
             shape.transposed ? a[0][i] : a[i / ROWS_PER_POINTER][i % ROWS_PER_POINTER * a_stride]);
         FOR_UNROLLED (j, shape.vectors)
-            sums[i][j] = vec_fma(factor, b_row[j], sums[i][j]);
+            sums[i][j] = shape.vectors > 1 ? add_product(sums[i][j], factor, b_row[j])
+                                           : vec_fma(factor, b_row[j], sums[i][j]);
     }
     FOR_UNROLLED (half, shape.transposed ? 1 : ceil_div(shape.rows, ROWS_PER_POINTER)) {
         a[half] += shape.transposed ? a_stride : 1;
