@@ -35,7 +35,8 @@ typedef struct conv_algorithm {
 /* And one that has no loops for NCHW. */
 #define NEEDS_NHWC "it needs channels in the vector lanes"
 
-extern const conv_algorithm conv_direct_matrix, conv_trios, conv_direct_bands, conv_winograd_taps;
+extern const conv_algorithm conv_direct_matrix, conv_trios, conv_direct_bands, conv_direct_spread,
+    conv_winograd_taps;
 extern const conv_algorithm conv_direct, conv_direct_lanes, conv_direct_narrow, conv_winograd,
     conv_winograd_lanes, conv_winograd_phases, conv_winograd_rows, conv_fft, conv_fft_phases;
 extern const conv_algorithm conv_direct_thin, conv_direct_unrolled, conv_direct_planes,

@@ -91,7 +91,7 @@ static void make_run(const void *shared, int64_t item, int thread)
     const int64_t first = item / job->sample_runs * side_pixels(side) + pixels.first;
     make_pixels(job->plan, job->call->deferred, first,
                 (strided_loop){range_size(pixels), 1, side.channels},
-                (float *)job->call->x + first * side.channels);
+                (float *)call_source(&job->plan->whole, job->call) + first * side.channels);
 }
 
 void make_source(const conv_plan *plan, const conv_call *call)
@@ -170,10 +170,12 @@ double cycles_of_norm_sweeps(const conv_plan *plan)
 {
     const conv_task *task = &plan->whole;
     const conv_geometry *g = &task->geometry;
+    const tensor_side from = source_side(task);
     const bool makes = task->is_deferred && !plan->needs.takes_deferred,
                sums = task->wants_moments && !plan->needs.moment_shares;
     /* A copy moves twice as much as a sum. */
-    return ((makes ? cost_copy(&plan->cpu, (double)(g->n * geometry_x_size(g))) : 0) +
+    return ((makes ? cost_copy(&plan->cpu, (double)(g->n * side_pixels(from) * from.channels))
+                   : 0) +
             (sums ? cost_copy(&plan->cpu, (double)(g->n * geometry_y_size(g))) / 2 : 0)) /
            plan->cpu.threads;
 }

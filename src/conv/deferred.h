@@ -2,8 +2,8 @@
  *
  * Its input may be *deferred*: x is still to be made, by normalising one or two other tensors and
  * setting their channels side by side. An algorithm that can does that as it reads them, and x is
- * then only made if the guard has doubts. It may also gather the *moments* of its result, which
- * spares the norm after it a sweep. */
+ * then only made if the guard has doubts. In a transposed layer that is dy. It may also gather the
+ * *moments* of its result, which spares the norm after it a sweep. */
 #pragma once
 
 #include <stdatomic.h>
@@ -34,7 +34,7 @@ static inline deferred_source *still_deferred(const conv_call *call)
     return call->deferred && !call->deferred->is_made ? call->deferred : NULL;
 }
 
-/* Writes call->x, if it is still deferred. */
+/* Writes the call's source, if it is still deferred. */
 void make_source(const conv_plan *plan, const conv_call *call);
 
 /* The first tensor's share of some channels of x, from one pixel on. Pixels are counted through all

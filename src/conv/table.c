@@ -8,7 +8,7 @@ static const conv_algorithm *const cpu_rows[] = {
     &conv_winograd_lanes, &conv_winograd_phases, &conv_winograd_rows,   &conv_fft,
     &conv_fft_phases,     &conv_direct_matrix,   &conv_trios,           &conv_fft_line,
     &conv_winograd_line,  &conv_direct_thin,     &conv_direct_unrolled, &conv_direct_planes,
-    &conv_direct_bands,   &conv_winograd_taps};
+    &conv_direct_bands,   &conv_direct_spread,   &conv_winograd_taps};
 
 static const conv_algorithm *const gpu_rows[] = {&conv_gpu_direct, &conv_gpu_depthwise,
                                                  &conv_gpu_winograd, &conv_gpu_fft};

@@ -195,6 +195,10 @@ pleat_status plan_conv_passes(layer *l, const layer_budget *budget, conv_task ta
     if (!(l->state = calloc(1, sizeof(conv_state))))
         return FAIL_MEMORY(error, sizeof(conv_state), "a layer");
     TRY(plan_pass(l, budget, task, PLEAT_FORWARD, error));
+    /* A deferred input has room after the workspace, in case it must be made. */
+    for (int i = 0; i < l->node->fused.deferred.count; i++)
+        l->forward_scratch =
+            round_up(l->forward_scratch, LINE) + l->batch * shape_values(l->inputs[i]);
     if (l->needs_dx[0])
         TRY(plan_pass(l, budget, task, PLEAT_GRAD_INPUT, error));
     l->backward_reads.inputs = l->learns ? INPUT(0) : 0;
@@ -215,10 +219,6 @@ static pleat_status prepare(layer *l, layer_budget *budget, pleat_error *error)
     TRY(plan_conv_passes(l, budget, task, error));
     const conv_state *state = l->state;
     l->moment_floats = conv_moment_floats(&state->plans[PLEAT_FORWARD]);
-    /* A deferred input has room after the workspace, in case it must be made. */
-    if (l->node->fused.deferred.count > 0)
-        l->forward_scratch =
-            round_up(l->forward_scratch, LINE) + l->batch * geometry_x_size(&task.geometry);
     if (!l->learns) {
         l->constant_floats = bias_floats(l) + conv_packed_floats(&state->plans[PLEAT_FORWARD]);
         l->forward_scratch += l->node->fused.norm ? geometry_w_size(&task.geometry) : 0;
@@ -256,8 +256,9 @@ static conv_ending ending_of(const layer *l, const layer_call *call)
 
 _Static_assert(MAX_DEFERRED_INPUTS <= MOST_DEFERRED, "a source has room for them all");
 
-static void describe_source(const layer *l, const layer_call *call, deferred_source *source)
+const float *input_of_conv(const layer *l, const layer_call *call, deferred_source *source)
 {
+    const conv_plan *plan = &((const conv_state *)l->state)->plans[PLEAT_FORWARD];
     const deferred_inputs *inputs = &l->node->fused.deferred;
     source->count = inputs->count;
     for (int i = 0; i < inputs->count; i++) {
@@ -268,17 +269,16 @@ static void describe_source(const layer *l, const layer_call *call, deferred_sou
             source->tensors[i].norms =
                 norms_in_table(call->x[inputs->tables[i]], channels, inputs->slopes[i]);
     }
+    return inputs->count ? call->scratch + round_up(conv_workspace_floats(plan), LINE) : call->x[0];
 }
 
 static void forward(const layer *l, const layer_call *call)
 {
     const conv_plan *plan = &((const conv_state *)l->state)->plans[PLEAT_FORWARD];
     deferred_source source = {0};
-    describe_source(l, call, &source);
+    const float *x = input_of_conv(l, call, &source);
     const conv_call run = {.n = call->n,
-                           .x = source.count
-                                    ? call->scratch + round_up(conv_workspace_floats(plan), LINE)
-                                    : call->x[0],
+                           .x = x,
                            .deferred = source.count ? &source : NULL,
                            .moments = call->moments,
                            .w = call->params[0],

@@ -1,6 +1,7 @@
 /* What transposed convolutions share with plain ones, and what reports need to know. */
 #pragma once
 
+#include "conv/deferred.h"
 #include "conv/plan.h"
 #include "graph/op.h"
 
@@ -17,6 +18,10 @@ typedef struct {
 /* Makes the layer's state, with a plan for each pass that it runs, and sets its scratch. */
 pleat_status plan_conv_passes(layer *l, const layer_budget *budget, conv_task task,
                               pleat_error *error);
+
+/* The input for the forward pass. If it is deferred, that is only room, and *source, which starts
+ * as {0}, gets a count. */
+const float *input_of_conv(const layer *l, const layer_call *call, deferred_source *source);
 
 /* False unless the node is a convolution that the public problem can describe. */
 bool conv_node_problem(const node *n, tensor_shape input, int64_t batch,

@@ -136,8 +136,11 @@ static void load(const layer *l, const layer_call *call)
 
 static void forward(const layer *l, const layer_call *call)
 {
+    deferred_source source = {0};
+    const float *x = input_of_conv(l, call, &source);
     const conv_call mirrored = {.n = call->n,
-                                .dy = call->x[0],
+                                .dy = x,
+                                .deferred = source.count ? &source : NULL,
                                 .w = call->params[WEIGHT],
                                 .packed = l->learns ? NULL : call->constants,
                                 .bias = call->params[BIAS],
@@ -160,11 +163,24 @@ static void backward(const layer *l, const layer_call *call)
         conv_run(plan_of(l, PLEAT_GRAD_INPUT), &input, call->scratch);
 }
 
-static const op_runner anywhere = {.choose_type = choose_type,
-                                   .prepare = prepare,
-                                   .load = load,
-                                   .forward = forward,
-                                   .backward = backward};
+/* Where direct-spread may run it. */
+static bool takes_deferred(const node *n)
+{
+    bool spreads = settings_of(n)->groups == 1;
+    for (const axis_window *w = node_windows(n); w < node_windows(n) + SPATIAL_AXES; w++)
+        spreads = spreads && w->taps == w->stride;
+    return spreads;
+}
+
+static const op_runner on_cpu = {.choose_type = choose_type,
+                                 .takes_deferred = takes_deferred,
+                                 .prepare = prepare,
+                                 .load = load,
+                                 .forward = forward,
+                                 .backward = backward};
+
+static const op_runner on_gpu = {
+    .prepare = prepare, .load = load, .forward = forward, .backward = backward};
 
 /* ---- ONNX ---- */
 
@@ -249,5 +265,5 @@ const op op_conv_transpose = {
     .fusion = {.activations = ENDS_WITH(ACTIVATION_RELU)},
     .cost = cost_of_product,
     .onnx = &in_onnx,
-    .run = {[BACKEND_CPU] = &anywhere, [BACKEND_GPU] = &anywhere},
+    .run = {[BACKEND_CPU] = &on_cpu, [BACKEND_GPU] = &on_gpu},
 };

@@ -228,13 +228,14 @@ static void nested_transforms_do_the_norms_work(void **state)
                   SPARED_BOTH);
 }
 
-static void phases_do_the_norms_work(void **state)
+static void staged_copies_do_the_norms_work(void **state)
 {
     check_problem("n=1,c=32,d=7,h=8,w=23,k=16,stride=2" VOLUME, 2, 0, "phases-f4x4x4-fused", 1,
                   SPARED_BOTH);
     check_problem("n=2,c=16,h=31,w=63,k=32,stride=2" IMAGE, 1, 0, "phases-f4x4-fused12", 1,
                   SPARED_BOTH);
     check_problem("n=2,c=32,h=9,w=31,k=3,r=1,s=1", 2, 0, "direct-thin", 1, SPARED_INPUT);
+    check_problem("n=3,c=32,h=5,w=7,k=19,r=1,s=1", 2, 0, "direct-bands", 1, SPARED_INPUT);
 }
 
 static void any_algorithm_takes_a_deferred_input(void **state)
@@ -258,7 +259,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(nested_transforms_do_the_norms_work),
-        cmocka_unit_test(phases_do_the_norms_work),
+        cmocka_unit_test(staged_copies_do_the_norms_work),
         cmocka_unit_test(any_algorithm_takes_a_deferred_input),
         cmocka_unit_test(the_guard_sees_what_the_input_becomes),
     };

@@ -1,13 +1,18 @@
 /* The algorithms for filters that are packed ahead of time, and the endings of calls. */
 #include <math.h>
+#include <stdio.h>
 
 #include "guard_trial.h"
 
 static void check_every_variant(const conv_algorithm *algorithm, const char *problem, rng *r)
 {
-    const bool is_exact = algorithm == &conv_direct_bands;
-    const conv_task task = {
-        .geometry = geometry_of(problem), .relu = rng_below(r, 2), .packed_once = true};
+    const bool transposed = algorithm == &conv_direct_spread,
+               is_exact = transposed || algorithm == &conv_direct_bands;
+    const conv_task task = {.geometry = geometry_of(problem),
+                            .pass = mirrored_pass(PLEAT_FORWARD, transposed),
+                            .transposed = transposed,
+                            .relu = rng_below(r, 2),
+                            .packed_once = true};
     assert_null(algorithm->declines(&task));
     conv_case c = case_create(&task, between(r, 1, task.geometry.n), is_exact, rng_below(r, 4), r);
     for (int isa = 0; test_kernels_at(isa); isa++) {
@@ -44,6 +49,20 @@ static void bands_give_the_exact_sums(void **state)
                     i / 12 * 16 + 1 + i % 16);
         check_every_variant(&conv_direct_bands, problem.chars, &r);
         free(problem.chars);
+    }
+}
+
+static void each_pixel_spreads_over_its_box(void **state)
+{
+    static const char *const problems[] = {"n=2,c=19,d=3,h=4,w=5,k=24,t=2,r=2,s=2,stride=2",
+                                           "n=3,c=5,h=2,w=203,k=3,r=3,s=2,stride=3x2",
+                                           "n=5,c=7,h=31,w=17,k=41,r=1,s=3,stride=1x3",
+                                           "n=1,c=530,h=2,w=3,k=40,r=2,s=2,stride=2"};
+    rng r = {2};
+    for (int i = 0; i < COUNT_OF(problems); i++) {
+        char problem[96];
+        snprintf(problem, sizeof problem, "%s,transposed=1", problems[i]);
+        check_every_variant(&conv_direct_spread, problem, &r);
     }
 }
 
@@ -89,6 +108,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(bands_give_the_exact_sums),
+        cmocka_unit_test(each_pixel_spreads_over_its_box),
         cmocka_unit_test(filters_are_transformed_as_they_are_used),
         cmocka_unit_test(an_ending_is_applied_once_to_every_result),
     };

@@ -39,7 +39,7 @@ static void convolutions_take_over_the_norms_between_them(void **state)
                     "groupnorm groups=4\nrelu\nconv_transpose up filters=16 kernel=2 stride=2\n"
                     "concat from=up,skip\n" CONV "\ngroupnorm groups=2 affine=no\n"
                     "conv last filters=16 kernel=1\nadd from=last,up",
-                    (deferrals){.tables = 2, .joins = 1, .gatherings = 3});
+                    (deferrals){.tables = 3, .joins = 1, .gatherings = 3});
 }
 
 static void other_readers_get_the_norm_itself(void **state)

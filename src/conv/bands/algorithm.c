@@ -4,9 +4,15 @@
 #include "conv/bands/pointwise.h"
 #include "conv/cost.h"
 
+static bool takes_deferred(const conv_task *task)
+{
+    return may_take_deferred(task) &&
+           side_pixels(x_side(&task->geometry)) == side_pixels(y_side(&task->geometry));
+}
+
 static pointwise_plan plan_of(const conv_plan *plan)
 {
-    return pointwise_plan_of(&plan->cpu, &plan->task.geometry, false);
+    return pointwise_plan_of(&plan->cpu, &plan->task.geometry, takes_deferred(&plan->task));
 }
 
 static const char *declines(const conv_task *task)
@@ -39,7 +45,8 @@ static conv_needs needs(const conv_plan *plan)
                         .cycles =
                             cost_shared(cpu, work, ceil_div(geometry_outputs(g), p.band) * p.parts),
                         .skips_padding = true,
-                        .ends_results = true};
+                        .ends_results = true,
+                        .takes_deferred = takes_deferred(&plan->task)};
 }
 
 static void pack(const conv_plan *plan, const float *w, float *packed, float *scratch)
@@ -63,7 +70,9 @@ static void run(const conv_plan *plan, const conv_call *call, float *scratch)
                                     .y = call->y,
                                     .x_pixel = g->c,
                                     .residual_pixel = g->k,
-                                    .y_pixel = g->k},
+                                    .y_pixel = g->k,
+                                    .deferred = still_deferred(call),
+                                    .deferring = plan},
                   scratch);
 }
 

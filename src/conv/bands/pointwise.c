@@ -132,6 +132,16 @@ static void stage_part(const pointwise_job *job, range pixels, channel_part part
     }
 }
 
+static void stage_deferred(const pointwise_job *job, range pixels, float *to)
+{
+    const int64_t image = shape_pixels(geometry_y_shape(&job->plan->geometry));
+    strided_loop run = {0, 1, staged_pixel(job->plan)};
+    for (int64_t at = pixels.first; at < pixels.end; at += run.count, to += run.count * run.b) {
+        run.count = min64(image - at % image, pixels.end - at);
+        make_pixels(job->call->deferring, job->call->deferred, at, run, to);
+    }
+}
+
 static void stage_band(const pointwise_job *job, range pixels, float *to)
 {
     const pointwise_call *call = job->call;
@@ -152,8 +162,10 @@ static void plan_fetches(const pointwise_job *job, range pixels, int64_t part, p
         band->next_filters = plan->layer.filters;
     if (is_strided(g) || job->call->x_pixel > 2 * g->c)
         return;
-    const range floats = share_range(part, plan->parts, range_size(pixels) * job->call->x_pixel);
-    band->upcoming = job->call->x + pixels.end * job->call->x_pixel + floats.first;
+    const deferred_tensor *raw = job->call->deferred ? job->call->deferred->tensors : NULL;
+    const int64_t pixel = raw ? raw->channels : job->call->x_pixel;
+    const range floats = share_range(part, plan->parts, range_size(pixels) * pixel);
+    band->upcoming = (raw ? raw->values : job->call->x) + pixels.end * pixel + floats.first;
     band->upcoming_floats = range_size(floats);
 }
 
@@ -178,7 +190,7 @@ static void run_task(const void *shared, int64_t item, int thread)
     if (plan->stages) {
         float *staged = job->scratch + thread * thread_floats(plan) + LINE;
         if (*band_held(job, thread) != index)
-            stage_band(job, pixels, staged);
+            (call->deferred ? stage_deferred : stage_band)(job, pixels, staged);
         *band_held(job, thread) = index;
         band.x = staged;
         band.x_pixel = staged_pixel(plan);

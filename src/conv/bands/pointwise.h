@@ -2,6 +2,7 @@
 #pragma once
 
 #include "conv/bands/panels.h"
+#include "conv/deferred.h"
 
 /* A task is a band of pixels and a part of the panels. */
 typedef struct {
@@ -33,6 +34,9 @@ typedef struct {
     int64_t x_pixel, residual_pixel, y_pixel;
     /* Optional, for a plan that stages: tensors that lie side by side in x, the first at x. */
     const channel_part *parts;
+    /* Or else, without a stride: what x is to be made of, for that plan. */
+    const deferred_source *deferred;
+    const conv_plan *deferring;
 } pointwise_call;
 
 /* One group, one tap and no padding, with any stride. */
