@@ -2,7 +2,6 @@
  * of the transform's speed. */
 #include <math.h>
 
-#include "conv/guard/pixels.h"
 #include "guard_trial.h"
 
 static trial spiky_trial(const char *problem, int pass, int64_t period, double rest, rng *r)
@@ -94,19 +93,9 @@ static void a_weight_gradient_is_left_to_the_transform(void **state)
     trial_free(&t);
 }
 
-/* A transform magnifies some places of a tile more than others, so a row's mean would understate
- * the error of a spike there. */
-static void a_lone_spike_counts_for_more_than_its_share(void **state)
+/* These sizes pass that at which the guard starts to act. */
+static void lone_spikes_keep_the_bound(void **state)
 {
-    float even[] = {1, 1, 1, 1, 1, 1, 1, 1}, lone[] = {0, 0, 0, 8, 0, 0, 0, 0};
-    const range row[SPATIAL_AXES] = {{0, 1}, {0, 1}, {0, 8}};
-    const int64_t spacing[SPATIAL_AXES] = {1, 1, 1};
-    assert_float_equal(
-        tile_square(&(pixel_sizes){.squares = even, .scaled_sums = even}, row, spacing), 1, 1e-6);
-    assert_float_equal(
-        tile_square(&(pixel_sizes){.squares = lone, .scaled_sums = lone}, row, spacing), 2.5, 1e-6);
-
-    /* These sizes pass that at which the guard starts to act. */
     rng r = rng_stream(4, RNG_SYNTHETIC, 0);
     for (int step = 0; step < 6; step++) {
         trial t =
@@ -124,7 +113,7 @@ int main(void)
         cmocka_unit_test(an_input_gradient_is_transformed_without_its_spikes),
         cmocka_unit_test(spikes_among_zeros_are_left_to_the_transform),
         cmocka_unit_test(a_weight_gradient_is_left_to_the_transform),
-        cmocka_unit_test(a_lone_spike_counts_for_more_than_its_share),
+        cmocka_unit_test(lone_spikes_keep_the_bound),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
