@@ -12,7 +12,18 @@ static bool batch_suits(const net_setup *setup)
 
 static bool needs_other_ranks(const node *n)
 {
-    return node_runner(n)->messages || n->share.peers;
+    return node_runner(n)->messages || (n->share.peers && n->share.peers->size > 1);
+}
+
+/* Only results can leave the front, and not the moments that a norm reads beside one. */
+static int last_reader_of_moments(const graph *g, const net_setup *setup, int place)
+{
+    int last = place;
+    for (int i = place + 1; g->nodes[place].fused.gathers_moments && i < g->count; i++) {
+        const op_runner *run = node_runner(&g->nodes[i])->run[setup->device.kind];
+        last = g->nodes[i].inputs[0] == place && run && run->table_floats ? i : last;
+    }
+    return last;
 }
 
 /* The front ends where it has saved the most traffic: that of its tensors, less that of weights
@@ -23,7 +34,7 @@ int front_end(const graph *g, const net_setup *setup)
     if (setup->training || setup->layout != LAYOUT_NHWC || !batch_suits(setup) ||
         !device_traits(&setup->device)->takes_lane_layout)
         return 0;
-    int end = 0;
+    int end = 0, must_include = 0;
     double saved = 0, most = 0;
     for (int place = g->input_count; place < g->count && !needs_other_ranks(&g->nodes[place]);
          place++) {
@@ -32,7 +43,8 @@ int front_end(const graph *g, const net_setup *setup)
         if (cost.tensor_values * (double)setup->batch > cached_values)
             saved += cost.tensor_values;
         saved -= weight_cost * cost.parameter_values;
-        if (saved > most) {
+        must_include = (int)max64(must_include, last_reader_of_moments(g, setup, place));
+        if (saved > most && must_include == place) {
             most = saved;
             end = place + 1;
         }

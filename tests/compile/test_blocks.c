@@ -264,6 +264,19 @@ static void threads_take_single_samples_through_the_front(void **state)
     free_trial(&t);
 }
 
+/* The heavy layer would end the front between the second convolution and its norm. */
+static void moments_stay_inside_the_front(void **state)
+{
+    block_trial t =
+        trial_of("3x12x12\nconv filters=16 kernel=3 pad=1\ninstancenorm\nrelu\n"
+                 "conv x filters=16 kernel=1\ndense heavy outputs=16\n"
+                 "instancenorm from=x\nconv last filters=16 kernel=3\nmul from=last,heavy",
+                 3, false, &(rng){5});
+    t.front_end = 3;
+    check_on(&t, team_of(0, 2, 2, 16 * KIB), 4);
+    free_trial(&t);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -272,6 +285,7 @@ int main(void)
         cmocka_unit_test(dense_blocks_join_and_pool_on_the_way_in),
         cmocka_unit_test(moves_of_channels_become_one_pick),
         cmocka_unit_test(padding_adds_no_terms),
+        cmocka_unit_test(moments_stay_inside_the_front),
         cmocka_unit_test(threads_take_single_samples_through_the_front),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

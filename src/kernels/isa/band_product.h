@@ -110,16 +110,18 @@ INLINE void multiply_panel_tiles(panel_tile tile, panel_product *p, range rows)
             fetch_panel_tile(tile, p->c + row * p->c_row, p->c_row);
         }
         panel_operands at = operands_at(p, row);
-        for (const float *end = at.b + (p->depth & ~1) * tile.vectors * LANES; at.b < end;) {
+        const float *end = at.b + p->depth * tile.vectors * LANES;
+        /* With an odd term after the loop instead, GCC spills sums inside it. */
+        do {
             __builtin_prefetch(first.next, 0, 2);
             __builtin_prefetch(second.next, 0, 2);
             first.next += first.step;
             second.next += second.step;
             add_panel_term(tile, sums, &at);
+            if (at.b >= end)
+                break;
             add_panel_term(tile, sums, &at);
-        }
-        if (p->depth & 1)
-            add_panel_term(tile, sums, &at);
+        } while (at.b < end);
         store_panel_tile(tile, p, sums, row, width);
     }
     p->fetches[0].next = first.next;
