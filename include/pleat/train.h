@@ -137,7 +137,8 @@ typedef struct pleat_predictor pleat_predictor;
 /* A batch that runs fast in modest memory, as `pleat predict` takes. */
 PLEAT_API int64_t pleat_predictor_usual_batch(const pleat_model *model);
 
-/* `batch` is the number of images to plan for; longer inputs run a batch at a time. */
+/* `batch` is the number of images to plan for; longer inputs run a batch at a time. Fewer images
+ * than threads may leave threads idle, unless that many were planned for. */
 PLEAT_API pleat_status pleat_predictor_create(pleat_context *context, const pleat_model *model,
                                               int64_t batch, pleat_predictor **predictor,
                                               pleat_error *error);
