@@ -24,6 +24,11 @@ static bool set_raw_scaling(pleat_predictor *p)
 
 static pleat_status set_up(pleat_predictor *p, pleat_error *error)
 {
+    const graph *g = &p->model->graph;
+    if (p->model->preprocessing.in_graph && (g->input_count > 1 || g->input_ends[0].channels_last))
+        return FAIL(error, PLEAT_ERROR_DATA,
+                    "the model's metadata say that it scales its pixels, which takes one input in "
+                    "NCHW order; export it again");
     TRY(engine_create_for(p->context, p->model, &(engine_setup){.batch = p->batch}, &p->engine,
                           error));
     p->input = engine_input(&p->engine, 0);
