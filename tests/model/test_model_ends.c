@@ -55,8 +55,8 @@ static void check_like(const pleat_model *model, const pleat_model *truth, int64
 {
     const graph *g = &truth->graph;
     const pleat_model_info *info = &truth->info;
-    pleat_tensor inputs[2];
-    float *planes[2], *outputs[2];
+    pleat_tensor inputs[2] = {0};
+    float *planes[2] = {NULL}, *outputs[2] = {NULL};
     for (int i = 0; i < g->input_count; i++) {
         const pleat_model_end *end = &info->inputs[i];
         planes[i] = random_floats(n * end->values, &(rng){(uint64_t)i});

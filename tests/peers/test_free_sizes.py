@@ -51,7 +51,7 @@ def test_other_sizes_than_those_of_the_export(pleat, dynamo):
         for name, expected in zip(["mask", "summary"], model(image, guide), strict=True):
             np.testing.assert_allclose(results[name], expected.numpy(), atol=1e-5)
 
-    # The guide takes the image's size too. Its resizing by size needs opset 19 for the mean as well.
+    # The guide takes the image's size too. The file has opset 19, and so must its mean.
     pleat("export", "model.onnx", "--size=21x18", "--out=again.onnx")
     guide = torch.randn(3, 1, 21, 18)
     feeds = {"image": image.numpy(), "guide": guide.numpy()}

@@ -27,7 +27,9 @@ def resize(rng, shape):
         attributes |= {"exclude_outside": int(rng.integers(2))}
     roi = np.float32([0, 0, *rng.uniform(-0.2, 0.3, axes), 1, 1, *rng.uniform(0.6, 1.2, axes)])
     if crops or rng.random() < 0.5:
-        sizes = np.int64([*shape[:2], *(rng.integers(1, 8, axes) * 2 + np.array(shape[2:]) % 2 + 1)])
+        sizes = np.int64(
+            [*shape[:2], *(rng.integers(1, 8, axes) * 2 + np.array(shape[2:]) % 2 + 1)]
+        )
         return "Resize", [roi if crops else None, None, sizes], attributes
     scales = np.float32([1, 1, *rng.choice([0.5, 0.75, 1.5, 2, 3], axes)])
     return "Resize", [None, scales], attributes
@@ -76,7 +78,11 @@ def save_node(path, shape, kind, constants, attributes):
     graph = helper.make_graph(
         [helper.make_node(kind, ["x", *names], ["y"], **plain)],
         "node",
-        [helper.make_tensor_value_info("x", TensorProto.FLOAT, [*shape[:2], *"dhw"[5 - len(shape) :]])],
+        [
+            helper.make_tensor_value_info(
+                "x", TensorProto.FLOAT, [*shape[:2], *"dhw"[5 - len(shape) :]]
+            )
+        ],
         [helper.make_tensor_value_info("y", TensorProto.FLOAT, None)],
         stored,
     )
