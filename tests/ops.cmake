@@ -6,7 +6,7 @@ file(GLOB harness_sources CONFIGURE_DEPENDS ops/harness/*.c)
 add_library(harness OBJECT EXCLUDE_FROM_ALL ${harness_sources})
 target_link_libraries(harness PUBLIC support)
 target_include_directories(harness PUBLIC ops)
-foreach(name test_ops test_layers test_norms test_graph_ends)
+foreach(name test_ops test_layers test_joined test_norms test_graph_ends)
   target_link_libraries(${name} PRIVATE harness)
 endforeach()
 

@@ -2,6 +2,7 @@
 #include "base/memory.h"
 #include "compile/passes.h"
 #include "ops/block.h"
+#include "ops/joined/search.h"
 
 typedef struct {
     int *uses;
@@ -18,6 +19,13 @@ static void count_uses(const graph *g, int *uses)
         uses[graph_output_place(g, i)]++;
 }
 
+static int find_any(const graph *g, const net_setup *setup, const marks *m, int place, node *made)
+{
+    return g->nodes[place].learns
+               ? find_joined(g, m->uses, place, &setup->device, setup->batch, made, m->taken)
+               : find_block(g, m->uses, place, &setup->device, made, m->taken);
+}
+
 static pleat_status add_blocks(rewriter *r, const net_setup *setup, const marks *m,
                                pleat_error *error)
 {
@@ -27,11 +35,11 @@ static pleat_status add_blocks(rewriter *r, const net_setup *setup, const marks 
     for (int place = 0; place < from->count; place++) {
         node n = from->nodes[place];
         if (has_blocks && !m->taken[place])
-            m->starts[find_block(from, m->uses, place, &setup->device, &n, m->taken)] = place;
+            m->starts[find_any(from, setup, m, place, &n)] = place;
         if (m->taken[place] && !m->starts[place])
             continue;
         if (m->taken[place])
-            find_block(from, m->uses, m->starts[place], &setup->device, &n, m->taken);
+            find_any(from, setup, m, m->starts[place], &n);
         n = rewritten(r, &n);
         TRY(rewriter_add(r, place, &n, error));
     }

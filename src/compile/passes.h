@@ -17,7 +17,7 @@ graph_pass fuse_nodes;
 /* Where no gradient passes, merges the concats, slices and shuffles that move only channels. */
 graph_pass merge_picks;
 
-/* Where no gradient passes, merges the layers that can run back to back on a band of pixels. */
+/* Merges the layers that can run back to back on a band of pixels, and those that train as one. */
 graph_pass merge_blocks;
 
 /* Moves the work of instance and group norm into the convolutions on either side. */

@@ -6,7 +6,7 @@
 #include "kernels/kernels.h"
 #include "tensor/region.h"
 
-#define MAX_NODE_PARAMS 4
+#define MAX_NODE_PARAMS 8
 #define MAX_DEFERRED_INPUTS 2
 
 /* The first parameters of any node that has some. Only they can be learnt. */

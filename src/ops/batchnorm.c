@@ -87,15 +87,16 @@ static double join_peers(const norm_sweeps *s)
     return totals[doubles - 1];
 }
 
-static void forward(const layer *l, const layer_call *call)
+void settle_batch_norm(const norm_sweeps *s)
 {
+    const layer *l = s->l;
+    const layer_call *call = s->call;
     const norm_settings *a = settings_of(l->node);
-    const norm_sweeps s = sweeps_of(l, call);
-    const channel_totals totals = totals_of(&s, 0);
+    const channel_totals totals = totals_of(s, 0);
     if (l->learns)
-        sum_moments(&s);
-    const double count = l->learns ? join_peers(&s) : 0;
-    for (int64_t c = 0; c < s.channels; c++) {
+        sum_moments(s);
+    const double count = l->learns ? join_peers(s) : 0;
+    for (int64_t c = 0; c < s->channels; c++) {
         float *running_mean = call->params[NORM_MEAN] + c;
         float *running_variance = call->params[NORM_VARIANCE] + c;
         double mean = *running_mean, variance = *running_variance;
@@ -109,33 +110,47 @@ static void forward(const layer *l, const layer_call *call)
         if (count > 1)
             *running_variance +=
                 (float)(a->momentum * (variance * count / (count - 1) - *running_variance));
-        set_channel_norm(&s, 0, c,
+        set_channel_norm(s, 0, c,
                          (channel_norm){mean, 1 / sqrt(variance + a->epsilon),
                                         call->params[NORM_WEIGHT][c], call->params[NORM_BIAS][c]});
     }
+}
+
+void settle_batch_norm_gradients(const norm_sweeps *s)
+{
+    const layer *l = s->l;
+    const layer_call *call = s->call;
+    const channel_totals totals = totals_of(s, 0);
+    for (int64_t c = 0; c < s->channels && l->learns; c++) {
+        call->grads[NORM_BIAS][c] = (float)totals.first[c];
+        call->grads[NORM_WEIGHT][c] = (float)(totals.second[c] * inverse_deviation(s, 0, c));
+    }
+    if (!call->dx[0])
+        return;
+
+    const double count = join_peers(s);
+    for (int64_t c = 0; c < s->channels; c++) {
+        const double inverse = inverse_deviation(s, 0, c),
+                     share = l->learns ? -call->params[NORM_WEIGHT][c] * inverse / count : 0;
+        set_channel_gradient(s, 0, c, share * totals.first[c],
+                             share * totals.second[c] * inverse * inverse);
+    }
+}
+
+static void forward(const layer *l, const layer_call *call)
+{
+    const norm_sweeps s = sweeps_of(l, call);
+    settle_batch_norm(&s);
     normalize(&s);
 }
 
 static void backward(const layer *l, const layer_call *call)
 {
     const norm_sweeps s = sweeps_of(l, call);
-    const channel_totals totals = totals_of(&s, 0);
     sum_gradients(&s);
-    for (int64_t c = 0; c < s.channels && l->learns; c++) {
-        call->grads[NORM_BIAS][c] = (float)totals.first[c];
-        call->grads[NORM_WEIGHT][c] = (float)(totals.second[c] * inverse_deviation(&s, 0, c));
-    }
-    if (!call->dx[0])
-        return;
-
-    const double count = join_peers(&s);
-    for (int64_t c = 0; c < s.channels; c++) {
-        const double inverse = inverse_deviation(&s, 0, c),
-                     share = l->learns ? -call->params[NORM_WEIGHT][c] * inverse / count : 0;
-        set_channel_gradient(&s, 0, c, share * totals.first[c],
-                             share * totals.second[c] * inverse * inverse);
-    }
-    propagate_gradient(&s);
+    settle_batch_norm_gradients(&s);
+    if (call->dx[0])
+        propagate_gradient(&s);
 }
 
 static const op_runner on_cpu = {.choose_type = keeps_its_input_type,

@@ -104,6 +104,15 @@ static float *gradient_row(const norm_sweeps *s, int64_t set, int row)
     return s->call->scratch + gradient_rows_offset(s, set) + row * s->row;
 }
 
+norm_block rows_of_set(const norm_sweeps *s, int64_t set)
+{
+    return (norm_block){.mean = saved_row(s, set, MEAN),
+                        .scale = saved_row(s, set, SCALE),
+                        .shift = saved_row(s, set, SHIFT),
+                        .first = gradient_row(s, set, OFFSET),
+                        .second = gradient_row(s, set, SLOPE)};
+}
+
 static void set_in_each_pixel(const norm_sweeps *s, float *row, int64_t channel, double number)
 {
     for (int64_t i = 0; i < s->fold; i++)
@@ -293,6 +302,15 @@ static bool replaces_dy(const norm_sweeps *s)
     return s->call->more_dy || s->l->node->fused.has_residual;
 }
 
+void recentre_gradient_totals(const norm_sweeps *s)
+{
+    for (int64_t set = s->sets.first; set < s->sets.end; set++) {
+        const channel_totals totals = totals_of(s, set);
+        for (int64_t c = 0; c < s->channels; c++)
+            totals.second[c] -= saved_row(s, set, MEAN_REST)[c] * totals.first[c];
+    }
+}
+
 void sum_gradients(const norm_sweeps *s)
 {
     const layer_call *call = s->call;
@@ -303,11 +321,7 @@ void sum_gradients(const norm_sweeps *s)
                            .y = s->l->backward_reads.output ? call->y : NULL,
                            .result = replaces_dy(s) ? call->dy : NULL,
                            .activation = s->l->activation}});
-    for (int64_t set = s->sets.first; set < s->sets.end; set++) {
-        const channel_totals totals = totals_of(s, set);
-        for (int64_t c = 0; c < s->channels; c++)
-            totals.second[c] -= saved_row(s, set, MEAN_REST)[c] * totals.first[c];
-    }
+    recentre_gradient_totals(s);
 }
 
 void propagate_gradient(const norm_sweeps *s)

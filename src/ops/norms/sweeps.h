@@ -9,7 +9,7 @@
 
 #define NORM_ACTIVATIONS                                                                     \
     (ENDS_WITH(ACTIVATION_RELU) | ENDS_WITH(ACTIVATION_RELU6) | ENDS_WITH(ACTIVATION_SILU) | \
-     ENDS_WITH(ACTIVATION_LEAKY_RELU))
+     ENDS_WITH(ACTIVATION_LEAKY_RELU) | ENDS_WITH(ACTIVATION_HARD_SWISH))
 
 /* It takes its sums in one sweep, and applies them in another. */
 op_cost cost_of_norm(const node *n, const tensor_shape *inputs);
@@ -58,9 +58,14 @@ channel_norms norms_in_table(const float *table, int64_t channels, float slope);
 /* Backward. With dz the gradient at the activation's input, the totals become those of dz and of
  * dz (x - mean). */
 void sum_gradients(const norm_sweeps *s);
+/* Its last step, for totals that were taken about the float that stands for the mean. */
+void recentre_gradient_totals(const norm_sweeps *s);
 double inverse_deviation(const norm_sweeps *s, int64_t set, int64_t channel);
 
 /* dx = dz weight inverse_deviation + offset + slope (x - mean). */
 void set_channel_gradient(const norm_sweeps *s, int64_t set, int64_t channel, double offset,
                           double slope);
 void propagate_gradient(const norm_sweeps *s);
+
+/* The numbers for each channel that the sweeps which write a result take. */
+norm_block rows_of_set(const norm_sweeps *s, int64_t set);

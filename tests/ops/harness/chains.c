@@ -52,9 +52,11 @@ static void check_chain(const op *kind, const op_example *example, const op *mid
 static void check_activations(const op *kind, const op_example *example, const op *middle,
                               trial_check *check)
 {
-    /* SiLU's derivative needs its input, which is gone after a residual sum. */
+    /* These derivatives need their input, which is gone after a residual sum. */
     const unsigned allowed = kind->fusion.activations &
-                             ~(middle && middle->fusion.is_sum ? ENDS_WITH(ACTIVATION_SILU) : 0);
+                             ~(middle && middle->fusion.is_sum
+                                   ? ENDS_WITH(ACTIVATION_SILU) | ENDS_WITH(ACTIVATION_HARD_SWISH)
+                                   : 0);
     for (int i = 0; op_at(i); i++)
         if (op_at(i)->fusion.function && (allowed & ENDS_WITH(op_at(i)->fusion.function)))
             check_chain(kind, example, middle, op_at(i), check);

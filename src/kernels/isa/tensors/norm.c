@@ -107,6 +107,8 @@ INLINE void sweep_any(sweep mode, const norm_block *b)
         sweep_block(mode, ACTIVATION_SILU, b);
     else if (b->activation == ACTIVATION_LEAKY_RELU)
         sweep_block(mode, ACTIVATION_LEAKY_RELU, b);
+    else if (b->activation == ACTIVATION_HARD_SWISH)
+        sweep_block(mode, ACTIVATION_HARD_SWISH, b);
     else
         sweep_block(mode, ACTIVATION_NONE, b);
 }
