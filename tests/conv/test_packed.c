@@ -87,6 +87,8 @@ static void an_ending_is_applied_once_to_every_result(void **state)
         {"n=2,c=32,h=20,w=23,k=24,r=3,s=3,pad=1", "fft"},
         {"n=2,c=12,h=20,w=23,k=70,r=3,s=3,pad=1,stride=2", "direct"},
         {"n=2,c=24,h=20,w=23,k=24,r=3,s=3,pad=1,stride=2", "winograd-phases"},
+        {"n=2,c=3,h=20,w=43,k=32,r=3,s=3,pad=1,stride=2", "direct-thin"},
+        {"n=3,c=1,d=3,h=5,w=6,k=16,t=3,r=5,s=5,pad=2", "direct-thin"},
         {"n=2,c=30,h=9,w=9,k=50,r=1,s=1", "direct-bands"},
         {"n=2,c=30,h=9,w=9,k=50,r=1,s=1", "trios"}};
     rng r = {3};

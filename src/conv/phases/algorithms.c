@@ -252,6 +252,7 @@ static conv_needs needs_of_one_group(const conv_plan *plan)
                         .scratch_floats = phases_scratch(plan, &p),
                         .cycles = phases_cycles(plan, &p),
                         .multiplies = p.is_direct ? 0 : phases_multiplies(plan, &p),
+                        .ends_results = plan->task.pass == PLEAT_FORWARD && p.result.in_place,
                         .takes_deferred = p.source.for_norm,
                         .moment_shares = phases_moment_shares(&p),
                         .rounding =

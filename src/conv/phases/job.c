@@ -2,6 +2,7 @@
  */
 #include <math.h>
 
+#include "conv/ending.h"
 #include "conv/filters.h"
 #include "conv/phases/phases.h"
 
@@ -74,7 +75,7 @@ static bool writes_lines(const conv_plan *plan, const phasing *p)
  */
 static bool streams(const conv_plan *plan, const phasing *p, const conv_call *call)
 {
-    return call && plan->task.pass != PLEAT_GRAD_WEIGHT &&
+    return call && !has_ending(call) && plan->task.pass != PLEAT_GRAD_WEIGHT &&
            plan->variant.knobs[KNOB_TENSOR_GROUPS] <= 1 && writes_lines(plan, p) &&
            worth_streaming(VALUES_FP32, call_result(&plan->task, call),
                            (1 + p->result.in_place) * call->n * p->result.tensor.image / LINE,

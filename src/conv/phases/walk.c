@@ -1,4 +1,5 @@
 /* The loop over blocks and batches that all three passes share. */
+#include "conv/ending.h"
 #include "conv/phases/phases.h"
 
 int64_t phases_blocks(const phasing *p, int64_t n)
@@ -97,6 +98,16 @@ static void place_batch(walker *walk, const tile_box *block, const tile_box *box
     }
 }
 
+/* Of results that were written in place, a row of pixels at a time. */
+static void end_batch(const walker *walk)
+{
+    const phases_job *job = walk->job;
+    const tile_list *tiles = walk->batch.list;
+    for (int64_t first = 0; first < tiles->count; first += tiles->sizes[AXIS_W])
+        end_pixels(job->plan, job->call, walk->batch.results + tiles->entries[first].other,
+                   tiles->sizes[AXIS_W], job->p.result.channels);
+}
+
 /* `next` is the block after this one; NULL if there is none to fetch. */
 static void walk_block(walker *walk, const tile_box *block, const tile_box *next,
                        batch_function *multiply)
@@ -128,6 +139,8 @@ static void walk_block(walker *walk, const tile_box *block, const tile_box *next
             survey_tile_box(p, &p->result, &box, walk->result_survey);
         else if (!p->result.in_place)
             move_tile_box(job, UNSTAGE_RESULTS, &box, walk->block, walk->result, walk->thread);
+        else if (has_ending(job->call))
+            end_batch(walk);
     }
     parallel_poll();
 }
