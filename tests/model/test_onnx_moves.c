@@ -98,7 +98,7 @@ static void cut(chain *c)
     const int64_t size = c->now.shape.dims[axis], start = rng_below(&c->r, size),
                   step = between(&c->r, 1, 2) * (start > size / 2 ? -1 : 1),
                   length = between(&c->r, size / 2 + 1, size + 1);
-    int64_t indices[MOST_VALUES], count = 0;
+    int64_t indices[MOST_VALUES] = {0}, count = 0;
     for (int64_t i = start; i >= 0 && i < size && llabs(i - start) < length; i += step)
         indices[count++] = i;
     take(c, axis, indices, count);
@@ -111,7 +111,7 @@ static void gather(chain *c)
 {
     const int axis = any_axis(c);
     const int64_t size = c->now.shape.dims[axis], count = between(&c->r, 1, min64(2 * size, 6));
-    int64_t indices[6];
+    int64_t indices[6] = {0};
     for (int i = 0; i < count; i++)
         indices[i] = rng_below(&c->r, size);
     take(c, axis, indices, count);
@@ -124,7 +124,7 @@ static void double_axis(chain *c)
 {
     const int axis = any_axis(c);
     const int64_t size = c->now.shape.dims[axis];
-    int64_t indices[MOST_VALUES], repeats[MAX_AXES] = {1, 1, 1, 1, 1, 1, 1, 1};
+    int64_t indices[MOST_VALUES] = {0}, repeats[MAX_AXES] = {1, 1, 1, 1, 1, 1, 1, 1};
     for (int64_t i = 0; i < 2 * size; i++)
         indices[i] = i % size;
     take(c, axis, indices, 2 * size);
@@ -326,7 +326,7 @@ static void constants_multiply_from_either_side(void **state)
         {"Nx2x2", "y = MatMul w:2x2:0,1,2,0 x", {3, 4, 2, 4}},
         {"Nx2x2", "a = MatMul x v:2; b = MatMul v x; y = Concat a b axis=1", {5, 11, 7, 10}},
         {"Nx2x1x2", "y = MatMul x w:2x2x2", {7, 10, 43, 50}},
-        {"2x2", "y = Gemm x w:2x2:0,1,2,0 transA=1", {6, 1, 8, 2}},
+        {"2x2", "y = Gemm x w:2x2:0,1,2,0 transA=1 alpha=2.0", {12, 2, 16, 4}},
         {"Nx4", "r = Range 7 3 -1; m = Mod r -3; g = Gather x m axis=1; y = Relu g", {3, 1, 4, 3}}};
     for (int i = 0; i < COUNT_OF(cases); i++) {
         pleat_model *model;

@@ -17,7 +17,7 @@ static pleat_status take_run(importer *im, value x, int axis, index_run run, ple
     shape.dims[axis] = run.count;
     TRY(new_constant(im, shape, x.integer, &im->result, error));
     const int64_t inner = shape_span(&shape, axis + 1, shape.rank), count = shape_count(&shape);
-    for (int64_t row = 0; row * inner < count; row++) {
+    for (int64_t row = 0; run.count > 0 && row * inner < count; row++) {
         const int64_t from =
             row / run.count * x.shape.dims[axis] + run.first + row % run.count * run.step;
         memcpy(im->result.numbers + row * inner, x.numbers + from * inner,
@@ -112,7 +112,7 @@ static pleat_status read_part_sizes(importer *im, int64_t size, int64_t sizes[MA
 static pleat_status import_split(importer *im, pleat_error *error)
 {
     value *x = im->inputs[0];
-    int64_t sizes[MAX_INPUTS], first = 0;
+    int64_t sizes[MAX_INPUTS] = {0}, first = 0;
     int axis;
     TRY(require_data(im, x, error));
     TRY(resolve_cut_axis(im, int_attribute(im, "axis", 0), &axis, error));

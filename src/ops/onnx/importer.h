@@ -1,10 +1,9 @@
 /* What the parts of the importer share.
  *
  * Import interprets the file's nodes in order. A value is either a constant, which is folded at
- * once, or a view of the result of a layer in a draft graph. Reshaping, transposing and padding
- * only change the view, and the node that reads it decides whether that takes a layer; see order.h.
- * Weights stay in the file
- * until the graph is finished, and then go straight into the model. */
+ * once, or a view of the result of a layer in a draft graph. Reshaping and transposing only change
+ * the view, and the node that reads it decides whether that takes a layer; see order.h. Weights
+ * stay in the file until the graph is finished, and then go straight into the model. */
 #pragma once
 
 #include "formats/onnx/pool.h"

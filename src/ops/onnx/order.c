@@ -36,7 +36,7 @@ unsigned layer_axes_of(const axis_order *order, unsigned axes)
 static axis_order order_with_channels(int rank, unsigned placed, int channels)
 {
     axis_order order = {.rank = rank};
-    for (int i = rank - 1, next = LAYER_AXES - 1; i >= 0; i--)
+    for (int i = (int)clamp64(rank, 0, MAX_AXES) - 1, next = LAYER_AXES - 1; i >= 0; i--)
         order.of[i] = !(placed >> i & 1) ? NO_AXIS : i == channels ? LAYER_CHANNELS : next--;
     return order;
 }

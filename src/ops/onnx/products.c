@@ -3,7 +3,6 @@
 #include "ops/list.h"
 #include "ops/onnx/arithmetic.h"
 #include "ops/onnx/constants.h"
-#include "ops/onnx/operators.h"
 #include "ops/onnx/order.h"
 
 static void set_number(node *n, const char *key, int64_t number)
@@ -143,62 +142,16 @@ static pleat_status import_matmul(importer *im, pleat_error *error)
     return import_product(im, (const bool[]){false, false}, error);
 }
 
-/* Imports a node that the file might have had, into im->result. */
-static pleat_status import_implied(importer *im, const char *op_type, value *a, value *b,
-                                   pleat_error *error)
-{
-    const Onnx__Node *own = im->node;
-    Onnx__Node implied = *own;
-    implied.op_type = (char *)op_type;
-    implied.n_attribute = 0;
-    implied.doc_string = "";
-    im->node = &implied;
-    im->input_count = 2;
-    memcpy(im->inputs, (value *[]){a, b, NULL}, 3 * sizeof(value *));
-    const pleat_status status = import_node(im, error);
-    im->node = own;
-    return status;
-}
-
-/* The values outlive the node, since a layer may keep one as its weights. */
-static pleat_status scale_term(importer *im, const value *term, double factor, value **scaled,
-                               pleat_error *error)
-{
-    value *pair = *scaled = pool_alloc(&im->memory, 2, sizeof *pair);
-    if (!pair)
-        return FAIL_MEMORY(error, 2 * sizeof *pair, "the graph");
-    pair[0] = *term;
-    if (factor == 1)
-        return PLEAT_OK;
-    TRY(new_constant(im, (onnx_shape){0}, false, &pair[1], error));
-    pair[1].numbers[0] = factor;
-    pair[1].name = pair[0].name = im->node->output[0];
-    TRY(import_implied(im, "Mul", &pair[0], &pair[1], error));
-    im->result.name = pair[0].name;
-    pair[0] = im->result;
-    return PLEAT_OK;
-}
-
 static pleat_status import_gemm(importer *im, pleat_error *error)
 {
     const double alpha = float_attribute(im, "alpha", 1), beta = float_attribute(im, "beta", 1);
     const bool transposed[] = {int_attribute(im, "transA", 0), int_attribute(im, "transB", 0)};
-    value *addend = im->inputs[2], *terms[2];
     if (im->inputs[0]->shape.rank != 2 || im->inputs[1]->shape.rank != 2)
         return MALFORMED(error, "%s and %s are not both matrices",
                          format_value(im->inputs[0]).chars, format_value(im->inputs[1]).chars);
     TRY(import_product(im, transposed, error));
-    const bool is_bias = !addend || (addend->kind == VALUE_CONSTANT &&
-                                     (addend->shape.rank < 2 || addend->shape.dims[0] == 1));
-    if (is_bias && im->result.shape.dims[0] == im->batch && is_plain_view(&im->result) &&
-        im->draft.nodes[im->result.layer].shape.c == im->result.shape.dims[1])
-        return scale_and_shift_result(im, alpha, beta, addend, error);
     im->result.name = im->node->output[0];
-    TRY(scale_term(im, &im->result, alpha, &terms[0], error));
-    if (!addend)
-        return PLEAT_OK;
-    TRY(scale_term(im, addend, beta, &terms[1], error));
-    return import_implied(im, "Add", terms[0], terms[1], error);
+    return scale_and_shift_result(im, alpha, beta, im->inputs[2], error);
 }
 
 const onnx_operator product_operators[] = {
