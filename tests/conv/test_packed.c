@@ -36,9 +36,14 @@ static void check_every_variant(const conv_algorithm *algorithm, const char *pro
 static void bands_give_the_exact_sums(void **state)
 {
     static const char *const problems[] = {
-        "n=2,c=1031,h=7,w=7,k=150,r=1,s=1", "n=3,c=19,h=33,w=20,k=24,r=1,s=1",
+        "n=2,c=1031,h=7,w=7,k=150,r=1,s=1",
+        "n=3,c=19,h=33,w=20,k=24,r=1,s=1",
         "n=3,c=70,h=14,w=15,k=47,r=1,s=1,stride=2x3",
-        "n=2,c=5,d=5,h=4,w=9,k=80,t=1,r=1,s=1,stride=2", "n=1,c=1,h=1,w=1,k=1,r=1,s=1"};
+        "n=2,c=5,d=5,h=4,w=9,k=80,t=1,r=1,s=1,stride=2",
+        "n=1,c=1,h=1,w=1,k=1,r=1,s=1",
+        "n=2,c=70,h=13,w=14,k=50,r=3,s=3,pad=1,stride=2",
+        "n=3,c=3,h=9,w=11,k=20,r=2,s=4,pad=3x6x0x7,stride=1x3,dilation=2x1",
+        "n=2,c=5,h=4,w=6,k=9,r=1,s=1,pad=2,stride=2"};
     rng r = {1};
     for (int i = 0; i < COUNT_OF(problems); i++)
         check_every_variant(&conv_direct_bands, problems[i], &r);
@@ -90,6 +95,7 @@ static void an_ending_is_applied_once_to_every_result(void **state)
         {"n=2,c=3,h=20,w=43,k=32,r=3,s=3,pad=1,stride=2", "direct-thin"},
         {"n=3,c=1,d=3,h=5,w=6,k=16,t=3,r=5,s=5,pad=2", "direct-thin"},
         {"n=2,c=30,h=9,w=9,k=50,r=1,s=1", "direct-bands"},
+        {"n=2,c=12,h=9,w=9,k=50,r=3,s=3,pad=1,stride=2", "direct-bands"},
         {"n=2,c=30,h=9,w=9,k=50,r=1,s=1", "trios"}};
     rng r = {3};
     for (int i = 0; i < 3 * COUNT_OF(cases); i++) {

@@ -18,6 +18,7 @@ panel_layer panel_layer_of(const cpu_team *cpu, int64_t sources, int64_t results
                          .lanes = table->lanes,
                          .sources = sources,
                          .results = results,
+                         .taps = 1,
                          .panels = 2 * even <= vectors ? even : fewest};
 }
 
@@ -35,8 +36,13 @@ static void pack_panel(const void *shared, int64_t panel, int thread)
     const range channels = channels_of_panels(p, (range){panel, panel + 1});
     const int64_t width = round_up(range_size(channels), p->lanes),
                   first = channels.first * p->sources;
-    transposition t = plain_transposition(range_size(channels), p->sources, p->sources, width);
-    t.padded_rows = width;
+    const transposition t = {.rows = range_size(channels),
+                             .cols = p->sources,
+                             .row_stride = p->sources,
+                             .period = p->taps,
+                             .major = width,
+                             .minor = p->sources / p->taps * width,
+                             .padded_rows = width};
     job->table->to_lines(&t, job->w + first, job->packed + first);
 }
 

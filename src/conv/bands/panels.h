@@ -10,6 +10,8 @@ typedef struct {
     const bands_kernels *kernels;
     int64_t lanes;
     int64_t sources, results, panels;
+    int64_t
+        taps; /* the sources are [tap][channel], where the caller's filters are [channel][tap] */
     band_function function;
     const float *filters, *bias; /* the bias is optional */
 } panel_layer;

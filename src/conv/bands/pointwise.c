@@ -1,5 +1,6 @@
 #include "conv/bands/pointwise.h"
 
+#include "base/memory.h"
 #include "conv/cost.h"
 
 /* Every height of a register tile divides a band of this many pixels. */
@@ -151,6 +152,29 @@ static void stage_band(const pointwise_job *job, range pixels, float *to)
         stage_part(job, pixels, *part, first, to);
 }
 
+static void stage_windows(const pointwise_job *job, range pixels, float *to)
+{
+    const conv_geometry *g = job->call->windows;
+    const int64_t run = g->cols.taps * g->c;
+    for (int64_t at = pixels.first; at < pixels.end; at++, to += staged_pixel(job->plan)) {
+        const int64_t line = at / g->cols.out, image = line / g->rows.out,
+                      col = axis_input(&g->cols, at % g->cols.out, 0),
+                      before = clamp64(-col, 0, g->cols.taps),
+                      inside = clamp64(g->cols.in - col, before, g->cols.taps) - before;
+        for (int64_t tap = 0; tap < g->rows.taps; tap++) {
+            const int64_t row = axis_input(&g->rows, line % g->rows.out, tap),
+                          count = row >= 0 && row < g->rows.in ? inside * g->c : 0;
+            if (count < run)
+                floats_zero(to + tap * run, run);
+            if (count > 0)
+                floats_copy(to + tap * run + before * g->c,
+                            job->call->x +
+                                ((image * g->rows.in + row) * g->cols.in + col + before) * g->c,
+                            count);
+        }
+    }
+}
+
 /* A task fetches its share of the next band. */
 static void plan_fetches(const pointwise_job *job, range pixels, int64_t part, pixel_band *band)
 {
@@ -160,7 +184,7 @@ static void plan_fetches(const pointwise_job *job, range pixels, int64_t part, p
         return;
     if (part + 1 == plan->parts)
         band->next_filters = plan->layer.filters;
-    if (is_strided(g) || job->call->x_pixel > 2 * g->c)
+    if (is_strided(g) || job->call->windows || job->call->x_pixel > 2 * g->c)
         return;
     const deferred_tensor *raw = job->call->deferred ? job->call->deferred->tensors : NULL;
     const int64_t pixel = raw ? raw->channels : job->call->x_pixel;
@@ -190,7 +214,9 @@ static void run_task(const void *shared, int64_t item, int thread)
     if (plan->stages) {
         float *staged = job->scratch + thread * thread_floats(plan) + LINE;
         if (*band_held(job, thread) != index)
-            (call->deferred ? stage_deferred : stage_band)(job, pixels, staged);
+            (call->deferred  ? stage_deferred
+             : call->windows ? stage_windows
+                             : stage_band)(job, pixels, staged);
         *band_held(job, thread) = index;
         band.x = staged;
         band.x_pixel = staged_pixel(plan);

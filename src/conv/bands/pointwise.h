@@ -37,6 +37,8 @@ typedef struct {
     /* Or else, without a stride: what x is to be made of, for that plan. */
     const deferred_source *deferred;
     const conv_plan *deferring;
+    /* Or else: the convolution of images whose windows of x are the plan's pixels. */
+    const conv_geometry *windows;
 } pointwise_call;
 
 /* One group, one tap and no padding, with any stride. */
