@@ -226,7 +226,5 @@ double phases_cycles(const conv_plan *plan, const phasing *p)
                                    batches * staging_cost(cpu, p, &p->result, p->batch)) +
                            batches * price(cpu, PRICE_SPAN),
                  products = batches * product_cost(plan, p, tiles / batches);
-    /* Nothing is fetched ahead of a block that spills. In inference all its operands are cold. */
-    const double waiting = p->spills && plan->task.packed_once ? 1.25 : 1;
-    return waiting * (p->swept ? swept_cycles : fused_cycles)(plan, p, staging, products);
+    return (p->swept ? swept_cycles : fused_cycles)(plan, p, staging, products);
 }

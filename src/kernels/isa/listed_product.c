@@ -2,6 +2,7 @@
  * images, and a sum may skip some phases of a filter and share the weights of others. */
 #include <stddef.h>
 
+#include "kernels/isa/add_product.h"
 #include "kernels/isa/phases.h"
 
 enum { MOST_ROWS = 8, MOST_WIDTH = 6 };
@@ -45,12 +46,13 @@ INLINE void add_step(listed_shape shape, const float *a, const int64_t rows[MOST
     FOR_UNROLLED (i, shape.height) {
         const vec own = shape.dots ? vec_load_once(a + rows[i]) : vec_set(a[rows[i]]);
         FOR_UNROLLED (j, shape.width)
-            sums[i][j] = vec_fma(own, factors[j], sums[i][j]);
+            sums[i][j] = shape.width > 1 ? add_product(sums[i][j], own, factors[j])
+                                         : vec_fma(own, factors[j], sums[i][j]);
     }
 }
 
 INLINE void sum_terms(listed_shape shape, const listed_product *p, const offset_pair *row,
-                      const float *b_tile, int64_t ahead, listed_sums sums)
+                      const float *b_tile, const int64_t ahead[2], listed_sums sums)
 {
     int64_t rows[MOST_ROWS];
     FOR_UNROLLED (i, shape.height) {
@@ -73,7 +75,9 @@ INLINE void sum_terms(listed_shape shape, const listed_product *p, const offset_
                       b_step = shape.dots ? LANES : p->run.b;
         const float *b_end = b + p->run.count * b_step;
         do {
-            __builtin_prefetch(b + ahead, 0, 2);
+            __builtin_prefetch(b + ahead[0], 0, 2);
+            if (shape.width * LANES > 2 * LINE && !shape.dots)
+                __builtin_prefetch(b + ahead[1], 0, 2);
             add_step(shape, a, rows, b, p->run.b, sums);
             a += a_step;
             b += b_step;
@@ -133,7 +137,8 @@ INLINE void store_dots(listed_shape shape, const listed_product *p, const offset
 INLINE void multiply_tiles(listed_shape shape, const listed_product *p, range rows, int64_t col)
 {
     const float *b = p->b + col * (shape.dots ? p->run.b : 1);
-    /* Successive tiles share out the prefetching of the lines in one step of b. */
+    /* Successive tiles share out the prefetching of the lines in one step of b. Any two fetch all
+     * of a wide one. */
     const uint64_t lines =
         (uint64_t)(shape.dots ? shape.width : ceil_div((int64_t)shape.width * LANES, LINE));
     uint64_t turn = (uint64_t)ceil_div(rows.first, TILE_ROWS);
@@ -147,8 +152,10 @@ INLINE void multiply_tiles(listed_shape shape, const listed_product *p, range ro
                 FOR_UNROLLED (line, (int64_t)lines)
                     __builtin_prefetch(p->c + col + row[i].other + line * LINE);
         listed_sums sums;
-        sum_terms(shape, p, row, b,
-                  p->b_ahead + (int64_t)(turn % lines) * (shape.dots ? p->run.b : LINE), sums);
+        const int64_t ahead[] = {p->b_ahead +
+                                     (int64_t)(turn % lines) * (shape.dots ? p->run.b : LINE),
+                                 p->b_ahead + (int64_t)((turn + 2) % lines) * LINE};
+        sum_terms(shape, p, row, b, ahead, sums);
         if (shape.dots)
             store_dots(shape, p, row, col, sums);
         else
