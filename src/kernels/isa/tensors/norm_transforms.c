@@ -30,6 +30,9 @@ typedef struct {
     vec mean, scale, shift, slope;
 } vector_norm;
 
+/* Floats. The processor loses track of so many rows, and of a copy's short runs. */
+enum { ROW_AHEAD = 8 * LINE, COPY_AHEAD = 64 * LINE };
+
 /* Returns the squares. */
 INLINE vec normalize_vectors(column_shape shape, column_steps s, vector_norm norm,
                              const float *pixel, float *point)
@@ -38,6 +41,7 @@ INLINE vec normalize_vectors(column_shape shape, column_steps s, vector_norm nor
     FOR_UNROLLED (i, shape.pixels) {
         in[i] = vec_zero();
         if (__builtin_expect(s.real >> i & 1, 1)) {
+            __builtin_prefetch(pixel + (shape.copies ? COPY_AHEAD : ROW_AHEAD));
             const vec z = vec_fma(vec_load_once(pixel) - norm.mean, norm.scale, norm.shift);
             in[i] = vec_max(norm.slope * z, z);
             squares = vec_fma(in[i], in[i], squares);
