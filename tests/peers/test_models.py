@@ -18,6 +18,9 @@ from torch_models import MODELS
 
 BATCH = 4
 CONV_ERROR = 2e-5  # relative, as docs/convolution.md promises
+# Where each activation's slope jumps, and between which it passes a gradient.
+KINKS = dict.fromkeys([nn.ReLU, nn.LeakyReLU, nn.PReLU], (0, torch.inf))
+KINKS |= {nn.ReLU6: (0, 6), nn.Hardswish: (-3, torch.inf), nn.Hardsigmoid: (-3, 3)}
 
 
 def start(name, side):
@@ -61,7 +64,7 @@ def describe(pleat, name, side, smooth=False):
 def make_smooth(model):
     for parent in list(model.modules()):
         for key, layer in parent.named_children():
-            if isinstance(layer, nn.ReLU | nn.ReLU6):
+            if isinstance(layer, nn.ReLU | nn.ReLU6 | nn.LeakyReLU):
                 setattr(parent, key, nn.SiLU())
             elif isinstance(layer, nn.MaxPool2d):
                 setattr(parent, key, nn.AvgPool2d(layer.kernel_size, layer.stride, layer.padding))
@@ -100,17 +103,17 @@ def watch_kinks(model: nn.Module) -> list[float]:
             at_risk = 2 * ((best - second < 2 * reach) & (second != 0)).view_as(y)
             passes = y != 0
         else:
-            top = 6 if isinstance(layer, nn.ReLU6) else torch.inf
-            at_risk = (x.abs() < reach) | ((x - top).abs() < reach)
-            passes = (x > 0) & (x < top)
+            low, top = KINKS[type(layer)]
+            at_risk = ((x - low).abs() < reach) | ((x - top).abs() < reach)
+            passes = (x > low) & (x < top)
         y.register_hook(
             lambda dy: shares.append(float((dy**2 * at_risk).sum() / (dy**2 * passes).sum()))
         )
 
     for layer in model.modules():
-        if isinstance(layer, nn.Conv2d | nn.Linear):
+        if isinstance(layer, nn.Conv2d | nn.Conv3d | nn.Linear):
             layer.register_forward_hook(count)
-        elif isinstance(layer, nn.ReLU | nn.ReLU6 | nn.MaxPool2d):
+        elif type(layer) in KINKS or isinstance(layer, nn.MaxPool2d):
             layer.inplace = False
             layer.register_forward_hook(watch)
     return shares

@@ -1,13 +1,17 @@
 """Well-known networks from both of PyTorch's exporters: their outputs against ONNX Runtime, before
 and after pleat exports them, and their gradients against PyTorch."""
 
+from functools import partial
+
 import numpy as np
 import onnx
 import onnxruntime
 import pytest
 import torch
 import zoo
+from monai.networks import nets
 from safetensors.numpy import load_file
+from test_models import make_smooth, watch_kinks
 from test_onnx import pleat_logits, relative_error
 from torch import nn
 from torch.nn import functional
@@ -18,8 +22,21 @@ BATCH = 4
 SHAPES = {"lraspp": (3, 72, 104), "deeplabv3": (3, 41, 41), "espcn": (1, 36, 50)}
 SHAPES |= {"nnunet2d": (1, 48, 64), "nnunet3d": (1, 16, 32, 32), "monai_unet3d": (1, 16, 24, 16)}
 
+# Of other families than the zoo's.
+OTHERS = {
+    "inception_v3": (partial(zoo.from_timm, "inception_v3"), (3, 299, 299)),
+    "ghostnetv2": (partial(zoo.from_timm, "ghostnetv2_100"), (3, 96, 96)),
+    "resnest14d": (partial(zoo.from_timm, "resnest14d"), (3, 64, 64)),
+    "convnextv2": (partial(zoo.from_timm, "convnextv2_atto"), (3, 64, 64)),
+    "segresnet": (partial(nets.SegResNet, in_channels=2, out_channels=3), (2, 16, 24, 32)),
+}
+
 
 def build(name):
+    if name in OTHERS:
+        torch.manual_seed(1)
+        make, shape = OTHERS[name]
+        return zoo.enliven(make(), shape), torch.randn(BATCH, *shape)
     net, x = zoo.build(name, SHAPES.get(name, (3, 96, 96)))
     return net, torch.randn(BATCH, *x.shape[1:])
 
@@ -30,7 +47,7 @@ def runtime_output(path, x):
 
 
 @pytest.mark.parametrize("dynamo", [False, True])
-@pytest.mark.parametrize("name", zoo.ZOO)
+@pytest.mark.parametrize("name", [*zoo.ZOO, *OTHERS])
 def test_outputs_and_round_trips(pleat, name, dynamo):
     net, x = build(name)
     zoo.export(net, x[:1], "net.onnx", dynamo)
@@ -77,6 +94,7 @@ def check_gradients(pleat, model, net, x, *flags):
     for layer in net.modules():
         if isinstance(layer, nn.Dropout):
             layer.p = 0
+    shares = watch_kinks(net)
     output = net.double().train()(x.double())
     loss_of = functional.mse_loss if len(shape) > 2 else functional.cross_entropy
     loss = loss_of(output, y.double())
@@ -84,6 +102,7 @@ def check_gradients(pleat, model, net, x, *flags):
     assert result["loss"] == pytest.approx(loss.item(), rel=1e-4)
     learnt = {key: p for key, p in net.named_parameters() if p.grad is not None}
     whole = torch.cat([p.grad.flatten() for p in learnt.values()]).norm().item()
+    tolerance = 1e-3 + sum(shares) ** 0.5
     worst = 0
     for key, p in learnt.items():
         weight = p.detach().float().numpy()
@@ -91,8 +110,8 @@ def check_gradients(pleat, model, net, x, *flags):
         expected = in_order_of(weight, p.grad.numpy())
         miss = np.linalg.norm(ours[np.sort(weight, None).tobytes()] - expected)
         worst = max(worst, miss / (np.linalg.norm(expected) + 1e-3 * whole))
-    print("WORST", model, worst)
-    assert worst < 3e-2
+    print("WORST", worst, tolerance)
+    assert worst < tolerance
 
 
 def make_distinct(net):
@@ -101,10 +120,13 @@ def make_distinct(net):
             p += 0.01 * p.abs().mean() * torch.randn_like(p)
 
 
-@pytest.mark.parametrize("dynamo", [False, True])
+# Smooth functions in place of the kinks show what is left without them.
+@pytest.mark.parametrize(("dynamo", "smooth"), [(False, False), (False, True), (True, False)])
 @pytest.mark.parametrize("name", zoo.ZOO)
-def test_gradients(pleat, name, dynamo):
+def test_gradients(pleat, name, dynamo, smooth):
     net, x = build(name)
+    if smooth:
+        make_smooth(net)
     make_distinct(net)
     keep_norms = {"optimize": False} if dynamo else {"do_constant_folding": False}
     zoo.export(net, x[:1], "net.onnx", dynamo, **keep_norms)
