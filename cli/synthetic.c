@@ -103,7 +103,7 @@ static pleat_status train_on_noise(pleat_context *context, pleat_model *model,
         return OUT_OF_MEMORY(error, "a batch of this size");
     for (int64_t i = 0; i < options->batch && info->classes > 0; i++)
         labels[i] = (int32_t)(i % info->classes);
-    const pleat_tensor targets = batch_of(info->outputs, options->batch, noise->outputs[0]);
+    const pleat_tensor targets = batch_of(info->outputs, options->batch, noise->memory);
     fill_with_noise(targets.values, options->batch * info->outputs->values);
     const pleat_images images = {sizeof images,
                                  options->batch,

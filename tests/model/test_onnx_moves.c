@@ -377,6 +377,33 @@ static void as_strided_that_changes_nothing_is_dropped(void **state)
         ASSERT_FAILS(import_sketch(17, "Nx3", others[i], &model), PLEAT_ERROR_UNSUPPORTED, "batch");
 }
 
+static void parts_of_a_sequence_are_slices(void **state)
+{
+    const struct {
+        const char *nodes;
+        int count;
+        float values[2];
+    } cases[] = {{"s = SplitToSequence x 2 axis=1; y = SequenceAt s 1", 2, {3, 4}},
+                 {"s = SplitToSequence x 2 axis=1; y = SequenceAt s -1", 1, {5}},
+                 {"s = SplitToSequence x [1,2,2] axis=1; y = SequenceAt s 1", 2, {2, 3}},
+                 {"s = SplitToSequence x axis=1 keepdims=0; y = SequenceAt s 3", 1, {4}}};
+    pleat_model *model;
+    for (int i = 0; i < COUNT_OF(cases); i++) {
+        ASSERT_OK(import_sketch(17, "Nx5x1x1", cases[i].nodes, &model));
+        assert_int_equal(model->info.outputs->values, cases[i].count);
+        float *y = run_model(model, (float[]){1, 2, 3, 4, 5}, 1);
+        assert_memory_equal(y, cases[i].values, (size_t)float_bytes(cases[i].count));
+        free(y);
+        pleat_model_destroy(model);
+    }
+    ASSERT_FAILS(import_sketch(17, "Nx5", "s = SplitToSequence x axis=1; y = Relu s", &model),
+                 PLEAT_ERROR_UNSUPPORTED, "a sequence must go");
+    ASSERT_FAILS(import_sketch(17, "Nx5", "s = SplitToSequence x axis=1", &model),
+                 PLEAT_ERROR_UNSUPPORTED, "sequence");
+    ASSERT_FAILS(import_sketch(17, "Nx5", "s = SplitToSequence x [2,2] axis=1", &model),
+                 PLEAT_ERROR_DATA, "do not share out");
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -385,6 +412,7 @@ int main(void)
         cmocka_unit_test(only_real_moves_become_layers),
         cmocka_unit_test(constants_multiply_from_either_side),
         cmocka_unit_test(as_strided_that_changes_nothing_is_dropped),
+        cmocka_unit_test(parts_of_a_sequence_are_slices),
         cmocka_unit_test(an_open_batch_is_never_mixed),
     };
     return cmocka_run_group_tests(tests, enter_scratch_folder, leave_scratch_folder);

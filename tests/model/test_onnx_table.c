@@ -19,9 +19,11 @@ static void add_once(name_list *list, slice word)
 {
     char name[MAX_NAME];
     snprintf(name, sizeof name, "%.*s", (int)word.length, word.start);
-    if (names_find(list, name, 0) < 0)
-        ASSERT_OK(names_add(list, name, &last_error));
-    qsort(list->items, (size_t)list->count, sizeof *list->items, by_text);
+    if (list->items && names_find(list, name, 0) >= 0)
+        return;
+    ASSERT_OK(names_add(list, name, &last_error));
+    if (list->items)
+        qsort(list->items, (size_t)list->count, sizeof *list->items, by_text);
 }
 
 /* Of all the rows that read an operator, as a cell of the table. */

@@ -204,7 +204,62 @@ static pleat_status import_gather(importer *im, pleat_error *error)
     return PLEAT_OK;
 }
 
+/* The parts have the listed sizes, or all have one size but for the last. */
+static pleat_status import_sequence(importer *im, pleat_error *error)
+{
+    value *x = im->inputs[0], *sizes = im->inputs[1];
+    int axis;
+    TRY(require_image(x, error));
+    TRY(resolve_cut_axis(im, int_attribute(im, "axis", 0), &axis, error));
+    if (sizes)
+        TRY(require_numbers(im, sizes, error));
+    const bool is_listed = sizes && sizes->shape.rank > 0;
+    const int64_t whole = x->shape.dims[axis],
+                  each = sizes && !is_listed ? number_as_size(sizes->numbers[0]) : 1;
+    const int64_t count = is_listed  ? shape_count(&sizes->shape)
+                          : each > 0 ? ceil_div(whole, min64(each, whole))
+                                     : 0;
+    int64_t *starts = pool_alloc(&im->memory, count + 1, sizeof *starts);
+    if (!starts)
+        return FAIL_MEMORY(error, 8 * count, "a sequence");
+    bool fits = true;
+    starts[0] = 0;
+    for (int64_t i = 0; fits && i < count; i++) {
+        const int64_t rest = whole - starts[i],
+                      size = is_listed ? number_as_size(sizes->numbers[i]) : min64(each, rest);
+        fits = size >= 0 && size <= rest;
+        starts[i + 1] = starts[i] + (fits ? size : 0);
+    }
+    if (!fits || starts[count] != whole)
+        return MALFORMED(error, "its parts do not share out an axis of %" PRId64, whole);
+    im->result = *x;
+    im->result.kind = VALUE_SEQUENCE;
+    im->result.parts =
+        (value_parts){starts, count, axis, sizes || int_attribute(im, "keepdims", 1)};
+    return PLEAT_OK;
+}
+
+static pleat_status import_part(importer *im, pleat_error *error)
+{
+    value x = *im->inputs[0];
+    const value_parts parts = x.parts;
+    double given = 0;
+    TRY(number_setting(im, NULL, 1, &given, error));
+    if (!(given >= (double)-parts.count && given < (double)parts.count))
+        return MALFORMED(error, "index %g is out of range", given);
+    const int64_t *start = parts.starts + (int64_t)given + (given <= -1 ? parts.count : 0);
+    x.kind = VALUE_IMAGE;
+    TRY(take_run(im, x, parts.axis, (index_run){start[0], start[1] - start[0], 1}, error));
+    onnx_shape *shape = &im->result.shape;
+    shape->rank -= !parts.keeps_axis;
+    for (int i = parts.axis; !parts.keeps_axis && i <= shape->rank; i++)
+        shape->dims[i] = i < shape->rank ? shape->dims[i + 1] : 1;
+    return PLEAT_OK;
+}
+
 const onnx_operator slicing_operators[] = {
+    {"SequenceAt", import_part, 2, 2, .attributes = ""},
+    {"SplitToSequence", import_sequence, 1, 2, .attributes = "axis:i keepdims:i"},
     {"Gather", import_gather, 2, 2, .attributes = "axis:i"},
     {"Slice", import_slice, 1, 5, .attributes = "starts:I ends:I axes:I"},
     {"Split", import_split, 1, 2, .attributes = "axis:i split:I num_outputs:i"},

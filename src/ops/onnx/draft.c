@@ -14,6 +14,8 @@ pleat_status require_image(const value *v, pleat_error *error)
     switch (v->kind) {
     case VALUE_IMAGE:
         return PLEAT_OK;
+    case VALUE_SEQUENCE:
+        return UNSUPPORTED(error, "'%s' is a sequence; only SequenceAt reads one", v->name);
     default:
         return UNSUPPORTED(error, "'%s' is a constant; only an image is supported here", v->name);
     }

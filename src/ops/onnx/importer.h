@@ -29,8 +29,16 @@ static inline int64_t batches_in(int64_t symbolic)
 typedef enum {
     VALUE_UNKNOWN, /* not computed yet */
     VALUE_CONSTANT,
-    VALUE_IMAGE
+    VALUE_IMAGE,
+    VALUE_SEQUENCE /* an image, and how it is cut into parts; only SequenceAt reads it */
 } value_kind;
+
+typedef struct {
+    const int64_t *starts; /* [count + 1], along the axis */
+    int64_t count;
+    int axis;
+    bool keeps_axis;
+} value_parts;
 
 typedef struct {
     value_kind kind;
@@ -55,9 +63,10 @@ typedef struct {
 
     /* The other kinds. */
     int layer;
-    tensor_view view; /* one sample's numbers in row-major order, from the layer's CxDxHxW */
-    bool was_cast;    /* since its layer */
-    bool exclusive;   /* one node reads this value, and nothing else sees the layer's result */
+    tensor_view view;  /* one sample's numbers in row-major order, from the layer's CxDxHxW */
+    bool was_cast;     /* since its layer */
+    bool exclusive;    /* one node reads this value, and nothing else sees the layer's result */
+    value_parts parts; /* of a sequence */
 } value;
 
 /* Where a layer's parameters come from: tensors, or else arithmetic with constants, which

@@ -232,7 +232,7 @@ static bool operands_fit(const chain_match *m)
         if (is_number(b->word) ? b->value->shape.rank > x->shape.rank
                                : !b->is_node && is_inside(m, b->value))
             return false;
-    return x && x->kind != VALUE_CONSTANT;
+    return x && x->kind != VALUE_CONSTANT && x->kind != VALUE_SEQUENCE;
 }
 
 pleat_status import_chain(importer *im, const value_lookup *values, const Onnx__Node *last,

@@ -98,6 +98,10 @@ static pleat_status check_node(const importer *im, const onnx_operator *row, ple
     if (im->input_count > row->most)
         return MALFORMED(error, "it has %d inputs, and takes at most %d", im->input_count,
                          row->most);
+    for (int i = 0; i < im->input_count; i++)
+        if (im->inputs[i] && (im->inputs[i]->kind == VALUE_SEQUENCE) !=
+                                 (i == 0 && strcmp(row->name, "SequenceAt") == 0))
+            return UNSUPPORTED(error, "a sequence must go from SplitToSequence to SequenceAt");
     const int required = row->most == MAX_INPUTS ? (int)max64(im->input_count, 1) : row->required;
     for (int i = 0; i < required; i++)
         if (!im->inputs[i])
