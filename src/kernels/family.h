@@ -3,7 +3,7 @@
  *   kernels/NAME.h               defines `struct NAME_kernels`, of pointers to functions
  *   kernels/isa/tensors/NAME.c   defines `const struct NAME_kernels TYPED(NAME)`
  *
- * The second is compiled for each instruction set and type of value. multiply.h is an example. */
+ * The second is compiled for each instruction set and type of value. slopes.h is an example. */
 #pragma once
 
 #include "kernels/kernels.h"
