@@ -70,6 +70,19 @@ band_function beyond_bounds(band_function function)
     return bounds_of(function).applies ? (band_function){0} : function;
 }
 
+void apply_function(const bands_kernels *kernels, band_function function, float *values,
+                    int64_t rows, int64_t cols, int64_t stride)
+{
+    if (function.kind != ACTIVATION_NONE)
+        kernels->map(&(band_map){.rows = rows,
+                                 .cols = cols,
+                                 .from = values,
+                                 .to = values,
+                                 .from_row = stride,
+                                 .to_row = stride,
+                                 .function = function});
+}
+
 static fetch_cursor fetching(const float *first, int64_t floats, int64_t turns)
 {
     return (fetch_cursor){(const char *)first,
@@ -109,14 +122,7 @@ static void multiply_panel(const panel_layer *p, range channels, const pixel_ban
         m.addend_row = m.c_row;
         m.fetches_results = false;
     }
-    if (beyond_bounds(p->function).kind != ACTIVATION_NONE)
-        p->kernels->map(&(band_map){.rows = m.rows,
-                                    .cols = m.cols,
-                                    .from = m.c,
-                                    .to = m.c,
-                                    .from_row = m.c_row,
-                                    .to_row = m.c_row,
-                                    .function = p->function});
+    apply_function(p->kernels, beyond_bounds(p->function), m.c, m.rows, m.cols, m.c_row);
 }
 
 void multiply_band(const panel_layer *p, range panels, const pixel_band *band)

@@ -1,5 +1,7 @@
 #include "conv/bands/vectors.h"
 
+#include "conv/bands/panels.h"
+
 /* A task has about so many products, which repay handing it to another thread. */
 enum { TASK_PRODUCTS = 8192, LEAST_ROWS = 4 };
 
@@ -20,14 +22,7 @@ static void multiply_rows(const void *shared, int64_t item, int thread)
     m.bias = m.bias ? m.bias + rows.first : NULL;
     m.y += rows.first;
     job->kernels->multiply_vectors(&m);
-    if (job->function.kind != ACTIVATION_NONE)
-        job->kernels->map(&(band_map){.rows = m.vectors,
-                                      .cols = m.rows,
-                                      .from = m.y,
-                                      .to = m.y,
-                                      .from_row = m.y_vector,
-                                      .to_row = m.y_vector,
-                                      .function = job->function});
+    apply_function(job->kernels, job->function, m.y, m.vectors, m.rows, m.y_vector);
 }
 
 void multiply_vectors(const cpu_team *cpu, const matrix_vectors *product, band_function function)
