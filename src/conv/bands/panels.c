@@ -70,8 +70,8 @@ band_function beyond_bounds(band_function function)
     return bounds_of(function).applies ? (band_function){0} : function;
 }
 
-void activate_rows(const bands_kernels *kernels, band_function function, float *values,
-                   int64_t rows, int64_t cols, int64_t stride)
+void apply_band_function(const bands_kernels *kernels, band_function function, float *values,
+                         int64_t rows, int64_t cols, int64_t stride)
 {
     if (function.kind != ACTIVATION_NONE)
         kernels->map(&(band_map){.rows = rows,
@@ -122,7 +122,7 @@ static void multiply_panel(const panel_layer *p, range channels, const pixel_ban
         m.addend_row = m.c_row;
         m.fetches_results = false;
     }
-    activate_rows(p->kernels, beyond_bounds(p->function), m.c, m.rows, m.cols, m.c_row);
+    apply_band_function(p->kernels, beyond_bounds(p->function), m.c, m.rows, m.cols, m.c_row);
 }
 
 void multiply_band(const panel_layer *p, range panels, const pixel_band *band)

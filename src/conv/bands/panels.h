@@ -51,8 +51,8 @@ typedef struct {
 void multiply_band(const panel_layer *p, range panels, const pixel_band *band);
 
 /* In place, on rows that start `stride` apart. */
-void activate_rows(const bands_kernels *kernels, band_function function, float *values,
-                   int64_t rows, int64_t cols, int64_t stride);
+void apply_band_function(const bands_kernels *kernels, band_function function, float *values,
+                         int64_t rows, int64_t cols, int64_t stride);
 
 /* As much of a function as kernels apply in their registers, and the rest. */
 result_bounds bounds_of(band_function function);

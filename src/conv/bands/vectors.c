@@ -22,7 +22,7 @@ static void multiply_rows(const void *shared, int64_t item, int thread)
     m.bias = m.bias ? m.bias + rows.first : NULL;
     m.y += rows.first;
     job->kernels->multiply_vectors(&m);
-    activate_rows(job->kernels, job->function, m.y, m.vectors, m.rows, m.y_vector);
+    apply_band_function(job->kernels, job->function, m.y, m.vectors, m.rows, m.y_vector);
 }
 
 void multiply_vectors(const cpu_team *cpu, const matrix_vectors *product, band_function function)
