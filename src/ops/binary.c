@@ -118,7 +118,7 @@ static const op_runner in_floats = {.prepare = prepare, .forward = forward, .bac
                           .run = {[BACKEND_CPU] = &(on_device), [BACKEND_GPU] = &(on_device)}, \
                           __VA_ARGS__}
 
-#define READS_BOTH .backward_reads.inputs = INPUT(0) | INPUT(1)
+#define READS_BOTH .backward_reads = {.inputs = INPUT(0) | INPUT(1)}
 
 BINARY(broadcast_add, "Add", runner, .backward_reads.inputs = 0);
 BINARY(sub, "Sub", runner, .backward_reads.inputs = 0);

@@ -57,6 +57,7 @@ static void store_totals(const term_loops *sweep, const term_block *results, con
     for (int64_t row = 0; row < results->rows; row++) {
         void *line = value_at(type, to->start, row * to->row_step);
         for (int64_t col = 0; col < results->cols; col++) {
+            /* NOLINTNEXTLINE(clang-analyzer-core.UndefinedBinaryOperatorResult): all are set */
             const float result = (float)(sweep->times * totals[row * results->cols + col]);
             if (type == VALUES_BF16)
                 ((bf16 *)line)[col] = bf16_from_float(result);
