@@ -31,20 +31,6 @@ node layer_on(const op *kind, const value *input)
     return node_of(kind, input->layer);
 }
 
-pleat_status layer_on_all_inputs(importer *im, const op *kind, node *n, pleat_error *error)
-{
-    *n = node_of(kind, 0);
-    for (n->input_count = 0; n->input_count < im->input_count; n->input_count++) {
-        value *x = im->inputs[n->input_count];
-        TRY(require_layer(im, x, error));
-        if (x->shape.rank != im->inputs[0]->shape.rank)
-            return UNSUPPORTED(error, "its inputs differ in rank: they are %s and %s",
-                               format_value(im->inputs[0]).chars, format_value(x).chars);
-        n->inputs[n->input_count] = x->layer;
-    }
-    return PLEAT_OK;
-}
-
 static pleat_status append_layer(importer *im, const node *n, int rank, pleat_error *error)
 {
     TRY(from_graph(graph_add(&im->draft, n, error), error));

@@ -173,8 +173,6 @@ pleat_status require_layer(importer *im, value *v, pleat_error *error);
 
 /* A node of this kind that reads `input`, with the usual settings. */
 node layer_on(const op *kind, const value *input);
-/* The same that reads all the current node's inputs, which become layers of one rank. */
-pleat_status layer_on_all_inputs(importer *im, const op *kind, node *n, pleat_error *error);
 /* Appends the layer, and makes it the current node's result, with `rank` axes in their usual
  * order. */
 pleat_status add_layer(importer *im, node *n, int rank, pleat_error *error);
