@@ -58,11 +58,11 @@ def test_each_norm_becomes_one_layer_that_learns(pleat, options):
     assert relative_error(change, model(images).detach().numpy() - before) < 1e-3
 
 
-@pytest.mark.parametrize("dynamo", [True, False])
-def test_local_response_norm(pleat, dynamo):
+def test_local_response_norm(pleat):
+    """The older exporter writes it with control flow, which pleat refuses."""
     torch.manual_seed(0)
     model = nn.Sequential(nn.Conv2d(3, 9, 1), nn.LocalResponseNorm(5, alpha=2)).eval()
     images = torch.randn(2, 3, 6, 7)
-    torch.onnx.export(model, (images,), "model.onnx", dynamo=dynamo)
+    torch.onnx.export(model, (images,), "model.onnx", dynamo=True)
     expected = model(images).detach().numpy()
     assert relative_error(pleat_logits(pleat, "model.onnx", images.numpy()), expected) < 1e-5

@@ -159,13 +159,13 @@ static pleat_status read_chain(importer *im, const chain_match *match, pleat_err
     MEAN_SQUARE(of) "|Max(Sub(" MEAN_SQUARE(of) ",Mul(r=ReduceMean(Sub(x,m)),r)),0)"
 #define DEVIATION(of) "Sqrt(Add(" VARIANCE(of) ",eps))"
 #define INVERSE(of) "Reciprocal(" DEVIATION(of) ")|Div(1," DEVIATION(of) ")"
+#define ROOT "Sqrt(Add(" MEAN_SQUARE("x") ",eps))"
 #define CENTRED "Sub(x,m=ReduceMean(x))"
 
 const onnx_chain norm_chains[] = {
     {"Div(" CENTRED "," DEVIATION("Sub(x,m)") ")", read_chain, fits},
     {"Mul(" CENTRED "," INVERSE("Sub(x,m)") ")", read_chain, fits},
-    {"Div(x,Sqrt(Add(" MEAN_SQUARE("x") ",eps)))", read_chain, fits},
-    {"Mul(x,Reciprocal(Sqrt(Add(" MEAN_SQUARE("x") ",eps))))", read_chain, fits},
+    {"Div(x," ROOT ")|Mul(x,Reciprocal(" ROOT ")|Div(1," ROOT "))", read_chain, fits},
     /* Keras's, and TensorFlow's. */
     {"Add(Mul(" CENTRED ",Mul(weight," INVERSE("Sub(x,m)") ")),bias)", read_chain, fits},
     {"Add(Mul(x,scale=Mul(weight," INVERSE(

@@ -132,7 +132,7 @@ static pleat_status import_group_norm(importer *im, pleat_error *error)
                          format_value(x).chars);
     TRY(copy_parameters(im, tensors, error));
     for (int role = 0; role < LEARNT_ROLES; role++)
-        if (shape_count(&tensors[role]->shape) == groups)
+        if (tensors[role] && shape_count(&tensors[role]->shape) == groups)
             TRY(repeat_constant(im, tensors[role], channels / groups, channels, error));
     return add_group_norm(im, x, groups, epsilon_of(im), tensors, error);
 }
