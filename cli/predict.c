@@ -3,6 +3,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/prctl.h>
 
 #include "cli.h"
 
@@ -136,10 +137,20 @@ static pleat_status allocate_results(const arguments *args, prediction *p, pleat
     return allocated ? PLEAT_OK : OUT_OF_MEMORY(error, "the network's output");
 }
 
+/* A few photos touch each weight about once, which does not repay huge pages. In a virtual machine
+ * that gives free memory back to its host, those take three times as long to map. */
+static void choose_page_size(const arguments *args, const prediction *p)
+{
+    enum { FEW_IMAGES = 4 };
+    if (!args->raw && p->images <= FEW_IMAGES)
+        prctl(PR_SET_THP_DISABLE, 1, 0, 0, 0);
+}
+
 static pleat_status compute(const arguments *args, pleat_context *context, prediction *p,
                             pleat_error *error)
 {
     TRY(load_inputs(args, context, p, error));
+    choose_page_size(args, p);
     pleat_model_options options = model_options(args, NULL);
     offer_size(p, &options);
     TRY(open_for_inference(args, context, &options, &p->model, error));

@@ -1,5 +1,10 @@
 #include "formats/onnx/message.h"
 
+#include <fcntl.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
 #include "base/memory.h"
 #include "base/save.h"
 #include "formats/onnx/skim.h"
@@ -64,11 +69,32 @@ static bool borrow_all_raw_data(const onnx_file *file)
     return valid;
 }
 
+/* A large plain file is read where the system caches it. False if it is none, or that fails. */
+static bool map_file(const reader *in, onnx_file *file)
+{
+    const int64_t size = in->most_bytes;
+    if (size < 8 * MIB || size > MAX_ONNX_BYTES || in->member || !gzdirect(in->file))
+        return false;
+    const int fd = open(in->path, O_RDONLY | O_CLOEXEC);
+    if (fd < 0)
+        return false;
+    struct stat now;
+    void *bytes = fstat(fd, &now) == 0 && now.st_size == size
+                      ? mmap(NULL, (size_t)size, PROT_READ, MAP_PRIVATE, fd, 0)
+                      : MAP_FAILED;
+    close(fd);
+    file->is_mapped = bytes != MAP_FAILED;
+    if (file->is_mapped)
+        file->bytes = (text_buffer){.chars = bytes, .length = (size_t)size};
+    return file->is_mapped;
+}
+
 static pleat_status unpack(reader *in, onnx_file *file, pleat_error *error)
 {
     uint8_t *outline;
     int64_t size;
-    TRY(reader_rest(in, MAX_ONNX_BYTES, &file->bytes, error));
+    if (!map_file(in, file))
+        TRY(reader_rest(in, MAX_ONNX_BYTES, &file->bytes, error));
     TRY(skim_file(in->path, (slice){file->bytes.chars, (int64_t)file->bytes.length}, &outline,
                   &size, error));
     bool exhausted = false;
@@ -95,7 +121,10 @@ void message_free(onnx_file *file)
 {
     ProtobufCAllocator allocator = {.free = free_unless_borrowed, .allocator_data = &file->bytes};
     onnx__model__free_unpacked(file->model, &allocator);
-    free(file->bytes.chars);
+    if (file->is_mapped)
+        munmap(file->bytes.chars, file->bytes.length);
+    else
+        free(file->bytes.chars);
     *file = (onnx_file){0};
 }
 

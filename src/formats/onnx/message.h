@@ -44,6 +44,7 @@ enum {
 typedef struct {
     Onnx__Model *model;
     text_buffer bytes; /* where its tensors' raw data lie, at any alignment */
+    bool is_mapped;
 } onnx_file;
 
 pleat_status message_read(reader *in, onnx_file *file, pleat_error *error);
