@@ -94,7 +94,7 @@ DEVICE bool is_tap(pool_axis a, int out, int in)
 }
 
 /* Of a max pool if there are `winners`, else of an average. */
-KERNEL(GROUP_THREADS) pool_backward(IN(dy), IN(winners), OUT(dx), PARAMS(pool_params))
+DENSE_KERNEL(GROUP_THREADS, 4) pool_backward(IN(dy), IN(winners), OUT(dx), PARAMS(pool_params))
 {
     LOCATE(dy), LOCATE(winners), LOCATE(dx);
     const int item = GROUP_X * GROUP_THREADS + THREAD;

@@ -6,6 +6,22 @@ DEVICE float sign_of(float x)
     return x > 0 ? 1 : x < 0 ? -1 : x;
 }
 
+/* An angle in units of pi, less its whole turns. CUDA's sin and cos do this in local memory. */
+DEVICE float half_turns(float x)
+{
+    enum { DIGITS = 7 }; /* of 1 / 2 pi in base 2^24: enough for the largest float */
+    const float digits[DIGITS] = {0x28be60, 0xdb9391, 0x54a7f, 0x9d5f4,
+                                  0x7d4d37, 0x7036d8, 0xa5664f};
+    float turns = 0;
+    FOR_UNROLLED (i, DIGITS) {
+        x *= 1.0F / (1 << 24);
+        const float high = fma(x, digits[i], 0.0F), low = fma(x, digits[i], -high);
+        turns += (high - rint(high)) + (low - rint(low));
+        turns -= rint(turns);
+    }
+    return 2 * turns;
+}
+
 DEVICE float other_function(int kind, float alpha, float beta, float x)
 {
     switch (kind) {
@@ -32,9 +48,9 @@ DEVICE float other_function(int kind, float alpha, float beta, float x)
     case ACTIVATION_ERF:
         return erf(x);
     case ACTIVATION_SIN:
-        return sin(x);
+        return sinpi(half_turns(x));
     case ACTIVATION_COS:
-        return cos(x);
+        return cospi(half_turns(x));
     case ACTIVATION_FLOOR:
         return floor(x);
     case ACTIVATION_CEIL:
@@ -72,9 +88,9 @@ DEVICE float other_derivative(int kind, float alpha, float beta, float x)
     case ACTIVATION_ERF:
         return 1.12837917F * expf(-x * x);
     case ACTIVATION_SIN:
-        return cos(x);
+        return cospi(half_turns(x));
     case ACTIVATION_COS:
-        return -sin(x);
+        return -sinpi(half_turns(x));
     default:
         return 0;
     }
