@@ -54,6 +54,27 @@ static void staged_values_pass_through_the_array_operations(void **state)
     }
 }
 
+static void sines_hold_for_angles_of_any_size(void **state)
+{
+    enum { COUNT = 150 };
+    for (const compute_device *d = devices; d < devices + device_count; d++) {
+        for (int cosine = 0; cosine < 2; cosine++) {
+            float values[COUNT];
+            for (int i = 0; i < COUNT; i++)
+                values[i] = (float)pow(-2.1, i - 30);
+            float *there = mirror_of(d, values, COUNT);
+            device_activate(d, VALUES_FP32, cosine ? ACTIVATION_COS : ACTIVATION_SIN, NO_SETTINGS,
+                            there, there, COUNT);
+            bring_back(d, values, there, COUNT);
+            for (int i = 0; i < COUNT; i++) {
+                const double x = (float)pow(-2.1, i - 30);
+                ASSERT_NEAR(values[i], cosine ? cos(x) : sin(x),
+                            2e-6 * (cosine ? 1 : fmin(fabs(x), 1)));
+            }
+        }
+    }
+}
+
 /* Of four weights, the first two count in the norm, the third does not, and the last is frozen. */
 static void an_update_clips_by_the_blocks_that_count(void **state)
 {
@@ -223,6 +244,7 @@ int main(int argc, char **argv)
             host_device((cpu_team){.kernels = test_kernels_at(isa), .threads = 2, .workers = 2});
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(staged_values_pass_through_the_array_operations),
+        cmocka_unit_test(sines_hold_for_angles_of_any_size),
         cmocka_unit_test(an_update_clips_by_the_blocks_that_count),
         cmocka_unit_test(products_match_for_every_broadcast),
         cmocka_unit_test(long_sums_of_products_stay_accurate),

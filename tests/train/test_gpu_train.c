@@ -14,6 +14,11 @@
     "pleat-model 1\ninput 2x5x4\nconv first filters=3 kernel=1\nbatchnorm a\nadd from=a,first\n" \
     "relu\nmaxpool b kernel=2 stride=1\ntanh c\nconcat from=b,c\navgpool kernel=2 stride=1\n"    \
     "dropout rate=0.25\ndense outputs=8\ndense outputs=3"
+#define UNET                                                                                       \
+    "pleat-model 2\ninput 2x4x8x8\nconv filters=8 kernel=3 pad=1 bias=no\ninstancenorm\n"          \
+    "leaky_relu skip\nconv filters=16 kernel=3 stride=2 pad=1 bias=no\ninstancenorm\nleaky_relu\n" \
+    "conv_transpose up filters=8 kernel=2 stride=2\nconcat from=up,skip\n"                         \
+    "conv filters=8 kernel=3 pad=1 bias=no\ninstancenorm\nleaky_relu\nconv filters=2 kernel=1"
 #define SMOOTH "pleat-model 1\ninput 2x3x2\nconv filters=4 kernel=3x2\ntanh"
 
 enum { MOST_IMAGES = 12 };
@@ -35,16 +40,20 @@ static pleat_dataset *images_for(const pleat_model *model, int64_t n)
 {
     const pleat_model_info *info = &model->info;
     rng_fill_uniform(&(rng){1}, 1, pixels, COUNT_OF(pixels));
-    const pleat_images images = {sizeof images,
-                                 n,
-                                 info->input[0],
-                                 info->input[1],
-                                 info->input[2],
-                                 .type = PLEAT_PIXEL_F32,
-                                 .pixels = pixels,
-                                 .labels = labels,
-                                 .class_names = info->class_names,
-                                 .classes = info->classes};
+    pleat_images images = {
+        sizeof images,   n, info->input[0], info->input[1], info->input[2], .type = PLEAT_PIXEL_F32,
+        .pixels = pixels};
+    /* A network of volumes learns to give them back. */
+    const tensor_shape s = model->graph.nodes[0].shape;
+    const pleat_tensor targets = {5, {n, s.c, s.d, s.h, s.w}, pixels};
+    if (s.d > 1) {
+        images.d = s.d;
+        images.targets = &targets;
+    } else {
+        images.labels = labels;
+        images.class_names = info->class_names;
+        images.classes = info->classes;
+    }
     pleat_dataset *data;
     ASSERT_OK(pleat_dataset_from_memory(&images, &data, &last_error));
     return data;
@@ -95,6 +104,12 @@ static void steps_match_the_cpus(void **state)
     assert_trains_alike(ZOO, 5, &options, 1e-5);
     options.freeze = "first.*,a.*";
     assert_trains_alike(ZOO, 5, &options, 1e-5);
+}
+
+static void five_steps_of_a_unet_match_the_cpus(void **state)
+{
+    const pleat_train_options options = recipe(5, 2);
+    assert_trains_alike(UNET, 4, &options, 1e-5);
 }
 
 /* Three whole-batch steps in fp64, with gradients by finite differences of the reference. */
@@ -361,6 +376,7 @@ int main(int argc, char **argv)
     };
     const struct CMUnitTest large[] = {
         cmocka_unit_test(resnet20_has_the_cpus_gradient),
+        cmocka_unit_test(five_steps_of_a_unet_match_the_cpus),
         cmocka_unit_test(a_step_moves_the_batch_in_and_the_loss_out),
         cmocka_unit_test(faults_of_the_device_are_told),
         cmocka_unit_test(a_checkpoint_moves_both_ways),

@@ -15,6 +15,7 @@ DEVICE float half_turns(float x)
     float turns = 0;
     FOR_UNROLLED (i, DIGITS) {
         x *= 1.0F / (1 << 24);
+        /* A plain product could be fused into the differences, and `low` would count twice. */
         const float high = fma(x, digits[i], 0.0F), low = fma(x, digits[i], -high);
         turns += (high - rint(high)) + (low - rint(low));
         turns -= rint(turns);
