@@ -4,6 +4,7 @@
 #include <math.h>
 
 #include "base/memory.h"
+#include "compile/error_limits.h"
 #include "compile/front.h"
 #include "compile/passes.h"
 #include "compile/print.h"
@@ -106,26 +107,6 @@ static bool needs_guard(const net *network)
     return has_pixels && !network->setup.training;
 }
 
-/* For each node, the most layers of weights on a way from it to an output. */
-static void count_later_products(const graph *g, int16_t later[MAX_NODES])
-{
-    for (int place = g->count - 1; place >= g->input_count; place--) {
-        const node *n = &g->nodes[place];
-        const int16_t through = (int16_t)(later[place] + (n->params[WEIGHT].fan_in > 0));
-        for (int i = 0; i < n->input_count; i++)
-            later[n->inputs[i]] = (int16_t)max64(later[n->inputs[i]], through);
-    }
-}
-
-/* A deep network magnifies the rounding errors of its first layers, and an output with pixels does
- * not average them away. The growth is that of a ResNet with random weights, which is a bad case;
- * the limit keeps its output well within 1e-4. */
-static double error_limit(int later_products)
-{
-    const double at_the_output = 200, growth = 1.08, of_small_tiles = 10;
-    return fmax(at_the_output / pow(growth, later_products), of_small_tiles);
-}
-
 static pleat_status prepare_layers(pleat_context *context, net *made, pleat_error *error)
 {
     const net_setup *setup = &made->setup;
@@ -134,13 +115,13 @@ static pleat_status prepare_layers(pleat_context *context, net *made, pleat_erro
     layer_budget budget = {
         context,        setup->workspace_limit, spare_floats,      setup->earlier_choices,
         &made->choices, setup->estimates,       needs_guard(made), 0};
-    int16_t later[MAX_NODES] = {0};
-    count_later_products(&made->graph, later);
+    later_products later;
+    count_later_products(&made->graph, &later);
     int64_t constant_floats = 0, learnt_end = 0;
     for (int i = made->graph.input_count; i < made->graph.count; i++) {
         layer *l = &made->layers[i];
-        if (budget.guarded && setup->arithmetic == VALUES_FP32)
-            budget.error_limit = error_limit(later[i]);
+        if (!setup->training && setup->arithmetic == VALUES_FP32)
+            budget.error_limit = error_limit(&later, i, budget.guarded);
         const pleat_status status = l->run->prepare ? l->run->prepare(l, &budget, error) : PLEAT_OK;
         if (status != PLEAT_OK) {
             error_prefix(error, "%s", l->node->name);

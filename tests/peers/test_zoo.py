@@ -48,10 +48,7 @@ def runtime_output(path, x):
 
 @pytest.mark.parametrize("dynamo", [False, True])
 @pytest.mark.parametrize("name", [*zoo.ZOO, *OTHERS])
-def test_outputs_and_round_trips(pleat, name, dynamo, request):
-    if name == "inception_v3":
-        why = "with random weights it magnifies the rounding of Winograd's tiles to about 1.5e-4"
-        request.applymarker(pytest.mark.xfail(reason=why))
+def test_outputs_and_round_trips(pleat, name, dynamo):
     net, x = build(name)
     zoo.export(net, x[:1], "net.onnx", dynamo)
     expected = runtime_output("net.onnx", x.numpy())
