@@ -123,6 +123,19 @@ static void ends_last_through_saving_and_export(void **state)
         "input:2x3x4", "logits:96", 1, 1);
 }
 
+static void filters_are_exported_with_an_input_of_their_rank(void **state)
+{
+    check_every_form("pleat-model 2\n"
+                     "input signal 2x6\n"
+                     "input row 2x1x6\n"
+                     "mul both from=signal,row\n"
+                     "conv narrow filters=3 kernel=3\n"
+                     "conv_transpose wide filters=3 kernel=3 from=both\n"
+                     "output less from=narrow\n"
+                     "output more from=wide\n",
+                     "signal:Nx2x6 row:Nx2x1x6", "less:Nx3x4 more:Nx3x8", 3, 2);
+}
+
 static void a_network_in_lanes_takes_channels_last(void **state)
 {
     check_every_form("pleat-model 2\ninput 3x5x4 channels_last=yes\nconv filters=2 kernel=3\n"
@@ -241,6 +254,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(ends_last_through_saving_and_export),
+        cmocka_unit_test(filters_are_exported_with_an_input_of_their_rank),
         cmocka_unit_test(a_network_in_lanes_takes_channels_last),
         cmocka_unit_test(a_last_resampling_writes_the_callers_planes),
         cmocka_unit_test(a_sigmoid_that_another_output_needs_stays),

@@ -1,4 +1,5 @@
 /* From a model to ONNX. Each op writes its own layers; see ops/onnx/forms.h. */
+#include <stdlib.h>
 #include <string.h>
 
 #include "base/memory.h"
@@ -27,15 +28,19 @@ static const char *with_rank(const layer_writer *l, written_value x, int rank)
     if (rank == 2)
         return write_part(l, "Flatten", "flat", &x.name, 1);
     const char *axes = part_name(l, writer_text(l->w, "axes%d", l->operand_count));
-    const char *inputs[] = {x.name,
-                            write_integers(l->w, axes, (const int64_t[]){2, 3, 4}, rank - x.rank)};
-    return write_part(l, "Unsqueeze", writer_text(l->w, "image%d", l->operand_count), inputs, 2);
+    const char *inputs[] = {
+        x.name, write_integers(l->w, axes, (const int64_t[]){2, 3, 4}, abs(rank - x.rank))};
+    return write_part(l, rank > x.rank ? "Unsqueeze" : "Squeeze",
+                      writer_text(l->w, "image%d", l->operand_count), inputs, 2);
 }
 
 static int rank_of_operands(const node *n, const written_value *values)
 {
     if (n->op->onnx->rank == NEEDS_FLAT || n->op->onnx->rank == FLATTENS)
         return 2;
+    /* Filters fix the rank, though a sum or a product may have given the input more axes of 1. */
+    if (n->op->onnx->rank == NEEDS_IMAGE && n->param_count > 0)
+        return n->params[WEIGHT].rank;
     int64_t rank = 2 + n->spatial_axes;
     for (int i = 0; i < n->input_count && n->op->onnx->rank != RESHAPES; i++)
         rank = max64(rank, values[n->inputs[i]].rank);

@@ -76,9 +76,3 @@ pleat_status add_elementwise_layer(importer *im, node *n, const value *x, pleat_
     result_like(im, &seen);
     return PLEAT_OK;
 }
-
-pleat_status add_plain_layer(importer *im, const op *kind, pleat_error *error)
-{
-    node n = layer_on(kind, im->inputs[0]);
-    return add_elementwise_layer(im, &n, im->inputs[0], error);
-}

@@ -181,8 +181,6 @@ pleat_status add_weighted_layer(importer *im, node *n, int rank, value *const *t
                                 pleat_error *error);
 /* Appends a layer that treats every value of `x` alike, and so takes any view of it. */
 pleat_status add_elementwise_layer(importer *im, node *n, const value *x, pleat_error *error);
-/* The same of the first input, with the usual settings. */
-pleat_status add_plain_layer(importer *im, const op *kind, pleat_error *error);
 /* What a graph refuses is the file's doing, and not the caller's mistake. */
 pleat_status from_graph(pleat_status status, pleat_error *error);
 
