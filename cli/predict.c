@@ -142,7 +142,10 @@ static pleat_status allocate_results(const arguments *args, prediction *p, pleat
 static void choose_page_size(const arguments *args, const prediction *p)
 {
     enum { FEW_IMAGES = 4 };
-    if (!args->raw && p->images <= FEW_IMAGES)
+    int64_t images = 0;
+    for (int i = 0; i < p->input_count; i++)
+        images += p->inputs[i].count;
+    if (!args->raw && images <= FEW_IMAGES)
         prctl(PR_SET_THP_DISABLE, 1, 0, 0, 0);
 }
 
