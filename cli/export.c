@@ -4,8 +4,15 @@
 
 #include "cli.h"
 
+static bool takes_one_nchw_image(const pleat_model_info *info)
+{
+    const pleat_model_end *end = info->inputs;
+    return info->input_count == 1 && end->rank == 4 && end->has_batch && !end->channels_last;
+}
+
 /* `steps` has one on each line, and is cut up. */
-static pleat_status report_onnx(const arguments *args, char *steps, pleat_error *error)
+static pleat_status report_onnx(const arguments *args, const pleat_model *model, char *steps,
+                                pleat_error *error)
 {
     json_t *list = json_array();
     if (!args->json)
@@ -21,7 +28,7 @@ static pleat_status report_onnx(const arguments *args, char *steps, pleat_error 
         return print_json(
             json_pack("{s:o, s:o}", "out", json_text(args->out), "preprocessing", list), error);
     json_decref(list);
-    if (!args->preprocess)
+    if (!args->preprocess && takes_one_nchw_image(pleat_model_get_info(model)))
         printf("--preprocess puts the scaling of pixels in the graph\n");
     return PLEAT_OK;
 }
@@ -33,7 +40,7 @@ static pleat_status export_onnx(const arguments *args, pleat_context *context,
     char *steps;
     TRY(pleat_model_export_onnx(context, model, args->out, saving, error));
     TRY(pleat_model_describe_input(model, saving, &steps, error));
-    const pleat_status status = report_onnx(args, steps, error);
+    const pleat_status status = report_onnx(args, model, steps, error);
     pleat_free(steps);
     return status;
 }

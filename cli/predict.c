@@ -35,6 +35,8 @@ static pleat_status load_inputs(const arguments *args, pleat_context *context, p
     if (args->raw && (args->layout != NOT_GIVEN || args->pixel_divisor != NOT_GIVEN))
         return FAILURE(error, PLEAT_ERROR_ARGUMENT,
                        "--raw feeds an array as it is, so it takes no --layout or --pixel-divisor");
+    if (args->raw && args->standardize != NOT_GIVEN)
+        print_notice(NULL, "--raw feeds an array as it is, so --standardize has no effect");
     if (args->outputs && !args->raw)
         return FAILURE(error, PLEAT_ERROR_ARGUMENT,
                        "--outputs goes with --raw; for images, --logits saves the first output");

@@ -41,9 +41,11 @@ static pleat_status check_fits(const pleat_dataset *data, int companion, const p
     const pleat_tensor *array = &data->companions[companion];
     if (end_takes_sample(end, array->shape + 1, array->rank - 1))
         return PLEAT_OK;
-    return FAIL(error, PLEAT_ERROR_DATA, "%s: the %s '%s' are %s, but the model's is %s",
+    return FAIL(error, PLEAT_ERROR_DATA, "%s: the %s '%s' are N%s%s, but the model's is %s",
                 data->name, companion == 0 ? "targets for output" : "values for input", end->name,
-                format_sizes(array->shape, (int)array->rank).chars, format_end(end).chars);
+                array->rank > 1 ? "x" : "",
+                array->rank > 1 ? format_sizes(array->shape + 1, (int)array->rank - 1).chars : "",
+                format_end(end).chars);
 }
 
 pleat_status check_companions_fit(const pleat_model *model, const pleat_dataset *data,

@@ -127,13 +127,21 @@ static pleat_status choose_steps(const opening *o, preprocessing *steps, pleat_e
 static void explain_steps(const opening *o, const preprocessing *steps)
 {
     const donor *d = o->weights;
+    const pleat_model *model = o->model;
+    /* Examples stand for arrays that go in as they are. */
+    if (o->options->example_count > 0)
+        return;
     if (d && steps->mean == d->config.mean)
         context_notice(o->context, "preparing images as %s says", d->config.path.chars);
     else if (d && d->model && steps->mean == d->model->preprocessing.mean && !steps->is_stated)
-        context_notice(o->context,
-                       "%s does not say how to prepare images: by default, pixels go in as 0 to 1, "
-                       "not standardised%s; most of PyTorch's want --standardize imagenet",
-                       d->in.path, o->model->classes_are_named ? "" : ", and classes are numbered");
+        context_notice(
+            o->context,
+            "%s does not say how to prepare images: by default, pixels go in as 0 to 1, "
+            "not standardised%s%s",
+            d->in.path,
+            model->classes_are_named || model->info.classes == 0 ? ""
+                                                                 : ", and classes are numbered",
+            model->info.input[0] == 3 ? "; most of PyTorch's want --standardize imagenet" : "");
 }
 
 pleat_status fill_preprocessing(const opening *o, pleat_error *error)

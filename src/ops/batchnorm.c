@@ -8,6 +8,7 @@
 #include "ops/norms/gpu_sweeps.h"
 #include "ops/norms/sweeps.h"
 #include "ops/onnx/forms.h"
+#include "ops/onnx/standardized.h"
 
 extern const op op_batchnorm;
 
@@ -292,10 +293,6 @@ const float *fold_filters(const layer *l, const layer_call *call, float *room, f
 
 static pleat_status import_batch_norm(importer *im, pleat_error *error)
 {
-    /* Each of these has been the way to ask for the statistics of the batch. */
-    if (int_attribute(im, "training_mode", 0) || !int_attribute(im, "is_test", im->opset >= 7) ||
-        (im->opset < 14 && im->node->n_output > 1 && im->node->output[1][0]))
-        return UNSUPPORTED(error, "training_mode is not supported; export the model for inference");
     if (!int_attribute(im, "spatial", 1))
         return UNSUPPORTED(error, "attribute 'spatial' must be 1");
     TRY(require_layer(im, im->inputs[0], error));
@@ -315,9 +312,7 @@ static void write_batchnorm(layer_writer *l, const char *op_type)
 
 static const onnx_forms in_onnx = {
     (const onnx_operator[]){
-        {"BatchNormalization", import_batch_norm, 5, 5,
-         .attributes = "epsilon:f momentum:f is_test:i spatial:i training_mode:i"},
-        {0}},
+        {"BatchNormalization", import_batch_norm, 5, 5, .attributes = BATCH_NORM_ATTRIBUTES}, {0}},
     .written_as = "BatchNormalization", .write = write_batchnorm};
 
 const op op_batchnorm = {

@@ -162,6 +162,7 @@ static void classes_and_preprocessing_travel_in_the_metadata(void **state)
     ASSERT_OK(pleat_model_open(context, "plain.onnx", NULL, &model, &last_error));
     pleat_context_destroy(context);
     ASSERT_CONTAINS(notices, "not standardised, and classes are numbered");
+    assert_null(strstr(notices, "imagenet")); /* which only 3 channels can take */
     assert_string_equal(model->info.class_names[2], "2");
     assert_int_equal(model->preprocessing.standardize, PLEAT_STANDARDIZE_NONE);
     assert_true(model->info.trained);

@@ -178,6 +178,22 @@ static void arithmetic_with_constants_keeps_its_meaning(void **state)
         {"Nx2", "a = MatMul x w:2x2; b = Sub c:2 a; y = Div b d:2:2,-4", 2, {-3, 2}},
         /* The product has another reader, so its weights must not change. */
         {"Nx2", "a = MatMul x w:2x2; i = Identity a; b = Mul i 2.0; y = Add a b", 3, {21, 30}},
+        /* Standardised weights: (1, 5) and (8, 2) become (-1, 1) and (1, -1), before their gains
+         * and shifts. The running statistics are not computed, and here could not be. */
+        {"Nx2",
+         "m = Acosh u:2; s = BatchNormalization w:1x2x2:1,5,8,2 g:2:2,3 b:2:0,1 m m epsilon=0.0 "
+         "training_mode=1; r = Reshape s [2,2]; y = Gemm x r transB=1",
+         1,
+         {2, 0}},
+        {"Nx2",
+         "s = BatchNormalization w:2x2:1,8,7,2 g:2:6,12 b:2:0,1 m:2 v:2 epsilon=27.0 "
+         "training_mode=1; y = MatMul x s",
+         1,
+         {3, -3}},
+        {"Nx2",
+         "s = BatchNormalization w:2x2 g:2:2,3 b:2:0,1 m:2 v:2:4,9 epsilon=0.0; y = MatMul x s",
+         1,
+         {4, 7}},
         /* The padding is added after the mean is taken off. */
         {"Nx2x1x1",
          "a = Sub x m:2x1x1:3,6; b = Div a s:1x2x1x1; y = Conv b w:2x1x1x2 group=2 pads=[0,0,0,1]",
@@ -252,6 +268,8 @@ static void what_pleat_cannot_compute_is_named(void **state)
         {17, "Nx1x4x4", "p = Pad x [0,0,1,1,0,0,1,1] mode=mirror", "mode 'mirror'"},
         {17, "Nx3x4x4", "p = Pad x [0,-1,0,0,0,0,0,0]", "not supported on the channels"},
         {17, "Nx1", "y = BatchNormalization x g:1 b:1 m:1 v:1 training_mode=1", "training_mode"},
+        {17, "Nx2", "s = BatchNormalization w:1x2 x b:2 m:2 v:2; y = Add x s",
+         "depends on the image"},
         {17, "Nx3", "y = Dropout x 0.5 1", "training_mode"},
         {17, "Nx3", "y = Cast x to=7", "depends on the image"},
         {17, "Nx3", "c = ConstantOfShape [99999,99999]; y = Add x c", "too large to fold"},

@@ -3,6 +3,7 @@
 
 #include "gpu_support.h"
 #include "model/model.h"
+#include "onnx_support.h"
 #include "shell.h"
 
 enum { N = 5, PIXELS = 600, VALUES = 2 * PIXELS };
@@ -102,7 +103,23 @@ static void the_commands_fit_volumes_to_arrays(void **state)
     assert_int_equal(shell(TRAIN "--augment flip"), 2);
     ASSERT_CONTAINS(err, "would not move the targets");
     assert_int_equal(shell("sed s/=1/=2/ net.txt >two.txt; $P train two.txt --data ."), 1);
-    ASSERT_CONTAINS(err, "but the model's is Nx2x3x4x5");
+    ASSERT_CONTAINS(err, "are Nx3x4x5, but the model's is Nx2x3x4x5");
+}
+
+static void advice_on_photos_is_kept_from_volumes(void **state)
+{
+    succeed(TRAIN "--steps 1 --out volumes && $P export volumes --out volumes.onnx");
+    assert_null(strstr(out, "--preprocess"));
+    succeed("printf 'pleat-model 1\\ninput 3x4x4\\nrelu' >photos.txt && $P export photos.txt --out "
+            "photos.onnx");
+    ASSERT_CONTAINS(out, "--preprocess");
+    save_graph("foreign.onnx", "Nx2x3x4x5", "y = Conv x w:1x2x1x1x1");
+    succeed("$P eval foreign.onnx --data .");
+    ASSERT_CONTAINS(err, "not standardised\n");
+    succeed("$P predict foreign.onnx x.npy --raw --logits raw.out");
+    assert_string_equal(err, "");
+    succeed("$P predict foreign.onnx x.npy --raw --logits raw.out --standardize image");
+    ASSERT_CONTAINS(err, "--standardize has no effect");
 }
 
 static void two_ranks_match_one(void **state)
@@ -119,6 +136,7 @@ int main(int argc, char **argv)
     const struct CMUnitTest anywhere[] = {
         cmocka_unit_test(the_loss_and_its_gradient_are_those_of_the_mean_square)};
     const struct CMUnitTest commands[] = {cmocka_unit_test(the_commands_fit_volumes_to_arrays),
+                                          cmocka_unit_test(advice_on_photos_is_kept_from_volumes),
                                           cmocka_unit_test(two_ranks_match_one)};
     if (argc > 1 && device_is_missing())
         return SKIPPED;

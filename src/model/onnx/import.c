@@ -14,6 +14,7 @@
 #include "ops/onnx/constants.h"
 #include "ops/onnx/matcher.h"
 #include "ops/onnx/operators.h"
+#include "ops/onnx/standardized.h"
 
 enum { NEWEST_OPSET = 29 };
 
@@ -92,14 +93,15 @@ static pleat_status add_reader(const scope *s, const char *name, pleat_error *er
 }
 
 /* Nodes come after their inputs, so one pass from the end finds all that the outputs need. */
-static pleat_status count_readers(const Onnx__Graph *g, const scope *s, pleat_error *error)
+static pleat_status count_readers(const importer *im, const Onnx__Graph *g, const scope *s,
+                                  pleat_error *error)
 {
     for (size_t i = 0; i < g->n_output; i++)
         TRY(add_reader(s, g->output[i]->name, error));
     for (size_t i = g->n_node; i-- > 0;) {
         const Onnx__Node *source = g->node[i];
         const bool live = is_read(s, source, 0);
-        for (size_t j = 0; live && j < source->n_input; j++)
+        for (size_t j = 0; live && j < needed_inputs(im, source); j++)
             if (source->input[j][0])
                 TRY(add_reader(s, source->input[j], error));
     }
@@ -244,11 +246,12 @@ static pleat_status interpret(importer *im, const scope *s, const Onnx__Node *so
     if (!ends_chain) {
         /* Fetching may import other nodes. */
         value *inputs[MAX_INPUTS] = {0};
-        for (size_t i = 0; i < source->n_input; i++)
+        const size_t count = needed_inputs(im, source);
+        for (size_t i = 0; i < count; i++)
             if (source->input[i][0])
                 TRY(fetch_input(im, s, source->input[i], &inputs[i], error));
         im->node = source;
-        im->input_count = (int)source->n_input;
+        im->input_count = (int)count;
         memcpy(im->inputs, inputs, sizeof inputs);
         TRY(import_with_outputs(im, s, error));
     }
@@ -395,7 +398,7 @@ static pleat_status import_model(importer *im, const Onnx__Model *file, scope *s
         return UNSUPPORTED(error, "sparse weights are not supported");
     TRY(declare_values(im, g, s, error));
     s->scaled_input = im->is_pleats ? find_value(s, SCALED_INPUT) : NULL;
-    TRY(count_readers(g, s, error));
+    TRY(count_readers(im, g, s, error));
     TRY(check_operators(g, s, error));
     if (g->n_output == 0)
         return UNSUPPORTED(error, "the graph has 0 outputs");

@@ -7,6 +7,7 @@
 #include "ops/onnx/constants.h"
 #include "ops/onnx/reductions.h"
 #include "ops/onnx/sizes.h"
+#include "ops/onnx/standardized.h"
 #include "ops/onnx/views.h"
 
 /* A product that gives a norm its weight, in norms/chains.c. It goes before other arithmetic. */
@@ -21,9 +22,9 @@ typedef struct {
 /* False past the last list. An op may have none. */
 static bool start_list(cursor *at)
 {
-    static const onnx_operator *const shared[] = {constant_operators,   view_operators,
-                                                  size_operators,       norm_weight_operators,
-                                                  arithmetic_operators, reduction_operators};
+    static const onnx_operator *const shared[] = {
+        constant_operators,   view_operators,      size_operators,         norm_weight_operators,
+        arithmetic_operators, reduction_operators, standardizing_operators};
     const int index = at->list++, first_op = (int)COUNT_OF(shared);
     const op *kind = index < first_op ? NULL : op_at(index - first_op);
     at->row = index < first_op ? shared[index] : kind && kind->onnx ? kind->onnx->reads : NULL;
