@@ -45,6 +45,7 @@ static void every_spelling_of_flatten_is_free(void **state)
         {13, "Nx3x2x2",
          "s = Shape x; n = Slice s [0] [1]; m = Cast n to=6; c = Slice s [-3] [2]; k = Mul c 4; "
          "t = Concat m k axis=0; f = Reshape x t" THEN_DENSE},
+        {13, "Nx3x2x2", "t = Concat [-1,12] axis=0; f = Reshape x t" THEN_DENSE},
         {13, "Nx3x2x2", "f = Reshape x [0,-1]" THEN_DENSE},
         {13, "Nx3x2x2", "f = Reshape x [-1,12]" THEN_DENSE},
         {13, "1x3x2x2", "f = Reshape x [1,12]" THEN_DENSE},

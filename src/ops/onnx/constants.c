@@ -210,7 +210,7 @@ static bool has_only_constants(importer *im)
     for (int i = 0; i < im->input_count; i++)
         if (im->inputs[i]->kind != VALUE_CONSTANT)
             return false;
-    return im->input_count > 1;
+    return true;
 }
 
 const onnx_operator constant_operators[] = {
