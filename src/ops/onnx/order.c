@@ -196,7 +196,12 @@ pleat_status require_layer(importer *im, value *v, pleat_error *error)
     const onnx_shape s = sample_shape(im, v);
     const unsigned folds_batch = long_axes(&s) & 1;
     TRY(spare_the_batch(im, folds_batch, error));
-    if (s.rank > 1 + LAYER_AXES || folds_batch)
+    if (folds_batch)
+        return UNSUPPORTED(error,
+                           "'%s' is %s, but the graph mixes or moves its first axis, so that must "
+                           "have a size of 1 here; try exporting it with a batch of 1",
+                           v->name, format_value(v).chars);
+    if (s.rank > 1 + LAYER_AXES)
         return UNSUPPORTED(error,
                            "'%s' is %s, where a batch of signals, images or volumes is needed",
                            v->name, format_value(v).chars);
