@@ -1,4 +1,4 @@
-/* From a file's graph to a model: which nodes matter, what goes in and out, and the metadata. */
+/* From a file's graph to a model: what goes in and out, and the metadata. */
 #include <inttypes.h>
 #include <jansson.h>
 #include <stdio.h>
@@ -8,105 +8,13 @@
 #include "model/model_metadata.h"
 #include "model/onnx/assemble.h"
 #include "model/onnx/import_ends.h"
+#include "model/onnx/interpret.h"
 #include "model/onnx/onnx.h"
 #include "model/outputs.h"
 #include "ops/list.h"
-#include "ops/onnx/constants.h"
-#include "ops/onnx/matcher.h"
 #include "ops/onnx/operators.h"
-#include "ops/onnx/standardized.h"
 
 enum { NEWEST_OPSET = 29 };
-
-/* Every value that the graph defines. */
-typedef struct {
-    json_t *places; /* from names to indices in `values` */
-    value *values;
-    value *scaled_input; /* where pleat's own scaling of pixels ends, and the network starts */
-} scope;
-
-static value *find_value(const void *all, const char *name)
-{
-    const scope *s = all;
-    const json_t *place = json_object_get(s->places, name);
-    return place ? &s->values[json_integer_value(place)] : NULL;
-}
-
-/* An empty name stands for an output that is not wanted. */
-static pleat_status declare(scope *s, const char *name, const Onnx__Tensor *stored,
-                            pleat_error *error)
-{
-    if (!name[0])
-        return PLEAT_OK;
-    if (find_value(s, name))
-        return MALFORMED(error, "'%s' is defined twice", name);
-    const size_t place = json_object_size(s->places);
-    s->values[place] = (value){.name = name, .stored = stored};
-    return json_object_set_new_nocheck(s->places, name, json_integer((json_int_t)place)) == 0
-               ? PLEAT_OK
-               : FAIL_MEMORY(error, place * KIB, "the graph");
-}
-
-static pleat_status declare_values(importer *im, const Onnx__Graph *g, scope *s, pleat_error *error)
-{
-    size_t count = g->n_initializer + g->n_input;
-    for (size_t i = 0; i < g->n_node; i++)
-        count += g->node[i]->n_output;
-    s->values = pool_alloc(&im->memory, (int64_t)count, sizeof *s->values);
-    im->weights = pool_alloc(&im->memory, MAX_NODES, sizeof *im->weights);
-    if (!s->places || !s->values || !im->weights)
-        return FAIL_MEMORY(error, count * sizeof *s->values, "the graph");
-    for (size_t i = 0; i < g->n_initializer; i++)
-        TRY(declare(s, g->initializer[i]->name, g->initializer[i], error));
-    /* Older files list their weights among the inputs too. */
-    for (size_t i = 0; i < g->n_input; i++)
-        if (!find_value(s, g->input[i]->name))
-            TRY(declare(s, g->input[i]->name, NULL, error));
-    for (size_t i = 0; i < g->n_node; i++) {
-        for (size_t j = 0; j < g->node[i]->n_output; j++) {
-            TRY(declare(s, g->node[i]->output[j], NULL, error));
-            if (g->node[i]->output[j][0])
-                find_value(s, g->node[i]->output[j])->maker = g->node[i];
-        }
-    }
-    return PLEAT_OK;
-}
-
-/* Whether the network reads one of the node's outputs, from number `first` on. */
-static bool is_read(const scope *s, const Onnx__Node *source, size_t first)
-{
-    for (size_t i = first; i < source->n_output; i++) {
-        const value *v = source->output[i][0] ? find_value(s, source->output[i]) : NULL;
-        if (v && v->readers > 0 && v != s->scaled_input)
-            return true;
-    }
-    return false;
-}
-
-static pleat_status add_reader(const scope *s, const char *name, pleat_error *error)
-{
-    value *v = find_value(s, name);
-    if (!v)
-        return MALFORMED(error, "nothing defines '%s'", name);
-    v->readers++;
-    return PLEAT_OK;
-}
-
-/* Nodes come after their inputs, so one pass from the end finds all that the outputs need. */
-static pleat_status count_readers(const importer *im, const Onnx__Graph *g, const scope *s,
-                                  pleat_error *error)
-{
-    for (size_t i = 0; i < g->n_output; i++)
-        TRY(add_reader(s, g->output[i]->name, error));
-    for (size_t i = g->n_node; i-- > 0;) {
-        const Onnx__Node *source = g->node[i];
-        const bool live = is_read(s, source, 0);
-        for (size_t j = 0; live && j < needed_inputs(im, source); j++)
-            if (source->input[j][0])
-                TRY(add_reader(s, source->input[j], error));
-    }
-    return PLEAT_OK;
-}
 
 static pleat_status check_operators(const Onnx__Graph *g, const scope *s, pleat_error *error)
 {
@@ -114,7 +22,7 @@ static pleat_status check_operators(const Onnx__Graph *g, const scope *s, pleat_
     int count = 0;
     for (size_t i = 0; i < g->n_node; i++) {
         const Onnx__Node *source = g->node[i];
-        if (is_supported(source) || !is_read(s, source, 0))
+        if (is_supported(source) || !is_read(s, source))
             continue;
         snprintf(entry, sizeof entry, " %.60s%s%.60s,", source->domain,
                  source->domain[0] ? "." : "", source->op_type);
@@ -144,142 +52,6 @@ static pleat_status start_draft(importer *im, const Onnx__Graph *g, const scope 
         inputs[count++] = (graph_input){g->input[i], v};
     }
     return import_inputs(im, g, inputs, count, known, error);
-}
-
-static pleat_status interpret_named(importer *im, const scope *s, const Onnx__Node *source,
-                                    pleat_error *error);
-
-/* Initializers are checked as they are first read, so that unused ones do no harm. */
-static pleat_status fetch_input(importer *im, const void *s, const char *name, value **input,
-                                pleat_error *error)
-{
-    value *v = *input = find_value(s, name);
-    if (v && v->postponed_depth) {
-        v->postponed_depth = 0;
-        return interpret_named(im, s, v->maker, error);
-    }
-    if (!v || (v->kind == VALUE_UNKNOWN && !v->stored))
-        return MALFORMED(error, "'%s' is read before it is computed", name);
-    if (v->kind != VALUE_UNKNOWN)
-        return PLEAT_OK;
-    v->from_initializer = true;
-    return stored_constant(im, v->stored, v, error);
-}
-
-/* Of real numbers that the current node has computed from constants. */
-static void trace_origin(importer *im)
-{
-    value *made = &im->result;
-    if (made->kind != VALUE_CONSTANT || made->integer || made->stored)
-        return;
-    for (int i = 0; i < im->input_count; i++) {
-        const value *v = im->inputs[i];
-        if (!v || v->kind != VALUE_CONSTANT || v->integer)
-            continue;
-        made->from_initializer |= v->from_initializer;
-        if (!made->origin && shape_count(&v->shape) == shape_count(&made->shape))
-            made->origin = v->origin;
-    }
-}
-
-/* Indices for a batch of two serve only to recognise a chain that changes nothing. */
-static pleat_status trace_stand_ins(importer *im, pleat_error *error)
-{
-    for (int i = 0; i < im->input_count; i++) {
-        if (!im->inputs[i] || !im->inputs[i]->stands_for_batch)
-            continue;
-        if (im->result.kind != VALUE_CONSTANT || !im->result.integer || im->node->n_output > 1)
-            return refuse_batch_size(error);
-        im->result.stands_for_batch = true;
-    }
-    return PLEAT_OK;
-}
-
-/* The output is NULL if it has no name. */
-static void define_value(value *output, const value *result)
-{
-    if (!output)
-        return;
-    const value declared = *output;
-    *output = *result;
-    output->name = declared.name;
-    output->readers = declared.readers;
-    output->exclusive = result->exclusive && declared.readers == 1;
-}
-
-/* Defines all outputs but the first. The node's inputs go back to the views that they had, which
- * may suit their other readers better. */
-static pleat_status import_with_outputs(importer *im, const scope *s, pleat_error *error)
-{
-    const Onnx__Node *source = im->node;
-    value *inputs[MAX_INPUTS], before[MAX_INPUTS];
-    const int count = im->input_count;
-    for (int i = 0; i < count; i++)
-        before[i] = (inputs[i] = im->inputs[i]) ? *inputs[i] : (value){0};
-    im->wanted_outputs = 0;
-    for (size_t i = 0; i < source->n_output; i++) {
-        const value *v = find_value(s, source->output[i]);
-        im->wanted_outputs |= (uint64_t)(v && v->readers > 0) << i;
-        im->later_results[i] = (value){0};
-    }
-    TRY(import_node(im, error));
-    TRY(trace_stand_ins(im, error));
-    trace_origin(im);
-    for (int i = 0; i < count; i++)
-        if (before[i].kind == VALUE_IMAGE)
-            *inputs[i] = before[i];
-    for (size_t i = 1; i < source->n_output; i++) {
-        if (im->wanted_outputs >> i & 1 && im->later_results[i].kind == VALUE_UNKNOWN)
-            return UNSUPPORTED(error, "its output '%.200s' is not supported", source->output[i]);
-        define_value(find_value(s, source->output[i]), &im->later_results[i]);
-    }
-    return PLEAT_OK;
-}
-
-static pleat_status interpret(importer *im, const scope *s, const Onnx__Node *source,
-                              pleat_error *error)
-{
-    if (source->n_input > MAX_INPUTS || source->n_output > MAX_INPUTS)
-        return UNSUPPORTED(error, "it has more than %d inputs or outputs", MAX_INPUTS);
-    bool ends_chain;
-    TRY(import_chain(im, &(value_lookup){find_value, fetch_input, s}, source, &ends_chain, error));
-    if (!ends_chain) {
-        /* Fetching may import other nodes. */
-        value *inputs[MAX_INPUTS] = {0};
-        const size_t count = needed_inputs(im, source);
-        for (size_t i = 0; i < count; i++)
-            if (source->input[i][0])
-                TRY(fetch_input(im, s, source->input[i], &inputs[i], error));
-        im->node = source;
-        im->input_count = (int)count;
-        memcpy(im->inputs, inputs, sizeof inputs);
-        TRY(import_with_outputs(im, s, error));
-    }
-    define_value(find_value(s, source->output[0]), &im->result);
-    return PLEAT_OK;
-}
-
-static pleat_status interpret_named(importer *im, const scope *s, const Onnx__Node *source,
-                                    pleat_error *error)
-{
-    const pleat_status status = interpret(im, s, source, error);
-    if (status != PLEAT_OK)
-        error_prefix(error, "%s '%.200s'", source->op_type,
-                     source->name[0] ? source->name : source->output[0]);
-    return status;
-}
-
-static pleat_status interpret_all(importer *im, const Onnx__Graph *g, const scope *s,
-                                  pleat_error *error)
-{
-    const value_lookup values = {find_value, fetch_input, s};
-    for (size_t i = 0; i < g->n_node; i++)
-        if (is_read(s, g->node[i], 0))
-            mark_chain_links(&values, g->node[i]);
-    for (size_t i = 0; i < g->n_node; i++)
-        if (is_read(s, g->node[i], 0) && !postpone_node(&values, g->node[i]))
-            TRY(interpret_named(im, s, g->node[i], error));
-    return PLEAT_OK;
 }
 
 static pleat_status read_opset(importer *im, const Onnx__Model *file, pleat_error *error)
