@@ -84,7 +84,9 @@ static void add_parameter(const traffic_count *count, const node *n, const param
 void add_traffic(const traffic_count *count, const layer *l, node_traffic *sum)
 {
     const node *n = l->node;
-    if (n->op && node_runner(n)->messages)
+    if (!n->op)
+        return;
+    if (node_runner(n)->messages)
         add_messages(count, l, sum);
     if (n->share.peers && (l->learns || n->op->split.sums_over_pixels))
         add_batch_sums(count, l, sum);

@@ -72,7 +72,7 @@ static void run_engine(pleat_context *context, const example *x, const pleat_dat
     pleat_dataset labelled = *data;
     labelled.classes = result->model->classes;
     result->model->recipe.label_smoothing = 0.1;
-    bound_task t = {task_of(result->model), result->model, .data = &labelled};
+    bound_task t = {task_of(result->model, &labelled), result->model, .data = &labelled};
     check(t.row->bind(&t, &error));
     const compute_device device = context_device(context);
     engine e;
