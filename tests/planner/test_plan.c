@@ -288,11 +288,18 @@ static void auto_asks_the_planner_and_says_why(void **state)
     need_mpi();
 #define ON_TWO MPIRUN " 2 $P bench heavy.txt --seconds 0" QUICK
     write_text("heavy.txt", "pleat-model 1\ninput 1x40x40\ndense outputs=2000\ndense outputs=4");
-    succeed(ON_TWO "--batch 2 --parallel auto");
+    succeed("$P plan heavy.txt --ranks 2 --batch 2" QUICK);
     assert_string_equal(text(result, "parallel"), "filter=2");
-    ASSERT_CONTAINS(err, "chose filter=2: ");
+    /* Either split can win on a link that is measured while other tests run. */
+    succeed(ON_TWO "--batch 2 --parallel auto");
+    const bool by_filter = strcmp(text(result, "parallel"), "filter=2") == 0;
+    const char *chosen = by_filter ? "chose filter=2: about " : "chose data=2: about ",
+               *rival = by_filter ? "; data=2 would take " : "; filter=2 would take ";
     ASSERT_CONTAINS(err, "a measured link");
-    ASSERT_CONTAINS(err, "; data=2 would take");
+    ASSERT_CONTAINS(err, chosen);
+    ASSERT_CONTAINS(err, rival);
+    assert_true(strtod(strstr(err, chosen) + strlen(chosen), NULL) <=
+                strtod(strstr(err, rival) + strlen(rival), NULL));
     succeed(ON_TWO "--batch 2");
     assert_string_equal(text(result, "parallel"), "data=2");
     succeed(ON_TWO "--batch 1");

@@ -83,6 +83,7 @@ DEVICE void store_norm(norm_params p, int c, double mean, double variance, float
 {
     const double inverse = 1 / sqrt(variance + p.epsilon), scale = weight * inverse;
     stats[STAT_MEAN * p.channels.value + c] = (float)mean;
+    stats[STAT_MEAN_REST * p.channels.value + c] = (float)(mean - (float)mean);
     stats[STAT_SCALE * p.channels.value + c] = (float)scale;
     stats[STAT_SHIFT * p.channels.value + c] = (float)(bias + ((float)mean - mean) * scale);
     stats[STAT_INVERSE * p.channels.value + c] = (float)inverse;
@@ -146,7 +147,7 @@ norm_gradient_sums(IN(x), IN(y), IN(more_dy), IN(stats), OUT(dy), OUT(sums), PAR
         if (p.keeps_dy)
             dy[at] = slope;
         first += slope;
-        second += slope * centred;
+        second += slope * (centred - stat(p, stats, STAT_MEAN_REST, c));
     }
     const two_sums own = {first, second};
     store_part(p, GROUP_Y, c, own, shares, sums);
@@ -184,7 +185,7 @@ KERNEL(GROUP_THREADS) norm_backward(IN(x), IN(stats), INOUT(dy), INOUT(dx), PARA
                                        : derived(p.kind, p.alpha, p.beta,
                                                  normalized(p, stats, c, centred), dy[ITEM(j)]);
         values[j] = slope * stat(p, stats, STAT_SCALE, c) + stat(p, stats, STAT_OFFSET, c) +
-                    centred * stat(p, stats, STAT_SLOPE, c);
+                    (centred - stat(p, stats, STAT_MEAN_REST, c)) * stat(p, stats, STAT_SLOPE, c);
     }
     FOR_ITEMS (j, p.pixels * p.channels.value)
         dx[ITEM(j)] = values[j];

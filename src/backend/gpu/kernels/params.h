@@ -134,7 +134,16 @@ typedef struct {
 } pool_params;
 
 /* Rows of a float for each channel, and set, that a norm keeps from forward to backward. */
-enum { STAT_MEAN, STAT_SCALE, STAT_SHIFT, STAT_INVERSE, STAT_OFFSET, STAT_SLOPE, STAT_ROWS };
+enum {
+    STAT_MEAN,
+    STAT_MEAN_REST, /* what a float loses of it */
+    STAT_SCALE,
+    STAT_SHIFT,
+    STAT_INVERSE,
+    STAT_OFFSET,
+    STAT_SLOPE,
+    STAT_ROWS
+};
 
 typedef struct {
     divisor channels;
