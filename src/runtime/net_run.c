@@ -18,6 +18,8 @@ static float *result_of(const net *network, const net_frame *frame, int place)
 {
     const layer *l = &network->layers[place];
     const int y = buffers_of(network, place)->y;
+    if (y == NO_BUFFER)
+        return NULL;
     const bool is_shared = network->arena.buffers[y].offset >= network->arena.front_floats;
     return value_at(l->type, buffer(network, frame, y),
                     is_shared * frame->sample * shape_values(l->node->shape));

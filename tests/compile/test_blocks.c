@@ -91,7 +91,8 @@ static block_trial trial_of(const char *layers, int64_t n, bool spoil, rng *r)
 {
     block_trial t = {layers, .graph = graph_of(layers), .n = n};
     t.weights = random_weights(&t.graph, r);
-    t.weights[0] = spoil ? INFINITY : t.weights[0];
+    if (spoil && t.graph.arena_floats > 0)
+        t.weights[0] = INFINITY;
     t.images = random_floats(t.n * shape_values(t.graph.nodes[0].shape), r);
     double *weights = memory_zeroed(t.graph.arena_floats, sizeof(double));
     for (int64_t i = 0; i < t.graph.arena_floats; i++)
