@@ -205,7 +205,8 @@ pleat_status price_step(rank_machine *machine, const graph *whole, const step_se
     const rank_grid grid = grid_create(&alone, setup->split);
     shard own;
     pleat_status status = shard_create(
-        whole, &grid, (shard_options){setup->local_statistics, HALO_OVERLAP_RATIO}, &own, error);
+        whole, &grid, (shard_options){setup->local_statistics, HALO_OVERLAP_RATIO, true}, &own,
+        error);
     if (status == PLEAT_OK)
         status = price_shard(&at, whole, &own, setup, price, error);
     shard_free(&own);

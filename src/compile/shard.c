@@ -87,8 +87,11 @@ static pleat_status add_nodes(builder *b, pleat_error *error)
     rewriter_finish(&b->r);
     for (int i = 0; i < graph_output_count(whole); i++) {
         const int output = graph_output_place(whole, i);
-        TRY(bring(b, output, &(spread){.cut = uncut(whole->nodes[output].shape)}, output,
-                  &b->r.to->outputs[i], error));
+        tensor_cut wanted = uncut(whole->nodes[output].shape);
+        wanted.in_strips = b->options.keeps_strips && plan_of(b, output)->result.in_strips;
+        TRY(bring(b, output, &(spread){.cut = wanted}, output, &b->r.to->outputs[i], error));
+        if (i == 0)
+            b->made->output = wanted;
     }
     return PLEAT_OK;
 }

@@ -1,6 +1,6 @@
 /* The first pass, which makes one rank's own graph: each node cut down to the rank's region, with
- * exchanges in between. It takes whole inputs and gives whole outputs, so it runs like any other.
- */
+ * exchanges in between. It takes whole inputs, and unless asked gives whole outputs, so it runs
+ * like any other. */
 #pragma once
 
 #include "compile/partition.h"
@@ -10,11 +10,13 @@ typedef struct {
     partition partition;
     graph graph;          /* an exchange has the number of the first node that needs it */
     exchange_plan *plans; /* by place in `graph` */
+    tensor_cut output;    /* how the parts hold the first */
 } shard;
 
 typedef struct {
     bool local_statistics; /* batch norm looks only at the images of the rank's own parts */
     int64_t halo_overlap_ratio;
+    bool keeps_strips; /* an output that is computed in strips stays so, with all its channels */
 } shard_options;
 
 /* To run, `whole` must have the part's parameters. It and the grid must stay in place. Nothing is

@@ -1,5 +1,7 @@
 #include "runtime/chunk.h"
 
+#include <string.h>
+
 #include "base/memory.h"
 
 /* A sample's *fields* are the graph's inputs, and after them its target. */
@@ -141,6 +143,23 @@ static void deliver_output(const chunk *c, int index)
     device_download(&e->device, to, from, c->frame.n * shape_values(shape), NULL);
 }
 
+/* Samples are read whole, and then cut down to the rows of a strip where they lie. */
+static const float *targets_of(const chunk *c)
+{
+    const engine *e = c->e;
+    const tensor_cut *cut = &e->shard.output;
+    float *room = c->frame.arena + e->frame.targets;
+    const float *whole = field_of(c, target_field(e), room);
+    if (!cut->in_strips)
+        return whole;
+    const range rows = cut_region(cut, e->grid.split, e->grid.parts.rank).axes[STRIP_AXIS];
+    const int64_t plane = cut->shape.h * cut->shape.w, kept = range_size(rows) * cut->shape.w;
+    for (int64_t i = 0; i < c->frame.n * e->setup.loss.target_floats / plane; i++)
+        memmove(room + i * kept, whole + i * plane + rows.first * cut->shape.w,
+                (size_t)float_bytes(kept));
+    return room;
+}
+
 /* An output that must be reordered waits in the net's array for its gradient, which the loss writes
  * to the frame's `nchw`. */
 static double take_loss(const chunk *c)
@@ -148,12 +167,15 @@ static double take_loss(const chunk *c)
     const engine *e = c->e;
     const net_setup *setup = &e->net.setup;
     const int outputs = graph_output_count(&e->net.graph);
+    const comm alone = {.fabric = e->grid.strips.fabric, .size = 1};
     loss_call call = {.device = &setup->device,
                       .n = c->frame.n,
                       .whole = c->work->samples.count,
-                      .targets = field_of(c, target_field(e), c->frame.arena + e->frame.targets),
+                      .pixels = shape_pixels(engine_output(e, 0)),
+                      .targets = targets_of(c),
                       .scratch = c->frame.arena + e->frame.loss_scratch,
                       .peers = e->setup.loss.sums_over_batch ? &e->grid.data : NULL,
+                      .strips = e->shard.output.in_strips ? &e->grid.strips : &alone,
                       .queued_sum =
                           e->losses.on_device ? e->losses.on_device + c->micro_batch : NULL};
     float *room = c->frame.arena + e->frame.nchw;
@@ -174,11 +196,18 @@ static double take_loss(const chunk *c)
         if (!engine_holds_nchw(e, engine_output(e, i)))
             device_from_nchw(&setup->device, setup->layout, call.n, engine_output(e, i),
                              call.gradients[i], net_output_gradient(&e->net, &c->frame, i));
-    return loss;
+    return e->grid.parts.rank == 0 ? loss : 0;
 }
 
-/* Every part of a split network has the outputs, and backward adds up the parts' gradients of them.
- * So the first takes the whole loss, and the others none. */
+/* Backward adds up the gradients of all parts that hold the same outputs. So the first of them
+ * takes the whole loss, and the others none. */
+static bool takes_the_loss(const engine *e)
+{
+    return e->grid.parts.rank %
+               (e->shard.output.in_strips ? e->grid.split.filter : e->grid.parts.size) ==
+           0;
+}
+
 static double take_no_loss(const chunk *c)
 {
     const engine *e = c->e;
@@ -211,7 +240,7 @@ double chunk_forward(const chunk *c)
     if (!c->work->loss.take)
         return 0;
     start = clock_seconds();
-    const double loss = c->e->grid.parts.rank == 0 ? take_loss(c) : take_no_loss(c);
+    const double loss = takes_the_loss(c->e) ? take_loss(c) : take_no_loss(c);
     charge(c, c->e->net.graph.count, start);
     return loss;
 }

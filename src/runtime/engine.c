@@ -229,9 +229,10 @@ static pleat_status share_out(const comm *world, const graph *g, engine *e, plea
 {
     const engine_setup *setup = &e->setup;
     e->grid = grid_create(world, setup->split);
-    const shard_options options = {setup->local_statistics, setup->halo_overlap_ratio
-                                                                ? setup->halo_overlap_ratio
-                                                                : HALO_OVERLAP_RATIO};
+    const shard_options options = {setup->local_statistics,
+                                   setup->halo_overlap_ratio ? setup->halo_overlap_ratio
+                                                             : HALO_OVERLAP_RATIO,
+                                   setup->loss.takes_strips};
     TRY(comm_agree(world, shard_create(g, &e->grid, options, &e->shard, error), error));
     if (!setup->training || world->size == 1)
         return PLEAT_OK;

@@ -41,5 +41,6 @@ loss_needs task_loss_needs(const bound_task *t, const compute_device *device)
 {
     return (loss_needs){.target_floats = shape_values(t->target),
                         .scratch_floats = task_loss_on(t, device)->scratch_floats,
-                        .sums_over_batch = t->row->sums_over_batch};
+                        .sums_over_batch = t->row->sums_over_batch,
+                        .takes_strips = t->row->takes_strips};
 }

@@ -26,8 +26,8 @@ static void read_target(const bound_task *t, const batch *samples, int64_t i, fl
 static double loss_on_cpu(const void *user, const loss_call *call)
 {
     enum { BLOCK = 1024 }; /* of terms that are added in floats */
-    const int64_t values = shape_values(((const bound_task *)user)->target),
-                  count = call->n * values;
+    const tensor_shape target = ((const bound_task *)user)->target;
+    const int64_t values = shape_values(target), count = call->n * target.c * call->pixels;
     const float scale = (float)(2 / ((double)values * (double)call->whole));
     const float *outputs = call->outputs[0], *targets = call->targets;
     float *gradients = call->gradients[0];
@@ -43,6 +43,7 @@ static double loss_on_cpu(const void *user, const loss_call *call)
         }
         sum += part;
     }
+    comm_all_reduce(call->strips, &sum, 1, SUM_DOUBLES);
     return sum / (double)values;
 }
 
@@ -90,6 +91,7 @@ const task_row task_regression = {
     .read_target = read_target,
     .loss = {[BACKEND_CPU] = {loss_on_cpu},
              [BACKEND_GPU] = {loss_on_gpu, .scratch_floats = SQUARED_ERROR_GROUPS}},
+    .takes_strips = true,
     .score = score,
     .sum_up = sum_up,
 };

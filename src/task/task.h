@@ -65,8 +65,8 @@ typedef struct task_row {
     /* The target of sample `i` of a batch, in CDHW. Several threads call it at once. */
     void (*read_target)(const bound_task *t, const batch *samples, int64_t i, float *to);
 
-    task_loss loss[BACKEND_COUNT]; /* a back end that is left out cannot train the task */
-    bool sums_over_batch;          /* see loss_needs */
+    task_loss loss[BACKEND_COUNT];      /* a back end that is left out cannot train the task */
+    bool sums_over_batch, takes_strips; /* see loss_needs */
 
     /* Each sample is scored on its own, by whichever rank has it, into a record of zeros. So a
      * result does not depend on the batches or the ranks, and only the records travel. */

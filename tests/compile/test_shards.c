@@ -165,7 +165,9 @@ static void *run_rank(void *user)
     shard own;
     net network;
     buckets sums;
-    require(shard_create(g, &grid, (shard_options){false, HALO_OVERLAP_RATIO}, &own, &e), &e);
+    require(
+        shard_create(g, &grid, (shard_options){.halo_overlap_ratio = HALO_OVERLAP_RATIO}, &own, &e),
+        &e);
     require(net_create(r->context, &own.graph, &setup, &network, &e), &e);
     require(
         buckets_create(&r->context->cpu, g, &own.partition, &grid, NULL, VALUES_FP32, &sums, &e),
