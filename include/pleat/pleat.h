@@ -11,5 +11,6 @@
 #include <pleat/plan.h>
 #include <pleat/stop.h>
 #include <pleat/train.h>
+#include <pleat/windows.h>
 
 #endif

@@ -122,6 +122,16 @@ typedef struct pleat_evaluation {
     /* The confusion matrix at any size: its counts that are not 0, by label and then prediction. */
     pleat_confusion_cell *cells;
     int64_t cell_count;
+    /* For cases, which are scans with masks or target images. A score that does not apply is NaN,
+     * and an array NULL. With masks, `accuracy` and `confusion` count voxels, and a loss is 1 -
+     * Dice. A class that is in neither a case's mask nor its prediction has no Dice there. */
+    double dice;             /* the mean of class_dice, without the background */
+    double *class_dice;      /* [classes], background first: the mean over the cases */
+    double *case_class_dice; /* [samples][classes] */
+    double psnr;             /* in dB, the mean over the cases */
+    double input_psnr;   /* the same for the inputs as they are, if they have the targets' shape */
+    double *case_scores; /* [samples]: each one's mean Dice of the foreground, or its PSNR */
+    int64_t windows;     /* that were run */
 } pleat_evaluation;
 
 /* Scores all of `data`. Labels match the model's classes by name, or else by number. Free the

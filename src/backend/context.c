@@ -183,18 +183,42 @@ pleat_status context_create(const transport *via, transport_handle group,
     return status;
 }
 
+void context_begin_alone(const pleat_context *whole, pleat_context *alone)
+{
+    *alone = (pleat_context){.cpu = whole->cpu,
+                             .gpu = whole->gpu,
+                             .placements = whole->placements + whole->world.rank,
+                             .deterministic = whole->deterministic,
+                             .verbose = whole->verbose,
+                             .arithmetic = whole->arithmetic,
+                             .precision_caveat = whole->precision_caveat,
+                             .workspace_limit = whole->workspace_limit,
+                             .tune_seconds = whole->tune_seconds,
+                             .cache_dir = whole->cache_dir,
+                             .notice = whole->notice,
+                             .user = whole->user};
+    memcpy(alone->device, whole->device, sizeof alone->device);
+    alone->world = comm_start(&alone->fabric, NULL, whole->world.handle);
+    pthread_mutex_init(&alone->lock, NULL);
+}
+
+void context_end_alone(pleat_context *alone)
+{
+    while (alone->notes) {
+        tuning_note *note = alone->notes;
+        alone->notes = note->next;
+        free(note);
+    }
+    pthread_mutex_destroy(&alone->lock);
+    comm_free(&alone->world);
+}
+
 void context_destroy(pleat_context *context)
 {
     if (!context)
         return;
-    while (context->notes) {
-        tuning_note *note = context->notes;
-        context->notes = note->next;
-        free(note);
-    }
+    context_end_alone(context);
     gpu_release(context->gpu);
-    pthread_mutex_destroy(&context->lock);
-    comm_free(&context->world);
     free(context->placements);
     free(context->cache_dir);
     free(context);

@@ -47,6 +47,11 @@ pleat_status context_create(const transport *via, transport_handle group,
                             pleat_error *error);
 void context_destroy(pleat_context *context);
 
+/* The device and the settings of `whole`, which must outlive it, for this rank by itself. It stays
+ * in place until context_end_alone. */
+void context_begin_alone(const pleat_context *whole, pleat_context *alone);
+void context_end_alone(pleat_context *alone);
+
 static inline compute_device context_device(const pleat_context *context)
 {
     return (compute_device){context->gpu ? BACKEND_GPU : BACKEND_CPU, context->cpu, context->gpu};

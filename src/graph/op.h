@@ -28,6 +28,11 @@ typedef struct {
     /* A result depends on all the pixels of its own sample, so the op adds up two doubles for each
      * channel and sample with share.peers, once in each direction. */
     bool sums_over_pixels;
+    /* Changes settings that hold sizes, when the graph's input goes from one shape to another. */
+    void (*follow_input)(node *n, tensor_shape before, tensor_shape now);
+    /* Whether its weights for a result's neighbours change from place to place, or with the size of
+     * its input, in another way than a whole stride repeats. Tiles could not do its work. */
+    bool (*depends_on_place)(const node *n, const tensor_shape *inputs);
 } op_split;
 
 /* What the op is to its neighbours, and which of them its runners can take in. */

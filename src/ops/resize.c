@@ -180,6 +180,28 @@ static tensor_region input_region(const node *n, const tensor_shape *inputs, int
     return region_under_taps(n, inputs[0], result, list_taps);
 }
 
+/* Exporters turn "the size of that other tensor" into numbers. */
+static void follow_input(node *n, tensor_shape before, tensor_shape now)
+{
+    int64_t *size = resize_of(n)->size;
+    for (int axis = 0; axis < SPATIAL_AXES; axis++)
+        size[axis] = ceil_div(size[axis] * now.size[axis], before.size[axis]);
+}
+
+static bool depends_on_place(const node *n, const tensor_shape *inputs)
+{
+    const resize_settings *s = resize_of(n);
+    for (int axis = 0; axis < SPATIAL_AXES; axis++) {
+        const double scale = value_of(scale_along(s, axis)), step = fmax(scale, 1 / scale);
+        const bool spans_the_input = s->coordinates == ALIGN_CORNERS ||
+                                     s->coordinates == CROP_AND_RESIZE ||
+                                     (s->coordinates == HALF_PIXEL_SYMMETRIC && scale < 1);
+        if (!keeps_axis(s, axis) && (step != floor(step) || spans_the_input))
+            return true;
+    }
+    return false;
+}
+
 static pleat_status prepare(layer *l, layer_budget *budget, pleat_error *error)
 {
     const resize_settings *s = resize_of(l->node);
@@ -195,7 +217,11 @@ const op op_resize = {
     .settings = settings,
     .infer = infer,
     .is_identity = is_identity,
-    .split = {.by_pixels = true, .by_channels = true, .input_region = input_region},
+    .split = {.by_pixels = true,
+              .by_channels = true,
+              .input_region = input_region,
+              .follow_input = follow_input,
+              .depends_on_place = depends_on_place},
     .onnx = &resize_in_onnx,
     .run = {[BACKEND_CPU] = &anywhere, [BACKEND_GPU] = &anywhere},
 };

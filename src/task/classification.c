@@ -146,8 +146,12 @@ static pleat_status allocate_result(int64_t samples, int64_t classes, pleat_eval
     if (!r)
         return FAIL_MEMORY(error, 8.0 * (double)words, "the scores");
     int64_t *matrix = (int64_t *)(r + 1);
-    *r = (pleat_evaluation){
-        .samples = samples, .classes = classes, .confusion = dense ? matrix : NULL};
+    *r = (pleat_evaluation){.dice = NAN,
+                            .psnr = NAN,
+                            .input_psnr = NAN,
+                            .samples = samples,
+                            .classes = classes,
+                            .confusion = dense ? matrix : NULL};
     r->cells = (pleat_confusion_cell *)(matrix + dense);
     r->labels = (int32_t *)(r->cells + samples);
     r->predictions = r->labels + samples;

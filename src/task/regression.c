@@ -73,8 +73,13 @@ static pleat_status sum_up(const bound_task *t, const double *records, int64_t c
     pleat_evaluation *result = *made = memory_alloc((int64_t)sizeof *result + float_bytes(count));
     if (!result)
         return FAIL_MEMORY(error, float_bytes(count), "the scores");
-    *result = (pleat_evaluation){
-        .samples = count, .accuracy = NAN, .top5_accuracy = NAN, .losses = (float *)(result + 1)};
+    *result = (pleat_evaluation){.dice = NAN,
+                                 .psnr = NAN,
+                                 .input_psnr = NAN,
+                                 .samples = count,
+                                 .accuracy = NAN,
+                                 .top5_accuracy = NAN,
+                                 .losses = (float *)(result + 1)};
     for (int64_t i = 0; i < count; i++) {
         if (!isfinite(records[i]))
             return output_is_not_finite(t, i, error);
