@@ -68,6 +68,19 @@ typedef enum pleat_channel_order {
     PLEAT_CHANNELS_FIRST = 2 /* plane by plane */
 } pleat_channel_order;
 
+/* What a network is trained to do. The last two learn from *cases*: each is a scan, which is an
+ * image or a volume of any size, with its mask or its target. */
+typedef enum pleat_task {
+    PLEAT_TASK_AUTO = 0, /* as the data or the model say */
+    PLEAT_TASK_CLASSIFY = 1,
+    PLEAT_TASK_SEGMENT = 2, /* a class for each voxel */
+    PLEAT_TASK_IMAGE = 3    /* an image from an image, as in denoising and super-resolution */
+} pleat_task;
+
+/* A label is the number that a mask stores, or the level of a grey. Any other colour is this, plus
+ * its 0xRRGGBB. */
+#define PLEAT_LABEL_COLOUR (1 << 30)
+
 typedef struct pleat_dataset_options {
     size_t size;
     int64_t split;          /* a pleat_split */
@@ -80,8 +93,14 @@ typedef struct pleat_dataset_options {
      * integers become 0 to 1, floats stay, and a model refuses a scale that is not its own. */
     int64_t pixel_divisor;
     /* Nonzero: each spelling is a class, even where it looks like a slip, which is otherwise
-     * refused: Cat beside cat, or a rare word among numbers. */
+     * refused: Cat beside cat, or a rare word among numbers. So is each label of masks. */
     int64_t exact_labels;
+    int64_t task; /* a pleat_task */
+    /* If the first is nonzero, voxels with this label count in no loss and no score. */
+    int64_t has_ignored_label, ignored_label;
+    /* If above 0, masks have two classes: labels under this are background, and the rest are not.
+     */
+    int64_t mask_threshold;
 } pleat_dataset_options;
 
 PLEAT_API void pleat_dataset_options_init(pleat_dataset_options *options, size_t size);
@@ -91,7 +110,8 @@ PLEAT_API pleat_status pleat_dataset_find_splits(pleat_context *context, const c
                                                  int64_t *splits, pleat_error *error);
 
 /* Opens one split of: a folder of PNG and JPEG files, as CLASS/ or {train,val,test}/CLASS/; a
- * folder of IDX, .npy, CSV or CIFAR files; or one .npz, CSV or CIFAR file. */
+ * folder of IDX, .npy, CSV or CIFAR files; one .npz, CSV or CIFAR file; or a folder of cases, such
+ * as images/ beside masks/. Cases are all read once, which finds any damage. */
 PLEAT_API pleat_status pleat_dataset_open(pleat_context *context, const char *path,
                                           const pleat_dataset_options *options,
                                           pleat_dataset **dataset, pleat_error *error);
@@ -149,7 +169,41 @@ PLEAT_API pleat_status pleat_dataset_from_array(const pleat_array *array,
                                                 const pleat_dataset_options *options,
                                                 pleat_dataset **dataset, pleat_error *error);
 
+/* Cases in the caller's arrays, whose values are not copied, and must outlive the data set. */
+typedef struct pleat_cases {
+    size_t size;
+    int64_t n;
+    const pleat_array *scans; /* [n], each CxHxW or CxDxHxW */
+    /* [n]: masks, as HxW or DxHxW; or targets, which have channels first as the scans do. */
+    const pleat_array *answers;
+    const double *spacings; /* [n][3] mm along D, H and W, or NULL */
+} pleat_cases;
+
+PLEAT_API void pleat_cases_init(pleat_cases *cases, size_t size);
+
+/* Of the splits, only PLEAT_SPLIT_HELD_OUT and PLEAT_SPLIT_TRAIN leave any out: with no options,
+ * it has them all. */
+PLEAT_API pleat_status pleat_dataset_from_cases(pleat_context *context, const pleat_cases *cases,
+                                                const pleat_dataset_options *options,
+                                                pleat_dataset **dataset, pleat_error *error);
+
 PLEAT_API void pleat_dataset_destroy(pleat_dataset *dataset);
+
+/* Of a data set of cases. Sizes and spacings are along D, H and W, with the file's slowest axis
+ * first, once each scan is turned to `orientation`. Later releases may add fields. */
+typedef struct pleat_cases_info {
+    int64_t smallest[3], median[3], largest[3];
+    double spacing[3];   /* the median, in mm; 0 if the files do not say */
+    char orientation[4]; /* the commonest, as nibabel names it, such as "RAS"; or empty */
+    const char *const *channel_names; /* [c] from dataset.json, or NULL */
+    /* For each class: its label, its voxels, and the cases that have any. */
+    const int32_t *label_values;
+    const int64_t *class_voxels, *class_cases;
+    int64_t has_ignored_label, ignored_label, ignored_voxels;
+    /* Why the labels cannot be a new model's classes until an option settles it; or NULL. */
+    const char *doubt;
+    int64_t target_channels, upscale[3]; /* for PLEAT_TASK_IMAGE: a target's size over its scan's */
+} pleat_cases_info;
 
 /* It belongs to the data set, as do all that it points to. Later releases may add fields. */
 typedef struct pleat_dataset_info {
@@ -157,7 +211,7 @@ typedef struct pleat_dataset_info {
     int64_t classes;
     const char *const *class_names;
     const int32_t *labels; /* [n] indices into class_names, or NULL */
-    const char *format;    /* images, idx, npy, npz, csv, cifar10, cifar100 or memory */
+    const char *format;    /* images, idx, npy, npz, csv, cifar10, cifar100, cases or memory */
     /* A hash of the whole stored split, wherever it lies: of its labels, and of its pixels or the
      * names of its files. A tenth and the other nine have the same one. */
     uint64_t source_id;
@@ -167,14 +221,19 @@ typedef struct pleat_dataset_info {
     int64_t left_out; /* training images that pleat_dataset_keep_unseen found and took out */
     const int64_t *former_indices; /* [n] from before it did; NULL if left_out is 0 */
     const char *split;   /* that it is, or was cut from: train, val or test; NULL if it has none */
-    int64_t d;           /* the depth of volumes, and otherwise 1 */
+    int64_t d;           /* the depth of volumes, 0 if it varies, and otherwise 1 */
     int64_t has_targets; /* nonzero: in place of a label, each image has an array to fit */
+    int64_t task;        /* a pleat_task for cases, and otherwise PLEAT_TASK_AUTO */
+    const pleat_cases_info *cases; /* NULL unless the samples are cases */
 } pleat_dataset_info;
 
 PLEAT_API const pleat_dataset_info *pleat_dataset_get_info(const pleat_dataset *dataset);
 
 /* The path of an image; NULL if it has no file of its own, or there is no such image. */
 PLEAT_API const char *pleat_dataset_file(const pleat_dataset *dataset, int64_t index);
+
+/* The same for the mask or the target of a case. */
+PLEAT_API const char *pleat_dataset_answer_file(const pleat_dataset *dataset, int64_t index);
 
 /* Decodes images from `first` on into an NCHW tensor whose shape and values the caller has set up.
  * Integer pixels become 0 to 1. Grey and colour are converted, and an image file of another size is
@@ -183,11 +242,17 @@ PLEAT_API pleat_status pleat_dataset_read(pleat_context *context, const pleat_da
                                           int64_t first, const pleat_tensor *images,
                                           pleat_error *error);
 
-/* Random changes to training images. Combine them with |. */
+/* Random changes to training images and patches. Combine them with |. */
 typedef enum pleat_augment {
-    PLEAT_AUGMENT_FLIP = 1,  /* mirror half of them, left to right */
+    PLEAT_AUGMENT_FLIP = 1,  /* mirror half of them, left to right; patches along each axis */
     PLEAT_AUGMENT_SHIFT = 2, /* move by up to an eighth of the shorter side, and fill with black */
-    PLEAT_AUGMENT_CROP = 4   /* scale up 35 to 100% of the area, of an aspect from 3:4 to 4:3 */
+    PLEAT_AUGMENT_CROP = 4,  /* scale up 35 to 100% of the area, of an aspect from 3:4 to 4:3 */
+    /* The rest are only for patches of cases, and all but the first only for segmentation. */
+    PLEAT_AUGMENT_TRANSPOSE = 8,  /* swap H and W in half, if their spacings are alike */
+    PLEAT_AUGMENT_ROTATE = 16,    /* turn some by up to 30 degrees */
+    PLEAT_AUGMENT_ZOOM = 32,      /* scale some by 0.75 to 1.33 */
+    PLEAT_AUGMENT_INTENSITY = 64, /* change the brightness, contrast and gamma of some */
+    PLEAT_AUGMENT_NOISE = 128     /* add noise to some */
 } pleat_augment;
 
 #endif

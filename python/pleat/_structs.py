@@ -114,7 +114,7 @@ class DatasetOptions(Struct):
     _fields_ = _fields(
         (c_size_t, "size"),
         (c_int64, "split skip_bad_files folders_are_classes channel_order pixel_divisor"),
-        (c_int64, "exact_labels"),
+        (c_int64, "exact_labels task has_ignored_label ignored_label mask_threshold"),
     )
 
 

@@ -13,6 +13,7 @@ struct pleat_dataset {
     /* See companions.h: the targets, whose values are NULL if there are none, then other inputs. */
     pleat_tensor *companions;
     int companion_count;
+    struct case_set *cases; /* NULL unless the samples are cases; see cases/case_set.h */
     /* How it was opened, so that another part can be; `path` is NULL for images in memory. */
     char *path;
     pleat_dataset_options options;
@@ -36,7 +37,7 @@ static inline bool dataset_has_targets(const pleat_dataset *data)
 /* Whether there is anything to learn from it. */
 static inline bool dataset_has_answers(const pleat_dataset *data)
 {
-    return data->labels || dataset_has_targets(data);
+    return data->labels || data->cases || dataset_has_targets(data);
 }
 
 /* Of one image. */

@@ -32,8 +32,10 @@ void feed_request(feed *f, const sample_run *run)
     const range own = share_range(f->sharers->rank, f->sharers->size, run->count);
     for (int64_t i = own.first; i < own.end; i++)
         indices[i - own.first] = sample_index(run, i);
-    f->requested =
-        (batch){&f->source, {indices, 0, range_size(own), run->epoch}, NULL, own.first, run->count};
+    f->requested = (batch){&f->source,
+                           {indices, 0, range_size(own), run->epoch},
+                           .first = own.first,
+                           .whole = run->count};
     if (f->loader)
         loader_request(f->loader, &f->requested.run);
 }

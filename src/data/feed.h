@@ -8,6 +8,8 @@ typedef struct {
     sample_run run;
     const float *images;  /* NCDHW; NULL if the engine is to copy each from the source itself */
     int64_t first, whole; /* its place among the images of all ranks, and how many those are */
+    /* Of patches, in NCDHW: each voxel's class, or -1 where it is ignored; or the target image. */
+    const float *targets;
 } batch;
 
 typedef struct {

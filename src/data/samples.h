@@ -5,6 +5,7 @@
 #include "backend/context.h"
 #include "data/dataset.h"
 #include "model/model.h"
+#include "model/scan_preparation.h"
 
 typedef struct {
     const pleat_dataset *data;
@@ -12,6 +13,13 @@ typedef struct {
     const preprocessing *preprocessing; /* NULL leaves the values as they are */
     int64_t augment;                    /* a set of pleat_augment; 0 outside training */
     uint64_t seed;
+    /* For cases, whose samples are patches of `shape`, each with its target. */
+    struct {
+        const scan_preparation *preparation;
+        double foreground_share;
+        int64_t epoch_patches;
+        struct patch_source *source; /* feed_create sets it */
+    } patches;
 } sample_source;
 
 /* Samples [first, first + count) of a data set, or those that `order` lists there. */

@@ -130,7 +130,7 @@ static pleat_status allocate(trainer *t, pleat_error *error)
     model->trainer = t;
     model->refresh = refresh_model;
     const sample_source source = {t->data, engine_input(e, 0), &model->preprocessing,
-                                  t->options->augment, t->options->seed};
+                                  t->options->augment, .seed = t->options->seed};
     return feed_create(&t->context->cpu, &e->grid.data, &source, t->batch_images, &t->feed, error);
 }
 

@@ -102,7 +102,7 @@ static void flips_and_shifts_take_every_value_evenly(void **state)
     const preprocessing p = {
         .standardize = PLEAT_STANDARDIZE_CHANNEL, .mean = mean, .deviation = deviation};
     const sample_source source = {&data, data.images.shape, &p,
-                                  PLEAT_AUGMENT_FLIP | PLEAT_AUGMENT_SHIFT, 5};
+                                  PLEAT_AUGMENT_FLIP | PLEAT_AUGMENT_SHIFT, .seed = 5};
     int seen[2 * 5 * 5] = {0};
     for (int epoch = 0; epoch < DRAWS; epoch++) {
         render(&source, 0, epoch, image);
@@ -162,7 +162,8 @@ static void a_crop_is_scaled_as_an_image_of_its_own_would_be(void **state)
         pixels[i] = (float)rng_below(&r, 1000);
     const pleat_dataset data = {.images =
                                     array_of(1, image_shape(C, H, W), PLEAT_PIXEL_F32, pixels)};
-    const sample_source source = {&data, image_shape(C, SIDE, SIDE), NULL, PLEAT_AUGMENT_CROP, 7};
+    const sample_source source = {&data, image_shape(C, SIDE, SIDE), NULL, PLEAT_AUGMENT_CROP,
+                                  .seed = 7};
     for (int epoch = 0; epoch < 20; epoch++) {
         const tensor_region crop = augment_crop((augment_key){7, epoch, 0}, data.images.shape);
         const tensor_shape s = region_shape(crop);
@@ -251,7 +252,7 @@ static void the_loader_gives_the_same_bits_whoever_renders(void **state)
     enum { SIZE = 3 * 16 * 16, BATCH = 8 };
     pleat_dataset *data = flat_files();
     const sample_source source = {data, image_shape(3, 16, 16), NULL,
-                                  PLEAT_AUGMENT_CROP | PLEAT_AUGMENT_SHIFT, 9};
+                                  PLEAT_AUGMENT_CROP | PLEAT_AUGMENT_SHIFT, .seed = 9};
     int64_t order[FILES];
     rng_permutation(&(rng){1}, order, FILES);
     loader *l;
