@@ -3,7 +3,7 @@
 
 #include "base/memory.h"
 #include "data/companions.h"
-#include "task/gpu/squared_error.h"
+#include "task/gpu/misses.h"
 #include "task/task.h"
 
 static bool suits(const pleat_model *model, const pleat_dataset *data)
@@ -25,31 +25,12 @@ static void read_target(const bound_task *t, const batch *samples, int64_t i, fl
 
 static double loss_on_cpu(const void *user, const loss_call *call)
 {
-    enum { BLOCK = 1024 }; /* of terms that are added in floats */
-    const tensor_shape target = ((const bound_task *)user)->target;
-    const int64_t values = shape_values(target), count = call->n * target.c * call->pixels;
-    const float scale = (float)(2 / ((double)values * (double)call->whole));
-    const float *outputs = call->outputs[0], *targets = call->targets;
-    float *gradients = call->gradients[0];
-    double sum = 0;
-    for (int64_t first = 0; first < count; first += BLOCK) {
-        const int64_t end = min64(first + BLOCK, count);
-        float part = 0;
-#pragma omp simd reduction(+ : part)
-        for (int64_t i = first; i < end; i++) {
-            const float miss = outputs[i] - targets[i];
-            part += miss * miss;
-            gradients[i] = scale * miss;
-        }
-        sum += part;
-    }
-    comm_all_reduce(call->strips, &sum, 1, SUM_DOUBLES);
-    return sum / (double)values;
+    return miss_loss_on_cpu(SQUARED_MISSES, ((const bound_task *)user)->target, call);
 }
 
 static double loss_on_gpu(const void *user, const loss_call *call)
 {
-    queue_squared_error(call, shape_values(((const bound_task *)user)->target));
+    queue_miss_loss(SQUARED_MISSES, call, shape_values(((const bound_task *)user)->target));
     return 0;
 }
 
@@ -95,7 +76,7 @@ const task_row task_regression = {
     .bind = bind,
     .read_target = read_target,
     .loss = {[BACKEND_CPU] = {loss_on_cpu},
-             [BACKEND_GPU] = {loss_on_gpu, .scratch_floats = SQUARED_ERROR_GROUPS}},
+             [BACKEND_GPU] = {loss_on_gpu, .scratch_floats = MISS_GROUPS}},
     .takes_strips = true,
     .score = score,
     .sum_up = sum_up,

@@ -1,10 +1,10 @@
-/* The mean squared error. Each group leaves its part of the sum of the samples' losses. */
+/* The mean squared or absolute error. Each group leaves its part of the sum of the samples' losses. */
 #include "backend/gpu/kernels/shared/reduce.cl"
-#include "backend/gpu/kernels/squared_error_params.h"
+#include "backend/gpu/kernels/misses_params.h"
 
 KERNEL(GROUP_THREADS)
-squared_error(INOUT(outputs), IN(targets), INOUT(gradient), OUT(parts),
-              PARAMS(squared_error_params))
+misses(INOUT(outputs), IN(targets), INOUT(gradient), OUT(parts),
+              PARAMS(misses_params))
 {
     SHARED float exchange[GROUP_THREADS];
     SHARED float warps[GROUP_THREADS / WARP];
@@ -12,8 +12,9 @@ squared_error(INOUT(outputs), IN(targets), INOUT(gradient), OUT(parts),
     float sum = 0;
     for (int64_t i = GROUP_X * GROUP_THREADS + THREAD; i < p.count; i += p.groups * GROUP_THREADS) {
         const float miss = outputs[i] - targets[i];
-        sum += miss * miss;
-        gradient[i] = 2 * p.per_value * p.per_sample * miss;
+        const float slope = !p.absolute ? 2 * miss : miss > 0 ? 1 : miss < 0 ? -1 : 0;
+        sum += p.absolute ? fabs(miss) : miss * miss;
+        gradient[i] = p.per_value * p.per_sample * slope;
     }
     sum = over_group(SUM, sum, exchange, warps);
     if (THREAD == 0)

@@ -1,0 +1,10 @@
+/* The loss of an output that should equal its target: the mean of the misses' squares, or of their
+ * absolute values. */
+#pragma once
+
+#include "runtime/loss_call.h"
+
+typedef enum { SQUARED_MISSES, ABSOLUTE_MISSES } miss_kind;
+
+/* A loss_function's work. `target` is the shape of a whole sample's. */
+double miss_loss_on_cpu(miss_kind kind, tensor_shape target, const loss_call *call);
