@@ -58,6 +58,12 @@ typedef struct pleat_model_options {
      * their shapes are read: they settle the sizes that an ONNX file leaves open. */
     const pleat_tensor *examples;
     int64_t example_count;
+    /* A pleat_task. By default it is the data's, else the model's own; `unet` segments. */
+    int64_t task;
+    /* Depth, height and width of the network's input, for the tasks on scans. With a depth of 0 it
+     * is 2-D, and takes volumes slice by slice. Zeros leave the patch to the model or the data. */
+    int64_t patch[3];
+    int64_t width; /* channels of the first level of `unet`; 0 for the usual */
 } pleat_model_options;
 
 PLEAT_API void pleat_model_options_init(pleat_model_options *options, size_t size);
@@ -153,6 +159,15 @@ typedef struct pleat_model_info {
     int64_t input_depth, output_depth; /* they go with `input` and `output`; 1 but for a volume */
     int64_t input_count, output_count;
     const pleat_model_end *inputs, *outputs;
+    /* A pleat_task; PLEAT_TASK_AUTO for a network that gives a feature map and does not say why.
+     * For the tasks on scans the input is the patch, and `classes` is 0. A segmenter's classes are
+     * its `labels`, with the background first. */
+    int64_t task;
+    /* What scans are brought to: mm along D, H and W, or 0; nibabel's name, or empty. */
+    double spacing[3];
+    char orientation[4];
+    const int32_t *label_values; /* [labels] as masks store them; NULL but for a segmenter */
+    int64_t upscale[3];          /* for the tasks on scans: the output's size over the input's */
 } pleat_model_info;
 
 PLEAT_API const pleat_model_info *pleat_model_get_info(const pleat_model *model);

@@ -39,6 +39,17 @@ typedef enum pleat_schedule {
     PLEAT_SCHEDULE_CONSTANT = 1
 } pleat_schedule;
 
+/* Of the tasks on scans. A loss with Dice is the cross-entropy, plus 1 less the mean soft Dice of
+ * the foreground classes. */
+typedef enum pleat_loss {
+    PLEAT_LOSS_DEFAULT = 0,    /* the model's recipe's */
+    PLEAT_LOSS_DICE = 1,       /* of each patch */
+    PLEAT_LOSS_BATCH_DICE = 2, /* of all the patches of a micro-batch together */
+    PLEAT_LOSS_CROSS_ENTROPY = 3,
+    PLEAT_LOSS_L1 = 4, /* these two are for PLEAT_TASK_IMAGE */
+    PLEAT_LOSS_L2 = 5
+} pleat_loss;
+
 /* The formulas are PyTorch's. */
 typedef struct pleat_train_options {
     size_t size;
@@ -78,6 +89,9 @@ typedef struct pleat_train_options {
      * are added up, so that memory follows the part. Batch norm sees each part alone. The default
      * is 1, and 0 means 1. */
     int64_t micro_batches;
+    int64_t loss; /* a pleat_loss */
+    /* In segmentation, the share of the patches that are centred on a voxel of the foreground. */
+    double foreground_share;
 } pleat_train_options;
 
 /* Fills in the recipe of `model`, or a general one if it is NULL. For a model that holds a run,

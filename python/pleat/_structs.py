@@ -9,6 +9,7 @@ from ctypes import (
     c_char_p,
     c_double,
     c_int,
+    c_int32,
     c_int64,
     c_size_t,
     c_uint64,
@@ -139,6 +140,9 @@ class ModelOptions(Struct):
         (c_int64, "input_depth"),
         (POINTER(Tensor), "examples"),
         (c_int64, "example_count"),
+        (c_int64, "task"),
+        (c_int64 * 3, "patch"),
+        (c_int64, "width"),
     )
 
 
@@ -169,4 +173,9 @@ class ModelInfo(Struct):
         (c_double * 2, "learning_rates weight_decays"),
         (c_int64, "input_depth output_depth input_count output_count"),
         (POINTER(ModelEnd), "inputs outputs"),
+        (c_int64, "task"),
+        (c_double * 3, "spacing"),
+        (c_char * 4, "orientation"),
+        (POINTER(c_int32), "label_values"),
+        (c_int64 * 3, "upscale"),
     )

@@ -174,8 +174,39 @@ void model_randomize(pleat_model *model, uint64_t seed)
         model_randomize_node(model, &model->graph.nodes[i], seed);
 }
 
+static pleat_status list_classes(pleat_model *model, const name_list *names, int64_t labels,
+                                 pleat_error *error)
+{
+    /* One name for a single output is that of its own class, the second. */
+    const int64_t first = has_one_output(model) && names->count == 1;
+    names_free(&model->classes);
+    for (int64_t i = 0; i < labels; i++) {
+        const bool named = i >= first && i - first < names->count;
+        char number[32];
+        snprintf(number, sizeof number, "%s%" PRId64, names->count > 0 ? UNUSED_CLASS : "", i);
+        TRY(names_add(&model->classes, named ? names->items[i - first] : number, error));
+    }
+    model->classes_are_named = names->count > 0;
+    model->info.labels = labels;
+    model->info.class_names = model->info.label_names = (const char *const *)model->classes.items;
+    return PLEAT_OK;
+}
+
+static pleat_status set_classes_of_voxels(pleat_model *model, const name_list *names,
+                                          pleat_error *error)
+{
+    const int64_t labels = model->task == PLEAT_TASK_SEGMENT ? model->scans.classes : 0;
+    if (names->count > 0 && names->count != labels)
+        return FAIL(error, PLEAT_ERROR_DATA, "there are %" PRId64 " names for %" PRId64 " classes",
+                    names->count, labels);
+    model->info.classes = 0;
+    return list_classes(model, names, labels, error);
+}
+
 pleat_status model_set_classes(pleat_model *model, const name_list *names, pleat_error *error)
 {
+    if (model->task != PLEAT_TASK_AUTO)
+        return set_classes_of_voxels(model, names, error);
     const tensor_shape output = graph_output(&model->graph);
     if (names->count > 0 && output.c > MAX_CLASSES)
         return FAIL(error, PLEAT_ERROR_DATA, "%" PRId64 " outputs are over the limit of %d classes",
@@ -191,22 +222,11 @@ pleat_status model_set_classes(pleat_model *model, const name_list *names, pleat
         return FAIL(error, PLEAT_ERROR_DATA,
                     "there are %" PRId64 " classes, but the network has only %" PRId64 " output%s",
                     names->count, output.c, output.c == 1 ? ", which tells two apart" : "s");
-    /* One name for a single output is that of its own class, the second. */
-    const int64_t first = has_one_output(model) && names->count == 1;
-    names_free(&model->classes);
-    for (int64_t i = 0; i < labels; i++) {
-        const bool named = i >= first && i - first < names->count;
-        char number[32];
-        snprintf(number, sizeof number, "%s%" PRId64, names->count > 0 ? UNUSED_CLASS : "", i);
-        TRY(names_add(&model->classes, named ? names->items[i - first] : number, error));
-    }
-    model->classes_are_named = names->count > 0;
+    TRY(list_classes(model, names, labels, error));
     pleat_model_info *info = &model->info;
-    info->labels = labels;
+    info->task = classifies ? PLEAT_TASK_CLASSIFY : PLEAT_TASK_AUTO;
     info->classes = classifies ? output.c : 0;
-    info->class_names = info->label_names = (const char *const *)model->classes.items;
-    if (has_one_output(model))
-        info->class_names++;
+    info->class_names += has_one_output(model);
     return PLEAT_OK;
 }
 

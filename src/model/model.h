@@ -8,6 +8,7 @@
 #include "comm/grid.h"
 #include "model/description.h"
 #include "model/model_ends.h"
+#include "model/scan_preparation.h"
 #include "model/training_record.h"
 
 /* From pixels, as 0 to 1, to the network's input. */
@@ -43,6 +44,10 @@ struct pleat_model {
     name_list classes;      /* one for each label; see task/loss.h */
     bool classes_are_named; /* rather than merely numbered */
     preprocessing preprocessing;
+    /* SEGMENT or IMAGE, for which `scans` takes the place of the preprocessing; else AUTO. */
+    pleat_task task;
+    scan_preparation scans;
+    bool scans_are_assumed; /* neither training nor the model's file has set them */
     pleat_train_options recipe;
     training_state run;
     training_record record;

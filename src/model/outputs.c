@@ -38,6 +38,15 @@ int graph_last_softmax(const graph *g)
                : 0;
 }
 
+int graph_last_of_voxels(const graph *g)
+{
+    node voxel = g->nodes[graph_output_place(g, 0)];
+    voxel.shape = vector_shape(voxel.shape.c);
+    const bool is_softmax = voxel.op && voxel.op->softmax_of_sample && voxel.shape.c > 1 &&
+                            voxel.op->softmax_of_sample(&voxel) == SOFTMAX;
+    return (is_softmax || is_sigmoid(&voxel)) && !is_shared(g, voxel.number) ? voxel.number : 0;
+}
+
 static bool passes_probabilities(const node *n)
 {
     return n->op->result_range && !is_learning_norm(n);

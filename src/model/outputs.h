@@ -12,6 +12,9 @@ int graph_last_sigmoid(const graph *g);
 /* The same for a softmax, which must be the output itself. */
 int graph_last_softmax(const graph *g);
 
+/* The softmax over each voxel's channels, or the sigmoid, that is the output itself; else 0. */
+int graph_last_of_voxels(const graph *g);
+
 /* Whether node `output` gives classes that sigmoids made, with nothing that learns after those. */
 bool is_made_of_sigmoids(const graph *g, int output);
 

@@ -101,7 +101,7 @@ static void add_levels(unet_plan *plan, unet_limits limits)
 unet_plan unet_plan_for(const unet_request *request)
 {
     const unet_limits limits = limits_for(request);
-    unet_plan plan = {*request, patch_within(request, limits.patch_voxels)};
+    unet_plan plan = {.request = *request, .patch = patch_within(request, limits.patch_voxels)};
     for (int axis = 0; axis < SPATIAL_AXES && request->patch[AXIS_W]; axis++)
         plan.patch.size[axis] = max64(request->patch[axis], 1);
     add_levels(&plan, limits);

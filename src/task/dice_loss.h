@@ -1,5 +1,5 @@
-/* The loss of a segmentation: the mean cross-entropy of the voxels that are not ignored, plus 1 less
- * the mean soft Dice of the foreground classes. */
+/* The loss of a segmentation: the mean cross-entropy of the voxels that are not ignored, plus 1
+ * less the mean soft Dice of the foreground classes. */
 #pragma once
 
 #include <pleat/train.h>

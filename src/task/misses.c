@@ -16,8 +16,8 @@ typedef struct {
     double *sums; /* of each part */
 } sweep;
 
-static float take_squares(const float *outputs, const float *targets, float scale,
-                          float *gradients, range values)
+static float take_squares(const float *outputs, const float *targets, float scale, float *gradients,
+                          range values)
 {
     float sum = 0;
 #pragma omp simd reduction(+ : sum)

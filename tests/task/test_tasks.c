@@ -103,7 +103,7 @@ static void check_gradient(const bound_task *t, double loss, const double *slope
     engine e;
     ASSERT_OK(engine_create_for(plain_context(), t->model, &setup, &e, &last_error));
     const batch samples = {
-        &(sample_source){.data = t->data, .shape = t->target}, {.count = IMAGES}, NULL, 0, IMAGES};
+        &(sample_source){.data = t->data, .shape = t->target}, {.count = IMAGES}, .whole = IMAGES};
     const fed_batch fed = {&e, &samples, t};
     const step_work work = work_on(&fed);
     ASSERT_NEAR(engine_step(&e, schedule_training, &work), loss, bound);

@@ -24,13 +24,13 @@ void queue_dice_loss(const dice_loss *loss, const loss_call *call, dice_rows hos
     const int64_t length = dice_row_length(loss->outputs),
                   groups = min64(ceil_div(call->pixels, GROUP_THREADS), DICE_PARTS),
                   summed = pools ? call->n * groups : groups;
-    const voxel_loss_params p = {
-        .voxels = (int)call->pixels,
-        .outputs = (int)loss->outputs,
-        .groups = (int)groups,
-        .slope_pitch = pools ? 0 : (int)length,
-        .own_share = (float)(1 - loss->smoothing),
-        .even_share = (float)(loss->smoothing / (double)max64(loss->outputs, 2))};
+    const voxel_loss_params p = {.voxels = (int)call->pixels,
+                                 .outputs = (int)loss->outputs,
+                                 .groups = (int)groups,
+                                 .slope_pitch = pools ? 0 : (int)length,
+                                 .own_share = (float)(1 - loss->smoothing),
+                                 .even_share =
+                                     (float)(loss->smoothing / (double)max64(loss->outputs, 2))};
     float *rows = call->scratch, *slopes = rows + call->n * groups * length;
     const gpu_grid parts = {{groups, call->n, 1}, GROUP_THREADS},
                    voxels = {{ceil_div(call->pixels, GROUP_THREADS), call->n, 1}, GROUP_THREADS};

@@ -12,10 +12,9 @@ void queue_miss_loss(miss_kind kind, const loss_call *call, int64_t values)
     }
     const int64_t count = call->n * values,
                   groups = min64(ceil_div(count, GROUP_THREADS), call->n * MISS_GROUPS);
-    const misses_params p = {(int)count, (int)groups, 1 / (float)values,
-                                    1 / (float)call->whole, kind == ABSOLUTE_MISSES};
-    GPU_LAUNCH(g, kernel_in("misses", "misses"),
-               grid_of_threads(groups * GROUP_THREADS), p, call->outputs[0], call->targets,
-               call->gradients[0], call->scratch);
+    const misses_params p = {(int)count, (int)groups, 1 / (float)values, 1 / (float)call->whole,
+                             kind == ABSOLUTE_MISSES};
+    GPU_LAUNCH(g, kernel_in("misses", "misses"), grid_of_threads(groups * GROUP_THREADS), p,
+               call->outputs[0], call->targets, call->gradients[0], call->scratch);
     gpu_sum(g, plain_sum(groups, 1), call->scratch, NULL, call->queued_sum);
 }

@@ -1,10 +1,10 @@
-/* The mean squared or absolute error. Each group leaves its part of the sum of the samples' losses. */
-#include "backend/gpu/kernels/shared/reduce.cl"
+/* The mean squared or absolute error. Each group leaves its part of the sum of the samples' losses.
+ */
 #include "backend/gpu/kernels/misses_params.h"
+#include "backend/gpu/kernels/shared/reduce.cl"
 
 KERNEL(GROUP_THREADS)
-misses(INOUT(outputs), IN(targets), INOUT(gradient), OUT(parts),
-              PARAMS(misses_params))
+misses(INOUT(outputs), IN(targets), INOUT(gradient), OUT(parts), PARAMS(misses_params))
 {
     SHARED float exchange[GROUP_THREADS];
     SHARED float warps[GROUP_THREADS / WARP];

@@ -7,7 +7,7 @@
 typedef struct {
     int count, groups;
     float per_value, per_sample; /* 1 over the values of a sample, and the samples of the batch */
-    int absolute; /* rather than squared */
+    int absolute;                /* rather than squared */
 } misses_params;
 
 #endif

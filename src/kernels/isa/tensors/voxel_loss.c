@@ -65,8 +65,8 @@ INLINE vec exponentiate(const voxel_run *r, int64_t at, int64_t width, vec *sums
         gaps += gap;
     }
     const ivec counts = classes >= 0;
-    sums[SUM_OF_ENTROPY] += vec_keep(
-        counts, log_from_one(total) + own_gap * (1 - r->smoothing) + gaps * even_share(r));
+    sums[SUM_OF_ENTROPY] +=
+        vec_keep(counts, log_from_one(total) + own_gap * (1 - r->smoothing) + gaps * even_share(r));
     sums[SUM_OF_VOXELS] += vec_keep(counts, vec_set(1));
     return vec_keep(counts, 1 / total);
 }
