@@ -97,10 +97,16 @@ static pleat_status make_layers(const pleat_context *explainer, const graph *g,
     return PLEAT_OK;
 }
 
+/* The graph that ends in the outputs that users see. */
+static const graph *whole_of(const net *network)
+{
+    return network->setup.stage.whole ? network->setup.stage.whole : &network->graph;
+}
+
 /* Each result of a classifier, and each gradient, depends on the whole image anyway. */
 static bool needs_guard(const net *network)
 {
-    const graph *g = &network->graph;
+    const graph *g = whole_of(network);
     bool has_pixels = false;
     for (int i = 0; i < graph_output_count(g); i++)
         has_pixels |= shape_pixels(g->nodes[graph_output_place(g, i)].share.whole) > 1;
@@ -111,17 +117,17 @@ static pleat_status prepare_layers(pleat_context *context, net *made, pleat_erro
 {
     const net_setup *setup = &made->setup;
     /* A quarter of one workspace may be kept, unless memory matters enough to halve the tensors. */
-    const int64_t spare_floats = setup->arithmetic == VALUES_FP32 ? setup->workspace_limit / 16 : 0;
+    const int64_t spare_floats = setup->arithmetic == VALUES_FP32 ? setup->workspace_limit / 16 / max64(setup->stage.slots, 1) : 0;
     layer_budget budget = {
         context,        setup->workspace_limit, spare_floats,      setup->earlier_choices,
         &made->choices, setup->estimates,       needs_guard(made), 0};
     later_products later;
-    count_later_products(&made->graph, &later);
+    count_later_products(whole_of(made), &later);
     int64_t constant_floats = 0, learnt_end = 0;
     for (int i = made->graph.input_count; i < made->graph.count; i++) {
         layer *l = &made->layers[i];
         if (!setup->training && setup->arithmetic == VALUES_FP32)
-            budget.error_limit = error_limit(&later, i, budget.guarded);
+            budget.error_limit = error_limit(&later, setup->stage.whole ? l->node->number : i, budget.guarded);
         const pleat_status status = l->run->prepare ? l->run->prepare(l, &budget, error) : PLEAT_OK;
         if (status != PLEAT_OK) {
             error_prefix(error, "%s", l->node->name);
@@ -135,6 +141,16 @@ static pleat_status prepare_layers(pleat_context *context, net *made, pleat_erro
     }
     return device_alloc(&setup->device, constant_floats, "packing the filters", &made->constants,
                         error);
+}
+
+static pleat_status place_net(net *made, pleat_error *error)
+{
+    if (made->front_end)
+        return place_with_front(&made->graph, made->layers, made->front_end,
+                                made->setup.device.cpu.threads, &made->arena, error);
+    return made->setup.stage.slots
+               ? place_in_slots(&made->graph, made->setup.stage.slots, &made->arena, error)
+               : place_buffers(&made->arena, error);
 }
 
 static void explain_start(const pleat_context *context, const graph *g, const net_setup *setup)
@@ -155,10 +171,8 @@ pleat_status net_create(pleat_context *context, const graph *g, const net_setup 
         explain_start(context, g, setup);
     TRY(make_layers(explains ? context : NULL, g, setup, made, error));
     TRY(prepare_layers(context, made, error));
-    TRY(trace_buffers(&made->graph, made->layers, setup->training, &made->arena, error));
-    TRY(made->front_end ? place_with_front(&made->graph, made->layers, made->front_end,
-                                           setup->device.cpu.threads, &made->arena, error)
-                        : place_buffers(&made->arena, error));
+    TRY(trace_buffers(&made->graph, made->layers, setup, &made->arena, error));
+    TRY(place_net(made, error));
     if (explains && made->front_end)
         context_notice(context, "each thread takes one sample at a time up to %%%d",
                        made->front_end - 1);
@@ -187,7 +201,7 @@ pleat_status net_outline(const graph *g, const net_setup *setup, net *made, plea
 {
     free_layers(made);
     TRY(make_layers(NULL, g, setup, made, error));
-    return trace_buffers(&made->graph, made->layers, setup->training, &made->arena, error);
+    return trace_buffers(&made->graph, made->layers, setup, &made->arena, error);
 }
 
 void net_free(net *network)

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "compile/arena.h"
-#include "graph/graph.h"
+#include "compile/setup.h"
 #include "graph/layer.h"
 
 #define NO_BUFFER (-1)
@@ -13,6 +13,8 @@ typedef struct {
     int y, dy, more_dy, saved, moments, forward_scratch, backward_scratch;
     /* Where backward writes: the source's dy or more_dy, or a spare that is then added to dy. */
     int dx[MAX_INPUTS];
+    bool puts_off_weights; /* its backward runs in two halves */
+    int weights_scratch;   /* of the second */
 } layer_buffers;
 
 typedef struct {
@@ -20,14 +22,14 @@ typedef struct {
     arena_buffer *buffers;
     int buffer_count;
     int64_t floats;
-    /* With a front (see front.h), the arena starts with so many floats for each thread. A buffer
-     * whose offset is under that is the first thread's. */
-    int64_t front_floats;
+    /* The arena starts with several *copies* of so many floats: one for each thread in a front (see
+     * front.h), or for each slot of a stage. A buffer whose offset is under that is in the first. */
+    int64_t copy_floats;
 } placement;
 
-/* Finds the lifetimes, and sets `floats` to the most that are alive at once. `layers` has one for
+/* Finds the lifetimes, and sets `floats` to the most that are alive at once, in all slots. `layers` has one for
  * each node. Call placement_free even on failure. */
-pleat_status trace_buffers(const graph *g, const layer *layers, bool training, placement *made,
+pleat_status trace_buffers(const graph *g, const layer *layers, const net_setup *setup, placement *made,
                            pleat_error *error);
 
 /* Gives the traced buffers their offsets, and raises `floats` to the size of the arena. */
@@ -36,6 +38,10 @@ pleat_status place_buffers(placement *p, pleat_error *error);
 /* The same where the layers before `end` were traced for one sample, and are a front. */
 pleat_status place_with_front(const graph *g, const layer *layers, int end, int threads,
                               placement *p, pleat_error *error);
+
+/* The same for a pipeline's stage. What a micro-batch keeps between its passes, or has on its way to
+ * or from other stages, is in its *slot*. All slots share the rest. */
+pleat_status place_in_slots(const graph *g, int slots, placement *p, pleat_error *error);
 
 void placement_free(placement *p);
 

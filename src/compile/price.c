@@ -19,6 +19,9 @@
  * and writes two. */
 enum { PARAMETER_COPIES = 3, UPDATE_MOVES = 5 };
 
+/* Adding to a gradient reads it, where the first micro-batch only writes it. */
+enum { ADDING_MOVES = 1 };
+
 /* Samples are gathered, and then read and written again in the network's layout. */
 enum { INPUT_MOVES = 3 };
 
@@ -34,7 +37,7 @@ typedef struct conv_price {
 typedef struct {
     rank_machine *machine;
     double samples;
-    bool by_kernels;
+    bool by_kernels, adds_gradients;
 } pricing;
 
 void rank_machine_free(rank_machine *machine)
@@ -132,6 +135,9 @@ static void price_layer(const pricing *at, const layer *l, node_price *price)
         price->seconds[BACKWARD] += runs[pass] ? layer_seconds(at, l, &cost, pass) : 0;
         price->backward_flops += runs[pass] * cost.passes[pass].flops;
     }
+    if (l->learns && at->adds_gradients)
+        price->seconds[BACKWARD] +=
+            pass_seconds(at->machine, 0, ADDING_MOVES * cost.passes[PLEAT_GRAD_WEIGHT].parameter_values);
 }
 
 static void price_net(const pricing *at, const net *network, step_price *price)
@@ -166,6 +172,7 @@ static pleat_status price_shard(const pricing *at, const graph *whole, const sha
                      .layout = LAYOUT_NHWC,
                      .batch = min64(setup->samples, MOST_PRICED_SAMPLES),
                      .training = true,
+                     .frozen = setup->frozen,
                      .arithmetic = context->arithmetic};
     if (at->by_kernels && graph_suits_lanes(&own->graph, &way.device, setup->samples))
         way = setup_in_lanes(way);
@@ -192,7 +199,7 @@ pleat_status price_step(rank_machine *machine, const graph *whole, const step_se
                         step_price *price, pleat_error *error)
 {
     const pricing at = {machine, (double)setup->samples,
-                        machine->runs_our_kernels && setup->level == DETAILED};
+                        machine->runs_our_kernels && setup->level == DETAILED, setup->adds_gradients};
     if (at.by_kernels && !machine->known &&
         !(machine->known = memory_zeroed(PRICE_SLOTS, sizeof *machine->known)))
         return FAIL_MEMORY(error, PRICE_SLOTS * sizeof *machine->known, "planning");

@@ -29,6 +29,8 @@ typedef struct {
     int64_t samples; /* of one rank */
     bool local_statistics;
     detail level;
+    const bool *frozen;  /* by node number; optional */
+    bool adds_gradients; /* the samples are one of several micro-batches */
 } step_setup;
 
 /* One node of the whole graph, with all that passes have added for it or fused into it. */

@@ -3,6 +3,14 @@
 
 #include "backend/backend.h"
 #include "base/names.h"
+#include "graph/graph.h"
+
+/* What more there is to know of a pipeline's stage. It is {0} for a whole network. */
+typedef struct {
+    int slots;             /* micro-batches that it has in hand at once */
+    bool puts_off_weights; /* backward runs in two halves, where a layer's can */
+    const graph *whole;    /* the model's, whose later layers decide how exact this stage must be */
+} stage_setup;
 
 typedef struct {
     compute_device device; /* that holds the memory of every frame */
@@ -14,4 +22,5 @@ typedef struct {
     const name_list *earlier_choices; /* the `choices` of a net like this one; optional */
     bool estimates;                   /* the cost model makes the other choices, without tuning */
     value_type arithmetic; /* with bf16, convolutions and the layers after them hold that type */
+    stage_setup stage;
 } net_setup;

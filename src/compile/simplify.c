@@ -13,6 +13,8 @@ pleat_status simplify_nodes(rewriter *r, const net_setup *setup, pleat_error *er
         node n = rewritten(r, source);
         n.needs_gradient = n.learns =
             setup->training && n.param_count > 0 && !(setup->frozen && setup->frozen[n.number]);
+        /* An earlier stage may wait for the gradient of an input. */
+        n.needs_gradient |= !n.op && source->needs_gradient;
         for (int i = 0; i < n.input_count; i++)
             n.needs_gradient |= to->nodes[n.inputs[i]].needs_gradient;
         const op *better = n.op && n.op->runs_as && !n.share.runner

@@ -61,6 +61,7 @@ typedef struct {
     float *params[MAX_NODE_PARAMS], *norm_params[MAX_NODE_PARAMS], *grads[MAX_NODE_PARAMS];
     float *weights; /* the arena that those lie in, for a layer that stands for several nodes */
     bool adds_weight_gradient; /* backward adds to grads[WEIGHT]; only for a layer that can */
+    bool puts_off_weights;     /* backward leaves `grads` alone; see has_backward_halves */
     float *saved, *constants, *scratch;
     struct result_moments *moments, *input_moments; /* its own and its first input's; optional */
 } layer_call;
@@ -91,6 +92,9 @@ typedef struct op_runner {
     value_type (*choose_type)(const node *n, const tensor_shape *inputs, const cpu_team *cpu,
                               value_type source);
     gradient_form gradient;
+    /* Backward can run twice: with puts_off_weights, which then spoils no array that it reads, and
+     * later with no dx. The second half may not wait for other ranks. */
+    bool has_backward_halves;
     /* For compile/defer.c. A norm that can give a table in place of its result tells its size. */
     int64_t (*table_floats)(int64_t channels);
     bool (*takes_deferred)(const node *n);
@@ -134,6 +138,11 @@ static inline const tensor_kernels *layer_kernels(const layer *l)
 static inline bool layer_rectifies(const layer *l)
 {
     return l->activation == ACTIVATION_RELU;
+}
+
+static inline bool layer_has_backward_halves(const layer *l)
+{
+    return l->learns && l->run->has_backward_halves;
 }
 
 /* Whether the layer takes part in the backward pass. */

@@ -83,6 +83,7 @@ typedef struct node {
     parameter params[MAX_NODE_PARAMS];
 
     /* Set by the passes of compile/. */
+    int stage; /* that runs it, under a pipeline; see compile/stage_cuts.h */
     node_share share;
     bool learns;         /* its parameters change from step to step */
     bool needs_gradient; /* it learns, or a node before it does */

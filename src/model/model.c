@@ -53,7 +53,7 @@ static pleat_status fill_model(pleat_model *model, bool with_weights, pleat_erro
     model->info = (pleat_model_info){.parameters = g->parameters};
     describe_ends(g, &model->ends, &model->info);
     find_output_kind(model);
-    model_set_split(model, (rank_split){1, 1, 1}, 0);
+    model_set_split(model, (rank_split){1, 1, 1, 1}, 0);
     return PLEAT_OK;
 }
 

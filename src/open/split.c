@@ -69,6 +69,8 @@ static pleat_status take_split(const opening *o, const char *text, rank_split *s
     const int ranks = o->context->world.size;
     const node *tied = first_tied_node(&o->graph);
     TRY(split_parse(text, ranks, split, error));
+    if (split_stages(*split) > 1)
+        return FAIL(error, PLEAT_ERROR_UNSUPPORTED, "pipelines do not run yet");
     if (tied && split_parts(*split) > 1)
         return FAIL(error, PLEAT_ERROR_UNSUPPORTED,
                     "layer '%s' shares a tensor with another, which only a data split can do; use "
@@ -87,7 +89,7 @@ pleat_status choose_split(const opening *o, rank_split *split, pleat_error *erro
     const bool plans = world->size > 1 && device_traits(&device)->takes_model_splits &&
                        !first_tied_node(&o->graph) &&
                        (automatic || (!text && intended_batch(o) < world->size));
-    *split = (rank_split){world->size, 1, 1};
+    *split = (rank_split){world->size, 1, 1, 1};
     if (!comm_any(world, plans))
         return text && !automatic ? take_split(o, text, split, error) : PLEAT_OK;
     if (comm_any(world, !plans))

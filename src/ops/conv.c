@@ -299,7 +299,7 @@ static void backward(const layer *l, const layer_call *call)
                                .dw = call->grads[0],
                                .dbias = call->grads[1],
                                .kept = call->saved};
-    if (l->learns)
+    if (l->learns && !call->puts_off_weights)
         conv_run(&state->plans[PLEAT_GRAD_WEIGHT], &weights, call->scratch);
     const conv_call input = {.n = call->n, .dy = call->dy, .w = call->params[0], .dx = call->dx[0]};
     if (input.dx)
@@ -314,6 +314,7 @@ static bool takes_deferred(const node *n)
 static const op_runner on_cpu = {.takes_lanes = takes_lanes,
                                  .takes_deferred = takes_deferred,
                                  .gathers_moments = true,
+                                 .has_backward_halves = true,
                                  .choose_type = choose_type,
                                  .prepare = prepare,
                                  .load = load,

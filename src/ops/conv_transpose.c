@@ -155,7 +155,7 @@ static void backward(const layer *l, const layer_call *call)
                                .dy = call->x[0],
                                .dw = call->grads[WEIGHT],
                                .dbias = call->grads[BIAS]};
-    if (l->learns)
+    if (l->learns && !call->puts_off_weights)
         conv_run(plan_of(l, PLEAT_GRAD_WEIGHT), &weights, call->scratch);
     const conv_call input = {
         .n = call->n, .x = call->dy, .w = call->params[WEIGHT], .y = call->dx[0]};
@@ -174,6 +174,7 @@ static bool takes_deferred(const node *n)
 
 static const op_runner on_cpu = {.choose_type = choose_type,
                                  .takes_deferred = takes_deferred,
+.has_backward_halves = true,
                                  .prepare = prepare,
                                  .load = load,
                                  .forward = forward,

@@ -234,11 +234,12 @@ static void input_gradient_features(const void *shared, int64_t item, int thread
 static void backward(const layer *l, const layer_call *call)
 {
     dense_job job = job_of(l, call);
-    if (l->learns && call->grads[1])
+    const bool learns = l->learns && !call->puts_off_weights;
+    if (learns && call->grads[1])
         channel_sums(&l->device.cpu, l->layout, VALUES_FP32, call->dy, call->n, l->node->shape,
                      call->grads[1], call->scratch);
     job.x = job.result = call->scratch;
-    if (l->learns) {
+    if (learns) {
         array_to_nchw(&l->device.cpu, l->layout, call->n, l->inputs[0], call->x[0], call->scratch);
         parallel_for(l->device.cpu.threads, ceil_div(job.units, UNIT_BLOCK), weight_gradient_units,
                      &job);
@@ -251,7 +252,7 @@ static void backward(const layer *l, const layer_call *call)
 }
 
 static const op_runner on_cpu = {
-    .takes_lanes = takes_any_layout, .prepare = prepare, .forward = forward, .backward = backward};
+    .takes_lanes = takes_any_layout, .has_backward_halves = true, .prepare = prepare, .forward = forward, .backward = backward};
 
 /* ---- GPU ---- */
 

@@ -7,7 +7,7 @@ pleat_status required_gbps(pleat_planner *p, int64_t ranks, double *gbps, pleat_
     if (ranks == 1 || p->info.parameters == 0)
         return PLEAT_OK;
     const int64_t images = ceil_div(p->options.batch, ranks);
-    TRY(price_layers(p, (rank_split){(int)ranks, 1, 1}, images, DETAILED, error));
+    TRY(price_layers(p, (rank_split){(int)ranks, 1, 1, 1}, images, DETAILED, error));
     const double backward =
         phase_seconds(p, BACKWARD) * (double)p->options.batch / (double)(ranks * images);
     *gbps = 8e-9 * p->info.parameters * (double)p->options.gradient_bytes / backward;

@@ -76,7 +76,7 @@ pleat_status choose_fastest(pleat_planner *p, int ranks, split_choice *choice, p
     for (int filter = 1; filter <= min64(ranks, widest); filter = next_divisor(ranks, filter))
         for (int spatial = 1, rest = ranks / filter; spatial <= min64(rest, tallest);
              spatial = next_divisor(rest, spatial))
-            TRY(consider(&s, (rank_split){rest / spatial, filter, spatial}, error));
+            TRY(consider(&s, (rank_split){rest / spatial, filter, spatial, 1}, error));
     for (int i = 0; i < PROMISING; i++) {
         pleat_step_estimate e;
         if (s.promising[i].seconds == INFINITY)

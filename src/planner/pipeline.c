@@ -66,7 +66,7 @@ pleat_status estimate_pipeline(pleat_planner *p, int stages, pleat_step_estimate
     const int64_t images =
         ceil_div(batch, p->options.micro_batches ? p->options.micro_batches : usual);
     const double rounds = (double)ceil_div(batch, images);
-    TRY(price_layers(p, (rank_split){1, 1, 1}, images, DETAILED, error));
+    TRY(price_layers(p, (rank_split){1, 1, 1, 1}, images, DETAILED, error));
 
     bool begins[MAX_NODES + 1] = {false};
     double low = 0, high = 2 * (phase_seconds(p, FORWARD) + phase_seconds(p, BACKWARD));

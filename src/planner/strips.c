@@ -17,7 +17,7 @@ rank_split choose_strips(const pleat_context *context, int ranks,
     for (int filter = 1; filter <= ranks && ranks > 1; filter++) {
         if (ranks % filter != 0)
             continue;
-        const rank_split split = {1, filter, ranks / filter};
+        const rank_split split = {1, filter, ranks / filter, 1};
         const job_cost cost = price(job, split);
         /* The other ranks receive side by side, at the end of a broadcast's tree. */
         const candidate c = {split, cost.bytes,

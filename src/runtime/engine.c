@@ -299,7 +299,7 @@ pleat_status engine_create(pleat_context *context, const graph *g, float *weight
     const comm *world = &context->world;
     *made = (engine){.setup = *setup, .source = g, .device = context_device(context)};
     if (setup->split.data == 0)
-        made->setup.split = (rank_split){.data = world->size, .filter = 1, .spatial = 1};
+        made->setup.split = (rank_split){world->size, 1, 1, 1};
     TRY(check_device(context, made, error));
     TRY(share_out(world, g, made, error));
     TRY(comm_agree(world, allocate_for_steps(g, weights, made, error), error));

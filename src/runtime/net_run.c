@@ -1,11 +1,13 @@
 #include "runtime/net_run.h"
 
+#include <string.h>
+
 static float *buffer(const net *network, const net_frame *frame, int index)
 {
     if (index == NO_BUFFER)
         return NULL;
-    const int64_t offset = network->arena.buffers[index].offset, own = network->arena.front_floats;
-    return frame->arena + offset + (offset < own ? frame->thread * own : 0);
+    const int64_t offset = network->arena.buffers[index].offset, own = network->arena.copy_floats;
+    return frame->arena + offset + (offset < own ? frame->copy * own : 0);
 }
 
 static const layer_buffers *buffers_of(const net *network, int place)
@@ -20,7 +22,7 @@ static float *result_of(const net *network, const net_frame *frame, int place)
     const int y = buffers_of(network, place)->y;
     if (y == NO_BUFFER)
         return NULL;
-    const bool is_shared = network->arena.buffers[y].offset >= network->arena.front_floats;
+    const bool is_shared = network->arena.buffers[y].offset >= network->arena.copy_floats;
     return value_at(l->type, buffer(network, frame, y),
                     is_shared * frame->sample * shape_values(l->node->shape));
 }
@@ -115,7 +117,7 @@ static void run_front(const void *shared, int64_t sample, int thread)
     frame.n = 1;
     frame.first_image += sample;
     frame.sample = sample;
-    frame.thread = thread;
+    frame.copy = thread;
     frame.seconds = thread == 0 ? frame.seconds : NULL;
     run_forward(job->network, &frame, job->network->graph.input_count, job->network->front_end);
 }
@@ -149,8 +151,13 @@ int64_t net_spare_floats(const net *network)
     return most;
 }
 
-static void backward_and_add(const layer *l, const layer_call *call, float *spare)
+/* With a spare, it adds to the parameters' gradients. */
+static void call_backward(const layer *l, const layer_call *call, float *spare)
 {
+    if (!spare || !l->learns || call->puts_off_weights) {
+        l->run->backward(l, call);
+        return;
+    }
     layer_call diverted = *call;
     diverted.adds_weight_gradient = l->can_add_weight_gradient;
     for (int i = 0; i < l->node->param_count; spare += spare_for(l, i++))
@@ -166,14 +173,12 @@ static void run_backward(const net *network, const net_frame *frame, int place)
 {
     const layer *l = &network->layers[place];
     const layer_buffers *own = buffers_of(network, place);
-    const layer_call call = call_of(network, frame, place, own->backward_scratch);
+    layer_call call = call_of(network, frame, place, own->backward_scratch);
+    call.puts_off_weights = own->puts_off_weights;
     if (l->activation != ACTIVATION_NONE && l->run->gradient == GRADIENT_FINISHED)
         device_activate_backward(&l->device, l->type, l->activation, l->activation_settings, call.y,
                                  call.dy, call.dy, layer_values(l, frame->n));
-    if (frame->spare && l->learns)
-        backward_and_add(l, &call, frame->spare);
-    else
-        l->run->backward(l, &call);
+    call_backward(l, &call, frame->spare);
     /* A source with several readers adds up their gradients. */
     for (int i = 0; i < l->input_count; i++) {
         const layer *source = &network->layers[l->node->inputs[i]];
@@ -196,6 +201,25 @@ void net_backward(const net *network, const net_frame *frame)
             frame->on_settled(frame->user, network->offsets[place].settled);
         time = charge(network, frame, place, 1, time);
     }
+}
+
+void net_backward_weights(const net *network, const net_frame *frame, int place)
+{
+    const layer_buffers *own = buffers_of(network, place);
+    if (own->puts_off_weights && frame->n > 0) {
+        const double start = clock_seconds();
+        layer_call call = call_of(network, frame, place, own->weights_scratch);
+        memset(call.dx, 0, sizeof call.dx);
+        call_backward(&network->layers[place], &call, frame->spare);
+        charge(network, frame, place, 1, start);
+    }
+    if (frame->on_settled)
+        frame->on_settled(frame->user, network->offsets[place].settled);
+}
+
+const float *net_input_gradient(const net *network, const net_frame *frame, int index)
+{
+    return buffer(network, frame, buffers_of(network, index)->dy);
 }
 
 float *net_input(const net *network, const net_frame *frame, int index)

@@ -17,9 +17,8 @@ typedef struct {
     /* Is told, as backward goes, that the gradients from `offset` on are final; optional. */
     void (*on_settled)(void *user, int64_t offset);
     void *user;
-    /* Of a part of the batch in the net's front, and otherwise 0. */
-    int64_t sample;
-    int thread;
+    int64_t sample; /* of a part of the batch in the net's front, and otherwise 0 */
+    int copy;       /* the thread in the front, or the slot of a stage; see placement */
     float *last_planes; /* the last layer's layer_call.planes */
 } net_frame;
 
@@ -36,3 +35,9 @@ void net_forward(const net *network, const net_frame *frame);
 const float *net_output(const net *network, const net_frame *frame, int index);
 float *net_output_gradient(const net *network, const net_frame *frame, int index);
 void net_backward(const net *network, const net_frame *frame);
+
+/* For a pipeline's stage, after backward. The first is NULL if the input needs none. The second
+ * writes the gradients that a layer has put off, if it has. Each layer needs it once, from the last
+ * to the first. */
+const float *net_input_gradient(const net *network, const net_frame *frame, int index);
+void net_backward_weights(const net *network, const net_frame *frame, int place);

@@ -11,12 +11,37 @@ void schedule_forward(int64_t micro_batches, schedule *list)
         append(list, DO_FORWARD, m);
 }
 
+/* The forwards before a stage's first backward: one for each stage from here on, and one more for
+ * the time that messages are on their way. */
+static int lead_of(int stage, int stages)
+{
+    return stage + 1 < stages ? stages - stage + 1 : 1;
+}
+
+/* In inference, one micro-batch leaves while the next is computed. */
+int schedule_slots(int64_t micro_batches, int stages, bool training)
+{
+    return (int)min64(micro_batches, training ? lead_of(0, stages) : 2);
+}
+
+/* One forward, one backward. Weight gradients are put off until their slot is needed, so a later
+ * stage has the more of them left for the time in which the earlier ones finish. */
 void schedule_training(int64_t micro_batches, schedule *list)
 {
+    const int lead = lead_of(list->stage, list->stages),
+              slots = schedule_slots(micro_batches, list->stages, true);
+    const bool puts_off = stage_puts_off_weights(list->stage);
+    int64_t forwards = 0, weights = 0;
     for (int64_t m = 0; m < micro_batches; m++) {
-        append(list, DO_FORWARD, m);
+        for (; forwards < min64(m + lead, micro_batches); forwards++) {
+            if (puts_off && forwards >= slots)
+                append(list, DO_BACKWARD_WEIGHTS, weights++);
+            append(list, DO_FORWARD, forwards);
+        }
         append(list, DO_BACKWARD, m);
     }
+    while (puts_off && weights < micro_batches)
+        append(list, DO_BACKWARD_WEIGHTS, weights++);
     append(list, DO_EXCHANGE, 0);
     append(list, DO_UPDATE, 0);
 }

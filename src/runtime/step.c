@@ -166,6 +166,8 @@ static void do_item(step *s, const schedule_item *item)
     case DO_BACKWARD:
         do_backward(s, item);
         break;
+    case DO_BACKWARD_WEIGHTS:
+        break;
     case DO_EXCHANGE:
         do_exchange(s);
         break;

@@ -294,10 +294,9 @@ static double priced_bytes(const graph *g, rank_split split)
 
 static void check_splits(const example *x)
 {
-    static const rank_split splits[] = {{2, 1, 1}, {1, 2, 1}, {1, 1, 2}, {1, 4, 1}, {1, 1, 3},
-                                        {2, 2, 1}, {2, 1, 2}, {1, 3, 2}, {2, 2, 2}};
+    static const rank_split splits[] = {{2, 1, 1, 1}, {1, 2, 1, 1}, {1, 1, 2, 1}, {1, 4, 1, 1}, {1, 1, 3, 1}, {2, 2, 1, 1}, {2, 1, 2, 1}, {1, 3, 2, 1}, {2, 2, 2, 1}};
     rank alone, ranks[MOST_THREAD_RANKS];
-    run_ranks(x, (rank_split){1, 1, 1}, &alone);
+    run_ranks(x, (rank_split){1, 1, 1, 1}, &alone);
     for (const rank_split *split = splits; split < splits + COUNT_OF(splits); split++) {
         run_ranks(x, *split, ranks);
         for (int i = 0; i < alone.graph.count; i++)
@@ -341,7 +340,7 @@ static void products_stay_in_strips(void **state)
 {
     graph g = graph_of(&(example){{image_shape(2, 49, 4)}, .layers = GATED});
     partition cut;
-    ASSERT_OK(partition_create(&g, (rank_split){1, 2, 2}, HALO_OVERLAP_RATIO, &cut, &last_error));
+    ASSERT_OK(partition_create(&g, (rank_split){1, 2, 2, 1}, HALO_OVERLAP_RATIO, &cut, &last_error));
     const node *product = &g.nodes[graph_find(&g, "gated")];
     const spread gate = spread_read_by(&g, product, &cut.nodes[product->number].result, 0),
                  map = spread_read_by(&g, product, &cut.nodes[product->number].result, 1);
@@ -364,7 +363,7 @@ static void a_narrow_and_a_wide_reader_share_an_exchange(void **state)
     check_splits(&x);
     graph g = graph_of(&x);
     const int values = BATCH * 48 * 3 * (3 * 8 + 3 * 8 + 3);
-    ASSERT_NEAR(priced_bytes(&g, (rank_split){1, 4, 1}), 2 * (double)float_bytes(values), 0);
+    ASSERT_NEAR(priced_bytes(&g, (rank_split){1, 4, 1, 1}), 2 * (double)float_bytes(values), 0);
     graph_free(&g);
 }
 
