@@ -36,6 +36,8 @@ pleat_model_options model_options(const arguments *args, const pleat_dataset *da
     options.weights = args->init;
     options.parallel = args->parallel;
     options.batch = given_or(args->batch, 0);
+    options.micro_batches = given_or(args->micro_batches, 0);
+    options.freeze = args->freeze;
     options.gradient_dtype = dtype_or(args->gradients, PLEAT_DTYPE_DEFAULT);
     memcpy(options.input, args->size, sizeof options.input);
     options.input_depth = args->size[3];

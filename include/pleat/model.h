@@ -42,8 +42,9 @@ typedef struct pleat_model_options {
      * pleat_train goes on from there. It must hold the same network. */
     const char *checkpoint;
     /* How the context's ranks share the work, as in "data=2,spatial=2", or "auto", which
-     * measures them and asks the planner. A rank holds only its own share of a model with a filter
-     * or spatial split. NULL shares out the images, unless a batch has fewer than there are ranks.
+     * measures them and asks the planner. A rank holds only its own share of a model with a filter,
+     * spatial or pipeline split. NULL shares out the images, unless a batch has fewer than there
+     * are ranks.
      */
     const char *parallel;
     int64_t batch; /* that the split is chosen for; 0 for the recipe's */
@@ -64,6 +65,10 @@ typedef struct pleat_model_options {
      * is 2-D, and takes volumes slice by slice. Zeros leave the patch to the model or the data. */
     int64_t patch[3];
     int64_t width; /* channels of the first level of `unet`; 0 for the usual */
+    /* As in pleat_train_options, for choosing the split and cutting a pipeline's stages. With 0, a
+     * pipeline's recipe gets enough micro-batches to keep its stages busy. */
+    int64_t micro_batches;
+    const char *freeze;
 } pleat_model_options;
 
 PLEAT_API void pleat_model_options_init(pleat_model_options *options, size_t size);

@@ -143,6 +143,8 @@ class ModelOptions(Struct):
         (c_int64, "task"),
         (c_int64 * 3, "patch"),
         (c_int64, "width"),
+        (c_int64, "micro_batches"),
+        (c_char_p, "freeze"),
     )
 
 

@@ -38,7 +38,8 @@ static pleat_status parse(const char *text, range axes, int ranks, rank_split *s
         return FAIL(error, PLEAT_ERROR_ARGUMENT,
                     "'%.80s' is not a split; write auto, or sizes above 0 as in "
                     "%sfilter=2,spatial=2%s",
-                    text, axes.first == DATA ? "data=2," : "", axes.end == AXES ? ",pipeline=2" : "");
+                    text, axes.first == DATA ? "data=2," : "",
+                    axes.end == AXES ? ",pipeline=2" : "");
     double given = 1;
     bool has_rest = false;
     for (int axis = 0; axis < AXES; axis++) {
@@ -50,7 +51,8 @@ static pleat_status parse(const char *text, range axes, int ranks, rank_split *s
                     text, has_rest ? "a multiple of " : "", given, given > 1 ? "s" : "", ranks);
     for (int axis = 0; axis < AXES; axis++)
         sizes[axis] = sizes[axis] == THE_REST ? ranks / (int)given : max64(sizes[axis], 1);
-    *split = (rank_split){(int)sizes[DATA], (int)sizes[FILTER], (int)sizes[SPATIAL], (int)sizes[PIPELINE]};
+    *split = (rank_split){(int)sizes[DATA], (int)sizes[FILTER], (int)sizes[SPATIAL],
+                          (int)sizes[PIPELINE]};
     return PLEAT_OK;
 }
 

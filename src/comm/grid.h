@@ -49,8 +49,8 @@ sizes_text split_format_one_image(rank_split split);
 
 typedef struct {
     rank_split split;
-    comm holders;  /* the ranks with the same images */
-    comm stages;   /* with the same images and part */
+    comm holders; /* the ranks with the same images */
+    comm stages;  /* with the same images and part */
     /* The rest are of one stage. */
     comm parts;    /* with the same images */
     comm data;     /* with the same part */

@@ -31,8 +31,8 @@ static int last_reader_of_moments(const graph *g, const net_setup *setup, int pl
 int front_end(const graph *g, const net_setup *setup)
 {
     const double weight_cost = 3, cached_values = (double)cache_bytes(&setup->device.cpu, 1) / 2;
-    if (setup->training || setup->stage.slots || setup->layout != LAYOUT_NHWC || !batch_suits(setup) ||
-        !device_traits(&setup->device)->takes_lane_layout)
+    if (setup->training || setup->stage.slots || setup->layout != LAYOUT_NHWC ||
+        !batch_suits(setup) || !device_traits(&setup->device)->takes_lane_layout)
         return 0;
     int end = 0, must_include = 0;
     double saved = 0, most = 0;

@@ -117,7 +117,9 @@ static pleat_status prepare_layers(pleat_context *context, net *made, pleat_erro
 {
     const net_setup *setup = &made->setup;
     /* A quarter of one workspace may be kept, unless memory matters enough to halve the tensors. */
-    const int64_t spare_floats = setup->arithmetic == VALUES_FP32 ? setup->workspace_limit / 16 / max64(setup->stage.slots, 1) : 0;
+    const int64_t spare_floats = setup->arithmetic == VALUES_FP32
+                                     ? setup->workspace_limit / 16 / max64(setup->stage.slots, 1)
+                                     : 0;
     layer_budget budget = {
         context,        setup->workspace_limit, spare_floats,      setup->earlier_choices,
         &made->choices, setup->estimates,       needs_guard(made), 0};
@@ -127,7 +129,8 @@ static pleat_status prepare_layers(pleat_context *context, net *made, pleat_erro
     for (int i = made->graph.input_count; i < made->graph.count; i++) {
         layer *l = &made->layers[i];
         if (!setup->training && setup->arithmetic == VALUES_FP32)
-            budget.error_limit = error_limit(&later, setup->stage.whole ? l->node->number : i, budget.guarded);
+            budget.error_limit =
+                error_limit(&later, setup->stage.whole ? l->node->number : i, budget.guarded);
         const pleat_status status = l->run->prepare ? l->run->prepare(l, &budget, error) : PLEAT_OK;
         if (status != PLEAT_OK) {
             error_prefix(error, "%s", l->node->name);

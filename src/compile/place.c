@@ -1,4 +1,5 @@
-/* Times count up through the forward pass, the loss, the backward pass, a pause, and the weight gradients that were put off. */
+/* Times count up through the forward pass, the loss, the backward pass, a pause, and the weight
+ * gradients that were put off. */
 #include "compile/place.h"
 
 #include "base/memory.h"
@@ -61,7 +62,8 @@ static void trace_layer_backward(const layer *layers, int place, int time, place
             i == l->in_place_gradient_input ? own->dy : add_buffer(p, layer_room(source), time);
         if (theirs->dy == NO_BUFFER)
             theirs->dy = own->dx[i];
-        else if (theirs->more_dy == NO_BUFFER && source->run && source->run->gradient == GRADIENT_IN_PARTS)
+        else if (theirs->more_dy == NO_BUFFER && source->run &&
+                 source->run->gradient == GRADIENT_IN_PARTS)
             theirs->more_dy = own->dx[i];
     }
 }
@@ -153,8 +155,8 @@ static int64_t only_measure(arena_buffer *buffers, int count)
     return arena_peak(buffers, count);
 }
 
-pleat_status trace_buffers(const graph *g, const layer *layers, const net_setup *setup, placement *made,
-                           pleat_error *error)
+pleat_status trace_buffers(const graph *g, const layer *layers, const net_setup *setup,
+                           placement *made, pleat_error *error)
 {
     enum { OWN_BUFFERS = 7 }; /* y, dy, saved, moments, and the scratch of each pass */
     int64_t most = 0;
@@ -171,7 +173,8 @@ pleat_status trace_buffers(const graph *g, const layer *layers, const net_setup 
         }
         if (setup->stage.slots)
             return pack_with_copies(
-                made, &(copying){outlives_a_pass, g->count, setup->stage.slots, only_measure}, error);
+                made, &(copying){outlives_a_pass, g->count, setup->stage.slots, only_measure},
+                error);
         made->floats = arena_peak(made->buffers, made->buffer_count);
     }
     return made->floats >= 0

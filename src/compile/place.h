@@ -23,14 +23,15 @@ typedef struct {
     int buffer_count;
     int64_t floats;
     /* The arena starts with several *copies* of so many floats: one for each thread in a front (see
-     * front.h), or for each slot of a stage. A buffer whose offset is under that is in the first. */
+     * front.h), or for each slot of a stage. A buffer whose offset is under that is in the first.
+     */
     int64_t copy_floats;
 } placement;
 
-/* Finds the lifetimes, and sets `floats` to the most that are alive at once, in all slots. `layers` has one for
- * each node. Call placement_free even on failure. */
-pleat_status trace_buffers(const graph *g, const layer *layers, const net_setup *setup, placement *made,
-                           pleat_error *error);
+/* Finds the lifetimes, and sets `floats` to the most that are alive at once, in all slots. `layers`
+ * has one for each node. Call placement_free even on failure. */
+pleat_status trace_buffers(const graph *g, const layer *layers, const net_setup *setup,
+                           placement *made, pleat_error *error);
 
 /* Gives the traced buffers their offsets, and raises `floats` to the size of the arena. */
 pleat_status place_buffers(placement *p, pleat_error *error);
@@ -39,8 +40,8 @@ pleat_status place_buffers(placement *p, pleat_error *error);
 pleat_status place_with_front(const graph *g, const layer *layers, int end, int threads,
                               placement *p, pleat_error *error);
 
-/* The same for a pipeline's stage. What a micro-batch keeps between its passes, or has on its way to
- * or from other stages, is in its *slot*. All slots share the rest. */
+/* The same for a pipeline's stage. What a micro-batch keeps between its passes, or has on its way
+ * to or from other stages, is in its *slot*. All slots share the rest. */
 pleat_status place_in_slots(const graph *g, int slots, placement *p, pleat_error *error);
 
 void placement_free(placement *p);

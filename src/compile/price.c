@@ -136,8 +136,8 @@ static void price_layer(const pricing *at, const layer *l, node_price *price)
         price->backward_flops += runs[pass] * cost.passes[pass].flops;
     }
     if (l->learns && at->adds_gradients)
-        price->seconds[BACKWARD] +=
-            pass_seconds(at->machine, 0, ADDING_MOVES * cost.passes[PLEAT_GRAD_WEIGHT].parameter_values);
+        price->seconds[BACKWARD] += pass_seconds(
+            at->machine, 0, ADDING_MOVES * cost.passes[PLEAT_GRAD_WEIGHT].parameter_values);
 }
 
 static void price_net(const pricing *at, const net *network, step_price *price)
@@ -199,7 +199,8 @@ pleat_status price_step(rank_machine *machine, const graph *whole, const step_se
                         step_price *price, pleat_error *error)
 {
     const pricing at = {machine, (double)setup->samples,
-                        machine->runs_our_kernels && setup->level == DETAILED, setup->adds_gradients};
+                        machine->runs_our_kernels && setup->level == DETAILED,
+                        setup->adds_gradients};
     if (at.by_kernels && !machine->known &&
         !(machine->known = memory_zeroed(PRICE_SLOTS, sizeof *machine->known)))
         return FAIL_MEMORY(error, PRICE_SLOTS * sizeof *machine->known, "planning");

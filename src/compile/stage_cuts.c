@@ -25,7 +25,8 @@ rank_machine nominal_machine(const pleat_context *context)
     const double vectors_a_second = 6e9, bytes_a_second = 2e10; /* of one thread */
     const cpu_team *cpu = &context->cpu;
     return (rank_machine){.context = context,
-                          .flops = 2 * (double)cpu->kernels->lanes * vectors_a_second * cpu->threads,
+                          .flops =
+                              2 * (double)cpu->kernels->lanes * vectors_a_second * cpu->threads,
                           .memory_bandwidth = bytes_a_second * sqrt(cpu->threads),
                           .runs_our_kernels = true};
 }
@@ -64,14 +65,15 @@ static void price_boundaries(const rank_machine *machine, const pipeline_work *w
                  share = (double)setup->samples / split_parts(work->split);
     count_crossings(g, at);
     for (int place = 0; place < g->count; place++) {
-        const double *seconds = prices[place].seconds, bytes = sizeof(float) * share * at[place].values;
+        const double *seconds = prices[place].seconds,
+                     bytes = sizeof(float) * share * at[place].values;
         const bool takes_time = place >= g->input_count && seconds[FORWARD] > 0;
         const double unfused =
             takes_time || place < g->input_count
                 ? 0
                 : UNFUSED_MOVES * share * (double)shape_values(g->nodes[place].shape);
-        at[place].host_seconds = bytes / LINK_SPEED +
-                                 rounds * (2 * bytes / HOST_SPEED + pass_seconds(machine, 0, unfused));
+        at[place].host_seconds = bytes / LINK_SPEED + rounds * (2 * bytes / HOST_SPEED +
+                                                                pass_seconds(machine, 0, unfused));
         at[place].link_seconds = rounds * bytes / LINK_SPEED;
         at[place + 1].earlier_layers = at[place].earlier_layers + takes_time;
         at[place + 1].earlier_seconds = at[place].earlier_seconds + seconds[UPDATE] +
@@ -104,7 +106,8 @@ static void search(const boundary *at, int stages, best_cut *best, graph *g)
         for (int end = 0; end <= g->count; end++) {
             row[end].seconds = INFINITY;
             for (int first = end - 1;
-                 first > 0 && at[end].earlier_seconds - at[first].earlier_seconds < row[end].seconds;
+                 first > 0 &&
+                 at[end].earlier_seconds - at[first].earlier_seconds < row[end].seconds;
                  first--) {
                 const double seconds =
                     fmax(row[first - pitch].seconds, stage_seconds(&at[first], &at[end]));
@@ -123,7 +126,8 @@ static pleat_status cut_by_prices(rank_machine *machine, const pipeline_work *wo
 {
     const int stages = split_stages(work->split);
     step_setup setup = {.split = work->split,
-                        .samples = ceil_div(ceil_div(work->batch, work->micro_batches), work->split.data),
+                        .samples =
+                            ceil_div(ceil_div(work->batch, work->micro_batches), work->split.data),
                         .level = DETAILED,
                         .frozen = work->frozen,
                         .adds_gradients = work->micro_batches > 1};
@@ -132,10 +136,11 @@ static pleat_status cut_by_prices(rank_machine *machine, const pipeline_work *wo
     price_boundaries(machine, work, &setup, g, price->nodes, at);
     const int most = (int)min64(at[g->count].earlier_layers, MAX_STAGES);
     if (stages > most)
-        return FAIL(error, PLEAT_ERROR_ARGUMENT,
-                    "this network has the layers for a pipeline of %d stage%s at most, not %d; give "
-                    "the other ranks to data",
-                    most, most == 1 ? "" : "s", stages);
+        return FAIL(
+            error, PLEAT_ERROR_ARGUMENT,
+            "this network has the layers for a pipeline of %d stage%s at most, not %d; give "
+            "the other ranks to data",
+            most, most == 1 ? "" : "s", stages);
     const int64_t entries = (int64_t)stages * (g->count + 1);
     best_cut *best = memory_zeroed(entries, sizeof *best);
     if (!best)

@@ -5,15 +5,16 @@
 #include "graph/ends.h"
 
 #define MAX_OUTPUTS 16
-#define MAX_STAGE_OUTPUTS 128 /* of a pipeline's stage, which has one for each tensor that it sends */
+#define MAX_STAGE_OUTPUTS \
+    128 /* of a pipeline's stage, which has one for each tensor that it sends */
 
 typedef struct {
     node *nodes;
     int count, capacity;
     int input_count;
     int output_count, outputs[MAX_STAGE_OUTPUTS]; /* see graph_output_place */
-    int64_t arena_floats;                   /* parameters, each padded to a cache line */
-    int64_t parameters;                     /* that can be learnt, counting a tied tensor once */
+    int64_t arena_floats;                         /* parameters, each padded to a cache line */
+    int64_t parameters; /* that can be learnt, counting a tied tensor once */
     /* Of a model's own graph; passes leave them out. An input is named as its node is. */
     graph_end input_ends[MAX_INPUTS], output_ends[MAX_OUTPUTS];
     char output_names[MAX_OUTPUTS][MAX_NAME]; /* "" leaves the name to the model */

@@ -39,7 +39,7 @@ struct pleat_model {
     graph graph;
     float *weights;   /* the graph's arena */
     rank_split split; /* as it was opened */
-    int part;         /* of the network, whose parameters it holds */
+    int part;         /* of the network, whose parameters it holds; see split_holder_at */
     sizes_text split_text;
     name_list classes;      /* one for each label; see task/loss.h */
     bool classes_are_named; /* rather than merely numbered */

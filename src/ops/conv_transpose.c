@@ -174,7 +174,7 @@ static bool takes_deferred(const node *n)
 
 static const op_runner on_cpu = {.choose_type = choose_type,
                                  .takes_deferred = takes_deferred,
-.has_backward_halves = true,
+                                 .has_backward_halves = true,
                                  .prepare = prepare,
                                  .load = load,
                                  .forward = forward,

@@ -251,8 +251,11 @@ static void backward(const layer *l, const layer_call *call)
     array_from_nchw(&l->device.cpu, l->layout, call->n, l->inputs[0], job.result, call->dx[0]);
 }
 
-static const op_runner on_cpu = {
-    .takes_lanes = takes_any_layout, .has_backward_halves = true, .prepare = prepare, .forward = forward, .backward = backward};
+static const op_runner on_cpu = {.takes_lanes = takes_any_layout,
+                                 .has_backward_halves = true,
+                                 .prepare = prepare,
+                                 .forward = forward,
+                                 .backward = backward};
 
 /* ---- GPU ---- */
 

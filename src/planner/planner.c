@@ -48,7 +48,7 @@ static pleat_status take_graph(pleat_planner *p, const graph *g, pleat_error *er
     p->info.layers = p->layers = memory_zeroed(g->count, sizeof(pleat_planned_layer *));
     if (!p->listed || !p->layers)
         return FAIL_MEMORY(error, g->count * KIB, "planning");
-    const step_setup one_sample = {{1, 1, 1}, 1, false, ROUGH};
+    const step_setup one_sample = {{1, 1, 1, 1}, 1, .level = ROUGH};
     TRY(price_step(&p->machine, &p->graph, &one_sample, &p->price, error));
     for (int i = g->input_count; i < g->count; i++) {
         list_layer(p, &p->graph.nodes[i], &p->listed[i]);

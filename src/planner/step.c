@@ -41,7 +41,7 @@ static pleat_status price_uncorrected(pleat_planner *p, rank_split split, int64_
                                       detail level, pleat_error *error)
 {
     if (p->graph.count > 0) {
-        const step_setup setup = {split, images, p->options.local_batchnorm, level};
+        const step_setup setup = {split, images, p->options.local_batchnorm, .level = level};
         TRY(price_step(&p->machine, &p->graph, &setup, &p->price, error));
         time_messages(p, &setup);
         return PLEAT_OK;

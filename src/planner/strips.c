@@ -13,7 +13,7 @@ rank_split choose_strips(const pleat_context *context, int ranks,
                          job_cost (*price)(const void *job, rank_split split), const void *job)
 {
     const pleat_hardware h = hardware_completed(&context->cpu, (pleat_hardware){0});
-    candidate best = {{1, 1, ranks}, 0, INFINITY}, next = best;
+    candidate best = {{1, 1, ranks, 1}, 0, INFINITY}, next = best;
     for (int filter = 1; filter <= ranks && ranks > 1; filter++) {
         if (ranks % filter != 0)
             continue;

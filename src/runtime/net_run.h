@@ -17,8 +17,8 @@ typedef struct {
     /* Is told, as backward goes, that the gradients from `offset` on are final; optional. */
     void (*on_settled)(void *user, int64_t offset);
     void *user;
-    int64_t sample; /* of a part of the batch in the net's front, and otherwise 0 */
-    int copy;       /* the thread in the front, or the slot of a stage; see placement */
+    int64_t sample;     /* of a part of the batch in the net's front, and otherwise 0 */
+    int copy;           /* the thread in the front, or the slot of a stage; see placement */
     float *last_planes; /* the last layer's layer_call.planes */
 } net_frame;
 

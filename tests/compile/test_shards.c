@@ -280,7 +280,7 @@ static double priced_bytes(const graph *g, rank_split split)
 {
     rank_machine machine = {plain_context(), .flops = 1, .efficiency = 1};
     step_price price = {.nodes = memory_zeroed(g->count, sizeof *price.nodes)};
-    ASSERT_OK(price_step(&machine, g, &(step_setup){split, BATCH / split.data, false, DETAILED},
+    ASSERT_OK(price_step(&machine, g, &(step_setup){split, BATCH / split.data, .level = DETAILED},
                          &price, &last_error));
     double bytes = 0;
     for (int i = 0; i < g->count; i++) {
@@ -294,7 +294,9 @@ static double priced_bytes(const graph *g, rank_split split)
 
 static void check_splits(const example *x)
 {
-    static const rank_split splits[] = {{2, 1, 1, 1}, {1, 2, 1, 1}, {1, 1, 2, 1}, {1, 4, 1, 1}, {1, 1, 3, 1}, {2, 2, 1, 1}, {2, 1, 2, 1}, {1, 3, 2, 1}, {2, 2, 2, 1}};
+    static const rank_split splits[] = {{2, 1, 1, 1}, {1, 2, 1, 1}, {1, 1, 2, 1},
+                                        {1, 4, 1, 1}, {1, 1, 3, 1}, {2, 2, 1, 1},
+                                        {2, 1, 2, 1}, {1, 3, 2, 1}, {2, 2, 2, 1}};
     rank alone, ranks[MOST_THREAD_RANKS];
     run_ranks(x, (rank_split){1, 1, 1, 1}, &alone);
     for (const rank_split *split = splits; split < splits + COUNT_OF(splits); split++) {
@@ -340,7 +342,8 @@ static void products_stay_in_strips(void **state)
 {
     graph g = graph_of(&(example){{image_shape(2, 49, 4)}, .layers = GATED});
     partition cut;
-    ASSERT_OK(partition_create(&g, (rank_split){1, 2, 2, 1}, HALO_OVERLAP_RATIO, &cut, &last_error));
+    ASSERT_OK(
+        partition_create(&g, (rank_split){1, 2, 2, 1}, HALO_OVERLAP_RATIO, &cut, &last_error));
     const node *product = &g.nodes[graph_find(&g, "gated")];
     const spread gate = spread_read_by(&g, product, &cut.nodes[product->number].result, 0),
                  map = spread_read_by(&g, product, &cut.nodes[product->number].result, 1);

@@ -234,8 +234,10 @@ static job_cost only_bytes(const void *problem, rank_split split)
 static void auto_takes_the_split_that_moves_less(void **state)
 {
     filter_problem problem = {{1, 1, 1000, 100, .value_bytes = 8}, 128, 5, 5, .p = 1000};
-    ASSERT_NEAR(split_bytes_moved(&problem, (rank_split){1, 4, 1, 1}, false), 3 * 800000 + 19200, 0);
-    ASSERT_NEAR(split_bytes_moved(&problem, (rank_split){1, 1, 4, 1}, false), 3 * (3200 + 25600), 0);
+    ASSERT_NEAR(split_bytes_moved(&problem, (rank_split){1, 4, 1, 1}, false), 3 * 800000 + 19200,
+                0);
+    ASSERT_NEAR(split_bytes_moved(&problem, (rank_split){1, 1, 4, 1}, false), 3 * (3200 + 25600),
+                0);
     assert_int_equal(choose_strips(plain_context(), 4, only_bytes, &problem).spatial, 4);
     problem.r = problem.s = 63;
     assert_int_equal(choose_strips(plain_context(), 4, only_bytes, &problem).filter, 4);
