@@ -103,7 +103,7 @@ if(PLEAT_TRAINER)
   set(all_dependencies ${conv_dependencies} ZLIB::ZLIB PkgConfig::JANSSON PkgConfig::PLEAT_DATA_FORMATS
       PkgConfig::PROTOBUF_C PkgConfig::UTF8PROC)
   pleat_objects(pleat_trainer_objects "${all_dependencies}" src/api/data.c src/api/filter.c
-                src/api/model.c src/api/network.c src/api/plan.c src/api/run.c)
+                src/api/model.c src/api/network.c src/api/plan.c src/api/timeline.c src/api/run.c)
   pleat_add_folders(pleat_trainer_objects formats graph ops compile runtime model data task infer train
                     planner open filter)
   pleat_add_onnx(pleat_trainer_objects)

@@ -3,7 +3,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "cli.h"
+#include "timeline.h"
 
 /* Steps that overrun the budget by LONG_SECONDS need not number MIN_STEPS. */
 enum { MIN_STEPS = 3, MAX_STEPS = 4096, LONG_SECONDS = 4 };
@@ -85,7 +85,7 @@ static void print_layers(json_t *layers)
 }
 
 static pleat_status report(const arguments *args, step_times *times, const noise_run *used,
-                           pleat_error *error)
+                           const pleat_timeline *line, pleat_error *error)
 {
     const int64_t batch = used->batch;
     qsort(times->seconds, (size_t)times->count, sizeof(double), compare_times);
@@ -96,11 +96,11 @@ static pleat_status report(const arguments *args, step_times *times, const noise
     const int64_t bytes = times->last.activation_bytes;
     if (args->json)
         return print_json(
-            with_traffic(json_pack("{s:o, s:o, s:I, s:i, s:o, s:O}", "images_per_second",
+            with_traffic(json_pack("{s:o, s:o, s:I, s:i, s:o, s:O, s:o}", "images_per_second",
                                    json_number(rate), "step_ms", json_number(1e3 * median), "batch",
                                    (json_int_t)batch, "steps", times->count, "activation_bytes",
                                    args->inference ? json_null() : json_integer(bytes), "layers",
-                                   times->layers),
+                                   times->layers, "timeline", timeline_json(line)),
                          &times->last, used->split),
             error);
     print_layers(times->layers);
@@ -108,6 +108,7 @@ static pleat_status report(const arguments *args, step_times *times, const noise
            1e3 * median, args->inference ? "a batch" : "a training step", batch, times->count);
     if (!args->inference)
         print_traffic(&times->last, used->split);
+    print_timeline(line);
     return PLEAT_OK;
 }
 
@@ -116,8 +117,10 @@ pleat_status bench_model(const arguments *args, pleat_context *context, pleat_er
     step_times times = {.budget = real_given_or(args->seconds, 2)};
     noise_run used;
     pleat_status status = run_on_noise(args, context, record_step, &times, false, &used, error);
+    pleat_timeline *line = status == PLEAT_OK ? measured_timeline(context) : NULL;
     if (status == PLEAT_OK)
-        status = report(args, &times, &used, error);
+        status = report(args, &times, &used, line, error);
+    pleat_free(line);
     json_decref(times.layers);
     return status;
 }

@@ -218,10 +218,11 @@ typedef struct {
     history_row *rows;
     int64_t count, capacity;
     const char *path;
-    FILE *log;              /* NULL until the first row */
-    double earlier_seconds; /* before the run was resumed */
-    int64_t kept_bytes;     /* of the log that is resumed; 0 for a new one */
-    printable_text old_log; /* where an earlier run's was moved; or empty */
+    FILE *log;                /* NULL until the first row */
+    double earlier_seconds;   /* before the run was resumed */
+    int64_t kept_bytes;       /* of the log that is resumed; 0 for a new one */
+    printable_text old_log;   /* where an earlier run's was moved; or empty */
+    pleat_timeline *timeline; /* of the ranks' last full step; may be NULL */
 } history;
 
 #define LOG_HEADER "step,epoch,loss,learning_rate,seconds,held_out_loss,held_out_accuracy\n"

@@ -162,4 +162,5 @@ void history_free(history *h)
     if (h->log)
         fclose(h->log);
     free(h->rows);
+    pleat_free(h->timeline);
 }

@@ -4,7 +4,7 @@
 #include <string.h>
 #include <strings.h>
 
-#include "cli.h"
+#include "timeline.h"
 
 typedef struct {
     const arguments *args;
@@ -288,6 +288,7 @@ static pleat_status train(training_run *t, pleat_error *error)
     clear_progress(&t->display);
     if (status != PLEAT_OK)
         return end_early(t, status, error);
+    t->history.timeline = args->report ? measured_timeline(t->context) : NULL;
     const pleat_status scored = score_now(t, error);
     if (scored == PLEAT_ERROR_DIVERGED)
         return end_diverged(t, *error, error);

@@ -5,6 +5,7 @@
 
 #include "html.h"
 #include "scores.h"
+#include "timeline.h"
 
 enum { MOST_POINTS = 400, MOST_CLASSES = 40, MOST_MISTAKES = 20 };
 
@@ -146,5 +147,6 @@ pleat_status write_training_report(const arguments *args, const history *h,
         write_confusion(page.out, score, info->label_names);
     write_mistakes(page.out, score, held_out, info->label_names, worst);
     free(worst.items);
+    html_timeline(page.out, "Time line of the last full step", h->timeline);
     return html_save(&page, args->report, error);
 }

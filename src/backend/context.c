@@ -12,6 +12,7 @@
 #include "base/arith.h"
 #include "base/memory.h"
 #include "base/text.h"
+#include "comm/timeline.h"
 
 /* Enough to keep a large server busy, and few enough partial sums for a laptop. */
 #define DETERMINISTIC_WORKERS 16
@@ -163,11 +164,13 @@ pleat_status context_create(const transport *via, transport_handle group,
     const placement place = placement_find(&node);
     if (made) {
         made->world = world;
+        made->fabric.recorder = world.size > 1 ? calloc(1, sizeof(step_recorder)) : NULL;
         pthread_mutex_init(&made->lock, NULL);
     }
+    const bool is_made = made && (world.size == 1 || made->fabric.recorder);
     pleat_status status = comm_agree(&world,
-                                     made ? take_options(options, &place, made, error)
-                                          : FAIL_MEMORY(error, sizeof *made, "a context"),
+                                     is_made ? take_options(options, &place, made, error)
+                                             : FAIL_MEMORY(error, sizeof *made, "a context"),
                                      error);
     if (status == PLEAT_OK)
         status = comm_agree(&world, open_device(options->device, &node, made, error), error);
@@ -219,6 +222,7 @@ void context_destroy(pleat_context *context)
         return;
     context_end_alone(context);
     gpu_release(context->gpu);
+    free(context->fabric.recorder);
     free(context->placements);
     free(context->cache_dir);
     free(context);

@@ -6,6 +6,7 @@
 
 #include "base/arith.h"
 #include "base/parallel.h"
+#include "comm/timeline.h"
 
 comm comm_start(fabric *shared, const transport *via, transport_handle group)
 {
@@ -83,6 +84,8 @@ static void start(transfer request, transfer *t)
     if (!t->running)
         return;
     shared->traffic.bytes_sent += bytes_sent_by(t);
+    if (t->kind != RECEIVE)
+        recorder_count_send(shared->recorder, 1);
     t->next = shared->active;
     shared->active = t;
     start_chunk(t);
@@ -115,6 +118,8 @@ static void advance(fabric *shared)
         } else {
             t->running = false;
             *link = t->next;
+            if (t->kind != RECEIVE)
+                recorder_count_send(shared->recorder, -1);
         }
     }
     if (shared->background)
@@ -128,6 +133,7 @@ void comm_poll(fabric *shared)
     const double begun = clock_seconds();
     advance(shared);
     shared->traffic.communicating_seconds += clock_seconds() - begun;
+    recorder_mark(shared->recorder);
 }
 
 /* Short waits spin. Longer ones leave the core to ranks and threads that may be sharing it. */
@@ -136,6 +142,7 @@ void comm_wait(transfer *t)
     if (!t->running)
         return;
     fabric *shared = t->group->fabric;
+    recorder_mark(shared->recorder);
     const double begun = clock_seconds();
     for (advance(shared); t->running; advance(shared)) {
         const double waited = clock_seconds() - begun;
@@ -145,6 +152,7 @@ void comm_wait(transfer *t)
             sched_yield();
     }
     shared->traffic.waiting_seconds += clock_seconds() - begun;
+    recorder_mark(shared->recorder);
 }
 
 static void poll_hook(void *shared)

@@ -19,6 +19,7 @@ typedef struct {
     void (*background)(void *user);
     void *user;
     pleat_traffic traffic;
+    struct step_recorder *recorder; /* see timeline.h; NULL for a lone process */
 } fabric;
 
 typedef struct {

@@ -6,6 +6,7 @@
 
 #include "base/memory.h"
 #include "base/random.h"
+#include "comm/timeline.h"
 #include "infer/model_engine.h"
 #include "model/freeze.h"
 #include "model/ties.h"
@@ -254,6 +255,9 @@ static pleat_status take_step(trainer *t, pleat_error *error)
 {
     pleat_progress *p = &t->progress;
     const pleat_traffic *traffic = &t->context->fabric.traffic, before = *traffic;
+    step_recorder *recorder = t->context->fabric.recorder;
+    if (range_size(step_images(t, p->step)) == t->batch_images)
+        recorder_begin(recorder, traffic);
     const double start = clock_seconds();
     TRY(take_batch(t, error));
     t->next.is_taken = false;
@@ -270,6 +274,7 @@ static pleat_status take_step(trainer *t, pleat_error *error)
                                (double)(t->sent_at_update - sent_before),
                                traffic->communicating_seconds - before.communicating_seconds,
                                traffic->waiting_seconds - before.waiting_seconds});
+    recorder_end(recorder);
     if (!isfinite(p->step_loss)) {
         TRY(engine_finish(&t->engine, error));
         return run_has_failed(t->model, "the loss became NaN or infinite", p->step + 1, error);
