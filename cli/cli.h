@@ -39,9 +39,17 @@ typedef struct {
     int64_t mode, boundary, memory;
     double beta2, epsilon, label_smoothing, clip_norm;
     double tune_seconds, lr, momentum, weight_decay, warmup, seconds;
+    int64_t task, loss, axes; /* indices of choices */
+    int64_t patch[3];         /* depth, height and width; zeros before the sizes that are given */
+    int64_t width, mask_threshold;
+    int64_t ignore_label; /* NO_LABEL until it is set, since a label may be negative */
+    double window_overlap, foreground_share;
+    bool mirror;
+    const char *overlay;
 } arguments;
 
 #define NOT_GIVEN (-1)
+#define NO_LABEL INT64_MIN
 
 typedef struct {
     const char *name, *operands, *summary, *details, *example;
@@ -175,6 +183,12 @@ pleat_dataset_options dataset_options(const arguments *args, pleat_split split);
 pleat_status open_split(const arguments *args, pleat_context *context, pleat_split split,
                         pleat_dataset **data, pleat_error *error);
 pleat_model_options model_options(const arguments *args, const pleat_dataset *data);
+static inline bool works_on_scans(int64_t task)
+{
+    return task == PLEAT_TASK_SEGMENT || task == PLEAT_TASK_IMAGE;
+}
+/* --patch as depth, height and width. One number is each side, of as many `axes` as there are. */
+void take_patch(const arguments *args, int64_t axes, int64_t patch[3]);
 void take_rank_flags(const arguments *args, pleat_train_options *options);
 pleat_status open_for_inference(const arguments *args, pleat_context *context,
                                 const pleat_model_options *options, pleat_model **model,

@@ -279,6 +279,7 @@ const command data_command = {
     .example = "pleat data pets --dump decoded",
     .min_operands = 1,
     .max_operands = 1,
-    .flags = " dump skip-bad-files folders-are-classes exact-labels layout pixel-divisor ",
+    .flags = " task ignore-label mask-threshold dump skip-bad-files folders-are-classes "
+             "exact-labels layout pixel-divisor ",
     .run = run,
 };

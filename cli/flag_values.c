@@ -51,23 +51,55 @@ static bool parse_set(const char *choices, const char *text, int64_t *bits)
     return true;
 }
 
-/* Gives channels, height, width and depth. */
-static bool parse_shape(const char *text, int64_t shape[4])
+/* Up to `most` sizes, joined by x. Returns their count, or 0 if the text is something else. */
+static int parse_sizes(const char *text, int most, int64_t *sizes)
 {
-    int64_t sizes[4];
     int count = 0;
     char *end;
     do {
         sizes[count] = strtoll(text, &end, 10);
         if (sizes[count++] < 1)
-            return false;
+            return 0;
         text = end + 1;
-    } while (*end == 'x' && count < 4);
+    } while (*end == 'x' && count < most);
+    return *end ? 0 : count;
+}
+
+/* Gives channels, height, width and depth. */
+static bool parse_shape(const char *text, int64_t shape[4])
+{
+    int64_t sizes[4];
+    const int count = parse_sizes(text, 4, sizes);
+    if (count == 0)
+        return false;
     shape[3] = count == 4 ? sizes[1] : 0;
     shape[0] = count >= 3 ? sizes[0] : 0;
     shape[1] = sizes[count > 1 ? count - 2 : 0];
     shape[2] = sizes[count - 1];
-    return !*end;
+    return true;
+}
+
+static bool parse_patch(const char *text, int64_t patch[3])
+{
+    int64_t sizes[3];
+    const int count = parse_sizes(text, 3, sizes);
+    for (int axis = 0; axis < 3; axis++)
+        patch[axis] = axis + count >= 3 ? sizes[axis + count - 3] : 0;
+    return count > 0;
+}
+
+/* A grey colour is its level. */
+static bool parse_label(const char *text, int64_t *label)
+{
+    const bool is_colour = text[0] == '#';
+    char *end;
+    *label = strtoll(text + is_colour, &end, is_colour ? 16 : 10);
+    if (!is_colour)
+        return end != text && !*end && *label > -PLEAT_LABEL_COLOUR && *label < PLEAT_LABEL_COLOUR;
+    if (strspn(text + 1, "0123456789abcdefABCDEF") != 6 || text[7])
+        return false;
+    *label = *label % 0x010101 == 0 ? *label & 0xff : PLEAT_LABEL_COLOUR + *label;
+    return true;
 }
 
 /* Units are powers of 1000, as in 340M or 2.5T. */
@@ -89,6 +121,8 @@ void clear_flag(const flag *f, arguments *args)
         *(double *)field = NOT_GIVEN;
     else if (f->kind >= POSITIVE && f->kind <= SET)
         *(int64_t *)field = NOT_GIVEN;
+    else if (f->kind == LABEL)
+        *(int64_t *)field = NO_LABEL;
 }
 
 const char *set_flag(const flag *f, const char *text, arguments *args)
@@ -118,6 +152,11 @@ const char *set_flag(const flag *f, const char *text, arguments *args)
     case SHAPE:
         return parse_shape(text, field) ? NULL
                                         : "a size such as 224, 96x128, 1x96x128 or 1x64x96x96";
+    case PATCH:
+        return parse_patch(text, field) ? NULL : "a size such as 128, 256x320 or 40x56x40";
+    case LABEL:
+        return parse_label(text, field) ? NULL
+                                        : "a number such as 255, or a colour such as '#e0e0c0'";
     case FIGURE:
         return parse_figure(text, field) ? NULL : "a finite number above 0, such as 0.5, 2e9 or 2G";
     case REAL:

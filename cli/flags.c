@@ -6,11 +6,17 @@
 
 #define AT(member) offsetof(arguments, member)
 const flag flags[] = {
-    {"data", INPUT, AT(data), "PATH", "folder or file of images and labels"},
+    {"data", INPUT, AT(data), "PATH", "folder or file of images, with labels, masks or targets"},
+    {"task", CHOICE, AT(task), "classify|segment|image",
+     "what the network gives (as the model or the data say)"},
     {"skip-bad-files", SWITCH, AT(skip_bad_files), "", "leave out image files that are unreadable"},
     {"folders-are-classes", SWITCH, AT(folders_are_classes), "",
      "even if they look like splits, parts, folds or masks"},
     {"exact-labels", SWITCH, AT(exact_labels), "", "each spelling is a class, even Cat beside cat"},
+    {"ignore-label", LABEL, AT(ignore_label), "N",
+     "a mask's value or '#rrggbb' that counts in no loss or score"},
+    {"mask-threshold", POSITIVE, AT(mask_threshold), "N",
+     "masks have two classes: values under N, and the rest"},
     {"pixel-divisor", CHOICE, AT(pixel_divisor), "1|255",
      "of stored pixels (255 for bytes, 1 for floats)"},
     {"dump", DUMP, AT(dump), "DIR", "save the decoded images and their labels there, as .npy"},
@@ -32,6 +38,14 @@ const flag flags[] = {
     {"freeze", TEXT, AT(freeze), "PATTERN",
      "tensors to leave alone, as in 'conv1,layer[12]' or '!fc'"},
     {"size", SHAPE, AT(size), "[Cx]HxW", "of the input; one number for a square, or CxDxHxW"},
+    {"patch", PATCH, AT(patch), "[Dx]HxW", "the part of a scan that the network sees at once"},
+    {"width", POSITIVE, AT(width), "N", "channels in the first level of unet"},
+    {"window-overlap", REAL, AT(window_overlap), "X",
+     "share that neighbouring windows have in common (0.5)"},
+    {"mirror", SWITCH, AT(mirror), "",
+     "average the flips of each window: 4 times the work, 8 in 3-D"},
+    {"axes", CHOICE, AT(axes), "zyx|xyz",
+     "of an imported network: nnU-Net's order, or MONAI's (zyx)"},
     {"classes", INPUT, AT(classes), "FILE", "names for the model's outputs, one to a line"},
     {"split", CHOICE, AT(split), "train|val|test|held-out", "which images to score"},
     {"all-images", SWITCH, AT(all_images), "", "also score those that the model was trained on"},
@@ -53,8 +67,12 @@ const flag flags[] = {
     {"warmup", REAL, AT(warmup), "X", "share of the steps in which the rate rises"},
     {"label-smoothing", REAL, AT(label_smoothing), "X",
      "share of the target spread over all classes"},
+    {"loss", CHOICE, AT(loss), "dice|batch-dice|cross-entropy|l1|l2",
+     "for masks, Dice goes with cross-entropy; l1 and l2 for images"},
+    {"foreground-share", REAL, AT(foreground_share), "X",
+     "of patches that are centred on the foreground"},
     {"clip-norm", REAL, AT(clip_norm), "X", "most that the gradient's L2 norm may be"},
-    {"augment", SET, AT(augment), "flip|shift|crop",
+    {"augment", SET, AT(augment), "flip|shift|crop|transpose|rotate|zoom|intensity|noise",
      "random changes to images, joined by commas; or none"},
     {"standardize", CHOICE, AT(standardize), "channel|image|none|imagenet",
      "how inputs are scaled"},
@@ -149,7 +167,7 @@ void print_command_help(const command *cmd)
             printf(" --%s %s", f->name, f->value);
     printf(" [OPTIONS]\n\n%s.\n%s\nOptions:\n", cmd->summary, cmd->details);
     for (const flag *f = flags; f->name; f++) {
-        char usage[64];
+        char usage[96];
         snprintf(usage, sizeof usage, "--%s %s", f->name, f->value);
         if (takes_flag(cmd, f))
             printf("  %-22s%s%s\n", usage, strlen(usage) > 21 ? "\n                        " : "",

@@ -16,7 +16,9 @@ typedef enum {
     SET,    /* a bit for each choice */
     REAL,   /* double, 0 or more */
     FIGURE, /* double above 0, with a unit in powers of 1000 */
-    SHAPE   /* int64_t[3] */
+    SHAPE,  /* int64_t[4] */
+    PATCH,  /* int64_t[3] */
+    LABEL   /* int64_t: a mask's number, or a colour */
 } flag_kind;
 
 typedef struct {

@@ -3,6 +3,12 @@
 
 #include "cli.h"
 
+static pleat_task given_task(const arguments *args)
+{
+    return args->task == NOT_GIVEN ? PLEAT_TASK_AUTO
+                                   : (pleat_task)(PLEAT_TASK_CLASSIFY + args->task);
+}
+
 pleat_dataset_options dataset_options(const arguments *args, pleat_split split)
 {
     static const int64_t divisors[] = {1, 255};
@@ -14,6 +20,10 @@ pleat_dataset_options dataset_options(const arguments *args, pleat_split split)
     options.channel_order = channel_order(args);
     options.pixel_divisor = args->pixel_divisor == NOT_GIVEN ? 0 : divisors[args->pixel_divisor];
     options.exact_labels = args->exact_labels;
+    options.task = given_task(args);
+    options.has_ignored_label = args->ignore_label != NO_LABEL;
+    options.ignored_label = options.has_ignored_label ? args->ignore_label : 0;
+    options.mask_threshold = given_or(args->mask_threshold, 0);
     return options;
 }
 
@@ -22,6 +32,15 @@ pleat_status open_split(const arguments *args, pleat_context *context, pleat_spl
 {
     const pleat_dataset_options options = dataset_options(args, split);
     return pleat_dataset_open(context, args->data, &options, data, error);
+}
+
+void take_patch(const arguments *args, int64_t axes, int64_t patch[3])
+{
+    memcpy(patch, args->patch, sizeof args->patch);
+    if (patch[2] > 0 && patch[1] == 0) {
+        patch[0] = axes > 2 ? patch[2] : 0;
+        patch[1] = axes > 1 ? patch[2] : 1;
+    }
 }
 
 pleat_model_options model_options(const arguments *args, const pleat_dataset *data)
@@ -41,6 +60,9 @@ pleat_model_options model_options(const arguments *args, const pleat_dataset *da
     options.gradient_dtype = dtype_or(args->gradients, PLEAT_DTYPE_DEFAULT);
     memcpy(options.input, args->size, sizeof options.input);
     options.input_depth = args->size[3];
+    options.task = given_task(args);
+    options.width = given_or(args->width, 0);
+    take_patch(args, data && pleat_dataset_get_info(data)->d != 1 ? 3 : 2, options.patch);
     return options;
 }
 

@@ -71,17 +71,19 @@ static pleat_status load(training_run *t, pleat_error *error)
     return args->all_images ? PLEAT_OK : keep_scores_true(t, error);
 }
 
-/* Each optimizer brings its own rate and decay. Trained weights take AdamW, but that would wreck
- * them at a rate that was meant for SGD, so such a rate, or a flag that only SGD has, selects SGD.
+/* Each optimizer brings its own rate and decay. Trained weights and the tasks on scans take AdamW,
+ * but that would wreck them at a rate that was meant for SGD, so such a rate, or a flag that only
+ * SGD has, selects SGD.
  */
 static void choose_optimizer(const arguments *args, const pleat_model_info *info,
                              pleat_train_options *o)
 {
-    const bool suits_sgd =
-        args->nesterov != NOT_GIVEN || args->lr >= 5 * info->learning_rates[PLEAT_ADAMW];
-    if (args->optimizer == NOT_GIVEN && info->trained && suits_sgd)
+    const bool takes_adamw = info->trained || works_on_scans(info->task);
+    const bool suits_sgd = args->nesterov != NOT_GIVEN ||
+                           (info->trained && args->lr >= 5 * info->learning_rates[PLEAT_ADAMW]);
+    if (args->optimizer == NOT_GIVEN && takes_adamw && suits_sgd)
         print_notice(NULL, "using SGD, which these flags suit; --optimizer adamw insists on AdamW");
-    o->optimizer = given_or(args->optimizer, info->trained && !suits_sgd ? PLEAT_ADAMW : PLEAT_SGD);
+    o->optimizer = given_or(args->optimizer, takes_adamw && !suits_sgd ? PLEAT_ADAMW : PLEAT_SGD);
     o->learning_rate = info->learning_rates[o->optimizer];
     o->weight_decay = info->weight_decays[o->optimizer];
 }
@@ -107,6 +109,8 @@ static pleat_train_options recipe_of(const arguments *args, const pleat_model *m
     o.warmup = real_given_or(args->warmup, o.warmup);
     o.label_smoothing = real_given_or(args->label_smoothing, o.label_smoothing);
     o.clip_norm = real_given_or(args->clip_norm, o.clip_norm);
+    o.loss = args->loss == NOT_GIVEN ? o.loss : PLEAT_LOSS_DICE + args->loss;
+    o.foreground_share = real_given_or(args->foreground_share, o.foreground_share);
     o.augment = given_or(args->augment, o.augment);
     o.seed = args->seed == NOT_GIVEN ? o.seed : (uint64_t)args->seed;
     o.freeze = args->freeze ? args->freeze : o.freeze;
@@ -338,6 +342,7 @@ const command train_command = {
         "all-images exact-labels layout pixel-divisor "
         "standardize epochs steps batch micro-batches optimizer lr momentum nesterov beta2 epsilon "
         "weight-decay schedule warmup label-smoothing clip-norm augment seed parallel "
+        "task patch width loss foreground-share ignore-label mask-threshold "
         "batchnorm overlap gradients folders-are-classes ",
     .saves_model = true,
     .run = run,
