@@ -1,6 +1,7 @@
 /* Spares instance and group norm their two sweeps, and a U-Net the copy that joins two tensors:
  *
  *   conv, norm            the convolution gathers the sums that the norm needs
+ *   concat, conv          the convolution reads both tensors, and writes both gradients
  *   norm, [concat], conv  in inference, the norm only makes a table, which each reader applies
  *
  * See conv/deferred.h. */
@@ -18,19 +19,24 @@ typedef struct {
     deferral *of;
 } deferrer;
 
-/* NULL unless the node's own op runs it, on tensors of floats. */
+/* NULL unless the node runs on tensors of floats. */
 static const op_runner *runner_of(const deferrer *d, const node *n)
 {
-    return n->op && !n->share.runner && d->setup->layout == LAYOUT_NHWC &&
-                   d->setup->arithmetic == VALUES_FP32
-               ? n->op->run[d->setup->device.kind]
+    return n->op && d->setup->layout == LAYOUT_NHWC && d->setup->arithmetic == VALUES_FP32
+               ? node_runner(n)->run[d->setup->device.kind]
                : NULL;
 }
 
+static bool runner_takes_deferred(const op_runner *run, const node *n)
+{
+    return run && run->takes_deferred && run->takes_deferred(n);
+}
+
+/* A runner that stands in for the op's own hands the work on to that. */
 static bool takes_deferred(const deferrer *d, const node *n)
 {
-    const op_runner *run = runner_of(d, n);
-    return run && run->takes_deferred && !d->setup->training && run->takes_deferred(n);
+    return runner_takes_deferred(runner_of(d, n), n) &&
+           runner_takes_deferred(n->op->run[d->setup->device.kind], n);
 }
 
 /* Only the transforms of three taps read two tensors as cheaply as one. */
@@ -38,11 +44,11 @@ static bool is_foldable_join(const deferrer *d, const node *join, const node *re
 {
     if (!join->op || !join->op->fusion.joins_inputs || join->input_count != MAX_DEFERRED_INPUTS)
         return false;
-    const tensor_shape a = d->g->nodes[join->inputs[0]].shape,
-                       b = d->g->nodes[join->inputs[1]].shape;
+    const node *first = &d->g->nodes[join->inputs[0]], *second = &d->g->nodes[join->inputs[1]];
+    const tensor_shape a = first->shape, b = second->shape;
     const axis_window *rows = &node_windows(reader)[AXIS_H];
     return a.c + b.c == join->shape.c && a.c % LINE == 0 && b.c % LINE == 0 && rows->taps == 3 &&
-           rows->stride == 1;
+           rows->stride == 1 && first->needs_gradient == second->needs_gradient;
 }
 
 /* Above 1 for an activation that is no rectifier. */
@@ -57,8 +63,8 @@ static float slope_of(const fused_neighbours *fused)
 static bool can_give_table(const deferrer *d, const node *n)
 {
     const op_runner *run = runner_of(d, n);
-    return run && run->table_floats && !n->fused.has_residual && slope_of(&n->fused) <= 1 &&
-           n->shape.c % LINE == 0;
+    return run && run->table_floats && !d->setup->training && !n->fused.has_residual &&
+           slope_of(&n->fused) <= 1 && n->shape.c % LINE == 0;
 }
 
 static void choose_deferred(const deferrer *d)
@@ -116,6 +122,14 @@ static void ask_for_moments(const deferrer *d, const node *norm, node *source)
         source->fused.gathers_moments = true;
 }
 
+/* Nothing else reads the source, so its bias changes no output. */
+static bool cancels_bias(const deferrer *d, const node *norm)
+{
+    const node *source = &d->g->nodes[norm->inputs[0]];
+    return norm->op->fusion.centers_channels && d->of[norm->inputs[0]].uses == 1 &&
+           source->fused.activation == ACTIVATION_NONE;
+}
+
 static pleat_status add_nodes(const deferrer *d, rewriter *r, pleat_error *error)
 {
     for (int place = 0; place < d->g->count; place++) {
@@ -123,8 +137,10 @@ static pleat_status add_nodes(const deferrer *d, rewriter *r, pleat_error *error
         if (d->of[place].is_deferred && old->op->fusion.joins_inputs)
             continue;
         node n = rewritten(r, old);
-        if (n.input_count > 0)
+        if (n.input_count > 0) {
             ask_for_moments(d, old, &r->to->nodes[n.inputs[0]]);
+            r->to->nodes[n.inputs[0]].fused.bias_cancels |= cancels_bias(d, old);
+        }
         if (d->of[place].is_deferred) {
             n.fused.gives_table = true;
             n.shape = vector_shape(runner_of(d, old)->table_floats(old->shape.c));

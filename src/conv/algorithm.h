@@ -40,7 +40,7 @@ extern const conv_algorithm conv_direct_matrix, conv_trios, conv_direct_bands, c
 extern const conv_algorithm conv_direct, conv_direct_lanes, conv_direct_narrow, conv_winograd,
     conv_winograd_lanes, conv_winograd_phases, conv_winograd_rows, conv_fft, conv_fft_phases;
 extern const conv_algorithm conv_direct_thin, conv_direct_unrolled, conv_direct_planes,
-    conv_winograd_line, conv_fft_line;
+    conv_winograd_line, conv_fft_line, conv_winograd_both;
 
 /* Row `index` of the table of the task's device, or NULL past its end. */
 const conv_algorithm *conv_algorithm_at(const conv_task *task, int index);

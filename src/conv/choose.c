@@ -57,14 +57,25 @@ static void add_candidate(search *s, const conv_plan *plan)
     s->plans[at] = *plan;
 }
 
+/* A deterministic choice is made for one small team, whatever the real one. */
+static cpu_team reference_team(const pleat_context *context, cpu_team team)
+{
+    enum { REFERENCE_THREADS = 2 };
+    if (context->deterministic)
+        team.threads = (int)min64(REFERENCE_THREADS, team.workers);
+    return team;
+}
+
+static double reference_cycles(const pleat_context *context, const conv_plan *plan)
+{
+    const cpu_team team = reference_team(context, plan->cpu);
+    return conv_plan_of(&team, &plan->whole, &plan->task, &plan->variant).cycles;
+}
+
 static void consider(search *s, const conv_task *task, const conv_variant *variant,
                      conv_standby *exact)
 {
-    /* A deterministic choice is made for one small team, whatever the real one. */
-    enum { REFERENCE_THREADS = 2 };
-    cpu_team team = *s->cpu;
-    if (s->context->deterministic)
-        team.threads = (int)min64(REFERENCE_THREADS, team.workers);
+    const cpu_team team = reference_team(s->context, *s->cpu);
     const conv_plan plan = conv_plan_beside(&team, s->whole, task, variant, exact);
     if (!s->takes_any && !guard_approves(&plan)) {
         if (s->context->verbose)
@@ -283,7 +294,9 @@ static pleat_status create(pleat_context *context, const cpu_team *cpu, const co
     s->limit = limit;
     s->estimates = estimates;
     snprintf(s->subject, sizeof s->subject, "%s pass of %s",
-             conv_pass_name(mirrored_pass(task->pass, task->transposed)),
+             task->with_weight_gradient
+                 ? "backward"
+                 : conv_pass_name(mirrored_pass(task->pass, task->transposed)),
              geometry_format_as(&task->geometry, task->transposed).chars);
     const pleat_status status = choose(s, plan, error);
     free(s);
@@ -301,6 +314,19 @@ pleat_status conv_plan_estimate(pleat_context *context, const cpu_team *cpu, con
                                 pleat_error *error)
 {
     return create(context, cpu, task, algo, limit, true, plan, error);
+}
+
+bool conv_plan_both_gradients(pleat_context *context, const conv_plan *grad_input,
+                              const conv_plan *grad_weight, int64_t limit, conv_plan *plan)
+{
+    conv_task task = grad_input->whole;
+    task.with_weight_gradient = true;
+    const conv_algorithm *row = conv_algorithm_at(&task, 0);
+    if (!row || row->declines(&task) ||
+        conv_plan_estimate(context, &task.device.cpu, &task, NULL, limit, plan, NULL) != PLEAT_OK)
+        return false;
+    return reference_cycles(context, plan) <
+           reference_cycles(context, grad_input) + reference_cycles(context, grad_weight);
 }
 
 bool conv_plan_named(const cpu_team *cpu, const conv_task *task, const char *name, int64_t limit,

@@ -174,7 +174,9 @@ double cycles_of_norm_sweeps(const conv_plan *plan)
     const bool makes = task->is_deferred && !plan->needs.takes_deferred,
                sums = task->wants_moments && !plan->needs.moment_shares;
     /* A copy moves twice as much as a sum. */
-    return ((makes ? cost_copy(&plan->cpu, (double)(g->n * side_pixels(from) * from.channels))
+    const bool joins = task->is_joined && !plan->needs.takes_join;
+    return ((joins ? cost_copy(&plan->cpu, (double)(g->n * geometry_x_size(g))) : 0) +
+            (makes ? cost_copy(&plan->cpu, (double)(g->n * side_pixels(from) * from.channels))
                    : 0) +
             (sums ? cost_copy(&plan->cpu, (double)(g->n * geometry_y_size(g))) / 2 : 0)) /
            plan->cpu.threads;

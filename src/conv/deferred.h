@@ -93,5 +93,5 @@ void gather_pixels(const conv_plan *plan, const conv_call *call, int64_t share, 
 bool may_take_deferred(const conv_task *task);
 bool may_gather_moments(const conv_task *task);
 
-/* Of the sweeps that the plan's algorithm leaves to others. */
+/* Of the sweeps that the plan's algorithm leaves to others, those for a conv_join included. */
 double cycles_of_norm_sweeps(const conv_plan *plan);

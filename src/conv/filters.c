@@ -40,6 +40,13 @@ void scatter_filters(const conv_plan *plan, filter_block from, int64_t group, ra
 {
     const conv_geometry *g = &plan->task.geometry;
     const int64_t taps = geometry_taps(g), filter = g->c / g->groups * taps;
+    dw += group * (g->k / g->groups) * filter;
+    if (is_grad_input(&plan->task)) {
+        const transposition t = {range_size(results), taps, taps, taps, 0, from.tap_stride, 0};
+        for (int64_t k = sources.first; k < sources.end; k++, from.start += from.source_stride)
+            plan->cpu.kernels->from_lines(&t, from.start, dw + k * filter + results.first * taps);
+        return;
+    }
     const transposition t = {range_size(results),
                              range_size(sources) * taps,
                              filter,
@@ -48,8 +55,7 @@ void scatter_filters(const conv_plan *plan, filter_block from, int64_t group, ra
                              from.tap_stride,
                              0};
     plan->cpu.kernels->from_lines(&t, from.start,
-                                  dw + (group * (g->k / g->groups) + results.first) * filter +
-                                      sources.first * taps);
+                                  dw + results.first * filter + sources.first * taps);
 }
 
 enum { FILTER_BLOCK = 64, COLUMN_BLOCK = 144 };

@@ -79,7 +79,7 @@ static int64_t scratch_offset(const conv_plan *plan)
 
 int64_t conv_workspace_floats(const conv_plan *plan)
 {
-    const int64_t bias = plan->task.pass == PLEAT_GRAD_WEIGHT
+    const int64_t bias = gives_weight_gradient(&plan->task)
                              ? runners[plan->task.device.kind].bias_scratch(&plan->whole)
                              : 0;
     return max64(scratch_offset(plan) + guard_scratch_floats(plan), bias);

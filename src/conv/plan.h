@@ -14,6 +14,11 @@ pleat_status conv_plan_estimate(pleat_context *context, const cpu_team *cpu, con
                                 const char *algo, int64_t limit, conv_plan *plan,
                                 pleat_error *error);
 
+/* One plan in place of those of a layer's two gradients. False if the cost model has none that is
+ * cheaper. */
+bool conv_plan_both_gradients(pleat_context *context, const conv_plan *grad_input,
+                              const conv_plan *grad_weight, int64_t limit, conv_plan *plan);
+
 /* The plan of the variant with exactly this name, for NHWC or lanes. False if the task has no such
  * variant within the limit. */
 bool conv_plan_named(const cpu_team *cpu, const conv_task *task, const char *name, int64_t limit,

@@ -13,6 +13,8 @@ static const conv_algorithm *const cpu_rows[] = {
 static const conv_algorithm *const gpu_rows[] = {&conv_gpu_direct, &conv_gpu_depthwise,
                                                  &conv_gpu_winograd, &conv_gpu_fft};
 
+static const conv_algorithm *const rows_for_both_gradients[] = {&conv_winograd_both};
+
 typedef struct {
     const conv_algorithm *const *rows;
     int count;
@@ -25,7 +27,10 @@ static const algorithm_table tables[BACKEND_COUNT] = {
 
 const conv_algorithm *conv_algorithm_at(const conv_task *task, int index)
 {
-    const algorithm_table *table = &tables[task->device.kind];
+    static const algorithm_table for_both_gradients[BACKEND_COUNT] = {
+        [BACKEND_CPU] = {rows_for_both_gradients, COUNT_OF(rows_for_both_gradients)}};
+    const algorithm_table *table =
+        &(task->with_weight_gradient ? for_both_gradients : tables)[task->device.kind];
     return index < table->count ? table->rows[index] : NULL;
 }
 

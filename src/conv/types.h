@@ -19,6 +19,9 @@ typedef struct {
     bool training;      /* other layers run in between, and push its tensors out of the caches */
     double error_limit; /* the most that a variant's rounding.magnification may be; 0 for any */
     bool is_deferred, wants_moments; /* so its calls will be; see deferred.h */
+    bool is_joined; /* its calls will have a conv_join, if the plan takes one; never if guarded */
+    /* An input gradient that also writes dw and dbias. It has a table of its own, and no guard. */
+    bool with_weight_gradient;
 } conv_task;
 
 #define KNOBS 5
@@ -55,7 +58,7 @@ typedef struct {
     bool skips_padding; /* it multiplies no padding, and has no errors for the guard to judge */
     bool guards_itself; /* on a GPU, and ordinary data would pass */
     bool ends_results;  /* it applies a call's ending to floats in NHWC; see ending.h */
-    bool takes_deferred;
+    bool takes_deferred, takes_join;
     int64_t moment_shares; /* of a sample; 0 if it gathers no moments */
 } conv_needs;
 
@@ -104,6 +107,16 @@ typedef struct {
     activation_settings settings;
 } conv_ending;
 
+enum { JOINED_TENSORS = 2 };
+
+/* An x, and its dx, whose channels are those of two tensors of floats. Both are in NHWC, start on a
+ * cache line, and have a multiple of LINE channels. */
+typedef struct {
+    int64_t channels[JOINED_TENSORS];
+    const float *x[JOINED_TENSORS];
+    float *dx[JOINED_TENSORS];
+} conv_join;
+
 /* The arrays of one run. Each pass uses the fields that its formula names. The four tensors hold
  * values of the task's type. */
 typedef struct {
@@ -118,7 +131,13 @@ typedef struct {
     const struct tensor_survey *x_survey, *dy_survey; /* the guard's; optional */
     struct deferred_source *deferred; /* optional: x is only room for this; see deferred.h */
     struct result_moments *moments;   /* optional; only if the plan has moment_shares */
+    const conv_join *join;            /* optional: in place of x and dx */
 } conv_call;
+
+static inline bool gives_weight_gradient(const conv_task *task)
+{
+    return task->pass == PLEAT_GRAD_WEIGHT || task->with_weight_gradient;
+}
 
 /* Whether the task may also be done in NHWC, a converted slab at a time. */
 static inline bool conv_takes_slabs(const conv_task *whole)

@@ -145,6 +145,13 @@ static inline bool layer_has_backward_halves(const layer *l)
     return l->learns && l->run->has_backward_halves;
 }
 
+/* Where one of two inputs lies among the channels of the tensor that they stand for. */
+static inline range joined_channels(const layer *l, int input)
+{
+    const int64_t first = input > 0 ? l->inputs[0].c : 0;
+    return (range){first, first + l->inputs[input].c};
+}
+
 /* Whether the layer takes part in the backward pass. */
 static inline bool layer_needs_gradient(const layer *l)
 {

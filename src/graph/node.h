@@ -64,6 +64,7 @@ typedef struct {
     activation activation;
     activation_settings settings; /* the activation's */
     bool gathers_moments;         /* of its result, for the norm after it */
+    bool bias_cancels;            /* in that norm, so its gradient is 0 */
     bool gives_table; /* it is a norm that its readers apply, and that table is its result */
 } fused_neighbours;
 

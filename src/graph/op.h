@@ -41,7 +41,8 @@ typedef struct {
     bool is_sum;         /* of inputs of one shape */
     bool is_batch_norm;
     bool is_scale; /* a WEIGHT and perhaps a BIAS for each channel, which `takes_norm` takes too */
-    bool joins_inputs; /* it sets them side by side along one axis */
+    bool centers_channels; /* a constant that is added to a channel of its input changes nothing */
+    bool joins_inputs;     /* it sets them side by side along one axis */
 
     bool takes_norm;         /* a batch norm after it, where no gradient passes */
     bool takes_residual;     /* a sum after it, whose other input becomes its last */

@@ -1,8 +1,6 @@
 /* Convolution. Its plans know their device, so both back ends run it alike. */
 #include "ops/conv.h"
 
-#include <stdio.h>
-
 #include "backend/gpu/gpu.h"
 #include "base/memory.h"
 #include "conv/algorithm.h"
@@ -148,63 +146,6 @@ static value_type choose_type(const node *n, const tensor_shape *inputs, const c
                : VALUES_FP32;
 }
 
-/* The rest of the choice that starts with `key`, or NULL. */
-static const char *earlier_choice(const name_list *choices, const char *key)
-{
-    for (int64_t i = 0; choices && i < choices->count; i++)
-        if (strncmp(choices->items[i], key, strlen(key)) == 0)
-            return choices->items[i] + strlen(key);
-    return NULL;
-}
-
-static bool only_rectifies(const layer *l)
-{
-    return layer_rectifies(l) && !l->node->fused.has_residual;
-}
-
-static pleat_status plan_pass(layer *l, const layer_budget *budget, conv_task task, pleat_pass pass,
-                              pleat_error *error)
-{
-    conv_plan *plan = &((conv_state *)l->state)->plans[pass];
-    task.pass = mirrored_pass(pass, task.transposed);
-    task.guarded = budget->guarded;
-    task.error_limit = budget->error_limit;
-    task.training = l->learns;
-    task.relu = pass == PLEAT_FORWARD && only_rectifies(l);
-    task.is_deferred = l->node->fused.deferred.count > 0;
-    task.wants_moments = pass == PLEAT_FORWARD && l->node->fused.gathers_moments;
-    task.packed_once = pass == PLEAT_FORWARD && !l->learns;
-    char choice[MAX_NAME + 96];
-    const size_t length =
-        (size_t)snprintf(choice, sizeof choice, "%s %s ", l->node->name, conv_pass_name(pass));
-    const char *earlier = earlier_choice(budget->earlier_choices, choice);
-    if (!earlier || !conv_plan_named(&l->device.cpu, &task, earlier, budget->workspace_limit, plan))
-        TRY((budget->estimates ? conv_plan_estimate : conv_plan_create)(
-            budget->context, &l->device.cpu, &task, NULL, budget->workspace_limit, plan, error));
-    int64_t *scratch = pass == PLEAT_FORWARD ? &l->forward_scratch : &l->backward_scratch;
-    *scratch = max64(*scratch, conv_workspace_floats(plan));
-    l->workspace_floats = max64(l->workspace_floats, conv_workspace_floats(plan));
-    l->algos[pass] = plan->variant.name;
-    snprintf(choice + length, sizeof choice - length, "%s", plan->variant.name);
-    return names_add(budget->choices, choice, error);
-}
-
-pleat_status plan_conv_passes(layer *l, const layer_budget *budget, conv_task task,
-                              pleat_error *error)
-{
-    if (!(l->state = calloc(1, sizeof(conv_state))))
-        return FAIL_MEMORY(error, sizeof(conv_state), "a layer");
-    TRY(plan_pass(l, budget, task, PLEAT_FORWARD, error));
-    /* A deferred input has room after the workspace, in case it must be made. */
-    for (int i = 0; i < l->node->fused.deferred.count; i++)
-        l->forward_scratch =
-            round_up(l->forward_scratch, LINE) + l->batch * shape_values(l->inputs[i]);
-    if (l->needs_dx[0])
-        TRY(plan_pass(l, budget, task, PLEAT_GRAD_INPUT, error));
-    l->backward_reads.inputs = l->learns ? INPUT(0) : 0;
-    return l->learns ? plan_pass(l, budget, task, PLEAT_GRAD_WEIGHT, error) : PLEAT_OK;
-}
-
 /* The constants are the bias, then the packed filters. */
 static int64_t bias_floats(const layer *l)
 {
@@ -225,7 +166,9 @@ static pleat_status prepare(layer *l, layer_budget *budget, pleat_error *error)
         return PLEAT_OK;
     }
     const int64_t kept =
-        conv_kept_floats(&state->plans[PLEAT_FORWARD], &state->plans[PLEAT_GRAD_WEIGHT]);
+        state->both.variant.algorithm
+            ? 0
+            : conv_kept_floats(&state->plans[PLEAT_FORWARD], &state->plans[PLEAT_GRAD_WEIGHT]);
     l->saved_floats = kept <= budget->spare_floats ? kept : 0;
     budget->spare_floats -= l->saved_floats;
     return PLEAT_OK;
@@ -254,24 +197,6 @@ static conv_ending ending_of(const layer *l, const layer_call *call)
                                l->activation, l->activation_settings};
 }
 
-_Static_assert(MAX_DEFERRED_INPUTS <= MOST_DEFERRED, "a source has room for them all");
-
-const float *input_of_conv(const layer *l, const layer_call *call, deferred_source *source)
-{
-    const conv_plan *plan = &((const conv_state *)l->state)->plans[PLEAT_FORWARD];
-    const deferred_inputs *inputs = &l->node->fused.deferred;
-    source->count = inputs->count;
-    for (int i = 0; i < inputs->count; i++) {
-        const int64_t channels = l->inputs[i].c;
-        source->tensors[i] =
-            (deferred_tensor){call->x[i], channels, .sample_norms = norm_table_floats(channels)};
-        if (inputs->tables[i])
-            source->tensors[i].norms =
-                norms_in_table(call->x[inputs->tables[i]], channels, inputs->slopes[i]);
-    }
-    return inputs->count ? call->scratch + round_up(conv_workspace_floats(plan), LINE) : call->x[0];
-}
-
 static void forward(const layer *l, const layer_call *call)
 {
     const conv_plan *plan = &((const conv_state *)l->state)->plans[PLEAT_FORWARD];
@@ -287,23 +212,35 @@ static void forward(const layer *l, const layer_call *call)
                            .y = call->y,
                            .ending = ending_of(l, call),
                            .kept = call->saved};
-    conv_run(plan, &run, call->scratch);
+    run_conv_pass(l, plan, call, run);
 }
 
 static void backward(const layer *l, const layer_call *call)
 {
     const conv_state *state = l->state;
-    const conv_call weights = {.n = call->n,
-                               .x = call->x[0],
-                               .dy = call->dy,
-                               .dw = call->grads[0],
-                               .dbias = call->grads[1],
-                               .kept = call->saved};
-    if (l->learns && !call->puts_off_weights)
-        conv_run(&state->plans[PLEAT_GRAD_WEIGHT], &weights, call->scratch);
-    const conv_call input = {.n = call->n, .dy = call->dy, .w = call->params[0], .dx = call->dx[0]};
-    if (input.dx)
-        conv_run(&state->plans[PLEAT_GRAD_INPUT], &input, call->scratch);
+    const bool of_weights = l->learns && !call->puts_off_weights, of_input = call->dx[0];
+    const conv_call input = {
+        .n = call->n, .dy = call->dy, .w = call->params[WEIGHT], .dx = call->dx[0]};
+    conv_call weights = {.n = call->n,
+                         .x = call->x[0],
+                         .dy = call->dy,
+                         .dw = call->grads[WEIGHT],
+                         .dbias = call->grads[BIAS],
+                         .kept = call->saved};
+    if (of_weights && weights.dbias && l->node->fused.bias_cancels) {
+        device_fill(&l->device, weights.dbias, 0, l->node->shape.c);
+        weights.dbias = NULL;
+    }
+    if (of_weights && of_input && state->both.variant.algorithm) {
+        weights.w = input.w;
+        weights.dx = input.dx;
+        run_conv_pass(l, &state->both, call, weights);
+        return;
+    }
+    if (of_weights)
+        run_conv_pass(l, &state->plans[PLEAT_GRAD_WEIGHT], call, weights);
+    if (of_input)
+        run_conv_pass(l, &state->plans[PLEAT_GRAD_INPUT], call, input);
 }
 
 static bool takes_deferred(const node *n)
@@ -365,7 +302,7 @@ const op op_conv = {
     .settings = settings,
     .infer = infer,
     .runs_as = runs_as,
-    .backward_reads.inputs = INPUT(0),
+    .backward_reads.inputs = INPUT(0) | INPUT(1), /* the second only in a join */
     .split = {.by_pixels = true,
               .by_channels = true,
               .input_region = input_region,

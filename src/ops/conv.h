@@ -13,7 +13,13 @@ static inline int first_filter_axis(const node *n)
 
 typedef struct {
     conv_plan plans[3]; /* by the layer's own pleat_pass */
+    conv_plan both;     /* gradients at once; it has no algorithm unless that is cheaper */
 } conv_state;
+
+static inline bool only_rectifies(const layer *l)
+{
+    return layer_rectifies(l) && !l->node->fused.has_residual;
+}
 
 /* Makes the layer's state, with a plan for each pass that it runs, and sets its scratch. */
 pleat_status plan_conv_passes(layer *l, const layer_budget *budget, conv_task task,
@@ -22,6 +28,9 @@ pleat_status plan_conv_passes(layer *l, const layer_budget *budget, conv_task ta
 /* The input for the forward pass. If it is deferred, that is only room, and *source, which starts
  * as {0}, gets a count. */
 const float *input_of_conv(const layer *l, const layer_call *call, deferred_source *source);
+
+/* Runs one of a plain convolution's plans, with the call's two inputs for x if they are joined. */
+void run_conv_pass(const layer *l, const conv_plan *plan, const layer_call *call, conv_call run);
 
 /* False unless the node is a convolution that the public problem can describe. */
 bool conv_node_problem(const node *n, tensor_shape input, int64_t batch,

@@ -79,7 +79,8 @@ typedef struct {
     pleat_context *context;
     thread_group group;
     graph graph;
-    float *gradient, *outputs[3];
+    float *gradient, *outputs[3]; /* the outputs are whole, but only these regions are set: */
+    tensor_region held[3];
     range samples;
     int64_t bytes_sent;
 } rank;
@@ -97,7 +98,8 @@ static graph graph_of(const example *x)
 {
     graph g = {0};
     for (int i = 0; i < COUNT_OF(x->inputs) && x->inputs[i].c; i++)
-        ASSERT_OK(graph_add_input(&g, (char[]){(char)('a' + i), 0}, x->inputs[i], 2, &last_error));
+        ASSERT_OK(graph_add_input(&g, (char[]){(char)('a' + i), 0}, x->inputs[i],
+                                  x->inputs[i].d > 1 ? 3 : 2, &last_error));
     for (const char *const *line = x->layers; *line; line++) {
         const op *own = own_rows;
         while (own < own_rows + COUNT_OF(own_rows) && strcmp(own->name, *line) != 0)
@@ -127,21 +129,31 @@ static range floats_of(range samples, tensor_shape shape)
     return (range){samples.first * shape_values(shape), samples.end * shape_values(shape)};
 }
 
-static void run_step(rank *r, const net *network, const net_frame *frame, bool takes_the_loss)
+static void run_step(rank *r, const net *network, const net_frame *frame, int part)
 {
     const graph *g = &r->graph;
     for (int i = 0; i < g->input_count; i++)
         draw(-1 - i, floats_of(r->samples, g->nodes[i].shape), net_input(network, frame, i));
     net_forward(network, frame);
     for (int i = 0; i < graph_output_count(g); i++) {
-        const range floats = floats_of(r->samples, g->nodes[graph_output_place(g, i)].shape);
+        const tensor_shape shape = g->nodes[graph_output_place(g, i)].shape;
+        const range floats = floats_of(r->samples, shape);
+        const tensor_region held = r->held[i] =
+            network->graph.nodes[graph_output_place(&network->graph, i)].share.held;
         free(r->outputs[i]);
         r->outputs[i] = floats_alloc(floats.end);
-        floats_copy(r->outputs[i] + floats.first, net_output(network, frame, i),
-                    range_size(floats));
-        floats_zero(net_output_gradient(network, frame, i), range_size(floats));
-        if (takes_the_loss)
-            draw(-10 - i, floats, net_output_gradient(network, frame, i));
+        const region_array whole = {r->outputs[i] + floats.first, whole_region(shape)},
+                           dy = {net_output_gradient(network, frame, i), held};
+        /* Of the parts that hold the same values, the first takes their loss. */
+        const bool in_strips = region_values(held) < shape_values(shape);
+        draw(-10 - i, floats, whole.values);
+        if (in_strips ? part % r->split.filter == 0 : part == 0)
+            region_move(&r->context->cpu, frame->n, held, whole, dy, REGION_COPY);
+        else
+            region_zero(&r->context->cpu, frame->n, held, dy);
+        region_move(&r->context->cpu, frame->n, held,
+                    (region_array){(float *)net_output(network, frame, i), held}, whole,
+                    REGION_COPY);
     }
     net_backward(network, frame);
 }
@@ -165,9 +177,11 @@ static void *run_rank(void *user)
     shard own;
     net network;
     buckets sums;
-    require(
-        shard_create(g, &grid, (shard_options){.halo_overlap_ratio = HALO_OVERLAP_RATIO}, &own, &e),
-        &e);
+    require(shard_create(
+                g, &grid,
+                (shard_options){.halo_overlap_ratio = HALO_OVERLAP_RATIO, .keeps_strips = true},
+                &own, &e),
+            &e);
     require(net_create(r->context, &own.graph, &setup, &network, &e), &e);
     require(
         buckets_create(&r->context->cpu, g, &own.partition, &grid, NULL, VALUES_FP32, &sums, &e),
@@ -187,7 +201,7 @@ static void *run_rank(void *user)
     for (int step = 0; step < 2; step++) {
         links.traffic.bytes_sent = 0;
         buckets_begin(&sums, r->gradient);
-        run_step(r, &network, &frame, grid.parts.rank == 0);
+        run_step(r, &network, &frame, grid.parts.rank);
         buckets_finish(&sums);
     }
     r->bytes_sent = links.traffic.bytes_sent;
@@ -247,8 +261,13 @@ static void check_outputs(const rank *r, const rank *alone)
         const tensor_shape shape = g->nodes[graph_output_place(g, i)].shape;
         const double allowed = allowed_error(g, alone->outputs[i], BATCH * shape_values(shape));
         const range own = floats_of(r->samples, shape);
+        const range rows = r->held[i].axes[STRIP_AXIS];
+        assert_int_equal(region_values(r->held[i]) / range_size(rows),
+                         shape_values(shape) / shape.h);
         for (int64_t at = own.first; at < own.end; at++)
-            ASSERT_NEAR(r->outputs[i][at] - alone->outputs[i][at], 0, allowed);
+            if (at / shape.c / shape.w % shape.h >= rows.first &&
+                at / shape.c / shape.w % shape.h < rows.end)
+                ASSERT_NEAR(r->outputs[i][at] - alone->outputs[i][at], 0, allowed);
     }
 }
 
@@ -387,6 +406,17 @@ static void regions_of_volumes_are_exchanged(void **state)
                                        "with_gains", "tanh u", "mul from=u,b"}});
 }
 
+/* The last convolution reads the two tensors of the concat, each with its own halo. */
+static void a_unet_stays_in_strips(void **state)
+{
+    check_splits(
+        &(example){{{1, .size = {2, 48, 2}}},
+                   .layers = {"conv filters=16 kernel=1x3x1 pad=0x1x0", "instancenorm", "tanh skip",
+                              "conv filters=2 kernel=2 stride=2", "instancenorm",
+                              "conv_transpose up filters=32 kernel=2 stride=2",
+                              "concat from=up,skip", "conv filters=3 kernel=3 pad=1"}});
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -396,6 +426,7 @@ int main(void)
         cmocka_unit_test(a_narrow_and_a_wide_reader_share_an_exchange),
         cmocka_unit_test(graphs_may_have_several_inputs_and_outputs),
         cmocka_unit_test(regions_of_volumes_are_exchanged),
+        cmocka_unit_test(a_unet_stays_in_strips),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

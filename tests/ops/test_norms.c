@@ -51,6 +51,39 @@ static void other_readers_get_the_norm_itself(void **state)
                     (deferrals){.tables = 1, .gatherings = 1});
 }
 
+enum { JOINS = 1, TAKES_BOTH = 2, SPARES_BIAS = 4 };
+
+static void note_training(const net *network, void *user)
+{
+    for (const layer *l = network->layers; l < network->layers + network->graph.count; l++) {
+        const char *algo = l->algos[PLEAT_GRAD_WEIGHT];
+        if (algo)
+            *(int *)user |= (l->node->fused.deferred.count > 1 ? JOINS : 0) |
+                            (strstr(algo, "-both-") ? TAKES_BOTH : 0) |
+                            (l->node->fused.bias_cancels ? SPARES_BIAS : 0);
+    }
+}
+
+static void check_training(const char *input, const char *layers, int expected)
+{
+    trial t;
+    int found = 0;
+    ASSERT_OK(trial_create((trial_plan){input, layers, .samples = 2}, &t, &last_error));
+    check_everywhere(&t, note_training, &found);
+    assert_int_equal(found, expected);
+    trial_free(&t);
+}
+
+static void training_spares_copies_and_sweeps(void **state)
+{
+    check_training("16x12x12,16x12x12", "concat from=input,input2\n" CONV "\ninstancenorm",
+                   JOINS | TAKES_BOTH | SPARES_BIAS);
+    check_training(
+        "16x3x5", "concat from=input,input\nconv filters=2 kernel=3 stride=1x2\ngroupnorm groups=1",
+        JOINS);
+    check_training("2x3x5", "conv a filters=2 kernel=1\ninstancenorm b\nadd from=a,b", 0);
+}
+
 static void a_large_mean_drowns_no_deviation(void **state)
 {
     check_network((trial_plan){"3x9x33", "instancenorm", .input_mean = 4096});
@@ -117,6 +150,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(convolutions_take_over_the_norms_between_them),
         cmocka_unit_test(other_readers_get_the_norm_itself),
+        cmocka_unit_test(training_spares_copies_and_sweeps),
         cmocka_unit_test(a_large_mean_drowns_no_deviation),
         cmocka_unit_test(large_samples_are_cut_into_parts),
         cmocka_unit_test(the_axes_of_a_chain_tell_its_kind),

@@ -41,15 +41,17 @@ static working_sets sets_of(const nesting *n)
     const double tiles = (double)(n->block * n->strip_tiles), points = (double)n->row_points,
                  cell = (double)(n->fold * n->cell), filters = (double)filter_floats(n);
     const double row =
-        points * tiles * (double)(n->chunk + (n->chunks > 1 ? n->result.part : n->width)) +
+        points * tiles *
+            (double)(n->chunk + (n->chunks > 1 ? (1 + does_both(n)) * n->result.part : n->width)) +
         (n->choice.whole_filters ? 0 : points * (double)n->matrix);
     const double held = (double)(n->folded_points * n->results_per_point),
                  strips = (double)(n->at.filters - n->at.sources),
                  own = row + held + strips + (is_swept(n) || n->gradient ? filters : 0),
-                 shared = is_swept(n)   ? (double)(n->points * n->source.point)
-                          : n->gradient ? 0
-                                        : filters;
-    const working_set all = {own + shared, private_set(cpu, own).all + shared};
+                 shared = is_swept(n)     ? (double)(n->points * n->source.point)
+                          : n->correlates ? filters
+                                          : 0;
+    /* Beside their sums, filters are fetched so far ahead that they hardly count in L2. */
+    const working_set all = {own + (does_both(n) ? 0 : shared), private_set(cpu, own).all + shared};
     const double section = row + held + filters + shared / (double)n->chunks;
     return (working_sets){all, private_set(cpu, row + cell),
                           n->choice.sectioned ? private_set(cpu, section) : all};
@@ -111,28 +113,31 @@ static double product_cost(const nesting *n, double rows, double depth)
            price(cpu, PRICE_PANEL_SUM) * even * vectors;
 }
 
-/* One slab of one block, at one outer point or complex pair of them. */
-static double row_cost(const nesting *n, double tiles, const working_sets *sets)
+/* One slab of one block, at one outer point or complex pair of them: its results, or the sums of
+ * its weight gradient. A run that does both counts the sources with the first. */
+static double row_cost(const nesting *n, bool sums, double tiles, const working_sets *sets)
 {
     const cpu_team *cpu = &n->plan->cpu;
     const double size = (double)n->row_points, chunks = (double)n->chunks,
                  panels = (double)n->slab_panels, sources = (double)n->source.channels / chunks,
                  cells = chunks * panels, width = (double)n->width,
-                 channels = chunks * (double)n->chunk + panels * width,
+                 own_chunks = sums && n->correlates ? 0 : chunks,
+                 channels = own_chunks * (double)n->chunk + panels * width,
                  made = n->choice.whole_filters ? 0 : cells * sources * width,
                  filters = cells * sources * width * (double)(n->fold * n->matrices);
     const double calls = cells * (n->choice.whole_filters ? 1 : 2) +
-                         (chunks + panels) * (double)n->axes[AXIS_W].dilation,
+                         (own_chunks + panels) * (double)n->axes[AXIS_W].dilation,
                  multiplies = tiles * size / (double)(n->fold * n->matrices) * LINE /
                               (double)cpu->kernels->lanes;
-    const double revisited = size * tiles * ((cells - chunks) * sources + (cells - panels) * width);
+    const double revisited =
+        size * tiles * ((cells - own_chunks) * sources + (cells - panels) * width);
     return cells * size *
-               (n->gradient ? product_cost(n, sources, tiles) : product_cost(n, tiles, sources)) +
+               (sums ? product_cost(n, sources, tiles) : product_cost(n, tiles, sources)) +
            calls * price(cpu, PRICE_AXIS_CALL) + (tiles * channels + made) * axis_cost(n, AXIS_W) +
            cost_traffic(cpu, PRICE_ROW_LINE, size * (tiles * channels + made), sets->row) +
            cost_traffic(cpu, PRICE_ROW_AGAIN, revisited,
                         n->choice.sectioned ? sets->cells : sets->row) +
-           cost_traffic(cpu, n->gradient ? PRICE_CELL_SUM : PRICE_CELL_LINE, filters, sets->cells) +
+           cost_traffic(cpu, sums ? PRICE_CELL_SUM : PRICE_CELL_LINE, filters, sets->cells) +
            cost_traffic(cpu, PRICE_CELL_AWAITED,
                         filters * fmax(1 - multiplies / HIDING_MULTIPLIES, 0), sets->cells);
 }
@@ -165,6 +170,18 @@ static double thin_cycles(const nesting *n)
            (n->gradient || n->plan->task.packed_once ? 0 : cost_shared(cpu, packing, n->panels));
 }
 
+/* Before the blocks of a fused correlation. */
+static double cycles_to_ready_filters(const nesting *n)
+{
+    const cpu_team *cpu = &n->plan->cpu;
+    const double filters = (double)filter_floats(n);
+    if (n->plan->task.packed_once)
+        return cost_traffic(cpu, PRICE_FETCHED, filters, filter_set(filters));
+    return cost_shared(cpu, packing_cost(n, shared_set(filters)),
+                       n->chunks * n->panels * ceil_div(n->chunk, n->piece)) +
+           cost_crossing(cpu, PRICE_AXIS_HANDED, filters);
+}
+
 double nested_cycles(const nesting *n)
 {
     if (n->choice.thin)
@@ -178,11 +195,15 @@ double nested_cycles(const nesting *n)
                  visits = (double)blocks * (double)g->groups,
                  tiles = strips * (double)n->strip_tiles / visits,
                  weights = (double)geometry_w_size(g), filters = (double)filter_floats(n);
+    const double rows = (n->correlates ? row_cost(n, false, tiles, &sets) : 0) +
+                        (n->gradient ? row_cost(n, true, tiles, &sets) : 0),
+                 x_again = does_both(n) * (double)geometry_x_size(g) /
+                           (double)(geometry_x_size(g) + geometry_y_size(g));
     const double sources = strips * strip_cost(n, &n->source, n->chunks, sets.strips),
-                 rest = (strips * strip_cost(n, &n->result, 1, sets.strips) +
-                         visits * (double)n->folded_points * row_cost(n, tiles, &sets)) *
+                 rest = ((1 + does_both(n)) * strips * strip_cost(n, &n->result, 1, sets.strips) +
+                         visits * (double)n->folded_points * rows) *
                             (double)n->panels / (double)n->slab_panels +
-                        cost_tensors(plan, PRICE_PIXEL_LINE);
+                        (1 + x_again) * cost_tensors(plan, PRICE_PIXEL_LINE);
     if (is_swept(n)) {
         const double shared =
             strips * (double)(n->points * n->chunks * n->chunk * n->source.columns);
@@ -198,14 +219,11 @@ double nested_cycles(const nesting *n)
                          cost_shared(cpu, hypot(sweeping, fetching) / visits, slabs));
     }
     const int64_t runs = nested_runs(n, blocks);
-    const double packing = packing_cost(n, n->gradient ? sets.strips : shared_set(filters));
-    if (n->gradient)
-        return cost_shared(cpu, sources + rest + (double)runs * packing, g->groups * runs) +
-               (runs > 1 ? cost_shared(cpu, cost_copy(cpu, (double)runs * weights), cpu->threads)
-                         : 0);
-    return cost_shared(cpu, sources + rest, g->groups * blocks) +
-           (plan->task.packed_once
-                ? cost_traffic(cpu, PRICE_FETCHED, filters, filter_set(filters))
-                : cost_shared(cpu, packing, n->chunks * n->panels * ceil_div(n->chunk, n->piece)) +
-                      cost_crossing(cpu, PRICE_AXIS_HANDED, filters));
+    const double packing = n->correlates ? cycles_to_ready_filters(n) : 0;
+    if (!n->gradient)
+        return cost_shared(cpu, sources + rest, g->groups * blocks) + packing;
+    return cost_shared(cpu, sources + rest + (double)runs * packing_cost(n, sets.strips),
+                       g->groups * runs) +
+           (runs > 1 ? cost_shared(cpu, cost_copy(cpu, (double)runs * weights), cpu->threads) : 0) +
+           packing;
 }

@@ -4,9 +4,9 @@
 #include "conv/nested/nested.h"
 
 typedef struct {
-    range sources, results; /* in the group */
-    int64_t place;          /* among the section's filters */
-    filter_block taps;
+    range sources, results;       /* in the group */
+    int64_t place;                /* among the section's filters */
+    filter_block taps, as_stored; /* the same, in the order of the caller's */
     float *matrices; /* [outer tap][matrix]: the taps, or else their points along the row */
     axis_view along_row;
     outer_view outer;
@@ -54,6 +54,7 @@ static filter_piece piece_at(const nesting *n, const filter_section *section, in
         .place =
             (source / n->chunk * n->slab_panels + panel) * n->cell + source % n->chunk * n->width,
         .taps = {scratch + n->at.piece, n->tap_stride, n->width, n->width}};
+    p.as_stored = is_grad_input(&n->plan->task) ? turned_filters(g, p.taps) : p.taps;
     const int64_t channels = range_size(p.sources) * n->width;
     p.matrices = p.taps.start + (n->choice.whole_filters ? geometry_taps(g) * n->tap_stride : 0);
     p.along_row =
@@ -76,11 +77,9 @@ static filter_piece piece_at(const nesting *n, const filter_section *section, in
 void pack_section(const nesting *n, const filter_section *section, range pieces, const float *w,
                   float *filters, float *scratch)
 {
-    const conv_task *task = &n->plan->task;
     for (int64_t index = pieces.first; index < pieces.end; index++) {
         const filter_piece p = piece_at(n, section, index, scratch);
-        gather_filters(n->plan, w, section->group, p.sources, p.results,
-                       is_grad_input(task) ? turned_filters(&task->geometry, p.taps) : p.taps);
+        gather_filters(n->plan, w, section->group, p.sources, p.results, p.as_stored);
         if (n->choice.whole_filters)
             n->of_floats[AXIS_W]->roles[OF_FILTER](&p.along_row, p.taps.start, p.matrices);
         transform_outer(n, OF_FILTER, &p.outer, p.matrices, filters + p.place);
@@ -95,7 +94,7 @@ void unpack_section(const nesting *n, const filter_section *section, float *filt
         transform_outer(n, TO_WEIGHTS, &p.outer, p.matrices, filters + p.place);
         if (n->choice.whole_filters)
             n->of_floats[AXIS_W]->roles[TO_WEIGHTS](&p.along_row, p.matrices, p.taps.start);
-        scatter_filters(n->plan, p.taps, section->group, p.sources, p.results, dw);
+        scatter_filters(n->plan, p.as_stored, section->group, p.sources, p.results, dw);
     }
 }
 

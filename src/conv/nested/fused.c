@@ -84,25 +84,25 @@ static void run_block(const fused_job *job, block_product *p, range strips, rang
 {
     const nesting *n = job->n;
     const int64_t group = p->section.group;
-    const strip_move sources = {job->call, OF_DATA,        group,
-                                strips,    {0, n->chunks}, p->scratch + n->at.sources},
-                     results = {job->call, n->gradient ? OF_GRADIENT : TO_OUTPUT,
-                                group,     strips,
-                                {0, 1},    p->results};
-    move_strips(n, &sources);
+    move_strips(n,
+                &(strip_move){
+                    job->call, OF_DATA, group, strips, {0, n->chunks}, p->scratch + n->at.sources});
     if (n->gradient)
-        move_strips(n, &results);
+        move_strips(n, &(strip_move){job->call, OF_GRADIENT, group, strips, {0, 1}, p->results});
     p->strips = range_size(strips);
     p->upcoming = (run_list){.runs = (byte_run *)(p->scratch + n->at.runs)};
-    list_pixels(n, job->call, true, next, &p->upcoming);
-    if (!n->streams_results || has_ending(job->call))
-        list_pixels(n, job->call, false, n->gradient ? next : strips, &p->upcoming);
+    list_pixels(n, job->call, OF_DATA, next, &p->upcoming);
+    if (n->gradient)
+        list_pixels(n, job->call, OF_GRADIENT, next, &p->upcoming);
+    if (n->correlates && (!n->streams_results || has_ending(job->call)))
+        list_pixels(n, job->call, TO_OUTPUT, strips, &p->upcoming);
     float *residual = (float *)job->call->ending.residual;
     if (residual)
-        list_pixels(n, &(conv_call){.y = residual, .dx = residual}, false, strips, &p->upcoming);
+        list_pixels(n, &(conv_call){.y = residual, .dx = residual}, TO_OUTPUT, strips,
+                    &p->upcoming);
     multiply_block(n, p);
-    if (!n->gradient)
-        move_strips(n, &results);
+    if (n->correlates)
+        move_strips(n, &(strip_move){job->call, TO_OUTPUT, group, strips, {0, 1}, p->results});
 }
 
 /* Only the first block of a run is not fetched ahead, so runs are long. Those of a correlation get
@@ -126,9 +126,9 @@ static void finish_slot(const fused_job *job, int64_t slot, const block_product 
                     : job->call->dw;
     if (n->choice.thin)
         for (int64_t slab = 0; slab < n->panels; slab++)
-            unpack_thin_slab(n, slab, p->filters, dw, p->scratch);
+            unpack_thin_slab(n, slab, p->sums, dw, p->scratch);
     else
-        unpack_section(n, &p->section, p->filters, dw, p->scratch);
+        unpack_section(n, &p->section, p->sums, dw, p->scratch);
 }
 
 static void run_blocks(const void *shared, int64_t item, int thread)
@@ -139,13 +139,13 @@ static void run_blocks(const void *shared, int64_t item, int thread)
                   strips = all_strips(n, job->call->n);
     const range blocks = blocks_of_run(job, run, ceil_div(strips, n->block));
     float *scratch = job->scratch + thread * n->at.end;
-    block_product p = {.section = whole_slab(n, group, 0),
-                       .sources = scratch + n->at.sources,
-                       .results = scratch + n->at.results,
-                       .filters = n->gradient
-                                      ? scratch + n->at.filters
-                                      : (float *)job->call->packed + group * filter_floats(n),
-                       .scratch = scratch};
+    block_product p = {
+        .section = whole_slab(n, group, 0),
+        .sources = scratch + n->at.sources,
+        .results = scratch + n->at.results,
+        .filters = n->correlates ? (float *)job->call->packed + group * filter_floats(n) : NULL,
+        .sums = scratch + n->at.filters,
+        .scratch = scratch};
     for (int64_t block = blocks.first; block < blocks.end; block++) {
         p.adds = n->gradient && block > blocks.first;
         const range these = block_range(block, n->block, strips);

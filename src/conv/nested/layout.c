@@ -121,9 +121,12 @@ static void lay_out_rows(nesting *n)
         const int64_t panel = size * n->result_row_point;
         n->results_per_panel = n->chunks > 1 ? panel : 0;
         n->results_per_point = n->section_chunks < n->chunks ? n->slab_panels * panel : 0;
-        n->at.row_results =
-            take(&n->at.end, max64(max64(panel, n->slab_panels * n->results_per_panel),
-                                   n->folded_points * n->results_per_point));
+        const int64_t floats = max64(max64(panel, n->slab_panels * n->results_per_panel),
+                                     n->folded_points * n->results_per_point);
+        n->at.row_results = n->at.row_gradients = take(&n->at.end, floats);
+        /* With one chunk, a panel's results take the place of what has just been multiplied. */
+        if (does_both(n) && n->chunks > 1)
+            n->at.row_gradients = take(&n->at.end, floats);
     }
     n->at.row_sources = take(&n->at.end, size * n->source_row_point);
     n->at.row_filters = take(&n->at.end, n->choice.whole_filters ? 0 : size * n->matrix);
@@ -176,7 +179,7 @@ static void choose_streams(nesting *n)
                         cache_misses(cpu, CACHE_LEVELS - 1, own.all + shared) > 0;
     n->streams_strips = spills && n->axes[AXIS_D].size == 1;
     n->streams_results =
-        !n->gradient && task->type == VALUES_FP32 && n->result.channels % LINE == 0 &&
+        n->correlates && task->type == VALUES_FP32 && n->result.channels % LINE == 0 &&
         (spills || worth_streaming(task->type, NULL, task->geometry.n * side->d * side->h * side->w,
                                    side->channels));
 }
@@ -185,7 +188,8 @@ nesting nesting_of(const conv_plan *plan)
 {
     nesting n = {.plan = plan,
                  .choice = nesting_choice_of(&plan->variant),
-                 .gradient = plan->task.pass == PLEAT_GRAD_WEIGHT,
+                 .correlates = plan->task.pass != PLEAT_GRAD_WEIGHT,
+                 .gradient = gives_weight_gradient(&plan->task),
                  .products = point_products_for(plan->cpu.kernels)};
     lay_out_axes(&n);
     cut_rows(&n);

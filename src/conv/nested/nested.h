@@ -8,7 +8,10 @@
  *
  * Fused, each thread takes a block of strips past all the filters. Swept is for filters that
  * outweigh the tiles: the threads share a block, and each takes a *slab* of result channels, whose
- * filters it transforms as it goes, unless they were *stored* ahead of time. */
+ * filters it transforms as it goes, unless they were *stored* ahead of time.
+ *
+ * The input gradient correlates dy with the turned filters, and the gradient of those filters is
+ * the correlation of dy with x. So a fused run can take *both* from one transform of dy. */
 #pragma once
 
 #include "conv/deferred.h"
@@ -60,7 +63,7 @@ typedef struct {
 typedef struct {
     const conv_plan *plan;
     nesting_choice choice;
-    bool gradient;
+    bool correlates, gradient; /* it makes results, or sums a weight gradient, or both */
     tile_axis axes[SPATIAL_AXES];
     const axis_transform *of_floats[SPATIAL_AXES], *of_pixels[SPATIAL_AXES];
     const point_products_kernels *products;
@@ -72,7 +75,7 @@ typedef struct {
     /* A row is cut into `segments` strips, of `rounds` tiles in each sub-image. */
     int64_t segments, rounds, strip_tiles, image_strips;
     int64_t block;                        /* strips */
-    strip_layout source, result;          /* x and dy, in the weight gradient */
+    strip_layout source, result;          /* x and dy, in a weight gradient alone */
     bool streams_strips, streams_results; /* they are written past the cache */
 
     /* A chunk is the sources of one unbroken sum, and a panel the results of one register tile. */
@@ -94,7 +97,8 @@ typedef struct {
 
     /* Offsets in a thread's scratch. */
     struct {
-        int64_t piece, runs, row_sources, row_results, row_filters, sources, results, filters, end;
+        int64_t piece, runs, row_sources, row_results, row_gradients, row_filters;
+        int64_t sources, results, filters, end;
     } at;
 } nesting;
 
@@ -105,6 +109,11 @@ enum { MOST_FETCHED_RUNS = 2048 };
 static inline bool is_swept(const nesting *n)
 {
     return n->choice.slab > 0;
+}
+
+static inline bool does_both(const nesting *n)
+{
+    return n->correlates && n->gradient;
 }
 
 /* The spectra for one line of result channels. */
@@ -157,9 +166,15 @@ static inline int64_t outer_step(const nesting *n, const outer_view *view, int a
     return axis == AXIS_D ? n->axes[AXIS_H].size * view->point : view->point;
 }
 
+void transform_near(const nesting *n, transform_role role, const outer_view *view,
+                    const void *pixels, float *points);
 void transform_far(const nesting *n, transform_role role, const outer_view *view, float *points);
 void transform_outer(const nesting *n, transform_role role, const outer_view *view,
                      const void *pixels, float *points);
+
+/* joined.c. In place of transform_outer, from the place that a value would have in a whole x. */
+void transform_joined(const nesting *n, transform_role role, const conv_join *join,
+                      int64_t first_value, const outer_view *view, float *points);
 
 /* norms.c. In place of transform_outer, if the tile allows. The first returns the peak of these
  * channels; the view of the second has one part. */
@@ -177,8 +192,7 @@ typedef struct {
 } strip_place;
 
 strip_place place_of_strip(const nesting *n, bool source, int64_t strip);
-const void *first_value(const nesting *n, const conv_call *call, bool source, const strip_place *p,
-                        int64_t channel);
+int64_t strip_offset(const nesting *n, bool source, const strip_place *p, int64_t channel);
 
 /* Moves some parts of some strips between a tensor and their block. */
 typedef struct {
@@ -199,7 +213,7 @@ typedef struct {
 } run_list;
 
 void list_run(run_list *list, const void *first, int64_t bytes);
-void list_pixels(const nesting *n, const conv_call *call, bool source, range strips,
+void list_pixels(const nesting *n, const conv_call *call, transform_role role, range strips,
                  run_list *list);
 
 /* filters.c. The filters that join some chunks to a slab, and their gradient. */
@@ -229,8 +243,9 @@ typedef struct {
     filter_section section;
     int64_t strips;
     const float *sources;
-    float *results, *filters;
-    bool adds; /* to the gradient that is in `filters` */
+    float *results;        /* in a weight gradient they are read, before any are written */
+    float *filters, *sums; /* sums: the filters' gradient */
+    bool adds;             /* to those */
     run_list upcoming;
     float *scratch;
 } block_product;

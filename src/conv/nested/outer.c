@@ -4,8 +4,8 @@
 #include "conv/nested/nested.h"
 
 /* The pixels are taken in the order of memory, which the hardware fetches best. */
-static void step_near(const nesting *n, transform_role role, const outer_view *v,
-                      const void *pixels, float *points)
+void transform_near(const nesting *n, transform_role role, const outer_view *v, const void *pixels,
+                    float *points)
 {
     const int near = near_axis(n), far = AXIS_D + AXIS_H - near;
     const strided_loop planes = {range_size(v->real[far]), v->pixel[far], outer_step(n, v, far)};
@@ -53,7 +53,7 @@ void transform_outer(const nesting *n, transform_role role, const outer_view *vi
 {
     if (role >= TO_OUTPUT)
         transform_far(n, role, view, points);
-    step_near(n, role, view, pixels, points);
+    transform_near(n, role, view, pixels, points);
     if (role < TO_OUTPUT)
         transform_far(n, role, view, points);
 }

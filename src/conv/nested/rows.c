@@ -62,12 +62,12 @@ static void start_fetching(row_work *w, int stream, const run_list *list, int64_
 
 /* Whole filters are fetched a little ahead of their products. Taps are needed all at once, before
  * the products of the next cell or after those of this one. */
-static void fetch_filters(row_work *w, const float *cell, bool last)
+static void fetch_filters(row_work *w, const float *cell, bool of_sums, bool last)
 {
     const nesting *n = w->n;
     const int64_t ahead = n->choice.whole_filters ? min64(n->cell, max64(n->matrix, 4 * KIB))
-                          : n->gradient           ? 0
-                                        : n->cell + last * (n->fold - 1) * n->filter_point;
+                          : of_sums               ? 0
+                                    : n->cell + last * (n->fold - 1) * n->filter_point;
     run_list list = {.runs = w->filter_runs};
     list_points(n, cell + ahead, n->cell, n->filter_point, &list);
     start_fetching(w, FETCH_FILTERS, &list, turns_of(w, w->sources));
@@ -87,7 +87,8 @@ static void fetch_strips(row_work *w)
     if (last && b->results != b->sources && n->results_per_point == 0)
         list_points(n, b->results + point * n->result.point,
                     b->strips * n->result.columns * n->result.part, n->result.point, &list);
-    start_fetching(w, FETCH_STRIPS, &list, range_size(b->section.panels) * turns_of(w, w->sources));
+    start_fetching(w, FETCH_STRIPS, &list,
+                   (1 + does_both(n)) * range_size(b->section.panels) * turns_of(w, w->sources));
 }
 
 static point_product product_of(row_work *w)
@@ -157,18 +158,22 @@ static void multiply_chunk(row_work *w)
         round_up(w->sources, n->plan->cpu.kernels->lanes), b->scratch + n->at.row_sources);
     fetch_strips(w);
     for (int64_t panel = 0; panel < range_size(b->section.panels); panel++) {
-        float *cell = b->filters + w->point * n->filter_point +
-                      ((w->chunk - b->section.chunks.first) * n->slab_panels + panel) * n->cell,
-              *strips = b->results + w->point * n->result.point + panel * n->width,
-              *points = b->scratch + n->at.row_results + w->point / n->fold * n->results_per_point +
+        const int64_t cell =
+            w->point * n->filter_point +
+            ((w->chunk - b->section.chunks.first) * n->slab_panels + panel) * n->cell;
+        float *strips = b->results + w->point * n->result.point + panel * n->width,
+              *points = b->scratch + w->point / n->fold * n->results_per_point +
                         panel * n->results_per_panel;
-        fetch_filters(w, cell,
-                      w->chunk + 1 == b->section.chunks.end &&
-                          panel + 1 == range_size(b->section.panels));
-        if (n->gradient)
-            differentiate_cell(w, cell, strips, points);
-        else
-            correlate_cell(w, cell, strips, points);
+        const bool last =
+            w->chunk + 1 == b->section.chunks.end && panel + 1 == range_size(b->section.panels);
+        if (n->gradient) {
+            fetch_filters(w, b->sums + cell, true, last);
+            differentiate_cell(w, b->sums + cell, strips, points + n->at.row_gradients);
+        }
+        if (n->correlates) {
+            fetch_filters(w, b->filters + cell, false, last);
+            correlate_cell(w, b->filters + cell, strips, points + n->at.row_results);
+        }
     }
 }
 
@@ -182,7 +187,8 @@ static int64_t points_for_upcoming(const row_work *w, int64_t *turns)
     const filter_section *section = &w->block->section;
     const run_list *upcoming = &w->block->upcoming;
     const int64_t sources = min64(range_size(section->chunks) * n->chunk, n->source.channels),
-                  each = max64(range_size(section->panels) * turns_of(w, sources), 1),
+                  each = max64(
+                      (1 + does_both(n)) * range_size(section->panels) * turns_of(w, sources), 1),
                   lost = upcoming->count * min64(n->gradient ? w->tiles : n->chunk, 64) / 4,
                   groups = clamp64(ceil_div(upcoming->bytes / TURN_BYTES + lost, each), 1,
                                    n->folded_points);

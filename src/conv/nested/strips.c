@@ -1,5 +1,6 @@
 /* Moving strips between tensors and blocks. NCHW is transposed into the block, or out of it, and
  * the transform then works in place. */
+#include "base/memory.h"
 #include "conv/ending.h"
 #include "conv/nested/nested.h"
 
@@ -21,19 +22,28 @@ strip_place place_of_strip(const nesting *n, bool source, int64_t strip)
     return p;
 }
 
-const void *first_value(const nesting *n, const conv_call *call, bool source, const strip_place *p,
-                        int64_t channel)
+int64_t strip_offset(const nesting *n, bool source, const strip_place *p, int64_t channel)
 {
-    const conv_task *task = &n->plan->task;
     const side_steps *steps = source ? &n->source.steps : &n->result.steps;
     int64_t offset = p->image * steps->image + channel * steps->channel;
     for (int axis = 0; axis < SPATIAL_AXES; axis++)
         offset += p->first[axis] * steps->along[axis];
-    return value_at(task->type,
-                    source        ? call_source(task, call)
-                    : n->gradient ? call->dy
-                                  : call_result(task, call),
-                    offset);
+    return offset;
+}
+
+static const float *tensor_in_role(const nesting *n, const conv_call *call, transform_role role)
+{
+    const conv_task *task = &n->plan->task;
+    return role == OF_DATA     ? call_source(task, call)
+           : role == TO_OUTPUT ? call_result(task, call)
+           : does_both(n)      ? call->x
+                               : call->dy;
+}
+
+/* NULL unless that tensor is x or dx, and is joined. */
+static const conv_join *join_in_role(const nesting *n, const conv_call *call, transform_role role)
+{
+    return (role == OF_DATA) != is_grad_input(&n->plan->task) ? call->join : NULL;
 }
 
 /* At every outer point. */
@@ -113,7 +123,10 @@ static float move_strip(const nesting *n, const strip_move *move, int64_t strip,
     const strip_place p = place_of_strip(n, source, strip);
     const range channels = block_range(parts.first, s->part, s->channels), columns = p.real[AXIS_W];
     const int64_t channel = move->group * s->channels + channels.first;
-    const void *pixels = first_value(n, move->call, source, &p, channel);
+    const int64_t offset = strip_offset(n, source, &p, channel);
+    const conv_join *join = join_in_role(n, move->call, move->role);
+    const void *pixels =
+        join ? NULL : value_at(task->type, tensor_in_role(n, move->call, move->role), offset);
     float *points = move->points + (parts.first - move->parts.first) * s->part_floats +
                     (strip - move->strips.first) * s->columns * s->part;
     const bool aligned = (uintptr_t)(back ? pixels : points) % (LINE * sizeof(float)) == 0;
@@ -136,15 +149,16 @@ static float move_strip(const nesting *n, const strip_move *move, int64_t strip,
     }
     points += columns.first * s->part;
     if (source && still_deferred(move->call))
-        return normalize_outer(n, move->call->deferred, (const float *)pixels - move->call->x, view,
-                               points);
-    if (back && move->call->moments)
+        return normalize_outer(n, move->call->deferred, offset, view, points);
+    if (join)
+        transform_joined(n, move->role, join, offset, &view, points);
+    else if (back && move->call->moments)
         gather_outer(n, move->call, strip, channel, &view, (float *)pixels, points);
     else if (task->layout == LAYOUT_NCHW)
         move_channels_first(n, move->role, s, &view, (float *)pixels, points);
     else
         transform_outer(n, move->role, &view, pixels, points);
-    if (back && has_ending(move->call))
+    if (back && !join && has_ending(move->call))
         end_strip(n, move->call, &view, (float *)pixels);
     return 0;
 }
@@ -207,25 +221,34 @@ void list_run(run_list *list, const void *first, int64_t bytes)
     list->bytes += bytes;
 }
 
-/* `call` is given if they are of its source, whose pixels may lie in other tensors. */
-static void list_values(const nesting *n, const conv_call *call, const void *first, int64_t count,
+/* Values of the tensor in a role, which may lie in two others. Those are listed by whole pixels. */
+static void list_values(const nesting *n, const conv_call *call, transform_role role, range values,
                         run_list *list)
 {
-    const deferred_source *deferred = call ? still_deferred(call) : NULL;
-    const int64_t channels = n->source.channels;
-    if (!deferred)
-        list_run(list, first, value_bytes(n->plan->task.type, count));
-    for (int i = 0; deferred && i < deferred->count; i++) {
-        const deferred_tensor *t = &deferred->tensors[i];
-        list_run(list, t->values + ((const float *)first - call->x) / channels * t->channels,
-                 value_bytes(VALUES_FP32, count / channels * t->channels));
+    const value_type type = n->plan->task.type;
+    const deferred_source *deferred = role == OF_DATA ? still_deferred(call) : NULL;
+    const conv_join *join = join_in_role(n, call, role);
+    if (!deferred && !join) {
+        list_run(list, value_at(type, tensor_in_role(n, call, role), values.first),
+                 value_bytes(type, range_size(values)));
+        return;
+    }
+    const int64_t all = (role == OF_DATA ? &n->source : &n->result)->channels;
+    for (int i = 0; i < (join ? JOINED_TENSORS : deferred->count); i++) {
+        const float *tensor = !join               ? deferred->tensors[i].values
+                              : role == TO_OUTPUT ? join->dx[i]
+                                                  : join->x[i];
+        const int64_t channels = join ? join->channels[i] : deferred->tensors[i].channels;
+        list_run(list, tensor + values.first / all * channels,
+                 float_bytes(range_size(values) / all * channels));
     }
 }
 
 /* Rows that the strip above has just read are left out. */
-static void list_strip(const nesting *n, const conv_call *call, bool source, int64_t strip,
+static void list_strip(const nesting *n, const conv_call *call, transform_role role, int64_t strip,
                        run_list *list)
 {
+    const bool source = role == OF_DATA;
     const conv_task *task = &n->plan->task;
     const strip_layout *s = source ? &n->source : &n->result;
     const tile_axis *down = &n->axes[AXIS_H];
@@ -241,23 +264,22 @@ static void list_strip(const nesting *n, const conv_call *call, bool source, int
         run *= rows;
         rows = 1;
     }
-    const void *first = first_value(n, call, source, &p, 0);
-    for (int64_t c = 0; c < (task->layout == LAYOUT_NCHW ? s->channels : 1); c++)
-        for (int64_t i = 0; i < range_size(p.real[AXIS_D]); i++)
-            for (int64_t j = 0; j < rows; j++)
-                list_values(n, source ? call : NULL,
-                            value_at(task->type, first,
-                                     c * s->steps.channel +
-                                         i * s->steps.along[AXIS_D] * n->axes[AXIS_D].dilation +
-                                         j * s->steps.along[AXIS_H] * down->dilation),
-                            run, list);
+    for (int64_t c = 0; c < (task->layout == LAYOUT_NCHW ? s->channels : 1); c++) {
+        for (int64_t i = 0; i < range_size(p.real[AXIS_D]); i++) {
+            int64_t at = strip_offset(n, source, &p, c) +
+                         i * s->steps.along[AXIS_D] * n->axes[AXIS_D].dilation;
+            for (int64_t j = 0; j < rows; j++, at += s->steps.along[AXIS_H] * down->dilation)
+                list_values(n, call, role, (range){at, at + run}, list);
+        }
+    }
 }
 
-void list_pixels(const nesting *n, const conv_call *call, bool source, range strips, run_list *list)
+void list_pixels(const nesting *n, const conv_call *call, transform_role role, range strips,
+                 run_list *list)
 {
     if (n->plan->task.geometry.groups > 1)
         return;
     for (int64_t strip = strips.first; strip < strips.end && list->count < MOST_FETCHED_RUNS;
          strip++)
-        list_strip(n, call, source, strip, list);
+        list_strip(n, call, role, strip, list);
 }

@@ -61,7 +61,7 @@ static void sweep_section(const swept_job *job, block_product *p)
                      p->filters, p->scratch);
     multiply_block(n, p);
     if (n->gradient)
-        unpack_section(n, &p->section, p->filters, job->dw, p->scratch);
+        unpack_section(n, &p->section, p->sums, job->dw, p->scratch);
 }
 
 static void sweep_slab(const void *shared, int64_t slab, int thread)
@@ -77,6 +77,7 @@ static void sweep_slab(const void *shared, int64_t slab, int thread)
                                       ? (float *)job->call->packed +
                                             (job->group * slab_count(n) + slab) * filter_floats(n)
                                       : scratch + n->at.filters,
+                       .sums = scratch + n->at.filters,
                        .scratch = scratch};
     const strip_move move = {job->call,        n->gradient ? OF_GRADIENT : TO_OUTPUT,
                              job->group,       job->strips,

@@ -29,7 +29,7 @@ static void stage_tile(const nesting *n, const conv_call *call, int64_t strip, i
     const range rows = p.real[AXIS_H],
                 columns = tile_positions(&n->axes[AXIS_W], true, p.tile[AXIS_W] * n->rounds + tile,
                                          0, n->source.side.w, &p.first[AXIS_W]);
-    const void *first = first_value(n, call, true, &p, 0);
+    const void *first = value_at(task->type, call_source(task, call), strip_offset(n, true, &p, 0));
     for (int64_t i = 0; i < range_size(p.real[AXIS_D]) * range_size(rows); i++) {
         for (int64_t c = 0; c < n->source.channels; c++) {
             float *to = lanes + (rows.first + i) * n->staged_row + columns.first * n->lanes + c;
@@ -95,7 +95,7 @@ void run_thin_block(const nesting *n, const conv_call *call, range strips,
     transform_sources(n, call, strips, scratch);
     if (n->gradient) {
         if (!product->adds)
-            floats_zero(product->filters, filter_floats(n));
+            floats_zero(product->sums, filter_floats(n));
         survey_strips(n, call, OF_GRADIENT, strips);
     }
     for (int64_t slab = 0; slab < n->panels; slab++) {
@@ -108,7 +108,8 @@ void run_thin_block(const nesting *n, const conv_call *call, range strips,
         if (n->gradient)
             move_strips(n, &move);
         multiply_slab(n, range_size(strips) * n->rounds,
-                      product->filters + slab * thin_slab_floats(n), scratch);
+                      (n->gradient ? product->sums : product->filters) + slab * thin_slab_floats(n),
+                      scratch);
         if (!n->gradient)
             move_strips(n, &move);
         parallel_poll();

@@ -183,7 +183,8 @@ static void add_fused(const shape_offer *o, const conv_task *task, const cpu_tea
                       bool plain_rows)
 {
     enum { LEAST_LEAN_FLOATS = 1 << 18, LARGE_FLOATS = 5000000, MOST_WHOLE_FLOATS = 1 << 23 };
-    const bool lean = o->fft || (o->filters >= LEAST_LEAN_FLOATS && !plain_rows),
+    const double held = (1 + 3 * task->with_weight_gradient) * o->filters;
+    const bool lean = o->fft || (held >= LEAST_LEAN_FLOATS && !plain_rows),
                whole = !lean || (!o->fft && !o->standby && o->filters <= MOST_WHOLE_FLOATS);
     const int64_t least = o->standby                        ? 24
                           : o->fft                          ? 6
@@ -194,7 +195,7 @@ static void add_fused(const shape_offer *o, const conv_task *task, const cpu_tea
                                                                  : 48;
     for (int64_t block = least; block <= most; block *= 2) {
         const bool last = (double)(block * cpu->workers) >= o->tiles;
-        if (lean && (o->fft || block > 12 || last))
+        if (lean && (o->fft || task->with_weight_gradient || block > 12 || last))
             add_variant(o, (nesting_choice){.tiles = block, .chunk = CHUNK});
         if (whole && block <= 48)
             add_variant(o, (nesting_choice){.tiles = block, .chunk = CHUNK, .whole_filters = true});
@@ -257,7 +258,8 @@ static void add_variants(const conv_algorithm *algorithm, const conv_task *task,
             add_variant(&o, (nesting_choice){.tiles = block, .chunk = CHUNK, .thin = true});
     }
     add_fused(&o, task, cpu, !o.fft && s->sizes[AXIS_W] == 1);
-    add_swept(&o);
+    if (!task->with_weight_gradient)
+        add_swept(&o);
     if (task->packed_once && !o.fft && !o.standby)
         add_stored(&o);
 }
@@ -318,15 +320,16 @@ conv_needs nested_needs(const conv_plan *plan)
     const nesting n = nesting_of(plan);
     const conv_geometry *g = &plan->task.geometry;
     return (conv_needs){
-        .packed_floats = n.gradient || transforms_filters(&n)
+        .packed_floats = !n.correlates || transforms_filters(&n)
                              ? 0
                              : g->groups * (is_swept(&n) ? slab_count(&n) : 1) * filter_floats(&n),
         .scratch_floats = is_swept(&n) ? swept_nesting_scratch(&n) : fused_nesting_scratch(&n),
         .cycles = nested_cycles(&n) * redoing_factor(&n),
-        .multiplies = (double)all_strips(&n, g->n) *
+        .multiplies = (1 + does_both(&n)) * (double)all_strips(&n, g->n) *
                       (double)(n.strip_tiles * n.folded_points * n.row_points) *
                       (double)n.source.channels * (double)n.result.side.channels,
         .takes_deferred = may_take_deferred(&plan->task) && does_norms(&n),
+        .takes_join = plan->task.is_joined && !n.choice.thin,
         .moment_shares = may_gather_moments(&plan->task) && does_norms(&n) ? n.image_strips : 0,
         .rounding = rounding_of(&n),
         .ends_results = !n.choice.thin};
@@ -337,3 +340,17 @@ void nested_run(const conv_plan *plan, const conv_call *call, float *scratch)
     const nesting n = nesting_of(plan);
     (is_swept(&n) ? run_swept_nesting : run_fused_nesting)(&n, call, scratch);
 }
+
+static const char *both_decline(const conv_task *task)
+{
+    return task->guarded || task->transposed ? "it is for a plain layer with no guard"
+                                             : nested_declines(&conv_winograd_both, task);
+}
+
+static void list_both(const conv_task *task, const cpu_team *cpu, variant_list *list)
+{
+    list_nested(&conv_winograd_both, task, cpu, list);
+}
+
+const conv_algorithm conv_winograd_both = {"winograd-both", both_decline, list_both,
+                                           nested_needs,    nested_pack,  nested_run};

@@ -46,15 +46,17 @@ static pleat_status infer(node *n, const tensor_shape *inputs, pleat_error *erro
     .name = #word, .version = 2, .infer = infer, .backward_reads.inputs = INPUT(0), \
     .normalizes = true, .onnx = &word##_in_onnx
 
-#define OVER_PIXELS                                                                            \
-    .fusion = {.takes_residual = true, .activations = NORM_ACTIVATIONS}, .cost = cost_of_norm, \
-    .run = {[BACKEND_CPU] = &groups_on_cpu, [BACKEND_GPU] = &groups_on_gpu}
+#define OVER_PIXELS(centers)                     \
+    .fusion = {.centers_channels = (centers),    \
+               .takes_residual = true,           \
+               .activations = NORM_ACTIVATIONS}, \
+    .cost = cost_of_norm, .run = {[BACKEND_CPU] = &groups_on_cpu, [BACKEND_GPU] = &groups_on_gpu}
 
 const op op_instancenorm = {
-    NORM_ROW(instancenorm), OVER_PIXELS, .settings = instance_settings,
+    NORM_ROW(instancenorm), OVER_PIXELS(true), .settings = instance_settings,
     .split = {.by_pixels = true, .by_channels = true, .sums_over_pixels = true}};
 
-const op op_groupnorm = {NORM_ROW(groupnorm), OVER_PIXELS, .settings = group_settings,
+const op op_groupnorm = {NORM_ROW(groupnorm), OVER_PIXELS(false), .settings = group_settings,
                          .split = {.by_pixels = true, .sums_over_pixels = true}};
 
 const op op_layernorm = {

@@ -43,6 +43,18 @@ exchange exchange_create(const exchange_plan *plan, const cpu_team *cpu, int tag
     return e;
 }
 
+void exchange_keep_channels(exchange *e, range channels)
+{
+    e->sides[0].held.channels = channels;
+    e->scratch_floats = 0;
+    for (const exchange_side *side = e->sides; side < e->sides + 2; side++) {
+        for (exchange_piece *piece = side->pieces; piece < side->pieces + side->count; piece++) {
+            piece->values.channels = channels;
+            e->scratch_floats += region_values(piece->values);
+        }
+    }
+}
+
 /* A piece that is all of a side's tensor needs no packing. */
 static bool is_whole(const exchange_side *side, const exchange_piece *piece)
 {

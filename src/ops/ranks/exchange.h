@@ -40,6 +40,9 @@ typedef struct {
 exchange exchange_create(const exchange_plan *plan, const cpu_team *cpu, int tag,
                          exchange_piece *room);
 
+/* The same where the tensor before it has only some of the channels. Nothing may cut those. */
+void exchange_keep_channels(exchange *e, range channels);
+
 typedef struct {
     enum { EXCHANGE_VALUES, EXCHANGE_GRADIENT, EXCHANGE_ADD_GRADIENT } direction;
     int64_t n;

@@ -5,12 +5,12 @@
 #include "ops/ranks/ops.h"
 
 typedef struct {
-    exchange exchange;
-    tensor_region results; /* empty at the image's own edge */
+    exchange exchanges[MAX_DEFERRED_INPUTS]; /* of each input, all into one x */
+    tensor_region results;                   /* empty at the image's own edge */
     node node;
     layer layer;
     /* Offsets in the saved floats, the constants and the scratch: */
-    int64_t x, saved, constants, y, dx, packed, grads[MAX_NODE_PARAMS];
+    int64_t x, saved, constants, y, dx, packed[MAX_DEFERRED_INPUTS], grads[MAX_NODE_PARAMS];
 } edge;
 
 typedef struct {
@@ -73,7 +73,7 @@ static part_messages messages(const node *n, int part)
     for (int i = 0; i < 2; i++) {
         const exchange_plan plan = plan_of_edge(n, i);
         const part_messages halo = exchange_messages(&plan, part);
-        both = (part_messages){both.values + halo.values, both.count + halo.count};
+        both = (part_messages){both.values + halo.values, both.count + n->input_count * halo.count};
     }
     return both;
 }
@@ -84,7 +84,9 @@ static node node_of_edge(const node *strip, const exchange_plan *plan, const edg
     node n = *strip;
     memcpy(n.settings, plan->to.reader->settings, sizeof n.settings);
     n.shape = plan->to.reader->shape;
-    node_restrict(&n, plan->from.shape, e->exchange.sides[1].held, e->results);
+    n.input_count = 1;
+    n.fused.deferred = (deferred_inputs){0};
+    node_restrict(&n, plan->from.shape, e->exchanges[0].sides[1].held, e->results);
     return n;
 }
 
@@ -103,7 +105,8 @@ static pleat_status prepare_inner(layer *inner, layer_budget *budget, pleat_erro
 static pleat_status prepare_edge(layer *l, edge *e, layer_budget budget, int64_t *scratch,
                                  pleat_error *error)
 {
-    e->packed = reserve(scratch, l->batch * e->exchange.scratch_floats);
+    for (int i = 0; i < l->input_count; i++)
+        e->packed[i] = reserve(scratch, l->batch * e->exchanges[i].scratch_floats);
     if (region_values(e->results) == 0)
         return PLEAT_OK;
     name_list choices = {0};
@@ -144,7 +147,7 @@ static pleat_status prepare(layer *l, layer_budget *budget, pleat_error *error)
     layer plain = *l;
     plain.run = l->node->op->run[l->device.kind];
     strip_state *state = l->state =
-        calloc(1, sizeof *state + 4 * (size_t)parts * sizeof *state->room);
+        calloc(1, sizeof *state + 4 * (size_t)(l->input_count * parts) * sizeof *state->room);
     if (!state)
         return FAIL_MEMORY(error, sizeof *state, "a layer");
     state->body = plain;
@@ -156,17 +159,22 @@ static pleat_status prepare(layer *l, layer_budget *budget, pleat_error *error)
     memcpy(l->algos, state->body.algos, sizeof l->algos);
 
     int64_t forward = state->body.forward_scratch, backward = state->body.backward_scratch;
+    exchange_piece *room = state->room;
     for (int i = 0; i < 2; i++) {
         edge *e = &state->edges[i];
         const exchange_plan plan = plan_of_edge(l->node, i);
-        e->exchange =
-            exchange_create(&plan, &l->device.cpu, i, state->room + (ptrdiff_t)2 * i * parts);
+        for (int j = 0; j < l->input_count; j++, room += (ptrdiff_t)2 * parts) {
+            e->exchanges[j] = exchange_create(&plan, &l->device.cpu, 2 * j + i, room);
+            if (l->input_count > 1)
+                exchange_keep_channels(&e->exchanges[j], joined_channels(l, j));
+        }
         e->results = spread_results(&plan.to, grid->split, grid->parts.rank);
         if (region_values(e->results) > 0)
             e->node = node_of_edge(l->node, &plan, e);
         e->layer = plain;
         e->layer.node = &e->node;
-        e->layer.inputs[0] = region_shape(e->exchange.sides[1].held);
+        e->layer.input_count = 1;
+        e->layer.inputs[0] = region_shape(e->exchanges[0].sides[1].held);
         TRY(prepare_edge(l, e, *budget, &state->inner_scratch, error));
         forward = max64(forward, e->layer.forward_scratch);
         backward = max64(backward, e->layer.backward_scratch);
@@ -214,21 +222,33 @@ static void load(const layer *l, const layer_call *call)
     }
 }
 
+typedef void exchange_half(const exchange *e, const exchange_call *call);
+
+/* Starts or finishes bringing an edge its rows, or adding their gradient to the strips'. */
+static void move_halo(exchange_half *half, const layer *l, const edge *e, const layer_call *call,
+                      bool backward)
+{
+    for (int i = 0; i < l->input_count; i++) {
+        float *packed = at(call->scratch, e->packed[i]);
+        if (!backward)
+            half(&e->exchanges[i], &(exchange_call){EXCHANGE_VALUES, call->n, call->x[i],
+                                                    at(call->saved, e->x), packed});
+        else if (call->dx[i])
+            half(&e->exchanges[i], &(exchange_call){EXCHANGE_ADD_GRADIENT, call->n,
+                                                    at(call->scratch, e->dx), call->dx[i], packed});
+    }
+}
+
 static void forward(const layer *l, const layer_call *call)
 {
     const strip_state *state = l->state;
-    exchange_call halos[2];
-    for (int i = 0; i < 2; i++) {
-        const edge *e = &state->edges[i];
-        halos[i] = (exchange_call){EXCHANGE_VALUES, call->n, call->x[0], at(call->saved, e->x),
-                                   at(call->scratch, e->packed)};
-        exchange_start(&e->exchange, &halos[i]);
-    }
+    for (int i = 0; i < 2; i++)
+        move_halo(exchange_start, l, &state->edges[i], call, false);
     const layer_call body = body_call(state, call);
     state->body.run->forward(&state->body, &body);
     for (int i = 0; i < 2; i++) {
         const edge *e = &state->edges[i];
-        exchange_finish(&e->exchange, &halos[i]);
+        move_halo(exchange_finish, l, e, call, false);
         if (region_values(e->results) == 0)
             continue;
         const layer_call inner = edge_call(state, e, call);
@@ -253,15 +273,11 @@ static void edge_backward(const layer *l, const edge *e, const layer_call *call)
 static void backward(const layer *l, const layer_call *call)
 {
     const strip_state *state = l->state;
-    exchange_call halos[2];
     for (int i = 0; i < 2; i++) {
         const edge *e = &state->edges[i];
         if (region_values(e->results) > 0)
             edge_backward(l, e, call);
-        halos[i] = (exchange_call){EXCHANGE_ADD_GRADIENT, call->n, at(call->scratch, e->dx),
-                                   call->dx[0], at(call->scratch, e->packed)};
-        if (call->dx[0])
-            exchange_start(&e->exchange, &halos[i]);
+        move_halo(exchange_start, l, e, call, true);
     }
     const layer_call body = body_call(state, call);
     state->body.run->backward(&state->body, &body);
@@ -270,13 +286,22 @@ static void backward(const layer *l, const layer_call *call)
         for (int j = 0; j < l->node->param_count && l->learns && region_values(e->results) > 0; j++)
             array_add(&l->device.cpu, VALUES_FP32, call->grads[j], call->scratch + e->grads[j],
                       call->grads[j], l->node->params[j].size, false);
-        if (call->dx[0])
-            exchange_finish(&e->exchange, &halos[i]);
+        move_halo(exchange_finish, l, e, call, true);
     }
 }
 
-static const op_runner on_cpu = {
-    .prepare = prepare, .release = release, .load = load, .forward = forward, .backward = backward};
+/* Only the two plain tensors of training. */
+static bool takes_deferred(const node *n)
+{
+    return n->needs_gradient;
+}
+
+static const op_runner on_cpu = {.takes_deferred = takes_deferred,
+                                 .prepare = prepare,
+                                 .release = release,
+                                 .load = load,
+                                 .forward = forward,
+                                 .backward = backward};
 
 static const op op_strip = {
     .name = "strip", .messages = messages, .run = {[BACKEND_CPU] = &on_cpu}};
