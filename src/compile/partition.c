@@ -1,6 +1,7 @@
 #include "compile/partition.h"
 
 #include "base/memory.h"
+#include "compile/stage.h"
 #include "ops/ranks/ops.h"
 
 typedef struct {
@@ -133,8 +134,9 @@ bool partition_sums_over_parts(const partition *p, const node *n, const paramete
     return is_held_whole(p, n, w) && partition_teams(p, n) > 1;
 }
 
-pleat_status graph_keep_part(graph *g, rank_split split, int part, pleat_error *error)
+pleat_status graph_keep_part(graph *g, rank_split split, int holder, pleat_error *error)
 {
+    const int part = holder % split_parts(split);
     partition cut;
     TRY(partition_create(g, split, HALO_OVERLAP_RATIO, &cut, error));
     g->arena_floats = 0;
@@ -149,5 +151,7 @@ pleat_status graph_keep_part(graph *g, rank_split split, int part, pleat_error *
         }
     }
     free(cut.nodes);
+    if (split_stages(split) > 1)
+        graph_keep_stage(g, holder / split_parts(split));
     return PLEAT_OK;
 }

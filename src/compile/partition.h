@@ -44,5 +44,5 @@ static inline bool partition_has_strips(const partition *p, const node *n)
 /* Whether several teams hold the parameter, so that their sums must then be added up. */
 bool partition_sums_over_parts(const partition *p, const node *n, const parameter *w);
 
-/* Cuts the graph's parameters down to one part's. */
-pleat_status graph_keep_part(graph *g, rank_split split, int part, pleat_error *error);
+/* Cuts the graph's parameters down to those of one part of one stage; see split_holder_at. */
+pleat_status graph_keep_part(graph *g, rank_split split, int holder, pleat_error *error);

@@ -148,3 +148,29 @@ void stage_free(pipeline_stage *s)
     free(s->outs);
     *s = (pipeline_stage){0};
 }
+
+ties_across_stages find_ties_across_stages(const graph *whole)
+{
+    ties_across_stages shared = {0};
+    for (const node *n = whole->nodes; n < whole->nodes + whole->count; n++)
+        for (int role = 0; role < LEARNT_ROLES; role++)
+            if (is_tied(n, role) && whole->nodes[n->use.tied_to[role]].stage != n->stage)
+                shared.of[n->use.tied_to[role]][role] = true;
+    return shared;
+}
+
+void graph_keep_stage(graph *whole, int stage)
+{
+    const ties_across_stages shared = find_ties_across_stages(whole);
+    whole->arena_floats = 0;
+    for (node *n = whole->nodes; n < whole->nodes + whole->count; n++) {
+        for (int i = 0; i < n->param_count; i++) {
+            parameter *p = &n->params[i];
+            p->is_copy |= n->stage != stage;
+            if (n->stage != stage && !(i < LEARNT_ROLES && shared.of[n->number][i]))
+                p->size = 0;
+            p->offset = whole->arena_floats;
+            whole->arena_floats += round_up(p->size, LINE);
+        }
+    }
+}

@@ -39,3 +39,13 @@ static inline int stage_first_in(const pipeline_stage *s)
 {
     return s->graph.input_count - s->in_count;
 }
+
+/* By node number and role: whether a layer of another stage shares the tensor. */
+typedef struct {
+    bool of[MAX_NODES][LEARNT_ROLES];
+} ties_across_stages;
+
+ties_across_stages find_ties_across_stages(const graph *whole);
+
+/* Drops the parameters of the other stages from a model's graph, but for those tensors. */
+void graph_keep_stage(graph *whole, int stage);

@@ -31,12 +31,16 @@ rank_machine nominal_machine(const pleat_context *context)
                           .runs_our_kernels = true};
 }
 
+int64_t busy_micro_batches(rank_split split, int64_t batch)
+{
+    const int64_t for_each_stage = 4, stages = split_stages(split);
+    return stages > 1 ? clamp64(batch / split.data, 1, for_each_stage * stages) : 1;
+}
+
 int64_t usual_micro_batches(const graph *g, rank_split split, int64_t batch)
 {
-    enum { FOR_EACH_STAGE = 4, LEAST_NORMED_SAMPLES = 8 };
-    const int64_t least = max64(split.data, graph_learns_norms(g) ? LEAST_NORMED_SAMPLES : 1),
-                  stages = split_stages(split);
-    return stages > 1 ? clamp64(batch / least, 1, FOR_EACH_STAGE * stages) : 1;
+    const int64_t least_samples = graph_learns_norms(g) ? 8 : 1;
+    return clamp64(batch / least_samples, 1, busy_micro_batches(split, batch));
 }
 
 static void count_crossings(const graph *g, boundary *at)

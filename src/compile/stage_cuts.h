@@ -22,6 +22,9 @@ rank_machine nominal_machine(const pleat_context *context);
 pleat_status cut_stages(rank_machine *machine, const pipeline_work *work, graph *g,
                         pleat_error *error);
 
-/* For a run that does not say: enough to keep the stages busy, unless that would leave ranks with
- * no samples, or batch norm with few. It is 1 if there is no pipeline. */
+/* Enough to keep the stages busy, unless that would leave ranks with no samples. It is 1 if there
+ * is no pipeline. */
+int64_t busy_micro_batches(rank_split split, int64_t batch);
+
+/* For training that does not say: as many, unless that would leave batch norm with few samples. */
 int64_t usual_micro_batches(const graph *g, rank_split split, int64_t batch);

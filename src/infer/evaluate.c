@@ -1,6 +1,7 @@
 #include "infer/evaluate.h"
 
 #include "base/memory.h"
+#include "compile/stage_cuts.h"
 #include "infer/predictor.h"
 #include "task/list.h"
 
@@ -41,10 +42,12 @@ static pleat_status fill_records(pleat_context *context, const sample_run *run, 
                                  pleat_error *error)
 {
     const pleat_model *model = s->task->model;
-    const int64_t sharers = max64(context->world.size / split_parts(model->split), 1);
+    /* Each rank has a share of each micro-batch. */
+    const int64_t shares = max64(context->world.size / split_holders(model->split), 1) *
+                           busy_micro_batches(model->split, run->count);
     pleat_predictor *p;
     TRY(predictor_create(context, model,
-                         sharers * batch_for(&model->graph, ceil_div(run->count, sharers)), &p,
+                         shares * batch_for(&model->graph, ceil_div(run->count, shares)), &p,
                          error));
     const pleat_status status =
         predictor_run_shares(p, s->task->data, &model->preprocessing, run, score_batch, s, error);

@@ -33,7 +33,7 @@ static pleat_status set_up(pleat_predictor *p, pleat_error *error)
                           error));
     p->input = engine_input(&p->engine, 0);
     p->output = engine_output(&p->engine, 0);
-    const int kept = p->engine.grid.data.size > 1 ? graph_output_count(&p->model->graph) : 1;
+    const int kept = predictor_keeps_outputs(p) ? graph_output_count(&p->model->graph) : 1;
     bool ready = !p->model->preprocessing.in_graph || set_raw_scaling(p);
     int64_t floats = 0;
     for (int i = 0; i < kept && ready; i++) {

@@ -40,3 +40,9 @@ typedef pleat_status share_sink(void *user, const batch *samples, int64_t first,
 pleat_status predictor_run_shares(pleat_predictor *p, const pleat_dataset *data,
                                   const preprocessing *steps, const sample_run *run,
                                   share_sink *sink, void *user, pleat_error *error);
+
+/* Whether it has arrays for all outputs, because other ranks compute some or all of them. */
+static inline bool predictor_keeps_outputs(const pleat_predictor *p)
+{
+    return p->engine.grid.data.size > 1 || p->engine.grid.stages.size > 1;
+}

@@ -80,7 +80,7 @@ static pleat_status run_batch(pleat_predictor *p, const pleat_tensor *inputs, fl
     }
     for (int64_t i = 0; i < info->output_count; i++) {
         const int64_t size = info->outputs[i].values;
-        if (sharers->size > 1)
+        if (predictor_keeps_outputs(p))
             targets[i] = p->outputs[i] + own.first * size;
         else if (outputs[i])
             targets[i] = outputs[i] + samples.first * size;
@@ -88,7 +88,7 @@ static pleat_status run_batch(pleat_predictor *p, const pleat_tensor *inputs, fl
     }
     engine_step(&p->engine, schedule_forward, &work);
     TRY(engine_finish(&p->engine, error));
-    for (int i = 0; i < info->output_count && sharers->size > 1; i++) {
+    for (int i = 0; i < info->output_count && predictor_keeps_outputs(p); i++) {
         const int64_t size = info->outputs[i].values;
         predictor_gather(p, i, own, count);
         if (outputs[i])

@@ -40,6 +40,15 @@ bool is_frozen(const char *patterns, const node *n, int index)
     return frozen;
 }
 
+void list_frozen_nodes(const char *patterns, const graph *g, bool *frozen)
+{
+    for (const node *n = g->nodes; n < g->nodes + g->count; n++) {
+        frozen[n->number] = true;
+        for (int i = 0; i < n->param_count; i++)
+            frozen[n->number] &= is_frozen(patterns, n, i);
+    }
+}
+
 static pleat_status check_ties(const char *patterns, const graph *g, pleat_error *error)
 {
     for (const node *n = g->nodes; n < g->nodes + g->count; n++) {

@@ -103,10 +103,11 @@ void model_set_split(pleat_model *model, rank_split split, int part)
 pleat_status model_split_on(const pleat_model *model, const comm *world, rank_split *split,
                             pleat_error *error)
 {
-    const int parts = split_parts(model->split);
+    const int holders = split_holders(model->split);
     *split = model->split;
-    split->data = world->size / parts;
-    return comm_any(world, world->size % parts != 0 || world->rank % parts != model->part)
+    split->data = world->size / holders;
+    return comm_any(world, world->size % holders != 0 ||
+                               split_holder_at(*split, world->rank) != model->part)
                ? FAIL(error, PLEAT_ERROR_ARGUMENT,
                       "the model is split as %s; use it with the context that opened it",
                       model->split_text.chars)

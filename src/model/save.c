@@ -9,7 +9,7 @@ pleat_status model_save(const pleat_context *context, const pleat_model *model, 
     const comm *world = &context->world;
     rank_split split;
     TRY(model_split_on(model, world, &split, error));
-    const bool writes = world->rank < split_parts(split);
+    const bool writes = world->rank / split_parts(split) % split.data == 0;
     TRY(comm_agree(world, writes ? model_refresh(model, error) : PLEAT_OK, error));
     if (comm_any(world, writes && !model_is_finite(model)))
         return FAIL(
@@ -30,7 +30,7 @@ pleat_status model_save(const pleat_context *context, const pleat_model *model, 
 pleat_status model_export(const pleat_context *context, const pleat_model *model, const char *path,
                           bool with_scaling, pleat_error *error)
 {
-    if (split_parts(model->split) > 1)
+    if (split_holders(model->split) > 1)
         return FAIL(error, PLEAT_ERROR_UNSUPPORTED,
                     "%s: no rank holds the whole of a model that is split as %s; save it, and "
                     "export that file",

@@ -3,6 +3,7 @@
 #include <math.h>
 
 #include "base/memory.h"
+#include "compile/stage.h"
 
 /* The copy, rows x columns, is the transpose of the original. With one row it is the same. */
 typedef struct {
@@ -28,7 +29,7 @@ static void for_each_tie(const graph *g, const compute_device *device, float *ar
 {
     for (const node *n = g->nodes; n < g->nodes + g->count; n++) {
         for (int role = 0; role < LEARNT_ROLES; role++) {
-            if (!is_tied(n, role))
+            if (!is_tied(n, role) || n->params[role].size == 0)
                 continue;
             const tie t = tie_of(g, n, role);
             action(&t, device, arena);
@@ -59,9 +60,25 @@ static void sum_gradient(const tie *t, const compute_device *device, float *grad
     floats_zero(copy, size);
 }
 
-void ties_sum_gradients(const graph *g, const compute_device *device, float *gradient)
+void ties_sum_gradients(const graph *g, const compute_device *device, const comm *stages,
+                        float *gradient)
 {
+    if (stages->size == 1) {
+        for_each_tie(g, device, gradient, sum_gradient);
+        return;
+    }
+    const ties_across_stages shared = find_ties_across_stages(g);
+    /* Backward writes only the gradients of the stage's own layers. */
+    for (const node *n = g->nodes; n < g->nodes + g->count; n++)
+        for (int role = 0; role < LEARNT_ROLES && n->stage != stages->rank; role++)
+            if (shared.of[n->number][role])
+                floats_zero(gradient + n->params[role].offset, n->params[role].size);
     for_each_tie(g, device, gradient, sum_gradient);
+    for (const node *n = g->nodes; n < g->nodes + g->count; n++)
+        for (int role = 0; role < LEARNT_ROLES; role++)
+            if (shared.of[n->number][role])
+                comm_all_reduce(stages, gradient + n->params[role].offset, n->params[role].size,
+                                SUM_FLOATS);
 }
 
 static void copy_weights(const tie *t, const compute_device *device, float *weights)

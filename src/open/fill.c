@@ -191,7 +191,7 @@ static pleat_status create_model(opening *o, rank_split split, pleat_error *erro
 {
     pleat_model *read = o->source.model;
     if (o->weights != &o->source || !is_onnx_donor(&o->source) || o->new_head ||
-        o->measures_norms || split_parts(split) > 1 ||
+        o->measures_norms || split_holders(split) > 1 ||
         o->graph.arena_floats != read->graph.arena_floats)
         return model_create(&o->graph, &o->model, error);
     TRY(model_create_empty(&o->graph, &o->model, error));
@@ -204,13 +204,17 @@ static pleat_status create_model(opening *o, rank_split split, pleat_error *erro
 pleat_status fill_model(opening *o, pleat_error *error)
 {
     rank_split split;
-    TRY(choose_split(o, &split, error));
-    const int part = o->context->world.rank % split_parts(split);
+    TRY(comm_agree(&o->context->world, choose_split(o, &split, error), error));
+    TRY(choose_stages(o, split, error));
+    const int part = split_holder_at(split, o->context->world.rank);
+    const int64_t micro_batches = intended_micro_batches(o, split);
     TRY(graph_keep_part(&o->graph, split, part, error));
     TRY(create_model(o, split, error));
     model_set_split(o->model, split, part);
     TRY(fill_classes(o, error));
     fill_recipe(o);
+    if (split_stages(split) > 1)
+        o->model->recipe.micro_batches = micro_batches;
     TRY(fill_weights(o, error));
     ties_copy_weights(&o->model->graph, NULL, o->model->weights);
     o->model->info.free_size = o->source.model && o->source.model->info.free_size;

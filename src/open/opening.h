@@ -36,6 +36,11 @@ pleat_status measure_norms(const opening *o, pleat_error *error);
 pleat_status choose_split(const opening *o, rank_split *split, pleat_error *error);
 int64_t intended_batch(const opening *o);
 
+/* stages.c: gives each node its stage, if the split has a pipeline; collective. */
+pleat_status choose_stages(opening *o, rank_split split, pleat_error *error);
+int64_t intended_micro_batches(const opening *o, rank_split split);
+void list_intended_frozen(const opening *o, bool *frozen); /* by node number */
+
 /* preparation.c: how the new model prepares its images. */
 pleat_status read_timm_config(const opening *o, donor *d, pleat_error *error);
 pleat_status fill_preprocessing(const opening *o, pleat_error *error);

@@ -69,11 +69,10 @@ static pleat_status take_split(const opening *o, const char *text, rank_split *s
     const int ranks = o->context->world.size;
     const node *tied = first_tied_node(&o->graph);
     TRY(split_parse(text, ranks, split, error));
-    if (split_stages(*split) > 1)
-        return FAIL(error, PLEAT_ERROR_UNSUPPORTED, "pipelines do not run yet");
     if (tied && split_parts(*split) > 1)
         return FAIL(error, PLEAT_ERROR_UNSUPPORTED,
-                    "layer '%s' shares a tensor with another, which only a data split can do; use "
+                    "layer '%s' shares a tensor with another, which only a data or pipeline split "
+                    "can do; use "
                     "data=%d",
                     tied->name, ranks);
     return PLEAT_OK;

@@ -4,5 +4,6 @@
 #include "base/names.h"
 #include "comm/comm.h"
 
-/* Collective. The other ranks' lists, which start empty, become copies of rank 0's. */
-pleat_status share_choices(const comm *world, name_list *choices, pleat_error *error);
+/* Collective. Appends the root's `own` to `all`, on every rank. */
+pleat_status share_choices(const comm *world, int root, const name_list *own, name_list *all,
+                           pleat_error *error);

@@ -7,7 +7,7 @@
 /* A sample's *fields* are the graph's inputs, and after them its target. */
 static int target_field(const engine *e)
 {
-    return e->net.graph.input_count;
+    return e->shard.graph.input_count;
 }
 
 static int64_t field_floats(const engine *e, int field)
@@ -226,12 +226,15 @@ static void charge(const chunk *c, int row, double start)
 double chunk_forward(const chunk *c)
 {
     double start = clock_seconds();
-    for (int i = 0; i < c->e->net.graph.input_count; i++)
-        fill_input(c, i);
+    for (int i = 0; i < target_field(c->e); i++)
+        if (net_input(&c->e->net, &c->frame, i))
+            fill_input(c, i);
     charge(c, 0, start);
     net_frame frame = c->frame;
-    frame.last_planes = planes_for_last_layer(c);
+    frame.last_planes = engine_is_last_stage(c->e) ? planes_for_last_layer(c) : NULL;
     net_forward(&c->e->net, &frame);
+    if (!engine_is_last_stage(c->e))
+        return 0;
     start = clock_seconds();
     for (int i = 0; c->work->outputs && i < graph_output_count(&c->e->net.graph); i++)
         if (c->work->outputs[i] && c->frame.n > 0 && !(i == 0 && frame.last_planes))

@@ -17,6 +17,6 @@ typedef struct {
  * step before has waited for its last forward pass, so both copies of the batch are free. */
 void upload_batch(const engine *e, const step_work *work);
 
-/* Delivers the outputs and takes the loss, if the work asks for those. Returns as a loss_function
- * does. After it, net_backward can run in the chunk's frame. */
+/* Delivers the outputs and takes the loss, if the work asks for those and the stage is the last.
+ * Returns as a loss_function does. After it, net_backward can run in the chunk's frame. */
 double chunk_forward(const chunk *c);

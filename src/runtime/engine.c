@@ -3,7 +3,9 @@
 
 #include "base/memory.h"
 #include "compile/lanes.h"
+#include "compile/stage_cuts.h"
 #include "runtime/choices.h"
+#include "runtime/explain.h"
 #include "runtime/net_run.h"
 #include "runtime/statistics.h"
 
@@ -37,11 +39,11 @@ static bool uses_host_memory(const engine *e)
 
 static frame_layout lay_out_frame(const engine *e, bool adds_gradients)
 {
-    const graph *g = &e->net.graph;
+    const graph *g = &e->shard.graph;
     const loss_needs *loss = &e->setup.loss;
     const int64_t read_here = uses_host_memory(e) ? e->chunk : 0; /* samples */
     int64_t nchw = 0;
-    for (int i = 0; i < graph_output_count(g); i++)
+    for (int i = 0; i < graph_output_count(g) && engine_is_last_stage(e); i++)
         if (!engine_holds_nchw(e, engine_output(e, i)))
             nchw += e->chunk * shape_values(engine_output(e, i));
     for (int i = 0; i < g->input_count; i++)
@@ -86,6 +88,7 @@ static int64_t largest_scratch_bytes(const net *network)
 
 static void free_net(engine *e)
 {
+    relay_free(&e->relay);
     net_free(&e->net);
     profile_free(&e->profile);
     device_free(&e->device, e->memory);
@@ -102,7 +105,8 @@ static pleat_status set_up(pleat_context *context, const net_setup *way, engine 
 {
     free_net(e);
     e->chunk = way->batch;
-    TRY(net_create(context, &e->shard.graph, way, &e->net, error));
+    TRY(net_create(context, &e->stage.graph, way, &e->net, error));
+    TRY(relay_create(&e->stage, &e->net, &e->grid.stages, &e->relay, error));
     TRY(allocate_frames(e, error));
     TRY(profile_create(&e->net, e->frames, &e->profile, error));
     /* Timing queued layers means waiting for each, so only a verbose context does. */
@@ -115,10 +119,11 @@ static pleat_status set_up(pleat_context *context, const net_setup *way, engine 
  * only keep the user waiting for its refusal. */
 static bool cannot_fit(pleat_context *context, const engine *e, net_setup way)
 {
-    const graph *g = &e->shard.graph;
+    const graph *g = &e->stage.graph;
     double most_floats = 0;
     for (const node *n = g->nodes; n < g->nodes + g->count; n++)
-        most_floats += 2 * (double)way.batch * (double)shape_values(n->shape);
+        most_floats += 2 * (double)max64(way.stage.slots, 1) * (double)way.batch *
+                       (double)shape_values(n->shape);
     if (!uses_host_memory(e) ||
         (most_floats < MAX_ELEMENTS && memory_can_hold(float_bytes((int64_t)most_floats))))
         return false;
@@ -129,6 +134,20 @@ static bool cannot_fit(pleat_context *context, const engine *e, net_setup way)
         !memory_can_hold(float_bytes(trial.arena.floats) - largest_scratch_bytes(&trial));
     net_free(&trial);
     return too_large;
+}
+
+static bool leads_its_stage(const pleat_context *context, const engine *e)
+{
+    return context->world.rank % engine_ranks(e) == 0;
+}
+
+static stage_setup stage_setup_of(const engine *e, const batch_cut *cut)
+{
+    const comm *stages = &e->grid.stages;
+    return stages->size == 1
+               ? (stage_setup){0}
+               : (stage_setup){schedule_slots(cut->micro_batches, stages->size, e->setup.training),
+                               stage_puts_off_weights(stages->rank), e->source};
 }
 
 static pleat_status create_net(pleat_context *context, const name_list *choices, engine *e,
@@ -142,10 +161,11 @@ static pleat_status create_net(pleat_context *context, const name_list *choices,
                        .workspace_limit = context->workspace_limit,
                        .frozen = e->setup.frozen,
                        .earlier_choices = choices,
-                       .estimates = context->world.rank > 0,
-                       .arithmetic = context->arithmetic};
+                       .estimates = !leads_its_stage(context, e),
+                       .arithmetic = context->arithmetic,
+                       .stage = stage_setup_of(e, &cut)};
     const net_setup chunks = setup_in_lanes(whole);
-    if (!e->setup.loss.sums_over_batch &&
+    if (!e->setup.loss.sums_over_batch && !whole.stage.slots &&
         graph_suits_lanes(&e->shard.graph, &whole.device, whole.batch) &&
         set_up(context, &chunks, e, NULL) == PLEAT_OK)
         return PLEAT_OK;
@@ -165,55 +185,35 @@ static pleat_status create_net(pleat_context *context, const name_list *choices,
     }
 }
 
-/* Rank 0 tunes while the others leave it the node's memory bus, and then they follow it. */
+/* The first rank of each stage tunes while all others leave it the node's memory bus, and then the
+ * rest follow them. Those first ranks are left with the choices of all stages. */
 static pleat_status create_nets_in_turn(pleat_context *context, engine *e, pleat_error *error)
 {
     const comm *world = &context->world;
-    const bool leads = world->rank == 0;
-    TRY(comm_agree(
-        world, leads ? create_net(context, e->setup.earlier_choices, e, error) : PLEAT_OK, error));
     name_list choices = {0};
-    pleat_status status = share_choices(world, leads ? &e->net.choices : &choices, error);
+    pleat_status status = PLEAT_OK;
+    for (int stage = 0; stage < e->grid.stages.size && status == PLEAT_OK; stage++) {
+        const int leader = stage * engine_ranks(e);
+        if (world->rank == leader)
+            status = create_net(context, e->setup.earlier_choices, e, error);
+        status = comm_agree(world, status, error);
+        if (status == PLEAT_OK)
+            status = share_choices(world, leader, &e->net.choices, &choices, error);
+    }
+    const bool leads = leads_its_stage(context, e);
     if (status == PLEAT_OK)
         status =
             comm_agree(world, leads ? PLEAT_OK : create_net(context, &choices, e, error), error);
-    names_free(&choices);
+    names_free(leads ? &e->net.choices : &choices);
+    if (leads)
+        e->net.choices = choices;
     return status;
-}
-
-/* How a net that was asked for bf16 falls short of that; NULL if it does not. */
-static const char *precision_caveat(const net *network)
-{
-    if (network->setup.arithmetic == VALUES_FP32)
-        return "this network stays in fp32 at this batch: it fits in the cache, where bf16 would "
-               "be slower";
-    bool holds_bf16 = false;
-    for (int i = 0; i < network->graph.count; i++) {
-        const layer *l = &network->layers[i];
-        if (l->node->share.runner && l->node->op->convolution)
-            return "layers that exchange halos keep their tensors in fp32, so bf16 saves little "
-                   "memory under this split";
-        holds_bf16 |= l->type == VALUES_BF16;
-    }
-    if (!holds_bf16)
-        return "this network stays in fp32: it has no convolution that bf16 would help";
-    return network->setup.device.cpu.kernels->bf16->native
-               ? NULL
-               : "bf16 is converted in software here; it may save memory, but cost time";
-}
-
-/* Training makes an engine for each evaluation too, so a caveat is not repeated. */
-static void explain_precision(pleat_context *context, const engine *e)
-{
-    const char *caveat = precision_caveat(&e->net);
-    if (caveat && atomic_exchange(&context->precision_caveat, caveat) != caveat)
-        context_notice(context, "%s", caveat);
 }
 
 static pleat_status check_device(const pleat_context *context, const engine *e, pleat_error *error)
 {
     const backend_traits *traits = device_traits(&e->device);
-    if (split_parts(e->setup.split) > 1 && !traits->takes_model_splits)
+    if (split_holders(e->setup.split) > 1 && !traits->takes_model_splits)
         return FAIL(error, PLEAT_ERROR_UNSUPPORTED,
                     "device %s takes only a data split, not %s; use data=%d, or the device cpu",
                     context->device, split_format(e->setup.split).chars, context->world.size);
@@ -234,7 +234,10 @@ static pleat_status share_out(const comm *world, const graph *g, engine *e, plea
                                                              : HALO_OVERLAP_RATIO,
                                    setup->loss.takes_strips};
     TRY(comm_agree(world, shard_create(g, &e->grid, options, &e->shard, error), error));
-    if (!setup->training || world->size == 1)
+    const stage_options own = {g, e->grid.stages.rank, e->grid.stages.size, setup->training,
+                               setup->frozen};
+    TRY(comm_agree(world, stage_create(&e->shard.graph, &own, &e->stage, error), error));
+    if (!setup->training || engine_ranks(e) == 1)
         return PLEAT_OK;
     return comm_agree(world,
                       buckets_create(&e->device.cpu, g, &e->shard.partition, &e->grid,
@@ -300,6 +303,8 @@ pleat_status engine_create(pleat_context *context, const graph *g, float *weight
     *made = (engine){.setup = *setup, .source = g, .device = context_device(context)};
     if (setup->split.data == 0)
         made->setup.split = (rank_split){world->size, 1, 1, 1};
+    if (!setup->training && setup->micro_batches == 0)
+        made->setup.micro_batches = busy_micro_batches(made->setup.split, setup->batch);
     TRY(check_device(context, made, error));
     TRY(share_out(world, g, made, error));
     TRY(comm_agree(world, allocate_for_steps(g, weights, made, error), error));
@@ -323,6 +328,7 @@ void engine_free(engine *e)
     staging_free(&e->staging);
     buckets_free(&e->buckets);
     free(e->items);
+    stage_free(&e->stage);
     shard_free(&e->shard);
     grid_free(&e->grid);
     *e = (engine){0};

@@ -12,12 +12,13 @@
 #include "runtime/batch_cut.h"
 #include "runtime/loss_call.h"
 #include "runtime/profile.h"
+#include "runtime/relay.h"
 #include "runtime/schedule.h"
 #include "runtime/staging.h"
 
 typedef struct {
     int64_t batch;         /* the most samples of a step, on all ranks */
-    int64_t micro_batches; /* 0 means 1 */
+    int64_t micro_batches; /* 0 means 1, or for inference in a pipeline the usual number */
     rank_split split;      /* {0} shares out only the samples */
     bool training;
     loss_needs loss;
@@ -48,7 +49,8 @@ typedef struct {
     const graph *source; /* as the caller gave it */
     compute_device device;
     rank_grid grid;
-    shard shard;
+    shard shard;          /* of all stages */
+    pipeline_stage stage; /* this rank's, which is all of the shard if there is no pipeline */
     net net;
     float *weights;  /* the device's mirror of the caller's */
     float *gradient; /* on the device, laid out as the weights; 0 for layers that do not learn */
@@ -69,6 +71,7 @@ typedef struct {
     mirrored losses;
     device_event losses_arrival;
 
+    relay relay;
     buckets buckets;
     staging staging;
     float *host_statistics; /* where local statistics are averaged */
@@ -90,19 +93,27 @@ static inline batch_cut engine_cut(const engine *e, int64_t samples)
                      e->grid.data.size);
 }
 
+/* Of its stage. */
 static inline int engine_ranks(const engine *e)
 {
     return e->grid.data.size * e->grid.parts.size;
 }
 
+/* Whether it has the outputs, and takes the loss. */
+static inline bool engine_is_last_stage(const engine *e)
+{
+    return e->grid.stages.rank + 1 == e->grid.stages.size;
+}
+
+/* These two are the model's, whichever stage has them. */
 static inline tensor_shape engine_input(const engine *e, int index)
 {
-    return e->net.graph.nodes[index].shape;
+    return e->shard.graph.nodes[index].shape;
 }
 
 static inline tensor_shape engine_output(const engine *e, int index)
 {
-    return e->net.graph.nodes[graph_output_place(&e->net.graph, index)].shape;
+    return e->shard.graph.nodes[graph_output_place(&e->shard.graph, index)].shape;
 }
 
 /* Of the activations, their gradients and the workspaces. */

@@ -18,8 +18,9 @@ typedef struct {
 typedef struct {
     step_samples samples;
     uint64_t noise; /* the seed of dropout */
-    float *const
-        *outputs; /* by output of the graph: NULL, or a host array for this rank's, in NCDHW */
+    /* By output of the graph: NULL, or a host array for this rank's, in NCDHW. All stages of a
+     * pipeline must ask for the same ones. */
+    float *const *outputs;
     unsigned outputs_channels_last; /* a bit for each that is in NDHWC instead */
     struct {
         loss_function *take;

@@ -10,6 +10,7 @@
 #include "infer/model_engine.h"
 #include "model/freeze.h"
 #include "model/ties.h"
+#include "runtime/explain.h"
 #include "runtime/statistics.h"
 #include "task/list.h"
 #include "train/health.h"
@@ -55,14 +56,8 @@ typedef struct {
 /* The same algorithms give the same bits, so a run keeps those that it began with. */
 static pleat_status create_engine(trainer *t, pleat_error *error)
 {
-    const graph *g = &t->model->graph;
     training_state *run = &t->model->run;
-    bool *frozen = t->frozen;
-    for (const node *n = g->nodes; n < g->nodes + g->count; n++) {
-        frozen[n->number] = true;
-        for (int i = 0; i < n->param_count; i++)
-            frozen[n->number] &= is_frozen(t->model->recipe.freeze, n, i);
-    }
+    list_frozen_nodes(t->model->recipe.freeze, &t->model->graph, t->frozen);
     char machine[sizeof run->machine];
     const bool alone = t->context->world.size == 1;
     const compute_device device = context_device(t->context);
@@ -80,7 +75,7 @@ static pleat_status create_engine(trainer *t, pleat_error *error)
                                 .micro_batches = t->options->micro_batches,
                                 .training = true,
                                 .loss = task_loss_needs(&t->task, &device),
-                                .frozen = frozen,
+                                .frozen = t->frozen,
                                 .earlier_choices = same_machine ? &run->choices : NULL,
                                 .local_statistics = t->options->local_batchnorm,
                                 .no_overlap = t->options->no_overlap,
@@ -88,6 +83,7 @@ static pleat_status create_engine(trainer *t, pleat_error *error)
                                                          ? VALUES_BF16
                                                          : VALUES_FP32};
     TRY(engine_create_for(t->context, t->model, &setup, &t->engine, error));
+    explain_pipeline(t->context, &t->engine);
     t->progress.activation_bytes = engine_activation_bytes(&t->engine);
     memcpy(run->machine, machine, sizeof machine);
     names_free(&run->choices);
@@ -125,7 +121,7 @@ static pleat_status allocate(trainer *t, pleat_error *error)
     const int64_t statistics = statistics_floats(&e->net);
     t->moves_statistics = statistics > 0;
     TRY(device_alloc(&e->device, max64(statistics, 1), "the statistics", &t->statistics, error));
-    TRY(optimizer_create(&e->device, &e->grid.parts, model, e->weights, &t->optimizer, error));
+    TRY(optimizer_create(&e->device, &e->grid.holders, model, e->weights, &t->optimizer, error));
     t->on_host.step = model->run.step;
     t->on_host.loss_sum = model->run.loss_sum;
     model->trainer = t;
@@ -160,7 +156,7 @@ static void update_weights(void *user)
     trainer *t = user;
     const engine *e = &t->engine;
     t->sent_at_update = t->context->fabric.traffic.bytes_sent;
-    ties_sum_gradients(&t->model->graph, &e->device, e->gradient);
+    ties_sum_gradients(&t->model->graph, &e->device, &e->grid.stages, e->gradient);
     optimizer_step(&t->optimizer, t->model, e->gradient, t->progress.learning_rate);
     ties_copy_weights(&t->model->graph, &e->device, e->weights);
 }

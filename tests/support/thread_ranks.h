@@ -1,9 +1,12 @@
 /* A transport among the threads of one process, so that a test can have any number of ranks
- * without MPI. Messages are copied into one list, and wait there until they are taken. */
+ * without MPI. Messages wait in one list until they are taken. It is as strict as MPI may be: a
+ * send ends only once it is received, its array is read only then, and a receive spoils its own
+ * array at once. */
 #pragma once
 
 #include <pthread.h>
 #include <sched.h>
+#include <stdatomic.h>
 
 #include "base/hash.h"
 #include "comm/transport.h"
@@ -25,35 +28,46 @@ typedef struct {
 typedef struct letter {
     struct letter *next;
     envelope address;
-    _Alignas(double) char bytes[];
+    const void *bytes;
+    struct thread_request *send; /* that waits for it; NULL if `bytes` are the copy below */
+    _Alignas(double) char copy[];
 } letter;
 
-/* A receive from one rank, or an all-reduce that takes the ranks' terms in order. */
-typedef struct {
+/* A send, a receive from one rank, or an all-reduce that takes the ranks' terms in order. */
+typedef struct thread_request {
     envelope next;
     int end;
     void *values;
     int size;
     bool sums;
     reduction how;
+    atomic_bool is_unread; /* of a send */
 } thread_request;
 
 static pthread_mutex_t post_lock = PTHREAD_MUTEX_INITIALIZER;
 static letter *letters;
 
-static transport_handle thread_send(transport_handle group, const void *bytes, int size, int to,
-                                    int tag)
+static void post(envelope address, const void *bytes, int size, thread_request *send)
 {
-    const thread_group *g = group.bits;
-    letter *sent = malloc(sizeof *sent + (size_t)size), **end = &letters;
-    *sent = (letter){NULL, {g->id, g->rank, to, tag}};
-    memcpy(sent->bytes, bytes, (size_t)size);
+    letter *sent = malloc(sizeof *sent + (send ? 0 : (size_t)size)), **end = &letters;
+    *sent = (letter){NULL, address, bytes, send};
+    if (!send)
+        sent->bytes = memcpy(sent->copy, bytes, (size_t)size);
     pthread_mutex_lock(&post_lock);
     while (*end)
         end = &(*end)->next;
     *end = sent;
     pthread_mutex_unlock(&post_lock);
-    return (transport_handle){NULL};
+}
+
+static transport_handle thread_send(transport_handle group, const void *bytes, int size, int to,
+                                    int tag)
+{
+    const thread_group *g = group.bits;
+    thread_request *r = calloc(1, sizeof *r);
+    r->is_unread = true;
+    post((envelope){g->id, g->rank, to, tag}, bytes, size, r);
+    return (transport_handle){r};
 }
 
 static letter *take_letter(envelope e)
@@ -76,6 +90,7 @@ static transport_handle thread_receive(transport_handle group, void *bytes, int 
     const thread_group *g = group.bits;
     thread_request *r = malloc(sizeof *r);
     *r = (thread_request){{g->id, from, g->rank, tag}, from + 1, bytes, size, .sums = false};
+    memset(bytes, 0xFF, (size_t)size);
     return (transport_handle){r};
 }
 
@@ -85,11 +100,18 @@ static int send_to_all(transport_handle group, const void *bytes, int size)
     thread_group *g = group.bits;
     const int tag = -++g->collectives;
     for (int to = 0; to < g->size; to++)
-        thread_send(group, bytes, size, to, tag);
+        post((envelope){g->id, g->rank, to, tag}, bytes, size, NULL);
     return tag;
 }
 
-/* Of floats or doubles. */
+static transport_handle thread_broadcast(transport_handle group, void *bytes, int size, int root)
+{
+    thread_group *g = group.bits;
+    return thread_receive(group, bytes, size, root,
+                          g->rank == root ? send_to_all(group, bytes, size) : -++g->collectives);
+}
+
+/* Not of bf16. */
 static transport_handle thread_all_reduce(transport_handle group, void *values, int count,
                                           reduction how)
 {
@@ -109,12 +131,18 @@ static void add_terms(const thread_request *r, const void *terms)
         ((float *)r->values)[i] += ((const float *)terms)[i];
     for (int i = 0; r->how == SUM_DOUBLES && i < r->size / 8; i++)
         ((double *)r->values)[i] += ((const double *)terms)[i];
+    for (int i = 0; r->how >= SUM_INT64 && i < r->size / 8; i++) {
+        int64_t *own = (int64_t *)r->values + i, term = ((const int64_t *)terms)[i];
+        *own = r->how == MAX_INT64 ? max64(*own, term) : *own + term;
+    }
 }
 
 static bool thread_has_ended(transport_handle *request)
 {
     thread_request *r = request->bits;
-    for (; r && r->next.from < r->end; r->next.from++) {
+    if (r->is_unread)
+        return false;
+    for (; r->next.from < r->end; r->next.from++) {
         letter *found = take_letter(r->next);
         if (!found)
             return false;
@@ -122,6 +150,8 @@ static bool thread_has_ended(transport_handle *request)
             add_terms(r, found->bytes);
         else
             memcpy(r->values, found->bytes, (size_t)r->size);
+        if (found->send)
+            found->send->is_unread = false;
         free(found);
     }
     free(r);
@@ -156,5 +186,6 @@ static const transport among_threads = {.split = thread_split,
                                         .release = thread_release,
                                         .send = thread_send,
                                         .receive = thread_receive,
+                                        .broadcast = thread_broadcast,
                                         .all_reduce = thread_all_reduce,
                                         .has_ended = thread_has_ended};
