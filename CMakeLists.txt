@@ -9,7 +9,7 @@ set(PROJECT_VERSION_MAJOR ${CMAKE_MATCH_1})
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS include/pleat/core.h)
 
 string(COMPARE EQUAL "${PROJECT_SOURCE_DIR}" "${CMAKE_SOURCE_DIR}" is_top_level)
-option(PLEAT_TRAINER "Build libpleat and the CLI, which need zlib, Jansson, libpng, libjpeg, libtiff and libzip" ON)
+option(PLEAT_TRAINER "Build libpleat and the CLI, which need zlib, Jansson, libpng, libjpeg, libtiff, libzip and nifticlib" ON)
 option(PLEAT_MPI "Build libpleat-mpi, and a CLI that runs under mpirun, if MPI is found" ON)
 option(PLEAT_TESTS "Offer the tests, if cmocka is found" ${is_top_level})
 option(PLEAT_INSTALL "Have rules for installing" ${is_top_level})
@@ -99,9 +99,10 @@ if(PLEAT_TRAINER)
   pkg_check_modules(PLEAT_DATA_FORMATS REQUIRED IMPORTED_TARGET libpng>=1.6.31 libjpeg libzip>=1.0
                     libtiff-4>=4.1)
   pkg_check_modules(UTF8PROC REQUIRED IMPORTED_TARGET libutf8proc>=2.2)
+  include(cmake/Nifti.cmake)
   include(cmake/Onnx.cmake)
   set(all_dependencies ${conv_dependencies} ZLIB::ZLIB PkgConfig::JANSSON PkgConfig::PLEAT_DATA_FORMATS
-      PkgConfig::PROTOBUF_C PkgConfig::UTF8PROC)
+      PkgConfig::PROTOBUF_C PkgConfig::UTF8PROC Nifti::nifti2)
   pleat_objects(pleat_trainer_objects "${all_dependencies}" src/api/data.c src/api/filter.c
                 src/api/model.c src/api/network.c src/api/plan.c src/api/timeline.c src/api/run.c)
   pleat_add_folders(pleat_trainer_objects formats graph ops compile runtime model data task infer train

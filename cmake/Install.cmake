@@ -24,7 +24,7 @@ foreach(dependency ${all_dependencies})
     list(APPEND all_flags ${${CMAKE_MATCH_1}_LDFLAGS})
   endif()
 endforeach()
-list(APPEND all_flags -lz ${conv_flags})
+list(APPEND all_flags ${NIFTI_LDFLAGS} -lz ${conv_flags})
 
 # Installs both forms of a library, as the CMake package's `component`, and its pkg-config file.
 # `static_flags` are what the archive needs.

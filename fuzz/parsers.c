@@ -282,7 +282,8 @@ static bool accepts_stack(const uint8_t *bytes, size_t size)
     if (fits) {
         const raster_shape result = {6, 1, 3, 2, true, .value_bytes = 4, .stack = stack.axes};
         text_buffer written = {0};
-        stack_write(&stack, &result, &(pixel_map){turn_of_orientation(6), 2, 3, 0, 0}, &written);
+        const pixel_map map = pixel_map_of(turn_of_orientation(6), 2, 3);
+        stack_write(&stack, &result, &map, &written);
         CHECK(!written.failed && written.length > 0);
         free(written.chars);
     }

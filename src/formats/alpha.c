@@ -53,3 +53,34 @@ void remove_alpha(decoded_image *image)
     }
     image->shape.c = colours;
 }
+
+void remove_mask_alpha(decoded_image *image)
+{
+    const decoded_image from = *image;
+    const int64_t colours = from.shape.c - 1, pixels = shape_pixels(from.shape);
+    int64_t shown = 0, shown_bits = 0;
+    bool has_drawing = false;
+    for (int64_t i = 0; i < pixels; i++) {
+        const bool shows = value_at(&from, i * from.shape.c + colours) > 0;
+        shown += shows;
+        for (int64_t c = 0; c < colours; c++) {
+            const int64_t value = value_at(&from, i * from.shape.c + c);
+            shown_bits |= shows ? value : 0;
+            has_drawing |= value != value_at(&from, c);
+        }
+    }
+    const bool obeys_alpha = shown < pixels && (shown > 0 || !has_drawing);
+    const int64_t top = from.value_bytes == 1 ? UINT8_MAX : UINT16_MAX;
+    for (int64_t i = 0; i < pixels; i++) {
+        const bool shows = value_at(&from, i * from.shape.c + colours) > 0;
+        for (int64_t c = 0; c < colours; c++) {
+            const int64_t value = value_at(&from, i * from.shape.c + c);
+            set_value(&from, i * colours + c,
+                      !obeys_alpha ? value
+                      : !shows     ? 0
+                      : shown_bits ? value
+                                   : top);
+        }
+    }
+    image->shape.c = colours;
+}

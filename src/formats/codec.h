@@ -10,7 +10,8 @@
 typedef struct {
     FILE *file;
     const char *path;
-    bool header_only;
+    bool header_only, is_mask;
+    image_facts facts;
     decoded_image image; /* as it is stored; the pixels are the caller's, even on failure */
     int orientation;     /* EXIF's, 1 to 8 */
 } image_job;

@@ -8,3 +8,10 @@ typedef struct {
     int value_bytes;    /* 1, or 2 for uint16_t */
     void *pixels;       /* [h][w][c]; free it with free() */
 } decoded_image;
+
+/* What else a file says of its pixels. */
+typedef struct {
+    int bits;             /* of a stored sample */
+    int palette_size;     /* of a mask's palette */
+    int32_t palette[256]; /* 0xRRGGBB */
+} image_facts;

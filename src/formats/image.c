@@ -41,17 +41,23 @@ static pleat_status read_opened(image_job *job, pleat_error *error)
     return exif_turn_upright(job, error);
 }
 
-static pleat_status read_image(const char *path, bool header_only, decoded_image *image,
-                               pleat_error *error)
+pleat_status image_read(const char *path, bool header_only, bool is_mask, decoded_image *image,
+                        image_facts *facts, pleat_error *error)
 {
     *image = (decoded_image){0};
-    image_job job = {
-        .file = fopen(path, "rbe"), .path = path, .header_only = header_only, .orientation = 1};
+    image_job job = {.file = fopen(path, "rbe"),
+                     .path = path,
+                     .header_only = header_only,
+                     .is_mask = is_mask,
+                     .facts.bits = 8,
+                     .orientation = 1};
     if (!job.file)
         return FAIL_ERRNO(error, errno, "open", path);
     errno = 0;
     const pleat_status status = unless_out_of_memory(read_opened(&job, error), path, error);
     fclose(job.file);
+    if (facts)
+        *facts = job.facts;
     if (status == PLEAT_OK)
         *image = job.image;
     else
@@ -61,13 +67,13 @@ static pleat_status read_image(const char *path, bool header_only, decoded_image
 
 pleat_status image_decode(const char *path, decoded_image *image, pleat_error *error)
 {
-    return read_image(path, false, image, error);
+    return image_read(path, false, false, image, NULL, error);
 }
 
 pleat_status image_probe(const char *path, tensor_shape *shape, pleat_error *error)
 {
     decoded_image image;
-    TRY(read_image(path, true, &image, error));
+    TRY(image_read(path, true, false, &image, NULL, error));
     free(image.pixels);
     *shape = image.shape;
     return PLEAT_OK;

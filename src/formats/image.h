@@ -15,6 +15,11 @@ pleat_status image_decode(const char *path, decoded_image *image, pleat_error *e
  * as it should, and so finds truncation but not damage in between. */
 pleat_status image_probe(const char *path, tensor_shape *shape, pleat_error *error);
 
+/* Either of those, with the facts. A mask keeps its palette's indices and its single bits, and is 0
+ * where it is transparent. Free the pixels even after asking only for the header. */
+pleat_status image_read(const char *path, bool header_only, bool is_mask, decoded_image *image,
+                        image_facts *facts, pleat_error *error);
+
 /* Whether the file starts as an image does, in any common format. */
 bool is_image_file(const char *path);
 

@@ -105,14 +105,15 @@ pleat_status npy_read_header(reader *in, file_array *array, pleat_error *error)
     return parse_header(in->path, header, array, error);
 }
 
-npy_header npy_make_header(int value_bytes, int rank, const int64_t *shape)
+npy_header npy_make_header_of(element_type type, int rank, const int64_t *shape)
 {
     enum { PREFIX = MAGIC_SIZE + 4, ALIGNMENT = 64 };
     npy_header header = {MAGIC "\1", 0};
     char *const text = header.bytes + PREFIX;
     const size_t room = sizeof header.bytes - PREFIX;
-    int length =
-        snprintf(text, room, "{'descr': '<f%d', 'fortran_order': False, 'shape': (", value_bytes);
+    const char kind = type.kind == ELEMENT_FLOAT ? 'f' : type.kind == ELEMENT_SIGNED ? 'i' : 'u';
+    int length = snprintf(text, room, "{'descr': '<%c%d', 'fortran_order': False, 'shape': (", kind,
+                          type.size);
     for (int axis = 0; axis < rank; axis++)
         length += snprintf(text + length, room - (size_t)length, "%" PRId64 ", ", shape[axis]);
     length += snprintf(text + length, room - (size_t)length, "), }");
@@ -121,6 +122,11 @@ npy_header npy_make_header(int value_bytes, int rank, const int64_t *shape)
     memcpy(text - sizeof(uint16_t), &(uint16_t){(uint16_t)length}, sizeof(uint16_t));
     header.size = PREFIX + length;
     return header;
+}
+
+npy_header npy_make_header(int value_bytes, int rank, const int64_t *shape)
+{
+    return npy_make_header_of((element_type){ELEMENT_FLOAT, value_bytes, false}, rank, shape);
 }
 
 pleat_status npy_parts(const char *path, const pleat_tensor *tensor, npy_header *header,

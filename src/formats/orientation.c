@@ -19,14 +19,22 @@ static pixel_point swapped(const pixel_map *map, pixel_point p)
     return map->turn.swap ? (pixel_point){p.y, p.x} : p;
 }
 
+/* The image's corner stays where it is. */
+static double zoomed(double place, double zoom, double centre)
+{
+    return place * zoom + (0.5 - centre) * (zoom - 1);
+}
+
 pixel_point point_in_result(const pixel_map *map, pixel_point stored, double centre)
 {
     const pixel_point upright = swapped(map, mirrored(map, stored, centre));
-    return (pixel_point){upright.x - (double)map->across, upright.y - (double)map->down};
+    return (pixel_point){zoomed(upright.x - (double)map->across, map->zoom.x, centre),
+                         zoomed(upright.y - (double)map->down, map->zoom.y, centre)};
 }
 
 pixel_point point_in_stored(const pixel_map *map, pixel_point result, double centre)
 {
-    const pixel_point upright = {result.x + (double)map->across, result.y + (double)map->down};
+    const pixel_point upright = {zoomed(result.x, 1 / map->zoom.x, centre) + (double)map->across,
+                                 zoomed(result.y, 1 / map->zoom.y, centre) + (double)map->down};
     return mirrored(map, swapped(map, upright), centre);
 }

@@ -22,7 +22,15 @@ typedef struct {
     upright_turn turn;
     int64_t h, w;         /* as stored */
     int64_t down, across; /* the result's first pixel, in the upright image */
+    struct {
+        double z, y, x;
+    } zoom; /* the result's pixels for each of the upright image's */
 } pixel_map;
+
+static inline pixel_map pixel_map_of(upright_turn turn, int64_t h, int64_t w)
+{
+    return (pixel_map){turn, h, w, .zoom = {1, 1, 1}};
+}
 
 typedef struct {
     double x, y;

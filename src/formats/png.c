@@ -67,6 +67,22 @@ static pleat_status read_orientation(image_job *job, pleat_error *error)
     return PLEAT_OK;
 }
 
+static bool keeps_indices(const png_decoder *d)
+{
+    return d->job->is_mask && png_get_color_type(d->png, d->info) == PNG_COLOR_TYPE_PALETTE;
+}
+
+static void read_facts(const png_decoder *d)
+{
+    image_facts *facts = &d->job->facts;
+    png_colorp colours = NULL;
+    facts->bits = png_get_bit_depth(d->png, d->info);
+    if (keeps_indices(d))
+        png_get_PLTE(d->png, d->info, &colours, &facts->palette_size);
+    for (int i = 0; colours && i < facts->palette_size; i++)
+        facts->palette[i] = colours[i].red << 16 | colours[i].green << 8 | colours[i].blue;
+}
+
 static pleat_status read_header(png_decoder *d)
 {
     png_init_io(d->png, d->job->file);
@@ -74,9 +90,11 @@ static pleat_status read_header(png_decoder *d)
     png_set_user_limits(d->png, PNG_UINT_31_MAX, PNG_UINT_31_MAX);
     png_read_info(d->png, d->info);
     TRY(read_orientation(d->job, d->error));
+    read_facts(d);
+    const bool in_colour = png_get_color_type(d->png, d->info) & PNG_COLOR_MASK_COLOR;
     const tensor_shape shape =
-        image_shape(png_get_color_type(d->png, d->info) & PNG_COLOR_MASK_COLOR ? 3 : 1,
-                    png_get_image_height(d->png, d->info), png_get_image_width(d->png, d->info));
+        image_shape(in_colour && !keeps_indices(d) ? 3 : 1, png_get_image_height(d->png, d->info),
+                    png_get_image_width(d->png, d->info));
     if (max64(shape.h, shape.w) > MAX_PNG_SIDE)
         return FAIL(d->error, PLEAT_ERROR_DATA, "%s: a PNG over the limit of %d pixels on a side",
                     d->job->path, MAX_PNG_SIDE);
@@ -86,8 +104,13 @@ static pleat_status read_header(png_decoder *d)
 
 static pleat_status read_pixels(png_decoder *d)
 {
-    png_set_expand(d->png); /* palettes to RGB, 1, 2 and 4 bits to 8, and tRNS to alpha */
-    png_set_swap(d->png);   /* 16 bits to little-endian */
+    if (!d->job->is_mask)
+        png_set_expand(d->png); /* palettes to RGB, 1, 2 and 4 bits to 8, and tRNS to alpha */
+    else if (keeps_indices(d) || d->job->facts.bits == 1)
+        png_set_packing(d->png);
+    else if (d->job->facts.bits < 8)
+        png_set_expand_gray_1_2_4_to_8(d->png);
+    png_set_swap(d->png); /* 16 bits to little-endian */
     const int passes = png_set_interlace_handling(d->png);
     png_read_update_info(d->png, d->info);
 
@@ -102,7 +125,9 @@ static pleat_status read_pixels(png_decoder *d)
         for (int64_t y = 0; y < image->shape.h; y++)
             png_read_row(d->png, (png_bytep)image->pixels + y * row_bytes, NULL);
     png_read_end(d->png, NULL);
-    if (has_alpha)
+    if (has_alpha && d->job->is_mask)
+        remove_mask_alpha(image);
+    else if (has_alpha)
         remove_alpha(image);
     return PLEAT_OK;
 }

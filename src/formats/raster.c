@@ -43,6 +43,22 @@ static inline double double_of_bits(element_type type, uint64_t bits)
                                          : (double)bits;
 }
 
+/* A signed value is its bits with the top one flipped, less that bit's worth. */
+static void convert_short_integers(element_type type, const char *from, float *to, int64_t count)
+{
+    typedef uint16_t loose_short __attribute__((aligned(1), may_alias));
+    const int sign = type.kind == ELEMENT_SIGNED ? 1 << (8 * type.size - 1) : 0;
+    if (type.size == 1) {
+#pragma omp simd
+        for (int64_t i = 0; i < count; i++)
+            to[i] = (float)(((uint8_t)from[i] ^ sign) - sign);
+    } else {
+#pragma omp simd
+        for (int64_t i = 0; i < count; i++)
+            to[i] = (float)((((const loose_short *)from)[i] ^ sign) - sign);
+    }
+}
+
 void raster_convert(element_type type, const char *from, int64_t step, void *to, int64_t count)
 {
     float *const floats = to;
@@ -52,6 +68,9 @@ void raster_convert(element_type type, const char *from, int64_t step, void *to,
     } else if (raster_value_bytes(type) == 8) {
         for (int64_t i = 0; i < count; i++)
             ((double *)to)[i] = double_of_bits(type, wide_bits(type, from + i * step * type.size));
+    } else if (step == 1 && !type.big_endian && type.size <= 2 && type.kind != ELEMENT_FLOAT &&
+               type.kind != ELEMENT_BFLOAT) {
+        convert_short_integers(type, from, floats, count);
     } else if (plain_unsigned && type.size == 1) {
         for (int64_t i = 0; i < count; i++)
             floats[i] = (uint8_t)from[i * step];

@@ -23,6 +23,10 @@ typedef struct {
     int value_bytes;               /* of the values that reading gives */
     raster_colours colours;
     stack_axes stack; /* into which the axis of pages divides; none if it does not */
+    /* Of a result that is not planes of floats: its integers, and whether a pixel's lie together.
+     */
+    element_type integers;
+    bool interleaved;
 } raster_shape;
 
 static inline int64_t raster_planes(const raster_shape *shape)

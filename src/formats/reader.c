@@ -149,6 +149,17 @@ pleat_status reader_finish(reader *in, pleat_error *error)
     return read_code(in) == Z_OK ? PLEAT_OK : read_error(in, error);
 }
 
+pleat_status reader_pass_padding(reader *in, pleat_error *error)
+{
+    if (gzdirect(in->file))
+        return PLEAT_OK;
+    uint8_t unused[16384];
+    for (const int64_t end = in->position + MIB; in->position < end;)
+        if (read_some(in, unused, sizeof unused) == 0)
+            break;
+    return reader_finish(in, error);
+}
+
 static pleat_status too_long(const reader *in, int64_t max_bytes, pleat_error *error)
 {
     const bool huge = max_bytes >= GIB;

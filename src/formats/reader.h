@@ -36,6 +36,9 @@ pleat_status reader_skip(reader *in, int64_t bytes, pleat_error *error);
 /* Checks that nothing is left, and with that gzip's checksum. */
 pleat_status reader_finish(reader *in, pleat_error *error);
 
+/* The same where up to a megabyte may be left, and any amount in a file that has no checksum. */
+pleat_status reader_pass_padding(reader *in, pleat_error *error);
+
 /* Appends the rest of the content to `bytes`, and terminates it. `max_bytes` is for all that
  * `bytes` then holds. */
 pleat_status reader_rest(reader *in, int64_t max_bytes, text_buffer *bytes, pleat_error *error);

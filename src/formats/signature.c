@@ -6,6 +6,8 @@
 #include "base/arith.h"
 #include "base/text.h"
 
+enum { DICOM_PREAMBLE = 128 };
+
 /* In a pattern, '.' stands for any byte. */
 #define PATTERN(bytes) bytes, sizeof(bytes) - 1
 static const struct {
@@ -21,6 +23,11 @@ static const struct {
     {PATTERN("MM\0*"), {CONTENT_TIFF, "a TIFF image"}},
     {PATTERN("II+\0"), {CONTENT_TIFF, "a BigTIFF image"}},
     {PATTERN("MM\0+"), {CONTENT_TIFF, "a BigTIFF image"}},
+    {PATTERN("\x5c\1\0\0"), {CONTENT_OTHER, "a NIfTI scan"}},
+    {PATTERN("\0\0\1\x5c"), {CONTENT_OTHER, "a NIfTI scan"}},
+    {PATTERN("....n+2\0"), {CONTENT_OTHER, "a NIfTI scan"}},
+    {PATTERN("NRRD000"), {CONTENT_OTHER, "a NRRD scan; convert it to NIfTI"}},
+    {PATTERN("ObjectType = Image"), {CONTENT_OTHER, "a MetaImage scan; convert it to NIfTI"}},
     {PATTERN("SIMPLE  ="), {CONTENT_OTHER, "a FITS file"}},
     {PATTERN("RIFF....WEBP"), {CONTENT_OTHER_IMAGE, "a WebP image"}},
     {PATTERN("....ftyphei"), {CONTENT_OTHER_IMAGE, "a HEIC image"}},
@@ -66,6 +73,8 @@ signature signature_of(const void *head, int64_t size)
         if (size >= binary_formats[i].length &&
             matches(head, binary_formats[i].pattern, binary_formats[i].length))
             return binary_formats[i].signature;
+    if (size >= DICOM_PREAMBLE + 4 && memcmp((const char *)head + DICOM_PREAMBLE, "DICM", 4) == 0)
+        return (signature){CONTENT_OTHER, "a DICOM file; convert its series with dcm2niix"};
     const int64_t mark = size >= 3 && memcmp(head, "\xef\xbb\xbf", 3) == 0 ? 3 : 0;
     const slice text = slice_trim((slice){(const char *)head + mark, size - mark});
     for (int64_t i = 0; i < COUNT_OF(text_formats); i++) {

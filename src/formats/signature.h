@@ -8,7 +8,7 @@ typedef enum {
     CONTENT_UNKNOWN,
     CONTENT_PNG,
     CONTENT_JPEG,
-    CONTENT_TIFF,        /* which only `filter` reads */
+    CONTENT_TIFF,        /* which classifiers do not read */
     CONTENT_OTHER_IMAGE, /* which pleat cannot decode */
     CONTENT_ZIP,
     CONTENT_OTHER

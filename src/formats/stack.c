@@ -79,12 +79,26 @@ static bool move_facts(json_t *facts, const json_t *stored, const pixel_map *map
                           json_object_set_new(facts, "yorigin", json_real(origin.y)) == 0);
 }
 
+static bool zoom_facts(json_t *facts, const pixel_map *map)
+{
+    const char *const keys[] = {"PhysicalSizeX", "PhysicalSizeY", "PhysicalSizeZ", "spacing"};
+    const double zooms[] = {map->zoom.x, map->zoom.y, map->zoom.z, map->zoom.z};
+    for (int i = 0; i < COUNT_OF(keys); i++) {
+        const json_t *size = json_object_get(facts, keys[i]);
+        if (json_is_number(size) && zooms[i] != 1 &&
+            json_object_set_new(facts, keys[i], json_real(json_number_value(size) / zooms[i])) != 0)
+            return false;
+    }
+    return true;
+}
+
 void stack_write(const stack_description *source, const raster_shape *result, const pixel_map *map,
                  text_buffer *text)
 {
     json_t *facts = json_object();
-    if (!facts || (source->facts && (json_object_update(facts, source->facts) != 0 ||
-                                     !move_facts(facts, source->facts, map))))
+    if (!facts ||
+        (source->facts && (json_object_update(facts, source->facts) != 0 ||
+                           !move_facts(facts, source->facts, map) || !zoom_facts(facts, map))))
         text->failed = true;
     else if (!source->dialect || !source->dialect->write(source, result, facts, text))
         shaped_dialect.write(source, result, facts, text);

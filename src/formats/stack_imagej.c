@@ -85,8 +85,13 @@ static bool write_imagej(const stack_description *source, const raster_shape *re
                          text_buffer *text)
 {
     const stack_axes *axes = &result->stack;
-    if (result->channels > 1 || (axes->rank > 1 && axes->names[0] == UNNAMED_AXIS))
+    const bool is_rgb = result->channels == 3 && result->integers.size == 1 && result->interleaved;
+    if ((result->channels > 1 && !is_rgb) || (axes->rank > 1 && axes->names[0] == UNNAMED_AXIS))
         return false;
+    if (strcmp(axes->names, source->axes.names) != 0) {
+        json_object_del(facts, "order");
+        json_object_del(facts, "mode");
+    }
     text_append(text, "ImageJ=1.11a\nimages=%" PRId64 "\n", result->pages);
     for (int i = 0; i < 3; i++) {
         const char *const name = strchr(axes->names, axis_names[i]);

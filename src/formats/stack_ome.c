@@ -151,35 +151,68 @@ static void copy_elements(slice rest, const char *name, text_buffer *text)
                     element.attributes.start ? element.attributes.start : "");
 }
 
+static int64_t size_along(const stack_axes *axes, char name)
+{
+    const char *const found = strchr(axes->names, name);
+    return found ? axes->sizes[found - axes->names] : 1;
+}
+
+/* The attributes that say how a result's pixels are stored. */
+static void describe_pixels(const raster_shape *result, text_buffer *text)
+{
+    const element_type type = result->integers;
+    const stack_axes *axes = &result->stack;
+    if (type.size > 0)
+        text_append(text, " Type=\"%sint%d\"", type.kind == ELEMENT_SIGNED ? "" : "u",
+                    8 * type.size);
+    else
+        text_append(text, " Type=\"%s\"", result->value_bytes == 8 ? "double" : "float");
+    text_append(text,
+                " BigEndian=\"false\" Interleaved=\"%s\" SizeX=\"%" PRId64 "\" SizeY=\"%" PRId64
+                "\" DimensionOrder=\"XY",
+                result->interleaved ? "true" : "false", result->w, result->h);
+    for (int i = axes->rank - 1; i >= 0; i--)
+        text_append(text, "%c", axes->names[i]);
+    for (const char *name = "CZT"; *name; name++)
+        if (!strchr(axes->names, *name))
+            text_append(text, "%c", *name);
+    text_append(text, "\" SizeZ=\"%" PRId64 "\" SizeC=\"%" PRId64 "\" SizeT=\"%" PRId64 "\"",
+                size_along(axes, 'Z'), size_along(axes, 'C') * result->channels,
+                size_along(axes, 'T'));
+}
+
+/* What is said of channels and planes is kept if the result has the same ones. */
 static bool write_ome(const stack_description *source, const raster_shape *result, json_t *facts,
                       text_buffer *text)
 {
-    static const char *const kept[] = {"DimensionOrder", "SizeZ", "SizeC", "SizeT"};
     slice rest = slice_of(source->text);
     xml_element image, pixels;
-    if (!source->order || result->stack.names[0] == UNNAMED_AXIS ||
-        result->channels != source->pages.samples || !find(&rest, "Image", &image) ||
+    if (!source->order || result->stack.names[0] == UNNAMED_AXIS || !find(&rest, "Image", &image) ||
         !find(&rest, "Pixels", &pixels))
         return false;
+    const int64_t channels = size_along(&result->stack, 'C');
+    const bool same_channels =
+        result->channels == source->pages.samples && channels == size_along(&source->axes, 'C');
     text_append(text, "<?xml version=\"1.0\" encoding=\"UTF-8\"?>"
                       "<OME xmlns=\"http://www.openmicroscopy.org/Schemas/OME/2016-06\">"
                       "<Image ID=\"Image:0\"");
     copy_attribute(&image, "Name", text);
-    text_append(text,
-                "><Pixels ID=\"Pixels:0\" Type=\"%s\" BigEndian=\"false\" Interleaved=\"false\" "
-                "SizeX=\"%" PRId64 "\" SizeY=\"%" PRId64 "\"",
-                result->value_bytes == 8 ? "double" : "float", result->w, result->h);
-    for (int i = 0; i < COUNT_OF(kept); i++)
-        copy_attribute(&pixels, kept[i], text);
+    text_append(text, "><Pixels ID=\"Pixels:0\"");
+    describe_pixels(result, text);
     for (void *at = json_object_iter(facts); at; at = json_object_iter_next(facts, at)) {
         text_append(text, " %s=\"", json_object_iter_key(at));
         stack_append_fact(text, json_object_iter_value(at));
         text_append(text, "\"");
     }
     text_append(text, ">");
-    copy_elements(rest, "Channel", text);
+    if (same_channels)
+        copy_elements(rest, "Channel", text);
+    for (int64_t c = 0; !same_channels && c < channels; c++)
+        text_append(text, "<Channel ID=\"Channel:0:%" PRId64 "\" SamplesPerPixel=\"%" PRId64 "\"/>",
+                    c, result->channels);
     text_append(text, "<TiffData IFD=\"0\" PlaneCount=\"%" PRId64 "\"/>", result->pages);
-    copy_elements(rest, "Plane", text);
+    if (same_channels && result->pages == source->pages.count)
+        copy_elements(rest, "Plane", text);
     text_append(text, "</Pixels></Image></OME>");
     return true;
 }

@@ -122,11 +122,16 @@ static bool write_shaped(const stack_description *source, const raster_shape *re
     json_t *shape = json_array();
     for (int i = 0; i < axes->rank; i++)
         shape = json_appended(shape, json_integer(axes->sizes[i]));
-    if (result->has_channels)
+    if (result->has_channels && !result->interleaved)
         shape = json_appended(shape, json_integer(result->channels));
     shape = json_appended(json_appended(shape, json_integer(result->h)), json_integer(result->w));
+    if (result->has_channels && result->interleaved)
+        shape = json_appended(shape, json_integer(result->channels));
     char names[PLEAT_MAX_RANK + 2];
-    snprintf(names, sizeof names, "%s%sYX", axes->names, result->has_channels ? "S" : "");
+    snprintf(names, sizeof names, "%s%s", axes->names,
+             !result->has_channels ? "YX"
+             : result->interleaved ? "YXS"
+                                   : "SYX");
     json_t *all = json_with(json_with(json_object(), "shape", shape), "axes", json_string(names));
     text->failed |= json_object_update(all, facts) != 0;
     char *const written = json_to_text(all, 17);

@@ -8,13 +8,32 @@
 pleat_status tiff_open(const char *path, raster *image, pleat_error *error);
 void tiff_close(struct tiff_reader *reader);
 
+/* The same, but for the numbers that a mask stores: a palette, min-is-white and no-data are not
+ * applied. */
+pleat_status tiff_open_mask(const char *path, raster *image, pleat_error *error);
+
+/* Some channels of a part of an upright page, and the bytes between the places where they go. */
+typedef struct {
+    int64_t page;
+    range channels, rows, columns;
+    char *to;
+    int64_t channel_bytes, row_bytes;
+} tiff_part;
+
+/* Decodes each block once, however many channels it holds. */
+pleat_status tiff_read_part(const raster *image, const tiff_part *part, pleat_error *error);
+
 typedef struct {
     raster_shape shape;
     const raster *source; /* page i carries the tags of its page i % pages */
     int64_t down, across; /* the pixel of the source at which the result starts */
 } tiff_result;
 
-enum { TIFF_PIXELS_START = 64 };
+enum { TIFF_PIXELS_START = 64, MAX_TIFF_PAGES = 1 << 20 /* libtiff reads no more */ };
+
+/* Sets the tags that say how the pixels of a result's page are stored, but for ExtraSamples. */
+struct tiff;
+bool tiff_describe_pixels(struct tiff *tiff, const raster_shape *shape, int64_t strip_rows);
 
 /* Writes all of an uncompressed file but its pixels, which can then be written in any order and by
  * any process. They are [pages][channels][h][w] from TIFF_PIXELS_START on, as ImageJ needs them. */

@@ -93,6 +93,9 @@ static pleat_status choose(const tiff_decoder *d, tiff_colours *c, pleat_error *
     const bool is_unsigned = p->type.kind == ELEMENT_UNSIGNED && p->bits <= 32;
     uint16_t inks = INKSET_CMYK;
     *c = (tiff_colours){COLOURS_GREY, 1, 1, .convert = NULL};
+    if (d->reads_labels &&
+        (p->photometric == PHOTOMETRIC_MINISWHITE || p->photometric == PHOTOMETRIC_PALETTE))
+        return PLEAT_OK;
     switch (p->photometric) {
     case PHOTOMETRIC_MINISBLACK:
     case PHOTOMETRIC_MASK:

@@ -25,7 +25,8 @@ typedef struct {
     tiff_stream stream;
     TIFF *tiff;
     tiff_layout layout;
-    tiff_place place; /* where reading stands; {0} for nowhere */
+    bool reads_labels; /* so a grey or palette sample is a number, not a shade */
+    tiff_place place;  /* where reading stands; {0} for nowhere */
     TIFFRGBAImage *rgba;
     char *unit;
     struct {

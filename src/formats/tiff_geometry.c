@@ -1,17 +1,21 @@
 #include "formats/tiff_geometry.h"
 
+#include <math.h>
+
 #include "base/arith.h"
 #include "base/memory.h"
 #include "formats/tiff_tags.h"
 
 enum { TIE_SIZE = 6, MATRIX_SIZE = 16 }; /* a tie is x, y, z in the image, then in the world */
 
-static bool carry_resolution(TIFF *from, TIFF *to, bool swap)
+static bool carry_resolution(TIFF *from, TIFF *to, const pixel_map *map)
 {
+    const double zoom[] = {map->zoom.x, map->zoom.y};
     const uint32_t tags[] = {TIFFTAG_XRESOLUTION, TIFFTAG_YRESOLUTION};
     for (int i = 0; i < 2; i++) {
         float pixels;
-        if (TIFFGetField(from, tags[i], &pixels) && !TIFFSetField(to, tags[i ^ swap], pixels))
+        if (TIFFGetField(from, tags[i ^ map->turn.swap], &pixels) &&
+            !TIFFSetField(to, tags[i], pixels * zoom[i]))
             return false;
     }
     uint16_t unit;
@@ -24,16 +28,41 @@ static bool set_doubles(TIFF *to, uint32_t tag, const double *values, int64_t co
     return tiff_set_tag(to, tag, TIFF_DOUBLE, (tag_values){values, count});
 }
 
-/* Of the first pixel, in the image's coordinates. */
-static double pixel_centre(TIFF *from)
+/* Of a GeoTIFF key that is a plain number; 0 if it is absent. */
+static int geo_key(TIFF *from, int key)
 {
-    enum { KEY_SIZE = 4, RASTER_TYPE = 1025, PIXEL_IS_POINT = 2 };
+    enum { KEY_SIZE = 4 };
     const tag_values keys = tiff_get_tag(from, TAG_GEO_KEYS, TIFF_SHORT);
     const uint16_t *const words = keys.values;
     for (int64_t at = KEY_SIZE; at + KEY_SIZE <= keys.count; at += KEY_SIZE)
-        if (words[at] == RASTER_TYPE && words[at + 3] == PIXEL_IS_POINT)
-            return 0;
-    return 0.5;
+        if (words[at] == key)
+            return words[at + 3];
+    return 0;
+}
+
+/* Of the first pixel, in the image's coordinates. */
+static double pixel_centre(TIFF *from)
+{
+    enum { RASTER_TYPE = 1025, PIXEL_IS_POINT = 2 };
+    return geo_key(from, RASTER_TYPE) == PIXEL_IS_POINT ? 0 : 0.5;
+}
+
+pixel_point tiff_ground_spacing(TIFF *from)
+{
+    enum { MODEL_TYPE = 1024, PROJECTED = 1, UNITS = 3076, METRE = 9001, FOOT, SURVEY_FOOT };
+    const int units = geo_key(from, UNITS);
+    const double metres = geo_key(from, MODEL_TYPE) != PROJECTED  ? 0
+                          : units == 0 || units == METRE          ? 1
+                          : units == FOOT || units == SURVEY_FOOT ? 0.3048
+                                                                  : 0;
+    const tag_values scales = tiff_get_tag(from, TAG_PIXEL_SCALE, TIFF_DOUBLE);
+    const tag_values matrix = tiff_get_tag(from, TAG_TRANSFORMATION, TIFF_DOUBLE);
+    const double *const s = scales.values, *const m = matrix.values;
+    if (scales.count >= 2)
+        return (pixel_point){metres * fabs(s[0]), metres * fabs(s[1])};
+    return matrix.count == MATRIX_SIZE
+               ? (pixel_point){metres * hypot(m[0], m[4]), metres * hypot(m[1], m[5])}
+               : (pixel_point){0, 0};
 }
 
 /* Its rows give the world's coordinates from the image's (x, y, z, 1). */
@@ -59,14 +88,17 @@ static bool carry_grid(const double *tie, tag_values scales, TIFF *to, const pix
 {
     const double *const scale = scales.values;
     if (turn_is_none(map->turn)) {
+        const pixel_point at = point_in_stored(map, (pixel_point){tie[0], tie[1]}, centre);
+        const double finer[] = {scale[0] / map->zoom.x, scale[1] / map->zoom.y,
+                                scales.count > 2 ? scale[2] : 0};
         const double moved[] = {tie[0],
                                 tie[1],
                                 tie[2],
-                                tie[3] + (double)map->across * scale[0],
-                                tie[4] - (double)map->down * scale[1],
+                                tie[3] + (at.x - tie[0]) * scale[0],
+                                tie[4] - (at.y - tie[1]) * scale[1],
                                 tie[5]};
         return set_doubles(to, TAG_TIE_POINTS, moved, TIE_SIZE) &&
-               set_doubles(to, TAG_PIXEL_SCALE, scale, scales.count);
+               set_doubles(to, TAG_PIXEL_SCALE, finer, COUNT_OF(finer));
     }
     const double steps[] = {scale[0], -scale[1], scales.count > 2 ? scale[2] : 0};
     double matrix[MATRIX_SIZE] = {[MATRIX_SIZE - 1] = 1};
@@ -107,7 +139,9 @@ static bool carry_location(TIFF *from, TIFF *to, const pixel_map *map)
         return carry_control_points(ties, to, map, centre);
     const bool swap = map->turn.swap;
     return scales.count < 3 ||
-           set_doubles(to, TAG_PIXEL_SCALE, (double[]){scale[swap], scale[!swap], scale[2]}, 3);
+           set_doubles(to, TAG_PIXEL_SCALE,
+                       (double[]){scale[swap] / map->zoom.x, scale[!swap] / map->zoom.y, scale[2]},
+                       3);
 }
 
 /* A satellite's camera model. It gives the row, and likewise the column, of a place on the ground
@@ -128,7 +162,7 @@ static bool carry_camera_model(TIFF *from, TIFF *to, const pixel_map *map)
     for (int axis = 0; axis < 2; axis++) {
         const int was = axis ^ map->turn.swap;
         const bool back = was == 0 ? map->turn.rows_back : map->turn.columns_back;
-        moved[SCALES + axis] = stored[SCALES + was];
+        moved[SCALES + axis] = stored[SCALES + was] * (axis == 0 ? map->zoom.y : map->zoom.x);
         for (int i = 0; i < 2 * TERMS; i++)
             moved[POLYNOMIALS + 2 * TERMS * axis + i] =
                 stored[POLYNOMIALS + 2 * TERMS * was + i] * (back && i < TERMS ? -1 : 1);
@@ -152,7 +186,7 @@ static bool copy_text(TIFF *from, TIFF *to, uint32_t tag)
 
 bool tiff_carry_geometry(TIFF *from, TIFF *to, const pixel_map *map)
 {
-    return carry_resolution(from, to, map->turn.swap) && carry_location(from, to, map) &&
+    return carry_resolution(from, to, map) && carry_location(from, to, map) &&
            carry_camera_model(from, to, map) && copy_tag(from, to, TAG_GEO_KEYS, TIFF_SHORT) &&
            copy_tag(from, to, TAG_GEO_DOUBLES, TIFF_DOUBLE) && copy_text(from, to, TAG_GEO_TEXTS);
 }

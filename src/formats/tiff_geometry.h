@@ -7,3 +7,6 @@
 
 /* From the directory of an image to that of its result, in which each pixel keeps its place. */
 bool tiff_carry_geometry(TIFF *from, TIFF *to, const pixel_map *map);
+
+/* The size of a stored pixel on a projected map, in metres; 0 if the tags do not give it. */
+pixel_point tiff_ground_spacing(TIFF *from);

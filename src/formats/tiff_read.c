@@ -56,8 +56,8 @@ static pleat_status prepare(const raster *image, int64_t plane, channel_reader *
     tiff_decoder *d = t->decoders;
     const tiff_page *page = &t->pages[plane / image->shape.channels];
     *r = (channel_reader){t, .channel = (int)(plane % image->shape.channels),
-                          .value_bytes = image->shape.value_bytes, .has_mask = page->mask,
-                          .scale = 1};
+                          .value_bytes = image->shape.value_bytes,
+                          .has_mask = page->mask && !d->reads_labels, .scale = 1};
     TRY(tiff_decoder_go_to(d, page->place, error));
     TRY(tiff_find_colours(d, &r->colours, error));
     const tiff_colours *c = &r->colours;
@@ -67,7 +67,7 @@ static pleat_status prepare(const raster *image, int64_t plane, channel_reader *
     if (r->has_mask)
         TRY(bring_to(t, &t->mask, (tiff_place){page->mask, 0}, error));
     const slice no_data = tiff_no_data_text(t);
-    r->has_no_data = no_data.length > 0;
+    r->has_no_data = no_data.length > 0 && !d->reads_labels;
     if (r->has_no_data)
         TRY(gdal_no_data(d->path, no_data, d->layout.type, &r->no_data, error));
     if (r->sample < 0)
@@ -124,16 +124,16 @@ static pleat_status read_run(const channel_reader *r, int64_t y, range columns, 
 typedef struct {
     range rows, columns;
     char *first; /* the place of its first pixel */
-    int64_t down, across;
+    int64_t down, across, channel_bytes;
 } window;
 
-static window window_of(const raster *image, range rows, char *to, int64_t row_bytes)
+static window window_of(const raster *image, const tiff_part *part)
 {
     const tiff_layout *p = &image->tiff->decoders->layout;
     const upright_turn turn = turn_of_orientation(p->orientation);
-    const int64_t size = image->shape.value_bytes;
-    window w = turn.swap ? (window){{0, p->h}, rows, to, size, row_bytes}
-                         : (window){rows, {0, p->w}, to, row_bytes, size};
+    const int64_t size = image->shape.value_bytes, row = part->row_bytes, gap = part->channel_bytes;
+    window w = turn.swap ? (window){part->columns, part->rows, part->to, size, row, gap}
+                         : (window){part->rows, part->columns, part->to, row, size, gap};
     if (turn.rows_back) {
         w.rows = (range){p->h - w.rows.end, p->h - w.rows.first};
         w.first += (range_size(w.rows) - 1) * w.down;
@@ -147,20 +147,17 @@ static window window_of(const raster *image, range rows, char *to, int64_t row_b
     return w;
 }
 
-static pleat_status read_block(const channel_reader *r, const window *w, range rows, range columns,
-                               run_values *run, pleat_error *error)
+static pleat_status read_row(const channel_reader *r, int64_t y, range columns, char *first,
+                             int64_t across, run_values *run, pleat_error *error)
 {
     const int size = r->value_bytes;
-    const bool in_place = w->across == size;
-    for (int64_t y = rows.first; y < rows.end; y++) {
-        for (int64_t x = columns.first; x < columns.end; x += RUN) {
-            const range some = {x, min64(x + RUN, columns.end)};
-            char *const to =
-                w->first + (y - w->rows.first) * w->down + (x - w->columns.first) * w->across;
-            TRY(read_run(r, y, some, in_place ? to : (char *)run, error));
-            for (int64_t i = 0; !in_place && i < range_size(some); i++)
-                set_real_at(to + i * w->across, size, 0, real_at(run, size, i));
-        }
+    const bool in_place = across == size;
+    for (int64_t x = columns.first; x < columns.end; x += RUN) {
+        const range some = {x, min64(x + RUN, columns.end)};
+        char *const to = first + (x - columns.first) * across;
+        TRY(read_run(r, y, some, in_place ? to : (char *)run, error));
+        for (int64_t i = 0; !in_place && i < range_size(some); i++)
+            set_real_at(to + i * across, size, 0, real_at(run, size, i));
     }
     return PLEAT_OK;
 }
@@ -171,32 +168,80 @@ static range rest_of_block(int64_t first, int64_t block, range all)
     return (range){first, min64(first - first % block + block, all.end)};
 }
 
-static pleat_status read_rows(const raster *image, int64_t plane, range rows, char *to,
-                              int64_t row_bytes, pleat_error *error)
+/* Some of the part's channels, row by row together. */
+static pleat_status read_channels(const raster *image, const window *w, const channel_reader *all,
+                                  range channels, pleat_error *error)
 {
-    channel_reader r;
-    TRY(prepare(image, plane, &r, error));
     const tiff_layout *p = &image->tiff->decoders->layout;
-    const window w = window_of(image, rows, to, row_bytes);
     run_values run = {0}; /* on its way to a place in another order */
-    for (range down = {.end = w.rows.first}; down.end < w.rows.end;) {
-        down = rest_of_block(down.end, p->block_h, w.rows);
-        for (range across = {.end = w.columns.first}; across.end < w.columns.end;) {
-            across = rest_of_block(across.end, p->block_w, w.columns);
-            TRY(read_block(&r, &w, down, across, &run, error));
+    for (range down = {.end = w->rows.first}; down.end < w->rows.end;) {
+        down = rest_of_block(down.end, p->block_h, w->rows);
+        for (range across = {.end = w->columns.first}; across.end < w->columns.end;) {
+            across = rest_of_block(across.end, p->block_w, w->columns);
+            char *const left = w->first + (across.first - w->columns.first) * w->across;
+            for (int64_t y = down.first; y < down.end; y++)
+                for (int64_t c = channels.first; c < channels.end; c++)
+                    TRY(read_row(&all[c], y, across,
+                                 left + (y - w->rows.first) * w->down + c * w->channel_bytes,
+                                 w->across, &run, error));
         }
     }
     return PLEAT_OK;
 }
 
-pleat_status tiff_open(const char *path, raster *image, pleat_error *error)
+static pleat_status read_part(const raster *image, const tiff_part *part, channel_reader *readers,
+                              pleat_error *error)
+{
+    const int64_t count = range_size(part->channels);
+    for (int64_t c = 0; c < count; c++)
+        TRY(prepare(image, part->page * image->shape.channels + part->channels.first + c,
+                    &readers[c], error));
+    const window w = window_of(image, part);
+    const int64_t together = image->tiff->decoders->layout.interleaved ? count : 1;
+    for (int64_t c = 0; c < count; c += together)
+        TRY(read_channels(image, &w, readers, (range){c, c + together}, error));
+    return PLEAT_OK;
+}
+
+pleat_status tiff_read_part(const raster *image, const tiff_part *part, pleat_error *error)
+{
+    channel_reader *readers = memory_zeroed(range_size(part->channels), sizeof *readers);
+    const pleat_status status =
+        readers ? read_part(image, part, readers, error) : FAIL_MEMORY(error, MIB, image->path);
+    free(readers);
+    return status;
+}
+
+static pleat_status read_rows(const raster *image, int64_t plane, range rows, char *to,
+                              int64_t row_bytes, pleat_error *error)
+{
+    const int64_t page = plane / image->shape.channels, c = plane % image->shape.channels;
+    channel_reader r;
+    return read_part(image,
+                     &(tiff_part){page, {c, c + 1}, rows, {0, image->shape.w}, to, 0, row_bytes},
+                     &r, error);
+}
+
+static pleat_status open_pages(const char *path, bool reads_labels, raster *image,
+                               pleat_error *error)
 {
     tiff_reader *t = calloc(1, sizeof *t);
-    *image = (raster){.read = read_rows, .tiff = t};
+    *image = (raster){.path = path, .read = read_rows, .tiff = t};
     if (!t)
         return FAIL_MEMORY(error, sizeof *t, path);
     TRY(tiff_decoder_open(t->decoders, path, error));
+    t->decoders->reads_labels = reads_labels;
     return tiff_list_pages(t, image, error);
+}
+
+pleat_status tiff_open(const char *path, raster *image, pleat_error *error)
+{
+    return open_pages(path, false, image, error);
+}
+
+pleat_status tiff_open_mask(const char *path, raster *image, pleat_error *error)
+{
+    return open_pages(path, true, image, error);
 }
 
 void tiff_close(tiff_reader *t)

@@ -176,3 +176,13 @@ bool tiff_stream_end_pixels(tiff_stream *stream)
     stream->shift = 0;
     return !stream->lost_data;
 }
+
+pleat_status tiff_stream_check_written(const tiff_stream *stream, const char *path, bool written,
+                                       pleat_error *error)
+{
+    if (stream->code || errno == ENOMEM)
+        return FAIL_ERRNO(error, stream->code ? stream->code : ENOMEM, "write", path);
+    return written
+               ? PLEAT_OK
+               : FAIL(error, PLEAT_ERROR_IO, "%s: cannot write TIFF (%s)", path, stream->complaint);
+}

@@ -4,6 +4,8 @@
 #include <stdbool.h>
 #include <tiffio.h>
 
+#include "base/error.h"
+
 typedef struct {
     int fd;
     int64_t position, size;
@@ -22,3 +24,7 @@ TIFF *tiff_stream_open(tiff_stream *stream, const char *mode);
  * if it complained of the pixels, even by a mere warning. */
 void tiff_stream_begin_pixels(tiff_stream *stream, int64_t shift);
 bool tiff_stream_end_pixels(tiff_stream *stream);
+
+/* The outcome of calls that write, before which errno was cleared. */
+pleat_status tiff_stream_check_written(const tiff_stream *stream, const char *path, bool written,
+                                       pleat_error *error);

@@ -8,7 +8,7 @@
 #include "formats/tiff_reader.h"
 #include "formats/tiff_tags.h"
 
-enum { STRIP_BYTES = 1 << 20, MAX_PAGES = 1 << 20 /* libtiff reads no more */ };
+enum { STRIP_BYTES = 1 << 20 };
 
 typedef struct {
     const tiff_result *result;
@@ -23,11 +23,7 @@ typedef struct {
 
 static pleat_status check(const tiff_writer *w, bool written, pleat_error *error)
 {
-    if (w->stream.code || errno == ENOMEM)
-        return FAIL_ERRNO(error, w->stream.code ? w->stream.code : ENOMEM, "write", w->path);
-    return written ? PLEAT_OK
-                   : FAIL(error, PLEAT_ERROR_IO, "%s: cannot write TIFF (%s)", w->path,
-                          w->stream.complaint);
+    return tiff_stream_check_written(&w->stream, w->path, written, error);
 }
 
 /* Alpha stays alpha. The source lists the kinds of its last samples. */
@@ -42,31 +38,41 @@ static bool describe_extra_samples(const tiff_writer *w, int count)
     return count == 0 || TIFFSetField(w->tiff, TIFFTAG_EXTRASAMPLES, count, w->extra_kinds);
 }
 
-static bool describe_pixels(const tiff_writer *w)
+bool tiff_describe_pixels(TIFF *tiff, const raster_shape *s, int64_t strip_rows)
 {
-    const raster_shape *s = &w->result->shape;
-    TIFF *const tiff = w->tiff;
+    const int format = s->integers.size == 0                ? SAMPLEFORMAT_IEEEFP
+                       : s->integers.kind == ELEMENT_SIGNED ? SAMPLEFORMAT_INT
+                                                            : SAMPLEFORMAT_UINT;
     return TIFFSetField(tiff, TIFFTAG_IMAGELENGTH, (uint32_t)s->h) &&
            TIFFSetField(tiff, TIFFTAG_IMAGEWIDTH, (uint32_t)s->w) &&
            TIFFSetField(tiff, TIFFTAG_SAMPLESPERPIXEL, (int)s->channels) &&
            TIFFSetField(tiff, TIFFTAG_BITSPERSAMPLE, 8 * s->value_bytes) &&
-           TIFFSetField(tiff, TIFFTAG_SAMPLEFORMAT, SAMPLEFORMAT_IEEEFP) &&
+           TIFFSetField(tiff, TIFFTAG_SAMPLEFORMAT, format) &&
            TIFFSetField(tiff, TIFFTAG_PLANARCONFIG,
-                        s->channels > 1 ? PLANARCONFIG_SEPARATE : PLANARCONFIG_CONTIG) &&
+                        s->channels > 1 && !s->interleaved ? PLANARCONFIG_SEPARATE
+                                                           : PLANARCONFIG_CONTIG) &&
            TIFFSetField(tiff, TIFFTAG_PHOTOMETRIC,
                         raster_is_rgb(s)                      ? PHOTOMETRIC_RGB
                         : s->colours == COLOURS_INVERTED_GREY ? PHOTOMETRIC_MINISWHITE
                                                               : PHOTOMETRIC_MINISBLACK) &&
-           describe_extra_samples(w, (int)s->channels - (raster_is_rgb(s) ? 3 : 1)) &&
-           TIFFSetField(tiff, TIFFTAG_ROWSPERSTRIP, (uint32_t)w->strip_rows);
+           TIFFSetField(tiff, TIFFTAG_ROWSPERSTRIP, (uint32_t)strip_rows);
+}
+
+static bool describe_pixels(const tiff_writer *w)
+{
+    const raster_shape *s = &w->result->shape;
+    return tiff_describe_pixels(w->tiff, s, w->strip_rows) &&
+           describe_extra_samples(w, (int)s->channels - (raster_is_rgb(s) ? 3 : 1));
 }
 
 /* For the page that the source is at. */
 static pixel_map map_of(const tiff_writer *w)
 {
     const tiff_layout *p = w->source ? &w->source->decoders->layout : &(tiff_layout){0};
-    return (pixel_map){turn_of_orientation(p->orientation), p->h, p->w, w->result->down,
-                       w->result->across};
+    pixel_map map = pixel_map_of(turn_of_orientation(p->orientation), p->h, p->w);
+    map.down = w->result->down;
+    map.across = w->result->across;
+    return map;
 }
 
 /* A result's own no-data value is NaN, since a sum may come to any number. */
@@ -156,7 +162,7 @@ static pleat_status lay_out_pages(tiff_writer *w, pleat_error *error)
 pleat_status tiff_lay_out(const pending_file *file, const tiff_result *result, pleat_error *error)
 {
     const raster_shape *s = &result->shape;
-    if (s->channels > UINT16_MAX || s->pages > MAX_PAGES || max64(s->h, s->w) > UINT32_MAX)
+    if (s->channels > UINT16_MAX || s->pages > MAX_TIFF_PAGES || max64(s->h, s->w) > UINT32_MAX)
         return FAIL(error, PLEAT_ERROR_UNSUPPORTED,
                     "%s: %" PRId64 " pages of %" PRId64
                     " channels are too many or too large for TIFF; save as .npy",

@@ -322,7 +322,7 @@ static pleat_status describe_stack(made_things *made, const char *text, pleat_er
     pleat_status status = stack_read(text, &(stack_pages){2, 1, 1, 1, true}, &stack, error);
     if (status == PLEAT_OK) {
         stack_write(&stack, &(raster_shape){2, 1, 1, 1, .stack = stack.axes},
-                    &(pixel_map){turn_of_orientation(6), 1, 1, 0, 0}, &written);
+                    &(pixel_map){turn_of_orientation(6), 1, 1, .zoom = {1, 1, 1}}, &written);
         if (written.failed)
             status = FAIL_MEMORY(error, KIB, "the description");
         else

@@ -1,0 +1,74 @@
+#include "formats/spool.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <unistd.h>
+
+#include "base/memory.h"
+#include "formats/directory.h"
+#include "formats/raster.h"
+
+/* /tmp is often memory itself. */
+static const char *temporary_folder(void)
+{
+    const char *const chosen = getenv("TMPDIR");
+    return chosen && chosen[0] ? chosen : "/var/tmp";
+}
+
+static bool make_file(spool *s)
+{
+    path_text path = path_join(temporary_folder(), ".pleat-spool-XXXXXX");
+    s->fd = mkstemp(path.chars);
+    if (s->fd < 0)
+        return false;
+    unlink(path.chars);
+    fcntl(s->fd, F_SETFD, FD_CLOEXEC);
+    return true;
+}
+
+pleat_status spool_open(const char *owner, int64_t size, int64_t memory_bytes, spool *s,
+                        pleat_error *error)
+{
+    *s = (spool){.owner = owner};
+    s->has_file = size > memory_bytes && make_file(s);
+    if (s->has_file)
+        return PLEAT_OK;
+    s->bytes = memory_alloc(size);
+    return s->bytes ? PLEAT_OK : FAIL_MEMORY(error, size, owner);
+}
+
+void spool_close(spool *s)
+{
+    if (s->has_file)
+        close(s->fd);
+    free(s->bytes);
+    *s = (spool){0};
+}
+
+pleat_status spool_write(const spool *s, int64_t offset, const void *from, int64_t size,
+                         pleat_error *error)
+{
+    if (s->bytes) {
+        memcpy(s->bytes + offset, from, (size_t)size);
+        return PLEAT_OK;
+    }
+    for (int64_t done = 0; done < size;) {
+        const ssize_t wrote =
+            pwrite(s->fd, (const char *)from + done, (size_t)(size - done), offset + done);
+        if (wrote < 0 && errno != EINTR) {
+            const pleat_status status = FAIL_ERRNO(error, errno, "write", temporary_folder());
+            error_prefix(error, "%s needs room in the folder that TMPDIR names", s->owner);
+            return status;
+        }
+        done += max64(wrote, 0);
+    }
+    return PLEAT_OK;
+}
+
+pleat_status spool_read(const spool *s, int64_t offset, void *to, int64_t size, pleat_error *error)
+{
+    if (!s->bytes)
+        return read_at(s->fd, s->owner, offset, to, size, error);
+    memcpy(to, s->bytes + offset, (size_t)size);
+    return PLEAT_OK;
+}
