@@ -63,6 +63,10 @@ pleat_status scan_of_array(const char *name, tensor_shape shape, element_type ty
                            const void *values, const int64_t *strides, scan *image,
                            pleat_error *error);
 
+/* The same for a row-major array, whose axes are read as those of a .npy file are. */
+pleat_status scan_of_npy_array(const char *name, const pleat_array *array,
+                               const scan_options *options, scan *image, pleat_error *error);
+
 /* Has a grey picture read as RGB, or an RGB one as grey, if that gives `channels`. Returns whether
  * it has so many now. */
 bool scan_adapt_channels(scan *image, int64_t channels);

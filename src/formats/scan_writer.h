@@ -25,6 +25,15 @@ typedef struct {
  * format can hold it. It may point into like->path. */
 const char *scan_result_ending(const scan *like, const scan_result *result);
 
+/* The axes of a result as an array, such as a .npy file holds: [channels x] [depth x] height x
+ * width, or with the channels last if the scan has them there. Returns the rank. */
+int scan_result_axes(const scan *like, const scan_result *result, int64_t sizes[1 + SPATIAL_AXES],
+                     bool *channels_last);
+
+/* Whether the file has the mark that this writer leaves, and that a program which saves it anew
+ * drops. */
+bool scan_is_result(const char *path);
+
 typedef struct scan_writer scan_writer;
 
 /* The format follows the ending of `path`: .nii, .nii.gz, .tif, .tiff, .png or .npy. All arguments

@@ -74,8 +74,9 @@ static void ome_planes_are_found_where_the_xml_says(void **state)
     assert_pages("2x3x3x2", "534012");
     ASSERT_CONTAINS(result_text(TIFFTAG_IMAGEDESCRIPTION),
                     "Name='a \"b\" > c'><Pixels ID=\"Pixels:0\" Type=\"float\"");
-    ASSERT_CONTAINS(result_text(TIFFTAG_IMAGEDESCRIPTION),
-                    "SizeT='1' PhysicalSizeY=\"0.5\"><Channel Name='DAPI'/><Channel Name='GFP'/>");
+    ASSERT_CONTAINS(
+        result_text(TIFFTAG_IMAGEDESCRIPTION),
+        "SizeT=\"1\" PhysicalSizeY=\"0.5\"><Channel Name='DAPI'/><Channel Name='GFP'/>");
 
 #define THREE "SizeZ='3' SizeC='1' SizeT='1'"
     write_stack(

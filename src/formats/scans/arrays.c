@@ -99,28 +99,35 @@ pleat_status scan_find_array(scan *image, const reader *in, int64_t offset, int6
     return PLEAT_OK;
 }
 
+pleat_status scan_take_npy_axes(scan *image, file_array *array, const void *values,
+                                const scan_options *options, pleat_error *error)
+{
+    const bool sized = checked_product(array->shape, array->rank, &array->count);
+    if (!sized || array->count == 0)
+        return FAIL(error, PLEAT_ERROR_DATA, "%s: a scan of %s is %s", image->path,
+                    format_sizes(array->shape, array->rank).chars,
+                    sized ? "empty" : "over the limit of 2^42 values");
+    int64_t strides[PLEAT_MAX_RANK], stride = 1;
+    for (int i = 0; i < array->rank; i++) {
+        const int axis = array->column_major ? i : array->rank - 1 - i;
+        strides[axis] = stride;
+        stride *= array->shape[axis];
+    }
+    axes_reading reading;
+    TRY(choose_axes(image->path, array->rank, array->shape, strides, options, &reading, error));
+    image->shape = reading.shape;
+    image->type = array->type;
+    image->source->channel_axis = reading.channel_axis;
+    scan_set_array(image, array->type, values, reading.strides);
+    return PLEAT_OK;
+}
+
 pleat_status scan_open_npy(reader *in, const scan_options *options, scan *image, pleat_error *error)
 {
     file_array array = {0};
-    TRY(npy_read_header(in, &array, error));
-    const bool sized = checked_product(array.shape, array.rank, &array.count);
-    if (!sized || array.count == 0)
-        return FAIL(error, PLEAT_ERROR_DATA, "%s: a scan of %s is %s", in->path,
-                    format_sizes(array.shape, array.rank).chars,
-                    sized ? "empty" : "too large; the header may be damaged");
-    int64_t strides[PLEAT_MAX_RANK], stride = 1;
-    for (int i = 0; i < array.rank; i++) {
-        const int axis = array.column_major ? i : array.rank - 1 - i;
-        strides[axis] = stride;
-        stride *= array.shape[axis];
-    }
-    axes_reading reading;
-    TRY(choose_axes(in->path, array.rank, array.shape, strides, options, &reading, error));
     image->format = SCAN_NPY;
-    image->shape = reading.shape;
-    image->type = array.type;
-    image->source->channel_axis = reading.channel_axis;
-    scan_set_array(image, array.type, NULL, reading.strides);
+    TRY(npy_read_header(in, &array, error));
+    TRY(scan_take_npy_axes(image, &array, NULL, options, error));
     return scan_find_array(image, in, in->position, array.count * array.type.size, error);
 }
 

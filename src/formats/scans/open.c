@@ -140,6 +140,27 @@ pleat_status scan_of_array(const char *name, tensor_shape shape, element_type ty
     return complete(image, error);
 }
 
+pleat_status scan_of_npy_array(const char *name, const pleat_array *array,
+                               const scan_options *options, scan *image, pleat_error *error)
+{
+    TRY(begin(name, options->is_mask, image, error));
+    TRY(check_channel_order(options->order, error));
+    bool sane = array->values && array->dtype && array->rank >= 0 && array->rank <= PLEAT_MAX_RANK;
+    file_array header = {0};
+    for (; sane && header.rank < array->rank; header.rank++) {
+        header.shape[header.rank] = array->shape[header.rank];
+        sane = header.shape[header.rank] <= MAX_DIMENSION;
+    }
+    if (!sane)
+        return FAIL(error, PLEAT_ERROR_ARGUMENT,
+                    "%s: needs values, a dtype, and up to %d axes of under 2^31 entries", name,
+                    PLEAT_MAX_RANK);
+    image->format = SCAN_ARRAY;
+    TRY(npy_take_type(array->dtype, &header.type, error));
+    TRY(scan_take_npy_axes(image, &header, array->values, options, error));
+    return complete(image, error);
+}
+
 bool scan_adapt_channels(scan *image, int64_t channels)
 {
     const scan_source *source = image->source;

@@ -2,8 +2,8 @@
  */
 #pragma once
 
+#include "formats/array.h"
 #include "formats/raster.h"
-#include "formats/reader.h"
 #include "formats/scan.h"
 #include "formats/spool.h"
 
@@ -44,6 +44,10 @@ pleat_status scan_open_picture(scan *image, pleat_error *error);
 /* arrays.c. Sets `array` up for the scan's shape as it is stored, with the strides of C, D, H and W
  * in elements. */
 void scan_set_array(scan *image, element_type type, const void *values, const int64_t strides[4]);
+
+/* The same for the shape and order that a .npy header gives. Sets the scan's shape and type too. */
+pleat_status scan_take_npy_axes(scan *image, file_array *array, const void *values,
+                                const scan_options *options, pleat_error *error);
 
 /* Has that array come from the file that `in` has open, from `offset` on: as it lies, or else once
  * it is unpacked. Fails if the file is too short. */

@@ -3,6 +3,7 @@
 #include <fcntl.h>
 
 #include "formats/array.h"
+#include "formats/scans/mark.h"
 #include "formats/scans/nifti_header.h"
 #include "formats/scans/output.h"
 
@@ -103,28 +104,35 @@ static pleat_status begin_nifti(scan_output *out, pleat_error *error)
     char header[NIFTI_2_START];
     const int64_t size =
         nifti_store_fields(f, is_long || like->source->nifti_version == 2 ? 2 : 1, header);
+    memcpy(header + size - MARK_SIZE, NIFTI_MARK, MARK_SIZE);
     out->channel_rows = s.d * s.h;
     return begin_stream(out, header, size, error);
 }
 
-/* An image has its channels where the scan has them. */
-static pleat_status begin_npy(scan_output *out, pleat_error *error)
+int scan_result_axes(const scan *like, const scan_result *result, int64_t sizes[1 + SPATIAL_AXES],
+                     bool *channels_last)
 {
-    const tensor_shape s = out->result.shape;
-    const channel_place own = out->like->source->channel_axis;
-    const bool keeps_axis = out->result.classes == 0 && out->like->format == SCAN_NPY;
-    const channel_place place = s.c == 1 && !keeps_axis             ? NO_CHANNEL_AXIS
-                                : s.c > 1 && own == NO_CHANNEL_AXIS ? CHANNELS_IN_FRONT
-                                                                    : own;
-    int64_t sizes[1 + SPATIAL_AXES];
+    const tensor_shape s = result->shape;
+    const channel_place own = like->source->channel_axis;
+    const bool is_array = like->format == SCAN_NPY || like->format == SCAN_ARRAY;
+    const bool has_axis = result->classes == 0 && (s.c > 1 || (is_array && own != NO_CHANNEL_AXIS));
+    *channels_last = has_axis && own == CHANNELS_BEHIND;
     int rank = 0;
-    if (place == CHANNELS_IN_FRONT)
+    if (has_axis && !*channels_last)
         sizes[rank++] = s.c;
     for (int axis = s.d > 1 ? AXIS_D : AXIS_H; axis < SPATIAL_AXES; axis++)
         sizes[rank++] = s.size[axis];
-    if (place == CHANNELS_BEHIND)
+    if (*channels_last)
         sizes[rank++] = s.c;
-    out->channel_rows = place == CHANNELS_BEHIND ? 0 : s.d * s.h;
+    return rank;
+}
+
+static pleat_status begin_npy(scan_output *out, pleat_error *error)
+{
+    int64_t sizes[1 + SPATIAL_AXES];
+    bool channels_last;
+    const int rank = scan_result_axes(out->like, &out->result, sizes, &channels_last);
+    out->channel_rows = channels_last ? 0 : out->result.shape.d * out->result.shape.h;
     const npy_header header = npy_make_header_of(out->type, rank, sizes);
     return begin_stream(out, header.bytes, header.size, error);
 }

@@ -3,6 +3,7 @@
 #include <png.h>
 
 #include "base/memory.h"
+#include "formats/scans/mark.h"
 #include "formats/scans/output.h"
 
 typedef struct {
@@ -61,6 +62,8 @@ static void write_header(const scan_output *out, const void *unused)
     png_set_filter(w->png, PNG_FILTER_TYPE_BASE, is_mask ? PNG_FILTER_UP : PNG_FILTER_PAETH);
     png_set_compression_strategy(w->png, Z_RLE);
     png_set_compression_buffer_size(w->png, 128 * KIB);
+    png_write_info_before_PLTE(w->png, w->info);
+    png_write_chunk(w->png, (png_const_bytep)PNG_MARK, NULL, 0);
     png_write_info(w->png, w->info);
     png_set_swap(w->png); /* 16 bits from little-endian */
 }

@@ -3,6 +3,7 @@
 #include <inttypes.h>
 
 #include "base/memory.h"
+#include "formats/scans/mark.h"
 #include "formats/scans/output.h"
 #include "formats/tiff.h"
 #include "formats/tiff_geometry.h"
@@ -192,7 +193,9 @@ static pleat_status begin(scan_output *out, pleat_error *error)
     const int64_t most_bytes = s->pages * (s->channels * s->h * s->w * s->value_bytes + 16 * KIB);
     w->stream.fd = out->file.fd;
     w->tiff = tiff_stream_open(&w->stream, most_bytes > 3900 * MIB ? "w8" : "w");
-    return check(out, w->tiff, error);
+    TRY(check(out, w->tiff, error));
+    w->stream.size = TIFF_MARK_PLACE + MARK_SIZE;
+    return pending_file_write_at(&out->file, TIFF_MARK_PLACE, TIFF_MARK, MARK_SIZE, error);
 }
 
 static pleat_status write_row(scan_output *out, const void *row, pleat_error *error)
