@@ -78,7 +78,7 @@ const flag flags[] = {
      "how inputs are scaled"},
     {"seed", NATURAL, AT(seed), "N", "of the initial weights and every random choice (0)"},
     {"parallel", TEXT, AT(parallel), "SPLIT",
-     "of the ranks, as in data=2,filter=2,spatial=2; or auto"},
+     "of the ranks, as in data=2,filter=2,spatial=2,pipeline=2; or auto"},
     {"batchnorm", CHOICE, AT(batchnorm), "sync|local",
      "statistics of all ranks' images, or of each one's own (sync)"},
     {"overlap", CHOICE, AT(overlap), "no|yes",

@@ -1,6 +1,7 @@
 #include "compile/stage_cuts.h"
 
 #include <math.h>
+#include <stdio.h>
 
 #include "base/memory.h"
 
@@ -166,4 +167,39 @@ pleat_status cut_stages(rank_machine *machine, const pipeline_work *work, graph 
     free(price.nodes);
     free(at);
     return status;
+}
+
+#define CUT_WORDS "a stage begins at "
+
+pleat_status note_stage_cuts(const graph *g, name_list *choices, pleat_error *error)
+{
+    for (const node *n = g->nodes + 1; n < g->nodes + g->count; n++) {
+        if (n->stage == n[-1].stage)
+            continue;
+        char choice[sizeof CUT_WORDS + MAX_NAME];
+        snprintf(choice, sizeof choice, CUT_WORDS "%s", n->name);
+        TRY(names_add(choices, choice, error));
+    }
+    return PLEAT_OK;
+}
+
+bool repeat_stage_cuts(const name_list *choices, int stages, graph *g)
+{
+    bool begins[MAX_NODES] = {false};
+    int count = 1;
+    for (int64_t i = 0; i < choices->count; i++) {
+        const char *choice = choices->items[i];
+        const int place = strncmp(choice, CUT_WORDS, strlen(CUT_WORDS)) == 0
+                              ? graph_find(g, choice + strlen(CUT_WORDS))
+                              : -1;
+        if (place > g->input_count && !begins[place]) {
+            begins[place] = true;
+            count++;
+        }
+    }
+    if (count != stages || stages > MAX_STAGES)
+        return false;
+    for (int place = 0, stage = 0; place < g->count; place++)
+        g->nodes[place].stage = stage += begins[place];
+    return true;
 }

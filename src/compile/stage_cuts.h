@@ -22,6 +22,12 @@ rank_machine nominal_machine(const pleat_context *context);
 pleat_status cut_stages(rank_machine *machine, const pipeline_work *work, graph *g,
                         pleat_error *error);
 
+/* A run keeps its cuts among its choices, because other cuts may fuse other layers and so round
+ * otherwise. The second returns false, and leaves the graph alone, unless they make so many stages.
+ */
+pleat_status note_stage_cuts(const graph *g, name_list *choices, pleat_error *error);
+bool repeat_stage_cuts(const name_list *choices, int stages, graph *g);
+
 /* Enough to keep the stages busy, unless that would leave ranks with no samples. It is 1 if there
  * is no pipeline. */
 int64_t busy_micro_batches(rank_split split, int64_t batch);

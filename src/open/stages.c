@@ -36,16 +36,27 @@ static void explain(const opening *o, int stages)
     free(names.chars);
 }
 
+/* A run's `machine` ends in its split. */
+static bool repeats_the_checkpoint(opening *o, rank_split split)
+{
+    const pleat_model *saved = o->checkpoint.model;
+    const char *its_split = saved ? strrchr(saved->run.machine, ' ') : NULL;
+    return its_split && strcmp(its_split + 1, split_format(split).chars) == 0 &&
+           intended_micro_batches(o, split) ==
+               min64(saved->recipe.micro_batches, intended_batch(o)) &&
+           repeat_stage_cuts(&saved->run.choices, split_stages(split), &o->graph);
+}
+
 static pleat_status cut(opening *o, rank_split split, pleat_error *error)
 {
+    if (repeats_the_checkpoint(o, split))
+        return PLEAT_OK;
     bool frozen[MAX_NODES];
     list_intended_frozen(o, frozen);
     const pipeline_work work = {split, intended_batch(o), intended_micro_batches(o, split), frozen};
     rank_machine machine = nominal_machine(o->context);
     const pleat_status status = cut_stages(&machine, &work, &o->graph, error);
     rank_machine_free(&machine);
-    if (status == PLEAT_OK)
-        explain(o, split_stages(split));
     return status;
 }
 
@@ -71,5 +82,7 @@ pleat_status choose_stages(opening *o, rank_split split, pleat_error *error)
     comm_broadcast(world, stages, g->count * (int64_t)sizeof *stages, 0);
     for (int place = 0; place < g->count; place++)
         g->nodes[place].stage = stages[place];
+    if (world->rank == 0)
+        explain(o, split_stages(split));
     return PLEAT_OK;
 }

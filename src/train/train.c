@@ -7,6 +7,7 @@
 #include "base/memory.h"
 #include "base/random.h"
 #include "comm/timeline.h"
+#include "compile/stage_cuts.h"
 #include "infer/model_engine.h"
 #include "model/freeze.h"
 #include "model/ties.h"
@@ -89,7 +90,8 @@ static pleat_status create_engine(trainer *t, pleat_error *error)
     names_free(&run->choices);
     run->choices = t->engine.net.choices;
     t->engine.net.choices = (name_list){0};
-    return PLEAT_OK;
+    return comm_agree(&t->context->world, note_stage_cuts(&t->model->graph, &run->choices, error),
+                      error);
 }
 
 /* If the device has failed, the model goes back to the step that its weights are from. */
