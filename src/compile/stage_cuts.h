@@ -3,8 +3,8 @@
 
 #include "compile/price.h"
 
-/* The tags of messages tell the micro-batches in hand apart, and a stage has one more than this. */
-#define MAX_STAGES 255
+/* The tags of messages tell the micro-batches in hand apart, and a stage has up to twice this. */
+#define MAX_STAGES 128
 
 typedef struct {
     rank_split split;

@@ -144,10 +144,10 @@ static bool leads_its_stage(const pleat_context *context, const engine *e)
 static stage_setup stage_setup_of(const engine *e, const batch_cut *cut)
 {
     const comm *stages = &e->grid.stages;
-    return stages->size == 1
-               ? (stage_setup){0}
-               : (stage_setup){schedule_slots(cut->micro_batches, stages->size, e->setup.training),
-                               stage_puts_off_weights(stages->rank), e->source};
+    return stages->size == 1 ? (stage_setup){0}
+                             : (stage_setup){schedule_slots(cut->micro_batches, stages->rank,
+                                                            stages->size, e->setup.training),
+                                             stage_puts_off_weights(stages->rank), e->source};
 }
 
 static pleat_status create_net(pleat_context *context, const name_list *choices, engine *e,
@@ -312,7 +312,10 @@ pleat_status engine_create(pleat_context *context, const graph *g, float *weight
     if (setup->training)
         TRY(comm_agree(world, allocate_for_training(made, error), error));
     if (context->arithmetic == VALUES_BF16)
-        explain_precision(context, made);
+        explain_precision(context, &made->net);
+    if (setup->training && made->grid.stages.size > 1)
+        explain_pipeline(context, g, made->grid.stages.size, setup->batch,
+                         engine_cut(made, setup->batch).micro_batches);
     return PLEAT_OK;
 }
 

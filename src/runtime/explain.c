@@ -24,25 +24,24 @@ static const char *precision_caveat(const net *network)
 }
 
 /* Training makes an engine for each evaluation too, so a caveat is not repeated. */
-void explain_precision(pleat_context *context, const engine *e)
+void explain_precision(pleat_context *context, const net *network)
 {
-    const char *caveat = precision_caveat(&e->net);
+    const char *caveat = precision_caveat(network);
     if (caveat && atomic_exchange(&context->precision_caveat, caveat) != caveat)
         context_notice(context, "%s", caveat);
 }
 
-void explain_pipeline(const pleat_context *context, const engine *e)
+void explain_pipeline(const pleat_context *context, const graph *whole, int stages, int64_t batch,
+                      int64_t micro_batches)
 {
-    const int64_t count = engine_cut(e, e->setup.batch).micro_batches;
-    if (e->grid.stages.size == 1)
-        return;
-    const char *advice = count >= e->grid.stages.size * INT64_C(2) ? ""
-                         : count < e->setup.batch
+    const char *advice = micro_batches >= (int64_t)2 * stages ? ""
+                         : micro_batches < batch
                              ? "; its stages would wait less with more micro-batches"
                              : "; its stages would wait less with a larger batch";
+    const bool several = micro_batches > 1;
     context_notice(
-        context, "each batch passes through the pipeline in %" PRId64 " micro-batch%s%s%s", count,
-        count > 1 ? "es" : "",
-        count > 1 && graph_learns_norms(e->source) ? ", which batch norm measures one by one" : "",
+        context, "each batch passes through the pipeline in %" PRId64 " micro-batch%s%s%s",
+        micro_batches, several ? "es" : "",
+        several && graph_learns_norms(whole) ? ", which batch norm measures one by one" : "",
         advice);
 }

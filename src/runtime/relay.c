@@ -4,7 +4,7 @@
 #include "compile/stage_cuts.h"
 
 /* A long message goes in several pieces, so those of two micro-batches may not share a tag. */
-enum { TAGGED_MICRO_BATCHES = MAX_STAGES + 1 };
+enum { TAGGED_MICRO_BATCHES = 2 * MAX_STAGES };
 _Static_assert(TAGGED_MICRO_BATCHES <= 32768 / MAX_STAGE_OUTPUTS, "each has a tag that MPI takes");
 
 static int tag_of(const stage_port *port, int64_t micro_batch)

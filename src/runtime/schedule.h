@@ -41,7 +41,7 @@ static inline bool stage_puts_off_weights(int stage)
 
 /* The most micro-batches that a stage has in hand, from the start of their forward until they have
  * no pass left and nothing on its way. Micro-batch m has slot m % slots. */
-int schedule_slots(int64_t micro_batches, int stages, bool training);
+int schedule_slots(int64_t micro_batches, int stage, int stages, bool training);
 
 /* Appends a step's items to a list that has room for the longest schedule. */
 typedef void schedule_writer(int64_t micro_batches, schedule *list);

@@ -11,7 +11,6 @@
 #include "infer/model_engine.h"
 #include "model/freeze.h"
 #include "model/ties.h"
-#include "runtime/explain.h"
 #include "runtime/statistics.h"
 #include "task/list.h"
 #include "train/health.h"
@@ -84,7 +83,6 @@ static pleat_status create_engine(trainer *t, pleat_error *error)
                                                          ? VALUES_BF16
                                                          : VALUES_FP32};
     TRY(engine_create_for(t->context, t->model, &setup, &t->engine, error));
-    explain_pipeline(t->context, &t->engine);
     t->progress.activation_bytes = engine_activation_bytes(&t->engine);
     memcpy(run->machine, machine, sizeof machine);
     names_free(&run->choices);

@@ -2,6 +2,7 @@
 #include <stdio.h>
 
 #include "data_files.h"
+#include "model/architectures.h"
 #include "model/model.h"
 #include "shell.h"
 
@@ -83,9 +84,16 @@ static void lenet5_matches_one_process(void **state)
     check_pipelines(TRAIN("lenet5") "--micro-batches 5 --steps 2");
 }
 
+/* Rounding would flip a few of its million rectifiers, so it has SiLU in their place. */
 static void resnet20_matches_one_process(void **state)
 {
-    check_pipelines(TRAIN("resnet20") "--micro-batches 4 --steps 1 --size 16");
+    text_buffer layers = {0};
+    text_append(&layers, "pleat-model 1\n");
+    describe_resnet20(image_shape(1, 28, 28), &layers);
+    write_text("resnet20.txt", layers.chars);
+    free(layers.chars);
+    succeed("sed -i s/^relu/silu/ resnet20.txt");
+    check_pipelines(TRAIN("resnet20.txt") "--micro-batches 4 --steps 2");
 }
 
 /* The first and last of the layers that share a tensor lie in different stages. */
@@ -155,7 +163,7 @@ static void a_pipeline_evaluates_and_predicts(void **state)
 static void it_says_what_it_chose_and_what_it_cannot_do(void **state)
 {
     need_mpi();
-    succeed(ON(2) TRAIN("lenet5") "--steps 1 --parallel pipeline=2 --freeze '!fc3'");
+    succeed(ON(2) TRAIN("lenet5") "--steps 1 --parallel pipeline=2 --freeze '!fc'");
     ASSERT_CONTAINS(err, "2 stages begin at ");
     ASSERT_CONTAINS(err, "in 8 micro-batches");
     write_text("flat.txt", "pleat-model 1\ndense outputs=classes");

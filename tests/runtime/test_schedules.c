@@ -2,19 +2,19 @@
 #include "runtime/schedule.h"
 #include "support.h"
 
-enum { MOST_STAGES = 6, MOST_MICRO_BATCHES = 13, NOT_YET = -1 };
+enum { MOST_STAGES = 6, MOST_MICRO_BATCHES = 19, NOT_YET = -1 };
 
 typedef struct {
     schedule_item items[3 * MOST_MICRO_BATCHES + 2];
     schedule list;
     int64_t next;
-    int time;
+    int time, slots;
     int ended[DO_BACKWARD_WEIGHTS + 1][MOST_MICRO_BATCHES]; /* the time, by action */
 } stage_clock;
 
 typedef struct {
     stage_clock stages[MOST_STAGES];
-    int count, slots;
+    int count;
     int delay; /* of a message */
 } play;
 
@@ -37,8 +37,8 @@ static void check_order(const play *p, int stage, schedule_item item)
     assert_true(m == 0 || c->ended[item.action][m - 1] != NOT_YET);
     if (item.action != DO_FORWARD)
         assert_true(c->ended[item.action - 1][m] != NOT_YET);
-    else if (m >= p->slots)
-        assert_true(c->ended[last][m - p->slots] != NOT_YET);
+    else if (m >= c->slots)
+        assert_true(c->ended[last][m - c->slots] != NOT_YET);
 }
 
 /* Weight gradients that fit in a gap are taken there. */
@@ -71,11 +71,11 @@ static bool advance(play *p, int stage)
 /* Returns the time for which the step outlasts one stage's work. */
 static int idle_time(int stages, int micro_batches, int delay)
 {
-    play p = {
-        .count = stages, .slots = schedule_slots(micro_batches, stages, true), .delay = delay};
-    assert_true(p.slots <= stages + 1);
+    play p = {.count = stages, .delay = delay};
     for (int stage = 0; stage < stages; stage++) {
         stage_clock *c = &p.stages[stage];
+        c->slots = schedule_slots(micro_batches, stage, stages, true);
+        assert_true(c->slots < 2 * stages);
         memset(c->ended, NOT_YET, sizeof c->ended);
         c->list = (schedule){c->items, 0, stage, stages};
         schedule_training(micro_batches, &c->list);
@@ -114,7 +114,7 @@ static void messages_travel_while_stages_compute(void **state)
 {
     for (int stages = 2; stages <= 4; stages++)
         assert_int_equal(idle_time(stages, MOST_MICRO_BATCHES, 1),
-                         idle_time(stages, stages + 1, 1));
+                         idle_time(stages, 2 * stages, 1));
 }
 
 int main(void)
