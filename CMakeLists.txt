@@ -104,7 +104,8 @@ if(PLEAT_TRAINER)
   set(all_dependencies ${conv_dependencies} ZLIB::ZLIB PkgConfig::JANSSON PkgConfig::PLEAT_DATA_FORMATS
       PkgConfig::PROTOBUF_C PkgConfig::UTF8PROC Nifti::nifti2)
   pleat_objects(pleat_trainer_objects "${all_dependencies}" src/api/data.c src/api/filter.c
-                src/api/model.c src/api/network.c src/api/plan.c src/api/timeline.c src/api/run.c)
+                src/api/model.c src/api/network.c src/api/plan.c src/api/timeline.c src/api/run.c
+                src/api/ranks.c)
   pleat_add_folders(pleat_trainer_objects formats graph ops compile runtime model data task infer train
                     planner open filter)
   pleat_add_onnx(pleat_trainer_objects)
@@ -126,8 +127,8 @@ if(PLEAT_TRAINER)
     find_package(MPI COMPONENTS C)
   endif()
   if(PLEAT_MPI AND MPI_C_FOUND)
-    pleat_objects(pleat_mpi_objects MPI::MPI_C src/comm/mpi/*.c)
-    pleat_library(pleat-mpi pleat_mpi_objects "")
+    pleat_objects(pleat_mpi_objects "MPI::MPI_C;Threads::Threads" src/comm/mpi/*.c)
+    pleat_library(pleat-mpi pleat_mpi_objects Threads::Threads)
     target_link_libraries(pleat-mpi PUBLIC pleat MPI::MPI_C)
     target_link_libraries(pleat-mpi-static PUBLIC pleat-static MPI::MPI_C)
     target_link_libraries(pleat-cli PRIVATE pleat-mpi)

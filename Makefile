@@ -11,7 +11,7 @@ COMPILE = cmake --build $(BUILD) --parallel $(JOBS)
 IN_BUILD = PLEAT="$(abspath $(BUILD))/pleat" PLEAT_LIBRARY="$(abspath $(BUILD))/libpleat.so"
 MAKEFLAGS += --no-print-directory
 
-.PHONY: all configure setup demo test test-threads test-neon test-torch test-peers lint fuzz bench \
+.PHONY: all configure setup demo test test-cluster test-threads test-neon test-torch test-peers lint fuzz bench \
 	gpu-kit gpu-check install deb wheel test-wheel dist clean help
 
 all: configure ## Build build/pleat and the libraries; installs nothing
@@ -34,6 +34,11 @@ test: setup ## Set up, build, and run the tests
 	@$(MAKE) all
 	@$(COMPILE) --target tests
 	@cd $(BUILD) && ctest --output-on-failure --no-tests=error --parallel $(JOBS) $(TEST_FLAGS)
+
+test-cluster: ## As root: run jobs under a private Slurm of two nodes, with pre-emption and requeue
+	@scripts/setup.sh build mpi test cluster
+	@$(MAKE) all
+	@bash tests/cluster/slurm.sh $(BUILD)
 
 test-threads: ## Test what threads may share, under GCC's ThreadSanitizer
 	@scripts/setup.sh build test

@@ -51,6 +51,7 @@ static pleat_status take_flag(const command *cmd, const char *word, int found, a
     /* getopt_long would take the next flag for the value that was left out. */
     if (found == VALUE_MISSING || (optarg && !word[length] && strncmp(optarg, "--", 2) == 0))
         return FAILURE(error, PLEAT_ERROR_ARGUMENT, "%s needs a value: %s", word, f->value);
+    args->typed[row] = optarg ? optarg : "";
     const char *wanted = set_flag(f, optarg, args);
     return wanted ? FAILURE(error, PLEAT_ERROR_ARGUMENT, "--%s takes %s, not '%s'", f->name, wanted,
                             optarg)
@@ -135,17 +136,19 @@ void free_arguments(arguments *args)
 {
     free(args->operands);
     free(args->files);
+    free(args->typed);
 }
 
 pleat_status parse_arguments(const command *cmd, int argc, char **argv, arguments *args,
                              pleat_error *error)
 {
     *args = (arguments){.operands = calloc((size_t)argc, sizeof(char *)),
-                        .files = calloc((size_t)argc, sizeof(named_file))};
+                        .files = calloc((size_t)argc, sizeof(named_file)),
+                        .typed = calloc(flag_rows, sizeof(char *))};
     for (const flag *f = flags; f->name; f++)
         clear_flag(f, args);
     struct option *options = calloc(flag_rows, sizeof *options);
-    if (!args->operands || !args->files || !options) {
+    if (!args->operands || !args->files || !args->typed || !options) {
         free(options);
         return OUT_OF_MEMORY(error, "the arguments");
     }

@@ -19,6 +19,7 @@ typedef struct {
     int operand_count;
     named_file *files;
     int file_count;
+    const char **typed; /* the value of each row of `flags`: "" for a switch, NULL if not given */
     bool json, events, verbose, deterministic, raw, relu, skip_bad_files;
     bool all_images, folders_are_classes, exact_labels;
     const char *device, *precision, *data, *out, *logits, *algo, *x, *w, *dy, *bias, *dbias, *dump;
@@ -38,7 +39,7 @@ typedef struct {
     bool flip, verify;
     int64_t mode, boundary, memory;
     double beta2, epsilon, label_smoothing, clip_norm;
-    double tune_seconds, lr, momentum, weight_decay, warmup, seconds;
+    double rank_timeout, tune_seconds, lr, momentum, weight_decay, warmup, seconds;
     int64_t task, loss, axes; /* indices of choices */
     int64_t patch[3];         /* depth, height and width; zeros before the sizes that are given */
     int64_t width, mask_threshold;
@@ -105,7 +106,9 @@ static inline double real_given_or(double value, double otherwise)
 }
 
 /* launch.c. Only the leading rank's standard output and notices are shown. */
-pleat_status launch_start(bool writes_files, pleat_error *error);
+pleat_status launch_start(bool writes_files, bool will_watch, pleat_error *error);
+/* From now on, a rank that is silent for so long ends the job. */
+pleat_status launch_watch(double seconds, pleat_error *error);
 /* In its place, for a command that needs no MPI: if it is one of several ranks, only the first
  * leads. Returns whether it is. */
 bool launch_alone(void);
@@ -119,6 +122,14 @@ pleat_status launch_context(const pleat_context_options *options, pleat_context 
                             pleat_error *error);
 /* Reports a failure, ends the whole job on one, and returns the exit status. */
 int launch_end(pleat_status status, const pleat_error *error);
+
+/* silence.c */
+_Noreturn void end_silent_job(bool is_host_in_doubt);
+
+/* same_job.c. All ranks must ask these: whether they have the same words, and the same files. */
+pleat_status check_same_job(pleat_context *context, const command *cmd, const arguments *args,
+                            pleat_error *error);
+pleat_status check_same_inputs(pleat_context *context, const arguments *args, pleat_error *error);
 
 /* output.c */
 __attribute__((format(printf, 3, 4))) void describe_error(pleat_error *error, pleat_status status,

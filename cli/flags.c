@@ -133,6 +133,8 @@ const flag flags[] = {
     {"workspace", BYTES, AT(workspace), "BYTES", "most scratch memory for one convolution (512M)"},
     {"tune-seconds", REAL, AT(tune_seconds), "X",
      "to time one pass of one layer (0; 1 for tune and GPUs)"},
+    {"rank-timeout", REAL, AT(rank_timeout), "X",
+     "seconds of a rank's silence that end the job; 0 for never (60)"},
     {"verbose", SWITCH, AT(verbose), "", "show the compiled graph, and each choice of algorithm"},
     {"json", SWITCH, AT(json), "", "print the result as one JSON object"},
     {"events", SWITCH, AT(events), "", "write progress, remarks and errors as lines of JSON"},
@@ -155,7 +157,8 @@ bool needs_flag(const command *cmd, const flag *f)
 bool takes_flag(const command *cmd, const flag *f)
 {
     static const char of_every_command[] =
-        " threads deterministic device precision workspace tune-seconds verbose json events ";
+        " threads deterministic device precision workspace tune-seconds rank-timeout verbose json "
+        "events ";
     return listed(cmd->flags, f, "") || needs_flag(cmd, f) || listed(of_every_command, f, "");
 }
 

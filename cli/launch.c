@@ -1,4 +1,5 @@
 /* Starting and ending under mpirun or srun, or alone. */
+#include <math.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
@@ -113,17 +114,79 @@ static int end_alone(pleat_status status, const pleat_error *error)
 #include <pleat/mpi.h>
 
 static MPI_Comm endings = MPI_COMM_NULL;
+static pleat_mpi_watch *watch;
+static double watch_seconds;
 
-pleat_status launch_start(bool writes_files, pleat_error *error)
+_Noreturn static void abort_with(const char *message)
+{
+    print_failure(PLEAT_ERROR_UNSUPPORTED, message);
+    MPI_Abort(MPI_COMM_WORLD, EXIT_FAILURE);
+    _exit(EXIT_FAILURE);
+}
+
+/* Each rank tells the next its version. This comes before any collective call, in which another
+ * version would hang, and so its form must stay the same in every release. */
+static void greet_next_rank(int size)
+{
+    enum { TAG = 1, PATIENCE_SECONDS = 60 };
+    const char own[16] = PLEAT_VERSION;
+    char theirs[sizeof own + 1] = "", message[200];
+    const int previous = (rank + size - 1) % size;
+    MPI_Request requests[2];
+    MPI_Isend(own, sizeof own, MPI_CHAR, (rank + 1) % size, TAG, MPI_COMM_WORLD, &requests[0]);
+    MPI_Irecv(theirs, sizeof own, MPI_CHAR, previous, TAG, MPI_COMM_WORLD, &requests[1]);
+    int greeted = 0;
+    for (const double since = now_seconds(); !greeted && now_seconds() < since + PATIENCE_SECONDS;
+         usleep(200))
+        MPI_Testall(2, requests, &greeted, MPI_STATUSES_IGNORE);
+    if (greeted && strcmp(own, theirs) == 0)
+        return;
+    if (greeted)
+        snprintf(message, sizeof message,
+                 "the ranks differ in pleat's version: %s on rank %d, but %s on rank %d", theirs,
+                 previous, own, rank);
+    else
+        snprintf(message, sizeof message,
+                 "rank %d does not answer rank %d: it runs another program or pleat 1, or MPI "
+                 "has no route to it",
+                 previous, rank);
+    abort_with(message);
+}
+
+static void on_silence(void *unused, const pleat_mpi_silence *silence)
+{
+    printable_text text;
+    snprintf(text.chars, sizeof text.chars, "rank %d: %s; --rank-timeout sets this limit", rank,
+             silence->message);
+    if (!silence->is_hearsay)
+        print_failure(PLEAT_ERROR_IO, text.chars);
+    end_silent_job(silence->is_remote);
+}
+
+pleat_status launch_watch(double seconds, pleat_error *error)
+{
+    if (endings == MPI_COMM_NULL)
+        return PLEAT_OK;
+    watch_seconds = fmin(fmax(seconds, 1), 1e9);
+    const pleat_status status =
+        pleat_mpi_watch_start(endings, watch_seconds, on_silence, NULL, &watch, error);
+    if (status != PLEAT_ERROR_UNSUPPORTED)
+        return status;
+    notice("%s, so a silent rank will not be noticed", error->message);
+    return PLEAT_OK;
+}
+
+pleat_status launch_start(bool writes_files, bool will_watch, pleat_error *error)
 {
     if (!wants_mpi())
         return start_without_mpi(writes_files, error);
     const long launched = launched_tasks();
     int provided, size;
-    MPI_Init_thread(NULL, NULL, MPI_THREAD_FUNNELED, &provided);
+    MPI_Init_thread(NULL, NULL, will_watch ? MPI_THREAD_MULTIPLE : MPI_THREAD_FUNNELED, &provided);
+    MPI_Comm_rank(MPI_COMM_WORLD, &rank);
+    MPI_Comm_size(MPI_COMM_WORLD, &size);
+    greet_next_rank(size);
     MPI_Comm_dup(MPI_COMM_WORLD, &endings);
-    MPI_Comm_rank(endings, &rank);
-    MPI_Comm_size(endings, &size);
     TRY(follow_leader(error));
     if (launched > 1 && size == 1)
         return FAILURE(error, PLEAT_ERROR_UNSUPPORTED,
@@ -182,17 +245,25 @@ int launch_end(pleat_status status, const pleat_error *error)
     }
     if (!come)
         MPI_Abort(MPI_COMM_WORLD, exit_status(status));
+    pleat_mpi_watch_stop(watch);
+    /* All is said and saved, but a link may yet fail. */
+    alarm(watch ? (unsigned)fmax(watch_seconds, 60) : 0);
     MPI_Finalize();
     /* The launcher passes on any rank's status, so it must go with the message. */
     return exit_status(leader_status != PLEAT_OK ? (pleat_status)leader_status : status);
 }
 #else
-pleat_status launch_start(bool writes_files, pleat_error *error)
+pleat_status launch_start(bool writes_files, bool will_watch, pleat_error *error)
 {
     return !wants_mpi()
                ? start_without_mpi(writes_files, error)
                : FAILURE(error, PLEAT_ERROR_UNSUPPORTED,
                          "this build has no MPI; install MPI's headers, and build pleat again");
+}
+
+pleat_status launch_watch(double seconds, pleat_error *error)
+{
+    return PLEAT_OK;
 }
 
 int launch_largest(int value)

@@ -28,6 +28,21 @@ static bool is_help(const char *word)
     return strcmp(word, "--help") == 0 || strcmp(word, "-h") == 0;
 }
 
+static double rank_timeout(const arguments *args)
+{
+    return real_given_or(args->rank_timeout, 60);
+}
+
+static pleat_status run_together(const command *cmd, const arguments *args, pleat_context *context,
+                                 pleat_error *error)
+{
+    TRY(check_same_job(context, cmd, args, error));
+    if (rank_timeout(args) > 0)
+        TRY(launch_watch(rank_timeout(args), error));
+    TRY(check_same_inputs(context, args, error));
+    return cmd->run(args, context, error);
+}
+
 static pleat_status run_in_context(const command *cmd, const arguments *args, pleat_error *error)
 {
     pleat_context_options options;
@@ -43,7 +58,7 @@ static pleat_status run_in_context(const command *cmd, const arguments *args, pl
     options.verbose = args->verbose;
     pleat_context *context;
     TRY(launch_context(&options, &context, error));
-    const pleat_status status = cmd->run(args, context, error);
+    const pleat_status status = run_together(cmd, args, context, error);
     pleat_context_destroy(context);
     return status;
 }
@@ -53,7 +68,7 @@ static pleat_status start(const command *cmd, const arguments *args, pleat_statu
                           pleat_error *error)
 {
     if (cmd != &info_command || args->all_ranks)
-        TRY(launch_start(writes_files(args), error));
+        TRY(launch_start(writes_files(args), rank_timeout(args) > 0, error));
     else if (launch_alone())
         notice(
             "this is the first rank as it would run alone; --all-ranks starts MPI and lists all");

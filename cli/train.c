@@ -63,6 +63,8 @@ static pleat_status load(training_run *t, pleat_error *error)
     options.fine_tune = 1;
     options.checkpoint = args->resume ? args->out : NULL;
     TRY(open_model(args, t->context, &options, &t->model, error));
+    if (args->out)
+        TRY(pleat_ranks_check_save(t->context, t->model, args->out, error));
     t->info = pleat_model_get_info(t->model);
     t->checkpoint.step = t->first_step = t->info->step;
     if (t->first_step > 0)

@@ -51,6 +51,7 @@ for group in "$@"; do
             need pocl-opencl-icd "PoCL, which runs GPU kernels on the CPU" test -e /etc/OpenCL/vendors/pocl.icd
             need python3-numpy NumPy /usr/bin/python3 -c 'import numpy' 2>/dev/null
             need python3-pytest pytest /usr/bin/python3 -c 'import pytest' 2>/dev/null
+            need iproute2 "iproute2, for the tests on two hosts" has ip
             need oclgrind Oclgrind has oclgrind
             need opencl-c-headers "OpenCL's headers" test -e /usr/include/CL/cl.h
         fi
@@ -61,6 +62,12 @@ for group in "$@"; do
             need libopenmpi-dev "MPI's headers" has mpicc
             need openmpi-bin mpirun has mpirun
         fi
+        ;;
+    cluster)
+        need slurmctld "Slurm's controller" test -x /usr/sbin/slurmctld
+        need slurmd "Slurm's node daemon" test -x /usr/sbin/slurmd
+        need slurm-client "srun and sbatch" has srun
+        need munge MUNGE test -x /usr/sbin/munged
         ;;
     ci)
         need make make has make

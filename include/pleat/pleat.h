@@ -9,6 +9,7 @@
 #include <pleat/filter.h>
 #include <pleat/model.h>
 #include <pleat/plan.h>
+#include <pleat/ranks.h>
 #include <pleat/stop.h>
 #include <pleat/timeline.h>
 #include <pleat/train.h>

@@ -12,6 +12,7 @@
 #include "base/arith.h"
 #include "base/memory.h"
 #include "base/text.h"
+#include "comm/sameness.h"
 #include "comm/timeline.h"
 
 /* Enough to keep a large server busy, and few enough partial sums for a laptop. */
@@ -153,6 +154,14 @@ static void share_placements(pleat_context *context, const comm *node, const pla
                        place->node_cores - (int)busy, place->node_cores, advice);
 }
 
+static pleat_status check_ranks_agree(const pleat_context *c, pleat_error *error)
+{
+    TRY(comm_check_same(&c->world, "pleat's version", PLEAT_VERSION, error));
+    TRY(comm_check_same(&c->world, "the precision", c->arithmetic == VALUES_BF16 ? "bf16" : "fp32",
+                        error));
+    return comm_check_same(&c->world, "deterministic mode", c->deterministic ? "on" : "off", error);
+}
+
 pleat_status context_create(const transport *via, transport_handle group,
                             const pleat_context_options *options, pleat_context **context,
                             pleat_error *error)
@@ -172,6 +181,8 @@ pleat_status context_create(const transport *via, transport_handle group,
                                      is_made ? take_options(options, &place, made, error)
                                              : FAIL_MEMORY(error, sizeof *made, "a context"),
                                      error);
+    if (status == PLEAT_OK)
+        status = check_ranks_agree(made, error);
     if (status == PLEAT_OK)
         status = comm_agree(&world, open_device(options->device, &node, made, error), error);
     if (status == PLEAT_OK)

@@ -1,5 +1,7 @@
 #include "data/dataset.h"
 
+#include <sys/mman.h>
+
 #include "base/memory.h"
 #include "data/sources/content_hash.h"
 
@@ -15,8 +17,10 @@ void dataset_clear(pleat_dataset *data)
 {
     source_clear(&data->images);
     free(data->labels);
-    for (int i = 0; i < data->companion_count; i++)
+    for (int i = 0; i < data->companion_count && !data->mapping.start; i++)
         free(data->companions[i].values);
+    if (data->mapping.start)
+        munmap(data->mapping.start, data->mapping.size);
     free(data->companions);
     free(data->path);
     free(data->former_indices);

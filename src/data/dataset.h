@@ -14,6 +14,11 @@ struct pleat_dataset {
     pleat_tensor *companions;
     int companion_count;
     struct case_set *cases; /* NULL unless the samples are cases; see cases/case_set.h */
+    /* The file that holds the pixels and the companions' values, if ranks share them. */
+    struct {
+        void *start;
+        size_t size;
+    } mapping;
     /* How it was opened, so that another part can be; `path` is NULL for images in memory. */
     char *path;
     pleat_dataset_options options;

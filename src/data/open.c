@@ -1,12 +1,17 @@
 #include "data/open.h"
 
+#include <inttypes.h>
+#include <stdio.h>
+
 #include "base/memory.h"
+#include "comm/sameness.h"
 #include "data/hold_out.h"
 #include "data/inspect.h"
 #include "data/layouts/arrays.h"
 #include "data/layouts/image_folders.h"
 #include "data/layouts/locate.h"
 #include "data/pixel_scale.h"
+#include "data/shared_arrays.h"
 
 _Static_assert(PLEAT_SPLIT_WHOLE_TRAIN + STORED_VALIDATION == PLEAT_SPLIT_VALIDATION &&
                    PLEAT_SPLIT_WHOLE_TRAIN + STORED_TEST == PLEAT_SPLIT_TEST,
@@ -82,10 +87,16 @@ static stored_split stored_split_of(const data_location *where, pleat_split part
     }
 }
 
-static pleat_status load_part(const pleat_context *context, const char *path,
-                              const data_location *where, pleat_split part, pleat_dataset *data,
-                              pleat_error *error)
+typedef struct {
+    const pleat_context *context;
+    data_location where;
+} located_data;
+
+static pleat_status load_part(const void *user, pleat_dataset *data, pleat_error *error)
 {
+    const pleat_context *context = ((const located_data *)user)->context;
+    const data_location *where = &((const located_data *)user)->where;
+    const pleat_split part = (pleat_split)data->options.split;
     /* Training opens two parts, and `pleat data` three, and each should hear these once. */
     for (int64_t i = 0; i < where->remarks.count; i++)
         if (part == PLEAT_SPLIT_HELD_OUT || part == PLEAT_SPLIT_WHOLE_TRAIN ||
@@ -110,44 +121,67 @@ static pleat_status load_part(const pleat_context *context, const char *path,
         context_notice(
             context,
             "%s has no val or test split, so a fixed tenth of its training images is held out",
-            path);
+            where->path);
     return dataset_keep_part(data, part, error);
 }
 
 /* It comes after a tenth is cut, so that a file gone bad moves no other across the cut. */
-static pleat_status inspect(const pleat_context *context, pleat_status loaded, pleat_dataset *data,
-                            pleat_error *error)
+static pleat_status inspect(const pleat_context *context, const char *path, pleat_status loaded,
+                            pleat_dataset *data, pleat_error *error)
 {
     TRY(comm_agree(&context->world, loaded, error));
-    if (!comm_all_same(&context->world, (int64_t)data->source_id))
-        return FAIL(error, PLEAT_ERROR_DATA, "%s: the ranks do not all find the same images there",
-                    data->name);
+    TRY(comm_check_same_files(&context->world, path, &data->images.files, error));
+    char identity[24];
+    snprintf(identity, sizeof identity, "%" PRIx64, data->source_id);
+    const int odd_rank = comm_find_difference(&context->world, identity).rank;
+    if (odd_rank > 0)
+        return FAIL(error, PLEAT_ERROR_DATA,
+                    "the ranks' files differ: rank %d finds other images or labels in %s than rank "
+                    "0 does; give all the same copy",
+                    odd_rank, data->name);
     return source_is_in_memory(&data->images) ? PLEAT_OK : dataset_inspect(context, data, error);
+}
+
+/* Collective. `located` is the outcome of finding `found`. */
+static pleat_status load_located(pleat_status located, located_data *found, array_loader *load,
+                                 pleat_dataset *data, pleat_error *error)
+{
+    const data_location *where = &found->where;
+    pleat_status status = comm_agree(&found->context->world, located, error);
+    if (status == PLEAT_OK)
+        status = dataset_load_shared(
+            found->context, where->layout && where->layout->holds_arrays ? where->path : NULL, load,
+            found, data, error);
+    location_free(&found->where);
+    return status;
 }
 
 pleat_status dataset_open(const pleat_context *context, const char *path,
                           const pleat_dataset_options *options, pleat_dataset *data,
                           pleat_error *error)
 {
-    data_location where = {0};
+    located_data found = {.context = context};
     data->path = strdup(path);
     data->options = *options;
-    pleat_status status =
-        data->path ? locate_data(path, &where, error) : FAIL_MEMORY(error, strlen(path), "a name");
-    if (status == PLEAT_OK)
-        status = load_part(context, path, &where, (pleat_split)options->split, data, error);
-    location_free(&where);
-    return inspect(context, status, data, error);
+    const pleat_status located = data->path ? locate_data(path, &found.where, error)
+                                            : FAIL_MEMORY(error, strlen(path), "a name");
+    return inspect(context, path, load_located(located, &found, load_part, data, error), data,
+                   error);
 }
 
-static pleat_status load_lone_file(const pleat_context *context, const char *path,
-                                   data_location *where, pleat_dataset *data, pleat_error *error)
+/* All the image files under a folder, which has no layout, or else one split of a lone file. */
+static pleat_status load_images(const void *user, pleat_dataset *data, pleat_error *error)
 {
-    TRY(locate_data(path, where, error));
+    const pleat_context *context = ((const located_data *)user)->context;
+    const data_location *where = &((const located_data *)user)->where;
+    if (!where->layout) {
+        TRY(list_image_files(where->path, data, error));
+        return finish_loading(where->path, data, error);
+    }
     const stored_split split = split_apart(where, STORED_TEST, false);
     TRY(load_split(&(split_request){context, where, split, .wants_labels = false}, data, error));
     if (split != STORED_TRAIN && location_has(where, STORED_TRAIN))
-        context_notice(context, "%s has several splits; reading its %s images", path,
+        context_notice(context, "%s has several splits; reading its %s images", where->path,
                        split_names[split]);
     free(data->labels);
     data->labels = NULL;
@@ -155,25 +189,16 @@ static pleat_status load_lone_file(const pleat_context *context, const char *pat
     return PLEAT_OK;
 }
 
-static pleat_status load_images(const pleat_context *context, const char *path, pleat_dataset *data,
-                                pleat_error *error)
-{
-    if (is_folder(path)) {
-        TRY(list_image_files(path, data, error));
-        return finish_loading(path, data, error);
-    }
-    data_location where = {0};
-    const pleat_status status = load_lone_file(context, path, &where, data, error);
-    location_free(&where);
-    return status;
-}
-
 pleat_status dataset_open_images(const pleat_context *context, const char *path,
                                  const pleat_dataset_options *options, pleat_dataset *data,
                                  pleat_error *error)
 {
+    located_data found = {context, {.path = path}};
     data->options = *options;
-    return inspect(context, load_images(context, path, data, error), data, error);
+    const pleat_status located =
+        is_folder(path) ? PLEAT_OK : locate_data(path, &found.where, error);
+    return inspect(context, path, load_located(located, &found, load_images, data, error), data,
+                   error);
 }
 
 pleat_status dataset_from_array(const pleat_array *array, pleat_dataset *data, pleat_error *error)

@@ -1,5 +1,6 @@
 #include "model/save.h"
 
+#include "comm/shared_file.h"
 #include "model/model_file.h"
 #include "model/onnx/onnx.h"
 
@@ -23,6 +24,23 @@ pleat_status model_save(const pleat_context *context, const pleat_model *model, 
     comm writers = comm_split(world, writes);
     const pleat_status status =
         writes ? model_file_save(&writers, model, path, options, error) : PLEAT_OK;
+    comm_free(&writers);
+    return comm_agree(world, status, error);
+}
+
+pleat_status model_check_save(const pleat_context *context, const pleat_model *model,
+                              const char *path, pleat_error *error)
+{
+    const comm *world = &context->world;
+    rank_split split;
+    TRY(model_split_on(model, world, &split, error));
+    const bool writes = world->rank < split_parts(split);
+    comm writers = comm_split(world, writes);
+    shared_file file;
+    const bool tries = writes && writers.size > 1;
+    const pleat_status status = tries ? shared_file_begin(&writers, path, &file, error) : PLEAT_OK;
+    if (tries && status == PLEAT_OK)
+        shared_file_finish(&file, PLEAT_ERROR_STOPPED, NULL);
     comm_free(&writers);
     return comm_agree(world, status, error);
 }

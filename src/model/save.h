@@ -6,5 +6,7 @@
 
 pleat_status model_save(const pleat_context *context, const pleat_model *model, const char *path,
                         const pleat_save_options *options, pleat_error *error);
+pleat_status model_check_save(const pleat_context *context, const pleat_model *model,
+                              const char *path, pleat_error *error);
 pleat_status model_export(const pleat_context *context, const pleat_model *model, const char *path,
                           bool with_scaling, pleat_error *error);

@@ -1,9 +1,12 @@
 #include "open/open.h"
 
 #include <errno.h>
+#include <inttypes.h>
+#include <stdio.h>
 #include <unistd.h>
 
 #include "base/memory.h"
+#include "comm/sameness.h"
 #include "data/dataset.h"
 #include "formats/text_file.h"
 #include "graph/op.h"
@@ -251,11 +254,16 @@ static pleat_status check_ranks_agree(const comm *world, const pleat_model *mode
     if (!comm_all_same(world, model->run.step))
         return FAIL(error, PLEAT_ERROR_DATA,
                     "the ranks found different checkpoints; they must share its folder");
-    if (!comm_all_same(world, model->graph.parameters + model->graph.count) ||
-        !comm_all_same(world, shape_values(model->graph.nodes[0].shape)) ||
-        !comm_all_same(world, (int64_t)model->split.filter << 32 | model->split.spatial))
-        return FAIL(error, PLEAT_ERROR_ARGUMENT, "the ranks opened different networks or splits");
-    return PLEAT_OK;
+    TRY(comm_check_same_number(world, "the number of the model's files", (double)model->files.count,
+                               error));
+    for (int64_t i = 0; i < model->files.count; i++)
+        TRY(comm_check_same_file(world, model->files.items[i], error));
+    TRY(comm_check_same(world, "the split", model->info.parallel, error));
+    char network[160];
+    snprintf(network, sizeof network, "%d layers with %" PRId64 " parameters for images of %s",
+             model->graph.count, model->graph.parameters,
+             format_shape(model->graph.nodes[0].shape).chars);
+    return comm_check_same(world, "the network", network, error);
 }
 
 static pleat_status open_any(opening o, const char *source, slice text, pleat_model **model,

@@ -6,6 +6,7 @@
 
 #include "base/memory.h"
 #include "base/random.h"
+#include "comm/sameness.h"
 #include "comm/timeline.h"
 #include "compile/stage_cuts.h"
 #include "infer/model_engine.h"
@@ -298,19 +299,34 @@ static pleat_status begin(trainer *t, pleat_error *error)
 /* Ranks that differ in these would wait for each other for ever, or learn nonsense. */
 static pleat_status check_ranks_agree(const trainer *t, pleat_error *error)
 {
-    const int64_t values[] = {t->data->images.count,
-                              t->batch_images,
-                              clamp64(t->options->micro_batches, 1, t->batch_images),
-                              t->progress.step,
-                              t->progress.steps,
-                              (int64_t)t->options->seed,
-                              t->options->local_batchnorm != 0,
-                              t->options->gradient_dtype == PLEAT_DTYPE_BF16};
-    for (int i = 0; i < COUNT_OF(values); i++)
-        if (!comm_all_same(&t->context->world, values[i]))
-            return FAIL(error, PLEAT_ERROR_ARGUMENT,
-                        "every rank must be given the same images and options");
-    return PLEAT_OK;
+    const pleat_train_options *o = t->options;
+    const struct {
+        const char *name;
+        double value;
+    } settings[] = {{"the number of images", (double)t->data->images.count},
+                    {"batch", (double)t->batch_images},
+                    {"micro_batches", (double)clamp64(o->micro_batches, 1, t->batch_images)},
+                    {"the first step", (double)t->progress.step},
+                    {"steps", (double)t->progress.steps},
+                    {"seed", (double)(o->seed % 1000000000000037)},
+                    {"optimizer", (double)o->optimizer},
+                    {"learning_rate", o->learning_rate},
+                    {"momentum", o->momentum},
+                    {"nesterov", o->nesterov != 0},
+                    {"beta2", o->beta2},
+                    {"epsilon", o->epsilon},
+                    {"weight_decay", o->weight_decay},
+                    {"schedule", (double)o->schedule},
+                    {"warmup", o->warmup},
+                    {"label_smoothing", o->label_smoothing},
+                    {"clip_norm", o->clip_norm},
+                    {"augment", (double)o->augment},
+                    {"local_batchnorm", o->local_batchnorm != 0},
+                    {"gradient_dtype", (double)max64(o->gradient_dtype, PLEAT_DTYPE_FP32)}};
+    const comm *world = &t->context->world;
+    for (int i = 0; i < COUNT_OF(settings); i++)
+        TRY(comm_check_same_number(world, settings[i].name, settings[i].value, error));
+    return comm_check_same(world, "freeze", o->freeze ? o->freeze : "none", error);
 }
 
 /* A run that has failed for another cause may be saved, so it too must have its check. */

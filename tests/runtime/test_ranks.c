@@ -127,7 +127,7 @@ static void gradients_in_bf16_take_half_the_bytes_and_resume(void **state)
         shell(ON(2) " sh -c 'set -- fp32 bf16; shift ${OMPI_COMM_WORLD_RANK:-$PMI_RANK};"
                     " exec" PLAIN "--out mixed --gradients $1'"),
         2);
-    ASSERT_CONTAINS(err, "the same images and options");
+    ASSERT_CONTAINS(err, "differ in --gradients: fp32 on rank 0, but bf16 on rank 1");
 }
 
 static void each_image_is_judged_once(void **state)
@@ -173,11 +173,11 @@ static void a_fault_on_one_rank_ends_the_job(void **state)
     }
 #define PHOTOS ON(2) IN_OWN_FOLDER("$P train ../net.txt --data photos --standardize none" QUICK)
     const char *const faults[][2] = {
-        /* Damage that shows only when an image is decoded, in the middle of the run. */
-        {"for f in 1/photos/a/*; do printf XXXX | dd of=$f bs=1 seek=45 conv=notrunc; done",
-         "rank 1: photos/a/"},
-        {"truncate -s 20 1/photos/b/*", "rank 1: photos/b/"},
-        {"rm 1/photos/b/[0-5].png", "do not all find the same images"},
+        {"printf XXXX | dd of=1/photos/a/3.png bs=1 seek=45 conv=notrunc",
+         "is not the same as photos/a/3.png"},
+        /* Damage that shows only when one rank decodes the image, in the middle of the run. */
+        {"cp 1/photos/a/3.png 0/photos/a", "pleat: rank "},
+        {"rm 1/photos/a/[0-5].png", "rank 0 finds photos/a/"},
         {"rm -r 1/photos", "rank 1: photos"},
     };
     succeed(PHOTOS);
@@ -189,6 +189,38 @@ static void a_fault_on_one_rank_ends_the_job(void **state)
     /* Rank 1 is by then waiting in a collective that rank 0 never joins. */
     assert_int_equal(shell(ON(1) TRAIN "--steps 0 : -n 1" TRAIN), 2);
     ASSERT_CONTAINS(err, "rank 0: --steps takes");
+}
+
+static void ranks_that_differ_say_how_and_do_no_work(void **state)
+{
+    need_mpi();
+    succeed("cp -r toys twin && cp net.txt twin.txt && sed s/0.3/0.4/ net.txt >other.txt");
+    succeed("cp -r toys changed && printf '\\1' | dd of=$(ls changed/train-images*) bs=1 seek=9000 "
+            "conv=notrunc");
+    /* The same program but for its version, which finds its libraries as the original does. */
+    succeed("mkdir newer && sed 's/" PLEAT_VERSION "/9.9.9/' $(which $P) >newer/pleat && "
+            "chmod +x newer/pleat");
+#define PAIR(first, second) \
+    ON(1) first " --steps 1 --out pair : -n 1" second " --steps 1 --out pair"
+    const char *const pairs[][2] = {
+        {PAIR(TRAIN "--lr 0.1", TRAIN "--lr 0.2"), "in --lr: 0.1 on rank 0, but 0.2 on rank 1"},
+        {PAIR(TRAIN, TRAIN "--resume"), "in --resume: not given on rank 0, but given on rank 1"},
+        {PAIR(TRAIN, TRAIN "--data changed"), "rank 1 finds other images or labels in "},
+        {PAIR(" $P train net.txt --data toys", " $P train other.txt --data toys"),
+         "is not the same as other.txt"},
+        {PAIR(" $P train net.txt --data toys", " $P train lenet5 --data toys"),
+         "in MODEL: net.txt on rank 0, but lenet5 on rank 1"},
+        {ON(1) TRAIN " : -n 1 $P data toys", "in the command: train on rank 0, but data on rank 1"},
+        {PAIR(TRAIN, " env LD_LIBRARY_PATH=\"$(dirname \"$(which $P)\")\" newer/pleat train"),
+         "9.9.9 on rank 1"},
+    };
+    for (int i = 0; i < COUNT_OF(pairs); i++) {
+        assert_int_not_equal(shell(pairs[i][0]), 0);
+        ASSERT_CONTAINS(err, pairs[i][1]);
+        assert_null(strstr(err, "epoch"));
+        assert_int_not_equal(access("pair", F_OK), 0);
+    }
+    succeed(PAIR(" $P train net.txt --data toys --threads 1", " $P train twin.txt --data twin"));
 }
 
 static void ranks_replace_no_model_unasked(void **state)
@@ -269,6 +301,25 @@ static void signals_and_kills_leave_a_whole_checkpoint(void **state)
     assert_true(number(result, "resumed_from_step") >= 4);
 }
 
+/* Rank 1 is frozen for good, or held up for longer than the limit while all are. */
+static void a_silent_rank_ends_the_job_but_a_suspended_job_lives(void **state)
+{
+    need_mpi();
+#define WATCHED(action)                                                                    \
+    "rm -f run run.csv; touch run.csv; " ON(                                               \
+        2) " sh -c 'echo $$ >pid${OMPI_COMM_WORLD_RANK:-$PMI_RANK}; exec" TRAIN            \
+           "--steps 100000 --out run --log run.csv --rank-timeout 2' & "                   \
+           "while [ $(wc -l <run.csv) -lt 3 ] && kill -0 $!; do sleep 0.01; done; " action \
+           "; wait $!"
+    assert_int_equal(shell(WATCHED("kill -STOP $(cat pid1)")), 1);
+    ASSERT_CONTAINS(err, "rank 0: rank 1 on ");
+    ASSERT_CONTAINS(err, "silent for 2 seconds");
+    assert_int_equal(shell(WATCHED("kill -STOP $(cat pid?); sleep 2.5; kill -CONT $(cat pid?); "
+                                   "sleep 0.3; kill -USR1 $(cat pid1)")),
+                     1);
+    ASSERT_CONTAINS(err, "is saved in run");
+}
+
 static void the_example_runs_on_the_shared_libraries(void **state)
 {
     need_mpi();
@@ -320,6 +371,8 @@ int main(void)
         cmocka_unit_test(each_image_is_judged_once),
         cmocka_unit_test(more_ranks_than_work),
         cmocka_unit_test(a_fault_on_one_rank_ends_the_job),
+        cmocka_unit_test(ranks_that_differ_say_how_and_do_no_work),
+        cmocka_unit_test(a_silent_rank_ends_the_job_but_a_suspended_job_lives),
         cmocka_unit_test(ranks_replace_no_model_unasked),
         cmocka_unit_test(a_path_may_be_long_and_hold_colons),
         cmocka_unit_test(slurm_tasks_without_pmi_start_no_mpi),

@@ -23,6 +23,12 @@ says() {
     grep -qF -- "$1" output || fail "$(cat output; echo "'$1' is not in the output of: ${*:2}")"
 }
 
+# fails_with TEXT COMMAND...
+fails_with() {
+    ! "${@:2}" >output 2>&1 || fail "$(cat output; echo "it should have failed: ${*:2}")"
+    grep -qF -- "$1" output || fail "$(cat output; echo "'$1' is not in the output of: ${*:2}")"
+}
+
 commands_of() {
     "$1" --help | sed -n '/^Commands:/,/^$/s/^  \([a-z-]*\).*/\1/p'
 }

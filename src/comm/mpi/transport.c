@@ -1,10 +1,10 @@
-/* All of pleat's calls to MPI. */
+/* The calls to MPI that move tensors and write files. */
 #include "comm/transport.h"
 
 #include <pleat/mpi.h>
-#include <stdio.h>
 
 #include "base/bf16.h"
+#include "comm/mpi/failure.h"
 
 typedef union {
     transport_handle plain;
@@ -100,15 +100,6 @@ static bool has_ended(transport_handle *request)
     return ended;
 }
 
-static pleat_status fail(pleat_status status, const char *message, pleat_error *error)
-{
-    if (error) {
-        error->status = status;
-        snprintf(error->message, sizeof error->message, "%s", message);
-    }
-    return status;
-}
-
 static pleat_status file_status(int code, pleat_error *error)
 {
     if (code == MPI_SUCCESS)
@@ -117,7 +108,7 @@ static pleat_status file_status(int code, pleat_error *error)
     int kind, length;
     MPI_Error_class(code, &kind);
     MPI_Error_string(kind, cause, &length);
-    return fail(PLEAT_ERROR_IO, cause, error);
+    return mpi_failure(PLEAT_ERROR_IO, cause, error);
 }
 
 static pleat_status open_file(transport_handle group, const char *path, transport_handle *file,
@@ -139,8 +130,9 @@ static pleat_status write_file(transport_handle file, int64_t offset, const void
     if (code != MPI_SUCCESS)
         return file_status(code, error);
     MPI_Get_count(&status, MPI_BYTE, &written);
-    return written == size ? PLEAT_OK
-                           : fail(PLEAT_ERROR_IO, "a write fell short; is the disk full?", error);
+    return written == size
+               ? PLEAT_OK
+               : mpi_failure(PLEAT_ERROR_IO, "a write fell short; is the disk full?", error);
 }
 
 static pleat_status close_file(transport_handle file, pleat_error *error)
@@ -158,16 +150,9 @@ pleat_status pleat_mpi_context_create(MPI_Comm ranks, const pleat_context_option
 {
     if (context)
         *context = NULL;
-    int started, ended, joins_two = 0;
-    MPI_Initialized(&started);
-    MPI_Finalized(&ended);
-    if (!started || ended)
-        return fail(PLEAT_ERROR_ARGUMENT, "MPI is not running; call MPI_Init_thread first", error);
-    if (ranks != MPI_COMM_NULL)
-        MPI_Comm_test_inter(ranks, &joins_two);
-    if (ranks == MPI_COMM_NULL || joins_two)
-        return fail(PLEAT_ERROR_ARGUMENT, "the communicator is null, or an inter-communicator",
-                    error);
+    const pleat_status usable = mpi_check_ranks(ranks, error);
+    if (usable != PLEAT_OK)
+        return usable;
     handle group = {{0}};
     group.comm = ranks;
     return pleat_private_context_create(&mpi, group.plain, options, context, error);

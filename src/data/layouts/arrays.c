@@ -257,6 +257,7 @@ static path_text expected(const data_location *where, stored_split split, const 
 const data_layout layout_arrays = {
     .find_in_folder = find_arrays,
     .lone_file = FILE_ARRAY,
+    .holds_arrays = true,
     .load = load_array_split,
     .expected = expected,
 };

@@ -151,6 +151,7 @@ static path_text expected(const data_location *where, stored_split split, const 
 const data_layout layout_cifar = {
     .find_in_folder = find_batches,
     .lone_file = FILE_CIFAR,
+    .holds_arrays = true,
     .load = load_split,
     .expected = expected,
 };

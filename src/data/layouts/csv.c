@@ -57,6 +57,7 @@ const data_layout layout_csv = {
     .find_in_folder = find_tables,
     .why_not = refuse_tables,
     .lone_file = FILE_TABLE,
+    .holds_arrays = true,
     .load = load_split,
     .check_trainable = check_has_labels,
     .expected = expected,

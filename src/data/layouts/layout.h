@@ -38,6 +38,7 @@ struct data_layout {
     /* Lists such a file's splits. NULL if it is all one training split. */
     pleat_status (*find_in_file)(const char *path, data_location *where, pleat_error *error);
 
+    bool holds_arrays; /* its samples are loaded into memory, which the ranks of a host share */
     /* Gives `data`, which has only its options and path, its name, format, source, labels and
      * classes. Call dataset_clear even on failure. */
     pleat_status (*load)(const split_request *request, pleat_dataset *data, pleat_error *error);

@@ -59,6 +59,7 @@ const data_layout layout_npz = {
     .why_not = refuse_archives,
     .lone_file = FILE_ARCHIVE,
     .find_in_file = locate_in_archive,
+    .holds_arrays = true,
     .load = load_array_split,
     .expected = expected,
 };

@@ -1,9 +1,8 @@
 /* Hashes that tell samples by their content. Saved models hold them, so they may never change. */
 #pragma once
 
+#include "base/content_hash.h"
 #include "base/error.h"
-
-uint64_t hash_content(uint64_t hash, const void *bytes, size_t size);
 
 /* A hash of FINGERPRINT_BITS. */
 uint64_t fingerprint_bytes(uint64_t seed, const void *bytes, int64_t size);
