@@ -56,7 +56,7 @@ passed() {
 flags=(--data toys.csv --batch 12 --micro-batches 2 --lr 0.001 --threads 1)
 train=(pleat train net.txt "${flags[@]}")
 quietly "${train[@]}" --steps 4 --out alone.model
-for split in $SPLITS; do
+for split in data=4 filter=4 data=2,spatial=2 pipeline=2; do
     quietly on alpha srun --mpi=pmix -N 2 -n 4 "${train[@]}" --steps 4 --parallel $split --out $split.model
     grep -qF "$split" output || fail "$(cat output)"
     same_model alone.model $split.model
