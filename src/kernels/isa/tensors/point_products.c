@@ -3,11 +3,12 @@
 #include <stddef.h>
 
 #include "kernels/isa/add_product.h"
+#include "kernels/isa/lane_pairs.h"
 #include "kernels/isa/values.h"
 
 #ifndef BF16_VALUES
 
-enum { MOST_ROWS = 12, ROWS_PER_POINTER = 6, LINE_BYTES = 4 * LINE };
+enum { MOST_ROWS = 16, MOST_PLAIN_ROWS = 12, ROWS_PER_POINTER = 6, LINE_BYTES = 4 * LINE };
 
 /* Constant in every instance, so that the sums live in registers. */
 typedef struct {
@@ -42,6 +43,68 @@ INLINE void add_terms(product_shape shape, product_sums sums, const float *a[2],
         OPAQUE(a[half]);
     }
     *b += row_floats(shape);
+}
+
+/* A tile of one vector would load a factor for each multiply-add, and wait for the loads. So it
+ * takes two neighbouring factors at once, into the even and the odd lanes. Each product then lands
+ * either in its own lane of one sum, or in the neighbouring lane of a *crossed* sum. */
+INLINE bool takes_two_factors(product_shape shape)
+{
+    return LANES == LINE && shape.vectors == 1;
+}
+
+/* Two steps along the sum, whose factors are neighbours. Column 1 has the crossed sums. */
+INLINE void add_two_steps(product_shape shape, product_sums sums, const float *a[2],
+                          int64_t a_stride, const float **b)
+{
+    const vec first = vec_load(*b), second = vec_load(*b + LANES),
+              own = vec_alternate(first, second),
+              crossed = vec_swap_lanes(vec_alternate(second, first), 1);
+    FOR_UNROLLED (i, shape.rows) {
+        const vec factors = vec_set_two(a[i / ROWS_PER_POINTER] + i % ROWS_PER_POINTER * a_stride);
+        sums[i][0] = add_product(sums[i][0], factors, own);
+        sums[i][1] = add_product(sums[i][1], factors, crossed);
+    }
+    FOR_UNROLLED (half, ceil_div(shape.rows, ROWS_PER_POINTER)) {
+        a[half] += 2;
+        OPAQUE(a[half]);
+    }
+    *b += 2 * (int64_t)LANES;
+}
+
+/* One step, where the factors of two rows are neighbours. Odd rows have the crossed sums. */
+INLINE void add_two_rows(product_shape shape, product_sums sums, const float *a[2],
+                         int64_t a_stride, const float **b)
+{
+    const vec own = vec_load(*b), crossed = vec_swap_lanes(own, 1);
+    FOR_UNROLLED (i, shape.rows / 2) {
+        const vec factors = vec_set_two(a[0] + 2 * i);
+        sums[2 * i][0] = add_product(sums[2 * i][0], factors, own);
+        sums[2 * i + 1][0] = add_product(sums[2 * i + 1][0], factors, crossed);
+    }
+    a[0] += a_stride;
+    OPAQUE(a[0]);
+    *b += LANES;
+}
+
+INLINE void uncross(product_shape shape, product_sums sums)
+{
+    FOR_UNROLLED (i, shape.transposed ? 0 : shape.rows)
+        sums[i][0] += vec_swap_lanes(sums[i][1], 1);
+    FOR_UNROLLED (i, shape.transposed ? shape.rows / 2 : 0) {
+        const vec own = sums[2 * i][0], other = vec_swap_lanes(sums[2 * i + 1][0], 1);
+        sums[2 * i][0] = vec_alternate(own, other);
+        sums[2 * i + 1][0] = vec_alternate(other, own);
+    }
+}
+
+INLINE void add_step(product_shape shape, product_sums sums, const float *a[2], int64_t a_stride,
+                     const float **b)
+{
+    if (takes_two_factors(shape) && shape.transposed)
+        add_two_rows(shape, sums, a, a_stride, b);
+    else
+        add_terms(shape, sums, a, a_stride, b);
 }
 
 /* The streams' places, and how far each moves in two steps of a tile. */
@@ -93,15 +156,21 @@ INLINE void multiply_tile(product_shape shape, const point_product *p, const flo
     }
     product_sums sums;
     FOR_UNROLLED (i, shape.rows)
-        FOR_UNROLLED (j, shape.vectors)
+        FOR_UNROLLED (j, PANEL_VECTORS)
             sums[i][j] = vec_zero();
     for (int64_t pairs = p->depth >> 1; pairs > 0; pairs--) {
         fetch_some(shape, f);
-        add_terms(shape, sums, a, a_stride, &b);
-        add_terms(shape, sums, a, a_stride, &b);
+        if (takes_two_factors(shape) && !shape.transposed) {
+            add_two_steps(shape, sums, a, a_stride, &b);
+        } else {
+            add_step(shape, sums, a, a_stride, &b);
+            add_step(shape, sums, a, a_stride, &b);
+        }
     }
     if (p->depth & 1)
-        add_terms(shape, sums, a, a_stride, &b);
+        add_step(shape, sums, a, a_stride, &b);
+    if (takes_two_factors(shape))
+        uncross(shape, sums);
     if (p->accumulate)
         FOR_UNROLLED (i, shape.rows)
             FOR_UNROLLED (j, shape.vectors)
@@ -151,17 +220,23 @@ typedef void tiles_function(const point_product *p, range points, int64_t row, i
 #define TALL(X, vectors) SHORT(X, vectors) X(8, vectors) X(10, vectors) X(12, vectors)
 #if LANES == LINE
 #define SHAPES(X) TALL(X, 1) TALL(X, 2) SHORT(X, 3) X(8, 3) SHORT(X, 4)
+INSTANCE(14, 1, 1) INSTANCE(16, 1, 1)
+#define TALLEST [0][1][6] = tiles_14_1_1, [0][1][7] = tiles_16_1_1
 #elif PANEL_VECTORS == 4
 #define SHAPES(X) SHORT(X, 4)
 #else
 #define SHAPES(X) SHORT(X, 2)
 #endif
-/* clang-format on */
+#ifndef TALLEST
+#define TALLEST
+#endif
+    /* clang-format on */
 
-SHAPES(INSTANCES)
+    SHAPES(INSTANCES)
 
-/* [vectors - 1][transposed][pairs of rows - 1] */
-static tiles_function *const instances[PANEL_VECTORS][2][MOST_ROWS / 2] = {SHAPES(ENTRIES)};
+    /* [vectors - 1][transposed][pairs of rows - 1] */
+    static tiles_function *const instances[PANEL_VECTORS][2][MOST_ROWS / 2] = {SHAPES(ENTRIES)
+                                                                                   TALLEST};
 
 /* Covers the rows with tiles of nearly one height. */
 static void multiply(const point_product *p)
@@ -169,7 +244,9 @@ static void multiply(const point_product *p)
     const int vectors = (int)min64(p->width, PANEL) / LANES;
     tiles_function *const *family = instances[vectors - 1][p->transposed];
     const int pairs = (int)(p->rows + 1) / 2,
-              most = (int)min64(MOST_ROWS, TILE_ROWS * PANEL_VECTORS / vectors) / 2;
+              most = (int)min64(p->transposed && vectors == 1 ? MOST_ROWS : MOST_PLAIN_ROWS,
+                                TILE_ROWS * PANEL_VECTORS / vectors) /
+                     2;
     const int tiles = (pairs + most - 1) / most, height = pairs / tiles, taller = pairs % tiles;
     /* The tiles of each height take all the points in turn, if those are in L1. */
     const int64_t together =
