@@ -186,6 +186,8 @@ pleat_status context_create(const transport *via, transport_handle group,
     if (status == PLEAT_OK)
         status = comm_agree(&world, open_device(options->device, &node, made, error), error);
     if (status == PLEAT_OK)
+        made->cpu.caches = share_of_caches(made->cpu.caches, node.size, made->cpu.threads);
+    if (status == PLEAT_OK)
         share_placements(made, &node, &place, options->threads || place.asked);
     comm_free(&node);
     if (status == PLEAT_OK)

@@ -71,9 +71,7 @@ double cost_dot_products(const cpu_team *cpu, int64_t rows, int64_t cols, int64_
 
 working_set private_set(const cpu_team *cpu, double floats)
 {
-    /* Processors with more cores than this have more of the last level too. */
-    enum { MOST_SHARERS = 8 };
-    return (working_set){floats, floats * (double)min64(cpu->threads, MOST_SHARERS)};
+    return (working_set){floats, floats * (double)min64(cpu->threads, MOST_CACHE_SHARERS)};
 }
 
 working_set filter_set(double floats)

@@ -33,3 +33,9 @@ cache_sizes machine_caches(void)
     pthread_once(&once, find_caches);
     return found;
 }
+
+cache_sizes share_of_caches(cache_sizes whole, int ranks, int threads)
+{
+    whole.bytes[CACHE_LEVELS - 1] /= clamp64(MOST_CACHE_SHARERS / threads, 1, ranks);
+    return whole;
+}

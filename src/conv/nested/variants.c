@@ -209,12 +209,14 @@ static void add_swept(const shape_offer *o)
     enum { LEAST_FLOATS = 1 << 16, MOST_TILES = 1024 };
     if (o->filters < LEAST_FLOATS || o->tiles > MOST_TILES)
         return;
-    for (int64_t slab = o->standby ? 64 : 32; slab <= 64; slab *= 2)
-        add_variant(o,
-                    (nesting_choice){.tiles = o->fft ? 64 : 128,
-                                     .chunk = o->tiles <= FEW_TILES ? LINE : CHUNK,
-                                     .slab = slab,
-                                     .sectioned = o->tiles <= (o->fft ? FEW_TILES : SOME_TILES)});
+    nesting_choice order = {.tiles = o->fft ? 64 : 128,
+                            .chunk = o->tiles <= FEW_TILES ? LINE : CHUNK,
+                            .sectioned = o->tiles <= (o->fft ? FEW_TILES : SOME_TILES)};
+    for (order.slab = o->standby ? 64 : 32; order.slab <= 64; order.slab *= 2)
+        add_variant(o, order);
+    /* A short chunk keeps its filters in cache, but stores each sum that much more often. */
+    if (order.chunk < CHUNK && o->tiles > FEW_TILES / 2.0 && !o->fft && !o->standby)
+        add_variant(o, (nesting_choice){.tiles = order.tiles, .chunk = CHUNK, .slab = 64, .sectioned = true});
 }
 
 /* Filters that are packed ahead of time come from memory in every run. Where they outweigh the
