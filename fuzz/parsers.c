@@ -11,6 +11,7 @@
 #include "data/layouts/arrays.h"
 #include "data/layouts/cifar.h"
 #include "data/layouts/csv_table.h"
+#include "data/regrid.h"
 #include "filter/bank.h"
 #include "formats/array.h"
 #include "formats/codec.h"
@@ -292,6 +293,40 @@ static bool accepts_stack(const uint8_t *bytes, size_t size)
     return fits;
 }
 
+/* Plans a grid of 1 mm for it, and reads a corner. */
+static bool reads_scan(const scan_options *options, scan *image)
+{
+    enum { SIDE = 3 };
+    regrid grid;
+    if (!succeeded(scan_open("input", options, image, &error)) ||
+        shape_values(image->shape) > MIB ||
+        !succeeded(regrid_plan("input", image->shape, &image->geometry,
+                               &(regrid_goal){{"SAR"}, {1, 1, 1}, false}, &grid, &error)))
+        return false;
+    CHECK(shape_values(grid.shape) > 0 && orientation_is_valid(image->geometry.orientation));
+    const tensor_region corner = region_overlap(
+        whole_region(image->shape), whole_region((tensor_shape){SIDE, .size = {SIDE, SIDE, SIDE}}));
+    float values[SIDE * SIDE * SIDE * SIDE];
+    int32_t labels[COUNT_OF(values)];
+    return succeeded(options->is_mask ? scan_read_labels(image, corner, labels, &error)
+                                      : scan_read(image, corner, values, &error));
+}
+
+/* NIfTI and .npy, as an image and as a mask. The other formats have libraries that parse them. */
+static bool accepts_scan(const uint8_t *bytes, size_t size)
+{
+    if (size == 0 || bytes[0] == 'I' || bytes[0] == 'M' || bytes[0] == 0x89 || bytes[0] == 0xff)
+        return false;
+    as_file("input", bytes, size);
+    bool accepted = false;
+    for (int is_mask = 0; is_mask < 2; is_mask++) {
+        scan image;
+        accepted |= reads_scan(&(scan_options){.is_mask = is_mask}, &image);
+        scan_close(&image);
+    }
+    return accepted;
+}
+
 const fuzzed_parser fuzzed_parsers[] = {
     {"idx", accepts_idx},
     {"npy", accepts_npy},
@@ -305,5 +340,6 @@ const fuzzed_parser fuzzed_parsers[] = {
     {"kernel", accepts_kernel},
     {"exif", accepts_exif},
     {"stack", accepts_stack},
+    {"scan", accepts_scan},
     {NULL, NULL},
 };

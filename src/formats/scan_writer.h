@@ -37,7 +37,8 @@ bool scan_is_result(const char *path);
 typedef struct scan_writer scan_writer;
 
 /* The format follows the ending of `path`: .nii, .nii.gz, .tif, .tiff, .png or .npy. All arguments
- * must outlive the writer. Call scan_writer_close even on failure. */
+ * must outlive the writer, whose calls count as uses of the scan. Call scan_writer_close even on
+ * failure. */
 pleat_status scan_writer_open(const char *path, scan *like, const scan_result *result,
                               scan_writer **writer, pleat_error *error);
 

@@ -81,6 +81,10 @@ static bool move_facts(json_t *facts, const json_t *stored, const pixel_map *map
 
 static bool zoom_facts(json_t *facts, const pixel_map *map)
 {
+    /* ImageJ leaves out a spacing of 1. */
+    if (map->zoom.z != 1 && json_object_get(facts, "unit") && !json_object_get(facts, "spacing") &&
+        json_object_set_new(facts, "spacing", json_real(1)) != 0)
+        return false;
     const char *const keys[] = {"PhysicalSizeX", "PhysicalSizeY", "PhysicalSizeZ", "spacing"};
     const double zooms[] = {map->zoom.x, map->zoom.y, map->zoom.z, map->zoom.z};
     for (int i = 0; i < COUNT_OF(keys); i++) {

@@ -196,7 +196,7 @@ static pleat_status walk(tiff_reader *t, raster *image, uint32_t wanted, int64_t
         } else if (role == FILETYPE_MASK && t->page_count > 0) {
             TRY(add_mask(t, &mask_bytes, error));
         }
-        if (TIFFLastDirectory(d->tiff))
+        if (TIFFLastDirectory(d->tiff) || (tiff_is_slide(t) && d->layout.tiled))
             break;
         TRY(tiff_decoder_advance(d, error));
     }

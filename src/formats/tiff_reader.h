@@ -2,6 +2,8 @@
  * their tags. */
 #pragma once
 
+#include <string.h>
+
 #include "formats/stack.h"
 #include "formats/tiff_colours.h"
 
@@ -19,6 +21,13 @@ typedef struct tiff_reader {
     text_buffer description, no_data, metadata;
     stack_description stack;
 } tiff_reader;
+
+/* Whether it is Aperio's. The other pages of such a slide are smaller copies and photographs of its
+ * label, though no tag says so. */
+static inline bool tiff_is_slide(const tiff_reader *t)
+{
+    return t->description.chars && strncmp(t->description.chars, "Aperio ", 7) == 0;
+}
 
 /* With the first decoder open. Sets the pages, and the image's shape and needs. */
 pleat_status tiff_list_pages(tiff_reader *t, raster *image, pleat_error *error);

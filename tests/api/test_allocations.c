@@ -6,10 +6,12 @@
 #include <zip.h>
 
 #include "base/error.h"
-#include "data_files.h"
+#include "data/regrid.h"
 #include "failing_heap.h"
+#include "formats/scan_writer.h"
 #include "formats/stack.h"
 #include "onnx_support.h"
+#include "scan_files.h"
 
 /* What a job makes. It is all destroyed afterwards, however far the job got. */
 typedef struct {
@@ -333,6 +335,53 @@ static pleat_status describe_stack(made_things *made, const char *text, pleat_er
     return status;
 }
 
+static void keep_value(void *user, const float *values, int64_t pitch, int64_t count, void *to)
+{
+    floats_copy(to, values, count);
+}
+
+static pleat_status append_row(void *writer, int64_t row, const void *voxels, pleat_error *error)
+{
+    return scan_writer_append(writer, voxels, 1, error);
+}
+
+static pleat_status pass_through_grid(made_things *made, scan *image, scan_writer *writer,
+                                      regrid_return **back, pleat_error *error)
+{
+    regrid grid;
+    float row[16];
+    TRY(regrid_plan(image->path, image->shape, &image->geometry,
+                    &(regrid_goal){{"SLA"}, {1, 2, 0.5}, false}, &grid, error));
+    TRY(regrid_return_open(&grid, &(regrid_sink){1, sizeof(float), keep_value, append_row, writer},
+                           1, back, error));
+    for (int64_t y = 0; y < grid.shape.h; y++) {
+        const tensor_region region = {{0, 1}, {{0, 1}, {y, y + 1}, {0, grid.shape.w}}};
+        TRY(regrid_read(&grid, image, region, 1, row, error));
+        digest_floats(made, row, grid.shape.w);
+        TRY(regrid_return_rows(*back, region.axes[AXIS_D], region.axes[AXIS_H], row,
+                               (int64_t[]){0, 0, 1}, error));
+    }
+    return scan_writer_finish(writer, error);
+}
+
+static pleat_status copy_scan(made_things *made, const char *words, pleat_error *error)
+{
+    char from[32], to[32];
+    sscanf(words, "%31s %31s", from, to);
+    scan image;
+    scan_writer *writer = NULL;
+    regrid_return *back = NULL;
+    pleat_status status = scan_open(from, &(scan_options){0}, &image, error);
+    if (status == PLEAT_OK)
+        status = scan_writer_open(to, &image, &(scan_result){.shape = image.shape}, &writer, error);
+    if (status == PLEAT_OK)
+        status = pass_through_grid(made, &image, writer, &back, error);
+    regrid_return_close(back);
+    scan_writer_close(writer);
+    scan_close(&image);
+    return status;
+}
+
 static pleat_status plan(made_things *made, const char *source, pleat_error *error)
 {
     const pleat_planner_options options = {sizeof options, .batch = 4};
@@ -429,6 +478,15 @@ static void filtering(void **state)
     refuse_each(filter, "denormal.npy gaussian:4 fft out.npy");
 }
 
+static void scan_files(void **state)
+{
+    write_plain_nifti("slice.hdr.gz", 1, 2, 4, (float[]){1, 2, 3, 4, 5, 6, 7, 8});
+    refuse_each(copy_scan, "slice.hdr.gz out.nii.gz");
+    refuse_each(copy_scan, "photos/dog/1.png out.png");
+    refuse_each(copy_scan, "image.npy out.tif");
+    refuse_each(copy_scan, "out.tif out.npy");
+}
+
 static void reduced_precision(void **state)
 {
     context_options.precision = "bf16";
@@ -518,8 +576,9 @@ int main(int argc, char **argv)
 {
 #define TEST(name) cmocka_unit_test_setup_teardown(name, reset_options, check_faults)
     const struct CMUnitTest tests[] = {
-        TEST(convolutions), TEST(data_sets), TEST(models),   TEST(onnx),
-        TEST(training),     TEST(filtering), TEST(planning), TEST(reduced_precision),
+        TEST(convolutions), TEST(data_sets),         TEST(models),
+        TEST(onnx),         TEST(training),          TEST(filtering),
+        TEST(planning),     TEST(reduced_precision), TEST(scan_files),
     };
     if (argc > 1)
         cmocka_set_test_filter(argv[1]);

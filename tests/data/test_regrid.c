@@ -286,6 +286,7 @@ static void plans_leave_alone_what_is_not_stated(void **state)
     assert_plan(s, (scan_geometry){0}, millimetre, "2x10x20x300");
     assert_plan(s, sagittal, (regrid_goal){.spacing = {0, 2, 2}}, "2x10x10x75");
     assert_plan(s, (scan_geometry){.spacing = {1, 1, 1.009}}, millimetre, "2x10x20x300");
+    assert_plan(s, (scan_geometry){.spacing = {0.2499999, 1, 1}}, millimetre, "2x3x20x300");
     assert_plan(s, sagittal, (regrid_goal){.reverse_axes = true}, "2x300x20x10");
     assert_plan(image_shape(1, 20, 30), sagittal, millimetre, "1x20x15");
     assert_plan(image_shape(1, 20, 30), sagittal, (regrid_goal){.reverse_axes = true}, "1x30x20");

@@ -98,7 +98,10 @@ static void images_keep_their_channels(void **state)
     write_plain_nifti("in.nii", 3, 4, 5, interleaved);
     assert_false(scan_is_result("in.nii"));
     write_page(STYLE(4, 5, 2, 8, PHOTOMETRIC_MINISBLACK, .planar = true), classes);
-    scan likes[] = {open_scan("in.nii", plain), open_scan("in.tif", plain), small_picture()};
+    assert_int_equal(rename("in.tif", "planar.tif"), 0);
+    write_stack(6, "{\"shape\": [2, 3, 2, 3], \"axes\": \"CZYX\"}", 1);
+    scan likes[] = {open_scan("in.nii", plain), open_scan("planar.tif", plain), small_picture(),
+                    open_scan("in.tif", plain)};
     for (int k = 0; k < COUNT_OF(likes); k++) {
         tensor_shape s = likes[k].shape;
         for (s.c = 1; s.c <= 3; s.c++) {
@@ -108,6 +111,7 @@ static void images_keep_their_channels(void **state)
             }
         }
     }
+    ASSERT_CONTAINS(result_text(TIFFTAG_IMAGEDESCRIPTION), "CZYX");
     for (int bits = 0; bits <= 16; bits += 8) {
         for (int p = bits ? 2 : 4; p < COUNT_OF(paths); p += 2) {
             ASSERT_OK(

@@ -112,6 +112,9 @@ static void nifti_geometry(void **state)
     assert_geometry("a.nii", "SRA", 0.006, 0.004, 0.005);
     s.sform[2][2] = 0;
     write_nifti("a.nii", s, counting);
+    assert_geometry("a.nii", "IPL", 0.003, 0.002, 0.0005);
+    s.qform_code = 0;
+    write_nifti("a.nii", s, counting);
     assert_unreadable("a.nii", plain, "a.nii: its sform is flat");
     s.sizes[2] = 1;
     write_nifti("a.nii", s, counting);
@@ -160,8 +163,10 @@ static void masks_hold_whole_numbers(void **state)
     write_nifti("m.nii", (nifti_style){{3}, OF_UINT8, 1, .slope = 2.0 / 255},
                 (uint8_t[]){0, 128, 255});
     assert_mask("m.nii", "1x1x3", counting_labels);
-    write_nifti("m.nii", (nifti_style){{2}, OF_UINT8, 1, .slope = 2.0 / 255}, (uint8_t[]){0, 126});
-    assert_unreadable("m.nii", as_mask, "m.nii: has the value 0.988");
+    write_nifti("m.nii", (nifti_style){{2}, OF_UINT8, 1, .slope = 2.0 / 255}, (uint8_t[]){0, 124});
+    assert_unreadable("m.nii", as_mask, "m.nii: has the value 0.972");
+    write_plain_nifti("m.nii", 1, 1, 3, (float[]){-1e-7F, 1.0039F, 1.9999999F});
+    assert_mask("m.nii", "1x1x3", counting_labels);
     write_plain_nifti("m.nii", 1, 1, 2, (float[]){1, NAN});
     assert_unreadable("m.nii", as_mask, "whole numbers");
     write_nifti("m.nii", (nifti_style){.sizes = {2, 2, 2, 3}}, counting);
@@ -349,6 +354,19 @@ static void tiff_masks_keep_their_values(void **state)
     assert_mask("in.tif", "1x1x3", (int32_t[]){0, 1, 1});
 }
 
+static void a_slide_is_its_first_page(void **state)
+{
+    const page_style s = GREY(9, 20, 8, .tile = 16), thumbnail = GREY(2, 3, 8, PLAIN);
+    TIFF *tiff = begin_file(s);
+    TIFFSetField(tiff, TIFFTAG_IMAGEDESCRIPTION,
+                 "Aperio Image Library\n20x9|AppMag = 20|MPP = 0.5");
+    end_page(tiff, s, counting_bytes);
+    begin_page(tiff, thumbnail);
+    end_file(tiff, thumbnail, counting_bytes);
+    assert_scan("in.tif", plain, "1x9x20", counting);
+    assert_geometry("in.tif", "", 0, 0.0005, 0.0005);
+}
+
 /* Parts of it are read from an unpacked copy, and so outlive the file's content. */
 static void one_long_strip_is_decoded_once(void **state)
 {
@@ -412,6 +430,7 @@ int main(void)
         cmocka_unit_test(tiff_samples_are_channels),
         cmocka_unit_test(tiff_pages_are_planes_or_channels),
         cmocka_unit_test(tiff_masks_keep_their_values),
+        cmocka_unit_test(a_slide_is_its_first_page),
         cmocka_unit_test(one_long_strip_is_decoded_once),
         cmocka_unit_test(large_spools_are_files_without_names),
         cmocka_unit_test(names_of_scans),

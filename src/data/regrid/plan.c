@@ -5,6 +5,9 @@
 
 /* Spacings closer than this count as the same, since resampling would only blur. */
 #define SAME_SPACING 0.01
+/* A spacing that comes from a rotation is a little off, by an amount that follows the file's
+ * orientation. So no decision falls on a round number. */
+#define NOISE 1e-5
 enum { MOST_RATIO = 64, MOST_GROWTH = 4096 };
 
 static axes_turn choose_turn(tensor_shape shape, const scan_geometry *geometry,
@@ -35,7 +38,9 @@ pleat_status regrid_plan(const char *path, tensor_shape shape, const scan_geomet
         const double own = geometry->spacing[grid->turn.from[axis]], wanted = goal->spacing[axis];
         const double ratio = size > 1 && own > 0 && wanted > 0 ? own / wanted : 1;
         const double voxels =
-            fabs(ratio - 1) < SAME_SPACING ? (double)size : fmax(round((double)size * ratio), 1);
+            fabs(ratio - 1) < SAME_SPACING + NOISE
+                ? (double)size
+                : fmax(round((double)size * ratio + fmin(NOISE * (double)size * ratio, 0.01)), 1);
         growth *= voxels / (double)size;
         if (!(ratio <= MOST_RATIO && ratio * MOST_RATIO >= 1) || voxels > MAX_DIMENSION ||
             growth > MOST_GROWTH || growth * (double)shape_values(shape) > (double)MAX_ELEMENTS)

@@ -38,18 +38,9 @@ static pleat_status find_shape(const nifti_2_header *f, int samples, scan *image
     return PLEAT_OK;
 }
 
-static pleat_status find_geometry(const nifti_2_header *f, scan *image, pleat_error *error)
+static bool take_affine(nifti_dmat44 affine, double unit, scan *image)
 {
     scan_geometry *g = &image->geometry;
-    const double unit = nifti_millimetres(f);
-    nifti_dmat44 affine;
-    if (!nifti_find_affine(f, &affine)) {
-        for (int axis = 0; axis < SPATIAL_AXES; axis++) {
-            const double spacing = unit * fabs(f->pixdim[SPATIAL_AXES - axis]);
-            g->spacing[axis] = isfinite(spacing) ? spacing : 0;
-        }
-        return PLEAT_OK;
-    }
     for (int i = 0; i < 3; i++) {
         g->origin[i] = unit * affine.m[i][3];
         for (int axis = 0; axis < SPATIAL_AXES; axis++)
@@ -62,12 +53,26 @@ static pleat_status find_geometry(const nifti_2_header *f, scan *image, pleat_er
         for (int i = 0; i < 3; i++)
             normal[i] =
                 across[(i + 1) % 3] * down[(i + 2) % 3] - across[(i + 2) % 3] * down[(i + 1) % 3];
-    return geometry_from_steps(g)
-               ? PLEAT_OK
-               : FAIL(error, PLEAT_ERROR_DATA,
-                      "%s: its %s is flat or not finite, and so gives no place in space; correct "
-                      "it, or set its code to 0",
-                      image->path, f->sform_code > 0 ? "sform" : "qform");
+    return geometry_from_steps(g);
+}
+
+/* The sform comes before the qform, as in nibabel. With neither, there is only a spacing. */
+static pleat_status find_geometry(const nifti_2_header *f, scan *image, pleat_error *error)
+{
+    const double unit = nifti_millimetres(f);
+    if ((f->sform_code > 0 && take_affine(nifti_sform(f), unit, image)) ||
+        (f->qform_code > 0 && take_affine(nifti_qform(f), unit, image)))
+        return PLEAT_OK;
+    if (f->sform_code > 0 || f->qform_code > 0)
+        return FAIL(error, PLEAT_ERROR_DATA,
+                    "%s: its %s is flat or not finite, and so gives no place in space; correct it, "
+                    "or set its code to 0",
+                    image->path, f->sform_code > 0 ? "sform" : "qform");
+    for (int axis = 0; axis < SPATIAL_AXES; axis++) {
+        const double spacing = unit * fabs(f->pixdim[SPATIAL_AXES - axis]);
+        image->geometry.spacing[axis] = isfinite(spacing) ? spacing : 0;
+    }
+    return PLEAT_OK;
 }
 
 /* Of NAME.hdr or NAME.hdr.gz: NAME.img, or else NAME.img.gz. */

@@ -89,14 +89,14 @@ int64_t nifti_store_fields(nifti_2_header fields, int version, char bytes[NIFTI_
     return NIFTI_2_START;
 }
 
-static nifti_dmat44 qform_of(const nifti_2_header *f)
+nifti_dmat44 nifti_qform(const nifti_2_header *f)
 {
     return nifti_quatern_to_dmat44(f->quatern_b, f->quatern_c, f->quatern_d, f->qoffset_x,
                                    f->qoffset_y, f->qoffset_z, fabs(f->pixdim[1]),
                                    fabs(f->pixdim[2]), fabs(f->pixdim[3]), f->pixdim[0]);
 }
 
-static nifti_dmat44 sform_of(const nifti_2_header *f)
+nifti_dmat44 nifti_sform(const nifti_2_header *f)
 {
     nifti_dmat44 form = {.m[3][3] = 1};
     for (int i = 0; i < 4; i++) {
@@ -105,12 +105,6 @@ static nifti_dmat44 sform_of(const nifti_2_header *f)
         form.m[2][i] = f->srow_z[i];
     }
     return form;
-}
-
-bool nifti_find_affine(const nifti_2_header *fields, nifti_dmat44 *affine)
-{
-    *affine = fields->sform_code > 0 ? sform_of(fields) : qform_of(fields);
-    return fields->sform_code > 0 || fields->qform_code > 0;
 }
 
 /* The outer corner of the first voxel stays where it is. */
@@ -129,7 +123,7 @@ static nifti_dmat44 resized(nifti_dmat44 form, const double sizes[3])
 
 void nifti_resize_voxels(nifti_2_header *f, const double sizes[3])
 {
-    const nifti_dmat44 q = resized(qform_of(f), sizes), s = resized(sform_of(f), sizes);
+    const nifti_dmat44 q = resized(nifti_qform(f), sizes), s = resized(nifti_sform(f), sizes);
     f->qoffset_x = q.m[0][3];
     f->qoffset_y = q.m[1][3];
     f->qoffset_z = q.m[2][3];

@@ -25,9 +25,10 @@ pleat_status nifti_read_fields(reader *in, nifti_2_header *fields, nifti_kind *k
 /* All that comes before the voxels in a .nii file. Returns its size. */
 int64_t nifti_store_fields(nifti_2_header fields, int version, char bytes[NIFTI_2_START]);
 
-/* From (i, j, k, 1) to space, in the file's units. That is the sform if it has a code, else the
- * qform, as in nibabel. False if neither has. */
-bool nifti_find_affine(const nifti_2_header *fields, nifti_dmat44 *affine);
+/* The two maps from (i, j, k, 1) to space, in the file's units. Each counts only if it has a code.
+ */
+nifti_dmat44 nifti_sform(const nifti_2_header *fields);
+nifti_dmat44 nifti_qform(const nifti_2_header *fields);
 
 /* For the same space, cut into voxels that are `sizes` times as large along i, j and k. */
 void nifti_resize_voxels(nifti_2_header *fields, const double sizes[3]);

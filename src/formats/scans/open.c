@@ -192,9 +192,9 @@ void scan_close(scan *image)
 
 int64_t scan_ending_length(const char *name)
 {
-    static const char *const endings[] = {".nii.gz",   ".nii",     ".hdr.gz", ".hdr",
-                                          ".ome.tiff", ".ome.tif", ".tiff",   ".tif",
-                                          ".png",      ".jpeg",    ".jpg",    ".npy"};
+    static const char *const endings[] = {".nii.gz",  ".nii",  ".hdr.gz", ".hdr", ".ome.tiff",
+                                          ".ome.tif", ".tiff", ".tif",    ".svs", ".png",
+                                          ".jpeg",    ".jpg",  ".npy"};
     const size_t length = strlen(name);
     for (int i = 0; i < COUNT_OF(endings); i++) {
         const size_t own = strlen(endings[i]);

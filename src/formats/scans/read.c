@@ -204,14 +204,11 @@ static bool take_whole_floats(const float *stored, int64_t count, int32_t *label
 }
 
 /* nibabel saves a float mask as integers with a slope, which leaves a label up to half of one step
- * from where it was. */
+ * from where it was. That stays when the mask is saved again as floats. */
 static pleat_status take_number(const scan *mask, double value, int32_t *label, pleat_error *error)
 {
-    const scan_source *source = mask->source;
-    const double step = fabs(source->scale);
-    const double slack = mask->type.kind != ELEMENT_FLOAT && step < 0.25
-                             ? 0.5 * step + 1e-6 * (fabs(value) + fabs(source->offset))
-                             : 0;
+    const double step = mask->type.kind == ELEMENT_FLOAT ? 0 : fabs(mask->source->scale);
+    const double slack = 0.01 + (step < 0.5 ? step / 2 : 0);
     if (!(fabs(value) < LABEL_IS_COLOUR - 1) || fabs(value - rint(value)) > slack)
         return FAIL(error, PLEAT_ERROR_DATA,
                     "%s: has the value %.9g, where a mask has whole numbers under 2^30; round it, "

@@ -42,15 +42,19 @@ static stack_axes axes_over_one(const raster_shape *shape)
     return axes;
 }
 
-/* Asked for ImageJ's form with no axes given, tifffile calls the planes of a volume channels, in
- * the mode "grayscale". They are planes if the caller knows that there is only one channel. */
+/* Asked for ImageJ's form with no axes given, tifffile calls the planes of a volume channels. They
+ * cannot be if they are RGB. In the mode "grayscale", what the caller knows decides. */
 static bool are_planes_called_channels(const raster *tiff, const stack_axes *axes,
                                        const scan_options *options)
 {
-    const char *const mode = json_string_value(json_object_get(tiff->tiff->stack.facts, "mode"));
+    const stack_description *stack = &tiff->tiff->stack;
+    const char *const mode = json_string_value(json_object_get(stack->facts, "mode"));
     const tensor_shape wanted = options->expected;
-    return axes->rank == 1 && mode && strcmp(mode, "grayscale") == 0 && wanted.d != 1 &&
-           (options->is_mask || wanted.c == 1 || wanted.d == axes->sizes[0]);
+    if (stack->dialect != &imagej_dialect || strcmp(axes->names, "C") != 0)
+        return false;
+    return stack->pages.samples == 3 ||
+           (mode && strcmp(mode, "grayscale") == 0 && wanted.d != 1 &&
+            (options->is_mask || wanted.c == 1 || wanted.d == axes->sizes[0]));
 }
 
 static pleat_status take_named_axes(scan *image, stack_axes axes, const scan_options *options,

@@ -1,5 +1,5 @@
-/* The size of a TIFF's voxels, from ImageJ's or OME's description or from GeoTIFF's tags. A bare
- * resolution is a size for printing, and is not taken. */
+/* The size of a TIFF's voxels, from the description of ImageJ, OME or Aperio, or from GeoTIFF's
+ * tags. A bare resolution is a size for printing, and is not taken. */
 #include <math.h>
 
 #include "formats/directory.h"
@@ -63,6 +63,18 @@ static void find_in_imagej(TIFF *tiff, const json_t *facts, double spacing[SPATI
     spacing[AXIS_W] = pixel_size(tiff, TIFFTAG_XRESOLUTION) * millimetres_in(unit);
 }
 
+/* Its description has fields such as |MPP = 0.499|, in microns for a pixel. */
+static void find_in_slide(const char *description, double spacing[SPATIAL_AXES])
+{
+    for (slice rest = slice_of(description); rest.start;) {
+        slice field = slice_cut(&rest, "|");
+        double microns;
+        if (slice_equals(slice_trim(slice_cut(&field, "=")), "MPP") && field.start &&
+            slice_to_real(slice_trim(field), &microns))
+            spacing[AXIS_H] = spacing[AXIS_W] = microns / 1000;
+    }
+}
+
 void scan_find_tiff_spacing(const raster *tiff, char depth_axis, double spacing[SPATIAL_AXES])
 {
     const tiff_decoder *d = tiff->tiff->decoders;
@@ -71,6 +83,8 @@ void scan_find_tiff_spacing(const raster *tiff, char depth_axis, double spacing[
         find_in_ome(stack->facts, spacing);
     } else if (stack->dialect == &imagej_dialect) {
         find_in_imagej(d->tiff, stack->facts, spacing);
+    } else if (tiff_is_slide(tiff->tiff)) {
+        find_in_slide(tiff->tiff->description.chars, spacing);
     } else {
         const pixel_point metres = tiff_ground_spacing(d->tiff);
         spacing[AXIS_H] = 1000 * metres.y;

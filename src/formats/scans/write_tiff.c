@@ -8,14 +8,16 @@
 #include "formats/tiff.h"
 #include "formats/tiff_geometry.h"
 #include "formats/tiff_reader.h"
+#include "formats/tiff_tags.h"
 
 enum { STRIP_BYTES = 256 << 10 };
 
 typedef struct {
     tiff_stream stream;
     TIFF *tiff;
-    tiff_reader *source; /* NULL unless the scan is a TIFF whose pages are its planes */
+    tiff_reader *source; /* NULL unless the scan is a TIFF whose tags hold for the result */
     raster_shape shape;
+    bool channels_lead; /* all pages of one channel come before those of the next */
     text_buffer description;
     char *strip;
     int64_t strip_rows;
@@ -59,7 +61,7 @@ static char depth_name(const scan_output *out)
 /* An image has its channels as the scan has: side by side, as planes of a page, or as pages. */
 static raster_shape shape_of(scan_output *out)
 {
-    const strip_writer *w = out->state;
+    strip_writer *w = out->state;
     const scan_source *from = out->like->source;
     const tensor_shape s = out->result.shape;
     const bool is_rgb = out->samples == 3 && (out->result.classes > 0 || out->like->is_rgb);
@@ -77,22 +79,26 @@ static raster_shape shape_of(scan_output *out)
                           .interleaved = interleaved};
     if (out->type.kind != ELEMENT_FLOAT)
         shape.integers = out->type;
+    w->channels_lead = as_pages && from->plane_pages > 0 && from->channel_pages > from->plane_pages;
+    if (w->channels_lead)
+        stack_add_axis(&shape.stack, s.c, 'C');
     if (s.d > 1)
         stack_add_axis(&shape.stack, s.d, depth_name(out));
-    if (as_pages)
+    if (as_pages && !w->channels_lead)
         stack_add_axis(&shape.stack, s.c, 'C');
     shape.pages = stack_count(&shape.stack);
     shape.has_pages = shape.pages > 1;
     shape.has_channels = shape.channels > 1;
-    out->channel_rows = interleaved ? 0 : s.h;
+    out->channel_rows = interleaved ? 0 : w->channels_lead ? s.d * s.h : s.h;
     return shape;
 }
 
-/* A scan of another format lends its spacing in ImageJ's form. */
+/* A scan without tags to carry lends its spacing in ImageJ's form. */
 static bool lends_spacing(const scan_output *out)
 {
     const double *const spacing = out->like->geometry.spacing;
-    return out->like->format != SCAN_TIFF && spacing[AXIS_H] > 0 && spacing[AXIS_W] > 0;
+    return !((const strip_writer *)out->state)->source && spacing[AXIS_H] > 0 &&
+           spacing[AXIS_W] > 0;
 }
 
 static pleat_status describe(scan_output *out, pleat_error *error)
@@ -151,12 +157,16 @@ static pleat_status begin_page(scan_output *out, pleat_error *error)
 {
     strip_writer *w = out->state;
     if (w->source) {
-        const int64_t plane = w->page * out->like->shape.d / w->shape.pages;
+        const int64_t planes = out->result.shape.d;
+        const int64_t own = w->channels_lead ? w->page % planes : w->page * planes / w->shape.pages;
+        const int64_t plane = own * out->like->shape.d / planes;
         TRY(tiff_decoder_go_to(w->source->decoders,
                                w->source->pages[plane * out->like->source->plane_pages].place,
                                error));
     }
     const pixel_map map = map_of(out);
+    const bool has_no_data =
+        w->source && out->type.kind == ELEMENT_FLOAT && tiff_no_data_text(w->source).length > 0;
     const char *const description = w->page == 0 ? w->description.chars : NULL;
     errno = 0;
     return check(
@@ -164,6 +174,7 @@ static pleat_status begin_page(scan_output *out, pleat_error *error)
         describe_pixels(out) &&
             (!w->source || tiff_carry_geometry(w->source->decoders->tiff, w->tiff, &map)) &&
             (!lends_spacing(out) || set_resolution(out)) &&
+            tiff_set_text(w->tiff, TAG_GDAL_NO_DATA, has_no_data ? "nan" : NULL) &&
             (!description || TIFFSetField(w->tiff, TIFFTAG_IMAGEDESCRIPTION, description)),
         error);
 }
@@ -175,7 +186,8 @@ static pleat_status begin(scan_output *out, pleat_error *error)
     if (!w)
         return FAIL_MEMORY(error, sizeof *w, out->file.path);
     const bool pages_are_rows = from->channel_axis == CHANNELS_BEHIND && from->samples == 1;
-    w->source = pages_are_rows ? NULL : from->tiff.tiff;
+    const bool is_slide = from->tiff.tiff && tiff_is_slide(from->tiff.tiff);
+    w->source = pages_are_rows || is_slide ? NULL : from->tiff.tiff;
     w->shape = shape_of(out);
     const raster_shape *s = &w->shape;
     if (s->channels > UINT16_MAX || s->pages > MAX_TIFF_PAGES || max64(s->h, s->w) > UINT32_MAX)
