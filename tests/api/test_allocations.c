@@ -340,19 +340,19 @@ static void keep_value(void *user, const float *values, int64_t pitch, int64_t c
     floats_copy(to, values, count);
 }
 
-static pleat_status append_row(void *writer, int64_t row, const void *voxels, pleat_error *error)
+static pleat_status append_row(void *result, int64_t row, const void *voxels, pleat_error *error)
 {
-    return scan_writer_append(writer, voxels, 1, error);
+    return scan_writer_append(result, voxels, 1, error);
 }
 
-static pleat_status pass_through_grid(made_things *made, scan *image, scan_writer *writer,
+static pleat_status pass_through_grid(made_things *made, scan *image, scan_writer *result,
                                       regrid_return **back, pleat_error *error)
 {
     regrid grid;
     float row[16];
     TRY(regrid_plan(image->path, image->shape, &image->geometry,
                     &(regrid_goal){{"SLA"}, {1, 2, 0.5}, false}, &grid, error));
-    TRY(regrid_return_open(&grid, &(regrid_sink){1, sizeof(float), keep_value, append_row, writer},
+    TRY(regrid_return_open(&grid, &(regrid_sink){1, sizeof(float), keep_value, append_row, result},
                            1, back, error));
     for (int64_t y = 0; y < grid.shape.h; y++) {
         const tensor_region region = {{0, 1}, {{0, 1}, {y, y + 1}, {0, grid.shape.w}}};
@@ -361,7 +361,7 @@ static pleat_status pass_through_grid(made_things *made, scan *image, scan_write
         TRY(regrid_return_rows(*back, region.axes[AXIS_D], region.axes[AXIS_H], row,
                                (int64_t[]){0, 0, 1}, error));
     }
-    return scan_writer_finish(writer, error);
+    return scan_writer_finish(result, error);
 }
 
 static pleat_status copy_scan(made_things *made, const char *words, pleat_error *error)
@@ -369,15 +369,15 @@ static pleat_status copy_scan(made_things *made, const char *words, pleat_error 
     char from[32], to[32];
     sscanf(words, "%31s %31s", from, to);
     scan image;
-    scan_writer *writer = NULL;
+    scan_writer *result = NULL;
     regrid_return *back = NULL;
     pleat_status status = scan_open(from, &(scan_options){0}, &image, error);
     if (status == PLEAT_OK)
-        status = scan_writer_open(to, &image, &(scan_result){.shape = image.shape}, &writer, error);
+        status = scan_writer_open(to, &image, &(scan_result){.shape = image.shape}, &result, error);
     if (status == PLEAT_OK)
-        status = pass_through_grid(made, &image, writer, &back, error);
+        status = pass_through_grid(made, &image, result, &back, error);
     regrid_return_close(back);
-    scan_writer_close(writer);
+    scan_writer_close(result);
     scan_close(&image);
     return status;
 }
