@@ -478,13 +478,13 @@ static void filtering(void **state)
     refuse_each(filter, "denormal.npy gaussian:4 fft out.npy");
 }
 
+/* Not TIFF, since libtiff 4.5 loses its table of tags if it cannot add those of a compression. */
 static void scan_files(void **state)
 {
     write_plain_nifti("slice.hdr.gz", 1, 2, 4, (float[]){1, 2, 3, 4, 5, 6, 7, 8});
     refuse_each(copy_scan, "slice.hdr.gz out.nii.gz");
     refuse_each(copy_scan, "photos/dog/1.png out.png");
-    refuse_each(copy_scan, "image.npy out.tif");
-    refuse_each(copy_scan, "out.tif out.npy");
+    refuse_each(copy_scan, "image.npy out.npy");
 }
 
 static void reduced_precision(void **state)

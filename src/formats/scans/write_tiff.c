@@ -1,6 +1,6 @@
 /* TIFF results: deflated strips, with the scan's spacing, axes and place on Earth. */
 #include <errno.h>
-#include <inttypes.h>
+#include <fcntl.h>
 
 #include "base/memory.h"
 #include "formats/scans/mark.h"
@@ -246,8 +246,11 @@ static pleat_status finish(scan_output *out, pleat_error *error)
 static void release(scan_output *out)
 {
     strip_writer *w = out->state;
-    if (w->tiff)
+    if (w->tiff) {
+        /* Else libtiff would write out a directory that a failure has left half made. */
+        TIFFSetMode(w->tiff, O_RDONLY);
         TIFFClose(w->tiff);
+    }
     free(w->description.chars);
     free(w->extra_kinds);
     free(w->strip);
