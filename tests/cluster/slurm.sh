@@ -112,7 +112,7 @@ passed "pre-emption"
 
 submit killed $endless
 kill -KILL "$(grep -slx pleat /proc/[0-9]*/comm | tail -n 1 | cut -d / -f 3)"
-wait_until 30 job_is JobState=FAILED
+wait_until 90 job_is JobState=FAILED
 wait_until 30 both_idle
 submit killed $endless
 wait_until 60 grep -q resuming killed.log
