@@ -14,8 +14,7 @@ static split_text spell(int way, int64_t ranks)
 {
     split_text text = {"auto"};
     if (way != WAY_CHOSEN)
-        snprintf(text.chars, sizeof text.chars, way == WAY_PIPELINE ? "%s" : "%s=%" PRId64,
-                 way_names[way], ranks);
+        snprintf(text.chars, sizeof text.chars, "%s=%" PRId64, way_names[way], ranks);
     return text;
 }
 
@@ -81,8 +80,6 @@ static pleat_status create_planner(const arguments *args, const pleat_hardware *
     pleat_planner_options_init(&o, sizeof o);
     o.hardware = hardware;
     o.batch = given_or(args->batch, 0);
-    memcpy(o.input, args->size, sizeof o.input);
-    o.input_depth = args->size[3];
     o.parameters = real_given_or(args->params, 0);
     o.flops_per_sample = real_given_or(args->flops_per_sample, 0);
     o.activation_bytes = given_or(args->activation_bytes, 0);
@@ -92,8 +89,15 @@ static pleat_status create_planner(const arguments *args, const pleat_hardware *
     o.no_overlap = !given_or(args->overlap, 1);
     o.micro_batches = given_or(args->micro_batches, 0);
     o.exchange_share = real_given_or(args->exchange_share, 0);
-    TRY(pleat_planner_create(plan->context, o.parameters > 0 ? NULL : plan->name, &o,
-                             &plan->planner, error));
+    pleat_dataset *data = NULL;
+    if (args->data)
+        TRY(open_split(args, plan->context, PLEAT_SPLIT_TRAIN, &data, error));
+    const pleat_model_options opening = model_options(args, data);
+    o.opening = &opening;
+    const pleat_status status = pleat_planner_create(
+        plan->context, o.parameters > 0 ? NULL : plan->name, &o, &plan->planner, error);
+    pleat_dataset_destroy(data);
+    TRY(status);
     plan->info = pleat_planner_get_info(plan->planner);
     return PLEAT_OK;
 }
@@ -101,7 +105,7 @@ static pleat_status create_planner(const arguments *args, const pleat_hardware *
 /* Times the split that was asked for, or else each plain one. */
 static void rehearse(const char *asked, model_plan *plan)
 {
-    const int ways = asked || plan->ranks == 1 ? 1 : WAY_PIPELINE;
+    const int ways = asked || plan->ranks == 1 ? 1 : WAY_CHOSEN;
     for (int way = 0; way < ways; way++) {
         const split_text plain = spell(way, plan->ranks);
         const char *split = asked ? asked : plain.chars;
@@ -115,6 +119,30 @@ static void rehearse(const char *asked, model_plan *plan)
         snprintf(notice, sizeof notice, "%.47s is estimated, not timed: %s", split, cause.message);
         print_notice(NULL, notice);
     }
+}
+
+/* The first step maps the memory. */
+static int has_warmed_up(void *unused, const pleat_progress *progress)
+{
+    return progress->step >= 2 && (progress->seconds > 0.2 || progress->step >= 20);
+}
+
+/* Runs the chosen split on the real ranks, for the report. */
+static void measure_step(const arguments *args, model_plan *plan)
+{
+    arguments as_chosen = *args;
+    as_chosen.parallel = plan->ways[WAY_CHOSEN]->parallel;
+    as_chosen.micro_batches = plan->ways[WAY_CHOSEN]->micro_batches;
+    as_chosen.batch = plan->info->batch;
+    noise_run used;
+    pleat_error cause;
+    if (args->data)
+        notice("'pleat train --report' shows the measured time line for this data");
+    else if (run_on_noise(&as_chosen, plan->context, has_warmed_up, NULL, false, &used, &cause) ==
+             PLEAT_OK)
+        plan->measured = measured_timeline(plan->context);
+    else
+        notice("the report has no measured time line: %s", cause.message);
 }
 
 static void estimate_scaling(model_plan *plan)
@@ -143,11 +171,21 @@ static pleat_status estimate_and_show(const arguments *args, model_plan *plan, p
     TRY(pleat_planner_required_gbps(plan->planner, plan->ranks, 1, NULL, NULL, error));
     if (args->calibrate && plan->info->layer_count > 0 && plan->info->hardware->runs_pleat &&
         args->efficiency == NOT_GIVEN)
-        rehearse(asks && strcmp(args->parallel, "pipeline") != 0 ? args->parallel : NULL, plan);
+        rehearse(asks ? args->parallel : NULL, plan);
+    TRY(launch_agree(pleat_planner_estimate(plan->planner, plan->ranks, args->parallel,
+                                            &plan->ways[WAY_CHOSEN], error),
+                     error));
+    const char *chosen = plan->ways[WAY_CHOSEN]->parallel;
+    if (args->report && plan->rehearsed && plan->ranks > 1 &&
+        plan->ranks == pleat_context_ranks(plan->context))
+        measure_step(args, plan);
     if (!launch_leads())
         return PLEAT_OK;
-    TRY(pleat_planner_estimate(plan->planner, plan->ranks, args->parallel, &plan->ways[WAY_CHOSEN],
-                               error));
+    TRY(pleat_planner_advise(plan->planner, plan->ranks, chosen, &plan->advice, error));
+    for (int way = args->report ? 0 : WAY_CHOSEN; way < WAYS && plan->ranks > 1; way++)
+        pleat_planner_timeline(plan->planner, plan->ranks,
+                               way == WAY_CHOSEN ? chosen : spell(way, plan->ranks).chars,
+                               &plan->timelines[way], NULL);
     for (int way = 0; way < WAY_CHOSEN; way++)
         pleat_planner_estimate(plan->planner, plan->ranks, spell(way, plan->ranks).chars,
                                &plan->ways[way], &plan->refusals[way]);
@@ -176,8 +214,12 @@ static pleat_status run(const arguments *args, pleat_context *context, pleat_err
     pleat_status status = create_planner(args, &hardware, &plan, error);
     if (status == PLEAT_OK)
         status = estimate_and_show(args, &plan, error);
-    for (int way = 0; way < WAYS; way++)
+    for (int way = 0; way < WAYS; way++) {
         pleat_free(plan.ways[way]);
+        pleat_free(plan.timelines[way]);
+    }
+    pleat_free(plan.measured);
+    pleat_free(plan.advice);
     pleat_planner_destroy(plan.planner);
     return status;
 }
@@ -190,14 +232,14 @@ const command plan_command = {
         "A PROBLEM, written as for 'pleat conv', gets its lower bounds and pleat's tiling. A\n"
         "MODEL gets the time, bytes and memory of a training step under each split, and the\n"
         "bandwidth that it needs. With --params and --flops-per-sample, MODEL is only a name.\n"
-        "--calibrate also times a few steps of one rank's share. --parallel takes pipeline too,\n"
-        "with 4 micro-batches for each rank unless --micro-batches is given.\n",
+        "--calibrate also times a few steps of one rank's share. The advice lists the flags that\n"
+        "would pay, with their gain. With --data, the model is fitted to it as in training.\n",
     .example = "pleat plan resnet50 --ranks 64 --batch 2048 --link-gbps 10 --report plan.html",
     .max_operands = 1,
     .flags =
         " batch size parallel batchnorm overlap gradients report ranks fast-memory calibrate flops "
         "efficiency memory-bandwidth memory link-gbps latency-us node-ranks node-gbps "
         "node-latency-us params flops-per-sample activation-bytes gradient-bytes "
-        "micro-batches exchange-share ",
+        "micro-batches exchange-share data task patch width ",
     .run = run,
 };

@@ -1,7 +1,7 @@
 /* What the files of `pleat plan` share. */
 #pragma once
 
-#include "cli.h"
+#include "timeline.h"
 
 /* The ways to split that are shown side by side; WAY_CHOSEN is --parallel's, or the fastest. */
 enum { WAY_DATA, WAY_FILTER, WAY_SPATIAL, WAY_PIPELINE, WAY_CHOSEN, WAYS };
@@ -19,6 +19,9 @@ typedef struct {
     bool rehearsed;
     pleat_step_estimate *ways[WAYS]; /* NULL where the model cannot be split so */
     pleat_error refusals[WAYS];
+    pleat_timeline *timelines[WAYS]; /* likewise, and where they cannot be drawn */
+    pleat_timeline *measured;        /* of the chosen split, if it has run on these very ranks */
+    pleat_advice *advice;
     double ring_gbps, in_network_gbps;
     struct {
         double efficiency[WAYS]; /* NaN where there is no such split, or it does not fit */
@@ -41,7 +44,10 @@ figure_text figure(double value, const char *unit);
 figure_text duration(double seconds);
 figure_text percentage(double share);
 figure_text bit_rate(double gbps);
+figure_text gain(const model_plan *plan, const pleat_advice *advice);
 void print_model_plan(const model_plan *plan);
+
+/* plan_json.c */
 json_t *model_plan_json(const model_plan *plan);
 
 /* plan_report.c */

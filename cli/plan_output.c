@@ -1,4 +1,4 @@
-/* A model's plan as text, and as JSON. */
+/* A model's plan as text. */
 #include <inttypes.h>
 #include <math.h>
 
@@ -40,6 +40,17 @@ figure_text bit_rate(double gbps)
     return figure(1e9 * gbps, "bit/s");
 }
 
+figure_text gain(const model_plan *plan, const pleat_advice *advice)
+{
+    figure_text text;
+    if (plan->ways[WAY_CHOSEN]->fits)
+        snprintf(text.chars, sizeof text.chars, "%.3g times as fast", advice->speedup);
+    else
+        snprintf(text.chars, sizeof text.chars, "fits, in %.16s",
+                 figure(advice->memory, "B").chars);
+    return text;
+}
+
 static void print_layers(const model_plan *plan)
 {
     printf("\n%-26s %10s %10s  %s\n%-48s", "", "", "forward",
@@ -74,18 +85,43 @@ static void print_ways(const model_plan *plan)
         if (way == WAY_CHOSEN)
             puts("chosen:");
         if (e)
-            printf(row, way == WAY_PIPELINE ? "pipeline (modelled only)" : e->parallel,
-                   duration(e->seconds).chars, duration(e->compute_seconds).chars,
+            printf(row, e->parallel, duration(e->seconds).chars, duration(e->compute_seconds).chars,
                    duration(e->exchange_seconds).chars, duration(e->gradient_seconds).chars,
                    percentage(e->efficiency).chars, figure(e->bytes_sent, "B").chars,
                    figure(e->memory, "B").chars,
-                   isinf(e->exchange_gbps) ? "less latency" : bit_rate(e->exchange_gbps).chars,
+                   isinf(e->exchange_gbps) ? "none would do" : bit_rate(e->exchange_gbps).chars,
                    e->fits ? "" : "  does not fit");
         else if (plan->info->layer_count > 0)
             printf("%-30s %s\n", way_names[way], plan->refusals[way].message);
     }
     printf("* to keep the exchanges under %s of the step\n",
            percentage(plan->info->exchange_share).chars);
+}
+
+static void print_stages(const model_plan *plan, const pleat_step_estimate *e)
+{
+    printf("%s has %" PRId64 " micro-batch%s, and its stages begin at", e->parallel,
+           e->micro_batches, e->micro_batches > 1 ? "es" : "");
+    for (int64_t i = 0; i < plan->info->layer_count; i++)
+        if (i == 0 || e->layer_stages[i] != e->layer_stages[i - 1])
+            printf("%s %s", i ? "," : "", printable(plan->info->layers[i]->name).chars);
+    puts(".");
+}
+
+static void print_chosen(const model_plan *plan)
+{
+    const pleat_step_estimate *chosen = plan->ways[WAY_CHOSEN],
+                              *staged = chosen->stages > 1 ? chosen : plan->ways[WAY_PIPELINE];
+    if (staged && staged->stages > 1 && (staged == chosen || staged->stages <= 8))
+        print_stages(plan, staged);
+    if (plan->timelines[WAY_CHOSEN])
+        printf("\nA step of %s:\n", chosen->parallel);
+    print_timeline(plan->timelines[WAY_CHOSEN]);
+    puts(plan->advice ? "\nEach of these changes would pay:"
+                      : "\nNo change of one setting would pay.");
+    for (const pleat_advice *a = plan->advice; a; a = a->next)
+        printf("  %-46s %s%s%s\n", a->flags, gain(plan, a).chars, a->effect[0] ? "; " : "",
+               a->effect);
 }
 
 static void print_scaling(const model_plan *plan)
@@ -121,10 +157,11 @@ void print_model_plan(const model_plan *plan)
     puts(plan->rehearsed ? "Compute times are fitted to timed steps of one rank's share."
                          : "Compute times are modelled; on this machine, --calibrate times them.");
     if (plan->ranks > info->batch)
-        puts("A data split leaves ranks idle, since there are more than samples; see --batch.");
+        puts("A data split leaves ranks idle, since there are more than samples.");
     if (info->layer_count > 0)
         print_layers(plan);
     print_ways(plan);
+    print_chosen(plan);
     printf("\nTo hide the gradients' all-reduce, a data split needs %s round a ring, or %s with\n"
            "the sum taken in the network. ",
            bit_rate(plan->ring_gbps).chars, bit_rate(plan->in_network_gbps).chars);
@@ -133,97 +170,4 @@ void print_model_plan(const model_plan *plan)
     else
         printf("This link is enough for %d ranks.\n", PLEAT_PLAN_MAX_RANKS);
     print_scaling(plan);
-}
-
-static json_t *hardware_json(const pleat_hardware *h)
-{
-    return json_pack("{s:f, s:f, s:I, s:f, s:f, s:f, s:f, s:I, s:f, s:f}", "flops", h->flops,
-                     "memory_bandwidth", h->memory_bandwidth, "memory", (json_int_t)h->memory,
-                     "link_gbps", h->link_gbps, "latency_us", h->latency_us, "link_burst",
-                     h->link_burst, "host_gbps", h->host_gbps, "node_ranks",
-                     (json_int_t)h->node_ranks, "node_gbps", h->node_gbps, "node_latency_us",
-                     h->node_latency_us);
-}
-
-static void set_number(json_t *object, const char *key, double value)
-{
-    json_object_set_new(object, key, json_number(value));
-}
-
-/* Reals are printed to 9 digits, and counts in full. */
-static void set_count(json_t *object, const char *key, double value)
-{
-    json_object_set_new(object, key,
-                        value < 0x1p62 ? json_integer(llround(value)) : json_number(value));
-}
-
-static json_t *estimate_json(const pleat_step_estimate *e)
-{
-    json_t *object = json_pack("{s:s, s:b, s:b}", "parallel", e->parallel, "fits", (int)e->fits,
-                               "modelled_only", e->parallel[0] == 'p');
-    set_number(object, "step_seconds", e->seconds);
-    set_number(object, "compute_seconds", e->compute_seconds);
-    set_number(object, "exchange_seconds", e->exchange_seconds);
-    set_number(object, "gradient_seconds", e->gradient_seconds);
-    set_number(object, "efficiency", e->efficiency);
-    set_count(object, "bytes_sent", e->bytes_sent);
-    set_count(object, "memory_bytes", e->memory);
-    set_number(object, "exchange_gbps", e->exchange_gbps);
-    return object;
-}
-
-static json_t *layer_json(const model_plan *plan, int64_t index)
-{
-    const pleat_planned_layer *layer = plan->info->layers[index];
-    json_t *sent = json_object(), *memory = json_object();
-    for (int way = 0; way < WAYS; way++) {
-        const pleat_step_estimate *e = plan->ways[way];
-        set_count(sent, way_names[way], e ? e->layer_bytes_sent[index] : NAN);
-        set_count(memory, way_names[way], e ? e->layer_memory[index] : NAN);
-    }
-    return json_pack("{s:o, s:s, s:f, s:f, s:o, s:o}", "name", json_text(layer->name), "kind",
-                     layer->kind, "parameters", layer->parameters, "forward_flops", layer->flops,
-                     "bytes_sent", sent, "memory_bytes", memory);
-}
-
-static json_t *scaling_json(const model_plan *plan, int index)
-{
-    json_t *efficiency = json_object();
-    for (int way = 0; way < WAYS; way++)
-        set_number(efficiency, way_names[way], plan->scaling[index].efficiency[way]);
-    const char *best = plan->scaling[index].best;
-    return json_pack("{s:i, s:s?, s:o, s:o, s:o}", "ranks", 1 << index, "parallel",
-                     best[0] ? best : NULL, "step_seconds",
-                     json_number(plan->scaling[index].best_seconds), "required_gbps",
-                     json_number(plan->scaling[index].ring_gbps), "efficiency", efficiency);
-}
-
-/* The keys of the chosen split are also the object's own. */
-json_t *model_plan_json(const model_plan *plan)
-{
-    const pleat_planner_info *info = plan->info;
-    json_t *object = estimate_json(plan->ways[WAY_CHOSEN]), *splits = json_object(),
-           *layers = json_array(), *scaling = json_array();
-    for (int way = 0; way < WAY_CHOSEN; way++)
-        json_object_set_new(splits, way_names[way],
-                            plan->ways[way] ? estimate_json(plan->ways[way]) : json_null());
-    for (int64_t i = 0; i < info->layer_count; i++)
-        json_array_append_new(layers, layer_json(plan, i));
-    for (int i = 0; i < DOUBLINGS; i++)
-        json_array_append_new(scaling, scaling_json(plan, i));
-    set_number(object, "required_gbps", plan->ring_gbps);
-    set_number(object, "in_network_gbps", plan->in_network_gbps);
-    json_object_set_new(object, "link_limit_ranks",
-                        plan->link_limit ? json_integer(plan->link_limit) : json_null());
-    json_object_set_new(object, "ranks", json_integer(plan->ranks));
-    json_object_set_new(object, "batch", json_integer(info->batch));
-    set_count(object, "parameters", info->parameters);
-    set_count(object, "forward_flops", info->forward_flops);
-    set_count(object, "backward_flops", info->backward_flops);
-    json_object_set_new(object, "rehearsed", json_boolean(plan->rehearsed));
-    json_object_set_new(object, "hardware", hardware_json(info->hardware));
-    json_object_set_new(object, "splits", splits);
-    json_object_set_new(object, "scaling", scaling);
-    json_object_set_new(object, "layers", layers);
-    return object;
 }

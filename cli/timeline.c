@@ -21,8 +21,8 @@ row_label label_of_row(const pleat_timeline_row *row)
     if (row->ranks == 1)
         snprintf(label.chars, sizeof label.chars, "rank %" PRId64, row->rank);
     else
-        snprintf(label.chars, sizeof label.chars, "rank %" PRId64 " and %" PRId64 " more",
-                 row->rank, row->ranks - 1);
+        snprintf(label.chars, sizeof label.chars, "ranks %" PRId64 " to %" PRId64, row->rank,
+                 row->rank + row->ranks - 1);
     return label;
 }
 

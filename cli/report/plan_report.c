@@ -2,6 +2,7 @@
 #include <inttypes.h>
 #include <math.h>
 #include <stdlib.h>
+#include <string.h>
 
 #include "html.h"
 #include "plan.h"
@@ -26,15 +27,43 @@ static void write_summary(FILE *out, const model_plan *plan)
             fprintf(out,
                     "<tr><td>%s%s<td class=n>%s<td class=n>%s<td class=n>%s<td class=n>%s"
                     "<td class=n>%s%s\n",
-                    e->parallel,
-                    way == WAY_PIPELINE ? " (modelled only)"
-                    : way == WAY_CHOSEN ? " (chosen)"
-                                        : "",
-                    duration(e->seconds).chars, duration(e->seconds - e->compute_seconds).chars,
+                    e->parallel, way == WAY_CHOSEN ? " (chosen)" : "", duration(e->seconds).chars,
+                    duration(e->seconds - e->compute_seconds).chars,
                     percentage(e->efficiency).chars, figure(e->bytes_sent, "B").chars,
                     figure(e->memory, "B").chars, e->fits ? "" : ", too much");
     }
     fputs("</table>\n", out);
+}
+
+static void write_advice(FILE *out, const model_plan *plan)
+{
+    if (!plan->advice)
+        return;
+    fputs("<h2>Changes that would pay</h2>\n<table><tr><th>Flags<th>Gain<th>Effect on training\n",
+          out);
+    for (const pleat_advice *a = plan->advice; a; a = a->next)
+        fprintf(out, "<tr><td><code>%s</code><td>%s<td>%s\n", a->flags, gain(plan, a).chars,
+                a->effect[0] ? a->effect : "none beyond rounding");
+    fputs("</table>\n", out);
+}
+
+static void write_timeline(FILE *out, const char *split, const char *how,
+                           const pleat_timeline *line)
+{
+    char heading[128];
+    snprintf(heading, sizeof heading, "Time line of %s, %s", split, how);
+    html_timeline(out, heading, line);
+}
+
+/* The chosen split comes first, and is not repeated. */
+static void write_timelines(FILE *out, const model_plan *plan)
+{
+    const char *chosen = plan->ways[WAY_CHOSEN]->parallel;
+    write_timeline(out, chosen, "as planned", plan->timelines[WAY_CHOSEN]);
+    write_timeline(out, chosen, "as measured", plan->measured);
+    for (int way = 0; way < WAY_CHOSEN; way++)
+        if (plan->ways[way] && strcmp(plan->ways[way]->parallel, chosen) != 0)
+            write_timeline(out, plan->ways[way]->parallel, "as planned", plan->timelines[way]);
 }
 
 /* Blue where the link is enough and orange where it is not, each deeper the further from it. */
@@ -124,9 +153,10 @@ pleat_status write_plan_report(const model_plan *plan, const char *path, pleat_e
     html_page page;
     TRY(html_begin(&page, title, error));
     write_summary(page.out, plan);
+    write_advice(page.out, plan);
+    write_timelines(page.out, plan);
     write_heat_map(page.out, plan);
-    fputs("<h2>Scaling at this batch</h2>\n<p>The best split may join several kinds. Pipelines are "
-          "modelled only: pleat cannot run them.</p>\n",
+    fputs("<h2>Scaling at this batch</h2>\n<p>The best split may join several kinds.</p>\n",
           page.out);
     write_scaling(page.out, plan, false);
     write_scaling(page.out, plan, true);

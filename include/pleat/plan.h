@@ -6,6 +6,7 @@
 
 #include <pleat/conv.h>
 #include <pleat/model.h>
+#include <pleat/timeline.h>
 
 /* One rank, and its links. A field that is 0 gets a default. */
 typedef struct pleat_hardware {
@@ -27,6 +28,9 @@ typedef struct pleat_hardware {
     int64_t node_ranks;     /* 1 */
     double node_gbps;       /* 100 */
     double node_latency_us; /* 1 */
+    /* The rate of a message while no other rank sends, as between a pipeline's stages. It is above
+     * link_gbps, which is its default, where ranks or directions share one limit. */
+    double one_way_gbps;
 } pleat_hardware;
 
 PLEAT_API void pleat_hardware_init(pleat_hardware *hardware, size_t size);
@@ -87,8 +91,11 @@ typedef struct pleat_planner_options {
      * take 2 in bf16, which is also the default if the recipe of `model` has that. */
     int64_t activation_bytes, gradient_bytes;
     int64_t local_batchnorm, no_overlap; /* as in pleat_train_options */
-    int64_t micro_batches;               /* of a pipeline; 0 for 4 to each rank */
+    int64_t micro_batches;               /* likewise, but 0 gives a pipeline its usual number */
     double exchange_share; /* of a step, that exchanges within the model may take (0.1) */
+    /* How `source` is opened: the data, task, patch and width that `unet` is planned for. The batch
+     * and input above go first. May be NULL. */
+    const pleat_model_options *opening;
 } pleat_planner_options;
 
 PLEAT_API void pleat_planner_options_init(pleat_planner_options *options, size_t size);
@@ -123,7 +130,7 @@ PLEAT_API const pleat_planner_info *pleat_planner_get_info(const pleat_planner *
 typedef struct pleat_step_estimate {
     char parallel[48];
     double seconds;
-    double compute_seconds;  /* with links that cost nothing */
+    double compute_seconds;  /* with links that cost nothing; a pipeline still fills and drains */
     double exchange_seconds; /* on activations, their gradients and batch norm's sums */
     double gradient_seconds; /* on the all-reduce, beyond what the backward pass hides */
     double efficiency;       /* one rank's time for the batch, over the time of all ranks */
@@ -133,16 +140,40 @@ typedef struct pleat_step_estimate {
     /* The link that keeps exchanges to their share of the step; infinite if latency takes more. */
     double exchange_gbps;
     const double *layer_bytes_sent, *layer_memory; /* one for each layer */
+    int64_t micro_batches;
+    int64_t stages;              /* 1 without a pipeline */
+    const int64_t *layer_stages; /* one for each layer, from 0 */
 } pleat_step_estimate;
 
 /* `parallel` is spelled as in pleat_model_options. "auto" or NULL is the fastest split that fits,
- * and fails with PLEAT_ERROR_MEMORY if none does. "pipeline" is a split that pleat models but
- * cannot run. Free the result with pleat_free. */
+ * and fails with PLEAT_ERROR_MEMORY if none does. Free the result with pleat_free. */
 PLEAT_API pleat_status pleat_planner_estimate(pleat_planner *planner, int64_t ranks,
                                               const char *parallel, pleat_step_estimate **estimate,
                                               pleat_error *error);
 
-/* Runs a few steps of one rank's share under a split, with no messages, and corrects the estimates
+/* The same step as a time line, with a row for the busiest rank of each stage. Free the result with
+ * pleat_free. */
+PLEAT_API pleat_status pleat_planner_timeline(pleat_planner *planner, int64_t ranks,
+                                              const char *parallel, pleat_timeline **timeline,
+                                              pleat_error *error);
+
+/* One change to a run that pays. */
+typedef struct pleat_advice {
+    const struct pleat_advice *next;
+    char flags[112];  /* of `pleat plan`, as in "--gradients bf16" */
+    char effect[112]; /* on what is trained; empty if there is none beyond rounding */
+    double speedup;   /* in samples a second */
+    double memory;    /* bytes of the fullest rank; they fit */
+} pleat_advice;
+
+/* Prices each setting that a user could change, alone. It lists those that gain 3% or more, or that
+ * let a run fit which does not, with the best first; NULL if there are none. Free the first with
+ * pleat_free. */
+PLEAT_API pleat_status pleat_planner_advise(pleat_planner *planner, int64_t ranks,
+                                            const char *parallel, pleat_advice **advice,
+                                            pleat_error *error);
+
+/* Runs a few steps of one rank's share of each stage, with no messages, and corrects the estimates
  * by their time. It takes the memory that the rank would. Collective. */
 PLEAT_API pleat_status pleat_planner_rehearse(pleat_planner *planner, int64_t ranks,
                                               const char *parallel, pleat_error *error);

@@ -84,15 +84,18 @@ static pleat_status plan_source(pleat_context *context, const char *source,
                                 pleat_planner_options *options, pleat_planner **planner,
                                 pleat_error *error)
 {
-    pleat_model_options opening = {.batch = options->batch};
-    opening.input_depth = options->input_depth;
-    TRY(check_figure("the depth of the input", (double)options->input_depth, 1,
+    pleat_model_options opening = {0};
+    TRY(sized_struct_take(options->opening, &opening, sizeof opening, "pleat_model_options",
+                          error));
+    opening.batch = options->batch ? options->batch : opening.batch;
+    opening.input_depth = options->input_depth ? options->input_depth : opening.input_depth;
+    for (int i = 0; i < 3; i++)
+        opening.input[i] = options->input[i] ? options->input[i] : opening.input[i];
+    TRY(check_figure("the depth of the input", (double)opening.input_depth, 1,
                      (double)MAX_DIMENSION, error));
-    for (int i = 0; i < 3; i++) {
-        opening.input[i] = options->input[i];
-        TRY(check_figure("a size of the input", (double)options->input[i], 1, (double)MAX_DIMENSION,
+    for (int i = 0; i < 3; i++)
+        TRY(check_figure("a size of the input", (double)opening.input[i], 1, (double)MAX_DIMENSION,
                          error));
-    }
     graph g;
     int64_t batch;
     TRY(model_outline(context, source, &opening, &g, &batch, error));
@@ -139,11 +142,12 @@ const pleat_planner_info *pleat_planner_get_info(const pleat_planner *planner)
 static pleat_status find_split(pleat_planner *p, int64_t ranks, const char *parallel,
                                rank_split *split, pleat_error *error)
 {
+    TRY(check_ranks(ranks, error));
     if (parallel && strcmp(parallel, "auto") != 0)
         return split_parse(parallel, (int)ranks, split, error);
     split_choice choice;
     TRY(choose_fastest(p, (int)ranks, &choice, error));
-    *split = choice.split;
+    *split = choice.best.plan.split;
     return PLEAT_OK;
 }
 
@@ -152,13 +156,15 @@ static pleat_status hand_over(const pleat_planner *p, const pleat_step_estimate 
                               pleat_step_estimate **estimate, pleat_error *error)
 {
     const int64_t layers = p->info.layer_count;
-    const size_t bytes = sizeof *e + 2 * (size_t)layers * sizeof(double);
+    const size_t bytes = sizeof *e + (size_t)layers * (2 * sizeof(double) + sizeof(int64_t));
     pleat_step_estimate *copy = *estimate = malloc(bytes);
     if (!copy)
         return FAIL_MEMORY(error, bytes, "the result");
     double *sent = (double *)(copy + 1), *memory = sent + layers;
+    int64_t *stages = (int64_t *)(memory + layers);
     for (int64_t i = 0; i < layers; i++) {
         const int64_t number = p->graph.input_count + i;
+        stages[i] = e->stages > 1 ? p->graph.nodes[number].stage : 0;
         sent[i] = p->links[number].bytes_sent;
         memory[i] =
             p->price.nodes[number].parameter_bytes + p->price.nodes[number].activation_bytes;
@@ -166,6 +172,7 @@ static pleat_status hand_over(const pleat_planner *p, const pleat_step_estimate 
     *copy = *e;
     copy->layer_bytes_sent = sent;
     copy->layer_memory = memory;
+    copy->layer_stages = stages;
     return PLEAT_OK;
 }
 
@@ -175,44 +182,50 @@ pleat_status pleat_planner_estimate(pleat_planner *planner, int64_t ranks, const
     REQUIRE(estimate);
     *estimate = NULL;
     REQUIRE(planner);
-    TRY(check_ranks(ranks, error));
     pleat_step_estimate e;
     rank_split split;
     double alone;
+    TRY(find_split(planner, ranks, parallel, &split, error));
     TRY(estimate_alone(planner, &alone, error));
-    if (parallel && strcmp(parallel, "pipeline") == 0) {
-        TRY(estimate_pipeline(planner, (int)ranks, &e, error));
-    } else {
-        TRY(find_split(planner, ranks, parallel, &split, error));
-        TRY(estimate_split(planner, split, DETAILED, &e, error));
-    }
+    TRY(estimate_step(planner, plan_for(planner, split), DETAILED, &e, error));
     e.efficiency = e.seconds > 0 ? alone / e.seconds / (double)ranks : 1;
     return hand_over(planner, &e, estimate, error);
+}
+
+pleat_status pleat_planner_timeline(pleat_planner *planner, int64_t ranks, const char *parallel,
+                                    pleat_timeline **timeline, pleat_error *error)
+{
+    REQUIRE(timeline);
+    *timeline = NULL;
+    REQUIRE(planner);
+    rank_split split;
+    TRY(find_split(planner, ranks, parallel, &split, error));
+    return estimate_timeline(planner, plan_for(planner, split), timeline, error);
+}
+
+pleat_status pleat_planner_advise(pleat_planner *planner, int64_t ranks, const char *parallel,
+                                  pleat_advice **advice, pleat_error *error)
+{
+    REQUIRE(advice);
+    *advice = NULL;
+    REQUIRE(planner);
+    rank_split split;
+    TRY(find_split(planner, ranks, parallel, &split, error));
+    return advise(planner, split, advice, error);
 }
 
 pleat_status pleat_planner_rehearse(pleat_planner *planner, int64_t ranks, const char *parallel,
                                     pleat_error *error)
 {
     REQUIRE(planner);
-    TRY(check_ranks(ranks, error));
     if (!planner->machine.runs_our_kernels)
         return FAIL(error, PLEAT_ERROR_UNSUPPORTED,
                     "only a model that pleat can run, on this processor, can be rehearsed");
     const comm *world = &planner->context->world;
     rank_split split;
-    pleat_step_estimate e;
     TRY(comm_agree(world, find_split(planner, ranks, parallel, &split, error), error));
     comm_broadcast(world, &split, sizeof split, 0);
-    TRY(comm_agree(world, estimate_split(planner, split, ROUGH, &e, error), error));
-    /* The kernel would rather kill the process than refuse it memory. */
-    comm neighbours = comm_split(world, SAME_NODE);
-    const double room = 0.7 * (double)machine_memory_bytes() / neighbours.size;
-    comm_free(&neighbours);
-    if (comm_any(world, e.memory > room))
-        return FAIL_MEMORY(error, e.memory, "a rehearsal");
-    double seconds[PHASES];
-    TRY(rehearse(planner, split, seconds, error));
-    return planner_correct(planner, split, seconds, error);
+    return rehearse(planner, split, error);
 }
 
 pleat_status pleat_planner_required_gbps(pleat_planner *planner, int64_t ranks, double speed,

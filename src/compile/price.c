@@ -6,6 +6,7 @@
 #include "base/memory.h"
 #include "compile/lanes.h"
 #include "compile/shard.h"
+#include "compile/stage.h"
 #include "conv/algorithm.h"
 #include "conv/plan.h"
 
@@ -24,6 +25,10 @@ enum { ADDING_MOVES = 1 };
 
 /* Samples are gathered, and then read and written again in the network's layout. */
 enum { INPUT_MOVES = 3 };
+
+/* A tensor from another stage is copied out of an inbox. A loss reads the outputs and their targets
+ * twice, and writes the gradients. */
+enum { INTAKE_MOVES = 2, LOSS_MOVES = 5 };
 
 /* Beyond this many samples, time and memory are taken to grow in proportion. */
 enum { MOST_PRICED_SAMPLES = 512, PRICE_SLOTS = 4093 };
@@ -122,77 +127,163 @@ static double layer_seconds(const pricing *at, const layer *l, const op_cost *co
                         at->samples * floats_each * work->tensor_values + work->parameter_values);
 }
 
-static void price_layer(const pricing *at, const layer *l, node_price *price)
+static void price_layer(const pricing *at, const layer *l, bool puts_off, node_price *price)
 {
     const op_cost cost = node_cost(l->node, l->inputs);
     /* Without a pass of their own, the parameters' gradients come of the sweep for the input's. */
-    bool runs[3] = {[PLEAT_GRAD_INPUT] = l->learns && cost.passes[PLEAT_GRAD_WEIGHT].flops == 0,
+    bool runs[3] = {[PLEAT_FORWARD] = true,
+                    [PLEAT_GRAD_INPUT] = l->learns && cost.passes[PLEAT_GRAD_WEIGHT].flops == 0,
                     [PLEAT_GRAD_WEIGHT] = l->learns};
     for (int i = 0; i < l->input_count; i++)
         runs[PLEAT_GRAD_INPUT] |= l->needs_dx[i];
-    price->seconds[FORWARD] += layer_seconds(at, l, &cost, PLEAT_FORWARD);
-    for (pleat_pass pass = PLEAT_GRAD_INPUT; pass <= PLEAT_GRAD_WEIGHT; pass++) {
-        price->seconds[BACKWARD] += runs[pass] ? layer_seconds(at, l, &cost, pass) : 0;
-        price->backward_flops += runs[pass] * cost.passes[pass].flops;
+    double seconds[3];
+    for (pleat_pass pass = PLEAT_FORWARD; pass <= PLEAT_GRAD_WEIGHT; pass++) {
+        seconds[pass] = runs[pass] ? layer_seconds(at, l, &cost, pass) : 0;
+        price->backward_flops += pass != PLEAT_FORWARD && runs[pass] ? cost.passes[pass].flops : 0;
     }
     if (l->learns && at->adds_gradients)
-        price->seconds[BACKWARD] += pass_seconds(
+        seconds[PLEAT_GRAD_WEIGHT] += pass_seconds(
             at->machine, 0, ADDING_MOVES * cost.passes[PLEAT_GRAD_WEIGHT].parameter_values);
+    const double put_off = price->put_off_share * price->seconds[BACKWARD] +
+                           (puts_off && layer_has_backward_halves(l)) * seconds[PLEAT_GRAD_WEIGHT];
+    price->seconds[FORWARD] += seconds[PLEAT_FORWARD];
+    price->seconds[BACKWARD] += seconds[PLEAT_GRAD_INPUT] + seconds[PLEAT_GRAD_WEIGHT];
+    price->put_off_share = put_off > 0 ? put_off / price->seconds[BACKWARD] : 0;
 }
 
-static void price_net(const pricing *at, const net *network, step_price *price)
+/* The first `model_inputs` of the net's inputs are samples, and the rest come from other stages. */
+static void price_net(const pricing *at, const net *network, int model_inputs, step_price *price,
+                      stage_price *stage)
 {
-    const double batches = at->samples / (double)network->setup.batch;
+    const double batches = at->samples / (double)network->setup.batch,
+                 slots = fmax(network->setup.stage.slots, 1);
     for (int place = 0; place < network->graph.count; place++) {
         const layer *l = &network->layers[place];
         node_price *own = &price->nodes[l->node->number];
-        own->activation_bytes +=
-            batches * (double)float_bytes(floats_kept(&network->arena, &network->graph, place));
-        if (l->node->op) {
-            price_layer(at, l, own);
-            continue;
-        }
         const double floats = at->samples * (double)shape_values(l->node->shape);
-        own->seconds[FORWARD] += pass_seconds(at->machine, 0, INPUT_MOVES * floats);
-        price->memory_bytes += sizeof(float) * floats;
+        if (l->node->op)
+            price_layer(at, l, network->setup.stage.puts_off_weights, own);
+        else if (place < model_inputs)
+            own->seconds[FORWARD] += pass_seconds(at->machine, 0, INPUT_MOVES * floats);
+        else
+            stage->intake_seconds += pass_seconds(at->machine, 0, INTAKE_MOVES * floats);
+        stage->memory_bytes += l->node->op ? 0 : sizeof(float) * floats;
+        if (l->node->op || place < model_inputs)
+            own->activation_bytes +=
+                slots * batches *
+                (double)float_bytes(floats_kept(&network->arena, &network->graph, place));
     }
     /* Each thread has one chunk in hand. */
     const bool in_lanes = network->setup.layout == LAYOUT_LANES;
     const double arenas =
         in_lanes ? fmin(ceil(batches), at->machine->context->cpu.threads) : batches;
-    price->memory_bytes += arenas * (double)float_bytes(network->arena.floats);
+    stage->memory_bytes += arenas * (double)float_bytes(network->arena.floats);
     price->in_chunks = in_lanes && batches > 1;
 }
 
-static pleat_status price_shard(const pricing *at, const graph *whole, const shard *own,
-                                const step_setup *setup, step_price *price, pleat_error *error)
+static void price_loss(const pricing *at, const graph *g, step_price *price)
+{
+    const node *output = &g->nodes[graph_output_place(g, 0)];
+    price->nodes[output->number].seconds[FORWARD] += pass_seconds(
+        at->machine, 0, LOSS_MOVES * at->samples * (double)shape_values(output->shape));
+}
+
+/* One rank's graph of all stages. */
+typedef struct {
+    const graph *whole;
+    const shard *own;
+    const step_setup *setup;
+} priced_shard;
+
+static void price_updates(const pricing *at, const priced_shard *s, step_price *price,
+                          stage_price *stage)
+{
+    for (int64_t number = stage->nodes.first; number < stage->nodes.end; number++) {
+        const node *n = &s->whole->nodes[number];
+        node_price *own = &price->nodes[number];
+        int64_t floats = 0;
+        for (const parameter *w = n->params; w < n->params + n->param_count; w++)
+            floats += range_size(partition_floats(&s->own->partition, n, w, 0));
+        price_parameters(at->machine, (double)floats, own);
+        own->seconds[UPDATE] *= !(s->setup->frozen && s->setup->frozen[number]);
+        stage->memory_bytes += own->parameter_bytes;
+    }
+}
+
+/* `g` is the stage's own graph, or the shard's if there is no pipeline. */
+static pleat_status price_stage(const pricing *at, const priced_shard *s, const graph *g, int index,
+                                step_price *price, pleat_error *error)
 {
     const pleat_context *context = at->machine->context;
+    const step_setup *setup = s->setup;
+    const int stages = split_stages(setup->split);
     net_setup way = {.device.cpu = context->cpu,
                      .layout = LAYOUT_NHWC,
                      .batch = min64(setup->samples, MOST_PRICED_SAMPLES),
                      .training = true,
                      .frozen = setup->frozen,
-                     .arithmetic = context->arithmetic};
-    if (at->by_kernels && graph_suits_lanes(&own->graph, &way.device, setup->samples))
+                     .arithmetic = context->arithmetic,
+                     .stage = stages > 1 ? setup->stages[index] : (stage_setup){0}};
+    if (at->by_kernels && stages == 1 && graph_suits_lanes(g, &way.device, setup->samples))
         way = setup_in_lanes(way);
     net *network = &at->machine->outline;
-    TRY(net_outline(&own->graph, &way, network, error));
-    price_net(at, network, price);
-    const traffic_count count = {&own->partition, setup->local_statistics,
+    TRY(net_outline(g, &way, network, error));
+
+    stage_price stage = {.nodes = {0, s->whole->count}};
+    for (const node *n = s->whole->nodes; stages > 1 && n < s->whole->nodes + s->whole->count;
+         n++) {
+        stage.nodes.first += n->stage < index;
+        stage.nodes.end -= n->stage > index;
+    }
+    price_net(at, network, s->whole->input_count, price, &stage);
+    if (index == stages - 1)
+        price_loss(at, &network->graph, price);
+    price_updates(at, s, price, &stage);
+    const traffic_count count = {&s->own->partition, setup->local_statistics,
                                  setup->level == DETAILED};
-    for (int place = 0; place < network->graph.count; place++) {
-        const layer *l = &network->layers[place];
+    for (const layer *l = network->layers; l < network->layers + network->graph.count; l++)
         add_traffic(&count, l, &price->nodes[l->node->number].traffic);
-    }
-    for (const node *n = whole->nodes; n < whole->nodes + whole->count; n++) {
-        int64_t floats = 0;
-        for (const parameter *w = n->params; w < n->params + n->param_count; w++)
-            floats += range_size(partition_floats(&own->partition, n, w, 0));
-        price_parameters(at->machine, (double)floats, &price->nodes[n->number]);
-        price->memory_bytes += price->nodes[n->number].parameter_bytes;
-    }
+    if (price->stages)
+        price->stages[index] = stage;
     return PLEAT_OK;
+}
+
+static void add_crossings(const priced_shard *s, const pipeline_stage *stage, int index,
+                          step_price *price)
+{
+    crossing *own = price->crossings + price->crossing_count;
+    for (const stage_port *port = stage->outs; port < stage->outs + stage->out_count; port++) {
+        crossing *c = own;
+        while (c < price->crossings + price->crossing_count && c->to != port->peer)
+            c++;
+        if (c == price->crossings + price->crossing_count)
+            price->crossings[price->crossing_count++] = (crossing){.from = index, .to = port->peer};
+        c->values[FORWARD] += (double)port->values;
+        c->values[BACKWARD] += port->has_gradient ? (double)port->values : 0;
+        if (s->setup->level == DETAILED)
+            add_port_traffic(s->own, port,
+                             &price->nodes[s->own->graph.nodes[port->source].number].traffic);
+    }
+}
+
+static pleat_status price_stages(const pricing *at, const priced_shard *s, step_price *price,
+                                 pleat_error *error)
+{
+    const int stages = split_stages(s->setup->split);
+    if (stages == 1)
+        return price_stage(at, s, &s->own->graph, 0, price, error);
+    pleat_status status = PLEAT_OK;
+    for (int index = 0; index < stages && status == PLEAT_OK; index++) {
+        const stage_options options = {s->whole, index, stages, true, s->setup->frozen};
+        pipeline_stage stage;
+        status = stage_create(&s->own->graph, &options, &stage, error);
+        if (status == PLEAT_OK)
+            status = price_stage(at, s, &stage.graph, index, price, error);
+        if (status == PLEAT_OK)
+            add_crossings(s, &stage, index, price);
+        stage_free(&stage);
+    }
+    return status;
 }
 
 pleat_status price_step(rank_machine *machine, const graph *whole, const step_setup *setup,
@@ -205,7 +296,7 @@ pleat_status price_step(rank_machine *machine, const graph *whole, const step_se
         !(machine->known = memory_zeroed(PRICE_SLOTS, sizeof *machine->known)))
         return FAIL_MEMORY(error, PRICE_SLOTS * sizeof *machine->known, "planning");
     memset(price->nodes, 0, (size_t)whole->count * sizeof *price->nodes);
-    *price = (step_price){.nodes = price->nodes};
+    price->crossing_count = 0;
 
     /* With no transport, the grid is rank 0's and its groups have only their sizes. */
     fabric unconnected;
@@ -216,7 +307,7 @@ pleat_status price_step(rank_machine *machine, const graph *whole, const step_se
         whole, &grid, (shard_options){setup->local_statistics, HALO_OVERLAP_RATIO, true}, &own,
         error);
     if (status == PLEAT_OK)
-        status = price_shard(&at, whole, &own, setup, price, error);
+        status = price_stages(&at, &(priced_shard){whole, &own, setup}, price, error);
     shard_free(&own);
     return status;
 }

@@ -31,23 +31,42 @@ typedef struct {
     detail level;
     const bool *frozen;  /* by node number; optional */
     bool adds_gradients; /* the samples are one of several micro-batches */
+    /* One for each stage, if the split has a pipeline. The graph's nodes then know their stages. */
+    const stage_setup *stages;
 } step_setup;
 
 /* One node of the whole graph, with all that passes have added for it or fused into it. */
 typedef struct {
     double seconds[PHASES];
-    double backward_flops;                    /* for one sample */
+    double put_off_share;  /* of backward's: a weight gradient that its stage puts off */
+    double backward_flops; /* for one sample */
     double parameter_bytes, activation_bytes; /* the latter are kept for backward */
     node_traffic traffic;
 } node_price;
 
 typedef struct {
+    range nodes;           /* by number */
+    double intake_seconds; /* to take in the tensors of earlier stages */
+    double memory_bytes;   /* without workspaces */
+} stage_price;
+
+/* All that one stage sends to a later one for each sample, and what comes back. */
+typedef struct {
+    int from, to;
+    double values[2]; /* by phase */
+} crossing;
+
+typedef struct {
     node_price *nodes;   /* by number; the caller gives the room */
-    double memory_bytes; /* without workspaces */
+    stage_price *stages; /* likewise, and optional; a split with no pipeline has one */
+    crossing *crossings; /* likewise, for a pipeline; one for each pair of stages that trade */
+    int crossing_count;
     bool in_chunks; /* the batch runs a chunk at a time, so gradients are ready only at its end */
 } step_price;
 
-/* Time and memory are those of the first part, whose region of every result is the largest. */
+/* Time and memory are those of each stage's first part, whose region of every result is the
+ * largest.
+ */
 pleat_status price_step(rank_machine *machine, const graph *whole, const step_setup *setup,
                         step_price *price, pleat_error *error);
 

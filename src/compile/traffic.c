@@ -52,7 +52,7 @@ static void add_batch_sums(const traffic_count *count, const layer *l, node_traf
     for (int direction = 0; direction <= l->needs_dx[0]; direction++) {
         sum->batch_sums[direction] =
             (all_reduce){peers, shared_sum_doubles(n->op, l->batch, n->shape.c)};
-        sum->other_bytes += sends_per_value(peers) * doubles * sizeof(double);
+        sum->sum_bytes += sends_per_value(peers) * doubles * sizeof(double);
     }
 }
 
@@ -92,4 +92,16 @@ void add_traffic(const traffic_count *count, const layer *l, node_traffic *sum)
         add_batch_sums(count, l, sum);
     for (int i = 0; l->learns && i < n->param_count; i++)
         add_parameter(count, n, &n->params[i], sum);
+}
+
+void add_port_traffic(const shard *own, const stage_port *port, node_traffic *sum)
+{
+    const rank_split split = own->partition.split;
+    const node *source = &own->graph.nodes[port->source];
+    const spread held = is_exchange(source)
+                            ? own->plans[port->source].to
+                            : (spread){.cut = own->partition.nodes[source->number].result};
+    for (int part = 0; part < split_parts(split); part++)
+        sum->sample_values +=
+            (1 + port->has_gradient) * (double)region_values(spread_region(&held, split, part));
 }

@@ -2,7 +2,8 @@
  */
 #pragma once
 
-#include "compile/partition.h"
+#include "compile/shard.h"
+#include "compile/stage.h"
 #include "graph/op.h"
 
 /* Of `count` values on each of `ranks`. */
@@ -20,6 +21,7 @@ typedef struct {
     /* What all ranks send. */
     double sample_values;   /* for each sample of the whole batch */
     double gradient_values; /* in the type of the gradient's messages */
+    double sum_bytes;       /* for each micro-batch */
     double other_bytes;
 } node_traffic;
 
@@ -31,3 +33,6 @@ typedef struct {
 
 /* The layer is one of the first part's. */
 void add_traffic(const traffic_count *count, const layer *l, node_traffic *sum);
+
+/* What all parts of a stage send through one of its ports, and get back. */
+void add_port_traffic(const shard *own, const stage_port *port, node_traffic *sum);

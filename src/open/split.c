@@ -1,4 +1,5 @@
 /* The split of a new model. */
+#include <inttypes.h>
 #include <string.h>
 
 #include "backend/backend.h"
@@ -7,6 +8,7 @@
 #include "planner/planner.h"
 
 #define CALIBRATION_SECONDS 0.15
+#define WORTH_A_NOTICE 1.1 /* times as fast */
 
 int64_t intended_batch(const opening *o)
 {
@@ -30,34 +32,48 @@ static int64_t intended_gradient_bytes(const opening *o)
 
 static void explain(const pleat_planner *p, const split_choice *choice, bool measured)
 {
-    const pleat_step_estimate *best = &choice->estimate, *next = &choice->runner_up;
+    const pleat_step_estimate *best = &choice->best.estimate, *next = &choice->runner_up.estimate,
+                              *withheld = &choice->withheld.estimate;
     text_buffer rival = {0};
     if (next->fits)
-        text_append(&rival, "; %s would take %.3g ms, %.3g of them on messages", next->parallel,
+        text_append(&rival, "; %s would take %.4g ms, %.4g of them on messages", next->parallel,
                     1e3 * next->seconds, 1e3 * (next->seconds - next->compute_seconds));
     context_notice(p->context,
-                   "chose %s: about %.3g ms a step, %.3g of them on messages, over %s link of %.3g "
+                   "chose %s: about %.4g ms a step, %.4g of them on messages, over %s link of %.3g "
                    "Gbit/s%s",
                    best->parallel, 1e3 * best->seconds,
                    1e3 * (best->seconds - best->compute_seconds),
                    measured ? "a measured" : "an assumed", p->hardware.link_gbps,
                    rival.chars && !rival.failed ? rival.chars : "; no other split fits");
     free(rival.chars);
+    if (withheld->fits && best->seconds > WORTH_A_NOTICE * withheld->seconds)
+        context_notice(p->context,
+                       "with --micro-batches %" PRId64 ", %s would be %.1f times as fast; batch "
+                       "norm would then measure each micro-batch alone",
+                       withheld->micro_batches, withheld->parallel,
+                       best->seconds / withheld->seconds);
 }
 
 static pleat_status plan_split(const opening *o, const pleat_hardware *hardware, rank_split *split,
                                pleat_error *error)
 {
+    /* With none given or stored, each split has its usual number. */
+    const bool is_settled = o->options->micro_batches > 0 || o->checkpoint.model;
     const pleat_planner_options options = {.hardware = hardware,
                                            .batch = intended_batch(o),
-                                           .gradient_bytes = intended_gradient_bytes(o)};
+                                           .gradient_bytes = intended_gradient_bytes(o),
+                                           .micro_batches =
+                                               is_settled ? intended_micro_batches(o, *split) : 0};
+    bool frozen[MAX_NODES];
+    list_intended_frozen(o, frozen);
     pleat_planner *p;
     TRY(planner_create(o->context, &o->graph, &options, &p, error));
+    p->frozen = frozen;
     split_choice choice;
     const pleat_status status = choose_fastest(p, o->context->world.size, &choice, error);
     if (status == PLEAT_OK)
         explain(p, &choice, hardware->link_gbps > 0);
-    *split = choice.split;
+    *split = choice.best.plan.split;
     planner_destroy(p);
     return status;
 }
@@ -85,9 +101,9 @@ pleat_status choose_split(const opening *o, rank_split *split, pleat_error *erro
     const comm *world = &o->context->world;
     const bool automatic = text && strcmp(text, "auto") == 0;
     const compute_device device = context_device(o->context);
-    const bool plans = world->size > 1 && device_traits(&device)->takes_model_splits &&
-                       !first_tied_node(&o->graph) &&
-                       (automatic || (!text && intended_batch(o) < world->size));
+    const bool plans =
+        world->size > 1 && device_traits(&device)->takes_model_splits &&
+        (automatic || (!text && intended_batch(o) < world->size && !first_tied_node(&o->graph)));
     *split = (rank_split){world->size, 1, 1, 1};
     if (!comm_any(world, plans))
         return text && !automatic ? take_split(o, text, split, error) : PLEAT_OK;

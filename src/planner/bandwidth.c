@@ -6,10 +6,10 @@ pleat_status required_gbps(pleat_planner *p, int64_t ranks, double *gbps, pleat_
     *gbps = 0;
     if (ranks == 1 || p->info.parameters == 0)
         return PLEAT_OK;
-    const int64_t images = ceil_div(p->options.batch, ranks);
-    TRY(price_layers(p, (rank_split){(int)ranks, 1, 1, 1}, images, DETAILED, error));
-    const double backward =
-        phase_seconds(p, BACKWARD) * (double)p->options.batch / (double)(ranks * images);
+    const step_plan plan = {{(int)ranks, 1, 1, 1}, p->options.batch, 1};
+    TRY(price_layers(p, plan, DETAILED, error));
+    const double backward = phase_seconds(p, p->price.stages->nodes, BACKWARD) *
+                            (double)plan.batch / (double)(ranks * p->samples);
     *gbps = 8e-9 * p->info.parameters * (double)p->options.gradient_bytes / backward;
     return PLEAT_OK;
 }

@@ -111,6 +111,31 @@ static void shift_while_busy(bench *b, int64_t count)
     shift_with_pauses(b, count, 100e-6);
 }
 
+/* From the first rank to the last, while the others are silent. */
+static void send_one_way(bench *b, int64_t count)
+{
+    const comm *group = b->group;
+    const int last = group->size - 1;
+    transfer pieces[IN_FLIGHT] = {0};
+    for (int64_t i = 0; i < count + IN_FLIGHT; i++) {
+        const int tag = (int)(i % IN_FLIGHT);
+        const int64_t at = b->next_piece++ % BUFFER_PIECES * PIECE_FLOATS;
+        comm_wait(&pieces[tag]);
+        if (i < count && group->rank == 0)
+            comm_send(group, b->from + at, float_bytes(PIECE_FLOATS), last, tag, &pieces[tag]);
+        if (i < count && group->rank == last)
+            comm_receive(group, b->to + at, float_bytes(PIECE_FLOATS), 0, tag, &pieces[tag]);
+    }
+}
+
+/* At best, one rank gets the rate of all. */
+static double measure_one_way(bench *b, double gbps, double seconds)
+{
+    const double alone =
+        8e-9 * (double)float_bytes(PIECE_FLOATS) / time_each(b, send_one_way, seconds);
+    return fmin(fmax(alone, gbps), gbps * b->group->size);
+}
+
 typedef struct {
     double gbps, latency_us, host_gbps, burst;
 } link_figures;
@@ -150,6 +175,7 @@ static void measure_links(bench *b, const comm *neighbours, double seconds, plea
     if (h->link_gbps == 0) {
         fill(&h->host_gbps, all.host_gbps);
         fill(&h->link_burst, all.burst);
+        fill(&h->one_way_gbps, measure_one_way(b, all.gbps, seconds / 2));
     }
     fill(&h->link_gbps, all.gbps);
     fill(&h->latency_us, all.latency_us);

@@ -23,6 +23,7 @@ pleat_status hardware_check(const pleat_hardware *h, pleat_error *error)
         {"the memory bandwidth", h->memory_bandwidth, 1, 1e30},
         {"memory", (double)h->memory, 1, 1e19},
         {"the link's gbps", h->link_gbps, 1e-9, 1e15},
+        {"the link's gbps one way", h->one_way_gbps, 1e-9, 1e15},
         {"the link's latency", h->latency_us, 1e-9, 1e12},
         {"the link's burst", h->link_burst, 0, 1e15},
         {"the host's gbps", h->host_gbps, 1e-9, 1e15},
@@ -49,6 +50,7 @@ pleat_hardware hardware_completed(const cpu_team *cpu, pleat_hardware h)
     h.flops = given_or(h.flops, 2 * lanes_a_cycle * hertz * cpu->threads);
     h.memory_bandwidth = given_or(h.memory_bandwidth, h.flops / 8);
     h.link_gbps = given_or(h.link_gbps, 25);
+    h.one_way_gbps = given_or(h.one_way_gbps, h.link_gbps);
     h.latency_us = given_or(h.latency_us, 5);
     h.node_ranks = max64(h.node_ranks, 1);
     h.node_gbps = given_or(h.node_gbps, 100);

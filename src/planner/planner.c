@@ -43,6 +43,7 @@ static void list_layer(pleat_planner *p, const node *n, listed_layer *listed)
 static pleat_status take_graph(pleat_planner *p, const graph *g, pleat_error *error)
 {
     TRY(graph_refit(g, g->nodes[0].shape, 0, 0, &p->graph, error));
+    p->learns_norms = graph_learns_norms(g);
     p->info.layer_count = g->count - g->input_count;
     p->listed = memory_zeroed(g->count, sizeof *p->listed);
     p->info.layers = p->layers = memory_zeroed(g->count, sizeof(pleat_planned_layer *));
@@ -76,9 +77,15 @@ static pleat_status set_up(pleat_planner *p, const graph *g, pleat_error *error)
     const pleat_hardware *h = &p->hardware;
     p->machine = (rank_machine){p->context, h->flops, h->memory_bandwidth, h->efficiency,
                                 .runs_our_kernels = g && h->runs_pleat && h->efficiency == 0};
+    p->cutter = nominal_machine(p->context);
+    p->cutter.efficiency = h->efficiency;
+    const int64_t most_stages = min64(p->cost_count, MAX_STAGES);
+    p->price.stages = memory_zeroed(most_stages, sizeof *p->price.stages);
+    p->price.crossings = memory_zeroed(most_stages * min64(most_stages, MAX_STAGE_OUTPUTS),
+                                       sizeof *p->price.crossings);
     p->price.nodes = memory_zeroed(p->cost_count, sizeof *p->price.nodes);
     p->links = memory_zeroed(p->cost_count, sizeof *p->links);
-    if (!p->price.nodes || !p->links)
+    if (!p->price.stages || !p->price.crossings || !p->price.nodes || !p->links)
         return FAIL_MEMORY(error, p->cost_count * KIB, "planning");
     return g ? take_graph(p, g, error) : PLEAT_OK;
 }
@@ -92,6 +99,7 @@ pleat_status planner_create(pleat_context *context, const graph *g,
         return FAIL_MEMORY(error, sizeof *p, "planning");
     p->context = context;
     p->options = *options;
+    p->options.opening = NULL;
     p->hardware = options->hardware ? *options->hardware : (pleat_hardware){0};
     p->hardware.size = sizeof p->hardware;
     const pleat_status status = set_up(p, g, error);
@@ -108,7 +116,12 @@ void planner_destroy(pleat_planner *p)
         return;
     graph_free(&p->graph);
     free(p->price.nodes);
+    free(p->price.stages);
+    free(p->price.crossings);
     free(p->links);
+    for (int i = 0; i < p->correction_count; i++)
+        free(p->corrections[i].factors);
+    rank_machine_free(&p->cutter);
     rank_machine_free(&p->machine);
     free(p->listed);
     free(p->layers);

@@ -1,8 +1,9 @@
 /* The time of a training step under any split, without running it. compile/price.h says what the
- * busiest rank computes and sends; the planner adds the links, and searches for the best split. */
+ * busiest rank of each stage computes and sends; the planner adds the links, follows the schedules
+ * that would run, and searches for the best split. */
 #pragma once
 
-#include "compile/price.h"
+#include "compile/stage_cuts.h"
 #include "planner/hardware.h"
 
 /* Messages that a rank waits for, or that travel while it computes. */
@@ -13,28 +14,42 @@ typedef struct {
 
 /* The messages of one layer on the busiest rank. */
 typedef struct {
-    link_time exchanges[2], halos[2]; /* by phase; halos travel during the layer's own work */
+    /* Of one micro-batch, by phase. Halos travel during the layer's own work. */
+    link_time exchanges[2], halos[2];
     link_time gradient;
-    double bytes_sent; /* by all ranks */
+    double bytes_sent; /* by all ranks, in a step */
 } layer_links;
+
+/* One way to run a step. */
+typedef struct {
+    rank_split split;
+    int64_t batch, micro_batches;
+} step_plan;
 
 /* Measured over estimated time, under a split that has been rehearsed. */
 typedef struct {
     rank_split split;
-    double factors[PHASES];
+    double (*factors)[PHASES]; /* by node number */
 } correction;
 
 struct pleat_planner {
     pleat_context *context;
-    pleat_planner_options options; /* with its defaults filled in */
+    pleat_planner_options options; /* with its defaults filled in, but for the micro-batches */
     pleat_hardware hardware;
-    graph graph; /* of no nodes, for a model of two figures */
+    graph graph;        /* of no nodes, for a model of two figures */
+    const bool *frozen; /* by node number; optional, and the caller's */
+    bool learns_norms;  /* so that micro-batches change what is trained */
     rank_machine machine;
-    /* Of the split in hand: */
+    rank_machine cutter; /* that a pipeline's stages are cut for */
+
+    /* Of the step in hand: */
+    step_plan plan;
+    int64_t samples; /* the most that a rank has of a micro-batch, which the prices are for */
     step_price price;
     layer_links *links; /* by node number, as are the price's nodes */
     int cost_count;
-    link_time last_sum; /* of the parameters that every part holds */
+    /* Sums that end a stage's step: of parameters that every part holds, or several stages. */
+    link_time last_sums[MAX_STAGES];
 
     correction corrections[8];
     int correction_count;
@@ -51,42 +66,63 @@ pleat_status planner_create(pleat_context *context, const graph *g,
                             pleat_error *error);
 void planner_destroy(pleat_planner *p);
 
-/* links.c. `span` is how many neighbouring ranks the group lies among, of `ranks` in all. */
-link_time link_time_of(const pleat_planner *p, int64_t span, int64_t ranks, double bytes,
-                       double hops);
-link_time gradient_time(const pleat_planner *p, int64_t group, int64_t ranks, double floats);
-/* Fills p->links from p->price. */
-void time_messages(pleat_planner *p, const step_setup *setup);
+/* links.c. `span` is how many neighbouring ranks the group lies among. */
+bool is_within_node(const pleat_planner *p, int64_t span);
+link_time link_time_of(const pleat_planner *p, int64_t span, double bytes, double hops);
+link_time gradient_time(const pleat_planner *p, int64_t group, double floats);
+/* Fills p->links and p->last_sums from p->price. */
+void time_messages(pleat_planner *p);
 
-/* step.c. These leave the split's layers in the planner, and no efficiency in the estimate. */
-pleat_status price_layers(pleat_planner *p, rank_split split, int64_t images, detail level,
-                          pleat_error *error);
-pleat_status estimate_split(pleat_planner *p, rank_split split, detail level,
-                            pleat_step_estimate *estimate, pleat_error *error);
-/* The time of a step on one rank, which efficiencies are measured against. */
-pleat_status estimate_alone(pleat_planner *p, double *seconds, pleat_error *error);
-double phase_seconds(const pleat_planner *p, int phase);
-/* Fills in what follows from the times, the memory and the messages that a rank waits for. */
-void finish_estimate(const pleat_planner *p, link_time exchanged, pleat_step_estimate *estimate);
-/* Makes the estimates for this split, and for others of its kind, agree with measured times. */
-pleat_status planner_correct(pleat_planner *p, rank_split split, const double seconds[PHASES],
+/* prices.c. The batch and micro-batches that a run would have under a split. */
+step_plan plan_for(const pleat_planner *p, rank_split split);
+/* Makes this the step in hand: cuts its stages, and prices its layers and their messages. */
+pleat_status price_layers(pleat_planner *p, step_plan plan, detail level, pleat_error *error);
+/* Of one micro-batch, or of the update. */
+double phase_seconds(const pleat_planner *p, range nodes, int phase);
+/* Makes the estimates for this split, and for others of its kind, agree with each stage's measured
+ * times. */
+pleat_status planner_correct(pleat_planner *p, rank_split split, const double (*seconds)[PHASES],
                              pleat_error *error);
 
-/* pipeline.c */
-pleat_status estimate_pipeline(pleat_planner *p, int stages, pleat_step_estimate *estimate,
+/* estimate.c. It leaves the step in hand, and no efficiency in the estimate. */
+pleat_status estimate_step(pleat_planner *p, step_plan plan, detail level,
+                           pleat_step_estimate *estimate, pleat_error *error);
+/* The time of a step on one rank, which efficiencies are measured against. */
+pleat_status estimate_alone(pleat_planner *p, double *seconds, pleat_error *error);
+pleat_status estimate_timeline(pleat_planner *p, step_plan plan, pleat_timeline **made,
                                pleat_error *error);
 
 /* choose.c */
 typedef struct {
-    rank_split split;
-    pleat_step_estimate estimate, runner_up; /* the latter has no time if there is none */
+    step_plan plan;
+    pleat_step_estimate estimate; /* it does not fit if there is no such candidate */
+} candidate_step;
+
+typedef struct {
+    candidate_step best, runner_up;
+    /* The fastest pipeline that was passed over, because micro-batches that nobody has asked for
+     * would change what batch norm measures. */
+    candidate_step withheld;
 } split_choice;
 
 pleat_status choose_fastest(pleat_planner *p, int ranks, split_choice *choice, pleat_error *error);
 
+/* advice.c; see pleat_planner_advise. */
+pleat_status advise(pleat_planner *p, rank_split split, pleat_advice **made, pleat_error *error);
+
 /* bandwidth.c. Gbit/s with the sum taken in the network; a ring needs ring_factor times that. */
 pleat_status required_gbps(pleat_planner *p, int64_t ranks, double *gbps, pleat_error *error);
 pleat_status link_limit(pleat_planner *p, int64_t *ranks, pleat_error *error);
+
+static inline int64_t ranks_of_stage(rank_split split)
+{
+    return (int64_t)split.data * split_parts(split);
+}
+
+static inline int64_t ranks_in_all(rank_split split)
+{
+    return ranks_of_stage(split) * split_stages(split);
+}
 
 static inline double ring_factor(int64_t ranks)
 {

@@ -3,7 +3,6 @@
 
 #include "planner/planner.h"
 
-/* Collective: every rank runs the first part of the split, in step with the others, and all get the
- * same times. */
-pleat_status rehearse(const pleat_planner *p, rank_split split, double seconds[PHASES],
-                      pleat_error *error);
+/* Collective: the ranks take the split's stages in turn, and run the first part of each in step
+ * with each other. All correct their planners by the same times. */
+pleat_status rehearse(pleat_planner *p, rank_split split, pleat_error *error);

@@ -2,8 +2,7 @@
 #include <math.h>
 #include <stdio.h>
 
-#include "data_files.h"
-#include "shell.h"
+#include "planning.h"
 
 /* Uneven channels, groups, branches that share an exchange, halos of both kinds, and a layer with
  * fewer filters than there are ranks. */
@@ -15,7 +14,6 @@
     "groups=3\nmaxpool kernel=3 stride=2 pad=1\nconv filters=20 kernel=5x1 "                      \
     "stride=4x1\nbatchnorm\n"                                                                     \
     "global_avgpool\ndropout\ndense outputs=5"
-#define QUICK " --tune-seconds 0 --threads 1 --json "
 #define TRANSFORMER "$P plan --params 1G --flops-per-sample 2T --json "
 
 static int set_up(void **state)
@@ -24,28 +22,6 @@ static int set_up(void **state)
         return -1;
     write_text("net.txt", NET);
     return 0;
-}
-
-static pleat_planner *planner_of(const char *model, int64_t batch, pleat_hardware hardware)
-{
-    hardware.size = sizeof hardware;
-    const pleat_planner_options options = {sizeof options, &hardware, .batch = batch};
-    pleat_planner *planner;
-    ASSERT_OK(pleat_planner_create(plain_context(), model, &options, &planner, &last_error));
-    return planner;
-}
-
-static pleat_step_estimate estimate(pleat_planner *planner, int64_t ranks, const char *split)
-{
-    pleat_step_estimate *e;
-    ASSERT_OK(pleat_planner_estimate(planner, ranks, split, &e, &last_error));
-    const pleat_step_estimate copy = *e;
-    double sent = 0;
-    for (int64_t i = 0; i < pleat_planner_get_info(planner)->layer_count; i++)
-        sent += e->layer_bytes_sent[i];
-    ASSERT_NEAR(sent, e->bytes_sent, 0);
-    pleat_free(e);
-    return copy;
 }
 
 static void bandwidth_follows_the_formula(void **state)
@@ -156,16 +132,27 @@ static void layers_count_what_the_compiled_graph_keeps(void **state)
     }
 }
 
-static void a_pipeline_idles_while_it_fills(void **state)
+/* Twice the ranks at most double the time, so one more adds at most its share. The steps are fine
+ * enough to meet the place where a ring's pieces get too small, at 12,207 and at 97,656 ranks. */
+static void curves_have_no_jumps(void **state)
 {
-    write_text("chain.txt", "pleat-model 1\ninput 64x1x1\nbatchnorm\ndense outputs=64\ndense "
-                            "outputs=64\ndense outputs=64\ndense outputs=64");
-    succeed(
-        "$P plan chain.txt --parallel pipeline --ranks 4 --batch 50 --micro-batches 5 --flops 1k "
-        "--efficiency 1 --json");
-    ASSERT_NEAR(number(result, "efficiency"), 5.0 / (5 + 4 - 1), 1e-5);
-    ASSERT_NEAR(number(result, "bytes_sent"), 3 * 2 * 50 * 64 * 4, 0);
-    assert_true(json_is_true(json_object_get(result, "modelled_only")));
+    const pleat_hardware hardware = {sizeof hardware, .flops = 1e14};
+    for (int size = 0; size < 3; size++) {
+        const pleat_planner_options options = {sizeof options, &hardware, .batch = 1,
+                                               .parameters = (double[]){6e4, 25e6, 2e8}[size],
+                                               .flops_per_sample = 1e9};
+        pleat_planner *p;
+        ASSERT_OK(pleat_planner_create(plain_context(), NULL, &options, &p, &last_error));
+        double before = estimate(p, 16, "data").seconds;
+        for (int64_t ranks = 16, next; (next = ranks + 1 + ranks / 50) <= PLEAT_PLAN_MAX_RANKS;
+             ranks = next) {
+            const double seconds = estimate(p, next, "data").seconds;
+            assert_true(seconds >= before);
+            assert_true(seconds <= before * (double)(next - 1) / (double)(ranks - 1));
+            before = seconds;
+        }
+        pleat_planner_destroy(p);
+    }
 }
 
 static void an_open_model_is_planned_like_its_source(void **state)
@@ -238,9 +225,11 @@ static void the_command_explains_a_problem(void **state)
 static void the_report_keeps_names_as_text(void **state)
 {
     succeed("cp net.txt '<script>.txt' && $P plan '<script>.txt' --ranks 4 --report plan.html");
-    ASSERT_CONTAINS(out, "pipeline (modelled only)");
+    ASSERT_CONTAINS(out, "pipeline=4");
     char *page = read_file("plan.html", NULL);
     ASSERT_CONTAINS(page, "&#60;script&#62;.txt");
+    ASSERT_CONTAINS(page, "Time line of pipeline=4, as planned");
+    ASSERT_CONTAINS(page, ">rank 3<");
     ASSERT_CONTAINS(page, "Traffic against the bound");
     assert_true(!strstr(page, "<script") && !strstr(page, "nan") && !strstr(page, "http"));
     free(page);
@@ -268,6 +257,8 @@ static void predicted_bytes_are_those_that_ranks_send(void **state)
         {3, "data=3 --batch 2 --gradients bf16"},
         {4, "data=2,spatial=2 --batch 2 --gradients bf16"},
         {6, "filter=3,spatial=2 --batch 1"},
+        {3, "pipeline=3 --batch 5 --micro-batches 3"},
+        {8, "data=2,spatial=2,pipeline=2 --batch 4 --micro-batches 2"},
         {8, "data=2,filter=2,spatial=2 --batch 3"},
     };
     for (int i = 0; i < COUNT_OF(runs); i++) {
@@ -290,11 +281,11 @@ static void auto_asks_the_planner_and_says_why(void **state)
     write_text("heavy.txt", "pleat-model 1\ninput 1x40x40\ndense outputs=2000\ndense outputs=4");
     succeed("$P plan heavy.txt --ranks 2 --batch 2" QUICK);
     assert_string_equal(text(result, "parallel"), "filter=2");
-    /* Either split can win on a link that is measured while other tests run. */
+    /* Any split can win on a link that is measured while other tests run. */
     succeed(ON_TWO "--batch 2 --parallel auto");
-    const bool by_filter = strcmp(text(result, "parallel"), "filter=2") == 0;
-    const char *chosen = by_filter ? "chose filter=2: about " : "chose data=2: about ",
-               *rival = by_filter ? "; data=2 would take " : "; filter=2 would take ";
+    char chosen[64];
+    snprintf(chosen, sizeof chosen, "chose %s: about ", text(result, "parallel"));
+    const char *rival = "=2 would take ";
     ASSERT_CONTAINS(err, "a measured link");
     ASSERT_CONTAINS(err, chosen);
     ASSERT_CONTAINS(err, rival);
@@ -314,7 +305,7 @@ int main(void)
         cmocka_unit_test(overlap_hides_the_sum_at_the_required_bandwidth),
         cmocka_unit_test(choices_follow_the_hardware),
         cmocka_unit_test(layers_count_what_the_compiled_graph_keeps),
-        cmocka_unit_test(a_pipeline_idles_while_it_fills),
+        cmocka_unit_test(curves_have_no_jumps),
         cmocka_unit_test(an_open_model_is_planned_like_its_source),
         cmocka_unit_test(bad_figures_are_refused_by_name),
         cmocka_unit_test(the_command_explains_a_problem),
