@@ -138,7 +138,7 @@ static void greet_next_rank(int size)
     int greeted = 0;
     for (const double since = now_seconds(); !greeted && now_seconds() < since + PATIENCE_SECONDS;
          usleep(200))
-        MPI_Testall(2, requests, &greeted, MPI_STATUSES_IGNORE);
+        MPI_Testall(2, requests, &greeted, (MPI_Status[2]){0});
     if (greeted && strcmp(own, theirs) == 0)
         return;
     if (greeted)
