@@ -10,6 +10,7 @@ typedef pleat_status graph_pass(rewriter *r, const net_setup *setup, pleat_error
 /* Marks what learns and where gradients pass, drops the nodes that change nothing, and gives each
  * node the op that runs it best. */
 graph_pass simplify_nodes;
+const struct op *op_that_runs(const graph *g, const node *n);
 
 /* Merges chains of nodes into one, so that the values between them never go to memory. */
 graph_pass fuse_nodes;

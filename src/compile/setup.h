@@ -23,4 +23,5 @@ typedef struct {
     bool estimates;                   /* the cost model makes the other choices, without tuning */
     value_type arithmetic; /* with bf16, convolutions and the layers after them hold that type */
     stage_setup stage;
+    const value_type *output_types; /* by output; optional, if they are all floats */
 } net_setup;

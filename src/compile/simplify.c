@@ -1,6 +1,14 @@
 #include "compile/passes.h"
 #include "graph/op.h"
 
+const op *op_that_runs(const graph *g, const node *n)
+{
+    const op *better = n->op && n->op->runs_as && !n->share.runner
+                           ? n->op->runs_as(n, shapes_read_by(g, n).of)
+                           : NULL;
+    return better ? better : n->op;
+}
+
 pleat_status simplify_nodes(rewriter *r, const net_setup *setup, pleat_error *error)
 {
     const graph *from = r->from, *to = r->to;
@@ -17,10 +25,7 @@ pleat_status simplify_nodes(rewriter *r, const net_setup *setup, pleat_error *er
         n.needs_gradient |= !n.op && source->needs_gradient;
         for (int i = 0; i < n.input_count; i++)
             n.needs_gradient |= to->nodes[n.inputs[i]].needs_gradient;
-        const op *better = n.op && n.op->runs_as && !n.share.runner
-                               ? n.op->runs_as(source, shapes_read_by(from, source).of)
-                               : NULL;
-        n.op = better ? better : n.op;
+        n.op = op_that_runs(from, source);
         TRY(rewriter_add(r, place, &n, error));
     }
     rewriter_finish(r);

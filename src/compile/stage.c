@@ -44,9 +44,12 @@ static void add_port(const builder *b, int source, int peer, stage_port *ports, 
             return;
         index += p->peer == peer;
     }
-    ports[(*count)++] =
-        (stage_port){source, peer, index, shape_values(b->r.from->nodes[source].shape),
-                     b->facts[source].needs_gradient};
+    ports[(*count)++] = (stage_port){source,
+                                     peer,
+                                     index,
+                                     shape_values(b->r.from->nodes[source].shape),
+                                     b->facts[source].needs_gradient,
+                                     VALUES_FP32};
 }
 
 /* Every stage has the samples, so the model's inputs do not travel. */

@@ -12,6 +12,7 @@ typedef struct {
     int index;      /* among the ports between these two stages, which both count alike */
     int64_t values; /* of each sample; may be 0 */
     bool has_gradient;
+    value_type type; /* of both; see types.h */
 } stage_port;
 
 typedef struct {
@@ -20,6 +21,7 @@ typedef struct {
     graph graph;
     stage_port *ins, *outs;
     int in_count, out_count;
+    value_type output_types[MAX_STAGE_OUTPUTS];
 } pipeline_stage;
 
 typedef struct {

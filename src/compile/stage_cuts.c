@@ -12,6 +12,9 @@
 /* A layer that is parted from the one that would take it in sweeps its tensors in both passes. */
 enum { UNFUSED_MOVES = 5 };
 
+/* The loss and its gradient, with the reordering of both, for each value of the output. */
+enum { LOSS_MOVES = 10 };
+
 /* The place just before a node, or after the last. Times are of a whole step. */
 typedef struct {
     double earlier_seconds; /* of all nodes before it */
@@ -67,11 +70,12 @@ static void price_boundaries(const rank_machine *machine, const pipeline_work *w
                              boundary *at)
 {
     const double rounds = (double)work->micro_batches,
-                 share = (double)setup->samples / split_parts(work->split);
+                 share = (double)setup->samples / split_parts(work->split),
+                 value_size = (double)value_bytes(machine->context->arithmetic, 1);
     count_crossings(g, at);
     for (int place = 0; place < g->count; place++) {
         const double *seconds = prices[place].seconds,
-                     bytes = sizeof(float) * share * at[place].values;
+                     bytes = value_size * share * at[place].values;
         const bool takes_time = place >= g->input_count && seconds[FORWARD] > 0;
         const double unfused =
             takes_time || place < g->input_count
@@ -84,6 +88,9 @@ static void price_boundaries(const rank_machine *machine, const pipeline_work *w
         at[place + 1].earlier_seconds = at[place].earlier_seconds + seconds[UPDATE] +
                                         rounds * (seconds[FORWARD] + seconds[BACKWARD]);
     }
+    at[g->count].earlier_seconds +=
+        rounds *
+        pass_seconds(machine, 0, LOSS_MOVES * share * (double)shape_values(graph_output(g)));
 }
 
 static double stage_seconds(const boundary *first, const boundary *end)

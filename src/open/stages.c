@@ -54,7 +54,12 @@ static pleat_status cut(opening *o, rank_split split, pleat_error *error)
     bool frozen[MAX_NODES];
     list_intended_frozen(o, frozen);
     const pipeline_work work = {split, intended_batch(o), intended_micro_batches(o, split), frozen};
-    rank_machine machine = nominal_machine(o->context);
+    /* In deterministic mode the workers do not follow the threads, and neither may the cuts. */
+    const pleat_context *real = o->context;
+    pleat_context priced = {
+        .cpu = real->cpu, .arithmetic = real->arithmetic, .workspace_limit = real->workspace_limit};
+    priced.cpu.threads = priced.cpu.workers;
+    rank_machine machine = nominal_machine(&priced);
     const pleat_status status = cut_stages(&machine, &work, &o->graph, error);
     rank_machine_free(&machine);
     return status;

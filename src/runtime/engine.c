@@ -4,6 +4,7 @@
 #include "base/memory.h"
 #include "compile/lanes.h"
 #include "compile/stage_cuts.h"
+#include "compile/types.h"
 #include "runtime/choices.h"
 #include "runtime/explain.h"
 #include "runtime/net_run.h"
@@ -163,7 +164,8 @@ static pleat_status create_net(pleat_context *context, const name_list *choices,
                        .earlier_choices = choices,
                        .estimates = !leads_its_stage(context, e),
                        .arithmetic = context->arithmetic,
-                       .stage = stage_setup_of(e, &cut)};
+                       .stage = stage_setup_of(e, &cut),
+                       .output_types = e->stage.output_types};
     const net_setup chunks = setup_in_lanes(whole);
     if (!e->setup.loss.sums_over_batch && !whole.stage.slots &&
         graph_suits_lanes(&e->shard.graph, &whole.device, whole.batch) &&
@@ -225,8 +227,24 @@ static pleat_status check_device(const pleat_context *context, const engine *e, 
     return PLEAT_OK;
 }
 
-static pleat_status share_out(const comm *world, const graph *g, engine *e, pleat_error *error)
+static pleat_status keep_stage(const pleat_context *context, engine *e, pleat_error *error)
 {
+    const comm *world = &context->world, *stages = &e->grid.stages;
+    const graph *all = &e->shard.graph;
+    const stage_options own = {e->source, stages->rank, stages->size, e->setup.training,
+                               e->setup.frozen};
+    TRY(comm_agree(world, stage_create(all, &own, &e->stage, error), error));
+    if (stages->size == 1)
+        return PLEAT_OK;
+    const net_setup way = {
+        .device = e->device, .training = e->setup.training, .arithmetic = context->arithmetic};
+    return comm_agree(world, choose_port_types(all, &way, stages, &e->stage, error), error);
+}
+
+static pleat_status share_out(const pleat_context *context, const graph *g, engine *e,
+                              pleat_error *error)
+{
+    const comm *world = &context->world;
     const engine_setup *setup = &e->setup;
     e->grid = grid_create(world, setup->split);
     const shard_options options = {setup->local_statistics,
@@ -234,9 +252,7 @@ static pleat_status share_out(const comm *world, const graph *g, engine *e, plea
                                                              : HALO_OVERLAP_RATIO,
                                    setup->loss.takes_strips};
     TRY(comm_agree(world, shard_create(g, &e->grid, options, &e->shard, error), error));
-    const stage_options own = {g, e->grid.stages.rank, e->grid.stages.size, setup->training,
-                               setup->frozen};
-    TRY(comm_agree(world, stage_create(&e->shard.graph, &own, &e->stage, error), error));
+    TRY(keep_stage(context, e, error));
     if (!setup->training || engine_ranks(e) == 1)
         return PLEAT_OK;
     return comm_agree(world,
@@ -306,7 +322,7 @@ pleat_status engine_create(pleat_context *context, const graph *g, float *weight
     if (!setup->training && setup->micro_batches == 0)
         made->setup.micro_batches = busy_micro_batches(made->setup.split, setup->batch);
     TRY(check_device(context, made, error));
-    TRY(share_out(world, g, made, error));
+    TRY(share_out(context, g, made, error));
     TRY(comm_agree(world, allocate_for_steps(g, weights, made, error), error));
     TRY(create_nets_in_turn(context, made, error));
     if (setup->training)

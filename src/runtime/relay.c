@@ -14,12 +14,12 @@ static int tag_of(const stage_port *port, int64_t micro_batch)
 
 static int64_t bytes_of(const stage_port *port, int64_t n)
 {
-    return float_bytes(n * port->values);
+    return value_bytes(port->type, n * port->values);
 }
 
 static int64_t inbox_floats(const relay *r, const stage_port *port)
 {
-    return round_up(r->net->setup.batch * port->values, LINE);
+    return round_up(floats_holding(port->type, r->net->setup.batch * port->values), LINE);
 }
 
 /* A slot's transfers are its outputs, their gradients, and the gradients of its inputs. */
@@ -99,7 +99,7 @@ void relay_take_inputs(const relay *r, const net_frame *frame)
     for (int i = 0; i < r->stage->in_count; i++) {
         const stage_port *port = &r->stage->ins[i];
         if (port->values > 0)
-            device_copy(&r->net->setup.device, VALUES_FP32, box,
+            device_copy(&r->net->setup.device, port->type, box,
                         net_input(r->net, frame, stage_first_in(r->stage) + i),
                         frame->n * port->values);
         box += inbox_floats(r, port);

@@ -284,7 +284,36 @@ static void stages_may_work_in_bf16(void **state)
                        "conv filters=16 kernel=1\ndense outputs=3",
                        (rank_split){1, 1, 1, 2}, 8, 4);
     t.arithmetic = VALUES_BF16;
-    check_and_free(t, INT32_MAX);
+    check_cuts(&t, INT32_MAX);
+    t.setup.split = (rank_split){1, 2, 1, 3};
+    check_and_free(t, 4);
+}
+
+/* A tensor of 32x6x6 goes forward and its gradient back, and nothing else is sent in a step. */
+static void only_the_cut_tensor_travels_and_in_its_own_type(void **state)
+{
+    trial t = training("pleat-model 1\ninput 16x6x6\nconv filters=32 kernel=3 pad=1\nconv b "
+                       "filters=16 kernel=1\nglobal_avgpool",
+                       (rank_split){1, 1, 1, 2}, 8, 4);
+    t.graph.nodes[2].stage = t.graph.nodes[3].stage = 1;
+    for (t.arithmetic = VALUES_FP32; t.arithmetic <= VALUES_BF16; t.arithmetic++) {
+        rank ranks[2];
+        int64_t sent[2];
+        for (int i = 0; i < 2; i++) {
+            t.setup.batch = 16;
+            t.samples = 8 << i;
+            run_ranks(&t, ranks);
+            sent[i] = ranks[0].context->fabric.traffic.bytes_sent +
+                      ranks[1].context->fabric.traffic.bytes_sent;
+            forget(ranks);
+        }
+        /* Setting up takes the same bytes whatever the samples. The outputs go to the first stage
+         * too. */
+        assert_int_equal(
+            sent[1] - sent[0],
+            8 * (value_bytes(t.arithmetic, INT64_C(2) * 32 * 6 * 6) + float_bytes(16)));
+    }
+    graph_free(&t.graph);
 }
 
 static void inference_gives_every_stage_the_outputs(void **state)
@@ -293,6 +322,19 @@ static void inference_gives_every_stage_the_outputs(void **state)
     for (int i = 0; i < COUNT_OF(splits); i++)
         check_and_free((trial){graph_of(UNET), {.split = splits[i]}, .samples = 9},
                        i ? 3 : INT32_MAX);
+}
+
+/* With 16 channels, convolutions gather the norms' sums, and read the concat's inputs in place. */
+static void cuts_may_part_layers_that_work_together(void **state)
+{
+    trial t = training("pleat-model 2\ninput 16x2x6x6\nconv filters=16 kernel=3 "
+                       "pad=1\ninstancenorm\nleaky_relu a\n"
+                       "conv b filters=16 kernel=3 pad=1\nconcat from=a,b\nconv filters=16 "
+                       "kernel=3 pad=1\ninstancenorm\nconv filters=2 kernel=1",
+                       (rank_split){1, 1, 1, 2}, 4, 4);
+    check_cuts(&t, INT32_MAX);
+    t.setup.training = false;
+    check_and_free(t, INT32_MAX);
 }
 
 static void outputs_and_inputs_may_lie_in_any_stage(void **state)
@@ -326,7 +368,9 @@ int main(void)
         cmocka_unit_test(long_messages_go_in_pieces),
         cmocka_unit_test(stages_may_be_frozen),
         cmocka_unit_test(stages_may_work_in_bf16),
+        cmocka_unit_test(only_the_cut_tensor_travels_and_in_its_own_type),
         cmocka_unit_test(inference_gives_every_stage_the_outputs),
+        cmocka_unit_test(cuts_may_part_layers_that_work_together),
         cmocka_unit_test(outputs_and_inputs_may_lie_in_any_stage),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
