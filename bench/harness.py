@@ -37,6 +37,7 @@ class Bench:
     layers: Path
     data: str | None
     models: Sequence[str]
+    quick: bool = False
 
     def pleat(self, *arguments: object) -> Any:
         return json.loads(output_of(self.build / "pleat", *arguments, "--json"))

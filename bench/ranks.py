@@ -48,6 +48,28 @@ def versus_threads(bench: Bench) -> None:
     )
 
 
+def pipeline(bench: Bench) -> None:
+    """Stages of one thread each, beside one process with the same micro-batches."""
+    table = []
+    stages = bench.threads
+    for model in bench.models or (["vgg16"] if bench.quick else ["vgg16", "resnet18"]):
+        step = ["bench", model, "--batch=32", f"--micro-batches={4 * stages}", "--seconds=0"]
+        threads, ranks = [], []
+        for _ in range(1 if bench.quick else 3):
+            threads.append(bench.pleat(*step, f"--threads={stages}")["images_per_second"])
+            piped = SHARED_MEMORY.pleat(bench, stages, *step, f"--parallel=pipeline={stages}")
+            ranks.append(piped["images_per_second"])
+        alone, shared = median(threads), median(ranks)
+        sent = piped["bytes_sent"] / (piped["steps"] + 1) / 1e6
+        table.append(
+            [model, f"{alone:.1f}", f"{shared:.1f}", f"{shared / alone:.2f}", f"{sent:.0f}"]
+        )
+    print_table(
+        ["Model", f"{stages} threads, images/s", f"{stages} stages", "Ratio", "MB sent in a step"],
+        table,
+    )
+
+
 def ddp_rate(model: str, batch: int, ranks: int) -> float:
     """Over gloo, at the setting that is PyTorch's best in one process."""
     launch = [

@@ -44,6 +44,7 @@ PARTS: dict[str, Callable[[Bench], None]] = {
     "growth": convolution.growth,
     "volume": convolution.large_volume,
     "ranks": ranks.versus_threads,
+    "pipeline": ranks.pipeline,
     "overlap": ranks.overlap,
     "gradients": ranks.gradients,
     "memory": ranks.memory,
@@ -67,6 +68,7 @@ def main() -> None:
         "--model", "--suite", action="append", default=[], help="only this network, or suite"
     )
     parser.add_argument("--cache", help="a folder of tuning results; else the defaults are timed")
+    parser.add_argument("--quick", action="store_true", help="one round, in the parts that have it")
     args = parser.parse_args()
     if unknown := set(args.parts) - set(PARTS):
         parser.error(f"no such part: {', '.join(unknown)}")
@@ -75,7 +77,7 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as cache:
         os.environ.update(PLEAT_CACHE_DIR=args.cache or cache, OMP_NUM_THREADS=str(args.threads))
         build = args.build.resolve()
-        bench = Bench(build, args.threads, args.layers, args.data, args.model)
+        bench = Bench(build, args.threads, args.layers, args.data, args.model, args.quick)
         info = bench.pleat("info", "--seconds=0.5")
         print(f"{info['isa']}, {args.threads} threads, FMA peak {info['peak_gflops']:.0f} GFLOP/s")
         for part in args.parts or USUAL_PARTS:

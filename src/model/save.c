@@ -4,13 +4,19 @@
 #include "model/model_file.h"
 #include "model/onnx/onnx.h"
 
+/* The ranks with the first share of the samples hold one copy of the model between them. */
+static bool is_writer(const comm *world, rank_split split)
+{
+    return world->rank / split_parts(split) % split.data == 0;
+}
+
 pleat_status model_save(const pleat_context *context, const pleat_model *model, const char *path,
                         const pleat_save_options *options, pleat_error *error)
 {
     const comm *world = &context->world;
     rank_split split;
     TRY(model_split_on(model, world, &split, error));
-    const bool writes = world->rank / split_parts(split) % split.data == 0;
+    const bool writes = is_writer(world, split);
     TRY(comm_agree(world, writes ? model_refresh(model, error) : PLEAT_OK, error));
     if (comm_any(world, writes && !model_is_finite(model)))
         return FAIL(
@@ -34,7 +40,7 @@ pleat_status model_check_save(const pleat_context *context, const pleat_model *m
     const comm *world = &context->world;
     rank_split split;
     TRY(model_split_on(model, world, &split, error));
-    const bool writes = world->rank < split_parts(split);
+    const bool writes = is_writer(world, split);
     comm writers = comm_split(world, writes);
     shared_file file;
     const bool tries = writes && writers.size > 1;

@@ -87,9 +87,8 @@ static pleat_status take_split(const opening *o, const char *text, rank_split *s
     TRY(split_parse(text, ranks, split, error));
     if (tied && split_parts(*split) > 1)
         return FAIL(error, PLEAT_ERROR_UNSUPPORTED,
-                    "layer '%s' shares a tensor with another, which only a data or pipeline split "
-                    "can do; use "
-                    "data=%d",
+                    "layer '%s' shares a tensor with another, which only a data split or a "
+                    "pipeline can do; use data=%d",
                     tied->name, ranks);
     return PLEAT_OK;
 }
