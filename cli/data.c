@@ -84,7 +84,8 @@ static pleat_status take_survey(const arguments *args, pleat_context *context, s
                                 pleat_error *error)
 {
     int64_t present;
-    TRY(pleat_dataset_find_splits(context, args->operands[0], &present, error));
+    const pleat_dataset_options options = dataset_options(args, PLEAT_SPLIT_WHOLE_TRAIN);
+    TRY(pleat_dataset_find_splits_with(context, args->operands[0], &options, &present, error));
     pleat_error failure = {0};
     for (int i = 0; i < SPLITS; i++)
         if (present >> (PLEAT_SPLIT_WHOLE_TRAIN + i) & 1)

@@ -109,6 +109,11 @@ PLEAT_API void pleat_dataset_options_init(pleat_dataset_options *options, size_t
 PLEAT_API pleat_status pleat_dataset_find_splits(pleat_context *context, const char *path,
                                                  int64_t *splits, pleat_error *error);
 
+/* The same as these options would have the folders read. */
+PLEAT_API pleat_status pleat_dataset_find_splits_with(pleat_context *context, const char *path,
+                                                      const pleat_dataset_options *options,
+                                                      int64_t *splits, pleat_error *error);
+
 /* Opens one split of: a folder of PNG and JPEG files, as CLASS/ or {train,val,test}/CLASS/; a
  * folder of IDX, .npy, CSV or CIFAR files; one .npz, CSV or CIFAR file; or a folder of cases, such
  * as images/ beside masks/. Cases are all read once, which finds any damage. */
@@ -181,8 +186,7 @@ typedef struct pleat_cases {
 
 PLEAT_API void pleat_cases_init(pleat_cases *cases, size_t size);
 
-/* Of the splits, only PLEAT_SPLIT_HELD_OUT and PLEAT_SPLIT_TRAIN leave any out: with no options,
- * it has them all. */
+/* The task is PLEAT_TASK_SEGMENT unless given. The split is not used: it has all of them. */
 PLEAT_API pleat_status pleat_dataset_from_cases(pleat_context *context, const pleat_cases *cases,
                                                 const pleat_dataset_options *options,
                                                 pleat_dataset **dataset, pleat_error *error);

@@ -3,12 +3,16 @@
 
 #include "api/api.h"
 #include "base/save.h"
+#include "data/cases/case_set.h"
+#include "data/cases/inspect.h"
 #include "data/open.h"
 #include "data/pixel_scale.h"
 #include "data/render.h"
 #include "data/unseen.h"
 #include "formats/array.h"
 #include "formats/npz.h"
+
+_Static_assert(PLEAT_LABEL_COLOUR == LABEL_IS_COLOUR, "labels are handed out as they are");
 
 pleat_status pleat_tensor_load(const char *path, pleat_tensor *tensor, pleat_error *error)
 {
@@ -98,6 +102,16 @@ static pleat_status take_options(const pleat_dataset_options *options, pleat_dat
     TRY(sized_struct_take(options, taken, sizeof *taken, "pleat_dataset_options", error));
     if (taken->split < 0 || taken->split > PLEAT_SPLIT_EVALUATION)
         return FAIL(error, PLEAT_ERROR_ARGUMENT, "unknown split %" PRId64, taken->split);
+    if (taken->task < 0 || taken->task > PLEAT_TASK_IMAGE)
+        return FAIL(error, PLEAT_ERROR_ARGUMENT, "unknown task %" PRId64, taken->task);
+    if (taken->mask_threshold < 0 || taken->mask_threshold >= PLEAT_LABEL_COLOUR)
+        return FAIL(error, PLEAT_ERROR_ARGUMENT, "a mask's threshold must be from 1 to 2^30 - 1");
+    if (taken->ignored_label <= -PLEAT_LABEL_COLOUR ||
+        taken->ignored_label > PLEAT_LABEL_COLOUR + 0xffffff)
+        return FAIL(error, PLEAT_ERROR_ARGUMENT,
+                    "the ignored label is no number or colour of a mask");
+    if (label_is_colour((int32_t)taken->ignored_label))
+        taken->ignored_label = label_of_colour((int32_t)taken->ignored_label - LABEL_IS_COLOUR);
     TRY(check_channel_order(taken->channel_order, error));
     return check_pixel_divisor(taken->pixel_divisor, error);
 }
@@ -105,11 +119,20 @@ static pleat_status take_options(const pleat_dataset_options *options, pleat_dat
 pleat_status pleat_dataset_find_splits(pleat_context *context, const char *path, int64_t *splits,
                                        pleat_error *error)
 {
+    return pleat_dataset_find_splits_with(context, path, NULL, splits, error);
+}
+
+pleat_status pleat_dataset_find_splits_with(pleat_context *context, const char *path,
+                                            const pleat_dataset_options *options, int64_t *splits,
+                                            pleat_error *error)
+{
     REQUIRE(splits);
     *splits = 0;
     REQUIRE(context);
     REQUIRE(path);
-    return dataset_find_splits(path, splits, error);
+    pleat_dataset_options taken;
+    TRY(take_options(options, &taken, error));
+    return dataset_find_splits(path, &taken, splits, error);
 }
 
 pleat_status pleat_dataset_open(pleat_context *context, const char *path,
@@ -179,6 +202,26 @@ pleat_status pleat_dataset_from_array(const pleat_array *array,
     return deliver(dataset_from_array(&taken, &data, error), &data, dataset, error);
 }
 
+void pleat_cases_init(pleat_cases *cases, size_t size)
+{
+    sized_struct_give(cases, size, &(pleat_cases){0}, sizeof *cases);
+}
+
+pleat_status pleat_dataset_from_cases(pleat_context *context, const pleat_cases *cases,
+                                      const pleat_dataset_options *options, pleat_dataset **dataset,
+                                      pleat_error *error)
+{
+    REQUIRE(dataset);
+    *dataset = NULL;
+    REQUIRE(context);
+    REQUIRE(cases);
+    pleat_cases taken = {0};
+    TRY(sized_struct_take(cases, &taken, sizeof taken, "pleat_cases", error));
+    pleat_dataset data = {0};
+    TRY(take_options(options, &data.options, error));
+    return deliver(dataset_from_cases(context, &taken, &data, error), &data, dataset, error);
+}
+
 pleat_status pleat_dataset_keep_unseen(pleat_context *context, pleat_dataset *data,
                                        const pleat_model *model, const pleat_dataset *training,
                                        pleat_error *error)
@@ -187,7 +230,7 @@ pleat_status pleat_dataset_keep_unseen(pleat_context *context, pleat_dataset *da
     REQUIRE(data);
     REQUIRE(model);
     const pleat_status status = dataset_keep_unseen(context, data, &model->record, training, error);
-    dataset_describe(data);
+    (data->cases ? cases_describe : dataset_describe)(data);
     return status;
 }
 
@@ -205,7 +248,14 @@ const pleat_dataset_info *pleat_dataset_get_info(const pleat_dataset *dataset)
 
 const char *pleat_dataset_file(const pleat_dataset *dataset, int64_t index)
 {
-    return source_sample_path(&dataset->images, index);
+    return dataset->cases && !dataset->path ? NULL : source_sample_path(&dataset->images, index);
+}
+
+const char *pleat_dataset_answer_file(const pleat_dataset *dataset, int64_t index)
+{
+    return dataset->cases && pleat_dataset_file(dataset, index)
+               ? dataset->cases->items[index].answer_file
+               : NULL;
 }
 
 pleat_status pleat_dataset_read(pleat_context *context, const pleat_dataset *dataset, int64_t first,

@@ -3,6 +3,7 @@
 #include <sys/mman.h>
 
 #include "base/memory.h"
+#include "data/cases/case_set.h"
 #include "data/sources/content_hash.h"
 
 int64_t companion_floats(const pleat_tensor *companion)
@@ -22,6 +23,7 @@ void dataset_clear(pleat_dataset *data)
     if (data->mapping.start)
         munmap(data->mapping.start, data->mapping.size);
     free(data->companions);
+    cases_destroy(data->cases);
     free(data->path);
     free(data->former_indices);
     names_free(&data->classes);
@@ -47,8 +49,10 @@ void dataset_describe(pleat_dataset *data)
         .left_out = data->left_out,
         .former_indices = data->former_indices,
         .split = data->split,
-        .d = max64(data->images.shape.d, 1),
+        .d = max64(data->images.shape.d, !data->cases),
         .has_targets = dataset_has_targets(data),
+        .task = data->cases ? data->cases->task : PLEAT_TASK_AUTO,
+        .cases = data->cases ? &data->cases->info : NULL,
     };
 }
 
@@ -75,6 +79,8 @@ pleat_status dataset_filter(pleat_dataset *data, const bool *keep, pleat_error *
 {
     const int64_t before = data->images.count;
     TRY(source_select(&data->images, keep, &data->images, error));
+    if (data->cases)
+        cases_filter(data->cases, keep);
     if (data->labels)
         copy_marked(data->labels, keep, before, sizeof *data->labels, data->labels);
     for (int i = !dataset_has_targets(data); i < data->companion_count; i++) {

@@ -1,6 +1,11 @@
 #include "data/feed.h"
 
 #include "base/memory.h"
+#include "base/system.h"
+#include "data/cases/patches.h"
+
+/* More go to a file, which the system keeps in memory if it has room. */
+#define MOST_CASES_IN_MEMORY (512 * MIB)
 
 pleat_status feed_create(const cpu_team *cpu, const comm *sharers, const sample_source *source,
                          int64_t capacity, feed *made, pleat_error *error)
@@ -13,14 +18,20 @@ pleat_status feed_create(const cpu_team *cpu, const comm *sharers, const sample_
     if (!made->indices)
         return FAIL_MEMORY(error, 16 * capacity, "a batch of this size");
     TRY(samples_check(source, error));
-    return samples_are_at_hand(source) ? PLEAT_OK
-                                       : loader_create(cpu, source, capacity, &made->loader, error);
+    if (source->data->cases)
+        TRY(patches_create(cpu->threads, source,
+                           min64(MOST_CASES_IN_MEMORY, available_memory_bytes() / 8),
+                           &made->source.patches.source, error));
+    return samples_are_at_hand(source)
+               ? PLEAT_OK
+               : loader_create(cpu, &made->source, capacity, &made->loader, error);
 }
 
 void feed_free(feed *f)
 {
     if (f->loader)
         loader_destroy(f->loader);
+    patches_destroy(f->source.patches.source);
     free(f->indices);
     *f = (feed){0};
 }
@@ -43,5 +54,10 @@ void feed_request(feed *f, const sample_run *run)
 pleat_status feed_take(feed *f, batch *taken, pleat_error *error)
 {
     *taken = f->requested;
-    return f->loader ? loader_take(f->loader, &taken->images, error) : PLEAT_OK;
+    if (!f->loader)
+        return PLEAT_OK;
+    TRY(loader_take(f->loader, &taken->images, error));
+    if (f->source.data->cases)
+        taken->targets = taken->images + taken->run.count * shape_values(f->source.shape);
+    return PLEAT_OK;
 }

@@ -25,6 +25,7 @@ typedef struct {
 struct loader {
     cpu_team cpu;
     sample_source source;
+    int64_t target_floats; /* of each sample */
     helper helpers[MAX_HELPERS];
     int helper_count;
     float *taken; /* the images of the run before */
@@ -70,6 +71,8 @@ static void render_next(loader *l, float *image)
     pthread_mutex_lock(&l->lock);
     if (status == PLEAT_OK && l->runs_closed == runs_closed) {
         floats_copy(l->images + place * size, image, size);
+        floats_copy(l->images + l->run.count * size + place * l->target_floats, image + size,
+                    l->target_floats);
         l->done[place] = true;
     }
 }
@@ -101,7 +104,8 @@ static void start_helpers(loader *l, int wanted)
     pthread_sigmask(SIG_SETMASK, &all, &callers);
     for (; l->helper_count < wanted; l->helper_count++) {
         helper *h = &l->helpers[l->helper_count];
-        *h = (helper){.owner = l, .image = floats_alloc(shape_values(l->source.shape))};
+        *h = (helper){.owner = l,
+                      .image = floats_alloc(shape_values(l->source.shape) + l->target_floats)};
         if (!h->image || pthread_create(&h->thread, NULL, help, h) != 0) {
             free(h->image);
             break;
@@ -115,14 +119,17 @@ pleat_status loader_create(const cpu_team *cpu, const sample_source *source, int
 {
     *made = NULL;
     TRY(samples_check(source, error));
+    const int64_t target_floats = sample_target_floats(source);
     int64_t floats;
-    if (!checked_product((const int64_t[]){capacity, shape_values(source->shape)}, 2, &floats))
+    if (!checked_product((const int64_t[]){capacity, shape_values(source->shape) + target_floats},
+                         2, &floats))
         return FAIL(error, PLEAT_ERROR_ARGUMENT, "the batch is too large");
     loader *l = malloc(sizeof *l);
     if (!l)
         return FAIL_MEMORY(error, sizeof *l, "a loader");
     *l = (loader){.cpu = *cpu,
                   .source = *source,
+                  .target_floats = target_floats,
                   .taken = floats_alloc(floats),
                   .lock = PTHREAD_MUTEX_INITIALIZER,
                   .wake = PTHREAD_COND_INITIALIZER,
@@ -169,7 +176,8 @@ void loader_request(loader *l, const sample_run *run)
         l->done[i] = false;
     }
     l->run = (sample_run){l->indices, 0, run->count, run->epoch};
-    l->next_to_read = source_is_in_memory(&l->source.data->images) ? run->count : 0;
+    const pleat_dataset *data = l->source.data;
+    l->next_to_read = data->cases || source_is_in_memory(&data->images) ? run->count : 0;
     l->next_to_render = 0;
     pthread_mutex_unlock(&l->lock);
     pthread_cond_broadcast(&l->wake);

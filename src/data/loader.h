@@ -14,6 +14,6 @@ void loader_destroy(loader *l);
  * it must have been taken, and its images stay valid until this one is. */
 void loader_request(loader *l, const sample_run *run);
 
-/* Finishes the requested run on all the team's threads, and gives its images as NCDHW. If several
- * files are bad, the error is that of the first in the run. */
+/* Finishes the requested run on all the team's threads, and gives them as samples_render does. If
+ * several files are bad, the error is that of the first in the run. */
 pleat_status loader_take(loader *l, const float **images, pleat_error *error);

@@ -5,6 +5,8 @@
 
 #include "base/memory.h"
 #include "comm/sameness.h"
+#include "data/cases/from_arrays.h"
+#include "data/cases/inspect.h"
 #include "data/hold_out.h"
 #include "data/inspect.h"
 #include "data/layouts/arrays.h"
@@ -12,14 +14,22 @@
 #include "data/layouts/locate.h"
 #include "data/pixel_scale.h"
 #include "data/shared_arrays.h"
+#include "data/sources/content_hash.h"
 
 _Static_assert(PLEAT_SPLIT_WHOLE_TRAIN + STORED_VALIDATION == PLEAT_SPLIT_VALIDATION &&
                    PLEAT_SPLIT_WHOLE_TRAIN + STORED_TEST == PLEAT_SPLIT_TEST,
                "the stored splits are in the order of the public ones");
 
-pleat_status dataset_find_splits(const char *path, int64_t *splits, pleat_error *error)
+static data_location location_for(const pleat_dataset_options *options)
 {
-    data_location where = {0};
+    const bool has_classes = options->folders_are_classes && options->task == PLEAT_TASK_AUTO;
+    return (data_location){.task = has_classes ? PLEAT_TASK_CLASSIFY : (pleat_task)options->task};
+}
+
+pleat_status dataset_find_splits(const char *path, const pleat_dataset_options *options,
+                                 int64_t *splits, pleat_error *error)
+{
+    data_location where = location_for(options);
     const pleat_status status = locate_data(path, &where, error);
     for (stored_split split = 0; status == PLEAT_OK && split < STORED_SPLITS; split++)
         *splits |= (int64_t)location_has(&where, split) << (PLEAT_SPLIT_WHOLE_TRAIN + split);
@@ -115,7 +125,7 @@ static pleat_status load_part(const void *user, pleat_dataset *data, pleat_error
     if (!for_training)
         return PLEAT_OK;
     TRY(check_trainable(where, split, data, error));
-    if (divided)
+    if (divided || (data->cases && data->images.count == 1)) /* one slide is enough to train on */
         return PLEAT_OK;
     if (part == PLEAT_SPLIT_HELD_OUT)
         context_notice(
@@ -139,6 +149,8 @@ static pleat_status inspect(const pleat_context *context, const char *path, plea
                     "the ranks' files differ: rank %d finds other images or labels in %s than rank "
                     "0 does; give all the same copy",
                     odd_rank, data->name);
+    if (data->cases)
+        return cases_inspect(context, data, error);
     return source_is_in_memory(&data->images) ? PLEAT_OK : dataset_inspect(context, data, error);
 }
 
@@ -160,7 +172,7 @@ pleat_status dataset_open(const pleat_context *context, const char *path,
                           const pleat_dataset_options *options, pleat_dataset *data,
                           pleat_error *error)
 {
-    located_data found = {.context = context};
+    located_data found = {context, location_for(options)};
     data->path = strdup(path);
     data->options = *options;
     const pleat_status located = data->path ? locate_data(path, &found.where, error)
@@ -199,6 +211,17 @@ pleat_status dataset_open_images(const pleat_context *context, const char *path,
         is_folder(path) ? PLEAT_OK : locate_data(path, &found.where, error);
     return inspect(context, path, load_located(located, &found, load_images, data, error), data,
                    error);
+}
+
+pleat_status dataset_from_cases(const pleat_context *context, const pleat_cases *cases,
+                                pleat_dataset *data, pleat_error *error)
+{
+    TRY(comm_agree(&context->world, cases_from_arrays(cases, data, error), error));
+    TRY(comm_check_same_number(&context->world, "the number of cases", (double)cases->n, error));
+    TRY(cases_inspect(context, data, error));
+    data->source_id =
+        hash_content(0, data->images.fingerprints, (size_t)data->images.count * sizeof(uint64_t));
+    return PLEAT_OK;
 }
 
 pleat_status dataset_from_array(const pleat_array *array, pleat_dataset *data, pleat_error *error)

@@ -4,7 +4,8 @@
 #include "backend/context.h"
 #include "data/dataset.h"
 
-pleat_status dataset_find_splits(const char *path, int64_t *splits, pleat_error *error);
+pleat_status dataset_find_splits(const char *path, const pleat_dataset_options *options,
+                                 int64_t *splits, pleat_error *error);
 
 /* These fill a data set that starts as {0}. Call dataset_clear even on failure. */
 pleat_status dataset_open(const pleat_context *context, const char *path,
@@ -13,5 +14,7 @@ pleat_status dataset_open(const pleat_context *context, const char *path,
 pleat_status dataset_open_images(const pleat_context *context, const char *path,
                                  const pleat_dataset_options *options, pleat_dataset *data,
                                  pleat_error *error);
-/* The data set's options must be set. */
+/* For these two, the data set's options must be set. */
+pleat_status dataset_from_cases(const pleat_context *context, const pleat_cases *cases,
+                                pleat_dataset *data, pleat_error *error);
 pleat_status dataset_from_array(const pleat_array *array, pleat_dataset *data, pleat_error *error);

@@ -21,6 +21,9 @@ typedef struct {
     double spacing[SPATIAL_AXES]; /* of the file, along the model's axes; 0 if unknown */
 } regrid;
 
+/* From the file's axes to the model's. */
+axes_turn regrid_turn(tensor_shape shape, const scan_geometry *geometry, const regrid_goal *goal);
+
 /* What either side does not state is left as it is, and an image stays an image. Fails, naming
  * `path`, if the spacings are so far apart that one of them must be wrong. */
 pleat_status regrid_plan(const char *path, tensor_shape shape, const scan_geometry *geometry,

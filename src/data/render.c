@@ -1,7 +1,9 @@
 #include "data/render.h"
 
 #include "base/memory.h"
+#include "base/parallel_try.h"
 #include "data/augment.h"
+#include "data/cases/patches.h"
 #include "data/scale.h"
 
 /* Makes a sample from an image of any size, or from its random crop. */
@@ -50,44 +52,30 @@ pleat_status sample_render(const kernel_table *kernels, const sample_source *sou
 }
 
 typedef struct {
-    pthread_mutex_t lock;
-    int64_t place; /* in the run */
-    pleat_error error;
-} first_failure;
-
-typedef struct {
     const kernel_table *kernels;
     const sample_source *source;
     const sample_run *run;
     const bool *done;
     float *images;
-    first_failure *failure;
 } render_job;
 
-static void render_place(const void *shared, int64_t i, int thread)
+static pleat_status render_place(const void *shared, int64_t i, pleat_error *error)
 {
     const render_job *job = shared;
-    pleat_error error;
-    if ((job->done && job->done[i]) ||
-        sample_render(job->kernels, job->source, sample_index(job->run, i), job->run->epoch,
-                      job->images + i * shape_values(job->source->shape), &error) == PLEAT_OK)
-        return;
-    pthread_mutex_lock(&job->failure->lock);
-    if (i < job->failure->place) {
-        job->failure->place = i;
-        job->failure->error = error;
-    }
-    pthread_mutex_unlock(&job->failure->lock);
+    const sample_source *source = job->source;
+    const int64_t index = sample_index(job->run, i), floats = shape_values(source->shape);
+    float *image = job->images + i * floats;
+    if (job->done && job->done[i])
+        return PLEAT_OK;
+    if (!source->data->cases)
+        return sample_render(job->kernels, source, index, job->run->epoch, image, error);
+    float *target = job->images + job->run->count * floats + i * sample_target_floats(source);
+    return patch_render(source, index, job->run->epoch, image, target, error);
 }
 
 pleat_status samples_render(const cpu_team *cpu, const sample_source *source, const sample_run *run,
                             const bool *done, float *to, pleat_error *error)
 {
-    first_failure failure = {.lock = PTHREAD_MUTEX_INITIALIZER, .place = run->count};
-    const render_job job = {cpu->kernels, source, run, done, to, &failure};
-    parallel_for(cpu->threads, run->count, render_place, &job);
-    pthread_mutex_destroy(&failure.lock);
-    if (failure.place == run->count)
-        return PLEAT_OK;
-    return FAIL(error, failure.error.status, "%s", failure.error.message);
+    const render_job job = {cpu->kernels, source, run, done, to};
+    return parallel_try(cpu->threads, run->count, render_place, &job, error);
 }

@@ -15,6 +15,7 @@ pleat_status sample_render(const kernel_table *kernels, const sample_source *sou
                            int64_t epoch, float *to, pleat_error *error);
 
 /* Writes a run as NCDHW on all the team's threads, but for the places that `done`, which may be
- * NULL, marks. The error is that of the first bad sample in the run. */
+ * NULL, marks. The error is that of the first bad sample in the run. The targets of
+ * patches follow the last of them. */
 pleat_status samples_render(const cpu_team *cpu, const sample_source *source, const sample_run *run,
                             const bool *done, float *to, pleat_error *error);

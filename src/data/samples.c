@@ -4,6 +4,8 @@
 
 #include "base/memory.h"
 #include "data/augment.h"
+#include "data/cases/fit.h"
+#include "data/cases/prepared.h"
 #include "data/statistics.h"
 
 static bool same_size(tensor_shape a, tensor_shape b)
@@ -12,9 +14,43 @@ static bool same_size(tensor_shape a, tensor_shape b)
     return same_shape(a, b);
 }
 
+int64_t sample_target_floats(const sample_source *source)
+{
+    const scan_preparation *how = source->patches.preparation;
+    return source->data->cases ? shape_values(target_shape(how, source->shape)) : 0;
+}
+
+static pleat_status check_patches(const sample_source *source, pleat_error *error)
+{
+    const pleat_dataset *data = source->data;
+    const scan_preparation *how = source->patches.preparation;
+    if (!how)
+        return FAIL(error, PLEAT_ERROR_DATA,
+                    "%s: these are scans with masks or targets, and not images with classes; give "
+                    "them to 'unet' or another network that makes a mask or an image, or pass "
+                    "--folders-are-classes if their folders are classes",
+                    data->name);
+    if (source->augment & PLEAT_AUGMENT_CROP)
+        return FAIL(error, PLEAT_ERROR_ARGUMENT,
+                    "patches are cut at random anyway; pass --augment with zoom in place of crop");
+    if (how->classes == 0 &&
+        source->augment & ~(PLEAT_AUGMENT_FLIP | PLEAT_AUGMENT_SHIFT | PLEAT_AUGMENT_TRANSPOSE))
+        return FAIL(error, PLEAT_ERROR_ARGUMENT,
+                    "rotate, zoom, intensity and noise would change what the targets are to their "
+                    "scans; for the task 'image', pass --augment with flip, shift or transpose");
+    return check_cases_fit(data, how, error);
+}
+
 pleat_status samples_check(const sample_source *source, pleat_error *error)
 {
     const pleat_dataset *data = source->data;
+    if (data->cases)
+        return check_patches(source, error);
+    if (source->augment & ~(PLEAT_AUGMENT_FLIP | PLEAT_AUGMENT_SHIFT | PLEAT_AUGMENT_CROP))
+        return FAIL(error, PLEAT_ERROR_ARGUMENT,
+                    "%s: transpose, rotate, zoom, intensity and noise are only for patches of "
+                    "scans; pass --augment with flip, shift or crop",
+                    data->name);
     const tensor_shape have = data->images.shape, want = source->shape;
     const int64_t resize = samples_resize(source);
     if (resize < 0 || resize > MAX_DIMENSION)

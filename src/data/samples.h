@@ -39,6 +39,9 @@ static inline int64_t samples_resize(const sample_source *source)
     return source->preprocessing ? source->preprocessing->resize : 0;
 }
 
+/* Of the target that comes with each sample; 0 unless they are patches. */
+int64_t sample_target_floats(const sample_source *source);
+
 /* Refuses images that cannot be brought to the input's shape, and volumes that would have to be
  * resized or augmented. All that makes samples assumes this check. */
 pleat_status samples_check(const sample_source *source, pleat_error *error);

@@ -215,8 +215,8 @@ pleat_status dataset_keep_unseen(const pleat_context *context, pleat_dataset *da
     if (!dataset_has_answers(data) || (training && !dataset_has_answers(training)))
         return FAIL(error, PLEAT_ERROR_DATA, "%s: there are no labels",
                     dataset_has_answers(data) ? training->name : data->name);
-    /* A new run's data need not be those of the last one. */
-    if (data->is_undivided && (!training || record->source == data->source_id))
+    /* A new run's data need not be those of the last one. Cases are always told by content. */
+    if (data->is_undivided && !data->cases && (!training || record->source == data->source_id))
         TRY(settle_undivided(context, data, record, error));
     bool *keep = memory_zeroed(data->images.count, sizeof *keep);
     pleat_status status =

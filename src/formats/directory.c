@@ -121,8 +121,8 @@ typedef struct trail {
     struct stat folder;
 } trail;
 
-static pleat_status walk(const char *path, const trail *back, int64_t most, name_list *images,
-                         pleat_error *error)
+static pleat_status walk(const char *path, const trail *back, bool (*counts)(const char *path),
+                         int64_t most, name_list *images, pleat_error *error)
 {
     trail here = {.back = back};
     if (stat(path, &here.folder) != 0)
@@ -133,20 +133,26 @@ static pleat_status walk(const char *path, const trail *back, int64_t most, name
     directory in = {0};
     pleat_status status = directory_list(path, &in, error);
     for (int64_t i = 0; i < in.files.count && images->count < most && status == PLEAT_OK; i++)
-        if (passes_for_image(in.files.items[i]))
+        if (counts(in.files.items[i]))
             status = names_add(images, in.files.items[i], error);
     for (int64_t i = 0; i < in.folders.count && images->count < most && status == PLEAT_OK; i++)
-        status = walk(in.folders.items[i], &here, most, images, error);
+        status = walk(in.folders.items[i], &here, counts, most, images, error);
     directory_free(&in);
     return status;
+}
+
+pleat_status directory_find(const char *path, bool (*counts)(const char *path), int64_t most,
+                            name_list *files, pleat_error *error)
+{
+    const int64_t first = files->count;
+    TRY(walk(path, NULL, counts, most, files, error));
+    if (files->count > first)
+        names_sort(&(name_list){.items = files->items + first, .count = files->count - first});
+    return PLEAT_OK;
 }
 
 pleat_status directory_find_images(const char *path, int64_t most, name_list *images,
                                    pleat_error *error)
 {
-    const int64_t first = images->count;
-    TRY(walk(path, NULL, most, images, error));
-    if (images->count > first)
-        names_sort(&(name_list){.items = images->items + first, .count = images->count - first});
-    return PLEAT_OK;
+    return directory_find(path, passes_for_image, most, images, error);
 }

@@ -32,6 +32,10 @@ pleat_status directory_find_images(const char *path, int64_t most, name_list *im
                                    pleat_error *error);
 bool passes_for_image(const char *path);
 
+/* The same for the files that `counts` accepts. */
+pleat_status directory_find(const char *path, bool (*counts)(const char *path), int64_t most,
+                            name_list *files, pleat_error *error);
+
 /* Whether a word of `name` is among `words`, which blanks separate, in upper or lower case. */
 bool has_word(const char *name, const char *words);
 

@@ -62,9 +62,11 @@ static void folders_that_are_not_classes_are_refused(void **state)
         {"train/a/1.png train/b/1.png train/zip/all/a/1.png test/a/1.png", "/zip is no class"},
         {"1.png 2.png 3.png good/1.png bad/1.png", "most images, 3, lie outside any folder"},
     };
+    const pleat_dataset_options options = {sizeof options, .task = PLEAT_TASK_CLASSIFY};
     for (int i = 0; i < COUNT_OF(cases); i++) {
         pleat_dataset *data;
-        if (open_split(write_layout(cases[i][0]), PLEAT_SPLIT_TRAIN, &data) != PLEAT_ERROR_DATA)
+        if (pleat_dataset_open(plain_context(), write_layout(cases[i][0]), &options, &data,
+                               &last_error) != PLEAT_ERROR_DATA)
             fail_msg("not refused: %s", cases[i][0]);
         ASSERT_CONTAINS(last_error.message, cases[i][1]);
     }

@@ -43,6 +43,9 @@ typedef struct {
 pleat_status measure_cases(const pleat_dataset *data, const scan_preparation *how,
                            case_sizes *sizes, pleat_error *error);
 
+/* How many patches hold about as many voxels as a case; at least 1. */
+int64_t patches_to_cover(tensor_shape shape, tensor_shape patch);
+
 /* The patches of an epoch: enough to cover each case about once, in 25 whole batches or more. */
 pleat_status count_epoch_patches(const pleat_dataset *data, const scan_preparation *how,
                                  tensor_shape patch, int64_t batch, int64_t *count,

@@ -37,10 +37,18 @@ pleat_status prepared_read(prepared_scan *prepared, tensor_region region, int th
 pleat_status case_grid(const pleat_dataset *data, int64_t index, const scan_preparation *how,
                        regrid *grid, pleat_error *error);
 
+/* Of what the network makes of an input of this shape; a mask has one channel. */
+tensor_shape target_shape(const scan_preparation *how, tensor_shape input);
+
+/* See check_cases_fit. */
+pleat_status check_case_fits(const pleat_dataset *data, int64_t index, const scan_preparation *how,
+                             pleat_error *error);
+
 /* The mask or the target of a case. */
 typedef struct {
-    prepared_scan scan; /* scan.grid.shape is the size in which it is read */
-    struct label_table *classes;
+    prepared_scan scan;          /* scan.grid.shape is the size in which it is read */
+    struct label_table *classes; /* NULL for a target */
+    bool is_scaled;
 } case_answer;
 
 typedef enum {

@@ -37,8 +37,7 @@ static bool is_letter(char c)
     return is_upper(c) || (c >= 'a' && c <= 'z') || (unsigned char)c >= 0x80;
 }
 
-/* The next word of two letters or more; empty at the end of the name. */
-static slice next_word(const char **rest)
+slice next_name_word(const char **rest)
 {
     while (**rest) {
         const char *start = (*rest)++;
@@ -62,7 +61,7 @@ static int word_roles(slice word)
 int folder_roles(const char *name)
 {
     int roles = 0;
-    for (slice word = next_word(&name); word.start; word = next_word(&name)) {
+    for (slice word = next_name_word(&name); word.start; word = next_name_word(&name)) {
         if (!word_roles(word))
             return 0;
         roles |= word_roles(word);
@@ -77,7 +76,7 @@ static bool same_word(slice a, slice b)
 
 static bool name_has(const char *name, slice wanted)
 {
-    for (slice word = next_word(&name); word.start; word = next_word(&name))
+    for (slice word = next_name_word(&name); word.start; word = next_name_word(&name))
         if (same_word(word, wanted))
             return true;
     return false;
@@ -94,8 +93,8 @@ static shared_words find_shared_words(const name_list *names)
 {
     shared_words shared = {0};
     const char *rest = names->count > 1 ? names->items[0] : "";
-    for (slice word = next_word(&rest); word.start && shared.count < MOST_SHARED;
-         word = next_word(&rest)) {
+    for (slice word = next_name_word(&rest); word.start && shared.count < MOST_SHARED;
+         word = next_name_word(&rest)) {
         int64_t having = 1;
         while (having < names->count && name_has(names->items[having], word))
             having++;
@@ -119,7 +118,7 @@ static bool tells_a_role(const char *name, const shared_words *shared)
 {
     bool has_own = false;
     int last = 0;
-    for (slice word = next_word(&name); word.start; word = next_word(&name)) {
+    for (slice word = next_name_word(&name); word.start; word = next_name_word(&name)) {
         last = word_roles(word) & ~ROLE_SOURCE;
         if (is_shared(shared, word))
             continue;

@@ -3,6 +3,10 @@
 #pragma once
 
 #include "base/names.h"
+#include "base/text.h"
+
+/* The next word of two letters or more; empty at the end of the name. */
+slice next_name_word(const char **rest);
 
 /* A name's roles are those of its words, if all have one. Numbers and lone letters do not count. */
 enum {

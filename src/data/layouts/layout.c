@@ -15,6 +15,7 @@ void location_free(data_location *where)
         names_free(&where->images[split]);
         names_free(&where->labels[split]);
     }
+    names_free(&where->description);
     names_free(&where->remarks);
 }
 

@@ -8,14 +8,16 @@
 
 typedef struct data_layout data_layout;
 
-/* Where the splits of a data set lie. Start from {0}. */
+/* Where the splits of a data set lie. Start from {0}, or set only the task. */
 typedef struct {
     const char *path; /* as the user gave it */
+    pleat_task task;  /* that is wanted; and then, for cases, that was found */
     const data_layout *layout;
     char *archive; /* the .npz whose members the lists name */
     /* Paths: several for CIFAR, and otherwise at most one. For image files it is a folder. */
     name_list images[STORED_SPLITS];
-    name_list labels[STORED_SPLITS]; /* only arrays keep them apart */
+    name_list labels[STORED_SPLITS]; /* only arrays and cases keep them apart */
+    name_list description;           /* the dataset.json of cases, if they have one */
     name_list remarks;               /* on what was passed over */
 } data_location;
 
@@ -34,7 +36,7 @@ struct data_layout {
     /* For a folder that no layout took: fails, and says why not, if it came close. May be NULL. */
     pleat_status (*why_not)(const folder_survey *folder, pleat_error *error);
 
-    file_kind lone_file; /* the kind that is of this layout when it is given alone */
+    file_kind lone_file; /* the kind that is of this layout when it is given alone; or FILE_KINDS */
     /* Lists such a file's splits. NULL if it is all one training split. */
     pleat_status (*find_in_file)(const char *path, data_location *where, pleat_error *error);
 
@@ -49,7 +51,8 @@ struct data_layout {
     path_text (*expected)(const data_location *where, stored_split split, const char *role);
 };
 
-extern const data_layout layout_arrays, layout_cifar, layout_image_folders, layout_npz, layout_csv;
+extern const data_layout layout_arrays, layout_cifar, layout_cases, layout_image_folders,
+    layout_npz, layout_csv;
 
 /* "training" for sentences, and "train" for names. */
 extern const char *const split_names[STORED_SPLITS], *const split_keys[STORED_SPLITS];

@@ -6,12 +6,32 @@
 
 /* The first that takes a folder has it. Tables come last, since lists in CSV often lie beside other
  * data. */
-static const data_layout *const layouts[] = {&layout_arrays, &layout_cifar, &layout_image_folders,
-                                             &layout_npz, &layout_csv};
+static const data_layout *const layouts[] = {&layout_arrays,        &layout_cifar, &layout_cases,
+                                             &layout_image_folders, &layout_npz,   &layout_csv};
+
+static bool wants_cases(const data_location *where)
+{
+    return where->task == PLEAT_TASK_SEGMENT || where->task == PLEAT_TASK_IMAGE;
+}
+
+static pleat_status refuse_as_cases(const data_location *where, pleat_error *error)
+{
+    return FAIL(error, PLEAT_ERROR_DATA,
+                "%s: no scans with %s here; expected a folder with images/ beside %s, or with "
+                "those in train/ and val/, which hold a file for each case",
+                where->path, where->task == PLEAT_TASK_IMAGE ? "targets" : "masks",
+                where->task == PLEAT_TASK_IMAGE ? "targets/"
+                                                : "masks/ or labels/, imagesTr/ beside labelsTr/");
+}
 
 static pleat_status choose_layout(const folder_survey *folder, data_location *where,
                                   pleat_error *error)
 {
+    if (wants_cases(where)) {
+        where->layout = &layout_cases;
+        TRY(layout_cases.find_in_folder(folder, where, error));
+        return location_has_any(where) ? PLEAT_OK : refuse_as_cases(where, error);
+    }
     for (int64_t i = 0; i < COUNT_OF(layouts); i++) {
         where->layout = layouts[i];
         TRY(layouts[i]->find_in_folder(folder, where, error));
@@ -23,8 +43,9 @@ static pleat_status choose_layout(const folder_survey *folder, data_location *wh
         if (layouts[i]->why_not)
             TRY(layouts[i]->why_not(folder, error));
     return FAIL(error, PLEAT_ERROR_DATA,
-                "%s: no data set here; expected a folder of images for each class, or files such "
-                "as train-images-idx3-ubyte, x_train.npy, train.csv or data_batch_1.bin",
+                "%s: no data set here; expected a folder of images for each class, images/ "
+                "beside masks/, or files such as train-images-idx3-ubyte, x_train.npy, train.csv "
+                "or data_batch_1.bin",
                 folder->path);
 }
 
@@ -46,6 +67,8 @@ pleat_status locate_data(const char *path, data_location *where, pleat_error *er
         return FAIL_ERRNO(error, errno, "open", path);
     if (S_ISDIR(file.st_mode))
         return locate_in_folder(path, where, error);
+    if (wants_cases(where))
+        return refuse_as_cases(where, error);
     /* A pipe can be read only once, so it is taken to hold an array. */
     file_kind kind = FILE_ARRAY;
     if (S_ISREG(file.st_mode))

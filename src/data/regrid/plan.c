@@ -10,8 +10,7 @@
 #define NOISE 1e-5
 enum { MOST_RATIO = 64, MOST_GROWTH = 4096 };
 
-static axes_turn choose_turn(tensor_shape shape, const scan_geometry *geometry,
-                             const regrid_goal *goal)
+axes_turn regrid_turn(tensor_shape shape, const scan_geometry *geometry, const regrid_goal *goal)
 {
     axes_turn turn = turn_between(geometry->orientation, goal->orientation);
     if (shape.d == 1 && turn.from[AXIS_D] != AXIS_D)
@@ -31,7 +30,7 @@ static axes_turn choose_turn(tensor_shape shape, const scan_geometry *geometry,
 pleat_status regrid_plan(const char *path, tensor_shape shape, const scan_geometry *geometry,
                          const regrid_goal *goal, regrid *grid, pleat_error *error)
 {
-    *grid = (regrid){choose_turn(shape, geometry, goal), shape, shape, shape, {0}};
+    *grid = (regrid){regrid_turn(shape, geometry, goal), shape, shape, shape, {0}};
     double growth = 1;
     for (int axis = 0; axis < SPATIAL_AXES; axis++) {
         const int64_t size = shape.size[grid->turn.from[axis]];

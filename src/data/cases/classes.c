@@ -1,0 +1,292 @@
+#include "data/cases/classes.h"
+
+#include <stdio.h>
+#include <string.h>
+
+enum { WHITE = 255, MANY_LABELS = 32, VOC_VOID = LABEL_IS_COLOUR | 0xe0e0c0 };
+
+/* The distinct labels of all masks, in the order of classes, without the ignored one. */
+typedef struct {
+    int32_t labels[MOST_LABELS];
+    int64_t voxels[MOST_LABELS];
+    const char *files[MOST_LABELS]; /* the first with each */
+    int count;
+    const char *overflow; /* the first file for whose labels there was no room */
+} label_tally;
+
+void adopt_ignored_label(case_set *set)
+{
+    if (!set->has_ignored_label) {
+        set->has_ignored_label = set->declared.has_ignored_label;
+        set->ignored_label = set->declared.ignored_label;
+    }
+}
+
+static known_labels with_ignored(const case_set *set, const int32_t *labels, int64_t classes)
+{
+    const dataset_json *declared = &set->declared;
+    return (known_labels){labels,
+                          classes,
+                          {set->ignored_label, declared->ignored_label},
+                          set->has_ignored_label + declared->has_ignored_label};
+}
+
+known_labels labels_of_set(const pleat_dataset *data)
+{
+    return with_ignored(data->cases, data->cases->labels, data->classes.count);
+}
+
+static bool follows_json(const pleat_dataset *data)
+{
+    return data->cases->declared.classes.count > 0 && !data->options.mask_threshold;
+}
+
+pleat_status check_declared_labels(const pleat_dataset *data, one_case *c, pleat_error *error)
+{
+    const dataset_json *declared = &data->cases->declared;
+    if (!follows_json(data))
+        return PLEAT_OK;
+    /* A JPEG has only a foreground, whatever its label. */
+    for (int i = 0; c->facts.is_lossy && declared->classes.count == 2 && i < c->facts.label_count;
+         i++)
+        c->labels[i].stored = c->labels[i].shown = declared->labels[c->labels[i].stored != 0];
+    const known_labels known = with_ignored(data->cases, declared->labels, declared->classes.count);
+    c->labels_are_shown = label_is_colour(declared->labels[declared->classes.count - 1]);
+    return match_labels(c, &known, declared->path, &c->labels_are_shown, error);
+}
+
+static void add_to_tally(label_tally *tally, int32_t label, int64_t voxels, const char *file)
+{
+    int at = 0;
+    while (at < tally->count && label_precedes(tally->labels[at], label))
+        at++;
+    if (at < tally->count && tally->labels[at] == label) {
+        tally->voxels[at] += voxels;
+        return;
+    }
+    if (tally->count == MAX_SCAN_CLASSES) {
+        tally->overflow = tally->overflow ? tally->overflow : file;
+        return;
+    }
+    for (int i = tally->count++; i > at; i--) {
+        tally->labels[i] = tally->labels[i - 1];
+        tally->voxels[i] = tally->voxels[i - 1];
+        tally->files[i] = tally->files[i - 1];
+    }
+    tally->labels[at] = label;
+    tally->voxels[at] = voxels;
+    tally->files[at] = file;
+}
+
+static void take_tally(const case_set *set, bool shown, label_tally *tally)
+{
+    const known_labels none = with_ignored(set, NULL, 0);
+    *tally = (label_tally){0};
+    for (const one_case *c = set->items; c < set->items + set->count + set->spare; c++) {
+        for (const mask_label *l = c->labels; l < c->labels + c->facts.label_count; l++)
+            if (class_of_label(&none, *l, shown) != CLASS_IGNORED)
+                add_to_tally(tally, label_as(*l, shown), l->voxels, c->answer_file);
+        if (c->facts.has_more_labels && !tally->overflow)
+            tally->overflow = c->answer_file;
+    }
+}
+
+/* What the masks say of their palettes and colours. */
+typedef struct {
+    int32_t shown[MOST_PALETTE_COLOURS]; /* by each index; -1 if none uses it */
+    bool stores_colours, palettes_differ, has_colours, hides_labels;
+} palette_use;
+
+static void note_use(const one_case *c, palette_use *use)
+{
+    for (const mask_label *l = c->labels; l < c->labels + c->facts.label_count; l++) {
+        use->stores_colours |= label_is_colour(l->stored);
+        if (!c->facts.has_palette || l->stored < 0 || l->stored >= MOST_PALETTE_COLOURS)
+            continue;
+        use->palettes_differ |= use->shown[l->stored] >= 0 && use->shown[l->stored] != l->shown;
+        use->has_colours |= label_is_colour(l->shown);
+        use->shown[l->stored] = l->shown;
+        for (const mask_label *other = c->labels; other < l; other++)
+            use->hides_labels |= other->shown == l->shown;
+    }
+}
+
+/* A palette's indices are the labels, unless a program chose them as it saved each file. Then an
+ * index has several colours, or a colour several indices, or index 0 is not the darkest grey. */
+static bool are_labels_shown(const case_set *set, const palette_use *use)
+{
+    if (use->stores_colours || use->palettes_differ)
+        return true;
+    if (use->hides_labels)
+        return false;
+    for (int i = 1; !use->has_colours && i < MOST_PALETTE_COLOURS; i++)
+        if (use->shown[i] >= 0 && use->shown[i] < use->shown[0])
+            return true;
+    label_tally stored, shown;
+    take_tally(set, false, &stored);
+    take_tally(set, true, &shown);
+    return shown.count < stored.count;
+}
+
+/* Whether each mask counts from 1 with no gap, and most stop short of the highest label. */
+static bool seem_objects(const case_set *set, const label_tally *tally)
+{
+    int64_t short_ones = 0;
+    for (const one_case *c = set->items; c < set->items + set->count; c++) {
+        for (const mask_label *l = c->labels; l < c->labels + c->facts.label_count; l++)
+            if (l->stored > c->facts.label_count)
+                return false;
+        short_ones += c->facts.label_count < tally->count;
+    }
+    return 2 * short_ones > set->count;
+}
+
+/* Whether most labels are rare beside the commonest after the background, as blends of two are. */
+static bool seem_soft_edges(const label_tally *tally)
+{
+    const int last = tally->count - 1;
+    int64_t commonest = 0, rare = 0;
+    for (int i = 1; i <= last; i++)
+        commonest = max64(commonest, tally->voxels[i]);
+    for (int i = 1; i <= last; i++)
+        rare += tally->voxels[i] < commonest / 100;
+    return label_is_colour(tally->labels[last])
+               ? 4 * rare > 3 * (int64_t)last
+               : tally->labels[last] == WHITE && tally->voxels[last] == commonest &&
+                     tally->labels[last - 1] > 2 * WHITE / 3;
+}
+
+/* The place of a label that often marks voxels to leave out, if it stands apart; or -1. */
+static int find_void_label(const case_set *set, const label_tally *tally)
+{
+    const int last = tally->count - 1;
+    if (set->has_ignored_label || tally->count < 3)
+        return -1;
+    if (tally->labels[1] < 0)
+        return 1;
+    return tally->labels[last] == WHITE && tally->labels[last - 1] <= 2 * last &&
+                   tally->labels[last - 1] < WHITE - 1
+               ? last
+               : -1;
+}
+
+static void note_doubt(const pleat_dataset *data, const label_tally *tally)
+{
+    case_set *set = data->cases;
+    const char *ways_out = "pass --mask-threshold 1 if each object has a number of its own, or "
+                           "--mask-threshold 128 if edges are soft";
+    const int lone = find_void_label(set, tally);
+    if (tally->overflow)
+        snprintf(set->doubt, sizeof set->doubt,
+                 "%s: with it, the masks have over the limit of %d classes; %s", tally->overflow,
+                 MAX_SCAN_CLASSES, ways_out);
+    else if (data->options.exact_labels)
+        return;
+    else if (tally->count > MANY_LABELS && (seem_objects(set, tally) || seem_soft_edges(tally)))
+        snprintf(set->doubt, sizeof set->doubt,
+                 "%s: it and the other masks have %d labels, which may not be classes; %s, or "
+                 "--exact-labels if each is a class",
+                 tally->files[tally->count - 2], tally->count, ways_out);
+    else if (lone >= 0)
+        snprintf(set->doubt, sizeof set->doubt,
+                 "%s: the label %d stands apart from the others, %d to %d; pass --ignore-label %d "
+                 "if it marks voxels to leave out, %sor --exact-labels if it is a class",
+                 tally->files[lone], tally->labels[lone], tally->labels[0],
+                 tally->labels[tally->count - 1 - (lone > 1)], tally->labels[lone],
+                 tally->count == 3 ? "--mask-threshold 1 if all but 0 is one class, " : "");
+}
+
+/* Among colours with no black, the commonest is the background. */
+static void put_background_first(label_tally *tally)
+{
+    if (tally->count == 0 || tally->labels[0] == 0 ||
+        !label_is_colour(tally->labels[tally->count - 1]))
+        return;
+    int commonest = 0;
+    for (int i = 1; i < tally->count; i++)
+        commonest = tally->voxels[i] > tally->voxels[commonest] ? i : commonest;
+    const int32_t background = tally->labels[commonest];
+    for (int i = commonest; i > 0; i--)
+        tally->labels[i] = tally->labels[i - 1];
+    tally->labels[0] = background;
+}
+
+static pleat_status take_declared_classes(pleat_dataset *data, pleat_error *error)
+{
+    case_set *set = data->cases;
+    const dataset_json *declared = &set->declared;
+    for (int64_t i = 0; i < declared->classes.count; i++) {
+        if (is_ignored(set, declared->labels[i]))
+            continue;
+        set->labels[data->classes.count] = declared->labels[i];
+        set->labels_are_shown |= label_is_colour(declared->labels[i]);
+        TRY(names_add(&data->classes, declared->classes.items[i], error));
+    }
+    return PLEAT_OK;
+}
+
+pleat_status settle_classes(const pleat_context *context, pleat_dataset *data, pleat_error *error)
+{
+    case_set *set = data->cases;
+    if (follows_json(data))
+        return take_declared_classes(data, error);
+    palette_use use = {0};
+    for (int i = 0; i < MOST_PALETTE_COLOURS; i++)
+        use.shown[i] = -1;
+    for (int64_t i = 0; i < set->count + set->spare; i++)
+        note_use(&set->items[i], &use);
+    if (use.shown[WHITE] == VOC_VOID && !use.palettes_differ && !set->has_ignored_label &&
+        !data->options.exact_labels) {
+        context_notice(context, "%s: label 255 is ignored, since the palette is PASCAL VOC's",
+                       data->name);
+        set->has_ignored_label = true;
+        set->ignored_label = use.stores_colours ? VOC_VOID : WHITE;
+    }
+    set->labels_are_shown = are_labels_shown(set, &use);
+    for (int64_t i = 0; i < set->count; i++)
+        set->items[i].labels_are_shown = set->labels_are_shown;
+    label_tally tally;
+    take_tally(set, set->labels_are_shown, &tally);
+    note_doubt(data, &tally);
+    put_background_first(&tally);
+    const name_list *names = &set->declared.classes;
+    for (int i = 0; i < tally.count; i++) {
+        set->labels[i] = tally.labels[i];
+        TRY(names_add(&data->classes,
+                      names->count == 2 ? names->items[tally.labels[i] != 0]
+                                        : format_label(tally.labels[i]).chars,
+                      error));
+    }
+    return PLEAT_OK;
+}
+
+void take_classes(const pleat_dataset *data, scan_preparation *how)
+{
+    const case_set *set = data->cases;
+    how->classes = data->classes.count;
+    memcpy(how->labels, set->labels, sizeof how->labels);
+    how->labels_are_shown = set->labels_are_shown;
+    how->palette = set->labels_are_shown ? (scan_palette){0} : set->palette;
+    how->has_ignored_label = set->has_ignored_label;
+    how->ignored_label = set->ignored_label;
+    how->mask_threshold = (int32_t)data->options.mask_threshold;
+}
+
+void count_classes(pleat_dataset *data)
+{
+    case_set *set = data->cases;
+    const known_labels known = labels_of_set(data);
+    set->info.ignored_voxels = 0;
+    for (int i = 0; i < MAX_SCAN_CLASSES; i++)
+        set->class_voxels[i] = set->class_cases[i] = 0;
+    for (const one_case *c = set->items; c < set->items + set->count; c++) {
+        for (int i = 0; i < c->facts.label_count; i++) {
+            const int32_t class = class_of_label(&known, c->labels[i], c->labels_are_shown);
+            set->info.ignored_voxels += class == CLASS_IGNORED ? c->labels[i].voxels : 0;
+            if (class >= 0) {
+                set->class_voxels[class] += c->labels[i].voxels;
+                set->class_cases[class]++;
+            }
+        }
+    }
+}

@@ -1,0 +1,93 @@
+#include "data/cases/slabs.h"
+
+#include <float.h>
+#include <math.h>
+
+#include "base/memory.h"
+#include "data/sources/content_hash.h"
+
+/* Fingerprints depend on it, so it may never change. */
+enum { SLAB_VALUES = 1 << 22 };
+
+static int64_t slab_rows(tensor_shape shape)
+{
+    return max64(SLAB_VALUES / (shape.c * shape.w), 1);
+}
+
+int64_t slab_count(tensor_shape shape)
+{
+    const int64_t rows = slab_rows(shape);
+    return rows >= shape.h ? ceil_div(shape.d, rows / shape.h) : shape.d * ceil_div(shape.h, rows);
+}
+
+tensor_region slab_at(tensor_shape shape, int64_t index)
+{
+    const int64_t rows = slab_rows(shape), bands = ceil_div(shape.h, rows);
+    tensor_region slab = whole_region(shape);
+    slab.axes[AXIS_D] = block_range(index / bands, max64(rows / shape.h, 1), shape.d);
+    slab.axes[AXIS_H] = block_range(index % bands, rows, shape.h);
+    return slab;
+}
+
+void summary_add(channel_summary *summary, const float *values, int64_t count)
+{
+    int64_t first = 0;
+    while (first < count && !isfinite(values[first]))
+        first++;
+    if (first == count)
+        return;
+    /* A value that is left out counts as the origin, which adds nothing. */
+    const float origin = values[first];
+    float least = origin, most = origin;
+    double sum = 0, squares = 0;
+    int finite = 0;
+#pragma omp simd reduction(+ : sum, squares, finite) reduction(min : least) reduction(max : most)
+    for (int64_t i = first; i < count; i++) {
+        const bool counts = fabsf(values[i]) <= FLT_MAX;
+        const float value = counts ? values[i] : origin;
+        const double gap = (double)value - origin;
+        finite += counts;
+        sum += gap;
+        squares += gap * gap;
+        least = value < least ? value : least;
+        most = value > most ? value : most;
+    }
+    const bool is_first = summary->values.count == 0;
+    summary->least = is_first ? least : fminf(summary->least, least);
+    summary->most = is_first ? most : fmaxf(summary->most, most);
+    summary->values = statistics_join(summary->values,
+                                      statistics_of((pixel_sums){finite, 1, origin, sum, squares}));
+}
+
+pleat_status summarize_scan(scan *image, channel_summary *channels, uint64_t *fingerprint,
+                            pleat_error *error)
+{
+    const tensor_shape shape = image->shape;
+    const int64_t most = region_values(slab_at(shape, 0));
+    float *values = floats_alloc(most);
+    if (!values)
+        return FAIL_MEMORY(error, float_bytes(most), image->path);
+    memset(channels, 0, (size_t)shape.c * sizeof *channels);
+    uint64_t hash = hash_content(0, &shape, sizeof shape);
+    pleat_status status = PLEAT_OK;
+    for (int64_t i = 0; i < slab_count(shape) && status == PLEAT_OK; i++) {
+        const int64_t voxels = slab_voxels(shape, i);
+        status = scan_read(image, slab_at(shape, i), values, error);
+        for (int64_t c = 0; c < shape.c && status == PLEAT_OK; c++)
+            summary_add(&channels[c], values + c * voxels, voxels);
+        if (fingerprint && status == PLEAT_OK)
+            hash = hash_content(hash, values, (size_t)float_bytes(shape.c * voxels));
+    }
+    if (fingerprint)
+        *fingerprint = fingerprint_bytes(0, &hash, sizeof hash);
+    free(values);
+    return status;
+}
+
+float scan_white(const scan *image)
+{
+    return image->format != SCAN_NIFTI && image->type.kind == ELEMENT_UNSIGNED &&
+                   image->type.size <= 2
+               ? (float)((1 << image->bits) - 1)
+               : 0;
+}
