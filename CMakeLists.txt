@@ -104,7 +104,7 @@ if(PLEAT_TRAINER)
   set(all_dependencies ${conv_dependencies} ZLIB::ZLIB PkgConfig::JANSSON PkgConfig::PLEAT_DATA_FORMATS
       PkgConfig::PROTOBUF_C PkgConfig::UTF8PROC Nifti::nifti2)
   pleat_objects(pleat_trainer_objects "${all_dependencies}" src/api/data.c src/api/filter.c
-                src/api/model.c src/api/network.c src/api/plan.c src/api/timeline.c src/api/run.c
+                src/api/model.c src/api/network.c src/api/plan.c src/api/timeline.c src/api/run.c src/api/windows.c
                 src/api/ranks.c)
   pleat_add_folders(pleat_trainer_objects formats graph ops compile runtime model data task infer train
                     planner open filter)

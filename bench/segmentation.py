@@ -4,10 +4,11 @@ import argparse
 import os
 from pathlib import Path
 
+import prediction
 import unet_steps
 from harness import Bench
 
-PARTS = unet_steps.PARTS
+PARTS = unet_steps.PARTS | prediction.PARTS
 
 
 def main() -> None:

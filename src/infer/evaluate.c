@@ -3,6 +3,7 @@
 #include "base/memory.h"
 #include "compile/stage_cuts.h"
 #include "infer/predictor.h"
+#include "infer/windows/evaluate_cases.h"
 #include "task/list.h"
 
 /* As many images as make about 32 MiB in the widest layer. A power of two, so that data sets of
@@ -89,6 +90,10 @@ pleat_status evaluate_samples(pleat_context *context, const bound_task *t, const
 pleat_status evaluate(pleat_context *context, const pleat_model *model, const pleat_dataset *data,
                       pleat_evaluation **evaluation, pleat_error *error)
 {
+    if (data->cases) {
+        const pleat_window_options options = default_window_options();
+        return evaluate_cases(context, model, data, &options, evaluation, error);
+    }
     bound_task t;
     pleat_status status = comm_agree(&context->world, task_bind(model, data, &t, error), error);
     if (status == PLEAT_OK)

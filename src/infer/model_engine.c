@@ -4,15 +4,21 @@
 #include "data/companions.h"
 #include "task/list.h"
 
-pleat_status engine_create_for(pleat_context *context, const pleat_model *model,
-                               const engine_setup *setup, engine *made, pleat_error *error)
+pleat_status engine_create_on(pleat_context *context, const pleat_model *model, const graph *g,
+                              const engine_setup *setup, engine *made, pleat_error *error)
 {
     const comm *world = &context->world;
     engine_setup with_split = *setup;
     *made = (engine){0};
     TRY(model_split_on(model, world, &with_split.split, error));
     TRY(comm_agree(world, model_refresh(model, error), error));
-    return engine_create(context, &model->graph, model->weights, &with_split, made, error);
+    return engine_create(context, g, model->weights, &with_split, made, error);
+}
+
+pleat_status engine_create_for(pleat_context *context, const pleat_model *model,
+                               const engine_setup *setup, engine *made, pleat_error *error)
+{
+    return engine_create_on(context, model, &model->graph, setup, made, error);
 }
 
 static void read_input(const void *user, int input, int64_t sample, float *to)

@@ -8,6 +8,10 @@
 pleat_status engine_create_for(pleat_context *context, const pleat_model *model,
                                const engine_setup *setup, engine *made, pleat_error *error);
 
+/* The same with a graph that has the model's parameters in their places, at another size. */
+pleat_status engine_create_on(pleat_context *context, const pleat_model *model, const graph *g,
+                              const engine_setup *setup, engine *made, pleat_error *error);
+
 typedef struct {
     const engine *e;
     const batch *samples;
