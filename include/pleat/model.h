@@ -62,9 +62,13 @@ typedef struct pleat_model_options {
     /* A pleat_task. By default it is the data's, else the model's own; `unet` segments. */
     int64_t task;
     /* Depth, height and width of the network's input, for the tasks on scans. With a depth of 0 it
-     * is 2-D, and takes volumes slice by slice. Zeros leave the patch to the model or the data. */
+     * is 2-D, and takes volumes slice by slice. A width alone is for every axis. Zeros leave the
+     * patch to the model or the data. */
     int64_t patch[3];
     int64_t width; /* channels of the first level of `unet`; 0 for the usual */
+    /* Nonzero: a network with no task gets the one on scans that its layers suggest, or is refused.
+     */
+    int64_t for_scans;
     /* As in pleat_train_options, for choosing the split and cutting a pipeline's stages. With 0, a
      * pipeline's recipe gets enough micro-batches to keep its stages busy. */
     int64_t micro_batches;

@@ -142,7 +142,7 @@ class ModelOptions(Struct):
         (c_int64, "example_count"),
         (c_int64, "task"),
         (c_int64 * 3, "patch"),
-        (c_int64, "width"),
+        (c_int64, "width for_scans"),
         (c_int64, "micro_batches"),
         (c_char_p, "freeze"),
     )

@@ -8,6 +8,7 @@
 #include "model/builtin.h"
 #include "model/input_steps.h"
 #include "model/save.h"
+#include "model/unet.h"
 #include "open/open.h"
 #include "task/list.h"
 
@@ -31,6 +32,12 @@ static pleat_status take_options(const pleat_model_options *options, pleat_model
     TRY(sized_struct_take(options, taken, sizeof *taken, "pleat_model_options", error));
     if (taken->standardize < 0 || taken->standardize > PLEAT_STANDARDIZE_IMAGENET)
         return FAIL(error, PLEAT_ERROR_ARGUMENT, "unknown kind of standardisation");
+    if ((uint64_t)taken->task > PLEAT_TASK_IMAGE)
+        return FAIL(error, PLEAT_ERROR_ARGUMENT, "unknown task");
+    if ((uint64_t)taken->width > MOST_UNET_WIDTH)
+        return FAIL(error, PLEAT_ERROR_ARGUMENT, "the width must be from 1 to %d", MOST_UNET_WIDTH);
+    if ((taken->patch[0] && !taken->patch[1]) || (taken->patch[1] && !taken->patch[2]))
+        return FAIL(error, PLEAT_ERROR_ARGUMENT, "a patch needs a height and a width");
     if ((uint64_t)taken->batch > MAX_DIMENSION)
         return FAIL(error, PLEAT_ERROR_ARGUMENT, "the batch must be from 0 to 2^31 - 1");
     if ((uint64_t)taken->gradient_dtype > PLEAT_DTYPE_BF16)
@@ -46,6 +53,7 @@ static pleat_status take_options(const pleat_model_options *options, pleat_model
     for (int i = 0; i < 3; i++)
         if ((uint64_t)taken->input[i] > MAX_DIMENSION ||
             (uint64_t)taken->input_depth > MAX_DIMENSION ||
+            (uint64_t)taken->patch[i] > MAX_DIMENSION ||
             (uint64_t)taken->usual_input[i] > MAX_DIMENSION ||
             (uint64_t)taken->image_size[i] > MAX_DIMENSION)
             return FAIL(error, PLEAT_ERROR_ARGUMENT,

@@ -50,8 +50,8 @@ static pleat_status fill_records(pleat_context *context, const sample_run *run, 
     TRY(predictor_create(context, model,
                          shares * batch_for(&model->graph, ceil_div(run->count, shares)), &p,
                          error));
-    const pleat_status status =
-        predictor_run_shares(p, s->task->data, &model->preprocessing, run, score_batch, s, error);
+    const sample_source source = samples_of_task(s->task);
+    const pleat_status status = predictor_run_shares(p, &source, run, score_batch, s, error);
     /* Sums of the bits gather the records exactly. */
     if (status == PLEAT_OK)
         comm_all_reduce(&p->engine.grid.data, s->records, run->count * s->task->record_length,

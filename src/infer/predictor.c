@@ -122,18 +122,17 @@ static pleat_status run_batches(pleat_predictor *p, feed *f, const sample_run *r
     return PLEAT_OK;
 }
 
-pleat_status predictor_run_shares(pleat_predictor *p, const pleat_dataset *data,
-                                  const preprocessing *steps, const sample_run *run,
-                                  share_sink *sink, void *user, pleat_error *error)
+pleat_status predictor_run_shares(pleat_predictor *p, const sample_source *source,
+                                  const sample_run *run, share_sink *sink, void *user,
+                                  pleat_error *error)
 {
-    const sample_source source = {.data = data, .shape = p->input, .preprocessing = steps};
     feed f;
     pleat_status status = comm_agree(&p->context->world,
-                                     feed_create(&p->context->cpu, &p->engine.grid.data, &source,
+                                     feed_create(&p->context->cpu, &p->engine.grid.data, source,
                                                  min64(p->batch, run->count), &f, error),
                                      error);
     if (status == PLEAT_OK)
-        status = check_same_samples(&p->context->world, data->images.count, error);
+        status = check_same_samples(&p->context->world, source->data->images.count, error);
     if (status == PLEAT_OK)
         status = run_batches(p, &f, run, sink, user, error);
     feed_free(&f);
@@ -169,7 +168,7 @@ static pleat_status gather(void *user, const batch *samples, int64_t first, floa
 pleat_status predictor_run(pleat_predictor *p, const pleat_dataset *data, output_sink *sink,
                            void *user, pleat_error *error)
 {
-    return predictor_run_shares(p, data, &p->model->preprocessing,
-                                &(sample_run){.count = data->images.count}, gather,
+    const sample_source source = {data, p->input, .preprocessing = &p->model->preprocessing};
+    return predictor_run_shares(p, &source, &(sample_run){.count = data->images.count}, gather,
                                 &(gathering){p, sink, user}, error);
 }

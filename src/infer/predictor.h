@@ -36,10 +36,10 @@ pleat_status predictor_run(pleat_predictor *p, const pleat_dataset *data, output
 typedef pleat_status share_sink(void *user, const batch *samples, int64_t first, float *outputs,
                                 pleat_error *error);
 
-/* Each rank gets only the outputs that it computed. `steps` is optional. */
-pleat_status predictor_run_shares(pleat_predictor *p, const pleat_dataset *data,
-                                  const preprocessing *steps, const sample_run *run,
-                                  share_sink *sink, void *user, pleat_error *error);
+/* Each rank gets only the outputs that it computed. */
+pleat_status predictor_run_shares(pleat_predictor *p, const sample_source *source,
+                                  const sample_run *run, share_sink *sink, void *user,
+                                  pleat_error *error);
 
 /* Whether it has arrays for all outputs, because other ranks compute some or all of them. */
 static inline bool predictor_keeps_outputs(const pleat_predictor *p)

@@ -31,6 +31,7 @@ static const builtin_model builtins[] = {
     {"mobilenet_v3_large", describe_mobilenet_v3_large, PHOTOS, 32, 0.03, 4e-5, CROP_AND_FLIP},
     {"efficientnet_b0", describe_efficientnet_b0, PHOTOS, 32, 0.03, 4e-5, CROP_AND_FLIP},
     {"convnext_atto", describe_convnext_atto, PHOTOS, 32, 0.003, 1e-4, CROP_AND_FLIP},
+    {.name = "unet"},
 };
 
 const builtin_model *builtin_at(int64_t index)

@@ -7,9 +7,9 @@
 
 typedef struct {
     const char *name;
-    describe_function *describe;
-    data_outline usual; /* stands in where there are no data */
-    bool imagenet;      /* keeps its usual size whatever the data's, and ImageNet's preprocessing */
+    describe_function *describe; /* NULL for unet, which is planned with its recipe; see unet.h */
+    data_outline usual;          /* stands in where there are no data */
+    bool imagenet; /* keeps its usual size whatever the data's, and ImageNet's preprocessing */
     int64_t batch;
     double learning_rate, weight_decay;
     int64_t augment;

@@ -3,6 +3,8 @@
 #include <inttypes.h>
 #include <math.h>
 
+#include "model/scan_steps.h"
+
 /* The number of fewest decimal places that gives this float: 0.485, not 0.485000014. */
 static double short_decimal(float value)
 {
@@ -45,6 +47,10 @@ void describe_input_steps(const pleat_model *model, bool scaling_in_graph, text_
 {
     const preprocessing *p = &model->preprocessing;
     const int64_t channels = model->info.input[0];
+    if (model->task != PLEAT_TASK_AUTO) {
+        describe_scan_steps(model, text);
+        return;
+    }
     describe_geometry(model, text);
     if (scaling_in_graph) {
         text_append(text, "pass its pixels, 0 to 255, as float32 in NCHW order; the graph scales "

@@ -3,6 +3,7 @@
 #include "base/memory.h"
 #include "formats/json.h"
 #include "model/model_metadata.h"
+#include "model/scan_metadata.h"
 #include "model/training_metadata.h"
 
 #define KEY_GRAPH "pleat.graph"
@@ -21,6 +22,8 @@ static json_t *metadata_of(const pleat_model *model, bool with_run)
     free(description.chars);
     metadata = json_with(metadata, KEY_TRAINED_ON,
                          json_from_owned_text(record_to_json(&model->record, with_run)));
+    if (model->task != PLEAT_TASK_AUTO)
+        metadata = json_with(metadata, KEY_SCANS, json_from_owned_text(scans_to_json(model)));
     return with_run
                ? json_with(metadata, KEY_TRAINING, json_from_owned_text(training_to_json(model)))
                : metadata;
@@ -95,6 +98,7 @@ static pleat_status read_metadata(const safetensors *file, pleat_model **model, 
     }
     TRY(status);
     TRY(model_create_empty(&g, model, error));
+    TRY(scans_from_json(metadata_text(file, KEY_SCANS), *model, error));
     TRY(classes_from_json(metadata_text(file, KEY_CLASSES), *model, error));
     TRY(preprocessing_from_json(metadata_text(file, KEY_PREPROCESSING), *model, error));
     const char *training = metadata_text(file, KEY_TRAINING);

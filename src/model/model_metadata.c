@@ -27,7 +27,7 @@ int format_version(const pleat_model *model, bool scaling_in_graph)
 {
     const bool names_both_labels = has_one_output(model) && model->classes_are_named;
     return description_version(&model->graph) > 1 || model->preprocessing.bicubic ||
-                   names_both_labels || scaling_in_graph
+                   names_both_labels || scaling_in_graph || model->task != PLEAT_TASK_AUTO
                ? 2
                : 1;
 }
@@ -74,9 +74,9 @@ pleat_status classes_from_json(const char *text, pleat_model *model, pleat_error
     TRY(json_parse(slice_of(text), KEY_CLASSES, &list, error));
     name_list names = {0};
     const int64_t count = (int64_t)json_array_size(list);
-    bool valid =
-        json_is_array(list) && (count == 0 || count == shape_values(graph_output(&model->graph)) ||
-                                (count == 2 && has_one_output(model)));
+    bool valid = json_is_array(list) &&
+                 (count == 0 || count == shape_values(graph_output(&model->graph)) ||
+                  (count == 2 && has_one_output(model)) || model->task == PLEAT_TASK_SEGMENT);
     pleat_status status = PLEAT_OK;
     for (int64_t i = 0; i < count && valid && status == PLEAT_OK; i++) {
         const char *name = json_string_value(json_array_get(list, (size_t)i));

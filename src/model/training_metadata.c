@@ -62,6 +62,9 @@ char *training_to_json(const pleat_model *model)
     }
     if (model->recipe.micro_batches > 1)
         object = json_with(object, "micro_batches", json_integer(model->recipe.micro_batches));
+    if (model->task != PLEAT_TASK_AUTO)
+        object = json_with(json_with(object, "loss_kind", json_integer(model->recipe.loss)),
+                           "foreground_share", json_real(model->recipe.foreground_share));
     return json_to_text(object, 17);
 }
 
@@ -97,6 +100,10 @@ static pleat_status take_object(json_t *object, pleat_model *model, pleat_error 
     recipe.micro_batches = micro_batches ? json_integer_value(micro_batches) : 1;
     if (recipe.micro_batches < 1)
         return FAIL(error, PLEAT_ERROR_DATA, KEY_TRAINING " has an impossible 'micro_batches'");
+    recipe.loss = json_integer_value(json_object_get(object, "loss_kind"));
+    recipe.foreground_share = json_number_value(json_object_get(object, "foreground_share"));
+    if ((uint64_t)recipe.loss > PLEAT_LOSS_L2)
+        return FAIL(error, PLEAT_ERROR_DATA, KEY_TRAINING " has an impossible 'loss_kind'");
     recipe.local_batchnorm = json_is_true(json_object_get(object, "local_batchnorm"));
     const char *gradients = json_string_value(json_object_get(object, "gradients"));
     recipe.gradient_dtype =

@@ -112,9 +112,10 @@ static pleat_status report_loaded(const opening *o, int head, pleat_error *error
                        " more tensors that the network has no place for",
                        d->in.path, example, unused - 1);
     if (o->new_head)
-        context_notice(o->context,
-                       "replaced the head, %s, with a new one for the data's %" PRId64 " classes",
-                       g->nodes[head].name, o->model->classes.count);
+        context_notice(
+            o->context, "replaced the head, %s, with a new one for the data's %" PRId64 " %s",
+            g->nodes[head].name, o->task ? outputs_for_cases(o) : o->model->classes.count,
+            o->task == PLEAT_TASK_IMAGE ? "channels" : "classes");
     return PLEAT_OK;
 }
 
@@ -123,7 +124,7 @@ static pleat_status report_loaded(const opening *o, int head, pleat_error *error
 static pleat_status check_constants_have_places(const opening *o, pleat_error *error)
 {
     const graph *theirs = &described(o)->graph;
-    const int end = o->new_head ? head_of(theirs) : theirs->count;
+    const int end = o->new_head ? (o->task ? o->head : head_of(theirs)) : theirs->count;
     for (const node *n = theirs->nodes; n < theirs->nodes + end; n++) {
         const stored_tensor *t = is_constant(n, WEIGHT) ? donor_find(o->weights, n, WEIGHT) : NULL;
         if (t && !t->values)
@@ -149,15 +150,27 @@ static pleat_status check_ties_hold(const opening *o, int end, pleat_error *erro
     return PLEAT_OK;
 }
 
+/* The built-in network for images adds its head to its input, and learns best from there. */
+static void start_as_identity(const opening *o)
+{
+    const graph *g = &o->model->graph;
+    if (!o->builtin || o->builtin->describe || !g->nodes[g->count - 1].op->fusion.is_sum)
+        return;
+    const parameter *weight = &g->nodes[graph_find(g, "head")].params[WEIGHT];
+    floats_zero(o->model->weights + weight->offset, weight->size);
+}
+
 static pleat_status fill_weights(const opening *o, pleat_error *error)
 {
     pleat_model *model = o->model;
     const graph *g = &model->graph;
-    const int first_new = !o->weights ? 0 : o->new_head ? head_of(g) : g->count;
+    const int first_new = !o->weights ? 0 : o->new_head ? o->head : g->count;
     for (const node *n = g->nodes + first_new; n < g->nodes + g->count; n++)
         model_randomize_node(model, n, o->options->seed);
-    if (!o->weights)
+    if (!o->weights) {
+        start_as_identity(o);
         return PLEAT_OK;
+    }
     for (const node *n = g->nodes; n < g->nodes + first_new; n++)
         for (int i = 0; i < n->param_count && !is_restored_norm(o, n); i++)
             TRY(donor_claim(o->weights, donor_find(o->weights, n, i), parameter_name(n, i).chars,
@@ -211,8 +224,14 @@ pleat_status fill_model(opening *o, pleat_error *error)
     TRY(graph_keep_part(&o->graph, split, part, error));
     TRY(create_model(o, split, error));
     model_set_split(o->model, split, part);
-    TRY(fill_classes(o, error));
-    fill_recipe(o);
+    if (o->task) {
+        TRY(fill_preprocessing(o, error));
+        TRY(fill_scans(o, error));
+        TRY(fill_scan_recipe(o, error));
+    } else {
+        TRY(fill_classes(o, error));
+        fill_recipe(o);
+    }
     if (split_stages(split) > 1)
         o->model->recipe.micro_batches = micro_batches;
     TRY(fill_weights(o, error));
@@ -220,5 +239,5 @@ pleat_status fill_model(opening *o, pleat_error *error)
     o->model->info.free_size = o->source.model && o->source.model->info.free_size;
     TRY(note_files(&o->source, o->model, error));
     TRY(note_files(&o->init, o->model, error));
-    return fill_preprocessing(o, error);
+    return o->task ? PLEAT_OK : fill_preprocessing(o, error);
 }

@@ -77,14 +77,21 @@ pleat_status fit_graph(opening *o, pleat_error *error)
     if (stem && stem->rank == first->params[WEIGHT].rank && stem->shape[1] <= MAX_DIMENSION)
         input.c = stem->shape[1] * (input.c / first->params[WEIGHT].shape[1]);
     input = with_asked_sizes(o, input);
+    const int64_t *patch = o->options->patch;
+    const bool is_3d = o->graph.nodes[0].spatial_axes == SPATIAL_AXES;
+    if (patch[AXIS_H] > 0 && (is_3d ? patch[AXIS_D] == 0 : patch[AXIS_D] > 1))
+        return FAIL(error, PLEAT_ERROR_ARGUMENT, "the network is %d-D, so its patch has %s sizes",
+                    2 + is_3d, is_3d ? "three" : "two");
 
-    const int head = head_of(&o->graph);
+    const int head = o->head = o->task ? o->graph.count : head_of(&o->graph);
     int64_t outputs = 0;
     if (o->weights && head < o->graph.count)
         TRY(fit_head(o, &o->graph.nodes[head], &outputs, error));
     /* A new head learns, and by itself. */
     if (o->new_head)
         o->graph.nodes[head].use = (parameter_use){0};
+    if (o->task)
+        TRY(fit_head_of_voxels(o, error));
     graph fitted;
     const pleat_status status =
         graph_refit(&o->graph, input, outputs > 0 ? head : 0, outputs, &fitted, error);

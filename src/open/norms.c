@@ -77,8 +77,8 @@ static pleat_status copy_with_norms(const graph *folded, graph *g, pleat_error *
 pleat_status restore_norms(opening *o, pleat_error *error)
 {
     const pleat_model_options *options = o->options;
-    if (!options->fine_tune || !options->data || options->weights || !is_onnx_donor(&o->source) ||
-        !looks_folded(&o->graph))
+    if (o->task || !options->fine_tune || !options->data || options->weights ||
+        !is_onnx_donor(&o->source) || !looks_folded(&o->graph))
         return PLEAT_OK;
     graph g = {0};
     const pleat_status status = copy_with_norms(&o->graph, &g, error);

@@ -28,7 +28,17 @@ static tensor_shape partial_shape(const int64_t sizes[3], int64_t depth)
 
 tensor_shape with_asked_sizes(const opening *o, tensor_shape input)
 {
-    return overlaid(input, partial_shape(o->options->input, o->options->input_depth));
+    const int64_t *patch = o->options->patch;
+    input = overlaid(input, partial_shape(o->options->input, o->options->input_depth));
+    if (patch[AXIS_W] == 0 || patch[AXIS_H] > 0)
+        return overlaid(input, (tensor_shape){.size = {patch[AXIS_W] ? max64(patch[AXIS_D], 1) : 0,
+                                                       patch[AXIS_H], patch[AXIS_W]}});
+    const int64_t side = patch[AXIS_W], depth = input.d ? input.d
+                                                : cases_of(o)
+                                                    ? cases_of(o)->info.cases->largest[AXIS_D]
+                                                : o->builtin ? 1
+                                                             : side;
+    return (tensor_shape){input.c, .size = {depth > 1 ? side : 1, side, side}};
 }
 
 /* For a source that does not state its input: by rising precedence, what is usual, what the data
@@ -37,14 +47,16 @@ static data_outline outline_of(const opening *o)
 {
     const pleat_dataset *data = o->options->data;
     data_outline outline = o->builtin ? o->builtin->usual : (data_outline){0};
-    const bool keeps_size = o->builtin && o->builtin->imagenet;
+    const bool keeps_size = (o->builtin && o->builtin->imagenet) || cases_of(o);
     if (keeps_size)
         outline.input = overlaid(outline.input, o->init.config.input);
     if (data) {
         outline.input =
             overlaid(outline.input,
                      keeps_size ? (tensor_shape){.c = data->images.shape.c} : data->images.shape);
-        outline.classes = data->labels ? data->classes.count : outline.classes;
+        outline.classes = data->cases    ? outputs_for_cases(o)
+                          : data->labels ? data->classes.count
+                                         : outline.classes;
     }
     outline.input = overlaid(outline.input, partial_shape(o->options->usual_input, 0));
     const pleat_tensor *example = o->options->example_count > 0 ? o->options->examples : NULL;
@@ -61,23 +73,52 @@ static data_outline outline_of(const opening *o)
 /* A size that was asked for goes before the arrays that are to be run. */
 static known_sizes sizes_for_source(const opening *o, tensor_shape image)
 {
-    const bool was_asked = o->options->input[2] > 0;
+    const bool was_asked = with_asked_sizes(o, (tensor_shape){0}).w > 0;
     return (known_sizes){image, o->options->examples, was_asked ? 0 : o->options->example_count};
 }
 
 static pleat_status parse_text(opening *o, slice text, pleat_error *error)
 {
     data_outline outline = outline_of(o);
+    if (cases_of(o) && outline.input.w == 0) {
+        unet_plan plan;
+        TRY(plan_unet(o, false, &plan, error));
+        outline.input = plan.patch;
+    }
     outline.input.d = max64(outline.input.d, 1);
     return description_parse(text, &outline, &o->graph, error);
 }
 
+static void tell_plan(const opening *o, const unet_plan *plan)
+{
+    text_buffer words = {0};
+    summarize_unet(plan, &words);
+    if (cases_of(o) && !words.failed)
+        context_notice(o->context, "unet for cases of about %s: %s",
+                       format_shape(plan->request.typical).chars, words.chars);
+    free(words.chars);
+}
+
 static pleat_status parse_builtin(opening *o, pleat_error *error)
 {
-    const tensor_shape input = outline_of(o).input;
+    const bool plans = !o->builtin->describe;
+    /* Its plan came from other data, and the weights fit no other. */
+    if (plans && o->init.model && o->init.model->task) {
+        const graph *g = &o->init.model->graph;
+        return graph_refit(g, g->nodes[0].shape, 0, 0, &o->graph, error);
+    }
+    unet_plan plan;
+    if (plans) {
+        TRY(plan_unet(o, false, &plan, error));
+        tell_plan(o, &plan);
+    }
+    const tensor_shape input = plans ? plan.patch : outline_of(o).input;
     text_buffer text = {0};
     text_append(&text, "pleat-model %d\n", DESCRIPTION_VERSION);
-    o->builtin->describe(input, &text);
+    if (plans)
+        describe_unet(&plan, &text);
+    else
+        o->builtin->describe(input, &text);
     const pleat_status status = text.failed ? FAIL_MEMORY(error, KIB, "its description")
                                             : parse_text(o, slice_of(text.chars), error);
     free(text.chars);
@@ -125,9 +166,11 @@ static pleat_status settle_free_size(opening *o, pleat_error *error)
     donor *d = &o->source;
     const char *path = d->in.path;
     const tensor_shape output = graph_output(&d->model->graph), given = outline_of(o).input;
-    const tensor_shape wanted = overlaid(
+    tensor_shape wanted = overlaid(
         shape_pixels(output) > 1 ? partial_shape(o->options->image_size, 0) : d->config.input,
         given);
+    if (wanted.w == 0 && cases_of(o) && o->options->fine_tune)
+        TRY(plan_patch_of(o, &d->model->graph, &wanted, error));
     if (wanted.w == 0 && o->options->example_count == 0)
         context_notice(o->context, "%s leaves the size of its input open; using %s", path,
                        format_shape(d->model->graph.nodes[0].shape).chars);
@@ -155,6 +198,7 @@ static pleat_status read_source(opening *o, const char *source, pleat_error *err
                     "as in 'resnet18 --init %s'",
                     source, source);
     o->weights = o->weights ? o->weights : &o->source;
+    TRY(settle_task(o, error));
     TRY(read_timm_config(o, &o->source, error));
     if (o->source.model->info.free_size)
         TRY(settle_free_size(o, error));
@@ -204,6 +248,7 @@ static pleat_status switch_to_checkpoint(opening *o, const char *path, pleat_err
                     "initial weights",
                     path);
     o->new_head = false;
+    TRY(settle_task(o, error));
     if (is_onnx_donor(&o->source) && is_version_1_of(&saved->graph, &o->graph)) {
         graph_free(&o->graph);
         return graph_refit(&saved->graph, saved->graph.nodes[0].shape, 0, 0, &o->graph, error);
@@ -232,9 +277,14 @@ static pleat_status read_network(opening *o, const char *source, slice text, ple
 {
     const pleat_model_options *options = o->options;
     o->builtin = source ? builtin_named(source) : NULL;
+    if (options->width > 0 && (!o->builtin || o->builtin->describe))
+        return FAIL(error, PLEAT_ERROR_ARGUMENT, "only the built-in unet has a width to choose");
     if (options->weights)
         TRY(open_donor(o, &o->init, options->weights, error));
+    TRY(settle_task(o, error));
     TRY(source ? read_source(o, source, error) : parse_text(o, text, error));
+    if (options->for_scans && !o->task)
+        TRY(infer_task(o, error));
     TRY(fit_graph(o, error));
     return options->checkpoint && !is_absent(options->checkpoint)
                ? switch_to_checkpoint(o, options->checkpoint, error)

@@ -3,6 +3,7 @@
 
 #include "model/builtin.h"
 #include "model/donor.h"
+#include "model/unet.h"
 
 typedef struct {
     pleat_context *context;
@@ -10,8 +11,10 @@ typedef struct {
     const builtin_model *builtin;
     donor source, init, checkpoint; /* those that there are have an open reader */
     donor *weights;                 /* the one that the weights come from, or NULL */
+    pleat_task task;                /* SEGMENT, IMAGE or else AUTO */
     graph graph;
     bool new_head;       /* the weights' last layer is for other classes */
+    int head;            /* the first node of that */
     bool measures_norms; /* the graph has been given batch norms that the weights lack */
     pleat_model *model;
 } opening;
@@ -50,6 +53,33 @@ static inline const pleat_model *described(const opening *o)
 {
     return o->weights ? o->weights->model : NULL;
 }
+
+/* scan_network.c. The data if they are cases, or else NULL. */
+const pleat_dataset *cases_of(const opening *o);
+
+/* Sets o->task from the options, the data and the weights that have been opened so far. */
+pleat_status settle_task(opening *o, pleat_error *error);
+
+/* The same from the graph, for options->for_scans. */
+pleat_status infer_task(opening *o, pleat_error *error);
+
+/* The channels that the cases call for in the output. */
+int64_t outputs_for_cases(const opening *o);
+
+/* The built-in U-Net for the cases, or for usual images if there are none. */
+pleat_status plan_unet(const opening *o, bool by_slices, unet_plan *plan, pleat_error *error);
+
+/* Its patch, rounded up until the network, whose size is free, takes it. */
+pleat_status plan_patch_of(const opening *o, const graph *g, tensor_shape *patch,
+                           pleat_error *error);
+
+/* Changes the head's settings, if the cases need a new one. */
+pleat_status fit_head_of_voxels(opening *o, pleat_error *error);
+
+/* scan_model.c: the task, the preparation and the classes; and then the recipe. */
+pleat_status fill_scans(const opening *o, pleat_error *error);
+pleat_status fill_scan_recipe(const opening *o, pleat_error *error);
+int64_t usual_batch_of_patches(pleat_task task, tensor_shape patch);
 
 /* fill.c: makes the model from the graph. */
 pleat_status fill_model(opening *o, pleat_error *error);

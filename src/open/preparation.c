@@ -106,7 +106,7 @@ static pleat_status choose_steps(const opening *o, preprocessing *steps, pleat_e
     const pleat_standardize asked = (pleat_standardize)o->options->standardize;
     const bool imagenet = asked == PLEAT_STANDARDIZE_IMAGENET;
     *steps = default_steps(o);
-    if (asked == PLEAT_STANDARDIZE_DEFAULT)
+    if (asked == PLEAT_STANDARDIZE_DEFAULT || (o->task && o->weights == &o->checkpoint))
         return PLEAT_OK;
     if (o->weights == &o->checkpoint)
         return (imagenet ? PLEAT_STANDARDIZE_CHANNEL : asked) == steps->standardize
@@ -129,7 +129,7 @@ static void explain_steps(const opening *o, const preprocessing *steps)
     const donor *d = o->weights;
     const pleat_model *model = o->model;
     /* Examples stand for arrays that go in as they are. */
-    if (o->options->example_count > 0)
+    if (o->options->example_count > 0 || o->task)
         return;
     if (d && steps->mean == d->config.mean)
         context_notice(o->context, "preparing images as %s says", d->config.path.chars);
@@ -159,7 +159,7 @@ pleat_status fill_preprocessing(const opening *o, pleat_error *error)
         floats_copy(p->mean, steps.mean, input.c);
         floats_copy(p->deviation, steps.deviation, input.c);
     }
-    if (steps.mean || !data || steps.standardize != PLEAT_STANDARDIZE_CHANNEL)
+    if (steps.mean || !data || o->task || steps.standardize != PLEAT_STANDARDIZE_CHANNEL)
         return PLEAT_OK;
     return preprocessing_fit(o->context, data, input, p, error);
 }

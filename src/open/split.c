@@ -17,6 +17,8 @@ int64_t intended_batch(const opening *o)
     if (o->weights && o->weights->model && o->weights->model->run.step > 0 &&
         (!o->builtin || o->weights == &o->checkpoint))
         return o->weights->model->recipe.batch;
+    if (o->task)
+        return usual_batch_of_patches(o->task, o->graph.nodes[0].shape);
     const int64_t usual =
         o->builtin ? o->builtin->batch : general_recipe(o->graph.nodes[0].shape).batch;
     return o->measures_norms ? min64(usual, RESTORED_BATCH) : usual;

@@ -2,9 +2,10 @@
 
 #include "data/preprocess.h"
 
-extern const task_row task_regression, task_classification;
+extern const task_row task_regression, task_segmentation, task_image, task_classification;
 
-static const task_row *const tasks[] = {&task_regression, &task_classification};
+static const task_row *const tasks[] = {&task_regression, &task_segmentation, &task_image,
+                                        &task_classification};
 
 const task_row *task_of(const pleat_model *model, const pleat_dataset *data)
 {
@@ -18,7 +19,8 @@ pleat_status task_bind(const pleat_model *model, const pleat_dataset *data, boun
                        pleat_error *error)
 {
     *made = (bound_task){.row = task_of(model, data), .model = model, .data = data};
-    TRY(check_images_fit(model, data, error));
+    if (made->row != &task_segmentation && made->row != &task_image)
+        TRY(check_images_fit(model, data, error));
     return made->row->bind(made, error);
 }
 
@@ -40,7 +42,8 @@ const char *task_declines(const bound_task *t, const compute_device *device)
 loss_needs task_loss_needs(const bound_task *t, const compute_device *device)
 {
     return (loss_needs){.target_floats = shape_values(t->target),
-                        .scratch_floats = task_loss_on(t, device)->scratch_floats,
+                        .scratch_floats =
+                            task_loss_on(t, device)->scratch_floats + t->scratch_floats,
                         .sums_over_batch = t->row->sums_over_batch,
                         .takes_strips = t->row->takes_strips};
 }

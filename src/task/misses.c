@@ -67,3 +67,18 @@ double miss_loss_on_cpu(miss_kind kind, tensor_shape target, const loss_call *ca
     comm_all_reduce(call->strips, &sum, 1, SUM_DOUBLES);
     return sum / values;
 }
+
+double mean_miss(miss_kind kind, const bound_task *t, const float *output, const float *target)
+{
+    const int64_t channels = t->target.c, pixels = shape_pixels(t->target);
+    const bool channels_last = t->model->graph.output_ends[0].channels_last;
+    double sum = 0;
+    for (int64_t c = 0; c < channels; c++) {
+        for (int64_t pixel = 0; pixel < pixels; pixel++) {
+            const int64_t at = c * pixels + pixel;
+            const double miss = output[channels_last ? pixel * channels + c : at] - target[at];
+            sum += kind == SQUARED_MISSES ? miss * miss : fabs(miss);
+        }
+    }
+    return sum / (double)(channels * pixels);
+}

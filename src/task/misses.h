@@ -2,9 +2,12 @@
  * absolute values. */
 #pragma once
 
-#include "runtime/loss_call.h"
+#include "task/task.h"
 
 typedef enum { SQUARED_MISSES, ABSOLUTE_MISSES } miss_kind;
 
 /* A loss_function's work. `target` is the shape of a whole sample's. */
 double miss_loss_on_cpu(miss_kind kind, tensor_shape target, const loss_call *call);
+
+/* Of one sample, whose output is in the order of the model's end. */
+double mean_miss(miss_kind kind, const bound_task *t, const float *output, const float *target);

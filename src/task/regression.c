@@ -1,7 +1,4 @@
 /* The network's first output is fitted to an array for each sample, by the mean squared error. */
-#include <math.h>
-
-#include "base/memory.h"
 #include "data/companions.h"
 #include "task/gpu/misses.h"
 #include "task/task.h"
@@ -36,38 +33,7 @@ static double loss_on_gpu(const void *user, const loss_call *call)
 
 static void score(const bound_task *t, const float *output, const float *target, double *record)
 {
-    const int64_t channels = t->target.c, pixels = shape_pixels(t->target);
-    const bool channels_last = t->model->graph.output_ends[0].channels_last;
-    for (int64_t c = 0; c < channels; c++) {
-        for (int64_t pixel = 0; pixel < pixels; pixel++) {
-            const int64_t at = c * pixels + pixel;
-            const double miss = output[channels_last ? pixel * channels + c : at] - target[at];
-            *record += miss * miss;
-        }
-    }
-    *record /= (double)(channels * pixels);
-}
-
-static pleat_status sum_up(const bound_task *t, const double *records, int64_t count,
-                           pleat_evaluation **made, pleat_error *error)
-{
-    pleat_evaluation *result = *made = memory_alloc((int64_t)sizeof *result + float_bytes(count));
-    if (!result)
-        return FAIL_MEMORY(error, float_bytes(count), "the scores");
-    *result = (pleat_evaluation){.dice = NAN,
-                                 .psnr = NAN,
-                                 .input_psnr = NAN,
-                                 .samples = count,
-                                 .accuracy = NAN,
-                                 .top5_accuracy = NAN,
-                                 .losses = (float *)(result + 1)};
-    for (int64_t i = 0; i < count; i++) {
-        if (!isfinite(records[i]))
-            return output_is_not_finite(t, i, error);
-        result->losses[i] = (float)records[i];
-        result->loss += records[i] / (double)count;
-    }
-    return PLEAT_OK;
+    *record = mean_miss(SQUARED_MISSES, t, output, target);
 }
 
 const task_row task_regression = {
@@ -79,5 +45,5 @@ const task_row task_regression = {
              [BACKEND_GPU] = {loss_on_gpu, .scratch_floats = MISS_GROUPS}},
     .takes_strips = true,
     .score = score,
-    .sum_up = sum_up,
+    .sum_up = sum_up_losses,
 };

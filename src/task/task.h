@@ -12,8 +12,9 @@ typedef struct {
     const pleat_model *model;
     const pleat_dataset *data;
     /* Set by the row's `bind`. */
-    tensor_shape target;   /* of one sample */
-    int64_t record_length; /* doubles in the record of one sample's scores */
+    tensor_shape target;    /* of one sample */
+    int64_t record_length;  /* doubles in the record of one sample's scores */
+    int64_t scratch_floats; /* that the loss needs for each sample, beside its row's */
     void *state;
 } bound_task;
 
@@ -66,6 +67,7 @@ typedef struct task_row {
     void (*read_target)(const bound_task *t, const batch *samples, int64_t i, float *to);
 
     task_loss loss[BACKEND_COUNT];      /* a back end that is left out cannot train the task */
+    unsigned losses;                    /* a bit for each pleat_loss that it offers */
     bool sums_over_batch, takes_strips; /* see loss_needs */
 
     /* Each sample is scored on its own, by whichever rank has it, into a record of zeros. So a
@@ -82,6 +84,13 @@ typedef struct task_row {
 
     const collapse_check *collapse; /* optional */
 } task_row;
+
+/* Where the samples come from, as they are in training but for their augmentation. */
+sample_source samples_of_task(const bound_task *t);
+
+/* The sum_up of a row whose record is only the sample's loss. */
+pleat_status sum_up_losses(const bound_task *t, const double *records, int64_t count,
+                           pleat_evaluation **made, pleat_error *error);
 
 /* For a row's sum_up. */
 pleat_status output_is_not_finite(const bound_task *t, int64_t sample, pleat_error *error);

@@ -61,11 +61,14 @@ typedef struct {
     collapse_sign collapse;
 } symptoms;
 
-static symptoms find_symptoms(const pleat_model *model, const run_evidence *run, loss_levels levels)
+/* The loss of many voxels is as steady as that of a network with batch norm. */
+static symptoms find_symptoms(const bound_task *t, const run_evidence *run, loss_levels levels)
 {
+    const pleat_model *model = t->model;
     const loss_record *losses = &run->losses;
     const int64_t step = run->progress->step;
-    const bool normed = run->moves_statistics, ended = had_its_chance(run->progress, model);
+    const bool normed = run->moves_statistics || t->data->cases,
+               ended = had_its_chance(run->progress, model);
     const bool young = step < (normed ? SETTLING_STEPS : SWINGING_STEPS);
     const double chance = levels.chance, start = fmax(losses->first, levels.even),
                  rise = fmax(losses->peak, run->loss_now) / start;
@@ -120,7 +123,7 @@ pleat_status check_health(pleat_context *context, const bound_task *t, const run
     /* With no level of chance, there is never a sign of collapse. */
     const collapse_check *collapse = t->row->collapse;
     const loss_levels levels = collapse ? collapse->levels(t) : (loss_levels){0};
-    const symptoms s = find_symptoms(t->model, run, levels);
+    const symptoms s = find_symptoms(t, run, levels);
     if (!s.too_high && !s.ended_high && s.collapse == SIGN_NONE)
         return PLEAT_OK;
 

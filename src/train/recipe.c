@@ -4,6 +4,7 @@
 #include <math.h>
 #include <string.h>
 
+#include "data/cases/fit.h"
 #include "data/fingerprint.h"
 #include "model/freeze.h"
 #include "task/list.h"
@@ -27,7 +28,10 @@ static pleat_status check_options(const pleat_train_options *o, pleat_error *err
         {o->optimizer == PLEAT_SGD || o->optimizer == PLEAT_ADAMW, "unknown optimizer"},
         {o->schedule == PLEAT_SCHEDULE_COSINE || o->schedule == PLEAT_SCHEDULE_CONSTANT,
          "unknown schedule"},
-        {o->augment >= 0 && o->augment / 2 < PLEAT_AUGMENT_CROP, "unknown augmentation"},
+        {o->augment >= 0 && o->augment / 2 < PLEAT_AUGMENT_NOISE, "unknown augmentation"},
+        {(uint64_t)o->loss <= PLEAT_LOSS_L2, "unknown loss"},
+        {o->foreground_share >= 0 && o->foreground_share <= 1,
+         "the share of patches on the foreground must be from 0 to 1"},
         {is_amount(o->learning_rate), "the learning rate must be finite, and not negative"},
         {o->momentum >= 0 && o->momentum < 1, "momentum must be at least 0, and under 1"},
         {o->beta2 >= 0 && o->beta2 < 1, "beta2 must be at least 0, and under 1"},
@@ -43,6 +47,38 @@ static pleat_status check_options(const pleat_train_options *o, pleat_error *err
         if (!checks[i].valid)
             return FAIL(error, PLEAT_ERROR_ARGUMENT, "%s", checks[i].rule);
     return PLEAT_OK;
+}
+
+/* The default is the model's own loss, or else the task's first. */
+static pleat_status settle_loss(const bound_task *t, pleat_train_options *o, pleat_error *error)
+{
+    const unsigned offered = t->row->losses;
+    const int64_t own = t->model->recipe.loss;
+    if (!offered)
+        return o->loss == PLEAT_LOSS_DEFAULT || o->loss == own
+                   ? PLEAT_OK
+                   : FAIL(error, PLEAT_ERROR_ARGUMENT,
+                          "only the tasks segment and image have a choice of loss");
+    if (o->loss == PLEAT_LOSS_DEFAULT)
+        o->loss = offered >> own & 1 ? own : __builtin_ctz(offered);
+    if (!(offered >> o->loss & 1))
+        return FAIL(error, PLEAT_ERROR_ARGUMENT,
+                    "that loss is not for the task %s: segment takes dice, batch-dice or "
+                    "cross-entropy, and image l1 or l2",
+                    t->row->name);
+    return o->label_smoothing > 0 && t->model->task == PLEAT_TASK_IMAGE
+               ? FAIL(error, PLEAT_ERROR_ARGUMENT, "the task image has no labels to smooth")
+               : PLEAT_OK;
+}
+
+static pleat_status count_epoch(const bound_task *t, int64_t batch_size, int64_t *samples,
+                                pleat_error *error)
+{
+    *samples = t->data->images.count;
+    return t->data->cases
+               ? count_epoch_patches(t->data, &t->model->scans, t->model->graph.nodes[0].shape,
+                                     batch_size, samples, error)
+               : PLEAT_OK;
 }
 
 /* The moments and the place in the data would mean something else if these changed. */
@@ -73,10 +109,14 @@ static const char *why_not_on(const compute_device *device, const bound_task *t)
 }
 
 pleat_status begin_run(const pleat_context *context, pleat_model *model, const bound_task *t,
-                       const pleat_train_options *options, pleat_error *error)
+                       const pleat_train_options *given, pleat_error *error)
 {
     const pleat_dataset *data = t->data;
+    pleat_train_options settled = *given, *options = &settled;
+    int64_t samples;
     TRY(check_options(options, error));
+    TRY(settle_loss(t, options, error));
+    TRY(count_epoch(t, options->batch, &samples, error));
     const compute_device device = context_device(context);
     const char *obstacle = why_not_on(&device, t);
     if (obstacle)
@@ -86,14 +126,14 @@ pleat_status begin_run(const pleat_context *context, pleat_model *model, const b
     TRY(check_freeze(options->freeze, &model->graph, error));
     if (options->resume && model->run.step > 0) {
         TRY(check_resumable(&model->recipe, options, error));
-        if (data->source_id != model->info.trained_on || data->images.count != model->run.images)
+        if (data->source_id != model->info.trained_on || samples != model->run.images)
             context_notice(context, "%s: these are not quite the images that the run began with",
                            data->name);
         TRY(model_keep_recipe(model, options, error));
     } else {
         TRY(model_start_run(model, options, error));
     }
-    model->run.images = data->images.count;
+    model->run.images = samples;
     model->info.trained_on = data->source_id;
     return record_dataset(&model->record, data, error);
 }

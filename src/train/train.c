@@ -28,6 +28,7 @@ typedef struct {
     pleat_model *model;
     const pleat_train_options *options;
     const pleat_dataset *data;
+    int64_t epoch_samples; /* the images, or enough patches to cover the cases */
     int64_t batch_images, epoch_steps;
     pleat_progress progress;
     bool frozen[MAX_NODES];
@@ -114,11 +115,11 @@ static pleat_status allocate(trainer *t, pleat_error *error)
 {
     pleat_model *model = t->model;
     const engine *e = &t->engine;
-    t->order = memory_zeroed(t->data->images.count + t->batch_images, sizeof *t->order);
+    t->order = memory_zeroed(t->epoch_samples + t->batch_images, sizeof *t->order);
     if (!t->order)
-        return FAIL_MEMORY(error, 8 * (t->data->images.count + t->batch_images),
+        return FAIL_MEMORY(error, 8 * (t->epoch_samples + t->batch_images),
                            "the order of the images");
-    t->dealt = t->order + t->data->images.count;
+    t->dealt = t->order + t->epoch_samples;
     const int64_t statistics = statistics_floats(&e->net);
     t->moves_statistics = statistics > 0;
     TRY(device_alloc(&e->device, max64(statistics, 1), "the statistics", &t->statistics, error));
@@ -127,14 +128,14 @@ static pleat_status allocate(trainer *t, pleat_error *error)
     t->on_host.loss_sum = model->run.loss_sum;
     model->trainer = t;
     model->refresh = refresh_model;
-    const sample_source source = {t->data, engine_input(e, 0), &model->preprocessing,
-                                  t->options->augment, .seed = t->options->seed};
+    sample_source source = samples_of_task(&t->task);
+    source.augment = t->options->augment;
     return feed_create(&t->context->cpu, &e->grid.data, &source, t->batch_images, &t->feed, error);
 }
 
 static range step_images(const trainer *t, int64_t step)
 {
-    return block_range(step % t->epoch_steps, t->batch_images, t->data->images.count);
+    return block_range(step % t->epoch_steps, t->batch_images, t->epoch_samples);
 }
 
 static void request_step(trainer *t, int64_t step)
@@ -142,7 +143,7 @@ static void request_step(trainer *t, int64_t step)
     const int64_t epoch = step / t->epoch_steps;
     if (epoch != t->order_epoch) {
         rng shuffler = rng_stream(t->options->seed, RNG_SHUFFLE, (uint64_t)epoch);
-        rng_permutation(&shuffler, t->order, t->data->images.count);
+        rng_permutation(&shuffler, t->order, t->epoch_samples);
         t->order_epoch = epoch;
     }
     const range images = step_images(t, step);
@@ -224,7 +225,7 @@ static void count_step(trainer *t)
     t->model->info.step = run->step = ++p->step;
     t->model->info.loss = p->loss = run->loss_sum / (double)images.end;
     t->model->info.trained = 1;
-    p->epoch_ended = images.end == t->data->images.count || p->step == p->steps;
+    p->epoch_ended = images.end == t->epoch_samples || p->step == p->steps;
     p->images += range_size(images);
     loss_record_add(&t->losses, p->step_loss, range_size(images));
     p->layers = profile_list(&t->engine.profile);
@@ -286,8 +287,9 @@ static pleat_status begin(trainer *t, pleat_error *error)
     pleat_progress *p = &t->progress;
     TRY(task_bind(t->model, t->data, &t->task, error));
     TRY(begin_run(t->context, t->model, &t->task, options, error));
-    t->batch_images = min64(options->batch, t->data->images.count);
-    t->epoch_steps = ceil_div(t->data->images.count, t->batch_images);
+    t->epoch_samples = t->model->run.images;
+    t->batch_images = min64(options->batch, t->epoch_samples);
+    t->epoch_steps = ceil_div(t->epoch_samples, t->batch_images);
     *p = (pleat_progress){
         .step = t->model->run.step, .first_step = t->model->run.step, .steps = options->steps};
     if (p->steps == 0 && __builtin_mul_overflow(options->epochs, t->epoch_steps, &p->steps))
@@ -320,6 +322,9 @@ static pleat_status check_ranks_agree(const trainer *t, pleat_error *error)
                     {"warmup", o->warmup},
                     {"label_smoothing", o->label_smoothing},
                     {"clip_norm", o->clip_norm},
+                    {"loss", (double)t->model->recipe.loss},
+                    {"foreground_share", o->foreground_share},
+                    {"the samples of an epoch", (double)t->epoch_samples},
                     {"augment", (double)o->augment},
                     {"local_batchnorm", o->local_batchnorm != 0},
                     {"gradient_dtype", (double)max64(o->gradient_dtype, PLEAT_DTYPE_FP32)}};

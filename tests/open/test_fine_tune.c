@@ -81,7 +81,7 @@ static void built_in_models_have_their_namesakes_sizes(void **state)
 {
     static const int64_t parameters[] = {51902,    51902,   61100840, 138357544, 11689512, 272474,
                                          25557032, 3504872, 5483032,  5288548,   3695520};
-    for (int i = 0; builtin_at(i); i++) {
+    for (int i = 0; builtin_at(i)->describe; i++) {
         text_buffer text = {0};
         graph g;
         text_append(&text, "pleat-model 2\n");

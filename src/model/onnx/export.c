@@ -10,6 +10,7 @@
 #include "model/onnx/export_ends.h"
 #include "model/onnx/export_scaling.h"
 #include "model/onnx/onnx.h"
+#include "model/scan_metadata.h"
 #include "ops/onnx/forms.h"
 
 /* Those of ONNX 1.12, from 2022. */
@@ -120,7 +121,9 @@ pleat_status onnx_save(const pleat_model *model, const char *path, bool with_sca
 {
     char *classes = classes_to_json(model), *steps = preprocessing_to_json(model, with_scaling);
     char *record = record_to_json(&model->record, false);
+    char *scans = model->task != PLEAT_TASK_AUTO ? scans_to_json(model) : NULL;
     text_buffer manual = {0};
+    manual.failed = model->task != PLEAT_TASK_AUTO && !scans;
     text_append(&manual, "To prepare an image for 'input':\n");
     describe_input_steps(model, with_scaling, &manual);
     writer w;
@@ -130,6 +133,8 @@ pleat_status onnx_save(const pleat_model *model, const char *path, bool with_sca
     write_metadata(&w, KEY_CLASSES, classes);
     write_metadata(&w, KEY_PREPROCESSING, steps);
     write_metadata(&w, KEY_TRAINED_ON, record);
+    if (scans)
+        write_metadata(&w, KEY_SCANS, scans);
     pleat_status status = write_graph(&w, model, with_scaling, error);
     writer_finish(&w);
     if (status == PLEAT_OK && (w.memory.failed || !classes || !steps || !record || manual.failed))
@@ -141,6 +146,7 @@ pleat_status onnx_save(const pleat_model *model, const char *path, bool with_sca
     free(classes);
     free(steps);
     free(record);
+    free(scans);
     free(manual.chars);
     return status;
 }

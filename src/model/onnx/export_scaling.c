@@ -45,6 +45,10 @@ pleat_status write_scaling(writer *w, const pleat_model *model, const char *pixe
                            pleat_error *error)
 {
     const graph *g = &model->graph;
+    if (model->task != PLEAT_TASK_AUTO)
+        return FAIL(error, PLEAT_ERROR_UNSUPPORTED,
+                    "a model on scans takes windows, and a whole scan sets their scale; export it "
+                    "without --preprocess");
     if (g->input_count > 1 || g->nodes[0].spatial_axes != 2 || !end_is_plain(g->input_ends))
         return FAIL(error, PLEAT_ERROR_UNSUPPORTED,
                     "only a graph whose one input is NxCxHxW can scale its pixels; export this one "

@@ -11,6 +11,7 @@
 #include "model/onnx/interpret.h"
 #include "model/onnx/onnx.h"
 #include "model/outputs.h"
+#include "model/scan_metadata.h"
 #include "ops/list.h"
 #include "ops/onnx/operators.h"
 
@@ -81,6 +82,7 @@ static pleat_status read_metadata(const Onnx__Model *file, const scope *s, pleat
     preprocessing *p = &model->preprocessing;
     model->info.trained = 1;
     p->standardize = PLEAT_STANDARDIZE_NONE;
+    TRY(scans_from_json(metadata_of(file, KEY_SCANS), model, error));
     TRY(classes ? classes_from_json(classes, model, error)
                 : model_set_classes(model, &(name_list){0}, error));
     TRY(trained_on_from_json(metadata_of(file, KEY_TRAINED_ON), model, error));

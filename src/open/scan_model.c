@@ -1,0 +1,228 @@
+/* The preparation, the classes and the recipe of a new model on scans. */
+#include <inttypes.h>
+#include <strings.h>
+
+#include "data/cases/fit.h"
+#include "data/classes.h"
+#include "graph/op.h"
+#include "model/model_task.h"
+#include "model/scan_steps.h"
+#include "open/opening.h"
+
+static tensor_shape patch_of(const opening *o)
+{
+    return o->model->graph.nodes[0].shape;
+}
+
+static pleat_standardize asked_scaling(const opening *o)
+{
+    return (pleat_standardize)o->options->standardize;
+}
+
+/* Grey scans go into a network for colour, and the other way round. */
+static pleat_status fit_scaling(const opening *o, pleat_standardize kind, scan_preparation *how,
+                                pleat_error *error)
+{
+    const int64_t channels = patch_of(o).c;
+    TRY(preparation_fit_scaling(o->context, cases_of(o), kind, how, error));
+    if (how->channels * channels != 3)
+        return PLEAT_OK;
+    how->scaling[1] = how->scaling[2] = how->scaling[how->channels / 2];
+    how->scaling[0] = how->scaling[1];
+    how->channels = channels;
+    return PLEAT_OK;
+}
+
+static pleat_status fit_to_cases(const opening *o, scan_preparation *how, pleat_error *error)
+{
+    TRY(preparation_fit_grid(cases_of(o), patch_of(o).d == 1, how, error));
+    TRY(fit_scaling(o, asked_scaling(o), how, error));
+    return preparation_fit_answers(cases_of(o), how, error);
+}
+
+/* The weights' own, unless they are to learn another job or another scaling. */
+static const scan_preparation *stored_preparation(const opening *o)
+{
+    const pleat_model *known = described(o);
+    const bool rescales = asked_scaling(o) != PLEAT_STANDARDIZE_DEFAULT && cases_of(o) &&
+                          o->options->fine_tune && o->weights != &o->checkpoint;
+    return known && known->task == o->task && !o->new_head && !rescales ? &known->scans : NULL;
+}
+
+static pleat_status keep_stored(const opening *o, scan_preparation *how, pleat_error *error)
+{
+    const bool resumes = o->weights == &o->checkpoint,
+               trains = o->options->fine_tune && cases_of(o);
+    *how = *stored_preparation(o);
+    if (asked_scaling(o) != PLEAT_STANDARDIZE_DEFAULT) {
+        scan_preparation asked = *how;
+        if (resumes && cases_of(o))
+            TRY(fit_scaling(o, asked_scaling(o), &asked, error));
+        if (!resumes || asked.scaling[0].rule != how->scaling[0].rule)
+            return FAIL(error, PLEAT_ERROR_ARGUMENT,
+                        "%s holds the scaling that it was trained with, which only a new run can "
+                        "change; leave out --standardize",
+                        o->weights->in.path);
+    }
+    /* The classes are the same, but these masks may have another palette or ignored label. */
+    return trains && !resumes && o->task == PLEAT_TASK_SEGMENT && !cases_of(o)->info.cases->doubt
+               ? preparation_fit_answers(cases_of(o), how, error)
+               : PLEAT_OK;
+}
+
+/* A label is the output of its number, or where that cannot be, as with 0 and 255, of its rank. */
+static pleat_status assume(const opening *o, scan_preparation *how, pleat_error *error)
+{
+    const pleat_dataset *cases = cases_of(o);
+    assume_preparation(o->model, how);
+    if (cases && asked_scaling(o) == PLEAT_STANDARDIZE_CHANNEL)
+        TRY(fit_scaling(o, PLEAT_STANDARDIZE_CHANNEL, how, error));
+    if (!cases || o->task != PLEAT_TASK_SEGMENT || cases->classes.count != how->classes)
+        return PLEAT_OK;
+    return preparation_fit_answers(cases, how, error);
+}
+
+/* Nothing is known of an imported segmenter's scaling, so fine-tuning gives it the usual one. A
+ * network that gives an image would lose its brightness that way. */
+static bool fits_to_cases(const opening *o)
+{
+    const pleat_model *known = described(o);
+    const bool keeps_scale = o->task == PLEAT_TASK_IMAGE && !o->new_head &&
+                             !(known && known->task) &&
+                             asked_scaling(o) == PLEAT_STANDARDIZE_DEFAULT;
+    return cases_of(o) && (!o->weights || (o->options->fine_tune && !keeps_scale));
+}
+
+static void tell_preparation(const opening *o)
+{
+    const pleat_model *model = o->model;
+    text_buffer steps = {0};
+    summarize_preparation(model, &steps);
+    if (!steps.failed && !model->scans_are_assumed)
+        context_notice(o->context, "preparing scans: %s", steps.chars);
+    else if (!steps.failed)
+        context_notice(o->context,
+                       "%s does not say how to prepare scans; assuming each scan's own orientation "
+                       "and spacing, pictures as 0 to 1, and %s%s",
+                       o->weights->in.path, steps.chars,
+                       asked_scaling(o) == PLEAT_STANDARDIZE_DEFAULT &&
+                               o->task == PLEAT_TASK_SEGMENT
+                           ? "; most U-Nets want --standardize image"
+                           : "");
+    free(steps.chars);
+}
+
+static const name_list *class_names(const opening *o)
+{
+    static const name_list none;
+    const pleat_model *known = described(o);
+    const pleat_dataset *cases = cases_of(o);
+    if (o->task != PLEAT_TASK_SEGMENT)
+        return &none;
+    const bool data_name_them = cases && cases->classes.count == o->model->scans.classes;
+    if (stored_preparation(o) && known->classes_are_named &&
+        !(data_name_them && o->options->fine_tune && !classes_are_numbers(&cases->classes)))
+        return &known->classes;
+    return data_name_them ? &cases->classes : &none;
+}
+
+pleat_status fill_scans(const opening *o, pleat_error *error)
+{
+    pleat_model *model = o->model;
+    scan_preparation how = {0};
+    model->scans_are_assumed = !stored_preparation(o) && !fits_to_cases(o);
+    TRY(stored_preparation(o)      ? keep_stored(o, &how, error)
+        : model->scans_are_assumed ? assume(o, &how, error)
+                                   : fit_to_cases(o, &how, error));
+    TRY(model_set_task(model, o->task, &how, error));
+    /* Examples stand for arrays that go in as they are. */
+    if (!stored_preparation(o) && (o->weights || cases_of(o)) && o->options->example_count == 0)
+        tell_preparation(o);
+    return model_set_classes(model, class_names(o), error);
+}
+
+/* ---- The recipe ---- */
+
+int64_t usual_batch_of_patches(pleat_task task, tensor_shape patch)
+{
+    enum { LEAST = 2, MOST = 8 };
+    return clamp64((task == PLEAT_TASK_SEGMENT ? 128 : 32) * KIB / shape_pixels(patch), LEAST,
+                   MOST);
+}
+
+/* Trained weights with no norm to absorb AdamW's steps need small ones. */
+static double peak_rate(const opening *o)
+{
+    const graph *g = &o->model->graph;
+    bool has_norms = graph_learns_norms(g);
+    for (const node *n = g->nodes + g->input_count; n < g->nodes + g->count; n++)
+        has_norms |= n->op->normalizes;
+    if (o->weights)
+        return has_norms ? 1e-3 : 2e-4;
+    return has_norms ? 5e-3 : 1e-3;
+}
+
+/* A body has a left and a right, and so may the classes of pictures. */
+static int64_t usual_augmentation(const pleat_model *model)
+{
+    bool has_sides = model->scans.orientation.toward[0];
+    for (int64_t k = 0; k < model->classes.count; k++)
+        for (const char *at = model->classes.items[k]; *at; at++)
+            has_sides |= strncasecmp(at, "left", 4) == 0 || strncasecmp(at, "right", 5) == 0;
+    const int64_t turns = PLEAT_AUGMENT_FLIP | PLEAT_AUGMENT_TRANSPOSE;
+    if (model->task == PLEAT_TASK_IMAGE)
+        return turns;
+    return (has_sides ? 0 : turns) | PLEAT_AUGMENT_ROTATE | PLEAT_AUGMENT_ZOOM |
+           PLEAT_AUGMENT_INTENSITY;
+}
+
+/* A small part of a case often lacks a class, and its own Dice then teaches nothing. */
+static pleat_status fit_recipe(const opening *o, pleat_train_options *recipe, pleat_error *error)
+{
+    enum { USUAL_STEPS = 2000, SMALL_PART = 16 };
+    const scan_preparation *how = &o->model->scans;
+    const int64_t batch = o->options->batch ? o->options->batch : recipe->batch;
+    int64_t patches;
+    case_sizes sizes;
+    TRY(count_epoch_patches(cases_of(o), how, patch_of(o), batch, &patches, error));
+    TRY(measure_cases(cases_of(o), how, &sizes, error));
+    const int64_t epoch_steps = ceil_div(patches, batch);
+    recipe->epochs = max64(recipe->epochs, ceil_div(USUAL_STEPS, epoch_steps));
+    if (o->task == PLEAT_TASK_SEGMENT &&
+        shape_pixels(sizes.median) > SMALL_PART * shape_pixels(patch_of(o)))
+        recipe->loss = PLEAT_LOSS_BATCH_DICE;
+    context_notice(o->context,
+                   "its recipe: %" PRId64 " epochs of %" PRId64 " steps, each on %" PRId64
+                   " patches of %s",
+                   recipe->epochs, epoch_steps, batch, format_shape(patch_of(o)).chars);
+    return PLEAT_OK;
+}
+
+pleat_status fill_scan_recipe(const opening *o, pleat_error *error)
+{
+    pleat_model *model = o->model;
+    pleat_train_options *recipe = &model->recipe;
+    const bool segments = o->task == PLEAT_TASK_SEGMENT;
+    double *rates = model->info.learning_rates, *decays = model->info.weight_decays;
+    rates[PLEAT_SGD] = 0.01;
+    decays[PLEAT_SGD] = 3e-5;
+    rates[PLEAT_ADAMW] = peak_rate(o);
+    decays[PLEAT_ADAMW] = 0.01;
+    if (o->weights == &o->checkpoint)
+        return PLEAT_OK;
+    recipe->batch = usual_batch_of_patches(o->task, patch_of(o));
+    recipe->optimizer = PLEAT_ADAMW;
+    recipe->learning_rate = rates[PLEAT_ADAMW];
+    recipe->weight_decay = decays[PLEAT_ADAMW];
+    recipe->beta2 = 0.99;
+    recipe->warmup = 0.05;
+    recipe->augment = usual_augmentation(model);
+    recipe->loss = segments ? PLEAT_LOSS_DICE : PLEAT_LOSS_L1;
+    recipe->foreground_share = segments ? 1.0 / 3 : 0;
+    if (o->weights == &o->source && described(o)->run.step > 0)
+        recipe->batch = described(o)->recipe.batch;
+    if (stored_preparation(o) && described(o)->run.step > 0)
+        recipe->augment = described(o)->recipe.augment;
+    return cases_of(o) && (!o->weights || o->options->fine_tune) ? fit_recipe(o, recipe, error)
+                                                                 : PLEAT_OK;
+}
