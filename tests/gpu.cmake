@@ -23,10 +23,11 @@ add_test(NAME gpu_ops COMMAND test_ops device)
 add_test(NAME gpu_layers COMMAND test_layers device)
 add_test(NAME gpu_graph_ends COMMAND test_graph_ends device)
 add_test(NAME gpu_regression COMMAND test_regression device)
+add_test(NAME gpu_voxel_losses COMMAND test_voxel_losses device)
 add_test(NAME gpu_windows COMMAND test_windows device)
 add_test(NAME gpu_filter COMMAND test_filter device)
 add_test(NAME gpu_filter_accuracy COMMAND test_filter_accuracy device)
-set(gpu_tests gpu_declarations gpu_backend gpu_random_convs gpu_ops gpu_layers gpu_graph_ends
+set(gpu_tests gpu_voxel_losses gpu_declarations gpu_backend gpu_random_convs gpu_ops gpu_layers gpu_graph_ends
     gpu_regression gpu_windows gpu_filter gpu_filter_accuracy test_gpu_conv test_gpu_guard test_gpu_api test_gpu_train)
 set(after_convolutions gpu_random_convs test_gpu_api test_gpu_guard)
 if(MPI_C_FOUND)

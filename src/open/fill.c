@@ -5,6 +5,7 @@
 #include "base/memory.h"
 #include "compile/partition.h"
 #include "data/classes.h"
+#include "graph/op.h"
 #include "model/ties.h"
 #include "model/training_metadata.h"
 #include "open/opening.h"
