@@ -23,14 +23,9 @@ static pleat_standardize asked_scaling(const opening *o)
 static pleat_status fit_scaling(const opening *o, pleat_standardize kind, scan_preparation *how,
                                 pleat_error *error)
 {
-    const int64_t channels = patch_of(o).c;
-    TRY(preparation_fit_scaling(o->context, cases_of(o), kind, how, error));
-    if (how->channels * channels != 3)
-        return PLEAT_OK;
-    how->scaling[1] = how->scaling[2] = how->scaling[how->channels / 2];
-    how->scaling[0] = how->scaling[1];
-    how->channels = channels;
-    return PLEAT_OK;
+    const int64_t own = patch_of(o).c, given = cases_of(o)->info.c;
+    how->channels = own * given == 3 ? own : given;
+    return preparation_fit_scaling(o->context, cases_of(o), kind, how, error);
 }
 
 static pleat_status fit_to_cases(const opening *o, scan_preparation *how, pleat_error *error)
