@@ -31,7 +31,7 @@ const conv_algorithm *conv_algorithm_at(const conv_task *task, int index)
         [BACKEND_CPU] = {rows_for_both_gradients, COUNT_OF(rows_for_both_gradients)}};
     const algorithm_table *table =
         &(task->with_weight_gradient ? for_both_gradients : tables)[task->device.kind];
-    return index < table->count ? table->rows[index] : NULL;
+    return index >= 0 && index < table->count ? table->rows[index] : NULL;
 }
 
 /* Pairs of channels would leave most lanes empty in a depthwise layer. */

@@ -21,7 +21,7 @@ static int64_t part_values(const tensor_part *p)
 /* Of value `i` of the part, in the whole tensor's NCDHW. */
 static int64_t place_in_whole(const tensor_part *p, int64_t i)
 {
-    const int64_t width = range_size(p->channels), pixel = i / width;
+    const int64_t width = max64(range_size(p->channels), 1), pixel = i / width;
     return (pixel / p->pixels * p->all_channels + p->channels.first + i % width) * p->pixels +
            pixel % p->pixels;
 }
