@@ -3,12 +3,12 @@
 import json
 import os
 import subprocess
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
-from harness import Bench, output_of
+from harness import Bench, output_of, print_table
 
 AS_ROOT = {"OMPI_ALLOW_RUN_AS_ROOT": "1", "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": "1"}
 OVER_LOOPBACK = {
@@ -57,3 +57,15 @@ def slow_link(bits_per_second: float) -> Iterator[Link | None]:
         yield Link(name)
     finally:
         output_of("ip", "netns", "del", name)
+
+
+def print_timelines(runs: Mapping[str, Any]) -> None:
+    """Of results of `pleat bench`, by name. docs/ranks.md explains the letters."""
+    activities = ("computing", "waiting", "sending")
+    table = []
+    for name, run in runs.items():
+        line = run["timeline"]
+        for row in line["rows"]:
+            shares = (f"{row[f'{what}_seconds'] / line['seconds']:.0%}" for what in activities)
+            table.append([name, row["rank"], f"`{row['line']}`", *shares])
+    print_table(["Run", "Rank", "A step", *map(str.capitalize, activities)], table)

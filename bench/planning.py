@@ -8,9 +8,10 @@ import sys
 from contextlib import nullcontext
 from os import environ
 from statistics import median
+from typing import Any
 
 from harness import ROOT, Bench, output_of, print_table
-from mpi import SHARED_MEMORY, Link, slow_link
+from mpi import SHARED_MEMORY, Link, print_timelines, slow_link
 
 # Cachegrind runs a few hundred million multiply-adds a second, so batches are cut to about this.
 MOST_MULTIPLIES = 3.7e9
@@ -18,7 +19,7 @@ CACHES = ["--I1=32768,8,64", "--D1=32768,8,64", "--LL=1048576,16,64"]
 
 # The batch, and two limits in Gbit/s that both directions share.
 JOBS = {"lenet5": (300, [4.0, 1.0]), "resnet18": (8, [4.0, 1.0]), "vgg16": (2, [8.0, 3.0])}
-SPLITS = ["data=2", "filter=2", "spatial=2"]
+SPLITS = ["data=2", "filter=2", "spatial=2", "pipeline=2"]
 ROUNDS = 3
 
 
@@ -60,18 +61,24 @@ def traffic(bench: Bench) -> None:
     print_table(header, table)
 
 
+def plan_and_run(bench: Bench, link: Link, *job: str) -> tuple[float, Any]:
+    """The error of the calibrated planner, and the run that it is measured against."""
+    plan = link.pleat(bench, 2, "plan", *job, "--calibrate")
+    run = link.pleat(bench, 2, "bench", *job, "--seconds=0.4")
+    if run["bytes_sent"] != plan["bytes_sent"] * (run["steps"] + 1):
+        sys.exit(f"{' '.join(job)}: the ranks did not send the bytes that were planned")
+    return 1e3 * plan["step_seconds"] / run["step_ms"] - 1, run
+
+
 def compare_splits(bench: Bench, link: Link, model: str, batch: int) -> list[str]:
     """Each split's step with the error of its prediction, then auto's choice and how it did."""
     job = [model, f"--batch={batch}"]
     errors: dict[str, list[float]] = {split: [] for split in SPLITS}
     times: dict[str, list[float]] = {split: [] for split in SPLITS}
-    for _ in range(ROUNDS):
+    for _ in range(1 if bench.quick else ROUNDS):
         for split in SPLITS:
-            plan = link.pleat(bench, 2, "plan", *job, f"--parallel={split}", "--calibrate")
-            run = link.pleat(bench, 2, "bench", *job, f"--parallel={split}", "--seconds=0.4")
-            if run["bytes_sent"] != plan["bytes_sent"] * (run["steps"] + 1):
-                sys.exit(f"{model}, {split}: the ranks did not send the bytes that were planned")
-            errors[split].append(1e3 * plan["step_seconds"] / run["step_ms"] - 1)
+            error, run = plan_and_run(bench, link, *job, f"--parallel={split}")
+            errors[split].append(error)
             times[split].append(run["step_ms"])
     auto = link.pleat(bench, 2, "bench", *job, "--parallel=auto", "--seconds=0")["parallel"]
     cells = [f"{median(times[split]):,.1f} ({median(errors[split]):+.0%})" for split in SPLITS]
@@ -80,7 +87,7 @@ def compare_splits(bench: Bench, link: Link, model: str, batch: int) -> list[str
 
 def predictions(bench: Bench) -> None:
     table = []
-    for model in bench.models or JOBS:
+    for model in bench.models or (["lenet5"] if bench.quick else JOBS):
         batch, limits = JOBS.get(model, JOBS["resnet18"])
         for gbps in [None, *limits]:
             with slow_link(1e9 * gbps) if gbps else nullcontext(SHARED_MEMORY) as link:
@@ -91,3 +98,31 @@ def predictions(bench: Bench) -> None:
                     )
     steps = (f"`{split}`, ms" for split in SPLITS)
     print_table(["Model", "Batch", "Link", *steps, "`auto`", "Over the fastest"], table)
+
+
+def on_ethernet(bench: Bench) -> None:
+    """A pipeline beside a data split at 1 Gbit/s, with their plans and their time lines."""
+    model = (bench.models or ["alexnet" if bench.quick else "vgg16"])[0]
+    job = [model, "--batch=32", "--micro-batches=8"]
+    rounds: dict[str, list[tuple[float, Any]]] = {"data=2": [], "pipeline=2": []}
+    with slow_link(1e9) as link:
+        if link is None:
+            return
+        for _ in range(1 if bench.quick else ROUNDS):
+            for split, seen in rounds.items():
+                seen.append(plan_and_run(bench, link, *job, f"--parallel={split}"))
+        auto = link.pleat(bench, 2, "bench", *job, "--parallel=auto", "--seconds=0")["parallel"]
+    times = {split: median(run["step_ms"] for _, run in seen) for split, seen in rounds.items()}
+    table = [
+        [
+            model,
+            f"`{split}`",
+            f"{times[split]:,.0f}",
+            f"{median(error for error, _ in seen):+.0%}",
+            f"{times['data=2'] / times[split]:.2f}",
+        ]
+        for split, seen in rounds.items()
+    ]
+    print_table(["Model", "Split", "Step, ms", "The planner's error", "Over `data=2`"], table)
+    print(f"`auto` chose `{auto}`.\n")
+    print_timelines({split: seen[-1][1] for split, seen in rounds.items()})

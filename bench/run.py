@@ -51,6 +51,7 @@ PARTS: dict[str, Callable[[Bench], None]] = {
     "scaling": scaling.table,
     "traffic": planning.traffic,
     "plan": planning.predictions,
+    "ethernet": planning.on_ethernet,
     "loading": loading.growth,
     "map": algorithm_map.draw,
 }

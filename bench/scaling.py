@@ -8,7 +8,7 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 from harness import ROOT, Bench, output_of, print_table, script
-from mpi import SHARED_MEMORY
+from mpi import SHARED_MEMORY, print_timelines
 
 EPOCHS = 2
 
@@ -45,6 +45,7 @@ def table(bench: Bench) -> None:
     ]
     rows = []
     seconds: list[float] = []
+    steps = {}
     for name, ranks, threads in ways:
         build = scalar_build(bench) if name == "Scalar serial" else bench.build
         flags = [
@@ -59,6 +60,9 @@ def table(bench: Bench) -> None:
             )
             # The first evaluation also brings the files into memory.
             tested = [run(build, ranks, "eval", model, *flags) for _ in range(2)][-1]
+        if ranks > 1:
+            step = ["bench", "lenet5", "--seconds=0.2", f"--threads={threads}"]
+            steps[f"{name}, {ranks} ranks"] = run(build, ranks, *step)
         seconds.append(trained["seconds"])
         used = min(ranks * threads, cores)
         on_cores = len(seconds) > 1 and not name.startswith("cuda")
@@ -87,3 +91,4 @@ def table(bench: Bench) -> None:
         ],
         rows,
     )
+    print_timelines(steps)

@@ -33,16 +33,19 @@ enum { INTAKE_MOVES = 2, LOSS_MOVES = 5 };
 /* Beyond this many samples, time and memory are taken to grow in proportion. */
 enum { MOST_PRICED_SAMPLES = 512, PRICE_SLOTS = 4093 };
 
+/* In the place of a pleat_pass. */
+enum { BOTH_GRADIENTS = PLEAT_GRAD_WEIGHT + 1 };
+
 typedef struct conv_price {
     conv_geometry geometry;
     tensor_layout layout;
-    double cycles[3]; /* by pleat_pass; 0 until it is asked for */
+    double cycles[BOTH_GRADIENTS + 1]; /* by pleat_pass; 0 until it is asked for */
 } conv_price;
 
 typedef struct {
     rank_machine *machine;
     double samples;
-    bool by_kernels, adds_gradients;
+    bool by_kernels, adds_gradients, joins_gradients;
 } pricing;
 
 void rank_machine_free(rank_machine *machine)
@@ -88,17 +91,21 @@ static double remembered_cycles(const rank_machine *m, const conv_task *task)
     conv_price *price = &m->known[hash_bytes(HASH_START, g, sizeof *g) % PRICE_SLOTS];
     if (price->layout != task->layout || memcmp(&price->geometry, g, sizeof *g) != 0)
         *price = (conv_price){.geometry = *g, .layout = task->layout};
-    if (price->cycles[task->pass] == 0)
-        price->cycles[task->pass] = cheapest_cycles(task, m->context->workspace_limit);
-    return price->cycles[task->pass];
+    double *cycles = &price->cycles[task->with_weight_gradient ? BOTH_GRADIENTS : (int)task->pass];
+    if (*cycles == 0)
+        *cycles = cheapest_cycles(task, m->context->workspace_limit);
+    return *cycles;
 }
 
 /* By the cost model that chooses the algorithms. Infinite if that has no answer. */
-static double convolution_seconds(const pricing *at, const layer *l, pleat_pass pass)
+static double convolution_seconds(const pricing *at, const layer *l, int pass)
 {
+    if (!at->by_kernels || !l->node->op->convolution)
+        return INFINITY;
     const cpu_team *all = &at->machine->context->cpu;
     conv_task task = {.layout = l->layout,
-                      .pass = pass,
+                      .pass = pass == BOTH_GRADIENTS ? PLEAT_GRAD_INPUT : (pleat_pass)pass,
+                      .with_weight_gradient = pass == BOTH_GRADIENTS,
                       .arithmetic = l->arithmetic,
                       .device = l->device,
                       .type = l->type};
@@ -114,8 +121,7 @@ static double convolution_seconds(const pricing *at, const layer *l, pleat_pass 
  */
 static double layer_seconds(const pricing *at, const layer *l, const op_cost *cost, pleat_pass pass)
 {
-    const double exact =
-        at->by_kernels && l->node->op->convolution ? convolution_seconds(at, l, pass) : INFINITY;
+    const double exact = convolution_seconds(at, l, (int)pass);
     if (isfinite(exact))
         return exact;
     const pass_cost *work = &cost->passes[pass];
@@ -141,6 +147,10 @@ static void price_layer(const pricing *at, const layer *l, bool puts_off, node_p
         seconds[pass] = runs[pass] ? layer_seconds(at, l, &cost, pass) : 0;
         price->backward_flops += pass != PLEAT_FORWARD && runs[pass] ? cost.passes[pass].flops : 0;
     }
+    if (at->joins_gradients && !puts_off && runs[PLEAT_GRAD_INPUT] && runs[PLEAT_GRAD_WEIGHT])
+        seconds[PLEAT_GRAD_INPUT] =
+            fmin(seconds[PLEAT_GRAD_INPUT],
+                 convolution_seconds(at, l, BOTH_GRADIENTS) - seconds[PLEAT_GRAD_WEIGHT]);
     if (l->learns && at->adds_gradients)
         seconds[PLEAT_GRAD_WEIGHT] += pass_seconds(
             at->machine, 0, ADDING_MOVES * cost.passes[PLEAT_GRAD_WEIGHT].parameter_values);
@@ -291,7 +301,7 @@ pleat_status price_step(rank_machine *machine, const graph *whole, const step_se
 {
     const pricing at = {machine, (double)setup->samples,
                         machine->runs_our_kernels && setup->level == DETAILED,
-                        setup->adds_gradients};
+                        setup->adds_gradients, setup->joins_gradients};
     if (at.by_kernels && !machine->known &&
         !(machine->known = memory_zeroed(PRICE_SLOTS, sizeof *machine->known)))
         return FAIL_MEMORY(error, PRICE_SLOTS * sizeof *machine->known, "planning");

@@ -29,8 +29,9 @@ typedef struct {
     int64_t samples; /* of one rank */
     bool local_statistics;
     detail level;
-    const bool *frozen;  /* by node number; optional */
-    bool adds_gradients; /* the samples are one of several micro-batches */
+    const bool *frozen;   /* by node number; optional */
+    bool adds_gradients;  /* the samples are one of several micro-batches */
+    bool joins_gradients; /* a convolution takes both in one pass, if it puts off neither */
     /* One for each stage, if the split has a pipeline. The graph's nodes then know their stages. */
     const stage_setup *stages;
 } step_setup;

@@ -11,6 +11,9 @@
  * most caches. */
 enum { IN_FLIGHT = 4, BUFFER_PIECES = 256 };
 
+/* Other programs can only slow a probe, so the best of several counts. */
+enum { TRIES = 3 };
+
 typedef struct {
     const pleat_context *context;
     const comm *group; /* whose link is measured */
@@ -91,9 +94,11 @@ static void shift_with_pauses(bench *b, int64_t count, double pause)
              comm_poll(b->group->fabric)) {
             if (pause == 0)
                 comm_wait(&pair[!pair[0].running]);
-            for (const double start = clock_seconds(); clock_seconds() < start + pause;)
-                continue;
-            b->spare_seconds += pause;
+            const double start = clock_seconds();
+            double now = start;
+            while (now < start + pause)
+                now = clock_seconds();
+            b->spare_seconds += now - start;
         }
         if (i < count)
             start_shift(b, PIECE_FLOATS, (int)(i % IN_FLIGHT), pair);
@@ -147,13 +152,18 @@ static link_figures measure_link(bench *b, const comm *group, double seconds)
     const double latency = time_each(b, shift_words, seconds / 8),
                  piece = time_each(b, shift_pieces, seconds / 2);
 
-    const int64_t count = (int64_t)(seconds / 4 / piece) + IN_FLIGHT;
-    const double busy = time_probe(b, shift_while_busy, count);
-    const double host = fmin(slowest(b, busy - b->spare_seconds) / (double)count, piece);
+    const int64_t count = (int64_t)(seconds / 4 / TRIES / piece) + IN_FLIGHT;
+    double host = piece;
+    for (int i = 0; i < TRIES; i++) {
+        slowest(b, 0);
+        const double start = clock_seconds();
+        shift_while_busy(b, count);
+        host = fmin(host, slowest(b, clock_seconds() - start - b->spare_seconds) / (double)count);
+    }
 
     /* A link that saves up its rate while it is idle beats that rate after a pause. */
     double early = 0;
-    for (int i = 0; i < 3; i++) {
+    for (int i = 0; i < TRIES; i++) {
         nanosleep(&(struct timespec){.tv_nsec = (long)(1e9 * fmin(IN_FLIGHT * piece, 0.02))}, NULL);
         early = fmax(early, IN_FLIGHT - time_probe(b, shift_pieces, IN_FLIGHT) / piece);
     }
@@ -193,8 +203,10 @@ static void measure_all(bench *b, double seconds, pleat_hardware *h)
     floats_zero(b->from, (int64_t)BUFFER_PIECES * PIECE_FLOATS);
     floats_zero(b->to, (int64_t)BUFFER_PIECES * PIECE_FLOATS);
     const double add = time_each(b, add_pieces, seconds / 4);
-    const double peak =
-        1e12 / slowest(b, 1e12 / cpu_measure_peak(&b->context->cpu, VALUES_FP32, seconds / 8));
+    double peak = 0;
+    for (int i = 0; i < TRIES; i++)
+        peak = fmax(peak, cpu_measure_peak(&b->context->cpu, VALUES_FP32, seconds / 8 / TRIES));
+    peak = 1e12 / slowest(b, 1e12 / peak);
     /* The memory of this machine says nothing of a processor that the caller describes. */
     comm neighbours = comm_split(world, SAME_NODE);
     if (h->flops == 0) {

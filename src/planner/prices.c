@@ -64,6 +64,7 @@ static pleat_status price_graph(pleat_planner *p, detail level, pleat_error *err
                               .level = level,
                               .frozen = p->frozen,
                               .adds_gradients = plan->micro_batches > 1,
+                              .joins_gradients = true,
                               .stages = setups};
     TRY(price_step(&p->machine, &p->graph, &setup, &p->price, error));
     /* The samples of the other micro-batches are held too. */
