@@ -60,7 +60,7 @@ def slow_link(bits_per_second: float) -> Iterator[Link | None]:
 
 
 def print_timelines(runs: Mapping[str, Any]) -> None:
-    """Of results of `pleat bench`, by name. docs/ranks.md explains the letters."""
+    """Of results of `pleat bench`, by name. docs/communication.md explains the letters."""
     activities = ("computing", "waiting", "sending")
     table = []
     for name, run in runs.items():

@@ -87,8 +87,9 @@ typedef struct pleat_planner_options {
      * forward pass, and the backward pass takes twice as many. */
     const pleat_model *model;
     double parameters, flops_per_sample;
-    /* Of a value in a message (4). pleat sends activations in fp32 at either precision. Gradients
-     * take 2 in bf16, which is also the default if the recipe of `model` has that. */
+    /* Of a value in a message (4). pleat sends activations in fp32, but bf16 ones between stages
+     * as they are, at half this. Gradients take 2 in bf16, which is also the default if the recipe
+     * of `model` has that. */
     int64_t activation_bytes, gradient_bytes;
     int64_t local_batchnorm, no_overlap; /* as in pleat_train_options */
     int64_t micro_batches;               /* likewise, but 0 gives a pipeline its usual number */

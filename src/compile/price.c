@@ -7,6 +7,7 @@
 #include "compile/lanes.h"
 #include "compile/shard.h"
 #include "compile/stage.h"
+#include "compile/types.h"
 #include "conv/algorithm.h"
 #include "conv/plan.h"
 
@@ -203,6 +204,7 @@ typedef struct {
     const graph *whole;
     const shard *own;
     const step_setup *setup;
+    const comm *alone; /* a group of one */
 } priced_shard;
 
 static void price_updates(const pricing *at, const priced_shard *s, step_price *price,
@@ -220,11 +222,12 @@ static void price_updates(const pricing *at, const priced_shard *s, step_price *
     }
 }
 
-/* `g` is the stage's own graph, or the shard's if there is no pipeline. */
-static pleat_status price_stage(const pricing *at, const priced_shard *s, const graph *g, int index,
-                                step_price *price, pleat_error *error)
+/* `own` is NULL if there is no pipeline. */
+static pleat_status price_stage(const pricing *at, const priced_shard *s, const pipeline_stage *own,
+                                int index, step_price *price, pleat_error *error)
 {
     const pleat_context *context = at->machine->context;
+    const graph *g = own ? &own->graph : &s->own->graph;
     const step_setup *setup = s->setup;
     const int stages = split_stages(setup->split);
     net_setup way = {.device.cpu = context->cpu,
@@ -233,15 +236,15 @@ static pleat_status price_stage(const pricing *at, const priced_shard *s, const 
                      .training = true,
                      .frozen = setup->frozen,
                      .arithmetic = context->arithmetic,
-                     .stage = stages > 1 ? setup->stages[index] : (stage_setup){0}};
-    if (at->by_kernels && stages == 1 && graph_suits_lanes(g, &way.device, setup->samples))
+                     .stage = own ? setup->stages[index] : (stage_setup){0},
+                     .output_types = own ? own->output_types : NULL};
+    if (at->by_kernels && !own && graph_suits_lanes(g, &way.device, setup->samples))
         way = setup_in_lanes(way);
     net *network = &at->machine->outline;
     TRY(net_outline(g, &way, network, error));
 
     stage_price stage = {.nodes = {0, s->whole->count}};
-    for (const node *n = s->whole->nodes; stages > 1 && n < s->whole->nodes + s->whole->count;
-         n++) {
+    for (const node *n = s->whole->nodes; own && n < s->whole->nodes + s->whole->count; n++) {
         stage.nodes.first += n->stage < index;
         stage.nodes.end -= n->stage > index;
     }
@@ -268,8 +271,9 @@ static void add_crossings(const priced_shard *s, const pipeline_stage *stage, in
             c++;
         if (c == price->crossings + price->crossing_count)
             price->crossings[price->crossing_count++] = (crossing){.from = index, .to = port->peer};
-        c->values[FORWARD] += (double)port->values;
-        c->values[BACKWARD] += port->has_gradient ? (double)port->values : 0;
+        const double floats = (double)value_bytes(port->type, port->values) / sizeof(float);
+        c->values[FORWARD] += floats;
+        c->values[BACKWARD] += port->has_gradient ? floats : 0;
         if (s->setup->level == DETAILED)
             add_port_traffic(s->own, port,
                              &price->nodes[s->own->graph.nodes[port->source].number].traffic);
@@ -281,14 +285,19 @@ static pleat_status price_stages(const pricing *at, const priced_shard *s, step_
 {
     const int stages = split_stages(s->setup->split);
     if (stages == 1)
-        return price_stage(at, s, &s->own->graph, 0, price, error);
+        return price_stage(at, s, NULL, 0, price, error);
+    const pleat_context *context = at->machine->context;
+    const net_setup typing = {
+        .device.cpu = context->cpu, .training = true, .arithmetic = context->arithmetic};
     pleat_status status = PLEAT_OK;
     for (int index = 0; index < stages && status == PLEAT_OK; index++) {
         const stage_options options = {s->whole, index, stages, true, s->setup->frozen};
         pipeline_stage stage;
         status = stage_create(&s->own->graph, &options, &stage, error);
         if (status == PLEAT_OK)
-            status = price_stage(at, s, &stage.graph, index, price, error);
+            status = choose_port_types(&s->own->graph, &typing, s->alone, &stage, error);
+        if (status == PLEAT_OK)
+            status = price_stage(at, s, &stage, index, price, error);
         if (status == PLEAT_OK)
             add_crossings(s, &stage, index, price);
         stage_free(&stage);
@@ -317,7 +326,7 @@ pleat_status price_step(rank_machine *machine, const graph *whole, const step_se
         whole, &grid, (shard_options){setup->local_statistics, HALO_OVERLAP_RATIO, true}, &own,
         error);
     if (status == PLEAT_OK)
-        status = price_stages(&at, &(priced_shard){whole, &own, setup}, price, error);
+        status = price_stages(&at, &(priced_shard){whole, &own, setup, &alone}, price, error);
     shard_free(&own);
     return status;
 }

@@ -54,7 +54,7 @@ typedef struct {
 /* All that one stage sends to a later one for each sample, and what comes back. */
 typedef struct {
     int from, to;
-    double values[2]; /* by phase */
+    double values[2]; /* by phase; one in bf16 counts half */
 } crossing;
 
 typedef struct {

@@ -101,7 +101,8 @@ void add_port_traffic(const shard *own, const stage_port *port, node_traffic *su
     const spread held = is_exchange(source)
                             ? own->plans[port->source].to
                             : (spread){.cut = own->partition.nodes[source->number].result};
+    const double each =
+        (1 + port->has_gradient) * (double)value_bytes(port->type, 1) / sizeof(float);
     for (int part = 0; part < split_parts(split); part++)
-        sum->sample_values +=
-            (1 + port->has_gradient) * (double)region_values(spread_region(&held, split, part));
+        sum->sample_values += each * (double)region_values(spread_region(&held, split, part));
 }

@@ -257,7 +257,7 @@ static void predicted_bytes_are_those_that_ranks_send(void **state)
         {3, "data=3 --batch 2 --gradients bf16"},
         {4, "data=2,spatial=2 --batch 2 --gradients bf16"},
         {6, "filter=3,spatial=2 --batch 1"},
-        {3, "pipeline=3 --batch 5 --micro-batches 3"},
+        {3, "pipeline=3 --batch 5 --micro-batches 3 --precision bf16"},
         {8, "data=2,spatial=2,pipeline=2 --batch 4 --micro-batches 2"},
         {8, "data=2,filter=2,spatial=2 --batch 3"},
     };
