@@ -105,7 +105,7 @@ if(PLEAT_TRAINER)
       PkgConfig::PROTOBUF_C PkgConfig::UTF8PROC Nifti::nifti2)
   pleat_objects(pleat_trainer_objects "${all_dependencies}" src/api/data.c src/api/filter.c
                 src/api/model.c src/api/network.c src/api/plan.c src/api/timeline.c src/api/run.c src/api/windows.c
-                src/api/ranks.c)
+                src/api/ranks.c src/api/scans.c)
   pleat_add_folders(pleat_trainer_objects formats graph ops compile runtime model data task infer train
                     planner open filter)
   pleat_add_onnx(pleat_trainer_objects)
@@ -136,6 +136,7 @@ if(PLEAT_TRAINER)
     pleat_example(example-ranks train_on_ranks.c pleat::mpi)
   endif()
   pleat_example(example-train train_from_memory.c pleat::pleat)
+  pleat_example(example-segment segment.c pleat::pleat)
 endif()
 
 if(SKBUILD AND is_top_level)

@@ -55,8 +55,9 @@ typedef struct {
 typedef struct {
     const char *name, *operands, *summary, *details, *example;
     int min_operands, max_operands;
-    const char *flags; /* names, each between blanks; '!' marks required ones */
-    bool saves_model;  /* to --out, and so judges for itself whether to replace one */
+    const char *flags;  /* names, each between blanks; '!' marks required ones */
+    bool names_results; /* after its inputs, and so checks --out and --overlay itself */
+    bool saves_model;   /* to --out, and so judges for itself whether to replace one */
     pleat_status (*run)(const arguments *args, pleat_context *context, pleat_error *error);
 } command;
 
@@ -117,6 +118,9 @@ bool launch_leads(void);
 int launch_largest(int value);
 bool launch_any(bool condition);
 pleat_status launch_agree(pleat_status leaders, pleat_error *error);
+/* The failure of the first rank that has one, on every rank. */
+pleat_status launch_share_failure(pleat_status own, pleat_error *error);
+void launch_sum(int64_t *values, int64_t count);
 const char *launch_library(void); /* MPI's name; NULL in a build without */
 pleat_status launch_context(const pleat_context_options *options, pleat_context **context,
                             pleat_error *error);
@@ -156,6 +160,9 @@ bool has_lost_its_reader(FILE *stream); /* a closed pipe or terminal */
 /* NaN and infinities become null. */
 json_t *json_number(double value);
 json_t *json_class_names(const pleat_model *model);
+/* The keys of both objects, which it takes over. NULL if either is. */
+json_t *json_joined(json_t *object, json_t *more);
+void print_shape(const pleat_tensor *t, const pleat_model_end *end); /* and ends the line */
 
 /* escape.c. Users' text, with '?' for whatever a terminal might obey. Any path fits. */
 typedef struct {
@@ -164,6 +171,9 @@ typedef struct {
 
 printable_text printable(const char *text);
 json_t *json_text(const char *text);
+/* What does not fit is left off. */
+__attribute__((format(printf, 2, 3))) void append_text(printable_text *text, const char *format,
+                                                       ...);
 
 /* Prints the object on one line, and frees it. NULL stands for a lack of memory. */
 pleat_status print_json(json_t *object, pleat_error *error);
@@ -179,9 +189,14 @@ typedef struct {
     double drawn_at, epoch_started_at;
     int64_t epoch_first_image;
     bool bar_showing;
+    bool counts_patches; /* and not images */
+    char counted[96];    /* what show_share_done says before its bar */
 } progress_display;
 
-void show_progress(progress_display *display, const pleat_progress *progress);
+/* At the end of an epoch, `score` and its JSON `keys` may tell how the held-out data fared. */
+void show_progress(progress_display *display, const pleat_progress *progress, const char *score,
+                   json_t *keys);
+printable_text rate_text(const progress_display *display, double samples_a_second);
 void clear_progress(progress_display *display);
 void print_traffic(const pleat_progress *progress, const char *split);
 /* Adds the keys for how the ranks shared the work to a JSON object, and returns it. */
@@ -198,8 +213,6 @@ static inline bool works_on_scans(int64_t task)
 {
     return task == PLEAT_TASK_SEGMENT || task == PLEAT_TASK_IMAGE;
 }
-/* --patch as depth, height and width. One number is each side, of as many `axes` as there are. */
-void take_patch(const arguments *args, int64_t axes, int64_t patch[3]);
 void take_rank_flags(const arguments *args, pleat_train_options *options);
 pleat_status open_for_inference(const arguments *args, pleat_context *context,
                                 const pleat_model_options *options, pleat_model **model,
@@ -219,9 +232,13 @@ bool writes_files(const arguments *args);
 /* saved_models.c. Tells safetensors and ONNX files by their content. */
 typedef enum { NO_MODEL, FOREIGN_MODEL, EXPORTED_MODEL, MODEL_WITH_RUN } saved_model;
 saved_model saved_model_at(const char *path);
+/* The task on scans that a safetensors file was trained for, or else PLEAT_TASK_AUTO. */
+pleat_task saved_task_at(const char *path);
 
 /* files.c */
 bool is_regular_file(const char *path);
+bool is_folder(const char *path);
+bool is_same_folder(const char *left, const char *right);
 /* Whether two paths name one regular file, or one that is yet to be made. */
 bool is_same_file(const char *left, const char *right);
 /* Whether `text` is in the file at `offset`. */
@@ -235,13 +252,16 @@ pleat_status read_whole_file(const char *path, char **text, size_t *size, pleat_
 
 /* history.c */
 typedef struct {
-    double step, loss, seconds;
+    double step, epoch, loss, seconds;
     double held_out_loss, held_out_accuracy; /* NaN where they were not measured */
+    double *case_scores; /* the mean Dice and each foreground class's, or the PSNR; or NULL */
 } history_row;
 
 typedef struct {
     history_row *rows;
     int64_t count, capacity;
+    int64_t score_count; /* in a row's case_scores */
+    printable_text header;
     const char *path;
     FILE *log;                /* NULL until the first row */
     double earlier_seconds;   /* before the run was resumed */
@@ -250,13 +270,14 @@ typedef struct {
     pleat_timeline *timeline; /* of the ranks' last full step; may be NULL */
 } history;
 
-#define LOG_HEADER "step,epoch,loss,learning_rate,seconds,held_out_loss,held_out_accuracy\n"
+bool is_training_log(const char *path);
 
 /* Where a run starts. */
 typedef struct {
     int64_t step;          /* 0 unless it resumes */
     double loss;           /* the mean over the images of that step's epoch, up to it */
-    int64_t images, batch; /* of an epoch, and of a step */
+    int64_t images, batch; /* of an epoch, or 0 if all its batches are whole; and of a step */
+    const pleat_model_info *model;
 } run_start;
 
 /* For the log at `path`, if there is one, which changes only with the first row. A run that resumes
@@ -284,10 +305,11 @@ pleat_status checkpoint_start(checkpoint *c, const arguments *args, pleat_error 
 pleat_status checkpoint_save(checkpoint *c, pleat_context *context, const pleat_model *model,
                              bool cut_short, pleat_error *error);
 
-/* report/train_report.c */
-pleat_status write_training_report(const arguments *args, const history *h,
-                                   const pleat_model *model, const pleat_dataset *held_out,
-                                   const pleat_evaluation *score, pleat_error *error);
+/* report/train_report.c: the page of --report, with curves if there is a history. All ranks must
+ * call it. */
+pleat_status write_report(const arguments *args, pleat_context *context, const history *h,
+                          const pleat_model *model, const pleat_dataset *data,
+                          const pleat_evaluation *score, pleat_error *error);
 
 /* signals.c. Until stop_signal is first called there is nothing to save, and a signal ends the
  * process at once; so does a second SIGINT. It gives the name of the one that came, or NULL.

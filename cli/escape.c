@@ -1,4 +1,5 @@
 /* Users' text on its way out. Names and paths may hold any bytes, and must stay mere text. */
+#include <stdarg.h>
 #include <stdlib.h>
 #include <string.h>
 #include <utf8proc.h>
@@ -38,6 +39,15 @@ printable_text printable(const char *text)
     }
     *to = '\0';
     return safe;
+}
+
+void append_text(printable_text *text, const char *format, ...)
+{
+    const size_t used = strlen(text->chars);
+    va_list args;
+    va_start(args, format);
+    vsnprintf(text->chars + used, sizeof text->chars - used, format, args);
+    va_end(args);
 }
 
 /* A file's name need not be UTF-8, but JSON must be. */

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "scores.h"
+#include "windows.h"
 
 typedef struct {
     pleat_dataset *data;
@@ -40,7 +41,7 @@ static json_t *json_cells(const pleat_evaluation *score)
     return cells;
 }
 
-static pleat_status print_as_json(const evaluation *e, pleat_error *error)
+static json_t *json_of_images(const evaluation *e)
 {
     const pleat_evaluation *score = e->score;
     json_t *by_class = json_array(), *mistakes = json_array();
@@ -59,15 +60,24 @@ static pleat_status print_as_json(const evaluation *e, pleat_error *error)
                                 json_text(e->names[score->predictions[m->sample]]), "probability",
                                 json_number(score->probabilities[m->sample])));
     }
-    return print_json(json_pack("{s:o, s:o, s:o, s:I, s:I, s:o, s:o, s:o, s:o, s:o, s:o}",
-                                "accuracy", json_number(score->accuracy), "top5_accuracy",
-                                json_number(score->top5_accuracy), "loss", json_number(score->loss),
-                                "samples", (json_int_t)score->samples, "left_out",
-                                (json_int_t)pleat_dataset_get_info(e->data)->left_out, "classes",
-                                json_class_names(e->model), "class_accuracy", by_class, "confusion",
-                                json_confusion(score), "confusion_cells", json_cells(score),
-                                "mistakes", mistakes, "seconds", json_number(e->seconds)),
-                      error);
+    return json_pack("{s:o, s:o, s:o, s:o}", "top5_accuracy", json_number(score->top5_accuracy),
+                     "class_accuracy", by_class, "confusion_cells", json_cells(score), "mistakes",
+                     mistakes);
+}
+
+static pleat_status print_as_json(const evaluation *e, pleat_error *error)
+{
+    const pleat_evaluation *score = e->score;
+    json_t *common =
+        json_pack("{s:s, s:o, s:o, s:I, s:I, s:o, s:o, s:o}", "task", task_text(e->model, score),
+                  "accuracy", json_number(score->accuracy), "loss", json_number(score->loss),
+                  "samples", (json_int_t)score->samples, "left_out",
+                  (json_int_t)pleat_dataset_get_info(e->data)->left_out, "classes",
+                  json_class_names(e->model), "confusion", json_confusion(score), "seconds",
+                  json_number(e->seconds));
+    return print_json(
+        json_joined(common, score->case_scores ? json_of_cases(e->data, score) : json_of_images(e)),
+        error);
 }
 
 static void print_classes(const evaluation *e)
@@ -137,7 +147,13 @@ static pleat_status open_both(const arguments *args, pleat_context *context, eva
         args->split == NOT_GIVEN ? PLEAT_SPLIT_EVALUATION : named[args->split];
     TRY(open_split(args, context, split, &e->data, error));
     const pleat_model_options options = model_options(args, e->data);
-    TRY(open_for_inference(args, context, &options, &e->model, error));
+    const bool has_cases = pleat_dataset_get_info(e->data)->cases;
+    if (!has_cases && given_window_flag(args))
+        return FAILURE(error, PLEAT_ERROR_ARGUMENT,
+                       "%s is for scans with masks or targets, which %s does not have",
+                       given_window_flag(args), args->data);
+    TRY(has_cases ? open_for_windows(args, context, options, &e->model, error)
+                  : open_for_inference(args, context, &options, &e->model, error));
     if (args->all_images || split == PLEAT_SPLIT_WHOLE_TRAIN)
         return PLEAT_OK;
     return pleat_dataset_keep_unseen(context, e->data, e->model, NULL, error);
@@ -148,12 +164,18 @@ static pleat_status evaluate(const arguments *args, pleat_context *context, eval
 {
     TRY(open_both(args, context, e, error));
     const double start = now_seconds();
-    TRY(pleat_evaluate(context, e->model, e->data, &e->score, error));
+    TRY(score_model(args, context, e->model, e->data, false, &e->score, error));
     e->seconds = now_seconds() - start;
     e->names = pleat_model_get_info(e->model)->label_names;
-    TRY(worst_mistakes(e->score, given_or(args->mistakes, 10), &e->worst, error));
+    if (args->report)
+        TRY(write_report(args, context, NULL, e->model, e->data, e->score, error));
+    const int64_t most = given_or(args->mistakes, 10);
+    if (!e->score->case_scores)
+        TRY(worst_mistakes(e->score, most, &e->worst, error));
     if (args->json)
         return print_as_json(e, error);
+    if (e->score->case_scores)
+        return print_cases(e->model, e->data, e->score, most, error);
     print_as_text(e);
     return PLEAT_OK;
 }
@@ -172,15 +194,18 @@ static pleat_status run(const arguments *args, pleat_context *context, pleat_err
 const command eval_command = {
     .name = "eval",
     .operands = "MODEL",
-    .summary = "Measure a model's accuracy, and see what it gets wrong",
+    .summary = "Measure a model's accuracy, Dice or PSNR, and see what it gets wrong",
     .details =
         "MODEL is a saved model, an ONNX file, or a network with --init. It is scored on the test\n"
         "split, or else the validation split, or else all of the data. Images that it was trained\n"
-        "on are left out, unless --split train or --all-images asks for them.\n",
+        "on are left out, unless --split train or --all-images asks for them.\n"
+        "Scans with masks or targets are predicted as by predict, and scored on their own grid;\n"
+        "--report then draws the best and the worst of them.\n",
     .example = "pleat eval fashion.safetensors --data /usr/share/datasets/fashion-mnist",
     .min_operands = 1,
     .max_operands = 1,
     .flags = " data! split all-images skip-bad-files folders-are-classes init size standardize "
-             "exact-labels layout pixel-divisor classes mistakes parallel ",
+             "exact-labels layout pixel-divisor classes mistakes parallel report "
+             "task ignore-label mask-threshold patch window-overlap mirror axes memory ",
     .run = run,
 };

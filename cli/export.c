@@ -111,7 +111,7 @@ const command export_command = {
     .example = "pleat export fashion.safetensors --out fashion.onnx",
     .min_operands = 1,
     .max_operands = 1,
-    .flags = " out! overwrite dtype preprocess init size standardize classes seed ",
+    .flags = " out! overwrite dtype preprocess init size standardize classes seed task ",
     .saves_model = true,
     .run = run,
 };

@@ -21,6 +21,12 @@ bool is_regular_file(const char *path)
     return stat(path, &file) == 0 && S_ISREG(file.st_mode);
 }
 
+bool is_folder(const char *path)
+{
+    struct stat file;
+    return stat(path, &file) == 0 && S_ISDIR(file.st_mode);
+}
+
 /* Where a file that does not exist yet would be made, at the end of any links. */
 typedef struct {
     struct stat folder;
@@ -46,6 +52,12 @@ static bool find_place(const char *path, place *found)
 static bool same_inode(const struct stat *a, const struct stat *b)
 {
     return a->st_dev == b->st_dev && a->st_ino == b->st_ino;
+}
+
+bool is_same_folder(const char *left, const char *right)
+{
+    struct stat a, b;
+    return stat(left, &a) == 0 && stat(right, &b) == 0 && same_inode(&a, &b);
 }
 
 bool is_same_file(const char *left, const char *right)

@@ -20,14 +20,12 @@ static bool is_earlier_output(const named_file *output)
         const char *role;
         long offset;
         const char *mark;
-    } kinds[] = {{"--log", 0, LOG_HEADER},
-                 {"--report", 0, "<!doctype html>"},
-                 {"--logits", 0, "\x93NUMPY"},
-                 {"--out", 8, "{\""}};
+    } kinds[] = {
+        {"--report", 0, "<!doctype html>"}, {"--logits", 0, "\x93NUMPY"}, {"--out", 8, "{\""}};
     for (size_t i = 0; i < sizeof kinds / sizeof *kinds; i++)
         if (has_role(output, kinds[i].role))
             return file_has_at(output->path, kinds[i].offset, kinds[i].mark);
-    return false;
+    return has_role(output, "--log") && is_training_log(output->path);
 }
 
 /* The folders through which a search came, by their real paths. */
@@ -138,12 +136,29 @@ static pleat_status check_no_model(const named_file *output, pleat_error *error)
                          output->path);
 }
 
+static bool is_result(const command *cmd, const named_file *file)
+{
+    return cmd->names_results && (has_role(file, "--out") || has_role(file, "--overlay"));
+}
+
+/* It may be a folder, and scan_guard.c knows which files in a folder of inputs are read. */
+static pleat_status check_results(const arguments *args, const named_file *output,
+                                  pleat_error *error)
+{
+    for (const named_file *other = args->files; other < args->files + args->file_count; other++)
+        if (other != output && is_regular_file(other->path))
+            TRY(check_apart(args, output, other, error));
+    return check_no_model(output, error);
+}
+
 pleat_status check_files(const command *cmd, const arguments *args, pleat_error *error)
 {
     for (const named_file *file = args->files; file < args->files + args->file_count; file++) {
         if (file->use == FILE_DUMP_FOLDER)
             TRY(check_dump(args, file, error));
-        if (file->use == FILE_WRITTEN) {
+        if (file->use == FILE_WRITTEN && is_result(cmd, file)) {
+            TRY(check_results(args, file, error));
+        } else if (file->use == FILE_WRITTEN) {
             TRY(check_output(args, file, file->path, error));
             if (!cmd->saves_model || !has_role(file, "--out"))
                 TRY(check_no_model(file, error));

@@ -10,6 +10,38 @@
 
 #include "cli.h"
 
+#define COLUMNS "step,epoch,loss,learning_rate,seconds,held_out_loss,held_out_accuracy"
+
+/* The columns of the cases' scores follow these. */
+enum { STEP, EPOCH, LOSS, RATE, SECONDS, HELD_OUT_LOSS, HELD_OUT_ACCURACY, CASE_SCORES };
+enum { MOST_COLUMNS = CASE_SCORES + 255 }; /* as many classes as a segmenter may have */
+
+bool is_training_log(const char *path)
+{
+    return file_has_at(path, 0, COLUMNS "\n") || file_has_at(path, 0, COLUMNS ",held_out_psnr\n") ||
+           file_has_at(path, 0, COLUMNS ",held_out_dice,dice_1");
+}
+
+/* Classes go by their numbers, since a log holds none of the users' text. */
+static void name_columns(history *h, const pleat_model_info *model)
+{
+    const bool segments = model->task == PLEAT_TASK_SEGMENT;
+    h->score_count = segments ? model->labels : model->task == PLEAT_TASK_IMAGE;
+    append_text(&h->header, COLUMNS);
+    if (h->score_count > 0)
+        append_text(&h->header, segments ? ",held_out_dice" : ",held_out_psnr");
+    for (int64_t k = 1; k < h->score_count; k++)
+        append_text(&h->header, ",dice_%" PRId64, k);
+    append_text(&h->header, "\n");
+}
+
+static void forget_rows(history *h)
+{
+    while (h->count > 0)
+        free(h->rows[--h->count].case_scores);
+}
+
+/* Keeps a copy of the row's case_scores. */
 static pleat_status remember(history *h, history_row row, pleat_error *error)
 {
     if (h->count == h->capacity) {
@@ -19,33 +51,51 @@ static pleat_status remember(history *h, history_row row, pleat_error *error)
         h->rows = grown;
         h->capacity = 2 * h->capacity + 1024;
     }
+    const double *scores = row.case_scores;
+    const size_t bytes = (size_t)h->score_count * sizeof *scores;
+    if (scores && !(row.case_scores = malloc(bytes)))
+        return OUT_OF_MEMORY(error, "the history of the run");
+    if (scores)
+        memcpy(row.case_scores, scores, bytes);
     h->rows[h->count++] = row;
     return PLEAT_OK;
 }
 
 /* False unless the line is a whole row. Moves *line past it. */
-static bool parse_row(char **line, history_row *row)
+static bool parse_row(char **line, int64_t count, double *cells)
 {
-    double cells[7];
-    for (int i = 0; i < 7; i++) {
+    for (int64_t i = 0; i < count; i++) {
         cells[i] = **line == ',' || **line == '\n' ? NAN : strtod(*line, line);
-        if (*(*line)++ != (i < 6 ? ',' : '\n'))
+        if (*(*line)++ != (i + 1 < count ? ',' : '\n'))
             return false;
     }
-    *row = (history_row){cells[0], cells[2], cells[4], cells[5], cells[6]};
     return true;
+}
+
+static history_row row_of(const history *h, double *cells)
+{
+    const bool has_scores = h->score_count > 0 && !isnan(cells[CASE_SCORES]);
+    return (history_row){cells[STEP],
+                         cells[EPOCH],
+                         cells[LOSS],
+                         cells[SECONDS],
+                         cells[HELD_OUT_LOSS],
+                         cells[HELD_OUT_ACCURACY],
+                         has_scores ? cells + CASE_SCORES : NULL};
 }
 
 /* Whether the last rows give the checkpoint's mean loss, to the six digits that they have. */
 static bool leads_to(const history *h, const run_start *start)
 {
-    const int64_t epoch_steps = (start->images - 1) / start->batch + 1,
-                  steps = (start->step - 1) % epoch_steps + 1;
-    if (h->count < steps || h->rows[h->count - 1].step != (double)start->step)
+    const history_row *end = h->rows + h->count, *first = end - 1;
+    if (first->step != (double)start->step)
         return false;
+    while (first > h->rows && first[-1].epoch == first->epoch)
+        first--;
+    const double most = start->images > 0 ? (double)start->images : INFINITY;
     double sum = 0, images = 0;
-    for (const history_row *row = h->rows + h->count - steps; row < h->rows + h->count; row++) {
-        const double batch = fmin((double)start->batch, (double)start->images - images);
+    for (const history_row *row = first; row < end; row++) {
+        const double batch = fmin((double)start->batch, most - images);
         sum += batch * row->loss;
         images += batch;
     }
@@ -55,15 +105,17 @@ static bool leads_to(const history *h, const run_start *start)
 /* Rows past the checkpoint are of steps that are about to be taken again. */
 static pleat_status keep_rows(history *h, char *text, const run_start *start, pleat_error *error)
 {
-    char *end = text + strlen(LOG_HEADER);
-    history_row row;
-    for (char *next = end; parse_row(&next, &row) && row.step <= (double)start->step; end = next)
-        TRY(remember(h, row, error));
+    char *end = text + strlen(h->header.chars);
+    double cells[MOST_COLUMNS];
+    for (char *next = end; parse_row(&next, CASE_SCORES + h->score_count, cells) &&
+                           cells[STEP] <= (double)start->step;
+         end = next)
+        TRY(remember(h, row_of(h, cells), error));
     if (h->count > 0 && start->batch > 0 && leads_to(h, start)) {
         h->earlier_seconds = h->rows[h->count - 1].seconds;
         h->kept_bytes = end - text;
     } else {
-        h->count = 0;
+        forget_rows(h);
     }
     return PLEAT_OK;
 }
@@ -78,20 +130,23 @@ pleat_status history_start(history *h, const char *path, const run_start *start,
                            pleat_error *error)
 {
     *h = (history){.path = path};
+    name_columns(h, start->model);
+    const size_t header_bytes = strlen(h->header.chars);
     if (!path || overwrite || !is_longer_than(path, 0))
         return PLEAT_OK;
-    if (!file_has_at(path, 0, LOG_HEADER))
+    if (!is_training_log(path))
         return FAILURE(error, PLEAT_ERROR_DATA,
                        "%s is not a log that pleat wrote; give --log another name", path);
-    if (!is_longer_than(path, strlen(LOG_HEADER)))
-        h->kept_bytes = strlen(LOG_HEADER);
+    if (!file_has_at(path, 0, h->header.chars))
+        return PLEAT_OK;
+    if (!is_longer_than(path, header_bytes))
+        h->kept_bytes = (int64_t)header_bytes;
     if (h->kept_bytes > 0 || start->step == 0)
         return PLEAT_OK;
     char *text;
     size_t size;
     TRY(read_whole_file(path, &text, &size, error));
-    const pleat_status status =
-        size < strlen(LOG_HEADER) ? PLEAT_OK : keep_rows(h, text, start, error);
+    const pleat_status status = size < header_bytes ? PLEAT_OK : keep_rows(h, text, start, error);
     free(text);
     return status;
 }
@@ -124,21 +179,32 @@ static pleat_status open_log(history *h, pleat_error *error)
     if (!h->log)
         return cannot_write(h, error);
     if (h->kept_bytes == 0)
-        fputs(LOG_HEADER, h->log);
+        fputs(h->header.chars, h->log);
     return PLEAT_OK;
 }
 
 void history_drop_old_log(history *h)
 {
-    if (file_has_at(h->old_log.chars, 0, LOG_HEADER) && unlink(h->old_log.chars) == 0)
+    if (is_training_log(h->old_log.chars) && unlink(h->old_log.chars) == 0)
         h->old_log.chars[0] = '\0';
 }
 
 pleat_status history_add(history *h, const pleat_progress *p, const pleat_evaluation *score,
                          pleat_error *error)
 {
-    const history_row row = {(double)p->step, p->step_loss, h->earlier_seconds + p->seconds,
-                             score ? score->loss : NAN, score ? score->accuracy : NAN};
+    double cells[MOST_COLUMNS] = {(double)p->step,
+                                  (double)p->epoch,
+                                  p->step_loss,
+                                  p->learning_rate,
+                                  h->earlier_seconds + p->seconds,
+                                  score ? score->loss : NAN,
+                                  score ? score->accuracy : NAN};
+    for (int64_t k = 0; k < h->score_count; k++)
+        cells[CASE_SCORES + k] = !score               ? NAN
+                                 : !score->class_dice ? score->psnr
+                                 : k == 0             ? score->dice
+                                                      : score->class_dice[k];
+    const history_row row = row_of(h, cells);
     TRY(remember(h, row, error));
     if (!h->path)
         return PLEAT_OK;
@@ -146,12 +212,9 @@ pleat_status history_add(history *h, const pleat_progress *p, const pleat_evalua
         TRY(open_log(h, error));
     fprintf(h->log, "%" PRId64 ",%" PRId64 ",%.6g,%.6g,%.3f", p->step, p->epoch, row.loss,
             p->learning_rate, row.seconds);
-    if (score && score->classes > 0)
-        fprintf(h->log, ",%.6g,%.6g\n", score->loss, score->accuracy);
-    else if (score)
-        fprintf(h->log, ",%.6g,\n", score->loss);
-    else
-        fputs(",,\n", h->log);
+    for (int64_t i = HELD_OUT_LOSS; i < CASE_SCORES + h->score_count; i++)
+        fprintf(h->log, isnan(cells[i]) ? "," : ",%.6g", cells[i]);
+    fputc('\n', h->log);
     return fflush(h->log) == 0 || has_lost_its_reader(h->log) ? PLEAT_OK : cannot_write(h, error);
 }
 
@@ -161,6 +224,7 @@ void history_free(history *h)
         notice("the earlier file at %s is now %s", h->path, h->old_log.chars);
     if (h->log)
         fclose(h->log);
+    forget_rows(h);
     free(h->rows);
     pleat_free(h->timeline);
 }

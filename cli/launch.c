@@ -95,6 +95,23 @@ pleat_status launch_agree(pleat_status leaders, pleat_error *error)
     return status == leaders ? status : FAILURE(error, status, "rank 0 has failed");
 }
 
+/* To that rank's bytes, all others add zeros. */
+pleat_status launch_share_failure(pleat_status own, pleat_error *error)
+{
+    const int first = INT32_MAX - launch_largest(own == PLEAT_OK ? 0 : INT32_MAX - rank);
+    if (first == INT32_MAX)
+        return PLEAT_OK;
+    union {
+        pleat_error error;
+        int64_t words[sizeof(pleat_error) / sizeof(int64_t)];
+    } shared = {.words = {0}};
+    if (rank == first)
+        describe_error(&shared.error, own, "%s", error->message);
+    launch_sum(shared.words, sizeof shared.words / sizeof(int64_t));
+    *error = shared.error;
+    return error->status;
+}
+
 static int exit_status(pleat_status status)
 {
     enum { EXIT_USAGE = 2 };
@@ -203,6 +220,12 @@ int launch_largest(int value)
     return value;
 }
 
+void launch_sum(int64_t *values, int64_t count)
+{
+    if (endings != MPI_COMM_NULL)
+        MPI_Allreduce(MPI_IN_PLACE, values, (int)count, MPI_INT64_T, MPI_SUM, endings);
+}
+
 const char *launch_library(void)
 {
     static char name[MPI_MAX_LIBRARY_VERSION_STRING];
@@ -269,6 +292,10 @@ pleat_status launch_watch(double seconds, pleat_error *error)
 int launch_largest(int value)
 {
     return value;
+}
+
+void launch_sum(int64_t *values, int64_t count)
+{
 }
 
 const char *launch_library(void)

@@ -12,8 +12,8 @@ static const command *const commands[] = {&train_command,  &eval_command,  &pred
 
 static void print_help(void)
 {
-    printf("Usage: pleat COMMAND [OPTIONS]\n\nFast convolution, and training of image "
-           "classifiers.\n\nCommands:\n");
+    printf("Usage: pleat COMMAND [OPTIONS]\n\nFast convolution, and networks that "
+           "classify, segment and restore images and volumes.\n\nCommands:\n");
     for (int i = 0; commands[i]; i++)
         printf("  %-9s%s\n", commands[i]->name, commands[i]->summary);
     printf("\nBuilt-in models:");

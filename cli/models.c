@@ -30,17 +30,11 @@ pleat_dataset_options dataset_options(const arguments *args, pleat_split split)
 pleat_status open_split(const arguments *args, pleat_context *context, pleat_split split,
                         pleat_dataset **data, pleat_error *error)
 {
-    const pleat_dataset_options options = dataset_options(args, split);
+    pleat_dataset_options options = dataset_options(args, split);
+    /* The data come first, but a model that knows its task settles what their folders are. */
+    if (options.task == PLEAT_TASK_AUTO && args->operand_count > 0)
+        options.task = saved_task_at(args->init ? args->init : args->operands[0]);
     return pleat_dataset_open(context, args->data, &options, data, error);
-}
-
-void take_patch(const arguments *args, int64_t axes, int64_t patch[3])
-{
-    memcpy(patch, args->patch, sizeof args->patch);
-    if (patch[2] > 0 && patch[1] == 0) {
-        patch[0] = axes > 2 ? patch[2] : 0;
-        patch[1] = axes > 1 ? patch[2] : 1;
-    }
 }
 
 pleat_model_options model_options(const arguments *args, const pleat_dataset *data)
@@ -62,7 +56,7 @@ pleat_model_options model_options(const arguments *args, const pleat_dataset *da
     options.input_depth = args->size[3];
     options.task = given_task(args);
     options.width = given_or(args->width, 0);
-    take_patch(args, data && pleat_dataset_get_info(data)->d != 1 ? 3 : 2, options.patch);
+    memcpy(options.patch, args->patch, sizeof options.patch);
     return options;
 }
 

@@ -1,5 +1,6 @@
 #include <errno.h>
 #include <fcntl.h>
+#include <inttypes.h>
 #include <math.h>
 #include <poll.h>
 #include <signal.h>
@@ -82,4 +83,24 @@ json_t *json_class_names(const pleat_model *model)
     for (int64_t i = 0; i < info->labels; i++)
         json_array_append_new(names, json_text(info->label_names[i]));
     return names;
+}
+
+json_t *json_joined(json_t *object, json_t *more)
+{
+    if (json_object_update(object, more) != 0) {
+        json_decref(object);
+        object = NULL;
+    }
+    json_decref(more);
+    return object;
+}
+
+void print_shape(const pleat_tensor *t, const pleat_model_end *end)
+{
+    static const char *const orders[][3] = {{"NCW", "NCHW", "NCDHW"}, {"NWC", "NHWC", "NDHWC"}};
+    for (int64_t axis = 0; axis < t->rank; axis++)
+        printf("%s%" PRId64, axis ? "x" : "", t->shape[axis]);
+    if (end->has_batch && t->rank >= 3 && t->rank <= 5)
+        printf(" in %s order", orders[end->channels_last != 0][t->rank - 3]);
+    puts(t->rank ? "" : "a scalar");
 }

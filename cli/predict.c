@@ -5,7 +5,7 @@
 #include <string.h>
 #include <sys/prctl.h>
 
-#include "cli.h"
+#include "windows.h"
 
 enum { MOST_EXAMPLES = 64 };
 
@@ -27,6 +27,7 @@ typedef struct {
     int64_t images, outputs; /* in all; values in the first output of one image */
     pleat_tensor *results;   /* by output, with no values if it is not wanted */
     double *probabilities;   /* of one image */
+    bool by_windows;         /* which report for themselves */
 } prediction;
 
 static pleat_status load_inputs(const arguments *args, pleat_context *context, prediction *p,
@@ -92,6 +93,8 @@ static pleat_status run_input(const prediction *p, const input *in, int64_t firs
 /* To a network that leaves its own size open. */
 static void offer_size(const prediction *p, pleat_model_options *options)
 {
+    if (options->patch[2] > 0)
+        return;
     if (!p->inputs->images) {
         options->examples = p->tensors;
         options->example_count = p->input_count < MOST_EXAMPLES ? p->input_count : MOST_EXAMPLES;
@@ -151,15 +154,46 @@ static void choose_page_size(const arguments *args, const prediction *p)
         prctl(PR_SET_THP_DISABLE, 1, 0, 0, 0);
 }
 
+static pleat_status ask_for_out(pleat_error *error)
+{
+    return FAILURE(error, PLEAT_ERROR_ARGUMENT,
+                   "this model gives masks or images; save them with --out FILE or DIR");
+}
+
+/* Scans that are not read as a classifier's images tell that --out was forgotten. */
+static pleat_status explain_unread(const arguments *args, pleat_error *error)
+{
+    const bool is_scan = strstr(error->message, ".nii") || strstr(error->message, ".tif");
+    const pleat_error cause = *error;
+    return is_scan && !args->raw
+               ? FAILURE(error, cause.status,
+                         "%.900s; for a network that gives masks or images, add --out",
+                         cause.message)
+               : cause.status;
+}
+
 static pleat_status compute(const arguments *args, pleat_context *context, prediction *p,
                             pleat_error *error)
 {
-    TRY(load_inputs(args, context, p, error));
+    const char *flag = args->overlay ? "--overlay" : args->raw ? NULL : given_window_flag(args);
+    if (flag)
+        return FAILURE(error, PLEAT_ERROR_ARGUMENT,
+                       "%s goes with --out, which saves masks and images", flag);
+    if (!args->raw && saved_task_at(args->operands[0]) != PLEAT_TASK_AUTO)
+        return ask_for_out(error);
+    if (load_inputs(args, context, p, error) != PLEAT_OK)
+        return explain_unread(args, error);
     choose_page_size(args, p);
     pleat_model_options options = model_options(args, NULL);
     offer_size(p, &options);
-    TRY(open_for_inference(args, context, &options, &p->model, error));
+    TRY(given_window_flag(args) ? open_for_windows(args, context, options, &p->model, error)
+                                : open_for_inference(args, context, &options, &p->model, error));
     p->info = pleat_model_get_info(p->model);
+    if (!args->raw && works_on_scans(p->info->task))
+        return ask_for_out(error);
+    p->by_windows = args->raw && needs_raw_windows(args, p->model, p->tensors);
+    if (p->by_windows)
+        return predict_logits(args, context, p->model, p->tensors, error);
     TRY(args->raw ? group_tensors(args, p, error) : check_sizes_are_kept(args, p, error));
     for (int i = 0; i < p->input_count; i++)
         p->images += p->inputs[i].count;
@@ -246,16 +280,6 @@ static pleat_status save_outputs(const char *path, const prediction *p, pleat_er
     return status;
 }
 
-static void print_shape(const pleat_tensor *t, const pleat_model_end *end)
-{
-    static const char *const orders[][3] = {{"NCW", "NCHW", "NCDHW"}, {"NWC", "NHWC", "NDHWC"}};
-    for (int64_t axis = 0; axis < t->rank; axis++)
-        printf("%s%" PRId64, axis ? "x" : "", t->shape[axis]);
-    if (end->has_batch && t->rank >= 3 && t->rank <= 5)
-        printf(" in %s order", orders[end->channels_last != 0][t->rank - 3]);
-    puts(t->rank ? "" : "a scalar");
-}
-
 static void tell_what_was_saved(const arguments *args, const prediction *p)
 {
     if (p->info->classes == 0 && args->logits && is_regular_file(args->logits)) {
@@ -278,9 +302,9 @@ static pleat_status report(const arguments *args, const prediction *p, pleat_err
     if (args->logits)
         TRY(pleat_tensor_save(args->logits, p->results, error));
     else if (p->info->classes == 0 && !args->outputs)
-        return FAILURE(
-            error, PLEAT_ERROR_ARGUMENT,
-            "this network's output is a feature map, not classes; save it with --logits FILE");
+        return FAILURE(error, PLEAT_ERROR_ARGUMENT,
+                       "this network's output is a feature map, not classes; save it with --logits "
+                       "FILE, or as masks or images with --out");
     TRY(refuse_non_finite(p, error));
     if (!args->json)
         tell_what_was_saved(args, p);
@@ -294,12 +318,14 @@ static pleat_status report(const arguments *args, const prediction *p, pleat_err
 
 static pleat_status run(const arguments *args, pleat_context *context, pleat_error *error)
 {
+    if (args->out)
+        return predict_scans(args, context, error);
     prediction p = {.input_count = args->operand_count - 1};
     p.inputs = calloc((size_t)p.input_count, sizeof *p.inputs);
     p.tensors = calloc((size_t)p.input_count, sizeof *p.tensors);
     pleat_status status = p.inputs && p.tensors ? compute(args, context, &p, error)
                                                 : OUT_OF_MEMORY(error, "the inputs");
-    if (status == PLEAT_OK)
+    if (status == PLEAT_OK && !p.by_windows)
         status = report(args, &p, error);
     for (int i = 0; p.inputs && p.tensors && i < args->operand_count - 1; i++) {
         pleat_dataset_destroy(p.inputs[i].images);
@@ -319,16 +345,24 @@ static pleat_status run(const arguments *args, pleat_context *context, pleat_err
 const command predict_command = {
     .name = "predict",
     .operands = "MODEL INPUT...",
-    .summary = "Classify images",
+    .summary = "Classify images, or save a mask or an image for scans of any size",
     .details = "Each INPUT is a PNG or JPEG file, a folder of them, or an array file of images. "
                "Each image\n"
                "gets a line: its file, then classes and their probabilities, separated by tabs.\n"
                "A model with a single output gives the probability of that output's class.\n"
-               "With --raw, a model of several inputs takes an array for each, in its own order.\n",
+               "With --raw, a model of several inputs takes an array for each, in its own order.\n"
+               "With --out, each INPUT is a NIfTI, TIFF, PNG, JPEG or .npy scan, or a folder of "
+               "them. The\n"
+               "network runs on windows, and a result has its scan's grid. --out is a FILE, or a "
+               "folder in\n"
+               "which results get their scans' names. --raw --patch P --logits FILE blends an "
+               "array's windows.\n",
     .example = "pleat predict resnet18 --init model.safetensors photo.jpg --top 3",
     .min_operands = 2,
     .max_operands = INT32_MAX,
     .flags = " init size standardize classes skip-bad-files layout pixel-divisor top raw logits "
-             "outputs batch parallel ",
+             "outputs batch parallel out overlay overwrite task patch window-overlap mirror axes "
+             "memory ",
+    .names_results = true,
     .run = run,
 };

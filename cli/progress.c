@@ -29,7 +29,15 @@ static json_t *json_progress(const pleat_progress *p)
                      json_number(p->learning_rate), "seconds", json_number(p->seconds));
 }
 
-static void draw_bar(const pleat_progress *p, int columns)
+printable_text rate_text(const progress_display *display, double samples_a_second)
+{
+    printable_text text = {""};
+    append_text(&text, samples_a_second < 9.95 ? "%.2g %s/s" : "%.0f %s/s", samples_a_second,
+                display->counts_patches ? "patches" : "images");
+    return text;
+}
+
+static void draw_bar(const progress_display *display, const pleat_progress *p, int columns)
 {
     const double done = (double)p->step / (double)p->steps;
     const int filled = (int)(done * BAR_WIDTH);
@@ -38,10 +46,9 @@ static void draw_bar(const pleat_progress *p, int columns)
                   0.5);
     char line[160];
     snprintf(line, sizeof line,
-             "epoch %" PRId64 "/%" PRId64 " [%.*s%*s] loss %.4f  %.0f images/s  %" PRId64
-             ":%02d left",
+             "epoch %" PRId64 "/%" PRId64 " [%.*s%*s] loss %.4f  %s  %" PRId64 ":%02d left",
              p->epoch, p->epochs, filled, "====================", BAR_WIDTH - filled, "", p->loss,
-             (double)p->images / p->seconds, left / 60, (int)(left % 60));
+             rate_text(display, (double)p->images / p->seconds).chars, left / 60, (int)(left % 60));
     if (events_are_enabled())
         print_event("progress", line, json_progress(p));
     else if (columns > 0)
@@ -55,30 +62,39 @@ void clear_progress(progress_display *display)
     display->bar_showing = false;
 }
 
-void show_progress(progress_display *display, const pleat_progress *p)
+static void show_epoch(progress_display *display, const pleat_progress *p, const char *score,
+                       json_t *keys)
+{
+    const double seconds = p->seconds - display->epoch_started_at,
+                 rate = (double)(p->images - display->epoch_first_image) / seconds;
+    clear_progress(display);
+    printable_text line = {""};
+    append_text(&line, "epoch %" PRId64 "/%" PRId64 ": loss %.4f, %s, %.1f s", p->epoch, p->epochs,
+                p->loss, rate_text(display, rate).chars, seconds);
+    if (score)
+        append_text(&line, "; held-out %s", score);
+    if (events_are_enabled())
+        print_event("epoch", line.chars,
+                    keys ? json_joined(json_progress(p), json_incref(keys)) : json_progress(p));
+    else
+        fprintf(stderr, "%s\n", line.chars);
+    display->epoch_started_at = p->seconds;
+    display->epoch_first_image = p->images;
+}
+
+void show_progress(progress_display *display, const pleat_progress *p, const char *score,
+                   json_t *keys)
 {
     display->last = *p;
     if (!launch_leads())
         return;
     if (p->epoch_ended) {
-        const double seconds = p->seconds - display->epoch_started_at;
-        clear_progress(display);
-        char line[160];
-        snprintf(line, sizeof line,
-                 "epoch %" PRId64 "/%" PRId64 ": loss %.4f, %.0f images/s, %.1f s", p->epoch,
-                 p->epochs, p->loss, (double)(p->images - display->epoch_first_image) / seconds,
-                 seconds);
-        if (events_are_enabled())
-            print_event("epoch", line, json_progress(p));
-        else
-            fprintf(stderr, "%s\n", line);
-        display->epoch_started_at = p->seconds;
-        display->epoch_first_image = p->images;
+        show_epoch(display, p, score, keys);
     } else if (p->step == p->first_step + 1 || p->seconds - display->drawn_at >= REDRAW_SECONDS) {
         const int columns = terminal_columns();
         display->drawn_at = p->seconds;
         display->bar_showing = columns > 0;
-        draw_bar(p, columns);
+        draw_bar(display, p, columns);
     }
 }
 
@@ -103,12 +119,7 @@ json_t *with_traffic(json_t *object, const pleat_progress *p, const char *split)
                              json_number(computing_seconds(p)), "communicating_seconds",
                              json_number(p->traffic.communicating_seconds), "waiting_seconds",
                              json_number(p->traffic.waiting_seconds));
-    if (json_object_update(object, more) != 0) {
-        json_decref(object);
-        object = NULL;
-    }
-    json_decref(more);
-    return object;
+    return json_joined(object, more);
 }
 
 /* A short job shows nothing. Off a terminal, a long one gets a line now and then. */
@@ -121,9 +132,9 @@ void show_share_done(progress_display *display, double done, double seconds)
         return;
     const int filled = (int)(done * BAR_WIDTH);
     const int64_t left = (int64_t)(seconds * (1 - done) / done + 0.5);
-    char line[80];
-    snprintf(line, sizeof line, "[%.*s%*s] %2d%%  %" PRId64 ":%02d left", filled,
-             "====================", BAR_WIDTH - filled, "", (int)(100 * done), left / 60,
+    char line[200];
+    snprintf(line, sizeof line, "%s[%.*s%*s] %2d%%  %" PRId64 ":%02d left", display->counted,
+             filled, "====================", BAR_WIDTH - filled, "", (int)(100 * done), left / 60,
              (int)(left % 60));
     if (events_are_enabled())
         print_event("progress", line, json_pack("{s:f}", "done", done));

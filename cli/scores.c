@@ -78,3 +78,12 @@ printable_text sample_name(const pleat_dataset *data, int64_t index)
     snprintf(name.chars, sizeof name.chars, "image %" PRId64, sample_index(data, index));
     return name;
 }
+
+const char *task_text(const pleat_model *model, const pleat_evaluation *score)
+{
+    const int64_t task = pleat_model_get_info(model)->task;
+    return task == PLEAT_TASK_SEGMENT ? "segment"
+           : task == PLEAT_TASK_IMAGE ? "image"
+           : score->classes > 0       ? "classify"
+                                      : "regression";
+}

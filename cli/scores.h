@@ -28,3 +28,40 @@ pleat_status worst_mistakes(const pleat_evaluation *score, int64_t most, mistake
 /* Where a sample was before any were left out. */
 int64_t sample_index(const pleat_dataset *data, int64_t index);
 printable_text sample_name(const pleat_dataset *data, int64_t index);
+
+/* The JSON's "task". */
+const char *task_text(const pleat_model *model, const pleat_evaluation *score);
+
+/* case_scores.c. A figure is a Dice or a PSNR, whichever the evaluation has. */
+printable_text score_figure(const pleat_evaluation *score, double value);
+printable_text describe_case_scores(const pleat_evaluation *score, const pleat_model *model);
+
+/* The keys of the mean scores, which are null for NULL. */
+json_t *json_case_scores(const pleat_evaluation *score);
+json_t *json_numbers(const double *values, int64_t count);
+
+typedef struct {
+    int64_t index;
+    double score;
+} ranked_case;
+
+typedef struct {
+    ranked_case *items;
+    int64_t count;
+} case_ranking;
+
+/* The cases that have a score, with the worst first. Free ranking->items. */
+pleat_status rank_cases(const pleat_evaluation *score, case_ranking *ranking, pleat_error *error);
+
+/* Of a class's Dice, over the cases that have one. */
+typedef struct {
+    int64_t cases;
+    double least, most;
+} class_spread;
+
+class_spread spread_of_class(const pleat_evaluation *score, int64_t label);
+
+/* eval_cases.c. The text ends with up to `most` of the worst cases. */
+json_t *json_of_cases(const pleat_dataset *data, const pleat_evaluation *score);
+pleat_status print_cases(const pleat_model *model, const pleat_dataset *data,
+                         const pleat_evaluation *score, int64_t most, pleat_error *error);

@@ -8,6 +8,7 @@ static const char style[] =
     "body{font:15px/1.5 system-ui,sans-serif;color:#1c2430;max-width:1080px;margin:2em "
     "auto;padding:0 1em}"
     "svg{width:520px;max-width:100%}svg text{font-size:12px;fill:#556}"
+    "figure{margin:0 0 1.5em}img{max-width:100%}"
     "table{border-collapse:collapse;margin-bottom:1em}td,th{padding:3px 10px;text-align:left}"
     "tr+tr{border-top:1px solid #e3e6ea}.n{text-align:right;font-variant-numeric:tabular-nums}"
     ".grid{overflow-x:auto}.grid td{text-align:center;padding:4px;min-width:2.4em}"
@@ -23,6 +24,23 @@ void html_text(FILE *out, const char *text)
         else
             putc(*c, out);
     }
+}
+
+void html_png(FILE *out, const void *png, int64_t bytes, const char *description)
+{
+    static const char digits[] = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/";
+    const unsigned char *from = png;
+    fputs("<img alt=\"", out);
+    html_text(out, description);
+    fputs("\" src=\"data:image/png;base64,", out);
+    for (int64_t at = 0; at < bytes; at += 3) {
+        uint32_t group = 0;
+        for (int i = 0; i < 3; i++)
+            group = group << 8 | (at + i < bytes ? from[at + i] : 0);
+        for (int i = 0; i < 4; i++)
+            putc(at + i <= bytes ? digits[group >> (18 - 6 * i) & 63] : '=', out);
+    }
+    fputs("\">", out);
 }
 
 pleat_status html_begin(html_page *page, const char *title, pleat_error *error)

@@ -16,6 +16,9 @@ pleat_status html_save(html_page *page, const char *path, pleat_error *error);
 /* Writes users' text so that it stays text, in an element or in a quoted attribute. */
 void html_text(FILE *out, const char *text);
 
+/* A picture, held in the page itself. */
+void html_png(FILE *out, const void *png, int64_t bytes, const char *description);
+
 typedef struct {
     const char *label;
     const double (*points)[2];

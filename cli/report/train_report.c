@@ -1,8 +1,9 @@
-/* The page of `train --report`: curves, the confusion matrix and the worst mistakes. */
+/* The page of --report: curves, then the confusion matrix and the worst mistakes, or the cases. */
 #include <inttypes.h>
 #include <math.h>
 #include <stdlib.h>
 
+#include "cases.h"
 #include "html.h"
 #include "scores.h"
 #include "timeline.h"
@@ -14,15 +15,27 @@ typedef struct {
     int64_t count;
 } curve;
 
+/* A column from 0 on is one of the case_scores. */
+enum { LOSS = -3, HELD_OUT_LOSS, HELD_OUT_ACCURACY };
+
+static double cell_of(const history_row *row, int64_t column)
+{
+    return column == LOSS                ? row->loss
+           : column == HELD_OUT_LOSS     ? row->held_out_loss
+           : column == HELD_OUT_ACCURACY ? row->held_out_accuracy
+           : row->case_scores            ? row->case_scores[column]
+                                         : NAN;
+}
+
 /* A column of the history, averaged over runs of rows where there are many. */
-static series curve_of(const history *h, size_t column, double unit, const char *label, curve *c)
+static series curve_of(const history *h, int64_t column, double unit, const char *label, curve *c)
 {
     c->count = 0;
     for (int64_t bin = 0; bin < MOST_POINTS; bin++) {
         double step = 0, sum = 0, count = 0;
         for (int64_t i = bin * h->count / MOST_POINTS; i < (bin + 1) * h->count / MOST_POINTS;
              i++) {
-            const double value = *(const double *)((const char *)&h->rows[i] + column);
+            const double value = cell_of(&h->rows[i], column);
             step += isfinite(value) ? h->rows[i].step : 0;
             sum += isfinite(value) ? value : 0;
             count += isfinite(value) != 0;
@@ -38,13 +51,33 @@ static series curve_of(const history *h, size_t column, double unit, const char 
 static void write_curves(FILE *out, const history *h)
 {
     curve curves[3];
-    const series lines[] = {
-        curve_of(h, offsetof(history_row, loss), 1, "training", &curves[0]),
-        curve_of(h, offsetof(history_row, held_out_loss), 1, "held-out", &curves[1]),
-        curve_of(h, offsetof(history_row, held_out_accuracy), 100, "held-out", &curves[2])};
+    const series lines[] = {curve_of(h, LOSS, 1, "training", &curves[0]),
+                            curve_of(h, HELD_OUT_LOSS, 1, "held-out", &curves[1]),
+                            curve_of(h, HELD_OUT_ACCURACY, 100, "held-out", &curves[2])};
     html_chart(out, &(chart){"Loss", "step", lines, 2, false});
     if (lines[2].count > 0)
         html_chart(out, &(chart){"Accuracy, %", "step", lines + 2, 1, false});
+}
+
+/* A chart has room for the names of a few classes, so many take several. */
+static void write_case_curves(FILE *out, const history *h, const pleat_model_info *info)
+{
+    enum { IN_A_CHART = 4, NAME_BYTES = 16 };
+    curve curves[IN_A_CHART];
+    series lines[IN_A_CHART] = {curve_of(h, LOSS, 1, "training", &curves[0]),
+                                curve_of(h, 0, 1, "held-out", &curves[1])};
+    html_chart(out, &(chart){"Loss", "step", lines, 1, false});
+    html_chart(out, &(chart){info->task == PLEAT_TASK_SEGMENT ? "Mean Dice" : "PSNR, dB", "step",
+                             lines + 1, 1, false});
+    char names[IN_A_CHART][NAME_BYTES];
+    for (int64_t first = 1; first < h->score_count && h->score_count > 2; first += IN_A_CHART) {
+        int count = 0;
+        for (; count < IN_A_CHART && first + count < h->score_count; count++) {
+            snprintf(names[count], NAME_BYTES, "%s", info->label_names[first + count]);
+            lines[count] = curve_of(h, first + count, 1, names[count], &curves[count]);
+        }
+        html_chart(out, &(chart){"Dice", "step", lines, count, false});
+    }
 }
 
 /* The classes with the most mistakes, in their own order. */
@@ -118,35 +151,63 @@ static void write_mistakes(FILE *out, const pleat_evaluation *score, const pleat
     fputs("</table>\n", out);
 }
 
-pleat_status write_training_report(const arguments *args, const history *h,
-                                   const pleat_model *model, const pleat_dataset *held_out,
-                                   const pleat_evaluation *score, pleat_error *error)
+static void write_headline(FILE *out, const history *h, const pleat_model *model,
+                           const pleat_evaluation *score)
+{
+    const pleat_model_info *info = pleat_model_get_info(model);
+    if (score->case_scores)
+        fprintf(out, "<p>A mean %s of <b>%s</b>", score->class_dice ? "Dice" : "PSNR",
+                score_figure(score, score->class_dice ? score->dice : score->psnr).chars);
+    else if (score->classes > 0)
+        fprintf(out, "<p><b>%.2f%%</b> accuracy (top-5 %.2f%%, loss %.4f)", 100 * score->accuracy,
+                100 * score->top5_accuracy, score->loss);
+    else
+        fprintf(out, "<p>A mean squared error of <b>%.4g</b>", score->loss);
+    fprintf(out, " on %" PRId64 " %s%s", score->samples, h ? "held-out " : "",
+            score->case_scores ? "cases" : "images");
+    if (h)
+        fprintf(out, ", after %" PRId64 " steps", info->step);
+    fprintf(out, ". The model has %" PRId64 " parameters", info->parameters);
+    fprintf(out, score->classes > 0 ? " and %" PRId64 " classes.</p>\n" : ".</p>\n",
+            score->classes);
+}
+
+static pleat_status write_page(const arguments *args, const history *h, const pleat_model *model,
+                               const pleat_dataset *data, const pleat_evaluation *score,
+                               const gallery *cases, mistake_list worst, pleat_error *error)
 {
     const pleat_model_info *info = pleat_model_get_info(model);
     char title[1024];
     snprintf(title, sizeof title, "%s on %s", args->operands[0], args->data);
     html_page page;
-    mistake_list worst;
-    TRY(worst_mistakes(score, MOST_MISTAKES, &worst, error));
-    const pleat_status status = html_begin(&page, title, error);
-    if (status != PLEAT_OK) {
-        free(worst.items);
-        return status;
-    }
-    if (score->classes > 0)
-        fprintf(page.out, "<p><b>%.2f%%</b> accuracy (top-5 %.2f%%, loss %.4f)",
-                100 * score->accuracy, 100 * score->top5_accuracy, score->loss);
-    else
-        fprintf(page.out, "<p>A mean squared error of <b>%.4g</b>", score->loss);
-    fprintf(page.out,
-            " on %" PRId64 " held-out images, after %" PRId64 " steps. The model has %" PRId64
-            " parameters and %" PRId64 " classes.</p>\n",
-            score->samples, info->step, info->parameters, score->classes);
-    write_curves(page.out, h);
-    if (score->classes > 0)
+    TRY(html_begin(&page, title, error));
+    write_headline(page.out, h, model, score);
+    if (h && score->case_scores)
+        write_case_curves(page.out, h, info);
+    else if (h)
+        write_curves(page.out, h);
+    if (score->class_dice)
+        html_class_dice(page.out, model, score);
+    else if (score->classes > 0)
         write_confusion(page.out, score, info->label_names);
-    write_mistakes(page.out, score, held_out, info->label_names, worst);
-    free(worst.items);
-    html_timeline(page.out, "Time line of the last full step", h->timeline);
+    html_gallery(page.out, cases, model, data, score);
+    write_mistakes(page.out, score, data, info->label_names, worst);
+    html_timeline(page.out, "Time line of the last full step", h ? h->timeline : NULL);
     return html_save(&page, args->report, error);
+}
+
+pleat_status write_report(const arguments *args, pleat_context *context, const history *h,
+                          const pleat_model *model, const pleat_dataset *data,
+                          const pleat_evaluation *score, pleat_error *error)
+{
+    gallery cases = {0};
+    mistake_list worst = {0};
+    pleat_status status = score->case_scores
+                              ? draw_gallery(args, context, model, data, score, &cases, error)
+                              : worst_mistakes(score, MOST_MISTAKES, &worst, error);
+    if (status == PLEAT_OK && launch_leads())
+        status = write_page(args, h, model, data, score, &cases, worst, error);
+    free_gallery(&cases);
+    free(worst.items);
+    return status;
 }

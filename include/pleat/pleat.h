@@ -10,6 +10,7 @@
 #include <pleat/model.h>
 #include <pleat/plan.h>
 #include <pleat/ranks.h>
+#include <pleat/scans.h>
 #include <pleat/stop.h>
 #include <pleat/timeline.h>
 #include <pleat/train.h>

@@ -1,4 +1,4 @@
-"""Fast convolution, filtering of large images, and image classifiers, for NumPy arrays."""
+"""Fast convolution, filtering of large images, and networks for images and scans, for NumPy."""
 
 from ._context import Compute
 from ._conv import conv, conv_grad_input, conv_grad_weight

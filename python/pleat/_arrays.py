@@ -2,6 +2,7 @@
 
 import math
 import operator
+import os
 from collections.abc import Sequence
 from typing import Any
 
@@ -21,6 +22,10 @@ def real_array(given: ArrayLike, name: str) -> NDArray[Any]:
     if type(given) is not np.ndarray and np.ma.is_masked(given):
         raise ArgumentError(f"{name} has a mask, which would be ignored; give {name}.filled(value)")
     return array.astype(np.float64) if array.itemsize > 8 else array
+
+
+def are_paths(given: object) -> bool:
+    return isinstance(given, Sequence) and all(isinstance(p, str | os.PathLike) for p in given)
 
 
 def empty(shape: Sequence[int], dtype: DTypeLike = np.float32) -> NDArray[Any]:

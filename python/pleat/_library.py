@@ -66,6 +66,7 @@ PLAIN: dict[str, list[Any]] = {
     "pleat_model_destroy": [None, c_void_p],
     "pleat_predictor_usual_batch": [c_int64, c_void_p],
     "pleat_predictor_destroy": [None, c_void_p],
+    "pleat_windows_destroy": [None, c_void_p],
 }
 
 # The parameters of those that return a status, without the pleat_error at the end.
@@ -102,6 +103,16 @@ FALLIBLE: dict[str, list[Any]] = {
     "pleat_predictor_create": [c_void_p, c_void_p, c_int64, _made],
     "pleat_predict": _pointers[:3],
     "pleat_predict_tensors": [c_void_p, POINTER(c.Tensor), POINTER(c_void_p)],
+    "pleat_scans_find": [c_void_p, c_char_p, POINTER(POINTER(c.Scan)), _size],
+    "pleat_windows_create": [c_void_p, c_void_p, POINTER(c.WindowOptions), _made],
+    "pleat_windows_predict_file": [c_void_p, POINTER(c_char_p), c_int64, c_char_p],
+    "pleat_windows_predict_array": [
+        c_void_p,
+        POINTER(c.Array),
+        POINTER(ctypes.c_double),
+        POINTER(c.Array),
+    ],
+    "pleat_windows_predict_raw": [c_void_p, POINTER(c.Tensor), POINTER(c.Tensor)],
 }
 
 PROTOTYPES = (

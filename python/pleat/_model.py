@@ -6,39 +6,31 @@ import contextlib
 import functools
 import os
 import re
-from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any, Literal, TypedDict
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any, Literal, cast
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from . import _arrays as arrays
 from . import _command
+from . import _keywords as keywords
 from . import _structs as c
 from ._command import PathLike
 from ._context import Compute, context_for
 from ._display import show_notice
 from ._errors import ArgumentError, DataError, DivergedError
 from ._filter import LAYOUTS
+from ._keywords import STANDARDIZATIONS, TASKS, Blending, Predicting, Reading, Size, Windowing
 from ._library import initialised
 from ._network import Floats, Images, Network, builtin_names, c_tensors
 from ._scratch import Data, Scratch
+from ._windows import NIFTI_ENDINGS, Windows
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
 
-STANDARDIZATIONS = (None, "channel", "image", "none", "imagenet")
-
 Inputs = ArrayLike | PathLike | Sequence[PathLike]
-
-
-class Reading(TypedDict, total=False):
-    """How images are read and run: the flags of `pleat predict` of these names."""
-
-    batch: int | None
-    layout: Literal["nhwc", "nchw"] | None
-    pixel_divisor: Literal[1, 255] | None
-    skip_bad_files: bool
 
 
 def _anchored(path: PathLike) -> str:
@@ -47,25 +39,15 @@ def _anchored(path: PathLike) -> str:
     return os.path.join(os.getcwd(), name) if os.path.exists(name) else name
 
 
-def _input_size(size: int | Sequence[int] | str | None) -> tuple[int, ...]:
-    """Channels, depth, height and width, with 0 for those that are not given."""
-    if size is None:
-        return (0, 0, 0, 0)
-    if isinstance(size, str):
-        size = [int(part) if part.isdecimal() else 0 for part in size.split("x")]
-    sizes = [arrays.whole_number(n, "size") for n in np.atleast_1d(size)]
-    if not 1 <= len(sizes) <= 4 or min(sizes) < 1:
-        raise ArgumentError(
-            "size takes a size such as 224, (96, 128), (1, 96, 128) or (1, 64, 96, 96)"
-        )
-    channels, depth = sizes[0] if len(sizes) > 2 else 0, sizes[1] if len(sizes) > 3 else 0
-    return (channels, depth, *(sizes * 2)[-2:])
+def _asks_for_windows(given: Mapping[str, object]) -> bool:
+    names = Windowing.__annotations__.keys() - {"layout", "progress"}
+    return any(given.get(name) is not None and given[name] is not False for name in names)
 
 
-def _batch_size(batch: int | None) -> int | None:
-    if batch is not None and arrays.whole_number(batch, "batch") < 1:
-        raise ArgumentError(f"batch takes a whole number above 0, not {batch}")
-    return batch
+def _names_a_scan(images: object) -> bool:
+    """Whether it is a file that no classifier reads."""
+    endings = (*NIFTI_ENDINGS, ".tif", ".tiff")
+    return isinstance(images, str | os.PathLike) and os.fsdecode(images).lower().endswith(endings)
 
 
 def _file_state(path: str) -> tuple[int, ...] | None:
@@ -85,6 +67,7 @@ class Model:
             (channels, depth, height, width).
         standardize: How pixels are scaled, if not as in training.
         classes: Names for the outputs, or a file with one on each line.
+        task: What an imported network's output is, if it is not to be told from its shape.
         **compute: threads, deterministic, device, precision, workspace, tune_seconds and verbose.
 
     Attributes:
@@ -97,17 +80,18 @@ class Model:
         source: PathLike,
         *,
         init: PathLike | None = None,
-        size: int | Sequence[int] | str | None = None,
+        size: Size | None = None,
         standardize: Literal["channel", "image", "none", "imagenet"] | None = None,
         classes: PathLike | Sequence[str] | None = None,
+        task: Literal["classify", "segment", "image"] | None = None,
         **compute: Unpack[Compute],
     ) -> None:
         self.source = source if source in builtin_names() else _anchored(source)
         self.summary: dict[str, Any] = {}
         self.history: list[dict[str, Any]] = []
         self._init = None if init is None else _anchored(init)
-        self._size = _input_size(size)
-        self._standardize = standardize
+        self._size = keywords.input_size(size)
+        self._standardize, self._task = standardize, task
         self._classes: str | tuple[str, ...] | None = None
         if isinstance(classes, str | os.PathLike):
             self._classes = _anchored(classes)
@@ -132,9 +116,23 @@ class Model:
 
     @property
     def classes(self) -> tuple[str, ...]:
-        """The name of each output of a classifier. A network that gives a feature map has none."""
+        """The name of each output of a classifier, or of each class of a segmenter."""
         info = self._network.info
+        if self.task == "segment":
+            return tuple(name.decode() for name in info.label_names[: info.labels])
         return tuple(name.decode() for name in info.class_names[: info.classes])
+
+    @property
+    def task(self) -> str | None:
+        """One of "classify", "segment" and "image"; None for a feature map that does not say."""
+        return TASKS[int(self._network.info.task)]
+
+    @property
+    def labels(self) -> tuple[int, ...]:
+        """The value that a segmenter's arrays have for each of `classes`."""
+        info = self._network.info
+        values = tuple(info.label_values[: info.labels]) if self.task == "segment" else ()
+        return tuple(range(len(values))) if max(values, default=0) >= c.LABEL_COLOUR else values
 
     @property
     def input_shape(self) -> tuple[int, ...]:
@@ -167,11 +165,25 @@ class Model:
             f"{self.parameters:,} parameters>"
         )
 
-    def __call__(self, x: ArrayLike, *others: ArrayLike, batch: int | None = None) -> Floats:
+    def __call__(
+        self,
+        x: ArrayLike,
+        *others: ArrayLike,
+        batch: int | None = None,
+        **blending: Unpack[Blending],
+    ) -> Floats:
         """The network's first output for an array of each input, as `pleat predict --raw`.
 
-        Nothing is scaled or resized, and a last softmax or sigmoid over classes is left off.
+        Nothing is scaled or resized, and a last softmax or sigmoid over classes is left off. With a
+        `patch`, the logits of windows of that size are blended; `window_overlap`, `mirror`,
+        `memory` and `progress` are as for predict.
         """
+        keywords.check_keywords(blending, Blending)
+        if not others and self._needs_windows(x, blending):
+            array = arrays.real_array(x, "x")
+            return self._windows(cast(Windowing, blending), for_scans=False).logits(array)
+        if _asks_for_windows(blending):
+            raise ArgumentError("windows are for networks of one input")
         return next(iter(self.run(x, *others, batch=batch).values()))
 
     def run(self, *inputs: ArrayLike, batch: int | None = None) -> dict[str, Floats]:
@@ -188,22 +200,34 @@ class Model:
         if not network.fits(given) and not self._size[0]:
             shapes = [x.shape[network.info.inputs[0].has_batch :] for x in given]
             network = self._at_size(shapes, examples=c_tensors(given), example_count=len(given))
-        results = network.run_raw(context_for(self._compute), given, _batch_size(batch))
+        results = network.run_raw(context_for(self._compute), given, keywords.batch_size(batch))
         return dict(zip(network.outputs, results, strict=True))
 
-    def predict(self, images: Inputs, **reading: Unpack[Reading]) -> NDArray[Any]:
-        """The class of each image, which is prepared as in training, as by `pleat predict`.
+    def predict(self, images: Inputs, **given: Unpack[Predicting]) -> Any:
+        """The class of each image, or a scan's mask or image, as by `pleat predict`.
 
         Args:
-            images: An array of one image or many; a file of either; a folder; or a list of paths.
-                Integer pixels are divided by 255, or by 65535 for uint16.
-            **reading: batch, layout, pixel_divisor and skip_bad_files.
+            images: For a classifier, an array of one image or many; a file of either; a folder; or
+                a list of paths. Integer pixels are divided by 255, or by 65535 for uint16. For a
+                model on scans, one scan as a path, an array or an image of nibabel; a folder; or a
+                list of paths.
+            **given: For a classifier, batch, layout, pixel_divisor and skip_bad_files. For scans,
+                patch, window_overlap, mirror, axes, memory and layout, which are the command's
+                flags; progress, which shows a bar; an array's spacing in mm along its axes; and
+                order, that of the axes in arrays. It is nibabel's "xyz" for NIfTI files, and for
+                arrays if the model was trained on those; otherwise it is "zyx", slowest first.
 
         Returns:
-            Names from `classes`, as integers if they all are. From a network that has no classes,
-            its output, as (images, channels, height, width).
+            From a classifier, names from `classes`, as integers if they all are. For a scan, an
+            array on its own grid, of `labels` or of the image; for a folder or a list, a list of
+            those. From a network with no task, its output, as (images, channels, height, width).
         """
-        _, network, logits = self._run(images, reading, needs_classes=False)
+        if self.task in ("segment", "image") or (
+            self.task is None and (_asks_for_windows(given) or _names_a_scan(images))
+        ):
+            keywords.check_keywords(given, Windowing)
+            return self._windows(given, for_scans=True).of_anything(images)
+        _, network, logits = self._run(images, given, needs_classes=False)
         info = network.info
         if info.classes == 0:
             return logits
@@ -215,6 +239,23 @@ class Model:
         if all(re.fullmatch(r"0|-?[1-9][0-9]{0,17}", name) for name in names):
             return np.array([int(name) for name in names])[best]
         return np.array(names)[best]
+
+    def predict_file(
+        self,
+        scans: PathLike | Sequence[PathLike],
+        out: PathLike,
+        *,
+        progress: bool = True,
+        **flags: object,
+    ) -> dict[str, Any]:
+        """Runs `pleat predict --out`, and returns its --json: "outputs", "windows" and more.
+
+        Results keep their scans' geometry, and none need fit in memory. `out` is a file or a
+        folder, and the other keywords are the command's flags, such as overlay="look.png".
+        """
+        paths = [scans] if isinstance(scans, str | os.PathLike) else scans
+        with Scratch() as scratch:
+            return self._run_command("predict", scratch, {**flags, "out": out}, paths, progress)
 
     def probabilities(self, images: Inputs, **reading: Unpack[Reading]) -> NDArray[np.float64]:
         """The probability of each of `classes`, as (images, classes). Arguments as predict."""
@@ -243,12 +284,13 @@ class Model:
         return entries
 
     def evaluate(self, data: Data, **flags: object) -> dict[str, Any]:
-        """Runs `pleat eval`, and returns its --json: "accuracy", "confusion", "mistakes" and more.
+        """Runs `pleat eval`, and returns its --json: "accuracy", "dice", "psnr" and more.
 
         `data` is as for train, and the other keywords are the command's flags.
         """
         with Scratch() as scratch:
-            return self._run_command("eval", scratch, {**flags, "data": scratch.data_path(data)})
+            path = scratch.data_path(data, flags.get("task") or self.task)
+            return self._run_command("eval", scratch, {**flags, "data": path})
 
     def export(self, out: PathLike, **flags: object) -> dict[str, Any]:
         """Runs `pleat export`, and returns its --json. `out` ends in .onnx or .safetensors."""
@@ -259,18 +301,28 @@ class Model:
         """Another process opens the same files, and refuses them if they have changed."""
         if self._scratch:
             raise TypeError("this model is in no lasting file; export it, or train with out=FILE")
-        keywords = {**self.opening_flags(), "classes": self._classes, **self._compute}
+        opening = {**self.opening_flags(), "classes": self._classes, **self._compute}
         results = {"summary": self.summary, "history": self.history}
-        return _reopened, (self.source, keywords, self._states), results
+        return _reopened, (self.source, opening, self._states), results
 
     def opening_flags(self) -> dict[str, Any]:
         """The flags with which a command opens `source` as this model, but for its class names."""
         self._check_files()
         size = [n for n in self._size if n] or None
-        return {"init": self._init, "size": size, "standardize": self._standardize}
+        return {
+            "init": self._init,
+            "size": size,
+            "standardize": self._standardize,
+            "task": self._task,
+        }
 
     def _run_command(
-        self, command: str, scratch: Scratch, flags: dict[str, object]
+        self,
+        command: str,
+        scratch: Scratch,
+        flags: dict[str, object],
+        operands: Sequence[PathLike] = (),
+        progress: bool = False,
     ) -> dict[str, Any]:
         classes: PathLike | tuple[str, ...] | None = self._classes
         if isinstance(classes, tuple):
@@ -278,7 +330,7 @@ class Model:
             classes = scratch.path("classes.txt")
             classes.write_text(quoted, encoding="utf-8")
         flags = {**self.opening_flags(), "classes": classes, **self._compute, **flags}
-        return _command.run(command, [self.source], flags, scratches=[scratch])[0]
+        return _command.run(command, [self.source, *operands], flags, progress, [scratch])[0]
 
     def _check_files(self) -> None:
         for path, state in self._states.items():
@@ -292,6 +344,7 @@ class Model:
             input=(self._size[0], *self._size[2:]),
             input_depth=self._size[1],
             standardize=arrays.choice(self._standardize, STANDARDIZATIONS, "standardize"),
+            task=arrays.choice(self._task, TASKS, "task"),
             **sizes,
         )
         self._check_files()
@@ -308,9 +361,27 @@ class Model:
         resized[1].show_notices(self._shown)
         return resized[1]
 
+    def _needs_windows(self, x: ArrayLike, blending: Blending) -> bool:
+        """A network of fixed size that gives a feature map takes another size that way."""
+        network, info = self._network, self._network.info
+        if _asks_for_windows(blending):
+            return True
+        shape = np.shape(x)[1:]
+        is_map = info.classes == 0 and len(network.output) == len(network.input) == len(shape) > 1
+        is_fixed = not info.free_size and info.input_count == 1 and info.inputs[0].has_batch
+        return bool(is_map and is_fixed and shape != network.input)
+
+    def _windows(self, given: Windowing, for_scans: bool) -> Windows:
+        network = self._network
+        patch = keywords.patch_sizes(given.get("patch"), len(network.input) - 1)
+        lacks_task = for_scans and self.task is None
+        if lacks_task or (any(patch) and network.info.free_size):
+            network = self._at_size((patch, lacks_task), patch=patch, for_scans=lacks_task)
+        network.show_notices(self._shown)
+        return Windows(context_for(self._compute), network, given)
+
     def _read(self, images: Inputs, reading: Reading) -> list[Images]:
-        if unknown := reading.keys() - Reading.__annotations__.keys():
-            raise TypeError(f"unexpected keyword argument {unknown.pop()!r}")
+        keywords.check_keywords(reading, Reading)
         divisor = reading.get("pixel_divisor")
         arrays.choice(divisor, (None, 1, 255), "pixel_divisor")
         options = initialised(
@@ -323,7 +394,7 @@ class Model:
         if isinstance(images, str | os.PathLike):
             return [read(images)]
         paths: Any = images
-        if isinstance(paths, Sequence) and all(isinstance(p, str | os.PathLike) for p in paths):
+        if arrays.are_paths(paths):
             return [read(path) for path in paths]
         array = arrays.real_array(paths, "images")
         part = read(array)
@@ -357,7 +428,9 @@ class Model:
             raise ArgumentError("this network's output is a feature map, not classes; use predict")
         inputs = self._read(images, reading)
         network = self._network_for(inputs)
-        outputs = network.run(context_for(self._compute), inputs, _batch_size(reading.get("batch")))
+        outputs = network.run(
+            context_for(self._compute), inputs, keywords.batch_size(reading.get("batch"))
+        )
         if classes == 0:
             return inputs, network, outputs
         logits = outputs.reshape(-1, classes)
@@ -367,9 +440,9 @@ class Model:
 
 
 def _reopened(
-    source: PathLike, keywords: dict[str, Any], states: dict[str, tuple[int, ...] | None]
+    source: PathLike, opening: dict[str, Any], states: dict[str, tuple[int, ...] | None]
 ) -> Model:
-    model = Model(source, **keywords)
+    model = Model(source, **opening)
     model._states = states
     model._check_files()
     return model

@@ -43,6 +43,13 @@ def c_tensors(inputs: Sequence[NDArray[Any]]) -> "Array[c.Tensor]":
     return (c.Tensor * len(inputs))(*tensors)
 
 
+def c_array(values: NDArray[Any]) -> c.Array:
+    """Of a contiguous array, which must outlive the result."""
+    return initialised(
+        c.Array, values=arrays.address(values), dtype=values.dtype.str, **_c_shape(values)
+    )
+
+
 def _sample_shapes(ends: Sequence[c.ModelEnd]) -> dict[str, tuple[int, ...]]:
     return {end.name.decode(): tuple(end.shape[end.has_batch : end.rank]) for end in ends}
 
@@ -60,10 +67,7 @@ class Images(Handle):
         self.path: str | None = None
         if isinstance(source, np.ndarray):
             self._values = values = source if source.flags.c_contiguous else source.copy()
-            array = initialised(
-                c.Array, values=arrays.address(values), dtype=values.dtype.str, **_c_shape(values)
-            )
-            self.create(lib.pleat_dataset_from_array, array, options)
+            self.create(lib.pleat_dataset_from_array, c_array(values), options)
         else:
             self.path = os.fsdecode(source)
             self.create(lib.pleat_dataset_open_images, context, c_text(source), options)
@@ -90,10 +94,10 @@ class Network:
     """A pleat_model, at one size of input. Threads may share it."""
 
     def __init__(self, context: Context, source: str, options: c.ModelOptions) -> None:
-        self._model = Handle(lib.pleat_model_destroy)
+        self.handle = Handle(lib.pleat_model_destroy)
         with held_notices() as self._notices:
-            self._model.create(lib.pleat_model_open, context, c_text(source), options)
-        self.info: c.ModelInfo = lib.pleat_model_get_info(self._model).contents
+            self.handle.create(lib.pleat_model_open, context, c_text(source), options)
+        self.info: c.ModelInfo = lib.pleat_model_get_info(self.handle).contents
         self._inputs: list[c.ModelEnd] = self.info.inputs[: self.info.input_count]
         self._outputs: list[c.ModelEnd] = self.info.outputs[: self.info.output_count]
         self.inputs, self.outputs = _sample_shapes(self._inputs), _sample_shapes(self._outputs)
@@ -111,17 +115,17 @@ class Network:
 
     def name_classes(self, classes: str | tuple[str, ...]) -> None:
         if isinstance(classes, str):
-            call(lib.pleat_model_load_class_names, self._model, c_text(classes))
+            call(lib.pleat_model_load_class_names, self.handle, c_text(classes))
         else:
             names = (c_char_p * len(classes))(*map(c_text, classes))
-            call(lib.pleat_model_name_classes, self._model, names, len(names))
+            call(lib.pleat_model_name_classes, self.handle, names, len(names))
 
     def probabilities(self, logits: Floats) -> NDArray[np.float64]:
         """Of dense logits of (images, classes)."""
         result = np.empty(logits.shape)
         source, target = arrays.address(logits), arrays.address(result)
         for first in range(0, logits.size, logits.shape[1]):
-            lib.pleat_model_probabilities(self._model, source + 4 * first, target + 8 * first)
+            lib.pleat_model_probabilities(self.handle, source + 4 * first, target + 8 * first)
         return result
 
     def run(self, context: Context, inputs: list[Images], batch: int | None) -> Floats:
@@ -165,8 +169,8 @@ class Network:
     ) -> None:
         if count == 0:
             return
-        batch = min(count, batch or lib.pleat_predictor_usual_batch(self._model))
-        predictor = self._take_idle(context, batch) or _Predictor(context, self._model, batch)
+        batch = min(count, batch or lib.pleat_predictor_usual_batch(self.handle))
+        predictor = self._take_idle(context, batch) or _Predictor(context, self.handle, batch)
         if count > batch:
             run_interruptibly(lambda: work(predictor))
         else:

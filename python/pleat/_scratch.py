@@ -5,16 +5,21 @@ import re
 import shutil
 import tempfile
 import weakref
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from ._arrays import choice, real_array
+from ._errors import DataError
 
-Labelled = tuple[ArrayLike, ArrayLike]
+# The folder beside images/, for each task on scans.
+ANSWERS = {"segment": "masks", "image": "targets"}
+
+Arrays = ArrayLike | Sequence[ArrayLike]
+Labelled = tuple[Arrays, Arrays]
 Data = str | os.PathLike[str] | Labelled | Mapping[str, Labelled]
 
 
@@ -34,11 +39,11 @@ class Scratch:
     def saved(self, name: str, array: NDArray[Any]) -> Path:
         """The path of a new .npy file."""
         path = self.path(name)
-        path.parent.mkdir(exist_ok=True)
+        path.parent.mkdir(parents=True, exist_ok=True)
         np.save(path, array, allow_pickle=False)
         return path
 
-    def data_path(self, data: Data) -> str | os.PathLike[str]:
+    def data_path(self, data: Data, task: object = None) -> str | os.PathLike[str]:
         """What --data takes for a user's data."""
         if isinstance(data, str | os.PathLike):
             return data
@@ -49,9 +54,21 @@ class Scratch:
                 raise TypeError(
                     "data must be a path, (images, labels), or a dict of such pairs by split"
                 )
+            if task in ANSWERS:
+                self._save_cases(f"data/{split}", ("images", ANSWERS[str(task)]), pair)
+                continue
             for role, array in zip(("images", "labels"), pair, strict=True):
-                self.saved(f"data/{split}-{role}.npy", real_array(array, role))
+                self.saved(f"data/{split}-{role}.npy", real_array(cast(ArrayLike, array), role))
         return self.path("data")
+
+    def _save_cases(self, folder: str, roles: tuple[str, str], pair: Sequence[Any]) -> None:
+        """A file for each case, whose name is its index."""
+        count = len(pair[0])
+        if count == 0 or count != len(pair[1]):
+            raise DataError(f"there are {count} {roles[0]} and {len(pair[1])} {roles[1]}")
+        for role, cases in zip(roles, pair, strict=True):
+            for i, case in enumerate(cases):
+                self.saved(f"{folder}/{role}/{i:0{len(str(count))}}.npy", real_array(case, role))
 
     def hidden_in(self, text: str) -> str:
         """A message, with short names for the folder's files, and no promise that they last."""

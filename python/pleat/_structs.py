@@ -18,9 +18,11 @@ from ctypes import (
 from typing import Any
 
 MAX_RANK = 8
+LABEL_COLOUR = 1 << 30
 
 Notice = CFUNCTYPE(None, c_void_p, c_char_p)
 FilterProgress = CFUNCTYPE(c_int, c_void_p, c_double)
+WindowProgress = CFUNCTYPE(c_int, c_void_p, c_int64, c_int64)
 
 
 def _fields(*runs: tuple[Any, str]) -> list[tuple[str, Any]]:
@@ -181,3 +183,18 @@ class ModelInfo(Struct):
         (POINTER(c_int32), "label_values"),
         (c_int64 * 3, "upscale"),
     )
+
+
+class WindowOptions(Struct):
+    _fields_ = _fields(
+        (c_size_t, "size"),
+        (c_int64 * 3, "patch"),
+        (c_double, "overlap"),
+        (c_int64, "mirror always_blend axis_order channel_order memory_limit alone"),
+        (WindowProgress, "progress"),
+        (c_void_p, "user"),
+    )
+
+
+class Scan(Struct):
+    _fields_ = _fields((POINTER(c_char_p), "files"), (c_int64, "file_count"), (c_char_p, "name"))

@@ -1,5 +1,6 @@
 """Training, through the `pleat train` command."""
 
+import os
 from typing import Any
 
 from . import _command
@@ -19,11 +20,13 @@ def train(model: PathLike | Model, data: Data, *, progress: Progress = True, **f
     Args:
         model: A built-in name, a model description, an ONNX file, a saved model, or a Model.
         data: A path; (images, labels) as arrays; or a dict of such pairs under "train", "val" and
-            "test". Arrays reach the command through temporary files.
+            "test". For the tasks on scans, the pair is (scans, masks) or (scans, targets), each
+            with an array for every case. Arrays reach the command through temporary files.
         progress: True shows a bar and a line for each epoch. A function is called instead, some
             times a second, with a dict of "event" ("progress" or "epoch"), "text", "step", "steps",
-            "epoch", "epochs", "loss", "learning_rate" and "seconds". If it raises, the run is
-            saved and stopped as by Ctrl-C.
+            "epoch", "epochs", "loss", "learning_rate" and "seconds"; an epoch on scans also has
+            "dice", "class_dice" and "psnr". If it raises, the run is saved and stopped, as by
+            Ctrl-C.
         **flags: Those of `pleat train --help`, with _ for -, as in out="m.safetensors", epochs=5,
             overwrite=True, size=(96, 128) or augment=["flip", "shift"]. None is as not given.
 
@@ -40,7 +43,7 @@ def train(model: PathLike | Model, data: Data, *, progress: Progress = True, **f
         flags["out"] = home.path("model.safetensors")
     try:
         with Scratch() as scratch:
-            flags["data"] = scratch.data_path(data)
+            flags["data"] = scratch.data_path(data, flags.get("task") or _task_of(model, data))
             source = model.source if isinstance(model, Model) else model
             summary, history = _command.run("train", [source], flags, progress, [scratch, home])
         trained = Model(flags["out"], **{k: v for k, v in flags.items() if k in _OF_INFERENCE})
@@ -50,6 +53,17 @@ def train(model: PathLike | Model, data: Data, *, progress: Progress = True, **f
     trained.summary, trained.history = summary, history
     trained._scratch = home if home.folder else None
     return trained
+
+
+def _task_of(model: PathLike | Model, data: Data) -> str | None:
+    """It says what arrays of data are. A path needs none."""
+    if isinstance(data, str | os.PathLike):
+        return None
+    if isinstance(model, Model):
+        return model.task
+    if os.fsdecode(model).endswith(".safetensors"):
+        return Model(model).task
+    return "segment" if model == "unet" else None
 
 
 def _is_given(name: str, value: object) -> bool:

@@ -1,10 +1,10 @@
 /* Results as a PNG to look at. */
-#include <errno.h>
 #include <math.h>
 #include <png.h>
 
 #include "base/memory.h"
 #include "base/save.h"
+#include "formats/png_bytes.h"
 #include "formats/raster.h"
 
 enum { GAP = 2 }; /* pixels between pictures */
@@ -34,21 +34,6 @@ static void draw(const raster_shape *s, int64_t colours, bool inverted, const vo
     }
 }
 
-static pleat_status encode(const char *path, png_image *png, const uint8_t *pixels,
-                           pleat_error *error)
-{
-    png_alloc_size_t size = PNG_IMAGE_PNG_SIZE_MAX(*png);
-    void *bytes = malloc(size);
-    if (!bytes)
-        return FAIL_MEMORY(error, size, path);
-    const pleat_status status =
-        png_image_write_to_memory(png, bytes, &size, 0, pixels, 0, NULL)
-            ? save_file(path, &(file_part){bytes, size}, 1, error)
-            : FAIL(error, PLEAT_ERROR_IO, "%s: cannot write PNG (%s)", path, png->message);
-    free(bytes);
-    return status;
-}
-
 pleat_status picture_save(const char *path, const raster_shape *s, const void *values,
                           pleat_error *error)
 {
@@ -70,13 +55,13 @@ pleat_status picture_save(const char *path, const raster_shape *s, const void *v
              w * colours);
         plane += first ? colours : 1;
     }
-    png_image png = {.version = PNG_IMAGE_VERSION,
-                     .width = (png_uint_32)w,
-                     .height = (png_uint_32)h,
-                     .format = colours == 3 ? PNG_FORMAT_RGB : PNG_FORMAT_GRAY};
-    errno = 0;
-    const pleat_status status =
-        unless_out_of_memory(encode(path, &png, pixels, error), path, error);
+    void *bytes;
+    size_t size;
+    pleat_status status =
+        png_encode(path, image_shape(colours, h, w), pixels, &bytes, &size, error);
+    if (status == PLEAT_OK)
+        status = save_file(path, &(file_part){bytes, size}, 1, error);
+    free(bytes);
     free(pixels);
     return status;
 }

@@ -12,7 +12,7 @@ import pytest
 
 import pleat
 from helpers import ROOT
-from pleat import _command, _errors, _filter, _library, _model, _plan, _structs
+from pleat import _command, _errors, _filter, _keywords, _library, _plan, _structs
 
 HEADERS = re.sub(
     r"/\*.*?\*/",
@@ -89,9 +89,12 @@ def test_choices_are_those_of_the_enums_and_of_the_flags() -> None:
     for choices, name, flag in [
         (_filter.MODES, "pleat_filter_mode", "mode"),
         (_filter.BOUNDARIES, "pleat_boundary", "boundary"),
-        (_model.STANDARDIZATIONS[1:], "pleat_standardize", "standardize"),
+        (_keywords.STANDARDIZATIONS[1:], "pleat_standardize", "standardize"),
+        (_keywords.TASKS[1:], "pleat_task", "task"),
+        (_keywords.AXIS_ORDERS[1:], "pleat_axis_order", "axes"),
     ]:
-        assert list(choices) == [w for w in enum(name) if w != "default"] == flags[flag].split("|")
+        named = [word for word in enum(name) if word not in ("default", "auto")]
+        assert list(choices) == named == flags[flag].split("|")
     assert enum("pleat_channel_order") == ["auto", "last", "first"]
     assert _filter.LAYOUTS == (None, "nhwc", "nchw")
     assert [enum("pleat_layout")[i] for i in (_plan.NHWC, _plan.NCHW)] == ["nhwc", "nchw"]
@@ -101,9 +104,9 @@ def test_keywords_cover_the_flags() -> None:
     common = _command.flags_of("conv").keys() & _command.flags_of("info").keys()
     assert common - {"json", "events"} == pleat.Compute.__annotations__.keys()
     elsewhere = {"init", "size", "standardize", "classes", "top", "raw", "logits", "parallel"}
-    elsewhere.add("outputs")
+    elsewhere |= {"outputs", "task", "out", "overlay", "overwrite"}
     reading = _command.flags_of("predict").keys() - common - elsewhere
-    assert reading == _model.Reading.__annotations__.keys()
+    assert reading == _keywords.Predicting.__annotations__.keys() - {"order", "spacing", "progress"}
 
 
 def test_each_status_has_an_exception() -> None:
