@@ -18,6 +18,8 @@ pleat_status feed_create(const cpu_team *cpu, const comm *sharers, const sample_
     if (!made->indices)
         return FAIL_MEMORY(error, 16 * capacity, "a batch of this size");
     TRY(samples_check(source, error));
+    if (source->is_unread)
+        return PLEAT_OK;
     if (source->data->cases)
         TRY(patches_create(cpu->threads, source,
                            min64(MOST_CASES_IN_MEMORY, available_memory_bytes() / 8),

@@ -20,6 +20,7 @@ typedef struct {
         int64_t epoch_patches;
         struct patch_source *source; /* feed_create sets it */
     } patches;
+    bool is_unread; /* a feed gives only which samples a batch has */
 } sample_source;
 
 /* Samples [first, first + count) of a data set, or those that `order` lists there. */

@@ -21,6 +21,16 @@ pleat_status engine_create_for(pleat_context *context, const pleat_model *model,
     return engine_create_on(context, model, &model->graph, setup, made, error);
 }
 
+/* Patches come with their targets, which the loss reads, or in an evaluation every rank. */
+pleat_status feed_create_for(const engine *e, sample_source source, int64_t capacity, feed *made,
+                             pleat_error *error)
+{
+    const bool reads_targets =
+        source.data->cases && (engine_is_last_stage(e) || !e->setup.training);
+    source.is_unread = shape_values(e->stage.graph.nodes[0].shape) == 0 && !reads_targets;
+    return feed_create(&e->device.cpu, &e->grid.data, &source, capacity, made, error);
+}
+
 static void read_input(const void *user, int input, int64_t sample, float *to)
 {
     const fed_batch *fed = user;

@@ -12,6 +12,10 @@ pleat_status engine_create_for(pleat_context *context, const pleat_model *model,
 pleat_status engine_create_on(pleat_context *context, const pleat_model *model, const graph *g,
                               const engine_setup *setup, engine *made, pleat_error *error);
 
+/* A feed of the engine's share of the samples. A pipeline's stage may need none of their pixels. */
+pleat_status feed_create_for(const engine *e, sample_source source, int64_t capacity, feed *made,
+                             pleat_error *error);
+
 typedef struct {
     const engine *e;
     const batch *samples;

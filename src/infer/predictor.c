@@ -127,10 +127,9 @@ pleat_status predictor_run_shares(pleat_predictor *p, const sample_source *sourc
                                   pleat_error *error)
 {
     feed f;
-    pleat_status status = comm_agree(&p->context->world,
-                                     feed_create(&p->context->cpu, &p->engine.grid.data, source,
-                                                 min64(p->batch, run->count), &f, error),
-                                     error);
+    pleat_status status = comm_agree(
+        &p->context->world,
+        feed_create_for(&p->engine, *source, min64(p->batch, run->count), &f, error), error);
     if (status == PLEAT_OK)
         status = check_same_samples(&p->context->world, source->data->images.count, error);
     if (status == PLEAT_OK)

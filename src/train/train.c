@@ -130,7 +130,7 @@ static pleat_status allocate(trainer *t, pleat_error *error)
     model->refresh = refresh_model;
     sample_source source = samples_of_task(&t->task);
     source.augment = t->options->augment;
-    return feed_create(&t->context->cpu, &e->grid.data, &source, t->batch_images, &t->feed, error);
+    return feed_create_for(e, source, t->batch_images, &t->feed, error);
 }
 
 static range step_images(const trainer *t, int64_t step)

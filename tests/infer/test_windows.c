@@ -128,7 +128,7 @@ static int64_t check_blend(const pleat_model *model, tensor_shape patch, double 
                            bool mirror, tensor_shape whole, const float *input, const float *logits)
 {
     reference r = {.whole = whole, .input = input};
-    ASSERT_OK(graph_resize(&model->graph, patch, &r.graph, &last_error));
+    ASSERT_OK(graph_resize(&model->graph, model->split, patch, &r.graph, &last_error));
     ASSERT_OK(engine_create(plain_context(), &r.graph, model->weights, &(engine_setup){.batch = 1},
                             &r.engine, &last_error));
     r.result = graph_output(&r.graph);

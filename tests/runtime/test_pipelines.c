@@ -4,6 +4,7 @@
 #include "data_files.h"
 #include "model/architectures.h"
 #include "model/model.h"
+#include "scan_files.h"
 #include "shell.h"
 
 #include "../train/rounding.h"
@@ -96,6 +97,46 @@ static void resnet20_matches_one_process(void **state)
     check_pipelines(TRAIN("resnet20.txt") "--micro-batches 4 --steps 2");
 }
 
+/* Volumes of a bright box in noise, whose `answers` are its mask. */
+static void write_cases(const char *folder, const char *answers, int side)
+{
+    enum { CASES = 5, MOST = 20 * 20 * 20 };
+    static float scan_values[MOST], mask[MOST];
+    rng r = {4};
+    for (int i = 0; i < CASES; i++) {
+        rng_fill_uniform(&r, 0.3F, scan_values, MOST);
+        for (int at = 0; at < MOST; at++)
+            scan_values[at] += mask[at] = (float)(at % side > 2 + i && at / side % side < 9);
+        char path[64];
+        for (int j = 0; j < 2; j++) {
+            snprintf(path, sizeof path, "%s/%s/%d.nii", folder, j ? answers : "images", i);
+            make_parents(path);
+            write_plain_nifti(path, side, side, side, j ? mask : scan_values);
+        }
+    }
+}
+
+#define UNET " $P train unet --batch 5 --micro-batches 4 --steps 1 --width 4" QUICK
+
+static void a_unet_matches_one_process(void **state)
+{
+    write_cases("boxes", "masks", 16);
+    check_pipelines(UNET "--data boxes --patch 16x16x16");
+}
+
+/* It has no norms, so it is tiled exactly, at another size than its patch. Its input is read again
+ * by the last stage. */
+static void a_pipeline_tiles_scans_of_any_size(void **state)
+{
+    need_mpi();
+    write_cases("noisy", "targets", 20);
+    const char *command = UNET "--data noisy --task image --patch 8x8x8";
+    train_alone(command);
+    const double psnr = number(result, "psnr");
+    check_split(command, 3, "pipeline=3");
+    ASSERT_NEAR(number(result, "psnr"), psnr, 1e-3);
+}
+
 /* The first and last of the layers that share a tensor lie in different stages. */
 static void ties_hold_across_stages(void **state)
 {
@@ -176,6 +217,8 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(lenet5_matches_one_process),
         cmocka_unit_test(resnet20_matches_one_process),
+        cmocka_unit_test(a_unet_matches_one_process),
+        cmocka_unit_test(a_pipeline_tiles_scans_of_any_size),
         cmocka_unit_test(ties_hold_across_stages),
         cmocka_unit_test(a_checkpoint_resumes_under_any_split),
         cmocka_unit_test(a_kill_and_a_resume_give_the_same_bits),

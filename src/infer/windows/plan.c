@@ -54,7 +54,7 @@ static pleat_status check_takes(const pleat_windows *w, tensor_shape patch, plea
         return PLEAT_OK;
     graph trial;
     pleat_error cause;
-    const pleat_status status = graph_resize(g, patch, &trial, &cause);
+    const pleat_status status = graph_resize(g, w->model->split, patch, &trial, &cause);
     graph_free(&trial);
     if (status == PLEAT_OK)
         return status;
@@ -62,10 +62,6 @@ static pleat_status check_takes(const pleat_windows *w, tensor_shape patch, plea
         return FAIL(error, status, "%s", cause.message);
     const sizes_text own = format_patch(g, g->nodes[0].shape.size),
                      wanted = format_patch(g, patch.size);
-    if (split_holders(w->model->split) > 1)
-        return FAIL(error, PLEAT_ERROR_UNSUPPORTED,
-                    "a model that is split as %s takes only its own patch, %s, and not %s",
-                    w->model->split_text.chars, own.chars, wanted.chars);
     const int64_t *stride = w->reach.stride;
     const bool is_strided = stride[AXIS_D] * stride[AXIS_H] * stride[AXIS_W] > 1;
     return FAIL(error, PLEAT_ERROR_ARGUMENT,
@@ -136,7 +132,10 @@ pleat_status plan_windows(pleat_windows *w, tensor_shape input, window_purpose p
             plan->axes[axis] =
                 (axis_plan){input.size[axis], patch.size[axis], .overlap = w->options.overlap};
     }
-    TRY(set_up_net(w, patch, plan->is_exact || is_whole ? 1 : batch_for(patch), error));
+    /* A pipeline's stages each work on other windows. */
+    const int stages = split_stages(w->model->split),
+              rounds = stages > 1 && !is_whole ? 2 * stages : 1;
+    TRY(set_up_net(w, patch, rounds * (plan->is_exact || is_whole ? 1 : batch_for(patch)), error));
 
     int64_t scales[SPATIAL_AXES];
     plan->result = w->net.output;

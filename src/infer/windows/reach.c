@@ -1,6 +1,7 @@
 #include "infer/windows/reach.h"
 
 #include "base/memory.h"
+#include "compile/partition.h"
 #include "graph/op.h"
 
 /* A *probe* is the graph with one axis longer by so much. It has only shapes, and never runs. Every
@@ -25,20 +26,42 @@ static pleat_status copy_nodes(const graph *g, tensor_shape input, graph *copy, 
 
 static pleat_status keep_parameters(const graph *g, graph *copy, pleat_error *error)
 {
+    copy->arena_floats = g->arena_floats;
     for (int i = 0; i < g->count; i++) {
         const node *old = &g->nodes[i];
         node *n = &copy->nodes[i];
         n->is_left_off = old->is_left_off;
-        for (int p = 0; p < n->param_count; p++)
-            if (n->params[p].size != old->params[p].size ||
-                n->params[p].offset != old->params[p].offset)
+        for (int p = 0; p < n->param_count; p++) {
+            if (memcmp(n->params[p].shape, old->params[p].shape, sizeof old->params->shape) != 0)
                 return FAIL(error, PLEAT_ERROR_DATA, "%s fits only its own size",
                             parameter_name(old, p).chars);
+            n->params[p] = old->params[p];
+        }
     }
     return PLEAT_OK;
 }
 
-pleat_status graph_resize(const graph *g, tensor_shape input, graph *copy, pleat_error *error)
+/* A layer that gains or loses its strips would need other weights than its ranks hold. */
+static pleat_status check_strips_stay(const graph *g, const graph *copy, rank_split split,
+                                      pleat_error *error)
+{
+    partition before = {0}, after = {0};
+    pleat_status status = partition_create(g, split, HALO_OVERLAP_RATIO, &before, error);
+    if (status == PLEAT_OK)
+        status = partition_create(copy, split, HALO_OVERLAP_RATIO, &after, error);
+    for (const node *n = g->nodes; status == PLEAT_OK && n < g->nodes + g->count; n++)
+        if (n->param_count > 0 &&
+            partition_has_strips(&before, n) != partition_has_strips(&after, n))
+            status =
+                FAIL(error, PLEAT_ERROR_UNSUPPORTED, "the split %s would share out %s otherwise",
+                     split_format(split).chars, n->name);
+    free(before.nodes);
+    free(after.nodes);
+    return status;
+}
+
+pleat_status graph_resize(const graph *g, rank_split split, tensor_shape input, graph *copy,
+                          pleat_error *error)
 {
     graph following;
     *copy = (graph){0};
@@ -47,6 +70,8 @@ pleat_status graph_resize(const graph *g, tensor_shape input, graph *copy, pleat
     graph_free(&following);
     if (status == PLEAT_OK)
         status = keep_parameters(g, copy, error);
+    if (status == PLEAT_OK && split.spatial > 1)
+        status = check_strips_stay(g, copy, split, error);
     if (status != PLEAT_OK)
         graph_free(copy);
     return status;

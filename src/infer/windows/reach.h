@@ -1,11 +1,13 @@
 /* A network at another size than it was stored with, and how far its results look. */
 #pragma once
 
+#include "comm/grid.h"
 #include "graph/graph.h"
 
-/* A copy with the same parameters in the same places, whose input has this shape. On failure the
- * copy is empty. */
-pleat_status graph_resize(const graph *g, tensor_shape input, graph *copy, pleat_error *error);
+/* A copy with the same parameters in the same places, whose input has this shape. Under `split`
+ * they are one rank's, but all ranks succeed or fail alike. On failure the copy is empty. */
+pleat_status graph_resize(const graph *g, rank_split split, tensor_shape input, graph *copy,
+                          pleat_error *error);
 
 /* Lengths are in pixels of the input. */
 typedef struct {

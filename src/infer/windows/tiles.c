@@ -26,7 +26,7 @@ static pleat_status try_length(const pleat_windows *w, int axis, int64_t length,
     input.size[axis] = min64(length, stored + remainder_of(length - stored, w->reach.stride[axis]));
     graph trial;
     network_reach reach = {0};
-    pleat_status status = graph_resize(g, input, &trial, error);
+    pleat_status status = graph_resize(g, w->model->split, input, &trial, error);
     if (status == PLEAT_OK && keeps_scale(g, &trial, axis))
         status = find_reach(&trial, &reach, error);
     graph_free(&trial);

@@ -37,7 +37,7 @@ pleat_status window_net_create(pleat_context *context, pleat_context *alone,
     const graph *g = &model->graph;
     *made = (window_net){.batch = batch_windows, .sharers = world};
     if (!same_shape(input, g->nodes[0].shape)) {
-        TRY(comm_agree(world, graph_resize(g, input, &made->resized, error), error));
+        TRY(comm_agree(world, graph_resize(g, model->split, input, &made->resized, error), error));
         g = &made->resized;
     }
     const engine_setup setup = {.batch = batch_windows *
