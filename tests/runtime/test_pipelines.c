@@ -132,9 +132,9 @@ static void a_pipeline_tiles_scans_of_any_size(void **state)
     write_cases("noisy", "targets", 20);
     const char *command = UNET "--data noisy --task image --patch 8x8x8";
     train_alone(command);
-    const double psnr = number(result, "psnr");
+    const double loss = number(result, "held_out_loss");
     check_split(command, 3, "pipeline=3");
-    ASSERT_NEAR(number(result, "psnr"), psnr, 1e-3);
+    ASSERT_NEAR(number(result, "held_out_loss") / loss, 1, 1e-4);
 }
 
 /* The first and last of the layers that share a tensor lie in different stages. */
