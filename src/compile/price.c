@@ -28,8 +28,8 @@ enum { ADDING_MOVES = 1 };
 enum { INPUT_MOVES = 3 };
 
 /* A tensor from another stage is copied out of an inbox. A loss reads the outputs and their targets
- * twice, and writes the gradients. */
-enum { INTAKE_MOVES = 2, LOSS_MOVES = 5 };
+ * twice, writes the gradients, and reorders both. */
+enum { INTAKE_MOVES = 2, LOSS_MOVES = 10 };
 
 /* Beyond this many samples, time and memory are taken to grow in proportion. */
 enum { MOST_PRICED_SAMPLES = 512, PRICE_SLOTS = 4093 };

@@ -12,9 +12,6 @@
 /* A layer that is parted from the one that would take it in sweeps its tensors in both passes. */
 enum { UNFUSED_MOVES = 5 };
 
-/* The loss and its gradient, with the reordering of both, for each value of the output. */
-enum { LOSS_MOVES = 10 };
-
 /* The place just before a node, or after the last. Times are of a whole step. */
 typedef struct {
     double earlier_seconds; /* of all nodes before it */
@@ -88,9 +85,6 @@ static void price_boundaries(const rank_machine *machine, const pipeline_work *w
         at[place + 1].earlier_seconds = at[place].earlier_seconds + seconds[UPDATE] +
                                         rounds * (seconds[FORWARD] + seconds[BACKWARD]);
     }
-    at[g->count].earlier_seconds +=
-        rounds *
-        pass_seconds(machine, 0, LOSS_MOVES * share * (double)shape_values(graph_output(g)));
 }
 
 static double stage_seconds(const boundary *first, const boundary *end)
