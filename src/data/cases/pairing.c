@@ -21,6 +21,7 @@ typedef struct {
     int64_t partner; /* the first of its files; -1 while there is none */
     int64_t files;   /* of the scan that it starts; 0 for a scan's later files */
     int64_t rival;   /* another of its side with the same name; or -1 */
+    bool by_channels;
 } file_match;
 
 typedef struct {
@@ -63,7 +64,12 @@ static slice next_run(slice *rest)
 
 bool is_named_as_mask(const char *path)
 {
-    slice rest = without_ending(path_last(path));
+    const char *name = path_last(path), *folder = name - (name > path);
+    while (folder > path && folder[-1] != '/')
+        folder--;
+    if (is_listed((slice){folder, name - folder - (name > path)}, MASK_WORDS))
+        return true;
+    slice rest = without_ending(name);
     for (slice run = next_run(&rest); run.length > 0; run = next_run(&rest))
         if (is_listed(run, MASK_WORDS))
             return true;
@@ -143,7 +149,7 @@ static int by_key(const void *left, const void *right)
 }
 
 /* Of candidates with one key, the scans first. */
-static void match_namesakes(side *sides, const candidate *c, int64_t count)
+static void match_namesakes(side *sides, const candidate *c, int64_t count, bool by_channels)
 {
     if (c->side == c[count - 1].side)
         return;
@@ -151,7 +157,7 @@ static void match_namesakes(side *sides, const candidate *c, int64_t count)
         for (int own = 0; own < SIDES; own++)
             for (int64_t i = 0; i < c[own].files; i++)
                 sides[own].matches[c[own].first + i] =
-                    (file_match){c[!own].first, i == 0 ? c[own].files : 0, -1};
+                    (file_match){c[!own].first, i == 0 ? c[own].files : 0, -1, by_channels};
         return;
     }
     for (int64_t i = 1; i < count; i++) {
@@ -175,7 +181,7 @@ static pleat_status match_round(side *sides, round_rule rule, candidate *candida
     for (int64_t first = 0, end = 0; first < count; first = end) {
         while (end < count && strcmp(candidates[end].key, candidates[first].key) == 0)
             end++;
-        match_namesakes(sides, candidates + first, end - first);
+        match_namesakes(sides, candidates + first, end - first, rule.by_channels);
     }
     names_free(&keys);
     return status;
@@ -214,7 +220,7 @@ static pleat_status list_side(side *s, int which, bool is_shared, pleat_error *e
     if (!(s->matches = memory_zeroed(files->count, sizeof *s->matches)))
         return FAIL_MEMORY(error, files->count * (int64_t)sizeof *s->matches, s->folder);
     for (int64_t i = 0; i < files->count; i++)
-        s->matches[i] = (file_match){-1, 0, -1};
+        s->matches[i] = (file_match){-1, 0, -1, false};
     return PLEAT_OK;
 }
 
@@ -252,7 +258,7 @@ static pleat_status add_pairs(const side *sides, pleat_dataset *data, pleat_erro
             continue;
         char *const *files = scans->files.items + i;
         pleat_error fault;
-        if (match.files > 1 && check_channel_files(files, match.files, &fault) != PLEAT_OK)
+        if (match.by_channels && check_channel_files(files, match.files, &fault) != PLEAT_OK)
             TRY(names_add(&data->skipped, fault.message, error));
         else
             TRY(cases_add(data, files, match.files, sides[ANSWERS].files.items[match.partner],

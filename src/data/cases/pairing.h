@@ -14,7 +14,7 @@
 #define DEGRADED_WORDS "lr low noisy blur blurred blurry source degraded"
 #define CLEAN_WORDS "hr high clean sharp"
 
-/* Whether a word of a file's own name says that it is a mask. */
+/* Whether a word of a file's name, or the name of its folder, says that it is a mask. */
 bool is_named_as_mask(const char *path);
 
 /* Gives the data set its cases. If the two folders are one, masks are told by their names. A file
