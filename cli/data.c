@@ -6,7 +6,7 @@
 #include <string.h>
 #include <sys/stat.h>
 
-#include "cli.h"
+#include "data_cases.h"
 
 enum { SPLITS = 3, MIXED_DUMP_SIZE = 224, DUMPED_FLOATS = 1 << 22 };
 static const char *const split_keys[SPLITS] = {"train", "val", "test"};
@@ -15,16 +15,16 @@ typedef struct {
     pleat_dataset *data; /* NULL if the split is absent or unreadable */
     const pleat_dataset_info *info;
     int64_t *class_map; /* from its classes to the survey's */
-    int64_t *counts;    /* of each of the survey's classes */
+    int64_t *counts;    /* of each of the survey's classes: its images, or the cases that have it */
 } split;
 
 typedef struct {
     split splits[SPLITS];
-    const char *format;
-    json_t *classes;  /* the training split's, then any that only the others have */
-    json_t *indices;  /* of those, by name */
-    json_t *problems; /* messages */
-    bool incomplete;  /* some file or split could not be read */
+    const pleat_dataset_info *first; /* of the first split that could be read */
+    json_t *classes;                 /* the training split's, then any that only the others have */
+    json_t *indices;                 /* of those, by name */
+    json_t *problems;                /* messages */
+    bool incomplete;                 /* some file or split could not be read */
 } survey;
 
 static pleat_status add_problem(survey *s, const char *message, pleat_error *error)
@@ -73,10 +73,12 @@ static pleat_status add_split(const arguments *args, pleat_context *context, int
         return add_problem(s, cause.message, error);
     }
     part->info = pleat_dataset_get_info(part->data);
-    s->format = part->info->format;
+    s->first = s->first ? s->first : part->info;
     s->incomplete |= part->info->skipped > 0;
     for (int64_t i = 0; i < part->info->skipped; i++)
         TRY(add_problem(s, part->info->skipped_messages[i], error));
+    if (index == 0 && part->info->cases && part->info->cases->doubt)
+        TRY(add_problem(s, part->info->cases->doubt, error));
     return add_classes(s, index, error);
 }
 
@@ -90,7 +92,7 @@ static pleat_status take_survey(const arguments *args, pleat_context *context, s
     for (int i = 0; i < SPLITS; i++)
         if (present >> (PLEAT_SPLIT_WHOLE_TRAIN + i) & 1)
             TRY(add_split(args, context, i, s, &failure, error));
-    if (!s->format)
+    if (!s->first)
         return FAILURE(error, PLEAT_ERROR_DATA, "%s", failure.message);
     for (split *part = s->splits; part < s->splits + SPLITS; part++) {
         part->counts = calloc(json_array_size(s->classes) + 1, sizeof(int64_t));
@@ -98,8 +100,38 @@ static pleat_status take_survey(const arguments *args, pleat_context *context, s
             return OUT_OF_MEMORY(error, "the classes");
         for (int64_t i = 0; part->data && part->info->labels && i < part->info->n; i++)
             part->counts[part->class_map[part->info->labels[i]]]++;
+        for (int64_t i = 0; part->data && part->info->cases && i < part->info->classes; i++)
+            part->counts[part->class_map[i]] = part->info->cases->class_cases[i];
     }
     return PLEAT_OK;
+}
+
+/* The split's own number for one of the survey's classes, or -1. Only for the few of cases. */
+static int64_t own_class(const split *part, size_t class)
+{
+    int64_t own = part->data ? part->info->classes - 1 : -1;
+    while (own >= 0 && part->class_map[own] != (int64_t) class)
+        own--;
+    return own;
+}
+
+static printable_text label_of_class(const survey *s, size_t class)
+{
+    const split *part = s->splits;
+    while (own_class(part, class) < 0)
+        part++;
+    return label_text(part->info->cases->label_values[own_class(part, class)]);
+}
+
+static json_t *json_voxels(const survey *s, const split *part)
+{
+    json_t *voxels = json_array();
+    for (size_t i = 0; i < json_array_size(s->classes); i++) {
+        const int64_t own = own_class(part, i);
+        json_array_append_new(voxels,
+                              json_integer(own < 0 ? 0 : part->info->cases->class_voxels[own]));
+    }
+    return voxels;
 }
 
 static json_t *json_split(const survey *s, const split *part)
@@ -110,10 +142,16 @@ static json_t *json_split(const survey *s, const split *part)
     const pleat_dataset_info *info = part->info;
     json_t *shape =
         json_pack("[I, I, I]", (json_int_t)info->c, (json_int_t)info->h, (json_int_t)info->w);
-    if (info->d > 1)
+    if (info->d != 1)
         json_array_insert_new(shape, 1, json_integer(info->d));
-    return json_pack("{s:I, s:o, s:b, s:o}", "samples", (json_int_t)info->n, "shape", shape,
-                     "labelled", info->labels || info->has_targets, "counts", counts);
+    json_t *object =
+        json_pack("{s:I, s:o, s:b, s:o}", "samples", (json_int_t)info->n, "shape", shape,
+                  "labelled", info->labels || info->has_targets || info->cases, "counts", counts);
+    if (info->cases) {
+        json_object_set_new(object, "voxels", json_voxels(s, part));
+        add_split_keys(info, object);
+    }
+    return object;
 }
 
 static pleat_status report_json(const survey *s, pleat_error *error)
@@ -122,22 +160,38 @@ static pleat_status report_json(const survey *s, pleat_error *error)
     for (int i = 0; i < SPLITS; i++)
         if (s->splits[i].data)
             json_object_set_new(splits, split_keys[i], json_split(s, &s->splits[i]));
-    return print_json(json_pack("{s:s, s:O, s:o, s:O}", "format", s->format, "classes", s->classes,
-                                "splits", splits, "problems", s->problems),
-                      error);
+    json_t *report = json_pack("{s:s, s:O, s:o, s:O}", "format", s->first->format, "classes",
+                               s->classes, "splits", splits, "problems", s->problems);
+    if (s->first->cases) {
+        json_t *labels = json_array();
+        for (size_t i = 0; i < json_array_size(s->classes); i++)
+            json_array_append_new(labels, json_string(label_of_class(s, i).chars));
+        json_object_set_new(report, "labels", labels);
+        add_report_keys(s->first, report);
+    }
+    return print_json(report, error);
 }
 
+/* For masks, it also gives each class's label, and its share of a split's voxels. */
 static void print_counts(const survey *s)
 {
-    printf("\n%-24s", "class");
+    const bool of_masks = s->first->cases;
+    printf("\n%-24s%s", "class", of_masks ? "   label" : "");
     for (int i = 0; i < SPLITS; i++)
         if (s->splits[i].data)
-            printf(" %9s", split_keys[i]);
+            printf(" %9s%s", split_keys[i], of_masks ? "   voxels" : "");
     for (size_t row = 0; row < json_array_size(s->classes); row++) {
         printf("\n%-24s", printable(json_string_value(json_array_get(s->classes, row))).chars);
-        for (int i = 0; i < SPLITS; i++)
-            if (s->splits[i].data)
-                printf(" %9" PRId64, s->splits[i].counts[row]);
+        if (of_masks)
+            printf(" %7s", label_of_class(s, row).chars);
+        for (const split *part = s->splits; part < s->splits + SPLITS; part++) {
+            if (part->data)
+                printf(" %9" PRId64, part->counts[row]);
+            if (part->data && of_masks)
+                printf(" %7.3g%%", own_class(part, row) < 0
+                                       ? 0
+                                       : class_share(part->info, own_class(part, row)));
+        }
     }
     putchar('\n');
 }
@@ -145,12 +199,19 @@ static void print_counts(const survey *s)
 static void report_text(const survey *s)
 {
     const size_t classes = json_array_size(s->classes), problems = json_array_size(s->problems);
-    printf("%-7s %s\n%-7s %zu\n", "format", s->format, "classes", classes);
+    printf("%-7s %s\n%-7s %zu\n", "format", s->first->format, "classes", classes);
+    if (s->first->cases)
+        print_case_settings(s->first);
     for (int i = 0; i < SPLITS; i++) {
         const pleat_dataset_info *info = s->splits[i].info;
         if (!info)
             continue;
-        printf("%-7s %" PRId64 " image%s", split_keys[i], info->n, info->n == 1 ? "" : "s");
+        printf("%-7s %" PRId64, split_keys[i], info->n);
+        if (info->cases) {
+            print_case_sizes(info);
+            continue;
+        }
+        printf(" image%s", info->n == 1 ? "" : "s");
         if (info->d > 1)
             printf(" of %" PRId64 "x%" PRId64 "x%" PRId64 "x%" PRId64, info->c, info->d, info->h,
                    info->w);
@@ -236,6 +297,10 @@ static pleat_status dump_split(pleat_context *context, const char *folder, const
 static pleat_status dump(const arguments *args, pleat_context *context, const survey *s,
                          pleat_error *error)
 {
+    if (s->first->cases)
+        return FAILURE(error, PLEAT_ERROR_UNSUPPORTED,
+                       "%s: --dump is only for images with classes, and these are cases",
+                       args->operands[0]);
     if (s->incomplete && !args->skip_bad_files)
         return FAILURE(error, PLEAT_ERROR_DATA,
                        "%s: nothing is dumped, since some files are unreadable; remove them, or "
@@ -276,7 +341,9 @@ const command data_command = {
     .summary = "Report a data set's format, classes, counts and unreadable files",
     .details =
         "PATH is a folder of images, as CLASS/ or {train,val,test}/CLASS/; a folder of IDX,\n"
-        ".npy, CSV or CIFAR files; or one such file or .npz. Every image is decoded.\n",
+        ".npy, CSV or CIFAR files; one such file or .npz; or a folder of scans with their masks "
+        "or\n"
+        "targets, such as images/ beside masks/. Every image is decoded.\n",
     .example = "pleat data pets --dump decoded",
     .min_operands = 1,
     .max_operands = 1,

@@ -8,6 +8,7 @@
 #include "base/hash.h"
 #include "base/memory.h"
 #include "conv/tune_cache.h"
+#include "data/cases/dataset_json.h"
 #include "data/layouts/arrays.h"
 #include "data/layouts/cifar.h"
 #include "data/layouts/csv_table.h"
@@ -327,6 +328,19 @@ static bool accepts_scan(const uint8_t *bytes, size_t size)
     return accepted;
 }
 
+static bool accepts_dataset_json(const uint8_t *bytes, size_t size)
+{
+    dataset_json declared = {0};
+    const bool accepted =
+        succeeded(dataset_json_read(as_file("input", bytes, size), &declared, &error));
+    for (int64_t i = 0; accepted && i < declared.classes.count; i++) {
+        CHECK(is_utf8(declared.classes.items[i]));
+        CHECK(i < 2 || label_precedes(declared.labels[i - 1], declared.labels[i]));
+    }
+    dataset_json_free(&declared);
+    return accepted;
+}
+
 const fuzzed_parser fuzzed_parsers[] = {
     {"idx", accepts_idx},
     {"npy", accepts_npy},
@@ -341,5 +355,6 @@ const fuzzed_parser fuzzed_parsers[] = {
     {"exif", accepts_exif},
     {"stack", accepts_stack},
     {"scan", accepts_scan},
+    {"dataset", accepts_dataset_json},
     {NULL, NULL},
 };

@@ -6,6 +6,8 @@
 #include <zip.h>
 
 #include "base/error.h"
+#include "data/cases/fit.h"
+#include "data/feed.h"
 #include "data/regrid.h"
 #include "failing_heap.h"
 #include "formats/scan_writer.h"
@@ -175,6 +177,29 @@ static pleat_status read_data(made_things *made, const char *path, pleat_error *
         digest_text(made, info->class_names[info->labels[i]]);
     made->digest += (double)(1000 * splits);
     return PLEAT_OK;
+}
+
+static pleat_status draw_patches(made_things *made, const char *path, pleat_error *error)
+{
+    static scan_preparation how;
+    TRY(open_data(made, path, error));
+    TRY(preparation_fit(made->context, made->data, PLEAT_STANDARDIZE_DEFAULT, false, &how, error));
+    const sample_source source = {made->data, image_shape(how.channels, 2, 2), .seed = 1,
+                                  .patches = {&how, .foreground_share = 1}};
+    feed patches;
+    batch drawn;
+    pleat_status status =
+        feed_create(&made->context->cpu, &made->context->world, &source, 1, &patches, error);
+    if (status == PLEAT_OK) {
+        feed_request(&patches, &(sample_run){.count = 1});
+        status = feed_take(&patches, &drawn, error);
+    }
+    if (status == PLEAT_OK) {
+        digest_floats(made, drawn.images, 4);
+        digest_floats(made, drawn.targets, 4);
+    }
+    feed_free(&patches);
+    return status;
 }
 
 static pleat_status copy_tensor(made_things *made, const char *path, pleat_error *error)
@@ -427,6 +452,15 @@ static void data_sets(void **state)
     refuse_each(copy_tensor, "image.npy");
 }
 
+static void cases(void **state)
+{
+    write_npy("scans/imagesTr/a_0000.npy", "|u1", "False", "(2, 3)", (uint8_t[]){1, 2, 3, 4, 5, 6},
+              6);
+    write_npy("scans/labelsTr/A.npy", "|u1", "False", "(2, 3)", (uint8_t[]){0, 1, 1, 0, 1, 0}, 6);
+    write_text("scans/dataset.json", "{\"labels\": {\"liver\": 1}, \"modality\": \"CT\"}");
+    refuse_each(draw_patches, "scans");
+}
+
 static void models(void **state)
 {
     refuse_each(build_and_predict, "conv filters=2 kernel=3");
@@ -576,9 +610,9 @@ int main(int argc, char **argv)
 {
 #define TEST(name) cmocka_unit_test_setup_teardown(name, reset_options, check_faults)
     const struct CMUnitTest tests[] = {
-        TEST(convolutions), TEST(data_sets),         TEST(models),
-        TEST(onnx),         TEST(training),          TEST(filtering),
-        TEST(planning),     TEST(reduced_precision), TEST(scan_files),
+        TEST(convolutions), TEST(data_sets), TEST(models),   TEST(onnx),
+        TEST(training),     TEST(filtering), TEST(planning), TEST(reduced_precision),
+        TEST(scan_files),   TEST(cases),
     };
     if (argc > 1)
         cmocka_set_test_filter(argv[1]);

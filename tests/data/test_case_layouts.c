@@ -70,7 +70,8 @@ static void each_layout_is_found(void **state)
          "imagesTr/1.png=labelsTr/1.png"},
         {0, PLEAT_TASK_SEGMENT, "imagesTr/1.png labelsTr/1.png imagesVa/2.png labelsVa/2.png",
          "imagesVa/2.png=labelsVa/2.png"},
-        {0, PLEAT_TASK_SEGMENT, "Task04/imagesTr/1.png Task04/imagesTr/._1.png Task04/labelsTr/1.png",
+        {0, PLEAT_TASK_SEGMENT,
+         "Task04/imagesTr/1.png Task04/imagesTr/._1.png Task04/labelsTr/1.png",
          "Task04/imagesTr/1.png=Task04/labelsTr/1.png"},
         {0, PLEAT_TASK_SEGMENT,
          "train_images/1.png train_masks/1.png test_images/2.png test_masks/2.png",
@@ -171,7 +172,8 @@ static void what_does_not_match_is_named(void **state)
     for (int i = 0; i < COUNT_OF(sets); i++)
         assert_refused(write_files(sets[i][0]), SEGMENT, sets[i][1]);
 
-    const char *folder = write_files("images/1.png images/2.png images/3.png masks/1.png masks/2.png");
+    const char *folder =
+        write_files("images/1.png images/2.png images/3.png masks/1.png masks/2.png");
     assert_int_equal(truncate(path_join(folder, "images/2.png").chars, 40), 0);
     pleat_dataset *data = open_whole(folder, (pleat_dataset_options){.skip_bad_files = 1});
     assert_true(data->info.n == 1 && data->info.skipped == 2);
@@ -196,11 +198,13 @@ static void both_dialects_of_dataset_json_are_read(void **state)
          "air liver vein"},
         {"{\"Labels\": {\"liver\": 1}, \"modality\": \"MRI\"}", "background liver"},
         {"{\"labels\": [\"air\", \"liver\"], \"channel_names\": [\"MRI\"]}", "air liver"},
+        {"{\"labels\": {\"ink\": 0, \"Background\": 1}, \"modality\": \"MRI\"}", "Background ink"},
         {"{\"channel_names\": {\"0\": \"MRI\"}}", "0 1"},
     };
     for (int i = 0; i < COUNT_OF(good); i++) {
         write_text(path.chars, good[i][0]);
-        pleat_dataset *data = open_whole(i % 2 ? folder : path_join(folder, "train").chars, SEGMENT);
+        pleat_dataset *data =
+            open_whole(i % 2 ? folder : path_join(folder, "train").chars, SEGMENT);
         assert_classes(data, good[i][1]);
         assert_string_equal(data->info.cases->channel_names[0], "MRI");
         assert_int_equal(data->info.cases->has_ignored_label, i == 1);
@@ -249,7 +253,8 @@ static void a_tenth_is_held_out_and_copies_are_known(void **state)
     /* The other held-out scan becomes a training one, encoded anew. */
     scan first = open_scan(pleat_dataset_file(training, 0), (scan_options){0});
     float *values = read_whole_scan(&first);
-    write_npy(pleat_dataset_file(held_out, 1), "<f4", "False", "(3, 4)", values, 12 * sizeof *values);
+    write_npy(pleat_dataset_file(held_out, 1), "<f4", "False", "(3, 4)", values,
+              12 * sizeof *values);
     ASSERT_OK(
         open_cases(folder.chars, (pleat_dataset_options){.split = PLEAT_SPLIT_EVALUATION}, &all));
     ASSERT_OK(dataset_keep_unseen(plain_context(), all, &record, NULL, &last_error));

@@ -187,6 +187,10 @@ static void a_jpeg_mask_has_two_classes(void **state)
     const jpeg_style grey = {JCS_GRAYSCALE, JCS_GRAYSCALE, false, 0};
     write_jpeg(file_of("masks", 0, "jpg"), 16, 16, grey, pixels);
     assert_read(PLAIN, "0 255", "0011");
+    char json[32];
+    snprintf(json, sizeof json, "%s/dataset.json", folder);
+    write_text(json, "{\"labels\": {\"ink\": 0, \"background\": 255}}");
+    assert_read(PLAIN, "background ink", "1100");
     memset(pixels, 120, sizeof pixels / 2);
     write_jpeg(file_of("masks", 0, "jpg"), 16, 16, grey, pixels);
     assert_refused(folder, PLAIN, "0.jpg: a JPEG keeps no exact labels");
@@ -379,7 +383,8 @@ static void targets_are_a_whole_multiple_of_their_scans(void **state)
     assert_memory_equal(how->scaling, how->target_scaling, sizeof *how->scaling);
     pleat_dataset_destroy(data);
     write_flat_png(file_of("targets", 0, "png"), 2, 3, 0);
-    assert_refused(folder, image_task, "targets/0.png: it is 1x1x1 times the size of its scan, but");
+    assert_refused(folder, image_task,
+                   "targets/0.png: it is 1x1x1 times the size of its scan, but");
     write_flat_png(file_of("targets", 0, "png"), 4, 7, 0);
     assert_refused(folder, image_task, "4x7, is no whole multiple");
 }

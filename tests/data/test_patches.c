@@ -40,7 +40,8 @@ static pleat_array coordinates(int64_t which, tensor_shape shape, int64_t finer)
         for (int c = 0; c < CHANNELS; c++)
             values[c * voxels + i] = (float)(own[c] + 1);
     }
-    return (pleat_array){sizeof(pleat_array), values, "<f4", 4, {CHANNELS, shape.d, shape.h, shape.w}};
+    return (pleat_array){
+        sizeof(pleat_array), values, "<f4", 4, {CHANNELS, shape.d, shape.h, shape.w}};
 }
 
 static pleat_array mask_by(label_rule *rule, int64_t which, tensor_shape shape)
@@ -108,7 +109,8 @@ static uint8_t blocks(int64_t which, const int64_t at[SPATIAL_AXES])
     return kind == 3 ? IGNORED : (uint8_t)kind;
 }
 
-static const tensor_shape mixed[] = {{.size = {9, 20, 17}}, {.size = {4, 6, 30}}, {.size = {6, 8, 8}}};
+static const tensor_shape mixed[] = {
+    {.size = {9, 20, 17}}, {.size = {4, 6, 30}}, {.size = {6, 8, 8}}};
 
 static void exact_changes_keep_voxels_with_their_classes(void **state)
 {
@@ -244,7 +246,8 @@ static uint8_t specks(int64_t which, const int64_t at[SPATIAL_AXES])
 
 static void an_epoch_covers_the_cases_and_a_share_is_on_the_foreground(void **state)
 {
-    const tensor_shape shapes[] = {{.size = {1, 40, 40}}, {.size = {1, 80, 80}}, {.size = {1, 3, 3}}};
+    const tensor_shape shapes[] = {
+        {.size = {1, 40, 40}}, {.size = {1, 80, 80}}, {.size = {1, 3, 3}}};
     trial t;
     start(&t, shapes, 3, specks, NULL, image_shape(0, 4, 4));
     assert_int_equal(t.source.patches.epoch_patches, 502);

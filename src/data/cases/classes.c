@@ -3,7 +3,7 @@
 #include <stdio.h>
 #include <string.h>
 
-enum { WHITE = 255, MANY_LABELS = 32, VOC_VOID = LABEL_IS_COLOUR | 0xe0e0c0 };
+enum { WHITE = 255, FEW_LABELS = 8, MANY_LABELS = 32, VOC_VOID = LABEL_IS_COLOUR | 0xe0e0c0 };
 
 /* The distinct labels of all masks, in the order of classes, without the ignored one. */
 typedef struct {
@@ -49,9 +49,11 @@ pleat_status check_declared_labels(const pleat_dataset *data, one_case *c, pleat
     /* A JPEG has only a foreground, whatever its label. */
     for (int i = 0; c->facts.is_lossy && declared->classes.count == 2 && i < c->facts.label_count;
          i++)
-        c->labels[i].stored = c->labels[i].shown = declared->labels[c->labels[i].stored != 0];
+        c->labels[i].stored = c->labels[i].shown =
+            declared->labels[class_after_cut(declared->labels, c->labels[i].stored)];
     const known_labels known = with_ignored(data->cases, declared->labels, declared->classes.count);
-    c->labels_are_shown = label_is_colour(declared->labels[declared->classes.count - 1]);
+    for (int64_t i = 0; i < declared->classes.count; i++)
+        c->labels_are_shown |= label_is_colour(declared->labels[i]);
     return match_labels(c, &known, declared->path, &c->labels_are_shown, error);
 }
 
@@ -141,19 +143,23 @@ static bool seem_objects(const case_set *set, const label_tally *tally)
     return 2 * short_ones > set->count;
 }
 
-/* Whether most labels are rare beside the commonest after the background, as blends of two are. */
+/* Whether there are many labels that are rare beside the commonest after the background, as blends
+ * of two are. Among greys, that is white. */
 static bool seem_soft_edges(const label_tally *tally)
 {
     const int last = tally->count - 1;
-    int64_t commonest = 0, rare = 0;
-    for (int i = 1; i <= last; i++)
+    int64_t commonest = 0, all = 0, rare = 0;
+    for (int i = 1; i <= last; i++) {
         commonest = max64(commonest, tally->voxels[i]);
+        all += tally->voxels[i];
+    }
     for (int i = 1; i <= last; i++)
         rare += tally->voxels[i] < commonest / 100;
-    return label_is_colour(tally->labels[last])
-               ? 4 * rare > 3 * (int64_t)last
-               : tally->labels[last] == WHITE && tally->voxels[last] == commonest &&
-                     tally->labels[last - 1] > 2 * WHITE / 3;
+    if (label_is_colour(tally->labels[last]))
+        return tally->count > MANY_LABELS && 4 * rare > 3 * (int64_t)last;
+    return tally->labels[last] == WHITE && tally->voxels[last] == commonest &&
+           tally->labels[last - 1] > 2 * WHITE / 3 &&
+           (tally->count > MANY_LABELS || 2 * commonest > all);
 }
 
 /* The place of a label that often marks voxels to leave out, if it stands apart; or -1. */
@@ -182,7 +188,7 @@ static void note_doubt(const pleat_dataset *data, const label_tally *tally)
                  MAX_SCAN_CLASSES, ways_out);
     else if (data->options.exact_labels)
         return;
-    else if (tally->count > MANY_LABELS && (seem_objects(set, tally) || seem_soft_edges(tally)))
+    else if (tally->count > FEW_LABELS && (seem_objects(set, tally) || seem_soft_edges(tally)))
         snprintf(set->doubt, sizeof set->doubt,
                  "%s: it and the other masks have %d labels, which may not be classes; %s, or "
                  "--exact-labels if each is a class",
@@ -253,8 +259,9 @@ pleat_status settle_classes(const pleat_context *context, pleat_dataset *data, p
     for (int i = 0; i < tally.count; i++) {
         set->labels[i] = tally.labels[i];
         TRY(names_add(&data->classes,
-                      names->count == 2 ? names->items[tally.labels[i] != 0]
-                                        : format_label(tally.labels[i]).chars,
+                      names->count == 2
+                          ? names->items[class_after_cut(set->declared.labels, tally.labels[i])]
+                          : format_label(tally.labels[i]).chars,
                       error));
     }
     return PLEAT_OK;

@@ -117,6 +117,26 @@ static pleat_status add_member(dataset_json *d, const char *key, const json_t *v
                 key);
 }
 
+/* It is the class of that name, or else label 0, which need not be listed. */
+static pleat_status put_background_first(dataset_json *d, pleat_error *error)
+{
+    char **names = d->classes.items;
+    int64_t at = d->classes.count - 1;
+    while (at >= 0 && !is_among(names[at], "background"))
+        at--;
+    if (at < 0)
+        return d->labels[0] == 0 || (d->has_ignored_label && d->ignored_label == 0)
+                   ? PLEAT_OK
+                   : add_class(d, "background", 0, error);
+    char *name = names[at];
+    const int32_t label = d->labels[at];
+    memmove(names + 1, names, (size_t)at * sizeof *names);
+    memmove(d->labels + 1, d->labels, (size_t)at * sizeof label);
+    names[0] = name;
+    d->labels[0] = label;
+    return PLEAT_OK;
+}
+
 static pleat_status read_labels(json_t *labels, dataset_json *d, pleat_error *error)
 {
     if (labels && !json_is_object(labels) && !json_is_array(labels))
@@ -135,11 +155,7 @@ static pleat_status read_labels(json_t *labels, dataset_json *d, pleat_error *er
             return FAIL(error, PLEAT_ERROR_DATA,
                         "'%s' and 'ignore' both have the label %s; give each its own",
                         d->classes.items[i], format_label(d->ignored_label).chars);
-    bool has_background = d->has_ignored_label && d->ignored_label == 0;
-    for (int64_t i = 0; i < d->classes.count; i++)
-        has_background |= d->labels[i] == 0 || is_among(d->classes.items[i], "background");
-    return d->classes.count > 0 && !has_background ? add_class(d, "background", 0, error)
-                                                   : PLEAT_OK;
+    return d->classes.count > 0 ? put_background_first(d, error) : PLEAT_OK;
 }
 
 static const char *channel_name(json_t *channels, size_t index)

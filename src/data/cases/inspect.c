@@ -83,7 +83,7 @@ static pleat_status examine_all(const pleat_context *context, examination job, p
         const int64_t cases = min64(EXAMINED_BATCH, count - job.first);
         const size_t bytes = (size_t)cases * sizeof *job.found;
         memset(job.found, 0, bytes);
-        parallel_for(context->cpu.threads, cases, examine_own, &job);
+        parallel_for(threads_for_scans(context->cpu.threads), cases, examine_own, &job);
         /* What a rank did not examine is zeros there, so a sum gathers the findings. */
         comm_all_reduce(job.world, job.found, (int64_t)(bytes / sizeof(int64_t)), SUM_INT64);
         pleat_status status = PLEAT_OK;

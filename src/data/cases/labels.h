@@ -24,6 +24,13 @@ label_cut cut_for(const case_set *set, int64_t threshold, bool is_lossy);
 /* Leaves 0, the ignored label, and one other. */
 void cut_labels(label_cut cut, const scan *mask, int32_t *labels, int64_t count);
 
+/* Which of two classes, with these labels, a label is that a cut has left. Black may be the second.
+ */
+static inline int32_t class_after_cut(const int32_t labels[2], int32_t label)
+{
+    return (label != 0) != (labels[1] == 0);
+}
+
 /* Reads all of a mask into its facts, and lists up to MOST_LABELS. */
 pleat_status count_labels(const pleat_dataset *data, scan *mask, case_facts *facts,
                           mask_label *labels, pleat_error *error);

@@ -152,7 +152,8 @@ pleat_status prepared_read(prepared_scan *prepared, tensor_region region, int th
 }
 
 struct label_table {
-    label_cut cut; /* if it has a threshold, there is no list */
+    label_cut
+        cut; /* if it has a threshold, there is no list, and `stored` has the two classes' labels */
     int count;
     int32_t stored[MOST_LABELS], classes[MOST_LABELS];
 };
@@ -172,6 +173,7 @@ static pleat_status fill_table(const pleat_dataset *data, const one_case *c,
         return FAIL(error, PLEAT_ERROR_DATA,
                     "%s: %s has only two classes, but the model has %" PRId64, c->answer_file,
                     c->facts.is_lossy ? "a JPEG mask" : "with --mask-threshold, it", how->classes);
+    memcpy(table->stored, how->labels, 2 * sizeof *how->labels);
     if (table->cut.threshold > 0)
         return PLEAT_OK;
     known_labels known = {how->labels, how->classes, .ignored_count = 0};
@@ -272,8 +274,9 @@ void answer_close(case_answer *answer)
 static int32_t look_up(const struct label_table *table, int32_t label)
 {
     if (table->cut.threshold > 0)
-        return table->cut.has_ignored_label && label == table->cut.ignored_label ? CLASS_IGNORED
-                                                                                 : label != 0;
+        return table->cut.has_ignored_label && label == table->cut.ignored_label
+                   ? CLASS_IGNORED
+                   : class_after_cut(table->stored, label);
     for (int i = 0; i < table->count; i++)
         if (table->stored[i] == label)
             return table->classes[i];

@@ -43,7 +43,8 @@ pleat_status for_each_case(int threads, int64_t count, case_work *work, const vo
                            pleat_error *error)
 {
     if (count >= threads)
-        return parallel_try(threads, count, work_alone, &(lone_work){work, job}, error);
+        return parallel_try(threads_for_scans(threads), count, work_alone, &(lone_work){work, job},
+                            error);
     for (int64_t i = 0; i < count; i++)
         TRY(work(job, i, threads, error));
     return PLEAT_OK;

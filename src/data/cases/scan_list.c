@@ -114,17 +114,22 @@ pleat_status check_channel_files(char *const *files, int64_t count, pleat_error 
     return PLEAT_OK;
 }
 
-/* Whether a numbered file needs its fellows to make up `channels`. One that cannot be opened is
- * taken to, and whoever reads it reports that. */
-static bool is_one_channel(const char *path, int64_t fellows, int64_t channels)
+/* Sets *fellows, which counts the numbered files like this one, to 1 unless it needs the others to
+ * make up `channels`. */
+static pleat_status keep_if_needed(const char *path, int64_t channels, int64_t *fellows,
+                                   pleat_error *error)
 {
     scan image = {0};
-    const bool is_whole =
-        channels == 1 || (scan_open(path, &(scan_options){0}, &image, NULL) == PLEAT_OK &&
-                          (image.shape.c >= channels ||
-                           (fellows != channels && scan_adapt_channels(&image, channels))));
+    const bool may_need = *fellows > 1 && channels > 1;
+    const pleat_status status =
+        may_need ? scan_open(path, &(scan_options){.expected.c = channels}, &image, error)
+                 : PLEAT_OK;
+    if (!may_need || status != PLEAT_OK || image.shape.c >= channels ||
+        (*fellows != channels && scan_adapt_channels(&image, channels)))
+        *fellows = 1;
     scan_close(&image);
-    return !is_whole;
+    /* Whoever reads a bad file reports it. */
+    return status == PLEAT_ERROR_MEMORY ? status : PLEAT_OK;
 }
 
 static pleat_status add_scan(char *const *files, int64_t count, slice name, scan_list *scans,
@@ -146,7 +151,9 @@ static pleat_status group_files(const name_list *files, size_t root, int64_t cha
     for (int64_t i = 0, count; i < files->count; i += count) {
         char *const *first = files->items + i;
         count = count_channel_files(files, i);
-        if (count > 1 && is_one_channel(*first, count, channels)) {
+        int64_t together = count;
+        TRY(keep_if_needed(*first, channels, &together, error));
+        if (together > 1) {
             TRY(check_channel_files(first, count, error));
             TRY(add_scan(first, count, without_channel(*first + root), scans, error));
             continue;
@@ -165,7 +172,8 @@ static pleat_status list_lone_scan(const char *path, int64_t channels, name_list
     while (channel_number(path) >= 0 && fellows <= channels &&
            access(channel_path(path, fellows).chars, F_OK) == 0)
         fellows++;
-    if (fellows <= channel_number(path) || fellows < 2 || !is_one_channel(path, fellows, channels))
+    TRY(keep_if_needed(path, channels, &fellows, error));
+    if (fellows < 2 || fellows <= channel_number(path))
         return names_add(files, path, error);
     for (int64_t i = 0; i < fellows; i++)
         TRY(names_add(files, channel_path(path, i).chars, error));

@@ -4,7 +4,9 @@
 #include <math.h>
 
 #include "base/memory.h"
+#include "base/system.h"
 #include "data/sources/content_hash.h"
+#include "formats/spool.h"
 
 /* Fingerprints depend on it, so it may never change. */
 enum { SLAB_VALUES = 1 << 22 };
@@ -27,6 +29,11 @@ tensor_region slab_at(tensor_shape shape, int64_t index)
     slab.axes[AXIS_D] = block_range(index / bands, max64(rows / shape.h, 1), shape.d);
     slab.axes[AXIS_H] = block_range(index % bands, rows, shape.h);
     return slab;
+}
+
+int threads_for_scans(int threads)
+{
+    return (int)clamp64(available_memory_bytes() / (3 * SPOOL_MEMORY_BYTES), 1, threads);
 }
 
 void summary_add(channel_summary *summary, const float *values, int64_t count)

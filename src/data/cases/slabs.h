@@ -14,6 +14,9 @@ static inline int64_t slab_voxels(tensor_shape shape, int64_t index)
     return shape_pixels(region_shape(slab_at(shape, index)));
 }
 
+/* No more than there is memory for, if each thread holds a case's files unpacked. */
+int threads_for_scans(int threads);
+
 /* Of a channel's finite values. */
 typedef struct {
     statistics values;

@@ -238,9 +238,9 @@ static pleat_status find_outer_json(const char *path, data_location *where, plea
         split_of_name(whole) == STORED_SPLITS)
         return PLEAT_OK;
     directory in = {0};
-    const pleat_status status = directory_list(path_join(path, "..").chars, &in, NULL) == PLEAT_OK
-                                    ? note_json(&in.files, where, error)
-                                    : PLEAT_OK;
+    pleat_status status = directory_list(path_join(path, "..").chars, &in, error);
+    if (status != PLEAT_ERROR_MEMORY) /* that folder need not be readable */
+        status = note_json(&in.files, where, error);
     directory_free(&in);
     return status;
 }
