@@ -172,15 +172,17 @@ static pleat_status estimate_and_show(const arguments *args, model_plan *plan, p
     if (args->calibrate && plan->info->layer_count > 0 && plan->info->hardware->runs_pleat &&
         args->efficiency == NOT_GIVEN)
         rehearse(asks ? args->parallel : NULL, plan);
-    TRY(launch_agree(pleat_planner_estimate(plan->planner, plan->ranks, args->parallel,
-                                            &plan->ways[WAY_CHOSEN], error),
-                     error));
-    const char *chosen = plan->ways[WAY_CHOSEN]->parallel;
-    if (args->report && plan->rehearsed && plan->ranks > 1 &&
-        plan->ranks == pleat_context_ranks(plan->context))
-        measure_step(args, plan);
-    if (!launch_leads())
+    const bool measures = args->report && plan->rehearsed && plan->ranks > 1 &&
+                          plan->ranks == pleat_context_ranks(plan->context);
+    if (!launch_leads() && !measures)
         return PLEAT_OK;
+    const pleat_status status = pleat_planner_estimate(plan->planner, plan->ranks, args->parallel,
+                                                       &plan->ways[WAY_CHOSEN], error);
+    if (measures && !launch_any(status != PLEAT_OK))
+        measure_step(args, plan);
+    if (status != PLEAT_OK || !launch_leads())
+        return status;
+    const char *chosen = plan->ways[WAY_CHOSEN]->parallel;
     TRY(pleat_planner_advise(plan->planner, plan->ranks, chosen, &plan->advice, error));
     for (int way = args->report ? 0 : WAY_CHOSEN; way < WAYS && plan->ranks > 1; way++)
         pleat_planner_timeline(plan->planner, plan->ranks,

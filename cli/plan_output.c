@@ -42,12 +42,16 @@ figure_text bit_rate(double gbps)
 
 figure_text gain(const model_plan *plan, const pleat_advice *advice)
 {
+    const pleat_step_estimate *present = plan->ways[WAY_CHOSEN];
+    const figure_text memory = figure(advice->memory, "B");
     figure_text text;
-    if (plan->ways[WAY_CHOSEN]->fits)
-        snprintf(text.chars, sizeof text.chars, "%.3g times as fast", advice->speedup);
+    if (!present->fits)
+        snprintf(text.chars, sizeof text.chars, "fits, in %.16s", memory.chars);
+    else if (advice->memory > 1.1 * present->memory)
+        snprintf(text.chars, sizeof text.chars, "%.3g times as fast, in %.8s", advice->speedup,
+                 memory.chars);
     else
-        snprintf(text.chars, sizeof text.chars, "fits, in %.16s",
-                 figure(advice->memory, "B").chars);
+        snprintf(text.chars, sizeof text.chars, "%.3g times as fast", advice->speedup);
     return text;
 }
 

@@ -198,15 +198,28 @@ static void a_lack_of_memory_names_micro_batches_only_if_they_would_do(void **st
     ASSERT_CONTAINS(err, "; use more ranks");
 }
 
-/* Two ranks share out three stages, of a network that gives no classes. */
-static void ranks_rehearse_the_stages(void **state)
+/* The rank is described as far too fast, and its network gives no classes. */
+static void a_rehearsal_corrects_every_stage(void **state)
 {
-    need_mpi();
-    succeed(MPIRUN " 2 $P plan skip.txt --calibrate --ranks 3 --parallel pipeline --batch 6" QUICK);
-    assert_true(json_is_true(json_object_get(result, "rehearsed")));
-    const json_t *hardware = json_object_get(result, "hardware");
-    assert_true(number(hardware, "one_way_gbps") >= number(hardware, "link_gbps"));
-    assert_true(number(result, "step_seconds") > 0);
+    pleat_planner *p = planner_of(
+        "skip.txt", 6, (pleat_hardware){.flops = 1e18, .runs_pleat = 1, .link_gbps = 1e6});
+    assert_true(estimate(p, 3, "pipeline").compute_seconds < 1e-8);
+    ASSERT_OK(pleat_planner_rehearse(p, 3, "pipeline", &last_error));
+    pleat_timeline *line;
+    ASSERT_OK(pleat_planner_timeline(p, 3, "pipeline", &line, &last_error));
+    for (int stage = 0; stage < 3; stage++)
+        assert_true(line->rows[stage].seconds[PLEAT_ACTIVITY_FORWARD] > 1e-6);
+    pleat_free(line);
+    pleat_planner_destroy(p);
+}
+
+static void a_unet_is_planned_for_its_patch(void **state)
+{
+    succeed("$P plan unet --patch 16x16x16 --width 4 --ranks 2 --parallel pipeline" QUICK);
+    const double flops = number(result, "forward_flops");
+    ASSERT_NEAR(number(result, "stages"), 2, 0);
+    succeed("$P plan unet --patch 16x16 --width 4 --ranks 2" QUICK);
+    assert_true(number(result, "forward_flops") < flops / 8);
 }
 
 int main(void)
@@ -220,7 +233,8 @@ int main(void)
         cmocka_unit_test(the_link_decides_on_a_pipeline),
         cmocka_unit_test(advice_gains_what_it_says),
         cmocka_unit_test(a_lack_of_memory_names_micro_batches_only_if_they_would_do),
-        cmocka_unit_test(ranks_rehearse_the_stages),
+        cmocka_unit_test(a_rehearsal_corrects_every_stage),
+        cmocka_unit_test(a_unet_is_planned_for_its_patch),
     };
     return cmocka_run_group_tests(tests, set_up, leave_shell_folder);
 }

@@ -67,6 +67,8 @@ static void the_scaling_report_shows_the_measured_step(void **state)
     need_mpi();
     succeed(MPIRUN
             " 2 $P plan lenet5 --batch 8 --calibrate --parallel pipeline --report p.html" QUICK);
+    const json_t *hardware = json_object_get(result, "hardware");
+    assert_true(number(hardware, "one_way_gbps") >= number(hardware, "link_gbps"));
     char *page = read_file("p.html", NULL);
     const char *measured = strstr(page, "Time line of pipeline=2, as measured");
     assert_non_null(measured);
