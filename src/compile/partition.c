@@ -41,11 +41,35 @@ static tensor_cut cut_by_row(const node *n, bool in_strips)
     return cut;
 }
 
+/* Before any part was cut from it. */
+static int64_t whole_floats(const parameter *w)
+{
+    int64_t floats = 1;
+    for (int i = 0; i < w->rank; i++)
+        floats *= w->shape[i];
+    return floats;
+}
+
+/* Volumes come in batches of about two. Deep in a U-Net, their filters so outweigh their results,
+ * and the channels are cheaper to share out than the rows. The norm after such a layer follows. */
+static bool prefers_channels(const cutter *c, const node *n)
+{
+    enum { USUAL_BATCH = 2, LEAST_WEIGHTS = 64 * KIB };
+    const op_split *row = &n->op->split;
+    const parameter *w = &n->params[WEIGHT];
+    if (n->shape.d == 1 || !row->by_channels)
+        return false;
+    if (!row->input_region)
+        return input_cut(c, n, 0)->channels == BY_PART;
+    return n->param_count > 0 && w->split == SLICED_BY_CHANNEL &&
+           whole_floats(w) >= max64(USUAL_BATCH * shape_values(n->shape), LEAST_WEIGHTS);
+}
+
 static bool suits_strips(const cutter *c, const node *n)
 {
     const rank_split split = c->made->split;
     if (split.spatial == 1 || !n->op->split.by_pixels ||
-        n->shape.size[STRIP_AXIS] < split.spatial * c->least_rows)
+        n->shape.size[STRIP_AXIS] < split.spatial * c->least_rows || prefers_channels(c, n))
         return false;
     /* No strip may read only padding. */
     const tensor_cut strips = cut_by_row(n, true);
@@ -114,9 +138,7 @@ static bool is_held_whole(const partition *p, const node *n, const parameter *w)
 
 range partition_floats(const partition *p, const node *n, const parameter *w, int part)
 {
-    int64_t size = 1;
-    for (int i = 0; i < w->rank; i++)
-        size *= w->shape[i];
+    const int64_t size = whole_floats(w);
     if (is_held_whole(p, n, w))
         return (range){0, size};
     const tensor_cut *cut = &p->nodes[n->number].result;

@@ -1,8 +1,9 @@
 /* Which region of each node's result each part computes, as far as the op's row allows.
  *
  * A result with enough rows is cut into strips by the spatial split, and its channels into slices
- * by the filter split. All parts share out the channels of any other, so that no rank repeats
- * another's work. This is arithmetic alone, and the same on every rank. */
+ * by the filter split, unless it is a volume whose filters outweigh it. All parts share out the
+ * channels of any other, so that no rank repeats another's work. This is arithmetic alone, and the
+ * same on every rank. */
 #pragma once
 
 #include "ops/ranks/spread.h"

@@ -182,6 +182,28 @@ static void a_step_matches_one_process(void **state)
     graph_free(&t.whole);
 }
 
+static void heavy_filters_are_shared_out_in_place_of_rows(void **state)
+{
+    trial t = {.loss = PLEAT_LOSS_DICE, .batch = 2};
+    ASSERT_OK(description_parse(
+        slice_of("pleat-model 2\ninput 1x2x16x2\nconv light filters=48 kernel=3 pad=1\n"
+                 "conv heavy filters=51 kernel=3 pad=1\ninstancenorm norm\nsilu\nconv head "
+                 "filters=3 kernel=1\n"),
+        &(data_outline){0}, &t.whole, &last_error));
+    const rank_split split = {1, 1, 2, 1};
+    partition cut;
+    ASSERT_OK(partition_create(&t.whole, split, HALO_OVERLAP_RATIO, &cut, &last_error));
+    static const char *const names[] = {"light", "head", "heavy", "norm"};
+    for (int i = 0; i < COUNT_OF(names); i++)
+        assert_int_equal(cut.nodes[graph_find(&t.whole, names[i])].result.in_strips, i < 2);
+    free(cut.nodes);
+    rank alone;
+    run_split(&t, (rank_split){1, 1, 1, 1}, &alone);
+    check_split(&alone, split);
+    forget(&alone);
+    graph_free(&t.whole);
+}
+
 static void two_strips_halve_the_activations(void **state)
 {
     const unet_plan plan = unet_plan_for(&(unet_request){
@@ -207,6 +229,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_step_matches_one_process),
+        cmocka_unit_test(heavy_filters_are_shared_out_in_place_of_rows),
         cmocka_unit_test(two_strips_halve_the_activations),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
