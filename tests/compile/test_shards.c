@@ -304,7 +304,8 @@ static double priced_bytes(const graph *g, rank_split split)
     double bytes = 0;
     for (int i = 0; i < g->count; i++) {
         const node_traffic *t = &price.nodes[i].traffic;
-        bytes += sizeof(float) * (BATCH * t->sample_values + t->gradient_values) + t->other_bytes;
+        bytes += sizeof(float) * (BATCH * t->sample_values + t->gradient_values) + t->sum_bytes +
+                 t->other_bytes;
     }
     free(price.nodes);
     rank_machine_free(&machine);
