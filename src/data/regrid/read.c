@@ -289,7 +289,9 @@ static pleat_status read_region(regrid_job job, pleat_error *error)
         return FAIL(error, PLEAT_ERROR_ARGUMENT,
                     "%s: a region of %s reaches outside the grid of %s", job.image->path,
                     format_shape(s).chars, format_shape(whole).chars);
-    if (shape_values(s) == 0 || (!regrid_resamples(grid) && !is_turned(&grid->turn)))
+    if (shape_values(s) == 0)
+        return PLEAT_OK;
+    if (!regrid_resamples(grid) && !is_turned(&grid->turn))
         return read_stored(&job, job.region, job.to, error);
     const pleat_status status = read_blocks(&job, error);
     for (int axis = 0; axis < SPATIAL_AXES; axis++)
