@@ -52,11 +52,11 @@ static void convert_short_integers(element_type type, const char *from, float *t
 #pragma omp simd
         for (int64_t i = 0; i < count; i++)
             to[i] = (float)(((uint8_t)from[i] ^ sign) - sign);
-    } else {
-#pragma omp simd
-        for (int64_t i = 0; i < count; i++)
-            to[i] = (float)((((const loose_short *)from)[i] ^ sign) - sign);
+        return;
     }
+#pragma omp simd
+    for (int64_t i = 0; i < count; i++)
+        to[i] = (float)((((const loose_short *)from)[i] ^ sign) - sign);
 }
 
 void raster_convert(element_type type, const char *from, int64_t step, void *to, int64_t count)

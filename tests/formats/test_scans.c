@@ -305,7 +305,7 @@ static void assert_pages(scan_options options, const char *shape, const char *pa
 {
     float values[36];
     for (size_t i = 0; i < 6 * strlen(pages); i++)
-        values[i] = (float)(pages[i / 6] - '0');
+        values[i] = counting[pages[i / 6] - '0'];
     assert_scan("in.tif", options, shape, values);
 }
 

@@ -43,11 +43,11 @@ static inline void add_weighted(float *sums, bool is_first, float weight, const 
 #pragma omp simd
         for (int64_t i = 0; i < count; i++)
             sums[i] = weight * values[i];
-    } else {
-#pragma omp simd
-        for (int64_t i = 0; i < count; i++)
-            sums[i] += weight * values[i];
+        return;
     }
+#pragma omp simd
+    for (int64_t i = 0; i < count; i++)
+        sums[i] += weight * values[i];
 }
 
 /* Makes some voxels of a row, [voxels][channels], from a row whose voxels are `pitch` floats apart
