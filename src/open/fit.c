@@ -3,6 +3,7 @@
 
 #include "data/classes.h"
 #include "graph/op.h"
+#include "infer/windows/reach.h"
 #include "open/opening.h"
 
 int head_of(const graph *g)
@@ -92,12 +93,16 @@ pleat_status fit_graph(opening *o, pleat_error *error)
         o->graph.nodes[head].use = (parameter_use){0};
     if (o->task)
         TRY(fit_head_of_voxels(o, error));
+    if (patch[AXIS_W] > 0)
+        graph_follow_input(&o->graph, input);
     graph fitted;
     const pleat_status status =
         graph_refit(&o->graph, input, outputs > 0 ? head : 0, outputs, &fitted, error);
+    if (status != PLEAT_OK && patch[AXIS_W] > 0 && o->graph.nodes[0].spatial_axes > 0)
+        explain_refused_patch(&o->graph, input, error);
+    else if (status != PLEAT_OK)
+        error_prefix(error, "the network cannot take images of %s", format_shape(input).chars);
     graph_free(&o->graph);
     o->graph = fitted;
-    if (status != PLEAT_OK)
-        error_prefix(error, "the network cannot take images of %s", format_shape(input).chars);
     return status;
 }

@@ -1,14 +1,6 @@
 #include "infer/windows/plan.h"
 
-#include <inttypes.h>
-
 #include "infer/windows/tiles.h"
-
-static sizes_text format_patch(const graph *g, const int64_t sizes[SPATIAL_AXES])
-{
-    const int axes = g->nodes[0].spatial_axes;
-    return format_sizes(sizes + SPATIAL_AXES - axes, axes);
-}
 
 static pleat_status scales_between(tensor_shape input, tensor_shape output,
                                    int64_t scales[SPATIAL_AXES], pleat_error *error)
@@ -53,21 +45,11 @@ static pleat_status check_takes(const pleat_windows *w, tensor_shape patch, plea
     if (same_shape(patch, g->nodes[0].shape))
         return PLEAT_OK;
     graph trial;
-    pleat_error cause;
-    const pleat_status status = graph_resize(g, w->model->split, patch, &trial, &cause);
+    const pleat_status status = graph_resize(g, w->model->split, patch, &trial, error);
     graph_free(&trial);
-    if (status == PLEAT_OK)
-        return status;
-    if (status == PLEAT_ERROR_MEMORY)
-        return FAIL(error, status, "%s", cause.message);
-    const sizes_text own = format_patch(g, g->nodes[0].shape.size),
-                     wanted = format_patch(g, patch.size);
-    const int64_t *stride = w->reach.stride;
-    const bool is_strided = stride[AXIS_D] * stride[AXIS_H] * stride[AXIS_W] > 1;
-    return FAIL(error, PLEAT_ERROR_ARGUMENT,
-                "the network cannot take %s (%.400s); its own patch is %s%s%s", wanted.chars,
-                cause.message, own.chars, is_strided ? ", and others go in steps of " : "",
-                is_strided ? format_patch(g, stride).chars : "");
+    if (status != PLEAT_OK)
+        explain_refused_patch(g, patch, error);
+    return status;
 }
 
 static pleat_status set_up_net(pleat_windows *w, tensor_shape patch, int64_t batch_windows,

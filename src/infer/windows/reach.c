@@ -8,6 +8,13 @@
  * usual stride divides its growth, and no halo that is worth having reaches its ends. */
 enum { PROBE_GROWTH = 1024 * 9 * 5, MOST_STRIDE = 1024 };
 
+void graph_follow_input(graph *g, tensor_shape input)
+{
+    for (node *n = g->nodes + g->input_count; n < g->nodes + g->count; n++)
+        if (n->op->split.follow_input)
+            n->op->split.follow_input(n, g->nodes[0].shape, input);
+}
+
 static pleat_status copy_nodes(const graph *g, tensor_shape input, graph *copy, pleat_error *error)
 {
     *copy = *g;
@@ -15,12 +22,8 @@ static pleat_status copy_nodes(const graph *g, tensor_shape input, graph *copy, 
     copy->nodes = memory_zeroed(g->count, sizeof(node));
     if (!copy->nodes)
         return FAIL_MEMORY(error, (size_t)g->count * sizeof(node), "the graph");
-    for (int i = 0; i < g->count; i++) {
-        node *n = &copy->nodes[i];
-        *n = g->nodes[i];
-        if (n->op && n->op->split.follow_input)
-            n->op->split.follow_input(n, g->nodes[0].shape, input);
-    }
+    memcpy(copy->nodes, g->nodes, (size_t)g->count * sizeof(node));
+    graph_follow_input(copy, input);
     return PLEAT_OK;
 }
 
@@ -216,4 +219,24 @@ pleat_status find_reach(const graph *g, network_reach *reach, pleat_error *error
             status = probe_axis(g, axis, needs, reach, error);
     free(needs);
     return status;
+}
+
+sizes_text format_patch(const graph *g, const int64_t sizes[SPATIAL_AXES])
+{
+    const int axes = g->nodes[0].spatial_axes;
+    return format_sizes(sizes + SPATIAL_AXES - axes, axes);
+}
+
+void explain_refused_patch(const graph *g, tensor_shape patch, pleat_error *error)
+{
+    network_reach reach;
+    if (!error || error->status == PLEAT_ERROR_MEMORY || find_reach(g, &reach, NULL) != PLEAT_OK)
+        return;
+    const pleat_error cause = *error;
+    const bool is_strided = reach.stride[AXIS_D] * reach.stride[AXIS_H] * reach.stride[AXIS_W] > 1;
+    error_set(error, cause.status, "the network cannot take %s (%.400s); its own patch is %s%s%s",
+              format_patch(g, patch.size).chars, cause.message,
+              format_patch(g, g->nodes[0].shape.size).chars,
+              is_strided ? ", and others go in steps of " : "",
+              is_strided ? format_patch(g, reach.stride).chars : "");
 }

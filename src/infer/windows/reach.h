@@ -9,6 +9,15 @@
 pleat_status graph_resize(const graph *g, rank_split split, tensor_shape input, graph *copy,
                           pleat_error *error);
 
+/* Changes the settings that hold sizes, ahead of a graph_refit to this input. */
+void graph_follow_input(graph *g, tensor_shape input);
+
+/* Adds to the message of a failed refit which sizes the graph would take. */
+void explain_refused_patch(const graph *g, tensor_shape patch, pleat_error *error);
+
+/* Only the axes that the graph has. */
+sizes_text format_patch(const graph *g, const int64_t sizes[SPATIAL_AXES]);
+
 /* Lengths are in pixels of the input. */
 typedef struct {
     /* Each result depends only on nearby pixels, and in the same way after a shift by `stride`. */

@@ -140,7 +140,16 @@ pleat_status plan_tiles(const pleat_windows *w, tensor_shape input, axis_plan ax
             return PLEAT_OK;
     }
     *verdict = choose_sizes(w, axes);
-    for (int axis = 0; axis < SPATIAL_AXES; axis++)
+    for (int axis = 0; axis < SPATIAL_AXES; axis++) {
         even_out(&axes[axis], w->reach.stride[axis]);
-    return PLEAT_OK;
+        input.size[axis] = axes[axis].patch;
+    }
+    /* Its axes were tried one by one, and a spatial split may refuse what they come to. */
+    graph trial;
+    const pleat_status status =
+        graph_resize(&w->model->graph, w->model->split, input, &trial, error);
+    graph_free(&trial);
+    if (status != PLEAT_OK && *verdict != TILES_TOO_LARGE)
+        *verdict = TILES_IMPOSSIBLE;
+    return status == PLEAT_ERROR_MEMORY ? status : PLEAT_OK;
 }
