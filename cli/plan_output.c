@@ -121,8 +121,10 @@ static void print_chosen(const model_plan *plan)
     if (plan->timelines[WAY_CHOSEN])
         printf("\nA step of %s:\n", chosen->parallel);
     print_timeline(plan->timelines[WAY_CHOSEN]);
-    puts(plan->advice ? "\nEach of these changes would pay:"
-                      : "\nNo change of one setting would pay.");
+    if (plan->advice)
+        puts("\nEach of these changes would pay:");
+    else
+        printf("\nNo change of one setting would %s.\n", chosen->fits ? "pay" : "make it fit");
     for (const pleat_advice *a = plan->advice; a; a = a->next)
         printf("  %-46s %s%s%s\n", a->flags, gain(plan, a).chars, a->effect[0] ? "; " : "",
                a->effect);

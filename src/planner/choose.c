@@ -111,7 +111,7 @@ static rank_split with_stages(rank_split split, int stages)
                    split.filter > split.spatial ? &split.spatial : &split.filter};
     split.pipeline = stages;
     for (int i = 0; i < COUNT_OF(axes); i++) {
-        const int taken = (int)greatest_common_divisor(*axes[i], stages);
+        const int taken = (int)max64(greatest_common_divisor(*axes[i], stages), 1);
         *axes[i] /= taken;
         stages /= taken;
     }

@@ -29,6 +29,7 @@ typedef struct {
     const simulation_setup *setup;
     int stage_count;
     stage_run *stages;
+    const crossing *crossings, *crossings_end;
     double (*arrivals)[2]; /* [crossing][micro-batch][phase] */
     double medium_free;    /* of the limit that all links share, if they do */
 } simulation;
@@ -49,7 +50,7 @@ static double size_of(const simulation *s, int64_t index)
 
 static double *arrival_of(const simulation *s, const crossing *c, int64_t index, int phase)
 {
-    return &s->arrivals[(c - s->p->price.crossings) * s->setup->micro_batches + index][phase];
+    return &s->arrivals[(c - s->crossings) * s->setup->micro_batches + index][phase];
 }
 
 static int sender_of(const crossing *c, int phase)
@@ -94,18 +95,13 @@ static void set_out(simulation *s, const crossing *c, int64_t index, int phase, 
     s->stages[c->from].is_blocked = s->stages[c->to].is_blocked = false;
 }
 
-#define FOR_EACH_CROSSING(c, s)                       \
-    for (const crossing *c = (s)->p->price.crossings; \
-         (c) < (s)->p->price.crossings + (s)->p->price.crossing_count; (c)++)
-
 /* A pass needs its own messages, and no longer those that lie in the memory that it writes. */
 static double ready_time(const simulation *s, int stage, int64_t index, int phase)
 {
     const int slots = schedule_slots(s->setup->micro_batches, stage, s->stage_count, true);
     const int64_t leaving = phase == FORWARD ? index - slots : index;
     double time = 0;
-    FOR_EACH_CROSSING(c, s)
-    {
+    for (const crossing *c = s->crossings; c < s->crossings_end; c++) {
         if (receiver_of(c, phase) == stage && (phase == FORWARD || c->values[phase] > 0))
             time = fmax(time, *arrival_of(s, c, index, phase));
         if (leaving >= 0 && c->from == stage)
@@ -121,8 +117,7 @@ static double host_seconds(const simulation *s, int stage, int64_t index, int ph
                            int (*end_of)(const crossing *, int))
 {
     double seconds = 0;
-    FOR_EACH_CROSSING(c, s)
-    {
+    for (const crossing *c = s->crossings; c < s->crossings_end; c++) {
         seconds += end_of(c, phase) == stage ? message_of(s, c, index, phase).host / 2 : 0;
     }
     return seconds;
@@ -149,8 +144,7 @@ static bool overlaps(const simulation *s, const stage_run *r)
 static void expect_next_inputs(simulation *s, stage_run *r)
 {
     const int64_t index = r->expected++;
-    FOR_EACH_CROSSING(c, s)
-    {
+    for (const crossing *c = s->crossings; c < s->crossings_end; c++) {
         if (c->to == r->clock.stage && s->stages[c->from].forwarded > index)
             set_out(s, c, index, FORWARD, r->clock.now);
     }
@@ -190,8 +184,7 @@ static void send_results(simulation *s, stage_run *r, int64_t index, int phase)
 {
     const int stage = r->clock.stage;
     r->forwarded += phase == FORWARD;
-    FOR_EACH_CROSSING(c, s)
-    {
+    for (const crossing *c = s->crossings; c < s->crossings_end; c++) {
         if (sender_of(c, phase) == stage &&
             (phase == BACKWARD || s->stages[c->to].expected > index))
             set_out(s, c, index, phase, r->clock.now);
@@ -270,7 +263,12 @@ pleat_status simulate(const pleat_planner *p, const simulation_setup *setup, sim
 {
     const int stages = split_stages(p->plan.split);
     const int64_t longest = longest_schedule(setup->micro_batches);
-    simulation s = {p, setup, stages, .stages = memory_zeroed(stages, sizeof *s.stages),
+    simulation s = {p,
+                    setup,
+                    stages,
+                    .stages = memory_zeroed(stages, sizeof *s.stages),
+                    .crossings = p->price.crossings,
+                    .crossings_end = p->price.crossings + p->price.crossing_count,
                     .arrivals = memory_zeroed(p->price.crossing_count * setup->micro_batches,
                                               sizeof *s.arrivals)};
     schedule_item *items = memory_zeroed(stages * longest, sizeof *items);
