@@ -191,6 +191,7 @@ typedef struct {
     bool bar_showing;
     bool counts_patches; /* and not images */
     char counted[96];    /* what show_share_done says before its bar */
+    bool only_on_terminal; /* it writes no lines or events */
 } progress_display;
 
 /* At the end of an epoch, `score` and its JSON `keys` may tell how the held-out data fared. */

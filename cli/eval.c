@@ -164,7 +164,7 @@ static pleat_status evaluate(const arguments *args, pleat_context *context, eval
 {
     TRY(open_both(args, context, e, error));
     const double start = now_seconds();
-    TRY(score_model(args, context, e->model, e->data, false, &e->score, error));
+    TRY(score_model(args, context, e->model, e->data, SCORE_ALONE, &e->score, error));
     e->seconds = now_seconds() - start;
     e->names = pleat_model_get_info(e->model)->label_names;
     if (args->report)

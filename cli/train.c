@@ -59,7 +59,6 @@ static pleat_status load(training_run *t, pleat_error *error)
     return args->all_images ? PLEAT_OK : keep_scores_true(t, error);
 }
 
-/* Before the last step, a rough score of cases will do, which takes a fraction of the windows. */
 static pleat_status score_now(training_run *t, bool is_last, pleat_error *error)
 {
     if (t->score && t->scored_step == t->info->step)
@@ -68,7 +67,7 @@ static pleat_status score_now(training_run *t, bool is_last, pleat_error *error)
     t->scored_step = t->info->step;
     t->score = NULL;
     clear_progress(&t->display);
-    return score_model(t->args, t->context, t->model, t->held_out, !is_last, &t->score, error);
+    return score_model(t->args, t->context, t->model, t->held_out, is_last ? SCORE_RUN : SCORE_EPOCH, &t->score, error);
 }
 
 static pleat_status save(training_run *t, bool cut_short, pleat_error *error)

@@ -70,7 +70,7 @@ pleat_status open_for_windows(const arguments *args, pleat_context *context,
 }
 
 pleat_status score_model(const arguments *args, pleat_context *context, const pleat_model *model,
-                         const pleat_dataset *data, bool rough, pleat_evaluation **score,
+                         const pleat_dataset *data, scoring kind, pleat_evaluation **score,
                          pleat_error *error)
 {
     if (!pleat_dataset_get_info(data)->cases)
@@ -78,7 +78,8 @@ pleat_status score_model(const arguments *args, pleat_context *context, const pl
     window_watcher watcher;
     pleat_window_options options = window_options(args, model, &watcher);
     watcher.unit = "cases scored";
-    options.overlap = rough ? 0 : options.overlap;
+    watcher.display.only_on_terminal = kind != SCORE_ALONE;
+    options.overlap = kind == SCORE_EPOCH ? 0 : options.overlap;
     const pleat_status status =
         pleat_evaluate_windows(context, model, data, &options, score, error);
     clear_progress(&watcher.display);

@@ -22,9 +22,15 @@ const char *given_window_flag(const arguments *args);
 pleat_status open_for_windows(const arguments *args, pleat_context *context,
                               pleat_model_options options, pleat_model **model, pleat_error *error);
 
-/* Scores any data set. Cases get a `rough` score from windows that do not overlap. */
+typedef enum {
+    SCORE_ALONE, /* it is the command's whole job */
+    SCORE_RUN,   /* a log and the events tell of the training only */
+    SCORE_EPOCH  /* likewise, and windows do not overlap, which takes a fraction of the time */
+} scoring;
+
+/* Of any data set. */
 pleat_status score_model(const arguments *args, pleat_context *context, const pleat_model *model,
-                         const pleat_dataset *data, bool rough, pleat_evaluation **score,
+                         const pleat_dataset *data, scoring kind, pleat_evaluation **score,
                          pleat_error *error);
 
 /* As in 40x56x40, without a depth of 1. */

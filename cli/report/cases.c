@@ -33,6 +33,7 @@ pleat_status draw_gallery(const arguments *args, pleat_context *context, const p
     TRY(pleat_windows_create(context, model, &options, &windows, error));
     pleat_status status = PLEAT_OK;
     watcher.scans = g->count;
+    watcher.display.only_on_terminal = true;
     for (shown_case *c = g->items; c < g->items + g->count && status == PLEAT_OK;
          c++, watcher.scan++)
         status = pleat_windows_draw_case(windows, data, c->index, PANEL_SIDE, &c->picture, error);

@@ -39,7 +39,7 @@ def agrees(kind: object, declaration: str) -> bool:
     if (base, stars) == ("char", 1):
         return kind is ctypes.c_char_p
     if isinstance(kind, type) and issubclass(kind, ctypes._Pointer):
-        if base in STRUCTS:
+        if base in STRUCTS and stars == 1:
             return kind._type_ is STRUCTS[base]
         return agrees(kind._type_, declaration.replace("*", " ", 1))
     return kind is ctypes.c_void_p and stars == 1 and base not in STRUCTS

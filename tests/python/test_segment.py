@@ -113,7 +113,7 @@ def test_logits_are_the_commands(cells):
 
 
 def test_a_network_with_no_task_gives_an_image_of_any_size():
-    describe("up.txt", "input channels=1 height=8 width=8", "resize scale=2")
+    describe("up.txt", "input 1x8x8", "resize scale=2")
     image = noise(19, 23)
     result = pleat.Model("up.txt", task="image", standardize="none").predict(image)
     np.testing.assert_allclose(result, image.repeat(2, 0).repeat(2, 1), atol=1e-6)
