@@ -149,9 +149,7 @@ static pleat_status open_both(const arguments *args, pleat_context *context, eva
     const pleat_model_options options = model_options(args, e->data);
     const bool has_cases = pleat_dataset_get_info(e->data)->cases;
     if (!has_cases && given_window_flag(args))
-        return FAILURE(error, PLEAT_ERROR_ARGUMENT,
-                       "%s is for scans with masks or targets, which %s does not have",
-                       given_window_flag(args), args->data);
+        return refuse_flag_of_cases(args, given_window_flag(args), error);
     TRY(has_cases ? open_for_windows(args, context, options, &e->model, error)
                   : open_for_inference(args, context, &options, &e->model, error));
     if (args->all_images || split == PLEAT_SPLIT_WHOLE_TRAIN)

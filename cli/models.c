@@ -27,6 +27,22 @@ pleat_dataset_options dataset_options(const arguments *args, pleat_split split)
     return options;
 }
 
+static const char *given_flag_of_cases(const arguments *args)
+{
+    return args->patch[2] > 0                    ? "--patch"
+           : args->foreground_share != NOT_GIVEN ? "--foreground-share"
+           : args->ignore_label != NO_LABEL      ? "--ignore-label"
+           : args->mask_threshold != NOT_GIVEN   ? "--mask-threshold"
+                                                 : NULL;
+}
+
+pleat_status refuse_flag_of_cases(const arguments *args, const char *flag, pleat_error *error)
+{
+    return FAILURE(error, PLEAT_ERROR_ARGUMENT,
+                   "%s is for scans with masks or targets, which %s does not have", flag,
+                   args->data);
+}
+
 pleat_status open_split(const arguments *args, pleat_context *context, pleat_split split,
                         pleat_dataset **data, pleat_error *error)
 {
@@ -34,7 +50,10 @@ pleat_status open_split(const arguments *args, pleat_context *context, pleat_spl
     /* The data come first, but a model that knows its task settles what their folders are. */
     if (options.task == PLEAT_TASK_AUTO && args->operand_count > 0)
         options.task = saved_task_at(args->init ? args->init : args->operands[0]);
-    return pleat_dataset_open(context, args->data, &options, data, error);
+    TRY(pleat_dataset_open(context, args->data, &options, data, error));
+    const char *flag = given_flag_of_cases(args);
+    return flag && !pleat_dataset_get_info(*data)->cases ? refuse_flag_of_cases(args, flag, error)
+                                                         : PLEAT_OK;
 }
 
 pleat_model_options model_options(const arguments *args, const pleat_dataset *data)

@@ -1,34 +1,13 @@
 #include <inttypes.h>
-#include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/prctl.h>
 
+#include "prediction.h"
 #include "windows.h"
 
 enum { MOST_EXAMPLES = 64 };
-
-/* The images of one operand. With --raw, the arrays of as many operands as the model has inputs. */
-typedef struct {
-    const char *path;
-    pleat_dataset *images;
-    const pleat_tensor *tensors;
-    int64_t count;
-} input;
-
-typedef struct {
-    pleat_model *model;
-    const pleat_model_info *info;
-    pleat_predictor *predictor;
-    input *inputs;
-    int input_count;
-    pleat_tensor *tensors;   /* with --raw, one for each operand */
-    int64_t images, outputs; /* in all; values in the first output of one image */
-    pleat_tensor *results;   /* by output, with no values if it is not wanted */
-    double *probabilities;   /* of one image */
-    bool by_windows;         /* which report for themselves */
-} prediction;
 
 static pleat_status load_inputs(const arguments *args, pleat_context *context, prediction *p,
                                 pleat_error *error)
@@ -93,8 +72,6 @@ static pleat_status run_input(const prediction *p, const input *in, int64_t firs
 /* To a network that leaves its own size open. */
 static void offer_size(const prediction *p, pleat_model_options *options)
 {
-    if (options->patch[2] > 0)
-        return;
     if (!p->inputs->images) {
         options->examples = p->tensors;
         options->example_count = p->input_count < MOST_EXAMPLES ? p->input_count : MOST_EXAMPLES;
@@ -199,121 +176,15 @@ static pleat_status compute(const arguments *args, pleat_context *context, predi
         p->images += p->inputs[i].count;
     p->outputs = p->info->outputs->values;
     TRY(allocate_results(args, p, error));
+    const double started_at = now_seconds();
     const int64_t batch = given_or(args->batch, pleat_predictor_usual_batch(p->model));
     TRY(pleat_predictor_create(context, p->model,
                                p->images > 0 && p->images < batch ? p->images : batch,
                                &p->predictor, error));
     for (int64_t i = 0, first = 0; i < p->input_count; first += p->inputs[i++].count)
         TRY(run_input(p, &p->inputs[i], first, error));
+    p->seconds = now_seconds() - started_at;
     return PLEAT_OK;
-}
-
-/* Such an output can be saved with --logits, but has no best class. */
-static pleat_status refuse_non_finite(const prediction *p, pleat_error *error)
-{
-    const float *logit = p->results->values;
-    for (const input *in = p->inputs; in < p->inputs + p->input_count; in++)
-        for (int64_t i = 0; i < in->count * p->info->classes; i++)
-            if (!isfinite(*logit++))
-                return FAILURE(error, PLEAT_ERROR_DIVERGED,
-                               "%s: the network's output for image %" PRId64 " is NaN or infinite",
-                               in->path, i / p->outputs);
-    return PLEAT_OK;
-}
-
-/* The class that follows `previous` (-1 at first) by falling logit, then by rising index. */
-static int64_t next_best(const float *logits, int64_t classes, int64_t previous)
-{
-    int64_t best = -1;
-    for (int64_t i = 0; i < classes; i++) {
-        const bool later = previous < 0 || logits[i] < logits[previous] ||
-                           (logits[i] == logits[previous] && i > previous);
-        if (later && (best < 0 || logits[i] > logits[best]))
-            best = i;
-    }
-    return best;
-}
-
-/* Prints one image's line, or appends its entry to `list` if that is not NULL. */
-static void report_image(const prediction *p, const input *in, int64_t index, const float *logits,
-                         int64_t top, json_t *list)
-{
-    const int64_t classes = p->info->classes, first = next_best(logits, classes, -1);
-    pleat_model_probabilities(p->model, logits, p->probabilities);
-    const char *file = in->images ? pleat_dataset_file(in->images, index) : NULL,
-               *name = file ? file : in->path;
-    json_t *ranking = json_array();
-    if (!list)
-        printf(in->count > 1 && !file ? "%s[%" PRId64 "]" : "%s", printable(name).chars, index);
-    for (int64_t best = first; best >= 0 && top-- > 0; best = next_best(logits, classes, best)) {
-        const double probability = p->probabilities[best];
-        const char *class_name = p->info->class_names[best];
-        if (list)
-            json_array_append_new(
-                ranking, json_pack("{s:o, s:I, s:o}", "class", json_text(class_name), "label",
-                                   (json_int_t)best, "probability", json_number(probability)));
-        else
-            printf("\t%s\t%.4f", printable(class_name).chars, probability);
-    }
-    if (list) {
-        json_t *entry = json_pack("{s:o, s:I}", "input", json_text(name), "index",
-                                  (json_int_t)(file ? 0 : index));
-        json_object_update(entry, json_array_get(ranking, 0));
-        json_object_set(entry, "top", ranking);
-        json_array_append_new(list, entry);
-    } else {
-        putchar('\n');
-    }
-    json_decref(ranking);
-}
-
-static pleat_status save_outputs(const char *path, const prediction *p, pleat_error *error)
-{
-    const char **names = calloc((size_t)p->info->output_count, sizeof *names);
-    if (!names)
-        return OUT_OF_MEMORY(error, "the outputs' names");
-    for (int64_t i = 0; i < p->info->output_count; i++)
-        names[i] = p->info->outputs[i].name;
-    const pleat_status status =
-        pleat_tensors_save(path, names, p->results, p->info->output_count, error);
-    free(names);
-    return status;
-}
-
-static void tell_what_was_saved(const arguments *args, const prediction *p)
-{
-    if (p->info->classes == 0 && args->logits && is_regular_file(args->logits)) {
-        printf("saved %s: the network's output, ", printable(args->logits).chars);
-        print_shape(p->results, p->info->outputs);
-    }
-    const bool has_archive = args->outputs && is_regular_file(args->outputs);
-    for (int64_t i = 0; has_archive && i < p->info->output_count; i++) {
-        printf("saved %s[%s]: ", printable(args->outputs).chars, p->info->outputs[i].name);
-        print_shape(&p->results[i], &p->info->outputs[i]);
-    }
-}
-
-static pleat_status report(const arguments *args, const prediction *p, pleat_error *error)
-{
-    if (!launch_leads())
-        return PLEAT_OK;
-    if (args->outputs)
-        TRY(save_outputs(args->outputs, p, error));
-    if (args->logits)
-        TRY(pleat_tensor_save(args->logits, p->results, error));
-    else if (p->info->classes == 0 && !args->outputs)
-        return FAILURE(error, PLEAT_ERROR_ARGUMENT,
-                       "this network's output is a feature map, not classes; save it with --logits "
-                       "FILE, or as masks or images with --out");
-    TRY(refuse_non_finite(p, error));
-    if (!args->json)
-        tell_what_was_saved(args, p);
-    json_t *list = args->json ? json_array() : NULL;
-    const float *logits = p->results->values;
-    for (const input *in = p->inputs; in < p->inputs + p->input_count && p->info->classes > 0; in++)
-        for (int64_t i = 0; i < in->count; i++, logits += p->outputs)
-            report_image(p, in, i, logits, given_or(args->top, 1), list);
-    return args->json ? print_json(json_pack("{s:o}", "predictions", list), error) : PLEAT_OK;
 }
 
 static pleat_status run(const arguments *args, pleat_context *context, pleat_error *error)
@@ -326,7 +197,7 @@ static pleat_status run(const arguments *args, pleat_context *context, pleat_err
     pleat_status status = p.inputs && p.tensors ? compute(args, context, &p, error)
                                                 : OUT_OF_MEMORY(error, "the inputs");
     if (status == PLEAT_OK && !p.by_windows)
-        status = report(args, &p, error);
+        status = report_prediction(args, &p, error);
     for (int i = 0; p.inputs && p.tensors && i < args->operand_count - 1; i++) {
         pleat_dataset_destroy(p.inputs[i].images);
         pleat_free(p.tensors[i].values);

@@ -25,6 +25,10 @@ static pleat_status check_request(const arguments *args, pleat_error *error)
         return FAILURE(error, PLEAT_ERROR_ARGUMENT,
                        "with --raw, %s takes one array, and --logits saves its first output",
                        given_window_flag(args));
+    if (args->window_overlap != NOT_GIVEN && args->patch[2] == 0)
+        return FAILURE(error, PLEAT_ERROR_ARGUMENT,
+                       "with --raw, --window-overlap needs --patch; without one, the network runs "
+                       "on the whole array");
     if (args->axes != NOT_GIVEN)
         return FAILURE(error, PLEAT_ERROR_ARGUMENT,
                        "--raw feeds an array as it is, so it takes no --axes");

@@ -128,7 +128,8 @@ void show_share_done(progress_display *display, double done, double seconds)
     const int columns = terminal_columns();
     const double pause =
         columns || events_are_enabled() ? REDRAW_SECONDS : 2 + display->drawn_at / 4;
-    if (seconds < 0.5 || seconds - display->drawn_at < pause || done <= 0 || done >= 1 || (display->only_on_terminal && columns == 0))
+    if (seconds < 0.5 || seconds - display->drawn_at < pause || done <= 0 || done >= 1 ||
+        (display->only_on_terminal && columns == 0))
         return;
     const int filled = (int)(done * BAR_WIDTH);
     const int64_t left = (int64_t)(seconds * (1 - done) / done + 0.5);

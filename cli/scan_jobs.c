@@ -1,8 +1,10 @@
 /* Which scans `predict --out` reads, and what it calls their results. */
+#include <inttypes.h>
 #include <limits.h>
 #include <stdlib.h>
 #include <string.h>
 #include <strings.h>
+#include <unistd.h>
 
 #include "windows.h"
 
@@ -23,7 +25,7 @@ bool names_a_folder(const char *path)
     for (size_t i = 0; i < sizeof endings / sizeof *endings; i++)
         if (ends_in(path, endings[i]))
             return false;
-    return !is_regular_file(path);
+    return access(path, F_OK) != 0;
 }
 
 bool skips_scan(const arguments *args, const pleat_error *cause)
@@ -94,8 +96,8 @@ static pleat_status check_room(const char *flag, const char *given, const scan_j
     return !given || jobs->count == 1 || names_a_folder(given)
                ? PLEAT_OK
                : FAILURE(error, PLEAT_ERROR_ARGUMENT,
-                         "%s %.800s is one file, and there are %lld scans; give it a folder", flag,
-                         given, (long long)jobs->count);
+                         "%s %.800s is one file, and there are %" PRId64 " scans; give it a folder",
+                         flag, given, jobs->count);
 }
 
 pleat_status plan_scan_jobs(const arguments *args, const pleat_model *model,

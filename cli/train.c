@@ -67,7 +67,8 @@ static pleat_status score_now(training_run *t, bool is_last, pleat_error *error)
     t->scored_step = t->info->step;
     t->score = NULL;
     clear_progress(&t->display);
-    return score_model(t->args, t->context, t->model, t->held_out, is_last ? SCORE_RUN : SCORE_EPOCH, &t->score, error);
+    return score_model(t->args, t->context, t->model, t->held_out,
+                       is_last ? SCORE_RUN : SCORE_EPOCH, &t->score, error);
 }
 
 static pleat_status save(training_run *t, bool cut_short, pleat_error *error)

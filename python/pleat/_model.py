@@ -377,7 +377,6 @@ class Model:
         lacks_task = for_scans and self.task is None
         if lacks_task or (any(patch) and network.info.free_size):
             network = self._at_size((patch, lacks_task), patch=patch, for_scans=lacks_task)
-        network.show_notices(self._shown)
         return Windows(context_for(self._compute), network, given)
 
     def _read(self, images: Inputs, reading: Reading) -> list[Images]:

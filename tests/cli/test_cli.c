@@ -261,6 +261,8 @@ static void bad_input_gets_one_line_and_its_status(void **state)
         {TRAIN " --lr nan", "--lr takes a finite number", 2},
         {TRAIN " --momentum 1", "momentum must be", 2},
         {TRAIN " --workspace 12Q", "a size such as", 2},
+        {TRAIN " --foreground-share 0.5", "--foreground-share is for scans with masks", 2},
+        {TRAIN " --ignore-label '#12345'", "--ignore-label takes a number", 2},
         {TRAIN " --augment flip,spin", "--augment takes none, or", 2},
         {TRAIN " --size 0", "--size takes a size", 2},
         {TRAIN " --freeze conv9", "matches no tensor", 2},

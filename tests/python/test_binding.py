@@ -102,7 +102,7 @@ def test_choices_are_those_of_the_enums_and_of_the_flags() -> None:
 
 def test_keywords_cover_the_flags() -> None:
     common = _command.flags_of("conv").keys() & _command.flags_of("info").keys()
-    assert common - {"json", "events"} == pleat.Compute.__annotations__.keys()
+    assert common - {"json", "events", "rank_timeout"} == pleat.Compute.__annotations__.keys()
     elsewhere = {"init", "size", "standardize", "classes", "top", "raw", "logits", "parallel"}
     elsewhere |= {"outputs", "task", "out", "overlay", "overwrite"}
     reading = _command.flags_of("predict").keys() - common - elsewhere

@@ -31,7 +31,7 @@ pleat() {
     bench\ *) bounds+=(--seconds 0) ;;&
     train\ * | bench\ [!n]* | tune\ [!n]*) bounds+=(--batch 4) ;;&
     train\ *) bounds+=(--steps 1 --lr 1e-9) ;;&
-    train\ resnet50* | *--parallel*) bounds+=(--size 64) ;;&
+    train\ resnet50* | *--parallel*) [[ $* == *unet* ]] || bounds+=(--size 64) ;;&
     *--calibrate*) bounds+=(--size 64 --batch 64) ;;&
     *--device*) bounds+=(--device cpu) ;;
     esac
@@ -63,6 +63,10 @@ write_inputs() {
     quietly "$cli" export resnet18 --out model.safetensors
     quietly "$cli" export resnet20 --out resnet.onnx
     quietly pleat train lenet5 --data fashion-mnist --out fashion.safetensors
+    ln -s Task04_Hippocampus hippocampus && ln -s hippocampus/imagesTs/hippocampus_002.nii.gz scan.nii.gz
+    ln -s nuclei/val/images/c3.png slide.png
+    quietly pleat train unet --data hippocampus --width 4 --out unet.safetensors
+    quietly "$cli" export unet.safetensors --out unet.onnx
     rm output
 }
 

@@ -20,6 +20,8 @@ says "libpleat.so.${version%%.*}" objdump -p "$lib/libpleat.so.$version"
 says "$prefix/bin/../" env LD_LIBRARY_PATH="$build" ldd "$pleat"
 write_csv data.csv
 says '"steps": 2' "$pleat" train lenet5 --data data.csv --steps 2 --tune-seconds 0 --json
+write_cases cases
+segments "$pleat"
 
 echo "headers, each alone, as C99 and as C++"
 for header in "$prefix"/include/pleat/*.h; do
@@ -90,6 +92,7 @@ completes "sgd adamw" train lenet5 --optimizer ''
 completes "fp32 bf16" train lenet5 --precision ''
 completes "fp32 bf16" train lenet5 --gradients ''
 completes "fp32 bf16 fp16" export lenet5 --dtype ''
+completes "segment" train unet --task s
 completes "cpu cuda" train lenet5 --device = c
 completes "grad-input grad-weight" conv g
 completes "" train lenet5 --data ''

@@ -15,6 +15,7 @@ bytes=$(stat -c %s "$wheel")
 echo "${wheel##*/}: $bytes bytes"
 
 write_csv data.csv
+write_cases cases
 cat >use.py <<'END'
 import numpy as np
 import pleat
@@ -25,6 +26,7 @@ np.save("ones.npy", np.ones((5, 5)))
 pleat.filter_file("ones.npy", "sobel", "edges.tif")
 assert pleat.filter("edges.tif", np.ones((1, 1))).shape[-2:] == (5, 5)
 assert pleat.train("lenet5", data="data.csv", steps=2).predict("data.csv").shape == (40,)
+assert pleat.train("unet", data="cases", width=4, steps=2).predict(np.eye(20)).shape == (20, 20)
 END
 
 # try_install FOLDER REQUIREMENT
@@ -36,6 +38,7 @@ try_install() {
     [ "$(sed 's/[ =].*//' output | xargs)" = "libpleat numpy" ] || fail "it needs more: $(cat output)"
     quietly "$1/bin/python" use.py
     says '"steps": 2' "$1/bin/pleat" train lenet5 --data data.csv --steps 2 --json
+    segments "$1/bin/pleat"
 }
 
 # check_licences SITE_PACKAGES

@@ -1,5 +1,7 @@
 /* Writes small stand-ins for the data that the docs' commands name, in the current folder. */
-#include "data_files.h"
+#include <stdio.h>
+
+#include "blob_files.h"
 
 enum { SIDE = 32 };
 
@@ -22,6 +24,18 @@ static void write_photo(const char *path, int seed)
     write_jpeg(path, SIDE, SIDE, (jpeg_style){JCS_RGB, JCS_YCbCr, false, 0}, pixels);
 }
 
+/* As the Decathlon publishes a task. */
+static void write_hippocampus(void)
+{
+    write_blob_volumes("Task04_Hippocampus", 0, 4);
+    write_blob_volumes("unlabelled", 4, 1);
+    assert_int_equal(rename("Task04_Hippocampus/images", "Task04_Hippocampus/imagesTr"), 0);
+    assert_int_equal(rename("Task04_Hippocampus/labels", "Task04_Hippocampus/labelsTr"), 0);
+    assert_int_equal(
+        rename("unlabelled/images/c4.nii.gz", "unlabelled/images/hippocampus_002.nii.gz"), 0);
+    assert_int_equal(rename("unlabelled/images", "Task04_Hippocampus/imagesTs"), 0);
+}
+
 int main(void)
 {
     static const char *const folders[] = {"train/cat", "train/dog", "val/cat", "val/dog"};
@@ -31,6 +45,11 @@ int main(void)
         write_photo(path, i);
     }
     write_photo("photo.jpg", 100);
+    write_hippocampus();
+    write_blob_pictures("nuclei/train", 0, 3);
+    write_blob_pictures("nuclei/val", 3, 1);
+    write_noisy_pictures("noisy/train", 0, 3);
+    write_noisy_pictures("noisy/val", 3, 1);
     write_toy_folder("fashion-mnist", 16, 8);
     write_noise("x.npy", (pleat_tensor){4, {1, 3, SIDE, SIDE}, NULL});
     write_noise("w.npy", (pleat_tensor){4, {8, 3, 3, 3}, NULL});

@@ -38,6 +38,28 @@ flags_of() {
     "$1" "$2" --help | sed -n 's/^  \(--[^ ]*\).*/\1/p'
 }
 
+# write_cases FOLDER: 4 images of 16x16 bytes with their masks, as .npy files.
+write_cases() {
+    mkdir -p "$1/images" "$1/masks"
+    local case role
+    for case in 0 1 2 3; do
+        for role in images masks; do
+            printf '\x93NUMPY\1\0v\0%-117s\n' "{'descr': '|u1', 'fortran_order': False, 'shape': (16, 16), }" >"$1/$role/$case.npy"
+            awk -v at=$((64 + 16 * case)) 'BEGIN { for (i = 0; i < 256; i++) printf "%d", (i < at) }' |
+                tr 01 '\0\377' >>"$1/$role/$case.npy"
+        done
+    done
+}
+
+# Segments such cases with a CLI, into each format that needs a library.
+segments() {
+    quietly "$1" train unet --data cases --width 4 --steps 2 --out unet.safetensors --overwrite
+    for ending in nii.gz tif png; do
+        quietly "$1" predict unet.safetensors cases/images/0.npy --out "mask.$ending" --overlay look.png
+        says "16x16" "$1" predict unet.safetensors "mask.$ending" --out again.npy
+    done
+}
+
 # A data set of 40 images of 28x28, in 4 classes.
 write_csv() {
     awk 'BEGIN {
