@@ -208,7 +208,6 @@ void show_share_done(progress_display *display, double done, double seconds);
 /* models.c */
 pleat_dataset_options dataset_options(const arguments *args, pleat_split split);
 pleat_status refuse_flag_of_cases(const arguments *args, const char *flag, pleat_error *error);
-/* Destroy *data even on failure. */
 pleat_status open_split(const arguments *args, pleat_context *context, pleat_split split,
                         pleat_dataset **data, pleat_error *error);
 pleat_model_options model_options(const arguments *args, const pleat_dataset *data);

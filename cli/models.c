@@ -52,8 +52,11 @@ pleat_status open_split(const arguments *args, pleat_context *context, pleat_spl
         options.task = saved_task_at(args->init ? args->init : args->operands[0]);
     TRY(pleat_dataset_open(context, args->data, &options, data, error));
     const char *flag = given_flag_of_cases(args);
-    return flag && !pleat_dataset_get_info(*data)->cases ? refuse_flag_of_cases(args, flag, error)
-                                                         : PLEAT_OK;
+    if (!flag || pleat_dataset_get_info(*data)->cases)
+        return PLEAT_OK;
+    pleat_dataset_destroy(*data);
+    *data = NULL;
+    return refuse_flag_of_cases(args, flag, error);
 }
 
 pleat_model_options model_options(const arguments *args, const pleat_dataset *data)
