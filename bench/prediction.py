@@ -110,7 +110,9 @@ def export_light_network(path: Path, patch: Sequence[int], classes: int, is_loca
     import torch
     import zoo
 
-    conv, norm = (getattr(torch.nn, f"{kind}{len(patch) - 1}d") for kind in ("Conv", "InstanceNorm"))
+    conv, norm = (
+        getattr(torch.nn, f"{kind}{len(patch) - 1}d") for kind in ("Conv", "InstanceNorm")
+    )
     middle = torch.nn.ReLU() if is_local else norm(4)
     net = torch.nn.Sequential(conv(patch[0], 4, 3, padding=1), middle, conv(4, classes, 1))
     zoo.export(net.eval(), torch.zeros(1, *patch), path)

@@ -61,7 +61,8 @@ static pleat_status load(training_run *t, pleat_error *error)
 
 static pleat_status score_now(training_run *t, bool is_last, pleat_error *error)
 {
-    if (t->score && t->scored_step == t->info->step)
+    if ((t->score && t->scored_step == t->info->step) ||
+        (t->is_unscored && works_on_scans(t->info->task)))
         return PLEAT_OK;
     pleat_free(t->score);
     t->scored_step = t->info->step;

@@ -83,7 +83,8 @@ class Windows(Handle):
         display = Display(shown=self._given.get("progress", True))
         try:
             run_interruptibly(
-                lambda: call(function, self, *arguments), tick=lambda: display.bar(self._progress.bar())
+                lambda: call(function, self, *arguments),
+                tick=lambda: display.bar(self._progress.bar()),
             )
         finally:
             display.clear()

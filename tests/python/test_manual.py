@@ -19,6 +19,6 @@ def test_the_examples_for_numpy_run() -> None:
     names: dict[str, np.ndarray] = {}
     np.random.seed(0)
     exec("".join(re.findall(r"```python\n(.*?)```", page, re.DOTALL)), names)
-    stated = re.findall(r"^(\w+) = pleat.*# (\(.*\))$", page, re.MULTILINE)
+    stated = re.findall(r"^(\w+) = (?:pleat|unet).*# (\(.*\))$", page, re.MULTILINE)
     assert stated
     assert [(name, str(names[name].shape)) for name, _ in stated] == stated

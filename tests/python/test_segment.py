@@ -82,7 +82,10 @@ def test_files_folders_and_the_command_agree(cells):
     assert saved["scans"][1]["windows"] == 4
     for mask, path in zip(cells.predict("scans", **keywords), saved["outputs"], strict=True):
         assert np.array_equal(mask, np.load(path))
-    assert [m.shape for m in cells.predict(["scans/b.npy", Path("scans/a.npy")])] == [(24, 24), (40, 50)]
+    assert [m.shape for m in cells.predict(["scans/b.npy", Path("scans/a.npy")])] == [
+        (24, 24),
+        (40, 50),
+    ]
 
 
 def test_arrays_of_nifti_are_in_nibabels_order(brains):
@@ -117,7 +120,9 @@ def test_a_network_with_no_task_gives_an_image_of_any_size():
     image = noise(19, 23)
     result = pleat.Model("up.txt", task="image", standardize="none").predict(image)
     np.testing.assert_allclose(result, image.repeat(2, 0).repeat(2, 1), atol=1e-6)
-    assert np.array_equal(pleat.Model("up.txt", standardize="none").predict(image, patch=16), result)
+    assert np.array_equal(
+        pleat.Model("up.txt", standardize="none").predict(image, patch=16), result
+    )
 
 
 def test_mistakes_are_named(cells):

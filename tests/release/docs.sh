@@ -14,7 +14,7 @@ obstacle() {
     case $1 in
     make\ *) echo "it installs packages and builds pleat, as was done for this test" ;;
     pip\ * | python\ *) echo "it needs the Python package, which has tests of its own" ;;
-    curl\ *) echo "it needs the network; random weights stand in" ;;
+    curl\ *) echo "it needs the network; generated files stand in" ;;
     *SLURM_* | 'wait $!') echo "it needs Slurm" ;;
     mpirun\ *) [ -e "$build/libpleat-mpi.so" ] || echo "this build has no MPI" ;;
     esac
