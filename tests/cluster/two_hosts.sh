@@ -29,6 +29,13 @@ quietly pleat filter train-images.npy sobel --algo direct --out alone.npy
 quietly across 1 pleat filter train-images.npy sobel --algo direct --out across.npy
 cmp alone.npy across.npy
 
+printf 'pleat-model 2\ninput 1x16x16\nconv filters=4 kernel=3 pad=1\ninstancenorm\nrelu\n' >dense.txt
+echo 'conv filters=3 kernel=1' >>dense.txt
+windows=(pleat predict dense.txt train-images.npy --raw --patch 16x16 --deterministic)
+quietly "${windows[@]}" --logits windows-alone.npy
+quietly across 1 "${windows[@]}" --logits windows-across.npy
+cmp windows-alone.npy windows-across.npy
+
 # /mnt is each host's own disk.
 cp toys.csv alpha.disk && cp toys.csv beta.disk
 quietly across 1 "${train[@]}" --steps 1 --data /mnt/toys.csv

@@ -365,7 +365,7 @@ static void ranks_that_differ_in_them_are_refused(void **state)
     need_mpi();
     assert_int_equal(shell(MPIRUN " 1" IN_THREE ": -n 1" TRAIN("normed.txt") "--micro-batches 2"),
                      2);
-    ASSERT_CONTAINS(err, "the same images and options");
+    ASSERT_CONTAINS(err, "differ in --micro-batches: 3 on rank 0, but 2 on rank 1");
 }
 
 int main(void)
