@@ -10,6 +10,8 @@ typedef pleat_status graph_pass(rewriter *r, const net_setup *setup, pleat_error
 /* Marks what learns and where gradients pass, drops the nodes that change nothing, and gives each
  * node the op that runs it best. */
 graph_pass simplify_nodes;
+
+/* That op: the one in the row, or another that does the same better. */
 const struct op *op_that_runs(const graph *g, const node *n);
 
 /* Merges chains of nodes into one, so that the values between them never go to memory. */

@@ -533,6 +533,7 @@ static void planning(void **state)
 {
     refuse_each(plan, "lenet5");
     refuse_each(rehearse, "filter=2,spatial=2");
+    refuse_each(rehearse, "data=2,pipeline=2");
 }
 
 static int reset_options(void **state)

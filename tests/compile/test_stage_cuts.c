@@ -102,9 +102,9 @@ static void a_skip_does_not_touch_the_stage_between(void **state)
     assert_true(s[0].out_count == 2 && s[1].in_count == 1 && s[1].out_count == 1 &&
                 s[2].in_count == 2);
     const stage_port *skip = &s[0].outs[1];
-    assert_true(skip->peer == 2 && skip->values == 5 * 64 && !skip->has_gradient);
+    assert_true(skip->peer == 2 && skip->values == INT64_C(5) * 64 && !skip->has_gradient);
     assert_true(s[2].ins[0].peer == 0 && s[2].ins[0].source == skip->source);
-    assert_true(s[1].ins[0].values == 3 * 64 && s[1].ins[0].has_gradient);
+    assert_true(s[1].ins[0].values == INT64_C(3) * 64 && s[1].ins[0].has_gradient);
     assert_true(shape_values(s[1].graph.nodes[0].shape) == 0 && s[2].graph.nodes[0].shape.c == 2);
     for (int i = 0; i < 3; i++)
         stage_free(&s[i]);
