@@ -248,7 +248,7 @@ PLEAT_API pleat_status pleat_dataset_read(pleat_context *context, const pleat_da
 
 /* Random changes to training images and patches. Combine them with |. */
 typedef enum pleat_augment {
-    PLEAT_AUGMENT_FLIP = 1,  /* mirror half of them, left to right; patches along each axis */
+    PLEAT_AUGMENT_FLIP = 1,  /* mirror half, left to right; patches along any axis without sides */
     PLEAT_AUGMENT_SHIFT = 2, /* move by up to an eighth of the shorter side, and fill with black */
     PLEAT_AUGMENT_CROP = 4,  /* scale up 35 to 100% of the area, of an aspect from 3:4 to 4:3 */
     /* The rest are only for patches of cases, and all but the first only for segmentation. */

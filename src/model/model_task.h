@@ -13,6 +13,12 @@ static inline bool works_on_scans(const pleat_model *model)
     return is_task_on_scans(model->task);
 }
 
+/* A bit for each spatial axis that the network's input has. */
+static inline unsigned axes_of_input(const pleat_model *model)
+{
+    return (1U << SPATIAL_AXES) - (1U << (SPATIAL_AXES - model->graph.nodes[0].spatial_axes));
+}
+
 /* As flags and files spell it. */
 const char *task_name(pleat_task task);
 

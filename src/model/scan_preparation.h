@@ -41,6 +41,7 @@ typedef struct {
     bool has_ignored_label;
     int32_t ignored_label;
     int32_t mask_threshold; /* as in pleat_dataset_options */
+    unsigned sided_axes;    /* a bit for each axis that is never flipped; see data/cases/sides.h */
 
     /* For image to image. A result is the output times the deviation, plus the mean. */
     int64_t target_channels;

@@ -105,4 +105,12 @@ void summarize_preparation(const pleat_model *model, text_buffer *text)
         text_append(text, ", ");
     text_append(text, "values ");
     describe_scaling(model->scans.scaling, model->scans.channels, text);
+    static const char *const axes[] = {"depth", "height", "width"};
+    const char *before = "; never flipped in ";
+    for (int axis = is_flat(model); axis < SPATIAL_AXES; axis++) {
+        if (model->scans.sided_axes >> axis & 1) {
+            text_append(text, "%s%s", before, axes[axis]);
+            before = " or ";
+        }
+    }
 }

@@ -1,8 +1,8 @@
 /* The preparation, the classes and the recipe of a new model on scans. */
 #include <inttypes.h>
-#include <strings.h>
 
 #include "data/cases/fit.h"
+#include "data/cases/sides.h"
 #include "data/classes.h"
 #include "graph/op.h"
 #include "model/model_task.h"
@@ -32,7 +32,10 @@ static pleat_status fit_to_cases(const opening *o, scan_preparation *how, pleat_
 {
     TRY(preparation_fit_grid(cases_of(o), patch_of(o).d == 1, how, error));
     TRY(fit_scaling(o, asked_scaling(o), how, error));
-    return preparation_fit_answers(cases_of(o), how, error);
+    TRY(preparation_fit_answers(cases_of(o), how, error));
+    return o->task == PLEAT_TASK_SEGMENT
+               ? preparation_fit_sides(cases_of(o), o->context->cpu.threads, how, error)
+               : PLEAT_OK;
 }
 
 /* The weights' own, unless they are to learn another job or another scaling. */
@@ -141,8 +144,7 @@ pleat_status fill_scans(const opening *o, pleat_error *error)
 int64_t usual_batch_of_patches(pleat_task task, tensor_shape patch)
 {
     enum { LEAST = 2, MOST = 8 };
-    return clamp64((task == PLEAT_TASK_SEGMENT ? 128 : 32) * KIB / shape_pixels(patch), LEAST,
-                   MOST);
+    return clamp64((task == PLEAT_TASK_SEGMENT ? 64 : 32) * KIB / shape_pixels(patch), LEAST, MOST);
 }
 
 /* Trained weights with no norm to absorb AdamW's steps need small ones. */
@@ -157,24 +159,26 @@ static double peak_rate(const opening *o)
     return has_norms ? 5e-3 : 1e-3;
 }
 
-/* A body has a left and a right, and so may the classes of pictures. */
 static int64_t usual_augmentation(const pleat_model *model)
 {
-    bool has_sides = model->scans.orientation.toward[0];
-    for (int64_t k = 0; k < model->classes.count; k++)
-        for (const char *at = model->classes.items[k]; *at; at++)
-            has_sides |= strncasecmp(at, "left", 4) == 0 || strncasecmp(at, "right", 5) == 0;
-    const int64_t turns = PLEAT_AUGMENT_FLIP | PLEAT_AUGMENT_TRANSPOSE;
-    if (model->task == PLEAT_TASK_IMAGE)
-        return turns;
-    return (has_sides ? 0 : turns) | PLEAT_AUGMENT_ROTATE | PLEAT_AUGMENT_ZOOM |
-           PLEAT_AUGMENT_INTENSITY;
+    const bool has_sides = model->scans.sided_axes & (1U << AXIS_H | 1U << AXIS_W);
+    const int64_t turns = PLEAT_AUGMENT_FLIP | (has_sides ? 0 : PLEAT_AUGMENT_TRANSPOSE);
+    return model->task == PLEAT_TASK_IMAGE
+               ? turns
+               : turns | PLEAT_AUGMENT_ROTATE | PLEAT_AUGMENT_ZOOM | PLEAT_AUGMENT_INTENSITY;
+}
+
+/* Enough for a small data set to be learnt well, in a minute or two on two cores. */
+static int64_t usual_steps(tensor_shape patch, int64_t batch)
+{
+    enum { VOXELS = 200 << 20, LEAST = 1200, MOST = 2400 };
+    return clamp64(VOXELS / shape_pixels(patch) / batch, LEAST, MOST);
 }
 
 /* A small part of a case often lacks a class, and its own Dice then teaches nothing. */
 static pleat_status fit_recipe(const opening *o, pleat_train_options *recipe, pleat_error *error)
 {
-    enum { USUAL_STEPS = 2000, SMALL_PART = 16 };
+    enum { SMALL_PART = 16 };
     const scan_preparation *how = &o->model->scans;
     const int64_t batch = o->options->batch ? o->options->batch : recipe->batch;
     int64_t patches;
@@ -182,7 +186,7 @@ static pleat_status fit_recipe(const opening *o, pleat_train_options *recipe, pl
     TRY(count_epoch_patches(cases_of(o), how, patch_of(o), batch, &patches, error));
     TRY(measure_cases(cases_of(o), how, &sizes, error));
     const int64_t epoch_steps = ceil_div(patches, batch);
-    recipe->epochs = max64(recipe->epochs, ceil_div(USUAL_STEPS, epoch_steps));
+    recipe->epochs = max64(recipe->epochs, ceil_div(usual_steps(patch_of(o), batch), epoch_steps));
     if (o->task == PLEAT_TASK_SEGMENT &&
         shape_pixels(sizes.median) > SMALL_PART * shape_pixels(patch_of(o)))
         recipe->loss = PLEAT_LOSS_BATCH_DICE;

@@ -143,6 +143,7 @@ static void a_unet_learns_masks_and_its_files_keep_how(void **state)
     pleat_model *model = opened("unet", to_train_on(toys));
     ASSERT_CONTAINS(notices, "2-D, patches of 16x16, 2 levels of 4, 8 channels");
     ASSERT_CONTAINS(notices, "spacing 0.7 x 0.7 mm, values to mean 0 and deviation 1");
+    assert_int_equal(model->scans.sided_axes, 0);
     assert_true(model->info.task == PLEAT_TASK_SEGMENT && model->info.label_values[2] == 14);
     train_for(model, toys, 120);
     assert_true(scores_of(model, toys).dice > 0.9);
@@ -170,6 +171,35 @@ static void a_unet_learns_images_from_the_identity_on(void **state)
         assert_files_keep(model, toys);
         free_toys(toys);
     }
+}
+
+/* Both classes look alike, and are told apart by the side of the scan that they are on. */
+static void classes_with_sides_are_never_flipped(void **state)
+{
+    toy_cases *toys = calloc(1, sizeof *toys);
+    for (int i = 0; i < CASES; i++) {
+        for (int at = 0; at < PIXELS; at++) {
+            const int x = at % SIDE;
+            toys->scans[i][at] = (float)((at / SIDE + i) % 8 < 4 && x % 8 >= 2 && x % 8 < 6);
+            toys->answers[i][at] = toys->scans[i][at] * (x < 8 ? 1.0F : 2.0F);
+        }
+    }
+    open_toys(toys, PLEAT_TASK_SEGMENT, 1);
+    pleat_model *model = opened("unet", to_train_on(toys));
+    ASSERT_CONTAINS(notices, "never flipped in width\n");
+    model->recipe.augment = PLEAT_AUGMENT_FLIP;
+    train_for(model, toys, 200);
+    pleat_window_options mirrored;
+    pleat_window_options_init(&mirrored, sizeof mirrored);
+    mirrored.mirror = 1;
+    pleat_evaluation *score;
+    ASSERT_OK(
+        pleat_evaluate_windows(plain_context(), model, toys->data, &mirrored, &score, &last_error));
+    ASSERT_NEAR(score->dice, 1, 0.1);
+    assert_true(score->loss != scores_of(model, toys).loss);
+    pleat_free(score);
+    assert_files_keep(model, toys);
+    free_toys(toys);
 }
 
 static int stop_after_an_epoch(void *user, const pleat_progress *progress)
@@ -339,6 +369,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_unet_learns_masks_and_its_files_keep_how),
         cmocka_unit_test(a_unet_learns_images_from_the_identity_on),
+        cmocka_unit_test(classes_with_sides_are_never_flipped),
         cmocka_unit_test(a_resumed_run_ends_with_the_same_bits),
         cmocka_unit_test(fine_tuning_replaces_the_head_only_for_other_labels),
         cmocka_unit_test(an_imported_network_says_what_is_assumed),

@@ -166,8 +166,9 @@ static void draw_changes(const sample_source *source, const stored_case *c, rng 
         const int64_t most = kinds & PLEAT_AUGMENT_SHIFT ? patch.size[axis] / 8 : 0;
         pose->first[axis] += rng_below(&shifts, 2 * most + 1) - most;
         pose->turn.from[axis] = axis;
-        pose->turn.back[axis] =
-            draw_chance(&flips, 0.5) && kinds & PLEAT_AUGMENT_FLIP && patch.size[axis] > 1;
+        pose->turn.back[axis] = draw_chance(&flips, 0.5) && kinds & PLEAT_AUGMENT_FLIP &&
+                                patch.size[axis] > 1 &&
+                                !(source->patches.preparation->sided_axes >> axis & 1);
         pose->matrix[axis][axis] = 1;
     }
     if (kinds & PLEAT_AUGMENT_TRANSPOSE && patch.h == patch.w &&

@@ -210,10 +210,12 @@ pleat_status windows_predict_scan(pleat_windows *w, prepared_scan *prepared, ima
                                        : PLEAT_OK,
                       error);
     if (status == PLEAT_OK)
-        status = sweep_windows(
-            w, &plan, &(window_source){prepared->grid.shape, .read = read_region, .user = &p},
-            &(band_sink){take_band, &p},
-            bytes_held(&prepared->file, grid.stored, decoding.voxel_bytes), error);
+        status =
+            sweep_windows(w, &plan,
+                          &(window_source){prepared->grid.shape, .read = read_region, .user = &p,
+                                           .sided_axes = w->how.sided_axes},
+                          &(band_sink){take_band, &p},
+                          bytes_held(&prepared->file, grid.stored, decoding.voxel_bytes), error);
     regrid_return_close(p.back);
     TRY(status);
     describe_result(w, grid.stored);

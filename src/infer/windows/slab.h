@@ -13,6 +13,7 @@ typedef struct {
     /* ...or this reads a region of it to [c][d][h][w]. */
     pleat_status (*read)(void *user, tensor_region region, float *to, pleat_error *error);
     void *user;
+    unsigned sided_axes; /* a bit for each that mirroring leaves out */
 } window_source;
 
 typedef struct {

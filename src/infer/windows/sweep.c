@@ -6,6 +6,7 @@
 #include "infer/windows/sweep.h"
 
 #include "base/memory.h"
+#include "model/model_task.h"
 
 #define SLAB_BYTES (64 * MIB)
 
@@ -13,7 +14,8 @@ typedef struct {
     pleat_windows *w;
     const band_sink *sink;
     axis_windows axes[SPATIAL_AXES];
-    int64_t flips; /* runs of each window */
+    unsigned mirror_axes; /* a bit for each axis */
+    int64_t flips;        /* runs of each window */
     slab slab;
     window_sums sums;
     float *arrivals;    /* another rank's outputs */
@@ -71,6 +73,17 @@ typedef struct {
     bool ends_row;
 } window_run;
 
+/* The bits of `flip` go to the mirrored axes in turn. */
+static unsigned axes_of_flip(unsigned mirror_axes, int64_t flip)
+{
+    unsigned axes = 0;
+    for (int axis = 0; axis < SPATIAL_AXES; axis++) {
+        axes |= (unsigned)(flip & 1) << axis & mirror_axes;
+        flip >>= mirror_axes >> axis & 1;
+    }
+    return axes;
+}
+
 static window_run run_at(const sweep *s, int64_t index)
 {
     const int64_t each_row = s->axes[AXIS_W].count * s->flips, line = index / each_row,
@@ -80,7 +93,7 @@ static window_run run_at(const sweep *s, int64_t index)
                       .ends_row = index % each_row == each_row - 1};
     run.window = (window){{&s->axes[AXIS_D].places[run.layer], &s->axes[AXIS_H].places[run.row],
                            &s->axes[AXIS_W].places[index % each_row / s->flips]},
-                          (unsigned)(flip * (1 << SPATIAL_AXES) / s->flips)};
+                          axes_of_flip(s->mirror_axes, flip)};
     return run;
 }
 
@@ -204,10 +217,13 @@ static pleat_status sweep_strips(sweep *s, int64_t strips, pleat_error *error)
 pleat_status sweep_windows(pleat_windows *w, const window_plan *plan, const window_source *source,
                            const band_sink *sink, int64_t held_bytes, pleat_error *error)
 {
+    const unsigned mirror_axes =
+        w->options.mirror ? axes_of_input(w->model) & ~source->sided_axes : 0;
     sweep s = {
         .w = w,
         .sink = sink,
-        .flips = w->options.mirror ? 1 << w->model->graph.nodes[0].spatial_axes : 1,
+        .mirror_axes = mirror_axes,
+        .flips = 1 << __builtin_popcount(mirror_axes),
         .slab = slab_start(source, w->net.input, min64(SLAB_BYTES, w->options.memory_limit / 16))};
     memcpy(w->info.patch, w->net.input.size, sizeof w->info.patch);
     w->info.is_exact = plan->is_exact;

@@ -109,6 +109,9 @@ static pleat_status start(pleat_context *context, const pleat_model *model,
     w->model = model;
     w->options = *options;
     TRY(order_axes(w, error));
+    if (options->mirror && !(axes_of_input(model) & ~w->how.sided_axes))
+        context_notice(context, "the model's classes have sides along every axis, so --mirror "
+                                "flips no scan");
     return find_reach(&model->graph, &w->reach, error);
 }
 
