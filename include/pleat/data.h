@@ -256,7 +256,8 @@ typedef enum pleat_augment {
     PLEAT_AUGMENT_ROTATE = 16,    /* turn some by up to 30 degrees */
     PLEAT_AUGMENT_ZOOM = 32,      /* scale some by 0.75 to 1.33 */
     PLEAT_AUGMENT_INTENSITY = 64, /* change the brightness, contrast and gamma of some */
-    PLEAT_AUGMENT_NOISE = 128     /* add noise to some */
+    PLEAT_AUGMENT_NOISE = 128,    /* add noise to some */
+    PLEAT_AUGMENT_SHADE = 256     /* add a broad glow or shadow to some */
 } pleat_augment;
 
 #endif

@@ -163,9 +163,12 @@ static int64_t usual_augmentation(const pleat_model *model)
 {
     const bool has_sides = model->scans.sided_axes & (1U << AXIS_H | 1U << AXIS_W);
     const int64_t turns = PLEAT_AUGMENT_FLIP | (has_sides ? 0 : PLEAT_AUGMENT_TRANSPOSE);
-    return model->task == PLEAT_TASK_IMAGE
-               ? turns
-               : turns | PLEAT_AUGMENT_ROTATE | PLEAT_AUGMENT_ZOOM | PLEAT_AUGMENT_INTENSITY;
+    if (model->task == PLEAT_TASK_IMAGE)
+        return turns;
+    /* A fixed scale, as CT has, means that the values themselves count. */
+    const bool is_relative = model->scans.scaling[0].rule == SCALING_BY_SCAN;
+    return turns | PLEAT_AUGMENT_ROTATE | PLEAT_AUGMENT_ZOOM | PLEAT_AUGMENT_INTENSITY |
+           (is_relative ? PLEAT_AUGMENT_SHADE : 0);
 }
 
 /* Enough for a small data set to be learnt well, in a minute or two on two cores. */

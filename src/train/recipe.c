@@ -28,7 +28,7 @@ static pleat_status check_options(const pleat_train_options *o, pleat_error *err
         {o->optimizer == PLEAT_SGD || o->optimizer == PLEAT_ADAMW, "unknown optimizer"},
         {o->schedule == PLEAT_SCHEDULE_COSINE || o->schedule == PLEAT_SCHEDULE_CONSTANT,
          "unknown schedule"},
-        {o->augment >= 0 && o->augment / 2 < PLEAT_AUGMENT_NOISE, "unknown augmentation"},
+        {o->augment >= 0 && o->augment / 2 < PLEAT_AUGMENT_SHADE, "unknown augmentation"},
         {(uint64_t)o->loss <= PLEAT_LOSS_L2, "unknown loss"},
         {o->foreground_share >= 0 && o->foreground_share <= 1,
          "the share of patches on the foreground must be from 0 to 1"},

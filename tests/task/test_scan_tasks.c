@@ -192,12 +192,14 @@ static void classes_with_sides_are_never_flipped(void **state)
     pleat_window_options mirrored;
     pleat_window_options_init(&mirrored, sizeof mirrored);
     mirrored.mirror = 1;
-    pleat_evaluation *score;
-    ASSERT_OK(
-        pleat_evaluate_windows(plain_context(), model, toys->data, &mirrored, &score, &last_error));
-    ASSERT_NEAR(score->dice, 1, 0.1);
-    assert_true(score->loss != scores_of(model, toys).loss);
-    pleat_free(score);
+    for (int heeds = 0; heeds < 2; heeds++) {
+        model->scans.sided_axes = heeds ? 1U << AXIS_W : 0;
+        pleat_evaluation *score;
+        ASSERT_OK(pleat_evaluate_windows(plain_context(), model, toys->data, &mirrored, &score,
+                                         &last_error));
+        assert_int_equal(score->dice > 0.9, heeds);
+        pleat_free(score);
+    }
     assert_files_keep(model, toys);
     free_toys(toys);
 }

@@ -8,6 +8,7 @@
 #define CONTRAST_CHANCE 0.15
 #define GAMMA_CHANCE 0.3
 #define NOISE_CHANCE 0.1
+#define SHADE_CHANCE 0.2
 
 enum { GAMMA_STEPS = 256 };
 
@@ -65,6 +66,50 @@ void jitter_intensity(rng r, tensor_shape shape, float *values)
             rescale(values, voxels, brightness * contrast, brightness * (1 - contrast) * mean);
         if (gamma != 1)
             apply_gamma(values, voxels, gamma);
+    }
+}
+
+/* A bell along one axis of a patch, in shares of its size. */
+typedef struct {
+    double centre, width;
+} bell;
+
+static float bell_at(bell b, int64_t place, int64_t size)
+{
+    const double distance = (((double)place + 0.5) / (double)size - b.centre) / b.width;
+    return size > 1 ? (float)exp(-distance * distance / 2) : 1;
+}
+
+static void add_glow(const bell *bells, float height, tensor_shape shape, float *values)
+{
+    enum { RUN = 256 };
+    for (int64_t first = 0; first < shape.w; first += RUN) {
+        const int64_t count = min64(RUN, shape.w - first);
+        float along[RUN];
+        for (int64_t x = 0; x < count; x++)
+            along[x] = height * bell_at(bells[AXIS_W], first + x, shape.w);
+        for (int64_t row = 0; row < shape.d * shape.h; row++) {
+            const float across = bell_at(bells[AXIS_D], row / shape.h, shape.d) *
+                                 bell_at(bells[AXIS_H], row % shape.h, shape.h);
+            for (int64_t x = 0; x < count; x++)
+                values[row * shape.w + first + x] += across * along[x];
+        }
+    }
+}
+
+void jitter_shade(rng r, tensor_shape shape, float *values)
+{
+    if (!draw_chance(&r, SHADE_CHANCE))
+        return;
+    const float share = (float)draw_between(&r, -0.6, 0.6);
+    bell bells[SPATIAL_AXES];
+    for (int axis = 0; axis < SPATIAL_AXES; axis++) {
+        bells[axis].centre = draw_between(&r, -0.25, 1.25);
+        bells[axis].width = draw_between(&r, 0.25, 1);
+    }
+    for (int64_t c = 0; c < shape.c; c++, values += shape_pixels(shape)) {
+        const channel_summary own = summary_of(values, shape_pixels(shape));
+        add_glow(bells, share * (own.most - own.least), shape, values);
     }
 }
 

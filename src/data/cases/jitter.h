@@ -20,3 +20,6 @@ void jitter_intensity(rng r, tensor_shape shape, float *values);
 
 /* In some patches, noise of up to a third of each channel's deviation. */
 void jitter_noise(rng r, tensor_shape shape, float *values);
+
+/* Adds a broad glow or shadow, as uneven light or an MRI coil's field leaves. */
+void jitter_shade(rng r, tensor_shape shape, float *values);

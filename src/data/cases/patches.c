@@ -199,6 +199,8 @@ pleat_status patch_render(const sample_source *source, int64_t index, int64_t ep
     TRY(cut_patch(store, &c->image, &pose, source->shape, image, error));
     if (source->augment & PLEAT_AUGMENT_NOISE)
         jitter_noise(numbers_for(numbers, PLEAT_AUGMENT_NOISE), source->shape, image);
+    if (source->augment & PLEAT_AUGMENT_SHADE)
+        jitter_shade(numbers_for(numbers, PLEAT_AUGMENT_SHADE), source->shape, image);
     if (source->augment & PLEAT_AUGMENT_INTENSITY)
         jitter_intensity(numbers_for(numbers, PLEAT_AUGMENT_INTENSITY), source->shape, image);
     for (int axis = 0; axis < SPATIAL_AXES; axis++)
