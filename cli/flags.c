@@ -75,7 +75,7 @@ const flag flags[] = {
     {"foreground-share", REAL, AT(foreground_share), "X",
      "of patches that are centred on the foreground"},
     {"clip-norm", REAL, AT(clip_norm), "X", "most that the gradient's L2 norm may be"},
-    {"augment", SET, AT(augment), "flip|shift|crop|transpose|rotate|zoom|intensity|noise",
+    {"augment", SET, AT(augment), "flip|shift|crop|transpose|rotate|zoom|intensity|noise|shade",
      "random changes to images, joined by commas; or none"},
     {"standardize", CHOICE, AT(standardize), "channel|image|none|imagenet",
      "how inputs are scaled"},

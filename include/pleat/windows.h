@@ -17,7 +17,7 @@ typedef struct pleat_window_options {
     /* Depth, height and width of a window; a 0 takes the model's own. */
     int64_t patch[3];
     double overlap; /* the least share that neighbouring windows have in common: 0 to 0.95; 0.5 */
-    int64_t mirror; /* nonzero: the mean over all flips of each window, 4 in 2-D and 8 in 3-D */
+    int64_t mirror; /* nonzero: the mean over the flips of each window, along axes without sides */
     /* A network whose results each depend only on nearby pixels is tiled exactly, with halos, and
      * `overlap` is not used. Nonzero: its windows are blended as any other network's. */
     int64_t always_blend;

@@ -35,9 +35,10 @@ static pleat_status check_patches(const sample_source *source, pleat_error *erro
                     "patches are cut at random anyway; pass --augment with zoom in place of crop");
     if (how->classes == 0 &&
         source->augment & ~(PLEAT_AUGMENT_FLIP | PLEAT_AUGMENT_SHIFT | PLEAT_AUGMENT_TRANSPOSE))
-        return FAIL(error, PLEAT_ERROR_ARGUMENT,
-                    "rotate, zoom, intensity and noise would change what the targets are to their "
-                    "scans; for the task 'image', pass --augment with flip, shift or transpose");
+        return FAIL(
+            error, PLEAT_ERROR_ARGUMENT,
+            "rotate, zoom, intensity, noise and shade would change what the targets are to their "
+            "scans; for the task 'image', pass --augment with flip, shift or transpose");
     return check_cases_fit(data, how, error);
 }
 
@@ -47,10 +48,11 @@ pleat_status samples_check(const sample_source *source, pleat_error *error)
     if (data->cases)
         return check_patches(source, error);
     if (source->augment & ~(PLEAT_AUGMENT_FLIP | PLEAT_AUGMENT_SHIFT | PLEAT_AUGMENT_CROP))
-        return FAIL(error, PLEAT_ERROR_ARGUMENT,
-                    "%s: transpose, rotate, zoom, intensity and noise are only for patches of "
-                    "scans; pass --augment with flip, shift or crop",
-                    data->name);
+        return FAIL(
+            error, PLEAT_ERROR_ARGUMENT,
+            "%s: transpose, rotate, zoom, intensity, noise and shade are only for patches of "
+            "scans; pass --augment with flip, shift or crop",
+            data->name);
     const tensor_shape have = data->images.shape, want = source->shape;
     const int64_t resize = samples_resize(source);
     if (resize < 0 || resize > MAX_DIMENSION)

@@ -332,6 +332,23 @@ static void values_change_a_little_and_keep_their_order(void **state)
     assert_true(changed > 10 && changed < 90 && noisy > 0 && noisy < 50);
 }
 
+static void a_shade_is_smooth_and_follows_the_range(void **state)
+{
+    enum { ROWS = 8, COLUMNS = 300, VALUES = ROWS * COLUMNS };
+    int shaded = 0;
+    for (uint64_t seed = 0; seed < 50; seed++) {
+        float values[2 * VALUES] = {10};
+        jitter_shade(rng_stream(seed, RNG_AUGMENT, 0), image_shape(2, ROWS, COLUMNS), values);
+        values[0] -= 10;
+        for (int i = 0; i < VALUES; i++) {
+            assert_true(fabsf(values[i]) <= 6 && values[VALUES + i] == 0);
+            assert_true(i % COLUMNS == 0 || fabsf(values[i] - values[i - 1]) < 0.05);
+        }
+        shaded += values[VALUES - 1] != 0;
+    }
+    assert_in_range(shaded, 2, 25);
+}
+
 /* The second case has rows that are too long to read whole from a file. */
 static void a_patch_is_the_same_from_a_file_and_on_any_rank(void **state)
 {
@@ -378,6 +395,7 @@ int main(void)
         cmocka_unit_test(patches_of_sparse_masks_have_some_label),
         cmocka_unit_test(a_finer_target_moves_with_its_scan),
         cmocka_unit_test(values_change_a_little_and_keep_their_order),
+        cmocka_unit_test(a_shade_is_smooth_and_follows_the_range),
         cmocka_unit_test(a_patch_is_the_same_from_a_file_and_on_any_rank),
     };
     return cmocka_run_group_tests(tests, enter_scratch_folder, leave_scratch_folder);
