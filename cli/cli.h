@@ -149,6 +149,7 @@ __attribute__((format(printf, 3, 4))) void describe_error(pleat_error *error, pl
     } while (0)
 
 void print_notice(void *unused, const char *text);
+void print_own_notice(const char *text); /* on any rank */
 __attribute__((format(printf, 1, 2))) void notice(const char *format, ...);
 void print_failure(pleat_status status, const char *text); /* on any rank */
 

@@ -106,7 +106,7 @@ static bool leads_to(const history *h, const run_start *start)
 static pleat_status keep_rows(history *h, char *text, const run_start *start, pleat_error *error)
 {
     char *end = text + strlen(h->header.chars);
-    double cells[MOST_COLUMNS];
+    double cells[MOST_COLUMNS] = {0};
     for (char *next = end; parse_row(&next, CASE_SCORES + h->score_count, cells) &&
                            cells[STEP] <= (double)start->step;
          end = next)

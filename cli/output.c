@@ -20,12 +20,18 @@ void describe_error(pleat_error *error, pleat_status status, const char *format,
     error->status = status;
 }
 
+void print_own_notice(const char *text)
+{
+    if (events_are_enabled())
+        print_event("notice", text, NULL);
+    else
+        fprintf(stderr, "pleat: %s\n", printable(text).chars);
+}
+
 void print_notice(void *unused, const char *text)
 {
-    if (launch_leads() && events_are_enabled())
-        print_event("notice", text, NULL);
-    else if (launch_leads())
-        fprintf(stderr, "pleat: %s\n", printable(text).chars);
+    if (launch_leads())
+        print_own_notice(text);
 }
 
 void print_failure(pleat_status status, const char *text)

@@ -93,8 +93,6 @@ static void print_outcome(const scan_run *r, int64_t job)
 {
     const scan_job *j = &r->jobs.items[job];
     const int64_t *outcome = outcome_of(r, job), *sizes = outcome + SIZES;
-    if (r->is_alone && j->result && outcome[WINDOWS] == 0)
-        notice("%s has no result", j->input.files[0]);
     if (r->args->json || outcome[WINDOWS] == 0)
         return;
     printf("saved %s: %s", printable(j->result).chars, sizes_text(sizes).chars);
@@ -131,7 +129,7 @@ static pleat_status run_job(scan_run *r, int64_t index, pleat_error *error)
         return FAILURE(error, status, "stopped by %s; %.800s is as it was",
                        stop_signal() ? stop_signal() : "a signal to another rank", job->result);
     if (status != PLEAT_OK)
-        return skips_scan(r->args, error) ? PLEAT_OK : status;
+        return skips_scan(r->args, error, writes) ? PLEAT_OK : status;
     if (writes)
         record_outcome(r, index);
     if (writes && job->overlay)

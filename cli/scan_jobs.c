@@ -28,11 +28,14 @@ bool names_a_folder(const char *path)
     return access(path, F_OK) != 0;
 }
 
-bool skips_scan(const arguments *args, const pleat_error *cause)
+bool skips_scan(const arguments *args, const pleat_error *cause, bool tells)
 {
     if (!args->skip_bad_files || cause->status != PLEAT_ERROR_DATA)
         return false;
-    notice("skipping %s", cause->message);
+    printable_text text = {"skipping "};
+    append_text(&text, "%s", cause->message);
+    if (tells)
+        print_own_notice(text.chars);
     return true;
 }
 
@@ -115,7 +118,7 @@ pleat_status plan_scan_jobs(const arguments *args, const pleat_model *model,
     for (scan_job *job = jobs->items; job < jobs->items + jobs->count; job++) {
         char ending[PLEAT_MAX_ENDING];
         if (pleat_windows_result_ending(windows, &job->input, ending, error) != PLEAT_OK) {
-            if (skips_scan(args, error))
+            if (skips_scan(args, error, launch_leads()))
                 continue;
             return error->status;
         }

@@ -64,8 +64,8 @@ pleat_status plan_scan_jobs(const arguments *args, const pleat_model *model,
                             const pleat_windows *windows, scan_jobs *jobs, pleat_error *error);
 void free_scan_jobs(scan_jobs *jobs);
 
-/* Whether --skip-bad-files covers this failure, which is then noted. */
-bool skips_scan(const arguments *args, const pleat_error *cause);
+/* Whether --skip-bad-files covers this failure, which a rank that `tells` then notes. */
+bool skips_scan(const arguments *args, const pleat_error *cause, bool tells);
 
 /* Whether --out or --overlay names a folder, and not the one result. */
 bool names_a_folder(const char *path);

@@ -14,7 +14,7 @@ static pleat_status pick_cases(const pleat_evaluation *score, gallery *g, pleat_
 {
     case_ranking ranking;
     TRY(rank_cases(score, &ranking, error));
-    g->count = ranking.count < 2 * SHOWN_AT_EACH_END ? (int)ranking.count : 2 * SHOWN_AT_EACH_END;
+    g->count = ranking.count < MOST_SHOWN_CASES ? (int)ranking.count : MOST_SHOWN_CASES;
     g->best = (g->count + 1) / 2;
     for (int i = 0; i < g->count; i++)
         g->items[i].index = ranking.items[(i < g->best ? ranking.count : g->count) - 1 - i].index;

@@ -3,7 +3,7 @@
 
 #include "cli.h"
 
-enum { SHOWN_AT_EACH_END = 3 };
+enum { MOST_SHOWN_CASES = 6 };
 
 typedef struct {
     int64_t index;
@@ -12,7 +12,7 @@ typedef struct {
 
 /* The best cases, and then the worst ones, by falling score. Start from {0}. */
 typedef struct {
-    shown_case items[2 * SHOWN_AT_EACH_END];
+    shown_case items[MOST_SHOWN_CASES];
     int count, best;
 } gallery;
 

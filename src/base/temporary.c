@@ -94,13 +94,34 @@ static bool clear_abandoned(DIR *folder, const char *ending, const system_prefix
     return found;
 }
 
+/* Saving many files in one folder must not list it for each, so a thread that has listed a large
+ * one passes over it for a number of saves in proportion. */
+static bool was_cleared_lately(DIR *folder)
+{
+    enum { BYTES_FOR_A_SAVE = 16384 };
+    static _Thread_local struct {
+        dev_t device;
+        ino_t inode;
+        off_t saves_left;
+    } last;
+    struct stat now;
+    if (fstat(dirfd(folder), &now) != 0)
+        return false;
+    if (now.st_dev == last.device && now.st_ino == last.inode && last.saves_left-- > 0)
+        return true;
+    last.device = now.st_dev;
+    last.inode = now.st_ino;
+    last.saves_left = now.st_size / BYTES_FOR_A_SAVE;
+    return false;
+}
+
 /* Locks go last, since they tell whether the rest may go. */
 static void clear_folder(const char *path, const system_prefix *own)
 {
     DIR *folder = opendir(path[0] ? path : ".");
     if (!folder)
         return;
-    if (clear_abandoned(folder, DATA_ENDING, own))
+    if (!was_cleared_lately(folder) && clear_abandoned(folder, DATA_ENDING, own))
         clear_abandoned(folder, LOCK_ENDING, own);
     closedir(folder);
 }

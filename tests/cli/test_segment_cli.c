@@ -151,14 +151,14 @@ static void another_orientation_gets_the_same_mask_in_space(void **state)
 /* Where the mask has its foreground, the right panel is tinted; elsewhere it is the left one. */
 static void an_overlay_shows_the_mask_on_its_scan(void **state)
 {
-    enum { H = 35, W = 32 };
+    enum { H = 35, W = 32, PIXELS = H * W };
     succeed(PREDICT "cells.safetensors cells/val/images/c10.png --out mask.png --overlay look.png");
-    assert_true(dice_between("mask.png", "cells/val/masks/c10.png", H * W, 255) > 0.8);
+    assert_true(dice_between("mask.png", "cells/val/masks/c10.png", PIXELS, 255) > 0.8);
     scan look = open_scan("look.png", (scan_options){0});
     const int64_t h = look.shape.h, w = lround((double)h * W / H), right = look.shape.w - w;
     float *red = read_whole_scan(&look), *blue = red + 2 * shape_pixels(look.shape);
     int32_t *mask = labels_in("mask.png");
-    for (int64_t i = 0; i < H * W; i++) {
+    for (int64_t i = 0; i < PIXELS; i++) {
         const int64_t at =
             (2 * (i / W) + 1) * h / H / 2 * look.shape.w + (2 * (i % W) + 1) * w / W / 2;
         assert_true(red[at] == blue[at]);
@@ -248,7 +248,7 @@ static void an_export_gives_the_same_masks_and_logits(void **state)
     ASSERT_CONTAINS(out, "RAS");
     succeed(PREDICT "m.safetensors " SCAN " --out own.npy && " PREDICT "m.onnx " SCAN
                     " --out exported.npy && cmp own.npy exported.npy");
-    float *values = random_floats(20 * 8 * 8, &(rng){1});
+    float *values = random_floats(1280, &(rng){1});
     ASSERT_OK(
         pleat_tensor_save("x.npy", &(pleat_tensor){5, {1, 1, 20, 8, 8}, values}, &last_error));
     free(values);
@@ -258,6 +258,36 @@ static void an_export_gives_the_same_masks_and_logits(void **state)
     ASSERT_CONTAINS(out, "3 windows of 8x8x8, 1x3x20x8x8");
     succeed(PREDICT "m.safetensors x.npy --raw --logits y.npy");
     ASSERT_CONTAINS(out, "1x3x20x8x8");
+}
+
+static void the_files_of_channels_are_one_scan(void **state)
+{
+    write_text("two.txt", "pleat-model 1\ninput 2x4x4x4\nconv filters=3 kernel=1");
+    succeed("mkdir -p files/deep && for c in 0 1; do cp " SCAN
+            " files/deep/p_000$c.nii.gz; done && " PREDICT
+            "two.txt files --out whole --json && " PREDICT
+            "two.txt files/deep/* --out named >/dev/null && "
+            "cmp whole/deep/p.nii.gz named/p.nii.gz");
+    assert_int_equal(json_array_size(json_object_get(result, "outputs")), 1);
+    assert_int_equal(
+        shell(PREDICT "two.txt files/deep/p_0000.nii.gz --out files/deep/p_0001.nii.gz"), 2);
+    ASSERT_CONTAINS(err, "would replace the input files/deep/p_0001.nii.gz");
+}
+
+/* The first line shows that windows are running. */
+static void a_signal_leaves_no_part_of_a_result(void **state)
+{
+    enum { SIDE = 1500 };
+    write_flat_png("wide.png", SIDE, SIDE, 9);
+    assert_int_equal(
+        shell(": >bar; " PREDICT
+              "cells.safetensors wide.png --out cut --window-overlap 0.95 --events 2>bar & "
+              "until [ -s bar ]; do sleep 0.01; done; kill $!; wait $!"),
+        1);
+    assert_int_equal(count_files("cut"), 0);
+    succeed("cat bar");
+    ASSERT_CONTAINS(out, " windows [");
+    ASSERT_CONTAINS(out, "stopped by SIGTERM; cut/wide.png is as it was");
 }
 
 static void images_are_denoised(void **state)
@@ -305,6 +335,8 @@ int main(void)
         cmocka_unit_test(results_replace_only_results),
         cmocka_unit_test(bad_files_are_named),
         cmocka_unit_test(an_export_gives_the_same_masks_and_logits),
+        cmocka_unit_test(the_files_of_channels_are_one_scan),
+        cmocka_unit_test(a_signal_leaves_no_part_of_a_result),
         cmocka_unit_test(images_are_denoised),
         cmocka_unit_test(ranks_save_what_one_process_does),
     };

@@ -60,7 +60,7 @@ static void write_pictures(const char *folder, int first_seed, int count, bool a
 {
     for (int seed = first_seed; seed < first_seed + count; seed++) {
         const int h = 32 + 3 * (seed % 3), w = 32 + 5 * (seed % 2);
-        float values[MOST_VOXELS];
+        float values[MOST_VOXELS] = {0};
         uint8_t pixels[MOST_VOXELS], answers[MOST_VOXELS];
         draw_blobs(image_shape(1, h, w), seed, values, answers);
         for (int i = 0; i < h * w; i++) {
