@@ -47,8 +47,12 @@ pleat_status json_parse(slice text, const char *what, json_t **value, pleat_erro
     if (*value)
         return PLEAT_OK;
     /* Jansson describes most failed allocations as bad tokens, or not at all. */
-    return errno == ENOMEM ? FAIL_MEMORY(error, 16 * text.length, what)
-                           : FAIL(error, PLEAT_ERROR_DATA, "%s is damaged: %s", what, problem.text);
+    if (errno == ENOMEM)
+        return FAIL_MEMORY(error, 16 * text.length, what);
+    return problem.line > 1
+               ? FAIL(error, PLEAT_ERROR_DATA, "%s is damaged on line %d: %s", what, problem.line,
+                      problem.text)
+               : FAIL(error, PLEAT_ERROR_DATA, "%s is damaged: %s", what, problem.text);
 }
 
 /* json_dumps would leave out a key for which it could not grow its buffer. */

@@ -222,6 +222,7 @@ static void both_dialects_of_dataset_json_are_read(void **state)
         {"{\"modality\": {\"1\": \"CT\"}}", "channel 0 has no name"},
         {"{\"modality\": [\"T1\", \"T2\"]}", "dataset.json names 2"},
         {"{\"labels\": {\"air\": 0,", "dataset.json: its JSON is damaged"},
+        {"{\n\"labels\": {\"air\": 0,}}", "damaged on line 2"},
         {"[]", "not an object"},
     };
     for (int i = 0; i < COUNT_OF(bad); i++) {

@@ -1,6 +1,7 @@
 /* What the values of cases become: classes, grids and scales. */
 #include <math.h>
 #include <png.h>
+#include <tiffio.h>
 
 #include "case_support.h"
 
@@ -100,6 +101,10 @@ static void one_mask_saved_in_any_way_is_the_same(void **state)
     start_set();
     colour_mask(0, (uint8_t[]){1, 0, 0, 1}, (int32_t[]){WHITE, 0}, 2);
     assert_read(PLAIN, "0 255", "0110");
+
+    start_set();
+    colour_mask(0, (uint8_t[]){0, 1, 0, 0}, (int32_t[]){WHITE, 0}, 2);
+    assert_read(PLAIN, "0 1", "0100");
 
     start_set();
     grey_mask(0, 8, (uint8_t[]){0, 1, 1, 0});
@@ -321,7 +326,7 @@ static void each_channel_is_scaled_as_its_name_says(void **state)
         make_parents(path);
         write_plain_nifti(path, D, H, W, labels);
         snprintf(path, sizeof path, "%s/dataset.json", folder);
-        write_text(path, "{\"channel_names\": [\"T2\", \"CT\", \"rescale_to_0_1\", \"noNorm\"]}");
+        write_text(path, "{\"channel_names\": [\"T2\", \"ct.\", \"rescale_to_0_1\", \"noNorm\"]}");
     }
     pleat_dataset *data = open_whole(folder, PLAIN);
     float *image = read_prepared(data, 0, fit_to(data, PLEAT_STANDARDIZE_DEFAULT));
@@ -369,6 +374,43 @@ static void pictures_of_any_depth_and_colour_share_a_scale(void **state)
     pleat_dataset_destroy(data);
 }
 
+static void write_with_alpha(int index, const uint8_t alpha[4])
+{
+    uint8_t row[16] = {0};
+    for (int x = 0; x < 4; x++)
+        row[4 * x + 3] = alpha[x];
+    TIFF *tiff = TIFFOpen(file_of("images", index, "tif"), "w");
+    static const uint32_t tags[][2] = {{TIFFTAG_IMAGEWIDTH, 4},
+                                       {TIFFTAG_IMAGELENGTH, 1},
+                                       {TIFFTAG_BITSPERSAMPLE, 8},
+                                       {TIFFTAG_SAMPLESPERPIXEL, 4},
+                                       {TIFFTAG_PHOTOMETRIC, PHOTOMETRIC_RGB}};
+    for (int i = 0; i < COUNT_OF(tags); i++)
+        TIFFSetField(tiff, tags[i][0], tags[i][1]);
+    TIFFSetField(tiff, TIFFTAG_EXTRASAMPLES, 1, &(uint16_t){EXTRASAMPLE_UNASSALPHA});
+    assert_int_equal(TIFFWriteScanline(tiff, row, 0, 0), 1);
+    TIFFClose(tiff);
+    write_png(file_of("masks", index, "png"), 1, 4, PNG_COLOR_TYPE_GRAY, 8, false, (uint8_t[4]){1});
+}
+
+static void a_fourth_band_with_shades_is_a_channel(void **state)
+{
+    start_set();
+    write_with_alpha(0, (uint8_t[]){0, 0, 255, 255});
+    pleat_dataset *plain = open_whole(folder, PLAIN);
+    assert_int_equal(plain->info.c, 3);
+    write_with_alpha(1, (uint8_t[]){10, 20, 30, 40});
+    pleat_dataset *data = open_whole(folder, PLAIN);
+    assert_int_equal(data->info.c, 4);
+    const scan_preparation *how = fit_to(data, PLEAT_STANDARDIZE_DEFAULT);
+    ASSERT_OK(check_cases_fit(plain, how, &last_error));
+    float *image = read_prepared(plain, 0, how);
+    assert_memory_equal(image + 12, ((float[]){-1, -1, 1, 1}), 4 * sizeof *image);
+    free(image);
+    pleat_dataset_destroy(plain);
+    pleat_dataset_destroy(data);
+}
+
 static void targets_are_a_whole_multiple_of_their_scans(void **state)
 {
     const pleat_dataset_options image_task = {.task = PLEAT_TASK_IMAGE};
@@ -400,6 +442,7 @@ int main(void)
         cmocka_unit_test(scans_and_masks_meet_in_space),
         cmocka_unit_test(each_channel_is_scaled_as_its_name_says),
         cmocka_unit_test(pictures_of_any_depth_and_colour_share_a_scale),
+        cmocka_unit_test(a_fourth_band_with_shades_is_a_channel),
         cmocka_unit_test(targets_are_a_whole_multiple_of_their_scans),
     };
     return cmocka_run_group_tests(tests, enter_scratch_folder, leave_scratch_folder);

@@ -22,6 +22,8 @@ typedef struct {
     axes_turn answer_turn;     /* from there to the scan's axes */
     float white, answer_white; /* see scan_white */
     bool is_picture;           /* it can be read as grey or as RGB */
+    /* A TIFF calls one more band alpha, as programs do any fourth one; and that has shades. */
+    bool has_alpha, alpha_is_data;
     bool answer_lies_elsewhere;
     bool has_palette, is_lossy; /* of the mask */
     bool has_more_labels;       /* than are listed */
@@ -41,7 +43,7 @@ typedef struct {
     char *answer_file;
     case_array scan_array, answer_array;
     case_facts facts;
-    channel_summary *channels; /* the scan's, and then the target's */
+    channel_summary *channels; /* the scan's, and then its alpha's or the target's */
     mask_label *labels;
     bool labels_are_shown; /* rather than stored */
 } one_case;
@@ -80,6 +82,13 @@ axes_turn case_turn(const case_facts *facts, scan_orientation orientation);
 
 /* Sets the orientation and the info, but for its counts of labels. */
 void describe_sizes(case_set *set);
+
+/* Whether it has so many channels as it is, with its alpha, or as a grey or a colour picture. */
+static inline bool case_can_give(const case_facts *facts, int64_t channels)
+{
+    return channels == facts->shape.c || channels == facts->shape.c + facts->has_alpha ||
+           (facts->is_picture && (channels == 1 || channels == 3));
+}
 
 /* Of the answer over the scan along an axis of the scan's file; 1 for a mask. */
 static inline int64_t case_upscale(const case_facts *facts, int axis)

@@ -96,6 +96,7 @@ static void take_tally(const case_set *set, bool shown, label_tally *tally)
 /* What the masks say of their palettes and colours. */
 typedef struct {
     int32_t shown[MOST_PALETTE_COLOURS]; /* by each index; -1 if none uses it */
+    int64_t voxels[MOST_PALETTE_COLOURS];
     bool stores_colours, palettes_differ, has_colours, hides_labels;
 } palette_use;
 
@@ -108,13 +109,15 @@ static void note_use(const one_case *c, palette_use *use)
         use->palettes_differ |= use->shown[l->stored] >= 0 && use->shown[l->stored] != l->shown;
         use->has_colours |= label_is_colour(l->shown);
         use->shown[l->stored] = l->shown;
+        use->voxels[l->stored] += l->voxels;
         for (const mask_label *other = c->labels; other < l; other++)
             use->hides_labels |= other->shown == l->shown;
     }
 }
 
 /* A palette's indices are the labels, unless a program chose them as it saved each file. Then an
- * index has several colours, or a colour several indices, or index 0 is not the darkest grey. */
+ * index has several colours, or a colour several indices, or among greys a darker one is commoner
+ * than index 0. */
 static bool are_labels_shown(const case_set *set, const palette_use *use)
 {
     if (use->stores_colours || use->palettes_differ)
@@ -122,7 +125,7 @@ static bool are_labels_shown(const case_set *set, const palette_use *use)
     if (use->hides_labels)
         return false;
     for (int i = 1; !use->has_colours && i < MOST_PALETTE_COLOURS; i++)
-        if (use->shown[i] >= 0 && use->shown[i] < use->shown[0])
+        if (use->shown[i] >= 0 && use->shown[i] < use->shown[0] && use->voxels[i] >= use->voxels[0])
             return true;
     label_tally stored, shown;
     take_tally(set, false, &stored);

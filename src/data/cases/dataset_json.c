@@ -182,6 +182,7 @@ static pleat_status read_channels(json_t *channels, dataset_json *d, pleat_error
             return FAIL(error, PLEAT_ERROR_DATA,
                         "channel %zu has no name; number them from 0, as in {\"0\": \"CT\"}", i);
         TRY(names_add_tidy(&d->channels, name, error));
+        TRY(names_add_folded(&d->channel_kinds, name, error));
     }
     return PLEAT_OK;
 }
@@ -223,5 +224,6 @@ void dataset_json_free(dataset_json *declared)
 {
     free(declared->path);
     names_free(&declared->channels);
+    names_free(&declared->channel_kinds);
     names_free(&declared->classes);
 }

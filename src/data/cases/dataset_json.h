@@ -8,6 +8,8 @@
 typedef struct {
     char *path;
     name_list channels;
+    name_list
+        channel_kinds; /* their names, folded for comparing; the last serves any further one */
     name_list classes; /* the background first, and the others in the order of their labels */
     int32_t labels[MAX_SCAN_CLASSES];
     bool has_ignored_label;

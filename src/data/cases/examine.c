@@ -96,6 +96,28 @@ static pleat_status open_both(const pleat_dataset *data, const one_case *c, scan
     return case_open_scan(data, c, expected, image, error);
 }
 
+/* Changes nothing if the file has no alpha. */
+static pleat_status reopen_with_alpha(const pleat_dataset *data, const one_case *c, scan *image,
+                                      case_facts *facts, pleat_error *error)
+{
+    scan wider = {0};
+    tensor_shape expected = image->shape;
+    expected.c++;
+    const pleat_status status = case_open_scan(data, c, expected, &wider, error);
+    facts->has_alpha = status == PLEAT_OK && same_shape(wider.shape, expected);
+    scan_close(facts->has_alpha ? image : &wider);
+    if (facts->has_alpha)
+        *image = wider;
+    return status == PLEAT_ERROR_MEMORY ? status : PLEAT_OK;
+}
+
+/* Values that are all the least or the greatest have the most variance that their mean allows. */
+static bool has_shades(const channel_summary *band)
+{
+    const statistics s = band->values;
+    return s.variance < 0.9 * (s.mean - band->least) * (band->most - s.mean);
+}
+
 static pleat_status examine(const pleat_dataset *data, const one_case *c, scan *image, scan *answer,
                             case_findings *found)
 {
@@ -110,9 +132,13 @@ static pleat_status examine(const pleat_dataset *data, const one_case *c, scan *
     facts->white = scan_white(image);
     facts->answer_white = scan_white(answer);
     TRY((has_mask ? align_mask : align_target)(image, answer, facts, error));
+    facts->is_picture = (facts->shape.c == 1 || facts->shape.c == 3) &&
+                        scan_adapt_channels(image, facts->shape.c == 1 ? 3 : 1) &&
+                        scan_adapt_channels(image, facts->shape.c);
+    if (has_mask && image->format == SCAN_TIFF && c->files.count == 1)
+        TRY(reopen_with_alpha(data, c, image, facts, error));
     TRY(summarize(image, found->channels, &facts->fingerprint, error));
-    facts->is_picture = scan_adapt_channels(image, facts->shape.c == 1 ? 3 : 1) &&
-                        (facts->shape.c == 1 || facts->shape.c == 3);
+    facts->alpha_is_data = facts->has_alpha && has_shades(&found->channels[facts->shape.c]);
     if (!has_mask)
         return summarize(answer, found->channels + facts->shape.c, NULL, error);
     found->palette = answer->palette;

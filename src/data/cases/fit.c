@@ -69,8 +69,8 @@ static pleat_status fit_channel(const pleat_context *context, const pleat_datase
                                 pleat_error *error)
 {
     static const float imagenet[2][3] = {{0.485F, 0.456F, 0.406F}, {0.229F, 0.224F, 0.225F}};
-    const name_list *names = &data->cases->declared.channels;
-    const char *name = c < names->count ? names->items[c] : "";
+    const name_list *names = &data->cases->declared.channel_kinds;
+    const char *name = names->count > 0 ? names->items[min64(c, names->count - 1)] : "";
     channel_scaling *scaling = &how->scaling[c];
     const float white = how->white > 0 ? how->white : 1;
     if (standardize == PLEAT_STANDARDIZE_CHANNEL)

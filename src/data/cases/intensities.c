@@ -35,8 +35,11 @@ channel_scaling scaling_of_set(const pleat_dataset *data, int64_t channel, float
     for (int64_t i = 0; i < data->cases->count; i++) {
         const one_case *c = &data->cases->items[i];
         const int64_t channels = c->facts.shape.c;
-        const statistics own =
-            c->channels[of_targets ? channels + channel : min64(channel, channels - 1)].values;
+        const statistics own = c->channels[of_targets ? channels + channel
+                                           : channels == 1 && data->images.shape.c == 3
+                                               ? 0
+                                               : min64(channel, channels + c->facts.has_alpha - 1)]
+                                   .values;
         const double gain = white_gain(of_targets ? c->facts.answer_white : c->facts.white, white);
         if (own.count > 0)
             all = statistics_join(

@@ -117,8 +117,10 @@ pleat_status prepared_open_case(const pleat_dataset *data, int64_t index,
 {
     const one_case *c = &data->cases->items[index];
     *prepared = (prepared_scan){0};
-    TRY(case_open_scan(data, c, c->facts.shape, &prepared->file, error));
-    TRY(check_unchanged(&prepared->file, c->facts.shape, error));
+    tensor_shape shape = c->facts.shape;
+    shape.c += c->facts.has_alpha && how->channels == shape.c + 1;
+    TRY(case_open_scan(data, c, shape, &prepared->file, error));
+    TRY(check_unchanged(&prepared->file, shape, error));
     return prepare(prepared, how, c->channels, error);
 }
 
@@ -222,8 +224,7 @@ pleat_status check_case_fits(const pleat_dataset *data, int64_t index, const sca
 {
     const one_case *c = &data->cases->items[index];
     const case_facts *facts = &c->facts;
-    if (facts->shape.c != how->channels &&
-        !(facts->is_picture && (how->channels == 1 || how->channels == 3)))
+    if (!case_can_give(facts, how->channels))
         return FAIL(error, PLEAT_ERROR_DATA,
                     "%s: its case has %" PRId64 " channel%s, but the model takes %" PRId64,
                     c->files.items[0], facts->shape.c, facts->shape.c == 1 ? "" : "s",
