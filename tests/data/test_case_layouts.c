@@ -314,6 +314,21 @@ static void pleat_data_sums_cases_up(void **state)
     ASSERT_CONTAINS(err, "--dump is only for");
 }
 
+static void ranks_share_the_reading_and_find_the_same(void **state)
+{
+    need_mpi();
+    assert_int_equal(rename(write_files("images/1.png images/2.png images/3.png images/4.png "
+                                        "masks/1.png masks/2.png masks/3.png masks/4.png"),
+                            "shared"),
+                     0);
+    write_flat_png("shared/masks/2.png", 3, 4, 7);
+    write_flat_png("shared/masks/4.png", 5, 4, 0);
+    succeed("$P data shared --json > alone && " MPIRUN
+            " -n 2 $P data shared --json | cmp - alone && cat alone");
+    assert_int_equal(json_array_size(json_object_get(result, "classes")), 3);
+    ASSERT_CONTAINS(out, "masks/4.png: the mask's size is 5x4");
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -325,6 +340,7 @@ int main(void)
         cmocka_unit_test(a_tenth_is_held_out_and_copies_are_known),
         cmocka_unit_test(numbered_files_are_channels_only_if_the_model_needs_them),
         cmocka_unit_test(pleat_data_sums_cases_up),
+        cmocka_unit_test(ranks_share_the_reading_and_find_the_same),
     };
     return cmocka_run_group_tests(tests, enter_scratch_folder, leave_shell_folder);
 }

@@ -6,6 +6,7 @@
 
 #include "base/memory.h"
 #include "data/cases/labels.h"
+#include "data/cases/quad.h"
 
 scan_options options_for_model(const scan_preparation *how, tensor_shape patch)
 {
@@ -132,14 +133,15 @@ void prepared_close(prepared_scan *prepared)
 static void scale_values(const channel_scaling *scaling, float gain, float *values, int64_t count)
 {
     const bool clips = scaling->low < scaling->high;
-    const float low = clips ? scaling->low : -FLT_MAX, high = clips ? scaling->high : FLT_MAX,
-                mean = scaling->mean, factor = 1 / scaling->deviation;
-#pragma omp simd
-    for (int64_t i = 0; i < count; i++) {
-        const float value = values[i] * gain;
-        const float raised = value < low ? low : value, clipped = raised > high ? high : raised;
-        const float scaled = (clipped - mean) * factor;
-        values[i] = fabsf(value) <= FLT_MAX ? scaled : 0;
+    const quad low = quad_of(clips ? scaling->low : -FLT_MAX),
+               high = quad_of(clips ? scaling->high : FLT_MAX);
+    const float mean = scaling->mean, factor = 1 / scaling->deviation;
+    for (int64_t i = 0; i < count; i += QUAD) {
+        const quad given = quad_load(values + i, count - i) * gain,
+                   clipped = quad_choose(given < low, low, quad_choose(given > high, high, given));
+        quad_store(values + i,
+                   quad_choose(quad_is_finite(given), (clipped - mean) * factor, quad_of(0)),
+                   count - i);
     }
 }
 

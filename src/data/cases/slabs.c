@@ -1,10 +1,10 @@
 #include "data/cases/slabs.h"
 
-#include <float.h>
 #include <math.h>
 
 #include "base/memory.h"
 #include "base/system.h"
+#include "data/cases/quad.h"
 #include "data/sources/content_hash.h"
 #include "formats/spool.h"
 
@@ -45,25 +45,30 @@ void summary_add(channel_summary *summary, const float *values, int64_t count)
         return;
     /* A value that is left out counts as the origin, which adds nothing. */
     const float origin = values[first];
-    float least = origin, most = origin;
-    double sum = 0, squares = 0;
-    int finite = 0;
-#pragma omp simd reduction(+ : sum, squares, finite) reduction(min : least) reduction(max : most)
-    for (int64_t i = first; i < count; i++) {
-        const bool counts = fabsf(values[i]) <= FLT_MAX;
-        const float value = counts ? values[i] : origin;
-        const double gap = (double)value - origin;
-        finite += counts;
-        sum += gap;
-        squares += gap * gap;
-        least = value < least ? value : least;
-        most = value > most ? value : most;
+    typedef double pair __attribute__((vector_size(2 * sizeof(double))));
+    quad lows = quad_of(origin), highs = lows;
+    quad_mask counted = {0};
+    pair sums = {0}, squares = {0};
+    for (int64_t i = first; i < count; i += QUAD) {
+        const quad given = quad_load(values + i, count - i);
+        const quad_mask counts = quad_is_finite(given);
+        const quad v = quad_choose(counts, given, quad_of(origin));
+        const pair front = (pair){v[0], v[1]} - origin, back = (pair){v[2], v[3]} - origin;
+        counted -= counts;
+        sums += front + back;
+        squares += front * front + back * back;
+        lows = quad_choose(v < lows, v, lows);
+        highs = quad_choose(v > highs, v, highs);
     }
-    const bool is_first = summary->values.count == 0;
-    summary->least = is_first ? least : fminf(summary->least, least);
-    summary->most = is_first ? most : fmaxf(summary->most, most);
-    summary->values = statistics_join(summary->values,
-                                      statistics_of((pixel_sums){finite, 1, origin, sum, squares}));
+    pixel_sums all = {0, 1, origin, sums[0] + sums[1], squares[0] + squares[1]};
+    if (summary->values.count == 0)
+        summary->least = summary->most = origin;
+    for (int lane = 0; lane < QUAD; lane++) {
+        all.count += counted[lane];
+        summary->least = fminf(summary->least, lows[lane]);
+        summary->most = fmaxf(summary->most, highs[lane]);
+    }
+    summary->values = statistics_join(summary->values, statistics_of(all));
 }
 
 pleat_status summarize_scan(scan *image, channel_summary *channels, uint64_t *fingerprint,
