@@ -324,7 +324,7 @@ static void ranks_share_the_reading_and_find_the_same(void **state)
     write_flat_png("shared/masks/2.png", 3, 4, 7);
     write_flat_png("shared/masks/4.png", 5, 4, 0);
     succeed("$P data shared --json > alone && " MPIRUN
-            " -n 2 $P data shared --json | cmp - alone && cat alone");
+            " 2 $P data shared --json | cmp - alone && cat alone");
     assert_int_equal(json_array_size(json_object_get(result, "classes")), 3);
     ASSERT_CONTAINS(out, "masks/4.png: the mask's size is 5x4");
 }

@@ -155,7 +155,7 @@ static void doubtful_labels_need_a_flag(void **state)
     uint16_t objects[400] = {0};
     uint8_t soft[400];
     for (int i = 0; i < 400; i++)
-        soft[i] = (uint8_t)min64(2 * i, 255);
+        soft[i] = (uint8_t)(i < 128 ? 2 * i : 255);
     start_set();
     write_png(mask_for(0, 400), 1, 400, PNG_COLOR_TYPE_GRAY, 8, false, soft);
     assert_doubt("--mask-threshold 128 if edges are soft");
@@ -270,7 +270,7 @@ static void scans_and_masks_meet_in_space(void **state)
         assert_memory_equal(image, first, sizeof values);
         for (int v = 0; v < VOXELS; v++)
             assert_true(classes[v] == (int32_t)labels[v]);
-        for (int z = 0; z < D; z++)
+        for (int64_t z = 0; z < D; z++)
             assert_int_equal(as_stored[i % 2 ? D - 1 - z : z * H * W], classes[z * H * W]);
         free(image);
         free(classes);
@@ -287,7 +287,8 @@ static void scans_and_masks_meet_in_space(void **state)
     ASSERT_CONTAINS(notices, "labels/4.nii has another origin or spacing");
     case_sizes sizes;
     ASSERT_OK(measure_cases(data, fit_to(data, PLEAT_STANDARDIZE_DEFAULT), &sizes, &last_error));
-    assert_true(sizes.median.d == D && sizes.largest.d == 2 * D && sizes.voxels == 6 * VOXELS);
+    assert_true(sizes.median.d == D && sizes.largest.d == (int64_t)2 * D &&
+                sizes.voxels == (int64_t)6 * VOXELS);
     pleat_dataset_destroy(data);
 }
 

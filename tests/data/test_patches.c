@@ -120,7 +120,7 @@ static void exact_changes_keep_voxels_with_their_classes(void **state)
         start(&t, mixed, 3, blocks, NULL, patches[p]);
         t.source.augment = PLEAT_AUGMENT_FLIP | PLEAT_AUGMENT_SHIFT | PLEAT_AUGMENT_TRANSPOSE;
         t.source.patches.foreground_share = 0.3;
-        const int64_t voxels = shape_pixels(patches[p]), w = patches[p].w;
+        const int64_t voxels = shape_pixels(patches[p]), w = max64(patches[p].w, 1);
         int ways = 0; /* in which a row has run */
         for (int i = 0; i < 60; i++) {
             draw(&t, i);

@@ -36,7 +36,7 @@ typedef struct {
 static pleat_status draw_spot(spot_drawers *all, spot_drawer *d, int64_t voxel, pleat_error *error)
 {
     spot_list *list = &d->list;
-    if (!list->voxels && !(list->voxels = malloc((size_t)all->room * sizeof *list->voxels)))
+    if (!list->voxels && !(list->voxels = calloc((size_t)all->room, sizeof *list->voxels)))
         return FAIL_MEMORY(error, 8 * all->room, "the places of a class");
     d->gap = max64(d->gap, 1);
     if (list->count == all->room) {
