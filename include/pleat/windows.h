@@ -23,8 +23,8 @@ typedef struct pleat_window_options {
     int64_t always_blend;
     int64_t axis_order;    /* a pleat_axis_order */
     int64_t channel_order; /* a pleat_channel_order, for arrays and .npy files */
-    /* Bytes to stay within, if that can be done; 0 for 2.5 GiB. Some windows may then run twice,
-     * which does not change the result. */
+    /* Bytes to stay within, if the network itself does; 0 for 2.5 GiB. Sums that do not fit wait in
+     * a temporary file, which does not change the result. */
     int64_t memory_limit;
     /* Nonzero: this rank runs all windows itself and no call is collective, so that ranks can take
      * different scans. The model must not be split. */

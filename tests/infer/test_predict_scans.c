@@ -204,6 +204,8 @@ static void a_failure_loses_nothing(void **state)
                  "would replace it");
     ASSERT_FAILS(predict_file(no_task, "kept/scan.nii", "kept/old.nii"), PLEAT_ERROR_ARGUMENT,
                  "--task segment");
+    write_flat_png("flat.png", H, W, 1);
+    ASSERT_FAILS(predict_file(w, "flat.png", "kept/old.nii"), PLEAT_ERROR_DATA, "the model is 3-D");
     char *old = read_file("kept/old.nii", NULL);
     assert_string_equal(old, "old");
     assert_int_equal(count_files("kept"), 2);

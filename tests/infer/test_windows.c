@@ -219,20 +219,21 @@ static void images_and_signals_are_blended(void **state)
               image_shape(1, 27, 700), 0.5, false);
 }
 
-static void strips_change_no_bit(void **state)
+/* Bands have 63 rows here. The limits leave room for all of them, some, and one. */
+static void sums_in_a_file_change_no_bit(void **state)
 {
     pleat_model *model = open_net("input 1x8x24x128\nconv filters=16 kernel=1\ninstancenorm\n");
     pleat_window_options options = options_with((int64_t[]){8, 24, 128});
-    pleat_windows_info roomy, tight;
-    const pleat_tensor input = random_tensor(model, 1, volume(1, 14, 110, 130)),
-                       expected = run_raw(model, &options, &input, &roomy);
-    options.memory_limit = 1;
-    const pleat_tensor logits = run_raw(model, &options, &input, &tight);
-    assert_true(tight.windows > roomy.windows && tight.windows < 2 * roomy.windows);
-    assert_memory_equal(logits.values, expected.values, sizeof(float) * 16 * 14 * 110 * 130);
+    pleat_windows_info info;
+    const pleat_tensor input = random_tensor(model, 1, volume(1, 14, 140, 130)),
+                       expected = run_raw(model, &options, &input, &info);
+    for (options.memory_limit = 8 * MIB; options.memory_limit > 0; options.memory_limit >>= 23) {
+        const pleat_tensor logits = run_raw(model, &options, &input, &info);
+        assert_memory_equal(logits.values, expected.values, sizeof(float) * 16 * 14 * 140 * 130);
+        free(logits.values);
+    }
     free(input.values);
     free(expected.values);
-    free(logits.values);
     pleat_model_destroy(model);
 }
 
@@ -470,7 +471,7 @@ int main(int argc, char **argv)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(volumes_are_blended),
         cmocka_unit_test(images_and_signals_are_blended),
-        cmocka_unit_test(strips_change_no_bit),
+        cmocka_unit_test(sums_in_a_file_change_no_bit),
         cmocka_unit_test(channels_may_come_last),
         cmocka_unit_test(tiles_equal_the_whole_image),
         cmocka_unit_test(random_networks_are_tiled_exactly),

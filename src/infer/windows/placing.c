@@ -5,7 +5,7 @@
 #include "base/memory.h"
 #include "tensor/region.h"
 
-int64_t count_windows(const axis_plan *plan)
+static int64_t count_windows(const axis_plan *plan)
 {
     const int64_t spare = max64(plan->padded, plan->size) - plan->patch;
     if (spare <= 0)
@@ -86,14 +86,4 @@ pleat_status place_windows(const axis_plan *plan, axis_windows *made, pleat_erro
     weigh(plan, made, totals);
     free(totals);
     return PLEAT_OK;
-}
-
-range windows_over(const axis_windows *windows, range pixels)
-{
-    range over = {0, windows->count};
-    while (over.first < over.end && windows->places[over.first].used.end <= pixels.first)
-        over.first++;
-    while (over.end > over.first && windows->places[over.end - 1].used.first >= pixels.end)
-        over.end--;
-    return over;
 }

@@ -28,13 +28,8 @@ typedef struct {
     window_place *places; /* in order */
 } axis_windows;
 
-int64_t count_windows(const axis_plan *plan);
-
 /* Free made->places with free(). */
 pleat_status place_windows(const axis_plan *plan, axis_windows *made, pleat_error *error);
-
-/* Those that add to any of these pixels of the result. */
-range windows_over(const axis_windows *windows, range pixels);
 
 /* No window after this one adds to a pixel before the result. */
 static inline int64_t finished_after(const axis_windows *windows, int64_t index)

@@ -5,6 +5,7 @@
 
 #include "base/memory.h"
 #include "comm/sameness.h"
+#include "infer/windows/plan.h"
 #include "infer/windows/predict_scan.h"
 
 static pleat_status check_spares_inputs(const char *const *inputs, int64_t count,
@@ -29,6 +30,11 @@ typedef struct {
 static pleat_status prepare(const pleat_windows *w, scan *image, prepared_scan *prepared,
                             scan_result *result, pleat_error *error)
 {
+    if (image->shape.d == 1 && image->format != SCAN_NIFTI && patch_of(w).d > 1)
+        return FAIL(error, PLEAT_ERROR_DATA,
+                    "%s is a 2-D image, but the model is 3-D; give it a volume, such as a NIfTI "
+                    "file or a TIFF stack",
+                    image->path);
     TRY(prepared_adopt(image, &w->how, w->context->cpu.threads, prepared, error));
     return result_for_scan(w, &prepared->file, result, error);
 }

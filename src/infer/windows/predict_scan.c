@@ -164,9 +164,10 @@ static pleat_status take_band(void *user, int64_t plane, range rows, const float
  * scan may be unpacked in memory. An image's rows pass straight through. */
 static int64_t bytes_held(const scan *image, tensor_shape result, int64_t voxel_bytes)
 {
-    return result.d > 1 ? shape_pixels(result) * voxel_bytes +
-                              min64(shape_values(image->shape) * image->type.size, 256 * MIB)
-                        : 0;
+    return result.d > 1
+               ? shape_pixels(result) * voxel_bytes +
+                     min64(shape_values(image->shape) * image->type.size, SPOOL_MEMORY_BYTES)
+               : 0;
 }
 
 static pleat_status plan_for(pleat_windows *w, const prepared_scan *prepared, window_plan *plan,

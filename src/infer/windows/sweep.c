@@ -1,8 +1,5 @@
 /* Windows go row by row and layer by layer, in *rounds* of a batch on each rank. The first rank
- * adds them all up in that order, so the sums do not depend on the ranks.
- *
- * Where the sums between two layers would not fit, the rows of the result are cut into *strips*,
- * each with a sweep of its own. A row of windows that lies across a cut then runs twice. */
+ * adds them all up in that order, so the sums do not depend on the ranks. */
 #include "infer/windows/sweep.h"
 
 #include "base/memory.h"
@@ -18,54 +15,8 @@ typedef struct {
     int64_t flips;        /* runs of each window */
     slab slab;
     window_sums sums;
-    float *arrivals;    /* another rank's outputs */
-    range rows;         /* of windows, over the strip in hand */
-    int64_t done, runs; /* in all strips */
+    float *arrivals; /* another rank's outputs */
 } sweep;
-
-/* Cuts lie where a window starts. */
-static range strip_of(const axis_windows *rows, int64_t index, int64_t strips)
-{
-    int64_t ends[2];
-    for (int side = 0; side < 2; side++) {
-        const int64_t place = (index + side) * (rows->count + 1) / strips;
-        ends[side] = place < rows->count ? rows->places[place].used.first : rows->result_size;
-    }
-    return (range){ends[0], ends[1]};
-}
-
-/* The planes that one layer of windows leaves to the next are open all over the strip, and the rest
- * of a layer's only under one row of windows. */
-static int64_t open_bytes(const sweep *s, tensor_shape result, int64_t strips)
-{
-    const axis_windows *layers = &s->axes[AXIS_D];
-    const tensor_shape patch = s->w->net.output;
-    int64_t left = 0, rows = 0;
-    for (int64_t i = 0; i < layers->count; i++)
-        left = max64(left, layers->places[i].used.end - finished_after(layers, i));
-    for (int64_t i = 0; i < strips; i++)
-        rows = max64(rows, range_size(strip_of(&s->axes[AXIS_H], i, strips)));
-    const int64_t under_a_row = patch.h + rows_in_a_band(result, s->w->context->cpu.threads);
-    return float_bytes(result.w * result.c) *
-           (left * rows + (min64(patch.d, result.d) - left) * min64(under_a_row, rows));
-}
-
-/* The fewest that fit, or else the fewest that more would hardly improve on. */
-static int64_t count_strips(const sweep *s, tensor_shape result, int64_t room)
-{
-    const int64_t most =
-        s->axes[AXIS_D].count > 1 && s->w->net.output.d > 1 ? (s->axes[AXIS_H].count + 1) / 2 : 1;
-    const int64_t least = open_bytes(s, result, most);
-    int64_t strips = 1;
-    while (strips < most && open_bytes(s, result, strips) > max64(room, least))
-        strips++;
-    return strips;
-}
-
-static int64_t runs_over(const sweep *s, range rows)
-{
-    return s->axes[AXIS_D].count * range_size(rows) * s->axes[AXIS_W].count * s->flips;
-}
 
 typedef struct {
     window window;
@@ -88,8 +39,8 @@ static window_run run_at(const sweep *s, int64_t index)
 {
     const int64_t each_row = s->axes[AXIS_W].count * s->flips, line = index / each_row,
                   flip = index % s->flips;
-    window_run run = {.layer = line / range_size(s->rows),
-                      .row = s->rows.first + line % range_size(s->rows),
+    window_run run = {.layer = line / s->axes[AXIS_H].count,
+                      .row = line % s->axes[AXIS_H].count,
                       .ends_row = index % each_row == each_row - 1};
     run.window = (window){{&s->axes[AXIS_D].places[run.layer], &s->axes[AXIS_H].places[run.row],
                            &s->axes[AXIS_W].places[index % each_row / s->flips]},
@@ -154,12 +105,12 @@ static pleat_status collect(sweep *s, int64_t first, int64_t count, const float 
 /* The ranks meet once a round, after the network. So the others cut and run their next windows
  * while the first adds up. The parts of a split network must all run or none, and meet before too.
  */
-static pleat_status sweep_strip(sweep *s, pleat_error *error)
+static pleat_status run_rounds(sweep *s, pleat_error *error)
 {
     pleat_windows *w = s->w;
     window_net *n = &w->net;
-    const int64_t runs = runs_over(s, s->rows), each_round = n->batch * n->sharers->size;
-    pleat_status status = PLEAT_OK;
+    const int64_t runs = w->info.windows * s->flips, each_round = n->batch * n->sharers->size;
+    pleat_status status = report_progress(&w->options, 0, w->info.windows, error);
     for (int64_t first = 0; first < runs; first += each_round) {
         const int64_t count = min64(each_round, runs - first);
         const float *outputs = NULL;
@@ -171,47 +122,43 @@ static pleat_status sweep_strip(sweep *s, pleat_error *error)
             status = window_net_run(n, count, &outputs, error);
         TRY(windows_agree(w, status, error));
         status = collect(s, first, count, outputs, error);
-        s->done += count;
         if (status == PLEAT_OK)
-            status = report_progress(&w->options, s->done / s->flips, s->runs / s->flips, error);
+            status =
+                report_progress(&w->options, (first + count) / s->flips, w->info.windows, error);
     }
     return windows_agree(w, status, error);
 }
 
-static pleat_status start(sweep *s, const window_plan *plan, int64_t held_bytes, int64_t *strips,
-                          pleat_error *error)
+/* An image's sums are a mere row of windows, so they get a small share: a slide should not take as
+ * much as a volume may. */
+static int64_t room_for_sums(const sweep *s, tensor_shape result, int64_t taken)
 {
-    const pleat_windows *w = s->w;
-    const window_net *n = &w->net;
-    for (int axis = 0; axis < SPATIAL_AXES; axis++)
-        TRY(place_windows(&plan->axes[axis], &s->axes[axis], error));
-    if (!windows_leads(w))
-        return PLEAT_OK;
-    const int64_t arriving = n->sharers->size > 1 ? n->batch * shape_values(n->output) : 0;
-    *strips = count_strips(s, plan->result,
-                           w->options.memory_limit - held_bytes - window_net_bytes(n) -
-                               slab_bytes(&s->slab) - float_bytes(arriving));
-    const int64_t bytes = open_bytes(s, plan->result, *strips) + float_bytes(arriving);
-    s->arrivals = memory_can_hold(bytes) ? floats_alloc(arriving) : NULL;
-    if (!s->arrivals)
-        return FAIL_MEMORY(error, bytes, "a layer of windows' results");
-    return window_sums_create(plan->result, n->output, w->context->cpu.threads, &s->sums, error);
+    const int64_t limit = s->w->options.memory_limit;
+    return clamp64(limit - taken - window_net_bytes(&s->w->net) - slab_bytes(&s->slab), limit / 40,
+                   result.d > 1 ? limit : limit / 10);
 }
 
-static pleat_status sweep_strips(sweep *s, int64_t strips, pleat_error *error)
+static pleat_status start(sweep *s, const window_plan *plan, int64_t held_bytes, pleat_error *error)
 {
     pleat_windows *w = s->w;
-    const axis_windows *rows = &s->axes[AXIS_H];
-    for (int64_t i = 0; i < strips; i++)
-        s->runs += runs_over(s, windows_over(rows, strip_of(rows, i, strips)));
-    w->info.windows = s->runs / s->flips;
-    TRY(windows_agree(w, report_progress(&w->options, 0, w->info.windows, error), error));
-    for (int64_t i = 0; i < strips; i++) {
-        s->sums.rows = strip_of(rows, i, strips);
-        s->rows = windows_over(rows, s->sums.rows);
-        TRY(sweep_strip(s, error));
+    const window_net *n = &w->net;
+    memcpy(w->info.patch, n->input.size, sizeof w->info.patch);
+    w->info.is_exact = plan->is_exact;
+    w->info.windows = 1;
+    for (int axis = 0; axis < SPATIAL_AXES; axis++) {
+        TRY(place_windows(&plan->axes[axis], &s->axes[axis], error));
+        w->info.windows *= s->axes[axis].count;
     }
-    return PLEAT_OK;
+    if (!windows_leads(w))
+        return PLEAT_OK;
+    const int64_t arriving =
+        n->sharers->size > 1 ? float_bytes(n->batch * shape_values(n->output)) : 0;
+    s->arrivals = memory_alloc(arriving);
+    if (!s->arrivals)
+        return FAIL_MEMORY(error, arriving, "another rank's windows");
+    return window_sums_create(plan->result, n->output, &s->axes[AXIS_D],
+                              room_for_sums(s, plan->result, held_bytes + arriving),
+                              w->context->cpu.threads, &s->sums, error);
 }
 
 pleat_status sweep_windows(pleat_windows *w, const window_plan *plan, const window_source *source,
@@ -225,14 +172,9 @@ pleat_status sweep_windows(pleat_windows *w, const window_plan *plan, const wind
         .mirror_axes = mirror_axes,
         .flips = 1 << __builtin_popcount(mirror_axes),
         .slab = slab_start(source, w->net.input, min64(SLAB_BYTES, w->options.memory_limit / 16))};
-    memcpy(w->info.patch, w->net.input.size, sizeof w->info.patch);
-    w->info.is_exact = plan->is_exact;
-    int64_t strips = 1;
-    pleat_status status = windows_agree(w, start(&s, plan, held_bytes, &strips, error), error);
-    if (status == PLEAT_OK) {
-        comm_broadcast(&w->context->world, &strips, sizeof strips, 0);
-        status = sweep_strips(&s, strips, error);
-    }
+    pleat_status status = windows_agree(w, start(&s, plan, held_bytes, error), error);
+    if (status == PLEAT_OK)
+        status = run_rounds(&s, error);
     for (int axis = 0; axis < SPATIAL_AXES; axis++)
         free(s.axes[axis].places);
     free(s.slab.values);
