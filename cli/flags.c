@@ -7,7 +7,7 @@
 #define AT(member) offsetof(arguments, member)
 const flag flags[] = {
     {"data", INPUT, AT(data), "PATH", "folder or file of images, with labels, masks or targets"},
-    {"task", CHOICE, AT(task), "classify|segment|image",
+    {"task", CHOICE, AT(task), "classify|multilabel|regression|segment|image",
      "what the network gives (as the model or the data say)"},
     {"skip-bad-files", SWITCH, AT(skip_bad_files), "", "leave out image files that are unreadable"},
     {"folders-are-classes", SWITCH, AT(folders_are_classes), "",

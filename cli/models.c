@@ -5,8 +5,10 @@
 
 static pleat_task given_task(const arguments *args)
 {
-    return args->task == NOT_GIVEN ? PLEAT_TASK_AUTO
-                                   : (pleat_task)(PLEAT_TASK_CLASSIFY + args->task);
+    static const pleat_task choices[] = {PLEAT_TASK_CLASSIFY, PLEAT_TASK_MULTILABEL,
+                                         PLEAT_TASK_REGRESSION, PLEAT_TASK_SEGMENT,
+                                         PLEAT_TASK_IMAGE};
+    return args->task == NOT_GIVEN ? PLEAT_TASK_AUTO : choices[args->task];
 }
 
 pleat_dataset_options dataset_options(const arguments *args, pleat_split split)

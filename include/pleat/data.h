@@ -68,13 +68,15 @@ typedef enum pleat_channel_order {
     PLEAT_CHANNELS_FIRST = 2 /* plane by plane */
 } pleat_channel_order;
 
-/* What a network is trained to do. The last two learn from *cases*: each is a scan, which is an
- * image or a volume of any size, with its mask or its target. */
+/* What a network is trained to do. Segmentation and the image task learn from *cases*: each is a
+ * scan, which is an image or a volume of any size, with its mask or its target. */
 typedef enum pleat_task {
     PLEAT_TASK_AUTO = 0, /* as the data or the model say */
     PLEAT_TASK_CLASSIFY = 1,
-    PLEAT_TASK_SEGMENT = 2, /* a class for each voxel */
-    PLEAT_TASK_IMAGE = 3    /* an image from an image, as in denoising and super-resolution */
+    PLEAT_TASK_SEGMENT = 2,    /* a class for each voxel */
+    PLEAT_TASK_IMAGE = 3,      /* an image from an image, as in denoising and super-resolution */
+    PLEAT_TASK_MULTILABEL = 4, /* any number of labels for an image */
+    PLEAT_TASK_REGRESSION = 5  /* one or more numbers for an image */
 } pleat_task;
 
 /* A label is the number that a mask stores, or the level of a grey. Any other colour is this, plus
@@ -101,6 +103,20 @@ typedef struct pleat_dataset_options {
     /* If above 0, masks have two classes: labels under this are background, and the rest are not.
      */
     int64_t mask_threshold;
+    /* The texts below may be NULL, and are copied. The first is the path of a table that lists
+     * image files with their labels; without it, one that lies beside the images is found. */
+    const char *labels;
+    /* Columns of the table, by name or by number from 1, where its header leaves them open. Several
+     * label columns are joined by commas, and FIRST:LAST is a run of them. */
+    const char *file_column, *label_column;
+    const char *split_column; /* of train, val and test; "none" reads no such column */
+    /* Images with the same value here, such as a patient's, stay on one side of the tenth that is
+     * held out, and none is scored if the model was trained on another. */
+    const char *group_column;
+    const char *label_separator; /* the one character between several labels in a cell */
+    /* Takes labels from the names of files, as "{label}.*" does from cat.0.jpg. It may have a
+     * {group} too, and folders. */
+    const char *label_pattern;
 } pleat_dataset_options;
 
 PLEAT_API void pleat_dataset_options_init(pleat_dataset_options *options, size_t size);
@@ -151,6 +167,9 @@ typedef struct pleat_images {
     /* For a network with several inputs: those after the first, which go in as they are; copied. */
     const pleat_tensor *other_inputs;
     int64_t other_input_count;
+    /* With PLEAT_TASK_MULTILABEL or PLEAT_TASK_REGRESSION, `targets` is [n][classes]: 0 or 1 for
+     * each label, or the numbers. The class names, if any, are those of its columns. */
+    int64_t task;
 } pleat_images;
 
 PLEAT_API void pleat_images_init(pleat_images *images, size_t size);
@@ -227,8 +246,17 @@ typedef struct pleat_dataset_info {
     const char *split;   /* that it is, or was cut from: train, val or test; NULL if it has none */
     int64_t d;           /* the depth of volumes, 0 if it varies, and otherwise 1 */
     int64_t has_targets; /* nonzero: in place of a label, each image has an array to fit */
-    int64_t task;        /* a pleat_task for cases, and otherwise PLEAT_TASK_AUTO */
+    int64_t task;        /* a pleat_task for cases and for the two below; else PLEAT_TASK_AUTO */
     const pleat_cases_info *cases; /* NULL unless the samples are cases */
+    /* For PLEAT_TASK_MULTILABEL, in place of `labels`: image i has those from label_starts[i] up to
+     * label_starts[i + 1] in label_lists, in rising order. It may have none. */
+    const int64_t *label_starts;
+    const int32_t *label_lists;
+    const float *numbers; /* [n][classes] for PLEAT_TASK_REGRESSION; class_names are the columns' */
+    const uint64_t *groups; /* [n] hashes, the same for the images of a group; or NULL */
+    const char *rule;       /* where the labels of image files came from, in words; or NULL */
+    int64_t remark_count;
+    const char *const *remarks; /* on rows and files that were passed over */
 } pleat_dataset_info;
 
 PLEAT_API const pleat_dataset_info *pleat_dataset_get_info(const pleat_dataset *dataset);

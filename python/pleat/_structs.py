@@ -118,6 +118,8 @@ class DatasetOptions(Struct):
         (c_size_t, "size"),
         (c_int64, "split skip_bad_files folders_are_classes channel_order pixel_divisor"),
         (c_int64, "exact_labels task has_ignored_label ignored_label mask_threshold"),
+        (c_char_p, "labels file_column label_column split_column group_column"),
+        (c_char_p, "label_separator label_pattern"),
     )
 
 

@@ -102,7 +102,7 @@ static pleat_status take_options(const pleat_dataset_options *options, pleat_dat
     TRY(sized_struct_take(options, taken, sizeof *taken, "pleat_dataset_options", error));
     if (taken->split < 0 || taken->split > PLEAT_SPLIT_EVALUATION)
         return FAIL(error, PLEAT_ERROR_ARGUMENT, "unknown split %" PRId64, taken->split);
-    if (taken->task < 0 || taken->task > PLEAT_TASK_IMAGE)
+    if (taken->task < 0 || taken->task > PLEAT_TASK_REGRESSION)
         return FAIL(error, PLEAT_ERROR_ARGUMENT, "unknown task %" PRId64, taken->task);
     if (taken->mask_threshold < 0 || taken->mask_threshold >= PLEAT_LABEL_COLOUR)
         return FAIL(error, PLEAT_ERROR_ARGUMENT, "a mask's threshold must be from 1 to 2^30 - 1");

@@ -32,7 +32,7 @@ static pleat_status take_options(const pleat_model_options *options, pleat_model
     TRY(sized_struct_take(options, taken, sizeof *taken, "pleat_model_options", error));
     if (taken->standardize < 0 || taken->standardize > PLEAT_STANDARDIZE_IMAGENET)
         return FAIL(error, PLEAT_ERROR_ARGUMENT, "unknown kind of standardisation");
-    if ((uint64_t)taken->task > PLEAT_TASK_IMAGE)
+    if ((uint64_t)taken->task > PLEAT_TASK_REGRESSION)
         return FAIL(error, PLEAT_ERROR_ARGUMENT, "unknown task");
     if ((uint64_t)taken->width > MOST_UNET_WIDTH)
         return FAIL(error, PLEAT_ERROR_ARGUMENT, "the width must be from 1 to %d", MOST_UNET_WIDTH);

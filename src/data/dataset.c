@@ -3,6 +3,7 @@
 #include <sys/mman.h>
 
 #include "base/memory.h"
+#include "data/answers.h"
 #include "data/cases/case_set.h"
 #include "data/sources/content_hash.h"
 
@@ -18,6 +19,13 @@ void dataset_clear(pleat_dataset *data)
 {
     source_clear(&data->images);
     free(data->labels);
+    free(data->answers.starts);
+    free(data->answers.labels);
+    free(data->answers.numbers);
+    free(data->groups);
+    free(data->rule);
+    names_free(&data->texts);
+    names_free(&data->remarks);
     for (int i = 0; i < data->companion_count && !data->mapping.start; i++)
         free(data->companions[i].values);
     if (data->mapping.start)
@@ -51,8 +59,15 @@ void dataset_describe(pleat_dataset *data)
         .split = data->split,
         .d = max64(data->images.shape.d, !data->cases),
         .has_targets = dataset_has_targets(data),
-        .task = data->cases ? data->cases->task : PLEAT_TASK_AUTO,
+        .task = data->cases ? data->cases->task : data->answers.task,
         .cases = data->cases ? &data->cases->info : NULL,
+        .label_starts = data->answers.starts,
+        .label_lists = data->answers.labels,
+        .numbers = data->answers.numbers,
+        .groups = data->groups,
+        .rule = data->rule,
+        .remark_count = data->remarks.count,
+        .remarks = (const char *const *)data->remarks.items,
     };
 }
 
@@ -62,6 +77,15 @@ void dataset_identify(pleat_dataset *data, size_t root_length)
                         ->hash(&data->images, (uint64_t)data->images.count, root_length);
     if (data->labels)
         hash = hash_content(hash, data->labels, (size_t)data->images.count * sizeof *data->labels);
+    const void *const answers[] = {data->answers.starts, data->answers.labels,
+                                   data->answers.numbers};
+    int64_t sizes[COUNT_OF(answers)];
+    answers_sizes(data, sizes);
+    for (int i = 0; i < COUNT_OF(answers); i++)
+        if (answers[i])
+            hash = hash_content(hash, answers[i], (size_t)sizes[i]);
+    if (data->groups)
+        hash = hash_content(hash, data->groups, (size_t)data->images.count * sizeof *data->groups);
     for (int i = !dataset_has_targets(data); i < data->companion_count; i++)
         hash = hash_content(
             hash, data->companions[i].values,
@@ -83,6 +107,9 @@ pleat_status dataset_filter(pleat_dataset *data, const bool *keep, pleat_error *
         cases_filter(data->cases, keep);
     if (data->labels)
         copy_marked(data->labels, keep, before, sizeof *data->labels, data->labels);
+    if (data->groups)
+        copy_marked(data->groups, keep, before, sizeof *data->groups, data->groups);
+    answers_filter(data, keep, before);
     for (int i = !dataset_has_targets(data); i < data->companion_count; i++) {
         pleat_tensor *c = &data->companions[i];
         copy_marked(c->values, keep, before, float_bytes(companion_floats(c)), c->values);

@@ -10,6 +10,17 @@ struct pleat_dataset {
     data_source images;
     int32_t *labels; /* indices into `classes`; NULL if there are none */
     name_list classes;
+    /* In place of `labels`; see answers.h. */
+    struct {
+        pleat_task task; /* PLEAT_TASK_MULTILABEL or PLEAT_TASK_REGRESSION; else 0 */
+        int64_t *starts; /* [images + 1] places in `labels` */
+        int32_t *labels; /* indices into `classes`, rising for each image */
+        float *numbers;  /* [images][classes] */
+    } answers;
+    uint64_t *groups; /* a hash for each image; NULL if they have none */
+    name_list texts;  /* the copies that `options` points to */
+    char *rule;
+    name_list remarks;
     /* See companions.h: the targets, whose values are NULL if there are none, then other inputs. */
     pleat_tensor *companions;
     int companion_count;
@@ -42,7 +53,7 @@ static inline bool dataset_has_targets(const pleat_dataset *data)
 /* Whether there is anything to learn from it. */
 static inline bool dataset_has_answers(const pleat_dataset *data)
 {
-    return data->labels || data->cases || dataset_has_targets(data);
+    return data->labels || data->answers.task || data->cases || dataset_has_targets(data);
 }
 
 /* Of one image. */

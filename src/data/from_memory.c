@@ -2,6 +2,7 @@
 #include <inttypes.h>
 
 #include "base/memory.h"
+#include "data/answers.h"
 #include "data/classes.h"
 #include "data/companions.h"
 #include "data/pixel_scale.h"
@@ -27,13 +28,30 @@ static pleat_status name_classes(const pleat_images *images, pleat_dataset *data
     if (distinct < images->classes)
         return FAIL(error, PLEAT_ERROR_ARGUMENT,
                     "class name %" PRId64 " is the same as an earlier one", distinct);
-    for (int64_t i = 0; i < data->images.count; i++)
+    for (int64_t i = 0; data->labels && i < data->images.count; i++)
         if (data->labels[i] < 0 || data->labels[i] >= images->classes)
             return FAIL(error, PLEAT_ERROR_ARGUMENT,
                         "image %" PRId64 " has label %" PRId32 ", but there are %" PRId64
                         " class names",
                         i, data->labels[i], images->classes);
     return PLEAT_OK;
+}
+
+static pleat_status take_answers(const pleat_images *images, pleat_dataset *data,
+                                 pleat_error *error)
+{
+    const pleat_tensor *matrix = images->targets;
+    const int64_t columns = matrix && matrix->rank == 2 ? matrix->shape[1] : 1;
+    if (!matrix || !matrix->values || matrix->rank < 1 || matrix->rank > 2 ||
+        matrix->shape[0] != images->n || columns < 1 ||
+        (images->class_names && images->classes != columns))
+        return FAIL(
+            error, PLEAT_ERROR_ARGUMENT,
+            "this task needs targets with a row for each image, and a column for each class");
+    TRY(images->class_names ? name_classes(images, data, error)
+                            : dataset_count_classes(data, columns, error));
+    return answers_from_matrix(data, (pleat_task)images->task, matrix->values, "the targets",
+                               error);
 }
 
 static pleat_status take_companions(const pleat_images *images, pleat_dataset *data,
@@ -44,8 +62,11 @@ static pleat_status take_companions(const pleat_images *images, pleat_dataset *d
     if (images->other_input_count < 0 || (images->other_input_count > 0 && !images->other_inputs))
         return FAIL(error, PLEAT_ERROR_ARGUMENT,
                     "the other inputs are NULL, or their count negative");
-    if (images->targets || images->other_input_count > 0)
-        TRY(dataset_add_companion(data, images->targets, "the targets", error));
+    if (images->task == PLEAT_TASK_MULTILABEL || images->task == PLEAT_TASK_REGRESSION)
+        TRY(take_answers(images, data, error));
+    const pleat_tensor *targets = data->answers.task ? NULL : images->targets;
+    if (targets || images->other_input_count > 0)
+        TRY(dataset_add_companion(data, targets, "the targets", error));
     for (int64_t i = 0; i < images->other_input_count; i++)
         TRY(dataset_add_companion(data, &images->other_inputs[i], "another input", error));
     return PLEAT_OK;

@@ -102,7 +102,8 @@ static pleat_status inspect_all(const pleat_context *context, inspection job, bo
     for (int64_t index = 0; index * INSPECTED_BATCH < data->images.count; index++) {
         const range files = block_range(index, INSPECTED_BATCH, data->images.count);
         job.first = files.first;
-        job.fingerprints = data->labels ? data->images.fingerprints + files.first : NULL;
+        job.fingerprints =
+            data->images.fingerprints ? data->images.fingerprints + files.first : NULL;
         parallel_for(context->cpu.threads, range_size(files), inspect_file, &job);
         share_findings(&job, range_size(files));
         TRY(comm_agree(job.world, take_findings(&job, files, good, data, error), error));
@@ -132,11 +133,11 @@ pleat_status dataset_inspect(const pleat_context *context, pleat_dataset *data, 
                             .shapes = memory_zeroed(most, sizeof *job.shapes),
                             .faults = memory_zeroed(most, sizeof *job.faults)};
     bool *good = memory_zeroed(data->images.count, sizeof *good);
-    if (data->labels)
+    if (dataset_has_answers(data))
         data->images.fingerprints =
             memory_zeroed(data->images.count, sizeof *data->images.fingerprints);
-    const bool allocated =
-        job.shapes && job.faults && good && (!data->labels || data->images.fingerprints);
+    const bool allocated = job.shapes && job.faults && good &&
+                           (!dataset_has_answers(data) || data->images.fingerprints);
     pleat_status status = comm_agree(
         job.world,
         allocated ? PLEAT_OK : FAIL_MEMORY(error, MIB + 9 * data->images.count, data->name), error);

@@ -10,12 +10,13 @@
 
 #include "base/memory.h"
 #include "comm/sameness.h"
+#include "data/answers.h"
 #include "data/sources/array.h"
 
 #define SHARED_FOLDER "/dev/shm"
 
-/* The start of the file. Then come the labels, the names of the classes, the companions each before
- * its values, and the pixels, all at multiples of ALIGNMENT. */
+/* The start of the file. Then come the labels, the names of the classes, the answers, the
+ * companions each before its values, and the pixels, all at multiples of ALIGNMENT. */
 typedef struct {
     pleat_dataset data; /* whose pointers only tell whether there is such an array */
     char format[16], split[16];
@@ -72,6 +73,11 @@ static void write_dataset(file_writer *w, const pleat_dataset *data)
         put(w, data->labels, data->images.count * (int64_t)sizeof *data->labels);
     for (int64_t i = 0; i < data->classes.count; i++)
         put(w, data->classes.items[i], (int64_t)strlen(data->classes.items[i]) + 1);
+    int64_t sizes[3];
+    answers_sizes(data, sizes);
+    put(w, data->answers.starts, sizes[0]);
+    put(w, data->answers.labels, sizes[1]);
+    put(w, data->answers.numbers, sizes[2]);
     for (int i = 0; i < data->companion_count; i++) {
         put(w, &data->companions[i], sizeof(pleat_tensor));
         hand_over(w, data->companions[i].values, companion_bytes(data, &data->companions[i]));
@@ -84,6 +90,23 @@ static void *take(char **at, int64_t size)
     void *taken = *at;
     *at += round_up(size, ALIGNMENT);
     return taken;
+}
+
+static pleat_status read_answers(pleat_task task, char **at, pleat_dataset *data,
+                                 pleat_error *error)
+{
+    if (task == PLEAT_TASK_MULTILABEL)
+        TRY(answers_alloc_lists(data, ((const int64_t *)*at)[data->images.count], error));
+    if (task == PLEAT_TASK_REGRESSION)
+        TRY(answers_alloc_numbers(data, error));
+    void *const arrays[] = {data->answers.starts, data->answers.labels, data->answers.numbers};
+    for (int i = 0; i < COUNT_OF(arrays); i++) {
+        int64_t sizes[COUNT_OF(arrays)];
+        answers_sizes(data, sizes); /* that of the labels is known once the starts are */
+        if (arrays[i])
+            memcpy(arrays[i], take(at, sizes[i]), (size_t)sizes[i]);
+    }
+    return PLEAT_OK;
 }
 
 /* The large arrays stay in the mapping, which the data set owns. */
@@ -109,6 +132,7 @@ static pleat_status read_dataset(pleat_dataset *data, pleat_error *error)
     }
     for (int64_t i = 0; i < from->classes.count; i++)
         TRY(names_add(&data->classes, take(&at, (int64_t)strlen(at) + 1), error));
+    TRY(read_answers(from->answers.task, &at, data, error));
     if (from->companion_count > 0 &&
         !(data->companions = memory_zeroed(from->companion_count, sizeof *data->companions)))
         return FAIL_MEMORY(error, KIB, data->name);
@@ -142,8 +166,10 @@ static int open_together(const comm *sharers)
 
 static void unload(pleat_dataset *data)
 {
-    const pleat_dataset request = {.path = data->path, .options = data->options};
+    const pleat_dataset request = {
+        .path = data->path, .options = data->options, .texts = data->texts};
     data->path = NULL;
+    data->texts = (name_list){0};
     dataset_clear(data);
     *data = request;
 }

@@ -9,7 +9,9 @@ const char *task_name(pleat_task task)
     static const char *const names[] = {[PLEAT_TASK_AUTO] = "auto",
                                         [PLEAT_TASK_CLASSIFY] = "classify",
                                         [PLEAT_TASK_SEGMENT] = "segment",
-                                        [PLEAT_TASK_IMAGE] = "image"};
+                                        [PLEAT_TASK_IMAGE] = "image",
+                                        [PLEAT_TASK_MULTILABEL] = "multilabel",
+                                        [PLEAT_TASK_REGRESSION] = "regression"};
     return names[task];
 }
 

@@ -6,6 +6,7 @@
 
 #include "data/cases/case_files.h"
 #include "formats/array.h"
+#include "model/model_task.h"
 
 static pleat_status take_array(const pleat_array *given, const char *name, bool has_channels,
                                case_array *array, pleat_error *error)
@@ -54,7 +55,7 @@ pleat_status cases_from_arrays(const pleat_cases *cases, pleat_dataset *data, pl
     const int64_t task = data->options.task;
     if (cases->n < 1 || cases->n > MAX_DIMENSION || !cases->scans || !cases->answers)
         return FAIL(error, PLEAT_ERROR_ARGUMENT, "there are no cases, or their arrays are NULL");
-    if (task == PLEAT_TASK_CLASSIFY)
+    if (task != PLEAT_TASK_AUTO && !is_task_on_scans(task))
         return FAIL(error, PLEAT_ERROR_ARGUMENT,
                     "cases are not for classification; use pleat_dataset_from_memory");
     snprintf(data->name, sizeof data->name, "the cases in memory");

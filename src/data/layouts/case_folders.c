@@ -8,6 +8,7 @@
 #include "data/cases/scan_list.h"
 #include "data/layouts/folder_names.h"
 #include "data/layouts/layout.h"
+#include "model/model_task.h"
 
 typedef enum { HOLDS_SCANS, HOLDS_ANSWERS, HOLDS_OTHER, HOLDINGS } holding;
 
@@ -248,7 +249,7 @@ static pleat_status find_outer_json(const char *path, data_location *where, plea
 static pleat_status find_cases(const folder_survey *folder, data_location *where,
                                pleat_error *error)
 {
-    if (where->task == PLEAT_TASK_CLASSIFY)
+    if (where->task != PLEAT_TASK_AUTO && !is_task_on_scans(where->task))
         return PLEAT_OK;
     TRY(find_pairs(folder->path, MOST_WRAPPERS, where, error));
     if (!location_has_any(where) && where->task == PLEAT_TASK_SEGMENT)
