@@ -67,6 +67,7 @@ pleat_status model_set_task(pleat_model *model, pleat_task task, const scan_prep
     graph *g = &model->graph;
     TRY(check_ends(g, task, how, error));
     model->scans = *how;
+    model->scans.classes = task == PLEAT_TASK_SEGMENT ? how->classes : 0;
     pleat_model_info *info = &model->info;
     info->task = model->task = task;
     memcpy(info->spacing, how->spacing, sizeof info->spacing);

@@ -15,7 +15,7 @@ int head_of(const graph *g)
         if (n->input_count > 1)
             break;
         if (setting_of_kind(n->op->settings, SETTING_OUTPUTS))
-            return n->shape.c == output.c ? i : g->count;
+            return n->shape.c == output.c && n->params[WEIGHT].shape[0] == output.c ? i : g->count;
     }
     return g->count;
 }

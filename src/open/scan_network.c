@@ -177,10 +177,14 @@ static bool has_the_classes(const pleat_model *known, const pleat_dataset *cases
     return has;
 }
 
-static bool needs_new_head(const opening *o)
+static bool needs_new_head(const opening *o, int head)
 {
     const pleat_model *known = described(o);
     const int64_t outputs = graph_output(&o->graph).c;
+    const node *n = head < o->graph.count ? &o->graph.nodes[head] : NULL;
+    const stored_tensor *stored = n ? donor_find(o->weights, n, WEIGHT) : NULL;
+    if (stored && stored->count != n->params[WEIGHT].size)
+        return true;
     if (known && known->task != PLEAT_TASK_AUTO && known->task != o->task)
         return true;
     if (o->task == PLEAT_TASK_IMAGE)
@@ -191,10 +195,10 @@ static bool needs_new_head(const opening *o)
 
 pleat_status fit_head_of_voxels(opening *o, pleat_error *error)
 {
-    if (!o->weights || !o->options->fine_tune || !cases_of(o) || !needs_new_head(o))
-        return PLEAT_OK;
     graph *g = &o->graph;
     const int head = o->head = head_of_voxels(g);
+    if (!o->weights || !o->options->fine_tune || !cases_of(o) || !needs_new_head(o, head))
+        return PLEAT_OK;
     const int64_t wanted = outputs_for_cases(o);
     const bool stays_single =
         o->task == PLEAT_TASK_SEGMENT && labels_of(graph_output(g).c) == wanted;

@@ -13,7 +13,7 @@ typedef struct {
 } transposed_settings;
 
 static const setting settings[] = {
-    {"filters", SETTING_SIZE, SETTING_AT(transposed_settings, filters), .is_required = true},
+    {"filters", SETTING_OUTPUTS, SETTING_AT(transposed_settings, filters), .is_required = true},
     KERNEL_SETTING,
     STRIDE_SETTING(1),
     PAD_SETTING,

@@ -292,6 +292,36 @@ static void an_imported_network_says_what_is_assumed(void **state)
     free_toys(three);
 }
 
+/* As in MONAI's networks, the classes come from a transposed layer and a residual unit. */
+static void a_head_of_several_layers_is_replaced_whole(void **state)
+{
+    toy_cases *three = toy_masks(3, 1);
+    save_graph(
+        "monai.onnx", "Nx1x16x16",
+        "a = Conv x first.weight:4x1x2x2 strides=[2,2]; b = ConvTranspose a up.weight:4x2x2x2 "
+        "strides=[2,2]; c = Conv b unit.weight:2x2x1x1; y = Add b c");
+    pleat_model *model = opened("monai.onnx", to_train_on(three));
+    assert_true(model->info.output[0] == 3 && first_weight(model, "first") == 1);
+    assert_true(first_weight(model, "up") != 1 && first_weight(model, "unit") != 1);
+    pleat_model_destroy(model);
+    free_toys(three);
+}
+
+static void an_imported_network_for_images_keeps_its_scale(void **state)
+{
+    toy_cases *toys = toy_images(1);
+    save_graph("same.onnx", "Nx1xHxW", "y = Conv x w:1x1x1x1");
+    for (int tunes = 0; tunes < 2; tunes++) {
+        pleat_model *model =
+            opened("same.onnx", (pleat_model_options){.data = toys->data, .fine_tune = tunes});
+        const pleat_evaluation score = scores_of(model, toys);
+        ASSERT_NEAR(score.psnr, score.input_psnr, 1e-3);
+        train_for(model, toys, 1);
+        assert_files_keep(model, toys);
+    }
+    free_toys(toys);
+}
+
 static void what_does_not_go_together_is_refused(void **state)
 {
     toy_cases *toys = toy_masks(2, 1);
@@ -375,6 +405,8 @@ int main(void)
         cmocka_unit_test(a_resumed_run_ends_with_the_same_bits),
         cmocka_unit_test(fine_tuning_replaces_the_head_only_for_other_labels),
         cmocka_unit_test(an_imported_network_says_what_is_assumed),
+        cmocka_unit_test(a_head_of_several_layers_is_replaced_whole),
+        cmocka_unit_test(an_imported_network_for_images_keeps_its_scale),
         cmocka_unit_test(what_does_not_go_together_is_refused),
         cmocka_unit_test(a_run_that_finds_only_background_has_collapsed),
         cmocka_unit_test(stored_preparations_are_read_or_refused),

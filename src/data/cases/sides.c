@@ -111,13 +111,19 @@ static unsigned sides_of_a_body(scan_orientation orientation)
 }
 
 /* Two classes must meet in a third of the cases, and keep their order in three quarters of those.
- */
+ * In a few cases, a small thing may well keep to one side of the middle by chance. */
 static unsigned sides_by_vote(const survey *s, int64_t cases)
 {
+    enum { LEAST_FOR_THE_MIDDLE = 8 };
     unsigned axes = 0;
-    for (const pair_votes *v = s->votes; v < s->votes + s->classes * s->classes; v++)
-        for (int axis = 0; axis < SPATIAL_AXES && 3 * (int64_t)v->cases >= cases; axis++)
+    for (int64_t pair = 0; pair < s->classes * s->classes; pair++) {
+        const pair_votes *v = &s->votes[pair];
+        if (3 * (int64_t)v->cases < cases ||
+            (pair % s->classes == 0 && v->cases < LEAST_FOR_THE_MIDDLE))
+            continue;
+        for (int axis = 0; axis < SPATIAL_AXES; axis++)
             axes |= 4 * abs(v->lead[axis]) >= 3 * v->cases ? 1U << axis : 0;
+    }
     return axes;
 }
 
