@@ -52,6 +52,11 @@ pleat_status open_split(const arguments *args, pleat_context *context, pleat_spl
     /* The data come first, but a model that knows its task settles what their folders are. */
     if (options.task == PLEAT_TASK_AUTO && args->operand_count > 0)
         options.task = saved_task_at(args->init ? args->init : args->operands[0]);
+    if (options.task == PLEAT_TASK_AUTO && args->resume && args->out)
+        options.task = saved_task_at(args->out);
+    if (options.task == PLEAT_TASK_AUTO && args->operand_count > 0 &&
+        strcmp(args->operands[0], "unet") == 0)
+        options.task = PLEAT_TASK_SEGMENT;
     TRY(pleat_dataset_open(context, args->data, &options, data, error));
     const char *flag = given_flag_of_cases(args);
     if (!flag || pleat_dataset_get_info(*data)->cases)

@@ -310,6 +310,8 @@ static void pleat_data_sums_cases_up(void **state)
     succeed("$P data cells --ignore-label 255");
     ASSERT_CONTAINS(out, "1 case of 1x3x4");
     ASSERT_CONTAINS(out, "1 problem:\n  cells/train/images/2.png: no mask");
+    assert_int_equal(shell("$P train unet --data cells/val/images"), 1);
+    ASSERT_CONTAINS(err, "no scans with masks here");
     assert_int_equal(shell("$P data cells --dump decoded --skip-bad-files"), 1);
     ASSERT_CONTAINS(err, "--dump is only for");
 }

@@ -178,6 +178,13 @@ static void doubtful_labels_need_a_flag(void **state)
     pleat_dataset_destroy(data);
 
     start_set();
+    write_flat_png(file_of("images", 0, "png"), 1, 100, 0);
+    write_png(file_of("targets", 0, "png"), 1, 100, PNG_COLOR_TYPE_GRAY, 8, false, soft);
+    data = open_whole(folder, (pleat_dataset_options){.task = PLEAT_TASK_SEGMENT});
+    ASSERT_CONTAINS(data->info.cases->doubt, "--task image");
+    pleat_dataset_destroy(data);
+
+    start_set();
     grey_mask(0, 8, (uint8_t[4]){0});
     assert_doubt("nothing to tell apart");
 }

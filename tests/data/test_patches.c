@@ -93,7 +93,7 @@ static void finish(trial *t)
 
 static void draw(trial *t, int64_t index)
 {
-    const int64_t epoch = t->source.patches.epoch_patches;
+    const int64_t epoch = max64(t->source.patches.epoch_patches, 1);
     ASSERT_OK(
         patch_render(&t->source, index % epoch, index / epoch, t->image, t->target, &last_error));
 }
@@ -120,7 +120,7 @@ static void exact_changes_keep_voxels_with_their_classes(void **state)
         start(&t, mixed, 3, blocks, NULL, patches[p]);
         t.source.augment = PLEAT_AUGMENT_FLIP | PLEAT_AUGMENT_SHIFT | PLEAT_AUGMENT_TRANSPOSE;
         t.source.patches.foreground_share = 0.3;
-        const int64_t voxels = shape_pixels(patches[p]), w = max64(patches[p].w, 1);
+        const int64_t voxels = shape_pixels(patches[p]), w = patches[p].w;
         int ways = 0; /* in which a row has run */
         for (int i = 0; i < 60; i++) {
             draw(&t, i);

@@ -3,6 +3,9 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "data/cases/pairing.h"
+#include "formats/directory.h"
+
 enum { WHITE = 255, FEW_LABELS = 8, MANY_LABELS = 32, VOC_VOID = LABEL_IS_COLOUR | 0xe0e0c0 };
 
 /* The distinct labels of all masks, in the order of classes, without the ignored one. */
@@ -165,6 +168,11 @@ static bool seem_soft_edges(const label_tally *tally)
            (tally->count > MANY_LABELS || 2 * commonest > all);
 }
 
+static bool seem_targets(const case_set *set, const label_tally *tally)
+{
+    return tally->count > MANY_LABELS && has_word(set->items->answer_file, TARGET_WORDS);
+}
+
 /* The place of a label that often marks voxels to leave out, if it stands apart; or -1. */
 static int find_void_label(const case_set *set, const label_tally *tally)
 {
@@ -182,8 +190,9 @@ static int find_void_label(const case_set *set, const label_tally *tally)
 static void note_doubt(const pleat_dataset *data, const label_tally *tally)
 {
     case_set *set = data->cases;
-    const char *ways_out = "pass --mask-threshold 1 if each object has a number of its own, or "
-                           "--mask-threshold 128 if edges are soft";
+    const char *ways_out =
+        "pass --mask-threshold 1 if each object has a number of its own, "
+        "--mask-threshold 128 if edges are soft, or --task image if they are pictures";
     const int lone = find_void_label(set, tally);
     if (tally->overflow)
         snprintf(set->doubt, sizeof set->doubt,
@@ -191,10 +200,11 @@ static void note_doubt(const pleat_dataset *data, const label_tally *tally)
                  MAX_SCAN_CLASSES, ways_out);
     else if (data->options.exact_labels)
         return;
-    else if (tally->count > FEW_LABELS && (seem_objects(set, tally) || seem_soft_edges(tally)))
+    else if (tally->count > FEW_LABELS &&
+             (seem_objects(set, tally) || seem_soft_edges(tally) || seem_targets(set, tally)))
         snprintf(set->doubt, sizeof set->doubt,
-                 "%s: it and the other masks have %d labels, which may not be classes; %s, or "
-                 "--exact-labels if each is a class",
+                 "%s: it and the other masks have %d labels, which may not be classes; %s; "
+                 "pass --exact-labels if each is a class",
                  tally->files[tally->count - 2], tally->count, ways_out);
     else if (lone >= 0)
         snprintf(set->doubt, sizeof set->doubt,

@@ -12,6 +12,7 @@
     "ground truth seg segs segm segmentation segmentations trimaps trimap manual targets " \
     "target"
 #define DEGRADED_WORDS "lr low noisy blur blurred blurry source degraded"
+#define TARGET_WORDS "hr lr target targets" /* which suggest the task 'image' */
 #define CLEAN_WORDS "hr high clean sharp"
 
 /* Whether a word of a file's name, or the name of its folder, says that it is a mask. */

@@ -57,7 +57,7 @@ static folder_name read_name(const char *path, pleat_task wanted, bool among_few
             is_scans = true;
         else
             has_other_words = true;
-        name.tells_image_task |= is_listed(word, "hr lr target targets");
+        name.tells_image_task |= is_listed(word, TARGET_WORDS);
     }
     if (is_sure || !has_other_words)
         name.holds = is_answers ? HOLDS_ANSWERS : is_scans ? HOLDS_SCANS : HOLDS_OTHER;
