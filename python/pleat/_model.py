@@ -3,10 +3,8 @@
 from __future__ import annotations
 
 import contextlib
-import functools
 import os
-import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, Literal, cast
 
 import numpy as np
@@ -16,38 +14,25 @@ from . import _arrays as arrays
 from . import _command
 from . import _keywords as keywords
 from . import _structs as c
+from ._classifying import Inputs, best_classes, ranked_classes, read_images
 from ._command import PathLike
 from ._context import Compute, context_for
 from ._display import show_notice
 from ._errors import ArgumentError, DataError, DivergedError
-from ._filter import LAYOUTS
 from ._keywords import STANDARDIZATIONS, TASKS, Blending, Predicting, Reading, Size, Windowing
 from ._library import initialised
 from ._network import Floats, Images, Network, builtin_names, c_tensors
 from ._scratch import Data, Scratch
-from ._windows import NIFTI_ENDINGS, Windows
+from ._windows import Windows, asks_for_windows, names_a_scan, needs_windows
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
-
-Inputs = ArrayLike | PathLike | Sequence[PathLike]
 
 
 def _anchored(path: PathLike) -> str:
     """Still the same file after os.chdir."""
     name = os.fsdecode(path)
     return os.path.join(os.getcwd(), name) if os.path.exists(name) else name
-
-
-def _asks_for_windows(given: Mapping[str, object]) -> bool:
-    names = Windowing.__annotations__.keys() - {"layout", "progress"}
-    return any(given.get(name) is not None and given[name] is not False for name in names)
-
-
-def _names_a_scan(images: object) -> bool:
-    """Whether it is a file that no classifier reads."""
-    endings = (*NIFTI_ENDINGS, ".tif", ".tiff")
-    return isinstance(images, str | os.PathLike) and os.fsdecode(images).lower().endswith(endings)
 
 
 def _file_state(path: str) -> tuple[int, ...] | None:
@@ -179,10 +164,10 @@ class Model:
         `memory` and `progress` are as for predict.
         """
         keywords.check_keywords(blending, Blending)
-        if not others and self._needs_windows(x, blending):
+        if not others and needs_windows(self._network, x, blending):
             array = arrays.real_array(x, "x")
             return self._windows(cast(Windowing, blending), for_scans=False).logits(array)
-        if _asks_for_windows(blending):
+        if asks_for_windows(blending):
             raise ArgumentError("windows are for networks of one input")
         return next(iter(self.run(x, *others, batch=batch).values()))
 
@@ -223,22 +208,12 @@ class Model:
             those. From a network with no task, its output, as (images, channels, height, width).
         """
         if self.task in ("segment", "image") or (
-            self.task is None and (_asks_for_windows(given) or _names_a_scan(images))
+            self.task is None and (asks_for_windows(given) or names_a_scan(images))
         ):
             keywords.check_keywords(given, Windowing)
             return self._windows(given, for_scans=True).of_anything(images)
         _, network, logits = self._run(images, given, needs_classes=False)
-        info = network.info
-        if info.classes == 0:
-            return logits
-        names = [name.decode() for name in info.label_names[: info.labels]]
-        if info.labels > info.classes:  # a single output tells two classes apart
-            best = (network.probabilities(logits)[:, 0] > 0.5).astype(np.intp)
-        else:
-            best = logits.argmax(axis=1)
-        if all(re.fullmatch(r"0|-?[1-9][0-9]{0,17}", name) for name in names):
-            return np.array([int(name) for name in names])[best]
-        return np.array(names)[best]
+        return best_classes(network, logits) if network.info.classes else logits
 
     def predict_file(
         self,
@@ -273,15 +248,7 @@ class Model:
         if arrays.whole_number(top, "top") < 1:
             raise ArgumentError(f"top takes a whole number above 0, not {top}")
         inputs, network, logits = self._run(images, reading, needs_classes=True)
-        origins = [part.origin(i) for part in inputs for i in range(part.count)]
-        ranks = np.argsort(-logits, axis=1, kind="stable")[:, :top].tolist()
-        names, entries = self.classes, []
-        for (file, index), labels, row in zip(
-            origins, ranks, network.probabilities(logits), strict=True
-        ):
-            best = [{"class": names[i], "label": i, "probability": float(row[i])} for i in labels]
-            entries.append({"input": file, "index": index, **best[0], "top": best})
-        return entries
+        return ranked_classes(network, inputs, logits, top)
 
     def evaluate(self, data: Data, **flags: object) -> dict[str, Any]:
         """Runs `pleat eval`, and returns its --json: "accuracy", "dice", "psnr" and more.
@@ -361,16 +328,6 @@ class Model:
         resized[1].show_notices(self._shown)
         return resized[1]
 
-    def _needs_windows(self, x: ArrayLike, blending: Blending) -> bool:
-        """A network of fixed size that gives a feature map takes another size that way."""
-        network, info = self._network, self._network.info
-        if _asks_for_windows(blending):
-            return True
-        shape = np.shape(x)[1:]
-        is_map = info.classes == 0 and len(network.output) == len(network.input) == len(shape) > 1
-        is_fixed = not info.free_size and info.input_count == 1 and info.inputs[0].has_batch
-        return bool(is_map and is_fixed and shape != network.input)
-
     def _windows(self, given: Windowing, for_scans: bool) -> Windows:
         network = self._network
         patch = keywords.patch_sizes(given.get("patch"), len(network.input) - 1)
@@ -378,31 +335,6 @@ class Model:
         if lacks_task or (any(patch) and network.info.free_size):
             network = self._at_size((patch, lacks_task), patch=patch, for_scans=lacks_task)
         return Windows(context_for(self._compute), network, given)
-
-    def _read(self, images: Inputs, reading: Reading) -> list[Images]:
-        keywords.check_keywords(reading, Reading)
-        divisor = reading.get("pixel_divisor")
-        arrays.choice(divisor, (None, 1, 255), "pixel_divisor")
-        options = initialised(
-            c.DatasetOptions,
-            channel_order=arrays.choice(reading.get("layout"), LAYOUTS, "layout"),
-            pixel_divisor=divisor,
-            skip_bad_files=bool(reading.get("skip_bad_files")),
-        )
-        read = functools.partial(Images, context_for(self._compute), options=options)
-        if isinstance(images, str | os.PathLike):
-            return [read(images)]
-        paths: Any = images
-        if arrays.are_paths(paths):
-            return [read(path) for path in paths]
-        array = arrays.real_array(paths, "images")
-        part = read(array)
-        if array.ndim == 3 and 1 < part.count == self._network.info.input[0]:
-            raise ArgumentError(
-                f"an array of shape {array.shape} could be one image or {part.count} grey ones; "
-                "give images[None] for one, or images[:, None] for several"
-            )
-        return [part]
 
     def _network_for(self, inputs: list[Images]) -> Network:
         network = self._network
@@ -425,7 +357,7 @@ class Model:
         classes = self._network.info.classes
         if needs_classes and classes == 0:
             raise ArgumentError("this network's output is a feature map, not classes; use predict")
-        inputs = self._read(images, reading)
+        inputs = read_images(context_for(self._compute), self._network, images, reading)
         network = self._network_for(inputs)
         outputs = network.run(
             context_for(self._compute), inputs, keywords.batch_size(reading.get("batch"))

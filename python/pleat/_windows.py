@@ -3,11 +3,11 @@
 import ctypes
 import math
 import os
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from . import _arrays as arrays
 from . import _structs as c
@@ -16,12 +16,34 @@ from ._display import Display
 from ._errors import ArgumentError
 from ._filter import LAYOUTS
 from ._interrupt import run_interruptibly
-from ._keywords import AXIS_ORDERS, Windowing, patch_sizes
+from ._keywords import AXIS_ORDERS, Blending, Windowing, patch_sizes
 from ._library import Handle, c_text, call, initialised, lib
 from ._network import Floats, Network, c_array, c_tensors
 from ._scratch import Scratch
 
 NIFTI_ENDINGS = (".nii", ".nii.gz", ".hdr", ".hdr.gz", ".img", ".img.gz")
+
+
+def asks_for_windows(given: Mapping[str, object]) -> bool:
+    names = Windowing.__annotations__.keys() - {"layout", "progress"}
+    return any(given.get(name) is not None and given[name] is not False for name in names)
+
+
+def names_a_scan(images: object) -> bool:
+    """Whether it is a file that no classifier reads."""
+    endings = (*NIFTI_ENDINGS, ".tif", ".tiff")
+    return isinstance(images, str | os.PathLike) and os.fsdecode(images).lower().endswith(endings)
+
+
+def needs_windows(network: Network, x: ArrayLike, blending: Blending) -> bool:
+    """A network of fixed size that gives a feature map takes another size that way."""
+    info = network.info
+    if asks_for_windows(blending):
+        return True
+    shape = np.shape(x)[1:]
+    is_map = info.classes == 0 and len(network.output) == len(network.input) == len(shape) > 1
+    is_fixed = not info.free_size and info.input_count == 1 and info.inputs[0].has_batch
+    return bool(is_map and is_fixed and shape != network.input)
 
 
 def _adopt(address: int, shape: Sequence[int], dtype: np.dtype[Any]) -> NDArray[Any]:

@@ -58,7 +58,7 @@ pleat_status picture_save(const char *path, const raster_shape *s, const void *v
     void *bytes;
     size_t size;
     pleat_status status =
-        png_encode(path, image_shape(colours, h, w), pixels, &bytes, &size, error);
+        encode_png(path, image_shape(colours, h, w), pixels, &bytes, &size, error);
     if (status == PLEAT_OK)
         status = save_file(path, &(file_part){bytes, size}, 1, error);
     free(bytes);

@@ -4,7 +4,7 @@
 #include <png.h>
 #include <stdlib.h>
 
-pleat_status png_encode(const char *name, tensor_shape shape, const uint8_t *pixels, void **bytes,
+pleat_status encode_png(const char *name, tensor_shape shape, const uint8_t *pixels, void **bytes,
                         size_t *size, pleat_error *error)
 {
     png_image png = {.version = PNG_IMAGE_VERSION,

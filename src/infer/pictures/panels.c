@@ -233,7 +233,7 @@ pleat_status panels_encode(const panel_row *row, bool masks, pleat_picture **pic
     void *png;
     size_t size;
     pleat_status status =
-        png_encode("a picture", image_shape(3, row->h, w), pixels, &png, &size, error);
+        encode_png("a picture", image_shape(3, row->h, w), pixels, &png, &size, error);
     if (status == PLEAT_OK)
         status = wrap(row, png, size, picture, error);
     free(png);
