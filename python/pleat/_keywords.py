@@ -10,7 +10,7 @@ from ._errors import ArgumentError
 
 # In the order of their enums.
 STANDARDIZATIONS = (None, "channel", "image", "none", "imagenet")
-TASKS = (None, "classify", "segment", "image")
+TASKS = (None, "classify", "segment", "image", "multilabel", "regression")
 AXIS_ORDERS = (None, "zyx", "xyz")
 
 Size = int | Sequence[int] | str

@@ -68,7 +68,7 @@ class Model:
         size: Size | None = None,
         standardize: Literal["channel", "image", "none", "imagenet"] | None = None,
         classes: PathLike | Sequence[str] | None = None,
-        task: Literal["classify", "segment", "image"] | None = None,
+        task: Literal["classify", "multilabel", "regression", "segment", "image"] | None = None,
         **compute: Unpack[Compute],
     ) -> None:
         self.source = source if source in builtin_names() else _anchored(source)
@@ -109,7 +109,7 @@ class Model:
 
     @property
     def task(self) -> str | None:
-        """One of "classify", "segment" and "image"; None for a feature map that does not say."""
+        """As --task names it, such as "classify" or "segment"; None for a feature map that does not say."""
         return TASKS[int(self._network.info.task)]
 
     @property

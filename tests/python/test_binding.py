@@ -90,11 +90,12 @@ def test_choices_are_those_of_the_enums_and_of_the_flags() -> None:
         (_filter.MODES, "pleat_filter_mode", "mode"),
         (_filter.BOUNDARIES, "pleat_boundary", "boundary"),
         (_keywords.STANDARDIZATIONS[1:], "pleat_standardize", "standardize"),
-        (_keywords.TASKS[1:], "pleat_task", "task"),
         (_keywords.AXIS_ORDERS[1:], "pleat_axis_order", "axes"),
     ]:
         named = [word for word in enum(name) if word not in ("default", "auto")]
         assert list(choices) == named == flags[flag].split("|")
+    assert list(_keywords.TASKS[1:]) == enum("pleat_task")[1:]
+    assert set(_keywords.TASKS[1:]) == set(flags["task"].split("|"))
     assert enum("pleat_channel_order") == ["auto", "last", "first"]
     assert _filter.LAYOUTS == (None, "nhwc", "nchw")
     assert [enum("pleat_layout")[i] for i in (_plan.NHWC, _plan.NCHW)] == ["nhwc", "nchw"]
