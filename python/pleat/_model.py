@@ -109,7 +109,7 @@ class Model:
 
     @property
     def task(self) -> str | None:
-        """As --task names it, such as "classify" or "segment"; None for a feature map that does not say."""
+        """As --task names it, such as "segment"; None for a feature map that does not say."""
         return TASKS[int(self._network.info.task)]
 
     @property
