@@ -143,6 +143,7 @@ _Noreturn static void abort_with(const char *message)
 
 /* Each rank tells the next its version. This comes before any collective call, in which another
  * version would hang, and so its form must stay the same in every release. */
+/* NOLINTBEGIN(clang-analyzer-optin.mpi.MPI-Checker): it does not know that a test ends a request */
 static void greet_next_rank(int size)
 {
     enum { TAG = 1, PATIENCE_SECONDS = 60 };
@@ -169,6 +170,7 @@ static void greet_next_rank(int size)
                  previous, rank);
     abort_with(message);
 }
+/* NOLINTEND(clang-analyzer-optin.mpi.MPI-Checker) */
 
 static void on_silence(void *unused, const pleat_mpi_silence *silence)
 {
