@@ -15,7 +15,7 @@ from mpi import SHARED_MEMORY
 from numpy.typing import NDArray
 
 ROUNDS = 3
-# A caching allocator, which is worth a fifth of PyTorch's time on volumes.
+# A caching allocator, which spares PyTorch the mapping of each tensor.
 FOR_TORCH = {
     "MALLOC_MMAP_MAX_": "0",
     "MALLOC_TRIM_THRESHOLD_": "17179869184",
@@ -78,8 +78,11 @@ def two_ranks(bench: Bench, quick: bool) -> None:
     shape = (96, 192, 192) if quick else (128, 240, 240)
     with tempfile.TemporaryDirectory() as folder:
         scan, mask = write_scan(Path(folder, "scan.nii.gz"), shape), Path(folder, "mask.nii.gz")
+        small = write_scan(Path(folder, "small.nii.gz"), (64, 96, 144))
 
         def seconds_on(ranks: int) -> float:
+            # A virtual machine is slow to map memory that no recent job has used.
+            SHARED_MEMORY.pleat(bench, ranks, *segmenting(network, small, mask))
             job = segmenting(network, scan, mask)
             return seconds_of(lambda: SHARED_MEMORY.pleat(bench, ranks, *job))
 

@@ -213,6 +213,9 @@ void context_begin_alone(const pleat_context *whole, pleat_context *alone)
                              .cache_dir = whole->cache_dir,
                              .notice = whole->notice,
                              .user = whole->user};
+    /* It plans as a lone process would, so that its bits do not depend on the number of ranks. */
+    if (!whole->deterministic)
+        alone->cpu.caches = machine_caches();
     memcpy(alone->device, whole->device, sizeof alone->device);
     alone->world = comm_start(&alone->fabric, NULL, whole->world.handle);
     pthread_mutex_init(&alone->lock, NULL);

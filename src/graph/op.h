@@ -115,8 +115,9 @@ typedef struct op {
     part_messages (*messages)(const node *n, int part);
 
     /* What a classifier's last layers and its initial weights need to know. */
-    bool picks_values; /* in inference, each result is one of its input's values */
-    bool rectifies;    /* it about halves the variance of a signal */
+    bool picks_values;  /* in inference, each result is one of its input's values */
+    bool gives_indices; /* which no sum or mean may be taken of */
+    bool rectifies;     /* it about halves the variance of a signal */
     softmax_kind (*softmax_of_sample)(const node *n); /* if that is over all of its values */
     bool normalizes; /* within each sample, so its network has had no batch norm to fold */
     /* For an op through which probabilities stay probabilities, if its constants allow: the range

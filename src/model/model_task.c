@@ -41,6 +41,14 @@ static pleat_status check_ends(const graph *g, pleat_task task, const scan_prepa
                     "%d classes",
                     format_shape(input).chars, format_shape(output).chars, MAX_SCAN_CHANNELS,
                     MAX_SCAN_CLASSES);
+    const node *last = &g->nodes[graph_output_place(g, 0)];
+    while (last->op && last->op->picks_values)
+        last = &g->nodes[last->inputs[0]];
+    if (last->op && last->op->gives_indices)
+        return FAIL(error, PLEAT_ERROR_UNSUPPORTED,
+                    "the network ends in %s, '%s', but windows are joined by their scores; export "
+                    "it without that layer",
+                    last->op->name, last->name);
     tensor_shape needed = input;
     needed.c = !segments                            ? how->target_channels
                : output.c == 1 && how->classes == 2 ? 1

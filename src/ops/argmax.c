@@ -124,6 +124,7 @@ static void write_place(layer_writer *l, const char *op_type)
         .settings = settings,                                                                      \
         .infer = infer,                                                                            \
         .split.input_region = input_region,                                                        \
+        .gives_indices = true,                                                                     \
         .onnx = &(const onnx_forms){word##_reads, .written_as = (operator), .write = write_place}, \
         .run = {[BACKEND_CPU] = &runner, [BACKEND_GPU] = &runner}}
 

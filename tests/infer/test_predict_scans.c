@@ -216,6 +216,16 @@ static void a_failure_loses_nothing(void **state)
     pleat_model_destroy(plain);
 }
 
+/* Its one output would pass for the logit of two classes. */
+static void a_network_that_picks_the_class_itself_is_refused(void **state)
+{
+    pleat_model *model = open_for(SLICE_NET "argmax best\n", PLEAT_TASK_AUTO, NULL);
+    const scan_preparation how = {.channels = 1, .classes = 2};
+    ASSERT_FAILS(model_set_task(model, PLEAT_TASK_SEGMENT, &how, &last_error),
+                 PLEAT_ERROR_UNSUPPORTED, "ends in argmax, 'best'");
+    pleat_model_destroy(model);
+}
+
 static pleat_evaluation *evaluate_arrays(const pleat_model *model, const pleat_cases *cases,
                                          const pleat_dataset_options *options)
 {
@@ -297,6 +307,7 @@ int main(void)
         cmocka_unit_test(an_imported_network_may_take_its_axes_in_reverse),
         cmocka_unit_test(an_image_comes_back_in_its_own_units),
         cmocka_unit_test(a_failure_loses_nothing),
+        cmocka_unit_test(a_network_that_picks_the_class_itself_is_refused),
         cmocka_unit_test(dice_is_the_mean_over_cases_that_have_the_class),
         cmocka_unit_test(psnr_is_that_of_the_saved_image),
     };
