@@ -36,7 +36,8 @@ static pleat_status read_shape(const graph *g, const pleat_tensor *t, tensor_sha
         return FAIL(error, PLEAT_ERROR_DATA,
                     "the tensor is %s, but the model takes %s with %" PRId64 " channel%s",
                     format_sizes(t->shape, (int)clamp64(t->rank, 0, PLEAT_MAX_RANK)).chars,
-                    orders[is_last][axes - 1], channels, channels == 1 ? "" : "s");
+                    orders[is_last][clamp64(axes, 1, SPATIAL_AXES) - 1], channels,
+                    channels == 1 ? "" : "s");
     *shape = vector_shape(channels);
     for (int i = 0; i < axes; i++)
         shape->size[SPATIAL_AXES - axes + i] = t->shape[(is_last ? 1 : 2) + i];
