@@ -12,64 +12,6 @@
 #include "graph/op.h"
 #include "open/opening.h"
 
-static tensor_shape overlaid(tensor_shape under, tensor_shape over)
-{
-    under.c = over.c ? over.c : under.c;
-    for (int axis = 0; axis < SPATIAL_AXES; axis++)
-        under.size[axis] = over.size[axis] ? over.size[axis] : under.size[axis];
-    return under;
-}
-
-/* Channels, height and width, of which any may be 0. */
-static tensor_shape partial_shape(const int64_t sizes[3], int64_t depth)
-{
-    return (tensor_shape){sizes[0], .size = {depth, sizes[1], sizes[2]}};
-}
-
-tensor_shape with_asked_sizes(const opening *o, tensor_shape input)
-{
-    const int64_t *patch = o->options->patch;
-    input = overlaid(input, partial_shape(o->options->input, o->options->input_depth));
-    if (patch[AXIS_W] == 0 || patch[AXIS_H] > 0)
-        return overlaid(input, (tensor_shape){.size = {patch[AXIS_W] ? max64(patch[AXIS_D], 1) : 0,
-                                                       patch[AXIS_H], patch[AXIS_W]}});
-    const int64_t side = patch[AXIS_W], depth = input.d ? input.d
-                                                : cases_of(o)
-                                                    ? cases_of(o)->info.cases->largest[AXIS_D]
-                                                : o->builtin ? 1
-                                                             : side;
-    return (tensor_shape){input.c, .size = {depth > 1 ? side : 1, side, side}};
-}
-
-/* For a source that does not state its input: by rising precedence, what is usual, what the data
- * have, what the weights were trained on, and what was asked for. */
-static data_outline outline_of(const opening *o)
-{
-    const pleat_dataset *data = o->options->data;
-    data_outline outline = o->builtin ? o->builtin->usual : (data_outline){0};
-    const bool keeps_size = (o->builtin && o->builtin->imagenet) || cases_of(o);
-    if (keeps_size)
-        outline.input = overlaid(outline.input, o->init.config.input);
-    if (data) {
-        outline.input =
-            overlaid(outline.input,
-                     keeps_size ? (tensor_shape){.c = data->images.shape.c} : data->images.shape);
-        outline.classes = data->cases    ? outputs_for_cases(o)
-                          : data->labels ? data->classes.count
-                                         : outline.classes;
-    }
-    outline.input = overlaid(outline.input, partial_shape(o->options->usual_input, 0));
-    const pleat_tensor *example = o->options->example_count > 0 ? o->options->examples : NULL;
-    if (example && example->rank >= 4 && example->rank <= 2 + SPATIAL_AXES)
-        outline.input = shape_of_sizes(example->shape + 1, (int)example->rank - 1);
-    if (o->init.model)
-        outline.input = o->init.model->graph.nodes[0].shape;
-    outline.input = with_asked_sizes(o, outline.input);
-    /* fit_graph reads them off the weights. */
-    outline.classes = max64(outline.classes, o->weights ? 1 : 0);
-    return outline;
-}
-
 /* A size that was asked for goes before the arrays that are to be run. */
 static known_sizes sizes_for_source(const opening *o, tensor_shape image)
 {
@@ -89,36 +31,12 @@ static pleat_status parse_text(opening *o, slice text, pleat_error *error)
     return description_parse(text, &outline, &o->graph, error);
 }
 
-static void tell_plan(const opening *o, const unet_plan *plan)
-{
-    text_buffer words = {0};
-    summarize_unet(plan, &words);
-    if (cases_of(o) && !words.failed)
-        context_notice(o->context, "unet for cases of about %s: %s",
-                       format_shape(plan->request.typical).chars, words.chars);
-    free(words.chars);
-}
-
 static pleat_status parse_builtin(opening *o, pleat_error *error)
 {
-    const bool plans = !o->builtin->describe;
-    /* Its plan came from other data, and the weights fit no other. */
-    if (plans && o->init.model && o->init.model->task) {
-        const graph *g = &o->init.model->graph;
-        return graph_refit(g, g->nodes[0].shape, 0, 0, &o->graph, error);
-    }
-    unet_plan plan;
-    if (plans) {
-        TRY(plan_unet(o, false, &plan, error));
-        tell_plan(o, &plan);
-    }
-    const tensor_shape input = plans ? plan.patch : outline_of(o).input;
+    const tensor_shape input = outline_of(o).input;
     text_buffer text = {0};
     text_append(&text, "pleat-model %d\n", DESCRIPTION_VERSION);
-    if (plans)
-        describe_unet(&plan, &text);
-    else
-        o->builtin->describe(input, &text);
+    o->builtin->describe(input, &text);
     const pleat_status status = text.failed ? FAIL_MEMORY(error, KIB, "its description")
                                             : parse_text(o, slice_of(text.chars), error);
     free(text.chars);
@@ -165,10 +83,8 @@ static pleat_status settle_free_size(opening *o, pleat_error *error)
 {
     donor *d = &o->source;
     const char *path = d->in.path;
-    const tensor_shape output = graph_output(&d->model->graph), given = outline_of(o).input;
-    tensor_shape wanted = overlaid(
-        shape_pixels(output) > 1 ? partial_shape(o->options->image_size, 0) : d->config.input,
-        given);
+    const tensor_shape given = outline_of(o).input;
+    tensor_shape wanted = size_for_open_input(o);
     if (wanted.w == 0 && cases_of(o) && o->options->fine_tune)
         TRY(plan_patch_of(o, &d->model->graph, &wanted, error));
     if (wanted.w == 0 && o->options->example_count == 0)
@@ -185,7 +101,7 @@ static pleat_status settle_free_size(opening *o, pleat_error *error)
 static pleat_status read_source(opening *o, const char *source, pleat_error *error)
 {
     if (o->builtin)
-        return parse_builtin(o, error);
+        return o->builtin->describe ? parse_builtin(o, error) : read_unet(o, error);
     if (!strpbrk(source, "./") && is_absent(source))
         return unknown_model(source, error);
     TRY(reader_open(source, &o->source.in, error));

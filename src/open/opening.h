@@ -19,8 +19,14 @@ typedef struct {
     pleat_model *model;
 } opening;
 
-/* open.c: the input with the sizes that the options ask for. */
+/* outline.c: the input with the sizes that the options ask for. */
 tensor_shape with_asked_sizes(const opening *o, tensor_shape input);
+
+data_outline outline_of(const opening *o);
+
+/* For a source that has been read once: the images' size if it gives a feature map, else timm's,
+ * under that of the outline. */
+tensor_shape size_for_open_input(const opening *o);
 
 /* fit.c: gives the graph the input and the classes that the options, weights and data call for. */
 pleat_status fit_graph(opening *o, pleat_error *error);
@@ -68,6 +74,9 @@ int64_t outputs_for_cases(const opening *o);
 
 /* The built-in U-Net for the cases, or for usual images if there are none. */
 pleat_status plan_unet(const opening *o, bool by_slices, unet_plan *plan, pleat_error *error);
+
+/* Sets o->graph to that, and says what was chosen. */
+pleat_status read_unet(opening *o, pleat_error *error);
 
 /* Its patch, rounded up until the network, whose size is free, takes it. */
 pleat_status plan_patch_of(const opening *o, const graph *g, tensor_shape *patch,

@@ -194,8 +194,8 @@ static pleat_status fit_recipe(const opening *o, pleat_train_options *recipe, pl
         shape_pixels(sizes.median) > SMALL_PART * shape_pixels(patch_of(o)))
         recipe->loss = PLEAT_LOSS_BATCH_DICE;
     context_notice(o->context,
-                   "its recipe: %" PRId64 " epochs of %" PRId64 " steps, each on %" PRId64
-                   " patches of %s",
+                   "by default it trains for %" PRId64 " epochs of %" PRId64
+                   " steps, each on %" PRId64 " patches of %s",
                    recipe->epochs, epoch_steps, batch, format_shape(patch_of(o)).chars);
     return PLEAT_OK;
 }

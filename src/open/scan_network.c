@@ -86,6 +86,11 @@ static pleat_status take_sizes(const pleat_dataset *cases, bool by_slices, unet_
     memcpy(request->spacing, how.spacing, sizeof how.spacing);
     for (int axis = 0; axis < SPATIAL_AXES && request->gives_image; axis++)
         request->upscale[axis] = max64(cases->info.cases->upscale[axis], 1);
+    if (request->typical.d == 1 && request->upscale[AXIS_D] > 1)
+        return FAIL(error, PLEAT_ERROR_ARGUMENT,
+                    "%s: the targets have more slices than their scans, which a 2-D network cannot "
+                    "give; pass a --patch of three sizes",
+                    cases->name);
     return PLEAT_OK;
 }
 
@@ -114,6 +119,32 @@ pleat_status plan_unet(const opening *o, bool by_slices, unet_plan *plan, pleat_
         memcpy(request.patch, asked.size, sizeof request.patch);
     *plan = unet_plan_for(&request);
     return PLEAT_OK;
+}
+
+pleat_status read_unet(opening *o, pleat_error *error)
+{
+    /* Its plan came from other data, and its weights fit no other. */
+    const pleat_model *trained = o->init.model;
+    if (trained && trained->task)
+        return graph_refit(&trained->graph, trained->graph.nodes[0].shape, 0, 0, &o->graph, error);
+    unet_plan plan;
+    TRY(plan_unet(o, false, &plan, error));
+    text_buffer text = {0}, words = {0};
+    text_append(&text, "pleat-model %d\n", DESCRIPTION_VERSION);
+    describe_unet(&plan, &text);
+    summarize_unet(&plan, &words);
+    const pleat_status status =
+        text.failed || words.failed
+            ? FAIL_MEMORY(error, KIB, "its description")
+            : description_parse(slice_of(text.chars), &(data_outline){0}, &o->graph, error);
+    if (status != PLEAT_OK)
+        error_prefix(error, "unet cannot take patches of %s", format_shape(plan.patch).chars);
+    else if (cases_of(o))
+        context_notice(o->context, "unet for cases of about %s: %s",
+                       format_shape(plan.request.typical).chars, words.chars);
+    free(text.chars);
+    free(words.chars);
+    return status;
 }
 
 static bool scales_alike(const graph *g, tensor_shape patch)
