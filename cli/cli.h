@@ -47,6 +47,8 @@ typedef struct {
     double window_overlap, foreground_share;
     bool mirror;
     const char *overlay;
+    bool trains;                           /* it is no flag, but says that the command is `train` */
+    int64_t patience, class_weights, keep; /* the last two are indices of choices */
 } arguments;
 
 #define NOT_GIVEN (-1)
@@ -216,6 +218,11 @@ static inline bool works_on_scans(int64_t task)
 {
     return task == PLEAT_TASK_SEGMENT || task == PLEAT_TASK_IMAGE;
 }
+/* Whether each output is a label or a number of its own. */
+static inline bool has_answers(int64_t task)
+{
+    return task == PLEAT_TASK_MULTILABEL || task == PLEAT_TASK_REGRESSION;
+}
 void take_rank_flags(const arguments *args, pleat_train_options *options);
 pleat_status open_for_inference(const arguments *args, pleat_context *context,
                                 const pleat_model_options *options, pleat_model **model,
@@ -235,8 +242,10 @@ bool writes_files(const arguments *args);
 /* saved_models.c. Tells safetensors and ONNX files by their content. */
 typedef enum { NO_MODEL, FOREIGN_MODEL, EXPORTED_MODEL, MODEL_WITH_RUN } saved_model;
 saved_model saved_model_at(const char *path);
-/* The task on scans that a safetensors file was trained for, or else PLEAT_TASK_AUTO. */
+/* The task that a safetensors file was trained for; PLEAT_TASK_AUTO if it classifies or does not
+ * say. */
 pleat_task saved_task_at(const char *path);
+bool is_exported_onnx(const char *path);
 
 /* files.c */
 bool is_regular_file(const char *path);
@@ -257,13 +266,13 @@ pleat_status read_whole_file(const char *path, char **text, size_t *size, pleat_
 typedef struct {
     double step, epoch, loss, seconds;
     double held_out_loss, held_out_accuracy; /* NaN where they were not measured */
-    double *case_scores; /* the mean Dice and each foreground class's, or the PSNR; or NULL */
+    double *task_scores; /* the task's own, such as the mean Dice and each class's; or NULL */
 } history_row;
 
 typedef struct {
     history_row *rows;
     int64_t count, capacity;
-    int64_t score_count; /* in a row's case_scores */
+    int64_t score_count; /* in a row's task_scores */
     printable_text header;
     const char *path;
     FILE *log;                /* NULL until the first row */
@@ -281,6 +290,7 @@ typedef struct {
     double loss;           /* the mean over the images of that step's epoch, up to it */
     int64_t images, batch; /* of an epoch, or 0 if all its batches are whole; and of a step */
     const pleat_model_info *model;
+    bool weighs_classes;
 } run_start;
 
 /* For the log at `path`, if there is one, which changes only with the first row. A run that resumes

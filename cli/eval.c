@@ -1,4 +1,5 @@
 #include <inttypes.h>
+#include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -41,58 +42,83 @@ static json_t *json_cells(const pleat_evaluation *score)
     return cells;
 }
 
+/* A list of a regression's numbers, or of the names of labels. */
+static json_t *json_answers(const evaluation *e, const float *values)
+{
+    json_t *list = json_array();
+    for (int64_t k = 0; k < e->score->classes; k++)
+        if (e->score->number_scores || values[k] > 0.5F)
+            json_array_append_new(list, e->score->number_scores ? json_number(values[k])
+                                                                : json_text(e->names[k]));
+    return list;
+}
+
+static json_t *json_mistake(const evaluation *e, int64_t sample)
+{
+    const pleat_evaluation *score = e->score;
+    const char *file = pleat_dataset_file(e->data, sample);
+    json_t *origin = json_pack("{s:I, s:o}", "index", (json_int_t)sample_index(e->data, sample),
+                               "file", file ? json_text(file) : json_null());
+    if (!score->labels)
+        return json_joined(
+            origin, json_pack("{s:o, s:o}", score->number_scores ? "values" : "labels",
+                              json_answers(e, score->truths + sample * score->classes), "predicted",
+                              json_answers(e, score->answers + sample * score->classes)));
+    return json_joined(origin, json_pack("{s:o, s:o, s:o}", "class",
+                                         json_text(e->names[score->labels[sample]]), "predicted",
+                                         json_text(e->names[score->predictions[sample]]),
+                                         "probability", json_number(score->probabilities[sample])));
+}
+
 static json_t *json_of_images(const evaluation *e)
 {
     const pleat_evaluation *score = e->score;
     json_t *by_class = json_array(), *mistakes = json_array();
-    for (int64_t i = 0; i < score->classes; i++) {
-        const class_score s = score_of_class(score, i);
-        json_array_append_new(by_class, s.images ? json_number((double)s.right / (double)s.images)
-                                                 : json_null());
+    for (int64_t i = 0; score->labels && i < score->classes; i++) {
+        const pleat_class_score *c = &score->class_scores[i];
+        json_array_append_new(by_class, c->samples ? json_number(c->recall) : json_null());
     }
-    for (const mistake *m = e->worst.items; m < e->worst.items + e->worst.count; m++) {
-        const char *file = pleat_dataset_file(e->data, m->sample);
-        json_array_append_new(
-            mistakes, json_pack("{s:I, s:o, s:o, s:o, s:o}", "index",
-                                (json_int_t)sample_index(e->data, m->sample), "file",
-                                file ? json_text(file) : json_null(), "class",
-                                json_text(e->names[score->labels[m->sample]]), "predicted",
-                                json_text(e->names[score->predictions[m->sample]]), "probability",
-                                json_number(score->probabilities[m->sample])));
-    }
-    return json_pack("{s:o, s:o, s:o, s:o}", "top5_accuracy", json_number(score->top5_accuracy),
-                     "class_accuracy", by_class, "confusion_cells", json_cells(score), "mistakes",
-                     mistakes);
+    for (const mistake *m = e->worst.items; m < e->worst.items + e->worst.count; m++)
+        json_array_append_new(mistakes, json_mistake(e, m->sample));
+    return json_joined(json_of_table(score),
+                       json_pack("{s:o, s:o, s:o, s:o}", "top5_accuracy",
+                                 json_number(score->top5_accuracy), "class_accuracy", by_class,
+                                 "confusion_cells", json_cells(score), "mistakes", mistakes));
 }
 
 static pleat_status print_as_json(const evaluation *e, pleat_error *error)
 {
     const pleat_evaluation *score = e->score;
-    json_t *common =
-        json_pack("{s:s, s:o, s:o, s:I, s:I, s:o, s:o, s:o}", "task", task_text(e->model, score),
-                  "accuracy", json_number(score->accuracy), "loss", json_number(score->loss),
-                  "samples", (json_int_t)score->samples, "left_out",
+    json_t *common = json_joined(
+        json_pack("{s:s, s:o, s:I, s:I, s:o, s:o, s:o}", "task", task_text(score->task), "loss",
+                  json_number(score->loss), "samples", (json_int_t)score->samples, "left_out",
                   (json_int_t)pleat_dataset_get_info(e->data)->left_out, "classes",
                   json_class_names(e->model), "confusion", json_confusion(score), "seconds",
-                  json_number(e->seconds));
+                  json_number(e->seconds)),
+        json_scores(score, score->task));
     return print_json(
         json_joined(common, score->case_scores ? json_of_cases(e->data, score) : json_of_images(e)),
         error);
 }
 
-static void print_classes(const evaluation *e)
+static void print_table(const evaluation *e)
 {
-    printf("\n%-20s %8s %9s  %s\n", "class", "images", "accuracy", "most often mistaken for");
-    for (int64_t i = 0; i < e->score->classes; i++) {
-        const class_score s = score_of_class(e->score, i);
-        if (s.images == 0)
+    const pleat_evaluation *score = e->score;
+    for (int64_t row = -1; row < score->classes; row++) {
+        if (!table_has_row(score, row))
             continue;
-        printf("%-20s %8" PRId64 " %8.2f%%", printable(e->names[i]).chars, s.images,
-               100.0 * (double)s.right / (double)s.images);
-        if (s.rival >= 0)
+        for (int column = 0; column < table_columns(score); column++)
+            printf(column == 0 ? "\n%-20s" : " %9s",
+                   table_cell(score, e->model, row, column).chars);
+        if (!score->labels)
+            continue;
+        const class_score s = score_of_class(score, row);
+        if (row < 0)
+            printf("  most often mistaken for");
+        else if (s.rival >= 0)
             printf("  %s (%" PRId64 ")", printable(e->names[s.rival]).chars, s.rival_images);
-        putchar('\n');
     }
+    putchar('\n');
 }
 
 static void print_confusion(const evaluation *e)
@@ -114,28 +140,43 @@ static void print_confusion(const evaluation *e)
     putchar('\n');
 }
 
-static void print_as_text(const evaluation *e)
+static void print_headline(const evaluation *e)
 {
     const pleat_evaluation *score = e->score;
-    if (score->classes > 0)
+    if (score->labels)
         printf("accuracy %.2f%%, top-5 %.2f%%, loss %.4f,", 100 * score->accuracy,
                100 * score->top5_accuracy, score->loss);
     else
-        printf("mean squared error %.4g", score->loss);
+        fputs(describe_scores(score, e->model).chars, stdout);
     printf(" on %" PRId64 " images", score->samples);
     const char *split = pleat_dataset_get_info(e->data)->split;
     printf(strcmp(split, "train") == 0 ? "\n" : " of the %s split\n", split);
-    if (score->classes == 0)
-        return;
-    print_classes(e);
-    print_confusion(e);
+    if (score->labels) {
+        printf("balanced accuracy %.2f%%, mean F1 %.4f", 100 * score->balanced_accuracy, score->f1);
+        printf(isnan(score->auc) ? "\n" : ", AUC %.4f\n", score->auc);
+    } else if (score->class_scores) {
+        printf("%.2f%% of the images have all their labels right\n", 100 * score->accuracy);
+    }
+}
+
+static void print_as_text(const evaluation *e)
+{
+    const pleat_evaluation *score = e->score;
+    print_headline(e);
+    if (score->classes > 0)
+        print_table(e);
+    if (score->labels)
+        print_confusion(e);
     if (e->worst.count > 0)
         printf("\nworst mistakes\n");
-    for (const mistake *m = e->worst.items; m < e->worst.items + e->worst.count; m++)
-        printf("%s: %s, taken for %s (%.1f%%)\n", sample_name(e->data, m->sample).chars,
-               printable(e->names[score->labels[m->sample]]).chars,
-               printable(e->names[score->predictions[m->sample]]).chars,
-               100 * score->probabilities[m->sample]);
+    for (const mistake *m = e->worst.items; m < e->worst.items + e->worst.count; m++) {
+        printf("%s: %s, taken for %s", sample_name(e->data, m->sample).chars,
+               answers_text(score, e->model, m->sample, false).chars,
+               answers_text(score, e->model, m->sample, true).chars);
+        if (score->labels)
+            printf(" (%.1f%%)", 100 * score->probabilities[m->sample]);
+        putchar('\n');
+    }
 }
 
 static pleat_status open_both(const arguments *args, pleat_context *context, evaluation *e,
@@ -192,11 +233,12 @@ static pleat_status run(const arguments *args, pleat_context *context, pleat_err
 const command eval_command = {
     .name = "eval",
     .operands = "MODEL",
-    .summary = "Measure a model's accuracy, Dice or PSNR, and see what it gets wrong",
+    .summary = "Score a model on images or scans, and see what it gets wrong",
     .details =
         "MODEL is a saved model, an ONNX file, or a network with --init. It is scored on the test\n"
         "split, or else the validation split, or else all of the data. Images that it was trained\n"
         "on are left out, unless --split train or --all-images asks for them.\n"
+        "Each class or label gets its precision, recall, F1 and AUC, and each number its errors.\n"
         "Scans with masks or targets are predicted as by predict, and scored on their own grid;\n"
         "--report then draws the best and the worst of them.\n",
     .example = "pleat eval fashion.safetensors --data /usr/share/datasets/fashion-mnist",

@@ -24,9 +24,8 @@ static json_t *json_cases(const pleat_dataset *data, const pleat_evaluation *sco
 
 json_t *json_of_cases(const pleat_dataset *data, const pleat_evaluation *score)
 {
-    return json_joined(json_case_scores(score),
-                       json_pack("{s:I, s:o}", "windows", (json_int_t)score->windows, "cases",
-                                 json_cases(data, score)));
+    return json_pack("{s:I, s:o}", "windows", (json_int_t)score->windows, "cases",
+                     json_cases(data, score));
 }
 
 static void print_classes(const pleat_model *model, const pleat_evaluation *score)

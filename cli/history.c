@@ -12,24 +12,48 @@
 
 #define COLUMNS "step,epoch,loss,learning_rate,seconds,held_out_loss,held_out_accuracy"
 
-/* The columns of the cases' scores follow these. */
-enum { STEP, EPOCH, LOSS, RATE, SECONDS, HELD_OUT_LOSS, HELD_OUT_ACCURACY, CASE_SCORES };
-enum { MOST_COLUMNS = CASE_SCORES + 255 }; /* as many classes as a segmenter may have */
+/* The columns of the task's own scores follow these. */
+enum { STEP, EPOCH, LOSS, RATE, SECONDS, HELD_OUT_LOSS, HELD_OUT_ACCURACY, TASK_SCORES };
+enum { MOST_COLUMNS = TASK_SCORES + 255 }; /* as many classes as a segmenter may have */
+
+/* The first of those. A classifier has one only if its classes are weighted. */
+static const char *const score_columns[] = {[PLEAT_TASK_AUTO] = "",
+                                            [PLEAT_TASK_CLASSIFY] = ",held_out_balanced_accuracy",
+                                            [PLEAT_TASK_SEGMENT] = ",held_out_dice",
+                                            [PLEAT_TASK_IMAGE] = ",held_out_psnr",
+                                            [PLEAT_TASK_MULTILABEL] = ",held_out_f1",
+                                            [PLEAT_TASK_REGRESSION] = ",held_out_mae"};
+
+static double task_score(const pleat_evaluation *score, int64_t column)
+{
+    const double firsts[] = {[PLEAT_TASK_CLASSIFY] = score->balanced_accuracy,
+                             [PLEAT_TASK_SEGMENT] = score->dice,
+                             [PLEAT_TASK_IMAGE] = score->psnr,
+                             [PLEAT_TASK_MULTILABEL] = score->f1,
+                             [PLEAT_TASK_REGRESSION] = score->mean_of_numbers.mae};
+    return column == 0 ? firsts[score->task] : score->class_dice[column];
+}
 
 bool is_training_log(const char *path)
 {
-    return file_has_at(path, 0, COLUMNS "\n") || file_has_at(path, 0, COLUMNS ",held_out_psnr\n") ||
-           file_has_at(path, 0, COLUMNS ",held_out_dice,dice_1");
+    for (int task = PLEAT_TASK_AUTO; task <= PLEAT_TASK_REGRESSION; task++) {
+        printable_text header = {COLUMNS};
+        append_text(&header, "%s%s", score_columns[task],
+                    task == PLEAT_TASK_SEGMENT ? ",dice_1" : "\n");
+        if (file_has_at(path, 0, header.chars))
+            return true;
+    }
+    return false;
 }
 
 /* Classes go by their numbers, since a log holds none of the users' text. */
-static void name_columns(history *h, const pleat_model_info *model)
+static void name_columns(history *h, const run_start *start)
 {
-    const bool segments = model->task == PLEAT_TASK_SEGMENT;
-    h->score_count = segments ? model->labels : model->task == PLEAT_TASK_IMAGE;
-    append_text(&h->header, COLUMNS);
-    if (h->score_count > 0)
-        append_text(&h->header, segments ? ",held_out_dice" : ",held_out_psnr");
+    const int64_t task = start->model->task == PLEAT_TASK_CLASSIFY && !start->weighs_classes
+                             ? PLEAT_TASK_AUTO
+                             : start->model->task;
+    h->score_count = task == PLEAT_TASK_SEGMENT ? start->model->labels : task != PLEAT_TASK_AUTO;
+    append_text(&h->header, COLUMNS "%s", score_columns[task]);
     for (int64_t k = 1; k < h->score_count; k++)
         append_text(&h->header, ",dice_%" PRId64, k);
     append_text(&h->header, "\n");
@@ -38,10 +62,10 @@ static void name_columns(history *h, const pleat_model_info *model)
 static void forget_rows(history *h)
 {
     while (h->count > 0)
-        free(h->rows[--h->count].case_scores);
+        free(h->rows[--h->count].task_scores);
 }
 
-/* Keeps a copy of the row's case_scores. */
+/* Keeps a copy of the row's task_scores. */
 static pleat_status remember(history *h, history_row row, pleat_error *error)
 {
     if (h->count == h->capacity) {
@@ -51,12 +75,12 @@ static pleat_status remember(history *h, history_row row, pleat_error *error)
         h->rows = grown;
         h->capacity = 2 * h->capacity + 1024;
     }
-    const double *scores = row.case_scores;
+    const double *scores = row.task_scores;
     const size_t bytes = (size_t)h->score_count * sizeof *scores;
-    if (scores && !(row.case_scores = malloc(bytes)))
+    if (scores && !(row.task_scores = malloc(bytes)))
         return OUT_OF_MEMORY(error, "the history of the run");
     if (scores)
-        memcpy(row.case_scores, scores, bytes);
+        memcpy(row.task_scores, scores, bytes);
     h->rows[h->count++] = row;
     return PLEAT_OK;
 }
@@ -74,14 +98,14 @@ static bool parse_row(char **line, int64_t count, double *cells)
 
 static history_row row_of(const history *h, double *cells)
 {
-    const bool has_scores = h->score_count > 0 && !isnan(cells[CASE_SCORES]);
+    const bool has_scores = h->score_count > 0 && !isnan(cells[TASK_SCORES]);
     return (history_row){cells[STEP],
                          cells[EPOCH],
                          cells[LOSS],
                          cells[SECONDS],
                          cells[HELD_OUT_LOSS],
                          cells[HELD_OUT_ACCURACY],
-                         has_scores ? cells + CASE_SCORES : NULL};
+                         has_scores ? cells + TASK_SCORES : NULL};
 }
 
 /* Whether the last rows give the checkpoint's mean loss, to the six digits that they have. */
@@ -107,7 +131,7 @@ static pleat_status keep_rows(history *h, char *text, const run_start *start, pl
 {
     char *end = text + strlen(h->header.chars);
     double cells[MOST_COLUMNS] = {0};
-    for (char *next = end; parse_row(&next, CASE_SCORES + h->score_count, cells) &&
+    for (char *next = end; parse_row(&next, TASK_SCORES + h->score_count, cells) &&
                            cells[STEP] <= (double)start->step;
          end = next)
         TRY(remember(h, row_of(h, cells), error));
@@ -130,7 +154,7 @@ pleat_status history_start(history *h, const char *path, const run_start *start,
                            pleat_error *error)
 {
     *h = (history){.path = path};
-    name_columns(h, start->model);
+    name_columns(h, start);
     const size_t header_bytes = strlen(h->header.chars);
     if (!path || overwrite || !is_longer_than(path, 0))
         return PLEAT_OK;
@@ -200,10 +224,7 @@ pleat_status history_add(history *h, const pleat_progress *p, const pleat_evalua
                                   score ? score->loss : NAN,
                                   score ? score->accuracy : NAN};
     for (int64_t k = 0; k < h->score_count; k++)
-        cells[CASE_SCORES + k] = !score               ? NAN
-                                 : !score->class_dice ? score->psnr
-                                 : k == 0             ? score->dice
-                                                      : score->class_dice[k];
+        cells[TASK_SCORES + k] = score ? task_score(score, k) : NAN;
     const history_row row = row_of(h, cells);
     TRY(remember(h, row, error));
     if (!h->path)
@@ -212,7 +233,7 @@ pleat_status history_add(history *h, const pleat_progress *p, const pleat_evalua
         TRY(open_log(h, error));
     fprintf(h->log, "%" PRId64 ",%" PRId64 ",%.6g,%.6g,%.3f", p->step, p->epoch, row.loss,
             p->learning_rate, row.seconds);
-    for (int64_t i = HELD_OUT_LOSS; i < CASE_SCORES + h->score_count; i++)
+    for (int64_t i = HELD_OUT_LOSS; i < TASK_SCORES + h->score_count; i++)
         fprintf(h->log, isnan(cells[i]) ? "," : ",%.6g", cells[i]);
     fputc('\n', h->log);
     return fflush(h->log) == 0 || has_lost_its_reader(h->log) ? PLEAT_OK : cannot_write(h, error);

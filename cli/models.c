@@ -45,13 +45,34 @@ pleat_status refuse_flag_of_cases(const arguments *args, const char *flag, pleat
                    args->data);
 }
 
+/* An ONNX file keeps its task after its weights. Any failure will come up again. */
+static pleat_task exported_task_at(pleat_context *context, const char *path)
+{
+    pleat_model *model = NULL;
+    if (!launch_any(!is_exported_onnx(path)))
+        pleat_model_open(context, path, NULL, &model, NULL);
+    const int64_t task = model ? pleat_model_get_info(model)->task : PLEAT_TASK_AUTO;
+    pleat_model_destroy(model);
+    return has_answers(task) ? (pleat_task)task : PLEAT_TASK_AUTO;
+}
+
+/* Weights that are only a start, as those of --init in training, may be for other answers. */
+static pleat_task task_of_weights(const arguments *args, pleat_context *context, bool trains)
+{
+    const char *path = args->init ? args->init : args->operands[0];
+    const pleat_task task = saved_task_at(path);
+    if (args->init && trains)
+        return has_answers(task) ? PLEAT_TASK_AUTO : task;
+    return task ? task : exported_task_at(context, path);
+}
+
 pleat_status open_split(const arguments *args, pleat_context *context, pleat_split split,
                         pleat_dataset **data, pleat_error *error)
 {
     pleat_dataset_options options = dataset_options(args, split);
     /* The data come first, but a model that knows its task settles what their folders are. */
     if (options.task == PLEAT_TASK_AUTO && args->operand_count > 0)
-        options.task = saved_task_at(args->init ? args->init : args->operands[0]);
+        options.task = task_of_weights(args, context, args->trains);
     if (options.task == PLEAT_TASK_AUTO && args->resume && args->out)
         options.task = saved_task_at(args->out);
     if (options.task == PLEAT_TASK_AUTO && args->operand_count > 0 &&

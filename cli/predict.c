@@ -156,7 +156,7 @@ static pleat_status compute(const arguments *args, pleat_context *context, predi
     if (flag)
         return FAILURE(error, PLEAT_ERROR_ARGUMENT,
                        "%s goes with --out, which saves masks and images", flag);
-    if (!args->raw && saved_task_at(args->operands[0]) != PLEAT_TASK_AUTO)
+    if (!args->raw && works_on_scans(saved_task_at(args->operands[0])))
         return ask_for_out(error);
     if (load_inputs(args, context, p, error) != PLEAT_OK)
         return explain_unread(args, error);

@@ -32,12 +32,41 @@ static int64_t next_best(const float *logits, int64_t classes, int64_t previous)
     return best;
 }
 
+/* Of several labels, those that the image is given, unless --top asks for a number. */
+static int64_t count_listed(const prediction *p, int64_t top)
+{
+    int64_t given = 0;
+    for (int64_t k = 0; k < p->info->classes; k++)
+        given += p->probabilities[k] > 0.5;
+    return p->info->task == PLEAT_TASK_REGRESSION
+               ? 0
+               : given_or(top, p->info->task == PLEAT_TASK_MULTILABEL ? given : 1);
+}
+
+/* Prints a regression's numbers if there is no `entry`. That gets those, or the given labels. */
+static void report_answers(const prediction *p, json_t *entry)
+{
+    const bool are_numbers = p->info->task == PLEAT_TASK_REGRESSION;
+    json_t *answers = are_numbers ? json_object() : json_array();
+    for (int64_t k = 0; k < p->info->classes; k++) {
+        const char *name = p->info->class_names[k];
+        if (are_numbers && !entry)
+            printf("\t%s\t%.7g", printable(name).chars, p->probabilities[k]);
+        else if (are_numbers)
+            json_object_set_new(answers, name, json_number(p->probabilities[k]));
+        else if (p->probabilities[k] > 0.5)
+            json_array_append_new(answers, json_text(name));
+    }
+    json_object_set_new(entry, are_numbers ? "values" : "labels", answers);
+}
+
 /* Prints one image's line, or appends its entry to `list` if that is not NULL. */
 static void report_image(const prediction *p, const input *in, int64_t index, const float *logits,
                          int64_t top, json_t *list)
 {
     const int64_t classes = p->info->classes, first = next_best(logits, classes, -1);
     pleat_model_probabilities(p->model, logits, p->probabilities);
+    top = count_listed(p, top);
     const char *file = in->images ? pleat_dataset_file(in->images, index) : NULL,
                *name = file ? file : in->path;
     json_t *ranking = json_array();
@@ -53,11 +82,15 @@ static void report_image(const prediction *p, const input *in, int64_t index, co
         else
             printf("\t%s\t%.4f", printable(class_name).chars, probability);
     }
+    json_t *entry = list ? json_pack("{s:o, s:I}", "input", json_text(name), "index",
+                                     (json_int_t)(file ? 0 : index))
+                         : NULL;
+    if (has_answers(p->info->task))
+        report_answers(p, entry);
     if (list) {
-        json_t *entry = json_pack("{s:o, s:I}", "input", json_text(name), "index",
-                                  (json_int_t)(file ? 0 : index));
         json_object_update(entry, json_array_get(ranking, 0));
-        json_object_set(entry, "top", ranking);
+        if (p->info->task != PLEAT_TASK_REGRESSION)
+            json_object_set(entry, "top", ranking);
         json_array_append_new(list, entry);
     } else {
         putchar('\n');
@@ -122,6 +155,6 @@ pleat_status report_prediction(const arguments *args, const prediction *p, pleat
     const float *logits = p->results->values;
     for (const input *in = p->inputs; in < p->inputs + p->input_count && p->info->classes > 0; in++)
         for (int64_t i = 0; i < in->count; i++, logits += p->outputs)
-            report_image(p, in, i, logits, given_or(args->top, 1), list);
+            report_image(p, in, i, logits, args->top, list);
     return args->json ? print_json(json_summary(args, p, list), error) : PLEAT_OK;
 }

@@ -1,14 +1,14 @@
 /* The options of a training run. */
 #include "training_run.h"
 
-/* Each optimizer brings its own rate and decay. Trained weights and the tasks on scans take AdamW,
- * but that would wreck them at a rate that was meant for SGD, so such a rate, or a flag that only
- * SGD has, selects SGD.
+/* Each optimizer brings its own rate and decay. Trained weights, and all tasks but classification,
+ * take AdamW, but that would wreck such weights at a rate that was meant for SGD, so such a rate,
+ * or a flag that only SGD has, selects SGD.
  */
 static void choose_optimizer(const arguments *args, const pleat_model_info *info,
                              pleat_train_options *o)
 {
-    const bool takes_adamw = info->trained || works_on_scans(info->task);
+    const bool takes_adamw = info->trained || works_on_scans(info->task) || has_answers(info->task);
     const bool suits_sgd = args->nesterov != NOT_GIVEN ||
                            (info->trained && args->lr >= 5 * info->learning_rates[PLEAT_ADAMW]);
     if (args->optimizer == NOT_GIVEN && takes_adamw && suits_sgd)
@@ -41,6 +41,9 @@ pleat_train_options recipe_of(const arguments *args, const pleat_model *model)
     o.clip_norm = real_given_or(args->clip_norm, o.clip_norm);
     o.loss = args->loss == NOT_GIVEN ? o.loss : PLEAT_LOSS_DICE + args->loss;
     o.foreground_share = real_given_or(args->foreground_share, o.foreground_share);
+    o.class_weights = given_or(args->class_weights, o.class_weights);
+    o.patience = given_or(args->patience, o.patience);
+    o.keep_last = given_or(args->keep, o.keep_last);
     o.augment = given_or(args->augment, o.augment);
     o.seed = args->seed == NOT_GIVEN ? o.seed : (uint64_t)args->seed;
     o.freeze = args->freeze ? args->freeze : o.freeze;

@@ -1,7 +1,9 @@
 /* What kind of model a file holds, from its first bytes alone. */
 #include <string.h>
 
-#include "cli.h"
+#include "scores.h"
+
+#define ONNX_PRODUCER "\x12\x05pleat"
 
 /* `file` is at the JSON header. One that is damaged may still be worth keeping. */
 static saved_model kind_of_safetensors(FILE *file)
@@ -22,7 +24,7 @@ static saved_model kind_of_onnx(const unsigned char start[static 9])
     if (start[0] != 0x08 || start[1] > 0x7f || !start[2] ||
         !strchr("\x12\x1a\x22\x28\x32\x3a\x42", start[2]))
         return NO_MODEL;
-    return memcmp(start + 2, "\x12\x05pleat", 7) == 0 ? EXPORTED_MODEL : FOREIGN_MODEL;
+    return memcmp(start + 2, ONNX_PRODUCER, 7) == 0 ? EXPORTED_MODEL : FOREIGN_MODEL;
 }
 
 /* A safetensors header follows its length, of 8 bytes and far below 2^32. */
@@ -34,14 +36,16 @@ static bool is_at_json_header(const unsigned char start[static 9], FILE *file)
 static pleat_task task_of_safetensors(FILE *file)
 {
     json_t *header = json_loadf(file, JSON_DISABLE_EOF_CHECK, NULL);
+    const json_t *metadata = json_object_get(header, "__metadata__"),
+                 *of_scans = json_object_get(metadata, "pleat.scans");
     const char *text =
-        json_string_value(json_object_get(json_object_get(header, "__metadata__"), "pleat.scans"));
-    json_t *scans = text ? json_loads(text, 0, NULL) : NULL;
-    const char *name = json_string_value(json_object_get(scans, "task"));
-    const pleat_task task = !name                        ? PLEAT_TASK_AUTO
-                            : strcmp(name, "image") == 0 ? PLEAT_TASK_IMAGE
-                                                         : PLEAT_TASK_SEGMENT;
-    json_decref(scans);
+        json_string_value(of_scans ? of_scans : json_object_get(metadata, "pleat.task"));
+    json_t *object = text ? json_loads(text, 0, NULL) : NULL;
+    const char *name = json_string_value(json_object_get(object, "task"));
+    pleat_task task = PLEAT_TASK_AUTO;
+    for (pleat_task other = PLEAT_TASK_SEGMENT; name && other <= PLEAT_TASK_REGRESSION; other++)
+        task = strcmp(name, task_text(other)) == 0 ? other : task;
+    json_decref(object);
     json_decref(header);
     return task;
 }
@@ -57,6 +61,11 @@ pleat_task saved_task_at(const char *path)
     const pleat_task task = has_header ? task_of_safetensors(file) : PLEAT_TASK_AUTO;
     fclose(file);
     return task;
+}
+
+bool is_exported_onnx(const char *path)
+{
+    return is_regular_file(path) && file_has_at(path, 2, ONNX_PRODUCER);
 }
 
 saved_model saved_model_at(const char *path)

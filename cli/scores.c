@@ -1,5 +1,6 @@
 /* What an evaluation says of each class, and its worst mistakes. */
 #include <inttypes.h>
+#include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
 
@@ -50,6 +51,16 @@ static int by_falling_loss(const void *left, const void *right)
                               : (a->sample > b->sample) - (a->sample < b->sample);
 }
 
+static bool is_misjudged(const pleat_evaluation *score, int64_t sample)
+{
+    if (score->labels)
+        return score->predictions[sample] != score->labels[sample];
+    bool is = score->task == PLEAT_TASK_REGRESSION;
+    for (int64_t at = sample * score->classes; !is && at < (sample + 1) * score->classes; at++)
+        is = (score->answers[at] > 0.5F) != (score->truths[at] != 0);
+    return is;
+}
+
 pleat_status worst_mistakes(const pleat_evaluation *score, int64_t most, mistake_list *worst,
                             pleat_error *error)
 {
@@ -57,7 +68,7 @@ pleat_status worst_mistakes(const pleat_evaluation *score, int64_t most, mistake
     if (!worst->items)
         return OUT_OF_MEMORY(error, "the list of mistakes");
     for (int64_t i = 0; score->classes > 0 && i < score->samples; i++)
-        if (score->predictions[i] != score->labels[i])
+        if (is_misjudged(score, i))
             worst->items[worst->count++] = (mistake){i, score->losses[i]};
     qsort(worst->items, (size_t)worst->count, sizeof *worst->items, by_falling_loss);
     worst->count = worst->count < most ? worst->count : most;
@@ -79,11 +90,74 @@ printable_text sample_name(const pleat_dataset *data, int64_t index)
     return name;
 }
 
-const char *task_text(const pleat_model *model, const pleat_evaluation *score)
+const char *task_text(int64_t task)
 {
-    const int64_t task = pleat_model_get_info(model)->task;
-    return task == PLEAT_TASK_SEGMENT ? "segment"
-           : task == PLEAT_TASK_IMAGE ? "image"
-           : score->classes > 0       ? "classify"
-                                      : "regression";
+    static const char *const names[] = {[PLEAT_TASK_CLASSIFY] = "classify",
+                                        [PLEAT_TASK_SEGMENT] = "segment",
+                                        [PLEAT_TASK_IMAGE] = "image",
+                                        [PLEAT_TASK_MULTILABEL] = "multilabel",
+                                        [PLEAT_TASK_REGRESSION] = "regression"};
+    return names[task];
+}
+
+printable_text describe_scores(const pleat_evaluation *score, const pleat_model *model)
+{
+    if (score->case_scores)
+        return describe_case_scores(score, model);
+    printable_text text = {""};
+    const pleat_number_score *numbers = &score->mean_of_numbers;
+    if (score->task == PLEAT_TASK_CLASSIFY) {
+        append_text(&text, "accuracy %.2f%%", 100 * score->accuracy);
+        /* They are the same where the classes are equally common. */
+        if (fabs(score->balanced_accuracy - score->accuracy) > 0.005)
+            append_text(&text, " (balanced %.2f%%)", 100 * score->balanced_accuracy);
+    } else if (score->task == PLEAT_TASK_MULTILABEL) {
+        append_text(&text, isnan(score->f1) ? "no F1" : "F1 %.4f", score->f1);
+        append_text(&text, isnan(score->auc) ? "" : " (AUC %.4f)", score->auc);
+    } else if (score->number_scores) {
+        append_text(&text, "mean absolute error %.4g", numbers->mae);
+        append_text(&text, isnan(numbers->r2) ? "" : " (R2 %.4f)", numbers->r2);
+    } else {
+        append_text(&text, "mean squared error %.4g", score->loss);
+    }
+    return text;
+}
+
+json_t *json_scores(const pleat_evaluation *score, int64_t task)
+{
+    static const pleat_evaluation none = {.accuracy = NAN,
+                                          .precision = NAN,
+                                          .recall = NAN,
+                                          .f1 = NAN,
+                                          .auc = NAN,
+                                          .balanced_accuracy = NAN,
+                                          .mean_of_numbers = {NAN, NAN, NAN}};
+    const pleat_evaluation *s = score ? score : &none;
+    json_t *keys = json_pack("{s:o, s:o, s:o, s:o, s:o, s:o}", "accuracy", json_number(s->accuracy),
+                             "balanced_accuracy", json_number(s->balanced_accuracy), "precision",
+                             json_number(s->precision), "recall", json_number(s->recall), "f1",
+                             json_number(s->f1), "auc", json_number(s->auc));
+    if (task == PLEAT_TASK_REGRESSION)
+        return json_joined(keys,
+                           json_pack("{s:o, s:o, s:o}", "mae", json_number(s->mean_of_numbers.mae),
+                                     "rmse", json_number(s->mean_of_numbers.rmse), "r2",
+                                     json_number(s->mean_of_numbers.r2)));
+    return works_on_scans(task) ? json_joined(keys, json_case_scores(score)) : keys;
+}
+
+printable_text answers_text(const pleat_evaluation *score, const pleat_model *model, int64_t sample,
+                            bool given)
+{
+    const char *const *names = pleat_model_get_info(model)->label_names;
+    if (score->labels)
+        return printable(names[(given ? score->predictions : score->labels)[sample]]);
+    const float *values = (given ? score->answers : score->truths) + sample * score->classes;
+    printable_text text = {""};
+    for (int64_t k = 0; k < score->classes; k++) {
+        if (score->number_scores || values[k] > 0.5F)
+            append_text(&text, "%s%s", text.chars[0] ? ", " : "", printable(names[k]).chars);
+        if (score->number_scores)
+            append_text(&text, " %.6g", values[k]);
+    }
+    return text.chars[0] ? text : printable("no label");
 }

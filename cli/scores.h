@@ -29,8 +29,28 @@ pleat_status worst_mistakes(const pleat_evaluation *score, int64_t most, mistake
 int64_t sample_index(const pleat_dataset *data, int64_t index);
 printable_text sample_name(const pleat_dataset *data, int64_t index);
 
-/* The JSON's "task". */
-const char *task_text(const pleat_model *model, const pleat_evaluation *score);
+/* As flags and JSON spell it. */
+const char *task_text(int64_t task);
+
+/* The main scores in a few words, for any task. */
+printable_text describe_scores(const pleat_evaluation *score, const pleat_model *model);
+
+/* The keys of the scores of all samples together, which are null for NULL. */
+json_t *json_scores(const pleat_evaluation *score, int64_t task);
+
+/* The names of a sample's true answers, or of those that it was given; in a regression, with their
+ * numbers. */
+printable_text answers_text(const pleat_evaluation *score, const pleat_model *model, int64_t sample,
+                            bool given);
+
+/* score_table.c: a row for each class, label or number. Its first column is their names. */
+int table_columns(const pleat_evaluation *score);
+bool table_has_row(const pleat_evaluation *score, int64_t row);
+/* Row -1 has the headings. */
+printable_text table_cell(const pleat_evaluation *score, const pleat_model *model, int64_t row,
+                          int column);
+/* A key with a list for each column of scores. */
+json_t *json_of_table(const pleat_evaluation *score);
 
 /* case_scores.c. A figure is a Dice or a PSNR, whichever the evaluation has. */
 printable_text score_figure(const pleat_evaluation *score, double value);

@@ -26,13 +26,15 @@ static pleat_status check_request(const arguments *args, pleat_error *error)
     return PLEAT_OK;
 }
 
-/* Data with no new image to score can still be trained on, but a report is made of scores. */
+/* Data with no new image to score can still be trained on, but a report and patience need scores.
+ */
 static pleat_status keep_scores_true(training_run *t, pleat_error *error)
 {
     pleat_error cause;
     const pleat_status status =
         pleat_dataset_keep_unseen(t->context, t->held_out, t->model, t->training, &cause);
-    t->is_unscored = status == PLEAT_ERROR_DATA && !t->args->report;
+    t->is_unscored =
+        status == PLEAT_ERROR_DATA && !t->args->report && t->args->patience == NOT_GIVEN;
     if (t->is_unscored)
         notice("this run gets no score: %s", cause.message);
     else if (status != PLEAT_OK)
@@ -59,17 +61,33 @@ static pleat_status load(training_run *t, pleat_error *error)
     return args->all_images ? PLEAT_OK : keep_scores_true(t, error);
 }
 
-static pleat_status score_now(training_run *t, bool is_last, pleat_error *error)
+static pleat_status score_now(training_run *t, scoring kind, pleat_error *error)
 {
-    if ((t->score && t->scored_step == t->info->step) ||
-        (t->is_unscored && works_on_scans(t->info->task)))
-        return PLEAT_OK;
     pleat_free(t->score);
-    t->scored_step = t->info->step;
     t->score = NULL;
     clear_progress(&t->display);
-    return score_model(t->args, t->context, t->model, t->held_out,
-                       is_last ? SCORE_RUN : SCORE_EPOCH, &t->score, error);
+    return score_model(t->args, t->context, t->model, t->held_out, kind, &t->score, error);
+}
+
+/* A signal ends the scoring of cases, which may be long. A run that resumes then scores first. */
+static const pleat_evaluation *score_epoch(void *user)
+{
+    training_run *t = user;
+    pleat_error cause;
+    stop_signal();
+    t->scored_step = t->info->step;
+    if (score_now(t, SCORE_EPOCH, &cause) != PLEAT_OK && cause.status != PLEAT_ERROR_STOPPED)
+        t->trouble = cause;
+    return t->score;
+}
+
+/* Of the weights that are kept, and for cases with all the care of `eval`. */
+static pleat_status score_result(training_run *t, pleat_error *error)
+{
+    const bool is_known = works_on_scans(t->info->task)
+                              ? t->is_unscored
+                              : t->score && t->scored_step == t->info->kept_step;
+    return is_known ? PLEAT_OK : score_now(t, SCORE_RUN, error);
 }
 
 static pleat_status save(training_run *t, bool cut_short, pleat_error *error)
@@ -94,12 +112,16 @@ static pleat_status save_if_healthy(training_run *t, pleat_error *error)
     return status == PLEAT_OK || skipped ? PLEAT_OK : FAILURE(error, status, "%s", cause.message);
 }
 
-static pleat_status record_step(training_run *t, const pleat_progress *p,
-                                const pleat_evaluation *score, pleat_error *error)
+static bool goes_on(const pleat_progress *p)
+{
+    return p->step < p->steps && !p->out_of_patience;
+}
+
+static pleat_status record_step(training_run *t, const pleat_progress *p, pleat_error *error)
 {
     const arguments *args = t->args;
     if (args->log || args->report) {
-        const pleat_status logged = history_add(&t->history, p, score, error);
+        const pleat_status logged = history_add(&t->history, p, p->score, error);
         if (launch_any(logged != PLEAT_OK))
             return logged != PLEAT_OK
                        ? logged
@@ -107,32 +129,24 @@ static pleat_status record_step(training_run *t, const pleat_progress *p,
     }
     const bool due = args->checkpoint_every == NOT_GIVEN ? args->resume && p->epoch_ended
                                                          : p->step % args->checkpoint_every == 0;
-    return due && p->step < p->steps ? save_if_healthy(t, error) : PLEAT_OK;
+    return due && goes_on(p) ? save_if_healthy(t, error) : PLEAT_OK;
 }
 
-/* A signal ends the scoring of cases, which may be long, and the step then has no score. */
-static pleat_status score_epoch(training_run *t, const pleat_progress *p,
-                                const pleat_evaluation **score, pleat_error *error)
+static void show_step(training_run *t, const pleat_progress *p)
 {
-    const bool is_wanted = t->args->log || t->args->report || works_on_scans(t->info->task);
-    if (!p->epoch_ended || t->is_unscored || !is_wanted)
-        return PLEAT_OK;
-    pleat_error cause;
-    const pleat_status status = score_now(t, p->step == p->steps, &cause);
-    *score = t->score;
-    return status == PLEAT_OK || status == PLEAT_ERROR_STOPPED
-               ? PLEAT_OK
-               : FAILURE(error, status, "%s", cause.message);
-}
-
-static void show_step(training_run *t, const pleat_progress *p, const pleat_evaluation *score)
-{
-    if (!score || !works_on_scans(t->info->task)) {
+    if (!p->score) {
         show_progress(&t->display, p, NULL, NULL);
         return;
     }
-    json_t *keys = json_case_scores(score);
-    show_progress(&t->display, p, describe_case_scores(score, t->model).chars, keys);
+    printable_text text = describe_scores(p->score, t->model);
+    if (p->score->labels || p->score->answers)
+        append_text(&text, ", loss %.4f", p->score->loss);
+    if (p->epoch > 1 && t->info->best_epoch == p->epoch)
+        append_text(&text, ", the best so far");
+    json_t *keys = json_joined(json_scores(p->score, t->info->task),
+                               json_pack("{s:o, s:I}", "held_out_loss", json_number(p->score->loss),
+                                         "best_epoch", (json_int_t)t->info->best_epoch));
+    show_progress(&t->display, p, text.chars, keys);
     json_decref(keys);
 }
 
@@ -140,13 +154,10 @@ static int after_step(void *user, const pleat_progress *p)
 {
     training_run *t = user;
     /* First, so that a signal saves every step that has been shown. */
-    stop_signal();
-    const pleat_evaluation *score = NULL;
-    const pleat_status scored = score_epoch(t, p, &score, &t->trouble);
     const bool signalled = stop_signal();
-    show_step(t, p, score);
-    return scored != PLEAT_OK || record_step(t, p, score, &t->trouble) != PLEAT_OK ||
-           (signalled && p->step < p->steps);
+    show_step(t, p);
+    return t->trouble.status != PLEAT_OK || record_step(t, p, &t->trouble) != PLEAT_OK ||
+           (signalled && goes_on(p));
 }
 
 static pleat_status end_diverged(const training_run *t, pleat_error cause, pleat_error *error)
@@ -196,21 +207,25 @@ static pleat_status train(training_run *t, pleat_error *error)
     pleat_train_options options = recipe_of(args, t->model);
     t->display.counts_patches = works_on_scans(t->info->task);
     const int64_t images = t->display.counts_patches ? 0 : pleat_dataset_get_info(t->training)->n;
-    const run_start start = {t->first_step, t->info->loss, images, options.batch, t->info};
+    const run_start start = {t->first_step, t->info->loss, images,
+                             options.batch, t->info,       options.class_weights};
     TRY(launch_agree(history_start(&t->history, launch_leads() ? args->log : NULL, &start,
                                    args->overwrite, error),
                      error));
     options.progress = after_step;
+    options.score = t->is_unscored ? NULL : score_epoch;
     options.user = t;
+    const int64_t kept_before = t->info->kept_step;
     const pleat_status status = pleat_train(t->context, t->model, t->training, &options, error);
     clear_progress(&t->display);
     if (status != PLEAT_OK)
         return end_early(t, status, error);
     t->history.timeline = args->report ? measured_timeline(t->context) : NULL;
-    const pleat_status scored = score_now(t, true, error);
+    const pleat_status scored = score_result(t, error);
     if (scored == PLEAT_ERROR_DIVERGED)
         return end_diverged(t, *error, error);
-    if (args->out && t->info->step > t->first_step)
+    if (args->out &&
+        (t->info->step > t->first_step || t->scored_step > 0 || t->info->kept_step != kept_before))
         TRY(save(t, false, error));
     if (scored == PLEAT_ERROR_STOPPED && args->out)
         return FAILURE(
@@ -230,7 +245,9 @@ static pleat_status train(training_run *t, pleat_error *error)
 
 static pleat_status run(const arguments *args, pleat_context *context, pleat_error *error)
 {
-    training_run t = {.args = args, .context = context};
+    arguments own = *args;
+    own.trains = true;
+    training_run t = {.args = &own, .context = context};
     const pleat_status status = train(&t, error);
     history_free(&t.history);
     pleat_free(t.score);
@@ -248,6 +265,7 @@ const command train_command = {
         "MODEL is a built-in name, a model description, an ONNX file or a saved model.\n"
         "unet segments the scans of a folder that has images/ beside masks/ or labels/, and plans\n"
         "its patch and depth from them; with --task image it learns images/ to targets/.\n"
+        "Each epoch is scored on held-out data, and --out gets the weights of the best one.\n"
         "Settings that are not given come from the model's own recipe, or from the run that is\n"
         "resumed. An --out that exists needs --resume or --overwrite. SIGINT, SIGTERM, SIGHUP and\n"
         "SIGUSR1 save and exit. Under mpirun or srun, the ranks share the work, and --batch is\n"
@@ -263,7 +281,7 @@ const command train_command = {
         "standardize epochs steps batch micro-batches optimizer lr momentum nesterov beta2 epsilon "
         "weight-decay schedule warmup label-smoothing clip-norm augment seed parallel "
         "task patch width loss foreground-share ignore-label mask-threshold "
-        "batchnorm overlap gradients folders-are-classes ",
+        "patience keep class-weights batchnorm overlap gradients folders-are-classes ",
     .saves_model = true,
     .run = run,
 };

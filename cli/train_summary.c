@@ -1,6 +1,7 @@
 /* What `train` says at its end. */
 #include <inttypes.h>
 #include <math.h>
+#include <string.h>
 
 #include "scores.h"
 #include "training_run.h"
@@ -10,7 +11,7 @@
 static void point_out_one_class(const pleat_evaluation *score)
 {
     bool classes_differ = false;
-    for (int64_t i = 1; score->classes > 0 && i < score->samples; i++) {
+    for (int64_t i = 1; score->labels && i < score->samples; i++) {
         if (score->predictions[i] != score->predictions[0])
             return;
         classes_differ |= score->labels[i] != score->labels[0];
@@ -37,18 +38,21 @@ static json_t *json_summary(const training_run *t)
     const pleat_progress *end = &t->display.last;
     const pleat_model_info *info = t->info;
     const pleat_evaluation *shown = t->is_unscored ? NULL : t->score;
-    json_t *summary = json_pack(
-        "{s:s, s:o, s:o, s:o, s:I, s:I, s:o, s:o, s:I, s:I, s:s, s:s}", "task",
-        task_text(t->model, t->score), "accuracy", json_number(shown ? shown->accuracy : NAN),
-        "loss", json_number(info->loss), "held_out_loss", json_number(shown ? shown->loss : NAN),
-        "steps", (json_int_t)info->step, "resumed_from_step", (json_int_t)t->first_step, "seconds",
-        json_number(end->seconds), "images_per_second", json_number(samples_a_second(end)),
-        "parameters", (json_int_t)info->parameters, "activation_bytes",
-        (json_int_t)end->activation_bytes, "device", pleat_context_device(t->context), "split",
-        scored_split(t));
+    json_t *summary =
+        json_pack("{s:s, s:o, s:I, s:b, s:o, s:o, s:I, s:I, s:o, s:o, s:I, s:I, s:s, s:s}", "task",
+                  task_text(t->score ? t->score->task : info->task), "best_epoch",
+                  info->best_epoch ? json_integer(info->best_epoch) : json_null(), "kept_step",
+                  (json_int_t)info->kept_step, "stopped_early", end->out_of_patience != 0, "loss",
+                  json_number(info->loss), "held_out_loss", json_number(shown ? shown->loss : NAN),
+                  "steps", (json_int_t)info->step, "resumed_from_step", (json_int_t)t->first_step,
+                  "seconds", json_number(end->seconds), "images_per_second",
+                  json_number(samples_a_second(end)), "parameters", (json_int_t)info->parameters,
+                  "activation_bytes", (json_int_t)end->activation_bytes, "device",
+                  pleat_context_device(t->context), "split", scored_split(t));
+    summary = json_joined(summary, json_scores(shown, info->task));
     if (works_on_scans(info->task))
         summary = json_joined(
-            json_joined(summary, json_case_scores(shown)),
+            summary,
             json_pack("{s:o, s:o}", "classes", json_class_names(t->model), "patch",
                       json_sizes((int64_t[]){info->input_depth, info->input[1], info->input[2]})));
     return with_traffic(summary, end, info->parallel);
@@ -58,16 +62,25 @@ static void print_score(const training_run *t)
 {
     const pleat_evaluation *score = t->score;
     const bool of_cases = works_on_scans(t->info->task);
-    if (of_cases)
-        fputs(describe_case_scores(score, t->model).chars, stdout);
-    else if (score->classes == 0)
-        printf("mean squared error %.4g", score->loss);
-    else
-        printf("accuracy %.2f%%", 100 * score->accuracy);
+    fputs(describe_scores(score, t->model).chars, stdout);
     printf(" on %" PRId64 " %s %s", score->samples, scored_split(t),
            !of_cases             ? "images"
            : score->samples == 1 ? "case"
                                  : "cases");
+}
+
+static void print_best_epoch(const training_run *t)
+{
+    const pleat_progress *end = &t->display.last;
+    if (end->out_of_patience)
+        printf("stopped after epoch %" PRId64 " of %" PRId64
+               ", since the score had stopped rising\n",
+               end->epoch, end->epochs);
+    if (t->info->kept_step < t->info->step)
+        printf("kept the weights of epoch %" PRId64 ", which scored best%s\n", t->info->best_epoch,
+               strcmp(scored_split(t), "test") == 0 ? "; to keep the test images out of that "
+                                                      "choice, add a val split, or pass --keep last"
+                                                    : "");
 }
 
 static void print_summary(const training_run *t)
@@ -83,6 +96,7 @@ static void print_summary(const training_run *t)
         return;
     }
     printf(" in %.1f s (%s)\n", end->seconds, rate_text(&t->display, samples_a_second(end)).chars);
+    print_best_epoch(t);
     print_traffic(end, t->info->parallel);
     if (t->args->out)
         printf("saved %s\n", printable(t->checkpoint.path.chars).chars);

@@ -11,8 +11,8 @@ typedef struct {
     const pleat_model_info *info;
     int64_t first_step;
     pleat_evaluation *score;
-    int64_t scored_step;
-    bool is_unscored; /* no held-out image is new, so the score is never shown */
+    int64_t scored_step; /* whose weights that is of; 0 until an epoch has been scored */
+    bool is_unscored;    /* no held-out image is new, so the score is never shown */
     progress_display display;
     history history;
     checkpoint checkpoint;

@@ -1,11 +1,13 @@
-/* The page of --report: curves, then the confusion matrix and the worst mistakes, or the cases. */
+/* The page of --report: curves, scores, the worst mistakes or the cases, and the settings. */
 #include <inttypes.h>
 #include <math.h>
 #include <stdlib.h>
 
 #include "cases.h"
 #include "html.h"
+#include "mistakes.h"
 #include "scores.h"
+#include "settings.h"
 #include "timeline.h"
 
 enum { MOST_POINTS = 400, MOST_CLASSES = 40, MOST_MISTAKES = 20 };
@@ -15,7 +17,7 @@ typedef struct {
     int64_t count;
 } curve;
 
-/* A column from 0 on is one of the case_scores. */
+/* A column from 0 on is one of the task_scores. */
 enum { LOSS = -3, HELD_OUT_LOSS, HELD_OUT_ACCURACY };
 
 static double cell_of(const history_row *row, int64_t column)
@@ -23,7 +25,7 @@ static double cell_of(const history_row *row, int64_t column)
     return column == LOSS                ? row->loss
            : column == HELD_OUT_LOSS     ? row->held_out_loss
            : column == HELD_OUT_ACCURACY ? row->held_out_accuracy
-           : row->case_scores            ? row->case_scores[column]
+           : row->task_scores            ? row->task_scores[column]
                                          : NAN;
 }
 
@@ -48,15 +50,21 @@ static series curve_of(const history *h, int64_t column, double unit, const char
     return (series){label, (const double(*)[2])c->points, c->count};
 }
 
-static void write_curves(FILE *out, const history *h)
+static void write_curves(FILE *out, const history *h, int64_t task)
 {
-    curve curves[3];
+    static const char *const titles[] = {[PLEAT_TASK_CLASSIFY] = "Balanced accuracy",
+                                         [PLEAT_TASK_MULTILABEL] = "Mean F1",
+                                         [PLEAT_TASK_REGRESSION] = "Mean absolute error"};
+    curve curves[4];
     const series lines[] = {curve_of(h, LOSS, 1, "training", &curves[0]),
                             curve_of(h, HELD_OUT_LOSS, 1, "held-out", &curves[1]),
-                            curve_of(h, HELD_OUT_ACCURACY, 100, "held-out", &curves[2])};
+                            curve_of(h, HELD_OUT_ACCURACY, 100, "held-out", &curves[2]),
+                            curve_of(h, 0, 1, "held-out", &curves[3])};
     html_chart(out, &(chart){"Loss", "step", lines, 2, false});
     if (lines[2].count > 0)
         html_chart(out, &(chart){"Accuracy, %", "step", lines + 2, 1, false});
+    if (lines[3].count > 0)
+        html_chart(out, &(chart){titles[task], "step", lines + 3, 1, false});
 }
 
 /* A chart has room for the names of a few classes, so many take several. */
@@ -130,25 +138,20 @@ static void write_confusion(FILE *out, const pleat_evaluation *score, const char
     fputs("</table></div>\n", out);
 }
 
-static void write_mistakes(FILE *out, const pleat_evaluation *score, const pleat_dataset *data,
-                           const char *const *names, mistake_list worst)
+static void write_table(FILE *out, const pleat_evaluation *score, const pleat_model *model)
 {
-    if (worst.count == 0)
-        return;
-    fputs("<h2>Worst mistakes</h2>\n<table>\n<tr><th>Image<th>Class<th>Taken for<th "
-          "class=\"n\">Probability\n",
-          out);
-    for (const mistake *m = worst.items; m < worst.items + worst.count; m++) {
-        const printable_text name = sample_name(data, m->sample);
-        const char *const cells[] = {name.chars, names[score->labels[m->sample]],
-                                     names[score->predictions[m->sample]]};
-        for (int cell = 0; cell < 3; cell++) {
-            fputs(cell ? "<td>" : "<tr><td>", out);
-            html_text(out, cells[cell]);
+    enum { MOST_ROWS = 1000 };
+    fputs("<h2>Scores</h2>\n<table>", out);
+    int64_t row = -1;
+    for (int shown = 0; row < score->classes && shown <= MOST_ROWS; row++) {
+        shown += table_has_row(score, row);
+        for (int column = 0; column < table_columns(score) && table_has_row(score, row); column++) {
+            fprintf(out, column == 0 ? "\n<tr><%s>" : "<%s class=\"n\">", row < 0 ? "th" : "td");
+            html_text(out, table_cell(score, model, row, column).chars);
         }
-        fprintf(out, "<td class=\"n\">%.1f%%\n", 100 * score->probabilities[m->sample]);
     }
-    fputs("</table>\n", out);
+    fprintf(out, "\n</table>\n%s",
+            row < score->classes ? "<p>pleat eval lists the rest.</p>\n" : "");
 }
 
 static void write_headline(FILE *out, const history *h, const pleat_model *model,
@@ -158,23 +161,30 @@ static void write_headline(FILE *out, const history *h, const pleat_model *model
     if (score->case_scores)
         fprintf(out, "<p>A mean %s of <b>%s</b>", score->class_dice ? "Dice" : "PSNR",
                 score_figure(score, score->class_dice ? score->dice : score->psnr).chars);
-    else if (score->classes > 0)
-        fprintf(out, "<p><b>%.2f%%</b> accuracy (top-5 %.2f%%, loss %.4f)", 100 * score->accuracy,
-                100 * score->top5_accuracy, score->loss);
+    else if (score->labels)
+        fprintf(out, "<p><b>%.2f%%</b> accuracy (balanced %.2f%%, top-5 %.2f%%, loss %.4f)",
+                100 * score->accuracy, 100 * score->balanced_accuracy, 100 * score->top5_accuracy,
+                score->loss);
     else
-        fprintf(out, "<p>A mean squared error of <b>%.4g</b>", score->loss);
+        fprintf(out, "<p><b>%s</b>", describe_scores(score, model).chars);
     fprintf(out, " on %" PRId64 " %s%s", score->samples, h ? "held-out " : "",
             score->case_scores ? "cases" : "images");
     if (h)
-        fprintf(out, ", after %" PRId64 " steps", info->step);
+        fprintf(out, ", after %" PRId64 " steps", info->kept_step);
+    if (h && info->kept_step < info->step)
+        fprintf(out, " of %" PRId64 ": epoch %" PRId64 " scored best, and was kept", info->step,
+                info->best_epoch);
     fprintf(out, ". The model has %" PRId64 " parameters", info->parameters);
-    fprintf(out, score->classes > 0 ? " and %" PRId64 " classes.</p>\n" : ".</p>\n",
+    fprintf(out,
+            score->classes > 0 && !score->number_scores ? " and %" PRId64 " classes.</p>\n"
+                                                        : ".</p>\n",
             score->classes);
 }
 
-static pleat_status write_page(const arguments *args, const history *h, const pleat_model *model,
-                               const pleat_dataset *data, const pleat_evaluation *score,
-                               const gallery *cases, mistake_list worst, pleat_error *error)
+static pleat_status write_page(const arguments *args, pleat_context *context, const history *h,
+                               const pleat_model *model, const pleat_dataset *data,
+                               const pleat_evaluation *score, const gallery *cases,
+                               mistake_list worst, pleat_error *error)
 {
     const pleat_model_info *info = pleat_model_get_info(model);
     char title[1024];
@@ -185,13 +195,16 @@ static pleat_status write_page(const arguments *args, const history *h, const pl
     if (h && score->case_scores)
         write_case_curves(page.out, h, info);
     else if (h)
-        write_curves(page.out, h);
+        write_curves(page.out, h, score->task);
     if (score->class_dice)
         html_class_dice(page.out, model, score);
-    else if (score->classes > 0)
+    if (table_columns(score) > 0)
+        write_table(page.out, score, model);
+    if (score->labels)
         write_confusion(page.out, score, info->label_names);
     html_gallery(page.out, cases, model, data, score);
-    write_mistakes(page.out, score, data, info->label_names, worst);
+    html_mistakes(page.out, context, model, data, score, worst);
+    html_settings(page.out, args, context, model, data, h != NULL);
     html_timeline(page.out, "Time line of the last full step", h ? h->timeline : NULL);
     return html_save(&page, args->report, error);
 }
@@ -206,7 +219,7 @@ pleat_status write_report(const arguments *args, pleat_context *context, const h
                               ? draw_gallery(args, context, model, data, score, &cases, error)
                               : worst_mistakes(score, MOST_MISTAKES, &worst, error);
     if (status == PLEAT_OK && launch_leads())
-        status = write_page(args, h, model, data, score, &cases, worst, error);
+        status = write_page(args, context, h, model, data, score, &cases, worst, error);
     free_gallery(&cases);
     free(worst.items);
     return status;

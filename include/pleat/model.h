@@ -170,18 +170,23 @@ typedef struct pleat_model_info {
     const pleat_model_end *inputs, *outputs;
     /* A pleat_task; PLEAT_TASK_AUTO for a network that gives a feature map and does not say why.
      * For the tasks on scans the input is the patch, and `classes` is 0. A segmenter's classes are
-     * its `labels`, with the background first. */
+     * its `labels`, with the background first. With several labels or numbers for an image, each
+     * output is one of the `classes`. */
     int64_t task;
     /* What scans are brought to: mm along D, H and W, or 0; nibabel's name, or empty. */
     double spacing[3];
     char orientation[4];
     const int32_t *label_values; /* [labels] as masks store them; NULL but for a segmenter */
     int64_t upscale[3];          /* for the tasks on scans: the output's size over the input's */
+    /* Of its run: the epoch with the best held-out score, or 0; and the step whose weights a save
+     * holds. */
+    int64_t best_epoch, kept_step;
 } pleat_model_info;
 
 PLEAT_API const pleat_model_info *pleat_model_get_info(const pleat_model *model);
 
-/* Turns one image's logits into the probability of each of the info->classes. */
+/* Turns one image's logits into the probability of each of the info->classes. The numbers of a
+ * regression stay as they are. */
 PLEAT_API void pleat_model_probabilities(const pleat_model *model, const float *logits,
                                          double *probabilities);
 

@@ -54,4 +54,10 @@ PLEAT_API pleat_status pleat_windows_draw_result(const pleat_windows *windows,
                                                  int64_t side, pleat_picture **picture,
                                                  pleat_error *error);
 
+/* Draws one image of a data set that has no cases, as a single panel. It is shrunk if its longer
+ * side is over `side`. It runs on this rank. */
+PLEAT_API pleat_status pleat_dataset_draw(pleat_context *context, const pleat_dataset *data,
+                                          int64_t index, int64_t side, pleat_picture **picture,
+                                          pleat_error *error);
+
 #endif

@@ -29,6 +29,8 @@ typedef struct pleat_progress {
     pleat_traffic traffic;
     /* What the activations, their gradients and the workspaces of one rank take. */
     int64_t activation_bytes;
+    const struct pleat_evaluation *score; /* that the options' `score` has just given, or NULL */
+    int64_t out_of_patience;              /* nonzero: the run ends with this step for that reason */
 } pleat_progress;
 
 typedef enum pleat_optimizer { PLEAT_SGD = 0, PLEAT_ADAMW = 1 } pleat_optimizer;
@@ -49,6 +51,13 @@ typedef enum pleat_loss {
     PLEAT_LOSS_L1 = 4, /* these two are for PLEAT_TASK_IMAGE */
     PLEAT_LOSS_L2 = 5
 } pleat_loss;
+
+typedef enum pleat_class_weights {
+    PLEAT_WEIGHTS_NONE = 0,
+    /* Every class adds as much to the training loss, as in scikit-learn. With several labels for an
+     * image, so do the images that have a label and those that lack it. */
+    PLEAT_WEIGHTS_BALANCED = 1
+} pleat_class_weights;
 
 /* The formulas are PyTorch's. */
 typedef struct pleat_train_options {
@@ -92,6 +101,14 @@ typedef struct pleat_train_options {
     int64_t loss; /* a pleat_loss */
     /* In segmentation, the share of the patches that are centred on a voxel of the foreground. */
     double foreground_share;
+    int64_t class_weights; /* a pleat_class_weights */
+    /* May be NULL. Called with `user` as each epoch ends, before `progress`, to evaluate held-out
+     * data. The result stays the caller's; NULL stops the run. The best epoch's weights are then
+     * the ones that a save holds, and that a finished run leaves in the model. docs/training.md
+     * says which is the best. */
+    const struct pleat_evaluation *(*score)(void *user);
+    int64_t keep_last; /* nonzero: the last step's weights are kept, whatever the scores */
+    int64_t patience;  /* if not 0, the run ends after so many epochs without a higher score */
 } pleat_train_options;
 
 /* Fills in the recipe of `model`, or a general one if it is NULL. For a model that holds a run,
@@ -122,8 +139,25 @@ typedef struct pleat_confusion_cell {
     int64_t count;
 } pleat_confusion_cell;
 
-/* Data with targets have no classes: then the accuracies are NaN, and of the arrays there are only
- * the losses. Later releases may add fields at the end. */
+/* A classifier has no AUC past so many samples times classes, each of which takes 4 bytes. */
+#define PLEAT_MAX_AUC_VALUES (1 << 26)
+
+/* Of one class against all the rest, or of one of several labels. As in scikit-learn, a share of
+ * no samples is 0; but all are NaN for a class that no sample has or is given. */
+typedef struct pleat_class_score {
+    int64_t samples, predicted, right; /* that have it, that are given it, and both */
+    double precision, recall, f1;
+    double auc; /* under the ROC curve; NaN unless some samples have the class and some lack it */
+} pleat_class_score;
+
+/* Of one number of a regression, in its own units. */
+typedef struct pleat_number_score {
+    double mae, rmse; /* the mean absolute error, and the root of the mean squared one */
+    double r2;        /* the share of the variance that is explained; NaN if there is none */
+} pleat_number_score;
+
+/* A score that does not apply to the task is NaN, and an array NULL. Data with arrays as targets
+ * have only the losses. Later releases may add fields at the end. */
 typedef struct pleat_evaluation {
     int64_t samples, classes;
     double accuracy, top5_accuracy; /* 0 to 1 */
@@ -136,9 +170,9 @@ typedef struct pleat_evaluation {
     /* The confusion matrix at any size: its counts that are not 0, by label and then prediction. */
     pleat_confusion_cell *cells;
     int64_t cell_count;
-    /* For cases, which are scans with masks or target images. A score that does not apply is NaN,
-     * and an array NULL. With masks, `accuracy` and `confusion` count voxels, and a loss is 1 -
-     * Dice. A class that is in neither a case's mask nor its prediction has no Dice there. */
+    /* For cases, which are scans with masks or target images. With masks, `accuracy` and
+     * `confusion` count voxels, and a loss is 1 - Dice. A class that is in neither a case's mask
+     * nor its prediction has no Dice there. */
     double dice;             /* the mean of class_dice, without the background */
     double *class_dice;      /* [classes], background first: the mean over the cases */
     double *case_class_dice; /* [samples][classes] */
@@ -146,6 +180,18 @@ typedef struct pleat_evaluation {
     double input_psnr;   /* the same for the inputs as they are, if they have the targets' shape */
     double *case_scores; /* [samples]: each one's mean Dice of the foreground, or its PSNR */
     int64_t windows;     /* that were run */
+    int64_t task;        /* a pleat_task */
+    /* For one label or several. The means are over the classes that have such a score, and the
+     * balanced accuracy is the mean recall of those with samples. Of several labels, each is given
+     * at a probability over a half, and `accuracy` counts the samples with all of them right. */
+    pleat_class_score *class_scores; /* [classes] */
+    double precision, recall, f1, auc, balanced_accuracy;
+    /* For PLEAT_TASK_REGRESSION, whose `loss` is in standard deviations of the training data. */
+    pleat_number_score *number_scores; /* [classes] */
+    pleat_number_score mean_of_numbers;
+    /* [samples][classes] for these two tasks: probabilities beside 0 or 1, or numbers beside the
+     * true ones. */
+    float *answers, *truths;
 } pleat_evaluation;
 
 /* Scores all of `data`. Labels match the model's classes by name, or else by number. Free the

@@ -51,9 +51,17 @@ def read_images(
     return [part]
 
 
+def _task_of(network: Network) -> str | None:
+    return keywords.TASKS[int(network.info.task)]
+
+
 def best_classes(network: Network, logits: Floats) -> NDArray[Any]:
-    """Their names, as integers if they all are."""
+    """Their names, as integers if they all are; or a column for each label or number."""
     info = network.info
+    if _task_of(network) == "regression":
+        return logits
+    if _task_of(network) == "multilabel":
+        return network.probabilities(logits) > 0.5
     names = [name.decode() for name in info.label_names[: info.labels]]
     if info.labels > info.classes:  # a single output tells two classes apart
         best = (network.probabilities(logits)[:, 0] > 0.5).astype(np.intp)
@@ -75,6 +83,12 @@ def ranked_classes(
     for (file, index), labels, row in zip(
         origins, ranks, network.probabilities(logits), strict=True
     ):
+        entry: dict[str, Any] = {"input": file, "index": index}
         best = [{"class": names[i], "label": i, "probability": float(row[i])} for i in labels]
-        entries.append({"input": file, "index": index, **best[0], "top": best})
+        if _task_of(network) == "multilabel":
+            entry["labels"] = [names[i] for i in np.flatnonzero(row > 0.5)]
+        if _task_of(network) == "regression":
+            entries.append({**entry, "values": dict(zip(names, row.tolist(), strict=True))})
+        else:
+            entries.append({**entry, **best[0], "top": best})
     return entries

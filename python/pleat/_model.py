@@ -57,7 +57,8 @@ class Model:
 
     Attributes:
         summary: After train, what `pleat train --json` prints, such as "accuracy" and "loss".
-        history: After train, "epoch", "step", "loss", "learning_rate" and "seconds" for each epoch.
+        history: After train, "epoch", "step", "loss", "learning_rate" and "seconds" for each epoch,
+            with its "held_out_loss", "accuracy" and other scores.
     """
 
     def __init__(
@@ -206,6 +207,7 @@ class Model:
             From a classifier, names from `classes`, as integers if they all are. For a scan, an
             array on its own grid, of `labels` or of the image; for a folder or a list, a list of
             those. From a network with no task, its output, as (images, channels, height, width).
+            With several labels or numbers for an image, (images, classes) of bools or of floats.
         """
         if self.task in ("segment", "image") or (
             self.task is None and (asks_for_windows(given) or names_a_scan(images))

@@ -24,9 +24,9 @@ def train(model: PathLike | Model, data: Data, *, progress: Progress = True, **f
             with an array for every case. Arrays reach the command through temporary files.
         progress: True shows a bar and a line for each epoch. A function is called instead, some
             times a second, with a dict of "event" ("progress" or "epoch"), "text", "step", "steps",
-            "epoch", "epochs", "loss", "learning_rate" and "seconds"; an epoch on scans also has
-            "dice", "class_dice" and "psnr". If it raises, the run is saved and stopped, as by
-            Ctrl-C.
+            "epoch", "epochs", "loss", "learning_rate" and "seconds"; an epoch also has its
+            held-out scores, such as "accuracy" or "dice". If it raises, the run is saved and
+            stopped, as by Ctrl-C.
         **flags: Those of `pleat train --help`, with _ for -, as in out="m.safetensors", epochs=5,
             overwrite=True, size=(96, 128) or augment=["flip", "shift"]. None is as not given.
 

@@ -6,6 +6,7 @@
 #include "data/cases/scan_list.h"
 #include "infer/pictures/draw.h"
 #include "infer/pictures/panels.h"
+#include "infer/pictures/thumbnail.h"
 #include "infer/windows/predict_scan.h"
 
 static const char *move_text(char **end, const char *text)
@@ -117,6 +118,19 @@ pleat_status pleat_windows_draw_case(pleat_windows *windows, const pleat_dataset
         return FAIL(error, PLEAT_ERROR_ARGUMENT, "%s has no case %" PRId64, data->name, index);
     TRY(pleat_model_check_data(windows->model, data, error));
     return draw_case(windows, data, index, side, picture, error);
+}
+
+pleat_status pleat_dataset_draw(pleat_context *context, const pleat_dataset *data, int64_t index,
+                                int64_t side, pleat_picture **picture, pleat_error *error)
+{
+    REQUIRE(picture);
+    *picture = NULL;
+    REQUIRE(context);
+    REQUIRE(data);
+    TRY(check_side(side, error));
+    if (data->cases || index < 0 || index >= data->info.n)
+        return FAIL(error, PLEAT_ERROR_ARGUMENT, "%s has no image %" PRId64, data->name, index);
+    return draw_thumbnail(context, data, index, side, picture, error);
 }
 
 pleat_status pleat_windows_draw_result(const pleat_windows *windows, const pleat_scan *input,

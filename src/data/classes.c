@@ -275,7 +275,7 @@ static pleat_status unknown_class(const pleat_dataset *data, const char *name,
 pleat_status dataset_match_classes(const pleat_dataset *data, const name_list *known,
                                    bool known_are_named, int32_t **class_map, pleat_error *error)
 {
-    if (!data->labels)
+    if (!data->labels && !data->answers.task)
         return FAIL(error, PLEAT_ERROR_DATA, "%s: there are no labels", data->name);
     int32_t *map;
     TRY(place_classes(known, &data->classes, true, &map, error));

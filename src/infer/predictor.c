@@ -2,6 +2,7 @@
 
 #include "base/memory.h"
 #include "base/stop.h"
+#include "model/answer_task.h"
 
 static bool set_raw_scaling(pleat_predictor *p)
 {
@@ -117,6 +118,7 @@ static pleat_status run_batches(pleat_predictor *p, feed *f, const sample_run *r
         work.outputs_channels_last = p->model->graph.output_ends[0].channels_last;
         engine_step(&p->engine, schedule_forward, &work);
         TRY(engine_finish(&p->engine, error));
+        model_restore_units(p->model, own[0], samples.run.count);
         TRY(sink(user, &samples, first, p->outputs[0], error));
     }
     return PLEAT_OK;

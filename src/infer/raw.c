@@ -3,6 +3,7 @@
 #include <inttypes.h>
 
 #include "base/memory.h"
+#include "model/answer_task.h"
 
 static bool holds_samples(const pleat_tensor *t, const pleat_model_end *end)
 {
@@ -88,6 +89,7 @@ static pleat_status run_batch(pleat_predictor *p, const pleat_tensor *inputs, fl
     }
     engine_step(&p->engine, schedule_forward, &work);
     TRY(engine_finish(&p->engine, error));
+    model_restore_units(p->model, targets[0], range_size(own));
     for (int i = 0; i < info->output_count && predictor_keeps_outputs(p); i++) {
         const int64_t size = info->outputs[i].values;
         predictor_gather(p, i, own, count);

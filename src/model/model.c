@@ -114,13 +114,32 @@ pleat_status model_split_on(const pleat_model *model, const comm *world, rank_sp
                : PLEAT_OK;
 }
 
+void model_describe_run(pleat_model *model)
+{
+    const best_epoch *best = &model->run.best;
+    model->info.step = model->run.step;
+    model->info.best_epoch = best->short_winner ? best->short_winner : best->epoch;
+    model->info.kept_step = keeps_earlier_weights(model) ? best->step : model->run.step;
+}
+
+pleat_status model_alloc_spare(pleat_model *model, pleat_error *error)
+{
+    float **spare = &model->run.best.spare;
+    if (!*spare)
+        *spare = memory_zeroed(model->graph.arena_floats, sizeof **spare);
+    return *spare ? PLEAT_OK
+                  : FAIL_MEMORY(error, float_bytes(model->graph.arena_floats),
+                                "the best epoch's weights");
+}
+
 static void forget_run(pleat_model *model)
 {
     free(model->run.moments[0]);
     free(model->run.moments[1]);
+    free(model->run.best.spare);
     names_free(&model->run.choices);
     model->run = (training_state){.freeze = model->run.freeze};
-    model->info.step = 0;
+    model_describe_run(model);
 }
 
 void model_destroy(pleat_model *model)
@@ -136,6 +155,7 @@ void model_destroy(pleat_model *model)
     free(model->run.freeze);
     free(model->preprocessing.mean);
     free(model->preprocessing.deviation);
+    free(model->answers.mean);
     free(model);
 }
 
@@ -179,7 +199,7 @@ static pleat_status list_classes(pleat_model *model, const name_list *names, int
                                  pleat_error *error)
 {
     /* One name for a single output is that of its own class, the second. */
-    const int64_t first = has_one_output(model) && names->count == 1;
+    const int64_t first = has_one_output(model) && names->count == 1 && labels == 2;
     names_free(&model->classes);
     for (int64_t i = 0; i < labels; i++) {
         const bool named = i >= first && i - first < names->count;
@@ -204,8 +224,23 @@ static pleat_status set_classes_of_voxels(pleat_model *model, const name_list *n
     return list_classes(model, names, labels, error);
 }
 
+static pleat_status name_answers(pleat_model *model, const name_list *names, pleat_error *error)
+{
+    const int64_t outputs = model->info.classes = model->info.output[0];
+    if (names->count > 0 && names->count != outputs)
+        return FAIL(error, PLEAT_ERROR_DATA,
+                    "there are %" PRId64 " %s, but the network's outputs are %" PRId64
+                    "; end it in 'dense outputs=classes'",
+                    names->count,
+                    model->answers.task == PLEAT_TASK_MULTILABEL ? "labels" : "columns of numbers",
+                    outputs);
+    return list_classes(model, names, outputs, error);
+}
+
 pleat_status model_set_classes(pleat_model *model, const name_list *names, pleat_error *error)
 {
+    if (model->answers.task)
+        return name_answers(model, names, error);
     if (model->task != PLEAT_TASK_AUTO)
         return set_classes_of_voxels(model, names, error);
     const tensor_shape output = graph_output(&model->graph);
@@ -255,6 +290,7 @@ pleat_status model_keep_recipe(pleat_model *model, const pleat_train_options *re
     model->recipe.freeze = model->run.freeze;
     model->recipe.resume = 1;
     model->recipe.progress = NULL;
+    model->recipe.score = NULL;
     model->recipe.user = NULL;
     return PLEAT_OK;
 }

@@ -23,6 +23,20 @@ typedef struct {
     bool in_graph;
 } preprocessing;
 
+/* Which of a run's epochs has scored best so far. Whole numbers are all 64 bits, as in the file. */
+typedef struct {
+    int64_t step, epoch; /* both 0 until a whole epoch has been scored */
+    double score, loss;  /* a higher score is better, and then a lower loss */
+    int64_t samples;     /* that were scored; another number makes the scores incomparable */
+    int64_t gain_epoch;  /* the last one that raised the score */
+    /* The number of a last epoch that was cut short, if it beat that one; else 0. It is kept apart
+     * so that a run which is made longer has the same best as one that was so from the start. */
+    int64_t short_winner;
+    int64_t awaits_score; /* the run's step ended an epoch, which has not been scored */
+    float *spare;         /* an arena with that epoch's weights, or else the last step's */
+    bool is_swapped;      /* the latter, and the model has the former */
+} best_epoch;
+
 /* With the model's recipe, all that a run needs to go on as if it had never stopped. The order of
  * the data and every random choice follow from the seed and the step. */
 typedef struct {
@@ -33,6 +47,7 @@ typedef struct {
     char *freeze;      /* the recipe's */
     char machine[128]; /* the instruction set, precision, threads and ranks of the choices */
     name_list choices; /* the tuner's */
+    best_epoch best;
 } training_state;
 
 struct pleat_model {
@@ -48,6 +63,11 @@ struct pleat_model {
     pleat_task task;
     scan_preparation scans;
     bool scans_are_assumed; /* neither training nor the model's file has set them */
+    /* See answer_task.h. */
+    struct {
+        pleat_task task;         /* MULTILABEL or REGRESSION; else AUTO */
+        float *mean, *deviation; /* of each number of a regression; else NULL */
+    } answers;
     pleat_train_options recipe;
     training_state run;
     training_record record;
@@ -111,6 +131,25 @@ pleat_status model_start_run(pleat_model *model, const pleat_train_options *reci
 /* Makes this the model's recipe, with its own copy of `freeze`. */
 pleat_status model_keep_recipe(pleat_model *model, const pleat_train_options *recipe,
                                pleat_error *error);
+
+/* Whether the run has two sets of weights: its best epoch's, and its last step's. */
+static inline bool has_spare_weights(const pleat_model *model)
+{
+    const training_state *run = &model->run;
+    return !model->recipe.keep_last && run->best.step > 0 && run->best.step != run->step;
+}
+
+/* Whether the former are the ones to use. */
+static inline bool keeps_earlier_weights(const pleat_model *model)
+{
+    return has_spare_weights(model) && !model->run.best.short_winner;
+}
+
+/* Gives the run that arena, unless it has it. */
+pleat_status model_alloc_spare(pleat_model *model, pleat_error *error);
+
+/* Brings the info up to date with the run. */
+void model_describe_run(pleat_model *model);
 
 /* Must come before the weights or the moments are read. */
 static inline pleat_status model_refresh(const pleat_model *model, pleat_error *error)

@@ -2,6 +2,7 @@
 
 #include "base/memory.h"
 #include "formats/json.h"
+#include "model/answer_task.h"
 #include "model/model_metadata.h"
 #include "model/scan_metadata.h"
 #include "model/training_metadata.h"
@@ -24,17 +25,23 @@ static json_t *metadata_of(const pleat_model *model, bool with_run)
                          json_from_owned_text(record_to_json(&model->record, with_run)));
     if (model->task != PLEAT_TASK_AUTO)
         metadata = json_with(metadata, KEY_SCANS, json_from_owned_text(scans_to_json(model)));
+    if (model->answers.task)
+        metadata = json_with(metadata, KEY_TASK, json_from_owned_text(answers_to_json(model)));
     return with_run
                ? json_with(metadata, KEY_TRAINING, json_from_owned_text(training_to_json(model)))
                : metadata;
 }
 
-/* The weights, then each of the optimizer's moments. Returns how many tensors there are. */
+/* The weights that are to be used, then each arena of the run. Returns how many tensors there are.
+ */
 static int64_t list_tensors(const pleat_model *model, bool with_run, stored_tensor *tensors,
                             moment_name *names)
 {
     const graph *g = &model->graph;
-    float *const arenas[] = {model->weights, model->run.moments[0], model->run.moments[1]};
+    const training_state *run = &model->run;
+    const bool swaps = keeps_earlier_weights(model) && !run->best.is_swapped;
+    float *const arenas[] = {swaps ? run->best.spare : model->weights, run->moments[0],
+                             run->moments[1], swaps ? model->weights : run->best.spare};
     int64_t count = 0;
     for (int arena = 0; arena < (with_run ? COUNT_OF(arenas) : 1); arena++) {
         for (const node *n = g->nodes; n < g->nodes + g->count; n++) {
@@ -62,7 +69,7 @@ static int64_t list_tensors(const pleat_model *model, bool with_run, stored_tens
 pleat_status model_file_save(const comm *parts, const pleat_model *model, const char *path,
                              const pleat_save_options *options, pleat_error *error)
 {
-    const int64_t most = (int64_t)model->graph.count * MAX_NODE_PARAMS * 3;
+    const int64_t most = (int64_t)model->graph.count * MAX_NODE_PARAMS * (1 + RUN_ARENAS);
     stored_tensor *tensors = memory_zeroed(most, sizeof *tensors);
     moment_name *names = memory_zeroed(most, sizeof *names);
     /* A run could not go on from rounded weights as if it had never stopped. */
@@ -99,6 +106,7 @@ static pleat_status read_metadata(const safetensors *file, pleat_model **model, 
     TRY(status);
     TRY(model_create_empty(&g, model, error));
     TRY(scans_from_json(metadata_text(file, KEY_SCANS), *model, error));
+    TRY(answers_from_json(metadata_text(file, KEY_TASK), true, *model, error));
     TRY(classes_from_json(metadata_text(file, KEY_CLASSES), *model, error));
     TRY(preprocessing_from_json(metadata_text(file, KEY_PREPROCESSING), *model, error));
     const char *training = metadata_text(file, KEY_TRAINING);

@@ -27,7 +27,8 @@ int format_version(const pleat_model *model, bool scaling_in_graph)
 {
     const bool names_both_labels = has_one_output(model) && model->classes_are_named;
     return description_version(&model->graph) > 1 || model->preprocessing.bicubic ||
-                   names_both_labels || scaling_in_graph || model->task != PLEAT_TASK_AUTO
+                   names_both_labels || scaling_in_graph || model->task != PLEAT_TASK_AUTO ||
+                   model->answers.task
                ? 2
                : 1;
 }
@@ -52,17 +53,22 @@ char *classes_to_json(const pleat_model *model)
     return json_to_text(classes, 9);
 }
 
+json_t *json_of_floats(const float *values, int64_t count)
+{
+    json_t *list = json_array();
+    for (int64_t i = 0; i < count; i++)
+        list = json_appended(list, json_real(values[i]));
+    return list;
+}
+
 char *preprocessing_to_json(const pleat_model *model, bool in_graph)
 {
     const preprocessing *p = &model->preprocessing;
-    json_t *mean = json_array(), *deviation = json_array();
-    for (int64_t c = 0; c < model->info.input[0]; c++) {
-        mean = json_appended(mean, json_real(p->mean[c]));
-        deviation = json_appended(deviation, json_real(p->deviation[c]));
-    }
+    const int64_t channels = model->info.input[0];
     json_t *object =
         json_pack("{s:s, s:o, s:o, s:I}", "standardize", standardize_names[p->standardize], "mean",
-                  mean, "std", deviation, "resize", (json_int_t)p->resize);
+                  json_of_floats(p->mean, channels), "std", json_of_floats(p->deviation, channels),
+                  "resize", (json_int_t)p->resize);
     if (p->bicubic)
         object = json_with(object, "interpolation", json_string("bicubic"));
     return json_to_text(in_graph ? json_with(object, "in_graph", json_true()) : object, 9);

@@ -28,6 +28,8 @@ pleat_status preprocessing_from_json(const char *text, pleat_model *model, pleat
 /* Comes after the classes and the run. `text` is NULL or empty for a file without the key. */
 pleat_status trained_on_from_json(const char *text, pleat_model *model, pleat_error *error);
 
+json_t *json_of_floats(const float *values, int64_t count);
+
 /* These are false unless there are `count` finite numbers, or a known "interpolation" or none. */
 bool read_channel_values(const json_t *list, float *values, int64_t count, bool positive);
 bool read_interpolation(const json_t *object, bool *bicubic);

@@ -8,11 +8,12 @@
 #include "model/freeze.h"
 
 /* Whole numbers are 64 bits, and seeds and hashes are stored as if they were signed. */
-static const struct field {
+typedef struct {
     const char *key;
     size_t offset;
     bool real;
-} fields[] = {
+} field;
+
 #define WHOLE(key, member)                        \
     {                                             \
         key, offsetof(pleat_model, member), false \
@@ -21,6 +22,8 @@ static const struct field {
     {                                            \
         key, offsetof(pleat_model, member), true \
     }
+
+static const field fields[] = {
     WHOLE("step", run.step),
     WHOLE("images", run.images),
     REAL("loss_sum", run.loss_sum),
@@ -44,6 +47,49 @@ static const struct field {
     WHOLE("seed", recipe.seed),
 };
 
+/* These are 0 if a file lacks them. */
+static const field later_fields[] = {
+    WHOLE("class_weights", recipe.class_weights),
+    WHOLE("keep_last", recipe.keep_last),
+    WHOLE("patience", recipe.patience),
+    WHOLE("best_step", run.best.step),
+    WHOLE("best_epoch", run.best.epoch),
+    REAL("best_score", run.best.score),
+    REAL("best_loss", run.best.loss),
+    WHOLE("scored_samples", run.best.samples),
+    WHOLE("gain_epoch", run.best.gain_epoch),
+    WHOLE("short_winner", run.best.short_winner),
+    WHOLE("awaits_score", run.best.awaits_score),
+};
+
+static json_t *with_fields(json_t *object, const pleat_model *model, const field *list,
+                           int64_t count)
+{
+    for (const field *f = list; f < list + count; f++) {
+        const void *at = (const char *)model + f->offset;
+        object = json_with(object, f->key,
+                           f->real ? json_real(*(const double *)at)
+                                   : json_integer(*(const int64_t *)at));
+    }
+    return object;
+}
+
+static pleat_status take_fields(const json_t *object, const field *list, int64_t count,
+                                bool are_needed, pleat_model *model, pleat_error *error)
+{
+    for (const field *f = list; f < list + count; f++) {
+        const json_t *value = json_object_get(object, f->key);
+        void *at = (char *)model + f->offset;
+        if ((value || are_needed) && (f->real ? !json_is_number(value) : !json_is_integer(value)))
+            return FAIL(error, PLEAT_ERROR_DATA, KEY_TRAINING " is damaged: it lacks '%s'", f->key);
+        if (f->real)
+            *(double *)at = json_number_value(value);
+        else
+            *(int64_t *)at = json_integer_value(value);
+    }
+    return PLEAT_OK;
+}
+
 char *training_to_json(const pleat_model *model)
 {
     const training_state *run = &model->run;
@@ -54,12 +100,8 @@ char *training_to_json(const pleat_model *model)
                                model->recipe.local_batchnorm != 0, "gradients",
                                model->recipe.gradient_dtype == PLEAT_DTYPE_BF16 ? "bf16" : "fp32",
                                "freeze", run->freeze, "machine", run->machine, "choices", choices);
-    for (const struct field *f = fields; f < fields + COUNT_OF(fields); f++) {
-        const void *at = (const char *)model + f->offset;
-        object = json_with(object, f->key,
-                           f->real ? json_real(*(const double *)at)
-                                   : json_integer(*(const int64_t *)at));
-    }
+    object = with_fields(object, model, fields, COUNT_OF(fields));
+    object = with_fields(object, model, later_fields, COUNT_OF(later_fields));
     if (model->recipe.micro_batches > 1)
         object = json_with(object, "micro_batches", json_integer(model->recipe.micro_batches));
     if (model->task != PLEAT_TASK_AUTO)
@@ -68,24 +110,21 @@ char *training_to_json(const pleat_model *model)
     return json_to_text(object, 17);
 }
 
-/* A reader of version 1 would overlook micro-batches, and go on with the whole batch. */
+/* A reader of version 1 would overlook these, and go on with another run. */
 int training_version(const pleat_model *model)
 {
-    return model->recipe.micro_batches > 1 ? 2 : 1;
+    const pleat_train_options *recipe = &model->recipe;
+    return recipe->micro_batches > 1 || recipe->class_weights || keeps_earlier_weights(model) ? 2
+                                                                                              : 1;
 }
 
 static pleat_status take_object(json_t *object, pleat_model *model, pleat_error *error)
 {
-    for (const struct field *f = fields; f < fields + COUNT_OF(fields); f++) {
-        const json_t *value = json_object_get(object, f->key);
-        void *at = (char *)model + f->offset;
-        if (f->real ? !json_is_number(value) : !json_is_integer(value))
-            return FAIL(error, PLEAT_ERROR_DATA, KEY_TRAINING " is damaged: it lacks '%s'", f->key);
-        if (f->real)
-            *(double *)at = json_number_value(value);
-        else
-            *(int64_t *)at = json_integer_value(value);
-    }
+    TRY(take_fields(object, fields, COUNT_OF(fields), true, model, error));
+    TRY(take_fields(object, later_fields, COUNT_OF(later_fields), false, model, error));
+    const best_epoch *best = &model->run.best;
+    if (best->step < 0 || best->step > model->run.step || best->gain_epoch < 0)
+        return FAIL(error, PLEAT_ERROR_DATA, KEY_TRAINING " has an impossible best epoch");
     if (model->run.step < 1 || (uint64_t)model->recipe.optimizer > PLEAT_ADAMW)
         return FAIL(error, PLEAT_ERROR_DATA, KEY_TRAINING " has an impossible step or optimizer");
     const char *machine = json_string_value(json_object_get(object, "machine"));
@@ -123,12 +162,15 @@ pleat_status training_from_json(const char *text, pleat_model *model, pleat_erro
 
 moment_name name_of_moment(const pleat_model *model, int index, const node *n, int tensor)
 {
-    static const char *const kinds[][2] = {
-        [PLEAT_SGD] = {"momentum_buffer", NULL}, [PLEAT_ADAMW] = {"exp_avg", "exp_avg_sq"}};
+    static const char *const kinds[][RUN_ARENAS] = {
+        [PLEAT_SGD] = {"momentum_buffer", NULL, "spare"},
+        [PLEAT_ADAMW] = {"exp_avg", "exp_avg_sq", "spare"}};
     const char *kind = kinds[model->recipe.optimizer][index];
     moment_name name = {""};
-    if (kind && model->run.step > 0 && !is_tied(n, tensor) &&
-        !is_frozen(model->run.freeze, n, tensor))
+    const bool is_stored = index == SPARE_WEIGHTS
+                               ? has_spare_weights(model)
+                               : !is_tied(n, tensor) && !is_frozen(model->run.freeze, n, tensor);
+    if (kind && model->run.step > 0 && is_stored)
         snprintf(name.chars, sizeof name.chars, MOMENT_PREFIX "%s.%s", kind,
                  parameter_name(n, tensor).chars);
     return name;

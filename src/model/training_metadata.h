@@ -15,7 +15,9 @@ int training_version(const pleat_model *model);
 pleat_status training_from_json(const char *text, pleat_model *model, pleat_error *error);
 
 /* "optimizer.KIND.TENSOR", with the name that PyTorch gives moment `index` of the model's
- * optimizer; empty if it has no such moment. */
+ * optimizer; empty if it has no such moment. The spare weights count as a third one. */
+enum { SPARE_WEIGHTS = 2, RUN_ARENAS };
+
 typedef struct {
     char chars[sizeof(tensor_name) + 32];
 } moment_name;

@@ -49,6 +49,9 @@ static void fill_recipe(const opening *o)
         recipe->batch = known->recipe.batch;
         recipe->augment = known->recipe.augment;
     }
+    /* A count, a place or an angle is not the same in a crop or in a mirror. */
+    if (o->answers == PLEAT_TASK_REGRESSION && !(known && known->answers.mean && !o->builtin))
+        recipe->augment = 0;
     if (o->measures_norms)
         recipe->batch = min64(recipe->batch, RESTORED_BATCH);
     double *rates = o->model->info.learning_rates, *decays = o->model->info.weight_decays;
@@ -64,19 +67,27 @@ static pleat_status take_run(const opening *o, pleat_error *error)
 {
     pleat_model *model = o->model, *saved = o->checkpoint.model;
     TRY(model_start_run(model, &saved->recipe, error));
-    model->run.step = model->info.step = saved->run.step;
+    model->run.step = saved->run.step;
     model->run.images = saved->run.images;
     model->run.loss_sum = saved->run.loss_sum;
     model->run.choices = saved->run.choices;
     saved->run.choices = (name_list){0};
     memcpy(model->run.machine, saved->run.machine, sizeof saved->run.machine);
     model->info.loss = saved->info.loss;
+    model->run.best = saved->run.best;
+    model->run.best.is_swapped = keeps_earlier_weights(model);
+    model_describe_run(model);
+    if (has_spare_weights(model))
+        TRY(model_alloc_spare(model, error));
+    float *const arenas[RUN_ARENAS] = {model->run.moments[0], model->run.moments[1],
+                                       model->run.best.spare};
     for (const node *n = model->graph.nodes; n < model->graph.nodes + model->graph.count; n++) {
-        for (int i = 0; i < 2 * n->param_count; i++) {
-            const moment_name name = name_of_moment(model, i % 2, n, i / 2);
+        for (int i = 0; i < RUN_ARENAS * n->param_count; i++) {
+            const moment_name name = name_of_moment(model, i % RUN_ARENAS, n, i / RUN_ARENAS);
             if (name.chars[0])
                 TRY(donor_claim(o->weights, safetensors_find(&o->weights->file, name.chars),
-                                name.chars, &n->params[i / 2], model->run.moments[i % 2], error));
+                                name.chars, &n->params[i / RUN_ARENAS], arenas[i % RUN_ARENAS],
+                                error));
         }
     }
     return PLEAT_OK;
@@ -116,7 +127,11 @@ static pleat_status report_loaded(const opening *o, int head, pleat_error *error
         context_notice(
             o->context, "replaced the head, %s, with a new one for the data's %" PRId64 " %s",
             g->nodes[head].name, o->task ? outputs_for_cases(o) : o->model->classes.count,
-            o->task == PLEAT_TASK_IMAGE ? "channels" : "classes");
+            o->task == PLEAT_TASK_IMAGE ? "channels"
+            : o->answers == PLEAT_TASK_REGRESSION
+                ? (o->model->classes.count == 1 ? "number" : "numbers")
+            : o->answers ? "labels"
+                         : "classes");
     return PLEAT_OK;
 }
 
@@ -230,7 +245,7 @@ pleat_status fill_model(opening *o, pleat_error *error)
         TRY(fill_scans(o, error));
         TRY(fill_scan_recipe(o, error));
     } else {
-        TRY(fill_classes(o, error));
+        TRY(o->answers ? fill_answers(o, error) : fill_classes(o, error));
         fill_recipe(o);
     }
     if (split_stages(split) > 1)

@@ -55,16 +55,17 @@ static pleat_status fit_head(opening *o, const node *head, int64_t *outputs, ple
     const pleat_dataset *data = o->options->data;
     const stored_tensor *stored = donor_find(o->weights, head, 0);
     *outputs = stored && stored->rank > 1 ? stored->shape[0] : 0;
-    if (!o->options->fine_tune || !data || !data->labels)
+    if (!o->options->fine_tune || !data || !(data->labels || data->answers.task))
         return PLEAT_OK;
     bool keeps = false;
-    if (*outputs > 0)
+    if (*outputs > 0 && o->answers == (described(o) ? described(o)->answers.task : PLEAT_TASK_AUTO))
         TRY(has_the_classes(o->weights, *outputs, &data->classes, &keeps, error));
     o->new_head = !keeps;
-    /* A network with a single output keeps to that for two classes. */
+    /* A classifier with a single output keeps to that for two classes. */
+    const bool stays_single = !o->answers && labels_of(head->shape.c) == data->classes.count &&
+                              !(described(o) && described(o)->answers.task);
     if (o->new_head)
-        *outputs =
-            labels_of(head->shape.c) == data->classes.count ? head->shape.c : data->classes.count;
+        *outputs = stays_single ? head->shape.c : data->classes.count;
     return PLEAT_OK;
 }
 

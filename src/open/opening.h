@@ -12,6 +12,7 @@ typedef struct {
     donor source, init, checkpoint; /* those that there are have an open reader */
     donor *weights;                 /* the one that the weights come from, or NULL */
     pleat_task task;                /* SEGMENT, IMAGE or else AUTO */
+    pleat_task answers;             /* MULTILABEL, REGRESSION or else AUTO */
     graph graph;
     bool new_head;       /* the weights' last layer is for other classes */
     int head;            /* the first node of that */
@@ -89,6 +90,12 @@ pleat_status fit_head_of_voxels(opening *o, pleat_error *error);
 pleat_status fill_scans(const opening *o, pleat_error *error);
 pleat_status fill_scan_recipe(const opening *o, pleat_error *error);
 int64_t usual_batch_of_patches(pleat_task task, tensor_shape patch);
+
+/* answers.c. Sets o->answers, as a part of settle_task. */
+pleat_status settle_answers(opening *o, pleat_error *error);
+
+/* For such a task: the model's task, the names of its outputs, and their units. */
+pleat_status fill_answers(const opening *o, pleat_error *error);
 
 /* fill.c: makes the model from the graph. */
 pleat_status fill_model(opening *o, pleat_error *error);

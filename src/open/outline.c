@@ -49,9 +49,9 @@ data_outline outline_of(const opening *o)
         outline.input =
             overlaid(outline.input,
                      keeps_size ? (tensor_shape){.c = data->images.shape.c} : data->images.shape);
-        outline.classes = data->cases    ? outputs_for_cases(o)
-                          : data->labels ? data->classes.count
-                                         : outline.classes;
+        outline.classes = data->cases                          ? outputs_for_cases(o)
+                          : data->labels || data->answers.task ? data->classes.count
+                                                               : outline.classes;
     }
     outline.input = overlaid(outline.input, partial_shape(o->options->usual_input, 0));
     const pleat_tensor *example = o->options->example_count > 0 ? o->options->examples : NULL;

@@ -31,7 +31,10 @@ pleat_status settle_task(opening *o, pleat_error *error)
     if (is_task_on_scans(task) && data && !cases && dataset_has_answers(data))
         return FAIL(error, PLEAT_ERROR_DATA,
                     "%s has %s, but the task %s needs scans with %s, such as images/ beside %s",
-                    data->name, data->labels ? "a class for each image" : "plain arrays",
+                    data->name,
+                    data->labels         ? "a class for each image"
+                    : data->answers.task ? "labels or numbers for each image"
+                                         : "plain arrays",
                     task_name(task), task == PLEAT_TASK_SEGMENT ? "masks" : "target images",
                     task == PLEAT_TASK_SEGMENT ? "masks/" : "targets/");
     if (plans && !is_task_on_scans(task))
@@ -41,7 +44,7 @@ pleat_status settle_task(opening *o, pleat_error *error)
         return FAIL(error, PLEAT_ERROR_DATA, "%s was trained for the task %s, not %s",
                     o->weights->in.path, task_name(stored), task_name(task));
     o->task = is_task_on_scans(task) ? task : PLEAT_TASK_AUTO;
-    return PLEAT_OK;
+    return settle_answers(o, error);
 }
 
 /* An instance norm loses the brightness that an image would need. */

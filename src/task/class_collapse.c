@@ -4,9 +4,10 @@
 
 #include "base/memory.h"
 
-static int64_t samples_of_class(const bound_task *t, int64_t index)
+/* As the loss counts them. */
+static double samples_of_class(const bound_task *t, int64_t index)
 {
-    return ((const data_classes *)t->state)->samples[index];
+    return (double)((const data_classes *)t->state)->samples[index] * weight_of_class(t, index);
 }
 
 static double entropy_term(double share)
@@ -20,7 +21,7 @@ static loss_levels levels(const bound_task *t)
     const int64_t classes = t->data->classes.count, outputs = t->model->info.output[0];
     double entropy = 0, of_the_rest = 0;
     for (int64_t c = 0; c < classes; c++) {
-        const double share = (double)samples_of_class(t, c) / (double)t->data->images.count;
+        const double share = samples_of_class(t, c) / (double)t->data->images.count;
         entropy += entropy_term(share);
         of_the_rest += entropy_term(1 - share);
     }
@@ -46,7 +47,7 @@ static pleat_status draw_by_class(const bound_task *t, int64_t most, sample_draw
     }
     for (int64_t i = 0; i < draw->count; i++) {
         const int32_t label = data->labels[draw->indices[i]];
-        draw->weights[i] = (double)samples_of_class(t, label) / (double)drawn[label];
+        draw->weights[i] = samples_of_class(t, label) / (double)drawn[label];
     }
     free(drawn);
     return PLEAT_OK;
@@ -71,10 +72,10 @@ static int32_t only_answer(const pleat_evaluation *score, float tolerance)
 static bool is_commonest(const bound_task *t, const sample_draw *draw,
                          const pleat_evaluation *score, int32_t label)
 {
-    int64_t own = 0, other = 0;
+    double own = 0, other = 0;
     for (int64_t i = 0; i < draw->count; i++) {
-        int64_t *most = score->labels[i] == label ? &own : &other;
-        *most = max64(*most, samples_of_class(t, t->data->labels[draw->indices[i]]));
+        double *most = score->labels[i] == label ? &own : &other;
+        *most = fmax(*most, samples_of_class(t, t->data->labels[draw->indices[i]]));
     }
     return 4 * own >= 5 * other;
 }

@@ -1,14 +1,20 @@
-/* One class for each sample. A target is the model's label, as an int32 in the place of a float. */
+/* One class for each sample. A target is the model's label, as an int32 in the place of a float,
+ * and then the sample's weight. */
+#include <float.h>
 #include <math.h>
 
 #include "base/memory.h"
 #include "data/preprocess.h"
+#include "model/model_task.h"
 #include "task/class_collapse.h"
+#include "task/class_scores.h"
 #include "task/gpu/cross_entropy.h"
 #include "task/loss.h"
 
-/* A sample's record. AHEAD counts the labels that rank before the true one. */
-enum { LABEL, PREDICTION, AHEAD, PROBABILITY, LOSS, RECORD_LENGTH };
+/* A sample's record. AHEAD counts the labels that rank before the true one. The standings are a
+ * float for each label, unless those would be too many. */
+enum { LABEL, PREDICTION, AHEAD, PROBABILITY, LOSS, STANDINGS };
+enum { TARGET_LABEL, TARGET_WEIGHT, TARGET_FLOATS };
 
 static pleat_output_kind output_kind(const pleat_model *model)
 {
@@ -20,11 +26,23 @@ static bool suits(const pleat_model *model, const pleat_dataset *data)
     return model->info.classes > 0;
 }
 
+static pleat_status check_one_label(const bound_task *t, pleat_error *error)
+{
+    return t->data->answers.task
+               ? FAIL(error, PLEAT_ERROR_DATA,
+                      "%s is for the task %s, but the model is not; open the model with these data",
+                      t->data->name, task_name(t->data->answers.task))
+               : PLEAT_OK;
+}
+
 static pleat_status bind(bound_task *t, pleat_error *error)
 {
     const pleat_dataset *data = t->data;
-    t->target = vector_shape(1);
-    t->record_length = RECORD_LENGTH;
+    const int64_t labels = t->model->info.labels;
+    TRY(check_one_label(t, error));
+    t->target = vector_shape(TARGET_FLOATS);
+    t->record_length =
+        STANDINGS + (data->images.count * labels <= PLEAT_MAX_AUC_VALUES ? ceil_div(labels, 2) : 0);
     data_classes *classes = t->state = calloc(1, sizeof *classes);
     if (!classes)
         return FAIL_MEMORY(error, sizeof *classes, "the classes");
@@ -33,7 +51,7 @@ static pleat_status bind(bound_task *t, pleat_error *error)
     if (!classes->samples)
         return FAIL_MEMORY(error, 8 * data->classes.count, "the classes' counts");
     for (int64_t i = 0; i < data->images.count; i++)
-        classes->samples[data->labels[i]]++;
+        classes->present += classes->samples[data->labels[i]]++ == 0;
     return PLEAT_OK;
 }
 
@@ -48,13 +66,15 @@ static void release(void *state)
 static void read_target(const bound_task *t, const batch *samples, int64_t i, float *to)
 {
     const data_classes *classes = t->state;
-    memcpy(to, &classes->labels[t->data->labels[sample_index(&samples->run, i)]], sizeof(int32_t));
+    const int32_t own = t->data->labels[sample_index(&samples->run, i)];
+    memcpy(to + TARGET_LABEL, &classes->labels[own], sizeof(int32_t));
+    to[TARGET_WEIGHT] = (float)weight_of_class(t, own);
 }
 
 static int32_t label_in(const float *target)
 {
     int32_t label;
-    memcpy(&label, target, sizeof label);
+    memcpy(&label, target + TARGET_LABEL, sizeof label);
     return label;
 }
 
@@ -65,10 +85,13 @@ static double loss_on_cpu(const void *user, const loss_call *call)
     const pleat_model *model = ((const bound_task *)user)->model;
     const int64_t outputs = model->info.classes;
     double sum = 0;
-    for (int64_t i = 0; i < call->n; i++)
-        sum += classification_loss(output_kind(model), call->outputs[0] + i * outputs, outputs,
-                                   label_in(call->targets + i), model->recipe.label_smoothing,
-                                   1 / (float)call->whole, call->gradients[0] + i * outputs);
+    for (int64_t i = 0; i < call->n; i++) {
+        const float *target = call->targets + i * TARGET_FLOATS, weight = target[TARGET_WEIGHT];
+        sum += weight *
+               classification_loss(output_kind(model), call->outputs[0] + i * outputs, outputs,
+                                   label_in(target), model->recipe.label_smoothing,
+                                   weight / (float)call->whole, call->gradients[0] + i * outputs);
+    }
     return sum;
 }
 
@@ -87,8 +110,37 @@ static const char *needs_softmax(const pleat_model *model)
 
 /* ---- Scores ---- */
 
+/* The logarithm of each probability. Over a half that would lose its digits, so there it goes on
+ * as the same curve turned about that point. */
+static void rank_softmax(const float *logits, int64_t outputs, int64_t best, float *to)
+{
+    double rest = DBL_MIN;
+    for (int64_t i = 0; i < outputs; i++)
+        rest += i == best ? 0 : exp((double)logits[i] - logits[best]);
+    const double total = log1p(rest);
+    for (int64_t i = 0; i < outputs; i++)
+        to[i] = (float)((double)logits[i] - logits[best] - total);
+    if (rest < 1)
+        to[best] = (float)(total - log(4 * rest));
+}
+
+static void rank_labels(const bound_task *t, const float *logits, double *record)
+{
+    const int64_t outputs = t->model->info.classes;
+    float *to = (float *)(record + STANDINGS);
+    if (t->record_length == STANDINGS)
+        return;
+    if (outputs == 1)
+        floats_copy(to, (const float[]){-logits[0], logits[0]}, 2);
+    else if (output_kind(t->model) == PLEAT_OUTPUT_SOFTMAX)
+        rank_softmax(logits, outputs, (int64_t)record[PREDICTION], to);
+    else
+        floats_copy(to, logits, outputs);
+}
+
 /* Of labels that rank alike, the first counts as the better. */
-static void score(const bound_task *t, const float *logits, const float *target, double *record)
+static void pick_label(const bound_task *t, const float *logits, const float *target,
+                       double *record)
 {
     const pleat_output_kind kind = output_kind(t->model);
     const int64_t outputs = t->model->info.classes;
@@ -114,6 +166,12 @@ static void score(const bound_task *t, const float *logits, const float *target,
                               : lone_probability(kind, logits[best]);
 }
 
+static void score(const bound_task *t, const float *logits, const float *target, double *record)
+{
+    pick_label(t, logits, target, record);
+    rank_labels(t, logits, record);
+}
+
 static int by_label_then_prediction(const void *left, const void *right)
 {
     const pleat_confusion_cell *a = left, *b = right;
@@ -127,6 +185,9 @@ static void count_confusion(pleat_evaluation *r)
         cells[i] = (pleat_confusion_cell){r->labels[i], r->predictions[i], 1};
     qsort(cells, (size_t)r->samples, sizeof *cells, by_label_then_prediction);
     for (int64_t i = 0; i < r->samples; i++) {
+        r->class_scores[cells[i].label].samples++;
+        r->class_scores[cells[i].prediction].predicted++;
+        r->class_scores[cells[i].label].right += cells[i].label == cells[i].prediction;
         if (r->confusion)
             r->confusion[cells[i].label * r->classes + cells[i].prediction]++;
         if (i > 0 && by_label_then_prediction(&cells[r->cell_count - 1], &cells[i]) == 0)
@@ -141,17 +202,18 @@ static pleat_status allocate_result(int64_t samples, int64_t classes, pleat_eval
 {
     /* A sample has a cell of two words, and four values of half a word. */
     const int64_t dense = classes <= PLEAT_MAX_DENSE_CLASSES ? classes * classes : 0,
-                  words = (int64_t)(sizeof **result / sizeof(int64_t)) + dense + 4 * samples;
+                  words =
+                      (int64_t)((sizeof **result + (size_t)classes * sizeof(pleat_class_score)) /
+                                sizeof(int64_t)) +
+                      dense + 4 * samples;
     pleat_evaluation *r = *result = memory_zeroed(words, sizeof(int64_t));
     if (!r)
         return FAIL_MEMORY(error, 8.0 * (double)words, "the scores");
-    int64_t *matrix = (int64_t *)(r + 1);
-    *r = (pleat_evaluation){.dice = NAN,
-                            .psnr = NAN,
-                            .input_psnr = NAN,
-                            .samples = samples,
-                            .classes = classes,
-                            .confusion = dense ? matrix : NULL};
+    *r = blank_evaluation(PLEAT_TASK_CLASSIFY, samples, classes);
+    r->accuracy = r->top5_accuracy = 0;
+    r->class_scores = (pleat_class_score *)(r + 1);
+    int64_t *matrix = (int64_t *)(r->class_scores + classes);
+    r->confusion = dense ? matrix : NULL;
     r->cells = (pleat_confusion_cell *)(matrix + dense);
     r->labels = (int32_t *)(r->cells + samples);
     r->predictions = r->labels + samples;
@@ -164,12 +226,12 @@ static pleat_status sum_up(const bound_task *t, const double *records, int64_t c
                            pleat_evaluation **made, pleat_error *error)
 {
     for (int64_t i = 0; i < count; i++)
-        if (!isfinite(records[i * RECORD_LENGTH + LOSS]))
+        if (!isfinite(records[i * t->record_length + LOSS]))
             return output_is_not_finite(t, i, error);
     TRY(allocate_result(count, t->model->classes.count, made, error));
     pleat_evaluation *result = *made;
     for (int64_t i = 0; i < count; i++) {
-        const double *record = records + i * RECORD_LENGTH;
+        const double *record = records + i * t->record_length;
         result->labels[i] = (int32_t)record[LABEL];
         result->predictions[i] = (int32_t)record[PREDICTION];
         result->probabilities[i] = (float)record[PROBABILITY];
@@ -182,7 +244,9 @@ static pleat_status sum_up(const bound_task *t, const double *records, int64_t c
     result->top5_accuracy /= (double)count;
     result->loss /= (double)count;
     count_confusion(result);
-    return PLEAT_OK;
+    const float *ranked =
+        t->record_length > STANDINGS ? (const float *)(records + STANDINGS) : NULL;
+    return finish_class_scores(result, (standings){ranked, 2 * t->record_length}, error);
 }
 
 static void decode(const pleat_model *model, const float *logits, double *probabilities)
@@ -198,6 +262,7 @@ const task_row task_classification = {
     .read_target = read_target,
     .loss = {[BACKEND_CPU] = {loss_on_cpu},
              [BACKEND_GPU] = {loss_on_gpu, .scratch_floats = 1, .declines = needs_softmax}},
+    .weighs_classes = true,
     .score = score,
     .sum_up = sum_up,
     .decode = decode,

@@ -37,14 +37,8 @@ static void score(const bound_task *t, const float *output, const float *target,
     *record = mean_miss(kind_of_loss(t), t, output, target);
 }
 
-/* The first batch may be all flat, and so says little of what a high loss is. An output of 0 misses
- * standardised targets by about 1. */
-static loss_levels levels(const bound_task *t)
-{
-    return (loss_levels){.even = 1};
-}
-
-static const collapse_check divergence_only = {.levels = levels, .draw = draw_patches};
+static const collapse_check divergence_only = {.levels = levels_of_standard_targets,
+                                               .draw = draw_patches};
 
 const task_row task_image = {
     .name = "image",

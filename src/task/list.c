@@ -2,10 +2,11 @@
 
 #include "data/preprocess.h"
 
-extern const task_row task_regression, task_segmentation, task_image, task_classification;
+extern const task_row task_multilabel, task_numbers, task_regression, task_segmentation, task_image,
+    task_classification;
 
-static const task_row *const tasks[] = {&task_regression, &task_segmentation, &task_image,
-                                        &task_classification};
+static const task_row *const tasks[] = {&task_multilabel,   &task_numbers, &task_regression,
+                                        &task_segmentation, &task_image,   &task_classification};
 
 const task_row *task_of(const pleat_model *model, const pleat_dataset *data)
 {

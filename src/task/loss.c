@@ -53,6 +53,12 @@ static double loss_of_probability(double p, double target, double *slope)
     return -target * fmax(log(p), -100) - (1 - target) * fmax(log1p(-p), -100);
 }
 
+double binary_entropy(pleat_output_kind kind, double output, double target, double *slope)
+{
+    return kind == PLEAT_OUTPUT_SIGMOID ? loss_of_logit(output, target, slope)
+                                        : loss_of_probability(output, target, slope);
+}
+
 double classification_loss(pleat_output_kind kind, const float *logits, int64_t outputs,
                            int64_t label, double smoothing, float scale, float *gradient)
 {
@@ -64,8 +70,7 @@ double classification_loss(pleat_output_kind kind, const float *logits, int64_t 
     for (int64_t i = 0; i < outputs; i++) {
         const double target = each + (first_label + i == label ? 1 - smoothing : 0);
         double slope;
-        total += kind == PLEAT_OUTPUT_SIGMOID ? loss_of_logit(logits[i], target, &slope)
-                                              : loss_of_probability(logits[i], target, &slope);
+        total += binary_entropy(kind, logits[i], target, &slope);
         if (gradient)
             gradient[i] = (float)(slope * scale / (double)outputs);
     }

@@ -14,6 +14,9 @@ double cross_entropy(const float *logits, int64_t classes, int64_t label, double
 double classification_loss(pleat_output_kind kind, const float *logits, int64_t outputs,
                            int64_t label, double smoothing, float scale, float *gradient);
 
+/* Of one output that stands alone, and its derivative by that. */
+double binary_entropy(pleat_output_kind kind, double output, double target, double *slope);
+
 void output_probabilities(pleat_output_kind kind, const float *logits, int64_t outputs,
                           double *probabilities);
 

@@ -82,3 +82,13 @@ double mean_miss(miss_kind kind, const bound_task *t, const float *output, const
     }
     return sum / (double)(channels * pixels);
 }
+
+double squared_loss_on_cpu(const void *user, const loss_call *call)
+{
+    return miss_loss_on_cpu(SQUARED_MISSES, ((const bound_task *)user)->target, call);
+}
+
+loss_levels levels_of_standard_targets(const bound_task *t)
+{
+    return (loss_levels){.even = 1};
+}

@@ -20,17 +20,6 @@ static void read_target(const bound_task *t, const batch *samples, int64_t i, fl
     companion_read(t->data, 0, sample_index(&samples->run, i), &t->model->graph, to);
 }
 
-static double loss_on_cpu(const void *user, const loss_call *call)
-{
-    return miss_loss_on_cpu(SQUARED_MISSES, ((const bound_task *)user)->target, call);
-}
-
-static double loss_on_gpu(const void *user, const loss_call *call)
-{
-    queue_miss_loss(SQUARED_MISSES, call, shape_values(((const bound_task *)user)->target));
-    return 0;
-}
-
 static void score(const bound_task *t, const float *output, const float *target, double *record)
 {
     *record = mean_miss(SQUARED_MISSES, t, output, target);
@@ -41,8 +30,8 @@ const task_row task_regression = {
     .suits = suits,
     .bind = bind,
     .read_target = read_target,
-    .loss = {[BACKEND_CPU] = {loss_on_cpu},
-             [BACKEND_GPU] = {loss_on_gpu, .scratch_floats = MISS_GROUPS}},
+    .loss = {[BACKEND_CPU] = {squared_loss_on_cpu},
+             [BACKEND_GPU] = {squared_loss_on_gpu, .scratch_floats = MISS_GROUPS}},
     .takes_strips = true,
     .score = score,
     .sum_up = sum_up_losses,

@@ -13,19 +13,32 @@ pleat_status output_is_not_finite(const bound_task *t, int64_t sample, pleat_err
                 t->data->name, sample);
 }
 
+pleat_evaluation blank_evaluation(pleat_task task, int64_t samples, int64_t classes)
+{
+    return (pleat_evaluation){.task = task,
+                              .samples = samples,
+                              .classes = classes,
+                              .accuracy = NAN,
+                              .top5_accuracy = NAN,
+                              .dice = NAN,
+                              .psnr = NAN,
+                              .input_psnr = NAN,
+                              .precision = NAN,
+                              .recall = NAN,
+                              .f1 = NAN,
+                              .auc = NAN,
+                              .balanced_accuracy = NAN,
+                              .mean_of_numbers = {NAN, NAN, NAN}};
+}
+
 pleat_status sum_up_losses(const bound_task *t, const double *records, int64_t count,
                            pleat_evaluation **made, pleat_error *error)
 {
     pleat_evaluation *result = *made = memory_alloc((int64_t)sizeof *result + float_bytes(count));
     if (!result)
         return FAIL_MEMORY(error, float_bytes(count), "the scores");
-    *result = (pleat_evaluation){.dice = NAN,
-                                 .psnr = NAN,
-                                 .input_psnr = NAN,
-                                 .samples = count,
-                                 .accuracy = NAN,
-                                 .top5_accuracy = NAN,
-                                 .losses = (float *)(result + 1)};
+    *result = blank_evaluation(t->model->task ? t->model->task : PLEAT_TASK_REGRESSION, count, 0);
+    result->losses = (float *)(result + 1);
     for (int64_t i = 0; i < count; i++) {
         if (!isfinite(records[i]))
             return output_is_not_finite(t, i, error);

@@ -50,7 +50,7 @@ typedef struct {
 typedef struct {
     const char *one_answer; /* the end of "the network has collapsed to..." */
     loss_levels (*levels)(const bound_task *t);
-    /* Fills a draw that starts empty, with room for `most`. */
+    /* Fills a draw that starts empty, with room for `most`. Without it, they are evenly spaced. */
     pleat_status (*draw)(const bound_task *t, int64_t most, sample_draw *draw, pleat_error *error);
     bool (*has_collapsed)(const bound_task *t, const sample_draw *draw,
                           const pleat_evaluation *score, collapse_sign sign);
@@ -69,6 +69,7 @@ typedef struct task_row {
     task_loss loss[BACKEND_COUNT];      /* a back end that is left out cannot train the task */
     unsigned losses;                    /* a bit for each pleat_loss that it offers */
     bool sums_over_batch, takes_strips; /* see loss_needs */
+    bool weighs_classes;                /* as the recipe's class_weights say */
 
     /* Each sample is scored on its own, by whichever rank has it, into a record of zeros. So a
      * result does not depend on the batches or the ranks, and only the records travel. */
@@ -87,6 +88,9 @@ typedef struct task_row {
 
 /* Where the samples come from, as they are in training but for their augmentation. */
 sample_source samples_of_task(const bound_task *t);
+
+/* One with no score and no array, for a sum_up to fill in. */
+pleat_evaluation blank_evaluation(pleat_task task, int64_t samples, int64_t classes);
 
 /* The sum_up of a row whose record is only the sample's loss. */
 pleat_status sum_up_losses(const bound_task *t, const double *records, int64_t count,

@@ -94,7 +94,7 @@ static symptoms find_symptoms(const bound_task *t, const run_evidence *run, loss
 
 static pleat_status draw_samples(const bound_task *t, sample_draw *draw, pleat_error *error)
 {
-    if (t->row->collapse)
+    if (t->row->collapse && t->row->collapse->draw)
         return t->row->collapse->draw(t, SAMPLE_IMAGES, draw, error);
     draw->count = min64(SAMPLE_IMAGES, t->data->images.count);
     for (int64_t i = 0; i < draw->count; i++) {

@@ -8,6 +8,7 @@
 #include "data/fingerprint.h"
 #include "model/freeze.h"
 #include "task/list.h"
+#include "train/best_epoch.h"
 
 static bool is_amount(double value)
 {
@@ -30,6 +31,9 @@ static pleat_status check_options(const pleat_train_options *o, pleat_error *err
          "unknown schedule"},
         {o->augment >= 0 && o->augment / 2 < PLEAT_AUGMENT_SHADE, "unknown augmentation"},
         {(uint64_t)o->loss <= PLEAT_LOSS_L2, "unknown loss"},
+        {(uint64_t)o->class_weights <= PLEAT_WEIGHTS_BALANCED, "unknown class weights"},
+        {o->patience >= 0, "the patience must not be negative"},
+        {o->patience == 0 || o->score, "patience needs a held-out score for each epoch"},
         {o->foreground_share >= 0 && o->foreground_share <= 1,
          "the share of patches on the foreground must be from 0 to 1"},
         {is_amount(o->learning_rate), "the learning rate must be finite, and not negative"},
@@ -54,6 +58,13 @@ static pleat_status settle_loss(const bound_task *t, pleat_train_options *o, ple
 {
     const unsigned offered = t->row->losses;
     const int64_t own = t->model->recipe.loss;
+    if (o->class_weights && !t->row->weighs_classes)
+        return FAIL(
+            error, PLEAT_ERROR_ARGUMENT,
+            "class weights are for the tasks classify and multilabel, not %s%s", t->row->name,
+            t->model->task == PLEAT_TASK_SEGMENT ? ", whose Dice counts all classes alike" : "");
+    if (o->label_smoothing > 0 && t->model->answers.task == PLEAT_TASK_REGRESSION)
+        return FAIL(error, PLEAT_ERROR_ARGUMENT, "the task regression has no labels to smooth");
     if (!offered)
         return o->loss == PLEAT_LOSS_DEFAULT || o->loss == own
                    ? PLEAT_OK
@@ -90,11 +101,12 @@ static pleat_status check_resumable(const pleat_train_options *old, const pleat_
                     "the run that is being resumed has a batch of %" PRId64 ", which cannot change",
                     old->batch);
     if (o->optimizer != old->optimizer || o->seed != old->seed ||
+        o->class_weights != old->class_weights ||
         strcmp(o->freeze ? o->freeze : "", old->freeze ? old->freeze : "") != 0)
-        return FAIL(
-            error, PLEAT_ERROR_ARGUMENT,
-            "a run cannot be resumed with another optimizer, seed or freeze pattern; start a new "
-            "one from its weights");
+        return FAIL(error, PLEAT_ERROR_ARGUMENT,
+                    "a run cannot be resumed with another optimizer, seed or freeze pattern, or "
+                    "other class "
+                    "weights; start a new one from its weights");
     return PLEAT_OK;
 }
 
@@ -106,6 +118,26 @@ static const char *why_not_on(const compute_device *device, const bound_task *t)
         if (g->nodes[i].use.transposed)
             return "ties a weight to the transpose of another";
     return task_declines(t, device);
+}
+
+static pleat_status resume_run(const pleat_context *context, pleat_model *model,
+                               const pleat_dataset *data, int64_t samples,
+                               const pleat_train_options *options, pleat_error *error)
+{
+    TRY(check_resumable(&model->recipe, options, error));
+    if (data->source_id != model->info.trained_on || samples != model->run.images) {
+        context_notice(context, "%s: these are not quite the images that the run began with",
+                       data->name);
+        model->run.best.samples = 0;
+    }
+    const bool has_best_weights =
+        !model->recipe.keep_last || model->run.best.step == model->run.step;
+    TRY(model_keep_recipe(model, options, error));
+    show_last_weights(model);
+    if (!has_best_weights && !options->keep_last)
+        forget_best_epoch(model);
+    model_describe_run(model);
+    return PLEAT_OK;
 }
 
 pleat_status begin_run(const pleat_context *context, pleat_model *model, const bound_task *t,
@@ -125,11 +157,7 @@ pleat_status begin_run(const pleat_context *context, pleat_model *model, const b
                     obstacle);
     TRY(check_freeze(options->freeze, &model->graph, error));
     if (options->resume && model->run.step > 0) {
-        TRY(check_resumable(&model->recipe, options, error));
-        if (data->source_id != model->info.trained_on || samples != model->run.images)
-            context_notice(context, "%s: these are not quite the images that the run began with",
-                           data->name);
-        TRY(model_keep_recipe(model, options, error));
+        TRY(resume_run(context, model, data, samples, options, error));
     } else {
         TRY(model_start_run(model, options, error));
     }

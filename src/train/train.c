@@ -14,6 +14,7 @@
 #include "model/ties.h"
 #include "runtime/statistics.h"
 #include "task/list.h"
+#include "train/best_epoch.h"
 #include "train/health.h"
 #include "train/optimizer.h"
 #include "train/recipe.h"
@@ -106,7 +107,8 @@ static pleat_status refresh_model(void *user, pleat_error *error)
         t->on_host.step = run->step;
         t->on_host.loss_sum = run->loss_sum;
     }
-    t->model->info.step = run->step = t->on_host.step;
+    run->step = t->on_host.step;
+    model_describe_run(t->model);
     run->loss_sum = t->on_host.loss_sum;
     return status;
 }
@@ -124,6 +126,10 @@ static pleat_status allocate(trainer *t, pleat_error *error)
     t->moves_statistics = statistics > 0;
     TRY(device_alloc(&e->device, max64(statistics, 1), "the statistics", &t->statistics, error));
     TRY(optimizer_create(&e->device, &e->grid.holders, model, e->weights, &t->optimizer, error));
+    if (!t->options->score)
+        forget_best_epoch(model);
+    else if (!t->options->keep_last && t->progress.epochs > 1)
+        TRY(model_alloc_spare(model, error));
     t->on_host.step = model->run.step;
     t->on_host.loss_sum = model->run.loss_sum;
     model->trainer = t;
@@ -222,10 +228,13 @@ static void count_step(trainer *t)
     run->loss_sum =
         (images.first > 0 ? run->loss_sum : 0) + p->step_loss * (double)range_size(images);
     p->epoch = p->step / t->epoch_steps + 1;
-    t->model->info.step = run->step = ++p->step;
+    run->step = ++p->step;
     t->model->info.loss = p->loss = run->loss_sum / (double)images.end;
     t->model->info.trained = 1;
     p->epoch_ended = images.end == t->epoch_samples || p->step == p->steps;
+    run->best.short_winner = 0;
+    run->best.awaits_score = p->epoch_ended && t->options->score;
+    model_describe_run(t->model);
     p->images += range_size(images);
     loss_record_add(&t->losses, p->step_loss, range_size(images));
     p->layers = profile_list(&t->engine.profile);
@@ -254,6 +263,8 @@ static pleat_status take_step(trainer *t, pleat_error *error)
     pleat_progress *p = &t->progress;
     const pleat_traffic *traffic = &t->context->fabric.traffic, before = *traffic;
     step_recorder *recorder = t->context->fabric.recorder;
+    if (p->step == t->model->run.best.step)
+        TRY(comm_agree(&t->context->world, set_best_weights_aside(t->model, error), error));
     if (range_size(step_images(t, p->step)) == t->batch_images)
         recorder_begin(recorder, traffic);
     const double start = clock_seconds();
@@ -324,6 +335,10 @@ static pleat_status check_ranks_agree(const trainer *t, pleat_error *error)
                     {"clip_norm", o->clip_norm},
                     {"loss", (double)t->model->recipe.loss},
                     {"foreground_share", o->foreground_share},
+                    {"class_weights", (double)o->class_weights},
+                    {"whether epochs are scored", o->score != NULL},
+                    {"keep_last", o->keep_last != 0},
+                    {"patience", (double)o->patience},
                     {"the samples of an epoch", (double)t->epoch_samples},
                     {"augment", (double)o->augment},
                     {"local_batchnorm", o->local_batchnorm != 0},
@@ -344,6 +359,35 @@ static pleat_status end_with_failure(trainer *t, pleat_status status, pleat_erro
     return FAIL(error, PLEAT_ERROR_DIVERGED, "%s", verdict.message);
 }
 
+/* Of the epoch that the last step ended, if any. False if the caller stops the run instead. */
+static bool score_epoch(trainer *t)
+{
+    pleat_progress *p = &t->progress;
+    const comm *world = &t->context->world;
+    p->score = NULL;
+    if (t->model->run.best.awaits_score && t->options->score) {
+        const pleat_evaluation *score = t->options->score(t->options->user);
+        if (comm_any(world, !score))
+            return false;
+        p->score = score;
+        judge_epoch(world, t->model, score, ceil_div(p->step, t->epoch_steps),
+                    p->step % t->epoch_steps == 0);
+    }
+    p->out_of_patience =
+        p->step < p->steps && is_out_of_patience(t->model, p->step / t->epoch_steps);
+    return true;
+}
+
+static bool is_over(const pleat_progress *p)
+{
+    return p->step >= p->steps || p->out_of_patience;
+}
+
+static pleat_status stop(const pleat_progress *p, pleat_error *error)
+{
+    return FAIL(error, PLEAT_ERROR_STOPPED, "stopped on request after step %" PRId64, p->step);
+}
+
 static pleat_status run(trainer *t, pleat_error *error)
 {
     const pleat_train_options *options = t->options;
@@ -351,7 +395,9 @@ static pleat_status run(trainer *t, pleat_error *error)
     pleat_progress *p = &t->progress;
     TRY(comm_agree(world, begin(t, error), error));
     TRY(check_ranks_agree(t, error));
-    if (p->step >= p->steps)
+    if (!score_epoch(t))
+        return stop(p, error);
+    if (is_over(p))
         return PLEAT_OK;
 
     TRY(create_engine(t, error));
@@ -362,19 +408,18 @@ static pleat_status run(trainer *t, pleat_error *error)
     t->model->check_health = check_run;
     request_step(t, p->step);
     bool stopped = false;
-    while (p->step < p->steps && !stopped) {
+    while (!is_over(p) && !stopped) {
         const pleat_status status = take_step(t, error);
         if (status != PLEAT_OK)
             return end_with_failure(t, status, error);
-        stopped = comm_any(world, options->progress && options->progress(options->user, p));
+        stopped = !score_epoch(t);
+        stopped |= comm_any(world, options->progress && options->progress(options->user, p));
     }
     TRY(comm_agree(world, model_refresh(t->model, error), error));
     if (comm_any(world, !model_is_finite(t->model)))
         return run_has_failed(t->model, "a weight became NaN or infinite", p->step, error);
     TRY(check_run(t, t->context, error));
-    return stopped
-               ? FAIL(error, PLEAT_ERROR_STOPPED, "stopped on request after step %" PRId64, p->step)
-               : PLEAT_OK;
+    return stopped ? stop(p, error) : PLEAT_OK;
 }
 
 pleat_status train(pleat_context *context, pleat_model *model, const pleat_dataset *data,
@@ -392,5 +437,7 @@ pleat_status train(pleat_context *context, pleat_model *model, const pleat_datas
     engine_free(&t.engine);
     task_release(&t.task);
     free(t.order);
+    if (status == PLEAT_OK)
+        show_kept_weights(model);
     return status;
 }

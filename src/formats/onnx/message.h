@@ -41,6 +41,9 @@ enum {
 /* The value that a graph's own scaling of pixels ends in. */
 #define SCALED_INPUT "input#scaled"
 
+/* The value that a regression's network ends in, before its numbers get their units. */
+#define STANDARD_OUTPUT "output#standardized"
+
 typedef struct {
     Onnx__Model *model;
     text_buffer bytes; /* where its tensors' raw data lie, at any alignment */

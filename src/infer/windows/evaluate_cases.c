@@ -130,14 +130,8 @@ static pleat_status sum_up(const score_sheet *sheet, pleat_evaluation **made, pl
     pleat_evaluation *r = *made = memory_zeroed(words, sizeof(int64_t));
     if (!r)
         return FAIL_MEMORY(error, 8 * words, "the scores");
-    *r = (pleat_evaluation){.samples = cases,
-                            .classes = classes,
-                            .accuracy = NAN,
-                            .top5_accuracy = NAN,
-                            .dice = NAN,
-                            .psnr = NAN,
-                            .input_psnr = NAN,
-                            .case_scores = (double *)(r + 1)};
+    *r = blank_evaluation(classes > 0 ? PLEAT_TASK_SEGMENT : PLEAT_TASK_IMAGE, cases, classes);
+    r->case_scores = (double *)(r + 1);
     r->losses = (float *)(r->case_scores + cases);
     for (int64_t i = 0; i < cases; i++)
         r->windows += sheet->records[i].windows;

@@ -5,6 +5,7 @@
 #include "base/memory.h"
 #include "formats/onnx/writer.h"
 #include "graph/op.h"
+#include "model/answer_task.h"
 #include "model/input_steps.h"
 #include "model/model_metadata.h"
 #include "model/onnx/export_ends.h"
@@ -110,7 +111,9 @@ static pleat_status write_graph(writer *w, const pleat_model *model, bool with_s
     for (int i = g->input_count; i < g->count; i++)
         TRY(write_layer(w, model, i, values, error));
     for (int i = 0; i < graph_output_count(g); i++) {
-        const written_value result = values[graph_output_place(g, i)];
+        written_value result = values[graph_output_place(g, i)];
+        if (i == 0 && model->answers.mean)
+            result.name = write_units(w, model, result.name, result.rank);
         write_output(w, model, i, result.name, result.rank);
     }
     return PLEAT_OK;
@@ -122,8 +125,9 @@ pleat_status onnx_save(const pleat_model *model, const char *path, bool with_sca
     char *classes = classes_to_json(model), *steps = preprocessing_to_json(model, with_scaling);
     char *record = record_to_json(&model->record, false);
     char *scans = model->task != PLEAT_TASK_AUTO ? scans_to_json(model) : NULL;
+    char *answers = model->answers.task ? answers_to_json(model) : NULL;
     text_buffer manual = {0};
-    manual.failed = model->task != PLEAT_TASK_AUTO && !scans;
+    manual.failed = (model->task != PLEAT_TASK_AUTO && !scans) || (model->answers.task && !answers);
     text_append(&manual, "To prepare an image for 'input':\n");
     describe_input_steps(model, with_scaling, &manual);
     writer w;
@@ -135,6 +139,8 @@ pleat_status onnx_save(const pleat_model *model, const char *path, bool with_sca
     write_metadata(&w, KEY_TRAINED_ON, record);
     if (scans)
         write_metadata(&w, KEY_SCANS, scans);
+    if (answers)
+        write_metadata(&w, KEY_TASK, answers);
     pleat_status status = write_graph(&w, model, with_scaling, error);
     writer_finish(&w);
     if (status == PLEAT_OK && (w.memory.failed || !classes || !steps || !record || manual.failed))
@@ -147,6 +153,7 @@ pleat_status onnx_save(const pleat_model *model, const char *path, bool with_sca
     free(steps);
     free(record);
     free(scans);
+    free(answers);
     free(manual.chars);
     return status;
 }

@@ -71,7 +71,8 @@ static onnx_shape output_shape(const pleat_model *model, int index)
 const char *name_of_result(const layer_writer *l, const pleat_model *model)
 {
     const graph *g = &model->graph;
-    for (int i = 0; i < graph_output_count(g); i++)
+    /* The first output of a regression has yet to get its units. */
+    for (int i = model->answers.mean != NULL; i < graph_output_count(g); i++)
         if (graph_output_place(g, i) == l->n->number && end_is_plain(&g->output_ends[i]) &&
             output_shape(model, i).rank == l->rank)
             return model->info.outputs[i].name;

@@ -66,3 +66,14 @@ pleat_status write_scaling(writer *w, const pleat_model *model, const char *pixe
                write_in_pixels(w, "input#deviation", p->deviation, channels));
     return PLEAT_OK;
 }
+
+const char *write_units(writer *w, const pleat_model *model, const char *result, int rank)
+{
+    const onnx_shape shape = {rank - 1, {model->info.classes, 1, 1, 1}};
+    const char *deviation =
+        write_tensor(w, "output#deviation", ONNX_FLOAT, shape, model->answers.deviation);
+    const char *mean = write_tensor(w, "output#mean", ONNX_FLOAT, shape, model->answers.mean);
+    write_step(w, "Identity", STANDARD_OUTPUT, result, NULL);
+    return write_step(w, "Add", "output#in_units",
+                      write_step(w, "Mul", "output#spread", STANDARD_OUTPUT, deviation), mean);
+}

@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "formats/onnx/side_file.h"
+#include "model/answer_task.h"
 #include "model/model_metadata.h"
 #include "model/onnx/assemble.h"
 #include "model/onnx/import_ends.h"
@@ -83,6 +84,8 @@ static pleat_status read_metadata(const Onnx__Model *file, const scope *s, pleat
     model->info.trained = 1;
     p->standardize = PLEAT_STANDARDIZE_NONE;
     TRY(scans_from_json(metadata_of(file, KEY_SCANS), model, error));
+    TRY(answers_from_json(metadata_of(file, KEY_TASK), find_value(s, STANDARD_OUTPUT), model,
+                          error));
     TRY(classes ? classes_from_json(classes, model, error)
                 : model_set_classes(model, &(name_list){0}, error));
     TRY(trained_on_from_json(metadata_of(file, KEY_TRAINED_ON), model, error));
@@ -144,6 +147,10 @@ static pleat_status add_outputs(importer *im, const Onnx__Graph *g, const scope 
 {
     for (size_t i = 0; i < g->n_output; i++) {
         value output = *find_value(s, g->output[i]->name);
+        /* The model gives a regression's numbers their units, so the network ends before that. */
+        const value *standard = i == 0 && im->is_pleats ? find_value(s, STANDARD_OUTPUT) : NULL;
+        if (standard && standard->kind == VALUE_IMAGE && output.kind == VALUE_IMAGE)
+            output.layer = standard->layer;
         graph_end end;
         if (output.kind == VALUE_UNKNOWN)
             return UNSUPPORTED(error, "no node computes the output '%.200s'", output.name);

@@ -18,3 +18,9 @@ void queue_miss_loss(miss_kind kind, const loss_call *call, int64_t values)
                call->outputs[0], call->targets, call->gradients[0], call->scratch);
     gpu_sum(g, plain_sum(groups, 1), call->scratch, NULL, call->queued_sum);
 }
+
+double squared_loss_on_gpu(const void *user, const loss_call *call)
+{
+    queue_miss_loss(SQUARED_MISSES, call, shape_values(((const bound_task *)user)->target));
+    return 0;
+}
