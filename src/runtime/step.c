@@ -307,13 +307,15 @@ double engine_step(engine *e, schedule_writer *write, const step_work *work)
         profile_charge(&e->profile, 0, 0, start);
     }
     const bool has_transfers = e->grid.holders.size > 1 || e->buckets.count > 0;
-    comm_poll_while_computing(has_transfers ? e->grid.parts.fabric : NULL);
+    if (has_transfers)
+        comm_poll_while_computing(e->grid.parts.fabric);
     expect_inputs(&s, 0);
     for (int64_t i = 0; i < s.list.count; i++)
         do_item(&s, &s.list.items[i]);
     relay_finish(&e->relay);
     share_outputs(&s);
-    comm_poll_while_computing(NULL);
+    if (has_transfers)
+        comm_poll_while_computing(NULL);
     return (s.loss + wait_for_queued_loss(&s)) / (double)work->samples.count;
 }
 

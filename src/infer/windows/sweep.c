@@ -15,7 +15,11 @@ typedef struct {
     int64_t flips;        /* runs of each window */
     slab slab;
     window_sums sums;
-    float *arrivals; /* another rank's outputs */
+    float *in_transit; /* one rank's outputs of a round, on their way to the first */
+    transfer delivery;
+    /* Whether any rank had failed by the end of the round before. */
+    int64_t any_failed;
+    transfer verdict;
 } sweep;
 
 typedef struct {
@@ -76,56 +80,82 @@ static pleat_status add_outputs(sweep *s, int64_t first, int64_t count, const fl
     return PLEAT_OK;
 }
 
-/* After a failure the first rank still takes what the others send, or they would wait for ever. */
-static pleat_status collect(sweep *s, int64_t first, int64_t count, const float *outputs,
-                            pleat_error *error)
+/* The first rank adds its own outputs, and the others start to send theirs. */
+static pleat_status hand_in(sweep *s, range round, const float *outputs, pleat_error *error)
 {
     const window_net *n = &s->w->net;
-    const comm *sharers = n->sharers;
-    const int64_t bytes = float_bytes(shape_values(n->output)),
-                  own = range_size(window_net_share(n, sharers->rank, count));
-    transfer t = {0};
-    if (!windows_leads(s->w)) {
-        if (n->delivers && own > 0)
-            comm_send(sharers, outputs, own * bytes, 0, 0, &t);
-        comm_wait(&t);
+    const int64_t own = range_size(window_net_share(n, n->sharers->rank, range_size(round))),
+                  bytes = own * float_bytes(shape_values(n->output));
+    if (windows_leads(s->w))
+        return outputs ? add_outputs(s, round.first, own, outputs, error) : PLEAT_OK;
+    if (!n->delivers || own == 0)
         return PLEAT_OK;
-    }
-    pleat_status status = add_outputs(s, first, own, outputs, error);
-    for (int rank = 1; rank < min64(sharers->size, count); rank++) {
-        const range theirs = window_net_share(n, rank, count);
-        comm_receive(sharers, s->arrivals, range_size(theirs) * bytes, rank, 0, &t);
-        comm_wait(&t);
-        if (status == PLEAT_OK)
-            status = add_outputs(s, first + theirs.first, range_size(theirs), s->arrivals, error);
-    }
-    return status;
+    if (outputs)
+        memcpy(s->in_transit, outputs, (size_t)bytes);
+    comm_send(n->sharers, s->in_transit, bytes, 0, 0, &s->delivery);
+    return PLEAT_OK;
 }
 
-/* The ranks meet once a round, after the network. So the others cut and run their next windows
- * while the first adds up. The parts of a split network must all run or none, and meet before too.
- */
+/* Ends a round that was handed in. After a failure the first rank still takes what the others send,
+ * or they would wait for ever. */
+static pleat_status settle(sweep *s, range round, pleat_status status, pleat_error *error)
+{
+    const window_net *n = &s->w->net;
+    const int64_t count = range_size(round), bytes = float_bytes(shape_values(n->output));
+    comm_wait(&s->verdict);
+    comm_wait(&s->delivery);
+    for (int rank = 1; windows_leads(s->w) && rank < min64(n->sharers->size, count); rank++) {
+        const range theirs = window_net_share(n, rank, count);
+        comm_receive(n->sharers, s->in_transit, range_size(theirs) * bytes, rank, 0, &s->delivery);
+        comm_wait(&s->delivery);
+        if (status == PLEAT_OK && !s->any_failed)
+            status = add_outputs(s, round.first + theirs.first, range_size(theirs), s->in_transit,
+                                 error);
+    }
+    return status != PLEAT_OK || s->any_failed
+               ? status
+               : report_progress(&s->w->options, round.end / s->flips, s->w->info.windows, error);
+}
+
+/* The parts of a split network must all run or none. */
+static pleat_status run_round(sweep *s, range round, pleat_status status, const float **outputs,
+                              pleat_error *error)
+{
+    window_net *n = &s->w->net;
+    if (status == PLEAT_OK)
+        status = cut_windows(s, round.first,
+                             window_net_share(n, n->sharers->rank, range_size(round)), error);
+    if (n->sharers != &s->w->context->world)
+        status = windows_agree(s->w, status, error);
+    return status == PLEAT_OK ? window_net_run(n, range_size(round), outputs, error) : status;
+}
+
+/* Among several ranks, a round is settled only after the next has run. So its outputs travel
+ * meanwhile, and a rank that is slow for a moment holds up no other. */
 static pleat_status run_rounds(sweep *s, pleat_error *error)
 {
     pleat_windows *w = s->w;
-    window_net *n = &w->net;
-    const int64_t runs = w->info.windows * s->flips, each_round = n->batch * n->sharers->size;
+    const comm *world = &w->context->world;
+    const int64_t runs = w->info.windows * s->flips,
+                  each_round = w->net.batch * w->net.sharers->size;
     pleat_status status = report_progress(&w->options, 0, w->info.windows, error);
-    for (int64_t first = 0; first < runs; first += each_round) {
-        const int64_t count = min64(each_round, runs - first);
+    for (int64_t i = 0; i * each_round < runs; i++) {
+        const range round = block_range(i, each_round, runs);
         const float *outputs = NULL;
-        if (status == PLEAT_OK)
-            status = cut_windows(s, first, window_net_share(n, n->sharers->rank, count), error);
-        if (n->sharers != &w->context->world)
-            TRY(windows_agree(w, status, error));
-        if (status == PLEAT_OK)
-            status = window_net_run(n, count, &outputs, error);
-        TRY(windows_agree(w, status, error));
-        status = collect(s, first, count, outputs, error);
-        if (status == PLEAT_OK)
-            status =
-                report_progress(&w->options, (first + count) / s->flips, w->info.windows, error);
+        comm_poll_while_computing(world->size > 1 ? world->fabric : NULL);
+        status = run_round(s, round, status, &outputs, error);
+        if (i > 0 && world->size > 1)
+            status = settle(s, block_range(i - 1, each_round, runs), status, error);
+        if (s->any_failed)
+            break;
+        s->any_failed = status != PLEAT_OK;
+        comm_start_all_reduce(world, &s->any_failed, 1, MAX_INT64, &s->verdict);
+        const pleat_status handed = hand_in(s, round, status == PLEAT_OK ? outputs : NULL, error);
+        status = status == PLEAT_OK ? handed : status;
+        if (round.end == runs || world->size == 1)
+            status = settle(s, round, status, error);
     }
+    comm_poll_while_computing(NULL);
     return windows_agree(w, status, error);
 }
 
@@ -149,13 +179,13 @@ static pleat_status start(sweep *s, const window_plan *plan, int64_t held_bytes,
         TRY(place_windows(&plan->axes[axis], &s->axes[axis], error));
         w->info.windows *= s->axes[axis].count;
     }
+    const int64_t arriving =
+        n->sharers->size > 1 && n->delivers ? float_bytes(n->batch * shape_values(n->output)) : 0;
+    s->in_transit = memory_alloc(arriving);
+    if (!s->in_transit)
+        return FAIL_MEMORY(error, arriving, "windows on their way between ranks");
     if (!windows_leads(w))
         return PLEAT_OK;
-    const int64_t arriving =
-        n->sharers->size > 1 ? float_bytes(n->batch * shape_values(n->output)) : 0;
-    s->arrivals = memory_alloc(arriving);
-    if (!s->arrivals)
-        return FAIL_MEMORY(error, arriving, "another rank's windows");
     return window_sums_create(plan->result, n->output, &s->axes[AXIS_D],
                               room_for_sums(s, plan->result, held_bytes + arriving),
                               w->context->cpu.threads, &s->sums, error);
@@ -179,6 +209,6 @@ pleat_status sweep_windows(pleat_windows *w, const window_plan *plan, const wind
         free(s.axes[axis].places);
     free(s.slab.values);
     window_sums_free(&s.sums);
-    free(s.arrivals);
+    free(s.in_transit);
     return status;
 }
