@@ -45,12 +45,12 @@ def seconds_of(run: Callable[[], object]) -> float:
     return time.perf_counter() - start
 
 
-def versus_monai(bench: Bench, quick: bool) -> None:
+def versus_monai(bench: Bench) -> None:
     """pleat's time is that of its whole process."""
     import nibabel
 
     (network,) = exported_zoo(bench, ["nnunet3d"])
-    shape = (64, 144, 144) if quick else (128, 192, 192)
+    shape = (64, 144, 144) if bench.quick else (128, 192, 192)
     with tempfile.TemporaryDirectory() as folder:
         scan = write_scan(Path(folder, "scan.nii.gz"), shape)
         ours, theirs = Path(folder, "pleat.nii.gz"), Path(folder, "monai.nii.gz")
@@ -61,7 +61,7 @@ def versus_monai(bench: Bench, quick: bool) -> None:
 
         times = [
             (seconds_of(run_pleat), float(output_of(*worker, bench.threads, env=FOR_TORCH)))
-            for _ in range(1 if quick else ROUNDS)
+            for _ in range(1 if bench.quick else ROUNDS)
         ]
         masks = [np.asarray(nibabel.load(path).dataobj) for path in (ours, theirs)]
     pleat, monai = map(median, zip(*times, strict=True))
@@ -72,10 +72,10 @@ def versus_monai(bench: Bench, quick: bool) -> None:
     )
 
 
-def two_ranks(bench: Bench, quick: bool) -> None:
+def two_ranks(bench: Bench) -> None:
     """Whole jobs, with the start of MPI."""
     (network,) = exported_zoo(bench, ["nnunet3d"])
-    shape = (96, 192, 192) if quick else (128, 240, 240)
+    shape = (96, 192, 192) if bench.quick else (128, 240, 240)
     with tempfile.TemporaryDirectory() as folder:
         scan, mask = write_scan(Path(folder, "scan.nii.gz"), shape), Path(folder, "mask.nii.gz")
         small = write_scan(Path(folder, "small.nii.gz"), (64, 96, 144))
@@ -86,7 +86,7 @@ def two_ranks(bench: Bench, quick: bool) -> None:
             job = segmenting(network, scan, mask)
             return seconds_of(lambda: SHARED_MEMORY.pleat(bench, ranks, *job))
 
-        times = [(seconds_on(1), seconds_on(2)) for _ in range(1 if quick else ROUNDS)]
+        times = [(seconds_on(1), seconds_on(2)) for _ in range(1 if bench.quick else ROUNDS)]
     one, two = map(median, zip(*times, strict=True))
     print_table(
         ["nnU-Net on ranks of one thread", "1 rank s", "2 ranks s", "Ratio"],
@@ -136,12 +136,12 @@ def peak_of(bench: Bench, arguments: Sequence[object]) -> list[str]:
     return [f"{time.perf_counter() - start:.1f}", f"{kib * 1024 / 1e9:.2f}"]
 
 
-def memory(bench: Bench, quick: bool) -> None:
+def memory(bench: Bench) -> None:
     """Only the full form has nnU-Net at its real width, which takes minutes."""
     import torch
     import zoo
 
-    depth, side = (190, 6000) if quick else (400, 20000)
+    depth, side = (190, 6000) if bench.quick else (400, 20000)
     with tempfile.TemporaryDirectory() as name:
         folder, patch = Path(name), (1, 128, 128, 128)
         scan = write_scan(folder / "scan.nii.gz", (depth, 512, 512))
@@ -152,7 +152,7 @@ def memory(bench: Bench, quick: bool) -> None:
             (image, export_light_network(folder / "blend.onnx", (3, 512, 512), 2, False), slide),
             (image, export_light_network(folder / "exact.onnx", (3, 512, 512), 2, True), slide),
         ]
-        if not quick:
+        if not bench.quick:
             net = zoo.nnunet(3, [32, 64, 128, 256, 320, 320], 25).eval()
             zoo.export(net, torch.zeros(patch), folder / "nnunet.onnx")
             jobs.append((volume, folder / "nnunet.onnx", scan))
@@ -161,6 +161,3 @@ def memory(bench: Bench, quick: bool) -> None:
             for what, net, file in jobs
         ]
     print_table(["Prediction", "Network", "Seconds", "Peak GB"], rows)
-
-
-PARTS = {"windows": versus_monai, "window-ranks": two_ranks, "window-memory": memory}

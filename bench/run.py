@@ -14,10 +14,12 @@ import limits
 import loading
 import networks
 import planning
+import prediction
 import ranks
 import scaling
 import suites
 import training
+import unet_steps
 import untuned
 from harness import Bench
 
@@ -29,6 +31,12 @@ PARTS: dict[str, Callable[[Bench], None]] = {
     "limits-bf16": lambda bench: limits.table(bench, "bf16"),
     "inference": inference.whole_zoo,
     "torch": training.under_torch,
+    "unet": unet_steps.versus_torch,
+    "unet-ranks": unet_steps.on_ranks,
+    "unet-memory": unet_steps.memory_in_strips,
+    "windows": prediction.versus_monai,
+    "window-ranks": prediction.two_ranks,
+    "window-memory": prediction.memory,
     "conv": suites.listed_layers,
     "sweep": suites.drawn_layers,
     "fft": convolution.versus_fftw,

@@ -67,10 +67,10 @@ def torch_milliseconds(bench: Bench, job: Job, env: Mapping[str, str]) -> dict[s
     return dict(json.loads(output_of(*worker, *sizes, "--widths", *WIDTHS, env=env)))
 
 
-def versus_torch(bench: Bench, quick: bool = False) -> None:
+def versus_torch(bench: Bench) -> None:
     """A quick run leaves out PyTorch's default allocator, which is seldom its best."""
     allocators = {"tuned malloc": TUNED_MALLOC}
-    if not quick:
+    if not bench.quick:
         allocators["default malloc"] = {}
     table = []
     for job in (VOLUMES, IMAGES):
@@ -78,7 +78,7 @@ def versus_torch(bench: Bench, quick: bool = False) -> None:
         theirs: dict[str, list[float]] = defaultdict(list)
         with arguments_for(job) as model:
             step = ["bench", *model, "--seconds=1", f"--threads={bench.threads}"]
-            for allocator in list(allocators) * (1 if quick else ROUNDS):
+            for allocator in list(allocators) * (1 if bench.quick else ROUNDS):
                 ours.append(bench.pleat(*step)["step_ms"])
                 for layout, ms in torch_milliseconds(bench, job, allocators[allocator]).items():
                     theirs[f"{layout}, {allocator}"].append(ms)
@@ -88,12 +88,12 @@ def versus_torch(bench: Bench, quick: bool = False) -> None:
     print_table(["Patches", "pleat, ms a step", "PyTorch", "Its best setting", "Ratio"], table)
 
 
-def on_ranks(bench: Bench, quick: bool = False) -> None:
+def on_ranks(bench: Bench) -> None:
     """Two ranks of one thread, beside one process of two."""
     times: dict[str, list[float]] = {"threads": [], "data=2": [], "spatial=2": []}
     with arguments_for(VOLUMES) as model:
         step = ["bench", *model, "--seconds=1"]
-        for split in list(times) * (1 if quick else ROUNDS):
+        for split in list(times) * (1 if bench.quick else ROUNDS):
             if split == "threads":
                 result = bench.pleat(*step, "--threads=2")
             else:
@@ -109,8 +109,8 @@ def on_ranks(bench: Bench, quick: bool = False) -> None:
     )
 
 
-def memory_in_strips(bench: Bench, quick: bool = False) -> None:
-    job = Job(1, (96, 96, 96) if quick else (128, 128, 128), 3)
+def memory_in_strips(bench: Bench) -> None:
+    job = Job(1, (96, 96, 96) if bench.quick else (128, 128, 128), 3)
     with arguments_for(job) as model:
         alone = peak_megabytes(bench, 1, *model)
         shared = peak_megabytes(bench, 2, *model, "--parallel=spatial=2")
@@ -118,6 +118,3 @@ def memory_in_strips(bench: Bench, quick: bool = False) -> None:
         ["Patches", "One process, MB", "Each of 2 ranks", "Ratio"],
         [[job, f"{alone:,.0f}", f"{shared:,.0f}", f"{shared / alone:.2f}"]],
     )
-
-
-PARTS = {"steps": versus_torch, "step-ranks": on_ranks, "step-memory": memory_in_strips}
