@@ -36,11 +36,12 @@ static json_t *numbers_to_json(const int32_t *numbers, int64_t count)
 
 static json_t *masks_to_json(const scan_preparation *how)
 {
-    json_t *object = json_pack(
-        "{s:o, s:o, s:b, s:i, s:[b, b, b]}", "labels", numbers_to_json(how->labels, how->classes),
-        "palette", numbers_to_json(how->palette.colours, how->palette.count), "by_colour",
-        how->labels_are_shown, "threshold", how->mask_threshold, "sided", how->sided_axes & 1,
-        how->sided_axes & 2, how->sided_axes & 4);
+    json_t *object = json_pack("{s:o, s:o, s:b, s:i, s:[b, b, b], s:b}", "labels",
+                               numbers_to_json(how->labels, how->classes), "palette",
+                               numbers_to_json(how->palette.colours, how->palette.count),
+                               "by_colour", how->labels_are_shown, "threshold", how->mask_threshold,
+                               "sided", how->sided_axes & 1, how->sided_axes & 2,
+                               how->sided_axes & 4, "lacks_flips", how->lacks_flips);
     return how->has_ignored_label ? json_with(object, "ignored", json_integer(how->ignored_label))
                                   : object;
 }
@@ -119,6 +120,7 @@ static bool read_masks(const json_t *object, scan_preparation *how)
     how->classes = (int64_t)json_array_size(labels);
     how->labels_are_shown = json_is_true(json_object_get(object, "by_colour"));
     how->has_ignored_label = ignored;
+    how->lacks_flips = json_is_true(json_object_get(object, "lacks_flips"));
     for (size_t axis = 0; axis < SPATIAL_AXES; axis++)
         if (json_is_true(json_array_get(json_object_get(object, "sided"), axis)))
             how->sided_axes |= 1U << axis;

@@ -42,6 +42,7 @@ typedef struct {
     int32_t ignored_label;
     int32_t mask_threshold; /* as in pleat_dataset_options */
     unsigned sided_axes;    /* a bit for each axis that is never flipped; see data/cases/sides.h */
+    bool lacks_flips;       /* no run has flipped its patches, so it has seen no mirrored scan */
 
     /* For image to image. A result is the output times the deviation, plus the mean. */
     int64_t target_channels;
@@ -49,3 +50,9 @@ typedef struct {
     float target_white;                                /* as `white` */
     int64_t upscale[SPATIAL_AXES];                     /* 0 counts as 1 */
 } scan_preparation;
+
+/* A bit for each axis along which mirroring would make a prediction worse. */
+static inline unsigned unmirrored_axes(const scan_preparation *how)
+{
+    return how->lacks_flips ? (1U << SPATIAL_AXES) - 1 : how->sided_axes;
+}

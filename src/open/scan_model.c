@@ -33,9 +33,10 @@ static pleat_status fit_to_cases(const opening *o, scan_preparation *how, pleat_
     TRY(preparation_fit_grid(cases_of(o), patch_of(o).d == 1, how, error));
     TRY(fit_scaling(o, asked_scaling(o), how, error));
     TRY(preparation_fit_answers(cases_of(o), how, error));
-    return o->task == PLEAT_TASK_SEGMENT
-               ? preparation_fit_sides(cases_of(o), o->context->cpu.threads, how, error)
-               : PLEAT_OK;
+    if (o->task != PLEAT_TASK_SEGMENT)
+        return PLEAT_OK;
+    how->lacks_flips = true;
+    return preparation_fit_sides(cases_of(o), o->context->cpu.threads, how, error);
 }
 
 /* The weights' own, unless they are to learn another job or another scaling. */
@@ -165,10 +166,12 @@ static int64_t usual_augmentation(const pleat_model *model)
     const int64_t turns = PLEAT_AUGMENT_FLIP | (has_sides ? 0 : PLEAT_AUGMENT_TRANSPOSE);
     if (model->task == PLEAT_TASK_IMAGE)
         return turns;
+    /* Bodies all lie alike once they are turned, and flips then slow a short run down. */
+    const bool is_oriented = model->scans.orientation.toward[0];
     /* A fixed scale, as CT has, means that the values themselves count. */
     const bool is_relative = model->scans.scaling[0].rule == SCALING_BY_SCAN;
-    return turns | PLEAT_AUGMENT_ROTATE | PLEAT_AUGMENT_ZOOM | PLEAT_AUGMENT_INTENSITY |
-           (is_relative ? PLEAT_AUGMENT_SHADE : 0);
+    return (is_oriented ? 0 : turns) | PLEAT_AUGMENT_ROTATE | PLEAT_AUGMENT_ZOOM |
+           PLEAT_AUGMENT_INTENSITY | (is_relative ? PLEAT_AUGMENT_SHADE : 0);
 }
 
 /* Enough for a small data set to be learnt well, in a minute or two on two cores. */

@@ -162,6 +162,7 @@ pleat_status begin_run(const pleat_context *context, pleat_model *model, const b
         TRY(model_start_run(model, options, error));
     }
     model->run.images = samples;
+    model->scans.lacks_flips &= !(options->augment & PLEAT_AUGMENT_FLIP);
     model->info.trained_on = data->source_id;
     return record_dataset(&model->record, data, error);
 }

@@ -201,6 +201,17 @@ static void classes_with_sides_are_never_flipped(void **state)
         pleat_free(score);
     }
     assert_files_keep(model, toys);
+
+    model = opened("unet", to_train_on(toys));
+    model->recipe.augment = 0;
+    train_for(model, toys, 10);
+    pleat_evaluation *score;
+    ASSERT_OK(
+        pleat_evaluate_windows(plain_context(), model, toys->data, &mirrored, &score, &last_error));
+    ASSERT_CONTAINS(notices, "trained without --augment flip");
+    assert_true(score->dice == scores_of(model, toys).dice);
+    pleat_free(score);
+    assert_files_keep(model, toys);
     free_toys(toys);
 }
 

@@ -214,7 +214,7 @@ pleat_status windows_predict_scan(pleat_windows *w, prepared_scan *prepared, ima
         status =
             sweep_windows(w, &plan,
                           &(window_source){prepared->grid.shape, .read = read_region, .user = &p,
-                                           .sided_axes = w->how.sided_axes},
+                                           .sided_axes = unmirrored_axes(&w->how)},
                           &(band_sink){take_band, &p},
                           bytes_held(&prepared->file, grid.stored, decoding.voxel_bytes), error);
     regrid_return_close(p.back);

@@ -109,9 +109,11 @@ static pleat_status start(pleat_context *context, const pleat_model *model,
     w->model = model;
     w->options = *options;
     TRY(order_axes(w, error));
-    if (options->mirror && !(axes_of_input(model) & ~w->how.sided_axes))
-        context_notice(context, "the model's classes have sides along every axis, so --mirror "
-                                "flips no scan");
+    if (options->mirror && !(axes_of_input(model) & ~unmirrored_axes(&w->how)))
+        context_notice(
+            context, "--mirror would make this model's masks worse, and flips no scan: %s",
+            axes_of_input(model) & ~w->how.sided_axes ? "it was trained without --augment flip"
+                                                      : "its classes have sides along every axis");
     return find_reach(&model->graph, &w->reach, error);
 }
 
