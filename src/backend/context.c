@@ -154,11 +154,15 @@ static void share_placements(pleat_context *context, const comm *node, const pla
                        place->node_cores - (int)busy, place->node_cores, advice);
 }
 
-static pleat_status check_ranks_agree(const pleat_context *c, pleat_error *error)
+/* A GPU's layers and losses exchange other messages than the CPU's. */
+static pleat_status check_ranks_agree(const pleat_context *c, const char *device,
+                                      pleat_error *error)
 {
     TRY(comm_check_same(&c->world, "pleat's version", PLEAT_VERSION, error));
     TRY(comm_check_same(&c->world, "the precision", c->arithmetic == VALUES_BF16 ? "bf16" : "fp32",
                         error));
+    TRY(comm_check_same(&c->world, "the kind of device",
+                        device && gpu_is_named(device) ? "a GPU" : "the CPU", error));
     return comm_check_same(&c->world, "deterministic mode", c->deterministic ? "on" : "off", error);
 }
 
@@ -182,7 +186,7 @@ pleat_status context_create(const transport *via, transport_handle group,
                                              : FAIL_MEMORY(error, sizeof *made, "a context"),
                                      error);
     if (status == PLEAT_OK)
-        status = check_ranks_agree(made, error);
+        status = check_ranks_agree(made, options->device, error);
     if (status == PLEAT_OK)
         status = comm_agree(&world, open_device(options->device, &node, made, error), error);
     if (status == PLEAT_OK)

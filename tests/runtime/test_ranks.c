@@ -205,6 +205,7 @@ static void ranks_that_differ_say_how_and_do_no_work(void **state)
     const char *const pairs[][2] = {
         {PAIR(TRAIN "--lr 0.1", TRAIN "--lr 0.2"), "in --lr: 0.1 on rank 0, but 0.2 on rank 1"},
         {PAIR(TRAIN, TRAIN "--resume"), "in --resume: not given on rank 0, but given on rank 1"},
+        {PAIR(TRAIN, TRAIN "--device opencl"), "device: the CPU on rank 0, but a GPU on rank 1"},
         {PAIR(TRAIN, TRAIN "--data changed"), "rank 1 finds other images or labels in "},
         {PAIR(" $P train net.txt --data toys", " $P train other.txt --data toys"),
          "is not the same as other.txt"},
