@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # Jobs under a real Slurm, whose two nodes are the hosts of hosts.sh. The batch script is that of
-# docs/ranks.md.
+# docs/clusters.md.
 if [ "$(id -u)" != 0 ]; then
     echo "skipped: Slurm's daemons need root"
     exit 77
@@ -73,8 +73,9 @@ passed "srun with no MPI plugin"
 
 # submit NAME EPOCHS: the docs' script, on a small network.
 submit() {
-    sed -n '/^#!\/bin\/bash/,/^wait/p' "$source_folder/docs/ranks.md" |
+    sed -n '/^#!\/bin\/bash/,/^wait/p' "$source_folder/docs/clusters.md" |
         sed "s|resnet50 .* --out run.safetensors|net.txt ${flags[*]} --epochs $2 --out $1.model|" >"$1.sh"
+    grep -qF "$1.model" "$1.sh" || fail "docs/clusters.md has no batch script that trains resnet50"
     job=$(on alpha sbatch --parsable --nodes=2 --ntasks-per-node=1 --cpus-per-task=2 --output="$1.log" "$1.sh")
     wait_until 60 test -e "$1.model"
 }
