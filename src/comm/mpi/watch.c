@@ -5,7 +5,6 @@
  * So every link between two hosts is watched. */
 #include <pleat/mpi.h>
 #include <pthread.h>
-#include <semaphore.h>
 #include <stdbool.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -38,7 +37,9 @@ struct pleat_mpi_watch {
     pleat_mpi_alarm *on_silence;
     void *user;
     pthread_t thread;
-    sem_t stop;
+    pthread_mutex_t lock; /* of the next two */
+    pthread_cond_t on_stop;
+    bool is_stopped;
     int lost; /* the silent rank, or -1 */
     peer peers[];
 };
@@ -104,16 +105,32 @@ static void give_up(pleat_mpi_watch *w, bool was_told)
     w->on_silence(w->user, &(pleat_mpi_silence){w->lost, is_remote, was_told, message});
 }
 
-/* Returns false if it is cut short by pleat_mpi_watch_stop. */
+/* Returns false if it is cut short by pleat_mpi_watch_stop. By the time of day, a host whose clock
+ * is set back would sleep that much longer, and be taken for lost. */
 static bool sleep_a_tick(pleat_mpi_watch *w)
 {
     const long second = 1000000000;
     struct timespec until;
-    clock_gettime(CLOCK_REALTIME, &until);
+    clock_gettime(CLOCK_MONOTONIC, &until);
     until.tv_nsec += second / TICKS_A_SECOND;
     until.tv_sec += until.tv_nsec / second;
     until.tv_nsec %= second;
-    return sem_timedwait(&w->stop, &until) != 0;
+    pthread_mutex_lock(&w->lock);
+    while (!w->is_stopped && pthread_cond_timedwait(&w->on_stop, &w->lock, &until) == 0)
+        continue;
+    const bool goes_on = !w->is_stopped;
+    pthread_mutex_unlock(&w->lock);
+    return goes_on;
+}
+
+static void prepare_to_sleep(pleat_mpi_watch *w)
+{
+    pthread_condattr_t steady;
+    pthread_condattr_init(&steady);
+    pthread_condattr_setclock(&steady, CLOCK_MONOTONIC);
+    pthread_cond_init(&w->on_stop, &steady);
+    pthread_condattr_destroy(&steady);
+    pthread_mutex_init(&w->lock, NULL);
 }
 
 /* A rank that leaves takes in its peers' last beats, so that MPI ends with no message under way. */
@@ -199,7 +216,7 @@ pleat_status pleat_mpi_watch_start(MPI_Comm ranks, double seconds, pleat_mpi_ala
         MPI_Comm_dup(ranks, &w->ranks);
         MPI_Comm_rank(ranks, &w->rank);
         choose_peers(w, all);
-        sem_init(&w->stop, 0, 0);
+        prepare_to_sleep(w);
         /* Should this fail on one rank alone, the others will find it silent. */
         started = pthread_create(&w->thread, NULL, keep_watch, w) == 0;
     }
@@ -217,9 +234,13 @@ void pleat_mpi_watch_stop(pleat_mpi_watch *watch)
 {
     if (!watch)
         return;
-    sem_post(&watch->stop);
+    pthread_mutex_lock(&watch->lock);
+    watch->is_stopped = true;
+    pthread_cond_signal(&watch->on_stop);
+    pthread_mutex_unlock(&watch->lock);
     pthread_join(watch->thread, NULL);
-    sem_destroy(&watch->stop);
+    pthread_cond_destroy(&watch->on_stop);
+    pthread_mutex_destroy(&watch->lock);
     MPI_Comm_free(&watch->ranks);
     free(watch);
 }
