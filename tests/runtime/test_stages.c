@@ -337,6 +337,21 @@ static void cuts_may_part_layers_that_work_together(void **state)
     check_and_free(t, INT32_MAX);
 }
 
+/* ReLU goes into a convolution, a batch norm with and without a residual, a pooling and a dense
+ * layer, whose two halves of backward must both see it. So few units lie at no kink. */
+static void cuts_may_part_rectifiers_from_their_layers(void **state)
+{
+    trial t = training("pleat-model 2\ninput 3x6x6\nconv filters=16 kernel=3 pad=1\nrelu a\n"
+                       "conv filters=16 kernel=3 pad=1 bias=no\nbatchnorm\nrelu\n"
+                       "conv filters=16 kernel=3 pad=1 bias=no\nbatchnorm b\nadd from=a,b\nrelu\n"
+                       "conv filters=8 kernel=1\nrelu\nmaxpool kernel=2\ndense outputs=9\nrelu\n"
+                       "dense outputs=3",
+                       (rank_split){1, 1, 1, 2}, 8, 4);
+    check_cuts(&t, INT32_MAX);
+    t.setup.split = (rank_split){2, 1, 1, 3};
+    check_and_free(t, 4);
+}
+
 static void outputs_and_inputs_may_lie_in_any_stage(void **state)
 {
     static const char *const lines[] = {"conv early from=a filters=3 kernel=3 pad=1",
@@ -371,6 +386,7 @@ int main(void)
         cmocka_unit_test(only_the_cut_tensor_travels_and_in_its_own_type),
         cmocka_unit_test(inference_gives_every_stage_the_outputs),
         cmocka_unit_test(cuts_may_part_layers_that_work_together),
+        cmocka_unit_test(cuts_may_part_rectifiers_from_their_layers),
         cmocka_unit_test(outputs_and_inputs_may_lie_in_any_stage),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
