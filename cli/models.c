@@ -101,6 +101,7 @@ pleat_model_options model_options(const arguments *args, const pleat_dataset *da
     options.batch = given_or(args->batch, 0);
     options.micro_batches = given_or(args->micro_batches, 0);
     options.freeze = args->freeze;
+    options.loss = args->loss == NOT_GIVEN ? 0 : PLEAT_LOSS_DICE + args->loss;
     options.gradient_dtype = dtype_or(args->gradients, PLEAT_DTYPE_DEFAULT);
     memcpy(options.input, args->size, sizeof options.input);
     options.input_depth = args->size[3];

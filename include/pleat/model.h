@@ -73,6 +73,7 @@ typedef struct pleat_model_options {
      * pipeline's recipe gets enough micro-batches to keep its stages busy. */
     int64_t micro_batches;
     const char *freeze;
+    int64_t loss; /* a pleat_loss, only for choosing the split; by default the recipe's */
 } pleat_model_options;
 
 PLEAT_API void pleat_model_options_init(pleat_model_options *options, size_t size);

@@ -149,6 +149,7 @@ class ModelOptions(Struct):
         (c_int64, "width for_scans"),
         (c_int64, "micro_batches"),
         (c_char_p, "freeze"),
+        (c_int64, "loss"),
     )
 
 

@@ -91,6 +91,9 @@ pleat_status fill_scans(const opening *o, pleat_error *error);
 pleat_status fill_scan_recipe(const opening *o, pleat_error *error);
 int64_t usual_batch_of_patches(pleat_task task, tensor_shape patch);
 
+/* Whether a new run will take batch-dice. It needs only the graph. */
+pleat_status foresee_batch_dice(const opening *o, bool *takes_it, pleat_error *error);
+
 /* answers.c. Sets o->answers, as a part of settle_task. */
 pleat_status settle_answers(opening *o, pleat_error *error);
 

@@ -182,9 +182,32 @@ static int64_t usual_steps(tensor_shape patch, int64_t batch)
 }
 
 /* A small part of a case often lacks a class, and its own Dice then teaches nothing. */
-static pleat_status fit_recipe(const opening *o, pleat_train_options *recipe, pleat_error *error)
+static bool suits_batch_dice(const opening *o, const case_sizes *sizes, tensor_shape patch)
 {
     enum { SMALL_PART = 16 };
+    return o->task == PLEAT_TASK_SEGMENT &&
+           shape_pixels(sizes->median) > SMALL_PART * shape_pixels(patch);
+}
+
+pleat_status foresee_batch_dice(const opening *o, bool *takes_it, pleat_error *error)
+{
+    *takes_it = o->options->loss == PLEAT_LOSS_BATCH_DICE;
+    if (o->options->loss || o->task != PLEAT_TASK_SEGMENT || !cases_of(o))
+        return PLEAT_OK;
+    const tensor_shape patch = o->graph.nodes[0].shape;
+    scan_preparation how = {0};
+    if (stored_preparation(o))
+        how = *stored_preparation(o);
+    else
+        TRY(preparation_fit_grid(cases_of(o), patch.d == 1, &how, error));
+    case_sizes sizes;
+    TRY(measure_cases(cases_of(o), &how, &sizes, error));
+    *takes_it = suits_batch_dice(o, &sizes, patch);
+    return PLEAT_OK;
+}
+
+static pleat_status fit_recipe(const opening *o, pleat_train_options *recipe, pleat_error *error)
+{
     const scan_preparation *how = &o->model->scans;
     const int64_t batch = o->options->batch ? o->options->batch : recipe->batch;
     int64_t patches;
@@ -193,8 +216,7 @@ static pleat_status fit_recipe(const opening *o, pleat_train_options *recipe, pl
     TRY(measure_cases(cases_of(o), how, &sizes, error));
     const int64_t epoch_steps = ceil_div(patches, batch);
     recipe->epochs = max64(recipe->epochs, ceil_div(usual_steps(patch_of(o), batch), epoch_steps));
-    if (o->task == PLEAT_TASK_SEGMENT &&
-        shape_pixels(sizes.median) > SMALL_PART * shape_pixels(patch_of(o)))
+    if (suits_batch_dice(o, &sizes, patch_of(o)))
         recipe->loss = PLEAT_LOSS_BATCH_DICE;
     context_notice(o->context,
                    "by default it trains for %" PRId64 " epochs of %" PRId64

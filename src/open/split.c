@@ -46,14 +46,17 @@ static void explain(const pleat_planner *p, const split_choice *choice, bool mea
                    best->parallel, 1e3 * best->seconds,
                    1e3 * (best->seconds - best->compute_seconds),
                    measured ? "a measured" : "an assumed", p->hardware.link_gbps,
-                   rival.chars && !rival.failed ? rival.chars : "; no other split fits");
+                   rival.chars && !rival.failed ? rival.chars
+                   : withheld->fits             ? ""
+                                                : "; no other split fits");
     free(rival.chars);
     if (withheld->fits && best->seconds > WORTH_A_NOTICE * withheld->seconds)
         context_notice(p->context,
-                       "with --micro-batches %" PRId64 ", %s would be %.1f times as fast; batch "
-                       "norm would then measure each micro-batch alone",
+                       "with --micro-batches %" PRId64 ", %s would be %.1f times as fast; %s "
+                       "would then measure each micro-batch alone",
                        withheld->micro_batches, withheld->parallel,
-                       best->seconds / withheld->seconds);
+                       best->seconds / withheld->seconds,
+                       p->learns_norms ? "batch norm" : "batch-dice");
 }
 
 static pleat_status plan_split(const opening *o, const pleat_hardware *hardware, rank_split *split,
@@ -66,11 +69,13 @@ static pleat_status plan_split(const opening *o, const pleat_hardware *hardware,
                                            .gradient_bytes = intended_gradient_bytes(o),
                                            .micro_batches =
                                                is_settled ? intended_micro_batches(o, *split) : 0};
-    bool frozen[MAX_NODES];
+    bool frozen[MAX_NODES], takes_batch_dice;
     list_intended_frozen(o, frozen);
+    TRY(foresee_batch_dice(o, &takes_batch_dice, error));
     pleat_planner *p;
     TRY(planner_create(o->context, &o->graph, &options, &p, error));
     p->frozen = frozen;
+    p->takes_batch_dice = takes_batch_dice;
     split_choice choice;
     const pleat_status status = choose_fastest(p, o->context->world.size, &choice, error);
     if (status == PLEAT_OK)

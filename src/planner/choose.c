@@ -31,7 +31,8 @@ static void keep_faster(candidate_step *kept, const candidate_step *c)
 
 static bool is_withheld(const pleat_planner *p, const step_plan *plan)
 {
-    return plan->micro_batches > 1 && p->options.micro_batches == 0 && p->learns_norms;
+    return plan->micro_batches > 1 && p->options.micro_batches == 0 &&
+           (p->learns_norms || p->takes_batch_dice);
 }
 
 static void enter(const search *s, const candidate_step *c)

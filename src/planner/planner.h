@@ -36,9 +36,9 @@ struct pleat_planner {
     pleat_context *context;
     pleat_planner_options options; /* with its defaults filled in, but for the micro-batches */
     pleat_hardware hardware;
-    graph graph;        /* of no nodes, for a model of two figures */
-    const bool *frozen; /* by node number; optional, and the caller's */
-    bool learns_norms;  /* so that micro-batches change what is trained */
+    graph graph;                         /* of no nodes, for a model of two figures */
+    const bool *frozen;                  /* by node number; optional, and the caller's */
+    bool learns_norms, takes_batch_dice; /* with either, micro-batches change what is trained */
     rank_machine machine;
     rank_machine cutter; /* that a pipeline's stages are cut for */
 
@@ -101,7 +101,7 @@ typedef struct {
 typedef struct {
     candidate_step best, runner_up;
     /* The fastest pipeline that was passed over, because micro-batches that nobody has asked for
-     * would change what batch norm measures. */
+     * would change what is trained. */
     candidate_step withheld;
 } split_choice;
 

@@ -11,11 +11,12 @@
 
 #define ON(ranks) MPIRUN " " #ranks
 #define QUICK " --tune-seconds 0 --threads 1 --json "
-/* Batches have 14 images and then 4. Every step is clipped. */
-#define TRAIN(net)                                                                       \
-    " $P train " net " --data toys --batch 14 --lr 0.01 --schedule constant --warmup 0 " \
+/* Batches have 14 images and then 4. Every step is clipped, and at this rate moves the weights by
+ * far more than rounding may. */
+#define TRAIN(net)                                                                    \
+    " $P train " net " --data toys --batch 14 --lr 2 --schedule constant --warmup 0 " \
     "--clip-norm 0.1" QUICK
-#define SMALL TRAIN("small.txt") "--optimizer adamw --epsilon 1e-3 --resume "
+#define SMALL TRAIN("small.txt") "--optimizer adamw --lr 0.01 --epsilon 1e-3 --resume "
 
 static int set_up(void **state)
 {
@@ -85,7 +86,8 @@ static void lenet5_matches_one_process(void **state)
     check_pipelines(TRAIN("lenet5") "--micro-batches 5 --steps 2");
 }
 
-/* Rounding would flip a few of its million rectifiers, so it has SiLU in their place. */
+/* Rounding would flip a few of its million rectifiers, so it has SiLU in their place. test_stages.c
+ * cuts a network with fewer of them. */
 static void resnet20_matches_one_process(void **state)
 {
     text_buffer layers = {0};
@@ -148,6 +150,25 @@ static void ties_hold_across_stages(void **state)
     const char *command = TRAIN("tied.txt") "--micro-batches 3 --steps 3";
     train_alone(command);
     check_split(command, 4, "pipeline=4");
+}
+
+/* Its tie leaves only data and pipeline, and its weights make the pipeline much the faster. */
+static void auto_changes_no_loss_unasked(void **state)
+{
+    need_mpi();
+    write_cases("large", "masks", 6);
+    write_text("heavy.txt",
+               "pleat-model 2\nconv filters=4 kernel=1\nconv a filters=4 kernel=1\n"
+               "conv filters=4 kernel=1 weight_of=a\nconv filters=500 kernel=1\n"
+               "conv filters=500 kernel=1\nconv filters=500 kernel=1\nconv filters=2 kernel=1");
+#define AUTO \
+    ON(2)    \
+    " $P train heavy.txt --data large --batch 2 --steps 1 --deterministic --parallel auto" QUICK
+    succeed(AUTO "--patch 2x2x2 --loss dice");
+    assert_string_equal(text(result, "parallel"), "pipeline=2");
+    succeed(AUTO "--patch 2x2x2");
+    assert_string_equal(text(result, "parallel"), "data=2");
+    ASSERT_CONTAINS(err, "batch-dice would then measure each micro-batch alone");
 }
 
 static void a_checkpoint_resumes_under_any_split(void **state)
@@ -220,6 +241,7 @@ int main(void)
         cmocka_unit_test(a_unet_matches_one_process),
         cmocka_unit_test(a_pipeline_tiles_scans_of_any_size),
         cmocka_unit_test(ties_hold_across_stages),
+        cmocka_unit_test(auto_changes_no_loss_unasked),
         cmocka_unit_test(a_checkpoint_resumes_under_any_split),
         cmocka_unit_test(a_kill_and_a_resume_give_the_same_bits),
         cmocka_unit_test(a_pipeline_evaluates_and_predicts),
