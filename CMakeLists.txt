@@ -97,7 +97,7 @@ if(PLEAT_TRAINER)
   find_package(PkgConfig REQUIRED)
   pkg_check_modules(JANSSON REQUIRED IMPORTED_TARGET jansson>=2.11)
   pkg_check_modules(PLEAT_DATA_FORMATS REQUIRED IMPORTED_TARGET libpng>=1.6.31 libjpeg libzip>=1.0
-                    libtiff-4>=4.1)
+                    libtiff-4>=4.1 cfitsio>=3.47)
   pkg_check_modules(UTF8PROC REQUIRED IMPORTED_TARGET libutf8proc>=2.2)
   include(cmake/Nifti.cmake)
   include(cmake/Onnx.cmake)

@@ -1,6 +1,7 @@
 """`pleat filter` beside OpenCV and SciPy, over MPI ranks, and on a huge image."""
 
 import ctypes
+import importlib
 import json
 import os
 import shutil
@@ -17,66 +18,20 @@ from typing import Any
 
 import cv2
 import numpy as np
-from harness import Bench, print_table
+from harness import ROOT, Bench, print_table
 from mpi import SHARED_MEMORY
 from scipy import fft, signal
 
 ROUNDS = 5
-PIXEL_TYPES = {4: 1, 8: 3}  # PLEAT_PIXEL_F32 and PLEAT_PIXEL_F64, by size
-
-
-class Image(ctypes.Structure):
-    """pleat_filter_image."""
-
-    _fields_ = (
-        ("size", ctypes.c_size_t),
-        ("pixels", ctypes.c_void_p),
-        ("type", ctypes.c_int64),
-        ("shape", ctypes.c_int64 * 3),
-        ("strides", ctypes.c_int64 * 3),
-    )
-
-
-class ContextOptions(ctypes.Structure):
-    """pleat_context_options."""
-
-    _fields_ = (
-        ("size", ctypes.c_size_t),
-        ("threads", ctypes.c_int64),
-        ("deterministic", ctypes.c_int64),
-        ("verbose", ctypes.c_int64),
-        ("isa", ctypes.c_char_p),
-        ("device", ctypes.c_char_p),
-        ("precision", ctypes.c_char_p),
-        ("workspace_limit", ctypes.c_int64),
-        ("tune_seconds", ctypes.c_double),
-        ("cache_dir", ctypes.c_char_p),
-        ("notice", ctypes.c_void_p),
-        ("user", ctypes.c_void_p),
-    )
 
 
 def filter_array(bench: Bench, image: Any, bank: Any, out: Any, precision: str = "fp32") -> None:
-    """pleat_filter_array, from making its context and bank to destroying them."""
-    pleat = ctypes.CDLL(str(bench.build / "libpleat.so"))
-    context, filters = ctypes.c_void_p(), ctypes.c_void_p()
-    weights = np.ascontiguousarray(bank, np.float64)
-    pixel_type = PIXEL_TYPES[image.itemsize]
-    given = Image(ctypes.sizeof(Image), image.ctypes.data, pixel_type, (1, *image.shape))
-    sizes = map(ctypes.c_int64, bank.shape)
-    options = ContextOptions()
-    pleat.pleat_context_options_init(ctypes.byref(options), ctypes.c_size_t(ctypes.sizeof(options)))
-    options.precision = precision.encode()
-    if (
-        pleat.pleat_context_create(ctypes.byref(options), ctypes.byref(context), None)
-        or pleat.pleat_filter_bank_create(*sizes, weights.ctypes, ctypes.byref(filters), None)
-        or pleat.pleat_filter_array(
-            context, ctypes.byref(given), filters, out.ctypes, None, None, None
-        )
-    ):
-        sys.exit("pleat_filter_array failed")
-    pleat.pleat_filter_bank_destroy(filters)
-    pleat.pleat_context_destroy(context)
+    """pleat_filter_array, through the Python package, from making its bank to destroying it."""
+    os.environ["PLEAT_LIBRARY"] = str(bench.build / "libpleat.so")
+    if str(ROOT / "python") not in sys.path:
+        sys.path.insert(0, str(ROOT / "python"))
+    pleat = importlib.import_module("pleat")
+    pleat.filter(image, bank, out=out, progress=False, precision=precision, threads=bench.threads)
 
 
 def medians_in_turn(jobs: Mapping[str, Callable[[], object]], rounds: int) -> dict[str, float]:
@@ -125,10 +80,9 @@ def compare(bench: Bench, folder: Path, image: Any, bank: Any) -> None:
         else:
             jobs["SciPy `fftconvolve`"] = by_scipy
         jobs["`pleat_filter_array`"] = lambda: filter_array(bench, image, bank, ours)
-        jobs["`pleat filter`, whole command"] = lambda: reports.append(
-            bench.pleat(*command(folder))
-        )
-        seconds = medians_in_turn(jobs, ROUNDS)
+        words = [*command(folder), *([f"--out={os.devnull}"] if bench.quick else [])]
+        jobs["`pleat filter`, whole command"] = lambda: reports.append(bench.pleat(*words))
+        seconds = medians_in_turn(jobs, 3 if bench.quick else ROUNDS)
     seconds["`pleat filter`, `compute_seconds`"] = median(r["compute_seconds"] for r in reports)
     if any(np.abs(a - b).max() > 1e-5 * np.abs(b).max() for a, b in zip(ours, theirs, strict=True)):
         sys.exit("pleat and OpenCV disagree")
@@ -239,6 +193,36 @@ def hard(bench: Bench) -> None:
 def large_kernel(bench: Bench) -> None:
     with tempfile.TemporaryDirectory(dir=bench.build) as name:
         compare(bench, Path(name), *make_job(Path(name), 8192, (1, 127, 127), "float32"))
+
+
+def volume(bench: Bench) -> None:
+    """A 3-D kernel, on an ordinary volume and on some hard ones."""
+    rng = np.random.default_rng(1)
+    noise, kernel = rng.random((256,) * 3, "float32"), rng.random((15,) * 3, "float32")
+    z, y, x = np.ogrid[-1:1:256j, -1:1:256j, -1:1:256j]
+    inside = x * x + y * y + z * z < 0.7
+    images = {
+        "Uniform": noise,
+        "A ball among zeros": noise * inside,
+        "A ball among NaN": np.where(inside, noise, np.nan),
+    }
+    out, theirs = np.ones((1, *noise.shape), "float32"), []
+
+    def by_scipy() -> None:
+        with fft.set_workers(bench.threads):
+            theirs[:] = [signal.fftconvolve(noise, kernel[::-1, ::-1, ::-1], "same")]
+
+    jobs: dict[str, Callable[[], object]] = {"SciPy `fftconvolve`, uniform": by_scipy}
+    for name, image in reversed(images.items()):
+        jobs[f"pleat, {name.lower()}"] = partial(filter_array, bench, image, kernel[None], out)
+    seconds = medians_in_turn(jobs, 3 if bench.quick else ROUNDS)
+    if np.abs(out[0] / theirs[0] - 1).max() > 1e-4:
+        sys.exit("pleat and SciPy disagree")
+    peer = next(iter(seconds.values()))
+    print_table(
+        ["256x256x256 by 15x15x15, float32", "Seconds", "Speed"],
+        [[name, f"{value:.3f}", f"{peer / value:.2f}"] for name, value in seconds.items()],
+    )
 
 
 def ranks(bench: Bench) -> None:

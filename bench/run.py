@@ -42,6 +42,7 @@ PARTS: dict[str, Callable[[Bench], None]] = {
     "fft": convolution.versus_fftw,
     "filter-bank": filtering.bank,
     "filter-kernel": filtering.large_kernel,
+    "filter-volume": filtering.volume,
     "filter-hard": filtering.hard,
     "filter-spectra": filtering.spectra,
     "filter-ranks": filtering.ranks,

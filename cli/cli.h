@@ -37,7 +37,8 @@ typedef struct {
     double params, flops_per_sample, exchange_share;
     int64_t augment; /* a bit for each choice */
     bool flip, verify;
-    int64_t mode, boundary, memory;
+    int64_t mode, boundary, memory, dims;
+    const char *hdu;
     double beta2, epsilon, label_smoothing, clip_norm;
     double rank_timeout, tune_seconds, lr, momentum, weight_decay, warmup, seconds;
     int64_t task, loss, axes; /* indices of choices */

@@ -66,6 +66,9 @@ static pleat_status run(const arguments *args, pleat_context *context, pleat_err
     options.boundary = given_or(args->boundary, options.boundary);
     options.flip = args->flip;
     options.channel_order = channel_order(args);
+    options.dims = args->dims == NOT_GIVEN ? 0 : 2 + args->dims;
+    options.axis_order = args->axes == NOT_GIVEN ? PLEAT_AXES_DEFAULT : PLEAT_AXES_ZYX + args->axes;
+    options.hdu = args->hdu;
     options.verify = args->verify;
     options.algo = args->algo;
     options.parallel = args->parallel;
@@ -101,17 +104,22 @@ static pleat_status run(const arguments *args, pleat_context *context, pleat_err
 const command filter_command = {
     .name = "filter",
     .operands = "IMAGE KERNELS",
-    .summary = "Apply a bank of filters to an image of any size",
-    .details = "IMAGE is .npy, TIFF, PNG or JPEG; each channel and page is filtered on its own.\n"
-               "KERNELS is a KxRxS or RxS .npy, a text matrix, or one of gaussian[:SIGMA], "
-               "box[:SIZE],\nsobel, sobel-x, sobel-y, laplacian and "
-               "gabor[:WAVELENGTH[:ORIENTATIONS]].\n"
-               "NaN, and a TIFF's no-data value or mask, give NaN in each window that holds them.\n"
-               "--out ends in .npy or .tif, or in .png for a picture to look at.\n"
-               "Under mpirun, --parallel is auto, filter=N, spatial=N or filter=N,spatial=M.\n",
+    .summary = "Apply a bank of filters to an image or a volume of any size",
+    .details =
+        "IMAGE is .npy, TIFF, FITS, NIfTI, PNG or JPEG.\n"
+        "KERNELS is a .npy, TIFF, FITS or NIfTI file, a text matrix, or one of gaussian[:SIGMA],\n"
+        "box[:SIZE], sobel, sobel-x, sobel-y, sobel-z, laplacian and "
+        "gabor[:WAVELENGTH[:ORIENTATIONS]].\n"
+        "An RxS kernel, or each of KxRxS, filters each channel and page on its own. With --dims "
+        "3,\n"
+        "which a NIfTI volume implies, a name or TxRxS is one 3-D kernel. KxTxRxS is a bank of "
+        "those.\n"
+        "NaN, and a file's no-data value or mask, give NaN in each window that holds them.\n"
+        "--out ends in .npy, .tif, .fits, .nii or .nii.gz, or in .png for a picture to look at.\n"
+        "Under mpirun, --parallel is auto, filter=N, spatial=N or filter=N,spatial=M.\n",
     .example = "pleat filter cells.tif gaussian:2.5 --boundary reflect --out smooth.tif",
     .min_operands = 2,
     .max_operands = 2,
-    .flags = " out! layout mode boundary flip memory verify parallel algo ",
+    .flags = " out! layout dims axes hdu mode boundary flip memory verify parallel algo ",
     .run = run,
 };

@@ -5,7 +5,7 @@ project(pleat-fuzz LANGUAGES C)
 set(root ${CMAKE_CURRENT_SOURCE_DIR}/..)
 
 find_package(PkgConfig REQUIRED)
-pkg_check_modules(LIBRARIES REQUIRED IMPORTED_TARGET zlib jansson libzip libutf8proc libtiff-4 libpng libjpeg)
+pkg_check_modules(LIBRARIES REQUIRED IMPORTED_TARGET cfitsio zlib jansson libzip libutf8proc libtiff-4 libpng libjpeg)
 set(PROJECT_SOURCE_DIR ${root})
 include(${root}/cmake/Nifti.cmake)
 include(${root}/cmake/Onnx.cmake)

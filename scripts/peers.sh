@@ -27,10 +27,10 @@ case ${1:-} in
 python)
     # PyPI's torchvision loads only beside PyPI's PyTorch, and pip pairs them only in one request.
     python=${PEERS_PYTHON:-$peers/python/bin/python}
-    if [ -z "${PEERS_PYTHON:-}" ] && ! "$python" -c 'import timm, onnxruntime, openvino, cv2, monai, nibabel, transformers' 2>/dev/null; then
+    if [ -z "${PEERS_PYTHON:-}" ] && ! "$python" -c 'import timm, onnxruntime, openvino, astropy, cv2, monai, nibabel, transformers' 2>/dev/null; then
         from_pypi "$peers/python" "torch==$torch_version" torchvision timm numpy safetensors pytest expecttest \
             matplotlib onnx onnxscript onnxruntime openvino scipy opencv-python-headless tifffile \
-            monai nibabel dynamic-network-architectures transformers
+            astropy monai nibabel dynamic-network-architectures transformers
     fi
     echo "$python"
     ;;

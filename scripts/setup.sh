@@ -37,6 +37,7 @@ for group in "$@"; do
         need libjpeg-dev "libjpeg-turbo's headers" has_library libjpeg
         need libtiff-dev "libtiff's headers" has_library libtiff-4
         need libnifti2-dev "nifticlib's headers" has_header nifti/nifti2.h
+        need libcfitsio-dev "CFITSIO's headers" has_library cfitsio
         need libzip-dev "libzip's headers" has_library libzip
         need libutf8proc-dev "utf8proc's headers" has_library libutf8proc
         need libprotobuf-c-dev "protobuf-c's headers" has_library libprotobuf-c

@@ -4,6 +4,9 @@
  * result is [k][planes][p][q]. It is fp64 for an image of fp64 or of 32- or 64-bit integers, and
  * fp32 for any other.
  *
+ * A 3-D filter takes the planes of a volume together, and its mode and boundary hold along the
+ * depth too, which then has its own size in the result.
+ *
  * Let S be the sum of |weight| |pixel| over a result's window. The result is within 1e-4 S of the
  * exact value, or 1e-11 S in fp64, whatever lies outside that window.
  *
@@ -12,9 +15,9 @@
 #ifndef PLEAT_FILTER_H
 #define PLEAT_FILTER_H
 
-#include <pleat/data.h>
+#include <pleat/windows.h>
 
-/* k filters of r x s weights. A bank never changes, and threads may share it. */
+/* k filters of r x s weights, or of t x r x s. A bank never changes, and threads may share it. */
 typedef struct pleat_filter_bank pleat_filter_bank;
 
 /* Copies `weights`, which are [k][r][s] and finite. */
@@ -22,8 +25,14 @@ PLEAT_API pleat_status pleat_filter_bank_create(int64_t k, int64_t r, int64_t s,
                                                 const double *weights, pleat_filter_bank **bank,
                                                 pleat_error *error);
 
-/* `source` is a .npy file, a text matrix, or, if there is no such file, one of gaussian[:SIGMA],
- * box[:SIZE], sobel, sobel-x, sobel-y, laplacian and gabor[:WAVELENGTH[:ORIENTATIONS]]. */
+/* The same for 3-D filters, which are [k][t][r][s]. */
+PLEAT_API pleat_status pleat_filter_bank_create_3d(int64_t k, int64_t t, int64_t r, int64_t s,
+                                                   const double *weights, pleat_filter_bank **bank,
+                                                   pleat_error *error);
+
+/* `source` is a .npy, TIFF, FITS or NIfTI file, a text matrix, or, if there is no such file, one of
+ * gaussian[:SIGMA], box[:SIZE], sobel, sobel-x, sobel-y, sobel-z, laplacian and
+ * gabor[:WAVELENGTH[:ORIENTATIONS]]. */
 PLEAT_API pleat_status pleat_filter_bank_open(const char *source, pleat_filter_bank **bank,
                                               pleat_error *error);
 PLEAT_API void pleat_filter_bank_destroy(pleat_filter_bank *bank);
@@ -31,6 +40,9 @@ PLEAT_API void pleat_filter_bank_destroy(pleat_filter_bank *bank);
 /* The size of the axis that the bank puts in front of an image's in a file: k, or 0 for a lone
  * r x s kernel, which puts none. */
 PLEAT_API int64_t pleat_filter_bank_axis(const pleat_filter_bank *bank);
+
+/* t, or 0 unless the filters are 3-D whatever the option `dims` says. */
+PLEAT_API int64_t pleat_filter_bank_depth(const pleat_filter_bank *bank);
 
 /* The weights, which the bank owns. Any of k, r and s may be NULL. A gaussian or a box is kept as a
  * column and a row until this asks for all r x s, and gives NULL if there is no memory for them. */
@@ -59,7 +71,7 @@ typedef struct pleat_filter_options {
     int64_t flip;     /* nonzero: true convolution, in place of cross-correlation */
     int64_t verify; /* nonzero: compare with a plain serial sum; PLEAT_ERROR_DATA if they differ */
     /* NULL or "auto" chooses. Anything else is used or refused, never swapped. */
-    const char *algo;     /* "direct", "separable" or "fft[-fp16][-HxW]", as in docs/filter.md */
+    const char *algo;     /* "direct", "separable", "winograd" or "fft[-fp16][-HxW]" */
     const char *parallel; /* "filter=N", "spatial=N", or both joined by a comma */
     int64_t memory; /* most bytes of buffers on each rank; 0: 512 MiB, more for a huge filter */
     /* Called on every rank now and then, with the share of the work that is done. Return nonzero
@@ -67,6 +79,13 @@ typedef struct pleat_filter_options {
     int (*progress)(void *user, double done);
     void *user;
     int64_t channel_order; /* of a .npy image: a pleat_channel_order. Results are in planes */
+    /* 3: a bank of k x r x s is one 3-D kernel, and a named one is made for volumes. 2: neither is.
+     * 0: as docs/filter.md says, which for an image in memory is 2 unless the bank is 3-D. */
+    int64_t dims;
+    /* A pleat_axis_order: of the kernel, and of a .npy result, if the image is a NIfTI file. The
+     * default is nibabel's XYZ. */
+    int64_t axis_order;
+    const char *hdu; /* of a FITS image: its number or EXTNAME; NULL finds it */
 } pleat_filter_options;
 
 PLEAT_API void pleat_filter_options_init(pleat_filter_options *options, size_t size);
@@ -88,9 +107,9 @@ typedef struct pleat_filter_report {
 
 PLEAT_API void pleat_filter_report_init(pleat_filter_report *report, size_t size);
 
-/* From a .npy, TIFF, PNG or JPEG file to one whose name ends in .npy, .tif, .tiff or .png. Neither
- * image nor result need fit in memory, if they are .npy or TIFF. `report` may be NULL.
- * docs/images.md says how tags are read, and which a TIFF result carries. */
+/* From a .npy, TIFF, FITS, NIfTI, PNG or JPEG file to one whose name ends in .npy, .tif, .tiff,
+ * .fits, .nii, .nii.gz or .png. Neither need fit in memory, unless it is a PNG or a JPEG. `report`
+ * may be NULL. docs/images.md says how headers are read, and what a result keeps of them. */
 PLEAT_API pleat_status pleat_filter_file(pleat_context *context, const char *image_path,
                                          const pleat_filter_bank *bank, const char *result_path,
                                          const pleat_filter_options *options,
@@ -104,6 +123,7 @@ typedef struct pleat_filter_image {
     int64_t planes, h, w;
     int64_t plane_stride, row_stride, column_stride;
     const char *dtype; /* in place of `type`, any that a pleat_array may have; or NULL */
+    int64_t depth;     /* planes in each volume, for 3-D filters; 0: all of them */
 } pleat_filter_image;
 
 /* Sets `type` to PLEAT_PIXEL_F32, `planes` to 1, and the rest to 0. */
@@ -113,6 +133,13 @@ PLEAT_API void pleat_filter_image_init(pleat_filter_image *image, size_t size);
 PLEAT_API pleat_status pleat_filter_output_size(const pleat_filter_bank *bank, int64_t h, int64_t w,
                                                 pleat_filter_mode mode, int64_t *p, int64_t *q,
                                                 pleat_error *error);
+
+/* The same for volumes of d x h x w, under any options. `sizes` become what pleat_filter_bank_axis
+ * would be, and the result's depth, height and width. */
+PLEAT_API pleat_status pleat_filter_output_size_3d(const pleat_filter_bank *bank, int64_t d,
+                                                   int64_t h, int64_t w,
+                                                   const pleat_filter_options *options,
+                                                   int64_t *sizes, pleat_error *error);
 
 /* From memory to memory. `result` must not overlap the image. Ranks gather it on rank 0. */
 PLEAT_API pleat_status pleat_filter_array(pleat_context *context, const pleat_filter_image *image,

@@ -38,7 +38,7 @@ add_licence() {
 
 wheel unpack --dest "$work/plain" "$1"
 ldd "$work"/plain/*/pleat/_native/* >"$work/needed"
-auditwheel repair --exclude 'libjbig.so*' --wheel-dir "$work" "$1"
+auditwheel repair --exclude 'libjbig.so*' --exclude 'libcurl*' --wheel-dir "$work" "$1"
 wheel unpack --dest "$work/whole" "$work"/*.whl
 root=$(echo "$work"/whole/*)
 libraries=$root/libpleat.libs
@@ -51,7 +51,7 @@ archives. Each is passed on under the licence below. Its notice, in NAME.txt, co
 package, and so may also name licences of files that are not here.
 
 This software is based in part on the work of the Independent JPEG Group.
-libpleat-no-jbig, if it is there, is part of pleat.
+libpleat-no-jbig and libpleat-no-curl, if they are there, are part of pleat.
 
 END
 for library in "$libraries"/*; do
@@ -59,12 +59,21 @@ for library in "$libraries"/*; do
     add_licence "${name%-*}" "$licences" # auditwheel names it NAME-HASH.so.VERSION
 done
 
-for library in "$libraries"/*; do
-    jbig=$(patchelf --print-needed "$library" | grep '^libjbig') || continue
-    "${CC:-cc}" -O2 -shared -fPIC -o "$libraries/libpleat-no-jbig.so" "$here/no_jbig.c"
-    patchelf --replace-needed "$jbig" libpleat-no-jbig.so "$library"
-    patchelf --set-rpath "\$ORIGIN" "$library"
-done
+# stand_in NAME: no_NAME.c takes the place of libNAME, with the version that its symbols are asked in.
+stand_in() {
+    local library needed version
+    for library in "$libraries"/*; do
+        needed=$(patchelf --print-needed "$library" | grep "^lib$1") || continue
+        version=$(nm -D --undefined-only "$library" | sed -n "s/.* $1_.*@//p" | sort -u)
+        echo "$version { global: *; };" >"$work/versions"
+        "${CC:-cc}" -O2 -shared -fPIC -Wl,--version-script="$work/versions" \
+            -Wl,-soname,"libpleat-no-$1.so" -o "$libraries/libpleat-no-$1.so" "$here/no_$1.c"
+        patchelf --replace-needed "$needed" "libpleat-no-$1.so" "$library"
+        patchelf --set-rpath "\$ORIGIN" "$library"
+    done
+}
+stand_in jbig
+stand_in curl
 
 mkdir -p "$2"
 wheel pack --dest-dir "$2" "$root"

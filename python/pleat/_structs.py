@@ -86,7 +86,8 @@ class FilterOptions(Struct):
         (c_int64, "memory"),
         (FilterProgress, "progress"),
         (c_void_p, "user"),
-        (c_int64, "channel_order"),
+        (c_int64, "channel_order dims axis_order"),
+        (c_char_p, "hdu"),
     )
 
 
@@ -96,6 +97,7 @@ class FilterImage(Struct):
         (c_void_p, "pixels"),
         (c_int64, "type planes h w plane_stride row_stride column_stride"),
         (c_char_p, "dtype"),
+        (c_int64, "depth"),
     )
 
 

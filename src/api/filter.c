@@ -2,6 +2,7 @@
 
 #include "api/api.h"
 #include "base/memory.h"
+#include "filter/fit.h"
 #include "filter/run.h"
 #include "formats/array.h"
 
@@ -15,15 +16,30 @@ static pleat_status keep_bank(pleat_status status, pleat_filter_bank **bank)
     return status;
 }
 
-pleat_status pleat_filter_bank_create(int64_t k, int64_t r, int64_t s, const double *weights,
-                                      pleat_filter_bank **bank, pleat_error *error)
+static pleat_status create_bank(const pleat_filter_bank *sizes, const double *weights,
+                                pleat_filter_bank **bank, pleat_error *error)
 {
     REQUIRE(bank);
     *bank = NULL;
     REQUIRE(weights);
-    TRY(bank_alloc(k, r, s, bank, error));
-    memcpy((*bank)->weights, weights, (size_t)(k * r * s) * sizeof *weights);
+    TRY(bank_alloc(sizes, bank, error));
+    memcpy((*bank)->weights, weights,
+           (size_t)(sizes->k * bank_filter_weights(*bank)) * sizeof *weights);
     return keep_bank(bank_check_finite(*bank, error), bank);
+}
+
+pleat_status pleat_filter_bank_create(int64_t k, int64_t r, int64_t s, const double *weights,
+                                      pleat_filter_bank **bank, pleat_error *error)
+{
+    return create_bank(&(pleat_filter_bank){k, 1, r, s, .origin = BANK_OF_ARRAY}, weights, bank,
+                       error);
+}
+
+pleat_status pleat_filter_bank_create_3d(int64_t k, int64_t t, int64_t r, int64_t s,
+                                         const double *weights, pleat_filter_bank **bank,
+                                         pleat_error *error)
+{
+    return create_bank(&(pleat_filter_bank){k, t, r, s, .is_3d = true}, weights, bank, error);
 }
 
 pleat_status pleat_filter_bank_open(const char *source, pleat_filter_bank **bank,
@@ -44,7 +60,12 @@ void pleat_filter_bank_destroy(pleat_filter_bank *bank)
 
 int64_t pleat_filter_bank_axis(const pleat_filter_bank *bank)
 {
-    return bank->is_matrix ? 0 : bank->k;
+    return bank->is_lone ? 0 : bank->k;
+}
+
+int64_t pleat_filter_bank_depth(const pleat_filter_bank *bank)
+{
+    return bank->is_3d ? bank->t : 0;
 }
 
 const double *pleat_filter_bank_weights(const pleat_filter_bank *bank, int64_t *k, int64_t *r,
@@ -87,10 +108,33 @@ pleat_status pleat_filter_output_size(const pleat_filter_bank *bank, int64_t h, 
     REQUIRE(p);
     REQUIRE(q);
     filter_problem problem;
-    TRY(problem_of(&(raster_shape){1, 1, h, w, .value_bytes = 4}, bank,
+    TRY(problem_of(&(raster_shape){bank->t, 1, h, w, true, .value_bytes = 4}, bank,
                    &(pleat_filter_options){.mode = mode}, &problem, error));
     *p = problem.p;
     *q = problem.q;
+    return PLEAT_OK;
+}
+
+pleat_status pleat_filter_output_size_3d(const pleat_filter_bank *bank, int64_t d, int64_t h,
+                                         int64_t w, const pleat_filter_options *options,
+                                         int64_t *sizes, pleat_error *error)
+{
+    REQUIRE(bank);
+    REQUIRE(sizes);
+    pleat_filter_options taken = default_options;
+    TRY(sized_struct_take(options, &taken, sizeof taken, "pleat_filter_options", error));
+    const raster image = {.shape = {d, 1, h, w, true, .value_bytes = 4}};
+    pleat_filter_bank *fitted = NULL;
+    filter_problem problem;
+    pleat_status status = bank_fit(bank, &image, &taken, &fitted, error);
+    if (status == PLEAT_OK)
+        status = problem_of(&image.shape, fitted ? fitted : bank, &taken, &problem, error);
+    free(fitted);
+    TRY(status);
+    sizes[0] = problem.has_filter_axis ? problem.k : 0;
+    sizes[1] = problem_result_planes(&problem);
+    sizes[2] = problem.p;
+    sizes[3] = problem.q;
     return PLEAT_OK;
 }
 
@@ -159,6 +203,15 @@ static pleat_status take_image(const pleat_filter_image *image, const void *resu
                                in.column_stride ? in.column_stride : 1};
     *taken = raster_of_array((raster_shape){in.planes, 1, in.h, in.w, .has_pages = in.planes > 1},
                              type, in.pixels, strides);
+    if (in.depth < 0 || (in.depth > 0 && in.planes % in.depth != 0))
+        return FAIL(error, PLEAT_ERROR_ARGUMENT,
+                    "%" PRId64 " planes do not make volumes of a depth of %" PRId64, in.planes,
+                    in.depth);
+    if (in.depth > 0 && in.depth < in.planes)
+        stack_add_axis(&taken->shape.stack, in.planes / in.depth, UNNAMED_AXIS);
+    if (in.depth > 0)
+        stack_add_axis(&taken->shape.stack, in.depth, DEPTH_AXIS);
+    taken->shape.has_pages |= in.depth > 0;
     return raster_check_array(taken, error);
 }
 

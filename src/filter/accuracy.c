@@ -28,7 +28,7 @@ static void run_exactly(const void *wrapped, int64_t item, int thread)
 void parallel_for_exact(int threads, int64_t count, parallel_task *task, const void *job)
 {
     if (threads > 1 && count > 1) {
-        parallel_for(threads, count, run_exactly, &(wrapped_task){task, job});
+        parallel_for_nearby(threads, count, run_exactly, &(wrapped_task){task, job});
         return;
     }
     /* Changing the mode takes longer than a small task. */

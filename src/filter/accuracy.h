@@ -29,7 +29,7 @@ static inline double lesser(double a, double b)
 /* Makes this thread compute with denormals. Give what it returns to fesetenv afterwards. */
 fenv_t keep_denormals(void);
 
-/* As parallel_for, but the tasks keep denormals. */
+/* As parallel_for_nearby, but the tasks keep denormals. */
 void parallel_for_exact(int threads, int64_t count, parallel_task *task, const void *job);
 
 /* A power of two that brings `magnitude` near 1, as far as its inverse stays a normal double. */

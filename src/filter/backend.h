@@ -19,6 +19,7 @@ typedef struct {
     /* In the units of a direct sum's cost in plan.c. */
     double (*fft_cost)(const filter_method *m, fft_work work);
     bool chooses_fft; /* otherwise it takes an FFT only by name, or for the precision bf16 */
+    bool is_host;     /* it alone has Winograd, an FFT of volumes, and blocks with a pixel_source */
 
     /* Of a band and its results, for the best speed. */
     int64_t (*band_bytes)(int threads);
@@ -28,8 +29,8 @@ typedef struct {
     pleat_status (*create)(const compute_device *device, const filter_method *method,
                            const double *weights, int64_t k, const filter_block *largest,
                            void **engine, pleat_error *error);
-    /* The block is in host memory, and the rows of each filter's results follow each other without
-     * a gap. It sets *met_outliers where filter_engine_run would. */
+    /* The block is in host memory, and the rows of each filter's results follow each other
+     * without a gap in each plane. It sets *met_outliers where filter_engine_run would. */
     pleat_status (*run)(void *engine, const filter_block *block, bool *met_outliers,
                         pleat_error *error);
     void (*destroy)(void *engine); /* accepts NULL */

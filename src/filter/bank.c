@@ -3,52 +3,46 @@
 #include <inttypes.h>
 #include <math.h>
 #include <stdatomic.h>
+#include <stdio.h>
 
 #include "base/memory.h"
 #include "base/text.h"
 #include "filter/accuracy.h"
 
-static pleat_status allocate(int64_t k, int64_t r, int64_t s, bool factored,
-                             pleat_filter_bank **bank, pleat_error *error)
+pleat_status bank_alloc(const pleat_filter_bank *like, pleat_filter_bank **bank, pleat_error *error)
 {
-    const pleat_filter_bank head = {k, r, s, .factored = factored};
-    const int64_t bytes =
-        (int64_t)sizeof head + k * bank_filter_weights(&head) * (int64_t)sizeof(double);
-    *bank = memory_zeroed(bytes, 1);
-    if (!*bank)
-        return FAIL_MEMORY(error, bytes, "the bank of filters");
-    **bank = head;
-    return PLEAT_OK;
-}
-
-pleat_status bank_alloc(int64_t k, int64_t r, int64_t s, pleat_filter_bank **bank,
-                        pleat_error *error)
-{
-    const int64_t sizes[] = {k, r, s};
-    int64_t count;
-    if (k < 1 || r < 1 || s < 1)
+    const int64_t all[] = {like->k, like->t, like->r, like->s},
+                  flat[] = {like->k, like->r, like->s};
+    const sizes_text text = like->is_3d ? format_sizes(all, 4) : format_sizes(flat, 3);
+    if (min64(min64(like->k, like->t), min64(like->r, like->s)) < 1)
         return FAIL(error, PLEAT_ERROR_ARGUMENT, "a bank of %s is empty; it needs a filter",
-                    format_sizes(sizes, 3).chars);
-    if (!checked_product(sizes, 3, &count) || max64(r, s) > MAX_DIMENSION)
-        return FAIL(error, PLEAT_ERROR_ARGUMENT, "a bank of %s is too large",
-                    format_sizes(sizes, 3).chars);
-    return allocate(k, r, s, false, bank, error);
-}
-
-pleat_status bank_alloc_factored(int64_t r, int64_t s, pleat_filter_bank **bank, pleat_error *error)
-{
-    return allocate(1, r, s, true, bank, error);
+                    text.chars);
+    if ((!like->factored && !checked_product(all, 4, &(int64_t){0})) ||
+        max64(like->t, max64(like->r, like->s)) > MAX_DIMENSION)
+        return FAIL(error, PLEAT_ERROR_ARGUMENT, "a bank of %s is too large", text.chars);
+    *bank = memory_zeroed(bank_bytes(like), 1);
+    if (!*bank)
+        return FAIL_MEMORY(error, bank_bytes(like), "the bank of filters");
+    **bank = (pleat_filter_bank){like->k,     like->t,           like->r,        like->s,
+                                 like->is_3d, like->is_lone,     like->factored, like->origin,
+                                 like->name,  .size = like->size};
+    return PLEAT_OK;
 }
 
 pleat_status bank_check_finite(const pleat_filter_bank *bank, pleat_error *error)
 {
-    for (int64_t i = 0; i < bank->k * bank->r * bank->s; i++)
-        if (!isfinite(bank->weights[i]))
-            return FAIL(error, PLEAT_ERROR_DATA,
-                        "weight [%" PRId64 ", %" PRId64 "] of filter %" PRId64
-                        " is %g, which would spoil every result",
-                        i / bank->s % bank->r, i % bank->s, i / (bank->r * bank->s),
-                        bank->weights[i]);
+    const int64_t taps = bank_filter_weights(bank);
+    for (int64_t i = 0; i < bank->k * taps; i++) {
+        if (isfinite(bank->weights[i]))
+            continue;
+        char plane[32] = "";
+        if (bank->is_3d)
+            snprintf(plane, sizeof plane, "%" PRId64 ", ", i % taps / (bank->r * bank->s));
+        return FAIL(error, PLEAT_ERROR_DATA,
+                    "weight [%s%" PRId64 ", %" PRId64 "] of filter %" PRId64
+                    " is %g, which would spoil every result",
+                    plane, i / bank->s % bank->r, i % bank->s, i / taps, bank->weights[i]);
+    }
     return PLEAT_OK;
 }
 
@@ -71,8 +65,8 @@ static double column_factor(const double *weights, int64_t s, int64_t pivot, int
 /* However small a weight is, it may be the only one over a pixel that is not 0. */
 bool bank_is_separable(const pleat_filter_bank *bank, int64_t filter, int value_bytes)
 {
-    if (bank->factored)
-        return true;
+    if (bank->factored || bank->t > 1)
+        return bank->t == 1 && !(bank->factored && bank->is_3d);
     const int64_t s = bank->s;
     const double *const weights = bank->weights + filter * bank->r * s;
     const int64_t pivot = find_pivot(weights, bank->r * s);
@@ -125,13 +119,16 @@ void bank_write_filter(const pleat_filter_bank *bank, int64_t filter, bool as_fa
     else if (as_factors)
         write_factors(weights, r, s, to);
     else
-        for (int64_t i = 0; i < r; i++)
+        for (int64_t i = 0; i < bank->t * r; i++)
             for (int64_t j = 0; j < s; j++)
-                to[i * s + j] = weights[i] * weights[r + j];
+                to[i * s + j] =
+                    weights[i % r] * weights[r + j] * (bank->is_3d ? weights[r + s + i / r] : 1);
     if (flip)
-        reverse(to, as_factors ? r : r * s);
+        reverse(to, as_factors ? r : bank->t * r * s);
     if (flip && as_factors)
         reverse(to + r, s);
+    if (flip && as_factors && bank->factored && bank->is_3d)
+        reverse(to + r + s, bank->t);
 }
 
 /* Threads may share a bank, so the first to finish gives its copy to all. */
@@ -139,7 +136,10 @@ const double *bank_products(const pleat_filter_bank *bank)
 {
     if (!bank->factored || bank->products)
         return bank->factored ? bank->products : bank->weights;
-    double *const made = memory_alloc(bank->r * bank->s * (int64_t)sizeof(double)), *none = NULL;
+    if (bank_taps(bank) > (double)MAX_ELEMENTS)
+        return NULL;
+    double *const made = memory_alloc(bank->t * bank->r * bank->s * (int64_t)sizeof(double)),
+                  *none = NULL;
     if (made)
         bank_write_filter(bank, 0, false, false, made);
     if (!atomic_compare_exchange_strong(&((pleat_filter_bank *)bank)->products, &none, made))

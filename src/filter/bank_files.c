@@ -1,4 +1,4 @@
-/* Banks from .npy files and text matrices. */
+/* Banks from .npy files, images and text matrices. */
 #include <errno.h>
 #include <inttypes.h>
 #include <unistd.h>
@@ -7,36 +7,97 @@
 #include "filter/bank.h"
 #include "formats/array.h"
 #include "formats/csv.h"
-#include "formats/raster.h"
+#include "formats/fits.h"
+#include "formats/scans/nifti_header.h"
+#include "formats/signature.h"
+
+static pleat_status check_sizes(const char *path, const int64_t *shape, int rank,
+                                pleat_error *error)
+{
+    const sizes_text text = format_sizes(shape, rank);
+    if (rank < 2 || rank > 4)
+        return FAIL(error, PLEAT_ERROR_DATA, "%s: filters are RxS, KxRxS or KxTxRxS, not %s", path,
+                    text.chars);
+    int64_t count;
+    const bool sized = checked_product(shape, rank, &count);
+    if (!sized || count == 0)
+        return FAIL(error, PLEAT_ERROR_DATA, "%s: a bank of %s is %s", path, text.chars,
+                    sized ? "empty; it needs a filter" : "too large; the header may be damaged");
+    return PLEAT_OK;
+}
+
+static pleat_status bank_of_sizes(const char *path, const int64_t *shape, int rank,
+                                  pleat_filter_bank **bank, pleat_error *error)
+{
+    const pleat_filter_bank head = {rank > 2 ? shape[0] : 1,
+                                    rank > 3 ? shape[1] : 1,
+                                    shape[rank - 2],
+                                    shape[rank - 1],
+                                    rank == 4,
+                                    .is_lone = rank == 2};
+    if (head.k * bank_filter_weights(&head) * (int64_t)sizeof(double) > MAX_LOADED_BYTES)
+        return FAIL(error, PLEAT_ERROR_DATA, "%s: a bank of %s is over the limit of %d GiB", path,
+                    format_sizes(shape, rank).chars, (int)(MAX_LOADED_BYTES >> 30));
+    return bank_alloc(&head, bank, error);
+}
 
 /* Weights keep all their digits, which the readers of data sets would round to floats. */
 static pleat_status read_npy(reader *in, pleat_filter_bank **bank, pleat_error *error)
 {
     file_array array = {0};
     TRY(npy_read_header(in, &array, error));
-    const int64_t *const shape = array.shape, rank = array.rank;
-    const sizes_text text = format_sizes(shape, array.rank);
-    if (rank != 2 && rank != 3)
-        return FAIL(error, PLEAT_ERROR_DATA, "%s: filters are RxS or KxRxS, not %s", in->path,
-                    text.chars);
-    const bool sized = checked_product(shape, rank, &array.count);
-    if (!sized || array.count == 0)
-        return FAIL(error, PLEAT_ERROR_DATA, "%s: a bank of %s is %s", in->path, text.chars,
-                    sized ? "empty; it needs a filter" : "too large; the header may be damaged");
+    TRY(check_sizes(in->path, array.shape, array.rank, error));
+    checked_product(array.shape, array.rank, &array.count);
     TRY(reader_expect(in, array.count * array.type.size, error));
-    if (array.count * (int64_t)sizeof(double) > MAX_LOADED_BYTES)
-        return FAIL(error, PLEAT_ERROR_DATA, "%s: a bank of %s is over the limit of %d GiB",
-                    in->path, text.chars, (int)(MAX_LOADED_BYTES >> 30));
-    const int64_t k = rank == 3 ? shape[0] : 1, r = shape[rank - 2], s = shape[rank - 1];
-    TRY(bank_alloc(k, r, s, bank, error));
-    (*bank)->is_matrix = rank == 2;
+    TRY(bank_of_sizes(in->path, array.shape, array.rank, bank, error));
     for (int64_t i = 0; i < array.count; i++) {
         char element[sizeof(double)];
         TRY(reader_bytes(in, element, array.type.size, error));
-        const int64_t at = array.column_major ? (i % k * r + i / k % r) * s + i / (k * r) : i;
+        int64_t at = array.column_major ? 0 : i;
+        for (int64_t axis = 0, rest = i; array.column_major && axis < array.rank;
+             rest /= array.shape[axis++])
+            at = at * array.shape[axis] + rest % array.shape[axis];
         (*bank)->weights[at] = element_to_double(array.type, element);
     }
     return reader_finish(in, error);
+}
+
+/* Axes of size 1 in front say nothing here: radio images have two of them. */
+static pleat_status take_image(const raster *image, pleat_filter_bank **bank, pleat_error *error)
+{
+    const raster_shape *s = &image->shape;
+    if (s->channels > 1)
+        return FAIL(error, PLEAT_ERROR_DATA,
+                    "%s: has %" PRId64 " samples in each pixel, and a kernel has one; save it as "
+                    "grey pages, as tifffile does with photometric='minisblack'",
+                    image->path, s->channels);
+    int64_t all[PLEAT_MAX_RANK];
+    int rank = raster_sizes(s, all);
+    const int64_t *shape = all;
+    for (; rank > 2 && shape[0] == 1; rank--)
+        shape++;
+    TRY(check_sizes(image->path, shape, rank, error));
+    TRY(bank_of_sizes(image->path, shape, rank, bank, error));
+    (*bank)->origin = image->format == RASTER_NIFTI ? BANK_OF_NIFTI : BANK_OF_IMAGE;
+    /* Floats are widened where they were read, from the last on. */
+    for (int64_t plane = 0; plane < s->pages; plane++) {
+        double *const weights = (*bank)->weights + plane * s->h * s->w;
+        TRY(image->read(image, plane, (range){0, s->h}, (char *)weights, s->w * s->value_bytes,
+                        error));
+        for (int64_t i = s->h * s->w - 1; s->value_bytes == 4 && i >= 0; i--)
+            weights[i] = real_at(weights, 4, i);
+    }
+    return PLEAT_OK;
+}
+
+static pleat_status read_image(const char *path, pleat_filter_bank **bank, pleat_error *error)
+{
+    raster image;
+    pleat_status status = raster_open(path, PLEAT_CHANNELS_AUTO, &image, error);
+    if (status == PLEAT_OK)
+        status = take_image(&image, bank, error);
+    raster_close(&image);
+    return status;
 }
 
 /* With a decimal point or comma, or as a fraction such as 1/9. */
@@ -132,8 +193,7 @@ static pleat_status parse_matrix(csv_file *csv, csv_row *row, pleat_filter_bank 
 {
     int64_t r, s;
     TRY(measure_matrix(*csv, row, &r, &s, error));
-    TRY(bank_alloc(1, r, s, bank, error));
-    (*bank)->is_matrix = true;
+    TRY(bank_alloc(&(pleat_filter_bank){1, 1, r, s, .is_lone = true}, bank, error));
     bool could_be_column = csv->delimiter == ',' && s == 2 && r > 2;
     for (int64_t i = 0; i < r; i++) {
         TRY(next_matrix_row(csv, row, error));
@@ -161,7 +221,9 @@ static pleat_status read_content(reader *in, pleat_filter_bank **bank, pleat_err
 {
     if (is_npy(in))
         return read_npy(in, bank, error);
-    TRY(reader_expect_text(in, "a .npy file or a text matrix", error));
+    if (is_fits(in) || is_nifti(in) || signature_of(in->head, in->head_size).kind == CONTENT_TIFF)
+        return read_image(in->path, bank, error);
+    TRY(reader_expect_text(in, "a .npy, TIFF, FITS or NIfTI file, or a text matrix", error));
     csv_file csv;
     csv_row row = {0};
     pleat_status status = csv_read(in, &csv, error);
@@ -180,7 +242,7 @@ pleat_status bank_open(const char *source, pleat_filter_bank **bank, pleat_error
         return *bank ? PLEAT_OK
                      : FAIL(error, PLEAT_ERROR_IO,
                             "%s: no such file, and not one of gaussian, box, sobel, sobel-x, "
-                            "sobel-y, laplacian and gabor",
+                            "sobel-y, sobel-z, laplacian and gabor",
                             source);
     }
     reader in;

@@ -9,40 +9,26 @@
  * What none of them proves is summed directly. All this needs denormals kept. */
 #pragma once
 
-#include "filter/cpu_engine.h"
 #include "filter/marks.h"
-
-/* A pair of tiles, and what is known of its pixels. */
-typedef struct {
-    const filter_engine *e;
-    crew crew;
-    filter_block block;
-    census pixels;
-    bool finite;
-    double faint; /* the least mean of a run, in the cells that have no run of zeros */
-    /* In the scratch of the crew's first thread: */
-    double *floors, *bounds; /* of cells of pixels, and on S for cells of results */
-    census *parts;           /* one for each CELL rows of pixels */
-    int64_t cells_row;
-} pair_survey;
-
-int64_t survey_bytes(const filter_method *m);
-pair_survey survey_pair(const filter_engine *e, crew workers, const filter_block *pair);
+#include "filter/survey.h"
 
 /* What an FFT's error follows. "Results" are all of the circular convolution. */
 typedef struct {
     double peak, rms; /* bounds for the results */
     double noise;     /* the root mean square of results, if pixels had random signs */
+    double pixels;    /* their own root mean square */
     double flushed;   /* what underflow may lose; infinite if the transform could overflow */
     double rounding;
+    double depth_sums; /* roundings that the sum over a 3-D filter's planes adds */
 } error_terms;
 
 /* For `unit` times those pixels, in values of that size. */
 error_terms error_terms_of(const pair_survey *pair, int64_t filter, const census *pixels,
                            double unit, int value_bytes);
 
-/* Tightens the bounds, given one on the L2 norm of each row of results. */
-error_terms with_row_norm(const filter_method *m, error_terms terms, double norm);
+/* Tightens the bounds, given one on the L2 norm of each row of results. `gain` is fft_gain: the
+ * planes of a 3-D filter round their own parts of the results, even where those cancel. */
+error_terms with_row_norm(const filter_method *m, error_terms terms, double norm, double gain);
 
 double fft_error(error_terms terms);
 
@@ -67,21 +53,22 @@ int64_t unproven_cells(const claim *c);
 /* Whether settling would cost less than another transform, going by a sample. */
 bool is_cheap_to_settle(const claim *c);
 
-static inline double *bound_of(const pair_survey *pair, int64_t y, int64_t x)
+static inline double *bound_of(const pair_survey *pair, int64_t z, int64_t y, int64_t x)
 {
-    return pair->bounds + y / CELL * pair->cells_row + x / CELL;
+    return pair->bounds + z * pair->cells_plane + y / CELL * pair->cells_row + x / CELL;
 }
 
-static inline bool cell_is_proven(const claim *c, int64_t y, int64_t x)
+static inline bool cell_is_proven(const claim *c, int64_t z, int64_t y, int64_t x)
 {
-    return *bound_of(c->pair, y, x) * c->unit >= c->enough;
+    return *bound_of(c->pair, z, y, x) * c->unit >= c->enough;
 }
 
 /* A bit for each result of a cell's row that is unproven, and not among those of `exempt`. */
-uint32_t unproven_results(const claim *c, int64_t y, int64_t x, uint32_t exempt);
+uint32_t unproven_results(const claim *c, int64_t z, int64_t y, int64_t x, uint32_t exempt);
 
 /* Sums the results that have their bit in `lanes`, from x on. Their windows must be finite. */
-void sum_directly(const pair_survey *pair, int64_t filter, int64_t y, int64_t x, uint32_t lanes);
+void sum_directly(const pair_survey *pair, int64_t filter, int64_t z, int64_t y, int64_t x,
+                  uint32_t lanes);
 
 /* Nanoseconds, roughly: for a pair's transform, and for a pass over the weights in doubles. */
 double transform_cost(const filter_method *m);

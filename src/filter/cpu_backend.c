@@ -2,6 +2,7 @@
 #include <math.h>
 
 #include "filter/backend.h"
+#include "kernels/filter_radix.h"
 
 static int64_t longest_tile_side(int value_bytes)
 {
@@ -10,21 +11,23 @@ static int64_t longest_tile_side(int value_bytes)
 
 static double fft_cost(const filter_method *m, fft_work work)
 {
-    const double k = work.filters, vector = 64.0 / m->value_bytes;
-    const double points = (double)(m->tile_h * m->tile_w), bytes = 2 * points * m->value_bytes;
+    const double k = work.filters, t = (double)m->t, vector = 64.0 / m->value_bytes;
+    const double points = (double)(m->tile_h * m->tile_w), plane = 2 * points * m->value_bytes;
+    const double bytes = plane * (double)method_planes(m), vectors = 2 * points / vector;
     const double spill = bytes <= 0.3 * MIB    ? 0
                          : bytes <= 2.75 * MIB ? 2
                          : bytes <= 5 * MIB    ? 3
                          : bytes <= 9 * MIB    ? 8
                                                : 10;
-    const double transform = 2 * points / vector * (0.6 * log2(points) + 5 + spill) + 300;
+    const double transform = vectors * (0.6 * log2(points) + 5 + spill) + 300;
     const double kept = has_fp16_spectra(m) ? 0.5 : 1; /* of the bytes of a filter's spectrum */
     const double widening = has_fp16_spectra(m) ? 1 : 0;
-    const double fetch =
-        2 * points / vector * ((kept * bytes * work.set > 12 * MIB ? 3 * kept : 0) + widening);
-    const double first_touch = bytes * (kept * k + 2) / 8;
-    return work.pairs * (transform * ceil(k / work.set) + (transform + fetch) * k) + transform * k +
-           first_touch;
+    const double product = vectors * ((kept * t * plane * work.set > 12 * MIB ? 3 * kept : 0) +
+                                      widening + 0.5 * (t - 1));
+    const double first_touch = (plane * t * kept * k + 2 * bytes) / 8;
+    const double pair = transform * (double)method_planes(m) * ceil(k / work.set) +
+                        (transform + product) * (double)m->depth * k;
+    return work.pairs * pair + transform * t * k + first_touch;
 }
 
 /* For each thread: enough to outweigh waking it, and little enough to stay in L3. */
@@ -56,11 +59,12 @@ static void destroy(void *engine)
 }
 
 const filter_backend filter_on_cpu = {
-    .largest_odd_factor = 5,
-    .tile_sides = "16, 48 or 80",
+    .largest_odd_factor = LARGEST_ODD_FACTOR,
+    .tile_sides = "16, 48, 80, 112 or 144",
     .longest_tile_side = longest_tile_side,
     .fft_cost = fft_cost,
     .chooses_fft = true,
+    .is_host = true,
     .band_bytes = good_band_bytes,
     .create = create,
     .run = run,

@@ -6,6 +6,7 @@
 #include "filter/accuracy.h"
 #include "filter/fft.h"
 #include "filter/profile.h"
+#include "kernels/filter_depth.h"
 
 typedef struct filter_engine filter_engine;
 
@@ -13,17 +14,20 @@ struct filter_engine {
     filter_method method;
     cpu_team cpu;
     const filter_kernels *kernels;
+    const depth_kernels *deep;
     int64_t k;
     bool computes;       /* false if it only corrects the results of another device */
     const double *exact; /* the caller's weights */
     /* These lie in one allocation, after the struct. */
     filter_profile *profiles;
-    char *weights; /* as values, for direct sums */
-    char *scratch; /* by thread */
+    char *weights;       /* as values, for direct sums */
+    double *transformed; /* for Winograd */
+    char *scratch;       /* by thread */
     int64_t scratch_bytes;
 
     filter_fft *fft; /* if it computes by FFT */
     /* Made when an image first needs them: */
+    char *source_room;
     struct layer_room *layer_room;
     filter_fft *wide_fft; /* in doubles, unless `fft` is */
 };
@@ -45,6 +49,13 @@ void run_direct(const filter_engine *e, const filter_block *block);
 int64_t direct_scratch_bytes(const filter_method *m);
 /* The most roundings that a term of a result goes through. */
 int64_t direct_depth(const filter_method *m);
+
+/* winograd.c. Each filter has so many doubles in e->transformed. */
+int64_t winograd_filter_doubles(const filter_method *m);
+void winograd_take_filter(const filter_engine *e, int64_t filter);
+int64_t winograd_scratch_bytes(const filter_method *m);
+/* For all filters, and a piece of one plane whose rows are a multiple of WINOGRAD_ROWS. */
+void winograd_piece(const filter_engine *e, const filter_block *piece, double *scratch);
 
 /* extremes.c. Corrects the results of direct sums that have overflowed or lost terms to underflow,
  * in a block that has such `pixels`. */

@@ -4,7 +4,7 @@
 #include "filter/certify.h"
 #include "formats/raster.h"
 
-enum { ENGINE, PROFILES, PROFILE_ARRAYS, WEIGHTS, SCRATCH, PARTS };
+enum { ENGINE, PROFILES, PROFILE_ARRAYS, WEIGHTS, TRANSFORMED, SCRATCH, PARTS };
 
 static int64_t scratch_bytes(const filter_method *m)
 {
@@ -21,6 +21,9 @@ static void lay_out(const filter_method *m, int64_t k, int threads, int64_t star
         [PROFILES] = k * (int64_t)sizeof(filter_profile),
         [PROFILE_ARRAYS] = k * profile_bytes(m),
         [WEIGHTS] = m->algorithm == FILTER_FFT ? 0 : k * method_weights(m) * m->value_bytes,
+        [TRANSFORMED] = m->algorithm == FILTER_WINOGRAD
+                            ? k * winograd_filter_doubles(m) * (int64_t)sizeof(double)
+                            : 0,
         [SCRATCH] = threads * scratch_bytes(m),
     };
     place_parts(bytes, PARTS, start);
@@ -38,6 +41,14 @@ int64_t filter_engine_reserve_bytes(const filter_method *method, int64_t k, int 
     return method->algorithm == FILTER_FFT ? fft_reserve_bytes(method, k, threads) : 0;
 }
 
+int64_t filter_engine_source_bytes(const filter_method *method, int threads)
+{
+    /* The band of a smaller tile stays in cache anyway. */
+    const bool gains = method->algorithm == FILTER_FFT && method_planes(method) == 1 &&
+                       !has_fp16_spectra(method) && fft_tile_bytes(method) > MIB;
+    return gains ? source_room_bytes(method, threads) : 0;
+}
+
 typedef struct {
     const filter_engine *e;
     char *profile_arrays;
@@ -53,6 +64,8 @@ static void take_filter(const void *job, int64_t filter, int thread)
         profile_of(m, weights, in->profile_arrays + filter * profile_bytes(m));
     for (int64_t i = 0; m->algorithm != FILTER_FFT && i < count; i++)
         set_real_at(in->e->weights, m->value_bytes, filter * count + i, weights[i]);
+    if (m->algorithm == FILTER_WINOGRAD)
+        winograd_take_filter(in->e, filter);
 }
 
 pleat_status filter_engine_create(const cpu_team *cpu, const filter_method *method,
@@ -69,11 +82,13 @@ pleat_status filter_engine_create(const cpu_team *cpu, const filter_method *meth
         .method = *method,
         .cpu = *cpu,
         .kernels = kernels_for_values(cpu, method->value_bytes),
+        .deep = depth_kernels_for(cpu->kernels, method->value_bytes),
         .k = k,
         .computes = role == ENGINE_COMPUTES,
         .exact = weights,
         .profiles = (filter_profile *)(memory + start[PROFILES]),
         .weights = memory + start[WEIGHTS],
+        .transformed = (double *)(memory + start[TRANSFORMED]),
         .scratch = memory + start[SCRATCH],
         .scratch_bytes = scratch_bytes(method),
     };
@@ -87,6 +102,7 @@ void filter_engine_destroy(filter_engine *engine)
 {
     if (engine) {
         free(engine->fft);
+        free(engine->source_room);
         free(engine->layer_room);
         free(engine->wide_fft);
     }

@@ -11,6 +11,9 @@ typedef struct filter_engine filter_engine;
 int64_t filter_engine_bytes(const filter_method *method, int64_t k, int threads);
 int64_t filter_engine_reserve_bytes(const filter_method *method, int64_t k, int threads);
 
+/* What it takes more for blocks that have a pixel_source; 0 if it does not take those. */
+int64_t filter_engine_source_bytes(const filter_method *method, int threads);
+
 typedef enum {
     ENGINE_COMPUTES,
     ENGINE_CORRECTS /* results that another device has made by the same method */

@@ -46,11 +46,12 @@ static int64_t span_cols(const filter_method *m)
     return round_up(max64(128, m->algorithm == FILTER_SEPARABLE ? 8 * m->s : 0), 64);
 }
 
-/* Sums, sums of magnitudes, and what lies between separable passes. */
+/* Sums, sums of magnitudes, and what lies between separable passes or one plane's sums. */
 int64_t extremes_scratch_bytes(const filter_method *m)
 {
-    const int64_t middle =
-        m->algorithm == FILTER_SEPARABLE ? span_cols(m) + m->s + (int64_t)3 * LINE : 0;
+    const int64_t middle = m->algorithm == FILTER_SEPARABLE
+                               ? span_cols(m) + m->s + (int64_t)3 * LINE
+                               : span_cols(m) + LINE;
     return (2 * (span_cols(m) + LINE) + middle) * (int64_t)sizeof(double);
 }
 
@@ -59,7 +60,7 @@ typedef struct {
     const filter_engine *e;
     const void *in;
     void *out;
-    int64_t filter, in_row, cols;
+    int64_t filter, in_plane, in_row, cols;
     double *sums, *magnitudes, *middle;
 } span;
 
@@ -69,8 +70,15 @@ static void sum_wide(const span *at, double unit, bool magnitudes)
     const filter_method *m = &e->method;
     double *const out = magnitudes ? at->magnitudes : at->sums;
     wide_sum sum = {at->in, exact_weights(e, at->filter), at->in_row, m->r, m->s, unit, magnitudes};
-    if (m->algorithm == FILTER_DIRECT) {
+    if (m->algorithm != FILTER_SEPARABLE) {
         e->kernels->guard->sum_windows(&sum, at->cols, out);
+        for (int64_t z = 1; z < m->t; z++) {
+            sum.in = (const char *)sum.in + at->in_plane * m->value_bytes;
+            sum.weights += m->r * m->s;
+            e->kernels->guard->sum_windows(&sum, at->cols, at->middle);
+            for (int64_t x = 0; x < at->cols; x++)
+                out[x] += at->middle[x];
+        }
         return;
     }
     sum.s = 1;
@@ -136,15 +144,16 @@ static void correct_piece(const void *all, int64_t item, int thread)
     const filter_method *m = &e->method;
     const filter_block *b = job->block;
     const int64_t filter = item % e->k, width = span_cols(m);
-    const range rows = block_range(item / e->k, PIECE_ROWS, b->rows);
+    const plane_rows rows = group_at(result_groups(b, PIECE_ROWS), item / e->k);
     const risks risk = risks_of(e, filter, job->pixels);
     double *const sums = (double *)(e->scratch + thread * e->scratch_bytes);
     for (int64_t x = 0; x < b->cols; x += width) {
         for (int64_t y = rows.first; y < rows.end; y++) {
             const span at = {e,
-                             block_pixel(m, b, y, x),
-                             block_result(m, b, filter, y, x),
+                             block_pixel(m, b, rows.z, y, x),
+                             block_result(m, b, filter, rows.z, y, x),
                              filter,
+                             b->in_plane,
                              b->in_row,
                              min64(width, b->cols - x),
                              sums,
@@ -168,6 +177,6 @@ void correct_extremes(const filter_engine *e, const filter_block *block, const c
         at_risk = risk.overflow || risk.tiny > 0;
     }
     if (at_risk)
-        parallel_for_exact(e->cpu.threads, ceil_div(block->rows, PIECE_ROWS) * e->k, correct_piece,
-                           &(correction){e, block, pixels});
+        parallel_for_exact(e->cpu.threads, group_count(result_groups(block, PIECE_ROWS)) * e->k,
+                           correct_piece, &(correction){e, block, pixels});
 }

@@ -31,21 +31,25 @@ static void fold_axis(const double *weights, int64_t taps, int64_t period, bool 
         to[count - 1] = to[0] /= 2;
 }
 
-pleat_status bank_fold(const pleat_filter_bank *bank, int64_t h, int64_t w,
+pleat_status bank_fold(const pleat_filter_bank *bank, const int64_t sizes[3],
                        const pleat_filter_options *options, pleat_filter_bank **folded,
                        pleat_error *error)
 {
-    const int64_t boundary = options->boundary;
-    if (!bank->factored || options->mode != PLEAT_FILTER_SAME || min64(h, w) < 1)
+    const int64_t boundary = options->boundary, d = sizes[0], h = sizes[1], w = sizes[2];
+    if (!bank->factored || options->mode != PLEAT_FILTER_SAME || min64(d, min64(h, w)) < 1)
         return PLEAT_OK;
-    const int64_t r = folded_taps(bank->r, boundary, h), s = folded_taps(bank->s, boundary, w);
-    if (r == bank->r && s == bank->s)
+    const int64_t t = folded_taps(bank->t, boundary, d), r = folded_taps(bank->r, boundary, h),
+                  s = folded_taps(bank->s, boundary, w);
+    if (t == bank->t && r == bank->r && s == bank->s)
         return PLEAT_OK;
-    TRY(bank_alloc_factored(r, s, folded, error));
-    (*folded)->is_matrix = bank->is_matrix;
+    TRY(bank_alloc(&(pleat_filter_bank){1, t, r, s, bank->is_3d, .is_lone = true, .factored = true},
+                   folded, error));
     const bool drops = boundary == PLEAT_BOUNDARY_ZERO;
-    fold_axis(bank->weights, bank->r, period_of(boundary, h), drops, (*folded)->weights, r);
-    fold_axis(bank->weights + bank->r, bank->s, period_of(boundary, w), drops,
-              (*folded)->weights + r, s);
+    const double *const from = bank->weights;
+    double *const to = (*folded)->weights;
+    fold_axis(from, bank->r, period_of(boundary, h), drops, to, r);
+    fold_axis(from + bank->r, bank->s, period_of(boundary, w), drops, to + r, s);
+    if (bank->is_3d)
+        fold_axis(from + bank->r + bank->s, bank->t, period_of(boundary, d), drops, to + r + s, t);
     return PLEAT_OK;
 }

@@ -15,7 +15,7 @@ enum { REDO_NAN = 1, REDO_INFINITE = 2 };
 
 /* The arrays follow it in one allocation. */
 struct layer_room {
-    double *mirrored;      /* [k][r][mirrored_row]: each row backwards, and then zeros */
+    double *mirrored;      /* [k][t][r][mirrored_row]: each row backwards, and then zeros */
     uint32_t *everywhere;  /* a row of marks that are all set */
     char *buffers, *marks; /* by thread, and by crew */
     atomic_uchar *redo;    /* [crew][k] */
@@ -53,7 +53,7 @@ static void lay_out(const filter_method *m, int64_t k, int threads, int64_t star
     const int crews = fft_tiles_are_private(&wide) ? threads : 1;
     const int64_t bytes[PARTS] = {
         [ROOM] = sizeof(layer_room),
-        [MIRRORED] = k * m->r * mirrored_row(m) * (int64_t)sizeof(double),
+        [MIRRORED] = k * m->t * m->r * mirrored_row(m) * (int64_t)sizeof(double),
         [EVERYWHERE] = marks_for(m).stride * (int64_t)sizeof(uint32_t),
         [BUFFERS] = threads * buffer_bytes(m),
         [MARK_WORDS] = marks_bytes(marks_for(m)) * MARKS * crews,
@@ -82,7 +82,7 @@ pleat_status layer_room_create(const filter_engine *e, layer_room **made, pleat_
                          (uint32_t *)(memory + start[EVERYWHERE]), memory + start[BUFFERS],
                          memory + start[MARK_WORDS], (atomic_uchar *)(memory + start[REDO])};
     memset(room->everywhere, 0xff, (size_t)(start[EVERYWHERE + 1] - start[EVERYWHERE]));
-    for (int64_t row = 0; row < e->k * m->r; row++)
+    for (int64_t row = 0; row < e->k * m->t * m->r; row++)
         for (int64_t j = 0; j < m->s; j++)
             room->mirrored[row * mirrored_row(m) + j] = e->exact[(row + 1) * m->s - 1 - j];
     return PLEAT_OK;
@@ -110,22 +110,21 @@ static void select_rows(const void *layers, int64_t item, int thread)
 {
     const layer_job *job = layers;
     const filter_block *b = &job->pair->block;
-    const range rows = block_range(item, MARK_ROWS, b->rows + job->m->r - 1);
+    const plane_rows rows = group_at(pixel_groups(job->m, b, MARK_ROWS), item);
     job->pair->parts[item] = EMPTY_CENSUS;
-    job->kernels->select(block_pixel(job->m, b, rows.first, 0), b->in_row, range_size(rows),
-                         b->cols + job->m->s - 1, job->above, job->upto,
-                         marks_at(job->marks[LAYER], rows.first, 0), &job->pair->parts[item]);
+    job->kernels->select(block_pixel(job->m, b, rows.z, rows.first, 0), b->in_row,
+                         rows.end - rows.first, b->cols + job->m->s - 1, job->above, job->upto,
+                         marks_at(job->marks[LAYER], rows.z, rows.first, 0),
+                         &job->pair->parts[item]);
 }
 
 static void select_layer(layer_job *job, double above)
 {
-    const int64_t groups = ceil_div(job->pair->block.rows + job->m->r - 1, MARK_ROWS);
+    const row_groups groups = pixel_groups(job->m, &job->pair->block, MARK_ROWS);
     job->above = job->m->value_bytes == 4 ? (float)above : above;
-    job->pixels = EMPTY_CENSUS;
     marks_clear(job->marks[LAYER]);
-    parallel_for_exact(job->pair->crew.threads, groups, select_rows, job);
-    for (int64_t i = 0; i < groups; i++)
-        add_census(&job->pixels, &job->pair->parts[i]);
+    parallel_for_exact(job->pair->crew.threads, group_count(groups), select_rows, job);
+    job->pixels = census_of_parts(job->pair, groups);
 }
 
 /* The more layers there have been, the more is worth spreading: that bounds the time of any image
@@ -177,83 +176,92 @@ static char *buffer_of(const layer_job *job, int thread)
     return job->room->buffers + (job->pair->crew.first_thread + thread) * buffer_bytes(job->m);
 }
 
-static void *results_at(const layer_job *job, int64_t y, int64_t x)
+static void *results_at(const layer_job *job, int64_t z, int64_t y, int64_t x)
 {
-    return block_result(job->m, &job->pair->block, job->claim.filter, y, x);
+    return block_result(job->m, &job->pair->block, job->claim.filter, z, y, x);
 }
 
-/* Pixel (y, x) is under weight (i, j) of result (y - i, x - j). The buffer's rows run upwards. */
-static void spread_rows(const void *layers, int64_t item, int thread)
+/* Pixel (y, x) is under weight (i, j) of result (y - i, x - j). The rows of `sums` run upwards. */
+static void spread_plane(const layer_job *job, plane_rows rows, int64_t tap, double *sums)
 {
-    const layer_job *job = layers;
     const filter_method *m = job->m;
     const filter_block *b = &job->pair->block;
-    const range rows = block_range(item, CELL, b->rows);
     const int64_t stride = buffer_row(m), width = mirrored_row(m), end = rows.end + m->r - 1;
-    const double *const weights = job->room->mirrored + job->claim.filter * m->r * width;
-    double *const sums = (double *)buffer_of(job, thread);
-    memset(sums, 0, (size_t)buffer_bytes(m));
+    const double *const weights =
+        job->room->mirrored + (job->claim.filter * m->t + tap) * m->r * width;
     for (int64_t top = rows.first - rows.first % MARK_ROWS; top < end; top += MARK_ROWS) {
-        const uint32_t *const words = marks_at(job->marks[LAYER], top, 0);
+        const uint32_t *const words = marks_at(job->marks[LAYER], rows.z + tap, top, 0);
         for (int64_t x = 0; x < b->cols + m->s - 1; x++) {
             for (uint32_t bits = words[x]; bits; bits &= bits - 1) {
                 const int64_t y = top + __builtin_ctz(bits), lowest = min64(y, rows.end - 1);
                 const int64_t count = lowest + 1 - max64(y - m->r + 1, rows.first);
                 if (count > 0)
-                    job->kernels->spread(real_at(block_pixel(m, b, y, x), m->value_bytes, 0),
-                                         weights + (y - lowest) * width, width, count, m->s,
-                                         sums + (rows.end - 1 - lowest) * stride + x, stride);
+                    job->kernels->spread(
+                        real_at(block_pixel(m, b, rows.z + tap, y, x), m->value_bytes, 0),
+                        weights + (y - lowest) * width, width, count, m->s,
+                        sums + (rows.end - 1 - lowest) * stride + x, stride);
             }
         }
     }
-    for (int64_t y = rows.first; y < rows.end; y++)
-        job->kernels->add_layer(&(layer_row){sums + (rows.end - 1 - y) * stride + m->s - 1, true,
-                                             job->room->everywhere, 1, 1, .most = INFINITY,
-                                             .first = job->first},
-                                b->cols, results_at(job, y, 0));
 }
 
-static void fetch_rows(const void *layers, range rows, void *buffer)
+static void spread_rows(const void *layers, int64_t item, int thread)
+{
+    const layer_job *job = layers;
+    const filter_method *m = job->m;
+    const plane_rows rows = group_at(result_groups(&job->pair->block, CELL), item);
+    double *const sums = (double *)buffer_of(job, thread);
+    memset(sums, 0, (size_t)buffer_bytes(m));
+    for (int64_t tap = 0; tap < m->t; tap++)
+        spread_plane(job, rows, tap, sums);
+    for (int64_t y = rows.first; y < rows.end; y++)
+        job->kernels->add_layer(&(layer_row){sums + (rows.end - 1 - y) * buffer_row(m) + m->s - 1,
+                                             true, job->room->everywhere, 1, 1, .most = INFINITY,
+                                             .first = job->first},
+                                job->pair->block.cols, results_at(job, rows.z, y, 0));
+}
+
+static void fetch_rows(const void *layers, plane_rows rows, void *buffer)
 {
     const layer_job *job = layers;
     const filter_block *b = &job->pair->block;
     const int64_t row_bytes = buffer_row(job->m) * (job->wide ? 8 : 4);
     for (int64_t y = rows.first; y < rows.end; y++)
-        job->kernels->take_layer(block_pixel(job->m, b, y, 0), b->cols + job->m->s - 1,
-                                 marks_at(job->marks[LAYER], y, 0), mark_bit(y), job->unit,
+        job->kernels->take_layer(block_pixel(job->m, b, rows.z, y, 0), b->cols + job->m->s - 1,
+                                 marks_at(job->marks[LAYER], rows.z, y, 0), mark_bit(y), job->unit,
                                  job->wide, (char *)buffer + (y - rows.first) * row_bytes);
 }
 
-static void doubt_row(const layer_job *job, int64_t y, const char *part)
+static void doubt_row(const layer_job *job, int64_t z, int64_t y, const char *part)
 {
     const int size = job->wide ? 8 : 4;
     const guard_kernels *of_part = kernels_for_values(&job->pair->e->cpu, size)->guard;
     for (int64_t x = 0; x < job->pair->block.cols; x += CELL) {
-        if (cell_is_proven(&job->claim, y, x))
+        if (cell_is_proven(&job->claim, z, y, x))
             continue;
         const uint32_t zeros =
             job->zero_up_to > 0 ? of_part->under(part + x * size, CELL, job->zero_up_to) : 0;
-        uint32_t lanes = unproven_results(&job->claim, y, x, zeros);
+        uint32_t lanes = unproven_results(&job->claim, z, y, x, zeros);
         if (lanes)
             job->redo[job->claim.filter] |= REDO_NAN;
         for (; lanes; lanes &= lanes - 1)
-            set_real_at(results_at(job, y, x), job->m->value_bytes, __builtin_ctz(lanes), NAN);
+            set_real_at(results_at(job, z, y, x), job->m->value_bytes, __builtin_ctz(lanes), NAN);
     }
 }
 
-static void deliver_rows(const void *layers, range rows, const void *buffer)
+static void deliver_rows(const void *layers, plane_rows rows, const void *buffer)
 {
     const layer_job *job = layers;
     const int64_t row_bytes = buffer_row(job->m) * (job->wide ? 8 : 4);
     for (int64_t y = rows.first; y < rows.end; y++) {
         const char *const part = (const char *)buffer + (y - rows.first) * row_bytes;
-        job->kernels->add_layer(&(layer_row){part, job->wide, marks_at(job->marks[REACH], y, 0),
-                                             mark_bit(y), 1 / job->unit, job->zero_up_to,
-                                             limits_of(job->m->value_bytes).most * job->unit,
-                                             job->error, job->first},
-                                job->pair->block.cols, results_at(job, y, 0));
+        job->kernels->add_layer(
+            &(layer_row){part, job->wide, marks_at(job->marks[REACH], rows.z, y, 0), mark_bit(y),
+                         1 / job->unit, job->zero_up_to,
+                         limits_of(job->m->value_bytes).most * job->unit, job->error, job->first},
+            job->pair->block.cols, results_at(job, rows.z, y, 0));
         if (!job->proven)
-            doubt_row(job, y, part);
+            doubt_row(job, rows.z, y, part);
     }
 }
 
@@ -324,8 +332,9 @@ static bool add_layer(layer_job *job, const bool *wanted)
             job->redo[filter] |= REDO_INFINITE;
         job->claim.filter = filter;
         if (sparse && wanted[filter])
-            parallel_for_exact(job->pair->crew.threads, ceil_div(job->pair->block.rows, CELL),
-                               spread_rows, job);
+            parallel_for_exact(job->pair->crew.threads,
+                               group_count(result_groups(&job->pair->block, CELL)), spread_rows,
+                               job);
     }
     if (!sparse && !transform_layer(job, wanted))
         return false;
@@ -337,21 +346,22 @@ static void finish_rows(const void *layers, int64_t item, int thread)
 {
     const layer_job *job = layers;
     const filter_block *b = &job->pair->block;
-    const range rows = block_range(item, CELL, b->rows);
+    const plane_rows rows = group_at(result_groups(b, CELL), item);
     const double most = job->redo[job->claim.filter] & REDO_INFINITE
                             ? limits_of(job->m->value_bytes).most
                             : INFINITY;
     for (int64_t y = rows.first; y < rows.end; y++) {
         if (job->first)
-            memset(results_at(job, y, 0), 0, (size_t)(b->cols * job->m->value_bytes));
+            memset(results_at(job, rows.z, y, 0), 0, (size_t)(b->cols * job->m->value_bytes));
         if (job->first ||
-            job->kernels->count_under(results_at(job, y, 0), b->cols, most) == b->cols)
+            job->kernels->count_under(results_at(job, rows.z, y, 0), b->cols, most) == b->cols)
             continue;
         for (int64_t x = 0; x < b->cols; x += CELL) {
             const int64_t count = min64(CELL, b->cols - x);
-            const uint32_t fine = job->kernels->under(results_at(job, y, x), count, most);
+            const uint32_t fine = job->kernels->under(results_at(job, rows.z, y, x), count, most);
             if (fine != (1U << count) - 1)
-                sum_directly(job->pair, job->claim.filter, y, x, ~fine & ((1U << count) - 1));
+                sum_directly(job->pair, job->claim.filter, rows.z, y, x,
+                             ~fine & ((1U << count) - 1));
         }
     }
 }
@@ -385,8 +395,8 @@ bool filter_in_layers(const pair_survey *pair, const bool *wanted)
     for (int64_t filter = 0; filter < e->k; filter++) {
         job.claim.filter = filter;
         if (wanted[filter] && (job.first || job.redo[filter]))
-            parallel_for_exact(pair->crew.threads, ceil_div(pair->block.rows, CELL), finish_rows,
-                               &job);
+            parallel_for_exact(pair->crew.threads, group_count(result_groups(&pair->block, CELL)),
+                               finish_rows, &job);
         if (wanted[filter] && !pair->finite)
             put_outliers(pair, job.marks, filter);
     }

@@ -8,15 +8,16 @@ enum { MARK_ROWS = 32 };
 typedef struct {
     uint32_t *words;
     int64_t stride, groups; /* words in a row of them, and such rows; both have some to spare */
+    int64_t planes;
 } marks;
 
 /* Room for the pixels of any pair, without the words. */
 marks marks_for(const filter_method *m);
 int64_t marks_bytes(marks some);
 
-static inline uint32_t *marks_at(marks some, int64_t y, int64_t x)
+static inline uint32_t *marks_at(marks some, int64_t z, int64_t y, int64_t x)
 {
-    return some.words + y / MARK_ROWS * some.stride + x;
+    return some.words + (z * some.groups + y / MARK_ROWS) * some.stride + x;
 }
 
 static inline uint32_t mark_bit(int64_t y)

@@ -10,8 +10,10 @@ void place_parts(const int64_t *bytes, int count, int64_t *start)
 filter_block block_part(const filter_method *m, const filter_block *block, range rows, range cols)
 {
     filter_block part = *block;
-    part.in = block_pixel(m, block, rows.first, cols.first);
-    part.out = block_result(m, block, 0, rows.first, cols.first);
+    part.in = block->in ? block_pixel(m, block, 0, rows.first, cols.first) : NULL;
+    part.out = block_result(m, block, 0, 0, rows.first, cols.first);
+    part.top += rows.first;
+    part.left += cols.first;
     part.rows = range_size(rows);
     part.cols = range_size(cols);
     return part;

@@ -1,44 +1,79 @@
 /* Filters that have a name. */
 #include <math.h>
+#include <string.h>
 
 #include "base/text.h"
 #include "filter/bank.h"
 
-enum { MAX_PARAMETERS = 2, LARGEST_PARAMETER = 10000 };
+enum { LARGEST_NUMBER = 1000000, LARGEST_GABOR_NUMBER = 10000 };
 
-typedef pleat_status bank_maker(const double *parameters, pleat_filter_bank **bank,
-                                pleat_error *error);
+/* What a name says. */
+typedef struct {
+    pleat_filter_bank head; /* without its sizes */
+    double sizes[3];        /* its first number, along the depth, the height and the width */
+    double second;
+    int axis; /* of a Sobel filter, or -1 for all */
+} named_bank;
 
-/* Cut off at 4 sigma and scaled to a sum of 1, as scipy.ndimage.gaussian_filter does. */
-static pleat_status gaussian(const double *parameters, pleat_filter_bank **bank, pleat_error *error)
+typedef pleat_status bank_maker(named_bank *wanted, pleat_filter_bank **bank, pleat_error *error);
+
+/* Fills in one factor, unless `weights` is NULL. Returns its length. */
+typedef int64_t line_maker(double size, double *weights);
+
+static pleat_status make_factors(named_bank *wanted, line_maker *line, pleat_filter_bank **bank,
+                                 pleat_error *error)
 {
-    const double sigma = parameters[0];
-    const int64_t radius = (int64_t)(4 * sigma + 0.5), size = 2 * radius + 1;
-    TRY(bank_alloc_factored(size, size, bank, error));
-    double *const weights = (*bank)->weights, sum = 0;
-    for (int64_t j = 0; j < size; j++)
-        sum += weights[j] = exp(-0.5 * pow((double)(j - radius) / sigma, 2));
-    for (int64_t j = 0; j < size; j++)
-        weights[size + j] = weights[j] /= sum;
+    pleat_filter_bank *head = &wanted->head;
+    head->factored = true;
+    head->t = head->is_3d ? line(wanted->sizes[0], NULL) : 1;
+    head->r = line(wanted->sizes[1], NULL);
+    head->s = line(wanted->sizes[2], NULL);
+    TRY(bank_alloc(head, bank, error));
+    line(wanted->sizes[1], (*bank)->weights);
+    line(wanted->sizes[2], (*bank)->weights + head->r);
+    if (head->is_3d)
+        line(wanted->sizes[0], (*bank)->weights + head->r + head->s);
     return PLEAT_OK;
 }
 
-static pleat_status box(const double *parameters, pleat_filter_bank **bank, pleat_error *error)
+/* Cut off at 4 sigma and scaled to a sum of 1, as scipy.ndimage.gaussian_filter does. */
+static int64_t bell_line(double sigma, double *weights)
 {
-    const int64_t size = (int64_t)parameters[0];
-    TRY(bank_alloc_factored(size, size, bank, error));
-    for (int64_t i = 0; i < 2 * size; i++)
-        (*bank)->weights[i] = 1 / (double)size;
-    return PLEAT_OK;
+    const int64_t radius = (int64_t)(4 * sigma + 0.5), size = 2 * radius + 1;
+    double sum = 0;
+    for (int64_t j = 0; weights && j < size; j++)
+        sum += weights[j] = j == radius ? 1 : exp(-0.5 * pow((double)(j - radius) / sigma, 2));
+    for (int64_t j = 0; weights && j < size; j++)
+        weights[j] /= sum;
+    return size;
+}
+
+static int64_t flat_line(double size, double *weights)
+{
+    for (int64_t j = 0; weights && j < (int64_t)size; j++)
+        weights[j] = 1 / size;
+    return (int64_t)size;
+}
+
+static pleat_status gaussian(named_bank *wanted, pleat_filter_bank **bank, pleat_error *error)
+{
+    return make_factors(wanted, bell_line, bank, error);
+}
+
+static pleat_status box(named_bank *wanted, pleat_filter_bank **bank, pleat_error *error)
+{
+    return make_factors(wanted, flat_line, bank, error);
 }
 
 /* Even waves under a round bell of one octave's bandwidth, with no response to a flat image. */
-static pleat_status gabor(const double *parameters, pleat_filter_bank **bank, pleat_error *error)
+static pleat_status gabor(named_bank *wanted, pleat_filter_bank **bank, pleat_error *error)
 {
-    const double wavelength = parameters[0], sigma = 0.56 * wavelength;
-    const int64_t k = (int64_t)parameters[1], radius = (int64_t)ceil(3 * sigma);
+    const double wavelength = wanted->sizes[2], sigma = 0.56 * wavelength;
+    const int64_t k = (int64_t)wanted->second, radius = (int64_t)ceil(3 * sigma);
     const int64_t size = 2 * radius + 1;
-    TRY(bank_alloc(k, size, size, bank, error));
+    TRY(bank_alloc(
+        &(pleat_filter_bank){k, 1, size, size, .origin = BANK_OF_NAME, wanted->head.name}, bank,
+        error));
     for (int64_t f = 0; f < k; f++) {
         const double angle = M_PI * (double)f / (double)k;
         double *const weights = (*bank)->weights + f * size * size, bells = 0, waves = 0;
@@ -60,53 +95,133 @@ static pleat_status gabor(const double *parameters, pleat_filter_bank **bank, pl
     return PLEAT_OK;
 }
 
-static const double sobel[] = {-1, -2, -1, 0,  0, 0, 1,  2, 1, /* down */
-                               -1, 0,  1,  -2, 0, 2, -1, 0, 1 /* across */};
-static const double laplacian[] = {0, 1, 0, 1, -4, 1, 0, 1, 0};
+/* Where tap i of a filter of 3 along each axis lies: -1, 0 or 1. */
+static int offset_along(const pleat_filter_bank *bank, int64_t i, int axis)
+{
+    return (int)(axis == 2 ? i % 3 : axis == 1 ? i / 3 % 3 : bank->is_3d ? i / 9 : 1) - 1;
+}
+
+static pleat_status make_cubes(named_bank *wanted, int64_t k, pleat_filter_bank **bank,
+                               pleat_error *error)
+{
+    pleat_filter_bank *head = &wanted->head;
+    head->k = k;
+    head->is_lone = k == 1;
+    head->t = head->is_3d ? 3 : 1;
+    head->r = head->s = 3;
+    return bank_alloc(head, bank, error);
+}
+
+/* A difference along one axis, and 1 2 1 along the others. */
+static pleat_status sobel(named_bank *wanted, pleat_filter_bank **bank, pleat_error *error)
+{
+    const int first = wanted->head.is_3d ? 0 : 1;
+    TRY(make_cubes(wanted, wanted->axis < 0 ? 3 - first : 1, bank, error));
+    const int64_t taps = bank_filter_weights(*bank);
+    for (int64_t i = 0; i < (*bank)->k * taps; i++) {
+        const int along = wanted->axis < 0 ? first + (int)(i / taps) : wanted->axis;
+        int weight = 1;
+        for (int axis = first; axis < 3; axis++) {
+            const int offset = offset_along(*bank, i % taps, axis);
+            weight *= axis == along ? offset : 2 - offset * offset;
+        }
+        (*bank)->weights[i] = weight;
+    }
+    return PLEAT_OK;
+}
+
+static pleat_status laplacian(named_bank *wanted, pleat_filter_bank **bank, pleat_error *error)
+{
+    TRY(make_cubes(wanted, 1, bank, error));
+    for (int64_t i = 0; i < bank_filter_weights(*bank); i++) {
+        int steps = 0;
+        for (int axis = 0; axis < 3; axis++)
+            steps += offset_along(*bank, i, axis) != 0;
+        (*bank)->weights[i] = steps > 0 ? steps == 1 : wanted->head.is_3d ? -6 : -4;
+    }
+    return PLEAT_OK;
+}
 
 static const struct {
-    const char *name, *usage;
+    const char *name;
     bank_maker *make;
-    double defaults[MAX_PARAMETERS]; /* 0 where there is no such parameter */
-    bool whole[MAX_PARAMETERS];
-    const double *fixed; /* `count` filters of 3x3, in place of `make` */
-    int count;
+    int axis;
+    const char *usage;  /* NULL if it takes no numbers */
+    double defaults[2]; /* 0 where there is no such number */
 } names[] = {
-    {"gaussian", "gaussian:SIGMA", gaussian, .defaults = {1}},
-    {"box", "box:SIZE, a whole number", box, {3}, .whole = {true}},
-    {"gabor",
-     "gabor:WAVELENGTH:ORIENTATIONS, the last a whole number",
-     gabor,
-     {8, 8},
-     .whole = {false, true}},
-    {"sobel", .fixed = sobel, .count = 2},
-    {"sobel-y", .fixed = sobel, .count = 1},
-    {"sobel-x", .fixed = sobel + 9, .count = 1},
-    {"laplacian", .fixed = laplacian, .count = 1},
+    {"gaussian", gaussian, 0, "gaussian:SIGMA, or one for each axis as in 1x2x2", {1}},
+    {"box", box, 0, "box:SIZE, a whole number, or one for each axis as in 3x5x5", {3}},
+    {"gabor", gabor, 0, "gabor:WAVELENGTH:ORIENTATIONS, the last a whole number", {8, 8}},
+    {"sobel", sobel, .axis = -1},
+    {"sobel-z", sobel, .axis = 0},
+    {"sobel-y", sobel, .axis = 1},
+    {"sobel-x", sobel, .axis = 2},
+    {"laplacian", laplacian, .axis = 0},
 };
+
+static named_bank named_bank_of(int name, double size, bool is_3d)
+{
+    return (named_bank){{1, .is_3d = is_3d, .is_lone = true, .origin = BANK_OF_NAME, name, size},
+                        {size, size, size},
+                        names[name].defaults[1],
+                        names[name].axis};
+}
+
+static int largest_number(int name)
+{
+    return names[name].make == gabor ? LARGEST_GABOR_NUMBER : LARGEST_NUMBER;
+}
+
+static bool read_number(slice text, int name, bool whole, double least, double *number)
+{
+    return slice_to_real(text, number) && *number >= least && *number <= largest_number(name) &&
+           (!whole || *number == floor(*number));
+}
+
+/* Among several sigmas, one may be 0. */
+static bool read_numbers(slice rest, int name, named_bank *wanted)
+{
+    bank_maker *const make = names[name].make;
+    slice first = slice_cut(&rest, ":");
+    const bool several = memchr(first.start, 'x', (size_t)first.length);
+    double sizes[3] = {0};
+    int count = 0;
+    for (; first.start; count++)
+        if (count == (make == gabor ? 1 : 3) ||
+            !read_number(slice_cut(&first, "x"), name, make == box,
+                         several && make == gaussian ? 0 : 0.001, &sizes[count]))
+            return false;
+    *wanted = named_bank_of(name, sizes[0], count == 3);
+    if (several) {
+        wanted->head.origin = BANK_OF_SIZED_NAME;
+        memcpy(wanted->sizes + 3 - count, sizes, (size_t)count * sizeof *sizes);
+    }
+    return !rest.start || (make == gabor && read_number(rest, name, true, 1, &wanted->second));
+}
 
 pleat_status bank_of_name(const char *text, pleat_filter_bank **bank, pleat_error *error)
 {
     slice rest = slice_of(text);
     const slice name = slice_cut(&rest, ":");
-    int64_t at = 0;
+    int at = 0;
     while (at < COUNT_OF(names) && !slice_equals(name, names[at].name))
         at++;
     if (at == COUNT_OF(names))
         return PLEAT_OK;
-    if (rest.start && names[at].fixed)
+    if (rest.start && !names[at].usage)
         return FAIL(error, PLEAT_ERROR_ARGUMENT, "%s: %s takes no numbers", text, names[at].name);
-    double given[MAX_PARAMETERS] = {names[at].defaults[0], names[at].defaults[1]};
-    for (int i = 0; rest.start; i++)
-        if (i == MAX_PARAMETERS || given[i] == 0 ||
-            !slice_to_real(slice_cut(&rest, ":"), &given[i]) || given[i] < 0.001 ||
-            given[i] > LARGEST_PARAMETER || (names[at].whole[i] && given[i] != floor(given[i])))
-            return FAIL(error, PLEAT_ERROR_ARGUMENT, "%s: the form is %s, from 0.001 to %d", text,
-                        names[at].usage, LARGEST_PARAMETER);
-    TRY(names[at].fixed ? bank_alloc(names[at].count, 3, 3, bank, error)
-                        : names[at].make(given, bank, error));
-    for (int i = 0; i < 9 * names[at].count; i++)
-        (*bank)->weights[i] = names[at].fixed[i];
-    (*bank)->is_matrix = (*bank)->k == 1 && names[at].make != gabor;
-    return PLEAT_OK;
+    named_bank wanted =
+        named_bank_of(at, names[at].defaults[0], names[at].make == sobel && names[at].axis == 0);
+    if (rest.start && !read_numbers(rest, at, &wanted))
+        return FAIL(error, PLEAT_ERROR_ARGUMENT, "%s: the form is %s, from 0.001 to %d", text,
+                    names[at].usage, largest_number(at));
+    return names[at].make(&wanted, bank, error);
+}
+
+pleat_status bank_of_name_in_3d(const pleat_filter_bank *flat, pleat_filter_bank **deep,
+                                pleat_error *error)
+{
+    named_bank wanted = named_bank_of(flat->name, flat->size, true);
+    return names[flat->name].make == gabor ? PLEAT_OK
+                                           : names[flat->name].make(&wanted, deep, error);
 }

@@ -23,18 +23,26 @@ static void settle_rows(const void *results, int64_t item, int thread)
 {
     const claim *c = results;
     const filter_block *b = &c->pair->block;
-    const range rows = block_range(item, CELL, b->rows);
+    const plane_rows rows = group_at(result_groups(b, CELL), item);
     for (int64_t x = 0; x < b->cols; x += CELL)
-        for (int64_t y = rows.first; y < rows.end && !cell_is_proven(c, y, x); y++)
-            sum_directly(c->pair, c->filter, y, x, unproven_results(c, y, x, 0));
+        for (int64_t y = rows.first; y < rows.end && !cell_is_proven(c, rows.z, y, x); y++)
+            sum_directly(c->pair, c->filter, rows.z, y, x, unproven_results(c, rows.z, y, x, 0));
+}
+
+static bool can_settle(pair_survey *pair, const claim *c)
+{
+    if (unproven_cells(c) == 0)
+        return true;
+    fetch_pixels(pair);
+    return is_cheap_to_settle(c);
 }
 
 /* These three compute a filter's results and set what the claim needs, or return false. */
 
-static bool apply_plainly(fft_pair *transform, claim *c, error_terms terms)
+static bool apply_plainly(pair_survey *pair, fft_pair *transform, claim *c, error_terms terms)
 {
     c->enough = least_magnitudes(&c->pair->e->method, fft_error(terms));
-    if (!is_cheap_to_settle(c))
+    if (!can_settle(pair, c))
         return false;
     if (transform->fft)
         fft_apply(transform, c->filter);
@@ -42,20 +50,22 @@ static bool apply_plainly(fft_pair *transform, claim *c, error_terms terms)
 }
 
 /* Where products cancel, results are far smaller than they could be, and so is the error. */
-static bool apply_and_weigh(fft_pair *transform, claim *c, error_terms terms)
+static bool apply_and_weigh(pair_survey *pair, fft_pair *transform, claim *c, error_terms terms)
 {
     const filter_method *m = &c->pair->e->method;
+    const double gain = fft_gain(transform->fft, c->filter);
     const double usual_norm = terms.noise * sqrt((double)(4 * m->tile_w));
     const double hoped = c->enough =
-        least_magnitudes(m, fft_error(with_row_norm(m, terms, usual_norm)));
-    if (!is_cheap_to_settle(c))
+        least_magnitudes(m, fft_error(with_row_norm(m, terms, usual_norm, gain)));
+    if (!can_settle(pair, c))
         return false;
     const double norm = fft_apply_and_weigh(transform, c->filter);
-    c->enough = least_magnitudes(m, fft_error(with_row_norm(m, terms, norm)));
-    return c->enough <= hoped || is_cheap_to_settle(c);
+    c->enough = least_magnitudes(m, fft_error(with_row_norm(m, terms, norm, gain)));
+    return c->enough <= hoped || can_settle(pair, c);
 }
 
-static bool apply_fp16(fft_pair *transform, claim *c, error_terms terms, double rms)
+static bool apply_fp16(pair_survey *pair, fft_pair *transform, claim *c, error_terms terms,
+                       double rms)
 {
     if (transform->fft)
         rms = fft_apply_fp16(transform, c->filter, terms.peak);
@@ -63,11 +73,11 @@ static bool apply_fp16(fft_pair *transform, claim *c, error_terms terms, double 
      * Another device rounds three spectra, and the CPU one. */
     const double rounding = 0x1p-11 * (4 * rms + (transform->fft ? 0.5 : 1.5) * terms.peak);
     c->enough = (fft_error(terms) + rounding) / FP16_TOLERANCE;
-    return isfinite(c->enough) && is_cheap_to_settle(c);
+    return isfinite(c->enough) && can_settle(pair, c);
 }
 
 /* Returns whether one transform served. */
-static bool try_plainly(const pair_survey *pair, fft_pair *transform, int64_t filter, double rms)
+static bool try_plainly(pair_survey *pair, fft_pair *transform, int64_t filter, double rms)
 {
     const filter_method *m = &pair->e->method;
     const error_terms terms = error_terms_of(pair, filter, &pair->pixels, 1, m->value_bytes);
@@ -76,19 +86,23 @@ static bool try_plainly(const pair_survey *pair, fft_pair *transform, int64_t fi
     claim c = claim_of(pair, filter, 1, (marks){0});
     c.enough = least_magnitudes(m, fft_error(terms));
     const bool weighs = transform->fft && m->value_bytes == 4 && !c.one_sign && unproven_cells(&c);
-    if (!(has_fp16_spectra(m) ? apply_fp16(transform, &c, terms, rms)
-          : weighs            ? apply_and_weigh(transform, &c, terms)
-                              : apply_plainly(transform, &c, terms)))
+    if (!(has_fp16_spectra(m) ? apply_fp16(pair, transform, &c, terms, rms)
+          : weighs            ? apply_and_weigh(pair, transform, &c, terms)
+                              : apply_plainly(pair, transform, &c, terms)))
         return false;
     if (unproven_cells(&c) > 0)
-        parallel_for_exact(pair->crew.threads, ceil_div(pair->block.rows, CELL), settle_rows, &c);
+        parallel_for_exact(pair->crew.threads, group_count(result_groups(&pair->block, CELL)),
+                           settle_rows, &c);
     return true;
 }
 
-static void try_layers(const block_job *job, int64_t index, const pair_survey *pair)
+static void try_layers(const block_job *job, int64_t index, pair_survey *pair)
 {
     bool *const wanted = job->wanted + index * job->e->k;
-    if (memchr(wanted, true, (size_t)job->e->k) && filter_in_layers(pair, wanted))
+    if (!memchr(wanted, true, (size_t)job->e->k))
+        return;
+    fetch_pixels(pair);
+    if (filter_in_layers(pair, wanted))
         memset(wanted, 0, (size_t)job->e->k * sizeof *wanted);
 }
 
@@ -97,9 +111,9 @@ static void take_plainly(const block_job *job, int64_t index, crew workers)
     const filter_engine *e = job->e;
     const filter_method *m = &e->method, wide = widened(m);
     const filter_block block = pair_block(m, job->block, index);
-    const pair_survey pair = survey_pair(e, workers, &block);
     fft_pair transform = {e->fft, workers, block,
                           .fill = has_fp16_spectra(m) ? sampled_mean(m, &block) : 0};
+    pair_survey pair = survey_pair(e, workers, &block, e->fft ? &transform : NULL);
     if (!pair.finite)
         *job->met_outliers = true;
     for (int64_t filter = 0, at = index * e->k; filter < e->k; filter++, at++)
@@ -113,7 +127,7 @@ static void take_plainly(const block_job *job, int64_t index, crew workers)
 static void take_in_layers(const block_job *job, int64_t index, crew workers)
 {
     const filter_block block = pair_block(&job->e->method, job->block, index);
-    const pair_survey pair = survey_pair(job->e, workers, &block);
+    pair_survey pair = survey_pair(job->e, workers, &block, NULL);
     try_layers(job, index, &pair);
 }
 
@@ -145,6 +159,9 @@ static void take_pairs(block_job *job, const filter_method *m, pair_task *task)
 static pleat_status take_all(filter_engine *e, block_job *job, pleat_error *error)
 {
     const filter_method wide = widened(&e->method);
+    const int64_t room = source_room_bytes(&e->method, e->cpu.threads);
+    if (!job->block->in && !e->source_room && !(e->source_room = memory_alloc(room)))
+        return FAIL_MEMORY(error, room, "a band of the image");
     take_pairs(job, &e->method, take_plainly);
     if (job->count > 0 && !e->layer_room)
         TRY(layer_room_create(e, &e->layer_room, error));

@@ -6,16 +6,15 @@
 
 #include "base/memory.h"
 #include "base/text.h"
+#include "filter/array_source.h"
 #include "filter/backend.h"
 #include "filter/band.h"
 #include "planner/strips.h"
 
 #define USUAL_MEMORY (512 * MIB)
-/* Beyond this many weights, a kernel that is kept as a column and a row stays so. */
-#define MOST_PRODUCTS (2 * MIB)
-enum { LEAST_GOOD_ROWS = 16, MOST_HALO_ROWS = 1024 };
+enum { LEAST_GOOD_ROWS = 16, MOST_HALO_ROWS = 1024, MOST_WINOGRAD_WEIGHTS = 512 };
 
-static const char *const algorithm_names[] = {"direct", "separable", "fft"};
+static const char *const algorithm_names[] = {"direct", "separable", "fft", "winograd"};
 
 void method_name(const filter_method *m, char *name, size_t size)
 {
@@ -26,9 +25,9 @@ void method_name(const filter_method *m, char *name, size_t size)
         snprintf(name, size, "%s", algorithm_names[m->algorithm]);
 }
 
-int64_t filter_plan_result_stride(const filter_problem *problem, int64_t band_rows)
+int64_t filter_plan_result_stride(const filter_problem *problem, int64_t planes, int64_t rows)
 {
-    return float_bytes(odd_lines(band_rows * problem->q * problem->image.value_bytes / 4));
+    return float_bytes(odd_lines(planes * rows * problem->q * problem->image.value_bytes / 4));
 }
 
 /* A limit that the caller gave also covers what only a hard image takes. */
@@ -41,10 +40,10 @@ static int64_t bytes_needed(const filter_problem *problem, const filter_method *
                             int64_t rows, int threads, memory_limit limit)
 {
     int64_t spectra;
-    if (!checked_product((int64_t[]){filters, m->tile_h, m->tile_w}, 3, &spectra))
+    if (!checked_product((int64_t[]){filters, method_planes(m), m->tile_h, m->tile_w}, 4, &spectra))
         return INT64_MAX / 2;
-    return filter_engine_bytes(m, filters, threads) + band_bytes(problem, rows) +
-           filters * filter_plan_result_stride(problem, rows) +
+    return filter_engine_bytes(m, filters, threads) + band_bytes(problem, m->depth, rows) +
+           filters * filter_plan_result_stride(problem, m->depth, rows) +
            (limit.strict ? filter_engine_reserve_bytes(m, filters, threads) : 0);
 }
 
@@ -62,7 +61,7 @@ typedef struct {
     memory_limit memory;
     int algorithm;          /* that was asked for, or -1 */
     int64_t tile_h, tile_w; /* that were asked for, or 0 */
-    bool separable;
+    bool separable, suits_winograd;
     spectrum_type widest, narrowest; /* that an FFT may have */
 } method_request;
 
@@ -89,16 +88,22 @@ static int64_t longest_tile_side(const method_request *want)
 static double method_cost(const method_request *want, const filter_method *m, int64_t set)
 {
     const filter_problem *problem = want->problem;
-    const double k = (double)want->filters, planes = (double)raster_planes(&problem->image);
+    const double k = (double)want->filters, planes = (double)problem_result_planes(problem);
     const double vector = 64.0 / m->value_bytes;
     const double results = k * planes * (double)want->rows * ceil((double)problem->q / vector);
+    /* Of reading the planes that two blocks share. */
+    const double halos = 4 * results / (double)set * (double)(m->t - 1) / (double)m->depth;
+    const double tap = k >= 4 ? 0.31 : m->r >= 3 || (m->r == 1 && m->t >= 3) ? 0.36 : 0.6;
     if (m->algorithm == FILTER_DIRECT)
-        return results * (1 + (double)(m->r * m->s) * (k >= 4 ? 0.31 : m->r >= 3 ? 0.36 : 0.6));
+        return halos + results * ((m->r > 1 ? (double)m->t : 1) + (double)method_weights(m) * tap);
+    if (m->algorithm == FILTER_WINOGRAD)
+        return results * (1 + (double)(ceil_div(m->r, TAP_ROWS) * m->s) * (0.95 + 5 / (double)set));
     if (m->algorithm == FILTER_SEPARABLE)
         return results * (3 + 0.35 * (double)m->r + 0.6 * (double)m->s);
-    const double pairs = planes * (double)ceil_div(want->rows, method_row_unit(m)) *
+    const double pairs = planes / (double)m->depth *
+                         (double)ceil_div(want->rows, method_row_unit(m)) *
                          (double)ceil_div(problem->q, 2 * method_tile_cols(m));
-    return want->backend->fft_cost(m, (fft_work){pairs, k, (double)set});
+    return halos + want->backend->fft_cost(m, (fft_work){pairs, k, (double)set});
 }
 
 static int64_t least_rows(const filter_method *m, int64_t rows)
@@ -124,10 +129,8 @@ typedef struct {
     int64_t least_bytes;
 } method_search;
 
-static void consider(const method_request *want, filter_method m, method_search *best)
+static void consider_method(const method_request *want, filter_method m, method_search *best)
 {
-    if (want->algorithm >= 0 && want->algorithm != (int)m.algorithm)
-        return;
     const int64_t rows = least_rows(&m, want->rows);
     const int64_t set = filters_that_fit(want->problem, &m, want->filters, rows, 1, want->memory);
     best->least_bytes =
@@ -139,23 +142,39 @@ static void consider(const method_request *want, filter_method m, method_search 
     }
 }
 
-static void consider_tile(const method_request *want, int64_t h, int64_t w, method_search *best)
+/* With blocks of several depths, if the filters are 3-D. The kernels like multiples of 8. */
+static void consider(const method_request *want, filter_method m, method_search *best)
 {
     const filter_problem *p = want->problem;
+    if (want->algorithm >= 0 && want->algorithm != (int)m.algorithm)
+        return;
+    m.value_bytes = p->image.value_bytes;
+    m.t = p->t;
+    m.r = p->r;
+    m.s = p->s;
+    const int64_t deepest = p->t > 1 ? 4 * p->t + 8 : 1;
+    for (int64_t depth = 1; depth <= deepest && depth / 2 < p->o; depth *= 2) {
+        m.depth = min64(round_up(even_block(p->o, depth), min64(depth, 8)), p->o);
+        consider_method(want, m, best);
+    }
+}
+
+static void consider_tile(const method_request *want, int64_t h, int64_t w, method_search *best)
+{
     for (spectrum_type type = want->widest; type <= want->narrowest; type++)
-        consider(want, (filter_method){FILTER_FFT, p->image.value_bytes, p->r, p->s, h, w, type},
-                 best);
+        consider(want, (filter_method){FILTER_FFT, .tile_h = h, w, type}, best);
 }
 
 static method_search search_methods(const method_request *want)
 {
     const filter_problem *problem = want->problem;
     const int64_t r = problem->r, s = problem->s;
-    const int size = problem->image.value_bytes;
     method_search best = {.cost = INFINITY, .unlimited_cost = INFINITY, .least_bytes = INT64_MAX};
-    consider(want, (filter_method){FILTER_DIRECT, size, r, s, 0, 0, SPECTRUM_WHOLE}, &best);
+    consider(want, (filter_method){.algorithm = FILTER_DIRECT}, &best);
     if (want->separable)
-        consider(want, (filter_method){FILTER_SEPARABLE, size, r, s, 0, 0, SPECTRUM_WHOLE}, &best);
+        consider(want, (filter_method){.algorithm = FILTER_SEPARABLE}, &best);
+    if (want->suits_winograd)
+        consider(want, (filter_method){.algorithm = FILTER_WINOGRAD}, &best);
     if (!want->backend->chooses_fft && want->algorithm != FILTER_FFT &&
         want->narrowest == SPECTRUM_WHOLE)
         return best;
@@ -202,7 +221,8 @@ static pleat_status parse_algorithm(const char *text, method_request *want, plea
         slice_equals(slice_cut(&after_type, "-"), "fp16")) {
         if (want->narrowest != SPECTRUM_FP16)
             return FAIL(error, PLEAT_ERROR_UNSUPPORTED,
-                        "%s needs the precision bf16, and an image that is not fp64", text);
+                        "%s needs the precision bf16, an image that is not fp64, and flat filters",
+                        text);
         want->widest = SPECTRUM_FP16;
         variant = after_type;
     }
@@ -211,9 +231,10 @@ static pleat_status parse_algorithm(const char *text, method_request *want, plea
     int64_t tile[2];
     const int sides = variant.start ? slice_to_sizes(variant, tile, 2) : 0;
     if (want->algorithm < 0 || (variant.start && (want->algorithm != FILTER_FFT || !sides)))
-        return FAIL(error,
-                    slice_equals(name, "winograd") ? PLEAT_ERROR_UNSUPPORTED : PLEAT_ERROR_ARGUMENT,
-                    "filtering is by auto, direct, separable or fft[-fp16][-HxW], not '%s'", text);
+        return FAIL(
+            error, PLEAT_ERROR_ARGUMENT,
+            "filtering is by auto, direct, separable, winograd or fft[-fp16][-HxW], not '%s'",
+            text);
     if (!sides)
         return PLEAT_OK;
     want->narrowest = want->widest;
@@ -238,8 +259,21 @@ static pleat_status inspect_bank(const pleat_filter_bank *bank, method_request *
     while (f < bank->k && bank_is_separable(bank, f, size))
         f++;
     want->separable = f == bank->k;
-    if (want->algorithm < 0 && bank->factored && bank->r * bank->s > MOST_PRODUCTS)
-        want->algorithm = FILTER_SEPARABLE;
+    want->suits_winograd = want->backend->is_host && size == 8 && bank->t == 1 &&
+                           bank->r >= TAP_ROWS && bank_taps(bank) <= MOST_WINOGRAD_WEIGHTS;
+    if (want->algorithm == FILTER_WINOGRAD && !want->suits_winograd)
+        return FAIL(error, PLEAT_ERROR_UNSUPPORTED,
+                    "winograd filters an fp64 image on the CPU, with flat kernels of at least %d "
+                    "rows and at most %d weights",
+                    TAP_ROWS, MOST_WINOGRAD_WEIGHTS);
+    if (want->algorithm == FILTER_FFT && bank->t > 1 && !want->backend->is_host)
+        return FAIL(error, PLEAT_ERROR_UNSUPPORTED, "only the CPU has an FFT for 3-D kernels");
+    if (bank_taps(bank) > (double)MAX_ELEMENTS)
+        return FAIL(error, PLEAT_ERROR_UNSUPPORTED,
+                    "the kernel is too large for any algorithm but separable");
+    if (want->algorithm == FILTER_SEPARABLE && bank->t > 1)
+        return FAIL(error, PLEAT_ERROR_UNSUPPORTED,
+                    "of 3-D kernels, only gaussian and box are separable");
     if (want->algorithm == FILTER_SEPARABLE && !want->separable)
         return FAIL(error, PLEAT_ERROR_UNSUPPORTED,
                     "filter %" PRId64 " is not separable in fp%d: it is no column times a row", f,
@@ -268,19 +302,32 @@ static void fit_pieces(filter_plan *plan, int64_t good_rows, const method_reques
     plan->set_filters =
         even_block(filters, filters_that_fit(problem, m, filters, rows, plan->threads, memory));
 
-    const int64_t row_bytes = max64((plan->set_filters + 1) * problem->q * m->value_bytes, 1);
-    const int64_t wanted = max64(want->backend->band_bytes(plan->threads) / row_bytes,
-                                 max64(good_rows, unit == 1 ? min64(4 * m->r, MOST_HALO_ROWS) : 0));
-    const int64_t step = unit > 1 ? unit : LEAST_GOOD_ROWS;
+    const int64_t row_bytes =
+        max64((plan->set_filters + 1) * m->depth * problem->q * m->value_bytes, 1);
+    const int64_t wanted =
+        max64(want->backend->band_bytes(plan->threads) / row_bytes,
+              max64(good_rows, m->algorithm != FILTER_FFT ? min64(4 * m->r, MOST_HALO_ROWS) : 0));
+    const int64_t step = m->algorithm == FILTER_FFT ? unit : LEAST_GOOD_ROWS;
     for (int64_t more = wanted / step * step; more > rows; more = more * 7 / 8 / step * step)
         if (fits(problem, m, plan->set_filters, min64(more, strip), plan->threads, memory))
             rows = more;
     plan->band_rows = min64(rows, strip);
 }
 
+static bool can_read_in_place(const filter_plan *plan, const method_request *want)
+{
+    const filter_problem *problem = &plan->problem;
+    const int64_t more = filter_engine_source_bytes(&plan->method, plan->threads);
+    const memory_limit rest = {want->memory.bytes - more + band_bytes(problem, 1, plan->band_rows),
+                               want->memory.strict};
+    return more > 0 && want->backend->is_host && problem->depth.index < 0 &&
+           fits(problem, &plan->method, plan->set_filters, plan->band_rows, plan->threads, rest);
+}
+
 pleat_status filter_plan_create(const pleat_context *context, int threads, const raster *image,
-                                const pleat_filter_bank *bank, const pleat_filter_options *options,
-                                filter_plan *plan, pleat_error *error)
+                                bool in_memory, const pleat_filter_bank *bank,
+                                const pleat_filter_options *options, filter_plan *plan,
+                                pleat_error *error)
 {
     *plan = (filter_plan){.threads = threads, .strip_unit = 1};
     const filter_problem *problem = &plan->problem;
@@ -290,21 +337,22 @@ pleat_status filter_plan_create(const pleat_context *context, int threads, const
         TRY(split_parse_one_image(options->parallel, context->world.size, &plan->split, error));
     if (options->memory < 0)
         return FAIL(error, PLEAT_ERROR_ARGUMENT, "the memory limit is negative");
-    const int64_t roomy = USUAL_MEMORY + 4 * band_bytes(problem, 1) +
-                          32 * problem->r * problem->s * problem->image.value_bytes;
+    const int64_t roomy =
+        USUAL_MEMORY + 4 * band_bytes(problem, 1, 1) +
+        32 * (int64_t)fmin(bank_taps(bank), (double)MAX_ELEMENTS) * problem->image.value_bytes;
     const bool whole = context->deterministic;
     const compute_device device = context_device(context);
     method_request want = {
         filter_backend_of(&device), problem, problem->k, problem->p,
         .memory = {options->memory ? options->memory - image->buffer_bytes : roomy,
                    options->memory > 0}};
-    if (context->arithmetic == VALUES_BF16 && problem->image.value_bytes == 4)
+    if (context->arithmetic == VALUES_BF16 && problem->image.value_bytes == 4 && problem->t == 1)
         want.narrowest = SPECTRUM_FP16;
     TRY(parse_algorithm(options->algo, &want, error));
     TRY(inspect_bank(bank, &want, error));
     if (automatic)
         plan->split = choose_strips(context, context->world.size, price_split,
-                                    &(whole_job){&want, threads, !image->path});
+                                    &(whole_job){&want, threads, in_memory});
     if (!whole) {
         want.filters = range_size(filter_plan_filters(plan, 0));
         want.rows = range_size(filter_plan_strip(plan, 0));
@@ -323,6 +371,8 @@ pleat_status filter_plan_create(const pleat_context *context, int threads, const
     plan->method = best.method;
     plan->strip_unit = whole ? method_row_unit(&plan->method) : 1;
     fit_pieces(plan, image->good_rows, &want);
+    plan->reads_in_place =
+        context->world.size == 1 && is_plain_array(image) && can_read_in_place(plan, &want);
     return PLEAT_OK;
 }
 

@@ -5,7 +5,8 @@
 #include "filter/split.h"
 
 /* A plain value, which rank 0 makes and sends to the others. Each rank takes its filters a set at
- * a time, and for each set goes down its strip of every plane a band at a time. */
+ * a time, and for each set goes down its strip of every volume a band at a time, and through the
+ * depth of each band a few planes at a time. */
 typedef struct {
     filter_problem problem;
     rank_split split;
@@ -13,17 +14,20 @@ typedef struct {
     int64_t strip_unit; /* strips start at multiples of this many rows */
     int64_t set_filters, band_rows;
     int threads;
+    bool reads_in_place; /* the engine takes its pixels from an array, with no band between */
 } filter_plan;
 
-/* `threads` is the most that any rank has. */
+/* `threads` is the most that any rank has. `in_memory` is whether only rank 0 can read the image.
+ */
 pleat_status filter_plan_create(const pleat_context *context, int threads, const raster *image,
-                                const pleat_filter_bank *bank, const pleat_filter_options *options,
-                                filter_plan *plan, pleat_error *error);
+                                bool in_memory, const pleat_filter_bank *bank,
+                                const pleat_filter_options *options, filter_plan *plan,
+                                pleat_error *error);
 
 range filter_plan_filters(const filter_plan *plan, int rank);
 range filter_plan_strip(const filter_plan *plan, int rank);
 
 /* Bytes from one filter's results for a band to the next one's. */
-int64_t filter_plan_result_stride(const filter_problem *problem, int64_t band_rows);
+int64_t filter_plan_result_stride(const filter_problem *problem, int64_t planes, int64_t rows);
 
 void method_name(const filter_method *method, char *name, size_t size);

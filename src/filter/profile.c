@@ -38,7 +38,8 @@ static int64_t cell_bytes(const filter_method *m)
 
 int64_t profile_bytes(const filter_method *m)
 {
-    return m->algorithm == FILTER_FFT ? cell_bytes(m) + m->r * (int64_t)sizeof(stretch) : 0;
+    return m->algorithm == FILTER_FFT ? m->t * (cell_bytes(m) + m->r * (int64_t)sizeof(stretch))
+                                      : 0;
 }
 
 static void weigh_cells(const filter_method *m, const double *weights, double *cells)
@@ -91,14 +92,15 @@ filter_profile profile_of(const filter_method *m, const double *weights, void *a
     if (m->algorithm == FILTER_SEPARABLE)
         return (filter_profile){facts_of(weights, m->r, m->value_bytes),
                                 .row = facts_of(weights + m->r, m->s, m->value_bytes)};
-    filter_profile profile = {.facts = facts_of(weights, m->r * m->s, m->value_bytes)};
-    if (m->algorithm == FILTER_DIRECT)
+    filter_profile profile = {.facts = facts_of(weights, method_weights(m), m->value_bytes)};
+    if (m->algorithm != FILTER_FFT)
         return profile;
     profile.cell_weights = arrays;
-    profile.stretches = (stretch *)((char *)arrays + cell_bytes(m));
-    weigh_cells(m, weights, profile.cell_weights);
-    for (int64_t i = 0; i < m->r; i++)
+    profile.stretches = (stretch *)((char *)arrays + m->t * cell_bytes(m));
+    for (int64_t z = 0; z < m->t; z++)
+        weigh_cells(m, weights + z * m->r * m->s, (double *)((char *)arrays + z * cell_bytes(m)));
+    for (int64_t i = 0; i < m->t * m->r; i++)
         profile.stretches[i] = heavy_part(weights + i * m->s, m->s, i, profile.facts.l1);
-    qsort(profile.stretches, (size_t)m->r, sizeof(stretch), heavier_first);
+    qsort(profile.stretches, (size_t)(m->t * m->r), sizeof(stretch), heavier_first);
     return profile;
 }

@@ -17,7 +17,7 @@ typedef struct {
     weight_facts row;   /* and then of the row */
     /* For an FFT: */
     double *cell_weights; /* for each cell of taps, the sum of the least magnitude of each run */
-    stretch *stretches;   /* the heavy part of each row, heaviest first */
+    stretch *stretches;   /* the heavy part of each row of each plane, heaviest first */
 } filter_profile;
 
 /* Of the arrays that a profile points to. */

@@ -1,6 +1,7 @@
 /* A whole filtering job, on one process or many. */
 #pragma once
 
+#include "filter/passes.h"
 #include "filter/plan.h"
 #include "filter/sink.h"
 
@@ -10,6 +11,7 @@ typedef struct {
     const pleat_filter_bank *bank; /* rank 0's */
     const char *image_path;        /* or NULL, and `image` is rank 0's array */
     raster image;
+    filter_passes passes; /* over that, on the ranks that read it */
     sink out;
 } filter_request;
 

@@ -1,8 +1,8 @@
-/* The loop over sets of filters, planes and bands. All ranks take the same number of steps, even
- * those with nothing to do in some, and agree at each on whether to go on. */
+/* The loop over sets of filters, volumes, bands and their planes. All ranks take the same number of
+ * steps, even those with nothing to do in some, and agree at each on whether to go on. */
 #include "base/memory.h"
+#include "filter/array_source.h"
 #include "filter/backend.h"
-#include "filter/band.h"
 #include "filter/run.h"
 
 enum { TAG_BAND = 1, TAG_RESULTS };
@@ -19,7 +19,8 @@ typedef struct {
     band in;
     char *results; /* of one band; NULL where they go straight to their place */
     void *engine;  /* the back end's */
-    int64_t set, plane, band;
+    int64_t set, volume, band;
+    range planes;
     sweep_record record;
 } sweep;
 
@@ -34,9 +35,15 @@ static range filters_now(const sweep *s, int rank)
     return part_of(filter_plan_filters(s->plan, rank), s->set, s->plan->set_filters);
 }
 
-static range rows_now(const sweep *s, int rank)
+static band_place place_now(const sweep *s, int rank)
 {
-    return part_of(filter_plan_strip(s->plan, rank), s->band, s->plan->band_rows);
+    return (band_place){s->volume, s->planes,
+                        part_of(filter_plan_strip(s->plan, rank), s->band, s->plan->band_rows)};
+}
+
+static int64_t result_stride(const filter_plan *plan)
+{
+    return filter_plan_result_stride(&plan->problem, plan->method.depth, plan->band_rows);
 }
 
 static void send(const comm *group, const void *bytes, int64_t size, int to, int tag)
@@ -53,15 +60,20 @@ static void receive(const comm *group, void *bytes, int64_t size, int from, int 
     comm_wait(&t);
 }
 
-static int64_t input_bytes(const sweep *s, range rows)
+/* From its first pixel to its last. */
+static int64_t input_bytes(const sweep *s, band_place at)
 {
-    return range_size(rows) > 0 ? band_bytes(&s->plan->problem, range_size(rows)) : 0;
+    const filter_problem *p = &s->plan->problem;
+    const int64_t values = (range_size(at.planes) + p->t - 2) * s->in.plane_stride +
+                           (range_size(at.rows) + p->r - 1) * s->in.row_stride;
+    return range_size(at.rows) > 0 ? values * p->image.value_bytes : 0;
 }
 
-static pleat_status fill(sweep *s, range rows, pleat_error *error)
+static pleat_status fill(sweep *s, band_place at, pleat_error *error)
 {
-    return range_size(rows) > 0
-               ? band_fill(&s->in, &s->request->image, s->plane, rows, s->device.cpu.threads, error)
+    const raster *image = passes_image(&s->request->passes, &s->request->image);
+    return range_size(at.rows) > 0 && !s->plan->reads_in_place
+               ? band_fill(&s->in, image, at, s->device.cpu.threads, error)
                : PLEAT_OK;
 }
 
@@ -70,24 +82,37 @@ static void hand_out_bands(sweep *s)
 {
     const int rank = s->world->rank, step = s->plan->split.filter;
     for (int to = s->world->size - step; rank == 0 && to >= 0; to -= step) {
-        fill(s, rows_now(s, to), NULL);
+        fill(s, place_now(s, to), NULL);
         if (to > 0)
-            send(s->world, s->in.values, input_bytes(s, rows_now(s, to)), to, TAG_BAND);
+            send(s->world, s->in.values, input_bytes(s, place_now(s, to)), to, TAG_BAND);
     }
     if (rank > 0 && s->strip.rank == 0)
-        receive(s->world, s->in.values, input_bytes(s, rows_now(s, rank)), 0, TAG_BAND);
+        receive(s->world, s->in.values, input_bytes(s, place_now(s, rank)), 0, TAG_BAND);
 }
 
-static pleat_status compute(sweep *s, range filters, range rows, pleat_error *error)
+static int64_t offset_of(const sweep *s, int64_t filter, int64_t z, int64_t y)
+{
+    const filter_problem *p = &s->plan->problem;
+    return sink_offset(&s->request->out, filter, problem_plane(p, s->volume, p->o, z), y);
+}
+
+static pleat_status compute(sweep *s, range filters, band_place at, pleat_error *error)
 {
     const filter_problem *problem = &s->plan->problem;
-    const sink *out = &s->request->out;
-    filter_block block = {s->in.values, s->results,       range_size(rows),
-                          problem->q,   s->in.row_stride, .out_row = problem->q};
-    int64_t filter_bytes = filter_plan_result_stride(problem, s->plan->band_rows);
+    const padded_array array = {problem, &s->request->image, at.volume};
+    const pixel_source source = source_of_array(&array);
+    filter_block block = band_block(&s->in, at);
+    block.source = &source;
+    block.top = at.rows.first;
+    block.out = s->results;
+    block.out_row = problem->q;
+    block.out_plane = block.rows * problem->q;
+    int64_t filter_bytes = result_stride(s->plan);
     if (!s->results) {
-        block.out = out->values + sink_offset(out, filters.first, s->plane, rows.first);
-        filter_bytes = raster_planes(&problem->image) * problem_plane_bytes(problem);
+        block.out =
+            s->request->out.values + offset_of(s, filters.first, at.planes.first, at.rows.first);
+        block.out_plane = problem->depth.step * problem->p * problem->q;
+        filter_bytes = problem_result_planes(problem) * problem_plane_bytes(problem);
     }
     block.out_filter = filter_bytes / problem->image.value_bytes;
     block.past_cache =
@@ -95,53 +120,55 @@ static pleat_status compute(sweep *s, range filters, range rows, pleat_error *er
     return s->backend->run(s->engine, &block, &s->record.met_outliers, error);
 }
 
-/* Moves the results of rank `from` to the file, or to rank 0. */
-static pleat_status deliver(const sweep *s, int from, pleat_error *error)
+/* Moves the results of rank `from` to the file, or to rank 0. That waits for gathered results, and
+ * so they move even after a failure, which `own` has. */
+static void deliver(const sweep *s, int from, pleat_status *own, pleat_error *error)
 {
     const filter_problem *problem = &s->plan->problem;
     const sink *out = &s->request->out;
-    const range filters = filters_now(s, from), rows = rows_now(s, from);
+    const range filters = filters_now(s, from), rows = place_now(s, from).rows;
     const int64_t bytes = range_size(rows) * problem->q * problem->image.value_bytes;
-    const int64_t stride = filter_plan_result_stride(problem, s->plan->band_rows);
-    for (int64_t i = 0; bytes > 0 && i < range_size(filters); i++) {
-        const int64_t offset = sink_offset(out, filters.first + i, s->plane, rows.first);
-        if (!sink_is_gathered(out))
-            TRY(shared_file_write(&out->file, offset, s->results + i * stride, bytes, error));
-        else if (s->world->rank > 0)
-            send(s->world, s->results + i * stride, bytes, 0, TAG_RESULTS);
-        else
-            receive(s->world, out->values + offset, bytes, from, TAG_RESULTS);
+    const int64_t planes = range_size(s->planes);
+    for (int64_t i = 0; bytes > 0 && i < range_size(filters) * planes; i++) {
+        const int64_t offset =
+            offset_of(s, filters.first + i / planes, s->planes.first + i % planes, rows.first);
+        char *const values =
+            s->results ? s->results + i / planes * result_stride(s->plan) + i % planes * bytes
+                       : out->values + offset;
+        if (from != s->world->rank)
+            receive(s->world, values, bytes, from, TAG_RESULTS);
+        if (sink_is_gathered(out) && s->world->rank > 0)
+            send(s->world, values, bytes, 0, TAG_RESULTS);
+        else if (s->results && *own == PLEAT_OK)
+            *own = sink_write(out, offset, values, bytes, error);
     }
-    return PLEAT_OK;
 }
 
 /* `own` is this rank's status since the last agreement. Returns what all ranks agreed on. */
 static pleat_status take_step(sweep *s, pleat_status *own, pleat_error *error)
 {
     const int rank = s->world->rank;
-    const range filters = filters_now(s, rank), rows = rows_now(s, rank);
-    const bool from_file = s->request->image_path, gathered = sink_is_gathered(&s->request->out);
+    const sink *out = &s->request->out;
+    const range filters = filters_now(s, rank);
+    const band_place at = place_now(s, rank);
+    const bool from_file = s->request->image_path;
     if (*own == PLEAT_OK && from_file && s->strip.rank == 0)
-        *own = fill(s, rows, error);
+        *own = fill(s, at, error);
     double begun = clock_seconds();
     TRY(comm_agree(s->world, *own, error));
     s->record.file_seconds += from_file ? clock_seconds() - begun : 0;
 
     if (!from_file)
         hand_out_bands(s);
-    comm_broadcast(&s->strip, s->in.values, input_bytes(s, rows), 0);
-    if (range_size(filters) > 0 && range_size(rows) > 0)
-        *own = compute(s, filters, rows, error);
+    comm_broadcast(&s->strip, s->in.values, input_bytes(s, at), 0);
+    if (range_size(filters) > 0 && range_size(at.rows) > 0)
+        *own = compute(s, filters, at, error);
 
     begun = clock_seconds();
-    /* Rank 0 waits for gathered results, even from a rank whose device has failed. */
-    if (s->results && gathered)
-        deliver(s, rank, error);
-    else if (s->results && *own == PLEAT_OK)
-        *own = deliver(s, rank, error);
-    for (int from = 1; !s->results && from < s->world->size; from++)
-        deliver(s, from, error);
-    s->record.file_seconds += gathered ? 0 : clock_seconds() - begun;
+    deliver(s, rank, own, error);
+    for (int from = 1; rank == 0 && sink_is_gathered(out) && from < s->world->size; from++)
+        deliver(s, from, own, error);
+    s->record.file_seconds += sink_is_in_memory(out) ? 0 : clock_seconds() - begun;
     return PLEAT_OK;
 }
 
@@ -154,8 +181,8 @@ static pleat_status prepare_set(sweep *s, const double *weights, pleat_error *er
     if (count == 0)
         return PLEAT_OK;
     weights += s->set * plan->set_filters * method_weights(&plan->method);
-    const filter_block largest = {
-        .rows = plan->band_rows, .cols = plan->problem.q, .in_row = s->in.row_stride};
+    const filter_block largest =
+        band_block(&s->in, (band_place){0, {0, plan->method.depth}, {0, plan->band_rows}});
     return s->backend->create(&s->device, &plan->method, weights, count, &largest, &s->engine,
                               error);
 }
@@ -165,15 +192,17 @@ static pleat_status take_steps(sweep *s, const double *weights, pleat_status own
 {
     const filter_plan *plan = s->plan;
     const pleat_filter_options *options = s->request->options;
-    const int64_t planes = raster_planes(&plan->problem.image);
+    const int64_t volumes = problem_volumes(&plan->problem),
+                  slabs = ceil_div(plan->problem.o, plan->method.depth);
     const int64_t bands = ceil_div(range_size(filter_plan_strip(plan, 0)), plan->band_rows);
-    const int64_t steps =
-        ceil_div(range_size(filter_plan_filters(plan, 0)), plan->set_filters) * planes * bands;
+    const int64_t steps = ceil_div(range_size(filter_plan_filters(plan, 0)), plan->set_filters) *
+                          volumes * bands * slabs;
     for (int64_t step = 0; step < steps; step++) {
-        s->set = step / bands / planes;
-        s->plane = step / bands % planes;
-        s->band = step % bands;
-        if (own == PLEAT_OK && s->plane == 0 && s->band == 0)
+        s->set = step / slabs / bands / volumes;
+        s->volume = step / slabs / bands % volumes;
+        s->band = step / slabs % bands;
+        s->planes = block_range(step % slabs, plan->method.depth, plan->problem.o);
+        if (own == PLEAT_OK && step % (slabs * bands * volumes) == 0)
             own = prepare_set(s, weights, error);
         TRY(take_step(s, &own, error));
         if (own == PLEAT_OK && options->progress &&
@@ -189,11 +218,12 @@ static pleat_status take_steps(sweep *s, const double *weights, pleat_status own
 static pleat_status allocate(sweep *s, pleat_error *error)
 {
     const filter_plan *plan = s->plan;
-    TRY(band_create(&plan->problem, plan->band_rows, &s->in, error));
-    if (sink_is_gathered(&s->request->out) && s->world->rank == 0)
+    s->in.problem = &plan->problem;
+    if (!plan->reads_in_place)
+        TRY(band_create(&plan->problem, plan->method.depth, plan->band_rows, &s->in, error));
+    if (sink_is_in_memory(&s->request->out) && s->world->rank == 0)
         return PLEAT_OK;
-    const int64_t bytes =
-        plan->set_filters * filter_plan_result_stride(&plan->problem, plan->band_rows);
+    const int64_t bytes = plan->set_filters * result_stride(plan);
     s->results = memory_alloc(bytes);
     return s->results ? PLEAT_OK : FAIL_MEMORY(error, bytes, "a band of the result");
 }

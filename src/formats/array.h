@@ -41,6 +41,7 @@ typedef struct {
 
 npy_header npy_make_header(int value_bytes, int rank, const int64_t *shape);
 npy_header npy_make_header_of(element_type type, int rank, const int64_t *shape); /* or integers */
+void npy_make_column_major(npy_header *header);
 /* The bytes of a tensor's file: `header`, which this fills, and then its values. */
 pleat_status npy_parts(const char *path, const pleat_tensor *tensor, npy_header *header,
                        file_part parts[2], pleat_error *error);

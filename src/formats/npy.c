@@ -129,6 +129,15 @@ npy_header npy_make_header(int value_bytes, int rank, const int64_t *shape)
     return npy_make_header_of((element_type){ELEMENT_FLOAT, value_bytes, false}, rank, shape);
 }
 
+void npy_make_column_major(npy_header *header)
+{
+    static const char before[] = "False", after[] = "True ";
+    char *word = header->bytes;
+    while (memcmp(word, before, sizeof before - 1) != 0)
+        word++;
+    memcpy(word, after, sizeof after - 1);
+}
+
 pleat_status npy_parts(const char *path, const pleat_tensor *tensor, npy_header *header,
                        file_part parts[2], pleat_error *error)
 {

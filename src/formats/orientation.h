@@ -24,7 +24,8 @@ typedef struct {
     int64_t down, across; /* the result's first pixel, in the upright image */
     struct {
         double z, y, x;
-    } zoom; /* the result's pixels for each of the upright image's */
+    } zoom;         /* the result's pixels for each of the upright image's */
+    int64_t behind; /* its first plane */
 } pixel_map;
 
 static inline pixel_map pixel_map_of(upright_turn turn, int64_t h, int64_t w)

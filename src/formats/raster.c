@@ -20,6 +20,31 @@ stack_axes raster_page_axes(const raster_shape *shape)
     return (stack_axes){1, {shape->pages}, {UNNAMED_AXIS}};
 }
 
+int raster_sizes(const raster_shape *shape, int64_t *sizes)
+{
+    const stack_axes stack = raster_page_axes(shape);
+    int rank = stack.rank;
+    memcpy(sizes, stack.sizes, (size_t)rank * sizeof *sizes);
+    if (shape->has_channels)
+        sizes[rank++] = shape->channels;
+    sizes[rank++] = shape->h;
+    sizes[rank++] = shape->w;
+    return rank;
+}
+
+volume_axis raster_depth(const raster_shape *shape)
+{
+    const stack_axes stack = raster_page_axes(shape);
+    if (shape->channels_are_unnamed)
+        return (volume_axis){stack.rank, shape->channels, 1};
+    volume_axis found = NO_DEPTH;
+    int64_t step = shape->channels;
+    for (int i = stack.rank - 1; i >= 0; step *= stack.sizes[i--])
+        if (stack.names[i] == DEPTH_AXIS || (found.index < 0 && !strchr("CS", stack.names[i])))
+            found = (volume_axis){i, stack.sizes[i], step};
+    return found;
+}
+
 /* Of an element of 4 or 8 bytes; a signed one keeps its sign. */
 static inline uint64_t wide_bits(element_type type, const char *from)
 {

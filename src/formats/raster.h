@@ -27,6 +27,7 @@ typedef struct {
      */
     element_type integers;
     bool interleaved;
+    bool channels_are_unnamed; /* that axis is only the one before the height, and may be a depth */
 } raster_shape;
 
 static inline int64_t raster_planes(const raster_shape *shape)
@@ -42,6 +43,22 @@ static inline bool raster_is_rgb(const raster_shape *shape)
 
 /* The axes in front of a page's own. */
 stack_axes raster_page_axes(const raster_shape *shape);
+
+/* Those and the rest. Writes up to PLEAT_MAX_RANK sizes, and returns how many. */
+int raster_sizes(const raster_shape *shape, int64_t *sizes);
+
+typedef struct {
+    int index;          /* among raster_sizes, or -1 */
+    int64_t size, step; /* planes lie `step` apart along it */
+} volume_axis;
+
+#define NO_DEPTH ((volume_axis){-1, 1, 1})
+
+/* The axis that is named Z, or else the last before the height that is not one of channels. */
+volume_axis raster_depth(const raster_shape *shape);
+
+/* Of the formats whose headers a result carries, apart from TIFF. */
+typedef enum { RASTER_PLAIN, RASTER_FITS, RASTER_NIFTI } raster_format;
 
 typedef struct raster {
     raster_shape shape;
@@ -64,12 +81,24 @@ typedef struct raster {
 
     void *owned;
     struct tiff_reader *tiff;
+    raster_format format;
+    void (*release)(void *owned); /* in place of free, unless it is NULL */
 } raster;
 
-/* raster_file.c. Of .npy, TIFF, PNG or JPEG, told by the content. Only .npy needs an `order`. Call
- * raster_close even on failure. */
+/* What has been computed from an image, and may be saved with its header. */
+typedef struct {
+    raster_shape shape;
+    const raster *source;         /* page i carries the tags of its page i % pages */
+    int64_t down, across, behind; /* the pixel of the source at which the result starts */
+} raster_result;
+
+/* raster_file.c. Of .npy, TIFF, FITS, NIfTI, PNG or JPEG, told by the content. Only .npy needs an
+ * `order`. Call raster_close even on failure. */
 pleat_status raster_open(const char *path, pleat_channel_order order, raster *image,
                          pleat_error *error);
+/* The same, where `hdu` is NULL or names the image of a FITS file. */
+pleat_status raster_open_part(const char *path, pleat_channel_order order, const char *hdu,
+                              raster *image, pleat_error *error);
 void raster_close(raster *image); /* accepts {0} */
 
 /* Over the caller's pixels. `strides` are those of the four axes. */

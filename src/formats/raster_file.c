@@ -5,8 +5,10 @@
 
 #include "base/memory.h"
 #include "formats/array.h"
+#include "formats/fits.h"
 #include "formats/image.h"
-#include "formats/raster.h"
+#include "formats/scans/nifti_header.h"
+#include "formats/scans/nifti_raster.h"
 #include "formats/signature.h"
 #include "formats/tiff.h"
 
@@ -39,7 +41,8 @@ static pleat_status describe_npy(reader *in, pleat_channel_order order, raster *
                       .h = width[-1],
                       .w = width[0],
                       .has_pages = array.rank > 2 + interleaved,
-                      .has_channels = interleaved || array.rank > 3};
+                      .has_channels = interleaved || array.rank > 3,
+                      .channels_are_unnamed = !interleaved && array.rank > 3};
     for (int axis = 0; axis < array.rank - 2 - s.has_channels; axis++)
         stack_add_axis(&s.stack, array.shape[axis], UNNAMED_AXIS);
     s.pages = stack_count(&s.stack);
@@ -84,14 +87,21 @@ static pleat_status open_decoded(const char *path, raster *image, pleat_error *e
     return PLEAT_OK;
 }
 
-static pleat_status open_content(reader *in, pleat_channel_order order, raster *image,
-                                 pleat_error *error)
+static pleat_status open_content(reader *in, pleat_channel_order order, const char *hdu,
+                                 raster *image, pleat_error *error)
 {
+    if (is_fits(in))
+        return fits_open_raster(in, hdu, image, error);
+    if (hdu)
+        return FAIL(error, PLEAT_ERROR_ARGUMENT, "%s: is not a FITS file, and so takes no --hdu",
+                    in->path);
+    if (is_nifti(in))
+        return nifti_open_raster(in->path, image, error);
     if (is_npy(in))
         return open_npy(in, order, image, error);
     const content_kind kind = signature_of(in->head, in->head_size).kind;
     if (kind != CONTENT_TIFF && kind != CONTENT_PNG && kind != CONTENT_JPEG)
-        return reader_wrong_format(in, "a .npy, TIFF, PNG or JPEG image", error);
+        return reader_wrong_format(in, "a .npy, TIFF, FITS, NIfTI, PNG or JPEG image", error);
     if (in->most_bytes == INT64_MAX || !gzdirect(in->file))
         return FAIL(error, PLEAT_ERROR_DATA,
                     "%s: %s cannot be read through gzip or a pipe; make it a plain file", in->path,
@@ -103,12 +113,18 @@ static pleat_status open_content(reader *in, pleat_channel_order order, raster *
 pleat_status raster_open(const char *path, pleat_channel_order order, raster *image,
                          pleat_error *error)
 {
+    return raster_open_part(path, order, NULL, image, error);
+}
+
+pleat_status raster_open_part(const char *path, pleat_channel_order order, const char *hdu,
+                              raster *image, pleat_error *error)
+{
     *image = (raster){0};
     TRY(check_channel_order(order, error));
     reader in;
     pleat_status status = reader_open(path, &in, error);
     if (status == PLEAT_OK)
-        status = open_content(&in, order, image, error);
+        status = open_content(&in, order, hdu, image, error);
     reader_close(&in);
     image->path = path;
     return status;
@@ -119,6 +135,6 @@ void raster_close(raster *image)
     if (image->has_file)
         close(image->fd);
     tiff_close(image->tiff);
-    free(image->owned);
+    (image->release ? image->release : free)(image->owned);
     *image = (raster){0};
 }

@@ -3,8 +3,10 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <unistd.h>
+#include <zlib.h>
 
 #include "base/memory.h"
+#include "base/save.h"
 #include "formats/directory.h"
 #include "formats/raster.h"
 
@@ -71,4 +73,36 @@ pleat_status spool_read(const spool *s, int64_t offset, void *to, int64_t size, 
         return read_at(s->fd, s->owner, offset, to, size, error);
     memcpy(to, s->bytes + offset, (size_t)size);
     return PLEAT_OK;
+}
+
+static pleat_status compress_to(const spool *s, int64_t size, gzFile to, const char *path,
+                                pleat_error *error)
+{
+    char chunk[64 * KIB];
+    for (int64_t done = 0; done < size; done += COUNT_OF(chunk)) {
+        const int64_t some = min64(COUNT_OF(chunk), size - done);
+        TRY(spool_read(s, done, chunk, some, error));
+        if (gzfwrite(chunk, (size_t)some, 1, to) != 1)
+            return FAIL_ERRNO(error, errno ? errno : ENOMEM, "write", path);
+    }
+    return PLEAT_OK;
+}
+
+/* Looking only for runs of one byte is fastest, and floats have little else that repeats. */
+pleat_status spool_save_gzipped(const spool *s, int64_t size, const char *path, pleat_error *error)
+{
+    pending_file file;
+    TRY(pending_file_begin(path, &file, error));
+    errno = 0;
+    const int fd = fcntl(file.fd, F_DUPFD_CLOEXEC, 0);
+    gzFile to = fd >= 0 ? gzdopen(fd, "w1R") : NULL;
+    pleat_status status = to ? compress_to(s, size, to, path, error) : PLEAT_OK;
+    if (gzclose(to) != Z_OK && status == PLEAT_OK)
+        status = FAIL_ERRNO(error, errno ? errno : ENOMEM, "write", path);
+    if (!to && fd >= 0)
+        close(fd);
+    if (status == PLEAT_OK)
+        return pending_file_commit(&file, error);
+    pending_file_discard(&file);
+    return status;
 }

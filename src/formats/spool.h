@@ -22,3 +22,6 @@ void spool_close(spool *s); /* accepts {0} */
 pleat_status spool_write(const spool *s, int64_t offset, const void *from, int64_t size,
                          pleat_error *error);
 pleat_status spool_read(const spool *s, int64_t offset, void *to, int64_t size, pleat_error *error);
+
+/* Saves its first `size` bytes through gzip, as save_file would. */
+pleat_status spool_save_gzipped(const spool *s, int64_t size, const char *path, pleat_error *error);

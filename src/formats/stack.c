@@ -72,6 +72,11 @@ static bool move_facts(json_t *facts, const json_t *stored, const pixel_map *map
         else if (json_object_set(facts, pairs[i / 2][i % 2], other) != 0)
             return false;
     }
+    const json_t *z = json_object_get(stored, "zorigin");
+    if (json_is_number(z) && map->behind != 0 &&
+        json_object_set_new(facts, "zorigin",
+                            json_real(json_number_value(z) - (double)map->behind)) != 0)
+        return false;
     const json_t *x = json_object_get(stored, "xorigin"), *y = json_object_get(stored, "yorigin");
     const pixel_point origin =
         point_in_result(map, (pixel_point){json_number_value(x), json_number_value(y)}, 0.5);

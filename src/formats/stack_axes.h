@@ -6,7 +6,7 @@
 #include "base/arith.h"
 
 /* Axes are named by tifffile's letters: T, Z, C and so on. */
-enum { MAX_STACK_RANK = PLEAT_MAX_RANK - 2, UNNAMED_AXIS = 'Q' };
+enum { MAX_STACK_RANK = PLEAT_MAX_RANK - 2, UNNAMED_AXIS = 'Q', DEPTH_AXIS = 'Z' };
 
 typedef struct {
     int rank;

@@ -23,12 +23,6 @@ typedef struct {
 /* Decodes each block once, however many channels it holds. */
 pleat_status tiff_read_part(const raster *image, const tiff_part *part, pleat_error *error);
 
-typedef struct {
-    raster_shape shape;
-    const raster *source; /* page i carries the tags of its page i % pages */
-    int64_t down, across; /* the pixel of the source at which the result starts */
-} tiff_result;
-
 enum { TIFF_PIXELS_START = 64, MAX_TIFF_PAGES = 1 << 20 /* libtiff reads no more */ };
 
 /* Sets the tags that say how the pixels of a result's page are stored, but for ExtraSamples. */
@@ -37,4 +31,5 @@ bool tiff_describe_pixels(struct tiff *tiff, const raster_shape *shape, int64_t 
 
 /* Writes all of an uncompressed file but its pixels, which can then be written in any order and by
  * any process. They are [pages][channels][h][w] from TIFF_PIXELS_START on, as ImageJ needs them. */
-pleat_status tiff_lay_out(const pending_file *file, const tiff_result *result, pleat_error *error);
+pleat_status tiff_lay_out(const pending_file *file, const raster_result *result,
+                          pleat_error *error);

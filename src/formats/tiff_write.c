@@ -11,7 +11,7 @@
 enum { STRIP_BYTES = 1 << 20 };
 
 typedef struct {
-    const tiff_result *result;
+    const raster_result *result;
     const char *path;
     tiff_reader *source; /* NULL unless the image is a TIFF */
     int64_t strip_rows, page_bytes;
@@ -72,6 +72,7 @@ static pixel_map map_of(const tiff_writer *w)
     pixel_map map = pixel_map_of(turn_of_orientation(p->orientation), p->h, p->w);
     map.down = w->result->down;
     map.across = w->result->across;
+    map.behind = w->result->behind;
     return map;
 }
 
@@ -159,7 +160,7 @@ static pleat_status lay_out_pages(tiff_writer *w, pleat_error *error)
     return status;
 }
 
-pleat_status tiff_lay_out(const pending_file *file, const tiff_result *result, pleat_error *error)
+pleat_status tiff_lay_out(const pending_file *file, const raster_result *result, pleat_error *error)
 {
     const raster_shape *s = &result->shape;
     if (s->channels > UINT16_MAX || s->pages > MAX_TIFF_PAGES || max64(s->h, s->w) > UINT32_MAX)

@@ -133,7 +133,8 @@ static void bad_input_leaves_the_old_file(void **state)
     assert_refused("echo 1 nan >m; $P filter a.npy m", 1, "'nan' is not a finite number");
     assert_refused("$P filter a.npy gauss", 1, "gauss: no such file, and not one of");
     assert_refused("$P filter a.npy box:2.5", 2, "the form is box:SIZE");
-    assert_refused("$P filter one.txt sobel", 1, "not a .npy, TIFF, PNG or JPEG image");
+    assert_refused("$P filter one.txt sobel", 1,
+                   "not a .npy, TIFF, FITS, NIfTI, PNG or JPEG image");
     assert_refused("head -c 999 a.npy >cut; $P filter cut sobel", 1, "cut: truncated");
     write_tiff("s.tif", "w", true);
     assert_refused("head -c 9999 s.tif >cut; $P filter cut sobel", 1, "truncated TIFF");
@@ -191,9 +192,9 @@ static void spare_ranks_and_failures_never_hang(void **state)
     ASSERT_CONTAINS(err, "too few filters");
     succeed(ON(2) "a.npy sobel --out /dev/null");
     assert_refused(ON(2) "a.npy none.npy", 1, "is empty");
-    assert_refused("echo '[ ${OMPI_COMM_WORLD_RANK:-$PMI_RANK} = 1 ] && A=gone.npy; exec $P filter "
-                   "${A:-a.npy} sobel \"$@\"' >odd; " MPIRUN " 2 sh odd",
-                   1, "rank 1: gone.npy: cannot open");
+    assert_refused("echo '[ ${OMPI_COMM_WORLD_RANK:-$PMI_RANK} = 1 ] && cd kept; exec $P filter "
+                   "a.npy sobel \"$@\"' >odd; " MPIRUN " 2 sh odd",
+                   1, "(no file to read) on rank 1");
 }
 
 int main(void)

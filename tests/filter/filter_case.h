@@ -15,7 +15,13 @@ typedef struct {
     double *weights;
     value_type arithmetic;
     const char *name;
+    int64_t t; /* unless 0, the filters are 3-D, and the planes one volume */
 } filter_case;
+
+static inline int64_t case_taps(const filter_case *c)
+{
+    return max64(c->t, 1) * c->r * c->s;
+}
 
 static rng random_state = {6};
 
@@ -28,13 +34,21 @@ static inline void fill_case(filter_case *c, bool separable)
 {
     c->options.size = sizeof c->options;
     c->pixels = memory_alloc(c->planes * c->h * c->w * c->size);
-    c->weights = memory_zeroed(c->k * c->r * c->s, sizeof(double));
+    c->weights = memory_zeroed(c->k * case_taps(c), sizeof(double));
     for (int64_t i = 0; i < c->planes * c->h * c->w; i++)
         set_real_at(c->pixels, c->size, i, (double)pick(-999, 2999) / 997);
-    for (double *f = c->weights; f < c->weights + c->k * c->r * c->s; f += c->r * c->s)
+    for (double *f = c->weights; f < c->weights + c->k * case_taps(c); f += c->r * c->s)
         for (int64_t i = 0; i < c->r * c->s; i++)
             f[i] = separable && i / c->s && i % c->s ? f[i - i % c->s] * f[i % c->s] / f[0]
                                                      : (double)(2 * pick(-300, 700) + 1) / 1009;
+}
+
+static inline void set_random_options(filter_case *c, const char *algo)
+{
+    c->options = (pleat_filter_options){
+        .mode = pick(0, 2), .boundary = pick(0, 4), .flip = pick(0, 1), .algo = algo};
+    if (c->options.mode == PLEAT_FILTER_VALID && (c->t > c->planes || c->r > c->h || c->s > c->w))
+        c->options.mode = PLEAT_FILTER_FULL;
 }
 
 static inline void free_case(filter_case *c)
@@ -78,16 +92,17 @@ typedef struct {
     double outlier;               /* the sum of the others */
 } plain_sum;
 
-static inline plain_sum sum_window(const filter_case *c, const double *weights, int64_t plane,
-                                   const int64_t *rows, const int64_t *cols)
+static inline plain_sum sum_window(const filter_case *c, const double *weights,
+                                   const int64_t *planes, const int64_t *rows, const int64_t *cols)
 {
     plain_sum sum = {0};
-    for (int64_t i = 0; i < c->r; i++) {
-        for (int64_t j = 0; rows[i] >= 0 && j < c->s; j++) {
+    for (int64_t i = 0; i < max64(c->t, 1) * c->r; i++) {
+        const int64_t plane = planes[i / c->r], row = rows[i % c->r];
+        for (int64_t j = 0; plane >= 0 && row >= 0 && j < c->s; j++) {
             const double weight = weights[i * c->s + j];
-            const double pixel = cols[j] < 0 ? 0
-                                             : real_at(c->pixels, c->size,
-                                                       (plane * c->h + rows[i]) * c->w + cols[j]);
+            const double pixel =
+                cols[j] < 0 ? 0
+                            : real_at(c->pixels, c->size, (plane * c->h + row) * c->w + cols[j]);
             if (!isfinite(pixel)) {
                 sum.outlier += weight * pixel;
             } else if (pixel != 0) {
@@ -110,7 +125,7 @@ static inline bool is_right(const filter_case *c, double actual, plain_sum sum)
                                  : c->size == 8               ? 1e-11
                                                               : 1e-4) *
                                     sum.magnitude +
-                                (c->size == 8 ? 0x1p-1074L * (c->r * c->s) : 0x1p-148L);
+                                (c->size == 8 ? 0x1p-1074L * case_taps(c) : 0x1p-148L);
     if (isinf(actual))
         return (actual > 0 ? sum.value : -sum.value) + allowed > (c->size == 8 ? DBL_MAX : FLT_MAX);
     return fabsl(actual - sum.value) <= allowed;
@@ -128,10 +143,16 @@ static inline pleat_status filter(const filter_case *c, const char *isa, int thr
     if (!context)
         ASSERT_OK(pleat_context_create(&options, &context, &last_error));
     context->arithmetic = c->arithmetic;
-    ASSERT_OK(pleat_filter_bank_create(c->k, c->r, c->s, c->weights, &bank, &last_error));
-    const pleat_filter_image image = {
-        sizeof image, c->pixels, c->size == 8 ? PLEAT_PIXEL_F64 : PLEAT_PIXEL_F32,
-        c->planes,    c->h,      .w = c->w};
+    ASSERT_OK(
+        c->t ? pleat_filter_bank_create_3d(c->k, c->t, c->r, c->s, c->weights, &bank, &last_error)
+             : pleat_filter_bank_create(c->k, c->r, c->s, c->weights, &bank, &last_error));
+    const pleat_filter_image image = {sizeof image,
+                                      c->pixels,
+                                      c->size == 8 ? PLEAT_PIXEL_F64 : PLEAT_PIXEL_F32,
+                                      c->planes,
+                                      c->h,
+                                      .w = c->w,
+                                      .depth = c->t ? c->planes : 0};
     pleat_filter_report_init(&report, sizeof report);
     const pleat_status status =
         pleat_filter_array(context, &image, bank, result, &c->options, &report, &last_error);
@@ -145,11 +166,15 @@ static inline plain_sum *plain_sums(const filter_case *c, int64_t *count)
     const int64_t growth = c->options.mode == PLEAT_FILTER_VALID ? -1 : (int)c->options.mode / 2;
     const int64_t p = c->h + growth * (c->r - 1), q = c->w + growth * (c->s - 1);
     int64_t *rows = pixels_under(c, p, c->r, c->h), *cols = pixels_under(c, q, c->s, c->w);
-    *count = c->k * c->planes * p * q;
+    const int64_t t = max64(c->t, 1), o = c->planes + growth * (t - 1);
+    int64_t *planes = pixels_under(c, o, t, c->planes);
+    *count = c->k * o * p * q;
     plain_sum *sums = memory_zeroed(*count, sizeof *sums);
     for (int64_t i = 0; i < *count; i++)
-        sums[i] = sum_window(c, c->weights + i / q / p / c->planes * c->r * c->s,
-                             i / q / p % c->planes, rows + i / q % p * c->r, cols + i % q * c->s);
+        sums[i] =
+            sum_window(c, c->weights + i / q / p / o * case_taps(c), planes + i / q / p % o * t,
+                       rows + i / q % p * c->r, cols + i % q * c->s);
+    free(planes);
     free(rows);
     free(cols);
     return sums;

@@ -1,5 +1,7 @@
 /* Filtering in memory, by every algorithm and instruction set, against plain loops. With
  * "device", on a GPU; with "small", only what a simulator of one can bear. */
+#include <stdio.h>
+
 #include "filter/run.h"
 #include "filter_case.h"
 #include "planner/strips.h"
@@ -12,18 +14,95 @@ static void random_cases_match_the_reference(void **state)
     for (int i = 0; i < 240; i++) {
         filter_case c = {pick(1, 2), pick(1, 40), pick(1, i % 3 ? 40 : 200),    pick(1, 6),
                          pick(1, 9), pick(1, 9),  .size = (int)(4 * pick(1, 2))};
-        c.options = (pleat_filter_options){.mode = (pleat_filter_mode)pick(0, 2),
-                                           .boundary = (pleat_boundary)pick(0, 4),
-                                           .flip = (int)pick(0, 1),
-                                           .algo = device_context() && i % 8 >= 4 ? on_device[i % 4]
-                                                                                  : algos[i % 8],
-                                           .memory = i % 8 < 4 && i % 5 == 0 ? 80 * KIB : 0};
-        if (c.options.mode == PLEAT_FILTER_VALID && (c.r > c.h || c.s > c.w))
-            c.options.mode = PLEAT_FILTER_FULL;
+        set_random_options(&c, device_context() && i % 8 >= 4 ? on_device[i % 4] : algos[i % 8]);
+        c.options.memory = i % 8 < 4 && i % 5 == 0 ? 80 * KIB : 0;
         fill_case(&c, i % 8 == 2 || i % 16 == 0);
         assert_true(check_case(&c) < (c.size == 8 ? 1e-12 : 1e-5));
         free_case(&c);
     }
+}
+
+static void random_volumes_match_the_reference(void **state)
+{
+    static const char *const algos[] = {"auto", "direct", "fft", "fft-16x32", "fft-48x16"};
+    for (int i = 0; i < (device_context() ? 12 : 75); i++) {
+        filter_case c = {pick(1, i % 3 ? 7 : 30),
+                         pick(1, 20),
+                         pick(1, i % 3 ? 70 : 18),
+                         pick(1, 2),
+                         pick(1, 4),
+                         pick(1, 4),
+                         (int)(4 * pick(1, 2)),
+                         .t = pick(1, 5)};
+        set_random_options(&c, algos[i % (device_context() ? 2 : 5)]);
+        c.options.memory = i % 5 < 2 && i % 2 ? 40 * KIB : 0;
+        c.options.verify = i % 4 == 0;
+        fill_case(&c, false);
+        assert_true(check_case(&c) < (c.size == 8 ? 1e-12 : 1e-5));
+        free_case(&c);
+    }
+}
+
+/* Every radix, along the rows and down the columns, for any width of vectors. */
+static void tiles_of_every_size_match_the_reference(void **state)
+{
+    static const int sides[] = {32, 48, 96, 112, 144, 160, 224, 288, 384, 512, 1152};
+    for (int i = 0; i < 2 * COUNT_OF(sides); i++) {
+        char algo[32];
+        const int64_t h = i % 2 ? sides[i / 2] : 16, w = i % 2 ? 16 : sides[i / 2];
+        snprintf(algo, sizeof algo, "fft-%dx%d", (int)h, (int)w);
+        filter_case c = {1, i % 2 ? h : 9,     i % 2 ? 9 : 2 * w,   1, 2,
+                         3, i % 4 < 2 ? 4 : 8, .options.algo = algo};
+        fill_case(&c, false);
+        assert_true(check_case(&c) < (c.size == 8 ? 1e-14 : 1e-6));
+        free_case(&c);
+    }
+}
+
+/* Tiles of this size take their pixels from the array itself, and hard pairs fetch them again. */
+static void large_tiles_read_arrays_in_place(void **state)
+{
+    for (int i = 0; i < 10; i++) {
+        const bool tall = i % 2;
+        filter_case c = {i == 0 ? 2 : 1,       tall ? 1300 : 20, tall ? 12 : 2400, 1 + i / 8, 3, 4,
+                         .size = i % 3 ? 4 : 8};
+        set_random_options(&c, tall ? "fft-1280x112" : "fft-128x1152");
+        c.options.boundary = i % 5;
+        fill_case(&c, false);
+        set_real_at(c.pixels, c.size, 5000, i % 4 == 1 ? NAN : i % 4 == 2 ? 1e20 : 1);
+        check_case(&c);
+        free_case(&c);
+    }
+}
+
+static void winograd_matches_the_reference(void **state)
+{
+    for (int i = 0; i < 30; i++) {
+        filter_case c = {pick(1, 2),
+                         pick(1, 22),
+                         pick(1, 150),
+                         pick(1, 5),
+                         i % 3 ? 5 : pick(6, 11),
+                         i % 3 ? 5 : pick(1, 7),
+                         .size = 8};
+        set_random_options(&c, "winograd");
+        fill_case(&c, false);
+        assert_true(check_case(&c) < 1e-13);
+        free_case(&c);
+    }
+    /* Its results go past the cache. */
+    filter_case c = {1, 8, 1040, 33, 5, 2, 8, .options.algo = "winograd"};
+    fill_case(&c, false);
+    check_case(&c);
+    free_case(&c);
+    c = (filter_case){1, 8, 64, 16, 5, 5, .size = 8};
+    fill_case(&c, false);
+    check_case(&c);
+    assert_string_equal(report.algo, "winograd");
+    c.size = 4;
+    c.options.algo = "winograd";
+    ASSERT_FAILS(filter(&c, NULL, 1, (float[1]){0}), PLEAT_ERROR_UNSUPPORTED, "an fp64 image");
+    free_case(&c);
 }
 
 /* These reach long sums, tiles that threads share, and stores past the cache. */
@@ -32,6 +111,7 @@ static void large_cases_match_the_reference(void **state)
     filter_case cases[] = {
         {1, 40, 50, 2, 37, 31, 4, .options.algo = "direct"},
         {1, 9, 2500, 1, 3, 4, 4, .options.algo = "separable"},
+        {1, 150, 20, 1, 70, 1, 4, .options.algo = "direct"},
         {1, 6, 90, 1, 5, 301, 4, .options.algo = "direct"},
         {1, 30, 40, 2, 3, 3, 8, .options.algo = "fft-640x1024"},
         {1, 64, 1056, 5, 2, 1, 8, .options.algo = "direct"},
@@ -233,7 +313,7 @@ static job_cost only_bytes(const void *problem, rank_split split)
 
 static void auto_takes_the_split_that_moves_less(void **state)
 {
-    filter_problem problem = {{1, 1, 1000, 100, .value_bytes = 8}, 128, 5, 5, .p = 1000};
+    filter_problem problem = {{1, 1, 1000, 100, .value_bytes = 8}, 128, 1, 5, 5, .p = 1000};
     ASSERT_NEAR(split_bytes_moved(&problem, (rank_split){1, 4, 1, 1}, false), 3 * 800000 + 19200,
                 0);
     ASSERT_NEAR(split_bytes_moved(&problem, (rank_split){1, 1, 4, 1}, false), 3 * (3200 + 25600),
@@ -302,6 +382,7 @@ static int run_on_a_device(bool small)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_device_takes_several_chunks_of_taps_and_strips),
         cmocka_unit_test(random_cases_match_the_reference),
+        cmocka_unit_test(random_volumes_match_the_reference),
         cmocka_unit_test(outliers_spoil_only_their_windows),
         cmocka_unit_test(spectra_in_16_bits_match_the_reference),
         cmocka_unit_test(spectra_in_16_bits_bear_any_scale_mean_and_slope),
@@ -319,6 +400,10 @@ int main(int argc, char **argv)
         return run_on_a_device(strcmp(argv[1], "small") == 0);
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(random_cases_match_the_reference),
+        cmocka_unit_test(random_volumes_match_the_reference),
+        cmocka_unit_test(tiles_of_every_size_match_the_reference),
+        cmocka_unit_test(large_tiles_read_arrays_in_place),
+        cmocka_unit_test(winograd_matches_the_reference),
         cmocka_unit_test(large_cases_match_the_reference),
         cmocka_unit_test(outliers_spoil_only_their_windows),
         cmocka_unit_test(spectra_in_16_bits_match_the_reference),

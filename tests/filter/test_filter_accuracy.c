@@ -21,12 +21,19 @@ static double any_magnitude(const filter_case *c)
     return c->size == 8 ? pow(10, uniform(-320, 308)) : pow(10, uniform(-44, 38));
 }
 
+static void fill_box(filter_case *c, range planes, range rows, range cols, double least,
+                     double most)
+{
+    for (int64_t z = planes.first; z < min64(planes.end, c->planes); z++)
+        for (int64_t y = rows.first; y < min64(rows.end, c->h); y++)
+            for (int64_t x = cols.first; x < min64(cols.end, c->w); x++)
+                set_real_at(c->pixels, c->size, (z * c->h + y) * c->w + x,
+                            least == most ? least : uniform(least, most));
+}
+
 static void fill_area(filter_case *c, range rows, range cols, double least, double most)
 {
-    for (int64_t y = rows.first; y < min64(rows.end, c->h); y++)
-        for (int64_t x = cols.first; x < min64(cols.end, c->w); x++)
-            set_real_at(c->pixels, c->size, y * c->w + x,
-                        least == most ? least : uniform(least, most));
+    fill_box(c, (range){0, c->planes}, rows, cols, least, most);
 }
 
 static void fill_all(filter_case *c, double least, double most)
@@ -37,13 +44,15 @@ static void fill_all(filter_case *c, double least, double most)
 static void fill_somewhere(filter_case *c, double least, double most)
 {
     const int64_t y = pick(0, c->h - 1), x = pick(0, c->w - 1);
-    fill_area(c, (range){y, y + pick(1, c->h)}, (range){x, x + pick(1, c->w)}, least, most);
+    const int64_t z = pick(0, c->planes - 1);
+    fill_box(c, (range){z, z + pick(1, c->planes)}, (range){y, y + pick(1, c->h)},
+             (range){x, x + pick(1, c->w)}, least, most);
 }
 
 static void add_stars(filter_case *c, int64_t count, double brightness, double decades)
 {
     for (int64_t i = 0; i < count; i++)
-        set_real_at(c->pixels, c->size, pick(0, c->h * c->w - 1),
+        set_real_at(c->pixels, c->size, pick(0, c->planes * c->h * c->w - 1),
                     brightness * pow(10, uniform(-decades, 0)));
 }
 
@@ -153,15 +162,17 @@ static void one_small_weight_keeps_a_filter_from_being_separable(void **state)
 static void draw_ramp(filter_case *c)
 {
     const double down = uniform(-30, 30), across = uniform(-40, 40);
-    for (int64_t y = 0; y < c->h; y++)
+    for (int64_t y = 0; y < c->planes * c->h; y++)
         for (int64_t x = 0; x < c->w; x++)
             set_real_at(c->pixels, c->size, y * c->w + x,
-                        exp(down * (double)y / (double)c->h + across * (double)x / (double)c->w));
+                        exp(down * (double)y / (double)(c->planes * c->h) +
+                            across * (double)x / (double)c->w));
 }
 
 static void draw_image(filter_case *c)
 {
-    const double scale = pick(0, 2) ? 1 : any_magnitude(c) / 4, pixels = (double)(c->h * c->w);
+    const double scale = pick(0, 2) ? 1 : any_magnitude(c) / 4,
+                 pixels = (double)(c->planes * c->h * c->w);
     const int64_t ground = pick(0, 4);
     fill_all(c, ground == 1 ? -scale : ground == 2 ? scale / 2 : 0, ground == 3 ? 0 : scale);
     if (ground == 4)
@@ -198,15 +209,18 @@ static double weight_of(int64_t kind, double y, double x, double steepness)
 
 static void draw_weights(filter_case *c, bool separable)
 {
-    for (double *f = c->weights; f < c->weights + c->k * c->r * c->s; f += c->r * c->s) {
+    for (double *f = c->weights; f < c->weights + c->k * case_taps(c); f += case_taps(c)) {
         const int64_t kind = pick(0, (separable ? SEPARABLE_KINDS : KINDS) - 1);
         const double scale = pick(0, 3) ? 1 : pow(10, uniform(-45, 25));
         const double steepness = pick(0, 1) ? 8 : separable && c->size == 8 ? 3 : uniform(1, 70);
-        for (int64_t i = 0; i < c->r; i++)
+        const double fade =
+            c->t ? (double[]){1, -1, 0.1, 1e-6}[pick(0, 3)] : 1; /* from a plane to the next */
+        for (int64_t i = 0; i < case_taps(c) / c->s; i++)
             for (int64_t j = 0; j < c->s; j++)
                 f[i * c->s + j] =
-                    scale * weight_of(kind, (double)(2 * i + 1 - c->r) / (double)c->r,
-                                      (double)(2 * j + 1 - c->s) / (double)c->s, steepness);
+                    scale * pow(fade, floor((double)i / (double)c->r)) *
+                    weight_of(kind, (double)(2 * (i % c->r) + 1 - c->r) / (double)c->r,
+                              (double)(2 * j + 1 - c->s) / (double)c->s, steepness);
     }
 }
 
@@ -228,6 +242,20 @@ static void check_last_filter_alone(const filter_case *c)
     free(last);
 }
 
+static void draw_and_check(filter_case *c, const char *algo, int index)
+{
+    char name[32];
+    snprintf(name, sizeof name, "case %d", index);
+    c->name = name;
+    set_random_options(c, algo);
+    c->options.verify = index % 11 == 0;
+    fill_case(c, false);
+    draw_image(c);
+    draw_weights(c, strcmp(algo, "separable") == 0);
+    check_case(c);
+    c->name = NULL;
+}
+
 static void random_images_and_weights_keep_the_bound(void **state)
 {
     static const char *const algos[] = {"auto",   "direct",     "separable",   "fft",
@@ -235,8 +263,6 @@ static void random_images_and_weights_keep_the_bound(void **state)
     for (int i = 0; i < random_cases; i++) {
         const int algo = i % (device_context() ? 7 : 8);
         const int64_t taps = algo < 3 ? 9 : 21;
-        char name[32];
-        snprintf(name, sizeof name, "case %d", i);
         filter_case c = {1,
                          pick(1, 90),
                          pick(1, 150),
@@ -244,27 +270,38 @@ static void random_images_and_weights_keep_the_bound(void **state)
                          pick(1, taps),
                          pick(1, taps),
                          algo == 6 ? 4 : (int)(4 * pick(1, 2)),
-                         .arithmetic = algo == 6 ? VALUES_BF16 : VALUES_FP32,
-                         .name = name};
-        c.options = (pleat_filter_options){.mode = (pleat_filter_mode)pick(0, 2),
-                                           .boundary = (pleat_boundary)pick(0, 4),
-                                           .flip = (int)pick(0, 1),
-                                           .verify = i % 11 == 0,
-                                           .algo = algos[algo]};
-        if (c.options.mode == PLEAT_FILTER_VALID && (c.r > c.h || c.s > c.w))
-            c.options.mode = PLEAT_FILTER_FULL;
-        fill_case(&c, false);
-        draw_image(&c);
-        draw_weights(&c, algo == 2);
-        check_case(&c);
+                         .arithmetic = algo == 6 ? VALUES_BF16 : VALUES_FP32};
+        draw_and_check(&c, algos[algo], i);
         if (c.k > 1 && algo != 0 && algo != 3)
             check_last_filter_alone(&c);
         free_case(&c);
     }
 }
 
+static void random_volumes_keep_the_bound(void **state)
+{
+    static const char *const algos[] = {"direct", "fft", "fft-32", "fft-16x48"};
+    for (int i = 0; i < random_cases / 4; i++) {
+        filter_case c = {pick(1, 20), pick(1, 36), pick(1, 44),           1 + (i % 3 == 0),
+                         pick(1, 6),  pick(1, 6),  (int)(4 * pick(1, 2)), .t = pick(2, 7)};
+        draw_and_check(&c, algos[device_context() ? 0 : i % 4], i);
+        free_case(&c);
+    }
+}
+
+static void on_the_cpu_winograd_keeps_the_bound(void **state)
+{
+    for (int i = 0; i < random_cases / 4; i++) {
+        filter_case c = {1,          pick(4, 40), pick(1, 100), pick(1, 3), i % 2 ? 5 : pick(5, 11),
+                         pick(1, 6), .size = 8};
+        draw_and_check(&c, "winograd", i);
+        check_last_filter_alone(&c);
+        free_case(&c);
+    }
+}
+
 /* Tiles that all threads share, in doubles. */
-static void threads_share_the_layers_of_a_large_tile(void **state)
+static void on_the_cpu_threads_share_the_layers_of_a_large_tile(void **state)
 {
     filter_case c = {1, 70, 90, 2, 9, 9, 4, .options.algo = "fft-768x1024", .name = "a large tile"};
     fill_case(&c, false);
@@ -312,14 +349,16 @@ int main(int argc, char **argv)
         cmocka_unit_test(long_sums_keep_their_small_terms),
         cmocka_unit_test(one_small_weight_keeps_a_filter_from_being_separable),
         cmocka_unit_test(random_images_and_weights_keep_the_bound),
-        cmocka_unit_test(threads_share_the_layers_of_a_large_tile),
+        cmocka_unit_test(on_the_cpu_threads_share_the_layers_of_a_large_tile),
+        cmocka_unit_test(random_volumes_keep_the_bound),
+        cmocka_unit_test(on_the_cpu_winograd_keeps_the_bound),
         cmocka_unit_test(named_kernels_may_be_far_longer_than_the_image),
     };
     if (argc > 1 && strcmp(argv[1], "device") == 0) {
         if (device_is_missing())
             return SKIPPED;
         random_cases = 100;
-        cmocka_set_skip_filter("threads_share_*");
+        cmocka_set_skip_filter("on_the_cpu_*");
     } else if (argc > 1) {
         random_cases = (int)strtol(argv[1], NULL, 10);
     }

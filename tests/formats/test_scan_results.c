@@ -173,7 +173,7 @@ static void write_zoomed_mask(const char *from, int64_t zoom)
     scan_close(&like);
 }
 
-static void tiff_results_keep_their_place_on_earth(void **state)
+static void raster_results_keep_their_place_on_earth(void **state)
 {
     for (int is_point = 0; is_point < 2; is_point++) {
         const uint16_t keys[] = {1, 1, 0, 2, 1024, 0, 1, 1, 1025, 0, 1, (uint16_t)(1 + is_point)};
@@ -192,7 +192,7 @@ static void tiff_results_keep_their_place_on_earth(void **state)
     }
 }
 
-static void tiff_results_keep_their_spacing(void **state)
+static void raster_results_keep_their_spacing(void **state)
 {
     write_stack(
         6,
@@ -277,8 +277,8 @@ int main(void)
         cmocka_unit_test(masks_store_their_labels_in_the_smallest_type),
         cmocka_unit_test(images_keep_their_channels),
         cmocka_unit_test(nifti_results_lie_where_the_scan_does),
-        cmocka_unit_test(tiff_results_keep_their_place_on_earth),
-        cmocka_unit_test(tiff_results_keep_their_spacing),
+        cmocka_unit_test(raster_results_keep_their_place_on_earth),
+        cmocka_unit_test(raster_results_keep_their_spacing),
         cmocka_unit_test(results_are_named_after_their_scans),
         cmocka_unit_test(a_failure_leaves_the_old_file),
     };

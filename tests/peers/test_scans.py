@@ -133,7 +133,7 @@ IMAGEJ = {"imagej": True, "resolution": (2, 4)}
         ("CZYX", {"ome": True}, {"PhysicalSizeX": 0.5, "PhysicalSizeZ": 2}),
     ],
 )
-def test_tiff_results_have_the_axes_and_tags(pleat, axes, options, facts):
+def test_raster_results_have_the_axes_and_tags(pleat, axes, options, facts):
     sizes = {"C": 2, "S": 3, "Z": 5, "Y": 20, "X": 30}
     values = RNG.integers(0, 256, [sizes[axis] for axis in axes], np.uint8)
     tifffile.imwrite("a.tif", values, metadata={"axes": axes, **facts}, **options)

@@ -131,3 +131,18 @@ def test_ctrl_c_stops_it() -> None:
     with pytest.raises(KeyboardInterrupt):
         pleat.filter(image, np.ones((127, 127)), algo="direct", out=result, threads=2)
     assert result[-1, -1] == 0
+
+
+def test_volumes():
+    rng = np.random.default_rng(3)
+    volumes, kernels = rng.random((2, 6, 7, 8)), rng.random((2, 2, 3, 4))
+    windows = np.lib.stride_tricks.sliding_window_view(volumes, kernels.shape[1:], (1, 2, 3))
+    expected = np.einsum("nzyxtrs,ktrs->knzyx", windows, kernels)
+    np.testing.assert_allclose(pleat.filter(volumes, kernels, "valid"), expected)
+    np.testing.assert_allclose(pleat.filter(volumes, kernels[1], "valid", dims=3), expected[1])
+    last = pleat.filter(np.moveaxis(volumes, 0, -1), kernels, "valid", layout="nhwc")
+    np.testing.assert_allclose(last, np.moveaxis(expected, 1, -1))
+    mean = pleat.filter(volumes[0], "box:6x7x8", "valid")
+    np.testing.assert_allclose(mean, volumes[0].mean(keepdims=True))
+    with pytest.raises(ValueError, match="needs a volume"):
+        pleat.filter(volumes[0, 0], "gaussian", dims=3)

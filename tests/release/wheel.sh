@@ -49,7 +49,7 @@ check_licences() {
         # JBIG-KIT, under any name, and also if it is linked into another.
         ! grep -qaE 'JBIG-KIT|arith_decode_init' "$library" || fail "$library holds JBIG-KIT"
         name=${library##*/}
-        [ "$name" != libpleat-no-jbig.so ] || continue
+        [[ $name != libpleat-no-*.so ]] || continue
         name=${name%-*}
         grep -qi copyright "$licences/$name.txt" || fail "the wheel has no notice for $name"
         licence=$(grep "^$name " "$licences/README.txt") || fail "$name has no stated licence"

@@ -38,7 +38,10 @@ static pleat_status upload_weights(gpu_filter *f, const double *weights, pleat_e
 
 static int64_t input_floats(const gpu_filter *f, const filter_block *b)
 {
-    return ((b->rows + f->method.r - 2) * b->in_row + b->cols + f->method.s - 1) * f->words;
+    const filter_method *m = &f->method;
+    return ((b->planes + m->t - 2) * b->in_plane + (b->rows + m->r - 2) * b->in_row + b->cols +
+            m->s - 1) *
+           f->words;
 }
 
 static pleat_status create(const compute_device *device, const filter_method *method,
@@ -107,28 +110,38 @@ static void correlate(const gpu_filter *f, bank_params p, const float *in, const
     }
 }
 
-static pleat_status run(void *engine, const filter_block *b, bool *met_outliers, pleat_error *error)
+static pleat_status run_plane(const gpu_filter *f, const filter_block *b, int64_t z,
+                              const double **circular_rms, pleat_error *error)
 {
-    const gpu_filter *f = engine;
-    const double *circular_rms = NULL;
     const int rows = (int)b->rows, cols = (int)b->cols, r = (int)f->method.r, s = (int)f->method.s;
     const int wide = cols + s - 1;
-    TRY(gpu_upload(f->gpu, f->in, b->in, input_floats(f, b), error));
+    const float *const in = f->in + z * b->in_plane * f->words;
     if (f->fft) {
-        TRY(gpu_fft_run(f->fft, b, f->in, f->out, &circular_rms, error));
+        TRY(gpu_fft_run(f->fft, b, in, f->out, circular_rms, error));
     } else if (f->middle) {
-        correlate(f, (bank_params){rows, wide, r, 1, .in_row = b->in_row}, f->in, f->weights,
+        correlate(f, (bank_params){rows, wide, r, 1, .in_row = b->in_row}, in, f->weights,
                   f->middle);
         correlate(f, (bank_params){rows, cols, 1, s, .in_row = wide, .in_filter = b->rows * wide},
                   f->middle, f->weights + r * f->words, f->out);
     } else {
-        correlate(f, (bank_params){rows, cols, r, s, .in_row = b->in_row}, f->in, f->weights,
-                  f->out);
+        for (int64_t i = 0; i < f->method.t; i++)
+            correlate(f, (bank_params){rows, cols, r, s, .in_row = b->in_row, .adds = i > 0},
+                      in + i * b->in_plane * f->words, f->weights + i * r * s * f->words, f->out);
     }
     const int64_t floats = b->rows * b->cols * f->words;
     for (int64_t k = 0; k < f->k; k++)
-        TRY(gpu_download(f->gpu, (float *)b->out + k * b->out_filter * f->words,
-                         f->out + k * floats, floats, error));
+        TRY(gpu_download(f->gpu, block_result(&f->method, b, k, z, 0, 0), f->out + k * floats,
+                         floats, error));
+    return PLEAT_OK;
+}
+
+static pleat_status run(void *engine, const filter_block *b, bool *met_outliers, pleat_error *error)
+{
+    const gpu_filter *f = engine;
+    const double *circular_rms = NULL;
+    TRY(gpu_upload(f->gpu, f->in, b->in, input_floats(f, b), error));
+    for (int64_t z = 0; z < b->planes; z++)
+        TRY(run_plane(f, b, z, &circular_rms, error));
     return filter_engine_run(f->corrector, b, circular_rms, met_outliers, error);
 }
 

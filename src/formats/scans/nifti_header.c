@@ -2,18 +2,22 @@
 
 enum { SIZE_1 = sizeof(nifti_1_header), SIZE_2 = sizeof(nifti_2_header) };
 
-/* The fields that bear on a scan, apart from its sizes and the place of its voxels. */
+/* The numbers that both versions have, apart from the arrays and the place of the voxels. */
 #define SHARED_FIELDS(COPY)                                                                    \
     COPY(datatype), COPY(bitpix), COPY(scl_slope), COPY(scl_inter), COPY(qform_code),          \
         COPY(sform_code), COPY(quatern_b), COPY(quatern_c), COPY(quatern_d), COPY(qoffset_x),  \
         COPY(qoffset_y), COPY(qoffset_z), COPY(xyzt_units), COPY(intent_code), COPY(dim_info), \
-        COPY(cal_min), COPY(cal_max)
+        COPY(cal_min), COPY(cal_max), COPY(intent_p1), COPY(intent_p2), COPY(intent_p3),       \
+        COPY(toffset), COPY(slice_start), COPY(slice_end), COPY(slice_code), COPY(slice_duration)
+#define SHARED_TEXTS(COPY) COPY(descrip), COPY(aux_file), COPY(intent_name)
+#define COPY_TEXT(field) memcpy(to.field, from->field, sizeof to.field)
 #define CONVERT(field) to.field = (__typeof__(to.field))from->field
 
 static nifti_2_header widened(const nifti_1_header *from)
 {
     nifti_2_header to = {0};
     SHARED_FIELDS(CONVERT);
+    SHARED_TEXTS(COPY_TEXT);
     for (int i = 0; i < 8; i++)
         CONVERT(dim[i]), CONVERT(pixdim[i]);
     for (int i = 0; i < 4; i++)
@@ -26,8 +30,10 @@ static nifti_2_header widened(const nifti_1_header *from)
 
 static nifti_1_header narrowed(const nifti_2_header *from)
 {
-    nifti_1_header to = {.sizeof_hdr = SIZE_1, .vox_offset = NIFTI_1_START, .magic = "n+1"};
+    nifti_1_header to = {
+        .sizeof_hdr = SIZE_1, .vox_offset = (float)from->vox_offset, .magic = "n+1"};
     SHARED_FIELDS(CONVERT);
+    SHARED_TEXTS(COPY_TEXT);
     for (int i = 0; i < 8; i++)
         CONVERT(dim[i]), CONVERT(pixdim[i]);
     for (int i = 0; i < 4; i++)
@@ -74,16 +80,18 @@ pleat_status nifti_read_fields(reader *in, nifti_2_header *fields, nifti_kind *k
     return PLEAT_OK;
 }
 
-int64_t nifti_store_fields(nifti_2_header fields, int version, char bytes[NIFTI_2_START])
+int64_t nifti_store_fields(nifti_2_header fields, int version, int64_t extension_bytes,
+                           char bytes[NIFTI_2_START])
 {
     memset(bytes, 0, NIFTI_2_START);
+    bytes[version == 1 ? SIZE_1 : SIZE_2] = extension_bytes > 0 ? 1 : 0;
+    fields.vox_offset = (version == 1 ? NIFTI_1_START : NIFTI_2_START) + extension_bytes;
     if (version == 1) {
         const nifti_1_header first = narrowed(&fields);
         memcpy(bytes, &first, sizeof first);
         return NIFTI_1_START;
     }
     fields.sizeof_hdr = SIZE_2;
-    fields.vox_offset = NIFTI_2_START;
     memcpy(fields.magic, "n+2\0\r\n\032\n", sizeof fields.magic);
     memcpy(bytes, &fields, sizeof fields);
     return NIFTI_2_START;
@@ -121,9 +129,8 @@ static nifti_dmat44 resized(nifti_dmat44 form, const double sizes[3])
     return form;
 }
 
-void nifti_resize_voxels(nifti_2_header *f, const double sizes[3])
+static void set_forms(nifti_2_header *f, nifti_dmat44 q, nifti_dmat44 s)
 {
-    const nifti_dmat44 q = resized(nifti_qform(f), sizes), s = resized(nifti_sform(f), sizes);
     f->qoffset_x = q.m[0][3];
     f->qoffset_y = q.m[1][3];
     f->qoffset_z = q.m[2][3];
@@ -132,8 +139,26 @@ void nifti_resize_voxels(nifti_2_header *f, const double sizes[3])
         f->srow_y[i] = s.m[1][i];
         f->srow_z[i] = s.m[2][i];
     }
+}
+
+void nifti_resize_voxels(nifti_2_header *f, const double sizes[3])
+{
+    set_forms(f, resized(nifti_qform(f), sizes), resized(nifti_sform(f), sizes));
     for (int axis = 0; axis < 3; axis++)
         f->pixdim[1 + axis] *= sizes[axis];
+}
+
+static nifti_dmat44 moved(nifti_dmat44 form, const int64_t voxel[3])
+{
+    for (int row = 0; row < 3; row++)
+        for (int axis = 0; axis < 3; axis++)
+            form.m[row][3] += voxel[axis] ? form.m[row][axis] * (double)voxel[axis] : 0;
+    return form;
+}
+
+void nifti_start_at(nifti_2_header *f, const int64_t voxel[3])
+{
+    set_forms(f, moved(nifti_qform(f), voxel), moved(nifti_sform(f), voxel));
 }
 
 double nifti_millimetres(const nifti_2_header *fields)

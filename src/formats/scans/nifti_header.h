@@ -22,8 +22,9 @@ typedef struct {
 pleat_status nifti_read_fields(reader *in, nifti_2_header *fields, nifti_kind *kind,
                                pleat_error *error);
 
-/* All that comes before the voxels in a .nii file. Returns its size. */
-int64_t nifti_store_fields(nifti_2_header fields, int version, char bytes[NIFTI_2_START]);
+/* All that comes before the extensions in a .nii file, or else the voxels. Returns its size. */
+int64_t nifti_store_fields(nifti_2_header fields, int version, int64_t extension_bytes,
+                           char bytes[NIFTI_2_START]);
 
 /* The two maps from (i, j, k, 1) to space, in the file's units. Each counts only if it has a code.
  */
@@ -32,6 +33,9 @@ nifti_dmat44 nifti_qform(const nifti_2_header *fields);
 
 /* For the same space, cut into voxels that are `sizes` times as large along i, j and k. */
 void nifti_resize_voxels(nifti_2_header *fields, const double sizes[3]);
+
+/* For a grid whose first voxel is that one, by i, j and k. */
+void nifti_start_at(nifti_2_header *fields, const int64_t voxel[3]);
 
 /* In one unit of the file's lengths. Lengths without a unit are taken for mm. */
 double nifti_millimetres(const nifti_2_header *fields);

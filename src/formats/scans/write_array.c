@@ -103,7 +103,7 @@ static pleat_status begin_nifti(scan_output *out, pleat_error *error)
     const bool is_long = max64(max64(s.c, s.d), max64(s.h, s.w)) > INT16_MAX;
     char header[NIFTI_2_START];
     const int64_t size =
-        nifti_store_fields(f, is_long || like->source->nifti_version == 2 ? 2 : 1, header);
+        nifti_store_fields(f, is_long || like->source->nifti_version == 2 ? 2 : 1, 0, header);
     memcpy(header + size - MARK_SIZE, NIFTI_MARK, MARK_SIZE);
     out->channel_rows = s.d * s.h;
     return begin_stream(out, header, size, error);

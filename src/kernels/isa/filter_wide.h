@@ -45,13 +45,14 @@ INLINE uint32_t any_lane(ivec bits)
     return (uint32_t)bits[0];
 }
 
-static void bear_witness(witness *job)
+static void witness_in_planes(witness *job, int64_t r, int64_t in_plane)
 {
     enum { TAPS_BETWEEN_LOOKS = 32 };
     witness w = *job;
     wvec sums[CELL_VECTORS] = {{0}};
     for (const stretch *at = w.stretches; at < w.stretches + w.count; at++) {
-        const real *const in = (const real *)w.in + at->row * w.in_row;
+        const int64_t z = at->row < r ? 0 : at->row / r;
+        const real *const in = (const real *)w.in + z * in_plane + (at->row - z * r) * w.in_row;
         const double *const weights = w.weights + at->row * w.s;
         for (int64_t j = at->first; j < at->end && w.lanes && w.taps > 0;) {
             const int64_t end = min64(j + TAPS_BETWEEN_LOOKS, at->end);
@@ -68,6 +69,11 @@ static void bear_witness(witness *job)
             break;
     }
     *job = w;
+}
+
+static void bear_witness(witness *job)
+{
+    witness_in_planes(job, INT64_MAX, 0);
 }
 
 /* Each row of the filter has a sum of its own, which rounds less than one long sum. */
