@@ -22,6 +22,8 @@ typedef struct {
     const char **typed; /* the value of each row of `flags`: "" for a switch, NULL if not given */
     bool json, events, verbose, deterministic, raw, relu, skip_bad_files;
     bool all_images, folders_are_classes, exact_labels;
+    const char *labels, *file_column, *label_column, *split_column, *group_column;
+    const char *label_separator, *label_pattern;
     const char *device, *precision, *data, *out, *logits, *algo, *x, *w, *dy, *bias, *dbias, *dump;
     int64_t threads, workspace, epochs, steps, batch, seed, top;
     bool resume, overwrite, inference, preprocess;
@@ -51,6 +53,10 @@ typedef struct {
     bool trains;                           /* it is no flag, but says that the command is `train` */
     int64_t patience, class_weights, keep; /* the last two are indices of choices */
 } arguments;
+
+/* Of the commands that read labels. */
+#define LABEL_FLAGS \
+    " labels file-column label-column split-column group-column label-separator label-pattern"
 
 #define NOT_GIVEN (-1)
 #define NO_LABEL INT64_MIN

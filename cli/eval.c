@@ -244,8 +244,9 @@ const command eval_command = {
     .example = "pleat eval fashion.safetensors --data /usr/share/datasets/fashion-mnist",
     .min_operands = 1,
     .max_operands = 1,
-    .flags = " data! split all-images skip-bad-files folders-are-classes init size standardize "
-             "exact-labels layout pixel-divisor classes mistakes parallel report "
-             "task ignore-label mask-threshold patch window-overlap mirror axes memory ",
+    .flags = LABEL_FLAGS
+    " data! split all-images skip-bad-files folders-are-classes init size standardize "
+    "exact-labels layout pixel-divisor classes mistakes parallel report "
+    "task ignore-label mask-threshold patch window-overlap mirror axes memory ",
     .run = run,
 };

@@ -22,6 +22,13 @@ pleat_dataset_options dataset_options(const arguments *args, pleat_split split)
     options.channel_order = channel_order(args);
     options.pixel_divisor = args->pixel_divisor == NOT_GIVEN ? 0 : divisors[args->pixel_divisor];
     options.exact_labels = args->exact_labels;
+    options.labels = args->labels;
+    options.file_column = args->file_column;
+    options.label_column = args->label_column;
+    options.split_column = args->split_column;
+    options.group_column = args->group_column;
+    options.label_separator = args->label_separator;
+    options.label_pattern = args->label_pattern;
     options.task = given_task(args);
     options.has_ignored_label = args->ignore_label != NO_LABEL;
     options.ignored_label = options.has_ignored_label ? args->ignore_label : 0;

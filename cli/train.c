@@ -275,13 +275,13 @@ const command train_command = {
         "pleat train lenet5 --data /usr/share/datasets/fashion-mnist --out fashion.safetensors",
     .min_operands = 1,
     .max_operands = 1,
-    .flags =
-        " data! skip-bad-files out checkpoint-every resume overwrite log report init freeze size "
-        "all-images exact-labels layout pixel-divisor "
-        "standardize epochs steps batch micro-batches optimizer lr momentum nesterov beta2 epsilon "
-        "weight-decay schedule warmup label-smoothing clip-norm augment seed parallel "
-        "task patch width loss foreground-share ignore-label mask-threshold "
-        "patience keep class-weights batchnorm overlap gradients folders-are-classes ",
+    .flags = LABEL_FLAGS
+    " data! skip-bad-files out checkpoint-every resume overwrite log report init freeze size "
+    "all-images exact-labels layout pixel-divisor "
+    "standardize epochs steps batch micro-batches optimizer lr momentum nesterov beta2 epsilon "
+    "weight-decay schedule warmup label-smoothing clip-norm augment seed parallel "
+    "task patch width loss foreground-share ignore-label mask-threshold "
+    "patience keep class-weights batchnorm overlap gradients folders-are-classes ",
     .saves_model = true,
     .run = run,
 };

@@ -11,6 +11,7 @@
 #include <pleat/plan.h>
 #include <pleat/ranks.h>
 #include <pleat/scans.h>
+#include <pleat/splits.h>
 #include <pleat/stop.h>
 #include <pleat/timeline.h>
 #include <pleat/train.h>

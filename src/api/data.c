@@ -1,4 +1,5 @@
 #include <inttypes.h>
+#include <pleat/splits.h>
 #include <stdlib.h>
 
 #include "api/api.h"
@@ -6,6 +7,7 @@
 #include "data/cases/case_set.h"
 #include "data/cases/inspect.h"
 #include "data/open.h"
+#include "data/overlap.h"
 #include "data/pixel_scale.h"
 #include "data/render.h"
 #include "data/unseen.h"
@@ -95,6 +97,24 @@ void pleat_dataset_options_init(pleat_dataset_options *options, size_t size)
     sized_struct_give(options, size, &(pleat_dataset_options){0}, sizeof *options);
 }
 
+static pleat_status check_label_options(const pleat_dataset_options *o, pleat_error *error)
+{
+    if (o->label_separator &&
+        (strlen(o->label_separator) != 1 || (uint8_t)o->label_separator[0] > 127))
+        return FAIL(error, PLEAT_ERROR_ARGUMENT,
+                    "--label-separator takes one character, such as '|' or ' '");
+    if (o->label_pattern &&
+        (o->labels || o->file_column || o->label_column || o->split_column || o->group_column))
+        return FAIL(error, PLEAT_ERROR_ARGUMENT,
+                    "--label-pattern takes labels from names, and goes with no table or column; "
+                    "for groups, put {group} in it");
+    if (o->folders_are_classes && (o->labels || o->label_column || o->label_pattern))
+        return FAIL(error, PLEAT_ERROR_ARGUMENT,
+                    "--folders-are-classes takes labels from folders, so it goes with no table or "
+                    "pattern of labels; pass one or the other");
+    return PLEAT_OK;
+}
+
 static pleat_status take_options(const pleat_dataset_options *options, pleat_dataset_options *taken,
                                  pleat_error *error)
 {
@@ -112,6 +132,7 @@ static pleat_status take_options(const pleat_dataset_options *options, pleat_dat
                     "the ignored label is no number or colour of a mask");
     if (label_is_colour((int32_t)taken->ignored_label))
         taken->ignored_label = label_of_colour((int32_t)taken->ignored_label - LABEL_IS_COLOUR);
+    TRY(check_label_options(taken, error));
     TRY(check_channel_order(taken->channel_order, error));
     return check_pixel_divisor(taken->pixel_divisor, error);
 }
@@ -132,7 +153,7 @@ pleat_status pleat_dataset_find_splits_with(pleat_context *context, const char *
     REQUIRE(path);
     pleat_dataset_options taken;
     TRY(take_options(options, &taken, error));
-    return dataset_find_splits(path, &taken, splits, error);
+    return dataset_find_splits(context, path, &taken, splits, error);
 }
 
 pleat_status pleat_dataset_open(pleat_context *context, const char *path,
@@ -147,6 +168,37 @@ pleat_status pleat_dataset_open(pleat_context *context, const char *path,
     TRY(take_options(options, &taken, error));
     pleat_dataset data = {0};
     return deliver(dataset_open(context, path, &taken, &data, error), &data, dataset, error);
+}
+
+pleat_status pleat_dataset_open_splits(pleat_context *context, const char *path,
+                                       const pleat_dataset_options *options,
+                                       pleat_dataset *splits[3], pleat_error faults[3],
+                                       pleat_error *error)
+{
+    REQUIRE(splits);
+    REQUIRE(faults);
+    pleat_dataset parts[3] = {0};
+    for (int i = 0; i < COUNT_OF(parts); i++) {
+        splits[i] = NULL;
+        faults[i] = (pleat_error){0};
+    }
+    REQUIRE(context);
+    REQUIRE(path);
+    pleat_dataset_options taken;
+    TRY(take_options(options, &taken, error));
+    TRY(dataset_open_splits(context, path, &taken, parts, faults, error));
+    for (int i = 0; i < COUNT_OF(parts); i++)
+        if (parts[i].path)
+            faults[i].status = deliver(PLEAT_OK, &parts[i], &splits[i], &faults[i]);
+    return PLEAT_OK;
+}
+
+pleat_status pleat_dataset_find_overlap(const pleat_dataset *data, const pleat_dataset *training,
+                                        uint8_t *overlaps, pleat_error *error)
+{
+    REQUIRE(data);
+    REQUIRE(overlaps);
+    return dataset_find_overlap(data, training, overlaps, error);
 }
 
 pleat_status pleat_dataset_open_images(pleat_context *context, const char *path,

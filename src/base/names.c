@@ -45,6 +45,9 @@ static int compare_names(const void *a, const void *b)
 
 void names_sort(name_list *names)
 {
-    if (names->count > 1)
+    int64_t ordered = 1;
+    while (ordered < names->count && strcmp(names->items[ordered - 1], names->items[ordered]) <= 0)
+        ordered++;
+    if (ordered < names->count)
         qsort(names->items, (size_t)names->count, sizeof(char *), compare_names);
 }

@@ -4,6 +4,7 @@
 #include <math.h>
 
 #include "base/memory.h"
+#include "formats/csv.h"
 
 pleat_status answers_alloc_lists(pleat_dataset *data, int64_t labels, pleat_error *error)
 {
@@ -50,28 +51,39 @@ pleat_status answers_from_matrix(pleat_dataset *data, pleat_task task, const flo
     return PLEAT_OK;
 }
 
-void answers_sizes(const pleat_dataset *data, int64_t sizes[3])
+static pleat_status numbers_from_names(pleat_dataset *data, pleat_error *error)
 {
-    const int64_t count = data->images.count, *starts = data->answers.starts;
-    sizes[0] = starts ? (count + 1) * (int64_t)sizeof *starts : 0;
-    sizes[1] = starts ? starts[count] * (int64_t)sizeof(int32_t) : 0;
-    sizes[2] = data->answers.numbers ? float_bytes(count * data->classes.count) : 0;
+    name_list names = data->classes;
+    data->classes = (name_list){0};
+    pleat_status status = names_add(&data->classes, "label", error);
+    if (status == PLEAT_OK)
+        status = answers_alloc_numbers(data, error);
+    for (int64_t i = 0; i < data->images.count && status == PLEAT_OK; i++) {
+        const char *name = names.items[data->labels[i]];
+        double value;
+        if (csv_number(slice_of(name), &value))
+            data->answers.numbers[i] = (float)value;
+        else
+            status = FAIL(error, PLEAT_ERROR_DATA,
+                          "%s: the class '%s' is not a number, which the task regression needs; "
+                          "give the numbers in a table, with --labels",
+                          data->name, name);
+    }
+    names_free(&names);
+    return status;
 }
 
-void answers_filter(pleat_dataset *data, const bool *keep, int64_t count)
+pleat_status answers_from_labels(pleat_dataset *data, pleat_task task, pleat_error *error)
 {
-    float *numbers = data->answers.numbers;
-    if (numbers)
-        copy_marked(numbers, keep, count, float_bytes(data->classes.count), numbers);
-    int64_t *starts = data->answers.starts;
-    for (int64_t i = 0, kept = 0, first = 0; starts && i < count; i++) {
-        const int64_t end = starts[i + 1];
-        if (keep[i]) {
-            memmove(data->answers.labels + starts[kept], data->answers.labels + first,
-                    (size_t)(end - first) * sizeof(int32_t));
-            starts[kept + 1] = starts[kept] + end - first;
-            kept++;
-        }
-        first = end;
+    const int64_t count = data->images.count;
+    TRY(task == PLEAT_TASK_MULTILABEL ? answers_alloc_lists(data, count, error) : PLEAT_OK);
+    for (int64_t i = 0; i < count && task == PLEAT_TASK_MULTILABEL; i++) {
+        data->answers.labels[i] = data->labels[i];
+        data->answers.starts[i + 1] = i + 1;
     }
+    if (task == PLEAT_TASK_REGRESSION)
+        TRY(numbers_from_names(data, error));
+    free(data->labels);
+    data->labels = NULL;
+    return PLEAT_OK;
 }

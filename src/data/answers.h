@@ -26,8 +26,5 @@ pleat_status answers_alloc_numbers(pleat_dataset *data, pleat_error *error);
 pleat_status answers_from_matrix(pleat_dataset *data, pleat_task task, const float *values,
                                  const char *name, pleat_error *error);
 
-/* In bytes: of `starts`, `labels` and `numbers`. 0 for those that the task does not have. */
-void answers_sizes(const pleat_dataset *data, int64_t sizes[3]);
-
-/* Keeps the marked ones of the `count` images that there were. */
-void answers_filter(pleat_dataset *data, const bool *keep, int64_t count);
+/* Turns each image's one label into a list, or into the number that its class is named by. */
+pleat_status answers_from_labels(pleat_dataset *data, pleat_task task, pleat_error *error);

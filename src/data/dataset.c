@@ -3,7 +3,6 @@
 #include <sys/mman.h>
 
 #include "base/memory.h"
-#include "data/answers.h"
 #include "data/cases/case_set.h"
 #include "data/sources/content_hash.h"
 
@@ -13,6 +12,33 @@ int64_t companion_floats(const pleat_tensor *companion)
     for (int64_t axis = 1; axis < companion->rank; axis++)
         floats *= companion->shape[axis];
     return floats;
+}
+
+void answers_sizes(const pleat_dataset *data, int64_t sizes[3])
+{
+    const int64_t count = data->images.count, *starts = data->answers.starts;
+    sizes[0] = starts ? (count + 1) * (int64_t)sizeof *starts : 0;
+    sizes[1] = starts ? starts[count] * (int64_t)sizeof(int32_t) : 0;
+    sizes[2] = data->answers.numbers ? float_bytes(count * data->classes.count) : 0;
+}
+
+/* Keeps the marked ones of the `count` images that there were. */
+static void answers_filter(pleat_dataset *data, const bool *keep, int64_t count)
+{
+    float *numbers = data->answers.numbers;
+    if (numbers)
+        copy_marked(numbers, keep, count, float_bytes(data->classes.count), numbers);
+    int64_t *starts = data->answers.starts;
+    for (int64_t i = 0, kept = 0, first = 0; starts && i < count; i++) {
+        const int64_t end = starts[i + 1];
+        if (keep[i]) {
+            memmove(data->answers.labels + starts[kept], data->answers.labels + first,
+                    (size_t)(end - first) * sizeof(int32_t));
+            starts[kept + 1] = starts[kept] + end - first;
+            kept++;
+        }
+        first = end;
+    }
 }
 
 void dataset_clear(pleat_dataset *data)

@@ -17,8 +17,9 @@ struct pleat_dataset {
         int32_t *labels; /* indices into `classes`, rising for each image */
         float *numbers;  /* [images][classes] */
     } answers;
-    uint64_t *groups; /* a hash for each image; NULL if they have none */
-    name_list texts;  /* the copies that `options` points to */
+    uint64_t *groups;    /* a hash for each image; NULL if they have none */
+    char grouped_by[64]; /* the name of their column */
+    name_list texts;     /* the copies that `options` points to */
     char *rule;
     name_list remarks;
     /* See companions.h: the targets, whose values are NULL if there are none, then other inputs. */
@@ -55,6 +56,9 @@ static inline bool dataset_has_answers(const pleat_dataset *data)
 {
     return data->labels || data->answers.task || data->cases || dataset_has_targets(data);
 }
+
+/* In bytes: of the answers' `starts`, `labels` and `numbers`; 0 for those that there are not. */
+void answers_sizes(const pleat_dataset *data, int64_t sizes[3]);
 
 /* Of one image. */
 int64_t companion_floats(const pleat_tensor *companion);

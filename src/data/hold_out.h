@@ -3,5 +3,10 @@
 
 #include "data/dataset.h"
 
-/* Keeps a fixed random tenth of each class, or the other nine tenths. */
+/* Marks a fixed random tenth of each class, or the other nine tenths. Groups stay whole. Free
+ * *marks even on failure. */
+pleat_status dataset_mark_part(const pleat_dataset *data, pleat_split part, bool **marks,
+                               pleat_error *error);
+
+/* Keeps those images. */
 pleat_status dataset_keep_part(pleat_dataset *data, pleat_split part, pleat_error *error);

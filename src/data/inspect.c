@@ -111,10 +111,12 @@ static pleat_status inspect_all(const pleat_context *context, inspection job, bo
     return PLEAT_OK;
 }
 
-static pleat_status drop_bad_files(const pleat_context *context, const bool *good,
+/* The list of skipped files may have begun with `earlier` rows of a table. */
+static pleat_status drop_bad_files(const pleat_context *context, const bool *good, int64_t earlier,
                                    pleat_dataset *data, pleat_error *error)
 {
-    const name_list *bad = &data->skipped;
+    const name_list *bad = &(name_list){.items = data->skipped.items + earlier,
+                                        .count = data->skipped.count - earlier};
     if (bad->count == data->images.count)
         return FAIL(error, PLEAT_ERROR_DATA, "%s%s", bad->items[0],
                     data->images.count > 1 ? "; no other image beside it can be read either" : "");
@@ -126,7 +128,7 @@ static pleat_status drop_bad_files(const pleat_context *context, const bool *goo
 
 pleat_status dataset_inspect(const pleat_context *context, pleat_dataset *data, pleat_error *error)
 {
-    const int64_t most = min64(data->images.count, INSPECTED_BATCH);
+    const int64_t most = min64(data->images.count, INSPECTED_BATCH), earlier = data->skipped.count;
     const inspection job = {.world = &context->world,
                             .source = &data->images,
                             .depth = data->options.skip_bad_files ? INSPECT_VALUES : INSPECT_HEADER,
@@ -143,8 +145,8 @@ pleat_status dataset_inspect(const pleat_context *context, pleat_dataset *data, 
         allocated ? PLEAT_OK : FAIL_MEMORY(error, MIB + 9 * data->images.count, data->name), error);
     if (status == PLEAT_OK)
         status = inspect_all(context, job, good, data, error);
-    if (status == PLEAT_OK && data->skipped.count > 0)
-        status = drop_bad_files(context, good, data, error);
+    if (status == PLEAT_OK && data->skipped.count > earlier)
+        status = drop_bad_files(context, good, earlier, data, error);
     free(good);
     free(job.shapes);
     free(job.faults);

@@ -5,6 +5,7 @@
 
 #include "base/memory.h"
 #include "comm/sameness.h"
+#include "data/answers.h"
 #include "data/cases/from_arrays.h"
 #include "data/cases/inspect.h"
 #include "data/hold_out.h"
@@ -20,16 +21,19 @@ _Static_assert(PLEAT_SPLIT_WHOLE_TRAIN + STORED_VALIDATION == PLEAT_SPLIT_VALIDA
                    PLEAT_SPLIT_WHOLE_TRAIN + STORED_TEST == PLEAT_SPLIT_TEST,
                "the stored splits are in the order of the public ones");
 
-static data_location location_for(const pleat_dataset_options *options)
+static data_location location_for(const pleat_context *context,
+                                  const pleat_dataset_options *options)
 {
     const bool has_classes = options->folders_are_classes && options->task == PLEAT_TASK_AUTO;
-    return (data_location){.task = has_classes ? PLEAT_TASK_CLASSIFY : (pleat_task)options->task};
+    return (data_location){context, options,
+                           .task = has_classes ? PLEAT_TASK_CLASSIFY : (pleat_task)options->task};
 }
 
-pleat_status dataset_find_splits(const char *path, const pleat_dataset_options *options,
-                                 int64_t *splits, pleat_error *error)
+pleat_status dataset_find_splits(const pleat_context *context, const char *path,
+                                 const pleat_dataset_options *options, int64_t *splits,
+                                 pleat_error *error)
 {
-    data_location where = location_for(options);
+    data_location where = location_for(context, options);
     const pleat_status status = locate_data(path, &where, error);
     for (stored_split split = 0; status == PLEAT_OK && split < STORED_SPLITS; split++)
         *splits |= (int64_t)location_has(&where, split) << (PLEAT_SPLIT_WHOLE_TRAIN + split);
@@ -72,6 +76,9 @@ static pleat_status load_split(const split_request *request, pleat_dataset *data
     if (images->count == 0)
         return refuse_missing(where, request->split, "images", error);
     TRY(where->layout->load(request, data, error));
+    const pleat_task task = (pleat_task)data->options.task;
+    if (data->labels && (task == PLEAT_TASK_MULTILABEL || task == PLEAT_TASK_REGRESSION))
+        TRY(answers_from_labels(data, task, error));
     return finish_loading(images->items[0], data, error);
 }
 
@@ -128,10 +135,11 @@ static pleat_status load_part(const void *user, pleat_dataset *data, pleat_error
     if (divided || (data->cases && data->images.count == 1)) /* one slide is enough to train on */
         return PLEAT_OK;
     if (part == PLEAT_SPLIT_HELD_OUT)
-        context_notice(
-            context,
-            "%s has no val or test split, so a fixed tenth of its training images is held out",
-            where->path);
+        context_notice(context,
+                       "%s has no val or test split, so a fixed tenth of its training images is "
+                       "held out%s%s%s",
+                       where->path, data->groups ? ", in whole groups by '" : "", data->grouped_by,
+                       data->groups ? "'" : "");
     return dataset_keep_part(data, part, error);
 }
 
@@ -154,31 +162,82 @@ static pleat_status inspect(const pleat_context *context, const char *path, plea
     return source_is_in_memory(&data->images) ? PLEAT_OK : dataset_inspect(context, data, error);
 }
 
-/* Collective. `located` is the outcome of finding `found`. */
-static pleat_status load_located(pleat_status located, located_data *found, array_loader *load,
-                                 pleat_dataset *data, pleat_error *error)
+/* Collective. */
+static pleat_status load_located(const located_data *found, array_loader *load, pleat_dataset *data,
+                                 pleat_error *error)
 {
     const data_location *where = &found->where;
+    TRY(dataset_load_shared(found->context,
+                            where->layout && where->layout->holds_arrays ? where->path : NULL, load,
+                            found, data, error));
+    for (int64_t i = 0; i < where->remarks.count; i++)
+        TRY(names_add(&data->remarks, where->remarks.items[i], error));
+    return PLEAT_OK;
+}
+
+/* Collective. `located` is the outcome of finding `found`, which this frees. */
+static pleat_status open_located(pleat_status located, located_data *found, array_loader *load,
+                                 pleat_dataset *data, pleat_error *error)
+{
     pleat_status status = comm_agree(&found->context->world, located, error);
     if (status == PLEAT_OK)
-        status = dataset_load_shared(
-            found->context, where->layout && where->layout->holds_arrays ? where->path : NULL, load,
-            found, data, error);
+        status = load_located(found, load, data, error);
     location_free(&found->where);
-    return status;
+    return inspect(found->context, found->where.path, status, data, error);
+}
+
+/* Gives the data set its own copies, with which it can open another part later. */
+static pleat_status keep_request(const char *path, const pleat_dataset_options *options,
+                                 pleat_dataset *data, pleat_error *error)
+{
+    pleat_dataset_options *own = &data->options;
+    *own = *options;
+    const char **texts[] = {&own->labels,       &own->file_column,  &own->label_column,
+                            &own->split_column, &own->group_column, &own->label_separator,
+                            &own->label_pattern};
+    for (int i = 0; i < COUNT_OF(texts); i++) {
+        if (!*texts[i])
+            continue;
+        TRY(names_add(&data->texts, *texts[i], error));
+        *texts[i] = data->texts.items[data->texts.count - 1];
+    }
+    data->path = strdup(path);
+    return data->path ? PLEAT_OK : FAIL_MEMORY(error, strlen(path), "a name");
 }
 
 pleat_status dataset_open(const pleat_context *context, const char *path,
                           const pleat_dataset_options *options, pleat_dataset *data,
                           pleat_error *error)
 {
-    located_data found = {context, location_for(options)};
-    data->path = strdup(path);
-    data->options = *options;
-    const pleat_status located = data->path ? locate_data(path, &found.where, error)
-                                            : FAIL_MEMORY(error, strlen(path), "a name");
-    return inspect(context, path, load_located(located, &found, load_part, data, error), data,
-                   error);
+    located_data found = {context, location_for(context, options)};
+    pleat_status located = keep_request(path, options, data, error);
+    if (located == PLEAT_OK)
+        located = locate_data(path, &found.where, error);
+    return open_located(located, &found, load_part, data, error);
+}
+
+pleat_status dataset_open_splits(const pleat_context *context, const char *path,
+                                 const pleat_dataset_options *options, pleat_dataset parts[3],
+                                 pleat_error faults[3], pleat_error *error)
+{
+    located_data found = {context, location_for(context, options)};
+    const pleat_status located =
+        comm_agree(&context->world, locate_data(path, &found.where, error), error);
+    for (stored_split split = 0; split < STORED_SPLITS && located == PLEAT_OK; split++) {
+        if (!comm_any(&context->world, location_has(&found.where, split)))
+            continue;
+        pleat_dataset *data = &parts[split];
+        pleat_error *fault = &faults[split];
+        pleat_status status =
+            comm_agree(&context->world, keep_request(path, options, data, fault), fault);
+        data->options.split = PLEAT_SPLIT_WHOLE_TRAIN + split;
+        if (status == PLEAT_OK)
+            status = load_located(&found, load_part, data, fault);
+        if ((fault->status = inspect(context, path, status, data, fault)) != PLEAT_OK)
+            dataset_clear(data);
+    }
+    location_free(&found.where);
+    return located;
 }
 
 /* All the image files under a folder, which has no layout, or else one split of a lone file. */
@@ -209,8 +268,7 @@ pleat_status dataset_open_images(const pleat_context *context, const char *path,
     data->options = *options;
     const pleat_status located =
         is_folder(path) ? PLEAT_OK : locate_data(path, &found.where, error);
-    return inspect(context, path, load_located(located, &found, load_images, data, error), data,
-                   error);
+    return open_located(located, &found, load_images, data, error);
 }
 
 pleat_status dataset_from_cases(const pleat_context *context, const pleat_cases *cases,

@@ -5,6 +5,7 @@
 
 #include "base/memory.h"
 #include "data/fingerprint.h"
+#include "data/groups.h"
 #include "data/layouts/locate.h"
 #include "data/open.h"
 
@@ -132,16 +133,9 @@ static pleat_status has_telling_marks(const pleat_dataset *data, const image_mar
                                       const bool *keep, bool *telling, pleat_error *error)
 {
     enum { DEVIATIONS = 3 };
-    uint64_t *fingerprints = memory_zeroed(data->images.count, sizeof *fingerprints);
-    if (!fingerprints)
-        return FAIL_MEMORY(error, 8 * data->images.count, data->name);
-    int64_t kept = 0, marked = 0;
-    for (int64_t i = 0; i < data->images.count; i++)
-        if (keep[i])
-            fingerprints[kept++] = dataset_fingerprint(data, i);
     training_record distinct = {0};
-    const pleat_status status = record_add(&distinct, fingerprints, kept, error);
-    free(fingerprints);
+    const pleat_status status = record_images(&distinct, data, keep, error);
+    int64_t marked = 0;
     for (int64_t i = 0; i < distinct.count; i++)
         marked += *mark_of(marks, distinct.fingerprints[i]);
     const double chance = marks_density(marks), expected = chance * (double)distinct.count;
@@ -150,6 +144,76 @@ static pleat_status has_telling_marks(const pleat_dataset *data, const image_mar
                        (double)marked > expected + DEVIATIONS * sqrt(expected * (1 - chance)));
     record_free(&distinct);
     return status;
+}
+
+/* Takes out of `keep` the images that are of a group with any of the marked ones of `other`. */
+static pleat_status drop_groups_of(const pleat_dataset *data, const pleat_dataset *other,
+                                   const bool *marked, bool *keep, pleat_error *error)
+{
+    group_set seen;
+    TRY(group_set_make(other, marked, &seen, error));
+    for (int64_t i = 0; i < data->images.count; i++)
+        keep[i] = keep[i] && group_set_find(&seen, data->groups[i]) < 0;
+    free(seen.groups);
+    return PLEAT_OK;
+}
+
+/* The same for those of `other` that the model may have seen; for `data` itself, those not kept. */
+static pleat_status drop_seen_groups(const pleat_dataset *data, const pleat_dataset *other,
+                                     const training_record *record, bool *keep, pleat_error *error)
+{
+    bool *seen = memory_zeroed(other->images.count, sizeof *seen);
+    if (!seen)
+        return FAIL_MEMORY(error, other->images.count, other->name);
+    for (int64_t i = 0; i < other->images.count; i++) {
+        const uint64_t fingerprint = dataset_fingerprint(other, i);
+        seen[i] = other == data
+                      ? !keep[i]
+                      : record_holds(record, fingerprint) ||
+                            (record->marks.cells && *mark_of(&record->marks, fingerprint));
+    }
+    const pleat_status status = drop_groups_of(data, other, seen, keep, error);
+    free(seen);
+    return status;
+}
+
+/* An image is not new to a model that was trained on another of its group. */
+static pleat_status drop_trained_groups(const pleat_context *context, const pleat_dataset *data,
+                                        const training_record *record,
+                                        const pleat_dataset *training, bool *keep,
+                                        pleat_error *error)
+{
+    const comm *world = &context->world;
+    TRY(comm_agree(world, drop_seen_groups(data, data, record, keep, error), error));
+    if (training)
+        return comm_agree(world, drop_groups_of(data, training, NULL, keep, error), error);
+    if (!data->has_training_part || data->is_part) /* the tenth has whole groups */
+        return PLEAT_OK;
+    pleat_dataset stored = {0};
+    pleat_status status = open_part(context, data, PLEAT_SPLIT_TRAIN, &stored, error);
+    if (status == PLEAT_OK)
+        status = comm_agree(world, drop_seen_groups(data, &stored, record, keep, error), error);
+    dataset_clear(&stored);
+    return status;
+}
+
+/* A model is scored with the groups that it was trained with, if the data's table has their column.
+ */
+static pleat_status adopt_groups(const pleat_context *context, pleat_dataset *data,
+                                 const training_record *record, pleat_error *error)
+{
+    if (!record->grouped_by[0] || !data->rule || data->options.group_column ||
+        data->options.label_pattern || strcmp(record->grouped_by, data->grouped_by) == 0)
+        return PLEAT_OK;
+    pleat_dataset_options options = data->options;
+    options.group_column = record->grouped_by;
+    pleat_dataset grouped = {0};
+    pleat_error cause;
+    const pleat_status status = dataset_open(context, data->path, &options, &grouped, &cause);
+    dataset_clear(status == PLEAT_OK ? data : &grouped);
+    if (status == PLEAT_OK)
+        *data = grouped;
+    return status == PLEAT_ERROR_MEMORY ? FAIL(error, status, "%s", cause.message) : PLEAT_OK;
 }
 
 static pleat_status leave_out(pleat_dataset *data, const bool *keep, pleat_error *error)
@@ -189,9 +253,10 @@ static pleat_status keep_new(const pleat_context *context, pleat_dataset *data,
     /* Those with no mark are surely new, and a fair sample of the new ones. */
     for (int64_t i = 0; by_marks && i < data->images.count; i++)
         keep[i] = keep[i] && !*mark_of(marks, dataset_fingerprint(data, i));
-    int64_t seen = 0;
-    for (int64_t i = 0; i < data->images.count; i++)
-        seen += !keep[i];
+    const int64_t copies = data->images.count - count_marked(keep, data->images.count);
+    if (data->groups)
+        TRY(drop_trained_groups(context, data, record, training, keep, error));
+    const int64_t seen = data->images.count - count_marked(keep, data->images.count);
     if (seen == 0)
         return PLEAT_OK;
     if (seen == data->images.count && by_marks)
@@ -199,12 +264,19 @@ static pleat_status keep_new(const pleat_context *context, pleat_dataset *data,
                     "%s: by its export's marks, the model may have been trained on all of these "
                     "images; give more or other images, or pass --all-images if they are new",
                     data->name);
+    if (seen == data->images.count && seen > copies)
+        return FAIL(error, PLEAT_ERROR_DATA,
+                    "%s: by '%s', each of these images is of a group that the model was trained "
+                    "on, or will be; give "
+                    "images of other groups, or pass --all-images to score them anyway",
+                    data->name, data->grouped_by);
     if (seen == data->images.count)
         return refuse_trained(data, error);
     context_notice(context, "%s: %" PRId64 " of %" PRId64 " images %s, and are not scored",
                    data->name, seen, data->images.count,
-                   by_marks ? "may be training images, which an export does not list exactly"
-                            : "are the same as training images");
+                   seen > copies ? "are training images or of their groups"
+                   : by_marks    ? "may be training images, which an export does not list exactly"
+                                 : "are the same as training images");
     return comm_agree(&context->world, leave_out(data, keep, error), error);
 }
 
@@ -215,6 +287,8 @@ pleat_status dataset_keep_unseen(const pleat_context *context, pleat_dataset *da
     if (!dataset_has_answers(data) || (training && !dataset_has_answers(training)))
         return FAIL(error, PLEAT_ERROR_DATA, "%s: there are no labels",
                     dataset_has_answers(data) ? training->name : data->name);
+    if (!training)
+        TRY(adopt_groups(context, data, record, error));
     /* A new run's data need not be those of the last one. Cases are always told by content. */
     if (data->is_undivided && !data->cases && (!training || record->source == data->source_id))
         TRY(settle_undivided(context, data, record, error));

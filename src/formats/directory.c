@@ -34,10 +34,11 @@ const char *path_last(const char *path)
 
 bool is_listed(slice text, const char *words)
 {
-    for (slice choices = slice_of(words); choices.start;) {
-        const slice choice = slice_cut(&choices, " ");
-        if (choice.length == text.length &&
-            strncasecmp(choice.start, text.start, (size_t)text.length) == 0)
+    for (const char *choice = words, *end = words; *end; choice = end + 1) {
+        for (end = choice; *end && *end != ' ';)
+            end++;
+        if (end - choice == text.length &&
+            strncasecmp(choice, text.start, (size_t)text.length) == 0)
             return true;
     }
     return false;
@@ -109,10 +110,21 @@ void directory_free(directory *entries)
     names_free(&entries->folders);
 }
 
+slice without_image_ending(slice name)
+{
+    enum { LONGEST_ENDING = 6 };
+    for (int64_t at = name.length - 2; at >= 0 && at >= name.length - LONGEST_ENDING; at--)
+        if (name.start[at] == '.')
+            return is_listed((slice){name.start + at, name.length - at}, IMAGE_ENDINGS)
+                       ? (slice){name.start, at}
+                       : name;
+    return name;
+}
+
 bool passes_for_image(const char *path)
 {
-    const char *ending = strrchr(path_last(path), '.');
-    return (ending && is_among(ending, IMAGE_ENDINGS)) || is_image_file(path);
+    const slice name = slice_of(path_last(path));
+    return without_image_ending(name).length < name.length || is_image_file(path);
 }
 
 /* The folders through which a walk came, since links may form a ring. */
@@ -132,9 +144,13 @@ static pleat_status walk(const char *path, const trail *back, bool (*counts)(con
             return PLEAT_OK;
     directory in = {0};
     pleat_status status = directory_list(path, &in, error);
-    for (int64_t i = 0; i < in.files.count && images->count < most && status == PLEAT_OK; i++)
+    /* Each name is freed as it is copied, so that a large folder is never held twice. */
+    for (int64_t i = 0; i < in.files.count && images->count < most && status == PLEAT_OK; i++) {
         if (counts(in.files.items[i]))
             status = names_add(images, in.files.items[i], error);
+        free(in.files.items[i]);
+        in.files.items[i] = NULL;
+    }
     for (int64_t i = 0; i < in.folders.count && images->count < most && status == PLEAT_OK; i++)
         status = walk(in.folders.items[i], &here, counts, most, images, error);
     directory_free(&in);

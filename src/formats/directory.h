@@ -32,6 +32,9 @@ pleat_status directory_find_images(const char *path, int64_t most, name_list *im
                                    pleat_error *error);
 bool passes_for_image(const char *path);
 
+/* The name as it is, if it has no ending such as .jpg. */
+slice without_image_ending(slice name);
+
 /* The same for the files that `counts` accepts. */
 pleat_status directory_find(const char *path, bool (*counts)(const char *path), int64_t most,
                             name_list *files, pleat_error *error);

@@ -1,5 +1,7 @@
 #include "model/record_metadata.h"
 
+#include <stdio.h>
+
 #include "base/memory.h"
 #include "formats/json.h"
 
@@ -46,6 +48,8 @@ char *record_to_json(const training_record *record, bool for_checkpoint)
 {
     json_t *object = json_pack("{s:I, s:I}", "data", (json_int_t)record->source, "images",
                                (json_int_t)record->images);
+    if (record->grouped_by[0])
+        object = json_with(object, "grouped_by", json_string(record->grouped_by));
     const bool listed = for_checkpoint && record->count <= MOST_LISTED;
     const training_record only_marks = {.marks = record->marks};
     if (!record->unlisted && listed)
@@ -113,6 +117,10 @@ static pleat_status take_record(const json_t *object, training_record *record, p
         return damaged(error);
     record->source = (uint64_t)json_integer_value(source);
     record->images = json_integer_value(images);
+    const char *column = json_string_value(json_object_get(object, "grouped_by"));
+    if (column && strlen(column) >= sizeof record->grouped_by)
+        return damaged(error);
+    snprintf(record->grouped_by, sizeof record->grouped_by, "%s", column ? column : "");
     record->unlisted = !list && !marks;
     if (marks)
         TRY(decode_marks(json_string_value(marks), &record->marks, error));

@@ -14,6 +14,7 @@ pleat_status record_copy(training_record *to, const training_record *from, pleat
     TRY(record_add(to, from->fingerprints, from->count, error));
     to->source = from->source;
     to->images = from->images;
+    memcpy(to->grouped_by, from->grouped_by, sizeof to->grouped_by);
     to->unlisted = from->unlisted;
     return record_to_marks(&(training_record){.marks = from->marks}, &to->marks, error);
 }

@@ -24,7 +24,8 @@ typedef struct {
     bool unlisted;          /* pleat may have trained the model, but its file has no fingerprints */
     uint64_t *fingerprints; /* of the images of all runs: distinct, and rising */
     int64_t count;
-    image_marks marks; /* of the images of runs before an export */
+    image_marks marks;   /* of the images of runs before an export */
+    char grouped_by[64]; /* the column whose groups the last run kept whole; or empty */
 } training_record;
 
 void record_free(training_record *record);

@@ -3,6 +3,7 @@
 #include <inttypes.h>
 #include <math.h>
 #include <string.h>
+#include <strings.h>
 
 #include "data/cases/fit.h"
 #include "data/fingerprint.h"
@@ -120,11 +121,24 @@ static const char *why_not_on(const compute_device *device, const bound_task *t)
     return task_declines(t, device);
 }
 
+/* With other groups, the run would go on to train on what it has held out so far. */
+static pleat_status refuse_other_groups(const char *began_with, const pleat_dataset *data,
+                                        pleat_error *error)
+{
+    const bool by_pattern = began_with[0] == '{';
+    return FAIL(error, PLEAT_ERROR_ARGUMENT,
+                "%s: the run that is resumed grouped its images in another way; pass %s%s again",
+                data->name, by_pattern ? "the --label-pattern with " : "--group-column ",
+                began_with[0] ? began_with : "none");
+}
+
 static pleat_status resume_run(const pleat_context *context, pleat_model *model,
                                const pleat_dataset *data, int64_t samples,
                                const pleat_train_options *options, pleat_error *error)
 {
     TRY(check_resumable(&model->recipe, options, error));
+    if (strcasecmp(model->record.grouped_by, data->grouped_by) != 0)
+        return refuse_other_groups(model->record.grouped_by, data, error);
     if (data->source_id != model->info.trained_on || samples != model->run.images) {
         context_notice(context, "%s: these are not quite the images that the run began with",
                        data->name);

@@ -1,23 +1,6 @@
 /* Folders as people download them give the true classes, or a refusal that says what was found. */
-#include "base/text.h"
-
-#include "data_files.h"
+#include "label_files.h"
 #include "shell.h"
-
-/* Writes an image for each of `files`, which blanks separate, into a new folder, and names that. */
-static const char *write_layout(const char *files)
-{
-    static char folder[32];
-    static int made;
-    snprintf(folder, sizeof folder, "set%d", made++);
-    for (slice rest = slice_of(files); rest.start;) {
-        const slice file = slice_cut(&rest, " ");
-        char path[160];
-        snprintf(path, sizeof path, "%s/%.*s", folder, SLICE_ARGS(file));
-        write_flat_png(path, 2, 2, 0);
-    }
-    return folder;
-}
 
 static void folders_that_are_not_classes_are_refused(void **state)
 {
@@ -32,8 +15,9 @@ static void folders_that_are_not_classes_are_refused(void **state)
         {"images/1.png images/2.png", "'images' is the name of"},
         {"aligned_faces/1.png aligned_faces/2.png", "'aligned_faces', which would be the only"},
         {"train/pets/cat/1.png train/pets/dog/1.png test/cat/1.png", "'pets', which would be"},
-        {"fold_0/cat/1.png fold_0/dog/2.png fold_1/cat/3.png fold_1/dog/4.png",
-         "each holds cat/, dog/"},
+        {"part1/anna/1.png part1/bert/2.png part2/carl/3.png", "'part1' is the name of"},
+        {"fold_0/train/cat/1.png fold_0/val/cat/2.png fold_1/train/cat/2.png fold_1/val/cat/1.png",
+         "is the name of a split"},
         {"Fold1/cat/1.png Fold2/dog/2.png", "'Fold1' is the name of"},
         {"images_part_1/a.png images_part_2/b.png", "has images_part_1/, images_part_2/, but"},
         {"HAM10000_images_part_1/a.png ham10000_images_part_2/b.png", "not of a class"},
@@ -80,6 +64,8 @@ static void true_classes_are_found(void **state)
         {"seg_train/seg_train/sea/1.png seg_train/seg_train/city/1.png", "city sea"},
         {"data/train/images/cat/1.png data/train/images/dog/1.png data/val/cat/1.png", "cat dog"},
         {"train/cat/images/1.png train/dog/images/1.png val/images/1.png", "cat dog"},
+        {"fold_0/cat/1.png fold_0/dog/2.png fold_1/cat/3.png fold_1/dog/4.png", "cat cat dog dog"},
+        {"train/Part9/a/1.png train/Part10/a/2.png train/Part10/b/3.png", "a a b"},
         {"class_0/1.png class_1/1.png", "class_0 class_1"},
         {"image_class_0/1.png image_class_1/1.png", "image_class_0 image_class_1"},
         {"0/a/1.png 0/b/1.png 1/c/1.png 1/d/1.png", "0 0 1 1"},

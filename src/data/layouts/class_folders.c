@@ -14,7 +14,8 @@ typedef struct {
     const pleat_dataset *data;
     const int64_t *ends;
     const char *root;
-    size_t root_length; /* of the paths, up to a class's name */
+    size_t root_length; /* of the paths, up to a class's name, or to a fold's */
+    bool has_folds;
 } folder_tree;
 
 typedef struct {
@@ -104,7 +105,8 @@ static pleat_status check_pairs(const folder_tree *tree, pleat_error *error)
 /* The path of a file from its class's folder on. */
 static const char *path_in_class(const folder_tree *tree, int64_t file)
 {
-    return strchr(tree->data->images.files.items[file] + tree->root_length, '/') + 1;
+    const char *rest = strchr(tree->data->images.files.items[file] + tree->root_length, '/') + 1;
+    return tree->has_folds ? strchr(rest, '/') + 1 : rest;
 }
 
 static int compare_to_name(const void *name, const void *item)
@@ -206,8 +208,9 @@ static pleat_status judge_shared(const folder_tree *tree, const name_list *share
                       masks, images);
     if (hold_most_images(tree, shared) || seem_classes(shared, &data->classes))
         return FAIL(error, PLEAT_ERROR_DATA,
-                    "%s has %s, and each holds %s. If the inner folders are the classes, merge the "
-                    "outer ones, or give one, such as %s; if the outer ones are, pass "
+                    "%s has %s, and each holds %s. If the inner folders are the classes, pass "
+                    "--label-pattern '{label}/*', or give one outer folder, such as %s; if the "
+                    "outer ones are, pass "
                     "--folders-are-classes",
                     data->name, some_names(&data->classes).chars, some_names(shared).chars,
                     path_join(tree->root, data->classes.items[0]).chars);
@@ -249,11 +252,11 @@ static pleat_status check_nested_copies(const folder_tree *tree, pleat_error *er
 }
 
 pleat_status check_class_folders(const char *path, const pleat_dataset *data, const int64_t *ends,
-                                 int64_t strays, pleat_error *error)
+                                 bool has_folds, int64_t strays, pleat_error *error)
 {
     if (strays > data->images.count)
         return refuse(data, error, "most images, %" PRId64 ", lie outside any folder", strays);
-    const folder_tree tree = {data, ends, path, strlen(path_join(path, "").chars)};
+    const folder_tree tree = {data, ends, path, strlen(path_join(path, "").chars), has_folds};
     TRY(check_subfolders(&tree, error));
     TRY(check_names(data, error));
     TRY(check_nested_copies(&tree, error));

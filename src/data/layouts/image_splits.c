@@ -88,8 +88,11 @@ static pleat_status take_splits(const char *path, const folder_kinds *kinds, dat
         names_free(images);
         TRY(names_add(images, kinds->inside.items[i], error));
     }
-    for (int64_t i = 0; i < kinds->flat.count; i++)
-        TRY(location_remark(where, kinds->flat.items[i], "it has no folders for classes", error));
+    for (int64_t i = 0; i < kinds->flat.count; i++) {
+        const char *folder = kinds->flat.items[i];
+        if (!where->listed || where->listed[split_of_name(folder)].images.count == 0)
+            TRY(location_remark(where, folder, "it has no folders for classes", error));
+    }
     for (int64_t i = 0; i < kinds->others.count; i++)
         TRY(location_remark(where, kinds->others.items[i], "it is not train, val or test", error));
     return PLEAT_OK;

@@ -14,7 +14,10 @@ void location_free(data_location *where)
     for (int split = 0; split < STORED_SPLITS; split++) {
         names_free(&where->images[split]);
         names_free(&where->labels[split]);
+        if (where->listed)
+            dataset_clear(&where->listed[split]);
     }
+    free(where->listed);
     names_free(&where->description);
     names_free(&where->remarks);
 }

@@ -8,10 +8,12 @@
 
 typedef struct data_layout data_layout;
 
-/* Where the splits of a data set lie. Start from {0}, or set only the task. */
+/* Where the splits of a data set lie. Start from {0}, or set only the first three. */
 typedef struct {
-    const char *path; /* as the user gave it */
-    pleat_task task;  /* that is wanted; and then, for cases, that was found */
+    const pleat_context *context;
+    const pleat_dataset_options *options; /* with NULL, no table of labels is looked for */
+    pleat_task task;                      /* that is wanted; and then, for cases, that was found */
+    const char *path;                     /* as the user gave it */
     const data_layout *layout;
     char *archive; /* the .npz whose members the lists name */
     /* Paths: several for CIFAR, and otherwise at most one. For image files it is a folder. */
@@ -19,6 +21,9 @@ typedef struct {
     name_list labels[STORED_SPLITS]; /* only arrays and cases keep them apart */
     name_list description;           /* the dataset.json of cases, if they have one */
     name_list remarks;               /* on what was passed over */
+    /* NULL, or for each split the image files with their labels, if finding them took all that
+     * loading would. Loading then moves them out. */
+    pleat_dataset *listed;
 } data_location;
 
 typedef struct {

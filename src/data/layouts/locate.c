@@ -1,8 +1,12 @@
 #include "data/layouts/locate.h"
 
 #include <errno.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <sys/stat.h>
+
+#include "data/labels/table_files.h"
+#include "data/layouts/listed_images.h"
 
 /* The first that takes a folder has it. Tables come last, since lists in CSV often lie beside other
  * data. */
@@ -49,14 +53,69 @@ static pleat_status choose_layout(const folder_survey *folder, data_location *wh
                 folder->path);
 }
 
+static pleat_status refuse_unused_options(const data_location *where, pleat_error *error)
+{
+    const pleat_dataset_options *options = where->options;
+    if (options->labels || options->label_pattern)
+        return FAIL(error, PLEAT_ERROR_DATA,
+                    "%s: no image files here for %s to label; give their folder", where->path,
+                    options->labels ? "--labels" : "--label-pattern");
+    return FAIL(error, PLEAT_ERROR_DATA,
+                "%s: no table here lists image files with their labels, so the options for its "
+                "columns do not apply; pass --labels with the table, or leave them out",
+                where->path);
+}
+
+/* Arrays and CIFAR's files come before tables, unless an option says otherwise. */
+static bool may_be_listed(const folder_survey *folder, const data_location *where)
+{
+    const pleat_dataset_options *options = where->options;
+    if (!options || wants_cases(where))
+        return false;
+    return asks_for_listing(options) ||
+           (!options->folders_are_classes &&
+            folder->files[FILE_ARRAY].count + folder->files[FILE_CIFAR].count == 0);
+}
+
 static pleat_status locate_in_folder(const char *path, data_location *where, pleat_error *error)
 {
     folder_survey folder = {0};
+    name_list tables = {0};
     pleat_status status = survey_folder(path, &folder, error);
-    if (status == PLEAT_OK)
+    const bool looks = status == PLEAT_OK && may_be_listed(&folder, where),
+               is_asked = looks && asks_for_listing(where->options);
+    if (looks && !where->options->labels && !where->options->label_pattern)
+        status = list_table_files(&folder.entries, &tables, error);
+    if (status == PLEAT_OK && (is_asked || tables.count > 0)) {
+        survey_free(&folder); /* it may hold the names of all the images */
+        status = locate_listed_images(path, &tables, where, error);
+        if (status == PLEAT_OK && !location_has_any(where))
+            status = is_asked ? refuse_unused_options(where, error)
+                              : survey_folder(path, &folder, error);
+    }
+    if (status == PLEAT_OK && !location_has_any(where))
         status = choose_layout(&folder, where, error);
+    names_free(&tables);
     survey_free(&folder);
     return status;
+}
+
+/* A table that is given as the data may list the images in its folder. */
+static pleat_status locate_beside(const char *path, file_kind kind, data_location *where,
+                                  pleat_error *error)
+{
+    const pleat_dataset_options *options = where->options;
+    const bool is_asked = asks_for_listing(options);
+    if (kind == FILE_TABLE && !options->labels && !options->label_pattern &&
+        (is_asked || may_list_images(path))) {
+        const int length = (int)(path_last(path) - path);
+        path_text folder;
+        snprintf(folder.chars, sizeof folder.chars, "%.*s", length > 0 ? length : 1,
+                 length > 0 ? path : ".");
+        TRY(locate_listed_images(folder.chars, &(name_list){&(char *){(char *)path}, 1, 1}, where,
+                                 error));
+    }
+    return is_asked && !location_has_any(where) ? refuse_unused_options(where, error) : PLEAT_OK;
 }
 
 pleat_status locate_data(const char *path, data_location *where, pleat_error *error)
@@ -65,6 +124,10 @@ pleat_status locate_data(const char *path, data_location *where, pleat_error *er
     struct stat file;
     if (stat(path, &file) != 0)
         return FAIL_ERRNO(error, errno, "open", path);
+    if (wants_cases(where) && where->options && asks_for_listing(where->options))
+        return FAIL(error, PLEAT_ERROR_ARGUMENT,
+                    "tables and patterns of labels are not for scans with masks or targets; leave "
+                    "out their options, or pass another --task");
     if (S_ISDIR(file.st_mode))
         return locate_in_folder(path, where, error);
     if (wants_cases(where))
@@ -73,6 +136,10 @@ pleat_status locate_data(const char *path, data_location *where, pleat_error *er
     file_kind kind = FILE_ARRAY;
     if (S_ISREG(file.st_mode))
         TRY(survey_file(path, &kind, error));
+    if (where->options)
+        TRY(locate_beside(path, kind, where, error));
+    if (location_has_any(where))
+        return PLEAT_OK;
     const data_layout *const *layout = layouts;
     while ((*layout)->lone_file != kind) /* each kind has one */
         layout++;

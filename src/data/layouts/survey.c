@@ -25,6 +25,16 @@ stored_split split_of_name(const char *path)
     return matches == 1 ? found : STORED_SPLITS;
 }
 
+stored_split split_of_value(slice value)
+{
+    static const char *const more[STORED_SPLITS] = {"trainval", "dev publictest", "privatetest"};
+    stored_split split = 0;
+    while (split < STORED_SPLITS && !is_listed(value, split_words[split]) &&
+           !is_listed(value, more[split]))
+        split++;
+    return split;
+}
+
 bool is_folder(const char *path)
 {
     struct stat file;
@@ -77,10 +87,10 @@ pleat_status survey_file(const char *path, file_kind *kind, pleat_error *error)
 static pleat_status add_candidate(const char *file, folder_survey *folder, pleat_error *error)
 {
     const char *name = path_last(file), *ending = strrchr(name, '.');
+    if ((ending && is_among(ending, ".jpg .jpeg .png")) || has_word(name, CLUTTER_WORDS))
+        return PLEAT_OK;
     const bool has_split = split_of_name(file) != STORED_SPLITS;
     const bool has_role = has_word(name, IMAGE_WORDS " " LABEL_WORDS);
-    if (has_word(name, CLUTTER_WORDS) || (ending && is_among(ending, ".jpg .jpeg .png")))
-        return PLEAT_OK;
     if (has_word(name, "bin") && !has_role && (has_split || has_word(name, "batch")))
         return names_add(&folder->files[FILE_CIFAR], file, error);
     if (!has_split && !has_role && !has_word(name, "npz csv tsv"))

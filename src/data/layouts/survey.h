@@ -14,6 +14,9 @@ typedef enum { STORED_TRAIN, STORED_VALIDATION, STORED_TEST, STORED_SPLITS } sto
 /* The split that a word of the file's name tells, or STORED_SPLITS if there is not just one. */
 stored_split split_of_name(const char *path);
 
+/* The same for all of a table's cell, which may also be FER2013's PublicTest or PrivateTest. */
+stored_split split_of_value(slice value);
+
 typedef enum {
     FILE_ARRAY, /* IDX or .npy */
     FILE_ARCHIVE,

@@ -1,0 +1,30 @@
+/* Which columns of a label table hold the labels, the split and the group. */
+#pragma once
+
+#include "data/labels/table.h"
+
+typedef enum {
+    CELLS_TEXT,  /* each has a label, or several */
+    CELLS_MARKS, /* each says whether the image has the label that names its column */
+    CELLS_NUMBERS
+} cell_kind;
+
+/* Start from {0}, and free `labels` even on failure. */
+typedef struct {
+    int64_t *labels, label_count; /* 0 for a table that only lists files */
+    cell_kind kind;
+    bool are_plainly_labels; /* an option or their name says so */
+    int64_t split, group;    /* or NOT_A_COLUMN */
+    /* The split of the rows that are marked in a column such as is_valid; else STORED_SPLITS. */
+    stored_split marked_split;
+} table_columns;
+
+pleat_status choose_columns(label_table *table, const pleat_dataset_options *options,
+                            table_columns *columns, pleat_error *error);
+
+/* The three ways to say no may not be mixed: beside 0, both -1 and nothing mean "unknown". */
+typedef enum { NO_MARK, MARK_YES, MARK_NO, MARK_MINUS_ONE, MARK_EMPTY } mark;
+mark mark_of_cell(slice cell);
+
+/* STORED_SPLITS if the row's cell tells none. */
+stored_split split_of_row(const table_columns *columns, const csv_row *row);
