@@ -99,14 +99,6 @@ static void one_mask_saved_in_any_way_is_the_same(void **state)
     assert_read(PLAIN, "0 255", "0110 0110 0110 0110");
 
     start_set();
-    colour_mask(0, (uint8_t[]){1, 0, 0, 1}, (int32_t[]){WHITE, 0}, 2);
-    assert_read(PLAIN, "0 255", "0110");
-
-    start_set();
-    colour_mask(0, (uint8_t[]){0, 1, 0, 0}, (int32_t[]){WHITE, 0}, 2);
-    assert_read(PLAIN, "0 1", "0100");
-
-    start_set();
     grey_mask(0, 8, (uint8_t[]){0, 1, 1, 0});
     grey_mask(1, 1, (uint8_t[]){0, 1, 1, 0});
     assert_read(PLAIN, "0 1", "0110 0110");
@@ -137,6 +129,64 @@ static void sparse_values_palettes_and_colours_are_classes(void **state)
     const int32_t voc[256] = {0, 0x800000, [255] = 0xe0e0c0};
     colour_mask(0, (uint8_t[]){0, 255, 1, 1}, voc, 256);
     assert_read(PLAIN, "0 1", "0-11");
+}
+
+static void declare(const char *json)
+{
+    char path[32];
+    snprintf(path, sizeof path, "%s/dataset.json", folder);
+    write_text(path, json);
+}
+
+static void palettes_that_could_be_read_two_ways_need_a_flag(void **state)
+{
+    const pleat_dataset_options exact = {.exact_labels = 1};
+    start_set();
+    colour_mask(0, (uint8_t[]){1, 1, 0, 1}, (int32_t[]){WHITE, 0}, 2);
+    assert_doubt("0.png: its palette has only greys");
+    colour_mask(0, (uint8_t[]){0, 1, 0, 0}, (int32_t[]){WHITE, 0}, 2);
+    colour_mask(1, (uint8_t[4]){0}, (int32_t[]){WHITE}, 1);
+    assert_doubt("0.png: its palette has only greys");
+    assert_read(exact, "0 1", "0100 0000");
+    assert_read((pleat_dataset_options){.mask_threshold = 128}, "0 255", "1011 1111");
+    declare("{\"labels\": {\"background\": 0, \"lung\": 255}}");
+    assert_read(PLAIN, "background lung", "1011 1111");
+
+    start_set();
+    colour_mask(0, (uint8_t[]){0, 1, 2, 0}, (int32_t[]){0, RED, GREEN}, 3);
+    colour_mask(1, (uint8_t[]){0, 1, 0, 0}, (int32_t[]){GREEN, 0}, 2);
+    assert_read((pleat_dataset_options){.mask_threshold = 1}, "0 1", "0110 1011");
+    declare("{\"labels\": [\"background\", \"roof\", \"tree\"]}");
+    assert_doubt("1.png: an index of its palette has another colour");
+    assert_read(exact, "background roof tree", "0120 0100");
+    declare("{\"labels\": {\"roof\": \"#ff0000\", \"tree\": \"#00ff00\"}}");
+    assert_read(PLAIN, "background tree roof", "0210 1011");
+}
+
+static void a_model_knows_its_palette_in_masks_saved_anew(void **state)
+{
+    const int32_t voc[256] = {0, RED, GREEN, [255] = 0xe0e0c0};
+    start_set();
+    colour_mask(0, (uint8_t[]){0, 1, 2, 255}, voc, 256);
+    const scan_preparation *how = assert_read(PLAIN, "0 1 2", "012-");
+    start_set();
+    colour_mask(0, (uint8_t[]){0, 1, 1, 2}, (int32_t[]){GREEN, 0, 0xe0e0c0}, 3);
+    colour_mask(1, NULL, (int32_t[]){RED, 0, GREEN, 0xe0e0c0}, 4);
+    colour_mask(2, (uint8_t[]){0, 1, 2, 0}, (int32_t[]){0, 0x000080, 0x008080}, 3);
+    pleat_dataset *data = open_whole(folder, PLAIN);
+    assert_voxels(data, how, "200- 102- 0120");
+    pleat_dataset_destroy(data);
+}
+
+static void the_layout_settles_a_mask_of_colours_in_an_array(void **state)
+{
+    uint8_t pixels[8][8][3] = {{{0}, {255, 0, 0}, {0, 255, 0}}};
+    start_set();
+    write_flat_png(file_of("images", 0, "png"), 8, 8, 0);
+    write_npy(file_of("masks", 0, "npy"), "|u1", "False", "(8, 8, 3)", pixels, sizeof pixels);
+    assert_refused(folder, PLAIN, "pass --layout nhwc");
+    assert_read((pleat_dataset_options){.channel_order = PLEAT_CHANNELS_LAST}, "0 #00ff00 #ff0000",
+                "0210");
 }
 
 static void doubtful_labels_need_a_flag(void **state)
@@ -199,9 +249,7 @@ static void a_jpeg_mask_has_two_classes(void **state)
     const jpeg_style grey = {JCS_GRAYSCALE, JCS_GRAYSCALE, false, 0};
     write_jpeg(file_of("masks", 0, "jpg"), 16, 16, grey, pixels);
     assert_read(PLAIN, "0 255", "0011");
-    char json[32];
-    snprintf(json, sizeof json, "%s/dataset.json", folder);
-    write_text(json, "{\"labels\": {\"ink\": 0, \"background\": 255}}");
+    declare("{\"labels\": {\"ink\": 0, \"background\": 255}}");
     assert_read(PLAIN, "background ink", "1100");
     memset(pixels, 120, sizeof pixels / 2);
     write_jpeg(file_of("masks", 0, "jpg"), 16, 16, grey, pixels);
@@ -444,6 +492,9 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(one_mask_saved_in_any_way_is_the_same),
         cmocka_unit_test(sparse_values_palettes_and_colours_are_classes),
+        cmocka_unit_test(palettes_that_could_be_read_two_ways_need_a_flag),
+        cmocka_unit_test(a_model_knows_its_palette_in_masks_saved_anew),
+        cmocka_unit_test(the_layout_settles_a_mask_of_colours_in_an_array),
         cmocka_unit_test(doubtful_labels_need_a_flag),
         cmocka_unit_test(a_jpeg_mask_has_two_classes),
         cmocka_unit_test(a_model_knows_its_labels_in_other_data),

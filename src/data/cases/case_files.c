@@ -69,8 +69,7 @@ pleat_status case_open_answer(const pleat_dataset *data, const one_case *c, tens
     if (c->answer_array.values)
         return open_array(c->answer_file, &c->answer_array, answer, error);
     const bool is_mask = data->cases->task == PLEAT_TASK_SEGMENT;
-    const scan_options options = {
-        is_mask, is_mask ? PLEAT_CHANNELS_AUTO : (pleat_channel_order)data->options.channel_order,
-        expected};
+    const scan_options options = {is_mask, (pleat_channel_order)data->options.channel_order,
+                                  expected};
     return scan_open(c->answer_file, &options, answer, error);
 }

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "data/cases/pairing.h"
+#include "data/cases/palettes.h"
 #include "formats/directory.h"
 
 enum { WHITE = 255, FEW_LABELS = 8, MANY_LABELS = 32, VOC_VOID = LABEL_IS_COLOUR | 0xe0e0c0 };
@@ -96,44 +97,26 @@ static void take_tally(const case_set *set, bool shown, label_tally *tally)
     }
 }
 
-/* What the masks say of their palettes and colours. */
-typedef struct {
-    int32_t shown[MOST_PALETTE_COLOURS]; /* by each index; -1 if none uses it */
-    int64_t voxels[MOST_PALETTE_COLOURS];
-    bool stores_colours, palettes_differ, has_colours, hides_labels;
-} palette_use;
-
-static void note_use(const one_case *c, palette_use *use)
-{
-    for (const mask_label *l = c->labels; l < c->labels + c->facts.label_count; l++) {
-        use->stores_colours |= label_is_colour(l->stored);
-        if (!c->facts.has_palette || l->stored < 0 || l->stored >= MOST_PALETTE_COLOURS)
-            continue;
-        use->palettes_differ |= use->shown[l->stored] >= 0 && use->shown[l->stored] != l->shown;
-        use->has_colours |= label_is_colour(l->shown);
-        use->shown[l->stored] = l->shown;
-        use->voxels[l->stored] += l->voxels;
-        for (const mask_label *other = c->labels; other < l; other++)
-            use->hides_labels |= other->shown == l->shown;
-    }
-}
-
 /* A palette's indices are the labels, unless a program chose them as it saved each file. Then an
- * index has several colours, or a colour several indices, or among greys a darker one is commoner
- * than index 0. */
-static bool are_labels_shown(const case_set *set, const palette_use *use)
+ * index has several colours, or a colour several indices. Greys out of order leave a doubt. */
+static bool are_labels_shown(const pleat_dataset *data, const palette_use *use)
 {
-    if (use->stores_colours || use->palettes_differ)
+    case_set *set = data->cases;
+    if (use->stores_colours || use->odd_file)
         return true;
     if (use->hides_labels)
         return false;
-    for (int i = 1; !use->has_colours && i < MOST_PALETTE_COLOURS; i++)
-        if (use->shown[i] >= 0 && use->shown[i] < use->shown[0] && use->voxels[i] >= use->voxels[0])
-            return true;
     label_tally stored, shown;
     take_tally(set, false, &stored);
     take_tally(set, true, &shown);
-    return shown.count < stored.count;
+    if (shown.count < stored.count || !greys_are_reordered(use) || data->options.exact_labels)
+        return shown.count < stored.count;
+    snprintf(set->doubt, sizeof set->doubt,
+             "%s: its palette has only greys, and index 0 is not the darkest, so either could be "
+             "the background; pass --exact-labels if the indices are the labels; if the greys are, "
+             "pass --mask-threshold 128 for two classes, or list them in dataset.json",
+             stored.files[0]);
+    return true;
 }
 
 /* Whether each mask counts from 1 with no gap, and most stop short of the highest label. */
@@ -198,7 +181,7 @@ static void note_doubt(const pleat_dataset *data, const label_tally *tally)
         snprintf(set->doubt, sizeof set->doubt,
                  "%s: with it, the masks have over the limit of %d classes; %s", tally->overflow,
                  MAX_SCAN_CLASSES, ways_out);
-    else if (data->options.exact_labels)
+    else if (data->options.exact_labels || set->doubt[0])
         return;
     else if (tally->count > FEW_LABELS &&
              (seem_objects(set, tally) || seem_soft_edges(tally) || seem_targets(set, tally)))
@@ -215,8 +198,10 @@ static void note_doubt(const pleat_dataset *data, const label_tally *tally)
                  tally->count == 3 ? "--mask-threshold 1 if all but 0 is one class, " : "");
 }
 
-/* Among colours with no black, the commonest is the background. */
-static void put_background_first(label_tally *tally)
+/* Among colours with no black, the commonest is the background. That changes no voxel's colour, but
+ * the mean Dice leaves it out. */
+static void put_background_first(const pleat_context *context, const pleat_dataset *data,
+                                 label_tally *tally)
 {
     if (tally->count == 0 || tally->labels[0] == 0 ||
         !label_is_colour(tally->labels[tally->count - 1]))
@@ -228,6 +213,34 @@ static void put_background_first(label_tally *tally)
     for (int i = commonest; i > 0; i--)
         tally->labels[i] = tally->labels[i - 1];
     tally->labels[0] = background;
+    if (data->options.split == PLEAT_SPLIT_TRAIN)
+        context_notice(context,
+                       "%s: the masks have no black, so their commonest colour, %s, is the "
+                       "background, which the mean Dice leaves out; dataset.json can name another",
+                       data->name, format_label(background).chars);
+}
+
+/* Index 0 is nearly always a declared label, so a mask of one colour fits either way. It follows
+ * the others. */
+static pleat_status settle_declared_palettes(pleat_dataset *data, const palette_use *use,
+                                             pleat_error *error)
+{
+    case_set *set = data->cases;
+    const dataset_json *declared = &set->declared;
+    const known_labels known = with_ignored(set, declared->labels, declared->classes.count);
+    for (const one_case *c = set->items; c < set->items + set->count; c++)
+        set->labels_are_shown |= c->facts.has_palette && c->labels_are_shown;
+    for (one_case *c = set->items; set->labels_are_shown && c < set->items + set->count; c++) {
+        c->labels_are_shown |= c->facts.has_palette;
+        TRY(match_labels(c, &known, declared->path, &c->labels_are_shown, error));
+    }
+    if (!set->labels_are_shown && use->odd_file && !data->options.exact_labels)
+        snprintf(set->doubt, sizeof set->doubt,
+                 "%s: an index of its palette has another colour than in the masks before it; pass "
+                 "--exact-labels if the indices are the labels, or else give each class its colour "
+                 "in dataset.json, as in \"road\": \"#ff8000\"",
+                 use->odd_file);
+    return PLEAT_OK;
 }
 
 static pleat_status take_declared_classes(pleat_dataset *data, pleat_error *error)
@@ -247,27 +260,26 @@ static pleat_status take_declared_classes(pleat_dataset *data, pleat_error *erro
 pleat_status settle_classes(const pleat_context *context, pleat_dataset *data, pleat_error *error)
 {
     case_set *set = data->cases;
-    if (follows_json(data))
-        return take_declared_classes(data, error);
-    palette_use use = {0};
-    for (int i = 0; i < MOST_PALETTE_COLOURS; i++)
-        use.shown[i] = -1;
-    for (int64_t i = 0; i < set->count + set->spare; i++)
-        note_use(&set->items[i], &use);
-    if (use.shown[WHITE] == VOC_VOID && !use.palettes_differ && !set->has_ignored_label &&
+    palette_use use;
+    survey_palettes(set, &use);
+    if (follows_json(data)) {
+        TRY(take_declared_classes(data, error));
+        return settle_declared_palettes(data, &use, error);
+    }
+    if (use.shown[WHITE] == VOC_VOID && !use.odd_file && !set->has_ignored_label &&
         !data->options.exact_labels) {
         context_notice(context, "%s: label 255 is ignored, since the palette is PASCAL VOC's",
                        data->name);
         set->has_ignored_label = true;
         set->ignored_label = use.stores_colours ? VOC_VOID : WHITE;
     }
-    set->labels_are_shown = are_labels_shown(set, &use);
+    set->labels_are_shown = are_labels_shown(data, &use);
     for (int64_t i = 0; i < set->count; i++)
         set->items[i].labels_are_shown = set->labels_are_shown;
     label_tally tally;
     take_tally(set, set->labels_are_shown, &tally);
     note_doubt(data, &tally);
-    put_background_first(&tally);
+    put_background_first(context, data, &tally);
     const name_list *names = &set->declared.classes;
     for (int i = 0; i < tally.count; i++) {
         set->labels[i] = tally.labels[i];

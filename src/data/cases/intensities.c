@@ -38,7 +38,7 @@ channel_scaling scaling_of_set(const pleat_dataset *data, int64_t channel, float
         const statistics own = c->channels[of_targets ? channels + channel
                                            : channels == 1 && data->images.shape.c == 3
                                                ? 0
-                                               : min64(channel, channels + c->facts.has_alpha - 1)]
+                                               : min64(channel, data->images.shape.c - 1)]
                                    .values;
         const double gain = white_gain(of_targets ? c->facts.answer_white : c->facts.white, white);
         if (own.count > 0)

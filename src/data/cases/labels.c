@@ -16,15 +16,24 @@ int32_t shown_label(const scan *mask, int32_t stored)
                : stored;
 }
 
-/* A colour's is that of its brightest part, and in a palette its index. */
-static int32_t level_of(const scan *mask, int32_t stored)
+/* An optimiser lists each colour once and in any order, so black may be anywhere. A palette that is
+ * filled up with black has it many times. */
+static bool keeps_its_order(const scan_palette *palette)
+{
+    int blacks = 0;
+    for (int i = 0; i < palette->count; i++)
+        blacks += palette->colours[i] == 0;
+    return palette->count > 0 && (palette->colours[0] == 0 || blacks != 1);
+}
+
+/* A colour's is that of its brightest part, or else its index. */
+static int32_t level_of(const scan *mask, bool by_index, int32_t stored)
 {
     const int32_t shown = shown_label(mask, stored);
     if (!label_is_colour(shown))
         return shown;
-    return mask->palette.count > 0
-               ? stored
-               : (int32_t)max64(shown >> 16 & WHITE, max64(shown >> 8 & WHITE, shown & WHITE));
+    return by_index ? stored
+                    : (int32_t)max64(shown >> 16 & WHITE, max64(shown >> 8 & WHITE, shown & WHITE));
 }
 
 label_cut cut_for(const case_set *set, int64_t threshold, bool is_lossy)
@@ -35,6 +44,7 @@ label_cut cut_for(const case_set *set, int64_t threshold, bool is_lossy)
 
 void cut_labels(label_cut cut, const scan *mask, int32_t *labels, int64_t count)
 {
+    const bool by_index = keeps_its_order(&mask->palette);
     int32_t foreground = cut.threshold > 1 ? WHITE : 1;
     if (cut.has_ignored_label && cut.ignored_label == foreground)
         foreground = WHITE + 1 - foreground;
@@ -43,9 +53,9 @@ void cut_labels(label_cut cut, const scan *mask, int32_t *labels, int64_t count)
         const bool ignored =
             cut.has_ignored_label &&
             (stored == cut.ignored_label || shown_label(mask, stored) == cut.ignored_label);
-        const int32_t result = ignored                                   ? cut.ignored_label
-                               : level_of(mask, stored) >= cut.threshold ? foreground
-                                                                         : 0;
+        const int32_t result = ignored ? cut.ignored_label
+                               : level_of(mask, by_index, stored) >= cut.threshold ? foreground
+                                                                                   : 0;
         for (; i < count && labels[i] == stored; i++)
             labels[i] = result;
     }
@@ -75,7 +85,7 @@ typedef struct {
 static void add_shades(const scan *mask, const int32_t *values, int64_t count, shades *seen)
 {
     for (int64_t i = 0; i < count; i++) {
-        const int32_t level = level_of(mask, values[i]);
+        const int32_t level = level_of(mask, false, values[i]);
         seen->white += level > WHITE - JPEG_NOISE;
         seen->grey += level >= JPEG_NOISE && level <= WHITE - JPEG_NOISE;
     }

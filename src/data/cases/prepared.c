@@ -5,7 +5,7 @@
 #include <math.h>
 
 #include "base/memory.h"
-#include "data/cases/labels.h"
+#include "data/cases/palettes.h"
 #include "data/cases/quad.h"
 
 scan_options options_for_model(const scan_preparation *how, tensor_shape patch)
@@ -188,6 +188,10 @@ static pleat_status fill_table(const pleat_dataset *data, const one_case *c,
     if (how->has_ignored_label)
         known.ignored[known.ignored_count++] = how->ignored_label;
     bool shown = how->labels_are_shown || c->labels_are_shown;
+    /* A mask that was saved anew may have the model's colours under other indices, or none. */
+    int32_t colours[MAX_SCAN_CLASSES];
+    if (!data->options.exact_labels && (c->facts.has_palette || c->labels_are_shown))
+        shown |= match_by_colour(c, &how->palette, &known, colours);
     TRY(match_labels(c, &known, "the model", &shown, error));
     for (table->count = 0; table->count < c->facts.label_count; table->count++) {
         table->stored[table->count] = c->labels[table->count].stored;
