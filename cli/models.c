@@ -60,7 +60,7 @@ static pleat_task exported_task_at(pleat_context *context, const char *path)
         pleat_model_open(context, path, NULL, &model, NULL);
     const int64_t task = model ? pleat_model_get_info(model)->task : PLEAT_TASK_AUTO;
     pleat_model_destroy(model);
-    return has_answers(task) ? (pleat_task)task : PLEAT_TASK_AUTO;
+    return task == PLEAT_TASK_CLASSIFY ? PLEAT_TASK_AUTO : (pleat_task)task;
 }
 
 /* Weights that are only a start, as those of --init in training, may be for other answers. */

@@ -301,6 +301,9 @@ static void images_are_denoised(void **state)
     assert_true(psnr > number(result, "input_psnr") + 2);
     succeed("$P eval d.safetensors --data noisy --threads 1 --json");
     ASSERT_NEAR(number(result, "psnr"), psnr, 1e-4);
+    succeed("$P export d.safetensors --out d.onnx");
+    succeed("$P eval d.onnx --data noisy --threads 1 --json");
+    ASSERT_NEAR(number(result, "psnr"), psnr, 1e-3);
     succeed(PREDICT "d.safetensors noisy/val/images --out clean --overlay clean && head -1 d.csv");
     ASSERT_CONTAINS(out, "exact tile");
     ASSERT_CONTAINS(out, ",held_out_psnr\n");
