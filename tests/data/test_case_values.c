@@ -323,6 +323,7 @@ static void scans_and_masks_meet_in_space(void **state)
         int32_t *classes = read_classes(data, i, how, ON_MODEL_GRID),
                 *as_stored = read_classes(data, i, how, ON_FILE_GRID);
         assert_memory_equal(image, first, sizeof values);
+        assert_true(data->images.fingerprints[i] == data->images.fingerprints[0]);
         for (int v = 0; v < VOXELS; v++)
             assert_true(classes[v] == (int32_t)labels[v]);
         for (int64_t z = 0; z < D; z++)

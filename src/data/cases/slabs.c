@@ -5,6 +5,7 @@
 #include "base/memory.h"
 #include "base/system.h"
 #include "data/cases/quad.h"
+#include "data/regrid.h"
 #include "data/sources/content_hash.h"
 #include "formats/spool.h"
 
@@ -74,7 +75,10 @@ void summary_add(channel_summary *summary, const float *values, int64_t count)
 pleat_status summarize_scan(scan *image, channel_summary *channels, uint64_t *fingerprint,
                             pleat_error *error)
 {
-    const tensor_shape shape = image->shape;
+    regrid ras;
+    TRY(regrid_plan(image->path, image->shape, &image->geometry,
+                    &(regrid_goal){.orientation = {"SAR"}}, &ras, error));
+    const tensor_shape shape = ras.shape;
     const int64_t most = region_values(slab_at(shape, 0));
     float *values = floats_alloc(most);
     if (!values)
@@ -84,7 +88,7 @@ pleat_status summarize_scan(scan *image, channel_summary *channels, uint64_t *fi
     pleat_status status = PLEAT_OK;
     for (int64_t i = 0; i < slab_count(shape) && status == PLEAT_OK; i++) {
         const int64_t voxels = slab_voxels(shape, i);
-        status = scan_read(image, slab_at(shape, i), values, error);
+        status = regrid_read(&ras, image, slab_at(shape, i), 1, values, error);
         for (int64_t c = 0; c < shape.c && status == PLEAT_OK; c++)
             summary_add(&channels[c], values + c * voxels, voxels);
         if (fingerprint && status == PLEAT_OK)

@@ -26,7 +26,8 @@ typedef struct {
 /* For up to 2^31 values at a time. The summary starts as {0}. */
 void summary_add(channel_summary *summary, const float *values, int64_t count);
 
-/* Reads all of a scan. `channels` has room for each; `fingerprint` may be NULL. */
+/* Reads all of a scan, in one orientation, so that the findings do not depend on its file's.
+ * `channels` has room for each; `fingerprint` may be NULL. */
 pleat_status summarize_scan(scan *image, channel_summary *channels, uint64_t *fingerprint,
                             pleat_error *error);
 
