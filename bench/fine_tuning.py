@@ -39,7 +39,7 @@ def run_pleat(bench: Bench, weights: Path, folder: Path, flags: list[str]) -> di
     start, cpu_start = time.perf_counter(), sum(os.times()[2:4])
     bench.pleat("train", "resnet18", "--init", weights, "--data", data, "--out", model, *flags)
     times = {"seconds": time.perf_counter() - start, "cpu": sum(os.times()[2:4]) - cpu_start}
-    score = bench.pleat("eval", model, "--data", folder / "test", f"--threads={bench.threads}")
+    score = bench.pleat("eval", model, "--data", folder / "test", "--all-images")
     return {**times, "accuracy": score["accuracy"]}
 
 
