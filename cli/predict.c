@@ -221,6 +221,7 @@ const command predict_command = {
                "Each image\n"
                "gets a line: its file, then classes and their probabilities, separated by tabs.\n"
                "A model with a single output gives the probability of that output's class.\n"
+               "One of several labels lists those over 0.5, and a regression its numbers.\n"
                "With --raw, a model of several inputs takes an array for each, in its own order.\n"
                "With --out, each INPUT is a NIfTI, TIFF, PNG, JPEG or .npy scan, or a folder of "
                "them. The\n"

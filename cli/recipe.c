@@ -1,4 +1,6 @@
 /* The options of a training run. */
+#include <math.h>
+
 #include "training_run.h"
 
 /* Each optimizer brings its own rate and decay. Trained weights, and all tasks but classification,
@@ -9,8 +11,9 @@ static void choose_optimizer(const arguments *args, const pleat_model_info *info
                              pleat_train_options *o)
 {
     const bool takes_adamw = info->trained || works_on_scans(info->task) || has_answers(info->task);
-    const bool suits_sgd = args->nesterov != NOT_GIVEN ||
-                           (info->trained && args->lr >= 5 * info->learning_rates[PLEAT_ADAMW]);
+    const bool suits_sgd =
+        args->nesterov != NOT_GIVEN ||
+        (info->trained && args->lr >= 5 * fmin(info->learning_rates[PLEAT_ADAMW], 1e-3));
     if (args->optimizer == NOT_GIVEN && takes_adamw && suits_sgd)
         print_notice(NULL, "using SGD, which these flags suit; --optimizer adamw insists on AdamW");
     o->optimizer = given_or(args->optimizer, takes_adamw && !suits_sgd ? PLEAT_ADAMW : PLEAT_SGD);

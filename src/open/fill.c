@@ -39,6 +39,17 @@ static double adamw_rate(const opening *o)
     return o->weights && !graph_learns_norms(g) && g->parameters > LARGE ? 1e-4 : 1e-3;
 }
 
+/* Whether the images are at most half as large as the input, judged by a few. */
+static bool are_thumbnails(const data_source *images, tensor_shape input)
+{
+    enum { JUDGED = 16 };
+    for (int64_t i = 0; i < JUDGED; i++)
+        if (4 * shape_pixels(source_sample_shape(images, i * images->count / JUDGED)) >
+            shape_pixels(input))
+            return false;
+    return true;
+}
+
 static void fill_recipe(const opening *o)
 {
     pleat_train_options *recipe = &o->model->recipe;
@@ -49,6 +60,11 @@ static void fill_recipe(const opening *o)
         recipe->batch = known->recipe.batch;
         recipe->augment = known->recipe.augment;
     }
+    /* A part of so few pixels says little, and is more blurred than the images that get scored. */
+    const pleat_dataset *data = o->options->data;
+    if (o->builtin && o->weights && recipe->augment & PLEAT_AUGMENT_CROP && data &&
+        are_thumbnails(&data->images, o->model->graph.nodes[0].shape))
+        recipe->augment = PLEAT_AUGMENT_SHIFT | PLEAT_AUGMENT_FLIP;
     /* A count, a place or an angle is not the same in a crop or in a mirror. */
     if (o->answers == PLEAT_TASK_REGRESSION && !(known && known->answers.mean && !o->builtin))
         recipe->augment = 0;
@@ -176,6 +192,14 @@ static void start_as_identity(const opening *o)
     floats_zero(o->model->weights + weight->offset, weight->size);
 }
 
+/* Random logits would send noise into trained layers, until the head had unlearnt them. */
+static void quieten_head(const opening *o)
+{
+    const parameter *p = &o->model->graph.nodes[o->head].params[WEIGHT];
+    for (int64_t i = 0; i < p->size; i++)
+        o->model->weights[p->offset + i] *= 0.1F;
+}
+
 static pleat_status fill_weights(const opening *o, pleat_error *error)
 {
     pleat_model *model = o->model;
@@ -187,6 +211,8 @@ static pleat_status fill_weights(const opening *o, pleat_error *error)
         start_as_identity(o);
         return PLEAT_OK;
     }
+    if (o->new_head && !o->task)
+        quieten_head(o);
     for (const node *n = g->nodes; n < g->nodes + first_new; n++)
         for (int i = 0; i < n->param_count && !is_restored_norm(o, n); i++)
             TRY(donor_claim(o->weights, donor_find(o->weights, n, i), parameter_name(n, i).chars,
