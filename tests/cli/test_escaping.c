@@ -39,7 +39,10 @@ static void assert_inert_page(const char *path)
 {
     char *page = read_file(path, NULL);
     assert_inert(page);
-    assert_null(strstr(page, "<img"));
+    /* The only pictures are the page's own thumbnails. */
+    for (const char *tag = page; (tag = strstr(tag, "<img")); tag++)
+        assert_memory_equal(strchr(tag + strlen("<img alt=\""), '"'), "\" src=\"data:", 12);
+    assert_null(strstr(page, "onerror='"));
     ASSERT_CONTAINS(page, "&#60;img");
     free(page);
 }

@@ -60,7 +60,9 @@ def brains(tmp_path_factory):
 
 def test_arrays_of_any_sizes_train_a_segmenter(cells):
     assert (cells.task, cells.labels, len(cells.classes)) == ("segment", (0, 5), 2)
-    assert cells.summary["dice"] == cells.history[-1]["class_dice"][1] > 0.85
+    best = cells.history[cells.summary["best_epoch"] - 1]
+    assert best["class_dice"][1] == max(epoch["dice"] for epoch in cells.history) > 0.85
+    assert cells.summary["dice"] == cells.summary["class_dice"][1] > 0.85
     assert cells.history[0]["dice"] is not None
     image, truth = boxes((30, 41), 20)
     mask = cells.predict(image)

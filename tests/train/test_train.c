@@ -131,7 +131,7 @@ static void a_chunked_batch_has_the_gradient_of_the_whole(void **state)
     ASSERT_OK(engine_create_for(context, model, &setup, &e, &last_error));
     assert_true(e.chunk < N);
     const batch samples = {
-        &(sample_source){.data = &data, .shape = data.images.shape}, {.count = N}, NULL, 0, N};
+        &(sample_source){.data = &data, .shape = data.images.shape}, {.count = N}, .whole = N};
     const fed_batch fed = {&e, &samples, &t};
     const step_work work = work_on(&fed);
     const double loss = engine_step(&e, schedule_training, &work);
