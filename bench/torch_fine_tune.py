@@ -1,4 +1,4 @@
-"""PyTorch's side of fine_tuning.py: AdamW at 1e-3, crops and flips, with pleat's batch and schedule."""
+"""The peer of fine_tuning.py: AdamW at 1e-3, crops and flips, and pleat's batch and schedule."""
 
 import argparse
 import csv
