@@ -22,15 +22,38 @@ static void copy_outside(const padded_array *array, int64_t y, range cols, char 
                        pixel_at(array, y, boundary_index(p->boundary, x, p->image.w)), 1, to, 1);
 }
 
-static memory_rows copy(const void *user, range rows, range padded, char *to, int64_t row_bytes)
+static range inside_of(const filter_problem *p, range cols)
+{
+    return (range){clamp64(0, cols.first, cols.end), clamp64(p->image.w, cols.first, cols.end)};
+}
+
+static memory_rows find(const void *user, range rows, range padded, bool *are_values)
+{
+    const padded_array *array = user;
+    const filter_problem *p = array->problem;
+    const raster *image = array->image;
+    const element_type type = image->type;
+    const range inside = inside_of(p, (range){padded.first - p->left, padded.end - p->left});
+    *are_values = false;
+    if (rows.first < p->top || rows.end - p->top >= p->image.h || range_size(inside) == 0 ||
+        image->column_stride != 1)
+        return (memory_rows){0};
+    const char *const start = pixel_at(array, rows.first - p->top, inside.first);
+    *are_values = range_size(inside) == range_size(padded) && type.kind == ELEMENT_FLOAT &&
+                  !type.big_endian && type.size == p->image.value_bytes &&
+                  (uintptr_t)start % (size_t)type.size == 0 &&
+                  image->row_stride * type.size >= CORRELATE_SLACK_BYTES;
+    return (memory_rows){start, range_size(inside) * type.size, image->row_stride * type.size};
+}
+
+static void copy(const void *user, range rows, range padded, char *to, int64_t row_bytes)
 {
     const padded_array *array = user;
     const filter_problem *p = array->problem;
     const raster *image = array->image;
     const int size = p->image.value_bytes;
     const range cols = {padded.first - p->left, padded.end - p->left};
-    const range inside = {clamp64(0, cols.first, cols.end),
-                          clamp64(p->image.w, cols.first, cols.end)};
+    const range inside = inside_of(p, cols);
     for (int64_t row = rows.first; row < rows.end; row++, to += row_bytes) {
         const int64_t y = boundary_index(p->boundary, row - p->top, p->image.h);
         if (y < 0) {
@@ -44,15 +67,9 @@ static memory_rows copy(const void *user, range rows, range padded, char *to, in
         copy_outside(array, y, (range){inside.end, cols.end},
                      to + (inside.end - cols.first) * size);
     }
-    const int64_t next = rows.end - p->top;
-    if (next < 0 || next + CELL > p->image.h || range_size(inside) == 0 ||
-        image->column_stride != 1)
-        return (memory_rows){0};
-    return (memory_rows){pixel_at(array, next, inside.first), range_size(inside) * image->type.size,
-                         image->row_stride * image->type.size};
 }
 
 pixel_source source_of_array(const padded_array *array)
 {
-    return (pixel_source){copy, array};
+    return (pixel_source){find, copy, array};
 }

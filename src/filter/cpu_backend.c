@@ -14,12 +14,12 @@ static double fft_cost(const filter_method *m, fft_work work)
     const double k = work.filters, t = (double)m->t, vector = 64.0 / m->value_bytes;
     const double points = (double)(m->tile_h * m->tile_w), plane = 2 * points * m->value_bytes;
     const double bytes = plane * (double)method_planes(m), vectors = 2 * points / vector;
-    const double spill = bytes <= 0.3 * MIB    ? 0
-                         : bytes <= 2.75 * MIB ? 2
-                         : bytes <= 5 * MIB    ? 3
-                         : bytes <= 9 * MIB    ? 8
-                                               : 10;
-    const double transform = vectors * (0.6 * log2(points) + 5 + spill) + 300;
+    /* The planes of a volume go through the cache a strip at a time. */
+    const double held = m->t > 1 ? bytes / 4 : bytes;
+    const double spill =
+        held <= 0.3 * MIB ? 0 : fmin(0.9 * log2(held / (0.3 * MIB)) + held / (2 * MIB), 9);
+    const double stages = stage_count(m->tile_h) + stage_count(m->tile_w * m->value_bytes / 64);
+    const double transform = vectors * (0.8 * stages + 0.2 * log2(points) + 5 + spill) + 300;
     const double kept = has_fp16_spectra(m) ? 0.5 : 1; /* of the bytes of a filter's spectrum */
     const double widening = has_fp16_spectra(m) ? 1 : 0;
     const double product = vectors * ((kept * t * plane * work.set > 12 * MIB ? 3 * kept : 0) +

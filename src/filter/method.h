@@ -61,8 +61,10 @@ typedef struct {
 /* Hands an FFT the pixels of a flat block as it gets to them, so that they are never copied further
  * than the cache. */
 typedef struct {
-    /* Of the padded image. Returns where the rows after those lie, to fetch them ahead. */
-    memory_rows (*copy)(const void *user, range rows, range cols, char *to, int64_t row_bytes);
+    /* Both take a part of the padded image. The first tells where the image has those pixels, and a
+     * row more, but for padding at their sides; and whether all are there, as values. */
+    memory_rows (*find)(const void *user, range rows, range cols, bool *are_values);
+    void (*copy)(const void *user, range rows, range cols, char *to, int64_t row_bytes);
     const void *user;
 } pixel_source;
 

@@ -307,8 +307,12 @@ static void fit_pieces(filter_plan *plan, int64_t good_rows, const method_reques
     const int64_t wanted =
         max64(want->backend->band_bytes(plan->threads) / row_bytes,
               max64(good_rows, m->algorithm != FILTER_FFT ? min64(4 * m->r, MOST_HALO_ROWS) : 0));
+    /* Winograd shares out rows, and never filters. */
+    const int64_t shared =
+        m->algorithm == FILTER_WINOGRAD ? (int64_t)2 * LEAST_GOOD_ROWS * plan->threads : 0;
     const int64_t step = m->algorithm == FILTER_FFT ? unit : LEAST_GOOD_ROWS;
-    for (int64_t more = wanted / step * step; more > rows; more = more * 7 / 8 / step * step)
+    for (int64_t more = max64(wanted, shared) / step * step; more > rows;
+         more = more * 7 / 8 / step * step)
         if (fits(problem, m, plan->set_filters, min64(more, strip), plan->threads, memory))
             rows = more;
     plan->band_rows = min64(rows, strip);
@@ -373,6 +377,9 @@ pleat_status filter_plan_create(const pleat_context *context, int threads, const
     fit_pieces(plan, image->good_rows, &want);
     plan->reads_in_place =
         context->world.size == 1 && is_plain_array(image) && can_read_in_place(plan, &want);
+    /* No buffer then grows with the rows, and threads wait for each other less often. */
+    if (plan->reads_in_place)
+        plan->band_rows = min64(4 * plan->band_rows, problem->p);
     return PLEAT_OK;
 }
 

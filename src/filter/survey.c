@@ -31,12 +31,39 @@ int64_t source_room_bytes(const filter_method *m, int threads)
            CORRELATE_SLACK_BYTES;
 }
 
-static memory_rows copy_rows(const pair_survey *pair, range rows, char *to)
+static range source_cols(const pair_survey *pair)
 {
     const filter_block *b = &pair->block;
-    return b->source->copy(b->source->user, (range){b->top + rows.first, b->top + rows.end},
-                           (range){b->left, b->left + b->cols + pair->e->method.s - 1}, to,
-                           room_row_bytes(&pair->e->method));
+    return (range){b->left, b->left + b->cols + pair->e->method.s - 1};
+}
+
+static void copy_rows(const pair_survey *pair, range rows, char *to)
+{
+    const filter_block *b = &pair->block;
+    b->source->copy(b->source->user, (range){b->top + rows.first, b->top + rows.end},
+                    source_cols(pair), to, room_row_bytes(&pair->e->method));
+}
+
+/* Rows from a source, where they lie or else in the thread's room. The survey asks for the rows
+ * after its own, so in the first case those after these are the ones to fetch `soon`. */
+static memory_rows take_rows(const pair_survey *pair, range rows, int thread, memory_rows *soon)
+{
+    const filter_method *m = &pair->e->method;
+    const pixel_source *source = pair->block.source;
+    const int64_t top = pair->block.top, left = pair->block.rows + m->r - 1 - rows.end;
+    bool in_place;
+    const memory_rows found = source->find(source->user, (range){top + rows.first, top + rows.end},
+                                           source_cols(pair), &in_place);
+    const int64_t skipped = in_place ? CELL : 0, next = top + rows.end + skipped;
+    if (left > skipped)
+        *soon = source->find(source->user, (range){next, next + CELL}, source_cols(pair),
+                             &(bool){false});
+    if (in_place)
+        return found;
+    const int64_t row = (int64_t)(pair->crew.first_thread + thread) * SURVEYED_ROWS;
+    char *const room = pair->e->source_room + row * room_row_bytes(m);
+    copy_rows(pair, rows, room);
+    return (memory_rows){room, .stride_bytes = room_row_bytes(m)};
 }
 
 static void fetch_rows(const void *survey, int64_t item, int thread)
@@ -80,10 +107,8 @@ static void survey_rows(const void *survey, int64_t item, int thread)
         pixels = (memory_rows){block_pixel(m, b, rows.z, rows.first, 0),
                                .stride_bytes = b->in_row * m->value_bytes};
     } else if (left > 0) {
-        const int64_t row = (int64_t)(pair->crew.first_thread + thread) * SURVEYED_ROWS;
-        char *const room = pair->e->source_room + row * room_row_bytes(m);
-        pixels = (memory_rows){room, .stride_bytes = room_row_bytes(m)};
-        soon = copy_rows(pair, (range){rows.first, rows.first + min64(left, SURVEYED_ROWS)}, room);
+        pixels = take_rows(pair, (range){rows.first, rows.first + min64(left, SURVEYED_ROWS)},
+                           thread, &soon);
     }
     pair->parts[item] = EMPTY_CENSUS;
     if (left > 0)

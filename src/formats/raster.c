@@ -6,7 +6,10 @@
 #include <string.h>
 #include <unistd.h>
 
-enum { CHUNK_BYTES = 16384 };
+enum {
+    CHUNK_BYTES = 16384,
+    COPY_BYTES = 2048 /* past this, glibc copies by an instruction that is slow on AMD processors */
+};
 
 static bool needs_no_conversion(element_type type)
 {
@@ -89,7 +92,9 @@ void raster_convert(element_type type, const char *from, int64_t step, void *to,
     float *const floats = to;
     const bool plain_unsigned = type.kind == ELEMENT_UNSIGNED && !type.big_endian;
     if (step == 1 && needs_no_conversion(type)) {
-        memcpy(to, from, (size_t)(count * type.size));
+        for (int64_t done = 0; done < count * type.size; done += COPY_BYTES)
+            memcpy((char *)to + done, from + done,
+                   (size_t)min64(count * type.size - done, COPY_BYTES));
     } else if (raster_value_bytes(type) == 8) {
         for (int64_t i = 0; i < count; i++)
             ((double *)to)[i] = double_of_bits(type, wide_bits(type, from + i * step * type.size));

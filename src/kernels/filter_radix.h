@@ -14,7 +14,7 @@ static inline int first_radix(int64_t n)
 {
     const int twos = __builtin_ctzll((uint64_t)n);
     if (n % 7 == 0 || n % 5 == 0)
-        return n % 7 == 0 ? 7 : 5;
+        return n % 7 == 0 ? 7 : twos % 3 == 1 ? 10 : 5;
     if (n % 9 == 0)
         return 9;
     if (n % 3 == 0)

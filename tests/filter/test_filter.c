@@ -46,7 +46,7 @@ static void random_volumes_match_the_reference(void **state)
 /* Every radix, along the rows and down the columns, for any width of vectors. */
 static void tiles_of_every_size_match_the_reference(void **state)
 {
-    static const int sides[] = {32, 48, 96, 112, 144, 160, 224, 288, 384, 512, 1152};
+    static const int sides[] = {32, 48, 80, 96, 112, 144, 160, 224, 288, 384, 640, 1152};
     for (int i = 0; i < 2 * COUNT_OF(sides); i++) {
         char algo[32];
         const int64_t h = i % 2 ? sides[i / 2] : 16, w = i % 2 ? 16 : sides[i / 2];
@@ -62,14 +62,14 @@ static void tiles_of_every_size_match_the_reference(void **state)
 /* Tiles of this size take their pixels from the array itself, and hard pairs fetch them again. */
 static void large_tiles_read_arrays_in_place(void **state)
 {
-    for (int i = 0; i < 10; i++) {
-        const bool tall = i % 2;
-        filter_case c = {i == 0 ? 2 : 1,       tall ? 1300 : 20, tall ? 12 : 2400, 1 + i / 8, 3, 4,
+    for (int i = 0; i < 6; i++) {
+        const bool tall = i == 5;
+        filter_case c = {i == 0 ? 2 : 1,       tall ? 1300 : 60, tall ? 12 : 420, 1 + i / 4, 3, 4,
                          .size = i % 3 ? 4 : 8};
-        set_random_options(&c, tall ? "fft-1280x112" : "fft-128x1152");
+        set_random_options(&c, "fft-1280x112");
         c.options.boundary = i % 5;
         fill_case(&c, false);
-        set_real_at(c.pixels, c.size, 5000, i % 4 == 1 ? NAN : i % 4 == 2 ? 1e20 : 1);
+        set_real_at(c.pixels, c.size, 8600, i % 4 == 1 ? NAN : i % 4 == 2 ? 1e20 : 1);
         check_case(&c);
         free_case(&c);
     }

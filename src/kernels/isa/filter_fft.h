@@ -114,16 +114,21 @@ INLINE transforms transforms_of(const strip_work *w, cvec *points, int64_t count
 static void work_in_cache(strip_work *w, int64_t first, int64_t n)
 {
     cvec *const from = w->from + first, *const to = w->to ? w->to + first : NULL;
+    const bool at_once = w->forward && w->spectrum && to == from;
     if (w->forward) {
         forward(transforms_of(w, from, n, n), 1, &w->ahead[0]);
         turn_squares(from, n);
-        work_on_halves(FORWARD, from, NULL, from, n, &w->ahead[0]);
     }
+    if (w->forward && !at_once)
+        work_on_halves(FORWARD, from, NULL, from, n, &w->ahead[0]);
     if (!to)
         return;
     if (REAL_FLOATS == 1 && w->narrow)
         multiply_narrow(w, first, n);
-    if (w->spectrum)
+    if (at_once)
+        work_on_halves(FORWARD | MULTIPLY | INVERSE, from, w->spectrum + first, to, n,
+                       &w->ahead[0]);
+    else if (w->spectrum)
         work_on_halves(MULTIPLY | INVERSE, from, w->spectrum + first, to, n,
                        &w->ahead[w->forward ? 1 : 0]);
     else

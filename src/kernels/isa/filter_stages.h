@@ -7,7 +7,7 @@
 #include "kernels/isa/butterflies.h"
 
 /* Points that stay in L1 from one stage to the next. */
-enum { CACHED_POINTS = 192, LARGEST_RADIX = 9 };
+enum { CACHED_POINTS = 192, LARGEST_RADIX = 10 };
 
 /* Runs of memory that will be needed soon. A tile outgrows L2, so each butterfly asks for a little
  * of them, and the waiting overlaps with arithmetic. */
@@ -75,12 +75,23 @@ INLINE cvec load_point(const cvec *from)
     return (cvec){rvec_load_once((const real *)&from->re), rvec_load_once((const real *)&from->im)};
 }
 
-INLINE void wide_dft(int radix, const cvec *in, cvec *out)
+/* As 2 by 5, whose factors are coprime and so need no roots between them. */
+INLINE void dft_of_10(const cvec *in, cvec *out)
 {
-    if (radix != 9) {
-        dft(radix, in, out);
-        return;
+    cvec halves[2][MAX_RADIX], spectrum[MAX_RADIX];
+    FOR_UNROLLED (i, 5) {
+        halves[0][i] = complex_add(in[2 * i], in[(2 * i + 5) % 10]);
+        halves[1][i] = complex_sub(in[2 * i], in[(2 * i + 5) % 10]);
     }
+    FOR_UNROLLED (half, 2) {
+        dft(5, halves[half], spectrum);
+        FOR_UNROLLED (k, 5)
+            out[(5 * half + 6 * k) % 10] = spectrum[k];
+    }
+}
+
+INLINE void dft_of_9(const cvec *in, cvec *out)
+{
     cvec thirds[3][MAX_RADIX], spectrum[MAX_RADIX];
     FOR_UNROLLED (i, 3)
         dft(3, (const cvec[MAX_RADIX]){in[i], in[i + 3], in[i + 6]}, thirds[i]);
@@ -104,7 +115,12 @@ INLINE void butterfly(int radix, bool inverse, bool turned, cvec *points, int64_
         if (inverse && turned && k > 0)
             in[k] = times_root(in[k], roots + 2 * k * turn);
     }
-    wide_dft(radix, in, out);
+    if (radix == 10)
+        dft_of_10(in, out);
+    else if (radix == 9)
+        dft_of_9(in, out);
+    else
+        dft(radix, in, out);
     FOR_UNROLLED (k, radix) {
         if (!inverse && turned && k > 0)
             out[k] = times_root(out[k], roots + 2 * k * turn);
@@ -156,6 +172,7 @@ INLINE void any_stage(bool inverse, const transforms *t, region *ahead)
         STAGE_CASE(6);
         STAGE_CASE(7);
         STAGE_CASE(9);
+        STAGE_CASE(10);
     default:
         stage_of(8, inverse, t, ahead);
     }
