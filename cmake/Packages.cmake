@@ -22,7 +22,7 @@ set(CPACK_DEBIAN_PACKAGE_GENERATE_SHLIBS ON)
 set(CPACK_DEBIAN_PACKAGE_GENERATE_SHLIBS_POLICY ">=")
 # For linking libpleat.a, and for ranks.
 set(CPACK_DEBIAN_PACKAGE_SUGGESTS
-    "libcfitsio-dev, libjansson-dev, libjpeg-dev, libnifti2-dev, libpng-dev, libprotobuf-c-dev, libtiff-dev, libutf8proc-dev, libzip-dev, zlib1g-dev")
+    "libcfitsio-dev, libjansson-dev, libjpeg-dev, libnifti2-dev, libpng-dev, libprotobuf-c-dev, libtiff-dev, libutf8proc-dev, libwebp-dev, libzip-dev, zlib1g-dev")
 if(TARGET pleat-mpi)
   string(APPEND CPACK_DEBIAN_PACKAGE_SUGGESTS ", mpi-default-bin, mpi-default-dev")
 endif()

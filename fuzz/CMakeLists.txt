@@ -5,9 +5,10 @@ project(pleat-fuzz LANGUAGES C)
 set(root ${CMAKE_CURRENT_SOURCE_DIR}/..)
 
 find_package(PkgConfig REQUIRED)
-pkg_check_modules(LIBRARIES REQUIRED IMPORTED_TARGET cfitsio zlib jansson libzip libutf8proc libtiff-4 libpng libjpeg)
+pkg_check_modules(LIBRARIES REQUIRED IMPORTED_TARGET cfitsio zlib jansson libzip libutf8proc libtiff-4 libpng libjpeg libwebp)
 set(PROJECT_SOURCE_DIR ${root})
 include(${root}/cmake/Nifti.cmake)
+include(${root}/cmake/Stb.cmake)
 include(${root}/cmake/Onnx.cmake)
 
 set(patterns base/*.c tensor/*.c comm/*.c formats/*.c formats/*/*.c graph/*.c ops/*.c

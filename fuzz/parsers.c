@@ -76,8 +76,10 @@ static bool accepts_array(const char *path)
     bool accepted = false;
     for (int i = 0; i < COUNT_OF(pairs); i++) {
         pleat_dataset data = {0};
-        accepted |=
-            finish_dataset(load_arrays(NULL, pairs[i][0], pairs[i][1], &data, &error), &data);
+        pleat_status status = load_array_images(&silent, NULL, pairs[i][0], &data, &error);
+        if (status == PLEAT_OK && pairs[i][1])
+            status = load_array_labels(NULL, pairs[i][1], &data, &error);
+        accepted |= finish_dataset(status, &data);
     }
     return accepted;
 }

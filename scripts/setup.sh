@@ -36,6 +36,8 @@ for group in "$@"; do
         need libpng-dev "libpng's headers" has_library libpng
         need libjpeg-dev "libjpeg-turbo's headers" has_library libjpeg
         need libtiff-dev "libtiff's headers" has_library libtiff-4
+        need libwebp-dev "libwebp's headers" has_library libwebp
+        need libstb-dev "stb's headers" has_header stb/stb_image.h
         need libnifti2-dev "nifticlib's headers" has_header nifti/nifti2.h
         need libcfitsio-dev "CFITSIO's headers" has_library cfitsio
         need libzip-dev "libzip's headers" has_library libzip

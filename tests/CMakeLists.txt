@@ -54,7 +54,7 @@ if(CMOCKA_FOUND AND PLEAT_TRAINER)
     add_test(NAME ${name} COMMAND ${name})
   endforeach()
 
-  foreach(subject tiff_colours tiff_geometry tiff_stacks tiff_values scans scan_results)
+  foreach(subject tiff_colours tiff_geometry tiff_stacks tiff_values tiff_samples scans scan_results)
     target_sources(test_${subject} PRIVATE formats/tiff_files.c)
   endforeach()
   foreach(name test_guard test_guard_layouts test_guard_spikes test_matrix test_packed)

@@ -52,6 +52,7 @@ package, and so may also name licences of files that are not here.
 
 This software is based in part on the work of the Independent JPEG Group.
 libpleat-no-jbig and libpleat-no-curl, if they are there, are part of pleat.
+libpleat has stb_image compiled in, whose authors have put it in the public domain.
 
 END
 for library in "$libraries"/*; do

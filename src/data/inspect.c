@@ -3,6 +3,7 @@
 #include <inttypes.h>
 
 #include "base/memory.h"
+#include "data/sources/tiff_sample.h"
 
 /* Files inspected at once, which bounds the memory for their results. */
 enum { INSPECTED_BATCH = 1024 };
@@ -57,6 +58,23 @@ static tensor_shape common_shape(tensor_shape so_far, tensor_shape next)
         .size = {so_far.d == next.d ? next.d : 0, alike ? next.h : 0, alike ? next.w : 0}};
 }
 
+/* Images may differ in size, and grey ones go with RGB ones. Volumes are not resized. */
+static pleat_status check_alike(const data_source *images, const bool *good, int64_t index,
+                                tensor_shape shape, pleat_error *error)
+{
+    const int64_t first = (const bool *)memchr(good, true, (size_t)index + 1) - good;
+    const tensor_shape other = first < index ? source_sample_shape(images, first) : shape;
+    const bool converts = (shape.c == 1 && other.c == 3) || (shape.c == 3 && other.c == 1);
+    if (shape.d == 1 && other.d == 1 ? shape.c == other.c || converts : same_shape(shape, other))
+        return PLEAT_OK;
+    return FAIL(error, PLEAT_ERROR_DATA,
+                "%s is %s, but %s is %s; give all the images the same channels%s, or remove the "
+                "odd ones",
+                source_sample_path(images, index), format_shape(shape).chars,
+                source_sample_path(images, first), format_shape(other).chars,
+                shape.d > 1 || other.d > 1 ? ", and all volumes the same size" : "");
+}
+
 /* Shapes are listed only once one differs from those before it. */
 static pleat_status note_shape(pleat_dataset *data, int64_t index, tensor_shape shape,
                                pleat_error *error)
@@ -82,6 +100,7 @@ static pleat_status take_findings(const inspection *job, range files, bool *good
         const pleat_error *fault = &job->faults[i];
         good[files.first + i] = fault->status == PLEAT_OK;
         if (fault->status == PLEAT_OK) {
+            TRY(check_alike(&data->images, good, files.first + i, job->shapes[i], error));
             TRY(note_shape(data, files.first + i, job->shapes[i], error));
         } else if (job->depth == INSPECT_VALUES && fault->status != PLEAT_ERROR_MEMORY) {
             TRY(names_add(&data->skipped, fault->message, error));
@@ -128,6 +147,8 @@ static pleat_status drop_bad_files(const pleat_context *context, const bool *goo
 
 pleat_status dataset_inspect(const pleat_context *context, pleat_dataset *data, pleat_error *error)
 {
+    data->images.channel_order = (pleat_channel_order)data->options.channel_order;
+    data->images.keeps_alpha = tiff_alpha_is_data(&data->images);
     const int64_t most = min64(data->images.count, INSPECTED_BATCH), earlier = data->skipped.count;
     const inspection job = {.world = &context->world,
                             .source = &data->images,
@@ -147,8 +168,23 @@ pleat_status dataset_inspect(const pleat_context *context, pleat_dataset *data, 
         status = inspect_all(context, job, good, data, error);
     if (status == PLEAT_OK && data->skipped.count > earlier)
         status = drop_bad_files(context, good, earlier, data, error);
+    if (status == PLEAT_OK && data->images.shape.d > 1)
+        dataset_tell_of_volumes(context, data);
     free(good);
     free(job.shapes);
     free(job.faults);
     return status;
+}
+
+void dataset_tell_of_volumes(const pleat_context *context, const pleat_dataset *data)
+{
+    const tensor_shape s = data->images.shape;
+    if (s.c == 1 && data->options.channel_order == PLEAT_CHANNELS_AUTO &&
+        data->options.split != PLEAT_SPLIT_HELD_OUT)
+        context_notice(
+            context,
+            "%s: read as volumes of one channel, %s, for a 3-D model; pass --layout nchw "
+            "to read them as images of %" PRId64 " channels, or --layout nhwc if "
+            "channels come last",
+            data->name, format_shape(s).chars, s.d);
 }

@@ -2,6 +2,9 @@
 
 #include <inttypes.h>
 #include <math.h>
+#include <stdlib.h>
+
+#include "formats/image.h"
 
 pleat_status check_pixel_divisor(int64_t divisor, pleat_error *error)
 {
@@ -26,23 +29,35 @@ typedef struct {
     double largest, rms;
 } magnitude;
 
-/* Of samples in memory. */
+/* Image files lie in 0 to 1, and are not decoded for this, unless they are TIFFs. */
+static bool has_any_range(const data_source *source)
+{
+    const char *first = source_sample_path(source, 0);
+    return source_is_in_memory(source) || (first && content_of_file(first) == CONTENT_TIFF);
+}
+
 static pleat_status measure_magnitude(const data_source *source, magnitude *seen,
                                       pleat_error *error)
 {
-    const int64_t samples = min64(source->count, MOST_SAMPLED), size = shape_values(source->shape);
-    const double unit = source->type == PLEAT_PIXEL_U8 ? 1.0 / UINT8_MAX : 1;
-    double largest = 0, squares = 0;
+    const int64_t samples =
+        min64(source->count, source_is_in_memory(source) ? MOST_SAMPLED : ENOUGH_IMAGES);
+    double largest = 0, squares = 0, count = 0;
     for (int64_t i = 0; i < samples; i++) {
         sample_view view;
         TRY(source_read(source, i * source->count / samples, NULL, &view, error));
+        const int64_t size = shape_values(view.shape);
+        const double unit = (double)view.gain / (view.type == PLEAT_PIXEL_U8    ? UINT8_MAX
+                                                 : view.type == PLEAT_PIXEL_U16 ? UINT16_MAX
+                                                                                : 1);
         for (int64_t at = 0; at < size; at++) {
-            const double value = fabsf(stored_value(view.values, view.type, at));
+            const double value = fabsf(stored_value(view.values, view.type, at)) * unit;
             largest = value > largest ? value : largest;
             squares += value * value;
         }
+        count += (double)size;
+        free(view.owned);
     }
-    *seen = (magnitude){largest * unit, sqrt(squares / (double)(samples * size)) * unit};
+    *seen = (magnitude){largest, sqrt(squares / count)};
     return PLEAT_OK;
 }
 
@@ -67,8 +82,8 @@ pleat_status check_pixel_scale(const pleat_model *model, const pleat_dataset *da
     const double expected = expected_rms(model);
     if (expected == 0 || data->options.pixel_divisor)
         return PLEAT_OK;
-    magnitude seen = {1, 0}; /* the range of image files, which are not decoded for this */
-    if (source_is_in_memory(&data->images))
+    magnitude seen = {1, 0};
+    if (has_any_range(&data->images))
         TRY(measure_magnitude(&data->images, &seen, error));
     const bool many = data->images.count >= ENOUGH_IMAGES;
     const bool too_large = seen.largest > 1 ? seen.rms > TOO_LARGE * expected

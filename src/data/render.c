@@ -12,15 +12,25 @@ static pleat_status render_view(const kernel_table *kernels, const sample_source
                                 pleat_error *error)
 {
     const tensor_shape shape = source->shape;
-    image_view view = source->augment & PLEAT_AUGMENT_CROP
+    image_view view = source->augment & PLEAT_AUGMENT_CROP || shape.d > 1
                           ? stretched_view(image->shape, shape)
                           : centre_view(image->shape, shape, samples_resize(source));
     view.bicubic = source->preprocessing && source->preprocessing->bicubic;
-    const int64_t channels = image->shape.c, count = channels * shape_pixels(shape);
+    const tensor_shape read = sample_as_read(source, image->shape);
+    const int64_t channels = read.c, count = channels * shape_pixels(shape);
+    if (read.d != shape.d || (channels != shape.c && channels * shape.c != 3))
+        return FAIL(error, PLEAT_ERROR_DATA,
+                    "%s: its shape has changed since the data set was opened; run again",
+                    source->data->name);
+    /* The slices of a volume, which has the input's size, pass as channels do. */
+    sample_view planes = *image;
+    planes.shape = image_shape(channels * read.d, read.h, read.w);
+    if (image->shape.d > 1)
+        planes.channel_stride = image->strides[AXIS_D];
     float *scaled = channels > shape.c ? malloc((size_t)float_bytes(count)) : to;
     if (!scaled)
         return FAIL_MEMORY(error, float_bytes(count), "scaling an image");
-    const pleat_status status = scale_sample(image, &view, shape.h, shape.w, scaled, error);
+    const pleat_status status = scale_sample(&planes, &view, shape.h, shape.w, scaled, error);
     if (status == PLEAT_OK && image->gain != 1)
         kernels->scale_floats(scaled, image->gain, 0, scaled, count);
     if (status == PLEAT_OK)

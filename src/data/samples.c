@@ -1,6 +1,7 @@
 #include "data/samples.h"
 
 #include <inttypes.h>
+#include <stdio.h>
 
 #include "base/memory.h"
 #include "data/augment.h"
@@ -12,6 +13,24 @@ static bool same_size(tensor_shape a, tensor_shape b)
 {
     a.c = b.c;
     return same_shape(a, b);
+}
+
+/* Three axes are those of a volume, or channels and an image's. Unless the user has said which,
+ * the model settles it; the values lie alike. */
+static bool is_other_reading(const sample_source *source)
+{
+    const tensor_shape have = source->data->images.shape, want = source->shape;
+    return source->data->options.channel_order == PLEAT_CHANNELS_AUTO && have.c == want.d &&
+           have.d == want.c && have.c != have.d && min64(have.c, have.d) == 1 && have.h == want.h &&
+           have.w == want.w;
+}
+
+tensor_shape sample_as_read(const sample_source *source, tensor_shape stored)
+{
+    if (is_other_reading(source))
+        return (tensor_shape){stored.d, .size = {stored.c, stored.h, stored.w}};
+    stored.c -= source->data->images.keeps_alpha && stored.c > source->shape.c;
+    return stored;
 }
 
 int64_t sample_target_floats(const sample_source *source)
@@ -42,6 +61,27 @@ static pleat_status check_patches(const sample_source *source, pleat_error *erro
     return check_cases_fit(data, how, error);
 }
 
+static pleat_status refuse_shape(const sample_source *source, pleat_error *error)
+{
+    const data_source *images = &source->data->images;
+    const tensor_shape have = images->shape, want = source->shape;
+    char kind[64], advice[160] = "";
+    if (kind_of_source(images)->scaled_to_fit && have.d == 1)
+        snprintf(kind, sizeof kind, have.c == 1 || have.c == 3 ? "grey or RGB" : "of %d channels",
+                 (int)have.c);
+    else
+        snprintf(kind, sizeof kind, "%s", format_shape(have).chars);
+    if (have.c == 1 && have.d > 1 && want.d == 1)
+        snprintf(advice, sizeof advice,
+                 "; these are volumes, so give a 3-D model, or pass --layout nchw to read them as "
+                 "images of %" PRId64 " channels",
+                 have.d);
+    else if ((have.d > 1 || want.d > 1) && !same_size(have, want))
+        snprintf(advice, sizeof advice, "; volumes are not resized, so give data of that size");
+    return FAIL(error, PLEAT_ERROR_DATA, "%s: the images are %s, but the model takes %s%s",
+                source->data->name, kind, format_shape(want).chars, advice);
+}
+
 pleat_status samples_check(const sample_source *source, pleat_error *error)
 {
     const pleat_dataset *data = source->data;
@@ -53,7 +93,7 @@ pleat_status samples_check(const sample_source *source, pleat_error *error)
             "%s: transpose, rotate, zoom, intensity, noise and shade are only for patches of "
             "scans; pass --augment with flip, shift or crop",
             data->name);
-    const tensor_shape have = data->images.shape, want = source->shape;
+    const tensor_shape have = sample_as_read(source, data->images.shape), want = source->shape;
     const int64_t resize = samples_resize(source);
     if (resize < 0 || resize > MAX_DIMENSION)
         return FAIL(error, PLEAT_ERROR_ARGUMENT, "images cannot be resized to %" PRId64 " pixels",
@@ -64,10 +104,7 @@ pleat_status samples_check(const sample_source *source, pleat_error *error)
         have.c == want.c || (have.c == 1 && want.c == 3) || (have.c == 3 && want.c == 1);
     const bool size_fits = same_size(have, want) || (!volumes && (any_size || resize > 0));
     if (!channels_fit || !size_fits)
-        return FAIL(
-            error, PLEAT_ERROR_DATA, "%s: the images are %s, but the model takes %s%s", data->name,
-            any_size ? "grey or RGB" : format_shape(have).chars, format_shape(want).chars,
-            volumes && !size_fits ? "; volumes are not resized, so give data of that size" : "");
+        return refuse_shape(source, error);
     if (data->companion_count > 0 && source->augment)
         return FAIL(error, PLEAT_ERROR_ARGUMENT,
                     "%s: flips, shifts and crops would not move the targets or other inputs along "
@@ -85,7 +122,7 @@ bool samples_are_at_hand(const sample_source *source)
 {
     const data_source *images = &source->data->images;
     return source_is_in_memory(images) && !(source->augment & PLEAT_AUGMENT_CROP) &&
-           same_size(images->shape, source->shape);
+           same_size(sample_as_read(source, images->shape), source->shape);
 }
 
 /* Writes CDHW pixels as floats, in the same pass. With p NULL they are only brought to 0 to 1. */
@@ -159,5 +196,6 @@ void sample_copy(const kernel_table *kernels, const sample_source *source, int64
 {
     sample_view view;
     (void)source_read(&source->data->images, index, NULL, &view, NULL); /* it is in memory */
-    sample_finish(kernels, source, index, epoch, view.values, view.type, view.shape.c, to);
+    sample_finish(kernels, source, index, epoch, view.values, view.type,
+                  sample_as_read(source, view.shape).c, to);
 }

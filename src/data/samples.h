@@ -43,6 +43,10 @@ static inline int64_t samples_resize(const sample_source *source)
 /* Of the target that comes with each sample; 0 unless they are patches. */
 int64_t sample_target_floats(const sample_source *source);
 
+/* A stored shape as this input takes it: with a depth for channels or the reverse, if only that
+ * fits; and without a TIFF's alpha, if it has no channel for that. */
+tensor_shape sample_as_read(const sample_source *source, tensor_shape stored);
+
 /* Refuses images that cannot be brought to the input's shape, and volumes that would have to be
  * resized or augmented. All that makes samples assumes this check. */
 pleat_status samples_check(const sample_source *source, pleat_error *error);

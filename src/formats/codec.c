@@ -3,6 +3,8 @@
 #include <inttypes.h>
 
 #include "base/memory.h"
+#include "formats/alpha.h"
+#include "formats/raster.h"
 
 pleat_status image_set_shape(image_job *job, tensor_shape shape, int value_bytes,
                              pleat_error *error)
@@ -21,4 +23,27 @@ pleat_status image_alloc_pixels(image_job *job, pleat_error *error)
     const int64_t bytes = shape_values(job->image.shape) * job->image.value_bytes;
     job->image.pixels = memory_can_hold(bytes) ? malloc((size_t)bytes) : NULL;
     return job->image.pixels ? PLEAT_OK : FAIL_MEMORY(error, bytes, job->path);
+}
+
+pleat_status image_read_bytes(const image_job *job, int64_t at, void *to, int64_t count,
+                              pleat_error *error)
+{
+    return read_at(fileno(job->file), job->path, at, to, count, error);
+}
+
+int64_t little_endian(const uint8_t *bytes, int count)
+{
+    int64_t value = 0;
+    while (count-- > 0)
+        value = value << 8 | bytes[count];
+    return value;
+}
+
+void image_remove_alpha(image_job *job)
+{
+    job->image.shape.c++;
+    if (job->is_mask)
+        remove_mask_alpha(&job->image);
+    else
+        remove_alpha(&job->image);
 }

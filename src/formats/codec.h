@@ -1,4 +1,4 @@
-/* What image.c asks of the PNG and JPEG decoders. */
+/* What image.c asks of the decoder of each format. */
 #pragma once
 
 #include <stdio.h>
@@ -10,6 +10,7 @@
 typedef struct {
     FILE *file;
     const char *path;
+    int64_t size; /* of the file */
     bool header_only, is_mask;
     image_facts facts;
     decoded_image image; /* as it is stored; the pixels are the caller's, even on failure */
@@ -18,14 +19,30 @@ typedef struct {
 
 pleat_status decode_png(image_job *job, pleat_error *error);
 pleat_status decode_jpeg(image_job *job, pleat_error *error);
+pleat_status decode_bmp(image_job *job, pleat_error *error);
+pleat_status decode_gif(image_job *job, pleat_error *error);
+pleat_status decode_webp(image_job *job, pleat_error *error);
+
+/* All of `count` bytes of the file, from `at` on. */
+pleat_status image_read_bytes(const image_job *job, int64_t at, void *to, int64_t count,
+                              pleat_error *error);
+
+/* An unsigned number of up to 4 bytes. */
+int64_t little_endian(const uint8_t *bytes, int count);
 
 /* Sets the shape, unless it is over the limit. */
 pleat_status image_set_shape(image_job *job, tensor_shape shape, int value_bytes,
                              pleat_error *error);
 pleat_status image_alloc_pixels(image_job *job, pleat_error *error);
 
+/* For pixels that have alpha after the channels of the shape. */
+void image_remove_alpha(image_job *job);
+
 /* exif.c. The orientation in EXIF's TIFF structure; 1 if it is absent or damaged. */
 int exif_orientation(const uint8_t *tiff, int64_t size);
+
+/* Sets the job's from a chunk of `size` bytes in its file. */
+pleat_status exif_read_orientation(image_job *job, int64_t at, int64_t size, pleat_error *error);
 
 /* Rearranges the shape, and the pixels if there are any. */
 pleat_status exif_turn_upright(image_job *job, pleat_error *error);

@@ -11,7 +11,8 @@ typedef struct {
 
 /* What else a file says of its pixels. */
 typedef struct {
-    int bits;             /* of a stored sample */
+    int bits; /* of a stored sample */
+    bool is_lossy;
     int palette_size;     /* of a mask's palette */
     int32_t palette[256]; /* 0xRRGGBB */
 } image_facts;

@@ -4,6 +4,7 @@
 #include "formats/orientation.h"
 
 enum { ORIENTATION_TAG = 0x112, TYPE_LONG = 4, HEADER_SIZE = 8, ENTRY_SIZE = 12 };
+enum { MOST_EXIF_BYTES = 8 << 20 };
 
 static int64_t number_at(const uint8_t *tiff, int64_t at, int bytes)
 {
@@ -29,6 +30,23 @@ int exif_orientation(const uint8_t *tiff, int64_t size)
         return value >= 1 && value <= 8 ? (int)value : 1;
     }
     return 1;
+}
+
+pleat_status exif_read_orientation(image_job *job, int64_t at, int64_t size, pleat_error *error)
+{
+    static const char prefix[] = "Exif\0"; /* JPEG's, which some programs leave on */
+    size = clamp64(min64(size, job->size - at), 0, MOST_EXIF_BYTES);
+    uint8_t *exif = memory_alloc(size + 1);
+    if (!exif)
+        return FAIL_MEMORY(error, size, job->path);
+    const pleat_status status = image_read_bytes(job, at, exif, size, error);
+    if (status == PLEAT_OK) {
+        const bool prefixed = size >= COUNT_OF(prefix) && memcmp(exif, prefix, sizeof prefix) == 0;
+        const int64_t skipped = prefixed ? COUNT_OF(prefix) : 0;
+        job->orientation = exif_orientation(exif + skipped, size - skipped);
+    }
+    free(exif);
+    return status;
 }
 
 /* Copies pixels that lie `down` and `across` bytes apart. Tiles keep a transposition in cache. */

@@ -2,42 +2,50 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "base/memory.h"
 #include "formats/codec.h"
-#include "formats/signature.h"
 
-enum { HEAD_SIZE = 64 };
+enum { HEAD_SIZE = 256 };
 
-static bool ends_with(int fd, const char *ending, int64_t length)
+/* A whole file of some formats has an `ending`. Another means truncation, or data that a camera
+ * appended, and only decoding tells which. */
+static const struct {
+    pleat_status (*decode)(image_job *job, pleat_error *error);
+    const char *ending;
+} codecs[] = {[CONTENT_PNG] = {decode_png, "IEND\xae\x42\x60\x82"},
+              [CONTENT_JPEG] = {decode_jpeg, "\xff\xd9"},
+              [CONTENT_BMP] = {decode_bmp, NULL},
+              [CONTENT_GIF] = {decode_gif, NULL},
+              [CONTENT_WEBP] = {decode_webp, NULL}};
+
+static bool ends_with(const image_job *job, const char *ending)
 {
     char tail[8];
-    const off_t size = lseek(fd, 0, SEEK_END);
-    const bool found = size >= length && pread(fd, tail, (size_t)length, size - length) == length &&
-                       memcmp(tail, ending, (size_t)length) == 0;
-    lseek(fd, 0, SEEK_SET);
-    return found;
+    const int64_t length = (int64_t)strlen(ending);
+    return job->size >= length &&
+           image_read_bytes(job, job->size - length, tail, length, NULL) == PLEAT_OK &&
+           memcmp(tail, ending, (size_t)length) == 0;
 }
 
 static pleat_status read_opened(image_job *job, pleat_error *error)
 {
     const int fd = fileno(job->file);
     uint8_t head[HEAD_SIZE];
+    struct stat file;
     const int64_t size = pread(fd, head, sizeof head, 0);
-    if (size < 0)
+    if (size < 0 || fstat(fd, &file) != 0)
         return FAIL_ERRNO(error, errno, "read", job->path);
+    job->size = file.st_size;
     const signature found = signature_of(head, size);
-    if (found.kind != CONTENT_PNG && found.kind != CONTENT_JPEG)
-        return FAIL(error, PLEAT_ERROR_DATA, "%s: not a PNG or JPEG image%s%s", job->path,
+    if (!is_picture_content(found.kind))
+        return FAIL(error, PLEAT_ERROR_DATA, "%s: not a " IMAGE_FORMATS " image%s%s", job->path,
                     found.name ? "; it looks like " : "", found.name ? found.name : "");
-
-    /* Another ending means truncation, or data that a camera appended. Only decoding tells. */
-    const bool png = found.kind == CONTENT_PNG;
-    if (job->header_only)
-        job->header_only =
-            png ? ends_with(fd, "IEND\xae\x42\x60\x82", 8) : ends_with(fd, "\xff\xd9", 2);
-    TRY(png ? decode_png(job, error) : decode_jpeg(job, error));
+    if (job->header_only && codecs[found.kind].ending)
+        job->header_only = ends_with(job, codecs[found.kind].ending);
+    TRY(codecs[found.kind].decode(job, error));
     return exif_turn_upright(job, error);
 }
 
@@ -70,24 +78,15 @@ pleat_status image_decode(const char *path, decoded_image *image, pleat_error *e
     return image_read(path, false, false, image, NULL, error);
 }
 
-pleat_status image_probe(const char *path, tensor_shape *shape, pleat_error *error)
-{
-    decoded_image image;
-    TRY(image_read(path, true, false, &image, NULL, error));
-    free(image.pixels);
-    *shape = image.shape;
-    return PLEAT_OK;
-}
-
-bool is_image_file(const char *path)
+content_kind content_of_file(const char *path)
 {
     const int fd = open(path, O_RDONLY | O_CLOEXEC);
     if (fd < 0)
-        return false;
+        return CONTENT_UNKNOWN;
     uint8_t head[HEAD_SIZE];
     const content_kind kind = signature_of(head, max64(read(fd, head, sizeof head), 0)).kind;
     close(fd);
-    return is_image_content(kind);
+    return kind;
 }
 
 void image_read_ahead(const char *path)

@@ -159,6 +159,7 @@ static pleat_status read_guarded(jpeg_decoder *d)
 pleat_status decode_jpeg(image_job *job, pleat_error *error)
 {
     jpeg_decoder d = {.job = job, .error = error, .progress.progress_monitor = on_progress};
+    job->facts.is_lossy = true;
     d.jpeg.client_data = &d;
     d.jpeg.err = jpeg_std_error(&d.handlers);
     d.handlers.error_exit = on_error;

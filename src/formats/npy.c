@@ -77,6 +77,11 @@ static pleat_status parse_header(const char *path, const char *header, file_arra
             error, PLEAT_ERROR_DATA,
             "%s: the .npy header is damaged, or is over the limit of %d axes of under 2^31 entries",
             path, PLEAT_MAX_RANK);
+    if (slice_equals(type, "|O"))
+        return FAIL(error, PLEAT_ERROR_DATA,
+                    "%s: holds Python objects as a pickle, which pleat never loads; save a plain "
+                    "array of numbers",
+                    path);
     if (!parse_type(type, &array->type))
         return FAIL(
             error, PLEAT_ERROR_DATA,

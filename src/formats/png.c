@@ -4,7 +4,6 @@
 #include <unistd.h>
 
 #include "base/memory.h"
-#include "formats/alpha.h"
 #include "formats/codec.h"
 
 typedef struct {
@@ -35,25 +34,11 @@ static void on_warning(png_structp png, const char *message)
 {
 }
 
-static pleat_status read_exif(image_job *job, int64_t at, int64_t size, pleat_error *error)
-{
-    static const char prefix[] = "Exif\0"; /* JPEG's, which some programs leave on */
-    uint8_t *exif = memory_alloc(size + 1);
-    if (!exif)
-        return FAIL_MEMORY(error, size, job->path);
-    size = pread(fileno(job->file), exif, (size_t)size, at);
-    const bool prefixed = size >= COUNT_OF(prefix) && memcmp(exif, prefix, sizeof prefix) == 0;
-    const int64_t skipped = prefixed ? COUNT_OF(prefix) : 0;
-    job->orientation = exif_orientation(exif + skipped, size - skipped);
-    free(exif);
-    return size < 0 ? FAIL(error, PLEAT_ERROR_IO, "%s: cannot read", job->path) : PLEAT_OK;
-}
-
 /* The eXIf chunk may follow the pixels, where libpng meets it only after decoding them. Stepping
  * from chunk to chunk finds it for a probe too. */
 static pleat_status read_orientation(image_job *job, pleat_error *error)
 {
-    enum { SIGNATURE_SIZE = 8, CHECKSUM_SIZE = 4, MOST_EXIF_BYTES = 8 << 20 };
+    enum { SIGNATURE_SIZE = 8, CHECKSUM_SIZE = 4 };
     uint8_t head[8]; /* a chunk's length and name */
     int64_t at = SIGNATURE_SIZE;
     while (pread(fileno(job->file), head, sizeof head, at) == sizeof head &&
@@ -61,7 +46,7 @@ static pleat_status read_orientation(image_job *job, pleat_error *error)
         const int64_t length = png_get_uint_32(head);
         at += COUNT_OF(head);
         if (memcmp(head + 4, "eXIf", 4) == 0)
-            return read_exif(job, at, min64(length, MOST_EXIF_BYTES), error);
+            return exif_read_orientation(job, at, length, error);
         at += length + CHECKSUM_SIZE;
     }
     return PLEAT_OK;
@@ -125,10 +110,9 @@ static pleat_status read_pixels(png_decoder *d)
         for (int64_t y = 0; y < image->shape.h; y++)
             png_read_row(d->png, (png_bytep)image->pixels + y * row_bytes, NULL);
     png_read_end(d->png, NULL);
-    if (has_alpha && d->job->is_mask)
-        remove_mask_alpha(image);
-    else if (has_alpha)
-        remove_alpha(image);
+    image->shape.c -= has_alpha;
+    if (has_alpha)
+        image_remove_alpha(d->job);
     return PLEAT_OK;
 }
 

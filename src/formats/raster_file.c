@@ -100,7 +100,7 @@ static pleat_status open_content(reader *in, pleat_channel_order order, const ch
     if (is_npy(in))
         return open_npy(in, order, image, error);
     const content_kind kind = signature_of(in->head, in->head_size).kind;
-    if (kind != CONTENT_TIFF && kind != CONTENT_PNG && kind != CONTENT_JPEG)
+    if (kind != CONTENT_TIFF && !is_picture_content(kind))
         return reader_wrong_format(in, "a .npy, TIFF, FITS, NIfTI, PNG or JPEG image", error);
     if (in->most_bytes == INT64_MAX || !gzdirect(in->file))
         return FAIL(error, PLEAT_ERROR_DATA,

@@ -1,6 +1,7 @@
-/* A scan is an image or a volume in a NIfTI, TIFF, PNG, JPEG or .npy file. Any region of it can be
- * read, so it may be larger than memory. Its shape is C, D, H, W with the file's slowest axis
- * first: NIfTI's k, j, i. One thread at a time may use a scan. */
+/* A scan is an image or a volume in a NIfTI, TIFF or .npy file, or a *picture*: a PNG, JPEG, BMP,
+ * GIF or WebP file. Any region of it can be read, so it may be larger than memory. Its shape is C,
+ * D, H, W with the file's slowest axis first: NIfTI's k, j, i. One thread at a time may use a scan.
+ */
 #pragma once
 
 #include <pleat/data.h>
@@ -10,7 +11,7 @@
 #include "formats/scan_geometry.h"
 #include "tensor/region.h"
 
-typedef enum { SCAN_NIFTI, SCAN_TIFF, SCAN_PNG, SCAN_JPEG, SCAN_NPY, SCAN_ARRAY } scan_format;
+typedef enum { SCAN_NIFTI, SCAN_TIFF, SCAN_PICTURE, SCAN_NPY, SCAN_ARRAY } scan_format;
 
 /* A voxel's label is the whole number that a mask stores for it: for a palette, the index. A grey
  * colour is its level, and any other LABEL_IS_COLOUR | 0xRRGGBB. Numbers are under 2^30 in size. */
@@ -46,6 +47,9 @@ typedef struct {
     bool is_rgb;          /* its three channels are colours */
     scan_palette palette; /* of a mask */
     struct scan_source *source;
+    bool is_lossy;    /* a JPEG, or such a WebP */
+    bool hides_alpha; /* a TIFF has that as one more channel; see scan_options */
+    bool is_scaled;   /* a TIFF's tags map its stored values to others */
 } scan;
 
 /* Reads only the header, and tells the format by the content. Call scan_close even on failure. */

@@ -8,6 +8,16 @@
 
 enum { DICOM_PREAMBLE = 128 };
 
+#define NEVER_LOADED ", which pleat never loads, since a pickle can run any code; "
+#define TORCH_PICKLE                                                                           \
+    "a PyTorch pickle (.pth)" NEVER_LOADED "convert weights with safetensors.torch.save_file(" \
+    "torch.load(FILE, weights_only=True), 'model.safetensors'), a whole network with "         \
+    "torch.onnx.export, or images with numpy.savez"
+#define PYTHON_PICKLE                                                                        \
+    "a Python pickle" NEVER_LOADED "for CIFAR, download the binary version, such as "        \
+    "cifar-10-binary.tar.gz; save other images and labels with numpy.savez, and weights as " \
+    "safetensors"
+
 /* In a pattern, '.' stands for any byte. */
 #define PATTERN(bytes) bytes, sizeof(bytes) - 1
 static const struct {
@@ -17,8 +27,8 @@ static const struct {
 } binary_formats[] = {
     {PATTERN("\x89PNG"), {CONTENT_PNG, "a PNG image"}},
     {PATTERN("\xff\xd8\xff"), {CONTENT_JPEG, "a JPEG image"}},
-    {PATTERN("BM....\0\0\0\0"), {CONTENT_OTHER_IMAGE, "a BMP image"}},
-    {PATTERN("GIF8.a"), {CONTENT_OTHER_IMAGE, "a GIF image"}},
+    {PATTERN("BM....\0\0\0\0"), {CONTENT_BMP, "a BMP image"}},
+    {PATTERN("GIF8.a"), {CONTENT_GIF, "a GIF image"}},
     {PATTERN("II*\0"), {CONTENT_TIFF, "a TIFF image"}},
     {PATTERN("MM\0*"), {CONTENT_TIFF, "a TIFF image"}},
     {PATTERN("II+\0"), {CONTENT_TIFF, "a BigTIFF image"}},
@@ -29,7 +39,7 @@ static const struct {
     {PATTERN("NRRD000"), {CONTENT_OTHER, "a NRRD scan; convert it to NIfTI"}},
     {PATTERN("ObjectType = Image"), {CONTENT_OTHER, "a MetaImage scan; convert it to NIfTI"}},
     {PATTERN("SIMPLE  ="), {CONTENT_OTHER, "a FITS file"}},
-    {PATTERN("RIFF....WEBP"), {CONTENT_OTHER_IMAGE, "a WebP image"}},
+    {PATTERN("RIFF....WEBP"), {CONTENT_WEBP, "a WebP image"}},
     {PATTERN("....ftyphei"), {CONTENT_OTHER_IMAGE, "a HEIC image"}},
     {PATTERN("....ftypmif1"), {CONTENT_OTHER_IMAGE, "a HEIF image"}},
     {PATTERN("....ftypavi"), {CONTENT_OTHER_IMAGE, "an AVIF image"}},
@@ -41,7 +51,7 @@ static const struct {
     {PATTERN("\3757zXZ"), {CONTENT_OTHER, "an xz archive"}},
     {PATTERN("BZh"), {CONTENT_OTHER, "a bzip2 archive"}},
     {PATTERN("\x93NUMPY"), {CONTENT_OTHER, "a .npy array"}},
-    {PATTERN("\x80\2}"), {CONTENT_OTHER, "a Python pickle"}},
+    {PATTERN("\x80\2\x8a\x0a\x6c\xfc\x9c\x46"), {CONTENT_PICKLE, TORCH_PICKLE}},
     {PATTERN("\x89HDF"), {CONTENT_OTHER, "an HDF5 file"}},
 };
 
@@ -65,10 +75,33 @@ static bool matches(const char *head, const char *pattern, int64_t length)
     return true;
 }
 
+/* From protocol 2 on it starts with its version, and then a frame, a container or a class. */
+static bool is_pickle(const uint8_t *head, int64_t size)
+{
+    return size >= 3 && head[0] == 0x80 && head[1] >= 2 && head[1] <= 5 && head[2] != 0 &&
+           strchr(head[1] >= 4 ? "\x95" : "}](c", head[2]);
+}
+
+/* torch.save writes a zip archive whose first member is NAME/data.pkl. */
+static bool is_torch_archive(const uint8_t *head, int64_t size)
+{
+    enum { NAME_LENGTH_AT = 26, NAME_AT = 30 };
+    static const char ending[] = "/data.pkl";
+    const int64_t length = sizeof ending - 1;
+    if (size < NAME_AT || memcmp(head, "PK\3\4", 4) != 0)
+        return false;
+    const int64_t end = NAME_AT + (head[NAME_LENGTH_AT] | head[NAME_LENGTH_AT + 1] << 8);
+    return end <= size && memcmp(head + end - length, ending, (size_t)length) == 0;
+}
+
 signature signature_of(const void *head, int64_t size)
 {
     if (size == 0)
         return (signature){CONTENT_OTHER, "an empty file"};
+    if (is_pickle(head, size))
+        return (signature){CONTENT_PICKLE, PYTHON_PICKLE};
+    if (is_torch_archive(head, size))
+        return (signature){CONTENT_PICKLE, TORCH_PICKLE};
     for (int64_t i = 0; i < COUNT_OF(binary_formats); i++)
         if (size >= binary_formats[i].length &&
             matches(head, binary_formats[i].pattern, binary_formats[i].length))

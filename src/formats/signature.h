@@ -8,11 +8,21 @@ typedef enum {
     CONTENT_UNKNOWN,
     CONTENT_PNG,
     CONTENT_JPEG,
-    CONTENT_TIFF,        /* which classifiers do not read */
+    CONTENT_BMP,
+    CONTENT_GIF,
+    CONTENT_WEBP,
+    CONTENT_TIFF,
     CONTENT_OTHER_IMAGE, /* which pleat cannot decode */
     CONTENT_ZIP,
+    CONTENT_PICKLE, /* Python's or PyTorch's */
     CONTENT_OTHER
 } content_kind;
+
+/* A *picture* is what formats/image.h decodes. */
+static inline bool is_picture_content(content_kind kind)
+{
+    return kind >= CONTENT_PNG && kind <= CONTENT_WEBP;
+}
 
 static inline bool is_image_content(content_kind kind)
 {

@@ -12,6 +12,9 @@ void tiff_close(struct tiff_reader *reader);
  * applied. */
 pleat_status tiff_open_mask(const char *path, raster *image, pleat_error *error);
 
+/* Whether tags map the stored values of the first page to others. */
+pleat_status tiff_is_scaled(const raster *image, bool *is_scaled, pleat_error *error);
+
 /* Some channels of a part of an upright page, and the bytes between the places where they go. */
 typedef struct {
     int64_t page;

@@ -77,6 +77,15 @@ static pleat_status prepare(const raster *image, int64_t plane, channel_reader *
     return gdal_scaling(d->path, tiff_metadata_text(t), r->sample, &r->scale, &r->offset, error);
 }
 
+pleat_status tiff_is_scaled(const raster *image, bool *is_scaled, pleat_error *error)
+{
+    const tiff_reader *t = image->tiff;
+    double scale = t->stack.scale, offset = t->stack.offset;
+    TRY(gdal_scaling(image->path, slice_of(t->metadata.chars), 0, &scale, &offset, error));
+    *is_scaled = scale != 1 || offset != 0;
+    return PLEAT_OK;
+}
+
 static pleat_status read_colour(const channel_reader *r, int64_t y, range columns,
                                 const double *no_data, void *to, pleat_error *error)
 {

@@ -108,7 +108,7 @@ static void colour_pictures_go_in_and_out(void **state)
     free(picture.pixels);
     succeed("$P filter a.npy gabor:4:3 --out o.png --json");
     assert_true(number(result, "compute_seconds") < number(result, "seconds"));
-    ASSERT_OK(image_probe("o.png", &picture.shape, &last_error));
+    ASSERT_OK(image_read("o.png", true, false, &picture, NULL, &last_error));
     assert_true(same_shape(picture.shape, image_shape(1, 2 * H + 2, 3 * W + 4)));
 }
 

@@ -114,14 +114,6 @@ static void the_flag_makes_any_folders_classes(void **state)
     assert_true(number(result, "samples") == 2);
 }
 
-static void images_and_labels_in_separate_archives_get_a_way_out(void **state)
-{
-    succeed("mkdir pairs && touch pairs/k-train-imgs.npz pairs/k-train-labels.npz");
-    assert_int_equal(shell("$P data pairs"), 1);
-    ASSERT_CONTAINS(err, "labels in an archive of their own, as in k-train-labels.npz");
-    ASSERT_CONTAINS(err, "numpy.savez(");
-}
-
 static void images_in_other_formats_are_never_passed_over(void **state)
 {
     static const char *const files[][2] = {
@@ -145,7 +137,6 @@ int main(void)
         cmocka_unit_test(true_classes_are_found),
         cmocka_unit_test(a_wrapped_split_is_found_and_an_unlabelled_one_is_not_used),
         cmocka_unit_test(the_flag_makes_any_folders_classes),
-        cmocka_unit_test(images_and_labels_in_separate_archives_get_a_way_out),
         cmocka_unit_test(images_in_other_formats_are_never_passed_over),
     };
     return cmocka_run_group_tests(tests, enter_scratch_folder, leave_shell_folder);

@@ -207,32 +207,20 @@ static void cifar_batches_are_joined_and_named(void **state)
     pleat_dataset_destroy(data);
 }
 
-static void add_member(const char *path, const char *name, int method, const char *type,
-                       const char *shape, const void *values, size_t size)
-{
-    char bytes[1024];
-    zip_t *archive = zip_open(path, ZIP_CREATE, NULL);
-    zip_source_t *source =
-        zip_source_buffer(archive, bytes, make_npy(bytes, type, "False", shape, values, size), 0);
-    const zip_int64_t index = zip_file_add(archive, name, source, ZIP_FL_OVERWRITE);
-    assert_int_equal(zip_set_file_compression(archive, (zip_uint64_t)index, method, 0), 0);
-    assert_int_equal(zip_close(archive), 0);
-}
-
 static void npz_with_labels_in_each_form(void **state)
 {
     const char *pixels = "\0\x09\xff\4\5\6\7\1";
-    add_member("set.npz", "x_train.npy", ZIP_CM_DEFLATE, "|u1", "(2, 2, 2)", pixels, 8);
-    add_member("set.npz", "y_train.npy", ZIP_CM_STORE, "<i8", "(2, 1)", (int64_t[]){7, 3}, 16);
+    add_npz_member("set.npz", "x_train.npy", ZIP_CM_DEFLATE, "|u1", "(2, 2, 2)", pixels, 8);
+    add_npz_member("set.npz", "y_train.npy", ZIP_CM_STORE, "<i8", "(2, 1)", (int64_t[]){7, 3}, 16);
     assert_table("set.npz", "7 3");
-    add_member("set.npz", "x_train.npy", ZIP_CM_STORE, "|u1", "(2, 4)", pixels, 8);
-    add_member("set.npz", "y_train.npy", ZIP_CM_DEFLATE, "|b1", "(2, 3)", "\0\0\1\1\0\0", 6);
+    add_npz_member("set.npz", "x_train.npy", ZIP_CM_STORE, "|u1", "(2, 4)", pixels, 8);
+    add_npz_member("set.npz", "y_train.npy", ZIP_CM_DEFLATE, "|b1", "(2, 3)", "\0\0\1\1\0\0", 6);
     assert_table("set.npz", "2 0");
 
     pleat_dataset *data;
-    add_member("set.npz", "x_test.npy", ZIP_CM_STORE, "|u1", "(3, 2, 2)", "needle in it", 12);
+    add_npz_member("set.npz", "x_test.npy", ZIP_CM_STORE, "|u1", "(3, 2, 2)", "needle in it", 12);
     assert_int_equal(split_size("set.npz", PLEAT_SPLIT_HELD_OUT), 1);
-    add_member("set.npz", "y_test.npy", ZIP_CM_STORE, "|u1", "(3, 2)", "\0\1\1\1\1\0", 6);
+    add_npz_member("set.npz", "y_test.npy", ZIP_CM_STORE, "|u1", "(3, 2)", "\0\1\1\1\1\0", 6);
     ASSERT_FAILS(open_split("set.npz", PLEAT_SPLIT_HELD_OUT, &data), PLEAT_ERROR_DATA,
                  "set.npz[y_test.npy]: row 1 is not one-hot");
     ASSERT_OK(open_images("set.npz", &data));

@@ -165,19 +165,20 @@ static void write_noise(const char *path, bool png)
 
 static void every_cut_of_an_image_is_found_on_opening(void **state)
 {
-    tensor_shape shape;
+    decoded_image image;
     for (int png = 0; png < 2; png++) {
         write_noise("whole", png);
         size_t size;
         char *bytes = read_file("whole", &size);
         for (size_t cut = 4; cut < size; cut++) {
             write_file("cut", bytes, cut);
-            ASSERT_FAILS(image_probe("cut", &shape, &last_error), PLEAT_ERROR_DATA,
-                         png ? "cut: truncated PNG" : "cut: truncated JPEG");
+            ASSERT_FAILS(image_read("cut", true, false, &image, NULL, &last_error),
+                         PLEAT_ERROR_DATA, png ? "cut: truncated PNG" : "cut: truncated JPEG");
         }
         write_file("padded", bytes, size + 1);
-        ASSERT_OK(image_probe("padded", &shape, &last_error));
-        assert_true(same_shape(shape, image_shape(3, 16, 16)));
+        ASSERT_OK(image_read("padded", true, false, &image, NULL, &last_error));
+        assert_true(same_shape(image.shape, image_shape(3, 16, 16)));
+        free(image.pixels);
         free(bytes);
     }
 }
@@ -325,9 +326,13 @@ static void bad_files_are_named_or_skipped(void **state)
     pleat_dataset *data;
     write_noise("bad/cat/1.jpg", false);
     write_noise("bad/dog/1.png", true);
-    write_file("bad/dog/3.jpg", "BM\x46\0\0\0\0\0\0\0\x36\0", 12);
+    write_file("bad/dog/3.jpg",
+               "\0\0\0\x18"
+               "ftypheic",
+               12);
     ASSERT_FAILS(open_split("bad", PLEAT_SPLIT_WHOLE_TRAIN, &data), PLEAT_ERROR_DATA,
-                 "bad/dog/3.jpg: not a PNG or JPEG image; it looks like a BMP image; remove it");
+                 "bad/dog/3.jpg: not a PNG, JPEG, TIFF, BMP, GIF or WebP image; it looks like a "
+                 "HEIC image; remove it");
     write_noise("bad/dog/12.jpg", false);
     assert_int_equal(truncate("bad/dog/12.jpg", 700), 0);
     ASSERT_FAILS(open_split("bad", PLEAT_SPLIT_WHOLE_TRAIN, &data), PLEAT_ERROR_DATA,

@@ -35,16 +35,22 @@ def test_every_mode_and_orientation_decodes_as_in_pillow(pleat):
     paths.append(save(source.convert("RGB").quantize(50), "set/a/P.png"))
     paths.append(save(Image.frombytes("CMYK", source.size, source.tobytes()), "set/b/inks.jpg"))
     paths.append(save(source.convert("L"), "set/b/grey.jpg"))
+    for ending in ["bmp", "gif", "tif", "webp"]:
+        for mode in ["1", "L", "P", "RGB", "RGBA"]:
+            paths.append(save(source.convert(mode), f"set/a/{mode}.{ending}"))
+    paths.append(save(source, "set/a/lossless.webp", lossless=True))
+    paths.append(save(source.convert("CMYK"), "set/a/inks.tif", compression="tiff_lzw"))
     for turn in range(1, 9):
         exif = Image.Exif()
         exif[0x112] = turn
         options = {"exif": exif, "progressive": turn > 4, "subsampling": turn % 3}
         paths.append(save(source.convert("RGB"), f"set/b/{turn}.jpg", **options))
         paths.append(save(source, f"set/a/{turn}.png", exif=exif))
+        paths.append(save(source, f"set/a/{turn}.webp", exif=exif))
 
     report = pleat("data", "set", "--dump", "out")
     assert (report["format"], report["classes"], report["problems"]) == ("images", ["a", "b"], [])
-    assert report["splits"]["train"]["counts"] == [14, 10]
+    assert report["splits"]["train"]["counts"] == [44, 10]
     images, labels = dumped()
     for path, image, label in zip(sorted(paths), images, labels, strict=True):
         expected = chw(ImageOps.exif_transpose(Image.open(path)))
@@ -70,12 +76,13 @@ def test_all_bad_files_are_listed_and_labels_match_by_name(pleat):
     image = Image.fromarray(noise(20, 20, 3))
     for path in ["train/cat/1.jpg", "train/dog/1.jpg", "val/dog/1.jpg", "val/dog/2.jpg"]:
         save(image, f"set/{path}")
-    save(image, "set/train/cat/2.jpg", format="BMP")
+    save(image, "set/train/cat/2.jpg", format="PPM")
     cut = Path("set/val/dog/2.jpg")
     cut.write_bytes(cut.read_bytes()[:-40])
     report = pleat("data", "set", "--dump", "out", "--skip-bad-files")
     assert report["problems"] == [
-        "set/train/cat/2.jpg: not a PNG or JPEG image; it looks like a BMP image",
+        "set/train/cat/2.jpg: not a PNG, JPEG, TIFF, BMP, GIF or WebP image; "
+        "it looks like a PPM image",
         "set/val/dog/2.jpg: truncated JPEG",
     ]
     assert report["splits"]["val"]["counts"] == [0, 1]

@@ -2,6 +2,7 @@
 
 #include <png.h>
 #include <sys/stat.h>
+#include <zip.h>
 
 pleat_status open_with(const char *path, pleat_split split, bool skip_bad_files,
                        pleat_dataset **data)
@@ -156,4 +157,16 @@ void write_jpeg(const char *path, int h, int w, jpeg_style style, const uint8_t 
     jpeg_finish_compress(&jpeg);
     jpeg_destroy_compress(&jpeg);
     assert_int_equal(fclose(file), 0);
+}
+
+void add_npz_member(const char *path, const char *name, int method, const char *type,
+                    const char *shape, const void *values, size_t size)
+{
+    char bytes[1024];
+    zip_t *archive = zip_open(path, ZIP_CREATE, NULL);
+    zip_source_t *source =
+        zip_source_buffer(archive, bytes, make_npy(bytes, type, "False", shape, values, size), 0);
+    const zip_int64_t index = zip_file_add(archive, name, source, ZIP_FL_OVERWRITE);
+    assert_int_equal(zip_set_file_compression(archive, (zip_uint64_t)index, method, 0), 0);
+    assert_int_equal(zip_close(archive), 0);
 }

@@ -28,6 +28,10 @@ size_t make_npy(char bytes[static 1024], const char *type, const char *order, co
 void write_npy(const char *path, const char *type, const char *order, const char *shape,
                const void *values, size_t size);
 
+/* Adds such an array to an archive, or replaces one. `method` is libzip's. */
+void add_npz_member(const char *path, const char *name, int method, const char *type,
+                    const char *shape, const void *values, size_t size);
+
 /* `values` has a byte for each sample, or a uint16_t at depth 16. Entry i of a palette is
  * (i, 2i, 3i), and entry 0 is transparent. */
 void write_png(const char *path, int h, int w, int colour_type, int depth, bool interlaced,

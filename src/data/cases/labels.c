@@ -10,7 +10,7 @@ int32_t shown_label(const scan *mask, int32_t stored)
 {
     if (stored >= 0 && stored < mask->palette.count)
         return label_of_colour(mask->palette.colours[stored]);
-    const bool is_picture = mask->format == SCAN_PNG || mask->format == SCAN_TIFF;
+    const bool is_picture = mask->format == SCAN_PICTURE || mask->format == SCAN_TIFF;
     return is_picture && mask->bits < 8 && stored >= 0 && stored < 1 << mask->bits
                ? stored * WHITE / ((1 << mask->bits) - 1)
                : stored;
@@ -94,7 +94,7 @@ static void add_shades(const scan *mask, const int32_t *values, int64_t count, s
 pleat_status count_labels(const pleat_dataset *data, scan *mask, case_facts *facts,
                           mask_label *labels, pleat_error *error)
 {
-    facts->is_lossy = mask->format == SCAN_JPEG;
+    facts->is_lossy = mask->is_lossy;
     const label_cut cut = cut_for(data->cases, data->options.mask_threshold, facts->is_lossy);
     facts->has_palette = mask->palette.count > 0 && cut.threshold == 0;
     const int64_t bytes = slab_voxels(mask->shape, 0) * (int64_t)sizeof(int32_t);

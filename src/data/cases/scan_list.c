@@ -187,8 +187,10 @@ pleat_status list_scans(const char *path, int64_t channels, scan_list *scans, pl
     pleat_status status = has_many ? find_scan_files(path, INT64_MAX, &files, error)
                                    : list_lone_scan(path, channels, &files, error);
     if (status == PLEAT_OK && files.count == 0)
-        status = FAIL(error, PLEAT_ERROR_DATA,
-                      "%s: no scans here; expected NIfTI, TIFF, PNG, JPEG or .npy files", path);
+        status =
+            FAIL(error, PLEAT_ERROR_DATA,
+                 "%s: no scans here; expected NIfTI, TIFF, PNG, JPEG, BMP, GIF, WebP or .npy files",
+                 path);
     order_scan_files(&files);
     const size_t root =
         has_many ? strlen(path_join(path, "").chars) : (size_t)(path_last(path) - path);

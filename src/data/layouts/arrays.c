@@ -1,12 +1,11 @@
 #include "data/layouts/arrays.h"
 
 #include <inttypes.h>
-#include <math.h>
 #include <stdio.h>
 
 #include "base/memory.h"
-#include "data/classes.h"
-#include "data/companions.h"
+#include "data/inspect.h"
+#include "data/layouts/array_labels.h"
 #include "formats/npz.h"
 
 /* Integers are scaled to 0..1 by the range of the narrowest image type that holds them. */
@@ -70,15 +69,30 @@ static pleat_status take_images(file_array *array, pleat_dataset *data, pleat_er
     return array_check_finite(&data->images, data->name, error);
 }
 
-static pleat_status load_images(const char *archive, const char *name, pleat_dataset *data,
-                                pleat_error *error)
+/* MedMNIST keeps volumes as train_images of Nx28x28x28. Images seldom have as many channels as rows
+ * and columns, and under Keras's name x they are still taken to. */
+static bool holds_volumes(const file_array *array, const char *name, int64_t order)
+{
+    const int64_t *sizes = array->shape;
+    return order == PLEAT_CHANNELS_AUTO && array->rank == 4 && sizes[1] > 4 &&
+           sizes[1] == sizes[2] && sizes[2] == sizes[3] && has_word(path_last(name), "images");
+}
+
+pleat_status load_array_images(const pleat_context *context, const char *archive, const char *name,
+                               pleat_dataset *data, pleat_error *error)
 {
     file_array array;
     TRY(load_array(archive, name, true, &array, error));
     snprintf(data->name, sizeof data->name, "%s", npz_name(archive, name).chars);
     data->format = archive ? "npz" : array.format;
     data->images.owned_pixels = array.bytes ? (void *)array.bytes : array.floats;
-    return take_images(&array, data, error);
+    TRY(take_images(&array, data, error));
+    if (holds_volumes(&array, name, data->options.channel_order)) {
+        data->images.shape.d = data->images.shape.c;
+        data->images.shape.c = 1;
+        dataset_tell_of_volumes(context, data);
+    }
+    return PLEAT_OK;
 }
 
 pleat_status adopt_images(const pleat_array *given, pleat_dataset *data, pleat_error *error)
@@ -115,98 +129,31 @@ pleat_status adopt_images(const pleat_array *given, pleat_dataset *data, pleat_e
     return take_images(&array, data, error);
 }
 
-static pleat_status take_one_hot(const char *path, const file_array *array, pleat_dataset *data,
-                                 pleat_error *error)
+pleat_status load_array_labels(const char *archive, const char *name, pleat_dataset *data,
+                               pleat_error *error)
 {
-    const int64_t classes = array->shape[1];
-    for (int64_t i = 0; i < data->images.count; i++) {
-        const float *row = array->floats + i * classes;
-        int64_t set = 0;
-        for (int64_t j = 0; j < classes; j++) {
-            set += row[j] != 0;
-            if (row[j] == 1)
-                data->labels[i] = (int32_t)j;
-        }
-        if (set != 1 || row[data->labels[i]] != 1)
-            return FAIL(error, PLEAT_ERROR_DATA,
-                        "%s: row %" PRId64 " is not one-hot; give each image one class", path, i);
-    }
-    return dataset_count_classes(data, classes, error);
-}
-
-/* What passed for one image is a table of flattened square ones, if each row has a label. */
-static void unflatten(pleat_dataset *data, int64_t labels)
-{
-    const tensor_shape square = square_image_of(data->images.shape.w);
-    if (data->images.count == 1 && labels > 1 && data->images.shape.c == 1 &&
-        data->images.shape.h == labels && square.c == 1) {
-        data->images.count = labels;
-        data->images.shape = square;
-    }
-}
-
-static pleat_status take_labels(const char *path, const file_array *array, pleat_dataset *data,
-                                pleat_error *error)
-{
-    if (array->rank > 2 && array->type.kind == ELEMENT_FLOAT && array->count != array->shape[0]) {
-        pleat_tensor targets = {.rank = array->rank, .values = array->floats};
-        memcpy(targets.shape, array->shape, sizeof targets.shape);
-        return dataset_add_companion(data, &targets, path, error);
-    }
-    const bool one_hot = array->rank == 2 && array->shape[1] > 1;
-    if (array->rank == 0 || (!one_hot && array->count != array->shape[0]))
-        return FAIL(error, PLEAT_ERROR_DATA, "%s: holds %s values, not one label for each image%s",
-                    path, format_sizes(array->shape, array->rank).chars,
-                    array->rank > 2 ? "; to fit a network's output to them, save them as floats"
-                                    : "");
-    unflatten(data, array->shape[0]);
-    if (array->shape[0] != data->images.count)
-        return FAIL(error, PLEAT_ERROR_DATA,
-                    "%s has %" PRId64 " labels, but %s has %" PRId64 " images of %s%s", path,
-                    array->shape[0], data->name, data->images.count,
-                    format_shape(data->images.shape).chars,
-                    data->images.count == 1 ? "; many images are NxHxW or NxCxHxW" : "");
-    TRY(dataset_alloc_labels(data, error));
-    if (one_hot)
-        return take_one_hot(path, array, data, error);
-    for (int64_t i = 0; i < data->images.count; i++) {
-        const float label = array->floats[i];
-        if (!(fabsf(label) < 0x1p24F) || label != floorf(label))
-            return FAIL(error, PLEAT_ERROR_DATA,
-                        "%s: label %" PRId64 " is %g, not a whole number under 2^24", path, i,
-                        label);
-        data->labels[i] = (int32_t)label;
-    }
-    return dataset_number_classes(data, error);
-}
-
-pleat_status load_arrays(const char *archive, const char *images, const char *labels,
-                         pleat_dataset *data, pleat_error *error)
-{
-    TRY(load_images(archive, images, data, error));
-    if (!labels)
-        return PLEAT_OK;
     file_array array;
-    TRY(load_array(archive, labels, false, &array, error));
-    const pleat_status status = take_labels(npz_name(archive, labels).chars, &array, data, error);
+    TRY(load_array(archive, name, false, &array, error));
+    const pleat_status status = take_labels(npz_name(archive, name).chars, &array, data, error);
     free(array.floats);
     return status;
 }
 
-tensor_shape square_image_of(int64_t values)
+/* QMNIST has its test labels both as MNIST has them, in NAME-idx1-ubyte, and in NAME-idx2-int. */
+static bool repeats_labels(const name_list *earlier, const char *array)
 {
-    for (int64_t c = 1; c <= 3 && values > 0; c += 2) {
-        const int64_t side = llround(sqrt((double)values / (double)c));
-        if (side > 1 && c * side * side == values)
-            return image_shape(c, side, side);
-    }
-    return (tensor_shape){0};
+    const char *form = strstr(path_last(array), "idx2-int");
+    const size_t stem = form ? (size_t)(form - array) : 0;
+    return form && earlier->count > 0 && strncmp(earlier->items[0], array, stem) == 0 &&
+           strncmp(earlier->items[0] + stem, "idx1", 4) == 0;
 }
 
 /* Takes an array as the images or labels of a split, if its name says which. */
 static pleat_status add_array(const char *path, const char *array, stored_split split,
                               data_location *where, pleat_error *error)
 {
+    if (repeats_labels(&where->labels[split], array))
+        return PLEAT_OK;
     if (has_word(path_last(array), LABEL_WORDS))
         return location_set(path, &where->labels[split], array, split, "labels", error);
     if (has_word(path_last(array), IMAGE_WORDS))
@@ -241,9 +188,11 @@ pleat_status load_array_split(const split_request *request, pleat_dataset *data,
     const name_list *labels = &where->labels[request->split];
     if (labels->count == 0 && !where->archive && is_folder(where->path))
         return refuse_missing(where, request->split, "labels", error);
-    return load_arrays(where->archive, where->images[request->split].items[0],
-                       request->wants_labels && labels->count > 0 ? labels->items[0] : NULL, data,
-                       error);
+    TRY(load_array_images(request->context, where->archive, where->images[request->split].items[0],
+                          data, error));
+    return request->wants_labels && labels->count > 0
+               ? load_array_labels(where->archive, labels->items[0], data, error)
+               : PLEAT_OK;
 }
 
 static path_text expected(const data_location *where, stored_split split, const char *role)

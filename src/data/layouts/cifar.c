@@ -137,6 +137,29 @@ static pleat_status find_batches(const folder_survey *folder, data_location *whe
     return PLEAT_OK;
 }
 
+enum { MOST_SEARCHED = 32 }; /* entries of a folder */
+
+static pleat_status refuse_pickles_among(const name_list *files, pleat_error *error)
+{
+    for (int64_t i = 0; i < min64(files->count, MOST_SEARCHED); i++)
+        TRY(refuse_pickle(files->items[i], error));
+    return PLEAT_OK;
+}
+
+/* The Python version is the one that most people have, perhaps in a folder of torchvision's. */
+static pleat_status refuse_pickles(const folder_survey *folder, pleat_error *error)
+{
+    const name_list *folders = &folder->entries.folders;
+    pleat_status status = refuse_pickles_among(&folder->entries.files, error);
+    for (int64_t i = 0; i < min64(folders->count, MOST_SEARCHED) && status == PLEAT_OK; i++) {
+        directory inner = {0};
+        if (directory_list(folders->items[i], &inner, NULL) == PLEAT_OK)
+            status = refuse_pickles_among(&inner.files, error);
+        directory_free(&inner);
+    }
+    return status;
+}
+
 static pleat_status load_split(const split_request *request, pleat_dataset *data,
                                pleat_error *error)
 {
@@ -150,6 +173,7 @@ static path_text expected(const data_location *where, stored_split split, const 
 
 const data_layout layout_cifar = {
     .find_in_folder = find_batches,
+    .why_not = refuse_pickles,
     .lone_file = FILE_CIFAR,
     .holds_arrays = true,
     .load = load_split,

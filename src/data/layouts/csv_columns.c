@@ -8,7 +8,7 @@
 #include <string.h>
 
 #include "base/memory.h"
-#include "data/layouts/arrays.h"
+#include "data/layouts/array_labels.h"
 #include "formats/directory.h"
 
 #define LABEL_COLUMN_WORDS "label labels class classes target category digit"

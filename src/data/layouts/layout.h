@@ -57,7 +57,7 @@ struct data_layout {
 };
 
 extern const data_layout layout_arrays, layout_cifar, layout_cases, layout_image_folders,
-    layout_npz, layout_csv;
+    layout_npz, layout_npz_files, layout_csv;
 
 /* "training" for sentences, and "train" for names. */
 extern const char *const split_names[STORED_SPLITS], *const split_keys[STORED_SPLITS];

@@ -10,8 +10,9 @@
 
 /* The first that takes a folder has it. Tables come last, since lists in CSV often lie beside other
  * data. */
-static const data_layout *const layouts[] = {&layout_arrays,        &layout_cifar, &layout_cases,
-                                             &layout_image_folders, &layout_npz,   &layout_csv};
+static const data_layout *const layouts[] = {
+    &layout_arrays, &layout_cifar,     &layout_cases, &layout_image_folders,
+    &layout_npz,    &layout_npz_files, &layout_csv};
 
 static bool wants_cases(const data_location *where)
 {

@@ -34,16 +34,7 @@ static pleat_status find_archive(const folder_survey *folder, data_location *whe
 
 static pleat_status refuse_archives(const folder_survey *folder, pleat_error *error)
 {
-    const name_list *archives = &folder->files[FILE_ARCHIVE];
-    for (int64_t i = 0; i < archives->count; i++)
-        if (has_word(path_last(archives->items[i]), LABEL_WORDS))
-            return FAIL(
-                error, PLEAT_ERROR_DATA,
-                "%s: labels in an archive of their own, as in %s, are not supported; put "
-                "the arrays in one, with numpy.savez(\"all.npz\", x_train=..., y_train=..., "
-                "x_test=..., y_test=...), and give that file",
-                folder->path, path_last(archives->items[i]));
-    return archives->count > 1 ? refuse_several_files(folder, error) : PLEAT_OK;
+    return folder->files[FILE_ARCHIVE].count > 1 ? refuse_several_files(folder, error) : PLEAT_OK;
 }
 
 static path_text expected(const data_location *where, stored_split split, const char *role)

@@ -76,8 +76,21 @@ static pleat_status kind_of_content(const char *path, file_kind *kind, pleat_err
     return status;
 }
 
+pleat_status refuse_pickle(const char *path, pleat_error *error)
+{
+    reader in;
+    const signature found = reader_open(path, &in, NULL) == PLEAT_OK
+                                ? signature_of(in.head, in.head_size)
+                                : (signature){CONTENT_UNKNOWN, NULL};
+    reader_close(&in);
+    return found.kind == CONTENT_PICKLE
+               ? FAIL(error, PLEAT_ERROR_DATA, "%s: is %s", path, found.name)
+               : PLEAT_OK;
+}
+
 pleat_status survey_file(const char *path, file_kind *kind, pleat_error *error)
 {
+    TRY(refuse_pickle(path, error));
     TRY(kind_of_content(path, kind, error));
     if (*kind == FILE_CIFAR && !has_word(path_last(path), "bin") && passes_for_image(path))
         *kind = FILE_IMAGE;

@@ -4,7 +4,7 @@
 
 #include "formats/directory.h"
 
-#define IMAGE_WORDS "images image x"
+#define IMAGE_WORDS "images image imgs x"
 #define LABEL_WORDS "labels label y"
 
 enum { CIFAR_IMAGE_BYTES = 3 * 32 * 32 };
@@ -25,6 +25,9 @@ typedef enum {
     FILE_IMAGE,
     FILE_KINDS
 } file_kind;
+
+/* Fails, with the way to convert it, if this regular file is a pickle. */
+pleat_status refuse_pickle(const char *path, pleat_error *error);
 
 /* Of a regular file that the user named. */
 pleat_status survey_file(const char *path, file_kind *kind, pleat_error *error);

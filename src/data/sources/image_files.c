@@ -1,14 +1,21 @@
-/* A source of PNG and JPEG files, one for each sample. Each read decodes the whole file. */
+/* A source of image files, one for each sample. Each read decodes the whole file. */
 #include "base/memory.h"
 #include "data/sources/content_hash.h"
-#include "data/sources/source.h"
+#include "data/sources/tiff_sample.h"
 #include "formats/image.h"
 
-static pleat_status decode_file(const data_source *source, int64_t index,
-                                const tensor_region *region, sample_view *view, pleat_error *error)
+/* Pictures are tried first, which spares them being opened twice. */
+static pleat_status read_file(const data_source *source, int64_t index, bool header_only,
+                              sample_view *view, pleat_error *error)
 {
+    const char *path = source->files.items[index];
     decoded_image image;
-    TRY(advise_on_bad_file(image_decode(source->files.items[index], &image, error), error));
+    pleat_error cause;
+    const pleat_status status = image_read(path, header_only, false, &image, NULL, &cause);
+    if (status != PLEAT_OK)
+        return content_of_file(path) == CONTENT_TIFF
+                   ? tiff_sample_read(source, path, header_only, view, error)
+                   : FAIL(error, status, "%s", cause.message);
     const tensor_shape shape = image.shape;
     const bool bytes = image.value_bytes == 1;
     const float white = bytes ? UINT8_MAX : UINT16_MAX;
@@ -19,6 +26,13 @@ static pleat_status decode_file(const data_source *source, int64_t index,
                           .channel_stride = 1,
                           .strides = {shape_values(shape), shape.w * shape.c, shape.c},
                           .owned = image.pixels};
+    return PLEAT_OK;
+}
+
+static pleat_status decode_file(const data_source *source, int64_t index,
+                                const tensor_region *region, sample_view *view, pleat_error *error)
+{
+    TRY(advise_on_bad_file(read_file(source, index, false, view, error), error));
     return view_narrow(source, index, region, view, error);
 }
 
@@ -63,13 +77,12 @@ static uint64_t hash_paths(const data_source *source, uint64_t hash, size_t root
 static pleat_status inspect_file(const data_source *source, int64_t index, inspection_depth depth,
                                  tensor_shape *shape, uint64_t *fingerprint, pleat_error *error)
 {
-    const char *path = source->files.items[index];
-    decoded_image image = {0};
-    TRY(depth == INSPECT_VALUES ? image_decode(path, &image, error)
-                                : image_probe(path, &image.shape, error));
-    free(image.pixels);
-    *shape = image.shape;
-    return fingerprint ? fingerprint_file(path, fingerprint, error) : PLEAT_OK;
+    sample_view view;
+    TRY(read_file(source, index, depth == INSPECT_HEADER, &view, error));
+    free(view.owned);
+    *shape = view.shape;
+    return fingerprint ? fingerprint_file(source->files.items[index], fingerprint, error)
+                       : PLEAT_OK;
 }
 
 static void fetch_file(const data_source *source, int64_t index)

@@ -40,7 +40,9 @@ pleat_status source_select(const data_source *from, const bool *keep, data_sourc
                             .shapes = from->shapes ? memory_zeroed(kept, sizeof *to->shapes) : NULL,
                             .fingerprints =
                                 from->fingerprints ? memory_zeroed(kept, sizeof(uint64_t)) : NULL,
-                            .divisor = from->divisor};
+                            .divisor = from->divisor,
+                            .channel_order = from->channel_order,
+                            .keeps_alpha = from->keeps_alpha};
         if ((from->shapes && !to->shapes) || (from->fingerprints && !to->fingerprints))
             return FAIL_MEMORY(error, kept * (int64_t)sizeof *to->shapes, "a list of samples");
     }

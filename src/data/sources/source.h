@@ -24,6 +24,9 @@ typedef struct {
     tensor_shape *shapes;   /* each sample's; NULL if all are alike */
     uint64_t *fingerprints; /* each sample's, if they were taken when it was inspected */
     int64_t divisor;        /* that reading is still to apply; 0 for none */
+    /* How TIFF files are read; see tiff_sample.h. */
+    pleat_channel_order channel_order;
+    bool keeps_alpha;
 } data_source;
 
 /* Values as a source stores them. Integers stand for 0 to 1, and all are to be scaled by `gain`. */

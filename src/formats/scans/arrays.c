@@ -155,6 +155,7 @@ pleat_status scan_open_picture(scan *image, pleat_error *error)
     image->type = (element_type){ELEMENT_UNSIGNED, header.value_bytes, false};
     image->bits = facts.bits == 1 && image->source->is_mask ? 1 : 0;
     image->is_rgb = s.c == 3;
+    image->is_lossy = facts.is_lossy;
     image->palette.count = facts.palette_size;
     memcpy(image->palette.colours, facts.palette, sizeof facts.palette);
     image->source->channel_axis = s.c > 1 ? CHANNELS_BEHIND : NO_CHANNEL_AXIS;

@@ -28,14 +28,15 @@ static pleat_status open_content(reader *in, const scan_options *options, scan *
     if (is_nifti(in))
         return scan_open_nifti(in, image, error);
     const content_kind kind = signature_of(in->head, in->head_size).kind;
-    if (kind != CONTENT_TIFF && kind != CONTENT_PNG && kind != CONTENT_JPEG)
-        return reader_wrong_format(in, "a NIfTI, TIFF, PNG, JPEG or .npy file", error);
+    if (kind != CONTENT_TIFF && !is_picture_content(kind))
+        return reader_wrong_format(in, "a NIfTI, TIFF, PNG, JPEG, BMP, GIF, WebP or .npy file",
+                                   error);
     if (!gzdirect(in->file))
         return FAIL(error, PLEAT_ERROR_DATA, "%s: %s cannot be read through gzip; unpack it",
                     in->path, reader_looks_like(in));
     if (kind == CONTENT_TIFF)
         return scan_open_tiff(options, image, error);
-    image->format = kind == CONTENT_PNG ? SCAN_PNG : SCAN_JPEG;
+    image->format = SCAN_PICTURE;
     return scan_open_picture(image, error);
 }
 
@@ -164,8 +165,7 @@ pleat_status scan_of_npy_array(const char *name, const pleat_array *array,
 bool scan_adapt_channels(scan *image, int64_t channels)
 {
     const scan_source *source = image->source;
-    const bool is_picture =
-        image->format == SCAN_PNG || image->format == SCAN_JPEG || image->format == SCAN_TIFF;
+    const bool is_picture = image->format == SCAN_PICTURE || image->format == SCAN_TIFF;
     const bool can_adapt = source->channels == 1 ? is_picture : image->is_rgb;
     if (can_adapt && !source->is_mask && (channels == 1 || channels == 3))
         image->shape.c = channels;
@@ -192,9 +192,9 @@ void scan_close(scan *image)
 
 int64_t scan_ending_length(const char *name)
 {
-    static const char *const endings[] = {".nii.gz",  ".nii",  ".hdr.gz", ".hdr", ".ome.tiff",
-                                          ".ome.tif", ".tiff", ".tif",    ".svs", ".png",
-                                          ".jpeg",    ".jpg",  ".npy"};
+    static const char *const endings[] = {
+        ".nii.gz", ".nii", ".hdr.gz", ".hdr", ".ome.tiff", ".ome.tif", ".tiff", ".tif",
+        ".svs",    ".png", ".jpeg",   ".jpg", ".bmp",      ".gif",     ".webp", ".npy"};
     const size_t length = strlen(name);
     for (int i = 0; i < COUNT_OF(endings); i++) {
         const size_t own = strlen(endings[i]);

@@ -136,6 +136,8 @@ pleat_status scan_open_tiff(const scan_options *options, scan *image, pleat_erro
     image->type = from_palette ? (element_type){ELEMENT_UNSIGNED, 1, false} : tiff->type;
     image->bits = from_palette ? 8 : p->bits;
     source->samples = samples_shown(tiff, options);
+    image->hides_alpha = source->samples < s->channels;
+    TRY(tiff_is_scaled(tiff, &image->is_scaled, error));
     const int64_t strip_rows = turn_of_orientation(p->orientation).swap ? p->h : p->block_h;
     if (options->is_mask)
         find_palette(image);

@@ -95,8 +95,7 @@ const char *scan_result_ending(const scan *like, const scan_result *result)
         return named == &nifti_output ? own : ".nii.gz";
     case SCAN_TIFF:
         return named == &tiff_output ? own : ".tif";
-    case SCAN_PNG:
-    case SCAN_JPEG:
+    case SCAN_PICTURE:
         return png_obstacle(like, result) ? ".tif" : named == &png_output ? own : ".png";
     default:
         return named == &npy_output ? own : ".npy";

@@ -168,7 +168,7 @@ static pleat_status draw_files(result_drawing *d, const pleat_scan *input, const
         TRY(add_scan(w, &d->row, &d->result, error));
         return panels_encode(&d->row, false, picture, error);
     }
-    const bool has_colours = d->result.format == SCAN_PNG || d->result.format == SCAN_TIFF;
+    const bool has_colours = d->result.format == SCAN_PICTURE || d->result.format == SCAN_TIFF;
     for (int64_t k = 0; k < w->how.classes; k++)
         d->stores_classes |= !has_colours && label_is_colour(w->how.labels[k]);
     const panel_source classes = {d->result.shape, read_saved_classes, d};
