@@ -137,6 +137,7 @@ if(PLEAT_TRAINER)
     pleat_example(example-ranks train_on_ranks.c pleat::mpi)
   endif()
   pleat_example(example-train train_from_memory.c pleat::pleat)
+  pleat_example(example-frames classify_frames.c pleat::pleat)
   pleat_example(example-segment segment.c pleat::pleat)
 endif()
 

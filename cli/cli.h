@@ -27,7 +27,7 @@ typedef struct {
     const char *device, *precision, *data, *out, *logits, *algo, *x, *w, *dy, *bias, *dbias, *dump;
     int64_t threads, workspace, epochs, steps, batch, seed, top;
     bool resume, overwrite, inference, preprocess;
-    const char *init, *freeze, *log, *report, *classes, *parallel, *outputs;
+    const char *init, *freeze, *log, *report, *classes, *parallel, *outputs, *embeddings, *csv;
     int64_t checkpoint_every, mistakes;
     int64_t size[4]; /* channels, height, width and depth; zeros where they are not given */
     int64_t standardize, layout, nesterov, optimizer, schedule, split; /* indices of choices */

@@ -55,16 +55,18 @@ static pleat_status group_tensors(const arguments *args, prediction *p, pleat_er
 static pleat_status run_input(const prediction *p, const input *in, int64_t first,
                               pleat_error *error)
 {
+    float *embeddings =
+        p->embeddings.values ? p->embeddings.values + first * p->embeddings.shape[1] : NULL;
     if (in->images)
-        return pleat_predict(p->predictor, in->images, p->results->values + first * p->outputs,
-                             error);
+        return pleat_predict_embeddings(p->predictor, in->images,
+                                        p->results->values + first * p->outputs, embeddings, error);
     float **outputs = calloc((size_t)p->info->output_count, sizeof *outputs);
     if (!outputs)
         return OUT_OF_MEMORY(error, "the network's output");
     for (int64_t i = 0; i < p->info->output_count && p->results[i].values; i++)
         outputs[i] = p->results[i].values + first * p->info->outputs[i].values;
     pleat_error cause;
-    const pleat_status status = pleat_predict_tensors(p->predictor, in->tensors, outputs, &cause);
+    const pleat_status status = pleat_predict_tensor_embeddings(p->predictor, in->tensors, outputs, embeddings, &cause);
     free(outputs);
     return status == PLEAT_OK ? status : FAILURE(error, status, "%s: %s", in->path, cause.message);
 }
@@ -116,6 +118,11 @@ static pleat_status allocate_results(const arguments *args, prediction *p, pleat
             result->values = pleat_alloc(bytes);
         allocated = result->values;
     }
+    if (allocated && args->embeddings) {
+        const int64_t size = pleat_model_embedding_size(p->model);
+        p->embeddings = (pleat_tensor){2, {p->images, size}, pleat_alloc(4 * (p->images * size + 1))};
+        allocated = p->embeddings.values;
+    }
     return allocated ? PLEAT_OK : OUT_OF_MEMORY(error, "the network's output");
 }
 
@@ -140,7 +147,7 @@ static pleat_status ask_for_out(pleat_error *error)
 /* Scans that are not read as a classifier's images tell that --out was forgotten. */
 static pleat_status explain_unread(const arguments *args, pleat_error *error)
 {
-    const bool is_scan = strstr(error->message, ".nii") || strstr(error->message, ".tif");
+    const bool is_scan = strstr(error->message, ".nii");
     const pleat_error cause = *error;
     return is_scan && !args->raw
                ? FAILURE(error, cause.status,
@@ -168,6 +175,10 @@ static pleat_status compute(const arguments *args, pleat_context *context, predi
     p->info = pleat_model_get_info(p->model);
     if (!args->raw && works_on_scans(p->info->task))
         return ask_for_out(error);
+    if ((args->csv || args->embeddings) && (p->info->classes == 0 || given_window_flag(args)))
+        return FAILURE(error, PLEAT_ERROR_ARGUMENT,
+                       "%s is for a classifier's whole images; save a feature map with --logits FILE",
+                       args->csv ? "--csv" : "--embeddings");
     p->by_windows = args->raw && needs_raw_windows(args, p->model, p->tensors);
     if (p->by_windows)
         return predict_logits(args, context, p->model, p->tensors, error);
@@ -178,7 +189,7 @@ static pleat_status compute(const arguments *args, pleat_context *context, predi
     TRY(allocate_results(args, p, error));
     const double started_at = now_seconds();
     const int64_t batch = given_or(args->batch, pleat_predictor_usual_batch(p->model));
-    TRY(pleat_predictor_create(context, p->model,
+    TRY((args->embeddings ? pleat_predictor_create_for_embeddings : pleat_predictor_create)(context, p->model,
                                p->images > 0 && p->images < batch ? p->images : batch,
                                &p->predictor, error));
     for (int64_t i = 0, first = 0; i < p->input_count; first += p->inputs[i++].count)
@@ -204,6 +215,7 @@ static pleat_status run(const arguments *args, pleat_context *context, pleat_err
     }
     for (int64_t i = 0; p.results && i < p.info->output_count; i++)
         pleat_free(p.results[i].values);
+    pleat_free(p.embeddings.values);
     free(p.inputs);
     free(p.tensors);
     free(p.results);
@@ -217,9 +229,9 @@ const command predict_command = {
     .name = "predict",
     .operands = "MODEL INPUT...",
     .summary = "Classify images, or save a mask or an image for scans of any size",
-    .details = "Each INPUT is a PNG or JPEG file, a folder of them, or an array file of images. "
-               "Each image\n"
+    .details = "Each INPUT is an image file, a folder of them, or an array file of images. Each image\n"
                "gets a line: its file, then classes and their probabilities, separated by tabs.\n"
+               "The rows of --csv and --embeddings are in the same order.\n"
                "A model with a single output gives the probability of that output's class.\n"
                "One of several labels lists those over 0.5, and a regression its numbers.\n"
                "With --raw, a model of several inputs takes an array for each, in its own order.\n"
@@ -233,7 +245,7 @@ const command predict_command = {
     .min_operands = 2,
     .max_operands = INT32_MAX,
     .flags = " init size standardize classes skip-bad-files layout pixel-divisor top raw logits "
-             "outputs batch parallel out overlay overwrite task patch window-overlap mirror axes "
+             "embeddings csv outputs batch parallel out overlay overwrite task patch window-overlap mirror axes "
              "memory ",
     .names_results = true,
     .run = run,

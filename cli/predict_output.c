@@ -132,6 +132,10 @@ static json_t *json_summary(const arguments *args, const prediction *p, json_t *
         json_array_append_new(outputs, json_text(args->logits));
     if (args->outputs)
         json_array_append_new(outputs, json_text(args->outputs));
+    if (args->embeddings)
+        json_array_append_new(outputs, json_text(args->embeddings));
+    if (args->csv)
+        json_array_append_new(outputs, json_text(args->csv));
     return json_pack("{s:o, s:o, s:I, s:o}", "predictions", predictions, "outputs", outputs,
                      "windows", (json_int_t)p->images, "seconds", json_number(p->seconds));
 }
@@ -149,6 +153,10 @@ pleat_status report_prediction(const arguments *args, const prediction *p, pleat
                        "this network's output is a feature map, not classes; save it with --logits "
                        "FILE, or as masks or images with --out");
     TRY(refuse_non_finite(p, error));
+    if (args->embeddings)
+        TRY(pleat_tensor_save(args->embeddings, &p->embeddings, error));
+    if (args->csv)
+        TRY(save_prediction_csv(args->csv, p, error));
     if (!args->json)
         tell_what_was_saved(args, p);
     json_t *list = args->json ? json_array() : NULL;

@@ -39,6 +39,9 @@ static pleat_status check_request(const arguments *args, pleat_error *error)
                        args->raw      ? "--raw"
                        : args->logits ? "--logits"
                                       : "--outputs");
+    if (args->csv || args->embeddings)
+        return FAILURE(error, PLEAT_ERROR_ARGUMENT, "%s is for classifiers, which take no --out",
+                       args->csv ? "--csv" : "--embeddings");
     if (args->top != NOT_GIVEN || args->pixel_divisor != NOT_GIVEN)
         return FAILURE(error, PLEAT_ERROR_ARGUMENT, "%s is for classifiers, which take no --out",
                        args->top != NOT_GIVEN ? "--top" : "--pixel-divisor");

@@ -20,6 +20,7 @@ typedef struct {
     pleat_tensor *tensors;   /* with --raw, one for each operand */
     int64_t images, outputs; /* in all; values in the first output of one image */
     pleat_tensor *results;   /* by output, with no values if it is not wanted */
+    pleat_tensor embeddings; /* the same */
     double *probabilities;   /* of one image */
     double seconds;          /* of running the network */
     bool by_windows;         /* which report for themselves */
@@ -27,3 +28,6 @@ typedef struct {
 
 /* predict_output.c: saves the outputs, and prints the classes or the JSON. */
 pleat_status report_prediction(const arguments *args, const prediction *p, pleat_error *error);
+
+/* predict_csv.c */
+pleat_status save_prediction_csv(const char *path, const prediction *p, pleat_error *error);

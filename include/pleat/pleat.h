@@ -6,6 +6,7 @@
 #include <pleat/conv.h>
 #include <pleat/core.h>
 #include <pleat/data.h>
+#include <pleat/deploy.h>
 #include <pleat/filter.h>
 #include <pleat/model.h>
 #include <pleat/plan.h>

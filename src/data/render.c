@@ -4,12 +4,16 @@
 #include "base/parallel_try.h"
 #include "data/augment.h"
 #include "data/cases/patches.h"
-#include "data/scale.h"
 
-/* Makes a sample from an image of any size, or from its random crop. */
-static pleat_status render_view(const kernel_table *kernels, const sample_source *source,
-                                int64_t index, int64_t epoch, const sample_view *image, float *to,
-                                pleat_error *error)
+void render_scratch_free(render_scratch *scratch)
+{
+    free(scratch->filters.memory);
+    free(scratch->colours.memory);
+}
+
+pleat_status render_view(const kernel_table *kernels, const sample_source *source, int64_t index,
+                         int64_t epoch, const sample_view *image, render_scratch *scratch, float *to,
+                         pleat_error *error)
 {
     const tensor_shape shape = source->shape;
     image_view view = source->augment & PLEAT_AUGMENT_CROP || shape.d > 1
@@ -27,17 +31,14 @@ static pleat_status render_view(const kernel_table *kernels, const sample_source
     planes.shape = image_shape(channels * read.d, read.h, read.w);
     if (image->shape.d > 1)
         planes.channel_stride = image->strides[AXIS_D];
-    float *scaled = channels > shape.c ? malloc((size_t)float_bytes(count)) : to;
-    if (!scaled)
-        return FAIL_MEMORY(error, float_bytes(count), "scaling an image");
-    const pleat_status status = scale_sample(&planes, &view, shape.h, shape.w, scaled, error);
-    if (status == PLEAT_OK && image->gain != 1)
-        kernels->scale_floats(scaled, image->gain, 0, scaled, count);
-    if (status == PLEAT_OK)
-        sample_finish(kernels, source, index, epoch, scaled, PLEAT_PIXEL_F32, channels, to);
     if (channels > shape.c)
-        free(scaled);
-    return status;
+        TRY(scratch_reserve(&scratch->colours, float_bytes(count), error));
+    float *scaled = channels > shape.c ? scratch->colours.memory : to;
+    TRY(scale_sample(&planes, &view, shape.h, shape.w, &scratch->filters, scaled, error));
+    if (image->gain != 1)
+        kernels->scale_floats(scaled, image->gain, 0, scaled, count);
+    sample_finish(kernels, source, index, epoch, scaled, PLEAT_PIXEL_F32, channels, to);
+    return PLEAT_OK;
 }
 
 pleat_status sample_render(const kernel_table *kernels, const sample_source *source, int64_t index,
@@ -56,7 +57,9 @@ pleat_status sample_render(const kernel_table *kernels, const sample_source *sou
     } else {
         TRY(source_read(images, index, NULL, &image, error));
     }
-    const pleat_status status = render_view(kernels, source, index, epoch, &image, to, error);
+    render_scratch scratch = {0};
+    const pleat_status status = render_view(kernels, source, index, epoch, &image, &scratch, to, error);
+    render_scratch_free(&scratch);
     free(image.owned);
     return status;
 }

@@ -68,18 +68,26 @@ static void set_taps(const axis_view *view, bool bicubic, int64_t pixel, double 
     *taps = (range){view->source.first + first, view->source.first + first + count};
 }
 
-/* Its arrays are NULL if memory ran out. */
-static axis_filter make_filter(const axis_view *view, bool bicubic, int64_t kept)
+static double step_of(const axis_view *view)
 {
-    const double step = (double)range_size(view->source) / (double)view->scaled;
-    axis_filter f = {.most_taps = 2 * (int64_t)ceil(filter_radius(bicubic, step)) + 1,
-                     .reach = {view->source.end, view->source.first}};
-    f.taps = calloc((size_t)kept, sizeof *f.taps);
-    f.weights = calloc((size_t)(kept * f.most_taps), sizeof *f.weights);
-    const int64_t end = f.taps && f.weights ? min64(kept, view->scaled - view->offset) : 0;
+    return (double)range_size(view->source) / (double)view->scaled;
+}
+
+static int64_t most_taps(const axis_view *view, bool bicubic)
+{
+    return 2 * (int64_t)ceil(filter_radius(bicubic, step_of(view))) + 1;
+}
+
+/* Pixels that lie outside the scaled image have no taps. */
+static axis_filter make_filter(const axis_view *view, bool bicubic, int64_t kept, range *taps,
+                               float *weights)
+{
+    axis_filter f = {taps, weights, most_taps(view, bicubic), {view->source.end, view->source.first}};
+    memset(taps, 0, (size_t)kept * sizeof *taps);
+    const int64_t end = min64(kept, view->scaled - view->offset);
     for (int64_t i = max64(-view->offset, 0); i < end; i++) {
-        set_taps(view, bicubic, view->offset + i, step, &f.taps[i], f.weights + i * f.most_taps);
-        f.reach = (range){min64(f.reach.first, f.taps[i].first), max64(f.reach.end, f.taps[i].end)};
+        set_taps(view, bicubic, view->offset + i, step_of(view), &taps[i], weights + i * f.most_taps);
+        f.reach = (range){min64(f.reach.first, taps[i].first), max64(f.reach.end, taps[i].end)};
     }
     return f;
 }
@@ -119,8 +127,9 @@ static void blend_grey(const axis_filter *f, const float *line, int64_t w, float
     }
 }
 
-/* A pixel's three channels share a vector, whose fourth lane reads one float past them. */
-static void blend_colour(const axis_filter *f, const float *line, int64_t w, int64_t plane,
+/* A pixel's three channels share a vector, whose fourth lane reads one float past them. Pixels
+ * are `step` apart in the line, and their channels go `plane` apart. */
+static void blend_colour(const axis_filter *f, const float *line, int64_t step, int64_t w, int64_t plane,
                          float *to)
 {
     typedef float pixel __attribute__((vector_size(4 * sizeof(float))));
@@ -128,7 +137,7 @@ static void blend_colour(const axis_filter *f, const float *line, int64_t w, int
         const float *weight = f->weights + x * f->most_taps;
         pixel sum = {0}, next;
         for (int64_t i = f->taps[x].first; i < f->taps[x].end; i++) {
-            memcpy(&next, line + 3 * (i - f->reach.first), sizeof next);
+            memcpy(&next, line + step * (i - f->reach.first), sizeof next);
             sum += *weight++ * next;
         }
         to[x] = sum[0];
@@ -145,39 +154,53 @@ static void clip_overshoot(float *values, int64_t count)
         values[i] = values[i] < 0 ? 0 : values[i] > 1 ? 1 : values[i];
 }
 
+pleat_status scratch_reserve(scratch_block *block, int64_t bytes, pleat_error *error)
+{
+    if (bytes <= block->bytes)
+        return PLEAT_OK;
+    free(block->memory);
+    block->memory = memory_alloc(bytes);
+    block->bytes = block->memory ? bytes : 0;
+    return block->memory ? PLEAT_OK : FAIL_MEMORY(error, bytes, "scaling an image");
+}
+
 /* Rows are blended first: that pass vectorises fully, and leaves the other fewer rows to do. */
 pleat_status scale_sample(const sample_view *from, const image_view *view, int64_t h, int64_t w,
-                          float *to, pleat_error *error)
+                          scratch_block *scratch, float *to, pleat_error *error)
 {
-    const int64_t c = from->strides[AXIS_W]; /* the channels that are scaled together */
-    if (from->shape.d > 1 || (c != 1 && (c != 3 || from->shape.c != 3)))
+    const int64_t step = from->strides[AXIS_W], c = step > 1 ? 3 : 1; /* scaled together */
+    if (from->shape.d > 1 || (c > 1 && (from->shape.c != 3 || llabs(from->channel_stride) != 1)))
         return FAIL(error, PLEAT_ERROR_ARGUMENT,
                     "a sample of %s cannot be resized; that is only for images in planes or in RGB",
                     format_shape(from->shape).chars);
-    const axis_filter rows = make_filter(&view->rows, view->bicubic, h),
-                      columns = make_filter(&view->columns, view->bicubic, w);
-    const int64_t length = max64(range_size(columns.reach), 0) * c;
-    float *line = malloc((size_t)float_bytes(length + 1));
-    const bool ready = line && rows.taps && rows.weights && columns.taps && columns.weights;
-    for (int64_t channel = 0; ready && channel < from->shape.c; channel += c) {
-        const int64_t corner = channel * from->channel_stride + columns.reach.first * c;
+    const int64_t row_weights = h * most_taps(&view->rows, view->bicubic),
+                  weights = row_weights + w * most_taps(&view->columns, view->bicubic);
+    TRY(scratch_reserve(scratch,
+                        (h + w) * (int64_t)sizeof(range) +
+                            float_bytes(weights + range_size(view->columns.source) * step + 1),
+                        error));
+    range *const taps = scratch->memory;
+    float *const floats = (float *)(taps + h + w), *const line = floats + weights;
+    const axis_filter rows = make_filter(&view->rows, view->bicubic, h, taps, floats),
+                      columns = make_filter(&view->columns, view->bicubic, w, taps + h,
+                                            floats + row_weights);
+    const int64_t length = max64((range_size(columns.reach) - 1) * step + c, 0);
+    const int64_t last = from->channel_stride < 0 ? c - 1 : 0; /* the channel that lies first */
+    for (int64_t channel = 0; channel < from->shape.c; channel += c) {
+        const int64_t corner = (channel + last) * from->channel_stride + columns.reach.first * step;
         for (int64_t y = 0; y < h; y++) {
             const float *weight = rows.weights + y * rows.most_taps;
             floats_zero(line, length + 1);
             for (int64_t i = rows.taps[y].first; i < rows.taps[y].end; i++)
                 add_row(from, corner + i * from->strides[AXIS_H], *weight++, line, length);
+            float *const row = to + ((channel + last) * h + y) * w;
             if (c == 1)
-                blend_grey(&columns, line, w, to + (channel * h + y) * w);
+                blend_grey(&columns, line, w, row);
             else
-                blend_colour(&columns, line, w, h * w, to + y * w);
+                blend_colour(&columns, line, step, w, last ? -h * w : h * w, row);
         }
     }
-    if (ready && view->bicubic && from->type != PLEAT_PIXEL_F32)
+    if (view->bicubic && from->type != PLEAT_PIXEL_F32)
         clip_overshoot(to, from->shape.c * h * w);
-    free(line);
-    free(rows.taps);
-    free(rows.weights);
-    free(columns.taps);
-    free(columns.weights);
-    return ready ? PLEAT_OK : FAIL_MEMORY(error, float_bytes(length), "scaling an image");
+    return PLEAT_OK;
 }

@@ -22,7 +22,16 @@ image_view centre_view(tensor_shape image, tensor_shape target, int64_t shorter_
 /* All of the image, at the target's size. */
 image_view stretched_view(tensor_shape image, tensor_shape target);
 
+/* Memory that its owner keeps from one image to the next. Start from {0}, and free `memory`. */
+typedef struct {
+    void *memory;
+    int64_t bytes;
+} scratch_block;
+
+/* What it held is lost if it has to grow. */
+pleat_status scratch_reserve(scratch_block *block, int64_t bytes, pleat_error *error);
+
 /* Writes [from->shape.c][h][w], with integers as 0 to 1, and without the gain. `from` is an image
- * whose channels are planes, or else RGB pixel by pixel. */
+ * whose channels are planes, or else three that lie side by side, in either order, in each pixel. */
 pleat_status scale_sample(const sample_view *from, const image_view *view, int64_t h, int64_t w,
-                          float *to, pleat_error *error);
+                          scratch_block *scratch, float *to, pleat_error *error);

@@ -1,10 +1,5 @@
 #include "formats/alpha.h"
 
-#include <stdlib.h>
-
-/* Colours within this share of their range count as one: premultiplying leaves such noise. */
-enum { FLAT_PARTS = 32 };
-
 static int64_t value_at(const decoded_image *image, int64_t at)
 {
     return image->value_bytes == 1 ? ((const uint8_t *)image->pixels)[at]
@@ -23,7 +18,7 @@ static bool is_flat(const decoded_image *image, int64_t channel, int64_t top)
 {
     const int64_t first = value_at(image, channel), end = shape_values(image->shape);
     for (int64_t at = channel; at < end; at += image->shape.c)
-        if (llabs(value_at(image, at) - first) > top / FLAT_PARTS)
+        if (!is_same_shade(value_at(image, at), first, top))
             return false;
     return true;
 }

@@ -23,18 +23,20 @@ static bool set_raw_scaling(pleat_predictor *p)
     return true;
 }
 
-static pleat_status set_up(pleat_predictor *p, pleat_error *error)
+static pleat_status set_up(pleat_predictor *p, bool for_embeddings, pleat_error *error)
 {
-    const graph *g = &p->model->graph;
+    graph *g = &p->graph;
     if (p->model->preprocessing.in_graph && (g->input_count > 1 || g->input_ends[0].channels_last))
         return FAIL(error, PLEAT_ERROR_DATA,
                     "the model's metadata say that it scales its pixels, which takes one input in "
                     "NCHW order; export it again");
-    TRY(engine_create_for(p->context, p->model, &(engine_setup){.batch = p->batch}, &p->engine,
+    if (for_embeddings)
+        TRY(add_embedding_output(g, &p->embedding, error));
+    TRY(engine_create_on(p->context, p->model, g, &(engine_setup){.batch = p->batch}, &p->engine,
                           error));
     p->input = engine_input(&p->engine, 0);
     p->output = engine_output(&p->engine, 0);
-    const int kept = predictor_keeps_outputs(p) ? graph_output_count(&p->model->graph) : 1;
+    const int kept = predictor_keeps_outputs(p) || for_embeddings ? graph_output_count(g) : 1;
     bool ready = !p->model->preprocessing.in_graph || set_raw_scaling(p);
     int64_t floats = 0;
     for (int i = 0; i < kept && ready; i++) {
@@ -49,15 +51,15 @@ static pleat_status set_up(pleat_predictor *p, pleat_error *error)
 }
 
 pleat_status predictor_create(pleat_context *context, const pleat_model *model,
-                              int64_t batch_images, pleat_predictor **made, pleat_error *error)
+                              int64_t batch_images, bool for_embeddings, pleat_predictor **made, pleat_error *error)
 {
     pleat_predictor *p = malloc(sizeof *p);
     if (p)
-        *p = (pleat_predictor){.context = context, .model = model, .batch = batch_images};
+        *p = (pleat_predictor){.context = context, .model = model, .batch = batch_images, .graph = model->graph, .frame_lock = PTHREAD_MUTEX_INITIALIZER};
     pleat_status status = comm_agree(
         &context->world, p ? PLEAT_OK : FAIL_MEMORY(error, sizeof *p, "a predictor"), error);
     if (status == PLEAT_OK)
-        status = set_up(p, error);
+        status = set_up(p, for_embeddings, error);
     if (status == PLEAT_OK)
         *made = p;
     else
@@ -72,6 +74,7 @@ void predictor_destroy(pleat_predictor *p)
         for (int i = 0; i < MAX_OUTPUTS; i++)
             free(p->outputs[i]);
         free(p->raw_scaling.mean);
+        frame_scratch_free(&p->frames);
     }
     free(p);
 }
@@ -103,7 +106,24 @@ static pleat_status take_batch(feed *f, batch *samples, pleat_error *error)
     return check_not_stopped(error);
 }
 
-static pleat_status run_batches(pleat_predictor *p, feed *f, const sample_run *run,
+pleat_status predictor_step(pleat_predictor *p, step_work work, float **outputs, range own,
+                            float *embeddings, pleat_error *error)
+{
+    const int last = graph_output_count(&p->graph) - 1;
+    if (p->embedding.node)
+        outputs[last] = p->outputs[last] + own.first * p->embedding.size * p->embedding.averaged;
+    work.outputs = outputs;
+    engine_step(&p->engine, schedule_forward, &work);
+    TRY(engine_finish(&p->engine, error));
+    model_restore_units(p->model, outputs[0], range_size(own));
+    if (p->embedding.node)
+        predictor_gather(p, last, own, work.samples.count);
+    if (embeddings)
+        take_embeddings(&p->embedding, p->outputs[last], work.samples.count, embeddings);
+    return PLEAT_OK;
+}
+
+static pleat_status run_batches(pleat_predictor *p, feed *f, const sample_run *run, float *embeddings,
                                 share_sink *sink, void *user, pleat_error *error)
 {
     request(p, f, run, 0);
@@ -114,18 +134,16 @@ static pleat_status run_batches(pleat_predictor *p, feed *f, const sample_run *r
         const fed_batch fed = {&p->engine, &samples, NULL};
         float *own[MAX_OUTPUTS] = {p->outputs[0] + samples.first * shape_values(p->output)};
         step_work work = work_on(&fed);
-        work.outputs = own;
         work.outputs_channels_last = p->model->graph.output_ends[0].channels_last;
-        engine_step(&p->engine, schedule_forward, &work);
-        TRY(engine_finish(&p->engine, error));
-        model_restore_units(p->model, own[0], samples.run.count);
+        TRY(predictor_step(p, work, own, (range){samples.first, samples.first + samples.run.count},
+                           embeddings ? embeddings + first * p->embedding.size : NULL, error));
         TRY(sink(user, &samples, first, p->outputs[0], error));
     }
     return PLEAT_OK;
 }
 
-pleat_status predictor_run_shares(pleat_predictor *p, const sample_source *source,
-                                  const sample_run *run, share_sink *sink, void *user,
+static pleat_status feed_and_run(pleat_predictor *p, const sample_source *source,
+ const sample_run *run, float *embeddings, share_sink *sink, void *user,
                                   pleat_error *error)
 {
     feed f;
@@ -135,9 +153,16 @@ pleat_status predictor_run_shares(pleat_predictor *p, const sample_source *sourc
     if (status == PLEAT_OK)
         status = check_same_samples(&p->context->world, source->data->images.count, error);
     if (status == PLEAT_OK)
-        status = run_batches(p, &f, run, sink, user, error);
+        status = run_batches(p, &f, run, embeddings, sink, user, error);
     feed_free(&f);
     return status;
+}
+
+pleat_status predictor_run_shares(pleat_predictor *p, const sample_source *source,
+                                  const sample_run *run, share_sink *sink, void *user,
+                                  pleat_error *error)
+{
+    return feed_and_run(p, source, run, NULL, sink, user, error);
 }
 
 typedef struct {
@@ -166,10 +191,10 @@ static pleat_status gather(void *user, const batch *samples, int64_t first, floa
     return g->sink(g->user, (range){first, first + samples->whole}, outputs, error);
 }
 
-pleat_status predictor_run(pleat_predictor *p, const pleat_dataset *data, output_sink *sink,
+pleat_status predictor_run(pleat_predictor *p, const pleat_dataset *data, float *embeddings, output_sink *sink,
                            void *user, pleat_error *error)
 {
     const sample_source source = {data, p->input, .preprocessing = &p->model->preprocessing};
-    return predictor_run_shares(p, &source, &(sample_run){.count = data->images.count}, gather,
+    return feed_and_run(p, &source, &(sample_run){.count = data->images.count}, embeddings, gather,
                                 &(gathering){p, sink, user}, error);
 }

@@ -3,7 +3,6 @@
 #include <inttypes.h>
 
 #include "base/memory.h"
-#include "model/answer_task.h"
 
 static bool holds_samples(const pleat_tensor *t, const pleat_model_end *end)
 {
@@ -60,9 +59,10 @@ static void read_scaled(const void *user, int input, int64_t sample, float *to)
                   to);
 }
 
-/* A lone rank reads and writes the caller's arrays. Several meet in the predictor's. */
-static pleat_status run_batch(pleat_predictor *p, const pleat_tensor *inputs, float *const *outputs,
-                              range samples, pleat_error *error)
+/* A lone rank reads and writes the caller's arrays. Several meet in the predictor's. Inputs that
+ * `are_prepared` are in NCDHW, and need no scaling. */
+static pleat_status run_batch(pleat_predictor *p, const pleat_tensor *inputs, bool are_prepared,
+                              float *const *outputs, float *embeddings, range samples, pleat_error *error)
 {
     const pleat_model_info *info = &p->model->info;
     const comm *sharers = &p->engine.grid.data;
@@ -71,13 +71,12 @@ static pleat_status run_batch(pleat_predictor *p, const pleat_tensor *inputs, fl
     raw_share share = {p, {NULL}};
     float *targets[MAX_OUTPUTS] = {NULL};
     step_work work = {.samples = {.count = count,
-                                  .inputs = p->raw_scaling.mean ? NULL : share.inputs,
+                                  .inputs = p->raw_scaling.mean && !are_prepared ? NULL : share.inputs,
                                   .read_input = read_scaled,
-                                  .user = &share},
-                      .outputs = targets};
+                                  .user = &share}};
     for (int64_t i = 0; i < info->input_count; i++) {
         share.inputs[i] = inputs[i].values + (samples.first + own.first) * info->inputs[i].values;
-        work.samples.channels_last |= info->inputs[i].channels_last ? INPUT(i) : 0;
+        work.samples.channels_last |= info->inputs[i].channels_last && !are_prepared ? INPUT(i) : 0;
     }
     for (int64_t i = 0; i < info->output_count; i++) {
         const int64_t size = info->outputs[i].values;
@@ -87,9 +86,8 @@ static pleat_status run_batch(pleat_predictor *p, const pleat_tensor *inputs, fl
             targets[i] = outputs[i] + samples.first * size;
         work.outputs_channels_last |= (unsigned)info->outputs[i].channels_last << i;
     }
-    engine_step(&p->engine, schedule_forward, &work);
-    TRY(engine_finish(&p->engine, error));
-    model_restore_units(p->model, targets[0], range_size(own));
+    TRY(predictor_step(p, work, targets, own,
+ embeddings ? embeddings + samples.first * p->embedding.size : NULL, error));
     for (int i = 0; i < info->output_count && predictor_keeps_outputs(p); i++) {
         const int64_t size = info->outputs[i].values;
         predictor_gather(p, i, own, count);
@@ -100,7 +98,7 @@ static pleat_status run_batch(pleat_predictor *p, const pleat_tensor *inputs, fl
 }
 
 pleat_status predictor_run_raw(pleat_predictor *p, const pleat_tensor *inputs,
-                               float *const *outputs, pleat_error *error)
+                               float *const *outputs, float *embeddings, pleat_error *error)
 {
     const comm *world = &p->context->world;
     int64_t count = 0;
@@ -108,7 +106,21 @@ pleat_status predictor_run_raw(pleat_predictor *p, const pleat_tensor *inputs,
     TRY(check_same_samples(world, count, error));
     for (int64_t index = 0; index < ceil_div(count, p->batch); index++) {
         TRY(comm_agree(world, check_not_stopped(error), error));
-        TRY(run_batch(p, inputs, outputs, block_range(index, p->batch, count), error));
+        TRY(run_batch(p, inputs, false, outputs, embeddings, block_range(index, p->batch, count), error));
     }
     return PLEAT_OK;
+}
+
+pleat_status predictor_run_frame(pleat_predictor *p, const pleat_frame *frame, float *logits,
+                                 float *embedding, pleat_error *error)
+{
+    pthread_mutex_lock(&p->frame_lock);
+    pleat_status status =
+        comm_agree(&p->context->world,
+                   frame_render(p->context->cpu.kernels, p->model, frame, &p->frames, error), error);
+    if (status == PLEAT_OK)
+        status = run_batch(p, &(pleat_tensor){.values = p->frames.sample.memory}, true,
+                           (float *[MAX_OUTPUTS]){logits}, embedding, (range){0, 1}, error);
+    pthread_mutex_unlock(&p->frame_lock);
+    return status;
 }

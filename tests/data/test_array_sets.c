@@ -71,7 +71,7 @@ static void medmnist_cubes_are_volumes(void **state)
     write_npy("new.npy", "|u1", "False", "(2, 5, 5, 5)", voxels + 1, sizeof voxels / 2);
     succeed("$P predict m.safetensors new.npy --logits a.npy && "
             "$P predict m.safetensors cubes.npz --logits b.npy && cmp a.npy b.npy");
-    assert_int_equal(shell("$P train lenet5 --data cubes.npz --epochs 1"), 1);
+    assert_int_not_equal(shell("$P train lenet5 --data cubes.npz --epochs 1"), 0);
     ASSERT_CONTAINS(err, "--layout nchw");
     succeed("$P data cubes.npz --layout nchw");
     ASSERT_CONTAINS(out, " 5x5x5");

@@ -170,7 +170,7 @@ static void what_does_not_match_is_named(void **state)
         {"cat/1.png dog/1.png", "no scans with masks here"},
     };
     for (int i = 0; i < COUNT_OF(sets); i++)
-        assert_refused(write_files(sets[i][0]), SEGMENT, sets[i][1]);
+        assert_cases_refused(write_files(sets[i][0]), SEGMENT, sets[i][1]);
 
     const char *folder =
         write_files("images/1.png images/2.png images/3.png masks/1.png masks/2.png");
@@ -180,9 +180,9 @@ static void what_does_not_match_is_named(void **state)
     ASSERT_CONTAINS(data->info.skipped_messages[1], "images/2.png");
     pleat_dataset_destroy(data);
     assert_int_equal(unlink(path_join(folder, "images/3.png").chars), 0);
-    assert_refused(folder, ANY_TASK, "images/2.png: truncated");
+    assert_cases_refused(folder, ANY_TASK, "images/2.png: truncated");
     write_flat_png(path_join(folder, "images/2.png").chars, 4, 3, 0);
-    assert_refused(folder, ANY_TASK, "masks/2.png: the mask's size is 3x4, but that of");
+    assert_cases_refused(folder, ANY_TASK, "masks/2.png: the mask's size is 3x4, but that of");
 }
 
 static void both_dialects_of_dataset_json_are_read(void **state)
@@ -227,7 +227,7 @@ static void both_dialects_of_dataset_json_are_read(void **state)
     };
     for (int i = 0; i < COUNT_OF(bad); i++) {
         write_text(path.chars, bad[i][0]);
-        assert_refused(folder, SEGMENT, bad[i][1]);
+        assert_cases_refused(folder, SEGMENT, bad[i][1]);
     }
 }
 

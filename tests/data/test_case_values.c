@@ -253,7 +253,7 @@ static void a_jpeg_mask_has_two_classes(void **state)
     assert_read(PLAIN, "background ink", "1100");
     memset(pixels, 120, sizeof pixels / 2);
     write_jpeg(file_of("masks", 0, "jpg"), 16, 16, grey, pixels);
-    assert_refused(folder, PLAIN, "0.jpg: a JPEG keeps no exact labels");
+    assert_cases_refused(folder, PLAIN, "0.jpg: a JPEG keeps no exact labels");
 }
 
 static void a_model_knows_its_labels_in_other_data(void **state)
@@ -336,7 +336,7 @@ static void scans_and_masks_meet_in_space(void **state)
     pleat_dataset_destroy(data);
 
     write_volume(file_of("labels", 4, "nii"), labels, true, 3);
-    assert_refused(folder, PLAIN, "labels/4.nii: the mask is stored as IAR and");
+    assert_cases_refused(folder, PLAIN, "labels/4.nii: the mask is stored as IAR and");
     write_volume(file_of("images", 4, "nii.gz"), values, false, 4);
     write_volume(file_of("labels", 4, "nii"), labels, false, 3);
     data = open_whole(folder, PLAIN);
@@ -482,10 +482,10 @@ static void targets_are_a_whole_multiple_of_their_scans(void **state)
     assert_memory_equal(how->scaling, how->target_scaling, sizeof *how->scaling);
     pleat_dataset_destroy(data);
     write_flat_png(file_of("targets", 0, "png"), 2, 3, 0);
-    assert_refused(folder, image_task,
+    assert_cases_refused(folder, image_task,
                    "targets/0.png: it is 1x1x1 times the size of its scan, but");
     write_flat_png(file_of("targets", 0, "png"), 4, 7, 0);
-    assert_refused(folder, image_task, "4x7, is no whole multiple");
+    assert_cases_refused(folder, image_task, "4x7, is no whole multiple");
 }
 
 int main(void)

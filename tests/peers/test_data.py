@@ -37,7 +37,7 @@ def test_every_mode_and_orientation_decodes_as_in_pillow(pleat):
     paths.append(save(source.convert("L"), "set/b/grey.jpg"))
     for ending in ["bmp", "gif", "tif", "webp"]:
         for mode in ["1", "L", "P", "RGB", "RGBA"]:
-            paths.append(save(source.convert(mode), f"set/a/{mode}.{ending}"))
+            paths.append(save(source.convert(mode), f"set/a/mode-{mode}.{ending}"))
     paths.append(save(source, "set/a/lossless.webp", lossless=True))
     paths.append(save(source.convert("CMYK"), "set/a/inks.tif", compression="tiff_lzw"))
     for turn in range(1, 9):

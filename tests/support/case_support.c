@@ -17,7 +17,7 @@ pleat_dataset *open_whole(const char *path, pleat_dataset_options options)
     return data;
 }
 
-void assert_refused(const char *path, pleat_dataset_options options, const char *words)
+void assert_cases_refused(const char *path, pleat_dataset_options options, const char *words)
 {
     pleat_dataset *data;
     options.split = PLEAT_SPLIT_WHOLE_TRAIN;

@@ -10,7 +10,7 @@ pleat_status open_cases(const char *path, pleat_dataset_options options, pleat_d
 
 /* All that is stored for training. */
 pleat_dataset *open_whole(const char *path, pleat_dataset_options options);
-void assert_refused(const char *path, pleat_dataset_options options, const char *words);
+void assert_cases_refused(const char *path, pleat_dataset_options options, const char *words);
 
 /* That of a new 3-D model; it lasts until the next call. */
 scan_preparation *fit_to(const pleat_dataset *data, pleat_standardize standardize);
