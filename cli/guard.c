@@ -20,8 +20,11 @@ static bool is_earlier_output(const named_file *output)
         const char *role;
         long offset;
         const char *mark;
-    } kinds[] = {
-        {"--report", 0, "<!doctype html>"}, {"--logits", 0, "\x93NUMPY"}, {"--embeddings", 0, "\x93NUMPY"}, {"--csv", 0, "input,index,"}, {"--out", 8, "{\""}};
+    } kinds[] = {{"--report", 0, "<!doctype html>"},
+                 {"--logits", 0, "\x93NUMPY"},
+                 {"--embeddings", 0, "\x93NUMPY"},
+                 {"--csv", 0, "input,index,"},
+                 {"--out", 8, "{\""}};
     for (size_t i = 0; i < sizeof kinds / sizeof *kinds; i++)
         if (has_role(output, kinds[i].role))
             return file_has_at(output->path, kinds[i].offset, kinds[i].mark);

@@ -66,7 +66,8 @@ static pleat_status run_input(const prediction *p, const input *in, int64_t firs
     for (int64_t i = 0; i < p->info->output_count && p->results[i].values; i++)
         outputs[i] = p->results[i].values + first * p->info->outputs[i].values;
     pleat_error cause;
-    const pleat_status status = pleat_predict_tensor_embeddings(p->predictor, in->tensors, outputs, embeddings, &cause);
+    const pleat_status status =
+        pleat_predict_tensor_embeddings(p->predictor, in->tensors, outputs, embeddings, &cause);
     free(outputs);
     return status == PLEAT_OK ? status : FAILURE(error, status, "%s: %s", in->path, cause.message);
 }
@@ -120,7 +121,8 @@ static pleat_status allocate_results(const arguments *args, prediction *p, pleat
     }
     if (allocated && args->embeddings) {
         const int64_t size = pleat_model_embedding_size(p->model);
-        p->embeddings = (pleat_tensor){2, {p->images, size}, pleat_alloc(4 * (p->images * size + 1))};
+        p->embeddings =
+            (pleat_tensor){2, {p->images, size}, pleat_alloc(4 * (p->images * size + 1))};
         allocated = p->embeddings.values;
     }
     return allocated ? PLEAT_OK : OUT_OF_MEMORY(error, "the network's output");
@@ -176,9 +178,10 @@ static pleat_status compute(const arguments *args, pleat_context *context, predi
     if (!args->raw && works_on_scans(p->info->task))
         return ask_for_out(error);
     if ((args->csv || args->embeddings) && (p->info->classes == 0 || given_window_flag(args)))
-        return FAILURE(error, PLEAT_ERROR_ARGUMENT,
-                       "%s is for a classifier's whole images; save a feature map with --logits FILE",
-                       args->csv ? "--csv" : "--embeddings");
+        return FAILURE(
+            error, PLEAT_ERROR_ARGUMENT,
+            "%s is for a classifier's whole images; save a feature map with --logits FILE",
+            args->csv ? "--csv" : "--embeddings");
     p->by_windows = args->raw && needs_raw_windows(args, p->model, p->tensors);
     if (p->by_windows)
         return predict_logits(args, context, p->model, p->tensors, error);
@@ -189,9 +192,9 @@ static pleat_status compute(const arguments *args, pleat_context *context, predi
     TRY(allocate_results(args, p, error));
     const double started_at = now_seconds();
     const int64_t batch = given_or(args->batch, pleat_predictor_usual_batch(p->model));
-    TRY((args->embeddings ? pleat_predictor_create_for_embeddings : pleat_predictor_create)(context, p->model,
-                               p->images > 0 && p->images < batch ? p->images : batch,
-                               &p->predictor, error));
+    TRY((args->embeddings ? pleat_predictor_create_for_embeddings : pleat_predictor_create)(
+        context, p->model, p->images > 0 && p->images < batch ? p->images : batch, &p->predictor,
+        error));
     for (int64_t i = 0, first = 0; i < p->input_count; first += p->inputs[i++].count)
         TRY(run_input(p, &p->inputs[i], first, error));
     p->seconds = now_seconds() - started_at;
@@ -245,7 +248,8 @@ const command predict_command = {
     .min_operands = 2,
     .max_operands = INT32_MAX,
     .flags = " init size standardize classes skip-bad-files layout pixel-divisor top raw logits "
-             "embeddings csv outputs batch parallel out overlay overwrite task patch window-overlap mirror axes "
+             "embeddings csv outputs batch parallel out overlay overwrite task patch "
+             "window-overlap mirror axes "
              "memory ",
     .names_results = true,
     .run = run,

@@ -112,7 +112,8 @@ static bool accepts_csv(const uint8_t *bytes, size_t size)
     bool accepted = false;
     for (int wants_labels = 0; wants_labels < 2; wants_labels++) {
         pleat_dataset data = {.options.channel_order = PLEAT_CHANNELS_LAST};
-        accepted |= finish_dataset(load_csv(&silent, "input", wants_labels, &data, &error), &data);
+        accepted |= finish_dataset(
+            load_csv(&silent, "input", STORED_TRAIN, wants_labels, &data, &error), &data);
     }
     return accepted;
 }

@@ -64,9 +64,12 @@ if(CMOCKA_FOUND AND PLEAT_TRAINER)
   target_sources(test_fuzz_inputs PRIVATE ../fuzz/parsers.c)
   target_compile_definitions(test_fuzz_inputs PRIVATE FUZZ_INPUTS="${PROJECT_SOURCE_DIR}/fuzz/inputs")
 
-  add_dependencies(tests pleat-cli example-train example-segment pleat-static pleat-conv-static)
+  add_dependencies(tests pleat-cli example-train example-frames example-segment pleat-static pleat-conv-static)
   add_test(NAME example-train COMMAND example-train)
   set_tests_properties(example-train PROPERTIES PASS_REGULAR_EXPRESSION "accuracy: (100|9[5-9])%")
+  add_test(NAME example-frames
+           COMMAND sh -c "head -c 7200 /dev/zero | \"$0\" lenet5 40 30" $<TARGET_FILE:example-frames>)
+  set_tests_properties(example-frames PROPERTIES PASS_REGULAR_EXPRESSION "frame 1\t[0-9]\t0")
   add_test(NAME example-segment COMMAND example-segment)
   set_tests_properties(example-segment PROPERTIES PASS_REGULAR_EXPRESSION "windows: (1.00|0.9)")
   add_test(NAME exports COMMAND bash ${CMAKE_CURRENT_SOURCE_DIR}/release/exports.sh ${PROJECT_BINARY_DIR})

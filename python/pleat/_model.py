@@ -252,6 +252,24 @@ class Model:
         inputs, network, logits = self._run(images, reading, needs_classes=True)
         return ranked_classes(network, inputs, logits, top)
 
+    def embeddings(self, images: Inputs, **reading: Unpack[Reading]) -> Floats:
+        """What the last layer reads of each image, as (images, features). Arguments as predict."""
+        context = context_for(self._compute)
+        inputs = read_images(context, self._network, images, reading)
+        batch = keywords.batch_size(reading.get("batch"))
+        return self._network_for(inputs).run(context, inputs, batch, embeds=True)
+
+    def predict_csv(
+        self, images: PathLike | Sequence[PathLike], out: PathLike, **flags: object
+    ) -> dict[str, Any]:
+        """Runs `pleat predict --csv` on files or folders, and returns its --json.
+
+        The other keywords are the command's flags, such as embeddings="rows.npy".
+        """
+        paths = [images] if isinstance(images, str | os.PathLike) else images
+        with Scratch() as scratch:
+            return self._run_command("predict", scratch, {**flags, "csv": out}, paths)
+
     def evaluate(self, data: Data, **flags: object) -> dict[str, Any]:
         """Runs `pleat eval`, and returns its --json: "accuracy", "dice", "psnr" and more.
 

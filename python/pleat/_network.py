@@ -84,10 +84,11 @@ class Images(Handle):
 class _Predictor(Handle):
     """Serves one thread at a time."""
 
-    def __init__(self, context: Context, model: Handle, batch: int) -> None:
+    def __init__(self, context: Context, model: Handle, batch: int, embeds: bool) -> None:
         super().__init__(lib.pleat_predictor_destroy, context, model)
-        self.context, self.batch = context, batch
-        self.create(lib.pleat_predictor_create, context, model, batch)
+        self.context, self.plan = context, (batch, embeds)
+        create = lib.pleat_predictor_create_for_embeddings if embeds else lib.pleat_predictor_create
+        self.create(create, context, model, batch)
 
 
 class Network:
@@ -128,18 +129,23 @@ class Network:
             lib.pleat_model_probabilities(self.handle, source + 4 * first, target + 8 * first)
         return result
 
-    def run(self, context: Context, inputs: list[Images], batch: int | None) -> Floats:
-        """The outputs for images, which are prepared as in training."""
-        outputs = arrays.empty((sum(images.count for images in inputs), *self.output))
+    def run(
+        self, context: Context, inputs: list[Images], batch: int | None, embeds: bool = False
+    ) -> Floats:
+        """The outputs or the embeddings for images, which are prepared as in training."""
+        shape = (lib.pleat_model_embedding_size(self.handle),) if embeds else self.output
+        results = arrays.empty((sum(images.count for images in inputs), *shape))
 
         def work(predictor: _Predictor) -> None:
             first = 0
             for images in inputs:
-                call(lib.pleat_predict, predictor, images, arrays.address(outputs[first:]))
+                to = arrays.address(results[first:])
+                logits, embeddings = (None, to) if embeds else (to, None)
+                call(lib.pleat_predict_embeddings, predictor, images, logits, embeddings)
                 first += images.count
 
-        self._with_predictor(context, len(outputs), batch, work)
-        return outputs
+        self._with_predictor(context, len(results), batch, work, embeds)
+        return results
 
     def fits(self, inputs: Sequence[NDArray[Any]]) -> bool:
         """Whether the arrays have just the shapes of its inputs."""
@@ -165,12 +171,18 @@ class Network:
         return outputs
 
     def _with_predictor(
-        self, context: Context, count: int, batch: int | None, work: Callable[[_Predictor], None]
+        self,
+        context: Context,
+        count: int,
+        batch: int | None,
+        work: Callable[[_Predictor], None],
+        embeds: bool = False,
     ) -> None:
         if count == 0:
             return
         batch = min(count, batch or lib.pleat_predictor_usual_batch(self.handle))
-        predictor = self._take_idle(context, batch) or _Predictor(context, self.handle, batch)
+        plan = (batch, embeds)
+        predictor = self._take_idle(context, plan) or _Predictor(context, self.handle, *plan)
         if count > batch:
             run_interruptibly(lambda: work(predictor))
         else:
@@ -178,10 +190,10 @@ class Network:
         self._idle.append(predictor)
         del self._idle[:-KEPT_PREDICTORS]
 
-    def _take_idle(self, context: Context, batch: int) -> _Predictor | None:
+    def _take_idle(self, context: Context, plan: tuple[int, bool]) -> _Predictor | None:
         # Only one thread's remove succeeds. A lock might be held for ever after a fork.
         for predictor in self._idle[::-1]:
-            if predictor.context is context and predictor.batch == batch:
+            if predictor.context is context and predictor.plan == plan:
                 with contextlib.suppress(ValueError):
                     self._idle.remove(predictor)
                     return predictor

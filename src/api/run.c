@@ -67,8 +67,8 @@ pleat_status pleat_predictor_create(pleat_context *context, const pleat_model *m
 }
 
 pleat_status pleat_predictor_create_for_embeddings(pleat_context *context, const pleat_model *model,
-                                                   int64_t batch_images, pleat_predictor **predictor,
-                                                   pleat_error *error)
+                                                   int64_t batch_images,
+                                                   pleat_predictor **predictor, pleat_error *error)
 {
     return create_predictor(context, model, batch_images, true, predictor, error);
 }
@@ -92,7 +92,8 @@ static pleat_status keep_logits(void *user, range images, const float *outputs, 
 {
     const logit_array *all = user;
     if (all->logits)
-    floats_copy(all->logits + images.first * all->size, outputs, range_size(images) * all->size);
+        floats_copy(all->logits + images.first * all->size, outputs,
+                    range_size(images) * all->size);
     return PLEAT_OK;
 }
 

@@ -29,7 +29,8 @@ static pleat_status check_frame(const pleat_frame *frame, pleat_error *error)
                     frame->format);
     if (!frame->pixels || h < 1 || w < 1 || w > MAX_IMAGE_PIXELS / h)
         return FAIL(error, PLEAT_ERROR_ARGUMENT,
-                    "a frame needs from 1 to 2^27 pixels, and this one has %" PRId64 "x%" PRId64 "%s",
+                    "a frame needs from 1 to 2^27 pixels, and this one has %" PRId64 "x%" PRId64
+                    "%s",
                     h, w, frame->pixels ? "" : " at NULL");
     const int64_t row_bytes = w * orders[frame->format].bytes;
     if (stride < -MAX_DIMENSION || stride > MAX_DIMENSION || (stride && llabs(stride) < row_bytes))
@@ -94,16 +95,17 @@ pleat_status frame_render(const kernel_table *kernels, const pleat_model *model,
 {
     TRY(check_frame(frame, error));
     sample_view view = view_of(frame);
-    const pleat_dataset as_file = {.name = "the frame",
-                                   .images = {1, view.shape, .kind = &source_image_files},
-                                   .options = {.channel_order = PLEAT_CHANNELS_LAST,
-                                               .pixel_divisor = frame->pixel_divisor}};
+    const pleat_dataset as_file = {
+        .name = "the frame",
+        .images = {1, view.shape, .kind = &source_image_files},
+        .options = {.channel_order = PLEAT_CHANNELS_LAST, .pixel_divisor = frame->pixel_divisor}};
     TRY(check_images_fit(model, &as_file, error));
     const sample_source source = {&as_file, model->graph.nodes[0].shape,
                                   .preprocessing = &model->preprocessing};
     TRY(scratch_reserve(&scratch->sample, float_bytes(shape_values(source.shape)), error));
     /* These are enough for any format, and for all the sizes that cameras have. */
-    TRY(scratch_reserve(&scratch->render.colours, float_bytes(3 * shape_pixels(source.shape)), error));
+    TRY(scratch_reserve(&scratch->render.colours, float_bytes(3 * shape_pixels(source.shape)),
+                        error));
     TRY(scratch_reserve(&scratch->render.filters, MIB, error));
     if (orders[frame->format].alpha != NO_ALPHA)
         TRY(apply_alpha(&orders[frame->format], &scratch->rgba, &view, error));

@@ -12,8 +12,8 @@ void render_scratch_free(render_scratch *scratch)
 }
 
 pleat_status render_view(const kernel_table *kernels, const sample_source *source, int64_t index,
-                         int64_t epoch, const sample_view *image, render_scratch *scratch, float *to,
-                         pleat_error *error)
+                         int64_t epoch, const sample_view *image, render_scratch *scratch,
+                         float *to, pleat_error *error)
 {
     const tensor_shape shape = source->shape;
     image_view view = source->augment & PLEAT_AUGMENT_CROP || shape.d > 1
@@ -58,7 +58,8 @@ pleat_status sample_render(const kernel_table *kernels, const sample_source *sou
         TRY(source_read(images, index, NULL, &image, error));
     }
     render_scratch scratch = {0};
-    const pleat_status status = render_view(kernels, source, index, epoch, &image, &scratch, to, error);
+    const pleat_status status =
+        render_view(kernels, source, index, epoch, &image, &scratch, to, error);
     render_scratch_free(&scratch);
     free(image.owned);
     return status;

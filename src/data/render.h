@@ -21,8 +21,8 @@ void render_scratch_free(render_scratch *scratch);
 
 /* Makes a sample from an image of any size, or from its random crop. */
 pleat_status render_view(const kernel_table *kernels, const sample_source *source, int64_t index,
-                         int64_t epoch, const sample_view *image, render_scratch *scratch, float *to,
-                         pleat_error *error);
+                         int64_t epoch, const sample_view *image, render_scratch *scratch,
+                         float *to, pleat_error *error);
 
 /* Writes one sample as CDHW floats. */
 pleat_status sample_render(const kernel_table *kernels, const sample_source *source, int64_t index,

@@ -4,11 +4,11 @@
 
 #include "base/memory.h"
 
-static axis_view centre_axis(int64_t size, int64_t scaled, int64_t kept)
+static axis_scaling centre_axis(int64_t size, int64_t scaled, int64_t kept)
 {
     /* Python rounds a half to the even side; padding puts the odd pixel last. */
     const int64_t spare = scaled - kept, half = spare / 2;
-    return (axis_view){{0, size}, scaled, half + (spare > 0 && spare % 2 == 1 && half % 2 == 1)};
+    return (axis_scaling){{0, size}, scaled, half + (spare > 0 && spare % 2 == 1 && half % 2 == 1)};
 }
 
 image_view centre_view(tensor_shape image, tensor_shape target, int64_t shorter_side)
@@ -49,8 +49,8 @@ static double filter_radius(bool bicubic, double step)
     return fmax(step, 1) * (bicubic ? 2 : 1);
 }
 
-static void set_taps(const axis_view *view, bool bicubic, int64_t pixel, double step, range *taps,
-                     float *weights)
+static void set_taps(const axis_scaling *view, bool bicubic, int64_t pixel, double step,
+                     range *taps, float *weights)
 {
     const double radius = filter_radius(bicubic, step), centre = ((double)pixel + 0.5) * step;
     const int64_t first = max64((int64_t)(centre - radius + 0.5), 0);
@@ -68,25 +68,27 @@ static void set_taps(const axis_view *view, bool bicubic, int64_t pixel, double 
     *taps = (range){view->source.first + first, view->source.first + first + count};
 }
 
-static double step_of(const axis_view *view)
+static double step_of(const axis_scaling *view)
 {
     return (double)range_size(view->source) / (double)view->scaled;
 }
 
-static int64_t most_taps(const axis_view *view, bool bicubic)
+static int64_t most_taps(const axis_scaling *view, bool bicubic)
 {
     return 2 * (int64_t)ceil(filter_radius(bicubic, step_of(view))) + 1;
 }
 
 /* Pixels that lie outside the scaled image have no taps. */
-static axis_filter make_filter(const axis_view *view, bool bicubic, int64_t kept, range *taps,
+static axis_filter make_filter(const axis_scaling *view, bool bicubic, int64_t kept, range *taps,
                                float *weights)
 {
-    axis_filter f = {taps, weights, most_taps(view, bicubic), {view->source.end, view->source.first}};
+    axis_filter f = {
+        taps, weights, most_taps(view, bicubic), {view->source.end, view->source.first}};
     memset(taps, 0, (size_t)kept * sizeof *taps);
     const int64_t end = min64(kept, view->scaled - view->offset);
     for (int64_t i = max64(-view->offset, 0); i < end; i++) {
-        set_taps(view, bicubic, view->offset + i, step_of(view), &taps[i], weights + i * f.most_taps);
+        set_taps(view, bicubic, view->offset + i, step_of(view), &taps[i],
+                 weights + i * f.most_taps);
         f.reach = (range){min64(f.reach.first, taps[i].first), max64(f.reach.end, taps[i].end)};
     }
     return f;
@@ -129,8 +131,8 @@ static void blend_grey(const axis_filter *f, const float *line, int64_t w, float
 
 /* A pixel's three channels share a vector, whose fourth lane reads one float past them. Pixels
  * are `step` apart in the line, and their channels go `plane` apart. */
-static void blend_colour(const axis_filter *f, const float *line, int64_t step, int64_t w, int64_t plane,
-                         float *to)
+static void blend_colour(const axis_filter *f, const float *line, int64_t step, int64_t w,
+                         int64_t plane, float *to)
 {
     typedef float pixel __attribute__((vector_size(4 * sizeof(float))));
     for (int64_t x = 0; x < w; x++) {

@@ -9,10 +9,10 @@
 typedef struct {
     range source;
     int64_t scaled, offset;
-} axis_view;
+} axis_scaling;
 
 typedef struct {
-    axis_view rows, columns;
+    axis_scaling rows, columns;
     bool bicubic;
 } image_view;
 
@@ -32,6 +32,7 @@ typedef struct {
 pleat_status scratch_reserve(scratch_block *block, int64_t bytes, pleat_error *error);
 
 /* Writes [from->shape.c][h][w], with integers as 0 to 1, and without the gain. `from` is an image
- * whose channels are planes, or else three that lie side by side, in either order, in each pixel. */
+ * whose channels are planes, or else three that lie side by side, in either order, in each pixel.
+ */
 pleat_status scale_sample(const sample_view *from, const image_view *view, int64_t h, int64_t w,
                           scratch_block *scratch, float *to, pleat_error *error);

@@ -84,8 +84,7 @@ void reader_close(reader *in)
     in->file = NULL;
 }
 
-/* Returns the bytes read, which are fewer at the end or on an error. */
-static int64_t read_some(reader *in, uint8_t *to, int64_t bytes)
+int64_t reader_some(reader *in, uint8_t *to, int64_t bytes)
 {
     int64_t done = clamp64(in->head_size - in->position, 0, bytes);
     if (done > 0)
@@ -114,7 +113,7 @@ pleat_status reader_expect(const reader *in, int64_t bytes, pleat_error *error)
 
 pleat_status reader_bytes(reader *in, void *to, int64_t bytes, pleat_error *error)
 {
-    return read_some(in, to, bytes) == bytes ? PLEAT_OK : read_error(in, error);
+    return reader_some(in, to, bytes) == bytes ? PLEAT_OK : read_error(in, error);
 }
 
 pleat_status reader_floats(reader *in, element_type type, float *to, int64_t count,
@@ -142,7 +141,7 @@ pleat_status reader_skip(reader *in, int64_t bytes, pleat_error *error)
 pleat_status reader_finish(reader *in, pleat_error *error)
 {
     uint8_t extra;
-    if (read_some(in, &extra, 1) > 0)
+    if (reader_some(in, &extra, 1) > 0)
         return FAIL(error, PLEAT_ERROR_DATA,
                     "%s: longer than the %" PRId64 " bytes that its header describes", in->path,
                     in->position - 1);
@@ -155,7 +154,7 @@ pleat_status reader_pass_padding(reader *in, pleat_error *error)
         return PLEAT_OK;
     uint8_t unused[16384];
     for (const int64_t end = in->position + MIB; in->position < end;)
-        if (read_some(in, unused, sizeof unused) == 0)
+        if (reader_some(in, unused, sizeof unused) == 0)
             break;
     return reader_finish(in, error);
 }
@@ -200,7 +199,7 @@ pleat_status reader_rest(reader *in, int64_t max_bytes, text_buffer *bytes, plea
                           : NULL;
         if (!grown)
             return FAIL_MEMORY(error, length + wanted, in->path);
-        const int64_t got = read_some(in, (uint8_t *)grown + length, wanted);
+        const int64_t got = reader_some(in, (uint8_t *)grown + length, wanted);
         grown[length + got] = '\0';
         *bytes = (text_buffer){grown, (size_t)(length + got), (size_t)(length + wanted + 1), false};
         more = got == wanted;

@@ -33,6 +33,9 @@ pleat_status reader_floats(reader *in, element_type type, float *to, int64_t cou
                            pleat_error *error);
 pleat_status reader_skip(reader *in, int64_t bytes, pleat_error *error);
 
+/* Up to `bytes`. Returns how many there were before the end, or before any damage. */
+int64_t reader_some(reader *in, uint8_t *to, int64_t bytes);
+
 /* Checks that nothing is left, and with that gzip's checksum. */
 pleat_status reader_finish(reader *in, pleat_error *error);
 

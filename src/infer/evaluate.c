@@ -48,7 +48,7 @@ static pleat_status fill_records(pleat_context *context, const sample_run *run, 
                            busy_micro_batches(model->split, run->count);
     pleat_predictor *p;
     TRY(predictor_create(context, model,
-                         shares * batch_for(&model->graph, ceil_div(run->count, shares)), &p,
+                         shares * batch_for(&model->graph, ceil_div(run->count, shares)), false, &p,
                          error));
     const sample_source source = samples_of_task(s->task);
     const pleat_status status = predictor_run_shares(p, &source, run, score_batch, s, error);

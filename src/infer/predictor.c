@@ -33,7 +33,7 @@ static pleat_status set_up(pleat_predictor *p, bool for_embeddings, pleat_error 
     if (for_embeddings)
         TRY(add_embedding_output(g, &p->embedding, error));
     TRY(engine_create_on(p->context, p->model, g, &(engine_setup){.batch = p->batch}, &p->engine,
-                          error));
+                         error));
     p->input = engine_input(&p->engine, 0);
     p->output = engine_output(&p->engine, 0);
     const int kept = predictor_keeps_outputs(p) || for_embeddings ? graph_output_count(g) : 1;
@@ -51,11 +51,16 @@ static pleat_status set_up(pleat_predictor *p, bool for_embeddings, pleat_error 
 }
 
 pleat_status predictor_create(pleat_context *context, const pleat_model *model,
-                              int64_t batch_images, bool for_embeddings, pleat_predictor **made, pleat_error *error)
+                              int64_t batch_images, bool for_embeddings, pleat_predictor **made,
+                              pleat_error *error)
 {
     pleat_predictor *p = malloc(sizeof *p);
     if (p)
-        *p = (pleat_predictor){.context = context, .model = model, .batch = batch_images, .graph = model->graph, .frame_lock = PTHREAD_MUTEX_INITIALIZER};
+        *p = (pleat_predictor){.context = context,
+                               .model = model,
+                               .batch = batch_images,
+                               .graph = model->graph,
+                               .frame_lock = PTHREAD_MUTEX_INITIALIZER};
     pleat_status status = comm_agree(
         &context->world, p ? PLEAT_OK : FAIL_MEMORY(error, sizeof *p, "a predictor"), error);
     if (status == PLEAT_OK)
@@ -123,8 +128,8 @@ pleat_status predictor_step(pleat_predictor *p, step_work work, float **outputs,
     return PLEAT_OK;
 }
 
-static pleat_status run_batches(pleat_predictor *p, feed *f, const sample_run *run, float *embeddings,
-                                share_sink *sink, void *user, pleat_error *error)
+static pleat_status run_batches(pleat_predictor *p, feed *f, const sample_run *run,
+                                float *embeddings, share_sink *sink, void *user, pleat_error *error)
 {
     request(p, f, run, 0);
     for (int64_t first = 0; first < run->count; first += p->batch) {
@@ -143,8 +148,8 @@ static pleat_status run_batches(pleat_predictor *p, feed *f, const sample_run *r
 }
 
 static pleat_status feed_and_run(pleat_predictor *p, const sample_source *source,
- const sample_run *run, float *embeddings, share_sink *sink, void *user,
-                                  pleat_error *error)
+                                 const sample_run *run, float *embeddings, share_sink *sink,
+                                 void *user, pleat_error *error)
 {
     feed f;
     pleat_status status = comm_agree(
@@ -191,10 +196,10 @@ static pleat_status gather(void *user, const batch *samples, int64_t first, floa
     return g->sink(g->user, (range){first, first + samples->whole}, outputs, error);
 }
 
-pleat_status predictor_run(pleat_predictor *p, const pleat_dataset *data, float *embeddings, output_sink *sink,
-                           void *user, pleat_error *error)
+pleat_status predictor_run(pleat_predictor *p, const pleat_dataset *data, float *embeddings,
+                           output_sink *sink, void *user, pleat_error *error)
 {
     const sample_source source = {data, p->input, .preprocessing = &p->model->preprocessing};
     return feed_and_run(p, &source, &(sample_run){.count = data->images.count}, embeddings, gather,
-                                &(gathering){p, sink, user}, error);
+                        &(gathering){p, sink, user}, error);
 }

@@ -23,14 +23,15 @@ struct pleat_predictor {
 };
 
 pleat_status predictor_create(pleat_context *context, const pleat_model *model,
-                              int64_t batch_images, bool for_embeddings, pleat_predictor **made, pleat_error *error);
+                              int64_t batch_images, bool for_embeddings, pleat_predictor **made,
+                              pleat_error *error);
 void predictor_destroy(pleat_predictor *p);
 
 /* Fills in the other ranks' samples around `own`, in a batch of `count` in p->outputs[index]. */
 void predictor_gather(const pleat_predictor *p, int index, range own, int64_t count);
 
-/* Runs the engine on a batch, of which this rank has `own`. `outputs` are for the model's own. Every
- * rank gets the embeddings of the whole batch, unless that is NULL. */
+/* Runs the engine on a batch, of which this rank has `own`. `outputs` are for the model's own.
+ * Every rank gets the embeddings of the whole batch, unless that is NULL. */
 pleat_status predictor_step(pleat_predictor *p, step_work work, float **outputs, range own,
                             float *embeddings, pleat_error *error);
 
@@ -41,9 +42,10 @@ pleat_status check_not_stopped(pleat_error *error);
 typedef pleat_status output_sink(void *user, range images, const float *outputs,
                                  pleat_error *error);
 
-/* Prepares the images as in training. Every rank gets the results of all. `embeddings` may be NULL. */
-pleat_status predictor_run(pleat_predictor *p, const pleat_dataset *data, float *embeddings, output_sink *sink,
-                           void *user, pleat_error *error);
+/* Prepares the images as in training. Every rank gets the results of all. `embeddings` may be NULL.
+ */
+pleat_status predictor_run(pleat_predictor *p, const pleat_dataset *data, float *embeddings,
+                           output_sink *sink, void *user, pleat_error *error);
 
 /* Is handed this rank's share of a batch that starts at place `first` of the run. `outputs` has
  * room for the whole batch's, and holds the share's in their place. */

@@ -62,7 +62,8 @@ static void read_scaled(const void *user, int input, int64_t sample, float *to)
 /* A lone rank reads and writes the caller's arrays. Several meet in the predictor's. Inputs that
  * `are_prepared` are in NCDHW, and need no scaling. */
 static pleat_status run_batch(pleat_predictor *p, const pleat_tensor *inputs, bool are_prepared,
-                              float *const *outputs, float *embeddings, range samples, pleat_error *error)
+                              float *const *outputs, float *embeddings, range samples,
+                              pleat_error *error)
 {
     const pleat_model_info *info = &p->model->info;
     const comm *sharers = &p->engine.grid.data;
@@ -70,10 +71,11 @@ static pleat_status run_batch(pleat_predictor *p, const pleat_tensor *inputs, bo
     const range own = share_range(sharers->rank, sharers->size, count);
     raw_share share = {p, {NULL}};
     float *targets[MAX_OUTPUTS] = {NULL};
-    step_work work = {.samples = {.count = count,
-                                  .inputs = p->raw_scaling.mean && !are_prepared ? NULL : share.inputs,
-                                  .read_input = read_scaled,
-                                  .user = &share}};
+    step_work work = {
+        .samples = {.count = count,
+                    .inputs = p->raw_scaling.mean && !are_prepared ? NULL : share.inputs,
+                    .read_input = read_scaled,
+                    .user = &share}};
     for (int64_t i = 0; i < info->input_count; i++) {
         share.inputs[i] = inputs[i].values + (samples.first + own.first) * info->inputs[i].values;
         work.samples.channels_last |= info->inputs[i].channels_last && !are_prepared ? INPUT(i) : 0;
@@ -87,7 +89,7 @@ static pleat_status run_batch(pleat_predictor *p, const pleat_tensor *inputs, bo
         work.outputs_channels_last |= (unsigned)info->outputs[i].channels_last << i;
     }
     TRY(predictor_step(p, work, targets, own,
- embeddings ? embeddings + samples.first * p->embedding.size : NULL, error));
+                       embeddings ? embeddings + samples.first * p->embedding.size : NULL, error));
     for (int i = 0; i < info->output_count && predictor_keeps_outputs(p); i++) {
         const int64_t size = info->outputs[i].values;
         predictor_gather(p, i, own, count);
@@ -106,7 +108,8 @@ pleat_status predictor_run_raw(pleat_predictor *p, const pleat_tensor *inputs,
     TRY(check_same_samples(world, count, error));
     for (int64_t index = 0; index < ceil_div(count, p->batch); index++) {
         TRY(comm_agree(world, check_not_stopped(error), error));
-        TRY(run_batch(p, inputs, false, outputs, embeddings, block_range(index, p->batch, count), error));
+        TRY(run_batch(p, inputs, false, outputs, embeddings, block_range(index, p->batch, count),
+                      error));
     }
     return PLEAT_OK;
 }
@@ -115,9 +118,9 @@ pleat_status predictor_run_frame(pleat_predictor *p, const pleat_frame *frame, f
                                  float *embedding, pleat_error *error)
 {
     pthread_mutex_lock(&p->frame_lock);
-    pleat_status status =
-        comm_agree(&p->context->world,
-                   frame_render(p->context->cpu.kernels, p->model, frame, &p->frames, error), error);
+    pleat_status status = comm_agree(
+        &p->context->world,
+        frame_render(p->context->cpu.kernels, p->model, frame, &p->frames, error), error);
     if (status == PLEAT_OK)
         status = run_batch(p, &(pleat_tensor){.values = p->frames.sample.memory}, true,
                            (float *[MAX_OUTPUTS]){logits}, embedding, (range){0, 1}, error);

@@ -3,7 +3,8 @@
 
 #include "infer/predictor.h"
 
-/* Checks the inputs' shapes. An output may be NULL, and so may `embeddings`. Every rank gets every output. */
+/* Checks the inputs' shapes. An output may be NULL, and so may `embeddings`. Every rank gets every
+ * output. */
 pleat_status predictor_run_raw(pleat_predictor *p, const pleat_tensor *inputs,
                                float *const *outputs, float *embeddings, pleat_error *error);
 

@@ -65,6 +65,8 @@ static void fill_recipe(const opening *o)
     if (o->builtin && o->weights && recipe->augment & PLEAT_AUGMENT_CROP && data &&
         are_thumbnails(&data->images, o->model->graph.nodes[0].shape))
         recipe->augment = PLEAT_AUGMENT_SHIFT | PLEAT_AUGMENT_FLIP;
+    if (o->model->graph.nodes[0].shape.d > 1) /* a classifier's volumes are not augmented */
+        recipe->augment = 0;
     /* A count, a place or an angle is not the same in a crop or in a mirror. */
     if (o->answers == PLEAT_TASK_REGRESSION && !(known && known->answers.mean && !o->builtin))
         recipe->augment = 0;

@@ -43,6 +43,11 @@ static pleat_status parse_builtin(opening *o, pleat_error *error)
     if (status != PLEAT_OK)
         error_prefix(error, "%s cannot take images of %s", o->builtin->name,
                      format_shape(input).chars);
+    if (status == PLEAT_ERROR_ARGUMENT && input.d > 1 && !o->task)
+        return FAIL(error, status,
+                    "%s cannot take volumes of %s; give a 3-D model, such as resnet20, or pass "
+                    "--layout nchw to read an array's depth as channels",
+                    o->builtin->name, format_shape(input).chars);
     return status;
 }
 

@@ -13,6 +13,7 @@
 #include "formats/scan_writer.h"
 #include "formats/stack.h"
 #include "onnx_support.h"
+#include "picture_files.h"
 #include "scan_files.h"
 
 /* What a job makes. It is all destroyed afterwards, however far the job got. */
@@ -445,8 +446,8 @@ static void convolutions(void **state)
 
 static void data_sets(void **state)
 {
-    const char *const paths[] = {"idx",       "arrays.npz", "table.csv",
-                                 "cifar.bin", "photos",     "./photos"};
+    const char *const paths[] = {"idx",    "arrays.npz", "table.csv", "cifar.bin",
+                                 "photos", "./photos",   "pictures"};
     for (int i = 0; i < COUNT_OF(paths); i++)
         refuse_each(read_data, paths[i]);
     refuse_each(copy_tensor, "image.npy");
@@ -459,6 +460,40 @@ static void cases(void **state)
     write_npy("scans/labelsTr/A.npy", "|u1", "False", "(2, 3)", (uint8_t[]){0, 1, 1, 0, 1, 0}, 6);
     write_text("scans/dataset.json", "{\"labels\": {\"liver\": 1}, \"modality\": \"CT\"}");
     refuse_each(draw_patches, "scans");
+}
+
+static pleat_status predict_frame(made_things *made, const char *path, pleat_error *error)
+{
+    static const uint8_t pixels[4 * 9 * 11] = {1, 2, 3, 4};
+    float results[2 + 64] = {0};
+    TRY(pleat_model_open(made->context, path, NULL, &made->model, error));
+    TRY(pleat_predictor_create_for_embeddings(made->context, made->model, 1, &made->predictor,
+                                              error));
+    const pleat_frame frame = {sizeof frame, pixels, 9, 11, .format = PLEAT_FRAME_BGRA};
+    TRY(pleat_predict_frame(made->predictor, &frame, NULL, results, error));
+    digest_floats(made, results, COUNT_OF(results));
+    return PLEAT_OK;
+}
+
+static void frames(void **state)
+{
+    enum { SIDE = 300 };
+    static uint8_t pixels[4 * SIDE * SIDE];
+    refuse_each(predict_frame, "trained");
+    made_things made = {0};
+    context_options.threads = 2;
+    ASSERT_OK(pleat_context_create(&context_options, &made.context, &last_error));
+    ASSERT_OK(pleat_model_open(made.context, "resnet20", NULL, &made.model, &last_error));
+    ASSERT_OK(pleat_predictor_create_for_embeddings(made.context, made.model, 1, &made.predictor,
+                                                    &last_error));
+    float logits[10], embedding[64];
+    pleat_frame frame = {sizeof frame, pixels, SIDE, SIDE, .format = PLEAT_FRAME_RGBA};
+    ASSERT_OK(pleat_predict_frame(made.predictor, &frame, logits, embedding, &last_error));
+    heap_watch(0);
+    for (frame.format = 0; frame.format <= PLEAT_FRAME_BGRX; frame.format++, frame.width -= 30)
+        ASSERT_OK(pleat_predict_frame(made.predictor, &frame, logits, embedding, &last_error));
+    assert_int_equal(heap_end_watch().allocations, 0);
+    destroy(&made);
 }
 
 static void models(void **state)
@@ -576,6 +611,12 @@ static void write_data_sets(void)
     write_npy("denormal.npy", "<f4", "False", "(14, 14)", denormal, sizeof denormal);
     write_text("table.csv", "label,a,b,c,d\nup,1,0,0,1\ndown,0.5,1,1,0\nup,0,1,0,1\n");
     write_png("photos/cat/1.png", 9, 9, PNG_COLOR_TYPE_RGB, 8, true, bytes);
+    const int32_t palette[] = {0x102030, 0xff8000, 0, 0xff};
+    write_gif("pictures/a/1.gif", 2, 3, palette, 1, labels, 6);
+    write_bmp("pictures/a/2.bmp", 1, 2, (bmp_style){8, .palette = palette, .colours = 4},
+              (uint32_t[]){1, 3});
+    write_webp("pictures/b/1.webp", 4, 4, 4, false, bytes);
+    write_webp("pictures/b/2.webp", 4, 4, 3, true, bytes);
     write_png("photos/dog/1.png", 8, 8, PNG_COLOR_TYPE_GRAY, 8, false, bytes);
     write_jpeg("photos/dog/2.jpg", 8, 12, (jpeg_style){JCS_RGB, JCS_YCbCr, false, 6}, bytes);
 
@@ -613,7 +654,7 @@ int main(int argc, char **argv)
     const struct CMUnitTest tests[] = {
         TEST(convolutions), TEST(data_sets), TEST(models),   TEST(onnx),
         TEST(training),     TEST(filtering), TEST(planning), TEST(reduced_precision),
-        TEST(scan_files),   TEST(cases),
+        TEST(scan_files),   TEST(cases),     TEST(frames),
     };
     if (argc > 1)
         cmocka_set_test_filter(argv[1]);

@@ -20,7 +20,8 @@ static pleat_model *parse(const char *text, int64_t channels)
 }
 
 /* The bytes of each format, as indices into RGBA. */
-static const char *const layouts[] = {"012", "210", "0", "0123", "2103", "3012", "3210", "0123", "2103"};
+static const char *const layouts[] = {"012",  "210",  "0",    "0123", "2103",
+                                      "3012", "3210", "0123", "2103"};
 
 static void assert_frame_is_as_file(pleat_predictor *predictor, int format, const uint8_t *rgba)
 {
@@ -69,10 +70,12 @@ static void every_format_and_stride_gives_a_files_bits(void **state)
         pleat_model *model = parse(BODY DENSE_HEAD, kind % 2 ? 1 : 3);
         model->preprocessing.resize = kind < 2 ? 0 : kind < 4 ? 15 : 7;
         model->preprocessing.bicubic = kind / 2 == 1;
-        model->preprocessing.standardize = kind < 4 ? PLEAT_STANDARDIZE_CHANNEL : PLEAT_STANDARDIZE_IMAGE;
+        model->preprocessing.standardize =
+            kind < 4 ? PLEAT_STANDARDIZE_CHANNEL : PLEAT_STANDARDIZE_IMAGE;
         model->preprocessing.mean[0] = 0.4F;
         pleat_predictor *predictor;
-        ASSERT_OK(pleat_predictor_create_for_embeddings(plain_context(), model, 1, &predictor, &last_error));
+        ASSERT_OK(pleat_predictor_create_for_embeddings(plain_context(), model, 1, &predictor,
+                                                        &last_error));
         for (int format = 0; format < COUNT_OF(layouts); format++) {
             assert_frame_is_as_file(predictor, format, photo);
             assert_frame_is_as_file(predictor, format, drawing);
@@ -107,8 +110,8 @@ static void bad_frames_are_refused(void **state)
                  PLEAT_ERROR_ARGUMENT, "pleat_predictor_create_for_embeddings");
     pleat_predictor_destroy(predictor);
     ASSERT_OK(pleat_predictor_create(plain_context(), of_bands, 1, &predictor, &last_error));
-    ASSERT_FAILS(pleat_predict_frame(predictor, &good, results, NULL, &last_error), PLEAT_ERROR_DATA,
-                 "the model takes 5x10x12");
+    ASSERT_FAILS(pleat_predict_frame(predictor, &good, results, NULL, &last_error),
+                 PLEAT_ERROR_DATA, "the model takes 5x10x12");
     pleat_predictor_destroy(predictor);
     pleat_model_destroy(model);
     pleat_model_destroy(of_bands);
@@ -125,7 +128,8 @@ static void the_last_layer_turns_embeddings_into_logits(void **state)
         const int64_t size = pleat_model_embedding_size(model);
         assert_int_equal(size, k == 1 ? MAP : FEATURES);
         pleat_predictor *predictor;
-        ASSERT_OK(pleat_predictor_create_for_embeddings(plain_context(), model, 2, &predictor, &last_error));
+        ASSERT_OK(pleat_predictor_create_for_embeddings(plain_context(), model, 2, &predictor,
+                                                        &last_error));
         ASSERT_OK(pleat_predict_tensor_embeddings(predictor, &(pleat_tensor){4, {N, 3, 10, 12}, x},
                                                   (float *[]){logits}, embeddings, &last_error));
         const parameter *head = model->graph.nodes[model->graph.count - 1 - (k == 2)].params;
@@ -187,7 +191,8 @@ static void ranks_give_the_embeddings_of_one_process(void **state)
     for (int i = 0; i < COUNT_OF(splits); i++) {
         char line[160];
         snprintf(line, sizeof line,
-                 MPIRUN " 2 $P predict net.txt p @photos --batch 3 --embeddings e.npy --parallel %s=2",
+                 MPIRUN
+                 " 2 $P predict net.txt p @photos --batch 3 --embeddings e.npy --parallel %s=2",
                  splits[i]);
         succeed(line);
         ASSERT_OK(pleat_tensor_load("e.npy", &shared, &last_error));

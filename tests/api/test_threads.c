@@ -16,6 +16,7 @@ static struct {
     pleat_pass pass;
     pleat_dataset *data;
     pleat_model *model;
+    pleat_predictor *predictor; /* only for frames */
     pleat_filter_bank *bank;
     const char *algo;
     float x[X], w[W];
@@ -117,6 +118,16 @@ static pleat_status predict(float *results, pleat_error *error)
     return status;
 }
 
+static pleat_status predict_frames(float *results, pleat_error *error)
+{
+    for (int64_t i = 0; i < 8; i++) {
+        const pleat_frame frame = {sizeof frame, (const uint8_t *)shared.x, 5 + i, 20 - i,
+                                   .format = i};
+        TRY(pleat_predict_frame(shared.predictor, &frame, results + PHOTOS * i, NULL, error));
+    }
+    return PLEAT_OK;
+}
+
 static pleat_status evaluate_and_save(float *results, pleat_error *error)
 {
     pleat_evaluation *score;
@@ -211,6 +222,10 @@ static void a_model_and_a_data_set(void **state)
         run_at_once(train_own_model, 0);
         ASSERT_OK(open_model(&shared.model, &last_error));
         run_at_once(predict, 0);
+        ASSERT_OK(pleat_predictor_create(shared.context, shared.model, 1, &shared.predictor,
+                                         &last_error));
+        run_at_once(predict_frames, 0);
+        pleat_predictor_destroy(shared.predictor);
         run_at_once(evaluate_and_save, 0);
         pleat_model_destroy(shared.model);
     }

@@ -72,7 +72,8 @@ static void medmnist_cubes_are_volumes(void **state)
     succeed("$P predict m.safetensors new.npy --logits a.npy && "
             "$P predict m.safetensors cubes.npz --logits b.npy && cmp a.npy b.npy");
     assert_int_not_equal(shell("$P train lenet5 --data cubes.npz --epochs 1"), 0);
-    ASSERT_CONTAINS(err, "--layout nchw");
+    ASSERT_CONTAINS(err, "give a 3-D model, such as resnet20, or pass --layout nchw");
+    succeed("$P train resnet20 --data cubes.npz --steps 1");
     succeed("$P data cubes.npz --layout nchw");
     ASSERT_CONTAINS(out, " 5x5x5");
     assert_null(strstr(err, "volumes"));

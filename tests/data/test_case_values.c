@@ -483,7 +483,7 @@ static void targets_are_a_whole_multiple_of_their_scans(void **state)
     pleat_dataset_destroy(data);
     write_flat_png(file_of("targets", 0, "png"), 2, 3, 0);
     assert_cases_refused(folder, image_task,
-                   "targets/0.png: it is 1x1x1 times the size of its scan, but");
+                         "targets/0.png: it is 1x1x1 times the size of its scan, but");
     write_flat_png(file_of("targets", 0, "png"), 4, 7, 0);
     assert_cases_refused(folder, image_task, "4x7, is no whole multiple");
 }

@@ -174,7 +174,9 @@ static void a_crop_is_scaled_as_an_image_of_its_own_would_be(void **state)
         const image_view all = stretched_view(s, source.shape);
         sample_view view;
         ASSERT_OK(source_read(&alone, 0, NULL, &view, &last_error));
-        ASSERT_OK(scale_sample(&view, &all, SIDE, SIDE, expected, &last_error));
+        scratch_block scratch = {0};
+        ASSERT_OK(scale_sample(&view, &all, SIDE, SIDE, &scratch, expected, &last_error));
+        free(scratch.memory);
         render(&source, 0, epoch, got);
         assert_memory_equal(got, expected, sizeof got);
     }

@@ -185,9 +185,11 @@ static void bicubic_scaling_is_pillows(void **state)
     for (int i = 0; i < COUNT_OF(cases); i++) {
         const image_view view = {{{0, 1}, 1, 0}, {{0, 8}, cases[i].size, 0}, true};
         float scaled[11];
+        scratch_block scratch = {0};
         ASSERT_OK(scale_sample(
             &(sample_view){row, PLEAT_PIXEL_U8, 1, image_shape(1, 1, 8), 8, {8, 8, 1}, NULL}, &view,
-            1, cases[i].size, scaled, &last_error));
+            1, cases[i].size, &scratch, scaled, &last_error));
+        free(scratch.memory);
         for (int x = 0; x < cases[i].size; x++)
             ASSERT_NEAR(255 * scaled[x], fmin(fmax(cases[i].values[x], 0), 255), 1e-3);
     }

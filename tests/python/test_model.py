@@ -107,6 +107,17 @@ def test_files_are_classified_as_by_the_command(saved: Path) -> None:
     assert model.predict([]).shape == (0,)
 
 
+def test_embeddings_and_a_table_are_the_commands(saved: Path) -> None:
+    model = pleat.Model(saved)
+    np.save("x.npy", IMAGES)
+    report = model.predict_csv("x.npy", "table.csv", embeddings="rows.npy")
+    assert report["outputs"] == ["rows.npy", "table.csv"]
+    assert np.array_equal(model.embeddings(IMAGES), np.load("rows.npy"))
+    table = np.loadtxt("table.csv", str, delimiter=",", skiprows=1)
+    assert table[:, 2].tolist() == model.predict(IMAGES).astype(str).tolist()
+    np.testing.assert_allclose(table[:, 4:].astype(float), model.probabilities(IMAGES), rtol=1e-6)
+
+
 def test_a_single_output_tells_two_classes_apart() -> None:
     model = pleat.train(small_classifier(outputs=1), bars(400), epochs=8, batch=16)
     assert model.classes == ("7",)

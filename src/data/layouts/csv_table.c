@@ -6,7 +6,7 @@
 
 #include "base/memory.h"
 #include "data/classes.h"
-#include "data/layouts/csv_columns.h"
+#include "data/layouts/csv_packed.h"
 #include "formats/directory.h"
 
 #define MISSING_VALUES "NA N/A <NA> NaN null inf -inf Infinity"
@@ -29,6 +29,8 @@ typedef struct {
     csv_file csv;
     csv_row row;
     csv_columns columns;
+    packed_table packed; /* if it is, its rows come as plain ones */
+    stored_split split;
     pleat_dataset *data; /* its pixels are bytes, until one comes that is not */
     int64_t capacity;    /* images */
     scale_clues scale;
@@ -324,10 +326,25 @@ static pleat_status check_scale(const table *t, pleat_error *error)
     return PLEAT_OK;
 }
 
+static pleat_status next_row(table *t, pleat_error *error)
+{
+    return t->packed.is_packed ? packed_next_row(&t->packed, t->split, &t->row, error)
+                               : csv_next_row(&t->csv, &t->row, error);
+}
+
+static pleat_status find_columns(table *t, bool wants_labels, pleat_error *error)
+{
+    TRY(packed_begin(&t->csv, &t->data->options, wants_labels, &t->packed, error));
+    if (!t->packed.is_packed)
+        return csv_find_columns(&t->csv, wants_labels, &t->row, &t->columns, error);
+    TRY(next_row(t, error));
+    return packed_plain_columns(&t->packed, &t->row, &t->columns, error);
+}
+
 static pleat_status read_table(const pleat_context *context, table *t, bool wants_labels,
                                pleat_error *error)
 {
-    TRY(csv_find_columns(&t->csv, wants_labels, &t->row, &t->columns, error));
+    TRY(find_columns(t, wants_labels, error));
     const bool labelled = wants_labels && t->columns.label != NO_COLUMN;
     t->data->images.shape = t->columns.shape;
     const bool needs_order = t->data->images.shape.c > 1 && !t->columns.names_colours;
@@ -338,7 +355,7 @@ static pleat_status read_table(const pleat_context *context, table *t, bool want
                     t->csv.path, format_shape(t->data->images.shape).chars);
     while (t->row.count > 0) {
         TRY(add_row(t, labelled, error));
-        TRY(csv_next_row(&t->csv, &t->row, error));
+        TRY(next_row(t, error));
     }
     TRY(csv_check_marks(&t->csv, error));
     if (label_seems_last(&t->clues, t->data->images.count))
@@ -349,20 +366,22 @@ static pleat_status read_table(const pleat_context *context, table *t, bool want
     TRY(check_scale(t, error));
     if (labelled)
         TRY(make_classes(context, t, error));
+    TRY(packed_give_answers(&t->packed, t->data, error));
     return needs_order && t->data->options.channel_order == PLEAT_CHANNELS_LAST
                ? array_move_channels_first(&t->data->images, t->data->name, error)
                : PLEAT_OK;
 }
 
-pleat_status load_csv(const pleat_context *context, const char *path, bool wants_labels,
-                      pleat_dataset *data, pleat_error *error)
+pleat_status load_csv(const pleat_context *context, const char *path, stored_split split,
+                      bool wants_labels, pleat_dataset *data, pleat_error *error)
 {
     snprintf(data->name, sizeof data->name, "%s", path);
     data->format = "csv";
-    table t = {.data = data};
+    table t = {.data = data, .split = split};
     pleat_status status = csv_open(path, &t.csv, error);
     if (status == PLEAT_OK)
         status = read_table(context, &t, wants_labels, error);
+    packed_free(&t.packed);
     names_free(&t.labels);
     free(t.columns.pixels);
     free(t.row.fields);

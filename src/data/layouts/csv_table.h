@@ -3,7 +3,9 @@
 
 #include "backend/context.h"
 #include "data/dataset.h"
+#include "data/layouts/survey.h"
 
-/* Without `wants_labels`, a label column is passed over. */
-pleat_status load_csv(const pleat_context *context, const char *path, bool wants_labels,
-                      pleat_dataset *data, pleat_error *error);
+/* Without `wants_labels`, a label column is passed over. `split` counts only if a column tells it.
+ */
+pleat_status load_csv(const pleat_context *context, const char *path, stored_split split,
+                      bool wants_labels, pleat_dataset *data, pleat_error *error);

@@ -6,6 +6,7 @@
 #include <sys/stat.h>
 
 #include "data/labels/table_files.h"
+#include "data/layouts/csv_packed.h"
 #include "data/layouts/listed_images.h"
 
 /* The first that takes a folder has it. Tables come last, since lists in CSV often lie beside other
@@ -67,12 +68,22 @@ static pleat_status refuse_unused_options(const data_location *where, pleat_erro
                 where->path);
 }
 
+/* The options for columns are then about that table, and not about one that lists files. */
+static bool has_own_pixels(const char *table, const pleat_dataset_options *options)
+{
+    return !options->labels && !options->label_pattern && is_packed_table(table);
+}
+
 /* Arrays and CIFAR's files come before tables, unless an option says otherwise. */
 static bool may_be_listed(const folder_survey *folder, const data_location *where)
 {
     const pleat_dataset_options *options = where->options;
     if (!options || wants_cases(where))
         return false;
+    const name_list *tables = &folder->files[FILE_TABLE];
+    for (int64_t i = 0; i < tables->count && folder->entries.folders.count == 0; i++)
+        if (has_own_pixels(tables->items[i], options))
+            return false;
     return asks_for_listing(options) ||
            (!options->folders_are_classes &&
             folder->files[FILE_ARRAY].count + folder->files[FILE_CIFAR].count == 0);
@@ -137,7 +148,7 @@ pleat_status locate_data(const char *path, data_location *where, pleat_error *er
     file_kind kind = FILE_ARRAY;
     if (S_ISREG(file.st_mode))
         TRY(survey_file(path, &kind, error));
-    if (where->options)
+    if (where->options && !(kind == FILE_TABLE && has_own_pixels(path, where->options)))
         TRY(locate_beside(path, kind, where, error));
     if (location_has_any(where))
         return PLEAT_OK;

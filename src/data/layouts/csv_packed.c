@@ -1,0 +1,332 @@
+#include "data/layouts/csv_packed.h"
+
+#include <inttypes.h>
+#include <math.h>
+#include <stdio.h>
+
+#include "base/memory.h"
+#include "data/answers.h"
+#include "data/layouts/array_labels.h"
+
+enum { PEEKED_BYTES = 2 << 20, MOST_TITLES = 8, FEWEST_UNNAMED = 16 };
+
+/* Pixels lie between blanks or commas, perhaps in a list's brackets. Empty after the last. */
+static slice next_pixel(slice *cell)
+{
+    static const bool separates[UINT8_MAX + 1] = {
+        [' '] = true,  [','] = true, ['\t'] = true, ['\r'] = true,
+        ['\n'] = true, ['['] = true, [']'] = true};
+    const char *at = cell->start, *const end = at + cell->length;
+    while (at < end && separates[(uint8_t)*at])
+        at++;
+    const char *const start = at;
+    while (at < end && !separates[(uint8_t)*at])
+        at++;
+    *cell = (slice){at, end - at};
+    return (slice){start, at - start};
+}
+
+/* 0 if the cell has anything else. */
+static int64_t count_numbers(slice cell)
+{
+    int64_t count = 0;
+    double unused;
+    for (slice pixel; (pixel = next_pixel(&cell)).length > 0; count++)
+        if (!csv_number(pixel, &unused))
+            return 0;
+    return count;
+}
+
+/* By the column's name; or else it has a square image, as the `next` row does too, if it has one.
+ */
+static int64_t find_pixels(const csv_row *header, const csv_row *row, const csv_row *next)
+{
+    for (int64_t i = 0; i < row->count; i++) {
+        const int64_t count = count_numbers(row->fields[i]);
+        const bool is_named = is_listed(cell_of(header, i), "pixels image");
+        if (is_named ? count >= 4
+                     : row->count > 1 && count >= FEWEST_UNNAMED && square_image_of(count).c > 0 &&
+                           (next->count == 0 || count_numbers(cell_of(next, i)) == count))
+            return i;
+    }
+    return NOT_A_COLUMN;
+}
+
+static pleat_status name_columns(const csv_row *header, int64_t count, label_table *table,
+                                 pleat_error *error)
+{
+    table->header = header->count > 0 ? header->text : (slice){"", 0};
+    for (int64_t i = 0; i < max64(count, header->count); i++) {
+        char name[MAX_LABEL_BYTES + 1];
+        if (header->count > 0)
+            snprintf(name, sizeof name, "%.*s", SLICE_ARGS(cell_of(header, i)));
+        else
+            snprintf(name, sizeof name, "%" PRId64, i + 1);
+        TRY(names_add(&table->names, name, error));
+    }
+    table->names_files = memory_zeroed(table->names.count, sizeof(bool));
+    if (!table->names_files)
+        return FAIL_MEMORY(error, table->names.count, table->csv.path);
+    table->names_files[table->file] = true;
+    return PLEAT_OK;
+}
+
+/* Rows that cannot be read count as none: the delimiter may be wrong, or the text cut short. */
+static pleat_status read_any_row(csv_file *csv, csv_row *row, pleat_error *error)
+{
+    pleat_error cause;
+    const pleat_status status = csv_next_row(csv, row, &cause);
+    row->count = status == PLEAT_OK ? row->count : 0;
+    return status == PLEAT_ERROR_MEMORY ? FAIL(error, status, "%s", cause.message) : PLEAT_OK;
+}
+
+/* `rows` take turns as the header, the row that is tried, and the one after it. */
+static pleat_status try_delimiter(csv_file csv, csv_row rows[3], packed_table *p,
+                                  pleat_error *error)
+{
+    rows[0].count = 0;
+    for (int i = 0; i <= MOST_TITLES; i++) {
+        csv_row *header = &rows[i % 3], *row = &rows[(i + 1) % 3], *next = &rows[(i + 2) % 3];
+        p->table.csv = csv;
+        TRY(read_any_row(&csv, row, error));
+        csv_file onward = csv;
+        TRY(read_any_row(&onward, next, error));
+        header->count = header->count < row->count ? 0 : header->count; /* just a title */
+        p->table.file = find_pixels(header, row, onward.next < onward.end ? next : &(csv_row){0});
+        p->is_packed = p->table.file != NOT_A_COLUMN;
+        if (p->is_packed) {
+            p->pixels = count_numbers(row->fields[p->table.file]);
+            return name_columns(header, row->count, &p->table, error);
+        }
+    }
+    return PLEAT_OK;
+}
+
+/* The blanks between pixels outnumber the delimiter, so each of those is tried. */
+static pleat_status read_header(csv_file csv, packed_table *p, pleat_error *error)
+{
+    csv_row rows[3] = {0};
+    pleat_status status = PLEAT_OK;
+    for (const char *c = ",;\t|"; *c && status == PLEAT_OK && !p->is_packed; c++) {
+        csv.delimiter = *c;
+        status = try_delimiter(csv, rows, p, error);
+    }
+    for (int i = 0; i < COUNT_OF(rows); i++)
+        free(rows[i].fields);
+    return status;
+}
+
+bool is_packed_table(const char *path)
+{
+    reader in = {0};
+    packed_table p = {0};
+    char *text = malloc(PEEKED_BYTES);
+    pleat_status status = text ? reader_open(path, &in, NULL) : PLEAT_ERROR_MEMORY;
+    const int64_t size = status == PLEAT_OK ? reader_some(&in, (uint8_t *)text, PEEKED_BYTES) : 0;
+    int length = 0;
+    for (int i = 0; i < size; i++) /* what is left of UTF-16 or of a byte-order mark is ASCII */
+        if (text[i] != 0 && (uint8_t)text[i] < 0x80)
+            text[length++] = text[i];
+    if (length > 0)
+        status =
+            read_header((csv_file){.path = path, .next = text, .end = text + length}, &p, NULL);
+    const bool is_packed = p.is_packed || status == PLEAT_ERROR_MEMORY;
+    packed_free(&p);
+    reader_close(&in);
+    free(text);
+    return is_packed;
+}
+
+pleat_status packed_begin(const csv_file *csv, const pleat_dataset_options *options,
+                          bool wants_labels, packed_table *p, pleat_error *error)
+{
+    TRY(read_header(*csv, p, error));
+    if (!p->is_packed)
+        return PLEAT_OK;
+    if (options->file_column || options->label_separator || options->group_column)
+        return FAIL(error, PLEAT_ERROR_ARGUMENT,
+                    "%s holds the pixels themselves, so --file-column, --label-separator and "
+                    "--group-column do not apply; keep groups apart with a --split-column",
+                    csv->path);
+    pleat_dataset_options taken = *options;
+    taken.label_column = wants_labels ? options->label_column : "1"; /* any will do */
+    TRY(choose_columns(&p->table, &taken, &p->columns, error));
+    p->columns.label_count *= wants_labels;
+    if (p->columns.label_count == 1 && options->task == PLEAT_TASK_MULTILABEL)
+        p->columns.kind = CELLS_MARKS;
+    if (p->columns.label_count > 1 && p->columns.kind == CELLS_TEXT)
+        return FAIL(error, PLEAT_ERROR_DATA,
+                    "%s: several label columns must hold 0 or 1; pass --label-column with one, or "
+                    "--task regression to fit their numbers",
+                    csv->path);
+    return PLEAT_OK;
+}
+
+void packed_free(packed_table *p)
+{
+    p->table.csv = (csv_file){0};
+    table_close(&p->table);
+    free(p->columns.labels);
+    free(p->answers);
+}
+
+/* Into p->table.row. Files that were joined repeat their header. */
+static pleat_status read_row(packed_table *p, stored_split *split, pleat_error *error)
+{
+    label_table *t = &p->table;
+    const csv_row *row = &t->row;
+    do
+        TRY(csv_next_row(&t->csv, &t->row, error));
+    while (row->count > 0 && row->text.length == t->header.length &&
+           memcmp(row->text.start, t->header.start, (size_t)t->header.length) == 0);
+    if (row->count > t->names.count)
+        return FAIL(error, PLEAT_ERROR_DATA,
+                    "%s: line %" PRId64 " has %" PRId64 " columns, and not %" PRId64
+                    "; mend it, or remove it",
+                    t->csv.path, row->line, row->count, t->names.count);
+    if (row->count == 0 || p->columns.split == NOT_A_COLUMN)
+        return PLEAT_OK;
+    *split = split_of_row(&p->columns, row);
+    return *split != STORED_SPLITS
+               ? PLEAT_OK
+               : FAIL(error, PLEAT_ERROR_DATA,
+                      "%s: line %" PRId64 ": '%.*s' is not train, val or test; mend it, or pass "
+                      "--split-column none",
+                      t->csv.path, row->line, SLICE_ARGS(cell_of(row, p->columns.split)));
+}
+
+static pleat_status note_answers(packed_table *p, pleat_error *error)
+{
+    const int64_t count = p->columns.label_count;
+    if (p->rows == p->capacity) {
+        p->capacity = 2 * p->capacity + 64;
+        float *grown = realloc(p->answers, (size_t)float_bytes(p->capacity * count));
+        if (!grown)
+            return FAIL_MEMORY(error, float_bytes(p->capacity * count), p->table.csv.path);
+        p->answers = grown;
+    }
+    const bool are_marks = p->columns.kind == CELLS_MARKS;
+    for (int64_t i = 0; i < count; i++) {
+        const slice cell = cell_of(&p->table.row, p->columns.labels[i]);
+        const mark found = mark_of_cell(cell);
+        double value = found == MARK_YES;
+        if (are_marks ? found != MARK_YES && found != MARK_NO : !csv_number(cell, &value))
+            return FAIL(error, PLEAT_ERROR_DATA,
+                        "%s: line %" PRId64 ": column '%s' has '%.*s', and not %s; mend it, or "
+                        "remove the row",
+                        p->table.csv.path, p->table.row.line,
+                        p->table.names.items[p->columns.labels[i]], SLICE_ARGS(cell),
+                        are_marks ? "0 or 1" : "a number");
+        csv_note_marks(&p->table.csv, cell, p->table.row.line);
+        p->answers[p->rows * count + i] = (float)value;
+    }
+    p->rows++;
+    return PLEAT_OK;
+}
+
+pleat_status packed_next_row(packed_table *p, stored_split split, csv_row *plain,
+                             pleat_error *error)
+{
+    const csv_row *row = &p->table.row;
+    stored_split own = split;
+    do
+        TRY(read_row(p, &own, error));
+    while (row->count > 0 && own != split);
+    plain->count = 0;
+    if (row->count == 0)
+        return PLEAT_OK;
+    if (!plain->fields && !(plain->fields = memory_zeroed(1 + p->pixels, sizeof(slice))))
+        return FAIL_MEMORY(error, 16 * p->pixels, p->table.csv.path);
+    const bool has_labels = p->columns.label_count > 0;
+    plain->fields[0] = cell_of(row, has_labels ? p->columns.labels[0] : NOT_A_COLUMN);
+    int64_t count = 0;
+    slice cell = cell_of(row, p->table.file);
+    for (slice pixel; (pixel = next_pixel(&cell)).length > 0;)
+        if (++count <= p->pixels)
+            plain->fields[count] = pixel;
+    if (count != p->pixels)
+        return FAIL(error, PLEAT_ERROR_DATA,
+                    "%s: line %" PRId64 " has %" PRId64 " pixels, but the first image has %" PRId64
+                    "; mend it, or remove it",
+                    p->table.csv.path, row->line, count, p->pixels);
+    *plain = (csv_row){plain->fields, 1 + count, 1 + count, row->line, row->text};
+    return has_labels && p->columns.kind != CELLS_TEXT ? note_answers(p, error) : PLEAT_OK;
+}
+
+pleat_status packed_plain_columns(const packed_table *p, const csv_row *first, csv_columns *columns,
+                                  pleat_error *error)
+{
+    const char *path = p->table.csv.path;
+    const bool has_text = p->columns.label_count > 0 && p->columns.kind == CELLS_TEXT;
+    *columns = (csv_columns){.count = 1 + p->pixels,
+                             .needed = 1 + p->pixels,
+                             .first = 1,
+                             .label = has_text ? 0 : NO_COLUMN,
+                             .pixels = memory_zeroed(1 + p->pixels, sizeof(int32_t)),
+                             .label_is_sure = true,
+                             .shape = square_image_of(p->pixels),
+                             .header = {"", 0},
+                             .first_line = first->line};
+    if (!columns->pixels)
+        return FAIL_MEMORY(error, 4 * p->pixels, path);
+    for (int32_t i = 0; i < columns->count; i++)
+        columns->pixels[i] = i - 1;
+    if (first->count == 0)
+        return FAIL(error, PLEAT_ERROR_DATA, "%s: no row is of this split", path);
+    if (columns->shape.c == 0)
+        return FAIL(error, PLEAT_ERROR_DATA,
+                    "%s: line %" PRId64 " has %" PRId64 " pixels, which are not those of a square "
+                    "grey or RGB image; save other shapes as arrays, with numpy.savez",
+                    path, first->line, p->pixels);
+    return PLEAT_OK;
+}
+
+pleat_status packed_give_answers(const packed_table *p, pleat_dataset *data, pleat_error *error)
+{
+    if (!p->answers)
+        return PLEAT_OK;
+    TRY(csv_check_marks(&p->table.csv, error));
+    for (int64_t i = 0; i < p->columns.label_count; i++) {
+        const char *name = p->table.names.items[p->columns.labels[i]];
+        if (!name[0] || !is_utf8(name))
+            return FAIL(error, PLEAT_ERROR_DATA,
+                        "%s: column %" PRId64 " needs a name in UTF-8; mend the header", data->name,
+                        p->columns.labels[i] + 1);
+        TRY(names_add(&data->classes, name, error));
+    }
+    return answers_from_matrix(
+        data, p->columns.kind == CELLS_MARKS ? PLEAT_TASK_MULTILABEL : PLEAT_TASK_REGRESSION,
+        p->answers, data->name, error);
+}
+
+static pleat_status survey_rows(const csv_file *csv, const pleat_dataset_options *options,
+                                packed_table *p, int *splits, pleat_error *error)
+{
+    TRY(packed_begin(csv, options, false, p, error));
+    for (bool goes_on = p->is_packed && p->columns.split != NOT_A_COLUMN; goes_on;) {
+        stored_split split = STORED_TRAIN;
+        TRY(read_row(p, &split, error));
+        goes_on = p->table.row.count > 0;
+        *splits |= goes_on << split;
+    }
+    return PLEAT_OK;
+}
+
+pleat_status packed_survey(const char *path, const pleat_dataset_options *options, int *splits,
+                           bool *has_labels, pleat_error *error)
+{
+    csv_file csv;
+    packed_table p = {0}, labelled = {0};
+    *splits = 0;
+    pleat_status status = csv_open(path, &csv, error);
+    if (status == PLEAT_OK)
+        status = survey_rows(&csv, options, &p, splits, error);
+    /* An open choice among columns is left for the loader to report. */
+    *has_labels =
+        status == PLEAT_OK && (packed_begin(&csv, options, true, &labelled, NULL) != PLEAT_OK ||
+                               !labelled.is_packed || labelled.columns.label_count > 0);
+    packed_free(&labelled);
+    packed_free(&p);
+    csv_close(&csv);
+    return status;
+}
