@@ -72,10 +72,11 @@ static pleat_status refuse_shape(const sample_source *source, pleat_error *error
     else
         snprintf(kind, sizeof kind, "%s", format_shape(have).chars);
     if (have.c == 1 && have.d > 1 && want.d == 1)
-        snprintf(advice, sizeof advice,
-                 "; these are volumes, so give a 3-D model, or pass --layout nchw to read them as "
-                 "images of %" PRId64 " channels",
-                 have.d);
+        snprintf(
+            advice, sizeof advice,
+            "; volumes are not resized, so give a 3-D model, or pass --layout nchw to read them as "
+            "images of %" PRId64 " channels",
+            have.d);
     else if ((have.d > 1 || want.d > 1) && !same_size(have, want))
         snprintf(advice, sizeof advice, "; volumes are not resized, so give data of that size");
     return FAIL(error, PLEAT_ERROR_DATA, "%s: the images are %s, but the model takes %s%s",

@@ -135,7 +135,7 @@ pleat_status take_labels(const char *path, const file_array *array, pleat_datase
                     format_shape(data->images.shape).chars,
                     data->images.count == 1 ? "; many images are NxHxW or NxCxHxW" : "");
     const pleat_task task = (pleat_task)data->options.task;
-    if (task == PLEAT_TASK_MULTILABEL || task == PLEAT_TASK_REGRESSION)
+    if ((task == PLEAT_TASK_MULTILABEL && has_rows) || task == PLEAT_TASK_REGRESSION)
         return take_answers(path, array->floats, has_rows ? array->shape[1] : 1, task, data, error);
     return has_rows ? take_rows(path, array, data, error)
                     : take_numbers_as_classes(path, array->floats, 1, data, error);

@@ -152,8 +152,6 @@ pleat_status packed_begin(const csv_file *csv, const pleat_dataset_options *opti
     taken.label_column = wants_labels ? options->label_column : "1"; /* any will do */
     TRY(choose_columns(&p->table, &taken, &p->columns, error));
     p->columns.label_count *= wants_labels;
-    if (p->columns.label_count == 1 && options->task == PLEAT_TASK_MULTILABEL)
-        p->columns.kind = CELLS_MARKS;
     if (p->columns.label_count > 1 && p->columns.kind == CELLS_TEXT)
         return FAIL(error, PLEAT_ERROR_DATA,
                     "%s: several label columns must hold 0 or 1; pass --label-column with one, or "

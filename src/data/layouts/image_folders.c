@@ -16,9 +16,8 @@ static pleat_status check_some_found(const char *path, pleat_dataset *data, plea
     data->format = "images";
     data->images.kind = &source_image_files;
     data->images.count = data->images.files.count;
-    return data->images.count > 0
-               ? PLEAT_OK
-               : FAIL(error, PLEAT_ERROR_DATA, "%s: no PNG or JPEG images here", path);
+    return data->images.count > 0 ? PLEAT_OK
+                                  : FAIL(error, PLEAT_ERROR_DATA, "%s: no image files here", path);
 }
 
 /* Sets ends[i] to the number of files up to the end of class i. Neighbours of one name are one
