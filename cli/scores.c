@@ -125,23 +125,16 @@ printable_text describe_scores(const pleat_evaluation *score, const pleat_model 
 
 json_t *json_scores(const pleat_evaluation *score, int64_t task)
 {
-    static const pleat_evaluation none = {.accuracy = NAN,
-                                          .precision = NAN,
-                                          .recall = NAN,
-                                          .f1 = NAN,
-                                          .auc = NAN,
-                                          .balanced_accuracy = NAN,
-                                          .mean_of_numbers = {NAN, NAN, NAN}};
-    const pleat_evaluation *s = score ? score : &none;
-    json_t *keys = json_pack("{s:o, s:o, s:o, s:o, s:o, s:o}", "accuracy", json_number(s->accuracy),
-                             "balanced_accuracy", json_number(s->balanced_accuracy), "precision",
-                             json_number(s->precision), "recall", json_number(s->recall), "f1",
-                             json_number(s->f1), "auc", json_number(s->auc));
+#define SCORE(member) json_number(score ? score->member : NAN)
+    json_t *keys =
+        json_pack("{s:o, s:o, s:o, s:o, s:o, s:o}", "accuracy", SCORE(accuracy),
+                  "balanced_accuracy", SCORE(balanced_accuracy), "precision", SCORE(precision),
+                  "recall", SCORE(recall), "f1", SCORE(f1), "auc", SCORE(auc));
     if (task == PLEAT_TASK_REGRESSION)
         return json_joined(keys,
-                           json_pack("{s:o, s:o, s:o}", "mae", json_number(s->mean_of_numbers.mae),
-                                     "rmse", json_number(s->mean_of_numbers.rmse), "r2",
-                                     json_number(s->mean_of_numbers.r2)));
+                           json_pack("{s:o, s:o, s:o}", "mae", SCORE(mean_of_numbers.mae), "rmse",
+                                     SCORE(mean_of_numbers.rmse), "r2", SCORE(mean_of_numbers.r2)));
+#undef SCORE
     return works_on_scans(task) ? json_joined(keys, json_case_scores(score)) : keys;
 }
 

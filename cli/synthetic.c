@@ -98,10 +98,11 @@ static pleat_status train_on_noise(pleat_context *context, pleat_model *model,
                                    bool evaluate, pleat_error *error)
 {
     const pleat_model_info *info = pleat_model_get_info(model);
+    const bool has_labels = info->classes > 0 && info->task != PLEAT_TASK_REGRESSION;
     int32_t *labels = pleat_alloc(4 * options->batch);
     if (!labels)
         return OUT_OF_MEMORY(error, "a batch of this size");
-    for (int64_t i = 0; i < options->batch && info->classes > 0; i++)
+    for (int64_t i = 0; i < options->batch && has_labels; i++)
         labels[i] = (int32_t)(i % info->classes);
     const pleat_tensor targets = batch_of(info->outputs, options->batch, noise->memory);
     fill_with_noise(targets.values, options->batch * info->outputs->values);
@@ -112,12 +113,14 @@ static pleat_status train_on_noise(pleat_context *context, pleat_model *model,
                                  info->input[2],
                                  .type = PLEAT_PIXEL_F32,
                                  .pixels = noise->inputs->values,
-                                 .labels = info->classes > 0 ? labels : NULL,
+                                 .labels = has_labels ? labels : NULL,
                                  .class_names = info->class_names,
                                  .classes = info->classes,
                                  .pixel_divisor = 1,
                                  .d = info->input_depth,
-                                 .targets = info->classes > 0 ? NULL : &targets,
+                                 .targets = has_labels ? NULL : &targets,
+                                 .task = info->task == PLEAT_TASK_REGRESSION ? info->task
+                                                                             : PLEAT_TASK_AUTO,
                                  .other_inputs = noise->inputs + 1,
                                  .other_input_count = info->input_count - 1};
     const pleat_status status = train_on(&images, context, model, options, evaluate, error);

@@ -104,6 +104,7 @@ static void several_labels_from_a_table_to_a_prediction(void **state)
     succeed(LEARN "tags --epochs 20 --out tags --json");
     assert_string_equal(text(result, "task"), "multilabel");
     assert_true(number(result, "f1") == 1 && number(result, "auc") == 1);
+    succeed("$P bench tags --seconds 0");
     succeed("$P eval tags --json " HALVES "tags");
     assert_true(number(result, "accuracy") == 1 && json_number_value(entry("class_f1", 1)) == 1);
     succeed("$P predict tags halves/images/0.png halves/images/1.png halves/images/3.png --json");
@@ -119,7 +120,7 @@ static void numbers_from_a_table_to_a_prediction(void **state)
     succeed(LEARN "price --task regression --epochs 20 --out price --report price.html --json");
     const double error = number(result, "mae");
     assert_true(error < 300 && number(result, "r2") > 0.99);
-    succeed("$P export price --out price.onnx");
+    succeed("$P bench price --seconds 0 && $P export price --out price.onnx");
     succeed("$P eval price.onnx --json " HALVES "price");
     ASSERT_NEAR(json_number_value(entry("column_mae", 0)), error, 0.1);
     succeed("$P predict price halves/images/1.png --json");

@@ -81,8 +81,8 @@ static double probability(const trial *t, int64_t i, int64_t k)
     const float *logits = t->logits + i * t->outputs;
     double total = 0;
     for (int64_t j = 0; j < t->outputs; j++)
-        total += exp(logits[j]);
-    return t->task == PLEAT_TASK_CLASSIFY ? exp(logits[k]) / total
+        total += exp((double)logits[j]);
+    return t->task == PLEAT_TASK_CLASSIFY ? exp((double)logits[k]) / total
                                           : 1 / (1 + exp(-(double)logits[k]));
 }
 
