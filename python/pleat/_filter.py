@@ -17,7 +17,7 @@ from . import _structs as c
 from ._command import PathLike
 from ._context import Compute, context_for
 from ._display import Display
-from ._errors import ArgumentError
+from ._errors import ArgumentError, Error
 from ._interrupt import run_interruptibly
 from ._library import Handle, c_text, call, initialised, lib
 from ._scratch import Scratch
@@ -61,9 +61,13 @@ class _Bank(Handle):
         call(lib.pleat_filter_output_size_3d, self, *volume, options, sizes)
         return (0 if self.is_matrix else sizes[0], *sizes[1:])
 
-    def taps(self, dims: int) -> int:
-        options = initialised(c.FilterOptions, mode=MODES.index("full"), dims=dims)
-        return math.prod(self.result_sizes((1, 1, 1), options)[1:])
+    def taps(self, options: c.FilterOptions) -> int:
+        """Of one filter, from how much longer each axis of a point becomes."""
+        full = initialised(c.FilterOptions, mode=MODES.index("full"), dims=options.dims)
+        try:
+            return math.prod(self.result_sizes((1, 1, 1), full)[1:])
+        except Error:  # more than any result may have
+            return 500 * LONG_VALUES
 
 
 def _has_channels_last(shape: tuple[int, ...], layout: str | None) -> bool:
@@ -153,7 +157,7 @@ def _filter_array(
         )
 
     is_small = result.size + planes.size < LONG_VALUES
-    if is_small and result.size * bank.taps(options.dims) < 500 * LONG_VALUES:
+    if is_small and result.size * bank.taps(options) < 500 * LONG_VALUES:
         work()
     else:
         watch = _Watch(progress)

@@ -88,7 +88,14 @@ FALLIBLE: dict[str, list[Any]] = {
     "pleat_filter_bank_create": [c_int64, c_int64, c_int64, c_void_p, _made],
     "pleat_filter_bank_create_3d": [c_int64, c_int64, c_int64, c_int64, c_void_p, _made],
     "pleat_filter_bank_open": [c_char_p, _made],
-    "pleat_filter_output_size_3d": [c_void_p, c_int64, c_int64, c_int64, POINTER(c.FilterOptions), _size],
+    "pleat_filter_output_size_3d": [
+        c_void_p,
+        c_int64,
+        c_int64,
+        c_int64,
+        POINTER(c.FilterOptions),
+        _size,
+    ],
     "pleat_filter_array": [
         c_void_p,
         POINTER(c.FilterImage),

@@ -1,7 +1,7 @@
-/* Choosing the algorithm, and the pieces in which a job fits in memory. */
+/* The method of a job, its split, and the pieces in which it fits in memory. */
 #pragma once
 
-#include "filter/method.h"
+#include "filter/choice.h"
 #include "filter/split.h"
 
 /* A plain value, which rank 0 makes and sends to the others. Each rank takes its filters a set at
@@ -26,8 +26,3 @@ pleat_status filter_plan_create(const pleat_context *context, int threads, const
 
 range filter_plan_filters(const filter_plan *plan, int rank);
 range filter_plan_strip(const filter_plan *plan, int rank);
-
-/* Bytes from one filter's results for a band to the next one's. */
-int64_t filter_plan_result_stride(const filter_problem *problem, int64_t planes, int64_t rows);
-
-void method_name(const filter_method *method, char *name, size_t size);

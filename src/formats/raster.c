@@ -6,10 +6,7 @@
 #include <string.h>
 #include <unistd.h>
 
-enum {
-    CHUNK_BYTES = 16384,
-    COPY_BYTES = 2048 /* past this, glibc copies by an instruction that is slow on AMD processors */
-};
+enum { CHUNK_BYTES = 16384 };
 
 static bool needs_no_conversion(element_type type)
 {
@@ -87,14 +84,22 @@ static void convert_short_integers(element_type type, const char *from, float *t
         to[i] = (float)((((const loose_short *)from)[i] ^ sign) - sign);
 }
 
+/* For rows of some kilobytes, memcpy takes an instruction that is slow on AMD processors. */
+static void copy_row(char *to, const char *from, int64_t bytes)
+{
+    enum { STEP = 64 };
+    int64_t done = 0;
+    for (; done + STEP <= bytes; done += STEP)
+        memcpy(to + done, from + done, STEP);
+    memcpy(to + done, from + done, (size_t)(bytes - done));
+}
+
 void raster_convert(element_type type, const char *from, int64_t step, void *to, int64_t count)
 {
     float *const floats = to;
     const bool plain_unsigned = type.kind == ELEMENT_UNSIGNED && !type.big_endian;
     if (step == 1 && needs_no_conversion(type)) {
-        for (int64_t done = 0; done < count * type.size; done += COPY_BYTES)
-            memcpy((char *)to + done, from + done,
-                   (size_t)min64(count * type.size - done, COPY_BYTES));
+        copy_row(to, from, count * type.size);
     } else if (raster_value_bytes(type) == 8) {
         for (int64_t i = 0; i < count; i++)
             ((double *)to)[i] = double_of_bits(type, wide_bits(type, from + i * step * type.size));

@@ -1,35 +1,15 @@
-#include "filter/fft.h"
-
+/* Taking a pair of tiles through its transform, its products and back. */
 #include <math.h>
 
-#include "base/memory.h"
 #include "filter/accuracy.h"
+#include "filter/fft_tiles.h"
 #include "filter/fp16_spectra.h"
-#include "formats/raster.h"
-#include "kernels/filter_depth.h"
-#include "kernels/filter_radix.h"
 
 #define LARGEST_PRIVATE_TILE (9 * MIB)
-
-struct filter_fft {
-    filter_method method;
-    const filter_kernels *kernels;
-    const depth_kernels *deep;
-    int64_t k;
-    /* In one allocation, after the struct: */
-    char *scratch, *roots, *spectra, *tiles;
-    double *gains;
-};
 
 bool fft_tiles_are_private(const filter_method *m)
 {
     return fft_tile_bytes(m) <= LARGEST_PRIVATE_TILE;
-}
-
-/* Strips are a row longer than they need be, which spreads them over the cache's sets. */
-static int64_t plane_bytes(const filter_method *m)
-{
-    return 2 * (m->tile_h + 1) * m->tile_w * m->value_bytes;
 }
 
 int64_t fft_tile_bytes(const filter_method *m)
@@ -37,71 +17,9 @@ int64_t fft_tile_bytes(const filter_method *m)
     return method_planes(m) * plane_bytes(m);
 }
 
-static int64_t spectrum_bytes(const filter_method *m)
-{
-    return m->t * plane_bytes(m) / (has_fp16_spectra(m) ? 2 : 1);
-}
-
-/* One tile keeps the image's spectrum while another takes each product, if there are several. */
-static int64_t pair_bytes(const filter_method *m, int64_t k)
-{
-    return min64(k, 2) * fft_tile_bytes(m);
-}
-
-static int64_t work_floats(const filter_method *m)
-{
-    return 2 * m->tile_w * LINE;
-}
-
-/* After the work of some rows comes either as many rows of a filter, as floats, or sums of squares:
- * one for each strip, or for as many rows of a plane. */
-static int64_t scratch_bytes(const filter_method *m)
-{
-    return float_bytes(work_floats(m) + max64(LINE * m->s, max64(m->depth * m->tile_h, m->tile_w)));
-}
-
-/* One filter's turn on a pair. Spectra are [strip][plane][row][real, imaginary][lane]. */
-typedef struct {
-    const filter_fft *fft;
-    const fft_pair *pair;
-    int64_t filter;
-    char *spectrum, *product;
-    int64_t planes; /* that those have room for */
-    char *narrowed; /* if not NULL, where a filter's own spectrum goes in 16 bits */
-    bool weighs;
-    float gain; /* 0 unless the filter's spectrum has 16 bits */
-} tile_job;
-
-static char *own_tiles(const filter_fft *fft, crew workers)
-{
-    return fft->tiles + workers.first_thread * pair_bytes(&fft->method, fft->k);
-}
-
-static char *after_work(const filter_fft *fft, int thread)
-{
-    return fft->scratch + thread * scratch_bytes(&fft->method) +
-           float_bytes(work_floats(&fft->method));
-}
-
 static float *squares_of(const tile_job *job)
 {
     return (float *)after_work(job->fft, job->pair->crew.first_thread);
-}
-
-/* In one plane. */
-static int64_t strip_bytes(const filter_fft *fft)
-{
-    return 2 * (fft->method.tile_h + 1) * fft->kernels->lanes * fft->method.value_bytes;
-}
-
-static int64_t row_roots_bytes(const filter_method *m)
-{
-    return (lane_roots_start(m->tile_w) + 2 * m->tile_w) * m->value_bytes;
-}
-
-static fft_axis column_axis(const filter_fft *fft)
-{
-    return (fft_axis){fft->method.tile_h, fft->roots + row_roots_bytes(&fft->method)};
 }
 
 /* Of the results, or with the halos of the pixels. */
@@ -179,7 +97,7 @@ void fft_take_rows(const fft_pair *pair, plane_rows rows, memory_rows pixels, me
     parallel_for(1, 1, transform_lone_group, &(lone_group){job, rows, pixels, soon, thread});
 }
 
-static void transform_rows(const void *tile, int64_t item, int thread)
+void fft_transform_rows(const void *tile, int64_t item, int thread)
 {
     const tile_job *job = tile;
     const filter_method *m = &job->fft->method;
@@ -221,7 +139,7 @@ static void filter_stack(const tile_job *job, int64_t strip)
 }
 
 /* The first filter's turn also finishes the forward transform, while the strip is in cache. */
-static void filter_strip(const void *tile, int64_t item, int thread)
+void fft_filter_strip(const void *tile, int64_t item, int thread)
 {
     const tile_job *job = tile;
     const filter_fft *fft = job->fft;
@@ -298,9 +216,10 @@ static tile_job multiply(fft_pair *pair, int64_t filter, float gain)
         fft, pair, filter, own_tiles(fft, pair->crew), .planes = method_planes(m), .gain = gain};
     job.product = job.spectrum + (filter + 1 < fft->k ? fft_tile_bytes(m) : 0);
     if (!pair->rows_done)
-        for_rows(&job, fft_row_groups(pair), transform_rows);
+        for_rows(&job, fft_row_groups(pair), fft_transform_rows);
     pair->rows_done = true;
-    parallel_for_nearby(pair->crew.threads, m->tile_w / fft->kernels->lanes, filter_strip, &job);
+    parallel_for_nearby(pair->crew.threads, m->tile_w / fft->kernels->lanes, fft_filter_strip,
+                        &job);
     pair->columns_done = true;
     return job;
 }
@@ -332,161 +251,4 @@ double fft_apply_fp16(fft_pair *pair, int64_t filter, double largest_result)
     const double whole = total_squares(&job, m->tile_w) * (double)(m->tile_h * m->tile_w);
     for_rows(&job, restored_groups(&job), restore_rows);
     return fp16_circular_rms(m, whole, total_squares(&job, pair->block.rows));
-}
-
-void write_roots(void *roots, int64_t n, int value_bytes)
-{
-    for (int64_t j = 0; j < n; j++) {
-        const double angle = -2 * M_PI * (double)(2 * j > n ? j - n : j) / (double)n;
-        set_real_at(roots, value_bytes, 2 * j, cos(angle));
-        set_real_at(roots, value_bytes, 2 * j + 1, sin(angle));
-    }
-}
-
-static void write_row_roots(const filter_fft *fft)
-{
-    const int size = fft->method.value_bytes;
-    const int64_t n = fft->method.tile_w, lanes = fft->kernels->lanes;
-    write_roots(fft->roots, n, size);
-    for (int64_t point = 0, at = lane_roots_start(n); point < n / lanes; point++) {
-        const int64_t frequency = frequency_at(point, n / lanes);
-        for (int64_t i = 0; i < 2 * lanes; i++)
-            set_real_at(fft->roots, size, at++,
-                        real_at(fft->roots, size, i % lanes * frequency * 2 + i / lanes));
-    }
-}
-
-/* The inverse transforms are unscaled, so the filters' spectra carry the factor. */
-static void finish_spectrum_strip(const void *tile, int64_t item, int thread)
-{
-    const tile_job *job = tile;
-    const filter_method *m = &job->fft->method;
-    const filter_kernels *kernels = job->fft->kernels;
-    const int64_t at = item * m->t * strip_bytes(job->fft);
-    filter_strip(tile, item, thread);
-    for (int64_t z = 0; z < m->t; z++)
-        kernels->scale(job->spectrum + at + z * strip_bytes(job->fft),
-                       2 * m->tile_h * kernels->lanes, 1 / (double)(m->tile_h * m->tile_w));
-    if (job->narrowed)
-        kernels->narrow((const float *)(job->spectrum + at), m->tile_h, job->narrowed + at / 2);
-}
-
-/* A filter is an image of doubles with one result. */
-static void round_weights(const void *filter, plane_rows rows, void *buffer)
-{
-    const filter_block *b = filter;
-    const double *const from =
-        (const double *)b->in + rows.z * b->in_plane + rows.first * b->in_row;
-    for (int64_t i = 0; i < (rows.end - rows.first) * b->in_row; i++)
-        ((float *)buffer)[i] = (float)from[i];
-}
-
-/* Of a 3-D filter's spectra in floats. */
-static double gain_of(const filter_fft *fft, const char *spectra)
-{
-    const filter_method *m = &fft->method;
-    const int64_t lanes = fft->kernels->lanes;
-    double gain = 0;
-    for (int64_t z = 0; z < m->t; z++) {
-        double most = 0;
-        for (int64_t strip = 0; strip < m->tile_w / lanes; strip++) {
-            const float *at = (const float *)(spectra + (strip * m->t + z) * strip_bytes(fft));
-            for (int64_t y = 0; y < m->tile_h; y++, at += 2 * lanes) {
-                for (int64_t i = 0; i < lanes; i++) {
-                    const double re = at[i], im = at[lanes + i];
-                    most = re * re + im * im > most ? re * re + im * im : most;
-                }
-            }
-        }
-        gain += sqrt(most);
-    }
-    return gain * (double)(m->tile_h * m->tile_w);
-}
-
-double fft_gain(const filter_fft *fft, int64_t filter)
-{
-    return fft->gains[filter];
-}
-
-typedef struct {
-    const filter_fft *fft;
-    const double *weights;
-} bank_job;
-
-static void prepare_filter(const bank_job *bank, int64_t filter, crew workers)
-{
-    const filter_fft *fft = bank->fft;
-    const filter_method *m = &fft->method;
-    const filter_block block = {bank->weights + filter * method_weights(m),
-                                .planes = 1,
-                                .rows = 1,
-                                .cols = 1,
-                                .in_plane = m->r * m->s,
-                                .in_row = m->s};
-    const fft_detour rounding = {after_work(fft, 0), scratch_bytes(m), m->s,
-                                 sizeof(double),     round_weights,    .user = &block};
-    const fft_pair pair = {fft, workers, block, .detour = m->value_bytes == 4 ? &rounding : NULL};
-    char *const kept = fft->spectra + filter * spectrum_bytes(m);
-    const tile_job job = {fft, &pair,
-                          .spectrum = has_fp16_spectra(m) ? own_tiles(fft, workers) : kept,
-                          .planes = m->t, .narrowed = has_fp16_spectra(m) ? kept : NULL};
-    parallel_for(workers.threads, group_count(fft_row_groups(&pair)), transform_rows, &job);
-    parallel_for(workers.threads, m->tile_w / fft->kernels->lanes, finish_spectrum_strip, &job);
-    fft->gains[filter] = m->t > 1 && m->value_bytes == 4 ? gain_of(fft, kept) : 0;
-}
-
-static void prepare_filter_alone(const void *bank, int64_t filter, int thread)
-{
-    prepare_filter(bank, filter, (crew){1, thread});
-}
-
-enum { FFT, SCRATCH, ROOTS, SPECTRA, TILES, GAINS, PARTS };
-
-static void lay_out(const filter_method *m, int64_t k, int threads, int64_t start[PARTS + 1])
-{
-    const int64_t bytes[PARTS] = {
-        [FFT] = sizeof(filter_fft),
-        [SCRATCH] = threads * scratch_bytes(m),
-        [ROOTS] = row_roots_bytes(m) + 2 * m->tile_h * m->value_bytes,
-        [SPECTRA] = k * spectrum_bytes(m),
-        [TILES] = (fft_tiles_are_private(m) ? threads : 1) * pair_bytes(m, k),
-        [GAINS] = k * (int64_t)sizeof(double),
-    };
-    place_parts(bytes, PARTS, start);
-}
-
-int64_t fft_bytes(const filter_method *m, int64_t k, int threads)
-{
-    int64_t start[PARTS + 1];
-    lay_out(m, k, threads, start);
-    return start[PARTS];
-}
-
-pleat_status fft_create(const cpu_team *cpu, const filter_method *m, const double *weights,
-                        int64_t k, filter_fft **made, pleat_error *error)
-{
-    int64_t start[PARTS + 1];
-    lay_out(m, k, cpu->threads, start);
-    filter_fft *fft = *made = memory_alloc(start[PARTS]);
-    if (!fft)
-        return FAIL_MEMORY(error, start[PARTS], "preparing the filters");
-    char *const memory = (char *)fft;
-    *fft = (filter_fft){*m,
-                        kernels_for_values(cpu, m->value_bytes),
-                        depth_kernels_for(cpu->kernels, m->value_bytes),
-                        k,
-                        memory + start[SCRATCH],
-                        memory + start[ROOTS],
-                        memory + start[SPECTRA],
-                        memory + start[TILES],
-                        (double *)(memory + start[GAINS])};
-    write_row_roots(fft);
-    write_roots((char *)column_axis(fft).roots, m->tile_h, m->value_bytes);
-    const bank_job bank = {fft, weights};
-    const int64_t alone =
-        has_fp16_spectra(m) && !fft_tiles_are_private(m) ? 0 : k - k % cpu->threads;
-    parallel_for(cpu->threads, alone, prepare_filter_alone, &bank);
-    for (int64_t filter = alone; filter < k; filter++)
-        prepare_filter(&bank, filter, (crew){cpu->threads, 0});
-    return PLEAT_OK;
 }

@@ -1,3 +1,4 @@
+/* Finding the image of a FITS file, and reading its rows. */
 #include <inttypes.h>
 #include <math.h>
 #include <stdio.h>
