@@ -232,18 +232,17 @@ const command predict_command = {
     .name = "predict",
     .operands = "MODEL INPUT...",
     .summary = "Classify images, or save a mask or an image for scans of any size",
-    .details = "Each INPUT is an image file, a folder of them, or an array file of images. Each image\n"
-               "gets a line: its file, then classes and their probabilities, separated by tabs.\n"
-               "The rows of --csv and --embeddings are in the same order.\n"
-               "A model with a single output gives the probability of that output's class.\n"
-               "One of several labels lists those over 0.5, and a regression its numbers.\n"
-               "With --raw, a model of several inputs takes an array for each, in its own order.\n"
-               "With --out, each INPUT is a NIfTI, TIFF, PNG, JPEG or .npy scan, or a folder of "
-               "them. The\n"
-               "network runs on windows, and a result has its scan's grid. --out is a FILE, or a "
-               "folder in\n"
-               "which results get their scans' names. --raw --patch P --logits FILE blends an "
-               "array's windows.\n",
+    .details =
+        "Each INPUT is an image file, a folder of them, or an array file of images. Each image\n"
+        "gets a line: its file, then classes and their probabilities, separated by tabs.\n"
+        "The rows of --csv and --embeddings are in the same order.\n"
+        "A model with a single output gives the probability of that output's class.\n"
+        "One of several labels lists those over 0.5, and a regression its numbers.\n"
+        "With --raw, a model of several inputs takes an array for each, in its own order.\n"
+        "With --out, each INPUT is a NIfTI, image or .npy scan, or a folder of them. The network\n"
+        "runs on windows, and a result has its scan's grid. --out is a FILE, or a folder in which\n"
+        "results get their scans' names. --raw --patch P --logits FILE blends an array's "
+        "windows.\n",
     .example = "pleat predict resnet18 --init model.safetensors photo.jpg --top 3",
     .min_operands = 2,
     .max_operands = INT32_MAX,

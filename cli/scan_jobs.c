@@ -17,9 +17,10 @@ static bool ends_in(const char *path, const char *ending)
 /* The endings include some that pleat cannot write, so that those are refused. */
 bool names_a_folder(const char *path)
 {
-    static const char *const endings[] = {
-        ".nii", ".gz",  ".tif", ".tiff", ".png", ".npy", ".jpg",  ".jpeg", ".hdr",         ".img",
-        ".bmp", ".npz", ".mha", ".mhd",  ".mgz", ".dcm", ".nrrd", ".h5",   ".safetensors", ".onnx"};
+    static const char *const endings[] = {".nii",  ".gz",   ".tif",         ".tiff", ".png", ".npy",
+                                          ".jpg",  ".jpeg", ".hdr",         ".img",  ".bmp", ".gif",
+                                          ".webp", ".npz",  ".mha",         ".mhd",  ".mgz", ".dcm",
+                                          ".nrrd", ".h5",   ".safetensors", ".onnx"};
     if (is_folder(path))
         return true;
     for (size_t i = 0; i < sizeof endings / sizeof *endings; i++)

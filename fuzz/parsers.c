@@ -16,6 +16,7 @@
 #include "filter/bank.h"
 #include "formats/array.h"
 #include "formats/codec.h"
+#include "formats/image.h"
 #include "formats/stack.h"
 #include "formats/text_file.h"
 #include "model/model_file.h"
@@ -274,6 +275,29 @@ static bool accepts_exif(const uint8_t *bytes, size_t size)
     return orientation > 1;
 }
 
+/* The formats of which pleat parses a part itself. Decoding must give the header's shape. */
+static bool accepts_picture(const uint8_t *bytes, size_t size)
+{
+    const content_kind kind = signature_of(bytes, (int64_t)size).kind;
+    if (kind != CONTENT_BMP && kind != CONTENT_GIF && kind != CONTENT_WEBP)
+        return false;
+    as_file("input", bytes, size);
+    bool accepted = false;
+    for (int is_mask = 0; is_mask < 2; is_mask++) {
+        decoded_image header, image = {0};
+        accepted = succeeded(image_read("input", true, is_mask, &header, NULL, &error)) &&
+                   shape_values(header.shape) <= MIB &&
+                   succeeded(image_read("input", false, is_mask, &image, NULL, &error));
+        if (accepted) {
+            CHECK(same_shape(image.shape, header.shape));
+            CHECK(hash_bytes(HASH_START, image.pixels, (size_t)shape_values(image.shape)) != 0);
+        }
+        free(header.pixels);
+        free(image.pixels);
+    }
+    return accepted;
+}
+
 /* As the description of a TIFF with six pages of 2x3, which its result must be able to carry. */
 static bool accepts_stack(const uint8_t *bytes, size_t size)
 {
@@ -319,7 +343,7 @@ static bool reads_scan(const scan_options *options, scan *image)
 /* NIfTI and .npy, as an image and as a mask. The other formats have libraries that parse them. */
 static bool accepts_scan(const uint8_t *bytes, size_t size)
 {
-    if (size == 0 || bytes[0] == 'I' || bytes[0] == 'M' || bytes[0] == 0x89 || bytes[0] == 0xff)
+    if (size == 0 || is_image_content(signature_of(bytes, (int64_t)size).kind))
         return false;
     as_file("input", bytes, size);
     bool accepted = false;
@@ -357,6 +381,7 @@ const fuzzed_parser fuzzed_parsers[] = {
     {"kernel", accepts_kernel},
     {"exif", accepts_exif},
     {"stack", accepts_stack},
+    {"picture", accepts_picture},
     {"scan", accepts_scan},
     {"dataset", accepts_dataset_json},
     {NULL, NULL},

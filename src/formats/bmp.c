@@ -86,7 +86,8 @@ static pleat_status read_header(const image_job *job, bmp_header *b, pleat_error
 }
 
 /* stb has no run-length coding. A pair of bytes is a count and an index; or 0 and one of these, or
- * 0 and the count of indices that follow. Returns whether the codes reach the end. */
+ * 0 and the count of indices that follow. Returns whether the codes reach the end. `indices` may be
+ * NULL. */
 static bool unpack_runs(const bmp_header *b, const uint8_t *codes, uint8_t *indices)
 {
     enum { END_OF_ROW, END_OF_IMAGE, JUMP };
@@ -98,11 +99,12 @@ static bool unpack_runs(const bmp_header *b, const uint8_t *codes, uint8_t *indi
         at += 2 + (repeats ? 0 : pair[1] == JUMP ? 2 : ceil_div(count * b->bits, 16) * 2);
         if (at > b->length)
             return false;
-        uint8_t *row = indices + (b->top_down ? y : b->h - 1 - y) * b->w;
-        for (int64_t i = 0; i < count && x < b->w; i++) {
+        const int64_t first = (b->top_down ? y : b->h - 1 - y) * b->w + x;
+        for (int64_t i = 0; indices && i < min64(count, b->w - x); i++) {
             const uint8_t byte = repeats ? pair[1] : pair[2 + i * b->bits / 8];
-            row[x++] = b->bits == 8 ? byte : i % 2 ? byte & 0xf : byte >> 4;
+            indices[first + i] = b->bits == 8 ? byte : i % 2 ? byte & 0xf : byte >> 4;
         }
+        x += count;
         if (count > 0)
             continue;
         x = pair[1] == JUMP ? x + pair[2] : 0;
@@ -114,8 +116,8 @@ static bool unpack_runs(const bmp_header *b, const uint8_t *codes, uint8_t *indi
 static pleat_status decode_runs(image_job *job, const bmp_header *b, const uint8_t *codes,
                                 pleat_error *error)
 {
-    job->image.pixels = memory_zeroed(b->h * b->w, 1);
-    if (!job->image.pixels)
+    job->image.pixels = job->header_only ? NULL : memory_zeroed(b->h * b->w, 1);
+    if (!job->header_only && !job->image.pixels)
         return FAIL_MEMORY(error, b->h * b->w, job->path);
     return unpack_runs(b, codes, job->image.pixels)
                ? PLEAT_OK
@@ -159,7 +161,9 @@ static pleat_status read_pixels(image_job *job, const bmp_header *b, pleat_error
         status = has_runs(b) ? decode_runs(job, b, file + start, error)
                              : decode_rows(job, b, file, start, error);
     free(file);
-    return status == PLEAT_OK && b->bits <= 8 ? palette_apply(job, &b->palette, error) : status;
+    return status == PLEAT_OK && b->bits <= 8 && !job->header_only
+               ? palette_apply(job, &b->palette, error)
+               : status;
 }
 
 pleat_status decode_bmp(image_job *job, pleat_error *error)

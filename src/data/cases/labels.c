@@ -117,7 +117,8 @@ pleat_status count_labels(const pleat_dataset *data, scan *mask, case_facts *fac
         labels[i].shown = shown_label(mask, labels[i].stored);
     if (seen.grey > seen.white / 3 + 16)
         return FAIL(error, PLEAT_ERROR_DATA,
-                    "%s: a JPEG keeps no exact labels, and this one is not just black and white; "
+                    "%s: a lossy WebP or a JPEG keeps no exact labels, and this one is not just "
+                    "black and white; "
                     "save the masks as PNG, or pass --mask-threshold N for two classes",
                     mask->path);
     return PLEAT_OK;
