@@ -210,3 +210,22 @@ def test_progress_suits_where_it_is_shown(monkeypatch: pytest.MonkeyPatch) -> No
     assert silent.getvalue() == ""
     monkeypatch.setattr(sys, "stderr", None)
     pleat.train(small_classifier(), DATA, steps=2)
+
+
+@pytest.mark.parametrize("task", ["multilabel", "regression"])
+def test_several_answers_for_an_image(tmp_path, task):
+    rng = np.random.default_rng(0)
+    bits = rng.integers(0, 2, (80, 2))
+    images = (bits[:, None, :, None] * 200 + rng.integers(0, 20, (80, 1, 2, 8))).astype(np.uint8)
+    answers = bits if task == "multilabel" else 500.0 + 100 * bits
+    network = tmp_path / "net.txt"
+    network.write_text("pleat-model 1\ndense outputs=classes")
+    flags = {"task": task, "epochs": 30, "batch": 16, "lr": 0.03, "progress": False}
+    model = pleat.train(network, data=(images, answers), **flags)
+    assert model.task == task
+    np.testing.assert_allclose(model.predict(images), answers, rtol=0.03)
+    entry = model.classify(images)[0]
+    if task == "multilabel":
+        assert entry["labels"] == [str(k) for k in np.flatnonzero(bits[0])]
+    else:
+        assert list(entry["values"].values()) == model.predict(images)[0].tolist()
