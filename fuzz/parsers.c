@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <inttypes.h>
 #include <stdio.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "base/hash.h"
@@ -12,6 +13,7 @@
 #include "data/layouts/arrays.h"
 #include "data/layouts/cifar.h"
 #include "data/layouts/csv_table.h"
+#include "data/layouts/locate.h"
 #include "data/regrid.h"
 #include "filter/bank.h"
 #include "formats/array.h"
@@ -368,10 +370,38 @@ static bool accepts_dataset_json(const uint8_t *bytes, size_t size)
     return accepted;
 }
 
+/* Finding the labels opens no image, so their files may hold anything. */
+static bool accepts_labels(const uint8_t *bytes, size_t size)
+{
+    static const char *const images[] = {"listed/a.png", "listed/007.jpg", "listed/train/1.png",
+                                         "listed/train/a.png"};
+    mkdir("listed", 0700);
+    mkdir("listed/train", 0700);
+    for (int i = 0; i < COUNT_OF(images); i++)
+        as_file(images[i], images[i], strlen(images[i]));
+    static const pleat_task tasks[] = {PLEAT_TASK_AUTO, PLEAT_TASK_MULTILABEL,
+                                       PLEAT_TASK_REGRESSION};
+    pleat_dataset_options options = {.labels = as_file("input", bytes, size)};
+    bool accepted = false;
+    for (int i = 0; i < COUNT_OF(tasks); i++) {
+        options.task = tasks[i];
+        data_location where = {&silent, &options, .task = tasks[i]};
+        const bool is_found = succeeded(locate_data("listed", &where, &error));
+        for (int split = 0; is_found && split < STORED_SPLITS; split++) {
+            pleat_dataset *part = &where.listed[split];
+            part->images.shape = image_shape(1, 1, 1);
+            accepted |= part->images.count > 0 && finish_dataset(PLEAT_OK, part);
+        }
+        location_free(&where);
+    }
+    return accepted;
+}
+
 const fuzzed_parser fuzzed_parsers[] = {
     {"idx", accepts_idx},
     {"npy", accepts_npy},
     {"csv", accepts_csv},
+    {"labels", accepts_labels},
     {"cifar", accepts_cifar},
     {"safetensors", accepts_safetensors},
     {"onnx", accepts_onnx},

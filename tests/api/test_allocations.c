@@ -450,6 +450,7 @@ static void data_sets(void **state)
                                  "photos", "./photos",   "pictures"};
     for (int i = 0; i < COUNT_OF(paths); i++)
         refuse_each(read_data, paths[i]);
+    refuse_each(read_data, "listed");
     refuse_each(copy_tensor, "image.npy");
 }
 
@@ -617,6 +618,10 @@ static void write_data_sets(void)
               (uint32_t[]){1, 3});
     write_webp("pictures/b/1.webp", 4, 4, 4, false, bytes);
     write_webp("pictures/b/2.webp", 4, 4, 3, true, bytes);
+    write_flat_png("listed/a.png", 2, 2, 1);
+    write_flat_png("listed/b.png", 2, 2, 2);
+    write_flat_png("listed/c.png", 2, 2, 3);
+    write_text("listed/labels.csv", "id,label,patient\na,red fox,1\nb,old fox,2\nc,red fox,3\n");
     write_png("photos/dog/1.png", 8, 8, PNG_COLOR_TYPE_GRAY, 8, false, bytes);
     write_jpeg("photos/dog/2.jpg", 8, 12, (jpeg_style){JCS_RGB, JCS_YCbCr, false, 6}, bytes);
 

@@ -184,7 +184,7 @@ static void the_layout_settles_a_mask_of_colours_in_an_array(void **state)
     start_set();
     write_flat_png(file_of("images", 0, "png"), 8, 8, 0);
     write_npy(file_of("masks", 0, "npy"), "|u1", "False", "(8, 8, 3)", pixels, sizeof pixels);
-    assert_refused(folder, PLAIN, "pass --layout nhwc");
+    assert_cases_refused(folder, PLAIN, "pass --layout nhwc");
     assert_read((pleat_dataset_options){.channel_order = PLEAT_CHANNELS_LAST}, "0 #00ff00 #ff0000",
                 "0210");
 }

@@ -183,8 +183,10 @@ static pleat_status name_columns(const label_sheet *sheet, sheet_meaning *meanin
                                  pleat_error *error)
 {
     meaning->task = PLEAT_TASK_REGRESSION;
-    for (int64_t i = 0; i < sheet->values.texts.count; i++)
-        TRY(names_add_tidy(&meaning->classes, sheet->values.texts.items[i], error));
+    for (int64_t i = 0; i < sheet->values.texts.count; i++) {
+        const char *name = sheet->values.texts.items[i];
+        TRY(names_add_tidy(&meaning->classes, name[0] ? name : "label", error));
+    }
     return PLEAT_OK;
 }
 

@@ -152,7 +152,8 @@ pleat_status find_separator(label_sheet *sheet, char *separator, pleat_error *er
         return PLEAT_OK;
     }
     for (const char *c = "|;"; *c && !*separator; c++)
-        *separator = (char)(any_has(cells, *c) ? *c : '\0');
+        for (int64_t i = 0; i < cells->count && !*separator; i++)
+            *separator = (char)(count_labels(cells->items[i], *c) > 1 ? *c : '\0');
     /* 1,2 is a number too, unless the task says otherwise. */
     bool has_commas = any_has(cells, ',');
     for (int64_t i = 0; i < cells->count && options->task == PLEAT_TASK_MULTILABEL; i++)

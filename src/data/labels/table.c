@@ -69,7 +69,7 @@ columns_text format_columns(const name_list *names)
     columns_text text = {""};
     size_t length = 0;
     int64_t shown = 0;
-    for (; shown < names->count && length + 2 * LONGEST < sizeof text.chars; shown++)
+    for (; shown < names->count && length + LONGEST < sizeof text.chars - LONGEST; shown++)
         length += (size_t)snprintf(text.chars + length, LONGEST, "%s'%.56s'", shown ? ", " : "",
                                    names->items[shown]);
     if (shown < names->count)

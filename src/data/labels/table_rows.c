@@ -132,16 +132,17 @@ static pleat_status add_labelled_row(table_reading *r, sheet_row row, pleat_erro
     return sheet_add_fault(sheet, &row, error, "column '%s' has '%.*s', which is %s",
                            label_name(r, bad), SLICE_ARGS(cell),
                            sheet->kind == CELLS_NUMBERS
-                               ? "not a number"
+                               ? "not a plain number such as -1234.5"
                                : "no label, unless --exact-labels makes it one");
 }
 
-/* Files that were joined repeat their header. */
+/* Files that were joined repeat their header, and text from a README has its fences. */
 static bool is_no_data(const label_table *table)
 {
     const slice header = table->header, text = table->row.text;
-    return text.start[0] == '#' || (header.length == text.length &&
-                                    memcmp(header.start, text.start, (size_t)text.length) == 0);
+    return text.start[0] == '#' || strncmp(text.start, "```", 3) == 0 ||
+           (header.length == text.length &&
+            memcmp(header.start, text.start, (size_t)text.length) == 0);
 }
 
 static pleat_status add_row(table_reading *r, pleat_error *error)

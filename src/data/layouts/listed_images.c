@@ -239,7 +239,11 @@ static pleat_status locate(readings *r, const char *root, const name_list *table
     r->sheet = (label_sheet){where->context, options, .index = &r->index};
     const pleat_status status = r->fault.status = read_labels(r, tables, &r->fault);
     if (status == PLEAT_OK && r->sheet.count == 0)
-        return PLEAT_OK;
+        return is_asked && r->sheet.sources.count > 0
+                   ? FAIL(error, PLEAT_ERROR_DATA,
+                          "%s: column '%s' has no labels; pass --label-column with one that has",
+                          r->sheet.sources.items[0], r->sheet.label_name)
+                   : PLEAT_OK;
     const bool has_training = where->listed[STORED_TRAIN].images.count > 0;
     if (r->index.may_have_classes && is_folder(where->path) && !options->label_pattern &&
         status != PLEAT_ERROR_MEMORY && (!is_asked || (status == PLEAT_OK && !has_training)))

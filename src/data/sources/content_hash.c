@@ -20,14 +20,15 @@ pleat_status fingerprint_file(const char *path, uint64_t *fingerprint, pleat_err
     if (fd < 0)
         return FAIL_ERRNO(error, errno, "open", path);
     char ends[2 * END_BYTES] = {0};
-    const int64_t size = lseek(fd, 0, SEEK_END), head = min64(size, END_BYTES),
-                  tail = min64(size - head, END_BYTES);
-    const bool failed = size < 0 || pread(fd, ends, (size_t)head, 0) < 0 ||
-                        (tail > 0 && pread(fd, ends + head, (size_t)tail, size - tail) < 0);
+    /* A small file comes whole with the first call. */
+    const int64_t got = pread(fd, ends, sizeof ends, 0),
+                  size = got < (int64_t)sizeof ends ? got : lseek(fd, 0, SEEK_END);
+    const bool failed =
+        size < 0 || (size > got && pread(fd, ends + END_BYTES, END_BYTES, size - END_BYTES) < 0);
     const int code = errno;
     close(fd);
     if (failed)
         return FAIL_ERRNO(error, code, "read", path);
-    *fingerprint = fingerprint_bytes(hash_word(0, (uint64_t)size), ends, head + tail);
+    *fingerprint = fingerprint_bytes(hash_word(0, (uint64_t)size), ends, got);
     return PLEAT_OK;
 }

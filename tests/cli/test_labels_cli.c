@@ -1,0 +1,162 @@
+/* Downloads through the commands: what `data` says of them, and that groups never leak. */
+#include "base/text.h"
+#include "label_files.h"
+#include "shell.h"
+
+#define PARTS " --data parts --label-column dx --threads 1"
+#define TRAIN "$P train net.txt --batch 8 --epochs 1 --json"
+
+enum { IMAGES = 60, VISIT = 6 };
+static const char *const pets[] = {"cat", "dog", "fox"};
+
+static void write_picture(const char *format, int number)
+{
+    char path[96];
+    snprintf(path, sizeof path, format, number);
+    write_flat_png(path, 4, 4, (uint8_t)number);
+}
+
+/* Image i is of visit i / VISIT, but for those past IMAGES, which are later ones of each visit. */
+static void write_parts(int count)
+{
+    text_buffer table = {0};
+    text_append(&table, "visit,image_id,dx,age\n");
+    for (int i = 0; i < count; i++) {
+        write_picture(i < IMAGES / 2 ? "parts/images_part_1/scan_%d.png"
+                                     : "parts/images_part_2/scan_%d.png",
+                      i);
+        text_append(&table, "V%d,scan_%d,%s,%d\n", i < IMAGES ? i / VISIT : i - IMAGES, i,
+                    pets[i % 3], 30 + i);
+    }
+    write_text("parts/metadata.csv", table.chars);
+    free(table.chars);
+}
+
+static int set_up(void **state)
+{
+    const int status = enter_scratch_folder(state);
+    write_text("net.txt", "pleat-model 1\ninput 1x4x4\ndense outputs=3\n");
+    write_parts(IMAGES);
+    return status;
+}
+
+static void a_made_split_keeps_each_group_on_one_side(void **state)
+{
+    pleat_dataset_options options = {sizeof options, .label_column = "dx", .group_column = "visit"};
+    int sides[IMAGES / VISIT][2] = {0}, held_out = 0;
+    for (options.split = PLEAT_SPLIT_TRAIN; options.split <= PLEAT_SPLIT_HELD_OUT;
+         options.split++) {
+        pleat_dataset *data;
+        ASSERT_OK(pleat_dataset_open(plain_context(), "parts", &options, &data, &last_error));
+        for (int64_t i = 0; i < data->images.count; i++) {
+            const long number = strtol(strrchr(pleat_dataset_file(data, i), '_') + 1, NULL, 10);
+            assert_string_equal(data->classes.items[data->labels[i]], pets[number % 3]);
+            sides[number / VISIT][options.split]++;
+        }
+        pleat_dataset_destroy(data);
+    }
+    for (int visit = 0; visit < COUNT_OF(sides); visit++) {
+        assert_true(sides[visit][0] + sides[visit][1] == VISIT && sides[visit][0] % VISIT == 0);
+        held_out += sides[visit][1];
+    }
+    assert_int_equal(held_out, VISIT);
+    succeed("mkdir named && cp -r parts/images* named && sed s/^visit/Patient_ID/ "
+            "parts/metadata.csv > named/all.csv"
+            " && $P data named/all.csv --label-column dx");
+    ASSERT_CONTAINS(out, "groups by 'Patient_ID'");
+}
+
+static void groups_outlast_the_flag(void **state)
+{
+    succeed(TRAIN PARTS " --group-column visit --out m.safetensors --resume && $P export "
+                        "m.safetensors --out m.onnx");
+    assert_int_equal(shell(TRAIN PARTS " --out m.safetensors --resume"), 2);
+    ASSERT_CONTAINS(err, "pass --group-column visit again");
+    succeed("$P eval m.onnx --json" PARTS);
+    assert_true(number(result, "samples") == VISIT);
+    write_parts(IMAGES + IMAGES / VISIT);
+    succeed("$P eval m.safetensors --json" PARTS);
+    assert_true(number(result, "samples") == VISIT + 1);
+    succeed("$P eval m.safetensors --json --group-column none" PARTS);
+    assert_true(number(result, "samples") == VISIT + IMAGES / (double)VISIT);
+    write_parts(IMAGES);
+}
+
+static void copies_and_shared_groups_are_counted_and_not_scored(void **state)
+{
+    for (int i = 0; i < 6; i++)
+        write_picture("clinic/%d.png", i);
+    write_text("clinic/labels.csv",
+               "id,label,who,split\n0,cat,A,train\n1,dog,B,train\n2,fox,C,train\n"
+               "3,cat,a,val\n4,dog,D,val\n5,fox,E,val\n6,cat,F,val\n7,cat,G,val\n");
+    succeed("cp clinic/0.png clinic/6.png && $P data clinic --group-column who --json");
+    const json_t *val = json_object_get(json_object_get(result, "splits"), "val");
+    assert_true(number(val, "samples") == 4 && number(val, "copies") == 1 &&
+                number(val, "in_trained_groups") == 1);
+    ASSERT_CONTAINS(text(result, "rule"), "labels in 'label', splits in 'split'");
+    ASSERT_CONTAINS(json_string_value(json_array_get(json_object_get(result, "problems"), 0)),
+                    "line 9: no image");
+    succeed("$P data clinic");
+    ASSERT_CONTAINS(out, "1 of the 4 val images is a copy of a training one (clinic/6.png)");
+    assert_int_equal(shell(TRAIN " --data clinic"), 1);
+    ASSERT_CONTAINS(err, "--skip-bad-files");
+    succeed(TRAIN " --data clinic --skip-bad-files --group-column who --out c.safetensors");
+    ASSERT_CONTAINS(err, "2 of 4 images are training images or of their groups");
+    succeed("$P eval c.safetensors --data clinic --skip-bad-files --json");
+    assert_true(number(result, "samples") == 2);
+}
+
+static void several_labels_and_numbers_are_reported_and_learnt(void **state)
+{
+    const char *folder = write_layout("a.png b.png c.png d.png");
+    assert_int_equal(rename(folder, "tags"), 0);
+    write_text("tags/labels.csv", "id,tags,mass\na,cat,1\nb,cat|dog,2\nc,fox,6\nd,,7\n");
+    succeed("$P data tags --json --dump dumped");
+    assert_string_equal(text(result, "task"), "multilabel");
+    pleat_tensor labels;
+    ASSERT_OK(pleat_tensor_load("dumped/train-labels.npy", &labels, &last_error));
+    assert_true(labels.shape[0] == 4 && labels.shape[1] == 3);
+    assert_memory_equal(labels.values, ((float[]){1, 0, 0, 1, 1, 0, 0, 0, 1, 0, 0, 0}),
+                        12 * sizeof(float));
+    pleat_free(labels.values);
+    succeed(TRAIN " --data tags");
+    assert_string_equal(text(result, "task"), "multilabel");
+    succeed("$P data tags --task regression --label-column mass --json");
+    const json_t *train = json_object_get(json_object_get(result, "splits"), "train");
+    assert_true(number(json_array_get(json_object_get(train, "ranges"), 0), "mean") == 4);
+    assert_int_not_equal(shell(TRAIN " --data tags --labels tags/labels.csv --log tags/labels.csv"),
+                         0);
+    ASSERT_CONTAINS(err, "--log");
+}
+
+static void the_same_file_in_two_folders_is_one_image(void **state)
+{
+    succeed("mkdir twice && cp -r parts/* twice && cp -r parts/images_part_1 twice/IMAGES_PART_1 &&"
+            " $P data twice --label-column dx --json");
+    assert_true(number(json_object_get(json_object_get(result, "splits"), "train"), "samples") ==
+                IMAGES);
+}
+
+static void ranks_read_a_table_as_one_process_does(void **state)
+{
+    need_mpi();
+    succeed(TRAIN PARTS " --group-column visit --out r.safetensors");
+    const double loss = number(result, "loss");
+    succeed(MPIRUN " 2 " TRAIN PARTS " --group-column visit");
+    ASSERT_NEAR(number(result, "loss"), loss, 1e-4);
+    succeed(MPIRUN " 2 $P eval r.safetensors --json" PARTS);
+    assert_true(number(result, "samples") == VISIT);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(a_made_split_keeps_each_group_on_one_side),
+        cmocka_unit_test(groups_outlast_the_flag),
+        cmocka_unit_test(copies_and_shared_groups_are_counted_and_not_scored),
+        cmocka_unit_test(several_labels_and_numbers_are_reported_and_learnt),
+        cmocka_unit_test(the_same_file_in_two_folders_is_one_image),
+        cmocka_unit_test(ranks_read_a_table_as_one_process_does),
+    };
+    return cmocka_run_group_tests(tests, set_up, leave_shell_folder);
+}
