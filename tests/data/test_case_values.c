@@ -253,7 +253,7 @@ static void a_jpeg_mask_has_two_classes(void **state)
     assert_read(PLAIN, "background ink", "1100");
     memset(pixels, 120, sizeof pixels / 2);
     write_jpeg(file_of("masks", 0, "jpg"), 16, 16, grey, pixels);
-    assert_cases_refused(folder, PLAIN, "0.jpg: a JPEG keeps no exact labels");
+    assert_cases_refused(folder, PLAIN, "0.jpg: a lossy WebP or a JPEG keeps no exact labels");
 }
 
 static void a_model_knows_its_labels_in_other_data(void **state)

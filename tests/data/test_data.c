@@ -69,7 +69,7 @@ static void bad_arrays_name_the_file_and_the_cause(void **state)
 {
     static const char *const cases[][3] = {
         {"<c8", "(1,)", "not real numbers"},
-        {"|O", "(1,)", "not real numbers"},
+        {"|O", "(1,)", "as a pickle"},
         {"<f4", "(3,)", "bad.npy: truncated"},
         {"<f4", "(1,)", "longer than"},
         {"<f4", "(2000000000, 2000000000)", "too large"},
