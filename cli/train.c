@@ -197,6 +197,15 @@ static pleat_status end_early(training_run *t, pleat_status status, pleat_error 
                           : "--resume goes on from there");
 }
 
+/* Test images that chose the epoch would no longer give a true score, so they do only on request.
+ */
+static bool spares_test_split(const training_run *t, const pleat_train_options *options)
+{
+    const pleat_dataset_info *scored = pleat_dataset_get_info(t->held_out);
+    return !scored->is_part && strcmp(scored->split, "test") == 0 && t->args->keep == NOT_GIVEN &&
+           options->patience == 0 && t->info->best_epoch == 0;
+}
+
 static pleat_status train(training_run *t, pleat_error *error)
 {
     const arguments *args = t->args;
@@ -212,6 +221,7 @@ static pleat_status train(training_run *t, pleat_error *error)
     TRY(launch_agree(history_start(&t->history, launch_leads() ? args->log : NULL, &start,
                                    args->overwrite, error),
                      error));
+    options.keep_last |= spares_test_split(t, &options);
     options.progress = after_step;
     options.score = t->is_unscored ? NULL : score_epoch;
     options.user = t;

@@ -76,11 +76,14 @@ static void print_best_epoch(const training_run *t)
         printf("stopped after epoch %" PRId64 " of %" PRId64
                ", since the score had stopped rising\n",
                end->epoch, end->epochs);
+    const bool on_test = strcmp(scored_split(t), "test") == 0;
     if (t->info->kept_step < t->info->step)
         printf("kept the weights of epoch %" PRId64 ", which scored best%s\n", t->info->best_epoch,
-               strcmp(scored_split(t), "test") == 0 ? "; to keep the test images out of that "
-                                                      "choice, add a val split, or pass --keep last"
-                                                    : "");
+               on_test ? "; the test images chose it, so their score is a little too good" : "");
+    else if (on_test && t->info->best_epoch > 0 && t->info->best_epoch < end->epoch)
+        printf("kept the last epoch, though epoch %" PRId64 " scored better on the test images; a "
+               "val split would choose, as does --keep best\n",
+               t->info->best_epoch);
 }
 
 static void print_summary(const training_run *t)

@@ -69,6 +69,16 @@ static void the_file_holds_the_best_epoch(void **state)
     assert_true(number(result, "held_out_loss") > 2 * loss && number(result, "kept_step") == 18);
 }
 
+static void test_images_choose_no_epoch_unasked(void **state)
+{
+    succeed("cp -r swapped tested && mv tested/val tested/test && " HARMED "--data tested --json");
+    assert_true(number(result, "kept_step") == 18);
+    succeed(HARMED "--data tested");
+    ASSERT_CONTAINS(out, "kept the last epoch, though epoch 1 scored better");
+    succeed(HARMED "--data tested --keep best --json");
+    assert_true(number(result, "kept_step") == 2);
+}
+
 static void patience_ends_a_run_for_good(void **state)
 {
     succeed(HARMED "--patience 3 --out patient --resume --json");
@@ -148,6 +158,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(the_file_holds_the_best_epoch),
+        cmocka_unit_test(test_images_choose_no_epoch_unasked),
         cmocka_unit_test(patience_ends_a_run_for_good),
         cmocka_unit_test(the_report_has_settings_and_thumbnails),
         cmocka_unit_test(several_labels_from_a_table_to_a_prediction),
