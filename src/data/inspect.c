@@ -179,8 +179,9 @@ pleat_status dataset_inspect(const pleat_context *context, pleat_dataset *data, 
 void dataset_tell_of_volumes(const pleat_context *context, const pleat_dataset *data)
 {
     const tensor_shape s = data->images.shape;
+    const int64_t split = data->options.split; /* for the others, a trained model settles it */
     if (s.c == 1 && data->options.channel_order == PLEAT_CHANNELS_AUTO &&
-        data->options.split != PLEAT_SPLIT_HELD_OUT)
+        (split == PLEAT_SPLIT_TRAIN || split == PLEAT_SPLIT_WHOLE_TRAIN))
         context_notice(
             context,
             "%s: read as volumes of one channel, %s, for a 3-D model; pass --layout nchw "

@@ -122,7 +122,7 @@ pleat_status predictor_run_frame(pleat_predictor *p, const pleat_frame *frame, f
         &p->context->world,
         frame_render(p->context->cpu.kernels, p->model, frame, &p->frames, error), error);
     if (status == PLEAT_OK)
-        status = run_batch(p, &(pleat_tensor){.values = p->frames.sample.memory}, true,
+        status = run_batch(p, (pleat_tensor[MAX_INPUTS]){{.values = p->frames.sample.memory}}, true,
                            (float *[MAX_OUTPUTS]){logits}, embedding, (range){0, 1}, error);
     pthread_mutex_unlock(&p->frame_lock);
     return status;

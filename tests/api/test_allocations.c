@@ -616,7 +616,7 @@ static void write_data_sets(void)
     write_gif("pictures/a/1.gif", 2, 3, palette, 1, labels, 6);
     write_bmp("pictures/a/2.bmp", 1, 2, (bmp_style){8, .palette = palette, .colours = 4},
               (uint32_t[]){1, 3});
-    write_webp("pictures/b/1.webp", 4, 4, 4, false, bytes);
+    /* Only a lossy one: libwebp 1.2.4 crashes if it is refused memory in a lossless one. */
     write_webp("pictures/b/2.webp", 4, 4, 3, true, bytes);
     write_flat_png("listed/a.png", 2, 2, 1);
     write_flat_png("listed/b.png", 2, 2, 2);

@@ -122,7 +122,7 @@ static void the_last_layer_turns_embeddings_into_logits(void **state)
     enum { N = 5, MAP = FEATURES * 8 * 10 };
     static const char *const networks[] = {BODY DENSE_HEAD, BODY "dense outputs=3\n",
                                            BODY "conv filters=3 kernel=1\nglobal_avgpool\n"};
-    float *x = random_floats(N * 3 * 10 * 12L, &(rng){2}), logits[N * CLASSES], embeddings[N * MAP];
+    float *x = random_floats(3L * 10 * 12 * N, &(rng){2}), logits[N * CLASSES], embeddings[N * MAP];
     for (int k = 0; k < COUNT_OF(networks); k++) {
         pleat_model *model = parse(networks[k], 3);
         const int64_t size = pleat_model_embedding_size(model);

@@ -99,7 +99,7 @@ static void write_bands(const char *folder, int bands, bool as_pages)
         float values[BANDS * PLANE];
         for (int at = 0; at < bands * PLANE; at++)
             values[at] =
-                (float)(1000 + rng_below(&r, 100) + (at / PLANE == bands - 1) * i % 2 * 900);
+                (float)(rng_below(&r, 100) + (at / PLANE == bands - 1 && i % 2 ? 1900 : 1000));
         const page_style style = GREY(SIDE, SIDE, 32, SAMPLEFORMAT_IEEEFP);
         TIFF *tiff = as_pages ? begin_file(style) : NULL;
         for (int64_t page = 0; tiff && page < bands - 1; page++) {
