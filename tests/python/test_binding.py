@@ -105,7 +105,7 @@ def test_keywords_cover_the_flags() -> None:
     common = _command.flags_of("conv").keys() & _command.flags_of("info").keys()
     assert common - {"json", "events", "rank_timeout"} == pleat.Compute.__annotations__.keys()
     elsewhere = {"init", "size", "standardize", "classes", "top", "raw", "logits", "parallel"}
-    elsewhere |= {"outputs", "task", "out", "overlay", "overwrite"}
+    elsewhere |= {"outputs", "csv", "embeddings", "task", "out", "overlay", "overwrite"}
     reading = _command.flags_of("predict").keys() - common - elsewhere
     assert reading == _keywords.Predicting.__annotations__.keys() - {"order", "spacing", "progress"}
 

@@ -8,7 +8,7 @@
 #include "data/answers.h"
 #include "data/layouts/array_labels.h"
 
-enum { PEEKED_BYTES = 2 << 20, MOST_TITLES = 8, FEWEST_UNNAMED = 16 };
+enum { PEEKED_BYTES = 2 << 20, MOST_TITLES = 8, MOST_COLUMNS = 4096, FEWEST_UNNAMED = 16 };
 
 /* Pixels lie between blanks or commas, perhaps in a list's brackets. Empty after the last. */
 static slice next_pixel(slice *cell)
@@ -89,6 +89,8 @@ static pleat_status try_delimiter(csv_file csv, csv_row rows[3], packed_table *p
         csv_row *header = &rows[i % 3], *row = &rows[(i + 1) % 3], *next = &rows[(i + 2) % 3];
         p->table.csv = csv;
         TRY(read_any_row(&csv, row, error));
+        if (row->count == 0 || row->count > MOST_COLUMNS)
+            break;
         csv_file onward = csv;
         TRY(read_any_row(&onward, next, error));
         header->count = header->count < row->count ? 0 : header->count; /* just a title */
