@@ -130,14 +130,14 @@ PLEAT_API pleat_status pleat_dataset_find_splits_with(pleat_context *context, co
                                                       const pleat_dataset_options *options,
                                                       int64_t *splits, pleat_error *error);
 
-/* Opens one split of: a folder of PNG and JPEG files, as CLASS/ or {train,val,test}/CLASS/; a
+/* Opens one split of: a folder of image files, such as CLASS/ or {train,val,test}/CLASS/; a
  * folder of IDX, .npy, CSV or CIFAR files; one .npz, CSV or CIFAR file; or a folder of cases, such
  * as images/ beside masks/. Cases are all read once, which finds any damage. */
 PLEAT_API pleat_status pleat_dataset_open(pleat_context *context, const char *path,
                                           const pleat_dataset_options *options,
                                           pleat_dataset **dataset, pleat_error *error);
 
-/* Opens images for prediction, without labels: one IDX, .npy, .npz, CSV, CIFAR, PNG or JPEG file,
+/* Opens images for prediction, without labels: one IDX, .npy, .npz, CSV, CIFAR or image file,
  * or all the image files under a folder, in order of name. The split is not used. */
 PLEAT_API pleat_status pleat_dataset_open_images(pleat_context *context, const char *path,
                                                  const pleat_dataset_options *options,
