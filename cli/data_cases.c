@@ -18,9 +18,13 @@ void print_case_sizes(const pleat_dataset_info *info)
     if (memcmp(cases->smallest, cases->largest, sizeof cases->largest) != 0)
         printf(" to %" PRId64 "x%s (median %s)", info->c, sizes_text(cases->largest).chars,
                sizes_text(cases->median).chars);
+    const bool in_metres = cases->spacing[2] >= 1000;
     for (int axis = first_axis(cases); cases->spacing[2] > 0 && axis < 3; axis++)
-        printf("%s%.4g%s", axis == first_axis(cases) ? ", " : " x ", cases->spacing[axis],
-               axis == 2 ? " mm" : "");
+        printf("%s%.4g%s", axis == first_axis(cases) ? ", " : " x ",
+               cases->spacing[axis] / (in_metres ? 1000 : 1),
+               axis < 2    ? ""
+               : in_metres ? " m"
+                           : " mm");
     if (cases->orientation[0])
         printf(", %s", cases->orientation);
     if (info->task == PLEAT_TASK_IMAGE)

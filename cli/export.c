@@ -2,12 +2,13 @@
 #include <string.h>
 #include <strings.h>
 
-#include "cli.h"
+#include "windows.h"
 
-static bool takes_one_nchw_image(const pleat_model_info *info)
+static bool can_scale_pixels(const pleat_model_info *info)
 {
     const pleat_model_end *end = info->inputs;
-    return info->input_count == 1 && end->rank == 4 && end->has_batch && !end->channels_last;
+    return !works_on_scans(info->task) && info->input_count == 1 && end->rank == 4 &&
+           end->has_batch && !end->channels_last;
 }
 
 /* `steps` has one on each line, and is cut up. */
@@ -28,7 +29,7 @@ static pleat_status report_onnx(const arguments *args, const pleat_model *model,
         return print_json(
             json_pack("{s:o, s:o}", "out", json_text(args->out), "preprocessing", list), error);
     json_decref(list);
-    if (!args->preprocess && takes_one_nchw_image(pleat_model_get_info(model)))
+    if (!args->preprocess && can_scale_pixels(pleat_model_get_info(model)))
         printf("--preprocess puts the scaling of pixels in the graph\n");
     return PLEAT_OK;
 }

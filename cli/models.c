@@ -39,6 +39,7 @@ pleat_dataset_options dataset_options(const arguments *args, pleat_split split)
 static const char *given_flag_of_cases(const arguments *args)
 {
     return args->patch[2] > 0                    ? "--patch"
+           : args->axes != NOT_GIVEN             ? "--axes"
            : args->foreground_share != NOT_GIVEN ? "--foreground-share"
            : args->ignore_label != NO_LABEL      ? "--ignore-label"
            : args->mask_threshold != NOT_GIVEN   ? "--mask-threshold"

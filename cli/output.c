@@ -28,10 +28,13 @@ void print_own_notice(const char *text)
         fprintf(stderr, "pleat: %s\n", printable(text).chars);
 }
 
+/* Work that is repeated, as scoring is after each epoch, has its say once. */
 void print_notice(void *unused, const char *text)
 {
-    if (launch_leads())
+    static _Thread_local char last[1024];
+    if (launch_leads() && strcmp(text, last) != 0)
         print_own_notice(text);
+    snprintf(last, sizeof last, "%.1023s", text);
 }
 
 void print_failure(pleat_status status, const char *text)

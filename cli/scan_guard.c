@@ -82,20 +82,22 @@ static pleat_status check_apart(const scan_jobs *jobs, pleat_error *error)
     return status;
 }
 
-/* True masks have their scans' names too, so a folder may hold somebody's work under a result's. */
-static pleat_status check_replacement(const arguments *args, const char *path, pleat_error *error)
+/* True masks have their scans' names too, so somebody's work may lie under a result's. */
+static pleat_status check_replacement(const arguments *args, const char *flag, const char *path,
+                                      pleat_error *error)
 {
-    if (!path || !is_regular_file(path))
+    struct stat file;
+    if (!path || stat(path, &file) != 0 || !S_ISREG(file.st_mode) || file.st_size == 0)
         return PLEAT_OK;
     if (saved_model_at(path) != NO_MODEL)
         return FAILURE(error, PLEAT_ERROR_ARGUMENT,
-                       "--out would replace the model %.800s; give it another name", path);
-    return args->overwrite || !names_a_folder(args->out) || pleat_file_is_result(path)
+                       "%s would replace the model %.800s; give it another name", flag, path);
+    return args->overwrite || pleat_file_is_result(path)
                ? PLEAT_OK
                : FAILURE(error, PLEAT_ERROR_ARGUMENT,
-                         "--out would replace %.800s, which is no earlier result; give it another "
-                         "folder, or pass --overwrite",
-                         path);
+                         "%s would replace %.800s, which is no earlier result; give it another "
+                         "name, or pass --overwrite",
+                         flag, path);
 }
 
 /* Makes the folders from `given` on down. */
@@ -119,7 +121,8 @@ pleat_status check_scan_jobs(const arguments *args, const scan_jobs *jobs, pleat
     const scan_job *end = jobs->items + jobs->count;
     TRY(check_apart(jobs, error));
     for (const scan_job *job = jobs->items; job < end; job++) {
-        TRY(check_replacement(args, job->result, error));
+        TRY(check_replacement(args, "--out", job->result, error));
+        TRY(check_replacement(args, "--overlay", job->overlay, error));
         if (job->overlay && is_same_file(job->overlay, job->result))
             return FAILURE(
                 error, PLEAT_ERROR_ARGUMENT,

@@ -49,6 +49,7 @@ static pleat_status load(training_run *t, pleat_error *error)
     TRY(open_split(args, t->context, PLEAT_SPLIT_HELD_OUT, &t->held_out, error));
     pleat_model_options options = model_options(args, t->training);
     options.fine_tune = 1;
+    options.axis_order = axis_order_of(args);
     options.checkpoint = args->resume ? args->out : NULL;
     TRY(open_model(args, t->context, &options, &t->model, error));
     if (args->out)
@@ -290,7 +291,7 @@ const command train_command = {
     "all-images exact-labels layout pixel-divisor "
     "standardize epochs steps batch micro-batches optimizer lr momentum nesterov beta2 epsilon "
     "weight-decay schedule warmup label-smoothing clip-norm augment seed parallel "
-    "task patch width loss foreground-share ignore-label mask-threshold "
+    "task patch axes width loss foreground-share ignore-label mask-threshold "
     "patience keep class-weights batchnorm overlap gradients folders-are-classes ",
     .saves_model = true,
     .run = run,

@@ -31,6 +31,12 @@ static void take_patch(const arguments *args, int64_t axes, int64_t patch[3])
     }
 }
 
+pleat_axis_order axis_order_of(const arguments *args)
+{
+    return args->axes == NOT_GIVEN ? PLEAT_AXES_DEFAULT
+                                   : (pleat_axis_order)(PLEAT_AXES_ZYX + args->axes);
+}
+
 pleat_window_options window_options(const arguments *args, const pleat_model *model,
                                     window_watcher *watcher)
 {
@@ -42,7 +48,7 @@ pleat_window_options window_options(const arguments *args, const pleat_model *mo
     o.overlap = real_given_or(args->window_overlap, o.overlap);
     o.always_blend = args->window_overlap != NOT_GIVEN;
     o.mirror = args->mirror;
-    o.axis_order = args->axes == NOT_GIVEN ? PLEAT_AXES_DEFAULT : PLEAT_AXES_ZYX + args->axes;
+    o.axis_order = axis_order_of(args);
     o.channel_order = channel_order(args);
     o.memory_limit = given_or(args->memory, 0);
     o.progress = watch;
@@ -79,6 +85,9 @@ pleat_status score_model(const arguments *args, pleat_context *context, const pl
     pleat_window_options options = window_options(args, model, &watcher);
     watcher.unit = "cases scored";
     watcher.display.only_on_terminal = kind != SCORE_ALONE;
+    /* In training, --patch has become the model's own, and is no size for exact tiles. */
+    if (kind != SCORE_ALONE)
+        memset(options.patch, 0, sizeof options.patch);
     options.overlap = kind == SCORE_EPOCH ? 0 : options.overlap;
     const pleat_status status =
         pleat_evaluate_windows(context, model, data, &options, score, error);

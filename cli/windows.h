@@ -73,3 +73,5 @@ bool names_a_folder(const char *path);
 /* scan_guard.c. Refuses results that would replace an input, a model, each other or a file from
  * elsewhere, and then makes their folders. */
 pleat_status check_scan_jobs(const arguments *args, const scan_jobs *jobs, pleat_error *error);
+
+pleat_axis_order axis_order_of(const arguments *args);

@@ -74,6 +74,9 @@ typedef struct pleat_model_options {
     int64_t micro_batches;
     const char *freeze;
     int64_t loss; /* a pleat_loss, only for choosing the split; by default the recipe's */
+    /* A pleat_axis_order of <pleat/windows.h>: how a network that has no stored preparation takes
+     * the axes of scans. The model keeps it. */
+    int64_t axis_order;
 } pleat_model_options;
 
 PLEAT_API void pleat_model_options_init(pleat_model_options *options, size_t size);

@@ -13,7 +13,8 @@ typedef struct pleat_scan {
 
 /* The scan at `path`, or those at any depth under that folder, in order of name. nnU-Net's
  * NAME_0000, NAME_0001... are one scan, called NAME, if the model needs them all for its channels.
- * Free *scans with pleat_free. */
+ * So is a lone NAME_0000 in imagesTr/ or imagesTs/ beside nnU-Net's dataset.json. Free *scans with
+ * pleat_free. */
 PLEAT_API pleat_status pleat_scans_find(const pleat_model *model, const char *path,
                                         pleat_scan **scans, int64_t *count, pleat_error *error);
 
@@ -25,7 +26,8 @@ PLEAT_API pleat_status pleat_windows_result_ending(const pleat_windows *windows,
                                                    const pleat_scan *input, char *ending,
                                                    pleat_error *error);
 
-/* Nonzero if pleat_windows_predict_file wrote this file, and so it holds nobody's own work. */
+/* Nonzero if pleat_windows_predict_file wrote this file, or it is a pleat_picture, and so it
+ * holds nobody's own work. */
 PLEAT_API int64_t pleat_file_is_result(const char *path);
 
 /* Panels side by side, which show one plane of a scan. Of a volume, it is the plane across the

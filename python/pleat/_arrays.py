@@ -28,6 +28,10 @@ def are_paths(given: object) -> bool:
     return isinstance(given, Sequence) and all(isinstance(p, str | os.PathLike) for p in given)
 
 
+def is_nibabel_image(given: object) -> bool:
+    return hasattr(given, "affine") and hasattr(given, "to_bytes")
+
+
 def empty(shape: Sequence[int], dtype: DTypeLike = np.float32) -> NDArray[Any]:
     """A new array that starts on a cache line, so that no vector straddles two."""
     size = math.prod(shape) * np.dtype(dtype).itemsize

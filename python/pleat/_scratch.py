@@ -12,7 +12,7 @@ from typing import Any, cast
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from ._arrays import choice, real_array
+from ._arrays import choice, is_nibabel_image, real_array
 from ._errors import DataError
 
 # The folder beside images/, for each task on scans.
@@ -62,13 +62,22 @@ class Scratch:
         return self.path("data")
 
     def _save_cases(self, folder: str, roles: tuple[str, str], pair: Sequence[Any]) -> None:
-        """A file for each case, whose name is its index."""
+        """A file for each case, whose name is its index. An array beside an image of nibabel is in
+        nibabel's order."""
+        pair = [[cases] if is_nibabel_image(cases) else cases for cases in pair]
         count = len(pair[0])
         if count == 0 or count != len(pair[1]):
             raise DataError(f"there are {count} {roles[0]} and {len(pair[1])} {roles[1]}")
-        for role, cases in zip(roles, pair, strict=True):
-            for i, case in enumerate(cases):
-                self.saved(f"{folder}/{role}/{i:0{len(str(count))}}.npy", real_array(case, role))
+        for i, case in enumerate(zip(*pair, strict=True)):
+            is_reversed = any(map(is_nibabel_image, case))
+            for role, scan in zip(roles, case, strict=True):
+                name = f"{folder}/{role}/{i:0{len(str(count))}}"
+                if is_nibabel_image(scan):
+                    self.path(name).parent.mkdir(parents=True, exist_ok=True)
+                    self.path(f"{name}.nii").write_bytes(scan.to_bytes())
+                else:
+                    array = real_array(scan, role)
+                    self.saved(f"{name}.npy", array.T if is_reversed else array)
 
     def hidden_in(self, text: str) -> str:
         """A message, with short names for the folder's files, and no promise that they last."""

@@ -151,7 +151,7 @@ class ModelOptions(Struct):
         (c_int64, "width for_scans"),
         (c_int64, "micro_batches"),
         (c_char_p, "freeze"),
-        (c_int64, "loss"),
+        (c_int64, "loss axis_order"),
     )
 
 

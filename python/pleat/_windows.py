@@ -161,7 +161,7 @@ class Windows(Handle):
             return results if os.path.isdir(scans) else results[0]
         if arrays.are_paths(scans):
             return [result for path in scans for result in self.of_path(path)]
-        if not (hasattr(scans, "affine") and hasattr(scans, "to_bytes")):
+        if not arrays.is_nibabel_image(scans):
             return self.of_array(arrays.real_array(scans, "images"))
         with Scratch() as scratch:  # an image of nibabel, which keeps its geometry this way
             scratch.path("image.nii").write_bytes(scans.to_bytes())

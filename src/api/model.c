@@ -1,6 +1,8 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
+#include <pleat/windows.h>
+
 #include "api/api.h"
 #include "data/preprocess.h"
 #include "formats/class_name.h"
@@ -34,6 +36,8 @@ static pleat_status take_options(const pleat_model_options *options, pleat_model
         return FAIL(error, PLEAT_ERROR_ARGUMENT, "unknown kind of standardisation");
     if ((uint64_t)taken->task > PLEAT_TASK_REGRESSION)
         return FAIL(error, PLEAT_ERROR_ARGUMENT, "unknown task");
+    if ((uint64_t)taken->axis_order > PLEAT_AXES_XYZ)
+        return FAIL(error, PLEAT_ERROR_ARGUMENT, "axis_order must be a pleat_axis_order");
     if ((uint64_t)taken->width > MOST_UNET_WIDTH)
         return FAIL(error, PLEAT_ERROR_ARGUMENT, "the width must be from 1 to %d", MOST_UNET_WIDTH);
     if ((taken->patch[0] && !taken->patch[1]) || (taken->patch[1] && !taken->patch[2]))

@@ -71,6 +71,10 @@ pleat_status scan_of_array(const char *name, tensor_shape shape, element_type ty
 pleat_status scan_of_npy_array(const char *name, const pleat_array *array,
                                const scan_options *options, scan *image, pleat_error *error);
 
+/* Refuses two GeoTIFFs, of any sizes, that do not cover the same ground. For scans that have just
+ * been opened. */
+pleat_status scan_check_same_ground(const scan *first, const scan *other, pleat_error *error);
+
 /* Has a grey picture read as RGB, or an RGB one as grey, if that gives `channels`. Returns whether
  * it has so many now. */
 bool scan_adapt_channels(scan *image, int64_t channels);

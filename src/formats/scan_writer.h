@@ -19,6 +19,12 @@ typedef struct {
     /* Of an image: 8 or 16 rounds and clips it to unsigned integers in a PNG or a TIFF. With 0, a
      * PNG has the bits of the scan. All else is fp32. */
     int bits;
+
+    /* Voxels without data come as NaN, or as the class after the last. A TIFF marks them with its
+     * GDAL_NODATA, which for a mask is `ignored_label` if that will do. Other formats have NaN if
+     * they can, and else 0 or the background. */
+    bool has_gaps;
+    const int32_t *ignored_label; /* may be NULL */
 } scan_result;
 
 /* The ending, such as ".nii.gz", for a result that is named after its scan: the scan's own if that

@@ -65,6 +65,35 @@ pixel_point tiff_ground_spacing(TIFF *from)
                : (pixel_point){0, 0};
 }
 
+bool tiff_ground_corners(TIFF *from, const pixel_map *map, pixel_point corners[3])
+{
+    const tag_values ties = tiff_get_tag(from, TAG_TIE_POINTS, TIFF_DOUBLE);
+    const tag_values scales = tiff_get_tag(from, TAG_PIXEL_SCALE, TIFF_DOUBLE);
+    const tag_values matrix = tiff_get_tag(from, TAG_TRANSFORMATION, TIFF_DOUBLE);
+    const double *const tie = ties.values, *const scale = scales.values;
+    double m[MATRIX_SIZE] = {0};
+    if (ties.count >= TIE_SIZE && scales.count >= 2) {
+        m[0] = scale[0];
+        m[3] = tie[3] - tie[0] * scale[0];
+        m[5] = -scale[1];
+        m[7] = tie[4] + tie[1] * scale[1];
+    } else if (matrix.count == MATRIX_SIZE) {
+        memcpy(m, matrix.values, sizeof m);
+    }
+    const double centre = pixel_centre(from), w = (double)(map->turn.swap ? map->h : map->w),
+                 h = (double)(map->turn.swap ? map->w : map->h);
+    for (int i = 0; i < 3; i++) {
+        const pixel_point at = point_in_stored(
+            map, (pixel_point){centre - 0.5 + (i == 1 ? w : 0), centre - 0.5 + (i == 2 ? h : 0)},
+            centre);
+        corners[i] =
+            (pixel_point){m[0] * at.x + m[1] * at.y + m[3], m[4] * at.x + m[5] * at.y + m[7]};
+    }
+    /* Programs that are not told where an array lies put it at the origin, in steps of 1. */
+    const bool is_default = m[3] == 0 && m[7] == 0 && m[0] == 1 && fabs(m[5]) == 1;
+    return m[0] * m[5] != m[1] * m[4] && !is_default;
+}
+
 /* Its rows give the world's coordinates from the image's (x, y, z, 1). */
 static bool carry_matrix(const double *stored, TIFF *to, const pixel_map *map, double centre)
 {

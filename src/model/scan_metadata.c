@@ -46,6 +46,14 @@ static json_t *masks_to_json(const scan_preparation *how)
                                   : object;
 }
 
+static json_t *channel_names_to_json(const scan_preparation *how)
+{
+    json_t *list = json_array();
+    for (int64_t c = 0; c < how->channels; c++)
+        list = json_appended(list, json_string(how->channel_names[c]));
+    return list;
+}
+
 char *scans_to_json(const pleat_model *model)
 {
     const scan_preparation *how = &model->scans;
@@ -54,6 +62,8 @@ char *scans_to_json(const pleat_model *model)
                   "orientation", model->info.orientation, "spacing", how->spacing[0],
                   how->spacing[1], how->spacing[2], "reverse_axes", how->reverse_axes, "white",
                   how->white, "scaling", scaling_to_json(how->scaling, how->channels));
+    if (how->channel_names[0][0])
+        object = json_with(object, "channel_names", channel_names_to_json(how));
     if (model->task == PLEAT_TASK_SEGMENT)
         return json_to_text(json_with(object, "masks", masks_to_json(how)), 17);
     json_t *targets = json_pack("{s:f, s:o}", "white", how->target_white, "scaling",
@@ -149,6 +159,17 @@ static bool read_targets(json_t *object, scan_preparation *how)
     return valid;
 }
 
+static bool read_channel_names(const json_t *list, scan_preparation *how)
+{
+    for (size_t c = 0; list && c < (size_t)how->channels; c++) {
+        const char *name = json_string_value(json_array_get(list, c));
+        if (!name || strlen(name) >= CHANNEL_NAME_BYTES)
+            return false;
+        memcpy(how->channel_names[c], name, strlen(name));
+    }
+    return true;
+}
+
 static bool read_grid(json_t *object, scan_preparation *how)
 {
     const char *name;
@@ -176,6 +197,7 @@ static pleat_status take_object(json_t *object, pleat_model *model, pleat_error 
     scan_preparation how = {0};
     if (!name || !read_grid(object, &how) ||
         !read_values(object, &how.white, how.scaling, &how.channels) ||
+        !read_channel_names(json_object_get(object, "channel_names"), &how) ||
         !(segments ? read_masks(json_object_get(object, "masks"), &how)
                    : read_targets(json_object_get(object, "targets"), &how)))
         return FAIL(error, PLEAT_ERROR_DATA, KEY_SCANS " is damaged");

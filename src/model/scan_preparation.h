@@ -5,7 +5,7 @@
 
 #include "formats/scan.h"
 
-enum { MAX_SCAN_CHANNELS = 256, MAX_SCAN_CLASSES = 255 };
+enum { MAX_SCAN_CHANNELS = 256, MAX_SCAN_CLASSES = 255, CHANNEL_NAME_BYTES = 32 };
 
 typedef enum {
     SCALING_NONE,
@@ -27,6 +27,7 @@ typedef struct {
     bool reverse_axes;
 
     int64_t channels;
+    char channel_names[MAX_SCAN_CHANNELS][CHANNEL_NAME_BYTES]; /* from dataset.json, or empty */
     channel_scaling scaling[MAX_SCAN_CHANNELS];
     /* Unsigned integers of up to 16 bits, in any format but NIfTI, are first scaled so that their
      * greatest is this: 255 after training on bytes, and 1 for a network that takes 0 to 1. With 0,

@@ -9,18 +9,18 @@ static bool is_flat(const pleat_model *model)
     return model->info.input_depth == 1;
 }
 
-/* False, with nothing written, if scans keep their own. */
-static bool describe_spacing(const pleat_model *model, const char *before, text_buffer *text)
+bool describe_spacing(const pleat_model *model, const double *spacing, const char *before,
+                      text_buffer *text)
 {
-    const double *spacing = model->scans.spacing;
+    const bool in_metres = spacing[AXIS_W] >= 1000;
     if (!(spacing[AXIS_D] > 0 || spacing[AXIS_H] > 0 || spacing[AXIS_W] > 0))
         return false;
     for (int axis = is_flat(model); axis < SPATIAL_AXES; axis++, before = " x ")
         if (spacing[axis] > 0)
-            text_append(text, "%s%.6g", before, spacing[axis]);
+            text_append(text, "%s%.6g", before, spacing[axis] / (in_metres ? 1000 : 1));
         else
             text_append(text, "%sits own", before);
-    text_append(text, " mm");
+    text_append(text, " %s", in_metres ? "m" : "mm");
     return true;
 }
 
@@ -76,7 +76,7 @@ void describe_scan_steps(const pleat_model *model, text_buffer *text)
         text_append(text, "turn it to the orientation %s\n", model->info.orientation);
     text_append(text, "put the file's %s axis first%s\n", how->reverse_axes ? "fastest" : "slowest",
                 is_flat(model) ? ", and take a volume slice by slice" : "");
-    if (describe_spacing(model, "resample it linearly to ", text))
+    if (describe_spacing(model, how->spacing, "resample it linearly to ", text))
         text_append(text, "\n");
     if (how->white > 0)
         text_append(text, "scale a picture's unsigned integers so that white is %g\n", how->white);
@@ -101,7 +101,7 @@ void summarize_preparation(const pleat_model *model, text_buffer *text)
 {
     if (model->info.orientation[0])
         text_append(text, "orientation %s, ", model->info.orientation);
-    if (describe_spacing(model, "spacing ", text))
+    if (describe_spacing(model, model->scans.spacing, "spacing ", text))
         text_append(text, ", ");
     text_append(text, "values ");
     describe_scaling(model->scans.scaling, model->scans.channels, text);

@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <inttypes.h>
+#include <pleat/windows.h>
 #include <stdio.h>
 #include <unistd.h>
 
@@ -63,6 +64,11 @@ static pleat_status parse_file(opening *o, reader *in, pleat_error *error)
     }
     free(text.chars);
     return status == PLEAT_ERROR_ARGUMENT ? error_as(error, PLEAT_ERROR_DATA) : status;
+}
+
+static bool is_unet(const opening *o)
+{
+    return o->builtin && !o->builtin->describe;
 }
 
 static bool is_absent(const char *path)
@@ -193,23 +199,58 @@ static pleat_status switch_to_checkpoint(opening *o, const char *path, pleat_err
                        path);
 }
 
+/* Gives the options the width of the run that is to be resumed, unless they have one, and finds its
+ * patch. Any fault of the file will come up again. */
+static tensor_shape recall_run(opening *o)
+{
+    donor d = {0};
+    tensor_shape patch = {0};
+    o->resumed = *o->options;
+    o->options = &o->resumed;
+    if (reader_open(o->resumed.checkpoint, &d.in, NULL) == PLEAT_OK &&
+        donor_start(NULL, &d, (known_sizes){0}, NULL) == PLEAT_OK && d.model && d.model->task) {
+        const graph *g = &d.model->graph;
+        patch = g->nodes[0].shape;
+        if (!o->resumed.axis_order && d.model->scans.reverse_axes)
+            o->resumed.axis_order = PLEAT_AXES_XYZ;
+        for (int i = g->input_count; is_unet(o) && !o->resumed.width && i < g->count; i++)
+            if (g->nodes[i].op->convolution)
+                o->resumed.width = min64(g->nodes[i].shape.c, MOST_UNET_WIDTH);
+    }
+    donor_close(&d);
+    return patch;
+}
+
+static void take_run_patch(opening *o, tensor_shape own, tensor_shape run)
+{
+    if (run.w > 0 && o->options->patch[AXIS_W] == 0 &&
+        memcmp(own.size, run.size, sizeof run.size) != 0)
+        memcpy(o->resumed.patch, run.size, sizeof run.size);
+}
+
 /* The source is `text` if there is no name. */
 static pleat_status read_network(opening *o, const char *source, slice text, pleat_error *error)
 {
     const pleat_model_options *options = o->options;
     o->builtin = source ? builtin_named(source) : NULL;
-    if (options->width > 0 && (!o->builtin || o->builtin->describe))
+    if (options->width > 0 && !is_unet(o))
         return FAIL(error, PLEAT_ERROR_ARGUMENT, "only the built-in unet has a width to choose");
     if (options->weights)
         TRY(open_donor(o, &o->init, options->weights, error));
     TRY(settle_task(o, error));
+    const bool resumes = options->checkpoint && !is_absent(options->checkpoint);
+    const tensor_shape run_patch = resumes && cases_of(o) ? recall_run(o) : (tensor_shape){0};
+    if (run_patch.w > 0 && is_unet(o) && !o->init.model) {
+        unet_plan plan; /* its layers follow from its patch */
+        TRY(plan_unet(o, false, &plan, error));
+        take_run_patch(o, plan.patch, run_patch);
+    }
     TRY(source ? read_source(o, source, error) : parse_text(o, text, error));
+    take_run_patch(o, o->graph.nodes[0].shape, run_patch);
     if (options->for_scans && !o->task)
         TRY(infer_task(o, error));
     TRY(fit_graph(o, error));
-    return options->checkpoint && !is_absent(options->checkpoint)
-               ? switch_to_checkpoint(o, options->checkpoint, error)
-               : restore_norms(o, error);
+    return resumes ? switch_to_checkpoint(o, options->checkpoint, error) : restore_norms(o, error);
 }
 
 static void close_sources(opening *o)

@@ -8,6 +8,7 @@
 typedef struct {
     pleat_context *context;
     const pleat_model_options *options;
+    pleat_model_options resumed; /* what that points to, if a checkpoint has added to them */
     const builtin_model *builtin;
     donor source, init, checkpoint; /* those that there are have an open reader */
     donor *weights;                 /* the one that the weights come from, or NULL */
@@ -90,6 +91,9 @@ pleat_status fit_head_of_voxels(opening *o, pleat_error *error);
 pleat_status fill_scans(const opening *o, pleat_error *error);
 pleat_status fill_scan_recipe(const opening *o, pleat_error *error);
 int64_t usual_batch_of_patches(pleat_task task, tensor_shape patch);
+
+/* Whether the network takes a file's fastest axis first: as asked, or as its weights say. */
+bool reverses_axes(const opening *o);
 
 /* Whether a new run will take batch-dice. It needs only the graph. */
 pleat_status foresee_batch_dice(const opening *o, bool *takes_it, pleat_error *error);

@@ -1,6 +1,9 @@
 /* The preparation, the classes and the recipe of a new model on scans. */
 #include <inttypes.h>
+#include <math.h>
+#include <pleat/windows.h>
 
+#include "data/cases/declared_names.h"
 #include "data/cases/fit.h"
 #include "data/cases/sides.h"
 #include "data/classes.h"
@@ -19,6 +22,12 @@ static pleat_standardize asked_scaling(const opening *o)
     return (pleat_standardize)o->options->standardize;
 }
 
+bool reverses_axes(const opening *o)
+{
+    return o->options->axis_order ? o->options->axis_order == PLEAT_AXES_XYZ
+                                  : described(o) && described(o)->scans.reverse_axes;
+}
+
 /* Grey scans go into a network for colour, and the other way round. */
 static pleat_status fit_scaling(const opening *o, pleat_standardize kind, scan_preparation *how,
                                 pleat_error *error)
@@ -30,6 +39,7 @@ static pleat_status fit_scaling(const opening *o, pleat_standardize kind, scan_p
 
 static pleat_status fit_to_cases(const opening *o, scan_preparation *how, pleat_error *error)
 {
+    how->reverse_axes = reverses_axes(o);
     TRY(preparation_fit_grid(cases_of(o), patch_of(o).d == 1, how, error));
     TRY(fit_scaling(o, asked_scaling(o), how, error));
     TRY(preparation_fit_answers(cases_of(o), how, error));
@@ -53,6 +63,10 @@ static pleat_status keep_stored(const opening *o, scan_preparation *how, pleat_e
     const bool resumes = o->weights == &o->checkpoint,
                trains = o->options->fine_tune && cases_of(o);
     *how = *stored_preparation(o);
+    if (reverses_axes(o) != how->reverse_axes)
+        return FAIL(error, PLEAT_ERROR_ARGUMENT,
+                    "%s holds the order of axes that it was trained with; leave out --axes",
+                    o->weights->in.path);
     if (asked_scaling(o) != PLEAT_STANDARDIZE_DEFAULT) {
         scan_preparation asked = *how;
         if (resumes && cases_of(o))
@@ -74,6 +88,7 @@ static pleat_status assume(const opening *o, scan_preparation *how, pleat_error 
 {
     const pleat_dataset *cases = cases_of(o);
     assume_preparation(o->model, how);
+    how->reverse_axes = reverses_axes(o);
     if (cases && asked_scaling(o) == PLEAT_STANDARDIZE_CHANNEL)
         TRY(fit_scaling(o, PLEAT_STANDARDIZE_CHANNEL, how, error));
     if (!cases || o->task != PLEAT_TASK_SEGMENT || cases->classes.count != how->classes)
@@ -90,6 +105,65 @@ static bool fits_to_cases(const opening *o)
                              !(known && known->task) &&
                              asked_scaling(o) == PLEAT_STANDARDIZE_DEFAULT;
     return cases_of(o) && (!o->weights || (o->options->fine_tune && !keeps_scale));
+}
+
+/* How the cases differ from those that the weights' preparation was made for. */
+static pleat_status list_differences(const opening *o, text_buffer *text, pleat_error *error)
+{
+    static const char *const rules[SCALING_RULES] = {[SCALING_NONE] = "not at all",
+                                                     [SCALING_FIXED] = "by fixed numbers",
+                                                     [SCALING_BY_SCAN] = "by each scan's mean",
+                                                     [SCALING_BY_RANGE] = "by each scan's range"};
+    const scan_preparation *kept = &o->model->scans;
+    scan_preparation own = {.reverse_axes = kept->reverse_axes};
+    TRY(preparation_fit_grid(cases_of(o), patch_of(o).d == 1, &own, error));
+    if (own.orientation.toward[0] && strcmp(own.orientation.toward, kept->orientation.toward) != 0)
+        text_append(text, ", the orientation %s", orientation_reversed(own.orientation).toward);
+    bool differs = false;
+    for (int axis = 0; axis < SPATIAL_AXES; axis++)
+        differs |= fabs(own.spacing[axis] - kept->spacing[axis]) > 0.01 * kept->spacing[axis];
+    if (differs)
+        describe_spacing(o->model, own.spacing, ", a spacing of ", text);
+    int64_t c = 0;
+    while (c < kept->channels && usual_scaling_rule(cases_of(o), c) == kept->scaling[c].rule)
+        c++;
+    if (c < kept->channels)
+        text_append(text, ", values that a new model would scale %s",
+                    rules[usual_scaling_rule(cases_of(o), c)]);
+    return PLEAT_OK;
+}
+
+static pleat_status tell_kept_preparation(const opening *o, pleat_error *error)
+{
+    text_buffer steps = {0}, differences = {0};
+    summarize_preparation(o->model, &steps);
+    if (!steps.failed)
+        context_notice(o->context, "keeping the preparation of %s: %s", o->weights->in.path,
+                       steps.chars);
+    const pleat_status status = list_differences(o, &differences, error);
+    if (!differences.failed && differences.length > 0)
+        context_notice(o->context,
+                       "these scans differ from that, with%s; --standardize %s fits the grid "
+                       "and the scale to them anew",
+                       differences.chars + 1,
+                       o->task == PLEAT_TASK_IMAGE ? "channel" : "channel or image");
+    free(steps.chars);
+    free(differences.chars);
+    return status;
+}
+
+/* Before the data's names take the place of the weights' own. */
+static pleat_status check_names(const opening *o, pleat_error *error)
+{
+    const pleat_model *known = described(o);
+    if (!known || !known->task)
+        return PLEAT_OK;
+    TRY(check_channel_names(cases_of(o), &known->scans, error));
+    if (o->new_head)
+        return PLEAT_OK;
+    TRY(check_class_names(cases_of(o), known, error));
+    tell_other_names(o->context, cases_of(o), known);
+    return PLEAT_OK;
 }
 
 static void tell_preparation(const opening *o)
@@ -133,7 +207,14 @@ pleat_status fill_scans(const opening *o, pleat_error *error)
     TRY(stored_preparation(o)      ? keep_stored(o, &how, error)
         : model->scans_are_assumed ? assume(o, &how, error)
                                    : fit_to_cases(o, &how, error));
+    const bool learns = cases_of(o) && (!o->weights || o->options->fine_tune);
+    if (learns) {
+        TRY(check_names(o, error));
+        take_channel_names(cases_of(o), &how);
+    }
     TRY(model_set_task(model, o->task, &how, error));
+    if (learns && stored_preparation(o) && o->weights != &o->checkpoint)
+        TRY(tell_kept_preparation(o, error));
     /* Examples stand for arrays that go in as they are. */
     if (!stored_preparation(o) && (o->weights || cases_of(o)) && o->options->example_count == 0)
         tell_preparation(o);
@@ -195,7 +276,7 @@ pleat_status foresee_batch_dice(const opening *o, bool *takes_it, pleat_error *e
     if (o->options->loss || o->task != PLEAT_TASK_SEGMENT || !cases_of(o))
         return PLEAT_OK;
     const tensor_shape patch = o->graph.nodes[0].shape;
-    scan_preparation how = {0};
+    scan_preparation how = {.reverse_axes = reverses_axes(o)};
     if (stored_preparation(o))
         how = *stored_preparation(o);
     else

@@ -76,10 +76,11 @@ int64_t outputs_for_cases(const opening *o)
                                                   : cases->info.cases->target_channels;
 }
 
-static pleat_status take_sizes(const pleat_dataset *cases, bool by_slices, unet_request *request,
+static pleat_status take_sizes(const opening *o, bool by_slices, unet_request *request,
                                pleat_error *error)
 {
-    scan_preparation how = {0};
+    const pleat_dataset *cases = cases_of(o);
+    scan_preparation how = {.reverse_axes = reverses_axes(o)};
     case_sizes sizes;
     TRY(preparation_fit_grid(cases, by_slices, &how, error));
     TRY(measure_cases(cases, &how, &sizes, error));
@@ -110,7 +111,7 @@ pleat_status plan_unet(const opening *o, bool by_slices, unet_plan *plan, pleat_
         /* Doubts about the labels come first, since they bear on the outputs. */
         if (!gives_image)
             TRY(preparation_fit_answers(cases_of(o), &(scan_preparation){0}, error));
-        TRY(take_sizes(cases_of(o), by_slices || (asked.w > 0 && asked.d <= 1), &request, error));
+        TRY(take_sizes(o, by_slices || (asked.w > 0 && asked.d <= 1), &request, error));
     }
     if (cases_of(o) && asked.d > 1 && cases_of(o)->info.cases->largest[AXIS_D] == 1)
         return FAIL(error, PLEAT_ERROR_ARGUMENT,

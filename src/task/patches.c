@@ -1,6 +1,7 @@
 #include "task/patches.h"
 
 #include "base/memory.h"
+#include "data/cases/declared_names.h"
 #include "data/cases/fit.h"
 #include "model/model_task.h"
 
@@ -22,6 +23,7 @@ pleat_status bind_patches(pleat_task task, bound_task *t, pleat_error *error)
                     t->data->name, task_name(task));
     t->target = graph_output(&model->graph);
     t->target.c = task == PLEAT_TASK_SEGMENT ? 1 : t->target.c;
+    TRY(check_class_names(t->data, model, error));
     return check_cases_fit(t->data, &model->scans, error);
 }
 

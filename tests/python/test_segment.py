@@ -110,6 +110,24 @@ def test_arrays_of_nifti_are_in_nibabels_order(brains):
     assert not np.array_equal(resampled, mask)
 
 
+def test_images_of_nibabel_train_with_their_geometry():
+    class Image:
+        affine = np.diag([0.5, 1, 2, 1])
+
+        def __init__(self, values):
+            self.to_bytes = lambda: nifti(values, (0.5, 1, 2))
+
+    images, masks = zip(*(boxes((16, 12, 8), i) for i in range(3)), strict=True)
+    data = [Image(x) for x in images], [Image(masks[0]), *masks[1:]]
+    model = pleat.train("unet", data=data, width=2, steps=2, threads=1, progress=False)
+    steps = model.export("m.onnx")["preprocessing"]
+    assert "resample it linearly to 2 x 1 x 0.5 mm" in steps
+    Path("scan.nii").write_bytes(nifti(images[0]))
+    Path("truth.nii").write_bytes(nifti(masks[0]))
+    with pytest.raises(pleat.ArgumentError, match="no earlier result"):
+        model.predict_file("scan.nii", "truth.nii")
+
+
 def test_logits_are_the_commands(cells):
     np.save("x.npy", x := noise(2, 1, 40, 24))
     for flags, keywords in [(["--patch", "16"], {"patch": 16}), ([], {})]:

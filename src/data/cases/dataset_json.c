@@ -194,6 +194,7 @@ static pleat_status read_object(json_t *root, dataset_json *d, pleat_error *erro
                     "it is a list, and not an object with \"labels\"; mend or remove it");
     TRY(read_labels(member(root, "labels"), d, error));
     json_t *channels = member(root, "channel_names");
+    d->is_nnunets = channels;
     return read_channels(channels ? channels : member(root, "modality"), d, error);
 }
 

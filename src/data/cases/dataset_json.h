@@ -7,6 +7,7 @@
 /* {0} if there is none. */
 typedef struct {
     char *path;
+    bool is_nnunets; /* rather than the Decathlon's */
     name_list channels;
     name_list
         channel_kinds; /* their names, folded for comparing; the last serves any further one */

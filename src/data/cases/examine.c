@@ -27,6 +27,12 @@ static bool has_same_size(tensor_shape a, tensor_shape b)
     return same_shape(a, b);
 }
 
+static bool is_enlarged(tensor_shape large, tensor_shape small)
+{
+    return large.h % small.h == 0 && large.w % small.w == 0 && large.d % small.d == 0 &&
+           large.h / small.h == large.w / small.w && large.w > small.w;
+}
+
 /* A mask that fills the same box in space is turned to its scan. Any other goes voxel by voxel. */
 static pleat_status align_mask(const scan *image, const scan *mask, case_facts *facts,
                                pleat_error *error)
@@ -40,9 +46,13 @@ static pleat_status align_mask(const scan *image, const scan *mask, case_facts *
     const bool sizes_agree = has_same_size(image->shape, mask->shape),
                have_places = has_place(own) && has_place(other);
     if (!sizes_agree && isinf(distance))
-        return FAIL(error, PLEAT_ERROR_DATA, "%s: the mask's size is %s, but that of %s is %s",
-                    mask->path, format_size(mask->shape).chars, image->path,
-                    format_size(image->shape).chars);
+        return FAIL(
+            error, PLEAT_ERROR_DATA, "%s: the mask's size is %s, but that of %s is %s%s",
+            mask->path, format_size(mask->shape).chars, image->path,
+            format_size(image->shape).chars,
+            is_enlarged(mask->shape, image->shape)
+                ? "; pass --task image if it is a target for super-resolution, or else resize it"
+                : "");
     if (!sizes_agree ||
         (have_places && strcmp(own->orientation.toward, other->orientation.toward) != 0))
         return FAIL(error, PLEAT_ERROR_DATA,
@@ -132,6 +142,7 @@ static pleat_status examine(const pleat_dataset *data, const one_case *c, scan *
     facts->white = scan_white(image);
     facts->answer_white = scan_white(answer);
     TRY((has_mask ? align_mask : align_target)(image, answer, facts, error));
+    TRY(scan_check_same_ground(image, answer, error));
     facts->is_picture = (facts->shape.c == 1 || facts->shape.c == 3) &&
                         scan_adapt_channels(image, facts->shape.c == 1 ? 3 : 1) &&
                         scan_adapt_channels(image, facts->shape.c);

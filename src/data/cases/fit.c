@@ -5,6 +5,7 @@
 
 #include "base/memory.h"
 #include "data/cases/classes.h"
+#include "data/cases/declared_names.h"
 #include "data/cases/intensities.h"
 #include "data/cases/prepared.h"
 #include "formats/directory.h"
@@ -36,7 +37,7 @@ pleat_status preparation_fit_grid(const pleat_dataset *data, bool by_slices, sca
     const pleat_cases_info *info = &set->info;
     how->channels = data->images.shape.c;
     how->orientation = set->orientation;
-    how->reverse_axes = false;
+
     for (int axis = 0; axis < SPATIAL_AXES; axis++)
         how->spacing[axis] = set->task == PLEAT_TASK_SEGMENT ? info->spacing[axis] : 0;
     /* Thick slices interpolate badly, so few scans should have to lose any. */
@@ -48,6 +49,12 @@ pleat_status preparation_fit_grid(const pleat_dataset *data, bool by_slices, sca
                                     fmax(info->spacing[(coarse + 1) % SPATIAL_AXES],
                                          info->spacing[(coarse + 2) % SPATIAL_AXES]));
         free(scratch);
+    }
+    if (how->reverse_axes) {
+        const int first = info->largest[AXIS_D] > 1 ? AXIS_D : AXIS_H;
+        const double slowest = how->spacing[first];
+        how->spacing[first] = how->spacing[AXIS_W];
+        how->spacing[AXIS_W] = slowest;
     }
     if (by_slices || info->largest[AXIS_D] == 1)
         how->spacing[AXIS_D] = 0;
@@ -64,13 +71,26 @@ static channel_scaling scaling_by_name(const char *name)
                                                                               : SCALING_BY_SCAN};
 }
 
+static const char *channel_kind(const pleat_dataset *data, int64_t c)
+{
+    const name_list *names = &data->cases->declared.channel_kinds;
+    return names->count > 0 ? names->items[min64(c, names->count - 1)] : "";
+}
+
+scaling_rule usual_scaling_rule(const pleat_dataset *data, int64_t c)
+{
+    const char *name = channel_kind(data, c);
+    return data->cases->task == PLEAT_TASK_IMAGE || is_among(name, "ct")
+               ? SCALING_FIXED
+               : scaling_by_name(name).rule;
+}
+
 static pleat_status fit_channel(const pleat_context *context, const pleat_dataset *data,
                                 pleat_standardize standardize, int64_t c, scan_preparation *how,
                                 pleat_error *error)
 {
     static const float imagenet[2][3] = {{0.485F, 0.456F, 0.406F}, {0.229F, 0.224F, 0.225F}};
-    const name_list *names = &data->cases->declared.channel_kinds;
-    const char *name = names->count > 0 ? names->items[min64(c, names->count - 1)] : "";
+    const char *name = channel_kind(data, c);
     channel_scaling *scaling = &how->scaling[c];
     const float white = how->white > 0 ? how->white : 1;
     if (standardize == PLEAT_STANDARDIZE_CHANNEL)
@@ -113,7 +133,9 @@ static void fit_targets(const pleat_dataset *data, scan_preparation *how)
 {
     const case_set *set = data->cases;
     const case_facts *first = &set->items->facts;
-    const axes_turn turn = case_turn(first, how->orientation);
+    const axes_turn turn = regrid_turn(
+        first->shape, &first->geometry,
+        &(regrid_goal){.orientation = how->orientation, .reverse_axes = how->reverse_axes});
     how->target_channels = set->info.target_channels;
     how->target_white = white_of_set(data, true);
     for (int axis = 0; axis < SPATIAL_AXES; axis++)
@@ -172,7 +194,7 @@ pleat_status check_cases_fit(const pleat_dataset *data, const scan_preparation *
                     has_masks ? "images" : "masks", has_masks ? "image" : "segment");
     for (int64_t i = 0; i < data->cases->count; i++)
         TRY(check_case_fits(data, i, how, error));
-    return PLEAT_OK;
+    return check_channel_names(data, how, error);
 }
 
 /* `scratch` is [axis][case]. */

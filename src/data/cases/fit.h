@@ -14,7 +14,7 @@ pleat_status preparation_fit(const pleat_context *context, const pleat_dataset *
                              pleat_error *error);
 
 /* The commonest orientation, and nnU-Net's target spacing. A 2-D model, which works `by_slices`,
- * leaves D as it is. An image-to-image model resamples nothing. */
+ * leaves D as it is. An image-to-image model resamples nothing. It follows how->reverse_axes. */
 pleat_status preparation_fit_grid(const pleat_dataset *data, bool by_slices, scan_preparation *how,
                                   pleat_error *error);
 
@@ -23,6 +23,9 @@ pleat_status preparation_fit_grid(const pleat_dataset *data, bool by_slices, sca
 pleat_status preparation_fit_scaling(const pleat_context *context, const pleat_dataset *data,
                                      pleat_standardize standardize, scan_preparation *how,
                                      pleat_error *error);
+
+/* The kind of rule that a channel gets by that default. */
+scaling_rule usual_scaling_rule(const pleat_dataset *data, int64_t c);
 
 /* The classes, whose names are data->classes, or the targets' channels, scale and size. The
  * scaling comes first. Fails if the labels leave a doubt, or are all the same. */

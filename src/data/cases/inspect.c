@@ -236,6 +236,19 @@ void cases_describe(pleat_dataset *data)
     dataset_describe(data);
 }
 
+/* Files with no partner are in neither part of a split, and are told with its training part. The
+ * `rejected` cases come after them in the list. */
+static void tell_skipped(const pleat_context *context, const pleat_dataset *data, int64_t rejected)
+{
+    const name_list *bad = &data->skipped;
+    const bool is_held_out = data->options.split == PLEAT_SPLIT_HELD_OUT;
+    const int64_t count = is_held_out && data->is_part ? rejected : bad->count;
+    if (count > 0)
+        context_notice(context, "skipped %" PRId64 " bad or unmatched file%s%s, starting with %s",
+                       count, count == 1 ? "" : "s", is_held_out ? " of the held-out cases" : "",
+                       bad->items[bad->count - count]);
+}
+
 static pleat_status conclude(const pleat_context *context, const examination *job,
                              pleat_error *error)
 {
@@ -246,9 +259,7 @@ static pleat_status conclude(const pleat_context *context, const examination *jo
     if (count_marked(job->good, set->count) == 0)
         return FAIL(error, PLEAT_ERROR_DATA, "%s%s", bad->items[bad->count - set->count],
                     set->count > 1 ? "; no other case beside it can be used either" : "");
-    if (bad->count > 0)
-        context_notice(context, "skipped %" PRId64 " bad or unmatched file%s, starting with %s",
-                       bad->count, bad->count == 1 ? "" : "s", bad->items[0]);
+    tell_skipped(context, data, set->count - count_marked(job->good, set->count));
     for (int64_t i = 0; i < set->count; i++)
         if (!job->good[i])
             case_clear(&set->items[i]);

@@ -164,11 +164,23 @@ pleat_status match_labels(const one_case *c, const known_labels *known, const ch
     for (int i = 0, length = 0; i < min64(known->classes, MOST_NAMED); i++)
         length += snprintf(list + length, sizeof list - (size_t)length, "%s%.11s", i ? ", " : "",
                            format_label(known->of_classes[i]).chars);
-    const sizes_text label = format_label(label_as(*unknown, *shown));
-    return FAIL(error, PLEAT_ERROR_DATA,
-                "%s: unknown label %s, where %s has %s%s; pass --ignore-label %s to leave its "
-                "voxels out%s",
-                c->answer_file, label.chars, owner, list,
-                known->classes > MOST_NAMED ? " and more" : "", label.chars,
-                known->classes == 2 ? ", or --mask-threshold 1 if it is the foreground" : "");
+    const char *more = known->classes > MOST_NAMED ? " and more" : "";
+    bool in_colour = false, knows_colours = false;
+    for (int i = 0; i < c->facts.label_count; i++)
+        in_colour |= label_is_colour(label_as(c->labels[i], *shown));
+    for (int i = 0; i < known->classes; i++)
+        knows_colours |= label_is_colour(known->of_classes[i]);
+    const int32_t value = label_as(*unknown, *shown);
+    const bool is_grey = in_colour && value >= 0 && value <= WHITE;
+    const sizes_text label = format_label(is_grey ? LABEL_IS_COLOUR | value * 0x010101 : value);
+    const char *quote = label.chars[0] == '#' ? "'" : ""; /* a shell takes # for a comment */
+    return FAIL(
+        error, PLEAT_ERROR_DATA,
+        "%s: unknown label %s, where %s has %s%s; %spass --ignore-label %s%s%s to leave its "
+        "voxels out%s",
+        c->answer_file, label.chars, owner, list, more,
+        in_colour && !knows_colours ? "save the masks with those numbers in place of colours, or "
+                                    : "",
+        quote, label.chars, quote,
+        known->classes == 2 ? ", or --mask-threshold 1 if it is the foreground" : "");
 }

@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include "base/memory.h"
+#include "data/cases/dataset_json.h"
 #include "data/layouts/layout.h"
 #include "formats/scan.h"
 
@@ -142,18 +143,56 @@ static pleat_status add_scan(char *const *files, int64_t count, slice name, scan
     return item->name ? PLEAT_OK : FAIL_MEMORY(error, name.length, "a name");
 }
 
+static bool is_nnunet_folder(const char *folder)
+{
+    const char *name = path_last(folder);
+    if (!is_among(name, "imagestr imagests"))
+        return false;
+    path_text json;
+    snprintf(json.chars, sizeof json.chars, "%.*sdataset.json", (int)(name - folder), folder);
+    dataset_json declared = {0};
+    dataset_json_read(json.chars, &declared, NULL);
+    const bool is_nnunets = declared.is_nnunets;
+    dataset_json_free(&declared);
+    return is_nnunets;
+}
+
+/* The last folder that was looked at. */
+typedef struct {
+    path_text path;
+    bool is_nnunets;
+} known_folder;
+
+/* In nnU-Net's layout, a scan of one file is NAME_0000 too, and its mask is NAME. */
+static bool is_only_channel(const char *path, known_folder *last)
+{
+    if (channel_number(path) != 0 || access(channel_path(path, 1).chars, F_OK) == 0)
+        return false;
+    path_text folder = {"."};
+    if (path_last(path) > path)
+        snprintf(folder.chars, sizeof folder.chars, "%.*s", (int)(path_last(path) - path - 1),
+                 path);
+    char whole[PATH_MAX];
+    if (strcmp(folder.chars, last->path.chars) != 0)
+        *last =
+            (known_folder){folder, is_nnunet_folder(folder.chars) ||
+                                       (realpath(folder.chars, whole) && is_nnunet_folder(whole))};
+    return last->is_nnunets;
+}
+
 /* Names start at character `root` of a path. */
 static pleat_status group_files(const name_list *files, size_t root, int64_t channels,
                                 scan_list *scans, pleat_error *error)
 {
     if (!(scans->items = memory_zeroed(files->count, sizeof *scans->items)))
         return FAIL_MEMORY(error, files->count * (int64_t)sizeof *scans->items, "a list of scans");
+    known_folder folder = {.is_nnunets = false};
     for (int64_t i = 0, count; i < files->count; i += count) {
         char *const *first = files->items + i;
         count = count_channel_files(files, i);
         int64_t together = count;
         TRY(keep_if_needed(*first, channels, &together, error));
-        if (together > 1) {
+        if (together > 1 || (count == 1 && is_only_channel(*first, &folder))) {
             TRY(check_channel_files(first, count, error));
             TRY(add_scan(first, count, without_channel(*first + root), scans, error));
             continue;

@@ -4,6 +4,7 @@
 #include <stdlib.h>
 
 #include "base/memory.h"
+#include "data/cases/case_set.h"
 #include "data/cases/prepared.h"
 
 /* So many cases are looked at, and of each so many planes, and in all of those so many rows. */
@@ -102,11 +103,14 @@ static pleat_status survey_case(case_answer *mask, int threads, survey *s, pleat
 }
 
 /* A body is nearly alike only from left to right. */
-static unsigned sides_of_a_body(scan_orientation orientation)
+static unsigned sides_of_a_body(const pleat_dataset *data, const scan_preparation *how)
 {
+    const scan_orientation orientation = how->orientation;
+    const axes_turn turn = regrid_turn(data->cases->items->facts.shape, &(scan_geometry){0},
+                                       &(regrid_goal){.reverse_axes = how->reverse_axes});
     unsigned axes = 0;
     for (int axis = 0; axis < SPATIAL_AXES && orientation.toward[0]; axis++)
-        axes |= strchr("LR", orientation.toward[axis]) ? 0 : 1U << axis;
+        axes |= strchr("LR", orientation.toward[turn.from[axis]]) ? 0 : 1U << axis;
     return axes;
 }
 
@@ -145,7 +149,7 @@ pleat_status preparation_fit_sides(const pleat_dataset *data, int threads, scan_
         answer_close(&mask);
     }
     if (status == PLEAT_OK)
-        how->sided_axes = sides_of_a_body(how->orientation) | sides_by_vote(&s, cases);
+        how->sided_axes = sides_of_a_body(data, how) | sides_by_vote(&s, cases);
     free(s.places);
     free(s.votes);
     return status;

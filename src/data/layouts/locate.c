@@ -24,10 +24,13 @@ static pleat_status refuse_as_cases(const data_location *where, pleat_error *err
 {
     return FAIL(error, PLEAT_ERROR_DATA,
                 "%s: no scans with %s here; expected a folder with images/ beside %s, or with "
-                "those in train/ and val/, which hold a file for each case",
+                "those in train/ and val/, which hold a file for each case%s",
                 where->path, where->task == PLEAT_TASK_IMAGE ? "targets" : "masks",
                 where->task == PLEAT_TASK_IMAGE ? "targets/"
-                                                : "masks/ or labels/, imagesTr/ beside labelsTr/");
+                                                : "masks/ or labels/, imagesTr/ beside labelsTr/",
+                where->task == PLEAT_TASK_IMAGE
+                    ? ""
+                    : "; for target images, as in noisy/ beside clean/, pass --task image");
 }
 
 static pleat_status choose_layout(const folder_survey *folder, data_location *where,

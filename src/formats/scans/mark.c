@@ -7,6 +7,15 @@
 #include "formats/scans/nifti_header.h"
 #include "formats/signature.h"
 
+void copy_png_with_mark(const void *png, size_t size, void *to)
+{
+    enum { START = PNG_MARK_PLACE - 4 };
+    static const char chunk[] = "\0\0\0\0" PNG_MARK "\xea\xbe\x63\x69"; /* length, name and CRC */
+    memcpy(to, png, START);
+    memcpy((char *)to + START, chunk, PNG_MARK_BYTES);
+    memcpy((char *)to + START + PNG_MARK_BYTES, (const char *)png + START, size - START);
+}
+
 static bool has_mark_at(reader *in, int64_t place, const char *mark)
 {
     char found[MARK_SIZE];

@@ -2,6 +2,8 @@
  * copies from, so that a mask which someone has corrected is no longer taken for one. */
 #pragma once
 
+#include <stddef.h>
+
 enum { MARK_SIZE = 4 };
 
 /* In the four bytes after the header, of which only the first has a meaning. */
@@ -11,7 +13,10 @@ enum { MARK_SIZE = 4 };
  * copied.
  */
 #define PNG_MARK "plET"
-enum { PNG_MARK_PLACE = 37 };
+enum { PNG_MARK_PLACE = 37, PNG_MARK_BYTES = 12 };
+
+/* `to` has room for PNG_MARK_BYTES more. */
+void copy_png_with_mark(const void *png, size_t size, void *to);
 
 /* Between the header and the first strip. */
 #define TIFF_MARK "plet"

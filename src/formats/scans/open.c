@@ -94,7 +94,7 @@ static pleat_status check_same_grid(const scan *first, const scan *other, pleat_
                     "%s: lies elsewhere in space than %s, or in another orientation; resample the "
                     "channels of a scan to one grid",
                     other->path, first->path);
-    return PLEAT_OK;
+    return scan_check_same_ground(first, other, error);
 }
 
 pleat_status scan_open_channels(const char *const *paths, int64_t count,

@@ -15,6 +15,8 @@ typedef struct {
     /* Channels follow each other after so many rows; 0 if those of a voxel lie together. The format
      * sets it as it begins. */
     int64_t channel_rows;
+    int32_t no_data; /* what integers have at a gap, if the file can say so */
+    bool has_no_data;
     void *state; /* the format's own */
 } scan_output;
 

@@ -34,6 +34,12 @@ typedef struct scan_source {
     int64_t part_count;
 } scan_source;
 
+/* Of a scan that has several; or else the scan itself. */
+static inline const scan *scan_first_file(const scan *image)
+{
+    return image->source->parts ? image->source->parts : image;
+}
+
 /* Each takes a file whose first bytes say that it is of this format. */
 pleat_status scan_open_nifti(reader *in, scan *image, pleat_error *error);
 pleat_status scan_open_npy(reader *in, const scan_options *options, scan *image,

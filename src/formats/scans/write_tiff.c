@@ -165,8 +165,9 @@ static pleat_status begin_page(scan_output *out, pleat_error *error)
                                error));
     }
     const pixel_map map = map_of(out);
-    const bool has_no_data =
-        w->source && out->type.kind == ELEMENT_FLOAT && tiff_no_data_text(w->source).length > 0;
+    char no_data[16] = "nan";
+    if (out->type.kind != ELEMENT_FLOAT)
+        snprintf(no_data, sizeof no_data, "%d", out->no_data);
     const char *const description = w->page == 0 ? w->description.chars : NULL;
     errno = 0;
     return check(
@@ -174,7 +175,7 @@ static pleat_status begin_page(scan_output *out, pleat_error *error)
         describe_pixels(out) &&
             (!w->source || tiff_carry_geometry(w->source->decoders->tiff, w->tiff, &map)) &&
             (!lends_spacing(out) || set_resolution(out)) &&
-            tiff_set_text(w->tiff, TAG_GDAL_NO_DATA, has_no_data ? "nan" : NULL) &&
+            tiff_set_text(w->tiff, TAG_GDAL_NO_DATA, out->has_no_data ? no_data : NULL) &&
             (!description || TIFFSetField(w->tiff, TIFFTAG_IMAGEDESCRIPTION, description)),
         error);
 }

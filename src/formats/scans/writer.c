@@ -4,6 +4,7 @@
 #include <strings.h>
 
 #include "base/memory.h"
+#include "formats/scan_gaps.h"
 #include "formats/scans/output.h"
 
 struct scan_writer {
@@ -11,6 +12,7 @@ struct scan_writer {
     const output_format *format;
     bool has_file, stores_labels;
     int64_t rows_done;
+    int32_t *labels_and_gap; /* what a mask with gaps stores for each class, and then for those */
     char *row;
     spool waiting; /* [channel - 1][row]: the channels that the file has after the first */
 };
@@ -135,6 +137,61 @@ static pleat_status choose_format(scan_writer *w, const char *path, pleat_error 
     return PLEAT_OK;
 }
 
+static bool fits_in(element_type type, double value)
+{
+    const double span = ldexp(1, 8 * type.size),
+                 least = type.kind == ELEMENT_SIGNED ? -span / 2 : 0;
+    return value >= least && value < least + span && value == floor(value);
+}
+
+/* GDAL compares each band of a colour with the value. */
+static bool is_stored(const int32_t *labels, int64_t count, int32_t value, bool in_any_band)
+{
+    for (int64_t k = 0; k < count; k++) {
+        if (labels[k] == value)
+            return true;
+        for (int c = 0; c < 3 && in_any_band && label_is_colour(labels[k]); c++)
+            if ((labels[k] >> 8 * c & 0xff) == value)
+                return true;
+    }
+    return false;
+}
+
+/* The background, if no other is left. */
+static int32_t unused_label(const scan_output *out, const int32_t *labels)
+{
+    const int64_t count = out->result.classes;
+    const int32_t *ignored = out->result.ignored_label;
+    if (ignored && fits_in(out->type, *ignored) && !is_stored(labels, count, *ignored, true))
+        return *ignored;
+    for (int in_any_band = 1; in_any_band >= 0; in_any_band--)
+        for (int32_t value = UINT8_MAX; value >= 0; value--)
+            if (!is_stored(labels, count, value, in_any_band))
+                return value;
+    return labels[0];
+}
+
+static pleat_status choose_no_data(scan_writer *w, const char *path, pleat_error *error)
+{
+    scan_output *out = &w->out;
+    const int64_t classes = out->result.classes;
+    out->has_no_data = w->format == &tiff_output;
+    if (classes == 0) {
+        const double own = scan_gap_value(out->like);
+        out->no_data =
+            out->has_no_data && out->type.size <= 2 && fits_in(out->type, own) ? (int32_t)own : 0;
+        return PLEAT_OK;
+    }
+    int32_t *labels = w->labels_and_gap = memory_zeroed(classes + 1, sizeof *labels);
+    if (!labels)
+        return FAIL_MEMORY(error, 4 * classes, path);
+    for (int32_t k = 0; k < classes; k++)
+        labels[k] = w->stores_labels ? out->result.labels[k] : k;
+    out->no_data = labels[classes] = out->has_no_data ? unused_label(out, labels) : labels[0];
+    out->has_no_data &= out->no_data != labels[0];
+    return PLEAT_OK;
+}
+
 pleat_status scan_writer_open(const char *path, scan *like, const scan_result *result,
                               scan_writer **writer, pleat_error *error)
 {
@@ -147,6 +204,8 @@ pleat_status scan_writer_open(const char *path, scan *like, const scan_result *r
     if (result->classes > 0)
         out->result.shape.c = 1;
     TRY(choose_format(w, path, error));
+    if (result->has_gaps)
+        TRY(choose_no_data(w, path, error));
     TRY(pending_file_begin(path, &out->file, error));
     w->has_file = true;
     TRY(w->format->begin(out, error));
@@ -171,7 +230,9 @@ static inline void store_integer(char *row, int size, int64_t i, int32_t value)
 static pleat_status write_mask_row(scan_writer *w, const uint16_t *classes, pleat_error *error)
 {
     const scan_output *out = &w->out;
-    const int32_t *const labels = w->stores_labels ? out->result.labels : NULL;
+    const int32_t *const labels = w->labels_and_gap  ? w->labels_and_gap
+                                  : w->stores_labels ? out->result.labels
+                                                     : NULL;
     const int64_t width = out->result.shape.w;
     const int size = out->type.size;
     char *const row = w->row;
@@ -181,7 +242,7 @@ static pleat_status write_mask_row(scan_writer *w, const uint16_t *classes, plea
         const int16_t shifted = (int16_t)(classes[x] + INT16_MIN);
         most = (int16_t)(shifted > most ? shifted : most);
     }
-    if (most - INT16_MIN >= out->result.classes)
+    if (most - INT16_MIN >= out->result.classes + out->result.has_gaps)
         return FAIL(error, PLEAT_ERROR_ARGUMENT, "%s: class %d is not among its %" PRId64,
                     out->file.path, most - INT16_MIN, out->result.classes);
     if (labels && out->samples == 3) {
@@ -201,7 +262,7 @@ static pleat_status write_mask_row(scan_writer *w, const uint16_t *classes, plea
     return w->format->write_row(&w->out, row, error);
 }
 
-/* Takes every `step`th value. As an integer, NaN is 0. */
+/* Takes every `step`th value. As an integer, NaN is the no-data value, or 0. */
 static void convert_image_row(const scan_writer *w, const float *values, int64_t step)
 {
     const int size = w->out.type.size;
@@ -214,7 +275,12 @@ static void convert_image_row(const scan_writer *w, const float *values, int64_t
     }
     for (int64_t i = 0; i < count; i++) {
         const float value = values[i * step] > 0 ? values[i * step] : 0;
-        store_integer(w->row, size, i, (int32_t)((value < top ? value : top) + 0.5));
+        int32_t level = (int32_t)((value < top ? value : top) + 0.5);
+        if (w->out.has_no_data && isnan(values[i * step]))
+            level = w->out.no_data;
+        else if (w->out.has_no_data && level == w->out.no_data)
+            level += level > 0 ? -1 : 1;
+        store_integer(w->row, size, i, level);
     }
 }
 
@@ -274,6 +340,7 @@ void scan_writer_close(scan_writer *w)
     if (w->has_file)
         pending_file_discard(&w->out.file);
     spool_close(&w->waiting);
+    free(w->labels_and_gap);
     free(w->row);
     free(w);
 }

@@ -109,7 +109,8 @@ static pleat_status draw_with(case_drawing *d, const pleat_dataset *data, int64_
     if (status == PLEAT_OK && windows_leads(w))
         status = add_given_panels(d, data, index, side, error);
     TRY(windows_agree(w, status, error));
-    TRY(windows_predict_scan(w, &d->input, AS_TARGETS, &(row_sink){take_predicted_row, d}, error));
+    TRY(windows_predict_scan(w, &d->input, AS_TARGETS, &(row_sink){take_predicted_row, .user = d},
+                             error));
     return windows_agree(w, windows_leads(w) ? finish_case(d, picture, error) : PLEAT_OK, error);
 }
 

@@ -4,6 +4,7 @@
 
 #include "base/memory.h"
 #include "formats/png_bytes.h"
+#include "formats/scans/mark.h"
 
 enum { GAP = 6, BAND_VALUES = 1 << 18 };
 
@@ -211,10 +212,11 @@ static void paint(const panel_row *row, const panel *image, const float *classes
 static pleat_status wrap(const panel_row *row, const void *png, size_t size,
                          pleat_picture **picture, pleat_error *error)
 {
-    pleat_picture *made = *picture = memory_alloc((int64_t)(sizeof *made + size));
+    pleat_picture *made = *picture = memory_alloc((int64_t)(sizeof *made + size + PNG_MARK_BYTES));
     if (!made)
         return FAIL_MEMORY(error, size, "a picture");
-    *made = (pleat_picture){memcpy(made + 1, png, size), (int64_t)size, row->count, row->plane,
+    copy_png_with_mark(png, size, made + 1);
+    *made = (pleat_picture){made + 1, (int64_t)size + PNG_MARK_BYTES, row->count, row->plane,
                             row->planes};
     return PLEAT_OK;
 }

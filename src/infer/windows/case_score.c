@@ -174,8 +174,8 @@ pleat_status score_case(pleat_windows *w, const pleat_dataset *data, int64_t ind
     scoring s = {.w = w, .scores = scores, .low = INFINITY, .high = -INFINITY};
     pleat_status status = windows_agree(w, open_case(&s, data, index, error), error);
     if (status == PLEAT_OK)
-        status =
-            windows_predict_scan(w, &s.prepared, AS_TARGETS, &(row_sink){score_row, &s}, error);
+        status = windows_predict_scan(w, &s.prepared, AS_TARGETS,
+                                      &(row_sink){score_row, .user = &s}, error);
     if (status == PLEAT_OK && windows_leads(w))
         record(&s);
     answer_close(&s.answer);

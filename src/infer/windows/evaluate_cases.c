@@ -3,6 +3,7 @@
 #include <math.h>
 
 #include "base/memory.h"
+#include "data/cases/declared_names.h"
 #include "data/cases/fit.h"
 #include "infer/predictor.h"
 #include "infer/windows/case_score.h"
@@ -28,7 +29,9 @@ static pleat_status start_sheet(const pleat_windows *w, const pleat_dataset *dat
     if (data->info.task != w->model->task)
         return FAIL(error, PLEAT_ERROR_DATA, "the model's task is %s, but the data are for %s",
                     task_name(w->model->task), task_name((pleat_task)data->info.task));
+    TRY(check_class_names(data, w->model, error));
     TRY(check_cases_fit(data, &w->how, error));
+    tell_other_names(w->context, data, w->model);
     const int64_t cases = data->info.n,
                   classes = w->model->task == PLEAT_TASK_SEGMENT ? w->how.classes : 0,
                   each = (int64_t)(sizeof(case_record) + (size_t)classes * sizeof(class_overlap));

@@ -5,6 +5,7 @@
 
 #include "base/memory.h"
 #include "comm/sameness.h"
+#include "formats/scan_gaps.h"
 #include "infer/windows/plan.h"
 #include "infer/windows/predict_scan.h"
 
@@ -36,7 +37,8 @@ static pleat_status prepare(const pleat_windows *w, scan *image, prepared_scan *
                     "file or a TIFF stack",
                     image->path);
     TRY(prepared_adopt(image, &w->how, w->context->cpu.threads, prepared, error));
-    return result_for_scan(w, &prepared->file, result, error);
+    TRY(result_for_scan(w, &prepared->file, result, error));
+    return windows_leads(w) ? scan_has_gaps(&prepared->file, &result->has_gaps, error) : PLEAT_OK;
 }
 
 static pleat_status open_files(const pleat_windows *w, const char *const *inputs, int64_t count,
@@ -80,8 +82,9 @@ pleat_status windows_predict_file(pleat_windows *w, const char *const *inputs, i
     if (status == PLEAT_OK)
         status = check_same_files(&w->context->world, inputs, count, error);
     if (status == PLEAT_OK)
-        status = windows_predict_scan(w, &job.prepared, AS_SAVED,
-                                      &(row_sink){write_row, job.writer}, error);
+        status =
+            windows_predict_scan(w, &job.prepared, AS_SAVED,
+                                 &(row_sink){write_row, job.writer, job.result.has_gaps}, error);
     if (status == PLEAT_OK)
         status =
             windows_agree(w, job.writer ? scan_writer_finish(job.writer, error) : PLEAT_OK, error);
@@ -94,7 +97,7 @@ typedef struct {
     prepared_scan prepared;
     scan_result result;
     bool channels_last;
-    int32_t labels[MAX_SCAN_CLASSES];
+    int32_t labels[MAX_SCAN_CLASSES + 1]; /* the last for gaps */
     int64_t value_bytes;
     char *values;
 } array_job;
@@ -112,6 +115,7 @@ static const char *choose_type(array_job *job)
         least = label < least ? label : least;
         most = label > most ? label : most;
     }
+    job->labels[r->classes] = job->labels[0];
     job->value_bytes = r->classes == 0 || least < 0 || most > UINT16_MAX ? 4
                        : most > UINT8_MAX                                ? 2
                                                                          : 1;
@@ -186,8 +190,8 @@ pleat_status windows_predict_array(pleat_windows *w, const pleat_array *image,
     pleat_status status =
         windows_agree(w, open_array(w, image, spacing, &job, &made, error), error);
     if (status == PLEAT_OK)
-        status =
-            windows_predict_scan(w, &job.prepared, AS_SAVED, &(row_sink){keep_row, &job}, error);
+        status = windows_predict_scan(w, &job.prepared, AS_SAVED,
+                                      &(row_sink){keep_row, &job, job.result.has_gaps}, error);
     prepared_close(&job.prepared);
     if (status != PLEAT_OK) {
         free(job.values);

@@ -5,6 +5,7 @@
 
 #include "base/memory.h"
 #include "data/cases/slabs.h"
+#include "formats/scan_gaps.h"
 #include "infer/windows/sweep.h"
 #include "model/model_task.h"
 #include "task/voxels.h"
@@ -56,6 +57,7 @@ pleat_status result_for_scan(const pleat_windows *w, const scan *image, scan_res
     if (segments(w)) {
         result->classes = how->classes;
         result->labels = how->labels;
+        result->ignored_label = how->has_ignored_label ? &how->ignored_label : NULL;
         result->palette = how->palette.count > 0 && !how->labels_are_shown ? &how->palette : NULL;
         return PLEAT_OK;
     }
@@ -69,9 +71,11 @@ typedef struct {
     prepared_scan *prepared;
     const row_sink *sink;
     tensor_shape scores; /* on the model's grid */
-    int64_t width;       /* on the file's */
+    tensor_shape stored; /* on the file's */
     float gain;          /* of an image */
     regrid_return *back;
+    gap_reader gaps;
+    void *marked_row;
     atomic_bool is_not_finite;
 } prediction;
 
@@ -130,20 +134,50 @@ static void decode_image(void *user, const float *values, int64_t pitch, int64_t
     }
 }
 
-static void count_classes(const uint16_t *classes, int64_t count, int64_t *voxels)
+static void count_classes(const uint16_t *classes, int64_t count, int64_t known, int64_t *voxels)
 {
     for (int64_t first = 0, end; first < count; first = end) {
         for (end = first + 1; end < count && classes[end] == classes[first];)
             end++;
-        voxels[classes[first]] += end - first;
+        if (classes[first] < known)
+            voxels[classes[first]] += end - first;
     }
+}
+
+/* Copies a row to p->marked_row, without what the network has made up for the scan's gaps. */
+static pleat_status mark_gaps(prediction *p, int64_t row, const void *voxels, pleat_error *error)
+{
+    const tensor_shape s = p->stored, own = p->prepared->file.shape;
+    const int64_t channels = p->scores.c, zoom = s.w / own.w,
+                  bytes =
+                      s.w * (segments(p->w) ? (int64_t)sizeof(uint16_t) : float_bytes(channels));
+    if (!p->marked_row && !(p->marked_row = memory_alloc(bytes)))
+        return FAIL_MEMORY(error, bytes, p->prepared->file.path);
+    memcpy(p->marked_row, voxels, (size_t)bytes);
+    const float *values;
+    TRY(gaps_in_row(&p->gaps, row / s.h / (s.d / own.d), row % s.h / (s.h / own.h), &values,
+                    error));
+    for (int64_t x = 0; x < own.w; x++) {
+        for (int64_t i = x * zoom; isnan(values[x]) && i < (x + 1) * zoom; i++) {
+            if (segments(p->w))
+                ((uint16_t *)p->marked_row)[i] = (uint16_t)p->w->how.classes;
+            else
+                for (int64_t c = 0; c < channels; c++)
+                    ((float *)p->marked_row)[i * channels + c] = NAN;
+        }
+    }
+    return PLEAT_OK;
 }
 
 static pleat_status take_row(void *user, int64_t row, const void *voxels, pleat_error *error)
 {
     prediction *p = user;
+    if (p->sink->marks_gaps) {
+        TRY(mark_gaps(p, row, voxels, error));
+        voxels = p->marked_row;
+    }
     if (segments(p->w))
-        count_classes(voxels, p->width, p->w->class_voxels);
+        count_classes(voxels, p->stored.w, p->w->how.classes, p->w->class_voxels);
     return p->sink->take(p->sink->user, row, voxels, error);
 }
 
@@ -198,9 +232,13 @@ pleat_status windows_predict_scan(pleat_windows *w, prepared_scan *prepared, ima
     TRY(plan_for(w, prepared, &plan, error));
     const regrid grid = grid_of_result(w, &prepared->grid);
     const double white = units == AS_SAVED ? white_of_result(&w->how, &prepared->file) : 0;
-    prediction p = {
-        w,           prepared,      sink,
-        plan.result, grid.stored.w, .gain = white > 0 ? (float)(white / w->how.target_white) : 1};
+    prediction p = {w,
+                    prepared,
+                    sink,
+                    plan.result,
+                    grid.stored,
+                    .gaps.image = &prepared->file,
+                    .gain = white > 0 ? (float)(white / w->how.target_white) : 1};
     const regrid_sink decoding = {
         plan.result.c, segments(w) ? (int64_t)sizeof(uint16_t) : float_bytes(plan.result.c),
         segments(w) ? decode_classes : decode_image, take_row, &p};
@@ -218,6 +256,8 @@ pleat_status windows_predict_scan(pleat_windows *w, prepared_scan *prepared, ima
                           &(band_sink){take_band, &p},
                           bytes_held(&prepared->file, grid.stored, decoding.voxel_bytes), error);
     regrid_return_close(p.back);
+    gap_reader_close(&p.gaps);
+    free(p.marked_row);
     TRY(status);
     describe_result(w, grid.stored);
     w->info.shape[0] = segments(w) ? 1 : plan.result.c;

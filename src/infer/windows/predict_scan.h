@@ -10,6 +10,7 @@
 typedef struct {
     pleat_status (*take)(void *user, int64_t row, const void *voxels, pleat_error *error);
     void *user;
+    bool marks_gaps; /* as for a scan_result that has them */
 } row_sink;
 
 /* Refuses a model that has no task on scans. The rest of this file is only for one that has. */
