@@ -1,5 +1,6 @@
 /* Scans, names and flags that could give a wrong result or lose a file without a word. */
 #include <math.h>
+#include <png.h>
 
 #include "blob_files.h"
 #include "formats/tiff_tags.h"
@@ -158,6 +159,12 @@ static void advice_can_be_followed(void **state)
 {
     succeed("$P export geo.safetensors --out geo.onnx");
     assert_null(strstr(out, "--preprocess"));
+    uint8_t white[SIDE * SIDE * 3];
+    memset(white, 0xff, sizeof white);
+    succeed("cp -r geo white && rm white/masks/a.tif");
+    write_png("white/masks/a.png", SIDE, SIDE, PNG_COLOR_TYPE_RGB, 8, false, white);
+    assert_fails("$P eval geo.safetensors --data white --all-images",
+                 "pass --ignore-label '#ffffff'");
     assert_fails("$P train unet --data sr", "pass --task image");
     assert_fails(
         "mkdir dn && cp -r sr/lr dn/noisy && cp -r sr/lr dn/clean && $P train unet --data dn",

@@ -25,8 +25,8 @@ typedef struct {
     /* A TIFF calls one more band alpha, as programs do any fourth one; and that has shades. */
     bool has_alpha, alpha_is_data;
     bool answer_lies_elsewhere;
-    bool has_palette, is_lossy; /* of the mask */
-    bool has_more_labels;       /* than are listed */
+    bool has_palette, is_rgb, is_lossy; /* of the mask */
+    bool has_more_labels;               /* than are listed */
     int label_count;
     uint64_t fingerprint;
 } case_facts;

@@ -96,6 +96,7 @@ pleat_status count_labels(const pleat_dataset *data, scan *mask, case_facts *fac
 {
     facts->is_lossy = mask->is_lossy;
     const label_cut cut = cut_for(data->cases, data->options.mask_threshold, facts->is_lossy);
+    facts->is_rgb = mask->is_rgb;
     facts->has_palette = mask->palette.count > 0 && cut.threshold == 0;
     const int64_t bytes = slab_voxels(mask->shape, 0) * (int64_t)sizeof(int32_t);
     int32_t *values = memory_alloc(bytes);
@@ -165,12 +166,12 @@ pleat_status match_labels(const one_case *c, const known_labels *known, const ch
         length += snprintf(list + length, sizeof list - (size_t)length, "%s%.11s", i ? ", " : "",
                            format_label(known->of_classes[i]).chars);
     const char *more = known->classes > MOST_NAMED ? " and more" : "";
-    bool in_colour = false, knows_colours = false;
+    const int32_t value = label_as(*unknown, *shown);
+    bool in_colour = c->facts.is_rgb && value == WHITE, knows_colours = false;
     for (int i = 0; i < c->facts.label_count; i++)
         in_colour |= label_is_colour(label_as(c->labels[i], *shown));
     for (int i = 0; i < known->classes; i++)
         knows_colours |= label_is_colour(known->of_classes[i]);
-    const int32_t value = label_as(*unknown, *shown);
     const bool is_grey = in_colour && value >= 0 && value <= WHITE;
     const sizes_text label = format_label(is_grey ? LABEL_IS_COLOUR | value * 0x010101 : value);
     const char *quote = label.chars[0] == '#' ? "'" : ""; /* a shell takes # for a comment */
