@@ -155,7 +155,7 @@ static void filter_run(const run *at, bool stream)
         job.out_row = plain ? b->out_row : at->width;
         job.stream = plain && stream;
         at->kernels->multiply(&job);
-        for (int i = 0; !plain && i <= filters[1] - first; i++)
+        for (int i = 0; !plain && i < (filters[1] > first ? MOST_FILTERS : 1); i++)
             mend(at, filters[i], job.out[i]);
     }
 }

@@ -181,7 +181,8 @@ static pleat_status describe(fits_image *f, const char *path, raster *image, ple
     int64_t sizes[PLEAT_MAX_RANK] = {0}, count = 0;
     for (int i = 0; i < rank && i < PLEAT_MAX_RANK; i++)
         sizes[i] = stored[i];
-    if (rank > PLEAT_MAX_RANK || !checked_product(sizes, rank, &count) || count == 0)
+    if (rank > PLEAT_MAX_RANK || sizes[0] < 1 || sizes[1] < 1 ||
+        !checked_product(sizes, rank, &count) || count == 0)
         return FAIL(error, PLEAT_ERROR_DATA,
                     "%s: its image is empty, too large, or has over %d axes", path, PLEAT_MAX_RANK);
     image->type = (element_type){bits < 0    ? ELEMENT_FLOAT

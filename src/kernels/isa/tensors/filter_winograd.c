@@ -123,7 +123,7 @@ INLINE void multiply_tile(const winograd_products *job, int64_t tile, int64_t ta
     FOR_UNROLLED (pair, WINOGRAD_POINTS / 2) {
         const pair_sums sums = sum_pair(job, points, pair, taps);
         const double at = pair == 2 ? 2 : 0.5;
-        FOR_UNROLLED (i, FILTERS * VECTORS) {
+        FOR_UNROLLED (i, (int64_t)FILTERS * VECTORS) {
             const rvec a = sums.of[0][i / VECTORS][i % VECTORS];
             const rvec b = sums.of[1][i / VECTORS][i % VECTORS];
             rvec *const y = rows[i / VECTORS][i % VECTORS];
@@ -133,7 +133,7 @@ INLINE void multiply_tile(const winograd_products *job, int64_t tile, int64_t ta
             y[3] = pair == 0 ? b : y[3] + (pair == 1 ? 1 : at * at * at) * (a - b);
         }
     }
-    FOR_UNROLLED (line, FILTERS * WINOGRAD_ROWS) {
+    FOR_UNROLLED (line, (int64_t)FILTERS * WINOGRAD_ROWS) {
         const int64_t f = line / WINOGRAD_ROWS, y = line % WINOGRAD_ROWS;
         double *const out = job->out[f] + y * job->out_row + tile * TILE_COLS;
         FOR_UNROLLED (v, VECTORS)
