@@ -206,7 +206,8 @@ def volume(bench: Bench) -> None:
         "A ball among zeros": noise * inside,
         "A ball among NaN": np.where(inside, noise, np.nan),
     }
-    out, theirs = np.ones((1, *noise.shape), "float32"), []
+    out = np.ones((1, *noise.shape), "float32")
+    theirs: list[Any] = []
 
     def by_scipy() -> None:
         with fft.set_workers(bench.threads):
