@@ -187,7 +187,7 @@ pleat_status pleat_planner_estimate(pleat_planner *planner, int64_t ranks, const
     double alone;
     TRY(find_split(planner, ranks, parallel, &split, error));
     TRY(estimate_alone(planner, &alone, error));
-    TRY(estimate_step(planner, plan_for(planner, split), DETAILED, &e, error));
+    TRY(estimate_step(planner, step_plan_for(planner, split), DETAILED, &e, error));
     e.efficiency = e.seconds > 0 ? alone / e.seconds / (double)ranks : 1;
     return hand_over(planner, &e, estimate, error);
 }
@@ -200,7 +200,7 @@ pleat_status pleat_planner_timeline(pleat_planner *planner, int64_t ranks, const
     REQUIRE(planner);
     rank_split split;
     TRY(find_split(planner, ranks, parallel, &split, error));
-    return estimate_timeline(planner, plan_for(planner, split), timeline, error);
+    return estimate_timeline(planner, step_plan_for(planner, split), timeline, error);
 }
 
 pleat_status pleat_planner_advise(pleat_planner *planner, int64_t ranks, const char *parallel,

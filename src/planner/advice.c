@@ -170,7 +170,7 @@ static pleat_status advise_on_messages(adviser *a, pleat_error *error)
 
 pleat_status advise(pleat_planner *p, rank_split split, pleat_advice **made, pleat_error *error)
 {
-    adviser a = {.p = p, .present.plan = plan_for(p, split)};
+    adviser a = {.p = p, .present.plan = step_plan_for(p, split)};
     TRY(estimate_step(p, a.present.plan, DETAILED, &a.present.estimate, error));
     TRY(advise_on_splits(&a, error));
     TRY(advise_on_batch(&a, error));

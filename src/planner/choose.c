@@ -54,7 +54,7 @@ static pleat_status consider(search *s, rank_split split, pleat_error *error)
 {
     const bool is_plain =
         (split.data > 1) + (split.filter > 1) + (split.spatial > 1) + (split.pipeline > 1) <= 1;
-    candidate_step c = {.plan = plan_for(s->p, split)};
+    candidate_step c = {.plan = step_plan_for(s->p, split)};
     const pleat_status status =
         estimate_step(s->p, c.plan, is_plain ? DETAILED : ROUGH, &c.estimate, error);
     if (status != PLEAT_OK)
@@ -165,7 +165,7 @@ pleat_status choose_fastest(pleat_planner *p, int ranks, split_choice *choice, p
     search s = {.p = p, .choice = choice, .leanest.estimate.memory = INFINITY};
     TRY(consider_grids(&s, ranks, error));
     if (s.leanest.estimate.memory == INFINITY)
-        return estimate_step(p, plan_for(p, (rank_split){ranks, 1, 1, 1}), DETAILED,
+        return estimate_step(p, step_plan_for(p, (rank_split){ranks, 1, 1, 1}), DETAILED,
                              &choice->best.estimate, error);
     TRY(consider_pipelines(&s, ranks, error));
     for (candidate_step *c = s.promising; c < s.promising + PROMISING; c++) {

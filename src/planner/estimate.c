@@ -112,7 +112,7 @@ pleat_status estimate_alone(pleat_planner *p, double *seconds, pleat_error *erro
 {
     if (p->alone_seconds == 0) {
         pleat_step_estimate alone;
-        TRY(estimate_step(p, plan_for(p, (rank_split){1, 1, 1, 1}), DETAILED, &alone, error));
+        TRY(estimate_step(p, step_plan_for(p, (rank_split){1, 1, 1, 1}), DETAILED, &alone, error));
         p->alone_seconds = alone.seconds;
     }
     *seconds = p->alone_seconds;

@@ -74,7 +74,7 @@ link_time gradient_time(const pleat_planner *p, int64_t group, double floats);
 void time_messages(pleat_planner *p);
 
 /* prices.c. The batch and micro-batches that a run would have under a split. */
-step_plan plan_for(const pleat_planner *p, rank_split split);
+step_plan step_plan_for(const pleat_planner *p, rank_split split);
 /* Makes this the step in hand: cuts its stages, and prices its layers and their messages. */
 pleat_status price_layers(pleat_planner *p, step_plan plan, detail level, pleat_error *error);
 /* Of one micro-batch, or of the update. */

@@ -7,7 +7,7 @@
 #include "runtime/batch_cut.h"
 #include "runtime/schedule.h"
 
-step_plan plan_for(const pleat_planner *p, rank_split split)
+step_plan step_plan_for(const pleat_planner *p, rank_split split)
 {
     const int64_t batch = p->options.batch, asked = p->options.micro_batches;
     return (step_plan){split, batch,
@@ -148,7 +148,7 @@ static correction *find_room(pleat_planner *p, rank_split split)
 pleat_status planner_correct(pleat_planner *p, rank_split split, const double (*seconds)[PHASES],
                              pleat_error *error)
 {
-    TRY(price_uncorrected(p, plan_for(p, split), DETAILED, error));
+    TRY(price_uncorrected(p, step_plan_for(p, split), DETAILED, error));
     const correction *c = find_room(p, split);
     if (!c)
         return FAIL_MEMORY(error, (size_t)p->cost_count * sizeof *c->factors, "planning");

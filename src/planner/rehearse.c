@@ -193,7 +193,7 @@ pleat_status rehearse(pleat_planner *p, rank_split split, pleat_error *error)
     const comm *world = &p->context->world;
     const int stages = split_stages(split);
     pleat_step_estimate e;
-    TRY(comm_agree(world, estimate_step(p, plan_for(p, split), DETAILED, &e, error), error));
+    TRY(comm_agree(world, estimate_step(p, step_plan_for(p, split), DETAILED, &e, error), error));
     TRY(check_room(world, e.memory, error));
     rehearsal r = {.world = world, .split = split, .micro_batches = rehearsed_micro_batches(p, &e)};
     r.split.data = 1;
