@@ -71,12 +71,16 @@ static pleat_status name_columns(const csv_row *header, int64_t count, label_tab
     return PLEAT_OK;
 }
 
-/* Rows that cannot be read count as none: the delimiter may be wrong, or the text cut short. */
+/* Rows that are too wide or cannot be read count as none: the delimiter may be wrong, or the text
+ * cut short. */
 static pleat_status read_any_row(csv_file *csv, csv_row *row, pleat_error *error)
 {
     pleat_error cause;
     const pleat_status status = csv_next_row(csv, row, &cause);
-    row->count = status == PLEAT_OK ? row->count : 0;
+    if (status != PLEAT_OK || row->count > MOST_COLUMNS) {
+        free(row->fields);
+        *row = (csv_row){0};
+    }
     return status == PLEAT_ERROR_MEMORY ? FAIL(error, status, "%s", cause.message) : PLEAT_OK;
 }
 
@@ -89,7 +93,7 @@ static pleat_status try_delimiter(csv_file csv, csv_row rows[3], packed_table *p
         csv_row *header = &rows[i % 3], *row = &rows[(i + 1) % 3], *next = &rows[(i + 2) % 3];
         p->table.csv = csv;
         TRY(read_any_row(&csv, row, error));
-        if (row->count == 0 || row->count > MOST_COLUMNS)
+        if (row->count == 0)
             break;
         csv_file onward = csv;
         TRY(read_any_row(&onward, next, error));
@@ -107,6 +111,9 @@ static pleat_status try_delimiter(csv_file csv, csv_row rows[3], packed_table *p
 /* The blanks between pixels outnumber the delimiter, so each of those is tried. */
 static pleat_status read_header(csv_file csv, packed_table *p, pleat_error *error)
 {
+    /* So long a first line is a row of plain pixels, and would be slow to try. */
+    if (csv.end - csv.next >= PEEKED_BYTES && !memchr(csv.next, '\n', PEEKED_BYTES))
+        return PLEAT_OK;
     csv_row rows[3] = {0};
     pleat_status status = PLEAT_OK;
     for (const char *c = ",;\t|"; *c && status == PLEAT_OK && !p->is_packed; c++) {
