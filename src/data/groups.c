@@ -26,6 +26,19 @@ pleat_status group_set_make(const pleat_dataset *data, const bool *marked, group
     return PLEAT_OK;
 }
 
+pleat_status drop_idle_groups(pleat_dataset *data, bool has_splits, pleat_error *error)
+{
+    group_set distinct;
+    TRY(group_set_make(data, NULL, &distinct, error));
+    free(distinct.groups);
+    if (has_splits || distinct.count < 2 || distinct.count == data->images.count) {
+        free(data->groups);
+        data->groups = NULL;
+        data->grouped_by[0] = '\0';
+    }
+    return PLEAT_OK;
+}
+
 int64_t group_set_find(const group_set *set, uint64_t group)
 {
     const uint64_t *found = set->count > 0 ? bsearch(&group, set->groups, (size_t)set->count,

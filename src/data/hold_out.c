@@ -1,10 +1,15 @@
 #include "data/hold_out.h"
 
+#include <inttypes.h>
+
 #include "base/memory.h"
 #include "base/random.h"
 #include "data/groups.h"
 #include "data/sources/content_hash.h"
 #include "formats/directory.h"
+
+/* With fewer, a whole group is far over a tenth, and may be all of a class. */
+enum { FEWEST_UNASKED_GROUPS = 10 };
 
 /* Of an image, or of a group. */
 typedef struct {
@@ -117,6 +122,11 @@ static pleat_status mark_part(draw *d, pleat_split part, bool **marks, pleat_err
         return FAIL(error, PLEAT_ERROR_DATA,
                     "%s: one %s is too few to hold any out; add test files", data->name,
                     data->groups ? "group" : "image");
+    if (data->groups && d->count < FEWEST_UNASKED_GROUPS && !groups_are_asked(&data->options))
+        return FAIL(error, PLEAT_ERROR_DATA,
+                    "%s: column '%s' has just %" PRId64 " groups; pass --group-column '%s' to hold "
+                    "out whole ones, or --group-column none to have each on both sides",
+                    data->name, data->grouped_by, d->count, data->grouped_by);
     *marks = memory_zeroed(data->images.count, sizeof **marks);
     d->tickets = memory_zeroed(d->count, sizeof *d->tickets);
     d->sizes = memory_zeroed(d->count, sizeof *d->sizes);

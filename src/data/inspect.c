@@ -3,7 +3,6 @@
 #include <inttypes.h>
 
 #include "base/memory.h"
-#include "data/sources/tiff_sample.h"
 
 /* Files inspected at once, which bounds the memory for their results. */
 enum { INSPECTED_BATCH = 1024 };
@@ -148,7 +147,6 @@ static pleat_status drop_bad_files(const pleat_context *context, const bool *goo
 pleat_status dataset_inspect(const pleat_context *context, pleat_dataset *data, pleat_error *error)
 {
     data->images.channel_order = (pleat_channel_order)data->options.channel_order;
-    data->images.keeps_alpha = tiff_alpha_is_data(&data->images);
     const int64_t most = min64(data->images.count, INSPECTED_BATCH), earlier = data->skipped.count;
     const inspection job = {.world = &context->world,
                             .source = &data->images,

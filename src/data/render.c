@@ -48,14 +48,16 @@ pleat_status sample_render(const kernel_table *kernels, const sample_source *sou
         sample_copy(kernels, source, index, epoch, to);
         return PLEAT_OK;
     }
-    const data_source *images = &source->data->images;
+    data_source images = source->data->images;
+    images.keeps_alpha = source->shape.c == images.shape.c + 1;
     sample_view image;
     if (source->augment & PLEAT_AUGMENT_CROP) {
-        const tensor_region crop = augment_crop((augment_key){source->seed, epoch, index},
-                                                source_sample_shape(images, index));
-        TRY(source_read(images, index, &crop, &image, error));
+        tensor_region crop = augment_crop((augment_key){source->seed, epoch, index},
+                                          source_sample_shape(&images, index));
+        crop.channels.end += images.keeps_alpha;
+        TRY(source_read(&images, index, &crop, &image, error));
     } else {
-        TRY(source_read(images, index, NULL, &image, error));
+        TRY(source_read(&images, index, NULL, &image, error));
     }
     render_scratch scratch = {0};
     const pleat_status status =

@@ -7,6 +7,7 @@
 #include "data/augment.h"
 #include "data/cases/fit.h"
 #include "data/cases/prepared.h"
+#include "data/sources/tiff_sample.h"
 #include "data/statistics.h"
 
 static bool same_size(tensor_shape a, tensor_shape b)
@@ -29,7 +30,6 @@ tensor_shape sample_as_read(const sample_source *source, tensor_shape stored)
 {
     if (is_other_reading(source))
         return (tensor_shape){stored.d, .size = {stored.c, stored.h, stored.w}};
-    stored.c -= source->data->images.keeps_alpha && stored.c > source->shape.c;
     return stored;
 }
 
@@ -101,8 +101,9 @@ pleat_status samples_check(const sample_source *source, pleat_error *error)
                     resize);
     const bool any_size = kind_of_source(&data->images)->scaled_to_fit,
                volumes = have.d > 1 || want.d > 1;
-    const bool channels_fit =
-        have.c == want.c || (have.c == 1 && want.c == 3) || (have.c == 3 && want.c == 1);
+    const bool channels_fit = have.c == want.c || (have.c == 1 && want.c == 3) ||
+                              (have.c == 3 && want.c == 1) ||
+                              (have.c + 1 == want.c && tiff_has_alpha(&data->images, 0));
     const bool size_fits = same_size(have, want) || (!volumes && (any_size || resize > 0));
     if (!channels_fit || !size_fits)
         return refuse_shape(source, error);

@@ -15,8 +15,8 @@
 
 #define SHARED_FOLDER "/dev/shm"
 
-/* The start of the file. Then come the labels, the names of the classes, the answers, the
- * companions each before its values, and the pixels, all at multiples of ALIGNMENT. */
+/* The start of the file. Then come the labels, the groups, the rule, the names of the classes, the
+ * answers, the companions each before its values, and the pixels, all at multiples of ALIGNMENT. */
 typedef struct {
     pleat_dataset data; /* whose pointers only tell whether there is such an array */
     char format[16], split[16];
@@ -71,6 +71,10 @@ static void write_dataset(file_writer *w, const pleat_dataset *data)
     put(w, &head, sizeof head);
     if (data->labels)
         put(w, data->labels, data->images.count * (int64_t)sizeof *data->labels);
+    if (data->groups)
+        put(w, data->groups, data->images.count * (int64_t)sizeof *data->groups);
+    if (data->rule)
+        put(w, data->rule, (int64_t)strlen(data->rule) + 1);
     for (int64_t i = 0; i < data->classes.count; i++)
         put(w, data->classes.items[i], (int64_t)strlen(data->classes.items[i]) + 1);
     int64_t sizes[3];
@@ -130,6 +134,15 @@ static pleat_status read_dataset(pleat_dataset *data, pleat_error *error)
         TRY(dataset_alloc_labels(data, error));
         memcpy(data->labels, take(&at, bytes), (size_t)bytes);
     }
+    if (from->groups) {
+        const int64_t bytes = count * (int64_t)sizeof *data->groups;
+        if (!(data->groups = memory_alloc(bytes)))
+            return FAIL_MEMORY(error, bytes, data->name);
+        memcpy(data->groups, take(&at, bytes), (size_t)bytes);
+        memcpy(data->grouped_by, from->grouped_by, sizeof data->grouped_by);
+    }
+    if (from->rule && !(data->rule = strdup(take(&at, (int64_t)strlen(at) + 1))))
+        return FAIL_MEMORY(error, KIB, data->name);
     for (int64_t i = 0; i < from->classes.count; i++)
         TRY(names_add(&data->classes, take(&at, (int64_t)strlen(at) + 1), error));
     TRY(read_answers(from->answers.task, &at, data, error));

@@ -148,6 +148,45 @@ static void ranks_read_a_table_as_one_process_does(void **state)
     assert_true(number(result, "samples") == VISIT);
 }
 
+/* Eight rows for each patient, so that a tenth of the rows is no whole number of them. */
+static void write_faces(int patients)
+{
+    text_buffer table = {0};
+    text_append(&table, "label,patient_id,pixels\n");
+    for (int i = 0; i < 8 * patients; i++)
+        text_append(&table, "%s,P%d,%d 1 2 3 4 5 6 7 8 9 10 11 12 13 14 15\n", pets[i % 3], i / 8,
+                    i);
+    write_text("faces.csv", table.chars);
+    free(table.chars);
+}
+
+static void few_patients_need_a_flag(void **state)
+{
+    write_faces(5);
+    assert_int_equal(shell(TRAIN " --data faces.csv"), 1);
+    ASSERT_CONTAINS(err, "has just 5 groups; pass --group-column 'patient_id'");
+    succeed(TRAIN " --data faces.csv --group-column none");
+    succeed("mkdir few && cp -r parts/images* few && sed 's/^visit/patient_id/; s/^V[5-9]/V0/' "
+            "parts/metadata.csv > few/all.csv");
+    assert_int_equal(shell(TRAIN " --data few --label-column dx"), 1);
+    ASSERT_CONTAINS(err, "has just 5 groups");
+}
+
+static void ranks_share_the_groups_of_a_packed_table(void **state)
+{
+    write_faces(11);
+    succeed(TRAIN " --data faces.csv --out alone.safetensors");
+    succeed("$P eval alone.safetensors --data faces.csv --json");
+    assert_true(number(result, "samples") == 16);
+    need_mpi();
+    succeed(MPIRUN " 2 " TRAIN " --data faces.csv --threads 1 --out faces.safetensors");
+    succeed("grep -c patient_id faces.safetensors");
+    write_faces(12);
+    succeed("echo cat,P0,200 0 0 0 0 0 0 0 0 0 0 0 0 0 0 0 >> faces.csv && " MPIRUN
+            " 2 $P eval faces.safetensors --data faces.csv --threads 1 --json");
+    assert_true(number(result, "samples") == 24);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -156,6 +195,8 @@ int main(void)
         cmocka_unit_test(copies_and_shared_groups_are_counted_and_not_scored),
         cmocka_unit_test(several_labels_and_numbers_are_reported_and_learnt),
         cmocka_unit_test(the_same_file_in_two_folders_is_one_image),
+        cmocka_unit_test(few_patients_need_a_flag),
+        cmocka_unit_test(ranks_share_the_groups_of_a_packed_table),
         cmocka_unit_test(ranks_read_a_table_as_one_process_does),
     };
     return cmocka_run_group_tests(tests, set_up, leave_shell_folder);

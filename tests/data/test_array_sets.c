@@ -113,6 +113,15 @@ static void rows_of_several_labels_or_of_numbers(void **state)
     ASSERT_OK(open_for(PLEAT_TASK_MULTILABEL, "chest.npz", &data));
     pleat_dataset_destroy(data);
 
+    /* Two slips among many one-hot rows. */
+    uint8_t marks[24][2] = {{1, 1}, {1, 1}};
+    for (int i = 2; i < COUNT_OF(marks); i++)
+        marks[i][i % 2] = 1;
+    add("slips.npz", "x_train.npy", "(24, 2, 2)", (uint8_t[24 * 4]){0}, (size_t)24 * 4);
+    add("slips.npz", "y_train.npy", "(24, 2)", marks, sizeof marks);
+    ASSERT_FAILS(open_for(PLEAT_TASK_AUTO, "slips.npz", &data), PLEAT_ERROR_DATA,
+                 "row 0 is not one-hot");
+
     const float ages[] = {30.5F, -2, 7};
     add_npz_member("chest.npz", "train_labels.npy", ZIP_CM_STORE, "<f4", "(3,)", ages, sizeof ages);
     ASSERT_FAILS(open_for(PLEAT_TASK_AUTO, "chest.npz", &data), PLEAT_ERROR_DATA,

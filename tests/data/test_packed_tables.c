@@ -79,11 +79,18 @@ static void options_choose_among_columns(void **state)
     pleat_dataset_destroy(data);
 }
 
+static void one_hot_columns_are_classes(void **state)
+{
+    write_packed("hot.csv", "cat,dog,pixels\n0,1,*\n1,0,*\n", " ");
+    assert_split("hot.csv", PLEAT_SPLIT_WHOLE_TRAIN, "dog cat", 0);
+}
+
 static void bad_rows_are_named(void **state)
 {
     static const char *const files[][2] = {
         {"y,pixels\n1,*\n0,* 7\n", "line 3 has 17 pixels, but the first image has 16"},
         {"y,pixels\n1,* 7\n", "17 pixels, which are not those of a square"},
+        {"y,pixels\ncat,*\ncat|dog,*\n", "'cat|dog' could be several labels"},
         {"y,pixels\n1,*\n,*\n", "line 3: the label '' is missing"},
         {"y,pixels\n1,*\n0,*x\n", "'25x' is not a number"},
         {"y,pixels,Usage\n1,*,Training\n0,*,Spare\n", "line 3: 'Spare' is not train, val or test"}};
@@ -101,6 +108,7 @@ int main(void)
         cmocka_unit_test(a_column_tells_the_split_however_the_file_was_saved),
         cmocka_unit_test(files_tell_the_split_and_one_may_lack_labels),
         cmocka_unit_test(options_choose_among_columns),
+        cmocka_unit_test(one_hot_columns_are_classes),
         cmocka_unit_test(bad_rows_are_named),
     };
     return cmocka_run_group_tests(tests, enter_scratch_folder, leave_scratch_folder);

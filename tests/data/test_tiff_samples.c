@@ -166,19 +166,13 @@ static void write_rgba(const uint8_t rgba[4 * PLANE])
     end_file(tiff, style, rgba);
 }
 
-static void a_band_called_alpha_is_kept_if_it_has_shades(void **state)
+/* Whatever values it has. */
+static void a_band_called_alpha_goes_only_to_a_model_with_a_channel_for_it(void **state)
 {
     uint8_t rgba[4 * PLANE];
     float values[4 * PLANE];
     for (int i = 0; i < 4 * PLANE; i++)
         rgba[i] = (uint8_t)i;
-    write_rgba(rgba);
-    assert_int_equal(read_first("in.tif", SIDE, values), 4);
-    ASSERT_NEAR(values[3 * PLANE + 1], 7 / 255.0, 1e-6);
-    succeed("$P predict resnet20 --size 3x32x32 in.tif");
-
-    for (int i = 3; i < 4 * PLANE; i += 4)
-        rgba[i] = i % 8 == 3 ? 0 : 255;
     write_rgba(rgba);
     assert_int_equal(read_first("in.tif", SIDE, values), 3);
     ASSERT_NEAR(values[2 * PLANE + 2], 10 / 255.0, 1e-6);
@@ -188,6 +182,29 @@ static void a_band_called_alpha_is_kept_if_it_has_shades(void **state)
     write_rgba(rgba);
     assert_int_equal(read_first("in.tif", SIDE, values), 3);
     ASSERT_NEAR(values[1], 1 - 7 / 255.0, 1e-6);
+
+    /* The class shows in alpha alone, which in the test split is flat. */
+    rng r = {1};
+    for (int i = 0; i < 40; i++) {
+        for (int at = 0; at < 4 * PLANE; at++)
+            rgba[at] = (uint8_t)(at % 4 < 3 ? rng_below(&r, 50)
+                                            : 20 + i % 2 * 200 + (i < 30 ? rng_below(&r, 9) : 4));
+        write_rgba(rgba);
+        char path[64];
+        snprintf(path, sizeof path, "nir/%s/%s/%d.tif", i < 30 ? "train" : "test",
+                 i % 2 ? "lake" : "field", i);
+        keep_as(path);
+    }
+    assert_int_equal(shell("$P train resnet20 --data nir --steps 1"), 1);
+    ASSERT_CONTAINS(err, "pass --size 4x8x8 to take it as a channel, or --size 3x8x8");
+    succeed("$P train resnet20 --data nir --steps 1 --size 3x8x8");
+    succeed("$P train resnet20 --data nir --steps 1 --size 4x8x8 --augment crop");
+    assert_learns("4x8x8", "nir");
+    succeed("$P predict m.safetensors nir/test/lake/31.tif");
+    ASSERT_CONTAINS(out, "\tlake\t");
+    write_flat_png("nir/test/lake/odd.png", SIDE, SIDE, 0);
+    assert_int_equal(shell("$P predict m.safetensors nir/test"), 1);
+    ASSERT_CONTAINS(err, "odd.png: has no band of alpha");
 }
 
 int main(void)
@@ -197,7 +214,7 @@ int main(void)
         cmocka_unit_test(values_are_scaled_by_their_type),
         cmocka_unit_test(thirteen_bands_of_floats_are_learnt_and_predicted),
         cmocka_unit_test(pages_are_a_volume_or_else_channels),
-        cmocka_unit_test(a_band_called_alpha_is_kept_if_it_has_shades),
+        cmocka_unit_test(a_band_called_alpha_goes_only_to_a_model_with_a_channel_for_it),
     };
     return cmocka_run_group_tests(tests, enter_tiff_folder, leave_shell_folder);
 }

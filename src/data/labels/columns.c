@@ -1,6 +1,7 @@
 #include "data/labels/columns.h"
 
 #include <inttypes.h>
+#include <stdio.h>
 
 #include "base/memory.h"
 
@@ -9,6 +10,23 @@
 #define ROW_NUMBER_NAMES "id index idx no row rowid"
 
 enum { SAMPLED_ROWS = 256 };
+
+void name_groups(const label_table *table, const table_columns *columns, char name[static 64])
+{
+    if (columns->group == NOT_A_COLUMN)
+        return;
+    const char *own = table->names.items[columns->group];
+    if (own[0] && strlen(own) < 64 && is_utf8(own))
+        snprintf(name, 64, "%s", own);
+    else
+        snprintf(name, 64, "%" PRId64, columns->group + 1);
+}
+
+bool is_missing_value(slice cell)
+{
+    return cell.length > 1 && strchr("Nn<#", cell.start[0]) &&
+           (is_listed(cell, "NA N/A <NA> NaN null") || csv_is_error(cell));
+}
 
 mark mark_of_cell(slice cell)
 {
@@ -23,6 +41,14 @@ mark mark_of_cell(slice cell)
     return is_listed(cell, "true yes x") ? MARK_YES
            : is_listed(cell, "false no") ? MARK_NO
                                          : NO_MARK;
+}
+
+pleat_task task_of_marks(int64_t rows, int64_t with_several, int64_t with_none)
+{
+    if (with_several + with_none == 0)
+        return PLEAT_TASK_CLASSIFY;
+    return with_several > 1 && 10 * (with_several + with_none) >= rows ? PLEAT_TASK_MULTILABEL
+                                                                       : PLEAT_TASK_AUTO;
 }
 
 stored_split split_of_row(const table_columns *columns, const csv_row *row)
@@ -197,10 +223,10 @@ static pleat_status guess_labels(label_table *table, pleat_task task, table_colu
         return PLEAT_OK;
     column_sample sample;
     TRY(sample_rows(table, columns, &sample, error));
-    if ((sample.has_marks && task != PLEAT_TASK_REGRESSION) ||
-        keep_only(table, name_has_word, columns))
-        return PLEAT_OK;
-    return refuse_open_choice(table, error);
+    /* With class_id among columns of 0 and 1, either it or all of them could be meant. */
+    const bool are_marks = sample.has_marks && task != PLEAT_TASK_REGRESSION,
+               one_is_named = keep_only(table, name_has_word, columns);
+    return are_marks != one_is_named ? PLEAT_OK : refuse_open_choice(table, error);
 }
 
 pleat_status choose_columns(label_table *table, const pleat_dataset_options *options,
@@ -222,8 +248,9 @@ pleat_status choose_columns(label_table *table, const pleat_dataset_options *opt
     column_sample sample = {0};
     if (columns->label_count > 1)
         TRY(sample_rows(table, columns, &sample, error));
-    columns->kind = options->task == PLEAT_TASK_REGRESSION ? CELLS_NUMBERS
-                    : sample.has_marks                     ? CELLS_MARKS
-                                                           : CELLS_TEXT;
+    columns->kind = options->task == PLEAT_TASK_REGRESSION && columns->label_count > 0
+                        ? CELLS_NUMBERS
+                    : sample.has_marks ? CELLS_MARKS
+                                       : CELLS_TEXT;
     return PLEAT_OK;
 }

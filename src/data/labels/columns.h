@@ -22,9 +22,20 @@ typedef struct {
 pleat_status choose_columns(label_table *table, const pleat_dataset_options *options,
                             table_columns *columns, pleat_error *error);
 
+/* Writes the name of the column of groups, if there is one. Models keep it, so a name that they
+ * cannot hold gives way to the column's number. */
+void name_groups(const label_table *table, const table_columns *columns, char name[static 64]);
+
+/* Whether the cell says that it has no value, as NA does. */
+bool is_missing_value(slice cell);
+
 /* The three ways to say no may not be mixed: beside 0, both -1 and nothing mean "unknown". */
 typedef enum { NO_MARK, MARK_YES, MARK_NO, MARK_MINUS_ONE, MARK_EMPTY } mark;
 mark mark_of_cell(slice cell);
+
+/* The task that so many rows of marks have, of which some have several labels and some none.
+ * PLEAT_TASK_AUTO if those are few enough to be slips, so that the user must say. */
+pleat_task task_of_marks(int64_t rows, int64_t with_several, int64_t with_none);
 
 /* STORED_SPLITS if the row's cell tells none. */
 stored_split split_of_row(const table_columns *columns, const csv_row *row);

@@ -191,12 +191,23 @@ static pleat_status name_columns(const label_sheet *sheet, sheet_meaning *meanin
 }
 
 /* Columns of marks are classes if each row has just one, as pandas' get_dummies makes them. */
-static bool some_row_has_several(const label_sheet *sheet)
+static pleat_status find_several(const label_sheet *sheet, bool *has_several, pleat_error *error)
 {
-    for (const sheet_row *row = sheet->rows; row < sheet->rows + sheet->count; row++)
-        if (row->cell_count > 1 || (row->cell_count == 0 && sheet->kind == CELLS_MARKS))
-            return true;
-    return false;
+    const sheet_row *odd = NULL;
+    int64_t with_several = 0, with_none = 0;
+    for (const sheet_row *row = sheet->rows; row < sheet->rows + sheet->count; row++) {
+        with_several += row->cell_count > 1;
+        with_none += row->cell_count == 0;
+        odd = !odd && row->cell_count != 1 ? row : odd;
+    }
+    *has_several = with_several > 0;
+    if (sheet->kind != CELLS_MARKS || !odd ||
+        task_of_marks(sheet->count, with_several, with_none) != PLEAT_TASK_AUTO)
+        return PLEAT_OK;
+    return FAIL(error, PLEAT_ERROR_DATA,
+                "%s has %" PRId32 " labels; give each image one class, or pass --task multilabel "
+                "if it may have any number",
+                place_of_row(sheet, odd).chars, odd->cell_count);
 }
 
 pleat_status find_meaning(label_sheet *sheet, sheet_meaning *meaning, pleat_error *error)
@@ -209,8 +220,10 @@ pleat_status find_meaning(label_sheet *sheet, sheet_meaning *meaning, pleat_erro
     if (separator)
         text_append(&sheet->rule, "; '%c' parts the labels of a cell", separator);
     const int64_t task = sheet->options->task;
-    if (task == PLEAT_TASK_MULTILABEL ||
-        (task == PLEAT_TASK_AUTO && (separator || some_row_has_several(sheet))))
+    bool has_several = task == PLEAT_TASK_MULTILABEL || (task == PLEAT_TASK_AUTO && separator);
+    if (task == PLEAT_TASK_AUTO && !separator)
+        TRY(find_several(sheet, &has_several, error));
+    if (has_several)
         meaning->task = PLEAT_TASK_MULTILABEL;
     text_set spellings = {0};
     pleat_status status = cut_values(&sheet->values.texts, separator, &spellings, meaning, error);

@@ -8,9 +8,6 @@
 #include "data/groups.h"
 #include "data/labels/meaning.h"
 
-/* A column that only its name makes one of groups must have so many, for a tenth to be cut. */
-enum { FEWEST_UNASKED_GROUPS = 10 };
-
 static int by_file(const void *left, const void *right)
 {
     const sheet_row *a = left, *b = right;
@@ -110,6 +107,24 @@ static pleat_status drop_unlabelled_rows(label_sheet *sheet, pleat_error *error)
             sheet->rows[kept++] = sheet->rows[i];
         else
             TRY(sheet_add_fault(sheet, &sheet->rows[i], error, "the label is missing"));
+    sheet->count = kept;
+    return PLEAT_OK;
+}
+
+/* Among zeros and ones, an empty row is not one that has none of the labels. */
+static pleat_status settle_blank_rows(label_sheet *sheet, pleat_error *error)
+{
+    const bool blank_is_no = sheet->way_to_say_no == MARK_EMPTY || sheet->way_to_say_no == NO_MARK;
+    int64_t kept = 0;
+    for (int64_t i = 0; i < sheet->count; i++) {
+        sheet_row row = sheet->rows[i];
+        if (row.first_cell < 0 && !blank_is_no) {
+            TRY(sheet_add_fault(sheet, &row, error, "the labels are missing"));
+            continue;
+        }
+        row.first_cell = max64(row.first_cell, 0);
+        sheet->rows[kept++] = row;
+    }
     sheet->count = kept;
     return PLEAT_OK;
 }
@@ -253,34 +268,27 @@ static pleat_status add_image(label_sheet *sheet, const sheet_meaning *meaning, 
     return PLEAT_OK;
 }
 
-/* Groups that no option asked for serve only to cut a tenth, and leave a data set's own splits as
- * its authors made them. */
 static pleat_status settle_groups(label_sheet *sheet, pleat_dataset *parts, pleat_error *error)
 {
-    bool keeps = sheet->options->group_column || sheet->options->label_pattern;
-    if (!keeps && parts->groups &&
-        parts[STORED_VALIDATION].images.count + parts[STORED_TEST].images.count == 0) {
-        group_set distinct;
-        TRY(group_set_make(parts, NULL, &distinct, error));
-        keeps = distinct.count >= FEWEST_UNASKED_GROUPS && distinct.count < parts->images.count;
-        free(distinct.groups);
-    }
-    if (keeps && sheet->group_name[0])
-        text_append(&sheet->rule, "; groups by '%s'", sheet->group_name);
+    const bool has_splits =
+        parts[STORED_VALIDATION].images.count + parts[STORED_TEST].images.count > 0;
+    bool keeps = false;
     for (pleat_dataset *part = parts; part < parts + STORED_SPLITS; part++) {
-        if (keeps && part->groups) {
+        if (part->groups && !groups_are_asked(sheet->options))
+            TRY(drop_idle_groups(part, has_splits, error));
+        if (part->groups)
             memcpy(part->grouped_by, sheet->group_name, sizeof part->grouped_by);
-        } else {
-            free(part->groups);
-            part->groups = NULL;
-        }
+        keeps |= part->groups != NULL;
     }
+    if (keeps)
+        text_append(&sheet->rule, "; groups by '%s'", sheet->group_name);
     return PLEAT_OK;
 }
 
 static pleat_status fill_parts(label_sheet *sheet, sheet_meaning *meaning, pleat_dataset *parts,
                                pleat_error *error)
 {
+    TRY(settle_blank_rows(sheet, error));
     TRY(find_meaning(sheet, meaning, error));
     if (meaning->task != PLEAT_TASK_MULTILABEL) {
         TRY(drop_unlabelled_rows(sheet, error));

@@ -105,36 +105,47 @@ static bool any_has(const name_list *cells, char separator)
     return false;
 }
 
-/* For a comma or a space, which names have too. */
+/* Whether columns or rows already give an image several labels. The rows are in order of file. */
+static bool has_several_without_cutting(const label_sheet *sheet)
+{
+    for (const sheet_row *row = sheet->rows; row < sheet->rows + sheet->count; row++)
+        if (row->cell_count > 1 ||
+            (row > sheet->rows && row[-1].file == row->file && row->cell_count > 0 &&
+             row[-1].cell_count > 0 &&
+             sheet->cells[row[-1].first_cell].value != sheet->cells[row->first_cell].value))
+            return true;
+    return false;
+}
+
+/* For a comma or a space, which names have too. It parts words only if the task or the header says
+ * that there are several. How they recur is just a reason to ask. */
 static pleat_status weigh(label_sheet *sheet, char candidate, char *separator, pleat_error *error)
 {
     cutting cut;
     TRY(try_cutting(&sheet->values.texts, candidate, &cut, error));
-    const bool is_plural =
-                   name_has_word(sheet->label_name, "labels tags classes categories targets"),
-               all_recur = 4 * cut.recurring >= 3 * cut.joined;
-    if (cut.joined == 0)
+    if (cut.joined == 0 || has_several_without_cutting(sheet))
         return PLEAT_OK;
-    if (sheet->options->task == PLEAT_TASK_MULTILABEL
-            ? candidate == ',' || cut.recurring > 0 || !cut.words
-            : !cut.words || (all_recur && (2 * cut.alone >= cut.joined || is_plural))) {
+    const bool are_tags = name_has_word(sheet->label_name, "tags"),
+               is_plural = are_tags ||
+                           name_has_word(sheet->label_name, "labels classes categories targets"),
+               most_recur = 2 * cut.recurring > cut.joined;
+    if (sheet->options->task == PLEAT_TASK_MULTILABEL || !cut.words || (are_tags && most_recur) ||
+        (is_plural && cut.alone == cut.joined)) {
         *separator = candidate;
         return PLEAT_OK;
     }
-    if (cut.recurring == 0)
-        return PLEAT_OK;
-    const char *source = sheet->sources.items[0];
-    if (2 * cut.recurring > cut.joined && (cut.alone > 0 || cut.fewest < cut.most))
+    if (are_tags || (is_plural && cut.alone > 0) ||
+        (most_recur && (is_plural || cut.alone > 0 || cut.fewest < cut.most)))
         return FAIL(error, PLEAT_ERROR_DATA,
                     "%s: '%.80s' could be one class, or several labels; pass --task classify if "
                     "each cell is a class, or --task multilabel if '%c' parts labels",
-                    source, cut.example, candidate);
-    if (2 * cut.recurring <= cut.joined && !is_plural)
-        return PLEAT_OK;
-    return sheet_add_remark(sheet, error,
-                            "%s: each cell is read as one class, '%.80s' too; if '%c' parts "
-                            "several labels, pass --task multilabel",
-                            source, cut.example, candidate);
+                    sheet->sources.items[0], cut.example, candidate);
+    return !most_recur
+               ? PLEAT_OK
+               : sheet_add_remark(sheet, error,
+                                  "%s: each cell is read as one class, '%.80s' too; if '%c' parts "
+                                  "several labels, pass --task multilabel",
+                                  sheet->sources.items[0], cut.example, candidate);
 }
 
 pleat_status find_separator(label_sheet *sheet, char *separator, pleat_error *error)
@@ -142,7 +153,8 @@ pleat_status find_separator(label_sheet *sheet, char *separator, pleat_error *er
     const pleat_dataset_options *options = sheet->options;
     const name_list *cells = &sheet->values.texts;
     *separator = (char)(options->label_separator ? options->label_separator[0] : '\0');
-    if (*separator || options->task == PLEAT_TASK_CLASSIFY || sheet->sources.count == 0)
+    if (*separator || options->task == PLEAT_TASK_CLASSIFY || sheet->sources.count == 0 ||
+        sheet->goes_by_folders)
         return PLEAT_OK;
     int64_t lists = 0;
     for (int64_t i = 0; i < cells->count; i++)

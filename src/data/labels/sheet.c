@@ -55,7 +55,7 @@ pleat_status sheet_add_row(label_sheet *sheet, sheet_row row, pleat_error *error
     if (!rows)
         return FAIL_MEMORY(error, 48 * sheet->count, "the rows of labels");
     sheet->rows = rows;
-    row.cell_count = (int32_t)(sheet->cell_count - row.first_cell);
+    row.cell_count = row.first_cell < 0 ? 0 : (int32_t)(sheet->cell_count - row.first_cell);
     sheet->rows[sheet->count++] = row;
     return PLEAT_OK;
 }

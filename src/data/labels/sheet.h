@@ -8,7 +8,7 @@
 
 typedef struct {
     uint64_t group;
-    int64_t first_cell;
+    int64_t first_cell; /* -1 if its columns of marks are all empty, until that is settled */
     int32_t cell_count; /* 0 if it has no label */
     int32_t file;
     uint32_t line;  /* 0 for a row from a file's name */
@@ -37,6 +37,8 @@ typedef struct {
     char label_name[96];     /* of the first label column; empty for a pattern */
     char group_name[64];     /* empty if there are no groups */
     bool are_plainly_labels; /* as in table_columns */
+    bool
+        goes_by_folders; /* the tables have only splits or groups, and a label is a folder's name */
     text_buffer rule;
     name_list remarks;
     name_list faults; /* the first of those that sheet_add_fault was given */

@@ -79,6 +79,7 @@ typedef struct {
     table_columns columns;
     pleat_error doubt; /* why its columns could not be chosen, if they could not */
     bool is_used;
+    bool only_divides; /* it has splits or groups, but no labels */
 } candidate;
 
 static pleat_status examine(label_sheet *sheet, candidate *c, bool is_given, pleat_error *error)
@@ -95,7 +96,12 @@ static pleat_status examine(label_sheet *sheet, candidate *c, bool is_given, ple
     if (status == PLEAT_ERROR_MEMORY || (status != PLEAT_OK && is_given))
         return FAIL(error, status, "%s", c->doubt.message);
     c->doubt.status = status;
-    c->is_used = status == PLEAT_OK ? c->columns.label_count > 0 : is_meant;
+    const bool divides = c->table.file != NOT_A_COLUMN &&
+                         (c->columns.split != NOT_A_COLUMN || c->columns.group != NOT_A_COLUMN);
+    c->is_used = status != PLEAT_OK
+                     ? is_meant
+                     : c->columns.label_count > 0 || (divides && index->may_have_classes);
+    c->only_divides = status == PLEAT_OK && divides && c->columns.label_count == 0;
     if (c->is_used || !is_given)
         return PLEAT_OK;
     if (c->table.file != NOT_A_COLUMN)
@@ -143,10 +149,31 @@ static pleat_status set_aside(label_sheet *sheet, candidate *c, const candidate 
                             c->path, path_last(other->path));
 }
 
+/* Tables are not joined, so to pass over one with the splits or groups would be to leak. */
+static pleat_status check_dividers(candidate *all, int64_t count, pleat_error *error)
+{
+    for (candidate *c = all; c < all + count; c++) {
+        for (const candidate *other = all; other < all + count && c->only_divides; other++) {
+            if (!other->is_used || other->only_divides)
+                continue;
+            c->is_used = false;
+            if (split_of_words(slice_of(path_last(c->path))) == STORED_SPLITS &&
+                other->doubt.status == PLEAT_OK && split_of_table(other) == STORED_SPLITS &&
+                other->columns.split == NOT_A_COLUMN && other->columns.group == NOT_A_COLUMN)
+                return FAIL(error, PLEAT_ERROR_DATA,
+                            "%s has the labels, and %s has splits or groups; join them into one "
+                            "table, or pass --labels %s to do without those",
+                            other->path, c->path, other->path);
+        }
+    }
+    return PLEAT_OK;
+}
+
 /* One table serves each split of a folder. Beside one for training, those of no split are other
  * things, such as lists of classes or of boxes. */
 static pleat_status choose(label_sheet *sheet, candidate *all, int64_t count, pleat_error *error)
 {
+    TRY(check_dividers(all, count, error));
     for (candidate *c = all; c < all + count; c++) {
         const bool is_unlabelled_test =
             c->doubt.status != PLEAT_OK && split_of_table(c) == STORED_TEST;
@@ -174,7 +201,7 @@ static pleat_status choose(label_sheet *sheet, candidate *all, int64_t count, pl
 /* Kaggle's test.csv has the columns of train.csv but for the label, and perhaps just one more. */
 static bool lacks_the_label(const candidate *c, const candidate *training)
 {
-    if (!training || c == training || c->columns.are_plainly_labels ||
+    if (!training || c == training || c->only_divides || c->columns.are_plainly_labels ||
         c->table.header.length == 0 || training->table.header.length == 0)
         return false;
     const char *own = c->table.names.items[c->columns.labels[0]];

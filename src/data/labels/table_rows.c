@@ -5,8 +5,6 @@
 
 #include "base/memory.h"
 
-#define MISSING_VALUES "NA N/A <NA> NaN null"
-
 enum {
     MOST_CELL_BYTES = 1 << 14, /* whose doubled quotes are undone */
     IN_ANOTHER_SPLIT = 8       /* a bit of the closeness of a row, until its table is read */
@@ -33,8 +31,7 @@ static slice label_cell(const table_reading *r, int64_t i)
 
 static bool is_missing(const table_reading *r, slice cell)
 {
-    return cell.length > 1 && strchr("Nn<#", cell.start[0]) && !r->sheet->options->exact_labels &&
-           (is_listed(cell, MISSING_VALUES) || csv_is_error(cell));
+    return !r->sheet->options->exact_labels && is_missing_value(cell);
 }
 
 /* A quote inside a cell is still doubled. */
@@ -107,6 +104,19 @@ static bool is_unlabelled(const table_reading *r)
     return true;
 }
 
+static pleat_status add_row_of_folder(label_sheet *sheet, sheet_row row, pleat_error *error)
+{
+    const char *path = image_index_path(sheet->index, row.file), *end = path_last(path),
+               *start = end;
+    if (end == path)
+        return sheet_add_fault(sheet, &row, error, "%s is in no class's folder", path);
+    for (start--; start > path && start[-1] != '/';)
+        start--;
+    row.first_cell = sheet->cell_count;
+    TRY(sheet_add_text(sheet, (slice){start, end - 1 - start}, error));
+    return sheet_add_row(sheet, row, error);
+}
+
 static pleat_status add_labelled_row(table_reading *r, sheet_row row, pleat_error *error)
 {
     static const char *const no_words[] = {
@@ -114,10 +124,9 @@ static pleat_status add_labelled_row(table_reading *r, sheet_row row, pleat_erro
     label_sheet *sheet = r->sheet;
     int64_t bad = -1;
     row.first_cell = sheet->cell_count;
-    /* Among zeros and ones, an empty row is not one that has none of the labels. */
-    const bool lacks_marks =
-        sheet->kind == CELLS_MARKS && row.split == STORED_TRAIN && sheet->way_to_say_no != NO_MARK;
-    if (!is_unlabelled(r) || lacks_marks)
+    if (is_unlabelled(r))
+        row.first_cell = sheet->kind == CELLS_MARKS ? -1 : row.first_cell;
+    else
         TRY((sheet->kind == CELLS_TEXT    ? add_texts
              : sheet->kind == CELLS_MARKS ? add_marks
                                           : add_numbers)(r, &bad, error));
@@ -202,7 +211,8 @@ static pleat_status add_row(table_reading *r, pleat_error *error)
         return sheet_add_fault(sheet, &row, error, "column '%s' gives it no group",
                                table->names.items[columns->group]);
     row.group = has_group ? loose_key(group) : (uint64_t)match.file;
-    return add_labelled_row(r, row, error);
+    return sheet->goes_by_folders ? add_row_of_folder(sheet, row, error)
+                                  : add_labelled_row(r, row, error);
 }
 
 /* Where train/ and test/ both count from 1, a missing train/7.png is not test/7.png. */
@@ -232,7 +242,9 @@ static void describe(const table_reading *r)
     text_append(&sheet->rule, "%s%s: files in column '%s', %s in ", sheet->rule.length ? "; " : "",
                 r->table->csv.path, names[r->table->file],
                 columns->kind == CELLS_NUMBERS ? "numbers" : "labels");
-    if (columns->label_count == 1)
+    if (columns->label_count == 0)
+        text_append(&sheet->rule, "the names of their folders");
+    else if (columns->label_count == 1)
         text_append(&sheet->rule, "'%s'", label_name(r, 0));
     else
         text_append(&sheet->rule, "%" PRId64 " columns from '%s' to '%s'", columns->label_count,
@@ -251,7 +263,9 @@ static pleat_status join_columns(table_reading *r, pleat_error *error)
     if (is_first) {
         sheet->kind = columns->kind;
         sheet->are_plainly_labels = columns->are_plainly_labels;
-        snprintf(sheet->label_name, sizeof sheet->label_name, "%s", label_name(r, 0));
+        sheet->goes_by_folders = columns->label_count == 0;
+        snprintf(sheet->label_name, sizeof sheet->label_name, "%s",
+                 sheet->goes_by_folders ? "class" : label_name(r, 0));
     }
     for (int64_t i = 0; i < columns->label_count && columns->kind != CELLS_TEXT; i++)
         TRY(text_set_add(&sheet->values, slice_of(label_name(r, i)), &r->values[i], error));
@@ -266,13 +280,7 @@ static pleat_status join_columns(table_reading *r, pleat_error *error)
                     "%s has other label columns than %s; pass --label-column with those that both "
                     "have, or --labels with one of the tables",
                     r->table->csv.path, sheet->sources.items[0]);
-    /* Models keep this, so a name that they cannot hold gives way to the column's number. */
-    const char *group = columns->group == NOT_A_COLUMN ? "" : r->table->names.items[columns->group];
-    if (strlen(group) >= sizeof sheet->group_name || !is_utf8(group) ||
-        (!group[0] && columns->group != NOT_A_COLUMN))
-        snprintf(sheet->group_name, sizeof sheet->group_name, "%" PRId64, columns->group + 1);
-    else if (group[0])
-        snprintf(sheet->group_name, sizeof sheet->group_name, "%s", group);
+    name_groups(r->table, columns, sheet->group_name);
     return names_add(&sheet->sources, r->table->csv.path, error);
 }
 

@@ -7,6 +7,7 @@
 #include "data/answers.h"
 #include "data/classes.h"
 #include "data/companions.h"
+#include "data/labels/columns.h"
 
 tensor_shape square_image_of(int64_t values)
 {
@@ -31,9 +32,9 @@ static void unflatten(pleat_dataset *data, int64_t labels)
 
 /* Of a table with a row for each image. */
 typedef struct {
-    bool only_marks;      /* every value is 0 or 1 */
-    int64_t with_several; /* rows that have several ones */
-    int64_t first_odd;    /* row that is not one-hot, or -1 */
+    bool only_marks;                 /* every value is 0 or 1 */
+    int64_t with_several, with_none; /* rows, by their ones */
+    int64_t first_odd;               /* row that is not one-hot, or -1 */
 } row_survey;
 
 static row_survey survey_rows(const float *values, int64_t rows, int64_t columns)
@@ -47,20 +48,34 @@ static row_survey survey_rows(const float *values, int64_t rows, int64_t columns
         }
         found.only_marks &= ones + zeros == columns;
         found.with_several += ones > 1;
+        found.with_none += ones == 0;
         if (found.first_odd < 0 && (ones != 1 || zeros != columns - 1))
             found.first_odd = i;
     }
     return found;
 }
 
-static pleat_status take_one_hot(const float *values, int64_t classes, pleat_dataset *data,
-                                 pleat_error *error)
+pleat_status take_marks(const char *path, const float *values, pleat_dataset *data,
+                        pleat_error *error)
 {
+    const int64_t classes = data->classes.count;
+    const row_survey rows = survey_rows(values, data->images.count, classes);
+    const pleat_task task =
+        data->options.task ? (pleat_task)data->options.task
+                           : task_of_marks(data->images.count, rows.with_several, rows.with_none);
+    if (task == PLEAT_TASK_MULTILABEL && rows.only_marks)
+        return answers_from_matrix(data, task, values, path, error);
+    if (rows.first_odd >= 0)
+        return FAIL(
+            error, PLEAT_ERROR_DATA,
+            "%s: row %" PRId64 " is not one-hot; give each image one class, or pass --task %s",
+            path, rows.first_odd,
+            rows.only_marks ? "multilabel if it may have any number" : "regression to fit numbers");
     TRY(dataset_alloc_labels(data, error));
     for (int64_t i = 0; i < data->images.count * classes; i++)
         if (values[i] == 1)
             data->labels[i / classes] = (int32_t)(i % classes);
-    return dataset_count_classes(data, classes, error);
+    return PLEAT_OK;
 }
 
 /* From the first of each row's `columns`. */
@@ -98,19 +113,10 @@ static pleat_status take_rows(const char *path, const file_array *array, pleat_d
                               pleat_error *error)
 {
     const int64_t columns = array->shape[1];
-    const row_survey rows = survey_rows(array->floats, data->images.count, columns);
-    if (rows.first_odd < 0)
-        return take_one_hot(array->floats, columns, data, error);
-    if (!rows.only_marks && is_qmnist(array))
+    if (is_qmnist(array) && !survey_rows(array->floats, data->images.count, columns).only_marks)
         return take_numbers_as_classes(path, array->floats, columns, data, error);
-    /* A lone row with several is likelier a slip. */
-    if (rows.only_marks && rows.with_several > 1 && data->options.task == PLEAT_TASK_AUTO)
-        return take_answers(path, array->floats, columns, PLEAT_TASK_MULTILABEL, data, error);
-    return FAIL(error, PLEAT_ERROR_DATA,
-                "%s: row %" PRId64 " is not one-hot; give each image one class, or pass --task %s",
-                path, rows.first_odd,
-                rows.only_marks ? "multilabel if it may have any number"
-                                : "regression to fit numbers");
+    TRY(dataset_count_classes(data, columns, error));
+    return take_marks(path, array->floats, data, error);
 }
 
 pleat_status take_labels(const char *path, const file_array *array, pleat_dataset *data,

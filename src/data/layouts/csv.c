@@ -1,4 +1,5 @@
 /* A CSV file of pixels for each split, such as train.csv and test.csv. */
+#include "data/groups.h"
 #include "data/layouts/csv_packed.h"
 #include "data/layouts/csv_table.h"
 #include "data/layouts/layout.h"
@@ -53,8 +54,13 @@ static pleat_status refuse_tables(const folder_survey *folder, pleat_error *erro
 static pleat_status load_split(const split_request *request, pleat_dataset *data,
                                pleat_error *error)
 {
-    return load_csv(request->context, request->where->images[request->split].items[0],
-                    request->split, request->wants_labels, data, error);
+    const data_location *where = request->where;
+    TRY(load_csv(request->context, where->images[request->split].items[0], request->split,
+                 request->wants_labels, data, error));
+    if (!data->groups || groups_are_asked(&data->options))
+        return PLEAT_OK;
+    return drop_idle_groups(
+        data, location_has(where, STORED_VALIDATION) || location_has(where, STORED_TEST), error);
 }
 
 static pleat_status check_has_labels(const pleat_dataset *data, pleat_error *error)

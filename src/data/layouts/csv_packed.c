@@ -152,11 +152,12 @@ pleat_status packed_begin(const csv_file *csv, const pleat_dataset_options *opti
     TRY(read_header(*csv, p, error));
     if (!p->is_packed)
         return PLEAT_OK;
-    if (options->file_column || options->label_separator || options->group_column)
+    if (options->file_column || options->label_separator)
         return FAIL(error, PLEAT_ERROR_ARGUMENT,
-                    "%s holds the pixels themselves, so --file-column, --label-separator and "
-                    "--group-column do not apply; keep groups apart with a --split-column",
+                    "%s holds the pixels themselves, so --file-column and --label-separator do "
+                    "not apply",
                     csv->path);
+    p->needs_groups = options->group_column;
     pleat_dataset_options taken = *options;
     taken.label_column = wants_labels ? options->label_column : "1"; /* any will do */
     TRY(choose_columns(&p->table, &taken, &p->columns, error));
@@ -175,6 +176,7 @@ void packed_free(packed_table *p)
     table_close(&p->table);
     free(p->columns.labels);
     free(p->answers);
+    free(p->groups);
 }
 
 /* Into p->table.row. Files that were joined repeat their header. */
@@ -202,16 +204,36 @@ static pleat_status read_row(packed_table *p, stored_split *split, pleat_error *
                       t->csv.path, row->line, SLICE_ARGS(cell_of(row, p->columns.split)));
 }
 
+static pleat_status make_room(packed_table *p, pleat_error *error)
+{
+    if (p->rows < p->capacity)
+        return PLEAT_OK;
+    p->capacity = 2 * p->capacity + 64;
+    const int64_t bytes = float_bytes(p->capacity * p->columns.label_count);
+    float *answers = realloc(p->answers, (size_t)bytes);
+    p->answers = answers ? answers : p->answers;
+    uint64_t *groups = realloc(p->groups, (size_t)p->capacity * sizeof *groups);
+    p->groups = groups ? groups : p->groups;
+    return answers && groups ? PLEAT_OK
+                             : FAIL_MEMORY(error, bytes + 8 * p->capacity, p->table.csv.path);
+}
+
+/* A row with no group is one of its own. */
+static pleat_status note_group(packed_table *p, pleat_error *error)
+{
+    const slice cell = cell_of(&p->table.row, p->columns.group);
+    const bool has_group = cell.length > 0 && !is_missing_value(cell);
+    p->groups[p->rows] = has_group ? loose_key(cell) : (uint64_t)p->rows;
+    if (has_group || !p->needs_groups || p->columns.group == NOT_A_COLUMN)
+        return PLEAT_OK;
+    return FAIL(error, PLEAT_ERROR_DATA,
+                "%s: line %" PRId64 ": column '%s' gives it no group; mend it, or remove the row",
+                p->table.csv.path, p->table.row.line, p->table.names.items[p->columns.group]);
+}
+
 static pleat_status note_answers(packed_table *p, pleat_error *error)
 {
     const int64_t count = p->columns.label_count;
-    if (p->rows == p->capacity) {
-        p->capacity = 2 * p->capacity + 64;
-        float *grown = realloc(p->answers, (size_t)float_bytes(p->capacity * count));
-        if (!grown)
-            return FAIL_MEMORY(error, float_bytes(p->capacity * count), p->table.csv.path);
-        p->answers = grown;
-    }
     const bool are_marks = p->columns.kind == CELLS_MARKS;
     for (int64_t i = 0; i < count; i++) {
         const slice cell = cell_of(&p->table.row, p->columns.labels[i]);
@@ -227,7 +249,6 @@ static pleat_status note_answers(packed_table *p, pleat_error *error)
         csv_note_marks(&p->table.csv, cell, p->table.row.line);
         p->answers[p->rows * count + i] = (float)value;
     }
-    p->rows++;
     return PLEAT_OK;
 }
 
@@ -257,7 +278,14 @@ pleat_status packed_next_row(packed_table *p, stored_split split, csv_row *plain
                     "; mend it, or remove it",
                     p->table.csv.path, row->line, count, p->pixels);
     *plain = (csv_row){plain->fields, 1 + count, 1 + count, row->line, row->text};
-    return has_labels && p->columns.kind != CELLS_TEXT ? note_answers(p, error) : PLEAT_OK;
+    if (!has_labels)
+        return PLEAT_OK;
+    TRY(make_room(p, error));
+    TRY(note_group(p, error));
+    if (p->columns.kind != CELLS_TEXT)
+        TRY(note_answers(p, error));
+    p->rows++;
+    return PLEAT_OK;
 }
 
 pleat_status packed_plain_columns(const packed_table *p, const csv_row *first, csv_columns *columns,
@@ -288,10 +316,8 @@ pleat_status packed_plain_columns(const packed_table *p, const csv_row *first, c
     return PLEAT_OK;
 }
 
-pleat_status packed_give_answers(const packed_table *p, pleat_dataset *data, pleat_error *error)
+static pleat_status give_answers(const packed_table *p, pleat_dataset *data, pleat_error *error)
 {
-    if (!p->answers)
-        return PLEAT_OK;
     TRY(csv_check_marks(&p->table.csv, error));
     for (int64_t i = 0; i < p->columns.label_count; i++) {
         const char *name = p->table.names.items[p->columns.labels[i]];
@@ -301,9 +327,44 @@ pleat_status packed_give_answers(const packed_table *p, pleat_dataset *data, ple
                         p->columns.labels[i] + 1);
         TRY(names_add(&data->classes, name, error));
     }
-    return answers_from_matrix(
-        data, p->columns.kind == CELLS_MARKS ? PLEAT_TASK_MULTILABEL : PLEAT_TASK_REGRESSION,
-        p->answers, data->name, error);
+    return p->columns.kind == CELLS_MARKS
+               ? take_marks(data->name, p->answers, data, error)
+               : answers_from_matrix(data, PLEAT_TASK_REGRESSION, p->answers, data->name, error);
+}
+
+/* A cell is not cut into labels here, so a mixture would pass for a class. */
+static pleat_status refuse_lists(const pleat_dataset *data, pleat_error *error)
+{
+    for (int64_t i = 0; i < data->classes.count && data->options.task != PLEAT_TASK_CLASSIFY; i++)
+        if (strpbrk(data->classes.items[i], "|;["))
+            return FAIL(error, PLEAT_ERROR_DATA,
+                        "%s: '%.80s' could be several labels; give each a column of 0 and 1, or "
+                        "pass --task classify if it is a class",
+                        data->name, data->classes.items[i]);
+    return PLEAT_OK;
+}
+
+pleat_status packed_finish(packed_table *p, pleat_dataset *data, pleat_error *error)
+{
+    const table_columns *columns = &p->columns;
+    if (p->rows == 0)
+        return PLEAT_OK;
+    TRY(columns->kind == CELLS_TEXT ? refuse_lists(data, error) : give_answers(p, data, error));
+    if (columns->group != NOT_A_COLUMN) {
+        data->groups = p->groups;
+        p->groups = NULL;
+        name_groups(&p->table, columns, data->grouped_by);
+    }
+    char *const *names = p->table.names.items;
+    text_buffer rule = {0};
+    text_append(&rule, "%s: pixels in column '%s', labels in '%s'", data->name,
+                names[p->table.file], names[columns->labels[0]]);
+    if (columns->label_count > 1)
+        text_append(&rule, " and %" PRId64 " more", columns->label_count - 1);
+    if (columns->split != NOT_A_COLUMN)
+        text_append(&rule, ", splits in '%s'", names[columns->split]);
+    data->rule = rule.chars;
+    return rule.failed ? FAIL_MEMORY(error, rule.length, data->name) : PLEAT_OK;
 }
 
 static pleat_status survey_rows(const csv_file *csv, const pleat_dataset_options *options,

@@ -11,8 +11,10 @@ typedef struct {
     bool is_packed;
     label_table table; /* its `file` is the column of pixels, and its text is the caller's */
     table_columns columns;
-    int64_t pixels; /* in each cell */
-    float *answers; /* [rows][labels], unless the label is a text */
+    int64_t pixels;    /* in each cell */
+    float *answers;    /* [rows][labels], unless the label is a text */
+    uint64_t *groups;  /* [rows], if a column has them */
+    bool needs_groups; /* for every row */
     int64_t rows, capacity;
 } packed_table;
 
@@ -32,8 +34,9 @@ pleat_status packed_next_row(packed_table *p, stored_split split, csv_row *plain
 pleat_status packed_plain_columns(const packed_table *p, const csv_row *first, csv_columns *columns,
                                   pleat_error *error);
 
-/* Gives the data set the marks or numbers of the rows that were read, if they have any. */
-pleat_status packed_give_answers(const packed_table *p, pleat_dataset *data, pleat_error *error);
+/* Gives the data set its rule, and the groups and the marks or numbers of the rows that were read,
+ * if they have any. */
+pleat_status packed_finish(packed_table *p, pleat_dataset *data, pleat_error *error);
 
 /* Sets bit 1 << split for each that a column gives some row; none if there is no such column. */
 pleat_status packed_survey(const char *path, const pleat_dataset_options *options, int *splits,

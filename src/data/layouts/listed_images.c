@@ -190,16 +190,22 @@ static pleat_status join_readings(readings *r, pleat_error *error)
 static pleat_status choose_reading(readings *r, const char *table, pleat_error *error)
 {
     const pleat_dataset *parts = r->where->listed;
-    const bool is_plain = r->sheet.are_plainly_labels ||
-                          name_has_word(path_last(table), "label labels train training");
+    /* Its name says that it is about where the images came from, or about other ones. */
+    const bool is_aside =
+        !r->sheet.are_plainly_labels &&
+        name_has_word(path_last(table),
+                      "credits attribution attributions license licenses licence licences "
+                      "sources urls checksums test");
     if (r->fault.status != PLEAT_OK)
-        return is_plain ? FAIL(error, r->fault.status,
+        return is_aside ? keep_to_folders(r, table, r->fault.message, error)
+                        : FAIL(error, r->fault.status,
                                "%.900s. If the folders are the classes, pass --folders-are-classes",
-                               r->fault.message)
-                        : keep_to_folders(r, table, r->fault.message, error);
+                               r->fault.message);
     comparison found;
     TRY(compare(r, &found, error));
-    if (found.first_misfit >= 0 && is_plain)
+    if (r->sheet.goes_by_folders)
+        found = (comparison){-1, found.first_misfit < 0 && found.is_identical};
+    if (found.first_misfit >= 0 && !is_aside)
         return FAIL(
             error, PLEAT_ERROR_DATA,
             "%s can be read in two ways, which differ at %s: pass --folders-are-classes for "
@@ -208,15 +214,19 @@ static pleat_status choose_reading(readings *r, const char *table, pleat_error *
             r->by_folder.classes.count, table, parts->classes.count, r->sheet.label_name);
     if (found.first_misfit >= 0)
         return keep_to_folders(r, table, "it sorts the images in another way", error);
-    bool tells_more = parts->groups;
+    bool tells_more = parts->groups || asks_for_listing(r->where->options);
     for (stored_split split = STORED_VALIDATION; split < STORED_SPLITS; split++)
         tells_more |= parts[split].images.count > 0 && !location_has(&r->folders, split);
+    if (tells_more && found.is_identical)
+        return take_listed(r, error);
     if (tells_more)
-        return found.is_identical ? take_listed(r, error)
-                                  : keep_to_folders(r, table,
-                                                    "it has splits or groups too, but other names "
-                                                    "for the classes, or fewer images",
-                                                    error);
+        return FAIL(error, PLEAT_ERROR_DATA,
+                    "%s has splits or groups, but fewer images than the folders, or not their "
+                    "classes; %s--labels %s to go by the table, or --folders-are-classes to do "
+                    "without it",
+                    table,
+                    r->sheet.goes_by_folders ? "give it a column of labels and pass " : "pass ",
+                    table);
     drop_listed(r->where);
     return PLEAT_OK;
 }
@@ -246,8 +256,13 @@ static pleat_status locate(readings *r, const char *root, const name_list *table
                    : PLEAT_OK;
     const bool has_training = where->listed[STORED_TRAIN].images.count > 0;
     if (r->index.may_have_classes && is_folder(where->path) && !options->label_pattern &&
-        status != PLEAT_ERROR_MEMORY && (!is_asked || (status == PLEAT_OK && !has_training)))
+        status != PLEAT_ERROR_MEMORY &&
+        (!is_asked || (status == PLEAT_OK && (!has_training || r->sheet.goes_by_folders))))
         TRY(read_folders(r, error));
+    if (!r->by_folder.labels && r->sheet.goes_by_folders && status != PLEAT_ERROR_MEMORY) {
+        drop_listed(where); /* the folders' own layout says why they are no classes */
+        return PLEAT_OK;
+    }
     if (!r->by_folder.labels)
         return status == PLEAT_OK ? take_listed(r, error)
                                   : FAIL(error, status, "%s", r->fault.message);

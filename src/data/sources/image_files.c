@@ -33,6 +33,14 @@ static pleat_status decode_file(const data_source *source, int64_t index,
                                 const tensor_region *region, sample_view *view, pleat_error *error)
 {
     TRY(advise_on_bad_file(read_file(source, index, false, view, error), error));
+    if (source->keeps_alpha && view->shape.c != source->shape.c + 1) {
+        free(view->owned);
+        view->owned = NULL;
+        return FAIL(error, PLEAT_ERROR_DATA,
+                    "%s: has no band of alpha, which the model takes as its last channel; give all "
+                    "the images the same bands",
+                    source->files.items[index]);
+    }
     return view_narrow(source, index, region, view, error);
 }
 

@@ -156,21 +156,33 @@ static bool alpha_has_shades(scan *image)
     return has_shades && has_colours;
 }
 
-bool tiff_alpha_is_data(const data_source *source)
+/* Call scan_close whatever it says. */
+static bool open_with_alpha(const data_source *source, int64_t index, scan *image)
+{
+    *image = (scan){0};
+    const char *path = index < source->files.count ? source->files.items[index] : NULL;
+    bool has_alpha = false;
+    return path && content_of_file(path) == CONTENT_TIFF &&
+           open_whole(source, path, image, &has_alpha, NULL) == PLEAT_OK && has_alpha;
+}
+
+bool tiff_has_alpha(const data_source *source, int64_t index)
+{
+    scan image;
+    const bool has_alpha = open_with_alpha(source, index, &image);
+    scan_close(&image);
+    return has_alpha;
+}
+
+bool tiff_alpha_may_be_data(const data_source *source)
 {
     enum { MOST_SAMPLED = 16 };
     const int64_t count = min64(source->files.count, MOST_SAMPLED);
     bool all_have_it = true, has_shades = false;
     for (int64_t i = 0; i < count && all_have_it; i++) {
-        const char *path = source->files.items[i * source->files.count / count];
-        if (content_of_file(path) != CONTENT_TIFF)
-            return false;
         scan image;
-        bool has_alpha = false;
-        if (open_whole(source, path, &image, &has_alpha, NULL) == PLEAT_OK) {
-            all_have_it = has_alpha;
-            has_shades = has_shades || (has_alpha && alpha_has_shades(&image));
-        }
+        all_have_it = open_with_alpha(source, i * source->files.count / count, &image);
+        has_shades = has_shades || (all_have_it && alpha_has_shades(&image));
         scan_close(&image);
     }
     return all_have_it && has_shades;
