@@ -12,7 +12,9 @@ static pleat_status add_table(const char *file, stored_split split, bool is_alon
     const bool may_be_left_out = split != STORED_TRAIN && !is_alone;
     bool labelled = true;
     int splits = 0;
-    if (is_packed_table(file))
+    bool is_packed;
+    TRY(peek_for_packing(file, &is_packed, error));
+    if (is_packed)
         TRY(packed_survey(file, where->options ? where->options : &(pleat_dataset_options){0},
                           &splits, &labelled, error));
     else if (may_be_left_out && csv_has_labels(file, &labelled, NULL) != PLEAT_OK)

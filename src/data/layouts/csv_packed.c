@@ -125,7 +125,7 @@ static pleat_status read_header(csv_file csv, packed_table *p, pleat_error *erro
     return status;
 }
 
-bool is_packed_table(const char *path)
+pleat_status peek_for_packing(const char *path, bool *is_packed, pleat_error *error)
 {
     reader in = {0};
     packed_table p = {0};
@@ -139,11 +139,11 @@ bool is_packed_table(const char *path)
     if (length > 0)
         status =
             read_header((csv_file){.path = path, .next = text, .end = text + length}, &p, NULL);
-    const bool is_packed = p.is_packed || status == PLEAT_ERROR_MEMORY;
+    *is_packed = p.is_packed;
     packed_free(&p);
     reader_close(&in);
     free(text);
-    return is_packed;
+    return status == PLEAT_ERROR_MEMORY ? FAIL_MEMORY(error, PEEKED_BYTES, path) : PLEAT_OK;
 }
 
 pleat_status packed_begin(const csv_file *csv, const pleat_dataset_options *options,

@@ -18,8 +18,8 @@ typedef struct {
     int64_t rows, capacity;
 } packed_table;
 
-/* Reads only the start of the file. If memory runs out it says yes, which reading then corrects. */
-bool is_packed_table(const char *path);
+/* Reads only the start of the file. Fails only for lack of memory. */
+pleat_status peek_for_packing(const char *path, bool *is_packed, pleat_error *error);
 
 /* Sets p->is_packed, and reads the header if it is. `csv` is at its start, and stays there. Call
  * packed_free even on failure. */

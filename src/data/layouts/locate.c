@@ -72,24 +72,29 @@ static pleat_status refuse_unused_options(const data_location *where, pleat_erro
 }
 
 /* The options for columns are then about that table, and not about one that lists files. */
-static bool has_own_pixels(const char *table, const pleat_dataset_options *options)
+static pleat_status has_own_pixels(const char *table, const pleat_dataset_options *options,
+                                   bool *has, pleat_error *error)
 {
-    return !options->labels && !options->label_pattern && is_packed_table(table);
+    *has = false;
+    return options->labels || options->label_pattern ? PLEAT_OK
+                                                     : peek_for_packing(table, has, error);
 }
 
 /* Arrays and CIFAR's files come before tables, unless an option says otherwise. */
-static bool may_be_listed(const folder_survey *folder, const data_location *where)
+static pleat_status may_be_listed(const folder_survey *folder, const data_location *where,
+                                  bool *may, pleat_error *error)
 {
     const pleat_dataset_options *options = where->options;
     if (!options || wants_cases(where))
-        return false;
+        return PLEAT_OK;
     const name_list *tables = &folder->files[FILE_TABLE];
-    for (int64_t i = 0; i < tables->count && folder->entries.folders.count == 0; i++)
-        if (has_own_pixels(tables->items[i], options))
-            return false;
-    return asks_for_listing(options) ||
-           (!options->folders_are_classes &&
-            folder->files[FILE_ARRAY].count + folder->files[FILE_CIFAR].count == 0);
+    bool is_packed = false;
+    for (int64_t i = 0; i < tables->count && folder->entries.folders.count == 0 && !is_packed; i++)
+        TRY(has_own_pixels(tables->items[i], options, &is_packed, error));
+    *may = !is_packed && (asks_for_listing(options) ||
+                          (!options->folders_are_classes &&
+                           folder->files[FILE_ARRAY].count + folder->files[FILE_CIFAR].count == 0));
+    return PLEAT_OK;
 }
 
 static pleat_status locate_in_folder(const char *path, data_location *where, pleat_error *error)
@@ -97,8 +102,10 @@ static pleat_status locate_in_folder(const char *path, data_location *where, ple
     folder_survey folder = {0};
     name_list tables = {0};
     pleat_status status = survey_folder(path, &folder, error);
-    const bool looks = status == PLEAT_OK && may_be_listed(&folder, where),
-               is_asked = looks && asks_for_listing(where->options);
+    bool looks = false;
+    if (status == PLEAT_OK)
+        status = may_be_listed(&folder, where, &looks, error);
+    const bool is_asked = looks && asks_for_listing(where->options);
     if (looks && !where->options->labels && !where->options->label_pattern)
         status = list_table_files(&folder.entries, &tables, error);
     if (status == PLEAT_OK && (is_asked || tables.count > 0)) {
@@ -151,7 +158,10 @@ pleat_status locate_data(const char *path, data_location *where, pleat_error *er
     file_kind kind = FILE_ARRAY;
     if (S_ISREG(file.st_mode))
         TRY(survey_file(path, &kind, error));
-    if (where->options && !(kind == FILE_TABLE && has_own_pixels(path, where->options)))
+    bool is_packed = false;
+    if (where->options && kind == FILE_TABLE)
+        TRY(has_own_pixels(path, where->options, &is_packed, error));
+    if (where->options && !is_packed)
         TRY(locate_beside(path, kind, where, error));
     if (location_has_any(where))
         return PLEAT_OK;

@@ -24,13 +24,13 @@ cross_entropy(IN(logits), IN(labels), OUT(gradient), OUT(losses), PARAMS(loss_pa
     const int label = ((const GLOBAL int *)labels)[2 * sample];
     const float weight = labels[2 * sample + 1];
     const float each = p.smoothing / (float)classes, rest = 1 - p.smoothing;
-    for (int i = lane; i < classes; i += WARP)
-        gradient[at + i] =
-            (expf(logits[at + i] - largest) / total - each - (i == label ? rest : 0)) *
-            (weight * p.scale);
     if (lane == 0)
         losses[sample] = weight * (rest * (largest - logits[at + label]) +
                                    (each > 0 ? each * gaps : 0) + logf(total));
+    const float scale = weight * p.scale;
+    for (int i = lane; i < classes; i += WARP)
+        gradient[at + i] =
+            (expf(logits[at + i] - largest) / total - each - (i == label ? rest : 0)) * scale;
 }
 
 /* The same for a sigmoid of each logit. */
