@@ -267,8 +267,8 @@ static pleat_status keep_new(const pleat_context *context, pleat_dataset *data,
     if (seen == data->images.count && seen > copies)
         return FAIL(error, PLEAT_ERROR_DATA,
                     "%s: by '%s', each of these images is of a group that the model was trained "
-                    "on, or will be; give "
-                    "images of other groups, or pass --all-images to score them anyway",
+                    "on, or will be; give images of other groups, or pass --group-column none to "
+                    "score the new ones anyway",
                     data->name, data->grouped_by);
     if (seen == data->images.count)
         return refuse_trained(data, error);

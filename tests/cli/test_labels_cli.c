@@ -165,7 +165,11 @@ static void few_patients_need_a_flag(void **state)
     write_faces(5);
     assert_int_equal(shell(TRAIN " --data faces.csv"), 1);
     ASSERT_CONTAINS(err, "has just 5 groups; pass --group-column 'patient_id'");
-    succeed(TRAIN " --data faces.csv --group-column none");
+    succeed(TRAIN " --data faces.csv --group-column none --out few.safetensors");
+    assert_int_equal(shell("$P eval few.safetensors --data faces.csv"), 1);
+    ASSERT_CONTAINS(err, "pass --group-column none to score the new ones");
+    succeed("$P eval few.safetensors --data faces.csv --group-column none --json");
+    assert_true(number(result, "samples") == 4);
     succeed("mkdir few && cp -r parts/images* few && sed 's/^visit/patient_id/; s/^V[5-9]/V0/' "
             "parts/metadata.csv > few/all.csv");
     assert_int_equal(shell(TRAIN " --data few --label-column dx"), 1);
