@@ -197,7 +197,7 @@ static int record_counts(void *user, const pleat_progress *progress)
 
 static void a_step_moves_the_batch_in_and_the_loss_out(void **state)
 {
-    enum { STEPS = 4, BATCH = 4 };
+    enum { STEPS = 4, BATCH = 4, TARGET = 2 /* a label and its weight */ };
     const char *const networks[] = {"lenet5", ZOO, ZOO};
     for (int i = 0; i < COUNT_OF(networks); i++) {
         gpu_counts counts[STEPS + 1];
@@ -209,8 +209,9 @@ static void a_step_moves_the_batch_in_and_the_loss_out(void **state)
         pleat_model *model = trained(device_context(), networks[i], MOST_IMAGES, &options);
         for (const gpu_counts *c = counts + 2; c < counts + STEPS; c++) {
             assert_int_equal(c->uploads - c[-1].uploads, 1);
-            assert_int_equal(c->uploaded_bytes - c[-1].uploaded_bytes,
-                             float_bytes(BATCH * (shape_values(model->graph.nodes[0].shape) + 1)));
+            assert_int_equal(
+                c->uploaded_bytes - c[-1].uploaded_bytes,
+                float_bytes(BATCH * (shape_values(model->graph.nodes[0].shape) + TARGET)));
             assert_int_equal(c->downloads - c[-1].downloads, 1);
             assert_int_equal(c->downloaded_bytes - c[-1].downloaded_bytes,
                              4 * options.micro_batches);

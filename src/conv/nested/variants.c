@@ -216,7 +216,8 @@ static void add_swept(const shape_offer *o)
         add_variant(o, order);
     /* A short chunk keeps its filters in cache, but stores each sum that much more often. */
     if (order.chunk < CHUNK && o->tiles > FEW_TILES / 2.0 && !o->fft && !o->standby)
-        add_variant(o, (nesting_choice){.tiles = order.tiles, .chunk = CHUNK, .slab = 64, .sectioned = true});
+        add_variant(o, (nesting_choice){
+                           .tiles = order.tiles, .chunk = CHUNK, .slab = 64, .sectioned = true});
 }
 
 /* Filters that are packed ahead of time come from memory in every run. Where they outweigh the
