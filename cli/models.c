@@ -87,8 +87,12 @@ pleat_status open_split(const arguments *args, pleat_context *context, pleat_spl
         strcmp(args->operands[0], "unet") == 0)
         options.task = PLEAT_TASK_SEGMENT;
     TRY(pleat_dataset_open(context, args->data, &options, data, error));
+    const pleat_dataset_info *info = pleat_dataset_get_info(*data);
+    /* Training opens its held-out part too, whose rule names all the tables. */
+    if (info->is_from_table && !args->labels && split != PLEAT_SPLIT_TRAIN)
+        notice("reading %s", info->rule);
     const char *flag = given_flag_of_cases(args);
-    if (!flag || pleat_dataset_get_info(*data)->cases)
+    if (!flag || info->cases)
         return PLEAT_OK;
     pleat_dataset_destroy(*data);
     *data = NULL;

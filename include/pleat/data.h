@@ -257,6 +257,7 @@ typedef struct pleat_dataset_info {
     const char *rule;       /* where the labels of image files came from, in words; or NULL */
     int64_t remark_count;
     const char *const *remarks; /* on rows and files that were passed over */
+    int64_t is_from_table;      /* nonzero: a table lists its image files, and `rule` names that */
 } pleat_dataset_info;
 
 PLEAT_API const pleat_dataset_info *pleat_dataset_get_info(const pleat_dataset *dataset);

@@ -92,6 +92,7 @@ void dataset_describe(pleat_dataset *data)
         .numbers = data->answers.numbers,
         .groups = data->groups,
         .rule = data->rule,
+        .is_from_table = data->is_from_table,
         .remark_count = data->remarks.count,
         .remarks = (const char *const *)data->remarks.items,
     };

@@ -21,6 +21,7 @@ struct pleat_dataset {
     char grouped_by[64]; /* the name of their column */
     name_list texts;     /* the copies that `options` points to */
     char *rule;
+    bool is_from_table;
     name_list remarks;
     /* See companions.h: the targets, whose values are NULL if there are none, then other inputs. */
     pleat_tensor *companions;

@@ -129,6 +129,16 @@ static void several_labels_and_numbers_are_reported_and_learnt(void **state)
     ASSERT_CONTAINS(err, "--log");
 }
 
+static void predictions_are_not_taken_for_labels(void **state)
+{
+    succeed("cp -r parts own && $P predict net.txt own --csv own/labels.csv && " TRAIN
+            " --data own --label-column dx");
+    ASSERT_CONTAINS(err, "reading own/metadata.csv: files in column 'image_id', labels in 'dx'");
+    assert_int_equal(shell("$P eval net.txt --data own/labels.csv"), 1);
+    ASSERT_CONTAINS(err, "holds pleat's own results");
+    assert_int_equal(shell("rm own/metadata.csv && $P eval net.txt --data own"), 1);
+}
+
 static void the_same_file_in_two_folders_is_one_image(void **state)
 {
     succeed("mkdir twice && cp -r parts/* twice && cp -r parts/images_part_1 twice/IMAGES_PART_1 &&"
@@ -198,6 +208,7 @@ int main(void)
         cmocka_unit_test(groups_outlast_the_flag),
         cmocka_unit_test(copies_and_shared_groups_are_counted_and_not_scored),
         cmocka_unit_test(several_labels_and_numbers_are_reported_and_learnt),
+        cmocka_unit_test(predictions_are_not_taken_for_labels),
         cmocka_unit_test(the_same_file_in_two_folders_is_one_image),
         cmocka_unit_test(few_patients_need_a_flag),
         cmocka_unit_test(ranks_share_the_groups_of_a_packed_table),

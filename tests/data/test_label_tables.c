@@ -239,6 +239,28 @@ static void class_folders_beside_a_table(void **state)
     CHECK(cases);
 }
 
+static void own_tables_are_no_labels(void **state)
+{
+    static const char files[] = "train/cat/a.png train/dog/b.png test/1.png test/2.png",
+                      by_folder[] = "train/cat/a.png=cat train/dog/b.png=dog",
+                      answers[] =
+                          "input,index,class,probability\ntest/1.png,0,dog,1\ntest/2.png,0,cat,1\n";
+    static const reading_case cases[] = {
+        {files, answers, .expected = by_folder},
+        {"test/1.png test/2.png", answers, "test/1.png=dog test/2.png=cat",
+         .options.labels = "labels.csv"},
+        {ABC,
+         "\xef\xbb\xbf;\"input\";index;class\n0;a.png;0;dog\n1;b.png;0;cat\n"
+         "> meta/all.csv\nid,label\na,cat\nb,dog\nc,cat\n",
+         .expected = PETS},
+        {"1.png 2.png",
+         "> run.csv\nstep,epoch,loss,learning_rate,seconds\n1,1,3,4,5\n2,1,3,4,5\n"
+         "> pets.csv\nid,label\n1,cat\n2,dog\n",
+         .expected = "1.png=cat 2.png=dog"},
+    };
+    CHECK(cases);
+}
+
 static void labels_in_names(void **state)
 {
     static const char named[] = "train/cat.0.jpg train/dog.1.jpg test1/0.jpg";
@@ -285,6 +307,7 @@ int main(void)
         cmocka_unit_test(numbers_for_an_image),
         cmocka_unit_test(splits_from_columns_tables_and_folders),
         cmocka_unit_test(class_folders_beside_a_table),
+        cmocka_unit_test(own_tables_are_no_labels),
         cmocka_unit_test(labels_in_names),
     };
     return cmocka_run_group_tests(tests, enter_scratch_folder, leave_scratch_folder);

@@ -229,6 +229,7 @@ static pleat_status take_room(const label_sheet *sheet, const sheet_meaning *mea
     snprintf(part->name, sizeof part->name, "%s",
              sheet->sources.count > 0 ? sheet->sources.items[table] : sheet->index->root);
     part->format = "images";
+    part->is_from_table = sheet->sources.count > 0;
     part->images =
         (data_source){.count = count,
                       .kind = &source_image_files,

@@ -4,6 +4,7 @@
 #include "data/labels/table_rows.h"
 #include "data/layouts/folder_names.h"
 #include "data/layouts/layout.h"
+#include "data/layouts/own_tables.h"
 
 #define LABEL_FILE_WORDS "label labels groundtruth truth"
 #define RESULT_FILE_WORDS "submission submissions prediction predictions preds"
@@ -30,7 +31,7 @@ static pleat_status list_from(const directory *in, int depth, name_list *tables,
 {
     const int64_t before = tables->count;
     for (int64_t i = 0; i < in->files.count && tables->count <= MOST_TABLES; i++)
-        if (is_table_name(path_last(in->files.items[i])))
+        if (is_table_name(path_last(in->files.items[i])) && !is_own_table(in->files.items[i]))
             TRY(names_add(tables, in->files.items[i], error));
     const bool has_own = tables->count > before;
     for (int64_t i = 0; i < in->folders.count && !has_own && depth < MOST_DEPTH; i++) {

@@ -8,6 +8,7 @@
 #include "data/labels/table_files.h"
 #include "data/layouts/csv_packed.h"
 #include "data/layouts/listed_images.h"
+#include "data/layouts/own_tables.h"
 
 /* The first that takes a folder has it. Tables come last, since lists in CSV often lie beside other
  * data. */
@@ -158,6 +159,11 @@ pleat_status locate_data(const char *path, data_location *where, pleat_error *er
     file_kind kind = FILE_ARRAY;
     if (S_ISREG(file.st_mode))
         TRY(survey_file(path, &kind, error));
+    if (kind == FILE_TABLE && is_own_table(path))
+        return FAIL(error, PLEAT_ERROR_DATA,
+                    "%s holds pleat's own results; to take predictions for labels, give the "
+                    "images' folder as the data, and the table as --labels",
+                    path);
     bool is_packed = false;
     if (where->options && kind == FILE_TABLE)
         TRY(has_own_pixels(path, where->options, &is_packed, error));

@@ -4,6 +4,7 @@
 #include <sys/stat.h>
 
 #include "base/arith.h"
+#include "data/layouts/own_tables.h"
 #include "formats/array.h"
 #include "formats/signature.h"
 #include "formats/text_file.h"
@@ -120,8 +121,8 @@ static pleat_status add_candidate(const char *file, folder_survey *folder, pleat
     if (kind == FILE_TABLE && has_split && has_role && has_word(name, "ubyte npy") &&
         !has_word(name, "csv tsv"))
         kind = FILE_ARRAY;
-    const bool is_data =
-        kind == FILE_ARRAY || kind == FILE_TABLE || (kind == FILE_ARCHIVE && has_word(name, "npz"));
+    const bool is_data = kind == FILE_ARRAY || (kind == FILE_TABLE && !is_own_table(file)) ||
+                         (kind == FILE_ARCHIVE && has_word(name, "npz"));
     return is_data ? names_add(&folder->files[kind], file, error) : PLEAT_OK;
 }
 
