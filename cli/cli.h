@@ -24,6 +24,7 @@ typedef struct {
     bool all_images, folders_are_classes, exact_labels;
     const char *labels, *file_column, *label_column, *split_column, *group_column;
     const char *label_separator, *label_pattern;
+    int64_t blanks, uncertain; /* indices of choices */
     const char *device, *precision, *data, *out, *logits, *algo, *x, *w, *dy, *bias, *dbias, *dump;
     int64_t threads, workspace, epochs, steps, batch, seed, top;
     bool resume, overwrite, inference, preprocess;
@@ -55,8 +56,9 @@ typedef struct {
 } arguments;
 
 /* Of the commands that read labels. */
-#define LABEL_FLAGS \
-    " labels file-column label-column split-column group-column label-separator label-pattern"
+#define LABEL_FLAGS                                                                            \
+    " labels file-column label-column split-column group-column label-separator label-pattern" \
+    " blanks uncertain"
 
 #define NOT_GIVEN (-1)
 #define NO_LABEL INT64_MIN

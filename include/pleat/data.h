@@ -83,6 +83,14 @@ typedef enum pleat_task {
  * its 0xRRGGBB. */
 #define PLEAT_LABEL_COLOUR (1 << 30)
 
+/* What a blank or a -1 means in a table's label columns of 0 and 1. */
+typedef enum pleat_mark_meaning {
+    PLEAT_MARK_AUTO = 0, /* no, if the table has no other way to say so; otherwise refused */
+    PLEAT_MARK_NO = 1,
+    PLEAT_MARK_SKIP = 2, /* the image is left out */
+    PLEAT_MARK_YES = 3   /* only for -1 */
+} pleat_mark_meaning;
+
 typedef struct pleat_dataset_options {
     size_t size;
     int64_t split;          /* a pleat_split */
@@ -117,6 +125,7 @@ typedef struct pleat_dataset_options {
     /* Takes labels from the names of files, as "{label}.*" does from cat.0.jpg. It may have a
      * {group} too, and folders. */
     const char *label_pattern;
+    int64_t blanks, uncertain; /* a pleat_mark_meaning for empty cells, and one for -1 */
 } pleat_dataset_options;
 
 PLEAT_API void pleat_dataset_options_init(pleat_dataset_options *options, size_t size);

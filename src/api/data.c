@@ -103,6 +103,9 @@ static pleat_status check_label_options(const pleat_dataset_options *o, pleat_er
         (strlen(o->label_separator) != 1 || (uint8_t)o->label_separator[0] > 127))
         return FAIL(error, PLEAT_ERROR_ARGUMENT,
                     "--label-separator takes one character, such as '|' or ' '");
+    if ((uint64_t)o->blanks > PLEAT_MARK_SKIP || (uint64_t)o->uncertain > PLEAT_MARK_YES)
+        return FAIL(error, PLEAT_ERROR_ARGUMENT,
+                    "blanks may mean no or skip, and -1 may mean no, skip or yes");
     if (o->label_pattern &&
         (o->labels || o->file_column || o->label_column || o->split_column || o->group_column))
         return FAIL(error, PLEAT_ERROR_ARGUMENT,

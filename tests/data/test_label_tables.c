@@ -261,6 +261,33 @@ static void own_tables_are_no_labels(void **state)
     CHECK(cases);
 }
 
+static void blanks_and_minus_ones(void **state)
+{
+    enum { NO = PLEAT_MARK_NO, SKIP = PLEAT_MARK_SKIP, YES = PLEAT_MARK_YES };
+    static const char files[] = ABC " d.png e.png",
+                      table[] = "id,x,y\na,1.0,-1.0\nb,0.0,1.0\nc,1.0,\nd,,\ne,1.0,1.0\n";
+    static const reading_case cases[] = {
+        {files, table,
+         "!line 2: column 'y' has '-1', which could mean no or unknown, since other cells have 0; "
+         "say what -1 means with --uncertain no, yes or skip, and what blanks mean",
+         .options.skip_bad_files = 1},
+        {files, table, "!line 4: column 'y' is blank", .options.uncertain = NO},
+        {files, table, "a.png=x+y+ b.png=y+ c.png=x+ d.png= e.png=x+y+",
+         .options = {.blanks = NO, .uncertain = YES}},
+        {files, table, "a.png=x+ b.png=y+ e.png=x+y+",
+         .options = {.task = PLEAT_TASK_MULTILABEL, .blanks = SKIP, .uncertain = NO},
+         .remark = "2 images have no label"},
+        {files, table, "a.png=0 b.png=1 c.png=0 d.png=0 e.png=1",
+         .options = {.label_column = "y", .blanks = NO, .uncertain = NO}},
+        {files, table, "b.png=1 e.png=1",
+         .options = {.label_column = "y", .blanks = SKIP, .uncertain = SKIP}},
+        {files, table, "!unless --blanks no makes it 0", .options.label_column = "y"},
+        {ABC, "id,y,split\na,1,train\nb,,train\nc,,test\n", "a.png=1 b.png=0",
+         .options.blanks = NO},
+    };
+    CHECK(cases);
+}
+
 static void labels_in_names(void **state)
 {
     static const char named[] = "train/cat.0.jpg train/dog.1.jpg test1/0.jpg";
@@ -308,6 +335,7 @@ int main(void)
         cmocka_unit_test(splits_from_columns_tables_and_folders),
         cmocka_unit_test(class_folders_beside_a_table),
         cmocka_unit_test(own_tables_are_no_labels),
+        cmocka_unit_test(blanks_and_minus_ones),
         cmocka_unit_test(labels_in_names),
     };
     return cmocka_run_group_tests(tests, enter_scratch_folder, leave_scratch_folder);

@@ -246,11 +246,12 @@ pleat_status choose_columns(label_table *table, const pleat_dataset_options *opt
     for (int64_t i = 0; i < columns->label_count && !options->group_column; i++)
         columns->group = columns->group == columns->labels[i] ? NOT_A_COLUMN : columns->group;
     column_sample sample = {0};
-    if (columns->label_count > 1)
+    if (columns->label_count > 0)
         TRY(sample_rows(table, columns, &sample, error));
+    columns->hold_marks = sample.has_marks && options->task != PLEAT_TASK_REGRESSION;
     columns->kind = options->task == PLEAT_TASK_REGRESSION && columns->label_count > 0
                         ? CELLS_NUMBERS
-                    : sample.has_marks ? CELLS_MARKS
-                                       : CELLS_TEXT;
+                    : sample.has_marks && columns->label_count > 1 ? CELLS_MARKS
+                                                                   : CELLS_TEXT;
     return PLEAT_OK;
 }

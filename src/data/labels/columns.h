@@ -13,6 +13,7 @@ typedef enum {
 typedef struct {
     int64_t *labels, label_count; /* 0 for a table that only lists files */
     cell_kind kind;
+    bool hold_marks;         /* also true for a lone column of 0 and 1, whose kind is text */
     bool are_plainly_labels; /* an option or their name says so */
     int64_t split, group;    /* or NOT_A_COLUMN */
     /* The split of the rows that are marked in a column such as is_valid; else STORED_SPLITS. */
@@ -29,7 +30,7 @@ void name_groups(const label_table *table, const table_columns *columns, char na
 /* Whether the cell says that it has no value, as NA does. */
 bool is_missing_value(slice cell);
 
-/* The three ways to say no may not be mixed: beside 0, both -1 and nothing mean "unknown". */
+/* The last three are ways to say no. Mixed, -1 and nothing may mean "unknown"; see marks.h. */
 typedef enum { NO_MARK, MARK_YES, MARK_NO, MARK_MINUS_ONE, MARK_EMPTY } mark;
 mark mark_of_cell(slice cell);
 

@@ -6,6 +6,7 @@
 #include "base/memory.h"
 #include "data/answers.h"
 #include "data/groups.h"
+#include "data/labels/marks.h"
 #include "data/labels/meaning.h"
 
 static int by_file(const void *left, const void *right)
@@ -106,25 +107,8 @@ static pleat_status drop_unlabelled_rows(label_sheet *sheet, pleat_error *error)
         if (sheet->rows[i].cell_count > 0)
             sheet->rows[kept++] = sheet->rows[i];
         else
-            TRY(sheet_add_fault(sheet, &sheet->rows[i], error, "the label is missing"));
-    sheet->count = kept;
-    return PLEAT_OK;
-}
-
-/* Among zeros and ones, an empty row is not one that has none of the labels. */
-static pleat_status settle_blank_rows(label_sheet *sheet, pleat_error *error)
-{
-    const bool blank_is_no = sheet->way_to_say_no == MARK_EMPTY || sheet->way_to_say_no == NO_MARK;
-    int64_t kept = 0;
-    for (int64_t i = 0; i < sheet->count; i++) {
-        sheet_row row = sheet->rows[i];
-        if (row.first_cell < 0 && !blank_is_no) {
-            TRY(sheet_add_fault(sheet, &row, error, "the labels are missing"));
-            continue;
-        }
-        row.first_cell = max64(row.first_cell, 0);
-        sheet->rows[kept++] = row;
-    }
+            TRY(sheet_add_fault(sheet, &sheet->rows[i], error, "the label is missing%s",
+                                sheet->holds_marks ? ", unless --blanks no makes it 0" : ""));
     sheet->count = kept;
     return PLEAT_OK;
 }
@@ -289,7 +273,6 @@ static pleat_status settle_groups(label_sheet *sheet, pleat_dataset *parts, plea
 static pleat_status fill_parts(label_sheet *sheet, sheet_meaning *meaning, pleat_dataset *parts,
                                pleat_error *error)
 {
-    TRY(settle_blank_rows(sheet, error));
     TRY(find_meaning(sheet, meaning, error));
     if (meaning->task != PLEAT_TASK_MULTILABEL) {
         TRY(drop_unlabelled_rows(sheet, error));
@@ -328,6 +311,7 @@ pleat_status sheet_to_parts(label_sheet *sheet, pleat_dataset parts[STORED_SPLIT
     drop_unlabelled_splits(sheet);
     if (sheet->count == 0)
         return sheet->fault_count > 0 ? refuse_faults(sheet, error) : PLEAT_OK;
+    TRY(sheet_settle_marks(sheet, error));
     TRY(remark_on_unlisted(sheet, error));
     sheet_meaning meaning = {0};
     const pleat_status status = fill_parts(sheet, &meaning, parts, error);

@@ -8,7 +8,7 @@
 
 typedef struct {
     uint64_t group;
-    int64_t first_cell; /* -1 if its columns of marks are all empty, until that is settled */
+    int64_t first_cell; /* -1 if its cells of marks are all empty, until that is settled */
     int32_t cell_count; /* 0 if it has no label */
     int32_t file;
     uint32_t line;  /* 0 for a row from a file's name */
@@ -30,8 +30,13 @@ typedef struct {
     } * cells;
     int64_t cell_count, cell_capacity;
     cell_kind kind;
-    text_set values; /* the cells' texts; or the names of the columns of marks or numbers */
-    mark way_to_say_no;
+    text_set values;  /* the cells' texts; or the names of the columns of marks or numbers */
+    bool holds_marks; /* as in table_columns */
+    /* For each way to say no, the first cell that does; its line is 0 if there is none. */
+    struct {
+        sheet_row row;
+        char column[96];
+    } first_marks[MARK_EMPTY + 1];
 
     name_list sources;       /* the tables' paths */
     char label_name[96];     /* of the first label column; empty for a pattern */

@@ -4,6 +4,7 @@
 #include <stdio.h>
 
 #include "base/memory.h"
+#include "data/labels/marks.h"
 
 enum {
     MOST_CELL_BYTES = 1 << 14, /* whose doubled quotes are undone */
@@ -47,11 +48,21 @@ static slice undoubled(slice cell, char text[static MOST_CELL_BYTES])
     return (slice){text, length};
 }
 
+/* A lone column of marks has two classes, once an option says what its blanks or -1 are. */
+static slice settled_mark(const table_reading *r, slice cell)
+{
+    const pleat_dataset_options *options = r->sheet->options;
+    if (!r->columns->hold_marks || !(options->blanks || options->uncertain))
+        return cell;
+    const pleat_mark_meaning meaning = meaning_of_mark(options, mark_of_cell(cell));
+    return meaning == PLEAT_MARK_AUTO ? cell : slice_of(meaning == PLEAT_MARK_YES ? "1" : "0");
+}
+
 /* These three add a row's cells. They set *bad to the first column that they cannot take. */
 static pleat_status add_texts(table_reading *r, int64_t *bad, pleat_error *error)
 {
     for (int64_t i = 0; i < r->columns->label_count; i++) {
-        const slice cell = label_cell(r, i);
+        const slice cell = settled_mark(r, label_cell(r, i));
         char text[MOST_CELL_BYTES];
         if (is_missing(r, cell)) {
             *bad = i;
@@ -65,15 +76,12 @@ static pleat_status add_texts(table_reading *r, int64_t *bad, pleat_error *error
 
 static pleat_status add_marks(table_reading *r, int64_t *bad, pleat_error *error)
 {
-    label_sheet *sheet = r->sheet;
     for (int64_t i = 0; i < r->columns->label_count && *bad < 0; i++) {
         const mark found = mark_of_cell(label_cell(r, i));
-        if (found > MARK_YES && sheet->way_to_say_no == NO_MARK)
-            sheet->way_to_say_no = found;
-        if (found == MARK_YES)
-            TRY(sheet_add_cell(sheet, (union sheet_cell){r->values[i]}, error));
-        else if (found == NO_MARK || found != sheet->way_to_say_no)
+        if (found == NO_MARK)
             *bad = i;
+        else if (meaning_of_mark(r->sheet->options, found) == PLEAT_MARK_YES)
+            TRY(sheet_add_cell(r->sheet, (union sheet_cell){r->values[i]}, error));
     }
     return PLEAT_OK;
 }
@@ -117,15 +125,28 @@ static pleat_status add_row_of_folder(label_sheet *sheet, sheet_row row, pleat_e
     return sheet_add_row(sheet, row, error);
 }
 
+/* Notes the ways in which a row says no, and returns whether an option leaves it out for one. */
+static bool note_marks(table_reading *r, const sheet_row *row)
+{
+    bool is_skipped = false;
+    for (int64_t i = 0; i < r->columns->label_count && r->columns->hold_marks; i++) {
+        const mark found = mark_of_cell(label_cell(r, i));
+        if (r->sheet->kind == CELLS_MARKS) /* in a lone column, -1 may be a class */
+            sheet_note_mark(r->sheet, row, label_name(r, i), found);
+        is_skipped |= meaning_of_mark(r->sheet->options, found) == PLEAT_MARK_SKIP;
+    }
+    return is_skipped;
+}
+
 static pleat_status add_labelled_row(table_reading *r, sheet_row row, pleat_error *error)
 {
-    static const char *const no_words[] = {
-        [NO_MARK] = "0", [MARK_NO] = "0", [MARK_MINUS_ONE] = "-1", [MARK_EMPTY] = "nothing"};
     label_sheet *sheet = r->sheet;
     int64_t bad = -1;
     row.first_cell = sheet->cell_count;
     if (is_unlabelled(r))
-        row.first_cell = sheet->kind == CELLS_MARKS ? -1 : row.first_cell;
+        row.first_cell = r->columns->hold_marks ? -1 : row.first_cell;
+    else if (note_marks(r, &row))
+        return PLEAT_OK;
     else
         TRY((sheet->kind == CELLS_TEXT    ? add_texts
              : sheet->kind == CELLS_MARKS ? add_marks
@@ -134,13 +155,10 @@ static pleat_status add_labelled_row(table_reading *r, sheet_row row, pleat_erro
         return sheet_add_row(sheet, row, error);
     sheet->cell_count = row.first_cell;
     const slice cell = label_cell(r, bad);
-    if (sheet->kind == CELLS_MARKS)
-        return sheet_add_fault(
-            sheet, &row, error, "column '%s' has '%.*s', where others have 1 or %s",
-            label_name(r, bad), SLICE_ARGS(cell), no_words[sheet->way_to_say_no]);
     return sheet_add_fault(sheet, &row, error, "column '%s' has '%.*s', which is %s",
                            label_name(r, bad), SLICE_ARGS(cell),
-                           sheet->kind == CELLS_NUMBERS
+                           sheet->kind == CELLS_MARKS ? "neither 0 nor 1"
+                           : sheet->kind == CELLS_NUMBERS
                                ? "not a plain number such as -1234.5"
                                : "no label, unless --exact-labels makes it one");
 }
@@ -267,6 +285,7 @@ static pleat_status join_columns(table_reading *r, pleat_error *error)
         snprintf(sheet->label_name, sizeof sheet->label_name, "%s",
                  sheet->goes_by_folders ? "class" : label_name(r, 0));
     }
+    sheet->holds_marks |= columns->hold_marks;
     for (int64_t i = 0; i < columns->label_count && columns->kind != CELLS_TEXT; i++)
         TRY(text_set_add(&sheet->values, slice_of(label_name(r, i)), &r->values[i], error));
     const int64_t distinct = sheet->values.texts.count;
