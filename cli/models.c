@@ -1,4 +1,5 @@
 /* Opening the models and data sets that flags name. */
+#include <pleat/splits.h>
 #include <string.h>
 
 #include "cli.h"
@@ -76,6 +77,14 @@ static pleat_task task_of_weights(const arguments *args, pleat_context *context,
     return task ? task : exported_task_at(context, path);
 }
 
+/* The file whose way of reading labels holds, or NULL. A new run chooses its own. */
+static const char *model_to_follow(const arguments *args)
+{
+    if (args->trains)
+        return args->resume ? args->out : NULL;
+    return args->init ? args->init : args->operand_count > 0 ? args->operands[0] : NULL;
+}
+
 pleat_status open_split(const arguments *args, pleat_context *context, pleat_split split,
                         pleat_dataset **data, pleat_error *error)
 {
@@ -88,7 +97,9 @@ pleat_status open_split(const arguments *args, pleat_context *context, pleat_spl
     if (options.task == PLEAT_TASK_AUTO && args->operand_count > 0 &&
         strcmp(args->operands[0], "unet") == 0)
         options.task = PLEAT_TASK_SEGMENT;
-    TRY(pleat_dataset_open(context, args->data, &options, data, error));
+    const char *model = model_to_follow(args);
+    TRY(model ? pleat_dataset_open_for_model(context, args->data, model, &options, data, error)
+              : pleat_dataset_open(context, args->data, &options, data, error));
     const pleat_dataset_info *info = pleat_dataset_get_info(*data);
     /* Training opens its held-out part too, whose rule names all the tables. */
     if (info->is_from_table && !args->labels && split != PLEAT_SPLIT_TRAIN)

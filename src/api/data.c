@@ -6,6 +6,7 @@
 #include "base/save.h"
 #include "data/cases/case_set.h"
 #include "data/cases/inspect.h"
+#include "data/label_options.h"
 #include "data/open.h"
 #include "data/overlap.h"
 #include "data/pixel_scale.h"
@@ -159,6 +160,19 @@ pleat_status pleat_dataset_find_splits_with(pleat_context *context, const char *
     return dataset_find_splits(context, path, &taken, splits, error);
 }
 
+/* `model` may be NULL. */
+static pleat_status open_one(pleat_context *context, const char *path, const char *model,
+                             const pleat_dataset_options *options, pleat_dataset **dataset,
+                             pleat_error *error)
+{
+    pleat_dataset_options taken;
+    TRY(take_options(options, &taken, error));
+    pleat_dataset data = {0};
+    return deliver(model ? dataset_open_for_model(context, path, model, &taken, &data, error)
+                         : dataset_open(context, path, &taken, &data, error),
+                   &data, dataset, error);
+}
+
 pleat_status pleat_dataset_open(pleat_context *context, const char *path,
                                 const pleat_dataset_options *options, pleat_dataset **dataset,
                                 pleat_error *error)
@@ -167,10 +181,19 @@ pleat_status pleat_dataset_open(pleat_context *context, const char *path,
     *dataset = NULL;
     REQUIRE(context);
     REQUIRE(path);
-    pleat_dataset_options taken;
-    TRY(take_options(options, &taken, error));
-    pleat_dataset data = {0};
-    return deliver(dataset_open(context, path, &taken, &data, error), &data, dataset, error);
+    return open_one(context, path, NULL, options, dataset, error);
+}
+
+pleat_status pleat_dataset_open_for_model(pleat_context *context, const char *path,
+                                          const char *model, const pleat_dataset_options *options,
+                                          pleat_dataset **dataset, pleat_error *error)
+{
+    REQUIRE(dataset);
+    *dataset = NULL;
+    REQUIRE(context);
+    REQUIRE(path);
+    REQUIRE(model);
+    return open_one(context, path, model, options, dataset, error);
 }
 
 pleat_status pleat_dataset_open_splits(pleat_context *context, const char *path,

@@ -22,6 +22,7 @@ struct pleat_dataset {
     name_list texts;     /* the copies that `options` points to */
     char *rule;
     bool is_from_table;
+    bool is_reopened; /* set before opening it, so that remarks are not made again */
     name_list remarks;
     /* See companions.h: the targets, whose values are NULL if there are none, then other inputs. */
     pleat_tensor *companions;

@@ -1,6 +1,7 @@
 #include "data/fingerprint.h"
 
 #include "base/memory.h"
+#include "data/label_options.h"
 
 pleat_status record_images(training_record *record, const pleat_dataset *data, const bool *marked,
                            pleat_error *error)
@@ -24,5 +25,6 @@ pleat_status record_dataset(training_record *record, const pleat_dataset *data, 
     record->source = data->source_id;
     record->images = data->images.count;
     record->unlisted = false;
-    return PLEAT_OK;
+    free(record->labelled_by);
+    return label_options_to_json(&data->options, &record->labelled_by, error);
 }

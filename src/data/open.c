@@ -115,7 +115,7 @@ static pleat_status load_part(const void *user, pleat_dataset *data, pleat_error
     const data_location *where = &((const located_data *)user)->where;
     const pleat_split part = (pleat_split)data->options.split;
     /* Training opens two parts, and `pleat data` three, and each should hear these once. */
-    for (int64_t i = 0; i < where->remarks.count; i++)
+    for (int64_t i = 0; i < where->remarks.count && !data->is_reopened; i++)
         if (part == PLEAT_SPLIT_HELD_OUT || part == PLEAT_SPLIT_WHOLE_TRAIN ||
             part == PLEAT_SPLIT_EVALUATION)
             context_notice(context, "%s", where->remarks.items[i]);

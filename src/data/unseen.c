@@ -14,6 +14,7 @@ static pleat_status open_part(const pleat_context *context, const pleat_dataset 
 {
     pleat_dataset_options options = data->options;
     options.split = split;
+    part->is_reopened = true;
     return dataset_open(context, data->path, &options, part, error);
 }
 
@@ -207,7 +208,7 @@ static pleat_status adopt_groups(const pleat_context *context, pleat_dataset *da
         return PLEAT_OK;
     pleat_dataset_options options = data->options;
     options.group_column = record->grouped_by;
-    pleat_dataset grouped = {0};
+    pleat_dataset grouped = {.is_reopened = true};
     pleat_error cause;
     const pleat_status status = dataset_open(context, data->path, &options, &grouped, &cause);
     dataset_clear(status == PLEAT_OK ? data : &grouped);

@@ -50,6 +50,8 @@ char *record_to_json(const training_record *record, bool for_checkpoint)
                                (json_int_t)record->images);
     if (record->grouped_by[0])
         object = json_with(object, "grouped_by", json_string(record->grouped_by));
+    if (record->labelled_by)
+        object = json_with(object, KEY_LABELLED_BY, json_loads(record->labelled_by, 0, NULL));
     const bool listed = for_checkpoint && record->count <= MOST_LISTED;
     const training_record only_marks = {.marks = record->marks};
     if (!record->unlisted && listed)
@@ -121,6 +123,11 @@ static pleat_status take_record(const json_t *object, training_record *record, p
     if (column && strlen(column) >= sizeof record->grouped_by)
         return damaged(error);
     snprintf(record->grouped_by, sizeof record->grouped_by, "%s", column ? column : "");
+    json_t *options = json_object_get(object, KEY_LABELLED_BY);
+    if (options && !json_is_object(options))
+        return damaged(error);
+    if (options && !(record->labelled_by = json_to_text(json_incref(options), 9)))
+        return FAIL_MEMORY(error, 1024, KEY_TRAINED_ON);
     record->unlisted = !list && !marks;
     if (marks)
         TRY(decode_marks(json_string_value(marks), &record->marks, error));

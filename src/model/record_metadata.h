@@ -4,6 +4,7 @@
 #include "model/training_record.h"
 
 #define KEY_TRAINED_ON "pleat.trained_on"
+#define KEY_LABELLED_BY "labelled_by" /* within that */
 
 /* Only a checkpoint gets the fingerprints; other files get marks. Free the text. NULL if memory
  * runs out. */

@@ -6,6 +6,7 @@ void record_free(training_record *record)
 {
     free(record->fingerprints);
     free(record->marks.cells);
+    free(record->labelled_by);
     *record = (training_record){0};
 }
 
@@ -16,6 +17,10 @@ pleat_status record_copy(training_record *to, const training_record *from, pleat
     to->images = from->images;
     memcpy(to->grouped_by, from->grouped_by, sizeof to->grouped_by);
     to->unlisted = from->unlisted;
+    free(to->labelled_by);
+    to->labelled_by = from->labelled_by ? strdup(from->labelled_by) : NULL;
+    if (from->labelled_by && !to->labelled_by)
+        return FAIL_MEMORY(error, strlen(from->labelled_by), "the options for labels");
     return record_to_marks(&(training_record){.marks = from->marks}, &to->marks, error);
 }
 

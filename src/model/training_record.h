@@ -26,6 +26,7 @@ typedef struct {
     int64_t count;
     image_marks marks;   /* of the images of runs before an export */
     char grouped_by[64]; /* the column whose groups the last run kept whole; or empty */
+    char *labelled_by;   /* JSON of the options by which it read its labels; or NULL */
 } training_record;
 
 void record_free(training_record *record);

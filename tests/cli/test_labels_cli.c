@@ -139,6 +139,30 @@ static void predictions_are_not_taken_for_labels(void **state)
     assert_int_equal(shell("rm own/metadata.csv && $P eval net.txt --data own"), 1);
 }
 
+static void a_model_keeps_how_its_labels_were_read(void **state)
+{
+    succeed("cp -r parts two && sed -i '1s/$/,target/; 2,$s/$/,fox/' two/metadata.csv && " TRAIN
+            " --data two --label-column dx --out two.safetensors && $P export two.safetensors "
+            "--out two.onnx");
+    succeed(TRAIN " --data two --out two.safetensors --resume");
+    ASSERT_CONTAINS(err, "labels in 'dx'");
+    succeed("$P eval two.onnx --data two");
+    ASSERT_CONTAINS(err, "labels in 'dx'");
+    assert_null(strstr(out, "top-5"));
+    succeed("$P eval two.safetensors --data two --label-column target --all-images");
+    ASSERT_CONTAINS(err, "labels in 'target'");
+    assert_int_equal(
+        shell("sed -i 1s/dx/kind/ two/metadata.csv && $P eval two.safetensors --data two"), 1);
+    ASSERT_CONTAINS(err, "was trained with --label-column 'dx'");
+    for (int i = 0; i < 12; i++) {
+        write_picture(i % 2 ? "flat/cat.%d.png" : i % 4 ? "flat/dog.%d.png" : "flat/fox.%d.png", i);
+        write_picture(i % 2 ? "sorted/cat/%d.png" : "sorted/dog/%d.png", 100 + i);
+    }
+    succeed(TRAIN " --data flat --label-pattern '{label}.*' --out flat.safetensors && $P eval "
+                  "flat.safetensors --data flat");
+    succeed("$P eval flat.safetensors --data sorted && $P eval two.safetensors --data sorted");
+}
+
 static void the_same_file_in_two_folders_is_one_image(void **state)
 {
     succeed("mkdir twice && cp -r parts/* twice && cp -r parts/images_part_1 twice/IMAGES_PART_1 &&"
@@ -209,6 +233,7 @@ int main(void)
         cmocka_unit_test(copies_and_shared_groups_are_counted_and_not_scored),
         cmocka_unit_test(several_labels_and_numbers_are_reported_and_learnt),
         cmocka_unit_test(predictions_are_not_taken_for_labels),
+        cmocka_unit_test(a_model_keeps_how_its_labels_were_read),
         cmocka_unit_test(the_same_file_in_two_folders_is_one_image),
         cmocka_unit_test(few_patients_need_a_flag),
         cmocka_unit_test(ranks_share_the_groups_of_a_packed_table),
