@@ -46,7 +46,7 @@ const flag flags[] = {
     {"checkpoint-every", POSITIVE, AT(checkpoint_every), "STEPS", "also save to --out this often"},
     {"resume", SWITCH, AT(resume), "", "go on from --out if it exists, and save there each epoch"},
     {"overwrite", SWITCH, AT(overwrite), "",
-     "replace what is at --out, once there is something new"},
+     "replace what is at --out or --csv, once there is something new"},
     {"preprocess", SWITCH, AT(preprocess), "", "put the scaling of pixels in the ONNX graph"},
     {"log", OUTPUT, AT(log), "FILE", "write a CSV row for each step"},
     {"report", OUTPUT, AT(report), "FILE", "write an HTML page with curves, tables and pictures"},

@@ -139,6 +139,21 @@ static pleat_status check_no_model(const named_file *output, pleat_error *error)
                          output->path);
 }
 
+/* A table of labels has the same ending as one of predictions. */
+static pleat_status check_nothing_lost(const arguments *args, const named_file *output,
+                                       pleat_error *error)
+{
+    struct stat file;
+    if (args->overwrite || !(has_role(output, "--csv") || has_role(output, "--embeddings")) ||
+        stat(output->path, &file) != 0 || !S_ISREG(file.st_mode) || file.st_size == 0 ||
+        is_earlier_output(output))
+        return PLEAT_OK;
+    return FAILURE(error, PLEAT_ERROR_ARGUMENT,
+                   "%s would replace %.800s, which is no earlier result of it; give it another "
+                   "name, or pass --overwrite",
+                   output->role, output->path);
+}
+
 static bool is_result(const command *cmd, const named_file *file)
 {
     return cmd->names_results && (has_role(file, "--out") || has_role(file, "--overlay"));
@@ -165,6 +180,7 @@ pleat_status check_files(const command *cmd, const arguments *args, pleat_error 
             TRY(check_output(args, file, file->path, error));
             if (!cmd->saves_model || !has_role(file, "--out"))
                 TRY(check_no_model(file, error));
+            TRY(check_nothing_lost(args, file, error));
             TRY(pleat_file_check_writable(file->path, error));
         }
     }

@@ -264,7 +264,8 @@ class Model:
     ) -> dict[str, Any]:
         """Runs `pleat predict --csv` on files or folders, and returns its --json.
 
-        The other keywords are the command's flags, such as embeddings="rows.npy".
+        The other keywords are the command's flags, such as embeddings="rows.npy". To replace any
+        file but an earlier such table takes overwrite=True.
         """
         paths = [images] if isinstance(images, str | os.PathLike) else images
         with Scratch() as scratch:

@@ -170,6 +170,12 @@ static void a_table_is_safe_in_a_spreadsheet(void **state)
     free(table);
     succeed("$P predict net.txt p --csv p/t.csv"); /* its own earlier table may be replaced */
     assert_int_equal(shell("$P predict net.txt p --csv p/0"), 2);
+    write_text("labels.csv", "id,label\n0,cat\n");
+    assert_int_equal(shell("$P predict net.txt p --csv labels.csv"), 2);
+    ASSERT_CONTAINS(err, "--overwrite");
+    assert_int_equal(shell("$P predict net.txt p --embeddings labels.csv"), 2);
+    succeed("grep -q cat labels.csv && $P predict net.txt p --csv labels.csv --overwrite && grep "
+            "-q ^input labels.csv");
     assert_int_equal(shell("$P predict net.txt p --embeddings net.txt"), 2);
     write_text("map.txt", BODY);
     assert_int_equal(shell("$P predict map.txt p --size 3x8x8 --embeddings e.npy"), 2);
