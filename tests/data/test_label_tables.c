@@ -288,6 +288,23 @@ static void blanks_and_minus_ones(void **state)
     CHECK(cases);
 }
 
+static void splits_from_lists_of_files(void **state)
+{
+#define TABLE "id,label\na,cat\nb,dog\nc,cat\n"
+    static const char lists[] = TABLE "> train_val_list.txt\na.png\nb.png\n> test_list.txt\nc.png";
+    static const reading_case cases[] = {
+        {ABC, lists, .expected = "a.png=cat b.png=dog | test: c.png=cat"},
+        {ABC, lists, "a.png=cat b.png=dog | test: c.png=cat", .options.labels = "labels.csv"},
+        {ABC, lists, PETS, .options.split_column = "none"},
+        {ABC, TABLE "> trainval.txt\na.png\nb.png\n> val.txt\nb.png\n",
+         "a.png=cat c.png=cat | val: b.png=dog", .remark = "lack 1 of its rows"},
+        {ABC, TABLE "> test_1.txt\na.png\n> test_2.txt\nb.png\n",
+         .expected = "!list different images"},
+        {ABC, TABLE "> test_notes.txt\nnothing yet\n", .expected = PETS},
+    };
+    CHECK(cases);
+}
+
 static void labels_in_names(void **state)
 {
     static const char named[] = "train/cat.0.jpg train/dog.1.jpg test1/0.jpg";
@@ -336,6 +353,7 @@ int main(void)
         cmocka_unit_test(class_folders_beside_a_table),
         cmocka_unit_test(own_tables_are_no_labels),
         cmocka_unit_test(blanks_and_minus_ones),
+        cmocka_unit_test(splits_from_lists_of_files),
         cmocka_unit_test(labels_in_names),
     };
     return cmocka_run_group_tests(tests, enter_scratch_folder, leave_scratch_folder);

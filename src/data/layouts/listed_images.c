@@ -7,6 +7,7 @@
 #include "data/classes.h"
 #include "data/labels/parts.h"
 #include "data/labels/pattern.h"
+#include "data/labels/split_lists.h"
 #include "data/labels/table_files.h"
 #include "data/layouts/image_splits.h"
 
@@ -34,6 +35,7 @@ static pleat_status read_labels(readings *r, const name_list *tables, pleat_erro
     TRY(options->label_pattern ? sheet_add_names(&r->sheet, error)
         : given ? sheet_add_tables(&r->sheet, &(name_list){&given, 1, 1}, true, error)
                 : sheet_add_tables(&r->sheet, tables, is_lone, error));
+    TRY(sheet_take_split_lists(&r->sheet, error));
     return sheet_to_parts(&r->sheet, r->where->listed, error);
 }
 
