@@ -69,7 +69,7 @@ static void print_layers(json_t *layers)
     printf("%-24s %-22s %11s %11s  %s\n", "layer", "kind", "forward ms", "backward ms",
            "algorithms");
     json_array_foreach (layers, i, layer) {
-        printf("%-24s %-22s ", json_string_value(json_object_get(layer, "name")),
+        printf("%s %-22s ", padded(json_string_value(json_object_get(layer, "name")), 24).chars,
                json_string_value(json_object_get(layer, "kind")));
         if (json_is_null(json_object_get(layer, "forward_ms")))
             printf("%11s %11s ", "-", "-");

@@ -182,6 +182,8 @@ typedef struct {
 } printable_text;
 
 printable_text printable(const char *text);
+/* The same, with blanks after it up to `width` of a terminal's columns. */
+printable_text padded(const char *text, int width);
 json_t *json_text(const char *text);
 /* What does not fit is left off. */
 __attribute__((format(printf, 2, 3))) void append_text(printable_text *text, const char *format,

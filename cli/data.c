@@ -152,7 +152,7 @@ static void print_counts(const survey *s)
     const int64_t *tenth = of_masks ? NULL : s->tenth_counts;
     printf("%s", tenth ? "  held out" : "");
     for (size_t row = 0; row < json_array_size(s->classes); row++) {
-        printf("\n%-24s", printable(json_string_value(json_array_get(s->classes, row))).chars);
+        printf("\n%s", padded(json_string_value(json_array_get(s->classes, row)), 24).chars);
         if (of_masks)
             printf(" %7s", label_of_class(s, row).chars);
         for (const split *part = s->splits; part < s->splits + SPLITS; part++) {
@@ -176,7 +176,7 @@ static void print_ranges(const survey *s)
         const pleat_dataset_info *info = s->splits[i].info;
         for (int64_t column = 0; info && info->numbers && column < info->classes; column++) {
             const number_range range = range_of_column(info, column);
-            printf("%-24s %-6s %12.6g %12.6g %12.6g\n", printable(info->class_names[column]).chars,
+            printf("%s %-6s %12.6g %12.6g %12.6g\n", padded(info->class_names[column], 24).chars,
                    split_keys[i], range.least, range.mean, range.most);
         }
     }

@@ -41,6 +41,17 @@ printable_text printable(const char *text)
     return safe;
 }
 
+printable_text padded(const char *text, int width)
+{
+    printable_text safe = printable(text);
+    for (const char *rest = safe.chars; *rest;) {
+        const int32_t point = next_character(&rest);
+        width -= point == NOT_UTF8 ? 1 : utf8proc_charwidth(point);
+    }
+    append_text(&safe, "%*s", width > 0 ? width : 0, "");
+    return safe;
+}
+
 void append_text(printable_text *text, const char *format, ...)
 {
     const size_t used = strlen(text->chars);

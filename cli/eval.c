@@ -108,8 +108,9 @@ static void print_table(const evaluation *e)
         if (!table_has_row(score, row))
             continue;
         for (int column = 0; column < table_columns(score); column++)
-            printf(column == 0 ? "\n%-20s" : " %9s",
-                   table_cell(score, e->model, row, column).chars);
+            printf(
+                column == 0 ? "\n%s" : " %9s",
+                padded(table_cell(score, e->model, row, column).chars, column == 0 ? 20 : 0).chars);
         if (!score->labels)
             continue;
         const class_score s = score_of_class(score, row);
@@ -133,7 +134,7 @@ static void print_confusion(const evaluation *e)
     for (int64_t j = 0; j < classes; j++)
         printf(" %5" PRId64, j);
     for (int64_t i = 0; i < classes; i++) {
-        printf("\n%2" PRId64 " %-21s", i, printable(e->names[i]).chars);
+        printf("\n%2" PRId64 " %s", i, padded(e->names[i], 21).chars);
         for (int64_t j = 0; j < classes; j++)
             printf(" %5" PRId64, e->score->confusion[i * classes + j]);
     }
@@ -144,8 +145,8 @@ static void print_headline(const evaluation *e)
 {
     const pleat_evaluation *score = e->score;
     if (score->labels)
-        printf("accuracy %.2f%%, top-5 %.2f%%, loss %.4f,", 100 * score->accuracy,
-               100 * score->top5_accuracy, score->loss);
+        printf("accuracy %.2f%%%s, loss %.4f,", 100 * score->accuracy, top5_text(score).chars,
+               score->loss);
     else
         fputs(describe_scores(score, e->model).chars, stdout);
     printf(" on %" PRId64 " images", score->samples);

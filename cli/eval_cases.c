@@ -33,8 +33,8 @@ static void print_classes(const pleat_model *model, const pleat_evaluation *scor
     printf("\n%-24s %8s %8s %8s %8s\n", "class", "cases", "Dice", "lowest", "highest");
     for (int64_t k = 1; k < score->classes; k++) {
         const class_spread s = spread_of_class(score, k);
-        printf("%-24s %8" PRId64 " %8s %8s %8s\n",
-               printable(pleat_model_get_info(model)->label_names[k]).chars, s.cases,
+        printf("%s %8" PRId64 " %8s %8s %8s\n",
+               padded(pleat_model_get_info(model)->label_names[k], 24).chars, s.cases,
                score_figure(score, score->class_dice[k]).chars, score_figure(score, s.least).chars,
                score_figure(score, s.most).chars);
     }

@@ -69,8 +69,8 @@ static void print_layers(const model_plan *plan)
             matters = matters || (plan->ways[way] && plan->ways[way]->layer_bytes_sent[i] > 0);
         if (!matters)
             continue;
-        printf("\n%-26s %10s %10s", printable(layer->name).chars,
-               figure(layer->parameters, "").chars, figure(layer->flops, "").chars);
+        printf("\n%s %10s %10s", padded(layer->name, 26).chars, figure(layer->parameters, "").chars,
+               figure(layer->flops, "").chars);
         for (pleat_step_estimate *const *e = plan->ways; e < plan->ways + WAY_CHOSEN; e++)
             printf(" %9s %7s", figure(*e ? (*e)->layer_bytes_sent[i] : NAN, "B").chars,
                    figure(*e ? (*e)->layer_memory[i] : NAN, "B").chars);

@@ -73,3 +73,11 @@ json_t *json_of_table(const pleat_evaluation *score)
     }
     return object;
 }
+
+printable_text top5_text(const pleat_evaluation *score)
+{
+    printable_text text = {""};
+    if (score->classes > 5)
+        append_text(&text, ", top-5 %.2f%%", 100 * score->top5_accuracy);
+    return text;
+}

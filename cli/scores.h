@@ -85,3 +85,6 @@ class_spread spread_of_class(const pleat_evaluation *score, int64_t label);
 json_t *json_of_cases(const pleat_dataset *data, const pleat_evaluation *score);
 pleat_status print_cases(const pleat_model *model, const pleat_dataset *data,
                          const pleat_evaluation *score, int64_t most, pleat_error *error);
+
+/* As ", top-5 97.50%"; empty where five guesses cover all classes. */
+printable_text top5_text(const pleat_evaluation *score);

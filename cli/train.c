@@ -143,7 +143,8 @@ static void show_step(training_run *t, const pleat_progress *p)
     if (p->score->labels || p->score->answers)
         append_text(&text, ", loss %.4f", p->score->loss);
     if (p->epoch > 1 && t->info->best_epoch == p->epoch)
-        append_text(&text, ", the best so far");
+        append_text(&text, t->info->gain_epoch == p->epoch ? ", the best so far"
+                                                           : ", a tie with a lower loss");
     json_t *keys = json_joined(json_scores(p->score, t->info->task),
                                json_pack("{s:o, s:I}", "held_out_loss", json_number(p->score->loss),
                                          "best_epoch", (json_int_t)t->info->best_epoch));

@@ -162,8 +162,8 @@ static void write_headline(FILE *out, const history *h, const pleat_model *model
         fprintf(out, "<p>A mean %s of <b>%s</b>", score->class_dice ? "Dice" : "PSNR",
                 score_figure(score, score->class_dice ? score->dice : score->psnr).chars);
     else if (score->labels)
-        fprintf(out, "<p><b>%.2f%%</b> accuracy (balanced %.2f%%, top-5 %.2f%%, loss %.4f)",
-                100 * score->accuracy, 100 * score->balanced_accuracy, 100 * score->top5_accuracy,
+        fprintf(out, "<p><b>%.2f%%</b> accuracy (balanced %.2f%%%s, loss %.4f)",
+                100 * score->accuracy, 100 * score->balanced_accuracy, top5_text(score).chars,
                 score->loss);
     else
         fprintf(out, "<p><b>%s</b>", describe_scores(score, model).chars);

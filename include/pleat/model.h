@@ -185,6 +185,7 @@ typedef struct pleat_model_info {
     /* Of its run: the epoch with the best held-out score, or 0; and the step whose weights a save
      * holds. */
     int64_t best_epoch, kept_step;
+    int64_t gain_epoch; /* the last that raised that score; a later best one only tied it */
 } pleat_model_info;
 
 PLEAT_API const pleat_model_info *pleat_model_get_info(const pleat_model *model);

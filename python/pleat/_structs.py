@@ -188,7 +188,7 @@ class ModelInfo(Struct):
         (c_char * 4, "orientation"),
         (POINTER(c_int32), "label_values"),
         (c_int64 * 3, "upscale"),
-        (c_int64, "best_epoch kept_step"),
+        (c_int64, "best_epoch kept_step gain_epoch"),
     )
 
 

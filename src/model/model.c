@@ -119,6 +119,7 @@ void model_describe_run(pleat_model *model)
     const best_epoch *best = &model->run.best;
     model->info.step = model->run.step;
     model->info.best_epoch = best->short_winner ? best->short_winner : best->epoch;
+    model->info.gain_epoch = best->short_winner ? best->short_winner : best->gain_epoch;
     model->info.kept_step = keeps_earlier_weights(model) ? best->step : model->run.step;
 }
 

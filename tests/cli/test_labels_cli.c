@@ -163,6 +163,17 @@ static void a_model_keeps_how_its_labels_were_read(void **state)
     succeed("$P eval flat.safetensors --data sorted && $P eval two.safetensors --data sorted");
 }
 
+static void names_line_up_and_remarks_come_once(void **state)
+{
+    succeed("cp -r parts wide && sed -i 's/,cat,/,n\xc3\xa4vus,/' wide/metadata.csv && cp "
+            "wide/images_part_1/scan_1.png wide/stray.png && $P data wide --label-column dx");
+    ASSERT_CONTAINS(out, "\nn\xc3\xa4vus                           20");
+    succeed(TRAIN " --data wide --label-column dx --out wide.safetensors");
+    succeed("$P eval wide.safetensors --data wide");
+    ASSERT_CONTAINS(err, " not used");
+    assert_null(strstr(strstr(err, " not used") + 1, " not used"));
+}
+
 static void the_same_file_in_two_folders_is_one_image(void **state)
 {
     succeed("mkdir twice && cp -r parts/* twice && cp -r parts/images_part_1 twice/IMAGES_PART_1 &&"
@@ -234,6 +245,7 @@ int main(void)
         cmocka_unit_test(several_labels_and_numbers_are_reported_and_learnt),
         cmocka_unit_test(predictions_are_not_taken_for_labels),
         cmocka_unit_test(a_model_keeps_how_its_labels_were_read),
+        cmocka_unit_test(names_line_up_and_remarks_come_once),
         cmocka_unit_test(the_same_file_in_two_folders_is_one_image),
         cmocka_unit_test(few_patients_need_a_flag),
         cmocka_unit_test(ranks_share_the_groups_of_a_packed_table),

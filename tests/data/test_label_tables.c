@@ -64,7 +64,7 @@ static void tables_as_people_save_them(void **state)
         {ABC, "> train.txt\n./a.png cat\n./b.png dog\n./c.png cat\n", .expected = PETS},
         {ABC, "a.png\t3\tcat\nb.png\t4\tdog\nc.png\t5\tcat\n", .expected = "!has no header"},
         {ABC, "a.png\t3\tcat\nb.png\t4\tdog\nc.png\t5\tcat\n", PETS, .options.label_column = "3"},
-        {ABC, "id,dx,age\na,cat,3\nb,dog,4\nc,cat,5\n", .expected = "!one of 'id', 'dx', 'age'"},
+        {ABC, "id,dx,age\na,cat,3\nb,dog,4\nc,cat,5\n", .expected = "!one of 'dx', 'age'"},
         {ABC, "id,Main Finding,age\na,cat,3\nb,dog,4\nc,cat,5\n", PETS,
          .options.label_column = "main_finding"},
         {ABC, "id,dx,age\na,cat,3\nb,dog,4\nc,cat,5\n", "!no column 'kind' for --label-column",

@@ -199,17 +199,27 @@ static bool keep_only(const label_table *table, bool (*test)(const char *, const
     return count == 1;
 }
 
-static pleat_status refuse_open_choice(const label_table *table, pleat_error *error)
+static pleat_status refuse_open_choice(const label_table *table, table_columns *columns,
+                                       pleat_error *error)
 {
     if (table->header.length == 0)
         return FAIL(error, PLEAT_ERROR_DATA,
                     "%s has no header to say which of its %" PRId64
                     " columns is the label; pass --label-column with its number, from 1",
                     table->csv.path, table->names.count);
+    columns->label_count = 0;
+    list_free_columns(table, columns);
+    name_list offered = {0};
+    pleat_status status = PLEAT_OK;
+    for (int64_t i = 0; i < columns->label_count && status == PLEAT_OK; i++)
+        status = names_add(&offered, table->names.items[columns->labels[i]], error);
+    const columns_text text = format_columns(&offered);
+    names_free(&offered);
+    TRY(status);
     return FAIL(error, PLEAT_ERROR_DATA,
                 "%s: its header does not say which column is the label; pass --label-column with "
                 "one of %s, or with several joined by commas",
-                table->csv.path, format_columns(&table->names).chars);
+                table->csv.path, text.chars);
 }
 
 static pleat_status guess_labels(label_table *table, pleat_task task, table_columns *columns,
@@ -226,7 +236,7 @@ static pleat_status guess_labels(label_table *table, pleat_task task, table_colu
     /* With class_id among columns of 0 and 1, either it or all of them could be meant. */
     const bool are_marks = sample.has_marks && task != PLEAT_TASK_REGRESSION,
                one_is_named = keep_only(table, name_has_word, columns);
-    return are_marks != one_is_named ? PLEAT_OK : refuse_open_choice(table, error);
+    return are_marks != one_is_named ? PLEAT_OK : refuse_open_choice(table, columns, error);
 }
 
 pleat_status choose_columns(label_table *table, const pleat_dataset_options *options,
