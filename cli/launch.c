@@ -200,6 +200,9 @@ pleat_status launch_start(bool writes_files, bool will_watch, pleat_error *error
     if (!wants_mpi())
         return start_without_mpi(writes_files, error);
     const long launched = launched_tasks();
+    /* On one host, this spares Open MPI a quarter of a second of looking for fast networks. */
+    if (launched > 1 && launched == number_in((const char *[]){"OMPI_COMM_WORLD_LOCAL_SIZE", NULL}))
+        setenv("OMPI_MCA_pml", "ob1", false);
     int provided, size;
     MPI_Init_thread(NULL, NULL, will_watch ? MPI_THREAD_MULTIPLE : MPI_THREAD_FUNNELED, &provided);
     MPI_Comm_rank(MPI_COMM_WORLD, &rank);

@@ -61,14 +61,10 @@ comm comm_split_by_file(const comm *world, const char *path)
 {
     comm host = comm_split(world, SAME_NODE);
     struct stat file;
-    uint64_t identity[] = {(uint64_t)host.rank, 0, 0};
-    if (host.size > 1 && path && stat(path, &file) == 0) {
-        identity[0] = UINT64_MAX;
-        identity[1] = file.st_dev;
-        identity[2] = file.st_ino;
-    }
-    const comm sharers =
-        comm_split(&host, (int)(hash_bytes(HASH_START, identity, sizeof identity) % INT32_MAX));
+    const uint64_t identity = host.size > 1 && path && stat(path, &file) == 0
+                                  ? hash_word(hash_word(HASH_START, file.st_dev), file.st_ino)
+                                  : (uint64_t)host.rank;
+    const comm sharers = comm_split(&host, (int)(identity % INT32_MAX));
     comm_free(&host);
     return sharers;
 }
@@ -82,9 +78,9 @@ static uint64_t mark_identity(const char *path)
     struct stat file;
     if (stat(path, &file) != 0 || !S_ISREG(file.st_mode))
         return 0;
-    const int64_t facts[] = {(int64_t)file.st_ino, file.st_size, file.st_mtim.tv_sec,
-                             file.st_mtim.tv_nsec};
-    return hash_bytes(HASH_START, facts, sizeof facts) | 1;
+    const uint64_t place = hash_word(hash_word(HASH_START, file.st_ino), (uint64_t)file.st_size),
+                   second = hash_word(place, (uint64_t)file.st_mtim.tv_sec);
+    return hash_word(second, (uint64_t)file.st_mtim.tv_nsec) | 1;
 }
 
 static uint64_t mark_content(const char *path)

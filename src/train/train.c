@@ -9,6 +9,7 @@
 #include "comm/sameness.h"
 #include "comm/timeline.h"
 #include "compile/stage_cuts.h"
+#include "conv/untimed.h"
 #include "infer/model_engine.h"
 #include "model/freeze.h"
 #include "model/ties.h"
@@ -366,7 +367,10 @@ static bool score_epoch(trainer *t)
     const comm *world = &t->context->world;
     p->score = NULL;
     if (t->model->run.best.awaits_score && t->options->score) {
+        /* A checkpoint holds the best score, whose rounding must not depend on a timing. */
+        conv_choose_untimed(true);
         const pleat_evaluation *score = t->options->score(t->options->user);
+        conv_choose_untimed(false);
         if (comm_any(world, !score))
             return false;
         p->score = score;
