@@ -51,7 +51,7 @@ static void write_arrays(const char *path, bool with_targets)
 static void check_same_data(pleat_context *context, pleat_dataset *a, pleat_dataset *b)
 {
     const pleat_dataset_info *x = pleat_dataset_get_info(a), *y = pleat_dataset_get_info(b);
-    CHECK(x->n == y->n && x->n == IMAGES / 10 * 9 && x->source_id == y->source_id);
+    CHECK(x->n == y->n && x->n == IMAGES - IMAGES / 10 && x->source_id == y->source_id);
     CHECK(x->is_part == y->is_part && x->has_targets == y->has_targets && x->classes == y->classes);
     CHECK(strcmp(x->format, y->format) == 0 && strcmp(x->split, y->split) == 0);
     for (int64_t i = 0; i < x->classes; i++)

@@ -60,7 +60,8 @@ static toy_cases *toy_images(int upscale)
         }
         rng_fill_uniform(&r, 10, toys->scans[i], PIXELS);
         for (int at = 0; at < PIXELS; at++)
-            toys->scans[i][at] += toys->answers[i][(at / SIDE * side + at % SIDE) * upscale];
+            toys->scans[i][at] +=
+                toys->answers[i][(int64_t)(at / SIDE * side + at % SIDE) * upscale];
     }
     open_toys(toys, PLEAT_TASK_IMAGE, upscale);
     return toys;
