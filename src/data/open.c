@@ -104,15 +104,10 @@ static stored_split stored_split_of(const data_location *where, pleat_split part
     }
 }
 
-typedef struct {
-    const pleat_context *context;
-    data_location where;
-} located_data;
-
 static pleat_status load_part(const void *user, pleat_dataset *data, pleat_error *error)
 {
-    const pleat_context *context = ((const located_data *)user)->context;
-    const data_location *where = &((const located_data *)user)->where;
+    const data_location *where = user;
+    const pleat_context *context = where->context;
     const pleat_split part = (pleat_split)data->options.split;
     /* Training opens two parts, and `pleat data` three, and each should hear these once. */
     for (int64_t i = 0; i < where->remarks.count && !data->is_reopened; i++)
@@ -163,27 +158,26 @@ static pleat_status inspect(const pleat_context *context, const char *path, plea
 }
 
 /* Collective. */
-static pleat_status load_located(const located_data *found, array_loader *load, pleat_dataset *data,
-                                 pleat_error *error)
+static pleat_status load_located(const data_location *where, array_loader *load,
+                                 pleat_dataset *data, pleat_error *error)
 {
-    const data_location *where = &found->where;
-    TRY(dataset_load_shared(found->context,
+    TRY(dataset_load_shared(where->context,
                             where->layout && where->layout->holds_arrays ? where->path : NULL, load,
-                            found, data, error));
+                            where, data, error));
     for (int64_t i = 0; i < where->remarks.count; i++)
         TRY(names_add(&data->remarks, where->remarks.items[i], error));
     return PLEAT_OK;
 }
 
-/* Collective. `located` is the outcome of finding `found`, which this frees. */
-static pleat_status open_located(pleat_status located, located_data *found, array_loader *load,
+/* Collective. `located` is the outcome of finding `where`, which this frees. */
+static pleat_status open_located(pleat_status located, data_location *where, array_loader *load,
                                  pleat_dataset *data, pleat_error *error)
 {
-    pleat_status status = comm_agree(&found->context->world, located, error);
+    pleat_status status = comm_agree(&where->context->world, located, error);
     if (status == PLEAT_OK)
-        status = load_located(found, load, data, error);
-    location_free(&found->where);
-    return inspect(found->context, found->where.path, status, data, error);
+        status = load_located(where, load, data, error);
+    location_free(where);
+    return inspect(where->context, where->path, status, data, error);
 }
 
 /* Gives the data set its own copies, with which it can open another part later. */
@@ -209,22 +203,22 @@ pleat_status dataset_open(const pleat_context *context, const char *path,
                           const pleat_dataset_options *options, pleat_dataset *data,
                           pleat_error *error)
 {
-    located_data found = {context, location_for(context, options)};
+    data_location where = location_for(context, options);
     pleat_status located = keep_request(path, options, data, error);
     if (located == PLEAT_OK)
-        located = locate_data(path, &found.where, error);
-    return open_located(located, &found, load_part, data, error);
+        located = locate_data(path, &where, error);
+    return open_located(located, &where, load_part, data, error);
 }
 
 pleat_status dataset_open_splits(const pleat_context *context, const char *path,
                                  const pleat_dataset_options *options, pleat_dataset parts[3],
                                  pleat_error faults[3], pleat_error *error)
 {
-    located_data found = {context, location_for(context, options)};
+    data_location where = location_for(context, options);
     const pleat_status located =
-        comm_agree(&context->world, locate_data(path, &found.where, error), error);
+        comm_agree(&context->world, locate_data(path, &where, error), error);
     for (stored_split split = 0; split < STORED_SPLITS && located == PLEAT_OK; split++) {
-        if (!comm_any(&context->world, location_has(&found.where, split)))
+        if (!comm_any(&context->world, location_has(&where, split)))
             continue;
         pleat_dataset *data = &parts[split];
         pleat_error *fault = &faults[split];
@@ -232,19 +226,19 @@ pleat_status dataset_open_splits(const pleat_context *context, const char *path,
             comm_agree(&context->world, keep_request(path, options, data, fault), fault);
         data->options.split = PLEAT_SPLIT_WHOLE_TRAIN + split;
         if (status == PLEAT_OK)
-            status = load_located(&found, load_part, data, fault);
+            status = load_located(&where, load_part, data, fault);
         if ((fault->status = inspect(context, path, status, data, fault)) != PLEAT_OK)
             dataset_clear(data);
     }
-    location_free(&found.where);
+    location_free(&where);
     return located;
 }
 
 /* All the image files under a folder, which has no layout, or else one split of a lone file. */
 static pleat_status load_images(const void *user, pleat_dataset *data, pleat_error *error)
 {
-    const pleat_context *context = ((const located_data *)user)->context;
-    const data_location *where = &((const located_data *)user)->where;
+    const data_location *where = user;
+    const pleat_context *context = where->context;
     if (!where->layout) {
         TRY(list_image_files(where->path, data, error));
         return finish_loading(where->path, data, error);
@@ -264,11 +258,10 @@ pleat_status dataset_open_images(const pleat_context *context, const char *path,
                                  const pleat_dataset_options *options, pleat_dataset *data,
                                  pleat_error *error)
 {
-    located_data found = {context, {.path = path}};
+    data_location where = {.context = context, .path = path};
     data->options = *options;
-    const pleat_status located =
-        is_folder(path) ? PLEAT_OK : locate_data(path, &found.where, error);
-    return open_located(located, &found, load_images, data, error);
+    const pleat_status located = is_folder(path) ? PLEAT_OK : locate_data(path, &where, error);
+    return open_located(located, &where, load_images, data, error);
 }
 
 pleat_status dataset_from_cases(const pleat_context *context, const pleat_cases *cases,
