@@ -15,7 +15,7 @@ def test_the_examples_for_numpy_run() -> None:
         np.save("pixels.npy", noise(28, 28, seed=i))
         pleat.filter_file("pixels.npy", "box:1", f"photos/{'ab'[i % 2]}/{i}.png")
     os.rename("photos/a/0.png", "photo.png")
-    page = (ROOT / "docs" / "python.md").read_text().partition("\n## PyTorch")[0]
+    page = (ROOT / "docs" / "python.md").read_text()
     names: dict[str, np.ndarray] = {}
     np.random.seed(0)
     exec("".join(re.findall(r"```python\n(.*?)```", page, re.DOTALL)), names)

@@ -1,7 +1,6 @@
 """Switching pleat on and off, its choices, and what it says of them."""
 
 from collections.abc import Callable
-from pathlib import Path
 
 import pytest
 import torch
@@ -37,13 +36,6 @@ def test_enable_disable_and_nesting() -> None:
     assert not is_taken()
     assert torch.equal(functional.conv2d(x, w), stock)
     assert pleat.torch.stats() == {"pleat": 0, "fallback": 0, "reasons": {}}
-
-
-def test_the_manuals_example_prints_what_it_says(capsys: pytest.CaptureFixture[str]) -> None:
-    page = (Path(__file__).parents[3] / "docs" / "python.md").read_text()
-    example = page.partition("\n## PyTorch")[2].partition("```python")[2].partition("```")[0]
-    exec(example, {})
-    assert capsys.readouterr().out == example.rpartition("# ")[2]
 
 
 def test_stats_and_layers_say_what_ran_where_and_why() -> None:
