@@ -54,6 +54,8 @@ int main(void)
     write_noise("x.npy", (pleat_tensor){4, {1, 3, SIDE, SIDE}, NULL});
     write_noise("w.npy", (pleat_tensor){4, {8, 3, 3, 3}, NULL});
     write_noise("sky.npy", (pleat_tensor){2, {SIDE, SIDE}, NULL});
+    write_noise("scan.npy", (pleat_tensor){5, {1, 16, SIDE, SIDE, 1}, NULL});
+    write_noise("hint.npy", (pleat_tensor){5, {1, 1, 16, SIDE, SIDE}, NULL});
     write_noise("bank.npy", (pleat_tensor){3, {2, 5, 5}, NULL});
     return 0;
 }

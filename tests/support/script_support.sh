@@ -38,6 +38,16 @@ flags_of() {
     "$1" "$2" --help | sed -n 's/^  \(--[^ ]*\).*/\1/p'
 }
 
+# commands_in PAGE: the lines of its sh blocks, and those of other blocks that call pleat; without
+# comments, and with continued lines joined.
+commands_in() {
+    awk '/^ *```/ { inside = !inside; is_shell = $1 == "```sh"; next }
+         !inside { next }
+         sub(/\\$/, "") { start = start $0; next }
+         { $0 = start $0; start = ""; sub(/^ +/, ""); sub(/(^| +)#.*/, "") }
+         NF && (is_shell || /^(mpirun .* )?pleat [a-z]+ .*--[a-z]/)' "$1"
+}
+
 # write_cases FOLDER: 4 images of 16x16 bytes with their masks, as .npy files.
 write_cases() {
     mkdir -p "$1/images" "$1/masks"
