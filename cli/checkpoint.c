@@ -44,12 +44,17 @@ pleat_status checkpoint_start(checkpoint *c, const arguments *args, pleat_error 
     return PLEAT_OK;
 }
 
+static printable_text free_path_beside(const checkpoint *c, const char *word)
+{
+    const int number = launch_largest(launch_leads() ? free_path_number(c->out, word) : 0);
+    return numbered_path(c->out, word, number);
+}
+
 static void move_beside(checkpoint *c)
 {
-    const int number = launch_largest(launch_leads() ? free_path_number(c->out, "new") : 0);
-    c->path = numbered_path(c->out, "new", number);
+    c->path = free_path_beside(c, "new");
     c->fingerprint = 0;
-    c->step = 0;
+    c->step = c->kept_step = 0;
 }
 
 static bool is_taken(const checkpoint *c)
@@ -79,6 +84,18 @@ pleat_status checkpoint_save(checkpoint *c, pleat_context *context, const pleat_
     TRY(status);
     c->fingerprint = fingerprint_of(c->path.chars);
     c->step = pleat_model_get_info(model)->step;
+    c->kept_step = pleat_model_get_info(model)->kept_step;
     c->holds_old_model = false;
     return PLEAT_OK;
+}
+
+pleat_status checkpoint_save_best(const checkpoint *c, pleat_context *context,
+                                  const pleat_model *model, printable_text *path,
+                                  pleat_error *error)
+{
+    pleat_save_options options;
+    pleat_save_options_init(&options, sizeof options);
+    options.keep_existing = 1;
+    *path = free_path_beside(c, "best");
+    return pleat_model_save(context, model, path->chars, &options, error);
 }

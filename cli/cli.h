@@ -320,6 +320,7 @@ typedef struct {
     printable_text path;
     uint64_t fingerprint; /* of what the run last saw at `path`; 0 for no file */
     int64_t step;         /* that is saved at `path`, or 0 */
+    int64_t kept_step;    /* whose weights are the model there */
     bool holds_old_model; /* one that --overwrite has yet to replace */
     bool out_was_taken;   /* by another program, during the run */
 } checkpoint;
@@ -328,6 +329,11 @@ typedef struct {
 pleat_status checkpoint_start(checkpoint *c, const arguments *args, pleat_error *error);
 pleat_status checkpoint_save(checkpoint *c, pleat_context *context, const pleat_model *model,
                              bool cut_short, pleat_error *error);
+
+/* For a run that has diverged: saves to a new file beside --out, whose name goes in `path`. */
+pleat_status checkpoint_save_best(const checkpoint *c, pleat_context *context,
+                                  const pleat_model *model, printable_text *path,
+                                  pleat_error *error);
 
 /* report/train_report.c: the page of --report, with curves if there is a history. All ranks must
  * call it. */

@@ -56,6 +56,7 @@ static pleat_status load(training_run *t, pleat_error *error)
         TRY(pleat_ranks_check_save(t->context, t->model, args->out, error));
     t->info = pleat_model_get_info(t->model);
     t->checkpoint.step = t->first_step = t->info->step;
+    t->checkpoint.kept_step = t->info->kept_step;
     if (t->first_step > 0)
         notice("resuming %s from step %" PRId64, args->out, t->first_step);
     TRY(pleat_model_check_data(t->model, t->held_out, error));
@@ -162,16 +163,28 @@ static int after_step(void *user, const pleat_progress *p)
            (signalled && goes_on(p));
 }
 
+/* Whether the model has the weights of an earlier epoch, which no file has. */
+static bool has_unsaved_epoch(const training_run *t)
+{
+    const int64_t kept = t->info->kept_step;
+    return kept != t->info->step && kept != t->checkpoint.kept_step;
+}
+
+/* --out stays as it is, so that --resume can still go on from there. */
 static pleat_status end_diverged(const training_run *t, pleat_error cause, pleat_error *error)
 {
     const checkpoint *c = &t->checkpoint;
+    printable_text outcome = {""}, path;
     if (c->step > 0)
-        return FAILURE(error, cause.status, "%.700s; %s keeps step %" PRId64, cause.message,
-                       c->path.chars, c->step);
-    if (c->holds_old_model)
-        return FAILURE(error, cause.status, "%.700s; %s is as it was", cause.message, c->out);
-    *error = cause;
-    return cause.status;
+        append_text(&outcome, "; %s keeps step %" PRId64, c->path.chars, c->step);
+    else if (c->holds_old_model)
+        append_text(&outcome, "; %s is as it was", c->out);
+    if (c->out && has_unsaved_epoch(t)) {
+        const bool saved = checkpoint_save_best(c, t->context, t->model, &path, error) == PLEAT_OK;
+        append_text(&outcome, "; the best epoch, %" PRId64 ", %s %s", t->info->best_epoch,
+                    saved ? "is saved in" : "is lost:", saved ? path.chars : error->message);
+    }
+    return FAILURE(error, cause.status, "%.700s%s", cause.message, outcome.chars);
 }
 
 /* A run that ends early for any cause but divergence keeps its steps. */

@@ -104,7 +104,7 @@ typedef struct pleat_train_options {
     int64_t class_weights; /* a pleat_class_weights */
     /* May be NULL. Called with `user` as each epoch ends, before `progress`, to evaluate held-out
      * data. The result stays the caller's; NULL stops the run. The best epoch's weights are then
-     * the ones that a save holds, and that a finished run leaves in the model. docs/training.md
+     * the ones that a save holds, and that a finished run leaves in the model. docs/scores.md
      * says which is the best. */
     const struct pleat_evaluation *(*score)(void *user);
     int64_t keep_last; /* nonzero: the last step's weights are kept, whatever the scores */
@@ -116,9 +116,10 @@ typedef struct pleat_train_options {
 PLEAT_API void pleat_train_options_init(pleat_train_options *options, size_t size,
                                         const pleat_model *model);
 
-/* Trains in place. A run that diverges, or collapses to one class, ends with PLEAT_ERROR_DIVERGED,
- * and its weights are of no use; while it is in that state, a save from its callback fails in the
- * same way. After any other failure the model is as its last whole step left it. */
+/* Trains in place. A run that diverges, or collapses to one class, ends with PLEAT_ERROR_DIVERGED;
+ * while it is in that state, a save from its callback fails in the same way. The model's weights
+ * are then of no use, unless its info has a `best_epoch`: they are that epoch's, with no run to
+ * resume. After any other failure the model is as its last whole step left it. */
 PLEAT_API pleat_status pleat_train(pleat_context *context, pleat_model *model,
                                    const pleat_dataset *data, const pleat_train_options *options,
                                    pleat_error *error);

@@ -1,5 +1,10 @@
 """An exception for each way in which the library can fail."""
 
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from ._model import Model
+
 
 class Error(Exception):
     """Any failure that pleat reports. Its text names the thing and the cause."""
@@ -26,7 +31,9 @@ class DataError(Error, ValueError):
 
 
 class DivergedError(Error, ArithmeticError):
-    """A network reached a NaN or an infinity."""
+    """A network reached a NaN or an infinity, or a run diverged or collapsed."""
+
+    best: "Model | None" = None  # of a run with no `out`: its best epoch, if that is of use
 
 
 class StoppedError(Error):

@@ -84,6 +84,7 @@ class Scratch:
         if self.folder is None:
             return text
         folder = re.escape(f"{self.folder}/")
+        text = re.sub(rf"(best epoch, \d+, is) saved in {folder}.*", r"\1 this error's .best", text)
         return re.sub(rf"; step \d+ is saved in {folder}.*|{folder}", "", text)
 
     def __enter__(self) -> "Scratch":

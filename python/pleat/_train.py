@@ -5,6 +5,7 @@ from typing import Any
 
 from . import _command
 from ._command import PathLike, Progress
+from ._errors import DivergedError
 from ._model import Model
 from ._scratch import Data, Scratch
 
@@ -46,13 +47,23 @@ def train(model: PathLike | Model, data: Data, *, progress: Progress = True, **f
             flags["data"] = scratch.data_path(data, flags.get("task") or _task_of(model, data))
             source = model.source if isinstance(model, Model) else model
             summary, history = _command.run("train", [source], flags, progress, [scratch, home])
-        trained = Model(flags["out"], **{k: v for k, v in flags.items() if k in _OF_INFERENCE})
-    except BaseException:
-        home.remove()
+        trained = _opened(flags["out"], flags, home)
+    except BaseException as error:
+        best = home.folder and home.path("model.best-1.safetensors")
+        if isinstance(error, DivergedError) and best and best.exists():
+            error.best = _opened(best, flags, home)
+        else:
+            home.remove()
         raise
     trained.summary, trained.history = summary, history
-    trained._scratch = home if home.folder else None
     return trained
+
+
+def _opened(path: PathLike, flags: dict[str, Any], home: Scratch) -> Model:
+    """The model keeps the folder `home` alive."""
+    model = Model(path, **{k: v for k, v in flags.items() if k in _OF_INFERENCE})
+    model._scratch = home if home.folder else None
+    return model
 
 
 def _task_of(model: PathLike | Model, data: Data) -> str | None:

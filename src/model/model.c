@@ -133,7 +133,7 @@ pleat_status model_alloc_spare(pleat_model *model, pleat_error *error)
                                 "the best epoch's weights");
 }
 
-static void forget_run(pleat_model *model)
+void model_forget_run(pleat_model *model)
 {
     free(model->run.moments[0]);
     free(model->run.moments[1]);
@@ -152,7 +152,7 @@ void model_destroy(pleat_model *model)
     names_free(&model->files);
     record_free(&model->record);
     free(model->weights);
-    forget_run(model);
+    model_forget_run(model);
     free(model->run.freeze);
     free(model->preprocessing.mean);
     free(model->preprocessing.deviation);
@@ -299,7 +299,7 @@ pleat_status model_keep_recipe(pleat_model *model, const pleat_train_options *re
 pleat_status model_start_run(pleat_model *model, const pleat_train_options *recipe,
                              pleat_error *error)
 {
-    forget_run(model);
+    model_forget_run(model);
     const int moments = recipe->optimizer == PLEAT_ADAMW ? 2 : 1;
     const int64_t bytes = float_bytes(model->graph.arena_floats);
     TRY(check_room("the model, with its gradients and its optimizer's state,",

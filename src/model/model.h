@@ -128,6 +128,9 @@ pleat_status model_note_file(pleat_model *model, const char *path, pleat_error *
 pleat_status model_start_run(pleat_model *model, const pleat_train_options *recipe,
                              pleat_error *error);
 
+/* Leaves the model with its weights and no run. */
+void model_forget_run(pleat_model *model);
+
 /* Makes this the model's recipe, with its own copy of `freeze`. */
 pleat_status model_keep_recipe(pleat_model *model, const pleat_train_options *recipe,
                                pleat_error *error);

@@ -80,14 +80,35 @@ void judge_epoch(const comm *world, pleat_model *model, const pleat_evaluation *
     model_describe_run(model);
 }
 
-pleat_status set_best_weights_aside(pleat_model *model, pleat_error *error)
+spare_epoch spare_epoch_at_start(const pleat_model *model)
 {
     const best_epoch *best = &model->run.best;
-    if (model->recipe.keep_last || best->step == 0 || best->step != model->run.step)
-        return PLEAT_OK;
+    return has_spare_weights(model) ? (spare_epoch){best->step, best->epoch} : (spare_epoch){0};
+}
+
+pleat_status set_best_weights_aside(pleat_model *model, spare_epoch *spare, pleat_error *error)
+{
+    const best_epoch *best = &model->run.best;
     TRY(model_refresh(model, error));
     floats_copy(best->spare, model->weights, model->graph.arena_floats);
+    *spare = (spare_epoch){best->step, best->epoch};
     return PLEAT_OK;
+}
+
+void fall_back_on_spare(pleat_context *context, pleat_model *model, const bound_task *t,
+                        spare_epoch spare, const loss_record *losses)
+{
+    forget_best_epoch(model);
+    if (spare.step == 0)
+        return;
+    swap_weights(model);
+    if (!has_learnt(context, t, losses)) {
+        swap_weights(model);
+        return;
+    }
+    model_forget_run(model);
+    model->info.best_epoch = spare.epoch;
+    model->info.kept_step = spare.step;
 }
 
 bool is_out_of_patience(const pleat_model *model, int64_t whole_epochs)

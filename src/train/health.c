@@ -11,6 +11,7 @@ enum {
     RECENT_IMAGES = 128,
     LEAST_IMAGES = 32, /* for a mean loss that says anything */
     SAMPLE_IMAGES = 256,
+    DIVERGED_RISE = 10, /* times the start, once a run has settled */
     /* With hardly a warm-up, the built-in recipes take the loss to 40 times its start and back. */
     SWINGING_STEPS = 10,
     SETTLING_STEPS = 30 /* batch norm's statistics need about as many */
@@ -75,7 +76,7 @@ static symptoms find_symptoms(const bound_task *t, const run_evidence *run, loss
     const bool may_be_at_chance = chance > 0 && model->recipe.learning_rate > 0 &&
                                   (normed ? losses->recent >= 0.9 * chance
                                           : fmax(losses->recent, run->loss_now) >= 0.5 * chance);
-    const double ceiling = start * (young ? 1000 : step < SETTLING_STEPS ? 100 : 10);
+    const double ceiling = start * (young ? 1000 : step < SETTLING_STEPS ? 100 : DIVERGED_RISE);
     collapse_sign sign = SIGN_NONE;
     if (may_be_at_chance && !young && losses->best <= chance * fmin(0.5, 1 - 0.25 / levels.entropy))
         sign = SIGN_FELL_BACK;
@@ -104,6 +105,15 @@ static pleat_status draw_samples(const bound_task *t, sample_draw *draw, pleat_e
     return PLEAT_OK;
 }
 
+/* Collective. */
+static pleat_status score_sample(pleat_context *context, const bound_task *t, sample_draw *draw,
+                                 pleat_evaluation **score, pleat_error *error)
+{
+    TRY(comm_agree(&context->world, draw_samples(t, draw, error), error));
+    return evaluate_samples(context, t, &(sample_run){.order = draw->indices, .count = draw->count},
+                            score, error);
+}
+
 static double weighted_loss(const sample_draw *draw, const pleat_evaluation *score)
 {
     double sum = 0, weights = 0;
@@ -128,10 +138,8 @@ pleat_status check_health(pleat_context *context, const bound_task *t, const run
         return PLEAT_OK;
 
     sample_draw draw = {0, (int64_t[SAMPLE_IMAGES]){0}, (double[SAMPLE_IMAGES]){0}};
-    TRY(comm_agree(&context->world, draw_samples(t, &draw, error), error));
     pleat_evaluation *score;
-    const pleat_status scored = evaluate_samples(
-        context, t, &(sample_run){.order = draw.indices, .count = draw.count}, &score, error);
+    const pleat_status scored = score_sample(context, t, &draw, &score, error);
     if (scored == PLEAT_ERROR_DIVERGED)
         return run_has_failed(t->model, "the network's output became NaN or infinite", step, error);
     TRY(scored);
@@ -155,4 +163,18 @@ pleat_status check_health(pleat_context *context, const bound_task *t, const run
     else
         return PLEAT_OK;
     return run_has_failed(t->model, what, step, error);
+}
+
+bool has_learnt(pleat_context *context, const bound_task *t, const loss_record *losses)
+{
+    sample_draw draw = {0, (int64_t[SAMPLE_IMAGES]){0}, (double[SAMPLE_IMAGES]){0}};
+    pleat_evaluation *score;
+    pleat_error cause;
+    const pleat_status scored = score_sample(context, t, &draw, &score, &cause);
+    if (scored != PLEAT_OK)
+        return scored != PLEAT_ERROR_DIVERGED;
+    const double loss = weighted_loss(&draw, score),
+                 chance = t->row->collapse ? t->row->collapse->levels(t).chance : 0;
+    free(score);
+    return loss < (chance > 0 ? chance : DIVERGED_RISE * losses->first);
 }

@@ -27,6 +27,10 @@ typedef struct {
 pleat_status check_health(pleat_context *context, const bound_task *t, const run_evidence *run,
                           pleat_error *error);
 
+/* Collective. Whether the model's weights do better than chance on such a sample or, for a task
+ * with no level of chance, have not diverged there. True if there is no telling. */
+bool has_learnt(pleat_context *context, const bound_task *t, const loss_record *losses);
+
 /* "WHAT at step N", and what to try. */
 pleat_status run_has_failed(const pleat_model *model, const char *what, int64_t step,
                             pleat_error *error);

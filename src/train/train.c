@@ -41,6 +41,7 @@ typedef struct {
     int64_t *order, order_epoch; /* of the images in an epoch */
     int64_t *dealt;              /* a batch's images, with this rank's where the feed takes them */
     loss_record losses;
+    spare_epoch spare;
     struct {
         bool is_taken;
         batch samples;
@@ -129,8 +130,9 @@ static pleat_status allocate(trainer *t, pleat_error *error)
     TRY(optimizer_create(&e->device, &e->grid.holders, model, e->weights, &t->optimizer, error));
     if (!t->options->score)
         forget_best_epoch(model);
-    else if (!t->options->keep_last && t->progress.epochs > 1)
+    else if (t->progress.epochs > 1 || model->run.best.step > 0)
         TRY(model_alloc_spare(model, error));
+    t->spare = spare_epoch_at_start(model);
     t->on_host.step = model->run.step;
     t->on_host.loss_sum = model->run.loss_sum;
     model->trainer = t;
@@ -264,8 +266,8 @@ static pleat_status take_step(trainer *t, pleat_error *error)
     pleat_progress *p = &t->progress;
     const pleat_traffic *traffic = &t->context->fabric.traffic, before = *traffic;
     step_recorder *recorder = t->context->fabric.recorder;
-    if (p->step == t->model->run.best.step)
-        TRY(comm_agree(&t->context->world, set_best_weights_aside(t->model, error), error));
+    if (p->step > 0 && p->step == t->model->run.best.step)
+        TRY(comm_agree(&t->context->world, set_best_weights_aside(t->model, &t->spare, error), error));
     if (range_size(step_images(t, p->step)) == t->batch_images)
         recorder_begin(recorder, traffic);
     const double start = clock_seconds();
@@ -439,9 +441,11 @@ pleat_status train(pleat_context *context, pleat_model *model, const pleat_datas
     optimizer_free(&t.optimizer);
     device_free(&t.engine.device, t.statistics);
     engine_free(&t.engine);
-    task_release(&t.task);
-    free(t.order);
     if (status == PLEAT_OK)
         show_kept_weights(model);
+    if (status == PLEAT_ERROR_DIVERGED)
+        fall_back_on_spare(context, model, &t.task, t.spare, &t.losses);
+    task_release(&t.task);
+    free(t.order);
     return status;
 }

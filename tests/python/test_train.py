@@ -93,6 +93,13 @@ def test_the_commands_refusals(
     assert os.listdir("tmp") == []
 
 
+def test_a_diverged_run_gives_its_best_epoch() -> None:
+    with pytest.raises(pleat.DivergedError, match=r"is this error's \.best$") as raised:
+        pleat.train(small_classifier(), DATA, lr=30, weight_decay=0.02, warmup=1, epochs=400)
+    assert raised.value.best is not None
+    assert raised.value.best.evaluate(bars(20, 1))["accuracy"] > 0.9
+
+
 def test_a_saved_model_is_not_replaced_unasked() -> None:
     net = small_classifier()
     pleat.train(net, DATA, steps=2, out="m.safetensors")

@@ -99,6 +99,24 @@ static void the_last_good_checkpoint_stays(void **state)
     }
 }
 
+/* The rate rises all the way, from one that learns to one that ruins. */
+#define SOARING " --lr 3 --weight-decay 0.05 --warmup 1 --epochs 200 --out soar "
+
+static void the_best_epoch_outlives_its_run(void **state)
+{
+    static const char *const runs[] = {PLAIN SOARING, PLAIN SOARING "--keep best"};
+    for (int i = 0; i < COUNT_OF(runs); i++) {
+        succeed("rm -f soar*");
+        assert_int_equal(shell(runs[i]), 1);
+        ASSERT_CONTAINS(err, ", is saved in soar.best-1");
+        succeed("test ! -e soar && $P eval soar.best-1 --data toys --json");
+        ASSERT_NEAR(number(result, "accuracy"), 1, 0);
+    }
+    assert_int_equal(shell(PLAIN SOARING "--keep best --resume"), 1);
+    ASSERT_CONTAINS(err, "; soar keeps step");
+    succeed("test ! -e soar.best-2 && $P train soar.best-1" ON_TOYS "--steps 1");
+}
+
 static void a_signal_does_not_save_a_collapsed_run(void **state)
 {
     succeed("rm -f run; " PLAIN "--steps 36 --out run && cp run good && touch log");
@@ -161,6 +179,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_failed_run_saves_nothing),
         cmocka_unit_test(the_last_good_checkpoint_stays),
+        cmocka_unit_test(the_best_epoch_outlives_its_run),
         cmocka_unit_test(a_signal_does_not_save_a_collapsed_run),
         cmocka_unit_test(honest_runs_that_learn_little_succeed),
         cmocka_unit_test(the_commonest_class_may_be_the_best_answer),
