@@ -96,12 +96,13 @@ static pleat_status plan_source(pleat_context *context, const char *source,
     for (int i = 0; i < 3; i++)
         TRY(check_figure("a size of the input", (double)opening.input[i], 1, (double)MAX_DIMENSION,
                          error));
-    graph g;
-    int64_t batch;
-    TRY(model_outline(context, source, &opening, &g, &batch, error));
-    options->batch = options->batch ? options->batch : batch;
-    const pleat_status status = planner_create(context, &g, options, planner, error);
-    graph_free(&g);
+    training_outline outline;
+    TRY(model_outline(context, source, &opening, &outline, error));
+    options->batch = options->batch ? options->batch : outline.batch;
+    const pleat_status status = planner_create(context, &outline.graph, options, planner, error);
+    if (status == PLEAT_OK)
+        (*planner)->loss = outline.loss;
+    graph_free(&outline.graph);
     return status;
 }
 
@@ -126,7 +127,10 @@ pleat_status pleat_planner_create(pleat_context *context, const char *source,
     o.batch = o.batch == 0 && o.model ? o.model->recipe.batch : o.batch;
     if (o.gradient_bytes == 0 && o.model && o.model->recipe.gradient_dtype == PLEAT_DTYPE_BF16)
         o.gradient_bytes = 2;
-    return planner_create(context, o.model ? &o.model->graph : NULL, &o, planner, error);
+    TRY(planner_create(context, o.model ? &o.model->graph : NULL, &o, planner, error));
+    if (o.model && o.model->task == PLEAT_TASK_SEGMENT)
+        (*planner)->loss = (pleat_loss)o.model->recipe.loss;
+    return PLEAT_OK;
 }
 
 void pleat_planner_destroy(pleat_planner *planner)

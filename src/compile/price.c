@@ -325,8 +325,10 @@ pleat_status price_step(rank_machine *machine, const graph *whole, const step_se
     pleat_status status = shard_create(
         whole, &grid, (shard_options){setup->local_statistics, HALO_OVERLAP_RATIO, true}, &own,
         error);
-    if (status == PLEAT_OK)
+    if (status == PLEAT_OK) {
+        price->output_in_strips = own.output.in_strips;
         status = price_stages(&at, &(priced_shard){whole, &own, setup, &alone}, price, error);
+    }
     shard_free(&own);
     return status;
 }

@@ -63,6 +63,7 @@ typedef struct {
     crossing *crossings; /* likewise, for a pipeline; one for each pair of stages that trade */
     int crossing_count;
     bool in_chunks; /* the batch runs a chunk at a time, so gradients are ready only at its end */
+    bool output_in_strips; /* so each strip takes its own part of a loss on pixels */
 } step_price;
 
 /* Time and memory are those of each stage's first part, whose region of every result is the

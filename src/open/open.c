@@ -335,16 +335,21 @@ pleat_status model_open_text(pleat_context *context, slice description,
 }
 
 pleat_status model_outline(pleat_context *context, const char *source,
-                           const pleat_model_options *options, graph *g, int64_t *batch,
+                           const pleat_model_options *options, training_outline *outline,
                            pleat_error *error)
 {
     opening o = {.context = context, .options = options};
-    const pleat_status status = read_network(&o, source, (slice){0}, error);
+    pleat_status status = read_network(&o, source, (slice){0}, error);
+    if (status == PLEAT_OK && options->loss && !o.task)
+        status = FAIL(error, PLEAT_ERROR_ARGUMENT,
+                      "only the tasks segment and image have a choice of loss; name one with --task");
     if (status == PLEAT_OK)
-        *batch = intended_batch(&o);
+        status = foresee_loss(&o, &outline->loss, error);
+    if (status == PLEAT_OK)
+        outline->batch = intended_batch(&o);
     else
         graph_free(&o.graph);
-    *g = o.graph;
+    outline->graph = o.graph;
     close_sources(&o);
     return status;
 }

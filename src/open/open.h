@@ -12,7 +12,13 @@ pleat_status model_open_text(pleat_context *context, slice description,
                              const pleat_model_options *options, pleat_model **model,
                              pleat_error *error);
 
-/* Only the graph, and the batch that it would be trained with. */
+/* Only the graph, and how it would be trained. */
+typedef struct {
+    graph graph;
+    int64_t batch;
+    pleat_loss loss; /* of a segmentation; else PLEAT_LOSS_DEFAULT */
+} training_outline;
+
 pleat_status model_outline(pleat_context *context, const char *source,
-                           const pleat_model_options *options, graph *g, int64_t *batch,
+                           const pleat_model_options *options, training_outline *outline,
                            pleat_error *error);

@@ -95,8 +95,8 @@ int64_t usual_batch_of_patches(pleat_task task, tensor_shape patch);
 /* Whether the network takes a file's fastest axis first: as asked, or as its weights say. */
 bool reverses_axes(const opening *o);
 
-/* Whether a new run will take batch-dice. It needs only the graph. */
-pleat_status foresee_batch_dice(const opening *o, bool *takes_it, pleat_error *error);
+/* That of a run that segments; else PLEAT_LOSS_DEFAULT. It needs only the graph. */
+pleat_status foresee_loss(const opening *o, pleat_loss *loss, pleat_error *error);
 
 /* answers.c. Sets o->answers, as a part of settle_task. */
 pleat_status settle_answers(opening *o, pleat_error *error);

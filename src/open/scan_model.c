@@ -270,10 +270,19 @@ static bool suits_batch_dice(const opening *o, const case_sizes *sizes, tensor_s
            shape_pixels(sizes->median) > SMALL_PART * shape_pixels(patch);
 }
 
-pleat_status foresee_batch_dice(const opening *o, bool *takes_it, pleat_error *error)
+pleat_status foresee_loss(const opening *o, pleat_loss *loss, pleat_error *error)
 {
-    *takes_it = o->options->loss == PLEAT_LOSS_BATCH_DICE;
-    if (o->options->loss || o->task != PLEAT_TASK_SEGMENT || !cases_of(o))
+    *loss = PLEAT_LOSS_DEFAULT;
+    if (o->task != PLEAT_TASK_SEGMENT)
+        return PLEAT_OK;
+    const pleat_model *known = described(o);
+    const bool follows_run =
+        known && known->run.step > 0 && (o->weights == &o->checkpoint || !cases_of(o));
+    const int64_t settled = o->options->loss ? o->options->loss
+                            : follows_run    ? known->recipe.loss
+                                             : 0;
+    *loss = settled ? (pleat_loss)settled : PLEAT_LOSS_DICE;
+    if (settled || !cases_of(o))
         return PLEAT_OK;
     const tensor_shape patch = o->graph.nodes[0].shape;
     scan_preparation how = {.reverse_axes = reverses_axes(o)};
@@ -283,7 +292,7 @@ pleat_status foresee_batch_dice(const opening *o, bool *takes_it, pleat_error *e
         TRY(preparation_fit_grid(cases_of(o), patch.d == 1, &how, error));
     case_sizes sizes;
     TRY(measure_cases(cases_of(o), &how, &sizes, error));
-    *takes_it = suits_batch_dice(o, &sizes, patch);
+    *loss = suits_batch_dice(o, &sizes, patch) ? PLEAT_LOSS_BATCH_DICE : PLEAT_LOSS_DICE;
     return PLEAT_OK;
 }
 

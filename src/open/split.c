@@ -69,13 +69,14 @@ static pleat_status plan_split(const opening *o, const pleat_hardware *hardware,
                                            .gradient_bytes = intended_gradient_bytes(o),
                                            .micro_batches =
                                                is_settled ? intended_micro_batches(o, *split) : 0};
-    bool frozen[MAX_NODES], takes_batch_dice;
+    bool frozen[MAX_NODES];
+    pleat_loss loss;
     list_intended_frozen(o, frozen);
-    TRY(foresee_batch_dice(o, &takes_batch_dice, error));
+    TRY(foresee_loss(o, &loss, error));
     pleat_planner *p;
     TRY(planner_create(o->context, &o->graph, &options, &p, error));
     p->frozen = frozen;
-    p->takes_batch_dice = takes_batch_dice;
+    p->loss = loss;
     split_choice choice;
     const pleat_status status = choose_fastest(p, o->context->world.size, &choice, error);
     if (status == PLEAT_OK)

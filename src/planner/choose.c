@@ -29,10 +29,11 @@ static void keep_faster(candidate_step *kept, const candidate_step *c)
         *kept = *c;
 }
 
+/* Micro-batches change what batch norm and batch-dice measure. */
 static bool is_withheld(const pleat_planner *p, const step_plan *plan)
 {
     return plan->micro_batches > 1 && p->options.micro_batches == 0 &&
-           (p->learns_norms || p->takes_batch_dice);
+           (p->learns_norms || p->loss == PLEAT_LOSS_BATCH_DICE);
 }
 
 static void enter(const search *s, const candidate_step *c)

@@ -4,6 +4,7 @@
 #include "compile/stage.h"
 #include "planner/planner.h"
 #include "runtime/buckets.h"
+#include "task/dice_loss.h"
 
 bool is_within_node(const pleat_planner *p, int64_t span)
 {
@@ -73,6 +74,31 @@ static layer_links time_layer(const pleat_planner *p, const node_traffic *t)
     return links;
 }
 
+/* A segmentation's strips add up a row of sums for each sample. Under batch-dice there is one row
+ * for a micro-batch, which each strip then adds up over the data split, and its samples too. */
+static void add_loss_sums(const pleat_planner *p, layer_links *links)
+{
+    const rank_split split = p->plan.split;
+    const bool pools = p->loss == PLEAT_LOSS_BATCH_DICE;
+    const int64_t outputs = graph_output(&p->graph).c, micro_batches = p->plan.micro_batches,
+                  strips = p->price.output_in_strips ? split.spatial : 1;
+    const link_time row = small_sum_time(
+        p, split_parts(split),
+        (all_reduce){strips, (pools ? 1 : p->samples) * dice_row_pitch(outputs)}, sizeof(double));
+    link_time_add(&links->exchanges[FORWARD], row);
+    const int64_t rows = pools ? split.data * micro_batches : p->plan.batch;
+    links->bytes_sent +=
+        2 * (double)(strips - 1) * (double)rows * (double)dice_row_pitch(outputs) * sizeof(double);
+    const int64_t pooled[] = {dice_row_length(outputs), 1};
+    for (int i = 0; pools && i < COUNT_OF(pooled); i++) {
+        const all_reduce sum = {split.data, pooled[i]};
+        link_time_add(&links->exchanges[FORWARD],
+                      small_sum_time(p, ranks_of_stage(split), sum, sizeof(double)));
+        links->bytes_sent += 2 * (double)(sum.ranks - 1) * (double)(strips * micro_batches) *
+                             (double)sum.count * sizeof(double);
+    }
+}
+
 /* All stages add up the gradient of a tensor that several of them share. */
 static link_time time_ties(pleat_planner *p)
 {
@@ -105,4 +131,6 @@ void time_messages(pleat_planner *p)
         p->last_sums[stage] = small_sum_time(p, parts, over_parts, sizeof(float));
         link_time_add(&p->last_sums[stage], ties);
     }
+    if (p->loss != PLEAT_LOSS_DEFAULT)
+        add_loss_sums(p, &p->links[graph_output_place(&p->graph, 0)]);
 }

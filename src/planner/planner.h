@@ -3,6 +3,8 @@
  * that would run, and searches for the best split. */
 #pragma once
 
+#include <pleat/train.h>
+
 #include "compile/stage_cuts.h"
 #include "planner/hardware.h"
 
@@ -36,9 +38,10 @@ struct pleat_planner {
     pleat_context *context;
     pleat_planner_options options; /* with its defaults filled in, but for the micro-batches */
     pleat_hardware hardware;
-    graph graph;                         /* of no nodes, for a model of two figures */
-    const bool *frozen;                  /* by node number; optional, and the caller's */
-    bool learns_norms, takes_batch_dice; /* with either, micro-batches change what is trained */
+    graph graph;        /* of no nodes, for a model of two figures */
+    const bool *frozen; /* by node number; optional, and the caller's */
+    bool learns_norms;
+    pleat_loss loss; /* of a segmentation; else PLEAT_LOSS_DEFAULT */
     rank_machine machine;
     rank_machine cutter; /* that a pipeline's stages are cut for */
 

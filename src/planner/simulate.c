@@ -34,12 +34,13 @@ typedef struct {
     double medium_free;    /* of the limit that all links share, if they do */
 } simulation;
 
-/* Ranks that add up batch norm's sums keep in step, so the one with the most samples counts. */
+/* Ranks that add up sums over the batch keep in step, so the one with the most samples counts. */
 static double size_of(const simulation *s, int64_t index)
 {
     const step_plan *plan = &s->p->plan;
     const batch_cut cut = {plan->batch, plan->micro_batches, 0, plan->split.data};
-    const bool in_step = s->p->learns_norms && !s->p->options.local_batchnorm;
+    const bool in_step = (s->p->learns_norms && !s->p->options.local_batchnorm) ||
+                         s->p->loss == PLEAT_LOSS_BATCH_DICE;
     const int64_t of_all = range_size(share_range(index, plan->micro_batches, plan->batch));
     const double samples =
         s->setup->micro_batches < plan->micro_batches

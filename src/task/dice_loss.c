@@ -9,7 +9,7 @@
 enum { LEAST_PART_VOXELS = 4096 };
 
 /* Rows start on cache lines of their own. */
-static int64_t row_pitch(int64_t outputs)
+int64_t dice_row_pitch(int64_t outputs)
 {
     return round_up(dice_row_length(outputs), LINE);
 }
@@ -17,7 +17,7 @@ static int64_t row_pitch(int64_t outputs)
 /* Doubles for each part and for their total, and floats for the slopes. */
 int64_t dice_scratch_floats(int64_t outputs)
 {
-    return (2 * (DICE_PARTS + 1) + 1) * row_pitch(outputs);
+    return (2 * (DICE_PARTS + 1) + 1) * dice_row_pitch(outputs);
 }
 
 double dice_loss_of_sums(const dice_loss *loss, const double *sums, double scale, float *slopes)
@@ -124,7 +124,7 @@ double dice_loss_on_cpu(const dice_loss *loss, const loss_call *call)
                .kernels = voxel_loss_kernels_for(cpu->kernels),
                .part_voxels =
                    round_up(max64(ceil_div(call->pixels, DICE_PARTS), LEAST_PART_VOXELS), LINE),
-               .pitch = row_pitch(loss->outputs),
+               .pitch = dice_row_pitch(loss->outputs),
                .part_sums = (double *)call->scratch};
     s.parts = ceil_div(call->pixels, s.part_voxels);
     s.totals = s.part_sums + call->n * s.parts * s.pitch;

@@ -22,6 +22,9 @@ static inline int64_t dice_row_length(int64_t outputs)
     return sums_of_output(outputs);
 }
 
+/* Doubles from one row to the next in a call's scratch, where strips add them up. */
+int64_t dice_row_pitch(int64_t outputs);
+
 /* Of a loss_call, for each sample. */
 int64_t dice_scratch_floats(int64_t outputs);
 

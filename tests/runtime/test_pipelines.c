@@ -169,6 +169,34 @@ static void auto_changes_no_loss_unasked(void **state)
     succeed(AUTO "--patch 2x2x2");
     assert_string_equal(text(result, "parallel"), "data=2");
     ASSERT_CONTAINS(err, "batch-dice would then measure each micro-batch alone");
+#define PLANNED "$P plan heavy.txt --data large --batch 2 --patch 2x2x2 --ranks 2" QUICK
+    succeed(PLANNED "--loss dice");
+    assert_string_equal(text(result, "parallel"), "pipeline=2");
+    succeed(PLANNED);
+    assert_string_equal(text(result, "parallel"), "data=2");
+}
+
+static void a_plan_counts_the_sums_of_dice(void **state)
+{
+    need_mpi();
+    write_cases("cases", "masks", 6);
+    write_text("segmenter.txt", "pleat-model 2\nconv filters=4 kernel=3 pad=1\nrelu\n"
+                                "conv filters=classes kernel=1");
+    static const char *const losses[] = {"dice", "batch-dice"};
+    for (int i = 0; i < COUNT_OF(losses); i++) {
+        char line[1024], job[256];
+        snprintf(job, sizeof job,
+                 "segmenter.txt --data cases --patch 4x6x4 --batch 5 --micro-batches 2 --loss %s "
+                 "--parallel data=2,spatial=2" QUICK,
+                 losses[i]);
+        snprintf(line, sizeof line, "$P plan %s --ranks 4", job);
+        succeed(line);
+        const double predicted = number(result, "bytes_sent");
+        snprintf(line, sizeof line, ON(4) " $P train %s --steps 1", job);
+        succeed(line);
+        ASSERT_NEAR(number(result, "bytes_sent"), predicted, 0);
+    }
+    assert_int_equal(shell("$P plan lenet5 --loss batch-dice"), 2);
 }
 
 static void a_checkpoint_resumes_under_any_split(void **state)
@@ -242,6 +270,7 @@ int main(void)
         cmocka_unit_test(a_pipeline_tiles_scans_of_any_size),
         cmocka_unit_test(ties_hold_across_stages),
         cmocka_unit_test(auto_changes_no_loss_unasked),
+        cmocka_unit_test(a_plan_counts_the_sums_of_dice),
         cmocka_unit_test(a_checkpoint_resumes_under_any_split),
         cmocka_unit_test(a_kill_and_a_resume_give_the_same_bits),
         cmocka_unit_test(a_pipeline_evaluates_and_predicts),
