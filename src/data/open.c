@@ -6,6 +6,7 @@
 #include "base/memory.h"
 #include "comm/sameness.h"
 #include "data/answers.h"
+#include "data/cases/case_set.h"
 #include "data/cases/from_arrays.h"
 #include "data/cases/inspect.h"
 #include "data/hold_out.h"
@@ -138,12 +139,36 @@ static pleat_status load_part(const void *user, pleat_dataset *data, pleat_error
     return dataset_keep_part(data, part, error);
 }
 
+static pleat_status list_case_files(const case_set *set, name_list *files, pleat_error *error)
+{
+    for (const one_case *c = set->items; c < set->items + set->count + set->spare; c++) {
+        for (int64_t i = 0; i < c->files.count; i++)
+            TRY(names_add(files, c->files.items[i], error));
+        TRY(names_add(files, c->answer_file, error));
+    }
+    return set->declared.path ? names_add(files, set->declared.path, error) : PLEAT_OK;
+}
+
+static pleat_status check_same_copies(const comm *world, const char *path,
+                                      const pleat_dataset *data, pleat_error *error)
+{
+    name_list of_cases = {0};
+    pleat_status status = comm_agree(
+        world, data->cases ? list_case_files(data->cases, &of_cases, error) : PLEAT_OK, error);
+    if (status == PLEAT_OK)
+        status = comm_check_same_files(world, path, data->cases ? &of_cases : &data->images.files,
+                                       error);
+    names_free(&of_cases);
+    return status;
+}
+
 /* It comes after a tenth is cut, so that a file gone bad moves no other across the cut. */
 static pleat_status inspect(const pleat_context *context, const char *path, pleat_status loaded,
                             pleat_dataset *data, pleat_error *error)
 {
     TRY(comm_agree(&context->world, loaded, error));
-    TRY(comm_check_same_files(&context->world, path, &data->images.files, error));
+    if (context->world.size > 1)
+        TRY(check_same_copies(&context->world, path, data, error));
     char identity[24];
     snprintf(identity, sizeof identity, "%" PRIx64, data->source_id);
     const int odd_rank = comm_find_difference(&context->world, identity).rank;

@@ -3,7 +3,6 @@
 #include <inttypes.h>
 
 #include "base/memory.h"
-#include "comm/sameness.h"
 #include "data/cases/classes.h"
 #include "data/cases/examine.h"
 
@@ -274,32 +273,8 @@ static pleat_status conclude(const pleat_context *context, const examination *jo
     return PLEAT_OK;
 }
 
-static pleat_status list_files(const case_set *set, name_list *files, pleat_error *error)
-{
-    for (const one_case *c = set->items; c < set->items + set->count + set->spare; c++) {
-        for (int64_t i = 0; i < c->files.count; i++)
-            TRY(names_add(files, c->files.items[i], error));
-        TRY(names_add(files, c->answer_file, error));
-    }
-    return set->declared.path ? names_add(files, set->declared.path, error) : PLEAT_OK;
-}
-
-static pleat_status check_ranks_agree(const comm *world, const pleat_dataset *data,
-                                      pleat_error *error)
-{
-    if (world->size == 1 || !data->path)
-        return PLEAT_OK;
-    name_list files = {0};
-    pleat_status status = comm_agree(world, list_files(data->cases, &files, error), error);
-    if (status == PLEAT_OK)
-        status = comm_check_same_files(world, data->path, &files, error);
-    names_free(&files);
-    return status;
-}
-
 pleat_status cases_inspect(const pleat_context *context, pleat_dataset *data, pleat_error *error)
 {
-    TRY(check_ranks_agree(&context->world, data, error));
     case_set *set = data->cases;
     const int64_t most = min64(set->count + set->spare, EXAMINED_BATCH);
     const examination job = {&context->world, data, 0, memory_zeroed(most, sizeof *job.found),
