@@ -68,9 +68,9 @@ static int create(const char *path, pending_file *out)
     return 0;
 }
 
-/* A negative offset appends. */
-static int write_all(int fd, int64_t offset, const char *bytes, int64_t size)
+int write_all(int fd, int64_t offset, const void *from, int64_t size)
 {
+    const char *bytes = from;
     for (int64_t done = 0; done < size;) {
         const size_t left = (size_t)(size - done);
         const ssize_t wrote = offset < 0 ? write(fd, bytes + done, left)

@@ -8,6 +8,9 @@
 #include "base/error.h"
 #include "base/temporary.h"
 
+/* Returns 0 or an errno value. A negative offset appends. */
+int write_all(int fd, int64_t offset, const void *from, int64_t size);
+
 /* A file that is written under a temporary name, then synced and renamed. A symbolic link is
  * followed; a device or a pipe, such as /dev/null, is written in place. */
 typedef struct {

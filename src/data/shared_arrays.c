@@ -1,6 +1,5 @@
 #include "data/shared_arrays.h"
 
-#include <errno.h>
 #include <fcntl.h>
 #include <stdio.h>
 #include <string.h>
@@ -9,6 +8,7 @@
 #include <unistd.h>
 
 #include "base/memory.h"
+#include "base/save.h"
 #include "comm/sameness.h"
 #include "data/answers.h"
 #include "data/sources/array.h"
@@ -33,12 +33,8 @@ typedef struct {
 /* With no file, it only counts. */
 static void put(file_writer *w, const void *bytes, int64_t size)
 {
-    for (int64_t done = 0; w->fd >= 0 && !w->failure && done < size;) {
-        const ssize_t written = pwrite(w->fd, (const char *)bytes + done, (size_t)(size - done),
-                                       (off_t)(w->size + done));
-        w->failure = written < 0 && errno != EINTR ? errno : 0;
-        done += max64(written, 0);
-    }
+    if (w->fd >= 0 && !w->failure)
+        w->failure = write_all(w->fd, w->size, bytes, size);
     w->size += round_up(size, ALIGNMENT);
 }
 

@@ -54,17 +54,12 @@ pleat_status spool_write(const spool *s, int64_t offset, const void *from, int64
         memcpy(s->bytes + offset, from, (size_t)size);
         return PLEAT_OK;
     }
-    for (int64_t done = 0; done < size;) {
-        const ssize_t wrote =
-            pwrite(s->fd, (const char *)from + done, (size_t)(size - done), offset + done);
-        if (wrote < 0 && errno != EINTR) {
-            const pleat_status status = FAIL_ERRNO(error, errno, "write", temporary_folder());
-            error_prefix(error, "%s needs room in the folder that TMPDIR names", s->owner);
-            return status;
-        }
-        done += max64(wrote, 0);
-    }
-    return PLEAT_OK;
+    const int code = write_all(s->fd, offset, from, size);
+    if (code == 0)
+        return PLEAT_OK;
+    const pleat_status status = FAIL_ERRNO(error, code, "write", temporary_folder());
+    error_prefix(error, "%s needs room in the folder that TMPDIR names", s->owner);
+    return status;
 }
 
 pleat_status spool_read(const spool *s, int64_t offset, void *to, int64_t size, pleat_error *error)
