@@ -134,11 +134,10 @@ static pleat_status read_source(opening *o, const char *source, pleat_error *err
     return graph_refit(g, g->nodes[0].shape, 0, 0, &o->graph, error);
 }
 
-static pleat_status open_donor(opening *o, donor *d, const char *path, pleat_error *error)
+static pleat_status open_donor(const opening *o, donor *d, const char *path, pleat_error *error)
 {
     TRY(reader_open(path, &d->in, error));
     TRY(donor_start(o->context, d, (known_sizes){.image = outline_of(o).input}, error));
-    o->weights = d;
     return read_timm_config(o, d, error);
 }
 
@@ -168,13 +167,8 @@ static bool is_version_1_of(const graph *saved, const graph *g)
 
 static pleat_status switch_to_checkpoint(opening *o, const char *path, pleat_error *error)
 {
-    TRY(open_donor(o, &o->checkpoint, path, error));
     const pleat_model *saved = o->checkpoint.model;
-    if (!saved || saved->run.step == 0)
-        return FAIL(error, PLEAT_ERROR_DATA,
-                    "%s holds no run to resume; to train from it, give it as the model or the "
-                    "initial weights",
-                    path);
+    o->weights = &o->checkpoint;
     o->new_head = false;
     TRY(settle_task(o, error));
     if (is_onnx_donor(&o->source) && is_version_1_of(&saved->graph, &o->graph)) {
@@ -200,26 +194,30 @@ static pleat_status switch_to_checkpoint(opening *o, const char *path, pleat_err
                        path);
 }
 
-/* Gives the options the width of the run that is to be resumed, unless they have one, and finds its
- * patch. Any fault of the file will come up again. */
-static tensor_shape recall_run(opening *o)
+static pleat_status open_checkpoint(opening *o, const char *path, pleat_error *error)
 {
-    donor d = {0};
-    tensor_shape patch = {0};
+    TRY(open_donor(o, &o->checkpoint, path, error));
+    if (o->checkpoint.model && o->checkpoint.model->run.step > 0)
+        return PLEAT_OK;
+    return FAIL(error, PLEAT_ERROR_DATA,
+                "%s holds no run to resume; to train from it, give it as the model or the initial "
+                "weights",
+                path);
+}
+
+/* Gives the options the axes and the width of the run on scans that is resumed, unless they have
+ * their own. Returns its patch. */
+static tensor_shape recall_run(opening *o, const pleat_model *saved)
+{
+    const graph *g = &saved->graph;
     o->resumed = *o->options;
     o->options = &o->resumed;
-    if (reader_open(o->resumed.checkpoint, &d.in, NULL) == PLEAT_OK &&
-        donor_start(NULL, &d, (known_sizes){0}, NULL) == PLEAT_OK && d.model && d.model->task) {
-        const graph *g = &d.model->graph;
-        patch = g->nodes[0].shape;
-        if (!o->resumed.axis_order && d.model->scans.reverse_axes)
-            o->resumed.axis_order = PLEAT_AXES_XYZ;
-        for (int i = g->input_count; is_unet(o) && !o->resumed.width && i < g->count; i++)
-            if (g->nodes[i].op->convolution)
-                o->resumed.width = min64(g->nodes[i].shape.c, MOST_UNET_WIDTH);
-    }
-    donor_close(&d);
-    return patch;
+    if (!o->resumed.axis_order && saved->scans.reverse_axes)
+        o->resumed.axis_order = PLEAT_AXES_XYZ;
+    for (int i = g->input_count; is_unet(o) && !o->resumed.width && i < g->count; i++)
+        if (g->nodes[i].op->convolution)
+            o->resumed.width = min64(g->nodes[i].shape.c, MOST_UNET_WIDTH);
+    return g->nodes[0].shape;
 }
 
 static void take_run_patch(opening *o, tensor_shape own, tensor_shape run)
@@ -253,11 +251,17 @@ static pleat_status read_network(opening *o, const char *source, slice text, ple
     o->builtin = source ? builtin_named(source) : NULL;
     if (options->width > 0 && !is_unet(o))
         return FAIL(error, PLEAT_ERROR_ARGUMENT, "only the built-in unet has a width to choose");
-    if (options->weights)
+    if (options->weights) {
         TRY(open_donor(o, &o->init, options->weights, error));
+        o->weights = &o->init;
+    }
     TRY(settle_task(o, error));
     const bool resumes = options->checkpoint && !is_absent(options->checkpoint);
-    const tensor_shape run_patch = resumes && cases_of(o) ? recall_run(o) : (tensor_shape){0};
+    if (resumes)
+        TRY(open_checkpoint(o, options->checkpoint, error));
+    const pleat_model *saved = o->checkpoint.model;
+    const tensor_shape run_patch =
+        saved && saved->task && cases_of(o) ? recall_run(o, saved) : (tensor_shape){0};
     if (run_patch.w > 0 && is_unet(o) && !o->init.model) {
         unet_plan plan; /* its layers follow from its patch */
         TRY(plan_unet(o, false, &plan, error));
@@ -341,8 +345,9 @@ pleat_status model_outline(pleat_context *context, const char *source,
     opening o = {.context = context, .options = options};
     pleat_status status = read_network(&o, source, (slice){0}, error);
     if (status == PLEAT_OK && options->loss && !o.task)
-        status = FAIL(error, PLEAT_ERROR_ARGUMENT,
-                      "only the tasks segment and image have a choice of loss; name one with --task");
+        status =
+            FAIL(error, PLEAT_ERROR_ARGUMENT,
+                 "only the tasks segment and image have a choice of loss; name one with --task");
     if (status == PLEAT_OK)
         status = foresee_loss(&o, &outline->loss, error);
     if (status == PLEAT_OK)
