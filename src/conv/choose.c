@@ -10,7 +10,6 @@
 #include "conv/plan.h"
 #include "conv/tune_cache.h"
 #include "conv/tuner.h"
-#include "conv/untimed.h"
 #include "tensor/problem.h"
 
 /* Of the names of variants, where NCHW may be taken either way. */
@@ -206,17 +205,10 @@ static pleat_status explain_no_plan(const search *s, pleat_error *error)
                 s->refusal ? s->refusal : "it has no such variant here; verbose tuning lists them");
 }
 
-static _Thread_local bool is_untimed;
-
-void conv_choose_untimed(bool untimed)
-{
-    is_untimed = untimed;
-}
-
 static int pick(search *s)
 {
     pleat_context *context = s->context;
-    if (s->count == 1 || s->estimates || (is_untimed && context->tune_seconds > 0)) {
+    if (s->count == 1 || s->estimates) {
         tuner_explain_estimates(context, s->plans, s->count);
         return 0;
     }

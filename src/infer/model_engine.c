@@ -9,6 +9,8 @@ pleat_status engine_create_on(pleat_context *context, const pleat_model *model, 
 {
     const comm *world = &context->world;
     engine_setup with_split = *setup;
+    /* A checkpoint holds the best epoch's score, whose rounding must not depend on a timing. */
+    with_split.untimed = model->trainer && model->run.best.awaits_score;
     *made = (engine){0};
     TRY(model_split_on(model, world, &with_split.split, error));
     TRY(comm_agree(world, model_refresh(model, error), error));

@@ -78,7 +78,7 @@ struct pleat_model {
     pleat_status (*refresh)(void *trainer, pleat_error *error);
     /* While it is being trained, this fails if the run has diverged or collapsed. Collective. */
     pleat_status (*check_health)(void *trainer, const pleat_context *context, pleat_error *error);
-    void *trainer;
+    void *trainer; /* NULL unless it is being trained */
 };
 
 /* A model with zero weights, no classes, and statistics that change nothing. It takes over the

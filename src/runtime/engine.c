@@ -162,7 +162,8 @@ static pleat_status create_net(pleat_context *context, const name_list *choices,
                        .workspace_limit = context->workspace_limit,
                        .frozen = e->setup.frozen,
                        .earlier_choices = choices,
-                       .estimates = !leads_its_stage(context, e),
+                       .estimates = !leads_its_stage(context, e) ||
+                                    (e->setup.untimed && context->tune_seconds > 0),
                        .arithmetic = context->arithmetic,
                        .stage = stage_setup_of(e, &cut),
                        .output_types = e->stage.output_types};

@@ -21,6 +21,7 @@ typedef struct {
     int64_t micro_batches; /* 0 means 1, or for inference in a pipeline the usual number */
     rank_split split;      /* {0} shares out only the samples */
     bool training;
+    bool untimed; /* where the context would time algorithms, the cost model chooses */
     loss_needs loss;
     const bool *frozen; /* these two are as in net_setup */
     const name_list *earlier_choices;

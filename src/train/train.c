@@ -9,7 +9,6 @@
 #include "comm/sameness.h"
 #include "comm/timeline.h"
 #include "compile/stage_cuts.h"
-#include "conv/untimed.h"
 #include "infer/model_engine.h"
 #include "model/freeze.h"
 #include "model/ties.h"
@@ -135,7 +134,6 @@ static pleat_status allocate(trainer *t, pleat_error *error)
     t->spare = spare_epoch_at_start(model);
     t->on_host.step = model->run.step;
     t->on_host.loss_sum = model->run.loss_sum;
-    model->trainer = t;
     model->refresh = refresh_model;
     sample_source source = samples_of_task(&t->task);
     source.augment = t->options->augment;
@@ -369,10 +367,7 @@ static bool score_epoch(trainer *t)
     const comm *world = &t->context->world;
     p->score = NULL;
     if (t->model->run.best.awaits_score && t->options->score) {
-        /* A checkpoint holds the best score, whose rounding must not depend on a timing. */
-        conv_choose_untimed(true);
         const pleat_evaluation *score = t->options->score(t->options->user);
-        conv_choose_untimed(false);
         if (comm_any(world, !score))
             return false;
         p->score = score;
@@ -433,10 +428,12 @@ pleat_status train(pleat_context *context, pleat_model *model, const pleat_datas
 {
     trainer t = {
         .context = context, .model = model, .options = options, .data = data, .order_epoch = -1};
+    model->trainer = &t;
     const pleat_status status = run(&t, error);
     model_refresh(model, NULL);
     model->refresh = NULL;
     model->check_health = NULL;
+    model->trainer = NULL;
     feed_free(&t.feed);
     optimizer_free(&t.optimizer);
     device_free(&t.engine.device, t.statistics);
