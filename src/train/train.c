@@ -6,7 +6,6 @@
 
 #include "base/memory.h"
 #include "base/random.h"
-#include "comm/sameness.h"
 #include "comm/timeline.h"
 #include "compile/stage_cuts.h"
 #include "infer/model_engine.h"
@@ -18,6 +17,7 @@
 #include "train/health.h"
 #include "train/optimizer.h"
 #include "train/recipe.h"
+#include "train/same_run.h"
 
 /* Of one step on one rank, or summed over the ranks. */
 typedef struct {
@@ -265,7 +265,8 @@ static pleat_status take_step(trainer *t, pleat_error *error)
     const pleat_traffic *traffic = &t->context->fabric.traffic, before = *traffic;
     step_recorder *recorder = t->context->fabric.recorder;
     if (p->step > 0 && p->step == t->model->run.best.step)
-        TRY(comm_agree(&t->context->world, set_best_weights_aside(t->model, &t->spare, error), error));
+        TRY(comm_agree(&t->context->world, set_best_weights_aside(t->model, &t->spare, error),
+                       error));
     if (range_size(step_images(t, p->step)) == t->batch_images)
         recorder_begin(recorder, traffic);
     const double start = clock_seconds();
@@ -308,46 +309,6 @@ static pleat_status begin(trainer *t, pleat_error *error)
         return FAIL(error, PLEAT_ERROR_ARGUMENT, "too many epochs");
     p->epochs = ceil_div(p->steps, t->epoch_steps);
     return PLEAT_OK;
-}
-
-/* Ranks that differ in these would wait for each other for ever, or learn nonsense. */
-static pleat_status check_ranks_agree(const trainer *t, pleat_error *error)
-{
-    const pleat_train_options *o = t->options;
-    const struct {
-        const char *name;
-        double value;
-    } settings[] = {{"the number of images", (double)t->data->images.count},
-                    {"batch", (double)t->batch_images},
-                    {"micro_batches", (double)clamp64(o->micro_batches, 1, t->batch_images)},
-                    {"the first step", (double)t->progress.step},
-                    {"steps", (double)t->progress.steps},
-                    {"seed", (double)(o->seed % 1000000000000037)},
-                    {"optimizer", (double)o->optimizer},
-                    {"learning_rate", o->learning_rate},
-                    {"momentum", o->momentum},
-                    {"nesterov", o->nesterov != 0},
-                    {"beta2", o->beta2},
-                    {"epsilon", o->epsilon},
-                    {"weight_decay", o->weight_decay},
-                    {"schedule", (double)o->schedule},
-                    {"warmup", o->warmup},
-                    {"label_smoothing", o->label_smoothing},
-                    {"clip_norm", o->clip_norm},
-                    {"loss", (double)t->model->recipe.loss},
-                    {"foreground_share", o->foreground_share},
-                    {"class_weights", (double)o->class_weights},
-                    {"whether epochs are scored", o->score != NULL},
-                    {"keep_last", o->keep_last != 0},
-                    {"patience", (double)o->patience},
-                    {"the samples of an epoch", (double)t->epoch_samples},
-                    {"augment", (double)o->augment},
-                    {"local_batchnorm", o->local_batchnorm != 0},
-                    {"gradient_dtype", (double)max64(o->gradient_dtype, PLEAT_DTYPE_FP32)}};
-    const comm *world = &t->context->world;
-    for (int i = 0; i < COUNT_OF(settings); i++)
-        TRY(comm_check_same_number(world, settings[i].name, settings[i].value, error));
-    return comm_check_same(world, "freeze", o->freeze ? o->freeze : "none", error);
 }
 
 /* A run that has failed for another cause may be saved, so it too must have its check. */
@@ -395,7 +356,7 @@ static pleat_status run(trainer *t, pleat_error *error)
     const comm *world = &t->context->world;
     pleat_progress *p = &t->progress;
     TRY(comm_agree(world, begin(t, error), error));
-    TRY(check_ranks_agree(t, error));
+    TRY(check_same_run(world, &t->task, p->steps, options->score != NULL, error));
     if (!score_epoch(t))
         return stop(p, error);
     if (is_over(p))
