@@ -34,17 +34,18 @@ static pleat_status run_passes(const pleat_context *explainer, const graph *g, n
     return PLEAT_OK;
 }
 
-static pleat_status check_size(const layer *l, pleat_error *error)
+static pleat_status check_size(const node *n, const net_setup *setup, pleat_error *error)
 {
-    const int64_t sample = shape_values(l->node->shape),
-                  most = device_traits(&l->device)->max_tensor_values;
-    if (sample > MAX_ELEMENTS / l->batch)
-        return FAIL_MEMORY(error, 4.0 * (double)l->batch * (double)sample, l->node->name);
-    if (layer_values(l, l->batch) > most)
+    const int64_t sample = shape_values(n->shape);
+    if (sample > MAX_ELEMENTS / setup->batch)
+        return FAIL_MEMORY(error, 4.0 * (double)setup->batch * (double)sample, n->name);
+    const int64_t values = batch_size(setup->layout, setup->batch, n->shape),
+                  most = device_traits(&setup->device)->max_tensor_values;
+    if (values > most)
         return FAIL(error, PLEAT_ERROR_UNSUPPORTED,
                     "%s: a batch has %" PRId64 " values here, and the device takes 2^%d; use a "
                     "smaller one",
-                    l->node->name, layer_values(l, l->batch), __builtin_ctzll((uint64_t)most));
+                    n->name, values, __builtin_ctzll((uint64_t)most));
     return PLEAT_OK;
 }
 
@@ -65,7 +66,6 @@ static pleat_status make_layer(const graph *g, const node *n, const net_setup *s
         l->inputs[i] = g->nodes[n->inputs[i]].shape;
         l->needs_dx[i] = g->nodes[n->inputs[i]].needs_gradient;
     }
-    TRY(check_size(l, error));
     if (!n->op)
         return PLEAT_OK;
     l->run = node_runner(n)->run[setup->device.kind];
@@ -90,9 +90,9 @@ static pleat_status make_layers(const pleat_context *explainer, const graph *g,
     const net_setup of_front = setup_of_front(*setup);
     made->front_end = front_end(g, setup);
     for (int i = 0; i < g->count; i++) {
-        TRY(make_layer(g, &g->nodes[i], setup, &made->layers[i], error));
-        if (i >= g->input_count && i < made->front_end)
-            TRY(make_layer(g, &g->nodes[i], &of_front, &made->layers[i], error));
+        const bool in_front = i >= g->input_count && i < made->front_end;
+        TRY(check_size(&g->nodes[i], setup, error));
+        TRY(make_layer(g, &g->nodes[i], in_front ? &of_front : setup, &made->layers[i], error));
     }
     return PLEAT_OK;
 }
