@@ -51,5 +51,7 @@ pleat_train_options recipe_of(const arguments *args, const pleat_model *model)
     o.seed = args->seed == NOT_GIVEN ? o.seed : (uint64_t)args->seed;
     o.freeze = args->freeze ? args->freeze : o.freeze;
     take_rank_flags(args, &o);
+    if (o.optimizer == PLEAT_SGD && (args->beta2 != NOT_GIVEN || args->epsilon != NOT_GIVEN))
+        notice("--beta2 and --epsilon have no effect on SGD; --optimizer adamw uses them");
     return o;
 }

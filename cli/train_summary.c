@@ -93,7 +93,7 @@ static void print_summary(const training_run *t)
         printf("no score");
     else
         print_score(t);
-    printf(", after %" PRId64 " steps", t->info->step);
+    printf(", after %" PRId64 " step%s", t->info->step, t->info->step == 1 ? "" : "s");
     if (end->images == 0) {
         printf("; the run had already ended\n");
         return;

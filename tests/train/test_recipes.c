@@ -103,6 +103,9 @@ static void a_flag_alone_gets_the_rest_of_a_recipe(void **state)
         succeed(line);
         check_recipe(opened("run", "run", true), cases[i].optimizer, cases[i].rate, cases[i].decay);
     }
+    succeed("$P train lenet5 --data toys --steps 1 --beta2 0.5");
+    ASSERT_CONTAINS(err, "have no effect on SGD");
+    ASSERT_CONTAINS(out, "after 1 step in");
 }
 
 static double loss_of(const pleat_model *model)
