@@ -26,6 +26,8 @@ pleat_status label_options_to_json(const pleat_dataset_options *options, char **
         object = json_with(object, "blanks", json_integer(options->blanks));
     if (options->uncertain)
         object = json_with(object, "uncertain", json_integer(options->uncertain));
+    if (options->task == PLEAT_TASK_CLASSIFY) /* a model has any other task by itself */
+        object = json_with(object, "task", json_string("classify"));
     const bool is_empty = object && json_object_size(object) == 0;
     *text = is_empty ? NULL : json_to_text(json_incref(object), 9);
     json_decref(object);
@@ -99,6 +101,8 @@ static bool adopt(const json_t *kept, pleat_dataset_options *o)
         o->blanks = (int64_t)blanks;
     if (!o->uncertain && uncertain <= PLEAT_MARK_YES)
         o->uncertain = (int64_t)uncertain;
+    if (o->task == PLEAT_TASK_AUTO && json_object_get(kept, "task"))
+        o->task = PLEAT_TASK_CLASSIFY;
     return true;
 }
 

@@ -154,6 +154,11 @@ static void a_model_keeps_how_its_labels_were_read(void **state)
     assert_int_equal(
         shell("sed -i 1s/dx/kind/ two/metadata.csv && $P eval two.safetensors --data two"), 1);
     ASSERT_CONTAINS(err, "was trained with --label-column 'dx'");
+    assert_int_equal(shell("sed -i 's/,fox,/,cat dog,/' two/metadata.csv && " TRAIN
+                           " --data two --label-column kind"),
+                     1);
+    succeed(TRAIN " --data two --label-column kind --task classify --out whole.safetensors && "
+                  "$P eval whole.safetensors --data two");
     for (int i = 0; i < 12; i++) {
         write_picture(i % 2 ? "flat/cat.%d.png" : i % 4 ? "flat/dog.%d.png" : "flat/fox.%d.png", i);
         write_picture(i % 2 ? "sorted/cat/%d.png" : "sorted/dog/%d.png", 100 + i);

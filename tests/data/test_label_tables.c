@@ -135,8 +135,58 @@ static void several_labels_for_an_image(void **state)
          .expected = "a.png=tench, Tinca b.png=dog c.png=dog"},
         {ABC, "id,label\na,red\nb,red fox\nc,old fox\n",
          .expected = "!could be one class, or several labels"},
-        {ABC, "id,label\na,x\na,y\nb,y\nb,z\nc,x\nc,z\n",
-         .expected = "a.png=x+y+ b.png=y+z+ c.png=x+z+"},
+    };
+    CHECK(cases);
+}
+
+/* Whatever its cells are, a header gives one reading or a question, and never the other reading. */
+static void the_header_says_whether_spaces_part_labels(void **state)
+{
+    enum { ONE = PLEAT_TASK_CLASSIFY, SEVERAL = PLEAT_TASK_MULTILABEL };
+#define DOGS "\na,golden retriever\nb,labrador retriever\nc,golden retriever\nd,pug\n"
+#define BIRDS "\na,golden retriever\nb,labrador retriever\nc,golden eagle\nd,labrador duck\n"
+#define SKIES "\na,clear wood\nb,clear wood road\nc,wood road\nd,clear road\n"
+    static const char files[] = ABC " d.png",
+                      asks[] =
+                          "!pass --task classify if each cell is a class, or --task multilabel",
+                      dogs[] = "a.png=golden retriever b.png=labrador retriever "
+                               "c.png=golden retriever d.png=pug",
+                      skies[] = "a.png=clear+wood+ b.png=clear+road+wood+ c.png=road+wood+ "
+                                "d.png=clear+road+";
+    static const reading_case cases[] = {
+        {files, "id,label" DOGS, dogs, .remark = "each cell is read as one class"},
+        {files, "id,breed" DOGS, dogs, .remark = "each cell is read as one class"},
+        {files, "id,labels" DOGS, .expected = asks},
+        {files, "id,tags" DOGS, .expected = asks},
+        {files, "id,tags" DOGS, dogs, .options.task = ONE},
+        {files, "id,label" BIRDS, .expected = asks},
+        {files, "id,labels" BIRDS, .expected = asks},
+        {files, "id,tags" BIRDS, .expected = asks},
+        {files, "id,tags" SKIES, .expected = skies},
+        {files, "id,genres" SKIES, .expected = asks},
+        {files, "id,label" SKIES, .expected = asks},
+        {files, "id,label" SKIES, skies, .options.task = SEVERAL},
+        {files, "id,label\na,red fig\nb,old fig\nc,red nut\nd,old nut\n", .expected = asks},
+        {files, "id,labels\na,cat dog\nb,fox owl\nc,elk\nd,elk\n", .expected = asks},
+        {files, "id,tags" SKIES "a,clear road\n", "!--label-separator ' '",
+         .options.task = SEVERAL},
+    };
+    CHECK(cases);
+}
+
+static void only_the_task_tells_a_row_for_each_label_from_slips(void **state)
+{
+    enum { ONE = PLEAT_TASK_CLASSIFY };
+    static const char all[] = "id,label\na,x\na,y\nb,y\nb,z\nc,x\nc,z\n",
+                      some[] = "id,label\na,x\nb,y\nb,z\nc,z\nc,z\n";
+    static const reading_case cases[] = {
+        {ABC, all, "!line 2 does; pass --task multilabel", .options.skip_bad_files = 1},
+        {ABC, all, "a.png=x+y+ b.png=y+z+ c.png=x+z+", .options.task = PLEAT_TASK_MULTILABEL},
+        {ABC, all, "!(and 2 more cannot be used)", .options = {.task = ONE, .skip_bad_files = 1}},
+        {ABC, some, .expected = "!pass --task classify --skip-bad-files"},
+        {ABC, some, "!line 4: it gives", .options.task = ONE},
+        {ABC, some, "a.png=x c.png=z", .options = {.task = ONE, .skip_bad_files = 1},
+         .remark = "skipped 1 that"},
     };
     CHECK(cases);
 }
@@ -315,8 +365,22 @@ static void labels_in_names(void **state)
         {"cat_1.png dog_2.png", NULL, .expected = "!pass --label-pattern '{label}_*'"},
         {"1_cat.png 2_dog.png", NULL, "1_cat.png=cat 2_dog.png=dog",
          .options.label_pattern = "*_{label}.*"},
-        {"beagle_1.png great_dane_2.png", NULL, "beagle_1.png=beagle great_dane_2.png=great_dane",
+        {"beagle_1.png great_dane_2.png", NULL, "!could be 'great' or 'great_dane'",
          .options.label_pattern = "{label}_*"},
+        {"cat_1.png dog_left_2.png", NULL, "cat_1.png=cat dog_left_2.png=dog",
+         .options = {.label_pattern = "{label}_*", .exact_labels = 1}},
+        {"pug_p1.png great_dane_p2.png", NULL, "!could be 'great' or 'great_dane'",
+         .options.label_pattern = "{label}_{group}"},
+        {"img_1_cat.png img_2_dog.png", NULL, "!could be '1_cat' or 'cat'",
+         .options.label_pattern = "*_{label}"},
+        {"img_1_cat.png img_2_dog.png", NULL, "img_1_cat.png=cat img_2_dog.png=dog",
+         .options.label_pattern = "*_*_{label}"},
+        {"25_0_1_9.png 3_1_2_9.png", NULL, "25_0_1_9.png=0 3_1_2_9.png=1",
+         .options.label_pattern = "*_{label}_*"},
+        {"12cat.png 7dog.png", NULL, "12cat.png=cat 7dog.png=dog",
+         .options.label_pattern = "#{label}"},
+        {"cat/1.png dog/2.png logo.png", NULL, "cat/1.png=cat dog/2.png=dog",
+         .options.label_pattern = "{label}/*", .remark = "logo.png"},
         {"cat_left_1.png dog_left_2.png", NULL, "!could be 'cat' or 'cat_left'",
          .options.label_pattern = "{label}_*"},
         {"cat_1.png cat_copy_2.png dog_3.png", NULL, "!could be 'cat' or 'cat_copy'",
@@ -348,6 +412,8 @@ int main(void)
         cmocka_unit_test(cells_name_files),
         cmocka_unit_test(tables_as_people_save_them),
         cmocka_unit_test(several_labels_for_an_image),
+        cmocka_unit_test(the_header_says_whether_spaces_part_labels),
+        cmocka_unit_test(only_the_task_tells_a_row_for_each_label_from_slips),
         cmocka_unit_test(numbers_for_an_image),
         cmocka_unit_test(splits_from_columns_tables_and_folders),
         cmocka_unit_test(class_folders_beside_a_table),

@@ -85,13 +85,56 @@ static void one_hot_columns_are_classes(void **state)
     assert_split("hot.csv", PLEAT_SPLIT_WHOLE_TRAIN, "dog cat", 0);
 }
 
+static pleat_dataset *open_marks(pleat_dataset_options options)
+{
+    pleat_dataset *data;
+    options.size = sizeof options;
+    options.split = PLEAT_SPLIT_EVALUATION;
+    ASSERT_OK(pleat_dataset_open(plain_context(), "marks.csv", &options, &data, &last_error));
+    return data;
+}
+
+/* The test split has no labels, so it is not one of zeros, and all of the other is scored. */
+static void options_say_what_blanks_and_minus_ones_mean(void **state)
+{
+    enum { NO = PLEAT_MARK_NO, SKIP = PLEAT_MARK_SKIP, YES = PLEAT_MARK_YES };
+    write_packed("marks.csv",
+                 "x,y,pixels,split\n1,-1,*,train\n0,1,*,train\n1,,*,train\n1,1,*,train\n,,*,test\n",
+                 " ");
+    pleat_dataset *data = open_marks((pleat_dataset_options){.blanks = NO, .uncertain = YES});
+    assert_int_equal(data->images.count, 4);
+    assert_memory_equal(data->info.label_starts, ((int64_t[]){0, 2, 3, 4, 6}), 5 * sizeof(int64_t));
+    assert_memory_equal(data->info.label_lists, ((int32_t[]){0, 1, 1, 0, 0, 1}),
+                        6 * sizeof(int32_t));
+    ASSERT_CONTAINS(data->rule, "a blank is 0; -1 is 1");
+    pleat_dataset_destroy(data);
+    data =
+        open_marks((pleat_dataset_options){.label_column = "y", .blanks = NO, .uncertain = SKIP});
+    assert_labels(data, "1 0 1");
+    assert_int_equal(((const uint8_t *)data->images.pixels)[0], 10);
+    pleat_dataset_destroy(data);
+    data =
+        open_marks((pleat_dataset_options){.label_column = "y", .blanks = SKIP, .uncertain = NO});
+    assert_labels(data, "0 1 1");
+    assert_int_equal(((const uint8_t *)data->images.pixels)[32], 30);
+    pleat_dataset_destroy(data);
+
+    write_packed("marks.csv", "x,y,pixels\n1,-1,*\n-1,1,*\n", " ");
+    assert_split("marks.csv", PLEAT_SPLIT_WHOLE_TRAIN, "x y", 0);
+}
+
 static void bad_rows_are_named(void **state)
 {
     static const char *const files[][2] = {
         {"y,pixels\n1,*\n0,* 7\n", "line 3 has 17 pixels, but the first image has 16"},
         {"y,pixels\n1,* 7\n", "17 pixels, which are not those of a square"},
-        {"y,pixels\ncat,*\ncat|dog,*\n", "'cat|dog' could be several labels"},
-        {"y,pixels\n1,*\n,*\n", "line 3: the label '' is missing"},
+        {"y,pixels\ncat,*\ncat|dog,*\n", "column 'y' has lists of labels"},
+        {"tags,pixels\ncat,*\ndog,*\ncat dog,*\n", "column 'tags' has lists of labels"},
+        {"y,pixels\ncat,*\ndog,*\ncat dog,*\n", "could be one class, or several labels"},
+        {"y,pixels\n2,*\n,*\n", "line 3: the label '' is missing"},
+        {"y,pixels\n1,*\n,*\n", "line 3: the label is missing; give it, or say what blanks mean"},
+        {"x,y,pixels\n1,0,*\n1,,*\n", "line 3: column 'y' is blank, which could mean"},
+        {"x,y,pixels,split\n1,-1,*,train\n1,0,*,val\n", "line 2: column 'y' has '-1', which"},
         {"y,pixels\n1,*\n0,*x\n", "'25x' is not a number"},
         {"y,pixels,Usage\n1,*,Training\n0,*,Spare\n", "line 3: 'Spare' is not train, val or test"}};
     for (int i = 0; i < COUNT_OF(files); i++) {
@@ -109,6 +152,7 @@ int main(void)
         cmocka_unit_test(files_tell_the_split_and_one_may_lack_labels),
         cmocka_unit_test(options_choose_among_columns),
         cmocka_unit_test(one_hot_columns_are_classes),
+        cmocka_unit_test(options_say_what_blanks_and_minus_ones_mean),
         cmocka_unit_test(bad_rows_are_named),
     };
     return cmocka_run_group_tests(tests, enter_scratch_folder, leave_scratch_folder);

@@ -1,5 +1,6 @@
 #include "data/labels/marks.h"
 
+#include <inttypes.h>
 #include <stdio.h>
 
 pleat_mark_meaning meaning_of_mark(const pleat_dataset_options *options, mark found)
@@ -12,85 +13,66 @@ pleat_mark_meaning meaning_of_mark(const pleat_dataset_options *options, mark fo
     return (pleat_mark_meaning)meanings[found];
 }
 
-static bool has_mark(const label_sheet *sheet, mark kind)
+bool note_marks(const label_table *table, const char *path, const table_columns *columns,
+                const pleat_dataset_options *options, marks_seen *seen)
 {
-    return sheet->first_marks[kind].row.line > 0;
+    bool is_skipped = false;
+    for (int64_t i = 0; i < columns->label_count && columns->hold_marks; i++) {
+        const mark found = mark_of_cell(cell_of(&table->row, columns->labels[i]));
+        is_skipped |= meaning_of_mark(options, found) == PLEAT_MARK_SKIP;
+        if (columns->kind != CELLS_MARKS || has_mark(seen, found))
+            continue; /* in a lone column, -1 may be a class */
+        seen->first[found].path = path;
+        seen->first[found].line = table->row.line;
+        snprintf(seen->first[found].column, sizeof seen->first->column, "%s",
+                 table->names.items[columns->labels[i]]);
+    }
+    return is_skipped;
 }
 
-void sheet_note_mark(label_sheet *sheet, const sheet_row *row, const char *column, mark found)
+slice settled_mark(const table_columns *columns, const pleat_dataset_options *options, slice cell)
 {
-    if (has_mark(sheet, found))
-        return;
-    sheet->first_marks[found].row = *row;
-    snprintf(sheet->first_marks[found].column, sizeof sheet->first_marks->column, "%s", column);
+    if (!columns->hold_marks || !(options->blanks || options->uncertain))
+        return cell;
+    const pleat_mark_meaning meaning = meaning_of_mark(options, mark_of_cell(cell));
+    return meaning == PLEAT_MARK_AUTO ? cell : slice_of(meaning == PLEAT_MARK_YES ? "1" : "0");
 }
 
-static bool is_open(const label_sheet *sheet, mark kind)
+pleat_status refuse_open_marks(const marks_seen *seen, const pleat_dataset_options *options,
+                               pleat_error *error)
 {
-    return has_mark(sheet, kind) && meaning_of_mark(sheet->options, kind) == PLEAT_MARK_AUTO;
-}
-
-/* This is no fault of some rows, which --skip-bad-files could pass over. */
-static pleat_status refuse_open_marks(const label_sheet *sheet, pleat_error *error)
-{
-    const bool minus = is_open(sheet, MARK_MINUS_ONE), blank = is_open(sheet, MARK_EMPTY);
+    const bool minus = has_mark(seen, MARK_MINUS_ONE) && !options->uncertain,
+               blank = has_mark(seen, MARK_EMPTY) && !options->blanks;
     const int ways =
-        has_mark(sheet, MARK_NO) + has_mark(sheet, MARK_MINUS_ONE) + has_mark(sheet, MARK_EMPTY);
+        has_mark(seen, MARK_NO) + has_mark(seen, MARK_MINUS_ONE) + has_mark(seen, MARK_EMPTY);
     if (ways < 2 || (!minus && !blank))
         return PLEAT_OK;
     const mark shown = minus ? MARK_MINUS_ONE : MARK_EMPTY;
-    return FAIL(
-        error, PLEAT_ERROR_DATA,
-        "%s: column '%s' %s, which could mean no or unknown, since other cells %s; say what %s%s%s",
-        place_of_row(sheet, &sheet->first_marks[shown].row).chars, sheet->first_marks[shown].column,
-        minus ? "has '-1'" : "is blank",
-        has_mark(sheet, MARK_NO) ? "have 0"
-        : minus                  ? "are blank"
-                                 : "have -1",
-        minus ? "-1 means with --uncertain no, yes or skip" : "",
-        minus && blank ? ", and what " : "", blank ? "blanks mean with --blanks no or skip" : "");
+    return FAIL(error, PLEAT_ERROR_DATA,
+                "%.360s: line %" PRId64 ": column '%s' %s, which could mean no or unknown, since "
+                "other cells %s; say what %s%s%s",
+                seen->first[shown].path, seen->first[shown].line, seen->first[shown].column,
+                minus ? "has '-1'" : "is blank",
+                has_mark(seen, MARK_NO) ? "have 0"
+                : minus                 ? "are blank"
+                                        : "have -1",
+                minus ? "-1 means with --uncertain no, yes or skip" : "",
+                minus && blank ? ", and what " : "",
+                blank ? "blanks mean with --blanks no or skip" : "");
 }
 
-/* Among zeros and ones, an empty row is not one that has none of the labels. */
-static pleat_status settle_blank_rows(label_sheet *sheet, pleat_error *error)
-{
-    const int64_t blanks = sheet->options->blanks;
-    const bool is_open_blank =
-        blanks == PLEAT_MARK_AUTO && (has_mark(sheet, MARK_NO) || has_mark(sheet, MARK_MINUS_ONE));
-    int64_t kept = 0;
-    for (int64_t i = 0; i < sheet->count; i++) {
-        sheet_row row = sheet->rows[i];
-        if (row.first_cell < 0 && is_open_blank)
-            TRY(sheet_add_fault(sheet, &row, error,
-                                "the labels are missing, unless --blanks no makes them 0"));
-        if (row.first_cell < 0 && (is_open_blank || blanks == PLEAT_MARK_SKIP))
-            continue;
-        if (row.first_cell < 0 && sheet->kind == CELLS_TEXT && blanks == PLEAT_MARK_NO) {
-            row.first_cell = sheet->cell_count;
-            row.cell_count = 1;
-            TRY(sheet_add_text(sheet, slice_of("0"), error));
-        }
-        row.first_cell = max64(row.first_cell, 0);
-        sheet->rows[kept++] = row;
-    }
-    sheet->count = kept;
-    return PLEAT_OK;
-}
-
-pleat_status sheet_settle_marks(label_sheet *sheet, pleat_error *error)
+const char *describe_marks(bool holds_marks, const pleat_dataset_options *options,
+                           text_buffer *rule)
 {
     static const char *const effects[] = {[PLEAT_MARK_NO] = "is 0",
                                           [PLEAT_MARK_SKIP] = "leaves its image out",
                                           [PLEAT_MARK_YES] = "is 1"};
-    const pleat_dataset_options *options = sheet->options;
-    if (!sheet->holds_marks && (options->blanks || options->uncertain))
-        TRY(sheet_add_remark(sheet, error,
-                             "--blanks and --uncertain have no effect, since the labels are not "
-                             "columns of 0 and 1"));
-    if (sheet->holds_marks && options->blanks)
-        text_append(&sheet->rule, "; a blank %s", effects[options->blanks]);
-    if (sheet->holds_marks && options->uncertain)
-        text_append(&sheet->rule, "; -1 %s", effects[options->uncertain]);
-    TRY(refuse_open_marks(sheet, error));
-    return settle_blank_rows(sheet, error);
+    if (!holds_marks && (options->blanks || options->uncertain))
+        return "--blanks and --uncertain have no effect, since the labels are not columns of 0 and "
+               "1";
+    if (options->blanks)
+        text_append(rule, "; a blank %s", effects[options->blanks]);
+    if (options->uncertain)
+        text_append(rule, "; -1 %s", effects[options->uncertain]);
+    return NULL;
 }

@@ -210,13 +210,41 @@ static pleat_status find_several(const label_sheet *sheet, bool *has_several, pl
                 place_of_row(sheet, odd).chars, odd->cell_count);
 }
 
+/* By its columns or its rows, which are in order of file. */
+static bool has_several_without_cutting(const label_sheet *sheet)
+{
+    for (const sheet_row *row = sheet->rows; row < sheet->rows + sheet->count; row++)
+        if (row->cell_count > 1 ||
+            (row > sheet->rows && row[-1].file == row->file && row->cell_count > 0 &&
+             row[-1].cell_count > 0 &&
+             sheet->cells[row[-1].first_cell].value != sheet->cells[row->first_cell].value))
+            return true;
+    return false;
+}
+
+/* Names of files and folders are cut only where an option says. */
+static pleat_status choose_separator(label_sheet *sheet, char *separator, pleat_error *error)
+{
+    if (sheet->sources.count == 0 || sheet->goes_by_folders) {
+        const char *given = sheet->options->label_separator;
+        *separator = (char)(given ? given[0] : '\0');
+        return PLEAT_OK;
+    }
+    const label_cells cells = {sheet->sources.items[0], sheet->label_name, &sheet->values.texts,
+                               has_several_without_cutting(sheet)};
+    cell_reading reading;
+    TRY(find_separator(&cells, sheet->options, &reading, error));
+    *separator = reading.separator;
+    return reading.remark[0] ? names_add(&sheet->remarks, reading.remark, error) : PLEAT_OK;
+}
+
 pleat_status find_meaning(label_sheet *sheet, sheet_meaning *meaning, pleat_error *error)
 {
     if (sheet->kind == CELLS_NUMBERS)
         return name_columns(sheet, meaning, error);
     char separator = '\0';
     if (sheet->kind == CELLS_TEXT)
-        TRY(find_separator(sheet, &separator, error));
+        TRY(choose_separator(sheet, &separator, error));
     if (separator)
         text_append(&sheet->rule, "; '%c' parts the labels of a cell", separator);
     const int64_t task = sheet->options->task;

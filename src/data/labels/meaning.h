@@ -5,7 +5,7 @@
 
 /* Start from {0}. */
 typedef struct {
-    pleat_task task; /* PLEAT_TASK_AUTO for one class an image, unless the rows give several */
+    pleat_task task; /* PLEAT_TASK_AUTO for one class an image */
     name_list classes;
     /* Value i of the sheet stands for the classes from starts[i] up to starts[i + 1]. */
     int64_t *starts;

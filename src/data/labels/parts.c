@@ -6,7 +6,6 @@
 #include "base/memory.h"
 #include "data/answers.h"
 #include "data/groups.h"
-#include "data/labels/marks.h"
 #include "data/labels/meaning.h"
 
 static int by_file(const void *left, const void *right)
@@ -100,6 +99,42 @@ static void drop_unlabelled_splits(label_sheet *sheet)
     sheet->count = kept;
 }
 
+/* Among zeros and ones, an empty row is not one that has none of the labels. */
+static pleat_status settle_blank_rows(label_sheet *sheet, pleat_error *error)
+{
+    const int64_t blanks = sheet->options->blanks;
+    const bool is_open_blank =
+        blanks == PLEAT_MARK_AUTO &&
+        (has_mark(&sheet->marks, MARK_NO) || has_mark(&sheet->marks, MARK_MINUS_ONE));
+    int64_t kept = 0;
+    for (int64_t i = 0; i < sheet->count; i++) {
+        sheet_row row = sheet->rows[i];
+        if (row.first_cell < 0 && is_open_blank)
+            TRY(sheet_add_fault(sheet, &row, error,
+                                "the labels are missing, unless --blanks no makes them 0"));
+        if (row.first_cell < 0 && (is_open_blank || blanks == PLEAT_MARK_SKIP))
+            continue;
+        if (row.first_cell < 0 && sheet->kind == CELLS_TEXT && blanks == PLEAT_MARK_NO) {
+            row.first_cell = sheet->cell_count;
+            row.cell_count = 1;
+            TRY(sheet_add_text(sheet, slice_of("0"), error));
+        }
+        row.first_cell = max64(row.first_cell, 0);
+        sheet->rows[kept++] = row;
+    }
+    sheet->count = kept;
+    return PLEAT_OK;
+}
+
+static pleat_status settle_marks(label_sheet *sheet, pleat_error *error)
+{
+    const char *remark = describe_marks(sheet->holds_marks, sheet->options, &sheet->rule);
+    if (remark)
+        TRY(names_add(&sheet->remarks, remark, error));
+    TRY(refuse_open_marks(&sheet->marks, sheet->options, error));
+    return settle_blank_rows(sheet, error);
+}
+
 static pleat_status drop_unlabelled_rows(label_sheet *sheet, pleat_error *error)
 {
     int64_t kept = 0;
@@ -158,41 +193,52 @@ static bool rows_agree(const label_sheet *sheet, const sheet_meaning *meaning, c
                   (size_t)a->cell_count * sizeof *sheet->cells) == 0;
 }
 
-/* A table may have a row for each label of an image. A few such images are likelier slips. */
-static pleat_status settle_repeats(label_sheet *sheet, sheet_meaning *meaning, pleat_error *error)
+/* Sets *other to the first of an image's rows that disagrees with its first, or to NULL. */
+static pleat_status find_disagreement(const label_sheet *sheet, const sheet_meaning *meaning,
+                                      range run, const sheet_row **other, pleat_error *error)
 {
-    const sheet_row *rows = sheet->rows, *first = NULL, *second = NULL;
-    int64_t images = 0, mixed = 0;
-    for (range run = {0}; run.end < sheet->count; images++) {
+    *other = NULL;
+    for (int64_t i = run.first; i < run.end; i++) {
+        const sheet_row *row = &sheet->rows[i];
+        if (meaning->task != PLEAT_TASK_REGRESSION &&
+            list_labels(sheet, meaning, (range){i, i + 1}, NULL) != 1)
+            return FAIL(error, PLEAT_ERROR_DATA,
+                        "%s does not have just one label, which the task classify needs; mend "
+                        "it, or pass --task multilabel",
+                        place_of_row(sheet, row).chars);
+        if (!*other && !rows_agree(sheet, meaning, &sheet->rows[run.first], row))
+            *other = row;
+    }
+    return PLEAT_OK;
+}
+
+/* Rows that disagree on an image may be a slip, or one for each of its labels. Only the task tells.
+ */
+static pleat_status drop_disputed_images(label_sheet *sheet, const sheet_meaning *meaning,
+                                         pleat_error *error)
+{
+    int64_t kept = 0;
+    for (range run = {0}; run.end < sheet->count;) {
         run = run_from(sheet, run.end, true);
-        const sheet_row *other = NULL;
-        for (int64_t i = run.first; i < run.end; i++) {
-            if (meaning->task != PLEAT_TASK_REGRESSION &&
-                list_labels(sheet, meaning, (range){i, i + 1}, NULL) != 1)
-                return FAIL(error, PLEAT_ERROR_DATA,
-                            "%s does not have just one label, which the task classify needs; mend "
-                            "it, or pass --task multilabel",
-                            place_of_row(sheet, &rows[i]).chars);
-            other = !other && !rows_agree(sheet, meaning, &rows[run.first], &rows[i]) ? &rows[i]
-                                                                                      : other;
-        }
-        if (other && mixed++ == 0) {
-            first = &rows[run.first];
-            second = other;
-        }
+        const sheet_row *first = &sheet->rows[run.first], *other;
+        const char *path = sheet->index->files.items[first->file];
+        TRY(find_disagreement(sheet, meaning, run, &other, error));
+        if (other && sheet->options->task == PLEAT_TASK_AUTO)
+            return FAIL(error, PLEAT_ERROR_DATA,
+                        "%s gives %s another label than line %" PRIu32
+                        " does; pass --task multilabel if an image has a row for each of its "
+                        "labels. If it is a slip, mend it, or pass --task classify "
+                        "--skip-bad-files to leave such images out",
+                        place_of_row(sheet, other).chars, path, first->line);
+        if (other)
+            TRY(sheet_add_fault(sheet, other, error,
+                                "it gives %s another label than line %" PRIu32 " does", path,
+                                first->line));
+        else
+            sheet->rows[kept++] = *first;
     }
-    if (!first)
-        return PLEAT_OK;
-    if (sheet->options->task == PLEAT_TASK_AUTO && mixed > 2 && 10 * mixed >= images) {
-        meaning->task = PLEAT_TASK_MULTILABEL;
-        text_append(&sheet->rule, "; an image has a row for each of its labels");
-        return PLEAT_OK;
-    }
-    return FAIL(
-        error, PLEAT_ERROR_DATA,
-        "%s gives %s another label than line %" PRIu32 " does; remove one%s",
-        place_of_row(sheet, second).chars, sheet->index->files.items[first->file], first->line,
-        meaning->task == PLEAT_TASK_REGRESSION ? "" : ", or pass --task multilabel if it has both");
+    sheet->count = kept;
+    return PLEAT_OK;
 }
 
 static pleat_status take_room(const label_sheet *sheet, const sheet_meaning *meaning,
@@ -276,7 +322,7 @@ static pleat_status fill_parts(label_sheet *sheet, sheet_meaning *meaning, pleat
     TRY(find_meaning(sheet, meaning, error));
     if (meaning->task != PLEAT_TASK_MULTILABEL) {
         TRY(drop_unlabelled_rows(sheet, error));
-        TRY(settle_repeats(sheet, meaning, error));
+        TRY(drop_disputed_images(sheet, meaning, error));
     }
     for (stored_split split = 0; split < STORED_SPLITS; split++)
         TRY(take_room(sheet, meaning, split, &parts[split], error));
@@ -311,12 +357,14 @@ pleat_status sheet_to_parts(label_sheet *sheet, pleat_dataset parts[STORED_SPLIT
     drop_unlabelled_splits(sheet);
     if (sheet->count == 0)
         return sheet->fault_count > 0 ? refuse_faults(sheet, error) : PLEAT_OK;
-    TRY(sheet_settle_marks(sheet, error));
+    TRY(settle_marks(sheet, error));
     TRY(remark_on_unlisted(sheet, error));
     sheet_meaning meaning = {0};
     const pleat_status status = fill_parts(sheet, &meaning, parts, error);
     meaning_free(&meaning);
-    return status;
+    return status == PLEAT_OK && sheet->count == 0 && sheet->fault_count > 0
+               ? refuse_faults(sheet, error)
+               : status;
 }
 
 pleat_status report_faults(const label_sheet *sheet, pleat_dataset *part, pleat_error *error)

@@ -52,7 +52,7 @@ static pleat_status parse(const char *text, pattern *p, pleat_error *error)
 typedef struct {
     const pattern *pattern;
     slice text;
-    int64_t shortest_label;
+    range least_label; /* it starts at `first` or later, and ends at `end` or later */
     slice label, group;
     /* Where a token is known not to fit, which keeps several stars from taking exponential time. */
     uint64_t failed[MOST_MATCHED_BYTES + 1];
@@ -74,9 +74,15 @@ static bool fits_from(matching *m, int token, int64_t at)
     if (token == m->pattern->count || m->failed[at] >> token & 1)
         return token == m->pattern->count && at == end;
     const int kind = m->pattern->tokens[token];
-    const int64_t least = kind == LABEL ? m->shortest_label : kind != ANY_TEXT;
+    if (kind == LABEL && at < m->least_label.first)
+        return false;
+    const int64_t least = kind == LABEL ? max64(m->least_label.end - at, 1) : kind != ANY_TEXT;
+    /* In '#{label}', the 2 of 12cat is no part of the label. */
+    const bool takes_all_digits =
+        kind == DIGITS && token + 1 < m->pattern->count && m->pattern->tokens[token + 1] >= LABEL;
     for (int64_t stop = at;; stop++) {
-        const bool is_whole = stop == end || (text[stop] & 0xc0) != 0x80; /* as UTF-8 */
+        const bool is_whole = stop == end || ((text[stop] & 0xc0) != 0x80 && /* as UTF-8 */
+                                              !(takes_all_digits && is_digit(text[stop])));
         if (stop - at >= least && is_whole && fits_from(m, token + 1, stop)) {
             m->label = kind == LABEL ? (slice){text + at, stop - at} : m->label;
             m->group = kind == GROUP ? (slice){text + at, stop - at} : m->group;
@@ -90,8 +96,9 @@ static bool fits_from(matching *m, int token, int64_t at)
     return false;
 }
 
-/* Matches the file's name, with as many of its folders as the pattern has. */
-static bool fits(const pattern *p, const char *path, int64_t shortest_label, matching *m)
+/* Matches the file's name, with as many of its folders as the pattern has. `path` counts from the
+ * data's root, since the folders above that are no labels. */
+static bool fits(const pattern *p, const char *path, range least_label, matching *m)
 {
     const char *start = path_last(path);
     for (int folders = 0; folders < p->folders && start > path; folders++)
@@ -99,7 +106,7 @@ static bool fits(const pattern *p, const char *path, int64_t shortest_label, mat
             start--;
     m->pattern = p;
     m->text = p->sees_endings ? slice_of(start) : without_image_ending(slice_of(start));
-    m->shortest_label = shortest_label;
+    m->least_label = least_label;
     m->label = m->group = (slice){"", 0};
     if (m->text.length > MOST_MATCHED_BYTES)
         return false;
@@ -107,77 +114,72 @@ static bool fits(const pattern *p, const char *path, int64_t shortest_label, mat
     return fits_from(m, 0, 0);
 }
 
-/* The label with any further words that it could take, as great_dane has in great_dane_7. */
-static slice longest_label(const pattern *p, const char *path, slice label)
+static bool has_digit(const char *from, const char *end)
 {
-    matching m;
-    while (fits(p, path, label.length + 1, &m) && m.label.start == label.start) {
-        for (int64_t i = label.length; i < m.label.length; i++)
-            if (is_digit(m.label.start[i]))
-                return label;
-        label = m.label;
-    }
-    return label;
+    while (from < end && !is_digit(*from))
+        from++;
+    return from < end;
 }
 
-/* Labels of several words are meant if other names have just one, and that is not their first. */
-static pleat_status check_long_labels(const label_sheet *sheet, const pattern *p,
-                                      pleat_error *error)
+/* Another label that the same name could have, or an empty one: with one more word at its end, as
+ * great_dane beside great, or one fewer at its start, as cat beside 1_cat. A word with a digit is
+ * the image's number, and would not lengthen a label. */
+static slice other_label(const matching *m, const char *path)
 {
-    text_set whole = {0}; /* the labels that can be read in only one way */
-    pleat_status status = PLEAT_OK;
-    for (int pass = 0; pass < 2; pass++) {
-        const int64_t known = whole.texts.count;
-        for (int64_t i = 0; i < sheet->count && status == PLEAT_OK; i++) {
-            const char *path = sheet->index->files.items[sheet->rows[i].file],
-                       *taken = sheet->values.texts.items[sheet->cells[i].value];
-            matching m;
-            fits(p, path, 1, &m);
-            int32_t number = 0;
-            if (slice_equals(m.label, taken) == (pass == 1))
-                continue;
-            status = text_set_add(&whole, m.label, &number, error);
-            if (status == PLEAT_OK && pass == 1 && (known == 0 || number < known))
-                status =
-                    FAIL(error, PLEAT_ERROR_DATA,
-                         "%s: its label could be '%.*s' or '%s'. For the second, put # for the "
-                         "number in --label-pattern, as in '{label}_#'; for the first, a * for "
-                         "each word, as in '{label}_*_*', or pass --exact-labels",
-                         path, SLICE_ARGS(m.label), taken);
-        }
-    }
-    text_set_free(&whole);
-    return status;
+    const int64_t first = m->label.start - m->text.start, end = first + m->label.length;
+    const char *const after = m->text.start + end;
+    matching other;
+    if (fits(m->pattern, path, (range){first, end + 1}, &other) &&
+        other.label.start == m->label.start &&
+        !has_digit(after, other.label.start + other.label.length))
+        return other.label;
+    if (fits(m->pattern, path, (range){first + 1, end}, &other) &&
+        other.label.start + other.label.length == after)
+        return other.label;
+    return (slice){"", 0};
+}
+
+static pleat_status refuse_other_label(const label_sheet *sheet, const sheet_row *row,
+                                       const matching *m, pleat_error *error)
+{
+    const slice other = other_label(m, image_index_path(sheet->index, row->file));
+    if (other.length == 0)
+        return PLEAT_OK;
+    return FAIL(error, PLEAT_ERROR_DATA,
+                "%s: its label could be '%.*s' or '%.*s'. For the first, pass --exact-labels; for "
+                "the second, %s",
+                place_of_row(sheet, row).chars, SLICE_ARGS(m->label), SLICE_ARGS(other),
+                other.length > m->label.length
+                    ? "put # for the number in --label-pattern, as in '{label}_#'"
+                    : "give --label-pattern a * for each word before it, as in '*_*_{label}'");
 }
 
 /* A folder in which no name fits, as Kaggle's test1/, has no labels. Elsewhere a misfit is a fault.
  */
-static pleat_status add_folder(label_sheet *sheet, const pattern *p, range files, bool *has_long,
+static pleat_status add_folder(label_sheet *sheet, const pattern *p, range files,
                                pleat_error *error)
 {
     const image_index *index = sheet->index;
     matching m;
     int64_t first_fit = files.first;
-    while (first_fit < files.end && !fits(p, index->files.items[first_fit], 1, &m))
+    while (first_fit < files.end && !fits(p, image_index_path(index, first_fit), (range){0}, &m))
         first_fit++;
     for (int64_t i = files.first; i < files.end && first_fit < files.end; i++) {
-        const char *path = index->files.items[i];
+        const char *path = image_index_path(index, i);
         sheet_row row = {.first_cell = sheet->cell_count,
                          .file = (int32_t)i,
                          .split =
                              index->splits[i] == STORED_SPLITS ? STORED_TRAIN : index->splits[i],
                          .closeness = MATCH_NAME};
-        if (!fits(p, path, 1, &m)) {
+        if (!fits(p, path, (range){0}, &m)) {
             TRY(sheet_add_fault(sheet, &row, error, "its name does not fit '%s'",
                                 sheet->options->label_pattern));
             continue;
         }
-        const slice label = sheet->options->exact_labels || p->has_group
-                                ? m.label
-                                : longest_label(p, path, m.label);
-        *has_long |= label.length > m.label.length;
+        if (!sheet->options->exact_labels)
+            TRY(refuse_other_label(sheet, &row, &m, error));
         row.group = loose_key(m.group);
-        TRY(sheet_add_text(sheet, label, error));
+        TRY(sheet_add_text(sheet, m.label, error));
         TRY(sheet_add_row(sheet, row, error));
     }
     return PLEAT_OK;
@@ -186,7 +188,6 @@ static pleat_status add_folder(label_sheet *sheet, const pattern *p, range files
 static pleat_status add_all(label_sheet *sheet, const pattern *p, pleat_error *error)
 {
     const name_list *files = &sheet->index->files;
-    bool has_long = false;
     for (range run = {0}; run.end < files->count;) {
         run.first = run.end;
         const char *first = files->items[run.first];
@@ -195,9 +196,9 @@ static pleat_status add_all(label_sheet *sheet, const pattern *p, pleat_error *e
                path_last(files->items[run.end]) - files->items[run.end] == length &&
                strncmp(first, files->items[run.end], (size_t)length) == 0)
             run.end++;
-        TRY(add_folder(sheet, p, run, &has_long, error));
+        TRY(add_folder(sheet, p, run, error));
     }
-    return has_long ? check_long_labels(sheet, p, error) : PLEAT_OK;
+    return PLEAT_OK;
 }
 
 /* Turns the texts into the numbers that they spell. */
@@ -249,7 +250,7 @@ const char *likely_pattern(const name_list *files)
         pleat_status status = parse(texts[i], &p, NULL);
         for (int64_t file = 0; file < files->count && status == PLEAT_OK; file += step) {
             matching m;
-            if (fits(&p, files->items[file], 1, &m) && !is_digit(m.label.start[0])) {
+            if (fits(&p, files->items[file], (range){0}, &m) && !is_digit(m.label.start[0])) {
                 status = text_set_add(&labels, m.label, &(int32_t){0}, NULL);
                 fitting++;
             }

@@ -1,6 +1,9 @@
 #include "data/labels/separator.h"
 
+#include <stdio.h>
+
 #include "base/memory.h"
+#include "data/labels/text_set.h"
 
 static bool is_list(slice cell)
 {
@@ -29,11 +32,11 @@ slice next_label(slice *rest, char separator)
 /* What cutting the distinct cells at one separator would give. Labels recur in many mixtures; most
  * words of names are in just one. */
 typedef struct {
-    int64_t joined;       /* distinct pieces of the cells that have several */
-    int64_t recurring;    /* those of them that are in another cell too */
-    int64_t alone;        /* those of them that are a whole cell too */
-    int64_t words;        /* those of them that are no numbers */
-    int64_t fewest, most; /* pieces in a cell */
+    int64_t pieces;    /* that are distinct */
+    int64_t joined;    /* those of them that are in a cell with several */
+    int64_t recurring; /* those of them that are in another cell too */
+    int64_t alone;     /* those of them that are a whole cell too */
+    int64_t words;     /* those of them that are no numbers */
     const char *example;
 } cutting;
 
@@ -56,8 +59,6 @@ static pleat_status note_pieces(const name_list *cells, char separator, text_set
 {
     for (int32_t i = 0; i < cells->count; i++) {
         const int64_t count = count_labels(cells->items[i], separator);
-        cut->fewest = min64(cut->fewest, count);
-        cut->most = max64(cut->most, count);
         cut->example = !cut->example && count > 1 ? cells->items[i] : cut->example;
         slice rest = labels_of_cell(cells->items[i], separator);
         for (slice label; (label = next_label(&rest, separator)).start;) {
@@ -77,7 +78,7 @@ static pleat_status note_pieces(const name_list *cells, char separator, text_set
 static pleat_status try_cutting(const name_list *cells, char separator, cutting *cut,
                                 pleat_error *error)
 {
-    *cut = (cutting){.fewest = INT64_MAX};
+    *cut = (cutting){0};
     text_set pieces = {0};
     pleat_status status = note_pieces(cells, separator, &pieces, NULL, cut, error);
     piece_use *uses = memory_zeroed(pieces.texts.count + 1, sizeof *uses);
@@ -91,6 +92,7 @@ static pleat_status try_cutting(const name_list *cells, char separator, cutting 
         cut->alone += uses[i].is_joined && uses[i].is_alone;
         cut->words += uses[i].is_joined && !csv_number(slice_of(pieces.texts.items[i]), &number);
     }
+    cut->pieces = pieces.texts.count;
     free(uses);
     text_set_free(&pieces);
     return status;
@@ -105,72 +107,82 @@ static bool any_has(const name_list *cells, char separator)
     return false;
 }
 
-/* Whether columns or rows already give an image several labels. The rows are in order of file. */
-static bool has_several_without_cutting(const label_sheet *sheet)
+static bool is_plural(const char *column)
 {
-    for (const sheet_row *row = sheet->rows; row < sheet->rows + sheet->count; row++)
-        if (row->cell_count > 1 ||
-            (row > sheet->rows && row[-1].file == row->file && row->cell_count > 0 &&
-             row[-1].cell_count > 0 &&
-             sheet->cells[row[-1].first_cell].value != sheet->cells[row->first_cell].value))
-            return true;
-    return false;
+    return name_has_word(column, "labels classes categories targets names ids attributes findings "
+                                 "diagnoses genres objects topics");
 }
 
-/* For a comma or a space, which names have too. It parts words only if the task or the header says
- * that there are several. How they recur is just a reason to ask. */
-static pleat_status weigh(label_sheet *sheet, char candidate, char *separator, pleat_error *error)
+/* For a comma or a space, which names have too. */
+static pleat_status weigh(const label_cells *cells, pleat_task task, char candidate,
+                          cell_reading *reading, pleat_error *error)
 {
     cutting cut;
-    TRY(try_cutting(&sheet->values.texts, candidate, &cut, error));
-    if (cut.joined == 0 || has_several_without_cutting(sheet))
+    TRY(try_cutting(cells->texts, candidate, &cut, error));
+    /* Names have about as many words as there are names, or more. A few labels make many cells. */
+    const bool are_mixtures = cells->texts->count > cut.pieces,
+               are_tags = name_has_word(cells->column, "tags keywords");
+    if (cut.joined == 0 || (cells->has_several && (task == PLEAT_TASK_AUTO || !are_mixtures)))
         return PLEAT_OK;
-    const bool are_tags = name_has_word(sheet->label_name, "tags"),
-               is_plural = are_tags ||
-                           name_has_word(sheet->label_name, "labels classes categories targets"),
-               most_recur = 2 * cut.recurring > cut.joined;
-    if (sheet->options->task == PLEAT_TASK_MULTILABEL || !cut.words || (are_tags && most_recur) ||
-        (is_plural && cut.alone == cut.joined)) {
-        *separator = candidate;
-        return PLEAT_OK;
-    }
-    if (are_tags || (is_plural && cut.alone > 0) ||
-        (most_recur && (is_plural || cut.alone > 0 || cut.fewest < cut.most)))
+    if (cells->has_several)
         return FAIL(error, PLEAT_ERROR_DATA,
-                    "%s: '%.80s' could be one class, or several labels; pass --task classify if "
-                    "each cell is a class, or --task multilabel if '%c' parts labels",
-                    sheet->sources.items[0], cut.example, candidate);
-    return !most_recur
-               ? PLEAT_OK
-               : sheet_add_remark(sheet, error,
-                                  "%s: each cell is read as one class, '%.80s' too; if '%c' parts "
-                                  "several labels, pass --task multilabel",
-                                  sheet->sources.items[0], cut.example, candidate);
+                    "%s: '%.80s' could be one label, or several; pass --label-separator '%c' if "
+                    "that parts labels, or --label-separator '|' to keep such cells whole",
+                    cells->path, cut.example, candidate);
+    const bool is_sure = task == PLEAT_TASK_MULTILABEL || cut.words == 0,
+               header_says_several = are_tags || is_plural(cells->column);
+    /* Tables of one class for each image are often headed "labels" too, but seldom "tags". */
+    const bool cells_agree = are_tags ? are_mixtures
+                             : header_says_several
+                                 ? cut.alone == cut.joined
+                                 : !are_mixtures && 2 * cut.recurring <= cut.joined;
+    if (!is_sure && !cells_agree)
+        return FAIL(error, PLEAT_ERROR_DATA,
+                    "%s: '%.80s' in column '%s' could be one class, or several labels; pass --task "
+                    "classify if each cell is a class, or --task multilabel if '%c' parts labels",
+                    cells->path, cut.example, cells->column, candidate);
+    if (is_sure || header_says_several)
+        reading->separator = candidate;
+    else
+        snprintf(reading->remark, sizeof reading->remark,
+                 "%.600s: each cell is read as one class, '%.80s' too; if '%c' parts several "
+                 "labels, pass --task multilabel",
+                 cells->path, cut.example, candidate);
+    return PLEAT_OK;
 }
 
-pleat_status find_separator(label_sheet *sheet, char *separator, pleat_error *error)
+/* A character that no name has, or 0. */
+static char sure_separator(const name_list *texts)
 {
-    const pleat_dataset_options *options = sheet->options;
-    const name_list *cells = &sheet->values.texts;
-    *separator = (char)(options->label_separator ? options->label_separator[0] : '\0');
-    if (*separator || options->task == PLEAT_TASK_CLASSIFY || sheet->sources.count == 0 ||
-        sheet->goes_by_folders)
-        return PLEAT_OK;
     int64_t lists = 0;
-    for (int64_t i = 0; i < cells->count; i++)
-        lists += is_list(slice_of(cells->items[i]));
-    if (lists == cells->count) {
-        *separator = any_has(cells, ',') || any_has(cells, '\'') || any_has(cells, '"') ? ',' : ' ';
+    for (int64_t i = 0; i < texts->count; i++)
+        lists += is_list(slice_of(texts->items[i]));
+    if (lists == texts->count)
+        return any_has(texts, ',') || any_has(texts, '\'') || any_has(texts, '"') ? ',' : ' ';
+    for (const char *c = "|;"; *c; c++)
+        for (int64_t i = 0; i < texts->count; i++)
+            if (count_labels(texts->items[i], *c) > 1)
+                return *c;
+    return '\0';
+}
+
+pleat_status find_separator(const label_cells *cells, const pleat_dataset_options *options,
+                            cell_reading *reading, pleat_error *error)
+{
+    const name_list *texts = cells->texts;
+    const pleat_task task = (pleat_task)options->task;
+    *reading = (cell_reading){0};
+    if (options->label_separator)
+        reading->separator = options->label_separator[0];
+    else if (task != PLEAT_TASK_CLASSIFY)
+        reading->separator = sure_separator(texts);
+    if (reading->separator || task == PLEAT_TASK_CLASSIFY)
         return PLEAT_OK;
-    }
-    for (const char *c = "|;"; *c && !*separator; c++)
-        for (int64_t i = 0; i < cells->count && !*separator; i++)
-            *separator = (char)(count_labels(cells->items[i], *c) > 1 ? *c : '\0');
     /* 1,2 is a number too, unless the task says otherwise. */
-    bool has_commas = any_has(cells, ',');
-    for (int64_t i = 0; i < cells->count && options->task == PLEAT_TASK_MULTILABEL; i++)
-        has_commas |= strchr(cells->items[i], ',') != NULL;
-    if (!*separator && (has_commas || any_has(cells, ' ')))
-        TRY(weigh(sheet, has_commas ? ',' : ' ', separator, error));
-    return PLEAT_OK;
+    bool has_commas = any_has(texts, ',');
+    for (int64_t i = 0; i < texts->count && task == PLEAT_TASK_MULTILABEL; i++)
+        has_commas |= strchr(texts->items[i], ',') != NULL;
+    return has_commas || any_has(texts, ' ')
+               ? weigh(cells, task, has_commas ? ',' : ' ', reading, error)
+               : PLEAT_OK;
 }

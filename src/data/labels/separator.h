@@ -1,11 +1,23 @@
 /* Telling cells with several labels, as "cat dog" may be, from names such as "red fox". */
 #pragma once
 
-#include "data/labels/sheet.h"
+#include "data/labels/columns.h"
 
-/* Sets *separator to the character between labels, or to 0 if each cell is one. Where both readings
- * are likely, it fails with the option for each. */
-pleat_status find_separator(label_sheet *sheet, char *separator, pleat_error *error);
+typedef struct {
+    const char *path, *column; /* the table's, and the name in its header */
+    const name_list *texts;    /* each distinct cell */
+    bool has_several;          /* rows or columns already give some image several labels */
+} label_cells;
+
+typedef struct {
+    char separator;    /* between labels; 0 if each cell is one */
+    char remark[1024]; /* on the other reading; empty if there is none to speak of */
+} cell_reading;
+
+/* The options, the header and the separators choose the reading. What the words are never does: if
+ * they speak against it, this fails with the option for each reading. */
+pleat_status find_separator(const label_cells *cells, const pleat_dataset_options *options,
+                            cell_reading *reading, pleat_error *error);
 
 /* The part of a cell that holds its labels: all but the brackets of a list such as ['a', 'b']. */
 slice labels_of_cell(const char *cell, char separator);

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "backend/context.h"
-#include "data/labels/columns.h"
+#include "data/labels/marks.h"
 #include "data/labels/text_set.h"
 
 typedef struct {
@@ -32,11 +32,7 @@ typedef struct {
     cell_kind kind;
     text_set values;  /* the cells' texts; or the names of the columns of marks or numbers */
     bool holds_marks; /* as in table_columns */
-    /* For each way to say no, the first cell that does; its line is 0 if there is none. */
-    struct {
-        sheet_row row;
-        char column[96];
-    } first_marks[MARK_EMPTY + 1];
+    marks_seen marks;
 
     name_list sources;       /* the tables' paths */
     char label_name[96];     /* of the first label column; empty for a pattern */

@@ -4,7 +4,6 @@
 #include <stdio.h>
 
 #include "base/memory.h"
-#include "data/labels/marks.h"
 
 enum {
     MOST_CELL_BYTES = 1 << 14, /* whose doubled quotes are undone */
@@ -48,21 +47,11 @@ static slice undoubled(slice cell, char text[static MOST_CELL_BYTES])
     return (slice){text, length};
 }
 
-/* A lone column of marks has two classes, once an option says what its blanks or -1 are. */
-static slice settled_mark(const table_reading *r, slice cell)
-{
-    const pleat_dataset_options *options = r->sheet->options;
-    if (!r->columns->hold_marks || !(options->blanks || options->uncertain))
-        return cell;
-    const pleat_mark_meaning meaning = meaning_of_mark(options, mark_of_cell(cell));
-    return meaning == PLEAT_MARK_AUTO ? cell : slice_of(meaning == PLEAT_MARK_YES ? "1" : "0");
-}
-
 /* These three add a row's cells. They set *bad to the first column that they cannot take. */
 static pleat_status add_texts(table_reading *r, int64_t *bad, pleat_error *error)
 {
     for (int64_t i = 0; i < r->columns->label_count; i++) {
-        const slice cell = settled_mark(r, label_cell(r, i));
+        const slice cell = settled_mark(r->columns, r->sheet->options, label_cell(r, i));
         char text[MOST_CELL_BYTES];
         if (is_missing(r, cell)) {
             *bad = i;
@@ -125,19 +114,6 @@ static pleat_status add_row_of_folder(label_sheet *sheet, sheet_row row, pleat_e
     return sheet_add_row(sheet, row, error);
 }
 
-/* Notes the ways in which a row says no, and returns whether an option leaves it out for one. */
-static bool note_marks(table_reading *r, const sheet_row *row)
-{
-    bool is_skipped = false;
-    for (int64_t i = 0; i < r->columns->label_count && r->columns->hold_marks; i++) {
-        const mark found = mark_of_cell(label_cell(r, i));
-        if (r->sheet->kind == CELLS_MARKS) /* in a lone column, -1 may be a class */
-            sheet_note_mark(r->sheet, row, label_name(r, i), found);
-        is_skipped |= meaning_of_mark(r->sheet->options, found) == PLEAT_MARK_SKIP;
-    }
-    return is_skipped;
-}
-
 static pleat_status add_labelled_row(table_reading *r, sheet_row row, pleat_error *error)
 {
     label_sheet *sheet = r->sheet;
@@ -145,7 +121,8 @@ static pleat_status add_labelled_row(table_reading *r, sheet_row row, pleat_erro
     row.first_cell = sheet->cell_count;
     if (is_unlabelled(r))
         row.first_cell = r->columns->hold_marks ? -1 : row.first_cell;
-    else if (note_marks(r, &row))
+    else if (note_marks(r->table, sheet->sources.items[row.table], r->columns, sheet->options,
+                        &sheet->marks))
         return PLEAT_OK;
     else
         TRY((sheet->kind == CELLS_TEXT    ? add_texts

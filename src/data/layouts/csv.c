@@ -15,8 +15,7 @@ static pleat_status add_table(const char *file, stored_split split, bool is_alon
     bool is_packed;
     TRY(peek_for_packing(file, &is_packed, error));
     if (is_packed)
-        TRY(packed_survey(file, where->options ? where->options : &(pleat_dataset_options){0},
-                          &splits, &labelled, error));
+        TRY(packed_survey(file, where->options, &splits, &labelled, error));
     else if (may_be_left_out && csv_has_labels(file, &labelled, NULL) != PLEAT_OK)
         labelled = true;
     if (may_be_left_out && !labelled)

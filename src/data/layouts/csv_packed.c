@@ -6,6 +6,7 @@
 
 #include "base/memory.h"
 #include "data/answers.h"
+#include "data/labels/separator.h"
 #include "data/layouts/array_labels.h"
 
 enum { PEEKED_BYTES = 2 << 20, MOST_TITLES = 8, MOST_COLUMNS = 4096, FEWEST_UNNAMED = 16 };
@@ -157,7 +158,7 @@ pleat_status packed_begin(const csv_file *csv, const pleat_dataset_options *opti
                     "%s holds the pixels themselves, so --file-column and --label-separator do "
                     "not apply",
                     csv->path);
-    p->needs_groups = options->group_column;
+    p->options = options;
     pleat_dataset_options taken = *options;
     taken.label_column = wants_labels ? options->label_column : "1"; /* any will do */
     TRY(choose_columns(&p->table, &taken, &p->columns, error));
@@ -224,7 +225,7 @@ static pleat_status note_group(packed_table *p, pleat_error *error)
     const slice cell = cell_of(&p->table.row, p->columns.group);
     const bool has_group = cell.length > 0 && !is_missing_value(cell);
     p->groups[p->rows] = has_group ? loose_key(cell) : (uint64_t)p->rows;
-    if (has_group || !p->needs_groups || p->columns.group == NOT_A_COLUMN)
+    if (has_group || !p->options->group_column || p->columns.group == NOT_A_COLUMN)
         return PLEAT_OK;
     return FAIL(error, PLEAT_ERROR_DATA,
                 "%s: line %" PRId64 ": column '%s' gives it no group; mend it, or remove the row",
@@ -238,8 +239,8 @@ static pleat_status note_answers(packed_table *p, pleat_error *error)
     for (int64_t i = 0; i < count; i++) {
         const slice cell = cell_of(&p->table.row, p->columns.labels[i]);
         const mark found = mark_of_cell(cell);
-        double value = found == MARK_YES;
-        if (are_marks ? found != MARK_YES && found != MARK_NO : !csv_number(cell, &value))
+        double value = meaning_of_mark(p->options, found) == PLEAT_MARK_YES;
+        if (are_marks ? found == NO_MARK : !csv_number(cell, &value))
             return FAIL(error, PLEAT_ERROR_DATA,
                         "%s: line %" PRId64 ": column '%s' has '%.*s', and not %s; mend it, or "
                         "remove the row",
@@ -252,21 +253,49 @@ static pleat_status note_answers(packed_table *p, pleat_error *error)
     return PLEAT_OK;
 }
 
+static bool has_label(const packed_table *p)
+{
+    for (int64_t i = 0; i < p->columns.label_count; i++)
+        if (cell_of(&p->table.row, p->columns.labels[i]).length > 0)
+            return true;
+    return false;
+}
+
+/* The next that is of `split`, and that no option leaves out. */
+static pleat_status find_row(packed_table *p, stored_split split, pleat_error *error)
+{
+    for (;;) {
+        stored_split own = split;
+        TRY(read_row(p, &own, error));
+        if (p->table.row.count == 0)
+            return refuse_open_marks(&p->marks, p->options, error);
+        /* A split with no labels at all says nothing of how the others say no. */
+        if (own != split && !has_label(p))
+            continue;
+        if (!note_marks(&p->table, p->table.csv.path, &p->columns, p->options, &p->marks) &&
+            own == split)
+            return PLEAT_OK;
+    }
+}
+
 pleat_status packed_next_row(packed_table *p, stored_split split, csv_row *plain,
                              pleat_error *error)
 {
     const csv_row *row = &p->table.row;
-    stored_split own = split;
-    do
-        TRY(read_row(p, &own, error));
-    while (row->count > 0 && own != split);
+    TRY(find_row(p, split, error));
     plain->count = 0;
     if (row->count == 0)
         return PLEAT_OK;
     if (!plain->fields && !(plain->fields = memory_zeroed(1 + p->pixels, sizeof(slice))))
         return FAIL_MEMORY(error, 16 * p->pixels, p->table.csv.path);
     const bool has_labels = p->columns.label_count > 0;
-    plain->fields[0] = cell_of(row, has_labels ? p->columns.labels[0] : NOT_A_COLUMN);
+    plain->fields[0] = settled_mark(&p->columns, p->options,
+                                    cell_of(row, has_labels ? p->columns.labels[0] : NOT_A_COLUMN));
+    if (p->columns.hold_marks && p->columns.label_count == 1 && plain->fields[0].length == 0)
+        return FAIL(error, PLEAT_ERROR_DATA,
+                    "%s: line %" PRId64 ": the label is missing; give it, or say what blanks mean "
+                    "with --blanks no or skip",
+                    p->table.csv.path, row->line);
     int64_t count = 0;
     slice cell = cell_of(row, p->table.file);
     for (slice pixel; (pixel = next_pixel(&cell)).length > 0;)
@@ -307,7 +336,7 @@ pleat_status packed_plain_columns(const packed_table *p, const csv_row *first, c
     for (int32_t i = 0; i < columns->count; i++)
         columns->pixels[i] = i - 1;
     if (first->count == 0)
-        return FAIL(error, PLEAT_ERROR_DATA, "%s: no row is of this split", path);
+        return FAIL(error, PLEAT_ERROR_DATA, "%s: this split has no rows that can be used", path);
     if (columns->shape.c == 0)
         return FAIL(error, PLEAT_ERROR_DATA,
                     "%s: line %" PRId64 " has %" PRId64 " pixels, which are not those of a square "
@@ -332,24 +361,41 @@ static pleat_status give_answers(const packed_table *p, pleat_dataset *data, ple
                : answers_from_matrix(data, PLEAT_TASK_REGRESSION, p->answers, data->name, error);
 }
 
-/* A cell is not cut into labels here, so a mixture would pass for a class. */
-static pleat_status refuse_lists(const pleat_dataset *data, pleat_error *error)
+/* Training opens two parts, and `pleat data` three. `remark` may be NULL. */
+static void tell_once(const pleat_context *context, const pleat_dataset *data, const char *remark)
 {
-    for (int64_t i = 0; i < data->classes.count && data->options.task != PLEAT_TASK_CLASSIFY; i++)
-        if (strpbrk(data->classes.items[i], "|;["))
-            return FAIL(error, PLEAT_ERROR_DATA,
-                        "%s: '%.80s' could be several labels; give each a column of 0 and 1, or "
-                        "pass --task classify if it is a class",
-                        data->name, data->classes.items[i]);
-    return PLEAT_OK;
+    const int64_t split = data->options.split;
+    if (remark && !data->is_reopened &&
+        (split == PLEAT_SPLIT_TRAIN || split == PLEAT_SPLIT_WHOLE_TRAIN))
+        context_notice(context, "%s", remark);
 }
 
-pleat_status packed_finish(packed_table *p, pleat_dataset *data, pleat_error *error)
+/* A cell is not cut into labels here, so a mixture would pass for a class. */
+static pleat_status refuse_lists(const pleat_context *context, const packed_table *p,
+                                 const pleat_dataset *data, pleat_error *error)
+{
+    const char *column = p->table.names.items[p->columns.labels[0]];
+    cell_reading reading;
+    TRY(find_separator(&(label_cells){data->name, column, &data->classes, false}, p->options,
+                       &reading, error));
+    tell_once(context, data, reading.remark[0] ? reading.remark : NULL);
+    return reading.separator
+               ? FAIL(
+                     error, PLEAT_ERROR_DATA,
+                     "%s: column '%s' has lists of labels, which a table of pixels cannot; give "
+                     "each label a column of 0 and 1, or pass --task classify if a cell is a class",
+                     data->name, column)
+               : PLEAT_OK;
+}
+
+pleat_status packed_finish(const pleat_context *context, packed_table *p, pleat_dataset *data,
+                           pleat_error *error)
 {
     const table_columns *columns = &p->columns;
     if (p->rows == 0)
         return PLEAT_OK;
-    TRY(columns->kind == CELLS_TEXT ? refuse_lists(data, error) : give_answers(p, data, error));
+    TRY(columns->kind == CELLS_TEXT ? refuse_lists(context, p, data, error)
+                                    : give_answers(p, data, error));
     if (columns->group != NOT_A_COLUMN) {
         data->groups = p->groups;
         p->groups = NULL;
@@ -363,20 +409,24 @@ pleat_status packed_finish(packed_table *p, pleat_dataset *data, pleat_error *er
         text_append(&rule, " and %" PRId64 " more", columns->label_count - 1);
     if (columns->split != NOT_A_COLUMN)
         text_append(&rule, ", splits in '%s'", names[columns->split]);
+    tell_once(context, data, describe_marks(columns->hold_marks, p->options, &rule));
     data->rule = rule.chars;
     return rule.failed ? FAIL_MEMORY(error, rule.length, data->name) : PLEAT_OK;
 }
 
-static pleat_status survey_rows(const csv_file *csv, const pleat_dataset_options *options,
-                                packed_table *p, int *splits, pleat_error *error)
+static pleat_status survey_rows(packed_table *p, int *splits, pleat_error *error)
 {
-    TRY(packed_begin(csv, options, false, p, error));
-    for (bool goes_on = p->is_packed && p->columns.split != NOT_A_COLUMN; goes_on;) {
+    int with_labels = 0;
+    while (p->is_packed && p->columns.split != NOT_A_COLUMN) {
         stored_split split = STORED_TRAIN;
         TRY(read_row(p, &split, error));
-        goes_on = p->table.row.count > 0;
-        *splits |= goes_on << split;
+        if (p->table.row.count == 0)
+            break;
+        *splits |= 1 << split;
+        with_labels |= has_label(p) << split;
     }
+    if (with_labels)
+        *splits &= with_labels | 1 << STORED_TRAIN;
     return PLEAT_OK;
 }
 
@@ -384,16 +434,21 @@ pleat_status packed_survey(const char *path, const pleat_dataset_options *option
                            bool *has_labels, pleat_error *error)
 {
     csv_file csv;
-    packed_table p = {0}, labelled = {0};
+    packed_table p = {0};
     *splits = 0;
     pleat_status status = csv_open(path, &csv, error);
-    if (status == PLEAT_OK)
-        status = survey_rows(&csv, options, &p, splits, error);
     /* An open choice among columns is left for the loader to report. */
-    *has_labels =
-        status == PLEAT_OK && (packed_begin(&csv, options, true, &labelled, NULL) != PLEAT_OK ||
-                               !labelled.is_packed || labelled.columns.label_count > 0);
-    packed_free(&labelled);
+    const bool is_open =
+        status == PLEAT_OK && (!options || packed_begin(&csv, options, true, &p, NULL) != PLEAT_OK);
+    *has_labels = is_open || !p.is_packed || p.columns.label_count > 0;
+    const pleat_dataset_options none = {0};
+    if (is_open) {
+        packed_free(&p);
+        p = (packed_table){0};
+        status = packed_begin(&csv, options ? options : &none, false, &p, error);
+    }
+    if (status == PLEAT_OK)
+        status = survey_rows(&p, splits, error);
     packed_free(&p);
     csv_close(&csv);
     return status;

@@ -2,8 +2,9 @@
  * other columns are read as those of a label table are. */
 #pragma once
 
+#include "backend/context.h"
 #include "data/dataset.h"
-#include "data/labels/columns.h"
+#include "data/labels/marks.h"
 #include "data/layouts/csv_columns.h"
 
 /* Start from {0}. */
@@ -11,18 +12,19 @@ typedef struct {
     bool is_packed;
     label_table table; /* its `file` is the column of pixels, and its text is the caller's */
     table_columns columns;
-    int64_t pixels;    /* in each cell */
-    float *answers;    /* [rows][labels], unless the label is a text */
-    uint64_t *groups;  /* [rows], if a column has them */
-    bool needs_groups; /* for every row */
+    const pleat_dataset_options *options;
+    marks_seen marks; /* in the rows of all splits */
+    int64_t pixels;   /* in each cell */
+    float *answers;   /* [rows][labels], unless the label is a text */
+    uint64_t *groups; /* [rows], if a column has them */
     int64_t rows, capacity;
 } packed_table;
 
 /* Reads only the start of the file. Fails only for lack of memory. */
 pleat_status peek_for_packing(const char *path, bool *is_packed, pleat_error *error);
 
-/* Sets p->is_packed, and reads the header if it is. `csv` is at its start, and stays there. Call
- * packed_free even on failure. */
+/* Sets p->is_packed, and reads the header if it is. `csv` is at its start, and stays there.
+ * `options` must outlive `p`. Call packed_free even on failure. */
 pleat_status packed_begin(const csv_file *csv, const pleat_dataset_options *options,
                           bool wants_labels, packed_table *p, pleat_error *error);
 void packed_free(packed_table *p);
@@ -36,8 +38,11 @@ pleat_status packed_plain_columns(const packed_table *p, const csv_row *first, c
 
 /* Gives the data set its rule, and the groups and the marks or numbers of the rows that were read,
  * if they have any. */
-pleat_status packed_finish(packed_table *p, pleat_dataset *data, pleat_error *error);
+pleat_status packed_finish(const pleat_context *context, packed_table *p, pleat_dataset *data,
+                           pleat_error *error);
 
-/* Sets bit 1 << split for each that a column gives some row; none if there is no such column. */
+/* Sets bit 1 << split for each that a column gives some row; none if there is no such column.
+ * Beside rows with labels, a val or test split that has none does not count, unless `options` is
+ * NULL, as for prediction. */
 pleat_status packed_survey(const char *path, const pleat_dataset_options *options, int *splits,
                            bool *has_labels, pleat_error *error);

@@ -366,7 +366,7 @@ static pleat_status read_table(const pleat_context *context, table *t, bool want
     TRY(check_scale(t, error));
     if (labelled)
         TRY(make_classes(context, t, error));
-    TRY(packed_finish(&t->packed, t->data, error));
+    TRY(packed_finish(context, &t->packed, t->data, error));
     return needs_order && t->data->options.channel_order == PLEAT_CHANNELS_LAST
                ? array_move_channels_first(&t->data->images, t->data->name, error)
                : PLEAT_OK;
