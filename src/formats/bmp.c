@@ -33,10 +33,20 @@ static void read_palette(const uint8_t *head, int64_t header_bytes, bmp_header *
 {
     const int64_t first = FILE_HEADER + header_bytes, each = header_bytes == CORE_HEADER ? 3 : 4;
     const int64_t used = header_bytes == CORE_HEADER ? 0 : little_endian(head + 46, 4);
+    if (b->start == first) /* some programs leave the palette out of the pixels' offset */
+        b->start += each * (used > 0 ? min64(used, 1 << b->bits) : 1 << b->bits);
     const int64_t most = min64(1 << b->bits, (b->start - first) / each);
     b->palette.count = (int)(used > 0 ? min64(used, most) : most);
     for (int i = 0; i < b->palette.count; i++)
         b->palette.colours[i] = (int32_t)little_endian(head + first + i * each, 3);
+}
+
+static bool has_usable_masks(const bmp_header *b)
+{
+    for (int i = 0; i < COUNT_OF(b->masks); i++)
+        if (__builtin_popcountll((uint64_t)b->masks[i]) > 8 || (i < 3 && b->masks[i] == 0))
+            return false;
+    return true;
 }
 
 static bool is_supported(const bmp_header *b)
@@ -48,7 +58,8 @@ static bool is_supported(const bmp_header *b)
     case RUNS_OF_4:
         return b->bits == (b->compression == RUNS_OF_8 ? 8 : 4);
     default:
-        return b->compression == BIT_FIELDS && (b->bits == 16 || b->bits == 32);
+        return b->compression == BIT_FIELDS && (b->bits == 16 || b->bits == 32) &&
+               has_usable_masks(b);
     }
 }
 
@@ -68,7 +79,6 @@ static pleat_status read_header(const image_job *job, bmp_header *b, pleat_error
                       .top_down = h < 0,
                       .start = little_endian(head + 10, 4),
                       .palette.transparent = NO_INDEX};
-    b->length = job->size - b->start;
     const bool has_alpha = header_bytes >= INFO_HEADER + 16 || b->compression == ALPHA_BIT_FIELDS;
     b->compression = b->compression == ALPHA_BIT_FIELDS ? BIT_FIELDS : b->compression;
     for (int64_t i = 0; b->compression == BIT_FIELDS && i < 3 + has_alpha; i++)
@@ -78,11 +88,15 @@ static pleat_status read_header(const image_job *job, bmp_header *b, pleat_error
         return FAIL(error, PLEAT_ERROR_DATA, "%s: damaged BMP (its header)", job->path);
     if (!is_supported(b))
         return FAIL(error, PLEAT_ERROR_DATA,
-                    "%s: a BMP of %d bits in compression %d is not supported, but PNG is",
-                    job->path, (int)b->bits, (int)(b->compression & INT32_MAX));
+                    "%s: a BMP of %d bits in compression %d%s is not supported, but PNG is",
+                    job->path, (int)b->bits, (int)(b->compression & INT32_MAX),
+                    b->compression == BIT_FIELDS ? ", with these masks," : "");
     if (b->bits <= 8)
         read_palette(head, header_bytes, b);
-    return PLEAT_OK;
+    b->length = job->size - b->start;
+    return b->bits <= 8 && b->palette.count == 0
+               ? FAIL(error, PLEAT_ERROR_DATA, "%s: damaged BMP (it has no colours)", job->path)
+               : PLEAT_OK;
 }
 
 /* stb has no run-length coding. A pair of bytes is a count and an index; or 0 and one of these, or

@@ -6,11 +6,12 @@
 #include "formats/stb.h"
 
 enum { SCREEN_BYTES = 13, FRAME_BYTES = 10, HAS_COLOURS = 0x80 };
+enum { WIDTH_AT = 6, HEIGHT_AT = 8, FIRST_READ = 1 << 16 };
 enum { EXTENSION = 0x21, FRAME = 0x2c, CONTROL = 0xf9 };
 
 typedef struct {
     uint8_t *bytes;
-    int64_t size, at; /* `at` passes the size in a truncated file */
+    int64_t size, at; /* `at` passes the size if the first frame does */
     image_palette palette;
     int64_t frame_pixels; /* the frame may cover only a part of the screen */
 } gif_file;
@@ -38,6 +39,18 @@ static void skip_pieces(gif_file *g)
     g->at++;
 }
 
+/* Viewers and Pillow enlarge a screen that is too small for the frame. */
+static void make_room_for(gif_file *g, const uint8_t *frame)
+{
+    for (int64_t axis = 0; axis < 2; axis++) {
+        uint8_t *size = g->bytes + WIDTH_AT + 2 * axis;
+        const int64_t end =
+            little_endian(frame + 1 + 2 * axis, 2) + little_endian(frame + 5 + 2 * axis, 2);
+        if (end > little_endian(size, 2) && end <= UINT16_MAX)
+            memcpy(size, &(uint16_t){(uint16_t)end}, sizeof(uint16_t));
+    }
+}
+
 static pleat_status find_first_frame(const char *path, gif_file *g, pleat_error *error)
 {
     g->at = SCREEN_BYTES;
@@ -57,22 +70,42 @@ static pleat_status find_first_frame(const char *path, gif_file *g, pleat_error 
     const uint8_t *frame = g->at + FRAME_BYTES <= g->size ? g->bytes + g->at : NULL;
     if (frame && frame[0] != FRAME)
         return FAIL(error, PLEAT_ERROR_DATA, "%s: damaged GIF (no frame)", path);
-    if (frame) {
-        g->frame_pixels = little_endian(frame + 5, 2) * little_endian(frame + 7, 2);
-        g->at += FRAME_BYTES;
-        take_colours(g, frame[9]);
-        g->at++; /* the size of the codes */
-        skip_pieces(g);
+    if (!frame) {
+        g->at = g->size + 1;
+        return PLEAT_OK;
     }
-    return frame && g->at <= g->size ? PLEAT_OK
-                                     : FAIL(error, PLEAT_ERROR_DATA, "%s: truncated GIF", path);
+    make_room_for(g, frame);
+    g->frame_pixels = little_endian(frame + 5, 2) * little_endian(frame + 7, 2);
+    g->at += FRAME_BYTES;
+    take_colours(g, frame[9]);
+    g->at++; /* the size of the codes */
+    skip_pieces(g);
+    return PLEAT_OK;
+}
+
+/* An animation may be far larger than its first frame, so ever more of the file is tried. */
+static pleat_status read_first_frame(const image_job *job, gif_file *g, pleat_error *error)
+{
+    for (int64_t size = FIRST_READ; g->size < job->size; size *= 8) {
+        free(g->bytes);
+        *g = (gif_file){.size = min64(size, job->size), .palette.transparent = NO_INDEX};
+        if (!(g->bytes = memory_alloc(g->size)))
+            return FAIL_MEMORY(error, g->size, job->path);
+        TRY(image_read_bytes(job, 0, g->bytes, g->size, error));
+        TRY(find_first_frame(job->path, g, error));
+        if (g->at <= g->size)
+            return PLEAT_OK;
+    }
+    return FAIL(error, PLEAT_ERROR_DATA, "%s: truncated GIF", job->path);
 }
 
 static pleat_status decode_file(image_job *job, gif_file *g, pleat_error *error)
 {
-    TRY(image_read_bytes(job, 0, g->bytes, g->size, error));
-    TRY(find_first_frame(job->path, g, error));
-    const int64_t h = little_endian(g->bytes + 8, 2), w = little_endian(g->bytes + 6, 2);
+    TRY(read_first_frame(job, g, error));
+    const int64_t h = little_endian(g->bytes + HEIGHT_AT, 2),
+                  w = little_endian(g->bytes + WIDTH_AT, 2);
+    if (g->palette.count == 0)
+        return FAIL(error, PLEAT_ERROR_DATA, "%s: damaged GIF (it has no colours)", job->path);
     if (g->frame_pixels == 0 || g->frame_pixels > h * w)
         return FAIL(error, PLEAT_ERROR_DATA, "%s: damaged GIF (its size)", job->path);
     TRY(palette_set_shape(job, &g->palette, h, w, error));
@@ -93,9 +126,8 @@ static pleat_status decode_file(image_job *job, gif_file *g, pleat_error *error)
 
 pleat_status decode_gif(image_job *job, pleat_error *error)
 {
-    gif_file g = {memory_alloc(job->size), job->size, .palette.transparent = NO_INDEX};
-    const pleat_status status =
-        g.bytes ? decode_file(job, &g, error) : FAIL_MEMORY(error, job->size, job->path);
+    gif_file g = {0};
+    const pleat_status status = decode_file(job, &g, error);
     free(g.bytes);
     return status;
 }

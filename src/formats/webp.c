@@ -24,7 +24,7 @@ static pleat_status read_chunks(image_job *job, int64_t end, pleat_error *error)
         at += CHUNK_HEADER;
         job->facts.is_lossy |= memcmp(head, "VP8 ", 4) == 0;
         if (memcmp(head, "EXIF", 4) == 0)
-            return exif_read_orientation(job, at, length, error);
+            TRY(exif_read_orientation(job, at, length, error));
         at += length + length % 2;
     }
     return PLEAT_OK;

@@ -117,6 +117,44 @@ static void gif_in_colour_in_grey_and_in_alpha_alone(void **state)
                  "short.gif: damaged GIF");
 }
 
+static void overwrite(const char *path, int at, const char *bytes, int count)
+{
+    size_t size;
+    char *file = read_file(path, &size);
+    memcpy(file + at, bytes, (size_t)count);
+    write_file(path, file, size);
+    free(file);
+}
+
+static void slips_in_headers_are_mended_or_refused_on_opening(void **state)
+{
+    decoded_image image;
+    write_indexed_bmp("a.bmp", (bmp_style){8, .palette = colours, .colours = 4});
+    overwrite("a.bmp", 10, "\x36", 1); /* the pixels' offset is that of the palette */
+    assert_shows_palette("a.bmp", colours, 4);
+    overwrite("a.bmp", 10, "\x38", 1);
+    ASSERT_FAILS(image_read("a.bmp", true, false, &image, NULL, &last_error), PLEAT_ERROR_DATA,
+                 "it has no colours");
+    write_bmp("a.bmp", H, W, (bmp_style){32, 0, false, 3, .masks = {0x3ff00000, 0xffc00, 0x3ff}},
+              (uint32_t[PIXELS]){0});
+    ASSERT_FAILS(image_read("a.bmp", true, false, &image, NULL, &last_error), PLEAT_ERROR_DATA,
+                 "with these masks, is not supported");
+    write_gif("a.gif", H, W, colours, -1, indices, PIXELS);
+    overwrite("a.gif", 6, "\0\0\1\0", 4); /* a screen of 1x0 */
+    assert_shows_palette("a.gif", colours, 4);
+}
+
+static void a_gif_may_be_longer_than_what_is_read_first(void **state)
+{
+    enum { SIDE = 160 };
+    static uint8_t many[SIDE * SIDE] = {[SIDE * SIDE - 1] = 3};
+    decoded_image image;
+    write_gif("long.gif", SIDE, SIDE, greys, -1, many, SIDE * SIDE);
+    ASSERT_OK(image_decode("long.gif", &image, &last_error));
+    assert_int_equal(((uint8_t *)image.pixels)[SIDE * SIDE - 1], 0xaa);
+    free(image.pixels);
+}
+
 static void write_indexed_webp(const char *path, int channels, bool lossy)
 {
     uint8_t pixels[4 * PIXELS];
@@ -150,6 +188,20 @@ static void webp_with_alpha_and_with_an_orientation(void **state)
     for (int i = 0; i < PIXELS; i++)
         turned[i] = (uint32_t)colours[indices[PIXELS - 1 - i]];
     assert_decodes("turned.webp", 3, turned);
+
+    /* EXIF before lossy pixels does not hide that they are. */
+    write_indexed_webp("a.webp", 3, true);
+    plain = read_file("a.webp", &size);
+    const size_t head = sizeof start - 1 + sizeof exif - 1;
+    memcpy(file + sizeof start - 1, exif, sizeof exif - 1);
+    memcpy(file + head, plain + 12, size - 12);
+    memcpy(file + 4, &(uint32_t){(uint32_t)(head + size - 20)}, 4);
+    write_file("early.webp", file, head + size - 12);
+    free(plain);
+    decoded_image image;
+    image_facts facts;
+    ASSERT_OK(image_read("early.webp", true, true, &image, &facts, &last_error));
+    assert_true(facts.is_lossy);
 }
 
 static void every_cut_is_found_on_opening(void **state)
@@ -232,6 +284,8 @@ int main(void)
         cmocka_unit_test(bmp_with_every_header_and_depth),
         cmocka_unit_test(bmp_in_runs),
         cmocka_unit_test(gif_in_colour_in_grey_and_in_alpha_alone),
+        cmocka_unit_test(slips_in_headers_are_mended_or_refused_on_opening),
+        cmocka_unit_test(a_gif_may_be_longer_than_what_is_read_first),
         cmocka_unit_test(webp_with_alpha_and_with_an_orientation),
         cmocka_unit_test(every_cut_is_found_on_opening),
         cmocka_unit_test(masks_keep_their_indices),
