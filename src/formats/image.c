@@ -49,27 +49,37 @@ static pleat_status read_opened(image_job *job, pleat_error *error)
     return exif_turn_upright(job, error);
 }
 
-pleat_status image_read(const char *path, bool header_only, bool is_mask, decoded_image *image,
-                        image_facts *facts, pleat_error *error)
+pleat_status image_read_open(FILE *file, const char *path, bool header_only, bool is_mask,
+                             decoded_image *image, image_facts *facts, pleat_error *error)
 {
     *image = (decoded_image){0};
-    image_job job = {.file = fopen(path, "rbe"),
+    image_job job = {.file = file,
                      .path = path,
                      .header_only = header_only,
                      .is_mask = is_mask,
                      .facts.bits = 8,
                      .orientation = 1};
-    if (!job.file)
-        return FAIL_ERRNO(error, errno, "open", path);
     errno = 0;
     const pleat_status status = unless_out_of_memory(read_opened(&job, error), path, error);
-    fclose(job.file);
     if (facts)
         *facts = job.facts;
     if (status == PLEAT_OK)
         *image = job.image;
     else
         free(job.image.pixels);
+    return status;
+}
+
+pleat_status image_read(const char *path, bool header_only, bool is_mask, decoded_image *image,
+                        image_facts *facts, pleat_error *error)
+{
+    *image = (decoded_image){0};
+    FILE *file = fopen(path, "rbe");
+    if (!file)
+        return FAIL_ERRNO(error, errno, "open", path);
+    const pleat_status status =
+        image_read_open(file, path, header_only, is_mask, image, facts, error);
+    fclose(file);
     return status;
 }
 

@@ -4,6 +4,7 @@
 #pragma once
 
 #include <stdbool.h>
+#include <stdio.h>
 
 #include "base/error.h"
 #include "base/limits.h"
@@ -20,6 +21,10 @@ pleat_status image_decode(const char *path, decoded_image *image, pleat_error *e
  * indices and its single bits, and is 0 where it is transparent. */
 pleat_status image_read(const char *path, bool header_only, bool is_mask, decoded_image *image,
                         image_facts *facts, pleat_error *error);
+
+/* The same from a file that has just been opened, and that stays open. */
+pleat_status image_read_open(FILE *file, const char *path, bool header_only, bool is_mask,
+                             decoded_image *image, image_facts *facts, pleat_error *error);
 
 /* By its first bytes; unknown if it cannot be opened. */
 content_kind content_of_file(const char *path);

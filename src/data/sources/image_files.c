@@ -1,17 +1,19 @@
 /* A source of image files, one for each sample. Each read decodes the whole file. */
+#include <errno.h>
+
 #include "base/memory.h"
 #include "data/sources/content_hash.h"
 #include "data/sources/tiff_sample.h"
 #include "formats/image.h"
 
 /* Pictures are tried first, which spares them being opened twice. */
-static pleat_status read_file(const data_source *source, int64_t index, bool header_only,
-                              sample_view *view, pleat_error *error)
+static pleat_status read_open(const data_source *source, FILE *file, const char *path,
+                              bool header_only, sample_view *view, pleat_error *error)
 {
-    const char *path = source->files.items[index];
     decoded_image image;
     pleat_error cause;
-    const pleat_status status = image_read(path, header_only, false, &image, NULL, &cause);
+    const pleat_status status =
+        image_read_open(file, path, header_only, false, &image, NULL, &cause);
     if (status != PLEAT_OK)
         return content_of_file(path) == CONTENT_TIFF
                    ? tiff_sample_read(source, path, header_only, view, error)
@@ -29,10 +31,26 @@ static pleat_status read_file(const data_source *source, int64_t index, bool hea
     return PLEAT_OK;
 }
 
+/* `fingerprint` may be NULL. If it is not, free view->owned even on failure. */
+static pleat_status read_file(const data_source *source, int64_t index, bool header_only,
+                              sample_view *view, uint64_t *fingerprint, pleat_error *error)
+{
+    const char *path = source->files.items[index];
+    *view = (sample_view){0};
+    FILE *file = fopen(path, "rbe");
+    if (!file)
+        return FAIL_ERRNO(error, errno, "open", path);
+    pleat_status status = read_open(source, file, path, header_only, view, error);
+    if (status == PLEAT_OK && fingerprint)
+        status = fingerprint_open_file(fileno(file), path, fingerprint, error);
+    fclose(file);
+    return status;
+}
+
 static pleat_status decode_file(const data_source *source, int64_t index,
                                 const tensor_region *region, sample_view *view, pleat_error *error)
 {
-    TRY(advise_on_bad_file(read_file(source, index, false, view, error), error));
+    TRY(advise_on_bad_file(read_file(source, index, false, view, NULL, error), error));
     if (source->keeps_alpha && view->shape.c != source->shape.c + 1) {
         free(view->owned);
         view->owned = NULL;
@@ -86,11 +104,11 @@ static pleat_status inspect_file(const data_source *source, int64_t index, inspe
                                  tensor_shape *shape, uint64_t *fingerprint, pleat_error *error)
 {
     sample_view view;
-    TRY(read_file(source, index, depth == INSPECT_HEADER, &view, error));
+    const pleat_status status =
+        read_file(source, index, depth == INSPECT_HEADER, &view, fingerprint, error);
     free(view.owned);
     *shape = view.shape;
-    return fingerprint ? fingerprint_file(source->files.items[index], fingerprint, error)
-                       : PLEAT_OK;
+    return status;
 }
 
 static void fetch_file(const data_source *source, int64_t index)
