@@ -24,7 +24,7 @@ typedef struct {
     bool all_images, folders_are_classes, exact_labels;
     const char *labels, *file_column, *label_column, *split_column, *group_column;
     const char *label_separator, *label_pattern;
-    int64_t blanks, uncertain; /* indices of choices */
+    int64_t blanks, uncertain, alpha; /* indices of choices */
     const char *device, *precision, *data, *out, *logits, *algo, *x, *w, *dy, *bias, *dbias, *dump;
     int64_t threads, workspace, epochs, steps, batch, seed, top;
     bool resume, overwrite, inference, preprocess;

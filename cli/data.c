@@ -283,6 +283,6 @@ const command data_command = {
     .max_operands = 1,
     .flags =
         LABEL_FLAGS " task ignore-label mask-threshold dump skip-bad-files folders-are-classes "
-                    "exact-labels layout pixel-divisor ",
+                    "exact-labels layout pixel-divisor alpha ",
     .run = run,
 };

@@ -247,7 +247,7 @@ const command eval_command = {
     .max_operands = 1,
     .flags = LABEL_FLAGS
     " data! split all-images skip-bad-files folders-are-classes init size standardize "
-    "exact-labels layout pixel-divisor classes mistakes parallel report "
+    "exact-labels layout pixel-divisor alpha classes mistakes parallel report "
     "task ignore-label mask-threshold patch window-overlap mirror axes memory ",
     .run = run,
 };

@@ -33,6 +33,8 @@ const flag flags[] = {
      "masks have two classes: values under N, and the rest"},
     {"pixel-divisor", CHOICE, AT(pixel_divisor), "1|255",
      "of stored pixels (255 for bytes, 1 for floats)"},
+    {"alpha", CHOICE, AT(alpha), "drop|keep",
+     "a TIFF's band of that name is transparency, or a channel"},
     {"dump", DUMP, AT(dump), "DIR", "save the decoded images and their labels there, as .npy"},
     {"x", INPUT, AT(x), "FILE", "input, NC[D]HW .npy"},
     {"w", INPUT, AT(w), "FILE", "filters, KC[T]RS .npy; CK[T]RS if transposed"},

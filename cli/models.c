@@ -32,6 +32,7 @@ pleat_dataset_options dataset_options(const arguments *args, pleat_split split)
     options.label_pattern = args->label_pattern;
     options.blanks = args->blanks == NOT_GIVEN ? 0 : PLEAT_MARK_NO + args->blanks;
     options.uncertain = args->uncertain == NOT_GIVEN ? 0 : PLEAT_MARK_NO + args->uncertain;
+    options.alpha = args->alpha == NOT_GIVEN ? 0 : PLEAT_ALPHA_DROP + args->alpha;
     options.task = given_task(args);
     options.has_ignored_label = args->ignore_label != NO_LABEL;
     options.ignored_label = options.has_ignored_label ? args->ignore_label : 0;

@@ -242,6 +242,6 @@ const command plan_command = {
         " batch size parallel batchnorm overlap gradients report ranks fast-memory calibrate flops "
         "efficiency memory-bandwidth memory link-gbps latency-us node-ranks node-gbps "
         "node-latency-us params flops-per-sample activation-bytes gradient-bytes "
-        "micro-batches exchange-share data task patch width loss ",
+        "micro-batches exchange-share data task alpha patch width loss ",
     .run = run,
 };

@@ -302,7 +302,7 @@ const command train_command = {
     .max_operands = 1,
     .flags = LABEL_FLAGS
     " data! skip-bad-files out checkpoint-every resume overwrite log report init freeze size "
-    "all-images exact-labels layout pixel-divisor "
+    "all-images exact-labels layout pixel-divisor alpha "
     "standardize epochs steps batch micro-batches optimizer lr momentum nesterov beta2 epsilon "
     "weight-decay schedule warmup label-smoothing clip-norm augment seed parallel "
     "task patch axes width loss foreground-share ignore-label mask-threshold "

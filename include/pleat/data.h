@@ -91,6 +91,15 @@ typedef enum pleat_mark_meaning {
     PLEAT_MARK_YES = 3   /* only for -1 */
 } pleat_mark_meaning;
 
+/* What becomes of the band that a TIFF marks as alpha, as programs do any fourth one. */
+typedef enum pleat_alpha {
+    /* Only a model with a channel for it gets it. Training is refused if it may be a measurement.
+     */
+    PLEAT_ALPHA_AUTO = 0,
+    PLEAT_ALPHA_DROP = 1, /* it is transparency, which a new model leaves out */
+    PLEAT_ALPHA_KEEP = 2  /* it is a channel like the others */
+} pleat_alpha;
+
 typedef struct pleat_dataset_options {
     size_t size;
     int64_t split;          /* a pleat_split */
@@ -126,6 +135,7 @@ typedef struct pleat_dataset_options {
      * {group} too, and folders. */
     const char *label_pattern;
     int64_t blanks, uncertain; /* a pleat_mark_meaning for empty cells, and one for -1 */
+    int64_t alpha;             /* a pleat_alpha */
 } pleat_dataset_options;
 
 PLEAT_API void pleat_dataset_options_init(pleat_dataset_options *options, size_t size);

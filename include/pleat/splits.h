@@ -15,7 +15,8 @@ PLEAT_API pleat_status pleat_dataset_open_splits(pleat_context *context, const c
 /* As pleat_dataset_open, to score the model in the file `model` or to resume its run. Unless the
  * options choose other labels, these are read with the label_column, label_separator,
  * label_pattern, blanks, uncertain and task of its last run. Data with labels of another kind, such
- * as class folders, open without those; a table that lacks the columns is refused. */
+ * as class folders, open without those; a table that lacks the columns is refused. That run's
+ * `alpha` holds unless the options have one. */
 PLEAT_API pleat_status pleat_dataset_open_for_model(pleat_context *context, const char *path,
                                                     const char *model,
                                                     const pleat_dataset_options *options,

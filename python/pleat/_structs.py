@@ -122,7 +122,7 @@ class DatasetOptions(Struct):
         (c_int64, "exact_labels task has_ignored_label ignored_label mask_threshold"),
         (c_char_p, "labels file_column label_column split_column group_column"),
         (c_char_p, "label_separator label_pattern"),
-        (c_int64, "blanks uncertain"),
+        (c_int64, "blanks uncertain alpha"),
     )
 
 

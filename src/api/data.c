@@ -107,6 +107,8 @@ static pleat_status check_label_options(const pleat_dataset_options *o, pleat_er
     if ((uint64_t)o->blanks > PLEAT_MARK_SKIP || (uint64_t)o->uncertain > PLEAT_MARK_YES)
         return FAIL(error, PLEAT_ERROR_ARGUMENT,
                     "blanks may mean no or skip, and -1 may mean no, skip or yes");
+    if ((uint64_t)o->alpha > PLEAT_ALPHA_KEEP)
+        return FAIL(error, PLEAT_ERROR_ARGUMENT, "alpha may be dropped or kept");
     if (o->label_pattern &&
         (o->labels || o->file_column || o->label_column || o->split_column || o->group_column))
         return FAIL(error, PLEAT_ERROR_ARGUMENT,

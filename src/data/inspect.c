@@ -147,6 +147,7 @@ static pleat_status drop_bad_files(const pleat_context *context, const bool *goo
 pleat_status dataset_inspect(const pleat_context *context, pleat_dataset *data, pleat_error *error)
 {
     data->images.channel_order = (pleat_channel_order)data->options.channel_order;
+    data->images.keeps_alpha = data->options.alpha == PLEAT_ALPHA_KEEP;
     const int64_t most = min64(data->images.count, INSPECTED_BATCH), earlier = data->skipped.count;
     const inspection job = {.world = &context->world,
                             .source = &data->images,

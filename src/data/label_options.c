@@ -26,6 +26,8 @@ pleat_status label_options_to_json(const pleat_dataset_options *options, char **
         object = json_with(object, "blanks", json_integer(options->blanks));
     if (options->uncertain)
         object = json_with(object, "uncertain", json_integer(options->uncertain));
+    if (options->alpha)
+        object = json_with(object, "alpha", json_integer(options->alpha));
     if (options->task == PLEAT_TASK_CLASSIFY) /* a model has any other task by itself */
         object = json_with(object, "task", json_string("classify"));
     const bool is_empty = object && json_object_size(object) == 0;
@@ -177,11 +179,15 @@ pleat_status dataset_open_for_model(const pleat_context *context, const char *pa
     char *text = kept.options ? json_to_text(json_incref(kept.options), 9) : NULL;
     const bool ranks_agree = comm_find_difference(&context->world, text ? text : "").rank == 0;
     free(text);
-    pleat_dataset_options adopted = *options;
+    pleat_dataset_options given = *options;
+    const uint64_t alpha = (uint64_t)json_integer_value(json_object_get(kept.options, "alpha"));
+    if (ranks_agree && !given.alpha && alpha <= PLEAT_ALPHA_KEEP)
+        given.alpha = (int64_t)alpha; /* whichever labels are chosen */
+    pleat_dataset_options adopted = given;
     const pleat_status status =
         ranks_agree && adopt(kept.options, &adopted)
-            ? open_as_trained(context, path, &kept, options, &adopted, data, error)
-            : dataset_open(context, path, options, data, error);
+            ? open_as_trained(context, path, &kept, &given, &adopted, data, error)
+            : dataset_open(context, path, &given, data, error);
     json_decref(kept.options);
     json_decref(kept.classes);
     return status;

@@ -49,12 +49,12 @@ pleat_status sample_render(const kernel_table *kernels, const sample_source *sou
         return PLEAT_OK;
     }
     data_source images = source->data->images;
-    images.keeps_alpha = source->shape.c == images.shape.c + 1;
+    images.adds_alpha = source->shape.c == images.shape.c + 1;
     sample_view image;
     if (source->augment & PLEAT_AUGMENT_CROP) {
         tensor_region crop = augment_crop((augment_key){source->seed, epoch, index},
                                           source_sample_shape(&images, index));
-        crop.channels.end += images.keeps_alpha;
+        crop.channels.end += images.adds_alpha;
         TRY(source_read(&images, index, &crop, &image, error));
     } else {
         TRY(source_read(&images, index, NULL, &image, error));

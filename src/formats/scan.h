@@ -35,6 +35,7 @@ typedef struct {
      * settles which axes of a .npy or of an unlabelled TIFF stack are channels, and keeps a TIFF's
      * alpha if that makes up the count. The caller must still check the shape. */
     tensor_shape expected;
+    bool keeps_alpha; /* of a TIFF that is no mask, whatever the count */
 } scan_options;
 
 typedef struct {
@@ -47,9 +48,9 @@ typedef struct {
     bool is_rgb;          /* its three channels are colours */
     scan_palette palette; /* of a mask */
     struct scan_source *source;
-    bool is_lossy;    /* a JPEG, or such a WebP */
-    bool hides_alpha; /* a TIFF has that as one more channel; see scan_options */
-    bool is_scaled;   /* a TIFF's tags map its stored values to others */
+    bool is_lossy;  /* a JPEG, or such a WebP */
+    bool has_alpha; /* a TIFF marks its last sample so; scan_options say if that is a channel */
+    bool is_scaled; /* a TIFF's tags map its stored values to others */
 } scan;
 
 /* Reads only the header, and tells the format by the content. Call scan_close even on failure. */

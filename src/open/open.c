@@ -8,8 +8,7 @@
 
 #include "base/memory.h"
 #include "comm/sameness.h"
-#include "data/dataset.h"
-#include "data/sources/tiff_sample.h"
+#include "data/alpha_band.h"
 #include "formats/text_file.h"
 #include "graph/op.h"
 #include "open/opening.h"
@@ -227,23 +226,6 @@ static void take_run_patch(opening *o, tensor_shape own, tensor_shape run)
         memcpy(o->resumed.patch, run.size, sizeof run.size);
 }
 
-/* A network with weights has its channels. A new one must not lose a band that is only called
- * alpha. */
-static pleat_status check_alpha_is_settled(const opening *o, pleat_error *error)
-{
-    const pleat_dataset *data = o->options->data;
-    const tensor_shape input = o->graph.nodes[0].shape;
-    if (!data || data->cases || o->weights || o->options->input[0] > 0 ||
-        input.c != data->images.shape.c || !tiff_alpha_may_be_data(&data->images))
-        return PLEAT_OK;
-    tensor_shape wider = input;
-    wider.c++;
-    return FAIL(error, PLEAT_ERROR_DATA,
-                "%s: the last band of these TIFFs is marked as alpha, but may be a measurement; "
-                "pass --size %s to take it as a channel, or --size %s to leave it out",
-                data->name, format_shape(wider).chars, format_shape(input).chars);
-}
-
 /* The source is `text` if there is no name. */
 static pleat_status read_network(opening *o, const char *source, slice text, pleat_error *error)
 {
@@ -272,7 +254,9 @@ static pleat_status read_network(opening *o, const char *source, slice text, ple
     if (options->for_scans && !o->task)
         TRY(infer_task(o, error));
     TRY(fit_graph(o, error));
-    TRY(check_alpha_is_settled(o, error));
+    const trained_input input = {o->graph.nodes[0].shape.c, options->input[0] > 0, o->weights};
+    if (options->data && (!o->weights || options->fine_tune))
+        TRY(check_alpha_is_settled(o->context, options->data, input, error));
     return resumes ? switch_to_checkpoint(o, options->checkpoint, error) : restore_norms(o, error);
 }
 

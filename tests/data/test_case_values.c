@@ -450,14 +450,14 @@ static void write_with_alpha(int index, const uint8_t alpha[4])
     write_png(file_of("masks", index, "png"), 1, 4, PNG_COLOR_TYPE_GRAY, 8, false, (uint8_t[4]){1});
 }
 
-static void a_fourth_band_with_shades_is_a_channel(void **state)
+static void a_band_called_alpha_is_a_channel_only_on_request(void **state)
 {
     start_set();
     write_with_alpha(0, (uint8_t[]){0, 0, 255, 255});
+    write_with_alpha(1, (uint8_t[]){10, 20, 30, 40});
     pleat_dataset *plain = open_whole(folder, PLAIN);
     assert_int_equal(plain->info.c, 3);
-    write_with_alpha(1, (uint8_t[]){10, 20, 30, 40});
-    pleat_dataset *data = open_whole(folder, PLAIN);
+    pleat_dataset *data = open_whole(folder, (pleat_dataset_options){.alpha = PLEAT_ALPHA_KEEP});
     assert_int_equal(data->info.c, 4);
     const scan_preparation *how = fit_to(data, PLEAT_STANDARDIZE_DEFAULT);
     ASSERT_OK(check_cases_fit(plain, how, &last_error));
@@ -502,7 +502,7 @@ int main(void)
         cmocka_unit_test(scans_and_masks_meet_in_space),
         cmocka_unit_test(each_channel_is_scaled_as_its_name_says),
         cmocka_unit_test(pictures_of_any_depth_and_colour_share_a_scale),
-        cmocka_unit_test(a_fourth_band_with_shades_is_a_channel),
+        cmocka_unit_test(a_band_called_alpha_is_a_channel_only_on_request),
         cmocka_unit_test(targets_are_a_whole_multiple_of_their_scans),
     };
     return cmocka_run_group_tests(tests, enter_scratch_folder, leave_scratch_folder);

@@ -166,6 +166,14 @@ static void write_rgba(const uint8_t rgba[4 * PLANE])
     end_file(tiff, style, rgba);
 }
 
+static void assert_asks_about_alpha(const char *arguments)
+{
+    char line[128];
+    snprintf(line, sizeof line, "$P train %s --steps 1", arguments);
+    assert_int_equal(shell(line), 1);
+    ASSERT_CONTAINS(err, "pass --alpha drop to leave it out, or --alpha keep");
+}
+
 /* Whatever values it has. */
 static void a_band_called_alpha_goes_only_to_a_model_with_a_channel_for_it(void **state)
 {
@@ -195,16 +203,62 @@ static void a_band_called_alpha_goes_only_to_a_model_with_a_channel_for_it(void 
                  i % 2 ? "lake" : "field", i);
         keep_as(path);
     }
-    assert_int_equal(shell("$P train resnet20 --data nir --steps 1"), 1);
-    ASSERT_CONTAINS(err, "pass --size 4x8x8 to take it as a channel, or --size 3x8x8");
-    succeed("$P train resnet20 --data nir --steps 1 --size 3x8x8");
-    succeed("$P train resnet20 --data nir --steps 1 --size 4x8x8 --augment crop");
+    write_text("any.txt", "pleat-model 2\nflatten\ndense outputs=2\n");
+    assert_asks_about_alpha("any.txt --data nir");
+    succeed("$P train any.txt --data nir --steps 1 --size 3x8x8 --out rgb");
+    assert_asks_about_alpha("rgb --data nir");
+    assert_asks_about_alpha("any.txt --init rgb --data nir");
+    succeed("$P train rgb --data nir --steps 1 --alpha drop && $P eval rgb --data nir");
+    succeed("$P train any.txt --data nir --steps 1 --size 4x8x8 --augment crop");
+    succeed("$P train any.txt --data nir --epochs 8 --batch 10 --alpha keep --out all && "
+            "$P eval all --data nir --json");
+    assert_true(number(result, "accuracy") == 1);
     assert_learns("4x8x8", "nir");
     succeed("$P predict m.safetensors nir/test/lake/31.tif");
     ASSERT_CONTAINS(out, "\tlake\t");
     write_flat_png("nir/test/lake/odd.png", SIDE, SIDE, 0);
     assert_int_equal(shell("$P predict m.safetensors nir/test"), 1);
     ASSERT_CONTAINS(err, "odd.png: has no band of alpha");
+}
+
+static void write_cases(const char *folder, bool is_cut_out)
+{
+    for (int i = 0; i < 2; i++) {
+        uint8_t rgba[4 * PLANE], mask[PLANE];
+        for (int at = 0; at < 4 * PLANE; at++) {
+            rgba[at] = (uint8_t)(is_cut_out && at % 4 == 3 ? at / 4 % 2 * 255 : at + i);
+            mask[at / 4] = at / 4 % 3 == 0;
+        }
+        char path[64];
+        write_rgba(rgba);
+        snprintf(path, sizeof path, "%s/images/%d.tif", folder, i);
+        keep_as(path);
+        snprintf(path, sizeof path, "%s/masks/%d.png", folder, i);
+        write_png(path, SIDE, SIDE, PNG_COLOR_TYPE_GRAY, 8, false, mask);
+    }
+}
+
+static void scans_and_targets_lose_no_band_unasked(void **state)
+{
+    write_text("voxels.txt", "pleat-model 2\nconv filters=classes kernel=1\n");
+    write_cases("cut", true);
+    succeed("$P train voxels.txt --data cut --steps 1");
+    ASSERT_CONTAINS(err, "marked as alpha is left out");
+    write_cases("scenes", false);
+    assert_asks_about_alpha("unet --data scenes");
+    succeed("$P train voxels.txt --data scenes --steps 1 --alpha keep --out four && $P eval four "
+            "--data scenes && $P predict four scenes/images/0.tif --out mask.png");
+    assert_int_equal(shell("$P predict four scenes/masks/0.png --out mask.png"), 1);
+    ASSERT_CONTAINS(err, "the model takes 4");
+
+    succeed("mkdir pairs && cp -r cut/masks pairs/input && cp -r scenes/images pairs/target");
+    assert_asks_about_alpha("voxels.txt --data pairs");
+    succeed("$P train voxels.txt --data pairs --steps 1 --alpha keep --out bands && $P eval bands "
+            "--data pairs && $P predict bands pairs/input/0.png --out bands.npy");
+    pleat_tensor made;
+    ASSERT_OK(pleat_tensor_load("bands.npy", &made, &last_error));
+    assert_int_equal(made.shape[0] * made.shape[1] * made.shape[2], 4 * PLANE);
+    pleat_free(made.values);
 }
 
 int main(void)
@@ -215,6 +269,7 @@ int main(void)
         cmocka_unit_test(thirteen_bands_of_floats_are_learnt_and_predicted),
         cmocka_unit_test(pages_are_a_volume_or_else_channels),
         cmocka_unit_test(a_band_called_alpha_goes_only_to_a_model_with_a_channel_for_it),
+        cmocka_unit_test(scans_and_targets_lose_no_band_unasked),
     };
     return cmocka_run_group_tests(tests, enter_tiff_folder, leave_shell_folder);
 }

@@ -58,7 +58,8 @@ pleat_status case_open_scan(const pleat_dataset *data, const one_case *c, tensor
     if (c->files.count > 1)
         expected.c = 0;
     const scan_options options = {.order = (pleat_channel_order)data->options.channel_order,
-                                  .expected = expected};
+                                  .expected = expected,
+                                  .keeps_alpha = data->options.alpha == PLEAT_ALPHA_KEEP};
     return scan_open_channels((const char *const *)c->files.items, c->files.count, &options, image,
                               error);
 }
@@ -70,6 +71,6 @@ pleat_status case_open_answer(const pleat_dataset *data, const one_case *c, tens
         return open_array(c->answer_file, &c->answer_array, answer, error);
     const bool is_mask = data->cases->task == PLEAT_TASK_SEGMENT;
     const scan_options options = {is_mask, (pleat_channel_order)data->options.channel_order,
-                                  expected};
+                                  expected, data->options.alpha == PLEAT_ALPHA_KEEP};
     return scan_open(c->answer_file, &options, answer, error);
 }

@@ -22,8 +22,7 @@ typedef struct {
     axes_turn answer_turn;     /* from there to the scan's axes */
     float white, answer_white; /* see scan_white */
     bool is_picture;           /* it can be read as grey or as RGB */
-    /* A TIFF calls one more band alpha, as programs do any fourth one; and that has shades. */
-    bool has_alpha, alpha_is_data;
+    bool has_alpha;            /* a TIFF has that band beside those of its shape */
     bool answer_lies_elsewhere;
     bool has_palette, is_rgb, is_lossy; /* of the mask */
     bool has_more_labels;               /* than are listed */

@@ -121,13 +121,6 @@ static pleat_status reopen_with_alpha(const pleat_dataset *data, const one_case 
     return status == PLEAT_ERROR_MEMORY ? status : PLEAT_OK;
 }
 
-/* Values that are all the least or the greatest have the most variance that their mean allows. */
-static bool has_shades(const channel_summary *band)
-{
-    const statistics s = band->values;
-    return s.variance < 0.9 * (s.mean - band->least) * (band->most - s.mean);
-}
-
 static pleat_status examine(const pleat_dataset *data, const one_case *c, scan *image, scan *answer,
                             case_findings *found)
 {
@@ -146,10 +139,9 @@ static pleat_status examine(const pleat_dataset *data, const one_case *c, scan *
     facts->is_picture = (facts->shape.c == 1 || facts->shape.c == 3) &&
                         scan_adapt_channels(image, facts->shape.c == 1 ? 3 : 1) &&
                         scan_adapt_channels(image, facts->shape.c);
-    if (has_mask && image->format == SCAN_TIFF && c->files.count == 1)
+    if (has_mask && image->has_alpha)
         TRY(reopen_with_alpha(data, c, image, facts, error));
     TRY(summarize(image, found->channels, &facts->fingerprint, error));
-    facts->alpha_is_data = facts->has_alpha && has_shades(&found->channels[facts->shape.c]);
     if (!has_mask)
         return summarize(answer, found->channels + facts->shape.c, NULL, error);
     found->palette = answer->palette;

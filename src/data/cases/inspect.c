@@ -99,31 +99,19 @@ typedef struct {
     int64_t channels, answer_channels, upscale[SPATIAL_AXES];
 } case_form;
 
-/* Pictures are in colour if any is. Alpha is a channel if all have it, and in some it is data. */
-typedef struct {
-    bool in_colour, with_alpha;
-} channel_choice;
-
-static channel_choice choose_channels(const case_set *set, const bool *good)
+/* Pictures are all read in colour if any is. */
+static bool any_is_in_colour(const case_set *set, const bool *good)
 {
-    channel_choice choice = {false, false};
-    bool all_have_alpha = set->declared.channels.count == 0;
-    for (int64_t i = 0; i < set->count; i++) {
-        const case_facts *facts = &set->items[i].facts;
-        choice.in_colour |= good[i] && facts->is_picture && facts->shape.c == 3;
-        choice.with_alpha |= good[i] && facts->alpha_is_data;
-        all_have_alpha &= !good[i] || facts->has_alpha;
-    }
-    choice.with_alpha &= all_have_alpha;
-    return choice;
+    for (int64_t i = 0; i < set->count; i++)
+        if (good[i] && set->items[i].facts.is_picture && set->items[i].facts.shape.c == 3)
+            return true;
+    return false;
 }
 
-static case_form form_of(const case_set *set, const case_facts *facts, channel_choice choice)
+static case_form form_of(const case_set *set, const case_facts *facts, bool in_colour)
 {
-    case_form form = {choice.with_alpha                       ? facts->shape.c + 1
-                      : facts->is_picture && choice.in_colour ? 3
-                                                              : facts->shape.c,
-                      facts->answer_shape.c, .upscale = {0}};
+    case_form form = {facts->is_picture && in_colour ? 3 : facts->shape.c, facts->answer_shape.c,
+                      .upscale = {0}};
     const axes_turn turn = case_turn(facts, set->orientation);
     for (int axis = 0; axis < SPATIAL_AXES; axis++)
         form.upscale[axis] = case_upscale(facts, turn.from[axis]);
@@ -156,13 +144,13 @@ static pleat_status check_forms(const examination *job, pleat_error *error)
 {
     case_set *set = job->data->cases;
     set->orientation = commonest_orientation(set);
-    const channel_choice choice = choose_channels(set, job->good);
+    const bool in_colour = any_is_in_colour(set, job->good);
     const one_case *usual_case = set->items;
     case_form usual = {0};
     for (int64_t i = 0, lead = 0; i < set->count; i++) { /* Boyer and Moore's majority vote */
         if (!job->good[i])
             continue;
-        const case_form form = form_of(set, &set->items[i].facts, choice);
+        const case_form form = form_of(set, &set->items[i].facts, in_colour);
         if (lead == 0) {
             usual_case = &set->items[i];
             usual = form;
@@ -172,8 +160,8 @@ static pleat_status check_forms(const examination *job, pleat_error *error)
     for (int64_t i = 0; i < set->count; i++) {
         const one_case *c = &set->items[i];
         pleat_error fault;
-        if (job->good[i] &&
-            check_form(c, form_of(set, &c->facts, choice), usual_case, usual, &fault) != PLEAT_OK)
+        if (job->good[i] && check_form(c, form_of(set, &c->facts, in_colour), usual_case, usual,
+                                       &fault) != PLEAT_OK)
             TRY(reject(job, i, &fault, error));
     }
     job->data->images.shape.c = usual.channels;

@@ -51,7 +51,7 @@ static pleat_status decode_file(const data_source *source, int64_t index,
                                 const tensor_region *region, sample_view *view, pleat_error *error)
 {
     TRY(advise_on_bad_file(read_file(source, index, false, view, NULL, error), error));
-    if (source->keeps_alpha && view->shape.c != source->shape.c + 1) {
+    if (source->adds_alpha && view->shape.c != source->shape.c + 1) {
         free(view->owned);
         view->owned = NULL;
         return FAIL(error, PLEAT_ERROR_DATA,

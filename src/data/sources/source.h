@@ -26,7 +26,7 @@ typedef struct {
     int64_t divisor;        /* that reading is still to apply; 0 for none */
     /* How TIFF files are read; see tiff_sample.h. */
     pleat_channel_order channel_order;
-    bool keeps_alpha;
+    bool keeps_alpha, adds_alpha;
 } data_source;
 
 /* Values as a source stores them. Integers stand for 0 to 1, and all are to be scaled by `gain`. */

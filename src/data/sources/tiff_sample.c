@@ -9,15 +9,16 @@
 
 #define MAX_SAMPLE_VALUES (4 * MAX_IMAGE_PIXELS)
 
-/* With its alpha, if it has any, which *has_alpha then says. Call scan_close even on failure. */
+/* With its alpha. *has_alpha says whether that is more than the source counts. Call scan_close even
+ * on failure. */
 static pleat_status open_whole(const data_source *source, const char *path, scan *image,
                                bool *has_alpha, pleat_error *error)
 {
-    scan_options options = {.order = source->channel_order};
+    scan_options options = {.order = source->channel_order, .keeps_alpha = source->keeps_alpha};
     TRY(scan_open(path, &options, image, error));
     if (image->shape.d > 1 && source->channel_order != PLEAT_CHANNELS_AUTO)
         options.expected.d = 1; /* pages without names are channels, since those were asked for */
-    *has_alpha = image->hides_alpha;
+    *has_alpha = image->has_alpha && !source->keeps_alpha;
     options.expected.c = *has_alpha ? image->shape.c + 1 : 0;
     if (options.expected.c || options.expected.d) {
         scan_close(image);
@@ -132,58 +133,20 @@ pleat_status tiff_sample_read(const data_source *source, const char *path, bool 
     bool has_alpha = false;
     pleat_status status = open_whole(source, path, &image, &has_alpha, error);
     *view = (sample_view){.type = type_of_pixels(&image), .shape = image.shape};
-    view->shape.c -= has_alpha && !source->keeps_alpha;
+    view->shape.c -= has_alpha && !source->adds_alpha;
     if (status == PLEAT_OK && !header_only)
         status = read_values(&image, source->divisor, view, error);
     scan_close(&image);
     return status;
 }
 
-/* More than the two values of a cut-out, in a picture that is not drawn in alpha alone. */
-static bool alpha_has_shades(scan *image)
-{
-    const int64_t plane = shape_pixels(image->shape);
-    bool has_shades = false, has_colours = false;
-    float *planes;
-    if (read_planes(image, &planes, NULL) == PLEAT_OK) {
-        const float *alpha = planes + (image->shape.c - 1) * plane, white = white_of(image);
-        for (int64_t i = 0; i < plane; i++)
-            has_shades |= alpha[i] != alpha[0] && alpha[i] != 0 && alpha[i] != white;
-        for (int64_t i = 0; i < (image->shape.c - 1) * plane && !has_colours; i++)
-            has_colours = planes[i] != planes[i - i % plane];
-    }
-    free(planes);
-    return has_shades && has_colours;
-}
-
-/* Call scan_close whatever it says. */
-static bool open_with_alpha(const data_source *source, int64_t index, scan *image)
-{
-    *image = (scan){0};
-    const char *path = index < source->files.count ? source->files.items[index] : NULL;
-    bool has_alpha = false;
-    return path && content_of_file(path) == CONTENT_TIFF &&
-           open_whole(source, path, image, &has_alpha, NULL) == PLEAT_OK && has_alpha;
-}
-
 bool tiff_has_alpha(const data_source *source, int64_t index)
 {
-    scan image;
-    const bool has_alpha = open_with_alpha(source, index, &image);
+    const char *path = source_sample_path(source, index);
+    scan image = {0};
+    bool has_alpha = false;
+    const bool is_open = path && content_of_file(path) == CONTENT_TIFF &&
+                         open_whole(source, path, &image, &has_alpha, NULL) == PLEAT_OK;
     scan_close(&image);
-    return has_alpha;
-}
-
-bool tiff_alpha_may_be_data(const data_source *source)
-{
-    enum { MOST_SAMPLED = 16 };
-    const int64_t count = min64(source->files.count, MOST_SAMPLED);
-    bool all_have_it = true, has_shades = false;
-    for (int64_t i = 0; i < count && all_have_it; i++) {
-        scan image;
-        all_have_it = open_with_alpha(source, i * source->files.count / count, &image);
-        has_shades = has_shades || (all_have_it && alpha_has_shades(&image));
-        scan_close(&image);
-    }
-    return all_have_it && has_shades;
+    return is_open && has_alpha;
 }

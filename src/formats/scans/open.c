@@ -108,7 +108,9 @@ pleat_status scan_open_channels(const char *const *paths, int64_t count,
     if (!parts)
         return FAIL_MEMORY(error, count * (int64_t)sizeof *parts, paths[0]);
     source->part_count = count;
-    scan_options of_part = {.order = options->order, .expected = options->expected};
+    scan_options of_part = {.order = options->order,
+                            .expected = options->expected,
+                            .keeps_alpha = options->keeps_alpha};
     of_part.expected.c = options->expected.c == count;
     int64_t channels = 0;
     for (int64_t i = 0; i < count; i++) {

@@ -9,15 +9,12 @@
 /* A strip is decoded from its start, so one of more pixels than this is unpacked once. */
 #define MOST_STRIP_PIXELS (4 * MIB)
 
-/* The samples of a pixel, without a last one that is alpha. */
-static int64_t samples_shown(const raster *tiff, const scan_options *options)
+static bool ends_in_alpha(const raster *tiff)
 {
     uint16_t count = 0;
     const uint16_t *kinds;
     TIFFGetField(tiff->tiff->decoders->tiff, TIFFTAG_EXTRASAMPLES, &count, &kinds);
-    const int64_t all = tiff->shape.channels;
-    const bool has_alpha = all > 1 && count > 0 && kinds[count - 1] != EXTRASAMPLE_UNSPECIFIED;
-    return all - (has_alpha && (options->is_mask || options->expected.c != all));
+    return tiff->shape.channels > 1 && count > 0 && kinds[count - 1] != EXTRASAMPLE_UNSPECIFIED;
 }
 
 static void find_palette(scan *image)
@@ -135,8 +132,10 @@ pleat_status scan_open_tiff(const scan_options *options, scan *image, pleat_erro
     const bool from_palette = p->photometric == PHOTOMETRIC_PALETTE && !options->is_mask;
     image->type = from_palette ? (element_type){ELEMENT_UNSIGNED, 1, false} : tiff->type;
     image->bits = from_palette ? 8 : p->bits;
-    source->samples = samples_shown(tiff, options);
-    image->hides_alpha = source->samples < s->channels;
+    image->has_alpha = ends_in_alpha(tiff);
+    const bool wants_alpha =
+        !options->is_mask && (options->keeps_alpha || options->expected.c == s->channels);
+    source->samples = s->channels - (image->has_alpha && !wants_alpha);
     TRY(tiff_is_scaled(tiff, &image->is_scaled, error));
     const int64_t strip_rows = turn_of_orientation(p->orientation).swap ? p->h : p->block_h;
     if (options->is_mask)
