@@ -165,6 +165,7 @@ static void the_header_says_whether_spaces_part_labels(void **state)
         {files, "id,tags" SKIES, .expected = skies},
         {files, "id,genres" SKIES, .expected = asks},
         {files, "id,label" SKIES, .expected = asks},
+        {ABC " d.png e.png", "id,label" SKIES "e,\"fog, thick\"\n", .expected = asks},
         {files, "id,label" SKIES, skies, .options.task = SEVERAL},
         {files, "id,label\na,red fig\nb,old fig\nc,red nut\nd,old nut\n", .expected = asks},
         {files, "id,labels\na,cat dog\nb,fox owl\nc,elk\nd,elk\n", .expected = asks},

@@ -210,8 +210,8 @@ static void a_band_called_alpha_goes_only_to_a_model_with_a_channel_for_it(void 
     assert_asks_about_alpha("any.txt --init rgb --data nir");
     succeed("$P train rgb --data nir --steps 1 --alpha drop && $P eval rgb --data nir");
     succeed("$P train any.txt --data nir --steps 1 --size 4x8x8 --augment crop");
-    succeed("$P train any.txt --data nir --epochs 8 --batch 10 --alpha keep --out all && "
-            "$P eval all --data nir --json");
+    succeed("$P train any.txt --data nir --epochs 8 --batch 10 --alpha keep --out all");
+    succeed("$P eval all --data nir --json");
     assert_true(number(result, "accuracy") == 1);
     assert_learns("4x8x8", "nir");
     succeed("$P predict m.safetensors nir/test/lake/31.tif");
@@ -253,8 +253,8 @@ static void scans_and_targets_lose_no_band_unasked(void **state)
 
     succeed("mkdir pairs && cp -r cut/masks pairs/input && cp -r scenes/images pairs/target");
     assert_asks_about_alpha("voxels.txt --data pairs");
-    succeed("$P train voxels.txt --data pairs --steps 1 --alpha keep --out bands && $P eval bands "
-            "--data pairs && $P predict bands pairs/input/0.png --out bands.npy");
+    succeed("$P train voxels.txt --data pairs --steps 1 --alpha keep --out more && $P eval more "
+            "--data pairs --all-images && $P predict more pairs/input/0.png --out bands.npy");
     pleat_tensor made;
     ASSERT_OK(pleat_tensor_load("bands.npy", &made, &last_error));
     assert_int_equal(made.shape[0] * made.shape[1] * made.shape[2], 4 * PLANE);

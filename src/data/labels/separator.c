@@ -182,7 +182,8 @@ pleat_status find_separator(const label_cells *cells, const pleat_dataset_option
     bool has_commas = any_has(texts, ',');
     for (int64_t i = 0; i < texts->count && task == PLEAT_TASK_MULTILABEL; i++)
         has_commas |= strchr(texts->items[i], ',') != NULL;
-    return has_commas || any_has(texts, ' ')
-               ? weigh(cells, task, has_commas ? ',' : ' ', reading, error)
-               : PLEAT_OK;
+    if (has_commas)
+        TRY(weigh(cells, task, ',', reading, error));
+    return !reading->separator && any_has(texts, ' ') ? weigh(cells, task, ' ', reading, error)
+                                                      : PLEAT_OK;
 }
