@@ -98,14 +98,9 @@ static double loss_on_cpu(const void *user, const loss_call *call)
 static double loss_on_gpu(const void *user, const loss_call *call)
 {
     const pleat_model *model = ((const bound_task *)user)->model;
-    queue_cross_entropy(call, model->info.classes, model->recipe.label_smoothing);
+    queue_classification_loss(call, output_kind(model), model->info.classes,
+                              model->recipe.label_smoothing);
     return 0;
-}
-
-static const char *needs_softmax(const pleat_model *model)
-{
-    return output_kind(model) == PLEAT_OUTPUT_SOFTMAX ? NULL
-                                                      : "ends in a sigmoid or a single output";
 }
 
 /* ---- Scores ---- */
@@ -260,8 +255,7 @@ const task_row task_classification = {
     .bind = bind,
     .release = release,
     .read_target = read_target,
-    .loss = {[BACKEND_CPU] = {loss_on_cpu},
-             [BACKEND_GPU] = {loss_on_gpu, .scratch_floats = 1, .declines = needs_softmax}},
+    .loss = {[BACKEND_CPU] = {loss_on_cpu}, [BACKEND_GPU] = {loss_on_gpu, .scratch_floats = 1}},
     .weighs_classes = true,
     .score = score,
     .sum_up = sum_up,

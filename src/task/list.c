@@ -32,14 +32,6 @@ void task_release(bound_task *t)
     *t = (bound_task){0};
 }
 
-const char *task_declines(const bound_task *t, const compute_device *device)
-{
-    const task_loss *loss = task_loss_on(t, device);
-    if (!loss->take)
-        return "has this task";
-    return loss->declines ? loss->declines(t->model) : NULL;
-}
-
 loss_needs task_loss_needs(const bound_task *t, const compute_device *device)
 {
     return (loss_needs){.target_floats = shape_values(t->target),

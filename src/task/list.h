@@ -18,7 +18,4 @@ static inline const task_loss *task_loss_on(const bound_task *t, const compute_d
     return &t->row->loss[device->kind];
 }
 
-/* NULL if the device has a loss for the model, or else the end of "a network that...". */
-const char *task_declines(const bound_task *t, const compute_device *device);
-
 loss_needs task_loss_needs(const bound_task *t, const compute_device *device);

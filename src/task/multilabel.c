@@ -82,13 +82,9 @@ static double loss_on_cpu(const void *user, const loss_call *call)
 static double loss_on_gpu(const void *user, const loss_call *call)
 {
     const pleat_model *model = ((const bound_task *)user)->model;
-    queue_binary_entropy(call, model->info.classes, model->recipe.label_smoothing);
+    queue_multilabel_loss(call, output_kind(model), model->info.classes,
+                          model->recipe.label_smoothing);
     return 0;
-}
-
-static const char *needs_logits(const pleat_model *model)
-{
-    return output_kind(model) == PLEAT_OUTPUT_SIGMOID ? NULL : "combines its sigmoids";
 }
 
 /* ---- Scores ---- */
@@ -146,8 +142,7 @@ const task_row task_multilabel = {
     .bind = bind,
     .release = release_answers,
     .read_target = read_target,
-    .loss = {[BACKEND_CPU] = {loss_on_cpu},
-             [BACKEND_GPU] = {loss_on_gpu, .scratch_floats = 1, .declines = needs_logits}},
+    .loss = {[BACKEND_CPU] = {loss_on_cpu}, [BACKEND_GPU] = {loss_on_gpu, .scratch_floats = 1}},
     .weighs_classes = true,
     .score = score,
     .sum_up = sum_up,

@@ -21,8 +21,6 @@ typedef struct {
 typedef struct {
     loss_function *take;    /* its `user` is the bound_task */
     int64_t scratch_floats; /* for each sample */
-    /* Optional. NULL if it can train the model, or else the end of "a network that...". */
-    const char *(*declines)(const pleat_model *model);
 } task_loss;
 
 /* Losses against which a run's own can be judged. */

@@ -118,7 +118,7 @@ static const char *why_not_on(const compute_device *device, const bound_task *t)
     for (int i = 0; i < g->count && !device_traits(device)->uses_host_memory; i++)
         if (g->nodes[i].use.transposed)
             return "ties a weight to the transpose of another";
-    return task_declines(t, device);
+    return task_loss_on(t, device)->take ? NULL : "has this task";
 }
 
 /* With other groups, the run would go on to train on what it has held out so far. */

@@ -106,13 +106,10 @@ static void so_it_does_on_a_gpu(void **state)
         skip();
     pleat_context *device = device_context();
     check_step(device, false);
-    const char *const refused[] = {FIRST "b = MatMul t a.weight", FIRST "y = Sigmoid t"};
-    for (int i = 0; i < COUNT_OF(refused); i++) {
-        pleat_model *model = sketched(refused[i]);
-        ASSERT_FAILS(pleat_train(device, model, toys, NULL, &last_error), PLEAT_ERROR_UNSUPPORTED,
-                     i ? "ends in a sigmoid" : "transpose");
-        pleat_model_destroy(model);
-    }
+    pleat_model *model = sketched(FIRST "b = MatMul t a.weight");
+    ASSERT_FAILS(pleat_train(device, model, toys, NULL, &last_error), PLEAT_ERROR_UNSUPPORTED,
+                 "transpose");
+    pleat_model_destroy(model);
 }
 
 static int stop_after_two(void *user, const pleat_progress *progress)

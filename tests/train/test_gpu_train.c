@@ -49,6 +49,9 @@ static pleat_dataset *images_for(const pleat_model *model, int64_t n)
     if (s.d > 1) {
         images.d = s.d;
         images.targets = &targets;
+    } else if (info->classes == 1) {
+        static const int32_t yes_or_no[MOST_IMAGES] = {0, 1, 1, 0, 1};
+        images.labels = yes_or_no;
     } else {
         images.labels = labels;
         images.class_names = info->class_names;
@@ -81,9 +84,10 @@ static pleat_model *trained(pleat_context *context, const char *text, int64_t n,
     return model;
 }
 
-/* The weights, the statistics and the first moment, which after one step is the gradient. */
-static void assert_trains_alike(const char *text, int64_t n, const pleat_train_options *options,
-                                double tolerance)
+/* The weights, the statistics and the first moment, which after one step is the gradient. It
+ * returns how far apart the weights are. */
+static double assert_trains_alike(const char *text, int64_t n, const pleat_train_options *options,
+                                  double tolerance)
 {
     pleat_model *here = trained(plain_context(), text, n, options),
                 *there = trained(device_context(), text, n, options);
@@ -91,10 +95,12 @@ static void assert_trains_alike(const char *text, int64_t n, const pleat_train_o
     ASSERT_NEAR(there->info.loss, here->info.loss, 1e-5);
     ASSERT_NEAR(relative_distance(there->run.moments[0], here->run.moments[0], floats), 0,
                 tolerance);
-    ASSERT_NEAR(relative_distance(there->weights, here->weights, floats), 0, tolerance);
+    const double apart = relative_distance(there->weights, here->weights, floats);
+    ASSERT_NEAR(apart, 0, tolerance);
     pleat_model_destroy(here);
     pleat_model_destroy(there);
     assert_int_equal(device_context()->gpu->allocated, 0);
+    return apart;
 }
 
 static void steps_match_the_cpus(void **state)
@@ -109,7 +115,28 @@ static void steps_match_the_cpus(void **state)
 static void five_steps_of_a_unet_match_the_cpus(void **state)
 {
     const pleat_train_options options = recipe(5, 2);
-    assert_trains_alike(UNET, 4, &options, 1e-5);
+    print_message("after five steps, a U-Net's weights are %.1e of their norm from the CPU's\n",
+                  assert_trains_alike(UNET, 4, &options, 1e-5));
+}
+
+static void sigmoids_train_as_on_the_cpu(void **state)
+{
+    const struct {
+        const char *text;
+        pleat_output_kind kind;
+    } networks[] = {{SMOOTH "\ndense outputs=37\nsigmoid", PLEAT_OUTPUT_SIGMOID},
+                    {SMOOTH "\ndense outputs=1", PLEAT_OUTPUT_SIGMOID},
+                    {"pleat-model 1\ninput 2x3x2\nconv filters=3 kernel=1\nsigmoid\nglobal_avgpool",
+                     PLEAT_OUTPUT_PROBABILITIES}};
+    pleat_train_options options = recipe(2, 11);
+    options.label_smoothing = 0.1;
+    options.class_weights = PLEAT_WEIGHTS_BALANCED;
+    for (int i = 0; i < COUNT_OF(networks); i++) {
+        pleat_model *model = model_of(networks[i].text);
+        assert_int_equal(model->info.output_kind, networks[i].kind);
+        pleat_model_destroy(model);
+        assert_trains_alike(networks[i].text, 11, &options, 1e-5);
+    }
 }
 
 /* Three whole-batch steps in fp64, with gradients by finite differences of the reference. */
@@ -378,6 +405,7 @@ int main(int argc, char **argv)
     const struct CMUnitTest large[] = {
         cmocka_unit_test(resnet20_has_the_cpus_gradient),
         cmocka_unit_test(five_steps_of_a_unet_match_the_cpus),
+        cmocka_unit_test(sigmoids_train_as_on_the_cpu),
         cmocka_unit_test(a_step_moves_the_batch_in_and_the_loss_out),
         cmocka_unit_test(faults_of_the_device_are_told),
         cmocka_unit_test(a_checkpoint_moves_both_ways),

@@ -2,11 +2,14 @@
  * each sample. */
 #pragma once
 
+#include <pleat/model.h>
+
 #include "runtime/loss_call.h"
 
-/* Of a softmax. A target is an int32 label and a weight. */
-void queue_cross_entropy(const loss_call *call, int64_t classes, double smoothing);
+/* As classification_loss. A target is an int32 label and a weight. */
+void queue_classification_loss(const loss_call *call, pleat_output_kind kind, int64_t outputs,
+                               double smoothing);
 
-/* The mean over a sigmoid for each class. A target is 0 or 1 for each, and then a weight for each.
- */
-void queue_binary_entropy(const loss_call *call, int64_t classes, double smoothing);
+/* The mean of binary_entropy. A target is 0 or 1 for each output, and then a weight for each. */
+void queue_multilabel_loss(const loss_call *call, pleat_output_kind kind, int64_t outputs,
+                           double smoothing);

@@ -33,27 +33,6 @@ cross_entropy(IN(logits), IN(labels), OUT(gradient), OUT(losses), PARAMS(loss_pa
             (expf(logits[at + i] - largest) / total - each - (i == label ? rest : 0)) * scale;
 }
 
-/* The same for a sigmoid of each logit. */
-KERNEL(GROUP_THREADS)
-binary_entropy(IN(logits), IN(targets), OUT(gradient), OUT(losses), PARAMS(loss_params))
-{
-    SHARED float exchange[GROUP_THREADS];
-    LOCATE(logits), LOCATE(targets), LOCATE(gradient), LOCATE(losses);
-    const int sample = GROUP_X * (GROUP_THREADS / WARP) + THREAD / WARP, lane = THREAD % WARP;
-    const int classes = sample < p.samples ? p.classes : 0, at = min(sample, p.samples) * p.classes;
-    float sum = 0;
-    for (int i = lane; i < classes; i += WARP) {
-        const float logit = logits[at + i], small = expf(-fabs(logit));
-        const float target = targets[2 * at + i] * (1 - p.smoothing) + p.smoothing / 2;
-        const float weight = targets[2 * at + classes + i] / (float)classes;
-        sum += weight * (fmax(logit, 0.0F) - target * logit + logf(1 + small));
-        gradient[at + i] = ((logit > 0 ? 1 : small) / (1 + small) - target) * weight * p.scale;
-    }
-    sum = over_warp(SUM, sum, exchange);
-    if (sample < p.samples && lane == 0)
-        losses[sample] = sum;
-}
-
 /* A group takes one block of the parameters: a pair of 64-bit offsets, its first and its end. */
 #define FOR_BLOCK(i)                                                         \
     for (int64_t i = ((const GLOBAL int64_t *)blocks)[2 * GROUP_X] + THREAD, \
