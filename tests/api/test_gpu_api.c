@@ -180,6 +180,16 @@ static void a_failure_stays_with_the_device(void **state)
     pleat_context_destroy(context);
 }
 
+static void arguments_past_a_drivers_limit_are_refused(void **state)
+{
+    pleat_context *context;
+    const char params[KIB] = {0};
+    ASSERT_OK(open_context(test_device(), "", &context));
+    GPU_LAUNCH(context->gpu, kernel_in("arrays", "fill"), grid_of_threads(1), params, NULL);
+    ASSERT_FAILS(gpu_finish(context->gpu, &last_error), PLEAT_ERROR_DEVICE, "1 KiB of arguments");
+    pleat_context_destroy(context);
+}
+
 static void what_a_device_cannot_do_is_refused(void **state)
 {
     pleat_context *context;
@@ -221,6 +231,7 @@ int main(int argc, char **argv)
         cmocka_unit_test(the_tuner_measures_and_memory_is_a_limit),
         cmocka_unit_test(kernels_are_cached_and_damage_costs_a_compilation),
         cmocka_unit_test(a_failure_stays_with_the_device),
+        cmocka_unit_test(arguments_past_a_drivers_limit_are_refused),
         cmocka_unit_test(what_a_device_cannot_do_is_refused),
         cmocka_unit_test(the_commands_take_a_device),
     };

@@ -104,6 +104,18 @@ static pleat_status launch_parts(gpu *g, gpu_kernel kernel, gpu_grid grid,
     return PLEAT_OK;
 }
 
+/* Within what OpenCL promises, which is a quarter of CUDA's limit. PoCL would take more. */
+static pleat_status check_arguments(size_t params_size, int array_count, pleat_error *error)
+{
+    const size_t bytes =
+        (size_t)array_count * sizeof(gpu_place) + params_size + sizeof(grid_origin);
+    return 2 * array_count + 2 <= MAX_KERNEL_ARGUMENTS && bytes <= KIB
+               ? PLEAT_OK
+               : FAIL(error, PLEAT_ERROR_DEVICE,
+                      "a kernel takes up to %d arrays, and 1 KiB of arguments in all",
+                      MAX_KERNEL_ARGUMENTS / 2 - 1);
+}
+
 void gpu_launch(gpu *g, gpu_kernel kernel, gpu_grid grid, const void *params, size_t params_size,
                 const float *const *arrays, int array_count)
 {
@@ -111,7 +123,8 @@ void gpu_launch(gpu *g, gpu_kernel kernel, gpu_grid grid, const void *params, si
     kernel_argument arguments[MAX_KERNEL_ARGUMENTS];
     grid_origin origin;
     int count = 0;
-    bool ready = gpu_enter(g);
+    bool ready =
+        gpu_enter(g) && gpu_check(g, check_arguments(params_size, array_count, &g->failure));
     for (int i = 0; ready && i < array_count; i++) {
         ready = gpu_locate(g, arrays[i], 0, &places[i]);
         arguments[count++] = (kernel_argument){&places[i].buffer, sizeof places[i].buffer};

@@ -1,6 +1,5 @@
 #include "backend/gpu/nvrtc.h"
 
-#include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -14,27 +13,40 @@ static void load_builtins(const nvrtc *compiler)
     library_load_beside(&compiler->api, name);
 }
 
+enum { OLDEST_CUDA = 12, MAJORS = 4, PLACES = 5, PATH_BYTES = 1024 };
+
+/* Where NVRTC of one major version may be. /usr/local/cuda is often too new for the driver, with an
+ * older toolkit beside it; conda and pip have lib/ for lib64/. */
+static void name_places(int major, char paths[PLACES][PATH_BYTES])
+{
+    const char *named = getenv("CUDA_HOME"), *home = named && named[0] ? named : "/usr/local/cuda";
+    snprintf(paths[0], PATH_BYTES, "libnvrtc.so.%d", major);
+    snprintf(paths[1], PATH_BYTES, "%s/lib64/libnvrtc.so.%d", home, major);
+    snprintf(paths[2], PATH_BYTES, "%s/lib/libnvrtc.so.%d", home, major);
+    snprintf(paths[3], PATH_BYTES, "/usr/local/cuda/lib64/libnvrtc.so.%d", major);
+    snprintf(paths[4], PATH_BYTES, "/usr/local/cuda-%d/lib64/libnvrtc.so.%d", major, major);
+}
+
 pleat_status nvrtc_load(int driver_major, nvrtc *compiler, pleat_error *error)
 {
     static const char *const symbols[] = {NVRTC_FUNCTIONS(LIBRARY_SYMBOL) NULL};
-    enum { OLDEST = 12, MAJORS = 4 };
-    const char *own = getenv("PLEAT_NVRTC"), *home = getenv("CUDA_HOME");
-    char paths[2 * MAJORS][PATH_MAX];
-    const char *files[2 * MAJORS + 1] = {own};
-    for (int i = 0; !(own && own[0]) && i < 2 * MAJORS && driver_major - i / 2 >= OLDEST; i++) {
-        const char *folder = home && home[0] ? home : "/usr/local/cuda";
-        snprintf(paths[i], PATH_MAX, "%s%slibnvrtc.so.%d", i % 2 ? folder : "",
-                 i % 2 ? "/lib64/" : "", driver_major - i / 2);
-        files[i] = paths[i];
-    }
-    if (!files[0] || !files[0][0])
+    if (driver_major < OLDEST_CUDA)
         return FAIL(error, PLEAT_ERROR_UNSUPPORTED, "the driver is older than CUDA 12; update it");
+    const char *own = getenv("PLEAT_NVRTC");
+    char paths[MAJORS][PLACES][PATH_BYTES];
+    const char *files[MAJORS * PLACES + 1] = {own};
+    for (int age = 0; !(own && own[0]) && age < MAJORS && driver_major - age >= OLDEST_CUDA;
+         age++) {
+        name_places(driver_major - age, paths[age]);
+        for (int place = 0; place < PLACES; place++)
+            files[age * PLACES + place] = paths[age][place];
+    }
     pleat_error cause;
     if (library_load(files, symbols, &compiler->api, &cause) != PLEAT_OK)
         return FAIL(error, PLEAT_ERROR_UNSUPPORTED,
                     "no NVRTC to compile the kernels with (%.600s); install CUDA's NVRTC library, "
-                    "or name its file in PLEAT_NVRTC",
-                    cause.message);
+                    "of version %d at most for this driver, or name its file in PLEAT_NVRTC",
+                    cause.message, driver_major);
     compiler->api.nvrtcVersion(&compiler->major, &compiler->minor);
     if (compiler->major > driver_major)
         return FAIL(error, PLEAT_ERROR_UNSUPPORTED,
