@@ -9,7 +9,7 @@ import re
 import subprocess
 import sys
 import tempfile
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from statistics import geometric_mean
 from typing import Any
@@ -29,10 +29,19 @@ SKIPPED = 77
 class Contest:
     pleat: Path
     device: str
+    failures: list[str] = field(default_factory=list)
+
+    def figures_of(self, *command: object) -> Any:
+        """None if the command fails, which must not cost the figures of the others."""
+        try:
+            return json.loads(output_of(*command))
+        except SystemExit as failure:
+            self.failures.append(str(failure))
+            return None
 
     def own(self, subject: str, *flags: str) -> Any:
         settings = (f"--device={self.device}", "--tune-seconds=0.05")
-        return json.loads(output_of(self.pleat, "bench", subject, *settings, *flags, "--json"))
+        return self.figures_of(self.pleat, "bench", subject, *settings, *flags, "--json")
 
     def peer(self, *arguments: object) -> Any:
         """None without PyTorch. Beside an OpenCL device, it runs on its first GPU."""
@@ -41,8 +50,9 @@ class Contest:
             print("There is no PyTorch with a GPU, so pleat runs alone.\n")
             return None
         device = self.device if self.device.startswith("cuda") else "cuda"
-        figures = json.loads(output_of(sys.executable, HERE / "torch_gpu.py", device, *arguments))
-        print(f"pleat in fp32 beside {figures['peer']}. Over 1, pleat is faster.\n")
+        figures = self.figures_of(sys.executable, HERE / "torch_gpu.py", device, *arguments)
+        if figures:
+            print(f"pleat in fp32 beside {figures['peer']}. Over 1, pleat is faster.\n")
         return figures
 
 
@@ -57,6 +67,8 @@ def layers(contest: Contest) -> None:
     suites: dict[str, list[list[float]]] = {}
     for layer in csv.DictReader((HERE / "layers.csv").read_text().splitlines()):
         own = contest.own(",".join(f"{key}={layer[key]}" for key in SIZES), "--seconds=0.06")
+        if not own:
+            continue
         passes = [i for i, name in enumerate(PASSES) if name != "grad_input" or int(layer["c"]) > 3]
         ms = sum(own[PASSES[i]]["ms"] for i in passes)
         ratios = [
@@ -76,7 +88,10 @@ def networks(contest: Contest) -> None:
     peer = contest.peer("--networks", *(f"{name}:{batch}" for name, batch in BATCHES.items()))
     rows = []
     for name, batch in BATCHES.items():
-        rate = contest.own(name, f"--batch={batch}")["images_per_second"]
+        own = contest.own(name, f"--batch={batch}")
+        if not own:
+            continue
+        rate = own["images_per_second"]
         ratios = (rate / peer[precision][name] if peer else math.nan for precision in PRECISIONS)
         rows.append([name, batch, f"{rate:,.0f}", *map(shown, ratios)])
     print_table(["training", "batch", "images/s", *RATIOS], rows)
@@ -95,7 +110,9 @@ def main() -> None:
         sys.exit(SKIPPED)
     with tempfile.TemporaryDirectory() as cache:
         os.environ["PLEAT_CACHE_DIR"] = os.environ.get("PLEAT_CACHE_DIR") or cache
-        parts[args.part](Contest(args.pleat, args.device))
+        contest = Contest(args.pleat, args.device)
+        parts[args.part](contest)
+    sys.exit("\n".join(contest.failures) or 0)
 
 
 if __name__ == "__main__":

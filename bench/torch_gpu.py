@@ -27,7 +27,8 @@ def times_of(run: Callable[[], object], seconds: float) -> list[float]:
 
 def run_and_wait(run: Callable[[], torch.Tensor], device: str) -> None:
     run()
-    torch.cuda.synchronize(device)
+    if device != "cpu":
+        torch.cuda.synchronize(device)
 
 
 def layer_ms(layer: Mapping[str, str], device: str) -> list[float]:
@@ -52,7 +53,8 @@ def images_per_second(name: str, batch: int, device: str, layout: torch.memory_f
     """The median step. Like pleat's, each uploads a pinned batch and reads its loss."""
     spec = MODELS[name]
     model = spec.build().to(device, memory_format=layout)
-    images = torch.randn(batch, *spec.input).contiguous(memory_format=layout).pin_memory()
+    images = torch.randn(batch, *spec.input).contiguous(memory_format=layout)
+    images = images if device == "cpu" else images.pin_memory()
     labels = (torch.arange(batch) % spec.classes).to(device)
     optimizer = torch.optim.SGD(
         model.parameters(), lr=1e-5, momentum=0.9, weight_decay=5e-4, nesterov=True, fused=True
@@ -72,7 +74,7 @@ def images_per_second(name: str, batch: int, device: str, layout: torch.memory_f
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("device", help="as PyTorch spells it")
+    parser.add_argument("device", help="as PyTorch spells it; cpu tries this script without a GPU")
     parser.add_argument("--layers", type=Path)
     parser.add_argument("--networks", nargs="*", default=[], help="each as NAME:BATCH")
     args = parser.parse_args()
