@@ -43,6 +43,9 @@ if(NOT PLEAT_SANITIZE)
   add_test(NAME oclgrind COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/backend/oclgrind.sh ${CMAKE_CURRENT_BINARY_DIR})
   add_test(NAME nvrtc_sm_80 COMMAND check_nvrtc 80)
   add_test(NAME nvrtc_sm_90 COMMAND check_nvrtc 90)
+  # The kit's size depends on the system's libraries, so only a strict build holds it to a limit.
+  add_test(NAME kit_is_complete COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/kit/is_complete.sh
+           $<TARGET_FILE:test_gpu_train> $<$<BOOL:${PLEAT_WERROR}>:40000000>)
   list(APPEND gpu_tests oclgrind nvrtc_sm_80 nvrtc_sm_90)
 endif()
 set_tests_properties(${gpu_tests} PROPERTIES SKIP_RETURN_CODE 77)

@@ -147,7 +147,7 @@ static void bf16_bears_any_scale_and_a_large_mean(void **state)
                              error_in_bf16(1e-30, 0, false), error_in_bf16(1, 1000, false),
                              error_in_bf16(1, 1000, true)};
     for (int i = 0; i < COUNT_OF(errors); i++) {
-        print_message("error %.1e\n", errors[i]);
+        print_message("spectra in bf16 are off by %.1e\n", errors[i]);
         assert_true(errors[i] > MAX_RELATIVE_ERROR && errors[i] < MAX_BF16_ERROR);
     }
 }

@@ -1,18 +1,22 @@
 #!/usr/bin/env bash
-# assemble.sh FOLDER CHECK PLEAT: puts the two programs in the folder, with all that they need.
+# assemble.sh FOLDER CHECK PLEAT LIBRARY: puts the two programs and their library in the folder,
+# with all that they need.
 set -euo pipefail
-kit=$1
 root=$(cd "$(dirname "$0")/../.." && pwd)
-rm -rf "$kit"
-mkdir -p "$kit/lib" "$kit/bench"
+source "$root/tests/kit/libraries.sh"
+rm -rf "$1"
+mkdir -p "$1/lib" "$1/bench"
+kit=$(cd "$1" && pwd -P)
 strip -o "$kit/check" "$2"
 strip -o "$kit/pleat" "$3"
-
-# A GPU's driver shares the C and C++ libraries with pleat, and may need newer ones than these.
-{ ldd "$2" && ldd "$3"; } | sed -n 's/^.* => \(.*\) (0x.*$/\1/p' | sort -u |
-    grep -Ev '/lib(c|m|dl|rt|pthread|stdc\+\+|gcc_s)\.so[^/]*$' |
-    while read -r library; do strip -o "$kit/lib/${library##*/}" "$library"; done
+strip -o "$kit/lib/${4##*/}" "$4"
+copy_libraries "$4" "$kit"
+for file in check pleat "lib/${4##*/}"; do
+    LD_LIBRARY_PATH=$kit/lib/spare check_libraries "$kit/$file" "$kit"
+done
 
 cp "$root"/bench/{cudnn.py,harness.py,torch_gpu.py,torch_models.py,layers.csv} "$kit/bench"
 (cd "$kit" && ./check --write-data)
-echo "$kit has $(du -sm "$kit" | cut -f1) MB. Copy it to the machine with the GPU, and run its 'check'."
+glibc=$(grep -aoh 'GLIBC_2\.[0-9]*' "$kit"/{check,pleat,lib/*.so*} | sort -uV | tail -1)
+echo "$kit has $(du -sh --si "$kit" | cut -f1)B, and needs glibc ${glibc#GLIBC_} or newer."
+echo "Copy it to the machine with the GPU, and run its 'check'."
