@@ -12,7 +12,7 @@ misses(INOUT(outputs), IN(targets), INOUT(gradient), OUT(parts), PARAMS(misses_p
     float sum = 0;
     for (int64_t i = GROUP_X * GROUP_THREADS + THREAD; i < p.count; i += p.groups * GROUP_THREADS) {
         const float miss = outputs[i] - targets[i];
-        const float slope = !p.absolute ? 2 * miss : miss > 0 ? 1 : miss < 0 ? -1 : 0;
+        const float slope = !p.absolute ? 2 * miss : miss > 0 ? 1.0F : miss < 0 ? -1.0F : 0.0F;
         sum += p.absolute ? fabs(miss) : miss * miss;
         gradient[i] = p.per_value * p.per_sample * slope;
     }
