@@ -62,7 +62,8 @@ static pleat_status read_npy(reader *in, pleat_filter_bank **bank, pleat_error *
     return reader_finish(in, error);
 }
 
-/* Axes of size 1 in front say nothing here: radio images have two of them. */
+/* Axes of size 1 in front say nothing here: radio images have two of them. The third axis of a
+ * NIfTI file is one of space, and never of filters. */
 static pleat_status take_image(const raster *image, pleat_filter_bank **bank, pleat_error *error)
 {
     const raster_shape *s = &image->shape;
@@ -79,6 +80,11 @@ static pleat_status take_image(const raster *image, pleat_filter_bank **bank, pl
     TRY(check_sizes(image->path, shape, rank, error));
     TRY(bank_of_sizes(image->path, shape, rank, bank, error));
     (*bank)->origin = image->format == RASTER_NIFTI ? BANK_OF_NIFTI : BANK_OF_IMAGE;
+    if (image->format == RASTER_NIFTI && rank == 3) {
+        (*bank)->t = (*bank)->k;
+        (*bank)->k = 1;
+        (*bank)->is_3d = (*bank)->is_lone = true;
+    }
     /* Floats are widened where they were read, from the last on. */
     for (int64_t plane = 0; plane < s->pages; plane++) {
         double *const weights = (*bank)->weights + plane * s->h * s->w;

@@ -43,6 +43,13 @@ bool method_fits(const filter_problem *problem, const filter_method *m, int64_t 
     return bytes_needed(problem, m, filters, rows, threads, limit) <= limit.bytes;
 }
 
+int64_t least_direct_bytes(const filter_problem *problem)
+{
+    const filter_method direct = {
+        FILTER_DIRECT, problem->image.value_bytes, problem->t, problem->r, problem->s, .depth = 1};
+    return bytes_needed(problem, &direct, 1, 1, 1, (memory_limit){0});
+}
+
 /* The next multiple of 16 that the back end's FFT takes. */
 static int64_t next_tile_side(const method_request *want, int64_t after)
 {

@@ -32,6 +32,9 @@ bool method_fits(const filter_problem *problem, const filter_method *m, int64_t 
                  int64_t rows, int threads, memory_limit limit);
 int64_t method_least_rows(const filter_method *m, int64_t rows);
 
+/* The least memory in which direct sums can do a job. */
+int64_t least_direct_bytes(const filter_problem *problem);
+
 /* The most filters, up to `filters`, that fit at once; 0 if not even one does. */
 int64_t filters_that_fit(const filter_problem *problem, const filter_method *m, int64_t filters,
                          int64_t rows, int threads, memory_limit memory);

@@ -9,9 +9,11 @@
 
 enum { PIECE_ROWS = 8 };
 
-/* Shares of the tolerance. The rest is for a filter that is separable only up to rounding. */
+/* Shares of the tolerance. The rest is for a filter that is separable only up to rounding. The
+ * errors of up to three passes add up, so a short sum gets no more than a third. */
 #define ROUNDING_SHARE 0.7
-#define UNDERFLOW_SHARE 0.1
+#define SHORT_SUM_SHARE 0.3
+#define UNDERFLOW_SHARE 0.02
 
 typedef struct {
     bool overflow; /* results that are not finite may be wrong */
@@ -100,10 +102,21 @@ static void correct_overflow(const span *at, double gain)
     }
 }
 
+/* As a share of S. No result that has lost nothing to underflow is off by more. */
+static double allowed_error(const filter_method *m)
+{
+    const value_limits limits = limits_of(m->value_bytes);
+    const double share = m->algorithm == FILTER_WINOGRAD
+                             ? ROUNDING_SHARE
+                             : (double)direct_depth(m) * limits.rounding / limits.tolerance;
+    return (fmin(fmax(share, SHORT_SUM_SHARE), ROUNDING_SHARE) + UNDERFLOW_SHARE) *
+           limits.tolerance;
+}
+
 static void correct_underflow(const span *at)
 {
     const int size = at->e->method.value_bytes;
-    const double allowed = (ROUNDING_SHARE + UNDERFLOW_SHARE) * limits_of(size).tolerance;
+    const double allowed = allowed_error(&at->e->method);
     bool has_magnitudes = false;
     sum_wide(at, 1, false);
     for (int64_t x = 0; x < at->cols; x++) {

@@ -25,9 +25,8 @@ static bool wants_3d(const pleat_filter_bank *bank, const raster *image,
 {
     if (options->dims != 0)
         return options->dims == 3;
-    return (has_three_axes(bank) && bank->origin == BANK_OF_NIFTI) ||
-           (image->format == RASTER_NIFTI && is_volume(image) &&
-            (has_three_axes(bank) || bank->origin == BANK_OF_NAME));
+    return image->format == RASTER_NIFTI && is_volume(image) &&
+           (has_three_axes(bank) || bank->origin == BANK_OF_NAME);
 }
 
 bool bank_could_be_3d(const pleat_filter_bank *bank, const raster *image,

@@ -1,6 +1,7 @@
 #include "filter/passes.h"
 
 #include "base/memory.h"
+#include "filter/choice.h"
 
 /* A flat kernel of more weights than this has a pass for each axis. */
 #define MOST_PRODUCTS (2 * MIB)
@@ -34,17 +35,47 @@ static pleat_status compute_rows(const raster *result, int64_t plane, range rows
     return PLEAT_OK;
 }
 
-/* Tall enough that the halo is not read too often, within a quarter of any limit. */
-static int64_t rows_that_fit(const filter_problem *problem, int64_t memory)
+/* What a band takes beyond that of one row of results. */
+static int64_t extra_bytes(const filter_problem *problem, int64_t rows)
 {
-    const int64_t most = memory ? memory / 4 : band_bytes(problem, 1, 1) + GOOD_BAND_BYTES;
-    int64_t rows = min64(clamp64(4 * problem->r, LEAST_ROWS, MOST_ROWS), problem->p);
-    while (rows > 1 && band_bytes(problem, 1, rows) > most)
+    return band_bytes(problem, 1, rows) - band_bytes(problem, 1, 1);
+}
+
+/* Tall enough that the halo is not read too often, nor a file's strips decoded again. */
+static int64_t rows_that_fit(const early_pass *pass, int64_t spare_bytes)
+{
+    const filter_problem *problem = &pass->problem;
+    int64_t rows = min64(
+        max64(clamp64(4 * problem->r, LEAST_ROWS, MOST_ROWS), pass->image->good_rows), problem->p);
+    while (rows > 1 && extra_bytes(problem, rows) > spare_bytes)
         rows /= 2;
     return rows;
 }
 
-/* `part` is some of the kernel's factors. */
+/* All passes share what a limit leaves once each has room for one row of results. */
+static pleat_status create_bands(filter_passes *passes, const pleat_filter_options *options,
+                                 pleat_error *error)
+{
+    const raster *const image = &passes->early[passes->count - 1].result;
+    filter_problem last;
+    TRY(problem_of(&image->shape, passes->last, options, &last, error));
+    const int64_t spare =
+        options->memory > 0
+            ? (options->memory - image->buffer_bytes - least_direct_bytes(&last)) / 3
+            : GOOD_BAND_BYTES;
+    int64_t taken = 0;
+    for (early_pass *pass = passes->early; pass < passes->early + passes->count; pass++) {
+        pass->band_rows = rows_that_fit(pass, spare);
+        taken += extra_bytes(&pass->problem, pass->band_rows);
+        pass->result.buffer_bytes += taken;
+        pass->result.good_rows =
+            min64(max64(4 * pass->problem.r, pass->image->good_rows), pass->band_rows);
+        TRY(band_create(&pass->problem, 1, pass->band_rows, &pass->in, error));
+    }
+    return PLEAT_OK;
+}
+
+/* `part` is some of the kernel's factors. The pass has no band yet, and counts one of one row. */
 static pleat_status add_pass(const cpu_team *cpu, const raster *image,
                              const pleat_filter_bank *part, const pleat_filter_options *options,
                              filter_passes *passes, pleat_error *error)
@@ -59,17 +90,13 @@ static pleat_status add_pass(const cpu_team *cpu, const raster *image,
                                   part->r,
                                   part->s,
                                   .depth = 1};
-    pass->band_rows = rows_that_fit(&pass->problem, options->memory);
     pass->result = (raster){problem_result_raster(&pass->problem), .read = compute_rows,
-                            .good_rows = min64(4 * part->r, pass->band_rows),
-                            .buffer_bytes = from->buffer_bytes +
-                                            band_bytes(&pass->problem, 1, pass->band_rows) +
+                            .buffer_bytes = from->buffer_bytes + band_bytes(&pass->problem, 1, 1) +
                                             filter_engine_bytes(&method, 1, cpu->threads)};
     pass->weights = memory_zeroed(method_weights(&method), sizeof(double));
     if (!pass->weights)
         return FAIL_MEMORY(error, 8 * method_weights(&method), "the filters");
     bank_write_filter(part, 0, part->factored, options->flip, pass->weights);
-    TRY(band_create(&pass->problem, 1, pass->band_rows, &pass->in, error));
     return filter_engine_create(cpu, &method, pass->weights, 1, ENGINE_COMPUTES, &pass->engine,
                                 error);
 }
@@ -96,7 +123,7 @@ pleat_status passes_create(const cpu_team *cpu, const raster *image, const pleat
                (size_t)bank_filter_weights(parts[i]) * sizeof *weights);
         weights += bank_filter_weights(parts[i]);
     }
-    return PLEAT_OK;
+    return create_bands(passes, options, error);
 }
 
 void passes_destroy(filter_passes *passes)

@@ -81,6 +81,11 @@ static void kernels_come_from_tiff_fits_and_nifti(void **state)
     succeed("for F in tif fits fits.gz nii.gz; do $P filter k.npy one.txt --out k.$F && "
             "$P filter v.npy k.$F --dims 3 --out o.npy && cmp o.npy expected.npy || exit 1; done");
     succeed("$P filter v.npy k.nii.gz --out o.npy && cmp o.npy expected.npy");
+    /* Python sizes its result by this. */
+    pleat_filter_bank *bank;
+    ASSERT_OK(pleat_filter_bank_open("k.nii.gz", &bank, &last_error));
+    assert_true(pleat_filter_bank_depth(bank) == T && pleat_filter_bank_axis(bank) == 0);
+    pleat_filter_bank_destroy(bank);
     assert_refused("v.npy k.tif", "pass --dims 3 for the first, or --dims 2");
     save("flat.npy", (pleat_tensor){4, {1, 1, R, S}, voxels});
     succeed("$P filter flat.npy one.txt --out flat.fits && $P filter v.npy flat.fits --out o.npy");
@@ -131,6 +136,26 @@ static void a_wide_gaussian_needs_no_halo_beside_its_rows(void **state)
     pleat_free(saved.values);
     succeed(
         "$P filter small.npy gaussian:100000 --boundary reflect --memory 64K --verify --out o.npy");
+}
+
+static void the_least_memory_that_is_named_will_do(void **state)
+{
+    succeed("for K in gaussian:3x1x1 'gaussian:9x9x9 --boundary wrap' "
+            "'k.npy --dims 3 --algo fft'; do "
+            "J=\"$P filter v.npy $K --out /dev/null --memory\"; "
+            "M=$($J 1K 2>&1 | sed 's/.*at least //;s/K//') && $J ${M}K && ! $J $((M - 1))K || "
+            "exit 1; done");
+}
+
+/* Each pass flushes the products of its two outermost weights, and loses 7e-5 of S with them. */
+static void passes_share_the_bound_on_faint_voxels(void **state)
+{
+    enum { SIDE = 33 };
+    float faint[SIDE * SIDE];
+    for (int i = 0; i < COUNT_OF(faint); i++)
+        faint[i] = 2e-34F;
+    save("faint.npy", (pleat_tensor){3, {SIDE, 1, SIDE}, faint});
+    succeed("$P filter faint.npy gaussian:4x0x4 --mode valid --verify --out o.npy");
 }
 
 static nifti_2_header header_of(const char *path, char extension[16])
@@ -281,6 +306,8 @@ int main(void)
         cmocka_unit_test(kernels_come_from_tiff_fits_and_nifti),
         cmocka_unit_test(named_kernels_have_a_depth),
         cmocka_unit_test(a_wide_gaussian_needs_no_halo_beside_its_rows),
+        cmocka_unit_test(the_least_memory_that_is_named_will_do),
+        cmocka_unit_test(passes_share_the_bound_on_faint_voxels),
         cmocka_unit_test(nifti_keeps_its_header_and_has_the_axes_of_nibabel),
         cmocka_unit_test(fits_is_read_as_it_means_and_keeps_its_header),
         cmocka_unit_test(ranks_write_the_same_volume),

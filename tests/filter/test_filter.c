@@ -234,6 +234,21 @@ static void only_the_precision_bf16_allows_16_bits(void **state)
     free_case(&c);
 }
 
+/* The halo takes 6 MB. A band of one row would read all of that for each row of results. */
+static void a_halo_that_fills_most_of_the_limit_leaves_tall_bands(void **state)
+{
+    pleat_filter_bank *bank;
+    ASSERT_OK(pleat_filter_bank_open("box:1500", &bank, &last_error));
+    const raster image = {.shape = {1, 1, 1000, 1000, .value_bytes = 4}};
+    const pleat_filter_options options = {sizeof options, .memory = 10 * MIB};
+    filter_passes passes = {0};
+    ASSERT_OK(passes_create(&plain_context()->cpu, &image, bank, &options, &passes, &last_error));
+    assert_true(passes.early[0].band_rows >= 100);
+    assert_true(passes_image(&passes, &image)->buffer_bytes < 8 * MIB);
+    passes_destroy(&passes);
+    pleat_filter_bank_destroy(bank);
+}
+
 static int stop(void *calls, double done)
 {
     return ++*(int *)calls == 2;
@@ -409,6 +424,7 @@ int main(int argc, char **argv)
         cmocka_unit_test(spectra_in_16_bits_match_the_reference),
         cmocka_unit_test(spectra_in_16_bits_bear_any_scale_mean_and_slope),
         cmocka_unit_test(only_the_precision_bf16_allows_16_bits),
+        cmocka_unit_test(a_halo_that_fills_most_of_the_limit_leaves_tall_bands),
         cmocka_unit_test(requests_are_followed_or_refused),
         cmocka_unit_test(verifying_finds_a_wrong_value_beside_a_huge_one),
         cmocka_unit_test(integer_pixels_keep_their_values),

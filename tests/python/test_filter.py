@@ -142,6 +142,9 @@ def test_volumes():
     np.testing.assert_allclose(pleat.filter(volumes, kernels[1], "valid", dims=3), expected[1])
     last = pleat.filter(np.moveaxis(volumes, 0, -1), kernels, "valid", layout="nhwc")
     np.testing.assert_allclose(last, np.moveaxis(expected, 1, -1))
+    np.save("kernel.npy", kernels[1])
+    pleat.filter_file("kernel.npy", [[1]], "kernel.nii", layout="nchw")
+    np.testing.assert_allclose(pleat.filter(volumes, "kernel.nii", "valid"), expected[1])
     mean = pleat.filter(volumes[0], "box:6x7x8", "valid")
     np.testing.assert_allclose(mean, volumes[0].mean(keepdims=True))
     with pytest.raises(ValueError, match="needs a volume"):
