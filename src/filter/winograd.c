@@ -11,7 +11,8 @@ enum {
     LINE_DOUBLES = LINE / 2,
     WIDEST_TILE = 2 * LINE_DOUBLES,
     POINTS_BYTES = 20 * 1024, /* of a run of columns, which stay in L1 for all filters */
-    MOST_FILTERS = 2          /* that the kernels take at once */
+    MOST_FILTERS = 2,         /* that the kernels take at once */
+    FILTERS_AHEAD = 4         /* of the one at hand, whose results' places are fetched */
 };
 #define TOLERANCE_SHARE 0.7 /* as for direct sums in extremes.c */
 
@@ -83,7 +84,7 @@ void winograd_take_filter(const filter_engine *e, int64_t filter)
 
 static int64_t run_cols(const filter_method *m)
 {
-    const int64_t column = WINOGRAD_POINTS * taps_of(m) * (int64_t)sizeof(double);
+    const int64_t column = points_per_column(m->r, m->s) * (int64_t)sizeof(double);
     return max64(POINTS_BYTES / column / WIDEST_TILE, 1) * WIDEST_TILE;
 }
 
@@ -99,7 +100,7 @@ typedef struct {
 int64_t winograd_scratch_bytes(const filter_method *m)
 {
     const int64_t results = (int64_t)(MOST_FILTERS + 1) * WINOGRAD_ROWS;
-    return run_cols(m) * (WINOGRAD_POINTS * taps_of(m) + 1 + results) * (int64_t)sizeof(double);
+    return run_cols(m) * (points_per_column(m->r, m->s) + 1 + results) * (int64_t)sizeof(double);
 }
 
 /* Moves a filter's `products` to their place, but with direct sums where it cannot bear them. */
@@ -123,10 +124,9 @@ static void mend(const run *at, int64_t filter, double *products)
         for (int64_t x = wrong.first; x < wrong.end; x++)
             products[x] = at->faint[x] <= limit ? products[x] : at->sums[y * at->width + x];
         memcpy(block_result(m, b, filter, 0, y, 0), products, (size_t)b->cols * sizeof *products);
-        if (filter + (int64_t)2 * MOST_FILTERS < at->e->k)
+        if (filter + FILTERS_AHEAD < at->e->k)
             for (int64_t x = 0; x < b->cols; x += LINE_DOUBLES)
-                __builtin_prefetch(block_result(m, b, filter + (int64_t)2 * MOST_FILTERS, 0, y, x),
-                                   1);
+                __builtin_prefetch(block_result(m, b, filter + FILTERS_AHEAD, 0, y, x), 1);
     }
 }
 
@@ -142,7 +142,7 @@ static void filter_run(const run *at, bool stream)
     for (int64_t x = 0; x < b->cols; x++)
         faint = at->faint[x] > faint ? at->faint[x] : faint;
     const bool whole = b->cols % at->kernels->tile_cols == 0;
-    winograd_products job = {at->points, taps_of(m), .tiles = tiles};
+    winograd_products job = {at->points, m->r, m->s, .tiles = tiles};
     for (int64_t first = 0; first < e->k; first += step) {
         const int64_t filters[MOST_FILTERS] = {first, min64(first + step, e->k) - 1};
         const bool plain =
@@ -160,23 +160,41 @@ static void filter_run(const run *at, bool stream)
     }
 }
 
+/* The whole lines of a row of results, but for its ends. Those get short runs of their own, since
+ * they may fill only part of a line or need mending, and then cannot go past the cache. */
+static range inner_cols(const filter_block *piece)
+{
+    const int64_t head = (int64_t)(-(uintptr_t)piece->out % 64 / sizeof(double));
+    const int64_t first = min64(head ? head : WIDEST_TILE, piece->cols);
+    const int64_t tail = (piece->cols - first) % LINE_DOUBLES;
+    return (range){first, max64(piece->cols - (tail ? tail : WIDEST_TILE), first)};
+}
+
+/* The run that has column x. A last half tile is made whole with columns that are done already. */
+static range run_at(int64_t x, range inner, int64_t cols, int64_t width)
+{
+    if (x < inner.first || x >= inner.end)
+        return (range){x, x < inner.first ? inner.first : cols};
+    const int64_t left = min64(width, inner.end - x);
+    return left >= WIDEST_TILE ? (range){x, x + left - left % WIDEST_TILE}
+                               : (range){max64(inner.end - WIDEST_TILE, inner.first), inner.end};
+}
+
 void winograd_piece(const filter_engine *e, const filter_block *piece, double *scratch)
 {
     const filter_method *m = &e->method;
     run at = {e, filter_winograd_kernels_for(e->cpu.kernels), .width = run_cols(m), scratch};
-    at.faint = at.points + WINOGRAD_POINTS * taps_of(m) * at.width;
+    at.faint = at.points + points_per_column(m->r, m->s) * at.width;
     at.products = at.faint + at.width;
     at.sums = at.products + at.width * MOST_FILTERS * WINOGRAD_ROWS;
     const bool stream = piece->past_cache && piece->out_row % LINE_DOUBLES == 0 &&
                         piece->out_filter % LINE_DOUBLES == 0;
-    const int64_t head = stream ? (int64_t)(-(uintptr_t)piece->out % 64 / sizeof(double)) : 0;
+    const range inner = inner_cols(piece);
     for (int64_t y = 0; y < piece->rows; y += WINOGRAD_ROWS) {
-        for (int64_t x = 0, cols; x < piece->cols; x += cols) {
-            cols = min64(x < head ? head : at.width, piece->cols - x);
-            cols -= cols > WIDEST_TILE ? cols % WIDEST_TILE : 0;
-            cols -= cols > LINE_DOUBLES ? cols % LINE_DOUBLES : 0;
-            at.block = block_part(m, piece, (range){y, y + WINOGRAD_ROWS}, (range){x, x + cols});
-            filter_run(&at, stream && cols % LINE_DOUBLES == 0);
+        for (range cols = {0, 0}; cols.end < piece->cols;) {
+            cols = run_at(cols.end, inner, piece->cols, at.width);
+            at.block = block_part(m, piece, (range){y, y + WINOGRAD_ROWS}, cols);
+            filter_run(&at, stream && range_size(cols) % LINE_DOUBLES == 0);
         }
     }
     if (stream)

@@ -17,11 +17,17 @@ static inline int64_t first_row_of_tap(int64_t index, int64_t r)
     return (index + 1) * TAP_ROWS <= r ? index * TAP_ROWS : r - TAP_ROWS;
 }
 
+/* For each column of results. Two columns share all but one of the points under their taps. */
+static inline int64_t points_per_column(int64_t r, int64_t s)
+{
+    return (r + TAP_ROWS - 1) / TAP_ROWS * (s + 1) * (WINOGRAD_POINTS / 2);
+}
+
 /* For WINOGRAD_ROWS rows of results, and `tiles` times tile_cols columns. */
 typedef struct {
     const double *in;
     int64_t in_row, r, s, tiles;
-    double *points; /* WINOGRAD_POINTS for each tap and column, in the kernels' own order */
+    double *points; /* in the kernels' own order */
     /* For each column, how many faint pixels it reads, where one of magnitude 0 counts as 1 and one
      * at the threshold as 0. Infinite if they are not finite, or near the ends of the range. */
     double *faint;
@@ -29,7 +35,7 @@ typedef struct {
 
 typedef struct {
     const double *points;
-    int64_t taps, tiles, out_row;
+    int64_t r, s, tiles, out_row;
     /* For each of `filters`; one may be given twice. */
     const double *weights[2]; /* [point / 2][tap][point % 2] */
     double *out[2];
