@@ -18,7 +18,8 @@ static double fft_cost(const filter_method *m, fft_work work)
     const double held = m->t > 1 ? bytes / 4 : bytes;
     const double spill =
         held <= 0.5 * MIB ? 0 : fmin(0.9 * log2(held / (0.5 * MIB)) + held / (2 * MIB), 9);
-    const double stages = stage_count(m->tile_h) + stage_count(m->tile_w * m->value_bytes / 64);
+    const double stages =
+        stage_count(m->tile_h, 64) + stage_count(m->tile_w * m->value_bytes / 64, 64);
     const double transform = vectors * (0.8 * stages + 0.2 * log2(points) + 5 + spill) + 300;
     const double kept = has_fp16_spectra(m) ? 0.5 : 1; /* of the bytes of a filter's spectrum */
     const double widening = has_fp16_spectra(m) ? 1 : 0;

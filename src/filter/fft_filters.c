@@ -20,7 +20,7 @@ static void write_row_roots(const filter_fft *fft)
     const int64_t n = fft->method.tile_w, lanes = fft->kernels->lanes;
     write_roots(fft->roots, n, size);
     for (int64_t point = 0, at = lane_roots_start(n); point < n / lanes; point++) {
-        const int64_t frequency = frequency_at(point, n / lanes);
+        const int64_t frequency = frequency_at(point, n / lanes, lanes * size);
         for (int64_t i = 0; i < 2 * lanes; i++)
             set_real_at(fft->roots, size, at++,
                         real_at(fft->roots, size, i % lanes * frequency * 2 + i / lanes));

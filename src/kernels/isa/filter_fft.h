@@ -144,7 +144,7 @@ static void work_on(strip_work *w, int64_t first, int64_t n)
         work_in_cache(w, first, n);
         return;
     }
-    const int64_t part = n / first_radix(n);
+    const int64_t part = n / radix_of(n);
     if (w->forward)
         forward_stage((transforms[]){transforms_of(w, w->from + first, n, n)}, &w->ahead[0]);
     for (int64_t at = first; at < first + n; at += part)

@@ -47,18 +47,22 @@ typedef struct {
 } running_census;
 
 /* Returns minus the least sum of a run, in each column. */
-INLINE rvec survey_columns(const real *in, int64_t in_row, int64_t rows, ivec inside,
+INLINE rvec survey_columns(const real *in, int64_t in_row, int64_t rows, ivec inside, bool fetches,
                            running_census *all)
 {
     const ivec sign = (ivec)(-(rvec){0});
+    const int64_t ahead = (CELL + RUN - 1) * in_row;
     const rvec none = (rvec){0} - (real)INFINITY;
     rvec least = none, above = {0}, pairs[2] = {{0}, {0}}, largest = {0}, squares = {0};
     FOR_UNROLLED (y, CELL + RUN - 1) {
         if (y >= rows)
             break;
-        const ivec bits = (ivec)rvec_load_once(in + y * in_row) & inside;
+        in += y > 0 ? in_row : 0;
+        OPAQUE(in);
+        const ivec bits = (ivec)rvec_load_once(in) & inside;
         if (y < CELL) {
-            prefetch_at(in, (y + CELL + RUN - 1) * in_row);
+            if (fetches)
+                prefetch_at(in, ahead);
             all->signs |= bits;
             largest = rvec_max((rvec)(bits & ~sign), largest);
             squares += (rvec)bits * (rvec)bits;
@@ -82,10 +86,13 @@ static void survey(const void *pixels, int64_t in_row, int64_t rows, int64_t col
         rvec least = (rvec){0} - (real)INFINITY;
         for (int64_t x = cell; x < min64(cell + CELL, cols); x += REAL_LANES) {
             const real *const in = (const real *)pixels + x;
-            least = rvec_max(rows >= CELL + RUN - 1 && x + REAL_LANES <= cols
-                                 ? survey_columns(in, in_row, CELL + RUN - 1, ~(ivec){0}, &all)
-                                 : survey_columns(in, in_row, rows, lanes_under(cols - x), &all),
-                             least);
+            const bool whole = rows >= CELL + RUN - 1 && x + REAL_LANES <= cols;
+            const bool starts_line = (size_t)x * sizeof(real) % 64 == 0;
+            least = rvec_max(
+                !whole        ? survey_columns(in, in_row, rows, lanes_under(cols - x), true, &all)
+                : starts_line ? survey_columns(in, in_row, CELL + RUN - 1, ~(ivec){0}, true, &all)
+                              : survey_columns(in, in_row, CELL + RUN - 1, ~(ivec){0}, false, &all),
+                least);
         }
         const real most = real_of(bits_of(INFINITY) - 1), floor = -largest_lane(least);
         floors[cell / CELL] = floor < most ? floor : most;

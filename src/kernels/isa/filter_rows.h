@@ -51,12 +51,12 @@ INLINE void load_part(const real *from, int64_t cols, rvec fill, transforms t, r
         *to = fill;
 }
 
-/* The last stage, if it has radix 8, is done on the way to the strips, whose waiting it hides. */
+/* A last stage of radix 4 or 8 is done on the way to the strips, whose waiting it hides. */
 INLINE int last_radix(int64_t points)
 {
     while (points > 8)
-        points /= first_radix(points);
-    return points == 8 ? 8 : 1;
+        points /= radix_of(points);
+    return points == 4 || points == 8 ? (int)points : 1;
 }
 
 /* Between a batch, whose first row is y, and the strips. */
@@ -95,6 +95,17 @@ INLINE void move_points(int radix, bool inverse, const fft_rows *job, transforms
     *wanted = ahead;
 }
 
+INLINE void move_batch(int last, bool inverse, const fft_rows *job, transforms t, int64_t y,
+                       region *ahead)
+{
+    if (last == 8)
+        move_points(8, inverse, job, t, y, ahead);
+    else if (last == 4)
+        move_points(4, inverse, job, t, y, ahead);
+    else
+        move_points(1, inverse, job, t, y, ahead);
+}
+
 static void rows_forward(const fft_rows *job, const void *image)
 {
     const fft_rows j = *job;
@@ -111,10 +122,7 @@ static void rows_forward(const fft_rows *job, const void *image)
         }
         if (y < j.rows || j.fill != 0)
             forward(t, last, &ahead);
-        if (last == 8)
-            move_points(8, false, &j, t, y, &ahead);
-        else
-            move_points(1, false, &j, t, y, &ahead);
+        move_batch(last, false, &j, t, y, &ahead);
     }
 }
 
@@ -180,10 +188,7 @@ static float rows_inverse(const fft_rows *job, void *image)
         for (int64_t row = y; j.stream && row < min64(y + t.width, rows); row++)
             FOR_UNROLLED (end, 2)
                 __builtin_prefetch((real *)image + row * j.row_stride + end * (width - 1), 1);
-        if (last == 8)
-            move_points(8, true, &j, t, y, &ahead);
-        else
-            move_points(1, true, &j, t, y, &ahead);
+        move_batch(last, true, &j, t, y, &ahead);
         if (REAL_FLOATS == 1 && j.weighs)
             heaviest = heaviest_row(t, last, heaviest);
         if (y < rows)

@@ -25,6 +25,14 @@ typedef struct {
     int64_t root_step; /* to the first of the n roots of unity */
 } transforms;
 
+/* Whether first_radix gives 9 or 10. */
+enum { HAS_LARGE_RADICES = sizeof(rvec) != 32 };
+
+INLINE int radix_of(int64_t n)
+{
+    return first_radix(n, sizeof(rvec));
+}
+
 INLINE region region_of(const void *base, int64_t offset, int64_t run, int64_t stride, int64_t runs)
 {
     const int64_t size = sizeof(real);
@@ -105,15 +113,30 @@ INLINE void dft_of_9(const cvec *in, cvec *out)
     }
 }
 
+/* A step that the compiler may not turn into a pointer for each point, which would not fit in
+ * registers. */
+INLINE void *step_on(const void *from, int64_t bytes)
+{
+    char *to = (char *)from + bytes;
+    OPAQUE(to);
+    return to;
+}
+
 /* Output k of the forward butterfly, or input k of the inverse, is turned by root k * turn. */
 INLINE void butterfly(int radix, bool inverse, bool turned, cvec *points, int64_t stride,
                       const real *roots, int64_t turn)
 {
     cvec in[LARGEST_RADIX], out[LARGEST_RADIX];
+    const int64_t point_bytes = stride * (int64_t)sizeof(cvec);
+    const int64_t root_bytes = 2 * turn * (int64_t)sizeof(real);
+    cvec *at[LARGEST_RADIX] = {points};
     FOR_UNROLLED (k, radix) {
-        in[k] = swapped_if(inverse, load_point(points + k * stride));
+        if (k > 0)
+            at[k] =
+                __builtin_constant_p(stride) ? at[k - 1] + stride : step_on(at[k - 1], point_bytes);
+        in[k] = swapped_if(inverse, load_point(at[k]));
         if (inverse && turned && k > 0)
-            in[k] = times_root(in[k], roots + 2 * k * turn);
+            in[k] = times_root(in[k], roots = step_on(roots, root_bytes));
     }
     if (radix == 10)
         dft_of_10(in, out);
@@ -123,8 +146,8 @@ INLINE void butterfly(int radix, bool inverse, bool turned, cvec *points, int64_
         dft(radix, in, out);
     FOR_UNROLLED (k, radix) {
         if (!inverse && turned && k > 0)
-            out[k] = times_root(out[k], roots + 2 * k * turn);
-        points[k * stride] = swapped_if(inverse, out[k]);
+            out[k] = times_root(out[k], roots = step_on(roots, root_bytes));
+        *at[k] = swapped_if(inverse, out[k]);
     }
 }
 
@@ -146,25 +169,27 @@ INLINE void stage_of(int radix, bool inverse, const transforms *job, region *wan
             fetch_some(&ahead, radix);
             butterfly(radix, inverse, false, at, stride, NULL, 0);
         }
-        for (int64_t turn = t.root_step; at < first + stride; turn += t.root_step) {
-            cvec *const last = at + t.width;
-            do {
-                fetch_some(&ahead, radix);
-                butterfly(radix, inverse, true, at, stride, t.roots, turn);
-            } while (++at < last);
+        for (int64_t turn = t.root_step, left = t.width; at < first + stride; at++) {
+            fetch_some(&ahead, radix);
+            butterfly(radix, inverse, true, at, stride, t.roots, turn);
+            if (--left == 0) {
+                left = t.width;
+                turn += t.root_step;
+            }
         }
     }
     *wanted = ahead;
 }
 
-#define STAGE_CASE(radix)                   \
-    case radix:                             \
-        stage_of(radix, inverse, t, ahead); \
+#define STAGE_CASE(radix)                       \
+    case radix:                                 \
+        if ((radix) < 9 || HAS_LARGE_RADICES)   \
+            stage_of(radix, inverse, t, ahead); \
         break
 
 INLINE void any_stage(bool inverse, const transforms *t, region *ahead)
 {
-    switch (first_radix(t->n)) {
+    switch (radix_of(t->n)) {
         STAGE_CASE(2);
         STAGE_CASE(3);
         STAGE_CASE(4);
@@ -191,7 +216,7 @@ static __attribute__((noinline)) void inverse_stage(const transforms *t, region 
 /* The shorter transforms that the first stage leaves. */
 INLINE transforms after_stage(transforms t)
 {
-    const int radix = first_radix(t.n);
+    const int radix = radix_of(t.n);
     t.n /= radix;
     t.root_step *= radix;
     return t;
