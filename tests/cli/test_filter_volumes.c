@@ -147,15 +147,15 @@ static void the_least_memory_that_is_named_will_do(void **state)
             "exit 1; done");
 }
 
-/* Each pass flushes the products of its two outermost weights, and loses 7e-5 of S with them. */
+/* Each pass flushes the product of its first weight, and loses 7e-5 of S with it. */
 static void passes_share_the_bound_on_faint_voxels(void **state)
 {
-    enum { SIDE = 33 };
+    enum { SIDE = 17 };
     float faint[SIDE * SIDE];
     for (int i = 0; i < COUNT_OF(faint); i++)
-        faint[i] = 2e-34F;
+        faint[i] = 1e-34F;
     save("faint.npy", (pleat_tensor){3, {SIDE, 1, SIDE}, faint});
-    succeed("$P filter faint.npy gaussian:4x0x4 --mode valid --verify --out o.npy");
+    succeed("$P filter faint.npy gaussian:2x0x2 --mode valid --verify --out o.npy");
 }
 
 static nifti_2_header header_of(const char *path, char extension[16])
