@@ -103,6 +103,11 @@ pleat_status check_alpha_is_settled(const pleat_context *context, const pleat_da
                                     trained_input input, pleat_error *error)
 {
     const bool takes_it = input.channels == data->images.shape.c + 1;
+    if (data->options.alpha == PLEAT_ALPHA_DROP && takes_it)
+        return FAIL(error, PLEAT_ERROR_ARGUMENT,
+                    "%s: with --alpha drop, the images have one channel fewer than the network "
+                    "takes; pass --alpha keep, or give another network",
+                    data->name);
     if (data->options.alpha || (data->cases ? data->cases->declared.channels.count > 0
                                             : takes_it || input.channels_were_asked))
         return PLEAT_OK;

@@ -31,9 +31,10 @@ pleat_status stb_decode(image_job *job, const char *format, const uint8_t *bytes
     if (cause && strcmp(cause, "outofmem") == 0)
         return FAIL_MEMORY(error, channels * shape_pixels(shape), job->path);
     if (cause && strcmp(cause, "too many codes") == 0)
-        return FAIL(error, PLEAT_ERROR_DATA,
-                    "%s: a GIF that long keeps a full table of codes is not supported, but PNG is",
-                    job->path);
+        return FAIL(
+            error, PLEAT_ERROR_DATA,
+            "%s: a GIF that does not clear its full table of codes is not supported, but PNG is",
+            job->path);
     return FAIL(error, PLEAT_ERROR_DATA, "%s: damaged %s (%s)", job->path, format,
                 cause && cause[0] ? cause : "its pixels cannot be decoded");
 }

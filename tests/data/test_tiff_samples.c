@@ -213,6 +213,8 @@ static void a_band_called_alpha_goes_only_to_a_model_with_a_channel_for_it(void 
     succeed("$P train any.txt --data nir --epochs 8 --batch 10 --alpha keep --out all");
     succeed("$P eval all --data nir --json");
     assert_true(number(result, "accuracy") == 1);
+    assert_int_not_equal(shell("$P train all --data nir --alpha drop"), 0);
+    ASSERT_CONTAINS(err, "one channel fewer than the network");
     assert_learns("4x8x8", "nir");
     succeed("$P predict m.safetensors nir/test/lake/31.tif");
     ASSERT_CONTAINS(out, "\tlake\t");

@@ -3,6 +3,7 @@
 #include "data/layouts/csv_packed.h"
 #include "data/layouts/csv_table.h"
 #include "data/layouts/layout.h"
+#include "data/layouts/packed_header.h"
 
 /* The file is of `split`, unless a column says otherwise. Kaggle's test.csv has no labels, and is
  * left out beside others. A damaged file is left for its loader to report. */

@@ -8,149 +8,13 @@
 #include "data/answers.h"
 #include "data/labels/separator.h"
 #include "data/layouts/array_labels.h"
-
-enum { PEEKED_BYTES = 2 << 20, MOST_TITLES = 8, MOST_COLUMNS = 4096, FEWEST_UNNAMED = 16 };
-
-/* Pixels lie between blanks or commas, perhaps in a list's brackets. Empty after the last. */
-static slice next_pixel(slice *cell)
-{
-    static const bool separates[UINT8_MAX + 1] = {
-        [' '] = true,  [','] = true, ['\t'] = true, ['\r'] = true,
-        ['\n'] = true, ['['] = true, [']'] = true};
-    const char *at = cell->start, *const end = at + cell->length;
-    while (at < end && separates[(uint8_t)*at])
-        at++;
-    const char *const start = at;
-    while (at < end && !separates[(uint8_t)*at])
-        at++;
-    *cell = (slice){at, end - at};
-    return (slice){start, at - start};
-}
-
-/* 0 if the cell has anything else. */
-static int64_t count_numbers(slice cell)
-{
-    int64_t count = 0;
-    double unused;
-    for (slice pixel; (pixel = next_pixel(&cell)).length > 0; count++)
-        if (!csv_number(pixel, &unused))
-            return 0;
-    return count;
-}
-
-/* By the column's name; or else it has a square image, as the `next` row does too, if it has one.
- */
-static int64_t find_pixels(const csv_row *header, const csv_row *row, const csv_row *next)
-{
-    for (int64_t i = 0; i < row->count; i++) {
-        const int64_t count = count_numbers(row->fields[i]);
-        const bool is_named = is_listed(cell_of(header, i), "pixels image");
-        if (is_named ? count >= 4
-                     : row->count > 1 && count >= FEWEST_UNNAMED && square_image_of(count).c > 0 &&
-                           (next->count == 0 || count_numbers(cell_of(next, i)) == count))
-            return i;
-    }
-    return NOT_A_COLUMN;
-}
-
-static pleat_status name_columns(const csv_row *header, int64_t count, label_table *table,
-                                 pleat_error *error)
-{
-    table->header = header->count > 0 ? header->text : (slice){"", 0};
-    for (int64_t i = 0; i < max64(count, header->count); i++) {
-        char name[MAX_LABEL_BYTES + 1];
-        if (header->count > 0)
-            snprintf(name, sizeof name, "%.*s", SLICE_ARGS(cell_of(header, i)));
-        else
-            snprintf(name, sizeof name, "%" PRId64, i + 1);
-        TRY(names_add(&table->names, name, error));
-    }
-    table->names_files = memory_zeroed(table->names.count, sizeof(bool));
-    if (!table->names_files)
-        return FAIL_MEMORY(error, table->names.count, table->csv.path);
-    table->names_files[table->file] = true;
-    return PLEAT_OK;
-}
-
-/* Rows that are too wide or cannot be read count as none: the delimiter may be wrong, or the text
- * cut short. */
-static pleat_status read_any_row(csv_file *csv, csv_row *row, pleat_error *error)
-{
-    pleat_error cause;
-    const pleat_status status = csv_next_row(csv, row, &cause);
-    if (status != PLEAT_OK || row->count > MOST_COLUMNS) {
-        free(row->fields);
-        *row = (csv_row){0};
-    }
-    return status == PLEAT_ERROR_MEMORY ? FAIL(error, status, "%s", cause.message) : PLEAT_OK;
-}
-
-/* `rows` take turns as the header, the row that is tried, and the one after it. */
-static pleat_status try_delimiter(csv_file csv, csv_row rows[3], packed_table *p,
-                                  pleat_error *error)
-{
-    rows[0].count = 0;
-    for (int i = 0; i <= MOST_TITLES; i++) {
-        csv_row *header = &rows[i % 3], *row = &rows[(i + 1) % 3], *next = &rows[(i + 2) % 3];
-        p->table.csv = csv;
-        TRY(read_any_row(&csv, row, error));
-        if (row->count == 0)
-            break;
-        csv_file onward = csv;
-        TRY(read_any_row(&onward, next, error));
-        header->count = header->count < row->count ? 0 : header->count; /* just a title */
-        p->table.file = find_pixels(header, row, onward.next < onward.end ? next : &(csv_row){0});
-        p->is_packed = p->table.file != NOT_A_COLUMN;
-        if (p->is_packed) {
-            p->pixels = count_numbers(row->fields[p->table.file]);
-            return name_columns(header, row->count, &p->table, error);
-        }
-    }
-    return PLEAT_OK;
-}
-
-/* The blanks between pixels outnumber the delimiter, so each of those is tried. */
-static pleat_status read_header(csv_file csv, packed_table *p, pleat_error *error)
-{
-    /* So long a first line is a row of plain pixels, and would be slow to try. */
-    if (csv.end - csv.next >= PEEKED_BYTES && !memchr(csv.next, '\n', PEEKED_BYTES))
-        return PLEAT_OK;
-    csv_row rows[3] = {0};
-    pleat_status status = PLEAT_OK;
-    for (const char *c = ",;\t|"; *c && status == PLEAT_OK && !p->is_packed; c++) {
-        csv.delimiter = *c;
-        status = try_delimiter(csv, rows, p, error);
-    }
-    for (int i = 0; i < COUNT_OF(rows); i++)
-        free(rows[i].fields);
-    return status;
-}
-
-pleat_status peek_for_packing(const char *path, bool *is_packed, pleat_error *error)
-{
-    reader in = {0};
-    packed_table p = {0};
-    char *text = malloc(PEEKED_BYTES);
-    pleat_status status = text ? reader_open(path, &in, NULL) : PLEAT_ERROR_MEMORY;
-    const int64_t size = status == PLEAT_OK ? reader_some(&in, (uint8_t *)text, PEEKED_BYTES) : 0;
-    int length = 0;
-    for (int i = 0; i < size; i++) /* what is left of UTF-16 or of a byte-order mark is ASCII */
-        if (text[i] != 0 && (uint8_t)text[i] < 0x80)
-            text[length++] = text[i];
-    if (length > 0)
-        status =
-            read_header((csv_file){.path = path, .next = text, .end = text + length}, &p, NULL);
-    *is_packed = p.is_packed;
-    packed_free(&p);
-    reader_close(&in);
-    free(text);
-    return status == PLEAT_ERROR_MEMORY ? FAIL_MEMORY(error, PEEKED_BYTES, path) : PLEAT_OK;
-}
+#include "data/layouts/packed_header.h"
 
 pleat_status packed_begin(const csv_file *csv, const pleat_dataset_options *options,
                           bool wants_labels, packed_table *p, pleat_error *error)
 {
-    TRY(read_header(*csv, p, error));
+    TRY(read_packed_header(*csv, &p->table, &p->pixels, error));
+    p->is_packed = p->pixels > 0;
     if (!p->is_packed)
         return PLEAT_OK;
     if (options->file_column || options->label_separator)
@@ -173,8 +37,7 @@ pleat_status packed_begin(const csv_file *csv, const pleat_dataset_options *opti
 
 void packed_free(packed_table *p)
 {
-    p->table.csv = (csv_file){0};
-    table_close(&p->table);
+    packed_header_free(&p->table);
     free(p->columns.labels);
     free(p->answers);
     free(p->groups);

@@ -20,9 +20,6 @@ typedef struct {
     int64_t rows, capacity;
 } packed_table;
 
-/* Reads only the start of the file. Fails only for lack of memory. */
-pleat_status peek_for_packing(const char *path, bool *is_packed, pleat_error *error);
-
 /* Sets p->is_packed, and reads the header if it is. `csv` is at its start, and stays there.
  * `options` must outlive `p`. Call packed_free even on failure. */
 pleat_status packed_begin(const csv_file *csv, const pleat_dataset_options *options,

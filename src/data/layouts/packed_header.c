@@ -1,0 +1,137 @@
+#include "data/layouts/packed_header.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+
+#include "base/memory.h"
+#include "data/layouts/array_labels.h"
+
+enum { PEEKED_BYTES = 2 << 20, MOST_TITLES = 8, MOST_COLUMNS = 4096, FEWEST_UNNAMED = 16 };
+
+/* 0 if the cell has anything else. */
+static int64_t count_numbers(slice cell)
+{
+    int64_t count = 0;
+    double unused;
+    for (slice pixel; (pixel = next_pixel(&cell)).length > 0; count++)
+        if (!csv_number(pixel, &unused))
+            return 0;
+    return count;
+}
+
+/* By the column's name; or else it has a square image, as the `next` row does too, if it has one.
+ */
+static int64_t find_pixels(const csv_row *header, const csv_row *row, const csv_row *next)
+{
+    for (int64_t i = 0; i < row->count; i++) {
+        const int64_t count = count_numbers(row->fields[i]);
+        const bool is_named = is_listed(cell_of(header, i), "pixels image");
+        if (is_named ? count >= 4
+                     : row->count > 1 && count >= FEWEST_UNNAMED && square_image_of(count).c > 0 &&
+                           (next->count == 0 || count_numbers(cell_of(next, i)) == count))
+            return i;
+    }
+    return NOT_A_COLUMN;
+}
+
+static pleat_status name_columns(const csv_row *header, int64_t count, label_table *table,
+                                 pleat_error *error)
+{
+    table->header = header->count > 0 ? header->text : (slice){"", 0};
+    for (int64_t i = 0; i < max64(count, header->count); i++) {
+        char name[MAX_LABEL_BYTES + 1];
+        if (header->count > 0)
+            snprintf(name, sizeof name, "%.*s", SLICE_ARGS(cell_of(header, i)));
+        else
+            snprintf(name, sizeof name, "%" PRId64, i + 1);
+        TRY(names_add(&table->names, name, error));
+    }
+    table->names_files = memory_zeroed(table->names.count, sizeof(bool));
+    if (!table->names_files)
+        return FAIL_MEMORY(error, table->names.count, table->csv.path);
+    table->names_files[table->file] = true;
+    return PLEAT_OK;
+}
+
+/* Rows that are too wide or cannot be read count as none: the delimiter may be wrong, or the text
+ * cut short. */
+static pleat_status read_any_row(csv_file *csv, csv_row *row, pleat_error *error)
+{
+    pleat_error cause;
+    const pleat_status status = csv_next_row(csv, row, &cause);
+    if (status != PLEAT_OK || row->count > MOST_COLUMNS) {
+        free(row->fields);
+        *row = (csv_row){0};
+    }
+    return status == PLEAT_ERROR_MEMORY ? FAIL(error, status, "%s", cause.message) : PLEAT_OK;
+}
+
+/* `rows` take turns as the header, the row that is tried, and the one after it. */
+static pleat_status try_delimiter(csv_file csv, csv_row rows[3], label_table *table,
+                                  int64_t *pixels, pleat_error *error)
+{
+    rows[0].count = 0;
+    for (int i = 0; i <= MOST_TITLES; i++) {
+        csv_row *header = &rows[i % 3], *row = &rows[(i + 1) % 3], *next = &rows[(i + 2) % 3];
+        table->csv = csv;
+        TRY(read_any_row(&csv, row, error));
+        if (row->count == 0)
+            break;
+        csv_file onward = csv;
+        TRY(read_any_row(&onward, next, error));
+        header->count = header->count < row->count ? 0 : header->count; /* just a title */
+        table->file = find_pixels(header, row, onward.next < onward.end ? next : &(csv_row){0});
+        if (table->file != NOT_A_COLUMN) {
+            *pixels = count_numbers(row->fields[table->file]);
+            return name_columns(header, row->count, table, error);
+        }
+    }
+    return PLEAT_OK;
+}
+
+/* The blanks between pixels outnumber the delimiter, so each of those is tried. */
+pleat_status read_packed_header(csv_file csv, label_table *table, int64_t *pixels,
+                                pleat_error *error)
+{
+    *pixels = 0;
+    /* So long a first line is a row of plain pixels, and would be slow to try. */
+    if (csv.end - csv.next >= PEEKED_BYTES && !memchr(csv.next, '\n', PEEKED_BYTES))
+        return PLEAT_OK;
+    csv_row rows[3] = {0};
+    pleat_status status = PLEAT_OK;
+    for (const char *c = ",;\t|"; *c && status == PLEAT_OK && *pixels == 0; c++) {
+        csv.delimiter = *c;
+        status = try_delimiter(csv, rows, table, pixels, error);
+    }
+    for (int i = 0; i < COUNT_OF(rows); i++)
+        free(rows[i].fields);
+    return status;
+}
+
+void packed_header_free(label_table *table)
+{
+    table->csv = (csv_file){0};
+    table_close(table);
+}
+
+pleat_status peek_for_packing(const char *path, bool *is_packed, pleat_error *error)
+{
+    reader in = {0};
+    label_table table = {0};
+    int64_t pixels = 0;
+    char *text = malloc(PEEKED_BYTES);
+    pleat_status status = text ? reader_open(path, &in, NULL) : PLEAT_ERROR_MEMORY;
+    const int64_t size = status == PLEAT_OK ? reader_some(&in, (uint8_t *)text, PEEKED_BYTES) : 0;
+    int length = 0;
+    for (int i = 0; i < size; i++) /* what is left of UTF-16 or of a byte-order mark is ASCII */
+        if (text[i] != 0 && (uint8_t)text[i] < 0x80)
+            text[length++] = text[i];
+    if (length > 0)
+        status = read_packed_header((csv_file){.path = path, .next = text, .end = text + length},
+                                    &table, &pixels, NULL);
+    *is_packed = pixels > 0;
+    packed_header_free(&table);
+    reader_close(&in);
+    free(text);
+    return status == PLEAT_ERROR_MEMORY ? FAIL_MEMORY(error, PEEKED_BYTES, path) : PLEAT_OK;
+}
