@@ -39,7 +39,7 @@ add_test(NAME random_convs COMMAND check_random_convs ${random_shapes})
 
 if(CMOCKA_FOUND AND PLEAT_TRAINER)
   file(GLOB support_sources CONFIGURE_DEPENDS support/*.c)
-  list(FILTER support_sources EXCLUDE REGEX "/(reference_conv|conv_check|failing_heap)\\.c$")
+  list(FILTER support_sources EXCLUDE REGEX "/(reference_conv|conv_check)\\.c$")
   add_library(support OBJECT EXCLUDE_FROM_ALL ${support_sources})
   target_include_directories(support PUBLIC support)
   target_link_libraries(support PUBLIC pleat_trainer_objects PkgConfig::CMOCKA)

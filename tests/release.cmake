@@ -25,7 +25,10 @@ if(NOT PLEAT_SANITIZE)
   set_tests_properties(python PROPERTIES SKIP_REGULAR_EXPRESSION "skipped: there is no Python")
 endif()
 
-target_sources(test_allocations PRIVATE support/failing_heap.c)
+add_library(refusals OBJECT EXCLUDE_FROM_ALL allocations/failing_heap.c allocations/harness.c allocations/fixtures.c)
+target_link_libraries(refusals PUBLIC support)
+target_link_libraries(test_data_allocations PRIVATE refusals)
+target_link_libraries(test_model_allocations PRIVATE refusals)
 
 if(PLEAT_SANITIZE STREQUAL thread)
   add_test(NAME threads_planted_race COMMAND test_threads race)

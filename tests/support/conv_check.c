@@ -225,11 +225,17 @@ float *case_result(const conv_case *c, int64_t *floats)
 static double relative_error(value_type type, const float *actual, const double *expected,
                              tensor_layout layout, tensor_shape shape, int64_t n)
 {
-    const int64_t count = n * shape_values(shape);
+    const int64_t count = n * shape_values(shape), pixels = shape_pixels(shape),
+                  step = layout == LAYOUT_NHWC    ? shape.c
+                         : layout == LAYOUT_LANES ? LANE_IMAGES
+                                                  : 1;
     double difference = 0, norm = 0;
-    for (int64_t i = 0; i < count; i++) {
-        difference += pow(value_of(type, actual, position(layout, shape, i)) - expected[i], 2);
-        norm += pow(expected[i], 2);
+    for (int64_t start = 0; start < count; start += pixels) {
+        const int64_t first = position(layout, shape, start);
+        for (int64_t i = 0; i < pixels; i++) {
+            difference += pow(value_of(type, actual, first + i * step) - expected[start + i], 2);
+            norm += pow(expected[start + i], 2);
+        }
     }
     return isnan(difference) ? INFINITY
                              : sqrt(difference / fmax(norm, count < 64 ? 16 : 0.1 * (double)count));

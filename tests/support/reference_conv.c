@@ -1,31 +1,61 @@
 #include "reference_conv.h"
 
-/* Everything that one weight touches in one sample. `tap` is its place along each axis. */
-static void apply_tap(const conv_geometry *g, pleat_pass pass, const int64_t tap[SPATIAL_AXES],
+/* The outputs whose tap lies inside the input, and the input that output 0 would read. */
+typedef struct {
+    int64_t first, end, origin;
+} reach;
+
+static reach reach_of(const conv_axis *axis, int64_t tap)
+{
+    reach r = {0, axis->out, tap * axis->dilation - axis->pad};
+    while (r.first < r.end && r.origin + r.first * axis->stride < 0)
+        r.first++;
+    while (r.first < r.end && r.origin + (r.end - 1) * axis->stride >= axis->in)
+        r.end--;
+    return r;
+}
+
+static void apply_to_line(pleat_pass pass, int64_t count, double *x, int64_t stride, double *w,
+                          double *y)
+{
+    double weight = *w;
+    if (pass == PLEAT_FORWARD)
+        for (int64_t q = 0; q < count; q++)
+            y[q] += x[q * stride] * weight;
+    else if (pass == PLEAT_GRAD_INPUT)
+        for (int64_t q = 0; q < count; q++)
+            x[q * stride] += y[q] * weight;
+    else {
+        for (int64_t q = 0; q < count; q++)
+            weight += x[q * stride] * y[q];
+        *w = weight;
+    }
+}
+
+/* Everything that one weight touches in one sample. */
+static void apply_tap(const conv_geometry *g, pleat_pass pass, reach planes, reach rows, reach cols,
                       double *x, double *w, double *y)
 {
-    const conv_axis *planes = &g->planes, *rows = &g->rows, *cols = &g->cols;
-    for (int64_t line = 0; line < planes->out * rows->out; line++) {
-        const int64_t plane = line / rows->out * planes->stride - planes->pad +
-                              tap[AXIS_D] * planes->dilation,
-                      row = line % rows->out * rows->stride - rows->pad +
-                            tap[AXIS_H] * rows->dilation;
-        if (plane < 0 || plane >= planes->in || row < 0 || row >= rows->in)
-            continue;
-        for (int64_t q = 0; q < cols->out; q++) {
-            const int64_t col = q * cols->stride - cols->pad + tap[AXIS_W] * cols->dilation;
-            if (col < 0 || col >= cols->in)
-                continue;
-            double *input = &x[(plane * rows->in + row) * cols->in + col],
-                   *output = &y[line * cols->out + q];
-            if (pass == PLEAT_FORWARD)
-                *output += *input * *w;
-            else if (pass == PLEAT_GRAD_INPUT)
-                *input += *output * *w;
-            else
-                *w += *input * *output;
+    const int64_t col = cols.origin + cols.first * g->cols.stride;
+    for (int64_t o = planes.first; o < planes.end && cols.first < cols.end; o++) {
+        for (int64_t p = rows.first; p < rows.end; p++) {
+            const int64_t plane = planes.origin + o * g->planes.stride,
+                          row = rows.origin + p * g->rows.stride;
+            apply_to_line(pass, cols.end - cols.first,
+                          &x[(plane * g->rows.in + row) * g->cols.in + col], g->cols.stride, w,
+                          &y[(o * g->rows.out + p) * g->cols.out + cols.first]);
         }
     }
+}
+
+/* All weights between one channel and one filter. */
+static void apply_taps(const conv_geometry *g, pleat_pass pass, double *x, double *w, double *y)
+{
+    for (int64_t t = 0; t < g->planes.taps; t++)
+        for (int64_t r = 0; r < g->rows.taps; r++)
+            for (int64_t s = 0; s < g->cols.taps; s++)
+                apply_tap(g, pass, reach_of(&g->planes, t), reach_of(&g->rows, r),
+                          reach_of(&g->cols, s), x, w++, y);
 }
 
 void reference_conv(const conv_geometry *g, pleat_pass pass, double *x, double *w,
@@ -41,14 +71,9 @@ void reference_conv(const conv_geometry *g, pleat_pass pass, double *x, double *
     for (int64_t i = 0; pass == PLEAT_GRAD_WEIGHT && i < geometry_w_size(g); i++)
         w[i] = 0;
 
-    for (int64_t n = 0; n < g->n; n++) {
-        double *weight = w;
+    for (int64_t n = 0; n < g->n; n++)
         for (int64_t k = 0; k < g->k; k++)
-            for (int64_t c = k / filters * channels; c < (k / filters + 1) * channels; c++)
-                for (int64_t t = 0; t < geometry_taps(g); t++)
-                    apply_tap(g, pass,
-                              (const int64_t[]){t / g->cols.taps / g->rows.taps,
-                                                t / g->cols.taps % g->rows.taps, t % g->cols.taps},
-                              x + (n * g->c + c) * x_plane, weight++, y + (n * g->k + k) * y_plane);
-    }
+            for (int64_t c = 0; c < channels; c++)
+                apply_taps(g, pass, x + (n * g->c + k / filters * channels + c) * x_plane,
+                           w + (k * channels + c) * geometry_taps(g), y + (n * g->k + k) * y_plane);
 }

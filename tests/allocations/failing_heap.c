@@ -4,6 +4,7 @@
 #include <dlfcn.h>
 #include <errno.h>
 #include <execinfo.h>
+#include <link.h>
 #include <pthread.h>
 #include <stdatomic.h>
 #include <stdio.h>
@@ -32,7 +33,7 @@ void real_free(void *block) REAL(free);
 #define STAND_IN EARLY __attribute__((visibility("default")))
 #define CALLER __builtin_return_address(0)
 
-enum { MOST_HELD = 1 << 14, MOST_FRAMES = 24 };
+enum { MOST_HELD = 1 << 14, MOST_FRAMES = 24, MOST_SEGMENTS = 16 };
 
 static atomic_bool watching;
 static _Thread_local bool is_starting;
@@ -49,18 +50,56 @@ static const char *library_of(const void *code)
     return dladdr(code, &place) && place.dli_fname ? basename(place.dli_fname) : "";
 }
 
+/* Where the code of some libraries lies. dladdr is too slow to ask at every allocation. */
+typedef struct {
+    const char *name; /* a part of their file names */
+    int count;
+    uintptr_t starts[MOST_SEGMENTS], sizes[MOST_SEGMENTS];
+} code_map;
+
+static code_map openmp = {.name = "omp"}, loader = {.name = "ld-linux"},
+                jansson = {.name = "jansson"};
+
+static int map_library(struct dl_phdr_info *library, size_t size, void *user)
+{
+    code_map *map = user;
+    if (!strstr(basename(library->dlpi_name), map->name))
+        return 0;
+    for (int i = 0; i < library->dlpi_phnum && map->count < MOST_SEGMENTS; i++) {
+        if (library->dlpi_phdr[i].p_flags & PF_X) {
+            map->starts[map->count] = library->dlpi_addr + library->dlpi_phdr[i].p_vaddr;
+            map->sizes[map->count++] = library->dlpi_phdr[i].p_memsz;
+        }
+    }
+    return 0;
+}
+
+__attribute__((constructor)) static void map_libraries(void)
+{
+    dl_iterate_phdr(map_library, &openmp);
+    dl_iterate_phdr(map_library, &loader);
+    dl_iterate_phdr(map_library, &jansson);
+}
+
+static bool lies_in(const code_map *map, const void *code)
+{
+    for (int i = 0; i < map->count; i++)
+        if ((uintptr_t)code - map->starts[i] < map->sizes[i])
+            return true;
+    return false;
+}
+
 /* The OpenMP runtime ends the process when it is refused, and the loader keeps the memory of
  * threads. */
 EARLY static bool is_watched(const void *caller)
 {
-    return watching && !is_starting && !strstr(library_of(caller), "omp") &&
-           !strstr(library_of(caller), "ld-linux");
+    return watching && !is_starting && !lies_in(&openmp, caller) && !lies_in(&loader, caller);
 }
 
 /* Jansson 2.14 ignores a failure to double the buffer of its lexer, and then reads past its end. */
 static bool may_be_janssons_lexer(const void *caller, size_t size)
 {
-    return size >= 32 && (size & (size - 1)) == 0 && strstr(library_of(caller), "jansson");
+    return size >= 32 && (size & (size - 1)) == 0 && lies_in(&jansson, caller);
 }
 
 EARLY static bool is_refused(void *caller, size_t size)
