@@ -17,6 +17,7 @@ option(PLEAT_WIDE_TESTS "Also test the tile shapes of AVX-512 in portable code; 
 option(PLEAT_SIMD "Build the kernels for AVX2 and AVX-512, or NEON, beside the portable ones" ON)
 option(PLEAT_AVX512 "Build the kernels for AVX-512, which take half of the time to compile" ON)
 option(PLEAT_SCALAR "Give the portable kernels one lane, as a baseline for benchmarks" OFF)
+option(PLEAT_LINES "Keep line numbers, for debuggers and profilers" ON)
 option(PLEAT_WERROR "Treat compiler warnings as errors" OFF)
 set(PLEAT_SANITIZE "" CACHE STRING "Sanitizers to build with, such as address,undefined")
 
@@ -29,7 +30,10 @@ else()
   # Whatever the parent's flags, pleat must be fast and must see its NaNs.
   add_compile_options($<$<CONFIG:>:-O2> -fno-fast-math)
 endif()
-set(CMAKE_C_FLAGS_RELEASE "-O2 -g1")
+set(CMAKE_C_FLAGS_RELEASE -O2)
+if(PLEAT_LINES)
+  string(APPEND CMAKE_C_FLAGS_RELEASE " -g1")
+endif()
 set(CMAKE_C_STANDARD 11)
 set(CMAKE_C_EXTENSIONS OFF)
 set(CMAKE_C_VISIBILITY_PRESET hidden)
@@ -45,10 +49,7 @@ add_compile_options(-Wall -Wextra -Wshadow -Wconversion -Wstrict-prototypes -Wmi
 if(PLEAT_WERROR)
   add_compile_options(-Werror)
 endif()
-if(PLEAT_SANITIZE)
-  add_compile_options(-fsanitize=${PLEAT_SANITIZE} -fno-sanitize-recover=all -fno-omit-frame-pointer)
-  add_link_options(-fsanitize=${PLEAT_SANITIZE})
-endif()
+include(cmake/Sanitizers.cmake)
 
 # pip clones a repository to a new folder each time, which must not defeat ccache.
 if(SKBUILD AND is_top_level AND NOT CMAKE_C_COMPILER_LAUNCHER)

@@ -42,8 +42,8 @@ test-cluster: ## As root: run jobs under a private Slurm of two nodes, with pre-
 
 test-threads: ## Test what threads may share, under GCC's ThreadSanitizer
 	@scripts/setup.sh build test
-	@cmake -S . -B $(BUILD)/threads --log-level=WARNING -DCMAKE_C_COMPILER=gcc -DCMAKE_BUILD_TYPE=None \
-		-DCMAKE_C_FLAGS="-Og -g1" -DPLEAT_SANITIZE=thread -DPLEAT_SIMD=OFF -DPLEAT_MPI=OFF $(CMAKE_FLAGS)
+	@cmake -S . -B $(BUILD)/threads --log-level=WARNING -DCMAKE_C_COMPILER=gcc \
+		-DPLEAT_SANITIZE=thread -DPLEAT_SIMD=OFF -DPLEAT_MPI=OFF $(CMAKE_FLAGS)
 	@cmake --build $(BUILD)/threads --parallel $(JOBS) --target test_threads
 	@cd $(BUILD)/threads && ctest --output-on-failure --no-tests=error -R threads
 

@@ -44,7 +44,7 @@ function(pleat_install_library name component static_flags requires description)
   install(FILES ${made}/${name}.pc DESTINATION ${CMAKE_INSTALL_LIBDIR}/pkgconfig)
 endfunction()
 
-pleat_install_library(pleat-conv conv "${conv_flags}" "" "Two-dimensional convolution and its gradients")
+pleat_install_library(pleat-conv conv "${conv_flags}" "" "Convolution in one to three dimensions, and its gradients")
 set(headers core.h conv.h stop.h)
 
 if(TARGET pleat)
@@ -52,7 +52,7 @@ if(TARGET pleat)
   set_property(TARGET pleat-cli APPEND PROPERTY INSTALL_RPATH $ORIGIN/${to_libraries})
   install(TARGETS pleat-cli EXPORT pleat-pleat)
   pleat_install_library(pleat pleat "${all_flags}" ""
-                        "Convolution, training of image classifiers, and filtering of large images")
+                        "Convolution, networks that classify and segment, and filtering of large images")
   file(GLOB headers RELATIVE ${PROJECT_SOURCE_DIR}/include/pleat ${PROJECT_SOURCE_DIR}/include/pleat/*.h)
   list(REMOVE_ITEM headers mpi.h)
   install(FILES ${templates}/completion.bash RENAME pleat

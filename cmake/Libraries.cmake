@@ -28,14 +28,7 @@ function(pleat_kernel_objects target isa header patterns)
   if(NOT target MATCHES "_(portable|avx2_bf16|avx512_native)$")
     set_target_properties(${target} PROPERTIES EXPORT_COMPILE_COMMANDS OFF)
   endif()
-  # Instrumenting the unrolled tiles takes many minutes, and every set has the same source.
-  if(PLEAT_SANITIZE AND NOT target STREQUAL pleat_kernels_portable)
-    get_target_property(options ${target} COMPILE_OPTIONS)
-    list(FILTER options EXCLUDE REGEX "sanitize|frame-pointer")
-    set_target_properties(${target} PROPERTIES COMPILE_OPTIONS "${options}")
-  elseif(PLEAT_SANITIZE)
-    target_compile_options(${target} PRIVATE -fno-sanitize=undefined -g0)
-  endif()
+  pleat_sanitize_kernels(${target})
 endfunction()
 
 # Tells tensors/table.c of the families of kernels, which src/kernels/family.h describes.

@@ -3,8 +3,9 @@ set(CPACK_PACKAGE_VERSION ${PROJECT_VERSION})
 set(CPACK_PACKAGE_CONTACT "The pleat authors" CACHE STRING "The Debian package's maintainer")
 set(CPACK_PACKAGE_DESCRIPTION_SUMMARY "convolution library and CNN trainer for CPUs and MPI clusters")
 set(CPACK_PACKAGE_DESCRIPTION
-    "pleat trains and runs image classifiers, and filters images that are larger
-than memory. This package has the command, the libraries and their headers.")
+    "pleat trains and runs networks that classify and segment images and volumes,
+and filters images that are larger than memory. This package has the command,
+the libraries and their headers.")
 set(CPACK_PROJECT_CONFIG_FILE ${PROJECT_SOURCE_DIR}/packaging/cpack.cmake)
 set(CPACK_PLEAT_SOURCE ${PROJECT_SOURCE_DIR})
 set(CPACK_PLEAT_BUILD ${PROJECT_BINARY_DIR})

@@ -75,6 +75,8 @@ for group in "$@"; do
     ci)
         need make make has make
         need ccache ccache has ccache
+        need ninja-build Ninja has ninja
+        need lld LLD has ld.lld
         ;;
     deb)
         need dpkg-dev dpkg-shlibdeps has dpkg-shlibdeps

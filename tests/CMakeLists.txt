@@ -6,6 +6,16 @@ elseif(CMAKE_CROSSCOMPILING)
   message(STATUS "Cross-compiling: only the convolution check, which needs no cmocka, is built")
 endif()
 
+# Each test holds all of pleat, and LLD links that several times sooner.
+include(CheckCSourceCompiles)
+set(CMAKE_REQUIRED_LINK_OPTIONS -fuse-ld=lld)
+check_c_source_compiles("int main(void) { return 0; }" PLEAT_LINKS_WITH_LLD)
+unset(CMAKE_REQUIRED_LINK_OPTIONS)
+if(PLEAT_LINKS_WITH_LLD AND NOT CMAKE_CROSSCOMPILING)
+  add_link_options(-fuse-ld=lld)
+endif()
+
+pleat_leave_unsanitized(support/reference_conv.c support/reference_net.c conv/guard_trial.c)
 add_library(reference OBJECT EXCLUDE_FROM_ALL support/reference_conv.c support/conv_check.c)
 target_link_libraries(reference PUBLIC pleat_conv_objects)
 target_include_directories(reference PUBLIC support)
@@ -113,5 +123,8 @@ endif()
 
 get_property(all_tests DIRECTORY PROPERTY TESTS)
 set(known_leaks LSAN_OPTIONS=suppressions=${CMAKE_CURRENT_SOURCE_DIR}/support/leaks.supp:print_suppressions=0)
-set_tests_properties(${all_tests} PROPERTIES ENVIRONMENT 
-                     "PLEAT_CACHE_DIR=;OMP_WAIT_POLICY=passive;MPIEXEC=${MPIEXEC_EXECUTABLE};${known_leaks}")
+# With the usual 256 MB of freed memory held back, a third of a test goes on fetching new pages.
+# UBSan's traps go to ASan, which names their place, and not to cmocka.
+set(asan_options ASAN_OPTIONS=quarantine_size_mb=32:handle_sigill=2)
+set_tests_properties(${all_tests} PROPERTIES ENVIRONMENT
+                     "PLEAT_CACHE_DIR=;OMP_WAIT_POLICY=passive;MPIEXEC=${MPIEXEC_EXECUTABLE};${known_leaks};${asan_options}")

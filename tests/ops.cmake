@@ -1,6 +1,7 @@
 # The harness that holds every op to its definition. Definitions register themselves.
 file(GLOB definitions CONFIGURE_DEPENDS ops/definitions/*.c)
 target_sources(support PRIVATE ${definitions})
+pleat_leave_unsanitized(${definitions} ops/harness/expectation.c)
 
 file(GLOB harness_sources CONFIGURE_DEPENDS ops/harness/*.c)
 add_library(harness OBJECT EXCLUDE_FROM_ALL ${harness_sources})

@@ -14,7 +14,7 @@ fi
 
 # shellcheck source=tests/support/script_support.sh
 source "$(dirname "${BASH_SOURCE[0]}")/../support/script_support.sh"
-export PATH=$build:$scratch:$PATH ASAN_OPTIONS=detect_leaks=0 OMP_NUM_THREADS=1
+export PATH=$build:$scratch:$PATH ASAN_OPTIONS=${ASAN_OPTIONS:-}:detect_leaks=0 OMP_NUM_THREADS=1
 export OMPI_ALLOW_RUN_AS_ROOT=1 OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1
 export OMPI_MCA_odls_base_sigkill_timeout=0
 export OMPI_MCA_btl=self,vader,tcp OMPI_MCA_pml=ob1 OMPI_MCA_mpi_yield_when_idle=1

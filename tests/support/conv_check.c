@@ -7,6 +7,13 @@
 #include "conv/nchw.h"
 #include "reference_conv.h"
 
+#ifdef __SANITIZE_ADDRESS__
+#include <sanitizer/asan_interface.h>
+#else
+#define ASAN_POISON_MEMORY_REGION(start, bytes)
+#define ASAN_UNPOISON_MEMORY_REGION(start, bytes)
+#endif
+
 #ifdef HAVE_WIDE_KERNELS
 extern const kernel_table table_wide;
 #endif
@@ -73,6 +80,23 @@ static float *guarded(int64_t floats)
 {
     float *start = floats_alloc(floats + GUARD + GUARD);
     return (float *)memset(start, GUARD_BYTE, (size_t)float_bytes(floats + GUARD + GUARD)) + GUARD;
+}
+
+/* The same, in memory that the next call takes back: new pages cost more than most convolutions.
+ * To AddressSanitizer it still ends at its guard. */
+static float *guarded_workspace(int64_t floats)
+{
+    static float *start;
+    static size_t held, used; /* bytes */
+    ASAN_POISON_MEMORY_REGION(start, used);
+    used = (size_t)float_bytes(floats + GUARD + GUARD);
+    if (!start || used > held) {
+        free(start);
+        start = memory_alloc((int64_t)used);
+        held = used;
+    }
+    ASAN_UNPOISON_MEMORY_REGION(start, used);
+    return (float *)memset(start, GUARD_BYTE, used) + GUARD;
 }
 
 static bool guards_intact(const float *array, int64_t floats)
@@ -310,25 +334,25 @@ double case_error(const conv_case *c, const conv_plan *plan)
 {
     const int64_t biases = biased_shape(&c->task).c;
     int64_t floats;
-    float *result = case_result(c, &floats), *workspace = guarded(conv_workspace_floats(plan)),
+    float *result = case_result(c, &floats),
+          *workspace = guarded_workspace(conv_workspace_floats(plan)),
           *packed = plan->task.packed_once ? guarded(conv_packed_floats(plan)) : NULL;
     memset(result, GUARD_BYTE, (size_t)float_bytes(floats));
     if (c->expected_dbias)
         memset(c->bias, GUARD_BYTE, (size_t)float_bytes(biases));
     run_on_its_device(c, plan, workspace, packed);
 
-    double error =
-        c->task.pass == PLEAT_GRAD_WEIGHT
-            ? relative_error(VALUES_FP32, result, c->expected, LAYOUT_NCHW, vector_shape(floats), 1)
-            : relative_error(c->task.type, result, c->expected, c->task.layout,
-                             written_shape(&c->task), c->n);
+    double error = c->task.pass == PLEAT_GRAD_WEIGHT
+                       ? relative_error(VALUES_FP32, result, c->expected, LAYOUT_NCHW,
+                                        image_shape(1, 1, floats), 1)
+                       : relative_error(c->task.type, result, c->expected, c->task.layout,
+                                        written_shape(&c->task), c->n);
     if (c->expected_dbias)
         error = fmax(error, relative_error(VALUES_FP32, c->bias, c->expected_dbias, LAYOUT_NCHW,
                                            vector_shape(biases), 1));
     if (!guards_intact(result, floats) || !guards_intact(workspace, conv_workspace_floats(plan)) ||
         (packed && !guards_intact(packed, conv_packed_floats(plan))))
         error = INFINITY;
-    free(workspace - GUARD);
     free(packed ? packed - GUARD : NULL);
     return error;
 }

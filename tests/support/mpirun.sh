@@ -9,5 +9,5 @@ export OMPI_MCA_odls_base_sigkill_timeout=0
 # Looking for fabrics that one host does not need takes a third of a second.
 export OMPI_MCA_pml=${OMPI_MCA_pml:-ob1}
 # MPI libraries keep much of their memory to the end.
-export ASAN_OPTIONS=detect_leaks=0
+export ASAN_OPTIONS=${ASAN_OPTIONS:-}:detect_leaks=0
 exec timeout -k 5 300 "${MPIEXEC:-mpirun}" -n "$@"
