@@ -6,9 +6,9 @@
 #include <sys/stat.h>
 
 #include "data/labels/table_files.h"
-#include "data/layouts/csv_packed.h"
 #include "data/layouts/listed_images.h"
 #include "data/layouts/own_tables.h"
+#include "data/layouts/packed_header.h"
 
 /* The first that takes a folder has it. Tables come last, since lists in CSV often lie beside other
  * data. */
