@@ -112,12 +112,12 @@ static bool needs_python(const step *s)
 static _Noreturn void become(const step *s)
 {
     static word words[MOST_WORDS];
-    char *argv[MOST_WORDS + 1] = {words[0].chars};
+    char *argv[MOST_WORDS + 1] = {0};
     int argc = 0;
-    for (; s->words[argc]; argc++) {
+    do {
         words[argc] = word_of(s, argc);
         argv[argc] = words[argc].chars;
-    }
+    } while (s->words[++argc]);
     if (s->test)
         exit(s->test(argc, argv));
     execvp(argv[0], argv);
