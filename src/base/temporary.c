@@ -14,6 +14,7 @@
 #include <unistd.h>
 
 #include "base/hash.h"
+#include "base/text.h"
 
 #define PREFIX ".pleat-"
 #define DATA_ENDING ".tmp"
@@ -53,11 +54,6 @@ static uint64_t unique_number(void)
     return hash_bytes(HASH_START ^ (uint64_t)getpid(), &now, sizeof now);
 }
 
-static bool starts_with(const char *text, const char *start)
-{
-    return strncmp(text, start, strlen(start)) == 0;
-}
-
 /* `stem` is the length of the name without its ending. */
 static bool is_abandoned(int folder, const char *name, int stem, const system_prefix *own)
 {
@@ -71,7 +67,7 @@ static bool is_abandoned(int folder, const char *name, int stem, const system_pr
     if (is_held)
         return false;
     struct stat file;
-    return (is_free && starts_with(name, own->chars)) ||
+    return (is_free && text_starts_with(name, own->chars)) ||
            (fstatat(folder, name, &file, AT_SYMLINK_NOFOLLOW) == 0 &&
             file.st_mtime < time(NULL) - ABANDONED_SECONDS);
 }
@@ -84,11 +80,12 @@ static bool clear_abandoned(DIR *folder, const char *ending, const system_prefix
     rewinddir(folder);
     for (const struct dirent *entry; (entry = readdir(folder));) {
         const char *name = entry->d_name;
-        if (!starts_with(name, PREFIX))
+        if (!text_starts_with(name, PREFIX))
             continue;
         found = true;
         const size_t stem = strlen(PREFIX) + strspn(name + strlen(PREFIX), "0123456789abcdef-");
-        if (starts_with(name + stem, ending) && is_abandoned(dirfd(folder), name, (int)stem, own))
+        if (text_starts_with(name + stem, ending) &&
+            is_abandoned(dirfd(folder), name, (int)stem, own))
             unlinkat(dirfd(folder), name, 0);
     }
     return found;

@@ -25,6 +25,8 @@ slice slice_cut(slice *rest, const char *separators);
 /* The same for a line that ends in LF, CRLF or CR. */
 slice slice_cut_line(slice *rest);
 
+bool text_starts_with(const char *text, const char *start);
+
 bool is_utf8(const char *text);
 
 /* Reads numbers from 0 to MAX_DIMENSION joined by 'x', as in "2x1". Returns how many there were,

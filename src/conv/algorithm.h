@@ -120,6 +120,11 @@ static inline bool is_grad_input(const conv_task *task)
     return task->pass == PLEAT_GRAD_INPUT;
 }
 
+static inline bool is_grad_weight(const conv_task *task)
+{
+    return task->pass == PLEAT_GRAD_WEIGHT;
+}
+
 static inline tensor_side source_side(const conv_task *task)
 {
     return is_grad_input(task) ? y_side(&task->geometry) : x_side(&task->geometry);

@@ -9,11 +9,6 @@
 
 enum { SAMPLES = 64, SAMPLED_TERMS = 2048, PIXEL_GROUPS = 1024 };
 
-static bool is_gradient(const conv_task *task)
-{
-    return task->pass == PLEAT_GRAD_WEIGHT;
-}
-
 /* The least S, over the product of the two norms, that keeps the bound. The errors are those
  * of conv/rounding.c. */
 static double least_sum(const guarded_transform *t)
@@ -30,7 +25,7 @@ static double least_sum(const guarded_transform *t)
                  overlap =
                      (double)(ceil_div(size, t->source.step_h) * ceil_div(size, t->source.step_w)) /
                      (size * size);
-    const double error = is_gradient(t->task)
+    const double error = is_grad_weight(t->task)
                              ? sqrt(overlap) * (of_any_sign + of_one_sign * sqrt(tile_results))
                              : of_any_sign + of_one_sign * sqrt((double)geometry_taps(g));
     return error / (t->task->arithmetic == VALUES_BF16 ? 1e-2 : 1e-4);
@@ -41,7 +36,7 @@ bool gpu_guard_is_worth_trying(const guarded_transform *t)
     const conv_geometry *g = &t->task->geometry;
     /* For normal values. The largest pixel stands out less the more channels it has. */
     const double channels = (double)source_side(t->task).channels, headroom = 2;
-    const double usual = is_gradient(t->task)
+    const double usual = is_grad_weight(t->task)
                              ? 0.64
                              : 0.64 * sqrt((double)geometry_taps(g) / (double)g->groups) /
                                    (1 + 3.5 / sqrt(channels));
@@ -51,7 +46,7 @@ bool gpu_guard_is_worth_trying(const guarded_transform *t)
 
 static int64_t source_norms(const conv_task *task)
 {
-    return round_up(is_gradient(task) ? task->geometry.c : PIXEL_GROUPS, LINE);
+    return round_up(is_grad_weight(task) ? task->geometry.c : PIXEL_GROUPS, LINE);
 }
 
 /* The scratch is [sampled S][squared norms of the source][of the other][for channel sums]. */
@@ -67,7 +62,7 @@ double gpu_guard_seconds(const conv_task *task)
 {
     const conv_geometry *g = &task->geometry;
     const double waiting = 3e-5;
-    const int64_t image = is_gradient(task)     ? geometry_x_size(g) + geometry_y_size(g)
+    const int64_t image = is_grad_weight(task)  ? geometry_x_size(g) + geometry_y_size(g)
                           : is_grad_input(task) ? geometry_y_size(g)
                                                 : geometry_x_size(g);
     return waiting + gpu_sweep_seconds(task->device.gpu, (double)(g->n * image));
@@ -124,7 +119,7 @@ bool gpu_guard_passes(const guarded_transform *t, const conv_call *call, float *
                        .results = (int)result.channels,
                        .pixels = (int)(call->n * side_pixels(result)),
                        .terms = (int)(channels * geometry_taps(g)),
-                       .is_gradient = is_gradient(task),
+                       .is_gradient = is_grad_weight(task),
                        .source_norms = (int)g->c,
                        .other_norms = (int)g->k};
     p.step = (int)ceil_div(p.is_gradient ? p.pixels : p.terms, SAMPLED_TERMS);

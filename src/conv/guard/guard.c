@@ -9,11 +9,6 @@ static bool transforms(const conv_plan *plan)
     return plan->needs.rounding.error > 0;
 }
 
-static bool is_gradient(const conv_plan *plan)
-{
-    return plan->task.pass == PLEAT_GRAD_WEIGHT;
-}
-
 /* Gives each axis a spacing of at least 1, and tells whether the guard can follow the tiles. A
  * window that is summed directly counts as a tile of a sub-image. */
 static bool settle_spacing(conv_plan *plan)
@@ -44,12 +39,12 @@ static bool needs_guard(const conv_plan *plan)
 void guard_prepare(conv_plan *plan, conv_standby *shared)
 {
     const conv_task *task = &plan->whole;
-    const bool has_direct = device_traits(&task->device)->uses_host_memory &&
-                            task->layout != LAYOUT_LANES &&
-                            (task->type == VALUES_FP32 ||
-                             !(geometry_is_depthwise(&task->geometry) || is_gradient(plan)));
+    const bool has_direct =
+        device_traits(&task->device)->uses_host_memory && task->layout != LAYOUT_LANES &&
+        (task->type == VALUES_FP32 ||
+         !(geometry_is_depthwise(&task->geometry) || is_grad_weight(&plan->task)));
     if (!has_direct || !needs_guard(plan) ||
-        (transforms(plan) && !is_gradient(plan) && !settle_spacing(plan)))
+        (transforms(plan) && !is_grad_weight(&plan->task) && !settle_spacing(plan)))
         return;
     if (!shared->variant.algorithm)
         *shared = exact_standby(plan);
@@ -60,7 +55,7 @@ void guard_prepare(conv_plan *plan, conv_standby *shared)
 bool guard_can_use(const conv_plan *plan, const conv_plan *other, double least_error)
 {
     const double error = other->needs.rounding.error;
-    return has_guard(plan) && is_gradient(plan) && transforms(other) &&
+    return has_guard(plan) && is_grad_weight(&plan->task) && transforms(other) &&
            error < plan->needs.rounding.error / 2 && error <= 1.3 * least_error;
 }
 
@@ -101,7 +96,7 @@ typedef struct {
 static int64_t side_survey_floats(const conv_plan *plan, tensor_side side)
 {
     return survey_floats(plan->whole.geometry.n * side_pixels(side), side.channels,
-                         is_gradient(plan));
+                         is_grad_weight(&plan->task));
 }
 
 static scratch_layout layout_of(const conv_plan *plan)
@@ -110,14 +105,14 @@ static scratch_layout layout_of(const conv_plan *plan)
     int64_t work = max64(scratch_with_slabs(plan), exact_floats(plan));
     if (!transforms(plan))
         return (scratch_layout){.end = round_up(work, LINE)};
-    work =
-        max64(work, is_gradient(plan) ? max64(standby_scratch(plan, &plan->careful),
-                                              mend_weight_gradient_scratch(plan))
-                                      : max64(profile_scratch(plan), redo_doubtful_scratch(plan)));
+    work = max64(
+        work, is_grad_weight(&plan->task)
+                  ? max64(standby_scratch(plan, &plan->careful), mend_weight_gradient_scratch(plan))
+                  : max64(profile_scratch(plan), redo_doubtful_scratch(plan)));
     work = max64(work, spikes_scratch(plan));
     scratch_layout l = {.findings = round_up(work, LINE)};
-    l.x_survey =
-        l.findings + (is_gradient(plan) ? weight_gradient_findings(plan) : profile_floats(task));
+    l.x_survey = l.findings + (is_grad_weight(&plan->task) ? weight_gradient_findings(plan)
+                                                           : profile_floats(task));
     l.dy_survey =
         l.x_survey + (is_grad_input(task) ? 0 : side_survey_floats(plan, x_side(&task->geometry)));
     l.end = l.dy_survey +
@@ -171,7 +166,7 @@ static tensor_survey survey_of(const conv_plan *plan, const float *values, int64
                             .images = n,
                             .image_pixels = side_pixels(side),
                             .channels = side.channels,
-                            .by_channel = is_gradient(plan),
+                            .by_channel = is_grad_weight(&plan->task),
                             .spacing = plan->needs.rounding.spacing[AXIS_W]};
     survey_start(&plan->cpu, &survey, memory);
     return survey;
@@ -360,7 +355,7 @@ static bool small_tensors_are_finite(const conv_plan *plan, const conv_call *cal
         4 * (x + y) > geometry_w_size(&task->geometry))
         return false;
     float (*sum_squares)(const float *, int64_t) = plan->cpu.kernels->sum_squares;
-    return isfinite(is_gradient(plan)
+    return isfinite(is_grad_weight(&plan->task)
                         ? sum_squares(call->x, x) + sum_squares(call->dy, y)
                         : sum_squares(call_result(task, call), is_grad_input(task) ? x : y));
 }
@@ -373,7 +368,7 @@ static void run_padded(fallback *f)
     run_unguarded(plan, f->call, f->scratch);
     if (small_tensors_are_finite(plan, f->call))
         return;
-    if (is_gradient(plan)
+    if (is_grad_weight(&plan->task)
             ? !all_finite(plan, f->call->dw)
             : plan->w_survey && !isfinite(filter_survey_finish(&plan->cpu, plan->w_survey)))
         redo_all(f);
@@ -387,7 +382,7 @@ void guard_run(const conv_plan *plan, const conv_call *call, float *scratch)
     }
     fallback f = {plan, call, call->w, NULL, scratch};
     filter_profile *profile = (filter_profile *)(scratch + layout_of(plan).findings);
-    if (plan->task.packed_once && !is_gradient(plan)) {
+    if (plan->task.packed_once && !is_grad_weight(&plan->task)) {
         f.packed = call->packed + guard_packed_offset(plan);
         f.w = f.packed + plain_filters_offset(plan);
         /* It is whole, and so is never written. */
@@ -399,7 +394,7 @@ void guard_run(const conv_plan *plan, const conv_call *call, float *scratch)
     }
     if (!transforms(plan))
         run_padded(&f);
-    else if (is_gradient(plan))
+    else if (is_grad_weight(&plan->task))
         run_gradient(&f);
     else
         run_correlation(&f, profile);

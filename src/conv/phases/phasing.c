@@ -12,11 +12,6 @@ bool phases_use_fft(const conv_algorithm *algorithm)
     return algorithm == &conv_fft_phases || algorithm == &conv_fft_line;
 }
 
-static bool is_gradient(const conv_plan *plan)
-{
-    return plan->task.pass == PLEAT_GRAD_WEIGHT;
-}
-
 /* The L2 that is usual beside this width of vector. A plan's bits must not depend on the real one.
  */
 static int64_t l2_floats(const conv_plan *plan)
@@ -157,7 +152,8 @@ static void lay_out_boxes(const conv_plan *plan, phasing *p)
     grow_box(p, p->tiles, min64(plan->variant.knobs[KNOB_TILES], shared), true, p->block);
     memcpy(p->batch, p->block, sizeof p->batch);
     /* Results that are written in place need not wait in L1. */
-    const int64_t floats = (p->result.in_place && !is_gradient(plan) ? 4 : 1) * (int64_t)L1_FLOATS;
+    const int64_t floats =
+        (p->result.in_place && !is_grad_weight(&plan->task) ? 4 : 1) * (int64_t)L1_FLOATS;
     if (p->is_direct)
         grow_box(p, p->block,
                  clamp64(floats / p->result.channels,
@@ -206,7 +202,7 @@ static void lay_out_side(const conv_plan *plan, const phasing *p, const int64_t 
     if (p->axes[AXIS_W].transform || (p->joint && side == &p->result))
         pixel = round_up(pixel, lanes);
     /* The weight gradient walks from slot to slot, which must not share a few cache sets. */
-    if (is_gradient(plan) && !side->by_plane && pixel % ALIASING_FLOATS == 0)
+    if (is_grad_weight(&plan->task) && !side->by_plane && pixel % ALIASING_FLOATS == 0)
         pixel += LINE;
     side->slot[AXIS_W] = side->by_plane ? 1 : pixel;
     side->slot[AXIS_H] = round_up(side->by_plane ? pixel : slots * pixel, LINE);
@@ -260,9 +256,9 @@ static int64_t longest_chunk(const conv_plan *plan, const phasing *p)
 {
     enum { USUAL_SUM = 256, LONGEST_SUM = 1024 };
     const int64_t lanes = plan->cpu.kernels->lanes;
-    int64_t most =
-        (p->dots ? USUAL_SUM * lanes : USUAL_SUM) / (is_gradient(plan) ? 1 : p->branch_parts);
-    if (amplifies_most(p) && !is_gradient(plan))
+    int64_t most = (p->dots ? USUAL_SUM * lanes : USUAL_SUM) /
+                   (is_grad_weight(&plan->task) ? 1 : p->branch_parts);
+    if (amplifies_most(p) && !is_grad_weight(&plan->task))
         most = DELICATE_SUM / p->branch_parts;
     if (p->swept)
         most = min64(most, l2_floats(plan) * 5 / 8 / (p->branch_matrices * p->panel));
@@ -278,11 +274,11 @@ static void lay_out_pieces(const conv_plan *plan, phasing *p)
     count_matrices(plan, p);
     int64_t widest = kernels->panel;
     /* Swept, a panel is all that a thread has to itself. */
-    if (p->swept && !is_gradient(plan))
+    if (p->swept && !is_grad_weight(&plan->task))
         widest = clamp64(round_up(results / plan->cpu.workers, kernels->lanes), 2 * kernels->lanes,
                          widest);
     /* Each register tile fetches one line of a panel, and a gradient of few rows has few tiles. */
-    if (is_gradient(plan) && p->result.in_place && results > widest &&
+    if (is_grad_weight(&plan->task) && p->result.in_place && results > widest &&
         p->branch_parts * sources <= 2 * kernels->tile_rows)
         widest = 2 * kernels->lanes;
     p->panel = p->dots ? results
@@ -292,7 +288,9 @@ static void lay_out_pieces(const conv_plan *plan, phasing *p)
     p->chunk = min64(round_up(even_block(sources, most), most % LINE ? 1 : LINE), sources);
     p->chunks = ceil_div(sources, p->chunk);
     p->term_channels =
-        sources <= THIN_CHANNELS && p->chunks == 1 && !p->dots && !is_gradient(plan) ? sources : 1;
+        sources <= THIN_CHANNELS && p->chunks == 1 && !p->dots && !is_grad_weight(&plan->task)
+            ? sources
+            : 1;
     p->width = p->dots ? round_up(p->chunk, kernels->lanes) : p->panel;
     p->matrix_floats = odd_lines((p->dots ? results : p->chunk) * p->width);
 }
@@ -333,11 +331,11 @@ phasing phasing_of(const conv_plan *plan)
                  .swept = plan->variant.knobs[KNOB_SWEPT]};
     /* The weight gradient's lanes hold the results, so those had better be the many channels. */
     p.backward =
-        is_gradient(plan) ? strides == 1 && g->k < min64(g->c, lanes) : is_grad_input(task);
+        is_grad_weight(task) ? strides == 1 && g->k < min64(g->c, lanes) : is_grad_input(task);
     p.source = side_of(plan, p.backward ? y_side(g) : x_side(g));
     p.result = side_of(plan, p.backward ? x_side(g) : y_side(g));
     const int64_t results = p.result.channels, phased = results * (p.backward ? strides : 1);
-    p.dots = !is_gradient(plan) && results <= min64(THIN_CHANNELS, lanes - 1) &&
+    p.dots = !is_grad_weight(task) && results <= min64(THIN_CHANNELS, lanes - 1) &&
              p.source.channels > results && (p.is_direct || 2 * phased <= lanes);
     /* Joint phases multiply zeros, which would spread a NaN where no guard looks for it. */
     p.joint = !p.dots && !p.is_direct && phased > results && results < lanes &&

@@ -11,11 +11,6 @@
 /* The multiply-adds on each line of filters that hide the wait for the next. */
 #define HIDING_MULTIPLIES 32
 
-static bool is_gradient(const conv_plan *plan)
-{
-    return plan->task.pass == PLEAT_GRAD_WEIGHT;
-}
-
 /* One transform of some channels, between the points and `rows` rows of pixels. `whole` is the
  * share of such transforms that have every pixel. */
 static double transform_cost(const cpu_team *cpu, const tile_transform *transform, double channels,
@@ -90,7 +85,7 @@ static double point_cost(const conv_plan *plan, const tiling *t, double block)
     const double call = has_small_products(t) ? 0 : price(&plan->cpu, PRICE_CALL),
                  groups = t->depthwise ? 1 : (double)t->window_groups, sources = (double)t->sources;
     const int64_t cols = t->depthwise ? t->window_groups : t->results;
-    if (!is_gradient(plan))
+    if (!is_grad_weight(&plan->task))
         return groups * (double)t->chunks *
                (cost_product(plan, block, cols, sources / (double)t->chunks, 0) + call);
     const double runs =
@@ -105,7 +100,8 @@ static double passing_cost(const conv_plan *plan, double floats, double block, w
 {
     const cpu_team *cpu = &plan->cpu;
     const double multiplies = block * LINE / (double)cpu->kernels->lanes; /* for each line */
-    return cost_traffic(cpu, is_gradient(plan) ? PRICE_SUMMED : PRICE_FETCHED, floats, set) +
+    return cost_traffic(cpu, is_grad_weight(&plan->task) ? PRICE_SUMMED : PRICE_FETCHED, floats,
+                        set) +
            cost_traffic(cpu, PRICE_AWAITED, floats * fmax(1 - multiplies / HIDING_MULTIPLIES, 0),
                         set);
 }
@@ -130,12 +126,14 @@ static double swept_cycles(const conv_plan *plan, const tiling *t)
                       all = shared_set(sources * chunks + held.all);
 
     /* One slab meets one chunk. */
-    const double product = (is_gradient(plan) ? cost_product(plan, chunk, slab, block, 0)
-                                              : cost_product(plan, block, slab, chunk, 0)) *
-                           (double)t->results / (double)(slab * slabs);
+    const double product =
+        (is_grad_weight(&plan->task) ? cost_product(plan, chunk, slab, block, 0)
+                                     : cost_product(plan, block, slab, chunk, 0)) *
+        (double)t->results / (double)(slab * slabs);
     const double visit =
         points * (product + price(cpu, PRICE_CALL)) + points_traffic(cpu, t, filters, held) +
-        cost_traffic(cpu, is_gradient(plan) ? PRICE_FETCHED : PRICE_SUMMED, results, held) +
+        cost_traffic(cpu, is_grad_weight(&plan->task) ? PRICE_FETCHED : PRICE_SUMMED, results,
+                     held) +
         cost_traffic(cpu, PRICE_FETCHED, sources, all) +
         cost_crossing(cpu, PRICE_SHARED_LINE, sources);
     const double work = block * tile_cost(plan, t, t->chunks, slabs) + packing_cost(plan, t) +
@@ -154,7 +152,7 @@ static working_set block_set(const conv_plan *plan, const tiling *t, double filt
                  floats = (double)block_floats(t) + pixels;
     if (t->staged)
         return (working_set){(floats + filters) / plan->cpu.threads, floats + filters};
-    if (is_gradient(plan))
+    if (is_grad_weight(&plan->task))
         return private_set(&plan->cpu, floats + filters);
     return (working_set){floats + filters, private_set(&plan->cpu, floats).all + filters};
 }
@@ -175,7 +173,8 @@ static double block_cost(const conv_plan *plan, const tiling *t, double block)
     /* Each stage deals the block out anew. */
     const double spilled = held * cache_misses(cpu, 1, near.own);
     return cost + cost_crossing(cpu, PRICE_SHARED_LINE, spilled) +
-           cost_crossing(cpu, PRICE_HANDED_LINE, held - spilled + is_gradient(plan) * filters);
+           cost_crossing(cpu, PRICE_HANDED_LINE,
+                         held - spilled + is_grad_weight(&plan->task) * filters);
 }
 
 /* The time that the filters take, beyond passing by the blocks from where the last one left them.
@@ -185,7 +184,7 @@ static double filter_cycles(const conv_plan *plan, const tiling *t, double block
     const cpu_team *cpu = &plan->cpu;
     const double window = (double)window_filter_floats(t), filters = window * (double)t->windows;
     const working_set set = block_set(plan, t, window);
-    if (is_gradient(plan)) {
+    if (is_grad_weight(&plan->task)) {
         const int64_t slots = gradient_slots(plan, t);
         const double each = packing_cost(plan, t) + points_traffic(cpu, t, filters, set),
                      partials = (double)(slots * geometry_w_size(&plan->task.geometry));
@@ -219,9 +218,10 @@ double tiled_cycles(const conv_plan *plan, const tiling *t)
                  filters = filter_cycles(plan, t, block, blocks);
     /* A correlation's results are written and read back out of every core's own cache. */
     if (t->staged)
-        return (is_gradient(plan) ? 1 : 1.12) * work / cpu->threads +
+        return (is_grad_weight(&plan->task) ? 1 : 1.12) * work / cpu->threads +
                3 * count * cost_shared(cpu, 0, cpu->threads) + filters;
     return cost_shared(cpu, work,
-                       t->windows * (is_gradient(plan) ? gradient_slots(plan, t) : blocks)) +
+                       t->windows *
+                           (is_grad_weight(&plan->task) ? gradient_slots(plan, t) : blocks)) +
            filters;
 }

@@ -2,12 +2,8 @@
 
 #include <string.h>
 
+#include "base/text.h"
 #include "formats/reader.h"
-
-static bool starts_with(const char *text, const char *start)
-{
-    return strncmp(text, start, strlen(start)) == 0;
-}
 
 bool is_own_table(const char *path)
 {
@@ -22,5 +18,6 @@ bool is_own_table(const char *path)
             head[length++] = (char)(parts ? ',' : byte);
     }
     reader_close(&in);
-    return starts_with(head, "input,index,") || starts_with(head, "step,epoch,loss,learning_rate,");
+    return text_starts_with(head, "input,index,") ||
+           text_starts_with(head, "step,epoch,loss,learning_rate,");
 }

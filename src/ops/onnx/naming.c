@@ -4,15 +4,10 @@
 
 #include "ops/onnx/importer.h"
 
-static bool starts_with(const char *text, const char *start)
-{
-    return strncmp(text, start, strlen(start)) == 0;
-}
-
 bool is_marked_as(const importer *im, const op *kind)
 {
     const char *mark = im->node->doc_string;
-    return starts_with(mark, LAYER_MARK) && strcmp(mark + strlen(LAYER_MARK), kind->name) == 0;
+    return text_starts_with(mark, LAYER_MARK) && strcmp(mark + strlen(LAYER_MARK), kind->name) == 0;
 }
 
 /* Cuts the name short, and replaces what a description could not hold. */
@@ -53,7 +48,7 @@ static void name_from_scopes(const char *scopes, char name[MAX_NAME])
 
 static void suggest_name(const Onnx__Node *source, const value *weight, char name[MAX_NAME])
 {
-    if (starts_with(source->doc_string, LAYER_MARK))
+    if (text_starts_with(source->doc_string, LAYER_MARK))
         append(name, slice_of(source->name));
     if (!weight)
         return;
