@@ -25,15 +25,15 @@ typedef struct {
     put_mode put;
 } correlation;
 
-/* A complex FFT of n points: a multiple of 16, with no prime factor above 5. Frequencies come out
- * in a scrambled order, which the inverse takes; a product of spectra does not mind. */
+/* A complex FFT of n points: 16, 48, 80, 112 or 144 times a power of two. Frequencies come out in a
+ * scrambled order, which the inverse takes. filter_radix.h has the stages, and a row's roots. */
 typedef struct {
     int64_t n;
-    const void *roots; /* e^(-2 pi i j / n) for each j < n, as pairs of values */
+    const void *roots; /* first e^(-2 pi i j / n) for each j < n, as pairs of values */
 } fft_axis;
 
-/* Two real tiles of an image are the real and imaginary parts of one complex tile. That is kept in
- * strips of `lanes` columns: [strip][row][real, imaginary][lane]. This is `lanes` of its rows. */
+/* Two real tiles of an image are the parts of a complex one: [strip][row][real, imaginary][lane].
+ * This is `lanes` of its rows, and their transform except for the stages across the lanes. */
 typedef struct {
     fft_axis axis;
     void *tile; /* the first of these rows, in the first strip */
@@ -45,12 +45,12 @@ typedef struct {
     bool stream;                     /* as PUT_STREAM, for the inverse */
     bool weighs; /* for the inverse, which then also takes rows that the image lacks */
     float fill, gain;
-    /* Unless NULL, the image is a buffer, and these rows are worth fetching in its place. */
+    /* Unless NULL, these rows are worth fetching into cache, in place of the image's next. */
     const void *soon;
     int64_t soon_bytes, soon_stride; /* of a row, and between them, in bytes */
 } fft_rows;
 
-/* The work on the columns of one strip, in the order of the fields. */
+/* The work on one strip, down its columns and across its lanes, in the order of the fields. */
 typedef struct {
     fft_axis axis;
     void *strip;
