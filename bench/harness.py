@@ -1,6 +1,7 @@
 """Running the programs that benchmarks time, and printing tables."""
 
 import csv
+import importlib
 import json
 import os
 import subprocess
@@ -10,6 +11,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from statistics import median
+from tempfile import NamedTemporaryFile
 from typing import Any
 
 ROOT = Path(__file__).resolve().parents[1]
@@ -31,6 +33,15 @@ def script(name: str, *arguments: str) -> str | None:
 
 
 @dataclass(frozen=True)
+class Cost:
+    """Of a whole command."""
+
+    result: Any
+    seconds: float
+    peak_megabytes: float
+
+
+@dataclass(frozen=True)
 class Bench:
     build: Path
     threads: int
@@ -41,6 +52,24 @@ class Bench:
 
     def pleat(self, *arguments: object) -> Any:
         return json.loads(output_of(self.build / "pleat", *arguments, "--json"))
+
+    def cost_of(self, *arguments: object) -> Cost:
+        """A child's peak memory starts at its parent's, so the small GNU time is the parent."""
+        with NamedTemporaryFile("r") as usage:
+            timer = ["/usr/bin/time", "--format=%e %M", f"--output={usage.name}"]
+            text = output_of(*timer, self.build / "pleat", *arguments, "--json")
+            seconds, kib = map(float, usage.read().split())
+        return Cost(json.loads(text), seconds, kib * 1024 / 1e6)
+
+    def package(self) -> Any:
+        """The Python package, on this build's library."""
+        os.environ["PLEAT_LIBRARY"] = str(self.build / "libpleat.so")
+        if str(ROOT / "python") not in sys.path:
+            sys.path.insert(0, str(ROOT / "python"))
+        return importlib.import_module("pleat")
+
+    def data_set(self) -> str:
+        return self.data or script("fashion-mnist.sh") or sys.exit("no data; pass --data")
 
     def program(
         self, name: str, *arguments: object, configure: Sequence[str] = (), kept_as: str = ""
@@ -62,6 +91,11 @@ def median_seconds(run: Callable[[], object], seconds: float, fewest: int = 1) -
         run()
         times.append(time.perf_counter() - start)
     return median(times)
+
+
+def medians_in_turn(jobs: Mapping[str, Callable[[], object]], rounds: int) -> dict[str, float]:
+    seen = [[median_seconds(job, 0) for job in jobs.values()] for _ in range(rounds)]
+    return dict(zip(jobs, map(median, zip(*seen, strict=True)), strict=True))
 
 
 def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:

@@ -5,13 +5,14 @@ import json
 import os
 import subprocess
 import sys
+import tempfile
 import time
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from statistics import geometric_mean, median
 
 import numpy as np
-from harness import ROOT, Bench, median_seconds, output_of, print_table
+from harness import ROOT, Bench, median_seconds, medians_in_turn, output_of, print_table
 from numpy.typing import NDArray
 
 Run = Callable[[], object]
@@ -119,6 +120,22 @@ def exported_zoo(bench: Bench, names: Sequence[str]) -> list[Path]:
 
 def whole_zoo(bench: Bench) -> None:
     compare(bench, exported_zoo(bench, bench.models))
+
+
+def first_answer(bench: Bench) -> None:
+    """pleat's whole command, beside opening the file and one run in a process that is warm."""
+    from PIL import Image
+
+    (path,) = exported_zoo(bench, ["resnet50"])
+    x = np.load(path.with_suffix(".npy"))
+    with tempfile.NamedTemporaryFile(suffix=".jpg") as photo:
+        Image.effect_noise((640, 480), 40).convert("RGB").save(photo.name)
+        jobs: dict[str, Run] = {
+            "`pleat predict`": lambda: bench.pleat("predict", path, photo.name),
+            "ONNX Runtime": lambda: onnxruntime_run(path, x, bench.threads)(),
+        }
+        seconds = medians_in_turn(jobs, 7)
+    print_table(["ResNet-50's first answer", "Seconds"], ([k, f"{s:.2f}"] for k, s in seconds.items()))
 
 
 def main() -> None:

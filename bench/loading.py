@@ -3,14 +3,13 @@
 import gzip
 import io
 import os
-import resource
 import struct
 import tempfile
 from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
-from harness import Bench, output_of, print_table
+from harness import Bench, print_table
 from numpy.typing import NDArray
 from PIL import Image
 
@@ -65,16 +64,19 @@ def write_cifar(folder: Path, count: int) -> None:
     write_pieces(folder / "data_batch_1.bin", b"", records.tobytes(), count // DISTINCT // 4)
 
 
+def place_image(path: str, number: int, original: str) -> None:
+    """All but a thousand files are hard links, which spares the disk."""
+    if number < DISTINCT:
+        Image.fromarray(PIXELS[number]).save(path)
+    else:
+        os.link(original, path)
+
+
 def write_images(folder: Path, count: int) -> None:
-    """Hard links to a thousand files, which spares the disk."""
     for label in range(10):
         (folder / str(label)).mkdir()
     for i in range(count):
-        path = f"{folder}/{i % 10}/{i}.png"
-        if i < DISTINCT:
-            Image.fromarray(PIXELS[i]).save(path)
-        else:
-            os.link(f"{folder}/{i % 10}/{i % DISTINCT}.png", path)
+        place_image(f"{folder}/{i % 10}/{i}.png", i, f"{folder}/{i % 10}/{i % DISTINCT}.png")
 
 
 FORMATS: dict[str, Callable[[Path, int], None]] = {
@@ -89,32 +91,40 @@ FORMATS: dict[str, Callable[[Path, int], None]] = {
 }
 
 
-def children_seconds() -> float:
-    usage = resource.getrusage(resource.RUSAGE_CHILDREN)
-    return usage.ru_utime + usage.ru_stime
-
-
 def measure(bench: Bench, write: Callable[[Path, int], None], count: int) -> tuple[float, float]:
-    """The least seconds of processor time, and the peak MiB, of `pleat data`."""
-    with tempfile.TemporaryDirectory() as name:
-        folder, peak = Path(name, "data"), Path(name, "peak")
-        folder.mkdir()
-        write(folder, count)
-        timer = ["/usr/bin/time", "--format=%M", f"--output={peak}"]
-        seconds = []
-        for _ in range(ROUNDS):
-            before = children_seconds()
-            output_of(*timer, bench.build / "pleat", "data", folder, "--threads=1")
-            seconds.append(children_seconds() - before)
-        return min(seconds), int(peak.read_text()) / 1024
+    """The least seconds, and the peak MB, of `pleat data`."""
+    with tempfile.TemporaryDirectory() as folder:
+        write(Path(folder), count)
+        rounds = range(1 if bench.quick else ROUNDS)
+        runs = [bench.cost_of("data", folder, "--threads=1") for _ in rounds]
+    return min(run.seconds for run in runs), runs[-1].peak_megabytes
 
 
 def growth(bench: Bench) -> None:
     rows = []
     for name, write in FORMATS.items():
-        (seconds, mib), (more_seconds, more_mib) = (
+        (seconds, mb), (more_seconds, more_mb) = (
             measure(bench, write, count) for count in (IMAGES, 10 * IMAGES)
         )
         times = (f"{seconds:.2f}", f"{more_seconds:.2f}", f"{more_seconds / seconds:.1f}")
-        rows.append([name, *times, f"{mib:.0f}", f"{more_mib:.0f}", f"{more_mib / mib:.1f}"])
-    print_table(["Format", "s, 1x", "s, 10x", "Ratio", "MiB, 1x", "MiB, 10x", "Ratio"], rows)
+        rows.append([name, *times, f"{mb:.0f}", f"{more_mb:.0f}", f"{more_mb / mb:.1f}"])
+    print_table(["Format", "s, 1x", "s, 10x", "Ratio", "MB, 1x", "MB, 10x", "Ratio"], rows)
+
+
+def million_labels(bench: Bench) -> None:
+    """A flat folder with a table, which holds out a thousandth of it."""
+    with tempfile.TemporaryDirectory() as name:
+        images, rows = Path(name, "images"), ["id,label,split\n"]
+        images.mkdir()
+        for i in range(1_000_000):
+            place_image(f"{images}/{i}.png", i, f"{images}/{i % DISTINCT}.png")
+            rows.append(f"{i},class{i % 10},{'val' if i < DISTINCT else 'train'}\n")
+        Path(name, "labels.csv").write_text("".join(rows))
+        runs = {
+            "`train --steps 1`": bench.cost_of("train", "lenet5", "--steps=1", "--data", name),
+            "`data`, which decodes every file": bench.cost_of("data", name),
+        }
+    print_table(
+        ["A million rows of labels", "Seconds", "Peak MB"],
+        ([what, f"{run.seconds:.1f}", f"{run.peak_megabytes:.0f}"] for what, run in runs.items()),
+    )

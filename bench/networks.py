@@ -4,7 +4,6 @@ import json
 import os
 import subprocess
 import sys
-import tempfile
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from functools import partial
@@ -100,9 +99,7 @@ def training(bench: Bench) -> None:
 
 def peak_megabytes(bench: Bench, model: str, precision: str) -> float:
     step = ["bench", model, f"--batch={BATCHES[model]}", f"--precision={precision}", "--seconds=0"]
-    with tempfile.NamedTemporaryFile("r") as report:
-        output_of("/usr/bin/time", "-f%M", f"-o{report.name}", bench.build / "pleat", *step)
-        return int(report.read()) * 1024 / 1e6
+    return bench.cost_of(*step).peak_megabytes
 
 
 def in_bf16(bench: Bench) -> None:
@@ -120,3 +117,12 @@ def in_bf16(bench: Bench) -> None:
         table.append([model, BATCHES[model], f"{ours:.1f}", *rates, *memory, best])
     peers = ["PyTorch's autocast", "pleat in fp32", "MB", "In fp32", "PyTorch's best setting"]
     print_table(["bf16", "Batch", "Images/s", *peers], table)
+
+
+def micro_batches(bench: Bench) -> None:
+    table = []
+    for parts in (1, 4):
+        run = bench.cost_of("bench", "vgg16", "--batch=64", f"--micro-batches={parts}", "--seconds=0")
+        megabytes = (run.result["activation_bytes"] / 1e6, run.peak_megabytes)
+        table.append([parts, *(f"{mb:,.0f}" for mb in megabytes), f"{run.result['step_ms']:,.0f}"])
+    print_table(["Micro-batches of VGG-16 at 64", "Activations, MB", "Peak MB", "Step, ms"], table)

@@ -87,7 +87,7 @@ def compare_splits(bench: Bench, link: Link, model: str, batch: int) -> list[str
 
 def predictions(bench: Bench) -> None:
     table = []
-    for model in bench.models or (["lenet5"] if bench.quick else JOBS):
+    for model in bench.models or (["lenet5", "resnet18"] if bench.quick else JOBS):
         batch, limits = JOBS.get(model, JOBS["resnet18"])
         for gbps in [None, *limits]:
             with slow_link(1e9 * gbps) if gbps else nullcontext(SHARED_MEMORY) as link:
@@ -98,6 +98,8 @@ def predictions(bench: Bench) -> None:
                     )
     steps = (f"`{split}`, ms" for split in SPLITS)
     print_table(["Model", "Batch", "Link", *steps, "`auto`", "Over the fastest"], table)
+    search = bench.cost_of("plan", "resnet50", "--ranks=4096")
+    print(f"`plan resnet50 --ranks 4096` takes {search.seconds:.1f} s")
 
 
 def on_ethernet(bench: Bench) -> None:

@@ -3,24 +3,18 @@ on a large scan and a large slide."""
 
 import sys
 import tempfile
-import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from statistics import median
 
 import numpy as np
-from harness import ROOT, Bench, output_of, print_table
+from harness import ROOT, Bench, median_seconds, output_of, print_table
 from inference import exported_zoo
 from mpi import SHARED_MEMORY
 from numpy.typing import NDArray
+from training import TUNED_MALLOC
 
 ROUNDS = 3
-# A caching allocator, which spares PyTorch the mapping of each tensor.
-FOR_TORCH = {
-    "MALLOC_MMAP_MAX_": "0",
-    "MALLOC_TRIM_THRESHOLD_": "17179869184",
-    "GLIBC_TUNABLES": "glibc.malloc.hugetlb=1",
-}
 
 
 def write_scan(path: Path, shape: Sequence[int]) -> Path:
@@ -39,12 +33,6 @@ def segmenting(network: Path, scan: Path, mask: Path) -> list[object]:
     return ["predict", network, scan, "--out", mask, "--task=segment", "--standardize=image"]
 
 
-def seconds_of(run: Callable[[], object]) -> float:
-    start = time.perf_counter()
-    run()
-    return time.perf_counter() - start
-
-
 def versus_monai(bench: Bench) -> None:
     """pleat's time is that of its whole process."""
     import nibabel
@@ -60,7 +48,7 @@ def versus_monai(bench: Bench) -> None:
             bench.pleat(*segmenting(network, scan, ours), f"--threads={bench.threads}")
 
         times = [
-            (seconds_of(run_pleat), float(output_of(*worker, bench.threads, env=FOR_TORCH)))
+            (median_seconds(run_pleat, 0), float(output_of(*worker, bench.threads, env=TUNED_MALLOC)))
             for _ in range(1 if bench.quick else ROUNDS)
         ]
         masks = [np.asarray(nibabel.load(path).dataobj) for path in (ours, theirs)]
@@ -84,7 +72,7 @@ def two_ranks(bench: Bench) -> None:
             # A virtual machine is slow to map memory that no recent job has used.
             SHARED_MEMORY.pleat(bench, ranks, *segmenting(network, small, mask))
             job = segmenting(network, scan, mask)
-            return seconds_of(lambda: SHARED_MEMORY.pleat(bench, ranks, *job))
+            return median_seconds(lambda: SHARED_MEMORY.pleat(bench, ranks, *job), 0)
 
         times = [(seconds_on(1), seconds_on(2)) for _ in range(1 if bench.quick else ROUNDS)]
     one, two = map(median, zip(*times, strict=True))
@@ -123,25 +111,17 @@ def export_light_network(path: Path, patch: Sequence[int], classes: int, is_loca
 
 
 def peak_of(bench: Bench, arguments: Sequence[object]) -> list[str]:
-    """Seconds and gigabytes. A program's peak starts at that of the one that began it, so a fresh
-    interpreter does, and not this one with its arrays."""
-    parent = (
-        "import resource, subprocess, sys;"
-        "subprocess.run(sys.argv[1:], check=True, stdout=subprocess.DEVNULL);"
-        "print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)"
-    )
-    command = [bench.build / "pleat", *arguments, f"--threads={bench.threads}"]
-    start = time.perf_counter()
-    kib = int(output_of(sys.executable, "-c", parent, *command))
-    return [f"{time.perf_counter() - start:.1f}", f"{kib * 1024 / 1e9:.2f}"]
+    """Seconds and gigabytes."""
+    run = bench.cost_of(*arguments)
+    return [f"{run.seconds:.1f}", f"{run.peak_megabytes / 1e3:.2f}"]
 
 
 def memory(bench: Bench) -> None:
-    """Only the full form has nnU-Net at its real width, which takes minutes."""
+    """A quick run leaves out nnU-Net, whose windows take minutes."""
     import torch
     import zoo
 
-    depth, side = (190, 6000) if bench.quick else (400, 20000)
+    depth, side = 400, 20000
     with tempfile.TemporaryDirectory() as name:
         folder, patch = Path(name), (1, 128, 128, 128)
         scan = write_scan(folder / "scan.nii.gz", (depth, 512, 512))

@@ -9,6 +9,8 @@ from pathlib import Path
 import algorithm_map
 import convolution
 import filtering
+import fine_tuning
+import guard
 import inference
 import limits
 import loading
@@ -16,6 +18,7 @@ import networks
 import planning
 import prediction
 import ranks
+import recipes
 import scaling
 import suites
 import training
@@ -26,11 +29,17 @@ from harness import Bench
 PARTS: dict[str, Callable[[Bench], None]] = {
     "lenet": training.lenet,
     "networks": networks.training,
+    "accuracy": recipes.lenet,
+    "micro-batches": networks.micro_batches,
+    "fine-tuning": fine_tuning.versus_torch,
     "bf16": networks.in_bf16,
+    "bf16-accuracy": recipes.in_bf16,
     "limits": limits.table,
     "limits-bf16": lambda bench: limits.table(bench, "bf16"),
     "inference": inference.whole_zoo,
+    "first-answer": inference.first_answer,
     "torch": training.under_torch,
+    "dice": recipes.unet,
     "unet": unet_steps.versus_torch,
     "unet-ranks": unet_steps.on_ranks,
     "unet-memory": unet_steps.memory_in_strips,
@@ -39,6 +48,7 @@ PARTS: dict[str, Callable[[Bench], None]] = {
     "window-memory": prediction.memory,
     "conv": suites.listed_layers,
     "sweep": suites.drawn_layers,
+    "guard": guard.on_real_tensors,
     "fft": convolution.versus_fftw,
     "filter-bank": filtering.bank,
     "filter-kernel": filtering.large_kernel,
@@ -62,6 +72,7 @@ PARTS: dict[str, Callable[[Bench], None]] = {
     "plan": planning.predictions,
     "ethernet": planning.on_ethernet,
     "loading": loading.growth,
+    "labels": loading.million_labels,
     "map": algorithm_map.draw,
 }
 USUAL_PARTS = ["lenet", "networks", "inference", "torch", "conv", "sweep", "fft"]
@@ -73,7 +84,7 @@ def main() -> None:
     parser.add_argument("--build", type=Path, default=Path("build"))
     parser.add_argument("--threads", type=int, default=2)
     parser.add_argument("--layers", type=Path, default=Path(__file__).with_name("layers.csv"))
-    parser.add_argument("--data", help="a folder of 28x28 images; Fashion-MNIST if not given")
+    parser.add_argument("--data", help="the part's data set; Fashion-MNIST if not given")
     parser.add_argument(
         "--model", "--suite", action="append", default=[], help="only this network, or suite"
     )
@@ -91,7 +102,7 @@ def main() -> None:
         info = bench.pleat("info", "--seconds=0.5")
         print(f"{info['isa']}, {args.threads} threads, FMA peak {info['peak_gflops']:.0f} GFLOP/s")
         for part in args.parts or USUAL_PARTS:
-            print(flush=True)
+            print(f"\n## {part}\n", flush=True)
             PARTS[part](bench)
 
 

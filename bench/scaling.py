@@ -2,12 +2,11 @@
 
 import json
 import os
-import sys
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
-from harness import ROOT, Bench, output_of, print_table, script
+from harness import ROOT, Bench, output_of, print_table
 from mpi import SHARED_MEMORY, print_timelines
 
 EPOCHS = 2
@@ -31,7 +30,7 @@ def scalar_build(bench: Bench) -> Path:
 
 
 def table(bench: Bench) -> None:
-    data = bench.data or script("fashion-mnist.sh") or sys.exit("no data; pass --data")
+    data = bench.data_set()
     cores = len(os.sched_getaffinity(0))
     counts = sorted({2**i for i in range(1, cores.bit_length())} | {max(cores, 2)})
     ways = [("Scalar serial", 1, 1), ("Vector serial", 1, 1)]

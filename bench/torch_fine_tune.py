@@ -1,4 +1,4 @@
-"""The peer of fine_tuning.py: AdamW at 1e-3, crops and flips, and pleat's batch and schedule."""
+"""The peer of fine_tuning.py: AdamW at 1e-3, with pleat's batch, schedule and augmentation."""
 
 import argparse
 import csv
@@ -44,17 +44,17 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     for name in ("weights", "train", "test"):
         parser.add_argument(name, type=Path)
-    for name in ("size", "epochs", "threads"):
-        parser.add_argument(f"--{name}", type=int, required=True)
+    for name, usual in {"size": 224, "epochs": 10, "threads": 2}.items():
+        parser.add_argument(f"--{name}", type=int, default=usual)
     args = parser.parse_args()
     torch.set_num_threads(args.threads)
     torch.manual_seed(0)
-    start, cpu_start = time.perf_counter(), time.process_time()
+    start = time.perf_counter()
 
     config = json.loads(args.weights.with_name("config.json").read_text())["pretrained_cfg"]
     scaling = [transforms.ToTensor(), transforms.Normalize(config["mean"], config["std"])]
-    crop = transforms.RandomResizedCrop(args.size, (0.35, 1), interpolation=BICUBIC)
-    augment = transforms.Compose([crop, transforms.RandomHorizontalFlip(), *scaling])
+    moves = [transforms.RandomCrop(32, padding=4), transforms.RandomHorizontalFlip()]
+    augment = transforms.Compose([*moves, transforms.Resize(args.size, BICUBIC), *scaling])
     resize = transforms.Resize(int(args.size / config["crop_pct"]), BICUBIC)
     centre = transforms.Compose([resize, transforms.CenterCrop(args.size), *scaling])
     table = list(csv.DictReader((args.train / "labels.csv").read_text().splitlines()))
@@ -75,7 +75,7 @@ def main() -> None:
             torch.nn.functional.cross_entropy(logits, labels).backward()
             optimizer.step()
             schedule.step()
-    times = {"seconds": time.perf_counter() - start, "cpu": time.process_time() - cpu_start}
+    seconds = time.perf_counter() - start
 
     tests = [(path, classes.index(path.parent.name)) for path in args.test.glob("*/*.jpg")]
     model.eval()
@@ -84,7 +84,8 @@ def main() -> None:
             int((model(images).argmax(1) == labels).sum())
             for images, labels in DataLoader(Photos(tests, centre), BATCH)
         )
-    print(json.dumps({**times, "accuracy": right / len(tests), "version": torch.__version__}))
+    accuracy = right / len(tests)
+    print(json.dumps({"seconds": seconds, "accuracy": accuracy, "version": torch.__version__}))
 
 
 if __name__ == "__main__":

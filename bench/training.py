@@ -6,7 +6,7 @@ import subprocess
 import sys
 from statistics import median
 
-from harness import ROOT, Bench, output_of, print_table, script
+from harness import ROOT, Bench, output_of, print_table
 
 BATCH = 300
 ROUNDS = 5
@@ -24,7 +24,7 @@ TORCH_SETTINGS = {
 
 
 def lenet(bench: Bench) -> None:
-    data = bench.data or script("fashion-mnist.sh") or sys.exit("no data; pass --data")
+    data = bench.data_set()
     train = ["train", "lenet5", f"--data={data}", "--epochs=1", f"--batch={BATCH}"]
     step = [sys.executable, ROOT / "bench" / "torch_step.py", "lenet5", f"--batch={BATCH}"]
     torch_rates: dict[str, list[float]] = {setting: [] for setting in TORCH_SETTINGS}
@@ -59,4 +59,5 @@ def under_torch(bench: Bench) -> None:
     paths = [str(ROOT / "python"), *filter(None, [os.environ.get("PYTHONPATH")])]
     env = {"PYTHONPATH": os.pathsep.join(paths), "PLEAT_LIBRARY": str(bench.build / "libpleat.so")}
     command = [sys.executable, str(ROOT / "bench" / "under_torch.py"), f"--threads={bench.threads}"]
+    command += ["--quick"] if bench.quick else []
     subprocess.run([*command, *bench.models], env={**os.environ, **env}, check=True)
