@@ -294,8 +294,6 @@ static pleat_status open_any(opening o, const char *source, slice text, pleat_mo
         status = comm_agree(world, fill_model(&o, error), error);
     if (status == PLEAT_OK)
         status = check_ranks_agree(world, o.model, error);
-    if (status == PLEAT_OK)
-        fit_rate_to_weights(&o);
     if (status == PLEAT_OK && o.measures_norms)
         status = measure_norms(&o, error);
     close_sources(&o);

@@ -104,8 +104,5 @@ pleat_status settle_answers(opening *o, pleat_error *error);
 /* For such a task: the model's task, the names of its outputs, and their units. */
 pleat_status fill_answers(const opening *o, pleat_error *error);
 
-/* rate.c: raises AdamW's rate for a filled model whose trained weights are large; collective. */
-void fit_rate_to_weights(const opening *o);
-
 /* fill.c: makes the model from the graph. */
 pleat_status fill_model(opening *o, pleat_error *error);

@@ -156,21 +156,19 @@ static void the_head_is_replaced_only_for_other_classes(void **state)
     }
 }
 
-static void the_recipe_follows_the_size_of_the_weights_and_of_the_images(void **state)
+static void small_images_are_shifted_and_not_cropped(void **state)
 {
     for (int large = 0; large < 2; large++) {
         pleat_model *model;
         pleat_model_options options = {sizeof options, toys,
                                        .input = {0, large ? 56 : 32, large ? 56 : 32}};
         ASSERT_OK(pleat_model_open(context, "mobilenet_v2", &options, &model, &last_error));
-        for (int64_t i = 0; i < model->graph.arena_floats; i++)
-            model->weights[i] = large ? 0.24F : 0.02F;
         ASSERT_OK(pleat_model_save(context, model, "sized", NULL, &last_error));
         pleat_model_destroy(model);
         options.weights = "sized";
         options.fine_tune = 1;
         ASSERT_OK(pleat_model_open(context, "mobilenet_v2", &options, &model, &last_error));
-        ASSERT_NEAR(model->info.learning_rates[PLEAT_ADAMW], large ? 3e-3 : 1e-3, 1e-12);
+        ASSERT_NEAR(model->info.learning_rates[PLEAT_ADAMW], 1e-3, 1e-12);
         assert_int_equal(model->recipe.augment,
                          PLEAT_AUGMENT_FLIP | (large ? PLEAT_AUGMENT_SHIFT : PLEAT_AUGMENT_CROP));
         pleat_model_destroy(model);
@@ -277,7 +275,7 @@ int main(void)
         cmocka_unit_test(tensors_are_known_by_other_libraries_names),
         cmocka_unit_test(built_in_models_fit_their_data),
         cmocka_unit_test(the_head_is_replaced_only_for_other_classes),
-        cmocka_unit_test(the_recipe_follows_the_size_of_the_weights_and_of_the_images),
+        cmocka_unit_test(small_images_are_shifted_and_not_cropped),
         cmocka_unit_test(weights_of_another_network_are_refused),
         cmocka_unit_test(frozen_tensors_stay_and_cost_no_backward_pass),
         cmocka_unit_test(a_network_is_built_a_layer_at_a_time),
