@@ -1,15 +1,11 @@
 """`pleat filter` beside OpenCV and SciPy, over MPI ranks, and on a huge image."""
 
 import ctypes
-import importlib
-import json
 import os
 import shutil
-import subprocess
 import sys
 import tempfile
-import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
@@ -18,7 +14,7 @@ from typing import Any
 
 import cv2
 import numpy as np
-from harness import ROOT, Bench, print_table
+from harness import Bench, medians_in_turn, print_table
 from mpi import SHARED_MEMORY
 from scipy import fft, signal
 
@@ -27,21 +23,8 @@ ROUNDS = 5
 
 def filter_array(bench: Bench, image: Any, bank: Any, out: Any, precision: str = "fp32") -> None:
     """pleat_filter_array, through the Python package, from making its bank to destroying it."""
-    os.environ["PLEAT_LIBRARY"] = str(bench.build / "libpleat.so")
-    if str(ROOT / "python") not in sys.path:
-        sys.path.insert(0, str(ROOT / "python"))
-    pleat = importlib.import_module("pleat")
+    pleat = bench.package()
     pleat.filter(image, bank, out=out, progress=False, precision=precision, threads=bench.threads)
-
-
-def medians_in_turn(jobs: Mapping[str, Callable[[], object]], rounds: int) -> dict[str, float]:
-    seen: dict[str, list[float]] = {name: [] for name in jobs}
-    for _ in range(rounds):
-        for name, job in jobs.items():
-            begun = time.perf_counter()
-            job()
-            seen[name].append(time.perf_counter() - begun)
-    return {name: median(times) for name, times in seen.items()}
 
 
 def make_job(folder: Path, size: int, shape: tuple[int, int, int], dtype: str) -> tuple[Any, Any]:
@@ -267,15 +250,11 @@ def huge(bench: Bench) -> None:
                 rng.random((100, size), np.float32).tofile(file)
         for taps in (5, 127):
             np.save(folder / "bank.npy", rng.random((taps, taps)))
-            words = [bench.build / "pleat", *command(folder), "--verify", "--json"]
-            with subprocess.Popen(list(map(str, words)), stdout=subprocess.PIPE) as run:
-                _, status, usage = os.wait4(run.pid, 0)
-                if status != 0 or not run.stdout:
-                    sys.exit("pleat filter failed")
-                report = json.load(run.stdout)
+            run = bench.cost_of(*command(folder), "--verify")
+            report = run.result
             (folder / "out.npy").unlink()
             error = report["largest_difference"] / report["largest_value"]
             times = (f"{report[key]:.1f}" for key in ("compute_seconds", "seconds"))
-            peak = f"{usage.ru_maxrss * 1024 / 1e6:.0f}"
+            peak = f"{run.peak_megabytes:.0f}"
             table.append([f"{taps}x{taps}", report["algo"], peak, *times, f"{error:.1e}"])
     print_table(["Kernel", "Algorithm", "Resident MB", "Computing, s", "In all, s", "Error"], table)

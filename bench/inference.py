@@ -135,7 +135,9 @@ def first_answer(bench: Bench) -> None:
             "ONNX Runtime": lambda: onnxruntime_run(path, x, bench.threads)(),
         }
         seconds = medians_in_turn(jobs, 7)
-    print_table(["ResNet-50's first answer", "Seconds"], ([k, f"{s:.2f}"] for k, s in seconds.items()))
+    print_table(
+        ["ResNet-50's first answer", "Seconds"], ([k, f"{s:.2f}"] for k, s in seconds.items())
+    )
 
 
 def main() -> None:

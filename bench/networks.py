@@ -122,7 +122,9 @@ def in_bf16(bench: Bench) -> None:
 def micro_batches(bench: Bench) -> None:
     table = []
     for parts in (1, 4):
-        run = bench.cost_of("bench", "vgg16", "--batch=64", f"--micro-batches={parts}", "--seconds=0")
+        run = bench.cost_of(
+            "bench", "vgg16", "--batch=64", f"--micro-batches={parts}", "--seconds=0"
+        )
         megabytes = (run.result["activation_bytes"] / 1e6, run.peak_megabytes)
         table.append([parts, *(f"{mb:,.0f}" for mb in megabytes), f"{run.result['step_ms']:,.0f}"])
     print_table(["Micro-batches of VGG-16 at 64", "Activations, MB", "Peak MB", "Step, ms"], table)

@@ -48,7 +48,10 @@ def versus_monai(bench: Bench) -> None:
             bench.pleat(*segmenting(network, scan, ours), f"--threads={bench.threads}")
 
         times = [
-            (median_seconds(run_pleat, 0), float(output_of(*worker, bench.threads, env=TUNED_MALLOC)))
+            (
+                median_seconds(run_pleat, 0),
+                float(output_of(*worker, bench.threads, env=TUNED_MALLOC)),
+            )
             for _ in range(1 if bench.quick else ROUNDS)
         ]
         masks = [np.asarray(nibabel.load(path).dataobj) for path in (ours, theirs)]

@@ -13,7 +13,11 @@ def lenet(bench: Bench) -> None:
     early = [run["accuracy"] for run in runs]
     whole = bench.cost_of(*train)
     first = f"{min(early):.1%} to {max(early):.1%}"
-    last = [f"{whole.result['accuracy']:.1%}", f"{whole.seconds:.1f}", f"{whole.peak_megabytes:.0f}"]
+    last = [
+        f"{whole.result['accuracy']:.1%}",
+        f"{whole.seconds:.1f}",
+        f"{whole.peak_megabytes:.0f}",
+    ]
     print_table([f"1 epoch, {SEEDS} seeds", "10 epochs", "Seconds", "Peak MB"], [[first, *last]])
 
 
