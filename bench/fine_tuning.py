@@ -37,7 +37,7 @@ def trained_weights() -> str:
     from huggingface_hub import hf_hub_download
 
     hf_hub_download("timm/resnet18.a1_in1k", "config.json")
-    return hf_hub_download("timm/resnet18.a1_in1k", "model.safetensors")
+    return str(hf_hub_download("timm/resnet18.a1_in1k", "model.safetensors"))
 
 
 def versus_torch(bench: Bench) -> None:
