@@ -74,7 +74,8 @@ static pleat_status survey_file(const pleat_dataset *data, const char *path, alp
 }
 
 static pleat_status check_files(const pleat_context *context, const pleat_dataset *data,
-                                bool of_targets, const char *caveat, pleat_error *error)
+                                bool of_targets, bool is_taken, const char *caveat,
+                                pleat_error *error)
 {
     const int64_t all = data->images.files.count, count = min64(all, MOST_SAMPLED);
     alpha_survey survey = {0};
@@ -91,7 +92,7 @@ static pleat_status check_files(const pleat_context *context, const pleat_datase
                     "infrared; pass --alpha drop to leave it out, or --alpha keep to take it as a "
                     "channel%s",
                     survey.shaded, caveat);
-    if (survey.marked)
+    if (survey.marked && !is_taken)
         context_notice(context,
                        "the band that is marked as alpha is left out of TIFFs such as %s%s",
                        survey.marked,
@@ -112,8 +113,8 @@ pleat_status check_alpha_is_settled(const pleat_context *context, const pleat_da
                                             : takes_it || input.channels_were_asked))
         return PLEAT_OK;
     const char *caveat = input.has_weights && !takes_it ? ", with other weights than these" : "";
-    TRY(check_files(context, data, false, caveat, error));
+    TRY(check_files(context, data, false, takes_it, caveat, error));
     return data->cases && data->cases->task == PLEAT_TASK_IMAGE
-               ? check_files(context, data, true, "", error)
+               ? check_files(context, data, true, false, "", error)
                : PLEAT_OK;
 }

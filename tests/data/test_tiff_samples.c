@@ -252,6 +252,8 @@ static void scans_and_targets_lose_no_band_unasked(void **state)
             "--data scenes && $P predict four scenes/images/0.tif --out mask.png");
     assert_int_equal(shell("$P predict four scenes/masks/0.png --out mask.png"), 1);
     ASSERT_CONTAINS(err, "the model takes 4");
+    succeed("$P train four --data cut --steps 1");
+    assert_null(strstr(err, "marked as alpha is left out"));
 
     succeed("mkdir pairs && cp -r cut/masks pairs/input && cp -r scenes/images pairs/target");
     assert_asks_about_alpha("voxels.txt --data pairs");
