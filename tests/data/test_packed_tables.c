@@ -123,6 +123,21 @@ static void options_say_what_blanks_and_minus_ones_mean(void **state)
     assert_split("marks.csv", PLEAT_SPLIT_WHOLE_TRAIN, "x y", 0);
 }
 
+static void a_column_for_each_pixel_takes_no_lists_either(void **state)
+{
+    write_packed("plain.csv", "|,*\nred fox,*\n", ",");
+    assert_split("plain.csv", PLEAT_SPLIT_WHOLE_TRAIN, "| red fox", 0);
+    write_packed("plain.csv", "cat,*\ncat|dog,*\n", ",");
+    pleat_dataset *data;
+    ASSERT_FAILS(open_split("plain.csv", PLEAT_SPLIT_WHOLE_TRAIN, &data), PLEAT_ERROR_DATA,
+                 "look like lists");
+    const pleat_dataset_options options = {sizeof options, PLEAT_SPLIT_WHOLE_TRAIN,
+                                           .task = PLEAT_TASK_CLASSIFY};
+    ASSERT_OK(pleat_dataset_open(plain_context(), "plain.csv", &options, &data, &last_error));
+    assert_labels(data, "cat cat|dog");
+    pleat_dataset_destroy(data);
+}
+
 static void bad_rows_are_named(void **state)
 {
     static const char *const files[][2] = {
@@ -153,6 +168,7 @@ int main(void)
         cmocka_unit_test(options_choose_among_columns),
         cmocka_unit_test(one_hot_columns_are_classes),
         cmocka_unit_test(options_say_what_blanks_and_minus_ones_mean),
+        cmocka_unit_test(a_column_for_each_pixel_takes_no_lists_either),
         cmocka_unit_test(bad_rows_are_named),
     };
     return cmocka_run_group_tests(tests, enter_scratch_folder, leave_scratch_folder);

@@ -151,8 +151,7 @@ static pleat_status weigh(const label_cells *cells, pleat_task task, char candid
     return PLEAT_OK;
 }
 
-/* A character that no name has, or 0. */
-static char sure_separator(const name_list *texts)
+char sure_separator(const name_list *texts)
 {
     int64_t lists = 0;
     for (int64_t i = 0; i < texts->count; i++)

@@ -19,6 +19,9 @@ typedef struct {
 pleat_status find_separator(const label_cells *cells, const pleat_dataset_options *options,
                             cell_reading *reading, pleat_error *error);
 
+/* The character between labels, if bars, semicolons or brackets show it; or 0. */
+char sure_separator(const name_list *texts);
+
 /* The part of a cell that holds its labels: all but the brackets of a list such as ['a', 'b']. */
 slice labels_of_cell(const char *cell, char separator);
 

@@ -6,6 +6,7 @@
 
 #include "base/memory.h"
 #include "data/classes.h"
+#include "data/labels/separator.h"
 #include "data/layouts/csv_packed.h"
 #include "formats/directory.h"
 
@@ -284,12 +285,27 @@ static pleat_status refuse_total(const table *t, pleat_error *error)
                 t->data->name, label);
 }
 
+/* With a column for each pixel, a row has one label, so a mixture would pass for a class. */
+static pleat_status refuse_lists(const pleat_dataset *data, pleat_error *error)
+{
+    if (data->options.task == PLEAT_TASK_CLASSIFY || !sure_separator(&data->classes))
+        return PLEAT_OK;
+    return FAIL(
+        error, PLEAT_ERROR_DATA,
+        "%s: some labels look like lists, such as 'a|b', and a row of pixels has one class; "
+        "pass --task classify if each cell is one, or else save arrays with numpy.savez, "
+        "with a column of 0 and 1 for each label",
+        data->name);
+}
+
 static pleat_status make_classes(const pleat_context *context, const table *t, pleat_error *error)
 {
     pleat_dataset *data = t->data;
     TRY(dataset_alloc_labels(data, error));
     if (t->text_labels > 0) {
         TRY(classes_from_names(&t->labels, data, error));
+        if (!t->packed.is_packed)
+            TRY(refuse_lists(data, error));
         if (!data->options.exact_labels)
             TRY(refuse_total(t, error));
         if (2 * t->text_labels < data->images.count && !data->options.exact_labels)

@@ -25,6 +25,8 @@ static int64_t find_pixels(const csv_row *header, const csv_row *row, const csv_
 {
     for (int64_t i = 0; i < row->count; i++) {
         const int64_t count = count_numbers(row->fields[i]);
+        if (count > 0 && row->fields[i].start[0] == ',')
+            continue; /* a plain row, whose label is the delimiter that is being tried */
         const bool is_named = is_listed(cell_of(header, i), "pixels image");
         if (is_named ? count >= 4
                      : row->count > 1 && count >= FEWEST_UNNAMED && square_image_of(count).c > 0 &&
