@@ -171,8 +171,9 @@ static void print_as_text(const evaluation *e)
     if (e->worst.count > 0)
         printf("\nworst mistakes\n");
     for (const mistake *m = e->worst.items; m < e->worst.items + e->worst.count; m++) {
-        printf("%s: %s, taken for %s", sample_name(e->data, m->sample).chars,
+        printf("%s: %s%s %s", sample_name(e->data, m->sample).chars,
                answers_text(score, e->model, m->sample, false).chars,
+               score->labels ? ", taken for" : "; predicted",
                answers_text(score, e->model, m->sample, true).chars);
         if (score->labels)
             printf(" (%.1f%%)", 100 * score->probabilities[m->sample]);

@@ -122,7 +122,7 @@ static void several_labels_from_a_table_to_a_prediction(void **state)
         assert_int_equal(json_array_size(json_object_get(entry("predictions", i), "labels")), i);
     assert_string_equal(text(entry("predictions", 1), "class"), "top");
     succeed("$P eval line.txt --report tags.html " HALVES "tags");
-    ASSERT_CONTAINS(out, ", taken for ");
+    ASSERT_CONTAINS(out, "; predicted ");
 }
 
 static void numbers_from_a_table_to_a_prediction(void **state)

@@ -122,6 +122,7 @@ static pleat_status weigh(const label_cells *cells, pleat_task task, char candid
     /* Names have about as many words as there are names, or more. A few labels make many cells. */
     const bool are_mixtures = cells->texts->count > cut.pieces,
                are_tags = name_has_word(cells->column, "tags keywords");
+    const char *const marks = candidate == ' ' ? "spaces" : "commas";
     if (cut.joined == 0 || (cells->has_several && (task == PLEAT_TASK_AUTO || !are_mixtures)))
         return PLEAT_OK;
     if (cells->has_several)
@@ -139,15 +140,15 @@ static pleat_status weigh(const label_cells *cells, pleat_task task, char candid
     if (!is_sure && !cells_agree)
         return FAIL(error, PLEAT_ERROR_DATA,
                     "%s: '%.80s' in column '%s' could be one class, or several labels; pass --task "
-                    "classify if each cell is a class, or --task multilabel if '%c' parts labels",
-                    cells->path, cut.example, cells->column, candidate);
+                    "classify if each cell is a class, or --task multilabel if %s separate labels",
+                    cells->path, cut.example, cells->column, marks);
     if (is_sure || header_says_several)
         reading->separator = candidate;
     else
         snprintf(reading->remark, sizeof reading->remark,
-                 "%.600s: each cell is read as one class, '%.80s' too; if '%c' parts several "
+                 "%.600s: each cell is read as one class, '%.80s' too; if %s separate several "
                  "labels, pass --task multilabel",
-                 cells->path, cut.example, candidate);
+                 cells->path, cut.example, marks);
     return PLEAT_OK;
 }
 
