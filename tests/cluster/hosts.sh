@@ -36,7 +36,7 @@ cat >on <<'END'
 #!/bin/sh
 host=$1
 shift
-exec nsenter --target "$(cat "/run/$host.pid")" --net --uts --mount --wd="$PWD" sh -c "$*"
+exec nsenter --target "$(cat "/run/$host.pid")" --net --uts --mount --root --wd="$PWD" sh -c "$*"
 END
 chmod +x on
 
