@@ -1,4 +1,4 @@
-"""The scaling table of LeNet-5: scalar, vector, threads, ranks, both, and a GPU."""
+"""The scaling table of LeNet-5: portable kernels, vector ones, threads, ranks, both, and a GPU."""
 
 import json
 import os
@@ -6,34 +6,26 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
-from harness import ROOT, Bench, output_of, print_table
+from harness import Bench, output_of, print_table
 from mpi import SHARED_MEMORY, print_timelines
 
 EPOCHS = 2
 
 
-def run(build: Path, ranks: int, *arguments: object) -> Any:
-    cap = ["env", "PLEAT_ISA=portable"] if build.name == "scalar" else []
-    command = [*cap, build / "pleat", *arguments, "--json"]
+def run(bench: Bench, way: str, ranks: int, *arguments: object) -> Any:
+    cap = ["env", "PLEAT_ISA=portable"] if way == "Portable serial" else []
+    command = [*cap, bench.build / "pleat", *arguments, "--json"]
     flags = ["--oversubscribe", "--bind-to", "none"]
     return json.loads(
         SHARED_MEMORY.run(ranks, *command, flags=flags) if ranks > 1 else output_of(*command)
     )
 
 
-def scalar_build(bench: Bench) -> Path:
-    """The same options, but with kernels of one lane that the compiler may not vectorise."""
-    build = bench.build / "scalar"
-    output_of("cmake", "-S", ROOT, "-B", build, "-DPLEAT_SCALAR=ON", "-DPLEAT_TESTS=OFF")
-    output_of("cmake", "--build", build, "--parallel", bench.threads, "--target", "pleat-cli")
-    return build
-
-
 def table(bench: Bench) -> None:
     data = bench.data_set()
     cores = len(os.sched_getaffinity(0))
     counts = sorted({2**i for i in range(1, cores.bit_length())} | {max(cores, 2)})
-    ways = [("Scalar serial", 1, 1), ("Vector serial", 1, 1)]
+    ways = [("Portable serial", 1, 1), ("Vector serial", 1, 1)]
     ways += [("OpenMP", 1, count) for count in counts]
     ways += [("MPI", count, 1) for count in counts]
     ways += [
@@ -46,7 +38,6 @@ def table(bench: Bench) -> None:
     seconds: list[float] = []
     steps = {}
     for name, ranks, threads in ways:
-        build = scalar_build(bench) if name == "Scalar serial" else bench.build
         flags = [
             f"--data={data}",
             f"--threads={threads}",
@@ -55,13 +46,20 @@ def table(bench: Bench) -> None:
         with TemporaryDirectory() as folder:
             model = Path(folder) / "lenet5.safetensors"
             trained = run(
-                build, ranks, "train", "lenet5", f"--epochs={EPOCHS}", f"--out={model}", *flags
+                bench,
+                name,
+                ranks,
+                "train",
+                "lenet5",
+                f"--epochs={EPOCHS}",
+                f"--out={model}",
+                *flags,
             )
             # The first evaluation also brings the files into memory.
-            tested = [run(build, ranks, "eval", model, *flags) for _ in range(2)][-1]
+            tested = [run(bench, name, ranks, "eval", model, *flags) for _ in range(2)][-1]
         if ranks > 1:
             step = ["bench", "lenet5", "--seconds=0.2", f"--threads={threads}"]
-            steps[f"{name}, {ranks} ranks"] = run(build, ranks, *step)
+            steps[f"{name}, {ranks} ranks"] = run(bench, name, ranks, *step)
         seconds.append(trained["seconds"])
         used = min(ranks * threads, cores)
         on_cores = len(seconds) > 1 and not name.startswith("cuda")
