@@ -16,7 +16,6 @@ option(PLEAT_INSTALL "Have rules for installing" ${is_top_level})
 option(PLEAT_WIDE_TESTS "Also test the tile shapes of AVX-512 in portable code; slow to build" OFF)
 option(PLEAT_SIMD "Build the kernels for AVX2 and AVX-512, or NEON, beside the portable ones" ON)
 option(PLEAT_AVX512 "Build the kernels for AVX-512, which take half of the time to compile" ON)
-option(PLEAT_SCALAR "Give the portable kernels one lane, as a baseline for benchmarks" OFF)
 option(PLEAT_LINES "Keep line numbers, for debuggers and profilers" ON)
 option(PLEAT_WERROR "Treat compiler warnings as errors" OFF)
 set(PLEAT_SANITIZE "" CACHE STRING "Sanitizers to build with, such as address,undefined")
@@ -70,14 +69,7 @@ pleat_objects(pleat_conv_objects "${conv_dependencies}" src/base/*.c src/tensor/
               src/api/core.c src/api/conv.c)
 pleat_embed_kernels(pleat_conv_objects)
 set(conv_parts pleat_conv_objects)
-if(PLEAT_SCALAR)
-  set(one_lane -DSIMD_NAME=portable -DLANES=1 -DREGISTERS=16 -fno-tree-vectorize -fno-openmp-simd
-      -Wno-unknown-pragmas)
-  # A vector of one float cannot hold a double.
-  set_source_files_properties(src/kernels/isa/filter_fp32.c src/kernels/isa/filter_fp64.c
-                              PROPERTIES COMPILE_OPTIONS "-USIMD_NAME;-ULANES;-UREGISTERS")
-endif()
-pleat_kernels(conv_parts portable portable.h ${one_lane})
+pleat_kernels(conv_parts portable portable.h)
 if(NOT PLEAT_SIMD)
   set_source_files_properties(src/kernels/select.c PROPERTIES COMPILE_DEFINITIONS PORTABLE_ONLY)
 elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
