@@ -15,28 +15,28 @@ ROUNDS = 9
 Tensors = list[NDArray[np.float32]]  # x, w and dy
 
 
-def trained_tensors() -> dict[str, Tensors]:
-    """By layer, from a training step of timm's trained ResNet-18 on smooth random images."""
+def trained_tensors() -> list[Tensors]:
+    """For each layer, from a training step of timm's trained ResNet-18 on smooth random images."""
     import timm
     import torch
 
     torch.manual_seed(0)
     model = timm.create_model("resnet18.a1_in1k", pretrained=True)
-    seen = {}
+    seen = []
 
-    def keep(name: str, layer: Any, inputs: Any, y: Any) -> None:
+    def keep(layer: Any, inputs: Any, y: Any) -> None:
         y.retain_grad()
-        seen[name] = inputs[0], layer.weight, y
+        seen.append((inputs[0], layer.weight, y))
 
     for name in LAYERS:
-        model.get_submodule(name).register_forward_hook(partial(keep, name))
+        model.get_submodule(name).register_forward_hook(keep)
     images = torch.nn.functional.interpolate(torch.randn(BATCH, 3, 14, 14), 224, mode="bicubic")
     torch.nn.functional.cross_entropy(model(images), torch.arange(BATCH)).backward()
     last = torch.channels_last
-    return {
-        name: [t.detach().contiguous(memory_format=last).numpy() for t in (x, w, y.grad)]
-        for name, (x, w, y) in seen.items()
-    }
+    return [
+        [t.detach().contiguous(memory_format=last).numpy() for t in (x, w, y.grad)]
+        for x, w, y in seen
+    ]
 
 
 def noise_like(array: NDArray[np.float32], spikes: float = 0) -> NDArray[np.float32]:
@@ -60,7 +60,7 @@ def run_pass(pleat: Any, name: str, tensors: Tensors, outs: Tensors) -> None:
 
 def on_real_tensors(bench: Bench) -> None:
     table = []
-    for trained in trained_tensors().values():
+    for trained in trained_tensors():
         x, w, dy = trained
         kinds = {
             "noise": [noise_like(array) for array in trained],
