@@ -5,6 +5,7 @@
 #include "base/memory.h"
 #include "formats/array.h"
 #include "formats/fits.h"
+#include "formats/opened_file.h"
 #include "formats/scans/nifti_raster.h"
 #include "formats/tiff.h"
 

@@ -1,8 +1,6 @@
 /* BMP through stb_image. That misreads some kinds of header, takes a truncated file for a black
  * one, and gives no indices. So it is handed the pixels behind a header of one kind, with a palette
  * in which each index is its own grey. */
-#include <unistd.h>
-
 #include "base/memory.h"
 #include "formats/palette.h"
 #include "formats/stb.h"
@@ -66,9 +64,9 @@ static bool is_supported(const bmp_header *b)
 static pleat_status read_header(const image_job *job, bmp_header *b, pleat_error *error)
 {
     uint8_t head[FILE_HEADER + V5_HEADER + 4 * PALETTE_ROOM] = {0};
-    TRY(image_read_bytes(job, 0, head, min64(job->size, COUNT_OF(head)), error));
+    TRY(opened_file_read(job->file, 0, head, min64(job->file->size, COUNT_OF(head)), error));
     const int64_t header_bytes = little_endian(head + FILE_HEADER, 4);
-    if (job->size < FILE_HEADER + clamp64(header_bytes, CORE_HEADER, V5_HEADER))
+    if (job->file->size < FILE_HEADER + clamp64(header_bytes, CORE_HEADER, V5_HEADER))
         return FAIL(error, PLEAT_ERROR_DATA, "%s: truncated BMP", job->path);
     const bool is_core = header_bytes == CORE_HEADER;
     const int64_t h = is_core ? little_endian(head + 20, 2) : (int32_t)little_endian(head + 22, 4);
@@ -93,7 +91,7 @@ static pleat_status read_header(const image_job *job, bmp_header *b, pleat_error
                     b->compression == BIT_FIELDS ? ", with these masks," : "");
     if (b->bits <= 8)
         read_palette(head, header_bytes, b);
-    b->length = job->size - b->start;
+    b->length = job->file->size - b->start;
     return b->bits <= 8 && b->palette.count == 0
                ? FAIL(error, PLEAT_ERROR_DATA, "%s: damaged BMP (it has no colours)", job->path)
                : PLEAT_OK;
@@ -170,7 +168,7 @@ static pleat_status read_pixels(image_job *job, const bmp_header *b, pleat_error
     if (!file)
         return FAIL_MEMORY(error, start + b->length, job->path);
     memset(file, 0, (size_t)start);
-    pleat_status status = image_read_bytes(job, b->start, file + start, b->length, error);
+    pleat_status status = opened_file_read(job->file, b->start, file + start, b->length, error);
     if (status == PLEAT_OK)
         status = has_runs(b) ? decode_runs(job, b, file + start, error)
                              : decode_rows(job, b, file, start, error);

@@ -4,7 +4,6 @@
 
 #include "base/memory.h"
 #include "formats/alpha.h"
-#include "formats/raster.h"
 
 pleat_status image_set_shape(image_job *job, tensor_shape shape, int value_bytes,
                              pleat_error *error)
@@ -23,12 +22,6 @@ pleat_status image_alloc_pixels(image_job *job, pleat_error *error)
     const int64_t bytes = shape_values(job->image.shape) * job->image.value_bytes;
     job->image.pixels = memory_can_hold(bytes) ? malloc((size_t)bytes) : NULL;
     return job->image.pixels ? PLEAT_OK : FAIL_MEMORY(error, bytes, job->path);
-}
-
-pleat_status image_read_bytes(const image_job *job, int64_t at, void *to, int64_t count,
-                              pleat_error *error)
-{
-    return read_at(fileno(job->file), job->path, at, to, count, error);
 }
 
 int64_t little_endian(const uint8_t *bytes, int count)

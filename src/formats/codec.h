@@ -1,16 +1,14 @@
 /* What image.c asks of the decoder of each format. */
 #pragma once
 
-#include <stdio.h>
-
 #include "base/error.h"
 #include "base/limits.h"
 #include "formats/decoded_image.h"
+#include "formats/opened_file.h"
 
 typedef struct {
-    FILE *file;
+    const opened_file *file;
     const char *path;
-    int64_t size; /* of the file */
     bool header_only, is_mask;
     image_facts facts;
     decoded_image image; /* as it is stored; the pixels are the caller's, even on failure */
@@ -22,10 +20,6 @@ pleat_status decode_jpeg(image_job *job, pleat_error *error);
 pleat_status decode_bmp(image_job *job, pleat_error *error);
 pleat_status decode_gif(image_job *job, pleat_error *error);
 pleat_status decode_webp(image_job *job, pleat_error *error);
-
-/* All of `count` bytes of the file, from `at` on. */
-pleat_status image_read_bytes(const image_job *job, int64_t at, void *to, int64_t count,
-                              pleat_error *error);
 
 /* An unsigned number of up to 4 bytes. */
 int64_t little_endian(const uint8_t *bytes, int count);

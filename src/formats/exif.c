@@ -35,11 +35,11 @@ int exif_orientation(const uint8_t *tiff, int64_t size)
 pleat_status exif_read_orientation(image_job *job, int64_t at, int64_t size, pleat_error *error)
 {
     static const char prefix[] = "Exif\0"; /* JPEG's, which some programs leave on */
-    size = clamp64(min64(size, job->size - at), 0, MOST_EXIF_BYTES);
+    size = clamp64(min64(size, job->file->size - at), 0, MOST_EXIF_BYTES);
     uint8_t *exif = memory_alloc(size + 1);
     if (!exif)
         return FAIL_MEMORY(error, size, job->path);
-    const pleat_status status = image_read_bytes(job, at, exif, size, error);
+    const pleat_status status = opened_file_read(job->file, at, exif, size, error);
     if (status == PLEAT_OK) {
         const bool prefixed = size >= COUNT_OF(prefix) && memcmp(exif, prefix, sizeof prefix) == 0;
         const int64_t skipped = prefixed ? COUNT_OF(prefix) : 0;

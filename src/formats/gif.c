@@ -86,12 +86,12 @@ static pleat_status find_first_frame(const char *path, gif_file *g, pleat_error 
 /* An animation may be far larger than its first frame, so ever more of the file is tried. */
 static pleat_status read_first_frame(const image_job *job, gif_file *g, pleat_error *error)
 {
-    for (int64_t size = FIRST_READ; g->size < job->size; size *= 8) {
+    for (int64_t size = FIRST_READ; g->size < job->file->size; size *= 8) {
         free(g->bytes);
-        *g = (gif_file){.size = min64(size, job->size), .palette.transparent = NO_INDEX};
+        *g = (gif_file){.size = min64(size, job->file->size), .palette.transparent = NO_INDEX};
         if (!(g->bytes = memory_alloc(g->size)))
             return FAIL_MEMORY(error, g->size, job->path);
-        TRY(image_read_bytes(job, 0, g->bytes, g->size, error));
+        TRY(opened_file_read(job->file, 0, g->bytes, g->size, error));
         TRY(find_first_frame(job->path, g, error));
         if (g->at <= g->size)
             return PLEAT_OK;

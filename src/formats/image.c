@@ -2,7 +2,6 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
 #include "base/memory.h"
@@ -25,21 +24,14 @@ static bool ends_with(const image_job *job, const char *ending)
 {
     char tail[8];
     const int64_t length = (int64_t)strlen(ending);
-    return job->size >= length &&
-           image_read_bytes(job, job->size - length, tail, length, NULL) == PLEAT_OK &&
+    return job->file->size >= length &&
+           opened_file_read(job->file, job->file->size - length, tail, length, NULL) == PLEAT_OK &&
            memcmp(tail, ending, (size_t)length) == 0;
 }
 
 static pleat_status read_opened(image_job *job, pleat_error *error)
 {
-    const int fd = fileno(job->file);
-    uint8_t head[HEAD_SIZE];
-    struct stat file;
-    const int64_t size = pread(fd, head, sizeof head, 0);
-    if (size < 0 || fstat(fd, &file) != 0)
-        return FAIL_ERRNO(error, errno, "read", job->path);
-    job->size = file.st_size;
-    const signature found = signature_of(head, size);
+    const signature found = signature_of(job->file->ends, min64(job->file->size, HEAD_SIZE));
     if (!is_picture_content(found.kind))
         return FAIL(error, PLEAT_ERROR_DATA, "%s: not a " IMAGE_FORMATS " image%s%s", job->path,
                     found.name ? "; it looks like " : "", found.name ? found.name : "");
@@ -49,18 +41,18 @@ static pleat_status read_opened(image_job *job, pleat_error *error)
     return exif_turn_upright(job, error);
 }
 
-pleat_status image_read_open(FILE *file, const char *path, bool header_only, bool is_mask,
+pleat_status image_read_open(const opened_file *file, bool header_only, bool is_mask,
                              decoded_image *image, image_facts *facts, pleat_error *error)
 {
     *image = (decoded_image){0};
     image_job job = {.file = file,
-                     .path = path,
+                     .path = file->path,
                      .header_only = header_only,
                      .is_mask = is_mask,
                      .facts.bits = 8,
                      .orientation = 1};
     errno = 0;
-    const pleat_status status = unless_out_of_memory(read_opened(&job, error), path, error);
+    const pleat_status status = unless_out_of_memory(read_opened(&job, error), file->path, error);
     if (facts)
         *facts = job.facts;
     if (status == PLEAT_OK)
@@ -74,12 +66,10 @@ pleat_status image_read(const char *path, bool header_only, bool is_mask, decode
                         image_facts *facts, pleat_error *error)
 {
     *image = (decoded_image){0};
-    FILE *file = fopen(path, "rbe");
-    if (!file)
-        return FAIL_ERRNO(error, errno, "open", path);
-    const pleat_status status =
-        image_read_open(file, path, header_only, is_mask, image, facts, error);
-    fclose(file);
+    opened_file file;
+    TRY(opened_file_open(path, &file, error));
+    const pleat_status status = image_read_open(&file, header_only, is_mask, image, facts, error);
+    opened_file_close(&file);
     return status;
 }
 

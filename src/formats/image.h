@@ -4,11 +4,11 @@
 #pragma once
 
 #include <stdbool.h>
-#include <stdio.h>
 
 #include "base/error.h"
 #include "base/limits.h"
 #include "formats/decoded_image.h"
+#include "formats/opened_file.h"
 #include "formats/signature.h"
 
 /* For messages. All callers read TIFF too, in ways of their own. */
@@ -22,8 +22,8 @@ pleat_status image_decode(const char *path, decoded_image *image, pleat_error *e
 pleat_status image_read(const char *path, bool header_only, bool is_mask, decoded_image *image,
                         image_facts *facts, pleat_error *error);
 
-/* The same from a file that has just been opened, and that stays open. */
-pleat_status image_read_open(FILE *file, const char *path, bool header_only, bool is_mask,
+/* The same from a file that is open. */
+pleat_status image_read_open(const opened_file *file, bool header_only, bool is_mask,
                              decoded_image *image, image_facts *facts, pleat_error *error);
 
 /* By its first bytes; unknown if it cannot be opened. */

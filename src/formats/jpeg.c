@@ -2,7 +2,6 @@
 #include <setjmp.h>
 #include <stdio.h>
 #include <string.h>
-#include <unistd.h>
 
 #include <jpeglib.h>
 
@@ -16,6 +15,9 @@ typedef struct {
     struct jpeg_decompress_struct jpeg;
     struct jpeg_error_mgr handlers;
     struct jpeg_progress_mgr progress;
+    struct jpeg_source_mgr source;
+    uint8_t buffer[FILE_END_BYTES];
+    int64_t at; /* the byte of the file that follows the buffer's */
     jmp_buf failed;
     image_job *job;
     pleat_error *error;
@@ -28,11 +30,7 @@ static void on_error(j_common_ptr jpeg)
     const char *path = d->job->path;
     char message[JMSG_LENGTH_MAX];
     jpeg->err->format_message(jpeg, message);
-    if (ferror(d->job->file))
-        d->status = FAIL(d->error, PLEAT_ERROR_IO, "%s: cannot read", path);
-    else if (jpeg->err->msg_code == JWRN_JPEG_EOF)
-        d->status = FAIL(d->error, PLEAT_ERROR_DATA, "%s: truncated JPEG", path);
-    else if (jpeg->err->msg_code == JERR_OUT_OF_MEMORY)
+    if (jpeg->err->msg_code == JERR_OUT_OF_MEMORY)
         d->status = FAIL_MEMORY(d->error, shape_values(d->job->image.shape) * 2, path);
     else if (jpeg->err->msg_code == JERR_BAD_PRECISION)
         d->status = FAIL(d->error, PLEAT_ERROR_DATA, "%s: a JPEG of %d bits, where the limit is 8",
@@ -43,14 +41,43 @@ static void on_error(j_common_ptr jpeg)
     longjmp(d->failed, 1);
 }
 
+static boolean fill_buffer(j_decompress_ptr jpeg)
+{
+    jpeg_decoder *d = jpeg->client_data;
+    const int64_t count = min64(d->job->file->size - d->at, COUNT_OF(d->buffer));
+    d->status = count > 0 ? opened_file_read(d->job->file, d->at, d->buffer, count, d->error)
+                          : FAIL(d->error, PLEAT_ERROR_DATA, "%s: truncated JPEG", d->job->path);
+    if (d->status != PLEAT_OK)
+        longjmp(d->failed, 1);
+    d->at += count;
+    d->source.next_input_byte = d->buffer;
+    d->source.bytes_in_buffer = (size_t)count;
+    return TRUE;
+}
+
+static void skip_bytes(j_decompress_ptr jpeg, long count)
+{
+    jpeg_decoder *d = jpeg->client_data;
+    const int64_t buffered = clamp64(count, 0, (int64_t)d->source.bytes_in_buffer);
+    d->source.next_input_byte += buffered;
+    d->source.bytes_in_buffer -= (size_t)buffered;
+    d->at += max64(count - buffered, 0);
+}
+
+static void do_nothing(j_decompress_ptr jpeg)
+{
+}
+
 /* How many of the file's bytes in `span` are not `value`. Any that cannot be read count too. */
-static int64_t count_others(int fd, range span, uint8_t value)
+static int64_t count_others(const opened_file *file, range span, uint8_t value)
 {
     int64_t others = range_size(span);
     uint8_t bytes[4096];
     for (int64_t at = span.first; at < span.end; at += COUNT_OF(bytes)) {
-        const int64_t got = pread(fd, bytes, (size_t)min64(span.end - at, COUNT_OF(bytes)), at);
-        for (int64_t i = 0; i < got; i++)
+        const int64_t count = min64(span.end - at, COUNT_OF(bytes));
+        if (opened_file_read(file, at, bytes, count, NULL) != PLEAT_OK)
+            break;
+        for (int64_t i = 0; i < count; i++)
             others -= bytes[i] == value;
     }
     return others;
@@ -65,13 +92,12 @@ static bool skipped_only_padding(const jpeg_decoder *d, int64_t count)
     enum { ALIGNMENT = 8, LOOK_BACK = 32 };
     if (d->jpeg.input_scan_number == 0 || count < ALIGNMENT)
         return true;
-    const int fd = fileno(d->job->file);
-    const int64_t end = ftell(d->job->file) - (int64_t)d->jpeg.src->bytes_in_buffer;
-    const int64_t first = end - count;
+    const opened_file *file = d->job->file;
+    const int64_t end = d->at - (int64_t)d->source.bytes_in_buffer, first = end - count;
     uint8_t value;
-    return pread(fd, &value, 1, first + count / 2) == 1 &&
-           count_others(fd, (range){first, end}, value) < min64(ALIGNMENT, count / 2) &&
-           count_others(fd, (range){first - LOOK_BACK, first}, value) > 0;
+    return opened_file_read(file, first + count / 2, &value, 1, NULL) == PLEAT_OK &&
+           count_others(file, (range){first, end}, value) < min64(ALIGNMENT, count / 2) &&
+           count_others(file, (range){first - LOOK_BACK, first}, value) > 0;
 }
 
 /* libjpeg only warns of lost data, and makes up grey pixels. The warnings that pass here are about
@@ -103,7 +129,7 @@ static pleat_status read_header(jpeg_decoder *d)
     static const char exif[] = "Exif\0";
     jpeg_create_decompress(&d->jpeg);
     d->jpeg.progress = &d->progress;
-    jpeg_stdio_src(&d->jpeg, d->job->file);
+    d->jpeg.src = &d->source;
     jpeg_save_markers(&d->jpeg, EXIF_MARKER, 0xffff);
     jpeg_read_header(&d->jpeg, TRUE);
     jpeg_saved_marker_ptr marker = d->jpeg.marker_list;
@@ -158,7 +184,14 @@ static pleat_status read_guarded(jpeg_decoder *d)
 
 pleat_status decode_jpeg(image_job *job, pleat_error *error)
 {
-    jpeg_decoder d = {.job = job, .error = error, .progress.progress_monitor = on_progress};
+    jpeg_decoder d = {.job = job,
+                      .error = error,
+                      .source = {.init_source = do_nothing,
+                                 .fill_input_buffer = fill_buffer,
+                                 .skip_input_data = skip_bytes,
+                                 .resync_to_restart = jpeg_resync_to_restart,
+                                 .term_source = do_nothing},
+                      .progress.progress_monitor = on_progress};
     job->facts.is_lossy = true;
     d.jpeg.client_data = &d;
     d.jpeg.err = jpeg_std_error(&d.handlers);

@@ -1,7 +1,6 @@
 /* PNG through libpng, which reports a failure by jumping back to setjmp. */
 #include <png.h>
 #include <string.h>
-#include <unistd.h>
 
 #include "base/memory.h"
 #include "formats/codec.h"
@@ -10,6 +9,7 @@ typedef struct {
     image_job *job;
     png_structp png;
     png_infop info;
+    int64_t at; /* the next byte of the file that libpng gets */
     pleat_error *error;
     pleat_status status;
 } png_decoder;
@@ -18,15 +18,22 @@ static void on_error(png_structp png, const char *message)
 {
     png_decoder *d = png_get_error_ptr(png);
     const char *path = d->job->path;
-    if (feof(d->job->file))
-        d->status = FAIL(d->error, PLEAT_ERROR_DATA, "%s: truncated PNG", path);
-    else if (ferror(d->job->file))
-        d->status = FAIL(d->error, PLEAT_ERROR_IO, "%s: cannot read", path);
-    else if (strstr(message, "memory"))
+    if (strstr(message, "memory"))
         d->status = FAIL_MEMORY(d->error, MIB, path);
     else
         d->status = FAIL(d->error, PLEAT_ERROR_DATA, "%s: damaged PNG (%s)", path, message);
     png_longjmp(png, 1);
+}
+
+static void on_read(png_structp png, png_bytep to, size_t count)
+{
+    png_decoder *d = png_get_io_ptr(png);
+    d->status = d->at + (int64_t)count > d->job->file->size
+                    ? FAIL(d->error, PLEAT_ERROR_DATA, "%s: truncated PNG", d->job->path)
+                    : opened_file_read(d->job->file, d->at, to, (int64_t)count, d->error);
+    d->at += (int64_t)count;
+    if (d->status != PLEAT_OK)
+        png_longjmp(png, 1);
 }
 
 /* Warnings are about chunks that do not bear on the pixels, such as colour profiles. */
@@ -41,7 +48,7 @@ static pleat_status read_orientation(image_job *job, pleat_error *error)
     enum { SIGNATURE_SIZE = 8, CHECKSUM_SIZE = 4 };
     uint8_t head[8]; /* a chunk's length and name */
     int64_t at = SIGNATURE_SIZE;
-    while (pread(fileno(job->file), head, sizeof head, at) == sizeof head &&
+    while (opened_file_read(job->file, at, head, sizeof head, NULL) == PLEAT_OK &&
            memcmp(head + 4, "IEND", 4) != 0) {
         const int64_t length = png_get_uint_32(head);
         at += COUNT_OF(head);
@@ -70,7 +77,7 @@ static void read_facts(const png_decoder *d)
 
 static pleat_status read_header(png_decoder *d)
 {
-    png_init_io(d->png, d->job->file);
+    png_set_read_fn(d->png, d, on_read);
     /* libpng would call a file past its own limit on sides merely invalid. */
     png_set_user_limits(d->png, PNG_UINT_31_MAX, PNG_UINT_31_MAX);
     png_read_info(d->png, d->info);

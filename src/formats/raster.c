@@ -6,6 +6,8 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "formats/opened_file.h"
+
 enum { CHUNK_BYTES = 16384 };
 
 static bool needs_no_conversion(element_type type)
@@ -138,20 +140,6 @@ pleat_status raster_check_exact(const char *path, element_type type, const char 
                         "%s: the pixel %s%" PRIu64 " has more digits than fp64 holds; subtract the "
                         "image's offset, or save it as float64 to have it rounded",
                         path, negative ? "-" : "", size);
-    }
-    return PLEAT_OK;
-}
-
-pleat_status read_at(int fd, const char *path, int64_t offset, void *to, int64_t bytes,
-                     pleat_error *error)
-{
-    for (int64_t done = 0; done < bytes;) {
-        const ssize_t got = pread(fd, (char *)to + done, (size_t)(bytes - done), offset + done);
-        if (got == 0)
-            return FAIL(error, PLEAT_ERROR_DATA, "%s: truncated while it was being read", path);
-        if (got < 0 && errno != EINTR)
-            return FAIL_ERRNO(error, errno, "read", path);
-        done += max64(got, 0);
     }
     return PLEAT_OK;
 }

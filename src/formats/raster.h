@@ -138,10 +138,6 @@ static inline void set_real_at(void *values, int value_bytes, int64_t i, double 
         ((float *)values)[i] = (float)value;
 }
 
-/* All of the bytes, or a failure. */
-pleat_status read_at(int fd, const char *path, int64_t offset, void *to, int64_t bytes,
-                     pleat_error *error);
-
 /* picture.c. An 8-bit PNG with the pages in a grid, each scaled from its least value to its
  * greatest. RGB is in colour, and other channels go side by side. */
 pleat_status picture_save(const char *path, const raster_shape *shape, const void *values,

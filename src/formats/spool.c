@@ -8,7 +8,7 @@
 #include "base/memory.h"
 #include "base/save.h"
 #include "formats/directory.h"
-#include "formats/raster.h"
+#include "formats/opened_file.h"
 
 /* /tmp is often memory itself. */
 static const char *temporary_folder(void)

@@ -19,7 +19,7 @@ static pleat_status read_chunks(image_job *job, int64_t end, pleat_error *error)
 {
     for (int64_t at = RIFF_HEADER; at + CHUNK_HEADER <= end;) {
         uint8_t head[CHUNK_HEADER];
-        TRY(image_read_bytes(job, at, head, sizeof head, error));
+        TRY(opened_file_read(job->file, at, head, sizeof head, error));
         const int64_t length = little_endian(head + 4, 4);
         at += CHUNK_HEADER;
         job->facts.is_lossy |= memcmp(head, "VP8 ", 4) == 0;
@@ -33,7 +33,7 @@ static pleat_status read_chunks(image_job *job, int64_t end, pleat_error *error)
 static pleat_status read_pixels(image_job *job, uint8_t *file, int64_t size, bool has_alpha,
                                 pleat_error *error)
 {
-    TRY(image_read_bytes(job, 0, file, size, error));
+    TRY(opened_file_read(job->file, 0, file, size, error));
     const tensor_shape shape = job->image.shape;
     const int64_t row_bytes = shape.w * (3 + has_alpha);
     job->image.pixels = memory_alloc(shape.h * row_bytes);
@@ -55,11 +55,11 @@ static pleat_status read_pixels(image_job *job, uint8_t *file, int64_t size, boo
 pleat_status decode_webp(image_job *job, pleat_error *error)
 {
     uint8_t head[HEAD_SIZE] = {0};
-    const int64_t head_size = min64(job->size, HEAD_SIZE);
-    TRY(image_read_bytes(job, 0, head, head_size, error));
+    const int64_t head_size = min64(job->file->size, HEAD_SIZE);
+    TRY(opened_file_read(job->file, 0, head, head_size, error));
     const int64_t size = CHUNK_HEADER + little_endian(head + 4, 4);
     WebPBitstreamFeatures features;
-    const VP8StatusCode code = size > job->size
+    const VP8StatusCode code = size > job->file->size
                                    ? VP8_STATUS_NOT_ENOUGH_DATA
                                    : WebPGetFeatures(head, (size_t)head_size, &features);
     if (code != VP8_STATUS_OK)

@@ -1,22 +1,19 @@
 /* A source of image files, one for each sample. Each read decodes the whole file. */
-#include <errno.h>
-
 #include "base/memory.h"
 #include "data/sources/content_hash.h"
 #include "data/sources/tiff_sample.h"
 #include "formats/image.h"
 
 /* Pictures are tried first, which spares them being opened twice. */
-static pleat_status read_open(const data_source *source, FILE *file, const char *path,
-                              bool header_only, sample_view *view, pleat_error *error)
+static pleat_status read_open(const data_source *source, const opened_file *file, bool header_only,
+                              sample_view *view, pleat_error *error)
 {
     decoded_image image;
     pleat_error cause;
-    const pleat_status status =
-        image_read_open(file, path, header_only, false, &image, NULL, &cause);
+    const pleat_status status = image_read_open(file, header_only, false, &image, NULL, &cause);
     if (status != PLEAT_OK)
-        return content_of_file(path) == CONTENT_TIFF
-                   ? tiff_sample_read(source, path, header_only, view, error)
+        return content_of_file(file->path) == CONTENT_TIFF
+                   ? tiff_sample_read(source, file->path, header_only, view, error)
                    : FAIL(error, status, "%s", cause.message);
     const tensor_shape shape = image.shape;
     const bool bytes = image.value_bytes == 1;
@@ -31,19 +28,17 @@ static pleat_status read_open(const data_source *source, FILE *file, const char 
     return PLEAT_OK;
 }
 
-/* `fingerprint` may be NULL. If it is not, free view->owned even on failure. */
+/* `fingerprint` may be NULL. */
 static pleat_status read_file(const data_source *source, int64_t index, bool header_only,
                               sample_view *view, uint64_t *fingerprint, pleat_error *error)
 {
-    const char *path = source->files.items[index];
     *view = (sample_view){0};
-    FILE *file = fopen(path, "rbe");
-    if (!file)
-        return FAIL_ERRNO(error, errno, "open", path);
-    pleat_status status = read_open(source, file, path, header_only, view, error);
+    opened_file file;
+    TRY(opened_file_open(source->files.items[index], &file, error));
+    const pleat_status status = read_open(source, &file, header_only, view, error);
     if (status == PLEAT_OK && fingerprint)
-        status = fingerprint_open_file(fileno(file), path, fingerprint, error);
-    fclose(file);
+        *fingerprint = fingerprint_opened(&file);
+    opened_file_close(&file);
     return status;
 }
 
