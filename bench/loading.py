@@ -120,8 +120,13 @@ def million_labels(bench: Bench) -> None:
             place_image(f"{images}/{i}.png", i, f"{images}/{i % DISTINCT}.png")
             rows.append(f"{i},class{i % 10},{'val' if i < DISTINCT else 'train'}\n")
         Path(name, "labels.csv").write_text("".join(rows))
+        model = Path(name, "model.safetensors")
+        train = ["train", "lenet5", "--steps=1", "--data", name, "--out", model]
         runs = {
-            "`train --steps 1`": bench.cost_of("train", "lenet5", "--steps=1", "--data", name),
+            "`train --steps 1`, which checks every file": bench.cost_of(*train),
+            "`eval`, which reads only those held out": bench.cost_of(
+                "eval", model, "--data", name, "--all-images"
+            ),
             "`data`, which decodes every file": bench.cost_of("data", name),
         }
     print_table(

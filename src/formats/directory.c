@@ -8,6 +8,7 @@
 #include <strings.h>
 #include <sys/stat.h>
 
+#include "base/memory.h"
 #include "formats/image.h"
 
 #define CLUTTER \
@@ -68,20 +69,67 @@ static bool leads_up(const char *link, const char *path)
            (length == 1 || here[length] == '/' || here[length] == '\0');
 }
 
-static pleat_status add_entry(const char *folder, const struct dirent *entry, directory *entries,
+static pleat_status add_entry(const char *folder, const char *name, int type, directory *entries,
                               pleat_error *error)
 {
-    if (entry->d_name[0] == '.' || is_among(entry->d_name, CLUTTER))
-        return PLEAT_OK;
-    const path_text path = path_join(folder, entry->d_name);
-    if (entry->d_type == DT_DIR)
+    const path_text path = path_join(folder, name);
+    if (type == DT_DIR)
         return names_add(&entries->folders, path.chars, error);
     struct stat target;
-    if (entry->d_type == DT_REG || stat(path.chars, &target) != 0 || S_ISREG(target.st_mode))
+    if (type == DT_REG || stat(path.chars, &target) != 0 || S_ISREG(target.st_mode))
         return names_add(&entries->files, path.chars, error);
     if (S_ISDIR(target.st_mode) && !leads_up(path.chars, folder))
         return names_add(&entries->folders, path.chars, error);
     return PLEAT_OK;
+}
+
+/* A folder's entries in one block: for each, its d_type in a byte, and its terminated name. */
+typedef struct {
+    char *bytes;
+    size_t size;
+    int64_t count;
+} packed_entries;
+
+static pleat_status pack_entries(DIR *folder, const char *path, packed_entries *packed,
+                                 pleat_error *error)
+{
+    FILE *out = open_memstream(&packed->bytes, &packed->size);
+    bool has_room = out != NULL;
+    int failure = 0;
+    while (has_room) {
+        errno = 0;
+        const struct dirent *entry = readdir(folder);
+        if (!entry) {
+            failure = errno;
+            break;
+        }
+        if (entry->d_name[0] == '.' || is_among(entry->d_name, CLUTTER))
+            continue;
+        has_room = fputc(entry->d_type, out) != EOF &&
+                   fwrite(entry->d_name, strlen(entry->d_name) + 1, 1, out) == 1;
+        packed->count++;
+    }
+    if (!out || fclose(out) != 0 || !has_room || !packed->bytes)
+        return FAIL_MEMORY(error, packed->size + NAME_MAX, path);
+    return failure ? FAIL_ERRNO(error, failure, "read the folder", path) : PLEAT_OK;
+}
+
+/* Paths are allocated after the sort, so that they lie in memory in their order. Otherwise every
+ * pass over a million of them would miss the cache a million times. */
+static pleat_status add_in_order(const char *folder, const packed_entries *packed,
+                                 directory *entries, pleat_error *error)
+{
+    name_list borrowed = {.items = memory_zeroed(packed->count + 1, sizeof(char *))};
+    if (!borrowed.items)
+        return FAIL_MEMORY(error, packed->count * (int64_t)sizeof(char *), folder);
+    for (char *at = packed->bytes; borrowed.count < packed->count; at += strlen(at) + 1)
+        borrowed.items[borrowed.count++] = ++at;
+    names_sort(&borrowed);
+    pleat_status status = PLEAT_OK;
+    for (int64_t i = 0; i < borrowed.count && status == PLEAT_OK; i++)
+        status = add_entry(folder, borrowed.items[i], borrowed.items[i][-1], entries, error);
+    free(borrowed.items);
+    return status;
 }
 
 pleat_status directory_list(const char *path, directory *entries, pleat_error *error)
@@ -89,18 +137,12 @@ pleat_status directory_list(const char *path, directory *entries, pleat_error *e
     DIR *folder = opendir(path);
     if (!folder)
         return FAIL_ERRNO(error, errno, "open the folder", path);
-    pleat_status status = PLEAT_OK;
-    while (status == PLEAT_OK) {
-        errno = 0;
-        const struct dirent *entry = readdir(folder);
-        if (!entry && errno == 0)
-            break;
-        status = entry ? add_entry(path, entry, entries, error)
-                       : FAIL_ERRNO(error, errno, "read the folder", path);
-    }
+    packed_entries packed = {0};
+    pleat_status status = pack_entries(folder, path, &packed, error);
     closedir(folder);
-    names_sort(&entries->files);
-    names_sort(&entries->folders);
+    if (status == PLEAT_OK)
+        status = add_in_order(path, &packed, entries, error);
+    free(packed.bytes);
     return status;
 }
 

@@ -191,33 +191,48 @@ static int by_keys(const void *left, const void *right)
     return a->file - b->file;
 }
 
+/* A counting sort: `bucket_ends` first holds where each bucket starts. The keys are made
+ * beforehand, which keeps these loops short enough for their cache misses to overlap. */
+static void fill_buckets(image_index *index, const uint64_t *keys, int64_t buckets)
+{
+    const int64_t count = index->files.count;
+    int32_t *ends = index->bucket_ends;
+    for (int64_t i = 0; i < count; i++)
+        ends[bucket_of(index, keys[i]) + 1]++;
+    for (int64_t i = 0; i < buckets; i++)
+        ends[i + 1] += ends[i];
+    slice folder = {0};
+    for (index_entry entry = {0}; entry.file < count; entry.file++) {
+        const slice before = folder;
+        folder = folder_of(index, entry.file);
+        if (entry.file == 0 || !are_equal(folder, before))
+            key_folders(folder, entry.folders);
+        entry.name = keys[entry.file];
+        index->entries[ends[bucket_of(index, entry.name)]++] = entry;
+    }
+    for (int64_t i = 0; i < buckets; i++) {
+        const range bucket = bucket_range(index, i);
+        qsort(index->entries + bucket.first, (size_t)range_size(bucket), sizeof(index_entry),
+              by_keys);
+    }
+}
+
 pleat_status image_index_begin_lookups(image_index *index, pleat_error *error)
 {
     const int64_t count = index->files.count;
     for (index->bucket_bits = 1; (int64_t)2 << index->bucket_bits < count;)
         index->bucket_bits++;
     const int64_t buckets = (int64_t)1 << index->bucket_bits;
-    int32_t *ends = index->bucket_ends = memory_zeroed(buckets + 1, sizeof *ends);
+    index->bucket_ends = memory_zeroed(buckets + 1, sizeof *index->bucket_ends);
     index->entries = memory_zeroed(count + 1, sizeof *index->entries);
-    if (!ends || !index->entries)
+    uint64_t *keys =
+        index->bucket_ends && index->entries ? memory_zeroed(count + 1, sizeof *keys) : NULL;
+    if (!keys)
         return FAIL_MEMORY(error, count * (int64_t)sizeof *index->entries, index->root);
-    /* A counting sort: `ends` first holds where each bucket starts. */
     for (int64_t i = 0; i < count; i++)
-        ends[bucket_of(index, key_of_file(index, i)) + 1]++;
-    for (int64_t i = 0; i < buckets; i++)
-        ends[i + 1] += ends[i];
-    index_entry entry = {0};
-    for (; entry.file < count; entry.file++) {
-        const slice folder = folder_of(index, entry.file);
-        if (entry.file == 0 || !are_equal(folder, folder_of(index, entry.file - 1)))
-            key_folders(folder, entry.folders);
-        entry.name = key_of_file(index, entry.file);
-        index->entries[ends[bucket_of(index, entry.name)]++] = entry;
-    }
-    for (int64_t i = 0; i < buckets; i++) {
-        const range bucket = bucket_range(index, i);
-        qsort(index->entries + bucket.first, (size_t)range_size(bucket), sizeof entry, by_keys);
-    }
+        keys[i] = key_of_file(index, i);
+    fill_buckets(index, keys, buckets);
+    free(keys);
     return PLEAT_OK;
 }
 
