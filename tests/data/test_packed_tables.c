@@ -127,6 +127,10 @@ static void a_column_for_each_pixel_takes_no_lists_either(void **state)
 {
     write_packed("plain.csv", "|,*\nred fox,*\n", ",");
     assert_split("plain.csv", PLEAT_SPLIT_WHOLE_TRAIN, "| red fox", 0);
+    write_packed("plain.csv", "|\t*\n|\t*\nred fox\t*\n", "\t");
+    assert_split("plain.csv", PLEAT_SPLIT_WHOLE_TRAIN, "| | red fox", 0);
+    write_packed("plain.csv", "*,;\n*,;\n*,red fox\n", ",");
+    assert_split("plain.csv", PLEAT_SPLIT_WHOLE_TRAIN, "; ; red fox", 0);
     write_packed("plain.csv", "cat,*\ncat|dog,*\n", ",");
     pleat_dataset *data;
     ASSERT_FAILS(open_split("plain.csv", PLEAT_SPLIT_WHOLE_TRAIN, &data), PLEAT_ERROR_DATA,

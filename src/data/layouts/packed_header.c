@@ -19,14 +19,23 @@ static int64_t count_numbers(slice cell)
     return count;
 }
 
+/* Whether cell `i` is all the pixels of a plain row, whose label is the delimiter being tried. */
+static bool is_plain_row(const csv_row *row, int64_t i)
+{
+    const slice cell = row->fields[i];
+    const bool is_alone = row->count == 2 && row->fields[1 - i].length == 0;
+    return cell.start[0] == ',' || (is_alone && (cell.start[cell.length - 1] == ',' ||
+                                                 memchr(cell.start, '\t', (size_t)cell.length)));
+}
+
 /* By the column's name; or else it has a square image, as the `next` row does too, if it has one.
  */
 static int64_t find_pixels(const csv_row *header, const csv_row *row, const csv_row *next)
 {
     for (int64_t i = 0; i < row->count; i++) {
         const int64_t count = count_numbers(row->fields[i]);
-        if (count > 0 && row->fields[i].start[0] == ',')
-            continue; /* a plain row, whose label is the delimiter that is being tried */
+        if (count > 0 && is_plain_row(row, i))
+            continue;
         const bool is_named = is_listed(cell_of(header, i), "pixels image");
         if (is_named ? count >= 4
                      : row->count > 1 && count >= FEWEST_UNNAMED && square_image_of(count).c > 0 &&
