@@ -35,6 +35,8 @@ pleat_status checkpoint_start(checkpoint *c, const arguments *args, pleat_error 
     if (!c->out)
         return PLEAT_OK;
     snprintf(c->path.chars, sizeof c->path.chars, "%s", c->out);
+    c->is_stream =
+        launch_any(launch_leads() && access(c->out, F_OK) == 0 && !is_regular_file(c->out));
     c->fingerprint = fingerprint_of(c->out);
     c->holds_old_model = launch_any(c->fingerprint != 0) && !args->resume;
     if (c->holds_old_model && !args->overwrite)

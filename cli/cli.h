@@ -321,6 +321,7 @@ typedef struct {
     uint64_t fingerprint; /* of what the run last saw at `path`; 0 for no file */
     int64_t step;         /* that is saved at `path`, or 0 */
     int64_t kept_step;    /* whose weights are the model there */
+    bool is_stream;       /* a device or a pipe, such as /dev/null: nothing is saved beside it */
     bool holds_old_model; /* one that --overwrite has yet to replace */
     bool out_was_taken;   /* by another program, during the run */
 } checkpoint;

@@ -179,7 +179,7 @@ static pleat_status end_diverged(const training_run *t, pleat_error cause, pleat
         append_text(&outcome, "; %s keeps step %" PRId64, c->path.chars, c->step);
     else if (c->holds_old_model)
         append_text(&outcome, "; %s is as it was", c->out);
-    if (c->out && strcmp(c->out, "/dev/null") != 0 && has_unsaved_epoch(t)) {
+    if (c->out && !c->is_stream && has_unsaved_epoch(t)) {
         const bool saved = checkpoint_save_best(c, t->context, t->model, &path, error) == PLEAT_OK;
         append_text(&outcome, "; the best epoch, %" PRId64 ", %s %s", t->info->best_epoch,
                     saved ? "is saved in" : "is lost:", saved ? path.chars : error->message);

@@ -117,6 +117,8 @@ static void the_best_epoch_outlives_its_run(void **state)
     succeed("test ! -e soar.best-2 && $P train soar.best-1" ON_TOYS "--steps 1");
     assert_int_equal(shell(PLAIN SOARING "--out /dev/null"), 1);
     assert_null(strstr(err, "best epoch"));
+    assert_int_equal(shell("ln -s /dev/null void && " PLAIN SOARING "--out void"), 1);
+    assert_null(strstr(err, "best epoch"));
 }
 
 static void a_signal_does_not_save_a_collapsed_run(void **state)
