@@ -142,7 +142,7 @@ static void filter_run(const run *at, bool stream)
     for (int64_t x = 0; x < b->cols; x++)
         faint = at->faint[x] > faint ? at->faint[x] : faint;
     const bool whole = b->cols % at->kernels->tile_cols == 0;
-    winograd_products job = {at->points, m->r, m->s, .tiles = tiles};
+    winograd_products job = {at->points, m->r, m->s, .tiles = tiles, .spare = at->products};
     for (int64_t first = 0; first < e->k; first += step) {
         const int64_t filters[MOST_FILTERS] = {first, min64(first + step, e->k) - 1};
         const bool plain =

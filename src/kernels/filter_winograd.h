@@ -39,7 +39,8 @@ typedef struct {
     /* For each of `filters`; one may be given twice. */
     const double *weights[2]; /* [point / 2][tap][point % 2] */
     double *out[2];
-    bool stream; /* then the rows of results must start on cache lines */
+    double *spare; /* room for all the results */
+    bool stream;   /* then the rows of results must start on cache lines */
 } winograd_products;
 
 typedef struct filter_winograd_kernels {

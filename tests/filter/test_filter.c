@@ -90,12 +90,14 @@ static void winograd_matches_the_reference(void **state)
         assert_true(check_case(&c) < 1e-13);
         free_case(&c);
     }
-    /* Its results go past the cache. */
-    filter_case c = {1, 8, 1040, 33, 5, 2, 8, .options.algo = "winograd"};
-    fill_case(&c, false);
-    check_case(&c);
-    free_case(&c);
-    c = (filter_case){1, 8, 64, 16, 5, 5, .size = 8};
+    /* These results go past the cache, the second's in rows that are a power of two apart. */
+    for (int width = 1040; width >= 1024; width -= 16) {
+        filter_case wide = {1, 8, width, 33, 5, 2, 8, .options.algo = "winograd"};
+        fill_case(&wide, false);
+        check_case(&wide);
+        free_case(&wide);
+    }
+    filter_case c = {1, 8, 64, 16, 5, 5, .size = 8};
     fill_case(&c, false);
     check_case(&c);
     assert_string_equal(report.algo, "winograd");

@@ -170,14 +170,36 @@ INLINE void multiply_tile(const winograd_products *job, int64_t tile, int64_t st
     }
 }
 
-static void multiply(const winograd_products *job)
+INLINE void multiply_run(winograd_products j)
 {
-    const winograd_products j = *job;
     const bool five_by_five = j.r == TAP_ROWS && j.s == 5;
     for (int64_t tile = 0; five_by_five && tile < j.tiles; tile++)
         multiply_tile(&j, tile, 1, 5);
     for (int64_t tile = 0; !five_by_five && tile < j.tiles; tile++)
         multiply_tile(&j, tile, ceil_div(j.r, TAP_ROWS), j.s);
+}
+
+/* Single lines that are streamed in turn to places a multiple of 2 KiB apart get in each other's
+ * way, which on Zen 3 more than doubles the time. Such rows are held, and go out one by one. */
+static void multiply(const winograd_products *job)
+{
+    if (!job->stream || TILE_COLS > 8 || job->out_row % 256 != 0) {
+        multiply_run(*job);
+        return;
+    }
+    winograd_products held = *job;
+    const int64_t cols = held.out_row = job->tiles * TILE_COLS;
+    held.stream = false;
+    for (int f = 0; f < FILTERS; f++)
+        held.out[f] = job->spare + cols * WINOGRAD_ROWS * f;
+    multiply_run(held);
+    const double *from = job->spare;
+    for (int line = 0; line < FILTERS * WINOGRAD_ROWS; line++) {
+        double *const to = job->out[line / WINOGRAD_ROWS] + line % WINOGRAD_ROWS * job->out_row;
+        for (int64_t x = 0; x < cols; x += TILE_COLS, from += TILE_COLS)
+            FOR_UNROLLED (v, VECTORS)
+                rvec_stream(to + x + v * REAL_LANES, rvec_load(from + v * REAL_LANES));
+    }
 }
 
 static void end_stream(void)
