@@ -55,11 +55,14 @@ def versus_monai(bench: Bench) -> None:
             for _ in range(1 if bench.quick else ROUNDS)
         ]
         masks = [np.asarray(nibabel.load(path).dataobj) for path in (ours, theirs)]
+    equal = np.mean(masks[0] == masks[1])
+    if equal < 0.9999:  # only ties may differ
+        sys.exit(f"pleat and MONAI agree on just {equal:.2%} of the voxels")
     pleat, monai = map(median, zip(*times, strict=True))
     cells = [f"{pleat:.2f}", f"{monai:.2f}", f"{monai / pleat:.2f}"]
     print_table(
         ["nnU-Net, file to file", "pleat s", "MONAI s", "Ratio", "Equal voxels"],
-        [["x".join(map(str, shape)), *cells, f"{np.mean(masks[0] == masks[1]):.5f}"]],
+        [["x".join(map(str, shape)), *cells, f"{equal:.5f}"]],
     )
 
 
