@@ -146,6 +146,13 @@ static void bad_rows_are_named(void **state)
 {
     static const char *const files[][2] = {
         {"y,pixels\n1,*\n0,* 7\n", "line 3 has 17 pixels, but the first image has 16"},
+        {"y,pixels\n1,1 x 3\n0,*\n1,*\n", "line 2"},
+        {"y,pixels\n1,NaN\n0,*\n1,*\n", "line 2"},
+        {"y,pixels\n1\n0,*\n1,*\n", "line 2"},
+        {"A title\ny,data\n1,\n0,*\n1,*\n", "line 3"},
+        {"1,*x\n0,*\n1,*\n", "line 1"},
+        {"y;pixels\n;*,\ncat;*,\ndog;*,\n", "line 2: the label '' is missing"},
+        {";*,\ncat;*,\ndog;*,\n", "line 1: the label '' is missing"},
         {"y,pixels\n1,* 7\n", "17 pixels, which are not those of a square"},
         {"y,pixels\ncat,*\ncat|dog,*\n", "column 'y' has lists of labels"},
         {"tags,pixels\ncat,*\ndog,*\ncat dog,*\n", "column 'tags' has lists of labels"},

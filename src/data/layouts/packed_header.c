@@ -6,6 +6,8 @@
 #include "base/memory.h"
 #include "data/layouts/array_labels.h"
 
+#define PIXEL_NAMES "pixels image"
+
 enum { PEEKED_BYTES = 2 << 20, MOST_TITLES = 8, MOST_COLUMNS = 4096, FEWEST_UNNAMED = 16 };
 
 /* 0 if the cell has anything else. */
@@ -28,15 +30,21 @@ static bool is_plain_row(const csv_row *row, int64_t i)
                                                  memchr(cell.start, '\t', (size_t)cell.length)));
 }
 
+static bool starts_with_pixels(slice cell)
+{
+    double unused;
+    return csv_number(next_pixel(&cell), &unused) && next_pixel(&cell).length > 0;
+}
+
 /* By the column's name; or else it has a square image, as the `next` row does too, if it has one.
  */
 static int64_t find_pixels(const csv_row *header, const csv_row *row, const csv_row *next)
 {
     for (int64_t i = 0; i < row->count; i++) {
         const int64_t count = count_numbers(row->fields[i]);
-        if (count > 0 && is_plain_row(row, i))
+        const bool is_named = is_listed(cell_of(header, i), PIXEL_NAMES);
+        if (count > 0 && !is_named && is_plain_row(row, i))
             continue;
-        const bool is_named = is_listed(cell_of(header, i), "pixels image");
         if (is_named ? count >= 4
                      : row->count > 1 && count >= FEWEST_UNNAMED && square_image_of(count).c > 0 &&
                            (next->count == 0 || count_numbers(cell_of(next, i)) == count))
@@ -77,10 +85,39 @@ static pleat_status read_any_row(csv_file *csv, csv_row *row, pleat_error *error
     return status == PLEAT_ERROR_MEMORY ? FAIL(error, status, "%s", cause.message) : PLEAT_OK;
 }
 
+/* The first sound row, of `width` cells, is at table->csv, and `lines` come before it from `csv`
+ * on. Those may be titles, the header, and damaged rows, which must be read so that they are
+ * reported. */
+static pleat_status take_header(csv_file csv, int lines, int64_t width, csv_row *row,
+                                label_table *table, pleat_error *error)
+{
+    csv_file header = {0};
+    for (int i = 0; i < lines; i++) {
+        const csv_file here = csv;
+        TRY(read_any_row(&csv, row, error));
+        const slice cell = cell_of(row, table->file);
+        if (starts_with_pixels(cell)) {
+            table->csv = header.next ? table->csv : here;
+            break;
+        }
+        if (row->count < width)
+            continue;
+        header = here;
+        table->csv = csv;
+        if (is_listed(cell, PIXEL_NAMES))
+            break;
+    }
+    row->count = 0;
+    if (header.next)
+        TRY(read_any_row(&header, row, error));
+    return name_columns(row, width, table, error);
+}
+
 /* `rows` take turns as the header, the row that is tried, and the one after it. */
 static pleat_status try_delimiter(csv_file csv, csv_row rows[3], label_table *table,
                                   int64_t *pixels, pleat_error *error)
 {
+    const csv_file start = csv;
     rows[0].count = 0;
     for (int i = 0; i <= MOST_TITLES; i++) {
         csv_row *header = &rows[i % 3], *row = &rows[(i + 1) % 3], *next = &rows[(i + 2) % 3];
@@ -94,7 +131,7 @@ static pleat_status try_delimiter(csv_file csv, csv_row rows[3], label_table *ta
         table->file = find_pixels(header, row, onward.next < onward.end ? next : &(csv_row){0});
         if (table->file != NOT_A_COLUMN) {
             *pixels = count_numbers(row->fields[table->file]);
-            return name_columns(header, row->count, table, error);
+            return take_header(start, i, row->count, header, table, error);
         }
     }
     return PLEAT_OK;
