@@ -26,5 +26,5 @@ pleat_status record_dataset(training_record *record, const pleat_dataset *data, 
     record->images = data->images.count;
     record->unlisted = false;
     free(record->labelled_by);
-    return label_options_to_json(&data->options, &record->labelled_by, error);
+    return label_options_to_json(data, &record->labelled_by, error);
 }

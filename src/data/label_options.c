@@ -6,16 +6,17 @@
 #include "base/memory.h"
 #include "comm/sameness.h"
 #include "data/open.h"
+#include "data/table_options.h"
 #include "formats/class_name.h"
 #include "formats/json.h"
 #include "formats/onnx/message.h"
 #include "formats/safetensors.h"
 #include "model/model_metadata.h"
 
-pleat_status label_options_to_json(const pleat_dataset_options *options, char **text,
-                                   pleat_error *error)
+pleat_status label_options_to_json(const pleat_dataset *data, char **text, pleat_error *error)
 {
-    json_t *object = json_object();
+    const pleat_dataset_options *options = &data->options;
+    json_t *object = with_table_options(json_object(), data);
     const char *const texts[][2] = {{"column", options->label_column},
                                     {"separator", options->label_separator},
                                     {"pattern", options->label_pattern}};
@@ -183,11 +184,15 @@ pleat_status dataset_open_for_model(const pleat_context *context, const char *pa
     const uint64_t alpha = (uint64_t)json_integer_value(json_object_get(kept.options, "alpha"));
     if (ranks_agree && !given.alpha && alpha <= PLEAT_ALPHA_KEEP)
         given.alpha = (int64_t)alpha; /* whichever labels are chosen */
+    path_text table;
+    pleat_status status =
+        ranks_agree ? adopt_table_options(context, kept.options, path, &given, &table, error)
+                    : PLEAT_OK;
     pleat_dataset_options adopted = given;
-    const pleat_status status =
-        ranks_agree && adopt(kept.options, &adopted)
-            ? open_as_trained(context, path, &kept, &given, &adopted, data, error)
-            : dataset_open(context, path, &given, data, error);
+    if (status == PLEAT_OK)
+        status = ranks_agree && adopt(kept.options, &adopted)
+                     ? open_as_trained(context, path, &kept, &given, &adopted, data, error)
+                     : dataset_open(context, path, &given, data, error);
     json_decref(kept.options);
     json_decref(kept.classes);
     return status;

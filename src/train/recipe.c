@@ -7,6 +7,7 @@
 
 #include "data/cases/fit.h"
 #include "data/fingerprint.h"
+#include "data/table_options.h"
 #include "model/freeze.h"
 #include "task/list.h"
 #include "train/best_epoch.h"
@@ -140,7 +141,9 @@ static pleat_status resume_run(const pleat_context *context, pleat_model *model,
     if (strcasecmp(model->record.grouped_by, data->grouped_by) != 0)
         return refuse_other_groups(model->record.grouped_by, data, error);
     if (data->source_id != model->info.trained_on || samples != model->run.images) {
-        context_notice(context, "%s: these are not quite the images that the run began with",
+        TRY(check_table_options(model->record.labelled_by, data, error));
+        context_notice(context,
+                       "%s: these are not quite the images and labels that the run began with",
                        data->name);
         model->run.best.samples = 0;
     }

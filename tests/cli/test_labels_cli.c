@@ -168,6 +168,50 @@ static void a_model_keeps_how_its_labels_were_read(void **state)
     succeed("$P eval flat.safetensors --data sorted && $P eval two.safetensors --data sorted");
 }
 
+static void assert_scores(const char *arguments, int samples)
+{
+    char command[256];
+    snprintf(command, sizeof command, "$P eval %s --json", arguments);
+    succeed(command);
+    assert_true(number(result, "samples") == samples);
+}
+
+static void a_model_keeps_how_its_data_were_split(void **state)
+{
+    succeed("cp -r parts folds && sed -i '1s/$/,fold/; 2,41s/$/,train/; 42,53s/$/,val/; "
+            "54,$s/$/,test/' folds/metadata.csv && " TRAIN " --data folds --label-column dx "
+            "--split-column fold --out folds.safetensors && $P export folds.safetensors --out "
+            "folds.onnx && mkdir moved && cp -r folds moved && cp -r folds renamed");
+    succeed(TRAIN " --epochs 2 --data moved/folds/ --out folds.safetensors --resume");
+    ASSERT_CONTAINS(err, "with --split-column 'fold'");
+    assert_scores("folds.safetensors --data folds", 8);
+    assert_scores("folds.onnx --data folds --split held-out", 12);
+    assert_scores("folds.safetensors --data folds --split-column none", 20);
+    assert_scores("folds.safetensors --data parts", 20);
+    assert_int_equal(shell(TRAIN " --epochs 3 --data renamed --out folds.safetensors --resume"), 2);
+    ASSERT_CONTAINS(err, "with --split-column 'fold'; pass that flag again");
+
+    succeed("sed -i '1s/fold/split/; 1s/visit/patient/' folds/metadata.csv && " TRAIN
+            " --data folds --label-column dx --split-column none --group-column none --out "
+            "none.safetensors");
+    assert_scores("none.safetensors --data folds", IMAGES / 10);
+}
+
+static void a_model_keeps_which_table_it_had(void **state)
+{
+    succeed("cp -r parts noisy && mkdir noisy/v2 && sed s/fox/wolf/ parts/metadata.csv | tee "
+            "clean.csv >noisy/v2/clean.csv && " TRAIN " --data noisy --label-column dx --labels "
+            "noisy/v2/clean.csv --out inside.safetensors");
+    succeed("$P eval inside.safetensors --data noisy");
+    ASSERT_CONTAINS(out, "wolf");
+    succeed(TRAIN " --data noisy --label-column dx --labels $PWD/clean.csv --out apart.safetensors"
+                  " && ! grep -qF $PWD apart.safetensors");
+    assert_int_equal(shell(TRAIN " --epochs 2 --data noisy --out apart.safetensors --resume"), 2);
+    ASSERT_CONTAINS(err, "--labels .../clean.csv; pass --labels");
+    assert_int_equal(shell("$P eval apart.safetensors --data noisy"), 2);
+    assert_scores("apart.safetensors --data noisy --labels clean.csv", IMAGES / 10);
+}
+
 static void names_line_up_and_remarks_come_once(void **state)
 {
     succeed("cp -r parts wide && sed -i 's/,cat,/,n\xc3\xa4vus,/' wide/metadata.csv && cp "
@@ -216,10 +260,11 @@ static void few_patients_need_a_flag(void **state)
     assert_int_equal(shell(TRAIN " --data faces.csv"), 1);
     ASSERT_CONTAINS(err, "has just 5 groups; pass --group-column 'patient_id'");
     succeed(TRAIN " --data faces.csv --group-column none --out few.safetensors");
-    assert_int_equal(shell("$P eval few.safetensors --data faces.csv"), 1);
+    assert_scores("few.safetensors --data faces.csv", 4);
+    assert_int_equal(shell("cp faces.csv other.csv && $P eval few.safetensors --data other.csv"),
+                     1);
     ASSERT_CONTAINS(err, "pass --group-column none to score the new ones");
-    succeed("$P eval few.safetensors --data faces.csv --group-column none --json");
-    assert_true(number(result, "samples") == 4);
+    assert_scores("few.safetensors --data other.csv --group-column none", 4);
     succeed("mkdir few && cp -r parts/images* few && sed 's/^visit/patient_id/; s/^V[5-9]/V0/' "
             "parts/metadata.csv > few/all.csv");
     assert_int_equal(shell(TRAIN " --data few --label-column dx"), 1);
@@ -250,6 +295,8 @@ int main(void)
         cmocka_unit_test(several_labels_and_numbers_are_reported_and_learnt),
         cmocka_unit_test(predictions_are_not_taken_for_labels),
         cmocka_unit_test(a_model_keeps_how_its_labels_were_read),
+        cmocka_unit_test(a_model_keeps_how_its_data_were_split),
+        cmocka_unit_test(a_model_keeps_which_table_it_had),
         cmocka_unit_test(names_line_up_and_remarks_come_once),
         cmocka_unit_test(the_same_file_in_two_folders_is_one_image),
         cmocka_unit_test(few_patients_need_a_flag),
