@@ -36,6 +36,7 @@ static void a_column_tells_the_split_however_the_file_was_saved(void **state)
          "emotion; Usage; pixels\r\n3;Training;\"*\"\r\n0;PublicTest;*\r\n\r\n"
          "emotion; Usage; pixels\r\n1;Training;*\r\n2;PrivateTest;*",
          " "},
+        {"```csv\ny,pixels,split\n3,*,train\n0,*,val\n1,*,train\n2,*,test\n```\n", " "},
         {"Faces\n,data,split,emotion\n0,\"[*]\",train,3\n1,\"[*]\",val,0\n2,\"[*]\",train,1\n"
          "3,\"[*]\",test,2\n",
          ", "}};

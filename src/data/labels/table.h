@@ -52,3 +52,12 @@ bool name_has_word(const char *name, const char *words);
 bool name_is_among(const char *name, const char *words);
 
 #define LABEL_COLUMN_NAMES "label labels class classes target targets category categories tag tags"
+
+/* Files that were joined repeat their header, and text from a README has its fences. */
+static inline bool table_row_is_filler(const label_table *table)
+{
+    const slice header = table->header, text = table->row.text;
+    return strncmp(text.start, "```", 3) == 0 ||
+           (header.length == text.length &&
+            memcmp(header.start, text.start, (size_t)text.length) == 0);
+}

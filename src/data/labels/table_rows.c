@@ -140,13 +140,9 @@ static pleat_status add_labelled_row(table_reading *r, sheet_row row, pleat_erro
                                : "no label, unless --exact-labels makes it one");
 }
 
-/* Files that were joined repeat their header, and text from a README has its fences. */
 static bool is_no_data(const label_table *table)
 {
-    const slice header = table->header, text = table->row.text;
-    return text.start[0] == '#' || strncmp(text.start, "```", 3) == 0 ||
-           (header.length == text.length &&
-            memcmp(header.start, text.start, (size_t)text.length) == 0);
+    return table->row.text.start[0] == '#' || table_row_is_filler(table);
 }
 
 static pleat_status add_row(table_reading *r, pleat_error *error)

@@ -43,15 +43,14 @@ void packed_free(packed_table *p)
     free(p->groups);
 }
 
-/* Into p->table.row. Files that were joined repeat their header. */
+/* Into p->table.row. */
 static pleat_status read_row(packed_table *p, stored_split *split, pleat_error *error)
 {
     label_table *t = &p->table;
     const csv_row *row = &t->row;
     do
         TRY(csv_next_row(&t->csv, &t->row, error));
-    while (row->count > 0 && row->text.length == t->header.length &&
-           memcmp(row->text.start, t->header.start, (size_t)t->header.length) == 0);
+    while (row->count > 0 && table_row_is_filler(t));
     if (row->count > t->names.count)
         return FAIL(error, PLEAT_ERROR_DATA,
                     "%s: line %" PRId64 " has %" PRId64 " columns, and not %" PRId64
