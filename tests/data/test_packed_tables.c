@@ -36,7 +36,11 @@ static void a_column_tells_the_split_however_the_file_was_saved(void **state)
          "emotion; Usage; pixels\r\n3;Training;\"*\"\r\n0;PublicTest;*\r\n\r\n"
          "emotion; Usage; pixels\r\n1;Training;*\r\n2;PrivateTest;*",
          " "},
-        {"```csv\ny,pixels,split\n3,*,train\n0,*,val\n1,*,train\n2,*,test\n```\n", " "},
+        {"```\ny|pixels|split\n---|---|---\n3|*|train\n0|*|val\n1|*|train\n2|*|test\n```\n", " "},
+        {"Kind,Image,Size\n2013,12 March,4 x "
+         "4\ny,pixels,split\n3,*,train\n0,*,val\n1,*,train\n2,*,test\n",
+         " "},
+        {"2013 faces\n16 pixels,y,split\n*,3,train\n*,0,val\n*,1,train\n*,2,test\n", " "},
         {"Faces\n,data,split,emotion\n0,\"[*]\",train,3\n1,\"[*]\",val,0\n2,\"[*]\",train,1\n"
          "3,\"[*]\",test,2\n",
          ", "}};
@@ -149,6 +153,8 @@ static void bad_rows_are_named(void **state)
         {"y,pixels\n1,*\n0,* 7\n", "line 3 has 17 pixels, but the first image has 16"},
         {"y,pixels\n1,1 x 3\n0,*\n1,*\n", "line 2"},
         {"y,pixels\n1,NaN\n0,*\n1,*\n", "line 2"},
+        {"y,data,Usage\n1,NaN,Training\n0,*,Training\n", "line 2"},
+        {"y,data\n1,7\n0,*\n1,*\n", "line 2"},
         {"y,pixels\n1\n0,*\n1,*\n", "line 2"},
         {"A title\ny,data\n1,\n0,*\n1,*\n", "line 3"},
         {"1,*x\n0,*\n1,*\n", "line 1"},

@@ -4,6 +4,8 @@
 
 #include <pleat/data.h>
 
+#include <string.h>
+
 #include "data/labels/image_index.h"
 #include "formats/csv.h"
 
@@ -53,11 +55,11 @@ bool name_is_among(const char *name, const char *words);
 
 #define LABEL_COLUMN_NAMES "label labels class classes target targets category categories tag tags"
 
-/* Files that were joined repeat their header, and text from a README has its fences. */
+/* Files that were joined repeat their header, and text from a README has its fences and rules. */
 static inline bool table_row_is_filler(const label_table *table)
 {
     const slice header = table->header, text = table->row.text;
-    return strncmp(text.start, "```", 3) == 0 ||
+    return strncmp(text.start, "```", 3) == 0 || strncmp(text.start, "---|---", 7) == 0 ||
            (header.length == text.length &&
             memcmp(header.start, text.start, (size_t)text.length) == 0);
 }

@@ -4,6 +4,7 @@
 #include <stdio.h>
 
 #include "base/memory.h"
+#include "data/labels/columns.h"
 #include "data/layouts/array_labels.h"
 
 #define PIXEL_NAMES "pixels image"
@@ -30,10 +31,16 @@ static bool is_plain_row(const csv_row *row, int64_t i)
                                                  memchr(cell.start, '\t', (size_t)cell.length)));
 }
 
-static bool starts_with_pixels(slice cell)
+/* Whether a cell before the first sound row is that of a damaged row, and not a name or a title. */
+static bool is_damaged_image(slice cell, bool follows_header)
 {
+    if (is_missing_value(cell))
+        return true;
+    int64_t numbers = 0, others = 0;
     double unused;
-    return csv_number(next_pixel(&cell), &unused) && next_pixel(&cell).length > 0;
+    for (slice word; (word = next_pixel(&cell)).length > 0;)
+        ++*(csv_number(word, &unused) ? &numbers : &others);
+    return others == 0 ? numbers > 1 || follows_header : numbers > 2 * others;
 }
 
 /* By the column's name; or else it has a square image, as the `next` row does too, if it has one.
@@ -92,20 +99,23 @@ static pleat_status take_header(csv_file csv, int lines, int64_t width, csv_row 
                                 label_table *table, pleat_error *error)
 {
     csv_file header = {0};
+    bool is_settled = false; /* but for a later line that names the pixels */
     for (int i = 0; i < lines; i++) {
         const csv_file here = csv;
         TRY(read_any_row(&csv, row, error));
         const slice cell = cell_of(row, table->file);
-        if (starts_with_pixels(cell)) {
-            table->csv = header.next ? table->csv : here;
-            break;
-        }
-        if (row->count < width)
+        const bool is_full = row->count >= width,
+                   is_named = is_full && is_listed(cell, PIXEL_NAMES);
+        if (is_settled && !is_named)
             continue;
-        header = here;
-        table->csv = csv;
-        if (is_listed(cell, PIXEL_NAMES))
-            break;
+        const bool is_row = is_damaged_image(cell, header.next);
+        if (is_row && !header.next)
+            table->csv = here;
+        if (!is_row && is_full) {
+            header = here;
+            table->csv = csv;
+        }
+        is_settled = is_row || is_named;
     }
     row->count = 0;
     if (header.next)
