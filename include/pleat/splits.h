@@ -16,8 +16,8 @@ PLEAT_API pleat_status pleat_dataset_open_splits(pleat_context *context, const c
  * options choose other labels, these are read with the label_column, label_separator,
  * label_pattern, blanks, uncertain and task of its last run. Data with labels of another kind, such
  * as class folders, open without those; a table that lacks the columns is refused. That run's
- * `alpha` holds unless the options have one. So do its labels, file_column, split_column and
- * group_column, for data with the same name as it had. */
+ * `alpha` holds unless the options have one. So do its labels, file_column and split_column, if the
+ * data have a table and columns of those names. */
 PLEAT_API pleat_status pleat_dataset_open_for_model(pleat_context *context, const char *path,
                                                     const char *model,
                                                     const pleat_dataset_options *options,

@@ -171,6 +171,37 @@ static pleat_status open_as_trained(const pleat_context *context, const char *pa
                : refuse_reading(adopted, &cause, error);
 }
 
+static pleat_status open_with_its_labels(const pleat_context *context, const char *path,
+                                         const remembered *kept, const pleat_dataset_options *given,
+                                         pleat_dataset *data, pleat_error *error)
+{
+    pleat_dataset_options adopted = *given;
+    return adopt(kept->options, &adopted)
+               ? open_as_trained(context, path, kept, given, &adopted, data, error)
+               : dataset_open(context, path, given, data, error);
+}
+
+/* Data with no table, or one that lacks the model's columns, are other data, and open as usual. Any
+ * other fault stands: to pass over a mistyped split would be to mix the splits. */
+static pleat_status open_with_its_table(const pleat_context *context, const char *path,
+                                        const remembered *kept, const pleat_dataset_options *given,
+                                        pleat_dataset *data, pleat_error *error)
+{
+    pleat_dataset_options adopted = *given;
+    path_text table;
+    if (!adopt_table_options(context, kept->options, path, &adopted, &table))
+        return open_with_its_labels(context, path, kept, given, data, error);
+    pleat_error cause;
+    const pleat_status status = open_with_its_labels(context, path, kept, &adopted, data, &cause);
+    if (status == PLEAT_OK)
+        return PLEAT_OK;
+    dataset_clear(data);
+    TRY(open_with_its_labels(context, path, kept, given, data, error));
+    return status == PLEAT_ERROR_ARGUMENT || !has_columns(data)
+               ? PLEAT_OK
+               : FAIL(error, status, "%s", cause.message);
+}
+
 pleat_status dataset_open_for_model(const pleat_context *context, const char *path,
                                     const char *model, const pleat_dataset_options *options,
                                     pleat_dataset *data, pleat_error *error)
@@ -184,15 +215,11 @@ pleat_status dataset_open_for_model(const pleat_context *context, const char *pa
     const uint64_t alpha = (uint64_t)json_integer_value(json_object_get(kept.options, "alpha"));
     if (ranks_agree && !given.alpha && alpha <= PLEAT_ALPHA_KEEP)
         given.alpha = (int64_t)alpha; /* whichever labels are chosen */
-    path_text table;
-    pleat_status status =
-        ranks_agree ? adopt_table_options(context, kept.options, path, &given, &table, error)
-                    : PLEAT_OK;
-    pleat_dataset_options adopted = given;
+    const pleat_status status = ranks_agree
+                                    ? open_with_its_table(context, path, &kept, &given, data, error)
+                                    : dataset_open(context, path, &given, data, error);
     if (status == PLEAT_OK)
-        status = ranks_agree && adopt(kept.options, &adopted)
-                     ? open_as_trained(context, path, &kept, &given, &adopted, data, error)
-                     : dataset_open(context, path, &given, data, error);
+        tell_of_other_table(context, kept.options, data);
     json_decref(kept.options);
     json_decref(kept.classes);
     return status;

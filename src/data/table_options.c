@@ -1,115 +1,129 @@
 #include "data/table_options.h"
 
 #include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
 
-#include "base/content_hash.h"
+#include "data/labels/image_index.h"
 #include "formats/class_name.h"
 
-#define KEY_OF_DATA "of_data"
+/* Stands for the folder of a table outside the data: exports are published, and paths are private.
+ */
+#define ELSEWHERE "..."
 
-enum { TABLE, FILE_COLUMN, SPLIT_COLUMN, GROUP_COLUMN, OPTIONS };
+enum { TABLE, FILE_COLUMN, SPLIT_COLUMN, OPTIONS };
 
 /* The flags' names are the keys too. */
-static const char *const flags[OPTIONS] = {"labels", "file-column", "split-column", "group-column"};
+static const char *const flags[OPTIONS] = {"labels", "file-column", "split-column"};
 
 static const char **field_of(pleat_dataset_options *o, int option)
 {
-    const char **const fields[OPTIONS] = {&o->labels, &o->file_column, &o->split_column,
-                                          &o->group_column};
+    const char **const fields[OPTIONS] = {&o->labels, &o->file_column, &o->split_column};
     return fields[option];
 }
 
-static const char *kept_value(const json_t *kept, int option)
+static const char *kept_value(const json_t *object, int option)
 {
-    return json_string_value(json_object_get(kept, flags[option]));
+    return json_string_value(json_object_get(object, flags[option]));
 }
 
-static path_text real_path(const char *path)
+/* A table that is given as the data counts as --labels. */
+static pleat_dataset_options options_of(const pleat_dataset *data)
 {
-    path_text real;
-    return realpath(path, real.chars) ? real : path_join("", path);
+    pleat_dataset_options given = data->options;
+    if (!given.labels && data->is_from_table && !is_folder(data->path))
+        given.labels = data->path;
+    return given;
 }
 
-/* A hash, since exports are published. It is the same wherever the data are moved. */
-static json_int_t name_of_data(const char *path)
+/* Of the folder that `path` is or lies in, with a last slash. The file itself may be a link. */
+static path_text real_folder(const char *path)
 {
-    const path_text real = real_path(path);
-    const char *name = path_last(real.chars);
-    return (json_int_t)(hash_content(0, name, strlen(name)) >> 32);
+    path_text folder = path_join("", path), real;
+    if (!is_folder(path))
+        folder.chars[path_last(path) - path] = '\0';
+    return path_join(realpath(path_join(folder.chars, ".").chars, real.chars) ? real.chars : "",
+                     "");
 }
 
-/* Its path inside the data. Of one elsewhere, only ".../NAME" is kept. */
 static path_text place_of_table(const char *data, const char *table)
 {
-    const path_text folder = path_join(real_path(data).chars, ""), file = real_path(table);
-    const size_t length = strlen(folder.chars);
-    return strncmp(file.chars, folder.chars, length) == 0 ? path_join("", file.chars + length)
-                                                          : path_join("...", path_last(table));
+    const path_text root = real_folder(data), folder = real_folder(table);
+    const size_t length = strlen(root.chars);
+    const bool is_inside = length > 0 && strncmp(folder.chars, root.chars, length) == 0;
+    return path_join(is_inside ? folder.chars + length : ELSEWHERE, path_last(table));
 }
 
 json_t *with_table_options(json_t *object, const pleat_dataset *data)
 {
-    pleat_dataset_options given = data->options;
-    if (data->grouped_by[0]) /* the record has that by itself; what is left is "none" */
-        given.group_column = NULL;
-    if (!data->path ||
-        !(given.labels || given.file_column || given.split_column || given.group_column))
-        return object;
+    pleat_dataset_options given = options_of(data);
     const path_text table =
         given.labels ? place_of_table(data->path, given.labels) : (path_text){""};
-    given.labels = given.labels ? table.chars : NULL;
-    json_t *kept = json_pack("{s:I}", "name", name_of_data(data->path));
     for (int i = 0; i < OPTIONS; i++) {
-        const char *value = *field_of(&given, i);
-        if (value)
-            kept = json_with(kept, flags[i], json_string(is_utf8(value) ? value : "..."));
+        const char *value = i == TABLE ? table.chars : *field_of(&given, i);
+        if (*field_of(&given, i))
+            object = json_with(object, flags[i], json_string(is_utf8(value) ? value : ELSEWHERE));
     }
-    return json_with(object, KEY_OF_DATA, kept);
+    return object;
 }
 
-pleat_status adopt_table_options(const pleat_context *context, const json_t *object,
-                                 const char *path, pleat_dataset_options *options, path_text *table,
-                                 pleat_error *error)
+/* One that is named as a split, such as train.csv, may have others beside it to be scored. */
+static bool is_whole_table(const char *place, const char *path)
 {
-    const json_t *kept = json_object_get(object, KEY_OF_DATA);
-    const bool is_its_data =
-        kept && json_integer_value(json_object_get(kept, "name")) == name_of_data(path);
-    if (!comm_any(&context->world, is_its_data) || options->folders_are_classes ||
-        options->label_pattern)
-        return PLEAT_OK;
-    text_buffer adopted = {0};
+    return place[0] != '/' && !strstr(place, "../") &&
+           split_of_words(slice_of(path_last(place))) == STORED_SPLITS && access(path, F_OK) == 0;
+}
+
+/* A number, or none, fits any table, and so does not show that this is the same one. */
+static bool is_column_name(const char *value)
+{
+    return value[strspn(value, "0123456789")] && !is_among(value, "none");
+}
+
+bool adopt_table_options(const pleat_context *context, const json_t *object, const char *path,
+                         pleat_dataset_options *options, path_text *table)
+{
+    if (options->folders_are_classes || options->label_pattern)
+        return false;
+    bool adopts = false;
     for (int i = 0; i < OPTIONS; i++) {
-        const char *value = kept_value(kept, i), **field = field_of(options, i);
+        const char *value = kept_value(object, i), **field = field_of(options, i);
         if (!value || *field)
             continue;
-        if (i == TABLE && (strncmp(value, "...", 3) == 0 || strstr(value, "../")))
-            return FAIL(error, PLEAT_ERROR_ARGUMENT,
-                        "%s: the model was trained on data of this name with --labels %.300s; pass "
-                        "--labels with that table or another, or --folders-are-classes",
-                        path, value);
         if (i == TABLE)
             *table = path_join(path, value);
+        if (i == TABLE ? !comm_any(&context->world, is_whole_table(value, table->chars))
+                       : !is_column_name(value))
+            continue;
         *field = i == TABLE ? table->chars : value;
-        text_append(&adopted, " --%s '%.300s'", flags[i], *field);
+        adopts = true;
     }
-    if (adopted.chars && !adopted.failed)
-        context_notice(context, "%s is read as in the model's last run, with%s", path,
-                       adopted.chars);
-    free(adopted.chars);
-    return PLEAT_OK;
+    return adopts;
+}
+
+void tell_of_other_table(const pleat_context *context, const json_t *object,
+                         const pleat_dataset *data)
+{
+    const char *table = kept_value(object, TABLE);
+    if (table && strncmp(table, ELSEWHERE, strlen(ELSEWHERE)) == 0 && data->is_from_table &&
+        !options_of(data).labels)
+        context_notice(context,
+                       "the model was trained with --labels %s, and not with %s; pass it again if "
+                       "it has the labels of these images",
+                       table, data->name);
 }
 
 pleat_status check_table_options(const char *labelled_by, const pleat_dataset *data,
                                  pleat_error *error)
 {
-    pleat_dataset_options given = data->options;
+    pleat_dataset_options given = options_of(data);
     if (!labelled_by || given.folders_are_classes || given.label_pattern)
         return PLEAT_OK;
     json_t *object;
     TRY(json_parse(slice_of(labelled_by), "the options for labels", &object, error));
     pleat_status status = PLEAT_OK;
     for (int i = 0; i < OPTIONS && status == PLEAT_OK; i++) {
-        const char *value = kept_value(json_object_get(object, KEY_OF_DATA), i);
+        const char *value = kept_value(object, i);
         if (value && !*field_of(&given, i))
             status = FAIL(error, PLEAT_ERROR_ARGUMENT,
                           "%s: the run that is resumed read its data with --%s '%.300s'; pass that "

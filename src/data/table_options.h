@@ -1,6 +1,5 @@
 /* Some options are about one data set: which table it has, and which columns give its files and
- * splits. A model keeps them with a hash of the data's name, and they hold only for data of that
- * name. Without them, its own test images could pass for training ones. */
+ * splits. A model keeps them, since without them its test images could pass for training ones. */
 #pragma once
 
 #include "backend/context.h"
@@ -11,11 +10,14 @@
 /* Returns `object`, with these options added if any is set; NULL for lack of memory. */
 json_t *with_table_options(json_t *object, const pleat_dataset *data);
 
-/* Fills what `options` leave open from such an object, which must outlive them, as must `table`.
- * Collective. */
-pleat_status adopt_table_options(const pleat_context *context, const json_t *object,
-                                 const char *path, pleat_dataset_options *options, path_text *table,
-                                 pleat_error *error);
+/* Fills what `options` leave open with those of such an object that may fit the data at `path`, and
+ * returns whether there were any. The object and `table` must outlive the options. Collective. */
+bool adopt_table_options(const pleat_context *context, const json_t *object, const char *path,
+                         pleat_dataset_options *options, path_text *table);
+
+/* Gives a notice if the model's table may be another one for the same images. */
+void tell_of_other_table(const pleat_context *context, const json_t *object,
+                         const pleat_dataset *data);
 
 /* For a run that resumes on other data than it had: fails if an option that it had is left out.
  * `labelled_by` is the object's text, or NULL. */

@@ -152,7 +152,7 @@ static void a_model_keeps_how_its_labels_were_read(void **state)
     succeed("$P eval two.safetensors --data two --label-column target --all-images");
     ASSERT_CONTAINS(err, "labels in 'target'");
     assert_int_equal(
-        shell("sed -i 1s/dx/kind/ two/metadata.csv && $P eval two.safetensors --data two"), 1);
+        shell("sed -i 1s/dx/kind/ two/metadata.csv && $P eval two.safetensors --data two"), 2);
     ASSERT_CONTAINS(err, "was trained with --label-column 'dx'");
     assert_int_equal(shell("sed -i 's/,fox,/,cat dog,/' two/metadata.csv && " TRAIN
                            " --data two --label-column kind"),
@@ -178,38 +178,49 @@ static void assert_scores(const char *arguments, int samples)
 
 static void a_model_keeps_how_its_data_were_split(void **state)
 {
-    succeed("cp -r parts folds && sed -i '1s/$/,fold/; 2,41s/$/,train/; 42,53s/$/,val/; "
-            "54,$s/$/,test/' folds/metadata.csv && " TRAIN " --data folds --label-column dx "
-            "--split-column fold --out folds.safetensors && $P export folds.safetensors --out "
-            "folds.onnx && mkdir moved && cp -r folds moved && cp -r folds renamed");
-    succeed(TRAIN " --epochs 2 --data moved/folds/ --out folds.safetensors --resume");
-    ASSERT_CONTAINS(err, "with --split-column 'fold'");
-    assert_scores("folds.safetensors --data folds", 8);
-    assert_scores("folds.onnx --data folds --split held-out", 12);
-    assert_scores("folds.safetensors --data folds --split-column none", 20);
-    assert_scores("folds.safetensors --data parts", 20);
-    assert_int_equal(shell(TRAIN " --epochs 3 --data renamed --out folds.safetensors --resume"), 2);
-    ASSERT_CONTAINS(err, "with --split-column 'fold'; pass that flag again");
-
-    succeed("sed -i '1s/fold/split/; 1s/visit/patient/' folds/metadata.csv && " TRAIN
-            " --data folds --label-column dx --split-column none --group-column none --out "
-            "none.safetensors");
-    assert_scores("none.safetensors --data folds", IMAGES / 10);
+    succeed("cp -r parts uses && sed -i '1s/$/,use/; 2,41s/$/,train/; 42,53s/$/,val/; "
+            "54,$s/$/,test/' uses/metadata.csv && " TRAIN " --data uses --label-column dx "
+            "--split-column use --out use.safetensors && $P export use.safetensors --out use.onnx "
+            "&& cp -r uses renamed");
+    succeed(TRAIN " --epochs 2 --data renamed --out use.safetensors --resume");
+    ASSERT_CONTAINS(err, "splits in 'use'");
+    assert_scores("use.safetensors --data uses/metadata.csv", 8);
+    assert_scores("use.onnx --data uses --split held-out", 12);
+    assert_scores("use.safetensors --data uses --split-column none", 20);
+    assert_scores("use.safetensors --data parts", 20);
+    write_picture("unlisted/cat/%d.png", 200);
+    write_picture("unlisted/dog/%d.png", 201);
+    assert_scores("use.safetensors --data unlisted", 2);
+    assert_int_equal(shell(TRAIN " --epochs 3 --data parts --out use.safetensors --resume"), 2);
+    ASSERT_CONTAINS(err, "with --split-column 'use'; pass that flag again");
+    assert_int_equal(
+        shell("sed -i '$s/test/tset/' uses/metadata.csv && $P eval use.onnx --data uses"), 1);
+    ASSERT_CONTAINS(err, "'tset', which is not train, val or test");
+    succeed("sed -i 1s/use/fold/ renamed/metadata.csv && $P data renamed --label-column dx");
+    ASSERT_CONTAINS(out, "splits in 'fold'");
 }
 
 static void a_model_keeps_which_table_it_had(void **state)
 {
-    succeed("cp -r parts noisy && mkdir noisy/v2 && sed s/fox/wolf/ parts/metadata.csv | tee "
-            "clean.csv >noisy/v2/clean.csv && " TRAIN " --data noisy --label-column dx --labels "
-            "noisy/v2/clean.csv --out inside.safetensors");
-    succeed("$P eval inside.safetensors --data noisy");
-    ASSERT_CONTAINS(out, "wolf");
-    succeed(TRAIN " --data noisy --label-column dx --labels $PWD/clean.csv --out apart.safetensors"
-                  " && ! grep -qF $PWD apart.safetensors");
+    static const char *const ways[] = {"noisy --labels noisy/v2.csv", "noisy/v2.csv"};
+    succeed("cp -r parts noisy && sed s/fox/wolf/ parts/metadata.csv >clean.csv && "
+            "ln -s ../clean.csv noisy/v2.csv");
+    for (int i = 0; i < COUNT_OF(ways); i++) {
+        char command[256];
+        snprintf(command, sizeof command, TRAIN " --label-column dx --overwrite --out in --data %s",
+                 ways[i]);
+        succeed(command);
+        succeed(TRAIN " --epochs 2 --data noisy --out in --resume");
+        succeed("$P eval ./in --data noisy");
+        ASSERT_CONTAINS(out, "wolf");
+    }
+    succeed("rm noisy/v2.csv && sed '2s/,cat,/,dog,/' parts/metadata.csv >clean.csv && " TRAIN
+            " --data noisy --label-column dx --labels $PWD/clean.csv --out apart.safetensors"
+            " && ! grep -qF $PWD apart.safetensors");
     assert_int_equal(shell(TRAIN " --epochs 2 --data noisy --out apart.safetensors --resume"), 2);
-    ASSERT_CONTAINS(err, "--labels .../clean.csv; pass --labels");
-    assert_int_equal(shell("$P eval apart.safetensors --data noisy"), 2);
-    assert_scores("apart.safetensors --data noisy --labels clean.csv", IMAGES / 10);
+    ASSERT_CONTAINS(err, "--labels '.../clean.csv'; pass that flag again");
+    succeed("$P eval apart.safetensors --data noisy");
+    ASSERT_CONTAINS(err, "trained with --labels .../clean.csv, and not with noisy/metadata.csv");
 }
 
 static void names_line_up_and_remarks_come_once(void **state)
@@ -260,11 +271,9 @@ static void few_patients_need_a_flag(void **state)
     assert_int_equal(shell(TRAIN " --data faces.csv"), 1);
     ASSERT_CONTAINS(err, "has just 5 groups; pass --group-column 'patient_id'");
     succeed(TRAIN " --data faces.csv --group-column none --out few.safetensors");
-    assert_scores("few.safetensors --data faces.csv", 4);
-    assert_int_equal(shell("cp faces.csv other.csv && $P eval few.safetensors --data other.csv"),
-                     1);
+    assert_int_equal(shell("$P eval few.safetensors --data faces.csv"), 1);
     ASSERT_CONTAINS(err, "pass --group-column none to score the new ones");
-    assert_scores("few.safetensors --data other.csv --group-column none", 4);
+    assert_scores("few.safetensors --data faces.csv --group-column none", 4);
     succeed("mkdir few && cp -r parts/images* few && sed 's/^visit/patient_id/; s/^V[5-9]/V0/' "
             "parts/metadata.csv > few/all.csv");
     assert_int_equal(shell(TRAIN " --data few --label-column dx"), 1);

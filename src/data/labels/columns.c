@@ -112,7 +112,8 @@ static pleat_status choose_split(label_table *table, const char *given, table_co
         table_columns trial = {.split = i, .marked_split = split_marked_by(name)};
         column_sample sample = {.has_splits = name_is_among(name, "split usage partition") ||
                                               trial.marked_split != STORED_SPLITS};
-        if (!sample.has_splits && name_has_word(name, "split set subset dataset phase stage mode"))
+        if (!sample.has_splits &&
+            name_has_word(name, "split set subset dataset phase stage mode fold"))
             TRY(sample_rows(table, &trial, &sample, error));
         if (!sample.has_splits)
             continue;

@@ -83,7 +83,7 @@ pleat_status table_need_column(const label_table *table, slice name, const char 
     *column = table_find_column(table, slice_trim(name));
     if (*column != NOT_A_COLUMN)
         return PLEAT_OK;
-    return FAIL(error, PLEAT_ERROR_DATA, "%s has no column '%.*s' for %s; %s are %s",
+    return FAIL(error, PLEAT_ERROR_ARGUMENT, "%s has no column '%.*s' for %s; %s are %s",
                 table->csv.path, SLICE_ARGS(name), flag,
                 table->header.length > 0 ? "its columns" : "it has no header, so its columns",
                 format_columns(&table->names).chars);
