@@ -92,8 +92,10 @@ static void rectified_channels_of_unequal_sizes_are_left_to_the_trios(void **sta
             for (int64_t j = 0; j < t.counts[tensor]; j++)
                 t.values[tensor][j] =
                     fmax(t.values[tensor][j], 0) * (double)(1 + j / 196 % 5) * (double)(1 + j % 3);
-        const conv_plan guarded = plan_for(&t.task, "trios"),
-                        bare = conv_plan_of(&guarded.cpu, &task, &task, &guarded.variant);
+        /* The cost model may go through slabs of the other layout, whose guarded sum is plain. */
+        const conv_plan chosen = plan_for(&t.task, "trios"),
+                        guarded = conv_plan_of(&chosen.cpu, &t.task, &t.task, &chosen.variant),
+                        bare = conv_plan_of(&chosen.cpu, &task, &task, &chosen.variant);
         float *with = trial_run(&t, &guarded), *without = trial_run(&t, &bare);
         assert_memory_equal(with, without, (size_t)float_bytes(t.counts[task.pass]));
         free(with);
