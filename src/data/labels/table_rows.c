@@ -136,7 +136,7 @@ static pleat_status add_labelled_row(table_reading *r, sheet_row row, pleat_erro
                            label_name(r, bad), SLICE_ARGS(cell),
                            sheet->kind == CELLS_MARKS ? "neither 0 nor 1"
                            : sheet->kind == CELLS_NUMBERS
-                               ? "not a plain number such as -1234.5"
+                               ? "not a plain number such as -1234.5, as --task regression needs"
                                : "no label, unless --exact-labels makes it one");
 }
 
