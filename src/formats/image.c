@@ -29,9 +29,14 @@ static bool ends_with(const image_job *job, const char *ending)
            memcmp(tail, ending, (size_t)length) == 0;
 }
 
+signature signature_of_opened(const opened_file *file)
+{
+    return signature_of(file->ends, min64(file->size, HEAD_SIZE));
+}
+
 static pleat_status read_opened(image_job *job, pleat_error *error)
 {
-    const signature found = signature_of(job->file->ends, min64(job->file->size, HEAD_SIZE));
+    const signature found = signature_of_opened(job->file);
     if (!is_picture_content(found.kind))
         return FAIL(error, PLEAT_ERROR_DATA, "%s: not a " IMAGE_FORMATS " image%s%s", job->path,
                     found.name ? "; it looks like " : "", found.name ? found.name : "");

@@ -26,6 +26,8 @@ pleat_status image_read(const char *path, bool header_only, bool is_mask, decode
 pleat_status image_read_open(const opened_file *file, bool header_only, bool is_mask,
                              decoded_image *image, image_facts *facts, pleat_error *error);
 
+signature signature_of_opened(const opened_file *file);
+
 /* By its first bytes; unknown if it cannot be opened. */
 content_kind content_of_file(const char *path);
 

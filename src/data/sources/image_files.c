@@ -4,17 +4,13 @@
 #include "data/sources/tiff_sample.h"
 #include "formats/image.h"
 
-/* Pictures are tried first, which spares them being opened twice. */
 static pleat_status read_open(const data_source *source, const opened_file *file, bool header_only,
                               sample_view *view, pleat_error *error)
 {
+    if (signature_of_opened(file).kind == CONTENT_TIFF)
+        return tiff_sample_read(source, file->path, header_only, view, error);
     decoded_image image;
-    pleat_error cause;
-    const pleat_status status = image_read_open(file, header_only, false, &image, NULL, &cause);
-    if (status != PLEAT_OK)
-        return content_of_file(file->path) == CONTENT_TIFF
-                   ? tiff_sample_read(source, file->path, header_only, view, error)
-                   : FAIL(error, status, "%s", cause.message);
+    TRY(image_read_open(file, header_only, false, &image, NULL, error));
     const tensor_shape shape = image.shape;
     const bool bytes = image.value_bytes == 1;
     const float white = bytes ? UINT8_MAX : UINT16_MAX;
